@@ -1,0 +1,1 @@
+"""The applications: blast vibration and backfill strength, over one shared workflow."""

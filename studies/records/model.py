@@ -1,0 +1,83 @@
+"""A site's table once it has been understood."""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import pandas as pd
+
+from wrf.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Derived:
+    """An input that is `factor · Π column^power` of others, such as scaled distance."""
+
+    factor: float
+    powers: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the columns mean. It is saved with a model. Names are the file's own, trimmed."""
+
+    target: str
+    inputs: list[str]
+    text_inputs: list[str]
+    group: str | None
+    roles: dict[str, str]
+    """Role (`distance`, `charge`, `location`, `age`, `binder`, `solids`) → column."""
+    units: dict[str, str]
+    """Column → unit, in the spelling of `studies.units`, where the file states one."""
+    derived: dict[str, Derived] = field(default_factory=dict)
+    """Inputs that follow from the roles, and so are recomputed whenever a role's value changes."""
+
+    def label(self, column: str) -> str:
+        """The column's name with its unit, for an axis or a heading."""
+        unit = self.units.get(column)
+        return column if not unit or unit.lower() in column.lower() else f"{column} ({unit})"
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Records:
+    """The usable rows, in file order and in the file's own units."""
+
+    schema: Schema
+    X: pd.DataFrame
+    """The inputs: floats, or text for `text_inputs`; NaN where empty. Indexed from 0."""
+    y: Floats
+    groups: Ints
+    """Equal for rows that must stay on one side of every split."""
+    lines: Ints
+    """Each row's line in the file, from 1."""
+    order: Ints
+    """Each row's rank in time: by date where the file has dates, else by position."""
+    source: str
+    """The file's name (and sheet), or what was simulated."""
+    simulated: bool = False
+    left_out: list[LeftOut] = field(default_factory=list)
+    """Rows that are not used."""
+    cells_left_out: list[LeftOut] = field(default_factory=list)
+    """Cells that could not be read, in rows that are used."""
+    unused: dict[str, str] = field(default_factory=dict)
+    """Column → why it is not an input."""
+    notes: list[str] = field(default_factory=list)
+    """Whatever else was decided on the user's behalf, as sentences."""
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self,
+            X=self.X.iloc[rows].reset_index(drop=True),
+            y=self.y[rows],
+            groups=self.groups[rows],
+            lines=self.lines[rows],
+            order=self.order[rows],
+        )

@@ -1,0 +1,101 @@
+"""Tables with text and empty cells, as the matrices of numbers that learners need."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils.validation import check_array, check_X_y, validate_data
+
+from wrf.arrays import Floats, Ints
+
+MOST_LEVELS = 64
+"""A text column keeps its commonest levels; the rarer ones count as unknown."""
+
+
+@dataclass(frozen=True)
+class Encoder:
+    """Turns text into indicator columns and empty cells into medians, never seeing the target.
+
+    Output column `i` stands for input column `i` for as long as all inputs are numbers. An empty
+    or unknown text is zero in all of its indicators.
+    """
+
+    levels: list[list[str] | None]
+    """Per input column: its levels, or None for a number."""
+    medians: Floats
+
+    @classmethod
+    def learn(cls, table: Any) -> Self:
+        levels: list[list[str] | None] = []
+        medians = np.zeros(table.shape[1])
+        for index, (_, column) in enumerate(pd.DataFrame(table).items()):
+            if pd.api.types.is_numeric_dtype(column):
+                levels.append(None)
+                medians[index] = column.median() if column.notna().any() else 0.0
+            else:
+                counts = column.dropna().astype(str).value_counts().sort_index()
+                common = counts.sort_values(ascending=False, kind="stable").index[:MOST_LEVELS]
+                levels.append(sorted(common) or [""])
+        return cls(levels, medians)
+
+    @property
+    def has_text(self) -> bool:
+        return any(levels is not None for levels in self.levels)
+
+    @property
+    def sources(self) -> Ints:
+        """For each output column, the input column it came from."""
+        widths = [1 if levels is None else len(levels) for levels in self.levels]
+        return np.repeat(np.arange(len(widths)), widths)
+
+    def encode(self, table: Any) -> Floats:
+        if not self.has_text:
+            numbers = np.asarray(table, dtype=float)
+            return np.where(np.isnan(numbers), self.medians, numbers)
+        blocks = []
+        for (_, column), levels, median in zip(
+            pd.DataFrame(table).items(), self.levels, self.medians, strict=True
+        ):
+            if levels is None:
+                blocks.append(column.to_numpy(dtype=float, na_value=median)[:, None])
+            else:
+                codes = pd.Index(levels).get_indexer(column.astype(str).where(column.notna()))
+                blocks.append(codes[:, None] == np.arange(len(levels)))
+        return check_array(np.hstack(blocks), dtype=float)
+
+
+def encode_training(X: Any, y: Any, owner: Any = None) -> tuple[Encoder, Floats, Floats]:
+    """Check a training table, and return its encoder, its matrix and its target."""
+    if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
+        encoder = Encoder.learn(X)
+        matrix, y = check_X_y(encoder.encode(X), y, y_numeric=True, estimator=owner)
+    else:
+        X, y = check_X_y(
+            X, y, dtype=float, ensure_all_finite="allow-nan", y_numeric=True, estimator=owner
+        )
+        encoder = Encoder.learn(X)
+        matrix = encoder.encode(X)
+    return encoder, matrix, np.asarray(y, dtype=float)
+
+
+class EncodingEstimator(BaseEstimator):
+    """Base of our estimators: they take DataFrames with text columns and empty cells."""
+
+    def _encode_training(self, X: Any, y: Any) -> tuple[Floats, Floats]:
+        self.encoder_, matrix, target = encode_training(X, y, self)
+        validate_data(self, X, y, skip_check_array=True)
+        return matrix, target
+
+    def _encode(self, X: Any) -> Floats:
+        if self.encoder_.has_text:
+            validate_data(self, X, reset=False, skip_check_array=True)
+        else:
+            X = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
+        return self.encoder_.encode(X)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = True
+        return tags
