@@ -1,0 +1,77 @@
+"""Scores of predictions, and the rank scores that sum them up across models."""
+
+import math
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wrf.arrays import Floats
+from wrf.errors import InputError
+
+HIGHER_IS_BETTER = {"r2": True, "rmse": False, "mae": False, "vaf": True, "a20": True, "r": True}
+
+
+def rmse(y: Any, predicted: Any) -> float:
+    y, predicted = _paired(y, predicted)
+    return math.sqrt(np.mean((y - predicted) ** 2))
+
+
+def score(y: Any, predicted: Any) -> dict[str, float]:
+    """R², RMSE, MAE, variance accounted for (%), share within 20%, and Pearson's R.
+
+    A score that is undefined, such as R² of a constant target, is NaN.
+
+    >>> score([1, 2, 3], [1, 2, 4])["r2"]
+    0.5
+    """
+    y, predicted = _paired(y, predicted)
+    errors = y - predicted
+    variance = _variance(y)
+    covariance = np.mean((y - y.mean()) * (predicted - predicted.mean()))
+    # y/ŷ in [0.8, 1.2], without dividing by zero, and with room for rounding at the ends.
+    close = np.abs(errors) <= (0.2 + 1e-12) * np.abs(predicted)
+    return {
+        "r2": float(1 - np.mean(errors**2) / variance),
+        "rmse": rmse(y, predicted),
+        "mae": float(np.abs(errors).mean()),
+        "vaf": float(100 * (1 - errors.var() / variance)),
+        "a20": float(close.mean()),
+        "r": float(np.clip(covariance / math.sqrt(variance * _variance(predicted)), -1, 1)),
+    }
+
+
+def rank_scores(table: pd.DataFrame) -> pd.DataFrame:
+    """Zorlu's scores: among n models (rows), n + 1 minus the dense rank in each metric (column).
+
+    Values are ranked as given, so round them as they will be printed. An undefined value ranks
+    last. A column's name must hold its metric, as `rmse`, `test_RMSE` and `("train", "R²")` do.
+
+    >>> rank_scores(pd.DataFrame({"rmse": [0.3, 0.1, 0.1]}))["rmse"].tolist()
+    [2, 3, 3]
+    """
+    signs = [-1 if HIGHER_IS_BETTER[_metric_in(name)] else 1 for name in table.columns]
+    ranks = (table.astype(float) * signs).rank(method="dense", na_option="bottom")
+    return (len(table) + 1 - ranks).astype(int)
+
+
+def _metric_in(name: object) -> str:
+    text = unicodedata.normalize("NFKC", str(name)).lower()
+    for word in re.findall(r"[a-z0-9]+", re.sub(r"(?<=r)\^|(?<=a)-(?=20)", "", text)):
+        if word in HIGHER_IS_BETTER:
+            return word
+    raise InputError(f"Cannot rank {name!r}: it names none of {', '.join(HIGHER_IS_BETTER)}.")
+
+
+def _paired(y: Any, predicted: Any) -> tuple[Floats, Floats]:
+    y, predicted = np.asarray(y, dtype=float).ravel(), np.asarray(predicted, dtype=float).ravel()
+    if len(y) != len(predicted) or not len(y):
+        raise InputError(f"Cannot score {len(predicted)} predictions of {len(y)} measurements.")
+    return y, predicted
+
+
+def _variance(values: Floats) -> float:
+    """NaN for constant values, whose computed variance may be rounding error rather than zero."""
+    return float(values.var()) if np.ptp(values) > 0 else math.nan

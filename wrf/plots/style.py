@@ -1,0 +1,131 @@
+"""The one look of all figures. It uses no pyplot and leaves Matplotlib's settings alone."""
+
+import io
+import textwrap
+import warnings
+from functools import cache
+from typing import Any
+
+import numpy as np
+from matplotlib import font_manager, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.backend_bases import RendererBase
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from matplotlib.layout_engine import TightLayoutEngine
+from matplotlib.text import Text
+from PIL import Image
+
+PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
+"""Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
+INK = "#333333"
+
+_DOTS_PER_INCH = 110
+_LONGEST_NAME = 36
+_LETTER_WIDTH = 0.62  # of the font's size
+_FALLBACK_FONTS = (
+    "Noto Sans CJK SC",
+    "Noto Sans CJK JP",
+    "Microsoft YaHei",
+    "Malgun Gothic",
+    "Nirmala UI",
+    "Arial Unicode MS",
+    "WenQuanYi Zen Hei",
+    "Droid Sans Fallback",
+)
+
+
+def new_figure(
+    rows: int = 1, columns: int = 1, *, size: tuple[float, float] = (6.4, 4.0), **subplots: Any
+) -> tuple[Figure, Any]:
+    """A figure of `size` inches and its axes, as `pyplot.subplots` would return them.
+
+    All its text is drawn as typed, long labels are wrapped, and the margins fit themselves.
+    """
+    figure = _PlainFigure(figsize=size, dpi=_DOTS_PER_INCH, facecolor="white", layout="none")
+    FigureCanvasAgg(figure)
+    grid = figure.subplots(rows, columns, **subplots)
+    for axes in figure.axes:
+        axes.set_prop_cycle(color=PALETTE)
+        axes.set_axisbelow(True)
+        axes.grid(color="#e8e8e8", linewidth=0.7)
+        axes.tick_params(labelsize=9, length=0, colors=INK, pad=4)
+        axes.tick_params(which="minor", length=0)
+        for side, spine in axes.spines.items():
+            spine.set(color="#999999", visible=side not in ("top", "right"))
+    return figure, grid
+
+
+def png(figure: Figure) -> bytes:
+    """The figure as a PNG file of 256 colours, which is smaller and quicker than full colour."""
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    file = io.BytesIO()
+    image.quantize(method=Image.Quantize.FASTOCTREE).save(file, "png", compress_level=3)
+    return file.getvalue()
+
+
+def shorten(name: object, longest: int = _LONGEST_NAME) -> str:
+    """One line, cut in the middle, since names tend to differ at their ends."""
+    text = " ".join(str(name).split())
+    if len(text) <= longest:
+        return text
+    tail = (longest - 1) // 2
+    return f"{text[: longest - 1 - tail]}…{text[-tail:]}"
+
+
+class _PlainFigure(Figure):
+    """Tidies itself when drawn, so that whoever fills it need take no care."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
+            for axes in self.axes:
+                _fit_text(axes)
+            for text in self.findobj(Text):
+                text.set_parse_math(False)
+                text.set_usetex(False)
+                text.set_fontfamily(_fonts())
+            # A figure with a layout engine of its own is measured twice and drawn twice.
+            TightLayoutEngine(pad=0.9).execute(self)
+            super().draw(renderer)
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+@cache
+def _fonts() -> list[str]:
+    installed = set(font_manager.get_font_names())
+    return ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
+
+
+def _fit_text(axes: Axes) -> None:
+    width, height = axes.bbox.size * 72 / axes.figure.dpi
+    for text, room in ((axes.title, width), (axes.xaxis.label, width), (axes.yaxis.label, height)):
+        letters = max(12, int(room / (_LETTER_WIDTH * text.get_fontproperties().get_size())))
+        if max(map(len, text.get_text().split("\n"))) > letters:
+            text.set_text(textwrap.fill(shorten(text.get_text(), 2 * letters), letters))
+    for axis in (axes.xaxis, axes.yaxis):
+        _fit_ticks(axis)
+    if legend := axes.get_legend():
+        for text in legend.get_texts():
+            text.set_text(shorten(text.get_text(), 48))
+
+
+def _fit_ticks(axis: Axis) -> None:
+    if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
+        # Matplotlib writes powers of ten as formulas, which are switched off here.
+        low, high = sorted(axis.get_view_interval())
+        if high < 4 * low:
+            axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+        elif high < 200 * low:
+            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        axis.set_minor_locator(ticker.NullLocator())
+    places = list(axis.get_majorticklocs())
+    names = axis.get_major_formatter().format_ticks(places)
+    if any(len(name) > _LONGEST_NAME for name in names):
+        axis.set_ticks(places, [shorten(name) for name in names])
