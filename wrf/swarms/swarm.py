@@ -1,0 +1,90 @@
+"""What all swarms share: the population, the best point so far, and cheap random numbers."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wrf.arrays import Floats, Ints
+from wrf.errors import InputError
+
+Fitness = Callable[[Floats], Floats]
+"""Scores a whole generation, agents × dimensions."""
+
+UNIT = np.float32(2**-16)
+"""A 16-bit draw times this is uniform in [0, 1)."""
+
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class Swarm(ABC):
+    """`size` agents in `[0, 1]^dimensions`, on a schedule of `iterations` generations.
+
+    Past its last iteration the schedule starts again, so a longer search keeps exploring.
+    Positions are float32 and draws have 16 bits, which more than halves the time of a generation.
+    """
+
+    def __init__(
+        self, dimensions: int, size: int, iterations: int, seed: int | None = None
+    ) -> None:
+        if size < 3 or iterations < 1:
+            raise InputError("A swarm needs at least 3 agents and 1 iteration.")
+        self.iterations = iterations
+        self._bits = np.random.SFC64(seed)
+        self._rng = np.random.Generator(self._bits)
+        self.positions: Floats = self._rng.random((size, dimensions), dtype=np.float32)
+        self.values: Floats = np.full(size, np.inf)
+        self.best: Floats = self.positions[0].copy()
+        self.best_value = math.inf
+        self.history: list[float] = []
+        """The best value so far, after each generation."""
+        self._improved_at = 0
+
+    def ask(self) -> Floats:
+        """The next generation's candidates. Call it once for each `tell`."""
+        if not self.history:
+            return self.positions.copy()
+        moved = self._move()
+        return moved.clip(_ZERO, _ONE, out=moved)
+
+    def tell(self, candidates: Floats, values: Floats) -> None:
+        """Take the values of the candidates that were tried. NaN counts as the worst."""
+        values = np.fmin(values, np.inf)
+        leader = values.argmin()
+        if values[leader] < self.best_value:
+            self.best, self.best_value = candidates[leader].copy(), float(values[leader])
+            self._improved_at = len(self.history)
+        self.history.append(self.best_value)
+        self._select(candidates, values)
+
+    def run(self, fitness: Fitness, generations: int, patience: int | None = None) -> None:
+        """Advance by `generations`, or until the best value has stalled."""
+        for _ in range(generations):
+            if self.stalled(patience):
+                return
+            candidates = self.ask()
+            self.tell(candidates, fitness(candidates))
+
+    def stalled(self, patience: int | None) -> bool:
+        return patience is not None and len(self.history) - self._improved_at > patience
+
+    @abstractmethod
+    def _move(self) -> Floats:
+        """New positions, as a new array."""
+
+    def _progress(self, generation: Any) -> Any:
+        """How far through the schedule a generation, or an array of them, is: from 0 to 1."""
+        return generation % self.iterations / self.iterations
+
+    def _select(self, candidates: Floats, values: Floats) -> None:
+        """An agent moves only to a place that is no worse than its own."""
+        better = (values <= self.values).nonzero()[0]
+        self.positions[better] = candidates[better]
+        self.values[better] = values[better]
+
+    def _draws(self, *shape: int) -> Ints:
+        """Whole numbers, uniform from 0 to 65,535."""
+        count = math.prod(shape)
+        return self._bits.random_raw((count + 3) // 4).view(np.uint16)[:count].reshape(shape)
