@@ -1,0 +1,71 @@
+"""Predictions beside measurements. `parts` maps a name, such as "test", to the two of them."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from wrf.plots.marks import legend_beside, line_style, point_style
+from wrf.plots.style import INK, new_figure
+
+Parts = Mapping[str, tuple[Any, Any]]
+
+_MARKERS = "o^sD"
+_GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.9}
+
+
+def measured_against_predicted(parts: Parts, target_label: str) -> Figure:
+    """Each part's (measured, predicted), on equal scales."""
+    figure, axes = new_figure(size=(4.8, 4.5))
+    for index, (name, (measured, predicted)) in enumerate(parts.items()):
+        look = point_style(len(measured))
+        axes.plot(measured, predicted, marker=_MARKERS[index % 4], label=name, **look)
+    ends = (*axes.get_xlim(), *axes.get_ylim())
+    span = (min(ends), max(ends))
+    axes.plot(span, span, label="equal", **_GUIDE)
+    axes.set(xlim=span, xlabel=f"Measured {target_label}")
+    axes.set(ylim=span, ylabel=f"Predicted {target_label}")
+    legend_beside(axes)
+    return figure
+
+
+def residuals_by_sample(parts: Parts, target_label: str) -> Figure:
+    """Measured minus predicted for each row, one part after another."""
+    figure, axes = new_figure(size=(6.2, 3.6))
+    first = 1
+    for index, (name, (measured, predicted)) in enumerate(parts.items()):
+        residuals = np.asarray(measured, dtype=float) - np.asarray(predicted, dtype=float)
+        rows, look = first + np.arange(len(residuals)), point_style(len(residuals))
+        axes.plot(rows, residuals, marker=_MARKERS[index % 4], label=name, **look)
+        first += len(residuals)
+    axes.axhline(0, **_GUIDE)
+    axes.set_title("Measured minus predicted", fontsize=10)
+    axes.set(xlabel="Sample", ylabel=f"Residual of {target_label}")
+    legend_beside(axes)
+    return figure
+
+
+def gain_chart(y: Any, predictions: Mapping[str, Any], threshold: float, label: str) -> Figure:
+    """How soon each model finds the rows above `threshold`, taking its highest predictions first.
+
+    `label` names the target, with its unit.
+    """
+    hits = np.asarray(y, dtype=float) > threshold
+    figure, axes = new_figure(size=(5.2, 4.2))
+    for index, (name, predicted) in enumerate(predictions.items()):
+        axes.plot(*_gains(hits, predicted), label=name, **line_style(index))
+    axes.plot(*_gains(hits, hits), label="perfect", dashes=(6, 3), **_GUIDE)
+    axes.plot([0, 100], [0, 100], label="chance", dashes=(1, 3), **_GUIDE)
+    axes.set_title(f"{hits.sum():,} hits: {label} above {threshold:.4g}", fontsize=10)
+    axes.set(xlabel="Rows taken, highest prediction first (%)", ylabel="Hits found (%)")
+    legend_beside(axes)
+    return figure
+
+
+def _gains(hits: Any, predicted: Any) -> tuple[Any, Any]:
+    # Rows with equal predictions are taken together, so that their order in the file is no help.
+    _, level = np.unique(-np.asarray(predicted, dtype=float), return_inverse=True)
+    taken = np.r_[0, np.bincount(level).cumsum()]
+    found = np.r_[0, np.bincount(level, weights=hits).cumsum()]
+    return 100 * taken / len(hits), 100 * found / max(hits.sum(), 1)

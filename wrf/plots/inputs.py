@@ -1,0 +1,67 @@
+"""The inputs: how they relate, how much they matter, and how predictions follow them."""
+
+import math
+from collections.abc import Mapping
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from wrf.plots.marks import colour_grid, named_rows
+from wrf.plots.style import new_figure, shorten
+
+_MOST_PANELS = 12
+_MOST_LEVELS = 10
+
+
+def importance_bars(importance: pd.Series, importance_label: str) -> Figure:
+    """The inputs (the index), most important first."""
+    importance = importance.sort_values(ascending=False, kind="stable")
+    figure, (axes,) = named_rows(importance.index)
+    axes.barh(range(len(importance)), importance.to_numpy(), height=0.7)
+    axes.set_xlabel(importance_label)
+    return figure
+
+
+def importance_by_learner(importance: pd.DataFrame) -> Figure:
+    """Inputs × learners, each as a share of its learner's total. A negative one counts as 0."""
+    positive = importance.clip(lower=0)
+    shares = (positive / positive.sum()).fillna(0)
+    shares = shares.iloc[(-shares.mean(axis=1)).argsort(kind="stable")]
+    return colour_grid(shares, "Share of importance", "Blues", (0, shares.max(axis=None) or 1))
+
+
+def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str) -> Figure:
+    """A panel per input, on one scale, from `wrf.explain.partial_dependence`. Keys label the axes.
+
+    Of many inputs, those that move the prediction most are drawn.
+    """
+    names = sorted(curves, key=lambda name: curves[name].min() - curves[name].max())[:_MOST_PANELS]
+    columns = 2 if len(names) == 4 else min(len(names), 3)
+    rows = math.ceil(len(names) / columns)
+    size = (max(5.0, 0.6 + 2.7 * columns), 0.6 + 2.4 * rows)
+    figure, grid = new_figure(rows, columns, size=size, sharey=True, squeeze=False)
+    for axes, name in zip(grid.flat, names, strict=False):
+        curve = curves[name]
+        if pd.api.types.is_numeric_dtype(curve.index):
+            axes.plot(curve.index, curve.to_numpy(), marker="o" if len(curve) < 10 else "", ms=4)
+            axes.locator_params(axis="x", nbins=4)
+        else:
+            shown = curve.iloc[:_MOST_LEVELS]
+            levels = [shorten(level, 12) for level in shown.index]
+            crowded = len(levels) * max(map(len, levels)) > 24
+            axes.plot(shown.to_numpy(), "o")
+            axes.set_xticks(range(len(shown)), levels, rotation=90 if crowded else 0)
+            axes.set_xlim(-0.5, len(shown) - 0.5)
+        axes.set_xlabel(str(name))
+    for axes in grid.flat[len(names) :]:
+        axes.remove()
+    title = f"Mean predicted {shorten(target_label)}"
+    if len(names) < len(curves):
+        title += f": the {len(names)} strongest of {len(curves)} inputs"
+    figure.suptitle(title, fontsize=10)
+    return figure
+
+
+def correlation_matrix(table: pd.DataFrame) -> Figure:
+    """Pearson correlations between the numeric columns of a table of data."""
+    return colour_grid(table.corr(numeric_only=True), "Correlation", "RdBu_r", (-1, 1))

@@ -1,0 +1,76 @@
+"""How searches went: sweeps, swarms and tuning."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from wrf.plots.marks import legend_beside, line_style, point_style
+from wrf.plots.style import INK, PALETTE, new_figure
+
+_SIZE = (5.6, 3.8)
+
+
+def error_against_setting(errors: pd.Series, setting_label: str, error_label: str) -> Figure:
+    """CV error at each value (the index) of one hyperparameter, with the best marked."""
+    errors = errors.sort_index()
+    figure, axes = new_figure(size=(6.4, 3.8))
+    axes.plot(errors.index, errors.to_numpy(), marker="o" if len(errors) <= 40 else "", ms=4)
+    axes.plot(errors.idxmin(), errors.min(), "D", color=PALETTE[3], ms=7)
+    axes.set_title(f"Lowest: {errors.min():.4g}, at {errors.idxmin():g}", fontsize=10)
+    axes.set(xlabel=setting_label, ylabel=error_label)
+    if pd.api.types.is_integer_dtype(errors.index):
+        _count_along(axes)
+    return figure
+
+
+def convergence(curves: Mapping[str, Any], optimum: float | None = None) -> Figure:
+    """Best fitness so far: arrays by iteration from 1, or Series indexed by iteration."""
+    figure, axes = new_figure(size=_SIZE)
+    for index, (name, curve) in enumerate(curves.items()):
+        steps = curve.index if isinstance(curve, pd.Series) else np.arange(1, len(curve) + 1)
+        axes.plot(steps, np.asarray(curve), label=name, **line_style(index))
+    if optimum is not None:
+        axes.axhline(optimum, color=INK, dashes=(6, 3), linewidth=1, label="exact optimum")
+    axes.set(xlabel="Iteration", ylabel="Best fitness (standardised)")
+    _count_along(axes)
+    legend_beside(axes)
+    return figure
+
+
+def tuning_history(errors: Any, error_label: str) -> Figure:
+    """Each trial's CV error, in order, and the best so far."""
+    errors = np.asarray(errors, dtype=float)
+    trials = np.arange(1, len(errors) + 1)
+    figure, axes = new_figure(size=_SIZE)
+    axes.plot(trials, errors, marker="o", label="trial", **point_style(len(errors)))
+    best = np.fmin.accumulate(errors)
+    axes.step(trials, best, where="post", color=PALETTE[3], label="best so far")
+    axes.set(xlabel="Trial", ylabel=error_label)
+    _count_along(axes)
+    legend_beside(axes)
+    return figure
+
+
+def sampler_progress(errors: Mapping[str, Any], error_label: str) -> Figure:
+    """Best CV error so far, from each sampler's seeds × trials: the mean and range over seeds."""
+    figure, axes = new_figure(size=_SIZE)
+    for index, (name, runs) in enumerate(errors.items()):
+        best = np.fmin.accumulate(np.atleast_2d(np.asarray(runs, dtype=float)), axis=1)
+        trials, look = np.arange(1, best.shape[1] + 1), line_style(index)
+        axes.step(trials, best.mean(axis=0), where="post", label=name, **look)
+        band = {"step": "post", "color": look["color"], "alpha": 0.15, "linewidth": 0}
+        axes.fill_between(trials, best.min(axis=0), best.max(axis=0), **band)
+    # Most of the fall comes in the first trials, and would squeeze the rest into a corner.
+    axes.set(xscale="log", xlabel="Trials", ylabel=error_label)
+    axes.set_title("Best so far: mean and range over seeds", fontsize=10)
+    legend_beside(axes)
+    return figure
+
+
+def _count_along(axes: Axes) -> None:
+    axes.xaxis.set_major_locator(MaxNLocator("auto", integer=True, steps=[1, 2, 5, 10]))

@@ -1,0 +1,77 @@
+"""The Taylor diagram: each model's spread, correlation and centred error as one point."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from wrf.metrics import score
+from wrf.plots.marks import legend_beside
+from wrf.plots.style import INK, PALETTE, new_figure
+
+_CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)
+_MARKERS = "os^Dv"
+
+
+def taylor_points(y: Any, predictions: Mapping[str, Any]) -> pd.DataFrame:
+    """Per model: `std`, `r`, `centred_rmse`, and its place (`x`, `y`) in the diagram.
+
+    A point is `std` from the origin, and `centred_rmse` from the measurements at (their std, 0).
+    """
+    y = np.asarray(y, dtype=float)
+    points = {}
+    for name, predicted in predictions.items():
+        predicted = np.asarray(predicted, dtype=float)
+        std, r = predicted.std(), score(y, predicted)["r"]
+        angle = np.arccos(np.nan_to_num(r))
+        points[name] = (std, r, (predicted - y).std(), std * np.cos(angle), std * np.sin(angle))
+    return pd.DataFrame.from_dict(points, "index", columns=["std", "r", "centred_rmse", "x", "y"])
+
+
+def taylor_diagram(y: Any, predictions: Mapping[str, Any], target_label: str) -> Figure:
+    """The nearer a model is to the star, the better. It has two quadrants if any R is negative."""
+    points, measured = taylor_points(y, predictions), float(np.std(y))
+    radius = 1.15 * max(measured, points["std"].max()) or 1.0
+    both_sides = bool((points["r"] < 0).any())
+    figure, axes = new_figure(size=(8.0, 4.6) if both_sides else (5.4, 5.2))
+    _draw_frame(axes, measured, radius, both_sides)
+    axes.plot(measured, 0, "*", color=INK, ms=13, clip_on=False, label="measured")
+    for index, (name, point) in enumerate(points.iterrows()):
+        # Hollow marks of different shapes stay visible where models nearly coincide.
+        look = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
+        marker = _MARKERS[index % len(_MARKERS)]
+        axes.plot(point["x"], point["y"], marker, clip_on=False, label=str(name), **look)
+    axes.set_xlabel(f"Standard deviation of {target_label}")
+    axes.set_title("Rays: correlation. Dashed arcs: centred RMSE", fontsize=10)
+    legend_beside(axes)
+    return figure
+
+
+def _draw_frame(axes: Axes, measured: float, radius: float, both_sides: bool) -> None:
+    turn = np.linspace(0, np.pi, 361)
+    arc = np.array([np.cos(turn), np.sin(turn)])
+    left = -radius if both_sides else 0
+    ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, radius))
+    ticks = ticks[(ticks > 0) & (ticks < radius)]
+    axes.plot(*radius * arc, color="#999999", linewidth=0.9)
+    for tick in ticks:
+        axes.plot(*tick * arc, color="#e0e0e0", linewidth=0.7)
+        ring = tick * arc + [[measured], [0]]
+        ring = ring[:, (np.hypot(*ring) <= radius) & (ring[0] >= left)]
+        axes.plot(*ring, "--", color="#999999", linewidth=0.7)
+        if ring.size:
+            middle = ring[:, ring.shape[1] * 2 // 3]
+            axes.text(*middle, f"{tick:g}", fontsize=8, color="#777777", ha="right", va="bottom")
+    for r in (0, *_CORRELATIONS, *(-r for r in _CORRELATIONS if both_sides)):
+        end = radius * np.array([r, np.sqrt(1 - r * r)])
+        axes.plot([0, end[0]], [0, end[1]], color="#e0e0e0", linewidth=0.7)
+        axes.text(*end * (1.07, 1.04), f"{r:g}", fontsize=9, color=INK, ha="center", va="center")
+    axes.grid(False)
+    axes.spines["left"].set(visible=not both_sides, bounds=(0, radius))
+    axes.spines["bottom"].set_bounds(left, radius)
+    axes.set(xlim=(1.14 * left, 1.14 * radius), ylim=(0, 1.1 * radius), aspect="equal", anchor="N")
+    axes.set(xticks=[0, *ticks], yticks=[])

@@ -1,0 +1,57 @@
+"""The weights that a model gives its trees or members."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from wrf.plots.marks import named_rows
+from wrf.plots.style import INK, new_figure, shorten
+
+
+def tree_weights(weights: Any) -> Figure:
+    """One forest's weights, tree by tree."""
+    figure, axes = new_figure(size=(6.4, 3.2))
+    _draw_trees(axes, np.asarray(weights), "")
+    axes.set(xlabel="Tree (dashed: equal weights)", ylabel="Weight")
+    return figure
+
+
+def weights_by_method(weights: Mapping[str, Any]) -> Figure:
+    """A strip for each way of weighting the same trees, all on one scale."""
+    size = (7.0, 0.8 + 0.95 * len(weights))
+    figure, grid = new_figure(len(weights), size=size, sharex=True, sharey=True, squeeze=False)
+    for axes, (name, values) in zip(grid.flat, weights.items(), strict=True):
+        _draw_trees(axes, np.asarray(values), f"{shorten(name)}: ")
+        axes.locator_params(axis="y", nbins=2)
+    grid[-1, 0].set_xlabel("Tree (dashed: equal weights)")
+    figure.supylabel("Weight", fontsize=10)
+    return figure
+
+
+def member_weights(weights: pd.Series) -> Figure:
+    """The weights of a few named members (the index)."""
+    figure, (axes,) = named_rows(weights.index)
+    bars = axes.barh(range(len(weights)), weights.to_numpy(), height=0.7)
+    axes.bar_label(bars, fmt="{:.2f}", padding=3, fontsize=8, color=INK)
+    axes.margins(x=0.12)
+    axes.set_xlabel("Weight")
+    return figure
+
+
+def _draw_trees(axes: Axes, weights: Any, prefix: str) -> None:
+    count = len(weights)
+    # One outline with gaps draws many times faster than a rectangle per tree.
+    edges = (np.arange(1, count + 1)[:, None] + [-0.4, 0.4]).ravel()
+    heights = np.column_stack([weights, np.zeros(count)]).ravel()
+    axes.fill_between(edges, heights, step="post", linewidth=0, snap=False)
+    axes.axhline(1 / count, color=INK, dashes=(6, 3), linewidth=0.8)
+    axes.set_title(f"{prefix}{np.count_nonzero(weights)} of {count} trees used", fontsize=9, pad=3)
+    axes.set_xlim(0.3, count + 0.7)
+    axes.collections[0].sticky_edges.y.append(0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
+    axes.grid(False, axis="x")
