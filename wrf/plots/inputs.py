@@ -52,6 +52,8 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
             axes.plot(shown.to_numpy(), "o")
             axes.set_xticks(range(len(shown)), levels, rotation=90 if crowded else 0)
             axes.set_xlim(-0.5, len(shown) - 0.5)
+            if crowded:
+                figure.set_figheight(size[1] + 0.7 * rows)
         axes.set_xlabel(str(name))
     for axes in grid.flat[len(names) :]:
         axes.remove()

@@ -78,7 +78,10 @@ def colour_grid(
     axes.grid(False)
     axes.set_xticks(np.arange(columns) + 0.5, map(str, table.columns), rotation=90)
     axes.set_yticks(np.arange(rows) + 0.5, map(str, table.index))
-    figure.colorbar(cells, label=label, fraction=0.8 / size[0], pad=0.03, aspect=25)
+    # Shares of the figure, chosen to give the bar the same width in inches in any figure.
+    bar = figure.colorbar(cells, label=label, fraction=0.3 / size[0], pad=0.2 / size[0])
+    bar.ax.set_box_aspect(None)
+    bar.ax.tick_params(labelsize=9)
     if numbered:
         for row, column in np.argwhere(np.isfinite(values)):
             value = values[row, column]

@@ -23,7 +23,8 @@ INK = "#333333"
 
 _DOTS_PER_INCH = 110
 _LONGEST_NAME = 36
-_LETTER_WIDTH = 0.62  # of the font's size
+_LONGEST_LEGEND = 60
+_OVERHANG = 20  # dots by which a label may be longer than its axis
 _FALLBACK_FONTS = (
     "Noto Sans CJK SC",
     "Noto Sans CJK JP",
@@ -83,13 +84,19 @@ class _PlainFigure(Figure):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
             for axes in self.axes:
-                _fit_text(axes)
+                _fit_ticks(axes.xaxis)
+                _fit_ticks(axes.yaxis)
+                for text in legend.get_texts() if (legend := axes.get_legend()) else []:
+                    text.set_text(shorten(text.get_text(), _LONGEST_LEGEND))
             for text in self.findobj(Text):
                 text.set_parse_math(False)
                 text.set_usetex(False)
                 text.set_fontfamily(_fonts())
             # A figure with a layout engine of its own is measured twice and drawn twice.
-            TightLayoutEngine(pad=0.9).execute(self)
+            layout = TightLayoutEngine(pad=0.9)
+            layout.execute(self)
+            if sum(_wrap_labels(axes, renderer) for axes in self.axes):
+                layout.execute(self)
             super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
@@ -102,17 +109,17 @@ def _fonts() -> list[str]:
     return ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
 
 
-def _fit_text(axes: Axes) -> None:
-    width, height = axes.bbox.size * 72 / axes.figure.dpi
-    for text, room in ((axes.title, width), (axes.xaxis.label, width), (axes.yaxis.label, height)):
-        letters = max(12, int(room / (_LETTER_WIDTH * text.get_fontproperties().get_size())))
-        if max(map(len, text.get_text().split("\n"))) > letters:
-            text.set_text(textwrap.fill(shorten(text.get_text(), 2 * letters), letters))
-    for axis in (axes.xaxis, axes.yaxis):
-        _fit_ticks(axis)
-    if legend := axes.get_legend():
-        for text in legend.get_texts():
-            text.set_text(shorten(text.get_text(), 48))
+def _wrap_labels(axes: Axes, renderer: RendererBase) -> bool:
+    """Wrap the title and labels that are longer than their side, and say if there were any."""
+    wrapped = False
+    for text, side in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
+        words = text.get_text()
+        room = axes.bbox.size[side] + _OVERHANG
+        if words and (length := text.get_window_extent(renderer).size[side]) > room:
+            letters = max(10, int(0.85 * max(map(len, words.split("\n"))) * room / length))
+            text.set_text(textwrap.fill(shorten(words, 2 * letters), letters))
+            wrapped = True
+    return wrapped
 
 
 def _fit_ticks(axis: Axis) -> None:

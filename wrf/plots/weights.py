@@ -48,10 +48,10 @@ def _draw_trees(axes: Axes, weights: Any, prefix: str) -> None:
     # One outline with gaps draws many times faster than a rectangle per tree.
     edges = (np.arange(1, count + 1)[:, None] + [-0.4, 0.4]).ravel()
     heights = np.column_stack([weights, np.zeros(count)]).ravel()
-    axes.fill_between(edges, heights, step="post", linewidth=0, snap=False)
+    bars = axes.fill_between(edges, heights, step="post", linewidth=0, snap=False)
+    bars.sticky_edges.y.append(0)
     axes.axhline(1 / count, color=INK, dashes=(6, 3), linewidth=0.8)
     axes.set_title(f"{prefix}{np.count_nonzero(weights)} of {count} trees used", fontsize=9, pad=3)
     axes.set_xlim(0.3, count + 0.7)
-    axes.collections[0].sticky_edges.y.append(0)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.grid(False, axis="x")

@@ -1,0 +1,82 @@
+"""What any fitted model makes of each input.
+
+scikit-learn's versions call `predict` once per shuffle or grid point, and on small tables the call
+costs more than its rows. These put many altered copies of the table into each call.
+"""
+
+from collections.abc import Hashable
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wrf.arrays import Floats, Ints
+from wrf.metrics import rmse
+
+_SHUFFLED_ROWS = 1000
+_SHUFFLES = 5
+_AVERAGED_ROWS = 150
+_GRID_POINTS = 20
+_ROWS_PER_CALL = 20_000
+
+
+def permutation_importance(model: Any, X: pd.DataFrame, y: Any, seed: int) -> pd.Series:
+    """The rise in RMSE when each column is shuffled. Pass rows that the model has not seen."""
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(X))[:_SHUFFLED_ROWS]
+    y = np.asarray(y, dtype=float)[rows]
+    shuffles = [rng.permutation(rows) for _ in range(_SHUFFLES)]
+    swaps = [(column, donors) for column in range(X.shape[1]) for donors in shuffles]
+    intact, *shuffled = (
+        rmse(y, predicted) for predicted in _predict_swapped(model, X, rows, [(0, rows), *swaps])
+    )
+    rises = np.reshape(shuffled, (-1, _SHUFFLES)) - intact
+    return pd.Series(rises.mean(axis=1), index=X.columns)
+
+
+def partial_dependence(model: Any, X: pd.DataFrame) -> dict[Hashable, pd.Series]:
+    """For each column that is not empty, the mean prediction with it set to each of its values.
+
+    A number takes values spread over its quantiles; a text, its commonest levels in that order.
+    """
+    rows = np.random.default_rng(0).permutation(len(X))[:_AVERAGED_ROWS]
+    grids = [_grid(column.reset_index(drop=True)) for _, column in X.items()]
+    swaps = [(k, np.full(len(rows), donor)) for k, grid in enumerate(grids) for donor in grid.index]
+    means = (predicted.mean() for predicted in _predict_swapped(model, X, rows, swaps))
+    return {
+        name: pd.Series(list(islice(means, len(grid))), index=grid.to_numpy())
+        for name, grid in zip(X.columns, grids, strict=True)
+        if len(grid)
+    }
+
+
+def _grid(column: pd.Series) -> pd.Series:
+    """The values to try, indexed by the position of a row that holds each."""
+    column = column.dropna()
+    if not pd.api.types.is_any_real_numeric_dtype(column):
+        column = column.astype(str)
+        counts = column.map(column.value_counts()).sort_values(ascending=False, kind="stable")
+        return column[counts.index].drop_duplicates().iloc[:_GRID_POINTS]
+    column = column.astype(float).sort_values()
+    if column.nunique() > _GRID_POINTS:
+        # The last 1% at each end is left out, or one outlier would take most of the axis.
+        shares = np.linspace(0.01, 0.99, _GRID_POINTS)
+        column = column.iloc[np.round(shares * (len(column) - 1)).astype(int)]
+    return column.drop_duplicates()
+
+
+def _predict_swapped(
+    model: Any, X: pd.DataFrame, rows: Ints, swaps: list[tuple[int, Ints]]
+) -> list[Floats]:
+    """Predictions for `rows` under each swap: a column, and the rows that give it their values."""
+    predictions: list[Floats] = []
+    per_call = _ROWS_PER_CALL // len(rows)
+    for start in range(0, len(swaps), per_call):
+        batch = swaps[start : start + per_call]
+        copies = {}
+        for index, (name, column) in enumerate(X.items()):
+            taken = [donors if swapped == index else rows for swapped, donors in batch]
+            copies[name] = column.iloc[np.concatenate(taken)].reset_index(drop=True)
+        predictions.extend(np.reshape(model.predict(pd.DataFrame(copies)), (len(batch), -1)))
+    return predictions

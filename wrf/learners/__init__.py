@@ -1,0 +1,74 @@
+"""The learners that the published studies compare with forests, at their settings.
+
+>>> model = LEARNERS["nlmr"](0).fit([[1], [2], [3], [4]], [3, 12, 27, 48])
+>>> round(model.predict([[5]])[0])
+75
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+from wrf.learners.cart import fit_cart, fit_full_tree
+from wrf.learners.chaid import fit_chaid
+from wrf.learners.ensembles import MEMBERS, bag, boost
+from wrf.learners.learner import Learner, Method
+from wrf.learners.network import fit_network
+from wrf.learners.power_law import fit_power_law
+from wrf.learners.svm import MOST_ROWS, fit_svm
+
+__all__ = ["DESCRIPTIONS", "LEARNERS", "Learner"]
+
+_TREES = 101
+
+
+def _with_ensembles(
+    name: str, method: Method, plural: str, description: str
+) -> dict[str, tuple[Method, str]]:
+    return {
+        name: (method, description),
+        f"{name}_bagged": (
+            partial(bag, method),
+            f"The mean of {MEMBERS} {plural}, each fitted to a bootstrap sample.",
+        ),
+        f"{name}_boosted": (
+            partial(boost, method),
+            f"Up to {MEMBERS} {plural}, each fitted more to the rows that the last got wrong.",
+        ),
+    }
+
+
+_METHODS: dict[str, tuple[Method, str]] = {
+    "rf": (
+        partial(bag, fit_full_tree, members=_TREES),
+        f"An untuned random forest of {_TREES} full-grown trees.",
+    ),
+    **_with_ensembles(
+        "cart",
+        fit_cart,
+        "CART trees",
+        "One tree of two-way splits, up to 5 deep, pruned on 30% of the training rows.",
+    ),
+    **_with_ensembles(
+        "chaid",
+        fit_chaid,
+        "CHAID trees",
+        "One tree of multiway splits, up to 5 deep, that splits only where an F-test allows.",
+    ),
+    **_with_ensembles(
+        "ann",
+        fit_network,
+        "neural networks",
+        "A neural network with one hidden layer, stopped early on 30% of the training rows.",
+    ),
+    "svm": (
+        fit_svm,
+        f"A support vector machine with a radial kernel, fitted to at most {MOST_ROWS:,} rows.",
+    ),
+    "nlmr": (fit_power_law, "Nonlinear multiple regression: a power law in all inputs."),
+}
+
+LEARNERS: dict[str, Callable[[int], Learner]] = {
+    name: partial(Learner, method) for name, (method, _) in _METHODS.items()
+}
+"""Each makes an unfitted estimator from a seed."""
+DESCRIPTIONS = {name: description for name, (_, description) in _METHODS.items()}

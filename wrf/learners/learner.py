@@ -1,0 +1,88 @@
+"""The estimator that every learner shares. A learner itself is a function of training rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.utils.validation import check_is_fitted
+
+from wrf.arrays import Bools, Floats, Ints
+from wrf.encoding import EncodingEstimator
+from wrf.splits import hold_out, number_groups
+from wrf.threads import one_blas_thread
+
+_HELD_SHARE = 0.3
+_DECIMALS = 9
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Encoded training rows. Numbers are in units of their standard deviation, but not centred."""
+
+    X: Floats
+    y: Floats
+    groups: Ints
+    """Numbered from 0, without gaps."""
+    sources: Ints
+    """For each column of `X`, the input it came from."""
+    is_text: Bools
+    """For each input, whether its columns are indicators of levels."""
+
+    def take(self, positions: Ints) -> Self:
+        """A row taken twice stays in one group, so it is never on both sides of a hold-out."""
+        groups = number_groups(self.groups[positions], len(positions))
+        return replace(self, X=self.X[positions], y=self.y[positions], groups=groups)
+
+    def hold_out(self, rng: np.random.Generator) -> tuple[Self, Self]:
+        """Rows to fit on and rows to check on. A single group has to serve as both."""
+        if self.groups.max() == 0:
+            return self, self
+        kept, held = hold_out(self.groups, _HELD_SHARE, int(rng.integers(2**31)))
+        return self.take(kept), self.take(held)
+
+
+Predictor = Callable[[Floats], Floats]
+Method = Callable[[Rows, np.random.Generator], Predictor]
+
+
+class Learner(RegressorMixin, EncodingEstimator):
+    """Applies `method` to a table with text and empty cells, in whatever units."""
+
+    def __init__(self, method: Method, random_state: int | None = None) -> None:
+        self.method = method
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        matrix, y = self._encode_training(X, y)
+        sources = self.encoder_.sources
+        is_text = np.array([levels is not None for levels in self.encoder_.levels])
+        self.input_scales_ = np.where(is_text[sources], 1.0, _scale(matrix))
+        self.target_scale_ = _scale(y)
+        rows = Rows(
+            _unitless(matrix, self.input_scales_),
+            _unitless(y, self.target_scale_),
+            number_groups(groups, len(y)),
+            sources,
+            is_text,
+        )
+        with one_blas_thread():
+            self.predictor_ = self.method(rows, np.random.default_rng(self.random_state))
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        matrix = _unitless(self._encode(X), self.input_scales_)
+        with one_blas_thread():
+            return self.target_scale_ * self.predictor_(matrix)
+
+
+def _scale(values: Floats) -> Floats:
+    scale = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.abs(values[0]))
+    return np.where(scale > 0, scale, 1.0)
+
+
+def _unitless(values: Floats, scale: Floats) -> Floats:
+    # Rounded, or the last bits left by a change of unit would break ties between splits.
+    return np.round(values / scale, _DECIMALS)
