@@ -1,0 +1,74 @@
+"""The columns of a backfill laboratory's sheet, in the words that laboratories use."""
+
+from studies.layout import Layout, Role
+
+_BINDER = r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|水泥"
+_NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
+
+STRENGTH = Role(
+    "target",
+    "compressive strength",
+    (
+        r"ucs\d*d?|compressive|compresion|compressao|compression|druckfestigkeit|抗压强度",
+        r"strength|resistencia|resistance|rcs|rcu|强度|^(qu|fc|f c|cs|sigma c|σ ?c)$",
+    ),
+    r"tensile|flexural|shear|cement strength|grade|class|log|ln|std|sd|age|units?",
+    ("MPa", "kPa", "Pa", "psi", "ksi", "kgf/cm²"),
+    required=True,
+)
+AGE = Role(
+    "age",
+    "curing age",
+    (
+        r"^((curing|cure|test|testing|specimen|sample) )?age( (at|of|in) \w+)?$|edad|idade|龄期"
+        r"|(curing|cure) (time|period|days?|duration)|days (of )?(curing|cured)|curado",
+        r"^(days?|dias|jours|curing|cure|alter)$",
+        r"^(t|time)$",
+    ),
+    r"temp\w*|humidity",
+    ("days", "hours", "weeks"),
+    positive=True,
+)
+BINDER = Role(
+    "binder",
+    "binder content or ratio",
+    (
+        r"binder|^(ctr|tcr|c t|t c|bw|b t|c s)( ratio)?$|灰砂比"
+        rf"|({_BINDER}) (to )?(tailings?|sand|relaves?)|(tailings?|sand) (to )?({_BINDER})",
+        _BINDER,
+    ),
+    r"type|tipo|grade|class|brand|strength|water|agua|[wa] [cb]|cost|price|density|fineness|name",
+    ratios=True,
+)
+SOLIDS = Role(
+    "solids",
+    "solids content",
+    (
+        r"solids?|solidos|solides|(mass|slurry|pulp) (concentration|fraction)|浓度",
+        r"^(mc|cw|sc|concentration|(pulp|slurry) density)$",
+    ),
+    r"gravity|sg|water",
+    ("%",),
+    positive=True,
+)
+MIX = Role(
+    "group",
+    "mix",
+    (
+        rf"^(({_NUMBER}) )*(mix|mixture|recipe|mezcla|melange|mistura)( ({_NUMBER}))*$",
+        rf"^batch( ({_NUMBER}))*$",
+    ),
+    text=True,
+)
+_OTHER_RESULTS = Role(
+    "results",
+    "another test result",
+    (
+        r"slump|flow|spread|bleed\w*|modulus|strain|tensile|flexural|yield stress|cohesion|upv"
+        r"|(peak|failure|max\w*) (load|force|stress)|^(load|force)$|pulse velocity|ucs|asentamiento",
+    ),
+)
+
+LAYOUT = Layout(
+    target=STRENGTH, roles=(AGE, BINDER, SOLIDS), group=MIX, outcomes=(STRENGTH, _OTHER_RESULTS)
+)

@@ -1,0 +1,60 @@
+"""How a study's columns are recognised. Nothing heavy is imported here."""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Role:
+    """A meaning that a column can have, and the names that people give it."""
+
+    name: str
+    label: str
+    names: tuple[str, ...] = ()
+    """Regular expressions, surest first, for whole words of a heading once its unit is gone and
+    it is in lower case, without accents or punctuation: `Q/delay[kg]` is `q delay`."""
+    unless: str = ""
+    """Words that rule a heading out."""
+    units: tuple[str, ...] = ()
+    """If there are any, a column in another unit is something else, as `D (mm)` is no distance."""
+    required: bool = False
+    text: bool = False
+    """The values are labels, even if written as numbers."""
+    positive: bool = False
+    """Zero is impossible, as a negative number is for every role."""
+    ratios: bool = False
+    """A value may be written as `1:4`."""
+
+    @property
+    def option(self) -> str:
+        """The command-line option that names the column."""
+        return f"--{self.name}" if self.name in ("target", "group") else f"--{self.name}-column"
+
+    def rank(self, words: str) -> int | None:
+        """The place of the first of `names` that the words match."""
+        places = (place for place, name in enumerate(self.names) if mentions(words, name))
+        return next(places, None)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The columns that a study looks for."""
+
+    target: Role
+    roles: tuple[Role, ...]
+    group: Role
+    """The label shared by rows that must stay on one side of a split."""
+    outcomes: tuple[Role, ...] = ()
+    """Whatever else is measured with the target, and so would give it away."""
+    design: tuple[Role, ...] = ()
+    """Where no group is recorded, rows that agree in these are one event, such as a blast.
+    Without any, a group is a recipe: rows that agree in every input but the age."""
+    components: tuple[Role, ...] = ()
+    """The target's directions. The largest stands in for a target that has no column."""
+    meanings: tuple[Role, ...] = ()
+    """What the target's heading may say that it is, surest first."""
+
+
+def mentions(words: str, pattern: str) -> bool:
+    """Whether the pattern matches whole words. In Chinese, every character is a word."""
+    return bool(pattern and re.search(rf"(?<![a-zа-я0-9])(?:{pattern})(?![a-zа-я0-9])", words))

@@ -1,0 +1,126 @@
+"""The columns of a blast vibration log, in the words that sites use."""
+
+from studies.layout import Layout, Role
+
+_VELOCITIES = ("mm/s", "cm/s", "m/s", "µm/s", "in/s")
+_MASSES = ("kg", "g", "t", "lb")
+_DELAY = r"delay|retardo|espera|retard|ritardo|zundzeitstufe|zundstufe|gecikme\w*|замедлени\w+"
+_EXPLOSIVE = r"charges?|explosives?|carga|explosivos?|carica|lade?menge|sarj|заряд\w*|药量"
+_DISTANCE = r"dist|distance|distancia|distanza|distanz|abstand|entfernung|mesafe|uzaklik|jarak"
+_SUM = r"pvs|vs|vector|vectorial|resultante?|sum|suma|svp|vr|ppvr"
+_NOT_A_READING = r"freq\w*|frec\w*|time|date|log|ln|scaled|k|units?|air|accel\w*|disp\w*|wave"
+
+
+def _component(name: str, words: str) -> Role:
+    return Role(name, f"the {name} component", (words,), _NOT_A_READING, _VELOCITIES)
+
+
+TRANSVERSE = _component(
+    "transverse", r"trans?|transvers\w*|(ppv|vpp|v|peak) ?[ty]|t (ppv|peak)|^t$"
+)
+VERTICAL = _component("vertical", r"vert|vertical|(ppv|vpp|v|peak) ?[vz]|v (ppv|peak)|^v$")
+LONGITUDINAL = _component(
+    "longitudinal", r"long|longitudinal|rad|radial|(ppv|vpp|v|peak) ?[lx]|[lr] (ppv|peak)|^l$"
+)
+
+PPV = Role(
+    "target",
+    "peak particle velocity",
+    (
+        r"^((max|maximum|peak|measured|actual|observed|recorded) )*(ppv|vpp|p p v)"
+        r"( (max|measured|actual|observed|recorded))?$",
+        rf"^(?!.*\b({_SUM})\b).*(ppv|vpp|particle vel\w*|velocidad.* particulas?|振速|振动速度)",
+        r"ppv|vpp|pvs|(peak )?vector sum|resultante?|suma vectorial",
+        r"vibrations?|vibracion|vibracao|tremor|velocity|velocidade?|vitesse|velocita|v ?max"
+        r"|schwinggeschwindigkeit|erschutterung|titresim|parcacik hizi|скорость",
+        r"^(v|peak|reading)$",
+    ),
+    rf"{_NOT_A_READING}|detonation|vod|wind|trans?|transvers\w*|vert|vertical|long|longitudinal"
+    r"|radial|ppv [tvlxyz]|[tvl] ppv",
+    _VELOCITIES,
+    required=True,
+    positive=True,
+)
+DISTANCE = Role(
+    "distance",
+    "distance from the blast",
+    (rf"{_DISTANCE}|odleglosc|avstand|расстояние|距离|爆心距", r"^(d|r|di|dis|range|offset)$"),
+    r"scaled?|escalada|escalonada|reducida|reduite|sd|log|ln|holes?|rows?|burden|spacing|units?"
+    r"|vertical|fly ?rock|throw|比例",
+    ("m", "km", "ft", "yd", "mi"),
+    required=True,
+    positive=True,
+)
+CHARGE = Role(
+    "charge",
+    "charge per delay",
+    (
+        r"mic|mcpd|mcd|q ?max|w ?max|instantaneous|instantanee?a?|operante|unitaire|单段|单响"
+        rf"|max\w* .*({_DELAY})",
+        rf"cpd|({_EXPLOSIVE}|q|w|kgs?|lbs?|pounds|weight|wt|mass) (.* )?({_DELAY})|per delay",
+        rf"max\w* ({_EXPLOSIVE})|({_EXPLOSIVE}) (weight )?max\w*|^mc$",
+        r"charges?|carga|carica|lade?menge|ladung|sarj|заряд\w*|药量|^[qw]$",
+        r"^explosi(ves?|vos?)( (weight|mass|wt))?$",
+    ),
+    r"totale?|tot|gesamt\w*|总|type|tipo|length|longitud|factor|specific|density|scaled|sqrt|root"
+    r"|log|ln|diam\w*|time|interval|holes|number|in charge|units?|^(?!.*delay).*(hole|taladro)",
+    _MASSES,
+    required=True,
+    positive=True,
+)
+LOCATION = Role(
+    "location",
+    "monitoring location",
+    (
+        r"(monitor\w*|seis\w*|measur\w*) (location|point|station|position|site)",
+        r"location|station|building|structure|receptor|receiver|house|ubicacion|estacion|punto"
+        r"|messort|messpunkt|测点",
+        r"monitor|seismograph|sismografo|geophone|sensor|instrument|^(point|loc|place)$",
+    ),
+    rf"{_DISTANCE}|blast|shot|type|serial|operator|ppv",
+    text=True,
+)
+_BLAST = r"blast(ing)?|shot|round|voladura|tronadura|disparo|tir|sprengung|desmonte|fogo|atim"
+_NUMBER = r"no?|nr|nro|num|number|numero|id|ref|name|code|de|del|du"
+BLAST = Role(
+    "group",
+    "blast",
+    (rf"^(({_NUMBER}) )*({_BLAST}|взрыв\w*|炮次)( ?({_NUMBER}))*$", rf"^event( ({_NUMBER}))*$"),
+    text=True,
+)
+OVERPRESSURE = Role(
+    "target",
+    "air overpressure",
+    (r"over ?pressure|air ?blast|aop|pspl|sobrepresion", r"noise|sound|air|ruido|acoustic"),
+    r"freq\w*|time|deck\w*|temp\w*",
+    ("dB", "Pa", "kPa", "psi"),
+    required=True,
+    positive=True,
+)
+_SEISMOGRAPH = Role(
+    "seismograph",
+    "the seismograph's record",
+    (
+        rf"ppv\w*|vpp|{_SUM}|particle|vibration|freq\w*|frec\w*|zc|fft|accel\w*|acel\w*|pga"
+        r"|displacement|disp|duration|fly ?rock|complaints?|damage|^f$|频率|主频",
+    ),
+)
+_BY_UNIT = Role("signal", "the seismograph's record", units=("mm/s", "cm/s", "in/s", "Hz", "dB"))
+_HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|barrenos|furos",))
+_TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
+
+LAYOUT = Layout(
+    target=PPV,
+    roles=(DISTANCE, CHARGE, LOCATION),
+    group=BLAST,
+    outcomes=(PPV, OVERPRESSURE, TRANSVERSE, VERTICAL, LONGITUDINAL, _SEISMOGRAPH, _BY_UNIT),
+    design=(_HOLES, _TOTAL),
+    components=(TRANSVERSE, VERTICAL, LONGITUDINAL),
+    meanings=(
+        Role("sum", "the vector sum; most limits mean the largest component", (_SUM,)),
+        TRANSVERSE,
+        VERTICAL,
+        LONGITUDINAL,
+        Role("peak", "the largest component, as most limits mean it", PPV.names),
+    ),
+)

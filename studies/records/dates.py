@@ -1,0 +1,87 @@
+"""Dates: which columns hold them, and the order that they give the rows."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from studies.layout import mentions
+from studies.records.headings import read_heading
+from wrf.arrays import Ints
+from wrf.tables.table import Column, Table
+
+_DATE_WORDS = r"date|datetime|timestamp|fecha|datum|data|tarih|дата|日期"
+_TIME_WORDS = r"^((blast|shot|event|firing) )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
+_DATE = (
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
+    r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?,? \d{4}"
+)
+_CLOCK = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?|\d\d?(\.\d\d?)? ?[ap]m"
+
+
+@dataclass(frozen=True)
+class Dates:
+    column: str
+    days: np.ndarray
+    """Each row's day, as written; NaN where there is none."""
+    order: Ints
+    note: str
+
+
+def is_time(column: Column) -> bool:
+    clocks = pd.Series(column.take(np.flatnonzero(~column.empty)[:200]).text, dtype=object)
+    named = mentions(read_heading(column.name).words, _TIME_WORDS)
+    return named or is_date(column) or clocks.str.fullmatch(_CLOCK).mean() > 0.8
+
+
+def is_date(column: Column) -> bool:
+    sample = column.take(np.flatnonzero(~column.empty)[:200])
+    if not sample.is_numeric:
+        return bool(_days(sample).notna().mean() > 0.8)
+    named = mentions(read_heading(column.name).words, _DATE_WORDS)
+    return named and bool(np.nanmin(sample.numbers) > 20_000)  # a serial day, or 20240131
+
+
+def find_dates(table: Table) -> Dates | None:
+    """The first column of dates. Undated rows follow the row above."""
+    column = next((column for column in table.columns.values() if is_date(column)), None)
+    if column is None:
+        return None
+    note = f"Rows are ordered in time by '{column.name}'."
+    if column.is_numeric:
+        return Dates(column.name, np.floor(column.numbers), _ranks(column.numbers), note)
+    days = _days(column)
+    readings = _readings(days)
+    orders = [_ranks(reading) for reading in readings]
+    # Where 01/02 could be either, the true reading is the one that follows the file's own order.
+    order = min(orders, key=lambda ranks: int((np.diff(ranks) < 0).sum()))
+    if not np.array_equal(orders[0], orders[-1]):
+        first = "day" if order is orders[0] else "month"
+        note += f" Its dates could be read either way; they are read with the {first} first."
+    return Dates(column.name, days.to_numpy(), order, note)
+
+
+def _days(column: Column) -> pd.Series:
+    codes, distinct = pd.factorize(column.text)
+    days = pd.Series(distinct, dtype=object).str.extract(rf"^({_DATE})(?!\d)", expand=False)
+    return days.iloc[codes].reset_index(drop=True)
+
+
+def _readings(days: pd.Series) -> list[np.ndarray]:
+    """The days as numbers, read day first and month first, unless some date rules one way out."""
+    parts = days.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float)
+    ways = [way for way, month in ((True, 1), (False, 0)) if not (parts[month] > 12).any()]
+    readings = []
+    for day_first in ways or [True]:
+        with warnings.catch_warnings(action="ignore"):
+            read = pd.to_datetime(days, format="mixed", errors="coerce")
+            if day_first and parts[0].notna().any():
+                local = pd.to_datetime(days, format="mixed", errors="coerce", dayfirst=True)
+                read = read.where(parts[0].isna(), local)
+        readings.append((read - pd.Timestamp(0)).dt.days.to_numpy(dtype=float))
+    return readings
+
+
+def _ranks(times: np.ndarray) -> Ints:
+    return pd.Series(times).ffill().bfill().to_numpy().argsort(kind="stable").argsort()

@@ -1,0 +1,99 @@
+"""Rows that must stay on one side of every split: a blast, a mix, or a repeated record."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from studies.records.dates import Dates
+from studies.records.roles import quoted
+from wrf.arrays import Ints
+from wrf.tables.table import Table
+
+FEWEST_INFERRED = 10
+
+
+def fill_down(table: Table, anchor: str, never: Collection[str]) -> tuple[Table, list[str]]:
+    """Copy down what is written only on each group's first row, as merged cells export."""
+    cells = table.columns[anchor].cells
+    written = np.flatnonzero(cells != "")
+    starts = np.zeros(len(table), dtype=bool)
+    starts[written] = np.r_[True, cells[written][1:] != cells[written][:-1]][: len(written)]
+    if starts.all() or not starts[0]:
+        return table, []
+    first = np.maximum.accumulate(np.where(starts, np.arange(len(table)), 0))
+    blank = {name: column.cells == "" for name, column in table.columns.items()}
+    once = [
+        name
+        for name in table.columns
+        if name not in never and blank[name][~starts].all() and blank[name][starts].mean() < 0.2
+    ]
+    # One row with gaps is a row with gaps, not a habit.
+    if (~starts).sum() < min(3, len(table) / 4) or not once:
+        return table, []
+    columns = table.columns | {name: table.columns[name].take(first) for name in once}
+    note = f"Written once for several rows, and so copied down: {quoted(once)}."
+    return replace(table, columns=columns), [note]
+
+
+def same_rows(columns: Sequence[np.ndarray]) -> Ints:
+    """Number the rows so that those equal in every column share a number."""
+    frame = pd.DataFrame(dict(enumerate(columns)))
+    return frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
+
+
+def recorded_groups(
+    names: np.ndarray, dates: Dates | None, charge: np.ndarray | None
+) -> tuple[Ints, list[str]]:
+    """Groups by their label. A blast's number that comes round again is another blast."""
+    codes = pd.factorize(names)[0]
+    codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+    if charge is None:
+        return codes, []
+    # Under one number, another day or another charge is a new blast; one alone may be a slip.
+    runs = _runs(codes)
+    steady = same_rows([runs, charge]).max() == runs.max() and 1.5 * runs.max() < len(runs)
+    keys = [codes, charge] if steady else [codes]
+    if dates:
+        keys = [codes, pd.Series(dates.days).ffill().to_numpy()]
+    split = same_rows(keys)
+    if split.max() + 1 < 1.2 * len(set(codes)):
+        return codes, []
+    sign = "dates" if dates else "charges"
+    return split, [f"Blast numbers are used more than once; their {sign} tell the blasts apart."]
+
+
+def inferred_groups(
+    design: dict[str, np.ndarray], rows: int, label: str, consecutive: bool
+) -> tuple[Ints, list[str]]:
+    """Groups of rows with the same design, if that leaves enough of them to split."""
+    groups = same_rows(list(design.values())) if design else np.arange(rows)
+    if consecutive:
+        groups = _runs(groups)
+    count = groups.max() + 1
+    if count == rows or count < min(FEWEST_INFERRED, rows / 4):
+        note = f"No {label} is recorded, so each row stands alone. If one is, name it with --group."
+        return np.arange(rows), [note]
+    which = "consecutive rows" if consecutive else "rows"
+    return groups, [
+        f"No {label} is recorded, so {which} with the same {quoted(design)} count as one: "
+        f"{count} in all."
+    ]
+
+
+def join_repeats(groups: Ints, record: Sequence[np.ndarray]) -> tuple[Ints, list[str]]:
+    """Merge the groups that share a record, and number them from 0 in order of appearance."""
+    groups, records = pd.factorize(groups)[0], same_rows(record)
+    rows = len(groups)
+    links = coo_array((np.ones(rows), (groups, rows + records)), shape=(2 * rows, 2 * rows))
+    joined = connected_components(links, directed=False)[1][groups]
+    repeats = rows - records.max() - 1
+    note = f"Rows that repeat an earlier record ({repeats}) stay with it in every split."
+    return pd.factorize(joined)[0], [note] if repeats else []
+
+
+def _runs(codes: Ints) -> Ints:
+    return np.r_[0, np.cumsum(codes[1:] != codes[:-1])]

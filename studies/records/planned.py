@@ -1,0 +1,177 @@
+"""Planned blasts or mixes, matched to the columns and units of a model."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from studies.layout import Layout, Role
+from studies.records import values
+from studies.records.dates import is_date
+from studies.records.groups import fill_down
+from studies.records.model import Schema
+from studies.records.roles import candidates, heading_of, match_name, quoted
+from studies.units import convert, kind_of, parse_quantity
+from wrf.arrays import Floats, Ints
+from wrf.errors import InputError
+from wrf.tables.reading import open_table
+from wrf.tables.table import Column, Table
+
+
+@dataclass(frozen=True)
+class Planned:
+    table: pd.DataFrame
+    """The user's rows in order, as text, to be echoed."""
+    X: pd.DataFrame
+    """The same rows as the model's inputs, in its units; NaN where a value is absent."""
+    lines: Ints
+    problems: dict[int, str]
+    """Row position → why it cannot be answered."""
+    notes: list[str]
+
+
+def read_planned(
+    source: Path | str | pd.DataFrame, schema: Schema, layout: Layout, *, sheet: str | None = None
+) -> Planned:
+    """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
+    given = open_table(source, sheet, lambda table: _match(table, schema, layout))
+    matched = _match(given, schema, layout)
+    notes = [f"Line {line} is passed over: {why}." for line, why in sorted(given.skipped.items())]
+    table = given
+    dates = [name for name, column in given.columns.items() if is_date(column)]
+    if anchors := candidates(given, layout.group) or dates:
+        table, filled = fill_down(given, anchors[0], never=())
+        notes += filled
+    role_of = {schema.roles[role.name]: role for role in layout.roles if role.name in schema.roles}
+    columns = {name: table.columns[theirs] for name, theirs in matched.items()}
+    numeric = {name: c for name, c in columns.items() if name not in schema.text_inputs}
+    notes += _reconcile_units(numeric, schema, role_of)
+    X = pd.DataFrame(np.nan, pd.RangeIndex(len(table)), schema.inputs)
+    X[schema.text_inputs] = X[schema.text_inputs].astype(object)
+    problems: dict[int, str] = {}
+    for name, column in columns.items():
+        if name not in numeric:
+            X[name] = pd.Series(column.labels, dtype=object)
+            continue
+        role = role_of.get(name)
+        X[name] = numbers = _in_unit(column, role, schema.units.get(name))
+        unread = np.flatnonzero(np.isnan(numbers) & ~column.empty).tolist()
+        if role:
+            found = values.faults(column, numbers, role).items()
+            problems |= {row: why for row, why in found if role.required or not column.empty[row]}
+        elif unread:
+            first = f"line {table.lines[unread[0]]}, {values.unreadable(column, unread[0])}"
+            notes.append(f"Cells taken as empty: {len(unread)}, the first on {first}.")
+    for row in np.flatnonzero(np.isin(table.lines, list(table.broken))).tolist():
+        problems[row] = table.broken[table.lines[row]]
+    for name, law in schema.derived.items():
+        powers = [X[base].where(X[base] > 0) ** power for base, power in law.powers.items()]
+        X[name] = law.factor * np.prod(powers, axis=0)
+    if absent := [n for n in schema.inputs if n not in matched and n not in schema.derived]:
+        notes.append(f"{table.name} has no column for {quoted(absent)}.")
+    echo = pd.DataFrame({name: column.text for name, column in given.columns.items()})
+    return Planned(echo, X, table.lines, dict(sorted(problems.items())), notes)
+
+
+def parse_settings(pairs: Mapping[str, object], schema: Schema) -> dict[str, float | str]:
+    """`--set COL=VALUE` pairs, under the model's own names and in its units."""
+    settings: dict[str, float | str] = {}
+    for key, value in pairs.items():
+        name = match_name(key, schema.inputs) or schema.roles.get(key.strip().casefold())
+        if name is None:
+            raise InputError(f"The model has no input '{key}'. It has {quoted(schema.inputs)}.")
+        if name in settings:
+            raise InputError(f"'{name}' is set twice.")
+        text = str(value).strip()
+        if not text:
+            raise InputError(f"'{key}' is set to nothing. Give it a value.")
+        settings[name] = text if name in schema.text_inputs else _setting(key, text, name, schema)
+    return settings
+
+
+def _setting(key: str, text: str, name: str, schema: Schema) -> float:
+    if name == schema.roles.get("binder") and np.isfinite(share := values.ratio(text)):
+        return share
+    try:
+        number, unit = parse_quantity(text)
+        unit = unit or (None if key == name else values.read_heading(key).unit)
+        if unit and name not in schema.units:
+            raise InputError(f"The records state no unit to convert {unit} to. Give a bare number.")
+        return convert(number, unit, schema.units[name]) if unit else number
+    except InputError as error:
+        raise InputError(f"Cannot set '{name}': {error}") from None
+
+
+def _match(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
+    """The model's input → the table's column."""
+    matched = {name: name for name in schema.inputs if name in table.columns}
+    for name in schema.inputs:
+        free = [column for column in table.columns if column not in matched.values()]
+        if name not in matched and (found := match_name(name, free)):
+            matched[name] = found
+    for role in layout.roles:
+        column = schema.roles.get(role.name)
+        if column is None or column in matched:
+            continue
+        rivals = candidates(table, role, matched.values())
+        if len(rivals) > 1:
+            raise InputError(
+                f"{quoted(rivals)} could each be the {role.label}. Rename the right one '{column}'."
+            )
+        # A binder column of another name may be a ratio the other way up.
+        if rivals and role.ratios and column not in schema.units:
+            raise InputError(
+                f"'{rivals[0]}' may not be on the scale of the model's '{column}'. Rename it if it is."
+            )
+        if rivals:
+            matched[column] = rivals[0]
+        elif role.required:
+            raise InputError(
+                f"{table.name} has no column for the {role.label}. Add one named '{column}'; "
+                f"it has {quoted(table.columns)}."
+            )
+    if not matched:
+        raise InputError(f"{table.name} has none of the model's inputs: {quoted(schema.inputs)}.")
+    return matched
+
+
+def _reconcile_units(
+    columns: dict[str, Column], schema: Schema, role_of: dict[str, Role]
+) -> list[str]:
+    """Say what is converted or assumed, and refuse what would be a guess."""
+    notes, assumed, converted = [], [], False
+    for name, column in columns.items():
+        theirs, ours = values.unit_of(column), schema.units.get(name)
+        if theirs and not ours and column.name != name:
+            raise InputError(
+                f"'{column.name}' is in {theirs}, but the records state no unit for '{name}'. "
+                f"If they are in {theirs} too, rename the column '{name}'."
+            )
+        if theirs and ours and kind_of(theirs) != kind_of(ours):
+            raise InputError(
+                f"'{column.name}' is in {theirs}, but the model's '{name}' is in {ours}."
+            )
+        if theirs and ours and theirs != ours:
+            converted = True
+            notes.append(f"'{column.name}' is converted from {theirs} to {ours}.")
+        elif ours and not theirs:
+            if (aside := heading_of(column).aside) and column.name != name:
+                raise InputError(f"'{aside}' is not a known unit. Give '{column.name}' in {ours}.")
+            assumed.append(f"'{column.name}' states no unit, so it is taken to be in {ours}.")
+            unstated = column.name
+        elif column.name != name and name in role_of:
+            notes.append(f"'{column.name}' is taken as '{name}'.")
+    if assumed and converted:
+        raise InputError(
+            f"'{unstated}' states no unit, and other columns are not in the model's units. "
+            "Add the unit to its heading, in brackets."
+        )
+    return notes + assumed
+
+
+def _in_unit(column: Column, role: Role | None, unit: str | None) -> Floats:
+    column.check()
+    numbers, written = values.quantities(column, role, unit), values.unit_of(column)
+    return convert(numbers, written, unit) if written and unit else numbers

@@ -1,0 +1,60 @@
+"""Rows below the header that are not records: totals, notes and repeated headers."""
+
+import re
+
+import numpy as np
+
+from wrf.tables.table import Column, Table
+
+_TOTAL = r"(grand |sub-? ?)?(totals?|totale[sn]?)|sum|suma|soma|summe|gesamt|toplam|итого|合计"
+_MEAN = r"averages?|avg|mean|promedio|m[eé]dia|moyenne|mittelwert|среднее|平均值?"
+_OTHER = r"(min|max)(imum)?|m[ií]nimo|m[aá]ximo|median|count|sd|st(an)?d(ard)?\.? ?(dev\w*)?"
+_SUMMARY = re.compile(
+    rf"(\w+ )?((?P<total>{_TOTAL})|(?P<mean>{_MEAN})|{_OTHER})\b.{{0,25}}", re.IGNORECASE
+)
+
+
+def find_asides(table: Table, header: list[np.ndarray]) -> dict[int, str]:
+    """Row position → what the row is instead."""
+    columns = list(table.columns.values())
+    cells = np.column_stack([column.cells for column in columns])
+    filled = cells != ""
+    wordy = filled & np.isnan(np.column_stack([column.amounts for column in columns]))
+    asides = _summaries(columns, filled, wordy)
+    for row in np.flatnonzero(~(filled & ~wordy).any(axis=1)):
+        if any((cells[row] == heading).all() for heading in header):
+            asides[int(row)] = "repeats the header"
+        elif len(columns) > 1 and (filled[row].sum() == 1 or str(cells[row, 0]).startswith("#")):
+            asides[int(row)] = f"a note, not a record: '{cells[row][filled[row]][0][:40]}'"
+    if _sums_the_rest(columns):
+        asides.setdefault(len(table) - 1, "the total of the rows above")
+    return asides
+
+
+def _summaries(columns: list[Column], filled: np.ndarray, wordy: np.ndarray) -> dict[int, str]:
+    leading = filled.argmax(axis=1)
+    rows = np.flatnonzero(wordy[np.arange(len(filled)), leading])
+    labels = {int(row): columns[leading[row]].cells[row] for row in rows}
+    matches = {label: _SUMMARY.fullmatch(label) for label in set(labels.values())}
+    found = {row: match for row, label in labels.items() if (match := matches[label])}
+    # Among text, `Average` may be a rock's hardness and `Max` a name: there they must end the table.
+    end = len(filled)
+    while end and (end - 1 in found or not (filled[end - 1] & ~wordy[end - 1]).any()):
+        end -= 1
+    closing = any(match["mean"] or match["total"] for row, match in found.items() if row >= end)
+    above = {label for row, label in labels.items() if row < end}
+    numeric = [column.is_numeric for column in columns]
+    return {
+        row: f"a summary, not a record: '{labels[row]}'"
+        for row, match in found.items()
+        if match["total"]
+        or numeric[leading[row]]
+        or (closing and row >= end and labels[row] not in above)
+    }
+
+
+def _sums_the_rest(columns: list[Column]) -> bool:
+    """Whether the last row is a total without a label."""
+    given = [column.numbers for column in columns if np.isfinite(column.numbers[-1])]
+    sums = [n[-1] != 0 and np.isclose(n[-1], np.nansum(n[:-1]), rtol=1e-3) for n in given]
+    return len(columns[0].cells) > 5 and 2 * sum(sums) > len(given)

@@ -1,0 +1,117 @@
+"""Numbers as they are written in different countries."""
+
+import re
+import unicodedata
+from collections import Counter
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wrf.arrays import Bools, Floats, Ints
+
+MISSING = frozenset(
+    "|na|n/a|n.a.|n.a|n/d|s/d|nan|null|-|--|---|–|—|?|.|#n/a|#value!|#div/0!|#ref!|#num!".split("|")
+)
+NO_NUMBER = MISSING | {"nil", "none", "missing", "no data", "tbd", "unknown"}
+"""Beside text, `None` is a value; beside numbers it is the lack of one."""
+
+_WRITTEN = re.compile(
+    r"(?P<before>[<>≤≥]=?|) ?(?P<sign>[-+]?)(?P<digits>\d[\d.,]*|[.,]\d+)"
+    r"(?P<power>[eE][-+]?\d+|) ?(?P<after>(?:[^\W\d]|[%°'])\D*[123]?|)"
+)
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+_SIMPLE = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+
+
+def _grammar(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = (
+        rf"\d*|[1-9]\d{{0,2}}(\{thousands}\d{{3}})+|[1-9]\d?(\{thousands}\d\d)+\{thousands}\d{{3}}"
+    )
+    return re.compile(rf"({whole})(\{decimal}\d*)?")
+
+
+_POINT, _COMMA = _grammar(".", ","), _grammar(",", ".")
+
+
+@dataclass(frozen=True)
+class Readings:
+    """A column's cells, each read with a decimal point and with a decimal comma."""
+
+    point: Floats
+    comma: Floats
+    affixes: np.ndarray
+    """What stands around each number, such as `<` or `kg`."""
+
+    def votes(self) -> Counter[str]:
+        """How many cells can be read in only one of the two ways."""
+        point, comma, bare = ~np.isnan(self.point), ~np.isnan(self.comma), self.affixes == ""
+        return Counter(
+            point=int((point & ~comma & bare).sum()), comma=int((comma & ~point & bare).sum())
+        )
+
+    def ambiguous(self) -> Bools:
+        """Cells such as `1,234`."""
+        return np.abs(self.point - self.comma) > 0
+
+    def take(self, rows: Ints) -> "Readings":
+        return Readings(self.point[rows], self.comma[rows], self.affixes[rows])
+
+
+def read_cells(cells: np.ndarray) -> Readings:
+    codes, distinct = pd.factorize(cells)
+    read = np.array([read_cell(cell) for cell in distinct], dtype=object).reshape(-1, 3)
+    point, comma = (read[:, way].astype(float) for way in (0, 1))
+    point[np.isinf(point)] = comma[np.isinf(comma)] = np.nan
+    return Readings(point, comma, read[:, 2]).take(codes)
+
+
+def read_cell(cell: Any) -> tuple[float, float, str]:
+    """The value with a decimal point, that with a decimal comma, and what stands around it."""
+    if not isinstance(cell, str):
+        return cell, cell, ""
+    if _SIMPLE.fullmatch(cell):
+        point = cell.find(".")
+        if point < 0:
+            return float(cell), float(cell), ""
+        if point != len(cell) - 4:
+            return float(cell), np.nan, ""
+    text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+    # Spreadsheets mark a number kept as text with a quote, or write it as ="12".
+    text = re.sub(r'^[\'`]|^="(.*)"$', r"\1", text)
+    match = _WRITTEN.fullmatch(_SPACED_THOUSANDS.sub("", text))
+    if not match:
+        return np.nan, np.nan, ""
+
+    def value(grammar: re.Pattern[str], thousands: str) -> float:
+        if not grammar.fullmatch(match["digits"]):
+            return np.nan
+        digits = match["digits"].replace(thousands, "").replace(",", ".")
+        return float(match["sign"] + digits + match["power"])
+
+    return value(_POINT, ","), value(_COMMA, "."), match["before"] + match["after"]
+
+
+def is_number(cell: Any) -> bool:
+    point, comma, affix = read_cell(cell)
+    return not affix and not (np.isnan(point) and np.isnan(comma))
+
+
+def settle(column: Readings, file: Counter[str], separator: str | None) -> tuple[Floats, Bools]:
+    """A column's numbers, and which of them are in doubt for want of any sign of the decimal mark.
+
+    The file's habit decides, unless most of the column plainly has another. So `13,14` among
+    decimal points is not a number.
+    """
+    own, ambiguous = column.votes(), column.ambiguous()
+    (mark, count), _ = own.most_common()
+    numbers = int((~np.isnan(column.point) | ~np.isnan(column.comma)).sum())
+    if not count or 2 * (count + ambiguous.sum()) < numbers:
+        mark = "comma" if file["comma"] > file["point"] else "point"
+    if mark == "comma":
+        values = np.where(np.isnan(column.comma), column.point, column.comma)
+        return values, np.zeros_like(ambiguous)
+    # Among commas and tabs, 1.234 is a decimal; among semicolons it may be a thousand.
+    doubtful = ambiguous if separator == ";" else column.point > column.comma
+    return column.point, doubtful & ambiguous & (file.total() == 0)

@@ -1,0 +1,160 @@
+"""From a file or a frame to tables."""
+
+import datetime
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wrf.errors import InputError
+from wrf.tables.asides import find_asides
+from wrf.tables.grid import Grid, check_size, read_grids
+from wrf.tables.header import Header, find_header
+from wrf.tables.numbers import read_cells, settle
+from wrf.tables.table import Column, Table
+
+_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
+
+
+def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
+    """Read a CSV file or a workbook as a person would.
+
+    The separator, encoding, decimal mark and header are found, and titles, notes and totals are
+    passed over. A column that is mostly numbers becomes floats, with NaN for its other cells.
+    `attrs["left_out"]` lists the line and reason for every row and cell that was not read.
+    """
+    table = open_table(path, sheet, _require_numbers)
+    left_out = [*table.skipped.items(), *table.broken.items()]
+    table = table.take(np.flatnonzero(~np.isin(table.lines, list(table.broken))))
+    data = {}
+    for name, column in table.columns.items():
+        data[name] = column.labels
+        if column.is_numeric or column.empty.all():
+            column.check()
+            data[name] = column.numbers
+            left_out += [
+                (int(table.lines[row]), f"{name}: '{column.cells[row]}' is not a number")
+                for row in np.flatnonzero(np.isnan(column.numbers) & ~column.empty)
+            ]
+    frame = pd.DataFrame(data)
+    frame.attrs["left_out"] = sorted(left_out)
+    return frame
+
+
+def open_table(
+    source: Path | str | pd.DataFrame, sheet: str | None, check: Callable[[Table], object]
+) -> Table:
+    """The source's table. Of several sheets, the one for which `check` raises no InputError."""
+    if isinstance(source, pd.DataFrame):
+        return _from_frame(source)
+    tables, errors = [], []
+    for grid in read_grids(Path(source), sheet):
+        try:
+            table = _from_grid(grid)
+            check(table)
+            tables.append(table)
+        except InputError as error:
+            errors.append((len(grid.rows), error))
+    if len(tables) > 1:
+        names = "; ".join(table.name for table in tables)
+        raise InputError(f"Several sheets could be meant ({names}). Choose one with --sheet.")
+    if not tables:
+        empty = (0, InputError(f"{source} has no visible sheet."))
+        raise max(errors, key=lambda failure: failure[0], default=empty)[1]
+    return tables[0]
+
+
+def _require_numbers(table: Table) -> None:
+    if not any(np.isfinite(column.amounts).any() for column in table.columns.values()):
+        raise InputError(f"{table.name} holds no numbers.")
+
+
+def _from_frame(frame: pd.DataFrame) -> Table:
+    check_size("The table", *frame.shape)
+    names = [str(name).strip() for name in frame.columns]
+    if frame.empty or len(set(names)) < len(names):
+        raise InputError("The table must have rows, and a different name for each column.")
+    cells = _tidy(frame.astype(object).where(frame.notna(), "").to_numpy())
+    header = Header(0, 0, names, [""] * len(names))
+    return _table("the table", header, cells, np.arange(len(frame)) + 2, None)
+
+
+def _from_grid(grid: Grid) -> Table:
+    width = max(map(len, grid.rows), default=0)
+    padded = [row if len(row) == width else row + [""] * (width - len(row)) for row in grid.rows]
+    cells = _tidy(np.array(padded, dtype=object).reshape(len(padded), width))
+    rows = np.flatnonzero((cells != "").any(axis=1))
+    if not len(rows):
+        raise InputError(f"{grid.name} is empty.")
+    cells, lines = cells[rows], np.array(grid.lines)[rows]
+    header = find_header(cells)
+    if header is None:
+        raise InputError(
+            f"{grid.name} has no header. Put a row of column names above line {lines[0]}."
+        )
+    if header.end == len(cells):
+        raise InputError(f"{grid.name} has no rows below its header.")
+    width = max(len(grid.rows[row]) for row in rows[header.row : header.end])
+    overflowing = (cells[header.end :, width:] != "").any(axis=1)
+    broken = {
+        int(line): f"more cells than the header's {width}; look for a stray '{grid.separator}'"
+        for line in lines[header.end :][overflowing]
+    }
+    if 2 * len(broken) > len(overflowing):
+        line, reason = next(iter(broken.items()))
+        raise InputError(f"Line {line} of {grid.name}, like most, has {reason} or a missing name.")
+    kept = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0))
+    header = replace(
+        header,
+        names=[header.names[place] for place in kept],
+        captions=[header.captions[place] for place in kept],
+    )
+    cells = cells[:, kept]
+    table = _table(grid.name, header, cells[header.end :], lines[header.end :], grid.separator)
+    asides = find_asides(table, list(cells[header.row : header.end]))
+    skipped = {int(table.lines[row]): reason for row, reason in asides.items()}
+    table = table.take(np.delete(np.arange(len(table)), list(asides)))
+    if not len(table):
+        raise InputError(f"{grid.name} has no rows below its header.")
+    broken = {line: reason for line, reason in broken.items() if line not in skipped}
+    return replace(table, skipped=skipped, broken=broken)
+
+
+def _table(
+    name: str, header: Header, cells: np.ndarray, lines: np.ndarray, separator: str | None
+) -> Table:
+    readings = [read_cells(column) for column in cells.T]
+    votes: Counter[str] = sum((reading.votes() for reading in readings), Counter())
+    columns = {}
+    for heading, caption, given, reading in zip(
+        header.names, header.captions, cells.T, readings, strict=True
+    ):
+        amounts, doubtful = settle(reading, votes, separator)
+        doubt = ""
+        if doubtful.any():
+            row = doubtful.argmax()
+            doubt = (
+                f"'{given[row]}' in column '{heading}', line {lines[row]} of {name}, could be "
+                f"{reading.point[row]:g} or {reading.comma[row]:g}. Write it without a thousands "
+                "separator, or with more or fewer than three decimals."
+            )
+        columns[heading] = Column(heading, caption, given, amounts, reading.affixes, doubt)
+    return Table(name, columns, lines)
+
+
+def _tidy_cell(cell: Any) -> str | float:
+    if isinstance(cell, str):
+        return cell.strip() if cell.isascii() else _INVISIBLE.sub("", cell).strip()
+    if isinstance(cell, int | float | np.number) and not isinstance(cell, bool):
+        return float(cell)
+    if isinstance(cell, datetime.datetime):
+        return cell.isoformat(" ").removesuffix(" 00:00:00")
+    return str(cell)
+
+
+_tidy = np.frompyfunc(_tidy_cell, 1, 1)

@@ -1,0 +1,84 @@
+"""A table with its header found, its numbers read, and every row tied to its line."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from wrf.arrays import Bools, Floats, Ints
+from wrf.errors import InputError
+from wrf.tables.header import as_text
+from wrf.tables.numbers import MISSING, NO_NUMBER
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    caption: str
+    """What a second header row says of it: usually its unit."""
+    cells: np.ndarray
+    """As given, trimmed: text, or a float where a workbook holds one. Empty is `""`."""
+    amounts: Floats
+    """The number in each cell, whatever stands around it; NaN where there is none."""
+    affixes: np.ndarray
+    """What stands around each number, such as `<` or `kg`."""
+    doubt: str = ""
+    """Why the numbers cannot be trusted, if they cannot."""
+
+    @cached_property
+    def numbers(self) -> Floats:
+        return np.where(self.affixes == "", self.amounts, np.nan)
+
+    @cached_property
+    def text(self) -> np.ndarray:
+        codes, distinct = pd.factorize(self.cells)
+        return np.array([as_text(cell) for cell in distinct], dtype=object)[codes]
+
+    @cached_property
+    def labels(self) -> np.ndarray:
+        """The text, with NaN for `NA` and the like."""
+        return np.where(self._says(MISSING), np.nan, self.text)
+
+    @cached_property
+    def empty(self) -> Bools:
+        """Cells that say, in any of the usual ways, that there is no number."""
+        return self._says(NO_NUMBER)
+
+    @property
+    def is_numeric(self) -> bool:
+        return bool(2 * np.isfinite(self.numbers).sum() > (~self.empty).sum())
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self, cells=self.cells[rows], amounts=self.amounts[rows], affixes=self.affixes[rows]
+        )
+
+    def check(self) -> None:
+        if self.doubt:
+            raise InputError(self.doubt)
+
+    def _says(self, words: frozenset[str]) -> Bools:
+        says = np.isnan(self.amounts)
+        says[says] = [str(cell).casefold() in words for cell in self.cells[says]]
+        return says
+
+
+@dataclass(frozen=True)
+class Table:
+    name: str
+    """The file's name, and the sheet's if there are several."""
+    columns: dict[str, Column]
+    lines: Ints
+    skipped: dict[int, str] = field(default_factory=dict)
+    """Line → why it is not a row: a total, a note or the header again."""
+    broken: dict[int, str] = field(default_factory=dict)
+    """Line → why that row's cells cannot be matched to the columns."""
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def take(self, rows: Ints) -> Self:
+        columns = {name: column.take(rows) for name, column in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[rows])

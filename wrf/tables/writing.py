@@ -1,0 +1,35 @@
+"""CSV that a spreadsheet opens without running any of it."""
+
+import re
+from pathlib import Path
+from typing import Any, TextIO
+
+import pandas as pd
+
+from wrf.errors import InputError
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_HARMLESS = re.compile(r"\s*(-|-[.,]?\d[\d.,]*([eE][-+]?\d+)?)\s*")
+
+
+def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
+    """Write UTF-8 CSV. Text that a spreadsheet would take for a formula gets a leading `'`."""
+    safe = frame.rename(columns=_as_text)
+    for place, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            cells = [_as_text(cell) for cell in frame.iloc[:, place]]
+            safe.isetitem(place, pd.Series(cells, frame.index, dtype=object))
+    try:
+        safe.to_csv(destination, index=False, lineterminator="\n", encoding="utf-8")
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"Cannot write {destination}: {error.strerror or error}.") from error
+
+
+def _as_text(cell: Any) -> Any:
+    if not isinstance(cell, str):
+        return cell
+    # A bare carriage return is not quoted, and would start a row of its own.
+    text = re.sub(r"\r\n?", "\n", cell)
+    return f"'{text}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else text
