@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import fdtrc
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wrf.arrays import Floats
 
@@ -41,7 +41,7 @@ class Screened(RegressorMixin, BaseEstimator):
         X = pd.DataFrame(X)
         dropped = screen(X, y)
         self.dropped_ = dropped if len(dropped) < X.shape[1] else {}
-        grouping = {} if groups is None else {"groups": groups}
+        grouping = {"groups": groups} if has_fit_parameter(self.estimator, "groups") else {}
         self.estimator_ = clone(self.estimator).fit(self._kept(X), y, **grouping)
         return self
 

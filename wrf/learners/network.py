@@ -14,7 +14,7 @@ from wrf.learners.learner import Predictor, Rows
 _UNITS = 8
 _DECAY = 0.01  # on the squared weights, beside the summed squared errors
 _STEPS = 200
-_PATIENCE = 20
+_PATIENCE = 60
 
 
 def fit_network(rows: Rows, rng: np.random.Generator) -> Predictor:

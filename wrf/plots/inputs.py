@@ -42,9 +42,10 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
     figure, grid = new_figure(rows, columns, size=size, sharey=True, squeeze=False)
     for axes, name in zip(grid.flat, names, strict=False):
         curve = curves[name]
+        axes.set_xlabel(str(name))
         if pd.api.types.is_numeric_dtype(curve.index):
             axes.plot(curve.index, curve.to_numpy(), marker="o" if len(curve) < 10 else "", ms=4)
-            axes.locator_params(axis="x", nbins=4)
+            axes.locator_params(axis="x", nbins=5)
         else:
             shown = curve.iloc[:_MOST_LEVELS]
             levels = [shorten(level, 12) for level in shown.index]
@@ -54,7 +55,8 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
             axes.set_xlim(-0.5, len(shown) - 0.5)
             if crowded:
                 figure.set_figheight(size[1] + 0.7 * rows)
-        axes.set_xlabel(str(name))
+            if len(shown) < len(curve):
+                axes.set_xlabel(f"{name} ({len(shown)} commonest)")
     for axes in grid.flat[len(names) :]:
         axes.remove()
     title = f"Mean predicted {shorten(target_label)}"

@@ -44,7 +44,8 @@ def new_figure(
 
     All its text is drawn as typed, long labels are wrapped, and the margins fit themselves.
     """
-    figure = _PlainFigure(figsize=size, dpi=_DOTS_PER_INCH, facecolor="white", layout="none")
+    figure = _PlainFigure(figsize=size, dpi=_DOTS_PER_INCH, facecolor="white")
+    figure.set_layout_engine("none")
     FigureCanvasAgg(figure)
     grid = figure.subplots(rows, columns, **subplots)
     for axes in figure.axes:

@@ -64,12 +64,12 @@ def _draw_frame(axes: Axes, measured: float, radius: float, both_sides: bool) ->
         ring = ring[:, (np.hypot(*ring) <= radius) & (ring[0] >= left)]
         axes.plot(*ring, "--", color="#999999", linewidth=0.7)
         if ring.size:
-            middle = ring[:, ring.shape[1] * 2 // 3]
-            axes.text(*middle, f"{tick:g}", fontsize=8, color="#777777", ha="right", va="bottom")
+            x, y = ring[:, ring.shape[1] * 2 // 3]
+            axes.text(x, y, f"{tick:g}", fontsize=8, color="#777777", ha="right", va="bottom")
     for r in (0, *_CORRELATIONS, *(-r for r in _CORRELATIONS if both_sides)):
-        end = radius * np.array([r, np.sqrt(1 - r * r)])
-        axes.plot([0, end[0]], [0, end[1]], color="#e0e0e0", linewidth=0.7)
-        axes.text(*end * (1.07, 1.04), f"{r:g}", fontsize=9, color=INK, ha="center", va="center")
+        x, y = radius * r, radius * np.sqrt(1 - r * r)
+        axes.plot([0, x], [0, y], color="#e0e0e0", linewidth=0.7)
+        axes.text(1.07 * x, 1.04 * y, f"{r:g}", fontsize=9, color=INK, ha="center", va="center")
     axes.grid(False)
     axes.spines["left"].set(visible=not both_sides, bounds=(0, radius))
     axes.spines["bottom"].set_bounds(left, radius)

@@ -1,0 +1,82 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
+from wrf.plots.style import png
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+LABEL = "a very long name for $x_{$ " * 5 + "(mm/s)"
+NAMES = ["$x_{$", "<script>alert(1)</script>", "=1+1", "_距离", LABEL, *map(str, range(25))]
+TABLE = pd.DataFrame(np.random.default_rng(0).random((30, 30)), NAMES, NAMES)
+VALUES = TABLE.iloc[:, 0]
+ARRAYS = {name: column.to_numpy() for name, column in TABLE.items()}
+FEW = {name: ARRAYS[name] for name in NAMES[:5]}
+PARTS = {"train": (VALUES, VALUES**2), "test": ([0.5], [0.4])}
+VERDICTS = pd.DataFrame({"difference": VALUES, "low": -1, "high": 2, "verdict": "worse"})
+CURVES = {name: pd.Series(values) for name, values in FEW.items()} | {"text": VALUES}
+
+CALLS = [
+    (searches.error_against_setting, pd.Series([3.0, 1, 2]), LABEL, LABEL),
+    (searches.convergence, FEW, 0.1),
+    (searches.tuning_history, [2, np.nan, 1], LABEL),
+    (searches.sampler_progress, FEW, LABEL),
+    (fits.measured_against_predicted, PARTS, LABEL),
+    (fits.residuals_by_sample, PARTS, LABEL),
+    (fits.gain_chart, VALUES, ARRAYS, 0.5, LABEL),
+    (comparisons.metric_bars, TABLE.iloc[:, 2:6].where(TABLE < 0.9) - 0.2),
+    (comparisons.with_and_without_screening, VALUES, VALUES**2, LABEL),
+    (comparisons.differences, VERDICTS, LABEL),
+    (taylor.taylor_diagram, VALUES, ARRAYS, LABEL),
+    (taylor.taylor_diagram, [1, 1], {"constant": [1, 1]}, LABEL),
+    (inputs.importance_bars, VALUES, LABEL),
+    (inputs.importance_by_learner, TABLE.iloc[:, :12].assign(idle=0.0)),
+    (inputs.partial_dependence_curves, CURVES, LABEL),
+    (inputs.correlation_matrix, TABLE.iloc[:, :5].assign(fixed=1, text="a")),
+    (weights.tree_weights, [1.0]),
+    (weights.weights_by_method, FEW),
+    (weights.member_weights, VALUES[:5]),
+]
+
+
+@pytest.mark.parametrize("call", CALLS, ids=lambda call: call[0].__name__)
+def test_nothing_reaches_the_edge_of_a_crowded_figure(call):
+    figure = call[0](*call[1:])
+    png(figure)
+    pixels = np.asarray(figure.canvas.buffer_rgba())
+    assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255
+
+
+def lines(figure):
+    return {line.get_label(): line.get_xydata().tolist() for line in figure.axes[0].lines}
+
+
+def test_taylor_points_satisfy_the_cosine_identity():
+    points = taylor.taylor_points(VALUES, ARRAYS)
+    std, measured = points["std"], VALUES.std(ddof=0)
+    squared = std**2 + measured**2 - 2 * std * measured * points["r"]
+    assert np.allclose(points["centred_rmse"] ** 2, squared)
+    assert np.allclose(np.hypot(points["x"] - measured, points["y"]), points["centred_rmse"])
+    assert np.allclose(points["r"], TABLE.corr().iloc[0])
+
+
+def test_gains_take_tied_predictions_together():
+    drawn = lines(fits.gain_chart([9, 1, 9, 1], {"model": [3, 2, 2, 1]}, 5, "y"))
+    assert drawn["model"] == [[0, 0], [25, 50], [75, 100], [100, 100]]
+    assert drawn["perfect"] == [[0, 0], [50, 100], [100, 100]]
+
+
+def test_sampler_progress_is_the_mean_over_seeds_of_the_best_so_far():
+    drawn = lines(searches.sampler_progress({"tpe": [[4, 6, 2], [8, 2, 4]]}, "RMSE"))
+    assert drawn["tpe"] == [[1, 6], [2, 3], [3, 2]]
+
+
+def test_residuals_are_measured_minus_predicted_and_numbered_across_parts():
+    drawn = lines(fits.residuals_by_sample({"train": ([3, 3], [1, 4]), "test": ([5], [5])}, "y"))
+    assert (drawn["train"], drawn["test"]) == ([[1, 2], [2, -1]], [[3, 0]])
+
+
+def test_a_name_with_a_leading_underscore_stays_in_the_legend():
+    legend = searches.convergence({"_a": [2, 1]}, 0.5).axes[0].get_legend()
+    assert [text.get_text() for text in legend.get_texts()] == ["_a", "exact optimum"]
