@@ -1,0 +1,29 @@
+"""Cemented tailings backfill: its strength, a lower bound, and the leanest mix."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from studies.declaration import Study
+from studies.backfill.commands import COMMANDS
+from studies.backfill.layout import LAYOUT
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from studies.predictor import Field
+
+
+def _field() -> Field:
+    from studies.backfill.field import BackfillField
+
+    return BackfillField()
+
+
+def _simulate(seed: int) -> pd.DataFrame:
+    from studies.backfill.simulation import simulate
+
+    return simulate(seed)
+
+
+STUDY = Study("backfill", "Backfill strength", LAYOUT, 10, _field, _simulate, COMMANDS)

@@ -1,0 +1,107 @@
+"""The backfill study's question on the command line. Nothing heavy is imported until asked."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from studies.backfill.layout import LAYOUT
+from studies.cli.options import with_saved_model
+from studies.cli.output import note, print_json, print_table
+from studies.cli.predict import (
+    chart_option,
+    confidence_option,
+    json_option,
+    predict_command,
+    save_chart,
+    set_option,
+    split_pairs,
+)
+
+if TYPE_CHECKING:
+    from studies.backfill.predictor import BackfillPredictor
+
+
+def _prices(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> float | dict[str, float] | None:
+    if len(given) == 1 and "=" not in given[0]:
+        return click.FLOAT(given[0], option, context)
+    pairs = split_pairs(context, option, given)
+    return {name: click.FLOAT(price, option, context) for name, price in pairs.items()} or None
+
+
+@click.command()
+@click.option("--strength", required=True, help="To be reached, such as 1.5 or '800 kPa'.")
+@click.option("--age", required=True, help="At which to reach it, such as 28.")
+@confidence_option
+@set_option
+@click.option("--safety-factor", default=1.0, show_default=True, help="Multiplies the strength.")
+@click.option("--max-solids", type=float, help="The highest solids content that will pump.")
+@click.option(
+    "--cost",
+    "costs",
+    multiple=True,
+    metavar="[TYPE=]PRICE",
+    callback=_prices,
+    help="The price of a tonne of binder, or of each type. Puts the cheapest mix first.",
+)
+@chart_option
+@json_option
+@with_saved_model
+def mix(
+    predictor: BackfillPredictor,
+    strength: str,
+    age: str,
+    confidence: float,
+    settings: dict[str, str],
+    safety_factor: float,
+    max_solids: float | None,
+    costs: float | dict[str, float] | None,
+    chart: Path | None,
+    as_json: bool,
+) -> None:
+    """The leanest tested mixes whose lower bound reaches a strength."""
+    from studies.amounts import with_unit
+    from studies.records.planned import parse_settings
+
+    schema = predictor.schema
+    found = predictor.mixes(
+        strength,
+        age,
+        confidence,
+        settings=parse_settings(settings, schema),
+        safety_factor=safety_factor,
+        max_solids=max_solids,
+        costs=costs,
+    )
+    for text in found.notes:
+        note(text)
+    if chart:
+        from studies.backfill.plots import curing_curves, strength_against_age
+
+        curves = curing_curves(predictor, found.table, confidence)
+        save_chart(strength_against_age(schema, curves, found.required), chart)
+    if as_json:
+        mixes = json.loads(found.table.to_json(orient="records"))
+        question = {"required": found.required, "age": found.age, "confidence": confidence}
+        print_json({**question, "mixes": mixes, "units": schema.units, "notes": found.notes})
+        return
+
+    # What all the mixes share goes on one line, so that the table fits a terminal.
+    table = found.table.drop(columns=schema.roles["age"])
+    roles = schema.roles.values()
+    common = [name for name in schema.inputs if name not in roles and table[name].nunique() < 2]
+    title = (
+        f"Mixes that reach {with_unit(found.required, schema.target, schema)} at age "
+        f"{with_unit(found.age, schema.roles['age'], schema)}, at {confidence * 100:g}% confidence"
+    )
+    print_table(table.drop(columns=common).rename(columns=schema.label), title)
+    if common:
+        click.echo("All with " + ", ".join(f"{name} = {table.at[0, name]}" for name in common))
+
+
+COMMANDS = (predict_command(LAYOUT), mix)

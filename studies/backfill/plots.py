@@ -1,0 +1,53 @@
+"""Strength against age."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from studies.backfill.predictor import BackfillPredictor
+from studies.records.model import Schema
+from wrf.plots.style import PALETTE, new_figure
+
+
+def curing_curves(
+    predictor: BackfillPredictor, mixes: pd.DataFrame, confidence: float
+) -> dict[str, pd.DataFrame]:
+    """For each mix, by name: `age`, `prediction`, `lower`, and `measured` where it was tested."""
+    age, programme = predictor.schema.roles["age"], predictor.programme
+    recipe = [column for column in predictor.schema.inputs if column != age]
+    differing = [column for column in recipe if mixes[column].nunique() > 1] or recipe[:1]
+    tested = programme.table.assign(measured=programme.strengths)
+    curves = {}
+    for position in range(len(mixes)):
+        mix = mixes[recipe].iloc[[position]]
+        peers = tested.merge(mix[programme.tailings]) if programme.tailings else tested
+        rows = mix.merge(peers[[age]].dropna().drop_duplicates().sort_values(age), how="cross")
+        rows = rows.join(predictor.predict(rows, confidence)).merge(tested, how="left")
+        values = (mix[column].item() for column in differing)
+        name = ", ".join(value if isinstance(value, str) else f"{value:g}" for value in values)
+        curves[name] = rows.rename(columns={age: "age"}).assign(legend=", ".join(differing))
+    return curves
+
+
+def strength_against_age(
+    schema: Schema, curves: dict[str, pd.DataFrame], required: float | None = None
+) -> Figure:
+    figure, axes = new_figure(size=(7.2, 4.6))
+    for (name, curve), colour in zip(curves.items(), PALETTE, strict=False):
+        axes.plot(curve["age"], curve["prediction"], color=colour, label=name)
+        axes.plot(curve["age"], curve["lower"], "_--", color=colour, linewidth=1)
+        axes.plot(curve["age"], curve["measured"], "o", color=colour, markersize=4)
+    if required is not None:
+        axes.axhline(required, color="black", linestyle=":", label="required")
+    ages = np.unique(np.concatenate([curve["age"] for curve in curves.values()]))
+    if ages.min() > 0:
+        axes.set_xscale("log")
+    if len(ages) <= 8:
+        axes.set_xticks(ages, [f"{age:g}" for age in ages])
+        axes.minorticks_off()
+    axes.set(xlabel=schema.label(schema.roles["age"]), ylabel=schema.label(schema.target))
+    axes.set_ylim(bottom=0)
+    axes.set_title("Predicted (solid), lower bound (dashed) and measured (dots)")
+    title = next(iter(curves.values()))["legend"].iloc[0]
+    axes.legend(title=title, frameon=False, fontsize=8, title_fontsize=8, alignment="left")
+    return figure

@@ -1,0 +1,111 @@
+"""What a laboratory has tested: which tailings, which mixes, at which ages."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from studies.records.model import Records, Schema
+from wrf.arrays import Bools, Floats
+from wrf.errors import InputError
+
+_NAMES_A_MATERIAL = re.compile(r"tailing|\b(mine|site|source|material|ore)\b", re.IGNORECASE)
+_PROPERTY_OF_TAILINGS = re.compile(
+    r"^(c[uc]|d\d\d|sio2|cao|al2o3|fe2o3|mgo|sul(f|ph)\w*|tailings?( id| no| type| number)?)"
+    r"\s*(\(.*\)|\[.*\])?$",
+    re.IGNORECASE,
+)
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class Programme:
+    schema: Schema
+    cells: dict[str, Any]
+    """Input → array, with a row for each tested mix and age. Empty text stands for none."""
+    strengths: Floats
+    """Each row's mean measured strength."""
+    tailings: list[str]
+    """The columns that tell one tailings from another, if the table pools several."""
+
+    @classmethod
+    def learn(cls, records: Records) -> Self:
+        X, schema = records.X, records.schema
+        numbers = X.groupby(list(X), dropna=False, sort=False).ngroup().to_numpy()
+        tested = X.iloc[np.unique(numbers, return_index=True)[1]]
+        cells = {
+            column: tested[column].fillna("").to_numpy(dtype=str)
+            if column in schema.text_inputs
+            else tested[column].to_numpy(dtype=float)
+            for column in schema.inputs
+        }
+        strengths = np.bincount(numbers, records.y) / np.bincount(numbers)
+        return cls(schema, cells, strengths, _tailings_columns(tested, schema))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        table = pd.DataFrame(self.cells)
+        return table.where(table != "")
+
+    def matching(self, settings: Mapping[str, Any]) -> Bools:
+        """The tested rows with these values, which must single out one tailings."""
+        table, chosen = self.table, np.ones(len(self.strengths), dtype=bool)
+        for column, value in settings.items():
+            cells = table[column]
+            text = column in self.schema.text_inputs
+            same = cells == value if text else np.isclose(cells, value, rtol=1e-3, atol=0)
+            if (cells == value).any():
+                same = cells == value
+            if not (chosen & same).any():
+                others = "" if chosen.all() else " together with the other settings"
+                raise InputError(
+                    f"{column} = {_show(value)} was never tested{others}, so the bound says "
+                    f"nothing about it. Tested: {listing(cells[chosen])}."
+                )
+            chosen &= np.asarray(same)
+        pooled = table.loc[chosen, self.tailings].drop_duplicates()
+        if self.tailings and len(pooled) > 1:
+            key = pooled.nunique().idxmax()
+            raise InputError(
+                f"The records pool {len(pooled)} tailings, told apart by "
+                f"{', '.join(self.tailings)}. Say which is yours with --set '{key}=VALUE', "
+                f"from: {listing(pooled[key])}."
+            )
+        return chosen
+
+
+def listing(values: pd.Series) -> str:
+    distinct = sorted(values.dropna().unique())
+    more = len(distinct) - _MOST_LISTED
+    return ", ".join(map(_show, distinct[:_MOST_LISTED])) + (f" and {more} more" * (more > 0))
+
+
+def _show(value: Any) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
+
+
+def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
+    """Those named like a material or its properties, and those that only ever move together.
+
+    A laboratory varies the parts of a mix independently, but a material's properties come as a set.
+    """
+    candidates = [
+        column
+        for column in tested
+        if column not in schema.roles.values() and 1 < tested[column].nunique() <= len(tested) / 2
+    ]
+    found = {
+        column
+        for column in candidates
+        if _PROPERTY_OF_TAILINGS.match(column)
+        or (column in schema.text_inputs and _NAMES_A_MATERIAL.search(column.replace("_", " ")))
+    }
+    counts = tested[candidates].nunique(dropna=False)
+    for first, second in combinations(candidates, 2):
+        if counts[first] == counts[second] == len(tested[[first, second]].drop_duplicates()):
+            found |= {first, second}
+    return [column for column in candidates if column in found]

@@ -1,0 +1,111 @@
+"""The `predict` command, and the options that a study's own questions share with it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from studies.cli.options import with_saved_model
+from studies.cli.output import note
+from studies.layout import Layout
+from wrf.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from studies.predictor import Predictor
+
+_MOST_PROBLEMS = 10
+_A_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def split_pairs(_: Any, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    parts = [pair.rpartition("=") for pair in pairs]
+    if not all(name.strip() for name, _, _ in parts):
+        raise click.BadParameter(f"write each as {option.metavar}.")
+    settings = {name.strip(): value for name, _, value in parts}
+    if len(settings) < len(parts):
+        raise click.BadParameter("the same name is given twice.")
+    return settings
+
+
+confidence_option = click.option(
+    "--confidence", default=0.95, show_default=True, help="Of the one-sided bound."
+)
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="COL=VALUE",
+    callback=split_pairs,
+    help="Fix another input. May be repeated.",
+)
+chart_option = click.option("--chart", type=_A_FILE, help="Draw a chart to this PNG, PDF or SVG.")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def predict_command(layout: Layout, *field_options: Callable[[Any], Any]) -> click.Command:
+    """`field_options` are click options whose values go to the predictor's `predict`."""
+
+    def predict(
+        predictor: Predictor,
+        data: Path,
+        sheet: str | None,
+        confidence: float,
+        output: Path | None,
+        **asked: Any,
+    ) -> None:
+        """Add a prediction and its bound to each planned row, as CSV."""
+        from studies.records.planned import read_planned
+        from wrf.tables import write_csv
+
+        if output and output.exists() and data.exists() and output.samefile(data):
+            raise InputError(f"--output would overwrite {data}. Choose another name.")
+        schema = predictor.schema
+        planned = read_planned(data, schema, layout, sheet=sheet)
+        problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
+        rows = planned.X.drop(index=list(planned.problems))
+        if rows.empty:
+            raise InputError(" ".join([f"{data} has no row to answer.", *problems[:1]]))
+        answer = predictor.predict(rows, confidence, **asked)
+
+        notes = planned.notes + predictor.cautions(rows, confidence, **asked)
+        if outside := int(answer["outside"].sum()):
+            notes.append(f"Rows outside the data: {outside} of {len(answer)}.")
+        if problems:
+            notes += [f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS]]
+            answer = answer.reindex(planned.X.index)
+            answer["problem"] = answer.index.map(planned.problems)
+        target = schema.label(schema.target)
+        for text in [*notes, f"Answers are for {target}, at {confidence * 100:g}% confidence."]:
+            note(text)
+        # An earlier answer in the file gives way to this one.
+        echo = planned.table.drop(columns=list(answer), errors="ignore")
+        write_csv(echo.join(answer), output or sys.stdout)
+
+    options = (
+        click.option("--data", required=True, type=_A_FILE, help="The planned rows."),
+        click.option("--sheet", help="The workbook's sheet."),
+        confidence_option,
+        *field_options,
+        click.option("--output", type=_A_FILE, help="Write here, not to standard output."),
+        with_saved_model,
+    )
+    command: Any = predict
+    for option in reversed(options):
+        command = option(command)
+    return click.command("predict")(command)
+
+
+def save_chart(figure: Figure, path: Path) -> None:
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"The chart's name must end in .png, .pdf or .svg, unlike {path}.")
+    try:
+        figure.savefig(path)
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+    note(f"Chart: {path}")

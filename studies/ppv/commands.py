@@ -1,0 +1,151 @@
+"""The blast study's questions on the command line. Nothing heavy is imported until one is asked."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from studies.cli.options import with_saved_model
+from studies.cli.output import note, print_json, print_table
+from studies.cli.predict import (
+    chart_option,
+    confidence_option,
+    json_option,
+    predict_command,
+    save_chart,
+    set_option,
+)
+from studies.layout import Layout
+from studies.ppv.standards import ASSUMED_FREQUENCY, STANDARDS
+from wrf.errors import InputError
+
+if TYPE_CHECKING:
+    from studies.ppv.answers import Charge, SafeDistance
+    from studies.ppv.predictor import BlastPredictor
+    from studies.records.model import Schema
+
+_LIMIT_HELP = f"A number, with its unit if you wish, or one of: {', '.join(STANDARDS)}."
+_frequency_option = click.option(
+    "--frequency", type=float, help=f"In Hz, for a named limit.  [default: {ASSUMED_FREQUENCY:g}]"
+)
+
+
+def blast_commands(layout: Layout) -> tuple[click.Command, ...]:
+    """`predict` and `charge`, for any study whose field is a `BlastField`."""
+    limit_option = click.option("--limit", help=f"Add a verdict. {_LIMIT_HELP}")
+    return predict_command(layout, limit_option, _frequency_option), charge
+
+
+@click.command()
+@click.option(
+    "--distance",
+    "distances",
+    multiple=True,
+    help="Such as 300 or '900 ft'. Repeat it, or list several with commas, for a table.",
+)
+@click.option("--charge", "load", help="Ask the reverse: the nearest safe distance for this.")
+@click.option("--limit", required=True, help=_LIMIT_HELP)
+@_frequency_option
+@confidence_option
+@set_option
+@chart_option
+@json_option
+@with_saved_model
+def charge(
+    predictor: BlastPredictor,
+    distances: tuple[str, ...],
+    load: str | None,
+    limit: str,
+    frequency: float | None,
+    confidence: float,
+    settings: dict[str, str],
+    chart: Path | None,
+    as_json: bool,
+) -> None:
+    """The largest charge per delay whose upper bound stays under a limit."""
+    from studies.records.planned import parse_settings
+
+    if bool(distances) == (load is not None):
+        raise InputError("Give either --distance, for a charge, or --charge, for a safe distance.")
+    schema, listed = predictor.schema, _split_distances(distances)
+    if chart and len(listed) < 2:
+        raise InputError("A chart needs several values of --distance.")
+    asked: dict[str, Any] = {"design": parse_settings(settings, schema), "frequency": frequency}
+    answers: list[Any]
+    if load is not None:
+        answers = [predictor.safe_distance(load, limit, confidence, **asked)]
+    elif len(listed) == 1:
+        answers = [predictor.max_charge(listed[0], limit, confidence, **asked)]
+    else:
+        answers = predictor.max_charges(listed, limit, confidence, **asked)
+
+    for text in dict.fromkeys(text for answer in answers for text in answer.notes):
+        note(text)
+    if chart:
+        from studies.ppv.plots import charge_chart
+
+        name = f"limit {limit}" + (f" {schema.units.get(schema.target, '')}" * limit[-1].isdigit())
+        save_chart(charge_chart(predictor.site.logs, {name: answers}), chart)
+    if as_json:
+        _print_as_json(answers, schema)
+    else:
+        _print_as_table(answers, schema)
+
+
+def _split_distances(distances: tuple[str, ...]) -> list[str]:
+    listed = [part.strip() for each in distances for part in each.split(",")]
+    for text in distances:
+        first, *rest = text.split(",")
+        # 1,200 is one distance to some and two to others, and so is 12,5.
+        if rest and (len(first) < 3 and first.isdigit() and rest[0][:1] != " ") and len(rest) == 1:
+            raise InputError(
+                f"--distance {text} could be one number or two. Write one without a comma, or "
+                "repeat --distance."
+            )
+    return listed
+
+
+def _columns(schema: Schema) -> dict[str, str]:
+    """An answer's field → the column whose unit it has."""
+    distance, load = schema.roles["distance"], schema.roles["charge"]
+    return {
+        **dict.fromkeys(("distance", "safe_distance", "site_law_distance"), distance),
+        **dict.fromkeys(("charge", "max_charge", "site_law_charge"), load),
+        "limit": schema.target,
+    }
+
+
+def _print_as_json(answers: list[Charge] | list[SafeDistance], schema: Schema) -> None:
+    rows = [
+        {key: None if _is_nan(value) else value for key, value in asdict(answer).items()}
+        for answer in answers
+    ]
+    units = {key: schema.units.get(of) for key, of in _columns(schema).items() if key in rows[0]}
+    if len(rows) == 1:
+        print_json({**rows[0], "units": units})
+    else:
+        print_json({**{key: [row[key] for row in rows] for key in rows[0]}, "units": units})
+
+
+def _print_as_table(answers: list[Charge] | list[SafeDistance], schema: Schema) -> None:
+    import pandas as pd
+
+    table, shown = pd.DataFrame(answers), pd.DataFrame()
+    for key in table.columns.intersection(list(_columns(schema))):
+        unit = schema.units.get(_columns(schema)[key], "unit not stated")
+        # As text, so that no later rounding can raise a charge or shorten a distance.
+        shown[f"{key.replace('_', ' ')} ({unit})"] = [
+            "none" if _is_nan(value) else f"{value:.10g}" if key != "limit" else f"{value:.4g}"
+            for value in table[key]
+        ]
+    shown["outside the data"] = table["outside"].map({True: "yes", False: "no"})
+    what = "Largest charge per delay" if "max_charge" in table else "Nearest safe distance"
+    print_table(shown, f"{what}, at {answers[0].confidence * 100:g}% confidence")
+
+
+def _is_nan(value: object) -> bool:
+    return isinstance(value, float) and math.isnan(value)
