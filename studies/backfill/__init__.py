@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from studies.declaration import Study
-from studies.backfill.commands import COMMANDS
 from studies.backfill.layout import LAYOUT
+from studies.declaration import Study
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,4 +25,4 @@ def _simulate(seed: int) -> pd.DataFrame:
     return simulate(seed)
 
 
-STUDY = Study("backfill", "Backfill strength", LAYOUT, 10, _field, _simulate, COMMANDS)
+STUDY = Study("backfill", "Backfill strength", LAYOUT, 10, _field, _simulate)

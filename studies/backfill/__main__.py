@@ -1,5 +1,5 @@
-from studies.cli.main import main
 from studies.backfill import STUDY
+from studies.cli.main import main
 
 if __name__ == "__main__":
     main(STUDY)

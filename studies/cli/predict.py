@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-
 from studies.cli.options import with_saved_model
 from studies.cli.output import note
+
 from studies.layout import Layout
 from wrf.errors import InputError
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from studies.declaration import Study
-from studies.ppv.commands import blast_commands
 from studies.ppv.layout import LAYOUT
 
 if TYPE_CHECKING:
@@ -26,4 +25,4 @@ def _simulate(seed: int) -> pd.DataFrame:
     return simulate(seed)
 
 
-STUDY = Study("ppv", "Blast vibration", LAYOUT, 4, _field, _simulate, blast_commands(LAYOUT))
+STUDY = Study("ppv", "Blast vibration", LAYOUT, 4, _field, _simulate)
