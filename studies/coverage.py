@@ -54,7 +54,7 @@ def on_latest(
     train: Records, test: Records, model: Any, bound: Callable[[Records, Any], Predictor]
 ) -> dict[str, Floats]:
     """Refit `model` on the earlier rows, `bound` it, and see how it holds on the latest."""
-    arrays = {
+    arrays: dict[str, Any] = {
         name: np.concatenate([getattr(train, name), getattr(test, name)])
         for name in ("y", "groups", "lines", "order")
     }

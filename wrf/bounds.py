@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 from sklearn.base import clone
 
 from wrf.arrays import Floats, Ints
@@ -14,6 +13,8 @@ from wrf.least_squares import Line
 from wrf.splits import k_folds, number_groups
 
 _FOLDS = 5
+_SCORING_STEPS = 6
+_LARGEST_RELATIVE_ERROR = 5.0  # so that one mistyped row cannot set the trend
 _CLEAR_TREND = 2.0  # in standard errors; a weaker trend in the scatter is ignored
 
 
@@ -51,12 +52,11 @@ class ConformalBound:
         return self.groups / (self.groups + 1)
 
     def margins(self, covariate: Floats, confidences: Floats) -> Floats:
-        """Rows × confidences. Past `highest_confidence` they grow, but promise nothing."""
+        """Rows × confidences. They stop growing at `highest_confidence`."""
         supported = np.minimum(confidences, self.highest_confidence)
         # For independent rows this is rank `confidence·(n + 1)`, as in split conformal prediction.
         levels = np.clip(supported + (supported - 0.5) / self.independent_rows, 0, 1)
         quantiles = np.quantile(self.scores, levels, method="hazen")
-        quantiles += self.scores.std() * (ndtri(confidences) - ndtri(supported))
         scale = np.exp(self.slope * (np.clip(covariate, *self.span) - self.span[0]))
         return np.outer(scale, quantiles)
 
@@ -97,10 +97,14 @@ def independent_rows(values: Floats, groups: Ints) -> float:
 
 
 def _scatter_slope(errors: Floats, position: Floats, groups: Ints) -> float:
-    sizes = np.abs(errors - np.median(errors))
+    """A gamma regression of the errors' sizes, by Fisher scoring, shrunk unless it is clear."""
+    sizes, X = np.abs(errors - np.median(errors)), position[:, None]
     if sizes.mean() == 0 or np.ptp(position) == 0:
         return 0.0
-    # The offset keeps errors near zero from ruling the logarithm.
-    line = Line.fit(position[:, None], np.log(sizes + 0.1 * sizes.mean()), groups)
+    log_scale = np.full(len(sizes), np.log(sizes.mean()))
+    for _ in range(_SCORING_STEPS):
+        relative = np.minimum(sizes / np.exp(log_scale), _LARGEST_RELATIVE_ERROR)
+        line = Line.fit(X, log_scale + relative - 1, groups)
+        log_scale = line.predict(X)
     slope, variance = float(line.coefficients[1]), float(line.grouped.covariance[1, 1])
-    return slope * max(1 - _CLEAR_TREND**2 * variance / slope**2, 0.0) if slope else 0.0
+    return float(np.sign(slope) * np.sqrt(max(slope**2 - _CLEAR_TREND**2 * variance, 0.0)))

@@ -20,6 +20,7 @@ from wrf.domain import Domain
 # edge; the prediction leaves the model only after it.
 _BOUND_HANDOVER = (0.7, 0.9)
 _PREDICTION_HANDOVER = (1.0, 1.5)
+_OVERSHOOT_HANDOVER = (0.0, 0.2)
 _ROUNDING = 1e-9
 
 
@@ -55,6 +56,9 @@ class Site:
     def scaled(self, shots: Floats) -> Floats:
         return (shots @ self.laws.scaled.terms)[:, 0]
 
+    def novelty(self, rows: pd.DataFrame) -> Floats:
+        return self.domain.novelty(rows[[self.logs.distance, self.logs.charge]])
+
     def overshoot(self, shots: Floats) -> Floats:
         """How far, in logs, shots lie past the recorded distances, charges or scaled distances."""
         past = np.maximum(self.laws.least - shots, shots - self.laws.most).max(axis=1)
@@ -85,11 +89,15 @@ class BoundedModel:
         """The expected levels, and which rows are outside the data."""
         site = self.site
         placed = site.locations.spread_over_worst(rows)
-        shots, novelty = site.logs.shots(placed), self._novelty(placed)
+        shots = site.logs.shots(placed)
         by_law = site.laws.chosen.median(shots) + site.locations.of(placed)
-        handed_over = np.interp(novelty, _PREDICTION_HANDOVER, (0, 1))
+        overshoot = site.overshoot(shots)
+        handed_over = np.maximum(
+            np.interp(site.novelty(placed), _PREDICTION_HANDOVER, (0, 1)),
+            np.interp(overshoot, _OVERSHOOT_HANDOVER, (0, 1)),
+        )
         levels = (1 - handed_over) * self._extended(placed) + handed_over * by_law
-        outside = (novelty > 1) | (site.overshoot(shots) > _ROUNDING)
+        outside = (self._novelty(placed) > 1) | (overshoot > _ROUNDING)
         return (
             pd.Series(levels).groupby(placed.index).max().to_numpy(),
             pd.Series(outside).groupby(placed.index).all().to_numpy(),
@@ -129,11 +137,10 @@ class BoundedModel:
         return pd.DataFrame(bounds).groupby(placed.index).max().to_numpy()
 
     def _novelty(self, rows: pd.DataFrame) -> Floats:
-        logs = self.site.logs
-        novelty = self.site.domain.novelty(rows[[logs.distance, logs.charge]])
+        novelty = self.site.novelty(rows)
         if len(self.columns) == 2:
             return novelty
-        inputs = with_derived(rows[self.columns], logs.schema)
+        inputs = with_derived(rows[self.columns], self.site.logs.schema)
         return np.maximum(novelty, self.domain.novelty(inputs))
 
     def _extended(self, rows: pd.DataFrame) -> Floats:

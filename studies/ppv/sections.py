@@ -22,8 +22,8 @@ def sections(predictor: BlastPredictor, records: Records) -> list[Section]:
 def _charges(predictor: BlastPredictor, records: Records) -> Section:
     title, logs, schema = "How much may be loaded", predictor.site.logs, records.schema
     near, far = records.X[logs.distance].quantile([0, 1])
-    distances = MaxNLocator(10, steps=[1, 2, 2.5, 5, 10]).tick_values(near, max(far, 1.2 * near))
-    distances = distances[distances > 0].tolist()
+    ticks = MaxNLocator(10, steps=[1, 2, 2.5, 5, 10]).tick_values(near, max(far, 1.2 * near))
+    distances = [float(tick) for tick in ticks if tick > 0]
     digits = 3 if logs.in_decibels else 1
     limits = sorted({float(f"{at:.{digits}g}") for at in np.quantile(records.y, [0.5, 0.8, 0.97])})
     unit = schema.units.get(schema.target, "")

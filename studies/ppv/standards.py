@@ -44,7 +44,7 @@ STANDARDS = {
     "dgms-house": Standard(f"{_DGMS}, houses", "mm/s", partial(_dgms, (5, 10, 15))),
     "dgms-sensitive": Standard(f"{_DGMS}, sensitive", "mm/s", partial(_dgms, (2, 5, 10))),
     "as2187-sensitive": Standard(
-        "AS 2187.2, sensitive sites: for 95% of blasts, and never over 10 mm/s",
+        "AS 2187.2, sensitive sites: the vector sum, for 95% of blasts, and never over 10 mm/s",
         "mm/s",
         by_distance=((0, 5.0),),
     ),

@@ -1,0 +1,49 @@
+import pytest
+
+from studies.backfill import STUDY
+from studies.backfill.binder import Binder
+from studies.records.reading import read_records
+
+TABLE = STUDY.simulate(0)
+RATIO = TABLE.pop("Tailings to cement ratio")
+
+
+def establish(name, values):
+    table = TABLE.assign(**{name: values})
+    return Binder.establish(read_records(table, STUDY.layout, roles={"binder": name}), name)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Tailings to cement ratio", RATIO),
+        ("Cement to tailings, 1 to", RATIO),
+        ("Cement/tailings", 1 / RATIO),
+        ("CTR", 1 / RATIO),
+        ("Binder content (%)", 100 / (1 + RATIO)),
+        ("Binder", 100 / (1 + RATIO)),
+        ("Binder", 1 / (1 + RATIO)),
+    ],
+)
+def test_every_way_of_writing_it_gives_the_same_binder_per_tonne(name, values):
+    binder = establish(name, values)
+    assert binder.share(values).to_numpy() == pytest.approx(1 / (1 + RATIO))
+    assert RATIO[binder.richness(values).idxmin()] == 10
+
+
+def test_a_dose_per_volume_has_an_order_but_no_share():
+    binder = establish("Cement (kg/m3)", 1400 / (1 + RATIO))
+    assert binder.share(RATIO) is None
+    assert "lower is leaner" in str(binder)
+
+
+@pytest.mark.parametrize(
+    ("name", "values"),
+    [
+        ("Binder content (%)", RATIO),
+        ("Tailings to cement ratio", 14 - RATIO),
+        ("Binder", RATIO.sample(frac=1, random_state=0).to_numpy()),
+    ],
+)
+def test_strengths_that_contradict_the_header_settle_nothing(name, values):
+    assert establish(name, values).kind is None

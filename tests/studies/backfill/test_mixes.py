@@ -1,0 +1,150 @@
+import numpy as np
+import pandas as pd
+import pytest
+import skops.io
+
+from studies.backfill import STUDY
+from studies.records.reading import read_records
+from wrf import InputError, WeightedForestRegressor
+from wrf.plots.style import png
+
+TABLE = STUDY.simulate(0)
+RATIO, AGE, UCS = "Tailings to cement ratio", "Curing age (days)", "UCS (MPa)"
+
+
+def forest(records):
+    model = WeightedForestRegressor(30, 10, weighting="uniform", random_state=0)
+    return model.fit(records.X, records.y, groups=records.groups)
+
+
+def fitted(source):
+    records = read_records(source, STUDY.layout)
+    return STUDY.field().fit(records, forest(records), seed=0, n_jobs=1)
+
+
+@pytest.fixture(scope="module")
+def predictor():
+    return fitted(TABLE)
+
+
+def test_the_simulated_programme_is_the_published_design():
+    records = read_records(TABLE, STUDY.layout)
+    assert (len(records), len(np.unique(records.groups))) == (288, 96)
+    assert records.schema.roles == {"age": AGE, "binder": RATIO, "solids": "Solids content"}
+
+
+def test_the_lower_bound_holds_for_new_specimens_weak_and_strong(predictor):
+    new = pd.concat([STUDY.simulate(seed) for seed in range(1, 6)], ignore_index=True)
+    held = new[UCS] >= predictor.predict(new)["lower"]
+    assert 0.93 < held.mean() < 0.99
+    assert held.groupby(new[RATIO]).mean().min() > 0.9
+
+
+def test_the_answer_is_the_leanest_tested_mix_that_is_enough(predictor):
+    tested = TABLE[TABLE[AGE] == 28]
+    enough = tested[np.minimum(predictor.predict(tested)["lower"], tested[UCS]) >= 1.2]
+    best = predictor.mixes(1.2, 28).table.iloc[0]
+    assert best[RATIO] == enough[RATIO].max() == 6
+    assert best["lower"] >= 1.2
+    assert best["binder_percent"] == pytest.approx(100 / 7)
+    assert predictor.mixes("1200 kPa", "4 weeks").table.iloc[0].equals(best)
+
+
+def test_settings_narrow_the_search(predictor):
+    found = predictor.mixes(
+        0.8, 28, settings={"Cement type": "Portland"}, max_solids=70, safety_factor=1.5
+    )
+    assert found.required == pytest.approx(1.2)
+    assert set(found.table["Cement type"]) == {"Portland"}
+    assert found.table["Solids content"].max() == 0.7
+    assert found.table["lower"].min() >= 1.2
+
+
+def test_with_prices_the_cheapest_comes_first(predictor):
+    best = predictor.mixes(1.2, 28, costs={"Portland": 100, "Slag blend": 300}).table.iloc[0]
+    assert best["Cement type"] == "Portland"
+    assert best["cost_per_tonne"] == pytest.approx(100 / (1 + best[RATIO]))
+
+
+def test_between_tested_ages_strength_follows_log_age_not_the_forests_step(predictor):
+    answer = predictor.predict(TABLE.iloc[[0, 0, 0]].assign(**{AGE: [7, 20, 28]}))
+    early, middle, late = answer["prediction"]
+    assert (middle - early) / (late - early) == pytest.approx(np.log(21 / 8) / np.log(29 / 8))
+    assert not answer["outside"].any()
+
+
+def test_untested_rows_are_flagged(predictor):
+    rows = TABLE.iloc[[0] * 4].assign(
+        **{AGE: [3, 28, 28, 28], RATIO: [4, 14, 4, np.nan], "Cement type": "Portland"}
+    )
+    assert predictor.predict(rows)["outside"].tolist() == [True, True, False, True]
+    with pytest.raises(InputError, match="needs values for 'Cement type'"):
+        predictor.predict(rows.drop(columns="Cement type"))
+
+
+@pytest.mark.parametrize(
+    ("question", "message"),
+    [
+        ({"strength": 9}, f"No tested mix reaches 9 .* nearest .* {RATIO} = 4"),
+        ({"age": 3}, "beyond those tested for these mixes: 7, 28, 60"),
+        ({"settings": {"Cement type": "Lime"}}, "never tested.*Portland, Slag blend"),
+        ({"settings": {"age": 7}}, "cannot be set"),
+        ({"max_solids": 0.6}, "Tested: 0.68, 0.7, 0.72"),
+        ({"costs": {"Portland": 100}}, "every binder type"),
+        ({"safety_factor": 0.5}, "at least 1"),
+        ({"confidence": 0.999}, "96 mixes are too few"),
+    ],
+)
+def test_what_cannot_be_answered_is_explained(predictor, question, message):
+    with pytest.raises(InputError, match=message):
+        predictor.mixes(**{"strength": 1, "age": 28} | question)
+
+
+def test_pooled_tailings_are_searched_one_at_a_time():
+    weak = TABLE[TABLE[RATIO] < 10].assign(**{UCS: TABLE[UCS] / 2, "p": 9.0, "q": 3.0})
+    predictor = fitted(pd.concat([TABLE.assign(p=2.0, q=7.0), weak]))
+    with pytest.raises(InputError, match=r"pool 2 tailings.*--set 'p=VALUE', from: 2, 9"):
+        predictor.mixes(0.6, 28)
+    strong, feeble = (predictor.mixes(0.6, 28, settings={"p": p}).table for p in (2, 9))
+    assert (strong[RATIO][0], set(strong["q"])) == (10, {7})
+    assert feeble[RATIO][0] < 10
+    assert predictor.predict(weak.head(1).assign(p=8.9))["outside"].item()
+
+
+def test_the_real_table_gives_a_mix_for_one_tailings(shared):
+    predictor = fitted(shared / "data" / "backfill.csv")
+    assert predictor.programme.tailings == ["Cu", "Cc", "D10", "SiO2", "CaO", "Al2O3"]
+    best = predictor.mixes(1, 28, settings={"Cu": 12.7}).table.iloc[0]
+    assert best["D10"] == 0.005
+    assert min(best["lower"], best["measured"]) >= 1
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    ("table", "reason"),
+    [
+        (TABLE.iloc[np.arange(288) // 3 % 13 == 0], "8 mixes are too few"),
+        (TABLE[TABLE[AGE] == 28].drop(columns=AGE), "needs the age"),
+        (TABLE[TABLE[RATIO] == 4].drop(columns=RATIO), "needs the binder"),
+    ],
+)
+def test_thin_records_still_give_a_report(table, reason):
+    records = read_records(table, STUDY.layout)
+    predictor = fitted(table)
+    with pytest.raises(InputError, match=reason):
+        predictor.mixes(1, 28)
+    assert not predictor.sections(records)[0].figures
+    coverage = STUDY.field().assess(records, records, forest(records), seed=0, n_jobs=1)
+    assert coverage["coverage"].isna().all() == ("too few" in reason)
+
+
+def test_a_saved_predictor_answers_and_draws_with_zero_strengths():
+    table = TABLE.assign(**{UCS: TABLE[UCS].where(TABLE[UCS] > 0.4, 0)})
+    saved = skops.io.dumps(fitted(table))
+    types = skops.io.get_untrusted_types(data=saved)
+    assert all(name.startswith(("wrf.", "studies.")) for name in types)
+    predictor = skops.io.loads(saved, types)
+    assert predictor.predict(table)["lower"].min() == 0
+    (section,) = predictor.sections(read_records(table, STUDY.layout))
+    assert section.tables["Mixes in the chart"][RATIO].tolist() == [4, 6, 8, 10]
+    assert png(section.figures["Strength against age"]()).startswith(b"\x89PNG")
