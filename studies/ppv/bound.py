@@ -20,7 +20,7 @@ from wrf.domain import Domain
 # edge; the prediction leaves the model only after it.
 _BOUND_HANDOVER = (0.7, 0.9)
 _PREDICTION_HANDOVER = (1.0, 1.5)
-_OVERSHOOT_HANDOVER = (0.0, 0.2)
+_OVERSHOOT_HANDOVER = (0.0, 0.1)  # in logs, past the recorded ranges
 _ROUNDING = 1e-9
 
 
