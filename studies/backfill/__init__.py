@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from studies.backfill.commands import COMMANDS
 from studies.backfill.layout import LAYOUT
 from studies.declaration import Study
 
@@ -25,4 +26,4 @@ def _simulate(seed: int) -> pd.DataFrame:
     return simulate(seed)
 
 
-STUDY = Study("backfill", "Backfill strength", LAYOUT, 10, _field, _simulate)
+STUDY = Study("backfill", "Backfill strength", LAYOUT, 10, _field, _simulate, COMMANDS)

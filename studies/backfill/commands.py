@@ -8,13 +8,11 @@ from typing import TYPE_CHECKING
 
 import click
 
-from studies.backfill.layout import LAYOUT
-from studies.cli.options import with_saved_model
-from studies.cli.output import note, print_json, print_table
+from studies.cli.options import json_option, with_saved_model
+from studies.cli.output import note, print_json, print_table, say
 from studies.cli.predict import (
     chart_option,
     confidence_option,
-    json_option,
     predict_command,
     save_chart,
     set_option,
@@ -101,7 +99,7 @@ def mix(
     )
     print_table(table.drop(columns=common).rename(columns=schema.label), title)
     if common:
-        click.echo("All with " + ", ".join(f"{name} = {table.at[0, name]}" for name in common))
+        say("All with " + ", ".join(f"{name} = {table.at[0, name]}" for name in common))
 
 
-COMMANDS = (predict_command(LAYOUT), mix)
+COMMANDS = (predict_command(), mix)

@@ -3,15 +3,13 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-from studies.cli.options import with_saved_model
-from studies.cli.output import note
 
-from studies.layout import Layout
+from studies.cli.options import Decorator, with_options, with_saved_model
+from studies.cli.output import note
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
@@ -45,12 +43,18 @@ set_option = click.option(
     help="Fix another input. May be repeated.",
 )
 chart_option = click.option("--chart", type=_A_FILE, help="Draw a chart to this PNG, PDF or SVG.")
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
-def predict_command(layout: Layout, *field_options: Callable[[Any], Any]) -> click.Command:
+def predict_command(*field_options: Decorator) -> click.Command:
     """`field_options` are click options whose values go to the predictor's `predict`."""
 
+    @click.command()
+    @click.option("--data", required=True, type=_A_FILE, help="The planned rows.")
+    @click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
+    @confidence_option
+    @with_options(*field_options)
+    @click.option("--output", type=_A_FILE, help="Write here, not to standard output.")
+    @with_saved_model
     def predict(
         predictor: Predictor,
         data: Path,
@@ -65,7 +69,7 @@ def predict_command(layout: Layout, *field_options: Callable[[Any], Any]) -> cli
 
         if output and output.exists() and data.exists() and output.samefile(data):
             raise InputError(f"--output would overwrite {data}. Choose another name.")
-        schema = predictor.schema
+        schema, layout = predictor.schema, click.get_current_context().obj.layout
         planned = read_planned(data, schema, layout, sheet=sheet)
         problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
         rows = planned.X.drop(index=list(planned.problems))
@@ -87,18 +91,7 @@ def predict_command(layout: Layout, *field_options: Callable[[Any], Any]) -> cli
         echo = planned.table.drop(columns=list(answer), errors="ignore")
         write_csv(echo.join(answer), output or sys.stdout)
 
-    options = (
-        click.option("--data", required=True, type=_A_FILE, help="The planned rows."),
-        click.option("--sheet", help="The workbook's sheet."),
-        confidence_option,
-        *field_options,
-        click.option("--output", type=_A_FILE, help="Write here, not to standard output."),
-        with_saved_model,
-    )
-    command: Any = predict
-    for option in reversed(options):
-        command = option(command)
-    return click.command("predict")(command)
+    return predict
 
 
 def save_chart(figure: Figure, path: Path) -> None:

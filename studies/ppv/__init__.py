@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from studies.declaration import Study
+from studies.ppv.commands import COMMANDS
 from studies.ppv.layout import LAYOUT
 
 if TYPE_CHECKING:
@@ -25,4 +26,4 @@ def _simulate(seed: int) -> pd.DataFrame:
     return simulate(seed)
 
 
-STUDY = Study("ppv", "Blast vibration", LAYOUT, 4, _field, _simulate)
+STUDY = Study("ppv", "Blast vibration", LAYOUT, 4, _field, _simulate, COMMANDS)

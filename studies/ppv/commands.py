@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from studies.cli.options import with_saved_model
+from studies.cli.options import json_option, with_saved_model
 from studies.cli.output import note, print_json, print_table
 from studies.cli.predict import (
     chart_option,
     confidence_option,
-    json_option,
     predict_command,
     save_chart,
     set_option,
 )
-from studies.layout import Layout
 from studies.ppv.standards import ASSUMED_FREQUENCY, STANDARDS
+from studies.units import parse_quantity
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
@@ -32,12 +32,6 @@ _LIMIT_HELP = f"A number, with its unit if you wish, or one of: {', '.join(STAND
 _frequency_option = click.option(
     "--frequency", type=float, help=f"In Hz, for a named limit.  [default: {ASSUMED_FREQUENCY:g}]"
 )
-
-
-def blast_commands(layout: Layout) -> tuple[click.Command, ...]:
-    """`predict` and `charge`, for any study whose field is a `BlastField`."""
-    limit_option = click.option("--limit", help=f"Add a verdict. {_LIMIT_HELP}")
-    return predict_command(layout, limit_option, _frequency_option), charge
 
 
 @click.command()
@@ -97,15 +91,15 @@ def charge(
 
 
 def _split_distances(distances: tuple[str, ...]) -> list[str]:
-    listed = [part.strip() for each in distances for part in each.split(",")]
     for text in distances:
-        first, *rest = text.split(",")
-        # 1,200 is one distance to some and two to others, and so is 12,5.
-        if rest and (len(first) < 3 and first.isdigit() and rest[0][:1] != " ") and len(rest) == 1:
+        if re.fullmatch(r"(\d,\d{3}|\d+,\d)[^\d,]*", text.strip()):
             raise InputError(
                 f"--distance {text} could be one number or two. Write one without a comma, or "
                 "repeat --distance."
             )
+    listed = [part.strip() for text in distances for part in text.split(",")]
+    if len({parse_quantity(text)[1] is None for text in listed}) > 1:
+        raise InputError("Give a unit with every distance, or with none.")
     return listed
 
 
@@ -149,3 +143,8 @@ def _print_as_table(answers: list[Charge] | list[SafeDistance], schema: Schema) 
 
 def _is_nan(value: object) -> bool:
     return isinstance(value, float) and math.isnan(value)
+
+
+_verdict_option = click.option("--limit", help=f"Add a verdict. {_LIMIT_HELP}")
+COMMANDS = (predict_command(_verdict_option, _frequency_option), charge)
+"""For any study whose field is a `BlastField`."""
