@@ -8,6 +8,7 @@ import numpy as np
 from wrf import simplex
 from wrf.arrays import Floats
 from wrf.errors import InputError
+from wrf.search_space import WEIGHTINGS, check_choice
 from wrf.swarms import GWO, TSA, WOA, Fitness, Swarm
 from wrf.threads import one_blas_thread
 
@@ -69,7 +70,6 @@ RULES: dict[str, Callable[[Floats], Floats]] = {
     "rmse": _by_rmse,
 }
 SWARMS: dict[str, type[Swarm]] = {"gwo": GWO, "woa": WOA, "tsa": TSA}
-METHODS = (*RULES, *SWARMS, "exact")
 
 
 def solve_gram(
@@ -82,8 +82,7 @@ def solve_gram(
     seed: int | None = None,
 ) -> Floats:
     """As `solve`, from a `residual_gram` in units of the target's `spread`."""
-    if method not in METHODS:
-        raise InputError(f"Unknown weighting {method!r}. Choose from {', '.join(METHODS)}.")
+    check_choice("weighting", method, WEIGHTINGS)
     if not 0 <= gamma < np.inf:
         raise InputError(f"gamma must be zero or more, not {gamma}.")
     if method in RULES:

@@ -2,40 +2,43 @@
 
 import numpy as np
 
-from wrf.arrays import Bools, Floats, Ints
-from wrf.swarms.swarm import Swarm
+from wrf.arrays import Floats
+from wrf.swarms.swarm import UNIT, Swarm
 
-_GENERATIONS_AT_ONCE = 50
-_Coefficients = tuple[Floats, Floats, Bools, Ints]
+_TURNS = np.linspace(-1, 1, 2**10, dtype=np.float32)
+_SPIRAL = np.exp(_TURNS) * np.cos(2 * np.pi * _TURNS)
 
 
 class WOA(Swarm):
-    """Each agent goes to `T − A·|C·T − X|`, for a target `T` that is the best or a random agent.
+    """An agent spirals to `best + e^l·cos(2πl)·|best − X|`, or goes to `T − A·|C·T − X|`.
 
-    The spiral is the same move with `T` the best point, `C = 1` and `A = −e^l·cos(2πl)`.
+    `T` is the best point where `|A| < 1`, and a random agent elsewhere. `A`, `C` and `l` are drawn
+    for each dimension: with one number an agent, every move runs along the box's diagonal.
     """
 
-    _drawn: list[_Coefficients] | None = None
-
     def _move(self) -> Floats:
-        self._drawn = self._drawn or self._draw_coefficients()
-        A, C, explores, others = self._drawn.pop(0)
-        targets = self.positions.take(np.where(explores, others, self.values.argmin()), axis=0)
-        moved = C * targets
-        moved -= self.positions
-        np.abs(moved, out=moved)
-        moved *= A
-        return np.subtract(targets, moved, out=moved)
+        size, dimensions = self.positions.shape
+        a = 2 * (1 - self._progress(len(self.history)))
+        p, others = self._draws(2, size)
+        order = (p >> 15).argsort(kind="stable")
+        count = np.count_nonzero(p < 2**15)
+        moved = self.positions.take(order, axis=0)
+        circling, spiralling = moved[:count], moved[count:]
+        draws = self._draws(size + count, dimensions)
 
-    def _draw_coefficients(self) -> list[_Coefficients]:
-        # They are one number an agent, so drawing many generations together saves most calls.
-        size = len(self.positions)
-        generations = len(self.history) + np.arange(_GENERATIONS_AT_ONCE, dtype=np.float32)
-        a = 2 * (1 - self._progress(generations[:, None]))
-        r = self._rng.random((5, _GENERATIONS_AT_ONCE, size), dtype=np.float32)
-        spirals, turn = r[0] >= 0.5, 2 * r[1] - 1
-        A = np.where(spirals, -np.exp(turn) * np.cos(2 * np.pi * turn), 2 * a * r[2] - a)
-        C = np.where(spirals, 1, 2 * r[3])
-        explores = ~spirals & (np.abs(A) >= 1)
-        others = (r[4] * size).astype(np.intp)
-        return list(zip(A[..., None], C[..., None], explores, others, strict=True))
+        A = draws[:count].view(np.int16).astype(np.float32)
+        A *= 2 * a * UNIT
+        targets = self.best
+        if a >= 1:
+            targets = self.positions.take(others[:count] % size, axis=0) - self.best
+            targets *= np.abs(A) >= 1
+            targets += self.best
+        circling -= draws[size:].astype(np.float32) * (2 * UNIT * targets)
+        A *= np.abs(circling)
+        np.subtract(targets, A, out=circling)
+
+        spiralling -= self.best
+        np.abs(spiralling, out=spiralling)
+        spiralling *= _SPIRAL.take(draws[count:size] >> 6)
+        spiralling += self.best
+        return moved.take(order.argsort(), axis=0)

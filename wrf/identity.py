@@ -1,0 +1,38 @@
+"""Fingerprints that keep other data or settings out of a stored study, and the format's version."""
+
+import hashlib
+import json
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wrf.errors import InputError
+
+FORMAT = 1
+"""The version of everything we store: studies, runs and models."""
+
+
+def fingerprint(*parts: Any) -> str:
+    """A digest of tables, arrays and JSON values, by value, whatever their number types."""
+    digest = hashlib.sha256()
+    for part in parts:
+        is_table = isinstance(part, pd.DataFrame)
+        for piece in [column.to_numpy() for _, column in part.items()] if is_table else [part]:
+            if isinstance(piece, np.ndarray) and piece.dtype.kind in "biuf":
+                numbers = piece.astype("<f8")
+                digest.update(np.where(np.isnan(numbers), np.nan, numbers).tobytes())
+            elif isinstance(piece, np.ndarray):
+                digest.update(json.dumps([None if pd.isna(v) else str(v) for v in piece]).encode())
+            else:
+                digest.update(json.dumps(piece, sort_keys=True).encode())
+            digest.update(b"|")
+    return digest.hexdigest()
+
+
+def check_format(version: int | str, what: str) -> None:
+    if int(version) > FORMAT:
+        raise InputError(
+            f"{what} was written by a later wrf-studies (format {version}; this one reads up to "
+            f"{FORMAT}). Upgrade wrf-studies to open it."
+        )

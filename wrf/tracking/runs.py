@@ -1,0 +1,135 @@
+"""A study's runs in MLflow. Logging the same thing twice leaves one run."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from mlflow import MlflowClient, entities
+from mlflow.exceptions import MlflowException
+
+from wrf.identity import FORMAT, check_format
+from wrf.tracking.database import FORMAT_TAG, prepare
+
+__all__ = ["MlflowException", "Run", "StudyRuns"]
+
+_STUDY, _SLOT, _REVISION = "wrf.study_id", "wrf.slot", "wrf.revision"
+_PARENT, _SUPERSEDED = "mlflow.parentRunId", "superseded"
+_LONGEST_VALUE = 6000
+
+
+@dataclass(frozen=True)
+class Run:
+    """What a run holds. Keys are ours; users' text goes only into values and files."""
+
+    name: str
+    description: str = ""
+    params: Mapping[str, Any] = field(default_factory=dict)
+    metrics: Mapping[str, float] = field(default_factory=dict)
+    curves: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
+    """Stepped metrics."""
+    tags: Mapping[str, str] = field(default_factory=dict)
+    write_artifacts: Callable[[Path], None] | None = None
+
+
+class StudyRuns:
+    """Each run fills a named slot. A new revision supersedes the slot's earlier run.
+
+    One worker at a time may use it: the caller holds the study's lock.
+    """
+
+    def __init__(self, uri: str, experiment: str, study_id: str, tags: Mapping[str, str]) -> None:
+        artifacts = prepare(uri)
+        self._client = MlflowClient(uri, registry_uri=uri)
+        self.experiment_id = self._open_experiment(experiment, artifacts)
+        self._tags = {**tags, _STUDY: study_id, FORMAT_TAG: str(FORMAT)}
+        self._current: dict[str, entities.Run] = {}
+        for run in self._search(f"tags.`{_STUDY}` = '{study_id}'"):
+            check_format(run.data.tags[FORMAT_TAG], "This study's record in MLflow")
+            if run.info.status != "FINISHED":
+                # Its writer was stopped part-way.
+                self._client.set_terminated(run.info.run_id, "KILLED")
+                self._client.delete_run(run.info.run_id)
+            elif _SUPERSEDED not in run.data.tags:
+                self._current[run.data.tags[_SLOT]] = run
+
+    def run_ids(self) -> set[str]:
+        return {run.info.run_id for run in self._current.values()}
+
+    def ensure(self, slot: str, revision: str, parent: str | None, run: Run) -> str:
+        """The id of the slot's run at this revision, which is logged now if it is not there."""
+        earlier = self._current.get(slot)
+        place = {_REVISION: revision, _PARENT: parent}
+        if earlier and all(earlier.data.tags.get(key) == place[key] for key in place):
+            return earlier.info.run_id
+        tags = {**self._tags, **place, _SLOT: slot, "mlflow.note.content": run.description}
+        created = self._client.create_run(
+            self.experiment_id, tags={k: v for k, v in tags.items() if v}, run_name=run.name
+        )
+        self.add(created.info.run_id, run)
+        if earlier:
+            self._retire(slot)
+        self._client.set_terminated(created.info.run_id)
+        self._current[slot] = created
+        return created.info.run_id
+
+    def supersede(self, slots: str, revision: str) -> None:
+        """Tag the runs whose slot starts with `slots`, and that are not at `revision`."""
+        for slot, run in list(self._current.items()):
+            if slot.startswith(slots) and run.data.tags[_REVISION] != revision:
+                self._retire(slot)
+
+    def _retire(self, slot: str) -> None:
+        self._client.set_tag(self._current.pop(slot).info.run_id, _SUPERSEDED, "true")
+
+    def add(self, run_id: str, run: Run) -> None:
+        """Log the values and files of `run` into an existing one."""
+        now = int(time.time() * 1000)
+        curves = {**{key: {0: value} for key, value in run.metrics.items()}, **run.curves}
+        self._client.log_batch(
+            run_id,
+            metrics=[
+                entities.Metric(key, float(value), now, int(step))
+                for key, curve in curves.items()
+                for step, value in curve.items()
+            ],
+            params=[entities.Param(k, str(v)[:_LONGEST_VALUE]) for k, v in run.params.items()],
+            tags=[entities.RunTag(key, value) for key, value in run.tags.items()],
+            synchronous=True,
+        )
+        if run.write_artifacts:
+            with TemporaryDirectory() as folder:
+                run.write_artifacts(Path(folder))
+                self._client.log_artifacts(run_id, folder)
+
+    def _search(self, condition: str) -> Iterator[entities.Run]:
+        token = None
+        while True:
+            page = self._client.search_runs([self.experiment_id], condition, page_token=token)
+            yield from page
+            if not (token := page.token):
+                return
+
+    def _open_experiment(self, base: str, artifacts: Path | None) -> str:
+        # A deleted experiment keeps its name, and stays deleted: we take the next one.
+        for number in itertools.count(1):
+            name = base if number == 1 else f"{base}-{number}"
+            found = self._client.get_experiment_by_name(name)
+            if found is None:
+                tags = {
+                    FORMAT_TAG: str(FORMAT),
+                    "mlflow.experimentKind": "custom_model_development",
+                }
+                location = None if artifacts is None else (artifacts / name).as_uri()
+                try:
+                    return self._client.create_experiment(name, location, tags)
+                except MlflowException:
+                    found = self._client.get_experiment_by_name(name)  # another study was quicker
+                    if found is None:
+                        raise
+            if found.lifecycle_stage == "active":
+                break
+        return found.experiment_id
