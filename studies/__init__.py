@@ -1,1 +1,5 @@
 """The applications: blast vibration and backfill strength, over one shared workflow."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -16,4 +16,4 @@ class Section:
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
     """Shown without their index."""
     figures: dict[str, Callable[[], Figure]] = field(default_factory=dict)
-    """Each is a `functools.partial` of a plot function, so that another process can draw it."""
+    """Each is drawn when it is needed, so that they are not all in memory at once."""

@@ -1,0 +1,78 @@
+"""A study's command line."""
+
+import io
+import sys
+from typing import Any
+
+import click
+from click.core import ParameterSource
+
+from studies.cli.browsing import list_studies, report, ui
+from studies.cli.options import data_options, json_option, run_options, setting
+from studies.cli.output import note
+from studies.cli.running import inspect_records, run_study
+from studies.declaration import Study
+from studies.options import Options
+from wrf.errors import InputError
+
+_MISTAKE, _INTERRUPTED = 2, 130
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise  # click ends quietly on it
+        except (InputError, OSError) as mistake:
+            note(f"Error: {mistake}")
+            context.exit(_MISTAKE)
+        except KeyboardInterrupt:
+            note("\nStopped. Nothing finished is lost: the same command resumes.")
+            context.exit(_INTERRUPTED)
+
+
+def command_line(study: Study) -> click.Group:
+    about = f"{study.title}. With no command: tune, compare and track models of a site's records."
+
+    @click.group(
+        cls=_Commands,
+        invoke_without_command=True,
+        help=about,
+        context_settings={"obj": study, "help_option_names": ["-h", "--help"]},
+    )
+    @data_options(study.layout)
+    @run_options(study.folds)
+    @click.pass_context
+    def commands(context: click.Context, **given: Any) -> None:
+        if context.invoked_subcommand is None:
+            run_study(study, **given)
+        elif any(context.get_parameter_source(key) == ParameterSource.COMMANDLINE for key in given):
+            raise InputError(f"Put the options after the command `{context.invoked_subcommand}`.")
+
+    @commands.command()
+    @data_options(study.layout)
+    @run_options(study.folds)
+    @setting("--repeats", Options, "Of the cross-validation of the whole procedure.")
+    @setting("--sampler-seeds", Options, "For each of firefly, TPE and random search.")
+    def compare(**given: Any) -> None:
+        """Run everything in the three published studies, too."""
+        run_study(study, compare=True, **given)
+
+    @commands.command()
+    @data_options(study.layout)
+    @json_option
+    def inspect(**given: Any) -> None:
+        """Show what is read: columns, roles, units, rows left out."""
+        inspect_records(study, **given)
+
+    for command in (*study.commands, list_studies, report, ui):
+        commands.add_command(command)
+    return commands
+
+
+def main(study: Study) -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    command_line(study)()

@@ -1,0 +1,107 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from studies.cli.output import note
+from studies.layout import Layout
+from studies.options import Options
+from wrf.search_space import SAMPLER_NAMES, WEIGHTINGS, SearchSpace
+
+Decorator = Callable[[Any], Any]
+
+home_option = click.option(
+    "--home",
+    default=".",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder for results.  [default: the current one]",
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def with_options(*options: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+def data_options(layout: Layout) -> Decorator:
+    return with_options(
+        click.option(
+            "--data",
+            type=click.Path(path_type=Path, readable=False),
+            metavar="FILE",
+            help="A CSV or Excel table.  [default: a simulated site]",
+        ),
+        click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
+        click.option("--target", metavar="COL", help=f"The column of {layout.target.label}."),
+        click.option("--inputs", metavar="A,B,...", help="The columns to predict from."),
+        click.option("--group", metavar="COL", help="Rows that share it are never split."),
+        *(
+            click.option(role.option, metavar="COL", help=f"The column of {role.label}.")
+            for role in layout.roles
+        ),
+    )
+
+
+def setting(flag: str, defaults: type, text: str, kind: Any = None) -> Decorator:
+    """An option whose default is that of the same field of `defaults`."""
+    default = getattr(defaults, flag.removeprefix("--").replace("-", "_"))
+    return click.option(flag, default=default, type=kind, show_default=True, help=text)
+
+
+def run_options(folds: int) -> Decorator:
+    return with_options(
+        setting("--trials", Options, "The study's total; a larger one extends it."),
+        click.option("--folds", default=folds, show_default=True, help="Of cross-validation."),
+        setting("--seed", Options, "Fixes every random choice."),
+        setting("--test-size", Options, "The share of rows held out."),
+        setting("--sampler", Options, "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
+        setting("--weighting", Options, "The one used in tuning.", click.Choice(WEIGHTINGS)),
+        setting("--max-trees", SearchSpace, "The most trees searched."),
+        setting("--max-depth", SearchSpace, "[default: 10 to 20, by the table's size]", int),
+        setting("--min-gamma", SearchSpace, "The least γ searched."),
+        setting("--max-gamma", SearchSpace, "The greatest γ searched."),
+        click.option("--study", "name", help="Its name.  [default: from the data and settings]"),
+        setting("--jobs", Options, "Cores to use; -1 for all. Results do not depend on it."),
+        home_option,
+        click.option("--storage", metavar="URL", help="Optuna's database: SQLite or PostgreSQL."),
+        click.option("--tracking-uri", metavar="URI", help="An MLflow server or SQLite file."),
+        json_option,
+    )
+
+
+def with_finished_study(command: Callable[..., None]) -> Any:
+    """Add --home and --study, and pass the `Home` and the `Finished` that they pick."""
+
+    @home_option
+    @click.option("--study", "name", help="Its name.  [default: the latest finished]")
+    @wraps(command)
+    def picking(home: Path, name: str | None, **asked: Any) -> None:
+        from studies.home import Home
+
+        place = Home(home)
+        finished = place.pick(click.get_current_context().obj.name, name)
+        note(f"Study: {finished.title}")
+        if finished.result["simulated"]:
+            note("Its records are simulated. Do not plan real work from this.")
+        command(place, finished, **asked)
+
+    return picking
+
+
+def with_saved_model(command: Callable[..., None]) -> Any:
+    """Add --home and --study, and pass the model for use of the study that they pick."""
+
+    @wraps(command)
+    def loading(home: Any, finished: Any, **asked: Any) -> None:
+        command(home.load(finished), **asked)
+
+    return with_finished_study(loading)

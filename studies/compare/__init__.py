@@ -1,0 +1,1 @@
+"""The comparisons of the three published studies, on the user's own table."""

@@ -1,0 +1,49 @@
+"""Repeated cross-validation of the whole procedure, with the tuning and the choice inside."""
+
+import numpy as np
+
+from studies.compare.learners import learners
+from studies.records.model import Records
+from studies.workflow.contest import Contest, error_on, fitted, forest_search
+from studies.workflow.plan import Plan
+from wrf import weights
+from wrf.metrics import rmse
+from wrf.search_space import WEIGHTINGS
+from wrf.splits import Split, k_folds
+from wrf.verdict import MEAN
+
+BASELINE = "rf"
+CHOSEN = "chosen"
+_MOST_FOLDS = 5
+
+
+def outer_folds(plan: Plan) -> int:
+    # Each outer fold repeats a whole study, so ten of them would double the time for little.
+    return min(plan.folds, _MOST_FOLDS)
+
+
+def outer_splits(plan: Plan) -> list[Split]:
+    seeds = [plan.options.seed + 1 + repeat for repeat in range(plan.options.repeats)]
+    return [s for seed in seeds for s in k_folds(plan.records.groups, outer_folds(plan), seed)]
+
+
+def whole_procedure(plan: Plan, train: Records, test: Records, trials: int) -> dict[str, float]:
+    """Each model's RMSE on `test`, when everything is settled on `train`.
+
+    `exact` stands in for the swarms, which search for the same weights.
+    """
+    search = forest_search(plan, train, min(plan.folds, len(np.unique(train.groups))))
+    tried = search.run_in_memory(trials, plan.options.sampler, plan.options.seed)
+    contest = Contest.after_tuning(plan, train, search, tried)
+    gamma = contest.best_params["gamma"]
+    models = {
+        method: contest.forest.reweighted(weights.solve_gram(contest.gram, method, gamma))
+        for method in WEIGHTINGS
+        if method not in weights.SWARMS
+    }
+    models |= {name: fitted(rival, train) for name, rival in contest.rivals.items()}
+    chosen = min(models, key=lambda name: contest.cv_errors(name).mean())
+    models |= {name: fitted(each, train) for name, each in learners(plan.options.seed).items()}
+    errors = {name: error_on(model, test) for name, model in models.items()}
+    guess = np.full(len(test), train.y.mean())
+    return {CHOSEN: errors[chosen], **errors, MEAN: rmse(test.y, guess)}

@@ -1,0 +1,69 @@
+"""The order of the report, and its rendering."""
+
+import base64
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+import pandas as pd
+
+from studies.cells import as_text
+from studies.compare.comparison import Comparison
+from studies.report import compare_sections, run_sections
+from studies.workflow.outcome import Outcome
+from wrf.plots.style import png
+from wrf.tables import write_csv
+
+_MOST_ROWS_SHOWN = 300
+_MOST_ROWS_UNFOLDED = 45
+
+
+@dataclass(frozen=True)
+class Report:
+    html: str
+    tables: dict[str, pd.DataFrame]
+    images: dict[str, bytes]
+
+    def write(self, folder: Path) -> None:
+        (folder / "report.html").write_text(self.html, encoding="utf-8")
+        for kind in ("tables", "figures"):
+            (folder / kind).mkdir()
+        for caption, table in self.tables.items():
+            write_csv(table, folder / "tables" / f"{_file_name(caption)}.csv")
+        for caption, image in self.images.items():
+            (folder / "figures" / f"{_file_name(caption)}.png").write_bytes(image)
+
+
+def build_report(outcome: Outcome, found: Comparison | None) -> Report:
+    plan = outcome.plan
+    sections = [
+        run_sections.answer(outcome),
+        *outcome.predictor.sections(plan.records),
+        run_sections.data_read(plan.records),
+        run_sections.comparison(outcome),
+        *([compare_sections.verdict(outcome, found)] if found else []),
+        *run_sections.figures(outcome),
+    ]
+    if found:
+        papers = (compare_sections.study_a, compare_sections.study_b, compare_sections.study_c)
+        sections += [paper(outcome, found) for paper in papers]
+    sections.append(run_sections.repeating(outcome))
+    images = {caption: png(draw()) for part in sections for caption, draw in part.figures.items()}
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("studies.report", "."), autoescape=True, trim_blocks=True
+    )
+    pages.filters["cell"] = as_text
+    html = pages.get_template("report.html.jinja").render(
+        title=plan.study.title,
+        records=plan.records,
+        sections=sections,
+        images={caption: base64.b64encode(image).decode() for caption, image in images.items()},
+        most_shown=_MOST_ROWS_SHOWN,
+        most_unfolded=_MOST_ROWS_UNFOLDED,
+    )
+    return Report(html, {k: table for part in sections for k, table in part.tables.items()}, images)
+
+
+def _file_name(caption: str) -> str:
+    return re.sub(r"[^a-z0-9]+", "_", caption.lower()).strip("_")[:80]

@@ -1,0 +1,1 @@
+"""One run of a study: table → split → tune → fit → score → record → report."""

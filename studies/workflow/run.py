@@ -1,0 +1,101 @@
+"""A run from end to end. Whatever an earlier run finished is kept, and the rest is done now."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+from studies.declaration import Study
+from studies.home import MODEL, REPORT, Finished, Home
+from studies.options import Options
+from studies.workflow.failures import explained
+from studies.workflow.plan import Plan, gather_records
+from wrf.identity import fingerprint
+from wrf.storage import Store, check_identity, sqlite_url
+from wrf.tracking.database import prepare
+from wrf.tracking.runs import StudyRuns
+from wrf.trials import complete_trials
+from wrf.urls import masked
+
+
+def run(study: Study, data: Any = None, **options: Any) -> dict[str, Any]:
+    """Run or resume a study, and return what --json prints.
+
+    `data` is a file or a DataFrame, and `options` are those of `studies.options.Options`.
+    """
+    chosen = Options(data=data, **options)
+    return carry_out(Plan(study, chosen, gather_records(study, chosen)))
+
+
+def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> dict[str, Any]:
+    options, home = plan.options, Home(plan.options.home)
+    storage = options.storage or sqlite_url(home.optuna_db)
+    tracking = (
+        options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or sqlite_url(home.mlflow_db)
+    )
+    with explained(storage, tracking):
+        if earlier := home.find(plan.name):
+            check_identity(plan.name, earlier.identity, plan.identity)
+        step("Opening the databases")
+        store = Store(storage)
+        prepare(tracking)  # so that a server that is down is found now, and not after the tuning
+        finished = _resume(plan, home, store, tracking, step)
+    return {
+        **finished.result,
+        **(finished.compared if options.compare else {}),
+        "storage": masked(storage),
+        "tracking_uri": masked(tracking),
+        "report": str(home.folder_of(plan.name) / REPORT),
+    }
+
+
+def _resume(
+    plan: Plan, home: Home, store: Store, tracking: str, step: Callable[[str], None]
+) -> Finished:
+    # The late imports spare a finished study the loading of scikit-learn and Matplotlib.
+    options = plan.options
+
+    @cache
+    def search() -> Any:
+        from studies.workflow.contest import forest_search
+
+        return forest_search(plan, plan.train, plan.folds)
+
+    study = store.study(plan.name, plan.identity)
+    if len(complete_trials(study)) < options.trials:
+        step("Growing a forest for each fold")
+        search().run(
+            store,
+            study,
+            options.trials,
+            options.sampler,
+            progress=lambda done: step(f"Tuning: {done} of {options.trials}"),
+        )
+    with store.lock(f"results of {plan.name}"):
+        trials = complete_trials(study)
+        revision = fingerprint([trial.params for trial in trials])[:8]
+        tags = {"study": plan.name, "simulated": str(plan.records.simulated).lower()}
+        study_id = fingerprint(plan.name, plan.identity)[:16]
+        runs = StudyRuns(tracking, f"wrf-{plan.study.name}", study_id, tags)
+        earlier = home.find(plan.name)
+        if earlier and earlier.revision == revision and _is_whole(earlier, plan, home, runs):
+            return earlier
+
+        from studies.workflow.finishing import finish
+        from studies.workflow.outcome import work_out
+        from wrf.threads import one_blas_thread
+
+        with one_blas_thread():
+            outcome = work_out(plan, search(), store, trials, revision, step)
+            return finish(outcome, study, home, runs, revision, step)
+
+
+def _is_whole(finished: Finished, plan: Plan, home: Home, runs: StudyRuns) -> bool:
+    options = plan.options
+    asked = {"repeats": options.repeats, "sampler_seeds": options.sampler_seeds}
+    return (
+        bool(finished.run_ids)
+        and set(finished.run_ids) <= runs.run_ids()
+        and all((home.folder_of(plan.name) / file).exists() for file in (MODEL, REPORT))
+        and (not options.compare or all(finished.compared.get(k) == v for k, v in asked.items()))
+    )
