@@ -24,6 +24,10 @@ class Role:
     """Zero is impossible, as a negative number is for every role."""
     ratios: bool = False
     """A value may be written as `1:4`."""
+    components: tuple["Role", ...] = ()
+    """A target's directions. The largest stands in where the target has no column."""
+    meanings: tuple["Role", ...] = ()
+    """What else a target's heading may say about it, surest first."""
 
     @property
     def option(self) -> str:
@@ -49,10 +53,6 @@ class Layout:
     design: tuple[Role, ...] = ()
     """Where no group is recorded, rows that agree in these are one event, such as a blast.
     Without any, a group is a recipe: rows that agree in every input but the age."""
-    components: tuple[Role, ...] = ()
-    """The target's directions. The largest stands in for a target that has no column."""
-    meanings: tuple[Role, ...] = ()
-    """What the target's heading may say that it is, surest first."""
 
 
 def mentions(words: str, pattern: str) -> bool:

@@ -64,8 +64,10 @@ _OTHER_RESULTS = Role(
     "results",
     "another test result",
     (
-        r"slump|flow|spread|bleed\w*|modulus|strain|tensile|flexural|yield stress|cohesion|upv"
-        r"|(peak|failure|max\w*) (load|force|stress)|^(load|force)$|pulse velocity|ucs|asentamiento",
+        r"slump|asentamiento|flow|spread|bleed\w*|modulus|strain|tensile|flexural"
+        r"|yield stress|cohesion|upv|(peak|failure|max\w*) (load|force|stress)|^(load|force)$"
+        r"|pulse velocity|ucs|result",
+        r"^((specimen|sample|wet|dry|bulk) )*(mass|weight|density|height|diameter|length|area)$",
     ),
 )
 

@@ -1,11 +1,14 @@
 """The columns of a blast vibration log, in the words that sites use."""
 
+from dataclasses import replace
+
 from studies.layout import Layout, Role
 
 _VELOCITIES = ("mm/s", "cm/s", "m/s", "µm/s", "in/s")
 _MASSES = ("kg", "g", "t", "lb")
-_DELAY = r"delay|retardo|espera|retard|ritardo|zundzeitstufe|zundstufe|gecikme\w*|замедлени\w+"
+_DELAY = r"delay|8 ?ms|retardo|espera|retard|ritardo|zund\w*stufe|gecikme\w*|замедлени\w+"
 _EXPLOSIVE = r"charges?|explosives?|carga|explosivos?|carica|lade?menge|sarj|заряд\w*|药量"
+_PER_DELAY = rf"({_EXPLOSIVE}|q|w|kgs?|lbs?|pounds|weight|wt|mass|^(max )?per) (.* )?({_DELAY})"
 _DISTANCE = r"dist|distance|distancia|distanza|distanz|abstand|entfernung|mesafe|uzaklik|jarak"
 _SUM = r"pvs|vs|vector|vectorial|resultante?|sum|suma|svp|vr|ppvr"
 _NOT_A_READING = r"freq\w*|frec\w*|time|date|log|ln|scaled|k|units?|air|accel\w*|disp\w*|wave"
@@ -15,13 +18,13 @@ def _component(name: str, words: str) -> Role:
     return Role(name, f"the {name} component", (words,), _NOT_A_READING, _VELOCITIES)
 
 
-TRANSVERSE = _component(
-    "transverse", r"trans?|transvers\w*|(ppv|vpp|v|peak) ?[ty]|t (ppv|peak)|^t$"
+_DIRECTIONS = (
+    _component("transverse", r"trans?|transvers\w*|(ppv|vpp|v|peak) ?[ty]|t (ppv|peak)"),
+    _component("vertical", r"vert|vertical|(ppv|vpp|v|peak) ?[vz]|v (ppv|peak)"),
+    _component("longitudinal", r"long|longitudinal|radial|(ppv|vpp|v|peak) ?[lrx]|[lr] (ppv|peak)"),
 )
-VERTICAL = _component("vertical", r"vert|vertical|(ppv|vpp|v|peak) ?[vz]|v (ppv|peak)|^v$")
-LONGITUDINAL = _component(
-    "longitudinal", r"long|longitudinal|rad|radial|(ppv|vpp|v|peak) ?[lx]|[lr] (ppv|peak)|^l$"
-)
+# A letter alone, such as T for stemming, is a direction only when the other two are there.
+_LETTERS = ("^[ty]$", "^[vz]$", "^[lx]$")
 
 PPV = Role(
     "target",
@@ -36,10 +39,19 @@ PPV = Role(
         r"^(v|peak|reading)$",
     ),
     rf"{_NOT_A_READING}|detonation|vod|wind|trans?|transvers\w*|vert|vertical|long|longitudinal"
-    r"|radial|ppv [tvlxyz]|[tvl] ppv",
+    r"|radial|ppv [tvlrxyz]|[tvlr] ppv",
     _VELOCITIES,
     required=True,
     positive=True,
+    components=tuple(
+        replace(role, names=(*role.names, letter))
+        for role, letter in zip(_DIRECTIONS, _LETTERS, strict=True)
+    ),
+    meanings=(
+        Role("sum", "the vector sum; most limits mean the largest component", (_SUM,)),
+        *_DIRECTIONS,
+        Role("peak", "the largest component, as most limits mean it", (r"\w+",)),
+    ),
 )
 DISTANCE = Role(
     "distance",
@@ -56,14 +68,15 @@ CHARGE = Role(
     "charge per delay",
     (
         r"mic|mcpd|mcd|q ?max|w ?max|instantaneous|instantanee?a?|operante|unitaire|单段|单响"
-        rf"|max\w* .*({_DELAY})",
-        rf"cpd|({_EXPLOSIVE}|q|w|kgs?|lbs?|pounds|weight|wt|mass) (.* )?({_DELAY})|per delay",
+        rf"|max\w* (.* )?{_PER_DELAY}",
+        rf"cpd|{_PER_DELAY}",
         rf"max\w* ({_EXPLOSIVE})|({_EXPLOSIVE}) (weight )?max\w*|^mc$",
         r"charges?|carga|carica|lade?menge|ladung|sarj|заряд\w*|药量|^[qw]$",
         r"^explosi(ves?|vos?)( (weight|mass|wt))?$",
     ),
     r"totale?|tot|gesamt\w*|总|type|tipo|length|longitud|factor|specific|density|scaled|sqrt|root"
-    r"|log|ln|diam\w*|time|interval|holes|number|in charge|units?|^(?!.*delay).*(hole|taladro)",
+    r"|log|ln|diam\w*|time|interval|holes|number|in charge|units?"
+    r"|^(?!.*(delay|retardo)).*(hole|taladro)",
     _MASSES,
     required=True,
     positive=True,
@@ -104,23 +117,16 @@ _SEISMOGRAPH = Role(
         rf"ppv\w*|vpp|{_SUM}|particle|vibration|freq\w*|frec\w*|zc|fft|accel\w*|acel\w*|pga"
         r"|displacement|disp|duration|fly ?rock|complaints?|damage|^f$|频率|主频",
     ),
+    r"joints?|fractures?|wave",
 )
 _BY_UNIT = Role("signal", "the seismograph's record", units=("mm/s", "cm/s", "in/s", "Hz", "dB"))
-_HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|barrenos|furos",))
+_HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
 _TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
 
 LAYOUT = Layout(
     target=PPV,
     roles=(DISTANCE, CHARGE, LOCATION),
     group=BLAST,
-    outcomes=(PPV, OVERPRESSURE, TRANSVERSE, VERTICAL, LONGITUDINAL, _SEISMOGRAPH, _BY_UNIT),
+    outcomes=(PPV, OVERPRESSURE, *_DIRECTIONS, _SEISMOGRAPH, _BY_UNIT),
     design=(_HOLES, _TOTAL),
-    components=(TRANSVERSE, VERTICAL, LONGITUDINAL),
-    meanings=(
-        Role("sum", "the vector sum; most limits mean the largest component", (_SUM,)),
-        TRANSVERSE,
-        VERTICAL,
-        LONGITUDINAL,
-        Role("peak", "the largest component, as most limits mean it", PPV.names),
-    ),
 )

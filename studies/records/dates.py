@@ -53,11 +53,13 @@ def find_dates(table: Table) -> Dates | None:
         return Dates(column.name, np.floor(column.numbers), _ranks(column.numbers), note)
     days = _days(column)
     readings = _readings(days)
-    orders = [_ranks(reading) for reading in readings]
     # Where 01/02 could be either, the true reading is the one that follows the file's own order.
-    order = min(orders, key=lambda ranks: int((np.diff(ranks) < 0).sum()))
-    if not np.array_equal(orders[0], orders[-1]):
-        first = "day" if order is orders[0] else "month"
+    times = min(
+        readings, key=lambda days: min((np.diff(days) < 0).sum(), (np.diff(days) > 0).sum())
+    )
+    order = _ranks(times)
+    if not np.array_equal(_ranks(readings[0]), _ranks(readings[-1])):
+        first = "day" if times is readings[0] else "month"
         note += f" Its dates could be read either way; they are read with the {first} first."
     return Dates(column.name, days.to_numpy(), order, note)
 

@@ -16,8 +16,13 @@ from wrf.tables.table import Table
 FEWEST_INFERRED = 10
 
 
-def fill_down(table: Table, anchor: str, never: Collection[str]) -> tuple[Table, list[str]]:
-    """Copy down what is written only on each group's first row, as merged cells export."""
+def fill_down(
+    table: Table, anchor: str, never: Collection[str | None] = (), nested: str | None = None
+) -> tuple[Table, list[str]]:
+    """Copy down what is written only on each group's first row, as merged cells export.
+
+    The `nested` column may start again within a group, as a mix's age does.
+    """
     cells = table.columns[anchor].cells
     written = np.flatnonzero(cells != "")
     starts = np.zeros(len(table), dtype=bool)
@@ -26,16 +31,18 @@ def fill_down(table: Table, anchor: str, never: Collection[str]) -> tuple[Table,
         return table, []
     first = np.maximum.accumulate(np.where(starts, np.arange(len(table)), 0))
     blank = {name: column.cells == "" for name, column in table.columns.items()}
-    once = [
-        name
+    sources = {
+        name: first
         for name in table.columns
         if name not in never and blank[name][~starts].all() and blank[name][starts].mean() < 0.2
-    ]
+    }
+    if nested and not blank[nested][starts].any() and blank[nested].mean() >= 0.5:
+        sources[nested] = np.maximum.accumulate(np.where(blank[nested], 0, np.arange(len(table))))
     # One row with gaps is a row with gaps, not a habit.
-    if (~starts).sum() < min(3, len(table) / 4) or not once:
+    if (~starts).sum() < min(3, len(table) / 4) or not sources:
         return table, []
-    columns = table.columns | {name: table.columns[name].take(first) for name in once}
-    note = f"Written once for several rows, and so copied down: {quoted(once)}."
+    columns = table.columns | {n: table.columns[n].take(rows) for n, rows in sources.items()}
+    note = f"Written once for several rows, and so copied down: {quoted(sources)}."
     return replace(table, columns=columns), [note]
 
 
@@ -53,13 +60,13 @@ def recorded_groups(
     codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
     if charge is None:
         return codes, []
-    # Under one number, another day or another charge is a new blast; one alone may be a slip.
     runs = _runs(codes)
     steady = same_rows([runs, charge]).max() == runs.max() and 1.5 * runs.max() < len(runs)
     keys = [codes, charge] if steady else [codes]
     if dates:
         keys = [codes, pd.Series(dates.days).ffill().to_numpy()]
     split = same_rows(keys)
+    # A few odd dates or charges are slips of the pen, not new blasts.
     if split.max() + 1 < 1.2 * len(set(codes)):
         return codes, []
     sign = "dates" if dates else "charges"
@@ -67,10 +74,10 @@ def recorded_groups(
 
 
 def inferred_groups(
-    design: dict[str, np.ndarray], rows: int, label: str, consecutive: bool
+    design: Sequence[np.ndarray], rows: int, label: str, alike: str, consecutive: bool
 ) -> tuple[Ints, list[str]]:
     """Groups of rows with the same design, if that leaves enough of them to split."""
-    groups = same_rows(list(design.values())) if design else np.arange(rows)
+    groups = same_rows(design) if design else np.arange(rows)
     if consecutive:
         groups = _runs(groups)
     count = groups.max() + 1
@@ -79,8 +86,7 @@ def inferred_groups(
         return np.arange(rows), [note]
     which = "consecutive rows" if consecutive else "rows"
     return groups, [
-        f"No {label} is recorded, so {which} with the same {quoted(design)} count as one: "
-        f"{count} in all."
+        f"No {label} is recorded, so {which} with the same {alike} count as one: {count} in all."
     ]
 
 

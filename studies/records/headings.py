@@ -9,9 +9,12 @@ from studies.layout import Role, mentions
 from studies.units import find_unit
 
 _BRACKETS = re.compile(r"[(\[{]((?:[^()\[\]{}]|\([^()]*\))*)[)\]}]")
-_UNBRACKETED = re.compile(r"(?:[\s_,/-]+(?:in|en))?[\s_,/-]+(?=(.+))")
-# Without brackets, these are more often symbols, as in `PPV T` and `B/D`.
-_SYMBOLS = {"t", "g", "d", "h", "j", "in", "mi", "pa", "cy", "oc", "um", "dia", "'", "ms"}
+_GAP = re.compile(r"[\s_,/-]+(?=(.+))")
+_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
+_MASS_PER = re.compile(r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.I)
+# Without brackets these are more often symbols or words, as in `PPV T` and `B/D`.
+_SYMBOLS = {"t", "g", "d", "h", "j", "in", "mi", "cy", "oc", "um", "dia", "'", "ms"}
+_PERIOD = r"age|time|period|curing|cure|edad|idade|^t$|龄期"
 
 
 @dataclass(frozen=True)
@@ -39,45 +42,47 @@ class Heading:
 def read_heading(name: str, caption: str = "") -> Heading:
     """Understand `PPV [mm/s]`, `ppv_mm_s`, `Max lbs/delay`, or a unit in the row below."""
     name = unicodedata.normalize("NFKC", name)
-    unit, rest, aside = None, name, ""
-    for bracket in _BRACKETS.finditer(name):
-        aside = bracket[1]
-        parts = (aside, *re.split(r"[,;]|^(?:in|en) ", aside))
-        for part in parts:
-            if found := find_unit(part):
-                unit = found
-                rest = rest.replace(bracket[0], bracket[0].replace(part, ""))
-                break
+    unit, rest = _bracketed_unit(name)
     if unit is None:
         unit, rest = _unbracketed_unit(name)
     if unit is None and caption:
-        unit = find_unit(caption) or read_heading(caption).unit
+        unit = _bracketed_unit(f"{name} ({caption})")[0] or read_heading(caption).unit
+    asides = [text for text in (*_BRACKETS.findall(name), caption) if len(text) > 1 and not unit]
     stem = plain_words(_BRACKETS.sub(" ", rest))
-    return Heading(plain_words(rest), stem, unit, "" if unit else aside or caption)
+    return Heading(plain_words(rest), stem, unit, asides[-1] if asides else "")
 
 
 def plain_words(text: str) -> str:
     """Lower-case words without accents or punctuation: `MaxCharge_Año` is `max charge ano`."""
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", re.sub(r"[º°#№]", " ", text))
+    text = _CAMEL.sub(" ", re.sub(r"[º°#№]", " ", text))
     text = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i").replace("ł", "l"))
     return " ".join(re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", text)))
 
 
+def _bracketed_unit(name: str) -> tuple[str | None, str]:
+    """The unit, and the name without it."""
+    is_period = mentions(plain_words(_BRACKETS.sub(" ", name)), _PERIOD)
+    for bracket in reversed(list(_BRACKETS.finditer(name))):
+        for part in (bracket[1], *re.split(r"[,;]|^(?:in|en) ", bracket[1])):
+            # `Distance (D)` and `PPV (T)` give a symbol, where `Age (d)` gives a unit.
+            is_symbol = part.strip() in set("TGDHJdhj") and not is_period
+            if (unit := find_unit(part)) and not is_symbol:
+                return unit, name.replace(bracket[0], bracket[0].replace(part, ""))
+    return None, name
+
+
 def _unbracketed_unit(name: str) -> tuple[str | None, str]:
-    if "%" in name and not name.startswith("%N"):
+    if "%" in name:
         return "%", name
-    spaced = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
-    for gap in _UNBRACKETED.finditer(spaced):
-        tail = gap[1]
+    # Here the unit is also what tells the column's meaning, so it stays among the words.
+    if mass := _MASS_PER.search(name):
+        return find_unit(mass[1]), name
+    name = _CAMEL.sub(" ", name)
+    for gap in _GAP.finditer(name):
+        head, tail = name[: gap.start()], gap[1]
         unit = find_unit(tail) or find_unit(re.sub(r"[_ -](per[_ ])?", "/", tail))
-        quotient = gap[0] == "/" and read_heading(spaced[: gap.start()]).unit
-        if unit and tail.casefold() not in _SYMBOLS and not quotient:
-            # The words keep a unit that also says what the column is: `kg/delay`, `curing days`.
-            telling = re.search("delay|retardo|hole|day", tail, re.IGNORECASE)
-            return unit, name if telling and not mentions(plain_words(name), "age") else spaced[
-                : gap.start()
-            ]
-    weight = re.search(
-        r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole))", name.lower()
-    )
-    return (find_unit(weight[1]) if weight else None), name
+        is_symbol = tail.casefold() in _SYMBOLS and not mentions(plain_words(head), _PERIOD)
+        is_divisor = head.lower().endswith("per") or (gap[0] == "/" and read_heading(head).unit)
+        if unit and not is_symbol and not is_divisor:
+            return unit, re.sub(r"[\s_](in|en)$", "", head)
+    return None, name

@@ -3,19 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from studies.layout import Layout, mentions
+from studies.layout import Layout, Role, mentions
 from studies.records.dates import is_time
-from studies.records.roles import NOT_MEASURED, heading_of
+from studies.records.roles import LIMITS, PREDICTED, heading_of, is_category
 from studies.records.values import holds_numbers, labels, quantities
 from wrf.tables.table import Column
 
-MAX_LEVELS = 50
+MEASURED = "measured with the target, so not known beforehand"
 
 _IDENTIFIER = (
-    r"id|uid|uuid|serial|index|idx|ref|unnamed|column \d+$|file\w*|^$|^(sl|sr|s|row|test|obs) ?no?$"
-    r"|^(no?|nr|nro|num|number|numero|sn|row|line|item|obs|case|group|code|name|fold|split|set)$"
-    r"|^(specimen|sample|test|record|reading|report|entry|cylinder|muestra|probeta|permit|job)"
-    r"( (no?|nr|num|number|name|code|label))?$"
+    r"id|uid|uuid|serial|ref|unnamed|column \d+$|file\w*|^$|^(sl|sr|s|row|obs) ?no$|^(row )?index$"
+    r"|^(no|nr|nro|num|number|numero|sn|s n|row|line|item|obs|case|group|code|name|fold|split|set)$"
+    r"|^(specimen|sample|test|record|reading|report|entry|cylinder|cube|rep|replicate|muestra"
+    r"|probeta|event|job)( (no?|nr|num|number|name|code|label))?$"
 )
 _REMARK = (
     r"remarks?|comments?|notes?|observations?|observaciones|observacoes|comentarios?|remarques?"
@@ -28,26 +28,25 @@ def why_not_an_input(column: Column, layout: Layout) -> str | None:
     heading = heading_of(column)
     numeric = holds_numbers(column)
     values = pd.Series(quantities(column) if numeric else labels(column)).dropna()
-    levels = values.nunique()
 
-    def names_role(required: bool) -> bool:
-        roles = (r for r in layout.roles if (r.required if required else r.text))
-        return any(heading.rank(role) in ((0,) if required else range(9)) for role in roles)
+    def names(*roles: Role) -> bool:
+        return any(heading.rank(role) is not None for role in roles)
 
-    outcome = any(heading.rank(role) is not None for role in (layout.target, *layout.outcomes))
-    identifier = mentions(heading.words, _IDENTIFIER) or heading.rank(layout.group) is not None
+    places = [role for role in layout.roles if role.text]
+    rival = any(role.required and heading.rank(role) == 0 for role in layout.roles)
     cases = (
         (column.empty.all(), "empty"),
-        (mentions(heading.words, NOT_MEASURED), "a prediction or a limit, not a measurement"),
-        (outcome, "measured with the target, so not known beforehand"),
+        (mentions(heading.words, f"{PREDICTED}|{LIMITS}"), "a prediction or a limit"),
+        (names(layout.target, *layout.outcomes), MEASURED),
         (is_time(column), "a date or time"),
-        (identifier or (numeric and names_role(required=False)), "an identifier"),
+        (mentions(heading.words, _IDENTIFIER) or names(layout.group), "an identifier"),
+        (names(*places) and not is_category(column), "an identifier"),
         (numeric and not heading.unit and _counts_rows(values.to_numpy()), "a row number"),
-        (mentions(heading.words, _REMARK), "remarks"),
-        (numeric and names_role(required=True), "another column has its role"),
-        (levels < 2 and len(values) == len(column.cells), "the same in every row"),
-        (levels < 2 or 5 * len(values) < len(column.cells), "mostly empty, or never varies"),
-        (not numeric and levels > min(MAX_LEVELS, len(values) / 2), "text that seldom repeats"),
+        (not numeric and mentions(heading.words, _REMARK), "remarks"),
+        (numeric and rival, "another column has its role"),
+        (5 * len(values) < len(column.cells), "mostly empty"),
+        (values.nunique() < 2, "never varies"),
+        (not numeric and not is_category(column), "text with too many different values"),
     )
     return next((reason for applies, reason in cases if applies), None)
 

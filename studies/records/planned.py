@@ -11,6 +11,7 @@ from studies.layout import Layout, Role
 from studies.records import values
 from studies.records.dates import is_date
 from studies.records.groups import fill_down
+from studies.records.headings import read_heading
 from studies.records.model import Schema
 from studies.records.roles import candidates, heading_of, match_name, quoted
 from studies.units import convert, kind_of, parse_quantity
@@ -37,12 +38,14 @@ def read_planned(
 ) -> Planned:
     """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
     given = open_table(source, sheet, lambda table: _match(table, schema, layout))
-    matched = _match(given, schema, layout)
+    table = values.with_unit_columns(given)
+    matched = _match(table, schema, layout)
     notes = [f"Line {line} is passed over: {why}." for line, why in sorted(given.skipped.items())]
-    table = given
     dates = [name for name, column in given.columns.items() if is_date(column)]
     if anchors := candidates(given, layout.group) or dates:
-        table, filled = fill_down(given, anchors[0], never=())
+        table, filled = fill_down(
+            table, anchors[0], nested=matched.get(schema.roles.get("age", ""))
+        )
         notes += filled
     role_of = {schema.roles[role.name]: role for role in layout.roles if role.name in schema.roles}
     columns = {name: table.columns[theirs] for name, theirs in matched.items()}
@@ -56,7 +59,7 @@ def read_planned(
             X[name] = pd.Series(column.labels, dtype=object)
             continue
         role = role_of.get(name)
-        X[name] = numbers = _in_unit(column, role, schema.units.get(name))
+        X[name] = numbers = _in_unit(column, role, _model_unit(schema, name))
         unread = np.flatnonzero(np.isnan(numbers) & ~column.empty).tolist()
         if role:
             found = values.faults(column, numbers, role).items()
@@ -96,12 +99,17 @@ def _setting(key: str, text: str, name: str, schema: Schema) -> float:
         return share
     try:
         number, unit = parse_quantity(text)
-        unit = unit or (None if key == name else values.read_heading(key).unit)
-        if unit and name not in schema.units:
+        unit = unit or (None if key == name else read_heading(key).unit)
+        ours = _model_unit(schema, name)
+        if unit and not ours:
             raise InputError(f"The records state no unit to convert {unit} to. Give a bare number.")
-        return convert(number, unit, schema.units[name]) if unit else number
+        return convert(number, unit, ours) if unit and ours else number
     except InputError as error:
         raise InputError(f"Cannot set '{name}': {error}") from None
+
+
+def _model_unit(schema: Schema, name: str) -> str | None:
+    return schema.units.get(name, "days" if name == schema.roles.get("age") else None)
 
 
 def _match(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
@@ -121,10 +129,13 @@ def _match(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
                 f"{quoted(rivals)} could each be the {role.label}. Rename the right one '{column}'."
             )
         # A binder column of another name may be a ratio the other way up.
-        if rivals and role.ratios and column not in schema.units:
-            raise InputError(
-                f"'{rivals[0]}' may not be on the scale of the model's '{column}'. Rename it if it is."
-            )
+        if rivals and role.ratios:
+            theirs = values.unit_of(table.columns[rivals[0]])
+            if not theirs or column not in schema.units:
+                raise InputError(
+                    f"'{rivals[0]}' may not be on the scale of the model's '{column}'. "
+                    "If it is, give it that name."
+                )
         if rivals:
             matched[column] = rivals[0]
         elif role.required:
@@ -141,13 +152,13 @@ def _reconcile_units(
     columns: dict[str, Column], schema: Schema, role_of: dict[str, Role]
 ) -> list[str]:
     """Say what is converted or assumed, and refuse what would be a guess."""
-    notes, assumed, converted = [], [], False
+    notes, unstated, converted = [], [], False
     for name, column in columns.items():
-        theirs, ours = values.unit_of(column), schema.units.get(name)
-        if theirs and not ours and column.name != name:
+        theirs, ours = values.unit_of(column), _model_unit(schema, name)
+        if theirs and not ours and theirs != read_heading(name).unit:
             raise InputError(
                 f"'{column.name}' is in {theirs}, but the records state no unit for '{name}'. "
-                f"If they are in {theirs} too, rename the column '{name}'."
+                f"If they are in {theirs} too, call the column '{name}' and give bare numbers."
             )
         if theirs and ours and kind_of(theirs) != kind_of(ours):
             raise InputError(
@@ -156,19 +167,19 @@ def _reconcile_units(
         if theirs and ours and theirs != ours:
             converted = True
             notes.append(f"'{column.name}' is converted from {theirs} to {ours}.")
-        elif ours and not theirs:
+        elif name in schema.units and not theirs:
             if (aside := heading_of(column).aside) and column.name != name:
                 raise InputError(f"'{aside}' is not a known unit. Give '{column.name}' in {ours}.")
-            assumed.append(f"'{column.name}' states no unit, so it is taken to be in {ours}.")
-            unstated = column.name
+            notes.append(f"'{column.name}' states no unit, so it is taken to be in {ours}.")
+            unstated.append(column.name)
         elif column.name != name and name in role_of:
             notes.append(f"'{column.name}' is taken as '{name}'.")
-    if assumed and converted:
+    if unstated and converted:
         raise InputError(
-            f"'{unstated}' states no unit, and other columns are not in the model's units. "
+            f"'{unstated[0]}' states no unit, and other columns are not in the model's units. "
             "Add the unit to its heading, in brackets."
         )
-    return notes + assumed
+    return notes
 
 
 def _in_unit(column: Column, role: Role | None, unit: str | None) -> Floats:

@@ -11,7 +11,7 @@ from studies.layout import Layout
 from studies.records import groups, values
 from studies.records.dates import Dates, find_dates, is_date
 from studies.records.derived import fit_derived, is_named_as_derived
-from studies.records.inputs import why_not_an_input
+from studies.records.inputs import MEASURED, why_not_an_input
 from studies.records.model import Derived, LeftOut, Records, Schema
 from studies.records.roles import Cast, candidates, cast_columns, find_column, heading_of, quoted
 from studies.records.screening import largest_component, screen_rows
@@ -36,7 +36,7 @@ def read_records(
     def cast_of(table: Table) -> Cast:
         return cast_columns(table, layout, target, group, roles or {})
 
-    table = open_table(source, sheet, cast_of)
+    table = values.with_unit_columns(open_table(source, sheet, cast_of))
     cast = cast_of(table)
     table, filled = _fill_down(table, cast, layout)
     measured = table.columns.get(cast.target or "") or largest_component(table, cast.components)
@@ -91,7 +91,7 @@ def _fill_down(table: Table, cast: Cast, layout: Layout) -> tuple[Table, list[st
     anchor = cast.group or next((n for n, c in table.columns.items() if is_date(c)), None)
     if anchor is None:
         return table, []
-    return groups.fill_down(table, anchor, never=[cast.target or "", *cast.components])
+    return groups.fill_down(table, anchor, [cast.target, *cast.components], cast.roles.get("age"))
 
 
 def _set_aside(
@@ -104,7 +104,7 @@ def _set_aside(
     for name, column in table.columns.items():
         if name == cast.target or name in cast.roles.values():
             continue
-        reason = why_not_an_input(column, layout)
+        reason = MEASURED if name in cast.components else why_not_an_input(column, layout)
         if name == cast.group:
             reason = f"names the {layout.group.label}"
         elif bases and values.holds_numbers(column):
@@ -172,20 +172,24 @@ def _group(
         design = {name: content(name) for name in shared}
         if layout.design and dates:
             design[dates.column] = dates.days
+        alike = quoted(design) if layout.design and design else "inputs"
+        alike += ", age apart," if "age" in cast.roles else ""
         # One number alone recurs by chance, so then the rows must also be neighbours.
         consecutive = bool(layout.design) and len(design) == 1
-        found, notes = groups.inferred_groups(design, len(table), layout.group.label, consecutive)
+        found, notes = groups.inferred_groups(
+            list(design.values()), len(table), layout.group.label, alike, consecutive
+        )
     required = [cast.roles[role.name] for role in layout.roles if role.required]
     joined, repeats = groups.join_repeats(found, [*map(content, required or inputs), y])
     return joined, notes + repeats
 
 
 def _meaning(target: Column, cast: Cast, layout: Layout) -> list[str]:
-    if cast.components:
+    if cast.target is None:
         return [f"The target is the largest of {quoted(cast.components)} in each row."]
-    if layout.target not in layout.outcomes:
-        return []
-    meanings = [role for role in layout.meanings if heading_of(target).rank(role) is not None]
+    meanings = [
+        role for role in layout.target.meanings if heading_of(target).rank(role) is not None
+    ]
     return [f"'{target.name}' is taken as {role.label}." for role in meanings[:1]]
 
 

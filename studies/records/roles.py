@@ -4,18 +4,23 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from studies.layout import Layout, Role, mentions
 from studies.records.headings import Heading, plain_words, read_heading
-from studies.records.values import holds_numbers
+from studies.records.values import holds_numbers, labels
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
-NOT_MEASURED = (
+PREDICTED = (
     r"pred|predict\w*|estim\w*|est|calc\w*|expected|forecast|fitted|model\w*|theoretical|residual"
-    r"|error|limite?|allow\w*|permi\w*|threshold|trigger|required|previst[oa]|predich[oa]"
-    r"|(target|design) (ucs|strength|ppv)|^(upper|lower)$|exceed\w*|complian\w*|pass|usbm"
+    r"|error|previst[oa]|predich[oa]|usbm|^(upper|lower)$"
 )
+LIMITS = (
+    r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|threshold|trigger|required|pass"
+    r"|(target|design) (ucs|strength|ppv)|exceed\w*|complian\w*"
+)
+MAX_LEVELS = 50
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,7 @@ class Cast:
     target: str | None
     """None where the target is the largest of the `components`."""
     components: list[str]
+    """The target's directions, if each has a column."""
     roles: dict[str, str]
     group: str | None
     notes: list[str]
@@ -41,17 +47,23 @@ def cast_columns(
     if len(set(chosen.values())) < len(chosen) - (chosen.get("group", 0) == chosen.get("location")):
         raise InputError(f"One column cannot have two roles: {quoted(chosen.values())}.")
     notes: list[str] = []
-    components: list[str] = []
-    if "target" not in chosen and layout.target in layout.outcomes:
-        components = _components(table, layout)
+    components = _components(table, layout.target)
     for role in (layout.target, *layout.roles, layout.group):
-        if role.name in chosen or (role is layout.target and components):
+        if role.name in chosen:
             continue
-        found = candidates(table, role, chosen.values())
+        taken = [*chosen.values(), *components]
+        found = candidates(table, role, taken)
+        if role is layout.target and not found and _stand_in(table, components):
+            continue
         if role.text and role is not layout.group:
-            found = [name for name in found if not table.columns[name].is_numeric]
+            found = [name for name in found if is_category(table.columns[name])]
         if len(found) == 1 or (found and role.text):
             chosen[role.name] = found[0]
+            loosest = heading_of(table.columns[found[0]]).rank(role) == len(role.names) - 1
+            if role.required and loosest and len(role.names) > 1:
+                notes.append(
+                    f"'{found[0]}' is taken as the {role.label}; {role.option} changes that."
+                )
         if len(found) > 1:
             doubt = f"{quoted(found)} could each be the {role.label}. Choose with {role.option}."
             if role.required:
@@ -73,9 +85,15 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
         rank = heading_of(column).rank(role)
         if rank is None and column.caption:
             rank = read_heading(column.caption).rank(role)
-        if rank is None or name in taken or mentions(heading_of(column).words, NOT_MEASURED):
+        words = heading_of(column).words
+        if rank is None or name in taken or column.empty.all() or mentions(words, LIMITS):
             continue
-        if not column.empty.all() and (role.text or holds_numbers(column, role, share=0)):
+        # An estimated distance will do if there is no other; an estimated reading never will.
+        if mentions(words, PREDICTED):
+            if role.name == "target":
+                continue
+            rank += len(role.names)
+        if role.text or holds_numbers(column, role, share=0 if role.required else 0.5):
             ranks[name] = rank
     best: list[str] = []
     for name, rank in ranks.items():
@@ -83,6 +101,12 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
         if rank == min(ranks.values()) and not any(_same(column, table.columns[b]) for b in best):
             best.append(name)
     return best
+
+
+def is_category(column: Column) -> bool:
+    """Whether a column is text with a few values that recur, such as a rock type."""
+    values = pd.Series(labels(column)).dropna()
+    return not holds_numbers(column) and values.nunique() <= min(MAX_LEVELS, len(values) / 2)
 
 
 def find_column(table: Table, name: str) -> str:
@@ -124,18 +148,21 @@ def _same(one: Column, other: Column) -> bool:
     return bool(two_units) or np.array_equal(one.cells, other.cells)
 
 
-def _components(table: Table, layout: Layout) -> list[str]:
-    """The target's components, if the table has each of them and no column for the whole."""
-    found = [candidates(table, role) for role in layout.components]
-    names = [name for column in found for name in column]
-    if any(len(column) != 1 for column in found) or candidates(table, layout.target, names):
-        return []
-    return names if len(set(names)) == len(names) else []
+def _components(table: Table, target: Role) -> list[str]:
+    found = [candidates(table, role) for role in target.components]
+    names = [columns[0] for columns in found if len(columns) == 1]
+    return names if len(set(names)) == len(found) else []
+
+
+def _stand_in(table: Table, components: list[str]) -> bool:
+    """Whether they are surely components: X, Y and Z without a unit may be coordinates."""
+    headings = [heading_of(table.columns[name]) for name in components]
+    return bool(headings) and all(h.unit or len(h.words) > 1 for h in headings)
 
 
 def _absence(table: Table, role: Role) -> str:
     for column in table.columns.values():
-        if heading_of(column).rank(role) == 0:
+        if heading_of(column).rank(role) is not None:
             require_numbers(column, role)
     return (
         f"No column of {table.name} is clearly the {role.label}. Name it with {role.option}; "

@@ -15,7 +15,7 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
 _NOT_TRIGGERED = r"^(nt|n t|nd|bdl|btl|nil)$|trig\w*|below|not detected|no (event|registr\w*)"
-_PLACEHOLDERS = (-9999, -999, -99, 9999, 99999, 999999)
+_PLACEHOLDERS = (9999, 99999, 999999)
 
 
 def largest_component(table: Table, names: list[str]) -> Column:

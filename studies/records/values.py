@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -11,8 +12,9 @@ from studies.layout import Role
 from studies.records.headings import read_heading
 from studies.units import convert, find_unit, kind_of
 from wrf.arrays import Floats
-from wrf.tables.table import Column
+from wrf.tables.table import Column, Table
 
+_UNIT_WORDS = {"unit", "units", "uom", "unidad", "unidades", "unite", "einheit"}
 _RATIO = re.compile(r"(\d+(?:[.,]\d+)?) ?[:/：] ?(\d+(?:[.,]\d+)?)")
 
 
@@ -54,29 +56,38 @@ def holds_numbers(column: Column, role: Role | None = None, share: float = 0.5) 
 
 
 def labels(column: Column) -> np.ndarray:
-    """The text, with spellings that differ only in case or spacing made one."""
+    """The text, with spellings that differ only in case or spacing made one: the commonest."""
     codes, distinct = pd.factorize(column.labels)
-    spellings = by_spelling(distinct[np.argsort(-np.bincount(codes[codes >= 0]), kind="stable")])
-    unified = [spellings[_spelling(label)] for label in distinct]
-    return np.array([*unified, np.nan], dtype=object)[codes]
+    keys = [" ".join(label.casefold().split()) for label in distinct]
+    commonest: dict[str, str] = {}
+    for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
+        commonest.setdefault(keys[code], distinct[code])
+    return np.array([*(commonest[key] for key in keys), np.nan], dtype=object)[codes]
 
 
-def by_spelling(names: Iterable[str]) -> dict[str, str]:
-    spellings: dict[str, str] = {}
-    for name in names:
-        spellings.setdefault(_spelling(name), name)
-    return spellings
-
-
-def _spelling(label: str) -> str:
-    return " ".join(label.casefold().split())
+def with_unit_columns(table: Table) -> Table:
+    """Give the units in a column such as `PPV unit` to the numbers that they belong to."""
+    columns = dict(table.columns)
+    for left, column in pairwise(table.columns.values()):
+        words = read_heading(column.name).words.split()
+        units = np.where(column.empty, "", column.text)
+        if not _UNIT_WORDS & set(words) or not all(map(find_unit, set(units) - {""})):
+            continue
+        subject = [word for word in words if word not in _UNIT_WORDS]
+        named = (c for c in columns.values() if read_heading(c.name).words.split() == subject)
+        owner = next(named, left)
+        columns[owner.name] = replace(
+            owner, affixes=np.where(owner.affixes == "", units, owner.affixes)
+        )
+        del columns[column.name]
+    return replace(table, columns=columns)
 
 
 def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
     """Row → why its value cannot serve in the role."""
     found = {
-        int(row): f"no {column.name}" if column.empty[row] else unreadable(column, row)
-        for row in np.flatnonzero(np.isnan(values))
+        row: f"no {column.name}" if column.empty[row] else unreadable(column, row)
+        for row in np.flatnonzero(np.isnan(values)).tolist()
     }
     return found | impossible(column, values, role)
 

@@ -4,13 +4,14 @@ import re
 
 import numpy as np
 
+from wrf.arrays import Bools
 from wrf.tables.table import Column, Table
 
 _TOTAL = r"(grand |sub-? ?)?(totals?|totale[sn]?)|sum|suma|soma|summe|gesamt|toplam|итого|合计"
 _MEAN = r"averages?|avg|mean|promedio|m[eé]dia|moyenne|mittelwert|среднее|平均值?"
 _OTHER = r"(min|max)(imum)?|m[ií]nimo|m[aá]ximo|median|count|sd|st(an)?d(ard)?\.? ?(dev\w*)?"
 _SUMMARY = re.compile(
-    rf"(\w+ )?((?P<total>{_TOTAL})|(?P<mean>{_MEAN})|{_OTHER})\b.{{0,25}}", re.IGNORECASE
+    rf"(\w+ )?((?P<total>{_TOTAL})|(?P<mean>{_MEAN})|{_OTHER})\b(?P<rest>.{{0,25}})", re.IGNORECASE
 )
 
 
@@ -20,36 +21,43 @@ def find_asides(table: Table, header: list[np.ndarray]) -> dict[int, str]:
     cells = np.column_stack([column.cells for column in columns])
     filled = cells != ""
     wordy = filled & np.isnan(np.column_stack([column.amounts for column in columns]))
-    asides = _summaries(columns, filled, wordy)
-    for row in np.flatnonzero(~(filled & ~wordy).any(axis=1)):
+    numeric = [column.is_numeric for column in columns]
+    asides = _summaries(columns, numeric, filled, wordy)
+    for row in np.flatnonzero(~(filled & ~wordy).any(axis=1)).tolist():
+        place = filled[row].argmax()
+        text = str(cells[row, place])
+        # A short name alone, such as `Blast 7`, is a record that lacks its numbers.
+        is_name = not numeric[place] and len(text.split()) <= 2 and text[0].isalnum()
         if any((cells[row] == heading).all() for heading in header):
-            asides[int(row)] = "repeats the header"
-        elif len(columns) > 1 and (filled[row].sum() == 1 or str(cells[row, 0]).startswith("#")):
-            asides[int(row)] = f"a note, not a record: '{cells[row][filled[row]][0][:40]}'"
+            asides[row] = "repeats the header"
+        elif text.startswith("# ") or (filled[row].sum() == 1 < len(columns) and not is_name):
+            asides[row] = f"a note, not a record: '{text[:40]}'"
     if _sums_the_rest(columns):
         asides.setdefault(len(table) - 1, "the total of the rows above")
     return asides
 
 
-def _summaries(columns: list[Column], filled: np.ndarray, wordy: np.ndarray) -> dict[int, str]:
+def _summaries(
+    columns: list[Column], numeric: list[bool], filled: Bools, wordy: Bools
+) -> dict[int, str]:
     leading = filled.argmax(axis=1)
     rows = np.flatnonzero(wordy[np.arange(len(filled)), leading])
     labels = {int(row): columns[leading[row]].cells[row] for row in rows}
     matches = {label: _SUMMARY.fullmatch(label) for label in set(labels.values())}
     found = {row: match for row, label in labels.items() if (match := matches[label])}
-    # Among text, `Average` may be a rock's hardness and `Max` a name: there they must end the table.
+    # Among text, `Average` may be a hardness and `Max` a name, so there they must come last.
     end = len(filled)
     while end and (end - 1 in found or not (filled[end - 1] & ~wordy[end - 1]).any()):
         end -= 1
-    closing = any(match["mean"] or match["total"] for row, match in found.items() if row >= end)
     above = {label for row, label in labels.items() if row < end}
-    numeric = [column.is_numeric for column in columns]
+    last = {row: match for row, match in found.items() if row >= end and labels[row] not in above}
+    closing = any(match["mean"] or match["total"] for match in last.values())
     return {
         row: f"a summary, not a record: '{labels[row]}'"
         for row, match in found.items()
-        if match["total"]
+        if (match["total"] and not match["rest"].strip(" :"))
         or numeric[leading[row]]
-        or (closing and row >= end and labels[row] not in above)
+        or (closing and row in last)
     }
 
 

@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import zipfile
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -22,8 +23,12 @@ MAX_COLUMNS = 500
 MAX_CELLS = 10_000_000
 
 _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
+_FAR_CELL = re.compile(
+    rb'<(?:\w+:)?c [^>]*?r="(?=[A-Z]{2}|.\d{5})([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>'
+)
 _SEPARATORS = "\t;|, "
-_NUMERIC = re.compile(r"\s*[-+]?\d+([.,]\d+)*\s*")
+_NUMERIC = re.compile(r"\s*[-+]?\d+([.,]\d+)*\s*[a-zA-Z/%]*")
 
 
 @dataclass(frozen=True)
@@ -46,11 +51,11 @@ def read_grids(path: Path, sheet: str | None) -> list[Grid]:
         raise InputError(f"There is no file {path}.") from None
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    _limit(path.name, len(data) // 10**6 + (len(data) > MAX_BYTES), MAX_BYTES // 10**6, "MB")
+    _limit(path.name, len(data), MAX_BYTES, "bytes")
     if data.startswith((_ZIP, _OLD_EXCEL)):
         try:
             return list(_sheets(data, path.name, sheet))
-        except (CalamineError, zipfile.BadZipFile) as error:
+        except _DAMAGE as error:
             raise InputError(
                 f"Cannot open {path.name} as a workbook ({error}). Save it again as .xlsx or "
                 "CSV, without a password."
@@ -75,6 +80,7 @@ def _sheets(data: bytes, file: str, sheet: str | None) -> Iterator[Grid]:
     if data.startswith(_ZIP):
         _check_archive(data, file)
     book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+    merges = b"opendocument" not in data[:200]  # calamine cannot tell an .ods file's merged cells
     if sheet is None:
         names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
     else:
@@ -84,7 +90,7 @@ def _sheets(data: bytes, file: str, sheet: str | None) -> Iterator[Grid]:
                 f"{file} has no sheet '{sheet}'. It has: {', '.join(book.sheet_names)}."
             )
     for name in names:
-        rows = _cells(book.get_sheet_by_name(name, load_merged_cells=True), file)
+        rows = _cells(book.get_sheet_by_name(name, load_merged_cells=merges), file, merges)
         label = file if len(book.sheet_names) == 1 else f"{file}, sheet {name}"
         yield Grid(label, rows, list(range(1, len(rows) + 1)))
 
@@ -92,26 +98,25 @@ def _sheets(data: bytes, file: str, sheet: str | None) -> Iterator[Grid]:
 def _check_archive(data: bytes, file: str) -> None:
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         unpacked = sum(member.file_size for member in archive.infolist())
-        _limit(file, unpacked // 10**6, MAX_UNPACKED_BYTES // 10**6, "MB unpacked")
-        # A sheet is loaded as a full rectangle, so one stray far cell could fill the memory.
-        for member in archive.namelist():
-            if re.fullmatch(r"xl/worksheets/[^/]+\.xml", member):
-                far = re.findall(
-                    rb'<(?:\w+:)?c [^>]*?r="([A-Z]{2,3})(\d+)"[^>]*(?<!/)>', archive.read(member)
-                )
-                for letters in {letters for letters, _ in far}:
-                    column = sum((c - 64) * 26**i for i, c in enumerate(reversed(letters)))
-                    _limit(file, column, MAX_COLUMNS, "columns")
-                _limit(file, max((int(row) for _, row in far), default=0), MAX_ROWS, "rows")
+        _limit(file, unpacked, MAX_UNPACKED_BYTES, "bytes unpacked")
+        for member in archive.infolist():
+            # Reading checks the stated size. A sheet is loaded as a full rectangle, so one stray
+            # cell far away could fill the memory.
+            rows, letters = 0, set()
+            for cell in _FAR_CELL.finditer(archive.read(member)):
+                rows = max(rows, int(cell[2]))
+                letters.add(cell[1])
+            columns = [sum((c - 64) * 26**i for i, c in enumerate(name[::-1])) for name in letters]
+            check_size(file, rows, max(columns, default=0))
 
 
-def _cells(sheet: CalamineSheet, file: str) -> list[list[Any]]:
+def _cells(sheet: CalamineSheet, file: str, merges: bool) -> list[list[Any]]:
     if sheet.end is None:
         return []
     check_size(file, sheet.end[0] + 1, sheet.end[1] + 1)
     rows = sheet.to_python(skip_empty_area=False)
     # A cell merged downwards holds for each of its rows.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
         for row in rows[top + 1 : bottom + 1]:
             if left < len(row):
                 row[left] = rows[top][left]
@@ -119,25 +124,28 @@ def _cells(sheet: CalamineSheet, file: str) -> list[list[Any]]:
 
 
 def _decode(data: bytes, file: str) -> str:
-    try:
-        text = data.decode("utf-8")
-    except UnicodeDecodeError:
-        # Digits say nothing of the encoding, and a few accents fit many: Western wins a tie.
+    text = data.decode("utf-8", errors="replace")
+    if ("\ufffd" in text and text.encode() != data) or _is_binary(text):
         guesses = charset_normalizer.from_bytes(data, threshold=0.5)
         best = guesses.best()
-        western = [g for g in guesses if "cp1252" in g.could_be_from_charset]
+        # Digits say nothing of the encoding, and a few accents fit many: Western wins a near tie.
+        western = [guess for guess in guesses if "cp1252" in guess.could_be_from_charset]
         if best and western and not best.bom and western[0].chaos <= best.chaos + 0.05:
             best = western[0]
         text = str(best) if best else "\0"
-    if "\0" in text.rstrip("\0") or text == "\0" or text.lstrip().startswith(("%PDF", "<?xml")):
-        raise InputError(f"{file} is neither a CSV file nor a workbook.")
-    return text.lstrip("\ufeff").rstrip("\0\x1a")
+    if _is_binary(text) or text.lstrip().lower().startswith(("%pdf", "<?xml", "<html", "<!doc")):
+        raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
+    return text.lstrip("\ufeff").rstrip("\x1a")
+
+
+def _is_binary(text: str) -> bool:
+    return 10 * text[:4000].count("\0") > len(text[:4000])
 
 
 def _delimited(text: str, file: str) -> Grid:
     check_size(file, max(text.count("\n"), text.count("\r")), 1)
     stream = io.StringIO(text, newline=None)
-    sample = list(islice(stream, 200))
+    sample = [line[:10_000] for line in islice(stream, 200)]
     stream.seek(0)
     rows, lines, line, width = [], [], 1, 0
     try:

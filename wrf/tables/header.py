@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from wrf.tables.numbers import NO_NUMBER, is_number, read_cell
+from wrf.arrays import Bools, Ints
+from wrf.tables.numbers import NO_NUMBER, read_cell
 
 SEARCHED_ROWS = 200
 _PLACEHOLDER = re.compile(r"[A-Za-z]+ ?\d+|.*:|Unnamed: \d+")
@@ -23,36 +24,52 @@ class Header:
     """What a second header row says of each column: usually its unit."""
 
 
-def find_header(cells: np.ndarray) -> Header | None:
+def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
     """The row above the numbers that labels most columns, with the row that completes it."""
     top = cells[:SEARCHED_ROWS]
     numbers = np.vectorize(_is_amount, otypes=[bool])(top)
     labels = np.vectorize(_is_label, otypes=[bool])(top) & ~numbers
     counts = numbers.sum(axis=1)
+    is_data = np.arange(len(top)) > 0
     if counts.any():
-        first = int(np.argmax(counts >= 0.7 * np.quantile(counts[counts > 0], 0.75)))
-    else:
-        first = 1
-    if first == 0 or not labels[:first].any():
+        is_data = counts >= 0.7 * np.quantile(counts[counts > 0], 0.75)
+    used = (top[is_data] != "").any(axis=0) | (len(top) == 1)
+    numeric = numbers[is_data].any(axis=0)
+    scores = [_score(row[mask & used]) for row, mask in zip(top, labels, strict=True)]
+    row = _best_row(scores, is_data, labels[:, numeric].sum(axis=1) >= numeric.sum() / 2)
+    if row is None:
         return None
-    used = (top[first:] != "").any(axis=0) | (len(top) == 1)
-    numeric = numbers[first:].any(axis=0)
-    scores = [_score(top[row][labels[row] & used]) for row in range(first)]
-    row = max(range(first), key=lambda r: (scores[r], r))
 
-    def completes(upper: int) -> bool:
-        """Whether a row is the first of a header of two, as names are above their units."""
-        gaps = used & ~labels[upper + 1]
-        fills = gaps.any() and labels[upper][gaps].all() and labels[upper].sum() > 1
-        return bool(fills or scores[upper] >= scores[upper + 1]) and not counts[upper]
+    def pairs_with_next(upper: int) -> bool:
+        if upper + 1 == len(top):
+            return False
+        breaks = max(str(cell).count("\n") for cell in top[upper])
+        is_pair = lines[upper + 1] - lines[upper] <= 1 + breaks
+        return bool(is_pair and counts.any() and not counts[upper] and not counts[upper + 1])
 
-    if row and not counts[row] and completes(row - 1):
-        row -= 1
-    below = row + 1
-    if below < first and not counts[below] and labels[below][numeric].any():
-        return Header(row, below + 1, *_two_rows(top[row], top[below]))
+    if row and pairs_with_next(row - 1):
+        # Names above their units, or above the parts of a merged heading, leave no gap.
+        gaps = used & ~labels[row]
+        fills = gaps.any() and labels[row - 1][gaps].all() and scores[row - 1] >= 2
+        if fills or scores[row - 1] >= scores[row]:
+            row -= 1
+    # Text in the first column alone is a row's name or a section's, and not a unit.
+    if pairs_with_next(row) and (labels[row + 1] & numeric)[1:].any():
+        return Header(row, row + 2, *_two_rows(top[row], top[row + 1]))
     names = [_tidy(cell) for cell in top[row]]
-    return Header(row, below, _distinct(names), [""] * len(names))
+    return Header(row, row + 1, _distinct(names), [""] * len(names))
+
+
+def _best_row(scores: list[float], is_data: Bools, could_head: Bools) -> int | None:
+    """The best of the possible headers above the first numbers that have any."""
+    possible = np.flatnonzero(could_head & ~is_data)
+    if not len(possible):
+        return None
+    data = possible[0] + np.argmax(np.r_[is_data[possible[0] :], True])
+    # Below numbers and with none of its own, it is a footnote to a table without a header.
+    if data == len(is_data) and is_data.any():
+        return None
+    return int(max(possible[possible < data], key=lambda row: (scores[row], row)))
 
 
 def as_text(cell: Any) -> str:
@@ -62,7 +79,7 @@ def as_text(cell: Any) -> str:
 
 def _is_amount(cell: Any) -> bool:
     point, comma, affix = read_cell(cell)
-    return is_number(cell) or (len(affix) < 6 and (point == point or comma == comma))
+    return len(affix) < 6 and " " not in affix and not np.isnan([point, comma]).all()
 
 
 def _is_label(cell: Any) -> bool:

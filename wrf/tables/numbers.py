@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wrf.arrays import Bools, Floats, Ints
+from wrf.arrays import Bools, Floats
 
-MISSING = frozenset(
-    "|na|n/a|n.a.|n.a|n/d|s/d|nan|null|-|--|---|–|—|?|.|#n/a|#value!|#div/0!|#ref!|#num!".split("|")
-)
+_DASHES = ("", "-", "--", "---", "–", "—", "?", ".")
+_ERRORS = ("#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?")
+MISSING = frozenset({*_DASHES, *_ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"})
 NO_NUMBER = MISSING | {"nil", "none", "missing", "no data", "tbd", "unknown"}
 """Beside text, `None` is a value; beside numbers it is the lack of one."""
 
@@ -43,6 +43,8 @@ class Readings:
     comma: Floats
     affixes: np.ndarray
     """What stands around each number, such as `<` or `kg`."""
+    stored_fractions: int
+    """How many cells hold a fraction as a number, and not as text."""
 
     def votes(self) -> Counter[str]:
         """How many cells can be read in only one of the two ways."""
@@ -55,16 +57,14 @@ class Readings:
         """Cells such as `1,234`."""
         return np.abs(self.point - self.comma) > 0
 
-    def take(self, rows: Ints) -> "Readings":
-        return Readings(self.point[rows], self.comma[rows], self.affixes[rows])
-
 
 def read_cells(cells: np.ndarray) -> Readings:
     codes, distinct = pd.factorize(cells)
     read = np.array([read_cell(cell) for cell in distinct], dtype=object).reshape(-1, 3)
     point, comma = (read[:, way].astype(float) for way in (0, 1))
     point[np.isinf(point)] = comma[np.isinf(comma)] = np.nan
-    return Readings(point, comma, read[:, 2]).take(codes)
+    stored = np.array([isinstance(cell, float) for cell in distinct], dtype=bool) & (point % 1 > 0)
+    return Readings(point[codes], comma[codes], read[codes, 2], int(stored[codes].sum()))
 
 
 def read_cell(cell: Any) -> tuple[float, float, str]:
@@ -80,6 +80,7 @@ def read_cell(cell: Any) -> tuple[float, float, str]:
     text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
     # Spreadsheets mark a number kept as text with a quote, or write it as ="12".
     text = re.sub(r'^[\'`]|^="(.*)"$', r"\1", text)
+    text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # accountants' negatives
     match = _WRITTEN.fullmatch(_SPACED_THOUSANDS.sub("", text))
     if not match:
         return np.nan, np.nan, ""
@@ -93,11 +94,6 @@ def read_cell(cell: Any) -> tuple[float, float, str]:
     return value(_POINT, ","), value(_COMMA, "."), match["before"] + match["after"]
 
 
-def is_number(cell: Any) -> bool:
-    point, comma, affix = read_cell(cell)
-    return not affix and not (np.isnan(point) and np.isnan(comma))
-
-
 def settle(column: Readings, file: Counter[str], separator: str | None) -> tuple[Floats, Bools]:
     """A column's numbers, and which of them are in doubt for want of any sign of the decimal mark.
 
@@ -105,13 +101,13 @@ def settle(column: Readings, file: Counter[str], separator: str | None) -> tuple
     decimal points is not a number.
     """
     own, ambiguous = column.votes(), column.ambiguous()
-    (mark, count), _ = own.most_common()
-    numbers = int((~np.isnan(column.point) | ~np.isnan(column.comma)).sum())
-    if not count or 2 * (count + ambiguous.sum()) < numbers:
-        mark = "comma" if file["comma"] > file["point"] else "point"
-    if mark == "comma":
+    if column.stored_fractions > own["comma"] + ambiguous.sum():
+        return column.point, column.point > column.comma
+    written = int((~np.isnan(column.point) | ~np.isnan(column.comma)).sum())
+    mostly_commas = own["comma"] and 2 * (own["comma"] + ambiguous.sum()) >= written
+    if own["comma"] >= own["point"] and (mostly_commas or file["comma"] > file["point"]):
         values = np.where(np.isnan(column.comma), column.point, column.comma)
         return values, np.zeros_like(ambiguous)
     # Among commas and tabs, 1.234 is a decimal; among semicolons it may be a thousand.
     doubtful = ambiguous if separator == ";" else column.point > column.comma
-    return column.point, doubtful & ambiguous & (file.total() == 0)
+    return column.point, doubtful & (file.total() == 0)

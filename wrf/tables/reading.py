@@ -1,7 +1,7 @@
 """From a file or a frame to tables."""
 
 import datetime
-import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wrf.arrays import Ints
 from wrf.errors import InputError
 from wrf.tables.asides import find_asides
 from wrf.tables.grid import Grid, check_size, read_grids
@@ -18,7 +19,7 @@ from wrf.tables.header import Header, find_header
 from wrf.tables.numbers import read_cells, settle
 from wrf.tables.table import Column, Table
 
-_INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
+_PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 
 
 def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
@@ -92,7 +93,7 @@ def _from_grid(grid: Grid) -> Table:
     if not len(rows):
         raise InputError(f"{grid.name} is empty.")
     cells, lines = cells[rows], np.array(grid.lines)[rows]
-    header = find_header(cells)
+    header = find_header(cells, lines)
     if header is None:
         raise InputError(
             f"{grid.name} has no header. Put a row of column names above line {lines[0]}."
@@ -100,14 +101,8 @@ def _from_grid(grid: Grid) -> Table:
     if header.end == len(cells):
         raise InputError(f"{grid.name} has no rows below its header.")
     width = max(len(grid.rows[row]) for row in rows[header.row : header.end])
-    overflowing = (cells[header.end :, width:] != "").any(axis=1)
-    broken = {
-        int(line): f"more cells than the header's {width}; look for a stray '{grid.separator}'"
-        for line in lines[header.end :][overflowing]
-    }
-    if 2 * len(broken) > len(overflowing):
-        line, reason = next(iter(broken.items()))
-        raise InputError(f"Line {line} of {grid.name}, like most, has {reason} or a missing name.")
+    lengths = np.array([len(row) for row in grid.rows])[rows[header.end :]]
+    broken = _misaligned(grid, cells[header.end :], lengths, width, lines[header.end :])
     kept = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0))
     header = replace(
         header,
@@ -123,6 +118,25 @@ def _from_grid(grid: Grid) -> Table:
         raise InputError(f"{grid.name} has no rows below its header.")
     broken = {line: reason for line, reason in broken.items() if line not in skipped}
     return replace(table, skipped=skipped, broken=broken)
+
+
+def _misaligned(
+    grid: Grid, cells: np.ndarray, lengths: Ints, width: int, lines: Ints
+) -> dict[int, str]:
+    """The lines on which a stray or a lost separator has moved cells into other columns."""
+    wrong = (cells[:, width:] != "").any(axis=1)
+    short = lengths < width
+    # Some programs end a row at its last value, which shows as many short rows or empty ends.
+    if grid.separator == " " or (short.mean() < 0.1 and (cells[~short, width - 1] != "").all()):
+        wrong |= short
+    broken = {
+        int(line): f"{length} cells for {width} names; check its '{grid.separator}' separators"
+        for line, length in zip(lines[wrong], lengths[wrong], strict=True)
+    }
+    if wrong.mean() > 0.5:
+        line, reason = next(iter(broken.items()))
+        raise InputError(f"Line {line} of {grid.name}, like most, has {reason}.")
+    return broken
 
 
 def _table(
@@ -149,7 +163,7 @@ def _table(
 
 def _tidy_cell(cell: Any) -> str | float:
     if isinstance(cell, str):
-        return cell.strip() if cell.isascii() else _INVISIBLE.sub("", cell).strip()
+        return unicodedata.normalize("NFC", cell.strip(_PADDING))
     if isinstance(cell, int | float | np.number) and not isinstance(cell, bool):
         return float(cell)
     if isinstance(cell, datetime.datetime):

@@ -1,5 +1,6 @@
 """A table with its header found, its numbers read, and every row tied to its line."""
 
+import re
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -38,8 +39,10 @@ class Column:
 
     @cached_property
     def labels(self) -> np.ndarray:
-        """The text, with NaN for `NA` and the like."""
-        return np.where(self._says(MISSING), np.nan, self.text)
+        """The text, with NaN for `NA` and the like, and `7` for `7.0`."""
+        codes, distinct = pd.factorize(self.text)
+        whole = np.array([re.sub(r"^(\d+)\.0$", r"\1", text) for text in distinct], dtype=object)
+        return np.where(self._says(MISSING), np.nan, whole[codes])
 
     @cached_property
     def empty(self) -> Bools:

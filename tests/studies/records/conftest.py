@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+
+@pytest.fixture(scope="session")
+def samples():
+    return Path(__file__).parents[2] / "data"
+
+
+@pytest.fixture
+def site(samples):
+    """Twenty blasts of three readings each."""
+    return pd.read_csv(samples / "clean.csv").set_axis(["Blast", "D (m)", "Q (kg)", "PPV"], axis=1)
+
+
+@pytest.fixture
+def lab():
+    """Twelve mixes, each tested at three ages."""
+    rows = [
+        (binder, solids, age, binder * solids * age**0.5 / 1000)
+        for binder in (3, 5, 7, 9)
+        for solids in (70, 74, 78)
+        for age in (7, 14, 28)
+    ]
+    return pd.DataFrame(rows, columns=["Binder (%)", "Solids (%)", "Age", "UCS (MPa)"])

@@ -1,0 +1,122 @@
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from studies.backfill.layout import LAYOUT as BACKFILL
+from studies.ppv.layout import LAYOUT as PPV
+from studies.records.model import Derived, Schema
+from studies.records.planned import parse_settings, read_planned
+from studies.records.reading import read_records
+from wrf.errors import InputError
+
+D, Q = "Distance (m)", "MIC (kg)"
+SCHEMA = Schema(
+    target="PPV",
+    inputs=[D, Q, "Burden (m)", "House"],
+    text_inputs=["House"],
+    group=None,
+    roles={"distance": D, "charge": Q, "location": "House"},
+    units={D: "m", Q: "kg", "Burden (m)": "m"},
+)
+
+
+@pytest.fixture
+def plan(tmp_path):
+    def read(text, schema=SCHEMA):
+        (tmp_path / "plan.csv").write_text(text)
+        return read_planned(tmp_path / "plan.csv", schema, PPV)
+
+    return read
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Distance (m),MIC (kg)\n304.8,45.359237",
+        "mic,DISTANCE,PPV\n45.359237,304.8,",
+        "Dist (ft),Max lbs/delay\n1000,100",
+        "Distance,MIC\nft,lb\n1000,100",
+        "Distance,MIC\n1000 ft,100 lb",
+        "Next week\n\nDistancia (m);Carga (kg)\n304,8;45,359237\nTotal;304,8;45,359237",
+        "Estimated distance (m),Scaled distance,Charge (kg)\n304.8,45.3,45.359237",
+    ],
+)
+def test_one_row_in_any_names_and_units(plan, text):
+    planned = plan(text)
+    assert (list(planned.X), planned.problems) == (SCHEMA.inputs, {})
+    np.testing.assert_allclose(planned.X[[D, Q, "Burden (m)"]], [[304.8, 45.359237, np.nan]])
+
+
+def test_rows_are_echoed_as_given_and_their_problems_named(plan):
+    planned = plan("Name,Distance,MIC\nB0,,\nB1,100.0,5\nB2,,5\n\nB3,100,-5\nB4,far,5\nB5,1,5,5\n")
+    assert planned.table.iloc[1].tolist() == ["B1", "100.0", "5"]
+    assert planned.lines.tolist() == [2, 3, 4, 6, 7, 8]
+    assert list(planned.problems) == [0, 2, 3, 4, 5]
+    assert planned.problems[3] == "MIC cannot be -5"
+
+
+def test_a_charge_written_once_serves_the_whole_blast(samples):
+    schema = read_records(samples / "clean.csv", PPV).schema
+    once, full = (read_planned(samples / n, schema, PPV) for n in ("filled_once.csv", "clean.csv"))
+    pd.testing.assert_frame_equal(once.X, full.X)
+
+
+def test_a_derived_input_is_recomputed(plan):
+    schema = replace(
+        SCHEMA, inputs=[D, Q, "SD"], text_inputs=[], roles={"distance": D, "charge": Q}
+    )
+    schema = replace(schema, derived={"SD": Derived(1.0, {D: 1, Q: -0.5})})
+    assert plan("Distance,MIC,SD\n100,25,7", schema).X["SD"].tolist() == [20]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Distance,Total charge\n1,2", "no column for the charge per delay"),
+        ("Distance (kg),MIC\n1,2", "is in kg"),
+        ("Distance (furlongs),MIC\n1,2", "'furlongs' is not a known unit"),
+        ("Distance (ft),MIC\n1,2", "'MIC' states no unit"),
+        ("Distance to A,Distance to B,MIC\n1,2,3", "could each be the distance"),
+    ],
+)
+def test_what_would_be_a_guess_is_refused(plan, text, message):
+    with pytest.raises(InputError, match=message):
+        plan(text)
+
+
+@pytest.mark.parametrize("text", ["d (ft),q\n1,2", "d,q\n1 ft,2"])
+def test_a_unit_cannot_be_converted_for_records_without_one(plan, text):
+    bare = Schema("v", ["d", "q"], [], None, {"distance": "d", "charge": "q"}, {})
+    with pytest.raises(InputError, match="state no unit"):
+        plan(text, bare)
+
+
+def test_a_binder_ratio_is_not_taken_for_a_content(lab):
+    schema = read_records(lab, BACKFILL).schema
+    with pytest.raises(InputError, match="scale"):
+        read_planned(pd.DataFrame({"Tailings/cement": [8], "Age": [28]}), schema, BACKFILL)
+    mixes = pd.DataFrame({"Cement (%)": [5], "Curing time (weeks)": [4]})
+    np.testing.assert_array_equal(read_planned(mixes, schema, BACKFILL).X, [[5, np.nan, 28]])
+
+
+def test_settings_take_loose_names_roles_and_units():
+    pairs = {"burden": "10 ft", "location": " Mill ", "Distance (ft)": 100, "charge": 2.5}
+    expected = {"Burden (m)": 3.048, "House": "Mill", D: 30.48, Q: 2.5}
+    assert parse_settings(pairs, SCHEMA) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(
+    ("pairs", "message"),
+    [
+        ({"spacing": 1}, "no input 'spacing'.*'Burden"),
+        ({"burden": "wide"}, "not a number"),
+        ({"burden": "3 kg"}, "Cannot convert"),
+        ({"burden": 3, "BURDEN": 4}, "twice"),
+        ({"house": ""}, "nothing"),
+    ],
+)
+def test_mistaken_settings_are_explained(pairs, message):
+    with pytest.raises(InputError, match=message):
+        parse_settings(pairs, SCHEMA)

@@ -1,0 +1,215 @@
+import datetime
+import zipfile
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from wrf.errors import InputError
+from wrf.tables import grid, read_table
+
+PLAIN = "site,depth,load\nNorth,1250.5,3\nSouth,80.25,-4\n"
+EXPECTED = {"site": ["North", "South"], "depth": [1250.5, 80.25], "load": [3.0, -4.0]}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, encoding="utf-8"):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode(encoding))
+        return read_table(path)
+
+    return read
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def save(merge=None, **sheets):
+        book = openpyxl.Workbook()
+        book.remove(book.active)
+        for name, rows in sheets.items():
+            sheet = book.create_sheet(name)
+            for row in rows:
+                sheet.append(row)
+            if merge:
+                sheet.merge_cells(merge)
+        book.save(tmp_path / "book.xlsx")
+        return tmp_path / "book.xlsx"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        PLAIN,
+        PLAIN.replace(",", "\t"),
+        PLAIN.replace(",", "|"),
+        PLAIN.replace(",", "   "),
+        PLAIN.replace(",", ", "),
+        PLAIN.replace(",", ";").replace(".", ","),
+        PLAIN.replace("\n", "\r"),
+        PLAIN.replace("\n", ",\r\n"),
+        PLAIN.replace("1250.5", '"1,250.5"'),
+        PLAIN.replace("1250.5", "1 250.5").replace("-4", "−4"),
+        PLAIN.replace("1250.5", "1.2505E+03").replace("-4", "(4)"),
+        "site;depth;load\nNorth;1.250,5;3\nSouth;80,25;-4\n",
+        "\ufeffsep=,\n" + PLAIN,
+        "Survey, 2024\n\n" + PLAIN,
+        "Client:,Acme,Year:\n" + PLAIN,
+        "K,1140,1.6\n\n" + PLAIN,
+        ",X1,X2\n" + PLAIN,
+        "Where,Measured,\n" + PLAIN,
+        PLAIN.replace("load\n", "load\n,m,kN\n"),
+        PLAIN.replace("load\n", "load\n-,(m),(kN)\n"),
+        PLAIN.replace("South", "\n,,\nsite,depth,load\nSouth"),
+        PLAIN + "Total,1330.75,-1\nSigned by the surveyor\n",
+        PLAIN + "Min,80.25,-4\nAverage,665.4,-0.5\n",
+    ],
+)
+def test_every_way_of_saving_gives_the_same_table(read, text):
+    assert read(text).to_dict("list") == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        ("utf-8-sig", "Tamaño"),
+        ("utf-16", "Tamaño"),
+        ("utf-16-le", "Size"),
+        ("cp1252", "Tamaño máximo"),
+        ("cp1252", "Größe (m³)"),
+        ("cp1252", "Température (°C)"),
+        ("cp1251", "Расстояние до места взрыва"),
+        ("gbk", "最大单段药量和质点峰值振动速度"),
+    ],
+)
+def test_encodings(read, encoding, name):
+    assert list(read(PLAIN.replace("depth", name), encoding)) == ["site", name, "load"]
+
+
+def test_two_values_in_a_cell_are_not_a_decimal(read):
+    table = read('depth,width\n11,3.5\n"13,14",2.5\n7,NIL\n8,3\n')
+    np.testing.assert_array_equal(table["depth"], [11, np.nan, 7, 8])
+    assert table.attrs["left_out"] == [(3, "depth: '13,14' is not a number")]
+
+
+def test_nor_are_they_in_a_workbook(workbook):
+    table = read_table(workbook(Log=[["depth", "n"], [7.5, 1], ["13,14", 2], [6.5, 3]]))
+    np.testing.assert_array_equal(table["depth"], [7.5, np.nan, 6.5])
+
+
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("a;b\n1.250;2,5\n", 1250),
+        ("a;b\n1,250;2,5\n", 1.25),
+        ("a;b\n1.250;2.5\n", 1.25),
+        ('a,b\n"1,250",2.5\n', 1250),
+        ("a,b\n1.250,2\n", 1.25),
+        ("a;b\n1.250;2,5\n0.952;3,5\n7;1,5\n8;1,5\n9;1,5\n", 1.25),
+    ],
+)
+def test_other_cells_settle_three_digits_after_a_mark(read, text, value):
+    assert read(text)["a"][0] == value
+
+
+@pytest.mark.parametrize("text", ["a;b\n1.250;2\n", 'a,b\n"1,250",2\n'])
+def test_a_mark_that_nothing_settles_is_refused(read, text):
+    with pytest.raises(InputError, match=r"line 2 .* could be"):
+        read(text)
+
+
+@pytest.mark.parametrize("row", ["5,2,5,7", "5,7"])
+def test_a_row_with_shifted_cells_is_left_out(read, row):
+    table = read("a,b,c\n" + "1,2.5,3\n" * 12 + row)
+    assert len(table) == 12
+    assert table.attrs["left_out"][0][0] == 14
+
+
+def test_lines_count_empty_rows_and_breaks_within_cells(read):
+    table = read('a,b,note\n1,2,"wet\nhole"\n\n3,x,dry\n4,5,dry\n')
+    assert table.attrs["left_out"] == [(5, "b: 'x' is not a number")]
+
+
+def test_a_label_that_sounds_like_a_summary_is_kept(read):
+    table = read("rock,load\nAverage,1\nHard,2\nMax,5\nAverage,3\n")
+    assert table["load"].tolist() == [1, 2, 5, 3]
+
+
+def test_a_total_without_a_label_is_left_out(read):
+    assert len(read("a,b\n" + "2,3\n" * 6 + "12,18\n")) == 6
+
+
+def test_a_merged_heading_is_joined_to_its_parts(read):
+    assert list(read("id,speed,,\n,x,y,z\n1,2,3,4\n")) == ["id", "speed x", "speed y", "speed z"]
+
+
+def test_empty_and_repeated_names_are_made_distinct(read):
+    assert list(read(",a,a\n0,1,2\n")) == ["column 1", "a", "a (column 3)"]
+
+
+def test_a_workbook_with_notes_dates_and_merged_cells(workbook):
+    day = datetime.datetime(2024, 1, 31)
+    rows = [["Survey"], [], [" day ", "load"], [day, 1.5], [None, "2.5"]]
+    path = workbook(merge="A4:A5", Notes=[["Read me"], ["first"]], Log=rows)
+    expected = pd.DataFrame({"day": ["2024-01-31"] * 2, "load": [1.5, 2.5]})
+    pd.testing.assert_frame_equal(read_table(path), expected)
+
+
+def test_of_two_sheets_of_numbers_one_must_be_named(workbook):
+    path = workbook(May=[["a"], [1]], June=[["a"], [2]])
+    assert read_table(path, sheet="june")["a"].tolist() == [2]
+    with pytest.raises(InputError, match=r"May.*June.*--sheet"):
+        read_table(path)
+    with pytest.raises(InputError, match=r"no sheet 'July'.*May, June"):
+        read_table(path, sheet="July")
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,b\n", "no rows"),
+        ("1,2\n3,4\n", "no header"),
+        ("1,2\n3,4\nthe end,here\n", "no header"),
+        ("a,b\n1,5,2,5\n", "4 cells for 2 names"),
+        ("depth (m) load (kN)\n1 2\n", "2 cells for 4 names"),
+        ('a,b,c\n1,2,"wet\n3,4,dry\n5,6,dry\n', "line 2.*quotation"),
+        (b"%PDF-1.7\n1 0 obj", "neither"),
+        (bytes(range(256)) * 20, "neither|no header|no numbers"),
+        (b"PK\x03\x04 cut short", "Cannot open"),
+        (b"\xd0\xcf\x11\xe0 cut short", "Cannot open"),
+        ("a," * 600 + "\n" + "1," * 600, "500 columns"),
+        ("a\n" + "1\n" * 500_001, "500,000 rows"),
+    ],
+    ids=lambda value: str(value)[:20],
+)
+def test_what_is_not_a_table_is_refused(read, content, message):
+    with pytest.raises(InputError, match=message):
+        read(content)
+
+
+def test_a_missing_file_or_a_folder_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no file"):
+        read_table(tmp_path / "absent.csv")
+    with pytest.raises(InputError, match="Cannot read"):
+        read_table(tmp_path)
+
+
+def test_an_archive_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
+    monkeypatch.setattr(grid, "MAX_UNPACKED_BYTES", 10_000)
+    with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("xl/sharedStrings.xml", " " * 20_000)
+    with pytest.raises(InputError, match="unpacked"):
+        read_table(tmp_path / "big.xlsx")
+
+
+def test_one_far_cell_does_not_fill_the_memory(workbook):
+    path = workbook(Log=[["a"], [1]])
+    book = openpyxl.load_workbook(path)
+    book.active["XFD1048576"] = 1
+    book.save(path)
+    with pytest.raises(InputError, match="over the limit"):
+        read_table(path)

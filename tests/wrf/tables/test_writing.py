@@ -1,0 +1,38 @@
+import csv
+import io
+
+import pandas as pd
+import pytest
+
+from wrf.errors import InputError
+from wrf.tables import write_csv
+
+
+def written(frame):
+    stream = io.StringIO()
+    write_csv(frame, stream)
+    return list(csv.reader(io.StringIO(stream.getvalue())))
+
+
+@pytest.mark.parametrize("text", ["=1+1", "@x", "+x", "-x", "-1+A1", " =A1", "\tx"])
+def test_formulas_stay_text(text):
+    assert written(pd.DataFrame({text: [text]})) == [[f"'{text}"]] * 2
+
+
+@pytest.mark.parametrize("cell", [-1.5, "-1.5", "-1,5", "-2e-3", "-", "a=b", "Église"])
+def test_numbers_and_plain_text_are_untouched(cell):
+    assert written(pd.DataFrame({"a": [cell]}))[1] == [str(cell)]
+
+
+def test_a_carriage_return_starts_no_row():
+    assert written(pd.DataFrame({"a": ["x\r=1+1"]})) == [["a"], ["x\n=1+1"]]
+
+
+def test_a_file_is_utf8(tmp_path):
+    write_csv(pd.DataFrame({"é": [1]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == "é\n1\n".encode()
+
+
+def test_a_missing_folder_is_the_users_mistake(tmp_path):
+    with pytest.raises(InputError, match="Cannot write"):
+        write_csv(pd.DataFrame({"a": [1]}), tmp_path / "absent" / "out.csv")
