@@ -48,7 +48,7 @@ def leanest_mixes(
     free = [name for name in schema.inputs if name not in settings and table[name].nunique() > 1]
 
     # A mix that fell short in the laboratory is not offered, whatever the model says.
-    assured = table[["lower", "measured"]].min(axis=1)
+    assured = table[["lower", "measured_next"]].min(axis=1)
     if not (assured >= required).any():
         nearest = table.loc[assured.idxmax()]
         recipe = ", ".join(f"{name} = {listing(nearest[[name]])}" for name in free)
@@ -88,7 +88,7 @@ def _by_column(settings: Mapping[str, Any], programme: Programme) -> dict[str, A
 def _candidates(
     programme: Programme, settings: dict[str, Any], age: float, max_solids: float | None
 ) -> pd.DataFrame:
-    """Each matching mix once, at `age`, with what it `measured` then."""
+    """Each matching mix once, at `age`, with what it measured then, and then or next."""
     schema = programme.schema
     age_column, solids = schema.roles["age"], schema.roles.get("solids")
     tested = programme.table.assign(measured=programme.strengths)[programme.matching(settings)]
@@ -109,9 +109,11 @@ def _candidates(
             f"An age of {age:g} is beyond those tested for these mixes: "
             f"{listing(tested[age_column])}."
         )
-    tested = tested.assign(measured=tested["measured"].where(tested[age_column] == age))
+    tested = tested.sort_values(age_column, kind="stable")
+    strengths, ages = tested["measured"], tested[age_column]
+    tested = tested.assign(measured=strengths[ages == age], measured_next=strengths[ages >= age])
     by_mix = tested.assign(**{age_column: age}).groupby(schema.inputs, dropna=False, sort=False)
-    return by_mix["measured"].mean().reset_index()
+    return by_mix[["measured", "measured_next"]].first().reset_index()
 
 
 def _prices(table: pd.DataFrame, costs: float | Mapping[str, float], text: list[str]) -> Any:

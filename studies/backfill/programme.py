@@ -93,10 +93,12 @@ def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
 
     A laboratory varies the parts of a mix independently, but a material's properties come as a set.
     """
+    recipe = [column for column in tested if column != schema.roles.get("age")]
+    mixes = len(tested[recipe].drop_duplicates())
     candidates = [
         column
         for column in tested
-        if column not in schema.roles.values() and 1 < tested[column].nunique() <= len(tested) / 2
+        if column not in schema.roles.values() and tested[column].nunique() > 1
     ]
     found = {
         column
@@ -105,7 +107,7 @@ def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
         or (column in schema.text_inputs and _NAMES_A_MATERIAL.search(column.replace("_", " ")))
     }
     counts = tested[candidates].nunique(dropna=False)
-    for first, second in combinations(candidates, 2):
+    for first, second in combinations(counts.index[counts <= mixes / 2], 2):
         if counts[first] == counts[second] == len(tested[[first, second]].drop_duplicates()):
             found |= {first, second}
     return [column for column in candidates if column in found]

@@ -105,9 +105,11 @@ def on_rows(site: Site, rows: pd.DataFrame, design: list[str]) -> list[str]:
 
 def on_answer(site: Site, distance: float, charge: float, outside: bool) -> list[str]:
     if np.isnan(distance):
-        return [f"The records give no safe distance for a charge of {charge:g} at this limit."]
+        return [f"A charge of {charge:g} at this limit is too far from the records to be placed."]
     if np.isnan(charge):
-        return [f"At a distance of {distance:g}, the records give no charge for this limit."]
+        return [
+            f"At a distance of {distance:g}, the limit is too far from the records to give a charge."
+        ]
     least, most = np.exp([site.laws.least[1], site.laws.most[1]])
     notes = []
     if outside:

@@ -62,12 +62,14 @@ class Envelope:
 
     def largest_charge(self, distance: float, limit: float) -> float:
         """All in logarithms. −∞ if no charge passes, and +∞ if all do."""
-        levels = [np.interp(distance, self.lattice.distances, column) for column in self.levels.T]
+        axis = self.lattice.distances
+        levels = [np.interp(distance, axis, column, left=np.inf) for column in self.levels.T]
         return _last_passing(self.lattice.charges, np.array(levels), limit)
 
     def nearest_distance(self, charge: float, limit: float) -> float:
         """All in logarithms. +∞ if no distance passes, and −∞ if all do."""
-        levels = np.array([np.interp(charge, self.lattice.charges, row) for row in self.levels])
+        axis = self.lattice.charges
+        levels = np.array([np.interp(charge, axis, row, right=np.inf) for row in self.levels])
         return -_last_passing(-self.lattice.distances[::-1], levels[::-1], limit)
 
 

@@ -79,6 +79,8 @@ class BlastPredictor:
             upper = logs.reading(self._upper(rows, asked, self._widening)[:, 0] + blank)
             answer["upper_recent"] = upper
         answer["outside"] = outside
+        if limit is None and frequency is not None:
+            raise InputError("A frequency needs a named limit to apply to.")
         if limit is not None:
             limits = read_limit(limit, self.schema, frequency).at(rows[logs.distance].to_numpy())
             answer["limit"] = limits

@@ -1,0 +1,84 @@
+import io
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import studies
+from studies.cli.main import command_line
+from studies.ppv import STUDY
+
+CLEAN = Path(__file__).parents[2] / "data" / "clean.csv"
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("home")
+    ask(folder, "--data", CLEAN, "--trials", 2, "--jobs", 1)
+    return folder
+
+
+def ask(home, *words, exit_code=0):
+    result = CliRunner().invoke(command_line(STUDY), [*map(str, words), "--home", str(home)])
+    assert result.exit_code == exit_code, result.output
+    return result
+
+
+def test_the_charge_is_pythons_and_predict_passes_it(home, tmp_path):
+    answer = json.loads(ask(home, "charge", "--distance", "1000 ft", "--limit", 5, "--json").stdout)
+    assert answer["max_charge"] == studies.load(STUDY, home).max_charge(304.8, 5).max_charge
+    assert answer["units"]["max_charge"] == "kg"
+
+    pounds, plan = answer["max_charge"] / 0.45359237, tmp_path / "plan.csv"
+    plan.write_text(f"Shot,Dist (ft),Max lbs/delay\nA,1000,{pounds}\nB,,5\nC,1000,{1.1 * pounds}\n")
+    result = ask(home, "predict", "--data", plan, "--limit", "din-dwelling")
+    table = pd.read_csv(io.StringIO(result.stdout), na_filter=False).set_index("Shot")
+    assert table["verdict"].to_dict() == {"A": "pass", "B": "", "C": "fail"}
+    assert "Dist (ft)" in table.loc["B", "problem"]
+    assert "at 4 Hz (assumed" in result.stderr
+
+
+def test_several_distances_give_a_table_and_a_chart(home, tmp_path):
+    chart = tmp_path / "wall.pdf"
+    result = ask(home, "charge", "--distance", "200,400", "--limit", 5, "--chart", chart)
+    near, far = studies.load(STUDY, home).charge_table([200, 400], 5)["max_charge"]
+    assert [line.split()[2] for line in result.stdout.splitlines()[3:]] == [f"{near:g}", f"{far:g}"]
+    assert chart.read_bytes().startswith(b"%PDF")
+
+
+def test_the_plan_is_never_overwritten(home, tmp_path):
+    plan = tmp_path / "plan.csv"
+    plan.write_bytes(CLEAN.read_bytes())
+    ask(home, "predict", "--data", plan, "--output", tmp_path / "." / "plan.csv", exit_code=2)
+    assert plan.read_bytes() == CLEAN.read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([], "either --distance"),
+        (["--distance", "1,200"], "one number or two"),
+        (["--distance", "300,400 ft"], "a unit with every distance"),
+        (["--distance", "300 kg"], "Cannot convert"),
+        (["--distance", "300", "--set", "depth"], "COL=VALUE"),
+        (["--charge", "1e30"], "too far from the records"),
+    ],
+)
+def test_mistakes_exit_2_and_print_no_number(home, words, message):
+    result = ask(home, "charge", "--limit", 5, *words, exit_code=2)
+    assert message in result.stderr
+    assert not result.stdout
+
+
+def test_a_question_loads_neither_mlflow_nor_matplotlib(home):
+    words = ["-m", "studies.ppv", "charge", "--distance", "300", "--limit", "5", "--home", home]
+    run = subprocess.run(
+        [sys.executable, "-X", "importtime", *words], capture_output=True, check=True
+    )
+    imported = {line.split("|")[-1].strip() for line in run.stderr.decode().splitlines()}
+    assert "pandas" in imported
+    assert not imported & {"mlflow", "matplotlib"}
