@@ -12,6 +12,18 @@ _PER_DELAY = rf"({_EXPLOSIVE}|q|w|kgs?|lbs?|pounds|weight|wt|mass|^(max )?per) (
 _DISTANCE = r"dist|distance|distancia|distanza|distanz|abstand|entfernung|mesafe|uzaklik|jarak"
 _SUM = r"pvs|vs|vector|vectorial|resultante?|sum|suma|svp|vr|ppvr"
 _NOT_A_READING = r"freq\w*|frec\w*|time|date|log|ln|scaled|k|units?|air|accel\w*|disp\w*|wave"
+_MICROPHONE = r"microphone|micl|mic (peak|l|pa|psi|pspl|pressure)"
+_PARTICLE = r"ppv|vpp|particle ?vel\w*|velocidad.* particulas?|振速|振动速度"
+_VIBRATION = (
+    r"vibrations?|vibracion|vibracao|tremor|velocity|velocidade?|vitesse|velocita|v ?max"
+    r"|schwinggeschwindigkeit|erschutterung|titresim|parcacik hizi|скорость"
+)
+_DIRECTION = r"trans?|transvers\w*|vert|vertical|long|longitudinal|radial|[tvlrxyz]"
+
+
+def _but(*words: str) -> str:
+    """The start of a pattern for headings that have none of the words."""
+    return rf"^(?!.*\b({'|'.join(words)})\b).*"
 
 
 def _component(name: str, words: str) -> Role:
@@ -30,16 +42,14 @@ PPV = Role(
     "target",
     "peak particle velocity",
     (
-        r"^((max|maximum|peak|measured|actual|observed|recorded) )*(ppv|vpp|p p v)"
-        r"( (max|measured|actual|observed|recorded))?$",
-        rf"^(?!.*\b({_SUM})\b).*(ppv|vpp|particle vel\w*|velocidad.* particulas?|振速|振动速度)",
-        r"ppv|vpp|pvs|(peak )?vector sum|resultante?|suma vectorial",
-        r"vibrations?|vibracion|vibracao|tremor|velocity|velocidade?|vitesse|velocita|v ?max"
-        r"|schwinggeschwindigkeit|erschutterung|titresim|parcacik hizi|скорость",
-        r"^(v|peak|reading)$",
+        r"^((max|maximum|peak|measured|actual|observed|recorded) ?)*(ppv|vpp|p p v)"
+        r"( ?(max|measured|actual|observed|recorded))?$",
+        rf"{_but(_SUM, _DIRECTION)}({_PARTICLE})",
+        rf"{_but(_DIRECTION)}({_PARTICLE}|pvs|vector sum|resultante?|suma vectorial)",
+        rf"{_but(_DIRECTION)}({_VIBRATION})",
+        rf"{_PARTICLE}|{_VIBRATION}|^(v|peak|reading)$",
     ),
-    rf"{_NOT_A_READING}|detonation|vod|wind|trans?|transvers\w*|vert|vertical|long|longitudinal"
-    r"|radial|ppv [tvlrxyz]|[tvlr] ppv",
+    rf"{_NOT_A_READING}|detonation|vod|wind",
     _VELOCITIES,
     required=True,
     positive=True,
@@ -57,8 +67,8 @@ DISTANCE = Role(
     "distance",
     "distance from the blast",
     (rf"{_DISTANCE}|odleglosc|avstand|расстояние|距离|爆心距", r"^(d|r|di|dis|range|offset)$"),
-    r"scaled?|escalada|escalonada|reducida|reduite|sd|log|ln|holes?|rows?|burden|spacing|units?"
-    r"|vertical|fly ?rock|throw|比例",
+    r"scaled|escalada|escalonada|reducida|reduite|sd|scale|log|ln|burden|spacing|units?"
+    r"|^(holes?|rows?|inter)|between (holes|rows)|vertical|fly ?rock|throw|比例",
     ("m", "km", "ft", "yd", "mi"),
     required=True,
     positive=True,
@@ -67,16 +77,16 @@ CHARGE = Role(
     "charge",
     "charge per delay",
     (
-        r"mic|mcpd|mcd|q ?max|w ?max|instantaneous|instantanee?a?|operante|unitaire|单段|单响"
+        r"mcpd|mcd|q ?max|w ?max|instantaneous|instantanee?a?|operante|unitaire|单段|单响"
         rf"|max\w* (.* )?{_PER_DELAY}",
-        rf"cpd|{_PER_DELAY}",
+        rf"mic|cpd|(max)?chargeperdelay|{_PER_DELAY}",
         rf"max\w* ({_EXPLOSIVE})|({_EXPLOSIVE}) (weight )?max\w*|^mc$",
-        r"charges?|carga|carica|lade?menge|ladung|sarj|заряд\w*|药量|^[qw]$",
+        r"charges?|carga|carica|lade?menge|ladung|sarj|заряд\w*|药量|^([qw]|neq|maxcharge)$",
         r"^explosi(ves?|vos?)( (weight|mass|wt))?$",
     ),
-    r"totale?|tot|gesamt\w*|总|type|tipo|length|longitud|factor|specific|density|scaled|sqrt|root"
+    r"type|tipo|length|longitud|factor|specific|density|scaled|sqrt|root"
     r"|log|ln|diam\w*|time|interval|holes|number|in charge|units?"
-    r"|^(?!.*(delay|retardo)).*(hole|taladro)",
+    rf"|{_MICROPHONE}|{_but(_DELAY)}(hole|taladro|totale?|tot|gesamt\w*|总)",
     _MASSES,
     required=True,
     positive=True,
@@ -104,7 +114,10 @@ BLAST = Role(
 OVERPRESSURE = Role(
     "target",
     "air overpressure",
-    (r"over ?pressure|air ?blast|aop|pspl|sobrepresion", r"noise|sound|air|ruido|acoustic"),
+    (
+        r"over ?pressure|air ?blast|aop|pspl|sobrepresion",
+        rf"noise|sound|air|ruido|acoustic|{_MICROPHONE}",
+    ),
     r"freq\w*|time|deck\w*|temp\w*",
     ("dB", "Pa", "kPa", "psi"),
     required=True,

@@ -72,17 +72,21 @@ def _days(column: Column) -> pd.Series:
 
 def _readings(days: pd.Series) -> list[np.ndarray]:
     """The days as numbers, read day first and month first, unless some date rules one way out."""
-    parts = days.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float)
-    ways = [way for way, month in ((True, 1), (False, 0)) if not (parts[month] > 12).any()]
-    readings = []
-    for day_first in ways or [True]:
+    codes, distinct = pd.factorize(days, use_na_sentinel=False)
+    written = pd.Series(distinct, dtype=object)
+    parts = written.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float)
+
+    def read(day_first: bool) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):
-            read = pd.to_datetime(days, format="mixed", errors="coerce")
-            if day_first and parts[0].notna().any():
-                local = pd.to_datetime(days, format="mixed", errors="coerce", dayfirst=True)
-                read = read.where(parts[0].isna(), local)
-        readings.append((read - pd.Timestamp(0)).dt.days.to_numpy(dtype=float))
-    return readings
+            dates = pd.to_datetime(written, format="mixed", errors="coerce", dayfirst=day_first)
+        return (dates.to_numpy("datetime64[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+
+    month_first = read(day_first=False)
+    day_first = np.where(parts[0].isna(), month_first, read(day_first=True))
+    possible = [
+        way for way, month in ((day_first, 1), (month_first, 0)) if not any(parts[month] > 12)
+    ]
+    return [way[codes] for way in possible or [day_first]]
 
 
 def _ranks(times: np.ndarray) -> Ints:

@@ -7,7 +7,9 @@ from studies.records.headings import read_heading
 from studies.records.model import Derived
 from wrf.arrays import Floats
 
-_NAMES = r"scaled|sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离|sqrt|root|log|log10|ln"
+_NAMES = (
+    r"scaled?|sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离|sqrt|root|log|log10|ln"
+)
 _POWERS = np.array([0, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 1, 3 / 2, 2])
 
 

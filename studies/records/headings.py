@@ -34,8 +34,10 @@ class Heading:
             return None
         if not role.names:
             return 0 if self.unit else None
-        ranks = [role.rank(self.words), role.rank(self.stem)]
-        return min((rank for rank in ranks if rank is not None), default=None)
+        rank, without_brackets = role.rank(self.words), role.rank(self.stem)
+        if rank is None and without_brackets is not None:
+            return len(role.names) + without_brackets
+        return rank
 
 
 @lru_cache(maxsize=4096)
@@ -74,6 +76,8 @@ def _bracketed_unit(name: str) -> tuple[str | None, str]:
 def _unbracketed_unit(name: str) -> tuple[str | None, str]:
     if "%" in name:
         return "%", name
+    if len(name) > 1 and name.casefold() not in _SYMBOLS and find_unit(name):
+        return find_unit(name), name
     # Here the unit is also what tells the column's meaning, so it stays among the words.
     if mass := _MASS_PER.search(name):
         return find_unit(mass[1]), name

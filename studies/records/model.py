@@ -30,6 +30,8 @@ class Schema:
     """Column → unit, in the spelling of `studies.units`, where the file states one."""
     derived: dict[str, Derived] = field(default_factory=dict)
     """Inputs that follow from the roles, and so are recomputed whenever a role's value changes."""
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """Text input → its values, so that planned rows may spell them in another case."""
 
     def label(self, column: str) -> str:
         """The column's name with its unit, for an axis or a heading."""

@@ -56,7 +56,9 @@ def read_planned(
     problems: dict[int, str] = {}
     for name, column in columns.items():
         if name not in numeric:
-            X[name] = pd.Series(column.labels, dtype=object)
+            X[name] = pd.Series(
+                values.respell(column.labels, schema.levels.get(name, ())), dtype=object
+            )
             continue
         role = role_of.get(name)
         X[name] = numbers = _in_unit(column, role, _model_unit(schema, name))
@@ -90,7 +92,10 @@ def parse_settings(pairs: Mapping[str, object], schema: Schema) -> dict[str, flo
         text = str(value).strip()
         if not text:
             raise InputError(f"'{key}' is set to nothing. Give it a value.")
-        settings[name] = text if name in schema.text_inputs else _setting(key, text, name, schema)
+        if name in schema.text_inputs:
+            (settings[name],) = values.respell([text], schema.levels.get(name, ()))
+        else:
+            settings[name] = _setting(key, text, name, schema)
     return settings
 
 

@@ -70,6 +70,7 @@ def read_records(
         roles={role: name for role, name in cast.roles.items() if name in names},
         units={column.name: unit for column in numeric if (unit := values.unit_of(column))},
         derived={name: law for name, law in derived.items() if name in names},
+        levels={name: sorted(X[name].dropna().unique()) for name in text_inputs},
     )
     notes = [*cast.notes, *_meaning(measured, cast, layout), *filled, *screened, *warnings]
     return Records(

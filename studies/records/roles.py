@@ -59,7 +59,7 @@ def cast_columns(
             found = [name for name in found if is_category(table.columns[name])]
         if len(found) == 1 or (found and role.text):
             chosen[role.name] = found[0]
-            loosest = heading_of(table.columns[found[0]]).rank(role) == len(role.names) - 1
+            loosest = (heading_of(table.columns[found[0]]).rank(role) or 0) >= len(role.names) - 1
             if role.required and loosest and len(role.names) > 1:
                 notes.append(
                     f"'{found[0]}' is taken as the {role.label}; {role.option} changes that."

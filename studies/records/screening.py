@@ -6,8 +6,8 @@ import numpy as np
 
 from studies.layout import Layout, Role, mentions
 from studies.records.headings import plain_words
+from studies.records.physics import CRATER, find_swaps, too_quiet_for_crater
 from studies.records.roles import Cast, heading_of, quoted
-from studies.records.swaps import find_swaps
 from studies.records.values import faults, quantities, unit_of
 from studies.units import convert, kind_of
 from wrf.arrays import Floats
@@ -43,27 +43,42 @@ def screen_rows(
 ) -> tuple[Floats, dict[int, str], list[str]]:
     """The target's values, the reason for each row that cannot be used, and notes."""
     y, reasons, notes = _read_target(target, layout.target, table)
-    values = {}
     for role in layout.roles:
         if role.required:
             column = table.columns[cast.roles[role.name]]
-            values[role.name] = quantities(column, role)
-            reasons = faults(column, values[role.name], role) | reasons
+            column.check()
+            reasons = faults(column, quantities(column, role), role) | reasons
     for row in np.flatnonzero(np.isin(table.lines, list(table.broken))):
         reasons[int(row)] = table.broken[table.lines[row]]
     rows = np.delete(np.arange(len(table)), list(reasons))
-    if {"distance", "charge"} <= set(values) and len(rows) and layout.target.positive:
-        distance, charge = (table.columns[cast.roles[role]] for role in ("distance", "charge"))
-        to_metric = _size(distance, "m") / np.sqrt(_size(charge, "kg"))
-        found = find_swaps(values["distance"][rows], y[rows], values["charge"][rows], to_metric)
-        swapped, suspect = (rows[mask] for mask in found)
-        pair = quoted([distance.name, target.name])
-        for row in swapped:
-            written = f"{values['distance'][row]:g} and {y[row]:g}"
-            reasons[int(row)] = f"{pair} look swapped: {written}"
-        if len(suspect):
-            notes.append(f"Check that {pair} are not swapped on {_lines(table, suspect)}: kept.")
+    if {"distance", "charge"} <= set(cast.roles) and len(rows):
+        impossible, doubts = _check_physics(table.take(rows), y[rows], target.name, cast)
+        reasons |= {int(rows[row]): reason for row, reason in impossible.items()}
+        notes += doubts
     return y, reasons, notes
+
+
+def _check_physics(
+    table: Table, y: Floats, target: str, cast: Cast
+) -> tuple[dict[int, str], list[str]]:
+    distance, charge = (table.columns[cast.roles[role]] for role in ("distance", "charge"))
+    d, q = quantities(distance), quantities(charge)
+    scaled = d * _size(distance, "m") / np.sqrt(q * _size(charge, "kg"))
+    swapped, suspect = find_swaps(d, y, scaled)
+    quiet = too_quiet_for_crater(scaled, y)
+    pair = quoted([distance.name, target])
+    reasons = {
+        row: f"{pair} look swapped: {d[row]:g} and {y[row]:g}"
+        if swapped[row]
+        else f"impossible: {distance.name} {d[row]:g} is within the crater, yet reads {y[row]:g}"
+        for row in np.flatnonzero(swapped | quiet).tolist()
+    }
+    doubtful = np.flatnonzero((suspect | (scaled < CRATER)) & ~swapped & ~quiet)
+    note = (
+        f"The reading is very close to the blast on {_lines(table, doubtful)}. It is used; check "
+        f"the units, and that {pair} are not swapped."
+    )
+    return reasons, [note] if len(doubtful) else []
 
 
 def _read_target(

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -58,11 +60,21 @@ def holds_numbers(column: Column, role: Role | None = None, share: float = 0.5) 
 def labels(column: Column) -> np.ndarray:
     """The text, with spellings that differ only in case or spacing made one: the commonest."""
     codes, distinct = pd.factorize(column.labels)
-    keys = [" ".join(label.casefold().split()) for label in distinct]
+    keys = [_spelling(label) for label in distinct]
     commonest: dict[str, str] = {}
     for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
         commonest.setdefault(keys[code], distinct[code])
     return np.array([*(commonest[key] for key in keys), np.nan], dtype=object)[codes]
+
+
+def respell(given: Iterable[Any], known: Iterable[str]) -> list[Any]:
+    """Each label in its known spelling, if it has one."""
+    spellings = {_spelling(label): label for label in known}
+    return [spellings.get(_spelling(str(label)), label) for label in given]
+
+
+def _spelling(label: str) -> str:
+    return " ".join(label.casefold().split())
 
 
 def with_unit_columns(table: Table) -> Table:
@@ -70,9 +82,9 @@ def with_unit_columns(table: Table) -> Table:
     columns = dict(table.columns)
     for left, column in pairwise(table.columns.values()):
         words = read_heading(column.name).words.split()
-        units = np.where(column.empty, "", column.text)
-        if not _UNIT_WORDS & set(words) or not all(map(find_unit, set(units) - {""})):
+        if not _UNIT_WORDS & set(words) or not all(map(find_unit, set(column.text[~column.empty]))):
             continue
+        units = np.where(column.empty, "", column.text)
         subject = [word for word in words if word not in _UNIT_WORDS]
         named = (c for c in columns.values() if read_heading(c.name).words.split() == subject)
         owner = next(named, left)

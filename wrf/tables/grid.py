@@ -11,7 +11,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+import chardet
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from wrf.errors import InputError
@@ -26,6 +26,18 @@ _ZIP, _OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
 _FAR_CELL = re.compile(
     rb'<(?:\w+:)?c [^>]*?r="(?=[A-Z]{2}|.\d{5})([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>'
+)
+_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp850", "mac-roman")
+_ENCODINGS = (
+    *_CODE_PAGES,
+    "gb18030",
+    "cp932",
+    "cp949",
+    "utf-8",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
 )
 _SEPARATORS = "\t;|, "
 _NUMERIC = re.compile(r"\s*[-+]?\d+([.,]\d+)*\s*[a-zA-Z/%]*")
@@ -124,22 +136,19 @@ def _cells(sheet: CalamineSheet, file: str, merges: bool) -> list[list[Any]]:
 
 
 def _decode(data: bytes, file: str) -> str:
-    text = data.decode("utf-8", errors="replace")
-    if ("\ufffd" in text and text.encode() != data) or _is_binary(text):
-        guesses = charset_normalizer.from_bytes(data, threshold=0.5)
-        best = guesses.best()
-        # Digits say nothing of the encoding, and a few accents fit many: Western wins a near tie.
-        western = [guess for guess in guesses if "cp1252" in guess.could_be_from_charset]
-        if best and western and not best.bom and western[0].chaos <= best.chaos + 0.05:
-            best = western[0]
-        text = str(best) if best else "\0"
-    if _is_binary(text) or text.lstrip().lower().startswith(("%pdf", "<?xml", "<html", "<!doc")):
+    try:
+        text = data.decode("utf-8")
+    except UnicodeDecodeError:
+        text = None
+    if text is None or b"\0" in data:
+        # Rows of digits say nothing of the encoding, and drown the few words that do.
+        words = (line for line in data.splitlines() if not line.isascii())
+        sample = data if b"\0" in data else b"\n".join(islice(words, 1000))
+        encoding = chardet.detect(sample, include_encodings=_ENCODINGS)["encoding"]
+        text = data.decode(encoding, errors="replace") if encoding else None
+    if text is None or text.lstrip().lower().startswith(("%pdf", "<?xml", "<html", "<!doc")):
         raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
     return text.lstrip("\ufeff").rstrip("\x1a")
-
-
-def _is_binary(text: str) -> bool:
-    return 10 * text[:4000].count("\0") > len(text[:4000])
 
 
 def _delimited(text: str, file: str) -> Grid:

@@ -49,7 +49,7 @@ def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
 
     if row and pairs_with_next(row - 1):
         # Names above their units, or above the parts of a merged heading, leave no gap.
-        gaps = used & ~labels[row]
+        gaps = used & (~labels[row] | (top[row] == top[row - 1]))
         fills = gaps.any() and labels[row - 1][gaps].all() and scores[row - 1] >= 2
         if fills or scores[row - 1] >= scores[row]:
             row -= 1

@@ -19,6 +19,7 @@ SCHEMA = Schema(
     group=None,
     roles={"distance": D, "charge": Q, "location": "House"},
     units={D: "m", Q: "kg", "Burden (m)": "m"},
+    levels={"House": ["Mill", "Old Farm"]},
 )
 
 
@@ -55,6 +56,11 @@ def test_rows_are_echoed_as_given_and_their_problems_named(plan):
     assert planned.lines.tolist() == [2, 3, 4, 6, 7, 8]
     assert list(planned.problems) == [0, 2, 3, 4, 5]
     assert planned.problems[3] == "MIC cannot be -5"
+
+
+def test_a_label_takes_the_records_spelling(plan):
+    planned = plan("Monitor,Distance,MIC\nOLD  FARM,1,2\nSchool,1,2")
+    assert planned.X["House"].tolist() == ["Old Farm", "School"]
 
 
 def test_a_charge_written_once_serves_the_whole_blast(samples):
@@ -102,7 +108,7 @@ def test_a_binder_ratio_is_not_taken_for_a_content(lab):
 
 
 def test_settings_take_loose_names_roles_and_units():
-    pairs = {"burden": "10 ft", "location": " Mill ", "Distance (ft)": 100, "charge": 2.5}
+    pairs = {"burden": "10 ft", "location": " mill ", "Distance (ft)": 100, "charge": 2.5}
     expected = {"Burden (m)": 3.048, "House": "Mill", D: 30.48, Q: 2.5}
     assert parse_settings(pairs, SCHEMA) == pytest.approx(expected)
 

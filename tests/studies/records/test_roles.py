@@ -85,6 +85,8 @@ def test_a_design_column_is_an_input_and_takes_no_role(site, name):
         "Radial",
         "ZC Freq",
         "Mic (dB)",
+        "Mic Peak",
+        "Hz",
         "Peak (Hz)",
         "Airblast",
         "Accel (g)",
@@ -145,9 +147,13 @@ def test_coordinates_are_not_components(site):
         read_records(site, PPV)
 
 
-def test_a_vector_sum_is_called_one(site):
-    notes = read_records(site.rename(columns={"PPV": "Resultant PPV"}), PPV).notes
-    assert any("taken as the vector sum" in note for note in notes)
+@pytest.mark.parametrize(
+    ("name", "meaning"),
+    [("Resultant PPV", "vector sum"), ("PPV vert", "vertical"), ("PPVmax", "largest component")],
+)
+def test_the_targets_meaning_is_stated(site, name, meaning):
+    notes = read_records(site.rename(columns={"PPV": name}), PPV).notes
+    assert any(f"taken as the {meaning}" in note for note in notes)
 
 
 def test_one_distance_in_two_units_is_no_rival(site):

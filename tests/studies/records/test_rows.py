@@ -25,6 +25,7 @@ def with_cell(frame, row, column, value):
         ("PPV", 9999, "placeholder"),
         ("PPV", None, "no PPV"),
         ("D (m)", 0, "cannot be 0"),
+        ("D (m)", 0.4, "within the crater"),
         ("D (m)", "12 kg", "not a number"),
         ("Q (kg)", "285/75", "not a number"),
     ],
@@ -63,7 +64,7 @@ def test_swapped_rows_are_left_out(site, rows):
     assert "swapped" in left_out[0].reason
 
 
-@pytest.mark.parametrize(("distance", "ppv"), [(15, 500), (20, 250), (400, 900)])
+@pytest.mark.parametrize(("distance", "ppv"), [(15, 500), (20, 250), (3, 4000), (400, 900)])
 def test_a_high_reading_is_kept(site, distance, ppv):
     site.loc[0, ["D (m)", "PPV"]] = distance, ppv
     assert len(read_records(site, PPV)) == 60

@@ -81,6 +81,7 @@ def test_every_way_of_saving_gives_the_same_table(read, text):
         ("cp1252", "Tamaño máximo"),
         ("cp1252", "Größe (m³)"),
         ("cp1252", "Température (°C)"),
+        ("cp1250", "Odległość ładunku"),
         ("cp1251", "Расстояние до места взрыва"),
         ("gbk", "最大单段药量和质点峰值振动速度"),
     ],
@@ -144,6 +145,12 @@ def test_a_total_without_a_label_is_left_out(read):
 
 def test_a_merged_heading_is_joined_to_its_parts(read):
     assert list(read("id,speed,,\n,x,y,z\n1,2,3,4\n")) == ["id", "speed x", "speed y", "speed z"]
+
+
+def test_a_heading_may_be_merged_down_past_a_second_row(workbook):
+    rows = [["id", "depth", "speed", None], [None, "m", "x", "y"], [1, 2, 3, 4]]
+    table = read_table(workbook(merge="A1:A2", Log=rows))
+    assert list(table) == ["id", "depth", "speed x", "speed y"]
 
 
 def test_empty_and_repeated_names_are_made_distinct(read):
