@@ -10,7 +10,8 @@ CRATER = 0.3
 
 def too_quiet_for_crater(scaled: Floats, reading: Floats) -> Bools:
     """Rows that claim an everyday reading from within the crater, far nearer than is usual."""
-    return (scaled < min(CRATER, np.median(scaled) / 20)) & (reading < 3 * np.median(reading))
+    nearest = min(CRATER, float(np.median(scaled)) / 20)
+    return (scaled < nearest) & (reading < 3 * np.median(reading))
 
 
 def find_swaps(distance: Floats, reading: Floats, scaled: Floats) -> tuple[Bools, Bools]:
