@@ -62,7 +62,7 @@ class _Served:
         return self._model
 
     def predict(self, table: Any, params: dict[str, Any] | None = None) -> Any:
-        if not isinstance(self._model, BaseEstimator):
+        if not hasattr(self._model, "feature_names_in_"):
             return self._model.predict(pd.DataFrame(table))
         inputs = list(self._model.feature_names_in_)
         if isinstance(table, pd.DataFrame):

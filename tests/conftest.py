@@ -1,8 +1,13 @@
+import os
+import shutil
 from pathlib import Path
 
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +16,18 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the real tables in ../shared are not here")
     return SHARED
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """The home and the result of one small PPV study. Tests that change it take `home`."""
+    from driving import CLEAN, QUICK, answer
+
+    folder = tmp_path_factory.mktemp("finished")
+    return folder, answer("--data", CLEAN, *QUICK, "--home", folder)
+
+
+@pytest.fixture
+def home(finished, tmp_path):
+    """A copy of the finished study's home."""
+    return Path(shutil.copytree(finished[0], tmp_path / "home"))

@@ -72,6 +72,10 @@ class SwarmSampler(BaseSampler):
     """
 
     swarm_type: ClassVar[type[Swarm]]
+    _study: tuple[object, int] | None
+    _search: _Search | None
+    _inferred: Space | None
+    _inferred_from: int
 
     def __init__(
         self,
@@ -187,9 +191,7 @@ class SwarmSampler(BaseSampler):
             self._study = study._storage, study._study_id
 
     def _forget(self) -> None:
-        self._study: tuple[object, int] | None = None
-        self._search: _Search | None = None
-        self._inferred: Space | None = None
+        self._study = self._search = self._inferred = None
         self._inferred_from = 0
 
     def __getstate__(self) -> dict[str, Any]:

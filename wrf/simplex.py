@@ -36,7 +36,7 @@ def minimise(gram: Floats, gamma: float) -> Floats:
         v, factor, support = _ridge_step(gram, ridge, support)
         weights = np.zeros(size)
         weights[support] = v / v.sum()
-        norm2, error2 = weights @ weights, max(weights @ gram @ weights, 1e-300)
+        norm2, error2 = float(weights @ weights), max(float(weights @ gram @ weights), 1e-300)
         excess = math.log(max(gamma, 1e-300)) + math.log(error2 / norm2) / 2 - at
         if abs(excess) < _TOLERANCE or (at <= floor and excess < 0):
             break

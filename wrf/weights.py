@@ -1,5 +1,6 @@
 """Weights for a forest's trees: the published fitness, and the seven ways to choose them."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -29,7 +30,7 @@ def residual_gram(predictions: Floats, y: Floats, unit: float) -> Floats:
 
 
 def error(gram: Floats, weights: Floats) -> float:
-    return float(np.sqrt(max(weights @ gram @ weights, 0)))
+    return math.sqrt(max(float(weights @ gram @ weights), 0))
 
 
 def fitness(gram: Floats, weights: Floats, gamma: float) -> float:
@@ -53,7 +54,7 @@ def generation_fitness(gram: Floats, gamma: float) -> Fitness:
     return score
 
 
-def normalise(x: Floats) -> Floats:
+def normalise(x: Any) -> Floats:
     """Shares of the total; equal shares if there is none."""
     x = np.asarray(x, dtype=float)
     return x / x.sum() if x.any() else np.full(len(x), 1 / len(x))

@@ -9,14 +9,13 @@ import optuna
 import pandas as pd
 
 from studies.compare.learners import learners, score_learner
-from studies.compare.repeats import BASELINE, outer_folds, outer_splits, whole_procedure
+from studies.compare.repeats import judge, outer_folds, outer_splits, whole_procedure
 from studies.workflow.outcome import Outcome
 from studies.workflow.scoring import Scored, score_weighting
 from wrf.explain import permutation_importance
 from wrf.learners import LEARNERS
 from wrf.screening import screen
 from wrf.storage import Store
-from wrf.verdict import verdicts
 from wrf.weights import SWARM_SIZE, SWARMS
 
 SWARM_SIZES = (50, 100, 150, 200)
@@ -99,7 +98,7 @@ def compare(
         pd.DataFrame(importance),
         race,
         errors,
-        verdicts(errors, BASELINE, outer_folds(plan)),
+        judge(errors, outer_folds(plan)),
     )
 
 

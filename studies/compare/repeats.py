@@ -1,6 +1,7 @@
 """Repeated cross-validation of the whole procedure, with the tuning and the choice inside."""
 
 import numpy as np
+import pandas as pd
 
 from studies.compare.learners import learners
 from studies.records.model import Records
@@ -10,7 +11,7 @@ from wrf import weights
 from wrf.metrics import rmse
 from wrf.search_space import WEIGHTINGS
 from wrf.splits import Split, k_folds
-from wrf.verdict import MEAN
+from wrf.verdict import MEAN, verdicts
 
 BASELINE = "rf"
 CHOSEN = "chosen"
@@ -47,3 +48,9 @@ def whole_procedure(plan: Plan, train: Records, test: Records, trials: int) -> d
     errors = {name: error_on(model, test) for name, model in models.items()}
     guess = np.full(len(test), train.y.mean())
     return {CHOSEN: errors[chosen], **errors, MEAN: rmse(test.y, guess)}
+
+
+def judge(errors: pd.DataFrame, folds: int) -> pd.DataFrame:
+    """The chosen model is one question, fixed beforehand, so it does not pay for all the others."""
+    main = verdicts(errors[[CHOSEN, BASELINE, MEAN]], BASELINE, folds).loc[[CHOSEN]]
+    return pd.concat([main, verdicts(errors.drop(columns=CHOSEN), BASELINE, folds)])

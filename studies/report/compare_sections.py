@@ -22,10 +22,10 @@ _FIVE_LEARNERS = ("rf", "cart", "chaid", "ann", "svm")
 def verdict_sentence(found: Comparison) -> str:
     verdict = found.verdicts["verdict"]
     winners = [name for name in verdict.index[verdict == "better"] if name != CHOSEN]
-    others = f"Better than it: {', '.join(winners)}." if winners else "No model detectably wins."
+    others = f"Better than that forest: {', '.join(winners)}."
     return (
         f"Over repeated cross-validation, the chosen model against a plain forest: "
-        f"{verdict[CHOSEN]}. {others}"
+        f"{verdict[CHOSEN]}. {others if winners else 'Among the rest, no winner is detectable.'}"
     )
 
 
@@ -39,8 +39,8 @@ def verdict(outcome: Outcome, found: Comparison) -> Section:
             f"The whole procedure, tuning and choice included, was repeated on {len(found.errors)} "
             f"folds of all rows. “{CHOSEN}” is whichever model each repeat chose, “{BASELINE}” is "
             "the plain forest, and “exact” stands in for the swarms. The 95% intervals allow for "
-            "overlapping folds and for the number of models. To be called better, a model must "
-            "also detectably beat “mean”, which ignores the inputs.",
+            "overlapping folds; all but the first also allow for the many models compared. To be "
+            "called better, a model must also detectably beat “mean”, which ignores the inputs.",
         ],
         {"Differences from the plain forest": table.reset_index(names="model")},
         {

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from studies.cells import as_text
+from studies.cells import as_printed, as_text
 from studies.workflow.scoring import Scored
 from wrf.metrics import rank_scores
 
@@ -27,7 +27,7 @@ def rank_table(models: dict[str, Scored], metrics: tuple[str, ...]) -> pd.DataFr
     values = pd.DataFrame(
         {
             f"{part} {METRIC_NAMES[metric]}": {
-                name: float(as_text(getattr(each, part)[metric]).replace("–", "nan"))
+                name: as_printed(getattr(each, part)[metric])
                 for name, each in models.items()
             }
             for part in ("train", "test")

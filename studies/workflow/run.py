@@ -12,7 +12,7 @@ from studies.workflow.failures import explained
 from studies.workflow.plan import Plan, gather_records
 from wrf.identity import fingerprint
 from wrf.storage import Store, check_identity, sqlite_url
-from wrf.tracking.database import prepare
+from wrf.tracking.database import check_uri
 from wrf.tracking.runs import StudyRuns
 from wrf.trials import complete_trials
 from wrf.urls import masked
@@ -36,10 +36,8 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
     with explained(storage, tracking):
         if earlier := home.find(plan.name):
             check_identity(plan.name, earlier.identity, plan.identity)
-        step("Opening the databases")
-        store = Store(storage)
-        prepare(tracking)  # so that a server that is down is found now, and not after the tuning
-        finished = _resume(plan, home, store, tracking, step)
+        check_uri(tracking)
+        finished = _resume(plan, home, Store(storage), tracking, step)
     return {
         **finished.result,
         **(finished.compared if options.compare else {}),
@@ -71,6 +69,7 @@ def _resume(
             options.sampler,
             progress=lambda done: step(f"Tuning: {done} of {options.trials}"),
         )
+    step("Opening MLflow")
     with store.lock(f"results of {plan.name}"):
         trials = complete_trials(study)
         revision = fingerprint([trial.params for trial in trials])[:8]

@@ -72,7 +72,8 @@ def score_weighting(
     swarm_size: int = weights.SWARM_SIZE,
 ) -> Scored:
     gram, gamma = contest.gram, contest.best_params["gamma"]
-    params, history = {**contest.best_params, "weighting": method}, np.empty(0)
+    params = {**contest.best_params, "weighting": method}
+    history: Floats = np.empty(0)
     if method in weights.SWARMS:
         params["swarm_size"] = swarm_size
         name = f"{plan.name}/{method} weights/{revision}"

@@ -118,7 +118,7 @@ def _curves(model: Scored, optimum: float) -> dict[str, dict[int, float]]:
     if model.convergence is None:
         return {}
     steps = np.unique(np.linspace(0, len(model.convergence) - 1, _MOST_STEPS).round()).astype(int)
-    fitness = {step: model.convergence[step] for step in steps}
+    fitness = {int(step): float(model.convergence[step]) for step in steps}
     return {"fitness": fitness, "gap_to_exact": {k: v - optimum for k, v in fitness.items()}}
 
 

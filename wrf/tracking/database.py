@@ -16,8 +16,8 @@ FORMAT_TAG = "wrf.format"
 _PATIENCE_SECONDS = 5
 
 
-def prepare(uri: str) -> Path | None:
-    """Return the folder for artifacts, or None where a server decides that."""
+def check_uri(uri: str) -> None:
+    """Refuse a URI that we cannot use, or a server that is down. Nothing is created."""
     if uri.startswith(("http://", "https://")):
         try:
             requests.get(f"{uri.rstrip('/')}/health", timeout=_PATIENCE_SECONDS)
@@ -28,12 +28,17 @@ def prepare(uri: str) -> Path | None:
                 f"The tracking server at {masked(uri)} does not answer. Nothing is lost: the same "
                 "command will log the study once it is up."
             ) from None
-        return None
-    if not uri.startswith("sqlite:///") or uri.endswith(("///", ":memory:")):
+    elif not uri.startswith("sqlite:///") or uri.endswith(("///", ":memory:")):
         raise InputError(
             f"Cannot track to {masked(uri)}. Give an MLflow server (http://HOST:PORT) or a "
             "database file (sqlite:///FILE), by --tracking-uri or MLFLOW_TRACKING_URI."
         )
+
+
+def prepare(uri: str) -> Path | None:
+    """Return the folder for artifacts, or None where a server decides that."""
+    if not uri.startswith("sqlite"):
+        return None
     database = Path(str(sql.make_url(uri).database)).resolve()
     artifacts = database.parent / "mlruns"
     with FileLock(artifacts / f"{database.name}.lock"):

@@ -115,8 +115,8 @@ class StudyRuns:
 
     def _open_experiment(self, base: str, artifacts: Path | None) -> str:
         # A deleted experiment keeps its name, and stays deleted: we take the next one.
-        for number in itertools.count(1):
-            name = base if number == 1 else f"{base}-{number}"
+        name, numbers = base, itertools.count(2)
+        while True:
             found = self._client.get_experiment_by_name(name)
             if found is None:
                 tags = {
@@ -131,5 +131,5 @@ class StudyRuns:
                     if found is None:
                         raise
             if found.lifecycle_stage == "active":
-                break
-        return found.experiment_id
+                return found.experiment_id
+            name = f"{base}-{next(numbers)}"

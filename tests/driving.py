@@ -1,0 +1,105 @@
+"""Running the commands as a user does, and reading what they leave behind."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import optuna
+import psutil
+import requests
+from click.testing import CliRunner
+from mlflow import MlflowClient
+
+from studies import backfill, ppv
+from studies.cli.main import command_line
+
+CLEAN = next((Path(__file__).parent / "data").rglob("clean.csv"))
+QUICK = ("--trials", "6", "--max-trees", "12")
+MODELS = ["uniform", "r2", "rmse", "gwo", "woa", "tsa", "exact", "stacked", "site_law"]
+
+
+def call(*words, kind="ppv"):
+    """In this process, which spares the imports."""
+    study = {"ppv": ppv, "backfill": backfill}[kind].STUDY
+    return CliRunner().invoke(command_line(study), list(map(str, words)), catch_exceptions=False)
+
+
+def answer(*words, kind="ppv"):
+    result = call(*words, "--json", kind=kind)
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def start(*words, **options):
+    command = [sys.executable, "-m", "studies.ppv", *map(str, words)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, text=True, **{**pipes, **options})
+
+
+def answer_of(process):
+    output, errors = process.communicate()
+    assert process.returncode == 0, errors
+    return json.loads(output)
+
+
+def runs_of(result, tracking_uri=None):
+    client = MlflowClient(tracking_uri or result["tracking_uri"])
+    runs = client.search_runs([result["experiment_id"]])
+    return [run for run in runs if run.data.tags["study"] == result["study"]]
+
+
+def artifact(result, run_id, path):
+    return MlflowClient(result["tracking_uri"]).download_artifacts(run_id, path)
+
+
+def assert_whole(result, trials, storage=None, tracking_uri=None):
+    """Exactly the trials asked, one current run for each model, and nothing left running."""
+    storage = storage or result["storage"]
+    study = optuna.load_study(study_name=result["study"], storage=storage)
+    assert [trial.state.name for trial in study.trials] == ["COMPLETE"] * trials
+    assert len({trial.params["gamma"] for trial in study.trials}) == trials
+    for name in optuna.get_all_study_names(storage):
+        states = {t.state.name for t in optuna.load_study(study_name=name, storage=storage).trials}
+        assert "RUNNING" not in states
+    runs = runs_of(result, tracking_uri)
+    assert {run.info.status for run in runs} == {"FINISHED"}
+    current = [run for run in runs if "superseded" not in run.data.tags]
+    kinds = Counter(run.data.tags["kind"] for run in current)
+    assert kinds == {"study": 1, "tuning": 1, "trial": trials, "model": 9, "for use": 1}
+    models = {r.info.run_name: r.info.run_id for r in current if r.data.tags["kind"] == "model"}
+    assert models == {name: model["run_id"] for name, model in result["models"].items()}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+@contextmanager
+def serving(command, port, **options):
+    """A web server on loopback, from its first answer until the block ends."""
+    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    environment = {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    server = psutil.Popen(list(map(str, command)), env=environment, **quiet, **options)
+    try:
+        deadline = time.monotonic() + 120
+        while True:
+            try:
+                requests.get(f"http://127.0.0.1:{port}", timeout=30)
+                break
+            except requests.ConnectionError:
+                assert server.poll() is None and time.monotonic() < deadline, "it did not start"
+                time.sleep(0.3)
+        yield server
+    finally:
+        if server.poll() is None:
+            for process in [*server.children(recursive=True), server]:
+                process.kill()
+        server.wait()
