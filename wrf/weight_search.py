@@ -14,7 +14,7 @@ from wrf.storage import Store
 from wrf.threads import one_blas_thread
 from wrf.trials import complete_trials, run_trials
 
-_LEG = 250
+_LEG = 500  # each leg is a trial, and storing one of 200 parameters costs more than searching
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import re
 import shlex
 from dataclasses import asdict, fields
 from pathlib import Path
@@ -16,9 +17,11 @@ from studies.options import Options
 from wrf.search_space import SearchSpace
 
 if TYPE_CHECKING:
-    from studies.records.model import Records
+    import pandas as pd
 
-_MOST_LISTED = 40
+    from studies.records.model import LeftOut, Records
+
+_MOST_LINES = 8
 
 
 def _options(study: Study, given: dict[str, Any]) -> Options:
@@ -93,8 +96,6 @@ def _print_result(result: dict[str, Any], home: Path) -> None:
 
 
 def inspect_records(study: Study, as_json: bool, **given: Any) -> None:
-    import pandas as pd
-
     from studies.records.description import column_table
     from studies.workflow.plan import gather_records
 
@@ -118,7 +119,19 @@ def inspect_records(study: Study, as_json: bool, **given: Any) -> None:
     print_table(column_table(records), f"From {records.source}: {counts}")
     for kind, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
         if entries:
-            more = f" (the first {_MOST_LISTED}; --json has all)" * (len(entries) > _MOST_LISTED)
-            table = pd.DataFrame(map(asdict, entries[:_MOST_LISTED]))
-            print_table(table, f"\n{kind} left out: {len(entries):,}{more}")
+            print_table(_by_reason(entries), f"\n{kind} left out: {len(entries):,}")
     say("\n".join(["", *records.notes]))
+
+
+def _by_reason(entries: list[LeftOut]) -> pd.DataFrame:
+    """Reasons that differ only in their numbers go together, so that none hides in a long list."""
+    import pandas as pd
+
+    kinds: dict[str, list[LeftOut]] = {}
+    for entry in entries:
+        kinds.setdefault(re.sub(r"[\d.,]+", "", entry.reason), []).append(entry)
+    rows = [
+        (len(alike), ", ".join(str(e.line) for e in alike[:_MOST_LINES]), alike[0].reason)
+        for alike in kinds.values()
+    ]
+    return pd.DataFrame(rows, columns=["count", "first lines", "reason of the first"])

@@ -71,7 +71,7 @@ def log_study(
         write_artifacts=lambda to: write_pyfunc(to / "model", model_path, model_file.__name__),
     )
     ids[FOR_USE] = runs.ensure(f"model/{FOR_USE}", revision, parent, for_use)
-    runs.add(parent, _conclusions(outcome, report))
+    runs.add("study", _conclusions(outcome, report))
     return ids
 
 

@@ -10,6 +10,7 @@ from typing import Any
 
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from wrf.identity import FORMAT, check_format
 from wrf.tracking.database import FORMAT_TAG, prepare
@@ -43,7 +44,7 @@ class StudyRuns:
 
     def __init__(self, uri: str, experiment: str, study_id: str, tags: Mapping[str, str]) -> None:
         artifacts = prepare(uri)
-        self._client = MlflowClient(uri, registry_uri=uri)
+        self._uri, self._client = uri, MlflowClient(uri, registry_uri=uri)
         self.experiment_id = self._open_experiment(experiment, artifacts)
         self._tags = {**tags, _STUDY: study_id, FORMAT_TAG: str(FORMAT)}
         self._current: dict[str, entities.Run] = {}
@@ -69,7 +70,7 @@ class StudyRuns:
         created = self._client.create_run(
             self.experiment_id, tags={k: v for k, v in tags.items() if v}, run_name=run.name
         )
-        self.add(created.info.run_id, run)
+        self._fill(created.info, run)
         if earlier:
             self._retire(slot)
         self._client.set_terminated(created.info.run_id)
@@ -85,12 +86,15 @@ class StudyRuns:
     def _retire(self, slot: str) -> None:
         self._client.set_tag(self._current.pop(slot).info.run_id, _SUPERSEDED, "true")
 
-    def add(self, run_id: str, run: Run) -> None:
-        """Log the values and files of `run` into an existing one."""
+    def add(self, slot: str, run: Run) -> None:
+        """Log the values and files of `run` into the slot's existing one."""
+        self._fill(self._current[slot].info, run)
+
+    def _fill(self, info: entities.RunInfo, run: Run) -> None:
         now = int(time.time() * 1000)
         curves = {**{key: {0: value} for key, value in run.metrics.items()}, **run.curves}
         self._client.log_batch(
-            run_id,
+            info.run_id,
             metrics=[
                 entities.Metric(key, float(value), now, int(step))
                 for key, curve in curves.items()
@@ -103,7 +107,8 @@ class StudyRuns:
         if run.write_artifacts:
             with TemporaryDirectory() as folder:
                 run.write_artifacts(Path(folder))
-                self._client.log_artifacts(run_id, folder)
+                # The client remembers runs' folders, and would write to a copied home's original.
+                get_artifact_repository(info.artifact_uri, self._uri).log_artifacts(folder)
 
     def _search(self, condition: str) -> Iterator[entities.Run]:
         token = None

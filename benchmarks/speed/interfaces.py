@@ -1,0 +1,81 @@
+"""Every command and public call, at each size. Each function yields the rows of one table."""
+
+from functools import partial
+
+import studies
+import wrf
+from benchmarks.speed.measuring import arrays, backfill_lab, blast_site, peak_mib, python, seconds
+from studies import backfill, ppv
+
+_LARGEST_COMPARED = 1000
+_LARGEST_LAB = 10_000
+_LARGEST_TUNED = 10_000
+
+
+def _cell(time, memory):
+    return f"{time:.3g} s, {memory:,.0f} MiB"
+
+
+def commands(folder, sizes):
+    """Time and peak resident memory of each command, start-up included."""
+    table = {}
+    for rows in sizes:
+        place = folder / str(rows)
+        place.mkdir()
+        blast_site(rows).to_csv(place / "site.csv", index=False)
+        backfill_lab(rows).to_csv(place / "lab.csv", index=False)
+        blast_site(20, seed=1).to_csv(place / "planned.csv", index=False)
+        blast, lab, site = "-m studies.ppv", "-m studies.backfill", "--data site.csv"
+        cases = {
+            "import mlflow, sklearn": (["-c", "import mlflow, sklearn"], 3),
+            "import mlflow, sklearn, optuna": (["-c", "import mlflow, sklearn, optuna"], 3),
+            "--help": (f"{blast} --help", 3),
+            "inspect": (f"{blast} inspect {site}", 3),
+            "a PPV run": (f"{blast} {site}", 1),
+            "the same again": (f"{blast} {site}", 3),
+            "predict, 20 rows": (f"{blast} predict --data planned.csv", 3),
+            "predict, every row": (f"{blast} predict {site}", 1),
+            "charge": (f"{blast} charge --distance 300 --limit 10", 3),
+            "report": (f"{blast} report", 3),
+        }
+        if rows <= _LARGEST_COMPARED:
+            cases["compare"] = (f"{blast} compare {site} --home compared", 1)
+        if rows <= _LARGEST_LAB:
+            cases["a backfill run"] = (f"{lab} --data lab.csv", 1)
+            cases["mix"] = (f"{lab} mix --strength 1 --age 28", 3)
+        for name, (words, repeats) in cases.items():
+            words = words.split() if isinstance(words, str) else words
+            measured = python(*words, cwd=place, repeats=repeats)
+            table.setdefault(name, {"command": name})[f"{rows:,} rows"] = _cell(*measured)
+    yield from table.values()
+
+
+def calls(folder, sizes):
+    """Time of each Python call, and the peak of what it allocates through Python and NumPy."""
+    table = {}
+    for rows in sizes:
+        X, y = arrays(rows)
+        blast_site(rows).to_csv(folder / "table.csv", index=False)
+        weighted, stacked = wrf.WeightedForestRegressor(51, 7), wrf.StackedForestRegressor()
+        each = weighted.fit(X, y).trees_.predict_each(X)
+        cases = {
+            "read_table": partial(wrf.read_table, folder / "table.csv"),
+            "WeightedForestRegressor(51, 7).fit": partial(weighted.fit, X, y),
+            "its predict": partial(weighted.predict, X),
+            "StackedForestRegressor().fit": partial(stacked.fit, X, y),
+            "its predict ": partial(stacked.predict, X),
+            "weights.solve, exact": partial(wrf.weights.solve, each, y),
+            "weights.solve, gwo": partial(wrf.weights.solve, each, y, "gwo", seed=0),
+            "metrics.score": partial(wrf.metrics.score, y, each[:, 0]),
+        }
+        if rows <= _LARGEST_TUNED:
+            cases["tune, in memory"] = partial(wrf.tune, X, y)
+        if (home := folder / str(rows)).exists():  # left by `commands`
+            cases["studies.load"] = partial(studies.load, ppv.STUDY, home)
+            cases["max_charge"] = partial(studies.load(ppv.STUDY, home).max_charge, 300, 10)
+            if rows <= _LARGEST_LAB:
+                cases["mixes"] = partial(studies.load(backfill.STUDY, home).mixes, 1, 28)
+        for name, call in cases.items():
+            memory = peak_mib(call)
+            table.setdefault(name, {"call": name})[f"{rows:,} rows"] = _cell(seconds(call), memory)
+    yield from table.values()

@@ -1,0 +1,118 @@
+"""Side by side with what people use today. Each function yields the rows of one table."""
+
+import time
+from functools import partial
+
+import numpy as np
+import optuna
+from sklearn.ensemble import RandomForestRegressor
+
+import wrf
+from benchmarks.speed.measuring import HERE, arrays, blast_site, mealpy_command, python, seconds
+from benchmarks.speed.usual import mealpy_search, usual_tuning
+from wrf.samplers import SAMPLERS
+from wrf.splits import k_folds
+from wrf.storage import Store
+from wrf.trials import run_trials
+
+
+def tuning(folder, sizes):
+    """`wrf.tune` against the usual script: 100 trials on SQLite, on the same four folds."""
+    wrf.tune(*arrays(40), trials=2, storage=f"sqlite:///{folder}/warm.db")
+    for rows in (size for size in sizes if size <= 10_000):
+        X, y = arrays(rows)
+        folds = k_folds(np.arange(rows), 4, 0)
+        start = time.perf_counter()
+        ours = wrf.tune(X, y, storage=f"sqlite:///{folder}/ours{rows}.db")
+        middle = time.perf_counter()
+        usual = usual_tuning(X, y, f"sqlite:///{folder}/usual{rows}.db", folds)
+        times = middle - start, time.perf_counter() - middle
+        yield {
+            "rows": rows,
+            "ours (s)": times[0],
+            "usual (s)": times[1],
+            "times faster": times[1] / times[0],
+            "CV error ÷ usual": ours.best_value / usual.best_value,
+            "of ours, Optuna (s)": seconds(partial(_empty_study, ours, f"{folder}/empty{rows}.db")),
+        }
+
+
+def _empty_study(like, path):
+    """The same sampling and storing, with an objective that costs nothing."""
+    store = Store(f"sqlite:///{path}")
+    run_trials(
+        store,
+        store.study("empty", {}),
+        like.best_trial.distributions,
+        lambda params: params["gamma"],
+        100,
+        lambda number: optuna.samplers.TPESampler(seed=number, constant_liar=False),
+    )
+
+
+def swarms(folder, sizes):
+    """Against mealpy: 51 trees, 100 agents, 1,000 iterations, no early stop; medians of 5 seeds."""
+    for rows in (81, 1000):
+        X, y = arrays(rows)
+        each = wrf.WeightedForestRegressor(51, 7, random_state=0).fit(X, y).trees_.predict_each(X)
+        gram = wrf.weights.residual_gram(each, y, y.std())
+        least = wrf.weights.fitness(gram, wrf.weights.solve(each, y), 0.08)
+        for method in wrf.weights.SWARMS:
+            runs = []
+            for seed in range(5):
+                search = partial(wrf.weights.solve, each, y, method, patience=None, seed=seed)
+                peer = mealpy_search(mealpy_command(), folder, each, y, method, seed)
+                found = (search(), np.array(peer["weights"]))
+                gaps = [100 * (wrf.weights.fitness(gram, w, 0.08) / least - 1) for w in found]
+                runs.append([seconds(search), peer["seconds"], *gaps])
+            ours, theirs, our_gap, their_gap = np.median(runs, axis=0)
+            yield {
+                "rows": rows,
+                "swarm": method,
+                "ours (ms)": 1000 * ours,
+                "mealpy (ms)": 1000 * theirs,
+                "times faster": theirs / ours,
+                "our gap to exact (%)": our_gap,
+                "mealpy's gap (%)": their_gap,
+            }
+
+
+def whole(folder, sizes):
+    """A default run against a plain script: tuning, three mealpy searches, six MLflow runs."""
+    for rows in (size for size in sizes if size <= 1000):
+        place = folder / f"whole{rows}"
+        place.mkdir()
+        blast_site(rows).to_csv(place / "site.csv", index=False)
+        ours, _ = python("-m", "studies.ppv", "--data", "site.csv", "--home", "ours", cwd=place)
+        usual, _ = python(HERE / "usual.py", "site.csv", *mealpy_command(), cwd=place)
+        yield {"rows": rows, "ours (s)": ours, "script (s)": usual, "ours ÷ script": ours / usual}
+
+
+def forests(folder, sizes):
+    """Against scikit-learn's forest. Predictions: 100 equal trees of depth 10, on one core."""
+    X, y = arrays(1000)
+    ours = wrf.WeightedForestRegressor(100, 10, "uniform", n_jobs=1).fit(X, y)
+    peer = RandomForestRegressor(100, max_depth=10).fit(X, y)
+    cases = {}
+    for rows in (1, 100_000):
+        asked = arrays(100_000)[0][:rows]
+        cases[f"predict {rows:,} rows"] = [partial(m.predict, asked) for m in (ours, peer)]
+    for rows in (1000, 10_000):
+        fresh = (wrf.StackedForestRegressor(0), RandomForestRegressor(random_state=0))
+        cases[f"fit the stack to {rows:,} rows"] = [partial(m.fit, *arrays(rows)) for m in fresh]
+    for case, calls in cases.items():
+        times = [1000 * seconds(call, 5) for call in calls]
+        yield {"case": case, "ours (ms)": times[0], "peer (ms)": times[1], "÷": np.divide(*times)}
+
+
+def samplers(folder, sizes):
+    """Milliseconds a trial, in memory, with five parameters: means of 100 trials."""
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+
+    def objective(trial):
+        return sum((trial.suggest_float(name, -5, 5) - 2) ** 2 for name in "abcde")
+
+    for name, kind in {"tpe": optuna.samplers.TPESampler, **SAMPLERS}.items():
+        study = optuna.create_study(sampler=kind(seed=0))
+        costs = [10 * seconds(partial(study.optimize, objective, 100)) for _ in range(10)]
+        yield {"sampler": name, "at trial 200": costs[1], "at trial 1,000": costs[9]}
