@@ -74,5 +74,5 @@ def _reach(points: Floats, groups: Ints) -> float:
     if not len(gaps):
         return _LEAST_REACH
     # A few stray rows must not stretch the reach for all.
-    reach = min(np.quantile(gaps, _ORDINARY_SHARE), 3 * np.quantile(gaps, 0.75))
+    reach = min(np.quantile(gaps, _ORDINARY_SHARE), 3 * np.quantile(gaps, 0.9))
     return max(float(reach), _LEAST_REACH)

@@ -105,7 +105,7 @@ def on_rows(site: Site, rows: pd.DataFrame, design: list[str]) -> list[str]:
 
 def on_answer(site: Site, distance: float, charge: float, outside: bool) -> list[str]:
     if np.isnan(distance):
-        return [f"A charge of {charge:g} at this limit is too far from the records to be placed."]
+        return [f"A charge of {charge:g} at this limit is too far from the records to place."]
     if np.isnan(charge):
         return [
             f"At a distance of {distance:g}, the limit is too far from the records to give a charge."
