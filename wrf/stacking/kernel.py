@@ -1,0 +1,65 @@
+"""The covariance of the Gaussian process."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg.lapack import dpotrf, dpotri
+
+from wrf.arrays import Floats, Ints
+
+_JITTER = 1e-5
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A constant, lines and curves, a surface over all inputs, a group effect and noise."""
+
+    stretch: Floats
+    """Per input: one over the surface's length scale."""
+    amplitudes: Floats
+    """Per feature of `Curves`: the standard deviation of its coefficient."""
+    matern: Floats
+    """The surface's variance at Matérn smoothness 1/2, 3/2 and 5/2."""
+    group: float
+    noise: float
+
+    def surface(self, distance: Floats, decay: Floats) -> Floats:
+        """`decay` is `exp(−distance)`, which the three smoothnesses share."""
+        _, middling, smooth = self.matern
+        covariance = distance * (smooth / 3)
+        covariance += middling + smooth
+        covariance *= distance
+        covariance += self.matern.sum()
+        covariance *= decay
+        return covariance
+
+    def between(self, X: Floats, others: Floats) -> Floats:
+        """The surface's covariance between two sets of rows."""
+        distance = distances(X * self.stretch, others * self.stretch)
+        return self.surface(distance, np.exp(-distance))
+
+    def of_readings(self, surface: Floats, features: Floats, groups: Ints) -> Floats:
+        """Add all the other parts to `surface`, in place."""
+        weighted = np.column_stack([features * self.amplitudes, np.ones(len(features))])
+        surface += weighted @ weighted.T
+        np.add(surface, self.group, out=surface, where=groups[:, None] == groups)
+        surface.flat[:: len(surface) + 1] += self.noise + _JITTER
+        return surface
+
+
+def distances(X: Floats, others: Floats) -> Floats:
+    squares = X @ (-2 * others.T)
+    squares += np.square(X).sum(axis=1)[:, None]
+    squares += np.square(others).sum(axis=1)
+    return np.sqrt(np.abs(squares, out=squares), out=squares)
+
+
+def invert(covariance: Floats) -> Floats:
+    """The inverse of a covariance matrix, which is overwritten."""
+    factor, failed = dpotrf(covariance.T, lower=1, overwrite_a=1)
+    if failed:
+        raise np.linalg.LinAlgError("A covariance matrix is not positive definite.")
+    half = dpotri(factor, lower=1, overwrite_c=1)[0]
+    inverse = half.T + half
+    inverse.flat[:: len(inverse) + 1] /= 2
+    return inverse

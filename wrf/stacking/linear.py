@@ -1,0 +1,37 @@
+"""Straight-line fits, with each row's prediction from the other groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wrf.arrays import Floats, Ints
+from wrf.splits import k_folds
+
+_FOLDS = 20
+
+
+@dataclass(frozen=True)
+class Line:
+    columns: Ints
+    coefficients: Floats
+    """The intercept, then a slope for each column."""
+
+    def predict(self, X: Floats, n_jobs: int) -> Floats:
+        return (self.coefficients[0] + X[:, self.columns] @ self.coefficients[1:])[:, None]
+
+
+def fit_line(
+    X: Floats, y: Floats, groups: Ints, columns: Ints, penalties: Sequence[Floats], seed: int
+) -> tuple[Line, Floats]:
+    """Ridge regression on `columns`, with whichever of the `penalties` predicts best."""
+    design = np.column_stack([np.ones(len(X)), X[:, columns]])
+    gram, moments = design.T @ design, design.T @ y
+    ridges = np.array([np.diag(np.append(0, penalty)) for penalty in penalties])
+    out_of_bag = np.empty((len(y), len(ridges)))
+    for _, held in k_folds(groups, min(_FOLDS, groups.max() + 1), seed):
+        rows = design[held]
+        fitted = np.linalg.solve(gram - rows.T @ rows + ridges, moments - rows.T @ y[held])
+        out_of_bag[held] = rows @ fitted.T
+    best = np.square(out_of_bag - y[:, None]).sum(axis=0).argmin()
+    return Line(columns, np.linalg.solve(gram + ridges[best], moments)), out_of_bag[:, [best]]

@@ -1,0 +1,135 @@
+"""Gaussian process regression, with each row's prediction from the other groups."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wrf.arrays import Floats, Ints
+from wrf.splits import k_folds
+from wrf.stacking.cells import Cells, positions_by_label
+from wrf.stacking.curves import Curves
+from wrf.stacking.evidence import Prior, learn_kernel
+from wrf.stacking.kernel import Kernel, invert
+from wrf.threads import in_threads
+
+_CELL_ROWS = 1500
+_BATCH_ROWS = 256
+_ROWS_OF_A_GROUP = 8
+_KERNEL_ROWS, _MOST_KERNEL_ROWS = 450, 1000
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """One kernel's exact process in each cell of the table."""
+
+    kernel: Kernel
+    cells: Cells
+    members: Ints
+    """The training rows, cell after cell."""
+    starts: Ints
+    alpha: Floats
+    """Members × outputs."""
+    coefficients: Floats
+    """Cells × features × outputs."""
+
+    def predict(self, X: Floats, training: Floats, curves: Curves, n_jobs: int) -> Floats:
+        result = np.empty((len(X), self.alpha.shape[1]))
+
+        def fill(batch: tuple[int, Ints]) -> None:
+            cell, rows = batch
+            own = slice(*self.starts[cell : cell + 2])
+            surface = self.kernel.between(X[rows], training[self.members[own]])
+            result[rows] = surface @ self.alpha[own] + self.alpha[own].sum(axis=0)
+            result[rows] += curves.features(X[rows]) @ self.coefficients[cell]
+
+        batches = [
+            (cell, rows[start : start + _BATCH_ROWS])
+            for cell, rows in enumerate(self.cells.sort(X * self.kernel.stretch))
+            for start in range(0, len(rows), _BATCH_ROWS)
+        ]
+        in_threads(fill, batches, n_jobs if len(X) > _BATCH_ROWS else 1)
+        return result
+
+
+@dataclass(frozen=True)
+class Process:
+    """The mean of several posteriors, whose kernels were learned on different groups."""
+
+    training: Floats
+    curves: Curves
+    posteriors: list[Posterior]
+
+    def predict(self, X: Floats, n_jobs: int) -> Floats:
+        each = [part.predict(X, self.training, self.curves, n_jobs) for part in self.posteriors]
+        return np.mean(each, axis=0)
+
+
+def fit_process(
+    X: Floats, Y: Floats, groups: Ints, prior: Prior, seed: int, n_jobs: int
+) -> tuple[Process, Floats]:
+    """Fit the columns of `Y` with the first one's kernels, and predict each row out of group.
+
+    A kernel with many parameters flatters the rows it was learned on. So each fold's predictions
+    come from a kernel learned on the other folds.
+    """
+    count = 2 if len(X) > 500 else 3 if len(X) > 200 else 5
+    folds = k_folds(groups, min(count, groups.max() + 1), seed)
+    size = min(int(_KERNEL_ROWS * max(1, len(X) / 1000) ** 0.4), _MOST_KERNEL_ROWS)
+
+    def learn(kept: Ints) -> Kernel:
+        rows = kept[sample_rows(groups[kept], size, seed)]
+        return learn_kernel(prior, X[rows], Y[rows, 0], groups[rows])
+
+    kernels = in_threads(learn, [kept for kept, _ in folds], n_jobs)
+    posteriors, out_of_bag = [], np.empty(Y.shape)
+    for kernel, (_, held) in zip(kernels, folds, strict=True):
+        posterior, predictions = condition(kernel, prior.curves, X, Y, groups, n_jobs)
+        posteriors.append(posterior)
+        out_of_bag[held] = predictions[held]
+    return Process(X.astype(np.float32), prior.curves, posteriors), out_of_bag
+
+
+def sample_rows(groups: Ints, size: int, seed: int) -> Ints:
+    """At most `size` rows: a few from each of many groups, to tell a group's effect from noise."""
+    random = np.random.default_rng(seed)
+    shuffled = random.permutation(len(groups))
+    labels = random.permutation(groups.max() + 1)[groups[shuffled]]
+    order = labels.argsort(kind="stable")
+    place_in_group = np.arange(len(groups)) - np.searchsorted(labels[order], labels[order])
+    return shuffled[order][(place_in_group // _ROWS_OF_A_GROUP).argsort(kind="stable")[:size]]
+
+
+def condition(
+    kernel: Kernel, curves: Curves, X: Floats, Y: Floats, groups: Ints, n_jobs: int
+) -> tuple[Posterior, Floats]:
+    """The posterior, and in closed form each row's prediction without its group."""
+    cells = Cells.learn(X * kernel.stretch, _CELL_ROWS)
+    out_of_bag = np.empty(Y.shape)
+
+    def solve(rows: Ints) -> tuple[Ints, Floats, Floats]:
+        if not len(rows):
+            return rows, Y[rows], np.zeros((len(kernel.amplitudes), Y.shape[1]))
+        if len(rows) > 1.2 * _CELL_ROWS:
+            # No cut can part rows with the same inputs. Half of them say nearly as much.
+            solve(rows[1::2])
+            return solve(rows[::2])
+        features = curves.features(X[rows])
+        surface = kernel.between(X[rows], X[rows])
+        inverse = invert(kernel.of_readings(surface, features, groups[rows]))
+        alpha = inverse @ Y[rows]
+        errors = alpha / inverse.diagonal()[:, None]
+        labels = np.unique(groups[rows], return_inverse=True)[1]
+        for group in positions_by_label(labels):
+            if len(group) > 1:
+                errors[group] = np.linalg.solve(inverse[group[:, None], group], alpha[group])
+        out_of_bag[rows] = Y[rows] - errors
+        return rows, alpha, kernel.amplitudes[:, None] ** 2 * (features.T @ alpha)
+
+    members, alphas, coefficients = zip(
+        *in_threads(solve, cells.sort(X * kernel.stretch), n_jobs), strict=True
+    )
+    starts = np.cumsum([0, *map(len, members)])
+    posterior = Posterior(
+        kernel, cells, np.concatenate(members), starts, np.vstack(alphas), np.array(coefficients)
+    )
+    return posterior, out_of_bag
