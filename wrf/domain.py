@@ -10,7 +10,7 @@ from scipy.spatial import KDTree
 from wrf.arrays import Bools, Floats, Ints
 from wrf.encoding import Encoder
 
-FARTHEST = 2.0
+FARTHEST = 3.0
 """Novelty is not measured beyond this."""
 
 _MOST_POINTS = 4000

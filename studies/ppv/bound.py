@@ -14,13 +14,14 @@ from studies.predictor import with_derived
 from studies.records.model import Records
 from wrf.arrays import Bools, Floats
 from wrf.bounds import ConformalBound, out_of_group_predictions
-from wrf.domain import Domain
+from wrf.domain import FARTHEST, Domain
 
-# In units of novelty, where 1 is the edge of the data. The law's bound is in force before the
-# edge; the prediction leaves the model only after it.
-_BOUND_HANDOVER = (0.7, 0.9)
-_PREDICTION_HANDOVER = (1.0, 1.5)
-_OVERSHOOT_HANDOVER = (0.0, 0.1)  # in logs, past the recorded ranges
+# Handovers to the site law begin and end at these novelties (1 is the edge of the data) and
+# overshoots (in logs). The law's bound is in force before the edge. A plain forest's prediction
+# gives way right after it; a model that starts from the laws is trusted a little farther.
+_BOUND_HANDOVER = (0.75, 0.9)
+_FLAT_HANDOVER = (1.0, 1.5), (0.0, 0.1)
+_TRENDING_HANDOVER = (2.0, FARTHEST), (0.25, 0.6)
 _ROUNDING = 1e-9
 
 
@@ -92,9 +93,11 @@ class BoundedModel:
         shots = site.logs.shots(placed)
         by_law = site.laws.chosen.median(shots) + site.locations.of(placed)
         overshoot = site.overshoot(shots)
+        trending = getattr(self.model, "trends", None)
+        novelties, overshoots = _TRENDING_HANDOVER if trending else _FLAT_HANDOVER
         handed_over = np.maximum(
-            np.interp(site.novelty(placed), _PREDICTION_HANDOVER, (0, 1)),
-            np.interp(overshoot, _OVERSHOOT_HANDOVER, (0, 1)),
+            np.interp(site.novelty(placed), novelties, (0, 1)),
+            np.interp(overshoot, overshoots, (0, 1)),
         )
         levels = (1 - handed_over) * self._extended(placed) + handed_over * by_law
         outside = (self._novelty(placed) > 1) | (overshoot > _ROUNDING)
@@ -126,7 +129,7 @@ class BoundedModel:
 
         # Every cell that reaches past the records has the law's bound at all of its corners.
         cell = (site.laws.most - site.laws.least) / (NODES_INSIDE - 1)
-        at_edge = (site.overshoot(shots) > -_ROUNDING) | (
+        at_edge = (site.overshoot(shots) > _ROUNDING) | (
             site.scaled(shots) < site.nearest_scaled + cell @ np.abs(site.laws.scaled.terms[:, 0])
         )
         needs_law = at_edge[:, None] | (confidences > self.conformal.highest_confidence)
@@ -144,10 +147,11 @@ class BoundedModel:
         return np.maximum(novelty, self.domain.novelty(inputs))
 
     def _extended(self, rows: pd.DataFrame) -> Floats:
-        """The model within the recorded ranges, continued past them along the site law."""
+        """The model within the recorded ranges and scaled distances, continued past them along the site law."""
         logs, laws = self.site.logs, self.site.laws
         shots = logs.shots(rows)
         edge = np.clip(shots, laws.least, laws.most)
+        edge[:, 0] += np.maximum(self.site.nearest_scaled - self.site.scaled(edge), 0)
         distinct, positions = _distinct(logs.moved(rows[self.columns], edge))
         levels = logs.level(self.model.predict(with_derived(distinct, logs.schema)))[positions]
         return levels + laws.chosen.median(shots) - laws.chosen.median(edge)

@@ -11,8 +11,9 @@ import numpy as np
 
 from wrf.arrays import Floats
 
-NODES_INSIDE = 32
-_STEPS_BEYOND = np.geomspace(0.05, 12, 12)
+NODES_INSIDE = 40
+# The first step is tiny, so that the bound can jump to the site law's where the records end.
+_STEPS_BEYOND = np.array([1e-6, *np.geomspace(0.05, 12, 12)])
 
 
 @dataclass(frozen=True)
