@@ -130,12 +130,14 @@ def _print_as_table(answers: list[Charge] | list[SafeDistance], schema: Schema) 
 
     table, shown = pd.DataFrame(answers), pd.DataFrame()
     for key in table.columns.intersection(list(_columns(schema))):
-        unit = schema.units.get(_columns(schema)[key], "unit not stated")
+        unit = schema.units.get(_columns(schema)[key])
         # As text, so that no later rounding can raise a charge or shorten a distance.
-        shown[f"{key.replace('_', ' ')} ({unit})"] = [
+        shown[key.replace("_", " ") + (f" ({unit})" if unit else "")] = [
             "none" if _is_nan(value) else f"{value:.10g}" if key != "limit" else f"{value:.4g}"
             for value in table[key]
         ]
+    if not set(_columns(schema).values()) <= set(schema.units):
+        note("Where the records state no unit, numbers are in whatever unit they use.")
     shown["outside the data"] = table["outside"].map({True: "yes", False: "no"})
     what = "Largest charge per delay" if "max_charge" in table else "Nearest safe distance"
     print_table(shown, f"{what}, at {answers[0].confidence * 100:g}% confidence")
