@@ -147,7 +147,7 @@ class BoundedModel:
         return np.maximum(novelty, self.domain.novelty(inputs))
 
     def _extended(self, rows: pd.DataFrame) -> Floats:
-        """The model within the recorded ranges and scaled distances, continued past them along the site law."""
+        """The model within the recorded ranges, scaled distance too; past them, along the law."""
         logs, laws = self.site.logs, self.site.laws
         shots = logs.shots(rows)
         edge = np.clip(shots, laws.least, laws.most)

@@ -108,7 +108,7 @@ def on_answer(site: Site, distance: float, charge: float, outside: bool) -> list
         return [f"A charge of {charge:g} at this limit is too far from the records to place."]
     if np.isnan(charge):
         return [
-            f"At a distance of {distance:g}, the limit is too far from the records to give a charge."
+            f"At a distance of {distance:g}, this limit is too far from the records for a charge."
         ]
     least, most = np.exp([site.laws.least[1], site.laws.most[1]])
     notes = []
