@@ -1,10 +1,12 @@
 """Bringing a stored study up to a total of trials, alone or beside other workers.
 
-The sampler reads a copy of the study in memory, so a trial costs two writes to the database: one
-claims it with its parameters, and one gives its value. Objectives here are deterministic, so anyone
-may finish a claimed trial. That is how a killed worker's trial is recovered, with no heartbeats.
+The sampler reads a copy of the study in memory, so a quick trial costs one write to the database.
+A slow one is first claimed, with its parameters, so that other workers go on meanwhile. Objectives
+here are deterministic, so anyone may finish a claimed trial. That is how a killed worker's trial is
+recovered, with no heartbeats.
 """
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -16,6 +18,11 @@ from optuna.samplers import BaseSampler
 from optuna.trial import FrozenTrial, TrialState
 
 from wrf.storage import Store, quiet_optuna
+
+Objective = Callable[[dict[str, Any]], float]
+
+_WORTH_A_CLAIM = 0.03
+"""Seconds. Other workers gain less from not waiting for a quicker trial than its claim costs."""
 
 
 def complete_trials(study: optuna.Study) -> list[FrozenTrial]:
@@ -30,20 +37,32 @@ def run_trials(
     store: Store,
     study: optuna.Study,
     space: Mapping[str, BaseDistribution],
-    objective: Callable[[dict[str, Any]], float],
+    objective: Objective,
     total: int,
     sampler_for: Callable[[int], BaseSampler],
     progress: Callable[[int], None] = lambda done: None,
 ) -> None:
     """Stop when `total` trials are complete. `sampler_for` is given each new trial's number."""
+    quick = False
+
+    def timed(params: dict[str, Any]) -> float:
+        nonlocal quick
+        start = time.perf_counter()
+        value = objective(params)
+        quick = time.perf_counter() - start < _WORTH_A_CLAIM
+        return value
+
     with quiet_optuna():
         shared = _SharedStudy(store, study, dict(space))
         waiting = shared.unfinished()
         while True:
             for trial in waiting:
-                shared.finish(trial, objective(trial.params))
+                if not trial.state.is_finished():
+                    shared.finish(trial, timed(trial.params))
                 progress(shared.count(TrialState.COMPLETE))
-            waiting = shared.claim(total, sampler_for) or shared.unfinished()
+            waiting = (
+                shared.add(total, sampler_for, timed if quick else None) or shared.unfinished()
+            )
             if not waiting:
                 return
 
@@ -69,14 +88,18 @@ class _SharedStudy:
     def unfinished(self) -> list[FrozenTrial]:
         return self._copy.get_trials(deepcopy=False, states=[TrialState.RUNNING])
 
-    def claim(self, total: int, sampler_for: Callable[[int], BaseSampler]) -> list[FrozenTrial]:
-        """A new trial, or none if the total is spoken for."""
+    def add(
+        self, total: int, sampler_for: Callable[[int], BaseSampler], objective: Objective | None
+    ) -> list[FrozenTrial]:
+        """A new trial: finished by `objective`, or else claimed. None once the total is met."""
         with self._lock():
             self._catch_up()
             if self.count(TrialState.COMPLETE, TrialState.RUNNING) >= total:
                 return []
             self._copy.sampler = sampler_for(len(self._stored_ids))
-            self._copy.ask(self._space)
+            asked = self._copy.ask(self._space)
+            if objective:
+                self._copy.tell(asked, objective(asked.params))
             trial = self._copy.get_trials(deepcopy=False)[-1]
             self._stored_ids.append(self._storage.create_new_trial(self._id, trial))
             return [trial]

@@ -12,7 +12,7 @@ class Firefly(Swarm):
     """Each agent moves toward every brighter one, the brightest last, with a shrinking jitter."""
 
     def _move(self) -> Floats:
-        alpha = _ALPHA * (1 - self._progress(len(self.history)))
+        alpha = _ALPHA * self._remaining
         moved = self.positions.copy()
         for bright in self.values.argsort(kind="stable")[::-1]:
             dimmer = self.values > self.values[bright]

@@ -1,20 +1,16 @@
-"""What all swarms share: the population, the best point so far, and cheap random numbers."""
+"""What all swarms share: the population and the best point so far."""
 
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from wrf.arrays import Floats, Ints
+from wrf.arrays import Floats
 from wrf.errors import InputError
 
 Fitness = Callable[[Floats], Floats]
 """Scores a whole generation, agents × dimensions."""
-
-UNIT = np.float32(2**-16)
-"""A 16-bit draw times this is uniform in [0, 1)."""
 
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
@@ -23,7 +19,7 @@ class Swarm(ABC):
     """`size` agents in `[0, 1]^dimensions`, on a schedule of `iterations` generations.
 
     Past its last iteration the schedule starts again, so a longer search keeps exploring.
-    Positions are float32 and draws have 16 bits, which more than halves the time of a generation.
+    Positions are float32, which halves the time of a generation.
     """
 
     def __init__(
@@ -32,8 +28,7 @@ class Swarm(ABC):
         if size < 3 or iterations < 1:
             raise InputError("A swarm needs at least 3 agents and 1 iteration.")
         self.iterations = iterations
-        self._bits = np.random.SFC64(seed)
-        self._rng = np.random.Generator(self._bits)
+        self._rng = np.random.default_rng(seed)
         self.positions: Floats = self._rng.random((size, dimensions), dtype=np.float32)
         self.values: Floats = np.full(size, np.inf)
         self.best: Floats = self.positions[0].copy()
@@ -74,17 +69,14 @@ class Swarm(ABC):
     def _move(self) -> Floats:
         """New positions, as a new array."""
 
-    def _progress(self, generation: Any) -> Any:
-        """How far through the schedule a generation, or an array of them, is: from 0 to 1."""
-        return generation % self.iterations / self.iterations
+    @property
+    def _remaining(self) -> float:
+        """The share of the schedule that is still to come."""
+        return 1 - len(self.history) % self.iterations / self.iterations
 
     def _select(self, candidates: Floats, values: Floats) -> None:
         """An agent moves only to a place that is no worse than its own."""
         better = (values <= self.values).nonzero()[0]
-        self.positions[better] = candidates[better]
-        self.values[better] = values[better]
-
-    def _draws(self, *shape: int) -> Ints:
-        """Whole numbers, uniform from 0 to 65,535."""
-        count = math.prod(shape)
-        return self._bits.random_raw((count + 3) // 4).view(np.uint16)[:count].reshape(shape)
+        if len(better):
+            self.positions[better] = candidates.take(better, axis=0)
+            np.minimum(self.values, values, out=self.values)

@@ -1,9 +1,12 @@
 """The tunicate swarm algorithm (Kaur, Awasthi, Sangal and Dhiman 2020)."""
 
+from functools import cached_property
+
 import numpy as np
 
 from wrf.arrays import Floats
-from wrf.swarms.swarm import UNIT, Swarm
+from wrf.swarms.noise import Noise
+from wrf.swarms.swarm import Swarm
 
 _P_MIN, _P_MAX = 1, 4
 
@@ -14,18 +17,22 @@ class TSA(Swarm):
     `A = (c₂ + c₃ − 2c₁)/M` is symmetric about zero, so the paper's random sign needs no draw.
     """
 
+    @cached_property
+    def _noise(self) -> tuple[Noise, Noise, Noise]:
+        rng, shape = self._rng, self.positions.shape
+        return (
+            Noise(rng, shape, lambda r: r),
+            Noise(rng, shape, lambda c1, c2, c3: (c2 + c3 - 2 * c1) / 2, uniforms=3),
+            Noise(rng, (shape[0], 1), lambda r: 1 / np.floor(_P_MIN + r * (_P_MAX - _P_MIN))),
+        )
+
     def _move(self) -> Floats:
-        size = len(self.positions)
-        r, c1, c2, c3 = self._draws(4, *self.positions.shape).astype(np.float32)
-        M = np.floor(_P_MIN + self._rng.random((size, 1), dtype=np.float32) * (_P_MAX - _P_MIN))
-        r *= self.positions
-        r -= self.best / UNIT
-        step = np.abs(r, out=r)
-        c2 += c3
-        c2 -= c1
-        c2 -= c1
-        step *= c2
-        step *= (UNIT * UNIT / 2) / M  # half of each agent's move from the best point
+        r, half_force, per_M = self._noise
+        step = r.draw() * self.positions
+        step -= self.best
+        np.abs(step, out=step)
+        step *= half_force.draw()
+        step *= per_M.draw()  # now half of each agent's move from the best point
         moved = step + self.best
         moved[1:] += step[:-1]
         moved[0] += step[0]

@@ -1,12 +1,17 @@
 """The whale optimisation algorithm (Mirjalili and Lewis 2016)."""
 
+from functools import cached_property
+
 import numpy as np
 
 from wrf.arrays import Floats
-from wrf.swarms.swarm import UNIT, Swarm
+from wrf.swarms.noise import Noise
+from wrf.swarms.swarm import Swarm
 
-_TURNS = np.linspace(-1, 1, 2**10, dtype=np.float32)
-_SPIRAL = np.exp(_TURNS) * np.cos(2 * np.pi * _TURNS)
+
+def _spiral(r: Floats) -> Floats:
+    turn = 2 * r - 1
+    return np.exp(turn) * np.cos(2 * np.pi * turn)
 
 
 class WOA(Swarm):
@@ -16,29 +21,30 @@ class WOA(Swarm):
     for each dimension: with one number an agent, every move runs along the box's diagonal.
     """
 
+    @cached_property
+    def _noise(self) -> list[Noise]:
+        formulas = (lambda r: 2 * r - 1, lambda r: 2 * r, _spiral)
+        return [Noise(self._rng, self.positions.shape, formula) for formula in formulas]
+
     def _move(self) -> Floats:
-        size, dimensions = self.positions.shape
-        a = 2 * (1 - self._progress(len(self.history)))
-        p, others = self._draws(2, size)
-        order = (p >> 15).argsort(kind="stable")
-        count = np.count_nonzero(p < 2**15)
-        moved = self.positions.take(order, axis=0)
-        circling, spiralling = moved[:count], moved[count:]
-        draws = self._draws(size + count, dimensions)
+        a, (A, C, spiral) = 2 * self._remaining, self._noise
+        # Shuffled, the first `count` are a random choice, and the last are random partners.
+        order = self._rng.permutation(len(self.values))
+        count = self._rng.binomial(len(order), 0.5)
+        self.positions, self.values = self.positions.take(order, axis=0), self.values.take(order)
 
-        A = draws[:count].view(np.int16).astype(np.float32)
-        A *= 2 * a * UNIT
-        targets = self.best
+        targets = np.empty_like(self.positions)
+        targets[:] = self.best
+        factors = spiral.draw().copy()
+        circling = np.multiply(A.draw()[:count], -a, out=factors[:count])
         if a >= 1:
-            targets = self.positions.take(others[:count] % size, axis=0) - self.best
-            targets *= np.abs(A) >= 1
-            targets += self.best
-        circling -= draws[size:].astype(np.float32) * (2 * UNIT * targets)
-        A *= np.abs(circling)
-        np.subtract(targets, A, out=circling)
-
-        spiralling -= self.best
-        np.abs(spiralling, out=spiralling)
-        spiralling *= _SPIRAL.take(draws[count:size] >> 6)
-        spiralling += self.best
-        return moved.take(order.argsort(), axis=0)
+            away = self.positions[len(order) - count :] - targets[:count]
+            away *= np.abs(circling) >= 1
+            targets[:count] += away
+        moved = targets.copy()
+        moved[:count] *= C.draw()[:count]
+        moved -= self.positions
+        np.abs(moved, out=moved)
+        moved *= factors
+        moved += targets
+        return moved
