@@ -27,8 +27,7 @@ def rank_table(models: dict[str, Scored], metrics: tuple[str, ...]) -> pd.DataFr
     values = pd.DataFrame(
         {
             f"{part} {METRIC_NAMES[metric]}": {
-                name: as_printed(getattr(each, part)[metric])
-                for name, each in models.items()
+                name: as_printed(getattr(each, part)[metric]) for name, each in models.items()
             }
             for part in ("train", "test")
             for metric in metrics

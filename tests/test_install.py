@@ -1,0 +1,21 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from driving import QUICK
+
+ROOT = Path(__file__).parents[1]
+
+
+def test_the_wheel_is_complete_and_runs_in_an_empty_folder(tmp_path):
+    site, work = tmp_path / "site", tmp_path / "work"
+    pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation"]
+    subprocess.run([*pip, "--target", site, ROOT], check=True)
+    assert (site / "wrf/py.typed").exists() and (site / "studies/py.typed").exists()
+    assert list(site.glob("*.dist-info/licenses/LICENSE"))
+    work.mkdir()
+    command = [sys.executable, "-X", "utf8", "-m", "studies.backfill", *QUICK, "--folds", "3"]
+    shown = subprocess.check_output(command, cwd=work, env={**os.environ, "PYTHONPATH": str(site)})
+    assert b"Chosen model" in shown
+    assert sorted(path.name for path in work.iterdir()) == ["mlflow.db", "mlruns"]
