@@ -8,7 +8,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from wrf.errors import InputError
-from wrf.search_space import SAMPLER_NAMES, WEIGHTINGS, SearchSpace, check_choice
+from wrf.search_space import (
+    SAMPLER_NAMES,
+    WEIGHTINGS,
+    SearchSpace,
+    check_choice,
+    store_plain_numbers,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -51,6 +57,7 @@ class Options:
     tracking_uri: str | None = None
 
     def __post_init__(self) -> None:
+        store_plain_numbers(self, ("trials", "folds", "seed", "repeats", "sampler_seeds", "jobs"))
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
@@ -60,5 +67,6 @@ class Options:
         check_choice("weighting", self.weighting, WEIGHTINGS)
         if self.jobs == 0:
             raise InputError("--jobs must be a number of cores, or -1 for all of them.")
-        if self.name is not None and not (self.name.strip() and len(self.name) <= 200):
-            raise InputError("--study must be a name of 1 to 200 characters.")
+        given = self.name
+        if given is not None and not (given.strip() and len(given) <= 200 and given.isprintable()):
+            raise InputError("--study must be a name of 1 to 200 printable characters.")

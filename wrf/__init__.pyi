@@ -1,5 +1,10 @@
+from . import explain as explain
+from . import learners as learners
 from . import metrics as metrics
+from . import plots as plots
 from . import samplers as samplers
+from . import screening as screening
+from . import verdict as verdict
 from . import weights as weights
 from .errors import InputError as InputError
 from .forest import WeightedForestRegressor as WeightedForestRegressor

@@ -13,6 +13,8 @@ from wrf.arrays import Floats, Ints
 MOST_LEVELS = 64
 """A text column keeps its commonest levels; the rarer ones count as unknown."""
 
+_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
+
 
 @dataclass(frozen=True)
 class Encoder:
@@ -35,7 +37,7 @@ class Encoder:
                 levels.append(None)
                 medians[index] = column.median() if column.notna().any() else 0.0
             else:
-                counts = column.dropna().astype(str).value_counts().sort_index()
+                counts = _labels(column).value_counts().sort_index()
                 common = counts.sort_values(ascending=False, kind="stable").index[:MOST_LEVELS]
                 levels.append(sorted(common) or [""])
         return cls(levels, medians)
@@ -61,13 +63,43 @@ class Encoder:
             if levels is None:
                 blocks.append(column.to_numpy(dtype=float, na_value=median)[:, None])
             else:
-                codes = pd.Index(levels).get_indexer(column.astype(str).where(column.notna()))
+                codes = pd.Index(levels).get_indexer(_labels(column))
                 blocks.append(codes[:, None] == np.arange(len(levels)))
         return check_array(np.hstack(blocks), dtype=float)
 
 
+def _labels(column: pd.Series) -> pd.Series:
+    # One empty cell turns a column of whole codes into floats, and 1.0 is still level 1.
+    labels = column.astype(str).where(column.notna())
+    if pd.api.types.is_string_dtype(column):
+        return labels
+    whole = [isinstance(cell, float) and cell.is_integer() for cell in column]
+    return labels.mask(whole, labels.str.removesuffix(".0")) if any(whole) else labels
+
+
+def _typed(X: Any) -> Any:
+    """Dates, and numbers held as objects, become numbers: as text they would lose their order."""
+    if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2:
+        has_text = any(isinstance(cell, str) for cell in X.flat)
+        return _typed(pd.DataFrame(X)) if has_text else X
+    if not isinstance(X, pd.DataFrame) or not any(dtype.kind in "OMm" for dtype in X.dtypes):
+        return X
+    typed = X.copy(deep=False)
+    for index, (_, column) in enumerate(X.items()):
+        kind = pd.api.types.infer_dtype(column)
+        if kind in ("datetime64", "datetime", "date"):
+            since = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+            typed.isetitem(index, since / pd.Timedelta(days=1))
+        elif kind in ("timedelta64", "timedelta"):
+            typed.isetitem(index, pd.to_timedelta(column) / pd.Timedelta(days=1))
+        elif kind in _NUMBERS and column.dtype == object:
+            typed.isetitem(index, pd.to_numeric(column).astype(float))
+    return typed
+
+
 def encode_training(X: Any, y: Any, owner: Any = None) -> tuple[Encoder, Floats, Floats]:
     """Check a training table, and return its encoder, its matrix and its target."""
+    X = _typed(X)
     if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
         encoder = Encoder.learn(X)
         matrix, y = check_X_y(encoder.encode(X), y, y_numeric=True, estimator=owner)
@@ -89,6 +121,7 @@ class EncodingEstimator(BaseEstimator):
         return matrix, target
 
     def _encode(self, X: Any) -> Floats:
+        X = _typed(X)
         if self.encoder_.has_text:
             validate_data(self, X, reset=False, skip_check_array=True)
         else:

@@ -1,7 +1,9 @@
 """What tuning can search, and with what. It is light enough for a command's --help."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from numbers import Integral, Real
+from typing import Any
 
 from wrf.errors import InputError
 
@@ -22,6 +24,7 @@ class SearchSpace:
     max_gamma: float = 10.0
 
     def __post_init__(self) -> None:
+        store_plain_numbers(self, whole=("max_trees", "max_depth"))
         if not 1 <= self.max_trees <= MOST_TREES:
             raise InputError(f"The most trees to search must be from 1 to {MOST_TREES}.")
         if self.max_depth is not None and not 1 <= self.max_depth <= DEEPEST:
@@ -36,3 +39,15 @@ class SearchSpace:
 def check_choice(what: str, given: object, choices: tuple[str, ...]) -> None:
     if given not in choices:
         raise InputError(f"Unknown {what} {given!r}. Choose from {', '.join(choices)}.")
+
+
+def store_plain_numbers(settings: Any, whole: tuple[str, ...]) -> None:
+    """Give a frozen dataclass Python's own numbers, so that equal settings name one study."""
+    for field in fields(settings):
+        value = getattr(settings, field.name)
+        if field.name in whole and value is not None:
+            if not isinstance(value, Integral):
+                raise InputError(f"{field.name} must be a whole number, not {value!r}.")
+            object.__setattr__(settings, field.name, int(value))
+        elif isinstance(value, Real) and not isinstance(value, bool):
+            object.__setattr__(settings, field.name, float(value))

@@ -1,5 +1,6 @@
 """Where Optuna studies live, and the locks that let several workers share them."""
 
+import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,12 +13,37 @@ from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
 
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format, fingerprint
+from wrf.urls import masked
 
 _IDENTITY = "wrf.identity"
 
 
 def sqlite_url(path: Path) -> str:
     return sql.URL.create("sqlite", database=str(path)).render_as_string()
+
+
+def absolute_url(url: str) -> str:
+    """A SQLite file's URL, made to hold in any folder. Any other is left as it is."""
+    if not url.startswith("sqlite:///") or url.endswith(("///", ":memory:")):
+        return url
+    parsed = sql.make_url(url)
+    path = Path(str(parsed.database)).expanduser().resolve()
+    return parsed.set(database=str(path)).render_as_string()
+
+
+@contextmanager
+def naming_damage(database: object) -> Iterator[None]:
+    """SQLite's own message does not say which file it means."""
+    try:
+        yield
+    except (sqlite3.Error, sql.exc.DBAPIError) as failure:
+        cause = getattr(failure, "orig", failure)
+        if type(cause) is not sqlite3.DatabaseError:  # its subclasses are not about damage
+            raise
+        raise InputError(
+            f"{database} is damaged ({cause}). Move it away and run the study's command again, "
+            "which rebuilds it."
+        ) from None
 
 
 @contextmanager
@@ -46,8 +72,14 @@ class Store:
                     f"PostgreSQL needs a driver ({missing}): install with the [postgres] extra."
                 ) from None
         if isinstance(storage, str):
-            with self.lock("tables"):
-                storage = RDBStorage(storage, engine_kwargs=options)
+            with self.lock("tables"), naming_damage(self.url and self.url.database):
+                try:
+                    storage = RDBStorage(storage, engine_kwargs=options)
+                except RuntimeError:
+                    raise InputError(
+                        f"{masked(str(storage))} belongs to another program, or another version "
+                        "of Optuna. Give another storage, or see `optuna storage upgrade`."
+                    ) from None
         self.storage = storage or InMemoryStorage()
 
     @contextmanager
@@ -89,10 +121,10 @@ def check_identity(name: str, stored: dict[str, Any], identity: dict[str, Any]) 
 
 
 def _parse(storage: object) -> sql.URL | None:
-    if not isinstance(storage, str):
+    if storage is None or isinstance(storage, BaseStorage):
         return None
     try:
-        url = sql.make_url(storage)
+        url = sql.make_url(str(storage))
     except (sql.exc.ArgumentError, ValueError):
         url = None
     if url is None or url.get_backend_name() not in ("sqlite", "postgresql"):

@@ -72,6 +72,8 @@ class _SharedStudy:
         self._storage, self._id, self._space = store.storage, study._study_id, space
         self._lock = lambda: store.lock(f"trials of {study.study_name}")
         self._copy = optuna.create_study()
+        # A sampler that has run out, such as a grid, may stop a study only inside its loop.
+        self._copy._thread_local.in_optimize_loop = True
         self._stored_ids: list[int] = []
         with self._lock():
             for _ in study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
@@ -94,7 +96,10 @@ class _SharedStudy:
         """A new trial: finished by `objective`, or else claimed. None once the total is met."""
         with self._lock():
             self._catch_up()
-            if self.count(TrialState.COMPLETE, TrialState.RUNNING) >= total:
+            if (
+                self._copy._stop_flag
+                or self.count(TrialState.COMPLETE, TrialState.RUNNING) >= total
+            ):
                 return []
             self._copy.sampler = sampler_for(len(self._stored_ids))
             asked = self._copy.ask(self._space)

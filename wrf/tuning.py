@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import cached_property
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -126,6 +127,7 @@ class ForestSearch:
             return float(self.fold_errors(params).mean())
 
         run_trials(store, study, space, objective, trials, sampler_for, progress)
+        study.sampler = sampler_for(trials)  # for a caller who goes on with `study.optimize`
 
     def run_in_memory(self, trials: int, sampler: str, sampler_seed: int) -> list[FrozenTrial]:
         store = Store()
@@ -165,6 +167,8 @@ def tune(
         check_choice("sampler", sampler, SAMPLER_NAMES)
     if trials < 1:
         raise InputError("A study needs at least 1 trial.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed must be a whole number, zero or more, not {seed!r}.")
     search = ForestSearch(
         X, y, groups, folds=folds, seed=seed, space=space, weighting=weighting, n_jobs=n_jobs
     )

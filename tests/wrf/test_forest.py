@@ -48,3 +48,33 @@ def test_a_damaged_stored_tree_is_refused():
     state["left_child"][0] = 10**6
     with pytest.raises(InputError, match="damaged"):
         Trees([]).__setstate__(state)
+
+
+@pytest.mark.parametrize(
+    "column",
+    [
+        pd.Series([*range(99), None], dtype=object),
+        pd.date_range("2020", periods=100),
+        pd.date_range("2020", periods=100, tz="Asia/Kuala_Lumpur"),
+        pd.date_range("2020", periods=100).date,
+        pd.to_timedelta(range(100), "h"),
+    ],
+)
+def test_dates_and_numbers_held_as_objects_keep_their_order(column):
+    table, line = pd.DataFrame({"x": column}), np.arange(100.0)
+    forest = WeightedForestRegressor(10, random_state=0).fit(table[::2], line[::2])
+    assert forest.predict(table[1:-1:2]) == pytest.approx(line[1:-1:2], abs=5)
+
+
+def test_takes_an_object_array_with_text():
+    rows = np.array([["granite", 1.5], ["shale", 1.5]] * 10, dtype=object)
+    forest = WeightedForestRegressor(5, random_state=0).fit(rows, [1.0, 5.0] * 10)
+    assert forest.predict(rows[:2]) == pytest.approx([1, 5])
+    assert forest.encoder_.levels[1] is None
+
+
+def test_a_category_is_known_when_an_empty_cell_has_made_it_a_float():
+    table = pd.DataFrame({"pit": pd.Categorical([1, 2, 3] * 10)})
+    forest = WeightedForestRegressor(10, random_state=0).fit(table, [1.0, 5.0, 9.0] * 10)
+    assert forest.predict(pd.DataFrame({"pit": [1, 2, 3, None]}))[:3] == pytest.approx([1, 5, 9])
+    assert np.isfinite(forest.predict(pd.DataFrame({"pit": [np.nan]})))

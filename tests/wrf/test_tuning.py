@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import optuna
 import pytest
@@ -97,3 +99,22 @@ def test_splits_keep_groups_whole():
         assert len(fitted) + len(scored) == 200
     assert sorted(np.concatenate([scored for _, scored in folds])) == list(range(200))
     assert len(hold_out(groups, 0.2, seed=0)[1]) == pytest.approx(40, abs=6)
+
+
+def test_numpy_numbers_name_the_same_study():
+    space = SearchSpace(np.int64(20), max_gamma=10)
+    study = tune(X, y, np.int64(4), np.int64(1), seed=np.int64(0), space=space)
+    assert study.study_name == tune(X, y, trials=1, space=SMALL).study_name
+
+
+@pytest.mark.parametrize("mistake", [{"seed": None}, {"seed": -1}, {"storage": Path("a.db")}])
+def test_a_mistake_is_named(mistake):
+    with pytest.raises(InputError, match=next(iter(mistake))):
+        tune(X, y, **mistake)
+
+
+def test_a_grid_ends_the_study_when_it_runs_out(storage):
+    grid = optuna.samplers.GridSampler({"n_estimators": [2, 3], "max_depth": [2], "gamma": [0.1]})
+    study = tune(X, y, trials=9, storage=storage, space=SMALL, sampler=grid)
+    assert sorted(trial.params["n_estimators"] for trial in study.trials) == [2, 3]
+    assert study.sampler is grid

@@ -9,7 +9,7 @@ import sqlalchemy as sql
 from filelock import FileLock
 
 from wrf.errors import InputError
-from wrf.storage import sqlite_url
+from wrf.storage import naming_damage, sqlite_url
 from wrf.urls import masked
 
 FORMAT_TAG = "wrf.format"
@@ -41,7 +41,7 @@ def prepare(uri: str) -> Path | None:
         return None
     database = Path(str(sql.make_url(uri).database)).resolve()
     artifacts = database.parent / "mlruns"
-    with FileLock(artifacts / f"{database.name}.lock"):
+    with FileLock(artifacts / f"{database.name}.lock"), naming_damage(database):
         if not database.exists() or not database.stat().st_size:
             _create(database, artifacts)
         _follow_move(database, artifacts)
@@ -63,6 +63,8 @@ def _follow_move(database: Path, artifacts: Path) -> None:
     # MLflow stores absolute paths, so a moved or copied folder would use the old one's files.
     new = f"{artifacts.as_uri()}/"
     with closing(sqlite3.connect(database, timeout=60)) as connection, connection:
+        if not connection.execute("PRAGMA table_info(experiment_tags)").fetchall():
+            raise InputError(f"{database} is not an MLflow database. Track to another file.")
         ours = connection.execute(
             "SELECT artifact_location FROM experiments JOIN experiment_tags USING (experiment_id) "
             "WHERE key = ? AND artifact_location LIKE 'file:%'",
