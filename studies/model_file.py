@@ -2,6 +2,7 @@
 
 import pkgutil
 import zipfile
+from collections.abc import Mapping
 from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Any
@@ -65,9 +66,17 @@ class _Served:
         if not hasattr(self._model, "feature_names_in_"):
             return self._model.predict(pd.DataFrame(table))
         inputs = list(self._model.feature_names_in_)
-        if isinstance(table, pd.DataFrame):
-            return self._model.predict(table.rename(columns=lambda c: str(c).strip())[inputs])
-        return self._model.predict(pd.DataFrame(table, columns=inputs))
+        if not isinstance(table, pd.DataFrame):
+            table = pd.DataFrame(table, columns=None if _names_columns(table) else inputs)
+        table = table.rename(columns=lambda name: str(name).strip())
+        if absent := [name for name in inputs if name not in table]:
+            raise InputError(f"The table needs the column {absent[0]!r}.")
+        return self._model.predict(table[inputs])
+
+
+def _names_columns(table: Any) -> bool:
+    """Picking columns by name would fill a misspelt one with empty cells, in silence."""
+    return isinstance(table, Mapping) or any(isinstance(row, Mapping) for row in table[:1])
 
 
 def _load_pyfunc(path: str) -> _Served:

@@ -71,6 +71,8 @@ def _print_result(result: dict[str, Any], home: Path) -> None:
     import pandas as pd
 
     from studies.cli.browsing import link
+    from studies.home import Home
+    from wrf.storage import sqlite_url
 
     table = pd.DataFrame(
         {
@@ -87,10 +89,13 @@ def _print_result(result: dict[str, Any], home: Path) -> None:
     print_table(table, f"\nStudy {result['study']}: {result['trials']} trials{unit}")
     say("\n".join(["", *result["summary"], "", f"Report: {result['report']}"]))
     uri, experiment = result["tracking_uri"], result["experiment_id"]
-    if uri.startswith("sqlite"):
+    if uri == sqlite_url(Home(home).mlflow_db):
         program = click.get_current_context().find_root().info_name
         where = "" if home == Path() else f" --home {shlex.quote(str(home))}"
         say(f"Runs:   {program} ui{where}\n        then open {link(experiment)}")
+    elif uri.startswith("sqlite"):
+        command = shlex.join(["mlflow", "ui", "--backend-store-uri", uri])
+        say(f"Runs:   {command}\n        then open {link(experiment)}")
     else:
         say(f"Runs:   {link(experiment, uri)}")
 

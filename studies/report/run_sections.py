@@ -1,5 +1,7 @@
 """The sections that every report has."""
 
+import csv
+import io
 import shlex
 from dataclasses import asdict
 from functools import partial
@@ -166,7 +168,7 @@ def repeating(outcome: Outcome) -> Section:
         "data": Path(options.data).name if isinstance(options.data, str | Path) else None,
         "sheet": options.sheet,
         "target": options.target,
-        "inputs": options.inputs and ",".join(schema.inputs),
+        "inputs": _listed(schema.inputs) if options.inputs else None,
         "group": options.group,
         **{f"{role}-column": column for role, column in options.roles.items()},
         "trials": len(outcome.trials),
@@ -185,3 +187,10 @@ def repeating(outcome: Outcome) -> Section:
     }
     table = pd.DataFrame(facts.items(), columns=["what", "value"])
     return Section("To repeat this", tables={"Settings": table})
+
+
+def _listed(names: list[str]) -> str:
+    """As --inputs reads them: a name that holds a comma is quoted."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return line.getvalue()

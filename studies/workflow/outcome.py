@@ -32,7 +32,8 @@ class Outcome:
     @property
     def optimum(self) -> float:
         """The least fitness that any weights can have."""
-        assert (convergence := self.models["exact"].convergence) is not None
+        convergence = self.models["exact"].convergence
+        assert convergence is not None
         return float(convergence[-1])
 
 

@@ -50,6 +50,8 @@ class Plan:
 
     def __post_init__(self) -> None:
         records, count = self.records, len(np.unique(self.records.groups))
+        if any("\ud800" <= letter <= "\udfff" for letter in records.source):
+            raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
         if len(records) < FEWEST_ROWS:
             raise InputError(
                 f"Too few rows: {records.source} has {len(records)} that can be used, and a study "

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache
 from typing import Any
 
@@ -10,12 +11,15 @@ from studies.home import MODEL, REPORT, Finished, Home
 from studies.options import Options
 from studies.workflow.failures import explained
 from studies.workflow.plan import Plan, gather_records
+from wrf.errors import InputError
 from wrf.identity import fingerprint
-from wrf.storage import Store, check_identity, sqlite_url
+from wrf.storage import Store, absolute_url, check_identity, sqlite_url
 from wrf.tracking.database import check_uri
 from wrf.tracking.runs import StudyRuns
 from wrf.trials import complete_trials
 from wrf.urls import masked
+
+_COMPARE_OPTIONS = ("repeats", "sampler_seeds")
 
 
 def run(study: Study, data: Any = None, **options: Any) -> dict[str, Any]:
@@ -29,10 +33,12 @@ def run(study: Study, data: Any = None, **options: Any) -> dict[str, Any]:
 
 def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> dict[str, Any]:
     options, home = plan.options, Home(plan.options.home)
-    storage = options.storage or sqlite_url(home.optuna_db)
-    tracking = (
+    storage = absolute_url(options.storage or sqlite_url(home.optuna_db))
+    tracking = absolute_url(
         options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or sqlite_url(home.mlflow_db)
     )
+    if storage == tracking:
+        raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
     with explained(storage, tracking):
         if earlier := home.find(plan.name):
             check_identity(plan.name, earlier.identity, plan.identity)
@@ -72,13 +78,18 @@ def _resume(
     step("Opening MLflow")
     with store.lock(f"results of {plan.name}"):
         trials = complete_trials(study)
-        revision = fingerprint([trial.params for trial in trials])[:8]
+        revision = fingerprint(plan.identity, [trial.params for trial in trials])[:8]
         tags = {"study": plan.name, "simulated": str(plan.records.simulated).lower()}
         study_id = fingerprint(plan.name, plan.identity)[:16]
         runs = StudyRuns(tracking, f"wrf-{plan.study.name}", study_id, tags)
         earlier = home.find(plan.name)
-        if earlier and earlier.revision == revision and _is_whole(earlier, plan, home, runs):
-            return earlier
+        if earlier and earlier.revision == revision:
+            if _is_whole(earlier, plan, home, runs):
+                return earlier
+            if earlier.compared and not options.compare:
+                # A plain run that mends the study must not drop its comparison.
+                kept = {key: earlier.compared[key] for key in _COMPARE_OPTIONS}
+                plan = replace(plan, options=replace(options, compare=True, **kept))
 
         from studies.workflow.finishing import finish
         from studies.workflow.outcome import work_out
@@ -91,7 +102,7 @@ def _resume(
 
 def _is_whole(finished: Finished, plan: Plan, home: Home, runs: StudyRuns) -> bool:
     options = plan.options
-    asked = {"repeats": options.repeats, "sampler_seeds": options.sampler_seeds}
+    asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS}
     return (
         bool(finished.run_ids)
         and set(finished.run_ids) <= runs.run_ids()

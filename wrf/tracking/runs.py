@@ -3,13 +3,14 @@
 import itertools
 import time
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
+from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from wrf.identity import FORMAT, check_format
@@ -88,9 +89,14 @@ class StudyRuns:
 
     def add(self, slot: str, run: Run) -> None:
         """Log the values and files of `run` into the slot's existing one."""
-        self._fill(self._current[slot].info, run)
+        info = self._current[slot].info
+        unseen = {}
+        for key, curve in run.curves.items():
+            logged = {(m.step, m.value) for m in self._client.get_metric_history(info.run_id, key)}
+            unseen[key] = dict(point for point in curve.items() if point not in logged)
+        self._fill(info, replace(run, curves=unseen), again=True)
 
-    def _fill(self, info: entities.RunInfo, run: Run) -> None:
+    def _fill(self, info: entities.RunInfo, run: Run, again: bool = False) -> None:
         now = int(time.time() * 1000)
         curves = {**{key: {0: value} for key, value in run.metrics.items()}, **run.curves}
         self._client.log_batch(
@@ -108,7 +114,10 @@ class StudyRuns:
             with TemporaryDirectory() as folder:
                 run.write_artifacts(Path(folder))
                 # The client remembers runs' folders, and would write to a copied home's original.
-                get_artifact_repository(info.artifact_uri, self._uri).log_artifacts(folder)
+                files = get_artifact_repository(info.artifact_uri, self._uri)
+                files.log_artifacts(folder)
+                if again:
+                    _drop_stale(files, Path(folder))
 
     def _search(self, condition: str) -> Iterator[entities.Run]:
         token = None
@@ -138,3 +147,11 @@ class StudyRuns:
             if found.lifecycle_stage == "active":
                 return found.experiment_id
             name = f"{base}-{next(numbers)}"
+
+
+def _drop_stale(files: ArtifactRepository, written: Path) -> None:
+    """Delete what an earlier revision left in the folders that were just written."""
+    for folder in filter(Path.is_dir, written.iterdir()):
+        for file in files.list_artifacts(folder.name):
+            if not (written / file.path).exists():
+                files.delete_artifacts(file.path)

@@ -24,11 +24,12 @@ def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypat
     assert sorted(logged) == sorted(model["run_id"] for model in result["models"].values())
     assert list(answer("--data", CLEAN, *QUICK, "--home", home)["models"]) == MODELS
 
-    # With its report gone it must work again, but not at what it had finished.
+    # With its report gone, even a plain run rebuilds all of it, from what was finished.
     Path(result["report"]).unlink()
     monkeypatch.setattr(comparison, "whole_procedure", lambda *_: pytest.fail("repeated"))
-    assert answer(*command) == result
+    assert list(answer("--data", CLEAN, *QUICK, "--home", home)["models"]) == MODELS
     assert "Study C" in Path(result["report"]).read_text("utf-8")
+    assert answer(*command) == result
 
 
 @pytest.mark.parametrize("planted", [False, True])

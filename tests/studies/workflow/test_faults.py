@@ -8,6 +8,7 @@ import time
 import zipfile
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import skops.io
 from driving import (
@@ -23,7 +24,9 @@ from driving import (
     start,
 )
 from mlflow import MlflowClient
+from mlflow.pyfunc import load_model
 
+from wrf import InputError
 from wrf.urls import masked, without_passwords
 
 STUDY = ("--data", CLEAN, *QUICK)
@@ -172,3 +175,36 @@ def test_a_model_that_names_code_is_not_loaded(home, content):
         archive.comment = b"1"
     result = call(*CHARGE, "--home", home)
     assert result.exit_code == 2 and "which we do not load" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        (("--storage", "sqlite:///mlflow.db"), "cannot share"),
+        (("--study", "caf\udce9"), "printable"),
+        (("--data", "caf\udce9.csv"), "Rename the file"),
+    ],
+)
+def test_names_that_cannot_be_stored_are_refused_first(tmp_path, monkeypatch, flags, cause):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(CLEAN, "caf\udce9.csv")
+    result = call(*STUDY, *flags)
+    assert result.exit_code == 2 and cause in result.stderr
+    assert len(list(tmp_path.iterdir())) == 1
+
+
+def test_the_way_to_the_runs_follows_the_tracking_file(finished, home):
+    uri = finished[1]["tracking_uri"]
+    assert (
+        f"mlflow ui --backend-store-uri {uri}"
+        in call(*STUDY, "--home", home, "--tracking-uri", uri).stdout
+    )
+
+
+def test_a_logged_model_names_a_column_that_is_missing(finished):
+    result = finished[1]
+    model = load_model(artifact(result, result["models"]["gwo"]["run_id"], "model"))
+    given = {result["inputs"][0]: [1.0]}
+    for table in (given, [given], pd.DataFrame(given)):
+        with pytest.raises(InputError, match="needs the column"):
+            model.predict(table)
