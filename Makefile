@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test
+.PHONY: study test test-oldest
 
 study: .venv/.study
 	$(BIN)/python -m studies.ppv $(ARGS)
@@ -23,3 +23,10 @@ $(BIN)/python:
 .venv/.test: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable ".[test]"
 	touch $@ .venv/.study
+
+# The same tests, on the oldest versions that pyproject.toml allows.
+test-oldest:
+	$(PYTHON) -m venv --clear .venv-oldest
+	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\(.*\)",/\1==\2/p' pyproject.toml > .venv-oldest/pins.txt
+	.venv-oldest/bin/python -m pip install --quiet --constraint .venv-oldest/pins.txt --editable ".[test]"
+	.venv-oldest/bin/pytest -n auto

@@ -1,120 +1,57 @@
-"""Held-out error on real tables, as a ratio to a default random forest's.
+"""Prints the accuracy tables of docs/benchmarks.md.
 
-    python -m benchmarks.accuracy FOLDER [general] [backfill] [ppv] [development] [unseen]
-
-FOLDER holds the public tables that `real_tables.py` names.
+FOLDER holds the public tables that `real_tables.py` names. Without PARTS, all are measured.
 """
 
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import RandomForestRegressor
-from sklearn.model_selection import GroupKFold
 
-from benchmarks.real_tables import Table, general_tables, ppv_tables, r_tables
-from studies.backfill import stack as backfill
-from studies.ppv import stack as ppv
-from wrf import StackedForestRegressor
-from wrf.arrays import Floats, Ints
-from wrf.encoding import Encoder
+from benchmarks.bounds import SITES, backfill_figures, ppv_figures, simulated_figures
+from benchmarks.protocol import catboost, compare, general_stack
+from benchmarks.real_tables import general_tables, ppv_tables, r_tables
 
-Model = Callable[[Table, pd.DataFrame, int], Floats]
-"""Given training rows, the inputs of held-out rows and a seed: the predictions."""
-
-_ROWS_FOR_ONE_SEED = 2000
+_SIMULATED_SITES = 100
 
 
-def forest(train: Table, X: pd.DataFrame, seed: int) -> Floats:
-    encode = Encoder.learn(train.X).encode
-    return RandomForestRegressor(random_state=seed).fit(encode(train.X), train.y).predict(encode(X))
+def _stack_on(tables):
+    return compare(tables, {"CatBoost": catboost}, general_stack)
 
 
-def catboost(train: Table, X: pd.DataFrame, seed: int) -> Floats:
-    from catboost import CatBoostRegressor
-
-    encode = Encoder.learn(train.X).encode
-    model = CatBoostRegressor(
-        random_seed=seed, thread_count=1, verbose=0, allow_writing_files=False
-    )
-    return model.fit(encode(train.X), train.y).predict(encode(X))
+def _ppv(folder):
+    table = pd.DataFrame({each.name: ppv_figures(each) for each in ppv_tables(folder)}).T
+    table.loc["geometric mean"] = np.exp(np.log(table).mean())
+    return table
 
 
-def general_stack(train: Table, X: pd.DataFrame, seed: int) -> Floats:
-    return StackedForestRegressor(seed).fit(train.X, train.y, train.groups).predict(X)
+def _backfill(folder):
+    tables = [each for each in general_tables(folder) if each.roles]
+    return pd.DataFrame({each.name: backfill_figures(each) for each in tables}).T
 
 
-def backfill_stack(train: Table, X: pd.DataFrame, seed: int) -> Floats:
-    return backfill.stacked(train.schema, seed, None).fit(train.X, train.y, train.groups).predict(X)
+def _simulated(_):
+    seeds = range(_SIMULATED_SITES)
+    return pd.DataFrame({name: simulated_figures(site, seeds) for name, site in SITES.items()}).T
 
 
-def usbm(train: Table, X: pd.DataFrame, seed: int) -> Floats:
-    def log_scaled_distance(rows: pd.DataFrame) -> Floats:
-        return np.log(rows[train.roles["distance"]] / np.sqrt(rows[train.roles["charge"]]))
-
-    line = np.polyfit(log_scaled_distance(train.X), np.log(train.y), 1)
-    return np.exp(np.polyval(line, log_scaled_distance(X)))
-
-
-def ppv_product(train: Table, X: pd.DataFrame, seed: int) -> Floats:
-    """The PPV model under test."""
-    return ppv.stacked(train.schema, seed, None).fit(train.X, train.y, train.groups).predict(X)
-
-
-def folds(table: Table) -> Iterator[tuple[Table, Ints, int]]:
-    """Training rows, the positions held out, and the seed. Small PPV tables pool three seeds."""
-    repeated = "distance" in table.roles and len(table.y) < _ROWS_FOR_ONE_SEED
-    for seed in range(3 if repeated else 1):
-        splitter = GroupKFold(5, shuffle=True, random_state=seed)
-        for kept, held in splitter.split(table.X, groups=table.groups):
-            yield table.take(kept), held, seed
-
-
-def held_out_rmse(table: Table, model: Model) -> float:
-    errors = [
-        model(train, table.X.iloc[held], seed) - table.y[held] for train, held, seed in folds(table)
-    ]
-    return float(np.sqrt(np.mean(np.concatenate(errors) ** 2)))
-
-
-def compare(tables: list[Table], peers: dict[str, Model], ours: Model) -> pd.DataFrame:
-    """Each table's errors over the forest's, ours over each peer's, and geometric means."""
-    models = {"forest": forest, **peers, "ours": ours}
-    rmse = pd.DataFrame(
-        {name: {table.name: held_out_rmse(table, model) for table in tables}
-         for name, model in models.items()}
-    )  # fmt: skip
-    ratios = rmse.drop(columns="forest").div(rmse["forest"], axis=0)
-    for peer in peers:
-        ratios[f"ours ÷ {peer}"] = rmse["ours"] / rmse[peer]
-    logs, best = np.log(ratios), ratios["ours"].idxmin()
-    ratios.loc["geometric mean"] = np.exp(logs.mean())
-    ratios.loc[f"the same, without {best}"] = np.exp(logs.drop(best).mean())
-    ratios.insert(0, "forest's RMSE", rmse["forest"])
-    return ratios
-
-
-_PEER: dict[str, Model] = {"CatBoost": catboost}
-_PARTS: dict[str, Callable[[Path], pd.DataFrame]] = {
-    "general": lambda folder: compare(general_tables(folder), _PEER, general_stack),
-    "backfill": lambda folder: compare(
-        [table for table in general_tables(folder) if table.roles], _PEER, backfill_stack
-    ),
-    "ppv": lambda folder: compare(ppv_tables(folder), {"USBM": usbm}, ppv_product),
-    "development": lambda _: compare(r_tables("development"), _PEER, general_stack),
-    "unseen": lambda _: compare(r_tables("unseen"), _PEER, general_stack),
+PARTS = {
+    "general": lambda folder: _stack_on(general_tables(folder)),
+    "development": lambda _: _stack_on(r_tables("development")),
+    "unseen": lambda _: _stack_on(r_tables("unseen")),
+    "ppv": _ppv,
+    "backfill": _backfill,
+    "simulated": _simulated,
 }
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("parts", nargs=-1, type=click.Choice(list(_PARTS)))
-def main(folder: Path, parts: tuple[str, ...]) -> None:
-    for part in parts or _PARTS:
-        figures = _PARTS[part](folder).to_string(float_format="{:.3f}".format, na_rep="")
-        click.echo(f"{part}\n{figures}\n")
+@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+def main(folder, parts):
+    for part in parts or PARTS:
+        click.echo(f"{part}\n\n{PARTS[part](folder).to_markdown(floatfmt='.3f')}\n")
 
 
 if __name__ == "__main__":

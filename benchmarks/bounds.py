@@ -1,22 +1,21 @@
-"""Do the 95% bounds hold, how tight are they, and are the allowed charges safe?
+"""The model for use: its error, whether its bound holds, and how safe its charges are."""
 
-    python -m benchmarks.bounds FOLDER [ppv] [backfill] [simulated] [--sites N]
-
-FOLDER holds the public tables that `real_tables.py` names.
-"""
-
-from pathlib import Path
-
-import click
 import numpy as np
 import pandas as pd
 
-from benchmarks.accuracy import folds
 from benchmarks.known_site import KnownSite, fitted
-from benchmarks.real_tables import Table, general_tables, ppv_tables
-from studies.backfill.field import BackfillField
+from benchmarks.protocol import folds, forest, usbm
+from benchmarks.real_tables import Table
+from studies import Study, backfill, ppv
+from studies.options import Options
+from studies.predictor import Predictor
 from studies.records.model import Records
-from wrf.arrays import Floats
+from studies.workflow.contest import forest_search
+from studies.workflow.outcome import work_out
+from studies.workflow.plan import Plan
+from wrf.metrics import rmse
+from wrf.storage import Store
+from wrf.threads import one_blas_thread
 
 SITES = {
     "200 blasts of 1 reading": KnownSite(200, 1),
@@ -33,49 +32,50 @@ INSIDE = np.array([(130, 60), (300, 40), (300, 120), (650, 80)], dtype=float)
 OUTSIDE = np.array([(50, 10), (50, 60), (1600, 100), (1600, 400)], dtype=float)
 
 
-def _records(table: Table) -> Records:
+def default_run(study: Study, table: Table) -> Predictor:
+    """The model for use after a run with default options, without its files."""
     rows = np.arange(len(table.y))
-    return Records(table.schema, table.X, table.y, table.groups, rows, rows, table.name)
-
-
-def _rmse(errors: Floats) -> float:
-    return float(np.sqrt(np.mean(errors**2)))
+    records = Records(table.schema, table.X, table.y, table.groups, rows, rows, table.name)
+    plan = Plan(study, Options(), records)
+    search = forest_search(plan, plan.train, plan.folds)
+    trials = search.run_in_memory(plan.options.trials, plan.options.sampler, plan.options.seed)
+    with one_blas_thread():
+        return work_out(plan, search, Store(), trials, "", lambda step: None).predictor
 
 
 def ppv_figures(table: Table) -> dict[str, float]:
-    """What `predict` returns on held-out blasts, beside the stack and the textbook USBM bound."""
+    """What `predict` returns on held-out blasts, beside a forest and the textbook USBM law."""
     parts = []
     for train, held, seed in folds(table):
-        predictor, X = fitted(_records(train), seed=seed), table.X.iloc[held]
-        logs, usbm = predictor.site.logs, predictor.site.laws.scaled
-        textbook = usbm.line.textbook_upper(logs.shots(X) @ usbm.terms, np.array([0.95]))
+        predictor, X = default_run(ppv.STUDY, train), table.X.iloc[held]
+        logs, law = predictor.site.logs, predictor.site.laws.scaled
+        textbook = law.line.textbook_upper(logs.shots(X) @ law.terms, np.array([0.95]))
         parts.append(
             predictor.predict(X).assign(
                 y=table.y[held],
-                stack=predictor.full.model.predict(X),
-                usbm=np.exp(textbook[:, 0]),
+                forest=forest(train, X, seed),
+                usbm=usbm(train, X, seed),
+                usbm_upper=np.exp(textbook[:, 0]),
                 alone=predictor.predict(X[[logs.distance, logs.charge]])["upper"],
             )
         )
     rows = pd.concat(parts)
     return {
+        "RMSE ÷ forest's": rmse(rows.y, rows.prediction) / rmse(rows.y, rows.forest),
+        "RMSE ÷ USBM's": rmse(rows.y, rows.prediction) / rmse(rows.y, rows.usbm),
         "covers": (rows.y <= rows.upper).mean(),
-        "USBM covers": (rows.y <= rows.usbm).mean(),
-        "bound ÷ USBM's": rows.upper.mean() / rows.usbm.mean(),
-        "the same, row by row": (rows.upper / rows.usbm).mean(),
         "covers, from D and Q": (rows.y <= rows.alone).mean(),
+        "USBM covers": (rows.y <= rows.usbm_upper).mean(),
+        "bound ÷ USBM's": rows.upper.mean() / rows.usbm_upper.mean(),
         "outside": rows.outside.mean(),
-        "RMSE ÷ stack's": _rmse(rows.prediction - rows.y) / _rmse(rows["stack"] - rows.y),
     }
 
 
 def backfill_figures(table: Table) -> dict[str, float]:
-    field, parts = BackfillField(), []
-    for train, held, seed in folds(table):
-        model = field.models(table.schema, seed, 1)["stacked"].fit(train.X, train.y, train.groups)
-        predictor = field.fit(_records(train), model, seed=seed, n_jobs=1)
-        parts.append(predictor.predict(table.X.iloc[held]).assign(y=table.y[held]))
-    rows = pd.concat(parts)
+    rows = pd.concat(
+        default_run(backfill.STUDY, train).predict(table.X.iloc[held]).assign(y=table.y[held])
+        for train, held, _ in folds(table)
+    )
     return {
         "covers": (rows.y >= rows.lower).mean(),
         "bound ÷ prediction": rows.lower.mean() / rows.prediction.mean(),
@@ -92,6 +92,13 @@ def simulated_figures(site: KnownSite, seeds: range, model: str = "stacked") -> 
         upper = predictor.predict(new)["upper"].to_numpy()
         held = site.chance_under(upper, *new.to_numpy().T)
         row = {"covers": held.mean(), "covers, near third": held[new["distance"] < 200].mean()}
+        X = site.records(seed).X
+        distance, charge = X["distance"].min() / 2, X["charge"].max() * 2
+        far = predictor.predict(pd.DataFrame({"distance": [distance], "charge": [charge]}))
+            {"distance": [X["distance"].min() / 2], "charge": [X["charge"].max() * 2]}
+        )
+        ratio = far["prediction"][0] / site.median(distance, charge)
+        row["far out, within 25%"] = float(abs(ratio - 1) <= 0.25)
         for name, (distances, charges) in (("inside", INSIDE.T), ("outside", OUTSIDE.T)):
             limits = site.upper(distances, charges)
             allowed = np.array(
@@ -106,28 +113,3 @@ def simulated_figures(site: KnownSite, seeds: range, model: str = "stacked") -> 
             row[f"of the true charge, {name}"] = np.nan_to_num(allowed / charges).mean()
         figures.append(row)
     return pd.DataFrame(figures).mean().to_dict()
-
-
-@click.command(help=__doc__)
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.argument("parts", nargs=-1, type=click.Choice(["ppv", "backfill", "simulated"]))
-@click.option("--sites", default=100, show_default=True, help="Simulated sites of each kind.")
-def main(folder: Path, parts: tuple[str, ...], sites: int) -> None:
-    measures = {
-        "ppv": lambda: {table.name: ppv_figures(table) for table in ppv_tables(folder)},
-        "backfill": lambda: {
-            table.name: backfill_figures(table) for table in general_tables(folder) if table.roles
-        },
-        "simulated": lambda: {
-            name: simulated_figures(site, range(sites)) for name, site in SITES.items()
-        },
-    }
-    for part in parts or measures:
-        table = pd.DataFrame(measures[part]()).T
-        if part == "ppv":
-            table.loc["mean"] = table.mean()
-        click.echo(f"{part}\n{table.to_string(float_format='{:.3f}'.format)}\n")
-
-
-if __name__ == "__main__":
-    main()
