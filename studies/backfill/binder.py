@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from studies.backfill.programme import is_ingredient
 from studies.records.model import Records
 from wrf.arrays import Floats
 from wrf.encoding import Encoder
@@ -79,9 +80,17 @@ class Binder:
 
 def _richer_direction(records: Records, column: str) -> int:
     """The sign of the column's effect on strength, other inputs held equal; 0 if unclear."""
-    encoder = Encoder.learn(records.X)
-    matrix = encoder.encode(records.X)
-    (position,) = np.flatnonzero(encoder.sources == list(records.X).index(column))
+    schema = records.schema
+    held = {*schema.roles.values(), *schema.text_inputs}
+    # Amounts such as water to cement restate the binder, and holding them equal hides its effect.
+    apart = [name for name in schema.inputs if name in held or not is_ingredient(name, schema)]
+    return _effect_sign(records, column, apart) or _effect_sign(records, column, schema.inputs)
+
+
+def _effect_sign(records: Records, column: str, inputs: list[str]) -> int:
+    encoder = Encoder.learn(records.X[inputs])
+    matrix = encoder.encode(records.X[inputs])
+    (position,) = np.flatnonzero(encoder.sources == inputs.index(column))
     if np.ptp(matrix[:, position]) == 0:
         return 0
     positive = matrix.min(axis=0) > 0

@@ -18,6 +18,7 @@ from studies.cli.predict import (
     set_option,
     split_pairs,
 )
+from wrf.errors import InputError
 
 if TYPE_CHECKING:
     from studies.backfill.predictor import BackfillPredictor
@@ -34,7 +35,7 @@ def _prices(
 
 @click.command()
 @click.option("--strength", required=True, help="To be reached, such as 1.5 or '800 kPa'.")
-@click.option("--age", required=True, help="At which to reach it, such as 28.")
+@click.option("--age", help="In days, such as 28. Leave it out if the records have no age.")
 @confidence_option
 @set_option
 @click.option("--safety-factor", default=1.0, show_default=True, help="Multiplies the strength.")
@@ -53,7 +54,7 @@ def _prices(
 def mix(
     predictor: BackfillPredictor,
     strength: str,
-    age: str,
+    age: str | None,
     confidence: float,
     settings: dict[str, str],
     safety_factor: float,
@@ -66,7 +67,9 @@ def mix(
     from studies.amounts import with_unit
     from studies.records.planned import parse_settings
 
-    schema = predictor.schema
+    schema, age_column = predictor.schema, predictor.age
+    if chart and age_column is None:
+        raise InputError("A chart of strength against age needs an age column in the records.")
     found = predictor.mixes(
         strength,
         age,
@@ -90,12 +93,15 @@ def mix(
         return
 
     # What all the mixes share goes on one line, so that the table fits a terminal.
-    table = found.table.drop(columns=schema.roles["age"])
+    table, when = found.table, ""
+    if age_column and found.age:
+        table = table.drop(columns=age_column)
+        when = f" at age {with_unit(found.age, age_column, schema)}"
     roles = schema.roles.values()
     common = [name for name in schema.inputs if name not in roles and table[name].nunique() < 2]
     title = (
-        f"Mixes that reach {with_unit(found.required, schema.target, schema)} at age "
-        f"{with_unit(found.age, schema.roles['age'], schema)}, at {confidence * 100:g}% confidence"
+        f"Mixes that reach {with_unit(found.required, schema.target, schema)}{when}, "
+        f"at {confidence * 100:g}% confidence"
     )
     print_table(table.drop(columns=common).rename(columns=schema.label), title)
     if common:

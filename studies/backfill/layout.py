@@ -11,6 +11,7 @@ STRENGTH = Role(
     (
         r"ucs\d*d?|compressive|compresion|compressao|compression|druckfestigkeit|抗压强度",
         r"strength|resistencia|resistance|rcs|rcu|强度|^(qu|fc|f c|cs|sigma c|σ ?c)$",
+        r"(peak|failure|max\w*) stress",
     ),
     r"tensile|flexural|shear|cement strength|grade|class|log|ln|std|sd|age|units?",
     ("MPa", "kPa", "Pa", "psi", "ksi", "kgf/cm²"),
@@ -20,9 +21,10 @@ AGE = Role(
     "age",
     "curing age",
     (
-        r"^((curing|cure|test|testing|specimen|sample) )?age( (at|of|in) \w+)?$|edad|idade|龄期"
-        r"|(curing|cure) (time|period|days?|duration)|days (of )?(curing|cured)|curado",
-        r"^(days?|dias|jours|curing|cure|alter)$",
+        r"^((curing|cure|test|testing|break|specimen|sample) )?age( (at|of|in) \w+)?$"
+        r"|edad|idade|龄期|(curing|cure) (time|period|days?|duration)"
+        r"|days (of )?(curing|cured)|curado",
+        r"^(((test|break) )?days?|dias|jours|curing|cure|alter)$",
         r"^(t|time)$",
     ),
     r"temp\w*|humidity",

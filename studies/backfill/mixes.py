@@ -19,7 +19,8 @@ _SHOWN = 5
 class Mixes:
     required: float
     """The strength asked for, times the safety factor."""
-    age: float
+    age: float | None
+    """In the records' unit. None where they have no age column."""
     table: pd.DataFrame
     """The best first: inputs, `prediction`, `lower`, and `measured` if tested at this age."""
     notes: list[str]
@@ -31,7 +32,7 @@ def leanest_mixes(
     binder: Binder,
     *,
     required: float,
-    age: float,
+    age: float | None,
     settings: Mapping[str, Any],
     max_solids: float | None,
     costs: float | Mapping[str, float] | None,
@@ -43,8 +44,9 @@ def leanest_mixes(
     table = _candidates(programme, settings, age, max_solids)
     table = table.join(predict(table[schema.inputs]))
     table = table[~table.pop("outside")]
+    when = "" if age is None else f" at an age of {age:g}"
     if table.empty:
-        raise InputError(f"No mix like these was tested near an age of {age:g}.")
+        raise InputError(f"Nothing like these mixes was tested{when}.")
     free = [name for name in schema.inputs if name not in settings and table[name].nunique() > 1]
 
     # A mix that fell short in the laboratory is not offered, whatever the model says.
@@ -53,7 +55,7 @@ def leanest_mixes(
         nearest = table.loc[assured.idxmax()]
         recipe = ", ".join(f"{name} = {listing(nearest[[name]])}" for name in free)
         raise InputError(
-            f"No tested mix reaches {required:g} at an age of {age:g} with this confidence. The "
+            f"No tested mix reaches {required:g}{when} with this confidence. The "
             f"nearest is assured of {assured.max():.3g}: {recipe or 'the only one tested'}."
         )
     table = table[assured >= required]
@@ -77,7 +79,7 @@ def leanest_mixes(
 
 def _by_column(settings: Mapping[str, Any], programme: Programme) -> dict[str, Any]:
     schema = programme.schema
-    settable = [column for column in schema.inputs if column != schema.roles["age"]]
+    settable = [column for column in schema.inputs if column != schema.roles.get("age")]
     named = {schema.roles.get(name, name): value for name, value in settings.items()}
     if unknown := [name for name in named if name not in settable]:
         raise InputError(f"{unknown[0]!r} cannot be set. Those that can: {', '.join(settable)}.")
@@ -86,13 +88,13 @@ def _by_column(settings: Mapping[str, Any], programme: Programme) -> dict[str, A
 
 
 def _candidates(
-    programme: Programme, settings: dict[str, Any], age: float, max_solids: float | None
+    programme: Programme, settings: dict[str, Any], age: float | None, max_solids: float | None
 ) -> pd.DataFrame:
     """Each matching mix once, at `age`, with what it measured then, and then or next."""
     schema = programme.schema
-    age_column, solids = schema.roles["age"], schema.roles.get("solids")
+    solids = schema.roles.get("solids")
     tested = programme.table.assign(measured=programme.strengths)[programme.matching(settings)]
-    tested = tested.dropna(subset=[age_column, schema.roles["binder"]])
+    tested = tested.dropna(subset=[schema.roles[r] for r in ("age", "binder") if r in schema.roles])
     if max_solids is not None:
         if solids not in schema.inputs:
             raise InputError("The records have no solids content to cap.")
@@ -104,6 +106,9 @@ def _candidates(
                 f"Tested: {listing(tested[solids])}."
             )
         tested = tested[pumps]
+    if age is None:
+        return tested.assign(measured_next=tested["measured"])
+    age_column = schema.roles["age"]
     if not tested[age_column].min() <= age <= tested[age_column].max():
         raise InputError(
             f"An age of {age:g} is beyond those tested for these mixes: "

@@ -1,12 +1,17 @@
 """Strength against age."""
 
+import textwrap
+
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
 from studies.backfill.predictor import BackfillPredictor
+from studies.records.headings import read_heading
 from studies.records.model import Schema
-from wrf.plots.style import PALETTE, new_figure
+from wrf.plots.style import PALETTE, new_figure, shorten
+
+_LEGEND_WIDTH = 36
 
 
 def curing_curves(
@@ -17,7 +22,7 @@ def curing_curves(
     recipe = [column for column in predictor.schema.inputs if column != age]
     differing = [column for column in recipe if mixes[column].nunique() > 1] or recipe[:1]
     tested = programme.table.assign(measured=programme.strengths)
-    curves = {}
+    curves, legend = {}, ", ".join(shorten(_short_name(name, differing)) for name in differing)
     for position in range(len(mixes)):
         mix = mixes[recipe].iloc[[position]]
         peers = tested.merge(mix[programme.tailings]) if programme.tailings else tested
@@ -25,14 +30,20 @@ def curing_curves(
         rows = rows.join(predictor.predict(rows, confidence)).merge(tested, how="left")
         values = (mix[column].item() for column in differing)
         name = ", ".join(value if isinstance(value, str) else f"{value:g}" for value in values)
-        curves[name] = rows.rename(columns={age: "age"}).assign(legend=", ".join(differing))
+        curves[name] = rows.rename(columns={age: "age"}).assign(legend=legend)
     return curves
+
+
+def _short_name(column: str, columns: list[str]) -> str:
+    """Without what is in brackets, where a long list of names would crowd the chart out."""
+    crowded = len("".join(columns)) > 2 * _LEGEND_WIDTH
+    return (read_heading(column).stem if crowded else "") or column
 
 
 def strength_against_age(
     schema: Schema, curves: dict[str, pd.DataFrame], required: float | None = None
 ) -> Figure:
-    figure, axes = new_figure(size=(7.2, 4.6))
+    figure, axes = new_figure(size=(9.0, 4.6))
     for (name, curve), colour in zip(curves.items(), PALETTE, strict=False):
         axes.plot(curve["age"], curve["prediction"], color=colour, label=name)
         axes.plot(curve["age"], curve["lower"], "_--", color=colour, linewidth=1)
@@ -48,6 +59,14 @@ def strength_against_age(
     axes.set(xlabel=schema.label(schema.roles["age"]), ylabel=schema.label(schema.target))
     axes.set_ylim(bottom=0)
     axes.set_title("Predicted (solid), lower bound (dashed) and measured (dots)")
-    title = next(iter(curves.values()))["legend"].iloc[0]
-    axes.legend(title=title, frameon=False, fontsize=8, title_fontsize=8, alignment="left")
+    title = textwrap.fill(next(iter(curves.values()))["legend"].iloc[0], _LEGEND_WIDTH, max_lines=8)
+    axes.legend(
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        frameon=False,
+        fontsize=8,
+        title_fontsize=8,
+        alignment="left",
+    )
     return figure

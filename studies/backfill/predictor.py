@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from studies.amounts import Amount, read_amount
+from studies.backfill.ages import read_age
 from studies.backfill.binder import Binder
 from studies.backfill.mixes import Mixes, leanest_mixes
 from studies.backfill.programme import Programme
@@ -75,7 +76,7 @@ class BackfillPredictor:
     def mixes(
         self,
         strength: Amount,
-        age: Amount,
+        age: Amount | None = None,
         confidence: float = 0.95,
         *,
         settings: Mapping[str, Any] | None = None,
@@ -85,14 +86,13 @@ class BackfillPredictor:
     ) -> Mixes:
         """The leanest tested mixes whose lower bound reaches `strength · safety_factor`.
 
-        `settings` fixes inputs, such as the tailings. `costs` is the binder's price per tonne, or
-        a price for each binder type; with it, the cheapest mix comes first.
+        A bare `age` is in days. `settings` fixes inputs, such as the tailings. `costs` is the
+        binder's price per tonne, or a price for each binder type; the cheapest mix then leads.
         """
-        if self.age is None or self.binder is None:
-            absent = "age" if self.age is None else "binder"
+        if self.binder is None:
             raise InputError(
-                f"Choosing a mix needs the {absent} among the inputs. Run the study again with "
-                f"--{absent}-column."
+                "Choosing a mix needs the binder among the inputs. Run the study again with "
+                "--binder-column."
             )
         if not 1 <= safety_factor < np.inf:
             raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
@@ -101,7 +101,7 @@ class BackfillPredictor:
             self.programme,
             self.binder,
             required=read_amount(strength, self.schema.target, self.schema) * safety_factor,
-            age=read_amount(age, self.age, self.schema),
+            age=read_age(age, self.schema),
             settings=settings or {},
             max_solids=max_solids,
             costs=costs,
@@ -132,10 +132,11 @@ class BackfillPredictor:
     def _require_bound(self, confidence: float) -> None:
         check_confidence(confidence)
         if confidence > (highest := self.shortfall.highest_confidence):
+            most = f"{np.floor(highest * 1e3) / 1e3:g}"
             raise InputError(
                 f"{self.shortfall.groups} mixes are too few for a lower bound at a confidence of "
                 f"{confidence:g}, which needs {np.ceil(confidence / (1 - confidence) - 1e-9):.0f}. "
-                f"They support at most {np.floor(highest * 1e3) / 1e3:g}."
+                f"They support at most {most}: ask with --confidence {most}."
             )
 
     def _strengths(self, rows: pd.DataFrame) -> Floats:

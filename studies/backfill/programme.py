@@ -9,6 +9,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from studies.layout import mentions
+from studies.records.headings import plain_words, read_heading
 from studies.records.model import Records, Schema
 from wrf.arrays import Bools, Floats
 from wrf.errors import InputError
@@ -19,6 +21,10 @@ _PROPERTY_OF_TAILINGS = re.compile(
     r"\s*(\(.*\)|\[.*\])?$",
     re.IGNORECASE,
 )
+_INGREDIENT = (
+    r"water|w [cb]|binder|cement|opc|slag|ggbf?s|fly ?ash|lime|admixture|\w*plastici[sz]er"
+)
+_TAILINGS_ALONE = ("tailing", "tailings", "tailings content")
 _MOST_LISTED = 20
 
 
@@ -88,6 +94,14 @@ def _show(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:g}"
 
 
+def is_ingredient(column: str, schema: Schema) -> bool:
+    """Whether a column is part of the recipe. How much tailings is; which tailings is not."""
+    words = plain_words(column)
+    if mentions(words, _INGREDIENT):
+        return not mentions(words, "tailings?")
+    return column in schema.units and read_heading(column).stem in _TAILINGS_ALONE
+
+
 def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
     """Those named like a material or its properties, and those that only ever move together.
 
@@ -98,7 +112,9 @@ def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
     candidates = [
         column
         for column in tested
-        if column not in schema.roles.values() and tested[column].nunique() > 1
+        if column not in schema.roles.values()
+        and tested[column].nunique() > 1
+        and not is_ingredient(column, schema)
     ]
     found = {
         column

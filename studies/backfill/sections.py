@@ -18,8 +18,10 @@ _MOST_CURVES = 5
 def sections(predictor: BackfillPredictor, records: Records) -> list[Section]:
     schema, paragraphs = records.schema, predictor.summary()
     if predictor.age is None or predictor.binder is None:
-        absent = "age" if predictor.age is None else "binder"
-        return [Section(_TITLE, [*paragraphs, f"With no {absent} column, no mix can be chosen."])]
+        lack = "With no binder column, no mix can be chosen."
+        if predictor.binder:
+            lack = "With no age column, `mix` answers only for the age at which these were tested."
+        return [Section(_TITLE, [*paragraphs, lack])]
     tables = {}
     if tailings := predictor.programme.tailings:
         counts = records.X.groupby(tailings, dropna=False).size()

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from studies.predictor import Predictor
 
 _MOST_PROBLEMS = 10
+_PART_OF_AN_ANSWER = ["upper_recent", "verdict", "chance_of_exceeding", "problem"]
 _A_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -76,6 +77,7 @@ def predict_command(*field_options: Decorator) -> click.Command:
         if rows.empty:
             raise InputError(" ".join([f"{data} has no row to answer.", *problems[:1]]))
         answer = predictor.predict(rows, confidence, **asked)
+        answer["outside"] |= planned.untested[rows.index]
 
         notes = planned.notes + predictor.cautions(rows, confidence, **asked)
         if outside := int(answer["outside"].sum()):
@@ -84,11 +86,14 @@ def predict_command(*field_options: Decorator) -> click.Command:
             notes += [f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS]]
             answer = answer.reindex(planned.X.index)
             answer["problem"] = answer.index.map(planned.problems)
+        # No part of an earlier answer may stay, or an old verdict would stand by a new bound.
+        stale = [*answer, *(_PART_OF_AN_ANSWER if "outside" in planned.table else [])]
+        echo = planned.table.drop(columns=stale, errors="ignore")
+        if replaced := [name for name in planned.table if name not in echo]:
+            notes.append(f"The file's own {', '.join(replaced)} gave way to this answer.")
         target = schema.label(schema.target)
         for text in [*notes, f"Answers are for {target}, at {confidence * 100:g}% confidence."]:
             note(text)
-        # An earlier answer in the file gives way to this one.
-        echo = planned.table.drop(columns=list(answer), errors="ignore")
         write_csv(echo.join(answer), output or sys.stdout)
 
     return predict

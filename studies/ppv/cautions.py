@@ -10,6 +10,8 @@ from studies.ppv.quoting import formula
 from wrf.bounds import check_confidence
 from wrf.errors import InputError
 
+_WELL_UNDER = 0.75  # of the site law's charge
+
 
 def require_bound(site: Site, confidence: float) -> None:
     check_confidence(confidence)
@@ -89,7 +91,10 @@ def on_site(site: Site, few_blasts: bool) -> list[str]:
 
 def on_rows(site: Site, rows: pd.DataFrame, design: list[str]) -> list[str]:
     notes, location = [], site.locations.column
-    if location and not rows[location].isin(list(site.locations.offsets)).all():
+    if (
+        len(site.locations.offsets) > 1
+        and not rows[location].isin(list(site.locations.offsets)).all()
+    ):
         worst, offset = next(iter(site.locations.offsets.items()))
         notes.append(
             "Where no monitored location is named, the answer is for the worst. "
@@ -122,6 +127,26 @@ def on_answer(site: Site, distance: float, charge: float, outside: bool) -> list
     if charge > most:
         notes.append(f"A charge over {most:g} is more than any that the site has fired.")
     return notes
+
+
+def on_gap(site: Site, drift: Drift | None, share: float, outside: bool) -> list[str]:
+    """Why an answer allows only this `share` of the site law's charge, if that is much less."""
+    if not share < _WELL_UNDER:
+        return []
+    reasons = [
+        "it takes the most cautious of the model and both laws"
+        if outside
+        else "it follows the readings near this distance and charge",
+        "its bound must also hold at every smaller charge and greater distance",
+    ]
+    if drift:
+        reasons.insert(0, "it allows for the latest blasts, which read high")
+    if len(site.locations.offsets) > 1:
+        reasons.append("the law averages over the locations")
+    where = "outside" if outside else "inside"
+    return [
+        f"An answer {where} the data is much stricter than the site law's: {'; '.join(reasons)}."
+    ]
 
 
 def summary(site: Site, drift: Drift | None) -> list[str]:

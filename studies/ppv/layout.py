@@ -47,7 +47,7 @@ PPV = Role(
         rf"{_but(_SUM, _DIRECTION)}({_PARTICLE})",
         rf"{_but(_DIRECTION)}({_PARTICLE}|pvs|vector sum|resultante?|suma vectorial)",
         rf"{_but(_DIRECTION)}({_VIBRATION})",
-        rf"{_PARTICLE}|{_VIBRATION}|^(v|peak|reading)$",
+        rf"{_PARTICLE}|{_VIBRATION}|^(v|peak|reading|amplitude|(geo|geophone|ground) peak)$",
     ),
     rf"{_NOT_A_READING}|detonation|vod|wind",
     _VELOCITIES,
@@ -68,7 +68,8 @@ DISTANCE = Role(
     "distance from the blast",
     (rf"{_DISTANCE}|odleglosc|avstand|расстояние|距离|爆心距", r"^(d|r|di|dis|range|offset)$"),
     r"scaled|escalada|escalonada|reducida|reduite|sd|scale|log|ln|burden|spacing|units?"
-    r"|^(holes?|rows?|inter)|between (holes|rows)|vertical|fly ?rock|throw|比例",
+    r"|^(holes?|rows?|inter)(?! to (?!holes?|rows?))|between (holes|rows)"
+    r"|vertical|fly ?rock|throw|比例",
     ("m", "km", "ft", "yd", "mi"),
     required=True,
     positive=True,
@@ -77,11 +78,11 @@ CHARGE = Role(
     "charge",
     "charge per delay",
     (
-        r"mcpd|mcd|q ?max|w ?max|instantaneous|instantanee?a?|operante|unitaire|单段|单响"
+        r"mcpd|mc[dw]|q ?max|w ?max|instantaneous|instantanee?a?|operante|unitaire|单段|单响"
         rf"|max\w* (.* )?{_PER_DELAY}",
         rf"mic|cpd|(max)?chargeperdelay|{_PER_DELAY}",
         rf"max\w* ({_EXPLOSIVE})|({_EXPLOSIVE}) (weight )?max\w*|^mc$",
-        r"charges?|carga|carica|lade?menge|ladung|sarj|заряд\w*|药量|^([qw]|neq|maxcharge)$",
+        r"charges?|carga|carica|lade?menge|ladung|sarj|заряд\w*|药量|^([qw]d?|cw|neq|maxcharge)$",
         r"^explosi(ves?|vos?)( (weight|mass|wt))?$",
     ),
     r"type|tipo|length|longitud|factor|specific|density|scaled|sqrt|root"

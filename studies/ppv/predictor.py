@@ -133,6 +133,7 @@ class BlastPredictor:
             at.tolist(), limits.at(at).tolist(), charges.tolist(), outside.tolist(), strict=True
         ):
             notes = cautions.on_answer(self.site, distance, charge, beyond) + shared
+            notes += cautions.on_gap(self.site, self.drift, charge / by_law, beyond)
             answers.append(Charge(distance, value, confidence, charge, by_law, beyond, notes))
         return answers
 
@@ -170,6 +171,8 @@ class BlastPredictor:
         rows = self._planned(np.array([distance]), np.array([load]), design)
         outside = bool(self._model_for(design).predict(rows)[1][0])
         notes = cautions.on_answer(self.site, distance, load, outside)
+        share = (by_law / distance) ** (1 / self.site.laws.scaling)
+        notes += cautions.on_gap(self.site, self.drift, share, outside)
         notes += self.cautions(rows, confidence, limit=limit, frequency=frequency)
         value = float(limits.at(np.array([distance]))[0])
         return SafeDistance(load, value, confidence, distance, by_law, outside, notes)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from studies.layout import mentions
 from studies.records.headings import read_heading
-from wrf.arrays import Ints
+from wrf.arrays import Floats, Ints
 from wrf.tables.table import Column, Table
 
 _DATE_WORDS = r"date|datetime|timestamp|fecha|datum|data|tarih|дата|日期"
@@ -62,6 +62,17 @@ def find_dates(table: Table) -> Dates | None:
         first = "day" if times is readings[0] else "month"
         note += f" Its dates could be read either way; they are read with the {first} first."
     return Dates(column.name, days.to_numpy(), order, note)
+
+
+def days_between(start: Column, end: Column) -> Floats | None:
+    """Row by row, NaN where a date is absent. None unless the dates can be read in just one way."""
+    if start.is_numeric or end.is_numeric:
+        return None
+    ways = _readings(pd.concat([_days(start), _days(end)], ignore_index=True))
+    spans = [np.diff(way.reshape(2, -1), axis=0)[0] for way in ways]
+    possible = [span for span in spans if not (span < 0).any()] if len(spans) > 1 else spans
+    agree = possible and np.array_equal(possible[0], possible[-1], equal_nan=True)
+    return possible[0] if agree else None
 
 
 def _days(column: Column) -> pd.Series:

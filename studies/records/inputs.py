@@ -10,6 +10,7 @@ from studies.records.values import holds_numbers, labels, quantities
 from wrf.tables.table import Column
 
 MEASURED = "measured with the target, so not known beforehand"
+CONSTANT = "never varies"
 
 _IDENTIFIER = (
     r"id|uid|uuid|serial|ref|unnamed|column \d+$|file\w*|^$|^(sl|sr|s|row|obs) ?no$|^(row )?index$"
@@ -45,7 +46,7 @@ def why_not_an_input(column: Column, layout: Layout) -> str | None:
         (not numeric and mentions(heading.words, _REMARK), "remarks"),
         (numeric and rival, "another column has its role"),
         (5 * len(values) < len(column.cells), "mostly empty"),
-        (values.nunique() < 2, "never varies"),
+        (values.nunique() < 2, CONSTANT),
         (not numeric and not is_category(column), "text with too many different values"),
     )
     return next((reason for applies, reason in cases if applies), None)

@@ -5,6 +5,7 @@ from typing import Self
 
 import pandas as pd
 
+from studies.records.headings import read_heading
 from wrf.arrays import Floats, Ints
 
 
@@ -32,11 +33,13 @@ class Schema:
     """Inputs that follow from the roles, and so are recomputed whenever a role's value changes."""
     levels: dict[str, list[str]] = field(default_factory=dict)
     """Text input → its values, so that planned rows may spell them in another case."""
+    constants: dict[str, float | str] = field(default_factory=dict)
+    """Conditions that never varied, and so are no inputs: the model knows no other value."""
 
     def label(self, column: str) -> str:
         """The column's name with its unit, for an axis or a heading."""
         unit = self.units.get(column)
-        return column if not unit or unit.lower() in column.lower() else f"{column} ({unit})"
+        return column if unit in (None, read_heading(column).unit) else f"{column} ({unit})"
 
 
 @dataclass(frozen=True)

@@ -9,16 +9,19 @@ import pandas as pd
 
 from studies.layout import Layout, Role
 from studies.records import values
+from studies.records.curing import with_age
 from studies.records.dates import is_date
 from studies.records.groups import fill_down
 from studies.records.headings import read_heading
 from studies.records.model import Schema
 from studies.records.roles import candidates, heading_of, match_name, quoted
 from studies.units import convert, kind_of, parse_quantity
-from wrf.arrays import Floats, Ints
+from wrf.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import open_table
 from wrf.tables.table import Column, Table
+
+_SAME = 0.01  # so that 4 in is the recorded 102 mm
 
 
 @dataclass(frozen=True)
@@ -30,6 +33,8 @@ class Planned:
     lines: Ints
     problems: dict[int, str]
     """Row position → why it cannot be answered."""
+    untested: Bools
+    """Rows that change a condition which never varied in the records."""
     notes: list[str]
 
 
@@ -38,9 +43,10 @@ def read_planned(
 ) -> Planned:
     """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
     given = open_table(source, sheet, lambda table: _match(table, schema, layout))
-    table = values.with_unit_columns(given)
+    table, counted = with_age(values.with_unit_columns(given), layout)
     matched = _match(table, schema, layout)
     notes = [f"Line {line} is passed over: {why}." for line, why in sorted(given.skipped.items())]
+    notes += counted
     dates = [name for name, column in given.columns.items() if is_date(column)]
     if anchors := candidates(given, layout.group) or dates:
         table, filled = fill_down(
@@ -76,15 +82,24 @@ def read_planned(
         X[name] = law.factor * np.prod(powers, axis=0)
     if absent := [n for n in schema.inputs if n not in matched and n not in schema.derived]:
         notes.append(f"{table.name} has no column for {quoted(absent)}.")
+    others = {name: c for name, c in table.columns.items() if name not in matched.values()}
+    untested = np.zeros(len(table), dtype=bool)
+    for name in schema.constants:
+        if theirs := match_name(name, others):
+            changed = _changes_constant(others[theirs], name, schema)
+            untested |= changed
+            if changed.any():
+                notes.append(f"{_only_value(name, schema)} Rows with another are outside the data.")
     echo = pd.DataFrame({name: column.text for name, column in given.columns.items()})
-    return Planned(echo, X, table.lines, dict(sorted(problems.items())), notes)
+    return Planned(echo, X, table.lines, dict(sorted(problems.items())), untested, notes)
 
 
 def parse_settings(pairs: Mapping[str, object], schema: Schema) -> dict[str, float | str]:
     """`--set COL=VALUE` pairs, under the model's own names and in its units."""
     settings: dict[str, float | str] = {}
     for key, value in pairs.items():
-        name = match_name(key, schema.inputs) or schema.roles.get(key.strip().casefold())
+        known = [*schema.inputs, *schema.constants]
+        name = match_name(key, known) or schema.roles.get(key.strip().casefold())
         if name is None:
             raise InputError(f"The model has no input '{key}'. It has {quoted(schema.inputs)}.")
         if name in settings:
@@ -92,11 +107,40 @@ def parse_settings(pairs: Mapping[str, object], schema: Schema) -> dict[str, flo
         text = str(value).strip()
         if not text:
             raise InputError(f"'{key}' is set to nothing. Give it a value.")
-        if name in schema.text_inputs:
+        if name in schema.constants:
+            _require_constant(key, text, name, schema)
+        elif name in schema.text_inputs:
             (settings[name],) = values.respell([text], schema.levels.get(name, ()))
         else:
             settings[name] = _setting(key, text, name, schema)
     return settings
+
+
+def _require_constant(key: str, text: str, name: str, schema: Schema) -> None:
+    only = schema.constants[name]
+    if isinstance(only, str):
+        same = values.respell([text], [only]) == [only]
+    else:
+        same = bool(np.isclose(_setting(key, text, name, schema), only, rtol=_SAME))
+    if not same:
+        raise InputError(f"{_only_value(name, schema)} They say nothing about {text}.")
+
+
+def _changes_constant(column: Column, name: str, schema: Schema) -> Bools:
+    only, unit = schema.constants[name], schema.units.get(name)
+    if isinstance(only, str):
+        same = np.array([label == only for label in values.respell(column.labels, [only])])
+    elif unit and kind_of(values.unit_of(column) or unit) != kind_of(unit):
+        same = np.zeros(len(column.cells), dtype=bool)
+    else:
+        same = np.isclose(_in_unit(column, None, unit), only, rtol=_SAME)
+    return ~same & ~column.empty
+
+
+def _only_value(name: str, schema: Schema) -> str:
+    only = schema.constants[name]
+    shown = only if isinstance(only, str) else f"{only:g}"
+    return f"In the records, '{name}' is always {shown}."
 
 
 def _setting(key: str, text: str, name: str, schema: Schema) -> float:

@@ -9,9 +9,10 @@ import pandas as pd
 
 from studies.layout import Layout
 from studies.records import groups, values
+from studies.records.curing import with_age
 from studies.records.dates import Dates, find_dates, is_date
 from studies.records.derived import fit_derived, is_named_as_derived
-from studies.records.inputs import MEASURED, why_not_an_input
+from studies.records.inputs import CONSTANT, MEASURED, why_not_an_input
 from studies.records.model import Derived, LeftOut, Records, Schema
 from studies.records.roles import Cast, candidates, cast_columns, find_column, heading_of, quoted
 from studies.records.screening import largest_component, screen_rows
@@ -39,6 +40,10 @@ def read_records(
     table = values.with_unit_columns(open_table(source, sheet, cast_of))
     cast = cast_of(table)
     table, filled = _fill_down(table, cast, layout)
+    if "age" not in cast.roles:
+        table, counted = with_age(table, layout)
+        if counted:
+            cast, filled = cast_of(table), filled + counted
     measured = table.columns.get(cast.target or "") or largest_component(table, cast.components)
     measured.check()
     y, reasons, screened = screen_rows(table, measured, cast, layout)
@@ -61,7 +66,12 @@ def read_records(
     X, text_inputs, cells = _read_inputs(table, names, cast, layout)
     dates = find_dates(table)
     grouping, grouped = _group(table, cast, layout, defaults or names, dates, y)
-    numeric = [measured, *(table.columns[name] for name in names if name not in text_inputs)]
+    constant = [name for name, why in unused.items() if why == CONSTANT and name not in names]
+    fixed, fixed_text, _ = _read_inputs(table, constant, cast, layout)
+    numeric = [
+        measured,
+        *(table.columns[n] for n in [*names, *constant] if n not in text_inputs + fixed_text),
+    ]
     schema = Schema(
         target=measured.name,
         inputs=names,
@@ -71,6 +81,7 @@ def read_records(
         units={column.name: unit for column in numeric if (unit := values.unit_of(column))},
         derived={name: law for name, law in derived.items() if name in names},
         levels={name: sorted(X[name].dropna().unique()) for name in text_inputs},
+        constants={name: fixed[name].dropna().tolist()[0] for name in constant},
     )
     notes = [*cast.notes, *_meaning(measured, cast, layout), *filled, *screened, *warnings]
     return Records(

@@ -17,7 +17,8 @@ from wrf.arrays import Floats
 from wrf.tables.table import Column, Table
 
 _UNIT_WORDS = {"unit", "units", "uom", "unidad", "unidades", "unite", "einheit"}
-_RATIO = re.compile(r"(\d+(?:[.,]\d+)?) ?[:/：] ?(\d+(?:[.,]\d+)?)")
+# A spreadsheet turns a typed 1:4 into the time 01:04:00.
+_RATIO = re.compile(r"(\d+(?:[.,]\d+)?) ?[:/：] ?(\d+(?:[.,]\d+)?)(?::00)?")
 
 
 def unit_of(column: Column) -> str | None:
@@ -106,7 +107,7 @@ def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
 
 def impossible(column: Column, values: Floats, role: Role) -> dict[int, str]:
     rows = np.flatnonzero(values <= 0 if role.positive else values < 0)
-    return {int(row): f"{column.name} cannot be {values[row]:g}" for row in rows}
+    return {int(row): f"{column.name} cannot be {column.text[row]}" for row in rows}
 
 
 def unreadable(column: Column, row: int) -> str:

@@ -4,6 +4,7 @@ import pytest
 import skops.io
 
 from studies.backfill import STUDY
+from studies.backfill.plots import curing_curves, strength_against_age
 from studies.records.reading import read_records
 from wrf import InputError, WeightedForestRegressor
 from wrf.plots.style import png
@@ -86,6 +87,7 @@ def test_untested_rows_are_flagged(predictor):
     ("question", "message"),
     [
         ({"strength": 9}, f"No tested mix reaches 9 .* nearest .* {RATIO} = 4"),
+        ({"age": None}, "at what age"),
         ({"age": 3}, "beyond those tested for these mixes: 7, 28, 60"),
         ({"settings": {"Cement type": "Lime"}}, "never tested.*Portland, Slag blend"),
         ({"settings": {"age": 7}}, "cannot be set"),
@@ -111,6 +113,50 @@ def test_pooled_tailings_are_searched_one_at_a_time():
     assert predictor.predict(weak.head(1).assign(p=8.9))["outside"].item()
 
 
+def test_parts_of_a_recipe_that_move_together_are_not_tailings():
+    slag = 50 * (TABLE["Cement type"] != "Portland")
+    share = 100 * TABLE[RATIO] / (1 + TABLE[RATIO])
+    predictor = fitted(TABLE.assign(**{"Tailings (%)": share, "Slag (%)": slag}))
+    assert predictor.programme.tailings == []
+    assert predictor.mixes(1.2, 28).table[RATIO][0] == 6
+
+
+def test_columns_that_restate_the_binder_do_not_hide_its_effect():
+    water = (1 / TABLE["Solids content"] - 1) * (1 + TABLE[RATIO])
+    restated = {"Water/cement": water, "Tailings (%)": 100 * TABLE[RATIO] / (1 + TABLE[RATIO])}
+    table = TABLE.assign(**restated, **{RATIO: 100 / (1 + TABLE[RATIO])})
+    best = fitted(table.rename(columns={RATIO: "Binder (%)"})).mixes(1.2, 28).table.iloc[0]
+    assert best["binder_percent"] == pytest.approx(100 / 7)
+
+
+def test_a_bare_age_is_in_days_whatever_the_records_use():
+    in_weeks = TABLE.assign(**{AGE: TABLE[AGE] / 7}).rename(columns={AGE: "Age (weeks)"})
+    assert fitted(in_weeks).mixes(0.3, 7).age == 1
+    assert fitted(TABLE.rename(columns={AGE: "Age"})).mixes(1.2, "4 weeks").age == 28
+
+
+def test_records_of_one_age_answer_for_that_age_only(predictor):
+    table = TABLE[TABLE[AGE] == 28].drop(columns=AGE)
+    one_age = fitted(table.rename(columns={UCS: "UCS 28d (MPa)"}))
+    best = one_age.mixes(1, 28).table.iloc[0]
+    assert best[RATIO] == predictor.mixes(1, 28).table[RATIO][0]
+    assert min(best["lower"], best["measured"]) >= 1
+    assert fitted(table).mixes(1).table[RATIO][0] == best[RATIO]
+    with pytest.raises(InputError, match="--age must be 28"):
+        one_age.mixes(1, 7)
+
+
+@pytest.mark.filterwarnings("error")
+def test_long_headings_leave_room_for_the_chart():
+    recipe = ["Cement type", "Solids content"]
+    predictor = fitted(TABLE.rename(columns={n: f"{n} ({'as batched ' * 9})" for n in recipe}))
+    curves = curing_curves(predictor, predictor.mixes(1, 28).table, 0.95)
+    figure = strength_against_age(predictor.schema, curves)
+    png(figure)
+    assert figure.axes[0].get_position().width > 0.5
+    assert figure.axes[0].get_legend().get_window_extent().x1 <= figure.bbox.x1
+
+
 def test_the_real_table_gives_a_mix_for_one_tailings(shared):
     predictor = fitted(shared / "data" / "backfill.csv")
     assert predictor.programme.tailings == ["Cu", "Cc", "D10", "SiO2", "CaO", "Al2O3"]
@@ -124,7 +170,7 @@ def test_the_real_table_gives_a_mix_for_one_tailings(shared):
     ("table", "reason"),
     [
         (TABLE.iloc[np.arange(288) // 3 % 13 == 0], "8 mixes are too few"),
-        (TABLE[TABLE[AGE] == 28].drop(columns=AGE), "needs the age"),
+        (TABLE[TABLE[AGE] == 28].drop(columns=AGE), "state no age"),
         (TABLE[TABLE[RATIO] == 4].drop(columns=RATIO), "needs the binder"),
     ],
 )

@@ -121,3 +121,10 @@ def test_metric_and_us_records_give_the_same_answers(model):
     # The US file is rounded, which breaks a plain tree's ties differently.
     tolerance = 0.01 if model == "forest" else 0.002
     assert us.to_numpy() * 0.45359237 == pytest.approx(metric, rel=tolerance)
+
+
+def test_an_answer_far_under_the_site_laws_is_explained():
+    answers = site("clean")[0].max_charges(np.geomspace(30, 3000, 25), 10)
+    explained = [any("much stricter" in note for note in answer.notes) for answer in answers]
+    assert explained == [answer.max_charge < 0.75 * answer.site_law_charge for answer in answers]
+    assert 0 < sum(explained) < len(answers)

@@ -50,6 +50,19 @@ def test_several_distances_give_a_table_and_a_chart(home, tmp_path):
     assert chart.read_bytes().startswith(b"%PDF")
 
 
+def test_an_old_verdict_never_stands_beside_a_new_bound(home, tmp_path):
+    plan = tmp_path / "plan.csv"
+    plan.write_text("Distance (m),MIC (kg)\n300,50\n")
+    plan.write_text(
+        ask(home, "predict", "--data", plan, "--limit", 10).stdout.replace("300,", "30,", 1)
+    )
+    result = ask(home, "predict", "--data", plan)
+    table = pd.read_csv(io.StringIO(result.stdout))
+    assert table["upper"].item() > 10
+    assert not {"verdict", "chance_of_exceeding"} & set(table)
+    assert "gave way" in result.stderr
+
+
 def test_the_plan_is_never_overwritten(home, tmp_path):
     plan = tmp_path / "plan.csv"
     plan.write_bytes(CLEAN.read_bytes())

@@ -126,3 +126,37 @@ def test_settings_take_loose_names_roles_and_units():
 def test_mistaken_settings_are_explained(pairs, message):
     with pytest.raises(InputError, match=message):
         parse_settings(pairs, SCHEMA)
+
+
+def test_an_impossible_value_is_quoted_as_written(plan):
+    assert plan("Dist (ft),MIC (lb)\n-5,20\n9,20").problems == {0: "Dist (ft) cannot be -5"}
+
+
+def test_a_condition_that_never_varied_is_held_to(lab):
+    schema = read_records(lab.assign(**{"Temp (°C)": 20, "Binder type": "OPC"}), BACKFILL).schema
+    rows = lab.head(4).assign(
+        **{"temp": [20, 5, None, 20], "Binder type": ["opc", "OPC", "OPC", "Slag"]}
+    )
+    planned = read_planned(rows, schema, BACKFILL)
+    assert planned.untested.tolist() == [False, True, False, True]
+    assert any("'Temp (°C)' is always 20" in note for note in planned.notes)
+    assert parse_settings({"temp": "20", "binder type": "opc"}, schema) == {}
+    with pytest.raises(InputError, match="always OPC"):
+        parse_settings({"binder type": "Slag"}, schema)
+
+
+def test_a_label_states_its_unit_once():
+    schema = replace(SCHEMA, units={"Age (day)": "days", "Monitor distance": "m"})
+    assert list(map(schema.label, schema.units)) == ["Age (day)", "Monitor distance (m)"]
+
+
+@pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%Y"])
+def test_the_age_is_counted_from_the_dates_of_casting_and_testing(lab, form):
+    ages = lab.pop("Age")
+    cast = pd.Timestamp("2024-02-01") + pd.to_timedelta(lab.index // 3, "D")
+    lab["Date cast"] = cast.strftime(form)
+    lab["Test date"] = (cast + pd.to_timedelta(ages.to_numpy(), "D")).strftime(form)
+    records = read_records(lab, BACKFILL)
+    assert records.X[records.schema.roles["age"]].tolist() == ages.tolist()
+    assert len(set(records.groups)) == 12
+    assert read_planned(lab, records.schema, BACKFILL).X.equals(records.X)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from datetime import time
 
 import numpy as np
 import pytest
@@ -20,6 +21,8 @@ from wrf.errors import InputError
         ("Round|R [m]|W [kg]|V [cm/s]", "m kg cm/s"),
         ("Event|Distance (D) (m)|Charge (Q) (kg/delay)|Measured PPV (mm s-1)", "m kg mm/s"),
         ("Blast ref.|Radial distance (m)|Max. instantaneous charge (kg)|PVS (mm/s)", "m kg mm/s"),
+        ("Shot|Hole-to-monitor distance (m)|Qd (kg)|Geophone peak (mm/s)", "m kg mm/s"),
+        ("Shot|Distance (ft)|MCW (lb)|Amplitude (in/s)", "ft lb in/s"),
         ("N° de tir|Distance (m)|Charge unitaire (kg)|Vitesse (mm/s)", "m kg mm/s"),
         ("Sprengung Nr.|Abstand in m|Lademenge in kg|Schwinggeschwindigkeit mm/s", "m kg mm/s"),
         ("Desmonte|Distância (m)|Carga por espera (kg)|Vibração (mm/s)", "m kg mm/s"),
@@ -40,6 +43,9 @@ def test_the_names_that_sites_use(site, names, units):
     [
         "Cement content (%)|Solid content (%)|Curing time (days)|UCS (kPa)",
         "tailings_to_cement|mass_concentration|curing_days|strength_mpa",
+        "OPC %|Pulp density (%)|Test day|Peak stress (kPa)",
+        "Binder|Solids|Day|UCS 28 days",
+        "Binder|Concentration (%)|Break age|UCS",
         "C/T|Cw|Age (d)|Unconfined compressive strength",
         "Cemento (%)|% sólidos|Edad (días)|Resistencia (MPa)",
     ],
@@ -186,3 +192,10 @@ def test_mistaken_options_are_explained(site, options, message):
 def test_a_total_charge_is_not_the_charge_per_delay(site):
     with pytest.raises(InputError, match="--charge-column"):
         read_records(site.rename(columns={"Q (kg)": "Total charge (kg)"}), PPV)
+
+
+def test_a_ratio_that_a_spreadsheet_took_for_a_time(lab, tmp_path):
+    parts = lab.pop("Binder (%)")
+    lab.assign(**{"C:T": [time(1, part) for part in parts]}).to_excel(tmp_path / "lab.xlsx")
+    records = read_records(tmp_path / "lab.xlsx", BACKFILL)
+    assert records.X[records.schema.roles["binder"]].tolist() == (1 / parts).tolist()
