@@ -95,8 +95,6 @@ def simulated_figures(site: KnownSite, seeds: range, model: str = "stacked") -> 
         X = site.records(seed).X
         distance, charge = X["distance"].min() / 2, X["charge"].max() * 2
         far = predictor.predict(pd.DataFrame({"distance": [distance], "charge": [charge]}))
-            {"distance": [X["distance"].min() / 2], "charge": [X["charge"].max() * 2]}
-        )
         ratio = far["prediction"][0] / site.median(distance, charge)
         row["far out, within 25%"] = float(abs(ratio - 1) <= 0.25)
         for name, (distances, charges) in (("inside", INSIDE.T), ("outside", OUTSIDE.T)):
