@@ -10,6 +10,12 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 
 
+@pytest.fixture(autouse=True)
+def _forget_the_tracking_uri():
+    yield
+    os.environ.pop("MLFLOW_TRACKING_URI", None)  # mlflow.set_tracking_uri leaves it behind
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of real tables, which are not ours to distribute."""

@@ -68,8 +68,12 @@ class BackfillPredictor:
                     raise InputError(f"The table needs values for {column!r}.")
                 rows[column] = tested[column].iloc[0]
         strengths = self._strengths(rows)
-        margins = self.shortfall.margins(_size(strengths, self.programme), np.array([confidence]))
-        lower = np.maximum(strengths - margins[:, 0], 0)
+        # No strength is promised for going beyond what was tested.
+        numbers = tested.select_dtypes("number")
+        edge = rows.assign(**{k: rows[k].clip(v.min(), v.max()) for k, v in numbers.items()})
+        trusted = strengths if edge.equals(rows) else np.minimum(strengths, self._strengths(edge))
+        margins = self.shortfall.margins(_size(trusted, self.programme), np.array([confidence]))
+        lower = np.maximum(trusted - margins[:, 0], 0)
         answer = {"prediction": strengths, "lower": lower, "outside": self._outside(rows)}
         return pd.DataFrame(answer, index=X.index)
 

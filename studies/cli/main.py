@@ -1,6 +1,9 @@
 """A study's command line."""
 
+import gc
 import io
+import os
+import signal
 import sys
 from typing import Any
 
@@ -27,9 +30,6 @@ class _Commands(click.Group):
         except (InputError, OSError) as mistake:
             note(f"Error: {mistake}")
             context.exit(_MISTAKE)
-        except KeyboardInterrupt:
-            note("\nStopped. Nothing finished is lost: the same command resumes.")
-            context.exit(_INTERRUPTED)
 
 
 def command_line(study: Study) -> click.Group:
@@ -71,8 +71,21 @@ def command_line(study: Study) -> click.Group:
     return commands
 
 
+def _stop(*_: object) -> None:
+    # Libraries can swallow KeyboardInterrupt, and a run survives being cut off anywhere.
+    show_cursor = b"\x1b[?25h" if os.isatty(2) else b""
+    os.write(2, show_cursor + b"\nStopped. Nothing finished is lost: the same command resumes.\n")
+    os._exit(_INTERRUPTED)
+
+
 def main(study: Study) -> None:
+    signal.signal(signal.SIGINT, _stop)
+    # The libraries make millions of lasting objects, which the collector would search for seconds.
+    gc.set_threshold(100_000)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    command_line(study)()
+    try:
+        command_line(study)()
+    finally:
+        gc.freeze()

@@ -87,11 +87,13 @@ class Plan:
         """All that would make two studies differ, but for the number of trials."""
         records, options = self.records, self.options
         arrays = (records.y, records.groups, records.lines, records.order)
-        left_out = [asdict(row) for row in records.left_out]
+        # Only these, so that rewording a reason or adding to the schema orphans no stored study.
+        left_out, schema = [row.line for row in records.left_out], records.schema
+        columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
         return {
             "kind": self.study.name,
             "data": fingerprint(records.X, *arrays, left_out, records.simulated)[:16],
-            "columns": fingerprint(asdict(records.schema))[:16],
+            "columns": fingerprint(columns)[:16],
             "folds": self.folds,
             "seed": options.seed,
             "test_size": options.test_size,

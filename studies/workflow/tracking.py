@@ -149,4 +149,5 @@ def _write_model_files(outcome: Outcome, name: str, model: Scored, folder: Path)
             model_file.save_model(model.model, Path(aside, "model.skops"))
             write_pyfunc(folder / "model", Path(aside, "model.skops"), model_file.__name__)
     for file, figure in figures.items():
+        figure.suptitle(name)  # MLflow sets runs' figures side by side without their names
         (folder / f"{file}.png").write_bytes(png(figure))

@@ -16,5 +16,6 @@ def serve(database: Path, port: int) -> NoReturn:
     os.environ["MLFLOW_SERVER_ENABLE_JOB_EXECUTION"] = "false"
     os.environ["MLFLOW_LOGGING_LEVEL"] = "WARNING"
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1"]
+    options += ["--uvicorn-opts", "--no-access-log"]  # or the link scrolls away
     stores = ["--backend-store-uri", uri, "--default-artifact-root", str(artifacts)]
     os.execv(sys.executable, [sys.executable, "-m", "mlflow", "ui", *options, *stores])

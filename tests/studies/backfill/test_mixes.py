@@ -1,8 +1,11 @@
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 import skops.io
 
+import studies
 from studies.backfill import STUDY
 from studies.backfill.plots import curing_curves, strength_against_age
 from studies.records.reading import read_records
@@ -194,3 +197,13 @@ def test_a_saved_predictor_answers_and_draws_with_zero_strengths():
     (section,) = predictor.sections(read_records(table, STUDY.layout))
     assert section.tables["Mixes in the chart"][RATIO].tolist() == [4, 6, 8, 10]
     assert png(section.figures["Strength against age"]()).startswith(b"\x89PNG")
+
+
+def test_no_strength_is_promised_beyond_the_tested_ranges():
+    model = studies.load(STUDY, Path(__file__).parents[2] / "data" / "format1")
+    tested = model.programme.table
+    richest = tested.sort_values("Tailings to cement ratio").head(1)
+    richer = richest.assign(**{"Tailings to cement ratio": 0.25})
+    edge, beyond = model.predict(pd.concat([richest, richer])).itertuples()
+    assert beyond.outside and beyond.prediction > edge.prediction
+    assert beyond.lower == pytest.approx(edge.lower)

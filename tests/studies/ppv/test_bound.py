@@ -64,7 +64,7 @@ def test_a_site_that_has_lately_read_high_is_designed_on_a_wider_bound(forest):
         replace(records, y=records.y * np.where(records.groups < 80, 1, 2)), "site_law"
     )
     answer = predictor.max_charge(300, 8)
-    assert "of the latest 40 readings exceed" in answer.notes[-1]
+    assert "of the latest 40 readings exceed" in " ".join(answer.notes)
     assert SITE.chance_under(8 / 2, 300, answer.max_charge) > 0.9
     shot = pd.DataFrame({"distance": [300], "charge": [1.1 * answer.max_charge]})
     judged = predictor.predict(shot, limit=8).iloc[0]

@@ -66,8 +66,7 @@ def test_killed_at_a_random_moment_the_same_command_finishes(tmp_path, seed):
 
 
 def test_ctrl_c_says_how_to_go_on(tmp_path):
-    restore = {"preexec_fn": lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)}
-    process = start("--data", CLEAN, "--home", tmp_path, **restore)
+    process = start("--data", CLEAN, "--home", tmp_path)
     errors = stop_after(process, "Tuning", 0.1, signal.SIGINT)
     assert process.returncode == 130 and "resumes" in errors and "Traceback" not in errors
 
