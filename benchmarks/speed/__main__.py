@@ -31,7 +31,7 @@ def main(parts, rows):
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     with TemporaryDirectory() as folder:
         for name in parts or PARTS:
-            table = pd.DataFrame(PARTS[name](Path(folder), rows)).fillna("–")
+            table = pd.DataFrame(PARTS[name](Path(folder), rows)).fillna("–").astype(object)
             print(f"\n{PARTS[name].__doc__}\n\n{table.to_markdown(index=False, floatfmt='.3g')}")
 
 

@@ -1,6 +1,5 @@
 """Simulated tables of any size, and the clocks."""
 
-import os
 import subprocess
 import sys
 import time
@@ -70,18 +69,20 @@ def peak_mib(work):
     return peak / 2**20
 
 
+# A child's peak memory starts from its parent's size, so a small process must start it.
+_STOPWATCH = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
 def python(*words, cwd=None, repeats=1):
     """The median time of a Python command, and its peak resident memory in MiB."""
-    peaks = []
-
-    def work():
-        quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        process = subprocess.Popen([sys.executable, *map(str, words)], cwd=cwd, **quiet)
-        _, status, usage = os.wait4(process.pid, 0)
-        assert status == 0, f"failed: {words}"
-        peaks.append(usage.ru_maxrss / 1024)
-
-    return seconds(work, repeats), max(peaks)
+    command = [sys.executable, "-c", _STOPWATCH, sys.executable, *map(str, words)]
+    runs = [subprocess.check_output(command, cwd=cwd, text=True).split() for _ in range(repeats)]
+    return tuple(np.median(np.array(runs, dtype=float), axis=0))
 
 
 def mealpy_command():
