@@ -23,8 +23,10 @@ def verdict_sentence(found: Comparison) -> str:
     verdict = found.verdicts["verdict"]
     winners = [name for name in verdict.index[verdict == "better"] if name != CHOSEN]
     others = f"Better than that forest: {', '.join(winners)}."
+    ahead = (found.errors[CHOSEN] < found.errors[BASELINE]).sum()
     return (
-        f"Over repeated cross-validation, the chosen model against a plain forest: "
+        f"Over repeated cross-validation, the chosen model had less error than a plain forest in "
+        f"{ahead} of {len(found.errors)} folds. Allowing for their overlap, the verdict is: "
         f"{verdict[CHOSEN]}. {others if winners else 'Among the rest, no winner is detectable.'}"
     )
 
