@@ -118,11 +118,11 @@ class BlastPredictor:
         logs = self.site.logs
         limits = read_limit(limit, self.schema, frequency)
         at = np.array([read_amount(each, logs.distance, self.schema) for each in distances])
-        envelopes = self._envelopes(confidence, design)
+        envelopes, values = self._envelopes(confidence, design), limits.at(at)
         charges = np.array(
             [
                 [_largest_charge(envelope, distance, logs.level(value)) for envelope in envelopes]
-                for distance, value in zip(at, limits.at(at), strict=True)
+                for distance, value in zip(at, values, strict=True)
             ]
         ).reshape(-1, 2)
         rows = self._planned(at, np.nan_to_num(charges[:, 0], nan=1.0), design)
@@ -130,7 +130,7 @@ class BlastPredictor:
         shared = self.cautions(rows, confidence, limit=limit, frequency=frequency)
         answers = []
         for distance, value, (charge, by_law), beyond in zip(
-            at.tolist(), limits.at(at).tolist(), charges.tolist(), outside.tolist(), strict=True
+            at.tolist(), values.tolist(), charges.tolist(), outside.tolist(), strict=True
         ):
             notes = cautions.on_answer(self.site, distance, charge, beyond) + shared
             notes += cautions.on_gap(self.site, self.drift, charge / by_law, beyond)

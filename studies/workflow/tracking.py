@@ -92,14 +92,12 @@ def _log_trials(runs: StudyRuns, outcome: Outcome, parent: str) -> None:
 
 def _conclusions(outcome: Outcome, report: Report) -> Run:
     errors = np.array([trial.values[0] for trial in outcome.trials])
-    coverage = {
-        "coverage" + (f"/{re.sub(r'[^a-z0-9.]+', '_', where.lower())[:150]}_" if row else ""): share
-        for row, (where, _, share) in enumerate(outcome.coverage.itertuples(index=False))
-    }
+    (_, overall), *bands = zip(outcome.coverage["where"], outcome.coverage["coverage"], strict=True)
+    coverage = {"coverage": overall, **{_coverage_key(where): share for where, share in bands}}
     best = {f"best_{name}": value for name, value in best_trial(outcome.trials).params.items()}
     return Run(
         outcome.plan.name,
-        metrics={"trials": len(errors), **best, **{k.rstrip("_."): v for k, v in coverage.items()}},
+        metrics={"trials": len(errors), **best, **coverage},
         curves={
             "trial_cv_rmse": dict(enumerate(errors)),
             "best_cv_rmse": dict(enumerate(np.minimum.accumulate(errors))),
@@ -107,6 +105,11 @@ def _conclusions(outcome: Outcome, report: Report) -> Run:
         tags={"kind": "study", "chosen": outcome.chosen},
         write_artifacts=report.write,
     )
+
+
+def _coverage_key(where: str) -> str:
+    # MLflow allows few characters in a metric's name, and `where` holds users' text.
+    return f"coverage/{re.sub(r'[^a-z0-9.]+', '_', where.lower())[:150]}".rstrip("_.")
 
 
 def _metrics(model: Scored) -> dict[str, float]:
