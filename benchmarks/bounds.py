@@ -7,15 +7,15 @@ from benchmarks.known_site import KnownSite, fitted
 from benchmarks.protocol import folds, forest, usbm
 from benchmarks.real_tables import Table
 from studies import Study, backfill, ppv
-from studies.options import Options
-from studies.predictor import Predictor
 from studies.records.model import Records
-from studies.workflow.contest import forest_search
-from studies.workflow.outcome import work_out
-from studies.workflow.plan import Plan
+from studies.spec.field import Predictor
+from studies.spec.options import Options
+from studies.training.candidates import forest_search
+from studies.training.choice import work_out
+from studies.training.plan import Plan
 from wrf.metrics import rmse
-from wrf.storage import Store
 from wrf.threads import one_blas_thread
+from wrf.tuning.storage import Store
 
 SITES = {
     "200 blasts of 1 reading": KnownSite(200, 1),

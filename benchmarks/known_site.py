@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from studies.ppv.field import BlastField
-from studies.ppv.predictor import BlastPredictor
+from studies.blasting.field import BlastField
+from studies.blasting.predictor import BlastPredictor
 from studies.records.model import Records, Schema
 from wrf import WeightedForestRegressor
-from wrf.arrays import Floats
+from wrf.data.arrays import Floats
 
 DISTANCES, CHARGES = (100.0, 800.0), (20.0, 200.0)
 SCHEMA = Schema(

@@ -9,8 +9,8 @@ from sklearn.model_selection import GroupKFold
 
 from benchmarks.real_tables import Table
 from wrf import StackedForestRegressor
-from wrf.arrays import Floats, Ints
-from wrf.encoding import Encoder
+from wrf.data.arrays import Floats, Ints
+from wrf.data.encoding import Encoder
 
 Model = Callable[[Table, pd.DataFrame, int], Floats]
 """Given training rows, the inputs of held-out rows and a seed: the predictions."""
@@ -19,14 +19,14 @@ _ROWS_FOR_ONE_SEED = 2000
 
 
 def forest(train: Table, X: pd.DataFrame, seed: int) -> Floats:
-    encode = Encoder.learn(train.X).encode
+    encode = Encoder.fit(train.X).encode
     return RandomForestRegressor(random_state=seed).fit(encode(train.X), train.y).predict(encode(X))
 
 
 def catboost(train: Table, X: pd.DataFrame, seed: int) -> Floats:
     from catboost import CatBoostRegressor
 
-    encode = Encoder.learn(train.X).encode
+    encode = Encoder.fit(train.X).encode
     model = CatBoostRegressor(
         random_seed=seed, thread_count=1, verbose=0, allow_writing_files=False
     )

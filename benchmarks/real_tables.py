@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from studies.records.model import Schema
-from wrf.arrays import Floats, Ints
+from wrf.data.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -2,14 +2,14 @@
 
 from dataclasses import replace
 
+from studies.blasting.commands import COMMANDS
+from studies.blasting.layout import LAYOUT, OVERPRESSURE
 from studies.cli.main import main
-from studies.declaration import Study
-from studies.ppv.commands import COMMANDS
-from studies.ppv.layout import LAYOUT, OVERPRESSURE
+from studies.spec.study import Study
 
 
 def field():
-    from studies.ppv.field import BlastField  # imported late, to keep --help quick
+    from studies.blasting.field import BlastField  # imported late, to keep --help quick
 
     return BlastField(scaling=1 / 3)
 

@@ -1,3 +1,3 @@
-from .declaration import Study as Study
-from .home import load as load
-from .workflow.run import run as run
+from .running.steps import run as run
+from .spec.study import Study as Study
+from .store.home import load as load

@@ -7,8 +7,8 @@ from . import screening as screening
 from . import verdict as verdict
 from . import weights as weights
 from .errors import InputError as InputError
-from .forest import WeightedForestRegressor as WeightedForestRegressor
-from .search_space import SearchSpace as SearchSpace
+from .forest.weighted import WeightedForestRegressor as WeightedForestRegressor
 from .stacking import StackedForestRegressor as StackedForestRegressor
 from .tables import read_table as read_table
-from .tuning import tune as tune
+from .tuning.search import tune as tune
+from .tuning.space import SearchSpace as SearchSpace

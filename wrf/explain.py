@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wrf.arrays import Floats, Ints
+from wrf.data.arrays import Floats, Ints
 from wrf.metrics import rmse
 
 _SHUFFLED_ROWS = 1000

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wrf.arrays import Floats
+from wrf.data.arrays import Floats
 from wrf.errors import InputError
 
 HIGHER_IS_BETTER = {"r2": True, "rmse": False, "mae": False, "vaf": True, "a20": True, "r": True}

@@ -10,10 +10,10 @@ from sklearn.ensemble import RandomForestRegressor
 import wrf
 from benchmarks.speed.measuring import HERE, arrays, blast_site, mealpy_command, python, seconds
 from benchmarks.speed.usual import mealpy_search, usual_tuning
+from wrf.data.splits import k_folds
 from wrf.samplers import SAMPLERS
-from wrf.splits import k_folds
-from wrf.storage import Store
-from wrf.trials import run_trials
+from wrf.tuning.storage import Store
+from wrf.tuning.trials import run_trials
 
 
 def tuning(folder, sizes):

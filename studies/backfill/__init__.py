@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from studies.backfill.commands import COMMANDS
 from studies.backfill.layout import LAYOUT
-from studies.declaration import Study
+from studies.spec.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from studies.predictor import Field
+    from studies.spec.field import Field
 
 
 def _field() -> Field:

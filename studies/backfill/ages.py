@@ -2,9 +2,9 @@
 
 import re
 
-from studies.amounts import Amount
+from studies.questions.amounts import Amount
 from studies.records.model import Schema
-from studies.units import convert, parse_quantity
+from studies.records.units import convert, parse_quantity
 from wrf.errors import InputError
 
 _AGE_IN_HEADING = re.compile(r"(?<![\d.,])(\d+)[ _-]?(d|days?|d[ií]as|jours)(?![a-z])", re.I)

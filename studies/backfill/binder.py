@@ -8,9 +8,9 @@ import numpy as np
 
 from studies.backfill.programme import is_ingredient
 from studies.records.model import Records
-from wrf.arrays import Floats
-from wrf.encoding import Encoder
-from wrf.least_squares import Line
+from wrf.data.arrays import Floats
+from wrf.data.encoding import Encoder
+from wrf.uncertainty.least_squares import Line
 
 _TAILINGS_FIRST = re.compile(r"(tail|sand|aggreg).*(cem|bind)|\bt\W?[cb]r?\b", re.IGNORECASE)
 _BINDER_FIRST = re.compile(r"(cem|bind).*(tail|sand|aggreg)|\b[cb]\W?[ts]r?\b", re.IGNORECASE)
@@ -33,7 +33,7 @@ class Binder:
     """A key of `_MEANINGS`, or None if the header and the strengths do not settle it."""
 
     @classmethod
-    def establish(cls, records: Records, column: str) -> Self:
+    def fit(cls, records: Records, column: str) -> Self:
         """The strengths tell which way is richer. The header and the values tell the scale."""
         values, unit = records.X[column], records.schema.units.get(column, "")
         name, richer = column.replace("_", " "), _richer_direction(records, column)
@@ -88,7 +88,7 @@ def _richer_direction(records: Records, column: str) -> int:
 
 
 def _effect_sign(records: Records, column: str, inputs: list[str]) -> int:
-    encoder = Encoder.learn(records.X[inputs])
+    encoder = Encoder.fit(records.X[inputs])
     matrix = encoder.encode(records.X[inputs])
     (position,) = np.flatnonzero(encoder.sources == inputs.index(column))
     if np.ptp(matrix[:, position]) == 0:

@@ -64,7 +64,7 @@ def mix(
     as_json: bool,
 ) -> None:
     """The leanest tested mixes whose lower bound reaches a strength."""
-    from studies.amounts import with_unit
+    from studies.questions.amounts import with_unit
     from studies.records.planned import parse_settings
 
     schema, age_column = predictor.schema, predictor.age

@@ -5,9 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from studies import coverage
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.stack import stacked
+from studies.questions import coverage
 from studies.records.model import Records, Schema
 
 

@@ -1,6 +1,6 @@
 """The columns of a backfill laboratory's sheet, in the words that laboratories use."""
 
-from studies.layout import Layout, Role
+from studies.records.layout import Layout, Role
 
 _BINDER = r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|水泥"
 _NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"

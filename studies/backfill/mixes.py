@@ -9,7 +9,7 @@ import pandas as pd
 
 from studies.backfill.binder import Binder
 from studies.backfill.programme import Programme, listing
-from studies.predictor import as_inputs
+from studies.questions.rows import as_inputs
 from wrf.errors import InputError
 
 _SHOWN = 5

@@ -9,20 +9,20 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from studies.amounts import Amount, read_amount
 from studies.backfill.ages import read_age
 from studies.backfill.binder import Binder
 from studies.backfill.mixes import Mixes, leanest_mixes
 from studies.backfill.programme import Programme
-from studies.predictor import as_inputs
+from studies.questions.amounts import Amount, read_amount
+from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
-from wrf.arrays import Bools, Floats
-from wrf.bounds import ConformalBound, check_confidence, out_of_group_predictions
-from wrf.domain import Domain
+from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
+from wrf.uncertainty.conformal import ConformalBound, check_confidence, out_of_group_predictions
+from wrf.uncertainty.domain import Domain
 
 if TYPE_CHECKING:
-    from studies.section import Section
+    from studies.spec.section import Section
 
 
 @dataclass(frozen=True)
@@ -36,16 +36,14 @@ class BackfillPredictor:
 
     @classmethod
     def calibrate(cls, records: Records, model: Any, seed: int) -> Self:
-        programme, roles = Programme.learn(records), records.schema.roles
+        programme, roles = Programme.fit(records), records.schema.roles
         unseen = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
         return cls(
             model,
             ConformalBound.calibrate(unseen - records.y, _size(unseen, programme), records.groups),
-            Domain.learn(records.X, records.groups),
+            Domain.fit(records.X, records.groups),
             programme,
-            Binder.establish(records, roles["binder"])
-            if roles.get("binder") in records.X
-            else None,
+            Binder.fit(records, roles["binder"]) if roles.get("binder") in records.X else None,
         )
 
     @property

@@ -9,10 +9,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from studies.layout import mentions
 from studies.records.headings import plain_words, read_heading
+from studies.records.layout import mentions
 from studies.records.model import Records, Schema
-from wrf.arrays import Bools, Floats
+from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 
 _NAMES_A_MATERIAL = re.compile(r"tailing|\b(mine|site|source|material|ore)\b", re.IGNORECASE)
@@ -39,7 +39,7 @@ class Programme:
     """The columns that tell one tailings from another, if the table pools several."""
 
     @classmethod
-    def learn(cls, records: Records) -> Self:
+    def fit(cls, records: Records) -> Self:
         X, schema = records.X, records.schema
         numbers = X.groupby(list(X), dropna=False, sort=False).ngroup().to_numpy()
         tested = X.iloc[np.unique(numbers, return_index=True)[1]]

@@ -8,7 +8,7 @@ import pandas as pd
 from studies.backfill import plots
 from studies.backfill.predictor import BackfillPredictor
 from studies.records.model import Records
-from studies.section import Section
+from studies.spec.section import Section
 from wrf.errors import InputError
 
 _TITLE = "Strength, age and binder"

@@ -11,11 +11,11 @@ import click
 
 from studies.cli.options import home_option, json_option, with_finished_study
 from studies.cli.output import note, print_json, print_table, say
-from studies.declaration import Study
+from studies.spec.study import Study
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
-    from studies.home import Finished, Home
+    from studies.store.home import Finished, Home
 
 _PORT = 5000
 
@@ -33,7 +33,7 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
     """List the finished studies, the latest first."""
     import pandas as pd
 
-    from studies.home import Home
+    from studies.store.home import Home
 
     rows = [
         {
@@ -55,7 +55,7 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
 @with_finished_study
 def report(home: Home, finished: Finished, output: Path | None) -> None:
     """Print the path of a study's report."""
-    from studies.home import REPORT
+    from studies.store.home import REPORT
 
     path = home.folder_of(finished.name) / REPORT
     if not path.exists():
@@ -71,7 +71,7 @@ def report(home: Home, finished: Finished, output: Path | None) -> None:
 @click.pass_obj
 def ui(study: Study, home: Path, port: int) -> None:
     """Open MLflow on the results, for this machine only."""
-    from studies.home import Home
+    from studies.store.home import Home
     from wrf.tracking.ui import serve
 
     place = Home(home)

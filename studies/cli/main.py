@@ -13,9 +13,9 @@ from click.core import ParameterSource
 from studies.cli.browsing import list_studies, report, ui
 from studies.cli.options import data_options, json_option, run_options, setting
 from studies.cli.output import note
-from studies.cli.running import inspect_records, run_study
-from studies.declaration import Study
-from studies.options import Options
+from studies.cli.runs import inspect_records, run_study
+from studies.spec.options import Options
+from studies.spec.study import Study
 from wrf.errors import InputError
 
 _MISTAKE, _INTERRUPTED = 2, 130

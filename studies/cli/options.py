@@ -8,9 +8,10 @@ from typing import Any
 import click
 
 from studies.cli.output import note
-from studies.layout import Layout
-from studies.options import Options
-from wrf.search_space import SAMPLER_NAMES, WEIGHTINGS, SearchSpace
+from studies.records.layout import Layout
+from studies.spec.options import Options
+from wrf.choices import SAMPLER_NAMES, WEIGHTINGS
+from wrf.tuning.space import SearchSpace
 
 Decorator = Callable[[Any], Any]
 
@@ -85,7 +86,7 @@ def with_finished_study(command: Callable[..., None]) -> Any:
     @click.option("--study", "name", help="Its name.  [default: the latest finished]")
     @wraps(command)
     def picking(home: Path, name: str | None, **asked: Any) -> None:
-        from studies.home import Home
+        from studies.store.home import Home
 
         place = Home(home)
         finished = place.pick(click.get_current_context().obj.name, name)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from studies.cells import as_text
+from studies.records.cells import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

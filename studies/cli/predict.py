@@ -15,7 +15,7 @@ from wrf.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from studies.predictor import Predictor
+    from studies.spec.field import Predictor
 
 _MOST_PROBLEMS = 10
 _PART_OF_AN_ANSWER = ["upper_recent", "verdict", "chance_of_exceeding", "problem"]

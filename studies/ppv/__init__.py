@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from studies.declaration import Study
-from studies.ppv.commands import COMMANDS
-from studies.ppv.layout import LAYOUT
+from studies.blasting.commands import COMMANDS
+from studies.blasting.layout import LAYOUT
+from studies.spec.study import Study
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from studies.predictor import Field
+    from studies.spec.field import Field
 
 
 def _field() -> Field:
-    from studies.ppv.field import BlastField
+    from studies.blasting.field import BlastField
 
     return BlastField()
 

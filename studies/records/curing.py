@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from studies.layout import Layout, mentions
 from studies.records.dates import days_between, is_date
+from studies.records.layout import Layout, mentions
 from studies.records.roles import candidates, heading_of
 from wrf.tables.table import Column, Table
 

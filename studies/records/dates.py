@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from studies.layout import mentions
 from studies.records.headings import read_heading
-from wrf.arrays import Floats, Ints
+from studies.records.layout import mentions
+from wrf.data.arrays import Floats, Ints
 from wrf.tables.table import Column, Table
 
 _DATE_WORDS = r"date|datetime|timestamp|fecha|datum|data|tarih|дата|日期"

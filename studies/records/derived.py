@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from studies.layout import mentions
 from studies.records.headings import read_heading
+from studies.records.layout import mentions
 from studies.records.model import Derived
-from wrf.arrays import Floats
+from wrf.data.arrays import Floats
 
 _NAMES = (
     r"scaled?|sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离|sqrt|root|log|log10|ln"

@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 
 from studies.records.dates import Dates
 from studies.records.roles import quoted
-from wrf.arrays import Ints
+from wrf.data.arrays import Ints
 from wrf.tables.table import Table
 
 FEWEST_INFERRED = 10

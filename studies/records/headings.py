@@ -5,8 +5,8 @@ import unicodedata
 from dataclasses import dataclass
 from functools import lru_cache
 
-from studies.layout import Role, mentions
-from studies.units import find_unit
+from studies.records.layout import Role, mentions
+from studies.records.units import find_unit
 
 _BRACKETS = re.compile(r"[(\[{]((?:[^()\[\]{}]|\([^()]*\))*)[)\]}]")
 _GAP = re.compile(r"[\s_,/-]+(?=(.+))")

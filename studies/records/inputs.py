@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from studies.layout import Layout, Role, mentions
 from studies.records.dates import is_time
+from studies.records.layout import Layout, Role, mentions
 from studies.records.roles import LIMITS, PREDICTED, heading_of, is_category
 from studies.records.values import holds_numbers, labels, quantities
 from wrf.tables.table import Column

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field, replace
 from typing import Self
 
+import numpy as np
 import pandas as pd
 
 from studies.records.headings import read_heading
-from wrf.arrays import Floats, Ints
+from wrf.data.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -73,6 +74,21 @@ class Records:
     """Column → why it is not an input."""
     notes: list[str] = field(default_factory=list)
     """Whatever else was decided on the user's behalf, as sentences."""
+    censoring: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    """0 where `y` was measured; −1 where the truth lies below `y`, and +1 where above."""
+    days: Floats = field(default_factory=lambda: np.empty(0))
+    """Each row's date, in days from 1 January 1970; NaN where it has none."""
+
+    def __post_init__(self) -> None:
+        if not len(self.censoring):
+            object.__setattr__(self, "censoring", np.zeros(len(self.y), dtype=int))
+        if not len(self.days):
+            object.__setattr__(self, "days", np.full(len(self.y), np.nan))
+
+    @property
+    def measured(self) -> Self:
+        """The rows whose target is a number, and not only a bound on one."""
+        return self.take(np.flatnonzero(self.censoring == 0)) if self.censoring.any() else self
 
     def __len__(self) -> int:
         return len(self.y)
@@ -85,4 +101,6 @@ class Records:
             groups=self.groups[rows],
             lines=self.lines[rows],
             order=self.order[rows],
+            censoring=self.censoring[rows],
+            days=self.days[rows],
         )

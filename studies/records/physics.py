@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wrf.arrays import Bools, Floats
+from wrf.data.arrays import Bools, Floats
 
 CRATER = 0.3
 """The scaled distance, in m/√kg, within which the rock is broken and thrown."""

@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.layout import Layout, Role
 from studies.records import values
 from studies.records.curing import with_age
 from studies.records.dates import is_date
 from studies.records.groups import fill_down
 from studies.records.headings import read_heading
+from studies.records.layout import Layout, Role
 from studies.records.model import Schema
 from studies.records.roles import candidates, heading_of, match_name, quoted
-from studies.units import convert, kind_of, parse_quantity
-from wrf.arrays import Bools, Floats, Ints
+from studies.records.units import convert, kind_of, parse_quantity
+from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import open_table
 from wrf.tables.table import Column, Table

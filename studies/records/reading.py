@@ -7,16 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.layout import Layout
 from studies.records import groups, values
 from studies.records.curing import with_age
 from studies.records.dates import Dates, find_dates, is_date
 from studies.records.derived import fit_derived, is_named_as_derived
 from studies.records.inputs import CONSTANT, MEASURED, why_not_an_input
+from studies.records.layout import Layout
 from studies.records.model import Derived, LeftOut, Records, Schema
 from studies.records.roles import Cast, candidates, cast_columns, find_column, heading_of, quoted
-from studies.records.screening import largest_component, screen_rows
-from wrf.arrays import Floats, Ints
+from studies.records.usable_rows import largest_component, screen_rows
+from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import open_table
 from wrf.tables.table import Column, Table

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from studies.layout import Layout, Role, mentions
 from studies.records.headings import Heading, plain_words, read_heading
+from studies.records.layout import Layout, Role, mentions
 from studies.records.values import holds_numbers, labels
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from studies.layout import Role
 from studies.records.headings import read_heading
-from studies.units import convert, find_unit, kind_of
-from wrf.arrays import Floats
+from studies.records.layout import Role
+from studies.records.units import convert, find_unit, kind_of
+from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table
 
 _UNIT_WORDS = {"unit", "units", "uom", "unidad", "unidades", "unite", "einheit"}

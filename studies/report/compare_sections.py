@@ -5,13 +5,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from studies.compare.comparison import SWARM_SIZES, Comparison, sized
-from studies.compare.learners import SCREENED
-from studies.compare.repeats import BASELINE, CHOSEN
+from studies.papers.comparison import SWARM_SIZES, Comparison, sized
+from studies.papers.learners import SCREENED
+from studies.papers.repeats import BASELINE, CHOSEN
 from studies.report.run_sections import A_METRICS, error_label
 from studies.report.tables import rank_table, score_table
-from studies.section import Section
-from studies.workflow.outcome import Outcome
+from studies.spec.section import Section
+from studies.training.choice import Outcome
 from wrf.learners import DESCRIPTIONS, LEARNERS
 from wrf.plots import comparisons, fits, inputs, searches
 from wrf.weights import SWARMS
@@ -49,14 +49,14 @@ def verdict(outcome: Outcome, found: Comparison) -> Section:
             "Differences, with intervals": partial(
                 comparisons.differences,
                 found.verdicts.drop(index=BASELINE),
-                error_label(outcome.plan.records, "Difference in RMSE"),
+                error_label(outcome.plan.measured, "Difference in RMSE"),
             )
         },
     )
 
 
 def study_a(outcome: Outcome, found: Comparison) -> Section:
-    models, records = outcome.models | found.models, outcome.plan.records
+    models, records = outcome.models | found.models, outcome.plan.measured
     label, sweep = error_label(records), searches.error_against_setting
     impurity = pd.Series(models["exact"].model.feature_importances_, index=records.X.columns)
     tables, curves = {}, {}
@@ -82,7 +82,7 @@ def study_a(outcome: Outcome, found: Comparison) -> Section:
 
 
 def study_b(outcome: Outcome, found: Comparison) -> Section:
-    records, (_, held) = outcome.plan.records, outcome.plan.split
+    records, (_, held) = outcome.plan.measured, outcome.plan.split
     names = [name + suffix for name in LEARNERS for suffix in ("", SCREENED)]
     cv = [pd.Series({k: found.models[k + s].cv_rmse for k in LEARNERS}) for s in ("", SCREENED)]
     five = {name: found.models[name] for name in _FIVE_LEARNERS}
@@ -138,7 +138,7 @@ def study_c(outcome: Outcome, found: Comparison) -> Section:
         {"Best CV RMSE over the seeds": table},
         {
             "Best error against trials": partial(
-                searches.sampler_progress, found.race, error_label(outcome.plan.records)
+                searches.sampler_progress, found.race, error_label(outcome.plan.measured)
             )
         },
     )

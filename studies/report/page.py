@@ -8,10 +8,10 @@ from pathlib import Path
 import jinja2
 import pandas as pd
 
-from studies.cells import as_text
-from studies.compare.comparison import Comparison
+from studies.papers.comparison import Comparison
+from studies.records.cells import as_text
 from studies.report import compare_sections, run_sections
-from studies.workflow.outcome import Outcome
+from studies.training.choice import Outcome
 from wrf.plots.style import png
 from wrf.tables import write_csv
 

@@ -13,12 +13,12 @@ import pandas as pd
 from studies.records.description import column_table
 from studies.records.model import Records
 from studies.report.tables import rank_table, score_table
-from studies.section import Section
-from studies.workflow.outcome import Outcome
-from studies.workflow.plan import Plan
-from studies.workflow.scoring import Scored
+from studies.spec.section import Section
+from studies.training.choice import Outcome
+from studies.training.plan import Plan
+from studies.training.scoring import Scored
+from wrf.choices import WEIGHTINGS
 from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
-from wrf.search_space import WEIGHTINGS
 from wrf.weights import SWARMS
 
 A_METRICS = ("r2", "rmse", "mae", "vaf")
@@ -30,7 +30,7 @@ def error_label(records: Records, what: str = "CV RMSE") -> str:
 
 def parts(plan: Plan, model: Scored) -> fits.Parts:
     named = zip(("train", "test"), plan.split, strict=True)
-    return {name: (plan.records.y[rows], model.predicted[rows]) for name, rows in named}
+    return {name: (plan.measured.y[rows], model.predicted[rows]) for name, rows in named}
 
 
 def headline(outcome: Outcome) -> list[str]:
@@ -82,7 +82,7 @@ def data_read(records: Records) -> Section:
 
 def comparison(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
-    records, scores = plan.records, score_table(models)
+    records, scores = plan.measured, score_table(models)
     target = records.schema.label(records.schema.target)
     bars = scores.set_index("model")[["CV RMSE", "test RMSE", "test MAE", "test R²"]]
     unit = records.schema.units.get(records.schema.target)
@@ -115,7 +115,7 @@ def comparison(outcome: Outcome) -> Section:
 
 def figures(outcome: Outcome) -> list[Section]:
     plan, models = outcome.plan, outcome.models
-    schema, best = plan.records.schema, outcome.contest.best_params
+    schema, best = plan.records.schema, outcome.candidates.best_params
     target = schema.label(schema.target)
     chosen = Section(
         "Inside the chosen model",

@@ -2,8 +2,8 @@
 
 import pandas as pd
 
-from studies.cells import as_printed, as_text
-from studies.workflow.scoring import Scored
+from studies.records.cells import as_printed, as_text
+from studies.training.scoring import Scored
 from wrf.metrics import rank_scores
 
 METRIC_NAMES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "vaf": "VAF", "a20": "a20", "r": "R"}

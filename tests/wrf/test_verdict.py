@@ -6,10 +6,10 @@ from sklearn.dummy import DummyRegressor
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LinearRegression
 
+from wrf.data.splits import k_folds
 from wrf.errors import InputError
 from wrf.learners import LEARNERS
 from wrf.metrics import rmse
-from wrf.splits import k_folds
 from wrf.verdict import verdicts
 
 pytestmark = pytest.mark.filterwarnings("error")

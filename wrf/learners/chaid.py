@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import fdtrc, stirling2
 
-from wrf.arrays import Floats, Ints
+from wrf.data.arrays import Floats, Ints
 from wrf.learners.learner import Rows
 
 ALPHA = 0.05

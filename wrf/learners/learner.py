@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from wrf.arrays import Bools, Floats, Ints
-from wrf.encoding import EncodingEstimator
-from wrf.splits import hold_out, number_groups
+from wrf.data.arrays import Bools, Floats, Ints
+from wrf.data.encoding import EncodingEstimator
+from wrf.data.splits import hold_out, number_groups
 from wrf.threads import one_blas_thread
 
 _HELD_SHARE = 0.3
@@ -43,8 +43,8 @@ class Rows:
         return self.take(kept), self.take(held)
 
 
-Predictor = Callable[[Floats], Floats]
-Method = Callable[[Rows, np.random.Generator], Predictor]
+Formula = Callable[[Floats], Floats]
+Method = Callable[[Rows, np.random.Generator], Formula]
 
 
 class Learner(RegressorMixin, EncodingEstimator):

@@ -3,13 +3,13 @@
 import numpy as np
 from sklearn.svm import SVR
 
-from wrf.learners.learner import Predictor, Rows
+from wrf.learners.learner import Formula, Rows
 
 MOST_ROWS = 3000
 """Its cost grows faster than the square of the rows, so larger tables are sampled."""
 
 
-def fit_svm(rows: Rows, rng: np.random.Generator) -> Predictor:
+def fit_svm(rows: Rows, rng: np.random.Generator) -> Formula:
     if len(rows.y) > MOST_ROWS:
         rows = rows.take(rng.choice(len(rows.y), MOST_ROWS, replace=False))
     # Distances and the fitted intercept make centring needless.

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from wrf.arrays import Floats, Ints
-from wrf.simplex import minimise
-from wrf.splits import k_folds
+from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import k_folds
 from wrf.stacking.members import Member
+from wrf.weights.simplex import minimise
 
 _FOLDS = 5
 _SHRINKAGE = 1.0
@@ -21,7 +21,7 @@ class Blend:
     weights: Floats
 
     @classmethod
-    def learn(
+    def fit(
         cls, members: list[Member], outputs: dict[str, Floats], y: Floats, groups: Ints
     ) -> Self:
         members = [
@@ -58,7 +58,7 @@ def blend_out_of_group(
     """Each row's blended prediction, with weights learned on other groups."""
     prediction = np.empty(len(y))
     for kept, held in k_folds(groups, min(_FOLDS, groups.max() + 1), seed):
-        blend = Blend.learn(members, _take(outputs, kept), y[kept], groups[kept])
+        blend = Blend.fit(members, _take(outputs, kept), y[kept], groups[kept])
         prediction[held] = blend.predict(_take(outputs, held))
     return prediction
 

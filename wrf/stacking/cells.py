@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from wrf.arrays import Floats, Ints
+from wrf.data.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,7 @@ class Cells:
     offsets: Floats
 
     @classmethod
-    def learn(cls, X: Floats, most: int) -> Self:
+    def fit(cls, X: Floats, most: int) -> Self:
         """Halve the rows across their longest direction, until there are about `most` in a cell."""
         count = 2 ** max(0, int(np.ceil(np.log2(len(X) / most))))
         normals, offsets = np.zeros((count - 1, X.shape[1])), np.zeros(count - 1)

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from wrf.arrays import Floats, Ints
+from wrf.data.arrays import Floats, Ints
 
 _HARMONICS = np.arange(1, 13)
 _KNOTS = np.linspace(0, 1, 17)
@@ -22,7 +22,7 @@ class Curves:
     """From 0 to 1, halfway between rank and value: the curves are finer where rows are dense."""
 
     @classmethod
-    def learn(cls, X: Floats) -> Self:
+    def fit(cls, X: Floats) -> Self:
         columns = np.flatnonzero(((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0))
         knots = np.quantile(X[:, columns], _KNOTS, axis=0).T.reshape(-1, len(_KNOTS))
         ranks = np.sign(knots[:, :, None] - knots[:, None, :]).sum(axis=2)

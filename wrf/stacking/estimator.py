@@ -8,10 +8,10 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from wrf.arrays import Bools, Floats
-from wrf.encoding import EncodingEstimator
+from wrf.data.arrays import Bools, Floats
+from wrf.data.encoding import EncodingEstimator
+from wrf.data.splits import number_groups
 from wrf.errors import InputError
-from wrf.splits import number_groups
 from wrf.stacking.blend import Blend, blend_out_of_group
 from wrf.stacking.inputs import InputScale
 from wrf.stacking.members import fit_members
@@ -70,13 +70,13 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         sources = np.concatenate([self.encoder_.sources, further])
         n_jobs = (self.n_jobs or -1) if len(y) > _ROWS_WORTH_THREADS else 1
         with one_blas_thread():
-            self.input_scale_ = InputScale.learn(
+            self.input_scale_ = InputScale.fit(
                 matrix, self._indicators(), terms.in_trend, terms.compounds
             )
             rows = self.input_scale_.apply(matrix, self._empty_numbers(X))
             fitted = fit_members(rows, y, groups, sources, terms.columns, seed, n_jobs)
             members = list(fitted.members.values())
-            self.blend_ = Blend.learn(members, fitted.out_of_bag, y, groups)
+            self.blend_ = Blend.fit(members, fitted.out_of_bag, y, groups)
             self.oob_prediction_ = blend_out_of_group(members, fitted.out_of_bag, y, groups, seed)
         self.learners_ = {name: fitted.learners[name] for name in sorted(self.blend_.learners)}
         self.member_names_, self.weights_ = list(fitted.members), self.blend_.weights

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from wrf.arrays import Floats, Ints
+from wrf.data.arrays import Floats, Ints
 from wrf.stacking.curves import Curves
 from wrf.stacking.kernel import Kernel, distances, invert
 
@@ -33,7 +33,7 @@ class Prior:
     deviation: Floats
 
     @classmethod
-    def learn(cls, X: Floats, sources: Ints, trends: Sequence[Ints]) -> Self:
+    def fit(cls, X: Floats, sources: Ints, trends: Sequence[Ints]) -> Self:
         """`trends` lists each law's columns. The first law is expected to explain the most."""
         inputs = sources.max() + 1
         share = (_SHARE_BESIDE_A_TREND if trends else 1.0) / inputs
@@ -43,7 +43,7 @@ class Prior:
             lines[sources[columns]] = 0.05 if rank else 0.5
         mean = np.log([*stretches, *lines, *curves, *_MATERN, _GROUP, _NOISE])
         deviation = np.repeat([1.0, 1.3, 2.0, 3.0], [inputs, 2 * inputs, 4, 1])
-        return cls(Curves.learn(X), sources, mean, deviation)
+        return cls(Curves.fit(X), sources, mean, deviation)
 
     @property
     def inputs(self) -> int:

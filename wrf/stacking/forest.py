@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from wrf.arrays import Floats, Ints
-from wrf.splits import k_folds
+from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import k_folds
+from wrf.forest.trees import Trees, as_tree_input, grow
 from wrf.threads import in_threads
-from wrf.trees import Trees, as_tree_input, grow
 
 _TREES = 48
 _FOLDS = 3

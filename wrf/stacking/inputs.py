@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from wrf.arrays import Bools, Floats, Ints
+from wrf.data.arrays import Bools, Floats, Ints
 from wrf.stacking.cells import positions_by_label
-from wrf.stacking.standard import Standard, log_shift
+from wrf.stacking.standard import Standardiser, log_shift
 
 _SKEW_WORTH_A_LOG = 0.15
 _REACH = 0.25
@@ -18,7 +18,7 @@ _FILL_RIDGE = 0.05
 
 
 @dataclass(frozen=True)
-class Logs:
+class LoggedColumns:
     """The columns taken in logs."""
 
     columns: Ints
@@ -26,7 +26,7 @@ class Logs:
     floor: Floats
 
     @classmethod
-    def learn(cls, matrix: Floats, wanted: Bools) -> Self:
+    def fit(cls, matrix: Floats, wanted: Bools) -> Self:
         """Take the `wanted` columns, and those that a log makes clearly less skewed."""
         columns, shifts, floors = [], [], []
         for index, values in enumerate(matrix.T):
@@ -52,8 +52,8 @@ class Logs:
 class InputScale:
     """Turns an encoded table into standard columns, followed by one for each compound term."""
 
-    logs: Logs
-    standard: Standard
+    logs: LoggedColumns
+    standard: Standardiser
     precision: Floats
     """The inverse covariance of the standard columns, from which empty cells are filled."""
     low: Floats
@@ -62,16 +62,16 @@ class InputScale:
     """Columns × compound terms: the weights that make each term, in standard form."""
 
     @classmethod
-    def learn(
+    def fit(
         cls, matrix: Floats, indicators: Bools, in_trend: Bools, compound_terms: Floats
     ) -> Self:
         """`compound_terms` is columns × terms: the power of each column in each term."""
-        logs = Logs.learn(matrix, in_trend & ~indicators)
+        logs = LoggedColumns.fit(matrix, in_trend & ~indicators)
         logged = logs.apply(matrix)
-        standard = Standard.learn(logged)
+        standard = Standardiser.fit(logged)
         # In standard deviations, a rare level would be far from everything.
         spread = np.where(indicators, np.ptp(logged, axis=0) / _INDICATOR_STEP, standard.spread)
-        standard = Standard(standard.centre, spread)
+        standard = Standardiser(standard.centre, spread)
         scaled = standard.apply(logged)
         covariance = scaled.T @ scaled / len(scaled)
         precision = np.linalg.inv(covariance + _FILL_RIDGE * np.eye(len(covariance)))
@@ -106,4 +106,4 @@ class InputScale:
 
 
 def _skew(values: Floats) -> float:
-    return abs(float(np.mean(Standard.learn(values).apply(values) ** 3)))
+    return abs(float(np.mean(Standardiser.fit(values).apply(values) ** 3)))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from wrf.arrays import Floats, Ints
+from wrf.data.arrays import Floats, Ints
 
 _JITTER = 1e-5
 

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wrf.arrays import Floats, Ints
-from wrf.splits import k_folds
+from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import k_folds
 
 _FOLDS = 20
 
 
 @dataclass(frozen=True)
-class Line:
+class Ridge:
     columns: Ints
     coefficients: Floats
     """The intercept, then a slope for each column."""
@@ -23,7 +23,7 @@ class Line:
 
 def fit_line(
     X: Floats, y: Floats, groups: Ints, columns: Ints, penalties: Sequence[Floats], seed: int
-) -> tuple[Line, Floats]:
+) -> tuple[Ridge, Floats]:
     """Ridge regression on `columns`, with whichever of the `penalties` predicts best."""
     design = np.column_stack([np.ones(len(X)), X[:, columns]])
     gram, moments = design.T @ design, design.T @ y
@@ -34,4 +34,4 @@ def fit_line(
         fitted = np.linalg.solve(gram - rows.T @ rows + ridges, moments - rows.T @ y[held])
         out_of_bag[held] = rows @ fitted.T
     best = np.square(out_of_bag - y[:, None]).sum(axis=0).argmin()
-    return Line(columns, np.linalg.solve(gram + ridges[best], moments)), out_of_bag[:, [best]]
+    return Ridge(columns, np.linalg.solve(gram + ridges[best], moments)), out_of_bag[:, [best]]

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from wrf.arrays import Floats, Ints
+from wrf.data.arrays import Floats, Ints
 from wrf.stacking.evidence import Prior
 from wrf.stacking.forest import fit_forest
 from wrf.stacking.linear import fit_line
@@ -28,7 +28,7 @@ _FORESTS: dict[str, tuple[str | None, dict[str, Any]]] = {
 _PROCESS_FAVOUR = 6.0
 
 
-class Learner(Protocol):
+class Component(Protocol):
     def predict(self, X: Floats, n_jobs: int) -> Floats:
         """Rows × outputs."""
 
@@ -53,11 +53,11 @@ class Member:
 @dataclass(frozen=True)
 class Fitted:
     members: dict[str, Member]
-    learners: dict[str, Learner]
+    learners: dict[str, Component]
     out_of_bag: dict[str, Floats]
     """Each learner's outputs for the training rows, each row without its group."""
 
-    def add(self, name: str, fit: tuple[Learner, Floats]) -> None:
+    def add(self, name: str, fit: tuple[Component, Floats]) -> None:
         self.learners[name], self.out_of_bag[name] = fit
 
 
@@ -72,7 +72,7 @@ def fit_members(
 ) -> Fitted:
     """`sources` gives each column's input, and `trends` each law's columns."""
     fitted = Fitted({}, {}, {})
-    log, every_column = TargetScale.learn(y, 0.0), np.arange(X.shape[1])
+    log, every_column = TargetScale.fit(y, 0.0), np.arange(X.shape[1])
     in_trend = np.zeros(X.shape[1], dtype=bool)
     for name, columns in trends.items():
         in_trend[columns] = True
@@ -80,10 +80,10 @@ def fit_members(
         fitted.add(f"trend {name}", fit_line(X, log.apply(y), groups, columns, penalties, seed))
         fitted.members[name] = Member([f"trend {name}"], 0, log)
 
-    prior = Prior.learn(X, sources, list(trends.values()))
+    prior = Prior.fit(X, sources, list(trends.values()))
     power = _choose_power(X, y, groups, prior, seed)
     # The likeliest scale serves the small values; squared error asks for one nearer the unit.
-    scale, milder = TargetScale.learn(y, power), TargetScale.learn(y, (power + 1) / 2)
+    scale, milder = TargetScale.fit(y, power), TargetScale.fit(y, (power + 1) / 2)
     Y = np.column_stack([scale.apply(y), milder.apply(y)])
     fitted.add("process", fit_process(X, Y, groups, prior, seed, n_jobs))
     fitted.members["process"] = Member(["process"], 0, scale, _PROCESS_FAVOUR)

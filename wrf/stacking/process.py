@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wrf.arrays import Floats, Ints
-from wrf.splits import k_folds
+from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import k_folds
 from wrf.stacking.cells import Cells, positions_by_label
 from wrf.stacking.curves import Curves
 from wrf.stacking.evidence import Prior, learn_kernel
@@ -103,7 +103,7 @@ def condition(
     kernel: Kernel, curves: Curves, X: Floats, Y: Floats, groups: Ints, n_jobs: int
 ) -> tuple[Posterior, Floats]:
     """The posterior, and in closed form each row's prediction without its group."""
-    cells = Cells.learn(X * kernel.stretch, _CELL_ROWS)
+    cells = Cells.fit(X * kernel.stretch, _CELL_ROWS)
     out_of_bag = np.empty(Y.shape)
 
     def solve(rows: Ints) -> tuple[Ints, Floats, Floats]:

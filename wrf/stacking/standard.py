@@ -5,13 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from wrf.arrays import Floats
+from wrf.data.arrays import Floats
 
 _GRID = 2.0**20
 
 
 @dataclass(frozen=True)
-class Standard:
+class Standardiser:
     """Centres and scales columns, then rounds them.
 
     A tree breaks ties on the last bit. Rounding makes the same records in other units the very
@@ -22,7 +22,7 @@ class Standard:
     spread: Floats
 
     @classmethod
-    def learn(cls, values: Floats) -> Self:
+    def fit(cls, values: Floats) -> Self:
         spread = values.std(axis=0)
         varies = spread > 1e-12 * np.abs(values).max(axis=0)
         return cls(np.asarray(values.mean(axis=0)), np.where(varies, spread, 0.0))

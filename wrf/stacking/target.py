@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
-from wrf.arrays import Floats
-from wrf.stacking.standard import Standard, log_shift
+from wrf.data.arrays import Floats
+from wrf.stacking.standard import Standardiser, log_shift
 
 _POWERS = (1.0, 0.75, 0.5, 0.25, 0.0)
 _NOISE_SHARES = np.logspace(-4, 1, 11)
@@ -23,18 +23,18 @@ class TargetScale:
     """None for a target with negative values, which is fitted as it is."""
     unit: float
     shift: float
-    standard: Standard
+    standard: Standardiser
     limits: Floats
     correction: float = 1.0
 
     @classmethod
-    def learn(cls, y: Floats, power: float) -> Self:
+    def fit(cls, y: Floats, power: float) -> Self:
         if y.min() < 0 or y.max() == 0:
-            return cls(None, 1.0, 0.0, Standard.learn(y), np.array([-np.inf, np.inf]))
+            return cls(None, 1.0, 0.0, Standardiser.fit(y), np.array([-np.inf, np.inf]))
         unit = float(y.mean())
         shift = log_shift(y / unit)
         limits = boxcox(np.array([y.min() / _REACH, y.max() * _REACH]) / unit + shift, power)
-        return cls(power, unit, shift, Standard.learn(boxcox(y / unit + shift, power)), limits)
+        return cls(power, unit, shift, Standardiser.fit(boxcox(y / unit + shift, power)), limits)
 
     def apply(self, y: Floats) -> Floats:
         if self.power is None:

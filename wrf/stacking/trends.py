@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from wrf.arrays import Bools, Floats, Ints
+from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
 Trends = dict[str, list[dict[str, float]]]

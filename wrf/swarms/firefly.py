@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wrf.arrays import Floats
+from wrf.data.arrays import Floats
 from wrf.swarms.swarm import Swarm
 
 _BETA, _KAPPA, _ALPHA = 1.0, 1.0, 0.2

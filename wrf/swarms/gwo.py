@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wrf.arrays import Floats
+from wrf.data.arrays import Floats
 from wrf.swarms.noise import Noise
 from wrf.swarms.swarm import Swarm
 

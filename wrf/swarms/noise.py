@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wrf.arrays import Floats
+from wrf.data.arrays import Floats
 
 _PLACES = 2**14
 _OFFSETS_AT_ONCE = 256

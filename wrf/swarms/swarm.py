@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wrf.arrays import Floats
+from wrf.data.arrays import Floats
 from wrf.errors import InputError
 
 Fitness = Callable[[Floats], Floats]

@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from wrf.arrays import Bools
+from wrf.data.arrays import Bools
 from wrf.tables.table import Column, Table
 
 _TOTAL = r"(grand |sub-? ?)?(totals?|totale[sn]?)|sum|suma|soma|summe|gesamt|toplam|итого|合计"

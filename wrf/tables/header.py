@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wrf.arrays import Bools, Ints
+from wrf.data.arrays import Bools, Ints
 from wrf.tables.numbers import NO_NUMBER, read_cell
 
 SEARCHED_ROWS = 200

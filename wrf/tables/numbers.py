@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wrf.arrays import Bools, Floats
+from wrf.data.arrays import Bools, Floats
 
 _DASHES = ("", "-", "--", "---", "–", "—", "?", ".")
 _ERRORS = ("#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?")

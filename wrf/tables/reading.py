@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wrf.arrays import Ints
+from wrf.data.arrays import Ints
 from wrf.errors import InputError
 from wrf.tables.asides import find_asides
 from wrf.tables.grid import Grid, check_size, read_grids

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from wrf.arrays import Bools, Floats, Ints
+from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.header import as_text
 from wrf.tables.numbers import MISSING, NO_NUMBER

@@ -8,9 +8,9 @@ import requests
 import sqlalchemy as sql
 from filelock import FileLock
 
+from wrf.databases.sqlite import naming_damage, sqlite_url
+from wrf.databases.urls import masked
 from wrf.errors import InputError
-from wrf.storage import naming_damage, sqlite_url
-from wrf.urls import masked
 
 FORMAT_TAG = "wrf.format"
 _PATIENCE_SECONDS = 5

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from wrf.storage import sqlite_url
+from wrf.databases.sqlite import sqlite_url
 from wrf.tracking.database import prepare
 
 

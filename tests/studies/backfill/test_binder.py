@@ -8,9 +8,9 @@ TABLE = STUDY.simulate(0)
 RATIO = TABLE.pop("Tailings to cement ratio")
 
 
-def establish(name, values):
+def fit(name, values):
     table = TABLE.assign(**{name: values})
-    return Binder.establish(read_records(table, STUDY.layout, roles={"binder": name}), name)
+    return Binder.fit(read_records(table, STUDY.layout, roles={"binder": name}), name)
 
 
 @pytest.mark.parametrize(
@@ -26,13 +26,13 @@ def establish(name, values):
     ],
 )
 def test_every_way_of_writing_it_gives_the_same_binder_per_tonne(name, values):
-    binder = establish(name, values)
+    binder = fit(name, values)
     assert binder.share(values).to_numpy() == pytest.approx(1 / (1 + RATIO))
     assert RATIO[binder.richness(values).idxmin()] == 10
 
 
 def test_a_dose_per_volume_has_an_order_but_no_share():
-    binder = establish("Cement (kg/m3)", 1400 / (1 + RATIO))
+    binder = fit("Cement (kg/m3)", 1400 / (1 + RATIO))
     assert binder.share(RATIO) is None
     assert "lower is leaner" in str(binder)
 
@@ -46,4 +46,4 @@ def test_a_dose_per_volume_has_an_order_but_no_share():
     ],
 )
 def test_strengths_that_contradict_the_header_settle_nothing(name, values):
-    assert establish(name, values).kind is None
+    assert fit(name, values).kind is None

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.ppv.layout import LAYOUT as PPV
+from studies.blasting.layout import LAYOUT as PPV
 from studies.records.model import Derived, Schema
 from studies.records.planned import parse_settings, read_planned
 from studies.records.reading import read_records

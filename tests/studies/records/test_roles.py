@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.ppv.layout import LAYOUT as PPV
-from studies.ppv.layout import OVERPRESSURE
+from studies.blasting.layout import LAYOUT as PPV
+from studies.blasting.layout import OVERPRESSURE
 from studies.records.reading import read_records
 from wrf.errors import InputError
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.ppv.layout import LAYOUT as PPV
+from studies.blasting.layout import LAYOUT as PPV
 from studies.records.reading import read_records
 
 BLASTS = np.repeat(np.arange(20), 3).tolist()

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.ppv.layout import LAYOUT as PPV
+from studies.blasting.layout import LAYOUT as PPV
 from studies.records.reading import read_records
-from studies.units import convert
+from studies.records.units import convert
 from wrf.errors import InputError
 
 

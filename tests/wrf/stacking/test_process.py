@@ -9,7 +9,7 @@ from wrf.stacking.process import condition
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(30, 3)), RANDOM.normal(size=(30, 1))
 GROUPS = np.arange(30) % 17
-PRIOR = Prior.learn(X, np.array([0, 1, 1]), [])
+PRIOR = Prior.fit(X, np.array([0, 1, 1]), [])
 
 
 def test_the_gradient_is_that_of_the_likelihood():

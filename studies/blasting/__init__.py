@@ -1,0 +1,1 @@
+"""What ground vibration and airblast share: the site model, limits and charges."""

@@ -1,0 +1,146 @@
+"""The columns of a blast vibration log, in the words that sites use."""
+
+from dataclasses import replace
+
+from studies.records.layout import Layout, Role
+
+_VELOCITIES = ("mm/s", "cm/s", "m/s", "µm/s", "in/s")
+_MASSES = ("kg", "g", "t", "lb")
+_DELAY = r"delay|8 ?ms|retardo|espera|retard|ritardo|zund\w*stufe|gecikme\w*|замедлени\w+"
+_EXPLOSIVE = r"charges?|explosives?|carga|explosivos?|carica|lade?menge|sarj|заряд\w*|药量"
+_PER_DELAY = rf"({_EXPLOSIVE}|q|w|kgs?|lbs?|pounds|weight|wt|mass|^(max )?per) (.* )?({_DELAY})"
+_DISTANCE = r"dist|distance|distancia|distanza|distanz|abstand|entfernung|mesafe|uzaklik|jarak"
+_SUM = r"pvs|vs|vector|vectorial|resultante?|sum|suma|svp|vr|ppvr"
+_NOT_A_READING = r"freq\w*|frec\w*|time|date|log|ln|scaled|k|units?|air|accel\w*|disp\w*|wave"
+_MICROPHONE = r"microphone|micl|mic (peak|l|pa|psi|pspl|pressure)"
+_PARTICLE = r"ppv|vpp|particle ?vel\w*|velocidad.* particulas?|振速|振动速度"
+_VIBRATION = (
+    r"vibrations?|vibracion|vibracao|tremor|velocity|velocidade?|vitesse|velocita|v ?max"
+    r"|schwinggeschwindigkeit|erschutterung|titresim|parcacik hizi|скорость"
+)
+_DIRECTION = r"trans?|transvers\w*|vert|vertical|long|longitudinal|radial|[tvlrxyz]"
+
+
+def _but(*words: str) -> str:
+    """The start of a pattern for headings that have none of the words."""
+    return rf"^(?!.*\b({'|'.join(words)})\b).*"
+
+
+def _component(name: str, words: str) -> Role:
+    return Role(name, f"the {name} component", (words,), _NOT_A_READING, _VELOCITIES)
+
+
+_DIRECTIONS = (
+    _component("transverse", r"trans?|transvers\w*|(ppv|vpp|v|peak) ?[ty]|t (ppv|peak)"),
+    _component("vertical", r"vert|vertical|(ppv|vpp|v|peak) ?[vz]|v (ppv|peak)"),
+    _component("longitudinal", r"long|longitudinal|radial|(ppv|vpp|v|peak) ?[lrx]|[lr] (ppv|peak)"),
+)
+# A letter alone, such as T for stemming, is a direction only when the other two are there.
+_LETTERS = ("^[ty]$", "^[vz]$", "^[lx]$")
+
+PPV = Role(
+    "target",
+    "peak particle velocity",
+    (
+        r"^((max|maximum|peak|measured|actual|observed|recorded) ?)*(ppv|vpp|p p v)"
+        r"( ?(max|measured|actual|observed|recorded))?$",
+        rf"{_but(_SUM, _DIRECTION)}({_PARTICLE})",
+        rf"{_but(_DIRECTION)}({_PARTICLE}|pvs|vector sum|resultante?|suma vectorial)",
+        rf"{_but(_DIRECTION)}({_VIBRATION})",
+        rf"{_PARTICLE}|{_VIBRATION}|^(v|peak|reading|amplitude|(geo|geophone|ground) peak)$",
+    ),
+    rf"{_NOT_A_READING}|detonation|vod|wind",
+    _VELOCITIES,
+    required=True,
+    positive=True,
+    components=tuple(
+        replace(role, names=(*role.names, letter))
+        for role, letter in zip(_DIRECTIONS, _LETTERS, strict=True)
+    ),
+    meanings=(
+        Role("sum", "the vector sum; most limits mean the largest component", (_SUM,)),
+        *_DIRECTIONS,
+        Role("peak", "the largest component, as most limits mean it", (r"\w+",)),
+    ),
+)
+DISTANCE = Role(
+    "distance",
+    "distance from the blast",
+    (rf"{_DISTANCE}|odleglosc|avstand|расстояние|距离|爆心距", r"^(d|r|di|dis|range|offset)$"),
+    r"scaled|escalada|escalonada|reducida|reduite|sd|scale|log|ln|burden|spacing|units?"
+    r"|^(holes?|rows?|inter)(?! to (?!holes?|rows?))|between (holes|rows)"
+    r"|vertical|fly ?rock|throw|比例",
+    ("m", "km", "ft", "yd", "mi"),
+    required=True,
+    positive=True,
+)
+CHARGE = Role(
+    "charge",
+    "charge per delay",
+    (
+        r"mcpd|mc[dw]|q ?max|w ?max|instantaneous|instantanee?a?|operante|unitaire|单段|单响"
+        rf"|max\w* (.* )?{_PER_DELAY}",
+        rf"mic|cpd|(max)?chargeperdelay|{_PER_DELAY}",
+        rf"max\w* ({_EXPLOSIVE})|({_EXPLOSIVE}) (weight )?max\w*|^mc$",
+        r"charges?|carga|carica|lade?menge|ladung|sarj|заряд\w*|药量|^([qw]d?|cw|neq|maxcharge)$",
+        r"^explosi(ves?|vos?)( (weight|mass|wt))?$",
+    ),
+    r"type|tipo|length|longitud|factor|specific|density|scaled|sqrt|root"
+    r"|log|ln|diam\w*|time|interval|holes|number|in charge|units?"
+    rf"|{_MICROPHONE}|{_but(_DELAY)}(hole|taladro|totale?|tot|gesamt\w*|总)",
+    _MASSES,
+    required=True,
+    positive=True,
+)
+LOCATION = Role(
+    "location",
+    "monitoring location",
+    (
+        r"(monitor\w*|seis\w*|measur\w*) (location|point|station|position|site)",
+        r"location|station|building|structure|receptor|receiver|house|ubicacion|estacion|punto"
+        r"|messort|messpunkt|测点",
+        r"monitor|seismograph|sismografo|geophone|sensor|instrument|^(point|loc|place)$",
+    ),
+    rf"{_DISTANCE}|blast|shot|type|serial|operator|ppv",
+    text=True,
+)
+_BLAST = r"blast(ing)?|shot|round|voladura|tronadura|disparo|tir|sprengung|desmonte|fogo|atim"
+_NUMBER = r"no?|nr|nro|num|number|numero|id|ref|name|code|de|del|du"
+BLAST = Role(
+    "group",
+    "blast",
+    (rf"^(({_NUMBER}) )*({_BLAST}|взрыв\w*|炮次)( ?({_NUMBER}))*$", rf"^event( ({_NUMBER}))*$"),
+    text=True,
+)
+OVERPRESSURE = Role(
+    "target",
+    "air overpressure",
+    (
+        r"over ?pressure|air ?blast|aop|pspl|sobrepresion",
+        rf"noise|sound|air|ruido|acoustic|{_MICROPHONE}",
+    ),
+    r"freq\w*|time|deck\w*|temp\w*",
+    ("dB", "Pa", "kPa", "psi"),
+    required=True,
+    positive=True,
+)
+_SEISMOGRAPH = Role(
+    "seismograph",
+    "the seismograph's record",
+    (
+        rf"ppv\w*|vpp|{_SUM}|particle|vibration|freq\w*|frec\w*|zc|fft|accel\w*|acel\w*|pga"
+        r"|displacement|disp|duration|fly ?rock|complaints?|damage|^f$|频率|主频",
+    ),
+    r"joints?|fractures?|wave",
+)
+_BY_UNIT = Role("signal", "the seismograph's record", units=("mm/s", "cm/s", "in/s", "Hz", "dB"))
+_HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
+_TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
+
+LAYOUT = Layout(
+    target=PPV,
+    roles=(DISTANCE, CHARGE, LOCATION),
+    group=BLAST,
+    outcomes=(PPV, OVERPRESSURE, *_DIRECTIONS, _SEISMOGRAPH, _BY_UNIT),
+    design=(_HOLES, _TOTAL),
+)

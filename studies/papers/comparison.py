@@ -1,0 +1,115 @@
+"""Everything that `compare` adds to a run."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import optuna
+import pandas as pd
+
+from studies.papers.learners import learners, score_learner
+from studies.papers.repeats import judge, outer_folds, outer_splits, whole_procedure
+from studies.training.choice import Outcome
+from studies.training.scoring import Scored, score_weighting
+from wrf.explain import permutation_importance
+from wrf.learners import LEARNERS
+from wrf.screening import screen
+from wrf.tuning.storage import Store
+from wrf.weights import SWARM_SIZE, SWARMS
+
+SWARM_SIZES = (50, 100, 150, 200)
+_RACED = ("tpe", "firefly", "random")
+
+
+@dataclass(frozen=True)
+class Comparison:
+    models: dict[str, Scored]
+    """Those that a plain run lacks."""
+    by_trees: pd.Series
+    by_depth: pd.Series
+    dropped: dict[Any, str]
+    importance: pd.DataFrame
+    """Inputs × learners."""
+    race: dict[str, list[list[float]]]
+    """For each sampler, seeds × trials of CV error."""
+    errors: pd.DataFrame
+    """Outer folds × models."""
+    verdicts: pd.DataFrame
+
+
+def sized(method: str, size: int) -> str:
+    """The name of a swarm's model at this size."""
+    return method if size == SWARM_SIZE else f"{method}_{size}"
+
+
+def compare(
+    outcome: Outcome, study: optuna.Study, revision: str, step: Callable[[str], None]
+) -> Comparison:
+    plan, candidates, trials = outcome.plan, outcome.candidates, len(outcome.trials)
+    seed, test = plan.options.seed, plan.test
+    stored = study.user_attrs
+
+    def remembered(what: str, compute: Callable[[], Any]) -> Any:
+        # The slow parts are kept in the study as they finish, so that a stopped run resumes.
+        key = f"wrf.compare/{revision}/{what}"
+        if key not in stored:
+            stored[key] = compute()
+            study.set_user_attr(key, stored[key])
+        return stored[key]
+
+    def raced(sampler: str, number: int) -> list[float]:
+        tried = candidates.search.run_in_memory(trials, sampler, seed + number)
+        return [trial.values[0] for trial in tried]
+
+    step("Study A: sweeps and swarm sizes")
+    by_trees, by_depth = _sweeps(outcome)
+    models = {
+        sized(method, size): score_weighting(plan, candidates, method, Store(), revision, size)
+        for method in SWARMS
+        for size in SWARM_SIZES
+        if size != SWARM_SIZE
+    }
+    step("Study B: screening and the other learners")
+    models |= {name: score_learner(outcome, name, each) for name, each in learners(seed).items()}
+    importance = {
+        name: permutation_importance(models[name].model, test.X, test.y, seed) for name in LEARNERS
+    }
+    step("Study C: firefly, TPE and random search")
+    race = {
+        sampler: [
+            remembered(f"{sampler}/{number}", partial(raced, sampler, number))
+            for number in range(plan.options.sampler_seeds)
+        ]
+        for sampler in _RACED
+    }
+    splits, rows = outer_splits(plan), []
+    for number, split in enumerate(splits, 1):
+        step(f"Repeating the whole procedure: {number} of {len(splits)}")
+        parts = [plan.measured.take(part) for part in split]
+        repeat = partial(whole_procedure, plan, parts[0], parts[1], trials)
+        rows.append(remembered(f"fold/{number}", repeat))
+    errors = pd.DataFrame(rows)
+    return Comparison(
+        models,
+        by_trees,
+        by_depth,
+        screen(plan.train.X, plan.train.y),
+        pd.DataFrame(importance),
+        race,
+        errors,
+        judge(errors, outer_folds(plan)),
+    )
+
+
+def _sweeps(outcome: Outcome) -> tuple[pd.Series, pd.Series]:
+    """As study A did, with equal weights: trees at full depth, then depth at the best of those."""
+    search = outcome.candidates.search
+    deepest = search.space.depth_for(len(search.y))
+
+    def error(trees: int, depth: int) -> float:
+        setting = {"n_estimators": trees, "max_depth": depth, "gamma": 0}
+        return float(search.fold_errors(setting, "uniform").mean())
+
+    by_trees = pd.Series({n: error(n, deepest) for n in range(1, search.space.max_trees + 1)})
+    return by_trees, pd.Series({d: error(by_trees.idxmin(), d) for d in range(1, deepest + 1)})

@@ -1,0 +1,56 @@
+"""Repeated cross-validation of the whole procedure, with the tuning and the choice inside."""
+
+import numpy as np
+import pandas as pd
+
+from studies.papers.learners import learners
+from studies.records.model import Records
+from studies.training.candidates import Candidates, error_on, fitted, forest_search
+from studies.training.plan import Plan
+from wrf import weights
+from wrf.choices import WEIGHTINGS
+from wrf.data.splits import Split, k_folds
+from wrf.metrics import rmse
+from wrf.verdict import MEAN, verdicts
+
+BASELINE = "rf"
+CHOSEN = "chosen"
+_MOST_FOLDS = 5
+
+
+def outer_folds(plan: Plan) -> int:
+    # Each outer fold repeats a whole study, so ten of them would double the time for little.
+    return min(plan.folds, _MOST_FOLDS)
+
+
+def outer_splits(plan: Plan) -> list[Split]:
+    seeds = [plan.options.seed + 1 + repeat for repeat in range(plan.options.repeats)]
+    return [s for seed in seeds for s in k_folds(plan.measured.groups, outer_folds(plan), seed)]
+
+
+def whole_procedure(plan: Plan, train: Records, test: Records, trials: int) -> dict[str, float]:
+    """Each model's RMSE on `test`, when everything is settled on `train`.
+
+    `exact` stands in for the swarms, which search for the same weights.
+    """
+    search = forest_search(plan, train, min(plan.folds, len(np.unique(train.groups))))
+    tried = search.run_in_memory(trials, plan.options.sampler, plan.options.seed)
+    candidates = Candidates.after_tuning(plan, train, search, tried)
+    gamma = candidates.best_params["gamma"]
+    models = {
+        method: candidates.forest.reweighted(weights.solve_gram(candidates.gram, method, gamma))
+        for method in WEIGHTINGS
+        if method not in weights.SWARMS
+    }
+    models |= {name: fitted(rival, train) for name, rival in candidates.rivals.items()}
+    chosen = min(models, key=lambda name: candidates.cv_errors(name).mean())
+    models |= {name: fitted(each, train) for name, each in learners(plan.options.seed).items()}
+    errors = {name: error_on(model, test) for name, model in models.items()}
+    guess = np.full(len(test), train.y.mean())
+    return {CHOSEN: errors[chosen], **errors, MEAN: rmse(test.y, guess)}
+
+
+def judge(errors: pd.DataFrame, folds: int) -> pd.DataFrame:
+    """The chosen model is one question, fixed beforehand, so it does not pay for all the others."""
+    main = verdicts(errors[[CHOSEN, BASELINE, MEAN]], BASELINE, folds).loc[[CHOSEN]]
+    return pd.concat([main, verdicts(errors.drop(columns=CHOSEN), BASELINE, folds)])

@@ -1,0 +1,31 @@
+"""Numbers in a question, brought into the units of the model."""
+
+import math
+
+from studies.records.model import Schema
+from studies.records.units import convert, parse_quantity
+from wrf.errors import InputError
+
+Amount = float | str
+"""A number in the records' unit, or text with a unit of its own, such as "300 ft"."""
+
+
+def read_amount(amount: Amount, column: str, schema: Schema) -> float:
+    value, unit = parse_quantity(amount) if isinstance(amount, str) else (float(amount), None)
+    if not 0 < value < math.inf:
+        raise InputError(f"A value for {column!r} must be a number above zero, not {amount}.")
+    return in_unit_of(column, schema, value, unit) if unit else value
+
+
+def in_unit_of(column: str, schema: Schema, value: float, unit: str) -> float:
+    if column not in schema.units:
+        raise InputError(
+            f"The records state no unit for {column!r}, so {value:g} {unit} cannot be converted. "
+            f"Add the unit to its header, as in '{column} ({unit})', and run the study again, "
+            "or give a plain number in the records' own unit."
+        )
+    return float(convert(value, unit, schema.units[column]))
+
+
+def with_unit(value: float, column: str, schema: Schema) -> str:
+    return f"{value:g} {schema.units.get(column, '')}".strip()

@@ -1,0 +1,103 @@
+"""Units: their spellings, and conversion between them. Nothing heavy is imported here."""
+
+import math
+import re
+import unicodedata
+from typing import Any, TypeVar
+
+from wrf.errors import InputError
+
+Numbers = TypeVar("Numbers", bound=Any)
+
+# Unit → its kind, its size in that kind's first unit, and how else it is written.
+_UNITS = {
+    "m": ("length", 1.0, "meter meters metre metres metros mtr mtrs mts м 米"),
+    "km": ("length", 1000.0, "kms kilometers kilometres"),
+    "cm": ("length", 0.01, ""),
+    "mm": ("length", 0.001, "мм"),
+    "µm": ("length", 1e-6, "um micron microns"),
+    "ft": ("length", 0.3048, "feet foot pies '"),
+    "in": ("length", 0.0254, "inch inches"),
+    "yd": ("length", 0.9144, "yds yard yards"),
+    "mi": ("length", 1609.344, "mile miles"),
+    "kg": ("mass", 1.0, "kgs kilo kilos kilogram kilograms кг"),
+    "g": ("mass", 0.001, "gm gram grams"),
+    "t": ("mass", 1000.0, "tonne tonnes"),
+    "lb": ("mass", 0.45359237, "lbs lbm pound pounds libras"),
+    "mm/s": ("velocity", 1.0, "mms mmps mmsec мм/с"),
+    "cm/s": ("velocity", 10.0, "cms cmps kine см/с"),
+    "m/s": ("velocity", 1000.0, "mps"),
+    "µm/s": ("velocity", 0.001, "um/s"),
+    "in/s": ("velocity", 25.4, "ips inps inch/s inches/s pulg/s"),
+    "MPa": ("pressure", 1.0, "megapascal megapascals n/mm2 мпа"),
+    "GPa": ("pressure", 1000.0, ""),
+    "kPa": ("pressure", 0.001, "kilopascal kilopascals kn/m2"),
+    "Pa": ("pressure", 1e-6, "pascal pascals"),
+    "psi": ("pressure", 0.006894757293168, "lb/in2"),
+    "ksi": ("pressure", 6.894757293168, ""),
+    "kgf/cm²": ("pressure", 0.0980665, "kg/cm2"),
+    "days": ("time", 1.0, "d day dia dias jour jours j tage gun сут 天"),
+    "hours": ("time", 1 / 24, "h hr hrs hour horas"),
+    "weeks": ("time", 7.0, "wk wks week"),
+    "ms": ("time", 1 / 86_400_000, "msec"),
+    "kg/m³": ("density", 1.0, "kginam3mixture"),
+    "t/m³": ("density", 1000.0, "g/cm3 g/cc"),
+    "lb/yd³": ("density", 0.593276421, "lbs/yd3 lb/cy"),
+    "m³": ("volume", 1.0, "cum"),
+    "yd³": ("volume", 0.764554858, "cy"),
+    "Hz": ("frequency", 1.0, "hertz"),
+    "dB": ("sound level", 1.0, "dbl db(l) dblin dbz"),
+    "%": ("share", 1.0, "percent pct wt% %wt"),
+    "°C": ("temperature", 1.0, "degc oc"),
+}
+_QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
+
+
+def _spelling(text: str) -> str:
+    text = unicodedata.normalize("NFKD", text).casefold().replace("−", "-")
+    text = re.sub(r"\s+per\s+|\s+por\s+", "/", text)
+    text = re.sub(r"[\s.^·*\u0300-\u036f]", "", text)
+    text = re.sub(r"(/(sec|secs|seg|second|sn)|s-1)$", "/s", text)
+    # A charge per delay or per hole is still a mass.
+    return re.sub(r"/(d|delay|del|retardo|hole|8ms)$", "", text)
+
+
+_SPELLINGS = {
+    _spelling(written): unit
+    for unit, (_, _, others) in _UNITS.items()
+    for written in (unit, *others.split())
+}
+
+
+def find_unit(text: str) -> str | None:
+    """Our spelling of the unit that the text is, if it is one: `mm/sec` gives `mm/s`."""
+    return _SPELLINGS.get(_spelling(text))
+
+
+def kind_of(unit: str) -> str:
+    """What a unit measures, such as `length`."""
+    return _UNITS[_known(unit)][0]
+
+
+def convert(value: Numbers, from_unit: str, to_unit: str) -> Numbers:
+    """A number or an array, in another unit of the same kind."""
+    (kind, size, _), (new_kind, new_size, _) = _UNITS[_known(from_unit)], _UNITS[_known(to_unit)]
+    if kind != new_kind:
+        raise InputError(f"Cannot convert {from_unit} ({kind}) to {to_unit} ({new_kind}).")
+    return value if size == new_size else value * size / new_size
+
+
+def parse_quantity(text: str) -> tuple[float, str | None]:
+    """`300 ft` gives `(300.0, "ft")`, and `300` gives `(300.0, None)`."""
+    match = _QUANTITY.fullmatch(text.strip().replace("−", "-"))
+    if not match or match[2].startswith((",", ".")) or not math.isfinite(float(match[1])):
+        raise InputError(
+            f"'{text}' is not a number. Write one like 1250 or 12.5, with its unit if you wish."
+        )
+    return float(match[1]), _known(match[2]) if match[2] else None
+
+
+def _known(text: str) -> str:
+    if unit := find_unit(text):
+        return unit
+    raise InputError(f"'{text}' is not a known unit. The units are: {', '.join(_UNITS)}.")

@@ -1,0 +1,32 @@
+"""Failures of disks, databases and servers, as messages that hold no password."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from optuna.exceptions import StorageInternalError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+
+from wrf.databases.urls import masked, without_passwords
+from wrf.errors import InputError
+from wrf.tracking.runs import MlflowException
+
+_FAILURES = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError, MlflowException)
+
+
+@contextmanager
+def explained(storage: str, tracking_uri: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAILURES as failure:
+        cause: BaseException = failure
+        while isinstance(cause.__cause__, _FAILURES):
+            cause = cause.__cause__
+        if isinstance(cause, DBAPIError):
+            cause = cause.orig or cause
+        reason = without_passwords(str(cause).strip(), storage, tracking_uri).partition("\n")[0]
+        raise InputError(
+            f"Could not store the study: {reason.rstrip('.')}. Its trials go to {masked(storage)} "
+            f"and its runs to {masked(tracking_uri)}. Nothing finished is lost: put this right, "
+            "and the same command will resume."
+        ) from None

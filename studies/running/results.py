@@ -1,0 +1,107 @@
+"""From a tuned study to its models, its report, its runs and its summary."""
+
+import json
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+import optuna
+
+from studies.papers.comparison import Comparison, compare
+from studies.report.compare_sections import verdict_sentence
+from studies.report.page import build_report
+from studies.report.run_sections import headline
+from studies.store.home import MODEL, REPORT, Finished, Home
+from studies.tracking.logging import FOR_USE, log_study
+from studies.training.choice import Outcome
+from studies.training.scoring import Scored
+from wrf.saving.archive import save_model
+from wrf.tracking.runs import StudyRuns
+
+
+def finish(
+    outcome: Outcome,
+    study: optuna.Study,
+    home: Home,
+    runs: StudyRuns,
+    revision: str,
+    step: Callable[[str], None],
+) -> Finished:
+    plan = outcome.plan
+    found = compare(outcome, study, revision, step) if plan.options.compare else None
+    step("Writing the report")
+    report = build_report(outcome, found)
+    home.write(plan.name, MODEL, partial(save_model, outcome.predictor))
+    home.write(plan.name, REPORT, lambda path: path.write_text(report.html, encoding="utf-8"))
+    now = datetime.now(UTC).isoformat(timespec="microseconds")
+    result, compared = _result(outcome, {}), _compared(outcome, found, {})
+    finished = Finished(
+        plan.study.name, plan.name, plan.identity, plan.origin, now, revision, result, compared, []
+    )
+    home.record(finished)  # from here on it can answer questions, even if the logging fails
+
+    step("Logging to MLflow")
+    ids = log_study(runs, outcome, found, report, home.folder_of(plan.name) / MODEL, revision)
+    finished = replace(
+        finished,
+        result=_result(outcome, ids) | {"experiment_id": runs.experiment_id},
+        compared=_compared(outcome, found, ids),
+        run_ids=sorted(runs.run_ids()),
+    )
+    home.record(finished)
+    return finished
+
+
+def _result(outcome: Outcome, ids: dict[str, str]) -> dict[str, Any]:
+    plan, schema = outcome.plan, outcome.plan.records.schema
+    return {
+        "study": plan.name,
+        "source": plan.records.source,
+        "simulated": plan.records.simulated,
+        "rows": len(plan.records),
+        "target": schema.target,
+        "unit": schema.units.get(schema.target),
+        "inputs": schema.inputs,
+        "group": schema.group,
+        "folds": plan.folds,
+        "trials": len(outcome.trials),
+        "best_params": outcome.candidates.best_params,
+        "models": _scores(outcome.models, ids),
+        "chosen": outcome.chosen,
+        "coverage": json.loads(outcome.coverage.to_json(orient="records")),
+        "summary": headline(outcome),
+        "run_id": ids.get("study"),
+        "model_run_id": ids.get(FOR_USE),
+    }
+
+
+def _compared(outcome: Outcome, found: Comparison | None, ids: dict[str, str]) -> dict[str, Any]:
+    if found is None:
+        return {}
+    return {
+        "repeats": outcome.plan.options.repeats,
+        "sampler_seeds": outcome.plan.options.sampler_seeds,
+        "models": _scores(outcome.models | found.models, ids),
+        "screened_out": found.dropped,
+        "samplers": {name: list(map(min, runs)) for name, runs in found.race.items()},
+        "verdicts": json.loads(found.verdicts.to_json(orient="index")),
+        "summary": [*headline(outcome), verdict_sentence(found)],
+    }
+
+
+def _scores(models: dict[str, Scored], ids: dict[str, str]) -> dict[str, Any]:
+    def defined(scores: dict[str, float]) -> dict[str, float | None]:
+        return {key: value if math.isfinite(value) else None for key, value in scores.items()}
+
+    return {
+        name: {
+            "cv": defined({"rmse": model.cv_rmse}),
+            "train": defined(model.train),
+            "test": defined(model.test),
+            "run_id": ids.get(name),
+        }
+        for name, model in models.items()
+    }

@@ -1,0 +1,112 @@
+"""A run from end to end. Whatever an earlier run finished is kept, and the rest is done now."""
+
+import os
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+from studies.running.failures import explained
+from studies.spec.options import Options
+from studies.spec.study import Study
+from studies.store.home import MODEL, REPORT, Finished, Home
+from studies.training.plan import Plan, gather_records
+from wrf.databases.sqlite import absolute_url, sqlite_url
+from wrf.databases.urls import masked
+from wrf.errors import InputError
+from wrf.identity import fingerprint
+from wrf.tracking.database import check_uri
+from wrf.tracking.runs import StudyRuns
+from wrf.tuning.storage import Store, check_identity
+from wrf.tuning.trials import complete_trials
+
+_COMPARE_OPTIONS = ("repeats", "sampler_seeds")
+
+
+def run(study: Study, data: Any = None, **options: Any) -> dict[str, Any]:
+    """Run or resume a study, and return what --json prints.
+
+    `data` is a file or a DataFrame, and `options` are those of `studies.options.Options`.
+    """
+    chosen = Options(data=data, **options)
+    return carry_out(Plan(study, chosen, gather_records(study, chosen)))
+
+
+def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> dict[str, Any]:
+    options, home = plan.options, Home(plan.options.home)
+    storage = absolute_url(options.storage or sqlite_url(home.optuna_db))
+    tracking = absolute_url(
+        options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or sqlite_url(home.mlflow_db)
+    )
+    if storage == tracking:
+        raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
+    with explained(storage, tracking):
+        if earlier := home.find(plan.name):
+            check_identity(plan.name, earlier.identity, plan.identity)
+        check_uri(tracking)
+        finished = _resume(plan, home, Store(storage), tracking, step)
+    return {
+        **finished.result,
+        **(finished.compared if options.compare else {}),
+        "storage": masked(storage),
+        "tracking_uri": masked(tracking),
+        "report": str(home.folder_of(plan.name) / REPORT),
+    }
+
+
+def _resume(
+    plan: Plan, home: Home, store: Store, tracking: str, step: Callable[[str], None]
+) -> Finished:
+    # The late imports spare a finished study the loading of scikit-learn and Matplotlib.
+    options = plan.options
+
+    @cache
+    def search() -> Any:
+        from studies.training.candidates import forest_search
+
+        return forest_search(plan, plan.train, plan.folds)
+
+    study = store.study(plan.name, plan.identity)
+    if len(complete_trials(study)) < options.trials:
+        step("Growing a forest for each fold")
+        search().run(
+            store,
+            study,
+            options.trials,
+            options.sampler,
+            progress=lambda done: step(f"Tuning: {done} of {options.trials}"),
+        )
+    step("Opening MLflow")
+    with store.lock(f"results of {plan.name}"):
+        trials = complete_trials(study)
+        revision = fingerprint(plan.identity, [trial.params for trial in trials])[:8]
+        tags = {"study": plan.name, "simulated": str(plan.records.simulated).lower()}
+        study_id = fingerprint(plan.name, plan.identity)[:16]
+        runs = StudyRuns(tracking, f"wrf-{plan.study.name}", study_id, tags)
+        earlier = home.find(plan.name)
+        if earlier and earlier.revision == revision:
+            if _is_whole(earlier, plan, home, runs):
+                return earlier
+            if earlier.compared and not options.compare:
+                # A plain run that mends the study must not drop its comparison.
+                kept = {key: earlier.compared[key] for key in _COMPARE_OPTIONS}
+                plan = replace(plan, options=replace(options, compare=True, **kept))
+
+        from studies.running.results import finish
+        from studies.training.choice import work_out
+        from wrf.threads import one_blas_thread
+
+        with one_blas_thread():
+            outcome = work_out(plan, search(), store, trials, revision, step)
+            return finish(outcome, study, home, runs, revision, step)
+
+
+def _is_whole(finished: Finished, plan: Plan, home: Home, runs: StudyRuns) -> bool:
+    options = plan.options
+    asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS}
+    return (
+        bool(finished.run_ids)
+        and set(finished.run_ids) <= runs.run_ids()
+        and all((home.folder_of(plan.name) / file).exists() for file in (MODEL, REPORT))
+        and (not options.compare or all(finished.compared.get(k) == v for k, v in asked.items()))
+    )

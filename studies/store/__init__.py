@@ -1,0 +1,1 @@
+"""The home folder: finished studies on disk, and which of them answers."""

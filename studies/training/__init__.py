@@ -1,0 +1,1 @@
+"""From records to scored models: the plan, the candidates and the choice."""

@@ -1,0 +1,124 @@
+"""What a run will do, settled and checked before anything is written."""
+
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from studies.records.model import Records
+from studies.records.reading import read_records
+from studies.spec.options import Options
+from studies.spec.study import Study
+from wrf.data.splits import Split, hold_out
+from wrf.errors import InputError
+from wrf.identity import fingerprint
+
+FEWEST_ROWS = 15
+
+
+def gather_records(study: Study, options: Options) -> Records:
+    """The user's records, or the simulated site's."""
+    source = options.data
+    if source is None:
+        if study.simulate is None:
+            raise InputError("Give the records with --data FILE.")
+        source = study.simulate(options.seed)
+    records = read_records(
+        source,
+        study.layout,
+        sheet=options.sheet,
+        target=options.target,
+        inputs=options.inputs,
+        group=options.group,
+        roles=options.roles,
+    )
+    return records if options.data is not None else _as_simulated(records)
+
+
+def _as_simulated(records: Records) -> Records:
+    return replace(records, source="a simulated site", simulated=True)
+
+
+@dataclass(frozen=True)
+class Plan:
+    study: Study
+    options: Options
+    records: Records
+
+    def __post_init__(self) -> None:
+        records, count = self.measured, len(np.unique(self.measured.groups))
+        if any("\ud800" <= letter <= "\udfff" for letter in records.source):
+            raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
+        if len(records) < FEWEST_ROWS:
+            raise InputError(
+                f"Too few rows: {records.source} has {len(records)} that can be used, and a study "
+                f"needs at least {FEWEST_ROWS}."
+            )
+        if not np.ptp(records.y):
+            raise InputError(f"{records.schema.target!r} never varies: there is nothing to model.")
+        if count < 3 or len(np.unique(self.train.groups)) < self.folds:
+            raise InputError(
+                f"Too few independent rows: {records.source} has {count} groups of rows that "
+                f"belong together, too few for a held-out part and {self.folds} folds. Add "
+                "records, or lower --folds."
+            )
+
+    @property
+    def folds(self) -> int:
+        return self.options.folds or self.study.folds
+
+    @cached_property
+    def measured(self) -> Records:
+        """The rows that models are scored on. A forest needs a number, and not a bound on one."""
+        return self.records.measured
+
+    @cached_property
+    def split(self) -> Split:
+        """Positions among the measured rows."""
+        return hold_out(self.measured.groups, self.options.test_size, self.options.seed)
+
+    @cached_property
+    def train(self) -> Records:
+        return self.measured.take(self.split[0])
+
+    @cached_property
+    def test(self) -> Records:
+        return self.measured.take(self.split[1])
+
+    @cached_property
+    def identity(self) -> dict[str, Any]:
+        """All that would make two studies differ, but for the number of trials."""
+        records, options = self.records, self.options
+        arrays = (records.y, records.groups, records.lines, records.order)
+        # Only these, so that rewording a reason or adding to the schema orphans no stored study.
+        left_out, schema = [row.line for row in records.left_out], records.schema
+        columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
+        return {
+            "kind": self.study.name,
+            "data": fingerprint(records.X, *arrays, left_out, records.simulated)[:16],
+            "columns": fingerprint(columns)[:16],
+            "folds": self.folds,
+            "seed": options.seed,
+            "test_size": options.test_size,
+            "sampler": options.sampler,
+            "weighting": options.weighting,
+            **asdict(replace(options.space, max_depth=options.space.depth_for(len(self.train)))),
+        }
+
+    @property
+    def name(self) -> str:
+        data = self.options.data
+        stem = Path(data).stem if isinstance(data, str | Path) else "table"
+        site = "simulated" if self.records.simulated else stem[:40]
+        return self.options.name or f"{self.study.name}-{site}-{fingerprint(self.identity)[:8]}"
+
+    @property
+    def origin(self) -> str:
+        data = self.options.data
+        if isinstance(data, pd.DataFrame):
+            return self.identity["data"]
+        place = None if data is None else str(Path(data).resolve())
+        return fingerprint(place, self.records.source, self.records.schema.target)[:16]

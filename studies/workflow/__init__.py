@@ -1,1 +1,0 @@
-"""One run of a study: table → split → tune → fit → score → record → report."""

@@ -1,0 +1,59 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+
+from benchmarks.known_site import KnownSite
+from studies.blasting.bound import Site
+from studies.blasting.estimators import SiteLaw
+from studies.blasting.quoting import fit_forms, formula, law_table
+from studies.ppv import STUDY
+from studies.records.reading import read_records
+
+CLEAN = read_records(Path(__file__).parents[2] / "data" / "clean.csv", STUDY.layout)
+SITE = Site.fit(CLEAN, 0.5)
+D, Q = CLEAN.X["Distance (m)"], CLEAN.X["Charge per delay (kg)"]
+# What b, and then a, multiply in each law as it is published.
+TERMS = {
+    "USBM (square root)": [-np.log(D / Q**0.5)],
+    "Ambraseys–Hendron (cube root)": [-np.log(D / Q ** (1 / 3))],
+    "Langefors–Kihlström": [np.log(Q / D**1.5) / 2],
+    "Indian standard": [np.log(Q ** (2 / 3) / D)],
+    "General": [-np.log(D), np.log(Q)],
+}
+
+
+@pytest.mark.parametrize("name", TERMS)
+def test_each_law_and_its_bound_are_statsmodels(name):
+    reference = sm.OLS(np.log(CLEAN.y), sm.add_constant(np.column_stack(TERMS[name]))).fit()
+    (law,) = (law for form, law in fit_forms(SITE, CLEAN) if form.name == name)
+    signs = [1, -1, 1][: len(reference.params)]
+    assert law.line.coefficients * signs == pytest.approx(reference.params, abs=1e-8)
+    upper = law.line.textbook_upper(SITE.logs.shots(CLEAN.X) @ law.terms, np.array([0.95]))
+    expected = reference.get_prediction().conf_int(obs=True, alpha=0.1)[:, 1]
+    assert upper[:, 0] == pytest.approx(expected, abs=1e-8)
+
+    low, high = reference.conf_int()[1]
+    quoted = law_table(SITE, CLEAN).set_index("law").loc[name, "b (95% interval)"]
+    assert quoted == f"{reference.params[1]:.4g} ({low:.4g} to {high:.4g})"
+
+
+def test_the_site_law_is_quoted_with_its_units():
+    assert formula(SITE).startswith(
+        "PPV (mm/s) = 765.7 · (D/Q^0.5)^-1.526, where D is Distance (m)"
+    )
+
+
+@pytest.mark.parametrize(("exponent", "general"), [(0.75, False), (0.3, True)])
+def test_the_general_law_is_chosen_only_when_clearly_better(exponent, general):
+    laws = Site.fit(KnownSite(80, 3, charge_exponent=exponent).records(0), 0.5).laws
+    assert (laws.chosen is laws.general) == general
+
+
+def test_the_site_law_predicts_the_mean_not_the_median():
+    site = KnownSite(4000, 1, own_scatter=0.7)
+    records = site.records(0)
+    predicted = SiteLaw(records.schema).fit(records.X, records.y).predict(records.X)
+    ratio = np.median(predicted / site.median(*records.X.to_numpy().T))
+    assert ratio == pytest.approx(np.exp((0.7**2 + 0.2**2) / 2), rel=0.03)

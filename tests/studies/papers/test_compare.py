@@ -1,0 +1,65 @@
+import html
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from driving import CLEAN, MODELS, QUICK, answer, artifact, runs_of
+
+from studies.backfill import STUDY
+from studies.papers import comparison, repeats
+from studies.spec.options import Options
+from studies.training.plan import Plan, gather_records
+from wrf import SearchSpace
+
+ONCE = ("--repeats", 1, "--sampler-seeds", 1)
+
+
+def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypatch):
+    command = ("compare", "--data", CLEAN, *QUICK, *ONCE, "--home", home)
+    result = answer(*command)
+    assert {*MODELS, "cart", "chaid", "ann", "svm", "nlmr", "woa_200"} < set(result["models"])
+    assert result["models"]["gwo"] == finished[1]["models"]["gwo"]
+    logged = [run.info.run_id for run in runs_of(result) if run.data.tags["kind"] == "model"]
+    assert sorted(logged) == sorted(model["run_id"] for model in result["models"].values())
+    assert list(answer("--data", CLEAN, *QUICK, "--home", home)["models"]) == MODELS
+
+    # With its report gone, even a plain run rebuilds all of it, from what was finished.
+    Path(result["report"]).unlink()
+    monkeypatch.setattr(comparison, "whole_procedure", lambda *_: pytest.fail("repeated"))
+    assert list(answer("--data", CLEAN, *QUICK, "--home", home)["models"]) == MODELS
+    assert "Study C" in Path(result["report"]).read_text("utf-8")
+    assert answer(*command) == result
+
+
+@pytest.mark.parametrize("planted", [False, True])
+def test_the_verdict_finds_a_planted_gain_and_none_in_noise(planted):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.uniform(1, 2, (80, 4)), columns=["sand", "silt", "clay", "lime"])
+    table["UCS"] = 5 + rng.normal(0, 0.1, 80) + planted * 3 * table.sum(axis=1)
+    options = Options(table, folds=4, repeats=2, space=SearchSpace(12))
+    plan = Plan(STUDY, options, gather_records(STUDY, options))
+    errors = pd.DataFrame(
+        repeats.whole_procedure(plan, *map(plan.records.take, split), trials=5)
+        for split in repeats.outer_splits(plan)
+    )
+    verdict = repeats.judge(errors, 4)["verdict"]
+    assert (verdict["chosen"] == "better") if planted else ("better" not in set(verdict))
+
+
+def test_users_text_stays_text(tmp_path):
+    names = ["<script>alert(1)</script>", "=1+1", "$x_{"]
+    table = pd.read_csv(CLEAN)
+    rng = np.random.default_rng(0)
+    table[names[0]] = rng.choice(["=2+2", "<b>shale</b>"], len(table))
+    table[names[1:]] = rng.uniform(1, 2, (len(table), 2))
+    table.to_csv(tmp_path / "site.csv", index=False)
+    result = answer("--data", tmp_path / "site.csv", *QUICK, "--home", tmp_path)
+    assert set(names) < set(result["inputs"])
+    page = Path(result["report"]).read_text("utf-8")
+    assert "<script" not in page and "<b>" not in page
+    assert all(html.escape(name) in page for name in names)
+    cells = set()
+    for path in Path(artifact(result, result["run_id"], "tables")).iterdir():
+        cells |= set(pd.read_csv(path, header=None, dtype=str).fillna("").to_numpy().ravel())
+    assert "'=1+1" in cells and not any(cell.startswith("=") for cell in cells)

@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from studies.records.units import convert, parse_quantity
+from wrf.errors import InputError
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "size"),
+    [("ft", "m", 0.3048), ("kg", "lb", 2.2046226), ("ips", "mm/s", 25.4), ("MPa", "psi", 145.0377)],
+)
+def test_conversion(old, new, size):
+    np.testing.assert_allclose(convert(np.array([1.0, 3.0]), old, new), [size, 3 * size], 1e-6)
+
+
+def test_kinds_do_not_mix():
+    with pytest.raises(InputError, match=r"length.*mass"):
+        convert(1.0, "m", "kg")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("300 ft", (300.0, "ft")),
+        ("300", (300.0, None)),
+        (".5in/sec", (0.5, "in/s")),
+        ("1e3 KPA", (1000.0, "kPa")),
+        ("28d", (28.0, "days")),
+    ],
+)
+def test_quantities(text, expected):
+    assert parse_quantity(text) == expected
+
+
+@pytest.mark.parametrize("text", ["", "far", "nan", "1e999", "1,200", "1.2.3", "3 furlongs"])
+def test_anything_else_is_refused(text):
+    with pytest.raises(InputError):
+        parse_quantity(text)

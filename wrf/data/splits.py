@@ -1,0 +1,47 @@
+"""Hold-out rows and folds that keep groups whole. They never look at the target."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wrf.data.arrays import Ints
+from wrf.errors import InputError
+
+Split = tuple[Ints, Ints]
+"""Positions of the rows to fit on, and of the rows to score."""
+
+
+def number_groups(groups: Any, rows: int) -> Ints:
+    """Number any labels from 0 in order of appearance. A row without one is its own group."""
+    if groups is None:
+        return np.arange(rows)
+    codes, labels = pd.factorize(np.asarray(groups).ravel())
+    if len(codes) != rows:
+        raise InputError(f"There are {len(codes)} group labels for {rows} rows.")
+    unlabelled = codes < 0
+    codes[unlabelled] = len(labels) + np.arange(unlabelled.sum())
+    return codes
+
+
+def hold_out(groups: Ints, share: float, seed: int) -> Split:
+    """Hold out whole groups, drawn at random, as near to `share` of the rows as they come."""
+    groups = number_groups(groups, len(groups))
+    sizes = np.bincount(groups)
+    order = np.random.default_rng([seed, 0]).permutation(len(sizes))
+    taken = 1 + np.abs(np.cumsum(sizes[order][:-1]) - share * len(groups)).argmin()
+    held = np.isin(groups, order[:taken])
+    return np.flatnonzero(~held), np.flatnonzero(held)
+
+
+def k_folds(groups: Ints, folds: int, seed: int) -> list[Split]:
+    """Deal the groups at random into folds with equal numbers of groups."""
+    groups = number_groups(groups, len(groups))
+    count = int(groups.max()) + 1
+    if not 2 <= folds <= count:
+        raise InputError(
+            f"Cannot make {folds} folds: there must be at least 2, and no more than the "
+            f"{count} independent rows or groups."
+        )
+    fold = (np.random.default_rng([seed, 1]).permutation(count) % folds)[groups]
+    return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]

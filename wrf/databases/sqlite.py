@@ -1,0 +1,38 @@
+"""SQLite files: their URLs, and what to say when one is damaged."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sql
+
+from wrf.errors import InputError
+
+
+def sqlite_url(path: Path) -> str:
+    return sql.URL.create("sqlite", database=str(path)).render_as_string()
+
+
+def absolute_url(url: str) -> str:
+    """A SQLite file's URL, made to hold in any folder. Any other is left as it is."""
+    if not url.startswith("sqlite:///") or url.endswith(("///", ":memory:")):
+        return url
+    parsed = sql.make_url(url)
+    path = Path(str(parsed.database)).expanduser().resolve()
+    return parsed.set(database=str(path)).render_as_string()
+
+
+@contextmanager
+def naming_damage(database: object) -> Iterator[None]:
+    """SQLite's own message does not say which file it means."""
+    try:
+        yield
+    except (sqlite3.Error, sql.exc.DBAPIError) as failure:
+        cause = getattr(failure, "orig", failure)
+        if type(cause) is not sqlite3.DatabaseError:  # its subclasses are not about damage
+            raise
+        raise InputError(
+            f"{database} is damaged ({cause}). Move it away and run the study's command again, "
+            "which rebuilds it."
+        ) from None

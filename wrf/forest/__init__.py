@@ -1,0 +1,1 @@
+"""The weighted random forest, and sets of trees."""

@@ -1,0 +1,125 @@
+"""The weighted random forest."""
+
+import copy
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import RegressorMixin
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import check_random_state, check_scalar
+from sklearn.utils.validation import check_is_fitted
+
+from wrf import weights
+from wrf.data.arrays import Floats
+from wrf.data.encoding import EncodingEstimator
+from wrf.forest.trees import Trees, as_tree_input, bootstrap, grow
+from wrf.threads import in_threads, one_blas_thread
+
+ROWS_WORTH_THREADS = 400
+"""Below this, growing a tree is mostly Python, and threads only contend."""
+
+
+def grow_member(
+    X: Floats, y: Floats, seed: int, index: int, max_depth: int | None
+) -> DecisionTreeRegressor:
+    """Tree `index` of the forest `seed`. It does not depend on how many others there are."""
+    counts = bootstrap([seed, index], np.arange(len(y)))
+    return grow(X, y, counts, (seed + index) % 2**32, max_depth=max_depth)
+
+
+class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
+    """A random forest that predicts a weighted sum of its trees.
+
+    Parameters
+    ----------
+    n_estimators, max_depth
+        As for scikit-learn's random forest.
+    weighting
+        `uniform`, `r2`, `rmse`, `gwo`, `woa`, `tsa` or `exact`: see `wrf.weights`.
+    gamma
+        The penalty on the weights' norm. Larger values keep them more even.
+    swarm_size, iterations
+        The budget of a swarm weighting.
+    random_state, n_jobs
+        As in scikit-learn. Results do not depend on `n_jobs`.
+
+    Examples
+    --------
+    >>> X, y = [[1], [2], [3], [4]], [1.0, 2.0, 3.0, 4.0]
+    >>> forest = WeightedForestRegressor(10, random_state=0).fit(X, y)
+    >>> float(forest.weights_.sum().round(9))
+    1.0
+    """
+
+    def __init__(
+        self,
+        n_estimators: int = 100,
+        max_depth: int | None = None,
+        weighting: str = "exact",
+        gamma: float = 0.08,
+        swarm_size: int = weights.SWARM_SIZE,
+        iterations: int = weights.ITERATIONS,
+        random_state: Any = None,
+        n_jobs: int | None = -1,
+    ) -> None:
+        self.n_estimators = n_estimators
+        self.max_depth = max_depth
+        self.weighting = weighting
+        self.gamma = gamma
+        self.swarm_size = swarm_size
+        self.iterations = iterations
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+
+    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+        """Grow the trees and weight them. As published, it draws rows and ignores `groups`."""
+        check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)
+        if self.max_depth is not None:
+            check_scalar(self.max_depth, "max_depth", Integral, min_val=1)
+        matrix, y = self._encode_training(X, y)
+        rows = as_tree_input(matrix)
+        seed = int(check_random_state(self.random_state).randint(2**31))
+        grown = in_threads(
+            lambda index: grow_member(rows, y, seed, index, self.max_depth),
+            range(self.n_estimators),
+            self.n_jobs if len(y) >= ROWS_WORTH_THREADS else 1,
+        )
+        self.trees_ = Trees(grown)
+        self._tree_importances = np.array([t.tree_.compute_feature_importances() for t in grown])
+        self.weights_ = weights.solve(
+            self.trees_.predict_each(rows, self.n_jobs),
+            y,
+            self.weighting,
+            self.gamma,
+            self.swarm_size,
+            self.iterations,
+            seed=seed,
+        )
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        check_is_fitted(self)
+        return self.trees_.predict(self._encode(X), self.weights_, self.n_jobs)
+
+    def residual_gram(self, X: Any, y: Floats) -> Floats:
+        """The trees' `wrf.weights.residual_gram` on these rows."""
+        with one_blas_thread():
+            predictions = self.trees_.predict_each(self._encode(X), self.n_jobs)
+            return weights.residual_gram(predictions, y, weights.spread(y))
+
+    def reweighted(self, tree_weights: Floats, **params: Any) -> Self:
+        """A forest that shares these trees, with other weights and the parameters that say so."""
+        forest = copy.copy(self).set_params(**params)
+        forest.weights_ = tree_weights
+        return forest
+
+    @property
+    def estimators_(self) -> list[DecisionTreeRegressor]:
+        return self.trees_.estimators
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each input's share of the fall in impurity, with the trees weighted."""
+        by_column = self.weights_ @ self._tree_importances
+        return weights.normalise(np.bincount(self.encoder_.sources, by_column))

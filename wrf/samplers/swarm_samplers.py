@@ -1,0 +1,240 @@
+"""Optuna samplers over the swarms, for any single objective."""
+
+import threading
+import zlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+import numpy as np
+from optuna import Study
+from optuna.distributions import BaseDistribution
+from optuna.samplers import BaseSampler
+from optuna.search_space import intersection_search_space
+from optuna.study import StudyDirection
+from optuna.trial import FrozenTrial, TrialState
+
+from wrf.data.arrays import Floats
+from wrf.errors import InputError
+from wrf.samplers.unit_box import UnitBox
+from wrf.swarms import GWO, TSA, WOA, Firefly, Fitness, Swarm
+
+Space = dict[str, BaseDistribution]
+
+LEG_HISTORY = "wrf:leg_history"
+"""The trial system attribute that holds the best fitness after each generation of a leg."""
+
+
+@dataclass
+class _Search:
+    """A swarm's progress through one study and space. It can always be rebuilt from the study."""
+
+    box: UnitBox
+    swarm: Swarm
+    proposals: list[Floats] = field(default_factory=list)
+    """The candidates of each generation, or the best point after each leg."""
+    awaited: list[int] = field(default_factory=list)
+    """Trials that were still running when their generation closed."""
+
+
+class SwarmSampler(BaseSampler):
+    """Proposes a swarm's candidates, one a trial; or, given `fitness`, its best point so far.
+
+    Proposals follow from the seed and the trials in the study, so a resumed study goes on as an
+    uninterrupted one would.
+
+    Parameters
+    ----------
+    swarm_size, iterations
+        Agents, and the generations over which the search narrows. Their product should be about
+        the number of evaluations you plan. Beyond it, the schedule starts again.
+    seed
+        Fixes every proposal. Workers that share a study should share it.
+    search_space
+        Without it, the swarm moves the parameters that all complete trials share. Other parameters
+        are drawn at random.
+    fitness
+        The objective for a whole generation: it takes agents × parameters, in the order of
+        `search_space`, and returns a value for each agent. Each trial then runs a leg of
+        `generations_per_trial` generations.
+    patience
+        With `fitness`: stop after this many generations without gain.
+
+    Examples
+    --------
+    >>> import optuna
+    >>> study = optuna.create_study(sampler=GWOSampler(seed=0))
+    >>> study.optimize(lambda trial: (trial.suggest_float("x", -5, 5) - 2) ** 2, n_trials=100)
+    >>> round(study.best_params["x"])
+    2
+    """
+
+    swarm_type: ClassVar[type[Swarm]]
+    _study: tuple[object, int] | None
+    _search: _Search | None
+    _inferred: Space | None
+    _inferred_from: int
+
+    def __init__(
+        self,
+        swarm_size: int = 10,
+        iterations: int = 10,
+        seed: int | None = None,
+        search_space: Mapping[str, BaseDistribution] | None = None,
+        fitness: Fitness | None = None,
+        generations_per_trial: int = 250,
+        *,
+        patience: int | None = None,
+    ) -> None:
+        if fitness is not None and not search_space:
+            raise InputError("A fitness needs a search_space, which orders its columns.")
+        if min(swarm_size - 2, iterations, generations_per_trial) < 1:
+            raise InputError("A swarm needs at least 3 agents, and 1 generation for each trial.")
+        self._size, self._iterations, self._patience = swarm_size, iterations, patience
+        self._seed = int(np.random.default_rng().integers(2**32)) if seed is None else seed
+        self._given_space = dict(search_space or {})
+        self._fitness = fitness
+        self._leg = min(generations_per_trial, iterations)
+        self._lock = threading.Lock()
+        self._forget()
+
+    def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> Space:
+        if self._given_space:
+            return self._given_space
+        with self._lock:
+            self._follow(study)
+            closed = trial.number // self._size * self._size
+            if closed > self._inferred_from:
+                fresh = _trials(study)[self._inferred_from : closed]
+                self._inferred_from = closed
+                if any(each.state == TrialState.COMPLETE for each in fresh):
+                    shared = intersection_search_space(fresh)
+                    known = shared if self._inferred is None else self._inferred
+                    self._inferred = {k: d for k, d in known.items() if shared.get(k) == d}
+            return {k: d for k, d in (self._inferred or {}).items() if not d.single()}
+
+    def sample_relative(
+        self, study: Study, trial: FrozenTrial, search_space: Space
+    ) -> dict[str, Any]:
+        self._raise_error_if_multi_objective(study)
+        if not search_space:
+            return {}
+        with self._lock:
+            self._follow(study)
+            if self._search is None or self._search.box.space != search_space:
+                swarm = self.swarm_type(len(search_space), self._size, self._iterations, self._seed)
+                self._search = _Search(UnitBox(search_space), swarm)
+            if self._fitness is None:
+                point = self._candidate(self._search, study, trial.number)
+            else:
+                point = self._best_after_leg(self._search, self._fitness, study, trial)
+            return self._search.box.params(point)
+
+    def sample_independent(
+        self,
+        study: Study,
+        trial: FrozenTrial,
+        param_name: str,
+        param_distribution: BaseDistribution,
+    ) -> Any:
+        self._raise_error_if_multi_objective(study)
+        rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(param_name.encode())])
+        return UnitBox({param_name: param_distribution}).params(rng.random(1))[param_name]
+
+    def _candidate(self, search: _Search, study: Study, number: int) -> Floats:
+        generation, agent = divmod(number, self._size)
+        trials = _trials(study) if len(search.proposals) <= generation else []
+        while len(search.proposals) <= generation:
+            if search.proposals:
+                self._close_generation(search, trials, _sign(study))
+            search.proposals.append(search.swarm.ask())
+        return search.proposals[generation][agent]
+
+    def _close_generation(self, search: _Search, trials: list[FrozenTrial], sign: int) -> None:
+        points, values = search.proposals[-1].copy(), np.full(self._size, np.inf)
+        end = len(search.proposals) * self._size
+        due = [trials[number] for number in [*search.awaited, *range(end - self._size, end)]]
+        search.awaited = [trial.number for trial in due if not trial.state.is_finished()]
+        for trial in due:
+            generation, agent = divmod(trial.number, self._size)
+            space = search.box.space
+            fits = all(trial.distributions.get(name) == space[name] for name in space)
+            value = trial.value if fits and trial.state == TrialState.COMPLETE else None
+            if value is not None and sign * value < values[agent]:
+                proposed = search.proposals[generation][agent]
+                # An enqueued trial, or one drawn before the space was known, went elsewhere.
+                obeyed = search.box.params(proposed).items() <= trial.params.items()
+                points[agent] = proposed if obeyed else search.box.point(trial.params)
+                values[agent] = sign * value
+        search.swarm.tell(points, values)
+
+    def _best_after_leg(
+        self, search: _Search, fitness: Fitness, study: Study, trial: FrozenTrial
+    ) -> Floats:
+        sign = _sign(study)
+        while len(search.proposals) <= trial.number:
+            search.swarm.run(
+                lambda points: sign * np.asarray(fitness(search.box.values(points))),
+                self._leg,
+                self._patience,
+            )
+            search.proposals.append(search.swarm.best)
+        leg = search.swarm.history[trial.number * self._leg :][: self._leg]
+        study._storage.set_trial_system_attr(trial._trial_id, LEG_HISTORY, [sign * v for v in leg])
+        return search.proposals[trial.number]
+
+    def _follow(self, study: Study) -> None:
+        if self._study != (study._storage, study._study_id):
+            self._forget()
+            self._study = study._storage, study._study_id
+
+    def _forget(self) -> None:
+        self._study = self._search = self._inferred = None
+        self._inferred_from = 0
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_lock": None, "_study": None, "_search": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state, _lock=threading.Lock())
+
+
+def _trials(study: Study) -> list[FrozenTrial]:
+    # From the storage, because a Hyperband pruner shows samplers only one bracket of the study.
+    return study._storage.get_all_trials(study._study_id, deepcopy=False)
+
+
+def _sign(study: Study) -> int:
+    return -1 if study.direction == StudyDirection.MAXIMIZE else 1
+
+
+class GWOSampler(SwarmSampler):
+    """The grey wolf optimiser. See `SwarmSampler` for the options."""
+
+    swarm_type = GWO
+
+
+class WOASampler(SwarmSampler):
+    """The whale optimisation algorithm. See `SwarmSampler` for the options."""
+
+    swarm_type = WOA
+
+
+class TSASampler(SwarmSampler):
+    """The tunicate swarm algorithm. See `SwarmSampler` for the options."""
+
+    swarm_type = TSA
+
+
+class FireflySampler(SwarmSampler):
+    """The firefly algorithm. See `SwarmSampler` for the options."""
+
+    swarm_type = Firefly
+
+
+SAMPLERS: dict[str, type[SwarmSampler]] = {
+    "gwo": GWOSampler,
+    "woa": WOASampler,
+    "tsa": TSASampler,
+    "firefly": FireflySampler,
+}

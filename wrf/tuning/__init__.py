@@ -1,0 +1,1 @@
+"""The Optuna study of a forest: its space, its trials and their storage."""

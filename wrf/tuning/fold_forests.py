@@ -1,0 +1,79 @@
+"""One forest per fold, from which every smaller or shallower forest can be scored.
+
+The first `n` trees of a forest are an `n`-tree forest, and a tree cut at depth `d` is a depth-`d`
+tree. So we grow once, and keep only the residual Gram matrices at each depth.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wrf import weights
+from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import Split
+from wrf.forest.trees import as_tree_input
+from wrf.forest.weighted import ROWS_WORTH_THREADS, grow_member
+from wrf.threads import in_threads
+
+_ROWS_AT_ONCE = 1024
+
+
+@dataclass(frozen=True)
+class FoldForest:
+    """Gram matrices, depths × trees × trees."""
+
+    fitted: Floats
+    """On the rows it was grown on, in standard deviations of their target."""
+    scored: Floats
+    """On the rows it is scored on, in the target's unit."""
+
+    def error(
+        self, trees: int, depth: int, gamma: float, weighting: str, swarm_size: int, seed: int
+    ) -> float:
+        """The RMSE on the scored rows, with weights from the fitted ones."""
+        level = min(depth, len(self.fitted)) - 1
+        gram = self.fitted[level, :trees, :trees]
+        best = weights.solve_gram(gram, weighting, gamma, swarm_size, seed=seed)
+        return weights.error(self.scored[level, :trees, :trees], best)
+
+
+def grow_fold(
+    X: Floats, y: Floats, split: Split, trees: int, depth: int, seed: int, n_jobs: int | None
+) -> FoldForest:
+    rows = as_tree_input(X)
+    fitted, scored = split
+    X_fitted, y_fitted = rows[fitted], y[fitted]
+
+    def outline(index: int) -> tuple[Ints, Ints, Ints, Floats]:
+        tree = grow_member(X_fitted, y_fitted, seed, index, depth).tree_
+        parents = np.zeros(tree.node_count + 1, dtype=np.int32)  # a leaf's child is -1: the spare
+        parents[tree.children_left] = parents[tree.children_right] = np.arange(tree.node_count)
+        leaves = tree.apply(rows)
+        depths = (tree.compute_node_depths() - 1)[leaves].astype(np.int16)
+        return leaves.astype(np.int32), depths, parents[:-1], tree.value.ravel().copy()
+
+    growers = n_jobs if len(fitted) >= ROWS_WORTH_THREADS else 1
+    leaves, depths, parents, values = zip(*in_threads(outline, range(trees), growers), strict=True)
+    starts = np.cumsum([0, *map(len, parents)])[:-1]
+    leaf_of, depth_of = np.array(leaves), np.array(depths)
+    parent_of = np.concatenate([part + start for part, start in zip(parents, starts, strict=True)])
+    value_of = np.concatenate(values)
+    deepest = max(int(depth_of.max()), 1)
+
+    def summed_grams(chunk: Ints) -> Floats:
+        nodes, leaf_depths = leaf_of[:, chunk] + starts[:, None], depth_of[:, chunk]
+        sums = np.empty((deepest, trees, trees))
+        for level in range(deepest, 0, -1):
+            sums[level - 1] = weights.residual_gram(value_of[nodes].T, y[chunk], 1) * len(chunk)
+            nodes = np.where(leaf_depths >= level, parent_of[nodes], nodes)
+        return sums
+
+    def grams(part: Ints, unit: float) -> Floats:
+        chunks = np.array_split(part, -(-len(part) // _ROWS_AT_ONCE))
+        total = np.zeros((deepest, trees, trees))
+        for start in range(0, len(chunks), 8):  # a few at a time, to bound the memory
+            for sums in in_threads(summed_grams, chunks[start : start + 8], n_jobs):
+                total += sums
+        return total / (len(part) * unit**2)
+
+    return FoldForest(grams(fitted, weights.spread(y_fitted)), grams(scored, 1))

@@ -1,0 +1,110 @@
+"""One-sided conformal bounds, from the errors made on groups that a model had not seen."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import clone
+
+from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import k_folds, number_groups
+from wrf.errors import InputError
+from wrf.uncertainty.least_squares import Line
+
+_FOLDS = 5
+_SCORING_STEPS = 6
+_LARGEST_RELATIVE_ERROR = 5.0  # so that one mistyped row cannot set the trend
+_CLEAR_TREND = 2.0  # in standard errors; a weaker trend in the scatter is ignored
+
+
+@dataclass(frozen=True)
+class ConformalBound:
+    """How far above its prediction a new row may lie. For a lower bound, negate the errors.
+
+    Errors are divided by a scale that follows one `covariate`, so that the bound is wider where
+    the scatter is. Rows of a group share errors, so they count as fewer than they are.
+    """
+
+    scores: Floats
+    """The scaled errors, sorted."""
+    slope: float
+    """Of the scale's logarithm against the covariate."""
+    span: tuple[float, float]
+    """The covariate's range. The scale is constant beyond it."""
+    groups: int
+    independent_rows: float
+
+    @classmethod
+    def calibrate(cls, errors: Floats, covariate: Floats, groups: Ints) -> Self:
+        """`errors` are measured minus predicted, each predicted without its group."""
+        groups = number_groups(groups, len(errors))
+        low, high = map(float, np.quantile(covariate, [0.02, 0.98]))
+        position = np.clip(covariate, low, high) - low
+        slope = _scatter_slope(errors, position, groups)
+        scores = errors / np.exp(slope * position)
+        count = int(groups.max()) + 1
+        return cls(np.sort(scores), slope, (low, high), count, independent_rows(scores, groups))
+
+    @property
+    def highest_confidence(self) -> float:
+        """A new group is the worst of all with a chance of one in `groups + 1`."""
+        return self.groups / (self.groups + 1)
+
+    def margins(self, covariate: Floats, confidences: Floats) -> Floats:
+        """Rows × confidences. They stop growing at `highest_confidence`."""
+        supported = np.minimum(confidences, self.highest_confidence)
+        # For independent rows this is rank `confidence·(n + 1)`, as in split conformal prediction.
+        levels = np.clip(supported + (supported - 0.5) / self.independent_rows, 0, 1)
+        quantiles = np.quantile(self.scores, levels, method="hazen")
+        scale = np.exp(self.slope * (np.clip(covariate, *self.span) - self.span[0]))
+        return np.outer(scale, quantiles)
+
+
+def check_confidence(confidence: float) -> None:
+    if not 0.5 <= confidence < 1:
+        raise InputError(
+            f"The confidence must be at least 0.5 and under 1, such as 0.95, not {confidence:g}."
+        )
+
+
+def out_of_group_predictions(
+    model: Any, X: pd.DataFrame, y: Floats, groups: Ints, seed: int
+) -> Floats:
+    """Each row as predicted without its group, by a model that has been fitted on these rows."""
+    if hasattr(model, "oob_prediction_"):
+        return np.asarray(model.oob_prediction_)
+    folds = min(_FOLDS, len(np.unique(groups)))
+    if folds < 2:
+        return model.predict(X)  # One group supports no confidence, so these bound nothing.
+    predictions = np.empty(len(y))
+    for seen, unseen in k_folds(groups, folds, seed):
+        fitted = clone(model).fit(X.iloc[seen], y[seen], groups=groups[seen])
+        predictions[unseen] = fitted.predict(X.iloc[unseen])
+    return predictions
+
+
+def independent_rows(values: Floats, groups: Ints) -> float:
+    """How many independent rows would tell as much, given how alike a group's rows are."""
+    groups = number_groups(groups, len(values))
+    sizes, centred = np.bincount(groups), values - values.mean()
+    pairs, variance = float(sizes @ (sizes - 1)), float(centred.var())
+    if pairs == 0 or variance == 0:
+        return float(len(sizes))
+    products = np.sum(np.bincount(groups, centred) ** 2) - centred @ centred
+    correlation = float(np.clip(products / pairs / variance, 0, 1))
+    return len(values) / (1 + correlation * pairs / len(values))
+
+
+def _scatter_slope(errors: Floats, position: Floats, groups: Ints) -> float:
+    """A gamma regression of the errors' sizes, by Fisher scoring, shrunk unless it is clear."""
+    sizes, X = np.abs(errors - np.median(errors)), position[:, None]
+    if sizes.mean() == 0 or np.ptp(position) == 0:
+        return 0.0
+    log_scale = np.full(len(sizes), np.log(sizes.mean()))
+    for _ in range(_SCORING_STEPS):
+        relative = np.minimum(sizes / np.exp(log_scale), _LARGEST_RELATIVE_ERROR)
+        line = Line.fit(X, log_scale + relative - 1, groups)
+        log_scale = line.predict(X)
+    slope, variance = float(line.coefficients[1]), float(line.grouped.covariance[1, 1])
+    return float(np.sign(slope) * np.sqrt(max(slope**2 - _CLEAR_TREND**2 * variance, 0.0)))

@@ -1,0 +1,127 @@
+"""A least-squares line, with prediction bounds that allow for errors shared within a group."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.special import stdtrit
+
+from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import number_groups
+
+_RANK_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class Uncertainty:
+    """What is unknown about a line, under one model of its errors."""
+
+    variance: float
+    """Of one new row about the true line."""
+    covariance: Floats
+    """Of the coefficients."""
+    freedom: float
+
+    def margins(self, design: Floats, confidences: Floats) -> Floats:
+        variance = self.variance + ((design @ self.covariance) * design).sum(axis=1)
+        return np.outer(np.sqrt(variance), stdtrit(self.freedom, confidences))
+
+    def half_widths(self, confidence: float) -> Floats:
+        """Of the coefficients' two-sided intervals."""
+        return stdtrit(self.freedom, (1 + confidence) / 2) * np.sqrt(np.diag(self.covariance))
+
+
+@dataclass(frozen=True)
+class Line:
+    """`y = c₀ + X·c`, by ordinary least squares."""
+
+    coefficients: Floats
+    textbook: Uncertainty
+    """If every row has an error of its own."""
+    grouped: Uncertainty
+    """If the rows of a group also share one."""
+
+    @classmethod
+    def fit(cls, X: Floats, y: Floats, groups: Ints | None = None) -> Self:
+        design = _with_intercept(X)
+        inverse = np.linalg.pinv(design, rcond=_RANK_TOLERANCE)
+        coefficients = inverse @ y
+        residuals = y - design @ coefficients
+        freedom = max(len(y) - design.shape[1], 1)
+        variance = float(residuals @ residuals) / freedom
+        textbook = Uncertainty(variance, variance * inverse @ inverse.T, freedom)
+        grouped = _with_group_effect(design, residuals, number_groups(groups, len(y)), textbook)
+        return cls(coefficients, textbook, grouped)
+
+    def predict(self, X: Floats) -> Floats:
+        return _with_intercept(X) @ self.coefficients
+
+    def textbook_upper(self, X: Floats, confidences: Floats) -> Floats:
+        """One-sided prediction bounds for independent rows: rows × confidences."""
+        return self.predict(X)[:, None] + self.textbook.margins(_with_intercept(X), confidences)
+
+    def upper(self, X: Floats, confidences: Floats) -> Floats:
+        """One-sided prediction bounds for a row of a new group. Never under the textbook's."""
+        grouped = self.predict(X)[:, None] + self.grouped.margins(_with_intercept(X), confidences)
+        return np.maximum(grouped, self.textbook_upper(X, confidences))
+
+
+def clearly_better(candidate: Floats, incumbent: Floats, y: Floats, groups: Ints) -> bool:
+    """Whether a line on `candidate` predicts left-out groups better, by two standard errors."""
+    groups = number_groups(groups, len(y))
+    errors = [_left_out_residuals(X, y, groups) ** 2 for X in (incumbent, candidate)]
+    gains = np.bincount(groups, errors[0] - errors[1])
+    return len(gains) > 2 and bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)))
+
+
+def _with_intercept(X: Floats) -> Floats:
+    return np.column_stack([np.ones(len(X)), X])
+
+
+def _group_sums(values: Floats, groups: Ints) -> Floats:
+    return np.column_stack([np.bincount(groups, column) for column in values.T])
+
+
+def _left_out_residuals(X: Floats, y: Floats, groups: Ints) -> Floats:
+    design = _with_intercept(X - X.mean(axis=0))
+    size = design.shape[1]
+    products = (design[:, :, None] * design[:, None, :]).reshape(len(y), -1)
+    squares = _group_sums(products, groups).reshape(-1, size, size)
+    moments = _group_sums(design * y[:, None], groups)
+    others = squares.sum(axis=0) - squares + _RANK_TOLERANCE * np.eye(size)
+    coefficients = np.linalg.solve(others, (moments.sum(axis=0) - moments)[..., None])[..., 0]
+    return y - (design * coefficients[groups]).sum(axis=1)
+
+
+def _with_group_effect(
+    design: Floats, residuals: Floats, groups: Ints, textbook: Uncertainty
+) -> Uncertainty:
+    """Variance components by Henderson's method III, and Satterthwaite's degrees of freedom."""
+    rows, sizes = len(residuals), np.bincount(groups)
+    both = np.column_stack([design, residuals])
+    sums = _group_sums(both, groups)
+    within = both - (sums / sizes[:, None])[groups]
+    basis, strengths, _ = np.linalg.svd(within[:, :-1], full_matrices=False)
+    basis = basis[:, strengths > _RANK_TOLERANCE * np.linalg.norm(design)]
+    own_freedom = rows - len(sizes) - basis.shape[1]
+    shared_freedom = textbook.freedom - own_freedom
+    if own_freedom < 1 or shared_freedom < 1 or textbook.variance == 0:
+        return textbook
+
+    own_squares = float(np.sum((within[:, -1] - basis @ (basis.T @ within[:, -1])) ** 2))
+    own = own_squares / own_freedom
+    between_squares = float(residuals @ residuals) - own_squares
+    inverse = np.linalg.pinv(design.T @ design, hermitian=True)
+    group_products = sums[:, :-1].T @ sums[:, :-1]
+    scale = rows - float(np.trace(inverse @ group_products))
+    shared = max((between_squares - shared_freedom * own) / scale, 0.0)
+
+    # The between-group squares also set the line's own uncertainty, and unequal groups tell less.
+    from_between = (shared + shared_freedom * own / scale) * (1 + design.shape[1] / len(sizes))
+    from_within = own * max(1 - shared_freedom / scale, 0.0)
+    balance = rows**2 / float(sizes @ sizes) / len(sizes)
+    freedom = (from_between + from_within) ** 2 / (
+        from_between**2 / max(shared_freedom * balance, 1) + from_within**2 / own_freedom
+    )
+    covariance = own * inverse + shared * inverse @ group_products @ inverse
+    return Uncertainty(own + shared, covariance, min(freedom, textbook.freedom))
