@@ -10,7 +10,7 @@ import pytest
 from driving import MODELS, free_port, serving
 from playwright.sync_api import expect, sync_playwright
 
-from studies.cli.browsing import link
+from studies.cli.ui import link
 
 WEIGHTINGS = MODELS[:7]
 expect.set_options(timeout=60_000)

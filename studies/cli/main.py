@@ -10,10 +10,11 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from studies.cli.browsing import list_studies, report, ui
+from studies.cli.browsing import list_studies, report
 from studies.cli.options import data_options, json_option, run_options, setting
 from studies.cli.output import note
 from studies.cli.runs import inspect_records, run_study
+from studies.cli.ui import ui
 from studies.spec.options import Options
 from studies.spec.study import Study
 from wrf.errors import InputError

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import csv
 import re
-import shlex
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import click
-
 from studies.cli.output import note, print_json, print_table, progress, say
+from studies.cli.ui import print_links
 from studies.spec.options import Options
 from studies.spec.study import Study
 from wrf.tuning.space import SearchSpace
@@ -70,10 +68,6 @@ def _tell_what_was_read(records: Records) -> None:
 def _print_result(result: dict[str, Any], home: Path) -> None:
     import pandas as pd
 
-    from studies.cli.browsing import link
-    from studies.store.home import Home
-    from wrf.databases.sqlite import sqlite_url
-
     table = pd.DataFrame(
         {
             "model": name + " *" * (name == result["chosen"]),
@@ -88,16 +82,7 @@ def _print_result(result: dict[str, Any], home: Path) -> None:
     unit = f", errors in {result['unit']}" if result["unit"] else ""
     print_table(table, f"\nStudy {result['study']}: {result['trials']} trials{unit}")
     say("\n".join(["", *result["summary"], "", f"Report: {result['report']}"]))
-    uri, experiment = result["tracking_uri"], result["experiment_id"]
-    if uri == sqlite_url(Home(home).mlflow_db):
-        program = click.get_current_context().find_root().info_name
-        where = "" if home == Path() else f" --home {shlex.quote(str(home))}"
-        say(f"Runs:   {program} ui{where}\n        then open {link(experiment)}")
-    elif uri.startswith("sqlite"):
-        command = shlex.join(["mlflow", "ui", "--backend-store-uri", uri])
-        say(f"Runs:   {command}\n        then open {link(experiment)}")
-    else:
-        say(f"Runs:   {link(experiment, uri)}")
+    print_links(result, home)
 
 
 def inspect_records(study: Study, as_json: bool, **given: Any) -> None:
