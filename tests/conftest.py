@@ -37,3 +37,32 @@ def finished(tmp_path_factory):
 def home(finished, tmp_path):
     """A copy of the finished study's home."""
     return Path(shutil.copytree(finished[0], tmp_path / "home"))
+
+
+@pytest.fixture(scope="session")
+def _empty_mlflow_db(tmp_path_factory):
+    from wrf.tracking.database import prepare
+
+    database = tmp_path_factory.mktemp("empty") / "mlflow.db"
+    prepare(f"sqlite:///{database}")
+    return database
+
+
+@pytest.fixture
+def empty_store(_empty_mlflow_db, tmp_path):
+    """The URI of an MLflow database with nothing in it."""
+    (tmp_path / "store").mkdir()
+    return f"sqlite:///{shutil.copy(_empty_mlflow_db, tmp_path / 'store')}"
+
+
+@pytest.fixture
+def autologged(empty_store):
+    """Switches autologging on, and returns a function that lists the estimators it has logged."""
+    import mlflow
+
+    mlflow.set_tracking_uri(empty_store)
+    mlflow.sklearn.autolog(log_models=False, log_datasets=False, silent=True)
+    client = mlflow.MlflowClient(empty_store)
+    yield lambda: [run.data.tags["estimator_name"] for run in client.search_runs(["0"])]
+    mlflow.sklearn.autolog(disable=True)
+    mlflow.set_tracking_uri(None)

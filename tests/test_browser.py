@@ -38,7 +38,7 @@ def keep(page, name):
 def test_the_weightings_compare_side_by_side_in_a_moved_home(finished, home, page):
     result, port = finished[1], free_port()
     command = [sys.executable, "-m", "studies.ppv", "ui", "--home", home, "--port", port]
-    with serving(command, port) as server:
+    with serving([*command, "--no-browser"], port) as server:
         processes = [server, *server.children(recursive=True)]
         sockets = [each for process in processes for each in process.net_connections()]
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}

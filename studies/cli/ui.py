@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import webbrowser
 from pathlib import Path
 from typing import Any
 
@@ -39,19 +40,23 @@ def print_links(result: dict[str, Any], home: Path) -> None:
 @click.command()
 @home_option
 @click.option("--port", default=_PORT, type=click.IntRange(1, 65535), show_default=True)
+@click.option("--no-browser", is_flag=True, help="Print the links, and open none.")
 @click.pass_obj
-def ui(study: Study, home: Path, port: int) -> None:
+def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
     """Open MLflow on the results, for this machine only."""
     from studies.store.home import Home
-    from wrf.tracking.ui import serve
+    from wrf.tracking.ui import check_port, start_server, wait_for
 
     place = Home(home)
     if not place.mlflow_db.exists():
-        elsewhere = " MLFLOW_TRACKING_URI sends runs elsewhere." * (
-            "MLFLOW_TRACKING_URI" in os.environ
-        )
-        raise InputError(f"There is no {place.mlflow_db}. Run a study first.{elsewhere}")
-    server = f"http://127.0.0.1:{port}"
+        advice = "Run a study first."
+        if "MLFLOW_TRACKING_URI" in os.environ:
+            advice += " MLFLOW_TRACKING_URI sends runs elsewhere."
+        raise InputError(f"There is no {place.mlflow_db}. {advice}")
+    check_port(port)
+    address = f"http://127.0.0.1:{port}"
     known = [each.result["experiment_id"] for each in place.finished(study.name) if each.run_ids]
-    note(f"Starting MLflow; Ctrl-C stops it. Open {link(known[0], server) if known else server}")
-    serve(place.mlflow_db, port)
+    first = link(known[0], address) if known else address
+    server = start_server(place.mlflow_db, port)
+    note(f"Starting MLflow; Ctrl-C stops it. Open {first}")
+    wait_for(server, port, lambda: no_browser or webbrowser.open(first))

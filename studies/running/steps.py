@@ -17,6 +17,7 @@ from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.tracking.database import check_uri
 from wrf.tracking.runs import StudyRuns
+from wrf.tracking.session import mlflow_session
 from wrf.tuning.storage import Store, check_identity
 from wrf.tuning.trials import complete_trials
 
@@ -40,7 +41,7 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
     )
     if storage == tracking:
         raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
-    with explained(storage, tracking):
+    with mlflow_session(), explained(storage, tracking):
         if earlier := home.find(plan.name):
             check_identity(plan.name, earlier.identity, plan.identity)
         check_uri(tracking)

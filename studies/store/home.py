@@ -13,6 +13,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wrf.databases.folder import files_folder
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format, fingerprint
 
@@ -52,8 +53,8 @@ class Home:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser().resolve()
         self.mlflow_db = self.folder / "mlflow.db"
-        self.optuna_db = self.folder / "mlruns" / "optuna.db"
-        self._studies = self.folder / "mlruns" / "studies"
+        self.optuna_db = files_folder(self.folder) / "optuna.db"
+        self._studies = files_folder(self.folder) / "studies"
 
     def folder_of(self, name: str) -> Path:
         plain = re.sub(r"[^a-z0-9-]+", "-", name.lower())[:60]

@@ -9,6 +9,7 @@ from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
+from wrf.autologging import fit_unlogged
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.threads import in_threads
@@ -38,7 +39,7 @@ def grow(X: Floats, y: Floats, counts: Floats, seed: int, **settings: Any) -> De
     """One tree on `as_tree_input` rows, without the checks that cost more than a small tree."""
     with config_context(skip_parameter_validation=True, assume_finite=True):
         tree = DecisionTreeRegressor(random_state=seed, **settings)
-        return tree.fit(X, y, sample_weight=counts, check_input=False)
+        return fit_unlogged(tree, X, y, sample_weight=counts, check_input=False)
 
 
 class Trees:

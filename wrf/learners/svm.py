@@ -3,6 +3,7 @@
 import numpy as np
 from sklearn.svm import SVR
 
+from wrf.autologging import fit_unlogged
 from wrf.learners.learner import Formula, Rows
 
 MOST_ROWS = 3000
@@ -13,4 +14,5 @@ def fit_svm(rows: Rows, rng: np.random.Generator) -> Formula:
     if len(rows.y) > MOST_ROWS:
         rows = rows.take(rng.choice(len(rows.y), MOST_ROWS, replace=False))
     # Distances and the fitted intercept make centring needless.
-    return SVR(C=10, tol=1e-3, gamma=1 / len(rows.is_text)).fit(rows.X, rows.y).predict
+    machine = SVR(C=10, tol=1e-3, gamma=1 / len(rows.is_text))
+    return fit_unlogged(machine, rows.X, rows.y).predict

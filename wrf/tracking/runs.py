@@ -10,11 +10,10 @@ from typing import Any
 
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
-from mlflow.store.artifact.artifact_repo import ArtifactRepository
-from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from wrf.identity import FORMAT, check_format
 from wrf.tracking.database import FORMAT_TAG, prepare
+from wrf.tracking.mlflow_internals import ArtifactRepository, artifact_folder
 
 __all__ = ["MlflowException", "Run", "StudyRuns"]
 
@@ -49,11 +48,11 @@ class StudyRuns:
         self.experiment_id = self._open_experiment(experiment, artifacts)
         self._tags = {**tags, _STUDY: study_id, FORMAT_TAG: str(FORMAT)}
         self._current: dict[str, entities.Run] = {}
-        for run in self._search(f"tags.`{_STUDY}` = '{study_id}'"):
+        # Pages are found by their offset, so all are read before any run is deleted.
+        for run in list(self._search(f"tags.`{_STUDY}` = '{study_id}'")):
             check_format(run.data.tags[FORMAT_TAG], "This study's record in MLflow")
-            if run.info.status != "FINISHED":
-                # Its writer was stopped part-way.
-                self._client.set_terminated(run.info.run_id, "KILLED")
+            if not run.info.end_time:
+                # Its writer was stopped part-way. One that the user reopened has ended before.
                 self._client.delete_run(run.info.run_id)
             elif _SUPERSEDED not in run.data.tags:
                 self._current[run.data.tags[_SLOT]] = run
@@ -113,8 +112,7 @@ class StudyRuns:
         if run.write_artifacts:
             with TemporaryDirectory() as folder:
                 run.write_artifacts(Path(folder))
-                # The client remembers runs' folders, and would write to a copied home's original.
-                files = get_artifact_repository(info.artifact_uri, self._uri)
+                files = artifact_folder(info.artifact_uri, self._uri)
                 files.log_artifacts(folder)
                 if again:
                     _drop_stale(files, Path(folder))
