@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from studies.backfill.layout import LAYOUT
 from studies.cli.options import json_option, with_saved_model
 from studies.cli.output import note, print_json, print_table, say
 from studies.cli.predict import (
@@ -74,7 +75,7 @@ def mix(
         strength,
         age,
         confidence,
-        settings=parse_settings(settings, schema),
+        settings=parse_settings(settings, schema, LAYOUT),
         safety_factor=safety_factor,
         max_solids=max_solids,
         costs=costs,

@@ -1,6 +1,7 @@
 """The columns of a backfill laboratory's sheet, in the words that laboratories use."""
 
-from studies.records.layout import Layout, Role
+from studies.records.layout import Layout, RangeEnd, Role
+from studies.records.rules import Rules
 
 _BINDER = r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|水泥"
 _NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
@@ -16,6 +17,13 @@ STRENGTH = Role(
     r"tensile|flexural|shear|cement strength|grade|class|log|ln|std|sd|age|units?",
     ("MPa", "kPa", "Pa", "psi", "ksi", "kgf/cm²"),
     required=True,
+    floor=RangeEnd(
+        "too weak to test",
+        r"soft|weak|unset|uncured|(no|not|never|t|to) (set|cure|cured|harden|hardened|strength)"
+        r"|^(dns|nil)$|crumbl\w*|collaps\w*|fell apart|disintegrat\w*|slumped|liquid|mush\w*"
+        r"|(no|sin) fragu\w*|bland[oa]|nao endure\w*|(pas|non) (de )?(pris|durci)e?|trop mou"
+        r"|zu weich|nicht (erhartet|abgebunden)|未凝固?|未成型|未固结",
+    ),
 )
 AGE = Role(
     "age",
@@ -30,6 +38,8 @@ AGE = Role(
     r"temp\w*|humidity",
     ("days", "hours", "weeks"),
     positive=True,
+    assumed_unit="days",
+    within_group=True,
 )
 BINDER = Role(
     "binder",
@@ -73,6 +83,17 @@ _OTHER_RESULTS = Role(
     ),
 )
 
+
+def _rules() -> Rules:
+    from studies.backfill.reading.rules import LabRules
+
+    return LabRules(AGE)
+
+
 LAYOUT = Layout(
-    target=STRENGTH, roles=(AGE, BINDER, SOLIDS), group=MIX, outcomes=(STRENGTH, _OTHER_RESULTS)
+    target=STRENGTH,
+    roles=(AGE, BINDER, SOLIDS),
+    group=MIX,
+    outcomes=(STRENGTH, _OTHER_RESULTS),
+    rules=_rules,
 )

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from studies.blasting.layout import LAYOUT
 from studies.blasting.standards import ASSUMED_FREQUENCY, STANDARDS
 from studies.cli.options import json_option, with_saved_model
 from studies.cli.output import note, print_json, print_table
@@ -68,7 +69,10 @@ def charge(
     schema, listed = predictor.schema, _split_distances(distances)
     if chart and len(listed) < 2:
         raise InputError("A chart needs several values of --distance.")
-    asked: dict[str, Any] = {"design": parse_settings(settings, schema), "frequency": frequency}
+    asked: dict[str, Any] = {
+        "design": parse_settings(settings, schema, LAYOUT),
+        "frequency": frequency,
+    }
     answers: list[Any]
     if load is not None:
         answers = [predictor.safe_distance(load, limit, confidence, **asked)]

@@ -2,9 +2,11 @@
 
 from dataclasses import replace
 
-from studies.records.layout import Layout, Role
+from studies.records.layout import Layout, RangeEnd, Role
+from studies.records.rules import Rules
 
 _VELOCITIES = ("mm/s", "cm/s", "m/s", "µm/s", "in/s")
+_LENGTHS = ("m", "km", "ft", "yd", "mi")
 _MASSES = ("kg", "g", "t", "lb")
 _DELAY = r"delay|8 ?ms|retardo|espera|retard|ritardo|zund\w*stufe|gecikme\w*|замедлени\w+"
 _EXPLOSIVE = r"charges?|explosives?|carga|explosivos?|carica|lade?menge|sarj|заряд\w*|药量"
@@ -38,6 +40,17 @@ _DIRECTIONS = (
 # A letter alone, such as T for stemming, is a direction only when the other two are there.
 _LETTERS = ("^[ty]$", "^[vz]$", "^[lx]$")
 
+_UNDER_TRIGGER = RangeEnd(
+    "below the instrument's trigger",
+    r"^(nt|n t|nd|bdl|btl|nil)$|(no|not|non|t|un|under|sub) ?trig\w*|below|not detected"
+    r"|no (event|registr\w*|activ\w*)|sin registro|nicht ausgelost|non declenche|未触发",
+    zero=True,
+)
+_OVER_RANGE = RangeEnd(
+    "over the instrument's range",
+    r"^(ol|ovr|over)$|over ?(range|load)\w*|off ?scale|clipp\w*|satur\w*|ubersteuert|超量程",
+)
+
 PPV = Role(
     "target",
     "peak particle velocity",
@@ -53,6 +66,8 @@ PPV = Role(
     _VELOCITIES,
     required=True,
     positive=True,
+    floor=_UNDER_TRIGGER,
+    ceiling=_OVER_RANGE,
     components=tuple(
         replace(role, names=(*role.names, letter))
         for role, letter in zip(_DIRECTIONS, _LETTERS, strict=True)
@@ -70,7 +85,7 @@ DISTANCE = Role(
     r"scaled|escalada|escalonada|reducida|reduite|sd|scale|log|ln|burden|spacing|units?"
     r"|^(holes?|rows?|inter)(?! to (?!holes?|rows?))|between (holes|rows)"
     r"|vertical|fly ?rock|throw|比例",
-    ("m", "km", "ft", "yd", "mi"),
+    _LENGTHS,
     required=True,
     positive=True,
 )
@@ -91,6 +106,7 @@ CHARGE = Role(
     _MASSES,
     required=True,
     positive=True,
+    per_group=True,
 )
 LOCATION = Role(
     "location",
@@ -112,6 +128,35 @@ BLAST = Role(
     (rf"^(({_NUMBER}) )*({_BLAST}|взрыв\w*|炮次)( ?({_NUMBER}))*$", rf"^event( ({_NUMBER}))*$"),
     text=True,
 )
+_PLACES = {
+    "shot": rf"{_BLAST}|source|src|взрыв\w*|爆源|爆心",
+    "monitor": r"monitor\w*|mon|station|seis\w*|sismografo|geophone|geofono|sensor|instrument"
+    r"|receptor|receiver|house|location|estacion|capteur|messpunkt|messort|测点",
+}
+_AXES = {
+    "easting": r"eastings?|east|e|x|este|leste|rechtswert|ost|lon|lng|long|longitude?",
+    "northing": r"northings?|north|n|y|norte|nord|hochwert|lat|latitude?",
+}
+_COORDINATE_WORDS = r"(coord\w*|utm|grid|position|location|point|of|de|del|du|do|da|坐标) ?"
+
+
+def _coordinate(place: str, axis: str) -> Role:
+    """A role for headings such as `Shot easting` and `X coordinate of blast`."""
+    either_order = ((_PLACES[place], _AXES[axis]), (_AXES[axis], _PLACES[place]))
+    filler = rf" ?({_COORDINATE_WORDS})*"
+    names = "|".join(rf"^{filler}({one}){filler}({two}){filler}$" for one, two in either_order)
+    (other,) = set(_AXES) - {axis}
+    return Role(
+        f"{place}_{axis}",
+        f"{place}'s {axis}",
+        (names,),
+        units=(*_LENGTHS, "°"),
+        signed=True,
+        partner=f"{place}_{other}",
+    )
+
+
+COORDINATES = tuple(_coordinate(place, axis) for place in _PLACES for axis in _AXES)
 OVERPRESSURE = Role(
     "target",
     "air overpressure",
@@ -123,6 +168,8 @@ OVERPRESSURE = Role(
     ("dB", "Pa", "kPa", "psi"),
     required=True,
     positive=True,
+    floor=replace(_UNDER_TRIGGER, zero=False),  # 0 dB is a microphone that was not plugged in
+    ceiling=_OVER_RANGE,
 )
 _SEISMOGRAPH = Role(
     "seismograph",
@@ -137,10 +184,18 @@ _BY_UNIT = Role("signal", "the seismograph's record", units=("mm/s", "cm/s", "in
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
 _TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
 
+
+def _rules() -> Rules:
+    from studies.blasting.reading.rules import BlastRules
+
+    return BlastRules()
+
+
 LAYOUT = Layout(
     target=PPV,
-    roles=(DISTANCE, CHARGE, LOCATION),
+    roles=(DISTANCE, CHARGE, LOCATION, *COORDINATES),
     group=BLAST,
     outcomes=(PPV, OVERPRESSURE, *_DIRECTIONS, _SEISMOGRAPH, _BY_UNIT),
     design=(_HOLES, _TOTAL),
+    rules=_rules,
 )

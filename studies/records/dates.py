@@ -18,13 +18,17 @@ _DATE = (
     r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?,? \d{4}"
 )
 _CLOCK = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?|\d\d?(\.\d\d?)? ?[ap]m"
+_FIRST_SERIAL = 20_000  # 1954, in a spreadsheet's count of days
+_SERIAL_OF_1970 = 25_569
 
 
 @dataclass(frozen=True)
 class Dates:
     column: str
-    days: np.ndarray
-    """Each row's day, as written; NaN where there is none."""
+    days: Floats
+    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
+    keys: Floats
+    """Equal for rows of one day, even if it is written in words that we cannot read."""
     order: Ints
     note: str
 
@@ -40,7 +44,7 @@ def is_date(column: Column) -> bool:
     if not sample.is_numeric:
         return bool(_days(sample).notna().mean() > 0.8)
     named = mentions(read_heading(column.name).words, _DATE_WORDS)
-    return named and bool(np.nanmin(sample.numbers) > 20_000)  # a serial day, or 20240131
+    return named and bool(np.nanmin(sample.numbers) > _FIRST_SERIAL)
 
 
 def find_dates(table: Table) -> Dates | None:
@@ -49,26 +53,24 @@ def find_dates(table: Table) -> Dates | None:
     if column is None:
         return None
     note = f"Rows are ordered in time by '{column.name}'."
-    if column.is_numeric:
-        return Dates(column.name, np.floor(column.numbers), _ranks(column.numbers), note)
-    days = _days(column)
-    readings = _readings(days)
+    written = _days(column)
+    readings = _readings(written, column.numbers)
     # Where 01/02 could be either, the true reading is the one that follows the file's own order.
-    times = min(
-        readings, key=lambda days: min((np.diff(days) < 0).sum(), (np.diff(days) > 0).sum())
-    )
-    order = _ranks(times)
-    if not np.array_equal(_ranks(readings[0]), _ranks(readings[-1])):
-        first = "day" if times is readings[0] else "month"
+    days = min(readings, key=lambda way: min((np.diff(way) < 0).sum(), (np.diff(way) > 0).sum()))
+    if not np.array_equal(readings[0], readings[-1], equal_nan=True):
+        first = "day" if days is readings[0] else "month"
         note += f" Its dates could be read either way; they are read with the {first} first."
-    return Dates(column.name, days.to_numpy(), order, note)
+    numbered = np.isfinite(column.numbers[np.isfinite(days)]).all() and column.is_numeric
+    # A number may also hold the time of day.
+    order = _ranks(column.numbers if numbered else days)
+    unread = np.where(written.isna(), np.nan, pd.factorize(written)[0] + 0.5)
+    return Dates(column.name, days, np.where(np.isnan(days), unread, days), order, note)
 
 
 def days_between(start: Column, end: Column) -> Floats | None:
     """Row by row, NaN where a date is absent. None unless the dates can be read in just one way."""
-    if start.is_numeric or end.is_numeric:
-        return None
-    ways = _readings(pd.concat([_days(start), _days(end)], ignore_index=True))
+    written = pd.concat([_days(start), _days(end)], ignore_index=True)
+    ways = _readings(written, np.r_[start.numbers, end.numbers])
     spans = [np.diff(way.reshape(2, -1), axis=0)[0] for way in ways]
     possible = [span for span in spans if not (span < 0).any()] if len(spans) > 1 else spans
     agree = possible and np.array_equal(possible[0], possible[-1], equal_nan=True)
@@ -81,7 +83,7 @@ def _days(column: Column) -> pd.Series:
     return days.iloc[codes].reset_index(drop=True)
 
 
-def _readings(days: pd.Series) -> list[np.ndarray]:
+def _readings(days: pd.Series, numbers: Floats) -> list[Floats]:
     """The days as numbers, read day first and month first, unless some date rules one way out."""
     codes, distinct = pd.factorize(days, use_na_sentinel=False)
     written = pd.Series(distinct, dtype=object)
@@ -90,14 +92,29 @@ def _readings(days: pd.Series) -> list[np.ndarray]:
     def read(day_first: bool) -> np.ndarray:
         with warnings.catch_warnings(action="ignore"):
             dates = pd.to_datetime(written, format="mixed", errors="coerce", dayfirst=day_first)
-        return (dates.to_numpy("datetime64[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
+        return _from_1970(dates)
 
     month_first = read(day_first=False)
     day_first = np.where(parts[0].isna(), month_first, read(day_first=True))
     possible = [
         way for way, month in ((day_first, 1), (month_first, 0)) if not any(parts[month] > 12)
     ]
-    return [way[codes] for way in possible or [day_first]]
+    numbered = _numbered_days(numbers)
+    return [np.where(np.isnan(numbered), way[codes], numbered) for way in possible or [day_first]]
+
+
+def _numbered_days(numbers: Floats) -> Floats:
+    """The dates that are written as one number: 45322, 20240131, or seconds from 1970."""
+    whole = np.floor(numbers)
+    days = np.where((whole > _FIRST_SERIAL) & (whole < 1e5), whole - _SERIAL_OF_1970, np.nan)
+    packed = (whole > 1e7) & (whole < 1e8)
+    digits = pd.Series(whole[packed].astype(int).astype(str))
+    days[packed] = _from_1970(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"))
+    return np.where((whole > 1e8) & (whole < 1e10), whole // 86_400, days)
+
+
+def _from_1970(dates: pd.Series) -> Floats:
+    return (dates.to_numpy("datetime64[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
 
 
 def _ranks(times: np.ndarray) -> Ints:

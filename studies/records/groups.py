@@ -1,6 +1,6 @@
-"""Rows that must stay on one side of every split: a blast, a mix, or a repeated record."""
+"""Rows that must stay on one side of every split: an event, a recipe, or a repeated record."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -17,11 +17,11 @@ FEWEST_INFERRED = 10
 
 
 def fill_down(
-    table: Table, anchor: str, never: Collection[str | None] = (), nested: str | None = None
+    table: Table, anchor: str, never: Collection[str | None] = (), nested: Collection[str] = ()
 ) -> tuple[Table, list[str]]:
     """Copy down what is written only on each group's first row, as merged cells export.
 
-    The `nested` column may start again within a group, as a mix's age does.
+    A `nested` column may start again within a group, and is then copied down from there.
     """
     cells = table.columns[anchor].cells
     written = np.flatnonzero(cells != "")
@@ -36,8 +36,9 @@ def fill_down(
         for name in table.columns
         if name not in never and blank[name][~starts].all() and blank[name][starts].mean() < 0.2
     }
-    if nested and not blank[nested][starts].any() and blank[nested].mean() >= 0.5:
-        sources[nested] = np.maximum.accumulate(np.where(blank[nested], 0, np.arange(len(table))))
+    for name in nested:
+        if not blank[name][starts].any() and blank[name].mean() >= 0.5:
+            sources[name] = np.maximum.accumulate(np.where(blank[name], 0, np.arange(len(table))))
     # One row with gaps is a row with gaps, not a habit.
     if (~starts).sum() < min(3, len(table) / 4) or not sources:
         return table, []
@@ -53,24 +54,27 @@ def same_rows(columns: Sequence[np.ndarray]) -> Ints:
 
 
 def recorded_groups(
-    names: np.ndarray, dates: Dates | None, charge: np.ndarray | None
+    names: np.ndarray, label: str, dates: Dates | None, marks: Mapping[str, np.ndarray]
 ) -> tuple[Ints, list[str]]:
-    """Groups by their label. A blast's number that comes round again is another blast."""
+    """Groups by their name. With `marks`, of which a group has one value, names may recur."""
     codes = pd.factorize(names)[0]
     codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
-    if charge is None:
+    if not marks:
         return codes, []
     runs = _runs(codes)
-    steady = same_rows([runs, charge]).max() == runs.max() and 1.5 * runs.max() < len(runs)
-    keys = [codes, charge] if steady else [codes]
+    marks_hold = same_rows([runs, *marks.values()]).max() == runs.max()
+    runs_are_long = 1.5 * runs.max() < len(runs)
+    keys = [codes, *marks.values()] if marks_hold and runs_are_long else [codes]
     if dates:
-        keys = [codes, pd.Series(dates.days).ffill().to_numpy()]
+        keys = [codes, pd.Series(dates.keys).ffill().to_numpy()]
     split = same_rows(keys)
-    # A few odd dates or charges are slips of the pen, not new blasts.
+    # A few odd dates or marks are slips of the pen, not new groups.
     if split.max() + 1 < 1.2 * len(set(codes)):
         return codes, []
-    sign = "dates" if dates else "charges"
-    return split, [f"Blast numbers are used more than once; their {sign} tell the blasts apart."]
+    sign = quoted([dates.column] if dates else marks)
+    return split, [
+        f"{label.capitalize()} numbers are used more than once; {sign} tells them apart."
+    ]
 
 
 def inferred_groups(
@@ -90,10 +94,14 @@ def inferred_groups(
     ]
 
 
-def join_repeats(groups: Ints, record: Sequence[np.ndarray]) -> tuple[Ints, list[str]]:
+def join_repeats(
+    groups: Ints, record: Sequence[np.ndarray], censoring: Ints
+) -> tuple[Ints, list[str]]:
     """Merge the groups that share a record, and number them from 0 in order of appearance."""
-    groups, records = pd.factorize(groups)[0], same_rows(record)
     rows = len(groups)
+    # Bounds are alike because the range is, and not because one was copied from another.
+    unlike = np.where(censoring == 0, -1, np.arange(rows))
+    groups, records = pd.factorize(groups)[0], same_rows([*record, unlike])
     links = coo_array((np.ones(rows), (groups, rows + records)), shape=(2 * rows, 2 * rows))
     joined = connected_components(links, directed=False)[1][groups]
     repeats = rows - records.max() - 1

@@ -1,7 +1,21 @@
 """How a study's columns are recognised. Nothing heavy is imported here."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from studies.records.rules import Rules
+
+
+@dataclass(frozen=True)
+class RangeEnd:
+    """How a sheet says that a result lay beyond what could be measured."""
+
+    label: str
+    words: str = ""
+    """A regular expression for the plain words of such a cell."""
+    zero: bool = False
+    """A result of 0 says it too."""
 
 
 @dataclass(frozen=True)
@@ -21,9 +35,20 @@ class Role:
     text: bool = False
     """The values are labels, even if written as numbers."""
     positive: bool = False
-    """Zero is impossible, as a negative number is for every role."""
+    """Zero is impossible, as a negative number is unless the role is `signed`."""
+    signed: bool = False
     ratios: bool = False
     """A value may be written as `1:4`."""
+    assumed_unit: str | None = None
+    """The unit of a column that states none."""
+    partner: str | None = None
+    """A role without which this one means nothing, as an easting needs its northing."""
+    per_group: bool = False
+    """A group has one value of it, so it tells groups apart."""
+    within_group: bool = False
+    """It differs between the rows of one group, as the age does between specimens."""
+    floor: RangeEnd = RangeEnd("below the range")
+    ceiling: RangeEnd = RangeEnd("over the range")
     components: tuple["Role", ...] = ()
     """A target's directions. The largest stands in where the target has no column."""
     meanings: tuple["Role", ...] = ()
@@ -32,7 +57,9 @@ class Role:
     @property
     def option(self) -> str:
         """The command-line option that names the column."""
-        return f"--{self.name}" if self.name in ("target", "group") else f"--{self.name}-column"
+        if self.name in ("target", "group"):
+            return f"--{self.name}"
+        return f"--{self.name.replace('_', '-')}-column"
 
     def rank(self, words: str) -> int | None:
         """The place of the first of `names` that the words match."""
@@ -51,8 +78,10 @@ class Layout:
     outcomes: tuple[Role, ...] = ()
     """Whatever else is measured with the target, and so would give it away."""
     design: tuple[Role, ...] = ()
-    """Where no group is recorded, rows that agree in these are one event, such as a blast.
-    Without any, a group is a recipe: rows that agree in every input but the age."""
+    """Where no group is recorded, rows that agree in these and in the `per_group` roles are one
+    event. Without any, a group is the rows that agree in every input but a `within_group` role."""
+    rules: Callable[[], Rules] = Rules
+    """Returns the field's own steps of reading. It is called late, so that --help stays quick."""
 
 
 def mentions(words: str, pattern: str) -> bool:

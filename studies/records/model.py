@@ -27,9 +27,9 @@ class Schema:
     text_inputs: list[str]
     group: str | None
     roles: dict[str, str]
-    """Role (`distance`, `charge`, `location`, `age`, `binder`, `solids`) → column."""
+    """The name of a role of the study's layout → its column."""
     units: dict[str, str]
-    """Column → unit, in the spelling of `studies.units`, where the file states one."""
+    """Column → unit, in the spelling of `studies.records.units`, where the file states one."""
     derived: dict[str, Derived] = field(default_factory=dict)
     """Inputs that follow from the roles, and so are recomputed whenever a role's value changes."""
     levels: dict[str, list[str]] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Planned blasts or mixes, matched to the columns and units of a model."""
+"""Planned rows, matched to the columns and units of a model."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,17 +8,17 @@ import numpy as np
 import pandas as pd
 
 from studies.records import values
-from studies.records.curing import with_age
 from studies.records.dates import is_date
 from studies.records.groups import fill_down
 from studies.records.headings import read_heading
 from studies.records.layout import Layout, Role
 from studies.records.model import Schema
-from studies.records.roles import candidates, heading_of, match_name, quoted
+from studies.records.roles import candidates, heading_of, match_name, quoted, with_partners
+from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of, parse_quantity
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
-from wrf.tables.reading import open_table
+from wrf.tables.reading import understand_table
 from wrf.tables.table import Column, Table
 
 _SAME = 0.01  # so that 4 in is the recorded 102 mm
@@ -42,18 +42,10 @@ def read_planned(
     source: Path | str | pd.DataFrame, schema: Schema, layout: Layout, *, sheet: str | None = None
 ) -> Planned:
     """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
-    given = open_table(source, sheet, lambda table: _match(table, schema, layout))
-    table, counted = with_age(values.with_unit_columns(given), layout)
-    matched = _match(table, schema, layout)
-    notes = [f"Line {line} is passed over: {why}." for line, why in sorted(given.skipped.items())]
-    notes += counted
-    dates = [name for name, column in given.columns.items() if is_date(column)]
-    if anchors := candidates(given, layout.group) or dates:
-        table, filled = fill_down(
-            table, anchors[0], nested=matched.get(schema.roles.get("age", ""))
-        )
-        notes += filled
-    role_of = {schema.roles[role.name]: role for role in layout.roles if role.name in schema.roles}
+    given, table, matched, notes = understand_table(
+        source, sheet, lambda table: (table, *_understand(table, schema, layout))
+    )
+    role_of = _roles_of(schema, layout)
     columns = {name: table.columns[theirs] for name, theirs in matched.items()}
     numeric = {name: c for name, c in columns.items() if name not in schema.text_inputs}
     notes += _reconcile_units(numeric, schema, role_of)
@@ -67,7 +59,7 @@ def read_planned(
             )
             continue
         role = role_of.get(name)
-        X[name] = numbers = _in_unit(column, role, _model_unit(schema, name))
+        X[name] = numbers = _in_unit(column, role, _model_unit(schema, name, role))
         unread = np.flatnonzero(np.isnan(numbers) & ~column.empty).tolist()
         if role:
             found = values.faults(column, numbers, role).items()
@@ -94,8 +86,57 @@ def read_planned(
     return Planned(echo, X, table.lines, dict(sorted(problems.items())), untested, notes)
 
 
-def parse_settings(pairs: Mapping[str, object], schema: Schema) -> dict[str, float | str]:
+def _understand(
+    given: Table, schema: Schema, layout: Layout
+) -> tuple[Table, dict[str, str], list[str]]:
+    """The table with its gaps filled, its column for each of the model's inputs, and notes."""
+    table = values.with_unit_columns(given)
+    notes = [f"Line {line} is passed over: {why}." for line, why in sorted(given.skipped.items())]
+    roles = _find_roles(table, schema, layout)
+    dates = [name for name, column in table.columns.items() if is_date(column)]
+    if anchors := candidates(table, layout.group) or dates:
+        nested = [roles[r.name] for r in layout.roles if r.within_group and r.name in roles]
+        table, filled = fill_down(table, anchors[0], nested=nested)
+        notes += filled
+    units = {role: schema.units[n] for role, n in schema.roles.items() if n in schema.units}
+    sheet = layout.rules().complete(Sheet(table, roles, notes), units)
+    withdrawn = [name for role, name in roles.items() if role not in sheet.roles]
+    matched = _match(sheet.table, schema, layout)
+    for role in layout.roles:
+        column = schema.roles.get(role.name)
+        if column and matched.get(column) in withdrawn:
+            del matched[column]
+        if column and role.required and column not in matched:
+            raise InputError(
+                f"{table.name} has no column for the {role.label}. Add one named '{column}'; "
+                f"it has {quoted(table.columns)}."
+            )
+    if not matched:
+        raise InputError(f"{table.name} has none of the model's inputs: {quoted(schema.inputs)}.")
+    return sheet.table, matched, sheet.notes
+
+
+def _find_roles(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
+    """Role → the table's column, also for the roles that the model lacks."""
+    matched = _match(table, schema, layout)
+    roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
+    for role in layout.roles:
+        if role.name not in schema.roles:
+            found = candidates(table, role, roles.values())
+            if len(found) == 1:
+                roles[role.name] = found[0]
+    return with_partners(roles, layout)
+
+
+def _roles_of(schema: Schema, layout: Layout) -> dict[str, Role]:
+    return {schema.roles[role.name]: role for role in layout.roles if role.name in schema.roles}
+
+
+def parse_settings(
+    pairs: Mapping[str, object], schema: Schema, layout: Layout
+) -> dict[str, float | str]:
     """`--set COL=VALUE` pairs, under the model's own names and in its units."""
+    role_of = _roles_of(schema, layout)
     settings: dict[str, float | str] = {}
     for key, value in pairs.items():
         known = [*schema.inputs, *schema.constants]
@@ -112,7 +153,7 @@ def parse_settings(pairs: Mapping[str, object], schema: Schema) -> dict[str, flo
         elif name in schema.text_inputs:
             (settings[name],) = values.respell([text], schema.levels.get(name, ()))
         else:
-            settings[name] = _setting(key, text, name, schema)
+            settings[name] = _setting(key, text, name, schema, role_of.get(name))
     return settings
 
 
@@ -121,7 +162,7 @@ def _require_constant(key: str, text: str, name: str, schema: Schema) -> None:
     if isinstance(only, str):
         same = values.respell([text], [only]) == [only]
     else:
-        same = bool(np.isclose(_setting(key, text, name, schema), only, rtol=_SAME))
+        same = bool(np.isclose(_setting(key, text, name, schema, None), only, rtol=_SAME))
     if not same:
         raise InputError(f"{_only_value(name, schema)} They say nothing about {text}.")
 
@@ -143,13 +184,13 @@ def _only_value(name: str, schema: Schema) -> str:
     return f"In the records, '{name}' is always {shown}."
 
 
-def _setting(key: str, text: str, name: str, schema: Schema) -> float:
-    if name == schema.roles.get("binder") and np.isfinite(share := values.ratio(text)):
+def _setting(key: str, text: str, name: str, schema: Schema, role: Role | None) -> float:
+    if role and role.ratios and np.isfinite(share := values.ratio(text)):
         return share
     try:
         number, unit = parse_quantity(text)
         unit = unit or (None if key == name else read_heading(key).unit)
-        ours = _model_unit(schema, name)
+        ours = _model_unit(schema, name, role)
         if unit and not ours:
             raise InputError(f"The records state no unit to convert {unit} to. Give a bare number.")
         return convert(number, unit, ours) if unit and ours else number
@@ -157,8 +198,8 @@ def _setting(key: str, text: str, name: str, schema: Schema) -> float:
         raise InputError(f"Cannot set '{name}': {error}") from None
 
 
-def _model_unit(schema: Schema, name: str) -> str | None:
-    return schema.units.get(name, "days" if name == schema.roles.get("age") else None)
+def _model_unit(schema: Schema, name: str, role: Role | None) -> str | None:
+    return schema.units.get(name, role.assumed_unit if role else None)
 
 
 def _match(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
@@ -172,12 +213,12 @@ def _match(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
         column = schema.roles.get(role.name)
         if column is None or column in matched:
             continue
-        rivals = candidates(table, role, matched.values())
+        rivals = candidates(table, role, [*matched.values(), *candidates(table, layout.group)])
         if len(rivals) > 1:
             raise InputError(
                 f"{quoted(rivals)} could each be the {role.label}. Rename the right one '{column}'."
             )
-        # A binder column of another name may be a ratio the other way up.
+        # A column of another name may be a ratio the other way up.
         if rivals and role.ratios:
             theirs = values.unit_of(table.columns[rivals[0]])
             if not theirs or column not in schema.units:
@@ -187,13 +228,6 @@ def _match(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
                 )
         if rivals:
             matched[column] = rivals[0]
-        elif role.required:
-            raise InputError(
-                f"{table.name} has no column for the {role.label}. Add one named '{column}'; "
-                f"it has {quoted(table.columns)}."
-            )
-    if not matched:
-        raise InputError(f"{table.name} has none of the model's inputs: {quoted(schema.inputs)}.")
     return matched
 
 
@@ -203,7 +237,7 @@ def _reconcile_units(
     """Say what is converted or assumed, and refuse what would be a guess."""
     notes, unstated, converted = [], [], False
     for name, column in columns.items():
-        theirs, ours = values.unit_of(column), _model_unit(schema, name)
+        theirs, ours = values.unit_of(column), _model_unit(schema, name, role_of.get(name))
         if theirs and not ours and theirs != read_heading(name).unit:
             raise InputError(
                 f"'{column.name}' is in {theirs}, but the records state no unit for '{name}'. "

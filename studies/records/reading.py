@@ -2,23 +2,33 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from studies.records import groups, values
-from studies.records.curing import with_age
 from studies.records.dates import Dates, find_dates, is_date
 from studies.records.derived import fit_derived, is_named_as_derived
 from studies.records.inputs import CONSTANT, MEASURED, why_not_an_input
 from studies.records.layout import Layout
 from studies.records.model import Derived, LeftOut, Records, Schema
-from studies.records.roles import Cast, candidates, cast_columns, find_column, heading_of, quoted
-from studies.records.usable_rows import largest_component, screen_rows
-from wrf.data.arrays import Floats, Ints
+from studies.records.roles import (
+    Cast,
+    absence,
+    candidates,
+    cast_columns,
+    find_column,
+    heading_of,
+    quoted,
+    with_partners,
+)
+from studies.records.rules import Results, Sheet
+from studies.records.usable_rows import usable_rows
+from wrf.data.arrays import Ints
 from wrf.errors import InputError
-from wrf.tables.reading import open_table
+from wrf.tables.reading import understand_table
 from wrf.tables.table import Column, Table
 
 
@@ -34,25 +44,13 @@ def read_records(
 ) -> Records:
     """Read a table, find its columns, and account for every row and column that is not used."""
 
-    def cast_of(table: Table) -> Cast:
-        return cast_columns(table, layout, target, group, roles or {})
+    def understand(table: Table) -> tuple[Table, Cast]:
+        return _understand(table, layout, target, group, roles or {})
 
-    table = values.with_unit_columns(open_table(source, sheet, cast_of))
-    cast = cast_of(table)
-    table, filled = _fill_down(table, cast, layout)
-    if "age" not in cast.roles:
-        table, counted = with_age(table, layout)
-        if counted:
-            cast, filled = cast_of(table), filled + counted
-    measured = table.columns.get(cast.target or "") or largest_component(table, cast.components)
-    measured.check()
-    y, reasons, screened = screen_rows(table, measured, cast, layout)
-    left_out = table.skipped | {int(table.lines[row]): reason for row, reason in reasons.items()}
-    rows = np.delete(np.arange(len(table)), list(reasons))
-    if not len(rows):
-        line = int(table.lines[0])
-        raise InputError(f"No row of {table.name} can be used. Line {line}: {left_out[line]}.")
-    table, y = table.take(rows), y[rows]
+    table, cast = understand_table(source, sheet, understand)
+    usable = usable_rows(table, cast, layout)
+    table, results = usable.table, usable.results
+    measured = results.column
 
     unused, derived = _set_aside(table, cast, layout)
     defaults = [name for name in table.columns if name not in unused and name != cast.target]
@@ -65,7 +63,7 @@ def read_records(
         raise InputError(f"{table.name} has no column to predict from. Name some with --inputs.")
     X, text_inputs, cells = _read_inputs(table, names, cast, layout)
     dates = find_dates(table)
-    grouping, grouped = _group(table, cast, layout, defaults or names, dates, y)
+    grouping, grouped = _group(table, cast, layout, defaults or names, dates, results)
     constant = [name for name, why in unused.items() if why == CONSTANT and name not in names]
     fixed, fixed_text, _ = _read_inputs(table, constant, cast, layout)
     numeric = [
@@ -77,33 +75,50 @@ def read_records(
         inputs=names,
         text_inputs=text_inputs,
         group=cast.group,
-        roles={role: name for role, name in cast.roles.items() if name in names},
+        roles=with_partners({r: name for r, name in cast.roles.items() if name in names}, layout),
         units={column.name: unit for column in numeric if (unit := values.unit_of(column))},
         derived={name: law for name, law in derived.items() if name in names},
         levels={name: sorted(X[name].dropna().unique()) for name in text_inputs},
         constants={name: fixed[name].dropna().tolist()[0] for name in constant},
     )
-    notes = [*cast.notes, *_meaning(measured, cast, layout), *filled, *screened, *warnings]
+    notes = [*cast.notes, *_meaning(measured, cast, layout), *usable.notes, *warnings]
     return Records(
         schema=schema,
         X=X,
-        y=y,
+        y=results.y,
         groups=grouping,
         lines=table.lines,
         order=dates.order if dates else np.arange(len(table)),
         source=table.name,
-        left_out=[LeftOut(*entry) for entry in sorted(left_out.items())],
+        left_out=[LeftOut(*entry) for entry in sorted(usable.left_out.items())],
         cells_left_out=cells,
         unused={name: reason for name, reason in unused.items() if name not in names},
         notes=[*notes, *_gaps(X), *grouped, *([dates.note] if dates else [])],
+        censoring=results.censoring,
+        days=dates.days if dates else np.full(len(table), np.nan),
     )
+
+
+def _understand(
+    table: Table, layout: Layout, target: str | None, group: str | None, roles: Mapping[str, str]
+) -> tuple[Table, Cast]:
+    """The table with its gaps filled and a column for each required role, or an InputError."""
+    table = values.with_unit_columns(table)
+    cast = cast_columns(table, layout, target, group, roles)
+    table, filled = _fill_down(table, cast, layout)
+    sheet = layout.rules().complete(Sheet(table, cast.roles, cast.notes + filled), {})
+    for role in layout.roles:
+        if role.required and role.name not in sheet.roles:
+            raise InputError(absence(table, role))
+    return sheet.table, replace(cast, roles=with_partners(sheet.roles, layout), notes=sheet.notes)
 
 
 def _fill_down(table: Table, cast: Cast, layout: Layout) -> tuple[Table, list[str]]:
     anchor = cast.group or next((n for n, c in table.columns.items() if is_date(c)), None)
     if anchor is None:
         return table, []
-    return groups.fill_down(table, anchor, [cast.target, *cast.components], cast.roles.get("age"))
+    nested = [cast.roles[r.name] for r in layout.roles if r.within_group and r.name in cast.roles]
+    return groups.fill_down(table, anchor, [cast.target, *cast.components], nested)
 
 
 def _set_aside(
@@ -163,36 +178,48 @@ def _read_inputs(
 
 
 def _group(
-    table: Table, cast: Cast, layout: Layout, inputs: list[str], dates: Dates | None, y: Floats
+    table: Table,
+    cast: Cast,
+    layout: Layout,
+    inputs: list[str],
+    dates: Dates | None,
+    results: Results,
 ) -> tuple[Ints, list[str]]:
     def content(name: str) -> np.ndarray:
         column = table.columns[name]
         return values.quantities(column) if values.holds_numbers(column) else values.labels(column)
 
-    charge = cast.roles.get("charge")
+    present = [role for role in layout.roles if role.name in cast.roles]
+    marks = [cast.roles[role.name] for role in present if role.per_group]
+    varying = [cast.roles[role.name] for role in present if role.within_group]
+    label = layout.group.label
     if cast.group:
-        names = values.labels(table.columns[cast.group])
-        is_blast = charge and heading_of(table.columns[cast.group]).rank(layout.group) is not None
+        column = table.columns[cast.group]
+        if heading_of(column).rank(layout.group) is None:
+            marks = []  # The user's own grouping is taken as it is.
         found, notes = groups.recorded_groups(
-            names, dates, content(charge) if charge and is_blast else None
+            values.labels(column), label, dates, {name: content(name) for name in marks}
+        )
+    elif layout.design:
+        shared = [name for role in layout.design for name in candidates(table, role)]
+        design = {name: content(name) for name in [*shared, *marks]}
+        if dates:
+            design[dates.column] = dates.keys
+        # One number alone recurs by chance, so then the rows must also be neighbours.
+        found, notes = groups.inferred_groups(
+            list(design.values()),
+            len(table),
+            label,
+            quoted(design) if design else "inputs",
+            consecutive=len(design) == 1,
         )
     else:
-        shared = [name for name in inputs if name != cast.roles.get("age")]
-        if layout.design:
-            shared = [name for role in layout.design for name in candidates(table, role)]
-            shared += [charge] if charge else []
-        design = {name: content(name) for name in shared}
-        if layout.design and dates:
-            design[dates.column] = dates.days
-        alike = quoted(design) if layout.design and design else "inputs"
-        alike += ", age apart," if "age" in cast.roles else ""
-        # One number alone recurs by chance, so then the rows must also be neighbours.
-        consecutive = bool(layout.design) and len(design) == 1
-        found, notes = groups.inferred_groups(
-            list(design.values()), len(table), layout.group.label, alike, consecutive
-        )
+        recipe = [content(name) for name in inputs if name not in varying]
+        alike = f"inputs, {quoted(varying)} apart," if varying else "inputs"
+        found, notes = groups.inferred_groups(recipe, len(table), label, alike, consecutive=False)
     required = [cast.roles[role.name] for role in layout.roles if role.required]
-    joined, repeats = groups.join_repeats(found, [*map(content, required or inputs), y])
+    record = [*map(content, required or inputs), results.y]
+    joined, repeats = groups.join_repeats(found, record, results.censoring)
     return joined, notes + repeats
 
 

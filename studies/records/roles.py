@@ -39,28 +39,26 @@ class Cast:
 def cast_columns(
     table: Table, layout: Layout, target: str | None, group: str | None, roles: Mapping[str, str]
 ) -> Cast:
-    """Give the roles to the columns that the user named, and find the rest by their headings."""
-    if unknown := set(roles) - {role.name for role in layout.roles}:
-        raise InputError(f"This study has no role called {quoted(sorted(unknown))}.")
-    asked = {**roles, "target": target, "group": group}
-    chosen = {role: find_column(table, name) for role, name in asked.items() if name}
-    if len(set(chosen.values())) < len(chosen) - (chosen.get("group", 0) == chosen.get("location")):
-        raise InputError(f"One column cannot have two roles: {quoted(chosen.values())}.")
+    """Give the roles to the columns that the user named, and find the rest by their headings.
+
+    Only the target must be found, since a field may yet work out another role.
+    """
+    chosen = _named_columns(table, layout, {**roles, "target": target, "group": group})
     notes: list[str] = []
     components = _components(table, layout.target)
-    for role in (layout.target, *layout.roles, layout.group):
+    alone = [role for role in layout.roles if not role.partner]
+    in_pairs = [role for role in layout.roles if role.partner]
+    for role in (layout.target, *alone, layout.group, *in_pairs):
         if role.name in chosen:
             continue
-        taken = [*chosen.values(), *components]
-        found = candidates(table, role, taken)
-        if role is layout.target and not found and _stand_in(table, components):
-            continue
+        found = candidates(table, role, [*chosen.values(), *components])
+        if role is layout.target and not found and not _stand_in(table, components):
+            raise InputError(absence(table, role))
         if role.text and role is not layout.group:
-            found = [name for name in found if is_category(table.columns[name])]
+            found = [name for name in found if not holds_numbers(table.columns[name])]
         if len(found) == 1 or (found and role.text):
             chosen[role.name] = found[0]
-            loosest = (heading_of(table.columns[found[0]]).rank(role) or 0) >= len(role.names) - 1
-            if role.required and loosest and len(role.names) > 1:
+            if role.required and _is_guess(table.columns[found[0]], role):
                 notes.append(
                     f"'{found[0]}' is taken as the {role.label}; {role.option} changes that."
                 )
@@ -69,13 +67,45 @@ def cast_columns(
             if role.required:
                 raise InputError(doubt)
             notes.append(doubt)
-        elif not found and role.required:
-            raise InputError(_absence(table, role))
     for role in (layout.target, *layout.roles):
         if role.name in chosen and not role.text:
             require_numbers(table.columns[chosen[role.name]], role)
-    found_roles = {role.name: chosen[role.name] for role in layout.roles if role.name in chosen}
-    return Cast(chosen.get("target"), components, found_roles, chosen.get("group"), notes)
+    paired = with_partners(chosen, layout)
+    notes += [
+        f"'{chosen[role.name]}' is not used as the {role.label}, since its pair has no column."
+        for role in layout.roles
+        if role.name in chosen and role.name not in paired
+    ]
+    return Cast(chosen.get("target"), components, paired, chosen.get("group"), notes)
+
+
+def with_partners(roles: Mapping[str, str], layout: Layout) -> dict[str, str]:
+    """The roles in the layout's order, without any whose partner is absent."""
+    return {
+        role.name: roles[role.name]
+        for role in layout.roles
+        if role.name in roles and (role.partner is None or role.partner in roles)
+    }
+
+
+def _named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None]) -> dict[str, str]:
+    known = {role.name for role in (layout.target, *layout.roles, layout.group)}
+    if unknown := set(asked) - known - {"target", "group"}:
+        raise InputError(f"This study has no role called {quoted(sorted(unknown))}.")
+    chosen = {role: find_column(table, name) for role, name in asked.items() if name}
+    # Rows may be grouped by a label that is also an input.
+    label_columns = [chosen.get(role.name) for role in layout.roles if role.text]
+    exclusive = [
+        column for role, column in chosen.items() if role != "group" or column not in label_columns
+    ]
+    if len(set(exclusive)) < len(exclusive):
+        raise InputError(f"One column cannot have two roles: {quoted(chosen.values())}.")
+    return chosen
+
+
+def _is_guess(column: Column, role: Role) -> bool:
+    """Whether only the loosest of the role's several names fits."""
+    return 0 < len(role.names) - 1 <= (heading_of(column).rank(role) or 0)
 
 
 def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[str]:
@@ -160,7 +190,8 @@ def _stand_in(table: Table, components: list[str]) -> bool:
     return bool(headings) and all(h.unit or len(h.words) > 1 for h in headings)
 
 
-def _absence(table: Table, role: Role) -> str:
+def absence(table: Table, role: Role) -> str:
+    """The message for a required role that no column has."""
     for column in table.columns.values():
         if heading_of(column).rank(role) is not None:
             require_numbers(column, role)

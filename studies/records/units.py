@@ -48,6 +48,7 @@ _UNITS = {
     "Hz": ("frequency", 1.0, "hertz"),
     "dB": ("sound level", 1.0, "dbl db(l) dblin dbz"),
     "%": ("share", 1.0, "percent pct wt% %wt"),
+    "°": ("angle", 1.0, "deg degree degrees"),
     "°C": ("temperature", 1.0, "degc oc"),
 }
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")

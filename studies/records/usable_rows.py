@@ -1,115 +1,67 @@
-"""Which rows can be used. A reading is never left out for being high."""
+"""Which rows can be used. A result is never left out for being high."""
 
-from dataclasses import replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from studies.records.headings import plain_words
-from studies.records.layout import Layout, Role, mentions
-from studies.records.physics import CRATER, find_swaps, too_quiet_for_crater
-from studies.records.roles import Cast, heading_of, quoted
-from studies.records.units import convert, kind_of
-from studies.records.values import faults, quantities, unit_of
-from wrf.data.arrays import Floats
+from studies.records.layout import Layout
+from studies.records.results import largest_component, read_results, with_levels
+from studies.records.roles import Cast
+from studies.records.rules import Results, Sheet
+from studies.records.values import faults, quantities
 from wrf.errors import InputError
-from wrf.tables.table import Column, Table
-
-_NOT_TRIGGERED = r"^(nt|n t|nd|bdl|btl|nil)$|trig\w*|below|not detected|no (event|registr\w*)"
-_PLACEHOLDERS = (9999, 99999, 999999)
+from wrf.tables.table import Table
 
 
-def largest_component(table: Table, names: list[str]) -> Column:
-    """A target column made of the largest component in each row."""
-    columns = [table.columns[name] for name in names]
-    for column in columns:
-        column.check()
-    units = {unit_of(column) for column in columns}
-    if len(units) > 1:
-        raise InputError(f"{quoted(names)} differ in unit. Choose one with --target.")
-    sizes = np.abs([column.amounts for column in columns])
-    largest = np.nan_to_num(sizes, nan=-1).argmax(axis=0)
-    unit = units.pop()
-    return Column(
-        f"Largest component ({unit})" if unit else "Largest component",
-        "",
-        np.choose(largest, [column.cells for column in columns]),
-        np.choose(largest, list(sizes)),
-        np.choose(largest, [column.affixes for column in columns]),
-    )
+@dataclass(frozen=True)
+class Usable:
+    """The rows that can be used, with their results."""
+
+    table: Table
+    results: Results
+    left_out: dict[int, str]
+    """Line → why it is not used."""
+    notes: list[str]
 
 
-def screen_rows(
-    table: Table, target: Column, cast: Cast, layout: Layout
-) -> tuple[Floats, dict[int, str], list[str]]:
-    """The target's values, the reason for each row that cannot be used, and notes."""
-    y, reasons, notes = _read_target(target, layout.target, table)
+def usable_rows(table: Table, cast: Cast, layout: Layout) -> Usable:
+    """The rows that have a result and every required role, and that the field finds possible."""
+    if cast.target is None:
+        target = largest_component(table, cast.components, layout.target)
+    else:
+        target = table.columns[cast.target]
+    results, reasons = read_results(target, layout.target)
     for role in layout.roles:
         if role.required:
             column = table.columns[cast.roles[role.name]]
             column.check()
             reasons = faults(column, quantities(column, role), role) | reasons
-    for row in np.flatnonzero(np.isin(table.lines, list(table.broken))):
-        reasons[int(row)] = table.broken[table.lines[row]]
+    for row in np.flatnonzero(np.isin(table.lines, list(table.broken))).tolist():
+        reasons[row] = table.broken[table.lines[row]]
+    usable = _without(Usable(table, results, table.skipped, []), reasons)
+    rules = layout.rules()
+    impossible, doubts = rules.screen(Sheet(usable.table, cast.roles), usable.results)
+    usable = _without(usable, impossible)
+    table, results = usable.table, usable.results
+    if not results.censoring.any():
+        return Usable(table, results, usable.left_out, doubts)
+    if results.censoring.all():
+        raise InputError(
+            f"No result of {table.name} was measured: '{target.name}' holds only bounds, such as "
+            f"'{results.column.text[0]}'. At least one must be a number."
+        )
+    floors = rules.floors(Sheet(table, cast.roles), results)
+    results, bounded = with_levels(results, floors, layout.target, table)
+    return Usable(table, results, usable.left_out, bounded + doubts)
+
+
+def _without(usable: Usable, reasons: dict[int, str]) -> Usable:
+    if not reasons:
+        return usable
+    table = usable.table
+    left_out = usable.left_out | {int(table.lines[row]): why for row, why in reasons.items()}
     rows = np.delete(np.arange(len(table)), list(reasons))
-    if {"distance", "charge"} <= set(cast.roles) and len(rows):
-        impossible, doubts = _check_physics(table.take(rows), y[rows], target.name, cast)
-        reasons |= {int(rows[row]): reason for row, reason in impossible.items()}
-        notes += doubts
-    return y, reasons, notes
-
-
-def _check_physics(
-    table: Table, y: Floats, target: str, cast: Cast
-) -> tuple[dict[int, str], list[str]]:
-    distance, charge = (table.columns[cast.roles[role]] for role in ("distance", "charge"))
-    d, q = quantities(distance), quantities(charge)
-    scaled = d * _size(distance, "m") / np.sqrt(q * _size(charge, "kg"))
-    swapped, suspect = find_swaps(d, y, scaled)
-    quiet = too_quiet_for_crater(scaled, y)
-    pair = quoted([distance.name, target])
-    reasons = {
-        row: f"{pair} look swapped: {d[row]:g} and {y[row]:g}"
-        if swapped[row]
-        else f"impossible: {distance.name} {d[row]:g} is within the crater, yet reads {y[row]:g}"
-        for row in np.flatnonzero(swapped | quiet).tolist()
-    }
-    doubtful = np.flatnonzero((suspect | (scaled < CRATER)) & ~swapped & ~quiet)
-    note = (
-        f"The reading is very close to the blast on {_lines(table, doubtful)}. It is used; check "
-        f"the units, and that {pair} are not swapped."
-    )
-    return reasons, [note] if len(doubtful) else []
-
-
-def _read_target(
-    column: Column, role: Role, table: Table
-) -> tuple[Floats, dict[int, str], list[str]]:
-    over = np.flatnonzero([affix.startswith((">", "≥")) for affix in column.affixes])
-    affixes = column.affixes.copy()
-    affixes[over] = [affix.lstrip(">≥=") for affix in affixes[over]]
-    y = quantities(replace(column, affixes=affixes))
-    notes = [f"The reading is over the range on {_lines(table, over)}; the range's top is used."]
-    reasons = faults(column, y, role)
-    if role.positive:
-        for row in reasons:
-            cell = column.text[row]
-            below = cell.startswith(("<", "≤")) or mentions(plain_words(cell), _NOT_TRIGGERED)
-            if below or y[row] == 0:
-                reasons[row] = f"below the instrument's trigger: {column.name} is '{cell}'"
-        for row in np.flatnonzero(np.isin(y, _PLACEHOLDERS)).tolist():
-            reasons[row] = f"{column.name} is {y[row]:g}, a placeholder for no reading"
-    elif heading_of(column).rank(role) is None:
-        # Some other quantity, which may well be negative.
-        reasons = {row: reason for row, reason in reasons.items() if np.isnan(y[row])}
-    return y, reasons, notes if len(over) else []
-
-
-def _size(column: Column, metric: str) -> float:
-    unit = unit_of(column)
-    return convert(1.0, unit, metric) if unit and kind_of(unit) == kind_of(metric) else 1.0
-
-
-def _lines(table: Table, rows: np.ndarray) -> str:
-    shown = ", ".join(map(str, table.lines[rows[:10]]))
-    more = f" and {len(rows) - 10} more" if len(rows) > 10 else ""
-    return f"line{'s' * (len(rows) > 1)} {shown}{more}"
+    if not len(rows):
+        line = int(table.lines[0])
+        raise InputError(f"No row of {table.name} can be used. Line {line}: {left_out[line]}.")
+    return Usable(table.take(rows), usable.results.take(rows), left_out, usable.notes)

@@ -106,6 +106,8 @@ def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
 
 
 def impossible(column: Column, values: Floats, role: Role) -> dict[int, str]:
+    if role.signed:
+        return {}
     rows = np.flatnonzero(values <= 0 if role.positive else values < 0)
     return {int(row): f"{column.name} cannot be {column.text[row]}" for row in rows}
 

@@ -92,7 +92,9 @@ class Plan:
     def identity(self) -> dict[str, Any]:
         """All that would make two studies differ, but for the number of trials."""
         records, options = self.records, self.options
-        arrays = (records.y, records.groups, records.lines, records.order)
+        arrays = [records.y, records.groups, records.lines, records.order]
+        if records.censoring.any():
+            arrays.append(records.censoring)
         # Only these, so that rewording a reason or adding to the schema orphans no stored study.
         left_out, schema = [row.line for row in records.left_out], records.schema
         columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)

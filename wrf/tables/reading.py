@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -18,6 +18,8 @@ from wrf.tables.grid import Grid, check_size, read_grids
 from wrf.tables.header import Header, find_header
 from wrf.tables.numbers import read_cells, settle
 from wrf.tables.table import Column, Table
+
+Meaning = TypeVar("Meaning")
 
 _PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 
@@ -51,23 +53,33 @@ def open_table(
     source: Path | str | pd.DataFrame, sheet: str | None, check: Callable[[Table], object]
 ) -> Table:
     """The source's table. Of several sheets, the one for which `check` raises no InputError."""
+
+    def checked(table: Table) -> Table:
+        check(table)
+        return table
+
+    return understand_table(source, sheet, checked)
+
+
+def understand_table(
+    source: Path | str | pd.DataFrame, sheet: str | None, understand: Callable[[Table], Meaning]
+) -> Meaning:
+    """What `understand` makes of the one sheet for which it raises no InputError."""
     if isinstance(source, pd.DataFrame):
-        return _from_frame(source)
-    tables, errors = [], []
+        return understand(_from_frame(source))
+    tables, errors = {}, []
     for grid in read_grids(Path(source), sheet):
         try:
-            table = _from_grid(grid)
-            check(table)
-            tables.append(table)
+            tables[grid.name] = understand(_from_grid(grid))
         except InputError as error:
             errors.append((len(grid.rows), error))
     if len(tables) > 1:
-        names = "; ".join(table.name for table in tables)
+        names = "; ".join(tables)
         raise InputError(f"Several sheets could be meant ({names}). Choose one with --sheet.")
     if not tables:
         empty = (0, InputError(f"{source} has no visible sheet."))
         raise max(errors, key=lambda failure: failure[0], default=empty)[1]
-    return tables[0]
+    return next(iter(tables.values()))
 
 
 def _require_numbers(table: Table) -> None:

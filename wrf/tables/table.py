@@ -13,6 +13,8 @@ from wrf.errors import InputError
 from wrf.tables.header import as_text
 from wrf.tables.numbers import MISSING, NO_NUMBER
 
+_MOST_LINES = 10
+
 
 @dataclass(frozen=True)
 class Column:
@@ -27,6 +29,12 @@ class Column:
     """What stands around each number, such as `<` or `kg`."""
     doubt: str = ""
     """Why the numbers cannot be trusted, if they cannot."""
+
+    @classmethod
+    def of_numbers(cls, name: str, numbers: Floats) -> Self:
+        """A column that was worked out, and not read."""
+        cells = np.where(np.isnan(numbers), "", numbers.astype(object))
+        return cls(name, "", cells, numbers, np.full(len(numbers), "", dtype=object))
 
     @cached_property
     def numbers(self) -> Floats:
@@ -85,3 +93,20 @@ class Table:
     def take(self, rows: Ints) -> Self:
         columns = {name: column.take(rows) for name, column in self.columns.items()}
         return replace(self, columns=columns, lines=self.lines[rows])
+
+    def with_column(self, column: Column, after: str | None = None) -> Self:
+        """With the column in place of its namesake, or else `after` another, or else last."""
+        names = list(self.columns)
+        if column.name not in names:
+            names.insert(names.index(after) + 1 if after else len(names), column.name)
+        columns = self.columns | {column.name: column}
+        return replace(self, columns={name: columns[name] for name in names})
+
+    def name_lines(self, rows: Ints) -> str:
+        """The rows' lines for a message, such as `lines 4, 9 and 12 more`."""
+        lines = np.unique(self.lines[rows])
+        if len(lines) == 1:
+            return f"line {lines[0]}"
+        shown = ", ".join(map(str, lines[:_MOST_LINES]))
+        more = f" and {len(lines) - _MOST_LINES:,} more" if len(lines) > _MOST_LINES else ""
+        return f"lines {shown}{more}"

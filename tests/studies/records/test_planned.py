@@ -110,7 +110,7 @@ def test_a_binder_ratio_is_not_taken_for_a_content(lab):
 def test_settings_take_loose_names_roles_and_units():
     pairs = {"burden": "10 ft", "location": " mill ", "Distance (ft)": 100, "charge": 2.5}
     expected = {"Burden (m)": 3.048, "House": "Mill", D: 30.48, Q: 2.5}
-    assert parse_settings(pairs, SCHEMA) == pytest.approx(expected)
+    assert parse_settings(pairs, SCHEMA, PPV) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(
@@ -125,7 +125,7 @@ def test_settings_take_loose_names_roles_and_units():
 )
 def test_mistaken_settings_are_explained(pairs, message):
     with pytest.raises(InputError, match=message):
-        parse_settings(pairs, SCHEMA)
+        parse_settings(pairs, SCHEMA, PPV)
 
 
 def test_an_impossible_value_is_quoted_as_written(plan):
@@ -140,9 +140,9 @@ def test_a_condition_that_never_varied_is_held_to(lab):
     planned = read_planned(rows, schema, BACKFILL)
     assert planned.untested.tolist() == [False, True, False, True]
     assert any("'Temp (°C)' is always 20" in note for note in planned.notes)
-    assert parse_settings({"temp": "20", "binder type": "opc"}, schema) == {}
+    assert parse_settings({"temp": "20", "binder type": "opc"}, schema, BACKFILL) == {}
     with pytest.raises(InputError, match="always OPC"):
-        parse_settings({"binder type": "Slag"}, schema)
+        parse_settings({"binder type": "Slag"}, schema, BACKFILL)
 
 
 def test_a_label_states_its_unit_once():

@@ -199,3 +199,12 @@ def test_a_ratio_that_a_spreadsheet_took_for_a_time(lab, tmp_path):
     lab.assign(**{"C:T": [time(1, part) for part in parts]}).to_excel(tmp_path / "lab.xlsx")
     records = read_records(tmp_path / "lab.xlsx", BACKFILL)
     assert records.X[records.schema.roles["binder"]].tolist() == (1 / parts).tolist()
+
+
+@pytest.mark.parametrize("houses", [51, 5000])
+def test_any_number_of_locations_keep_their_role(site, houses):
+    site = site.sample(5000, replace=True, random_state=0)
+    site["Location"] = [f"House {row % houses}" for row in range(5000)]
+    schema = read_records(site, PPV).schema
+    assert schema.roles["location"] == "Location"
+    assert len(schema.levels["Location"]) == houses

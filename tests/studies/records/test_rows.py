@@ -19,8 +19,7 @@ def with_cell(frame, row, column, value):
 @pytest.mark.parametrize(
     ("column", "cell", "reason"),
     [
-        ("PPV", "No trigger", "below the instrument's trigger"),
-        ("PPV", "NIL", "below the instrument's trigger"),
+        ("PPV", "false trigger", "not a number"),
         ("PPV", -3, "cannot be -3"),
         ("PPV", 9999, "placeholder"),
         ("PPV", None, "no PPV"),
@@ -35,12 +34,6 @@ def test_a_row_is_left_out_with_its_line_and_reason(site, column, cell, reason):
     ((line, why),) = [(entry.line, entry.reason) for entry in records.left_out]
     assert (line, len(records)) == (9, 59)
     assert reason in why
-
-
-def test_a_reading_over_the_range_is_kept(site):
-    records = read_records(with_cell(site, 7, "PPV", ">254"), PPV)
-    assert records.y[7] == 254
-    assert any("over the range on line 9" in note for note in records.notes)
 
 
 def test_a_cell_in_another_unit_is_converted(site):
@@ -115,6 +108,16 @@ def test_dates_give_the_order(site, form):
     records = read_records(site.assign(Blast=range(60), Date=days.strftime(form)), PPV)
     assert records.order.tolist() == list(range(59, -1, -1))
     assert "Date" in records.unused
+    assert records.days.tolist() == (days - pd.Timestamp("1970-01-01")).days.tolist()
+
+
+def test_a_date_may_be_a_serial_number_or_absent(site):
+    assert np.isnan(read_records(site, PPV).days).all()
+    site["Date"] = 45352.6 + site["Blast"] - 1
+    days = read_records(
+        with_cell(with_cell(site, 3, "Date", "2024-03-02"), 4, "Date", None), PPV
+    ).days
+    np.testing.assert_array_equal(days[:6], [19783, 19783, 19783, 19784, np.nan, 19784])
 
 
 def test_specimens_of_a_mix_stay_together(lab):

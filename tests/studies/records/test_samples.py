@@ -33,11 +33,11 @@ def usbm(records):
         ("scaled_distance", []),
         ("filled_once", []),
         ("average_row", [62]),
-        ("not_triggered", [62, 63, 64]),
+        ("not_triggered", []),
     ],
 )
 def test_each_sheet_gives_the_sites_law(samples, name, left_out):
-    records = read_records(samples / f"{name}.csv", PPV)
+    records = read_records(samples / f"{name}.csv", PPV).measured
     assert usbm(records) == pytest.approx((765.7, 1.5262), rel=1e-4)
     assert records.groups.tolist() == np.repeat(np.arange(20), 3).tolist()
     assert records.schema.inputs == list(records.schema.roles.values())

@@ -1,0 +1,1 @@
+"""What only a laboratory would know in reading its sheet."""

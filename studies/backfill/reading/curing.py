@@ -1,0 +1,38 @@
+"""The curing age, for a sheet that gives only the dates of casting and of testing."""
+
+from dataclasses import replace
+
+from studies.records.dates import days_between, is_date
+from studies.records.layout import Role, mentions
+from studies.records.roles import candidates, heading_of
+from studies.records.rules import Sheet
+from wrf.tables.table import Column
+
+AGE_COLUMN = "Age (days)"
+_CAST_AND_TESTED = (
+    r"cast\w*|pour\w*|batch\w*|made|mix\w*|mou?ld\w*|prep\w*|sampled|sampling",
+    r"test\w*|break\w*|broken|crush\w*",
+)
+
+
+def with_age(sheet: Sheet, age: Role) -> Sheet:
+    """The sheet with a column of ages, if only its dates tell them."""
+    table = sheet.table
+    if age.name in sheet.roles or candidates(table, age):
+        return sheet
+    dates = [column for column in table.columns.values() if is_date(column)]
+    cast, tested = (
+        [column for column in dates if mentions(heading_of(column).words, words)]
+        for words in _CAST_AND_TESTED
+    )
+    if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0]:
+        return sheet
+    span = f"from '{cast[0].name}' to '{tested[0].name}'"
+    if (days := days_between(cast[0], tested[0])) is None:
+        unclear = f"The days {span} are unclear. Add a column of ages."
+        return replace(sheet, notes=[*sheet.notes, unclear])
+    return Sheet(
+        table.with_column(Column.of_numbers(AGE_COLUMN, days)),
+        sheet.roles | {age.name: AGE_COLUMN},
+        [*sheet.notes, f"'{AGE_COLUMN}' is counted {span}."],
+    )

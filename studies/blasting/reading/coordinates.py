@@ -1,0 +1,141 @@
+"""Where shots and monitors are, and the distances that follow."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from studies.records.layout import mentions
+from studies.records.roles import heading_of, quoted
+from studies.records.rules import Sheet
+from studies.records.units import convert, kind_of
+from studies.records.values import quantities, unit_of
+from wrf.data.arrays import Floats
+from wrf.errors import InputError
+from wrf.tables.table import Column
+
+_ROLES = ("shot_easting", "shot_northing", "monitor_easting", "monitor_northing")
+_DEGREES = r"lat|latitude?|lon|lng|long|longitude?"
+_EARTH_RADIUS = 6_371_000
+# A written distance may be a slant, or be taken from the nearest hole.
+_SLACK_SHARE, _SLACK_METRES = 0.25, 30
+
+
+def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
+    """The sheet with a unit for its coordinates, and with the distances that it left to them."""
+    roles = [role for role in _ROLES if role in sheet.roles]
+    if not roles:
+        return sheet
+    columns = [sheet.column(role) for role in roles]
+    for column in columns:
+        column.check()
+    in_degrees = [_in_degrees(*pair) for pair in zip(columns[::2], columns[1::2], strict=True)]
+    if any(in_degrees):
+        note = (
+            f"{quoted(column.name for column in columns)} are not a grid in metres or feet but "
+            "degrees, so they do not place shots and monitors for the model."
+        )
+        others = {role: name for role, name in sheet.roles.items() if role not in _ROLES}
+        sheet = Sheet(sheet.table, others, [*sheet.notes, note])
+        if in_degrees == [True, True]:
+            return _with_spans(sheet, _great_circle(columns), "m", columns)
+        return sheet
+    unit = _unit(sheet, columns, model_units.get(roles[0]))
+    if unit and (unstated := [column for column in columns if not unit_of(column)]):
+        table = sheet.table
+        for column in unstated:
+            table = table.with_column(replace(column, caption=unit))
+        note = f"Coordinates that state no unit are taken to be in {unit}."
+        sheet = Sheet(table, sheet.roles, [*sheet.notes, note])
+    if len(columns) < len(_ROLES):
+        return sheet
+    places = [_converted(quantities(column), unit_of(column), unit) for column in columns]
+    return _with_spans(sheet, _straight_line(places), unit, columns)
+
+
+def _converted(lengths: Floats, unit: str | None, to_unit: str | None) -> Floats:
+    return convert(lengths, unit, to_unit) if unit and to_unit else lengths
+
+
+def _in_degrees(east: Column, north: Column) -> bool:
+    units = {unit_of(east), unit_of(north)} - {None}
+    if units:
+        return "°" in units
+    if any(mentions(heading_of(column).words, _DEGREES) for column in (east, north)):
+        return True
+    values = np.array([quantities(east), quantities(north)])
+    values = values[:, np.isfinite(values).all(axis=0)]
+    if not values.size or np.abs(values).max() > 180:
+        return False
+    # On a grid, these would be places less than a metre apart, given to the millimetre.
+    return bool(np.ptp(values, axis=1).max() < 1 and (values != values.round(2)).any())
+
+
+def _unit(sheet: Sheet, columns: list[Column], model_unit: str | None) -> str | None:
+    """The coordinates' unit: as stated, as the distances show, or metres on a metric sheet."""
+    if stated := next(filter(None, map(unit_of, columns)), model_unit):
+        return stated
+    distance_unit = unit_of(sheet.column("distance")) if "distance" in sheet.roles else None
+    if distance_unit and kind_of(distance_unit) == "length" and len(columns) == len(_ROLES):
+        written = quantities(sheet.column("distance"))
+        spans = _straight_line([quantities(column) for column in columns])
+
+        def agreeing(unit: str) -> int:
+            return int(np.isclose(convert(spans, unit, distance_unit), written, _SLACK_SHARE).sum())
+
+        return max((distance_unit, "m", "ft", "km"), key=agreeing)
+    units = {unit_of(sheet.column(role)) for role in ("distance", "charge") if role in sheet.roles}
+    if units & {"m", "km", "kg"}:
+        return "m"
+    # A site that loads in pounds may have its grid in feet or in metres.
+    if "lb" in units and len(columns) == len(_ROLES) and "distance" not in sheet.roles:
+        raise InputError(
+            f"{quoted(column.name for column in columns)} state no unit, so the distances are "
+            f"unknown. Add it to their headings, as in '{columns[0].name} (ft)'."
+        )
+    return None
+
+
+def _straight_line(places: list[Floats]) -> Floats:
+    shot_east, shot_north, monitor_east, monitor_north = places
+    return np.hypot(monitor_east - shot_east, monitor_north - shot_north)
+
+
+def _great_circle(columns: list[Column]) -> Floats:
+    """In metres, by the haversine formula."""
+    lon1, lat1, lon2, lat2 = (np.radians(quantities(column)) for column in columns)
+    across = np.cos(lat1) * np.cos(lat2) * np.sin((lon2 - lon1) / 2) ** 2
+    haversine = np.sin((lat2 - lat1) / 2) ** 2 + across
+    return 2 * _EARTH_RADIUS * np.arcsin(np.sqrt(haversine.clip(0, 1)))
+
+
+def _with_spans(sheet: Sheet, spans: Floats, unit: str | None, columns: list[Column]) -> Sheet:
+    """Give the sheet the distances that it lacks, and compare those that it has."""
+    table = sheet.table
+    if "distance" not in sheet.roles:
+        column = Column.of_numbers(f"Distance ({unit})" if unit else "Distance", spans)
+        last = max((each.name for each in columns), key=list(table.columns).index)
+        return Sheet(
+            table.with_column(column, after=last),
+            sheet.roles | {"distance": column.name},
+            [*sheet.notes, f"'{column.name}' is worked out from the coordinates."],
+        )
+    column, notes = sheet.column("distance"), list(sheet.notes)
+    own = unit_of(column) or unit
+    if own and kind_of(own) != "length":
+        return sheet
+    spans, written = _converted(spans, unit, own), quantities(column)
+    slack = np.maximum(_SLACK_SHARE * written, convert(_SLACK_METRES, "m", own or "m"))
+    if len(apart := np.flatnonzero(np.abs(spans - written) > slack)):
+        notes.append(
+            f"'{column.name}' and the coordinates disagree on {table.name_lines(apart)}: the first "
+            f"has {written[apart[0]]:g}, where they give {spans[apart[0]]:.0f}. The written "
+            "distance is used; check both."
+        )
+    if (gaps := column.empty & np.isfinite(spans)).any():
+        cells = np.where(gaps, spans.astype(object), column.cells)
+        amounts = np.where(gaps, spans, column.amounts)
+        table = table.with_column(replace(column, cells=cells, amounts=amounts))
+        where = table.name_lines(np.flatnonzero(gaps))
+        notes.append(f"'{column.name}' is worked out from the coordinates on {where}.")
+    return Sheet(table, sheet.roles, notes)

@@ -1,0 +1,59 @@
+"""What a field knows of its own sheets, beyond their headings. Nothing heavy is imported here."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wrf.data.arrays import Floats, Ints
+    from wrf.tables.table import Column, Table
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table, with the columns that have a role."""
+
+    table: Table
+    roles: dict[str, str]
+    """Role → column."""
+    notes: list[str] = field(default_factory=list)
+
+    def column(self, role: str) -> Column:
+        """The column that has the role."""
+        return self.table.columns[self.roles[role]]
+
+
+@dataclass(frozen=True)
+class Results:
+    """The target's cells as numbers."""
+
+    column: Column
+    y: Floats
+    """NaN where a cell gives no number, as a word such as `below` does not."""
+    censoring: Ints
+    """0 where `y` was measured; −1 where the truth lies below `y`, and +1 where above."""
+
+    def take(self, rows: Ints) -> Results:
+        """The results of these rows."""
+        return Results(self.column.take(rows), self.y[rows], self.censoring[rows])
+
+
+class Rules:
+    """The steps of reading that a field may add to. Each does nothing until it is overridden."""
+
+    def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
+        """The sheet with the roles that follow from its other columns.
+
+        For planned rows, `model_units` gives the unit that each role has in the model.
+        """
+        return sheet
+
+    def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
+        """Row → why its values cannot be true, and notes on rows that are only doubtful."""
+        return {}, []
+
+    def floors(self, sheet: Sheet, results: Results) -> Floats | None:
+        """The least that could have been measured in each row, where the sheet tells."""
+        return None

@@ -1,0 +1,93 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from studies.blasting.layout import LAYOUT
+from studies.records.planned import read_planned
+from studies.records.reading import read_records
+from wrf.errors import InputError
+
+SITE = Path(__file__).parents[3] / "data" / "site"
+ROLES = ["shot_easting", "shot_northing", "monitor_easting", "monitor_northing"]
+GRID = ["Shot easting (m)", "Shot northing (m)", "Monitor easting (m)", "Monitor northing (m)"]
+DISTANCES = 50.0 * np.arange(2, 12)
+
+
+def sheet(names=GRID, charge="MIC (kg)"):
+    """Monitors on a 3-4-5 diagonal from shots at negative coordinates."""
+    shots = -10.0 * np.arange(10)
+    places = [shots, shots - 7, shots + 0.6 * DISTANCES, shots - 7 - 0.8 * DISTANCES]
+    others = {charge: 20.0 + np.arange(10) ** 2, "PPV": 2000 / DISTANCES}
+    return pd.DataFrame(dict(zip(names, places, strict=True)) | others)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        GRID,
+        ["Blast X", "Blast Y", "Monitor X", "Monitor Y"],
+        ["x_shot", "y_shot", "X coordinate of station", "Y coordinate of station"],
+        ["Este voladura", "Norte voladura", "Este estación", "Norte estación"],
+    ],
+)
+def test_the_distance_follows_from_the_coordinates(names):
+    records = read_records(sheet(names), LAYOUT)
+    assert [records.schema.roles[role] for role in ROLES] == names
+    assert {records.schema.units[name] for name in [*names, "Distance (m)"]} == {"m"}
+    np.testing.assert_allclose(records.X[records.schema.roles["distance"]], DISTANCES)
+    assert records.X[names[1]][1] == -17
+
+
+def test_a_season_reads_the_same_without_its_distances():
+    full, bare = (read_records(SITE / f"season{n}.xlsx", LAYOUT) for n in ("", "_no_distance"))
+    assert bare.schema == full.schema
+    pd.testing.assert_frame_equal(bare.X, full.X, rtol=0, atol=1.5)
+    assert bare.groups.tolist() == full.groups.tolist()
+
+
+def test_options_name_the_coordinates():
+    records = read_records(sheet("abcd"), LAYOUT, roles=dict(zip(ROLES, "abcd", strict=True)))
+    np.testing.assert_allclose(records.X["Distance (m)"], DISTANCES)
+    assert LAYOUT.roles[3].option == "--shot-easting-column"
+
+
+def test_half_a_pair_has_no_role():
+    table = sheet().drop(columns=GRID[3]).assign(Distance=DISTANCES)
+    assert list(read_records(table, LAYOUT).schema.roles) == ["distance", "charge", *ROLES[:2]]
+
+
+def test_empty_distances_are_filled_and_wrong_ones_pointed_out():
+    table = sheet().assign(**{"Distance (ft)": DISTANCES / 0.3048})
+    table.loc[[0, 5], "Distance (ft)"] = np.nan, 115
+    records = read_records(table, LAYOUT)
+    assert records.X["Distance (ft)"][[0, 5]].tolist() == pytest.approx([100 / 0.3048, 115])
+    assert any("disagree on line 7" in note for note in records.notes)
+
+
+def test_a_grid_without_a_unit_takes_the_one_that_the_distances_show():
+    table = sheet(["Blast X", "Blast Y", "Monitor X", "Monitor Y"], "MIC (lb)")
+    with pytest.raises(InputError, match="state no unit"):
+        read_records(table, LAYOUT)
+    table["Distance (ft)"] = DISTANCES / 0.3048
+    assert read_records(table, LAYOUT).schema.units["Blast X"] == "m"
+
+
+@pytest.mark.parametrize("axes", [("longitude", "latitude"), ("X", "Y")])
+def test_degrees_are_not_metres(axes):
+    names = [f"{place} {axis}" for place in ("Shot", "Monitor") for axis in axes]
+    table = sheet(names)
+    table[names] = table[names] / 111_195 * [2, 1, 2, 1] + [15, 60, 15, 60]
+    records = read_records(table, LAYOUT)
+    assert list(records.schema.roles) == ["distance", "charge"]
+    np.testing.assert_allclose(records.X["Distance (m)"], DISTANCES, rtol=1e-3)
+
+
+@pytest.mark.parametrize("placed", [True, False])
+def test_planned_rows_may_give_coordinates_for_a_distance(placed):
+    table = sheet().assign(**{"Range (ft)": DISTANCES / 0.3048})
+    schema = read_records(table if placed else table.drop(columns=GRID), LAYOUT).schema
+    planned = read_planned(sheet(), schema, LAYOUT)
+    np.testing.assert_allclose(planned.X["Range (ft)"], DISTANCES / 0.3048)
+    assert planned.problems == {}
