@@ -1,3 +1,10 @@
+from .cli.main import main as main
+from .cli.predict import predict_command as predict_command
+from .records.layout import Layout as Layout
+from .records.layout import Role as Role
 from .running.steps import run as run
+from .spec.field import Field as Field
+from .spec.field import Predictor as Predictor
 from .spec.study import Study as Study
-from .store.home import load as load
+from .spec.tags import stored as stored
+from .store.answering import load as load

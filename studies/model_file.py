@@ -1,4 +1,4 @@
-"""Models on disk, without pickle. Only our own classes, arrays and plain values are loaded."""
+"""The loader that MLflow's models name. It stays at this path for those already logged."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from studies import backfill, ppv  # noqa: F401  (they register the tags of their models)
 from wrf.errors import InputError
 from wrf.saving.archive import load_model
 

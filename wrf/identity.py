@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ import pandas as pd
 
 from wrf.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
 """The version of everything we store: studies, runs and models."""
 
 
@@ -28,6 +29,12 @@ def fingerprint(*parts: Any) -> str:
                 digest.update(json.dumps(piece, sort_keys=True).encode())
             digest.update(b"|")
     return digest.hexdigest()
+
+
+def digest_of(path: Path) -> str:
+    """A digest of a file's bytes."""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def check_format(version: int | str, what: str) -> None:

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from studies.backfill import tags
 from studies.backfill.commands import COMMANDS
 from studies.backfill.layout import LAYOUT
 from studies.spec.study import Study
+from wrf.saving.tags import register
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,4 +28,14 @@ def _simulate(seed: int) -> pd.DataFrame:
     return simulate(seed)
 
 
-STUDY = Study("backfill", "Backfill strength", LAYOUT, 10, _field, _simulate, COMMANDS)
+register(tags.TAGS, tags.MIGRATIONS)
+STUDY = Study(
+    "backfill",
+    "Backfill strength",
+    LAYOUT,
+    10,
+    _field,
+    _simulate,
+    COMMANDS,
+    "python -m studies.backfill",
+)

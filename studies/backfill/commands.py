@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING
 import click
 
 from studies.backfill.layout import LAYOUT
-from studies.cli.options import json_option, with_saved_model
-from studies.cli.output import note, print_json, print_table, say
+from studies.cli.asking import Picked, with_finished_study
+from studies.cli.options import json_option
 from studies.cli.predict import (
     chart_option,
     confidence_option,
     predict_command,
-    save_chart,
     set_option,
     split_pairs,
 )
+from studies.cli.writing import save_chart
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,9 +51,9 @@ def _prices(
 )
 @chart_option
 @json_option
-@with_saved_model
+@with_finished_study
 def mix(
-    predictor: BackfillPredictor,
+    picked: Picked,
     strength: str,
     age: str | None,
     confidence: float,
@@ -68,6 +68,8 @@ def mix(
     from studies.questions.amounts import with_unit
     from studies.records.planned import parse_settings
 
+    predictor: BackfillPredictor = picked.predictor
+    answerer = picked.answerer
     schema, age_column = predictor.schema, predictor.age
     if chart and age_column is None:
         raise InputError("A chart of strength against age needs an age column in the records.")
@@ -80,17 +82,18 @@ def mix(
         max_solids=max_solids,
         costs=costs,
     )
-    for text in found.notes:
-        note(text)
+    answerer.tell(found.notes)
     if chart:
         from studies.backfill.plots import curing_curves, strength_against_age
 
         curves = curing_curves(predictor, found.table, confidence)
-        save_chart(strength_against_age(schema, curves, found.required), chart)
+        save_chart(strength_against_age(schema, curves, found.required), chart, answerer.provenance)
     if as_json:
         mixes = json.loads(found.table.to_json(orient="records"))
         question = {"required": found.required, "age": found.age, "confidence": confidence}
-        print_json({**question, "mixes": mixes, "units": schema.units, "notes": found.notes})
+        answerer.print_json(
+            {**question, "mixes": mixes, "units": schema.units, "notes": found.notes}
+        )
         return
 
     # What all the mixes share goes on one line, so that the table fits a terminal.
@@ -104,9 +107,9 @@ def mix(
         f"Mixes that reach {with_unit(found.required, schema.target, schema)}{when}, "
         f"at {confidence * 100:g}% confidence"
     )
-    print_table(table.drop(columns=common).rename(columns=schema.label), title)
-    if common:
-        say("All with " + ", ".join(f"{name} = {table.at[0, name]}" for name in common))
+    shared = ", ".join(f"{name} = {table.at[0, name]}" for name in common)
+    footnotes = [f"All with {shared}"] if common else []
+    answerer.print_table(table.drop(columns=common).rename(columns=schema.label), title, *footnotes)
 
 
 COMMANDS = (predict_command(), mix)

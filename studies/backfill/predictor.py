@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -16,6 +16,7 @@ from studies.backfill.programme import Programme
 from studies.questions.amounts import Amount, read_amount
 from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
+from studies.spec.provenance import UNRECORDED, Provenance
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import ConformalBound, check_confidence, out_of_group_predictions
@@ -33,6 +34,7 @@ class BackfillPredictor:
     domain: Domain
     programme: Programme
     binder: Binder | None
+    provenance: Provenance = UNRECORDED
 
     @classmethod
     def calibrate(cls, records: Records, model: Any, seed: int) -> Self:
@@ -44,6 +46,7 @@ class BackfillPredictor:
             Domain.fit(records.X, records.groups),
             programme,
             Binder.fit(records, roles["binder"]) if roles.get("binder") in records.X else None,
+            Provenance(source=records.source, rows=len(records), simulated=records.simulated),
         )
 
     @property
@@ -73,7 +76,7 @@ class BackfillPredictor:
         margins = self.shortfall.margins(_size(trusted, self.programme), np.array([confidence]))
         lower = np.maximum(trusted - margins[:, 0], 0)
         answer = {"prediction": strengths, "lower": lower, "outside": self._outside(rows)}
-        return pd.DataFrame(answer, index=X.index)
+        return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
 
     def mixes(
         self,
@@ -98,7 +101,7 @@ class BackfillPredictor:
             )
         if not 1 <= safety_factor < np.inf:
             raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
-        return leanest_mixes(
+        found = leanest_mixes(
             lambda rows: self.predict(rows, confidence),
             self.programme,
             self.binder,
@@ -108,11 +111,15 @@ class BackfillPredictor:
             max_solids=max_solids,
             costs=costs,
         )
+        return replace(found, notes=[*self.provenance.sentences, *found.notes])
 
     def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
-        if not self._outside(as_inputs(X, self.schema, [])).any():
-            return []
-        return ["Outside what was tested, the lower bound promises nothing. Test such a mix first."]
+        notes = self.provenance.sentences
+        if self._outside(as_inputs(X, self.schema, [])).any():
+            notes.append(
+                "Outside what was tested, the lower bound promises nothing. Test such a mix first."
+            )
+        return notes
 
     def summary(self) -> list[str]:
         sentences = [str(self.binder)] if self.binder else []

@@ -12,15 +12,16 @@ import click
 
 from studies.blasting.layout import LAYOUT
 from studies.blasting.standards import ASSUMED_FREQUENCY, STANDARDS
-from studies.cli.options import json_option, with_saved_model
-from studies.cli.output import note, print_json, print_table
+from studies.cli.asking import Answerer, Picked, with_finished_study
+from studies.cli.options import json_option
+from studies.cli.output import note
 from studies.cli.predict import (
     chart_option,
     confidence_option,
     predict_command,
-    save_chart,
     set_option,
 )
+from studies.cli.writing import save_chart
 from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
@@ -49,9 +50,9 @@ _frequency_option = click.option(
 @set_option
 @chart_option
 @json_option
-@with_saved_model
+@with_finished_study
 def charge(
-    predictor: BlastPredictor,
+    picked: Picked,
     distances: tuple[str, ...],
     load: str | None,
     limit: str,
@@ -66,6 +67,8 @@ def charge(
 
     if bool(distances) == (load is not None):
         raise InputError("Give either --distance, for a charge, or --charge, for a safe distance.")
+    predictor: BlastPredictor = picked.predictor
+    answerer = picked.answerer
     schema, listed = predictor.schema, _split_distances(distances)
     if chart and len(listed) < 2:
         raise InputError("A chart needs several values of --distance.")
@@ -81,17 +84,16 @@ def charge(
     else:
         answers = predictor.max_charges(listed, limit, confidence, **asked)
 
-    for text in dict.fromkeys(text for answer in answers for text in answer.notes):
-        note(text)
+    answerer.tell(text for answer in answers for text in answer.notes)
     if chart:
         from studies.blasting.plots import charge_chart
 
         name = f"limit {limit}" + (f" {schema.units.get(schema.target, '')}" * limit[-1].isdigit())
-        save_chart(charge_chart(predictor.site.logs, {name: answers}), chart)
+        save_chart(charge_chart(predictor.site.logs, {name: answers}), chart, answerer.provenance)
     if as_json:
-        _print_as_json(answers, schema)
+        _print_as_json(answerer, answers, schema)
     else:
-        _print_as_table(answers, schema)
+        _print_as_table(answerer, answers, schema)
 
 
 def _split_distances(distances: tuple[str, ...]) -> list[str]:
@@ -117,19 +119,25 @@ def _columns(schema: Schema) -> dict[str, str]:
     }
 
 
-def _print_as_json(answers: list[Charge] | list[SafeDistance], schema: Schema) -> None:
+def _print_as_json(
+    answerer: Answerer, answers: list[Charge] | list[SafeDistance], schema: Schema
+) -> None:
     rows = [
         {key: None if _is_nan(value) else value for key, value in asdict(answer).items()}
         for answer in answers
     ]
     units = {key: schema.units.get(of) for key, of in _columns(schema).items() if key in rows[0]}
     if len(rows) == 1:
-        print_json({**rows[0], "units": units})
+        answerer.print_json({**rows[0], "units": units})
     else:
-        print_json({**{key: [row[key] for row in rows] for key in rows[0]}, "units": units})
+        answerer.print_json(
+            {**{key: [row[key] for row in rows] for key in rows[0]}, "units": units}
+        )
 
 
-def _print_as_table(answers: list[Charge] | list[SafeDistance], schema: Schema) -> None:
+def _print_as_table(
+    answerer: Answerer, answers: list[Charge] | list[SafeDistance], schema: Schema
+) -> None:
     import pandas as pd
 
     table, shown = pd.DataFrame(answers), pd.DataFrame()
@@ -144,7 +152,7 @@ def _print_as_table(answers: list[Charge] | list[SafeDistance], schema: Schema) 
         note("Where the records state no unit, numbers are in whatever unit they use.")
     shown["outside the data"] = table["outside"].map({True: "yes", False: "no"})
     what = "Largest charge per delay" if "max_charge" in table else "Nearest safe distance"
-    print_table(shown, f"{what}, at {answers[0].confidence * 100:g}% confidence")
+    answerer.print_table(shown, f"{what}, at {answers[0].confidence * 100:g}% confidence")
 
 
 def _is_nan(value: object) -> bool:

@@ -20,6 +20,7 @@ from studies.blasting.limits import Limit, read_limit
 from studies.questions.amounts import Amount, read_amount
 from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
+from studies.spec.provenance import UNRECORDED, Provenance
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 
@@ -42,6 +43,7 @@ class BlastPredictor:
     sparse: list[str]
     """Inputs that are often empty in the records, which a full design may leave out."""
     drift: Drift | None
+    provenance: Provenance = UNRECORDED
 
     @property
     def schema(self) -> Schema:

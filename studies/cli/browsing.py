@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import shutil
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import click
 
-from studies.cli.options import home_option, json_option, with_finished_study
-from studies.cli.output import print_json, print_table, say
+from studies.cli.asking import Picked, with_finished_study
+from studies.cli.options import home_option, json_option
+from studies.cli.output import note, print_json, print_table, say
+from studies.cli.writing import write_output
 from studies.spec.study import Study
 from wrf.errors import InputError
 
-if TYPE_CHECKING:
-    from studies.store.home import Finished, Home
+_STATES = {
+    "current": "current",
+    "simulated": "simulated",
+    "stale": "file changed",
+    "older_method": "older method",
+}
 
 
 @click.command("list")
@@ -22,36 +29,55 @@ if TYPE_CHECKING:
 @json_option
 @click.pass_obj
 def list_studies(study: Study, home: Path, as_json: bool) -> None:
-    """List the finished studies, the latest first."""
+    """List the finished studies, the last run first."""
     import pandas as pd
 
+    from studies.store.answering import provenance_of
     from studies.store.home import Home
 
+    place = Home(home)
+    current = [each.name for each in place.current(study.name)]
     rows = [
         {
-            **{key: each.result[key] for key in ("study", "source", "rows", "trials", "chosen")},
+            **provenance_of(study, place, each).as_json(),
+            **{key: each.result[key] for key in ("target", "trials", "chosen")},
             "finished": each.finished_at[:16].replace("T", " ") + " UTC",
+            "current": each.name in current,
         }
-        for each in Home(home).finished(study.name)
+        for each in place.finished(study.name)
     ]
+    for why in place.survey()[1].values():
+        note(why)
     if as_json:
         print_json({"studies": rows})
     elif rows:
-        print_table(pd.DataFrame(rows), f"Finished {study.name} studies")
+        print_table(pd.DataFrame(map(_as_listed, rows)), f"Finished {study.name} studies")
     else:
         say(f"There is no finished {study.name} study in {home.resolve()}.")
+
+
+def _as_listed(row: dict[str, Any]) -> dict[str, Any]:
+    states = [words for key, words in _STATES.items() if row[key]]
+    return {
+        **{key: row[key] for key in ("study", "source", "target", "rows")},
+        "dates": " to ".join(row["dates"]) if row["dates"] else None,
+        "finished": row["finished"],
+        "state": ", ".join(states),
+    }
 
 
 @click.command()
 @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Copy it here.")
 @with_finished_study
-def report(home: Home, finished: Finished, output: Path | None) -> None:
+def report(picked: Picked, output: Path | None) -> None:
     """Print the path of a study's report."""
     from studies.store.home import REPORT
 
-    path = home.folder_of(finished.name) / REPORT
+    path = picked.home.folder_of(picked.finished.name) / REPORT
     if not path.exists():
         raise InputError(f"{path} is missing. Run the study's command again, which rebuilds it.")
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page, so its name must end in .html, not {output}.")
-    say(str(shutil.copyfile(path, output) if output else path))
+    if output:
+        write_output(output, partial(shutil.copyfile, path))
+    say(str(output or path))

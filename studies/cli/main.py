@@ -3,8 +3,10 @@
 import gc
 import io
 import os
+import shlex
 import signal
 import sys
+from dataclasses import replace
 from typing import Any
 
 import click
@@ -80,6 +82,9 @@ def _stop(*_: object) -> None:
 
 
 def main(study: Study) -> None:
+    """Run the command line of `study` on this program's arguments, and exit."""
+    if study.program == Study.program:
+        study = replace(study, program=shlex.join(["python", sys.argv[0]]))
     signal.signal(signal.SIGINT, _stop)
     # The libraries make millions of lasting objects, which the collector would search for seconds.
     gc.set_threshold(100_000)

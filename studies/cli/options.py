@@ -1,13 +1,11 @@
 """Options that several commands share."""
 
 from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
 
-from studies.cli.output import note
 from studies.records.layout import Layout
 from studies.spec.options import Options
 from wrf.choices import SAMPLER_NAMES, WEIGHTINGS
@@ -77,32 +75,3 @@ def run_options(folds: int) -> Decorator:
         click.option("--tracking-uri", metavar="URI", help="An MLflow server or SQLite file."),
         json_option,
     )
-
-
-def with_finished_study(command: Callable[..., None]) -> Any:
-    """Add --home and --study, and pass the `Home` and the `Finished` that they pick."""
-
-    @home_option
-    @click.option("--study", "name", help="Its name.  [default: the latest finished]")
-    @wraps(command)
-    def picking(home: Path, name: str | None, **asked: Any) -> None:
-        from studies.store.home import Home
-
-        place = Home(home)
-        finished = place.pick(click.get_current_context().obj.name, name)
-        note(f"Study: {finished.title}")
-        if finished.result["simulated"]:
-            note("Its records are simulated. Do not plan real work from this.")
-        command(place, finished, **asked)
-
-    return picking
-
-
-def with_saved_model(command: Callable[..., None]) -> Any:
-    """Add --home and --study, and pass the model for use of the study that they pick."""
-
-    @wraps(command)
-    def loading(home: Any, finished: Any, **asked: Any) -> None:
-        command(home.load(finished), **asked)
-
-    return with_finished_study(loading)

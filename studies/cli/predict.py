@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from studies.cli.options import Decorator, with_options, with_saved_model
-from studies.cli.output import note
+from studies.cli.asking import Picked, with_finished_study
+from studies.cli.options import Decorator, with_options
+from studies.cli.writing import check_table_output, write_output
 from wrf.errors import InputError
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-    from studies.spec.field import Predictor
 
 _MOST_PROBLEMS = 10
 _PART_OF_AN_ANSWER = ["upper_recent", "verdict", "chance_of_exceeding", "problem"]
@@ -55,9 +52,9 @@ def predict_command(*field_options: Decorator) -> click.Command:
     @confidence_option
     @with_options(*field_options)
     @click.option("--output", type=_A_FILE, help="Write here, not to standard output.")
-    @with_saved_model
+    @with_finished_study
     def predict(
-        predictor: Predictor,
+        picked: Picked,
         data: Path,
         sheet: str | None,
         confidence: float,
@@ -68,9 +65,10 @@ def predict_command(*field_options: Decorator) -> click.Command:
         from studies.records.planned import read_planned
         from wrf.tables import write_csv
 
-        if output and output.exists() and data.exists() and output.samefile(data):
-            raise InputError(f"--output would overwrite {data}. Choose another name.")
-        schema, layout = predictor.schema, click.get_current_context().obj.layout
+        if output:
+            check_table_output(output, picked.home, data)
+        predictor, layout = picked.predictor, picked.study.layout
+        schema = predictor.schema
         planned = read_planned(data, schema, layout, sheet=sheet)
         problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
         rows = planned.X.drop(index=list(planned.problems))
@@ -86,24 +84,18 @@ def predict_command(*field_options: Decorator) -> click.Command:
             notes += [f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS]]
             answer = answer.reindex(planned.X.index)
             answer["problem"] = answer.index.map(planned.problems)
+        answer["based_on"] = " ".join(picked.answerer.provenance.sentences)
         # No part of an earlier answer may stay, or an old verdict would stand by a new bound.
         stale = [*answer, *(_PART_OF_AN_ANSWER if "outside" in planned.table else [])]
         echo = planned.table.drop(columns=stale, errors="ignore")
         if replaced := [name for name in planned.table if name not in echo]:
             notes.append(f"The file's own {', '.join(replaced)} gave way to this answer.")
         target = schema.label(schema.target)
-        for text in [*notes, f"Answers are for {target}, at {confidence * 100:g}% confidence."]:
-            note(text)
-        write_csv(echo.join(answer), output or sys.stdout)
+        notes.append(f"Answers are for {target}, at {confidence * 100:g}% confidence.")
+        picked.answerer.tell(notes)
+        if output:
+            write_output(output, partial(write_csv, echo.join(answer)))
+        else:
+            write_csv(echo.join(answer), sys.stdout)
 
     return predict
-
-
-def save_chart(figure: Figure, path: Path) -> None:
-    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"The chart's name must end in .png, .pdf or .svg, unlike {path}.")
-    try:
-        figure.savefig(path)
-    except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
-    note(f"Chart: {path}")

@@ -42,6 +42,8 @@ def run_study(study: Study, as_json: bool, **given: Any) -> None:
         from studies.running.steps import carry_out
 
         result = carry_out(plan, step)
+    for text in result["notes"]:
+        note(text)
     if as_json:
         print_json(result)
     else:

@@ -26,4 +26,6 @@ def _simulate(seed: int) -> pd.DataFrame:
     return simulate(seed)
 
 
-STUDY = Study("ppv", "Blast vibration", LAYOUT, 4, _field, _simulate, COMMANDS)
+STUDY = Study(
+    "ppv", "Blast vibration", LAYOUT, 4, _field, _simulate, COMMANDS, "python -m studies.ppv"
+)

@@ -1,12 +1,9 @@
 """The sections that every report has."""
 
-import csv
-import io
 import shlex
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 
 import pandas as pd
 
@@ -163,20 +160,11 @@ def figures(outcome: Outcome) -> list[Section]:
 
 
 def repeating(outcome: Outcome) -> Section:
-    plan, options, schema = outcome.plan, outcome.plan.options, outcome.plan.records.schema
-    flags = {
-        "data": Path(options.data).name if isinstance(options.data, str | Path) else None,
-        "sheet": options.sheet,
-        "target": options.target,
-        "inputs": _listed(schema.inputs) if options.inputs else None,
-        "group": options.group,
-        **{f"{role}-column": column for role, column in options.roles.items()},
-        "trials": len(outcome.trials),
-        **{k: v for k, v in plan.identity.items() if k not in ("kind", "data", "columns")},
-    }
+    plan, options = outcome.plan, outcome.plan.options
+    words = [f"--data={plan.data_path.name}"] if plan.data_path else []
+    words += plan.command(len(outcome.trials))
     if options.compare:
-        flags |= {"repeats": options.repeats, "sampler_seeds": options.sampler_seeds}
-    words = [f"--{k.replace('_', '-')}={v}" for k, v in flags.items() if v is not None]
+        words += [f"--repeats={options.repeats}", f"--sampler-seeds={options.sampler_seeds}"]
     packages = ("wrf-studies", "scikit-learn", "optuna", "numpy", "scipy", "pandas", "mlflow")
     facts = {
         "study": plan.name,
@@ -187,10 +175,3 @@ def repeating(outcome: Outcome) -> Section:
     }
     table = pd.DataFrame(facts.items(), columns=["what", "value"])
     return Section("To repeat this", tables={"Settings": table})
-
-
-def _listed(names: list[str]) -> str:
-    """As --inputs reads them: a name that holds a comma is quoted."""
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(names)
-    return line.getvalue()

@@ -4,8 +4,6 @@ import json
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from datetime import UTC, datetime
-from functools import partial
 from typing import Any
 
 import optuna
@@ -14,11 +12,12 @@ from studies.papers.comparison import Comparison, compare
 from studies.report.compare_sections import verdict_sentence
 from studies.report.page import build_report
 from studies.report.run_sections import headline
-from studies.store.home import MODEL, REPORT, Finished, Home
+from studies.running.keeping import keep
+from studies.store.home import MODEL, Home
+from studies.store.summary import Finished
 from studies.tracking.logging import FOR_USE, log_study
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
-from wrf.saving.archive import save_model
 from wrf.tracking.runs import StudyRuns
 
 
@@ -34,13 +33,8 @@ def finish(
     found = compare(outcome, study, revision, step) if plan.options.compare else None
     step("Writing the report")
     report = build_report(outcome, found)
-    home.write(plan.name, MODEL, partial(save_model, outcome.predictor))
-    home.write(plan.name, REPORT, lambda path: path.write_text(report.html, encoding="utf-8"))
-    now = datetime.now(UTC).isoformat(timespec="microseconds")
-    result, compared = _result(outcome, {}), _compared(outcome, found, {})
-    finished = Finished(
-        plan.study.name, plan.name, plan.identity, plan.origin, now, revision, result, compared, []
-    )
+    finished = keep(plan, home, outcome.predictor, report.html, revision, _result(outcome, {}))
+    finished = replace(finished, compared=_compared(outcome, found, {}))
     home.record(finished)  # from here on it can answer questions, even if the logging fails
 
     step("Logging to MLflow")
@@ -62,6 +56,7 @@ def _result(outcome: Outcome, ids: dict[str, str]) -> dict[str, Any]:
         "source": plan.records.source,
         "simulated": plan.records.simulated,
         "rows": len(plan.records),
+        "dates": plan.dates,
         "target": schema.target,
         "unit": schema.units.get(schema.target),
         "inputs": schema.inputs,

@@ -7,9 +7,13 @@ from functools import cache
 from typing import Any
 
 from studies.running.failures import explained
+from studies.running.keeping import run_now
+from studies.running.upgrading import after_upgrade
 from studies.spec.options import Options
+from studies.spec.provenance import METHOD
 from studies.spec.study import Study
-from studies.store.home import MODEL, REPORT, Finished, Home
+from studies.store.home import REPORT, Home
+from studies.store.summary import Finished
 from studies.training.plan import Plan, gather_records
 from wrf.databases.sqlite import absolute_url, sqlite_url
 from wrf.databases.urls import masked
@@ -42,13 +46,15 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
     if storage == tracking:
         raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
     with mlflow_session(), explained(storage, tracking):
-        if earlier := home.find(plan.name):
+        plan, notes = after_upgrade(plan, home)
+        if earlier := home.find_sound(plan.name):
             check_identity(plan.name, earlier.identity, plan.identity)
         check_uri(tracking)
         finished = _resume(plan, home, Store(storage), tracking, step)
     return {
         **finished.result,
         **(finished.compared if options.compare else {}),
+        "notes": notes,
         "storage": masked(storage),
         "tracking_uri": masked(tracking),
         "report": str(home.folder_of(plan.name) / REPORT),
@@ -80,18 +86,18 @@ def _resume(
     step("Opening MLflow")
     with store.lock(f"results of {plan.name}"):
         trials = complete_trials(study)
-        revision = fingerprint(plan.identity, [trial.params for trial in trials])[:8]
+        tried = [trial.params for trial in trials]
+        revision = fingerprint(plan.identity, tried, plan.records.days, METHOD)[:8]
         tags = {"study": plan.name, "simulated": str(plan.records.simulated).lower()}
         study_id = fingerprint(plan.name, plan.identity)[:16]
         runs = StudyRuns(tracking, f"wrf-{plan.study.name}", study_id, tags)
-        earlier = home.find(plan.name)
-        if earlier and earlier.revision == revision:
-            if _is_whole(earlier, plan, home, runs):
-                return earlier
-            if earlier.compared and not options.compare:
-                # A plain run that mends the study must not drop its comparison.
-                kept = {key: earlier.compared[key] for key in _COMPARE_OPTIONS}
-                plan = replace(plan, options=replace(options, compare=True, **kept))
+        earlier = home.find_sound(plan.name)
+        if earlier and earlier.revision == revision and _is_whole(earlier, plan, home, runs):
+            earlier = run_now(plan, home, earlier)
+            home.record(earlier)
+            return earlier
+        if earlier and earlier.compared and earlier.result["trials"] == len(trials):
+            plan = _with_comparison(plan, earlier)
 
         from studies.running.results import finish
         from studies.training.choice import work_out
@@ -102,12 +108,20 @@ def _resume(
             return finish(outcome, study, home, runs, revision, step)
 
 
+def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
+    """A plain run that mends or refits a study must not drop its comparison."""
+    if plan.options.compare:
+        return plan
+    kept = {key: earlier.compared[key] for key in _COMPARE_OPTIONS}
+    return replace(plan, options=replace(plan.options, compare=True, **kept))
+
+
 def _is_whole(finished: Finished, plan: Plan, home: Home, runs: StudyRuns) -> bool:
     options = plan.options
     asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS}
     return (
         bool(finished.run_ids)
         and set(finished.run_ids) <= runs.run_ids()
-        and all((home.folder_of(plan.name) / file).exists() for file in (MODEL, REPORT))
+        and home.is_whole(finished)
         and (not options.compare or all(finished.compared.get(k) == v for k, v in asked.items()))
     )

@@ -30,3 +30,5 @@ class Study:
     """Returns a simulated table for a seed, for runs without --data."""
     commands: tuple[click.Command, ...] = ()
     """The study's own questions, beside the shared commands."""
+    program: str = "python YOUR_SCRIPT"
+    """How its commands are started, for the messages that suggest one."""

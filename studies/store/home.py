@@ -1,52 +1,22 @@
 """The home folder, and the finished studies in it.
 
-Each has a folder with its model, its report and a summary. Questions are answered from these alone,
-so they need neither database nor server.
+Each has a folder with its model, its records, its report and a summary. Questions are answered from
+these alone, so they need neither database nor server.
 """
 
-from __future__ import annotations
-
-import json
 import re
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
+from studies.store.files import replace_whole
+from studies.store.summary import DamagedError, Finished, read_summary
 from wrf.databases.folder import files_folder
 from wrf.errors import InputError
-from wrf.identity import FORMAT, check_format, fingerprint
+from wrf.identity import digest_of, fingerprint
 
-if TYPE_CHECKING:
-    from studies.spec.field import Predictor
-    from studies.spec.study import Study
-
-MODEL, REPORT, _SUMMARY = "model.skops", "report.html", "summary.json"
-
-
-@dataclass(frozen=True)
-class Finished:
-    """A finished study, as its summary has it."""
-
-    kind: str
-    name: str
-    identity: dict[str, Any]
-    origin: str
-    """Equal for studies of one file, sheet and target, however the file has been edited."""
-    finished_at: str
-    revision: str
-    """Changes when the study gains trials."""
-    result: dict[str, Any]
-    """What --json prints."""
-    compared: dict[str, Any]
-    """What `compare --json` adds to it; empty until `compare` has run."""
-    run_ids: list[str]
-    """Its runs in MLflow; none until all of them are logged."""
-    format: int = FORMAT
-
-    @property
-    def title(self) -> str:
-        return f"{self.name} ({self.result['source']}, {self.result['rows']} rows)"
+MODEL, RECORDS, REPORT, _SUMMARY = "model.zip", "records.zip", "report.html", "summary.json"
+_MODEL_OF_FORMAT_1 = "model.skops"
 
 
 class Home:
@@ -60,68 +30,58 @@ class Home:
         plain = re.sub(r"[^a-z0-9-]+", "-", name.lower())[:60]
         return self._studies / (name if name == plain else f"{plain}_{fingerprint(name)[:8]}")
 
+    def model_of(self, finished: Finished) -> Path:
+        file = _MODEL_OF_FORMAT_1 if finished.format == 1 else MODEL
+        return self.folder_of(finished.name) / file
+
     def find(self, name: str) -> Finished | None:
+        """The study of this name. It raises `DamagedError` if its summary cannot be read."""
         path = self.folder_of(name) / _SUMMARY
-        return _read_summary(path) if path.exists() else None
+        return read_summary(path) if path.exists() else None
+
+    def find_sound(self, name: str) -> Finished | None:
+        """As `find`, but a damaged study counts as one that is still to be finished."""
+        with suppress(DamagedError):
+            return self.find(name)
+        return None
+
+    def survey(self) -> tuple[list[Finished], dict[Path, str]]:
+        """The studies that can be read, the last run first; and each other's folder, with why."""
+        found, unread = [], {}
+        for path in sorted(self._studies.glob(f"*/{_SUMMARY}")):
+            try:
+                found.append(read_summary(path))
+            except InputError as refusal:
+                unread[path.parent] = str(refusal)
+        return sorted(found, key=lambda each: each.run_at, reverse=True), unread
 
     def finished(self, kind: str) -> list[Finished]:
-        """The latest first."""
-        found = [_read_summary(path) for path in self._studies.glob(f"*/{_SUMMARY}")]
-        ours = [each for each in found if each.kind == kind]
-        return sorted(ours, key=lambda each: each.finished_at, reverse=True)
+        """The last run first."""
+        return [each for each in self.survey()[0] if each.kind == kind]
 
-    def pick(self, kind: str, name: str | None) -> Finished:
-        """The named study; or the latest, if it is the only site that could be meant."""
-        if name is not None and (named := self.find(name)) and named.kind == kind:
-            return named
-        studies = self.finished(kind)
-        if not studies:
-            raise InputError(
-                f"There is no finished {kind} study in {self.folder}. Run one first, with --data "
-                "FILE, or give its folder with --home."
-            )
-        real = [each for each in studies if not each.result["simulated"]] or studies
-        latest = real[0]
-        one_site = all(
-            each.origin == latest.origin or each.identity["data"] == latest.identity["data"]
-            for each in real
-        )
-        if name is None and one_site:
-            return latest
-        cause = "several data files" if name is None else f"no study named {name!r}"
-        listed = "".join(f"\n  {each.title}" for each in studies)
-        raise InputError(f"{self.folder} holds {cause}. Choose one with --study:{listed}")
+    def current(self, kind: str) -> list[Finished]:
+        """For each site, its study that was run last."""
+        sites: dict[str, Finished] = {}
+        seen_data: set[str] = set()
+        for each in self.finished(kind):
+            # Format 1 took a renamed file for another site.
+            if each.identity["data"] not in seen_data:
+                sites.setdefault(each.site, each)
+            seen_data.add(each.identity["data"])
+        return list(sites.values())
 
-    def load(self, finished: Finished) -> Predictor:
-        from wrf.saving.archive import load_model
+    def is_whole(self, finished: Finished) -> bool:
+        """Whether its files are all there, as they were written."""
+        paths = {self.folder_of(finished.name) / file: to for file, to in finished.digests.items()}
+        return bool(paths) and all(p.is_file() and digest_of(p) == to for p, to in paths.items())
 
-        return load_model(self.folder_of(finished.name) / MODEL)
-
-    def write(self, name: str, file: str, write: Callable[[Path], object]) -> None:
-        """Replace a study's file whole, or not at all."""
+    def write(self, name: str, file: str, write: Callable[[Path], object]) -> str:
+        """Replace a study's file whole, or not at all. Returns its digest."""
         path = self.folder_of(name) / file
         path.parent.mkdir(parents=True, exist_ok=True)
-        draft = path.with_suffix(".draft")
-        write(draft)
-        draft.replace(path)
+        replace_whole(path, write)
+        return digest_of(path)
 
     def record(self, finished: Finished) -> None:
-        text = json.dumps(asdict(finished), indent=1)
-        self.write(finished.name, _SUMMARY, lambda path: path.write_text(text))
-
-
-def _read_summary(path: Path) -> Finished:
-    try:
-        stored = json.loads(path.read_text())
-        check_format(stored["format"], f"The study in {path.parent}")
-        return Finished(**stored)
-    except (json.JSONDecodeError, UnicodeError, KeyError, TypeError):
-        raise InputError(
-            f"{path} is damaged. Delete it and run the study's command again, which rebuilds it."
-        ) from None
-
-
-def load(study: Study, home: str | Path = ".", name: str | None = None) -> Predictor:
-    """The model for use of the latest finished study in `home`, or of the one named."""
-    place = Home(home)
-    return place.load(place.pick(study.name, name))
+        self.write(finished.name, _SUMMARY, lambda path: path.write_text(finished.as_text()))
+        (self.folder_of(finished.name) / _MODEL_OF_FORMAT_1).unlink(missing_ok=True)

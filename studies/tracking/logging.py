@@ -150,8 +150,8 @@ def _write_model_files(outcome: Outcome, name: str, model: Scored, folder: Path)
         table = model.weights.rename_axis("member").reset_index(name="weight")
         write_csv(table, folder / "weights.csv")
         with TemporaryDirectory() as aside:
-            save_model(model.model, Path(aside, "model.skops"))
-            write_pyfunc(folder / "model", Path(aside, "model.skops"), _LOADER)
+            save_model(model.model, Path(aside, "model.zip"))
+            write_pyfunc(folder / "model", Path(aside, "model.zip"), _LOADER)
     for file, figure in figures.items():
         figure.suptitle(name)  # MLflow sets runs' figures side by side without their names
         (folder / f"{file}.png").write_bytes(png(figure))

@@ -1,12 +1,14 @@
 """What a run will do, settled and checked before anything is written."""
 
-from dataclasses import asdict, dataclass, replace
+import csv
+import io
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from studies.records.model import Records
 from studies.records.reading import read_records
@@ -14,7 +16,8 @@ from studies.spec.options import Options
 from studies.spec.study import Study
 from wrf.data.splits import Split, hold_out
 from wrf.errors import InputError
-from wrf.identity import fingerprint
+from wrf.identity import digest_of, fingerprint
+from wrf.tuning.space import SearchSpace
 
 FEWEST_ROWS = 15
 
@@ -47,8 +50,11 @@ class Plan:
     study: Study
     options: Options
     records: Records
+    data_digest: str | None = field(init=False)
+    """Of the data file, taken now: the user may edit it while the study runs."""
 
     def __post_init__(self) -> None:
+        object.__setattr__(self, "data_digest", self.data_path and digest_of(self.data_path))
         records, count = self.measured, len(np.unique(self.measured.groups))
         if any("\ud800" <= letter <= "\udfff" for letter in records.source):
             raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
@@ -112,15 +118,41 @@ class Plan:
 
     @property
     def name(self) -> str:
-        data = self.options.data
-        stem = Path(data).stem if isinstance(data, str | Path) else "table"
+        stem = self.data_path.stem if self.data_path else "table"
         site = "simulated" if self.records.simulated else stem[:40]
         return self.options.name or f"{self.study.name}-{site}-{fingerprint(self.identity)[:8]}"
 
     @property
-    def origin(self) -> str:
+    def data_path(self) -> Path | None:
         data = self.options.data
-        if isinstance(data, pd.DataFrame):
-            return self.identity["data"]
-        place = None if data is None else str(Path(data).resolve())
-        return fingerprint(place, self.records.source, self.records.schema.target)[:16]
+        return Path(data) if isinstance(data, str | Path) else None
+
+    @property
+    def dates(self) -> list[str] | None:
+        """The first and the last day in the records."""
+        days = self.records.days[np.isfinite(self.records.days)].astype("datetime64[D]")
+        return [str(days.min()), str(days.max())] if len(days) else None
+
+    def command(self, trials: int) -> list[str]:
+        """The options that make this study again, but for --data. Defaults are left out."""
+        options = self.options
+        defaults = {**vars(Options(folds=self.study.folds)), **asdict(SearchSpace())}
+        asked = {**vars(options), **asdict(options.space), "folds": self.folds, "trials": trials}
+        settings = [key for key in (*self.identity, "trials") if key in asked and key != "data"]
+        flags = {
+            "sheet": options.sheet,
+            "target": options.target,
+            "inputs": _listed(options.inputs) if options.inputs else None,
+            "group": options.group,
+            **{f"{role}_column": column for role, column in options.roles.items()},
+            **{key: asked[key] for key in settings if asked[key] != defaults[key]},
+            "study": options.name,
+        }
+        return [f"--{k.replace('_', '-')}={v}" for k, v in flags.items() if v is not None]
+
+
+def _listed(names: Sequence[str]) -> str:
+    """As --inputs reads them: a name that holds a comma is quoted."""
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(names)
+    return line.getvalue()

@@ -1,51 +1,49 @@
-"""Models on disk, without pickle. Only our own classes, arrays and plain values are loaded."""
+"""Models and records on disk: a zip file of a JSON manifest and NumPy arrays, with no pickle."""
 
-import pkgutil
+import json
 import zipfile
-from dataclasses import is_dataclass
+import zlib
 from pathlib import Path
 from typing import Any
 
-import skops.io
-from sklearn.base import BaseEstimator
-
 from wrf.errors import InputError
-from wrf.forest.trees import Trees
 from wrf.identity import FORMAT, check_format
+from wrf.saving import format1, manifest
 
-_OUR_PACKAGES = ("wrf.", "studies.")
+_MANIFEST = "manifest.json"
+_SIGNS_OF_DAMAGE = (
+    *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
+    *(ValueError, LookupError, TypeError, AttributeError, RuntimeError),
+)
 
 
-def save_model(model: Any, path: Path) -> None:
-    skops.io.dump(model, path)
-    # In the archive's comment, the version can be read before anything is unpacked.
-    with zipfile.ZipFile(path, "a") as archive:
+def save_model(model: object, path: Path) -> None:
+    """Write `model`, or any other value made of tagged classes, to `path`."""
+    with zipfile.ZipFile(path, "w") as archive:
+
+        def attach(content: bytes, suffix: str) -> str:
+            name = f"{len(archive.filelist)}{suffix}"
+            archive.writestr(zipfile.ZipInfo(name), content)  # undated: equal models, equal files
+            return name
+
+        text = json.dumps(manifest.encode(model, attach), allow_nan=False)
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
+        # In the archive's comment, the version can be read before anything is unpacked.
         archive.comment = str(FORMAT).encode()
 
 
 def load_model(path: Path) -> Any:
+    """What was saved at `path`, by this release or an earlier one."""
     try:
         with zipfile.ZipFile(path) as archive:
             version = int(archive.comment)
-        check_format(version, "The saved model")
-        unknown = skops.io.get_untrusted_types(file=path)
-        if foreign := [name for name in unknown if not _is_ours(name)]:
-            raise InputError(f"The model in {path} holds {foreign[0]}, which we do not load.")
-        return skops.io.load(path, trusted=unknown)
+            check_format(version, "The saved model")
+            if version == 1:
+                return format1.decode(json.loads(archive.read(format1.SCHEMA)), archive.read)
+            return manifest.decode(json.loads(archive.read(_MANIFEST)), archive.read)
     except InputError:
         raise
-    except (OSError, ValueError, KeyError, AttributeError, ImportError, zipfile.BadZipFile):
+    except _SIGNS_OF_DAMAGE as damage:
         raise InputError(
-            f"The model in {path} is missing or damaged. Delete its folder and run the study's "
-            "command again, which rebuilds it."
-        ) from None
-
-
-def _is_ours(name: str) -> bool:
-    if not name.startswith(_OUR_PACKAGES):
-        return False
-    found = pkgutil.resolve_name(name)
-    holds_state = isinstance(found, type) and (
-        is_dataclass(found) or issubclass(found, BaseEstimator | Trees)
-    )
-    return holds_state and found.__module__.startswith(_OUR_PACKAGES)
+            f"{path} is missing or damaged. Run the study's command again, which rebuilds it."
+        ) from damage

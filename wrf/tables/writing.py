@@ -6,8 +6,6 @@ from typing import Any, TextIO
 
 import pandas as pd
 
-from wrf.errors import InputError
-
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _HARMLESS = re.compile(r"\s*(-|-[.,]?\d[\d.,]*([eE][-+]?\d+)?)\s*")
 
@@ -19,12 +17,7 @@ def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
         if not pd.api.types.is_numeric_dtype(dtype):
             cells = [_as_text(cell) for cell in frame.iloc[:, place]]
             safe.isetitem(place, pd.Series(cells, frame.index, dtype=object))
-    try:
-        safe.to_csv(destination, index=False, lineterminator="\n", encoding="utf-8")
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise InputError(f"Cannot write {destination}: {error.strerror or error}.") from error
+    safe.to_csv(destination, index=False, lineterminator="\n", encoding="utf-8")
 
 
 def _as_text(cell: Any) -> Any:

@@ -4,7 +4,6 @@ import io
 import pandas as pd
 import pytest
 
-from wrf.errors import InputError
 from wrf.tables import write_csv
 
 
@@ -31,8 +30,3 @@ def test_a_carriage_return_starts_no_row():
 def test_a_file_is_utf8(tmp_path):
     write_csv(pd.DataFrame({"é": [1]}), tmp_path / "out.csv")
     assert (tmp_path / "out.csv").read_bytes() == "é\n1\n".encode()
-
-
-def test_a_missing_folder_is_the_users_mistake(tmp_path):
-    with pytest.raises(InputError, match="Cannot write"):
-        write_csv(pd.DataFrame({"a": [1]}), tmp_path / "absent" / "out.csv")

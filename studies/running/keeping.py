@@ -1,0 +1,50 @@
+"""A study's own folder: writing it, and keeping its summary true from run to run."""
+
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from studies.spec.field import Predictor
+from studies.spec.provenance import METHOD
+from studies.store.answering import as_fitted, with_provenance
+from studies.store.home import MODEL, RECORDS, REPORT, Home
+from studies.store.sites import site_of
+from studies.store.summary import DataFile, Finished
+from studies.training.plan import Plan
+from wrf.saving.archive import save_model
+
+
+def keep(
+    plan: Plan, home: Home, predictor: Predictor, page: str, revision: str, result: dict[str, Any]
+) -> Finished:
+    """Write the study's model, records and report. Its summary is returned, to be recorded."""
+    site = site_of(home, plan.study.name, plan.records, plan.identity["data"])
+    finished = Finished(
+        plan.study.name, plan.name, plan.identity, site, METHOD, revision, _now(), result
+    )
+    writers = {
+        MODEL: partial(save_model, with_provenance(predictor, as_fitted(finished))),
+        RECORDS: partial(save_model, plan.records),
+        REPORT: lambda path: path.write_text(page, encoding="utf-8"),
+    }
+    digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
+    return run_now(plan, home, replace(finished, digests=digests))
+
+
+def run_now(plan: Plan, home: Home, finished: Finished) -> Finished:
+    """The summary of a study that has just been run, and so is its site's current one."""
+    file = None
+    if plan.data_path and plan.data_digest:
+        file = DataFile.at(plan.data_path, home.folder, plan.data_digest)
+    return replace(
+        finished,
+        run_at=_now(),
+        command=plan.command(finished.result["trials"]),
+        data_file=file,
+        result=finished.result | {"source": plan.records.source},
+    )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")

@@ -1,0 +1,49 @@
+"""The tags of the shared classes that are saved with a study, and of a user's own."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from wrf.errors import InputError
+from wrf.saving.tags import TAGS
+
+Stored = TypeVar("Stored", bound=type)
+
+SHARED_TAGS = {
+    "schema": "studies.records.model:Schema",
+    "derived": "studies.records.model:Derived",
+    "records": "studies.records.model:Records",
+    "left-out": "studies.records.model:LeftOut",
+    "provenance": "studies.spec.provenance:Provenance",
+}
+
+SHARED_MIGRATIONS = {
+    "studies.records.model.Schema": "schema",
+    "studies.records.model.Derived": "derived",
+}
+
+
+def stored(tag: str) -> Callable[[Stored], Stored]:
+    """A decorator that lets a class of your own be saved with a study, and loaded again.
+
+    Its attributes may be plain values, arrays, DataFrames, scikit-learn estimators, and other
+    classes with a tag.
+
+    Parameters
+    ----------
+    tag
+        The name under which it is stored. Keep it when you rename or move the class.
+
+    Examples
+    --------
+    >>> @stored("example-pile")
+    ... class Pile:
+    ...     depth = 12.0
+    """
+    if isinstance(TAGS.get(tag), str):
+        raise InputError(f"The tag {tag!r} is one of wrf-studies' own. Choose another.")
+
+    def decorate(cls: Stored) -> Stored:
+        TAGS[tag] = cls
+        return cls
+
+    return decorate

@@ -1,0 +1,122 @@
+"""Which study answers a question, and its model with what that rests on."""
+
+import shlex
+import warnings
+from dataclasses import replace
+from pathlib import Path
+
+from studies.spec.field import Predictor
+from studies.spec.provenance import METHOD, Provenance
+from studies.spec.study import Study
+from studies.store import format1
+from studies.store.home import Home
+from studies.store.summary import Finished
+from wrf.errors import InputError
+from wrf.identity import digest_of
+from wrf.saving.archive import load_model
+
+
+def load(study: Study, home: str | Path = ".", name: str | None = None) -> Predictor:
+    """The model for use of a finished study.
+
+    It warns if the data file has changed since the fit, or if an earlier release fitted it.
+
+    Parameters
+    ----------
+    study
+        The kind of study, such as `studies.ppv.STUDY`.
+    home
+        The folder that it was run in.
+    name
+        The study's name. By default, the one that was last run on real records.
+    """
+    place = Home(home)
+    finished = pick(place, study.name, name)
+    provenance = provenance_of(study, place, finished)
+    if provenance.stale or provenance.method < METHOD:
+        warnings.warn(" ".join(provenance.sentences), stacklevel=2)
+    return load_predictor(study, place, finished, provenance)
+
+
+def pick(home: Home, kind: str, name: str | None) -> Finished:
+    """The named study; or the last run on real records, if only one site could be meant."""
+    if name is not None and (named := home.find(name)) and named.kind == kind:
+        return named
+    current, unread = home.current(kind), home.survey()[1]
+    if not current:
+        advice = "Run one first, with --data FILE, or give its folder with --home."
+        advice = " ".join(unread.values()) or advice
+        raise InputError(f"There is no finished {kind} study in {home.folder}. {advice}")
+    real = [each for each in current if not each.simulated] or current[:1]
+    later = [why for folder, why in unread.items() if _may_be_later(home, folder, real[0])]
+    if name is not None:
+        cause = f"{home.folder} holds no study named {name!r}."
+    elif len(real) > 1:
+        cause = f"{home.folder} holds the studies of {len(real)} sites."
+    elif later:
+        cause = f"{later[0]} It may be the latest study."
+    else:
+        return real[0]
+    listed = "".join(f"\n  {as_fitted(each).title}" for each in home.finished(kind))
+    raise InputError(f"{cause} Choose one with --study:{listed}")
+
+
+def _may_be_later(home: Home, unread: Path, finished: Finished) -> bool:
+    """Whether a study that cannot be read may be a later one on real records of this kind."""
+    if not unread.name.startswith(f"{finished.kind}-") or "-simulated-" in unread.name:
+        return False
+
+    def fitted_at(folder: Path) -> float:
+        return max((path.stat().st_mtime for path in folder.glob("model.*")), default=0.0)
+
+    return fitted_at(unread) > fitted_at(home.folder_of(finished.name))
+
+
+def provenance_of(study: Study, home: Home, finished: Finished) -> Provenance:
+    """What the study rests on, with its data file looked at now."""
+    file = finished.data_file
+    path = file.find(home.folder) if file else None
+    stale: bool | None = False
+    if file and path:
+        stale = digest_of(path) != file.digest
+    elif file or (finished.format == 1 and not finished.simulated):
+        stale = None
+    return replace(as_fitted(finished), stale=stale, refit=_refit(study, home, finished, path))
+
+
+def as_fitted(finished: Finished) -> Provenance:
+    result = finished.result
+    dates = tuple(result["dates"]) if result.get("dates") else None
+    facts = (finished.name, result["source"], result["rows"], dates, finished.simulated)
+    return Provenance(*facts, method=finished.method)
+
+
+def _refit(study: Study, home: Home, finished: Finished, data: Path | None) -> str:
+    words = list(finished.command)
+    if finished.format == 1:
+        words = format1.command(home, finished)
+    elif finished.data_file:
+        words.insert(0, f"--data={_shortest(data or Path(finished.data_file.path))}")
+    if not (finished.simulated or any(word.startswith("--data=") for word in words)):
+        return "Run the study on its table again to refit it."
+    if home.folder != Path.cwd():
+        words.append(f"--home={_shortest(home.folder)}")
+    return f"To refit it, run: {study.program} {shlex.join(words)}".strip()
+
+
+def _shortest(path: Path) -> Path:
+    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
+
+
+def load_predictor(
+    study: Study, home: Home, finished: Finished, provenance: Provenance
+) -> Predictor:
+    study.field()  # a user's field gives its classes their tags as it is imported
+    return with_provenance(load_model(home.model_of(finished)), provenance)
+
+
+def with_provenance(predictor: Predictor, provenance: Provenance) -> Predictor:
+    """Let a predictor that has a `provenance` put it in its own answers."""
+    if hasattr(predictor, "provenance"):
+        object.__setattr__(predictor, "provenance", provenance)
+    return predictor

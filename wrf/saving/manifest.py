@@ -1,0 +1,127 @@
+"""Format 2: any value as JSON, with its arrays in files beside it.
+
+Text, finite numbers and lists stand for themselves. Everything else is an object whose one key
+says what it is, except that a tagged class is `{"tag": ..., "state": {...}}`.
+"""
+
+import io
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wrf.errors import InputError
+from wrf.saving.objects import restored, state_of
+from wrf.saving.tags import tag_of
+
+Node = None | bool | int | float | str | list["Node"] | dict[str, "Node"]
+Attach = Callable[[bytes, str], str]
+"""Stores a file's content under a suffix, and returns its name."""
+Fetch = Callable[[str], bytes]
+
+# skops leaves these to the caller's judgement. They hold arrays, and name no code.
+_TRUSTED_IN_ESTIMATORS = {
+    "numpy.dtype",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.tree._tree.Tree",
+}
+
+
+def encode(value: Any, attach: Attach) -> Node:
+    def each(values: Any) -> list[Node]:
+        return [encode(item, attach) for item in values]
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"number": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if tag := tag_of(type(value)):
+        state = {name: encode(item, attach) for name, item in state_of(value).items()}
+        return {"tag": tag, "state": state}
+    if isinstance(value, list):
+        return each(value)
+    if isinstance(value, tuple):
+        return {"tuple": each(value)}
+    if isinstance(value, dict):
+        return {"dict": [each(value.keys()), each(value.values())]}
+    if isinstance(value, pd.DataFrame):
+        columns = [column.to_numpy() for _, column in value.items()]
+        return {"table": each([list(value.columns), columns, value.index.to_numpy()])}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        cells = [None if cell is np.nan else cell for cell in value.flat]
+        return {"cells": [each(cells), each(value.shape)]}
+    if isinstance(value, np.ndarray):
+        file = io.BytesIO()
+        np.save(file, value, allow_pickle=False)
+        return {"array": attach(file.getvalue(), ".npy")}
+    if type(value).__module__.startswith("sklearn."):
+        return {"scikit-learn": attach(_dump_estimator(value), ".skops")}
+    raise InputError(
+        f"Cannot save a {type(value).__qualname__}. If the class is your own, give it a tag by "
+        'writing @studies.stored("a-name") above it.'
+    )
+
+
+def decode(node: Any, fetch: Fetch) -> Any:
+    def each(nodes: list[Node]) -> list[Any]:
+        return [decode(item, fetch) for item in nodes]
+
+    match node:
+        case list():
+            return each(node)
+        case {"tag": tag, "state": state}:
+            return restored(tag, {name: decode(item, fetch) for name, item in state.items()})
+        case {"number": text}:
+            return float(text)
+        case {"tuple": items}:
+            return tuple(each(items))
+        case {"dict": [keys, values]}:
+            return dict(zip(each(keys), each(values), strict=True))
+        case {"table": parts}:
+            names, columns, index = each(parts)
+            series = [pd.Series(column, index, dtype=column.dtype) for column in columns]
+            return pd.DataFrame(dict(zip(names, series, strict=True)), index)
+        case {"cells": [cells, shape]}:
+            filled = (np.nan if cell is None else cell for cell in each(cells))
+            return np.fromiter(filled, dtype=object).reshape(shape)
+        case {"array": name}:
+            return read_array(fetch(name))
+        case {"scikit-learn": name}:
+            return _load_estimator(fetch(name))
+        case dict():
+            raise ValueError(f"unknown entry {sorted(node)}")
+    return node
+
+
+def read_array(content: bytes) -> np.ndarray:
+    return np.load(io.BytesIO(content), allow_pickle=False)
+
+
+def _dump_estimator(estimator: object) -> bytes:
+    import skops.io
+
+    content = skops.io.dumps(estimator)
+    _trusted_types(content)  # refuse now what could not be loaded later
+    return content
+
+
+def _load_estimator(content: bytes) -> object:
+    import skops.io
+
+    return skops.io.loads(content, trusted=_trusted_types(content))
+
+
+def _trusted_types(content: bytes) -> list[str]:
+    import skops.io
+
+    names = skops.io.get_untrusted_types(data=content)
+    if foreign := [name for name in names if name not in _TRUSTED_IN_ESTIMATORS]:
+        raise InputError(f"The estimator holds {foreign[0]}, which we do not load.")
+    return names

@@ -1,0 +1,82 @@
+"""The tags under which classes are stored, and what each name in an older file has become.
+
+A file holds tags and never a class's name, so moving or renaming a class changes only its row here.
+Rows are text, so that a class is imported only when a file needs it.
+"""
+
+import pkgutil
+from collections.abc import Mapping
+
+from wrf.errors import InputError
+
+TAGS: dict[str, str | type] = {
+    "encoder": "wrf.data.encoding:Encoder",
+    "trees": "wrf.forest.trees:Trees",
+    "weighted-forest": "wrf.forest.weighted:WeightedForestRegressor",
+    "stack": "wrf.stacking.estimator:StackedForestRegressor",
+    "stack-blend": "wrf.stacking.blend:Blend",
+    "stack-cells": "wrf.stacking.cells:Cells",
+    "stack-curves": "wrf.stacking.curves:Curves",
+    "stack-forest": "wrf.stacking.forest:Forest",
+    "stack-inputs": "wrf.stacking.inputs:InputScale",
+    "stack-kernel": "wrf.stacking.kernel:Kernel",
+    "stack-logged": "wrf.stacking.inputs:LoggedColumns",
+    "stack-member": "wrf.stacking.members:Member",
+    "stack-posterior": "wrf.stacking.process:Posterior",
+    "stack-process": "wrf.stacking.process:Process",
+    "stack-ridge": "wrf.stacking.linear:Ridge",
+    "stack-standardiser": "wrf.stacking.standard:Standardiser",
+    "stack-target": "wrf.stacking.target:TargetScale",
+    "conformal-bound": "wrf.uncertainty.conformal:ConformalBound",
+    "domain": "wrf.uncertainty.domain:Domain",
+    "line": "wrf.uncertainty.least_squares:Line",
+    "line-uncertainty": "wrf.uncertainty.least_squares:Uncertainty",
+}
+
+MIGRATIONS: dict[str, str] = {
+    "wrf.bounds.ConformalBound": "conformal-bound",
+    "wrf.domain.Domain": "domain",
+    "wrf.encoding.Encoder": "encoder",
+    "wrf.forest.WeightedForestRegressor": "weighted-forest",
+    "wrf.least_squares.Line": "line",
+    "wrf.least_squares.Uncertainty": "line-uncertainty",
+    "wrf.stacking.blend.Blend": "stack-blend",
+    "wrf.stacking.cells.Cells": "stack-cells",
+    "wrf.stacking.curves.Curves": "stack-curves",
+    "wrf.stacking.estimator.StackedForestRegressor": "stack",
+    "wrf.stacking.forest.Forest": "stack-forest",
+    "wrf.stacking.inputs.InputScale": "stack-inputs",
+    "wrf.stacking.inputs.Logs": "stack-logged",
+    "wrf.stacking.kernel.Kernel": "stack-kernel",
+    "wrf.stacking.linear.Line": "stack-ridge",
+    "wrf.stacking.members.Member": "stack-member",
+    "wrf.stacking.process.Posterior": "stack-posterior",
+    "wrf.stacking.process.Process": "stack-process",
+    "wrf.stacking.standard.Standard": "stack-standardiser",
+    "wrf.stacking.target.TargetScale": "stack-target",
+    "wrf.trees.Trees": "trees",
+}
+"""A retired name → today's tag, or the `module:function` that converts its state."""
+
+
+def register(tags: Mapping[str, str], migrations: Mapping[str, str]) -> None:
+    """Add a package's rows to `TAGS` and `MIGRATIONS`."""
+    TAGS.update(tags)
+    MIGRATIONS.update(migrations)
+
+
+def tag_of(cls: type) -> str | None:
+    """The tag of exactly this class, if it has one."""
+    names = (cls, f"{cls.__module__}:{cls.__qualname__}")
+    return next((tag for tag, entry in TAGS.items() if entry in names), None)
+
+
+def class_of(tag: str) -> type:
+    """The class with this tag. No file can make us import anything outside the table."""
+    if tag not in TAGS:
+        raise InputError(
+            f"The saved model holds a {tag!r}, which we do not load. If it is a class of your own, "
+            "import the module that gives it this tag first."
+        )
+    entry = TAGS[tag]
+    return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
