@@ -1,8 +1,10 @@
 """A study's own folder: writing it, and keeping its summary true from run to run."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from studies.spec.field import Predictor
@@ -23,7 +25,7 @@ def keep(
     finished = Finished(
         plan.study.name, plan.name, plan.identity, site, METHOD, revision, _now(), result
     )
-    writers = {
+    writers: dict[str, Callable[[Path], object]] = {
         MODEL: partial(save_model, with_provenance(predictor, as_fitted(finished))),
         RECORDS: partial(save_model, plan.records),
         REPORT: lambda path: path.write_text(page, encoding="utf-8"),

@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
 
 from benchmarks.known_site import KnownSite, fitted
 from studies.blasting.field import BlastField
@@ -30,15 +29,6 @@ def test_coverage_is_told_by_band_and_on_the_latest_rows():
     table = STUDY.field().assess(train, test, predictor.full.model, seed=0, n_jobs=1)
     assert table["rows"].tolist() == [21, 7, 7, 7, 21, 20]
     assert table["coverage"][0] == np.mean(test.y <= predictor.predict(test.X)["upper"])
-
-
-@pytest.mark.parametrize("model", ["stacked", "site_law"])
-def test_a_saved_predictor_holds_only_our_own_classes(model):
-    predictor = fitted(RECORDS, model)
-    saved = skops.io.dumps(predictor)
-    types = skops.io.get_untrusted_types(data=saved)
-    assert all(name.startswith(("wrf.", "studies.")) for name in types)
-    assert skops.io.loads(saved, types).predict(RECORDS.X).equals(predictor.predict(RECORDS.X))
 
 
 def test_the_reports_charges_are_the_commands():

@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-import skops.io
 from driving import (
     CLEAN,
     QUICK,
@@ -155,25 +154,27 @@ def test_a_password_typed_without_escapes_is_hidden_in_its_parts():
 
 
 def test_files_of_a_later_format_are_refused(home):
-    (model,) = home.glob("mlruns/studies/*/model.skops")
+    (model,) = home.glob("mlruns/studies/*/model.zip")
     with zipfile.ZipFile(model, "a") as archive:
         archive.comment = b"99"
     assert "later wrf-studies" in call(*CHARGE, "--home", home).stderr
     summary = model.with_name("summary.json")
     summary.write_text(json.dumps({"format": 99}))
-    for command in (CHARGE, STUDY, ["list"]):
+    for command, exit_code in ((CHARGE, 2), (STUDY, 2), (["list"], 0)):
         result = call(*command, "--home", home)
-        assert result.exit_code == 2 and "later wrf-studies" in result.stderr
+        assert result.exit_code == exit_code and "later wrf-studies" in result.stderr
+    assert json.loads(summary.read_text()) == {"format": 99}
 
 
-@pytest.mark.parametrize("content", [os.getcwd, masked])
-def test_a_model_that_names_code_is_not_loaded(home, content):
-    (model,) = home.glob("mlruns/studies/*/model.skops")
-    skops.io.dump({"model": content}, model)
-    with zipfile.ZipFile(model, "a") as archive:
-        archive.comment = b"1"
-    result = call(*CHARGE, "--home", home)
-    assert result.exit_code == 2 and "which we do not load" in result.stderr
+@pytest.mark.parametrize("file", ["summary.json", "model.zip"])
+def test_a_damaged_file_is_named_and_the_same_command_mends_it(home, file):
+    before = answer(*CHARGE, "--home", home)
+    (path,) = home.glob(f"mlruns/studies/*/{file}")
+    path.write_bytes(path.read_bytes()[:200])
+    refused = call(*CHARGE, "--home", home)
+    assert refused.exit_code == 2 and "damaged. Run" in refused.stderr
+    assert_whole(answer(*STUDY, "--home", home), 6)
+    assert answer(*CHARGE, "--home", home) == before
 
 
 @pytest.mark.parametrize(

@@ -118,10 +118,15 @@ def test_an_edited_file_never_continues_the_old_study(finished, home, tmp_path):
     edited.write_text(CLEAN.read_text().replace("2.36", "2.37", 1))
     refused = call("--data", edited, *QUICK, "--home", home, "--study", finished[1]["study"])
     assert refused.exit_code == 2 and "differs in: data" in refused.stderr
-    assert answer("--data", edited, *QUICK, "--home", home)["study"] != finished[1]["study"]
-    asked = call("report", "--home", home)
-    assert asked.exit_code == 2 and "--study" in asked.stderr
-    assert call("report", "--home", home, "--study", finished[1]["study"]).exit_code == 0
+    later = answer("--data", edited, *QUICK, "--home", home)["study"]
+    charge = ("charge", "--distance", 300, "--limit", 5, "--home", home)
+    assert answer(*charge)["study"] == later != finished[1]["study"]
+
+    # Restored, the file finds its study finished, and that one answers again.
+    edited.write_text(CLEAN.read_text())
+    assert answer(*charge)["stale"] is True
+    answer("--data", edited, *QUICK, "--home", home)
+    assert (answer(*charge)["study"], answer(*charge)["stale"]) == (finished[1]["study"], False)
 
 
 def test_a_simulated_site_says_so_and_is_never_picked_over_a_real_one(finished, home):

@@ -1,0 +1,146 @@
+"""The studies here are kept without being fitted: which one answers depends on their records."""
+
+import json
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from driving import CLEAN, answer, call
+
+from studies import backfill, ppv
+from studies.running.keeping import keep
+from studies.running.upgrading import after_upgrade
+from studies.spec.options import Options
+from studies.store.answering import pick, provenance_of
+from studies.store.home import RECORDS, Home
+from studies.training.plan import Plan, gather_records
+from wrf import InputError
+from wrf.saving.archive import load_model
+
+SITE = pd.read_csv(CLEAN)
+OTHER = SITE.assign(**{"Distance (m)": SITE["Distance (m)"] + 7})
+
+
+@pytest.fixture
+def place(tmp_path, monkeypatch):
+    (tmp_path / "home").mkdir()
+    monkeypatch.chdir(tmp_path / "home")
+    return Home(".")
+
+
+def planned(table, file, study=ppv.STUDY, **settings):
+    if table is not None:
+        table.to_csv(file, index=False)
+    options = Options(file, **settings)
+    return Plan(study, options, gather_records(study, options))
+
+
+def kept(home, table, file, study=ppv.STUDY, **settings):
+    plan = planned(table, file, study, **settings)
+    records, schema = plan.records, plan.records.schema
+    result = {"source": records.source, "rows": len(records), "simulated": records.simulated}
+    result |= {"target": schema.target, "inputs": schema.inputs, "group": schema.group}
+    result |= {"trials": plan.options.trials, "chosen": "exact", "dates": plan.dates}
+    finished = keep(plan, home, [], "", "", result)
+    home.record(finished)
+    return finished
+
+
+def test_a_study_keeps_the_records_that_it_was_fitted_on(place):
+    records = load_model(place.folder_of(kept(place, SITE, "site.csv").name) / RECORDS)
+    assert records.y.tolist() == SITE["PPV (mm/s)"].tolist()
+    assert records.X.equals(SITE[records.schema.inputs].astype(float))
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        SITE,
+        SITE.iloc[10:],
+        SITE.iloc[::-1],
+        SITE.assign(Stemming=SITE.index % 7).rename(columns={"Distance (m)": "Dist (m)"}),
+    ],
+    ids=["rows added", "some rows dropped", "sorted", "other columns"],
+)
+def test_a_sheet_under_a_new_name_is_the_same_site(place, later):
+    kept(place, SITE.iloc[:40], "march.csv")
+    april = kept(place, later, "april.csv")
+    assert pick(place, "ppv", None).name == april.name
+
+
+@pytest.mark.parametrize("other", [OTHER, SITE.iloc[20:]], ids=["none shared", "half shared"])
+def test_two_sites_ask_for_a_name_even_under_one_file_name(place, other):
+    first = kept(place, SITE.iloc[:40], "site.csv")
+    kept(place, other, "site.csv")
+    with pytest.raises(InputError, match=r"2 sites. Choose one with --study"):
+        pick(place, "ppv", None)
+    assert pick(place, "ppv", first.name) == first
+
+
+def test_a_sheet_that_pools_two_sites_does_not_make_them_one(place):
+    for table, file in ((SITE, "a.csv"), (OTHER, "b.csv"), (pd.concat([SITE, OTHER]), "ab.csv")):
+        kept(place, table, file)
+    assert len(place.current("ppv")) == 2
+
+
+def test_two_laboratories_with_one_programme_are_two_sites(place):
+    for seed in (0, 1):
+        kept(place, backfill.STUDY.simulate(seed).round(2), f"lab{seed}.csv", backfill.STUDY)
+    assert len(place.current("backfill")) == 2
+
+
+def test_a_moved_home_finds_its_site_and_its_file(place, tmp_path, monkeypatch):
+    kept(place, SITE.iloc[:40], "site.csv")
+    moved = Home(shutil.move(place.folder, tmp_path / "elsewhere"))
+    monkeypatch.chdir(moved.folder)
+    assert provenance_of(ppv.STUDY, moved, pick(moved, "ppv", None)).stale is False
+    later = kept(moved, SITE, "site 2.csv")
+    assert pick(moved, "ppv", None).name == later.name
+
+
+def test_a_changed_file_is_told_with_the_command_that_refits_it(place):
+    finished = kept(place, SITE, "my site.csv", trials=7, seed=3)
+    SITE.iloc[1:].to_csv("my site.csv")
+    assert provenance_of(ppv.STUDY, place, finished).warnings == [
+        "my site.csv has changed since this study read it.",
+        "To refit it, run: python -m studies.ppv '--data=my site.csv' --seed=3 --trials=7",
+    ]
+    Path("my site.csv").unlink()
+    assert provenance_of(ppv.STUDY, place, finished).stale is None
+
+
+def test_a_damaged_study_blocks_no_other_and_is_never_passed_over_in_silence(place):
+    first, second, third = (kept(place, SITE.iloc[: 40 + n], f"{n}.csv") for n in range(3))
+    (place.folder_of(first.name) / "summary.json").write_text("[")
+    listed = call("list", "--json")
+    assert "is damaged" in listed.stderr and len(json.loads(listed.stdout)["studies"]) == 2
+    assert pick(place, "ppv", None) == third
+    (place.folder_of(third.name) / "summary.json").write_text("{}")
+    with pytest.raises(InputError, match="may be the latest"):
+        pick(place, "ppv", None)
+    assert pick(place, "ppv", second.name) == second
+
+
+def test_the_list_says_which_study_is_current(place):
+    kept(place, SITE.iloc[:40], "march.csv")
+    kept(place, SITE, "april.csv")
+    rows = answer("list")["studies"]
+    assert [(row["source"], row["current"]) for row in rows] == [
+        ("april.csv", True),
+        ("march.csv", False),
+    ]
+    assert rows[0]["target"] == "PPV (mm/s)"
+
+
+@pytest.mark.parametrize("name", [None, "north"])
+def test_a_sheet_that_is_now_read_differently_starts_a_new_study_and_says_why(place, name):
+    old = kept(place, SITE, "site.csv", name=name)
+    (place.folder_of(old.name) / "summary.json").unlink()
+    old = replace(old, name=name or "ppv-site-0", method=1, result=old.result | {"rows": 55})
+    place.record(replace(old, identity=old.identity | {"data": "as read then"}))
+    plan, (why,) = after_upgrade(planned(None, "site.csv", name=name), place)
+    assert plan.name != old.name
+    assert "This release reads it differently (rows: 55 then, 60 now)" in why
+    assert after_upgrade(planned(SITE.iloc[1:], "site.csv", name=name), place)[1] == []
