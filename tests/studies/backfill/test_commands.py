@@ -20,6 +20,10 @@ def test_a_mix_from_the_command_line_has_the_bound_that_predict_gives(tmp_path):
     assert "All with Cement type = Portland" in ask(*question, "--chart", tmp_path / "mix.png")
     assert (tmp_path / "mix.png").read_bytes().startswith(b"\x89PNG")
 
+    safer = json.loads(ask(*question, "--safety-factor", 1.2, "--max-solids", 70, "--json"))
+    assert safer["required"] == pytest.approx(1.2)
+    assert max(mix["Solids content"] for mix in safer["mixes"]) <= 0.7
+
     mixes = pd.DataFrame(json.loads(ask(*question, "--cost", 140, "--json"))["mixes"])
     assert mixes["lower"].min() >= 1
     assert mixes["cost_per_tonne"].to_numpy() == pytest.approx(1.4 * mixes["binder_percent"])
