@@ -7,21 +7,22 @@ import numpy as np
 from joblib import effective_n_jobs
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
-from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from wrf.autologging import fit_unlogged
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
+from wrf.internals.of_sklearn import assemble_tree, predict_unchecked
 from wrf.threads import in_threads
 
 _LEAF = -1
 _ROWS_WORTH_A_THREAD = 1000
 _STORED_FIELDS = {
-    "left_child": np.int32,
-    "right_child": np.int32,
-    "feature": np.int32,
-    "threshold": np.float64,
+    "left_child": ("children_left", np.int32),
+    "right_child": ("children_right", np.int32),
+    "feature": ("feature", np.int32),
+    "threshold": ("threshold", np.float64),
 }
+"""The stored name of each of a node's fields, with scikit-learn's name and the stored type."""
 
 
 def as_tree_input(X: Floats) -> Floats:
@@ -57,19 +58,19 @@ class Trees:
         each = np.empty((len(self), len(rows)))
 
         def fill(index: int) -> None:
-            each[index] = self.estimators[index].tree_.predict(rows)[:, 0]
+            each[index] = predict_unchecked(self.estimators[index], rows)
 
         in_threads(fill, range(len(self)), n_jobs if len(rows) > _ROWS_WORTH_A_THREAD else 1)
         return each.T
 
     def predict(self, X: Floats, weights: Floats, n_jobs: int | None = None) -> Floats:
         """The weighted sum of the trees. Those of zero weight are not visited."""
-        used = [(self.estimators[i].tree_, weights[i]) for i in np.flatnonzero(weights)]
+        used = [(self.estimators[i], weights[i]) for i in np.flatnonzero(weights)]
 
         def total(rows: Floats) -> Floats:
             result = np.zeros(len(rows))
             for tree, weight in used:
-                result += weight * tree.predict(rows)[:, 0]
+                result += weight * predict_unchecked(tree, rows)
             return result
 
         parts = max(1, min(effective_n_jobs(n_jobs), len(X) // _ROWS_WORTH_A_THREAD))
@@ -77,15 +78,14 @@ class Trees:
 
     def __getstate__(self) -> dict[str, Any]:
         trees = [estimator.tree_ for estimator in self.estimators]
-        nodes = [tree.__getstate__()["nodes"] for tree in trees]
         return {
-            "inputs": int(trees[0].n_features),
+            "inputs": int(self.estimators[0].n_features_in_),
             "sizes": np.array([tree.node_count for tree in trees]),
             "depths": np.array([tree.max_depth for tree in trees]),
             "value": np.concatenate([tree.value.ravel() for tree in trees]),
             **{
-                field: np.concatenate([part[field].astype(dtype) for part in nodes])
-                for field, dtype in _STORED_FIELDS.items()
+                field: np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype)
+                for field, (name, dtype) in _STORED_FIELDS.items()
             },
         }
 
@@ -93,25 +93,18 @@ class Trees:
         self.estimators = []
         ends = np.cumsum(state["sizes"])
         for end, size, depth in zip(ends, state["sizes"], state["depths"], strict=True):
-            nodes = np.zeros(size, dtype=NODE_DTYPE)
-            for field in _STORED_FIELDS:
-                nodes[field] = state[field][end - size : end]
-            values = np.array(state["value"][end - size : end]).reshape(-1, 1, 1)
-            self.estimators.append(_rebuild(nodes, values, int(depth), state["inputs"]))
+            nodes = {field: state[field][end - size : end] for field in _STORED_FIELDS}
+            values = state["value"][end - size : end]
+            _check_tree(nodes, len(values), state["inputs"])
+            self.estimators.append(assemble_tree(nodes, values, int(depth), state["inputs"]))
 
 
-def _rebuild(nodes: Any, values: Floats, depth: int, inputs: int) -> DecisionTreeRegressor:
+def _check_tree(nodes: dict[str, Ints], size: int, inputs: int) -> None:
     # scikit-learn follows these indices without checking them.
-    splits = np.flatnonzero(nodes["left_child"] != _LEAF)
-    children = np.array([nodes["left_child"][splits], nodes["right_child"][splits]])
-    features = nodes["feature"][splits]
-    sound = (children > splits) & (children < len(nodes)) & (features >= 0) & (features < inputs)
-    if not (len(nodes) and sound.all()):
-        raise InputError("The stored model is damaged: one of its trees is not a tree.")
-    estimator = DecisionTreeRegressor()
-    estimator.n_features_in_, estimator.n_outputs_ = inputs, 1
-    estimator.tree_ = Tree(inputs, np.ones(1, dtype=np.intp), 1)
-    estimator.tree_.__setstate__(
-        {"max_depth": depth, "node_count": len(nodes), "nodes": nodes, "values": values}
-    )
-    return estimator
+    if size and all(len(column) == size for column in nodes.values()):
+        splits = np.flatnonzero(nodes["left_child"] != _LEAF)
+        children = np.array([nodes["left_child"][splits], nodes["right_child"][splits]])
+        features = nodes["feature"][splits]
+        if ((children > splits) & (children < size) & (features >= 0) & (features < inputs)).all():
+            return
+    raise InputError("The stored model is damaged: one of its trees is not a tree.")

@@ -86,7 +86,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
             self.n_jobs if len(y) >= ROWS_WORTH_THREADS else 1,
         )
         self.trees_ = Trees(grown)
-        self._tree_importances = np.array([t.tree_.compute_feature_importances() for t in grown])
+        self._tree_importances = np.array([tree.feature_importances_ for tree in grown])
         self.weights_ = weights.solve(
             self.trees_.predict_each(rows, self.n_jobs),
             y,

@@ -16,6 +16,7 @@ from optuna.trial import FrozenTrial, TrialState
 
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
+from wrf.internals.of_optuna import every_trial, place_of, set_system_attr
 from wrf.samplers.unit_box import UnitBox
 from wrf.swarms import GWO, TSA, WOA, Firefly, Fitness, Swarm
 
@@ -105,7 +106,7 @@ class SwarmSampler(BaseSampler):
             self._follow(study)
             closed = trial.number // self._size * self._size
             if closed > self._inferred_from:
-                fresh = _trials(study)[self._inferred_from : closed]
+                fresh = every_trial(study)[self._inferred_from : closed]
                 self._inferred_from = closed
                 if any(each.state == TrialState.COMPLETE for each in fresh):
                     shared = intersection_search_space(fresh)
@@ -116,7 +117,7 @@ class SwarmSampler(BaseSampler):
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: Space
     ) -> dict[str, Any]:
-        self._raise_error_if_multi_objective(study)
+        _refuse_several_objectives(study)
         if not search_space:
             return {}
         with self._lock:
@@ -137,13 +138,13 @@ class SwarmSampler(BaseSampler):
         param_name: str,
         param_distribution: BaseDistribution,
     ) -> Any:
-        self._raise_error_if_multi_objective(study)
+        _refuse_several_objectives(study)
         rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(param_name.encode())])
         return UnitBox({param_name: param_distribution}).params(rng.random(1))[param_name]
 
     def _candidate(self, search: _Search, study: Study, number: int) -> Floats:
         generation, agent = divmod(number, self._size)
-        trials = _trials(study) if len(search.proposals) <= generation else []
+        trials = every_trial(study) if len(search.proposals) <= generation else []
         while len(search.proposals) <= generation:
             if search.proposals:
                 self._close_generation(search, trials, _sign(study))
@@ -180,13 +181,13 @@ class SwarmSampler(BaseSampler):
             )
             search.proposals.append(search.swarm.best)
         leg = search.swarm.history[trial.number * self._leg :][: self._leg]
-        study._storage.set_trial_system_attr(trial._trial_id, LEG_HISTORY, [sign * v for v in leg])
+        set_system_attr(study, trial, LEG_HISTORY, [sign * v for v in leg])
         return search.proposals[trial.number]
 
     def _follow(self, study: Study) -> None:
-        if self._study != (study._storage, study._study_id):
+        if self._study != place_of(study):
             self._forget()
-            self._study = study._storage, study._study_id
+            self._study = place_of(study)
 
     def _forget(self) -> None:
         self._study = self._search = self._inferred = None
@@ -199,9 +200,9 @@ class SwarmSampler(BaseSampler):
         self.__dict__.update(state, _lock=threading.Lock())
 
 
-def _trials(study: Study) -> list[FrozenTrial]:
-    # From the storage, because a Hyperband pruner shows samplers only one bracket of the study.
-    return study._storage.get_all_trials(study._study_id, deepcopy=False)
+def _refuse_several_objectives(study: Study) -> None:
+    if len(study.directions) > 1:
+        raise InputError("A swarm follows one objective, and this study has several.")
 
 
 def _sign(study: Study) -> int:

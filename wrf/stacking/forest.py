@@ -9,6 +9,7 @@ from sklearn.tree import DecisionTreeRegressor
 from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import k_folds
 from wrf.forest.trees import Trees, as_tree_input, grow
+from wrf.internals.of_sklearn import predict_unchecked
 from wrf.threads import in_threads
 
 _TREES = 48
@@ -43,7 +44,7 @@ def fit_forest(
             counts = np.ones(len(y))
             counts[held] = 0
             trees.append(grow(rows, y, counts, round_seed + fold, **settings))
-            out_of_bag[held] = trees[-1].tree_.predict(rows[held])[:, 0]
+            out_of_bag[held] = predict_unchecked(trees[-1], rows[held])
         return trees, out_of_bag
 
     seeds = np.random.default_rng(seed).integers(2**31, size=_TREES // folds).tolist()

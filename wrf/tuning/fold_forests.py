@@ -45,10 +45,10 @@ def grow_fold(
     X_fitted, y_fitted = rows[fitted], y[fitted]
 
     def outline(index: int) -> tuple[Ints, Ints, Ints, Floats]:
-        tree = grow_member(X_fitted, y_fitted, seed, index, depth).tree_
+        grown = grow_member(X_fitted, y_fitted, seed, index, depth)
+        tree, leaves = grown.tree_, grown.apply(rows, check_input=False)
         parents = np.zeros(tree.node_count + 1, dtype=np.int32)  # a leaf's child is -1: the spare
         parents[tree.children_left] = parents[tree.children_right] = np.arange(tree.node_count)
-        leaves = tree.apply(rows)
         depths = (tree.compute_node_depths() - 1)[leaves].astype(np.int16)
         return leaves.astype(np.int32), depths, parents[:-1], tree.value.ravel().copy()
 

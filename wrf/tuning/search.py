@@ -24,7 +24,7 @@ from wrf.threads import one_blas_thread
 from wrf.tuning.fold_forests import FoldForest, grow_fold
 from wrf.tuning.space import SearchSpace
 from wrf.tuning.storage import Store
-from wrf.tuning.trials import run_trials
+from wrf.tuning.trials import Ranges, run_trials
 from wrf.weights import SWARM_SIZE
 
 Params = dict[str, Any]
@@ -34,6 +34,32 @@ _PER_TRIAL_SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
     "tpe": lambda seed: TPESampler(seed=seed, constant_liar=False),
     "random": RandomSampler,
 }
+
+
+def _sampler_for(
+    sampler: str | BaseSampler, seed: int, space: Ranges
+) -> Callable[[int], BaseSampler]:
+    """A function from a trial's number to the sampler that proposes it."""
+    if isinstance(sampler, BaseSampler):
+        begun = False
+
+        def own(number: int) -> BaseSampler:
+            nonlocal begun
+            if number and not begun:
+                sampler.reseed_rng()  # or a seeded one would propose its first trials again
+            begun = True
+            return sampler
+
+        return own
+    if sampler in SAMPLERS:
+        swarm = SAMPLERS[sampler](seed=seed, search_space=space)
+        return lambda number: swarm
+
+    def seeded(number: int) -> BaseSampler:
+        trial_seed = np.random.SeedSequence([seed, number]).generate_state(1)
+        return _PER_TRIAL_SAMPLERS[sampler](int(trial_seed[0]))
+
+    return seeded
 
 
 class ForestSearch:
@@ -107,22 +133,13 @@ class ForestSearch:
         progress: Callable[[int], None] = lambda done: None,
     ) -> None:
         """Bring `study` up to `trials` complete trials."""
-        space = {
+        space: Ranges = {
             "n_estimators": IntDistribution(1, self.space.max_trees),
             "max_depth": IntDistribution(1, self.space.depth_for(len(self.y))),
             "gamma": FloatDistribution(self.space.min_gamma, self.space.max_gamma, log=True),
         }
         seed = self.seed if sampler_seed is None else sampler_seed
-        if isinstance(sampler, BaseSampler) and study.get_trials(deepcopy=False):
-            sampler.reseed_rng()  # or a seeded one would propose its first trials again
-        elif isinstance(sampler, str) and sampler in SAMPLERS:
-            sampler = SAMPLERS[sampler](seed=seed, search_space=space)
-
-        def sampler_for(number: int) -> BaseSampler:
-            if isinstance(sampler, BaseSampler):
-                return sampler
-            trial_seed = np.random.SeedSequence([seed, number]).generate_state(1)
-            return _PER_TRIAL_SAMPLERS[sampler](int(trial_seed[0]))
+        sampler_for = _sampler_for(sampler, seed, space)
 
         def objective(params: Params) -> float:
             return float(self.fold_errors(params).mean())

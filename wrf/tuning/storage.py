@@ -9,11 +9,13 @@ import optuna
 import sqlalchemy as sql
 from filelock import FileLock
 from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
+from optuna.study import StudyDirection
 
 from wrf.databases.sqlite import naming_damage
-from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format, fingerprint
+from wrf.internals.of_optuna import journal_file
+from wrf.tuning.database import engine_options, open_database
 
 _IDENTITY = "wrf.identity"
 
@@ -32,26 +34,16 @@ class Store:
     """An Optuna storage: a SQLite or PostgreSQL URL, a storage object, or None for memory."""
 
     def __init__(self, storage: str | BaseStorage | None = None) -> None:
-        self.url = _parse(storage.url if isinstance(storage, RDBStorage) else storage)
+        url = _parse(storage.url if isinstance(storage, RDBStorage) else storage)
+        self._file = journal_file(storage)
         self._server: sql.Engine | None = None
-        options: dict[str, Any] = {"connect_args": {"timeout": 60}}
-        if self.url is not None and self.url.get_backend_name() == "postgresql":
-            options = {"connect_args": {"connect_timeout": 5}}
-            try:
-                self._server = sql.create_engine(self.url, isolation_level="AUTOCOMMIT", **options)
-            except ImportError as missing:
-                raise InputError(
-                    f"PostgreSQL needs a driver ({missing}): install with the [postgres] extra."
-                ) from None
+        if url is not None and url.get_backend_name() == "postgresql":
+            self._server = _server_at(url)
+        elif url is not None and url.database and url.database != ":memory:":
+            self._file = Path(url.database)
         if isinstance(storage, str):
-            with self.lock("tables"), naming_damage(self.url and self.url.database):
-                try:
-                    storage = RDBStorage(storage, engine_kwargs=options)
-                except RuntimeError:
-                    raise InputError(
-                        f"{masked(str(storage))} belongs to another program, or another version "
-                        "of Optuna. Give another storage, or see `optuna storage upgrade`."
-                    ) from None
+            with naming_damage(self._file):
+                storage = open_database(storage, self.lock("tables"))
         self.storage = storage or InMemoryStorage()
 
     @contextmanager
@@ -65,8 +57,8 @@ class Store:
                     yield
                 finally:
                     connection.execute(sql.text("SELECT pg_advisory_unlock_all()"))
-        elif self.url is not None and self.url.database not in (None, "", ":memory:"):
-            with FileLock(Path(f"{self.url.database}.locks", key), poll_interval=0.01):
+        elif self._file is not None:
+            with FileLock(Path(f"{self._file}.locks", key), poll_interval=0.01):
                 yield
         else:
             yield
@@ -75,6 +67,11 @@ class Store:
         """Open or create the study, refusing one that holds other data or settings."""
         with self.lock("studies"), quiet_optuna():
             study = optuna.create_study(storage=self.storage, study_name=name, load_if_exists=True)
+            if study.directions != [StudyDirection.MINIMIZE]:
+                raise InputError(
+                    f"The study {name!r} already exists, and does not minimise one error. Give "
+                    "another name, or none to get a study of its own."
+                )
             stored = study.user_attrs.get(_IDENTITY)
             if stored is None and not study.get_trials(deepcopy=False):
                 study.set_user_attr(_IDENTITY, {"format": FORMAT, **identity})
@@ -90,6 +87,15 @@ def check_identity(name: str, stored: dict[str, Any], identity: dict[str, Any]) 
             f"The study {name!r} already exists, and differs in: {', '.join(differing)}. "
             "Give another name, or none to get a study of its own."
         )
+
+
+def _server_at(url: sql.URL) -> sql.Engine:
+    try:
+        return sql.create_engine(url, isolation_level="AUTOCOMMIT", **engine_options(url))
+    except ImportError as missing:
+        raise InputError(
+            f"PostgreSQL needs a driver ({missing}): install with the [postgres] extra."
+        ) from None
 
 
 def _parse(storage: object) -> sql.URL | None:

@@ -1,28 +1,27 @@
-"""Bringing a stored study up to a total of trials, alone or beside other workers.
+"""Bringing a stored study up to a total of trials.
 
-The sampler reads a copy of the study in memory, so a quick trial costs one write to the database.
-A slow one is first claimed, with its parameters, so that other workers go on meanwhile. Objectives
-here are deterministic, so anyone may finish a claimed trial. That is how a killed worker's trial is
-recovered, with no heartbeats.
+One worker at a time adds trials, so a study is the same however many share it. The sampler reads a
+copy of the study in memory, and a trial is stored once it is complete: that costs one write, and a
+killed worker leaves nothing half done.
 """
 
-import time
+import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import optuna
-from optuna.distributions import BaseDistribution
-from optuna.exceptions import UpdateFinishedTrialError
+from optuna.distributions import FloatDistribution, IntDistribution
 from optuna.samplers import BaseSampler
-from optuna.trial import FrozenTrial, TrialState
+from optuna.storages import InMemoryStorage
+from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from wrf.tuning.storage import Store, quiet_optuna
 
 Objective = Callable[[dict[str, Any]], float]
+Ranges = Mapping[str, IntDistribution | FloatDistribution]
 
-_WORTH_A_CLAIM = 0.03
-"""Seconds. Other workers gain less from not waiting for a quicker trial than its claim costs."""
+_SAMPLER_STATE = "wrf.sampler_state"
 
 
 def complete_trials(study: optuna.Study) -> list[FrozenTrial]:
@@ -36,97 +35,78 @@ def best_trial(trials: list[FrozenTrial]) -> FrozenTrial:
 def run_trials(
     store: Store,
     study: optuna.Study,
-    space: Mapping[str, BaseDistribution],
+    space: Ranges,
     objective: Objective,
     total: int,
     sampler_for: Callable[[int], BaseSampler],
     progress: Callable[[int], None] = lambda done: None,
 ) -> None:
     """Stop when `total` trials are complete. `sampler_for` is given each new trial's number."""
-    quick = False
+    with quiet_optuna(), store.lock(f"trials of {study.study_name}"):
+        _finish_unfinished(study, space, objective)
+        missing = total - len(complete_trials(study))
+        if missing <= 0:
+            return
+        copy = _CopyInMemory(study)
 
-    def timed(params: dict[str, Any]) -> float:
-        nonlocal quick
-        start = time.perf_counter()
-        value = objective(params)
-        quick = time.perf_counter() - start < _WORTH_A_CLAIM
-        return value
+        def after_trial(_: optuna.Study, trial: FrozenTrial) -> None:
+            copy.store(trial)
+            copy.study.sampler = sampler_for(trial.number + 1)
+            progress(len(complete_trials(copy.study)))
 
-    with quiet_optuna():
-        shared = _SharedStudy(store, study, dict(space))
-        waiting = shared.unfinished()
-        while True:
-            for trial in waiting:
-                if not trial.state.is_finished():
-                    shared.finish(trial, timed(trial.params))
-                progress(shared.count(TrialState.COMPLETE))
-            waiting = (
-                shared.add(total, sampler_for, timed if quick else None) or shared.unfinished()
+        copy.study.sampler = sampler_for(len(copy.study.get_trials(deepcopy=False)))
+        copy.study.optimize(
+            lambda trial: objective(_suggest(trial, space)), missing, callbacks=[after_trial]
+        )
+
+
+class _CopyInMemory:
+    """A study's trials, and what its sampler has noted on it, such as its place in a sequence."""
+
+    def __init__(self, stored: optuna.Study) -> None:
+        self._stored, self._memory = stored, InMemoryStorage()
+        self.study = optuna.create_study(storage=self._memory, study_name=stored.study_name)
+        self._id = self._memory.get_study_id_from_name(stored.study_name)
+        self._state = dict(stored.user_attrs.get(_SAMPLER_STATE, {}))
+        for key, value in self._state.items():
+            self._memory.set_study_system_attr(self._id, key, value)
+        for trial in stored.get_trials(deepcopy=False):
+            try:
+                self.study.add_trial(trial)
+            except ValueError:  # it lies outside its ranges; a blank keeps the numbers in step
+                self.study.add_trial(create_trial(state=TrialState.FAIL))
+
+    def store(self, trial: FrozenTrial) -> None:
+        state = self._memory.get_study_system_attrs(self._id)
+        if state != self._state:
+            self._state = dict(state)
+            self._stored.set_user_attr(_SAMPLER_STATE, self._state)
+        self._stored.add_trial(trial)
+
+
+def _suggest(trial: optuna.Trial, space: Ranges) -> dict[str, Any]:
+    for name, each in space.items():
+        if isinstance(each, IntDistribution):
+            trial.suggest_int(name, each.low, each.high)
+        else:
+            trial.suggest_float(name, each.low, each.high, log=each.log)
+    return trial.params
+
+
+def _finish_unfinished(study: optuna.Study, space: Ranges, objective: Objective) -> None:
+    """Run the trials that were enqueued, or that another program left running."""
+    for _ in study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
+        with suppress(ValueError):  # a value that is no number; the trial fails below
+            study.ask(dict(space))
+    for trial in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
+        try:
+            create_trial(params=trial.params, distributions=dict(space), value=0)
+        except ValueError:
+            study.tell(trial.number, state=TrialState.FAIL)
+            warnings.warn(
+                f"Trial {trial.number} is marked as failed: {trial.params} is not a whole setting "
+                "within the ranges searched.",
+                stacklevel=2,
             )
-            if not waiting:
-                return
-
-
-class _SharedStudy:
-    def __init__(self, store: Store, study: optuna.Study, space: dict[str, BaseDistribution]):
-        self._storage, self._id, self._space = store.storage, study._study_id, space
-        self._lock = lambda: store.lock(f"trials of {study.study_name}")
-        self._copy = optuna.create_study()
-        # A sampler that has run out, such as a grid, may stop a study only inside its loop.
-        self._copy._thread_local.in_optimize_loop = True
-        self._stored_ids: list[int] = []
-        with self._lock():
-            for _ in study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
-                study.ask(space)
-            for trial in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
-                if trial.params.keys() != space.keys():
-                    study.tell(trial.number, state=TrialState.FAIL)
-            for trial in study.get_trials(deepcopy=False):
-                self._adopt(trial)
-
-    def count(self, *states: TrialState) -> int:
-        return len(self._copy.get_trials(deepcopy=False, states=states))
-
-    def unfinished(self) -> list[FrozenTrial]:
-        return self._copy.get_trials(deepcopy=False, states=[TrialState.RUNNING])
-
-    def add(
-        self, total: int, sampler_for: Callable[[int], BaseSampler], objective: Objective | None
-    ) -> list[FrozenTrial]:
-        """A new trial: finished by `objective`, or else claimed. None once the total is met."""
-        with self._lock():
-            self._catch_up()
-            if (
-                self._copy._stop_flag
-                or self.count(TrialState.COMPLETE, TrialState.RUNNING) >= total
-            ):
-                return []
-            self._copy.sampler = sampler_for(len(self._stored_ids))
-            asked = self._copy.ask(self._space)
-            if objective:
-                self._copy.tell(asked, objective(asked.params))
-            trial = self._copy.get_trials(deepcopy=False)[-1]
-            self._stored_ids.append(self._storage.create_new_trial(self._id, trial))
-            return [trial]
-
-    def finish(self, trial: FrozenTrial, value: float) -> None:
-        self._copy.tell(trial.number, value)
-        with self._lock(), suppress(UpdateFinishedTrialError):
-            stored_id = self._stored_ids[trial.number]
-            self._storage.set_trial_state_values(stored_id, TrialState.COMPLETE, [value])
-
-    def _catch_up(self) -> None:
-        for trial in self.unfinished():
-            stored = self._storage.get_trial(self._stored_ids[trial.number])
-            if stored.state.is_finished():
-                self._copy.tell(trial.number, stored.value, stored.state)
-        with suppress(KeyError):  # raised at the first number that no trial has yet
-            while True:
-                stored_id = self._storage.get_trial_id_from_study_id_trial_number(
-                    self._id, len(self._stored_ids)
-                )
-                self._adopt(self._storage.get_trial(stored_id))
-
-    def _adopt(self, trial: FrozenTrial) -> None:
-        self._copy.add_trial(trial)
-        self._stored_ids.append(trial._trial_id)
+        else:
+            study.tell(trial.number, objective(trial.params))

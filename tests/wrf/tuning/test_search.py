@@ -1,8 +1,12 @@
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import optuna
 import pytest
+from optuna.storages import JournalStorage
+from optuna.storages.journal import JournalFileBackend
 from sklearn.datasets import make_friedman1
 
 from wrf import InputError, SearchSpace, tune, weights
@@ -52,13 +56,48 @@ def test_a_seeded_sampler_of_the_users_does_not_repeat_itself(storage):
     assert len({trial.params["gamma"] for trial in study.trials}) == 10
 
 
-def test_an_interrupted_trial_is_finished_on_resume(storage, monkeypatch):
-    tune(X, y, trials=3, storage=storage, space=SMALL)
-    with monkeypatch.context() as patch, pytest.raises(TypeError):
-        patch.setattr(ForestSearch, "fold_errors", None)
-        tune(X, y, trials=6, storage=storage, space=SMALL)
-    resumed = tune(X, y, trials=6, storage=storage, space=SMALL)
-    assert tried(resumed) == tried(tune(X, y, trials=6, space=SMALL))
+def test_a_trial_left_running_is_finished_on_resume(storage):
+    whole = tune(X, y, trials=6, space=SMALL)
+    study, left = tune(X, y, trials=3, storage=storage, space=SMALL), whole.trials[3]
+    study.enqueue_trial(left.params)
+    study.ask(left.distributions)
+    assert tried(tune(X, y, trials=6, storage=storage, space=SMALL)) == tried(whole)
+
+
+def test_a_quasi_random_sampler_keeps_its_place_in_its_sequence(storage):
+    for total in (5, 10):
+        sampler = optuna.samplers.QMCSampler(seed=0)
+        study = tune(X, y, trials=total, storage=storage, space=SMALL, sampler=sampler)
+    whole = tune(X, y, trials=10, space=SMALL, sampler=optuna.samplers.QMCSampler(seed=0))
+    assert tried(study) == tried(whole)
+
+
+@pytest.mark.filterwarnings("ignore:Fixed parameter")
+@pytest.mark.parametrize("wanted", [{"n_estimators": 999}, {"max_depth": None}])
+def test_an_enqueued_trial_outside_the_ranges_fails_alone(storage, wanted):
+    tune(X, y, trials=2, storage=storage, space=SMALL).enqueue_trial(wanted)
+    with pytest.warns(UserWarning, match="Trial 2 is marked as failed"):
+        tune(X, y, trials=3, storage=storage, space=SMALL)
+    study = tune(X, y, trials=4, storage=storage, space=SMALL)
+    states = [trial.state.name for trial in study.trials]
+    assert states == ["COMPLETE", "COMPLETE", "FAIL", "COMPLETE", "COMPLETE"]
+
+
+def test_a_study_that_maximises_is_refused(storage):
+    theirs = optuna.create_study(storage=storage, study_name="theirs", direction="maximize")
+    with pytest.raises(InputError, match="does not minimise"):
+        tune(X, y, trials=2, storage=storage, space=SMALL, study_name="theirs")
+    assert not theirs.trials and not theirs.user_attrs
+
+
+def test_workers_on_one_journal_make_the_trials_of_one_worker(tmp_path):
+    def work(_):
+        journal = JournalStorage(JournalFileBackend(str(tmp_path / "journal")))
+        return tune(X, y, trials=20, storage=journal, space=SMALL)
+
+    with ThreadPoolExecutor(3) as pool:
+        studies = list(pool.map(work, range(3)))
+    assert tried(studies[0]) == tried(tune(X, y, trials=20, space=SMALL))
 
 
 def test_an_enqueued_trial_is_run(storage):
@@ -83,12 +122,30 @@ def test_a_study_of_a_later_format_is_refused(storage):
         tune(X, y, trials=2, storage=storage, space=SMALL)
 
 
+class Lottery(ForestSearch):
+    """Every setting's true error is 1, and each fold measures it with noise of its own."""
+
+    def __init__(self, errors):
+        self.errors = errors
+
+    def fold_errors(self, params):
+        per_fold = [params] * 4 if isinstance(params, dict) else params
+        return np.array([self.errors[each["number"], fold] for fold, each in enumerate(per_fold)])
+
+
 def test_picking_settings_on_the_other_folds_removes_the_optimism():
-    noise = np.random.default_rng(0).normal(size=len(y))
-    study = tune(X, noise, trials=60, space=SMALL, sampler="random")
-    search = ForestSearch(X, noise, space=SMALL)
-    assert search.fold_errors(study.best_params).mean() == study.best_value
-    assert search.fold_errors(search.unbiased_params(study.trials)).mean() > study.best_value
+    trials = [SimpleNamespace(params={"number": number}) for number in range(30)]
+    searches = [Lottery(each) for each in np.random.default_rng(0).normal(1, 0.1, (200, 30, 4))]
+    best = [search.errors.mean(axis=1).min() for search in searches]
+    fair = [search.fold_errors(search.unbiased_params(trials)).mean() for search in searches]
+    assert np.mean(best) < 0.91
+    assert np.mean(fair) == pytest.approx(1, abs=0.015)
+
+
+def test_each_fold_gets_the_setting_that_is_best_on_the_others():
+    search = Lottery(np.array([[0.0, 2, 2, 2], [9, 1, 1, 1], [3, 3, 3, 3]]))
+    trials = [SimpleNamespace(params={"number": number}) for number in range(3)]
+    assert [each["number"] for each in search.unbiased_params(trials)] == [1, 0, 0, 0]
 
 
 def test_splits_keep_groups_whole():

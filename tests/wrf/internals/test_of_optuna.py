@@ -1,0 +1,37 @@
+import optuna
+from optuna.storages import InMemoryStorage, JournalStorage
+from optuna.storages.journal import JournalFileBackend
+
+from wrf.internals.of_optuna import every_trial, journal_file, place_of, set_system_attr
+
+
+def test_a_study_is_known_by_its_place_and_not_its_name():
+    storage = InMemoryStorage()
+    study = optuna.create_study(storage=storage, study_name="a")
+    assert place_of(study) == place_of(optuna.load_study(storage=storage, study_name="a"))
+    assert place_of(study) != place_of(optuna.create_study(storage=storage, study_name="b"))
+    assert place_of(study) != place_of(optuna.create_study(study_name="a"))
+
+
+def test_a_sampler_sees_and_marks_every_trial_under_hyperband():
+    class Counting(optuna.samplers.RandomSampler):
+        def sample_independent(self, study, trial, name, distribution):
+            counts = [len(every_trial(study)), len(study.trials)]
+            set_system_attr(study, trial, "seen", counts)
+            return 0.5
+
+    def objective(trial):
+        trial.report(1.0, 1)
+        trial.should_prune()
+        return trial.suggest_float("x", 0, 1)
+
+    pruner = optuna.pruners.HyperbandPruner(1, 27)
+    study = optuna.create_study(sampler=Counting(), pruner=pruner, study_name="brackets")
+    study.optimize(objective, 12)
+    whole, in_bracket = study.trials[-1].system_attrs["seen"]
+    assert in_bracket < whole == 12
+
+
+def test_a_journal_gives_its_file(tmp_path):
+    assert journal_file(JournalStorage(JournalFileBackend(str(tmp_path / "a")))) == tmp_path / "a"
+    assert journal_file(InMemoryStorage()) is None

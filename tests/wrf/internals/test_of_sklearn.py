@@ -1,0 +1,25 @@
+from sklearn.datasets import make_friedman1
+from sklearn.tree import DecisionTreeRegressor
+
+from wrf.forest.trees import as_tree_input
+from wrf.internals.of_sklearn import assemble_tree, predict_unchecked
+
+X, y = make_friedman1(100, random_state=0)
+TREE = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, y)
+
+
+def test_skipping_the_checks_changes_no_prediction():
+    assert list(predict_unchecked(TREE, as_tree_input(X))) == list(TREE.predict(X))
+
+
+def test_a_tree_assembled_from_its_nodes_predicts_as_it_did():
+    nodes = TREE.tree_
+    fields = {
+        "left_child": nodes.children_left,
+        "right_child": nodes.children_right,
+        "feature": nodes.feature,
+        "threshold": nodes.threshold,
+    }
+    assembled = assemble_tree(fields, nodes.value.ravel(), 4, X.shape[1])
+    assert list(assembled.predict(X)) == list(TREE.predict(X))
+    assert (assembled.get_depth(), assembled.get_n_leaves()) == (4, TREE.get_n_leaves())
