@@ -77,9 +77,10 @@ _OTHER_RESULTS = Role(
     "another test result",
     (
         r"slump|asentamiento|flow|spread|bleed\w*|modulus|strain|tensile|flexural"
-        r"|yield stress|cohesion|upv|(peak|failure|max\w*) (load|force|stress)|^(load|force)$"
+        r"|yield stress|cohesion|upv|(peak|failure|max\w*) (load|force|stress)"
         r"|pulse velocity|ucs|result",
-        r"^((specimen|sample|wet|dry|bulk) )*(mass|weight|density|height|diameter|length|area)$",
+        r"^((specimen|sample|cyl\w*|wet|dry|bulk|avg|average|mean|\d+) )*"
+        r"(load|force|mass|weight|density|height|diameter|length|area)( ?\d| [a-f])?$",
     ),
 )
 
@@ -87,7 +88,7 @@ _OTHER_RESULTS = Role(
 def _rules() -> Rules:
     from studies.backfill.reading.rules import LabRules
 
-    return LabRules(AGE)
+    return LabRules(STRENGTH, AGE)
 
 
 LAYOUT = Layout(

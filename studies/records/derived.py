@@ -5,6 +5,7 @@ import numpy as np
 from studies.records.headings import read_heading
 from studies.records.layout import mentions
 from studies.records.model import Derived
+from studies.records.restated import rounding
 from wrf.data.arrays import Floats
 
 _NAMES = (
@@ -31,9 +32,8 @@ def fit_derived(values: Floats, bases: dict[str, Floats]) -> Derived | None:
         misfit = np.abs(design @ fit - np.log(values))
         trusted = misfit <= np.quantile(misfit, 0.8)
     nearest = _POWERS[np.abs(np.abs(fit[1:, None]) - _POWERS).argmin(axis=1)] * np.sign(fit[1:])
-    step = next((10.0**-d for d in range(6) if np.allclose(values, values.round(d), 0, 1e-9)), 0)
     # Rounding excuses a small value only so far, or any column of small integers would fit.
-    slack = np.minimum(step, 0.1 * values) + 0.005 * values
+    slack = np.minimum(rounding(values), 0.1 * values) + 0.005 * values
     for powers in (nearest, fit[1:]):
         shape = np.exp(logs @ powers)
         factor = float(np.median(values / shape))

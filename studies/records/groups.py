@@ -23,12 +23,26 @@ def fill_down(
 
     A `nested` column may start again within a group, and is then copied down from there.
     """
+    _, firsts, line_of = np.unique(table.lines, return_index=True, return_inverse=True)
+    by_line = table if len(firsts) == len(table) else table.take(firsts)
+    sources = _sources(by_line, anchor, never, nested)
+    if not sources:
+        return table, []
+    filled = {name: by_line.columns[name].take(rows[line_of]) for name, rows in sources.items()}
+    note = f"Written once for several rows, and so copied down: {quoted(sources)}."
+    return replace(table, columns=table.columns | filled), [note]
+
+
+def _sources(
+    table: Table, anchor: str, never: Collection[str | None], nested: Collection[str]
+) -> dict[str, Ints]:
+    """Column → the row from which each of its rows takes its value."""
     cells = table.columns[anchor].cells
     written = np.flatnonzero(cells != "")
     starts = np.zeros(len(table), dtype=bool)
     starts[written] = np.r_[True, cells[written][1:] != cells[written][:-1]][: len(written)]
     if starts.all() or not starts[0]:
-        return table, []
+        return {}
     first = np.maximum.accumulate(np.where(starts, np.arange(len(table)), 0))
     blank = {name: column.cells == "" for name, column in table.columns.items()}
     sources = {
@@ -40,11 +54,7 @@ def fill_down(
         if not blank[name][starts].any() and blank[name].mean() >= 0.5:
             sources[name] = np.maximum.accumulate(np.where(blank[name], 0, np.arange(len(table))))
     # One row with gaps is a row with gaps, not a habit.
-    if (~starts).sum() < min(3, len(table) / 4) or not sources:
-        return table, []
-    columns = table.columns | {n: table.columns[n].take(rows) for n, rows in sources.items()}
-    note = f"Written once for several rows, and so copied down: {quoted(sources)}."
-    return replace(table, columns=columns), [note]
+    return {} if (~starts).sum() < min(3, len(table) / 4) else sources
 
 
 def same_rows(columns: Sequence[np.ndarray]) -> Ints:

@@ -13,7 +13,7 @@ _GAP = re.compile(r"[\s_,/-]+(?=(.+))")
 _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
 _MASS_PER = re.compile(r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.I)
 # Without brackets these are more often symbols or words, as in `PPV T` and `B/D`.
-_SYMBOLS = {"t", "g", "d", "day", "h", "j", "in", "mi", "cy", "oc", "um", "dia", "'", "ms"}
+_SYMBOLS = {"t", "g", "d", "day", "tag", "h", "j", "in", "mi", "cy", "oc", "um", "dia", "'", "ms"}
 _PERIOD = r"age|time|period|curing|cure|edad|idade|^t$|龄期"
 
 
@@ -87,7 +87,7 @@ def _unbracketed_unit(name: str) -> tuple[str | None, str]:
         unit = find_unit(tail) or find_unit(re.sub(r"[_ -](per[_ ])?", "/", tail))
         is_symbol = tail.casefold() in _SYMBOLS and not mentions(plain_words(head), _PERIOD)
         is_divisor = head.lower().endswith("per") or (gap[0] == "/" and read_heading(head).unit)
-        is_age = unit == "days" and head[-1:].isdigit()  # as in `UCS 28 days`
+        is_age = unit in ("days", "hours", "weeks") and head[-1:].isdigit()  # as in `UCS 28 days`
         if unit and not (is_symbol or is_divisor or is_age):
             return unit, re.sub(r"[\s_](in|en)$", "", head)
     return None, name

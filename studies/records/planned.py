@@ -43,7 +43,7 @@ def read_planned(
 ) -> Planned:
     """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
     given, table, matched, notes = understand_table(
-        source, sheet, lambda table: (table, *_understand(table, schema, layout))
+        source, sheet, lambda table: _understand(table, schema, layout)
     )
     role_of = _roles_of(schema, layout)
     columns = {name: table.columns[theirs] for name, theirs in matched.items()}
@@ -88,10 +88,15 @@ def read_planned(
 
 def _understand(
     given: Table, schema: Schema, layout: Layout
-) -> tuple[Table, dict[str, str], list[str]]:
-    """The table with its gaps filled, its column for each of the model's inputs, and notes."""
-    table = values.with_unit_columns(given)
+) -> tuple[Table, Table, dict[str, str], list[str]]:
+    """The rows to echo, the same with gaps filled, the column for each input, and notes."""
     notes = [f"Line {line} is passed over: {why}." for line, why in sorted(given.skipped.items())]
+    rules = layout.rules()
+    # Only a model that tells a group's rows apart has a use for several rows from one line.
+    if any(role.within_group and role.name in schema.roles for role in layout.roles):
+        long = rules.unfold(given, None, _find_roles(given, schema, layout))
+        given, notes = long.table, notes + long.notes
+    table = values.with_unit_columns(given)
     roles = _find_roles(table, schema, layout)
     dates = [name for name, column in table.columns.items() if is_date(column)]
     if anchors := candidates(table, layout.group) or dates:
@@ -99,7 +104,7 @@ def _understand(
         table, filled = fill_down(table, anchors[0], nested=nested)
         notes += filled
     units = {role: schema.units[n] for role, n in schema.roles.items() if n in schema.units}
-    sheet = layout.rules().complete(Sheet(table, roles, notes), units)
+    sheet = rules.complete(Sheet(table, roles, notes), units)
     withdrawn = [name for role, name in roles.items() if role not in sheet.roles]
     matched = _match(sheet.table, schema, layout)
     for role in layout.roles:
@@ -113,7 +118,7 @@ def _understand(
             )
     if not matched:
         raise InputError(f"{table.name} has none of the model's inputs: {quoted(schema.inputs)}.")
-    return sheet.table, matched, sheet.notes
+    return given, sheet.table, matched, sheet.notes
 
 
 def _find_roles(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:

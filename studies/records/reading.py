@@ -21,6 +21,7 @@ from studies.records.roles import (
     cast_columns,
     find_column,
     heading_of,
+    named_columns,
     quoted,
     with_partners,
 )
@@ -82,6 +83,9 @@ def read_records(
         constants={name: fixed[name].dropna().tolist()[0] for name in constant},
     )
     notes = [*cast.notes, *_meaning(measured, cast, layout), *usable.notes, *warnings]
+    # A line of several results is still used when one of them is not.
+    lines = set(table.lines.tolist())
+    cells += [entry for entry in usable.left_out if entry.line in lines]
     return Records(
         schema=schema,
         X=X,
@@ -90,8 +94,8 @@ def read_records(
         lines=table.lines,
         order=dates.order if dates else np.arange(len(table)),
         source=table.name,
-        left_out=[LeftOut(*entry) for entry in sorted(usable.left_out.items())],
-        cells_left_out=cells,
+        left_out=[entry for entry in usable.left_out if entry.line not in lines],
+        cells_left_out=sorted(cells, key=lambda cell: cell.line),
         unused={name: reason for name, reason in unused.items() if name not in names},
         notes=[*notes, *_gaps(X), *grouped, *([dates.note] if dates else [])],
         censoring=results.censoring,
@@ -103,10 +107,13 @@ def _understand(
     table: Table, layout: Layout, target: str | None, group: str | None, roles: Mapping[str, str]
 ) -> tuple[Table, Cast]:
     """The table with its gaps filled and a column for each required role, or an InputError."""
-    table = values.with_unit_columns(table)
-    cast = cast_columns(table, layout, target, group, roles)
-    table, filled = _fill_down(table, cast, layout)
-    sheet = layout.rules().complete(Sheet(table, cast.roles, cast.notes + filled), {})
+    rules, table = layout.rules(), values.with_unit_columns(table)
+    asked = {**roles, "group": group}
+    long = rules.unfold(table, target, named_columns(table, layout, asked))
+    named = named_columns(long.table, layout, asked | {"target": target or long.target})
+    cast = cast_columns(long.table, layout, named, long.aside)
+    table, filled = _fill_down(long.table, cast, layout)
+    sheet = rules.complete(Sheet(table, cast.roles, [*long.notes, *cast.notes, *filled]), {})
     for role in layout.roles:
         if role.required and role.name not in sheet.roles:
             raise InputError(absence(table, role))
@@ -131,7 +138,8 @@ def _set_aside(
     for name, column in table.columns.items():
         if name == cast.target or name in cast.roles.values():
             continue
-        reason = MEASURED if name in cast.components else why_not_an_input(column, layout)
+        reason = MEASURED if name in cast.components else cast.aside.get(name)
+        reason = reason or why_not_an_input(column, layout)
         if name == cast.group:
             reason = f"names the {layout.group.label}"
         elif bases and values.holds_numbers(column):
@@ -174,7 +182,7 @@ def _read_inputs(
         numbers[list(reasons)] = np.nan
         data[name] = numbers
         cells += [LeftOut(int(table.lines[row]), reason) for row, reason in reasons.items()]
-    return pd.DataFrame(data), text_inputs, sorted(cells, key=lambda cell: cell.line)
+    return pd.DataFrame(data), text_inputs, list(dict.fromkeys(cells))
 
 
 def _group(

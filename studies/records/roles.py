@@ -1,7 +1,7 @@
 """Which column plays which role."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -34,16 +34,18 @@ class Cast:
     roles: dict[str, str]
     group: str | None
     notes: list[str]
+    aside: dict[str, str] = field(default_factory=dict)
+    """Column → why the field takes it for no input."""
 
 
 def cast_columns(
-    table: Table, layout: Layout, target: str | None, group: str | None, roles: Mapping[str, str]
+    table: Table, layout: Layout, named: Mapping[str, str], aside: Mapping[str, str]
 ) -> Cast:
     """Give the roles to the columns that the user named, and find the rest by their headings.
 
     Only the target must be found, since a field may yet work out another role.
     """
-    chosen = _named_columns(table, layout, {**roles, "target": target, "group": group})
+    chosen = dict(named)
     notes: list[str] = []
     components = _components(table, layout.target)
     alone = [role for role in layout.roles if not role.partner]
@@ -51,7 +53,8 @@ def cast_columns(
     for role in (layout.target, *alone, layout.group, *in_pairs):
         if role.name in chosen:
             continue
-        found = candidates(table, role, [*chosen.values(), *components])
+        barred = () if role is layout.target else aside
+        found = candidates(table, role, [*chosen.values(), *components, *barred])
         if role is layout.target and not found and not _stand_in(table, components):
             raise InputError(absence(table, role))
         if role.text and role is not layout.group:
@@ -76,7 +79,7 @@ def cast_columns(
         for role in layout.roles
         if role.name in chosen and role.name not in paired
     ]
-    return Cast(chosen.get("target"), components, paired, chosen.get("group"), notes)
+    return Cast(chosen.get("target"), components, paired, chosen.get("group"), notes, dict(aside))
 
 
 def with_partners(roles: Mapping[str, str], layout: Layout) -> dict[str, str]:
@@ -88,7 +91,8 @@ def with_partners(roles: Mapping[str, str], layout: Layout) -> dict[str, str]:
     }
 
 
-def _named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None]) -> dict[str, str]:
+def named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None]) -> dict[str, str]:
+    """Role → the column that the user means for it."""
     known = {role.name for role in (layout.target, *layout.roles, layout.group)}
     if unknown := set(asked) - known - {"target", "group"}:
         raise InputError(f"This study has no role called {quoted(sorted(unknown))}.")

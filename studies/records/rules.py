@@ -40,8 +40,27 @@ class Results:
         return Results(self.column.take(rows), self.y[rows], self.censoring[rows])
 
 
+@dataclass(frozen=True)
+class Unfolded:
+    """A table with one result in each row. Rows that came from one line share its number."""
+
+    table: Table
+    target: str | None = None
+    """The column of results, unless it is yet to be found by its heading."""
+    aside: dict[str, str] = field(default_factory=dict)
+    """Column → why it is no input."""
+    notes: list[str] = field(default_factory=list)
+
+
 class Rules:
     """The steps of reading that a field may add to. Each does nothing until it is overridden."""
+
+    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
+        """The long form of a table that has several results in a row.
+
+        The user asked for `target`, and gave other roles to the columns in `named`.
+        """
+        return Unfolded(table)
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         """The sheet with the roles that follow from its other columns.

@@ -36,7 +36,11 @@ _UNITS = {
     "psi": ("pressure", 0.006894757293168, "lb/in2"),
     "ksi": ("pressure", 6.894757293168, ""),
     "kgf/cm²": ("pressure", 0.0980665, "kg/cm2"),
-    "days": ("time", 1.0, "d day dia dias jour jours j tage gun сут 天"),
+    "days": (
+        "time",
+        1.0,
+        "d day dia dias jour jours j tag tage tagen giorni gg gun hari dni сут суток 天",
+    ),
     "hours": ("time", 1 / 24, "h hr hrs hour horas"),
     "weeks": ("time", 7.0, "wk wks week"),
     "ms": ("time", 1 / 86_400_000, "msec"),

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from studies.records.layout import Layout
+from studies.records.model import LeftOut
 from studies.records.results import largest_component, read_results, with_levels
 from studies.records.roles import Cast
 from studies.records.rules import Results, Sheet
@@ -19,8 +20,7 @@ class Usable:
 
     table: Table
     results: Results
-    left_out: dict[int, str]
-    """Line → why it is not used."""
+    left_out: list[LeftOut]
     notes: list[str]
 
 
@@ -38,7 +38,8 @@ def usable_rows(table: Table, cast: Cast, layout: Layout) -> Usable:
             reasons = faults(column, quantities(column, role), role) | reasons
     for row in np.flatnonzero(np.isin(table.lines, list(table.broken))).tolist():
         reasons[row] = table.broken[table.lines[row]]
-    usable = _without(Usable(table, results, table.skipped, []), reasons)
+    skipped = [LeftOut(*entry) for entry in sorted(table.skipped.items())]
+    usable = _without(Usable(table, results, skipped, []), reasons)
     rules = layout.rules()
     impossible, doubts = rules.screen(Sheet(usable.table, cast.roles), usable.results)
     usable = _without(usable, impossible)
@@ -59,9 +60,10 @@ def _without(usable: Usable, reasons: dict[int, str]) -> Usable:
     if not reasons:
         return usable
     table = usable.table
-    left_out = usable.left_out | {int(table.lines[row]): why for row, why in reasons.items()}
     rows = np.delete(np.arange(len(table)), list(reasons))
     if not len(rows):
-        line = int(table.lines[0])
-        raise InputError(f"No row of {table.name} can be used. Line {line}: {left_out[line]}.")
+        first = f"Line {table.lines[0]}: {reasons[0]}"
+        raise InputError(f"No row of {table.name} can be used. {first}.")
+    added = dict.fromkeys(LeftOut(int(table.lines[row]), why) for row, why in reasons.items())
+    left_out = sorted([*usable.left_out, *added], key=lambda entry: entry.line)
     return Usable(table.take(rows), usable.results.take(rows), left_out, usable.notes)

@@ -11,6 +11,7 @@ from wrf.data.arrays import Bools, Ints
 from wrf.tables.numbers import NO_NUMBER, read_cell
 
 SEARCHED_ROWS = 200
+_SERIES_WITHIN = 3
 _PLACEHOLDER = re.compile(r"[A-Za-z]+ ?\d+|.*:|Unnamed: \d+")
 
 
@@ -29,6 +30,8 @@ def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
     top = cells[:SEARCHED_ROWS]
     numbers = np.vectorize(_is_amount, otypes=[bool])(top)
     labels = np.vectorize(_is_label, otypes=[bool])(top) & ~numbers
+    series = _series_of_headings(top, numbers, labels)
+    numbers, labels = numbers & ~series, labels | series
     counts = numbers.sum(axis=1)
     is_data = np.arange(len(top)) > 0
     if counts.any():
@@ -60,6 +63,42 @@ def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
     return Header(row, row + 1, _distinct(names), [""] * len(names))
 
 
+def _series_of_headings(top: np.ndarray, numbers: Bools, labels: Bools) -> Bools:
+    """The amounts that head their columns, as `7 day` and `28 day` do, or plain 7 and 28."""
+    series = np.zeros_like(numbers)
+    rows = np.flatnonzero(numbers.sum(axis=1) >= 2)
+    for row in rows[:-1][:_SERIES_WITHIN]:
+        places = np.flatnonzero(numbers[row])
+        amounts, _, affixes = zip(*map(read_cell, top[row, places]), strict=True)
+        below = top[row + 1 :, places][numbers[row + 1 :, places]]
+        if all(affix.isalpha() for affix in affixes):
+            one_word = len({affix.casefold().removesuffix("s") for affix in affixes}) == 1
+            heads = one_word and not set(affixes) & {read_cell(cell)[2] for cell in below[:200]}
+        else:
+            is_whole = not any(affixes) and not (np.array(amounts) % 1).any()
+            heads = (
+                is_whole
+                and row == rows[0]
+                and _plain_numbers_head(row, places, top, numbers, labels)
+            )
+        series[row, places] = heads and len(below) > 0
+    return series
+
+
+def _plain_numbers_head(
+    row: int, places: Ints, top: np.ndarray, numbers: Bools, labels: Bools
+) -> bool:
+    """Whether they stand under one merged heading, or among names in a table with no other."""
+    numeric = numbers[row + 1 :].sum(axis=0) > labels[row + 1 :].sum(axis=0)
+    others = numeric & ~numbers[row]
+    if row and others.any() and labels[row - 1, others].all() and labels[row - 1, places[0]]:
+        merged = top[row - 1, places[1]] == "" and not numbers[row - 1].any()
+        repeated = (top[row] == "") | (top[row] == top[row - 1]) | labels[row]
+        return bool(merged and repeated[others].all())
+    named_above = (labels[:row, places].mean(axis=1) > 0.5).any()
+    return bool(others.any() and labels[row, others].all() and not named_above)
+
+
 def _best_row(scores: list[float], is_data: Bools, could_head: Bools) -> int | None:
     """The best of the possible headers above the first numbers that have any."""
     possible = np.flatnonzero(could_head & ~is_data)
@@ -87,7 +126,7 @@ def _is_label(cell: Any) -> bool:
 
 
 def _score(labels: np.ndarray) -> float:
-    return sum(0.5 if _PLACEHOLDER.fullmatch(label) else 1 for label in set(labels))
+    return sum(0.5 if _PLACEHOLDER.fullmatch(as_text(label)) else 1 for label in set(labels))
 
 
 def _tidy(cell: Any) -> str:

@@ -121,6 +121,7 @@ def _from_grid(grid: Grid) -> Table:
         names=[header.names[place] for place in kept],
         captions=[header.captions[place] for place in kept],
     )
+    titles = tuple(cell for cell in cells[: header.row].flat if cell and isinstance(cell, str))
     cells = cells[:, kept]
     table = _table(grid.name, header, cells[header.end :], lines[header.end :], grid.separator)
     asides = find_asides(table, list(cells[header.row : header.end]))
@@ -129,7 +130,7 @@ def _from_grid(grid: Grid) -> Table:
     if not len(table):
         raise InputError(f"{grid.name} has no rows below its header.")
     broken = {line: reason for line, reason in broken.items() if line not in skipped}
-    return replace(table, skipped=skipped, broken=broken)
+    return replace(table, skipped=skipped, broken=broken, titles=titles)
 
 
 def _misaligned(

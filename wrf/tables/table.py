@@ -86,6 +86,8 @@ class Table:
     """Line → why it is not a row: a total, a note or the header again."""
     broken: dict[int, str] = field(default_factory=dict)
     """Line → why that row's cells cannot be matched to the columns."""
+    titles: tuple[str, ...] = ()
+    """The cells of text above the header."""
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -1,0 +1,172 @@
+"""A sheet with a column for each age or each specimen, as the long sheet that it stands for."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from studies.backfill.reading.curing import AGE_COLUMN
+from studies.backfill.reading.result_columns import ResultHeading, read_result_heading
+from studies.records.headings import read_heading
+from studies.records.layout import Role, mentions
+from studies.records.restated import parts_of_mean
+from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
+from studies.records.rules import Unfolded
+from studies.records.values import unit_of
+from wrf.data.arrays import Bools
+from wrf.tables.table import Column, Table
+
+Headings = dict[str, ResultHeading]
+
+_SUMMARY = "a summary of the specimens"
+_AT_AN_AGE = "measured after curing, so not known beforehand"
+
+
+def unfold(
+    table: Table, strength: Role, age: Role, target: str | None, named: Mapping[str, str]
+) -> Unfolded:
+    """One row for each result. A `target` that is one of the columns keeps the sheet as it is."""
+    headings = {
+        name: read_result_heading(column, strength)
+        for name, column in table.columns.items()
+        if name not in named.values() and _may_be_a_result(column)
+    }
+    has_ages = age.name in named or any(
+        age.rank(heading_of(table.columns[name]).words) in (0, 1) and not headings[name].numbers
+        for name in candidates(table, age)
+        if name in headings and headings[name].days is None
+    )
+    results = _results(table, headings, has_ages)
+    aside = _set_aside(headings, results)
+    chosen = target is not None and match_name(target, table.columns) is not None
+    if chosen or not results or (has_ages and any(each.days for each in results.values())):
+        return Unfolded(table, None, aside, [])
+    if len(results) == 1:
+        (name,) = results
+        is_plain = heading_of(table.columns[name]).rank(strength) is not None
+        return Unfolded(table, None if is_plain else name, aside, [])
+    unit = _unit(table, [*results, *aside], strength)
+    return _stacked(table, results, aside, unit)
+
+
+def _may_be_a_result(column: Column) -> bool:
+    if mentions(heading_of(column).words, f"{PREDICTED}|{LIMITS}"):
+        return False
+    return bool(np.isfinite(column.amounts).any() or column.empty.all())
+
+
+def _results(table: Table, headings: Headings, has_ages: bool) -> Headings:
+    """The columns that hold specimens' strengths or their means, each with its age."""
+    headings = _with_numbered_ages(headings, has_ages)
+    ours = {n: h for n, h in headings.items() if h.subject != "other" and h.summary != "spread"}
+    marked = {name: heading for name, heading in ours.items() if _is_marked(heading)}
+    plain = [
+        name
+        for name, heading in ours.items()
+        if heading.subject == "strength" and name not in marked and not heading.summary
+    ]
+    means = {name: heading for name, heading in ours.items() if heading.summary == "mean"}
+    numeric = {name: column for name, column in table.columns.items() if name in headings}
+    for name in [*plain, *means, *(name for name in marked if marked[name].days)]:
+        # Whatever they are called, the columns of which a strength is the mean are its specimens.
+        is_strength = ours[name].subject == "strength" or ours[name].days is not None
+        if is_strength and (parts := parts_of_mean(table.columns[name], numeric)):
+            means[name] = replace(ours[name], summary="mean")
+            marked |= {part: replace(ours[name], summary=None, unit=None) for part in parts}
+    if any(name not in means for name in plain):
+        return {}
+    specimens = {name: heading for name, heading in marked.items() if not heading.summary}
+    if len(specimens) == 1 and not any(h.days for h in (specimens | means).values()):
+        return {}  # `Specimen 1` alone may be anything.
+    return specimens | means if marked else {}
+
+
+def _is_marked(heading: ResultHeading) -> bool:
+    """Whether it names an age, or one of several specimens."""
+    is_counted = bool(heading.numbers) or heading.lettered
+    return heading.days is not None or (is_counted and heading.subject != "nothing")
+
+
+def _with_numbered_ages(headings: Headings, has_ages: bool) -> Headings:
+    """`UCS 7` and `UCS 28` are ages, where `UCS 1` and `UCS 2` count specimens."""
+    numbered = {
+        name: heading
+        for name, heading in headings.items()
+        if heading.days is None and heading.numbers and heading.subject in ("strength", "nothing")
+    }
+    numbers = {heading.numbers[0] for heading in numbered.values()}
+    if has_ages or len(numbers) < 2 or max(numbers) - min(numbers) < len(numbers):
+        return headings
+    return headings | {name: replace(h, days=h.numbers[0]) for name, h in numbered.items()}
+
+
+def _set_aside(headings: Headings, results: Headings) -> dict[str, str]:
+    """Column → why it is no input, should it not be read as the target."""
+    aside = {}
+    for name, heading in headings.items():
+        if (
+            heading.summary
+            and heading.subject != "other"
+            and (results or heading.subject != "nothing")
+        ):
+            aside[name] = _SUMMARY
+        elif name in results:
+            aside[name] = _SUMMARY if results[name].summary else _AT_AN_AGE
+        elif heading.days and results:
+            aside[name] = _AT_AN_AGE
+    return aside
+
+
+def _unit(table: Table, names: list[str], strength: Role) -> str | None:
+    """The unit of the specimens, or else of their summaries, or else of a title above them."""
+    units = [unit_of(table.columns[name]) for name in names]
+    units += [read_heading(text).unit for text in table.titles]
+    return next((unit for unit in units if unit in strength.units), None)
+
+
+def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str | None) -> Unfolded:
+    names = sorted(results, key=lambda name: results[name].days or 0)
+    if any(results[name].days is not None for name in names):
+        names = [name for name in names if results[name].days is not None]
+    columns = [table.columns[name] for name in names]
+    for column in columns:
+        column.check()
+    rows, places = np.nonzero(_cells_to_read(columns, [results[name] for name in names]))
+    suffix = f" ({unit})" if unit else ""
+    strengths = Column(
+        f"Strength{suffix}" if f"UCS{suffix}" in table.columns else f"UCS{suffix}",
+        "",
+        np.array([column.cells for column in columns])[places, rows],
+        np.array([column.amounts for column in columns])[places, rows],
+        np.array([_affixes(column, unit) for column in columns])[places, rows],
+    )
+    long = table.take(rows).with_column(strengths, after=names[0])
+    if results[names[0]].days is not None:
+        ages = np.array([results[name].days for name in names], dtype=float)[places]
+        long = long.with_column(Column.of_numbers(AGE_COLUMN, ages), after=names[0])
+    aged = {results[name].days for name in names if not results[name].summary}
+    read = [name for name in names if not results[name].summary or results[name].days not in aged]
+    kept = {name: column for name, column in long.columns.items() if name not in read}
+    note = f"Each cell of {quoted(read)} is read as a row of '{strengths.name}'."
+    return Unfolded(replace(long, columns=kept), strengths.name, aside, [note])
+
+
+def _cells_to_read(columns: list[Column], headings: list[ResultHeading]) -> Bools:
+    """For each row and age: its specimens, or else their mean, or else one empty cell."""
+    given = np.column_stack([pd.notna(column.labels) for column in columns])
+    is_mean = np.array([heading.summary == "mean" for heading in headings])
+    read = given & ~is_mean
+    for days in {heading.days for heading in headings}:
+        of_age = np.array([heading.days == days for heading in headings])
+        read |= given & of_age & ~read[:, of_age].any(axis=1, keepdims=True)
+        read[:, of_age.argmax()] |= ~read[:, of_age].any(axis=1)
+    return read
+
+
+def _affixes(column: Column, unit: str | None) -> np.ndarray:
+    """With the column's own unit on each cell, if it is not the common one."""
+    own = unit_of(column)
+    if own in (None, unit):
+        return column.affixes
+    return np.where(np.isin(column.affixes, ["", "<", ">"]), column.affixes + own, column.affixes)

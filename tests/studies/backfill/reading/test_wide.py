@@ -1,0 +1,135 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from studies.backfill.layout import LAYOUT
+from studies.records.planned import read_planned
+from studies.records.reading import read_records
+
+LAB = Path(__file__).parents[3] / "data" / "lab"
+RECIPE = ["Mix ID", "Binder type", "Binder (%)", "Solids (%)"]
+AGES = (7, 14, 28, 56)
+
+
+@pytest.fixture(scope="module")
+def long():
+    return pd.read_csv(LAB / "long.csv")
+
+
+def widen(long, *across):
+    rows = [name for name in [*RECIPE, "Age (days)", "Cylinder"] if name not in across]
+    return long.pivot(index=rows, columns=list(across), values="UCS (kPa)")
+
+
+def assert_same(records, expected):
+    assert records.schema == expected.schema
+    pd.testing.assert_frame_equal(records.X, expected.X)
+    for name in ("y", "groups", "order", "censoring"):
+        np.testing.assert_array_equal(getattr(records, name), getattr(expected, name))
+
+
+def test_cylinders_are_read_and_their_average_is_not():
+    records = read_records(LAB / "cylinders.csv", LAYOUT)
+    assert_same(records, read_records(LAB / "long.csv", LAYOUT))
+    assert records.lines.tolist() == np.repeat(np.arange(2, 98), 3).tolist()
+    assert records.unused["Avg UCS (kPa)"] == "a summary of the specimens"
+
+
+@pytest.mark.parametrize(("name", "mixes"), [("twelve_mixes_wide", 12), ("days_only", 24)])
+def test_a_column_for_each_age(name, mixes):
+    records = read_records(LAB / f"{name}.csv", LAYOUT)
+    assert records.X[records.schema.roles["age"]].tolist() == list(AGES) * mixes
+    assert records.y.tolist() == pd.read_csv(LAB / f"{name}.csv").iloc[:, 4:].stack().tolist()
+    assert (len(records.schema.inputs), len(set(records.groups))) == (4, mixes)
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "UCS {age}d #{cylinder} (kPa)",
+        "ucs_{age}d_{cylinder}_kpa",
+        "{age}-day cyl {cylinder} (kPa)",
+        "Day {age} specimen {letter} [kPa]",
+        "UCS{age}-{cylinder} (kPa)",
+        "f'c {age} days {letter} (kPa)",
+        "Druckfestigkeit nach {age} Tagen, Probe {cylinder} (kPa)",
+    ],
+)
+def test_a_column_for_each_age_and_cylinder(long, form):
+    wide = widen(long, "Cylinder", "Age (days)").sort_index(axis=1)
+    wide.columns = [
+        form.format(cylinder=c, letter="ABC"[c - 1], age=age) for c, age in wide.columns
+    ]
+    assert_same(read_records(wide.reset_index(), LAYOUT), read_records(long, LAYOUT))
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "UCS (kPa)\nMix ID,Binder type,Binder (%),Solids (%),7,14,28,56",
+        "Mix ID,Binder type,Binder (%),Solids (%),UCS (kPa),,,\n,,,,7,14,28,56",
+        "Mix ID,Binder type,Binder (%),Solids (%),UCS (kPa),,,\n,,,,7 d,14 d,28 d,56 d",
+        "Mix ID,Binder type,Binder (%),Solids (%),1 wk,2 wks,4 wks,8 wks\n,,%,%,kPa,kPa,kPa,kPa",
+        "Mix ID,Binder type,Binder (%),Solids (%),R7 (kPa),R14 (kPa),R28 (kPa),R56 (kPa)",
+    ],
+)
+def test_ages_in_any_header_and_a_mix_written_once(long, header, tmp_path):
+    wide = widen(long, "Age (days)").reset_index().astype(object)
+    wide.loc[wide.pop("Cylinder") > 1, RECIPE] = None
+    (tmp_path / "lab.csv").write_text(f"{header}\n{wide.to_csv(index=False, header=False)}")
+    expected = read_records(long.sort_values(["Mix ID", "Cylinder"], kind="stable"), LAYOUT)
+    assert_same(read_records(tmp_path / "lab.csv", LAYOUT), expected)
+
+
+def test_specimens_under_any_name_are_known_by_their_mean(long):
+    wide = widen(long, "Cylinder").set_axis(["Satu", "Dua", "Tiga"], axis=1)
+    summaries = {"Strength (kPa)": wide.mean(axis=1).round(), "SD": wide.std(axis=1), "n": 3}
+    records = read_records(wide.assign(**summaries).reset_index(), LAYOUT)
+    assert_same(records, read_records(long, LAYOUT))
+
+
+def test_gaps_bounds_and_a_lone_average():
+    wide = pd.read_csv(LAB / "cylinders.csv").astype(object)
+    wide.loc[:2, ["Cyl 1", "Cyl 2", "Cyl 3"]] = [["<50", None, "lost"], [None] * 3, [None] * 3]
+    wide.loc[2, "Avg UCS (kPa)"] = None
+    records = read_records(wide, LAYOUT)
+    assert (records.y[:2].tolist(), records.censoring[:2].tolist()) == ([50, 182], [-1, 0])
+    assert [entry.line for entry in records.cells_left_out] == [2]
+    assert [entry.line for entry in records.left_out] == [4]
+
+
+def test_columns_in_different_units_are_converted():
+    wide = pd.read_csv(LAB / "twelve_mixes_wide.csv")
+    expected = read_records(wide, LAYOUT).y
+    wide["UCS 56d (MPa)"] = wide.pop("UCS 56d (kPa)") / 1000
+    np.testing.assert_allclose(read_records(wide, LAYOUT).y, expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "rows"),
+    [
+        ("twelve_mixes_wide", "UCS 28d", 12),
+        ("days_only", "28 day", 24),
+        ("cylinders", "Avg UCS", 96),
+    ],
+)
+def test_a_named_target_is_that_one_column(name, target, rows):
+    records = read_records(LAB / f"{name}.csv", LAYOUT, target=target)
+    assert len(records) == rows
+    assert set(records.schema.inputs) <= {*RECIPE, "Age (days)"}
+
+
+def test_grain_sizes_are_not_ages(long):
+    sizes = {
+        f"D{share}": share * long["Solids (%)"] % 7 + long.index // 96 for share in (10, 30, 60)
+    }
+    assert set(sizes) < set(read_records(long.assign(**sizes), LAYOUT).schema.inputs)
+
+
+def test_planned_mixes_may_have_a_column_for_each_age(long):
+    plan = pd.DataFrame({"Binder (%)": [5], "UCS 7d (kPa)": [400], "UCS 28d (kPa)": [None]})
+    planned = read_planned(plan, read_records(long, LAYOUT).schema, LAYOUT)
+    assert planned.X["Age (days)"].tolist() == [7, 28]
+    assert planned.table["UCS (kPa)"].tolist() == ["400", ""]
