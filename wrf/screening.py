@@ -28,6 +28,25 @@ def screen(X: Any, y: Any) -> dict[Hashable, str]:
     return {name: why for name, column in pd.DataFrame(X).items() if (why := _reason(column, y))}
 
 
+def importances(X: Any, y: Any) -> pd.Series:
+    """Each input's importance for screening, whether or not another rule drops it.
+
+    Parameters
+    ----------
+    X, y
+        The inputs, which may hold text and empty cells, and the target.
+
+    Returns
+    -------
+    For each column, 1 − p of its F-test against the target; 0 where no test is possible.
+
+    >>> importances(pd.DataFrame({"a": [1, 2, 3, 4], "b": 7}), [2, 4, 6, 8]).tolist()
+    [1.0, 0.0]
+    """
+    y = np.asarray(y, dtype=float)
+    return pd.Series({name: _importance(column, y) for name, column in pd.DataFrame(X).items()})
+
+
 class Screened(RegressorMixin, BaseEstimator):
     """Fits `estimator` to the inputs that pass screening on the training rows.
 
@@ -54,40 +73,46 @@ class Screened(RegressorMixin, BaseEstimator):
 
 
 def _reason(column: pd.Series, y: Floats) -> str | None:
-    filled = column.notna().to_numpy()
-    if (empty := np.mean(~filled)) > _MOST_EMPTY:
+    if (empty := column.isna().mean()) > _MOST_EMPTY:
         return f"{empty:.0%} of its cells are empty, more than {_MOST_EMPTY:.0%}"
-    column, y = column[filled], y[filled]
-    codes, levels = pd.factorize(column)
-    if len(levels) == 1:
+    filled = column.dropna()
+    counts = np.bincount(pd.factorize(filled)[0])
+    if len(counts) == 1:
         return "it is constant"
-    if pd.api.types.is_any_real_numeric_dtype(column):
-        x = column.to_numpy(dtype=float)
+    if pd.api.types.is_any_real_numeric_dtype(filled):
+        x = filled.to_numpy(dtype=float)
         if x.std(ddof=1) < _LEAST_VARIATION * abs(x.mean()):
             variation = _rounded_down(x.std(ddof=1) / abs(x.mean()))
             return f"its coefficient of variation is {variation}, under {_LEAST_VARIATION}"
-        x = x - x.mean()
-        explained, terms = (x @ (y - y.mean())) ** 2 / (x @ x), 1
-    else:
-        counts = np.bincount(codes)
-        if (share := counts.max() / len(y)) > _MOST_IN_ONE_CATEGORY:
-            return f"one category holds {share:.1%} of rows, more than {_MOST_IN_ONE_CATEGORY:.0%}"
-        if len(levels) > _MOST_CATEGORIES * len(y):
-            return f"it has {len(levels)} categories in {len(y)} rows"
-        explained, terms = (np.bincount(codes, y - y.mean()) ** 2 / counts).sum(), len(levels) - 1
-    if (importance := _importance(explained, terms, y)) < _LEAST_IMPORTANCE:
+    elif (share := counts.max() / len(filled)) > _MOST_IN_ONE_CATEGORY:
+        return f"one category holds {share:.1%} of rows, more than {_MOST_IN_ONE_CATEGORY:.0%}"
+    elif len(counts) > _MOST_CATEGORIES * len(filled):
+        return f"it has {len(counts)} categories in {len(filled)} rows"
+    if (importance := _importance(column, y)) < _LEAST_IMPORTANCE:
         return f"its importance (1 − p) is {_rounded_down(importance)}, under {_LEAST_IMPORTANCE}"
     return None
 
 
-def _importance(explained: float, terms: int, y: Floats) -> float:
-    """1 − p of the F-test of a fit with `terms` terms and this explained sum of squares."""
-    total, spare = y.var() * len(y), len(y) - terms - 1
-    if spare < 1 or np.ptp(y) == 0:
+def _importance(column: pd.Series, y: Floats) -> float:
+    """1 − p of the F-test of a line through a number, or of a mean for each level of a text."""
+    filled = column.notna().to_numpy()
+    column, y = column[filled], y[filled]
+    codes, levels = pd.factorize(column)
+    if len(levels) < 2 or np.ptp(y) == 0:
         return 0.0
-    if explained >= total:
+    y = y - y.mean()
+    if pd.api.types.is_any_real_numeric_dtype(column):
+        x = column.to_numpy(dtype=float)
+        x = x - x.mean()
+        explained, terms = (x @ y) ** 2 / (x @ x), 1
+    else:
+        explained, terms = (np.bincount(codes, y) ** 2 / np.bincount(codes)).sum(), len(levels) - 1
+    unexplained, spare = y @ y - explained, len(y) - terms - 1
+    if spare < 1:
+        return 0.0
+    if unexplained <= 0:
         return 1.0
-    return float(1 - fdtrc(terms, spare, explained / terms / ((total - explained) / spare)))
+    return float(1 - fdtrc(terms, spare, explained / terms / (unexplained / spare)))
 
 
 def _rounded_down(value: float) -> str:

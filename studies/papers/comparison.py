@@ -8,24 +8,28 @@ from typing import Any
 import optuna
 import pandas as pd
 
-from studies.papers.learners import learners, score_learner
+from studies.papers.edition import EDITION
+from studies.papers.learners import score_learners
+from studies.papers.race import FIREFLY, RACED, score_firefly_forest, search_with
 from studies.papers.repeats import judge, outer_folds, outer_splits, whole_procedure
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored, score_weighting
 from wrf.explain import permutation_importance
-from wrf.learners import LEARNERS
+from wrf.identity import fingerprint
+from wrf.learners import LEARNERS, formula_of
 from wrf.screening import screen
 from wrf.tuning.storage import Store
 from wrf.weights import SWARM_SIZE, SWARMS
 
 SWARM_SIZES = (50, 100, 150, 200)
-_RACED = ("tpe", "firefly", "random")
 
 
 @dataclass(frozen=True)
 class Comparison:
     models: dict[str, Scored]
     """Those that a plain run lacks."""
+    best_sizes: dict[str, int]
+    """For each swarm, the size with the least CV error."""
     by_trees: pd.Series
     by_depth: pd.Series
     dropped: dict[Any, str]
@@ -36,6 +40,11 @@ class Comparison:
     errors: pd.DataFrame
     """Outer folds × models."""
     verdicts: pd.DataFrame
+
+    @property
+    def formula(self) -> str:
+        """The one that gene expression programming found on the training rows."""
+        return formula_of(self.models["gep"].model)
 
 
 def sized(method: str, size: int) -> str:
@@ -52,15 +61,11 @@ def compare(
 
     def remembered(what: str, compute: Callable[[], Any]) -> Any:
         # The slow parts are kept in the study as they finish, so that a stopped run resumes.
-        key = f"wrf.compare/{revision}/{what}"
+        key = f"wrf.compare/{EDITION}/{revision}/{what}"
         if key not in stored:
             stored[key] = compute()
             study.set_user_attr(key, stored[key])
         return stored[key]
-
-    def raced(sampler: str, number: int) -> list[float]:
-        tried = candidates.search.run_in_memory(trials, sampler, seed + number)
-        return [trial.values[0] for trial in tried]
 
     step("Study A: sweeps and swarm sizes")
     by_trees, by_depth = _sweeps(outcome)
@@ -70,36 +75,45 @@ def compare(
         for size in SWARM_SIZES
         if size != SWARM_SIZE
     }
+    best_sizes = {method: _best_size(method, outcome.models | models) for method in SWARMS}
     step("Study B: screening and the other learners")
-    models |= {name: score_learner(outcome, name, each) for name, each in learners(seed).items()}
+    models |= score_learners(outcome)
     importance = {
         name: permutation_importance(models[name].model, test.X, test.y, seed) for name in LEARNERS
     }
     step("Study C: firefly, TPE and random search")
-    race = {
+    searches = {
         sampler: [
-            remembered(f"{sampler}/{number}", partial(raced, sampler, number))
+            remembered(f"{sampler}/{number}", partial(search_with, outcome, sampler, seed + number))
             for number in range(plan.options.sampler_seeds)
         ]
-        for sampler in _RACED
+        for sampler in RACED
     }
+    models[FIREFLY] = score_firefly_forest(outcome, searches[FIREFLY][0])
+    # Folds that were scored for other models must not be mixed with these.
+    entrants = fingerprint([*outcome.models, *models])[:8]
     splits, rows = outer_splits(plan), []
     for number, split in enumerate(splits, 1):
         step(f"Repeating the whole procedure: {number} of {len(splits)}")
         parts = [plan.measured.take(part) for part in split]
         repeat = partial(whole_procedure, plan, parts[0], parts[1], trials)
-        rows.append(remembered(f"fold/{number}", repeat))
+        rows.append(remembered(f"fold/{entrants}/{number}", repeat))
     errors = pd.DataFrame(rows)
     return Comparison(
         models,
+        best_sizes,
         by_trees,
         by_depth,
         screen(plan.train.X, plan.train.y),
         pd.DataFrame(importance),
-        race,
+        {name: [run["trial_errors"] for run in runs] for name, runs in searches.items()},
         errors,
         judge(errors, outer_folds(plan)),
     )
+
+
+def _best_size(method: str, models: dict[str, Scored]) -> int:
+    return min(SWARM_SIZES, key=lambda size: models[sized(method, size)].cv_rmse)
 
 
 def _sweeps(outcome: Outcome) -> tuple[pd.Series, pd.Series]:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from studies.papers.learners import learners
+from studies.papers.learners import learner_errors
 from studies.records.model import Records
 from studies.training.candidates import Candidates, error_on, fitted, forest_search
 from studies.training.plan import Plan
@@ -31,21 +31,23 @@ def outer_splits(plan: Plan) -> list[Split]:
 def whole_procedure(plan: Plan, train: Records, test: Records, trials: int) -> dict[str, float]:
     """Each model's RMSE on `test`, when everything is settled on `train`.
 
-    `exact` stands in for the swarms, which search for the same weights.
+    In the choice, `exact` stands in for the swarms, which search for the same weights.
     """
     search = forest_search(plan, train, min(plan.folds, len(np.unique(train.groups))))
     tried = search.run_in_memory(trials, plan.options.sampler, plan.options.seed)
     candidates = Candidates.after_tuning(plan, train, search, tried)
-    gamma = candidates.best_params["gamma"]
+    gamma, seed = candidates.best_params["gamma"], plan.options.seed
     models = {
-        method: candidates.forest.reweighted(weights.solve_gram(candidates.gram, method, gamma))
+        method: candidates.forest.reweighted(
+            weights.solve_gram(candidates.gram, method, gamma, seed=seed)
+        )
         for method in WEIGHTINGS
-        if method not in weights.SWARMS
     }
     models |= {name: fitted(rival, train) for name, rival in candidates.rivals.items()}
-    chosen = min(models, key=lambda name: candidates.cv_errors(name).mean())
-    models |= {name: fitted(each, train) for name, each in learners(plan.options.seed).items()}
+    choices = [name for name in models if name not in weights.SWARMS]
+    chosen = min(choices, key=lambda name: candidates.cv_errors(name).mean())
     errors = {name: error_on(model, test) for name, model in models.items()}
+    errors |= learner_errors(train, test, seed)
     guess = np.full(len(test), train.y.mean())
     return {CHOSEN: errors[chosen], **errors, MEAN: rmse(test.y, guess)}
 

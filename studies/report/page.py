@@ -10,7 +10,11 @@ import pandas as pd
 
 from studies.papers.comparison import Comparison
 from studies.records.cells import as_text
-from studies.report import compare_sections, run_sections
+from studies.report import run_sections
+from studies.report.study_a import best_weighted_forest, study_a
+from studies.report.study_b import study_b
+from studies.report.study_c import study_c
+from studies.report.verdict import verdict
 from studies.training.choice import Outcome
 from wrf.plots.style import png
 from wrf.tables import write_csv
@@ -42,11 +46,11 @@ def build_report(outcome: Outcome, found: Comparison | None) -> Report:
         *outcome.predictor.sections(plan.records),
         run_sections.data_read(plan.records),
         run_sections.comparison(outcome),
-        *([compare_sections.verdict(outcome, found)] if found else []),
+        *([verdict(outcome, found)] if found else []),
         *run_sections.figures(outcome),
     ]
     if found:
-        papers = (compare_sections.study_a, compare_sections.study_b, compare_sections.study_c)
+        papers = (study_a, best_weighted_forest, study_b, study_c)
         sections += [paper(outcome, found) for paper in papers]
     sections.append(run_sections.repeating(outcome))
     images = {caption: png(draw()) for part in sections for caption, draw in part.figures.items()}

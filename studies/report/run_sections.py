@@ -9,25 +9,24 @@ import pandas as pd
 
 from studies.records.description import column_table
 from studies.records.model import Records
-from studies.report.tables import rank_table, score_table
+from studies.report.model_figures import (
+    dependence_figure,
+    error_label,
+    fit_figure,
+    permutation_figure,
+    residuals_figure,
+    score_bars,
+    target_label,
+    taylor_diagrams,
+)
+from studies.report.tables import rank_table, score_table, statistics_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
-from studies.training.plan import Plan
-from studies.training.scoring import Scored
 from wrf.choices import WEIGHTINGS
-from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
+from wrf.plots import inputs, searches, weights
 from wrf.weights import SWARMS
 
 A_METRICS = ("r2", "rmse", "mae", "vaf")
-
-
-def error_label(records: Records, what: str = "CV RMSE") -> str:
-    return f"{what} of {records.schema.label(records.schema.target)}"
-
-
-def parts(plan: Plan, model: Scored) -> fits.Parts:
-    named = zip(("train", "test"), plan.split, strict=True)
-    return {name: (plan.measured.y[rows], model.predicted[rows]) for name, rows in named}
 
 
 def headline(outcome: Outcome) -> list[str]:
@@ -46,21 +45,19 @@ def headline(outcome: Outcome) -> list[str]:
 
 def answer(outcome: Outcome) -> Section:
     plan, chosen = outcome.plan, outcome.models[outcome.chosen]
-    target = plan.records.schema.label(plan.records.schema.target)
     return Section(
         "The answer",
         [*headline(outcome), f"{chosen.description} The model for use is refitted on all rows."],
         {"Coverage of the 95% bound": outcome.coverage},
-        {
-            "Measured against predicted": partial(
-                fits.measured_against_predicted, parts(plan, chosen), target
-            )
-        },
+        {"Measured against predicted": fit_figure(plan, chosen)},
     )
 
 
 def data_read(records: Records) -> Section:
-    tables = {"Columns": column_table(records)}
+    tables = {
+        "Columns": column_table(records),
+        "Descriptive statistics": statistics_table(records.measured),
+    }
     for caption, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
         if entries:
             tables[f"{caption} left out"] = pd.DataFrame(map(asdict, entries))
@@ -79,59 +76,36 @@ def data_read(records: Records) -> Section:
 
 def comparison(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
-    records, scores = plan.measured, score_table(models)
-    target = records.schema.label(records.schema.target)
-    bars = scores.set_index("model")[["CV RMSE", "test RMSE", "test MAE", "test R²"]]
-    unit = records.schema.units.get(records.schema.target)
-    bars.columns = [f"{name} ({unit})" if unit and name[-1] == "E" else name for name in bars]
-    diagrams = {
-        f"Taylor diagram, {name} rows": partial(
-            taylor.taylor_diagram,
-            records.y[rows],
-            {key: each.predicted[rows] for key, each in models.items()},
-            target,
-        )
-        for name, rows in zip(("training", "held-out"), plan.split, strict=True)
-    }
+    target = target_label(plan.records)
+    diagrams = taylor_diagrams("Taylor diagram", plan, models)
     return Section(
         "Comparison",
         [
             f"Errors are in the unit of {target}. CV is the mean over {plan.folds} folds of the "
             "training rows, and it alone chooses the model. In each fold the forest has the "
             "settings that were best on the other folds, so tuning gives it no unfair edge.",
-            "Rank scores, in brackets, follow the papers. They reward a close fit to the training "
-            "rows, so they decide nothing here.",
+            "Rank scores follow the papers, and higher is better. They reward a close fit to the "
+            "training rows, so they decide nothing here.",
         ],
         {
-            "Scores": scores,
+            "Scores": score_table(models),
             "Ranks of the weightings": rank_table({k: models[k] for k in WEIGHTINGS}, A_METRICS),
         },
-        {"Scores by model": partial(comparisons.metric_bars, bars), **diagrams},
+        {"Scores by model": score_bars(plan, models), **diagrams},
     )
 
 
 def figures(outcome: Outcome) -> list[Section]:
     plan, models = outcome.plan, outcome.models
-    schema, best = plan.records.schema, outcome.candidates.best_params
-    target = schema.label(schema.target)
+    best = outcome.candidates.best_params
     chosen = Section(
         "Inside the chosen model",
         [f"These are of {outcome.chosen}, with its weights, as fitted on the training rows."],
         {"Importance": outcome.importance.rename_axis("input").reset_index(name="rise in RMSE")},
         {
-            "Residuals by sample": partial(
-                fits.residuals_by_sample, parts(plan, models[outcome.chosen]), target
-            ),
-            "Permutation importance on held-out rows": partial(
-                inputs.importance_bars,
-                outcome.importance,
-                error_label(plan.records, "Rise in RMSE"),
-            ),
-            "Partial dependence": partial(
-                inputs.partial_dependence_curves,
-                {schema.label(str(name)): curve for name, curve in outcome.dependence.items()},
-                target,
-            ),
+            "Residuals by sample": residuals_figure(plan, models[outcome.chosen]),
+            "Permutation importance on held-out rows": permutation_figure(plan, outcome.importance),
+            "Partial dependence": dependence_figure(plan, outcome.dependence),
         },
     )
     history = pd.DataFrame(

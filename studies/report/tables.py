@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from studies.records.cells import as_printed, as_text
+from studies.records.cells import as_printed
+from studies.records.model import Records
 from studies.training.scoring import Scored
 from wrf.metrics import rank_scores
 
@@ -23,16 +24,28 @@ def score_table(models: dict[str, Scored]) -> pd.DataFrame:
 
 
 def rank_table(models: dict[str, Scored], metrics: tuple[str, ...]) -> pd.DataFrame:
-    """Each value as printed with its rank score in brackets, and the sum of the scores."""
-    values = pd.DataFrame(
-        {
-            f"{part} {METRIC_NAMES[metric]}": {
-                name: as_printed(getattr(each, part)[metric]) for name, each in models.items()
-            }
-            for part in ("train", "test")
-            for metric in metrics
-        }
-    )
-    scores = rank_scores(values)
-    table = values.map(as_text) + " (" + scores.astype(str) + ")"
-    return table.assign(total=scores.sum(axis=1)).reset_index(names="model")
+    """A row for each model's training rows and one for its test rows, as the papers set it out.
+
+    Each value, as printed, has its rank score beside it. `total` sums the scores of both rows.
+    """
+    halves = []
+    for part in ("train", "test"):
+        values = pd.DataFrame({name: getattr(each, part) for name, each in models.items()}).T
+        values = values[list(metrics)].map(as_printed)
+        scores = rank_scores(values)
+        half = pd.DataFrame({"rows": part}, index=values.index)
+        for metric in metrics:
+            half[METRIC_NAMES[metric]] = values[metric]
+            half[f"{METRIC_NAMES[metric]} rank"] = scores[metric]
+        halves.append(half.assign(sum=scores.sum(axis=1)))
+    table = pd.concat(halves).assign(total=halves[0]["sum"] + halves[1]["sum"])
+    return table.loc[list(models)].reset_index(names="model")
+
+
+def statistics_table(records: Records) -> pd.DataFrame:
+    """The range, mean and variance of each numeric input, and of the target."""
+    schema = records.schema
+    numbers = records.X.drop(columns=schema.text_inputs).assign(**{schema.target: records.y})
+    table = numbers.agg(["count", "min", "max", "mean", "var", "std"]).T.astype({"count": int})
+    table.columns = ["values", "min", "max", "mean", "variance", "standard deviation"]
+    return table.rename(index=schema.label).reset_index(names="column")

@@ -9,9 +9,11 @@ from typing import Any
 import optuna
 
 from studies.papers.comparison import Comparison, compare
-from studies.report.compare_sections import verdict_sentence
+from studies.papers.edition import EDITION
 from studies.report.page import build_report
 from studies.report.run_sections import headline
+from studies.report.study_a import formula_sentence
+from studies.report.verdict import verdict_sentence
 from studies.running.keeping import keep
 from studies.store.home import MODEL, Home
 from studies.store.summary import Finished
@@ -77,13 +79,15 @@ def _compared(outcome: Outcome, found: Comparison | None, ids: dict[str, str]) -
     if found is None:
         return {}
     return {
+        "edition": EDITION,
         "repeats": outcome.plan.options.repeats,
         "sampler_seeds": outcome.plan.options.sampler_seeds,
         "models": _scores(outcome.models | found.models, ids),
         "screened_out": found.dropped,
+        "formula": found.formula,
         "samplers": {name: list(map(min, runs)) for name, runs in found.race.items()},
         "verdicts": json.loads(found.verdicts.to_json(orient="index")),
-        "summary": [*headline(outcome), verdict_sentence(found)],
+        "summary": [*headline(outcome), formula_sentence(outcome, found), verdict_sentence(found)],
     }
 
 

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any
 
+from studies.papers.edition import EDITION
 from studies.running.failures import explained
 from studies.running.keeping import run_now
 from studies.running.upgrading import after_upgrade
@@ -118,7 +119,7 @@ def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
 
 def _is_whole(finished: Finished, plan: Plan, home: Home, runs: StudyRuns) -> bool:
     options = plan.options
-    asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS}
+    asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS} | {"edition": EDITION}
     return (
         bool(finished.run_ids)
         and set(finished.run_ids) <= runs.run_ids()

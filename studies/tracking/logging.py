@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from studies.papers.comparison import Comparison
+from studies.report.model_figures import parts
 from studies.report.page import Report
-from studies.report.run_sections import parts
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
 from wrf.identity import fingerprint

@@ -6,7 +6,7 @@ from sklearn.base import clone
 from sklearn.linear_model import LinearRegression
 
 from wrf.learners import LEARNERS
-from wrf.screening import Screened, screen
+from wrf.screening import Screened, importances, screen
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -69,3 +69,12 @@ def test_when_nothing_passes_the_learner_gets_every_input_and_the_groups():
     assert list(screen(X, y)) == ["x"]
     assert model.dropped_ == {}
     assert np.array_equal(model.predict(X), LEARNERS["cart"](0).fit(X, y, groups).predict(X))
+
+
+def test_importance_is_one_minus_the_p_of_an_f_test():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"number": rng.normal(100, 1, 30), "text": rng.choice(list("abc"), 30)})
+    y = rng.normal(size=30)
+    by_level = [y[X["text"] == level] for level in "abc"]
+    expected = [1 - stats.linregress(X["number"], y).pvalue, 1 - stats.f_oneway(*by_level).pvalue]
+    assert importances(X, y).tolist() == pytest.approx(expected)

@@ -8,15 +8,17 @@
 from collections.abc import Callable
 from functools import partial
 
+from wrf.learners.bayesian_network import fit_bayesian_network, parents_of
 from wrf.learners.cart import fit_cart, fit_full_tree
 from wrf.learners.chaid import fit_chaid
 from wrf.learners.ensembles import MEMBERS, bag, boost
+from wrf.learners.gep import fit_gep, formula_of
 from wrf.learners.learner import Learner, Method
 from wrf.learners.network import fit_network
 from wrf.learners.power_law import fit_power_law
 from wrf.learners.svm import MOST_ROWS, fit_svm
 
-__all__ = ["DESCRIPTIONS", "LEARNERS", "Learner"]
+__all__ = ["DESCRIPTIONS", "LEARNERS", "Learner", "formula_of", "parents_of"]
 
 _TREES = 101
 
@@ -65,6 +67,11 @@ _METHODS: dict[str, tuple[Method, str]] = {
         f"A support vector machine with a radial kernel, fitted to at most {MOST_ROWS:,} rows.",
     ),
     "nlmr": (fit_power_law, "Nonlinear multiple regression: a power law in all inputs."),
+    "gep": (fit_gep, "Gene expression programming: a short formula, found by evolution."),
+    "bayesian_network": (
+        fit_bayesian_network,
+        "A Bayesian network on binned values: each input depends on the target and on one other.",
+    ),
 }
 
 LEARNERS: dict[str, Callable[[int], Learner]] = {

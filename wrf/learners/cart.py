@@ -7,18 +7,18 @@ import numpy as np
 
 from wrf.data.arrays import Floats
 from wrf.forest.trees import as_tree_input, grow
-from wrf.learners.learner import Formula, Rows
+from wrf.learners.learner import Predict, Rows
 
 _DEPTH = 5
 _LEAST_GAIN = 1e-4  # of the target's variance
 
 
-def fit_full_tree(rows: Rows, rng: np.random.Generator) -> Formula:
+def fit_full_tree(rows: Rows, rng: np.random.Generator) -> Predict:
     tree = _grow(rows, rng)
     return partial(_predict, tree, tree.value.ravel())
 
 
-def fit_cart(rows: Rows, rng: np.random.Generator) -> Formula:
+def fit_cart(rows: Rows, rng: np.random.Generator) -> Predict:
     """Grow on some rows, then cut every branch that does not lower the error on the others."""
     kept, held = rows.hold_out(rng)
     tree = _grow(kept, rng, max_depth=_DEPTH, min_impurity_decrease=_LEAST_GAIN)

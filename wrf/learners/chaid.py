@@ -13,6 +13,7 @@ import numpy as np
 from scipy.special import fdtrc, stirling2
 
 from wrf.data.arrays import Floats, Ints
+from wrf.learners.categories import Categories, categorise
 from wrf.learners.learner import Rows
 
 ALPHA = 0.05
@@ -20,24 +21,6 @@ _DEPTH = 5
 _BINS = 10
 _SMALLEST_SHARE = 0.01  # of the rows, in one branch
 _ROUNDING = 1e-12  # a sum of squares per row that is only rounding error
-
-
-@dataclass(frozen=True)
-class Categories:
-    """How one input becomes categories: a number by its bin, a text by its level."""
-
-    columns: Ints
-    edges: Floats | None
-    """None for a text."""
-
-    @property
-    def count(self) -> int:
-        return 1 + len(self.columns if self.edges is None else self.edges)
-
-    def of(self, X: Floats) -> Ints:
-        if self.edges is None:  # 0 is the empty or unknown text
-            return (X[:, self.columns] @ np.arange(1, self.count)).astype(int)
-        return np.searchsorted(self.edges, X[:, self.columns[0]])
 
 
 @dataclass(frozen=True)
@@ -77,22 +60,10 @@ class _Branch(NamedTuple):
 
 
 def fit_chaid(rows: Rows, rng: np.random.Generator) -> ChaidTree:
-    inputs = [_categorise(rows, index) for index in range(len(rows.is_text))]
+    inputs = categorise(rows, _BINS)
     codes = np.array([categories.of(rows.X) for categories in inputs])
     smallest = max(2, math.ceil(_SMALLEST_SHARE * len(rows.y)))
     return ChaidTree(inputs, _grow(inputs, codes, rows.y, _DEPTH, smallest))
-
-
-def _categorise(rows: Rows, index: int) -> Categories:
-    columns = np.flatnonzero(rows.sources == index)
-    if rows.is_text[index]:
-        return Categories(columns, None)
-    values, counts = np.unique(rows.X[:, columns[0]], return_counts=True)
-    last = np.arange(len(values) - 1)  # the last value of each bin but the top one
-    if len(values) > _BINS:
-        deciles = np.searchsorted(counts.cumsum(), len(rows.y) * np.arange(1, _BINS) / _BINS)
-        last = np.unique(np.minimum(deciles, last[-1]))
-    return Categories(columns, (values[last] + values[last + 1]) / 2)
 
 
 def _grow(inputs: list[Categories], codes: Ints, y: Floats, depth: int, smallest: int) -> Node:

@@ -43,8 +43,8 @@ class Rows:
         return self.take(kept), self.take(held)
 
 
-Formula = Callable[[Floats], Floats]
-Method = Callable[[Rows, np.random.Generator], Formula]
+Predict = Callable[[Floats], Floats]
+Method = Callable[[Rows, np.random.Generator], Predict]
 
 
 class Learner(RegressorMixin, EncodingEstimator):
@@ -76,6 +76,12 @@ class Learner(RegressorMixin, EncodingEstimator):
         matrix = _unitless(self._encode(X), self.input_scales_)
         with one_blas_thread():
             return self.target_scale_ * self.predictor_(matrix)
+
+    @property
+    def input_names_(self) -> list[str]:
+        """The table's own names; for an array, `x0`, `x1` and so on."""
+        numbered = [f"x{index}" for index in range(self.n_features_in_)]
+        return list(getattr(self, "feature_names_in_", numbered))
 
 
 def _scale(values: Floats) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.optimize import minimize
 
 from wrf.data.arrays import Floats
-from wrf.learners.learner import Formula, Rows
+from wrf.learners.learner import Predict, Rows
 
 _UNITS = 8
 _DECAY = 0.01  # on the squared weights, beside the summed squared errors
@@ -17,7 +17,7 @@ _STEPS = 200
 _PATIENCE = 60
 
 
-def fit_network(rows: Rows, rng: np.random.Generator) -> Formula:
+def fit_network(rows: Rows, rng: np.random.Generator) -> Predict:
     kept, held = rows.hold_out(rng)
     centre, level = kept.X.mean(axis=0), kept.y.mean()
     inputs, held_inputs = _with_bias(kept.X, centre), _with_bias(held.X, centre)

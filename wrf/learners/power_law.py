@@ -6,12 +6,12 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from wrf.data.arrays import Floats
-from wrf.learners.learner import Formula, Rows
+from wrf.learners.learner import Predict, Rows
 
 _RIDGE = 0.01  # settles the exponents of inputs that repeat each other
 
 
-def fit_power_law(rows: Rows, rng: np.random.Generator) -> Formula:
+def fit_power_law(rows: Rows, rng: np.random.Generator) -> Predict:
     """An input that is not always positive enters as `exp(b·x)`. A negative target is shifted."""
     lowest = rows.X.min(axis=0)
     centre = _terms(rows.X, lowest).mean(axis=0)

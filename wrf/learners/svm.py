@@ -4,13 +4,13 @@ import numpy as np
 from sklearn.svm import SVR
 
 from wrf.autologging import fit_unlogged
-from wrf.learners.learner import Formula, Rows
+from wrf.learners.learner import Predict, Rows
 
 MOST_ROWS = 3000
 """Its cost grows faster than the square of the rows, so larger tables are sampled."""
 
 
-def fit_svm(rows: Rows, rng: np.random.Generator) -> Formula:
+def fit_svm(rows: Rows, rng: np.random.Generator) -> Predict:
     if len(rows.y) > MOST_ROWS:
         rows = rows.take(rng.choice(len(rows.y), MOST_ROWS, replace=False))
     # Distances and the fitted intercept make centring needless.

@@ -1,0 +1,96 @@
+"""The report's sections on study A: the swarms, and its best weighted forest."""
+
+from functools import partial
+
+import pandas as pd
+
+from studies.papers.comparison import SWARM_SIZES, Comparison, sized
+from studies.report.model_figures import (
+    dependence_figure,
+    error_label,
+    fit_figure,
+    score_bars,
+    target_label,
+    taylor_diagrams,
+)
+from studies.report.run_sections import A_METRICS
+from studies.report.tables import rank_table, score_table
+from studies.spec.section import Section
+from studies.training.choice import Outcome
+from wrf.explain import partial_dependence
+from wrf.learners import parents_of
+from wrf.plots import inputs, searches
+from wrf.weights import RULES, SWARMS
+
+_OTHER_METHODS = ("rf", "nlmr", "gep", "bayesian_network", "cart", "chaid", "ann", "svm")
+
+
+def study_a(outcome: Outcome, found: Comparison) -> Section:
+    models = outcome.models | found.models
+    label, sweep = error_label(outcome.plan.measured), searches.error_against_setting
+    tables, curves = {}, {}
+    for method in SWARMS:
+        by_size = {f"{method}, {size} agents": models[sized(method, size)] for size in SWARM_SIZES}
+        tables[f"Ranks of {method.upper()} by swarm size"] = rank_table(by_size, A_METRICS)
+        curves[f"Convergence of {method.upper()} by swarm size"] = partial(
+            searches.convergence, {k: v.convergence for k, v in by_size.items()}, outcome.optimum
+        )
+    return Section(
+        "Study A: one setting at a time, and the size of the swarm",
+        ["The sweeps use equal weights: first the trees, at full depth, and then the depth."],
+        tables,
+        {
+            "Error against trees": partial(sweep, found.by_trees, "Trees", label),
+            "Error against depth": partial(sweep, found.by_depth, "Depth", label),
+            **curves,
+        },
+    )
+
+
+def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
+    """A's closing tables and figures. A picked its best by the test rows, and we pick by CV."""
+    plan, models = outcome.plan, outcome.models | found.models
+    swarms = {
+        f"{method}, {size} agents": models[sized(method, size)]
+        for method, size in found.best_sizes.items()
+    }
+    name = min(swarms, key=lambda each: swarms[each].cv_rmse)
+    best, weighted = swarms[name], {rule: models[rule] for rule in RULES} | swarms
+    impurity = pd.Series(best.model.feature_importances_, index=plan.train.X.columns)
+    parents = parents_of(models["bayesian_network"].model)
+    return Section(
+        "Study A: the best weighted forest",
+        [
+            "Each swarm is at its best size by cross-validation on the training rows. The best of "
+            f"them is {name}, and the last three figures are of that forest.",
+            formula_sentence(outcome, found),
+        ],
+        {
+            "Ranks of the weighted forests": rank_table(weighted, A_METRICS),
+            "Best weighted forest against other methods": score_table(
+                {name: best} | {other: models[other] for other in _OTHER_METHODS}
+            ),
+            "GEP formula": pd.DataFrame(
+                {"target": [target_label(plan.records)], "formula": [found.formula]}
+            ),
+            "Bayesian network": pd.DataFrame(
+                parents.items(), columns=["input", "depends on the target and on"]
+            ),
+        },
+        {
+            "Weighted forests: scores": score_bars(plan, weighted),
+            **taylor_diagrams("Weighted forests: Taylor diagram", plan, weighted),
+            "Best weighted forest: measured against predicted": fit_figure(plan, best),
+            "Best weighted forest: impurity importance": partial(
+                inputs.importance_bars, impurity, "Share of the fall in impurity"
+            ),
+            "Best weighted forest: partial dependence": dependence_figure(
+                plan, partial_dependence(best.model, plan.train.X)
+            ),
+        },
+    )
+
+
+def formula_sentence(outcome: Outcome, found: Comparison) -> str:
+    target = target_label(outcome.plan.records)
+    return f"On the training rows, gene expression programming found: {target} = {found.formula}"

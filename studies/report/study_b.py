@@ -1,0 +1,76 @@
+"""The report's section on study B: screening, and the learners that are not forests."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from studies.papers.comparison import Comparison
+from studies.papers.learners import SCREENED
+from studies.report.model_figures import (
+    error_label,
+)
+from studies.report.run_sections import A_METRICS
+from studies.report.tables import rank_table, score_table
+from studies.spec.section import Section
+from studies.training.choice import Outcome
+from wrf.learners import DESCRIPTIONS, LEARNERS
+from wrf.plots import comparisons, fits, inputs
+from wrf.screening import importances
+
+_FIVE_LEARNERS = ("rf", "cart", "chaid", "ann", "svm")
+
+
+def study_b(outcome: Outcome, found: Comparison) -> Section:
+    records, (_, held) = outcome.plan.measured, outcome.plan.split
+    names = [name + suffix for name in LEARNERS for suffix in ("", SCREENED)]
+    cv = [pd.Series({k: found.models[k + s].cv_rmse for k in LEARNERS}) for s in ("", SCREENED)]
+    five = {name: found.models[name] for name in _FIVE_LEARNERS}
+    gains = {k: v.predicted[held] for k, v in five.items()}
+    metrics = (*A_METRICS, "a20")
+    notes = {
+        0: "Screening dropped no input.",
+        records.X.shape[1]: "No input passed screening, so the screened learners use them all.",
+    }
+    return Section(
+        "Study B: screening and the other learners",
+        [
+            notes.get(len(found.dropped), "Screening is repeated inside each fold."),
+            "These learners are for comparison: the model for use is never one of them. In the "
+            "gain chart, a hit is a held-out row above the training rows' median.",
+        ],
+        {
+            "Screening importance": _screening_table(outcome, found),
+            "Inputs dropped by screening": pd.DataFrame(
+                found.dropped.items(), columns=["input", "reason"]
+            ),
+            "Scores of the learners": score_table({name: found.models[name] for name in names}),
+            "Ranks of the five learners": rank_table(five, metrics),
+            "Ranks of the five learners, screened": rank_table(
+                {name: found.models[name + SCREENED] for name in five}, metrics
+            ),
+            "The learners": pd.DataFrame(DESCRIPTIONS.items(), columns=["model", "what it is"]),
+        },
+        {
+            "With and without screening": partial(
+                comparisons.with_and_without_screening, cv[0], cv[1], error_label(records)
+            ),
+            "Importance per learner": partial(inputs.importance_by_learner, found.importance),
+            "Gain chart": partial(
+                fits.gain_chart,
+                records.y[held],
+                gains | {outcome.chosen: outcome.models[outcome.chosen].predicted[held]},
+                float(np.median(outcome.plan.train.y)),
+                records.schema.label(records.schema.target),
+            ),
+        },
+    )
+
+
+def _screening_table(outcome: Outcome, found: Comparison) -> pd.DataFrame:
+    importance = importances(outcome.plan.train.X, outcome.plan.train.y)
+    importance = importance.sort_values(ascending=False, kind="stable")
+    table = importance.rename_axis("input").reset_index(name="importance (1 − p)")
+    return table.assign(
+        passes=["no" if name in found.dropped else "yes" for name in table["input"]]
+    )

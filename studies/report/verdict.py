@@ -1,0 +1,48 @@
+"""The report's verdict on repeated cross-validation."""
+
+from functools import partial
+
+from studies.papers.comparison import Comparison
+from studies.papers.repeats import BASELINE, CHOSEN
+from studies.report.model_figures import (
+    error_label,
+)
+from studies.spec.section import Section
+from studies.training.choice import Outcome
+from wrf.plots import comparisons
+
+
+def verdict_sentence(found: Comparison) -> str:
+    verdict = found.verdicts["verdict"]
+    winners = [name for name in verdict.index[verdict == "better"] if name != CHOSEN]
+    others = f"Better than that forest: {', '.join(winners)}."
+    ahead = (found.errors[CHOSEN] < found.errors[BASELINE]).sum()
+    return (
+        f"Over repeated cross-validation, the chosen model had less error than a plain forest in "
+        f"{ahead} of {len(found.errors)} folds. Allowing for their overlap, the verdict is: "
+        f"{verdict[CHOSEN]}. {others if winners else 'Among the rest, no winner is detectable.'}"
+    )
+
+
+def verdict(outcome: Outcome, found: Comparison) -> Section:
+    table = found.verdicts.drop(columns="beats_mean")
+    table.insert(0, "RMSE", found.errors.mean())
+    return Section(
+        "Is any model really better?",
+        [
+            verdict_sentence(found),
+            f"The whole procedure, tuning and choice included, was repeated on {len(found.errors)} "
+            f"folds of all rows. “{CHOSEN}” is whichever model each repeat chose, “{BASELINE}” is "
+            "the plain forest. The 95% intervals allow for "
+            "overlapping folds; all but the first also allow for the many models compared. To be "
+            "called better, a model must also detectably beat “mean”, which ignores the inputs.",
+        ],
+        {"Differences from the plain forest": table.reset_index(names="model")},
+        {
+            "Differences, with intervals": partial(
+                comparisons.differences,
+                found.verdicts.drop(index=BASELINE),
+                error_label(outcome.plan.measured, "Difference in RMSE"),
+            )
+        },
+    )

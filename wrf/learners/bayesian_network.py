@@ -1,0 +1,120 @@
+"""Tree-augmented naive Bayes (Friedman, Geiger and Goldszmidt 1997), for a numeric target.
+
+Inputs and target are binned. Each input depends on the target and on at most one other input.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+from scipy.special import softmax, xlogy
+
+from wrf.data.arrays import Floats, Ints
+from wrf.errors import InputError
+from wrf.learners.categories import Categories, bin_edges, categorise
+from wrf.learners.learner import Learner, Rows
+
+_FEWEST_BINS, _MOST_BINS = 3, 10
+_PRIOR_ROWS = 5
+"""The weight of a coarser table in a finer one, as Friedman and others smooth theirs."""
+
+
+@dataclass(frozen=True)
+class BayesianNetwork:
+    inputs: list[Categories]
+    parents: Ints
+    """The input that each depends on. The root is its own parent."""
+    log_tables: list[Floats]
+    """For each input: its parent's category × its own × the target's bin."""
+    log_prior: Floats
+    bin_means: Floats
+
+    def __call__(self, X: Floats) -> Floats:
+        """The posterior mean."""
+        codes = [categories.of(X) for categories in self.inputs]
+        log_joint = np.tile(self.log_prior, (len(X), 1))
+        for own, parent, table in zip(codes, self.parents, self.log_tables, strict=True):
+            log_joint += table[codes[parent], own]
+        return softmax(log_joint, axis=1) @ self.bin_means
+
+
+def fit_bayesian_network(rows: Rows, rng: np.random.Generator) -> BayesianNetwork:
+    # A table has a cell for each bin of three variables, so this leaves about a row for each.
+    bins = int(np.clip(round(len(rows.y) ** (1 / 3)), _FEWEST_BINS, _MOST_BINS))
+    inputs = categorise(rows, bins)
+    codes = [categories.of(rows.X) for categories in inputs]
+    target = np.searchsorted(bin_edges(rows.y, bins), rows.y)
+    sizes = np.bincount(target)
+
+    def counts(first: int, second: int) -> Ints:
+        shape = (inputs[first].count, inputs[second].count, len(sizes))
+        cells = np.ravel_multi_index((codes[first], codes[second], target), shape)
+        return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
+
+    information = np.zeros((len(inputs), len(inputs)))
+    for first, second in combinations(range(len(inputs)), 2):
+        shared = _conditional_information(counts(first, second))
+        information[first, second] = information[second, first] = shared
+    parents = _strongest_tree(information)
+    tables = [
+        _log_table(counts(parent, own), is_root=parent == own) for own, parent in enumerate(parents)
+    ]
+    means = np.bincount(target, rows.y) / sizes
+    return BayesianNetwork(inputs, parents, tables, np.log(sizes / sizes.sum()), means)
+
+
+def parents_of(model: Learner) -> dict[str, str | None]:
+    """The tree of dependence that a Bayesian network has learned.
+
+    Parameters
+    ----------
+    model
+        A fitted `LEARNERS["bayesian_network"]`.
+
+    Returns
+    -------
+    For each input, the one that it depends on beside the target. The first input has none.
+    """
+    network = getattr(model, "predictor_", None)
+    if not isinstance(network, BayesianNetwork):
+        raise InputError("Only a fitted `bayesian_network` has a tree of dependence.")
+    names = model.input_names_
+    return {
+        names[own]: None if parent == own else names[parent]
+        for own, parent in enumerate(network.parents)
+    }
+
+
+def _conditional_information(counts: Ints) -> float:
+    """The mutual information of two inputs given the target, times the number of rows."""
+
+    def summed(table: Ints) -> float:
+        return float(xlogy(table, table).sum())
+
+    by_target = counts.sum(axis=(0, 1))
+    return summed(counts) + summed(by_target) - summed(counts.sum(0)) - summed(counts.sum(1))
+
+
+def _strongest_tree(information: Floats) -> Ints:
+    """Prim's maximum spanning tree, as each input's parent, with the first input for its root."""
+    parents = np.zeros(len(information), dtype=int)
+    joined = np.arange(len(information)) == 0
+    while not joined.all():
+        links = np.where(np.outer(joined, ~joined), information, -np.inf)
+        parent, child = np.unravel_index(links.argmax(), links.shape)
+        parents[child], joined[child] = parent, True
+    return parents
+
+
+def _log_table(counts: Ints, is_root: bool) -> Floats:
+    """A category's chance given its parent's and the target's, leaning on coarser tables."""
+    by_target = counts.sum(axis=0)
+    overall = by_target.sum(axis=1, keepdims=True) + 1  # an unseen text still has a chance
+    given_target = _smoothed(by_target, overall / overall.sum())
+    if is_root:
+        return np.log(np.broadcast_to(given_target, counts.shape))
+    return np.log(_smoothed(counts, given_target))
+
+
+def _smoothed(counts: Ints, coarser: Floats) -> Floats:
+    return (counts + _PRIOR_ROWS * coarser) / (counts.sum(axis=-2, keepdims=True) + _PRIOR_ROWS)
