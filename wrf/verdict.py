@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 from wrf.errors import InputError
 
 CONFIDENCE = 0.95
-"""For all the intervals of one comparison together."""
+"""Of each interval on its own, so that no model's verdict depends on which others took part."""
 MEAN = "mean"
 """The column of the predictor that ignores the inputs and gives the training mean."""
 
@@ -15,11 +15,26 @@ _ROUNDING = 1e-9
 
 
 def verdicts(errors: pd.DataFrame, baseline: str, folds: int) -> pd.DataFrame:
-    """Compare the columns of `errors` (a row per fold of repeated CV) with `baseline`.
+    """Compare each model with a baseline, from their errors in repeated cross-validation.
 
-    Each column gets a row: its mean `difference` from the baseline, the interval `low` to `high`,
-    whether it detectably `beats_mean`, and the `verdict`. On noise, any cautious model has less
-    error than a forest, though it has learned nothing. So "better" needs `beats_mean` too.
+    Parameters
+    ----------
+    errors
+        A row for each fold of each repeat, and a column for each model. One column is `mean`.
+    baseline
+        The column that the others are compared with.
+    folds
+        The number of folds in one repeat.
+
+    Returns
+    -------
+    For each model: its mean `difference` from the baseline, the interval `low` to `high`, whether
+    it detectably `beats_mean`, and the `verdict`. On noise, any cautious model has less error than
+    a forest, though it has learned nothing. So "better" needs `beats_mean` too.
+
+    >>> errors = pd.DataFrame({"rf": [2.0, 2.2, 1.9, 2.1], "new": [1.5, 1.6, 1.5, 1.7], "mean": 4})
+    >>> verdicts(errors, "rf", folds=4).loc["new", "verdict"]
+    'better'
     """
     if absent := [name for name in (baseline, MEAN) if name not in errors]:
         raise InputError(f"The errors have no column named {absent[0]!r}.")
@@ -39,8 +54,8 @@ def verdicts(errors: pd.DataFrame, baseline: str, folds: int) -> pd.DataFrame:
 def _intervals(errors: pd.DataFrame, reference: str, folds: int) -> pd.DataFrame:
     differences = errors.sub(errors[reference], axis=0)
     mean, count = differences.mean(), differences.count()
-    # Nadeau and Bengio (2003): folds share training rows, so repeats never remove the second term.
-    spread = differences.std() * np.sqrt(1 / count + 1 / (folds - 1))
-    tail = (1 - CONFIDENCE) / 2 / max(errors.shape[1] - 1, 1)  # Bonferroni
-    margin = spread * stdtrit(count - 1, 1 - tail)
+    # Repeats reuse the same rows, so they never remove the second term. Nadeau and Bengio (2003)
+    # have 1/(folds − 1) there, which in simulation missed more gains and made no fewer false calls.
+    spread = differences.std() * np.sqrt(1 / count + 1 / folds)
+    margin = spread * stdtrit(count - 1, (1 + CONFIDENCE) / 2)
     return pd.DataFrame({"difference": mean, "low": mean - margin, "high": mean + margin})

@@ -11,7 +11,7 @@ import pandas as pd
 from studies.papers.edition import EDITION
 from studies.papers.learners import score_learners
 from studies.papers.race import FIREFLY, RACED, score_firefly_forest, search_with
-from studies.papers.repeats import judge, outer_folds, outer_splits, whole_procedure
+from studies.papers.repeats import BASELINE, outer_folds, outer_splits, whole_procedure
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored, score_weighting
 from wrf.explain import permutation_importance
@@ -19,6 +19,7 @@ from wrf.identity import fingerprint
 from wrf.learners import LEARNERS, formula_of
 from wrf.screening import screen
 from wrf.tuning.storage import Store
+from wrf.verdict import verdicts
 from wrf.weights import SWARM_SIZE, SWARMS
 
 SWARM_SIZES = (50, 100, 150, 200)
@@ -108,7 +109,7 @@ def compare(
         pd.DataFrame(importance),
         {name: [run["trial_errors"] for run in runs] for name, runs in searches.items()},
         errors,
-        judge(errors, outer_folds(plan)),
+        verdicts(errors, BASELINE, outer_folds(plan)),
     )
 
 

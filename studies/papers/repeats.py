@@ -1,7 +1,6 @@
 """Repeated cross-validation of the whole procedure, with the tuning and the choice inside."""
 
 import numpy as np
-import pandas as pd
 
 from studies.papers.learners import learner_errors
 from studies.records.model import Records
@@ -11,7 +10,7 @@ from wrf import weights
 from wrf.choices import WEIGHTINGS
 from wrf.data.splits import Split, k_folds
 from wrf.metrics import rmse
-from wrf.verdict import MEAN, verdicts
+from wrf.verdict import MEAN
 
 BASELINE = "rf"
 CHOSEN = "chosen"
@@ -50,9 +49,3 @@ def whole_procedure(plan: Plan, train: Records, test: Records, trials: int) -> d
     errors |= learner_errors(train, test, seed)
     guess = np.full(len(test), train.y.mean())
     return {CHOSEN: errors[chosen], **errors, MEAN: rmse(test.y, guess)}
-
-
-def judge(errors: pd.DataFrame, folds: int) -> pd.DataFrame:
-    """The chosen model is one question, fixed beforehand, so it does not pay for all the others."""
-    main = verdicts(errors[[CHOSEN, BASELINE, MEAN]], BASELINE, folds).loc[[CHOSEN]]
-    return pd.concat([main, verdicts(errors.drop(columns=CHOSEN), BASELINE, folds)])

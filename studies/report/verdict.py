@@ -15,12 +15,14 @@ from wrf.plots import comparisons
 def verdict_sentence(found: Comparison) -> str:
     verdict = found.verdicts["verdict"]
     winners = [name for name in verdict.index[verdict == "better"] if name != CHOSEN]
-    others = f"Better than that forest: {', '.join(winners)}."
+    others = "Among the rest, no winner is detectable."
+    if winners:
+        others = f"Better than that forest, each judged on its own: {', '.join(winners)}."
     ahead = (found.errors[CHOSEN] < found.errors[BASELINE]).sum()
     return (
         f"Over repeated cross-validation, the chosen model had less error than a plain forest in "
         f"{ahead} of {len(found.errors)} folds. Allowing for their overlap, the verdict is: "
-        f"{verdict[CHOSEN]}. {others if winners else 'Among the rest, no winner is detectable.'}"
+        f"{verdict[CHOSEN]}. {others}"
     )
 
 
@@ -32,10 +34,12 @@ def verdict(outcome: Outcome, found: Comparison) -> Section:
         [
             verdict_sentence(found),
             f"The whole procedure, tuning and choice included, was repeated on {len(found.errors)} "
-            f"folds of all rows. “{CHOSEN}” is whichever model each repeat chose, “{BASELINE}” is "
-            "the plain forest. The 95% intervals allow for "
-            "overlapping folds; all but the first also allow for the many models compared. To be "
-            "called better, a model must also detectably beat “mean”, which ignores the inputs.",
+            f"folds of all rows. “{CHOSEN}” is whichever model each repeat chose, and "
+            f"“{BASELINE}” is the plain forest. To be called better, a model must also detectably "
+            "beat “mean”, which ignores the inputs.",
+            "Each 95% interval allows for overlapping folds, but not for the number of models. "
+            f"Among so many, one may narrowly pass by luck, so quote “{CHOSEN}”, or a model that "
+            "you named beforehand.",
         ],
         {"Differences from the plain forest": table.reset_index(names="model")},
         {

@@ -45,12 +45,22 @@ def test_a_planted_gain_is_found(seed):
     assert found["mean"] == "worse"
 
 
-def test_the_interval_is_nadeau_and_bengios_shared_among_the_models():
+def test_the_interval_allows_for_repeats_on_the_same_rows():
     gaps = np.array([-1.0, 0, -2, -1, -3, 1])
     table = verdicts(pd.DataFrame({"base": 9.0, "model": 9 + gaps, "mean": 20.0}), "base", 3)
-    margin = stats.t.ppf(1 - 0.05 / 4, 5) * np.sqrt(2 * (1 / 6 + 1 / 2))
+    margin = stats.t.ppf(0.975, 5) * np.sqrt(2 * (1 / 6 + 1 / 3))
     found = table.loc["model", ["low", "difference", "high"]].tolist()
     assert found == pytest.approx([-1 - margin, -1, -1 + margin])
+
+
+def test_the_same_errors_get_the_same_verdict_whoever_else_takes_part():
+    rng = np.random.default_rng(0)
+    stacked = rng.uniform(1.6, 1.99, 15)  # it wins every fold, some of them narrowly
+    few = pd.DataFrame({"rf": 2.0, "chosen": stacked, "mean": 4.0})
+    many = few.assign(stacked=stacked).join(pd.DataFrame(rng.normal(2, 0.1, (15, 40))))
+    alone, among_many = verdicts(few, "rf", 5), verdicts(many, "rf", 5)
+    assert alone.loc["chosen", "verdict"] == "better"
+    assert alone.loc["chosen"].tolist() == among_many.loc["stacked"].tolist()
 
 
 def test_beating_the_baseline_but_not_the_mean_is_no_win():

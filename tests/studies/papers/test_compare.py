@@ -11,6 +11,7 @@ from studies.papers import comparison, repeats
 from studies.spec.options import Options
 from studies.training.plan import Plan, gather_records
 from wrf import SearchSpace
+from wrf.verdict import verdicts
 
 ONCE = ("--repeats", 1, "--sampler-seeds", 1)
 
@@ -43,7 +44,7 @@ def test_the_verdict_finds_a_planted_gain_and_none_in_noise(planted):
         repeats.whole_procedure(plan, *map(plan.records.take, split), trials=5)
         for split in repeats.outer_splits(plan)
     )
-    verdict = repeats.judge(errors, 4)["verdict"]
+    verdict = verdicts(errors, "rf", 4)["verdict"]
     assert (verdict["chosen"] == "better") if planted else ("better" not in set(verdict))
 
 
