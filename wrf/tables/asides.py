@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from wrf.data.arrays import Bools
+from wrf.tables.header import is_comment
 from wrf.tables.table import Column, Table
 
 _TOTAL = r"(grand |sub-? ?)?(totals?|totale[sn]?)|sum|suma|soma|summe|gesamt|toplam|итого|合计"
@@ -32,6 +33,10 @@ def find_asides(table: Table, header: list[np.ndarray]) -> dict[int, str]:
             asides[row] = "repeats the header"
         elif text.startswith("# ") or (filled[row].sum() == 1 < len(columns) and not is_name):
             asides[row] = f"a note, not a record: '{text[:40]}'"
+    comments = [row for row in np.flatnonzero(wordy[:, 0]).tolist() if is_comment(cells[row, 0])]
+    # Where many rows start so, `#7` is a name.
+    if 4 * len(comments) < len(table):
+        asides |= {row: f"a comment, not a record: {columns[0].quote(row)}" for row in comments}
     if _sums_the_rest(columns):
         asides.setdefault(len(table) - 1, "the total of the rows above")
     return asides

@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from wrf.data.arrays import Bools, Ints
-from wrf.tables.numbers import NO_NUMBER, read_cell
+from wrf.tables.numbers import ERRORS, NO_NUMBER, Cell, read_cell
 
 SEARCHED_ROWS = 200
 _SERIES_WITHIN = 3
+_COMMENT = re.compile(r"#.|//|% ")
 _PLACEHOLDER = re.compile(r"[A-Za-z]+ ?\d+|.*:|Unnamed: \d+")
 
 
@@ -27,6 +27,28 @@ class Header:
 
 def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
     """The row above the numbers that labels most columns, with the row that completes it."""
+    header = _find_header(cells, lines)
+    start = header.row if header else 0
+    while start < min(len(cells), SEARCHED_ROWS) and is_comment(cells[start, 0]):
+        start += 1
+    if start in (header.row if header else 0, len(cells)):
+        return header
+    # A comment is the header only if nothing below it names every column.
+    below = _find_header(cells[start:], lines[start:])
+    if below is None or start + below.end == len(cells):
+        return header
+    used = (cells[start + below.end :][:SEARCHED_ROWS] != "").mean(axis=0) > 0.5
+    if header and (cells[start + below.row, used] == "").any():
+        return header
+    return replace(below, row=start + below.row, end=start + below.end)
+
+
+def is_comment(cell: object) -> bool:
+    """Whether a row's first cell marks it as a comment."""
+    return isinstance(cell, str) and bool(_COMMENT.match(cell)) and cell.casefold() not in ERRORS
+
+
+def _find_header(cells: np.ndarray, lines: Ints) -> Header | None:
     top = cells[:SEARCHED_ROWS]
     numbers = np.vectorize(_is_amount, otypes=[bool])(top)
     labels = np.vectorize(_is_label, otypes=[bool])(top) & ~numbers
@@ -111,17 +133,17 @@ def _best_row(scores: list[float], is_data: Bools, could_head: Bools) -> int | N
     return int(max(possible[possible < data], key=lambda row: (scores[row], row)))
 
 
-def as_text(cell: Any) -> str:
+def as_text(cell: Cell) -> str:
     """A cell as a spreadsheet would show it."""
     return cell if isinstance(cell, str) else f"{cell:.15g}"
 
 
-def _is_amount(cell: Any) -> bool:
+def _is_amount(cell: Cell) -> bool:
     point, comma, affix = read_cell(cell)
     return len(affix) < 6 and " " not in affix and not np.isnan([point, comma]).all()
 
 
-def _is_label(cell: Any) -> bool:
+def _is_label(cell: Cell) -> bool:
     return isinstance(cell, str) and cell.casefold() not in NO_NUMBER
 
 
@@ -129,7 +151,7 @@ def _score(labels: np.ndarray) -> float:
     return sum(0.5 if _PLACEHOLDER.fullmatch(as_text(label)) else 1 for label in set(labels))
 
 
-def _tidy(cell: Any) -> str:
+def _tidy(cell: Cell) -> str:
     return re.sub(r"\s*[\r\n]\s*", " ", as_text(cell))
 
 

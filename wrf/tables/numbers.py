@@ -4,16 +4,23 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from wrf.data.arrays import Bools, Floats
 
+Cell = str | float
+
 _DASHES = ("", "-", "--", "---", "–", "—", "?", ".")
-_ERRORS = ("#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?")
-MISSING = frozenset({*_DASHES, *_ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"})
+UNSAVED_FORMULA = "(formula with no saved value)"
+ERRORS = frozenset(
+    {"#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"}
+    | {"#¡div/0!", "#¡valor!", "#valor!", "#¡ref!", "#n/d", "#nv", "#wert!", "#bezug!", "#valeur!"}
+    | {UNSAVED_FORMULA}
+)
+"""Cells whose value a spreadsheet failed to work out."""
+MISSING = frozenset({*_DASHES, *ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"})
 NO_NUMBER = MISSING | {"nil", "none", "missing", "no data", "tbd", "unknown"}
 """Beside text, `None` is a value; beside numbers it is the lack of one."""
 
@@ -67,7 +74,7 @@ def read_cells(cells: np.ndarray) -> Readings:
     return Readings(point[codes], comma[codes], read[codes, 2], int(stored[codes].sum()))
 
 
-def read_cell(cell: Any) -> tuple[float, float, str]:
+def read_cell(cell: Cell) -> tuple[float, float, str]:
     """The value with a decimal point, that with a decimal comma, and what stands around it."""
     if not isinstance(cell, str):
         return cell, cell, ""

@@ -1,12 +1,13 @@
 """From a file or a frame to tables."""
 
 import datetime
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ import pandas as pd
 from wrf.data.arrays import Ints
 from wrf.errors import InputError
 from wrf.tables.asides import find_asides
-from wrf.tables.grid import Grid, check_size, read_grids
+from wrf.tables.files import read_grids
+from wrf.tables.grid import Grid, check_size
 from wrf.tables.header import Header, find_header
 from wrf.tables.numbers import read_cells, settle
 from wrf.tables.table import Column, Table
@@ -22,6 +24,8 @@ from wrf.tables.table import Column, Table
 Meaning = TypeVar("Meaning")
 
 _PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
+# By these a cell could command a terminal, or reverse the text around it.
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
 def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
@@ -41,8 +45,8 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
             column.check()
             data[name] = column.numbers
             left_out += [
-                (int(table.lines[row]), f"{name}: '{column.cells[row]}' is not a number")
-                for row in np.flatnonzero(np.isnan(column.numbers) & ~column.empty)
+                (int(table.lines[row]), column.why_no_number(row))
+                for row in np.flatnonzero(np.isnan(column.numbers) & column.given).tolist()
             ]
     frame = pd.DataFrame(data)
     frame.attrs["left_out"] = sorted(left_out)
@@ -67,18 +71,22 @@ def understand_table(
     """What `understand` makes of the one sheet for which it raises no InputError."""
     if isinstance(source, pd.DataFrame):
         return understand(_from_frame(source))
+    grids, too_large = read_grids(Path(source), sheet)
+    passed_over = tuple(f"Not read: {refusal}" for refusal in too_large)
     tables, errors = {}, []
-    for grid in read_grids(Path(source), sheet):
+    for grid in grids:
         try:
-            tables[grid.name] = understand(_from_grid(grid))
+            table = _from_grid(grid)
+            tables[grid.name] = understand(replace(table, notes=table.notes + passed_over))
         except InputError as error:
             errors.append((len(grid.rows), error))
     if len(tables) > 1:
         names = "; ".join(tables)
         raise InputError(f"Several sheets could be meant ({names}). Choose one with --sheet.")
     if not tables:
-        empty = (0, InputError(f"{source} has no visible sheet."))
-        raise max(errors, key=lambda failure: failure[0], default=empty)[1]
+        errors.sort(key=lambda failure: -failure[0])
+        causes = [*too_large, *(error for _, error in errors[:1])]
+        raise InputError(" ".join(map(str, causes)) or f"{source} has no visible sheet.")
     return next(iter(tables.values()))
 
 
@@ -115,11 +123,12 @@ def _from_grid(grid: Grid) -> Table:
     width = max(len(grid.rows[row]) for row in rows[header.row : header.end])
     lengths = np.array([len(row) for row in grid.rows])[rows[header.end :]]
     broken = _misaligned(grid, cells[header.end :], lengths, width, lines[header.end :])
-    kept = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0))
+    kept = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0)).tolist()
+    units = _percent_columns(grid, cells[header.end :])
     header = replace(
         header,
         names=[header.names[place] for place in kept],
-        captions=[header.captions[place] for place in kept],
+        captions=[header.captions[place] or units.get(place, "") for place in kept],
     )
     titles = tuple(cell for cell in cells[: header.row].flat if cell and isinstance(cell, str))
     cells = cells[:, kept]
@@ -130,7 +139,19 @@ def _from_grid(grid: Grid) -> Table:
     if not len(table):
         raise InputError(f"{grid.name} has no rows below its header.")
     broken = {line: reason for line, reason in broken.items() if line not in skipped}
-    return replace(table, skipped=skipped, broken=broken, titles=titles)
+    notes = []
+    if len(hidden := np.flatnonzero(np.isin(table.lines, grid.hidden_lines))):
+        notes.append(f"Hidden rows are used like any other: {table.name_lines(hidden)}.")
+    return replace(table, skipped=skipped, broken=broken, titles=titles, notes=tuple(notes))
+
+
+def _percent_columns(grid: Grid, cells: np.ndarray) -> dict[int, str]:
+    """The position of each column whose numbers are mostly shown as percentages → its unit."""
+    return {
+        place: "%"
+        for place, lines in grid.percent_lines.items()
+        if 2 * len(lines) > sum(isinstance(cell, float) for cell in cells[:, place])
+    }
 
 
 def _misaligned(
@@ -174,8 +195,10 @@ def _table(
     return Table(name, columns, lines)
 
 
-def _tidy_cell(cell: Any) -> str | float:
+def _tidy_cell(cell: object) -> str | float:
     if isinstance(cell, str):
+        if not cell.isprintable():
+            cell = _CONTROL_CODES.sub(" ", cell)
         return unicodedata.normalize("NFC", cell.strip(_PADDING))
     if isinstance(cell, int | float | np.number) and not isinstance(cell, bool):
         return float(cell)

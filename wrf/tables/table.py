@@ -11,9 +11,10 @@ import pandas as pd
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.header import as_text
-from wrf.tables.numbers import MISSING, NO_NUMBER
+from wrf.tables.numbers import ERRORS, MISSING, NO_NUMBER, UNSAVED_FORMULA
 
 _MOST_LINES = 10
+_MOST_QUOTED = 40
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,30 @@ class Column:
         """Cells that say, in any of the usual ways, that there is no number."""
         return self._says(NO_NUMBER)
 
+    @cached_property
+    def failed(self) -> Bools:
+        """Error cells, and formulas with no saved value."""
+        return self._says(ERRORS)
+
+    @cached_property
+    def given(self) -> Bools:
+        """Cells that were meant to give a value: all but the plainly empty ones."""
+        return ~self.empty | self.failed
+
+    def quote(self, row: int) -> str:
+        """A cell for a message, in quotation marks, and cut short if it is long."""
+        text = as_text(self.cells[row])
+        return f"'{text[:_MOST_QUOTED]}…'" if len(text) > _MOST_QUOTED else f"'{text}'"
+
+    def why_no_number(self, row: int) -> str:
+        """What a cell holds instead, as a reason that names the column."""
+        cell = str(self.cells[row])
+        if cell == UNSAVED_FORMULA:
+            return f"{self.name}: a formula with no saved value; open the workbook and save it"
+        if cell.casefold() in ERRORS:
+            return f"{self.name}: the spreadsheet's error {cell}"
+        return f"{self.name}: {self.quote(row)} is not a number"
+
     @property
     def is_numeric(self) -> bool:
         return bool(2 * np.isfinite(self.numbers).sum() > (~self.empty).sum())
@@ -88,6 +113,8 @@ class Table:
     """Line → why that row's cells cannot be matched to the columns."""
     titles: tuple[str, ...] = ()
     """The cells of text above the header."""
+    notes: tuple[str, ...] = ()
+    """What else a user should know of how the file was read."""
 
     def __len__(self) -> int:
         return len(self.lines)

@@ -1,13 +1,18 @@
 import datetime
+import re
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import xlwt
 
 from wrf.errors import InputError
-from wrf.tables import grid, read_table
+from wrf.tables import read_table, xlsx
+
+SITE = Path(__file__).parents[2] / "data" / "site"
 
 PLAIN = "site,depth,load\nNorth,1250.5,3\nSouth,80.25,-4\n"
 EXPECTED = {"site": ["North", "South"], "depth": [1250.5, 80.25], "load": [3.0, -4.0]}
@@ -206,7 +211,7 @@ def test_a_missing_file_or_a_folder_is_refused(tmp_path):
 
 
 def test_an_archive_is_refused_before_it_is_unpacked(tmp_path, monkeypatch):
-    monkeypatch.setattr(grid, "MAX_UNPACKED_BYTES", 10_000)
+    monkeypatch.setattr(xlsx, "MAX_UNPACKED_BYTES", 10_000)
     with zipfile.ZipFile(tmp_path / "big.xlsx", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("xl/sharedStrings.xml", " " * 20_000)
     with pytest.raises(InputError, match="unpacked"):
@@ -218,5 +223,90 @@ def test_one_far_cell_does_not_fill_the_memory(workbook):
     book = openpyxl.load_workbook(path)
     book.active["XFD1048576"] = 1
     book.save(path)
-    with pytest.raises(InputError, match="over the limit"):
+    with pytest.raises(InputError, match=r"Sheet 'Log'.*over the limit.*cell XFD1048576"):
         read_table(path)
+
+
+def edited(path, change):
+    book = openpyxl.load_workbook(path)
+    change(book)
+    book.save(path)
+    return path
+
+
+@pytest.mark.parametrize("name", ["stray_cell", "wide_hidden_sheet"])
+def test_limits_count_only_what_is_used(name):
+    assert read_table(SITE / f"{name}.xlsx").shape == (60, 4)
+
+
+def test_a_far_blank_among_the_shared_strings_is_not_in_use(workbook, tmp_path):
+    with zipfile.ZipFile(workbook(Log=[[0, 0], [1, 2]])) as archive:
+        parts = {name: archive.read(name).decode() for name in archive.namelist()}
+    sheet = re.sub("<v>0</v>", "<v>1</v>", parts["xl/worksheets/sheet1.xml"], count=1)
+    sheet = re.sub(r'(r="[AB]1") t="n"', r'\1 t="s"', sheet)
+    far = '<row r="900000"><c r="XFD900000" t="s"><v>2</v></c></row></sheetData>'
+    parts["xl/worksheets/sheet1.xml"] = sheet.replace("</sheetData>", far)
+    parts["xl/sharedStrings.xml"] = "<sst><si><t>b</t></si><si><t>a</t></si><si><t> </t></si></sst>"
+    with zipfile.ZipFile(tmp_path / "far.xlsx", "w") as archive:
+        for name, part in parts.items():
+            archive.writestr(name, part)
+    assert read_table(tmp_path / "far.xlsx").to_dict("list") == {"a": [1], "b": [2]}
+
+
+def test_another_sheet_may_be_too_large(workbook):
+    path = workbook(Log=[["a"], [1]], Waves=[list(range(600))])
+    assert read_table(path)["a"].tolist() == [1]
+
+
+def test_empty_rows_and_columns_of_a_text_file_count_for_nothing(read):
+    assert read("a,b" + "," * 900 + "\n1,2" + "," * 900 + "\n,," * 500_001).shape == (1, 2)
+
+
+@pytest.mark.parametrize(("form", "shown"), [("0%", 7), ("0.000%", 7), ('0.00"%"', 0.07)])
+def test_a_percentage_is_read_as_it_is_shown(workbook, tmp_path, form, shown):
+    def format_cell(book):
+        book.active["A2"].number_format = form
+
+    assert read_table(edited(workbook(Log=[["a"], [0.07]]), format_cell))["a"][0] == shown
+    old = xlwt.Workbook()
+    sheet = old.add_sheet("Log")
+    sheet.write(0, 0, "a")
+    sheet.write(1, 0, 0.07, xlwt.easyxf(num_format_str=form))
+    old.save(tmp_path / "old.xls")
+    assert read_table(tmp_path / "old.xls")["a"][0] == shown
+
+
+def test_errors_and_unsaved_formulas_are_named(workbook):
+    table = read_table(workbook(Log=[["a", "b"], [1, 2], [2, "#REF!"], [3, "=A4*2"], [4, 8]]))
+    (line, error), (next_line, formula) = table.attrs["left_out"]
+    assert (line, error, next_line) == (3, "b: the spreadsheet's error #REF!", 4)
+    assert "formula with no saved value" in formula
+
+
+@pytest.mark.parametrize(
+    "above",
+    ["# North, survey, spring\n", "#site,pit,bench\n# K,1140,1.6\n", "// a, b, c\n\n", "# "],
+)
+def test_a_comment_is_the_header_only_if_there_is_no_other(read, above):
+    table = read(above + "id,depth,load\n" + "1,2,3\n" * 5 + "#2,9,9\n")
+    assert (list(table)[1:], len(table)) == (["depth", "load"], 5)
+
+
+def test_names_may_start_with_a_number_sign(read):
+    assert read("#,load\n#1,2\n#2,3\n")["#"].tolist() == ["#1", "#2"]
+
+
+@pytest.mark.parametrize("names", ["a,f (kgf/cm²)", "Nº,b", "N° tir,kg/m³", "Nº,días", "T °C,m²"])
+def test_signs_survive_a_windows_encoding(read, names):
+    assert list(read(f"{names}\n1,2\n".encode("cp1252"))) == names.split(",")
+
+
+def test_control_codes_are_not_passed_on(read):
+    table = read("a\x1b[2J,b\n1,x\x07\x9by\u202e\n")
+    assert table.to_dict("list") == {"a [2J": [1], "b": ["x  y"]}
+
+
+def test_a_very_long_cell_is_named_and_not_repeated(read):
+    with pytest.raises(InputError, match=r"line 3 .* over 131,072 characters. Shorten it"):
+        read("a,b\n1,x\n2," + "y" * 200_000)
+    assert len(read("a,b\n1,2\n1,2\n2," + "y" * 9000).attrs["left_out"][0][1]) < 80

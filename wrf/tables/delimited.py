@@ -1,0 +1,101 @@
+"""From the bytes of a text file to a grid."""
+
+import csv
+import io
+import re
+from itertools import islice
+
+import chardet
+
+from wrf.errors import InputError
+from wrf.tables.grid import MAX_COLUMNS, MAX_ROWS, Grid, check_size
+
+_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp850", "mac-roman")
+_ENCODINGS = (
+    *_CODE_PAGES,
+    "gb18030",
+    "cp932",
+    "cp949",
+    "utf-8",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+)
+# m², cm³, Nº, n° and °C, as Windows writes them.
+_WINDOWS_SIGNS = re.compile(
+    rb"(?:(?<=m)[\xb2\xb3]|(?<=\b[Nn])[\xba\xb0]|\xb0C)(?![A-Za-z\x80-\xff])"
+)
+_SEPARATORS = "\t;|, "
+_NUMERIC = re.compile(r"\s*[-+]?\d+([.,]\d+)*\s*[a-zA-Z/%]*")
+
+
+def read_delimited(data: bytes, file: str) -> Grid:
+    """The rows that hold anything, whatever the encoding and the separator."""
+    text = _decode(data, file)
+    stream = io.StringIO(text, newline=None)
+    sample = [line[:10_000] for line in islice(stream, 200)]
+    stream.seek(0)
+    rows: list[list[object]] = []
+    lines, line, width = [], 1, 0
+    try:
+        separator = max(_SEPARATORS, key=lambda candidate: _numbers_found(sample, candidate))
+        reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            if reader.line_num > line + 1 and _swallows_rows(row, separator):
+                raise csv.Error("a quotation mark is not closed")
+            if any(row[width:]):
+                width = max(place for place, cell in enumerate(row, 1) if cell)
+            if any(row):
+                rows.append([*row[: MAX_COLUMNS + 1]])
+                lines.append(line)
+            if len(rows) > MAX_ROWS or width > MAX_COLUMNS:
+                break
+            line = reader.line_num + 1
+    except csv.Error as error:
+        cause = str(error)
+        if "field limit" in cause:
+            cause = (
+                f"a cell has over {csv.field_size_limit():,} characters. Shorten it, or close its "
+                "quotation mark"
+            )
+        raise InputError(f"Cannot read line {line} of {file}: {cause}.") from error
+    check_size(file, len(rows), width, f"line {line:,} and column {width:,}")
+    for each in rows:
+        del each[width + 1 :]  # One empty cell is enough to show that a row goes on.
+    return Grid(file, rows, lines, separator)
+
+
+def _decode(data: bytes, file: str) -> str:
+    try:
+        text = data.decode("utf-8")
+    except UnicodeDecodeError:
+        text = None
+    if text is None or b"\0" in data:
+        # Rows of digits say nothing of the encoding, and drown the few words that do.
+        words = (line for line in data.splitlines() if not line.isascii())
+        sample = data if b"\0" in data else b"\n".join(islice(words, 1000))
+        encoding = chardet.detect(sample, include_encodings=_encodings(sample))["encoding"]
+        text = data.decode(encoding, errors="replace") if encoding else None
+    if text is None or text.lstrip().lower().startswith(("%pdf", "<?xml", "<html", "<!doc")):
+        raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
+    return text.lstrip("\ufeff").rstrip("\x1a")
+
+
+def _encodings(sample: bytes) -> list[str]:
+    """Those that keep the signs of units and numbers, which are too few to tell a language by."""
+    signs = b"" if b"\0" in sample else b"".join(_WINDOWS_SIGNS.findall(sample))
+    kept = signs.decode("cp1252")
+    return [name for name in _ENCODINGS if signs.decode(name, errors="replace") == kept]
+
+
+def _numbers_found(sample: list[str], separator: str) -> tuple[int, bool]:
+    """The right separator is the one that sets most numbers free."""
+    rows = [row for row in csv.reader(sample, delimiter=separator) if len(row) > 1]
+    return sum(bool(_NUMERIC.fullmatch(cell)) for row in rows for cell in row), bool(rows)
+
+
+def _swallows_rows(row: list[str], separator: str) -> bool:
+    """Whether a cell of several lines holds what look like the table's next rows."""
+    inner = [line for cell in row for line in cell.splitlines()[1:]]
+    return _numbers_found(inner, separator)[0] > 2

@@ -1,0 +1,98 @@
+"""From a workbook to grids, with its cells as Excel shows them."""
+
+import io
+import zipfile
+import zlib
+from xml.etree.ElementTree import ParseError
+
+from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+
+from wrf.errors import InputError
+from wrf.tables.appearance import Appearance
+from wrf.tables.grid import Grid, TooLargeError, check_size
+from wrf.tables.numbers import UNSAVED_FORMULA
+from wrf.tables.xlsx import Archive
+
+ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+_DAMAGE = (
+    *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
+    *(EOFError, RuntimeError, UnicodeError),
+)
+
+
+def read_sheets(
+    data: bytes, file: str, sheet: str | None
+) -> tuple[list[Grid], list[TooLargeError]]:
+    """The named sheet, or else every visible one; and the refusals of those that are too large."""
+    grids, refusals = [], []
+    try:
+        archive = Archive(data, file) if data.startswith(ZIP) else None
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        for name in _names(book, file, sheet):
+            label = file if len(book.sheet_names) == 1 else f"{file}, sheet {name}"
+            try:
+                grids.append(_grid(book, data, archive, name, label, f"Sheet '{name}' of {file}"))
+            except TooLargeError as refusal:
+                refusals.append(refusal)
+    except _DAMAGE as error:
+        raise InputError(
+            f"Cannot open {file} as a workbook ({error}). Save it again as .xlsx or CSV, without "
+            "a password."
+        ) from error
+    return grids, refusals
+
+
+def _names(book: CalamineWorkbook, file: str, sheet: str | None) -> list[str]:
+    if sheet is None:
+        return [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    names = [n for n in book.sheet_names if n.strip().casefold() == sheet.strip().casefold()]
+    if not names:
+        raise InputError(f"{file} has no sheet '{sheet}'. It has: {', '.join(book.sheet_names)}.")
+    return names
+
+
+def _grid(
+    book: CalamineWorkbook, data: bytes, archive: Archive | None, name: str, label: str, title: str
+) -> Grid:
+    if archive:
+        markup = archive.markup(name, title)
+        if trimmed := archive.trimmed(name, markup, title):
+            book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed))
+        appearance = archive.appearance(markup)
+    else:
+        from wrf.tables.xls import read_appearance  # its library takes a while to import
+
+        appearance = read_appearance(data, name)
+    merges = b"opendocument" not in data[:200]  # calamine cannot tell an .ods file's merged cells
+    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    if sheet.end is None:
+        return Grid(label, [], [])
+    height, width = sheet.end[0] + 1, sheet.end[1] + 1
+    check_size(title, height, width, f"row {height:,} and column {width:,}")
+    rows: list[list[object]] = [
+        [cell.value if isinstance(cell, CellError) else cell for cell in row]
+        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    ]
+    percent_lines = _show(rows, appearance)
+    # A cell merged downwards holds for each of its rows.
+    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = rows[top][left]
+    hidden = [row + 1 for row in appearance.hidden_rows]
+    return Grid(label, rows, list(range(1, height + 1)), None, hidden, percent_lines)
+
+
+def _show(rows: list[list[object]], appearance: Appearance) -> dict[int, list[int]]:
+    """Put in the cells what Excel shows, and return the lines of each column's percentages."""
+    height, width = len(rows), len(rows[0])
+    for row, column in appearance.unsaved_formulas:
+        if row < height and column < width:
+            rows[row][column] = UNSAVED_FORMULA
+    lines: dict[int, list[int]] = {}
+    for row, column in appearance.percentages:
+        share = rows[row][column] if row < height and column < width else None
+        if isinstance(share, int | float):
+            rows[row][column] = float(f"{100 * share:.15g}")
+            lines.setdefault(column, []).append(row + 1)
+    return lines

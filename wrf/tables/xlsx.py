@@ -1,0 +1,132 @@
+"""What the markup of an .xlsx workbook says beyond its values: extent and appearance.
+
+A sheet is searched and not parsed, which would take ten times as long as reading its values.
+"""
+
+import io
+import posixpath
+import re
+import zipfile
+from functools import cached_property
+from xml.etree import ElementTree
+
+from wrf.tables.appearance import Appearance, Place, shows_percent
+from wrf.tables.grid import MAX_UNPACKED_BYTES, TooLargeError, check_limit, check_size
+
+_PERCENT_FORMATS = {"9", "10"}  # built in
+_CELL = rb"<(?:\w+:)?c "
+_ADDRESS = rb'(?=[^>]*?\br="([A-Z]{1,3})(\d{1,9})")'
+_FAR_CELL = re.compile(_CELL + rb'[^>]*?r="(?=[A-Z]{2}|.\d{5})([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
+_WHOLE_CELL = re.compile(_CELL + rb"([^>]*)(?<!/)>(.*?)</(?:\w+:)?c>", re.DOTALL)
+_UNSAVED = re.compile(
+    _CELL + _ADDRESS + rb'(?![^>]*\bt="str")[^>]*>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</(?:\w+:)?f>)'
+    rb"\s*(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v></(?:\w+:)?v>)?\s*</(?:\w+:)?c>"
+)
+_HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d{1,9})"')
+
+
+class Archive:
+    """The parts of a zipped workbook. Only an .xlsx has sheets in `markup`."""
+
+    def __init__(self, data: bytes, file: str) -> None:
+        self._zip = zipfile.ZipFile(io.BytesIO(data))
+        members = self._zip.infolist()
+        shared = [each for each in members if not each.filename.startswith("xl/worksheets/")]
+        self._shared_size = sum(each.file_size for each in shared)
+        check_limit(file, self._shared_size, MAX_UNPACKED_BYTES, "bytes unpacked")
+        # Reading a part checks its stated size.
+        self._parts = {each.filename: self._zip.read(each) for each in shared}
+
+    def markup(self, sheet: str, label: str) -> bytes:
+        """The sheet's part, if it is within the limit."""
+        path = self._paths.get(sheet)
+        known = path in self._zip.namelist()
+        parts = [each for each in self._zip.infolist() if each.filename == path or not known]
+        size = sum(each.file_size for each in parts if each.filename not in self._parts)
+        check_limit(label, self._shared_size + size, MAX_UNPACKED_BYTES, "bytes unpacked")
+        return self._zip.read(path) if path and known else b""
+
+    def trimmed(self, sheet: str, markup: bytes, label: str) -> bytes | None:
+        """The workbook without the sheet's blank cells, if with them it is over a limit.
+
+        A sheet is loaded as a full rectangle, so one stray cell far away could fill the memory.
+        """
+        try:
+            _check_extent(markup, label)
+            return None
+        except TooLargeError:
+            markup = _WHOLE_CELL.sub(self._unless_blank, markup)
+        _check_extent(markup, label)
+        packed = io.BytesIO()
+        with zipfile.ZipFile(packed, "w") as archive:
+            for path, part in (self._parts | {self._paths[sheet]: markup}).items():
+                archive.writestr(path, part)
+        return packed.getvalue()
+
+    def appearance(self, markup: bytes) -> Appearance:
+        """How Excel shows the sheet."""
+        percentages, unsaved, hidden = [], [], []
+        if styles := b"|".join(self._percent_styles):
+            styled = _CELL + rb'(?=[^>]*?\bs="(?:' + styles + rb')")' + _ADDRESS
+            percentages = [_place(*address) for address in re.findall(styled, markup)]
+        if b"f>" in markup:
+            unsaved = [_place(*address) for address in _UNSAVED.findall(markup)]
+        if b"hidden=" in markup:
+            hidden = [int(line) - 1 for line in _HIDDEN_ROW.findall(markup)]
+        return Appearance(percentages, unsaved, hidden)
+
+    def _elements(self, part: str, path: str) -> list[ElementTree.Element]:
+        if part not in self._parts:
+            return []
+        return ElementTree.fromstring(self._parts[part].lstrip()).findall(path)
+
+    @cached_property
+    def _paths(self) -> dict[str, str]:
+        """A sheet's name → its part."""
+        links = self._elements("xl/_rels/workbook.xml.rels", "{*}Relationship")
+        targets = {link.get("Id"): link.get("Target", "") for link in links}
+        return {
+            sheet.get("name", ""): posixpath.join("/xl", targets.get(link, "")).lstrip("/")
+            for sheet in self._elements("xl/workbook.xml", "{*}sheets/{*}sheet")
+            for key, link in sheet.attrib.items()
+            if key.endswith("}id")
+        }
+
+    @cached_property
+    def _percent_styles(self) -> list[bytes]:
+        own = self._elements("xl/styles.xml", "{*}numFmts/{*}numFmt")
+        formats = {
+            each.get("numFmtId") for each in own if shows_percent(each.get("formatCode", ""))
+        }
+        styles = enumerate(self._elements("xl/styles.xml", "{*}cellXfs/{*}xf"))
+        percent = formats | _PERCENT_FORMATS
+        return [b"%d" % place for place, style in styles if style.get("numFmtId") in percent]
+
+    @cached_property
+    def _blank_strings(self) -> set[str]:
+        strings = enumerate(self._elements("xl/sharedStrings.xml", "{*}si"))
+        return {str(place) for place, string in strings if not "".join(string.itertext()).strip()}
+
+    def _unless_blank(self, cell: re.Match[bytes]) -> bytes:
+        content = re.sub(rb"<(\w+:)?f\b[^>]*>[^<]*|<[^>]*>", b"", cell[2])
+        value = content.decode(errors="replace").strip()
+        is_blank = not value or (b't="s"' in cell[1] and value in self._blank_strings)
+        return b"" if is_blank else cell[0]
+
+
+def _check_extent(markup: bytes, label: str) -> None:
+    cells = _FAR_CELL.findall(markup)
+    if not cells:
+        return
+    lowest = max(cells, key=lambda cell: int(cell[1]))
+    widest = max(cells, key=lambda cell: (len(cell[0]), cell[0]))
+    names = dict.fromkeys(b"".join(cell).decode() for cell in (lowest, widest))
+    rows, columns = _place(*lowest)[0] + 1, _place(*widest)[1] + 1
+    check_size(label, rows, columns, f"cell {' and cell '.join(names)}")
+
+
+def _place(letters: bytes, line: bytes) -> Place:
+    column = 0
+    for letter in letters:
+        column = 26 * column + letter - ord("A") + 1
+    return int(line) - 1, column - 1
