@@ -34,7 +34,7 @@ def catboost(train: Table, X: pd.DataFrame, seed: int) -> Floats:
 
 
 def general_stack(train: Table, X: pd.DataFrame, seed: int) -> Floats:
-    return StackedForestRegressor(seed).fit(train.X, train.y, train.groups).predict(X)
+    return StackedForestRegressor(seed).fit(train.X, train.y, groups=train.groups).predict(X)
 
 
 def usbm(train: Table, X: pd.DataFrame, seed: int) -> Floats:

@@ -4,11 +4,12 @@ from . import metrics as metrics
 from . import plots as plots
 from . import samplers as samplers
 from . import screening as screening
+from . import swarms as swarms
 from . import verdict as verdict
 from . import weights as weights
 from .errors import InputError as InputError
 from .forest.weighted import WeightedForestRegressor as WeightedForestRegressor
 from .stacking import StackedForestRegressor as StackedForestRegressor
 from .tables import read_table as read_table
-from .tuning.search import tune as tune
 from .tuning.space import SearchSpace as SearchSpace
+from .tuning.tune import tune as tune

@@ -4,8 +4,18 @@ from wrf.errors import InputError
 
 SAMPLER_NAMES = ("tpe", "random", "firefly", "gwo", "woa", "tsa")
 WEIGHTINGS = ("uniform", "r2", "rmse", "gwo", "woa", "tsa", "exact")
+SWARM_RULES = ("published", "improved")
+SWARM_SIZE = 100
+ITERATIONS = 1000
 
 
 def check_choice(what: str, given: object, choices: tuple[str, ...]) -> None:
     if given not in choices:
         raise InputError(f"Unknown {what} {given!r}. Choose from {', '.join(choices)}.")
+
+
+def name_of(choice: object) -> str:
+    """One of our names as it is, and a class or an object of the user's own by its class's name."""
+    if isinstance(choice, str):
+        return choice
+    return choice.__name__ if isinstance(choice, type) else type(choice).__name__

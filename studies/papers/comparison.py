@@ -126,5 +126,5 @@ def _sweeps(outcome: Outcome) -> tuple[pd.Series, pd.Series]:
         setting = {"n_estimators": trees, "max_depth": depth, "gamma": 0}
         return float(search.fold_errors(setting, "uniform").mean())
 
-    by_trees = pd.Series({n: error(n, deepest) for n in range(1, search.space.max_trees + 1)})
+    by_trees = pd.Series({n: error(n, deepest) for n in range(1, search.space.most_trees + 1)})
     return by_trees, pd.Series({d: error(by_trees.idxmin(), d) for d in range(1, deepest + 1)})

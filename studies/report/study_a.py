@@ -20,7 +20,7 @@ from studies.training.choice import Outcome
 from wrf.explain import partial_dependence
 from wrf.learners import parents_of
 from wrf.plots import inputs, searches
-from wrf.weights import RULES, SWARMS
+from wrf.weights import FORMULAS, SWARMS
 
 _OTHER_METHODS = ("rf", "nlmr", "gep", "bayesian_network", "cart", "chaid", "ann", "svm")
 
@@ -55,7 +55,7 @@ def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
         for method, size in found.best_sizes.items()
     }
     name = min(swarms, key=lambda each: swarms[each].cv_rmse)
-    best, weighted = swarms[name], {rule: models[rule] for rule in RULES} | swarms
+    best, weighted = swarms[name], {rule: models[rule] for rule in FORMULAS} | swarms
     impurity = pd.Series(best.model.feature_importances_, index=plan.train.X.columns)
     parents = parents_of(models["bayesian_network"].model)
     return Section(

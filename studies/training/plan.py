@@ -113,7 +113,7 @@ class Plan:
             "test_size": options.test_size,
             "sampler": options.sampler,
             "weighting": options.weighting,
-            **asdict(replace(options.space, max_depth=options.space.depth_for(len(self.train)))),
+            **replace(options.space, max_depth=options.space.depth_for(len(self.train))).identity,
         }
 
     @property

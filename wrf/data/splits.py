@@ -1,15 +1,28 @@
-"""Hold-out rows and folds that keep groups whole. They never look at the target."""
+"""Hold-out rows and folds that keep groups whole. Ours never look at the target."""
 
-from typing import Any
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from wrf.data.arrays import Ints
+from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 
 Split = tuple[Ints, Ints]
 """Positions of the rows to fit on, and of the rows to score."""
+
+
+@runtime_checkable
+class Splitter(Protocol):
+    """As scikit-learn's `KFold`, `GroupKFold` or `TimeSeriesSplit`."""
+
+    def split(self, X: Floats, y: Floats, groups: ArrayLike | None) -> Iterable[Split]: ...
+
+
+Folds = int | Splitter | Iterable[Split]
 
 
 def number_groups(groups: Any, rows: int) -> Ints:
@@ -45,3 +58,24 @@ def k_folds(groups: Ints, folds: int, seed: int) -> list[Split]:
         )
     fold = (np.random.default_rng([seed, 1]).permutation(count) % folds)[groups]
     return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(folds)]
+
+
+def splits_of(
+    folds: Folds, X: Floats, y: Floats, groups: ArrayLike | None, seed: int
+) -> list[Split]:
+    """Our own folds for a number, or else those of the caller's splitter or list."""
+    if isinstance(folds, Integral):
+        return k_folds(number_groups(groups, len(y)), int(folds), seed)
+    if isinstance(folds, str) or not isinstance(folds, Splitter | Iterable):
+        raise InputError(
+            f"folds must be a whole number, a splitter or pairs of rows, not {folds!r}."
+        )
+    rows = np.arange(len(y))
+    try:
+        pairs = folds.split(X, y, groups) if isinstance(folds, Splitter) else folds
+        splits: list[Split] = [(rows[fitted], rows[scored]) for fitted, scored in pairs]
+    except (ValueError, IndexError, TypeError) as failure:
+        raise InputError(f"The folds cannot be made from {len(y)} rows: {failure}") from failure
+    if not splits or not all(np.ndim(part) and len(part) for split in splits for part in split):
+        raise InputError("Each of the folds needs rows to fit on, and rows to score.")
+    return splits

@@ -76,7 +76,12 @@ class Trees:
         parts = max(1, min(effective_n_jobs(n_jobs), len(X) // _ROWS_WORTH_A_THREAD))
         return np.concatenate(in_threads(total, np.array_split(as_tree_input(X), parts), parts))
 
+    def __reduce__(self) -> tuple[type, tuple[list[DecisionTreeRegressor]]]:
+        # A pickle or a copy keeps the trees whole, with their settings, impurities and counts.
+        return type(self), (self.estimators,)
+
     def __getstate__(self) -> dict[str, Any]:
+        """What a saved model holds: no more than predicting needs."""
         trees = [estimator.tree_ for estimator in self.estimators]
         return {
             "inputs": int(self.estimators[0].n_features_in_),

@@ -5,6 +5,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import check_random_state, check_scalar
@@ -13,6 +14,7 @@ from sklearn.utils.validation import check_is_fitted
 from wrf import weights
 from wrf.data.arrays import Floats
 from wrf.data.encoding import EncodingEstimator
+from wrf.data.row_weights import rows_that_count
 from wrf.forest.trees import Trees, as_tree_input, bootstrap, grow
 from wrf.threads import in_threads, one_blas_thread
 
@@ -21,10 +23,15 @@ ROWS_WORTH_THREADS = 400
 
 
 def grow_member(
-    X: Floats, y: Floats, seed: int, index: int, max_depth: int | None
+    X: Floats,
+    y: Floats,
+    seed: int,
+    index: int,
+    max_depth: int | None,
+    sample_weight: Floats | float = 1.0,
 ) -> DecisionTreeRegressor:
     """Tree `index` of the forest `seed`. It does not depend on how many others there are."""
-    counts = bootstrap([seed, index], np.arange(len(y)))
+    counts = bootstrap([seed, index], np.arange(len(y))) * sample_weight
     return grow(X, y, counts, (seed + index) % 2**32, max_depth=max_depth)
 
 
@@ -36,13 +43,16 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
     n_estimators, max_depth
         As for scikit-learn's random forest.
     weighting
-        `uniform`, `r2`, `rmse`, `gwo`, `woa`, `tsa` or `exact`: see `wrf.weights`.
+        `uniform`, `r2`, `rmse`, `gwo`, `woa`, `tsa` or `exact`: see `wrf.weights`. Or a subclass
+        of `wrf.swarms.Swarm`.
     gamma
         The penalty on the weights' norm. Larger values keep them more even.
     swarm_size, iterations
         The budget of a swarm weighting.
     random_state, n_jobs
         As in scikit-learn. Results do not depend on `n_jobs`.
+    rules
+        `published` moves a swarm as its authors' program does, and `improved` as we do.
 
     Examples
     --------
@@ -56,12 +66,14 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         self,
         n_estimators: int = 100,
         max_depth: int | None = None,
-        weighting: str = "exact",
+        weighting: weights.Method = "exact",
         gamma: float = 0.08,
         swarm_size: int = weights.SWARM_SIZE,
         iterations: int = weights.ITERATIONS,
         random_state: Any = None,
         n_jobs: int | None = -1,
+        *,
+        rules: str = "published",
     ) -> None:
         self.n_estimators = n_estimators
         self.max_depth = max_depth
@@ -71,30 +83,51 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         self.iterations = iterations
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.rules = rules
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Grow the trees and weight them. As published, it draws rows and ignores `groups`."""
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Grow the trees and weight them.
+
+        Parameters
+        ----------
+        X, y
+            The inputs, which may hold text and empty cells, and the target.
+        sample_weight
+            How much each row counts, in the trees and in their weights. Zero leaves it out.
+        groups
+            Ignored: as published, each tree draws rows.
+        """
         check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)
         if self.max_depth is not None:
             check_scalar(self.max_depth, "max_depth", Integral, min_val=1)
-        matrix, y = self._encode_training(X, y)
+        counted = rows_that_count(X, y, sample_weight)
+        matrix, target = self._encode_training(counted.X, counted.y)
         rows = as_tree_input(matrix)
         seed = int(check_random_state(self.random_state).randint(2**31))
         grown = in_threads(
-            lambda index: grow_member(rows, y, seed, index, self.max_depth),
+            lambda index: grow_member(rows, target, seed, index, self.max_depth, counted.weights),
             range(self.n_estimators),
-            self.n_jobs if len(y) >= ROWS_WORTH_THREADS else 1,
+            self.n_jobs if len(target) >= ROWS_WORTH_THREADS else 1,
         )
         self.trees_ = Trees(grown)
         self._tree_importances = np.array([tree.feature_importances_ for tree in grown])
         self.weights_ = weights.solve(
             self.trees_.predict_each(rows, self.n_jobs),
-            y,
+            target,
             self.weighting,
             self.gamma,
             self.swarm_size,
             self.iterations,
             seed=seed,
+            rules=self.rules,
+            sample_weight=counted.weights,
         )
         return self
 
@@ -123,3 +156,10 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         """Each input's share of the fall in impurity, with the trees weighted."""
         by_column = self.weights_ @ self._tree_importances
         return weights.normalise(np.bincount(self.encoder_.sources, by_column))
+
+
+def from_format_1(state: dict[str, Any]) -> WeightedForestRegressor:
+    """A forest that was stored when the improved rules were the only ones."""
+    forest = WeightedForestRegressor(rules="improved")
+    forest.__setstate__(state)
+    return forest

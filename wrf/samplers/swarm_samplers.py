@@ -14,16 +14,21 @@ from optuna.search_space import intersection_search_space
 from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
+from wrf.choices import SWARM_RULES, check_choice
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.internals.of_optuna import every_trial, place_of, set_system_attr
+from wrf.samplers.repeats import TriedPoints
 from wrf.samplers.unit_box import UnitBox
-from wrf.swarms import GWO, TSA, WOA, Firefly, Fitness, Swarm
+from wrf.swarms import BY_RULES, Fitness, Swarm
 
 Space = dict[str, BaseDistribution]
 
 LEG_HISTORY = "wrf:leg_history"
 """The trial system attribute that holds the best fitness after each generation of a leg."""
+
+_INFEASIBLE = 1e100
+"""Above any objective's value. Swarms only compare values, so its size does no harm."""
 
 
 @dataclass
@@ -36,13 +41,16 @@ class _Search:
     """The candidates of each generation, or the best point after each leg."""
     awaited: list[int] = field(default_factory=list)
     """Trials that were still running when their generation closed."""
+    tried: TriedPoints = field(default_factory=TriedPoints)
 
 
 class SwarmSampler(BaseSampler):
     """Proposes a swarm's candidates, one a trial; or, given `fitness`, its best point so far.
 
     Proposals follow from the seed and the trials in the study, so a resumed study goes on as an
-    uninterrupted one would.
+    uninterrupted one would. A trial that breaks a constraint (`Trial.set_constraint`) counts as
+    worse than any that keeps them all. In a space of whole numbers and choices, a point that has
+    been tried gives way to the nearest one that has not.
 
     Parameters
     ----------
@@ -60,6 +68,10 @@ class SwarmSampler(BaseSampler):
         `generations_per_trial` generations.
     patience
         With `fitness`: stop after this many generations without gain.
+    rules
+        `improved` moves the swarm as we do, and `published` as its authors' program does.
+    swarm
+        A subclass of `wrf.swarms.Swarm`, to move in place of the sampler's own.
 
     Examples
     --------
@@ -70,7 +82,7 @@ class SwarmSampler(BaseSampler):
     2
     """
 
-    swarm_type: ClassVar[type[Swarm]]
+    swarm_name: ClassVar[str | None] = None
     _study: tuple[object, int] | None
     _search: _Search | None
     _inferred: Space | None
@@ -86,7 +98,15 @@ class SwarmSampler(BaseSampler):
         generations_per_trial: int = 250,
         *,
         patience: int | None = None,
+        rules: str = "improved",
+        swarm: type[Swarm] | None = None,
     ) -> None:
+        check_choice("swarm rules", rules, SWARM_RULES)
+        if swarm is None:
+            if self.swarm_name is None:
+                raise InputError("Give a `swarm`, or use a named sampler such as GWOSampler.")
+            swarm = BY_RULES[rules][self.swarm_name]
+        self._swarm = swarm
         if fitness is not None and not search_space:
             raise InputError("A fitness needs a search_space, which orders its columns.")
         if min(swarm_size - 2, iterations, generations_per_trial) < 1:
@@ -123,10 +143,14 @@ class SwarmSampler(BaseSampler):
         with self._lock:
             self._follow(study)
             if self._search is None or self._search.box.space != search_space:
-                swarm = self.swarm_type(len(search_space), self._size, self._iterations, self._seed)
+                swarm = self._swarm(len(search_space), self._size, self._iterations, self._seed)
                 self._search = _Search(UnitBox(search_space), swarm)
             if self._fitness is None:
                 point = self._candidate(self._search, study, trial.number)
+                if self._search.box.is_grid:
+                    point = self._search.tried.untried_near(
+                        point, self._search.box, every_trial(study), trial.number, self._seed
+                    )
             else:
                 point = self._best_after_leg(self._search, self._fitness, study, trial)
             return self._search.box.params(point)
@@ -160,13 +184,13 @@ class SwarmSampler(BaseSampler):
             generation, agent = divmod(trial.number, self._size)
             space = search.box.space
             fits = all(trial.distributions.get(name) == space[name] for name in space)
-            value = trial.value if fits and trial.state == TrialState.COMPLETE else None
-            if value is not None and sign * value < values[agent]:
+            value = _cost(trial, sign) if fits and trial.state == TrialState.COMPLETE else np.inf
+            if value < values[agent]:
                 proposed = search.proposals[generation][agent]
-                # An enqueued trial, or one drawn before the space was known, went elsewhere.
+                # It went elsewhere if enqueued, a repeat, or drawn before the space was known.
                 obeyed = search.box.params(proposed).items() <= trial.params.items()
                 points[agent] = proposed if obeyed else search.box.point(trial.params)
-                values[agent] = sign * value
+                values[agent] = value
         search.swarm.tell(points, values)
 
     def _best_after_leg(
@@ -205,6 +229,14 @@ def _refuse_several_objectives(study: Study) -> None:
         raise InputError("A swarm follows one objective, and this study has several.")
 
 
+def _cost(trial: FrozenTrial, sign: int) -> float:
+    """Feasible trials rank by their value, and after them the others by how far they miss."""
+    violation = sum(max(value, 0) for value in trial.constraints.values())
+    if violation:
+        return _INFEASIBLE * (1 + _INFEASIBLE * violation)
+    return sign * trial.values[0]
+
+
 def _sign(study: Study) -> int:
     return -1 if study.direction == StudyDirection.MAXIMIZE else 1
 
@@ -212,25 +244,25 @@ def _sign(study: Study) -> int:
 class GWOSampler(SwarmSampler):
     """The grey wolf optimiser. See `SwarmSampler` for the options."""
 
-    swarm_type = GWO
+    swarm_name = "gwo"
 
 
 class WOASampler(SwarmSampler):
     """The whale optimisation algorithm. See `SwarmSampler` for the options."""
 
-    swarm_type = WOA
+    swarm_name = "woa"
 
 
 class TSASampler(SwarmSampler):
     """The tunicate swarm algorithm. See `SwarmSampler` for the options."""
 
-    swarm_type = TSA
+    swarm_name = "tsa"
 
 
 class FireflySampler(SwarmSampler):
     """The firefly algorithm. See `SwarmSampler` for the options."""
 
-    swarm_type = Firefly
+    swarm_name = "firefly"
 
 
 SAMPLERS: dict[str, type[SwarmSampler]] = {

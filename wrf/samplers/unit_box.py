@@ -20,6 +20,8 @@ class UnitBox:
         self._start = self._warp(self._low - self._step / 2)
         self._width = self._warp(self._high + self._step / 2) - self._start
         self._is_unit = all(each == FloatDistribution(0, 1) for each in space.values())
+        self.is_grid = bool(np.all((self._step > 0) | (self._low == self._high)))
+        """Whether it has only so many points."""
 
     def values(self, points: Floats) -> Floats:
         """Points as parameter values; a categorical parameter as the index of its choice."""
@@ -30,6 +32,10 @@ class UnitBox:
         steps = np.round((values - self._low) / np.where(self._step, self._step, 1))
         values = np.where(self._step, self._low + steps * self._step, values)
         return values.clip(self._low, self._high)
+
+    def steps(self, points: Floats) -> Floats:
+        """For a grid: how many steps each value lies above its lowest."""
+        return np.round((self.values(points) - self._low) / np.where(self._step, self._step, 1))
 
     def params(self, point: Floats) -> dict[str, Any]:
         pairs = zip(self.space.items(), self.values(point).tolist(), strict=True)

@@ -22,14 +22,19 @@ class Blend:
 
     @classmethod
     def fit(
-        cls, members: list[Member], outputs: dict[str, Floats], y: Floats, groups: Ints
+        cls,
+        members: list[Member],
+        outputs: dict[str, Floats],
+        y: Floats,
+        groups: Ints,
+        counts: Floats,
     ) -> Self:
         members = [
-            replace(member, scale=member.scale.unbiased(y, member.total(outputs)))
+            replace(member, scale=member.scale.unbiased(y, member.total(outputs), counts))
             for member in members
         ]
         each = np.column_stack([member.predict(outputs) for member in members])
-        errors = each - y[:, None]
+        errors = (each - y[:, None]) * np.sqrt(counts / counts.mean())[:, None]
         power = members[-1].scale.power
         if power is not None and y.max() > 0:
             # Where scatter grows with the target, a few large rows would decide the weights.
@@ -53,12 +58,17 @@ class Blend:
 
 
 def blend_out_of_group(
-    members: list[Member], outputs: dict[str, Floats], y: Floats, groups: Ints, seed: int
+    members: list[Member],
+    outputs: dict[str, Floats],
+    y: Floats,
+    groups: Ints,
+    counts: Floats,
+    seed: int,
 ) -> Floats:
     """Each row's blended prediction, with weights learned on other groups."""
     prediction = np.empty(len(y))
     for kept, held in k_folds(groups, min(_FOLDS, groups.max() + 1), seed):
-        blend = Blend.fit(members, _take(outputs, kept), y[kept], groups[kept])
+        blend = Blend.fit(members, _take(outputs, kept), y[kept], groups[kept], counts[kept])
         prediction[held] = blend.predict(_take(outputs, held))
     return prediction
 

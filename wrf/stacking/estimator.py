@@ -4,21 +4,27 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from wrf.data.arrays import Bools, Floats
+from wrf.data.arrays import Bools, Floats, Ints
 from wrf.data.encoding import EncodingEstimator
+from wrf.data.row_weights import rows_that_count, take_rows
 from wrf.data.splits import number_groups
 from wrf.errors import InputError
 from wrf.stacking.blend import Blend, blend_out_of_group
 from wrf.stacking.inputs import InputScale
+from wrf.stacking.intervals import OutOfBag
 from wrf.stacking.members import fit_members
 from wrf.stacking.trends import Terms, Trends
 from wrf.threads import one_blas_thread
+from wrf.weights import normalise
 
 _ROWS_WORTH_THREADS = 300
+_SHUFFLED_ROWS = 256
+_STORED_WITHOUT = "This stack was saved by version 0.1, which kept no {}. Fit it again."
 
 
 class StackedForestRegressor(RegressorMixin, EncodingEstimator):
@@ -28,7 +34,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
     ----------
     random_state : int, RandomState or None
     n_jobs : int or None
-        Threads; None uses every core. Results do not depend on it.
+        Threads, as in scikit-learn: -1 is every core, and None is one. Results do not depend on it.
     trends : dict or None
         Laws that make the log of the target a straight line in some terms, the most trusted
         first. `{"USBM": [{"distance": 1, "charge": -0.5}]}` has one term, the log of
@@ -41,6 +47,8 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         One for each member; they are not negative, and sum to one.
     oob_prediction_ : ndarray
         Each training row's prediction without its group, in the target's unit.
+    feature_importances_ : ndarray
+        Each input's share of how far the predictions move when it is shuffled.
 
     Examples
     --------
@@ -52,44 +60,108 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
     """
 
     def __init__(
-        self, random_state: Any = None, n_jobs: int | None = None, *, trends: Trends | None = None
+        self, random_state: Any = None, n_jobs: int | None = -1, *, trends: Trends | None = None
     ) -> None:
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.trends = trends
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        """Rows with the same label in `groups` share their errors, and are left out together."""
-        matrix, y = self._encode_training(X, y)
-        groups = number_groups(groups, len(y))
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        *,
+        sample_weight: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+    ) -> Self:
+        """Fit the members and weight them.
+
+        Parameters
+        ----------
+        X, y
+            The inputs, which may hold text and empty cells, and the target.
+        sample_weight
+            How much each row counts, in every member and in their weights. Zero leaves it out.
+        groups
+            Rows with the same label share their errors, and are left out together.
+        """
+        counted = rows_that_count(X, y, sample_weight)
+        matrix, target = self._encode_training(counted.X, counted.y)
+        kept = np.ones(len(target), dtype=bool) if counted.kept is None else counted.kept
+        labels = number_groups(groups, len(kept))
+        if counted.kept is not None:
+            labels = number_groups(labels[kept], len(target))
+        self._fit_stack(matrix, self._empty_numbers(counted.X), target, labels, counted.weights)
+        self.oob_prediction_ = np.empty(len(kept))
+        self.oob_prediction_[kept] = self._out_of_bag.predicted
+        if counted.kept is not None:
+            self.oob_prediction_[~kept] = self.predict(take_rows(X, ~kept))
+        return self
+
+    def _fit_stack(
+        self, matrix: Floats, empty: Bools, y: Floats, groups: Ints, counts: Floats
+    ) -> None:
         if groups.max() == 0:
             raise InputError("1 sample or group is too few: there must be others to leave it out.")
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         terms = self._locate_terms()
         further = self.n_features_in_ + np.arange(terms.compounds.shape[1])
         sources = np.concatenate([self.encoder_.sources, further])
-        n_jobs = (self.n_jobs or -1) if len(y) > _ROWS_WORTH_THREADS else 1
+        n_jobs = self.n_jobs if len(y) > _ROWS_WORTH_THREADS else 1
         with one_blas_thread():
             self.input_scale_ = InputScale.fit(
                 matrix, self._indicators(), terms.in_trend, terms.compounds
             )
-            rows = self.input_scale_.apply(matrix, self._empty_numbers(X))
-            fitted = fit_members(rows, y, groups, sources, terms.columns, seed, n_jobs)
+            rows = self.input_scale_.apply(matrix, empty)
+            fitted = fit_members(rows, y, groups, counts, sources, terms.columns, seed, n_jobs)
             members = list(fitted.members.values())
-            self.blend_ = Blend.fit(members, fitted.out_of_bag, y, groups)
-            self.oob_prediction_ = blend_out_of_group(members, fitted.out_of_bag, y, groups, seed)
+            self.blend_ = Blend.fit(members, fitted.out_of_bag, y, groups, counts)
+            unseen = blend_out_of_group(members, fitted.out_of_bag, y, groups, counts, seed)
         self.learners_ = {name: fitted.learners[name] for name in sorted(self.blend_.learners)}
         self.member_names_, self.weights_ = list(fitted.members), self.blend_.weights
-        return self
+        self._out_of_bag = OutOfBag(y.copy(), unseen, groups)
+        drawn = np.random.default_rng(seed).permutation(max(len(y), _SHUFFLED_ROWS)) % len(y)
+        self._sample = rows[drawn[:_SHUFFLED_ROWS], : matrix.shape[1]]
 
     def predict(self, X: Any) -> Floats:
+        """The expected target of each row."""
         check_is_fitted(self)
         with one_blas_thread():
             rows = self.input_scale_.apply(self._encode(X), self._empty_numbers(X))
-            outputs = {
-                name: learner.predict(rows, self.n_jobs or -1)
-                for name, learner in self.learners_.items()
-            }
+            return self._predict_scaled(rows)
+
+    def predict_interval(self, X: ArrayLike, confidence: float = 0.95) -> Floats:
+        """Rows × (lower, upper): where the target of a row from a new group should lie.
+
+        Parameters
+        ----------
+        X
+            Rows like those that the model was fitted on. Far from them, no coverage is promised.
+        confidence
+            The share of rows to be covered, from 0.5 to under 1.
+        """
+        predictions = self.predict(X)
+        if not hasattr(self, "_out_of_bag"):
+            raise InputError(_STORED_WITHOUT.format("intervals"))
+        return self._out_of_bag.interval(predictions, confidence)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Each input's share of the mean squared change in predictions when it is shuffled."""
+        check_is_fitted(self)
+        if not hasattr(self, "_sample"):
+            raise AttributeError(_STORED_WITHOUT.format("importances"))
+        donors, changes = np.roll(self._sample, 1, axis=0), []  # the sample is in random order
+        with one_blas_thread():
+            intact = self._predict_scaled(self.input_scale_.with_compounds(self._sample))
+            for source in range(self.n_features_in_):
+                shuffled = np.where(self.encoder_.sources == source, donors, self._sample)
+                moved = self._predict_scaled(self.input_scale_.with_compounds(shuffled))
+                changes.append(np.mean((moved - intact) ** 2))
+        return normalise(changes)
+
+    def _predict_scaled(self, rows: Floats) -> Floats:
+        outputs = {name: each.predict(rows, self.n_jobs) for name, each in self.learners_.items()}
         return self.blend_.predict(outputs)
 
     def _locate_terms(self) -> Terms:

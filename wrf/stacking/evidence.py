@@ -68,13 +68,14 @@ class Prior:
         return scores / self.deviation
 
 
-def learn_kernel(prior: Prior, X: Floats, y: Floats, groups: Ints) -> Kernel:
+def learn_kernel(prior: Prior, X: Floats, y: Floats, groups: Ints, counts: Floats) -> Kernel:
     """Descend by Rprop, which needs no line search and gets near enough in a few steps."""
     features = prior.curves.features(X)
     logs = prior.mean.copy()
     steps, previous = np.full(len(logs), _FIRST_STEP), np.zeros(len(logs))
     for _ in range(_STEPS):
-        gradient = misfit_gradient(prior, logs, X, features, y, groups) + prior.gradient(logs)
+        misfit = misfit_gradient(prior, logs, X, features, y, groups, counts)
+        gradient = misfit + prior.gradient(logs)
         agreement = gradient * previous
         steps[agreement > 0] *= _GROW
         steps[agreement < 0] *= _SHRINK
@@ -84,7 +85,13 @@ def learn_kernel(prior: Prior, X: Floats, y: Floats, groups: Ints) -> Kernel:
 
 
 def misfit_gradient(
-    prior: Prior, logs: Floats, X: Floats, features: Floats, y: Floats, groups: Ints
+    prior: Prior,
+    logs: Floats,
+    X: Floats,
+    features: Floats,
+    y: Floats,
+    groups: Ints,
+    counts: Floats,
 ) -> Floats:
     """Of the negative log likelihood, by the parameters' logs: `½ Σ (K⁻¹ − ααᵀ) ∘ ∂K`."""
     kernel = prior.kernel(logs)
@@ -92,7 +99,7 @@ def misfit_gradient(
     stretched = X * kernel.stretch
     distance = distances(stretched, stretched)
     decay = np.exp(-distance)
-    pull = invert(kernel.of_readings(kernel.surface(distance, decay), features, groups))
+    pull = invert(kernel.of_readings(kernel.surface(distance, decay), features, groups, counts))
     alpha = pull @ y
     pull -= np.outer(alpha, alpha)
 
@@ -100,7 +107,7 @@ def misfit_gradient(
     by_feature = np.einsum("ij,ij->j", weighted, pull @ weighted) / 2
     gradient = np.bincount(prior.feature_variances, by_feature, len(logs)).astype(float)
     gradient[-2] = kernel.group * pull.sum(where=groups[:, None] == groups) / 2
-    gradient[-1] = kernel.noise * pull.trace() / 2
+    gradient[-1] = kernel.noise * (pull.diagonal() / counts).sum() / 2
 
     decay *= pull
     sloped = decay * distance

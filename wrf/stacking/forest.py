@@ -22,12 +22,19 @@ _ROWS_PER_LEAF_ROW = 4000
 class Forest:
     trees: Trees
 
-    def predict(self, X: Floats, n_jobs: int) -> Floats:
+    def predict(self, X: Floats, n_jobs: int | None) -> Floats:
         return self.trees.predict(X, np.full(len(self.trees), 1 / len(self.trees)), n_jobs)[:, None]
 
 
 def fit_forest(
-    X: Floats, y: Floats, groups: Ints, seed: int, n_jobs: int, leaf: int, **settings: Any
+    X: Floats,
+    y: Floats,
+    groups: Ints,
+    counts: Floats,
+    seed: int,
+    n_jobs: int | None,
+    leaf: int,
+    **settings: Any,
 ) -> tuple[Forest, Floats]:
     """The forest, and each row's mean prediction by the trees that did not see its group.
 
@@ -41,9 +48,9 @@ def fit_forest(
     def grow_round(round_seed: int) -> tuple[list[DecisionTreeRegressor], Floats]:
         trees, out_of_bag = [], np.empty(len(y))
         for fold, (_, held) in enumerate(k_folds(groups, folds, round_seed)):
-            counts = np.ones(len(y))
-            counts[held] = 0
-            trees.append(grow(rows, y, counts, round_seed + fold, **settings))
+            seen = counts.copy()
+            seen[held] = 0
+            trees.append(grow(rows, y, seen, round_seed + fold, **settings))
             out_of_bag[held] = predict_unchecked(trees[-1], rows[held])
         return trees, out_of_bag
 

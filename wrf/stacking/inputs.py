@@ -86,6 +86,9 @@ class InputScale:
     def apply(self, matrix: Floats, empty: Bools) -> Floats:
         scaled = self.standard.apply(self.logs.apply(matrix)).clip(self.low, self.high)
         self._fill(scaled, empty)
+        return self.with_compounds(scaled)
+
+    def with_compounds(self, scaled: Floats) -> Floats:
         return np.hstack([scaled, scaled @ self.compounds])
 
     def _fill(self, scaled: Floats, empty: Bools) -> None:

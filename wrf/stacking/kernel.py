@@ -38,12 +38,14 @@ class Kernel:
         distance = distances(X * self.stretch, others * self.stretch)
         return self.surface(distance, np.exp(-distance))
 
-    def of_readings(self, surface: Floats, features: Floats, groups: Ints) -> Floats:
-        """Add all the other parts to `surface`, in place."""
+    def of_readings(
+        self, surface: Floats, features: Floats, groups: Ints, counts: Floats | float = 1.0
+    ) -> Floats:
+        """Add the other parts to `surface`, in place. Counting a row twice halves its noise."""
         weighted = np.column_stack([features * self.amplitudes, np.ones(len(features))])
         surface += weighted @ weighted.T
         np.add(surface, self.group, out=surface, where=groups[:, None] == groups)
-        surface.flat[:: len(surface) + 1] += self.noise + _JITTER
+        surface.flat[:: len(surface) + 1] += self.noise / counts + _JITTER
         return surface
 
 

@@ -17,21 +17,28 @@ class Ridge:
     coefficients: Floats
     """The intercept, then a slope for each column."""
 
-    def predict(self, X: Floats, n_jobs: int) -> Floats:
+    def predict(self, X: Floats, n_jobs: int | None) -> Floats:
         return (self.coefficients[0] + X[:, self.columns] @ self.coefficients[1:])[:, None]
 
 
 def fit_line(
-    X: Floats, y: Floats, groups: Ints, columns: Ints, penalties: Sequence[Floats], seed: int
+    X: Floats,
+    y: Floats,
+    groups: Ints,
+    counts: Floats,
+    columns: Ints,
+    penalties: Sequence[Floats],
+    seed: int,
 ) -> tuple[Ridge, Floats]:
     """Ridge regression on `columns`, with whichever of the `penalties` predicts best."""
     design = np.column_stack([np.ones(len(X)), X[:, columns]])
-    gram, moments = design.T @ design, design.T @ y
+    weighted, target = design * np.sqrt(counts)[:, None], y * np.sqrt(counts)
+    gram, moments = weighted.T @ weighted, weighted.T @ target
     ridges = np.array([np.diag(np.append(0, penalty)) for penalty in penalties])
     out_of_bag = np.empty((len(y), len(ridges)))
     for _, held in k_folds(groups, min(_FOLDS, groups.max() + 1), seed):
-        rows = design[held]
-        fitted = np.linalg.solve(gram - rows.T @ rows + ridges, moments - rows.T @ y[held])
-        out_of_bag[held] = rows @ fitted.T
-    best = np.square(out_of_bag - y[:, None]).sum(axis=0).argmin()
+        rows = weighted[held]
+        fitted = np.linalg.solve(gram - rows.T @ rows + ridges, moments - rows.T @ target[held])
+        out_of_bag[held] = design[held] @ fitted.T
+    best = (counts[:, None] * np.square(out_of_bag - y[:, None])).sum(axis=0).argmin()
     return Ridge(columns, np.linalg.solve(gram + ridges[best], moments)), out_of_bag[:, [best]]

@@ -29,7 +29,7 @@ _PROCESS_FAVOUR = 6.0
 
 
 class Component(Protocol):
-    def predict(self, X: Floats, n_jobs: int) -> Floats:
+    def predict(self, X: Floats, n_jobs: int | None) -> Floats:
         """Rows × outputs."""
 
 
@@ -65,19 +65,21 @@ def fit_members(
     X: Floats,
     y: Floats,
     groups: Ints,
+    counts: Floats,
     sources: Ints,
     trends: dict[str, Ints],
     seed: int,
-    n_jobs: int,
+    n_jobs: int | None,
 ) -> Fitted:
-    """`sources` gives each column's input, and `trends` each law's columns."""
+    """`counts` gives rows' weights, `sources` columns' inputs, `trends` each law's columns."""
     fitted = Fitted({}, {}, {})
     log, every_column = TargetScale.fit(y, 0.0), np.arange(X.shape[1])
     in_trend = np.zeros(X.shape[1], dtype=bool)
     for name, columns in trends.items():
         in_trend[columns] = True
         penalties = [np.full(len(columns), _TREND_PENALTY)]
-        fitted.add(f"trend {name}", fit_line(X, log.apply(y), groups, columns, penalties, seed))
+        line = fit_line(X, log.apply(y), groups, counts, columns, penalties, seed)
+        fitted.add(f"trend {name}", line)
         fitted.members[name] = Member([f"trend {name}"], 0, log)
 
     prior = Prior.fit(X, sources, list(trends.values()))
@@ -85,15 +87,15 @@ def fit_members(
     # The likeliest scale serves the small values; squared error asks for one nearer the unit.
     scale, milder = TargetScale.fit(y, power), TargetScale.fit(y, (power + 1) / 2)
     Y = np.column_stack([scale.apply(y), milder.apply(y)])
-    fitted.add("process", fit_process(X, Y, groups, prior, seed, n_jobs))
+    fitted.add("process", fit_process(X, Y, groups, counts, prior, seed, n_jobs))
     fitted.members["process"] = Member(["process"], 0, scale, _PROCESS_FAVOUR)
     fitted.members["process, milder scale"] = Member(["process"], 1, milder, _PROCESS_FAVOUR)
 
     penalties = [np.where(in_trend, 1.0, penalty) for penalty in _PENALTIES]
-    fitted.add("line", fit_line(X, Y[:, 0], groups, every_column, penalties, seed))
+    fitted.add("line", fit_line(X, Y[:, 0], groups, counts, every_column, penalties, seed))
     for index, (name, (base, settings)) in enumerate(_FORESTS.items()):
         left = Y[:, 0] - fitted.out_of_bag[base][:, 0] if base else Y[:, 0]
-        fitted.add(name, fit_forest(X, left, groups, seed + index, n_jobs, **settings))
+        fitted.add(name, fit_forest(X, left, groups, counts, seed + index, n_jobs, **settings))
         fitted.members[name] = Member([base, name] if base else [name], 0, scale)
     return fitted
 

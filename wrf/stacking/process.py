@@ -32,7 +32,7 @@ class Posterior:
     coefficients: Floats
     """Cells × features × outputs."""
 
-    def predict(self, X: Floats, training: Floats, curves: Curves, n_jobs: int) -> Floats:
+    def predict(self, X: Floats, training: Floats, curves: Curves, n_jobs: int | None) -> Floats:
         result = np.empty((len(X), self.alpha.shape[1]))
 
         def fill(batch: tuple[int, Ints]) -> None:
@@ -59,13 +59,13 @@ class Process:
     curves: Curves
     posteriors: list[Posterior]
 
-    def predict(self, X: Floats, n_jobs: int) -> Floats:
+    def predict(self, X: Floats, n_jobs: int | None) -> Floats:
         each = [part.predict(X, self.training, self.curves, n_jobs) for part in self.posteriors]
         return np.mean(each, axis=0)
 
 
 def fit_process(
-    X: Floats, Y: Floats, groups: Ints, prior: Prior, seed: int, n_jobs: int
+    X: Floats, Y: Floats, groups: Ints, counts: Floats, prior: Prior, seed: int, n_jobs: int | None
 ) -> tuple[Process, Floats]:
     """Fit the columns of `Y` with the first one's kernels, and predict each row out of group.
 
@@ -78,12 +78,12 @@ def fit_process(
 
     def learn(kept: Ints) -> Kernel:
         rows = kept[sample_rows(groups[kept], size, seed)]
-        return learn_kernel(prior, X[rows], Y[rows, 0], groups[rows])
+        return learn_kernel(prior, X[rows], Y[rows, 0], groups[rows], counts[rows])
 
     kernels = in_threads(learn, [kept for kept, _ in folds], n_jobs)
     posteriors, out_of_bag = [], np.empty(Y.shape)
     for kernel, (_, held) in zip(kernels, folds, strict=True):
-        posterior, predictions = condition(kernel, prior.curves, X, Y, groups, n_jobs)
+        posterior, predictions = condition(kernel, prior.curves, X, Y, groups, counts, n_jobs)
         posteriors.append(posterior)
         out_of_bag[held] = predictions[held]
     return Process(X.astype(np.float32), prior.curves, posteriors), out_of_bag
@@ -100,7 +100,13 @@ def sample_rows(groups: Ints, size: int, seed: int) -> Ints:
 
 
 def condition(
-    kernel: Kernel, curves: Curves, X: Floats, Y: Floats, groups: Ints, n_jobs: int
+    kernel: Kernel,
+    curves: Curves,
+    X: Floats,
+    Y: Floats,
+    groups: Ints,
+    counts: Floats,
+    n_jobs: int | None,
 ) -> tuple[Posterior, Floats]:
     """The posterior, and in closed form each row's prediction without its group."""
     cells = Cells.fit(X * kernel.stretch, _CELL_ROWS)
@@ -115,7 +121,7 @@ def condition(
             return solve(rows[::2])
         features = curves.features(X[rows])
         surface = kernel.between(X[rows], X[rows])
-        inverse = invert(kernel.of_readings(surface, features, groups[rows]))
+        inverse = invert(kernel.of_readings(surface, features, groups[rows], counts[rows]))
         alpha = inverse @ Y[rows]
         errors = alpha / inverse.diagonal()[:, None]
         labels = np.unique(groups[rows], return_inverse=True)[1]

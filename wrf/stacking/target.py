@@ -48,14 +48,13 @@ class TargetScale:
         shifted = self.correction * inv_boxcox(values, self.power)
         return self.unit * np.maximum(shifted - self.shift, 0)
 
-    def unbiased(self, y: Floats, scaled: Floats) -> Self:
+    def unbiased(self, y: Floats, scaled: Floats, counts: Floats) -> Self:
         """Undoing a log gives a median. Rescale it so that these predictions have `y`'s mean."""
         if self.power in (None, 1):
             return self
         shift = self.unit * self.shift
-        return replace(
-            self, correction=float((y.mean() + shift) / (self.undo(scaled).mean() + shift))
-        )
+        wanted, found = (np.average(each, weights=counts) for each in (y, self.undo(scaled)))
+        return replace(self, correction=float((wanted + shift) / (found + shift)))
 
 
 def likeliest_power(y: Floats, covariance: Floats) -> float:

@@ -4,6 +4,7 @@ The first `n` trees of a forest are an `n`-tree forest, and a tree cut at depth 
 tree. So we grow once, and keep only the residual Gram matrices at each depth.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -27,13 +28,10 @@ class FoldForest:
     scored: Floats
     """On the rows it is scored on, in the target's unit."""
 
-    def error(
-        self, trees: int, depth: int, gamma: float, weighting: str, swarm_size: int, seed: int
-    ) -> float:
-        """The RMSE on the scored rows, with weights from the fitted ones."""
+    def error(self, trees: int, depth: int, solve: Callable[[Floats], Floats]) -> float:
+        """The RMSE on the scored rows, with the weights that `solve` finds on the fitted ones."""
         level = min(depth, len(self.fitted)) - 1
-        gram = self.fitted[level, :trees, :trees]
-        best = weights.solve_gram(gram, weighting, gamma, swarm_size, seed=seed)
+        best = solve(self.fitted[level, :trees, :trees])
         return weights.error(self.scored[level, :trees, :trees], best)
 
 

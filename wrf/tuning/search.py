@@ -1,31 +1,26 @@
 """The Optuna study of a weighted forest's trees, depth and γ, under k-fold cross-validation."""
 
 from collections.abc import Callable
-from dataclasses import asdict
-from functools import cached_property
-from numbers import Integral
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import optuna
 from optuna.distributions import FloatDistribution, IntDistribution
 from optuna.samplers import BaseSampler, RandomSampler, TPESampler
-from optuna.storages import BaseStorage
 from optuna.trial import FrozenTrial
 
-from wrf.choices import SAMPLER_NAMES, WEIGHTINGS, check_choice
+from wrf.choices import ITERATIONS, SWARM_SIZE
 from wrf.data.arrays import Floats
 from wrf.data.encoding import encode_training
-from wrf.data.splits import k_folds, number_groups
-from wrf.errors import InputError
-from wrf.identity import fingerprint
+from wrf.data.splits import Folds, number_groups, splits_of
 from wrf.samplers import SAMPLERS
 from wrf.threads import one_blas_thread
 from wrf.tuning.fold_forests import FoldForest, grow_fold
 from wrf.tuning.space import SearchSpace
 from wrf.tuning.storage import Store
 from wrf.tuning.trials import Ranges, run_trials
-from wrf.weights import SWARM_SIZE
+from wrf.weights import Method, solve_gram, swarm_of
 
 Params = dict[str, Any]
 
@@ -37,7 +32,7 @@ _PER_TRIAL_SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
 
 
 def _sampler_for(
-    sampler: str | BaseSampler, seed: int, space: Ranges
+    sampler: str | BaseSampler, seed: int, space: Ranges, rules: str
 ) -> Callable[[int], BaseSampler]:
     """A function from a trial's number to the sampler that proposes it."""
     if isinstance(sampler, BaseSampler):
@@ -52,7 +47,7 @@ def _sampler_for(
 
         return own
     if sampler in SAMPLERS:
-        swarm = SAMPLERS[sampler](seed=seed, search_space=space)
+        swarm = SAMPLERS[sampler](seed=seed, search_space=space, rules=rules)
         return lambda number: swarm
 
     def seeded(number: int) -> BaseSampler:
@@ -71,23 +66,29 @@ class ForestSearch:
         y: Any,
         groups: Any = None,
         *,
-        folds: int = 4,
+        folds: Folds = 4,
         seed: int = 0,
         space: SearchSpace | None = None,
-        weighting: str = "exact",
+        weighting: Method = "exact",
+        swarm_size: int = SWARM_SIZE,
+        iterations: int = ITERATIONS,
+        rules: str = "improved",
+        sampler_rules: str = "improved",
         n_jobs: int | None = -1,
     ) -> None:
-        check_choice("weighting", weighting, WEIGHTINGS)
+        swarm_of(weighting, rules)  # refuses unknown names before anything is stored
         _, self.X, self.y = encode_training(X, y)
         self.groups = number_groups(groups, len(self.y))
-        self.splits = k_folds(self.groups, folds, seed)
+        self.splits = splits_of(folds, self.X, self.y, groups, seed)
         self.space = space or SearchSpace()
         self.seed, self.weighting, self.n_jobs = seed, weighting, n_jobs
+        self.swarm_size, self.iterations = swarm_size, iterations
+        self.rules, self.sampler_rules = rules, sampler_rules
         self._errors: dict[tuple[Any, ...], float] = {}
 
     @cached_property
     def forests(self) -> list[FoldForest]:
-        trees, depth = self.space.max_trees, self.space.depth_for(len(self.y))
+        trees, depth = self.space.most_trees, self.space.depth_for(len(self.y))
         seeds = np.random.default_rng([self.seed, 2]).integers(2**31, size=len(self.splits))
         with one_blas_thread():
             return [
@@ -98,18 +99,29 @@ class ForestSearch:
     def fold_errors(
         self,
         params: Params | list[Params],
-        weighting: str | None = None,
-        swarm_size: int = SWARM_SIZE,
+        weighting: Method | None = None,
+        swarm_size: int | None = None,
+        rules: str | None = None,
     ) -> Floats:
-        """Each fold's RMSE, for one setting or for a setting per fold."""
+        """Each fold's RMSE, for one setting or a setting per fold. None stands for the search's."""
         per_fold = [params] * len(self.splits) if isinstance(params, dict) else params
-        errors = []
+        method, size = weighting or self.weighting, swarm_size or self.swarm_size
+        rules, errors = rules or self.rules, []
         with one_blas_thread():
             for fold, setting in enumerate(per_fold):
                 trees, depth, gamma = (setting[k] for k in ("n_estimators", "max_depth", "gamma"))
-                key = (fold, trees, depth, gamma, weighting or self.weighting, swarm_size)
+                key = (fold, trees, depth, gamma, method, size, rules)
                 if key not in self._errors:
-                    self._errors[key] = self.forests[fold].error(*key[1:], self.seed)
+                    solve = partial(
+                        solve_gram,
+                        method=method,
+                        gamma=gamma,
+                        swarm_size=size,
+                        iterations=self.iterations,
+                        seed=self.seed,
+                        rules=rules,
+                    )
+                    self._errors[key] = self.forests[fold].error(trees, depth, solve)
                 errors.append(self._errors[key])
         return np.array(errors)
 
@@ -133,13 +145,9 @@ class ForestSearch:
         progress: Callable[[int], None] = lambda done: None,
     ) -> None:
         """Bring `study` up to `trials` complete trials."""
-        space: Ranges = {
-            "n_estimators": IntDistribution(1, self.space.max_trees),
-            "max_depth": IntDistribution(1, self.space.depth_for(len(self.y))),
-            "gamma": FloatDistribution(self.space.min_gamma, self.space.max_gamma, log=True),
-        }
+        space, trials = self._ranges(), self.space.trials_worth_running(trials)
         seed = self.seed if sampler_seed is None else sampler_seed
-        sampler_for = _sampler_for(sampler, seed, space)
+        sampler_for = _sampler_for(sampler, seed, space, self.sampler_rules)
 
         def objective(params: Params) -> float:
             return float(self.fold_errors(params).mean())
@@ -147,58 +155,21 @@ class ForestSearch:
         run_trials(store, study, space, objective, trials, sampler_for, progress)
         study.sampler = sampler_for(trials)  # for a caller who goes on with `study.optimize`
 
-    def run_in_memory(self, trials: int, sampler: str, sampler_seed: int) -> list[FrozenTrial]:
+    def _ranges(self) -> Ranges:
+        space = self.space
+        gamma = FloatDistribution(space.min_gamma, space.max_gamma, log=True)
+        if space.gamma is not None:
+            gamma = FloatDistribution(space.gamma, space.gamma)
+        return {
+            "n_estimators": IntDistribution(space.trees or 1, space.most_trees),
+            "max_depth": IntDistribution(space.depth or 1, space.depth_for(len(self.y))),
+            "gamma": gamma,
+        }
+
+    def run_in_memory(
+        self, trials: int, sampler: str | BaseSampler, sampler_seed: int
+    ) -> list[FrozenTrial]:
         store = Store()
         study = store.study("in memory", {})
         self.run(store, study, trials, sampler, sampler_seed)
         return study.get_trials(deepcopy=False)
-
-
-def tune(
-    X: Any,
-    y: Any,
-    folds: int = 4,
-    trials: int = 100,
-    groups: Any = None,
-    storage: str | BaseStorage | None = None,
-    seed: int = 0,
-    sampler: str | BaseSampler | None = None,
-    *,
-    space: SearchSpace | None = None,
-    weighting: str = "exact",
-    study_name: str | None = None,
-    n_jobs: int | None = -1,
-) -> optuna.Study:
-    """Tune `n_estimators`, `max_depth` and `gamma` for the least mean RMSE over the folds.
-
-    `trials` is the study's total: with a `storage` URL, the same call again resumes. Rows that
-    share a label in `groups` stay in one fold. `sampler` is an Optuna sampler, or one of `tpe`
-    (the default), `random`, `firefly`, `gwo`, `woa` and `tsa`.
-
-    >>> from sklearn.datasets import load_diabetes
-    >>> study = tune(*load_diabetes(return_X_y=True), trials=10)
-    >>> sorted(study.best_params)
-    ['gamma', 'max_depth', 'n_estimators']
-    """
-    sampler = sampler or "tpe"
-    if not isinstance(sampler, BaseSampler):
-        check_choice("sampler", sampler, SAMPLER_NAMES)
-    if trials < 1:
-        raise InputError("A study needs at least 1 trial.")
-    if not isinstance(seed, Integral) or seed < 0:
-        raise InputError(f"The seed must be a whole number, zero or more, not {seed!r}.")
-    search = ForestSearch(
-        X, y, groups, folds=folds, seed=seed, space=space, weighting=weighting, n_jobs=n_jobs
-    )
-    identity = {
-        "data": fingerprint(search.X, search.y, search.groups),
-        "folds": int(folds),
-        "seed": int(seed),
-        "sampler": sampler if isinstance(sampler, str) else type(sampler).__name__,
-        "weighting": weighting,
-        **asdict(search.space),
-    }
-    store = Store(storage)
-    study = store.study(study_name or f"wrf-{fingerprint(identity)[:10]}", identity)
-    search.run(store, study, trials, sampler)
-    return study

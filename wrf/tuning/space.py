@@ -1,7 +1,7 @@
 """What tuning can search, and with what. It is light enough for a command's --help."""
 
 import math
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
 from typing import Any
 
@@ -9,29 +9,64 @@ from wrf.errors import InputError
 
 MOST_TREES = 500
 DEEPEST = 40
+FIXABLE = ("trees", "depth", "gamma")
 
 
 @dataclass(frozen=True)
 class SearchSpace:
-    """From 1 tree and depth 1 up to these, and γ on a log scale."""
+    """The settings of a forest that tuning searches, and those that it leaves fixed.
+
+    Parameters
+    ----------
+    max_trees, max_depth
+        Trees and depth are searched from 1 to these. The depth's default is 10, or more on a
+        table large enough to use it.
+    min_gamma, max_gamma
+        γ is searched between these, on a log scale.
+    trees, depth, gamma
+        Each fixes that setting, in place of its range.
+    """
 
     max_trees: int = 200
     max_depth: int | None = None
-    """None: 10, or deeper on tables large enough to use it."""
     min_gamma: float = 0.001
     max_gamma: float = 10.0
+    trees: int | None = None
+    depth: int | None = None
+    gamma: float | None = None
 
     def __post_init__(self) -> None:
-        store_plain_numbers(self, whole=("max_trees", "max_depth"))
+        store_plain_numbers(self, whole=("max_trees", "max_depth", "trees", "depth"))
         if not 1 <= self.max_trees <= MOST_TREES:
             raise InputError(f"The most trees to search must be from 1 to {MOST_TREES}.")
         if self.max_depth is not None and not 1 <= self.max_depth <= DEEPEST:
             raise InputError(f"The greatest depth to search must be from 1 to {DEEPEST}.")
         if not 0 < self.min_gamma <= self.max_gamma < math.inf:
             raise InputError("The range of gamma must be above zero, with the lower end first.")
+        if self.trees is not None and not 1 <= self.trees <= MOST_TREES:
+            raise InputError(f"The trees must number from 1 to {MOST_TREES}, not {self.trees}.")
+        if self.depth is not None and not 1 <= self.depth <= DEEPEST:
+            raise InputError(f"The depth must be from 1 to {DEEPEST}, not {self.depth}.")
+        if self.gamma is not None and not 0 <= self.gamma < math.inf:
+            raise InputError(f"gamma must be zero or more, not {self.gamma}.")
+
+    @property
+    def most_trees(self) -> int:
+        return self.trees or self.max_trees
 
     def depth_for(self, rows: int) -> int:
-        return self.max_depth or min(max(10, round(1.5 * math.log2(rows))), 20)
+        """The greatest depth that a trial may have, on a table of this size."""
+        return self.depth or self.max_depth or min(max(10, round(1.5 * math.log2(rows))), 20)
+
+    def trials_worth_running(self, asked: int) -> int:
+        """With every setting fixed, there is one forest to try."""
+        return asked if None in (self.trees, self.depth, self.gamma) else 1
+
+    @property
+    def identity(self) -> dict[str, int | float | None]:
+        """Its part of a study's identity. A setting that is not fixed adds nothing to it."""
+        unset = [name for name in FIXABLE if getattr(self, name) is None]
+        return {name: value for name, value in asdict(self).items() if name not in unset}
 
 
 def store_plain_numbers(settings: Any, whole: tuple[str, ...]) -> None:

@@ -18,6 +18,7 @@ from wrf.internals.of_optuna import journal_file
 from wrf.tuning.database import engine_options, open_database
 
 _IDENTITY = "wrf.identity"
+_RULES = "weight_rules"
 
 
 @contextmanager
@@ -63,8 +64,11 @@ class Store:
         else:
             yield
 
-    def study(self, name: str, identity: dict[str, Any]) -> optuna.Study:
-        """Open or create the study, refusing one that holds other data or settings."""
+    def study(self, name: str, identity: dict[str, Any], rules: str = "published") -> optuna.Study:
+        """Open or create the study, refusing one that holds other data or settings.
+
+        A new study keeps `rules` for its searches of tree weights: see `rules_of`.
+        """
         with self.lock("studies"), quiet_optuna():
             study = optuna.create_study(storage=self.storage, study_name=name, load_if_exists=True)
             if study.directions != [StudyDirection.MINIMIZE]:
@@ -74,15 +78,21 @@ class Store:
                 )
             stored = study.user_attrs.get(_IDENTITY)
             if stored is None and not study.get_trials(deepcopy=False):
-                study.set_user_attr(_IDENTITY, {"format": FORMAT, **identity})
+                study.set_user_attr(_IDENTITY, {"format": FORMAT, _RULES: rules, **identity})
             else:
                 check_identity(name, stored or {}, identity)
         return study
 
 
+def rules_of(study: optuna.Study) -> str:
+    """The swarm rules that the study began with. Version 0.1 had only the improved ones."""
+    return study.user_attrs[_IDENTITY].get(_RULES, "improved")
+
+
 def check_identity(name: str, stored: dict[str, Any], identity: dict[str, Any]) -> None:
     check_format(stored.get("format", FORMAT), f"The study {name!r}")
-    if differing := [key for key, value in identity.items() if stored.get(key) != value]:
+    keys = [key for key in identity | stored if key not in ("format", _RULES)]
+    if differing := [key for key in keys if stored.get(key) != identity.get(key)]:
         raise InputError(
             f"The study {name!r} already exists, and differs in: {', '.join(differing)}. "
             "Give another name, or none to get a study of its own."

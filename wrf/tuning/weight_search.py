@@ -1,6 +1,5 @@
 """A swarm's search for tree weights, as an Optuna study of a few long legs."""
 
-import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +7,12 @@ import numpy as np
 from optuna.distributions import FloatDistribution
 
 from wrf import weights
+from wrf.choices import name_of
 from wrf.data.arrays import Floats
-from wrf.samplers import LEG_HISTORY, SAMPLERS
+from wrf.samplers import LEG_HISTORY, SwarmSampler
 from wrf.threads import one_blas_thread
 from wrf.tuning.storage import Store
 from wrf.tuning.trials import complete_trials, run_trials
-
-_LEG = 500  # each leg is a trial, and storing one of 200 parameters costs more than searching
 
 
 @dataclass(frozen=True)
@@ -25,18 +23,29 @@ class Searched:
 
 
 def search_weights(
-    store: Store, name: str, gram: Floats, method: str, gamma: float, swarm_size: int, seed: int
+    store: Store,
+    name: str,
+    gram: Floats,
+    method: weights.Method,
+    gamma: float,
+    swarm_size: int,
+    seed: int,
+    iterations: int = weights.ITERATIONS,
+    rules: str = "improved",
 ) -> Searched:
     """Find the weights that `wrf.weights.solve` finds, in the study `name`, which resumes."""
     space = {f"tree_{index:03}": FloatDistribution(0, 1) for index in range(len(gram))}
-    sampler = SAMPLERS[method](
+    # Each leg is a trial, and storing one of 200 parameters costs more than searching.
+    legs = 1 if iterations % 2 else 2
+    sampler = SwarmSampler(
         swarm_size,
-        weights.ITERATIONS,
+        iterations,
         seed,
         space,
         weights.generation_fitness(gram, gamma),
-        _LEG,
+        iterations // legs,
         patience=weights.PATIENCE,
+        swarm=weights.swarm_of(method, rules),
     )
 
     def weights_of(params: dict[str, Any]) -> Floats:
@@ -45,9 +54,9 @@ def search_weights(
     def objective(params: dict[str, Any]) -> float:
         return weights.fitness(gram, weights_of(params), gamma)
 
-    study = store.study(name, {"method": method, "swarm_size": swarm_size, "seed": seed})
+    identity = {"method": name_of(method), "swarm_size": swarm_size, "seed": seed}
+    study = store.study(name, identity, rules)
     with one_blas_thread():
-        legs = math.ceil(weights.ITERATIONS / _LEG)
         run_trials(store, study, space, objective, legs, lambda number: sampler)
     trials = complete_trials(study)
     history = np.concatenate([trial.system_attrs[LEG_HISTORY] for trial in trials])

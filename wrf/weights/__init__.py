@@ -1,11 +1,11 @@
 """Weights for a forest's trees: the published fitness, and the ways to minimise it."""
 
+from wrf.choices import ITERATIONS, SWARM_SIZE
 from wrf.weights.methods import (
-    ITERATIONS,
+    FORMULAS,
     PATIENCE,
-    RULES,
-    SWARM_SIZE,
     SWARMS,
+    Method,
     error,
     fitness,
     generation_fitness,
@@ -14,14 +14,16 @@ from wrf.weights.methods import (
     solve,
     solve_gram,
     spread,
+    swarm_of,
 )
 
 __all__ = [
+    "FORMULAS",
     "ITERATIONS",
     "PATIENCE",
-    "RULES",
     "SWARMS",
     "SWARM_SIZE",
+    "Method",
     "error",
     "fitness",
     "generation_fitness",
@@ -30,4 +32,5 @@ __all__ = [
     "solve",
     "solve_gram",
     "spread",
+    "swarm_of",
 ]

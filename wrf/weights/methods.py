@@ -5,27 +5,36 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from wrf.choices import WEIGHTINGS, check_choice
+from wrf.choices import ITERATIONS, SWARM_RULES, SWARM_SIZE, WEIGHTINGS, check_choice
 from wrf.data.arrays import Floats
+from wrf.data.row_weights import row_weights
 from wrf.errors import InputError
-from wrf.swarms import GWO, TSA, WOA, Fitness, Swarm
+from wrf.swarms import BY_RULES, Fitness, Swarm
 from wrf.threads import one_blas_thread
 from wrf.weights import simplex
 
-SWARM_SIZE = 100
-ITERATIONS = 1000
 PATIENCE = 200
 
+Method = str | type[Swarm]
+"""The name of a weighting, or a swarm of the caller's own."""
 
-def spread(y: Floats) -> float:
+
+def spread(y: Floats, sample_weight: Floats | None = None) -> float:
     """The unit in which errors enter the fitness, so that γ means the same for every target."""
-    return float(np.std(y)) if np.ptp(y) else 1.0
+    squares = (y - np.average(y, weights=sample_weight)) ** 2
+    variance = float(np.average(squares, weights=sample_weight))
+    return math.sqrt(variance) if np.ptp(y) and variance else 1.0
 
 
-def residual_gram(predictions: Floats, y: Floats, unit: float) -> Floats:
+def residual_gram(
+    predictions: Floats, y: Floats, unit: float, sample_weight: Floats | None = None
+) -> Floats:
     """`G = RᵀR/m`, in units of `unit`. The RMSE of any weights `w` is then `√(wᵀGw)`."""
     residuals = predictions - y[:, None]
+    if sample_weight is not None:
+        residuals *= np.sqrt(sample_weight / sample_weight.mean())[:, None]
     return residuals.T @ residuals / (len(y) * unit**2)
 
 
@@ -65,58 +74,88 @@ def _by_rmse(gram: Floats) -> Floats:
     return normalise(1 / errors if errors.all() else errors == 0)
 
 
-RULES: dict[str, Callable[[Floats], Floats]] = {
+FORMULAS: dict[str, Callable[[Floats], Floats]] = {
     "uniform": lambda gram: normalise(np.ones(len(gram))),
     "r2": lambda gram: normalise(np.maximum(1 - gram.diagonal(), 0)),
     "rmse": _by_rmse,
 }
-SWARMS: dict[str, type[Swarm]] = {"gwo": GWO, "woa": WOA, "tsa": TSA}
+SWARMS = ("gwo", "woa", "tsa")
+
+
+def swarm_of(method: Method, rules: str) -> type[Swarm] | None:
+    """The swarm that `method` stands for under these rules, or None if it needs no search."""
+    check_choice("swarm rules", rules, SWARM_RULES)
+    if isinstance(method, type) and issubclass(method, Swarm):
+        return method
+    check_choice("weighting", method, WEIGHTINGS)
+    return BY_RULES[rules].get(method)
 
 
 def solve_gram(
     gram: Floats,
-    method: str,
+    method: Method,
     gamma: float,
     swarm_size: int = SWARM_SIZE,
     iterations: int = ITERATIONS,
     patience: int | None = PATIENCE,
     seed: int | None = None,
+    *,
+    rules: str = "published",
 ) -> Floats:
     """As `solve`, from a `residual_gram` in units of the target's `spread`."""
-    check_choice("weighting", method, WEIGHTINGS)
+    kind = swarm_of(method, rules)
     if not 0 <= gamma < np.inf:
         raise InputError(f"gamma must be zero or more, not {gamma}.")
-    if method in RULES:
-        return RULES[method](gram)
-    if method == "exact":
-        return simplex.minimise(gram, gamma)
-    swarm = SWARMS[method](len(gram), swarm_size, iterations, seed)
+    if kind is None:
+        return simplex.minimise(gram, gamma) if method == "exact" else FORMULAS[str(method)](gram)
+    swarm = kind(len(gram), swarm_size, iterations, seed)
     swarm.run(generation_fitness(gram, gamma), iterations, patience)
     return normalise(swarm.best)
 
 
 def solve(
-    predictions: Any,
-    y: Any,
-    method: str = "exact",
+    predictions: ArrayLike,
+    y: ArrayLike,
+    method: Method = "exact",
     gamma: float = 0.08,
     swarm_size: int = SWARM_SIZE,
     iterations: int = ITERATIONS,
     patience: int | None = PATIENCE,
     seed: int | None = None,
+    *,
+    rules: str = "published",
+    sample_weight: ArrayLike | None = None,
 ) -> Floats:
-    """Non-negative weights that sum to one, for `predictions` of rows × trees.
+    """Non-negative weights that sum to one, one for each column of `predictions`.
 
-    A swarm stops once `patience` generations have brought no gain; None never stops early.
+    Parameters
+    ----------
+    predictions, y
+        Rows × trees, and each row's target.
+    method
+        `uniform`, `r2`, `rmse`, `gwo`, `woa`, `tsa`, `exact`, or a subclass of `wrf.swarms.Swarm`.
+    gamma
+        The penalty on the weights' norm. Larger values keep them more even.
+    swarm_size, iterations, seed
+        A swarm's agents, its most generations, and what fixes its random numbers.
+    patience
+        A swarm stops once this many generations have brought no gain; None never stops early.
+    rules
+        `published` moves a swarm as its authors' program does, and `improved` as we do.
+    sample_weight
+        How much each row counts in the error.
 
+    Examples
+    --------
     >>> solve([[1.0, 3.0], [2.0, 4.0]], [2.0, 3.0], "exact", gamma=0.1).round(3)
     array([0.5, 0.5])
     """
-    predictions, y = np.asarray(predictions, dtype=float), np.asarray(y, dtype=float).ravel()
-    if predictions.ndim != 2 or len(predictions) != len(y) or not predictions.size:
+    each, target = np.asarray(predictions, dtype=float), np.asarray(y, dtype=float).ravel()
+    if each.ndim != 2 or len(each) != len(target) or not each.size:
         raise InputError("predictions must be rows × trees, with one row for each value of y.")
-    if not (np.isfinite(predictions).all() and np.isfinite(y).all()):
+    if not (np.isfinite(each).all() and np.isfinite(target).all()):
         raise InputError("predictions and y must be finite numbers.")
+    counts = row_weights(sample_weight, len(target))
     with one_blas_thread():
-        gram = residual_gram(predictions, y, spread(y))
-        return solve_gram(gram, method, gamma, swarm_size, iterations, patience, seed)
+        gram = residual_gram(each, target, spread(target, counts), counts)
+        return solve_gram(gram, method, gamma, swarm_size, iterations, patience, seed, rules=rules)

@@ -10,7 +10,13 @@ from wrf.forest.trees import Trees
 X, y = make_friedman1(3000, 6, noise=1, random_state=0)
 
 
-@parametrize_with_checks([WeightedForestRegressor(10)])
+# scikit-learn's own forests are excused from it too.
+UNLIKE_COPIES = {"check_sample_weight_equivalence_on_dense_data": "each tree draws rows"}
+
+
+@parametrize_with_checks(
+    [WeightedForestRegressor(10)], expected_failed_checks=lambda _: UNLIKE_COPIES
+)
 def test_is_a_scikit_learn_estimator(estimator, check):
     check(estimator)
 

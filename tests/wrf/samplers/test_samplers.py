@@ -121,3 +121,43 @@ def test_a_pickled_sampler_goes_on_where_it_was(kind):
     study.sampler = pickle.loads(pickle.dumps(study.sampler))
     study.optimize(objective, n_trials=10)
     assert study.trials[-1].params == optimised(kind(seed=0), 35).trials[-1].params
+
+
+@pytest.mark.parametrize(("direction", "sign"), [("minimize", 1), ("maximize", -1)])
+def test_keeps_to_constraints(kind, direction, sign):
+    def constrained(trial):
+        value = objective(trial)
+        trial.set_constraint("a is far from its best", trial.params["a"] + 2)
+        return sign * value
+
+    studies = [optimised(kind(seed=seed), 100, constrained, direction) for seed in range(3)]
+    later = [trial.params["a"] <= -2 for study in studies for trial in study.trials[50:]]
+    assert np.mean(later) > 0.5
+
+
+def on_a_grid(trial):
+    whole = (trial.suggest_int("n", 0, 20) - 13) ** 2 + (trial.suggest_int("m", 0, 9) - 2) ** 2
+    return whole + len(trial.suggest_categorical("c", ["a", "bb", "ccc"]))
+
+
+def test_does_not_repeat_itself_on_a_grid_even_when_resumed(kind):
+    study = optimised(kind(seed=0), 45, on_a_grid)
+    study.sampler = kind(seed=0)
+    study.optimize(on_a_grid, 55)
+    tried = [trial.params for trial in study.trials]
+    assert len({tuple(params.values()) for params in tried}) >= 99  # the first ten are random
+    assert tried == [trial.params for trial in optimised(kind(seed=0), 100, on_a_grid).trials]
+    assert study.best_value <= 2
+
+
+def test_goes_on_when_a_grid_is_used_up(kind):
+    study = optimised(kind(3, seed=0), 12, lambda trial: trial.suggest_int("n", 0, 5), n_jobs=2)
+    assert {trial.value for trial in study.trials} == set(range(6))
+
+
+def test_the_rules_are_the_improved_ones_unless_asked(kind):
+    default, improved, published = (
+        optimised(kind(seed=0, **rules), 50).trials[-1].params
+        for rules in ({}, {"rules": "improved"}, {"rules": "published"})
+    )
+    assert default == improved != published

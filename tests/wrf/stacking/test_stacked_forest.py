@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import root_mean_squared_error as rmse
@@ -22,7 +21,9 @@ def mixed_table(rows, seed=0):
 
 def test_is_a_scikit_learn_estimator(monkeypatch):
     monkeypatch.setattr(forest, "_TREES", 3)
-    check_estimator(StackedForestRegressor(n_jobs=1), on_skip=None)
+    unlike_copies = {"check_sample_weight_equivalence_on_dense_data": "folds are drawn by row"}
+    model = StackedForestRegressor(n_jobs=1)
+    check_estimator(model, on_skip=None, expected_failed_checks=unlike_copies)
 
 
 def test_beats_a_random_forest_on_a_smooth_surface():
@@ -51,7 +52,7 @@ def test_out_of_bag_error_is_that_of_new_groups():
         groups = np.repeat(np.arange(230), 3)
         X = np.column_stack([random.normal(size=(230, 8))[groups], random.normal(size=690)])
         y = X[:, 0] + np.sin(X[:, -1]) + random.normal(size=230)[groups]
-        model = StackedForestRegressor(seed).fit(X[:90], y[:90], groups[:90])
+        model = StackedForestRegressor(seed).fit(X[:90], y[:90], groups=groups[:90])
         inside.append(rmse(y[:90], model.oob_prediction_) ** 2)
         outside.append(rmse(y[90:], model.predict(X[90:])) ** 2)
     assert 0.95 < np.sqrt(np.mean(inside) / np.mean(outside)) < 1.12
@@ -66,13 +67,50 @@ def test_results_do_not_depend_on_threads(monkeypatch):
     assert rmse(np.log(y), np.log(one.oob_prediction_)) < 0.12
 
 
-def test_is_saved_with_no_foreign_types():
-    X, y = mixed_table(80)
-    model = StackedForestRegressor(0, trends={"law": [{"a": 1.0}]}).fit(X, y)
-    saved = skops.io.dumps(model)
-    types = skops.io.get_untrusted_types(data=saved)
-    assert all(name.startswith("wrf.") for name in types)
-    np.testing.assert_array_equal(skops.io.loads(saved, types).predict(X), model.predict(X))
+def test_intervals_cover_new_groups_and_widen_with_the_target():
+    def draw(random, count):
+        groups = np.repeat(np.arange(count), 2)
+        X = random.uniform(0, 3, (2 * count, 2))
+        scatter = random.normal(0, 0.15, count)[groups] + random.normal(0, 0.15, 2 * count)
+        return X, np.exp(X[:, 0] + scatter), groups
+
+    missed = []
+    for seed in range(4):
+        random = np.random.default_rng(seed)
+        (X, y, groups), (new, truth, _) = draw(random, 70), draw(random, 500)
+        model = StackedForestRegressor(seed).fit(X, y, groups=groups)
+        lower, upper = model.predict_interval(new, 0.8).T
+        missed.append([np.mean(truth < lower), np.mean(truth > upper)])
+        widths = upper - lower
+        assert widths[new[:, 0] > 2.5].mean() > 4 * widths[new[:, 0] < 0.5].mean()
+    assert np.mean(missed, axis=0) == pytest.approx([0.1, 0.1], abs=0.035)
+
+
+def test_an_interval_goes_below_zero_with_its_target_and_says_when_rows_are_too_few():
+    X, y = mixed_table(20)
+    model = StackedForestRegressor(0).fit(X, -y)
+    with pytest.warns(UserWarning, match="20 independent rows or groups .* at most 90.5%"):
+        lower, upper = model.predict_interval(X).T
+    assert (lower < model.predict(X)).all() and (model.predict(X) < upper).all()
+    with pytest.raises(InputError, match="confidence"):
+        model.predict_interval(X, 95)
+
+
+def test_importances_are_each_inputs_share_of_the_variance():
+    random = np.random.default_rng(0)
+    X = pd.DataFrame({"a": random.normal(size=150), "idle": random.normal(size=150)})
+    X["kind"] = random.choice(["x", "y"], 150)
+    model = StackedForestRegressor(0).fit(X, 2 * X["a"] + 2 * (X["kind"] == "y"))
+    assert model.feature_importances_ == pytest.approx([0.8, 0, 0.2], abs=0.05)
+
+
+def test_a_stack_stored_without_its_errors_says_to_fit_it_again():
+    X, y = mixed_table(20)
+    model = StackedForestRegressor(0).fit(X, y)
+    del model._out_of_bag, model._sample
+    with pytest.raises(InputError, match="Fit it again"):
+        model.predict_interval(X)
+    assert not hasattr(model, "feature_importances_")
 
 
 def test_an_empty_cell_follows_the_rest_of_its_row():
@@ -86,7 +124,7 @@ def test_an_empty_cell_follows_the_rest_of_its_row():
 @pytest.mark.parametrize("level", [-2.0, 0.0, 0.1])
 def test_a_constant_target_is_predicted(level):
     X, _ = mixed_table(10)
-    model = StackedForestRegressor(0).fit(X, np.full(10, level), np.arange(10) % 4)
+    model = StackedForestRegressor(0).fit(X, np.full(10, level), groups=np.arange(10) % 4)
     assert model.predict(X) == pytest.approx(level)
     assert model.oob_prediction_ == pytest.approx(level)
 

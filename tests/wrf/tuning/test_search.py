@@ -8,6 +8,7 @@ import pytest
 from optuna.storages import JournalStorage
 from optuna.storages.journal import JournalFileBackend
 from sklearn.datasets import make_friedman1
+from sklearn.model_selection import GroupKFold, LeavePGroupsOut, TimeSeriesSplit
 
 from wrf import InputError, SearchSpace, tune, weights
 from wrf.data.splits import hold_out, k_folds
@@ -38,7 +39,9 @@ def test_a_cut_forest_scores_as_one_grown_to_that_size(depth):
     w = weights.solve(small.predict_each(rows), y[fitted], "exact", 0.05)
     expected = np.sqrt(np.mean((small.predict(X[scored], w) - y[scored]) ** 2))
     fold = grow_fold(X, y, (fitted, scored), 10, 9, 5, n_jobs=2)
-    assert fold.error(6, depth, 0.05, "exact", 100, 0) == pytest.approx(expected)
+    assert fold.error(
+        6, depth, lambda gram: weights.solve_gram(gram, "exact", 0.05)
+    ) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", "firefly"])
@@ -175,3 +178,56 @@ def test_a_grid_ends_the_study_when_it_runs_out(storage):
     study = tune(X, y, trials=9, storage=storage, space=SMALL, sampler=grid)
     assert sorted(trial.params["n_estimators"] for trial in study.trials) == [2, 3]
     assert study.sampler is grid
+
+
+GROUPS = np.arange(len(y)) // 6
+
+
+@pytest.mark.parametrize("splitter", [GroupKFold(3), LeavePGroupsOut(19), TimeSeriesSplit(2)])
+@pytest.mark.filterwarnings("ignore:The groups parameter")
+def test_a_splitter_makes_the_folds(splitter):
+    splits = list(splitter.split(X, y, GROUPS))
+    search = ForestSearch(X, y, GROUPS, folds=splitter, space=SearchSpace(3))
+    assert all(
+        np.array_equal(ours[1], theirs[1])
+        for ours, theirs in zip(search.splits, splits, strict=True)
+    )
+    by_splitter, by_list = (
+        tune(X, y, f, 2, GROUPS, space=SearchSpace(3)) for f in (splitter, splits)
+    )
+    assert by_splitter.best_value == search.fold_errors(by_splitter.best_params).mean()
+    assert (by_list.study_name, tried(by_list)) == (by_splitter.study_name, tried(by_splitter))
+    assert tune(X, y, splits[:1], 1, GROUPS, space=SearchSpace(3)).study_name != by_list.study_name
+
+
+@pytest.mark.parametrize("folds", ["five", 2.5, GroupKFold(3), [], [([0], [])], [([0], [999])]])
+def test_folds_that_cannot_be_made_are_named(folds):
+    with pytest.raises(InputError, match="folds"):
+        tune(X, y, folds)
+
+
+@pytest.mark.parametrize("sampler", ["tpe", "woa"])
+def test_a_fixed_setting_stays_and_the_rest_are_tuned(sampler):
+    study = tune(X, y, trials=14, space=SearchSpace(5, trees=9, gamma=0), sampler=sampler)
+    assert {(t.params["n_estimators"], t.params["gamma"]) for t in study.trials} == {(9, 0)}
+    assert len({trial.params["max_depth"] for trial in study.trials}) > 5
+
+
+def test_with_every_setting_fixed_there_is_one_trial_and_a_study_of_its_own(storage):
+    study = tune(X, y, storage=storage, space=SearchSpace(trees=9, depth=3, gamma=0.08))
+    assert [t.params for t in study.trials] == [{"n_estimators": 9, "max_depth": 3, "gamma": 0.08}]
+    with pytest.raises(InputError, match="differs in: trees, depth, gamma"):
+        tune(X, y, storage=storage, study_name=study.study_name)
+
+
+def test_a_study_of_the_first_release_keeps_its_name_its_rules_and_its_trials(storage):
+    asked = {"folds": 2, "space": SMALL, "weighting": "woa", "sampler": "gwo"}
+    new = tune(X, y, trials=1, **asked)
+    identity = {k: v for k, v in new.user_attrs["wrf.identity"].items() if k != "weight_rules"}
+    old = optuna.create_study(storage=storage, study_name="wrf-4472b05d6f")
+    old.set_user_attr("wrf.identity", identity | {"format": 1})
+    tune(X, y, trials=1, storage=storage, **asked)
+    assert old.best_value == pytest.approx(2.93725, rel=1e-4)
+    assert old.best_value == tune(X, y, trials=1, rules="improved", **asked).best_value
+    assert new.best_value == tune(X, y, trials=1, rules="published", **asked).best_value
+    assert new.best_value != old.best_value

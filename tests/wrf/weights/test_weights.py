@@ -1,11 +1,14 @@
+from functools import partial
+
 import cvxpy
 import numpy as np
+import optuna
 import pytest
 from sklearn.datasets import make_friedman1
 
 from wrf import InputError, WeightedForestRegressor, weights
 from wrf.choices import WEIGHTINGS
-from wrf.swarms import Firefly
+from wrf.swarms import BY_RULES
 from wrf.tuning.storage import Store
 from wrf.tuning.weight_search import search_weights
 
@@ -37,14 +40,14 @@ def test_exact_agrees_with_a_convex_solver(shape, gamma):
 @pytest.mark.parametrize("method", weights.SWARMS)
 def test_a_swarm_lands_between_the_optimum_and_equal_weights(method, gamma):
     predictions, y = forest_predictions(81, 51, 7)
+    solved = partial(weights.solve, predictions, y, gamma=gamma, seed=0, rules="improved")
     exact, swarm, uniform = (
-        published_fitness(predictions, y, weights.solve(predictions, y, m, gamma, seed=0), gamma)
-        for m in ("exact", method, "uniform")
+        published_fitness(predictions, y, solved(m), gamma) for m in ("exact", method, "uniform")
     )
     assert exact - 1e-12 <= swarm < uniform * 1.001
 
 
-@pytest.mark.parametrize("kind", [*weights.SWARMS.values(), Firefly])
+@pytest.mark.parametrize("kind", BY_RULES["improved"].values())
 def test_swarms_beat_random_search_on_a_shifted_optimum(kind):
     for seed in range(5):
         rng = np.random.default_rng(seed)
@@ -80,13 +83,37 @@ def test_gamma_means_the_same_in_every_unit():
     assert scaled == pytest.approx(weights.solve(predictions, y), abs=1e-9)
 
 
+@pytest.mark.parametrize(("rules", "iterations"), [("published", 200), ("improved", 75)])
 @pytest.mark.parametrize("method", weights.SWARMS)
-def test_the_optuna_study_finds_what_the_bare_swarm_finds(method):
+def test_the_optuna_study_finds_what_the_bare_swarm_finds(method, rules, iterations):
     predictions, y = forest_predictions(60, 20, 5)
     gram = weights.residual_gram(predictions, y, y.std())
-    found = search_weights(Store(), "weights", gram, method, 0.08, 100, seed=4)
-    assert list(found.weights) == list(weights.solve(predictions, y, method, 0.08, seed=4))
+    found = search_weights(Store(), "weights", gram, method, 0.08, 30, 4, iterations, rules)
+    bare = weights.solve(predictions, y, method, 0.08, 30, iterations, seed=4, rules=rules)
+    assert list(found.weights) == list(bare)
+    assert len(found.history) == iterations
     assert found.history[-1] == pytest.approx(weights.fitness(gram, found.weights, 0.08), rel=1e-5)
+
+
+def test_a_published_search_resumes_from_sqlite(tmp_path, monkeypatch):
+    predictions, y = forest_predictions(60, 20, 5)
+    problem = (weights.residual_gram(predictions, y, y.std()), "woa", 0.08, 30, 4, 100, "published")
+    url = f"sqlite:///{tmp_path}/optuna.db"
+    with monkeypatch.context() as patch, pytest.raises(StopIteration):
+        values = iter([1.0])
+        patch.setattr(weights, "fitness", lambda *_: next(values))
+        search_weights(Store(url), "weights", *problem)
+    assert len(optuna.load_study(study_name="weights", storage=url).trials) == 1
+    resumed, whole = (search_weights(Store(at), "weights", *problem) for at in (url, None))
+    assert list(resumed.weights) == list(whole.weights)
+    assert list(resumed.history) == list(whole.history)
+
+
+def test_a_row_that_counts_twice_is_two_rows():
+    predictions, y = forest_predictions(60, 20, 5)
+    counts = np.arange(60) % 3
+    repeated = weights.solve(predictions.repeat(counts, axis=0), y.repeat(counts))
+    assert weights.solve(predictions, y, sample_weight=counts) == pytest.approx(repeated, abs=1e-6)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,111 @@
+"""Tuning a weighted forest in one call."""
+
+from numbers import Integral
+
+import optuna
+from numpy.typing import ArrayLike
+from optuna.samplers import BaseSampler
+from optuna.storages import BaseStorage
+
+from wrf.choices import SAMPLER_NAMES, check_choice, name_of
+from wrf.data.splits import Folds
+from wrf.errors import InputError
+from wrf.identity import fingerprint
+from wrf.tuning.search import ForestSearch
+from wrf.tuning.space import SearchSpace
+from wrf.tuning.storage import Store, rules_of
+from wrf.weights import Method
+
+
+def tune(
+    X: ArrayLike,
+    y: ArrayLike,
+    folds: Folds = 4,
+    trials: int = 100,
+    groups: ArrayLike | None = None,
+    storage: str | BaseStorage | None = None,
+    seed: int = 0,
+    sampler: str | BaseSampler | None = None,
+    *,
+    space: SearchSpace | None = None,
+    weighting: Method = "exact",
+    rules: str | None = None,
+    study_name: str | None = None,
+    n_jobs: int | None = -1,
+) -> optuna.Study:
+    """Tune `n_estimators`, `max_depth` and `gamma` for the least mean RMSE over the folds.
+
+    Parameters
+    ----------
+    X, y
+        The inputs, which may hold text and empty cells, and the target.
+    folds
+        A number of folds, a scikit-learn splitter, or pairs of training and test positions.
+    trials
+        The study's total: with a `storage`, the same call again resumes.
+    groups
+        Rows that share a label stay in one fold. A splitter is given the labels.
+    storage
+        A SQLite or PostgreSQL URL, an Optuna storage, or None for memory.
+    seed
+        Fixes the folds, the trees and a named sampler.
+    sampler
+        An Optuna sampler, or `tpe` (the default), `random`, `firefly`, `gwo`, `woa` or `tsa`.
+    space
+        The ranges searched, and any settings that are fixed.
+    weighting
+        How each trial's trees are weighted, as for `WeightedForestRegressor`.
+    rules
+        `published` or `improved`, for a swarm that is the weighting or the named sampler. By
+        default a weighting has the published rules, and a sampler the improved ones.
+    study_name
+        By default it is made from the data and the settings.
+    n_jobs
+        Threads, as in scikit-learn. Results do not depend on it.
+
+    Returns
+    -------
+    The Optuna study. Its `best_params` are keywords of `WeightedForestRegressor`.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_diabetes
+    >>> study = tune(*load_diabetes(return_X_y=True), trials=10)
+    >>> sorted(study.best_params)
+    ['gamma', 'max_depth', 'n_estimators']
+    """
+    sampler = sampler or "tpe"
+    if not isinstance(sampler, BaseSampler):
+        check_choice("sampler", sampler, SAMPLER_NAMES)
+    if trials < 1:
+        raise InputError("A study needs at least 1 trial.")
+    if not isinstance(seed, Integral) or seed < 0:
+        raise InputError(f"The seed must be a whole number, zero or more, not {seed!r}.")
+    search = ForestSearch(
+        X,
+        y,
+        groups,
+        folds=folds,
+        seed=seed,
+        space=space,
+        weighting=weighting,
+        rules=rules or "published",
+        sampler_rules=rules or "improved",
+        n_jobs=n_jobs,
+    )
+    parts = [part for split in search.splits for part in split]
+    identity = {
+        "data": fingerprint(search.X, search.y, search.groups),
+        "folds": int(folds) if isinstance(folds, Integral) else fingerprint(*parts),
+        "seed": int(seed),
+        "sampler": name_of(sampler),
+        "weighting": name_of(weighting),
+        **search.space.identity,
+    }
+    if rules:
+        identity["swarm_rules"] = rules
+    store = Store(storage)
+    study = store.study(study_name or f"wrf-{fingerprint(identity)[:10]}", identity, search.rules)
+    search.rules = rules_of(study)
+    search.run(store, study, trials, sampler)
+    return study
