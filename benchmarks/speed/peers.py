@@ -10,6 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 import wrf
 from benchmarks.speed.measuring import HERE, arrays, blast_site, mealpy_command, python, seconds
 from benchmarks.speed.usual import mealpy_search, usual_tuning
+from wrf.choices import SWARM_RULES
 from wrf.data.splits import k_folds
 from wrf.samplers import SAMPLERS
 from wrf.tuning.storage import Store
@@ -58,23 +59,27 @@ def swarms(folder, sizes):
         gram = wrf.weights.residual_gram(each, y, y.std())
         least = wrf.weights.fitness(gram, wrf.weights.solve(each, y), 0.08)
         for method in wrf.weights.SWARMS:
-            runs = []
+            runs = {rules: [] for rules in SWARM_RULES}
             for seed in range(5):
-                search = partial(wrf.weights.solve, each, y, method, patience=None, seed=seed)
                 peer = mealpy_search(mealpy_command(), folder, each, y, method, seed)
-                found = (search(), np.array(peer["weights"]))
-                gaps = [100 * (wrf.weights.fitness(gram, w, 0.08) / least - 1) for w in found]
-                runs.append([seconds(search), peer["seconds"], *gaps])
-            ours, theirs, our_gap, their_gap = np.median(runs, axis=0)
-            yield {
-                "rows": rows,
-                "swarm": method,
-                "ours (ms)": 1000 * ours,
-                "mealpy (ms)": 1000 * theirs,
-                "times faster": theirs / ours,
-                "our gap to exact (%)": our_gap,
-                "mealpy's gap (%)": their_gap,
-            }
+                for rules, results in runs.items():
+                    options = {"patience": None, "seed": seed, "rules": rules}
+                    search = partial(wrf.weights.solve, each, y, method, **options)
+                    found = (search(), np.array(peer["weights"]))
+                    gaps = [100 * (wrf.weights.fitness(gram, w, 0.08) / least - 1) for w in found]
+                    results.append([seconds(search), peer["seconds"], *gaps])
+            for rules, results in runs.items():
+                ours, theirs, our_gap, their_gap = np.median(results, axis=0)
+                yield {
+                    "rows": rows,
+                    "swarm": method,
+                    "rules": rules,
+                    "ours (ms)": 1000 * ours,
+                    "mealpy (ms)": 1000 * theirs,
+                    "times faster": theirs / ours,
+                    "our gap to exact (%)": our_gap,
+                    "mealpy's gap (%)": their_gap,
+                }
 
 
 def whole(folder, sizes):
