@@ -1,5 +1,6 @@
 from .cli.main import main as main
 from .cli.predict import predict_command as predict_command
+from .exporting.files import export as export
 from .records.layout import Layout as Layout
 from .records.layout import Role as Role
 from .running.steps import run as run

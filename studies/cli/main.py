@@ -13,6 +13,7 @@ import click
 from click.core import ParameterSource
 
 from studies.cli.browsing import list_studies, report
+from studies.cli.export import export
 from studies.cli.options import data_options, json_option, run_options, setting
 from studies.cli.output import note
 from studies.cli.runs import inspect_records, run_study
@@ -69,7 +70,7 @@ def command_line(study: Study) -> click.Group:
         """Show what is read: columns, roles, units, rows left out."""
         inspect_records(study, **given)
 
-    for command in (*study.commands, list_studies, report, ui):
+    for command in (*study.commands, list_studies, report, export, ui):
         commands.add_command(command)
     return commands
 

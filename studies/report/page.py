@@ -1,7 +1,6 @@
 """The order of the report, and its rendering."""
 
 import base64
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,6 +14,8 @@ from studies.report.study_a import best_weighted_forest, study_a
 from studies.report.study_b import study_b
 from studies.report.study_c import study_c
 from studies.report.verdict import verdict
+from studies.spec.section import Section, by_file_name
+from studies.store.exhibits import save_exhibits
 from studies.training.choice import Outcome
 from wrf.plots.style import png
 from wrf.tables import write_csv
@@ -28,22 +29,26 @@ class Report:
     html: str
     tables: dict[str, pd.DataFrame]
     images: dict[str, bytes]
+    shared_sections: list[Section]
+    """All but the field's own, which its saved model can give again."""
+
+    def save_exhibits(self, path: Path) -> None:
+        save_exhibits(self.shared_sections, path)
 
     def write(self, folder: Path) -> None:
         (folder / "report.html").write_text(self.html, encoding="utf-8")
         for kind in ("tables", "figures"):
             (folder / kind).mkdir()
-        for caption, table in self.tables.items():
-            write_csv(table, folder / "tables" / f"{_file_name(caption)}.csv")
-        for caption, image in self.images.items():
-            (folder / "figures" / f"{_file_name(caption)}.png").write_bytes(image)
+        for name, caption in by_file_name(self.tables).items():
+            write_csv(self.tables[caption], folder / "tables" / f"{name}.csv")
+        for name, caption in by_file_name(self.images).items():
+            (folder / "figures" / f"{name}.png").write_bytes(self.images[caption])
 
 
 def build_report(outcome: Outcome, found: Comparison | None) -> Report:
     plan = outcome.plan
-    sections = [
-        run_sections.answer(outcome),
-        *outcome.predictor.sections(plan.records),
+    answer = run_sections.answer(outcome)
+    rest = [
         run_sections.data_read(plan.records),
         run_sections.comparison(outcome),
         *([verdict(outcome, found)] if found else []),
@@ -51,8 +56,9 @@ def build_report(outcome: Outcome, found: Comparison | None) -> Report:
     ]
     if found:
         papers = (study_a, best_weighted_forest, study_b, study_c)
-        sections += [paper(outcome, found) for paper in papers]
-    sections.append(run_sections.repeating(outcome))
+        rest += [paper(outcome, found) for paper in papers]
+    rest.append(run_sections.repeating(outcome))
+    sections = [answer, *outcome.predictor.sections(plan.records), *rest]
     images = {caption: png(draw()) for part in sections for caption, draw in part.figures.items()}
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("studies.report", "."), autoescape=True, trim_blocks=True
@@ -66,8 +72,5 @@ def build_report(outcome: Outcome, found: Comparison | None) -> Report:
         most_shown=_MOST_ROWS_SHOWN,
         most_unfolded=_MOST_ROWS_UNFOLDED,
     )
-    return Report(html, {k: table for part in sections for k, table in part.tables.items()}, images)
-
-
-def _file_name(caption: str) -> str:
-    return re.sub(r"[^a-z0-9]+", "_", caption.lower()).strip("_")[:80]
+    tables = {caption: table for part in sections for caption, table in part.tables.items()}
+    return Report(html, tables, images, [answer, *rest])

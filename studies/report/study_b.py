@@ -49,6 +49,7 @@ def study_b(outcome: Outcome, found: Comparison) -> Section:
             "Ranks of the five learners, screened": rank_table(
                 {name: found.models[name + SCREENED] for name in five}, metrics
             ),
+            "Importance per learner": found.importance.reset_index(names="input"),
             "The learners": pd.DataFrame(DESCRIPTIONS.items(), columns=["model", "what it is"]),
         },
         {

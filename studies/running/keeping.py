@@ -5,20 +5,28 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from studies.spec.field import Predictor
 from studies.spec.provenance import METHOD
 from studies.store.answering import as_fitted, with_provenance
-from studies.store.home import MODEL, RECORDS, REPORT, Home
+from studies.store.home import EXHIBITS, MODEL, RECORDS, REPORT, Home
 from studies.store.sites import site_of
 from studies.store.summary import DataFile, Finished
 from studies.training.plan import Plan
 from wrf.saving.archive import save_model
 
+if TYPE_CHECKING:
+    from studies.report.page import Report
+
 
 def keep(
-    plan: Plan, home: Home, predictor: Predictor, page: str, revision: str, result: dict[str, Any]
+    plan: Plan,
+    home: Home,
+    predictor: Predictor,
+    report: "Report",
+    revision: str,
+    result: dict[str, Any],
 ) -> Finished:
     """Write the study's model, records and report. Its summary is returned, to be recorded."""
     site = site_of(home, plan.study.name, plan.records, plan.identity["data"])
@@ -28,7 +36,8 @@ def keep(
     writers: dict[str, Callable[[Path], object]] = {
         MODEL: partial(save_model, with_provenance(predictor, as_fitted(finished))),
         RECORDS: partial(save_model, plan.records),
-        REPORT: lambda path: path.write_text(page, encoding="utf-8"),
+        EXHIBITS: report.save_exhibits,
+        REPORT: lambda path: path.write_text(report.html, encoding="utf-8"),
     }
     digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
     return run_now(plan, home, replace(finished, digests=digests))

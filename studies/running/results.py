@@ -35,7 +35,7 @@ def finish(
     found = compare(outcome, study, revision, step) if plan.options.compare else None
     step("Writing the report")
     report = build_report(outcome, found)
-    finished = keep(plan, home, outcome.predictor, report.html, revision, _result(outcome, {}))
+    finished = keep(plan, home, outcome.predictor, report, revision, _result(outcome, {}))
     finished = replace(finished, compared=_compared(outcome, found, {}))
     home.record(finished)  # from here on it can answer questions, even if the logging fails
 

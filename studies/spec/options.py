@@ -14,6 +14,9 @@ from wrf.tuning.space import SearchSpace, store_plain_numbers
 if TYPE_CHECKING:
     import pandas as pd
 
+COLUMN_WIDTH = 89.0
+"""Of an exported figure, in millimetres."""
+
 _RANGES = {
     "trials": (1, 10_000),
     "folds": (2, 50),

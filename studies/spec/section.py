@@ -1,6 +1,7 @@
 """A part of the report."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 import pandas as pd
@@ -17,3 +18,12 @@ class Section:
     """Shown without their index."""
     figures: dict[str, Callable[[], Figure]] = field(default_factory=dict)
     """Each is drawn when it is needed, so that they are not all in memory at once."""
+
+
+def by_file_name(captions: Iterable[str]) -> dict[str, str]:
+    """The captions, each under a plain name of its own."""
+    named: dict[str, str] = {}
+    for caption in captions:
+        name = re.sub(r"[^a-z0-9]+", "_", caption.lower()).strip("_")[:80] or "untitled"
+        named[f"{name}__{len(named)}" if name in named else name] = caption
+    return named

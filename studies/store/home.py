@@ -16,6 +16,7 @@ from wrf.errors import InputError
 from wrf.identity import digest_of, fingerprint
 
 MODEL, RECORDS, REPORT, _SUMMARY = "model.zip", "records.zip", "report.html", "summary.json"
+EXHIBITS = "exhibits.zip"
 _MODEL_OF_FORMAT_1 = "model.skops"
 
 

@@ -12,7 +12,7 @@ _VERDICT_LOOKS = {"better": (PALETTE[0], "<"), "worse": (PALETTE[3], ">")}
 
 def metric_bars(table: pd.DataFrame) -> Figure:
     """A panel for each column of models × metrics. Column names are the axis labels."""
-    figure, panels = named_rows(table.index, table.shape[1], max(4.8, 2.1 * table.shape[1]))
+    figure, panels = named_rows(table.index, table.shape[1])
     for axes, (label, values) in zip(panels, table.items(), strict=True):
         bars = axes.barh(range(len(values)), values.to_numpy(dtype=float), height=0.7)
         axes.bar_label(bars, fmt=_short_number, padding=3, fontsize=8, color=INK)

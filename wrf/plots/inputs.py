@@ -36,7 +36,7 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
     Of many inputs, those that move the prediction most are drawn.
     """
     names = sorted(curves, key=lambda name: curves[name].min() - curves[name].max())[:_MOST_PANELS]
-    columns = 2 if len(names) == 4 else min(len(names), 3)
+    columns = min(len(names), 2) if len(names) <= 8 else 3
     rows = math.ceil(len(names) / columns)
     size = (max(5.0, 0.6 + 2.7 * columns), 0.6 + 2.4 * rows)
     figure, grid = new_figure(rows, columns, size=size, sharey=True, squeeze=False)
@@ -45,7 +45,7 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
         axes.set_xlabel(str(name))
         if pd.api.types.is_numeric_dtype(curve.index):
             axes.plot(curve.index, curve.to_numpy(), marker="o" if len(curve) < 10 else "", ms=4)
-            axes.locator_params(axis="x", nbins=5)
+            axes.locator_params(axis="x", nbins=4)
         else:
             shown = curve.iloc[:_MOST_LEVELS]
             levels = [shorten(level, 12) for level in shown.index]

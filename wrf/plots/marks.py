@@ -1,5 +1,6 @@
 """Marks that several figures share: named rows, lines, clouds of points, legends and grids."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,23 +9,27 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from wrf.plots.style import PALETTE, new_figure, shorten
+from wrf.plots.style import CELL_NUMBER, PALETTE, new_figure, shorten
 
 _DASHES = ("-", "--", ":", "-.")
 _MOST_NUMBERED_CELLS = 200
 
 
-def named_rows(
-    names: Sequence[object] | pd.Index, panels: int = 1, width: float = 4.8
-) -> tuple[Figure, list[Axes]]:
-    """Panels side by side, `width` inches in all, with a row for each name from the top down."""
-    size = (width + name_room(names), 1.2 + max(0.2 * len(names), min(0.32 * len(names), 3)))
-    figure, grid = new_figure(1, panels, size=size, squeeze=False)
-    for axes in grid[0]:
+def named_rows(names: Sequence[object] | pd.Index, panels: int = 1) -> tuple[Figure, list[Axes]]:
+    """Panels, two abreast, with a row for each name from the top down."""
+    across = min(panels, 2)
+    down = math.ceil(panels / across)
+    height = max(0.2 * len(names), min(0.32 * len(names), 3 / down))
+    size = (4.8 + name_room(names), 0.5 + down * (0.7 + height))
+    figure, grid = new_figure(down, across, size=size, squeeze=False)
+    for axes in grid.flat:
         axes.set(ylim=(len(names) - 0.4, -0.6), yticks=[])
         axes.grid(False, axis="y")
-    grid[0, 0].set_yticks(range(len(names)), [str(name) for name in names])
-    return figure, list(grid[0])
+    for axes in grid[:, 0]:
+        axes.set_yticks(range(len(names)), [str(name) for name in names])
+    for axes in grid.flat[panels:]:
+        axes.remove()
+    return figure, list(grid.flat[:panels])
 
 
 def name_room(names: Any) -> float:
@@ -87,5 +92,6 @@ def colour_grid(
             value = values[row, column]
             dark = np.dot(cells.to_rgba(value)[:3], (0.3, 0.6, 0.1)) < 0.5
             look = {"color": "white" if dark else "black", "fontsize": 8, "in_layout": False}
-            axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", ha="center", va="center", **look)
+            look |= {"ha": "center", "va": "center", "label": CELL_NUMBER}
+            axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", **look)
     return figure

@@ -20,11 +20,17 @@ from PIL import Image
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
 INK = "#333333"
+MISSING_GLYPHS = r"Glyph \d+|Matplotlib currently does not support"
+"""Matplotlib's warnings about scripts that no installed font has."""
+CELL_NUMBER = "cell number"
+"""The label of a text that must fit a cell one unit wide, and is left out where it cannot."""
 
 _DOTS_PER_INCH = 110
 _LONGEST_NAME = 36
 _LONGEST_LEGEND = 60
 _OVERHANG = 20  # dots by which a label may be longer than its axis
+_DIGIT_WIDTH = 0.56  # of the type's size
+_SMALLEST_TYPE = 5  # points
 _FALLBACK_FONTS = (
     "Noto Sans CJK SC",
     "Noto Sans CJK JP",
@@ -83,7 +89,7 @@ class _PlainFigure(Figure):
 
     def draw(self, renderer: RendererBase) -> None:
         with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
+            warnings.filterwarnings("ignore", MISSING_GLYPHS)
             for axes in self.axes:
                 _fit_ticks(axes.xaxis)
                 _fit_ticks(axes.yaxis)
@@ -94,10 +100,18 @@ class _PlainFigure(Figure):
                 text.set_usetex(False)
                 text.set_fontfamily(_fonts())
             # A figure with a layout engine of its own is measured twice and drawn twice.
-            layout = TightLayoutEngine(pad=0.9)
+            # Axes that keep their shape shrink within their room, which would mislead the layout.
+            aspects = {axes: axes.get_aspect() for axes in self.axes}
+            for axes in self.axes:
+                axes.set_aspect("auto")
+            below = max((each.get_window_extent(renderer).y1 for each in self.legends), default=0)
+            layout = TightLayoutEngine(pad=0.9, rect=(0, below / self.bbox.height, 1, 1))
             layout.execute(self)
             if sum(_wrap_labels(axes, renderer) for axes in self.axes):
                 layout.execute(self)
+            for axes, aspect in aspects.items():
+                axes.set_aspect(aspect)
+                _fit_cell_numbers(axes, self.dpi)
             super().draw(renderer)
 
     def _repr_png_(self) -> bytes:
@@ -123,6 +137,16 @@ def _wrap_labels(axes: Axes, renderer: RendererBase) -> bool:
     return wrapped
 
 
+def _fit_cell_numbers(axes: Axes, dots_per_inch: float) -> None:
+    numbers = [text for text in axes.texts if text.get_label() == CELL_NUMBER]
+    if not numbers:
+        return
+    cell_points = 72 * axes.bbox.width / dots_per_inch / np.ptp(axes.get_xlim())
+    size = cell_points / (_DIGIT_WIDTH * max(len(text.get_text()) for text in numbers))
+    for text in numbers:
+        text.set(fontsize=min(size, float(text.get_fontsize())), visible=size >= _SMALLEST_TYPE)
+
+
 def _fit_ticks(axis: Axis) -> None:
     if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
         # Matplotlib writes powers of ten as formulas, which are switched off here.
@@ -135,5 +159,5 @@ def _fit_ticks(axis: Axis) -> None:
         axis.set_minor_locator(ticker.NullLocator())
     places = list(axis.get_majorticklocs())
     names = axis.get_major_formatter().format_ticks(places)
-    if any(len(name) > _LONGEST_NAME for name in names):
+    if any(len(line) > _LONGEST_NAME for name in names for line in name.splitlines()):
         axis.set_ticks(places, [shorten(name) for name in names])

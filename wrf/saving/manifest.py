@@ -54,6 +54,8 @@ def encode(value: Any, attach: Attach) -> Node:
     if isinstance(value, pd.DataFrame):
         columns = [column.to_numpy() for _, column in value.items()]
         return {"table": each([list(value.columns), columns, value.index.to_numpy()])}
+    if isinstance(value, pd.Series):
+        return {"series": each([value.to_numpy(), value.index.to_numpy(), value.name])}
     if isinstance(value, np.ndarray) and value.dtype == object:
         cells = [None if cell is np.nan else cell for cell in value.flat]
         return {"cells": [each(cells), each(value.shape)]}
@@ -88,6 +90,9 @@ def decode(node: Any, fetch: Fetch) -> Any:
             names, columns, index = each(parts)
             series = [pd.Series(column, index, dtype=column.dtype) for column in columns]
             return pd.DataFrame(dict(zip(names, series, strict=True)), index)
+        case {"series": parts}:
+            values, index, name = each(parts)
+            return pd.Series(values, index, dtype=values.dtype, name=name)
         case {"cells": [cells, shape]}:
             filled = (np.nan if cell is None else cell for cell in each(cells))
             return np.fromiter(filled, dtype=object).reshape(shape)

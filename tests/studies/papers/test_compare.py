@@ -1,25 +1,45 @@
 import html
+import json
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from driving import CLEAN, MODELS, QUICK, answer, artifact, runs_of
+from driving import CLEAN, MODELS, QUICK, answer, artifact, call, runs_of
 
 from studies.backfill import STUDY
 from studies.papers import comparison, repeats
+from studies.running import results
 from studies.spec.options import Options
+from studies.spec.section import by_file_name
+from studies.store.exhibits import load_exhibits
 from studies.training.plan import Plan, gather_records
-from wrf import SearchSpace
+from wrf import InputError, SearchSpace
 from wrf.verdict import verdicts
 
 ONCE = ("--repeats", 1, "--sampler-seeds", 1)
+
+
+def assert_the_manual_lists_what_is_exported(home):
+    sections = load_exhibits(next(home.glob("mlruns/studies/*/exhibits.zip")))
+    captions = [caption for each in sections for caption in [*each.tables, *each.figures]]
+    manual = (Path(__file__).parents[3] / "docs" / "export.md").read_text("utf-8")
+    papers = manual.partition("## The papers")[2].partition("\n## ")[0]
+    listed = set(re.findall(r"`(?:tables|figures)/(\w+)`", papers))
+    assert len(listed) > 30 and listed <= {name for c in captions for name in by_file_name([c])}
 
 
 def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypatch):
     command = ("compare", "--data", CLEAN, *QUICK, *ONCE, "--home", home)
     result = answer(*command)
     assert {*MODELS, "cart", "chaid", "ann", "svm", "nlmr", "woa_200"} < set(result["models"])
+    assert {"gep", "bayesian_network", "firefly"} < set(result["models"])
+    assert {"gwo", "woa", "tsa", "gep", "bayesian_network"} < set(result["verdicts"])
+    gep = pd.read_csv(artifact(result, result["models"]["gep"]["run_id"], "predictions.csv"))
+    printed = pd.read_csv(CLEAN).eval(result["formula"])
+    assert printed.tolist() == pytest.approx(gep["predicted"].tolist(), rel=1e-3, abs=1e-3)
+    assert_the_manual_lists_what_is_exported(home)
     assert result["models"]["gwo"] == finished[1]["models"]["gwo"]
     logged = [run.info.run_id for run in runs_of(result) if run.data.tags["kind"] == "model"]
     assert sorted(logged) == sorted(model["run_id"] for model in result["models"].values())
@@ -31,6 +51,19 @@ def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypat
     assert list(answer("--data", CLEAN, *QUICK, "--home", home)["models"]) == MODELS
     assert "Study C" in Path(result["report"]).read_text("utf-8")
     assert answer(*command) == result
+
+
+def test_a_comparison_of_an_earlier_edition_is_worked_out_again(finished, home, monkeypatch):
+    path = next(home.glob("mlruns/studies/*/summary.json"))
+    summary = json.loads(path.read_text())
+    summary["compared"] = {"repeats": 1, "sampler_seeds": 1, "verdicts": {}}
+    path.write_text(json.dumps(summary))
+
+    def stop(*_):
+        raise InputError("comparing afresh")
+
+    monkeypatch.setattr(results, "compare", stop)
+    assert "afresh" in call("compare", "--data", CLEAN, *QUICK, *ONCE, "--home", home).stderr
 
 
 @pytest.mark.parametrize("planted", [False, True])

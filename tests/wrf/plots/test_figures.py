@@ -1,8 +1,11 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
+from wrf.plots.journal import set_in_column, vector_file
 from wrf.plots.style import png
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -46,6 +49,21 @@ def test_nothing_reaches_the_edge_of_a_crowded_figure(call):
     png(figure)
     pixels = np.asarray(figure.canvas.buffer_rgba())
     assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255
+
+
+@pytest.mark.parametrize("draw", [fits.gain_chart, taylor.taylor_diagram])
+def test_in_a_column_the_legend_is_below_and_the_type_is_legible(draw):
+    extra = [0.5] if draw is fits.gain_chart else []
+    figure = set_in_column(draw(VALUES, FEW, *extra, "PPV (mm/s)"), 89)
+    pdf = vector_file(figure, "pdf")
+    points = float(re.search(rb"/MediaBox \[ 0 0 ([\d.]+)", pdf)[1])
+    assert points == pytest.approx(89 / 25.4 * 72, abs=0.1) and b"/Type3" not in pdf
+    png(figure)
+    (axes,), (legend,) = figure.axes, figure.legends
+    assert legend.get_window_extent().y1 < axes.xaxis.label.get_window_extent().y0
+    assert 0 <= legend.get_window_extent().x0 < legend.get_window_extent().x1 <= figure.bbox.x1
+    texts = [*axes.texts, *axes.get_xticklabels(), *legend.get_texts()]
+    assert all(6 <= text.get_fontsize() <= 8 for text in texts)
 
 
 def lines(figure):
