@@ -11,12 +11,14 @@ STRENGTH = Role(
     "compressive strength",
     (
         r"ucs\d*d?|compressive|compresion|compressao|compression|druckfestigkeit|抗压强度",
-        r"strength|resistencia|resistance|rcs|rcu|强度|^(qu|fc|f c|cs|sigma c|σ ?c)$",
+        r"strength|resistencia|resistance|rcs|rcu|强度|resistenza|прочность|dayanim\w*|kuat tekan",
+        r"^(qu|fc|f c|fcu|fcm|cs|sigma c|σ ?c)( ?\d+ ?(d|days?)?)?$",
         r"(peak|failure|max\w*) stress",
     ),
     r"tensile|flexural|shear|cement strength|grade|class|log|ln|std|sd|age|units?",
     ("MPa", "kPa", "Pa", "psi", "ksi", "kgf/cm²"),
     required=True,
+    sure=2,
     floor=RangeEnd(
         "too weak to test",
         r"soft|weak|unset|uncured|(no|not|never|t|to) (set|cure|cured|harden|hardened|strength)"
@@ -37,7 +39,7 @@ AGE = Role(
     ),
     r"temp\w*|humidity",
     ("days", "hours", "weeks"),
-    positive=True,
+    sure=2,
     assumed_unit="days",
     within_group=True,
 )
@@ -50,18 +52,20 @@ BINDER = Role(
         _BINDER,
     ),
     r"type|tipo|grade|class|brand|strength|water|agua|[wa] [cb]|cost|price|density|fineness|name",
+    ("%", "kg/m³", "t/m³", "lb/yd³", "kg", "g", "t", "lb"),
     ratios=True,
 )
 SOLIDS = Role(
     "solids",
     "solids content",
     (
-        r"solids?|solidos|solides|(mass|slurry|pulp) (concentration|fraction)|浓度",
+        r"solids?|solidos|solides|feststoff\w*|(mass|slurry|pulp) (concentration|fraction)|浓度",
         r"^(mc|cw|sc|concentration|(pulp|slurry) density)$",
     ),
     r"gravity|sg|water",
     ("%",),
     positive=True,
+    sure=1,
 )
 MIX = Role(
     "group",
@@ -78,10 +82,17 @@ _OTHER_RESULTS = Role(
     (
         r"slump|asentamiento|flow|spread|bleed\w*|modulus|strain|tensile|flexural"
         r"|yield stress|cohesion|upv|(peak|failure|max\w*) (load|force|stress)"
-        r"|pulse velocity|ucs|result",
+        r"|pulse velocity|ucs|result|porosi\w*|porosidade?|absor[pc]\w*|permeabili\w*|shrinkage"
+        r"|resistivity|rebound|setting time|void ratio|abatimento|affaissement|ausbreitmass|孔隙率"
+        r"|坍落度|carga (maxima|de r[ou]p?tura)|bruch(last|kraft)|charge de rupture",
         r"^((specimen|sample|cyl\w*|wet|dry|bulk|avg|average|mean|\d+) )*"
         r"(load|force|mass|weight|density|height|diameter|length|area)( ?\d| [a-f])?$",
     ),
+)
+_INGREDIENTS = (
+    rf"{_BINDER}|tailings?|relaves?|slag|ggbf?s|escoria|laitier|huttensand|(fly ?)?ash|ceniza"
+    r"|cendres?|flugasche|lime|gypsum|sand|aggregate|water|fines|admixture|additive|fib(er|re)s?"
+    r"|curing"
 )
 
 
@@ -96,5 +107,6 @@ LAYOUT = Layout(
     roles=(AGE, BINDER, SOLIDS),
     group=MIX,
     outcomes=(STRENGTH, _OTHER_RESULTS),
+    quantities=_INGREDIENTS,
     rules=_rules,
 )

@@ -66,6 +66,7 @@ PPV = Role(
     _VELOCITIES,
     required=True,
     positive=True,
+    sure=4,
     floor=_UNDER_TRIGGER,
     ceiling=_OVER_RANGE,
     components=tuple(
@@ -73,9 +74,9 @@ PPV = Role(
         for role, letter in zip(_DIRECTIONS, _LETTERS, strict=True)
     ),
     meanings=(
-        Role("sum", "the vector sum; most limits mean the largest component", (_SUM,)),
+        Role("vector sum", "the vector sum; most limits mean the largest component", (_SUM,)),
         *_DIRECTIONS,
-        Role("peak", "the largest component, as most limits mean it", (r"\w+",)),
+        Role("largest", "the largest component, as most limits mean it", (r"\w+",)),
     ),
 )
 DISTANCE = Role(
@@ -88,6 +89,7 @@ DISTANCE = Role(
     _LENGTHS,
     required=True,
     positive=True,
+    sure=1,
 )
 CHARGE = Role(
     "charge",
@@ -107,6 +109,7 @@ CHARGE = Role(
     required=True,
     positive=True,
     per_group=True,
+    sure=3,
 )
 LOCATION = Role(
     "location",
@@ -115,18 +118,23 @@ LOCATION = Role(
         r"(monitor\w*|seis\w*|measur\w*) (location|point|station|position|site)",
         r"location|station|building|structure|receptor|receiver|house|ubicacion|estacion|punto"
         r"|messort|messpunkt|测点",
-        r"monitor|seismograph|sismografo|geophone|sensor|instrument|^(point|loc|place)$",
+        r"monitor|seismograph|sismografo|geophone|sensor|instrument",
+        r"^(point|loc|place)$",
     ),
-    rf"{_DISTANCE}|blast|shot|type|serial|operator|ppv",
+    rf"{_DISTANCE}|blast|shot|type|serial|operator|ppv"
+    r"|^(bench|pit|face|hole|source) (location|point)",
     text=True,
+    spread=True,
+    sure=3,
 )
 _BLAST = r"blast(ing)?|shot|round|voladura|tronadura|disparo|tir|sprengung|desmonte|fogo|atim"
-_NUMBER = r"no?|nr|nro|num|number|numero|id|ref|name|code|de|del|du"
+_NUMBER = r"no?|nr|nro|num|number|numero|id|ref|name|code|de|del|du|do|da"
 BLAST = Role(
     "group",
     "blast",
     (rf"^(({_NUMBER}) )*({_BLAST}|взрыв\w*|炮次)( ?({_NUMBER}))*$", rf"^event( ({_NUMBER}))*$"),
     text=True,
+    sure=1,
 )
 _PLACES = {
     "shot": rf"{_BLAST}|source|src|взрыв\w*|爆源|爆心",
@@ -180,7 +188,21 @@ _SEISMOGRAPH = Role(
     ),
     r"joints?|fractures?|wave",
 )
-_BY_UNIT = Role("signal", "the seismograph's record", units=("mm/s", "cm/s", "in/s", "Hz", "dB"))
+_BY_UNIT = Role(
+    "signal",
+    "the seismograph's record",
+    units=("mm/s", "cm/s", "µm/s", "in/s", "Hz", "dB", "dB(A)", "dB(C)"),
+)
+_AFTERMATH = Role(
+    "aftermath",
+    "another result of the blast",
+    (
+        r"fragment\w*|frag|stuckigkeit|granulometri\w*|[pxd] ?(50|80)|oversize|boulders?"
+        r"|(back|over|end|side) ?break\w*|sobre ?(excavacion|rotura|quiebre)|hors profil"
+        r"|mehrausbruch|muck\w*|throw|heave|ultralancamento|proyeccion\w*|projections?|steinflug"
+        r"|misfires?|fumes?|dust|half cast|dig (rate|time)|块度|大块率|飞石",
+    ),
+)
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
 _TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
 
@@ -195,7 +217,7 @@ LAYOUT = Layout(
     target=PPV,
     roles=(DISTANCE, CHARGE, LOCATION, *COORDINATES),
     group=BLAST,
-    outcomes=(PPV, OVERPRESSURE, *_DIRECTIONS, _SEISMOGRAPH, _BY_UNIT),
+    outcomes=(PPV, OVERPRESSURE, *_DIRECTIONS, _SEISMOGRAPH, _BY_UNIT, _AFTERMATH),
     design=(_HOLES, _TOTAL),
     rules=_rules,
 )

@@ -1,22 +1,43 @@
 """Dates: which columns hold them, and the order that they give the rows."""
 
+import re
 import warnings
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from studies.records.headings import read_heading
+from studies.records.headings import plain_words, read_heading
 from studies.records.layout import mentions
 from wrf.data.arrays import Floats, Ints
 from wrf.tables.table import Column, Table
 
-_DATE_WORDS = r"date|datetime|timestamp|fecha|datum|data|tarih|дата|日期"
+_DATE_WORDS = r"date|dated|datetime|timestamp|fecha|\w*datum|data|tarih\w*|tanggal|дата|日期"
+_DAY_WORDS = (
+    r"^((cast|casting|poured|made|test|tested|broken|fired) ?)?(on|day|when|dia|jour|tag)?$"
+)
 _TIME_WORDS = r"^((blast|shot|event|firing) )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
     r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?,? \d{4}"
 )
+_LEADING_DATE = re.compile(rf"({_DATE})(?!\d)")
+_WORDED_DATE = re.compile(r"(\d\d?)\.?[-/ ](?:de )?([^\W\d]{3,10})\.?[-/ ](?:de )?(\d{2,4})")
+# How each month's name starts in English, Spanish, Portuguese, French, Italian and German.
+_MONTHS = {
+    "jan": "jan|ene|gen",
+    "feb": "fe[bv]",
+    "mar": "mar|mrz",
+    "apr": "a[pbv]r",
+    "may": "ma[yig]",
+    "jun": "jun|juin|giu",
+    "jul": "jul|juil|lug",
+    "aug": "aug|ago|aou",
+    "sep": "se[pt]",
+    "oct": "o[ckut]t",
+    "nov": "nov",
+    "dec": "d[ei][cz]",
+}
 _CLOCK = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?|\d\d?(\.\d\d?)? ?[ap]m"
 _FIRST_SERIAL = 20_000  # 1954, in a spreadsheet's count of days
 _SERIAL_OF_1970 = 25_569
@@ -41,10 +62,17 @@ def is_time(column: Column) -> bool:
 
 def is_date(column: Column) -> bool:
     sample = column.take(np.flatnonzero(~column.empty)[:200])
-    if not sample.is_numeric:
-        return bool(_days(sample).notna().mean() > 0.8)
-    named = mentions(read_heading(column.name).words, _DATE_WORDS)
-    return named and bool(np.nanmin(sample.numbers) > _FIRST_SERIAL)
+    if not len(sample.cells):
+        return False
+    words, numbers = read_heading(column.name).words, sample.numbers
+    dated = np.zeros(len(numbers), dtype=bool)
+    if mentions(words, _DATE_WORDS):
+        dated = numbers > _FIRST_SERIAL
+    elif words and re.fullmatch(_DAY_WORDS, words):
+        dated = (numbers > _SERIAL_OF_1970) & (numbers < 3 * _FIRST_SERIAL)
+    if not sample.is_numeric or (dated.any() and not dated.all()):
+        dated |= _days(sample).notna().to_numpy()
+    return bool(dated.mean() > 0.8)
 
 
 def find_dates(table: Table) -> Dates | None:
@@ -79,8 +107,20 @@ def days_between(start: Column, end: Column) -> Floats | None:
 
 def _days(column: Column) -> pd.Series:
     codes, distinct = pd.factorize(column.text)
-    days = pd.Series(distinct, dtype=object).str.extract(rf"^({_DATE})(?!\d)", expand=False)
-    return days.iloc[codes].reset_index(drop=True)
+    found = [_LEADING_DATE.match(_in_english(text)) for text in distinct]
+    days = np.array([match[0] if match else np.nan for match in found], dtype=object)
+    return pd.Series(days[codes], dtype=object)
+
+
+def _in_english(text: str) -> str:
+    """`3 de marzo de 2025` as `3 mar 2025`, and `2025年3月3日` as `2025-3-3`."""
+    if chinese := re.match(r"(\d{4})年(\d\d?)月(\d\d?)", text):
+        return "-".join(chinese.groups())
+    if worded := _WORDED_DATE.match(text):
+        day, word, year = worded.groups()
+        months = (name for name, starts in _MONTHS.items() if re.match(starts, plain_words(word)))
+        return f"{day} {next(months, word)} {year}"
+    return text
 
 
 def _readings(days: pd.Series, numbers: Floats) -> list[Floats]:

@@ -5,7 +5,7 @@ import numpy as np
 from studies.records.headings import read_heading
 from studies.records.layout import mentions
 from studies.records.model import Derived
-from studies.records.restated import rounding
+from studies.records.parts import rounding
 from wrf.data.arrays import Floats
 
 _NAMES = (

@@ -1,60 +1,66 @@
 """Rows that must stay on one side of every split: an event, a recipe, or a repeated record."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from studies.records.dates import Dates
-from studies.records.roles import quoted
+from studies.records.layout import Layout
+from studies.records.roles import Cast, candidates, heading_of, quoted
+from studies.records.rules import Results
+from studies.records.values import content, labels
 from wrf.data.arrays import Ints
 from wrf.tables.table import Table
 
 FEWEST_INFERRED = 10
 
 
-def fill_down(
-    table: Table, anchor: str, never: Collection[str | None] = (), nested: Collection[str] = ()
-) -> tuple[Table, list[str]]:
-    """Copy down what is written only on each group's first row, as merged cells export.
+def find_groups(
+    table: Table,
+    cast: Cast,
+    layout: Layout,
+    inputs: list[str],
+    dates: Dates | None,
+    results: Results,
+) -> tuple[Ints, list[str]]:
+    """Each row's group, numbered from 0 in order of appearance, and notes on how it was found."""
 
-    A `nested` column may start again within a group, and is then copied down from there.
-    """
-    _, firsts, line_of = np.unique(table.lines, return_index=True, return_inverse=True)
-    by_line = table if len(firsts) == len(table) else table.take(firsts)
-    sources = _sources(by_line, anchor, never, nested)
-    if not sources:
-        return table, []
-    filled = {name: by_line.columns[name].take(rows[line_of]) for name, rows in sources.items()}
-    note = f"Written once for several rows, and so copied down: {quoted(sources)}."
-    return replace(table, columns=table.columns | filled), [note]
+    def cells(name: str) -> np.ndarray:
+        return content(table.columns[name])
 
-
-def _sources(
-    table: Table, anchor: str, never: Collection[str | None], nested: Collection[str]
-) -> dict[str, Ints]:
-    """Column → the row from which each of its rows takes its value."""
-    cells = table.columns[anchor].cells
-    written = np.flatnonzero(cells != "")
-    starts = np.zeros(len(table), dtype=bool)
-    starts[written] = np.r_[True, cells[written][1:] != cells[written][:-1]][: len(written)]
-    if starts.all() or not starts[0]:
-        return {}
-    first = np.maximum.accumulate(np.where(starts, np.arange(len(table)), 0))
-    blank = {name: column.cells == "" for name, column in table.columns.items()}
-    sources = {
-        name: first
-        for name in table.columns
-        if name not in never and blank[name][~starts].all() and blank[name][starts].mean() < 0.2
-    }
-    for name in nested:
-        if not blank[name][starts].any() and blank[name].mean() >= 0.5:
-            sources[name] = np.maximum.accumulate(np.where(blank[name], 0, np.arange(len(table))))
-    # One row with gaps is a row with gaps, not a habit.
-    return {} if (~starts).sum() < min(3, len(table) / 4) else sources
+    present = [role for role in layout.roles if role.name in cast.roles]
+    marks = [cast.roles[role.name] for role in present if role.per_group]
+    varying = [cast.roles[role.name] for role in present if role.within_group]
+    label = layout.group.label
+    if cast.group:
+        column = table.columns[cast.group]
+        if heading_of(column).rank(layout.group) is None:
+            marks = []  # The user's own grouping is taken as it is.
+        found, notes = _recorded_groups(
+            labels(column), label, dates, {name: cells(name) for name in marks}
+        )
+    elif layout.design:
+        shared = [name for role in layout.design for name in candidates(table, role)]
+        design = {name: cells(name) for name in [*shared, *marks]}
+        if dates:
+            design[dates.column] = dates.keys
+        # One number alone recurs by chance, so then the rows must also be neighbours.
+        found, notes = _inferred_groups(
+            list(design.values()),
+            len(table),
+            label,
+            quoted(design) if design else "inputs",
+            consecutive=len(design) == 1,
+        )
+    else:
+        recipe = [cells(name) for name in inputs if name not in varying]
+        alike = f"inputs, {quoted(varying)} apart," if varying else "inputs"
+        found, notes = _inferred_groups(recipe, len(table), label, alike, consecutive=False)
+    required = [cast.roles[role.name] for role in layout.roles if role.required]
+    record = [*map(cells, required or inputs), results.y]
+    joined, repeats = _join_repeats(found, record, results.censoring)
+    return joined, notes + repeats
 
 
 def same_rows(columns: Sequence[np.ndarray]) -> Ints:
@@ -63,7 +69,7 @@ def same_rows(columns: Sequence[np.ndarray]) -> Ints:
     return frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
 
 
-def recorded_groups(
+def _recorded_groups(
     names: np.ndarray, label: str, dates: Dates | None, marks: Mapping[str, np.ndarray]
 ) -> tuple[Ints, list[str]]:
     """Groups by their name. With `marks`, of which a group has one value, names may recur."""
@@ -87,7 +93,7 @@ def recorded_groups(
     ]
 
 
-def inferred_groups(
+def _inferred_groups(
     design: Sequence[np.ndarray], rows: int, label: str, alike: str, consecutive: bool
 ) -> tuple[Ints, list[str]]:
     """Groups of rows with the same design, if that leaves enough of them to split."""
@@ -104,7 +110,7 @@ def inferred_groups(
     ]
 
 
-def join_repeats(
+def _join_repeats(
     groups: Ints, record: Sequence[np.ndarray], censoring: Ints
 ) -> tuple[Ints, list[str]]:
     """Merge the groups that share a record, and number them from 0 in order of appearance."""
@@ -112,11 +118,21 @@ def join_repeats(
     # Bounds are alike because the range is, and not because one was copied from another.
     unlike = np.where(censoring == 0, -1, np.arange(rows))
     groups, records = pd.factorize(groups)[0], same_rows([*record, unlike])
-    links = coo_array((np.ones(rows), (groups, rows + records)), shape=(2 * rows, 2 * rows))
-    joined = connected_components(links, directed=False)[1][groups]
     repeats = rows - records.max() - 1
-    note = f"Rows that repeat an earlier record ({repeats}) stay with it in every split."
-    return pd.factorize(joined)[0], [note] if repeats else []
+    if not repeats:
+        return groups, []
+    note = f"Rows that repeat an earlier record ({repeats:,}) stay with it in every split."
+    if 2 * repeats >= rows:
+        note += f" Of {rows:,} rows that is many: if they are copies, remove them."
+    first_group = groups[np.unique(records, return_index=True)[1]][records]
+    if (first_group == groups).all():
+        return groups, [note]
+    # SciPy takes as long to import as a usual sheet takes to read.
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    links = coo_array((np.ones(rows), (groups, first_group)), shape=(rows, rows))
+    return pd.factorize(connected_components(links, directed=False)[1][groups])[0], [note]
 
 
 def _runs(codes: Ints) -> Ints:

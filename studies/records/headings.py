@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from studies.records.layout import Role, mentions
-from studies.records.units import find_unit
+from studies.records.units import find_unit, is_other_unit
 
 _BRACKETS = re.compile(r"[(\[{]((?:[^()\[\]{}]|\([^()]*\))*)[)\]}]")
 _GAP = re.compile(r"[\s_,/-]+(?=(.+))")
@@ -14,6 +14,11 @@ _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
 _MASS_PER = re.compile(r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.I)
 # Without brackets these are more often symbols or words, as in `PPV T` and `B/D`.
 _SYMBOLS = {"t", "g", "d", "day", "tag", "h", "j", "in", "mi", "cy", "oc", "um", "dia", "'", "ms"}
+_DECIBELS = re.compile(r"(?<![^\W_])(dB|дБ|[Dd]e[cz]ibel)|分贝")
+_RATE = re.compile(r"[^\W\d_]+(?: ?/ ?|[ _]per[ _])[^\s,;\]_]+", re.IGNORECASE)
+_PER_LENGTH = r"(per|por|pro|par) (m|ml|meter|metre|metro|ft|foot|t|ton|tonne|m3)"
+_MOLAR = r"molar\w*|naoh|koh|hcl|conc|concentration|solution|activator"
+_LONGEST = 200
 _PERIOD = r"age|time|period|curing|cure|edad|idade|^t$|龄期"
 
 
@@ -26,14 +31,18 @@ class Heading:
     unit: str | None
     aside: str
     """The last thing in brackets, if no unit is known: it may be a unit that we do not know."""
+    other_unit: str | None = None
+    """A unit that we know only as being none of ours, such as `kg/m`."""
 
     def rank(self, role: Role) -> int | None:
         """How surely the heading names the role: 0 is surest, None is not at all."""
-        other_unit = self.unit and (role.text or (role.units and self.unit not in role.units))
-        if other_unit or mentions(self.words, role.unless):
+        is_unfit = self.unit and (role.text or (role.units and self.unit not in role.units))
+        return None if is_unfit else self.rank_by_words(role)
+
+    def rank_by_words(self, role: Role) -> int | None:
+        """The same, whatever the unit."""
+        if mentions(self.words, role.unless):
             return None
-        if not role.names:
-            return 0 if self.unit else None
         rank, without_brackets = role.rank(self.words), role.rank(self.stem)
         if rank is None and without_brackets is not None:
             return len(role.names) + without_brackets
@@ -43,15 +52,29 @@ class Heading:
 @lru_cache(maxsize=4096)
 def read_heading(name: str, caption: str = "") -> Heading:
     """Understand `PPV [mm/s]`, `ppv_mm_s`, `Max lbs/delay`, or a unit in the row below."""
-    name = unicodedata.normalize("NFKC", name)
+    name = unicodedata.normalize("NFKC", name[:_LONGEST])
     unit, rest = _bracketed_unit(name)
     if unit is None:
         unit, rest = _unbracketed_unit(name)
     if unit is None and caption:
         unit = _bracketed_unit(f"{name} ({caption})")[0] or read_heading(caption).unit
+    if unit is None and _DECIBELS.search(f"{name} {caption}"):
+        unit = "dB"
+    if unit == "m" and "M" in re.split(r"[\W_]+", name) and mentions(plain_words(name), _MOLAR):
+        return Heading(plain_words(rest), plain_words(rest), None, "", "M")
     asides = [text for text in (*_BRACKETS.findall(name), caption) if len(text) > 1 and not unit]
     stem = plain_words(_BRACKETS.sub(" ", rest))
-    return Heading(plain_words(rest), stem, unit, asides[-1] if asides else "")
+    other = None if unit else _other_unit(name, asides)
+    return Heading(plain_words(rest), stem, unit, asides[-1] if asides else "", other)
+
+
+def _other_unit(name: str, asides: list[str]) -> str | None:
+    # Between single letters, as in `T/m`, the stroke is a ratio's.
+    rates = [rate for rate in _RATE.findall(name) if len(rate) > 3]
+    if written := next(filter(is_other_unit, [*asides, *rates]), None):
+        return written
+    per = re.search(rf"\b{_PER_LENGTH}\b", plain_words(name))
+    return per[0] if per else None
 
 
 def plain_words(text: str) -> str:

@@ -1,22 +1,42 @@
-"""Which columns are inputs when the user names none. The target's values play no part."""
+"""Which columns are inputs when the user names none."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from studies.records.dates import is_time
+from studies.records.derived import fit_derived, is_named_as_derived
+from studies.records.groups import same_rows
 from studies.records.layout import Layout, Role, mentions
-from studies.records.roles import LIMITS, PREDICTED, heading_of, is_category
-from studies.records.values import holds_numbers, labels, quantities
-from wrf.tables.table import Column
+from studies.records.leaks import find_leaks
+from studies.records.model import Derived
+from studies.records.parts import correlation
+from studies.records.roles import (
+    LIMITS,
+    PREDICTED,
+    Cast,
+    has_fitting_unit,
+    heading_of,
+    is_category,
+    quoted,
+)
+from studies.records.rules import Results
+from studies.records.values import content, holds_numbers, quantities, unit_of
+from wrf.tables.table import Column, Table
 
 MEASURED = "measured with the target, so not known beforehand"
 CONSTANT = "never varies"
 
+_MOST_ROWS = 2000
+"""Enough to judge a column by."""
 _IDENTIFIER = (
-    r"id|uid|uuid|serial|ref|unnamed|column \d+$|file\w*|^$|^(sl|sr|s|row|obs) ?no$|^(row )?index$"
-    r"|^(no|nr|nro|num|number|numero|sn|s n|row|line|item|obs|case|group|code|name|fold|split|set)$"
-    r"|^(specimen|sample|test|record|reading|report|entry|cylinder|cube|rep|replicate|muestra"
-    r"|probeta|event|job)( (no?|nr|num|number|name|code|label))?$"
+    r"id|idx|uid|uuid|serial|seriennummer|ref|unnamed|column \d+$|file\w*|^$|s n$|序号|编号"
+    r"|^(sl|sr|s|row|obs|lfd) ?n[or]$|^(row )?index$"
+    r"|^(no|nr|nro|num|number|numero|sn|row|line|item|obs|case|group|code|name|fold|split|set)$"
+    r"|^((no|nr|num|index) (de |of )?)?(specimen|sample|test|record|reading|report|entry|cylinder"
+    r"|cube|rep|replicate|muestra|probeta|event|job|ticket)"
+    r"( (no?|nr|num|number|name|code|label|index))?$"
 )
 _REMARK = (
     r"remarks?|comments?|notes?|observations?|observaciones|observacoes|comentarios?|remarques?"
@@ -24,25 +44,83 @@ _REMARK = (
 )
 
 
-def why_not_an_input(column: Column, layout: Layout) -> str | None:
-    """The reason to leave out a column that has no role, if there is one."""
+@dataclass(frozen=True)
+class Selection:
+    """What is known of the columns that have no role."""
+
+    unused: dict[str, str]
+    """Column → why it is not an input by default."""
+    derived: dict[str, Derived]
+    doubts: dict[str, str]
+    """Column → a note, for those that were left out by their values alone."""
+
+
+def select_inputs(table: Table, cast: Cast, layout: Layout, results: Results) -> Selection:
+    """Judge each column by its heading, its unit and its values."""
+    unused, derived = _judge_each(table, cast, layout, results)
+    taken = {cast.target, *cast.roles.values(), *unused}
+    free = [name for name in table.columns if name not in taken]
+    by_values = _leaks(table, free, cast, layout, results)
+    by_values |= _bookkeeping(table, [n for n in free if n not in by_values], cast, layout)
+    doubts = {
+        name: f"'{name}' is left out by its values ({why}). --inputs would keep it."
+        for name, why in by_values.items()
+    }
+    unused |= by_values
+    return Selection({n: unused[n] for n in table.columns if n in unused}, derived, doubts)
+
+
+def _judge_each(
+    table: Table, cast: Cast, layout: Layout, results: Results
+) -> tuple[dict[str, str], dict[str, Derived]]:
+    required = [cast.roles[role.name] for role in layout.roles if role.required]
+    bases = {name: quantities(table.columns[name]) for name in required}
+    rules = layout.rules()
+    unused, derived = {}, {}
+    for name, column in table.columns.items():
+        if name == cast.target or name in cast.roles.values():
+            continue
+        reason = MEASURED if name in cast.components else cast.aside.get(name)
+        reason = reason or _why_not(column, layout, results) or rules.why_not_an_input(column)
+        if name == cast.group:
+            reason = f"names the {layout.group.label}"
+        elif bases and holds_numbers(column):
+            if law := fit_derived(quantities(column), bases):
+                derived[name] = law
+            if law or is_named_as_derived(name):
+                reason = reason or f"follows from {quoted(bases)}"
+        if reason:
+            unused[name] = reason
+    return unused, derived
+
+
+def _why_not(column: Column, layout: Layout, results: Results) -> str | None:
     heading = heading_of(column)
     numeric = holds_numbers(column)
-    values = pd.Series(quantities(column) if numeric else labels(column)).dropna()
+    values = pd.Series(content(column)).dropna()
 
     def names(*roles: Role) -> bool:
         return any(heading.rank(role) is not None for role in roles)
 
     places = [role for role in layout.roles if role.text]
-    rival = any(role.required and heading.rank(role) == 0 for role in layout.roles)
+    rival = any(
+        role.required and heading.rank(role) == 0 and has_fitting_unit(column, role)
+        for role in layout.roles
+    )
+    is_outcome = any(_is_outcome(column, r, results) for r in (layout.target, *layout.outcomes))
+    is_quantity = heading.unit or mentions(heading.words, layout.quantities)
     cases = (
+        (
+            column.empty.all() and column.failed.any(),
+            "only errors, or formulas with no saved value",
+        ),
         (column.empty.all(), "empty"),
         (mentions(heading.words, f"{PREDICTED}|{LIMITS}"), "a prediction or a limit"),
-        (names(layout.target, *layout.outcomes), MEASURED),
+        (is_outcome, MEASURED),
         (is_time(column), "a date or time"),
         (mentions(heading.words, _IDENTIFIER) or names(layout.group), "an identifier"),
         (names(*places) and not is_category(column), "an identifier"),
-        (numeric and not heading.unit and _counts_rows(values.to_numpy()), "a row number"),
+        (numeric and not is_quantity and _counts_rows(values.to_numpy()), "a row number"),
         (not numeric and mentions(heading.words, _REMARK), "remarks"),
         (numeric and rival, "another column has its role"),
         (5 * len(values) < len(column.cells), "mostly empty"),
@@ -52,6 +130,57 @@ def why_not_an_input(column: Column, layout: Layout) -> str | None:
     return next((reason for applies, reason in cases if applies), None)
 
 
+def _is_outcome(column: Column, role: Role, results: Results) -> bool:
+    if not role.names:
+        return unit_of(column) in role.units
+    rank = heading_of(column).rank(role)
+    if rank is None or not role.required or not role.is_guess(rank):
+        return rank is not None
+    # A symbol such as FC may mean something else, unless its unit or its values bear it out.
+    return unit_of(column) in role.units or correlation(quantities(column), results.y) > 0.8
+
+
 def _counts_rows(values: np.ndarray) -> bool:
     steps = np.diff(values)
-    return len(steps) >= 9 and max(np.mean(steps == 1), np.mean(steps == -1)) > 0.9
+    if len(steps) < 9 or max(np.mean(steps == 1), np.mean(steps == -1)) <= 0.9:
+        return False
+    # A count starts near 1, or is a ticket's number. In between, it may be a percentage.
+    return bool(values.min() <= 3 or values.max() > 100)
+
+
+def _leaks(
+    table: Table, names: list[str], cast: Cast, layout: Layout, results: Results
+) -> dict[str, str]:
+    rows = np.flatnonzero(results.censoring == 0)[:_MOST_ROWS]
+    causes = [
+        quantities(table.columns[cast.roles[role.name]].take(rows), role)
+        for role in layout.roles
+        if role.name in cast.roles and not role.text and not role.signed
+    ]
+    columns = {name: content(table.columns[name].take(rows)) for name in names}
+    is_law = any(role.required for role in layout.roles)
+    return find_leaks(results.y[rows], columns, causes, is_law)
+
+
+def _bookkeeping(table: Table, names: list[str], cast: Cast, layout: Layout) -> dict[str, str]:
+    """Text that scatters the rows of a group, where a true factor would repeat their series."""
+    stages = [cast.roles[r.name] for r in layout.roles if r.within_group and r.name in cast.roles]
+    texts = [name for name in names if not holds_numbers(table.columns[name])]
+    settings = [n for n in [*cast.roles.values(), *names] if n not in texts and n not in stages]
+    suspects = [
+        n for n in texts if not mentions(heading_of(table.columns[n]).words, layout.quantities)
+    ]
+    if cast.group or not (stages and settings and suspects):
+        return {}
+    alike = same_rows([content(table.columns[name]) for name in settings])
+    stage = same_rows([content(table.columns[name]) for name in stages])
+
+    def series_length(groups: np.ndarray) -> float:
+        return (same_rows([groups, stage]).max() + 1) / (groups.max() + 1)
+
+    whole = series_length(alike)
+    return {
+        name: f"bookkeeping: it changes within a {layout.group.label}"
+        for name in suspects
+        if series_length(same_rows([alike, content(table.columns[name])])) < 0.85 * whole
+    }

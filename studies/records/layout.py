@@ -47,12 +47,17 @@ class Role:
     """A group has one value of it, so it tells groups apart."""
     within_group: bool = False
     """It differs between the rows of one group, as the age does between specimens."""
+    spread: bool = False
+    """A group's rows are spread over its values, as one event is measured at several places."""
+    sure: int | None = None
+    """How many of `names` leave no doubt. The rest make a guess, and a note. None means all."""
     floor: RangeEnd = RangeEnd("below the range")
     ceiling: RangeEnd = RangeEnd("over the range")
     components: tuple["Role", ...] = ()
     """A target's directions. The largest stands in where the target has no column."""
     meanings: tuple["Role", ...] = ()
-    """What else a target's heading may say about it, surest first."""
+    """What else a target's heading may say about it, surest first. The values can prove one
+    that is named `largest` or `vector sum`."""
 
     @property
     def option(self) -> str:
@@ -65,6 +70,10 @@ class Role:
         """The place of the first of `names` that the words match."""
         places = (place for place, name in enumerate(self.names) if mentions(words, name))
         return next(places, None)
+
+    def is_guess(self, rank: int) -> bool:
+        """Whether a heading of this rank may well mean something else."""
+        return self.sure is not None and rank % len(self.names) >= self.sure
 
 
 @dataclass(frozen=True)
@@ -80,6 +89,8 @@ class Layout:
     design: tuple[Role, ...] = ()
     """Where no group is recorded, rows that agree in these and in the `per_group` roles are one
     event. Without any, a group is the rows that agree in every input but a `within_group` role."""
+    quantities: str = ""
+    """Words for what the field sets on purpose, which is never a row number or bookkeeping."""
     rules: Callable[[], Rules] = Rules
     """Returns the field's own steps of reading. It is called late, so that --help stays quick."""
 

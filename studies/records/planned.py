@@ -9,7 +9,7 @@ import pandas as pd
 
 from studies.records import values
 from studies.records.dates import is_date
-from studies.records.groups import fill_down
+from studies.records.filling import fill_down
 from studies.records.headings import read_heading
 from studies.records.layout import Layout, Role
 from studies.records.model import Schema
@@ -60,12 +60,14 @@ def read_planned(
             continue
         role = role_of.get(name)
         X[name] = numbers = _in_unit(column, role, _model_unit(schema, name, role))
-        unread = np.flatnonzero(np.isnan(numbers) & ~column.empty).tolist()
+        unread = np.flatnonzero(np.isnan(numbers) & column.given).tolist()
         if role:
             found = values.faults(column, numbers, role).items()
-            problems |= {row: why for row, why in found if role.required or not column.empty[row]}
-        elif unread:
-            first = f"line {table.lines[unread[0]]}, {values.unreadable(column, unread[0])}"
+            problems |= {row: why for row, why in found if role.required or column.given[row]}
+            continue
+        problems |= values.impossible(column, numbers, None)
+        if unread:
+            first = f"line {table.lines[unread[0]]}, {column.why_no_number(unread[0])}"
             notes.append(f"Cells taken as empty: {len(unread)}, the first on {first}.")
     for row in np.flatnonzero(np.isin(table.lines, list(table.broken))).tolist():
         problems[row] = table.broken[table.lines[row]]
@@ -91,7 +93,9 @@ def _understand(
 ) -> tuple[Table, Table, dict[str, str], list[str]]:
     """The rows to echo, the same with gaps filled, the column for each input, and notes."""
     notes = [f"Line {line} is passed over: {why}." for line, why in sorted(given.skipped.items())]
+    notes += given.notes
     rules = layout.rules()
+    rules.check(given)
     # Only a model that tells a group's rows apart has a use for several rows from one line.
     if any(role.within_group and role.name in schema.roles for role in layout.roles):
         long = rules.unfold(given, None, _find_roles(given, schema, layout))
@@ -248,9 +252,10 @@ def _reconcile_units(
                 f"'{column.name}' is in {theirs}, but the records state no unit for '{name}'. "
                 f"If they are in {theirs} too, call the column '{name}' and give bare numbers."
             )
-        if theirs and ours and kind_of(theirs) != kind_of(ours):
+        other = heading_of(column).other_unit
+        if ours and (other or (theirs and kind_of(theirs) != kind_of(ours))):
             raise InputError(
-                f"'{column.name}' is in {theirs}, but the model's '{name}' is in {ours}."
+                f"'{column.name}' is in {theirs or other}, but the model's '{name}' is in {ours}."
             )
         if theirs and ours and theirs != ours:
             converted = True

@@ -1,6 +1,5 @@
 """From a site's file to records."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,16 +7,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.records import groups, values
-from studies.records.dates import Dates, find_dates, is_date
-from studies.records.derived import fit_derived, is_named_as_derived
-from studies.records.inputs import CONSTANT, MEASURED, why_not_an_input
+from studies.records import values
+from studies.records.dates import find_dates, is_date
+from studies.records.filling import fill_down
+from studies.records.groups import find_groups, same_rows
+from studies.records.inputs import CONSTANT, select_inputs
 from studies.records.layout import Layout
-from studies.records.model import Derived, LeftOut, Records, Schema
+from studies.records.model import LeftOut, Records, Schema
+from studies.records.parts import combination, find_directions
 from studies.records.roles import (
     Cast,
     absence,
-    candidates,
     cast_columns,
     find_column,
     heading_of,
@@ -30,7 +30,9 @@ from studies.records.usable_rows import usable_rows
 from wrf.data.arrays import Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
-from wrf.tables.table import Column, Table
+from wrf.tables.table import Table
+
+_FEWEST_DIFFERENT = 15
 
 
 def read_records(
@@ -53,18 +55,21 @@ def read_records(
     table, results = usable.table, usable.results
     measured = results.column
 
-    unused, derived = _set_aside(table, cast, layout)
+    selection = select_inputs(table, cast, layout, results)
+    unused, derived = selection.unused, selection.derived
     defaults = [name for name in table.columns if name not in unused and name != cast.target]
-    names, warnings = defaults, []
+    names, warnings = defaults, list(selection.doubts.values())
     if inputs is not None:
         names = _named_inputs(table, cast, layout, inputs, roles or {})
         warnings = [f"'{n}' is an input as asked ({unused[n]})." for n in names if n in unused]
         unused = dict.fromkeys(defaults, "not among --inputs") | unused
     if not names:
-        raise InputError(f"{table.name} has no column to predict from. Name some with --inputs.")
+        problem = f"{table.name} has no column to predict from. Name some with --inputs."
+        raise InputError(" ".join([problem, *warnings]))
     X, text_inputs, cells = _read_inputs(table, names, cast, layout)
     dates = find_dates(table)
-    grouping, grouped = _group(table, cast, layout, defaults or names, dates, results)
+    grouping, grouped = find_groups(table, cast, layout, defaults or names, dates, results)
+    _refuse_copies(table, grouping)
     constant = [name for name, why in unused.items() if why == CONSTANT and name not in names]
     fixed, fixed_text, _ = _read_inputs(table, constant, cast, layout)
     numeric = [
@@ -82,7 +87,13 @@ def read_records(
         levels={name: sorted(X[name].dropna().unique()) for name in text_inputs},
         constants={name: fixed[name].dropna().tolist()[0] for name in constant},
     )
-    notes = [*cast.notes, *_meaning(measured, cast, layout), *usable.notes, *warnings]
+    notes = [
+        *table.notes,
+        *cast.notes,
+        *_meaning(table, results, cast, layout),
+        *usable.notes,
+        *warnings,
+    ]
     # A line of several results is still used when one of them is not.
     lines = set(table.lines.tolist())
     cells += [entry for entry in usable.left_out if entry.line in lines]
@@ -97,7 +108,7 @@ def read_records(
         left_out=[entry for entry in usable.left_out if entry.line not in lines],
         cells_left_out=sorted(cells, key=lambda cell: cell.line),
         unused={name: reason for name, reason in unused.items() if name not in names},
-        notes=[*notes, *_gaps(X), *grouped, *([dates.note] if dates else [])],
+        notes=[*notes, *_doubts(X, schema), *grouped, *([dates.note] if dates else [])],
         censoring=results.censoring,
         days=dates.days if dates else np.full(len(table), np.nan),
     )
@@ -108,6 +119,7 @@ def _understand(
 ) -> tuple[Table, Cast]:
     """The table with its gaps filled and a column for each required role, or an InputError."""
     rules, table = layout.rules(), values.with_unit_columns(table)
+    rules.check(table)
     asked = {**roles, "group": group}
     long = rules.unfold(table, target, named_columns(table, layout, asked))
     named = named_columns(long.table, layout, asked | {"target": target or long.target})
@@ -125,31 +137,7 @@ def _fill_down(table: Table, cast: Cast, layout: Layout) -> tuple[Table, list[st
     if anchor is None:
         return table, []
     nested = [cast.roles[r.name] for r in layout.roles if r.within_group and r.name in cast.roles]
-    return groups.fill_down(table, anchor, [cast.target, *cast.components], nested)
-
-
-def _set_aside(
-    table: Table, cast: Cast, layout: Layout
-) -> tuple[dict[str, str], dict[str, Derived]]:
-    """The columns that are not default inputs, with why, and the laws of the derived ones."""
-    required = [cast.roles[role.name] for role in layout.roles if role.required]
-    bases = {name: values.quantities(table.columns[name]) for name in required}
-    unused, derived = {}, {}
-    for name, column in table.columns.items():
-        if name == cast.target or name in cast.roles.values():
-            continue
-        reason = MEASURED if name in cast.components else cast.aside.get(name)
-        reason = reason or why_not_an_input(column, layout)
-        if name == cast.group:
-            reason = f"names the {layout.group.label}"
-        elif bases and values.holds_numbers(column):
-            if law := fit_derived(values.quantities(column), bases):
-                derived[name] = law
-            if law or is_named_as_derived(name):
-                reason = reason or f"follows from {quoted(bases)}"
-        if reason:
-            unused[name] = reason
-    return unused, derived
+    return fill_down(table, anchor, [cast.target, *cast.components], nested)
 
 
 def _named_inputs(
@@ -175,72 +163,54 @@ def _read_inputs(
             continue
         column.check()
         numbers = values.quantities(column, role)
-        unread = np.flatnonzero(np.isnan(numbers) & ~column.empty).tolist()
-        reasons = {row: values.unreadable(column, row) for row in unread}
-        if role:
-            reasons |= values.impossible(column, numbers, role)
+        unread = np.flatnonzero(np.isnan(numbers) & column.given).tolist()
+        reasons = {row: column.why_no_number(row) for row in unread}
+        reasons |= values.impossible(column, numbers, role)
         numbers[list(reasons)] = np.nan
         data[name] = numbers
         cells += [LeftOut(int(table.lines[row]), reason) for row, reason in reasons.items()]
     return pd.DataFrame(data), text_inputs, list(dict.fromkeys(cells))
 
 
-def _group(
-    table: Table,
-    cast: Cast,
-    layout: Layout,
-    inputs: list[str],
-    dates: Dates | None,
-    results: Results,
-) -> tuple[Ints, list[str]]:
-    def content(name: str) -> np.ndarray:
-        column = table.columns[name]
-        return values.quantities(column) if values.holds_numbers(column) else values.labels(column)
-
-    present = [role for role in layout.roles if role.name in cast.roles]
-    marks = [cast.roles[role.name] for role in present if role.per_group]
-    varying = [cast.roles[role.name] for role in present if role.within_group]
-    label = layout.group.label
-    if cast.group:
-        column = table.columns[cast.group]
-        if heading_of(column).rank(layout.group) is None:
-            marks = []  # The user's own grouping is taken as it is.
-        found, notes = groups.recorded_groups(
-            values.labels(column), label, dates, {name: content(name) for name in marks}
-        )
-    elif layout.design:
-        shared = [name for role in layout.design for name in candidates(table, role)]
-        design = {name: content(name) for name in [*shared, *marks]}
-        if dates:
-            design[dates.column] = dates.keys
-        # One number alone recurs by chance, so then the rows must also be neighbours.
-        found, notes = groups.inferred_groups(
-            list(design.values()),
-            len(table),
-            label,
-            quoted(design) if design else "inputs",
-            consecutive=len(design) == 1,
-        )
-    else:
-        recipe = [content(name) for name in inputs if name not in varying]
-        alike = f"inputs, {quoted(varying)} apart," if varying else "inputs"
-        found, notes = groups.inferred_groups(recipe, len(table), label, alike, consecutive=False)
-    required = [cast.roles[role.name] for role in layout.roles if role.required]
-    record = [*map(content, required or inputs), results.y]
-    joined, repeats = groups.join_repeats(found, record, results.censoring)
-    return joined, notes + repeats
-
-
-def _meaning(target: Column, cast: Cast, layout: Layout) -> list[str]:
+def _meaning(table: Table, results: Results, cast: Cast, layout: Layout) -> list[str]:
+    """What the target is, as the columns of its directions prove, or else as its heading says."""
     if cast.target is None:
         return [f"The target is the largest of {quoted(cast.components)} in each row."]
-    meanings = [
-        role for role in layout.target.meanings if heading_of(target).rank(role) is not None
+    meanings = {role.name: role for role in layout.target.meanings}
+    if not meanings:
+        return []
+    y = np.where(results.censoring == 0, results.y, np.nan)
+    others = [name for name in table.columns if name not in (cast.target, *cast.roles.values())]
+    columns = {name: values.quantities(table.columns[name]) for name in others}
+    directions = [name for name in cast.components if name in columns]
+    if len(directions) < 3:
+        directions = find_directions(y, columns)
+    proved = combination(y, [columns[name] for name in directions]) if directions else None
+    if proved in meanings and cast.target not in cast.components:
+        return [f"{quoted(directions)} show that '{cast.target}' is {meanings[proved].label}."]
+    named = [r for r in meanings.values() if heading_of(results.column).rank(r) is not None]
+    return [f"'{cast.target}' is taken as {role.label}." for role in named[:1]]
+
+
+def _doubts(X: pd.DataFrame, schema: Schema) -> list[str]:
+    """Notes on cells without a value, and on percentages that look like fractions."""
+    notes = [
+        f"'{name}' is in % but never over 1. If 0.05 there means 5%, multiply it by 100."
+        for name in schema.roles.values()
+        if schema.units.get(name) == "%" and X[name].max() < 1
     ]
-    return [f"'{target.name}' is taken as {role.label}." for role in meanings[:1]]
+    if gaps := [f"{count} in '{name}'" for name, count in X.isna().sum().items() if count]:
+        notes.append(f"Cells without a value, in rows that are used: {', '.join(gaps)}.")
+    return notes
 
 
-def _gaps(X: pd.DataFrame) -> list[str]:
-    gaps = +Counter(X.isna().sum().to_dict())
-    counts = ", ".join(f"{count} in '{name}'" for name, count in gaps.items())
-    return [f"Cells without a value, in rows that are used: {counts}."] if gaps else []
+def _refuse_copies(table: Table, groups: Ints) -> None:
+    """Raise an InputError if the table is a handful of rows, pasted again and again."""
+    if groups.max() >= _FEWEST_DIFFERENT or len(table) < _FEWEST_DIFFERENT:
+        return
+    different = same_rows([column.text for column in table.columns.values()]).max() + 1
+    if different < _FEWEST_DIFFERENT and 5 * different <= len(table):
+        raise InputError(
+            f"Of the {len(table):,} rows of {table.name}, {len(table) - different:,} are exact "
+            "copies of others, and copies add no evidence. Remove them, or check the export."
+        )

@@ -34,7 +34,7 @@ def read_results(column: Column, role: Role) -> tuple[Results, dict[int, str]]:
         censoring[y == 0], y[y == 0] = -1, np.nan
     # A column that the user chose may be some other quantity, which may well be negative.
     is_other = not role.positive and heading_of(column).rank(role) is None
-    reasons = faults(column, y, replace(role, signed=role.signed or is_other))
+    reasons = faults(column, y, replace(role, signed=True, units=()) if is_other else role)
     reasons = {
         row: why for row, why in reasons.items() if not (censoring[row] and np.isnan(y[row]))
     }

@@ -1,5 +1,6 @@
 """Which column plays which role."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 
@@ -8,7 +9,8 @@ import pandas as pd
 
 from studies.records.headings import Heading, plain_words, read_heading
 from studies.records.layout import Layout, Role, mentions
-from studies.records.values import holds_numbers, labels
+from studies.records.parts import combination
+from studies.records.values import holds_numbers, labels, quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -48,28 +50,28 @@ def cast_columns(
     chosen = dict(named)
     notes: list[str] = []
     components = _components(table, layout.target)
-    alone = [role for role in layout.roles if not role.partner]
-    in_pairs = [role for role in layout.roles if role.partner]
-    for role in (layout.target, *alone, layout.group, *in_pairs):
+    # Labels follow the group, by which they are judged, and pairs take what is left.
+    rest = sorted(layout.roles, key=lambda role: (role.partner is not None, role.text))
+    first = [role for role in rest if not role.text and not role.partner]
+    for role in (layout.target, *first, layout.group, *rest[len(first) :]):
         if role.name in chosen:
             continue
-        barred = () if role is layout.target else aside
-        found = candidates(table, role, [*chosen.values(), *components, *barred])
-        if role is layout.target and not found and not _stand_in(table, components):
-            raise InputError(absence(table, role))
+        taken = [*chosen.values(), *components, *(() if role is layout.target else aside)]
         if role.text and role is not layout.group:
-            found = [name for name in found if not holds_numbers(table.columns[name])]
-        if len(found) == 1 or (found and role.text):
-            chosen[role.name] = found[0]
-            if role.required and _is_guess(table.columns[found[0]], role):
-                notes.append(
-                    f"'{found[0]}' is taken as the {role.label}; {role.option} changes that."
-                )
+            found, doubts = _labels_for(role, table, taken, chosen.get("group"), layout)
+            notes += doubts
+        else:
+            found = candidates(table, role, taken)
+        if role is layout.target and not found and not _stand_in(table, components, layout):
+            raise InputError(absence(table, role))
         if len(found) > 1:
             doubt = f"{quoted(found)} could each be the {role.label}. Choose with {role.option}."
             if role.required:
                 raise InputError(doubt)
             notes.append(doubt)
+        if len(found) == 1 or (found and role.text):
+            chosen[role.name] = found[0]
+            notes += _guess(table, found[0], role)
     for role in (layout.target, *layout.roles):
         if role.name in chosen and not role.text:
             require_numbers(table.columns[chosen[role.name]], role)
@@ -107,34 +109,101 @@ def named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None])
     return chosen
 
 
-def _is_guess(column: Column, role: Role) -> bool:
-    """Whether only the loosest of the role's several names fits."""
-    return 0 < len(role.names) - 1 <= (heading_of(column).rank(role) or 0)
+def _guess(table: Table, name: str, role: Role) -> list[str]:
+    """A note, if the column has its role by a weak match."""
+    rank = _rank(table.columns[name], role) or 0
+    if not role.is_guess(rank):
+        return []
+    is_last_resort = role.required and rank % len(role.names) == len(role.names) - 1
+    if is_last_resort and (misfit := _misfit(table, role, better_than=rank)):
+        raise InputError(f"{misfit} '{name}' would be a guess. Name the column with {role.option}.")
+    return [f"'{name}' is taken as the {role.label}, as a guess; {role.option} changes that."]
+
+
+def _misfit(table: Table, role: Role, better_than: float = np.inf) -> str | None:
+    """A sentence on a column that only its unit keeps from the role."""
+    for name, column in table.columns.items():
+        rank = heading_of(column).rank_by_words(role)
+        if rank is not None and rank < better_than and not has_fitting_unit(column, role):
+            unit = unit_of(column) or heading_of(column).other_unit
+            return f"'{name}' has the wrong unit ({unit}) to be the {role.label}."
+    return None
+
+
+def _labels_for(
+    role: Role, table: Table, taken: list[str], group: str | None, layout: Layout
+) -> tuple[list[str], list[str]]:
+    """The columns of text for a role, and notes on those that their values rule out."""
+    numeric = [name for name, column in table.columns.items() if holds_numbers(column)]
+    taken, notes = [*taken, *numeric], []
+    while found := candidates(table, role, taken):
+        if not role.spread or group is None:
+            break
+        unfit = [
+            n for n in found if _describes_groups(table.columns[n], table.columns[group], role)
+        ]
+        if not unfit:
+            break
+        taken += unfit
+        notes += [
+            f"'{name}' never changes within a {layout.group.label}, so it is not taken as the "
+            f"{role.label}; {role.option} changes that."
+            for name in unfit
+        ]
+    return found, notes
+
+
+def _describes_groups(column: Column, group: Column, role: Role) -> bool:
+    """Whether each group has one value of a column whose heading says more than the role's name."""
+    words = re.sub(r" (name|id|no|code)$", "", heading_of(column).words)
+    if any(re.fullmatch(name, words) for name in role.names):
+        return False
+    cells = pd.DataFrame({"group": labels(group), "label": labels(column)}).dropna()
+    groups = cells["group"].nunique()
+    is_telling = cells["label"].nunique() > 1 and len(cells) >= 2 * groups >= 10
+    return is_telling and len(cells.drop_duplicates()) == groups
 
 
 def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[str]:
     """The columns that name the role most surely. One quantity in two units counts once."""
     ranks = {}
     for name, column in table.columns.items():
-        rank = heading_of(column).rank(role)
-        if rank is None and column.caption:
-            rank = read_heading(column.caption).rank(role)
-        words = heading_of(column).words
-        if rank is None or name in taken or column.empty.all() or mentions(words, LIMITS):
+        rank = None if name in taken else _rank(column, role)
+        if rank is None or column.empty.all() or not has_fitting_unit(column, role):
             continue
-        # An estimated distance will do if there is no other; an estimated reading never will.
-        if mentions(words, PREDICTED):
-            if role.name == "target":
-                continue
-            rank += len(role.names)
         if role.text or holds_numbers(column, role, share=0 if role.required else 0.5):
             ranks[name] = rank
-    best: list[str] = []
-    for name, rank in ranks.items():
-        column = table.columns[name]
-        if rank == min(ranks.values()) and not any(_same(column, table.columns[b]) for b in best):
-            best.append(name)
-    return best
+    surest = min(ranks.values(), default=0)
+    best: list[Column] = []
+    for name in ranks:
+        if ranks[name] == surest and not any(_same(table.columns[name], other) for other in best):
+            best.append(table.columns[name])
+    # Between symbols, a unit of the right kind decides.
+    if best and role.is_guess(surest):
+        best = [column for column in best if unit_of(column)] or best
+    return [column.name for column in best]
+
+
+def _rank(column: Column, role: Role) -> int | None:
+    heading = heading_of(column)
+    rank = heading.rank(role)
+    if rank is None and column.caption:
+        rank = read_heading(column.caption).rank(role)
+    if rank is None or mentions(heading.words, LIMITS):
+        return None
+    # An estimated input will do if there is no other; an estimated result never will.
+    if mentions(heading.words, PREDICTED):
+        return None if role.name == "target" else rank + len(role.names)
+    return rank
+
+
+def has_fitting_unit(column: Column, role: Role) -> bool:
+    """Whether the unit in the heading or the cells, if there is one, is one of the role's."""
+    if not role.units:
+        return True
+    if heading_of(column).other_unit and not role.ratios:
+        return False
+    return unit_of(column) in (None, *role.units)
 
 
 def is_category(column: Column) -> bool:
@@ -162,9 +231,11 @@ def match_name(name: str, names: Collection[str]) -> str | None:
 
 def require_numbers(column: Column, role: Role) -> None:
     if not holds_numbers(column, role, share=0):
-        words = column.text[~column.empty]
-        content = f"holds text such as '{words[0]}'" if len(words) else "is empty"
-        raise InputError(f"The {role.name} must be a number, but '{column.name}' {content}.")
+        given = np.flatnonzero(column.given)
+        if len(given) and column.failed[given[0]]:
+            raise InputError(f"The {role.label} has no numbers. {column.why_no_number(given[0])}.")
+        cells = f"holds text such as {column.quote(given[0])}" if len(given) else "is empty"
+        raise InputError(f"The {role.name} must be a number, but '{column.name}' {cells}.")
 
 
 def heading_of(column: Column) -> Heading:
@@ -188,10 +259,20 @@ def _components(table: Table, target: Role) -> list[str]:
     return names if len(set(names)) == len(found) else []
 
 
-def _stand_in(table: Table, components: list[str]) -> bool:
+def _stand_in(table: Table, components: list[str], layout: Layout) -> bool:
     """Whether they are surely components: X, Y and Z without a unit may be coordinates."""
+    if not components:
+        return False
     headings = [heading_of(table.columns[name]) for name in components]
-    return bool(headings) and all(h.unit or len(h.words) > 1 for h in headings)
+    if all(heading.unit or len(heading.words) > 1 for heading in headings):
+        return True
+    directions = [quantities(table.columns[name]) for name in components]
+    # Coordinates have a vector sum too, which is a distance, and so has a role.
+    return any(
+        combination(quantities(column), directions)
+        for name, column in table.columns.items()
+        if name not in components and all(_rank(column, role) is None for role in layout.roles)
+    )
 
 
 def absence(table: Table, role: Role) -> str:
@@ -199,7 +280,5 @@ def absence(table: Table, role: Role) -> str:
     for column in table.columns.values():
         if heading_of(column).rank(role) is not None:
             require_numbers(column, role)
-    return (
-        f"No column of {table.name} is clearly the {role.label}. Name it with {role.option}; "
-        f"the columns are {quoted(table.columns)}."
-    )
+    problem = _misfit(table, role) or f"No column of {table.name} is clearly the {role.label}."
+    return f"{problem} Name it with {role.option}; the columns are {quoted(table.columns)}."

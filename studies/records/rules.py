@@ -55,6 +55,9 @@ class Unfolded:
 class Rules:
     """The steps of reading that a field may add to. Each does nothing until it is overridden."""
 
+    def check(self, table: Table) -> None:
+        """Raise an InputError if the table is of another kind than the study's records."""
+
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
         """The long form of a table that has several results in a row.
 
@@ -75,4 +78,8 @@ class Rules:
 
     def floors(self, sheet: Sheet, results: Results) -> Floats | None:
         """The least that could have been measured in each row, where the sheet tells."""
+        return None
+
+    def why_not_an_input(self, column: Column) -> str | None:
+        """The field's own reason to leave out a column that has no role, if it has one."""
         return None

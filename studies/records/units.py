@@ -44,23 +44,41 @@ _UNITS = {
     "hours": ("time", 1 / 24, "h hr hrs hour horas"),
     "weeks": ("time", 7.0, "wk wks week"),
     "ms": ("time", 1 / 86_400_000, "msec"),
-    "kg/m³": ("density", 1.0, "kginam3mixture"),
+    "kg/m³": ("density", 1.0, "кг/м3"),
     "t/m³": ("density", 1000.0, "g/cm3 g/cc"),
     "lb/yd³": ("density", 0.593276421, "lbs/yd3 lb/cy"),
     "m³": ("volume", 1.0, "cum"),
     "yd³": ("volume", 0.764554858, "cy"),
     "Hz": ("frequency", 1.0, "hertz"),
-    "dB": ("sound level", 1.0, "dbl db(l) dblin dbz"),
+    "dB": ("sound level", 1.0, "dbl db(l) dblin dbz db(z) дб 分贝 decibel decibels"),
+    "dB(A)": ("A-weighted level", 1.0, "dba дба"),
+    "dB(C)": ("C-weighted level", 1.0, "dbc"),
     "%": ("share", 1.0, "percent pct wt% %wt"),
     "°": ("angle", 1.0, "deg degree degrees"),
     "°C": ("temperature", 1.0, "degc oc"),
 }
+_OTHER_UNITS = {
+    "sec",
+    "seconds",
+    "kn",
+    "mj",
+    "kj",
+    "mv",
+    "ppm",
+    "m2",
+    "mm2",
+    "usd",
+    "eur",
+    "$",
+    "€",
+}
+_OTHER_DIVISORS = {"s", "l", "ml", "lm", "ton", "bcm", "bcy"}
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
 
 
 def _spelling(text: str) -> str:
     text = unicodedata.normalize("NFKD", text).casefold().replace("−", "-")
-    text = re.sub(r"\s+per\s+|\s+por\s+", "/", text)
+    text = re.sub(r"\s+(per|por|pro|par|in an?|in one)\s+", "/", text)
     text = re.sub(r"[\s.^·*\u0300-\u036f]", "", text)
     text = re.sub(r"(/(sec|secs|seg|second|sn)|s-1)$", "/s", text)
     # A charge per delay or per hole is still a mass.
@@ -76,7 +94,21 @@ _SPELLINGS = {
 
 def find_unit(text: str) -> str | None:
     """Our spelling of the unit that the text is, if it is one: `mm/sec` gives `mm/s`."""
-    return _SPELLINGS.get(_spelling(text))
+    if unit := _SPELLINGS.get(_spelling(text)):
+        return unit
+    # What is measured may follow, as in `kg per m3 of fill`.
+    unit_first = re.fullmatch(r"(.*\S)\s+[^\W\d]{3,}", re.sub(r"\sof\s", " ", text))
+    spelling = _spelling(unit_first[1]) if unit_first else ""
+    return _SPELLINGS.get(spelling) if "/" in spelling else None
+
+
+def is_other_unit(text: str) -> bool:
+    """Whether the text is a unit that we cannot convert, such as `kg/m` or `kN`."""
+    spelling = _spelling(text)
+    top, _, bottom = spelling.partition("/")
+    bottom = re.sub(r"^(√|sqrt|lin|linear)|[\d/⁄()]+$", "", bottom).strip("()")
+    is_rate = top in _SPELLINGS and (bottom in _SPELLINGS or bottom in _OTHER_DIVISORS)
+    return spelling not in _SPELLINGS and (is_rate or spelling in _OTHER_UNITS)
 
 
 def kind_of(unit: str) -> str:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from itertools import pairwise
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 import pandas as pd
@@ -16,6 +16,10 @@ from studies.records.units import convert, find_unit, kind_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table
 
+Label = TypeVar("Label")
+
+_LARGEST = 1e30  # a forest works in 32 bits
+_LARGEST_MEASURE = 1e12
 _UNIT_WORDS = {"unit", "units", "uom", "unidad", "unidades", "unite", "einheit"}
 # A spreadsheet turns a typed 1:4 into the time 01:04:00.
 _RATIO = re.compile(r"(\d+(?:[.,]\d+)?) ?[:/：] ?(\d+(?:[.,]\d+)?)(?::00)?")
@@ -25,8 +29,10 @@ def unit_of(column: Column) -> str | None:
     """The unit in the heading, or else the one that most cells carry."""
     if unit := read_heading(column.name, column.caption).unit:
         return unit
-    ((affix, _),) = Counter(column.affixes[np.isfinite(column.amounts)]).most_common(1) or [("", 0)]
-    return find_unit(affix)
+    if not any(column.affixes):
+        return None
+    counts = Counter(column.affixes[np.isfinite(column.amounts)])
+    return find_unit(max(counts, key=counts.__getitem__, default=""))
 
 
 def quantities(column: Column, role: Role | None = None, unit: str | None = None) -> Floats:
@@ -58,6 +64,11 @@ def holds_numbers(column: Column, role: Role | None = None, share: float = 0.5) 
     return bool(np.isfinite(quantities(column, role)).sum() > share * (~column.empty).sum())
 
 
+def content(column: Column) -> np.ndarray:
+    """The column's quantities, or its labels if it is text."""
+    return quantities(column) if holds_numbers(column) else labels(column)
+
+
 def labels(column: Column) -> np.ndarray:
     """The text, with spellings that differ only in case or spacing made one: the commonest."""
     codes, distinct = pd.factorize(column.labels)
@@ -68,7 +79,7 @@ def labels(column: Column) -> np.ndarray:
     return np.array([*(commonest[key] for key in keys), np.nan], dtype=object)[codes]
 
 
-def respell(given: Iterable[Any], known: Iterable[str]) -> list[Any]:
+def respell(given: Iterable[Label], known: Iterable[str]) -> list[Label | str]:
     """Each label in its known spelling, if it has one."""
     spellings = {_spelling(label): label for label in known}
     return [spellings.get(_spelling(str(label)), label) for label in given]
@@ -99,18 +110,20 @@ def with_unit_columns(table: Table) -> Table:
 def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
     """Row → why its value cannot serve in the role."""
     found = {
-        row: f"no {column.name}" if column.empty[row] else unreadable(column, row)
+        row: column.why_no_number(row) if column.given[row] else f"no {column.name}"
         for row in np.flatnonzero(np.isnan(values)).tolist()
     }
     return found | impossible(column, values, role)
 
 
-def impossible(column: Column, values: Floats, role: Role) -> dict[int, str]:
-    if role.signed:
-        return {}
-    rows = np.flatnonzero(values <= 0 if role.positive else values < 0)
-    return {int(row): f"{column.name} cannot be {column.text[row]}" for row in rows}
-
-
-def unreadable(column: Column, row: int) -> str:
-    return f"{column.name}: '{column.cells[row]}' is not a number"
+def impossible(column: Column, values: Floats, role: Role | None) -> dict[int, str]:
+    """Row → why its number cannot be true."""
+    largest = _LARGEST_MEASURE if role and role.units else _LARGEST
+    found = {
+        row: f"{column.name}: {values[row]:.3g} is too large to be a measurement"
+        for row in np.flatnonzero(np.abs(values) > largest).tolist()
+    }
+    if role and not role.signed:
+        rows = np.flatnonzero(values <= 0 if role.positive else values < 0)
+        found |= {row: f"{column.name} cannot be {column.text[row]}" for row in rows.tolist()}
+    return found

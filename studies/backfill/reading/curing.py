@@ -4,14 +4,16 @@ from dataclasses import replace
 
 from studies.records.dates import days_between, is_date
 from studies.records.layout import Role, mentions
-from studies.records.roles import candidates, heading_of
+from studies.records.roles import candidates, heading_of, quoted
 from studies.records.rules import Sheet
 from wrf.tables.table import Column
 
 AGE_COLUMN = "Age (days)"
 _CAST_AND_TESTED = (
-    r"cast\w*|pour\w*|batch\w*|made|mix\w*|mou?ld\w*|prep\w*|sampled|sampling",
-    r"test\w*|break\w*|broken|crush\w*",
+    r"cast\w*|pour\w*|batch\w*|made|mix\w*|mou?ld\w*|prep\w*|sampled|sampling|herstell\w*|vaciado"
+    r"|colado|elaboracion|muestreo|fabrica\w*|coulage|confection|getto|изготовлени\w|成型|浇筑",
+    r"test\w*|break\w*|broken|crush\w*|pruf\w*|ensayo|ensaio|rotura|ruptura|essai|ecrasement"
+    r"|prova|испытани\w|试验|测试",
 )
 
 
@@ -26,7 +28,13 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
         for words in _CAST_AND_TESTED
     )
     if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0]:
-        return sheet
+        if len(dates) < 2:
+            return sheet
+        names = quoted(column.name for column in dates)
+        advice = (
+            f"No age is read from {names}. If two give it, call them 'Cast date' and 'Test date'."
+        )
+        return replace(sheet, notes=[*sheet.notes, advice])
     span = f"from '{cast[0].name}' to '{tested[0].name}'"
     if (days := days_between(cast[0], tested[0])) is None:
         unclear = f"The days {span} are unclear. Add a column of ages."

@@ -5,14 +5,22 @@ from dataclasses import dataclass
 
 from studies.backfill.reading.curing import with_age
 from studies.backfill.reading.wide import unfold
-from studies.records.layout import Role
+from studies.records.layout import Role, mentions
+from studies.records.roles import heading_of
 from studies.records.rules import Rules, Sheet, Unfolded
-from wrf.tables.table import Table
+from wrf.tables.table import Column, Table
+
+_BOOKKEEPING = (
+    r"^(town|city|county|region|address|job|project|client|customer|contractor|order|invoice|truck"
+    r"|driver|inspector|shift|ciudad|obra|proyecto|projeto|cliente|contratista|cidade|ville|chantier"
+    r"|projet|stadt|baustelle|projekt|auftrag\w*|kunde|cantiere|объект|заказчик|工程|项目)"
+    r"( ?(type|name|no?|nr|num|number|code|site|名称))?$"
+)
 
 
 @dataclass(frozen=True)
 class LabRules(Rules):
-    """Wide sheets stand for long ones, and ages follow from dates."""
+    """Wide sheets stand for long ones, ages follow from dates, and a job is no ingredient."""
 
     strength: Role
     age: Role
@@ -22,3 +30,6 @@ class LabRules(Rules):
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return with_age(sheet, self.age)
+
+    def why_not_an_input(self, column: Column) -> str | None:
+        return "bookkeeping" if mentions(heading_of(column).words, _BOOKKEEPING) else None

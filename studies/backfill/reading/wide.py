@@ -10,7 +10,7 @@ from studies.backfill.reading.curing import AGE_COLUMN
 from studies.backfill.reading.result_columns import ResultHeading, read_result_heading
 from studies.records.headings import read_heading
 from studies.records.layout import Role, mentions
-from studies.records.restated import parts_of_mean
+from studies.records.parts import parts_of_mean
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
 from studies.records.rules import Unfolded
 from studies.records.values import unit_of
@@ -67,11 +67,11 @@ def _results(table: Table, headings: Headings, has_ages: bool) -> Headings:
         if heading.subject == "strength" and name not in marked and not heading.summary
     ]
     means = {name: heading for name, heading in ours.items() if heading.summary == "mean"}
-    numeric = {name: column for name, column in table.columns.items() if name in headings}
+    numeric = {name: table.columns[name].numbers for name in headings}
     for name in [*plain, *means, *(name for name in marked if marked[name].days)]:
         # Whatever they are called, the columns of which a strength is the mean are its specimens.
         is_strength = ours[name].subject == "strength" or ours[name].days is not None
-        if is_strength and (parts := parts_of_mean(table.columns[name], numeric)):
+        if is_strength and (parts := parts_of_mean(numeric[name], numeric)):
             means[name] = replace(ours[name], summary="mean")
             marked |= {part: replace(ours[name], summary=None, unit=None) for part in parts}
     if any(name not in means for name in plain):

@@ -2,15 +2,23 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from studies.blasting.reading.coordinates import with_distance
+from studies.blasting.reading.instruments import names_an_instrument, refuse_a_waveform
 from studies.blasting.reading.physics import impossible_readings
 from studies.blasting.reading.triggers import trigger_levels
 from studies.records.rules import Results, Rules, Sheet
+from studies.records.values import unit_of
 from wrf.data.arrays import Floats
+from wrf.tables.table import Column, Table
 
 
 class BlastRules(Rules):
     """Distances follow from coordinates, readings obey physics, and instruments have triggers."""
+
+    def check(self, table: Table) -> None:
+        refuse_a_waveform(table)
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return with_distance(sheet, model_units)
@@ -20,3 +28,14 @@ class BlastRules(Rules):
 
     def floors(self, sheet: Sheet, results: Results) -> Floats:
         return trigger_levels(sheet, results)
+
+    def why_not_an_input(self, column: Column) -> str | None:
+        if names_an_instrument(column):
+            return "an instrument's number"
+        return "a running number" if _numbers_the_blasts(column) else None
+
+
+def _numbers_the_blasts(column: Column) -> bool:
+    """Whether it counts up in ones, with each number on a few rows."""
+    steps = np.diff(column.numbers)
+    return bool(not unit_of(column) and np.isin(steps, (0, 1)).all() and steps.sum() >= 7)

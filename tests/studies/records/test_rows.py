@@ -63,8 +63,8 @@ def test_a_high_reading_is_kept(site, distance, ppv):
     assert len(read_records(site, PPV)) == 60
 
 
-def test_the_targets_values_decide_nothing(site):
-    site = site.drop(columns="Blast").assign(Echo=site["PPV"] * 2)
+def test_the_targets_values_decide_no_role_and_no_group(site):
+    site = site.drop(columns="Blast").assign(Burden=np.arange(60) % 7)
     before = read_records(site, PPV)
     site.loc[::4, "PPV"] = site["PPV"][::4] * 100 + 500
     after = read_records(site, PPV)

@@ -1,0 +1,103 @@
+"""Columns that give the target away, found by their values."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from studies.records.parts import agree, correlation, find_directions, parts_of_mean
+from wrf.data.arrays import Floats
+
+_FEWEST_ROWS = 12
+"""Fewer may follow the target closely by chance."""
+_FEWEST_FOR_CLASSES = 20
+
+
+def find_leaks(
+    y: Floats, columns: Mapping[str, np.ndarray], causes: Sequence[Floats], is_law: bool
+) -> dict[str, str]:
+    """Column → how it gives `y` away.
+
+    `causes` are the inputs with a role. With `is_law` they set the target's range, so that no
+    other input could explain nearly all of it.
+    """
+    if len(y) < 4 or not np.ptp(y) or not columns:
+        return {}
+    numeric = {name: values for name, values in columns.items() if values.dtype == float}
+    leaks = {}
+    for name, values in columns.items():
+        if name in numeric and _is_copy(values, y):
+            leaks[name] = "the target again"
+        elif name in numeric and _summarises(values, y):
+            leaks[name] = "the target's mean or maximum over several rows"
+        elif name in numeric and _predicts_too_well(values, y, causes, is_law):
+            leaks[name] = "follows the target too closely to have been known beforehand"
+        elif is_law and _classes_the_target(values, y, causes):
+            leaks[name] = "the target again, in classes"
+    others = {name: values for name, values in numeric.items() if not _is_copy(values, y)}
+    parts = parts_of_mean(y, others) or find_directions(y, numeric)
+    return leaks | dict.fromkeys(parts, "a part of the target")
+
+
+def _is_copy(values: Floats, y: Floats) -> bool:
+    """Whether it is the target times a factor, as in another unit."""
+    given = np.isfinite(values) & (y != 0)
+    if len(np.unique(values[given])) < 4:
+        return False
+    return agree(np.median(values[given] / y[given]) * y, values)
+
+
+def _summarises(values: Floats, y: Floats) -> bool:
+    given = np.isfinite(values)
+    levels, level_of = np.unique(values[given], return_inverse=True)
+    if not 4 <= len(levels) <= 0.75 * given.sum():
+        return False
+    means = np.bincount(level_of, y[given]) / np.bincount(level_of)
+    maxima = np.full(len(levels), -np.inf)
+    np.maximum.at(maxima, level_of, y[given])
+    return agree(means, levels) or agree(maxima, levels)
+
+
+def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], is_law: bool) -> bool:
+    given = np.isfinite([values, *causes]).all(axis=0)
+    values, y = values[given], y[given]
+    # What is set beforehand takes a few levels; what is measured varies as the target does.
+    if len(y) < _FEWEST_ROWS + len(causes) or 2 * len(np.unique(values)) < len(np.unique(y)):
+        return False
+    alone = min(1 - correlation(x, t) ** 2 for x in _scales(values) for t in _scales(y))
+    if alone <= 0.01 or not causes:
+        return alone <= 0.01
+    # It may be the target together with its causes, as a constant worked out for each row is.
+    known, target = [_scales(cause[given])[-1] for cause in causes], _scales(y)[-1]
+    rest = _residuals(target, known)
+    if rest.var() < 1e-4 * target.var():
+        return False
+    beside = min(1 - correlation(_residuals(x, known), rest) ** 2 for x in _scales(values))
+    return beside <= 0.02 or (is_law and alone <= 0.05 and beside <= 0.2)
+
+
+def _classes_the_target(values: np.ndarray, y: Floats, causes: Sequence[Floats]) -> bool:
+    """Whether its few values each hold one range of the target, which the causes do not."""
+    codes = pd.factorize(values)[0]
+    given = (codes >= 0) & np.isfinite(causes).all(axis=0)
+    codes, y = codes[given], y[given]
+    counts = np.unique(codes, return_counts=True)[1]
+    if len(y) < _FEWEST_FOR_CLASSES or not 2 <= len(counts) <= 6 or len(y) - counts.max() < 4:
+        return False
+    target = _scales(y)[-1]
+    expected = target - _residuals(target, [_scales(cause[given])[-1] for cause in causes])
+
+    def is_sorted_by(sizes: Floats) -> bool:
+        return bool(np.count_nonzero(np.diff(codes[sizes.argsort()])) < len(counts))
+
+    return is_sorted_by(y) and not is_sorted_by(expected)
+
+
+def _scales(values: Floats) -> list[Floats]:
+    """The values, and last their logarithms if they have any."""
+    return [values, np.log(values)] if (values > 0).all() else [values]
+
+
+def _residuals(values: Floats, known: list[Floats]) -> Floats:
+    design = np.column_stack([np.ones(len(values)), *known])
+    return values - design @ np.linalg.lstsq(design, values)[0]
