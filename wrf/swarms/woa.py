@@ -1,13 +1,14 @@
 """The whale optimisation algorithm (Mirjalili and Lewis 2016)."""
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 
-from wrf.data.arrays import Floats
+from wrf.data.arrays import Bools, Floats
 from wrf.swarms.noise import Noise
 from wrf.swarms.swarm import NeverWorse, Swarm
+
+_GENERATIONS_AT_ONCE = 100
 
 
 def _spiral(turn: Floats) -> Floats:
@@ -23,49 +24,49 @@ class WOA(Swarm):
     """
 
     def move(self) -> Floats:
-        a, (A, C, _) = 2 * self.remaining, self._noise
-        # Shuffled, the first `count` are a random choice of agents: those that do not spiral.
-        order = self.rng.permutation(len(self.values))
-        count = self.rng.binomial(len(order), 0.5)
-        self.positions, self.values = self.positions.take(order, axis=0), self.values.take(order)
-
         targets = np.empty_like(self.positions)
         targets[:] = self.best
-        factors = self._spirals()
-        circling = np.multiply(A.draw()[:count], -a, out=factors[:count])
-        if a >= 1:
-            away = self._partners(count) - targets[:count]
-            away *= np.abs(circling) >= 1
-            targets[:count] += away
-        moved = targets.copy()
-        moved[:count] *= C.draw()[:count]
+        C, factors = self._aim(targets)
+        moved = C * targets
         moved -= self.positions
         np.abs(moved, out=moved)
         moved *= factors
         moved += targets
         return moved
 
+    def _aim(self, targets: Floats) -> tuple[Floats, Floats]:
+        """Put partners among the `targets`, and return `C` and `−A`, or 1 and a spiral's factor."""
+        if not self._coming:
+            self._coming.extend(reversed(self._draw_generations()))
+        C, factors, exploring = self._coming.pop()
+        (rows,) = exploring.nonzero()
+        if len(rows):
+            starts = self._row_starts.draw()[: len(rows)].astype(int, copy=False)
+            targets[rows] = self.positions.take(starts + np.arange(targets.shape[1]))
+        return C, factors
+
     @cached_property
-    def _noise(self) -> list[Noise]:
-        """For `A/a`, `C` and the spiral."""
-        return self._coefficients((len(self.values), 1), lambda r: r)
+    def _coming(self) -> list[tuple[Floats, Floats, Bools]]:
+        """The coefficients of the generations to come, the next one last."""
+        return []
 
-    def _coefficients(self, shape: tuple[int, ...], third: Callable[..., Floats]) -> list[Noise]:
-        formulas = (lambda r: 2 * r - 1, lambda r: 2 * r, third)
-        return [Noise(self.rng, shape, formula) for formula in formulas]
-
-    def _spirals(self) -> Floats:
-        return _spiral(1 - (3 - self.remaining) * self._noise[2].draw())
+    def _draw_generations(self) -> list[tuple[Floats, Floats, Bools]]:
+        """Drawn one generation at a time, these few numbers would take most of a move's time."""
+        generations = len(self.history) + np.arange(_GENERATIONS_AT_ONCE, dtype=np.float32)
+        done = (generations % self.iterations / self.iterations)[:, None, None]
+        shape = (4, _GENERATIONS_AT_ONCE, len(self.values), 1)
+        p, r_A, r_C, r_l = self.rng.random(shape, dtype=np.float32)
+        circling, A = p < 0.5, 2 * (1 - done) * (2 * r_A - 1)
+        C = np.where(circling, 2 * r_C, 1)
+        factors = np.where(circling, -A, _spiral(1 - (2 + done) * r_l))
+        exploring = (circling & (np.abs(A) >= 1))[..., 0]
+        return list(zip(C, factors, exploring, strict=True))
 
     @cached_property
     def _row_starts(self) -> Noise:
         """Where a random agent's row starts in the flattened positions."""
         size, width = self.positions.shape
         return Noise(self.rng, (size, width), lambda r: (r * np.float64(size)).astype(int) * width)
-
-    def _partners(self, count: int) -> Floats:
-        starts = self._row_starts.draw()[:count].astype(int, copy=False)
-        return self.positions.take(starts + np.arange(self.positions.shape[1]))
 
 
 class ImprovedWOA(NeverWorse, WOA):
@@ -75,12 +76,24 @@ class ImprovedWOA(NeverWorse, WOA):
     every move runs along the box's diagonal.
     """
 
+    def _aim(self, targets: Floats) -> tuple[Floats, Floats]:
+        a, (A, C, spiral) = 2 * self.remaining, self._noise
+        # Shuffled, the first `count` are a random choice, and the last are random partners.
+        order = self.rng.permutation(len(self.values))
+        count = self.rng.binomial(len(order), 0.5)
+        self.positions, self.values = self.positions.take(order, axis=0), self.values.take(order)
+
+        factors = spiral.draw().copy()
+        circling = np.multiply(A.draw()[:count], -a, out=factors[:count])
+        if a >= 1:
+            away = self.positions[len(order) - count :] - targets[:count]
+            away *= np.abs(circling) >= 1
+            targets[:count] += away
+        pulls = C.draw().copy()
+        pulls[count:] = 1
+        return pulls, factors
+
     @cached_property
     def _noise(self) -> list[Noise]:
-        return self._coefficients(self.positions.shape, lambda r: _spiral(2 * r - 1))
-
-    def _spirals(self) -> Floats:
-        return self._noise[2].draw().copy()
-
-    def _partners(self, count: int) -> Floats:
-        return self.positions[len(self.positions) - count :]  # they have just been shuffled
+        formulas = (lambda r: 2 * r - 1, lambda r: 2 * r, lambda r: _spiral(2 * r - 1))
+        return [Noise(self.rng, self.positions.shape, formula) for formula in formulas]

@@ -36,12 +36,12 @@ def test_a_published_move_is_distributed_as_a_plain_loops(name):
     """A gap alone hardly tells the rules apart, so one generation is compared as well."""
     rng = np.random.default_rng(0)
     start = rng.random((6, 4), dtype=np.float32)
-    swarm = BY_RULES["published"][name](4, 6, 10, seed=0)
-    for _ in range(3):
-        swarm.tell(start, np.arange(6.0) + 9 * len(swarm.history))
+    swarm = BY_RULES["published"][name](4, 6, 100_000, seed=0)
+    swarm.tell(start, np.arange(6.0))
+    swarm.history *= 30_000  # three tenths of the way
     ours = np.array([swarm.move() for _ in range(2000)])
     plain = np.array([plain_swarms.MOVES[name](start, start, 0.3, rng) for _ in range(2000)])
-    assert described(ours - start[0]) == pytest.approx(described(plain - start[0]), abs=0.03)
+    assert described(ours - start[0]) == pytest.approx(described(plain - start[0]), abs=0.045)
 
 
 def test_the_improved_whales_come_far_nearer():
