@@ -38,11 +38,11 @@ _DIRECTIONS = (
     _component("longitudinal", r"long|longitudinal|radial|(ppv|vpp|v|peak) ?[lrx]|[lr] (ppv|peak)"),
 )
 # A letter alone, such as T for stemming, is a direction only when the other two are there.
-_LETTERS = ("^[ty]$", "^[vz]$", "^[lx]$")
+_LETTERS = (("^[ty]$",), ("^[vz]$",), ("^[lx]$", "^r$"))
 
 _UNDER_TRIGGER = RangeEnd(
     "below the instrument's trigger",
-    r"^(nt|n t|nd|bdl|btl|nil)$|(no|not|non|t|un|under|sub) ?trig\w*|below|not detected"
+    r"^(nt|n t|nd|bdl|btl|nil)$|(no|not|non|t|un|under|sub) ?trig\w*|^below|not detected"
     r"|no (event|registr\w*|activ\w*)|sin registro|nicht ausgelost|non declenche|未触发",
     zero=True,
 )
@@ -70,8 +70,8 @@ PPV = Role(
     floor=_UNDER_TRIGGER,
     ceiling=_OVER_RANGE,
     components=tuple(
-        replace(role, names=(*role.names, letter))
-        for role, letter in zip(_DIRECTIONS, _LETTERS, strict=True)
+        replace(role, names=(*role.names, *letters), sure=2)
+        for role, letters in zip(_DIRECTIONS, _LETTERS, strict=True)
     ),
     meanings=(
         Role("vector sum", "the vector sum; most limits mean the largest component", (_SUM,)),
@@ -122,7 +122,7 @@ LOCATION = Role(
         r"^(point|loc|place)$",
     ),
     rf"{_DISTANCE}|blast|shot|type|serial|operator|ppv"
-    r"|^(bench|pit|face|hole|source) (location|point)",
+    r"|^(pit|face|hole|source) (location|point)|bench|banco|bancada|gradin|sohle",
     text=True,
     spread=True,
     sure=3,
@@ -184,7 +184,7 @@ _SEISMOGRAPH = Role(
     "the seismograph's record",
     (
         rf"ppv\w*|vpp|{_SUM}|particle|vibration|freq\w*|frec\w*|zc|fft|accel\w*|acel\w*|pga"
-        r"|displacement|disp|duration|fly ?rock|complaints?|damage|^f$|频率|主频",
+        r"|displacement|disp|duration|fly ?rock|complaints?|damage|^f$|dominant|频率|主频",
     ),
     r"joints?|fractures?|wave",
 )

@@ -1,5 +1,6 @@
 """Rows that must stay on one side of every split: an event, a recipe, or a repeated record."""
 
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -54,6 +55,7 @@ def find_groups(
             consecutive=len(design) == 1,
         )
     else:
+        varying += _own_to_each_row(table, inputs, varying, cast)
         recipe = [cells(name) for name in inputs if name not in varying]
         alike = f"inputs, {quoted(varying)} apart," if varying else "inputs"
         found, notes = _inferred_groups(recipe, len(table), label, alike, consecutive=False)
@@ -61,6 +63,27 @@ def find_groups(
     record = [*map(cells, required or inputs), results.y]
     joined, repeats = _join_repeats(found, record, results.censoring)
     return joined, notes + repeats
+
+
+def _own_to_each_row(table: Table, inputs: list[str], stages: list[str], cast: Cast) -> list[str]:
+    """The inputs that would leave each row alone, where the others give whole series of stages."""
+    others = [name for name in inputs if name not in cast.roles.values()]
+    recipe = [content(table.columns[n]) for n in inputs if n not in others and n not in stages]
+    if not (stages and recipe and others):
+        return []
+    alike = same_rows(recipe)
+    stage = same_rows([content(table.columns[name]) for name in stages])
+    counts = pd.DataFrame({"alike": alike, "stage": stage}).value_counts().groupby("alike")
+    is_series = (counts.size() > 1) & (counts.min() == counts.max())
+    if is_series.mean() < 0.8:
+        return []
+    parted = {name: same_rows([alike, content(table.columns[name])]) for name in others}
+    return [name for name, groups in parted.items() if series_length(groups, stage) < 1.15]
+
+
+def series_length(groups: Ints, stages: Ints) -> float:
+    """How many different stages, such as ages, a group has on average."""
+    return (same_rows([groups, stages]).max() + 1) / (groups.max() + 1)
 
 
 def same_rows(columns: Sequence[np.ndarray]) -> Ints:
@@ -73,7 +96,9 @@ def _recorded_groups(
     names: np.ndarray, label: str, dates: Dates | None, marks: Mapping[str, np.ndarray]
 ) -> tuple[Ints, list[str]]:
     """Groups by their name. With `marks`, of which a group has one value, names may recur."""
-    codes = pd.factorize(names)[0]
+    codes, distinct = pd.factorize(names)
+    spellings = pd.factorize(np.array([_spelling(name) for name in distinct], dtype=object))[0]
+    codes = np.r_[spellings, -1][codes]
     codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
     if not marks:
         return codes, []
@@ -133,6 +158,12 @@ def _join_repeats(
 
     links = coo_array((np.ones(rows), (groups, first_group)), shape=(rows, rows))
     return pd.factorize(connected_components(links, directed=False)[1][groups])[0], [note]
+
+
+def _spelling(name: str) -> str:
+    """The same for `B-07` and `b7`."""
+    parts = re.findall(r"\d+|[^\d\s_#./-]+", name.casefold())
+    return " ".join(part.lstrip("0") or "0" for part in parts)
 
 
 def _runs(codes: Ints) -> Ints:

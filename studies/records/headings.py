@@ -14,7 +14,7 @@ _CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
 _MASS_PER = re.compile(r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.I)
 # Without brackets these are more often symbols or words, as in `PPV T` and `B/D`.
 _SYMBOLS = {"t", "g", "d", "day", "tag", "h", "j", "in", "mi", "cy", "oc", "um", "dia", "'", "ms"}
-_DECIBELS = re.compile(r"(?<![^\W_])(dB|дБ|[Dd]e[cz]ibel)|分贝")
+_DECIBELS = re.compile(r"(?<![^\W_])(V?dB|дБ|[Dd]e[cz]ibel)|分贝")
 _RATE = re.compile(r"[^\W\d_]+(?: ?/ ?|[ _]per[ _])[^\s,;\]_]+", re.IGNORECASE)
 _PER_LENGTH = r"(per|por|pro|par) (m|ml|meter|metre|metro|ft|foot|t|ton|tonne|m3)"
 _MOLAR = r"molar\w*|naoh|koh|hcl|conc|concentration|solution|activator"

@@ -7,7 +7,7 @@ import pandas as pd
 
 from studies.records.dates import is_time
 from studies.records.derived import fit_derived, is_named_as_derived
-from studies.records.groups import same_rows
+from studies.records.groups import same_rows, series_length
 from studies.records.layout import Layout, Role, mentions
 from studies.records.leaks import find_leaks
 from studies.records.model import Derived
@@ -15,6 +15,7 @@ from studies.records.parts import correlation
 from studies.records.roles import (
     LIMITS,
     PREDICTED,
+    REMARKS,
     Cast,
     has_fitting_unit,
     heading_of,
@@ -22,7 +23,7 @@ from studies.records.roles import (
     quoted,
 )
 from studies.records.rules import Results
-from studies.records.values import content, holds_numbers, quantities, unit_of
+from studies.records.values import content, holds_numbers, holds_signs, quantities, unit_of
 from wrf.tables.table import Column, Table
 
 MEASURED = "measured with the target, so not known beforehand"
@@ -37,10 +38,6 @@ _IDENTIFIER = (
     r"|^((no|nr|num|index) (de |of )?)?(specimen|sample|test|record|reading|report|entry|cylinder"
     r"|cube|rep|replicate|muestra|probeta|event|job|ticket)"
     r"( (no?|nr|num|number|name|code|label|index))?$"
-)
-_REMARK = (
-    r"remarks?|comments?|notes?|observations?|observaciones|observacoes|comentarios?|remarques?"
-    r"|bemerkung\w*|description|status|result|operator|blaster|engineer|technician|by|备注"
 )
 
 
@@ -121,7 +118,7 @@ def _why_not(column: Column, layout: Layout, results: Results) -> str | None:
         (mentions(heading.words, _IDENTIFIER) or names(layout.group), "an identifier"),
         (names(*places) and not is_category(column), "an identifier"),
         (numeric and not is_quantity and _counts_rows(values.to_numpy()), "a row number"),
-        (not numeric and mentions(heading.words, _REMARK), "remarks"),
+        (not numeric and (mentions(heading.words, REMARKS) or holds_signs(column)), "remarks"),
         (numeric and rival, "another column has its role"),
         (5 * len(values) < len(column.cells), "mostly empty"),
         (values.nunique() < 2, CONSTANT),
@@ -134,10 +131,15 @@ def _is_outcome(column: Column, role: Role, results: Results) -> bool:
     if not role.names:
         return unit_of(column) in role.units
     rank = heading_of(column).rank(role)
-    if rank is None or not role.required or not role.is_guess(rank):
+    if not role.required or (rank is not None and not role.is_guess(rank)):
         return rank is not None
-    # A symbol such as FC may mean something else, unless its unit or its values bear it out.
-    return unit_of(column) in role.units or correlation(quantities(column), results.y) > 0.8
+    # A symbol such as FC may mean something else, and so may a unit. Two signs of three decide.
+    numbers = quantities(column)
+    is_named, has_unit = rank is not None, unit_of(column) in role.units
+    if is_named == has_unit:
+        return is_named
+    is_varied = 2 * len(np.unique(numbers)) >= len(np.unique(results.y))
+    return is_varied and correlation(numbers, results.y) > 0.8
 
 
 def _counts_rows(values: np.ndarray) -> bool:
@@ -175,12 +177,9 @@ def _bookkeeping(table: Table, names: list[str], cast: Cast, layout: Layout) -> 
     alike = same_rows([content(table.columns[name]) for name in settings])
     stage = same_rows([content(table.columns[name]) for name in stages])
 
-    def series_length(groups: np.ndarray) -> float:
-        return (same_rows([groups, stage]).max() + 1) / (groups.max() + 1)
-
-    whole = series_length(alike)
+    whole = series_length(alike, stage)
     return {
         name: f"bookkeeping: it changes within a {layout.group.label}"
         for name in suspects
-        if series_length(same_rows([alike, content(table.columns[name])])) < 0.85 * whole
+        if series_length(same_rows([alike, content(table.columns[name])]), stage) < 0.85 * whole
     }

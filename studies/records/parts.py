@@ -22,7 +22,7 @@ def parts_of_mean(mean: Floats, columns: Mapping[str, Floats]) -> list[str]:
     mean = mean[rows]
     if len(rows) < _FEWEST_ROWS or not np.ptp(mean):
         return []
-    near = {name: values[rows] for name, values in columns.items() if _is_near(values[rows], mean)}
+    near = {name: values[rows] for name, values in columns.items() if is_near(values[rows], mean)}
     names = [name for name in near if not agree(near[name], mean)]
     for count in range(min(len(names), _MOST_PARTS), 1, -1):
         for start in range(len(names) - count + 1):
@@ -85,8 +85,9 @@ def rounding(values: Floats) -> float:
     return 0.0
 
 
-def _is_near(values: Floats, mean: Floats) -> bool:
-    given = np.isfinite(values)
+def is_near(values: Floats, mean: Floats) -> bool:
+    """Whether they usually differ by under 30%, as repeats of one measurement do."""
+    given = np.isfinite(values) & np.isfinite(mean)
     excess = np.abs(values - mean)[given] - 0.3 * np.abs(mean[given])
     return bool(given.any() and np.median(excess) < 0)
 

@@ -2,15 +2,16 @@
 
 import re
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
 from studies.records.headings import plain_words
 from studies.records.layout import RangeEnd, Role, mentions
-from studies.records.roles import heading_of, quoted
+from studies.records.roles import REMARKS, heading_of, quoted
 from studies.records.rules import Results
-from studies.records.values import faults, quantities, unit_of
+from studies.records.values import SIGNS, faults, holds_signs, quantities, unit_of
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -25,7 +26,7 @@ def read_results(column: Column, role: Role) -> tuple[Results, dict[int, str]]:
     column.check()
     censoring = _signs(column, role)
     codes, affixes = pd.factorize(column.affixes)
-    bare = np.array([affix.lstrip("<>≤≥=") for affix in affixes], dtype=object)[codes]
+    bare = np.array([affix.lstrip(SIGNS) for affix in affixes], dtype=object)[codes]
     y = quantities(replace(column, affixes=bare))
     for row in np.flatnonzero(np.isnan(y) & (censoring != 0)).tolist():
         if bound := _BOUND_AMONG_WORDS.search(column.text[row]):
@@ -42,6 +43,32 @@ def read_results(column: Column, role: Role) -> tuple[Results, dict[int, str]]:
         for row in np.flatnonzero(np.isin(y, _PLACEHOLDERS)).tolist():
             reasons[row] = f"{column.name} is {y[row]:g}, a placeholder for no reading"
     return Results(column, y, censoring), reasons
+
+
+def with_remarks(column: Column, table: Table, role: Role) -> Column:
+    """The column with the bounds that others give it: a sign beside it, or a remark on a gap."""
+    for left, right in pairwise(table.columns.values()):
+        other = left if right is column else right
+        if (left is column or right is column) and holds_signs(other):
+            signs = np.where(other.empty | (other.text == "="), "", other.text)
+            return replace(column, affixes=signs + column.affixes)
+    gaps = np.flatnonzero(column.empty)
+    if not len(gaps):
+        return column
+    cells = column.cells.copy()
+    for other in table.columns.values():
+        for row, remark in zip(gaps, _remarks(other.take(gaps)), strict=True):
+            ends = (role.floor, role.ceiling)
+            if remark and any(mentions(plain_words(remark), end.words) for end in ends):
+                cells[row] = remark
+    return replace(column, cells=cells)
+
+
+def _remarks(column: Column) -> np.ndarray:
+    """What each cell remarks, where `No` under a heading denies that heading."""
+    if mentions(heading_of(column).words, REMARKS):
+        return np.where(column.empty, "", column.text)
+    return np.where(np.isin(column.text, ["No", "no", "NO", "N"]), f"Not {column.name}", "")
 
 
 def with_levels(
@@ -91,7 +118,7 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
     affixes = np.choose(largest, [column.affixes for column in columns])
     # If any component went over the range, the largest may have been larger still.
     over = (signs > 0).any(axis=0)
-    affixes[over] = [">" + affix.lstrip("<>≤≥=") for affix in affixes[over]]
+    affixes[over] = [">" + affix.lstrip(SIGNS) for affix in affixes[over]]
     unit = units.pop()
     return Column(
         f"Largest component ({unit})" if unit else "Largest component",

@@ -9,7 +9,7 @@ import pandas as pd
 
 from studies.records.headings import Heading, plain_words, read_heading
 from studies.records.layout import Layout, Role, mentions
-from studies.records.parts import combination
+from studies.records.parts import combination, correlation
 from studies.records.values import holds_numbers, labels, quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -19,8 +19,12 @@ PREDICTED = (
     r"|error|previst[oa]|predich[oa]|usbm|^(upper|lower)$"
 )
 LIMITS = (
-    r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|threshold|trigger|required|pass"
+    r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|threshold|trigger\w*|required|pass"
     r"|(target|design) (ucs|strength|ppv)|exceed\w*|complian\w*"
+)
+REMARKS = (
+    r"remarks?|comments?|notes?|observations?|observaciones|observacoes|comentarios?|remarques?"
+    r"|bemerkung\w*|description|status|result|operator|blaster|engineer|technician|by|备注"
 )
 MAX_LEVELS = 50
 
@@ -56,12 +60,14 @@ def cast_columns(
     for role in (layout.target, *first, layout.group, *rest[len(first) :]):
         if role.name in chosen:
             continue
-        taken = [*chosen.values(), *components, *(() if role is layout.target else aside)]
+        taken = [*chosen.values(), *components, *aside]
         if role.text and role is not layout.group:
             found, doubts = _labels_for(role, table, taken, chosen.get("group"), layout)
             notes += doubts
         else:
             found = candidates(table, role, taken)
+        if role is layout.target and not found:
+            found = candidates(table, role, [*chosen.values(), *components])
         if role is layout.target and not found and not _stand_in(table, components, layout):
             raise InputError(absence(table, role))
         if len(found) > 1:
@@ -154,14 +160,16 @@ def _labels_for(
 
 
 def _describes_groups(column: Column, group: Column, role: Role) -> bool:
-    """Whether each group has one value of a column whose heading says more than the role's name."""
-    words = re.sub(r" (name|id|no|code)$", "", heading_of(column).words)
-    if any(re.fullmatch(name, words) for name in role.names):
-        return False
+    """Whether each group has one value of it, and its heading or its cells say more than a name."""
     cells = pd.DataFrame({"group": labels(group), "label": labels(column)}).dropna()
     groups = cells["group"].nunique()
     is_telling = cells["label"].nunique() > 1 and len(cells) >= 2 * groups >= 10
-    return is_telling and len(cells.drop_duplicates()) == groups
+    if not is_telling or len(cells.drop_duplicates()) > groups:
+        return False
+    words = re.sub(r" (name|id|no|code)$", "", heading_of(column).words)
+    is_plain = any(re.fullmatch(name, words) for name in role.names)
+    names = map(plain_words, cells["label"].unique())
+    return not is_plain or all(mentions(name, role.unless) for name in names)
 
 
 def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[str]:
@@ -256,7 +264,15 @@ def _same(one: Column, other: Column) -> bool:
 def _components(table: Table, target: Role) -> list[str]:
     found = [candidates(table, role) for role in target.components]
     names = [columns[0] for columns in found if len(columns) == 1]
-    return names if len(set(names)) == len(found) else []
+    if len(set(names)) < len(found):
+        return []
+    # A letter that is only a guess must also move with the other directions.
+    sizes = [np.abs(quantities(table.columns[name])) for name in names]
+    for role, name, size in zip(target.components, names, sizes, strict=True):
+        is_guess = role.is_guess(_rank(table.columns[name], role) or 0)
+        if is_guess and min(correlation(size, other) for other in sizes) < 0.5:
+            return []
+    return names
 
 
 def _stand_in(table: Table, components: list[str], layout: Layout) -> bool:
@@ -268,10 +284,11 @@ def _stand_in(table: Table, components: list[str], layout: Layout) -> bool:
         return True
     directions = [quantities(table.columns[name]) for name in components]
     # Coordinates have a vector sum too, which is a distance, and so has a role.
+    with_roles = {name for role in layout.roles for name in candidates(table, role)}
     return any(
         combination(quantities(column), directions)
         for name, column in table.columns.items()
-        if name not in components and all(_rank(column, role) is None for role in layout.roles)
+        if name not in components and name not in with_roles
     )
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from studies.records.layout import Layout
 from studies.records.model import LeftOut
-from studies.records.results import largest_component, read_results, with_levels
+from studies.records.results import largest_component, read_results, with_levels, with_remarks
 from studies.records.roles import Cast
 from studies.records.rules import Results, Sheet
 from studies.records.values import faults, quantities
@@ -30,7 +30,7 @@ def usable_rows(table: Table, cast: Cast, layout: Layout) -> Usable:
         target = largest_component(table, cast.components, layout.target)
     else:
         target = table.columns[cast.target]
-    results, reasons = read_results(target, layout.target)
+    results, reasons = read_results(with_remarks(target, table, layout.target), layout.target)
     for role in layout.roles:
         if role.required:
             column = table.columns[cast.roles[role.name]]

@@ -18,6 +18,7 @@ from wrf.tables.table import Column, Table
 
 Label = TypeVar("Label")
 
+SIGNS = "<>≤≥="
 _LARGEST = 1e30  # a forest works in 32 bits
 _LARGEST_MEASURE = 1e12
 _UNIT_WORDS = {"unit", "units", "uom", "unidad", "unidades", "unite", "einheit"}
@@ -32,7 +33,7 @@ def unit_of(column: Column) -> str | None:
     if not any(column.affixes):
         return None
     counts = Counter(column.affixes[np.isfinite(column.amounts)])
-    return find_unit(max(counts, key=counts.__getitem__, default=""))
+    return find_unit(max(counts, key=counts.__getitem__, default="").lstrip(SIGNS))
 
 
 def quantities(column: Column, role: Role | None = None, unit: str | None = None) -> Floats:
@@ -87,6 +88,14 @@ def respell(given: Iterable[Label], known: Iterable[str]) -> list[Label | str]:
 
 def _spelling(label: str) -> str:
     return " ".join(label.casefold().split())
+
+
+def holds_signs(column: Column) -> bool:
+    """Whether it holds nothing but signs such as `<`, which belong to a neighbour's numbers."""
+    if column.is_numeric:
+        return False
+    cells = set(column.text[~column.empty])
+    return bool(cells) and not any(cell.strip(SIGNS) for cell in cells)
 
 
 def with_unit_columns(table: Table) -> Table:

@@ -10,7 +10,7 @@ from wrf.data.arrays import Bools, Ints
 from wrf.tables.numbers import ERRORS, NO_NUMBER, Cell, read_cell
 
 SEARCHED_ROWS = 200
-_SERIES_WITHIN = 3
+_MOST_ROWS = 3
 _COMMENT = re.compile(r"#.|//|% ")
 _PLACEHOLDER = re.compile(r"[A-Za-z]+ ?\d+|.*:|Unnamed: \d+")
 
@@ -52,8 +52,10 @@ def _find_header(cells: np.ndarray, lines: Ints) -> Header | None:
     top = cells[:SEARCHED_ROWS]
     numbers = np.vectorize(_is_amount, otypes=[bool])(top)
     labels = np.vectorize(_is_label, otypes=[bool])(top) & ~numbers
-    series = _series_of_headings(top, numbers, labels)
-    numbers, labels = numbers & ~series, labels | series
+    for row in np.flatnonzero(numbers.sum(axis=1) >= 2)[:-1][:_MOST_ROWS].tolist():
+        if _amounts_are_headings(row, top, numbers, labels):
+            labels[row] |= numbers[row]
+            numbers[row] = False
     counts = numbers.sum(axis=1)
     is_data = np.arange(len(top)) > 0
     if counts.any():
@@ -72,39 +74,42 @@ def _find_header(cells: np.ndarray, lines: Ints) -> Header | None:
         is_pair = lines[upper + 1] - lines[upper] <= 1 + breaks
         return bool(is_pair and counts.any() and not counts[upper] and not counts[upper + 1])
 
-    if row and pairs_with_next(row - 1):
-        # Names above their units, or above the parts of a merged heading, leave no gap.
-        gaps = used & (~labels[row] | (top[row] == top[row - 1]))
-        fills = gaps.any() and labels[row - 1][gaps].all() and scores[row - 1] >= 2
-        if fills or scores[row - 1] >= scores[row]:
-            row -= 1
-    # Text in the first column alone is a row's name or a section's, and not a unit.
-    if pairs_with_next(row) and (labels[row + 1] & numeric)[1:].any():
-        return Header(row, row + 2, *_two_rows(top[row], top[row + 1]))
+    def completes(lower: int) -> bool:
+        # Text in the first column alone is a row's name or a section's, and not a unit.
+        return pairs_with_next(lower - 1) and bool((labels[lower] & numeric)[1:].any())
+
+    # Names above their units, or above the parts of a merged heading, leave no gap.
+    gaps = used & (~labels[row] | (top[row] == top[row - 1])) if row else used
+    for upper in range(row - 1, max(row - _MOST_ROWS, -1), -1):
+        if not pairs_with_next(upper):
+            break
+        fills = gaps.any() and labels[upper][gaps].all() and scores[upper] >= 2
+        if fills or (upper == row - 1 and scores[upper] >= scores[row]):
+            row = upper
+            break
+    if completes(row + 1):
+        end = row + 2
+        upper_row = top[row]
+        if completes(end):
+            upper_row, end = _joined(top[row], top[row + 1]), end + 1
+        return Header(row, end, *_two_rows(upper_row, top[end - 1]))
     names = [_tidy(cell) for cell in top[row]]
     return Header(row, row + 1, _distinct(names), [""] * len(names))
 
 
-def _series_of_headings(top: np.ndarray, numbers: Bools, labels: Bools) -> Bools:
-    """The amounts that head their columns, as `7 day` and `28 day` do, or plain 7 and 28."""
-    series = np.zeros_like(numbers)
-    rows = np.flatnonzero(numbers.sum(axis=1) >= 2)
-    for row in rows[:-1][:_SERIES_WITHIN]:
-        places = np.flatnonzero(numbers[row])
-        amounts, _, affixes = zip(*map(read_cell, top[row, places]), strict=True)
-        below = top[row + 1 :, places][numbers[row + 1 :, places]]
-        if all(affix.isalpha() for affix in affixes):
-            one_word = len({affix.casefold().removesuffix("s") for affix in affixes}) == 1
-            heads = one_word and not set(affixes) & {read_cell(cell)[2] for cell in below[:200]}
-        else:
-            is_whole = not any(affixes) and not (np.array(amounts) % 1).any()
-            heads = (
-                is_whole
-                and row == rows[0]
-                and _plain_numbers_head(row, places, top, numbers, labels)
-            )
-        series[row, places] = heads and len(below) > 0
-    return series
+def _amounts_are_headings(row: int, top: np.ndarray, numbers: Bools, labels: Bools) -> bool:
+    """Whether a row's amounts head their columns, as `7 day` and `28 day` do, or plain 7 and 28."""
+    places = np.flatnonzero(numbers[row])
+    amounts, _, affixes = zip(*map(read_cell, top[row, places]), strict=True)
+    below = top[row + 1 :, places][numbers[row + 1 :, places]][:SEARCHED_ROWS]
+    if not len(below):
+        return False
+    if all(affix.isalpha() for affix in affixes):
+        one_word = len({affix.casefold().removesuffix("s") for affix in affixes}) == 1
+        return one_word and not set(affixes) & {read_cell(cell)[2] for cell in below}
+    is_whole = not any(affixes) and not (np.array(amounts) % 1).any()
+    is_first = not (numbers[:row].sum(axis=1) >= 2).any()
+    return is_whole and is_first and _plain_numbers_head(row, places, top, numbers, labels)
 
 
 def _plain_numbers_head(
@@ -113,7 +118,12 @@ def _plain_numbers_head(
     """Whether they stand under one merged heading, or among names in a table with no other."""
     numeric = numbers[row + 1 :].sum(axis=0) > labels[row + 1 :].sum(axis=0)
     others = numeric & ~numbers[row]
-    if row and others.any() and labels[row - 1, others].all() and labels[row - 1, places[0]]:
+    if (
+        row
+        and others.any()
+        and labels[:row, others].any(axis=0).all()
+        and labels[row - 1, places[0]]
+    ):
         merged = top[row - 1, places[1]] == "" and not numbers[row - 1].any()
         repeated = (top[row] == "") | (top[row] == top[row - 1]) | labels[row]
         return bool(merged and repeated[others].all())
@@ -153,6 +163,15 @@ def _score(labels: np.ndarray) -> float:
 
 def _tidy(cell: Cell) -> str:
     return re.sub(r"\s*[\r\n]\s*", " ", as_text(cell))
+
+
+def _joined(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
+    """The upper two of three rows as one, with a gap wherever both have one."""
+    names, span = [], ""
+    for above, below in zip(map(_tidy, upper), map(_tidy, lower), strict=True):
+        span = above or span
+        names.append(f"{span} {below}".strip() if below and below != above else above)
+    return np.array(names, dtype=object)
 
 
 def _two_rows(upper: np.ndarray, lower: np.ndarray) -> tuple[list[str], list[str]]:

@@ -17,7 +17,7 @@ from wrf.errors import InputError
 from wrf.tables.asides import find_asides
 from wrf.tables.files import read_grids
 from wrf.tables.grid import Grid, check_size
-from wrf.tables.header import Header, find_header
+from wrf.tables.header import Header, as_text, find_header
 from wrf.tables.numbers import read_cells, settle
 from wrf.tables.table import Column, Table
 
@@ -130,7 +130,7 @@ def _from_grid(grid: Grid) -> Table:
         names=[header.names[place] for place in kept],
         captions=[header.captions[place] or units.get(place, "") for place in kept],
     )
-    titles = tuple(cell for cell in cells[: header.row].flat if cell and isinstance(cell, str))
+    titles = tuple(as_text(cell) for cell in cells[: header.row].flat if cell != "")
     cells = cells[:, kept]
     table = _table(grid.name, header, cells[header.end :], lines[header.end :], grid.separator)
     asides = find_asides(table, list(cells[header.row : header.end]))

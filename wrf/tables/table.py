@@ -112,7 +112,7 @@ class Table:
     broken: dict[int, str] = field(default_factory=dict)
     """Line → why that row's cells cannot be matched to the columns."""
     titles: tuple[str, ...] = ()
-    """The cells of text above the header."""
+    """The cells above the header."""
     notes: tuple[str, ...] = ()
     """What else a user should know of how the file was read."""
 

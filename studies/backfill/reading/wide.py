@@ -1,6 +1,7 @@
 """A sheet with a column for each age or each specimen, as the long sheet that it stands for."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,15 @@ import pandas as pd
 
 from studies.backfill.reading.curing import AGE_COLUMN
 from studies.backfill.reading.result_columns import ResultHeading, read_result_heading
-from studies.records.headings import read_heading
+from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Role, mentions
-from studies.records.parts import parts_of_mean
+from studies.records.parts import is_near, parts_of_mean
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
 from studies.records.rules import Unfolded
+from studies.records.units import kind_of
 from studies.records.values import unit_of
 from wrf.data.arrays import Bools
+from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
 Headings = dict[str, ResultHeading]
@@ -27,33 +30,50 @@ def unfold(
     table: Table, strength: Role, age: Role, target: str | None, named: Mapping[str, str]
 ) -> Unfolded:
     """One row for each result. A `target` that is one of the columns keeps the sheet as it is."""
-    headings = {
-        name: read_result_heading(column, strength)
-        for name, column in table.columns.items()
-        if name not in named.values() and _may_be_a_result(column)
-    }
+    headings = _headings(table, strength, named.values())
     has_ages = age.name in named or any(
         age.rank(heading_of(table.columns[name]).words) in (0, 1) and not headings[name].numbers
         for name in candidates(table, age)
         if name in headings and headings[name].days is None
     )
     results = _results(table, headings, has_ages)
-    aside = _set_aside(headings, results)
-    chosen = target is not None and match_name(target, table.columns) is not None
+    chosen = match_name(target, table.columns) if target else None
+    if chosen and (chosen not in headings or headings[chosen].subject == "other"):
+        return Unfolded(table, None, dict.fromkeys(results, _AT_AN_AGE))
+    aside = _set_aside(table, headings, results)
     if chosen or not results or (has_ages and any(each.days for each in results.values())):
         return Unfolded(table, None, aside, [])
     if len(results) == 1:
         (name,) = results
         is_plain = heading_of(table.columns[name]).rank(strength) is not None
         return Unfolded(table, None if is_plain else name, aside, [])
-    unit = _unit(table, [*results, *aside], strength)
+    summaries = [name for name, why in aside.items() if why == _SUMMARY]
+    unit = _unit(table, [*results, *summaries], strength)
     return _stacked(table, results, aside, unit)
 
 
-def _may_be_a_result(column: Column) -> bool:
+def _headings(table: Table, strength: Role, taken: Collection[str]) -> Headings:
+    """The headings of the columns that may hold results."""
+    headings: Headings = {}
+    before = None
+    for name, column in table.columns.items():
+        if name in taken or not _may_hold_results(column, strength):
+            before = None
+        elif not re.fullmatch(r"column \d+", name):
+            headings[name], before = read_result_heading(column, strength), column
+        elif (
+            before and _is_marked(headings[before.name]) and is_near(column.numbers, before.numbers)
+        ):
+            headings[name] = headings[before.name]  # under the same merged heading
+    return headings
+
+
+def _may_hold_results(column: Column, strength: Role) -> bool:
     if mentions(heading_of(column).words, f"{PREDICTED}|{LIMITS}"):
         return False
-    return bool(np.isfinite(column.amounts).any() or column.empty.all())
+    if np.isfinite(column.amounts).any() or column.empty.all():
+        return True
+    return mentions(plain_words(column.text[~column.empty][0]), strength.floor.words)
 
 
 def _results(table: Table, headings: Headings, has_ages: bool) -> Headings:
@@ -73,7 +93,7 @@ def _results(table: Table, headings: Headings, has_ages: bool) -> Headings:
         is_strength = ours[name].subject == "strength" or ours[name].days is not None
         if is_strength and (parts := parts_of_mean(numeric[name], numeric)):
             means[name] = replace(ours[name], summary="mean")
-            marked |= {part: replace(ours[name], summary=None, unit=None) for part in parts}
+            marked |= {part: replace(ours[name], summary=None) for part in parts}
     if any(name not in means for name in plain):
         return {}
     specimens = {name: heading for name, heading in marked.items() if not heading.summary}
@@ -96,24 +116,27 @@ def _with_numbered_ages(headings: Headings, has_ages: bool) -> Headings:
         if heading.days is None and heading.numbers and heading.subject in ("strength", "nothing")
     }
     numbers = {heading.numbers[0] for heading in numbered.values()}
+    has_ages = has_ages or any(h.days and h.subject != "other" for h in headings.values())
     if has_ages or len(numbers) < 2 or max(numbers) - min(numbers) < len(numbers):
         return headings
     return headings | {name: replace(h, days=h.numbers[0]) for name, h in numbered.items()}
 
 
-def _set_aside(headings: Headings, results: Headings) -> dict[str, str]:
+def _set_aside(table: Table, headings: Headings, results: Headings) -> dict[str, str]:
     """Column → why it is no input, should it not be read as the target."""
+    if not results and all(heading.subject != "strength" for heading in headings.values()):
+        return {}
+    ages = {heading.days for heading in results.values()} - {None}
     aside = {}
     for name, heading in headings.items():
-        if (
-            heading.summary
-            and heading.subject != "other"
-            and (results or heading.subject != "nothing")
-        ):
+        # An `n` that is no small count is some other quantity, such as porosity.
+        is_n = heading_of(table.columns[name]).words == "n"
+        is_count = np.isin(np.nan_to_num(table.columns[name].numbers), range(13)).all()
+        if (heading.summary and heading.subject != "other") and (is_count or not is_n):
             aside[name] = _SUMMARY
         elif name in results:
             aside[name] = _SUMMARY if results[name].summary else _AT_AN_AGE
-        elif heading.days and results:
+        elif ages and (heading.days or len(ages & set(heading.numbers)) > 1):
             aside[name] = _AT_AN_AGE
     return aside
 
@@ -127,8 +150,14 @@ def _unit(table: Table, names: list[str], strength: Role) -> str | None:
 
 def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str | None) -> Unfolded:
     names = sorted(results, key=lambda name: results[name].days or 0)
-    if any(results[name].days is not None for name in names):
-        names = [name for name in names if results[name].days is not None]
+    undated = [name for name in names if results[name].days is None]
+    if 0 < len(undated) < len(names):
+        if specimens := [name for name in undated if not results[name].summary]:
+            raise InputError(
+                f"The age of {quoted(specimens)} is unclear. Put it in the heading, as in "
+                "'UCS 28 days', or choose one column with --target."
+            )
+        names = [name for name in names if name not in undated]
     columns = [table.columns[name] for name in names]
     for column in columns:
         column.check()
@@ -148,7 +177,9 @@ def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str |
     aged = {results[name].days for name in names if not results[name].summary}
     read = [name for name in names if not results[name].summary or results[name].days not in aged]
     kept = {name: column for name, column in long.columns.items() if name not in read}
-    note = f"Each cell of {quoted(read)} is read as a row of '{strengths.name}'."
+    note = f"Each cell of {quoted(read)} is read as a row of '{strengths.name}'"
+    days = dict.fromkeys(f"{results[name].days:g}" for name in names if name not in undated)
+    note += f", at {', '.join(days)} days." if days else "."
     return Unfolded(replace(long, columns=kept), strengths.name, aside, [note])
 
 
@@ -167,6 +198,6 @@ def _cells_to_read(columns: list[Column], headings: list[ResultHeading]) -> Bool
 def _affixes(column: Column, unit: str | None) -> np.ndarray:
     """With the column's own unit on each cell, if it is not the common one."""
     own = unit_of(column)
-    if own in (None, unit):
+    if own is None or own == unit or kind_of(own) != "pressure":
         return column.affixes
     return np.where(np.isin(column.affixes, ["", "<", ">"]), column.affixes + own, column.affixes)

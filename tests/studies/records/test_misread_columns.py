@@ -201,3 +201,23 @@ def test_a_waveform_is_refused_with_what_to_export(site):
     wave = pd.DataFrame({"Time": seconds, "PPV": np.sin(90 * seconds), "Distance": 300, "MIC": 50})
     with pytest.raises(InputError, match=r"waveform.*event list"):
         read_records(wave, PPV)
+
+
+def test_a_number_of_each_specimens_own_parts_no_mix(lab):
+    lab["Bon"] = np.random.default_rng(0).integers(1000, 9999, len(lab))
+    assert len(set(read_records(lab, BACKFILL).groups)) == 12
+
+
+def test_one_blast_in_three_spellings(site):
+    forms = ["B-%02d", "b 0%d", "B%d"] * 20
+    site["Blast"] = [form % blast for form, blast in zip(forms, site["Blast"], strict=True)]
+    assert len(set(read_records(site, PPV).groups)) == 20
+
+
+def test_directions_are_known_without_their_names(site):
+    shares = np.random.default_rng(0).uniform(0.3, 1, (60, 3))
+    directions = site["PPV"].to_numpy()[:, None] * shares
+    assert read_records(site.assign(A=directions[:, 0]), PPV).schema.inputs == LAW
+    site[["R", "T", "V", "VS"]] = np.c_[directions, np.linalg.norm(directions, axis=1)]
+    records = read_records(site.drop(columns="PPV"), PPV)
+    assert (records.schema.inputs, records.y.tolist()) == (LAW, directions.max(axis=1).tolist())

@@ -97,3 +97,23 @@ def test_a_word_is_weaker_than_any_measured_specimen(lab, word):
     records = read_records(with_cells(lab, "UCS (MPa)", {0: word, 1: "lost"}), BACKFILL)
     assert bounds(records) == {0: (-1, lab["UCS (MPa)"][2:].min())}
     assert [entry.line for entry in records.left_out] == [3]
+
+
+@pytest.mark.parametrize(("column", "cell"), [("Remarks", "did not trigger"), ("Triggered", "No")])
+def test_another_column_may_say_why_there_is_no_reading(site, column, cell):
+    site.loc[[0, 1], "PPV"] = None
+    records = read_records(with_cells(site.assign(**{column: "Yes"}), column, {0: cell}), PPV)
+    assert bounds(records) == {0: (-1, site["PPV"].min())}
+    assert [entry.line for entry in records.left_out] == [3]
+
+
+@pytest.mark.parametrize("place", [3, 4])
+def test_a_sign_may_have_a_column_of_its_own(site, place):
+    site.insert(place, "Qualifier", ["<", ">", "=", *[""] * 57])
+    assert bounds(read_records(site, PPV)) == {0: (-1, 2.36), 1: (1, 5.47)}
+
+
+def test_a_title_may_give_the_trigger(site, tmp_path):
+    site = with_cells(site, "PPV", {0: "NT"}).rename(columns={"PPV": "PPV (mm/s)"})
+    (tmp_path / "log.csv").write_text("Trigger level: 0.01 in/s\n" + site.to_csv(index=False))
+    assert read_records(tmp_path / "log.csv", PPV).y[0] == pytest.approx(0.254)

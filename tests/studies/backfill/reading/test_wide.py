@@ -7,6 +7,7 @@ import pytest
 from studies.backfill.layout import LAYOUT
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
+from wrf.errors import InputError
 
 LAB = Path(__file__).parents[3] / "data" / "lab"
 RECIPE = ["Mix ID", "Binder type", "Binder (%)", "Solids (%)"]
@@ -133,3 +134,42 @@ def test_planned_mixes_may_have_a_column_for_each_age(long):
     planned = read_planned(plan, read_records(long, LAYOUT).schema, LAYOUT)
     assert planned.X["Age (days)"].tolist() == [7, 28]
     assert planned.table["UCS (kPa)"].tolist() == ["400", ""]
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "UCS 7d,,,UCS 28d,,",
+        "7 day,7 day,7 day,28 day,28 day,28 day",
+        "7 days,,,28 days,,\n,,,,1,2,3,1,2,3",
+        "UCS,,,,,\n,,,,7 days,,,28 days,,\n,,,,A,B,C,A,B,C",
+    ],
+)
+def test_cylinders_under_one_heading_for_their_age(long, header, tmp_path):
+    long = long[long["Age (days)"].isin([7, 28])].reset_index(drop=True)
+    rows = widen(long, "Age (days)", "Cylinder").reset_index().to_csv(index=False, header=False)
+    (tmp_path / "lab.csv").write_text(f"{','.join(RECIPE)},{header}\n{rows}")
+    expected = read_records(long.rename(columns={"UCS (kPa)": "UCS"}), LAYOUT)
+    assert_same(read_records(tmp_path / "lab.csv", LAYOUT), expected)
+
+
+def test_other_results_at_an_age_are_neither_strengths_nor_inputs():
+    wide = pd.read_csv(LAB / "twelve_mixes_wide.csv")
+    others = {"E 7d (MPa)": np.arange(12.0) ** 2, "Gain 28/7": wide.iloc[:, 6] / wide.iloc[:, 4]}
+    assert_same(read_records(wide.assign(**others), LAYOUT), read_records(wide, LAYOUT))
+
+
+def test_ages_in_months_and_an_age_at_which_nothing_had_set():
+    wide = pd.read_csv(LAB / "twelve_mixes_wide.csv").assign(**{"UCS 12 h": "too soft"})
+    records = read_records(wide.rename(columns={"UCS 56d (kPa)": "UCS 3 months"}), LAYOUT)
+    assert records.X["Age (days)"][:5].tolist() == [0.5, 7, 14, 28, 90]
+    assert records.censoring[:2].tolist() == [-1, 0]
+    with pytest.raises(InputError, match="age of 'UCS 2 kk' is unclear"):
+        read_records(wide.rename(columns={"UCS 56d (kPa)": "UCS 2 kk"}), LAYOUT)
+
+
+def test_a_long_sheets_summaries_are_no_inputs(long):
+    specimens = long.groupby(["Mix ID", "Age (days)"])["UCS (kPa)"]
+    summaries = {"Avg UCS (kPa)": specimens.transform("mean"), "SD": specimens.transform("std")}
+    summaries["n"] = 2 + long.index // 3 % 2
+    assert_same(read_records(long.assign(**summaries), LAYOUT), read_records(long, LAYOUT))
