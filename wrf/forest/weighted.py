@@ -12,6 +12,7 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from wrf import weights
+from wrf.choices import name_of
 from wrf.data.arrays import Floats
 from wrf.data.encoding import EncodingEstimator
 from wrf.data.row_weights import rows_that_count
@@ -146,6 +147,10 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         forest = copy.copy(self).set_params(**params)
         forest.weights_ = tree_weights
         return forest
+
+    def stored_state(self) -> dict[str, Any]:
+        """For `wrf.saving`, which stores no code. A user's own swarm leaves only its name."""
+        return {**self.__getstate__(), "weighting": name_of(self.weighting)}
 
     @property
     def estimators_(self) -> list[DecisionTreeRegressor]:

@@ -14,9 +14,10 @@ State = dict[str, Any]
 def state_of(instance: Any) -> State:
     """Its attributes, without those that it works out again when they are needed."""
     cls = type(instance)
+    state = getattr(instance, "stored_state", instance.__getstate__)()
     return {
         name: value
-        for name, value in (instance.__getstate__() or {}).items()
+        for name, value in (state or {}).items()
         if not isinstance(getattr(cls, name, None), cached_property)
     }
 

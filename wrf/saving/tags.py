@@ -11,6 +11,7 @@ from wrf.errors import InputError
 
 TAGS: dict[str, str | type] = {
     "encoder": "wrf.data.encoding:Encoder",
+    "own-regressor": "wrf.data.own_regressor:OwnRegressor",
     "trees": "wrf.forest.trees:Trees",
     "weighted-forest": "wrf.forest.weighted:WeightedForestRegressor",
     "stack": "wrf.stacking.estimator:StackedForestRegressor",

@@ -4,7 +4,6 @@ The first `n` trees of a forest are an `n`-tree forest, and a tree cut at depth 
 tree. So we grow once, and keep only the residual Gram matrices at each depth.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,11 +27,28 @@ class FoldForest:
     scored: Floats
     """On the rows it is scored on, in the target's unit."""
 
-    def error(self, trees: int, depth: int, solve: Callable[[Floats], Floats]) -> float:
-        """The RMSE on the scored rows, with the weights that `solve` finds on the fitted ones."""
-        level = min(depth, len(self.fitted)) - 1
-        best = solve(self.fitted[level, :trees, :trees])
-        return weights.error(self.scored[level, :trees, :trees], best)
+    def gram(self, trees: int, depth: int) -> Floats:
+        """On the fitted rows, from which the weights of a forest of this size are found."""
+        return self.fitted[min(depth, len(self.fitted)) - 1, :trees, :trees]
+
+    def error(self, depth: int, tree_weights: Floats) -> float:
+        """The RMSE on the scored rows, of the first trees with these weights."""
+        trees, level = len(tree_weights), min(depth, len(self.scored)) - 1
+        return weights.error(self.scored[level, :trees, :trees], tree_weights)
+
+
+def cut_predictions(
+    X: Floats, y: Floats, split: Split, trees: int, depth: int, cut: int, seed: int
+) -> Floats:
+    """Scored rows × trees, for the trees of `grow_fold` cut at depth `cut`. It grows them again."""
+    fitted, scored = (as_tree_input(X[part]) for part in split)
+    columns = []
+    for index in range(trees):
+        tree = grow_member(fitted, y[split[0]], seed, index, depth)
+        paths = tree.decision_path(scored, check_input=False)
+        ends = np.minimum(paths.indptr[:-1] + cut, paths.indptr[1:] - 1)
+        columns.append(tree.tree_.value.ravel()[paths.indices[ends]])
+    return np.column_stack(columns)
 
 
 def grow_fold(

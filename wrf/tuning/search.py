@@ -1,7 +1,8 @@
 """The Optuna study of a weighted forest's trees, depth and γ, under k-fold cross-validation."""
 
 from collections.abc import Callable
-from functools import cached_property, partial
+from copy import deepcopy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from wrf.data.encoding import encode_training
 from wrf.data.splits import Folds, number_groups, splits_of
 from wrf.samplers import SAMPLERS
 from wrf.threads import one_blas_thread
-from wrf.tuning.fold_forests import FoldForest, grow_fold
+from wrf.tuning.fold_forests import FoldForest, cut_predictions, grow_fold
 from wrf.tuning.space import SearchSpace
 from wrf.tuning.storage import Store
 from wrf.tuning.trials import Ranges, run_trials
@@ -84,16 +85,18 @@ class ForestSearch:
         self.seed, self.weighting, self.n_jobs = seed, weighting, n_jobs
         self.swarm_size, self.iterations = swarm_size, iterations
         self.rules, self.sampler_rules = rules, sampler_rules
-        self._errors: dict[tuple[Any, ...], float] = {}
+        seeds = np.random.default_rng([seed, 2]).integers(2**31, size=len(self.splits))
+        self._seeds: list[int] = seeds.tolist()
+        self._found: dict[tuple[object, ...], Floats] = {}
+        self._each_tree: dict[tuple[int, int, int], Floats] = {}
 
     @cached_property
     def forests(self) -> list[FoldForest]:
         trees, depth = self.space.most_trees, self.space.depth_for(len(self.y))
-        seeds = np.random.default_rng([self.seed, 2]).integers(2**31, size=len(self.splits))
         with one_blas_thread():
             return [
-                grow_fold(self.X, self.y, split, trees, depth, int(seed), self.n_jobs)
-                for split, seed in zip(self.splits, seeds, strict=True)
+                grow_fold(self.X, self.y, split, trees, depth, seed, self.n_jobs)
+                for split, seed in zip(self.splits, self._seeds, strict=True)
             ]
 
     def fold_errors(
@@ -105,25 +108,46 @@ class ForestSearch:
     ) -> Floats:
         """Each fold's RMSE, for one setting or a setting per fold. None stands for the search's."""
         per_fold = [params] * len(self.splits) if isinstance(params, dict) else params
-        method, size = weighting or self.weighting, swarm_size or self.swarm_size
-        rules, errors = rules or self.rules, []
+        errors = []
         with one_blas_thread():
             for fold, setting in enumerate(per_fold):
-                trees, depth, gamma = (setting[k] for k in ("n_estimators", "max_depth", "gamma"))
-                key = (fold, trees, depth, gamma, method, size, rules)
-                if key not in self._errors:
-                    solve = partial(
-                        solve_gram,
-                        method=method,
-                        gamma=gamma,
-                        swarm_size=size,
-                        iterations=self.iterations,
-                        seed=self.seed,
-                        rules=rules,
-                    )
-                    self._errors[key] = self.forests[fold].error(trees, depth, solve)
-                errors.append(self._errors[key])
+                found = self._tree_weights(fold, setting, weighting, swarm_size, rules)
+                errors.append(self.forests[fold].error(setting["max_depth"], found))
         return np.array(errors)
+
+    def fold_predictions(
+        self,
+        params: list[Params],
+        weighting: Method | None = None,
+        swarm_size: int | None = None,
+        rules: str | None = None,
+    ) -> list[Floats]:
+        """The predictions behind `fold_errors`, which cost far more than the errors do."""
+        deepest = self.space.depth_for(len(self.y))
+        predictions: list[Floats] = []
+        with one_blas_thread():
+            for fold, setting in enumerate(params):
+                trees, cut = setting["n_estimators"], setting["max_depth"]
+                if (fold, trees, cut) not in self._each_tree:
+                    self._each_tree[fold, trees, cut] = cut_predictions(
+                        self.X, self.y, self.splits[fold], trees, deepest, cut, self._seeds[fold]
+                    )
+                found = self._tree_weights(fold, setting, weighting, swarm_size, rules)
+                predictions.append(self._each_tree[fold, trees, cut] @ found)
+        return predictions
+
+    def _tree_weights(
+        self, fold: int, setting: Params, method: Method | None, size: int | None, rules: str | None
+    ) -> Floats:
+        method, size, rules = method or self.weighting, size or self.swarm_size, rules or self.rules
+        trees, depth, gamma = (setting[k] for k in ("n_estimators", "max_depth", "gamma"))
+        key = (fold, trees, depth, gamma, method, size, rules)
+        if key not in self._found:
+            gram = self.forests[fold].gram(trees, depth)
+            self._found[key] = solve_gram(
+                gram, method, gamma, size, self.iterations, seed=self.seed, rules=rules
+            )
+        return self._found[key]
 
     def unbiased_params(self, trials: list[FrozenTrial]) -> list[Params]:
         """For each fold, the trial that is best on the other folds.
@@ -171,5 +195,5 @@ class ForestSearch:
     ) -> list[FrozenTrial]:
         store = Store()
         study = store.study("in memory", {})
-        self.run(store, study, trials, sampler, sampler_seed)
+        self.run(store, study, trials, deepcopy(sampler), sampler_seed)
         return study.get_trials(deepcopy=False)

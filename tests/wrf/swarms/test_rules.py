@@ -4,6 +4,7 @@ import pytest
 from sklearn.datasets import make_friedman1
 
 from wrf import InputError, WeightedForestRegressor, weights
+from wrf.saving.archive import load_model, save_model
 from wrf.swarms import BY_RULES, GWO, TSA, Swarm
 
 X, y = make_friedman1(81, 6, noise=1, random_state=0)
@@ -91,3 +92,15 @@ def test_a_move_of_the_wrong_shape_and_unknown_rules_are_named():
         weights.solve(EACH, y, Lost)
     with pytest.raises(InputError, match="published, improved"):
         weights.solve(EACH, y, "gwo", rules="original")
+
+
+def test_a_forest_with_a_swarm_of_ones_own_is_saved_without_its_code(tmp_path):
+    class Jitter(Swarm):
+        def move(self):
+            return self.best + self.rng.normal(0, 0.1, self.positions.shape)
+
+    forest = WeightedForestRegressor(5, 3, Jitter, iterations=20, random_state=0).fit(X, y)
+    save_model(forest, tmp_path / "model.zip")
+    loaded = load_model(tmp_path / "model.zip")
+    assert (loaded.weighting, list(loaded.predict(X))) == ("Jitter", list(forest.predict(X)))
+    assert forest.weighting is Jitter

@@ -39,9 +39,8 @@ def test_a_cut_forest_scores_as_one_grown_to_that_size(depth):
     w = weights.solve(small.predict_each(rows), y[fitted], "exact", 0.05)
     expected = np.sqrt(np.mean((small.predict(X[scored], w) - y[scored]) ** 2))
     fold = grow_fold(X, y, (fitted, scored), 10, 9, 5, n_jobs=2)
-    assert fold.error(
-        6, depth, lambda gram: weights.solve_gram(gram, "exact", 0.05)
-    ) == pytest.approx(expected)
+    found = weights.solve_gram(fold.gram(6, depth), "exact", 0.05)
+    assert fold.error(depth, found) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("sampler", ["tpe", "random", "firefly"])
@@ -231,3 +230,11 @@ def test_a_study_of_the_first_release_keeps_its_name_its_rules_and_its_trials(st
     assert old.best_value == tune(X, y, trials=1, rules="improved", **asked).best_value
     assert new.best_value == tune(X, y, trials=1, rules="published", **asked).best_value
     assert new.best_value != old.best_value
+
+
+def test_a_folds_predictions_are_those_behind_its_error():
+    search = ForestSearch(X, y, space=SMALL)
+    settings = [{"n_estimators": 9, "max_depth": depth, "gamma": 0.1} for depth in (1, 3, 7, 10)]
+    pairs = zip(search.splits, search.fold_predictions(settings, "r2"), strict=True)
+    errors = [np.sqrt(np.mean((y[scored] - found) ** 2)) for (_, scored), found in pairs]
+    assert errors == pytest.approx(search.fold_errors(settings, "r2"))

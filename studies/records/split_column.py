@@ -1,0 +1,57 @@
+"""The user's own training and test rows, from a column that marks them."""
+
+import numpy as np
+import pandas as pd
+
+from studies.records.headings import plain_words
+from studies.records.layout import mentions
+from wrf.data.arrays import Bools, Ints
+from wrf.errors import InputError
+from wrf.tables.table import Column, Table
+
+REASON = "marks the training and test rows"
+
+_TRAINING = r"train|training|fit|calibration"
+_TEST = r"test|testing|hold ?out|held ?out"
+_VALIDATION = r"val|valid|validation"
+_YES, _NO = r"1|true|yes|y", r"0|false|no|n"
+
+
+def marked_for_testing(table: Table, name: str) -> Bools:
+    """Which rows the column marks for testing. A row that it does not mark is an InputError."""
+    column = table.columns[name]
+    words = pd.Series(column.labels).fillna("").map(plain_words)
+    training, test = (words.str.fullmatch(each).to_numpy(bool) for each in _marks(column, words))
+    if len(unmarked := np.flatnonzero(~training & ~test)):
+        first = unmarked[0]
+        holds = "is empty" if column.empty[first] else f"holds {column.quote(first)}"
+        raise InputError(
+            f"'{name}' does not say whether to train or test on {table.name_lines(unmarked)}: the "
+            f"first {holds}. Write train or test in each row."
+        )
+    return test
+
+
+def _marks(column: Column, words: pd.Series) -> tuple[str, str]:
+    """Patterns for a training row's cell, and for a test row's."""
+    if words.str.fullmatch(f"{_YES}|{_NO}|").all():
+        # A yes or a no means something only under a heading such as "Is test".
+        heading = plain_words(column.name)
+        names_training, names_test = mentions(heading, _TRAINING), mentions(heading, _TEST)
+        if names_training != names_test:
+            return (_NO, _YES) if names_test else (_YES, _NO)
+    has_test_rows = words.str.fullmatch(_TEST).any()
+    return _TRAINING, _TEST if has_test_rows else _VALIDATION
+
+
+def parting_note(table: Table, name: str, test: Bools, groups: Ints, label: str) -> list[str]:
+    """A warning, if some group has rows on both sides."""
+    parted = np.intersect1d(groups[test], groups[~test])
+    if not len(parted):
+        return []
+    leaking = np.flatnonzero(test & np.isin(groups, parted))
+    return [
+        f"'{name}' parts a {label} between training and test rows, in {len(parted):,} of "
+        f"{len(np.unique(groups)):,} cases (test {table.name_lines(leaking)}). The split is used "
+        f"as given, so the test scores may be better than a new {label} would give."
+    ]

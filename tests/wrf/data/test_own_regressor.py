@@ -1,0 +1,26 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.linear_model import LinearRegression
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
+
+from wrf.data.own_regressor import OwnRegressor
+
+X = pd.DataFrame({"rock": ["granite", "shale"] * 3, "depth": [1, 2, 3, np.nan, 4, 5]})
+y = X["depth"].fillna(3) + 10 * (X["rock"] == "shale")
+
+
+def test_a_regressor_gets_named_numbers_without_gaps():
+    model = OwnRegressor(LinearRegression()).fit(X, y, groups=np.arange(6))
+    assert list(model.estimator_.feature_names_in_) == ["rock=granite", "rock=shale", "depth"]
+    assert model.predict(X) == pytest.approx(y)
+
+
+def test_a_pipeline_that_picks_its_columns_gets_the_table_as_it_is():
+    by_rock = make_pipeline(
+        make_column_transformer((OneHotEncoder(), ["rock"])), LinearRegression()
+    )
+    means = y.groupby(X["rock"]).transform("mean")
+    assert OwnRegressor(by_rock).fit(X, y).predict(X) == pytest.approx(means)
