@@ -78,6 +78,8 @@ class Records:
     """0 where `y` was measured; −1 where the truth lies below `y`, and +1 where above."""
     days: Floats = field(default_factory=lambda: np.empty(0))
     """Each row's date, in days from 1 January 1970; NaN where it has none."""
+    test_lines: Ints | None = None
+    """The lines that the user marked for testing, if a column marks them."""
 
     def __post_init__(self) -> None:
         if not len(self.censoring):

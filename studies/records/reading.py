@@ -26,6 +26,12 @@ from studies.records.roles import (
     with_partners,
 )
 from studies.records.rules import Results, Sheet
+from studies.records.split_column import (
+    MARKS_THE_SPLIT,
+    marked_for_testing,
+    parting_note,
+    refuse_other_uses,
+)
 from studies.records.usable_rows import usable_rows
 from wrf.data.arrays import Ints
 from wrf.errors import InputError
@@ -44,11 +50,12 @@ def read_records(
     inputs: Sequence[str] | None = None,
     group: str | None = None,
     roles: Mapping[str, str] | None = None,
+    split: str | None = None,
 ) -> Records:
     """Read a table, find its columns, and account for every row and column that is not used."""
 
     def understand(table: Table) -> tuple[Table, Cast]:
-        return _understand(table, layout, target, group, roles or {})
+        return _understand(table, layout, target, group, roles or {}, split)
 
     table, cast = understand_table(source, sheet, understand)
     usable = usable_rows(table, cast, layout)
@@ -94,6 +101,13 @@ def read_records(
         *usable.notes,
         *warnings,
     ]
+    test_lines = None
+    if split:
+        marking = find_column(table, split)
+        refuse_other_uses(marking, [cast.target, cast.group, *cast.roles.values(), *names])
+        test = marked_for_testing(table, marking)
+        test_lines = np.unique(table.lines[test])
+        notes += parting_note(table, marking, test, grouping, layout.group.label)
     # A line of several results is still used when one of them is not.
     lines = set(table.lines.tolist())
     cells += [entry for entry in usable.left_out if entry.line in lines]
@@ -110,12 +124,18 @@ def read_records(
         unused={name: reason for name, reason in unused.items() if name not in names},
         notes=[*notes, *_doubts(X, schema), *grouped, *([dates.note] if dates else [])],
         censoring=results.censoring,
+        test_lines=test_lines,
         days=dates.days if dates else np.full(len(table), np.nan),
     )
 
 
 def _understand(
-    table: Table, layout: Layout, target: str | None, group: str | None, roles: Mapping[str, str]
+    table: Table,
+    layout: Layout,
+    target: str | None,
+    group: str | None,
+    roles: Mapping[str, str],
+    split: str | None,
 ) -> tuple[Table, Cast]:
     """The table with its gaps filled and a column for each required role, or an InputError."""
     rules, table = layout.rules(), values.with_unit_columns(table)
@@ -123,7 +143,8 @@ def _understand(
     asked = {**roles, "group": group}
     long = rules.unfold(table, target, named_columns(table, layout, asked))
     named = named_columns(long.table, layout, asked | {"target": target or long.target})
-    cast = cast_columns(long.table, layout, named, long.aside)
+    marking = {find_column(long.table, split): MARKS_THE_SPLIT} if split else {}
+    cast = cast_columns(long.table, layout, named, {**long.aside, **marking})
     table, filled = _fill_down(long.table, cast, layout)
     sheet = rules.complete(Sheet(table, cast.roles, [*long.notes, *cast.notes, *filled]), {})
     for role in layout.roles:

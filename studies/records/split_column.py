@@ -9,12 +9,18 @@ from wrf.data.arrays import Bools, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
-REASON = "marks the training and test rows"
+MARKS_THE_SPLIT = "marks the training and test rows"
 
 _TRAINING = r"train|training|fit|calibration"
 _TEST = r"test|testing|hold ?out|held ?out"
 _VALIDATION = r"val|valid|validation"
 _YES, _NO = r"1|true|yes|y", r"0|false|no|n"
+
+
+def refuse_other_uses(name: str, used: list[str | None]) -> None:
+    """The marks must not reach a model, as its target, its groups or an input."""
+    if name in used:
+        raise InputError(f"'{name}' {MARKS_THE_SPLIT}, so it can have no other use.")
 
 
 def marked_for_testing(table: Table, name: str) -> Bools:

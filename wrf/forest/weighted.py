@@ -150,7 +150,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
 
     def stored_state(self) -> dict[str, Any]:
         """For `wrf.saving`, which stores no code. A user's own swarm leaves only its name."""
-        return {**self.__getstate__(), "weighting": name_of(self.weighting)}
+        return {**vars(self), "weighting": name_of(self.weighting)}
 
     @property
     def estimators_(self) -> list[DecisionTreeRegressor]:
