@@ -1,0 +1,69 @@
+"""What was read from a sheet, for `inspect` and for the start of a run."""
+
+import re
+from dataclasses import asdict
+
+import pandas as pd
+
+from studies.cli.output import note, print_json, print_table, say
+from studies.records.description import column_table
+from studies.records.model import LeftOut, Records
+
+_MOST_LINES = 8
+
+
+def tell_what_was_read(records: Records) -> None:
+    """The short account with which a run starts."""
+    schema = records.schema
+    roles = {column: f"{column} [{role}]" for role, column in schema.roles.items()}
+    note(f"Read {len(records):,} rows from {records.source}.")
+    if records.simulated:
+        note("These records are simulated. Give your own with --data FILE.")
+    group = f". Group: {schema.group}" if schema.group else ""
+    note(f"Target: {schema.label(schema.target)}{group}")
+    note(f"Inputs: {', '.join(roles.get(column, column) for column in schema.inputs)}")
+    if records.unused:
+        note(f"Not used: {', '.join(records.unused)}")
+    if records.left_out or records.cells_left_out:
+        counts = f"{len(records.left_out):,} rows and {len(records.cells_left_out):,} cells"
+        note(f"Left out: {counts}. The report and `inspect` give their lines and reasons.")
+    for text in records.notes:
+        note(text)
+
+
+def show_records(records: Records, as_json: bool) -> None:
+    """Each column's use, and every row and cell that is left out."""
+    if as_json:
+        told = ("target", "inputs", "group", "roles", "units")
+        print_json(
+            {
+                "rows": len(records),
+                **{key: getattr(records.schema, key) for key in told},
+                "censored": len(records) - len(records.measured),
+                "groups": len(set(records.groups)),
+                "left_out": list(map(asdict, records.left_out)),
+                "cells_left_out": list(map(asdict, records.cells_left_out)),
+                "unused": records.unused,
+                "notes": records.notes,
+                "simulated": records.simulated,
+            }
+        )
+        return
+    counts = f"{len(records):,} rows in {len(set(records.groups)):,} groups"
+    print_table(column_table(records), f"From {records.source}: {counts}")
+    for kind, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
+        if entries:
+            print_table(_by_reason(entries), f"\n{kind} left out: {len(entries):,}")
+    say("\n".join(["", *records.notes]))
+
+
+def _by_reason(entries: list[LeftOut]) -> pd.DataFrame:
+    """Reasons that differ only in their numbers go together, so that none hides in a long list."""
+    kinds: dict[str, list[LeftOut]] = {}
+    for entry in entries:
+        kinds.setdefault(re.sub(r"[\d.,]+", "", entry.reason), []).append(entry)
+    rows = [
+        (len(alike), ", ".join(str(e.line) for e in alike[:_MOST_LINES]), alike[0].reason)
+        for alike in kinds.values()
+    ]
+    return pd.DataFrame(rows, columns=["count", "first lines", "reason of the first"])
