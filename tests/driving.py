@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from collections import Counter
 from contextlib import contextmanager
 from pathlib import Path
 
+import mlflow
 import optuna
 import psutil
 import requests
@@ -50,12 +52,27 @@ def answer_of(process):
 
 def runs_of(result, tracking_uri=None):
     client = MlflowClient(tracking_uri or result["tracking_uri"])
-    runs = client.search_runs([result["experiment_id"]])
-    return [run for run in runs if run.data.tags["study"] == result["study"]]
+    runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
+    return [run for run in runs if run.data.tags.get("study") == result["study"]]
 
 
 def artifact(result, run_id, path):
     return MlflowClient(result["tracking_uri"]).download_artifacts(run_id, path)
+
+
+def description_of(run_id, tracking_uri):
+    return MlflowClient(tracking_uri).get_run(run_id).data.tags["mlflow.note.content"]
+
+
+def follow_instructions(description):
+    """What the program on one of MLflow's pages prints."""
+    (program,) = re.findall(r"```python\n(.*?)```", description, re.DOTALL)
+    printed = []
+    try:
+        exec(program, {"print": printed.append})
+    finally:
+        mlflow.set_tracking_uri(None)
+    return printed[0]
 
 
 def assert_whole(result, trials, storage=None, tracking_uri=None):
@@ -71,7 +88,7 @@ def assert_whole(result, trials, storage=None, tracking_uri=None):
     assert {run.info.status for run in runs} == {"FINISHED"}
     current = [run for run in runs if "superseded" not in run.data.tags]
     kinds = Counter(run.data.tags["kind"] for run in current)
-    assert kinds == {"study": 1, "tuning": 1, "trial": trials, "model": 9, "for use": 1}
+    assert kinds == {"study": 1, "trial": trials, "model": len(MODELS), "for use": 1}
     models = {r.info.run_name: r.info.run_id for r in current if r.data.tags["kind"] == "model"}
     assert models == {name: model["run_id"] for name, model in result["models"].items()}
 

@@ -2,17 +2,23 @@
 
 import os
 import re
+import shlex
 import shutil
+import signal
 import sys
+from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
-from driving import MODELS, free_port, serving
+from driving import CLEAN, MODELS, answer, description_of, follow_instructions, free_port, serving
 from playwright.sync_api import expect, sync_playwright
 
-from studies.cli.ui import link
+from wrf.plots.colours import colour_of
 
 WEIGHTINGS = MODELS[:7]
+HUNDRED_TRIALS = ("--data", CLEAN, "--trials", 100, "--max-trees", 12)
 expect.set_options(timeout=60_000)
 
 
@@ -22,7 +28,7 @@ def page():
         pytest.skip("Chromium is not installed")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page = browser.new_page(viewport={"width": 1700, "height": 1100})
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
         page.set_default_timeout(60_000)
         page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
         yield page
@@ -35,44 +41,94 @@ def keep(page, name):
         page.screenshot(path=Path(folder, f"{name}.png"))
 
 
-def test_the_weightings_compare_side_by_side_in_a_moved_home(finished, home, page):
-    result, port = finished[1], free_port()
-    command = [sys.executable, "-m", "studies.ppv", "ui", "--home", home, "--port", port]
-    with serving([*command, "--no-browser"], port) as server:
+def visit(page, link):
+    page.goto("about:blank")
+    page.goto(link)
+
+
+def assert_in_sight(locator):
+    expect(locator).to_be_in_viewport(ratio=0.9)
+
+
+def assert_links_show_their_content(page, result, links):
+    visit(page, links["models"])
+    expect(page.get_by_text("MLflow Assistant")).to_be_visible()
+    ranked = sorted(result["models"].items(), key=lambda model: model[1]["cv"]["rmse"])
+    for place, (name, model) in enumerate(ranked):
+        row = page.locator(f'.ag-row[row-index="{place}"]')
+        assert_in_sight(row.get_by_role("link", name=name, exact=True))
+        for part in ("cv", "test"):
+            cell = row.locator(f'[col-id*="{part}_rmse"]')
+            assert_in_sight(cell)
+            assert float(cell.inner_text()) == pytest.approx(model[part]["rmse"], rel=1e-3)
+    assert_in_sight(page.locator('.ag-row[row-index="0"]').get_by_text("chosen"))
+    keep(page, "models")
+
+    visit(page, links["weightings"])
+    charts = page.locator(".js-plotly-plot")
+    for chart, metric in ((charts.nth(0), "fitness"), (charts.nth(1), "weight")):
+        # Each line is drawn twice: as logged, and smoothed.
+        expect(chart.locator(".scatterlayer .js-line")).to_have_count(2 * len(WEIGHTINGS))
+        assert_in_sight(chart)
+        lines = {line["name"]: line for line in chart.evaluate("plot => plot.data")}
+        for name in ("gwo", "woa", "tsa", "exact"):
+            assert lines[name]["marker"]["color"] == colour_of(name)
+            assert_in_sight(page.get_by_text(f"{name} ({metric})"))
+        if metric == "fitness":
+            assert len(set(lines["exact"]["y"])) == 1 < len(set(lines["gwo"]["y"]))
+            assert lines["exact"]["x"][-1] >= lines["gwo"]["x"][-1]
+    keep(page, "weightings")
+
+    visit(page, links["trials"])
+    for place in range(len(result["best_params"])):
+        points = charts.nth(place).locator(".scatterlayer .point")
+        expect(points).to_have_count(100)
+        assert_in_sight(charts.nth(place))
+        colours = Counter(points.evaluate_all("all => all.map(point => point.style.fill)"))
+        assert sorted(colours.values()) == [1, 99]
+    keep(page, "trials")
+
+    # The plain address shows the same as the view of the studies, in case MLflow drops its views.
+    for link in (links["studies"], links["studies"].partition("&")[0]):
+        visit(page, link)
+        assert_in_sight(page.get_by_role("link", name=f"current: {result['study']}").locator(".."))
+        expect(page.locator(".ag-row").get_by_text(CLEAN.name)).to_be_in_viewport()
+    keep(page, "studies")
+
+
+def test_ui_opens_the_first_link_and_each_shows_its_content(home, page, tmp_path, monkeypatch):
+    result, port = answer(*HUNDRED_TRIALS, "--home", home), free_port()
+    moved = home.rename(tmp_path / "moved home")
+    opened = tmp_path / "opened"
+    note_link = f"import sys, pathlib; pathlib.Path({str(opened)!r}).write_text(sys.argv[1])"
+    monkeypatch.setenv("BROWSER", shlex.join([sys.executable, "-c", note_link]) + " %s")
+    command = [sys.executable, "-m", "studies.ppv", "ui", "--home", moved, "--port", port]
+    with serving(command, port) as server:
         processes = [server, *server.children(recursive=True)]
-        sockets = [each for process in processes for each in process.net_connections()]
+        sockets = [each for one in processes for each in connections(one)]
         assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
+        links = {name: link.replace(":5000", f":{port}") for name, link in result["links"].items()}
+        assert_links_show_their_content(page, result, links)
+        assert opened.read_text() == links["models"]
+        server.send_signal(signal.SIGINT)
+        assert server.wait(60) == 0
+        assert not any(process.is_running() for process in processes)
 
-        page.goto(link(result["experiment_id"], f"http://127.0.0.1:{port}"))
-        expect(page.get_by_role("link", name=result["study"])).to_be_visible()
-        page.locator('.ag-row [col-id*="Run Name"] button').first.click()
-        for name in WEIGHTINGS:
-            row = page.locator(".ag-row").filter(
-                has=page.get_by_role("link", name=name, exact=True)
-            )
-            row.locator(".ag-checkbox-input").check()
-        keep(page, "runs")
 
-        # As if zoomed out: MLflow hides the list of files unless each run has 500 pixels.
-        page.get_by_role("button", name="Close", exact=True).click()
-        page.set_viewport_size({"width": 4200, "height": 1500})
-        page.get_by_role("button", name="Compare", exact=True).click()
-        for name in WEIGHTINGS:
-            shown = f"{result['models'][name]['cv']['rmse']:.3f}".rstrip("0")
-            expect(page.get_by_role("grid").get_by_text(shown, exact=True).first).to_be_attached()
-        keep(page, "compared")
-        for plot in ("weights", "measured_vs_predicted"):
-            page.get_by_text(f"{plot}.png").click()
-            images = page.locator("img[src^='blob:']:visible")
-            expect(images).to_have_count(len(WEIGHTINGS))
-            images.last.scroll_into_view_if_needed()
-            keep(page, plot)
-            page.reload()
+def connections(process):
+    with suppress(psutil.NoSuchProcess):  # the one that stands in for a browser
+        return process.net_connections()
+    return []
 
-        page.get_by_role("link", name="gap_to_exact").click()
-        expect(page.get_by_text("Comparing 7 Runs")).to_be_visible()
-        expect(page.locator(".scatterlayer .trace").first).to_be_attached()
-        keep(page, "convergence")
+
+def test_the_links_show_their_content_on_a_tracking_server(home, page, empty_store, tmp_path):
+    port = free_port()
+    command = [sys.executable, "-m", "mlflow", "server", "--port", port, "--workers", 1]
+    with serving([*command, "--backend-store-uri", empty_store], port, cwd=tmp_path):
+        uri = f"http://127.0.0.1:{port}"
+        result = answer(*HUNDRED_TRIALS, "--home", home, "--tracking-uri", uri)
+        assert_links_show_their_content(page, result, result["links"])
+        assert "upper" in follow_instructions(description_of(result["run_id"], uri))
 
 
 def test_optuna_dashboard_opens_the_same_storage(finished, home, page):

@@ -12,9 +12,7 @@ import click
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import Decorator, with_options
 from studies.cli.writing import check_table_output, write_output
-from wrf.errors import InputError
 
-_MOST_PROBLEMS = 10
 _PART_OF_AN_ANSWER = ["upper_recent", "verdict", "chance_of_exceeding", "problem"]
 _A_FILE = click.Path(dir_okay=False, path_type=Path)
 
@@ -62,36 +60,20 @@ def predict_command(*field_options: Decorator) -> click.Command:
         **asked: Any,
     ) -> None:
         """Add a prediction and its bound to each planned row, as CSV."""
-        from studies.records.planned import read_planned
+        from studies.questions.prediction import predict_planned
         from wrf.tables import write_csv
 
         if output:
             check_table_output(output, picked.home, data)
-        predictor, layout = picked.predictor, picked.study.layout
-        schema = predictor.schema
-        planned = read_planned(data, schema, layout, sheet=sheet)
-        problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
-        rows = planned.X.drop(index=list(planned.problems))
-        if rows.empty:
-            raise InputError(" ".join([f"{data} has no row to answer.", *problems[:1]]))
-        answer = predictor.predict(rows, confidence, **asked)
-        answer["outside"] |= planned.untested[rows.index]
-
-        notes = planned.notes + predictor.cautions(rows, confidence, **asked)
-        if outside := int(answer["outside"].sum()):
-            notes.append(f"Rows outside the data: {outside} of {len(answer)}.")
-        if problems:
-            notes += [f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS]]
-            answer = answer.reindex(planned.X.index)
-            answer["problem"] = answer.index.map(planned.problems)
+        layout = picked.study.layout
+        found = predict_planned(picked.predictor, layout, data, confidence, asked, sheet)
+        planned, answer, notes = found.planned, found.answer, found.notes
         answer["based_on"] = " ".join(picked.answerer.provenance.sentences)
         # No part of an earlier answer may stay, or an old verdict would stand by a new bound.
         stale = [*answer, *(_PART_OF_AN_ANSWER if "outside" in planned.table else [])]
         echo = planned.table.drop(columns=stale, errors="ignore")
         if replaced := [name for name in planned.table if name not in echo]:
             notes.append(f"The file's own {', '.join(replaced)} gave way to this answer.")
-        target = schema.label(schema.target)
-        notes.append(f"Answers are for {target}, at {confidence * 100:g}% confidence.")
         picked.answerer.tell(notes)
         if output:
             write_output(output, partial(write_csv, echo.join(answer)))

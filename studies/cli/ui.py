@@ -1,10 +1,12 @@
 """The way to a study's pages in MLflow: the links that a run prints, and the `ui` command."""
 
+from __future__ import annotations
+
 import os
 import shlex
 import webbrowser
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,28 +15,47 @@ from studies.cli.output import note, say
 from studies.spec.study import Study
 from wrf.errors import InputError
 
+if TYPE_CHECKING:
+    from studies.store.home import Home
+
 _PORT = 5000
 
 
-def link(experiment: str, server: str = f"http://127.0.0.1:{_PORT}") -> str:
-    # Without workflowType, the page opens on traces rather than on runs.
-    return f"{server.rstrip('/')}/#/experiments/{experiment}/runs?workflowType=machine_learning"
-
-
 def print_links(result: dict[str, Any], home: Path) -> None:
+    """A run's links, after the command that serves them if no server does."""
     from studies.store.home import Home
     from wrf.databases.sqlite import sqlite_url
 
-    uri, experiment = result["tracking_uri"], result["experiment_id"]
+    uri = result["tracking_uri"]
     if uri == sqlite_url(Home(home).mlflow_db):
         program = click.get_current_context().find_root().info_name
         where = "" if home == Path() else f" --home {shlex.quote(str(home))}"
-        say(f"Runs:   {program} ui{where}\n        then open {link(experiment)}")
+        say(f"MLflow: run `{program} ui{where}`, which opens the first of these.")
     elif uri.startswith("sqlite"):
         command = shlex.join(["mlflow", "ui", "--backend-store-uri", uri])
-        say(f"Runs:   {command}\n        then open {link(experiment)}")
+        say(f"MLflow: run `{command}`, and open these.")
     else:
-        say(f"Runs:   {link(experiment, uri)}")
+        say("MLflow:")
+    say(_listed(result["links"]))
+
+
+def _listed(links: dict[str, str]) -> str:
+    return "\n".join(f"  {name + ':':<12}{link}" for name, link in links.items())
+
+
+def _links_of_latest(home: Home, kind: str, server: str) -> dict[str, str]:
+    """Those of the study that was last logged to a database file, as `server` will serve them."""
+    from wrf.tracking.views import LOCAL_SERVER, experiment_path
+
+    for finished in home.finished(kind):
+        if not finished.run_ids:
+            continue
+        if "links" not in finished.result:  # format 1 prepared no views
+            return {"runs": server + experiment_path(finished.result["experiment_id"])}
+        links = finished.result["links"]
+        if all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):
+            return {name: server + link.removeprefix(LOCAL_SERVER) for name, link in links.items()}
+    return {"runs": server}
 
 
 @click.command()
@@ -54,9 +75,7 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
             advice += " MLFLOW_TRACKING_URI sends runs elsewhere."
         raise InputError(f"There is no {place.mlflow_db}. {advice}")
     check_port(port)
-    address = f"http://127.0.0.1:{port}"
-    known = [each.result["experiment_id"] for each in place.finished(study.name) if each.run_ids]
-    first = link(known[0], address) if known else address
+    links = _links_of_latest(place, study.name, f"http://127.0.0.1:{port}")
     server = start_server(place.mlflow_db, port)
-    note(f"Starting MLflow; Ctrl-C stops it. Open {first}")
-    wait_for(server, port, lambda: no_browser or webbrowser.open(first))
+    note(f"Starting MLflow; Ctrl-C stops it.\n{_listed(links)}")
+    wait_for(server, port, lambda: no_browser or webbrowser.open(next(iter(links.values()))))

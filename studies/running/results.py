@@ -17,17 +17,18 @@ from studies.report.verdict import verdict_sentence
 from studies.running.keeping import keep
 from studies.store.home import MODEL, Home
 from studies.store.summary import Finished
+from studies.tracking.current import make_current
+from studies.tracking.experiments import Experiments
 from studies.tracking.logging import FOR_USE, log_study
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
-from wrf.tracking.runs import StudyRuns
 
 
 def finish(
     outcome: Outcome,
     study: optuna.Study,
     home: Home,
-    runs: StudyRuns,
+    runs: Experiments,
     revision: str,
     step: Callable[[str], None],
 ) -> Finished:
@@ -40,15 +41,18 @@ def finish(
     home.record(finished)  # from here on it can answer questions, even if the logging fails
 
     step("Logging to MLflow")
-    ids = log_study(runs, outcome, found, report, home.folder_of(plan.name) / MODEL, revision)
+    ids = log_study(runs, outcome, found, report, home.folder_of(plan.name) / MODEL, finished)
+    logged = {
+        "experiment_id": runs.main.experiment_id,
+        "model_uri": runs.main.model_uri(ids[FOR_USE]),
+    }
     finished = replace(
         finished,
-        result=_result(outcome, ids) | {"experiment_id": runs.experiment_id},
+        result=_result(outcome, ids) | logged,
         compared=_compared(outcome, found, ids),
         run_ids=sorted(runs.run_ids()),
     )
-    home.record(finished)
-    return finished
+    return make_current(runs, plan.study.title, home, finished)
 
 
 def _result(outcome: Outcome, ids: dict[str, str]) -> dict[str, Any]:

@@ -15,13 +15,14 @@ from studies.spec.provenance import METHOD
 from studies.spec.study import Study
 from studies.store.home import REPORT, Home
 from studies.store.summary import Finished
+from studies.tracking.current import make_current
+from studies.tracking.experiments import Experiments
 from studies.training.plan import Plan, gather_records
 from wrf.databases.sqlite import absolute_url, sqlite_url
 from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.tracking.database import check_uri
-from wrf.tracking.runs import StudyRuns
 from wrf.tracking.session import mlflow_session
 from wrf.tuning.storage import Store, check_identity
 from wrf.tuning.trials import complete_trials
@@ -89,14 +90,12 @@ def _resume(
         trials = complete_trials(study)
         tried = [trial.params for trial in trials]
         revision = fingerprint(plan.identity, tried, plan.records.days, METHOD)[:8]
-        tags = {"study": plan.name, "simulated": str(plan.records.simulated).lower()}
-        study_id = fingerprint(plan.name, plan.identity)[:16]
-        runs = StudyRuns(tracking, f"wrf-{plan.study.name}", study_id, tags)
+        runs = Experiments.open(plan, tracking)
         earlier = home.find_sound(plan.name)
         if earlier and earlier.revision == revision and _is_whole(earlier, plan, home, runs):
             earlier = run_now(plan, home, earlier)
             home.record(earlier)
-            return earlier
+            return make_current(runs, plan.study.title, home, earlier)
         if earlier and earlier.compared and earlier.result["trials"] == len(trials):
             plan = _with_comparison(plan, earlier)
 
@@ -117,7 +116,7 @@ def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
     return replace(plan, options=replace(plan.options, compare=True, **kept))
 
 
-def _is_whole(finished: Finished, plan: Plan, home: Home, runs: StudyRuns) -> bool:
+def _is_whole(finished: Finished, plan: Plan, home: Home, runs: Experiments) -> bool:
     options = plan.options
     asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS} | {"edition": EDITION}
     return (

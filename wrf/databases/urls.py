@@ -19,6 +19,17 @@ def masked(url: str) -> str:
     return url
 
 
+def without_credentials(url: str) -> str:
+    """A URL that others may be given, and that still opens.
+
+    >>> without_credentials("http://ana:p@ss@server:5000/mlflow?token=abc")
+    'http://server:5000/mlflow'
+    """
+    if url.startswith("sqlite"):
+        return url
+    return re.sub(r"(?<=://)[^/]*@", "", masked(url)).partition("?")[0]
+
+
 def without_passwords(message: str, *urls: str) -> str:
     """`message`, with the passwords of `urls` masked wherever they, or their parts, stand."""
     passwords = [m[m.lastindex or 0] for url in urls for m in _PASSWORD.finditer(url)]

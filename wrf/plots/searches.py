@@ -9,8 +9,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from wrf.plots.colours import WEIGHTING_COLOURS
 from wrf.plots.marks import legend_beside, line_style, point_style
-from wrf.plots.style import INK, PALETTE, new_figure
+from wrf.plots.style import PALETTE, new_figure
 
 _SIZE = (5.6, 3.8)
 
@@ -29,13 +30,25 @@ def error_against_setting(errors: pd.Series, setting_label: str, error_label: st
 
 
 def convergence(curves: Mapping[str, Any], optimum: float | None = None) -> Figure:
-    """Best fitness so far: arrays by iteration from 1, or Series indexed by iteration."""
+    """Best fitness so far: arrays by iteration from 1, or Series indexed by iteration.
+
+    A curve that is named after a weighting has that weighting's colour.
+    """
     figure, axes = new_figure(size=_SIZE)
     for index, (name, curve) in enumerate(curves.items()):
         steps = curve.index if isinstance(curve, pd.Series) else np.arange(1, len(curve) + 1)
-        axes.plot(steps, np.asarray(curve), label=name, **line_style(index))
+        look = line_style(index)
+        if name in WEIGHTING_COLOURS:
+            look["color"] = WEIGHTING_COLOURS[name]
+        axes.plot(steps, np.asarray(curve), label=name, **look)
     if optimum is not None:
-        axes.axhline(optimum, color=INK, dashes=(6, 3), linewidth=1, label="exact optimum")
+        axes.axhline(
+            optimum,
+            color=WEIGHTING_COLOURS["exact"],
+            dashes=(6, 3),
+            linewidth=1,
+            label="exact optimum",
+        )
     axes.set(xlabel="Iteration", ylabel="Best fitness (standardised)")
     _count_along(axes)
     legend_beside(axes)

@@ -9,14 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
+from wrf.plots.colours import colour_of
 from wrf.plots.marks import named_rows
-from wrf.plots.style import INK, new_figure, shorten
+from wrf.plots.style import INK, PALETTE, new_figure, shorten
 
 
-def tree_weights(weights: Any) -> Figure:
+def tree_weights(weights: Any, colour: str = PALETTE[0]) -> Figure:
     """One forest's weights, tree by tree."""
     figure, axes = new_figure(size=(6.4, 3.2))
-    _draw_trees(axes, np.asarray(weights), "")
+    _draw_trees(axes, np.asarray(weights), "", colour)
     axes.set(xlabel="Tree (dashed: equal weights)", ylabel="Weight")
     return figure
 
@@ -26,7 +27,7 @@ def weights_by_method(weights: Mapping[str, Any]) -> Figure:
     size = (7.0, 0.8 + 0.95 * len(weights))
     figure, grid = new_figure(len(weights), size=size, sharex=True, sharey=True, squeeze=False)
     for axes, (name, values) in zip(grid.flat, weights.items(), strict=True):
-        _draw_trees(axes, np.asarray(values), f"{shorten(name)}: ")
+        _draw_trees(axes, np.asarray(values), f"{shorten(name)}: ", colour_of(name))
         axes.locator_params(axis="y", nbins=2)
     grid[-1, 0].set_xlabel("Tree (dashed: equal weights)")
     figure.supylabel("Weight", fontsize=10)
@@ -43,12 +44,12 @@ def member_weights(weights: pd.Series) -> Figure:
     return figure
 
 
-def _draw_trees(axes: Axes, weights: Any, prefix: str) -> None:
+def _draw_trees(axes: Axes, weights: Any, prefix: str, colour: str) -> None:
     count = len(weights)
     # One outline with gaps draws many times faster than a rectangle per tree.
     edges = (np.arange(1, count + 1)[:, None] + [-0.4, 0.4]).ravel()
     heights = np.column_stack([weights, np.zeros(count)]).ravel()
-    bars = axes.fill_between(edges, heights, step="post", linewidth=0, snap=False)
+    bars = axes.fill_between(edges, heights, step="post", color=colour, linewidth=0, snap=False)
     bars.sticky_edges.y.append(0)
     axes.axhline(1 / count, color=INK, dashes=(6, 3), linewidth=0.8)
     axes.set_title(f"{prefix}{np.count_nonzero(weights)} of {count} trees used", fontsize=9, pad=3)

@@ -4,6 +4,8 @@ import shlex
 import sqlite3
 from contextlib import closing
 from pathlib import Path
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 
 import mlflow
 import requests
@@ -15,6 +17,7 @@ from wrf.databases.sqlite import naming_damage, sqlite_url
 from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.tracking import mlflow_internals
+from wrf.tracking.descriptions import uri_line
 
 FORMAT_TAG = "wrf.format"
 _PATIENCE_SECONDS = 5
@@ -105,3 +108,6 @@ def _follow_move(database: Path, artifacts: Path) -> None:
         ours = mlflow_internals.tagged_experiment_locations(connection, FORMAT_TAG)
         for old in {f"{location.rpartition('/')[0]}/" for location in ours} - {new}:
             mlflow_internals.move_paths(connection, old, new)
+            was = Path(url2pathname(urlsplit(old).path)).parent / database.name
+            lines = (uri_line(sqlite_url(path)) for path in (was, database))
+            mlflow_internals.reword_descriptions(connection, *lines)

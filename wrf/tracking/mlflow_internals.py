@@ -19,6 +19,7 @@ __all__ = [
     "disable_autologging",
     "expected_schema",
     "move_paths",
+    "reword_descriptions",
     "stored_schema",
     "tagged_experiment_locations",
 ]
@@ -29,6 +30,10 @@ _PATH_COLUMNS = (
     ("logged_models", "artifact_location"),
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
+)
+_DESCRIPTION_COLUMNS = (
+    ("tags", "value", "key = 'mlflow.note.content'"),
+    ("registered_models", "description", "1"),
 )
 
 
@@ -74,5 +79,15 @@ def move_paths(connection: sqlite3.Connection, old: str, new: str) -> None:
         connection.execute(
             f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
             f"WHERE substr({column}, 1, length(:old)) = :old",
+            {"old": old, "new": new},
+        )
+
+
+def reword_descriptions(connection: sqlite3.Connection, old: str, new: str) -> None:
+    """Replace text in the descriptions of runs and registered models, along with `move_paths`."""
+    for table, column, condition in _DESCRIPTION_COLUMNS:
+        connection.execute(
+            f"UPDATE {table} SET {column} = replace({column}, :old, :new) "
+            f"WHERE {condition} AND instr({column}, :old)",
             {"old": old, "new": new},
         )

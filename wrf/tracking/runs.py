@@ -1,25 +1,35 @@
 """A study's runs in MLflow. Logging the same thing twice leaves one run."""
 
-import itertools
+import re
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
 
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
 
-from wrf.identity import FORMAT, check_format
+from wrf.identity import FORMAT, check_format, fingerprint
+from wrf.tracking.artifacts import replace_files
 from wrf.tracking.database import FORMAT_TAG, prepare
-from wrf.tracking.mlflow_internals import ArtifactRepository, artifact_folder
+from wrf.tracking.datasets import Dataset
+from wrf.tracking.descriptions import wording_of
+from wrf.tracking.experiments import all_pages, open_experiment
+from wrf.tracking.mlflow_internals import artifact_folder
+from wrf.tracking.pyfunc import Pyfunc, write_pyfunc
 
-__all__ = ["MlflowException", "Run", "StudyRuns"]
+__all__ = ["MlflowException", "Run", "StudyRuns", "relabel"]
 
-_STUDY, _SLOT, _REVISION = "wrf.study_id", "wrf.slot", "wrf.revision"
-_PARENT, _SUPERSEDED = "mlflow.parentRunId", "superseded"
+_STUDY, _SLOT, _REVISION, _LIVE = "wrf.study_id", "wrf.slot", "wrf.revision", "wrf.live"
+_PARENT, _DESCRIPTION, _WORDING = "mlflow.parentRunId", "mlflow.note.content", "wrf.wording"
+_SUPERSEDED, _MODEL_URI = "superseded", "model_uri"
+_LABELS = (_SUPERSEDED, "current", "earlier", "best")
 _LONGEST_VALUE = 6000
+_RUNS_A_PAGE = 1000
+_DESCRIPTION_OF_FORMAT_1 = (
+    "The study. Its report is under Artifacts; its models and trials are nested below it."
+)
 
 
 @dataclass(frozen=True)
@@ -28,12 +38,15 @@ class Run:
 
     name: str
     description: str = ""
-    params: Mapping[str, Any] = field(default_factory=dict)
+    params: Mapping[str, object] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict)
     curves: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
     """Stepped metrics."""
     tags: Mapping[str, str] = field(default_factory=dict)
     write_artifacts: Callable[[Path], None] | None = None
+    dataset: Dataset | None = None
+    model: Pyfunc | None = None
+    """It becomes a logged model, and also the run's folder `model`."""
 
 
 class StudyRuns:
@@ -44,21 +57,46 @@ class StudyRuns:
 
     def __init__(self, uri: str, experiment: str, study_id: str, tags: Mapping[str, str]) -> None:
         artifacts = prepare(uri)
-        self._uri, self._client = uri, MlflowClient(uri, registry_uri=uri)
-        self.experiment_id = self._open_experiment(experiment, artifacts)
+        self.uri, self.study_id = uri, study_id
+        self.client = MlflowClient(uri, registry_uri=uri)
+        self.experiment_id = open_experiment(self.client, experiment, artifacts)
         self._tags = {**tags, _STUDY: study_id, FORMAT_TAG: str(FORMAT)}
         self._current: dict[str, entities.Run] = {}
-        # Pages are found by their offset, so all are read before any run is deleted.
-        for run in list(self._search(f"tags.`{_STUDY}` = '{study_id}'")):
+        ours = f"tags.`{_STUDY}` = '{study_id}'"
+        models = all_pages(self.client.search_logged_models, [self.experiment_id], ours)
+        self._model_ids = {model.source_run_id: model.model_id for model in models}
+        for run in self.search(ours):
             check_format(run.data.tags[FORMAT_TAG], "This study's record in MLflow")
-            if not run.info.end_time:
-                # Its writer was stopped part-way. One that the user reopened has ended before.
-                self._client.delete_run(run.info.run_id)
-            elif _SUPERSEDED not in run.data.tags:
-                self._current[run.data.tags[_SLOT]] = run
+            self._take_in(run)
+
+    def _take_in(self, run: entities.Run) -> None:
+        run_id, tags = run.info.run_id, run.data.tags
+        if not run.info.end_time:
+            # Its writer was stopped part-way. One that the user reopened has ended before.
+            if run_id in self._model_ids:
+                self.client.delete_logged_model(self._model_ids.pop(run_id))
+            self.client.delete_run(run_id)
+        elif _SUPERSEDED not in tags:
+            self._current[tags[_SLOT]] = run
+            if _MODEL_URI in tags and run_id not in self._model_ids:  # the user deleted its model
+                self._retire(tags[_SLOT])
+
+    @property
+    def live(self) -> str:
+        """The search that finds this study's runs, but for the superseded ones."""
+        return f"tags.`{_LIVE}` = '{self.study_id}'"
+
+    def search(self, condition: str) -> list[entities.Run]:
+        """The runs in this experiment, of any study, that meet `condition`."""
+        experiments = [self.experiment_id]
+        return all_pages(self.client.search_runs, experiments, condition, max_results=_RUNS_A_PAGE)
 
     def run_ids(self) -> set[str]:
         return {run.info.run_id for run in self._current.values()}
+
+    def model_uri(self, run_id: str) -> str:
+        """The address of the model that a run logged."""
+        return f"models:/{self._model_ids[run_id]}"
 
     def ensure(self, slot: str, revision: str, parent: str | None, run: Run) -> str:
         """The id of the slot's run at this revision, which is logged now if it is not there."""
@@ -66,90 +104,129 @@ class StudyRuns:
         place = {_REVISION: revision, _PARENT: parent}
         if earlier and all(earlier.data.tags.get(key) == place[key] for key in place):
             return earlier.info.run_id
-        tags = {**self._tags, **place, _SLOT: slot, "mlflow.note.content": run.description}
-        created = self._client.create_run(
+        tags = {**self._tags, **place, _SLOT: slot, _LIVE: self.study_id}
+        if run.description:
+            tags |= {_DESCRIPTION: run.description, _WORDING: wording_of(run.description)}
+        created = self.client.create_run(
             self.experiment_id, tags={k: v for k, v in tags.items() if v}, run_name=run.name
         )
         self._fill(created.info, run)
         if earlier:
             self._retire(slot)
-        self._client.set_terminated(created.info.run_id)
+        self.client.set_terminated(created.info.run_id)
         self._current[slot] = created
         return created.info.run_id
 
-    def supersede(self, slots: str, revision: str) -> None:
-        """Tag the runs whose slot starts with `slots`, and that are not at `revision`."""
+    def supersede(self, slots: str, revision: str | None = None) -> None:
+        """Mark the runs whose slot starts with `slots`, but for those at `revision`."""
         for slot, run in list(self._current.items()):
             if slot.startswith(slots) and run.data.tags[_REVISION] != revision:
                 self._retire(slot)
 
     def _retire(self, slot: str) -> None:
-        self._client.set_tag(self._current.pop(slot).info.run_id, _SUPERSEDED, "true")
+        run = self.client.get_run(self._current.pop(slot).info.run_id)
+        tags = {_SUPERSEDED: "true", _LIVE: "false"}
+        tags |= {key: "false" for key in ("chosen", "answering") if key in run.data.tags}
+        if model_id := self._model_ids.get(run.info.run_id):
+            self.client.set_logged_model_tags(model_id, tags)
+        if "mark" in run.data.tags:
+            tags["mark"] = _SUPERSEDED
+        relabel(self.client, run, _SUPERSEDED, tags)
 
     def add(self, slot: str, run: Run) -> None:
         """Log the values and files of `run` into the slot's existing one."""
         info = self._current[slot].info
         unseen = {}
         for key, curve in run.curves.items():
-            logged = {(m.step, m.value) for m in self._client.get_metric_history(info.run_id, key)}
+            logged = {(m.step, m.value) for m in self.client.get_metric_history(info.run_id, key)}
             unseen[key] = dict(point for point in curve.items() if point not in logged)
-        self._fill(info, replace(run, curves=unseen), again=True)
+        self._fill(info, replace(run, curves=unseen, write_artifacts=None))
+        if run.write_artifacts:
+            replace_files(artifact_folder(info.artifact_uri, self.uri), run.write_artifacts)
 
-    def _fill(self, info: entities.RunInfo, run: Run, again: bool = False) -> None:
+    def describe(self, run_id: str, description: str) -> None:
+        """Set a run's description, unless the user has written their own."""
+        tags = self.client.get_run(run_id).data.tags
+        there = tags.get(_DESCRIPTION, "")
+        is_ours = there in ("", _DESCRIPTION_OF_FORMAT_1) or wording_of(there) == tags.get(_WORDING)
+        if is_ours and there != description:
+            written = {_DESCRIPTION: description, _WORDING: wording_of(description)}
+            _set_tags(self.client, run_id, written)
+
+    def _fill(self, info: entities.RunInfo, run: Run) -> None:
+        tags, model_id = dict(run.tags), None
+        if run.dataset:
+            self.client.log_inputs(info.run_id, [run.dataset])
+        if run.model or run.write_artifacts:
+            with TemporaryDirectory() as folder:
+                if run.model:
+                    model_id = self._log_model(info.run_id, run, run.model, Path(folder, "model"))
+                    tags[_MODEL_URI] = self.model_uri(info.run_id)
+                if run.write_artifacts:
+                    run.write_artifacts(Path(folder))
+                artifact_folder(info.artifact_uri, self.uri).log_artifacts(folder)
         now = int(time.time() * 1000)
-        curves = {**{key: {0: value} for key, value in run.metrics.items()}, **run.curves}
-        self._client.log_batch(
+        scores = [
+            entities.Metric(key, float(value), now, 0, model_id=model_id)
+            for key, value in run.metrics.items()
+        ]
+        points = [
+            entities.Metric(key, float(value), now, int(step))
+            for key, curve in run.curves.items()
+            for step, value in curve.items()
+        ]
+        self.client.log_batch(
             info.run_id,
-            metrics=[
-                entities.Metric(key, float(value), now, int(step))
-                for key, curve in curves.items()
-                for step, value in curve.items()
-            ],
-            params=[entities.Param(k, str(v)[:_LONGEST_VALUE]) for k, v in run.params.items()],
-            tags=[entities.RunTag(key, value) for key, value in run.tags.items()],
+            metrics=scores + points,
+            params=[entities.Param(key, value) for key, value in _as_text(run.params).items()],
+            tags=[entities.RunTag(key, value) for key, value in _as_text(tags).items()],
             synchronous=True,
         )
-        if run.write_artifacts:
-            with TemporaryDirectory() as folder:
-                run.write_artifacts(Path(folder))
-                files = artifact_folder(info.artifact_uri, self._uri)
-                files.log_artifacts(folder)
-                if again:
-                    _drop_stale(files, Path(folder))
 
-    def _search(self, condition: str) -> Iterator[entities.Run]:
-        token = None
-        while True:
-            page = self._client.search_runs([self.experiment_id], condition, page_token=token)
-            yield from page
-            if not (token := page.token):
-                return
-
-    def _open_experiment(self, base: str, artifacts: Path | None) -> str:
-        # A deleted experiment keeps its name, and stays deleted: we take the next one.
-        name, numbers = base, itertools.count(2)
-        while True:
-            found = self._client.get_experiment_by_name(name)
-            if found is None:
-                tags = {
-                    FORMAT_TAG: str(FORMAT),
-                    "mlflow.experimentKind": "custom_model_development",
-                }
-                location = None if artifacts is None else (artifacts / name).as_uri()
-                try:
-                    return self._client.create_experiment(name, location, tags)
-                except MlflowException:
-                    found = self._client.get_experiment_by_name(name)  # another study was quicker
-                    if found is None:
-                        raise
-            if found.lifecycle_stage == "active":
-                return found.experiment_id
-            name = f"{base}-{next(numbers)}"
+    def _log_model(self, run_id: str, run: Run, model: Pyfunc, folder: Path) -> str:
+        tags = {key: value for key, value in run.tags.items() if not key.startswith("mlflow.")}
+        if run.description:
+            tags[_DESCRIPTION] = run.description
+        logged = self.client.create_logged_model(
+            self.experiment_id,
+            _model_name(model.name),
+            run_id,
+            self._tags | tags,
+            _as_text(run.params),
+        )
+        self._model_ids[run_id] = logged.model_id
+        write_pyfunc(folder, model, run_id, logged.model_id)
+        artifact_folder(logged.artifact_location, self.uri).log_artifacts(str(folder))
+        self.client.finalize_logged_model(logged.model_id, "READY")
+        self.client.log_outputs(run_id, [entities.LoggedModelOutput(logged.model_id, step=0)])
+        return logged.model_id
 
 
-def _drop_stale(files: ArtifactRepository, written: Path) -> None:
-    """Delete what an earlier revision left in the folders that were just written."""
-    for folder in filter(Path.is_dir, written.iterdir()):
-        for file in files.list_artifacts(folder.name):
-            if not (written / file.path).exists():
-                files.delete_artifacts(file.path)
+def relabel(
+    client: MlflowClient, run: entities.Run, label: str | None, tags: Mapping[str, str]
+) -> None:
+    """Put `label` before a run's name, in place of any earlier one, and set its `tags`.
+
+    The name is all that MLflow's plain pages show of a run.
+    """
+    name = run.info.run_name
+    head, _, rest = name.partition(": ")
+    if rest and head in _LABELS:
+        name = rest
+    wanted = {**tags, "mlflow.runName": f"{label}: {name}" if label else name}
+    if changed := {key: value for key, value in wanted.items() if run.data.tags.get(key) != value}:
+        _set_tags(client, run.info.run_id, changed)
+
+
+def _model_name(text: str) -> str:
+    allowed = re.sub(r"""[/:.%"']""", "_", text)
+    return text if allowed == text else f"{allowed}-{fingerprint(text)[:8]}"
+
+
+def _set_tags(client: MlflowClient, run_id: str, tags: Mapping[str, str]) -> None:
+    batch = [entities.RunTag(key, value) for key, value in tags.items()]
+    client.log_batch(run_id, tags=batch, synchronous=True)
+
+
+def _as_text(values: Mapping[str, object]) -> dict[str, str]:
+    return {key: str(value)[:_LONGEST_VALUE] for key, value in values.items()}

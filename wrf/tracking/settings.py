@@ -8,6 +8,7 @@ from contextlib import contextmanager
 _ALWAYS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # the URL may hold a password
+    "MLFLOW_UV_AUTO_DETECT": "false",  # or the user's own project files go into each model
 }
 _UNLESS_SET = {
     "MLFLOW_DISABLE_AGENT_HINT": "1",

@@ -23,9 +23,9 @@ from driving import (
     start,
 )
 from mlflow import MlflowClient
+from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import load_model
 
-from wrf import InputError
 from wrf.databases.urls import masked, without_passwords
 
 STUDY = ("--data", CLEAN, *QUICK)
@@ -129,7 +129,7 @@ def test_what_was_deleted_in_mlflow_is_logged_again(finished, home, what):
         client.delete_run(before["models"]["woa"]["run_id"])
     result = answer(*STUDY, "--home", home)
     assert_whole(result, 6)
-    assert len(runs_of(result)) == 18
+    assert not [run for run in runs_of(result) if "superseded" in run.data.tags]
 
 
 @pytest.mark.parametrize(
@@ -206,5 +206,5 @@ def test_a_logged_model_names_a_column_that_is_missing(finished):
     model = load_model(artifact(result, result["models"]["gwo"]["run_id"], "model"))
     given = {result["inputs"][0]: [1.0]}
     for table in (given, [given], pd.DataFrame(given)):
-        with pytest.raises(InputError, match="needs the column"):
+        with pytest.raises(MlflowException, match=r"missing inputs.*Charge"):
             model.predict(table)

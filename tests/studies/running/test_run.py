@@ -95,7 +95,9 @@ def test_extending_keeps_one_study_and_repeating_adds_nothing(home):
     assert_whole(extended, 14)
     runs = {run.info.run_id: run for run in runs_of(extended)}
     superseded = [run.info.run_name for run in runs.values() if "superseded" in run.data.tags]
-    assert sorted(superseded) == sorted([*MODELS, "model for use"])
+    assert sorted(superseded) == sorted(f"superseded: {n}" for n in [*MODELS, "model for use"])
+    chosen = [run for run in runs.values() if run.data.tags.get("chosen") == "true"]
+    assert [run.info.run_id for run in chosen] == [extended["models"][extended["chosen"]]["run_id"]]
     assert answer(*command) == extended
     assert {run.info.run_id for run in runs_of(extended)} == set(runs)
 

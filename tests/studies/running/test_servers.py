@@ -47,7 +47,7 @@ def test_four_workers_share_postgresql_and_a_tracking_server(postgres, tmp_path)
         results = [answer_of(worker) for worker in workers]
         assert all(result["models"] == results[0]["models"] for result in results)
         assert_whole(results[0], 80, postgres, tracking)
-        assert len(runs_of(results[0], tracking)) == 92
+        assert not [run for run in runs_of(results[0], tracking) if "superseded" in run.data.tags]
     assert PASSWORD not in str(results)
     for path in tmp_path.rglob("*"):
         assert path.is_dir() or PASSWORD.encode() not in path.read_bytes(), path

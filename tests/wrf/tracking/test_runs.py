@@ -1,10 +1,15 @@
+import pandas as pd
+import pytest
 from mlflow import MlflowClient
 
-from wrf.databases.sqlite import sqlite_url
+from wrf.tracking import runs as runs_module
+from wrf.tracking.pyfunc import Pyfunc
 from wrf.tracking.runs import Run, StudyRuns
 
+MODEL = Pyfunc("a/b", lambda path: path.touch(), "json", pd.DataFrame({"x": [1]}), {"y": float})
 
-def test_a_run_added_to_again_holds_each_point_once_and_no_stale_file(home):
+
+def test_a_run_added_to_again_loses_our_stale_files_and_none_of_the_users(empty_store):
     def revision(points, file):
         def write(folder):
             (folder / "tables").mkdir()
@@ -12,11 +17,35 @@ def test_a_run_added_to_again_holds_each_point_once_and_no_stale_file(home):
 
         return Run("study", curves={"error": dict(enumerate(points))}, write_artifacts=write)
 
-    uri = sqlite_url(home / "mlflow.db")
-    runs = StudyRuns(uri, "other", "id", {})
+    runs, client = StudyRuns(empty_store, "other", "id", {}), MlflowClient(empty_store)
     run_id = runs.ensure("study", "1", None, Run("study"))
     runs.add("study", revision([3.0, 2.0], "old.csv"))
+    client.log_text(run_id, "", "tables/theirs.csv")
     runs.add("study", revision([3.0, 2.0, 1.0], "new.csv"))
-    client = MlflowClient(uri)
     assert sorted(point.step for point in client.get_metric_history(run_id, "error")) == [0, 1, 2]
-    assert [file.path for file in client.list_artifacts(run_id, "tables")] == ["tables/new.csv"]
+    files = [file.path for file in client.list_artifacts(run_id, "tables")]
+    assert files == ["tables/new.csv", "tables/theirs.csv"]
+
+
+def test_runs_on_several_pages_resume_without_a_double(empty_store, monkeypatch):
+    def stop(folder):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(runs_module, "_RUNS_A_PAGE", 3)
+    runs = StudyRuns(empty_store, "other", "id", {})
+    ids = {runs.ensure(f"trial/{n}", "1", None, Run("trial")) for n in range(7)}
+    with pytest.raises(KeyboardInterrupt):
+        runs.ensure("model", "1", None, Run("cut short", write_artifacts=stop, model=MODEL))
+    resumed = StudyRuns(empty_store, "other", "id", {})
+    assert {resumed.ensure(f"trial/{n}", "1", None, Run("trial")) for n in range(7)} == ids
+    assert {run.info.run_id for run in resumed.search("")} == ids
+    assert not resumed.client.search_logged_models([resumed.experiment_id])
+
+
+def test_a_run_whose_model_was_deleted_is_logged_again(empty_store):
+    runs = StudyRuns(empty_store, "北坑/../pit", "id", {})
+    first = runs.ensure("model", "1", None, Run("forest", model=MODEL))
+    runs.client.delete_logged_model(runs.model_uri(first).removeprefix("models:/"))
+    resumed = StudyRuns(empty_store, "北坑/../pit", "id", {})
+    second = resumed.ensure("model", "1", None, Run("forest", model=MODEL))
+    assert [run.info.run_id for run in resumed.search(resumed.live)] == [second] != [first]

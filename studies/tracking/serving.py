@@ -1,0 +1,104 @@
+"""How a logged model answers a request, and the parameters that a request may carry."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator
+
+from studies.questions.prediction import predict_planned
+from studies.records.layout import Layout
+from studies.spec.field import Predictor
+from studies.spec.study import Study
+from wrf.data.arrays import Floats
+from wrf.errors import InputError
+from wrf.tracking.pyfunc import Parameter, explaining_mistakes
+
+Table: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | list[object] | np.ndarray
+
+_CONFIDENCE = 0.95
+_KINDS = {"float": float, "integer": int, "boolean": bool}  # by the names of click's types
+_FIRST_LINE = 2  # of a table's rows, below its headings
+
+
+def parameters_of(study: Study, predictor: Predictor) -> dict[str, Parameter]:
+    """The confidence, and the other options that the `predict` command passes to `predictor`.
+
+    A parameter has one type, so one that may be a number or a word, as `limit` may, is text.
+    """
+    parameters = {"confidence": Parameter(float, _CONFIDENCE)}
+    passed = set(inspect.signature(predictor.predict).parameters) - set(parameters)
+    options = [p for command in study.commands if command.name == "predict" for p in command.params]
+    for option in options:
+        if option.name in passed:
+            parameters[option.name] = Parameter(_KINDS.get(option.type.name, str))
+    return parameters
+
+
+@dataclass(frozen=True)
+class ServedPredictor:
+    """A model for use. It answers as the `predict` command does."""
+
+    predictor: Predictor
+    layout: Layout
+
+    def get_raw_model(self) -> Predictor:
+        return self.predictor
+
+    def predict(self, table: Table, params: Mapping[str, object] | None = None) -> pd.DataFrame:
+        """The command's columns for each row of `table`, with the command's `notes`."""
+        with explaining_mistakes():
+            rows = _as_frame(table)
+            asked = {name: value for name, value in (params or {}).items() if value is not None}
+            confidence = asked.pop("confidence", _CONFIDENCE)
+            assert isinstance(confidence, float)
+            found = predict_planned(self.predictor, self.layout, rows, confidence, asked)
+        answer = found.answer.set_axis(rows.index[found.planned.lines - _FIRST_LINE])
+        answer["notes"] = " ".join(found.notes)
+        if provenance := getattr(self.predictor, "provenance", None):
+            answer["based_on"] = " ".join(provenance.sentences)
+        # JSON has no NaN.
+        gaps = answer.columns[answer.isna().any()]
+        answer[gaps] = answer[gaps].astype(object).where(answer[gaps].notna(), None)
+        return answer
+
+    def usual_columns(self, example: pd.DataFrame) -> dict[str, type]:
+        """The name and type of each column that a request without parameters gets."""
+        try:
+            answer = self.predict(example)
+        except InputError:  # records too thin for the usual confidence
+            return {"prediction": float, "outside": bool, "notes": str}
+        kinds = {"f": float, "b": bool}
+        return {name: kinds.get(dtype.kind, str) for name, dtype in answer.dtypes.items()}
+
+
+@dataclass(frozen=True)
+class ServedEstimator:
+    """A model that was scored. It picks its inputs from a wider table."""
+
+    estimator: BaseEstimator
+
+    def get_raw_model(self) -> BaseEstimator:
+        return self.estimator
+
+    def predict(self, table: Table, params: Mapping[str, object] | None = None) -> Floats:
+        """A prediction for each row of `table`."""
+        with explaining_mistakes():
+            rows = _as_frame(table).rename(columns=lambda name: str(name).strip())
+            inputs = list(getattr(self.estimator, "feature_names_in_", rows))
+            if list(rows) == [str(place) for place in range(len(inputs))]:
+                rows.columns = pd.Index(inputs)
+            if absent := [name for name in inputs if name not in rows]:
+                raise InputError(f"The table needs the column {absent[0]!r}.")
+            return self.estimator.predict(rows[inputs])
+
+
+def _as_frame(table: Table) -> pd.DataFrame:
+    if isinstance(table, Mapping):
+        # A request for one row may give each value bare.
+        return pd.DataFrame({name: np.atleast_1d(cells) for name, cells in table.items()})
+    return pd.DataFrame(table)

@@ -1,0 +1,92 @@
+"""What MLflow says of which study is current, on what data, and of how to load its model."""
+
+import json
+import shutil
+
+from driving import CLEAN, QUICK, answer, description_of, follow_instructions, runs_of
+from mlflow import MlflowClient
+
+
+def client_of(result):
+    return MlflowClient(result["tracking_uri"], result["tracking_uri"])
+
+
+def registered_name(result):
+    return result["registered_model"].removeprefix("models:/").removesuffix("@current")
+
+
+def test_the_studys_page_has_its_data_and_the_chosen_models_scores(finished):
+    _, result = finished
+    run, chosen = client_of(result).get_run(result["run_id"]), result["models"][result["chosen"]]
+    assert run.data.metrics["cv_rmse"] == chosen["cv"]["rmse"]
+    assert run.data.metrics["test_rmse"] == chosen["test"]["rmse"]
+    (dataset,) = (each.dataset for each in run.inputs.dataset_inputs)
+    assert (dataset.name, json.loads(dataset.profile)["num_rows"]) == (CLEAN.name, 60)
+    assert "clean.csv, 60 rows" in run.data.tags["mlflow.note.content"]
+
+
+def test_trials_have_their_own_experiment_and_the_best_is_marked(finished):
+    _, result = finished
+    trials = [run for run in runs_of(result) if run.data.tags["kind"] == "trial"]
+    assert result["experiment_id"] not in {run.info.experiment_id for run in trials}
+    best = min(trials, key=lambda run: run.data.metrics["cv_rmse"])
+    assert [run.info.run_id for run in trials if run.data.tags["best"] == "true"] == [
+        best.info.run_id
+    ]
+    assert best.info.run_name.startswith("best: trial")
+
+
+def test_the_mark_and_the_alias_follow_the_study_run_last(finished, home, tmp_path):
+    first = answer("--data", CLEAN, *QUICK, "--home", home)
+    client = client_of(first)
+    tags = {"kind": "study", "site": "another", "current": "true"}
+    client.create_run(first["experiment_id"], tags=tags, run_name="current: elsewhere")
+    client.update_run(first["run_id"], name="current: my own name")
+
+    def state():
+        runs = client.search_runs([first["experiment_id"]], "tags.kind = 'study'")
+        version = client.get_model_version_by_alias(registered_name(first), "current")
+        return {run.info.run_name for run in runs}, version.run_id
+
+    # Users' text in every script, with the marks that MLflow's names and Markdown give a meaning.
+    name = "北坑/'खदान': 100% *new*.v2"
+    edited = tmp_path / "北坑 <b>#2.csv"
+    edited.write_text("\n".join(CLEAN.read_text().splitlines()[:-3]))
+    second = answer("--data", edited, *QUICK, "--home", home, "--study", name)
+    assert second["registered_model"] == first["registered_model"]
+    names = {"earlier: my own name", f"current: {name}", "current: elsewhere"}
+    assert state() == (names, second["model_run_id"])
+    description = description_of(second["run_id"], second["tracking_uri"])
+    assert "北坑" in description and "<b>" not in description and "*new*" not in description
+
+    assert answer("--data", CLEAN, *QUICK, "--home", home) == first
+    names = {"current: my own name", f"earlier: {name}", "current: elsewhere"}
+    assert state() == (names, first["model_run_id"])
+    assert len(client.search_model_versions()) == 2
+
+
+def test_each_pages_instructions_load_a_model_after_the_home_has_moved(home, tmp_path):
+    answer("--data", CLEAN, *QUICK, "--home", home)
+    moved = shutil.move(home, tmp_path / 'Año "nuevo" 100%')
+    result = answer("--data", CLEAN, *QUICK, "--home", moved)
+    uri = result["tracking_uri"]
+    site = client_of(result).get_registered_model(registered_name(result))
+    pages = [description_of(result[run], uri) for run in ("run_id", "model_run_id")]
+    for description in (*pages, site.description):
+        assert follow_instructions(description).eval("upper > prediction").all()
+    assert not home.exists()
+
+
+def test_a_description_that_the_user_wrote_is_kept(finished, home):
+    uri, run_id = f"sqlite:///{home}/mlflow.db", finished[1]["run_id"]
+    MlflowClient(uri).set_tag(run_id, "mlflow.note.content", "Checked by the shotfirer.")
+    answer("--data", CLEAN, *QUICK, "--home", home)
+    assert description_of(run_id, uri) == "Checked by the shotfirer."
+
+
+def test_a_registered_model_that_was_deleted_is_registered_again(finished, home):
+    uri = f"sqlite:///{home}/mlflow.db"
+    MlflowClient(uri, uri).delete_registered_model(registered_name(finished[1]))
+    result = answer("--data", CLEAN, *QUICK, "--home", home)
+    version = client_of(result).get_model_version_by_alias(registered_name(result), "current")
+    assert version.run_id == result["model_run_id"]
