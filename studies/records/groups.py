@@ -150,14 +150,21 @@ def _join_repeats(
     if 2 * repeats >= rows:
         note += f" Of {rows:,} rows that is many: if they are copies, remove them."
     first_group = groups[np.unique(records, return_index=True)[1]][records]
-    if (first_group == groups).all():
-        return groups, [note]
-    # SciPy takes as long to import as a usual sheet takes to read.
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    return pd.factorize(_merged(groups, first_group))[0], [note]
 
-    links = coo_array((np.ones(rows), (groups, first_group)), shape=(rows, rows))
-    return pd.factorize(connected_components(links, directed=False)[1][groups])[0], [note]
+
+def _merged(groups: Ints, linked: Ints) -> Ints:
+    """For each row, the lowest group that a chain of links joins to its own.
+
+    SciPy's `connected_components` takes longer to import than most sheets take to read.
+    """
+    lowest = np.arange(groups.max() + 1)
+    while (lowest[groups] != lowest[linked]).any():
+        ends = lowest[groups], lowest[linked]
+        np.minimum.at(lowest, np.maximum(*ends), np.minimum(*ends))
+        while (lowest[lowest] != lowest).any():
+            lowest = lowest[lowest]
+    return lowest[groups]
 
 
 def _spelling(name: str) -> str:

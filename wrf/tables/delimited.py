@@ -5,8 +5,6 @@ import io
 import re
 from itertools import islice
 
-import chardet
-
 from wrf.errors import InputError
 from wrf.tables.grid import MAX_COLUMNS, MAX_ROWS, Grid, check_size
 
@@ -72,6 +70,8 @@ def _decode(data: bytes, file: str) -> str:
     except UnicodeDecodeError:
         text = None
     if text is None or b"\0" in data:
+        import chardet  # late, since most files are UTF-8 and it takes a while to import
+
         # Rows of digits say nothing of the encoding, and drown the few words that do.
         words = (line for line in data.splitlines() if not line.isascii())
         sample = data if b"\0" in data else b"\n".join(islice(words, 1000))

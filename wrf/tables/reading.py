@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from python_calamine import CellError
 
 from wrf.data.arrays import Ints
 from wrf.errors import InputError
@@ -204,7 +205,7 @@ def _tidy_cell(cell: object) -> str | float:
         return float(cell)
     if isinstance(cell, datetime.datetime):
         return cell.isoformat(" ").removesuffix(" 00:00:00")
-    return str(cell)
+    return cell.value if isinstance(cell, CellError) else str(cell)
 
 
 _tidy = np.frompyfunc(_tidy_cell, 1, 1)

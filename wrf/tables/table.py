@@ -97,7 +97,8 @@ class Column:
 
     def _says(self, words: frozenset[str]) -> Bools:
         says = np.isnan(self.amounts)
-        says[says] = [str(cell).casefold() in words for cell in self.cells[says]]
+        codes, distinct = pd.factorize(self.cells[says])
+        says[says] = np.array([str(cell).casefold() in words for cell in distinct], bool)[codes]
         return says
 
 

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from xml.etree.ElementTree import ParseError
 
-from python_calamine import CalamineError, CalamineWorkbook, CellError, SheetVisibleEnum
+from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from wrf.errors import InputError
 from wrf.tables.appearance import Appearance
@@ -69,10 +69,8 @@ def _grid(
         return Grid(label, [], [])
     height, width = sheet.end[0] + 1, sheet.end[1] + 1
     check_size(title, height, width, f"row {height:,} and column {width:,}")
-    rows: list[list[object]] = [
-        [cell.value if isinstance(cell, CellError) else cell for cell in row]
-        for row in sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    ]
+    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[list[object]] = [[*row] for row in cells]
     percent_lines = _show(rows, appearance)
     # A cell merged downwards holds for each of its rows.
     for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():

@@ -118,11 +118,13 @@ def _check_extent(markup: bytes, label: str) -> None:
     cells = _FAR_CELL.findall(markup)
     if not cells:
         return
-    lowest = max(cells, key=lambda cell: int(cell[1]))
-    widest = max(cells, key=lambda cell: (len(cell[0]), cell[0]))
-    names = dict.fromkeys(b"".join(cell).decode() for cell in (lowest, widest))
-    rows, columns = _place(*lowest)[0] + 1, _place(*widest)[1] + 1
-    check_size(label, rows, columns, f"cell {' and cell '.join(names)}")
+    letters, lines = zip(*cells, strict=True)
+    last_line = max(set(lines), key=int)
+    last_letters = max(set(letters), key=lambda name: (len(name), name))
+    farthest = (cells[lines.index(last_line)], cells[letters.index(last_letters)])
+    names = dict.fromkeys(b"".join(cell).decode() for cell in farthest)
+    row, column = _place(last_letters, last_line)
+    check_size(label, row + 1, column + 1, f"cell {' and cell '.join(names)}")
 
 
 def _place(letters: bytes, line: bytes) -> Place:

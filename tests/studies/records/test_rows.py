@@ -102,6 +102,13 @@ def test_a_repeated_reading_ties_two_blasts(site):
     assert read_records(site, PPV).groups.tolist() == [*BLASTS, 1]
 
 
+def test_repeats_tie_a_whole_chain_of_blasts(site):
+    for blast, row in [(20, 30), (11, 45), (16, 3), (2, 24)]:
+        site.loc[len(site)] = [blast, *site.iloc[row, 1:]]
+    groups = read_records(site, PPV).groups
+    assert (len(set(groups)), len(set(groups[[3, 24, 30, 45, 57]]))) == (16, 1)
+
+
 @pytest.mark.parametrize("form", ["%Y-%m-%d", "%d/%m/%Y", "%m/%d/%y", "%d-%b-%Y", "%Y%m%d"])
 def test_dates_give_the_order(site, form):
     days = pd.Timestamp("2024-12-20") - pd.to_timedelta(np.arange(60) * 5, "D")
