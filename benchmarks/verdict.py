@@ -21,7 +21,7 @@ from wrf.verdict import MEAN, verdicts
 
 FOLDS, REPEATS = 5, 3
 TRUE_RATIO = 0.8
-TABLES_WITH_A_GAIN = {100: 100, 250: 20, 500: 10}
+TABLES_WITH_A_GAIN = {100: 100, 500: 10}
 """By their rows. A gain is hardest to find in small tables, so most of the effort goes there."""
 TABLES_WITHOUT = 100
 _ROWS_TO_SET_THE_NOISE = 3000

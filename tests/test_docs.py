@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 from driving import CLEAN, QUICK, answer
 
-from studies import backfill, ppv
+from studies import backfill, general, ppv
 from studies.cli.main import command_line
 
 ROOT = Path(__file__).parents[1]
@@ -19,6 +19,7 @@ AIRBLAST = ROOT / "examples" / "airblast.py"
 PROGRAMS = {
     "python -m studies.ppv": ppv.STUDY,
     "python -m studies.backfill": backfill.STUDY,
+    "python -m studies.general": general.STUDY,
     "python examples/airblast.py": runpy.run_path(str(AIRBLAST))["STUDY"],
 }
 

@@ -37,7 +37,7 @@ class _Commands(click.Group):
 
 
 def command_line(study: Study) -> click.Group:
-    about = f"{study.title}. With no command: tune, compare and track models of a site's records."
+    about = f"{study.title}. With no command: tune, compare and track models of your records."
 
     @click.group(
         cls=_Commands,
@@ -45,7 +45,7 @@ def command_line(study: Study) -> click.Group:
         help=about,
         context_settings={"obj": study, "help_option_names": ["-h", "--help"]},
     )
-    @data_options(study.layout)
+    @data_options(study)
     @run_options(study.folds)
     @click.pass_context
     def commands(context: click.Context, **given: Any) -> None:
@@ -55,7 +55,7 @@ def command_line(study: Study) -> click.Group:
             raise InputError(f"Put the options after the command `{context.invoked_subcommand}`.")
 
     @commands.command()
-    @data_options(study.layout)
+    @data_options(study)
     @run_options(study.folds)
     @setting("--repeats", Options, "Of the cross-validation of the whole procedure.")
     @setting("--sampler-seeds", Options, "For each of firefly, TPE and random search.")
@@ -64,7 +64,7 @@ def command_line(study: Study) -> click.Group:
         run_study(study, compare=True, **given)
 
     @commands.command()
-    @data_options(study.layout)
+    @data_options(study)
     @json_option
     def inspect(**given: Any) -> None:
         """Show what is read: columns, roles, units, rows left out."""

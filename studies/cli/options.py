@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from studies.records.layout import Layout
 from studies.spec.options import Options
+from studies.spec.study import Study
 from wrf.choices import SAMPLER_NAMES, WEIGHTINGS
 from wrf.tuning.space import SearchSpace
 
@@ -31,13 +31,15 @@ def with_options(*options: Decorator) -> Decorator:
     return decorate
 
 
-def data_options(layout: Layout) -> Decorator:
+def data_options(study: Study) -> Decorator:
+    layout = study.layout
+    default = "[default: a simulated site]" if study.simulate else "[required]"
     return with_options(
         click.option(
             "--data",
             type=click.Path(path_type=Path, readable=False),
             metavar="FILE",
-            help="A CSV or Excel table.  [default: a simulated site]",
+            help=f"A CSV or Excel table.  {default}",
         ),
         click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
         click.option("--target", metavar="COL", help=f"The column of {layout.target.label}."),

@@ -28,7 +28,7 @@ def split_pairs(_: Any, option: click.Parameter, pairs: tuple[str, ...]) -> dict
 
 
 confidence_option = click.option(
-    "--confidence", default=0.95, show_default=True, help="Of the one-sided bound."
+    "--confidence", default=0.95, show_default=True, help="That the truth lies within the bound."
 )
 set_option = click.option(
     "--set",

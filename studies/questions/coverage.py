@@ -22,8 +22,10 @@ def within_bound(predictor: Predictor, records: Records) -> Floats:
         answer = predictor.predict(records.X)
     except InputError:
         return np.full(len(records), np.nan)
-    room = answer["upper"] - records.y if "upper" in answer else records.y - answer["lower"]
-    return np.where(room.isna(), np.nan, room >= 0)
+    room = np.minimum(
+        answer.get("upper", np.inf) - records.y, records.y - answer.get("lower", -np.inf)
+    )
+    return np.where(np.isnan(room), np.nan, room >= 0)
 
 
 def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:

@@ -9,7 +9,7 @@ from studies.records.dates import is_time
 from studies.records.derived import fit_derived, is_named_as_derived
 from studies.records.groups import same_rows, series_length
 from studies.records.layout import Layout, Role, mentions
-from studies.records.leaks import find_leaks
+from studies.records.leaks import TOO_CLOSE, find_leaks
 from studies.records.model import Derived
 from studies.records.parts import correlation
 from studies.records.roles import (
@@ -161,7 +161,10 @@ def _leaks(
     ]
     columns = {name: content(table.columns[name].take(rows)) for name in names}
     is_law = any(role.required for role in layout.roles)
-    return find_leaks(results.y[rows], columns, causes, is_law)
+    leaks = find_leaks(results.y[rows], columns, causes, is_law)
+    if layout.one_input_may_suffice:
+        return {name: why for name, why in leaks.items() if why != TOO_CLOSE}
+    return leaks
 
 
 def _bookkeeping(table: Table, names: list[str], cast: Cast, layout: Layout) -> dict[str, str]:

@@ -91,6 +91,8 @@ class Layout:
     event. Without any, a group is the rows that agree in every input but a `within_group` role."""
     quantities: str = ""
     """Words for what the field sets on purpose, which is never a row number or bookkeeping."""
+    one_input_may_suffice: bool = False
+    """A column that follows the target very closely is then kept, and not taken for a leak."""
     rules: Callable[[], Rules] = Rules
     """Returns the field's own steps of reading. It is called late, so that --help stays quick."""
 

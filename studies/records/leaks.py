@@ -8,6 +8,8 @@ import pandas as pd
 from studies.records.parts import agree, correlation, find_directions, parts_of_mean
 from wrf.data.arrays import Floats
 
+TOO_CLOSE = "follows the target too closely to have been known beforehand"
+
 _FEWEST_ROWS = 12
 """Fewer may follow the target closely by chance."""
 _FEWEST_FOR_CLASSES = 20
@@ -32,7 +34,7 @@ def find_leaks(
         elif name in numeric and _summarises(values, y):
             leaks[name] = "the target's mean or maximum over several rows"
         elif name in numeric and _predicts_too_well(values, y, causes, is_law):
-            leaks[name] = "follows the target too closely to have been known beforehand"
+            leaks[name] = TOO_CLOSE
         elif name in numeric and is_law and _lies_within(values, y):
             leaks[name] = _PART
         elif is_law and _classes_the_target(values, y, causes):

@@ -66,6 +66,7 @@ def build_report(outcome: Outcome, found: Comparison | None) -> Report:
     pages.filters["cell"] = as_text
     html = pages.get_template("report.html.jinja").render(
         title=plan.study.title,
+        disclaimer=plan.study.disclaimer,
         records=plan.records,
         sections=sections,
         images={caption: base64.b64encode(image).decode() for caption, image in images.items()},

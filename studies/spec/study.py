@@ -32,3 +32,5 @@ class Study:
     """The study's own questions, beside the shared commands."""
     program: str = "python YOUR_SCRIPT"
     """How its commands are started, for the messages that suggest one."""
+    disclaimer: str = "It is a planning aid: the site's permit and its engineer govern."
+    """Printed at the foot of the report."""

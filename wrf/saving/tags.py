@@ -23,7 +23,7 @@ TAGS: dict[str, str | type] = {
     "stack-kernel": "wrf.stacking.kernel:Kernel",
     "stack-logged": "wrf.stacking.inputs:LoggedColumns",
     "stack-member": "wrf.stacking.members:Member",
-    "stack-out-of-bag": "wrf.stacking.intervals:OutOfBag",
+    "stack-out-of-bag": "wrf.uncertainty.intervals:OutOfBag",
     "stack-posterior": "wrf.stacking.process:Posterior",
     "stack-process": "wrf.stacking.process:Process",
     "stack-ridge": "wrf.stacking.linear:Ridge",

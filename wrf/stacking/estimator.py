@@ -16,10 +16,10 @@ from wrf.data.splits import number_groups
 from wrf.errors import InputError
 from wrf.stacking.blend import Blend, blend_out_of_group
 from wrf.stacking.inputs import InputScale
-from wrf.stacking.intervals import OutOfBag
 from wrf.stacking.members import fit_members
 from wrf.stacking.trends import Terms, Trends
 from wrf.threads import one_blas_thread
+from wrf.uncertainty.intervals import OutOfBag
 from wrf.weights import normalise
 
 _ROWS_WORTH_THREADS = 300

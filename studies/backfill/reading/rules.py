@@ -7,7 +7,8 @@ from studies.backfill.reading.curing import with_age
 from studies.backfill.reading.wide import unfold
 from studies.records.layout import Role, mentions
 from studies.records.roles import heading_of
-from studies.records.rules import Rules, Sheet, Unfolded
+from studies.records.rules import Results, Rules, Sheet, Unfolded
+from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
 _BOOKKEEPING = (
@@ -33,3 +34,13 @@ class LabRules(Rules):
 
     def why_not_an_input(self, column: Column) -> str | None:
         return "bookkeeping" if mentions(heading_of(column).words, _BOOKKEEPING) else None
+
+    def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
+        # A negative strength has been left out as a slip, so these are of some other quantity.
+        if negative := int((results.y < 0).sum()):
+            raise InputError(
+                f"'{results.column.name}' is negative in {negative:,} of {len(results.y):,} rows, "
+                "and this study predicts a strength, which cannot be. Run `python -m "
+                "studies.general` with the same --data and --target instead."
+            )
+        return {}, []

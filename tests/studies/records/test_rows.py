@@ -146,11 +146,6 @@ def test_a_binder_ratio_may_be_written_with_a_colon(lab):
     assert set(read_records(lab, BACKFILL).X["Cement:tailings"]) == {0.05, 0.1, 0.125, 0.25}
 
 
-def test_a_general_target_may_be_negative(lab):
-    lab["Heave"] = lab.pop("UCS (MPa)") - 2
-    assert len(read_records(lab, BACKFILL, target="Heave")) == 36
-
-
 def test_an_unreadable_input_costs_a_cell_and_not_its_row(lab):
     records = read_records(with_cell(lab, 2, "Solids (%)", "70-72"), BACKFILL)
     assert np.isnan(records.X["Solids (%)"][2])

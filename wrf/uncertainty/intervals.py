@@ -1,4 +1,4 @@
-"""Intervals for new rows, from the errors that the stack made on groups it had not seen."""
+"""Intervals for new rows, from the errors that a model made on groups it had not seen."""
 
 import warnings
 from dataclasses import dataclass
@@ -17,6 +17,15 @@ class OutOfBag:
     predicted: Floats
     groups: Ints
 
+    @property
+    def group_count(self) -> int:
+        return len(np.unique(self.groups))
+
+    @property
+    def highest_confidence(self) -> float:
+        """A new group is the highest or the lowest of all with a chance of two in `groups + 1`."""
+        return (self.group_count - 1) / (self.group_count + 1)
+
     def interval(self, predictions: Floats, confidence: float) -> Floats:
         """Rows × (lower, upper). Each end is missed equally often."""
         check_confidence(confidence)
@@ -28,10 +37,10 @@ class OutOfBag:
             )
             margins = bound.margins(self._level(predictions), one_side)[:, 0]
             ends.append(predictions + sign * np.maximum(margins, 0))
-        if one_side[0] > bound.highest_confidence:
+        if confidence > self.highest_confidence:
             warnings.warn(
-                f"{bound.groups} independent rows or groups support a confidence of at most "
-                f"{2 * bound.highest_confidence - 1:.1%}, not {confidence:.1%}. The interval is "
+                f"{self.group_count} independent rows or groups support a confidence of at most "
+                f"{self.highest_confidence:.1%}, not {confidence:.1%}. The interval is "
                 "the widest that they support.",
                 stacklevel=3,
             )

@@ -1,0 +1,40 @@
+"""Any table with a numeric target: tuned and compared models, and a two-sided interval."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from studies.cli.predict import predict_command
+from studies.records.layout import Layout, Role
+from studies.spec.study import Study
+from wrf.saving.tags import register
+
+if TYPE_CHECKING:
+    from studies.spec.field import Field
+
+# No heading gives either away, so the user names them.
+LAYOUT = Layout(
+    target=Role("target", "quantity to predict", required=True, signed=True),
+    roles=(),
+    group=Role("group", "group", text=True),
+    one_input_may_suffice=True,
+)
+
+
+def _field() -> Field:
+    from studies.general.field import GeneralField
+
+    return GeneralField()
+
+
+register({"general-predictor": "studies.general.predictor:GeneralPredictor"}, {})
+STUDY = Study(
+    name="general",
+    title="Any table",
+    layout=LAYOUT,
+    folds=5,
+    field=_field,
+    commands=(predict_command(),),
+    program="python -m studies.general",
+    disclaimer="",
+)

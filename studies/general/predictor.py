@@ -1,0 +1,130 @@
+"""The general model for use: a prediction, its interval, and whether the row is like the data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Self
+
+import numpy as np
+import pandas as pd
+
+from studies.questions.rows import as_inputs
+from studies.records.model import Records, Schema
+from studies.spec.provenance import Provenance
+from wrf.data.arrays import Bools, Floats
+from wrf.errors import InputError
+from wrf.uncertainty.conformal import check_confidence, out_of_group_predictions
+from wrf.uncertainty.domain import Domain
+from wrf.uncertainty.intervals import OutOfBag
+
+if TYPE_CHECKING:
+    from sklearn.base import RegressorMixin
+
+    from studies.spec.section import Section
+
+
+@dataclass(frozen=True)
+class GeneralPredictor:
+    """The chosen model, refitted on all rows, with its interval."""
+
+    schema: Schema
+    model: RegressorMixin
+    out_of_bag: OutOfBag
+    domain: Domain
+    ranges: pd.DataFrame
+    """The `min` and `max` of each numeric input."""
+    always_filled: list[str]
+    provenance: Provenance
+
+    @classmethod
+    def calibrate(cls, records: Records, model: RegressorMixin, seed: int) -> Self:
+        """`model` has been fitted on exactly these records."""
+        X, schema = records.X, records.schema
+        unseen = out_of_group_predictions(model, X, records.y, records.groups, seed)
+        numbers = X.drop(columns=schema.text_inputs)
+        return cls(
+            schema,
+            model,
+            OutOfBag(records.y, unseen, records.groups),
+            Domain.fit(X, records.groups),
+            pd.DataFrame({"min": numbers.min(), "max": numbers.max()}, dtype=float),
+            [name for name in schema.inputs if X[name].notna().all()],
+            Provenance(source=records.source, rows=len(records), simulated=records.simulated),
+        )
+
+    def predict(self, X: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
+        """Predict each row, with an interval for one new measurement of it.
+
+        Parameters
+        ----------
+        X
+            A column for each input. Cells may be empty, and other columns are ignored.
+        confidence
+            The share of new rows that lie between `lower` and `upper`.
+
+        Returns
+        -------
+        `prediction`, `lower`, `upper` and `outside`, on the index of `X`. The ends are NaN if the
+        records are too few for the confidence; `cautions` then says so.
+        """
+        check_confidence(confidence)
+        rows = self._inputs(X)
+        predicted = self.model.predict(rows)
+        lower, upper = self._interval(predicted, confidence)
+        answer = {"prediction": predicted, "lower": lower, "upper": upper}
+        answer["outside"] = self._outside(rows)
+        return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
+
+    def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
+        """What to know before acting on `predict` with the same arguments, as sentences."""
+        sentences = self._lack_of_rows(confidence)
+        if self._outside(self._inputs(X)).any():
+            sentences.append("For a row outside the data, the interval promises nothing.")
+        return sentences
+
+    def summary(self) -> list[str]:
+        """How wide the interval is, for the terminal and the report."""
+        typical = np.median(self.out_of_bag.measured)
+        lower, upper = self._interval(np.array([typical]), 0.95)
+        target = self.schema.label(self.schema.target)
+        return self._lack_of_rows(0.95) or [
+            f"Where {target} is predicted to be {typical:.4g}, 95% of new rows should lie "
+            f"between {lower[0]:.4g} and {upper[0]:.4g}."
+        ]
+
+    def sections(self, records: Records) -> list[Section]:
+        """It adds nothing to the shared report."""
+        return []
+
+    def _inputs(self, X: pd.DataFrame) -> pd.DataFrame:
+        given = [str(name).strip() for name in X.columns]
+        if absent := [name for name in self.schema.inputs if name not in given]:
+            raise InputError(f"The table needs the column {absent[0]!r}; it has {given}.")
+        if X.empty:
+            raise InputError("The table has no row to answer.")
+        return as_inputs(X, self.schema, [])
+
+    def _interval(self, predicted: Floats, confidence: float) -> Floats:
+        """The lower ends, then the upper ones."""
+        if confidence > self.out_of_bag.highest_confidence:
+            return np.full((2, len(predicted)), np.nan)
+        return self.out_of_bag.interval(predicted, confidence).T
+
+    def _lack_of_rows(self, confidence: float) -> list[str]:
+        highest = self.out_of_bag.highest_confidence
+        if confidence <= highest:
+            return []
+        needed = math.ceil(round((1 + confidence) / (1 - confidence), 6))
+        return [
+            f"There is no {confidence * 100:g}% interval: it needs {needed} independent rows or "
+            f"groups, and the records have {self.out_of_bag.group_count}. Add rows, or ask with "
+            f"--confidence {math.floor(highest * 1000) / 1000:g}."
+        ]
+
+    def _outside(self, rows: pd.DataFrame) -> Bools:
+        numbers = rows[self.ranges.index]
+        beyond = numbers.lt(self.ranges["min"]) | numbers.gt(self.ranges["max"])
+        unfilled = rows[self.always_filled].isna()
+        outside = beyond.any(axis=1) | unfilled.any(axis=1)
+        return outside.to_numpy() | (self.domain.novelty(rows) > 1)
