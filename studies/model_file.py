@@ -6,8 +6,7 @@ from pathlib import Path
 from sklearn.base import BaseEstimator
 
 from studies import backfill, ppv
-from studies.records.layout import Layout, Role
-from studies.records.model import Schema
+from studies.questions.given import plain_layout
 from studies.tracking.serving import ServedEstimator, ServedPredictor
 from wrf.saving.archive import load_model
 
@@ -23,10 +22,4 @@ def _load_pyfunc(
     if isinstance(model, BaseEstimator) or not hasattr(model, "cautions"):
         return ServedEstimator(model)
     kind = (model_config or {}).get("study", "")
-    return ServedPredictor(model, _LAYOUTS.get(kind) or _plain_layout(model.schema))
-
-
-def _plain_layout(schema: Schema) -> Layout:
-    """For a study that is not one of ours: a column goes by its own name, or by its role's."""
-    roles = tuple(Role(role, role, names=(role.replace("_", " "),)) for role in schema.roles)
-    return Layout(Role("target", schema.target), roles, Role("group", "group"))
+    return ServedPredictor(model, _LAYOUTS.get(kind) or plain_layout(model.schema))

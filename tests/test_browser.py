@@ -70,7 +70,7 @@ def assert_links_show_their_content(page, result, links):
         # Each line is drawn twice: as logged, and smoothed.
         expect(chart.locator(".scatterlayer .js-line")).to_have_count(2 * len(WEIGHTINGS))
         assert_in_sight(chart)
-        lines = {line["name"]: line for line in chart.evaluate("plot => plot.data")}
+        lines = {line["name"]: line for line in chart.evaluate("plot => plot.data")[::2]}
         for name in ("gwo", "woa", "tsa", "exact"):
             assert lines[name]["marker"]["color"] == colour_of(name)
             assert_in_sight(page.get_by_text(f"{name} ({metric})"))

@@ -14,6 +14,7 @@ from studies.backfill.binder import Binder
 from studies.backfill.mixes import Mixes, leanest_mixes
 from studies.backfill.programme import Programme
 from studies.questions.amounts import Amount, read_amount
+from studies.questions.given import read_given
 from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
 from studies.spec.provenance import UNRECORDED, Provenance
@@ -61,7 +62,8 @@ class BackfillPredictor:
     def predict(self, X: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
         """`prediction`, `lower` and `outside`. The bound is for one specimen."""
         self._require_bound(confidence)
-        rows = as_inputs(X, self.schema, [])
+        given = read_given(X, self.schema)
+        rows = as_inputs(given.X, self.schema, [])
         tested = self.programme.table
         for column in tested:
             if rows[column].isna().all() and len(rows) and tested[column].notna().all():
@@ -75,7 +77,8 @@ class BackfillPredictor:
         trusted = strengths if edge.equals(rows) else np.minimum(strengths, self._strengths(edge))
         margins = self.shortfall.margins(_size(trusted, self.programme), np.array([confidence]))
         lower = np.maximum(trusted - margins[:, 0], 0)
-        answer = {"prediction": strengths, "lower": lower, "outside": self._outside(rows)}
+        outside = self._outside(rows) | given.untested
+        answer = {"prediction": strengths, "lower": lower, "outside": outside}
         return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
 
     def mixes(
@@ -114,8 +117,9 @@ class BackfillPredictor:
         return replace(found, notes=[*self.provenance.sentences, *found.notes])
 
     def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
-        notes = self.provenance.sentences
-        if self._outside(as_inputs(X, self.schema, [])).any():
+        given = read_given(X, self.schema)
+        notes = self.provenance.sentences + given.notes
+        if self._outside(as_inputs(given.X, self.schema, [])).any():
             notes.append(
                 "Outside what was tested, the lower bound promises nothing. Test such a mix first."
             )

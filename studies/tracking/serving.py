@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
+from studies.questions.given import FIRST_LINE
 from studies.questions.prediction import predict_planned
 from studies.records.layout import Layout
 from studies.spec.field import Predictor
@@ -22,7 +23,6 @@ Table: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | list[object] | np.nd
 
 _CONFIDENCE = 0.95
 _KINDS = {"float": float, "integer": int, "boolean": bool}  # by the names of click's types
-_FIRST_LINE = 2  # of a table's rows, below its headings
 
 
 def parameters_of(study: Study, predictor: Predictor) -> dict[str, Parameter]:
@@ -57,10 +57,12 @@ class ServedPredictor:
             confidence = asked.pop("confidence", _CONFIDENCE)
             assert isinstance(confidence, float)
             found = predict_planned(self.predictor, self.layout, rows, confidence, asked)
-        answer = found.answer.set_axis(rows.index[found.planned.lines - _FIRST_LINE])
-        answer["notes"] = " ".join(found.notes)
-        if provenance := getattr(self.predictor, "provenance", None):
-            answer["based_on"] = " ".join(provenance.sentences)
+        answer = found.answer.set_axis(rows.index[found.planned.lines - FIRST_LINE])
+        provenance = getattr(self.predictor, "provenance", None)
+        based_on = provenance.sentences if provenance else []
+        answer["notes"] = " ".join(text for text in found.notes if text not in based_on)
+        if based_on:
+            answer["based_on"] = " ".join(based_on)
         # JSON has no NaN.
         gaps = answer.columns[answer.isna().any()]
         answer[gaps] = answer[gaps].astype(object).where(answer[gaps].notna(), None)

@@ -31,7 +31,9 @@ def own_wheel() -> tuple[str, bytes]:
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
-    return f"{stem}-py3-none-any.whl", wheel.getvalue()
+    # MLflow reuses an environment with the same requirements, so other code needs another name.
+    build = f"0{hashlib.sha256(files[record]).hexdigest()[:8]}"
+    return f"{stem}-{build}-py3-none-any.whl", wheel.getvalue()
 
 
 def _sources(package: str) -> dict[str, bytes]:

@@ -1,0 +1,50 @@
+"""A table that is handed to a model in Python, read as the `predict` command reads a file."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from studies.records.layout import Layout, Role
+from studies.records.model import Schema
+from studies.records.planned import read_planned
+from studies.records.roles import match_name
+from wrf.data.arrays import Bools
+from wrf.errors import InputError
+
+FIRST_LINE = 2
+"""The line that a DataFrame's first row counts as, below its headings."""
+
+
+@dataclass(frozen=True)
+class Given:
+    X: pd.DataFrame
+    """The caller's rows on their own index, with each input under a name that the model knows."""
+    untested: Bools
+    """Rows that change a condition which never varied in the records."""
+    notes: list[str]
+
+
+def read_given(X: pd.DataFrame, schema: Schema) -> Given:
+    """Convert the inputs that are in other units, and flag changes to what never varied."""
+    names = [str(name).strip() for name in X.columns]
+    named = [schema.roles.get(name, name) for name in names]
+    others = [name for name, ours in zip(names, named, strict=True) if ours not in schema.inputs]
+    sought = [name for name in (*schema.inputs, *schema.constants) if name not in named]
+    has_constant = any(name in schema.constants for name in others)
+    if X.empty or not (has_constant or any(match_name(name, others) for name in sought)):
+        return Given(X, np.zeros(len(X), dtype=bool), [])
+    planned = read_planned(X, schema, plain_layout(schema))
+    positions = planned.lines - FIRST_LINE
+    if planned.problems:
+        row, why = next(iter(planned.problems.items()))
+        raise InputError(f"Row {positions[row] + 1}: {why}.")
+    rows = planned.X.set_axis(positions).reindex(range(len(X))).set_axis(X.index)
+    untested = np.isin(np.arange(len(X)), positions[planned.untested])
+    return Given(rows, untested, planned.notes)
+
+
+def plain_layout(schema: Schema) -> Layout:
+    """Where the study is not known: a column goes by its own name, or by its role's."""
+    roles = tuple(Role(role, role, names=(role.replace("_", " "),)) for role in schema.roles)
+    return Layout(Role("target", schema.target), roles, Role("group", "group"))

@@ -1,0 +1,44 @@
+"""A model called in Python reads a table as the command and the served model do."""
+
+import pandas as pd
+import pytest
+
+from studies import backfill
+from studies.questions.prediction import predict_planned
+from studies.records.reading import read_records
+from wrf import InputError, WeightedForestRegressor
+
+LAYOUT = backfill.STUDY.layout
+TESTS = backfill.STUDY.simulate(0).assign(**{"Curing temperature (°C)": 20})
+AGE = "Curing age (days)"
+
+
+@pytest.fixture(scope="module")
+def predictor():
+    records = read_records(TESTS, LAYOUT)
+    forest = WeightedForestRegressor(10, 6, weighting="uniform", random_state=0)
+    forest.fit(records.X, records.y, groups=records.groups)
+    return backfill.STUDY.field().fit(records, forest, seed=0, n_jobs=1)
+
+
+@pytest.fixture
+def planned():
+    mixes = TESTS.iloc[[1, 1]].drop(columns=[AGE, "UCS (MPa)"]).set_axis(["cool", "warm"])
+    return mixes.assign(**{"Curing age (weeks)": 4, "Curing temperature (°C)": [20, 35]})
+
+
+def test_other_units_and_a_changed_condition_get_the_commands_answer(predictor, planned):
+    by_command = predict_planned(predictor, LAYOUT, planned, 0.95, {})
+    answer = predictor.predict(planned)
+    pd.testing.assert_frame_equal(answer, by_command.answer.set_axis(planned.index))
+    assert list(answer["outside"]) == [False, True]
+    assert answer["lower"].iloc[0] == predictor.predict(TESTS.iloc[[1]])["lower"].iloc[0]
+    notes = predictor.cautions(planned)
+    assert set(notes) == set(by_command.notes[:-2])  # the command adds a count, and the target
+    assert any("converted from weeks" in note for note in notes)
+    assert any("always 20" in note for note in notes)
+
+
+def test_an_impossible_value_in_another_unit_is_refused(predictor, planned):
+    with pytest.raises(InputError, match="Row 2"):
+        predictor.predict(planned.assign(**{"Curing age (weeks)": [4, -4]}))
