@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
+from studies.questions.given import read_given
 from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
 from studies.spec.provenance import Provenance
@@ -69,17 +70,19 @@ class GeneralPredictor:
         records are too few for the confidence; `cautions` then says so.
         """
         check_confidence(confidence)
-        rows = self._inputs(X)
+        given = read_given(X, self.schema)
+        rows = self._inputs(given.X)
         predicted = self.model.predict(rows)
         lower, upper = self._interval(predicted, confidence)
         answer = {"prediction": predicted, "lower": lower, "upper": upper}
-        answer["outside"] = self._outside(rows)
+        answer["outside"] = self._outside(rows) | given.untested
         return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
 
     def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
         """What to know before acting on `predict` with the same arguments, as sentences."""
-        sentences = self._lack_of_rows(confidence)
-        if self._outside(self._inputs(X)).any():
+        given = read_given(X, self.schema)
+        sentences = given.notes + self._lack_of_rows(confidence)
+        if self._outside(self._inputs(given.X)).any():
             sentences.append("For a row outside the data, the interval promises nothing.")
         return sentences
 

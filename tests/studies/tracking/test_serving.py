@@ -15,6 +15,7 @@ from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 from packaging.requirements import Requirement
 
+from studies import model_file
 from studies.ppv import STUDY
 from studies.tracking.serving import ServedPredictor
 from wrf import InputError
@@ -113,6 +114,11 @@ def test_every_model_is_a_logged_model_with_a_signature_and_an_example(finished)
         loaded = mlflow.pyfunc.load_model(each.artifact_location)
         assert loaded.metadata.signature and each.status == "READY"
         assert len(loaded.predict(loaded.input_example)) == 3
+
+
+def test_the_loader_knows_every_study_that_we_ship():
+    shipped = {path.parent.name for path in Path(model_file.__file__).parent.glob("*/__main__.py")}
+    assert set(model_file._LAYOUTS) == shipped
 
 
 LOAD = """
