@@ -1,7 +1,7 @@
 """Planned rows, matched to the columns and units of a model."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +111,10 @@ def _understand(
     sheet = rules.complete(Sheet(table, roles, notes), units)
     withdrawn = [name for role, name in roles.items() if role not in sheet.roles]
     matched = _match(sheet.table, schema, layout)
+    # An input that has no role in the model stays as it was written.
+    plain = [theirs for name, theirs in matched.items() if name not in schema.roles.values()]
+    as_written = {name: table.columns[name] for name in plain if name in table.columns}
+    table = replace(sheet.table, columns=sheet.table.columns | as_written)
     for role in layout.roles:
         column = schema.roles.get(role.name)
         if column and matched.get(column) in withdrawn:
@@ -122,7 +126,7 @@ def _understand(
             )
     if not matched:
         raise InputError(f"{table.name} has none of the model's inputs: {quoted(schema.inputs)}.")
-    return given, sheet.table, matched, sheet.notes
+    return given, table, matched, sheet.notes
 
 
 def _find_roles(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:

@@ -26,6 +26,7 @@ Meaning = TypeVar("Meaning")
 
 _PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 # By these a cell could command a terminal, or reverse the text around it.
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[@-~]")
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 
@@ -199,7 +200,7 @@ def _table(
 def _tidy_cell(cell: object) -> str | float:
     if isinstance(cell, str):
         if not cell.isprintable():
-            cell = _CONTROL_CODES.sub(" ", cell)
+            cell = _CONTROL_CODES.sub(" ", _ESCAPES.sub("", cell))
         return unicodedata.normalize("NFC", cell.strip(_PADDING))
     if isinstance(cell, int | float | np.number) and not isinstance(cell, bool):
         return float(cell)

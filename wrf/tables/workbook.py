@@ -10,7 +10,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from wrf.errors import InputError
 from wrf.tables.appearance import Appearance
 from wrf.tables.grid import Grid, TooLargeError, check_size
-from wrf.tables.numbers import UNSAVED_FORMULA
+from wrf.tables.numbers import UNSAVED_FORMULA, read_cell
 from wrf.tables.xlsx import Archive
 
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -90,7 +90,15 @@ def _show(rows: list[list[object]], appearance: Appearance) -> dict[int, list[in
     lines: dict[int, list[int]] = {}
     for row, column in appearance.percentages:
         share = rows[row][column] if row < height and column < width else None
+        if isinstance(share, str):
+            share = _share_in(share)
         if isinstance(share, int | float):
             rows[row][column] = float(f"{100 * share:.15g}")
             lines.setdefault(column, []).append(row + 1)
     return lines
+
+
+def _share_in(text: str) -> float | None:
+    """The fraction that a cell formatted as a percentage holds as text, such as `0,05`."""
+    point, comma, affix = read_cell(text.strip())
+    return next((value for value in (point, comma) if abs(value) < 1 and not affix), None)

@@ -276,6 +276,15 @@ def test_a_percentage_is_read_as_it_is_shown(workbook, tmp_path, form, shown):
     assert read_table(tmp_path / "old.xls")["a"][0] == shown
 
 
+def test_a_fraction_kept_as_text_among_percentages(workbook):
+    def format_cells(book):
+        for (cell,) in book.active["A2:A4"]:
+            cell.number_format = "0%"
+
+    path = edited(workbook(Log=[["a"], [0.07], ["0,05"], ["3"]]), format_cells)
+    assert read_table(path)["a"].tolist() == [7, 5, 3]
+
+
 def test_errors_and_unsaved_formulas_are_named(workbook):
     table = read_table(workbook(Log=[["a", "b"], [1, 2], [2, "#REF!"], [3, "=A4*2"], [4, 8]]))
     (line, error), (next_line, formula) = table.attrs["left_out"]
@@ -303,7 +312,7 @@ def test_signs_survive_a_windows_encoding(read, names):
 
 def test_control_codes_are_not_passed_on(read):
     table = read("a\x1b[2J,b\n1,x\x07\x9by\u202e\n")
-    assert table.to_dict("list") == {"a [2J": [1], "b": ["x  y"]}
+    assert table.to_dict("list") == {"a": [1], "b": ["x  y"]}
 
 
 def test_a_very_long_cell_is_named_and_not_repeated(read):

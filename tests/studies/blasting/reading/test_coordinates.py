@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from studies.blasting.layout import LAYOUT
+from studies.records.model import Schema
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
 from wrf.errors import InputError
@@ -91,3 +92,13 @@ def test_planned_rows_may_give_coordinates_for_a_distance(placed):
     planned = read_planned(sheet(), schema, LAYOUT)
     np.testing.assert_allclose(planned.X["Range (ft)"], DISTANCES / 0.3048)
     assert planned.problems == {}
+
+
+def test_a_model_to_which_coordinates_are_plain_inputs_takes_them_bare():
+    names = ["Blast X", "Blast Y", "Monitor X", "Monitor Y"]
+    roles = {"distance": "D (m)", "charge": "MIC (kg)"}
+    units = {"D (m)": "m", "MIC (kg)": "kg"}
+    schema = Schema("PPV", [*names, *roles.values()], [], None, roles, units)
+    planned = read_planned(sheet(names), schema, LAYOUT)
+    pd.testing.assert_frame_equal(planned.X[names], sheet(names)[names])
+    np.testing.assert_allclose(planned.X["D (m)"], DISTANCES)
