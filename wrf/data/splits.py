@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 
+_ROWS_OF_A_GROUP = 8
+
 Split = tuple[Ints, Ints]
 """Positions of the rows to fit on, and of the rows to score."""
 
@@ -79,3 +81,15 @@ def splits_of(
     if not splits or not all(np.ndim(part) and len(part) for split in splits for part in split):
         raise InputError("Each of the folds needs rows to fit on, and rows to score.")
     return splits
+
+
+def sample_rows(groups: Ints, size: int, seed: int) -> Ints:
+    """At most `size` rows: a few from each of many groups, to tell a group's effect from noise."""
+    random = np.random.default_rng(seed)
+    shuffled = random.permutation(len(groups))
+    labels = random.permutation(groups.max() + 1)[groups[shuffled]]
+    order = labels.argsort(kind="stable")
+    place_in_group = np.arange(len(groups)) - np.searchsorted(labels[order], labels[order])
+    return shuffled[order][(place_in_group // _ROWS_OF_A_GROUP).argsort(kind="stable")[:size]]
+
+

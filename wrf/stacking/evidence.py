@@ -8,7 +8,8 @@ import numpy as np
 
 from wrf.data.arrays import Floats, Ints
 from wrf.stacking.curves import Curves
-from wrf.stacking.kernel import Kernel, distances, invert
+from wrf.stacking.kernel import Kernel
+from wrf.uncertainty.matrices import distances, invert
 
 _STEPS = 12
 _FIRST_STEP, _LONGEST_STEP = 0.8, 1.5

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg.lapack import dpotrf, dpotri
+from wrf.uncertainty.matrices import distances
 
 from wrf.data.arrays import Floats, Ints
 
@@ -49,19 +49,3 @@ class Kernel:
         return surface
 
 
-def distances(X: Floats, others: Floats) -> Floats:
-    squares = X @ (-2 * others.T)
-    squares += np.square(X).sum(axis=1)[:, None]
-    squares += np.square(others).sum(axis=1)
-    return np.sqrt(np.abs(squares, out=squares), out=squares)
-
-
-def invert(covariance: Floats) -> Floats:
-    """The inverse of a covariance matrix, which is overwritten."""
-    factor, failed = dpotrf(covariance.T, lower=1, overwrite_a=1)
-    if failed:
-        raise np.linalg.LinAlgError("A covariance matrix is not positive definite.")
-    half = dpotri(factor, lower=1, overwrite_c=1)[0]
-    inverse = half.T + half
-    inverse.flat[:: len(inverse) + 1] /= 2
-    return inverse

@@ -5,16 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from wrf.data.arrays import Floats, Ints
-from wrf.data.splits import k_folds
+from wrf.data.splits import k_folds, sample_rows
 from wrf.stacking.cells import Cells, positions_by_label
 from wrf.stacking.curves import Curves
 from wrf.stacking.evidence import Prior, learn_kernel
-from wrf.stacking.kernel import Kernel, invert
+from wrf.stacking.kernel import Kernel
+from wrf.uncertainty.matrices import invert
 from wrf.threads import in_threads
 
 _CELL_ROWS = 1500
 _BATCH_ROWS = 256
-_ROWS_OF_A_GROUP = 8
 _KERNEL_ROWS, _MOST_KERNEL_ROWS = 450, 1000
 
 
@@ -87,16 +87,6 @@ def fit_process(
         posteriors.append(posterior)
         out_of_bag[held] = predictions[held]
     return Process(X.astype(np.float32), prior.curves, posteriors), out_of_bag
-
-
-def sample_rows(groups: Ints, size: int, seed: int) -> Ints:
-    """At most `size` rows: a few from each of many groups, to tell a group's effect from noise."""
-    random = np.random.default_rng(seed)
-    shuffled = random.permutation(len(groups))
-    labels = random.permutation(groups.max() + 1)[groups[shuffled]]
-    order = labels.argsort(kind="stable")
-    place_in_group = np.arange(len(groups)) - np.searchsorted(labels[order], labels[order])
-    return shuffled[order][(place_in_group // _ROWS_OF_A_GROUP).argsort(kind="stable")[:size]]
 
 
 def condition(

@@ -1,0 +1,167 @@
+"""The shapes that a term can have: a line, a level for each label, a bend or a surface."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from wrf.data.arrays import Floats
+from wrf.uncertainty.gaussian.terms import Basis, Columns, Loading, take
+from wrf.uncertainty.matrices import distances
+
+_JITTER = 1e-6
+_MOST_ROWS_AVERAGED = 1500
+
+
+@dataclass(frozen=True)
+class Own:
+    """Noise: each row's own error, whose standard deviation is in the column `key`."""
+
+    key: str
+
+    def load(self, rows: Columns) -> Loading:
+        sizes = rows[self.key]
+        return Loading(np.empty((len(sizes), 0)), sizes**2)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A straight line in each column of `key`. Unknown values count as of unit variance."""
+
+    key: str
+
+    def load(self, rows: Columns) -> Loading:
+        values = rows[self.key]
+        values = values[:, None] if values.ndim == 1 else values
+        unknown = np.isnan(values)
+        return Loading(np.where(unknown, 0.0, values), unknown.sum(axis=1).astype(float))
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A level for each label, numbered from 0. A label beyond `sizes` is a new one."""
+
+    key: str
+    sizes: Floats
+    """The standard deviation of each label's level."""
+    size_of_new: float = 1.0
+
+    def load(self, rows: Columns) -> Loading:
+        labels = rows[self.key]
+        features = (labels[:, None] == np.arange(len(self.sizes))) * self.sizes
+        new = (labels < 0) | (labels >= len(self.sizes))
+        return Loading(features, new * self.size_of_new**2)
+
+
+@dataclass(frozen=True)
+class Bend:
+    """A smooth curve, drawn straight between its knots and level beyond them."""
+
+    key: str
+    knots: Floats
+    shapes: Floats
+    """Knots × weights."""
+
+    @classmethod
+    def over(cls, key: str, knots: Floats, length: float) -> Self:
+        covariance = np.exp(-0.5 * (np.subtract.outer(knots, knots) / length) ** 2)
+        return cls(key, knots, np.linalg.cholesky(covariance + _JITTER * np.eye(len(knots))))
+
+    def load(self, rows: Columns) -> Loading:
+        place = np.interp(rows[self.key], self.knots, np.arange(len(self.knots)))
+        nearness = np.maximum(1 - np.abs(place[:, None] - np.arange(len(self.knots))), 0)
+        return Loading(nearness @ self.shapes, np.zeros(len(place)))
+
+
+@dataclass(frozen=True)
+class Surface:
+    """Alike for rows that are near in each of `keys`, known through its values at some anchors.
+
+    Where a key is unknown, a row gets the mean over the rows that the surface was laid on.
+    """
+
+    lengths: dict[str, float]
+    """Key → the distance over which the surface changes."""
+    smooth: bool
+    """Matérn 3/2 rather than exponential."""
+    anchors: dict[str, Floats]
+    typical: dict[str, Floats]
+    """Key → each anchor's mean likeness to the rows."""
+    whitening: Floats
+
+    @classmethod
+    def over(
+        cls, rows: Columns, lengths: dict[str, float], most: int, smooth: bool = False
+    ) -> Self:
+        """With up to `most` anchors, spread over the rows that give every key."""
+        points = {key: rows[key] / length for key, length in lengths.items()}
+        known = np.flatnonzero(np.isfinite(np.hstack(list(points.values()))).all(axis=1))
+        points = take(points, _thinned(known))
+        anchors = take(points, _spread_out(np.hstack(list(points.values())), most))
+        typical = {key: _likeness(points[key], anchors[key], smooth).mean(axis=0) for key in points}
+        among = np.prod([_likeness(each, each, smooth) for each in anchors.values()], axis=0)
+        identity = np.eye(len(among))
+        factor = np.linalg.cholesky(among + _JITTER * identity)
+        return cls(lengths, smooth, anchors, typical, solve_triangular(factor, identity, lower=True))
+
+    def load(self, rows: Columns) -> Loading:
+        likeness: Floats = np.ones(1)
+        for key, length in self.lengths.items():
+            each = _likeness(rows[key] / length, self.anchors[key], self.smooth)
+            likeness = likeness * np.where(np.isnan(each), self.typical[key], each)
+        features = likeness @ self.whitening.T
+        return Loading(features, np.maximum(1 - np.vecdot(features, features), 0))
+
+
+@dataclass(frozen=True)
+class Beside:
+    """A basis, less the part of it that follows from the columns of `key` in a straight line.
+
+    Inputs that move with those columns then leave their effect alone. A row that gives no such
+    inputs gets what is usual for it, with their scatter added.
+    """
+
+    basis: Basis
+    key: str
+    given: str
+    """The column that says which rows give the inputs."""
+    slopes: Floats
+    scatter: float
+
+    @classmethod
+    def over(cls, rows: Columns, basis: Basis, key: str, given: str) -> Self:
+        rows = take(rows, _thinned(np.flatnonzero(rows[given])))
+        loading = basis.load(rows)
+        slopes = np.linalg.lstsq(rows[key], loading.features, rcond=1e-4)[0]
+        left = loading.features - rows[key] @ slopes
+        return cls(basis, key, given, slopes, float(np.mean(np.vecdot(left, left) + loading.rest)))
+
+    def load(self, rows: Columns) -> Loading:
+        loading, given = self.basis.load(rows), rows[self.given]
+        features = (loading.features - rows[self.key] @ self.slopes) * given[:, None]
+        return Loading(features, np.where(given, loading.rest, self.scatter))
+
+
+def _likeness(points: Floats, anchors: Floats, smooth: bool) -> Floats:
+    gaps = distances(points, anchors)
+    return np.exp(-gaps) * (1 + gaps) if smooth else np.exp(-gaps)
+
+
+def _thinned(positions: np.ndarray) -> np.ndarray:
+    """Evenly through the rows, ending on the last."""
+    step = -(-len(positions) // _MOST_ROWS_AVERAGED)
+    return positions[::-step][::-1]
+
+
+def _spread_out(points: Floats, most: int) -> np.ndarray:
+    """Positions of distinct points. Each is the farthest from those before it."""
+    chosen, gaps = [len(points) - 1], np.full(len(points), np.inf)
+    squares = np.vecdot(points, points)
+    while len(chosen) < most:
+        last = chosen[-1]
+        np.minimum(gaps, squares - 2 * points @ points[last] + squares[last], out=gaps)
+        if gaps.max() < 1e-4:
+            break
+        chosen.append(int(gaps.round(6).argmax()))
+    return np.array(chosen)
