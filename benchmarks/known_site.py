@@ -6,10 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from studies.blasting.field import BlastField
-from studies.blasting.predictor import BlastPredictor
 from studies.records.model import Records, Schema
-from wrf import WeightedForestRegressor
 from wrf.data.arrays import Floats
 
 DISTANCES, CHARGES = (100.0, 800.0), (20.0, 200.0)
@@ -63,12 +60,3 @@ class KnownSite:
 
     def _scatter(self, distance: Floats) -> Floats:
         return np.hypot(self.blast_scatter, self.own_scatter) * self._stretch(distance)
-
-
-def fitted(records: Records, model: str = "stacked", seed: int = 0) -> BlastPredictor:
-    """The model for use, had a run chosen `stacked`, `site_law` or a plain `forest`."""
-    field = BlastField()
-    forest = WeightedForestRegressor(30, 8, weighting="uniform", random_state=seed)
-    estimator = {**field.models(records.schema, seed, 1), "forest": forest}[model]
-    estimator.fit(records.X, records.y, groups=records.groups)
-    return field.fit(records, estimator, seed=seed, n_jobs=1)

@@ -59,6 +59,19 @@ def ppv_tables(folder: Path) -> list[Table]:
     ]  # fmt: skip
 
 
+def erzberg_places(folder: Path) -> Table:
+    places = {
+        f"{place}_{axis}": f"{place.title()} {axis} (m)"
+        for place in ("shot", "monitor")
+        for axis in ("easting", "northing")
+    }
+    frame = _read(folder / "erzberg_places.csv")
+    return _table(
+        "erzberg_places", frame, "Blast", distance="Distance (m)", charge="Charge per delay (kg)",
+        **places,
+    )  # fmt: skip
+
+
 # R data set, target, columns that are not inputs (names, or the target in another form), group.
 _R_TABLES: dict[str, list[tuple[str, str, list[str], str | None]]] = {
     # The defaults were chosen with these in view.

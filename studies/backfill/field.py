@@ -6,9 +6,11 @@ from typing import Any
 import pandas as pd
 
 from studies.backfill.predictor import BackfillPredictor
+from studies.backfill.sections import sections
 from studies.backfill.stack import stacked
 from studies.questions import coverage
 from studies.records.model import Records, Schema
+from studies.spec.section import Section
 
 
 class BackfillField:
@@ -30,3 +32,6 @@ class BackfillField:
         if age := predictor.age:
             parts |= coverage.by_band(test.X[age], test.schema.label(age), held)
         return coverage.coverage_table(parts | coverage.on_latest(train, test, model, bound))
+
+    def sections(self, predictor: BackfillPredictor, records: Records) -> list[Section]:
+        return sections(predictor, records)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,6 @@ from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import ConformalBound, check_confidence, out_of_group_predictions
 from wrf.uncertainty.domain import Domain
-
-if TYPE_CHECKING:
-    from studies.spec.section import Section
 
 
 @dataclass(frozen=True)
@@ -136,11 +133,6 @@ class BackfillPredictor:
         unit = self.schema.units.get(self.schema.target, "")
         at = f"{typical.item():.3g} {unit}".strip()
         return [*sentences, f"At a predicted {at}, the 95% lower bound lies {margin:.2g} below."]
-
-    def sections(self, records: Records) -> list[Section]:
-        from studies.backfill.sections import sections  # Matplotlib would slow every question down.
-
-        return sections(self, records)
 
     def _require_bound(self, confidence: float) -> None:
         check_confidence(confidence)

@@ -1,6 +1,10 @@
 """What ground vibration and airblast share: the site model, limits and charges."""
 
+import lazy_loader
+
 from studies.blasting import tags
 from wrf.saving.tags import register
 
 register(tags.TAGS, tags.MIGRATIONS)
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

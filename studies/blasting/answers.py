@@ -5,6 +5,8 @@ from decimal import Context
 
 import numpy as np
 
+from studies.blasting.quoting import QuotedLine
+
 _DIGITS = 4
 
 
@@ -20,6 +22,10 @@ class Charge:
     """By the site law's bound alone. NaN if that allows none."""
     outside: bool
     notes: list[str]
+    line: QuotedLine
+    """The quoted 95% line."""
+    factors: dict[str, float]
+    """That line's reading for this shot, times all of these, is the bound."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +39,10 @@ class SafeDistance:
     site_law_distance: float
     outside: bool
     notes: list[str]
+    line: QuotedLine
+    """The quoted 95% line."""
+    factors: dict[str, float]
+    """That line's reading for this shot, times all of these, is the bound."""
 
 
 def rounded(value: float, rounding: str) -> float:

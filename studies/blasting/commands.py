@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import math
 import re
-from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from studies.blasting.layout import LAYOUT
+from studies.blasting.priors import Prior
 from studies.blasting.standards import ASSUMED_FREQUENCY, STANDARDS
-from studies.cli.asking import Answerer, Picked, with_finished_study
-from studies.cli.options import json_option
-from studies.cli.output import note
+from studies.cli.asking import Answerer, pick_study, study_option
+from studies.cli.options import home_option, json_option
 from studies.cli.predict import (
     chart_option,
     confidence_option,
@@ -26,34 +24,86 @@ from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
-    from studies.blasting.answers import Charge, SafeDistance
     from studies.blasting.predictor import BlastPredictor
-    from studies.records.model import Schema
 
+_US_UNITS = ("ft", "yd", "mi", "lb")
 _LIMIT_HELP = f"A number, with its unit if you wish, or one of: {', '.join(STANDARDS)}."
 _frequency_option = click.option(
     "--frequency", type=float, help=f"In Hz, for a named limit.  [default: {ASSUMED_FREQUENCY:g}]"
 )
 
 
-@click.command()
-@click.option(
-    "--distance",
-    "distances",
-    multiple=True,
-    help="Such as 300 or '900 ft'. Repeat it, or list several with commas, for a table.",
-)
-@click.option("--charge", "load", help="Ask the reverse: the nearest safe distance for this.")
-@click.option("--limit", required=True, help=_LIMIT_HELP)
-@_frequency_option
-@confidence_option
-@set_option
-@chart_option
-@json_option
-@with_finished_study
-def charge(
-    picked: Picked,
-    distances: tuple[str, ...],
+def _charge_command(prior: Prior) -> click.Command:
+    @click.command()
+    @click.option(
+        "--distance",
+        "distances",
+        multiple=True,
+        help="Such as 300 or '900 ft'. Repeat it, or list several with commas, for a table.",
+    )
+    @click.option("--charge", "load", help="Ask the reverse: the nearest safe distance for this.")
+    @click.option("--limit", required=True, help=_LIMIT_HELP)
+    @_frequency_option
+    @confidence_option
+    @set_option
+    @click.option("--new-site", is_flag=True, help="Answer with no records, from published laws.")
+    @click.option(
+        "--law", metavar="K,b", help=f"With --new-site: a median law, in {prior.unit}, m and kg."
+    )
+    @chart_option
+    @json_option
+    @home_option
+    @study_option
+    def charge(
+        distances: tuple[str, ...],
+        load: str | None,
+        new_site: bool,
+        law: str | None,
+        home: Path,
+        name: str | None,
+        **asked: Any,
+    ) -> None:
+        """The largest charge per delay whose upper bound stays under a limit."""
+        if bool(distances) == (load is not None):
+            raise InputError(
+                "Give either --distance, for a charge, or --charge, for a safe distance."
+            )
+        if law and not new_site:
+            raise InputError("--law is for a site with no records, so add --new-site.")
+        if new_site and name:
+            raise InputError("--new-site uses no study, so leave out one of the two.")
+        listed = _split_distances(distances)
+        if new_site:
+            predictor = _without_records(prior, law, load or listed[0], asked["limit"])
+            answerer = Answerer(predictor.provenance)
+        else:
+            picked = pick_study(home, name)
+            predictor, answerer = picked.predictor, picked.answerer
+        _answer(predictor, answerer, listed, load, **asked)
+
+    return charge
+
+
+def _without_records(prior: Prior, law: str | None, amount: str, limit: str) -> BlastPredictor:
+    """It answers in the kind of units that it is asked in."""
+    from studies.blasting.without_records import new_site
+
+    numbers = None
+    if law is not None:
+        try:
+            K, b = map(float, law.split(","))
+        except ValueError:
+            raise InputError(f"Write --law as K,b, such as 1140,1.6, and not as {law}.") from None
+        numbers = K, b
+    shot_units = ("ft", "lb") if parse_quantity(amount)[1] in _US_UNITS else ("m", "kg")
+    limit_unit = parse_quantity(limit)[1] if limit.strip()[:1] in "0123456789." else None
+    return new_site(numbers, units=(*shot_units, limit_unit or prior.unit), prior=prior)
+
+
+def _answer(
+    predictor: BlastPredictor,
+    answerer: Answerer,
+    distances: list[str],
     load: str | None,
     limit: str,
     frequency: float | None,
@@ -62,15 +112,11 @@ def charge(
     chart: Path | None,
     as_json: bool,
 ) -> None:
-    """The largest charge per delay whose upper bound stays under a limit."""
+    from studies.blasting import printing
     from studies.records.planned import parse_settings
 
-    if bool(distances) == (load is not None):
-        raise InputError("Give either --distance, for a charge, or --charge, for a safe distance.")
-    predictor: BlastPredictor = picked.predictor
-    answerer = picked.answerer
-    schema, listed = predictor.schema, _split_distances(distances)
-    if chart and len(listed) < 2:
+    schema = predictor.schema
+    if chart and len(distances) < 2:
         raise InputError("A chart needs several values of --distance.")
     asked: dict[str, Any] = {
         "design": parse_settings(settings, schema, LAYOUT),
@@ -79,21 +125,22 @@ def charge(
     answers: list[Any]
     if load is not None:
         answers = [predictor.safe_distance(load, limit, confidence, **asked)]
-    elif len(listed) == 1:
-        answers = [predictor.max_charge(listed[0], limit, confidence, **asked)]
+    elif len(distances) == 1:
+        answers = [predictor.max_charge(distances[0], limit, confidence, **asked)]
     else:
-        answers = predictor.max_charges(listed, limit, confidence, **asked)
+        answers = predictor.max_charges(distances, limit, confidence, **asked)
 
     answerer.tell(text for answer in answers for text in answer.notes)
     if chart:
         from studies.blasting.plots import charge_chart
 
-        name = f"limit {limit}" + (f" {schema.units.get(schema.target, '')}" * limit[-1].isdigit())
-        save_chart(charge_chart(predictor.site.logs, {name: answers}), chart, answerer.provenance)
+        unit = schema.units.get(schema.target, "") if limit[-1].isdigit() else ""
+        figure = charge_chart(predictor.logs, {f"limit {limit} {unit}".strip(): answers})
+        save_chart(figure, chart, answerer.provenance)
     if as_json:
-        _print_as_json(answerer, answers, schema)
+        printing.print_as_json(answerer, answers, schema)
     else:
-        _print_as_table(answerer, answers, schema)
+        printing.print_as_table(answerer, answers, predictor.logs)
 
 
 def _split_distances(distances: tuple[str, ...]) -> list[str]:
@@ -109,56 +156,6 @@ def _split_distances(distances: tuple[str, ...]) -> list[str]:
     return listed
 
 
-def _columns(schema: Schema) -> dict[str, str]:
-    """An answer's field → the column whose unit it has."""
-    distance, load = schema.roles["distance"], schema.roles["charge"]
-    return {
-        **dict.fromkeys(("distance", "safe_distance", "site_law_distance"), distance),
-        **dict.fromkeys(("charge", "max_charge", "site_law_charge"), load),
-        "limit": schema.target,
-    }
-
-
-def _print_as_json(
-    answerer: Answerer, answers: list[Charge] | list[SafeDistance], schema: Schema
-) -> None:
-    rows = [
-        {key: None if _is_nan(value) else value for key, value in asdict(answer).items()}
-        for answer in answers
-    ]
-    units = {key: schema.units.get(of) for key, of in _columns(schema).items() if key in rows[0]}
-    if len(rows) == 1:
-        answerer.print_json({**rows[0], "units": units})
-    else:
-        answerer.print_json(
-            {**{key: [row[key] for row in rows] for key in rows[0]}, "units": units}
-        )
-
-
-def _print_as_table(
-    answerer: Answerer, answers: list[Charge] | list[SafeDistance], schema: Schema
-) -> None:
-    import pandas as pd
-
-    table, shown = pd.DataFrame(answers), pd.DataFrame()
-    for key in table.columns.intersection(list(_columns(schema))):
-        unit = schema.units.get(_columns(schema)[key])
-        # As text, so that no later rounding can raise a charge or shorten a distance.
-        shown[key.replace("_", " ") + (f" ({unit})" if unit else "")] = [
-            "none" if _is_nan(value) else f"{value:.10g}" if key != "limit" else f"{value:.4g}"
-            for value in table[key]
-        ]
-    if not set(_columns(schema).values()) <= set(schema.units):
-        note("Where the records state no unit, numbers are in whatever unit they use.")
-    shown["outside the data"] = table["outside"].map({True: "yes", False: "no"})
-    what = "Largest charge per delay" if "max_charge" in table else "Nearest safe distance"
-    answerer.print_table(shown, f"{what}, at {answers[0].confidence * 100:g}% confidence")
-
-
-def _is_nan(value: object) -> bool:
-    return isinstance(value, float) and math.isnan(value)
-
-
-_verdict_option = click.option("--limit", help=f"Add a verdict. {_LIMIT_HELP}")
-COMMANDS = (predict_command(_verdict_option, _frequency_option), charge)
-"""For any study whose field is a `BlastField`."""
+def commands_for(prior: Prior) -> tuple[click.Command, ...]:
+    verdict_option = click.option("--limit", help=f"Add a verdict. {_LIMIT_HELP}")
+    return predict_command(verdict_option, _frequency_option), _charge_command(prior)

@@ -1,56 +1,68 @@
-"""The site law as a scikit-learn estimator, plain or refined."""
+"""The site model and the plain site law, as rivals in the comparison of models."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 
 from studies.blasting.laws import SiteLaws
-from studies.blasting.locations import Locations
+from studies.blasting.priors import Prior
 from studies.blasting.readings import Logs
-from studies.records.model import Schema
+from studies.blasting.site_model.fitting import fit_site_model, too_low
+from studies.records.model import Records, Schema
 from wrf.data.arrays import Floats
 from wrf.data.splits import number_groups
-from wrf.uncertainty.least_squares import Line, clearly_better
 
 
-class SiteLaw(RegressorMixin, BaseEstimator):
+class _FromRecords(RegressorMixin, BaseEstimator):
+    """A study calls `fit_records`, which also sees dates and readings that are only bounds."""
+
+    schema: Schema
+
+    def fit(self, X: pd.DataFrame, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+        """For rows that were all measured, and are in the order of firing."""
+        rows, readings = np.arange(len(X)), np.asarray(y, dtype=float)
+        blasts, table = number_groups(groups, len(X)), X.reset_index(drop=True)
+        return self.fit_records(Records(self.schema, table, readings, blasts, rows + 1, rows, ""))
+
+    def fit_records(self, records: Records) -> Self:
+        raise NotImplementedError
+
+
+class SiteModelRegressor(_FromRecords):
+    """The model that answers. It predicts the mean reading of a blast that is still to come."""
+
+    def __init__(self, schema: Schema, prior: Prior) -> None:
+        self.schema = schema
+        self.prior = prior
+
+    def fit_records(self, records: Records) -> Self:
+        self.used_ = ~too_low(records, self.prior)
+        self.model_ = fit_site_model(records.take(np.flatnonzero(self.used_)), self.prior)
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        return Logs(self.schema).reading(self.model_.levels(X, np.empty(0))[0])
+
+
+class SiteLaw(_FromRecords):
     """The scaled-distance law, or the general law where that is clearly better.
 
-    It predicts the mean reading, which lies above the law's median. If `refined`, it also has a
-    factor for each location, and bends with distance where the readings clearly do.
+    It predicts the mean reading, which lies above the law's median.
     """
 
-    def __init__(self, schema: Schema, scaling: float = 0.5, refined: bool = False) -> None:
+    def __init__(self, schema: Schema, scaling: float = 0.5) -> None:
         self.schema = schema
         self.scaling = scaling
-        self.refined = refined
 
-    def fit(self, X: pd.DataFrame, y: Any, groups: Any = None) -> Self:
-        logs = Logs(self.schema)
-        shots, levels = logs.shots(X), logs.level(np.asarray(y, dtype=float))
-        groups = number_groups(groups, len(levels))
-        law = SiteLaws.fit(shots, levels, groups, self.scaling).chosen
-        self.terms_, self.bends_, self.locations_ = law.terms, False, Locations(None, {})
-        if self.refined:
-            self.locations_ = Locations.fit(logs, X, levels - law.median(shots))
-            levels = levels - self.locations_.of(X)
-            self.bends_ = clearly_better(
-                self._design(shots, True), self._design(shots, False), levels, groups
-            )
-        design = self._design(shots, self.bends_)
-        self.line_ = Line.fit(design, levels, groups)
-        # Duan's smearing estimate of mean ÷ median.
-        smearing = np.log(np.exp(levels - self.line_.predict(design)).mean())
-        self.mean_shift_ = 0.0 if logs.in_decibels else float(smearing)
+    def fit_records(self, records: Records) -> Self:
+        logs, law = Logs(self.schema), SiteLaws.fit(records, self.scaling).chosen
+        self.terms_, self.line_ = law.terms, law.line
+        self.mean_shift_ = 0.0 if logs.in_decibels else law.line.textbook.variance / 2
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
         logs = Logs(self.schema)
-        median = self.line_.predict(self._design(logs.shots(X), self.bends_))
-        return logs.reading(median + self.locations_.of(X) + self.mean_shift_)
-
-    def _design(self, shots: Floats, bends: bool) -> Floats:
-        straight = shots @ self.terms_
-        return np.column_stack([straight, straight[:, 0] ** 2]) if bends else straight
+        return logs.reading(self.line_.predict(logs.shots(X) @ self.terms_) + self.mean_shift_)

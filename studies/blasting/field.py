@@ -1,65 +1,76 @@
-"""What the shared workflow needs to know about blast vibration."""
+"""What the shared workflow needs to know about blasting."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 
-from studies.blasting.bound import BoundedModel, Site
-from studies.blasting.drift import find_drift
-from studies.blasting.estimators import SiteLaw
+from studies.blasting.estimators import SiteLaw, SiteModelRegressor
 from studies.blasting.predictor import BlastPredictor
+from studies.blasting.priors import VIBRATION, Prior
+from studies.blasting.quoting import QuotedLine
+from studies.blasting.readings import Logs
+from studies.blasting.sections import sections
+from studies.blasting.site import Site
 from studies.blasting.stack import stacked
+from studies.blasting.without_records import prior_line
 from studies.questions import coverage
 from studies.records.model import Records, Schema
+from studies.spec.provenance import Provenance
+from studies.spec.section import Section
 
-_OFTEN_EMPTY = 0.2
+_REPLAY_PARTS = 5
 
 
 @dataclass(frozen=True)
 class BlastField:
     """Any reading that falls as a power of scaled distance: ground vibration, or airblast."""
 
-    scaling: float = 0.5
-    """The charge's root in scaled distance: ½ for vibration, ⅓ for airblast."""
+    prior: Prior = VIBRATION
 
-    def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, Any]:
+    def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, BaseEstimator]:
         return {
-            "stacked": stacked(schema, seed, n_jobs, scaling=self.scaling),
-            "site_law": SiteLaw(schema, self.scaling),
+            "stacked": stacked(schema, seed, n_jobs, scaling=self.prior.scaling),
+            "site_law": SiteLaw(schema, self.prior.scaling),
+            "site_model": SiteModelRegressor(schema, self.prior),
         }
 
     def fit(self, records: Records, model: Any, *, seed: int, n_jobs: int | None) -> BlastPredictor:
-        site, X = Site.fit(records, self.scaling), records.X
-        logs = site.logs
-        basics = [column for column in (logs.distance, logs.charge, logs.location) if column]
-        if isinstance(model, SiteLaw) or len(basics) + len(records.schema.derived) < X.shape[1]:
-            law = SiteLaw(records.schema, self.scaling, refined=True)
-            law.fit(X[basics], records.y, records.groups)
-            full = plain = BoundedModel.calibrate(site, records, law, basics, seed)
-            if not isinstance(model, SiteLaw):
-                full = BoundedModel.calibrate(site, records, model, list(X), seed)
+        logs, used = Logs(records.schema), records.take(np.flatnonzero(model.used_))
+        site = Site.fit(used, self.prior, sorted(records.lines[~model.used_].tolist()))
+        if site.laws.attenuates:
+            line = QuotedLine.of(logs, site.laws.chosen, site.laws.chosen.margin)
         else:
-            full = plain = BoundedModel.calibrate(site, records, model, list(X), seed)
-        sparse = [
-            column
-            for column in full.columns
-            if column not in plain.columns and X[column].isna().mean() > _OFTEN_EMPTY
-        ]
-        return BlastPredictor(site, full, plain, sparse, find_drift(records, site.laws))
+            line = prior_line(logs, model.model_.shots)
+        provenance = Provenance(source=records.source, rows=len(records))
+        return BlastPredictor(logs, model.model_, line, site, provenance)
+
+    def predictor(self, records: Records) -> BlastPredictor:
+        """The model for use, straight from the records."""
+        model = SiteModelRegressor(records.schema, self.prior).fit_records(records)
+        return self.fit(records, model, seed=0, n_jobs=1)
 
     def assess(
-        self, train: Records, test: Records, model: Any, *, seed: int, n_jobs: int | None
+        self, train: Records, test: Records, model: object, *, seed: int, n_jobs: int | None
     ) -> pd.DataFrame:
-        bound = partial(self.fit, seed=seed, n_jobs=n_jobs)
-        predictor = bound(train, model)
-        logs, held = predictor.site.logs, coverage.within_bound(predictor, test)
-        parts = {"held-out rows": held}
-        parts |= coverage.by_band(test.X[logs.distance], test.schema.label(logs.distance), held)
+        """A replay: each fifth of the blasts as `charge` would have seen it, from those before."""
+        records = train.whole or train.joined(test)
+        logs, times = Logs(records.schema), records.times
+        unknown = [*logs.design, *logs.coordinates("shot")]
+        asked = replace(records, X=records.X.drop(columns=unknown))
+        held, latest = np.full(len(records), np.nan), np.empty(0, dtype=int)
+        for part in np.array_split(np.arange(times.max() + 1), _REPLAY_PARTS)[1:]:
+            if len(part):
+                earlier = self.predictor(records.take(np.flatnonzero(times < part[0])))
+                latest = np.flatnonzero(np.isin(times, part))
+                held[latest] = coverage.within_bound(earlier, asked.take(latest))
+        parts = {"later readings, as predicted from earlier blasts": held}
+        parts |= coverage.by_band(records.X[logs.distance], logs.schema.label(logs.distance), held)
         if logs.location:
-            parts |= coverage.by_level(test.X[logs.location], logs.location, held)
-        if predictor.full is not predictor.plain:
-            alone = replace(test, X=test.X[predictor.plain.columns])
-            parts["held-out rows, without their design"] = coverage.within_bound(predictor, alone)
-        return coverage.coverage_table(parts | coverage.on_latest(train, test, model, bound))
+            parts |= coverage.by_level(records.X[logs.location], logs.location, held)
+        return coverage.coverage_table(parts | {"the latest blasts": held[latest]})
+
+    def sections(self, predictor: BlastPredictor, records: Records) -> list[Section]:
+        return sections(predictor, records)

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy.special import stdtrit
 
-from wrf.data.arrays import Floats, Ints
-from wrf.uncertainty.least_squares import Line, clearly_better
+from studies.blasting.readings import Logs
+from studies.records.model import Records
+from wrf.data.arrays import Floats
+from wrf.uncertainty.least_squares import Line, clearly_better, with_bounds_filled
 
-FEWEST_BLASTS = 5
 _LEAST_VARIATION = np.log(1.1)
 
 
@@ -21,14 +23,23 @@ class Law:
     line: Line
 
     @classmethod
-    def fit(cls, terms: Floats, shots: Floats, levels: Floats, groups: Ints) -> Self:
-        return cls(terms, Line.fit(shots @ terms, levels, groups))
+    def fit(cls, terms: Floats, records: Records) -> Self:
+        """A reading below the trigger or over the range counts as a bound."""
+        logs = Logs(records.schema)
+        X = logs.shots(records.X) @ terms
+        levels = with_bounds_filled(X, logs.level(records.y), records.censoring)
+        return cls(terms, Line.fit(X, levels, records.groups))
 
     def median(self, shots: Floats) -> Floats:
         return self.line.predict(shots @ self.terms)
 
     def upper(self, shots: Floats, confidences: Floats) -> Floats:
         return self.line.upper(shots @ self.terms, confidences)
+
+    @property
+    def margin(self) -> float:
+        """From the median to the 95% line that a spreadsheet would draw."""
+        return float(stdtrit(self.line.textbook.freedom, 0.95) * self.line.textbook.variance**0.5)
 
     @property
     def signs(self) -> Floats:
@@ -58,17 +69,19 @@ class SiteLaws:
     blasts: int
 
     @classmethod
-    def fit(cls, shots: Floats, levels: Floats, groups: Ints, scaling: float) -> Self:
-        terms = scaled_distance(scaling)
+    def fit(cls, records: Records, scaling: float) -> Self:
+        logs, terms = Logs(records.schema), scaled_distance(scaling)
+        shots = logs.shots(records.X)
+        levels = with_bounds_filled(shots, logs.level(records.y), records.censoring)
         varied = bool((np.ptp(shots, axis=0) > _LEAST_VARIATION).all())
         return cls(
             scaling,
-            Law.fit(terms, shots, levels, groups),
-            Law.fit(np.eye(2), shots, levels, groups),
-            varied and clearly_better(shots, shots @ terms, levels, groups),
+            Law.fit(terms, records),
+            Law.fit(np.eye(2), records),
+            varied and clearly_better(shots, shots @ terms, levels, records.groups),
             shots.min(axis=0),
             shots.max(axis=0),
-            len(np.unique(groups)),
+            len(np.unique(records.groups)),
         )
 
     @property
@@ -91,21 +104,8 @@ class SiteLaws:
     def attenuates(self) -> bool:
         return bool(self.chosen.signs[0] < 0)
 
-    @property
-    def highest_confidence(self) -> float:
-        """Lognormal scatter is trusted to five times as many blasts as were recorded."""
-        return 1 - 1 / (5 * self.blasts) if self.blasts >= FEWEST_BLASTS else 0.0
-
-    def upper(self, shots: Floats, confidences: Floats) -> Floats:
-        """The chosen law's bound: rows × confidences."""
-        return self._upper(self.chosen, shots, confidences)
-
-    def cautious_upper(self, shots: Floats, confidences: Floats) -> Floats:
-        """The higher of the two laws' bounds."""
-        laws = [self.scaled, self.general] if self.general_is_sound else [self.scaled]
-        return np.max([self._upper(law, shots, confidences) for law in laws], axis=0)
-
-    def _upper(self, law: Law, shots: Floats, confidences: Floats) -> Floats:
+    def upper(self, law: Law, shots: Floats, confidences: Floats) -> Floats:
+        """The bound of one of the two laws: rows × confidences."""
         # A bound flares away from the data, but a shot farther off or smaller than any recorded
         # is no worse than one at the edge.
         edge = np.clip(shots, [-np.inf, self.least[1]], [self.most[0], np.inf])

@@ -54,7 +54,7 @@ def charge_chart(logs: Logs, answers: dict[str, list[Charge]]) -> Figure:
     """A line for each named limit. Hollow marks are outside the data."""
     figure, axes = new_figure(size=(6.4, 4.4))
     for (name, charges), colour in zip(answers.items(), PALETTE, strict=False):
-        table = pd.DataFrame(charges).sort_values("distance")
+        table = pd.DataFrame(map(vars, charges)).sort_values("distance")
         axes.plot(table["distance"], table["max_charge"], "o-", color=colour, label=name)
         beyond = table[table["outside"]]
         axes.plot(beyond["distance"], beyond["max_charge"], "o", color=colour, mfc="white")

@@ -1,11 +1,8 @@
 """The blast model for use: what will this blast read, how sure is that, how much may I load?"""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -13,47 +10,45 @@ from scipy.special import ndtr, ndtri
 
 from studies.blasting import cautions
 from studies.blasting.answers import Charge, SafeDistance, rounded
-from studies.blasting.bound import BoundedModel, Site
-from studies.blasting.drift import Drift
-from studies.blasting.lattice import Envelope
+from studies.blasting.bounded import Bounded
 from studies.blasting.limits import Limit, read_limit
-from studies.questions.amounts import Amount, read_amount
+from studies.blasting.quoting import QuotedLine
+from studies.blasting.readings import Logs
+from studies.blasting.search import Search
+from studies.blasting.site import Site
+from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
 from studies.questions.rows import as_inputs
-from studies.records.model import Records, Schema
-from studies.spec.provenance import UNRECORDED, Provenance
+from studies.records.model import Schema
+from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 
-if TYPE_CHECKING:
-    from studies.spec.section import Section
-
-Design = Mapping[str, Any] | None
-"""Values of other inputs: the location, the blast's whole design, or both."""
+Settings = Mapping[str, float | str] | None
+"""Values of other inputs: the location, coordinates, or the blast's whole design."""
 
 _SAFETY = 1e-9  # in logs, so that rounding never tips an answer over its limit
 
 
 @dataclass(frozen=True)
 class BlastPredictor:
-    site: Site
-    full: BoundedModel
-    """For rows that give every input."""
-    plain: BoundedModel
-    """For rows that give only distance, charge and perhaps the location."""
-    sparse: list[str]
-    """Inputs that are often empty in the records, which a full design may leave out."""
-    drift: Drift | None
-    provenance: Provenance = UNRECORDED
+    """What `studies.load` returns for a blasting study.
+
+    An amount is a number in the records' unit, or text with a unit, such as "300 ft". A `limit`
+    may also name a standard, which `frequency` (in Hz) then applies to. `confidence` is the share
+    of readings that should stay under the bound. `design` sets other inputs, such as the location.
+    """
+
+    logs: Logs
+    model: Bounded
+    line: QuotedLine
+    """The 95% line that each answer's factors start from."""
+    site: Site | None
+    """None before there are any records."""
+    provenance: Provenance
 
     @property
     def schema(self) -> Schema:
-        return self.site.logs.schema
-
-    @property
-    def design_columns(self) -> list[str]:
-        """What a row must give, beside distance and charge, for the full model to be used."""
-        spared = {*self.plain.columns, *self.schema.derived, *self.sparse}
-        return [column for column in self.full.columns if column not in spared]
+        return self.logs.schema
 
     def predict(
         self,
@@ -63,32 +58,32 @@ class BlastPredictor:
         limit: Amount | None = None,
         frequency: float | None = None,
     ) -> pd.DataFrame:
-        """`prediction`, `upper` and `outside`; with a limit, also the verdict against it.
-
-        Where the latest blasts read high, `upper_recent` is the wider bound that verdicts use.
-        """
+        """`prediction`, `upper` and `outside` for each row of `X`; with a limit, also a verdict."""
         cautions.require_bound(self.site, confidence)
-        rows, logs = self._rows(X), self.site.logs
-        levels, outside = np.empty(len(rows)), np.empty(len(rows), dtype=bool)
-        for model, chosen in self._split(rows):
-            levels[chosen], outside[chosen] = model.predict(rows[chosen].reset_index(drop=True))
-        # Past the data only a law can answer, and this site may have none.
-        blank = np.where(outside & (not self.site.laws.attenuates), np.nan, 0.0)
-        asked = np.array([confidence])
-        upper = logs.reading(self._upper(rows, asked, None)[:, 0] + blank)
-        answer = pd.DataFrame({"prediction": logs.reading(levels + blank), "upper": upper})
-        if self.drift:
-            upper = logs.reading(self._upper(rows, asked, self._widening)[:, 0] + blank)
-            answer["upper_recent"] = upper
-        answer["outside"] = outside
         if limit is None and frequency is not None:
             raise InputError("A frequency needs a named limit to apply to.")
+        rows, logs = self._usable(self._rows(X)), self.logs
+        scores = np.array([ndtri(confidence)])
         if limit is not None:
-            limits = read_limit(limit, self.schema, frequency).at(rows[logs.distance].to_numpy())
+            farthest = ndtri(cautions.highest_confidence(self.site))
+            scores = np.union1d(np.linspace(-farthest, farthest, 15), scores)
+        expected, bounds = self.model.levels(rows, ndtr(scores))
+        outside = self._outside(rows)
+        if self.site and self.site.contradiction:
+            expected[outside] = bounds[outside] = np.nan  # only a law could answer there
+        upper = logs.reading(bounds[:, np.searchsorted(scores, ndtri(confidence))])
+        answer = pd.DataFrame(
+            {"prediction": logs.reading(expected), "upper": upper, "outside": outside}, X.index
+        )
+        if limit is not None:
+            limits = self._limit(limit, frequency).at(rows[logs.distance].to_numpy())
+            reached = [
+                np.interp(*pair, scores) for pair in zip(logs.level(limits), bounds, strict=True)
+            ]
             answer["limit"] = limits
             answer["verdict"] = np.where(upper <= limits, "pass", "fail")
-            answer["chance_of_exceeding"] = self._chance(rows, limits, confidence) + blank
-        return answer.set_axis(X.index)
+            answer["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, 1 - ndtr(reached))
+        return self.provenance.stamp(answer)
 
     def max_charge(
         self,
@@ -96,15 +91,15 @@ class BlastPredictor:
         limit: Amount,
         confidence: float = 0.95,
         *,
-        design: Design = None,
+        design: Settings = None,
         frequency: float | None = None,
     ) -> Charge:
-        """The largest charge per delay. `limit` may also name a standard."""
+        """The largest charge per delay that meets `limit` at `distance`."""
         (answer,) = self.max_charges(
             [distance], limit, confidence, design=design, frequency=frequency
         )
         if np.isnan(answer.max_charge):
-            raise InputError(" ".join(answer.notes))
+            raise InputError(answer.notes[-1])
         return answer
 
     def max_charges(
@@ -113,30 +108,45 @@ class BlastPredictor:
         limit: Amount,
         confidence: float = 0.95,
         *,
-        design: Design = None,
+        design: Settings = None,
         frequency: float | None = None,
     ) -> list[Charge]:
         """`max_charge` at several distances. Where there is no answer it is NaN, with a note."""
-        logs = self.site.logs
-        limits = read_limit(limit, self.schema, frequency)
-        at = np.array([read_amount(each, logs.distance, self.schema) for each in distances])
-        envelopes, values = self._envelopes(confidence, design), limits.at(at)
-        charges = np.array(
-            [
-                [_largest_charge(envelope, distance, logs.level(value)) for envelope in envelopes]
-                for distance, value in zip(at, values, strict=True)
-            ]
-        ).reshape(-1, 2)
-        rows = self._planned(at, np.nan_to_num(charges[:, 0], nan=1.0), design)
-        outside = self._model_for(design).predict(rows)[1]
-        shared = self.cautions(rows, confidence, limit=limit, frequency=frequency)
+        logs, row = self.logs, self._row_of(design, confidence)
+        at = np.array([self._amount(each, logs.distance) for each in distances])
+        limits = self._limit(limit, frequency).at(at)
+        charges, by_law = (
+            self._largest_charges(search, at, limits) for search in self._searches(row, confidence)
+        )
+        possible = self.site.largest_possible(row).item() if self.site else np.inf
+        capped = charges > possible
+        charges = np.array([rounded(each, ROUND_FLOOR) for each in np.minimum(charges, possible)])
+        rows = logs.moved(row.iloc[[0] * len(at)], np.log([at, np.nan_to_num(charges, nan=1)]).T)
+        rows = rows.reset_index(drop=True)
+        outside, factors = self._outside(rows), self._factors(rows, confidence)
+        shared = self._cautions(rows, limit, frequency)
         answers = []
-        for distance, value, (charge, by_law), beyond in zip(
-            at.tolist(), values.tolist(), charges.tolist(), outside.tolist(), strict=True
-        ):
-            notes = cautions.on_answer(self.site, distance, charge, beyond) + shared
-            notes += cautions.on_gap(self.site, self.drift, charge / by_law, beyond)
-            answers.append(Charge(distance, value, confidence, charge, by_law, beyond, notes))
+        for index, (distance, charge) in enumerate(zip(at.tolist(), charges.tolist(), strict=True)):
+            if np.isnan(charge):
+                place = with_unit(distance, logs.distance, self.schema)
+                own = [f"At {place}, this limit is too far from the records for a charge."]
+            else:
+                own = self._on_answer(charge, outside[index])
+            if capped[index]:
+                own.append("The limit would allow more, but the design holds no more explosive.")
+            answers.append(
+                Charge(
+                    distance,
+                    float(limits[index]),
+                    confidence,
+                    charge,
+                    rounded(by_law[index], ROUND_FLOOR),
+                    bool(outside[index]),
+                    shared + own,
+                    self.line,
+                    {} if np.isnan(charge) else factors[index],
+                )
+            )
         return answers
 
     def charge_table(
@@ -145,12 +155,13 @@ class BlastPredictor:
         limit: Amount,
         confidence: float = 0.95,
         *,
-        design: Design = None,
+        design: Settings = None,
         frequency: float | None = None,
     ) -> pd.DataFrame:
-        """`max_charges` as a table, without the notes."""
+        """`max_charges` as a table, without the notes and the factors."""
         answers = self.max_charges(distances, limit, confidence, design=design, frequency=frequency)
-        return pd.DataFrame(answers).drop(columns=["confidence", "notes"])
+        table = pd.DataFrame(map(vars, answers))
+        return self.provenance.stamp(table.drop(columns=["confidence", "notes", "line", "factors"]))
 
     def safe_distance(
         self,
@@ -158,26 +169,29 @@ class BlastPredictor:
         limit: Amount,
         confidence: float = 0.95,
         *,
-        design: Design = None,
+        design: Settings = None,
         frequency: float | None = None,
     ) -> SafeDistance:
-        """The nearest distance beyond which a charge per delay meets the limit everywhere."""
-        limits = read_limit(limit, self.schema, frequency)
-        load = read_amount(charge, self.site.logs.charge, self.schema)
+        """The nearest distance beyond which `charge` per delay meets `limit` everywhere."""
+        logs, row = self.logs, self._row_of(design, confidence)
+        limits, load = self._limit(limit, frequency), self._amount(charge, logs.charge)
+        amount = with_unit(load, logs.charge, self.schema)
+        if self.site and load > self.site.largest_possible(row).item():
+            totals = " or ".join(self.site.totals)
+            raise InputError(f"{amount} per delay is more than this design's {totals}.")
         distance, by_law = (
-            self._nearest_distance(envelope, load, limits)
-            for envelope in self._envelopes(confidence, design)
+            self._nearest_distance(search, load, limits)
+            for search in self._searches(row, confidence)
         )
         if np.isnan(distance):
-            raise InputError(cautions.on_answer(self.site, distance, load, True)[0])
-        rows = self._planned(np.array([distance]), np.array([load]), design)
-        outside = bool(self._model_for(design).predict(rows)[1][0])
-        notes = cautions.on_answer(self.site, distance, load, outside)
-        share = (by_law / distance) ** (1 / self.site.laws.scaling)
-        notes += cautions.on_gap(self.site, self.drift, share, outside)
-        notes += self.cautions(rows, confidence, limit=limit, frequency=frequency)
-        value = float(limits.at(np.array([distance]))[0])
-        return SafeDistance(load, value, confidence, distance, by_law, outside, notes)
+            raise InputError(f"{amount} at this limit is too far from the records to place.")
+        row = logs.moved(row, np.log([[distance, load]]))
+        outside = bool(self._outside(row).item())
+        notes = self._cautions(row, limit, frequency) + self._on_answer(load, outside)
+        value, (factors,) = limits.at(np.array([distance])).item(), self._factors(row, confidence)
+        return SafeDistance(
+            load, value, confidence, distance, by_law, outside, notes, self.line, factors
+        )
 
     def cautions(
         self,
@@ -187,87 +201,99 @@ class BlastPredictor:
         limit: Amount | None = None,
         frequency: float | None = None,
     ) -> list[str]:
-        rows = self._rows(X)
-        notes = [] if limit is None else read_limit(limit, self.schema, frequency).notes
-        notes += cautions.on_site(self.site, confidence > self.plain.conformal.highest_confidence)
-        notes += cautions.on_rows(self.site, rows, self.design_columns)
-        return [*notes, str(self.drift)] if self.drift else notes
+        """What to know before acting on `predict` with the same arguments, as sentences."""
+        return self._cautions(self._rows(X), limit, frequency)
 
     def summary(self) -> list[str]:
-        return cautions.summary(self.site, self.drift)
+        """The site law, and what stands in the way of an answer, as sentences."""
+        if self.site is None:
+            return []
+        middle = (self.site.laws.least + self.site.laws.most)[None] / 2
+        row = self.logs.moved(self._planned(None), middle)
+        return cautions.summary(self.site) + self.model.notes(row)
 
-    def sections(self, records: Records) -> list[Section]:
-        from studies.blasting.sections import sections  # Matplotlib would slow every question down.
+    def _cautions(
+        self, rows: pd.DataFrame, limit: Amount | None, frequency: float | None
+    ) -> list[str]:
+        notes = self.provenance.sentences
+        if limit is not None:
+            notes += self._limit(limit, frequency).notes
+        if self.site:
+            notes += cautions.on_site(self.site) + cautions.on_rows(self.site, rows)
+        return notes + self.model.notes(self._usable(rows))
 
-        return sections(self, records)
+    def _on_answer(self, charge: float, outside: bool) -> list[str]:
+        return cautions.on_answer(self.site, charge, outside) if self.site else []
 
-    @property
-    def _widening(self) -> float | None:
-        return self.drift.widening if self.drift else None
+    def _amount(self, amount: Amount, column: str) -> float:
+        if self.site is None:
+            require_unit(amount, self.schema.units[column])
+        return read_amount(amount, column, self.schema)
+
+    def _limit(self, limit: Amount, frequency: float | None) -> Limit:
+        limits = read_limit(limit, self.schema, frequency)
+        if self.site is None and not limits.notes:  # a standard has a unit of its own
+            require_unit(limit, self.schema.units[self.schema.target])
+        return limits
 
     def _rows(self, X: pd.DataFrame) -> pd.DataFrame:
-        shot = [self.site.logs.distance, self.site.logs.charge]
+        shot = [self.logs.distance, self.logs.charge]
         rows = as_inputs(X, self.schema, shot)
         if (wrong := (rows[shot] <= 0).any(axis=1)).any():
             raise InputError(f"Row {wrong.argmax() + 1}: distance and charge must be above zero.")
         return rows
 
-    def _split(self, rows: pd.DataFrame) -> list[tuple[BoundedModel, Bools]]:
-        """Each model, with the rows that it answers."""
-        complete = rows[self.design_columns].notna().all(axis=1).to_numpy()
-        if optional := [column for column in self.sparse if not self.design_columns]:
-            complete = rows[optional].notna().any(axis=1).to_numpy()
-        pairs = [(self.full, complete), (self.plain, ~complete)]
-        return [(model, chosen) for model, chosen in pairs if chosen.any()]
+    def _usable(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return self.site.with_usable_designs(rows) if self.site else rows
 
-    def _upper(self, rows: pd.DataFrame, confidences: Floats, widening: float | None) -> Floats:
-        bounds = np.empty((len(rows), len(confidences)))
-        for model, chosen in self._split(rows):
-            bounds[chosen] = model.upper(rows[chosen], confidences, widening)
-        return bounds
+    def _outside(self, rows: pd.DataFrame) -> Bools:
+        return self.site.outside(rows) if self.site else np.ones(len(rows), dtype=bool)
 
-    def _chance(self, rows: pd.DataFrame, limits: Floats, confidence: float) -> Floats:
-        """One minus the confidence at which the bound meets the limit, as far as records tell."""
-        farthest = ndtri(self.site.laws.highest_confidence)
-        scores = np.union1d(np.linspace(-farthest, farthest, 15), ndtri(confidence))
-        bounds = self._upper(rows, ndtr(scores), self._widening)
-        levels = self.site.logs.level(limits)
-        return ndtr([-np.interp(at, row, scores) for at, row in zip(levels, bounds, strict=True)])
+    def _planned(self, design: Settings) -> pd.DataFrame:
+        """One row with this design, at a distance and a charge that are still to be set."""
+        shot = {self.logs.distance: 1.0, self.logs.charge: 1.0}
+        return self._rows(pd.DataFrame([{**(design or {}), **shot}]))
 
-    def _planned(self, distances: Floats, charges: Floats, design: Design) -> pd.DataFrame:
-        logs = self.site.logs
-        shots = pd.DataFrame({logs.distance: distances, logs.charge: charges})
-        return self._rows(shots.assign(**(design or {})))
-
-    def _model_for(self, design: Design) -> BoundedModel:
-        row = self._planned(np.ones(1), np.ones(1), design)
-        cautions.require_design(self.site, row, list(design or {}), self.design_columns)
-        return self._split(row)[0][0]
-
-    def _envelopes(self, confidence: float, design: Design) -> tuple[Envelope, Envelope]:
-        """Of our bound, and of the site law's."""
+    def _row_of(self, design: Settings, confidence: float) -> pd.DataFrame:
         cautions.require_bound(self.site, confidence)
-        cautions.require_charge_law(self.site)
-        lattice, asked = self.site.lattice, np.array([confidence])
-        model, (distances, charges) = self._model_for(design), np.exp(lattice.nodes).T
-        ours = model.upper_at_nodes(
-            self._planned(distances, charges, design), asked, self._widening
-        )
-        by_law = self.site.laws.upper(lattice.nodes, asked)
-        return Envelope.over(lattice, ours), Envelope.over(lattice, by_law)
+        row = self._planned(design)
+        if self.site:
+            cautions.require_charge_law(self.site)
+            cautions.require_design(self.site, row, list(design or {}))
+        elif design:
+            raise InputError(f"With no records, {next(iter(design))!r} cannot be set.")
+        return row
 
-    def _nearest_distance(self, envelope: Envelope, charge: float, limit: Limit) -> float:
+    def _searches(self, row: pd.DataFrame, confidence: float) -> tuple[Search, Search | None]:
+        """Of our bound, and of the site law's if the records give one."""
+        ours = Search(self.model.bound_for(row, confidence), *self.model.breaks(row))
+        if self.site is None or not self.site.laws.attenuates:
+            return ours, None
+        laws, asked = self.site.laws, np.array([confidence])
+        distances, charges = np.transpose([laws.least, laws.most])
+        return ours, Search(lambda at: laws.upper(laws.chosen, at, asked)[:, 0], distances, charges)
+
+    def _largest_charges(self, search: Search | None, at: Floats, limits: Floats) -> Floats:
+        charges = np.full(len(at), np.nan)
+        for limit in np.unique(limits) if search else ():
+            assert search is not None
+            level, rows = float(self.logs.level(limit)) - _SAFETY, limits == limit
+            charges[rows] = np.exp(search.largest_charges(np.log(at[rows]), level))
+        return charges
+
+    def _nearest_distance(self, search: Search | None, charge: float, limit: Limit) -> float:
+        if search is None:
+            return np.nan
         starts, values = np.array(limit.steps).T
-        nearest = np.exp(
-            [
-                envelope.nearest_distance(np.log(charge), level - _SAFETY)
-                for level in self.site.logs.level(values)
-            ]
-        )
+        levels = self.logs.level(values) - _SAFETY
+        nearest = np.exp([search.nearest_distance(np.log(charge), level) for level in levels])
         # A limit that steps down can fail again farther out.
         failing_to = np.minimum(nearest, [*starts[1:], np.inf])[nearest > starts]
         return rounded(failing_to.max(initial=0.0), ROUND_CEILING)
 
-
-def _largest_charge(envelope: Envelope, distance: float, level: Any) -> float:
-    return rounded(np.exp(envelope.largest_charge(np.log(distance), level - _SAFETY)), ROUND_FLOOR)
+    def _factors(self, rows: pd.DataFrame, confidence: float) -> list[dict[str, float]]:
+        """For each row, what leads from the quoted 95% line to its bound."""
+        parts = self.model.parts(rows, confidence)
+        quoted = self.line.level(self.logs, self.logs.shots(rows))
+        parts.insert(0, "law and scatter", parts.pop("law") + parts.pop("scatter") - quoted)
+        return np.exp(parts).round(3).to_dict("records")

@@ -1,13 +1,14 @@
 """The site laws as engineers quote them: K, b, their intervals and the 95% line."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
-from studies.blasting.bound import Site
 from studies.blasting.laws import Law, scaled_distance
+from studies.blasting.readings import Logs
+from studies.blasting.site import Site
 from studies.records.model import Records
 from wrf.data.arrays import Floats
 
@@ -35,21 +36,21 @@ def forms(scaling: float) -> list[Form]:
 
 
 def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
-    shots, levels = site.logs.shots(records.X), site.logs.level(records.y)
     usable = forms(site.laws.scaling)[: None if all(site.laws.varied) else 1]
-    return [(form, Law.fit(form.terms, shots, levels, records.groups)) for form in usable]
+    return [(form, Law.fit(form.terms, records)) for form in usable]
 
 
 def law_table(site: Site, records: Records) -> pd.DataFrame:
     """Least-squares figures, as a spreadsheet gives them, and K₉₅ with the blast effect too."""
-    shots, levels = site.logs.shots(records.X), site.logs.level(records.y)
+    shots = site.logs.shots(records.X)
     rows = []
     for form, law in fit_forms(site, records):
         line, centre = law.line, shots.mean(axis=0, keepdims=True) @ law.terms
         spans = line.coefficients + np.outer([0, -1, 1], line.textbook.half_widths(0.95))
         scatter = np.sqrt(line.textbook.variance)
+        explained, left = law.median(shots).var(), scatter**2 * line.textbook.freedom / len(shots)
         wider = line.upper(centre, np.array([0.95])).item() - line.predict(centre).item()
-        margins = np.array([stdtrit(line.textbook.freedom, 0.95) * scatter, wider])
+        margins = np.array([law.margin, wider])
         upper = site.logs.reading(line.coefficients[0] + margins)
         rows.append(
             {
@@ -58,7 +59,7 @@ def law_table(site: Site, records: Records) -> pd.DataFrame:
                 "K (95% interval)": _with_interval(site.logs.reading(spans[:, 0])),
                 "b (95% interval)": _with_interval(-spans[:, 1]),
                 "a (95% interval)": _with_interval(spans[:, 2]) if spans.shape[1] > 2 else "",
-                "R² in logs": 1 - np.var(levels - law.median(shots)) / max(levels.var(), 1e-300),
+                "R² in logs": explained / max(explained + left, 1e-300),
                 "scatter in ln": scatter,
                 "K of the 95% line": upper[0],
                 "the same, with a blast effect": upper[1],
@@ -67,15 +68,40 @@ def law_table(site: Site, records: Records) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def formula(site: Site) -> str:
-    """The chosen law with its numbers and units."""
-    law, logs = site.laws.chosen, site.logs
+@dataclass(frozen=True)
+class QuotedLine:
+    """`reading = K · D^−b · Q^a`, in the records' units. In dB, `K + 20·log₁₀(D^−b · Q^a)`."""
+
+    K: float
+    b: float
+    a: float
+
+    @classmethod
+    def of(cls, logs: Logs, law: Law, margin: float) -> Self:
+        """The law, raised by `margin`, in the very digits that are printed."""
+        constant, *exponents = law.line.coefficients
+        by_distance, by_charge = law.terms @ exponents
+        K = float(logs.reading(constant + margin))
+        return cls(float(f"{K:.4g}"), round(-float(by_distance), 3), round(float(by_charge), 3))
+
+    def level(self, logs: Logs, shots: Floats) -> Floats:
+        return logs.level(np.array(self.K)) + shots @ [-self.b, self.a]
+
+    def text(self, logs: Logs) -> str:
+        return _equation(logs, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
+
+
+def formula(logs: Logs, law: Law) -> str:
+    """The law's median, with its numbers and units."""
     constant, *exponents = law.line.coefficients
     if len(exponents) == 2:
         body = f"D^{exponents[0]:.3f} · Q^{exponents[1]:.3f}"
     else:
-        body = f"(D/Q^{site.laws.scaling:.3g})^{exponents[0]:.3f}"
-    K = float(logs.reading(constant))
+        body = f"(D/Q^{-law.terms[1, 0]:.3g})^{exponents[0]:.3f}"
+    return _equation(logs, float(logs.reading(constant)), body)
+
+
+def _equation(logs: Logs, K: float, body: str) -> str:
     right = f"{K:.1f} + 20·log₁₀({body})" if logs.in_decibels else f"{_figure(K)} · {body}"
     label = logs.schema.label
     return (

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from studies.records.model import Schema
+from studies.records.units import convert, kind_of
 from wrf.data.arrays import Floats
 
 _LOG_PER_DECIBEL = np.log(10) / 20
+_PASCALS_AT_0_DB = 2e-5
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,40 @@ class Logs:
     @property
     def in_decibels(self) -> bool:
         return self.schema.units.get(self.schema.target, "").lower().startswith("db")
+
+    @property
+    def design(self) -> list[str]:
+        """The inputs that describe the blast, beside its charge and its place."""
+        spared = {*self.schema.roles.values(), *self.schema.derived}
+        return [column for column in self.schema.inputs if column not in spared]
+
+    def to_metric(self, unit: str) -> tuple[Floats, float] | None:
+        """What takes a shot to metres and kilograms, and a level to `unit`, if units are stated."""
+        sizes = [self._size(self.distance, "m"), self._size(self.charge, "kg")]
+        reading = self._size(self.schema.target, unit)
+        if self.in_decibels and kind_of(unit) == "pressure":
+            reading = convert(_PASCALS_AT_0_DB, "Pa", unit)
+        if reading is None or None in sizes:
+            return None
+        return np.log(np.array(sizes)), float(np.log(reading))
+
+    def coordinates(self, place: str) -> list[str]:
+        """The columns of the easting and the northing of the `shot` or the `monitor`, or none."""
+        roles = [f"{place}_{axis}" for axis in ("easting", "northing")]
+        columns = [self.schema.roles[role] for role in roles if role in self.schema.roles]
+        return columns if len(columns) == 2 else []
+
+    def points(self, X: pd.DataFrame, place: str) -> Floats:
+        """Rows × (east, north) of the `shot` or the `monitor`, in metres; NaN if not given."""
+        if not (columns := self.coordinates(place)):
+            return np.full((len(X), 2), np.nan)
+        sizes = [self._size(column, "m") or 1.0 for column in columns]
+        points = X[columns].to_numpy(dtype=float) * sizes
+        return np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, points)
+
+    def _size(self, column: str, unit: str) -> float | None:
+        own = self.schema.units.get(column)
+        return convert(1.0, own, unit) if own and kind_of(own) == kind_of(unit) else None
 
     def shots(self, X: pd.DataFrame) -> Floats:
         """Rows × (log distance, log charge)."""

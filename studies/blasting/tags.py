@@ -1,25 +1,32 @@
 """The tags of the blasting classes that are saved with a study. See `wrf.saving.tags`."""
 
 TAGS = {
-    "blast-site": "studies.blasting.bound:Site",
-    "blast-boundedmodel": "studies.blasting.bound:BoundedModel",
-    "blast-drift": "studies.blasting.drift:Drift",
-    "blast-sitelaw": "studies.blasting.estimators:SiteLaw",
-    "blast-law": "studies.blasting.laws:Law",
-    "blast-sitelaws": "studies.blasting.laws:SiteLaws",
-    "blast-locations": "studies.blasting.locations:Locations",
-    "blast-blastpredictor": "studies.blasting.predictor:BlastPredictor",
+    "blast-predictor": "studies.blasting.predictor:BlastPredictor",
+    "blast-prior": "studies.blasting.priors:Prior",
     "blast-logs": "studies.blasting.readings:Logs",
+    "blast-site": "studies.blasting.site:Site",
+    "blast-law": "studies.blasting.laws:Law",
+    "blast-laws": "studies.blasting.laws:SiteLaws",
+    "blast-line": "studies.blasting.quoting:QuotedLine",
+    "site-law": "studies.blasting.estimators:SiteLaw",
+    "site-model-regressor": "studies.blasting.estimators:SiteModelRegressor",
+    "site-model": "studies.blasting.site_model.model:SiteModel",
+    "site-model-design": "studies.blasting.site_model.design:Design",
+    "site-model-lift": "studies.blasting.site_model.lift:Lift",
+    "site-model-places": "studies.blasting.site_model.places:Places",
+    "site-model-shots": "studies.blasting.site_model.shots:Shots",
 }
 
+_NUMBERS_ONLY = "builtins:dict"
+
 MIGRATIONS = {
-    "studies.ppv.bound.Site": "blast-site",
-    "studies.ppv.bound.BoundedModel": "blast-boundedmodel",
-    "studies.ppv.drift.Drift": "blast-drift",
-    "studies.ppv.estimators.SiteLaw": "blast-sitelaw",
+    "studies.ppv.predictor.BlastPredictor": "studies.blasting.format1:predictor",
+    "studies.ppv.estimators.SiteLaw": "studies.blasting.format1:site_law",
     "studies.ppv.laws.Law": "blast-law",
-    "studies.ppv.laws.SiteLaws": "blast-sitelaws",
-    "studies.ppv.locations.Locations": "blast-locations",
-    "studies.ppv.predictor.BlastPredictor": "blast-blastpredictor",
+    "studies.ppv.laws.SiteLaws": "blast-laws",
     "studies.ppv.readings.Logs": "blast-logs",
+    "studies.ppv.bound.BoundedModel": _NUMBERS_ONLY,
+    "studies.ppv.bound.Site": _NUMBERS_ONLY,
+    "studies.ppv.drift.Drift": _NUMBERS_ONLY,
+    "studies.ppv.locations.Locations": _NUMBERS_ONLY,
 }

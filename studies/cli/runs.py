@@ -48,7 +48,7 @@ def _print_result(result: dict[str, Any], home: Path) -> None:
 
     table = pd.DataFrame(
         {
-            "model": f"{name} *" if name == result["chosen"] else name,
+            "model": f"{name} (answers)" if name == result["answering"] else name,
             "CV RMSE": scores["cv"]["rmse"],
             "train RMSE": scores["train"]["rmse"],
             "test RMSE": scores["test"]["rmse"],
@@ -58,7 +58,10 @@ def _print_result(result: dict[str, Any], home: Path) -> None:
         for name, scores in result["models"].items()
     )
     unit = f", errors in {result['unit']}" if result["unit"] else ""
-    print_table(table, f"\nStudy {result['study']}: {result['trials']} trials{unit}")
+    if result["models"]:
+        print_table(table, f"\nStudy {result['study']}: {result['trials']} trials{unit}")
+    else:
+        say(f"\nStudy {result['study']}")
     say("\n".join(["", *result["summary"], "", f"Report: {result['report']}"]))
     print_links(result, home)
 

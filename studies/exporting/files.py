@@ -75,7 +75,8 @@ def export_finished(
         )
     stored = home.folder_of(finished.name)
     predictor = load_predictor(study, home, finished, provenance)
-    sections = load_exhibits(stored / EXHIBITS) + predictor.sections(load_model(stored / RECORDS))
+    sections = load_exhibits(stored / EXHIBITS)
+    sections += study.field().sections(predictor, load_model(stored / RECORDS))
     files = _files(sections, provenance, width)
     try:
         fill(output, files, provenance.as_json())

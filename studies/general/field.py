@@ -6,6 +6,7 @@ from sklearn.base import RegressorMixin
 from studies.general.predictor import GeneralPredictor
 from studies.questions.coverage import coverage_table, within_bound
 from studies.records.model import Records, Schema
+from studies.spec.section import Section
 from wrf.stacking import StackedForestRegressor
 
 
@@ -23,3 +24,6 @@ class GeneralField:
     ) -> pd.DataFrame:
         predictor = GeneralPredictor.calibrate(train, model, seed)
         return coverage_table({"held-out rows": within_bound(predictor, test)})
+
+    def sections(self, predictor: GeneralPredictor, records: Records) -> list[Section]:
+        return []

@@ -96,10 +96,6 @@ class GeneralPredictor:
             f"between {lower[0]:.4g} and {upper[0]:.4g}."
         ]
 
-    def sections(self, records: Records) -> list[Section]:
-        """It adds nothing to the shared report."""
-        return []
-
     def _inputs(self, X: pd.DataFrame) -> pd.DataFrame:
         given = [str(name).strip() for name in X.columns]
         if absent := [name for name in self.schema.inputs if name not in given]:

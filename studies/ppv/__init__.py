@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from studies.blasting.commands import COMMANDS
-from studies.blasting.layout import LAYOUT
-from studies.spec.study import Study
+from studies.blasting.declaration import blast_study
+from studies.blasting.layout import PPV
+from studies.blasting.priors import VIBRATION
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from studies.spec.field import Field
-
-
-def _field() -> Field:
-    from studies.blasting.field import BlastField
-
-    return BlastField()
 
 
 def _simulate(seed: int) -> pd.DataFrame:
@@ -26,6 +19,8 @@ def _simulate(seed: int) -> pd.DataFrame:
     return simulate(seed)
 
 
-STUDY = Study(
-    "ppv", "Blast vibration", LAYOUT, 4, _field, _simulate, COMMANDS, "python -m studies.ppv"
+STUDY = replace(
+    blast_study("ppv", "Blast vibration", PPV, VIBRATION),
+    simulate=_simulate,
+    program="python -m studies.ppv",
 )

@@ -29,3 +29,11 @@ def in_unit_of(column: str, schema: Schema, value: float, unit: str) -> float:
 
 def with_unit(value: float, column: str, schema: Schema) -> str:
     return f"{value:g} {schema.units.get(column, '')}".strip()
+
+
+def require_unit(amount: Amount, example: str) -> None:
+    """Refuse a bare number, where there are no records whose unit it could be in."""
+    if not isinstance(amount, str) or parse_quantity(amount)[1] is None:
+        raise InputError(
+            f"With no records, {amount} could be in any unit. Give it one: '{amount} {example}'."
+        )

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 from sklearn.base import clone
 
 from studies.records.model import Records
@@ -14,18 +15,26 @@ from wrf.errors import InputError
 
 _LATEST_SHARE = 0.2
 _MOST_LEVELS = 12
+_POOR, _SHORT, _UNLIKELY = 0.87, 0.93, 0.05
 
 
 def within_bound(predictor: Predictor, records: Records) -> Floats:
-    """Per row, 1 if the 95% bound holds, 0 if not, and NaN if there is none."""
+    """Per row, 1 if the 95% bound holds, 0 if not, and NaN if there is none.
+
+    A censored row is judged by the value that was recorded, and is NaN if that settles nothing.
+    """
     try:
         answer = predictor.predict(records.X)
     except InputError:
         return np.full(len(records), np.nan)
-    room = np.minimum(
-        answer.get("upper", np.inf) - records.y, records.y - answer.get("lower", -np.inf)
+    upper, lower = answer.get("upper", np.inf), answer.get("lower", -np.inf)
+    above, below = np.asarray(records.y > upper), np.asarray(records.y < lower)
+    unsettled = np.select(
+        [records.censoring > 0, records.censoring < 0],
+        [below | (~above & ("upper" in answer)), above | (~below & ("lower" in answer))],
+        False,
     )
-    return np.where(np.isnan(room), np.nan, room >= 0)
+    return np.where(np.isnan(upper - lower) | unsettled, np.nan, ~(above | below))
 
 
 def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
@@ -40,28 +49,24 @@ def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
 
 
 def by_level(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
-    """`held` for each of the commonest values."""
-    levels = sorted(values.value_counts().index[:_MOST_LEVELS])
+    """`held` for each of the commonest values, and for those where it failed most often."""
+    misses = values[held == 0].value_counts()
+    failing = misses[misses > 1].index[:_MOST_LEVELS]
+    levels = sorted({*values.value_counts().index[:_MOST_LEVELS], *failing})
     return {f"{label} {level}": held[(values == level).to_numpy()] for level in levels}
 
 
 def latest_rows(records: Records) -> Bools:
     """The rows of the last fifth of the groups, in the order in which the groups began."""
-    began = pd.Series(records.order).groupby(records.groups).transform("min").to_numpy()
-    starts = np.unique(began)
-    return began >= starts[-max(round(_LATEST_SHARE * len(starts)), 1)]
+    times = records.times
+    return times > times.max() - max(round(_LATEST_SHARE * (times.max() + 1)), 1)
 
 
 def on_latest(
     train: Records, test: Records, model: Any, bound: Callable[[Records, Any], Predictor]
 ) -> dict[str, Floats]:
     """Refit `model` on the earlier rows, `bound` it, and see how it holds on the latest."""
-    arrays: dict[str, Any] = {
-        name: np.concatenate([getattr(train, name), getattr(test, name)])
-        for name in ("y", "groups", "lines", "order")
-    }
-    X = pd.concat([train.X, test.X], ignore_index=True)
-    records = Records(train.schema, X, source=train.source, **arrays)
+    records = train.joined(test)
     latest = latest_rows(records)
     earlier, later = records.take(np.flatnonzero(~latest)), records.take(np.flatnonzero(latest))
     held = np.full(len(later), np.nan)
@@ -72,5 +77,23 @@ def on_latest(
 
 
 def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
-    rows = [(where, len(held), pd.Series(held).mean()) for where, held in parts.items()]
+    rows = [
+        (where, pd.Series(held).count(), pd.Series(held).mean()) for where, held in parts.items()
+    ]
     return pd.DataFrame(rows, columns=["where", "rows", "coverage"])
+
+
+def weak_spots(coverage: pd.DataFrame) -> list[str]:
+    """A sentence for each part of a `coverage_table` in which the 95% bound held too seldom."""
+    sentences = []
+    for where, rows, share in (
+        coverage[["where", "rows", "coverage"]].dropna().itertuples(index=False)
+    ):
+        misses = round(rows * (1 - share))
+        chance = bdtrc(misses - 1, int(rows), 0.05)
+        if (share < _POOR and misses > 1) or (share < _SHORT and chance < _UNLIKELY):
+            sentences.append(
+                f"The 95% bound held on only {share:.0%} of {rows:,} rows for: {where}. Allow a "
+                "further margin there."
+            )
+    return sentences

@@ -1,7 +1,7 @@
 """A site's table once it has been understood."""
 
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -80,6 +80,8 @@ class Records:
     """Each row's date, in days from 1 January 1970; NaN where it has none."""
     test_lines: Ints | None = None
     """The lines that the user marked for testing, if a column marks them."""
+    whole: "Records | None" = None
+    """If these are some of the `measured` rows: all the records, with the censored ones."""
 
     def __post_init__(self) -> None:
         if not len(self.censoring):
@@ -88,9 +90,34 @@ class Records:
             object.__setattr__(self, "days", np.full(len(self.y), np.nan))
 
     @property
+    def times(self) -> Ints:
+        """Each row's group, numbered from 0 in the order in which the groups began."""
+        began = pd.Series(self.order).groupby(self.groups).transform("min")
+        return np.unique(began, return_inverse=True)[1]
+
+    @property
     def measured(self) -> Self:
         """The rows whose target is a number, and not only a bound on one."""
-        return self.take(np.flatnonzero(self.censoring == 0)) if self.censoring.any() else self
+        if not self.censoring.any():
+            return self
+        return replace(self.take(np.flatnonzero(self.censoring == 0)), whole=self)
+
+    def with_censored(self) -> "Records":
+        """These rows, and the censored ones of their groups and of groups with no measured row."""
+        if self.whole is None:
+            return self
+        groups, censored = self.whole.groups, self.whole.censoring != 0
+        ours = np.isin(groups, self.groups) | ~np.isin(groups, groups[~censored])
+        return self.joined(self.whole.take(np.flatnonzero(censored & ours)))
+
+    def joined(self, other: "Records") -> "Records":
+        """These rows and those of `other`, in the order of time."""
+        names = ("y", "groups", "lines", "order", "censoring", "days")
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names
+        }
+        both = replace(self, X=pd.concat([self.X, other.X]), whole=None, **arrays)
+        return both.take(np.argsort(both.order, kind="stable"))
 
     def __len__(self) -> int:
         return len(self.y)

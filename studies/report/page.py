@@ -48,17 +48,16 @@ class Report:
 def build_report(outcome: Outcome, found: Comparison | None) -> Report:
     plan = outcome.plan
     answer = run_sections.answer(outcome)
-    rest = [
-        run_sections.data_read(plan.records),
-        run_sections.comparison(outcome),
-        *([verdict(outcome, found)] if found else []),
-        *run_sections.figures(outcome),
-    ]
+    rest = [run_sections.data_read(plan.records)]
+    if outcome.models:
+        rest.append(run_sections.comparison(outcome))
+        rest += [verdict(outcome, found)] if found else []
+        rest += run_sections.figures(outcome)
     if found:
         papers = (study_a, best_weighted_forest, study_b, study_c)
         rest += [paper(outcome, found) for paper in papers]
     rest.append(run_sections.repeating(outcome))
-    sections = [answer, *outcome.predictor.sections(plan.records), *rest]
+    sections = [answer, *plan.study.field().sections(outcome.predictor, plan.records), *rest]
     images = {caption: png(draw()) for part in sections for caption, draw in part.figures.items()}
     pages = jinja2.Environment(
         loader=jinja2.PackageLoader("studies.report", "."), autoescape=True, trim_blocks=True

@@ -7,6 +7,7 @@ from importlib.metadata import version
 
 import pandas as pd
 
+from studies.questions.coverage import weak_spots
 from studies.records.description import column_table
 from studies.records.model import Records
 from studies.report.model_figures import (
@@ -22,6 +23,7 @@ from studies.report.model_figures import (
 from studies.report.tables import rank_table, score_table, statistics_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
+from studies.training.plan import FEWEST_ROWS
 from wrf.choices import WEIGHTINGS
 from wrf.plots import inputs, searches, weights
 from wrf.weights import SWARMS
@@ -30,27 +32,43 @@ A_METRICS = ("r2", "rmse", "mae", "vaf")
 
 
 def headline(outcome: Outcome) -> list[str]:
-    plan, chosen = outcome.plan, outcome.models[outcome.chosen]
-    schema, coverage = plan.records.schema, outcome.coverage["coverage"].iloc[0]
-    unit = f" {schema.units[schema.target]}" if schema.target in schema.units else ""
-    held = f"The 95% bound held on {coverage:.0%} of those rows."
+    """The model that answers, its scores, and how its bound held."""
+    where, rows, share = outcome.coverage.iloc[0]
+    held = f"Its 95% bound held on {share:.0%} of {rows:,} {where}."
     return [
-        f"Chosen model: {outcome.chosen}, by cross-validation on the {len(plan.train):,} training "
-        f"rows (RMSE {chosen.cv_rmse:.4g}{unit}).",
-        f"On the {len(plan.test):,} held-out rows its RMSE is {chosen.test['rmse']:.4g}{unit}. "
-        + ("The training rows are too few to check a 95% bound." if pd.isna(coverage) else held),
+        _scores(outcome),
+        "There are too few records to check its 95% bound." if pd.isna(share) else held,
+        *weak_spots(outcome.coverage),
         *outcome.predictor.summary(),
     ]
 
 
-def answer(outcome: Outcome) -> Section:
-    plan, chosen = outcome.plan, outcome.models[outcome.chosen]
-    return Section(
-        "The answer",
-        [*headline(outcome), f"{chosen.description} The model for use is refitted on all rows."],
-        {"Coverage of the 95% bound": outcome.coverage},
-        {"Measured against predicted": fit_figure(plan, chosen)},
+def _scores(outcome: Outcome) -> str:
+    plan, name = outcome.plan, outcome.answering
+    if not outcome.models:
+        return (
+            f"The model that answers is {name}. The records are too few to tune forests or to "
+            f"score models, so both are skipped: they need {FEWEST_ROWS} measured rows, in more "
+            f"{plan.study.layout.group.label}s than the {plan.folds} folds."
+        )
+    schema, model = plan.records.schema, outcome.models[name]
+    unit = f" {schema.units[schema.target]}" if schema.target in schema.units else ""
+    lead = "The model that answers is" if plan.study.own_model else "Chosen model:"
+    return (
+        f"{lead} {name}. Its RMSE is {model.cv_rmse:.4g}{unit} by cross-validation on the "
+        f"{len(plan.train):,} training rows, and {model.test['rmse']:.4g}{unit} on the "
+        f"{len(plan.test):,} held-out rows."
     )
+
+
+def answer(outcome: Outcome) -> Section:
+    section = Section(
+        "The answer", headline(outcome), {"Coverage of the 95% bound": outcome.coverage}
+    )
+    if model := outcome.models.get(outcome.answering):
+        section.paragraphs.append(f"{model.description} The model for use is refitted on all rows.")
+        section.figures["Measured against predicted"] = fit_figure(outcome.plan, model)
+    return section
 
 
 def data_read(records: Records) -> Section:
@@ -99,11 +117,11 @@ def figures(outcome: Outcome) -> list[Section]:
     plan, models = outcome.plan, outcome.models
     best = outcome.candidates.best_params
     chosen = Section(
-        "Inside the chosen model",
-        [f"These are of {outcome.chosen}, with its weights, as fitted on the training rows."],
+        "Inside the model that answers",
+        [f"These are of {outcome.answering}, as fitted on the training rows."],
         {"Importance": outcome.importance.rename_axis("input").reset_index(name="rise in RMSE")},
         {
-            "Residuals by sample": residuals_figure(plan, models[outcome.chosen]),
+            "Residuals by sample": residuals_figure(plan, models[outcome.answering]),
             "Permutation importance on held-out rows": permutation_figure(plan, outcome.importance),
             "Partial dependence": dependence_figure(plan, outcome.dependence),
         },
@@ -136,7 +154,7 @@ def figures(outcome: Outcome) -> list[Section]:
 def repeating(outcome: Outcome) -> Section:
     plan, options = outcome.plan, outcome.plan.options
     words = [f"--data={plan.data_path.name}"] if plan.data_path else []
-    words += plan.command(len(outcome.trials))
+    words += plan.command(len(outcome.trials) or options.trials)
     if options.compare:
         words += [f"--repeats={options.repeats}", f"--sampler-seeds={options.sampler_seeds}"]
     packages = ("wrf-studies", "scikit-learn", "optuna", "numpy", "scipy", "pandas", "mlflow")

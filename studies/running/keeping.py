@@ -51,7 +51,7 @@ def run_now(plan: Plan, home: Home, finished: Finished) -> Finished:
     return replace(
         finished,
         run_at=_now(),
-        command=plan.command(finished.result["trials"]),
+        command=plan.command(finished.result["trials"] or plan.options.trials),
         data_file=file,
         result=finished.result | {"source": plan.records.source},
     )

@@ -76,7 +76,7 @@ def _resume(
         return forest_search(plan, plan.train, plan.folds)
 
     study = store.study(plan.name, plan.identity)
-    if len(complete_trials(study)) < options.trials:
+    if not plan.too_few and len(complete_trials(study)) < options.trials:
         step("Growing a forest for each fold")
         search().run(
             store,
@@ -100,11 +100,14 @@ def _resume(
             plan = _with_comparison(plan, earlier)
 
         from studies.running.results import finish
-        from studies.training.choice import work_out
+        from studies.training.choice import without_forests, work_out
         from wrf.threads import one_blas_thread
 
         with one_blas_thread():
-            outcome = work_out(plan, search(), store, trials, revision, step)
+            if plan.too_few:
+                outcome = without_forests(plan)
+            else:
+                outcome = work_out(plan, search(), store, trials, revision, step)
             return finish(outcome, study, home, runs, revision, step)
 
 

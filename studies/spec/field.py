@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 class Predictor(Protocol):
-    """A model with its bound. Its state is our own classes, arrays and plain values."""
+    """A model with its bound. A class of your own needs a tag: see `studies.stored`."""
 
     @property
     def schema(self) -> Schema: ...
@@ -27,15 +27,15 @@ class Predictor(Protocol):
     def summary(self) -> list[str]:
         """A few sentences for the terminal and the top of the report."""
 
-    def sections(self, records: Records) -> list[Section]:
-        """The field's part of the report, given the records that the model was fitted on."""
-
 
 class Field(Protocol):
     """What one field of engineering knows. Thin records never make these methods fail."""
 
     def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, Any]:
-        """Unfitted estimators that compete with the weighted forests."""
+        """Unfitted estimators that compete with the weighted forests.
+
+        One that has `fit_records` is given whole records, with their dates and censored rows.
+        """
 
     def fit(self, records: Records, model: Any, *, seed: int, n_jobs: int | None) -> Predictor:
         """Put a bound on `model`, which has been fitted on exactly these records."""
@@ -44,3 +44,6 @@ class Field(Protocol):
         self, train: Records, test: Records, model: Any, *, seed: int, n_jobs: int | None
     ) -> pd.DataFrame:
         """`where`, `rows` and `coverage` of the 95% bound of `model`, fitted on `train`."""
+
+    def sections(self, predictor: Any, records: Records) -> list[Section]:
+        """The field's part of the report, given the records that `predictor` was fitted on."""

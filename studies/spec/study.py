@@ -34,3 +34,6 @@ class Study:
     """How its commands are started, for the messages that suggest one."""
     disclaimer: str = "It is a planning aid: the site's permit and its engineer govern."
     """Printed at the foot of the report."""
+    own_model: str | None = None
+    """The one of its field's `models` that always answers, and that needs no forests beside it.
+    Without one, the model with the least cross-validated error answers."""

@@ -14,6 +14,7 @@ from studies.store.summary import Finished
 from wrf.errors import InputError
 from wrf.identity import digest_of
 from wrf.saving.archive import load_model
+from wrf.saving.tags import UnknownTagError
 
 
 def load(study: Study, home: str | Path = ".", name: str | None = None) -> Predictor:
@@ -111,8 +112,12 @@ def _shortest(path: Path) -> Path:
 def load_predictor(
     study: Study, home: Home, finished: Finished, provenance: Provenance
 ) -> Predictor:
-    study.field()  # a user's field gives its classes their tags as it is imported
-    return with_provenance(load_model(home.model_of(finished)), provenance)
+    try:
+        predictor = load_model(home.model_of(finished))
+    except UnknownTagError:
+        study.field()  # a user's field gives its classes their tags as it is imported
+        predictor = load_model(home.model_of(finished))
+    return with_provenance(predictor, provenance)
 
 
 def with_provenance(predictor: Predictor, provenance: Provenance) -> Predictor:

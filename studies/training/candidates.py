@@ -32,6 +32,8 @@ def forest_search(plan: Plan, train: Records, folds: int) -> ForestSearch:
 
 
 def fitted(model: Any, records: Records) -> Any:
+    if hasattr(model, "fit_records"):
+        return clone(model).fit_records(records.with_censored())
     return clone(model).fit(records.X, records.y, groups=records.groups)
 
 

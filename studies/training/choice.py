@@ -1,11 +1,14 @@
 """From a tuned study to the chosen model and its bound."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import Any
 
+import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
+from studies.records.model import Records
 from studies.spec.field import Predictor
 from studies.training.candidates import Candidates, fitted
 from studies.training.plan import Plan
@@ -19,15 +22,27 @@ from wrf.tuning.storage import Store
 @dataclass(frozen=True)
 class Outcome:
     plan: Plan
-    trials: list[FrozenTrial]
-    candidates: Candidates
-    models: dict[str, Scored]
-    chosen: str
+    answering: str
+    """The study's own model if it has one, and otherwise the chosen one."""
     predictor: Predictor
-    """The chosen model, refitted on all rows."""
+    """That model, refitted on all rows."""
     coverage: pd.DataFrame
-    importance: pd.Series
-    dependence: dict[Hashable, pd.Series]
+    trials: list[FrozenTrial] = field(default_factory=list)
+    models: dict[str, Scored] = field(default_factory=dict)
+    """Empty, as is all that follows, where the records are too few for forests."""
+    tuned: Candidates | None = None
+    importance: pd.Series = field(default_factory=pd.Series)
+    dependence: dict[Hashable, pd.Series] = field(default_factory=dict)
+
+    @property
+    def candidates(self) -> Candidates:
+        assert self.tuned is not None
+        return self.tuned
+
+    @property
+    def chosen(self) -> str:
+        """The model with the least cross-validated error."""
+        return _least_error(self.models) if self.models else self.answering
 
     @property
     def optimum(self) -> float:
@@ -51,19 +66,33 @@ def work_out(
     for name in candidates.rivals:
         step(f"Fitting {name}")
         models[name] = score_rival(plan, candidates, name)
-    chosen = min(models, key=lambda name: models[name].cv_rmse)
+    answering = plan.study.own_model or _least_error(models)
 
-    step(f"Refitting {chosen} on all rows, and checking its bound")
-    field, model, test = plan.study.field(), models[chosen].model, plan.test
-    seed, jobs = plan.options.seed, plan.options.jobs
-    return Outcome(
-        plan,
-        trials,
-        candidates,
-        models,
-        chosen,
-        field.fit(plan.measured, fitted(model, plan.measured), seed=seed, n_jobs=jobs),
-        field.assess(plan.train, test, model, seed=seed, n_jobs=jobs),
-        permutation_importance(model, test.X, test.y, seed),
-        partial_dependence(model, plan.train.X),
+    step(f"Refitting {answering} on all rows, and checking its bound")
+    model, test = models[answering].model, plan.test
+    return replace(
+        _for_use(plan, answering, model, plan.train, test),
+        trials=trials,
+        models=models,
+        tuned=candidates,
+        importance=permutation_importance(model, test.X, test.y, plan.options.seed),
+        dependence=partial_dependence(model, plan.train.X),
     )
+
+
+def without_forests(plan: Plan) -> Outcome:
+    """The study's own model alone, with no rows held out."""
+    name, options, records = str(plan.study.own_model), plan.options, plan.measured
+    model = plan.study.field().models(records.schema, options.seed, options.jobs)[name]
+    return _for_use(plan, name, model, records, records.take(np.empty(0, dtype=int)))
+
+
+def _for_use(plan: Plan, name: str, model: Any, train: Records, test: Records) -> Outcome:
+    knows, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
+    records = plan.measured.with_censored() if hasattr(model, "fit_records") else plan.measured
+    predictor = knows.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
+    return Outcome(plan, name, predictor, knows.assess(train, test, model, seed=seed, n_jobs=jobs))
+
+
+def _least_error(models: dict[str, Scored]) -> str:
+    return min(models, key=lambda name: models[name].cv_rmse)

@@ -55,22 +55,33 @@ class Plan:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "data_digest", self.data_path and digest_of(self.data_path))
-        records, count = self.measured, len(np.unique(self.measured.groups))
+        records = self.records
         if any("\ud800" <= letter <= "\udfff" for letter in records.source):
             raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
-        if len(records) < FEWEST_ROWS:
-            raise InputError(
-                f"Too few rows: {records.source} has {len(records)} that can be used, and a study "
-                f"needs at least {FEWEST_ROWS}."
-            )
-        if not np.ptp(records.y):
+        if not len(self.measured):
+            raise InputError(f"{records.source} has no measured value, but only bounds on them.")
+        if len(records) >= FEWEST_ROWS and not np.ptp(records.y):
             raise InputError(f"{records.schema.target!r} never varies: there is nothing to model.")
+        asks_for_forests = self.options.compare or self.folds > self.study.folds
+        if self.too_few and (asks_for_forests or not self.study.own_model):
+            raise InputError(self.too_few)
+
+    @cached_property
+    def too_few(self) -> str | None:
+        """Why forests cannot be tuned and scored on these records, if they cannot."""
+        records, count = self.measured, len(np.unique(self.measured.groups))
+        if len(records) < FEWEST_ROWS:
+            return (
+                f"Too few rows: {records.source} has {len(records)} with a measured value, and "
+                f"the forests need at least {FEWEST_ROWS}."
+            )
         if count < 3 or len(np.unique(self.train.groups)) < self.folds:
-            raise InputError(
+            return (
                 f"Too few independent rows: {records.source} has {count} groups of rows that "
                 f"belong together, too few for a held-out part and {self.folds} folds. Add "
                 "records, or lower --folds."
             )
+        return None
 
     @property
     def folds(self) -> int:
@@ -103,6 +114,7 @@ class Plan:
             arrays.append(records.censoring)
         # Only these, so that rewording a reason or adding to the schema orphans no stored study.
         left_out, schema = [row.line for row in records.left_out], records.schema
+        rows = len(self.measured if self.too_few else self.train)
         columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
         return {
             "kind": self.study.name,
@@ -113,7 +125,7 @@ class Plan:
             "test_size": options.test_size,
             "sampler": options.sampler,
             "weighting": options.weighting,
-            **replace(options.space, max_depth=options.space.depth_for(len(self.train))).identity,
+            **replace(options.space, max_depth=options.space.depth_for(rows)).identity,
         }
 
     @property

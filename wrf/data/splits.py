@@ -91,5 +91,3 @@ def sample_rows(groups: Ints, size: int, seed: int) -> Ints:
     order = labels.argsort(kind="stable")
     place_in_group = np.arange(len(groups)) - np.searchsorted(labels[order], labels[order])
     return shuffled[order][(place_in_group // _ROWS_OF_A_GROUP).argsort(kind="stable")[:size]]
-
-

@@ -30,6 +30,16 @@ TAGS: dict[str, str | type] = {
     "stack-standardiser": "wrf.stacking.standard:Standardiser",
     "stack-target": "wrf.stacking.target:TargetScale",
     "conformal-bound": "wrf.uncertainty.conformal:ConformalBound",
+    "gaussian-model": "wrf.uncertainty.gaussian.model:GaussianModel",
+    "gaussian-belief": "wrf.uncertainty.gaussian.filtering:Belief",
+    "gaussian-term": "wrf.uncertainty.gaussian.terms:Term",
+    "basis-bend": "wrf.uncertainty.gaussian.bases:Bend",
+    "basis-beside": "wrf.uncertainty.gaussian.bases:Beside",
+    "basis-product": "wrf.uncertainty.gaussian.bases:Product",
+    "basis-labels": "wrf.uncertainty.gaussian.bases:Labels",
+    "basis-linear": "wrf.uncertainty.gaussian.bases:Linear",
+    "basis-own": "wrf.uncertainty.gaussian.bases:Own",
+    "basis-surface": "wrf.uncertainty.gaussian.bases:Surface",
     "domain": "wrf.uncertainty.domain:Domain",
     "line": "wrf.uncertainty.least_squares:Line",
     "line-uncertainty": "wrf.uncertainty.least_squares:Uncertainty",
@@ -61,6 +71,10 @@ MIGRATIONS: dict[str, str] = {
 """A retired name → today's tag, or the `module:function` that converts its state."""
 
 
+class UnknownTagError(InputError):
+    """A file holds a tag that no class has been given yet."""
+
+
 def register(tags: Mapping[str, str], migrations: Mapping[str, str]) -> None:
     """Add a package's rows to `TAGS` and `MIGRATIONS`."""
     TAGS.update(tags)
@@ -76,7 +90,7 @@ def tag_of(cls: type) -> str | None:
 def class_of(tag: str) -> type:
     """The class with this tag. No file can make us import anything outside the table."""
     if tag not in TAGS:
-        raise InputError(
+        raise UnknownTagError(
             f"The saved model holds a {tag!r}, which we do not load. If it is a class of your own, "
             "import the module that gives it this tag first."
         )

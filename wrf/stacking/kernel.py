@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from wrf.uncertainty.matrices import distances
 
 from wrf.data.arrays import Floats, Ints
+from wrf.uncertainty.matrices import distances
 
 _JITTER = 1e-5
 
@@ -47,5 +47,3 @@ class Kernel:
         np.add(surface, self.group, out=surface, where=groups[:, None] == groups)
         surface.flat[:: len(surface) + 1] += self.noise / counts + _JITTER
         return surface
-
-

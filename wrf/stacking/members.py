@@ -6,11 +6,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import sample_rows
 from wrf.stacking.evidence import Prior
 from wrf.stacking.forest import fit_forest
 from wrf.stacking.linear import fit_line
 from wrf.stacking.process import fit_process
-from wrf.data.splits import sample_rows
 from wrf.stacking.target import TargetScale, likeliest_power
 
 _ROWS_FOR_THE_POWER = 300

@@ -10,8 +10,8 @@ from wrf.stacking.cells import Cells, positions_by_label
 from wrf.stacking.curves import Curves
 from wrf.stacking.evidence import Prior, learn_kernel
 from wrf.stacking.kernel import Kernel
-from wrf.uncertainty.matrices import invert
 from wrf.threads import in_threads
+from wrf.uncertainty.matrices import invert
 
 _CELL_ROWS = 1500
 _BATCH_ROWS = 256

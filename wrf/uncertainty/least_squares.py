@@ -8,8 +8,10 @@ from scipy.special import stdtrit
 
 from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import number_groups
+from wrf.uncertainty.censoring import truncated_moments
 
 _RANK_TOLERANCE = 1e-9
+_MOST_STEPS = 300
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,32 @@ class Line:
         """One-sided prediction bounds for a row of a new group. Never under the textbook's."""
         grouped = self.predict(X)[:, None] + self.grouped.margins(_with_intercept(X), confidences)
         return np.maximum(grouped, self.textbook_upper(X, confidences))
+
+
+def with_bounds_filled(X: Floats, y: Floats, sides: Ints) -> Floats:
+    """`y` with a value for each censored row, such that least squares gives the likeliest line.
+
+    That line (Tobin 1958) is found by expectation maximisation. See `censoring` for `sides`.
+    """
+    rows = np.flatnonzero(sides)
+    if not len(rows):
+        return y
+    design = _with_intercept(X)
+    inverse = np.linalg.pinv(design, rcond=_RANK_TOLERANCE)
+    filled, unseen = y.copy(), np.zeros_like(y[rows])
+    for _ in range(_MOST_STEPS):
+        line = design @ (inverse @ filled)
+        variance = (np.square(filled - line).sum() + unseen.sum()) / len(y) + _RANK_TOLERANCE
+        before = filled[rows]
+        filled[rows], unseen = truncated_moments(
+            line[rows], np.array(variance), y[rows], sides[rows]
+        )
+        if np.abs(filled[rows] - before).max() < 1e-7:
+            break
+    # Give the expected values their scatter back, in a way that leaves the line where it is.
+    scatter = np.zeros(len(y))
+    scatter[rows] = np.sqrt(unseen) * (-1) ** np.arange(len(rows))
+    return filled + scatter - design @ (inverse @ scatter)
 
 
 def clearly_better(candidate: Floats, incumbent: Floats, y: Floats, groups: Ints) -> bool:

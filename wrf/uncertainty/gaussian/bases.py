@@ -11,6 +11,7 @@ from wrf.uncertainty.gaussian.terms import Basis, Columns, Loading, take
 from wrf.uncertainty.matrices import distances
 
 _JITTER = 1e-6
+_FAINT = 0.002  # of a surface's variance: not worth a weight
 _MOST_ROWS_AVERAGED = 1500
 
 
@@ -40,38 +41,58 @@ class Linear:
 
 @dataclass(frozen=True)
 class Labels:
-    """A level for each label, numbered from 0. A label beyond `sizes` is a new one."""
+    """A level for each of `count` labels, numbered from 0. Any other label is a new one."""
 
     key: str
-    sizes: Floats
-    """The standard deviation of each label's level."""
-    size_of_new: float = 1.0
+    count: int
 
     def load(self, rows: Columns) -> Loading:
-        labels = rows[self.key]
-        features = (labels[:, None] == np.arange(len(self.sizes))) * self.sizes
-        new = (labels < 0) | (labels >= len(self.sizes))
-        return Loading(features, new * self.size_of_new**2)
+        features = (rows[self.key][:, None] == np.arange(self.count)).astype(float)
+        return Loading(features, 1 - features.sum(axis=1))
 
 
 @dataclass(frozen=True)
 class Bend:
-    """A smooth curve, drawn straight between its knots and level beyond them."""
+    """A smooth surface over the columns of `key`, drawn straight between the nodes of a grid.
+
+    Beyond the grid it is level.
+    """
 
     key: str
-    knots: Floats
+    axes: list[Floats]
     shapes: Floats
-    """Knots × weights."""
+    """Nodes × weights, with the last axis running fastest."""
 
     @classmethod
-    def over(cls, key: str, knots: Floats, length: float) -> Self:
-        covariance = np.exp(-0.5 * (np.subtract.outer(knots, knots) / length) ** 2)
-        return cls(key, knots, np.linalg.cholesky(covariance + _JITTER * np.eye(len(knots))))
+    def over(cls, key: str, axes: list[Floats], rates: Floats) -> Self:
+        """It varies along each column of `rates`, which holds one over a length for each axis."""
+        nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+        points = (nodes - nodes.mean(axis=0)) @ rates
+        variances, shapes = np.linalg.eigh(_likeness(points, points, smooth=True))
+        kept = variances > _FAINT * variances.sum()
+        return cls(key, axes, shapes[:, kept] * np.sqrt(variances[kept]))
 
     def load(self, rows: Columns) -> Loading:
-        place = np.interp(rows[self.key], self.knots, np.arange(len(self.knots)))
-        nearness = np.maximum(1 - np.abs(place[:, None] - np.arange(len(self.knots))), 0)
-        return Loading(nearness @ self.shapes, np.zeros(len(place)))
+        shares: Floats = np.ones((len(rows[self.key]), 1))
+        for values, axis in zip(rows[self.key].T, self.axes, strict=True):
+            steps = np.arange(len(axis))
+            nearness = np.maximum(1 - np.abs(np.interp(values, axis, steps)[:, None] - steps), 0)
+            shares = _products(shares, nearness)
+        return Loading(shares @ self.shapes, np.zeros(len(shares)))
+
+
+@dataclass(frozen=True)
+class Product:
+    """One basis with other weights for each part of another, such as a bend for each label."""
+
+    one: Basis
+    other: Basis
+
+    def load(self, rows: Columns) -> Loading:
+        one, other = self.one.load(rows), self.other.load(rows)
+        rest = one.rest * (np.vecdot(other.features, other.features) + other.rest)
+        rest += other.rest * np.vecdot(one.features, one.features)
+        return Loading(_products(one.features, other.features), rest)
 
 
 @dataclass(frozen=True)
@@ -103,7 +124,9 @@ class Surface:
         among = np.prod([_likeness(each, each, smooth) for each in anchors.values()], axis=0)
         identity = np.eye(len(among))
         factor = np.linalg.cholesky(among + _JITTER * identity)
-        return cls(lengths, smooth, anchors, typical, solve_triangular(factor, identity, lower=True))
+        return cls(
+            lengths, smooth, anchors, typical, solve_triangular(factor, identity, lower=True)
+        )
 
     def load(self, rows: Columns) -> Loading:
         likeness: Floats = np.ones(1)
@@ -141,6 +164,11 @@ class Beside:
         loading, given = self.basis.load(rows), rows[self.given]
         features = (loading.features - rows[self.key] @ self.slopes) * given[:, None]
         return Loading(features, np.where(given, loading.rest, self.scatter))
+
+
+def _products(one: Floats, other: Floats) -> Floats:
+    """Row by row, each column of one times each of the other."""
+    return (one[:, :, None] * other[:, None, :]).reshape(len(one), one.shape[1] * other.shape[1])
 
 
 def _likeness(points: Floats, anchors: Floats, smooth: bool) -> Floats:

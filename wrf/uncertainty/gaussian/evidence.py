@@ -23,5 +23,5 @@ class Evidence:
         return len(self.values)
 
     def take(self, positions: Ints | slice) -> Self:
-        arrays = (self.times, self.values, self.sides)
-        return type(self)(take(self.rows, positions), *(each[positions] for each in arrays))
+        rows, times = take(self.rows, positions), self.times[positions]
+        return type(self)(rows, times, self.values[positions], self.sides[positions])

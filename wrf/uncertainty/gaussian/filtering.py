@@ -5,7 +5,7 @@ It also predicts each row from the earlier times alone, as its user would have h
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Self
 
 import numpy as np
@@ -43,7 +43,7 @@ class Loaded:
         """Terms × rows."""
         return self.rest + [np.vecdot(each, each) for each in self.features]
 
-    def across(self, gaps: Floats) -> Floats:
+    def across(self, gaps: np.ndarray) -> Floats:
         """Rows × weights: how each row depends on the weights as they are, that long away."""
         pairs = zip(self.terms, self.features, strict=True)
         return np.hstack([each * term.likeness(gaps)[..., None] for term, each in pairs])
@@ -51,13 +51,16 @@ class Loaded:
     def covariance(self, other: Self, times: Ints) -> Floats:
         gaps = np.subtract.outer(times, times)
         parts = zip(self.terms, self.features, other.features, strict=True)
-        return sum(term.covariance(a, b, gaps) for term, a, b in parts if a.shape[1])
+        shared = (term.covariance(one, two, gaps) for term, one, two in parts if one.shape[1])
+        return sum(shared, np.zeros(gaps.shape))
 
 
 @dataclass(frozen=True)
 class Belief:
     """What is known of all the terms' weights, at one time."""
 
+    widths: list[int]
+    """How many weights each term has."""
     time: int
     mean: Floats
     learned: Floats
@@ -65,8 +68,13 @@ class Belief:
 
     @classmethod
     def before_any(cls, loaded: Loaded) -> Self:
-        size = sum(each.shape[1] for each in loaded.features)
-        return cls(-1, np.zeros(size), np.zeros((size, size)))
+        widths = [each.shape[1] for each in loaded.features]
+        return cls(widths, -1, np.zeros(sum(widths)), np.zeros((sum(widths), sum(widths))))
+
+    @property
+    def slices(self) -> list[slice]:
+        """Where each term's weights are."""
+        return [slice(*ends) for ends in pairwise(accumulate(self.widths, initial=0))]
 
 
 def filter_rows(
@@ -133,12 +141,11 @@ class _Update:
 
     def after(self) -> Belief:
         loaded, belief, now = self._loaded, self._belief, int(self._batch.times[-1])
-        widths = [each.shape[1] for each in loaded.features]
         elapsed = np.array(now - belief.time)
-        kept = np.repeat([term.likeness(elapsed) for term in loaded.terms], widths)
+        kept = np.repeat([term.likeness(elapsed) for term in loaded.terms], belief.widths)
         gains = self._whitened(loaded.across(now - self._batch.times) - self._known * kept)
         learned = belief.learned * np.outer(kept, kept) + gains.T @ gains
-        return Belief(now, belief.mean * kept + self._news @ gains, learned)
+        return Belief(belief.widths, now, belief.mean * kept + self._news @ gains, learned)
 
     def _whitened(self, values: Floats) -> Floats:
         return solve_triangular(self._factor, values, lower=True, check_finite=False)

@@ -1,7 +1,7 @@
 """A fitted Gaussian model, and its forecasts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from wrf.data.arrays import Floats
 from wrf.uncertainty.gaussian.evidence import Evidence
 from wrf.uncertainty.gaussian.filtering import Belief, Loaded, filter_rows
+from wrf.uncertainty.gaussian.surprises import Surprise, allow_for
 from wrf.uncertainty.gaussian.terms import Columns, Term
 from wrf.uncertainty.gaussian.variances import fit_variances
 
@@ -43,14 +44,26 @@ class GaussianModel:
         belief, scores = filter_rows(terms, evidence, questions)
         return cls(terms, belief, freedom), scores
 
+    def allowing_for(self, surprise: Surprise, name: str) -> tuple[Self, Floats]:
+        """See `surprises`. It applies to the first term of this name."""
+        index = [term.name for term in self.terms].index(name)
+        deviation = np.sqrt(self.terms[index].variance)
+        belief, chances = allow_for(surprise, self.belief, self.belief.slices[index], deviation)
+        return replace(self, belief=belief), chances
+
+    def coefficient(self, name: str) -> float:
+        """The expected weight of the term of this name, which has only one."""
+        index = [term.name for term in self.terms].index(name)
+        return (
+            self.belief.mean[self.belief.slices[index]] * self.terms[index].variance ** 0.5
+        ).item()
+
     def forecast(self, rows: Columns, ahead: float) -> Forecast:
         """For rows that come this long after the last one."""
         loaded = Loaded.of(self.terms, rows)
         features = loaded.across(np.array(ahead))
         effects: dict[str, Floats] = {}
-        start = 0
-        for term, each in zip(self.terms, loaded.features, strict=True):
-            own = slice(start, start := start + each.shape[1])
+        for term, own in zip(self.terms, self.belief.slices, strict=True):
             effect = features[:, own] @ self.belief.mean[own]
             effects[term.name] = effects.get(term.name, 0.0) + effect
         variances, fresh = loaded.prior_variances, np.array([t.memory == 0 for t in self.terms])

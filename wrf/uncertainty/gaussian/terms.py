@@ -37,11 +37,11 @@ class Term:
     memory: float = math.inf
     """The time over which its weights change. With 0, only rows of one time share them."""
 
-    def likeness(self, gaps: Floats) -> Floats:
+    def likeness(self, gaps: np.ndarray) -> Floats:
         """The correlation of its weights across these gaps in time."""
         return np.exp(-np.abs(gaps) / self.memory) if self.memory else (gaps == 0).astype(float)
 
-    def covariance(self, one: Floats, other: Floats, gaps: Floats) -> Floats:
+    def covariance(self, one: Floats, other: Floats, gaps: np.ndarray) -> Floats:
         """Between two sets of rows, given their features and the gaps between their times."""
         products = one @ other.T
         if self.memory < math.inf:

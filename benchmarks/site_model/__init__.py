@@ -1,0 +1,1 @@
+"""The site model on real and simulated sites."""

@@ -1,0 +1,37 @@
+"""A blasting study, declared. Nothing heavy is imported here."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from studies.blasting.commands import commands_for
+from studies.blasting.layout import LAYOUT
+from studies.blasting.priors import Prior
+from studies.records.layout import Role
+from studies.spec.study import Study
+
+if TYPE_CHECKING:
+    from studies.spec.field import Field
+
+
+def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study:
+    """A study of any reading that falls as a power of scaled distance.
+
+    Parameters
+    ----------
+    name, title
+        Its name in the home folder, and in the report.
+    target
+        How the reading's column is recognised.
+    prior
+        The published law that the site model starts from.
+    """
+
+    def field() -> Field:
+        from studies.blasting.field import BlastField
+
+        return BlastField(prior)
+
+    layout, commands = replace(LAYOUT, target=target), commands_for(prior)
+    return Study(name, title, layout, 4, field, commands=commands, own_model="site_model")

@@ -1,0 +1,75 @@
+"""Where shots and monitors are: the monitored locations, and coordinates in metres."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from studies.blasting.readings import Logs
+from wrf.data.arrays import Floats, Ints
+from wrf.uncertainty.gaussian.terms import Columns
+
+_MOST_LOCATIONS = 500
+_SAME_SPOT = 3.0  # metres
+
+
+@dataclass(frozen=True)
+class Places:
+    """A location is a name or, where the sheet gives none, the spot that a monitor stood on."""
+
+    logs: Logs
+    origin: Floats
+    names: list[str]
+    """Those with a level of their own, the most read first."""
+    spots: Floats
+    """Where each was last monitored; NaN without coordinates."""
+    spans: Floats
+    """The nearest and the farthest shot that each has read, in logs."""
+
+    @classmethod
+    def fit(cls, logs: Logs, X: pd.DataFrame, residuals: Floats) -> Self:
+        """`X` is in the order of firing. Of too many locations, the loudest are kept apart."""
+        points = pd.DataFrame(np.vstack([logs.points(X, place) for place in ("shot", "monitor")]))
+        origin = points.median().fillna(0).round().to_numpy()
+        monitors = logs.points(X, "monitor") - origin
+        table = pd.DataFrame({"residual": residuals, "distance": logs.shots(X)[:, 0]})
+        table[["east", "north"]] = monitors
+        by_name = table.groupby(_names(logs, X, monitors), sort=False)
+        counts = by_name.size()
+        loudest = (by_name["residual"].sum() / (counts + 2)).nlargest(_MOST_LOCATIONS).index
+        names = counts[counts.index.isin(loudest)].sort_values(ascending=False, kind="stable").index
+        spots = by_name[["east", "north"]].last().loc[names].to_numpy()
+        spans = by_name["distance"].agg(["min", "max"]).loc[names].to_numpy()
+        return cls(logs, origin, list(names), spots, spans)
+
+    def columns(self, X: pd.DataFrame) -> Columns:
+        """`location`, `shot` and `monitor`. A known location needs no coordinates."""
+        monitors = self.logs.points(X, "monitor") - self.origin
+        labels = pd.Index(self.names, dtype=object).get_indexer(_names(self.logs, X, monitors))
+        placed = self.at(labels)
+        given = np.isfinite(monitors).all(axis=1, keepdims=True)
+        placed["monitor"] = np.where(given, monitors, placed["monitor"])
+        return placed | {"shot": self.logs.points(X, "shot") - self.origin}
+
+    def at(self, labels: Ints) -> Columns:
+        """The columns of these locations. Label −1 is one that was never monitored."""
+        return {"location": labels, "monitor": np.vstack([self.spots, [np.nan, np.nan]])[labels]}
+
+    def describe(self, label: int) -> str:
+        if label < 0:
+            return "a place that was never monitored"
+        if self.logs.location:
+            return self.names[label]
+        east, north = self.spots[label] + self.origin
+        return f"the monitor at {east:.0f} m east, {north:.0f} m north"
+
+
+def _names(logs: Logs, X: pd.DataFrame, monitors: Floats) -> np.ndarray:
+    if logs.location:
+        return X[logs.location].to_numpy(dtype=object)
+    names = np.full(len(X), np.nan, dtype=object)
+    given = np.isfinite(monitors).all(axis=1)
+    cells = (monitors[given] / _SAME_SPOT).round().astype(int)
+    names[given] = [f"{east} {north}" for east, north in cells.tolist()]
+    return names

@@ -1,0 +1,131 @@
+"""Answers for a site that has no records yet: from the prior, or from the user's own law."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri
+
+from studies.blasting.bounded import Bound
+from studies.blasting.predictor import BlastPredictor
+from studies.blasting.priors import VIBRATION, Prior
+from studies.blasting.quoting import QuotedLine
+from studies.blasting.readings import Logs
+from studies.blasting.site_model.shots import Shots
+from studies.records.model import Schema
+from studies.spec.provenance import Provenance
+from wrf.data.arrays import Floats
+from wrf.errors import InputError
+
+_MOST_B = 4.0
+
+
+def new_site(
+    law: tuple[float, float] | None = None,
+    *,
+    units: tuple[str, str, str] | None = None,
+    prior: Prior = VIBRATION,
+) -> BlastPredictor:
+    """A predictor that rests on no records. Every amount that it is given must have a unit.
+
+    Parameters
+    ----------
+    law
+        K and b of your own median law, in mm/s, m and kg. The usual scatter is added to it.
+        Without one, the answer also allows for how much sites differ.
+    units
+        Of the answers' distance, charge and reading. By default they are metric.
+    prior
+        What is published about the kind of reading.
+
+    Examples
+    --------
+    >>> new_site().max_charge("300 m", "10 mm/s").max_charge
+    37.17
+    """
+    if law and not (0 < law[0] < np.inf and 0 < law[1] <= _MOST_B):
+        raise InputError(
+            f"A law needs K above zero and b from 0 to {_MOST_B:g}, such as 1140,1.6; "
+            f"not {law[0]:g},{law[1]:g}."
+        )
+    names = ("distance", "charge", "reading")
+    stated = dict(zip(names, units or ("m", "kg", prior.unit), strict=True))
+    roles = {name: name for name in names[:2]}
+    logs = Logs(Schema("reading", list(roles), [], None, roles, stated))
+    model = _Published(logs, prior, law)
+    source = f"the law K = {law[0]:g}, b = {law[1]:g}" if law else "published figures"
+    provenance = Provenance("a new site", f"no records, but {source}", rows=0)
+    return BlastPredictor(logs, model, model.line, None, provenance)
+
+
+def prior_line(logs: Logs, shots: Shots) -> QuotedLine:
+    """The prior's law with its scatter, for records that are too few to give a line themselves."""
+    at_one = shots.expected(np.zeros((1, 2))).item()
+    return _line(logs, at_one + ndtri(0.95) * shots.prior.scatter, shots.prior.b, shots.prior)
+
+
+def _line(logs: Logs, constant: float, b: float, prior: Prior) -> QuotedLine:
+    K = float(logs.reading(np.array(constant)))
+    return QuotedLine(float(f"{K:.4g}"), b, round(b * prior.scaling, 3))
+
+
+@dataclass(frozen=True)
+class _Published:
+    """See `studies.blasting.bounded`."""
+
+    logs: Logs
+    prior: Prior
+    law: tuple[float, float] | None
+
+    @property
+    def line(self) -> QuotedLine:
+        at_one = self._median(np.zeros((1, 2))).item() + ndtri(0.95) * self.prior.scatter
+        return _line(self.logs, at_one, self.law[1] if self.law else self.prior.b, self.prior)
+
+    def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
+        shots = self.logs.shots(rows)
+        return self._median(shots), self._bounds(shots, confidences)
+
+    def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
+        return lambda shots: self._bounds(shots, np.array([confidence]))[:, 0]
+
+    def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
+        return np.log([300.0]), np.log([50.0])  # it is convex everywhere, so any shot will do
+
+    def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
+        median, bounds = self.levels(rows, np.array([confidence]))
+        scatter = ndtri(confidence) * self.prior.scatter
+        doubt = bounds[:, 0] - median - scatter
+        return pd.DataFrame({"law": median, "few records": doubt, "scatter": scatter})
+
+    def notes(self, rows: pd.DataFrame) -> list[str]:
+        basis = "takes your law as true" if self.law else "allows for how much sites differ"
+        return [
+            f"With no records, the answer {basis}. Monitor the first blast, and run the study on "
+            "its readings."
+        ]
+
+    def _median(self, shots: Floats) -> Floats:
+        return self._along(self.law or (self.prior.K, self.prior.b), shots)
+
+    def _bounds(self, shots: Floats, confidences: Floats) -> Floats:
+        prior, median = self.prior, self._median(shots)[:, None]
+        if self.law:
+            return median + prior.scatter * ndtri(confidences)
+        unusual = self._scaled(shots) - np.log(prior.typical_scaled_distance)
+        variance = prior.scatter**2 + prior.level_doubt**2 + (prior.b_doubt * unusual) ** 2
+        bounds = median + np.outer(np.sqrt(variance), ndtri(confidences))
+        ceiling = np.where(confidences >= 0.5, self._along(prior.ceiling, shots)[:, None], -np.inf)
+        return np.maximum(bounds, ceiling)
+
+    def _along(self, law: tuple[float, float], shots: Floats) -> Floats:
+        return np.log(law[0]) - law[1] * self._scaled(shots) - self._to_metric[1]
+
+    def _scaled(self, shots: Floats) -> Floats:
+        return (shots + self._to_metric[0]) @ [1, -self.prior.scaling]
+
+    @property
+    def _to_metric(self) -> tuple[Floats, float]:
+        if shifts := self.logs.to_metric(self.prior.unit):
+            return shifts
+        raise InputError(f"The units must be a length, a mass and one like {self.prior.unit}.")

@@ -1,0 +1,75 @@
+"""Rows that lie so far on the harmless side of a law that they are probably mistyped."""
+
+import numpy as np
+import pandas as pd
+
+from wrf.data.arrays import Bools, Floats, Ints
+
+_FAR = 3.2  # in standard deviations: one sound row in 1,500 lies lower
+_LEAST_GAP = np.log(2)
+_TUKEY = 4.0
+_PRIOR_ROWS = 4
+_ROUNDS, _STEPS = 4, 5
+
+
+def far_below(
+    slopes: Floats,
+    doubts: Floats,
+    values: Floats,
+    groups: Ints,
+    labels: Ints,
+    scatter: float,
+) -> Bools:
+    """Which rows, alone or as a whole group, lie far below a line that they cannot pull.
+
+    Parameters
+    ----------
+    slopes, doubts
+        Rows × terms of the line, and the standard deviation of each term's coefficient about 0.
+    values
+        In logarithms.
+    groups, labels
+        Rows of a group may share a slip. Rows of a label (−1 for none) may share a level.
+    scatter
+        What is expected of it before any rows.
+    """
+    low = np.zeros(len(values), dtype=bool)
+    for _ in range(_ROUNDS):
+        # Judged by the other rows alone, the verdicts are as if the low ones were never there.
+        residuals = _residuals(slopes, doubts, values, labels, ~low, scatter)
+        by_group = pd.Series(residuals).groupby(groups).transform("median").to_numpy()
+        one_of_each = np.unique(groups[~low], return_index=True)[1]
+        spreads = (_spread(residuals[~low], scatter), _spread(by_group[~low][one_of_each], scatter))
+        for_row, for_group = np.maximum(_FAR * np.array(spreads), _LEAST_GAP)
+        sizes = np.bincount(groups)[groups]
+        shared_slip = (by_group < -for_group) & (sizes >= np.median(sizes[~low][one_of_each]) / 2)
+        found = (residuals < -for_row) | shared_slip
+        if np.array_equal(found, low):
+            break
+        low = found
+    return low
+
+
+def _residuals(
+    slopes: Floats, doubts: Floats, values: Floats, labels: Ints, kept: Bools, scatter: float
+) -> Floats:
+    """About a line fitted with Tukey's biweight, and a shrunken level for each label."""
+    design = np.column_stack([np.ones(len(values)), slopes])
+    line, levels = np.full(len(values), np.median(values[kept])), np.zeros(len(values))
+    for _ in range(_STEPS):
+        residuals = values - line - levels
+        spread = _spread(residuals[kept], scatter)
+        weights = kept * np.maximum(1 - (residuals / (_TUKEY * spread)) ** 2, 1e-3) ** 2
+        ridge = np.diag(np.append(0, spread / doubts) ** 2)
+        weighted = design.T * weights
+        line = design @ np.linalg.solve(weighted @ design + ridge, weighted @ (values - levels))
+        by_label = pd.Series(values - line).where(kept & (labels >= 0)).groupby(labels)
+        counts = by_label.transform("count").to_numpy()
+        levels = np.where(counts > 2, by_label.transform("median") * counts / (counts + 1), 0)
+    return values - line - levels
+
+
+def _spread(residuals: Floats, scatter: float) -> float:
+    """From the median size, with the expected scatter counting as a few more rows."""
+    variance, count = (1.4826 * np.median(np.abs(residuals))) ** 2, len(residuals)
+    return float(np.sqrt((count * variance + _PRIOR_ROWS * scatter**2) / (count + _PRIOR_ROWS)))
