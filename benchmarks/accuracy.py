@@ -6,24 +6,15 @@ FOLDER holds the public tables that `real_tables.py` names. Without PARTS, all a
 from pathlib import Path
 
 import click
-import numpy as np
 import pandas as pd
 
-from benchmarks.bounds import SITES, backfill_figures, ppv_figures, simulated_figures
+from benchmarks.backfill import backfill_figures
 from benchmarks.protocol import catboost, compare, general_stack
-from benchmarks.real_tables import general_tables, ppv_tables, r_tables
-
-_SIMULATED_SITES = 100
+from benchmarks.real_tables import general_tables, r_tables
 
 
 def _stack_on(tables):
     return compare(tables, {"CatBoost": catboost}, general_stack)
-
-
-def _ppv(folder):
-    table = pd.DataFrame({each.name: ppv_figures(each) for each in ppv_tables(folder)}).T
-    table.loc["geometric mean"] = np.exp(np.log(table).mean())
-    return table
 
 
 def _backfill(folder):
@@ -31,18 +22,11 @@ def _backfill(folder):
     return pd.DataFrame({each.name: backfill_figures(each) for each in tables}).T
 
 
-def _simulated(_):
-    seeds = range(_SIMULATED_SITES)
-    return pd.DataFrame({name: simulated_figures(site, seeds) for name, site in SITES.items()}).T
-
-
 PARTS = {
     "general": lambda folder: _stack_on(general_tables(folder)),
     "development": lambda _: _stack_on(r_tables("development")),
     "unseen": lambda _: _stack_on(r_tables("unseen")),
-    "ppv": _ppv,
     "backfill": _backfill,
-    "simulated": _simulated,
 }
 
 

@@ -23,7 +23,18 @@ from studies.cli.main import command_line
 
 CLEAN = next((Path(__file__).parent / "data").rglob("clean.csv"))
 QUICK = ("--trials", "6", "--max-trees", "12")
-MODELS = ["uniform", "r2", "rmse", "gwo", "woa", "tsa", "exact", "stacked", "site_law"]
+MODELS = [
+    "uniform",
+    "r2",
+    "rmse",
+    "gwo",
+    "woa",
+    "tsa",
+    "exact",
+    "stacked",
+    "site_law",
+    "site_model",
+]
 
 
 def call(*words, kind="ppv"):
@@ -120,3 +131,8 @@ def serving(command, port, **options):
             for process in [*server.children(recursive=True), server]:
                 process.kill()
         server.wait()
+
+
+def fitted(records):
+    """The PPV model for use, without the rest of a run."""
+    return ppv.STUDY.field().predictor(records)

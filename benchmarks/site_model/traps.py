@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from benchmarks.known_site import SCHEMA
+from benchmarks.site_model.known_site import SCHEMA
 from studies.blasting.field import BlastField
 from studies.records.model import Records
 from wrf.data.arrays import Floats

@@ -1,20 +1,114 @@
-"""tests/data/format1 was written from simulated records by a release. Never rewrite it."""
+"""tests/data/format* were written from simulated records by releases. Never rewrite them."""
 
 import json
+import tarfile
+from dataclasses import replace
 from pathlib import Path
 
+import mlflow
+import numpy as np
+import optuna
 import pandas as pd
 import pytest
+from driving import answer, call
 
 import studies
 from studies import backfill, ppv
+from studies.records.reading import read_records
+from studies.store.home import Home
+from studies.store.sites import site_of
+from wrf.saving.archive import load_model
 
-HOME = Path(__file__).parents[1] / "data" / "format1"
-EXPECTED = json.loads((HOME / "expected.json").read_text())
+DATA = Path(__file__).parents[1] / "data"
+STUDIES = {"ppv": ppv.STUDY, "backfill": backfill.STUDY}
+SHEETS = {"ppv": "simulated_site.csv", "backfill": "simulated_lab.csv"}
+
+pytestmark = pytest.mark.filterwarnings("ignore:Study:")
 
 
-@pytest.mark.parametrize("study", [ppv.STUDY, backfill.STUDY], ids=lambda study: study.name)
-def test_a_model_of_format_1_gives_the_answers_it_gave(study):
-    expected = EXPECTED[study.name]
-    answers = studies.load(study, HOME).predict(pd.DataFrame(expected["rows"]))
-    pd.testing.assert_frame_equal(answers, pd.DataFrame(expected["answers"]), rtol=1e-6)
+def unpacked(archive, folder):
+    with tarfile.open(DATA / archive) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+@pytest.fixture(params=["format1"])
+def pinned(request, tmp_path, monkeypatch):
+    """What the release answered, in a copy of its home, which is the working folder."""
+    monkeypatch.chdir(unpacked(f"{request.param}/home.tar.xz", tmp_path))
+    return json.loads(Path("expected.json").read_text())
+
+
+def assert_as_good(answers, expected):
+    inside = ~expected["outside"].to_numpy()
+    assert answers["outside"].tolist() == expected["outside"].tolist()
+    assert np.allclose(answers["prediction"][inside], expected["prediction"][inside], rtol=1e-6)
+    if "upper" in expected:
+        assert (answers["upper"] >= expected["upper"] * (1 - 1e-8)).all()
+    else:
+        assert (answers["lower"] <= expected["lower"] * (1 + 1e-8)).all()
+
+
+@pytest.mark.parametrize("kind", STUDIES)
+def test_a_home_opens_whole(pinned, kind):
+    expected, rows = pinned[kind], pd.read_csv(SHEETS[kind]).head(8)
+    assert_as_good(studies.load(STUDIES[kind]).predict(rows), pd.DataFrame(expected["answers"]))
+    assert "<h1>" in Path(call("report", kind=kind).stdout.strip()).read_text("utf-8")
+    for run_id, predicted in expected["logged"].items():
+        (folder,) = Path().glob(f"mlruns/*/{run_id}/artifacts/model")
+        assert mlflow.pyfunc.load_model(str(folder)).predict(rows) == pytest.approx(predicted)
+
+
+def test_a_laboratorys_model_offers_the_mixes_that_it_did(pinned):
+    offered = answer("mix", "--strength", 1, "--age", 28, kind="backfill")["mixes"]
+    assert offered == pinned["backfill"]["mixes"]
+
+
+def test_a_model_of_an_older_method_says_so_until_its_own_command_refits_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(unpacked("format1/home.tar.xz", tmp_path))
+    expected, storage = (
+        json.loads(Path("expected.json").read_text())["ppv"],
+        "sqlite:///mlruns/optuna.db",
+    )
+    trials = optuna.load_study(study_name=expected["study"], storage=storage).trials
+    charge = ("charge", "--distance", 300, "--limit", 8)
+    before = answer(*charge)
+    assert before["older_method"] and before["max_charge"] > 0
+    (command,) = (note for note in before["notes"] if note.startswith("To refit it, run:"))
+    result = answer(*command.partition("python -m studies.ppv")[2].split())
+    assert (result["study"], result["best_params"]) == (expected["study"], expected["best_params"])
+    assert optuna.load_study(study_name=result["study"], storage=storage).trials == trials
+    after = answer(*charge)
+    assert not after["older_method"] and after["factors"]["location"] > 1.2
+    mlflow.set_tracking_uri(result["tracking_uri"])
+    old = mlflow.pyfunc.load_model(f"runs:/{expected['model_run_id']}/model")
+    rows = pd.read_csv(SHEETS["ppv"]).head(8)
+    assert_as_good(old.predict(rows), pd.DataFrame(expected["answers"]))
+
+
+def test_a_sheet_that_has_grown_since_format_1_is_still_its_site(tmp_path, monkeypatch):
+    monkeypatch.chdir(unpacked("format1/home.tar.xz", tmp_path))
+    records = read_records(pd.read_csv(SHEETS["ppv"]).iloc[6:], ppv.STUDY.layout)
+    (old,) = Home(".").finished("ppv")
+    assert site_of(Home("."), "ppv", records, "new") == old.site
+    assert site_of(Home("."), "ppv", replace(records, y=records.y + 0.01), "new") == "new"
+
+
+@pytest.mark.parametrize("name", ["stacked", "forest", "drifted_law", "few_blasts"])
+def test_a_blast_model_of_format_1_predicts_the_same_and_is_no_less_cautious(tmp_path, name):
+    predictor = load_model(unpacked("format1/models.tar.xz", tmp_path) / f"{name}.skops")
+    rows = pd.read_csv(tmp_path / f"{name}.csv")
+    for confidence in (0.8, 0.95, 0.97):
+        expected = rows.assign(upper=rows[f"upper {confidence}"])
+        assert_as_good(predictor.predict(rows, confidence), expected)
+    then = json.loads((tmp_path / "charges.json").read_text())[name]
+    shares = predictor.charge_table([60, 150, 300, 600, 1500], 8)["max_charge"] / then["charges"]
+    assert shares.between(0.6, 1 + 1e-9).all()
+    assert predictor.safe_distance(80, 8).safe_distance >= then["safe_distance"]
+
+
+@pytest.mark.parametrize("kind", STUDIES)
+def test_a_study_of_format_1_without_its_databases_still_answers(kind):
+    expected = json.loads((DATA / "format1" / "expected.json").read_text())[kind]
+    answers = studies.load(STUDIES[kind], DATA / "format1").predict(pd.DataFrame(expected["rows"]))
+    assert_as_good(answers, pd.DataFrame(expected["answers"]))

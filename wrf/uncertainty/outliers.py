@@ -6,7 +6,7 @@ import pandas as pd
 from wrf.data.arrays import Bools, Floats, Ints
 
 _FAR = 3.2  # in standard deviations: one sound row in 1,500 lies lower
-_LEAST_GAP = np.log(2)
+_LEAST_GAP = np.log(3)
 _TUKEY = 4.0
 _PRIOR_ROWS = 4
 _ROUNDS, _STEPS = 4, 5
@@ -43,7 +43,7 @@ def far_below(
         for_row, for_group = np.maximum(_FAR * np.array(spreads), _LEAST_GAP)
         sizes = np.bincount(groups)[groups]
         shared_slip = (by_group < -for_group) & (sizes >= np.median(sizes[~low][one_of_each]) / 2)
-        found = (residuals < -for_row) | shared_slip
+        found = (residuals < -for_row) | (shared_slip & (residuals < spreads[0]))
         if np.array_equal(found, low):
             break
         low = found

@@ -41,8 +41,7 @@ def too_low(records: Records, prior: Prior) -> Bools:
     values = np.where(sides > 0, with_bounds_filled(terms, levels, sides), levels)
     values = values - shots.expected(points)
     doubts = np.array([prior.b_doubt, prior.charge_doubt])
-    low = far_below(terms, doubts, values, records.times, labels, 0.7 * prior.scatter)
-    return low & (sides <= 0)
+    return far_below(terms, doubts, values, records.times, labels, 0.7 * prior.scatter)
 
 
 def fit_site_model(records: Records, prior: Prior) -> SiteModel:

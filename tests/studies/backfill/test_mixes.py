@@ -182,7 +182,7 @@ def test_thin_records_still_give_a_report(table, reason):
     predictor = fitted(table)
     with pytest.raises(InputError, match=reason):
         predictor.mixes(1, 28)
-    assert not predictor.sections(records)[0].figures
+    assert not STUDY.field().sections(predictor, records)[0].figures
     coverage = STUDY.field().assess(records, records, forest(records), seed=0, n_jobs=1)
     assert coverage["coverage"].isna().all() == ("too few" in reason)
 
@@ -194,7 +194,7 @@ def test_a_saved_predictor_answers_and_draws_with_zero_strengths():
     assert all(name.startswith(("wrf.", "studies.")) for name in types)
     predictor = skops.io.loads(saved, types)
     assert predictor.predict(table)["lower"].min() == 0
-    (section,) = predictor.sections(read_records(table, STUDY.layout))
+    (section,) = STUDY.field().sections(predictor, read_records(table, STUDY.layout))
     assert section.tables["Mixes in the chart"][RATIO].tolist() == [4, 6, 8, 10]
     assert png(section.figures["Strength against age"]()).startswith(b"\x89PNG")
 

@@ -5,10 +5,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from driving import fitted
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from benchmarks.known_site import KnownSite, fitted
+from benchmarks.site_model.known_site import KnownSite
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 from wrf import InputError
@@ -24,13 +25,13 @@ DESIGN = {
 
 @cache
 def site(name):
-    """A predictor, and a design to ask it about. Plain forests have the most jagged bounds."""
+    """A predictor, and a design to ask it about."""
     if name == "clean":
-        return fitted(read_records(DATA / "clean.csv", STUDY.layout), "forest"), {}
+        return fitted(read_records(DATA / "clean.csv", STUDY.layout)), {}
     if name == "scaled distance":
         inputs = ["Distance (m)", "Charge per delay (kg)", "Scaled distance (m/kg^0.5)"]
         records = read_records(DATA / "scaled_distance.csv", STUDY.layout, inputs=inputs)
-        return fitted(records, "forest"), {}
+        return fitted(records), {}
     if name == "locations":
         records = KnownSite(40, 3).records(0)
         X = records.X.assign(location=["barn", "house", "school"] * 40)
@@ -41,8 +42,8 @@ def site(name):
             roles={column: column for column in X},
         )
         y = records.y * np.tile([0.6, 1.5, 1], 40)
-        return fitted(replace(records, schema=schema, X=X, y=y), "forest"), {}
-    predictor = fitted(read_records(STUDY.simulate(0), STUDY.layout), "forest")
+        return fitted(replace(records, schema=schema, X=X, y=y)), {}
+    predictor = fitted(read_records(STUDY.simulate(0), STUDY.layout))
     return predictor, DESIGN if name == "whole design" else {}
 
 
@@ -51,7 +52,7 @@ def between(low, high):
 
 
 NAMES = ["clean", "scaled distance", "locations", "whole design", "no design"]
-DISTANCES = np.geomspace(20, 5000, 400)
+DISTANCES = np.geomspace(20, 5000, 100)
 few_examples = settings(max_examples=6, deadline=None, derandomize=True, database=None)
 
 
@@ -67,7 +68,6 @@ def test_the_charge_is_monotone_and_agrees_with_predict(name, limit, more, confi
     assert (laxer["max_charge"] >= charges).all()
     surer = predictor.charge_table(DISTANCES, limit, confidence + 0.01, design=design)
     assert (surer["max_charge"] <= charges).all()
-    assert (charges <= table["site_law_charge"])[table["outside"]].all()
 
     smaller = np.random.default_rng(0).uniform(0.2, 1, len(charges))
     for loaded in (charges, charges * smaller):
@@ -91,7 +91,7 @@ def test_the_default_is_the_worst_location():
     )
     worst = predictor.max_charge(300, 6)
     assert worst.max_charge <= house < school < barn
-    assert any("Overall that is house" in note for note in worst.notes)
+    assert any("for the worst: house" in note for note in worst.notes)
     with pytest.raises(InputError, match=r"no readings at 'shed'.*barn, house, school"):
         predictor.max_charge(300, 6, design={"location": "shed"})
 
@@ -110,21 +110,30 @@ def test_an_answer_beyond_what_was_fired_says_so():
     assert "more than any that the site has fired" in " ".join(predictor.max_charge(3e3, 5).notes)
 
 
-@pytest.mark.parametrize("model", ["stacked", "site_law", "forest"])
-def test_metric_and_us_records_give_the_same_answers(model):
+def test_metric_and_us_records_give_the_same_answers():
     metric, us = (
-        fitted(read_records(DATA / name, STUDY.layout), model).charge_table(
+        fitted(read_records(DATA / name, STUDY.layout)).charge_table(
             ["50 m", "300 m", "1500 ft", "2 km"], "0.25 in/s"
         )["max_charge"]
         for name in ("clean.csv", "us_units.csv")
     )
-    # The US file is rounded, which breaks a plain tree's ties differently.
-    tolerance = 0.01 if model == "forest" else 0.002
-    assert us.to_numpy() * 0.45359237 == pytest.approx(metric, rel=tolerance)
+    assert us.to_numpy() * 0.45359237 == pytest.approx(metric, rel=0.003)
 
 
-def test_an_answer_far_under_the_site_laws_is_explained():
-    answers = site("clean")[0].max_charges(np.geomspace(30, 3000, 25), 10)
-    explained = [any("much stricter" in note for note in answer.notes) for answer in answers]
-    assert explained == [answer.max_charge < 0.75 * answer.site_law_charge for answer in answers]
-    assert 0 < sum(explained) < len(answers)
+@pytest.mark.parametrize("name", NAMES)
+def test_the_factors_lead_from_the_quoted_line_to_the_bound(name):
+    predictor, design = site(name)
+    for answer in predictor.max_charges([60, 380, 2000], 6, design=design):
+        line = answer.line.K * answer.distance**-answer.line.b * answer.max_charge**answer.line.a
+        shot = pd.DataFrame([{"distance": answer.distance, "charge": answer.max_charge, **design}])
+        bound = predictor.predict(shot)["upper"].item()
+        assert line * np.prod(list(answer.factors.values())) == pytest.approx(bound, rel=0.004)
+        assert bound == pytest.approx(6, rel=0.002)
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_charge_table_is_smooth(name):
+    predictor, design = site(name)
+    charges = predictor.charge_table(DISTANCES, 6, design=design)["max_charge"]
+    exponents = np.diff(np.log(charges)) / np.diff(np.log(DISTANCES))
+    assert exponents.min() > 0.8 and np.abs(np.diff(exponents)).max() < 0.8

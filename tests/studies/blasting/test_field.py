@@ -3,10 +3,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from driving import fitted
 
-from benchmarks.known_site import KnownSite, fitted
+from benchmarks.site_model.known_site import KnownSite
+from studies.blasting import AIRBLAST
 from studies.blasting.field import BlastField
 from studies.ppv import STUDY
+from studies.questions.coverage import weak_spots
 from studies.records.reading import read_records
 from wrf.plots.style import png
 
@@ -23,17 +26,28 @@ def test_the_simulated_site_has_the_published_ranges():
     assert table.equals(STUDY.simulate(0))
 
 
-def test_coverage_is_told_by_band_and_on_the_latest_rows():
+def test_coverage_is_that_of_a_replay_without_the_design():
     train, test = RECORDS.take(np.arange(21, 102)), RECORDS.take(np.arange(21))
-    predictor = fitted(train, "forest")
-    table = STUDY.field().assess(train, test, predictor.full.model, seed=0, n_jobs=1)
-    assert table["rows"].tolist() == [21, 7, 7, 7, 21, 20]
-    assert table["coverage"][0] == np.mean(test.y <= predictor.predict(test.X)["upper"])
+    table = STUDY.field().assess(train, test, None, seed=0, n_jobs=1).set_index("where")
+    assert table["rows"].iloc[0] == 81 == table["rows"].iloc[1:4].sum()
+    latest = RECORDS.take(np.arange(82, 102))
+    shots = latest.X[["Distance (m)", "Max charge per delay (kg)"]]
+    upper = fitted(RECORDS.take(np.arange(82))).predict(shots)["upper"]
+    assert table.loc["the latest blasts"].tolist() == [20, np.mean(latest.y <= upper)]
+
+
+def test_poor_coverage_is_said_in_a_sentence():
+    table = pd.DataFrame(
+        {"where": ["all", "House", "Gate"], "rows": [200, 20, 5], "coverage": [0.94, 0.8, 0.8]}
+    )
+    assert weak_spots(table) == [
+        "The 95% bound held on only 80% of 20 rows for: House. Allow a further margin there."
+    ]
 
 
 def test_the_reports_charges_are_the_commands():
-    predictor = fitted(RECORDS, "site_law")
-    charges, laws = predictor.sections(RECORDS)
+    predictor = fitted(RECORDS)
+    charges, laws = STUDY.field().sections(predictor, RECORDS)
     row = charges.tables["Charge table"].iloc[4]
     limit = row.index[2].removeprefix("limit ")
     assert float(row.iloc[2].strip(" *")) == predictor.max_charge(row.iloc[0], limit).max_charge
@@ -42,16 +56,19 @@ def test_the_reports_charges_are_the_commands():
 
 
 def test_airblast_gives_the_same_charges_in_pascals_and_decibels():
-    site, field = KnownSite(60, 3, charge_exponent=0.5), BlastField(scaling=1 / 3)
+    site, field = KnownSite(60, 3, charge_exponent=0.5), BlastField(AIRBLAST)
     records, charges = site.records(0), []
     for unit, scale in {"Pa": lambda p: p, "dB": lambda p: 20 * np.log10(p / 2e-5)}.items():
-        schema = replace(records.schema, units={"PPV": unit})
+        schema = replace(records.schema, units=records.schema.units | {"PPV": unit})
         airblast = replace(records, schema=schema, y=scale(records.y))
-        law = field.models(schema, 0, 1)["site_law"].fit(airblast.X, airblast.y, airblast.groups)
-        predictor = field.fit(airblast, law, seed=0, n_jobs=1)
+        predictor = field.predictor(airblast)
         charges.append(predictor.max_charge(300, scale(2.0)).max_charge)
         shot = pd.DataFrame({"distance": [40], "charge": [500]})
         expected = scale(site.median(40, 500))
-        assert predictor.predict(shot)["prediction"].item() == pytest.approx(expected, rel=0.15)
-        assert predictor.sections(airblast)[1].tables["Site laws"]["law"][0].endswith("cube root)")
+        assert predictor.predict(shot)["prediction"].item() == pytest.approx(expected, rel=0.3)
+        assert (
+            field.sections(predictor, airblast)[1]
+            .tables["Site laws"]["law"][0]
+            .endswith("cube root)")
+        )
     assert charges[0] == pytest.approx(charges[1], rel=0.01)

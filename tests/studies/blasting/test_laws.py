@@ -1,18 +1,22 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import statsmodels.api as sm
+from driving import fitted
+from scipy.optimize import minimize
+from scipy.stats import norm
 
-from benchmarks.known_site import KnownSite
-from studies.blasting.bound import Site
+from benchmarks.site_model.known_site import KnownSite
 from studies.blasting.estimators import SiteLaw
+from studies.blasting.laws import Law, scaled_distance
 from studies.blasting.quoting import fit_forms, formula, law_table
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 
 CLEAN = read_records(Path(__file__).parents[2] / "data" / "clean.csv", STUDY.layout)
-SITE = Site.fit(CLEAN, 0.5)
+SITE = fitted(CLEAN).site
 D, Q = CLEAN.X["Distance (m)"], CLEAN.X["Charge per delay (kg)"]
 # What b, and then a, multiply in each law as it is published.
 TERMS = {
@@ -40,14 +44,14 @@ def test_each_law_and_its_bound_are_statsmodels(name):
 
 
 def test_the_site_law_is_quoted_with_its_units():
-    assert formula(SITE).startswith(
+    assert formula(SITE.logs, SITE.laws.chosen).startswith(
         "PPV (mm/s) = 765.7 · (D/Q^0.5)^-1.526, where D is Distance (m)"
     )
 
 
 @pytest.mark.parametrize(("exponent", "general"), [(0.75, False), (0.3, True)])
 def test_the_general_law_is_chosen_only_when_clearly_better(exponent, general):
-    laws = Site.fit(KnownSite(80, 3, charge_exponent=exponent).records(0), 0.5).laws
+    laws = fitted(KnownSite(80, 3, charge_exponent=exponent).records(0)).site.laws
     assert (laws.chosen is laws.general) == general
 
 
@@ -57,3 +61,21 @@ def test_the_site_law_predicts_the_mean_not_the_median():
     predicted = SiteLaw(records.schema).fit(records.X, records.y).predict(records.X)
     ratio = np.median(predicted / site.median(*records.X.to_numpy().T))
     assert ratio == pytest.approx(np.exp((0.7**2 + 0.2**2) / 2), rel=0.03)
+
+
+def test_with_censored_readings_the_quoted_law_is_the_likeliest():
+    records = KnownSite(100, 3).records(0)
+    low, high = np.quantile(records.y, [0.3, 0.9])
+    sides = (records.y > high).astype(int) - (records.y < low)
+    records = replace(records, y=records.y.clip(low, high), censoring=sides)
+    scaled = np.log(records.X["distance"] / records.X["charge"] ** 0.5).to_numpy()
+
+    def misfit(guess):
+        scores = (np.log(records.y) - guess[0] - guess[1] * scaled) / guess[2]
+        measured = norm.logpdf(scores) - np.log(guess[2])
+        return -np.where(sides == 0, measured, norm.logcdf(-sides * scores)).sum()
+
+    *line, scatter = minimize(misfit, [6, -1.4, 0.4], method="Nelder-Mead").x
+    law = Law.fit(scaled_distance(0.5), records).line
+    assert law.coefficients == pytest.approx(line, abs=1e-3)
+    assert law.textbook.variance**0.5 == pytest.approx(scatter, rel=0.01)

@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from driving import fitted
 
-from benchmarks.known_site import SCHEMA, KnownSite, fitted
+from benchmarks.site_model.known_site import SCHEMA, KnownSite
 from studies.blasting.limits import read_limit
 from wrf import InputError
 
@@ -59,7 +60,7 @@ def test_a_limit_is_never_guessed(limit, frequency, units, message):
 
 
 def test_where_the_limit_steps_down_so_does_the_charge():
-    predictor = fitted(KnownSite(50, 4).records(0), "site_law")
+    predictor = fitted(KnownSite(50, 4).records(0))
     before, after = predictor.charge_table(["299 ft", "301 ft"], "osmre")["max_charge"]
     assert after < 0.8 * before
     # This charge passes at 299 ft, and fails again a little farther out.

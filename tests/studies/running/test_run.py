@@ -12,6 +12,8 @@ from sklearn import metrics
 
 import studies
 from studies.ppv import STUDY
+from studies.spec.options import Options
+from studies.training.plan import Plan, gather_records
 from wrf import SearchSpace
 
 
@@ -133,7 +135,7 @@ def test_an_edited_file_never_continues_the_old_study(finished, home, tmp_path):
 
 def test_a_simulated_site_says_so_and_is_never_picked_over_a_real_one(finished, home):
     shown = call(*QUICK, "--home", home)
-    assert "simulated" in shown.stderr and "Chosen model" in shown.stdout
+    assert "simulated" in shown.stderr and "The model that answers" in shown.stdout
     simulated = answer(*QUICK, "--home", home)
     assert {run.data.tags["simulated"] for run in runs_of(simulated)} == {"true"}
     assert "These records are simulated" in Path(simulated["report"]).read_text("utf-8")
@@ -156,7 +158,7 @@ LINES = CLEAN.read_text().splitlines()
             ["--target", "rock"],
             "rock",
         ),
-        (LINES[:6], [], "Too few rows"),
+        (LINES[:6], ["--folds", "5"], "Too few rows"),
         (LINES, ["--folds", "30"], "Too few independent rows"),
         (LINES, ["--trials", "0"], "--trials"),
         (LINES, ["--min-gamma", "20"], "gamma"),
@@ -179,3 +181,22 @@ def test_help_imports_nothing_heavy():
     script = "import sys, studies.ppv.__main__, studies.backfill.__main__; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     assert not {"numpy", "pandas", "optuna", "mlflow", "sklearn"} & set(loaded)
+
+
+def test_a_few_blasts_skip_the_forests_and_still_answer(tmp_path):
+    command = ("--data", CLEAN.parent / "site" / "three_blasts.csv", "--home", tmp_path)
+    result = answer(*command)
+    assert (result["rows"], result["trials"], result["models"]) == (12, 0, {})
+    assert "too few to tune forests" in result["summary"][0]
+    assert answer(*command) == result
+    assert "The site law" in Path(result["report"]).read_text("utf-8")
+    assert answer("charge", "--distance", 200, "--limit", 5, "--home", tmp_path)["max_charge"] > 10
+
+
+def test_censored_rows_reach_the_site_model_but_never_from_a_held_out_blast():
+    options = Options(CLEAN.parent / "site" / "clipped.csv")
+    plan = Plan(STUDY, options, gather_records(STUDY, options))
+    seen = plan.train.with_censored()
+    assert not plan.train.censoring.any() and seen.censoring.any()
+    assert set(seen.groups) == set(plan.records.groups) - set(plan.test.groups)
+    assert len(seen) == np.isin(plan.records.groups, seen.groups).sum()

@@ -1,0 +1,134 @@
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from driving import fitted
+
+from benchmarks.site_model.known_site import KnownSite
+from benchmarks.site_model.traps import TRAPS, Truth, trap_figures
+from studies.ppv import STUDY
+from studies.records.reading import read_records
+from wrf import InputError
+
+SHEETS = Path(__file__).parents[3] / "data" / "site"
+
+
+@cache
+def records_of(name):
+    return read_records(SHEETS / name, STUDY.layout)
+
+
+@cache
+def site(name):
+    return fitted(records_of(name))
+
+
+@pytest.mark.parametrize(
+    ("sheet", "distance", "limit", "location", "true", "warning"),
+    [
+        ("clipped.csv", 150, 12.5, None, 35.8, ""),
+        ("drift.csv", 300, 10, "Cottage", 19.1, "The latest blasts read about"),
+        ("fixed_monitors.csv", 150, 20, "House", 27.1, "cannot tell loud ground from"),
+        ("many_houses.csv", 300, 10, "House 7", 35, "at House 7 reads about 3"),
+        ("twelve_blasts.csv", 100, 5, None, 5.1, "less than any that the site has fired"),
+    ],
+)
+def test_the_charge_is_near_the_true_one(sheet, distance, limit, location, true, warning):
+    answer = site(sheet).max_charge(distance, limit, design=location and {"location": location})
+    assert 0.45 < answer.max_charge / true < 1.15
+    assert warning in " ".join(answer.notes)
+
+
+@pytest.mark.parametrize("name", [name for name in TRAPS if "60" not in name])
+def test_blasts_loaded_to_the_answer_mostly_stay_under_the_limit(name):
+    figures = trap_figures(TRAPS[name], range(15))
+    assert figures["under the limit"] > 0.88 and figures["of the true charge"] > 0.5
+
+
+def test_naming_no_location_never_allows_more_than_naming_one():
+    predictor, distances = site("many_houses.csv"), [30, 300, 3000]
+    unnamed = predictor.charge_table(distances, 10)["max_charge"]
+    shots = pd.DataFrame({"distance": distances, "charge": unnamed})
+    everywhere = shots.merge(pd.DataFrame({"location": predictor.site.locations}), how="cross")
+    assert len(everywhere) == 3 * 51
+    assert (predictor.predict(everywhere)["upper"] <= 10).all()
+
+
+def test_a_mistyped_charge_is_named_and_changes_nothing():
+    records = records_of("season_typo.xlsx")
+    without = fitted(records.take(np.flatnonzero(~np.isin(records.lines, [74, 75, 76, 77]))))
+    answer = site("season_typo.xlsx").max_charge(450, 5)
+    assert answer.max_charge == without.max_charge(450, 5).max_charge
+    assert "Lines 74, 75, 76, 77 read far below" in " ".join(answer.notes)
+    assert site("season.xlsx").site.too_low == []
+
+
+def test_a_high_reading_is_never_discounted():
+    records = KnownSite(30, 3).records(0)
+    loud = replace(records, y=records.y * np.where(np.arange(90) == 50, 10, 1))
+    assert fitted(loud).site.too_low == []
+    assert (
+        fitted(loud).max_charge(300, 8).max_charge
+        < 0.9 * fitted(records).max_charge(300, 8).max_charge
+    )
+
+
+def test_distances_from_coordinates_give_the_same_charge():
+    charges = [site(name).max_charge(450, 5) for name in ("season.xlsx", "season_no_distance.xlsx")]
+    assert charges[0].max_charge == pytest.approx(charges[1].max_charge, rel=0.02)
+
+
+def test_coordinates_tell_a_loud_side_from_a_quiet_one():
+    rng = np.random.default_rng(0)
+    shots, angles = rng.uniform(-60, 60, (2, 30, 1)), rng.uniform(0, 2 * np.pi, (30, 6))
+    distances = rng.uniform(250, 450, angles.shape)
+    monitors = shots + distances * np.array([np.cos(angles), np.sin(angles)])
+    records = Truth().records(rng, distances, np.where(monitors[0] > 0, 2, 1))
+    names = [f"{place}_{axis}" for place in ("shot", "monitor") for axis in ("easting", "northing")]
+    places = np.concatenate([shots.repeat(6, axis=2), monitors]).reshape(4, -1)
+    X = records.X.assign(**dict(zip(names, places, strict=True)))
+    schema = replace(records.schema, inputs=list(X), roles={name: name for name in X})
+    predictor = fitted(replace(records, X=X, schema=schema))
+    west, east = (
+        predictor.max_charge(350, 8, design=dict(zip(names, [0, 0, side, 0], strict=True)))
+        for side in (-350, 350)
+    )
+    assert west.max_charge > 1.6 * east.max_charge
+    with pytest.raises(InputError, match="both of the shot's coordinates"):
+        predictor.max_charge(350, 8, design={"shot_easting": 0})
+
+
+def test_the_design_narrows_the_bound():
+    records, new = (read_records(STUDY.simulate(seed), STUDY.layout) for seed in (0, 1))
+    predictor = fitted(records)
+    whole, alone = (predictor.predict(new.X[names]) for names in (list(new.X), list(new.X)[-2:]))
+    errors = [np.std(np.log(new.y / answer["prediction"])) for answer in (whole, alone)]
+    assert errors[0] < 0.6 * errors[1]
+    assert whole["upper"].mean() < 0.9 * alone["upper"].mean()
+    assert min((new.y <= answer["upper"]).mean() for answer in (whole, alone)) > 0.92
+
+
+def test_no_more_goes_off_in_one_delay_than_the_whole_shot_holds():
+    records = KnownSite(40, 3).records(0)
+    holes = np.random.default_rng(0).integers(2, 12, 40)[records.groups]
+    X = records.X.assign(total=records.X["charge"] * holes / 1000)
+    schema = replace(records.schema, inputs=list(X), units=records.schema.units | {"total": "t"})
+    predictor = fitted(replace(records, X=X, schema=schema))
+    answer = predictor.max_charge(2000, 10, design={"total": 0.15})
+    assert answer.max_charge == 150 and "no more explosive" in answer.notes[-1]
+    with pytest.raises(InputError, match="more than this design's total"):
+        predictor.safe_distance(200, 10, design={"total": 0.15})
+    impossible = pd.DataFrame({"distance": [300], "charge": [200], "total": [0.05]})
+    assert predictor.predict(impossible).equals(predictor.predict(impossible.drop(columns="total")))
+    assert "impossible" in " ".join(predictor.cautions(impossible))
+
+
+def test_without_units_the_answer_does_not_depend_on_which_they_were():
+    records = KnownSite(2, 4).records(0)
+    records = replace(records, schema=replace(records.schema, units={}))
+    other = replace(records, X=records.X * [3.0, 2.0], y=records.y / 25)
+    charge = fitted(records).max_charge(300, 8).max_charge
+    assert fitted(other).max_charge(900, 8 / 25).max_charge == pytest.approx(2 * charge, rel=1e-3)

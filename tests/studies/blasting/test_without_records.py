@@ -1,0 +1,50 @@
+import numpy as np
+import pytest
+from driving import answer, call
+
+from studies.blasting import new_site
+
+NEW = ("charge", "--new-site")
+
+
+@pytest.mark.parametrize("confidence", [0.5, 0.95, 0.99])
+def test_the_prior_never_allows_more_than_oriards_line_for_heavy_confinement(confidence):
+    distances = np.geomspace(5, 5000, 30)
+    table = new_site().charge_table([f"{d} m" for d in distances], "10 mm/s", confidence)
+    by_line = (distances / (4322 / 10) ** (1 / 1.6)) ** 2
+    assert (table["max_charge"] <= by_line).all() and table["max_charge"].is_monotonic_increasing
+    assert (table["max_charge"] > 0.2 * by_line).all()
+
+
+def test_the_users_law_is_a_median_to_which_the_scatter_is_added(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    asked = (*NEW, "--law", "1140,1.6", "--distance", "300 m", "--limit", "10 mm/s")
+    by_median = (300 / (1140 / 10) ** (1 / 1.6)) ** 2
+    assert answer(*asked, "--confidence", 0.5)["max_charge"] == pytest.approx(by_median, rel=1e-3)
+    expected = by_median / np.exp(1.645 * 0.55 / 0.8)
+    assert answer(*asked)["max_charge"] == pytest.approx(expected, rel=1e-3)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_question_in_feet_is_answered_in_pounds():
+    metric = answer(*NEW, "--distance", "304.8 m", "--limit", "12.7 mm/s")
+    us = answer(*NEW, "--distance", "1000 ft", "--limit", "0.5 in/s")
+    assert us["units"]["max_charge"] == "lb"
+    assert us["max_charge"] * 0.45359237 == pytest.approx(metric["max_charge"], rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ([*NEW, "--distance", "300", "--limit", "10 mm/s"], "'300 m'"),
+        ([*NEW, "--distance", "300 m", "--limit", "10"], "'10 mm/s'"),
+        ([*NEW, "--charge", "50", "--limit", "osmre"], "'50 kg'"),
+        ([*NEW, "--distance", "300 m", "--limit", "5 kg"], "units must be"),
+        ([*NEW, "--distance", "300 m", "--limit", "osmre", "--law", "1140"], "K,b"),
+        ([*NEW, "--distance", "300 m", "--limit", "osmre", "--law", "1140,-1.6"], "b from 0"),
+        (["charge", "--distance", "300", "--limit", "5", "--law", "1140,1.6"], "add --new-site"),
+    ],
+)
+def test_nothing_is_guessed(words, message):
+    result = call(*words)
+    assert (result.exit_code, result.stdout) == (2, "") and message in result.stderr
