@@ -19,7 +19,7 @@ class Bounded(Protocol):
         """The bound for one row, moved to any distance and charge."""
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
-        """Distances and charges between which that bound is convex.
+        """Distances and charges between which that bound has no peak.
 
         Farther off than the last, and at smaller charges than the first, it only falls.
         """

@@ -1,7 +1,7 @@
 """The largest charge and the nearest distance that a bound allows. All is in logarithms.
 
-Between its breaks a bound is convex, so it is highest at one of them. A search of the breaks
-therefore misses no peak, and the chord between two of them never lies below the bound.
+Between its breaks a bound has no peak, so a search of the breaks misses none. The crossing between
+two of them is found by false position, and the answer is always a point that was seen to pass.
 """
 
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from studies.blasting.bounded import Bound
 from wrf.data.arrays import Floats
 
 _LADDER = np.array([0.5, 1.5, 3, 6, 12])
-_CHORDS = 6
+_CHORDS, _CLOSE = 20, 1e-6
 
 
 @dataclass(frozen=True)
@@ -61,9 +61,13 @@ def _last_passing(
     low, high = steps[first - 1], steps[first]
     under, over = excess[curves, first - 1], excess[curves, first]
     for _ in range(_CHORDS if len(curves) else 0):
-        low = low - under * (high - low) / (over - under)
-        under = bound(curves, low) - limit
-        if under.min() > -1e-8:
+        # Aimed just under the limit, a guess that is close enough also passes.
+        guess = low - (under + _CLOSE / 2) * (high - low) / (over - under)
+        found = bound(curves, guess) - limit
+        passes = found <= 0
+        low, under = np.where(passes, guess, low), np.where(passes, found, under)
+        high, over = np.where(passes, high, guess), np.where(passes, over, found)
+        if under.min() > -_CLOSE:
             break
     answers[curves] = low
     return answers

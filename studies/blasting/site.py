@@ -94,7 +94,9 @@ def _contradiction(records: Records, laws: SiteLaws, prior: Prior) -> str | None
     law = laws.general if by_distance and by_charge else laws.scaled
     powers = law.terms @ law.line.coefficients[1:] * [-1, 1]
     doubts = np.abs(law.terms) @ law.line.grouped.half_widths(0.95)[1:]
-    weak = (powers <= doubts) & (powers + doubts < np.array([1, prior.scaling]) * prior.b / 3)
+    weak = (powers <= doubts + _ROUNDING) & (
+        powers + doubts < np.array([1, prior.scaling]) * prior.b / 3
+    )
     if by_distance and weak[0]:
         # Monitors that never move may stand on ground that is loud enough to cancel the distance.
         spans = records.X.groupby(logs.location)[logs.distance] if logs.location else None

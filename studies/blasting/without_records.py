@@ -41,7 +41,7 @@ def new_site(
     Examples
     --------
     >>> new_site().max_charge("300 m", "10 mm/s").max_charge
-    37.17
+    29.63
     """
     if law and not (0 < law[0] < np.inf and 0 < law[1] <= _MOST_B):
         raise InputError(

@@ -22,8 +22,6 @@ from wrf.uncertainty.intervals import OutOfBag
 if TYPE_CHECKING:
     from sklearn.base import RegressorMixin
 
-    from studies.spec.section import Section
-
 
 @dataclass(frozen=True)
 class GeneralPredictor:

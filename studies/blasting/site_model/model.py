@@ -23,6 +23,7 @@ _BLASTS_AHEAD = 4
 """A model is used for some blasts before it is refitted."""
 _ROWS_AT_ONCE = 4000
 _LEAST_EXPONENT = 0.05
+_BEND_REACH = 0.5
 _PARTS = {
     "location": (causes.LOCATION, causes.GROUND),
     "path": (causes.PATH, causes.WANDER),
@@ -171,6 +172,9 @@ class SiteModel:
         # Past the recorded charges, the more cautious of the site's exponent and the scaling's.
         past = shots[:, 1] - shots[:, 1].clip(self.shots.least[1], self.shots.most[1])
         caution = np.maximum((max(scaled, _LEAST_EXPONENT) - exponents[1]) * past, 0)
+        # And a bend that lowers the readings gives way to the straight law.
+        straight = np.minimum(self.shots.overshoot(shots) / _BEND_REACH, 1)
+        caution += straight * np.maximum(-forecast.effects[causes.BEND], 0)
         detailed = columns["designed"] | np.isfinite(columns["shot"]).all(axis=1)
         stretch = np.where(detailed, self.stretch_in_detail, self.stretch)
         return _Outlook(forecast, median, caution, stretch, self.gaussian.freedom)

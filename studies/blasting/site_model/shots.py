@@ -27,6 +27,8 @@ class Shots:
     """The shot at which the law's level is stated."""
     level: float
     level_doubt: float
+    nearest_scaled: float
+    """The least log scaled distance on record."""
 
     @classmethod
     def fit(cls, prior: Prior, logs: Logs, shots: Floats, levels: Floats) -> Self:
@@ -39,7 +41,8 @@ class Shots:
             pivot[0] += typical - (pivot + shot_shift) @ powers
             level = float(np.log(prior.K) - prior.b * typical - level_shift)
             doubt = prior.level_doubt
-        return cls(prior, shots.min(axis=0), shots.max(axis=0), pivot, level, doubt)
+        least, most = shots.min(axis=0), shots.max(axis=0)
+        return cls(prior, least, most, pivot, level, doubt, float((shots @ powers).min()))
 
     @property
     def outermost(self) -> Floats:
@@ -55,6 +58,16 @@ class Shots:
     def within_reach(self, shots: Floats) -> Floats:
         farthest, smallest = self.outermost
         return shots.clip([-np.inf, smallest], [farthest, np.inf])
+
+    def overshoot(self, shots: Floats) -> Floats:
+        """How far, in logs, shots are nearer or larger than any on record."""
+        scaled = shots @ [1, -self.prior.scaling]
+        past = [
+            self.least[0] - shots[:, 0],
+            shots[:, 1] - self.most[1],
+            self.nearest_scaled - scaled,
+        ]
+        return np.max(past, axis=0).clip(min=0)
 
     def law_terms(self, shots: Floats) -> Floats:
         """Rows × (scaled distance, charge), from the pivot."""

@@ -3,7 +3,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-import skops.io
 
 import studies
 from studies.backfill import STUDY
@@ -11,6 +10,7 @@ from studies.backfill.plots import curing_curves, strength_against_age
 from studies.records.reading import read_records
 from wrf import InputError, WeightedForestRegressor
 from wrf.plots.style import png
+from wrf.saving.archive import load_model, save_model
 
 TABLE = STUDY.simulate(0)
 RATIO, AGE, UCS = "Tailings to cement ratio", "Curing age (days)", "UCS (MPa)"
@@ -187,12 +187,10 @@ def test_thin_records_still_give_a_report(table, reason):
     assert coverage["coverage"].isna().all() == ("too few" in reason)
 
 
-def test_a_saved_predictor_answers_and_draws_with_zero_strengths():
+def test_a_saved_predictor_answers_and_draws_with_zero_strengths(tmp_path):
     table = TABLE.assign(**{UCS: TABLE[UCS].where(TABLE[UCS] > 0.4, 0)})
-    saved = skops.io.dumps(fitted(table))
-    types = skops.io.get_untrusted_types(data=saved)
-    assert all(name.startswith(("wrf.", "studies.")) for name in types)
-    predictor = skops.io.loads(saved, types)
+    save_model(fitted(table), tmp_path / "model.zip")
+    predictor = load_model(tmp_path / "model.zip")
     assert predictor.predict(table)["lower"].min() == 0
     (section,) = STUDY.field().sections(predictor, read_records(table, STUDY.layout))
     assert section.tables["Mixes in the chart"][RATIO].tolist() == [4, 6, 8, 10]

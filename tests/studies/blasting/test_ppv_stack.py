@@ -39,5 +39,5 @@ def test_feet_and_pounds_give_the_same_answer():
 def test_a_charge_that_never_varied_has_no_effect():
     X, _, _ = site(40, 0)
     y = 1e4 * X.D**-1.5
-    model = stacked(SCHEMA, 0, 1).fit(X.assign(Q=50.0), y, np.arange(40) % 4)
+    model = stacked(SCHEMA, 0, 1).fit(X.assign(Q=50.0), y, groups=np.arange(40) % 4)
     assert model.predict(X) == pytest.approx(y.to_numpy(), rel=0.03)

@@ -13,7 +13,7 @@ def test_the_prior_never_allows_more_than_oriards_line_for_heavy_confinement(con
     table = new_site().charge_table([f"{d} m" for d in distances], "10 mm/s", confidence)
     by_line = (distances / (4322 / 10) ** (1 / 1.6)) ** 2
     assert (table["max_charge"] <= by_line).all() and table["max_charge"].is_monotonic_increasing
-    assert (table["max_charge"] > 0.2 * by_line).all()
+    assert (table["max_charge"] > 0.1 * by_line).all()
 
 
 def test_the_users_law_is_a_median_to_which_the_scatter_is_added(tmp_path, monkeypatch):
