@@ -62,6 +62,8 @@ def assert_links_show_their_content(page, result, links):
             assert_in_sight(cell)
             assert float(cell.inner_text()) == pytest.approx(model[part]["rmse"], rel=1e-3)
     assert_in_sight(page.locator('.ag-row[row-index="0"]').get_by_text("chosen"))
+    answering = [name for name, _ in ranked].index(result["answering"])
+    assert_in_sight(page.locator(f'.ag-row[row-index="{answering}"]').get_by_text("answering"))
     keep(page, "models")
 
     visit(page, links["weightings"])

@@ -17,6 +17,7 @@ from studies.blasting.readings import Logs
 from studies.blasting.search import Search
 from studies.blasting.site import Site
 from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
+from studies.questions.given import read_given
 from studies.questions.rows import as_inputs
 from studies.records.model import Schema
 from studies.spec.provenance import Provenance
@@ -62,7 +63,8 @@ class BlastPredictor:
         cautions.require_bound(self.site, confidence)
         if limit is None and frequency is not None:
             raise InputError("A frequency needs a named limit to apply to.")
-        rows, logs = self._usable(self._rows(X)), self.logs
+        given = read_given(X, self.schema)
+        rows, logs = self._usable(self._rows(given.X)), self.logs
         scores = np.array([ndtri(confidence)])
         if limit is not None:
             farthest = ndtri(cautions.highest_confidence(self.site))
@@ -71,6 +73,7 @@ class BlastPredictor:
         outside = self._outside(rows)
         if self.site and self.site.contradiction:
             expected[outside] = bounds[outside] = np.nan  # only a law could answer there
+        outside = outside | given.untested
         upper = logs.reading(bounds[:, np.searchsorted(scores, ndtri(confidence))])
         answer = pd.DataFrame(
             {"prediction": logs.reading(expected), "upper": upper, "outside": outside}, X.index
@@ -202,7 +205,8 @@ class BlastPredictor:
         frequency: float | None = None,
     ) -> list[str]:
         """What to know before acting on `predict` with the same arguments, as sentences."""
-        return self._cautions(self._rows(X), limit, frequency)
+        given = read_given(X, self.schema)
+        return self._cautions(self._rows(given.X), limit, frequency) + given.notes
 
     def summary(self) -> list[str]:
         """The site law, and what stands in the way of an answer, as sentences."""

@@ -46,5 +46,6 @@ def read_given(X: pd.DataFrame, schema: Schema) -> Given:
 
 def plain_layout(schema: Schema) -> Layout:
     """Where the study is not known: a column goes by its own name, or by its role's."""
-    roles = tuple(Role(role, role, names=(role.replace("_", " "),)) for role in schema.roles)
+    # Which roles may be negative is not known here, so the model itself refuses those.
+    roles = tuple(Role(role, role, (role.replace("_", " "),), signed=True) for role in schema.roles)
     return Layout(Role("target", schema.target), roles, Role("group", "group"))

@@ -41,7 +41,7 @@ def finish(
     home.record(finished)  # from here on it can answer questions, even if the logging fails
 
     step("Logging to MLflow")
-    ids = log_study(runs, outcome, found, report, home.folder_of(plan.name) / MODEL, finished)
+    ids = log_study(runs, outcome, found, report, home.folder_of(plan.name) / MODEL, revision)
     logged = {
         "experiment_id": runs.main.experiment_id,
         "model_uri": runs.main.model_uri(ids[FOR_USE]),

@@ -8,7 +8,6 @@ import numpy as np
 
 from studies.papers.comparison import Comparison
 from studies.report.page import Report
-from studies.store.summary import Finished
 from studies.tracking.experiments import Experiments
 from studies.tracking.model_runs import FOR_USE, for_use_run, scored_run, scores_of
 from studies.tracking.trial_runs import log_trials
@@ -28,11 +27,10 @@ def log_study(
     found: Comparison | None,
     report: Report,
     model_path: Path,
-    finished: Finished,
+    revision: str,
 ) -> dict[str, str]:
     """Log whatever is not there yet. Returns the run ids of `study` and of each model."""
-    runs, plan, revision = experiments.main, outcome.plan, finished.revision
-    answering = finished.result.get("answering", outcome.chosen)
+    runs, plan = experiments.main, outcome.plan
     shared, dataset = _shared_params(plan), _dataset(plan)
     settings = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared}
     parent = runs.ensure("study", "1", None, Run(plan.name, params=shared | settings))
@@ -42,12 +40,12 @@ def log_study(
 
     runs.supersede("model/", revision)
     models = outcome.models | (found.models if found else {})
-    children = [scored_run(outcome, name, model, answering) for name, model in models.items()]
+    children = [scored_run(outcome, name, model) for name, model in models.items()]
     ids = {"study": parent}
-    for run in [*children, for_use_run(outcome, answering, model_path)]:
+    for run in [*children, for_use_run(outcome, model_path)]:
         whole = replace(run, params={**shared, **run.params}, dataset=dataset)
         ids[run.name] = runs.ensure(f"model/{run.name}", revision, parent, whole)
-    runs.add("study", replace(_conclusions(outcome, report, answering), dataset=dataset))
+    runs.add("study", replace(_conclusions(outcome, report), dataset=dataset))
     return ids
 
 
@@ -70,9 +68,9 @@ def _dataset(plan: Plan) -> Dataset:
     return describe_dataset(records.source, plan.identity["data"][:8], table, file)
 
 
-def _conclusions(outcome: Outcome, report: Report, answering: str) -> Run:
+def _conclusions(outcome: Outcome, report: Report) -> Run:
     metrics = {"trials": len(outcome.trials), **_coverage(outcome)}
-    tags, curves = {"kind": "study", "answering": answering}, {}
+    tags, curves = {"kind": "study", "answering": outcome.answering}, {}
     if outcome.models:
         metrics |= scores_of(outcome.models[outcome.chosen])
         tags["chosen"] = outcome.chosen

@@ -34,10 +34,10 @@ def scores_of(model: Scored) -> dict[str, float]:
     return {f"{part}_{key}": value for part in scores for key, value in scores[part].items()}
 
 
-def scored_run(outcome: Outcome, name: str, model: Scored, answering: str) -> Run:
-    """`answering` names the model that is refitted for use."""
+def scored_run(outcome: Outcome, name: str, model: Scored) -> Run:
+    """Its scores and files, and its marks if it is the chosen or the answering model."""
     is_compared, is_weighting = name in outcome.models, model.convergence is not None
-    marks = {"chosen": name == outcome.chosen, "answering": name == answering}
+    marks = {"chosen": name == outcome.chosen, "answering": name == outcome.answering}
     run = Run(
         name,
         as_typed(model.description),
@@ -64,7 +64,8 @@ def scored_run(outcome: Outcome, name: str, model: Scored, answering: str) -> Ru
     return run
 
 
-def for_use_run(outcome: Outcome, answering: str, model_path: Path) -> Run:
+def for_use_run(outcome: Outcome, model_path: Path) -> Run:
+    """`model_path` is the saved model for use."""
     plan, predictor = outcome.plan, outcome.predictor
     example = _example(plan).drop(columns=list(plan.records.schema.derived))
     outputs = ServedPredictor(predictor, plan.study.layout).usual_columns(example)
@@ -79,7 +80,9 @@ def for_use_run(outcome: Outcome, answering: str, model_path: Path) -> Run:
         settings={"study": plan.study.name},
     )
     about = "The model that answers questions. Its source run says how to load it."
-    return Run(FOR_USE, about, {"refitted": answering}, tags={"kind": "for use"}, model=pyfunc)
+    return Run(
+        FOR_USE, about, {"refitted": outcome.answering}, tags={"kind": "for use"}, model=pyfunc
+    )
 
 
 def _sort_of(weighting: str, convergence: Floats) -> str:

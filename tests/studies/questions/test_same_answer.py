@@ -2,8 +2,9 @@
 
 import pandas as pd
 import pytest
+from driving import CLEAN, fitted
 
-from studies import backfill
+from studies import backfill, ppv
 from studies.questions.prediction import predict_planned
 from studies.records.reading import read_records
 from wrf import InputError, WeightedForestRegressor
@@ -39,6 +40,20 @@ def test_other_units_and_a_changed_condition_get_the_commands_answer(predictor, 
     assert any("always 20" in note for note in notes)
 
 
-def test_an_impossible_value_in_another_unit_is_refused(predictor, planned):
+def test_a_cell_that_is_no_number_in_another_unit_is_refused(predictor, planned):
     with pytest.raises(InputError, match="Row 2"):
-        predictor.predict(planned.assign(**{"Curing age (weeks)": [4, -4]}))
+        predictor.predict(planned.assign(**{"Curing age (weeks)": [4, "soon"]}))
+
+
+def test_a_blast_in_feet_with_another_hole_gets_the_commands_answer():
+    layout = ppv.STUDY.layout
+    predictor = fitted(
+        read_records(pd.read_csv(CLEAN).assign(**{"Hole diameter (mm)": 102}), layout)
+    )
+    planned = pd.DataFrame(
+        {"Distance (ft)": 1200, "Charge per delay (kg)": 100, "Hole diameter (mm)": [102, 250]}
+    )
+    by_command = predict_planned(predictor, layout, planned, 0.95, {})
+    pd.testing.assert_frame_equal(predictor.predict(planned), by_command.answer)
+    assert list(by_command.answer["outside"]) == [False, True]
+    assert set(predictor.cautions(planned)) == set(by_command.notes[:-2])

@@ -25,6 +25,23 @@ def test_the_studys_page_has_its_data_and_the_chosen_models_scores(finished):
     assert "clean.csv, 60 rows" in run.data.tags["mlflow.note.content"]
 
 
+def test_the_chosen_and_the_answering_model_are_marked(finished):
+    _, result = finished
+    marks = {run.info.run_name: run.data.tags.get("mark", "") for run in runs_of(result)}
+    for mark in ("chosen", "answering"):
+        assert [name for name in marks if mark in marks[name]] == [result[mark]]
+
+
+def test_records_too_few_for_forests_still_register_a_model(empty_store, tmp_path):
+    few = tmp_path / "few.csv"
+    few.write_text("\n".join(CLEAN.read_text().splitlines()[:13]))
+    result = answer("--data", few, "--home", tmp_path, "--tracking-uri", empty_store)
+    assert list(result["links"]) == ["studies"]
+    assert sorted(run.data.tags["kind"] for run in runs_of(result)) == ["for use", "study"]
+    site = client_of(result).get_registered_model(registered_name(result))
+    assert follow_instructions(site.description).eval("upper > prediction").all()
+
+
 def test_trials_have_their_own_experiment_and_the_best_is_marked(finished):
     _, result = finished
     trials = [run for run in runs_of(result) if run.data.tags["kind"] == "trial"]

@@ -4,7 +4,6 @@ import io
 import json
 import subprocess
 import sys
-from dataclasses import replace
 from pathlib import Path
 
 import mlflow
@@ -16,8 +15,6 @@ from mlflow.pyfunc import scoring_server
 from packaging.requirements import Requirement
 
 from studies import model_file
-from studies.ppv import STUDY
-from studies.tracking.serving import ServedPredictor
 from wrf import InputError
 
 
@@ -76,17 +73,6 @@ def test_whole_numbers_under_their_roles_names_keep_the_callers_index(model):
     assert answer.loc["shot 7", "upper"] == exact.loc[0, "upper"]
     assert model.predict({"distance": 400, "charge": 100}).loc[0, "upper"] == exact.loc[0, "upper"]
     assert list(answer) == model.metadata.get_output_schema().input_names()
-
-
-def test_a_changed_condition_that_never_varied_is_outside(model):
-    class OneHoleSize:
-        schema = replace(model.get_raw_model().schema, constants={"Hole (mm)": 102.0})
-        predict, cautions = model.get_raw_model().predict, model.get_raw_model().cautions
-
-    rows = pd.DataFrame({"distance": 400, "charge": 100, "Hole (mm)": [102, 250]})
-    answer = ServedPredictor(OneHoleSize(), STUDY.layout).predict(rows)
-    assert list(answer["outside"]) == [False, True]
-    assert "always 102" in answer.loc[0, "notes"]
 
 
 @pytest.mark.parametrize(
