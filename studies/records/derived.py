@@ -1,4 +1,4 @@
-"""Columns that only restate distance and charge, such as scaled distance."""
+"""Columns that only restate the required roles, as a product of their powers."""
 
 import numpy as np
 

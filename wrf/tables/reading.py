@@ -35,7 +35,8 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
 
     The separator, encoding, decimal mark and header are found, and titles, notes and totals are
     passed over. A column that is mostly numbers becomes floats, with NaN for its other cells.
-    `attrs["left_out"]` lists the line and reason for every row and cell that was not read.
+    `attrs["left_out"]` lists the line and reason for every row and cell that was not read, and
+    `attrs["notes"]` tells of hidden rows and of sheets that were too large to read.
     """
     table = open_table(path, sheet, _require_numbers)
     left_out = [*table.skipped.items(), *table.broken.items()]
@@ -52,6 +53,7 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
             ]
     frame = pd.DataFrame(data)
     frame.attrs["left_out"] = sorted(left_out)
+    frame.attrs["notes"] = list(table.notes)
     return frame
 
 

@@ -255,7 +255,9 @@ def test_a_far_blank_among_the_shared_strings_is_not_in_use(workbook, tmp_path):
 
 def test_another_sheet_may_be_too_large(workbook):
     path = workbook(Log=[["a"], [1]], Waves=[list(range(600))])
-    assert read_table(path)["a"].tolist() == [1]
+    table = read_table(path)
+    assert table["a"].tolist() == [1]
+    assert "Sheet 'Waves'" in table.attrs["notes"][0]
 
 
 def test_empty_rows_and_columns_of_a_text_file_count_for_nothing(read):
