@@ -66,7 +66,7 @@ def _blasts() -> list[Term]:
     return [
         Term(DRIFT, Linear("one"), 0.02, memory=300),
         Term(JUMP, Linear("since"), 1e-4, doubt=0),
-        Term(NOISE, Linear("one"), 0.05, doubt=0.5, memory=0),
+        Term(NOISE, Linear("one"), 0.07, memory=0),
         Term(NOISE, Own("one"), 0.08, memory=0),
         Term(NOISE, Own("near"), 0.03, doubt=1.5, memory=0),
         Term(NOISE, Own("far"), 0.03, doubt=1.5, memory=0),

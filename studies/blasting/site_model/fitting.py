@@ -35,12 +35,13 @@ def too_low(records: Records, prior: Prior) -> Bools:
     logs = Logs(records.schema)
     points, levels = logs.shots(records.X), logs.level(records.y)
     shots = Shots.fit(prior, logs, points, levels)
-    terms, sides = shots.law_terms(points), records.censoring
+    # With an exponent of its own, a mistyped charge would bend the line towards itself.
+    terms, sides = shots.law_terms(points)[:, :1], records.censoring
     labels = Places.fit(logs, records.X, levels).columns(records.X)["location"]
     # A bound says that a row is low only if even the bound itself is.
     values = np.where(sides > 0, with_bounds_filled(terms, levels, sides), levels)
     values = values - shots.expected(points)
-    doubts = np.array([prior.b_doubt, prior.charge_doubt])
+    doubts = np.array([prior.b_doubt])
     return far_below(terms, doubts, values, records.times, labels, 0.7 * prior.scatter)
 
 
@@ -72,7 +73,7 @@ def fit_site_model(records: Records, prior: Prior) -> SiteModel:
             design,
             gaussian,
             stretch=stretch_of(scores[-1], times),
-            stretch_in_detail=max(stretch_of(scores[0], times), 1.0),
+            stretch_in_detail=stretch_of(scores[0], times, narrowest=1.0),
             blasts=int(times[-1]) + 1,
             jump_chances=jumps,
             loud_chances=loud,

@@ -19,8 +19,6 @@ from wrf.uncertainty.gaussian.margins import margins
 from wrf.uncertainty.gaussian.model import Forecast, GaussianModel
 from wrf.uncertainty.gaussian.terms import Columns, take
 
-_BLASTS_AHEAD = 4
-"""A model is used for some blasts before it is refitted."""
 _ROWS_AT_ONCE = 4000
 _LEAST_EXPONENT = 0.05
 _BEND_REACH = 0.5
@@ -164,7 +162,7 @@ class SiteModel:
         reached = self.shots.within_reach(shots)
         columns = columns | self.shots.columns(reached, columns["usual charges"])
         with one_blas_thread():
-            forecast = self.gaussian.forecast(columns, _BLASTS_AHEAD)
+            forecast = self.gaussian.forecast(columns, ahead=1)
         b = self.shots.prior.b - self.gaussian.coefficient(causes.SLOPE)
         free, scaled = self.gaussian.coefficient(causes.EXPONENT), b * self.shots.prior.scaling
         exponents = np.maximum([b, scaled + free], _LEAST_EXPONENT) * [-1, 1]

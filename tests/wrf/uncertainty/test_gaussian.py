@@ -45,6 +45,7 @@ def test_batch_by_batch_it_forecasts_as_an_exact_process_does():
     fixed = [replace(term, doubt=1e-9) for term in TERMS]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("wrf.uncertainty.gaussian.model.fit_variances", lambda *_: (fixed, 99.0))
+        patch.setattr("wrf.uncertainty.gaussian.stand_ins._LOW", -9)
         model, scores = GaussianModel.fit(fixed, known, [known.rows, dict(known.rows)])
 
     def exact(row, earlier):
@@ -80,3 +81,15 @@ def test_truncated_moments_are_scipys(edge, side):
     ends = sorted([(edge - 1) / 2, side * np.inf])
     found = truncated_moments(*map(np.array, ([1.0], [4.0], [edge], [side])))
     assert np.ravel(found) == pytest.approx(truncnorm.stats(*ends, loc=1, scale=2), rel=1e-5)
+
+
+def test_a_low_row_counts_the_same_however_low_it_is_and_a_high_one_in_full():
+    evidence = simulated(90)
+
+    def forecast(shift):
+        moved = replace(evidence, values=evidence.values + shift * (np.arange(90) == 88))
+        model, _ = GaussianModel.fit(TERMS, moved, [moved.rows])
+        return model.forecast(take(moved.rows, slice(88, 89)), ahead=1).mean.item()
+
+    assert forecast(-6) == pytest.approx(forecast(-3), abs=0.03)
+    assert forecast(6) > forecast(3) + 0.1

@@ -12,14 +12,15 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from wrf.data.arrays import Floats, Ints
-from wrf.uncertainty.censoring import StandIns, filled_in
+from wrf.uncertainty.censoring import filled_in
 from wrf.uncertainty.gaussian.evidence import Evidence
+from wrf.uncertainty.gaussian.stand_ins import StandIns
 from wrf.uncertainty.gaussian.terms import Columns, Term, take
 from wrf.uncertainty.matrices import invert
 
 _BATCH_ROWS = 200
 _MOST_ROWS_SCORED = 6000
-_SWEEPS = 6
+_SWEEPS, _SWEEPS_IF_MEASURED = 6, 2
 _JITTER = 1e-5
 
 
@@ -117,7 +118,7 @@ class _Update:
         self._shared = loaded.covariance(loaded, batch.times) - self._known @ features.T
         own = loaded.rest.sum(axis=0) + _JITTER
         stand_ins = StandIns.first_guess(batch.values - self._expected, batch.sides, own.mean())
-        for _ in range(_SWEEPS if batch.sides.any() else 0):
+        for _ in range(_SWEEPS if batch.sides.any() else _SWEEPS_IF_MEASURED):
             inverse = invert(self._shared + np.diag(own + stand_ins.variances))
             stand_ins = stand_ins.refined(inverse)
         self._factor = np.linalg.cholesky(self._shared + np.diag(own + stand_ins.variances))

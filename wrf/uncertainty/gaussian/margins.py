@@ -8,23 +8,33 @@ from wrf.uncertainty.gaussian.model import Forecast
 
 _TAIL = 0.2
 """The mean of this share of the highest errors is far steadier than their 95% point."""
-_TIMES_TO_WIDEN, _TIMES_TO_NARROW = 8, 15
+_TIMES_TO_WIDEN, _TIMES_TO_NARROW = 15, 4
 """After this many times, the errors count for as much as the model's own view of them."""
-_NARROWEST = 0.7
+_DOUBT_OF_NARROWING = 0.3
+_EARLY = 0.3
+"""Errors in this first share of the times are those of a model that knew much less."""
+_ALLOWANCE, _ALLOWANCE_FOR_FEW, _FEW_TIMES = 0.03, 3.0, 8
+"""No model is exactly right, least of all after a few times, so every margin is a little wider."""
 
 
-def stretch_of(scores: Floats, times: Ints) -> float:
+def stretch_of(scores: Floats, times: Ints, narrowest: float = 0.7) -> float:
     """By what the margins must be multiplied to fit the upper tail of these standard scores."""
-    scored = np.isfinite(scores) & (times > 0)  # the first time tests only the prior
-    if not scored.any():
-        return 1.0
-    ordered = np.sort(scores[scored])
-    count = max(round(_TAIL * len(ordered)), 1)
-    expected = ndtri((np.arange(len(ordered)) + 0.625) / (len(ordered) + 0.25))  # Blom's
-    seen = ordered[-count:].mean() / max(expected[-count:].mean(), 1)
+    scored = np.isfinite(scores) & (times > _EARLY * times[-1])
     tested = len(np.unique(times[scored]))
-    trust = tested / (tested + (_TIMES_TO_WIDEN if seen > 1 else _TIMES_TO_NARROW))
-    return max(float(1 + trust * (seen - 1)), _NARROWEST)
+    excess = _upper_tail(scores[scored]) - 1 if tested else 0.0
+    if excess >= 0:
+        stretch = 1 + excess * tested / (tested + _TIMES_TO_WIDEN)
+    else:
+        clear = min(excess + _DOUBT_OF_NARROWING / np.sqrt(tested), 0)
+        stretch = max(1 + clear * tested / (tested + _TIMES_TO_NARROW), narrowest)
+    return float(stretch * (1 + _ALLOWANCE + _ALLOWANCE_FOR_FEW / (times[-1] + 1 + _FEW_TIMES)))
+
+
+def _upper_tail(scores: Floats) -> float:
+    """The mean of the highest scores, over what a normal distribution would give."""
+    count = max(round(_TAIL * len(scores)), 1)
+    normal = ndtri((np.arange(len(scores)) + 0.625) / (len(scores) + 0.25))  # Blom's
+    return float(np.sort(scores)[-count:].mean() / max(normal[-count:].mean(), 1))
 
 
 def margins(forecast: Forecast, freedom: float, confidences: Floats) -> Floats:

@@ -6,14 +6,14 @@ import numpy as np
 
 from wrf.data.arrays import Floats
 from wrf.data.splits import sample_rows
-from wrf.uncertainty.censoring import StandIns
 from wrf.uncertainty.gaussian.evidence import Evidence
+from wrf.uncertainty.gaussian.stand_ins import StandIns
 from wrf.uncertainty.gaussian.terms import Term
 from wrf.uncertainty.matrices import invert
 
 _ROWS, _MOST_ROWS = 450, 1100
 _STEPS, _LONGEST_STEP, _SETTLED = 12, 1.5, 0.08
-_SHARED_DOUBT = 0.6
+_SHARED_DOUBT = 0.4
 """Where one term is larger than expected, the others tend to be."""
 _JITTER = 1e-5
 
