@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.interpolate import RegularGridInterpolator
 
 from studies.blasting.bounded import Bound
 from studies.blasting.estimators import SiteLaw
@@ -87,11 +88,13 @@ class _Converted:
         return self._at_worst(rows, np.empty(0))[:, 0], bounds
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
-        def bound(shots: Floats) -> Floats:
-            rows = self.site.logs.moved(row.iloc[[0] * len(shots)], shots).reset_index(drop=True)
-            return self.levels(rows, np.array([confidence]))[1][:, 0]
-
-        return bound
+        """At each node, the highest bound of any shot that is as far or farther, and no larger."""
+        axes = self.breaks(row)
+        nodes = np.dstack(np.meshgrid(*axes, indexing="ij")).reshape(-1, 2)
+        rows = self.site.logs.moved(row.iloc[[0] * len(nodes)], nodes).reset_index(drop=True)
+        bounds = self._at_worst(rows, np.array([confidence]))[:, 1].reshape(len(axes[0]), -1)
+        highest = np.maximum.accumulate(np.maximum.accumulate(bounds, axis=1)[::-1])[::-1]
+        return RegularGridInterpolator(axes, highest, bounds_error=False, fill_value=None)
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
         distances, charges = map(_axis, self.site.laws.least, self.site.laws.most)

@@ -21,7 +21,7 @@ class Prior:
     level_doubt: float = 1.0
     """Of the median reading at that scaled distance."""
     b_doubt: float = 0.35
-    charge_doubt: float = 0.15
+    charge_doubt: float = 0.1
     """Of the part of the charge's exponent that the scaling does not explain."""
     scatter: float = 0.55
     """Of one reading about a site's own law."""

@@ -49,7 +49,7 @@ def _law(shots: Shots) -> list[Term]:
     return [
         Term(LEVEL, Linear("one"), shots.level_doubt**2, doubt=0),
         Term(SLOPE, Linear("scaled distance"), prior.b_doubt**2, doubt=0),
-        Term(EXPONENT, Linear("charge"), prior.charge_doubt**2, doubt=0),
+        Term(EXPONENT, Linear("charge"), prior.charge_doubt**2, doubt=1.5),
         Term(
             BEND, _bend(shots, [[2], [-2 * prior.scaling]]), 0.01, doubt=1.5
         ),  # in scaled distance

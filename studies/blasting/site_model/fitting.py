@@ -42,7 +42,10 @@ def too_low(records: Records, prior: Prior) -> Bools:
     values = np.where(sides > 0, with_bounds_filled(terms, levels, sides), levels)
     values = values - shots.expected(points)
     doubts = np.array([prior.b_doubt])
-    return far_below(terms, doubts, values, records.times, labels, 0.7 * prior.scatter)
+    low = far_below(terms, doubts, values, records.times, labels, 0.7 * prior.scatter)
+    # A reading over the range shares the slip of a blast whose other readings are all too low.
+    others = pd.Series(low, dtype=float).where(sides <= 0).groupby(records.times).transform("min")
+    return low | ((sides > 0) & (others == 1).to_numpy())
 
 
 def fit_site_model(records: Records, prior: Prior) -> SiteModel:

@@ -12,7 +12,7 @@ from wrf.uncertainty.gaussian.terms import Columns
 
 _LEVEL_DOUBT_WITHOUT_UNITS = 5.0
 _NODES, _NODE_SPACING = (13, 7), 0.1
-_FARTHER, _SMALLER = 1.0, 2.0
+_FARTHER, _SMALLER = 1.0, 1.0
 """In logs. A shot that much farther off or smaller than any is not made any more uncertain."""
 
 

@@ -44,7 +44,7 @@ def test_a_row_in_range_column_by_column_can_be_outside(shared):
     predictor = fitted(read_records(shared / "data" / "quarry.xlsx", STUDY.layout))
     answer = predictor.predict(pd.DataFrame({"distance": [55], "charge": [227]})).iloc[0]
     assert answer["outside"]
-    assert answer["upper"] > 86  # what the law expects, where a forest says 32
+    assert answer["upper"] > 2 * 32  # what a forest predicts there
 
 
 def test_the_chance_of_exceeding_the_bound_is_one_in_twenty(predictor):

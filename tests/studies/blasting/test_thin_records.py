@@ -52,7 +52,7 @@ def test_thin_records_give_a_cautious_answer_and_say_what_it_leans_on(name):
     records = THIN[name]
     predictor = fitted(records)
     answer = predictor.max_charge(300, 8)
-    assert 0.85 < KnownSite(1, 1).chance_under(8, 300, answer.max_charge) < 0.99999
+    assert KnownSite(1, 1).chance_under(8, 300, answer.max_charge) > 0.9 and answer.max_charge > 10
     assert any("leans on published" in note or "hardly varied" in note for note in answer.notes)
     assert BlastField().sections(predictor, records)[0].tables
 

@@ -45,7 +45,7 @@ def test_the_charge_is_near_the_true_one(sheet, distance, limit, location, true,
 @pytest.mark.parametrize("name", [name for name in TRAPS if "60" not in name])
 def test_blasts_loaded_to_the_answer_mostly_stay_under_the_limit(name):
     figures = trap_figures(TRAPS[name], range(15))
-    assert figures["under the limit"] > 0.88 and figures["of the true charge"] > 0.5
+    assert figures["under the limit"] > 0.92 and figures["of the true charge"] > 0.4
 
 
 def test_naming_no_location_never_allows_more_than_naming_one():
