@@ -9,6 +9,7 @@ import nbformat
 import pytest
 from click.testing import CliRunner
 from driving import CLEAN, QUICK, answer
+from mlflow import MlflowClient
 
 from studies import backfill, general, ppv
 from studies.cli.main import command_line
@@ -34,6 +35,8 @@ def run_line(line):
             words = shlex.split(line.removeprefix(program), comments=True)
             if words[0] == "ui" or "--storage" in words:
                 return  # these need servers, and have their own tests
+            if "--split-column" in words:
+                return  # test_protocol.py runs it
             if words[0] in ("--data", "compare"):
                 words += [*QUICK, *(["--repeats", "1"] if words[0] == "compare" else [])]
             result = CliRunner().invoke(command_line(study), words, catch_exceptions=False)
@@ -81,3 +84,11 @@ def test_links_lead_somewhere(page):
 def test_the_notebooks_run_to_an_answer(path, tmp_path):
     notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=str(tmp_path))
     assert notebook.cells[-1].outputs[-1].output_type == "execute_result"
+    if path.stem == "your_own_swarm":
+        code = "\n".join(cell.source for cell in notebook.cells if cell.cell_type == "code")
+        assert len(code.splitlines()) < 30
+        client = MlflowClient(f"sqlite:///{tmp_path}/mlflow.db")
+        runs = client.search_runs([each.experiment_id for each in client.search_experiments()])
+        assert {"pso", "boosted"} < {run.info.run_name for run in runs}
+        (report,) = tmp_path.glob("mlruns/studies/*/report.html")
+        assert {"pso", "boosted"} < set(re.findall(r">(\w+)<", report.read_text("utf-8")))

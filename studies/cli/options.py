@@ -8,7 +8,7 @@ import click
 
 from studies.spec.options import Options
 from studies.spec.study import Study
-from wrf.choices import SAMPLER_NAMES, WEIGHTINGS
+from wrf.choices import SAMPLER_NAMES, SWARM_RULES, WEIGHTINGS
 from wrf.tuning.space import SearchSpace
 
 Decorator = Callable[[Any], Any]
@@ -64,12 +64,24 @@ def run_options(folds: int) -> Decorator:
         click.option("--folds", default=folds, show_default=True, help="Of cross-validation."),
         setting("--seed", Options, "Fixes every random choice."),
         setting("--test-size", Options, "The share of rows held out."),
+        click.option("--split-column", metavar="COL", help="Marks each row as train or test."),
         setting("--sampler", Options, "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
         setting("--weighting", Options, "The one used in tuning.", click.Choice(WEIGHTINGS)),
         setting("--max-trees", SearchSpace, "The most trees searched."),
         setting("--max-depth", SearchSpace, "[default: 10 to 20, by the table's size]", int),
         setting("--min-gamma", SearchSpace, "The least γ searched."),
         setting("--max-gamma", SearchSpace, "The greatest γ searched."),
+        setting("--trees", SearchSpace, "Fixes the number of trees.  [default: tuned]", int),
+        setting("--depth", SearchSpace, "Fixes the trees' depth.  [default: tuned]", int),
+        setting("--gamma", SearchSpace, "Fixes γ.  [default: tuned]", float),
+        setting("--swarm-size", Options, "Agents in a search for tree weights."),
+        setting("--iterations", Options, "The most generations of that search."),
+        setting(
+            "--swarm-rules",
+            Options,
+            "[default: published for weights, improved for --sampler]",
+            click.Choice(SWARM_RULES),
+        ),
         click.option("--study", "name", help="Its name.  [default: from the data and settings]"),
         setting("--jobs", Options, "Cores to use; -1 for all. Results do not depend on it."),
         home_option,

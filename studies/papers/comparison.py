@@ -9,18 +9,21 @@ import optuna
 import pandas as pd
 
 from studies.papers.edition import EDITION
-from studies.papers.learners import score_learners
+from studies.papers.learners import SCREENED, score_learners
 from studies.papers.race import FIREFLY, RACED, score_firefly_forest, search_with
-from studies.papers.repeats import BASELINE, outer_folds, outer_splits, whole_procedure
+from studies.papers.repeats import BASELINE, CHOSEN, outer_folds, outer_splits, whole_procedure
+from studies.papers.rules import other_rules
+from studies.training.additions import refuse_names
 from studies.training.choice import Outcome
+from studies.training.plan import Plan
 from studies.training.scoring import Scored, score_weighting
 from wrf.explain import permutation_importance
 from wrf.identity import fingerprint
 from wrf.learners import LEARNERS, formula_of
 from wrf.screening import screen
 from wrf.tuning.storage import Store
-from wrf.verdict import verdicts
-from wrf.weights import SWARM_SIZE, SWARMS
+from wrf.verdict import MEAN, verdicts
+from wrf.weights import SWARMS
 
 SWARM_SIZES = (50, 100, 150, 200)
 
@@ -48,9 +51,9 @@ class Comparison:
         return formula_of(self.models["gep"].model)
 
 
-def sized(method: str, size: int) -> str:
+def sized(plan: Plan, method: str, size: int) -> str:
     """The name of a swarm's model at this size."""
-    return method if size == SWARM_SIZE else f"{method}_{size}"
+    return method if size == plan.options.swarm_size else f"{method}_{size}"
 
 
 def compare(
@@ -58,6 +61,7 @@ def compare(
 ) -> Comparison:
     plan, candidates, trials = outcome.plan, outcome.candidates, len(outcome.trials)
     seed, test = plan.options.seed, plan.test
+    refuse_names(outcome.models, _names_of_its_own(plan))
     stored = study.user_attrs
 
     def remembered(what: str, compute: Callable[[], Any]) -> Any:
@@ -71,12 +75,16 @@ def compare(
     step("Study A: sweeps and swarm sizes")
     by_trees, by_depth = _sweeps(outcome)
     models = {
-        sized(method, size): score_weighting(plan, candidates, method, Store(), revision, size)
+        sized(plan, method, size): score_weighting(
+            plan, candidates, method, Store(), revision, size
+        )
         for method in SWARMS
         for size in SWARM_SIZES
-        if size != SWARM_SIZE
+        if size != plan.options.swarm_size
     }
-    best_sizes = {method: _best_size(method, outcome.models | models) for method in SWARMS}
+    for method, rules, name in other_rules(plan):
+        models[name] = score_weighting(plan, candidates, method, Store(), revision, rules=rules)
+    best_sizes = {method: _best_size(plan, method, outcome.models | models) for method in SWARMS}
     step("Study B: screening and the other learners")
     models |= score_learners(outcome)
     importance = {
@@ -113,8 +121,15 @@ def compare(
     )
 
 
-def _best_size(method: str, models: dict[str, Scored]) -> int:
-    return min(SWARM_SIZES, key=lambda size: models[sized(method, size)].cv_rmse)
+def _names_of_its_own(plan: Plan) -> list[str]:
+    """Those of the models that a comparison adds."""
+    sizes = [f"{method}_{size}" for method in SWARMS for size in SWARM_SIZES]
+    learners = [name + suffix for name in LEARNERS for suffix in ("", SCREENED)]
+    return [*sizes, *(name for _, _, name in other_rules(plan)), *learners, FIREFLY, CHOSEN, MEAN]
+
+
+def _best_size(plan: Plan, method: str, models: dict[str, Scored]) -> int:
+    return min(SWARM_SIZES, key=lambda size: models[sized(plan, method, size)].cv_rmse)
 
 
 def _sweeps(outcome: Outcome) -> tuple[pd.Series, pd.Series]:

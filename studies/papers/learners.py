@@ -1,13 +1,13 @@
 """Study B: the other learners, with and without screening."""
 
+from collections import defaultdict
 from typing import Any
-
-import pandas as pd
 
 from studies.records.model import Records
 from studies.training.candidates import error_on, fitted
 from studies.training.choice import Outcome
-from studies.training.scoring import Scored, scored
+from studies.training.scoring import Scored, own_cv_scores, scored
+from wrf.data.arrays import Floats
 from wrf.learners import DESCRIPTIONS, LEARNERS
 from wrf.screening import Screened, screen
 
@@ -31,16 +31,19 @@ def learner_errors(train: Records, test: Records, seed: int) -> dict[str, float]
 
 def score_learners(outcome: Outcome) -> dict[str, Scored]:
     plan, seed = outcome.plan, outcome.plan.options.seed
-    cv_errors = pd.DataFrame(
-        learner_errors(plan.train.take(fit), plan.train.take(rest), seed)
-        for fit, rest in outcome.candidates.search.splits
-    )
+    in_folds: dict[str, list[Floats]] = defaultdict(list)
+    for seen, unseen in outcome.candidates.search.splits:
+        for name, model in fit_learners(plan.train.take(seen), seed).items():
+            in_folds[name].append(model.predict(plan.train.take(unseen).X))
     models = {}
     for name, model in fit_learners(plan.train, seed).items():
         screened = name.endswith(SCREENED)
         description = DESCRIPTIONS[name.removesuffix(SCREENED)]
         if screened:
             description += " Its inputs are screened."
-        errors = cv_errors[name].to_numpy()
-        models[name] = scored(plan, description, model, errors, params={"screened": screened})
+        errors = outcome.candidates.errors_of(in_folds[name])
+        own_cv = own_cv_scores(plan, outcome.candidates, in_folds[name].copy)
+        models[name] = scored(
+            plan, description, model, errors, params={"screened": screened}, own_cv=own_cv
+        )
     return models

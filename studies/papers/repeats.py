@@ -3,12 +3,13 @@
 import numpy as np
 
 from studies.papers.learners import learner_errors
+from studies.papers.rules import other_rules
 from studies.records.model import Records
 from studies.training.candidates import Candidates, error_on, fitted, forest_search
 from studies.training.plan import Plan
 from wrf import weights
-from wrf.choices import WEIGHTINGS
 from wrf.data.splits import Split, k_folds
+from wrf.forest.weighted import WeightedForestRegressor
 from wrf.metrics import rmse
 from wrf.verdict import MEAN
 
@@ -35,15 +36,19 @@ def whole_procedure(plan: Plan, train: Records, test: Records, trials: int) -> d
     search = forest_search(plan, train, min(plan.folds, len(np.unique(train.groups))))
     tried = search.run_in_memory(trials, plan.options.sampler, plan.options.seed)
     candidates = Candidates.after_tuning(plan, train, search, tried)
-    gamma, seed = candidates.best_params["gamma"], plan.options.seed
+    options, seed = plan.options, plan.options.seed
+
+    def weighted(method: weights.Method, rules: str) -> WeightedForestRegressor:
+        budget = (candidates.best_params["gamma"], options.swarm_size, options.iterations)
+        found = weights.solve_gram(candidates.gram, method, *budget, seed=seed, rules=rules)
+        return candidates.forest.reweighted(found)
+
     models = {
-        method: candidates.forest.reweighted(
-            weights.solve_gram(candidates.gram, method, gamma, seed=seed)
-        )
-        for method in WEIGHTINGS
+        name: weighted(options.method_of(name), plan.rules) for name in options.weighting_names
     }
+    models |= {name: weighted(method, rules) for method, rules, name in other_rules(plan)}
     models |= {name: fitted(rival, train) for name, rival in candidates.rivals.items()}
-    choices = [name for name in models if name not in weights.SWARMS]
+    choices = [*weights.FORMULAS, "exact", *candidates.rivals]
     chosen = min(choices, key=lambda name: candidates.cv_errors(name).mean())
     errors = {name: error_on(model, test) for name, model in models.items()}
     errors |= learner_errors(train, test, seed)

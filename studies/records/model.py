@@ -108,6 +108,8 @@ class Records:
             return self
         groups, censored = self.whole.groups, self.whole.censoring != 0
         ours = np.isin(groups, self.groups) | ~np.isin(groups, groups[~censored])
+        if self.test_lines is not None and not np.isin(self.lines, self.test_lines).any():
+            ours &= ~np.isin(self.whole.lines, self.test_lines)  # the user holds these out too
         return self.joined(self.whole.take(np.flatnonzero(censored & ours)))
 
     def joined(self, other: "Records") -> "Records":

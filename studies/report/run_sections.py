@@ -24,7 +24,7 @@ from studies.report.tables import rank_table, score_table, statistics_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
 from studies.training.plan import FEWEST_ROWS
-from wrf.choices import WEIGHTINGS
+from wrf.choices import name_of
 from wrf.plots import inputs, searches, weights
 from wrf.weights import SWARMS
 
@@ -39,6 +39,11 @@ def headline(outcome: Outcome) -> list[str]:
         _scores(outcome),
         "There are too few records to check its 95% bound." if pd.isna(share) else held,
         *weak_spots(outcome.coverage),
+        *(
+            f"Your {name} holds code that we do not store, so it is scored but never saved for use."
+            for name, model in outcome.models.items()
+            if not model.storable
+        ),
         *outcome.predictor.summary(),
     ]
 
@@ -79,12 +84,13 @@ def data_read(records: Records) -> Section:
     for caption, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
         if entries:
             tables[f"{caption} left out"] = pd.DataFrame(map(asdict, entries))
+    whole = "which no split divides" if records.test_lines is None else "which our folds keep whole"
     everything = records.X.assign(**{records.schema.target: records.y})
     return Section(
         "Data read and left out",
         [
             f"From {records.source}: {len(records):,} rows used, {len(records.left_out):,} left "
-            f"out. The rows form {len(set(records.groups)):,} groups, which no split divides.",
+            f"out. The rows form {len(set(records.groups)):,} groups, {whole}.",
             *records.notes,
         ],
         tables,
@@ -95,6 +101,7 @@ def data_read(records: Records) -> Section:
 def comparison(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
     target = target_label(plan.records)
+    weighted = {name: models[name] for name in plan.options.weighting_names}
     diagrams = taylor_diagrams("Taylor diagram", plan, models)
     return Section(
         "Comparison",
@@ -107,7 +114,7 @@ def comparison(outcome: Outcome) -> Section:
         ],
         {
             "Scores": score_table(models),
-            "Ranks of the weightings": rank_table({k: models[k] for k in WEIGHTINGS}, A_METRICS),
+            "Ranks of the weightings": rank_table(weighted, A_METRICS),
         },
         {"Scores by model": score_bars(plan, models), **diagrams},
     )
@@ -126,6 +133,7 @@ def figures(outcome: Outcome) -> list[Section]:
             "Partial dependence": dependence_figure(plan, outcome.dependence),
         },
     )
+    swarms = [*SWARMS, *plan.options.weightings]
     history = pd.DataFrame(
         {"trial": trial.number, **trial.params, "CV RMSE": trial.value} for trial in outcome.trials
     )
@@ -133,7 +141,9 @@ def figures(outcome: Outcome) -> list[Section]:
         "Tuning and weighting the forest",
         [
             f"The best of {len(history)} trials has {best['n_estimators']} trees, depth "
-            f"{best['max_depth']} and γ = {best['gamma']:.3g}."
+            f"{best['max_depth']} and γ = {best['gamma']:.3g}.",
+            f"Our swarms follow the {plan.rules} rules, with {plan.options.swarm_size:,} agents "
+            f"and up to {plan.options.iterations:,} iterations.",
         ],
         {"Trials, best first": history.sort_values("CV RMSE")},
         {
@@ -141,10 +151,11 @@ def figures(outcome: Outcome) -> list[Section]:
                 searches.tuning_history, history["CV RMSE"], error_label(plan.records)
             ),
             "Convergence of the swarms": partial(
-                searches.convergence, {k: models[k].convergence for k in SWARMS}, outcome.optimum
+                searches.convergence, {k: models[k].convergence for k in swarms}, outcome.optimum
             ),
             "Tree weights by method": partial(
-                weights.weights_by_method, {k: models[k].weights for k in WEIGHTINGS}
+                weights.weights_by_method,
+                {k: models[k].weights for k in plan.options.weighting_names},
             ),
         },
     )
@@ -165,5 +176,8 @@ def repeating(outcome: Outcome) -> Section:
         "data fingerprint": plan.identity["data"],
         "versions": ", ".join(f"{package} {version(package)}" for package in packages),
     }
+    own_sampler = [] if isinstance(options.sampler, str) else [name_of(options.sampler)]
+    if added := [*options.added, *own_sampler]:
+        facts["added from Python"] = ", ".join(added)
     table = pd.DataFrame(facts.items(), columns=["what", "value"])
     return Section("To repeat this", tables={"Settings": table})

@@ -1,10 +1,13 @@
 """The report's sections on study A: the swarms, and its best weighted forest."""
 
 from functools import partial
+from itertools import product
 
+import numpy as np
 import pandas as pd
 
 from studies.papers.comparison import SWARM_SIZES, Comparison, sized
+from studies.papers.rules import ruled
 from studies.report.model_figures import (
     dependence_figure,
     error_label,
@@ -17,6 +20,8 @@ from studies.report.run_sections import A_METRICS
 from studies.report.tables import rank_table, score_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
+from studies.training.scoring import Scored
+from wrf.choices import SWARM_RULES
 from wrf.explain import partial_dependence
 from wrf.learners import parents_of
 from wrf.plots import inputs, searches
@@ -26,19 +31,26 @@ _OTHER_METHODS = ("rf", "nlmr", "gep", "bayesian_network", "cart", "chaid", "ann
 
 
 def study_a(outcome: Outcome, found: Comparison) -> Section:
-    models = outcome.models | found.models
+    plan, models = outcome.plan, outcome.models | found.models
     label, sweep = error_label(outcome.plan.measured), searches.error_against_setting
     tables, curves = {}, {}
     for method in SWARMS:
-        by_size = {f"{method}, {size} agents": models[sized(method, size)] for size in SWARM_SIZES}
+        by_size = {
+            f"{method}, {size} agents": models[sized(plan, method, size)] for size in SWARM_SIZES
+        }
         tables[f"Ranks of {method.upper()} by swarm size"] = rank_table(by_size, A_METRICS)
         curves[f"Convergence of {method.upper()} by swarm size"] = partial(
             searches.convergence, {k: v.convergence for k, v in by_size.items()}, outcome.optimum
         )
     return Section(
         "Study A: one setting at a time, and the size of the swarm",
-        ["The sweeps use equal weights: first the trees, at full depth, and then the depth."],
-        tables,
+        [
+            "The sweeps use equal weights: first the trees, at full depth, and then the depth.",
+            f"The swarms of each size follow the {plan.rules} rules. The first table sets the "
+            "authors' rules beside our improved ones; the gap is the fitness's excess over the "
+            "exact optimum.",
+        ],
+        {"Published and improved rules": _both_rules(outcome, models), **tables},
         {
             "Error against trees": partial(sweep, found.by_trees, "Trees", label),
             "Error against depth": partial(sweep, found.by_depth, "Depth", label),
@@ -47,11 +59,30 @@ def study_a(outcome: Outcome, found: Comparison) -> Section:
     )
 
 
+def _both_rules(outcome: Outcome, models: dict[str, Scored]) -> pd.DataFrame:
+    rows = []
+    for method, rules in product(SWARMS, SWARM_RULES):
+        model = models[ruled(outcome.plan, method, rules)]
+        assert model.convergence is not None
+        excess = model.convergence[-1] - outcome.optimum
+        rows.append(
+            {
+                "swarm": method,
+                "rules": rules,
+                "gap (%)": 100 * excess / outcome.optimum if outcome.optimum else np.nan,
+                "generations": len(model.convergence),
+                "CV RMSE": model.cv_rmse,
+                "test RMSE": model.test["rmse"],
+            }
+        )
+    return pd.DataFrame(rows)
+
+
 def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
     """A's closing tables and figures. A picked its best by the test rows, and we pick by CV."""
     plan, models = outcome.plan, outcome.models | found.models
     swarms = {
-        f"{method}, {size} agents": models[sized(method, size)]
+        f"{method}, {size} agents": models[sized(plan, method, size)]
         for method, size in found.best_sizes.items()
     }
     name = min(swarms, key=lambda each: swarms[each].cv_rmse)

@@ -17,6 +17,8 @@ def score_table(models: dict[str, Scored]) -> pd.DataFrame:
             "CV RMSE": each.cv_rmse,
             "train RMSE": each.train["rmse"],
             **{f"test {label}": each.test[key] for key, label in METRIC_NAMES.items()},
+            **{f"CV {key}": value for key, value in each.own_cv.items()},
+            **{f"test {key}": each.test[key] for key in each.own_cv},
         }
         for name, each in models.items()
     ]

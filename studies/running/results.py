@@ -70,6 +70,8 @@ def _result(outcome: Outcome, ids: dict[str, str]) -> dict[str, Any]:
         "folds": plan.folds,
         "trials": len(outcome.trials),
         "best_params": outcome.tuned.best_params if outcome.tuned else {},
+        "swarm_rules": plan.rules,
+        "added": plan.options.added,
         "models": _scores(outcome.models, ids),
         "chosen": outcome.chosen,
         "answering": outcome.answering,
@@ -102,7 +104,7 @@ def _scores(models: dict[str, Scored], ids: dict[str, str]) -> dict[str, Any]:
 
     return {
         name: {
-            "cv": defined({"rmse": model.cv_rmse}),
+            "cv": defined(model.cv),
             "train": defined(model.train),
             "test": defined(model.test),
             "run_id": ids.get(name),

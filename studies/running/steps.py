@@ -24,7 +24,8 @@ from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.tracking.database import check_uri
 from wrf.tracking.session import mlflow_session
-from wrf.tuning.storage import Store, check_identity
+from wrf.tuning.space import FIXABLE, SearchSpace
+from wrf.tuning.storage import Store, check_identity, rules_of
 from wrf.tuning.trials import complete_trials
 
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
@@ -33,8 +34,12 @@ _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
 def run(study: Study, data: Any = None, **options: Any) -> dict[str, Any]:
     """Run or resume a study, and return what --json prints.
 
-    `data` is a file or a DataFrame, and `options` are those of `studies.options.Options`.
+    `data` is a file or a DataFrame. `options` are those of `studies.spec.options.Options`, which
+    also take your own `rivals`, `weightings`, `metrics` and `sampler`; and `trees`, `depth` and
+    `gamma`, which fix a setting.
     """
+    fixed = {name: options.pop(name) for name in FIXABLE if name in options}
+    options["space"] = replace(options.get("space", SearchSpace()), **fixed)
     chosen = Options(data=data, **options)
     return carry_out(Plan(study, chosen, gather_records(study, chosen)))
 
@@ -48,9 +53,16 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
     if storage == tracking:
         raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
     with mlflow_session(), explained(storage, tracking):
+        if options.added:
+            from studies.training.additions import fingerprint_additions
+
+            plan = replace(plan, additions=fingerprint_additions(plan))
         plan, notes = after_upgrade(plan, home)
         if earlier := home.find_sound(plan.name):
             check_identity(plan.name, earlier.identity, plan.identity)
+            # These are the rules to go on with, should Optuna's database have been lost.
+            plan = replace(plan, began_with=earlier.result.get("swarm_rules", "improved"))
+            notes += _additions_left_out(plan, earlier)
         check_uri(tracking)
         finished = _resume(plan, home, Store(storage), tracking, step)
     return {
@@ -75,21 +87,23 @@ def _resume(
 
         return forest_search(plan, plan.train, plan.folds)
 
-    study = store.study(plan.name, plan.identity)
-    if not plan.too_few and len(complete_trials(study)) < options.trials:
+    study = store.study(plan.name, plan.identity, plan.rules)
+    plan = replace(plan, began_with=rules_of(study))
+    if not plan.too_few and len(complete_trials(study)) < plan.trials:
         step("Growing a forest for each fold")
         search().run(
             store,
             study,
-            options.trials,
+            plan.trials,
             options.sampler,
-            progress=lambda done: step(f"Tuning: {done} of {options.trials}"),
+            progress=lambda done: step(f"Tuning: {done} of {plan.trials}"),
         )
     step("Opening MLflow")
     with store.lock(f"results of {plan.name}"):
         trials = complete_trials(study)
         tried = [trial.params for trial in trials]
-        revision = fingerprint(plan.identity, tried, plan.records.days, METHOD)[:8]
+        made_by = (METHOD, plan.rules, plan.additions)
+        revision = fingerprint(plan.identity, tried, plan.records.days, made_by)[:8]
         runs = Experiments.open(plan, tracking)
         earlier = home.find_sound(plan.name)
         if earlier and earlier.revision == revision and _is_whole(earlier, plan, home, runs):
@@ -109,6 +123,16 @@ def _resume(
             else:
                 outcome = work_out(plan, search(), store, trials, revision, step)
             return finish(outcome, study, home, runs, revision, step)
+
+
+def _additions_left_out(plan: Plan, earlier: Finished) -> list[str]:
+    gone = [name for name in earlier.result.get("added", []) if name not in plan.options.added]
+    if not gone:
+        return []
+    return [
+        f"This study was last run with your own {', '.join(gone)}, which this run lacks. So its "
+        "report no longer has them; their runs stay in MLflow, marked as superseded."
+    ]
 
 
 def _with_comparison(plan: Plan, earlier: Finished) -> Plan:

@@ -2,17 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeAlias
 
-from wrf.choices import SAMPLER_NAMES, WEIGHTINGS, check_choice
+from wrf.choices import ITERATIONS, SAMPLER_NAMES, SWARM_RULES, SWARM_SIZE, WEIGHTINGS, check_choice
 from wrf.errors import InputError
 from wrf.tuning.space import SearchSpace, store_plain_numbers
 
 if TYPE_CHECKING:
     import pandas as pd
+    from optuna.samplers import BaseSampler
+    from sklearn.base import BaseEstimator
+
+    from wrf.data.arrays import Floats
+    from wrf.swarms import Swarm
+
+Metric: TypeAlias = Callable[["Floats", "Floats"], float]
+"""A score of measured values and their predictions, in that order."""
 
 COLUMN_WIDTH = 89.0
 """Of an exported figure, in millimetres."""
@@ -22,6 +31,8 @@ _RANGES = {
     "folds": (2, 50),
     "seed": (0, 2**32 - 1),
     "test_size": (0.05, 0.5),
+    "swarm_size": (3, 10_000),
+    "iterations": (1, 100_000),
     "repeats": (1, 100),
     "sampler_seeds": (1, 100),
 }
@@ -35,14 +46,24 @@ class Options:
     inputs: Sequence[str] | None = None
     group: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
+    split_column: str | None = None
 
     trials: int = 100
     folds: int | None = None
     seed: int = 0
     test_size: float = 0.2
-    sampler: str = "tpe"
+    sampler: str | BaseSampler = "tpe"
     weighting: str = "exact"
     space: SearchSpace = field(default_factory=SearchSpace)
+    swarm_size: int = SWARM_SIZE
+    iterations: int = ITERATIONS
+    swarm_rules: str | None = None
+    """None: published for tree weights, and improved for a swarm that is the sampler."""
+
+    # From Python only, each by the name that its results are to have.
+    rivals: Mapping[str, BaseEstimator] = field(default_factory=dict)
+    weightings: Mapping[str, type[Swarm]] = field(default_factory=dict)
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
 
     compare: bool = False
     repeats: int = 3
@@ -55,16 +76,47 @@ class Options:
     tracking_uri: str | None = None
 
     def __post_init__(self) -> None:
-        store_plain_numbers(self, ("trials", "folds", "seed", "repeats", "sampler_seeds", "jobs"))
+        store_plain_numbers(self, (*(name for name in _RANGES if name != "test_size"), "jobs"))
         for name, (low, high) in _RANGES.items():
             value = getattr(self, name)
             if value is not None and not low <= value <= high:
                 flag = "--" + name.replace("_", "-")
                 raise InputError(f"{flag} must be from {low:,} to {high:,}, not {value}.")
-        check_choice("sampler", self.sampler, SAMPLER_NAMES)
-        check_choice("weighting", self.weighting, WEIGHTINGS)
+        self._check_additions()
+        check_choice("weighting", self.weighting, self.weighting_names)
+        if self.swarm_rules is not None:
+            check_choice("swarm rules", self.swarm_rules, SWARM_RULES)
+        if self.split_column and self.test_size != Options.test_size:
+            raise InputError("--split-column and --test-size both pick the test rows. Give one.")
         if self.jobs == 0:
             raise InputError("--jobs must be a number of cores, or -1 for all of them.")
         given = self.name
         if given is not None and not (given.strip() and len(given) <= 200 and given.isprintable()):
             raise InputError("--study must be a name of 1 to 200 printable characters.")
+
+    @property
+    def weighting_names(self) -> tuple[str, ...]:
+        """Ours, and then the user's own."""
+        return (*WEIGHTINGS, *self.weightings)
+
+    @property
+    def added(self) -> list[str]:
+        """The names of the user's own rivals, weightings and metrics."""
+        return [*self.rivals, *self.weightings, *self.metrics]
+
+    def method_of(self, weighting: str) -> str | type[Swarm]:
+        """A weighting's name as `wrf.weights` takes it."""
+        return self.weightings.get(weighting, weighting)
+
+    def _check_additions(self) -> None:
+        if not hasattr(self.sampler, "sample_independent") or isinstance(self.sampler, type):
+            check_choice("sampler", self.sampler, SAMPLER_NAMES)
+        for kind in ("rivals", "weightings", "metrics"):
+            if not isinstance(getattr(self, kind), Mapping):
+                raise InputError(f'{kind} must be a dictionary by name, such as {{"mine": ...}}.')
+        for name in self.added:
+            if not (isinstance(name, str) and re.fullmatch(r"[A-Za-z][\w-]{0,39}", name, re.ASCII)):
+                raise InputError(
+                    f"{name!r} cannot name a run or a metric in MLflow. Use up to 40 letters, "
+                    "digits, _ and -, starting with a letter."
+                )

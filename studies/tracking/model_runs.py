@@ -30,7 +30,7 @@ _EXAMPLE_ROWS = 3
 
 
 def scores_of(model: Scored) -> dict[str, float]:
-    scores = {"cv": {"rmse": model.cv_rmse}, "train": model.train, "test": model.test}
+    scores = {"cv": model.cv, "train": model.train, "test": model.test}
     return {f"{part}_{key}": value for part in scores for key, value in scores[part].items()}
 
 
@@ -55,7 +55,7 @@ def scored_run(outcome: Outcome, name: str, model: Scored) -> Run:
         run = replace(run, curves=_curves(outcome, model, model.convergence))
     if is_compared and model.convergence is not None:
         run = replace(run, tags={**run.tags, "weighting": _sort_of(name, model.convergence)})
-    if is_compared or is_weighting:
+    if (is_compared or is_weighting) and model.storable:
         save, example = partial(save_model, model.model), _example(outcome.plan)
         pyfunc = Pyfunc(
             f"{name} of {outcome.plan.name}", save, _LOADER, example, {"prediction": float}

@@ -8,9 +8,10 @@ from optuna.trial import FrozenTrial
 from sklearn.base import clone
 
 from studies.records.model import Records
+from studies.spec.options import Metric
+from studies.training.additions import own_rivals
 from studies.training.plan import Plan
 from wrf.data.arrays import Floats
-from wrf.data.splits import Split
 from wrf.forest.weighted import WeightedForestRegressor
 from wrf.metrics import rmse
 from wrf.tuning.search import ForestSearch, Params
@@ -26,8 +27,26 @@ def forest_search(plan: Plan, train: Records, folds: int) -> ForestSearch:
         folds=folds,
         seed=options.seed,
         space=options.space,
-        weighting=options.weighting,
+        weighting=options.method_of(options.weighting),
+        swarm_size=options.swarm_size,
+        iterations=options.iterations,
+        rules=plan.rules,
+        sampler_rules=options.swarm_rules or "improved",
         n_jobs=options.jobs,
+    )
+
+
+def unfitted_forest(plan: Plan, params: Params) -> WeightedForestRegressor:
+    """With a trial's settings, weighted as in tuning."""
+    options = plan.options
+    return WeightedForestRegressor(
+        weighting=options.method_of(options.weighting),
+        swarm_size=options.swarm_size,
+        iterations=options.iterations,
+        rules=plan.rules,
+        random_state=options.seed,
+        n_jobs=options.jobs,
+        **params,
     )
 
 
@@ -39,12 +58,6 @@ def fitted(model: Any, records: Records) -> Any:
 
 def error_on(model: Any, records: Records) -> float:
     return rmse(records.y, model.predict(records.X))
-
-
-def fold_errors(model: Any, records: Records, splits: list[Split]) -> Floats:
-    return np.array(
-        [error_on(fitted(model, records.take(fit)), records.take(rest)) for fit, rest in splits]
-    )
 
 
 @dataclass(frozen=True)
@@ -67,16 +80,28 @@ class Candidates:
     ) -> "Candidates":
         seed, jobs, best = plan.options.seed, plan.options.jobs, best_trial(trials).params
         fold_params = search.unbiased_params(trials)
-        unfitted = WeightedForestRegressor(
-            weighting="uniform", random_state=seed, n_jobs=jobs, **best
-        )
-        forest = fitted(unfitted, train)
+        forest = fitted(unfitted_forest(plan, best).set_params(weighting="uniform"), train)
         gram = forest.residual_gram(train.X, train.y)
-        rivals = plan.study.field().models(train.schema, seed, jobs)
+        rivals = plan.study.field().models(train.schema, seed, jobs) | own_rivals(plan)
         return cls(train, search, best, fold_params, forest, gram, rivals)
 
     def cv_errors(self, name: str) -> Floats:
-        """Each fold's RMSE for a rival or a weighting."""
+        """Each fold's RMSE for a rival, or for one of our weightings."""
         if name in self.rivals:
-            return fold_errors(self.rivals[name], self.train, self.search.splits)
+            return self.errors_of(self.rival_predictions(name))
         return self.search.fold_errors(self.fold_params, name)
+
+    def rival_predictions(self, name: str) -> list[Floats]:
+        """For each fold, its rows as predicted from the other folds."""
+        rival, train = self.rivals[name], self.train
+        return [
+            fitted(rival, train.take(seen)).predict(train.take(unseen).X)
+            for seen, unseen in self.search.splits
+        ]
+
+    def errors_of(self, predictions: list[Floats], metric: Metric = rmse) -> Floats:
+        """Each fold's score, given each fold's predictions."""
+        pairs = zip(self.search.splits, predictions, strict=True)
+        return np.array(
+            [metric(self.train.y[unseen], found.copy()) for (_, unseen), found in pairs]
+        )

@@ -13,7 +13,6 @@ from studies.spec.field import Predictor
 from studies.training.candidates import Candidates, fitted
 from studies.training.plan import Plan
 from studies.training.scoring import Scored, score_rival, score_weighting
-from wrf.choices import WEIGHTINGS
 from wrf.explain import partial_dependence, permutation_importance
 from wrf.tuning.search import ForestSearch
 from wrf.tuning.storage import Store
@@ -23,7 +22,7 @@ from wrf.tuning.storage import Store
 class Outcome:
     plan: Plan
     answering: str
-    """The study's own model if it has one, and otherwise the chosen one."""
+    """The study's own model if it has one, and otherwise the best that can be saved."""
     predictor: Predictor
     """That model, refitted on all rows."""
     coverage: pd.DataFrame
@@ -62,11 +61,15 @@ def work_out(
 ) -> Outcome:
     step("Weighting the trees")
     candidates = Candidates.after_tuning(plan, plan.train, search, trials)
-    models = {name: score_weighting(plan, candidates, name, store, revision) for name in WEIGHTINGS}
+    models = {
+        name: score_weighting(plan, candidates, name, store, revision)
+        for name in plan.options.weighting_names
+    }
     for name in candidates.rivals:
         step(f"Fitting {name}")
         models[name] = score_rival(plan, candidates, name)
-    answering = plan.study.own_model or _least_error(models)
+    storable = {name: model for name, model in models.items() if model.storable}
+    answering = plan.study.own_model or _least_error(storable)
 
     step(f"Refitting {answering} on all rows, and checking its bound")
     model, test = models[answering].model, plan.test

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,10 +14,11 @@ from studies.records.model import Records
 from studies.records.reading import read_records
 from studies.spec.options import Options
 from studies.spec.study import Study
+from wrf.choices import name_of
 from wrf.data.splits import Split, hold_out
 from wrf.errors import InputError
 from wrf.identity import digest_of, fingerprint
-from wrf.tuning.space import SearchSpace
+from wrf.tuning.space import FIXABLE, SearchSpace
 
 FEWEST_ROWS = 15
 
@@ -37,6 +38,7 @@ def gather_records(study: Study, options: Options) -> Records:
         inputs=options.inputs,
         group=options.group,
         roles=options.roles,
+        split=options.split_column,
     )
     return records if options.data is not None else _as_simulated(records)
 
@@ -50,6 +52,10 @@ class Plan:
     study: Study
     options: Options
     records: Records
+    began_with: str = "published"
+    """The swarm rules for tree weights when the study was made. Version 0.1 had the improved."""
+    additions: Mapping[str, str] = field(default_factory=dict)
+    """A fingerprint of each of the user's own rivals, weightings and metrics."""
     data_digest: str | None = field(init=False)
     """Of the data file, taken now: the user may edit it while the study runs."""
 
@@ -62,9 +68,20 @@ class Plan:
             raise InputError(f"{records.source} has no measured value, but only bounds on them.")
         if len(records) >= FEWEST_ROWS and not np.ptp(records.y):
             raise InputError(f"{records.schema.target!r} never varies: there is nothing to model.")
-        asks_for_forests = self.options.compare or self.folds > self.study.folds
-        if self.too_few and (asks_for_forests or not self.study.own_model):
+        if self.options.split_column and not all(map(len, self.split)):
+            raise InputError(
+                f"'{self.options.split_column}' marks {len(self.split[0]):,} measured rows for "
+                f"training and {len(self.split[1]):,} for testing. Mark some for each."
+            )
+        if self.too_few and (self._asks_for_forests or not self.study.own_model):
             raise InputError(self.too_few)
+
+    @property
+    def _asks_for_forests(self) -> bool:
+        options = self.options
+        fixes = any(getattr(options.space, name) is not None for name in FIXABLE)
+        scores = options.compare or options.split_column or options.added
+        return bool(fixes or scores or self.folds > self.study.folds)
 
     @cached_property
     def too_few(self) -> str | None:
@@ -87,6 +104,15 @@ class Plan:
     def folds(self) -> int:
         return self.options.folds or self.study.folds
 
+    @property
+    def trials(self) -> int:
+        return self.options.space.trials_worth_running(self.options.trials)
+
+    @property
+    def rules(self) -> str:
+        """Of the swarms that search for tree weights."""
+        return self.options.swarm_rules or self.began_with
+
     @cached_property
     def measured(self) -> Records:
         """The rows that models are scored on. A forest needs a number, and not a bound on one."""
@@ -95,6 +121,9 @@ class Plan:
     @cached_property
     def split(self) -> Split:
         """Positions among the measured rows."""
+        if self.records.test_lines is not None:
+            marked = np.isin(self.measured.lines, self.records.test_lines)
+            return np.flatnonzero(~marked), np.flatnonzero(marked)
         return hold_out(self.measured.groups, self.options.test_size, self.options.seed)
 
     @cached_property
@@ -123,10 +152,26 @@ class Plan:
             "folds": self.folds,
             "seed": options.seed,
             "test_size": options.test_size,
-            "sampler": options.sampler,
+            "sampler": name_of(options.sampler),
             "weighting": options.weighting,
             **replace(options.space, max_depth=options.space.depth_for(rows)).identity,
+            **self._further_identity(),
         }
+
+    def _further_identity(self) -> dict[str, object]:
+        """Options left at their defaults add nothing, so that older studies keep their names."""
+        options = self.options
+        further: dict[str, object] = {
+            name: getattr(options, name)
+            for name in ("swarm_size", "iterations", "swarm_rules")
+            if getattr(options, name) != getattr(Options, name)
+        }
+        if options.split_column:
+            further["split_column"] = fingerprint(self.split[1])[:16]
+            further["test_size"] = round(len(self.test) / len(self.measured), 4)
+        if options.weighting in options.weightings:
+            further["own_weighting"] = self.additions.get(f"weighting {options.weighting}")
+        return further
 
     @property
     def name(self) -> str:
@@ -151,6 +196,11 @@ class Plan:
         defaults = {**vars(Options(folds=self.study.folds)), **asdict(SearchSpace())}
         asked = {**vars(options), **asdict(options.space), "folds": self.folds, "trials": trials}
         settings = [key for key in (*self.identity, "trials") if key in asked and key != "data"]
+        # A command line cannot give a sampler or a swarm of the user's own.
+        if not isinstance(options.sampler, str):
+            settings.remove("sampler")
+        if options.weighting in options.weightings:
+            settings.remove("weighting")
         flags = {
             "sheet": options.sheet,
             "target": options.target,

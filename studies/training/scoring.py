@@ -1,15 +1,19 @@
 """Models fitted on the training rows, with their scores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from studies.training.additions import can_be_saved
 from studies.training.candidates import Candidates, fitted
 from studies.training.plan import Plan
 from wrf import weights
-from wrf.data.arrays import Floats
+from wrf.choices import name_of
+from wrf.data.arrays import Floats, Ints
 from wrf.metrics import score
 from wrf.tuning.storage import Store
 from wrf.tuning.weight_search import search_weights
@@ -26,6 +30,7 @@ DESCRIPTIONS = {
     "site_law": "The scaled-distance law, fitted in logs to distance and charge.",
     "site_model": "The site law, with terms for the blast, the place, time and the design.",
 }
+_OWN_SWARM = "The tuned forest, with weights searched by your own swarm, {}."
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,17 @@ class Scored:
     params: dict[str, Any] = field(default_factory=dict)
     convergence: Floats | None = None
     """A weighting's best fitness after each generation; a rule has one."""
+    own_cv: dict[str, float] = field(default_factory=dict)
+    """The mean over the folds of each of the user's own metrics."""
+    storable: bool = True
 
     @property
     def cv_rmse(self) -> float:
         return float(self.cv_errors.mean())
+
+    @property
+    def cv(self) -> dict[str, float]:
+        return {"rmse": self.cv_rmse, **self.own_cv}
 
     @property
     def weights(self) -> pd.Series:
@@ -55,40 +67,86 @@ class Scored:
 
 def scored(plan: Plan, description: str, model: Any, cv_errors: Floats, **details: Any) -> Scored:
     predicted, y = model.predict(plan.measured.X), plan.measured.y
-    train, test = (score(y[rows], predicted[rows]) for rows in plan.split)
+
+    def scores(rows: Ints) -> dict[str, float]:
+        own = plan.options.metrics.items()
+        return score(y[rows], predicted[rows]) | {
+            name: float(metric(y[rows], predicted[rows])) for name, metric in own
+        }
+
+    train, test = map(scores, plan.split)
     return Scored(description, model, cv_errors, predicted, train, test, **details)
 
 
+def own_cv_scores(
+    plan: Plan, candidates: Candidates, predict_folds: Callable[[], list[Floats]]
+) -> dict[str, float]:
+    """The folds are predicted only if the user has metrics, since a forest's RMSE needs none."""
+    if not plan.options.metrics:
+        return {}
+    predictions = predict_folds()
+    return {
+        name: float(candidates.errors_of(predictions, metric).mean())
+        for name, metric in plan.options.metrics.items()
+    }
+
+
 def score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
-    model = fitted(candidates.rivals[name], plan.train)
-    return scored(plan, DESCRIPTIONS.get(name, name), model, candidates.cv_errors(name))
+    model, folds = fitted(candidates.rivals[name], plan.train), candidates.rival_predictions(name)
+    own_cv = own_cv_scores(plan, candidates, lambda: folds)
+    errors = candidates.errors_of(folds)
+    if name not in plan.options.rivals:
+        return scored(plan, DESCRIPTIONS.get(name, name), model, errors, own_cv=own_cv)
+    settings = model.estimator.get_params().items()
+    return scored(
+        plan,
+        f"Your own {name_of(model.estimator)}.",
+        model,
+        errors,
+        params={f"own_{k}": v for k, v in settings if isinstance(v, str | int | float | None)},
+        own_cv=own_cv,
+        storable=can_be_saved(model),
+    )
 
 
 def score_weighting(
     plan: Plan,
     candidates: Candidates,
-    method: str,
+    name: str,
     store: Store,
     revision: str,
-    swarm_size: int = weights.SWARM_SIZE,
+    swarm_size: int | None = None,
+    rules: str | None = None,
 ) -> Scored:
+    """The tuned forest under a weighting. A swarm has the study's size and rules by default."""
+    options, search = plan.options, candidates.search
+    method = options.method_of(name)
+    size, rules = swarm_size or options.swarm_size, rules or plan.rules
     gram, gamma = candidates.gram, candidates.best_params["gamma"]
-    params = {**candidates.best_params, "weighting": method}
+    params = {**candidates.best_params, "weighting": name}
+    description = DESCRIPTIONS.get(name, _OWN_SWARM.format(name_of(method)))
     history: Floats = np.empty(0)
-    if method in weights.SWARMS:
-        params["swarm_size"] = swarm_size
-        name = f"{plan.name}/{method} weights/{revision}"
-        found = search_weights(store, name, gram, method, gamma, swarm_size, plan.options.seed)
+    if weights.swarm_of(method, rules):
+        params |= {"swarm_size": size, "iterations": options.iterations}
+        if name in weights.SWARMS:
+            params["rules"] = rules
+            description += f" It follows the {rules} rules."
+        study = f"{plan.name}/{name} weights/{revision}"
+        found = search_weights(
+            store, study, gram, method, gamma, size, options.seed, options.iterations, rules
+        )
         shares, history = found.weights, found.history[:-1]
     else:
         shares = weights.solve_gram(gram, method, gamma)
     # The search adds in single precision, so its last value is worked out again.
     final = weights.fitness(gram, shares, gamma)
+    in_folds = (candidates.fold_params, method, size, rules)
     return scored(
         plan,
-        DESCRIPTIONS[method],
-        candidates.forest.reweighted(shares, **params),
-        candidates.search.fold_errors(candidates.fold_params, method, swarm_size),
+        description,
+        candidates.forest.reweighted(shares, **params | {"weighting": method}),
+        search.fold_errors(*in_folds),
         params=params,
         convergence=np.append(np.maximum(history, final), final),
+        own_cv=own_cv_scores(plan, candidates, partial(search.fold_predictions, *in_folds)),
     )

@@ -10,7 +10,7 @@ import numpy as np
 import optuna
 import pandas as pd
 import pytest
-from driving import answer, call
+from driving import answer, artifact, call
 
 import studies
 from studies import backfill, ppv
@@ -78,6 +78,9 @@ def test_a_model_of_an_older_method_says_so_until_its_own_command_refits_it(tmp_
     result = answer(*command.partition("python -m studies.ppv")[2].split())
     assert (result["study"], result["best_params"]) == (expected["study"], expected["best_params"])
     assert optuna.load_study(study_name=result["study"], storage=storage).trials == trials
+    assert result["swarm_rules"] == "improved"
+    predicted = pd.read_csv(artifact(result, result["models"]["woa"]["run_id"], "predictions.csv"))
+    assert pytest.approx(list(predicted["predicted"][:8])) in list(expected["logged"].values())
     after = answer(*charge)
     assert not after["older_method"] and after["factors"]["location"] > 1.2
     mlflow.set_tracking_uri(result["tracking_uri"])

@@ -73,7 +73,7 @@ class ForestSearch:
         weighting: Method = "exact",
         swarm_size: int = SWARM_SIZE,
         iterations: int = ITERATIONS,
-        rules: str = "improved",
+        rules: str = "published",
         sampler_rules: str = "improved",
         n_jobs: int | None = -1,
     ) -> None:

@@ -31,7 +31,7 @@ def search_weights(
     swarm_size: int,
     seed: int,
     iterations: int = weights.ITERATIONS,
-    rules: str = "improved",
+    rules: str = "published",
 ) -> Searched:
     """Find the weights that `wrf.weights.solve` finds, in the study `name`, which resumes."""
     space = {f"tree_{index:03}": FloatDistribution(0, 1) for index in range(len(gram))}

@@ -36,6 +36,8 @@ def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypat
     assert {*MODELS, "cart", "chaid", "ann", "svm", "nlmr", "woa_200"} < set(result["models"])
     assert {"gep", "bayesian_network", "firefly"} < set(result["models"])
     assert {"gwo", "woa", "tsa", "gep", "bayesian_network"} < set(result["verdicts"])
+    assert result["models"]["woa_improved"]["train"] != result["models"]["woa"]["train"]
+    assert {"gwo_improved", "woa_improved", "tsa_improved"} < set(result["verdicts"])
     gep = pd.read_csv(artifact(result, result["models"]["gep"]["run_id"], "predictions.csv"))
     printed = pd.read_csv(CLEAN).eval(result["formula"])
     assert printed.tolist() == pytest.approx(gep["predicted"].tolist(), rel=1e-3, abs=1e-3)
