@@ -38,7 +38,7 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     `attrs["left_out"]` lists the line and reason for every row and cell that was not read, and
     `attrs["notes"]` tells of hidden rows and of sheets that were too large to read.
     """
-    table = open_table(path, sheet, _require_numbers)
+    table = understand_table(path, sheet, _with_numbers)
     left_out = [*table.skipped.items(), *table.broken.items()]
     table = table.take(np.flatnonzero(~np.isin(table.lines, list(table.broken))))
     data = {}
@@ -55,18 +55,6 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     frame.attrs["left_out"] = sorted(left_out)
     frame.attrs["notes"] = list(table.notes)
     return frame
-
-
-def open_table(
-    source: Path | str | pd.DataFrame, sheet: str | None, check: Callable[[Table], object]
-) -> Table:
-    """The source's table. Of several sheets, the one for which `check` raises no InputError."""
-
-    def checked(table: Table) -> Table:
-        check(table)
-        return table
-
-    return understand_table(source, sheet, checked)
 
 
 def understand_table(
@@ -94,9 +82,10 @@ def understand_table(
     return next(iter(tables.values()))
 
 
-def _require_numbers(table: Table) -> None:
+def _with_numbers(table: Table) -> Table:
     if not any(np.isfinite(column.amounts).any() for column in table.columns.values()):
         raise InputError(f"{table.name} holds no numbers.")
+    return table
 
 
 def _from_frame(frame: pd.DataFrame) -> Table:
