@@ -60,7 +60,7 @@ def print_as_table(
     answerer.print_table(
         shown.iloc[:, :1].join(factors),
         f"\nThe 95% line is {answers[0].line.text(logs)}.\n"
-        "The bound for each answer is that line's reading times these factors",
+        "The bound of each answer is that line's reading times these factors:",
     )
 
 

@@ -84,16 +84,13 @@ def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
 
 
 def weak_spots(coverage: pd.DataFrame) -> list[str]:
-    """A sentence for each part of a `coverage_table` in which the 95% bound held too seldom."""
-    sentences = []
-    for where, rows, share in (
-        coverage[["where", "rows", "coverage"]].dropna().itertuples(index=False)
-    ):
+    """A sentence on the parts of a `coverage_table` where the 95% bound held too seldom, if any."""
+    spots = []
+    for index, where, rows, share in coverage[["where", "rows", "coverage"]].dropna().itertuples():
         misses = round(rows * (1 - share))
         chance = bdtrc(misses - 1, int(rows), 0.05)
         if (share < _POOR and misses > 1) or (share < _SHORT and chance < _UNLIKELY):
-            sentences.append(
-                f"The 95% bound held on only {share:.0%} of {rows:,} rows for: {where}. Allow a "
-                "further margin there."
-            )
-    return sentences
+            spots.append(f"for {where} ({share:.0%} of {rows:,} rows)" if index else "overall")
+    if not spots:
+        return []
+    return [f"It held too seldom {'; '.join(spots)}. Allow a further margin there."]

@@ -34,7 +34,7 @@ class Provenance:
     @property
     def title(self) -> str:
         facts = [self.source]
-        if self.rows is not None:
+        if self.rows:
             facts.append(f"{self.rows:,} rows")
         if self.dates:
             facts.append(" to ".join(dict.fromkeys(self.dates)))

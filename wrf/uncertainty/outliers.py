@@ -1,7 +1,6 @@
 """Rows that lie so far on the harmless side of a law that they are probably mistyped."""
 
 import numpy as np
-import pandas as pd
 
 from wrf.data.arrays import Bools, Floats, Ints
 
@@ -37,7 +36,7 @@ def far_below(
     for _ in range(_ROUNDS):
         # Judged by the other rows alone, the verdicts are as if the low ones were never there.
         residuals = _residuals(slopes, doubts, values, labels, ~low, scatter)
-        by_group = pd.Series(residuals).groupby(groups).transform("median").to_numpy()
+        by_group = _by_label(residuals, groups, groups)[0]
         one_of_each = np.unique(groups[~low], return_index=True)[1]
         spreads = (_spread(residuals[~low], scatter), _spread(by_group[~low][one_of_each], scatter))
         for_row, for_group = np.maximum(_FAR * np.array(spreads), _LEAST_GAP)
@@ -63,10 +62,18 @@ def _residuals(
         ridge = np.diag(np.append(0, spread / doubts) ** 2)
         weighted = design.T * weights
         line = design @ np.linalg.solve(weighted @ design + ridge, weighted @ (values - levels))
-        by_label = pd.Series(values - line).where(kept & (labels >= 0)).groupby(labels)
-        counts = by_label.transform("count").to_numpy()
-        levels = np.where(counts > 2, by_label.transform("median") * counts / (counts + 1), 0)
+        counted = kept & (labels >= 0)
+        medians, counts = _by_label((values - line)[counted], labels[counted], labels)
+        levels = np.where(counts > 2, medians * counts / (counts + 1), 0)
     return values - line - levels
+
+
+def _by_label(values: Floats, labels: Ints, asked: Ints) -> tuple[Floats, Ints]:
+    """The median and the count of the values that have each of the `asked` labels."""
+    order = np.lexsort([values, labels])
+    starts, ends = (np.searchsorted(labels[order], asked, side) for side in ("left", "right"))
+    ordered = np.append(values[order], 0.0)
+    return (ordered[(starts + ends - 1) // 2] + ordered[(starts + ends) // 2]) / 2, ends - starts
 
 
 def _spread(residuals: Floats, scatter: float) -> float:

@@ -115,7 +115,7 @@ class SiteModel:
         rows = rows.head(_ROWS_AT_ONCE // len(self.suspects))
         outlook, labels = self._at_worst(rows, 0.95)
         notes = self._on_locations(rows, outlook, labels) if self.places.names else []
-        recent = float(self.parts(rows.head(1), 0.95)["recent blasts"].sum())
+        recent = sum(outlook.forecast.effects[name][:1].sum() for name in _PARTS["recent blasts"])
         if recent > _CLEAR_RISE or self.jump_chances.sum() > 0.5:
             notes.append(
                 f"The latest blasts read about {np.exp(recent):.1f} times as high as is usual "
@@ -154,9 +154,10 @@ class SiteModel:
     def _at_worst(self, rows: pd.DataFrame, confidence: float) -> tuple[_Outlook, Ints]:
         """Each row at its own location or else at the worst, and those locations."""
         (owners, tried), shots = self._tried(self._columns(rows)), self.logs.shots(rows)
-        bounds = self._outlook(tried, shots[owners]).bounds(np.array([confidence]))[:, 0]
-        worst = take(tried, pd.Series(bounds).groupby(owners).idxmax().to_numpy())
-        return self._outlook(worst, shots), worst["location"]
+        if len(owners) > len(rows):
+            bounds = self._outlook(tried, shots[owners]).bounds(np.array([confidence]))[:, 0]
+            tried = take(tried, pd.Series(bounds).groupby(owners).idxmax().to_numpy())
+        return self._outlook(tried, shots), tried["location"]
 
     def _outlook(self, columns: Columns, shots: Floats) -> _Outlook:
         reached = self.shots.within_reach(shots)

@@ -24,30 +24,32 @@ class Places:
     """Those with a level of their own, the most read first."""
     spots: Floats
     """Where each was last monitored; NaN without coordinates."""
-    spans: Floats
-    """The nearest and the farthest shot that each has read, in logs."""
 
     @classmethod
     def fit(cls, logs: Logs, X: pd.DataFrame, residuals: Floats) -> Self:
         """`X` is in the order of firing. Of too many locations, the loudest are kept apart."""
-        points = pd.DataFrame(np.vstack([logs.points(X, place) for place in ("shot", "monitor")]))
-        origin = points.median().fillna(0).round().to_numpy()
+        points = np.vstack([logs.points(X, place) for place in ("shot", "monitor")])
+        points = points[np.isfinite(points[:, 0])]
+        origin = np.median(points, axis=0).round() if len(points) else np.zeros(2)
+        if not (logs.location or logs.coordinates("monitor")):
+            return cls(logs, origin, [], np.empty((0, 2)))
         monitors = logs.points(X, "monitor") - origin
-        table = pd.DataFrame({"residual": residuals, "distance": logs.shots(X)[:, 0]})
-        table[["east", "north"]] = monitors
+        table = pd.DataFrame(
+            {"residual": residuals, "east": monitors[:, 0], "north": monitors[:, 1]}
+        )
         by_name = table.groupby(_names(logs, X, monitors), sort=False)
         counts = by_name.size()
         loudest = (by_name["residual"].sum() / (counts + 2)).nlargest(_MOST_LOCATIONS).index
         names = counts[counts.index.isin(loudest)].sort_values(ascending=False, kind="stable").index
         spots = by_name[["east", "north"]].last().loc[names].to_numpy()
-        spans = by_name["distance"].agg(["min", "max"]).loc[names].to_numpy()
-        return cls(logs, origin, list(names), spots, spans)
+        return cls(logs, origin, list(names), spots)
 
     def columns(self, X: pd.DataFrame) -> Columns:
         """`location`, `shot` and `monitor`. A known location needs no coordinates."""
         monitors = self.logs.points(X, "monitor") - self.origin
-        labels = pd.Index(self.names, dtype=object).get_indexer(_names(self.logs, X, monitors))
-        placed = self.at(labels)
+        numbers = {name: label for label, name in enumerate(self.names)}
+        labels = [numbers.get(name, -1) for name in _names(self.logs, X, monitors)]
+        placed = self.at(np.array(labels, dtype=int))
         given = np.isfinite(monitors).all(axis=1, keepdims=True)
         placed["monitor"] = np.where(given, monitors, placed["monitor"])
         return placed | {"shot": self.logs.points(X, "shot") - self.origin}

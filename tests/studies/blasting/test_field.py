@@ -41,7 +41,7 @@ def test_poor_coverage_is_said_in_a_sentence():
         {"where": ["all", "House", "Gate"], "rows": [200, 20, 5], "coverage": [0.94, 0.8, 0.8]}
     )
     assert weak_spots(table) == [
-        "The 95% bound held on only 80% of 20 rows for: House. Allow a further margin there."
+        "It held too seldom for House (80% of 20 rows). Allow a further margin there."
     ]
 
 
