@@ -92,7 +92,7 @@ def without_forests(plan: Plan) -> Outcome:
 
 def _for_use(plan: Plan, name: str, model: Any, train: Records, test: Records) -> Outcome:
     knows, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
-    records = plan.measured.with_censored() if hasattr(model, "fit_records") else plan.measured
+    records = plan.records if hasattr(model, "fit_records") else plan.measured
     predictor = knows.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
     return Outcome(plan, name, predictor, knows.assess(train, test, model, seed=seed, n_jobs=jobs))
 

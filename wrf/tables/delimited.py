@@ -92,7 +92,9 @@ def _encodings(sample: bytes) -> list[str]:
 def _numbers_found(sample: list[str], separator: str) -> tuple[int, bool]:
     """The right separator is the one that sets most numbers free."""
     rows = [row for row in csv.reader(sample, delimiter=separator) if len(row) > 1]
-    return sum(bool(_NUMERIC.fullmatch(cell)) for row in rows for cell in row), bool(rows)
+    # The spaces in the heading of a single column separate nothing.
+    separates = len(rows) > (1 if separator == " " else 0)
+    return sum(bool(_NUMERIC.fullmatch(cell)) for row in rows for cell in row), separates
 
 
 def _swallows_rows(row: list[str], separator: str) -> bool:

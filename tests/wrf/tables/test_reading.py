@@ -321,3 +321,8 @@ def test_a_very_long_cell_is_named_and_not_repeated(read):
     with pytest.raises(InputError, match=r"line 3 .* over 131,072 characters. Shorten it"):
         read("a,b\n1,x\n2," + "y" * 200_000)
     assert len(read("a,b\n1,2\n1,2\n2," + "y" * 9000).attrs["left_out"][0][1]) < 80
+
+
+def test_a_single_column_may_have_spaces_in_its_heading(tmp_path):
+    (tmp_path / "one.csv").write_text("Pile depth (m)\n20\n7.5\n")
+    assert read_table(tmp_path / "one.csv").to_dict("list") == {"Pile depth (m)": [20, 7.5]}
