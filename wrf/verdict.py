@@ -55,7 +55,7 @@ def _intervals(errors: pd.DataFrame, reference: str, folds: int) -> pd.DataFrame
     differences = errors.sub(errors[reference], axis=0)
     mean, count = differences.mean(), differences.count()
     # Repeats reuse the same rows, so they never remove the second term. Nadeau and Bengio (2003)
-    # have 1/(folds − 1) there, which in simulation missed more gains and made no fewer false calls.
+    # have 1/(folds − 1) there, which is a little more cautious: see docs/benchmarks.md.
     spread = differences.std() * np.sqrt(1 / count + 1 / folds)
     margin = spread * stdtrit(count - 1, (1 + CONFIDENCE) / 2)
     return pd.DataFrame({"difference": mean, "low": mean - margin, "high": mean + margin})

@@ -40,7 +40,23 @@ def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
     return [(form, Law.fit(form.terms, records)) for form in usable]
 
 
-def law_table(site: Site, records: Records) -> pd.DataFrame:
+def law_table(numbers: pd.DataFrame) -> pd.DataFrame:
+    """`law_numbers` for reading, with each interval beside its estimate."""
+    table = numbers.copy()
+    for symbol in ("K", "b", "a"):
+        columns = list(_estimate(symbol, np.zeros(3)))
+        spans = numbers[columns].to_numpy()
+        table[symbol] = ["" if np.isnan(span[0]) else _with_interval(span) for span in spans]
+        table = table.drop(columns=columns[1:]).rename(columns={symbol: f"{symbol} (95% interval)"})
+    return table
+
+
+def _estimate(symbol: str, span: Floats) -> dict[str, float]:
+    low, high = sorted(span[1:])
+    return {symbol: span[0], f"{symbol} low (95%)": low, f"{symbol} high (95%)": high}
+
+
+def law_numbers(site: Site, records: Records) -> pd.DataFrame:
     """Least-squares figures, as a spreadsheet gives them, and K₉₅ with the blast effect too."""
     shots = site.logs.shots(records.X)
     rows = []
@@ -56,9 +72,9 @@ def law_table(site: Site, records: Records) -> pd.DataFrame:
             {
                 "law": form.name,
                 "form": form.formula,
-                "K (95% interval)": _with_interval(site.logs.reading(spans[:, 0])),
-                "b (95% interval)": _with_interval(-spans[:, 1]),
-                "a (95% interval)": _with_interval(spans[:, 2]) if spans.shape[1] > 2 else "",
+                **_estimate("K", site.logs.reading(spans[:, 0])),
+                **_estimate("b", -spans[:, 1]),
+                **_estimate("a", spans[:, 2] if spans.shape[1] > 2 else np.full(3, np.nan)),
                 "R² in logs": explained / max(explained + left, 1e-300),
                 "scatter in ln": scatter,
                 "K of the 95% line": upper[0],

@@ -8,7 +8,7 @@ from matplotlib.ticker import MaxNLocator
 
 from studies.blasting import plots
 from studies.blasting.predictor import BlastPredictor
-from studies.blasting.quoting import fit_forms, formula, law_table
+from studies.blasting.quoting import fit_forms, formula, law_numbers, law_table
 from studies.blasting.site import Site
 from studies.records.model import Records
 from studies.spec.section import Section
@@ -39,7 +39,10 @@ def _charges(predictor: BlastPredictor, records: Records) -> Section:
     except InputError as refusal:
         return Section(title, [str(refusal)])
     wall = pd.DataFrame({schema.label(logs.distance): distances})
+    numbers = wall.copy()
     for name, charges in answers.items():
+        numbers[name] = [each.max_charge for each in charges]
+        numbers[f"{name}: outside the data"] = [each.outside for each in charges]
         wall[name] = [
             "none" if np.isnan(each.max_charge) else f"{each.max_charge:.10g}{' *' * each.outside}"
             for each in charges
@@ -51,7 +54,13 @@ def _charges(predictor: BlastPredictor, records: Records) -> Section:
         *predictor.cautions(records.X[[logs.distance, logs.charge]].head(1))[1:],
     ]
     chart = partial(plots.charge_chart, logs, answers)
-    return Section(title, paragraphs, {"Charge table": wall}, {"Charge against distance": chart})
+    return Section(
+        title,
+        paragraphs,
+        {"Charge table": wall},
+        {"Charge against distance": chart},
+        numbers={"Charge table": numbers},
+    )
 
 
 def _laws(site: Site, records: Records) -> Section:
@@ -77,8 +86,14 @@ def _laws(site: Site, records: Records) -> Section:
         )
     drawn = [pair for pair in fit_forms(site, records) if pair[0].name != "Indian standard"]
     chart = partial(plots.site_laws, site.logs, drawn, site.logs.shots(records.X), records.y)
-    tables = {"Site laws": law_table(site, records)}
-    return Section("The site law", paragraphs, tables, {"Site laws on scaled distance": chart})
+    numbers = law_numbers(site, records)
+    return Section(
+        "The site law",
+        paragraphs,
+        {"Site laws": law_table(numbers)},
+        {"Site laws on scaled distance": chart},
+        numbers={"Site laws": numbers},
+    )
 
 
 def _locations(predictor: BlastPredictor, records: Records) -> Section:

@@ -88,11 +88,12 @@ def export_finished(
 def _files(sections: list[Section], provenance: Provenance, width: float) -> dict[str, bytes]:
     tables = {caption: table for each in sections for caption, table in each.tables.items()}
     figures = {caption: draw for each in sections for caption, draw in each.figures.items()}
+    numbers = tables | {caption: t for each in sections for caption, t in each.numbers.items()}
     files, table_files, figure_files, text = {}, {}, {}, ""
     for name, caption in by_file_name(tables).items():
         source = latex.tabular(tables[caption])
         text += source
-        files[f"tables/{name}.csv"] = _csv(tables[caption])
+        files[f"tables/{name}.csv"] = _csv(numbers[caption])
         files[f"tables/{name}.tex"] = source.encode()
         table_files[caption] = f"tables/{name}.tex"
     for name, caption in by_file_name(figures).items():

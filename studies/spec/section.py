@@ -18,6 +18,8 @@ class Section:
     """Shown without their index."""
     figures: dict[str, Callable[[], Figure]] = field(default_factory=dict)
     """Each is drawn when it is needed, so that they are not all in memory at once."""
+    numbers: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """For a table whose cells join a number to a mark or a range: the same in plain numbers."""
 
 
 def by_file_name(captions: Iterable[str]) -> dict[str, str]:

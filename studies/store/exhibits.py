@@ -29,15 +29,15 @@ def save_exhibits(sections: list[Section], path: Path) -> None:
         for caption, draw in section.figures.items():
             assert isinstance(draw, partial) and draw.func in _DRAWINGS.values(), caption
             figures[caption] = (draw.func.__name__, draw.args, draw.keywords)
-        stored.append((section.title, section.tables, figures))
+        stored.append((section.title, section.tables, figures, section.numbers))
     save_model(stored, path)
 
 
 def load_exhibits(path: Path) -> list[Section]:
     """The sections, without their paragraphs."""
     sections = []
-    for title, tables, figures in load_model(path):
-        section = Section(title, tables=tables)
+    for title, tables, figures, numbers in load_model(path):
+        section = Section(title, tables=tables, numbers=numbers)
         for caption, (name, arguments, keywords) in figures.items():
             if name not in _DRAWINGS:
                 raise InputError(f"{path} names a figure that this release lacks: {name!r}.")

@@ -11,7 +11,7 @@ from scipy.stats import norm
 from benchmarks.site_model.known_site import KnownSite
 from studies.blasting.estimators import SiteLaw
 from studies.blasting.laws import Law, scaled_distance
-from studies.blasting.quoting import fit_forms, formula, law_table
+from studies.blasting.quoting import fit_forms, formula, law_numbers, law_table
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 
@@ -39,7 +39,7 @@ def test_each_law_and_its_bound_are_statsmodels(name):
     assert upper[:, 0] == pytest.approx(expected, abs=1e-8)
 
     low, high = reference.conf_int()[1]
-    quoted = law_table(SITE, CLEAN).set_index("law").loc[name, "b (95% interval)"]
+    quoted = law_table(law_numbers(SITE, CLEAN)).set_index("law").loc[name, "b (95% interval)"]
     assert quoted == f"{reference.params[1]:.4g} ({low:.4g} to {high:.4g})"
 
 

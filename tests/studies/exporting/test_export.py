@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from xml.etree import ElementTree
 
@@ -36,6 +37,9 @@ def test_each_table_and_figure_of_the_report_is_written_without_any_database(
         assert points == pytest.approx(89 / 25.4 * 72, abs=0.1)
 
     tables = tmp_path / "paper" / "tables"
+    for path in set(tables.glob("*.csv")) - {tables / "settings.csv"}:
+        texts = pd.read_csv(path).select_dtypes(exclude=["number", "bool"]).stack().dropna()
+        assert not [text for text in texts if re.match(r"-?\d[\d.]*($| [*(])", text)], path.name
     scores = pd.read_csv(tables / "scores.csv", index_col="model")
     assert scores.loc["exact", "test RMSE"] == pytest.approx(
         finished[1]["models"]["exact"]["test"]["rmse"], rel=1e-12
