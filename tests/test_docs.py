@@ -33,8 +33,8 @@ def run_line(line):
     for program, study in PROGRAMS.items():
         if line.startswith(program):
             words = shlex.split(line.removeprefix(program), comments=True)
-            if words[0] == "ui" or "--storage" in words:
-                return  # these need servers, and have their own tests
+            if words[0] in ("ui", "export") or "--storage" in words:
+                return  # these are slow or need servers, and have their own tests
             if "--split-column" in words:
                 return  # test_protocol.py runs it
             if words[0] in ("--data", "compare"):
