@@ -12,17 +12,18 @@ from studies.training.choice import Outcome
 from wrf.plots import comparisons
 
 
-def verdict_sentence(found: Comparison) -> str:
-    verdict = found.verdicts["verdict"]
-    winners = [name for name in verdict.index[verdict == "better"] if name != CHOSEN]
+def verdict_sentence(found: Comparison, own_model: str | None) -> str:
+    """On the model that answers: the field's `own_model` if it has one, or else the chosen one."""
+    judged, verdict = own_model or CHOSEN, found.verdicts["verdict"]
+    winners = [name for name in verdict.index[verdict == "better"] if name not in (judged, CHOSEN)]
     others = "Among the rest, no winner is detectable."
     if winners:
         others = f"Better than that forest, each judged on its own: {', '.join(winners)}."
-    ahead = (found.errors[CHOSEN] < found.errors[BASELINE]).sum()
+    ahead = (found.errors[judged] < found.errors[BASELINE]).sum()
     return (
-        f"Over repeated cross-validation, the chosen model had less error than a plain forest in "
-        f"{ahead} of {len(found.errors)} folds. Allowing for their overlap, the verdict is: "
-        f"{verdict[CHOSEN]}. {others}"
+        f"Over repeated cross-validation, {own_model or 'the chosen model'} had less error than a "
+        f"plain forest in {ahead} of {len(found.errors)} folds. Allowing for their overlap, the "
+        f"verdict is: {verdict[judged]}. {others}"
     )
 
 
@@ -32,7 +33,7 @@ def verdict(outcome: Outcome, found: Comparison) -> Section:
     return Section(
         "Is any model really better?",
         [
-            verdict_sentence(found),
+            verdict_sentence(found, outcome.plan.study.own_model),
             f"The whole procedure, tuning and choice included, was repeated on {len(found.errors)} "
             f"folds of all rows. “{CHOSEN}” is whichever model each repeat chose, and "
             f"“{BASELINE}” is the plain forest. To be called better, a model must also detectably "

@@ -94,7 +94,11 @@ def _compared(outcome: Outcome, found: Comparison | None, ids: dict[str, str]) -
         "formula": found.formula,
         "samplers": {name: list(map(min, runs)) for name, runs in found.race.items()},
         "verdicts": json.loads(found.verdicts.to_json(orient="index")),
-        "summary": [*headline(outcome), formula_sentence(outcome, found), verdict_sentence(found)],
+        "summary": [
+            *headline(outcome),
+            formula_sentence(outcome, found),
+            verdict_sentence(found, outcome.plan.study.own_model),
+        ],
     }
 
 
