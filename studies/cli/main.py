@@ -14,7 +14,7 @@ from click.core import ParameterSource
 
 from studies.cli.browsing import list_studies, report
 from studies.cli.export import export
-from studies.cli.options import data_options, json_option, run_options, setting
+from studies.cli.options import data_options, json_option, run_options, setting, split_option
 from studies.cli.output import note
 from studies.cli.runs import inspect_records, run_study
 from studies.cli.ui import ui
@@ -65,6 +65,7 @@ def command_line(study: Study) -> click.Group:
 
     @commands.command()
     @data_options(study)
+    @split_option
     @json_option
     def inspect(**given: Any) -> None:
         """Show what is read: columns, roles, units, rows left out."""

@@ -19,6 +19,9 @@ home_option = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     help="The folder for results.  [default: the current one]",
 )
+split_option = click.option(
+    "--split-column", metavar="COL", help="Marks each row as train or test."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
 
@@ -64,7 +67,7 @@ def run_options(folds: int) -> Decorator:
         click.option("--folds", default=folds, show_default=True, help="Of cross-validation."),
         setting("--seed", Options, "Fixes every random choice."),
         setting("--test-size", Options, "The share of rows held out."),
-        click.option("--split-column", metavar="COL", help="Marks each row as train or test."),
+        split_option,
         setting("--sampler", Options, "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
         setting("--weighting", Options, "The one used in tuning.", click.Choice(WEIGHTINGS)),
         setting("--max-trees", SearchSpace, "The most trees searched."),

@@ -1,4 +1,4 @@
-"""What we need of scikit-learn's trees and cannot reach by a public name."""
+"""What we need of scikit-learn and cannot reach by a public name."""
 
 from collections.abc import Mapping
 
@@ -8,6 +8,15 @@ from sklearn.tree import DecisionTreeRegressor
 from sklearn.tree._tree import NODE_DTYPE, Tree
 
 from wrf.data.arrays import Floats
+
+PLAIN_PARTS = (
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+    "sklearn.metrics._dist_metrics.EuclideanDistance64",
+    "sklearn.neighbors._kd_tree.KDTree",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.tree._tree.Tree",
+)
+"""Classes within fitted estimators that hold arrays and name no code, so are safe to load."""
 
 
 def predict_unchecked(tree: DecisionTreeRegressor, rows: Floats) -> Floats:

@@ -21,16 +21,6 @@ Attach = Callable[[bytes, str], str]
 """Stores a file's content under a suffix, and returns its name."""
 Fetch = Callable[[str], bytes]
 
-# skops leaves these to the caller's judgement. They hold arrays, and name no code.
-_TRUSTED_IN_ESTIMATORS = {
-    "numpy.dtype",
-    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
-    "sklearn.metrics._dist_metrics.EuclideanDistance64",
-    "sklearn.neighbors._kd_tree.KDTree",
-    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    "sklearn.tree._tree.Tree",
-}
-
 
 def encode(value: Any, attach: Attach) -> Node:
     def each(values: Any) -> list[Node]:
@@ -126,7 +116,11 @@ def _load_estimator(content: bytes) -> object:
 def _trusted_types(content: bytes) -> list[str]:
     import skops.io
 
+    from wrf.internals.of_sklearn import PLAIN_PARTS
+
+    # skops leaves these to the caller's judgement.
+    trusted = {"numpy.dtype", *PLAIN_PARTS}
     names = skops.io.get_untrusted_types(data=content)
-    if foreign := [name for name in names if name not in _TRUSTED_IN_ESTIMATORS]:
+    if foreign := [name for name in names if name not in trusted]:
         raise InputError(f"The estimator holds {foreign[0]}, which we do not load.")
     return names

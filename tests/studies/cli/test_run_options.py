@@ -13,10 +13,10 @@ SETTINGS = {"folds": 3, "trials": 4, "seed": 5, "sampler": "gwo", "weighting": "
 
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
-    given = {**SETTINGS, "test-size": 0.4, "jobs": 1, "home": tmp_path_factory.mktemp("options")}
+    tuning = ("--folds", 3, "--trials", 4, "--seed", 5, "--sampler", "gwo", "--weighting", "r2")
     ranges = ("--max-trees", 8, "--max-depth", 3, "--min-gamma", 0.5, "--max-gamma", 0.6)
-    words = [word for name, value in given.items() for word in (f"--{name}", value)]
-    return answer("--data", CLEAN, *words, *ranges)
+    rest = ("--test-size", 0.4, "--jobs", 1, "--home", tmp_path_factory.mktemp("options"))
+    return answer("--data", CLEAN, *tuning, *ranges, *rest)
 
 
 def held_out(result):
@@ -82,3 +82,9 @@ def test_columns_and_the_sheet_can_be_named(tmp_path, kind, target, roles):
 def test_help_lists_the_options_of_a_run():
     shown = call("--help").stdout
     assert all(f"--{name}" in shown for name in SETTINGS)
+
+
+def test_inspect_reads_the_split_column_as_a_run_does(tmp_path):
+    pd.read_csv(CLEAN).assign(Use=["train", "test"] * 30).to_csv(tmp_path / "a.csv", index=False)
+    read = answer("inspect", "--data", tmp_path / "a.csv", "--split-column", "Use")
+    assert "Use" not in read["inputs"] and any("parts a blast" in note for note in read["notes"])

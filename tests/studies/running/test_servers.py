@@ -6,7 +6,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
+import sqlalchemy as sql
 from driving import CLEAN, answer_of, assert_whole, free_port, runs_of, serving, start
+
+from wrf import InputError
+from wrf.tuning.storage import Store
 
 PASSWORD = "s3cr3t-word"
 
@@ -51,3 +55,13 @@ def test_four_workers_share_postgresql_and_a_tracking_server(postgres, tmp_path)
     assert PASSWORD not in str(results)
     for path in tmp_path.rglob("*"):
         assert path.is_dir() or PASSWORD.encode() not in path.read_bytes(), path
+
+
+def test_another_programs_postgresql_database_gains_no_tables(postgres):
+    engine = sql.create_engine(postgres, poolclass=sql.NullPool, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.execute(sql.text("CREATE TABLE blasts (number integer)"))
+    with pytest.raises(InputError, match="another program") as refusal:
+        Store(postgres)
+    assert sql.inspect(engine).get_table_names() == ["blasts"]
+    assert PASSWORD not in str(refusal.value)

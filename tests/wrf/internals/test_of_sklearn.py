@@ -1,8 +1,10 @@
+import pkgutil
+
 from sklearn.datasets import make_friedman1
 from sklearn.tree import DecisionTreeRegressor
 
 from wrf.forest.trees import as_tree_input
-from wrf.internals.of_sklearn import assemble_tree, predict_unchecked
+from wrf.internals.of_sklearn import PLAIN_PARTS, assemble_tree, predict_unchecked
 
 X, y = make_friedman1(100, random_state=0)
 TREE = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, y)
@@ -23,3 +25,8 @@ def test_a_tree_assembled_from_its_nodes_predicts_as_it_did():
     assembled = assemble_tree(fields, nodes.value.ravel(), 4, X.shape[1])
     assert list(assembled.predict(X)) == list(TREE.predict(X))
     assert (assembled.get_depth(), assembled.get_n_leaves()) == (4, TREE.get_n_leaves())
+
+
+def test_the_parts_that_may_be_loaded_still_have_their_names():
+    found = map(pkgutil.resolve_name, PLAIN_PARTS)
+    assert tuple(f"{part.__module__}.{part.__name__}" for part in found) == PLAIN_PARTS
