@@ -3,14 +3,12 @@
 python docs/mlflow_screenshots.py
 """
 
-import io
 import shutil
 import socket
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import requests
-from PIL import Image
 from playwright.sync_api import sync_playwright
 from requests.adapters import HTTPAdapter, Retry
 
@@ -47,9 +45,7 @@ def photograph(links: dict[str, str], address: str) -> None:
             page.goto(link.replace(LOCAL_SERVER, address))
             page.locator(LAST_TO_APPEAR[name]).first.wait_for(state="attached")
             page.wait_for_timeout(2000)
-            picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
-            file = Path(__file__).with_name(f"mlflow-{name}.png")
-            picture.quantize(dither=Image.Dither.NONE).save(file, optimize=True)
+            page.screenshot(path=Path(__file__).with_name(f"mlflow-{name}.png"))
             page.close()
 
 
