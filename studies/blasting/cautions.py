@@ -50,6 +50,8 @@ def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
             "Give the whole design or none of it, since its parts move together. "
             f"Still missing: {', '.join(absent)}."
         )
+    if unknown := _on_unknown_values(site, row):
+        raise InputError(unknown[0])
     for place in ("shot", "monitor"):
         pair = logs.coordinates(place)
         if row[pair].notna().sum(axis=1).item() == 1:
@@ -79,17 +81,22 @@ def on_site(site: Site) -> list[str]:
         notes.append(
             "The charge per delay hardly varied, so its effect is taken from scaled distance."
         )
-    return notes + on_low_rows(site)
+    return notes + on_far_rows(site)
 
 
-def on_low_rows(site: Site) -> list[str]:
-    if not site.too_low:
-        return []
-    lines = "Line {} reads" if len(site.too_low) == 1 else "Lines {} read"
-    return [
-        f"{lines.format(_listed(site.too_low))} far below the site's law, as a mistyped charge or "
-        "distance would. The law and the answers leave such rows out. Check them in the sheet."
-    ]
+def on_far_rows(site: Site) -> list[str]:
+    notes = []
+    for lines, side, treatment in (
+        (site.too_low, "below", "The law and the answers leave such rows out."),
+        (site.too_high, "above", "Such rows count in full, and make the answers more cautious."),
+    ):
+        if lines:
+            subject = "Line {} reads" if len(lines) == 1 else "Lines {} read"
+            notes.append(
+                f"{subject.format(_listed(lines))} far {side} the site's law, as a mistyped charge "
+                f"or distance would. {treatment} Check them in the sheet."
+            )
+    return notes
 
 
 def on_rows(site: Site, rows: pd.DataFrame) -> list[str]:
@@ -104,7 +111,21 @@ def on_rows(site: Site, rows: pd.DataFrame) -> list[str]:
             f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible}. "
             "Such a design is impossible, so they are answered without it."
         )
-    return notes
+    ending = " Such rows are answered without their design."
+    return notes + [sentence + ending for sentence in _on_unknown_values(site, rows)]
+
+
+def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
+    sentences = []
+    for name, unknown in site.unknown_values(rows).items():
+        if unknown.any():
+            value = rows[name][unknown].iloc[0]
+            if name in site.levels:
+                known = _listed(site.levels[str(name)])
+                sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")
+            else:
+                sentences.append(f"{name} is {value:g}, but has always been above zero.")
+    return sentences
 
 
 def on_answer(site: Site, charge: float, outside: bool) -> list[str]:
@@ -135,7 +156,7 @@ def summary(site: Site) -> list[str]:
         require_charge_law(site)
     except InputError as refusal:
         sentences.append(str(refusal))
-    return sentences + on_low_rows(site)
+    return sentences + on_far_rows(site)
 
 
 def count_of_blasts(site: Site) -> str:

@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator, RegressorMixin
 from studies.blasting.laws import SiteLaws
 from studies.blasting.priors import Prior
 from studies.blasting.readings import Logs
-from studies.blasting.site_model.fitting import fit_site_model, too_low
+from studies.blasting.site_model.fitting import fit_site_model
+from studies.blasting.site_model.screening import too_low
 from studies.records.model import Records, Schema
 from wrf.data.arrays import Floats
 from wrf.data.splits import number_groups

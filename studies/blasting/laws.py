@@ -11,6 +11,7 @@ from studies.records.model import Records
 from wrf.data.arrays import Floats
 from wrf.uncertainty.least_squares import Line, clearly_better, with_bounds_filled
 
+_LEAST_FREEDOM = 3
 _LEAST_VARIATION = np.log(1.1)
 
 
@@ -102,7 +103,9 @@ class SiteLaws:
 
     @property
     def attenuates(self) -> bool:
-        return bool(self.chosen.signs[0] < 0)
+        """The readings clearly fall with distance, in enough rows to show their scatter."""
+        law = self.chosen
+        return bool(law.signs[0] < 0 and law.line.textbook.freedom >= _LEAST_FREEDOM)
 
     def upper(self, law: Law, shots: Floats, confidences: Floats) -> Floats:
         """The bound of one of the two laws: rows × confidences."""

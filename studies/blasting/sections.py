@@ -64,8 +64,8 @@ def _charges(predictor: BlastPredictor, records: Records) -> Section:
 
 
 def _laws(site: Site, records: Records) -> Section:
-    if not any(site.laws.varied) or len(records) < 4:
-        return Section("The site law", ["Distance and charge vary too little to fit a law."])
+    if not any(site.laws.varied) or len(records) < 5:
+        return Section("The site law", ["The readings are too few, or too alike, to fit a law."])
     which = (
         "The general law predicts unseen blasts clearly better, so it is the site law"
         if site.laws.chosen is site.laws.general

@@ -41,12 +41,19 @@ class Site:
     """Inputs that the charge per delay cannot exceed, with their unit's size in the charge's."""
     too_low: list[int] = field(default_factory=list)
     """The lines that lie far below the law, and are not used."""
+    too_high: list[int] = field(default_factory=list)
+    """The lines that lie far above it, and are used."""
+    positive: list[str] = field(default_factory=list)
+    """The inputs of the design that are sizes: they have always been above zero."""
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """What each text input of the design has been."""
 
     @classmethod
-    def fit(cls, records: Records, prior: Prior, too_low: list[int]) -> Self:
+    def fit(cls, records: Records, prior: Prior, too_low: list[int], too_high: list[int]) -> Self:
         logs, X = Logs(records.schema), records.X
         laws, shot = SiteLaws.fit(records, prior.scaling), [logs.distance, logs.charge]
         varied = [name for name in logs.design if X[name].nunique() > 1]
+        texts = records.schema.text_inputs
         return cls(
             logs,
             laws,
@@ -59,13 +66,26 @@ class Site:
             _contradiction(records, laws, prior),
             _totals(logs, X),
             too_low,
+            too_high,
+            [name for name in varied if name not in texts and not (X[name] <= 0).any()],
+            {name: sorted(X[name].dropna().unique()) for name in varied if name in texts},
         )
 
     def with_usable_designs(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows, with any design blanked that is incomplete or impossible."""
         whole = rows[self.design].notna().all(axis=1)
+        whole &= ~self.unknown_values(rows).any(axis=1)
         whole &= rows[self.logs.charge] <= self.largest_possible(rows)
         return rows.assign(**{name: rows[name].where(whole) for name in self.logs.design})
+
+    def unknown_values(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Per input, the rows with a size below zero, or with a text that was never recorded."""
+        negative = {name: rows[name] < 0 for name in self.positive}
+        new = {
+            name: rows[name].notna() & ~rows[name].isin(known)
+            for name, known in self.levels.items()
+        }
+        return pd.DataFrame(negative | new, rows.index)
 
     def largest_possible(self, rows: pd.DataFrame) -> Floats:
         """No more can go off in one delay than there is in the whole shot."""

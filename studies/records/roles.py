@@ -243,7 +243,10 @@ def require_numbers(column: Column, role: Role) -> None:
         if len(given) and column.failed[given[0]]:
             raise InputError(f"The {role.label} has no numbers. {column.why_no_number(given[0])}.")
         cells = f"holds text such as {column.quote(given[0])}" if len(given) else "is empty"
-        raise InputError(f"The {role.name} must be a number, but '{column.name}' {cells}.")
+        raise InputError(
+            f"The {role.name} must be a number, but '{column.name}' {cells}. It needs at least one "
+            "measured value."
+        )
 
 
 def heading_of(column: Column) -> Heading:

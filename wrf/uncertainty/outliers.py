@@ -6,6 +6,7 @@ from wrf.data.arrays import Bools, Floats, Ints
 
 _FAR = 3.2  # in standard deviations: one sound row in 1,500 lies lower
 _LEAST_GAP = np.log(3)
+_ODD_SHARE = 0.65  # of those gaps, for a row whose inputs are odd as well
 _TUKEY = 4.0
 _PRIOR_ROWS = 4
 _ROUNDS, _STEPS = 4, 5
@@ -17,6 +18,7 @@ def far_below(
     values: Floats,
     groups: Ints,
     labels: Ints,
+    odd: Bools,
     scatter: float,
 ) -> Bools:
     """Which rows, alone or as a whole group, lie far below a line that they cannot pull.
@@ -29,20 +31,25 @@ def far_below(
         In logarithms.
     groups, labels
         Rows of a group may share a slip. Rows of a label (−1 for none) may share a level.
+    odd
+        Rows whose inputs already look like a slip, so that a smaller gap is evidence enough.
     scatter
         What is expected of it before any rows.
     """
-    low = np.zeros(len(values), dtype=bool)
+    # Among few rows, a slip would pull even a robust line to itself, so all suspects start out.
+    low = (values < np.quantile(values, 0.5, method="higher") - _LEAST_GAP) | (odd & ~odd.all())
+    low &= ~low.all()
+    shares = np.where(odd, _ODD_SHARE, 1)
     for _ in range(_ROUNDS):
         # Judged by the other rows alone, the verdicts are as if the low ones were never there.
         residuals = _residuals(slopes, doubts, values, labels, ~low, scatter)
         by_group = _by_label(residuals, groups, groups)[0]
         one_of_each = np.unique(groups[~low], return_index=True)[1]
         spreads = (_spread(residuals[~low], scatter), _spread(by_group[~low][one_of_each], scatter))
-        for_row, for_group = np.maximum(_FAR * np.array(spreads), _LEAST_GAP)
+        for_row, for_group = np.outer(np.maximum(_FAR * np.array(spreads), _LEAST_GAP), shares)
         sizes = np.bincount(groups)[groups]
         shared_slip = (by_group < -for_group) & (sizes >= np.median(sizes[~low][one_of_each]) / 2)
-        found = (residuals < -for_row) | (shared_slip & (residuals < spreads[0]))
+        found = (residuals < -for_row) | (shared_slip & (residuals < -spreads[0]))
         if np.array_equal(found, low):
             break
         low = found

@@ -14,38 +14,15 @@ from studies.blasting.site_model.model import SiteModel
 from studies.blasting.site_model.places import Places
 from studies.blasting.site_model.shots import Shots
 from studies.records.model import Records
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.data.arrays import Floats, Ints
 from wrf.threads import one_blas_thread
 from wrf.uncertainty.gaussian.evidence import Evidence
 from wrf.uncertainty.gaussian.margins import stretch_of
 from wrf.uncertainty.gaussian.model import GaussianModel
 from wrf.uncertainty.gaussian.terms import Columns
-from wrf.uncertainty.least_squares import with_bounds_filled
-from wrf.uncertainty.outliers import far_below
 
-_FEWEST_SCREENED = 6
 _ROWS_FOR_THE_LIFT = 5000
 _PROBES, _SUSPECTS_OF_A_PROBE = 4, 6
-
-
-def too_low(records: Records, prior: Prior) -> Bools:
-    """The rows that lie far below the site's law, as one with a mistyped charge does."""
-    if len(records) < _FEWEST_SCREENED:
-        return np.zeros(len(records), dtype=bool)
-    logs = Logs(records.schema)
-    points, levels = logs.shots(records.X), logs.level(records.y)
-    shots = Shots.fit(prior, logs, points, levels)
-    # With an exponent of its own, a mistyped charge would bend the line towards itself.
-    terms, sides = shots.law_terms(points)[:, :1], records.censoring
-    labels = Places.fit(logs, records.X, levels).columns(records.X)["location"]
-    # A bound says that a row is low only if even the bound itself is.
-    values = np.where(sides > 0, with_bounds_filled(terms, levels, sides), levels)
-    values = values - shots.expected(points)
-    doubts = np.array([prior.b_doubt])
-    low = far_below(terms, doubts, values, records.times, labels, 0.7 * prior.scatter)
-    # A reading over the range shares the slip of a blast whose other readings are all too low.
-    others = pd.Series(low, dtype=float).where(sides <= 0).groupby(records.times).transform("min")
-    return low | ((sides > 0) & (others == 1).to_numpy())
 
 
 def fit_site_model(records: Records, prior: Prior) -> SiteModel:

@@ -5,13 +5,14 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from studies.blasting.readings import Logs
 from wrf.data.arrays import Floats, Ints
 from wrf.uncertainty.gaussian.terms import Columns
 
 _MOST_LOCATIONS = 500
-_SAME_SPOT = 3.0  # metres
+_SAME_SPOT, _SAME_GROUND, _LOUD_GROUND = 3.0, 10.0, 50.0  # metres
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,8 @@ class Places:
     """Those with a level of their own, the most read first."""
     spots: Floats
     """Where each was last monitored; NaN without coordinates."""
+    reaches: Floats
+    """How near to each an unnamed monitor shares its ground: farther, if that ground is loud."""
 
     @classmethod
     def fit(cls, logs: Logs, X: pd.DataFrame, residuals: Floats) -> Self:
@@ -32,7 +35,7 @@ class Places:
         points = points[np.isfinite(points[:, 0])]
         origin = np.median(points, axis=0).round() if len(points) else np.zeros(2)
         if not (logs.location or logs.coordinates("monitor")):
-            return cls(logs, origin, [], np.empty((0, 2)))
+            return cls(logs, origin, [], np.empty((0, 2)), np.empty(0))
         monitors = logs.points(X, "monitor") - origin
         table = pd.DataFrame(
             {"residual": residuals, "east": monitors[:, 0], "north": monitors[:, 1]}
@@ -42,17 +45,25 @@ class Places:
         loudest = (by_name["residual"].sum() / (counts + 2)).nlargest(_MOST_LOCATIONS).index
         names = counts[counts.index.isin(loudest)].sort_values(ascending=False, kind="stable").index
         spots = by_name[["east", "north"]].last().loc[names].to_numpy()
-        return cls(logs, origin, list(names), spots)
+        reaches = np.where(by_name["residual"].mean()[names] > 0, _LOUD_GROUND, _SAME_GROUND)
+        return cls(logs, origin, list(names), spots, reaches)
 
     def columns(self, X: pd.DataFrame) -> Columns:
         """`location`, `shot` and `monitor`. A known location needs no coordinates."""
         monitors = self.logs.points(X, "monitor") - self.origin
         numbers = {name: label for label, name in enumerate(self.names)}
-        labels = [numbers.get(name, -1) for name in _names(self.logs, X, monitors)]
-        placed = self.at(np.array(labels, dtype=int))
-        given = np.isfinite(monitors).all(axis=1, keepdims=True)
-        placed["monitor"] = np.where(given, monitors, placed["monitor"])
+        labels = np.array([numbers.get(name, -1) for name in _names(self.logs, X, monitors)], int)
+        given = np.isfinite(monitors[:, 0])
+        if self.names and (unnamed := (labels < 0) & given).any():
+            labels[unnamed] = self._neighbours(monitors[unnamed])
+        placed = self.at(labels)
+        placed["monitor"] = np.where(given[:, None], monitors, placed["monitor"])
         return placed | {"shot": self.logs.points(X, "shot") - self.origin}
+
+    def _neighbours(self, monitors: Floats) -> Ints:
+        """The location whose ground each monitor shares, or −1."""
+        shares = np.nan_to_num(cdist(monitors, self.spots) / self.reaches, nan=np.inf)
+        return np.where(shares.min(axis=1) <= 1, shares.argmin(axis=1), -1)
 
     def at(self, labels: Ints) -> Columns:
         """The columns of these locations. Label −1 is one that was never monitored."""

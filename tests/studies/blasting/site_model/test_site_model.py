@@ -70,6 +70,7 @@ def test_a_high_reading_is_never_discounted():
     records = KnownSite(30, 3).records(0)
     loud = replace(records, y=records.y * np.where(np.arange(90) == 50, 10, 1))
     assert fitted(loud).site.too_low == []
+    assert f"Line {loud.lines[50]} reads far above" in " ".join(fitted(loud).summary())
     assert (
         fitted(loud).max_charge(300, 8).max_charge
         < 0.9 * fitted(records).max_charge(300, 8).max_charge
@@ -132,3 +133,55 @@ def test_without_units_the_answer_does_not_depend_on_which_they_were():
     other = replace(records, X=records.X * [3.0, 2.0], y=records.y / 25)
     charge = fitted(records).max_charge(300, 8).max_charge
     assert fitted(other).max_charge(900, 8 / 25).max_charge == pytest.approx(2 * charge, rel=1e-3)
+
+
+@pytest.mark.parametrize(("blasts", "readings"), [(3, 1), (3, 3), (4, 3), (5, 1)])
+def test_a_tenfold_charge_among_few_blasts_is_named(blasts, readings):
+    records = KnownSite(blasts, readings).records(1)
+    slipped = records.groups == 1
+    X = records.X.assign(charge=records.X["charge"] * np.where(slipped, 10, 1))
+    assert fitted(replace(records, X=X)).site.too_low == records.lines[slipped].tolist()
+    assert fitted(records).site.too_low == []
+
+
+def test_a_loud_house_is_known_by_its_coordinates_alone():
+    rng = np.random.default_rng(0)
+    distances = rng.uniform(200, 600, (20, 6))
+    records = Truth().records(rng, distances, np.tile([3, 1, 1, 1, 1, 1], (20, 1)))
+    house = np.arange(120) % 6
+    X = records.X.assign(
+        location=[f"House {each}" for each in house],
+        monitor_easting=house * 150.0,
+        monitor_northing=0.0,
+    )
+    roles = {name: name for name in X}
+    schema = replace(records.schema, inputs=list(X), roles=roles, text_inputs=["location"])
+    predictor = fitted(replace(records, X=X, schema=schema))
+    named = predictor.max_charge(300, 8, design={"location": "House 0"})
+    placed = predictor.max_charge(300, 8, design={"monitor_easting": 20, "monitor_northing": 0})
+    assert placed.max_charge == pytest.approx(named.max_charge, rel=0.1)
+
+
+def test_four_readings_give_no_site_law():
+    answer = fitted(KnownSite(1, 4).records(0)).max_charge(300, 8)
+    assert np.isnan(answer.site_law_charge) and answer.max_charge > 0
+
+
+@pytest.mark.parametrize(
+    ("design", "refusal"),
+    [
+        ({"burden": -3, "rock": "shale"}, "always been above zero"),
+        ({"burden": 3, "rock": "granite"}, "never been 'granite'"),
+    ],
+)
+def test_a_design_that_the_records_know_nothing_of_is_not_used(design, refusal):
+    records = KnownSite(20, 3).records(0)
+    rock = np.array(["shale", "chalk"], dtype=object)[records.groups % 2]
+    X = records.X.assign(burden=2 + records.groups % 5 / 2, rock=rock)
+    schema = replace(records.schema, inputs=list(X), text_inputs=["rock"])
+    predictor = fitted(replace(records, X=X, schema=schema))
+    with pytest.raises(InputError, match=refusal):
+        predictor.max_charge(300, 8, design=design)
+    shot = pd.DataFrame({"distance": [300], "charge": [50]})
+    assert predictor.predict(shot.assign(**design)).equals(predictor.predict(shot))
+    assert refusal in " ".join(predictor.cautions(shot.assign(**design)))
