@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,7 @@ import click
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import Decorator, with_options
 from studies.cli.writing import check_table_output, write_output
+from studies.store.seals import PLACE_FOR_SEAL, sealed
 
 _PART_OF_AN_ANSWER = ["upper_recent", "verdict", "chance_of_exceeding", "problem"]
 _A_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -68,7 +70,7 @@ def predict_command(*field_options: Decorator) -> click.Command:
         layout = picked.study.layout
         found = predict_planned(picked.predictor, layout, data, confidence, asked, sheet)
         planned, answer, notes = found.planned, found.answer, found.notes
-        answer["based_on"] = " ".join(picked.answerer.provenance.sentences)
+        answer["based_on"] = " ".join(picked.answerer.provenance.sentences) + PLACE_FOR_SEAL
         # No part of an earlier answer may stay, or an old verdict would stand by a new bound.
         stale = [*answer, *(_PART_OF_AN_ANSWER if "outside" in planned.table else [])]
         echo = planned.table.drop(columns=stale, errors="ignore")
@@ -78,6 +80,8 @@ def predict_command(*field_options: Decorator) -> click.Command:
         if output:
             write_output(output, partial(write_csv, echo.join(answer)))
         else:
-            write_csv(echo.join(answer), sys.stdout)
+            text = io.StringIO()
+            write_csv(echo.join(answer), text)
+            sys.stdout.write(sealed(text.getvalue().encode(), ".csv").decode())
 
     return predict

@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-import csv
 import textwrap
 from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from studies.cli.output import note
 from studies.spec.provenance import Provenance
 from studies.store.files import replace_whole
+from studies.store.seals import is_untouched, sealed
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
@@ -19,34 +22,42 @@ if TYPE_CHECKING:
     from studies.store.home import Home
 
 _TEXT_SUFFIXES = ("", ".csv", ".txt")
-_COLUMNS_OF_AN_ANSWER = {"prediction", "outside"}
 _FOOTER_LETTERS_PER_INCH, _FOOTER_LINE_INCHES = 16, 0.14
 
 
 def check_table_output(path: Path, home: Home, planned: Path) -> None:
-    """Refuse a name that is not for CSV, or a file that holds anything but an earlier answer."""
+    """Refuse a name that is not for CSV, or a file that is in use as data, whoever wrote it."""
     sheets = [each.data_file.find(home.folder) for each in home.survey()[0] if each.data_file]
-    if path.is_file() and path.stat().st_size:
-        if any(sheet and sheet.exists() and path.samefile(sheet) for sheet in (planned, *sheets)):
-            raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
-        with path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            header = next(csv.reader([file.readline(100_000)]), [])
-        if not set(header) >= _COLUMNS_OF_AN_ANSWER:
-            raise InputError(
-                f"--output would overwrite {path}, which is not an earlier answer. Choose another "
-                "name, or delete that file first."
-            )
+    in_use = [sheet for sheet in (planned, *sheets) if sheet and sheet.exists()]
+    if path.is_file() and any(map(path.samefile, in_use)):
+        raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
+    _require_ours(path)
     if path.suffix.lower() not in _TEXT_SUFFIXES:
         raise InputError(f"The answer is CSV, so name it {path.with_suffix('.csv')}, not {path}.")
 
 
+def _require_ours(path: Path) -> None:
+    with suppress(OSError):  # what cannot be read is not known to be ours
+        if not (path.is_file() and path.stat().st_size) or is_untouched(path.read_bytes()):
+            return
+    raise InputError(
+        f"This would overwrite {path}, which is not an earlier answer, or has been edited since. "
+        "Choose another name, or delete that file first."
+    )
+
+
 def write_output(path: Path, write: Callable[[Path], object]) -> None:
-    """If the writing fails, an earlier file of that name stays as it was."""
+    """Only an untouched earlier output is replaced, and it stays if the writing fails."""
+    _require_ours(path)
     try:
+        with TemporaryDirectory() as aside:
+            draft = Path(aside, f"draft{path.suffix.lower()}")
+            write(draft)
+            content = sealed(draft.read_bytes(), draft.suffix)
         if path.exists() and not path.is_file():
-            write(path)  # a pipe or a device, such as /dev/stdout
+            path.write_bytes(content)  # a pipe or a device, such as /dev/stdout
         else:
-            replace_whole(path, write)
+            replace_whole(path, partial(Path.write_bytes, data=content))
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 

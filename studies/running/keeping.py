@@ -11,6 +11,7 @@ from studies.spec.field import Predictor
 from studies.spec.provenance import METHOD
 from studies.store.answering import as_fitted, with_provenance
 from studies.store.home import EXHIBITS, MODEL, RECORDS, REPORT, Home
+from studies.store.seals import sealed
 from studies.store.sites import site_of
 from studies.store.summary import DataFile, Finished
 from studies.training.plan import Plan
@@ -37,7 +38,7 @@ def keep(
         MODEL: partial(save_model, with_provenance(predictor, as_fitted(finished))),
         RECORDS: partial(save_model, plan.records),
         EXHIBITS: report.save_exhibits,
-        REPORT: lambda path: path.write_text(report.html, encoding="utf-8"),
+        REPORT: lambda path: path.write_bytes(sealed(report.html.encode(), ".html")),
     }
     digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
     return run_now(plan, home, replace(finished, digests=digests))

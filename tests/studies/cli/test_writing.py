@@ -4,6 +4,7 @@ import shutil
 import pandas as pd
 import pytest
 from driving import CLEAN, call
+from PIL import Image
 
 import wrf.tables
 
@@ -56,3 +57,32 @@ def test_tables_and_charts_name_what_they_rest_on(finished, home):
     assert title in pd.read_csv("answers.csv")["based_on"].item()
     table = call("charge", "--distance", "200,400", "--limit", 5, "--chart", "wall.svg").stdout
     assert title in table and title in (home / "wall.svg").read_text()
+
+
+def write_to(name):
+    if name.endswith(".csv"):
+        return predict_to(name)
+    if name.endswith(".html"):
+        return call("report", "--output", name)
+    return call("charge", "--distance", "200,400", "--limit", 5, "--chart", name)
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.html", "a.png", "a.pdf", "a.svg"])
+def test_only_our_own_untouched_output_is_replaced(home, name):
+    path = home / name
+    assert write_to(name).exit_code == write_to(name).exit_code == 0
+    if path.suffix == ".png":
+        Image.open(path).verify()
+    for theirs in (path.read_bytes() + b"my remarks", b"a,prediction,upper,outside\n1,2,3,no\n"):
+        path.write_bytes(theirs)
+        assert "would overwrite" in write_to(name).stderr and path.read_bytes() == theirs
+    path.unlink()
+    path.symlink_to(shutil.copy(CLEAN, "site.csv"))
+    assert "would overwrite" in write_to(name).stderr and path.read_bytes() == CLEAN.read_bytes()
+
+
+def test_an_answer_with_a_column_added_is_kept(home):
+    predict_to("a.csv")
+    assert (home / "a.csv").read_text() == call("predict", "--data", "plan.csv").stdout
+    pd.read_csv("a.csv").assign(remarks="windy").to_csv("a.csv", index=False)
+    assert predict_to("a.csv").exit_code == 2 and "remarks" in pd.read_csv("a.csv")
