@@ -3,6 +3,7 @@
 import math
 from dataclasses import asdict
 
+import numpy as np
 import pandas as pd
 
 from studies.blasting.answers import Charge, SafeDistance
@@ -57,10 +58,14 @@ def print_as_table(
 
     factors = pd.DataFrame(list(table["factors"]))
     factors = factors.loc[:, (factors.fillna(1) != 1).any()]
+    reached = "times these factors"
+    if logs.in_decibels:
+        factors = factors.apply(lambda ratios: logs.reading(np.log(ratios))).round(2)
+        reached = "plus these decibels"
     answerer.print_table(
         shown.iloc[:, :1].join(factors),
         f"\nThe 95% line is {answers[0].line.text(logs)}.\n"
-        "The bound of each answer is that line's reading times these factors:",
+        f"The bound of each answer is that line's reading {reached}:",
     )
 
 

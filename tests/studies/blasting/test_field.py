@@ -8,6 +8,8 @@ from driving import fitted
 from benchmarks.site_model.known_site import KnownSite
 from studies.blasting import AIRBLAST
 from studies.blasting.field import BlastField
+from studies.blasting.printing import print_as_table
+from studies.cli.asking import Answerer
 from studies.ppv import STUDY
 from studies.questions.coverage import weak_spots
 from studies.records.reading import read_records
@@ -55,7 +57,7 @@ def test_the_reports_charges_are_the_commands():
         assert png(draw()).startswith(b"\x89PNG")
 
 
-def test_airblast_gives_the_same_charges_in_pascals_and_decibels():
+def test_airblast_gives_the_same_charges_in_pascals_and_decibels(capsys):
     site, field = KnownSite(60, 3, charge_exponent=0.5), BlastField(AIRBLAST)
     records, charges = site.records(0), []
     for unit, scale in {"Pa": lambda p: p, "dB": lambda p: 20 * np.log10(p / 2e-5)}.items():
@@ -72,3 +74,9 @@ def test_airblast_gives_the_same_charges_in_pascals_and_decibels():
             .endswith("cube root)")
         )
     assert charges[0] == pytest.approx(charges[1], rel=0.01)
+
+    found = predictor.max_charge(300, 100)
+    print_as_table(Answerer(predictor.provenance), [found], predictor.logs)
+    row = capsys.readouterr().out.partition("plus these decibels:")[2].splitlines()[3]
+    line = found.line.K + 20 * np.log10(300**-found.line.b * found.max_charge**found.line.a)
+    assert line + sum(map(float, row.split()[1:])) == pytest.approx(100, abs=0.1)
