@@ -8,17 +8,25 @@ from studies.blasting.site import Site
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 
+FEWEST_WITHOUT_PRIOR = 5
 _FEW_BLASTS = 10
 _MOST_LISTED = 12
 
 
 def highest_confidence(site: Site | None) -> float:
     """Lognormal scatter is trusted to one blast in 100, or in five times as many as recorded."""
+    if site and not site.has_prior:
+        return 1 - 1 / (5 * site.laws.blasts) if site.laws.blasts >= FEWEST_WITHOUT_PRIOR else 0.0
     return 1 - 1 / max(100, 5 * site.laws.blasts if site else 0)
 
 
 def require_bound(site: Site | None, confidence: float) -> None:
     check_confidence(confidence)
+    if not highest_confidence(site):
+        raise InputError(
+            f"A model of an earlier release needs {FEWEST_WITHOUT_PRIOR} blasts for a bound, and "
+            "this one has fewer. Run the study again."
+        )
     if confidence > (highest := highest_confidence(site)) + 1e-12:
         raise InputError(
             f"{site.laws.blasts if site else 0} blasts are too few for a confidence of "
@@ -67,7 +75,7 @@ def on_site(site: Site) -> list[str]:
     laws, notes = site.laws, []
     if site.contradiction:
         notes.append(f"There is no answer outside the data, as {site.contradiction}.")
-    elif laws.blasts < _FEW_BLASTS:
+    elif site.has_prior and laws.blasts < _FEW_BLASTS:
         notes.append(
             f"With {count_of_blasts(site)} on record, the answer leans on published figures from "
             "other sites, and its margin is wide. It narrows as you add blasts."

@@ -13,6 +13,7 @@ import pandas as pd
 from scipy.interpolate import RegularGridInterpolator
 
 from studies.blasting.bounded import Bound
+from studies.blasting.cautions import FEWEST_WITHOUT_PRIOR
 from studies.blasting.estimators import SiteLaw
 from studies.blasting.laws import SiteLaws
 from studies.blasting.predictor import BlastPredictor
@@ -51,16 +52,16 @@ def predictor(state: State) -> BlastPredictor:
         design_domain=full["domain"] if design else None,
         domain_columns=full["columns"],
         contradiction=_refusal(laws),
+        has_prior=False,
     )
-    widening = state["drift"]["widening"] if state["drift"] else 0.0
-    model = _Converted(site, plain, full, offsets, widening)
+    model = _Converted(site, plain, full, offsets, state["drift"])
     line = QuotedLine.of(logs, laws.chosen, laws.chosen.margin)
     return BlastPredictor(logs, model, line, site, UNRECORDED)
 
 
 def _refusal(laws: SiteLaws) -> str | None:
     """Without the prior, such a model needs more from its records."""
-    if laws.blasts < 5 or not laws.varied[1]:
+    if laws.blasts < FEWEST_WITHOUT_PRIOR or not laws.varied[1]:
         return "there are too few blasts, or charges, for a model of an earlier release"
     rises = not laws.general_is_better or laws.general.line.coefficients[2] > 0
     falls = laws.attenuates and (not laws.general_is_better or laws.general.signs[0] < 0)
@@ -76,7 +77,8 @@ class _Converted:
     full: State
     """Each holds an estimator, its columns and its conformal bound: without and with a design."""
     offsets: dict[str, float]
-    widening: float
+    drift: State | None
+    """Set if the latest blasts read high."""
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         logs, bounds = self.site.logs, np.zeros((len(rows), len(confidences)))
@@ -105,10 +107,23 @@ class _Converted:
         return pd.DataFrame({"law": expected, "scatter": bounds[:, 0] - expected})
 
     def notes(self, rows: pd.DataFrame) -> list[str]:
+        checked = np.floor(self.plain["conformal"].highest_confidence * 1e4) / 1e4
+        notes = [
+            f"{self.site.laws.blasts} blasts are too few to check a confidence above {checked:g} "
+            "against the model's own errors. The bound is at least the site law's, which assumes "
+            "lognormal scatter."
+        ]
         location = self.site.logs.location
-        if len(self.offsets) < 2 or rows[location].isin(list(self.offsets)).all():
-            return []
-        return ["Where no monitored location is named, the answer is for the worst."]
+        if len(self.offsets) > 1 and not rows[location].isin(list(self.offsets)).all():
+            notes.append("Where no monitored location is named, the answer is for the worst.")
+        if drift := self.drift:
+            notes.append(
+                f"{drift['exceeded']} of the latest {drift['readings']} readings exceed the 95% "
+                "bound of a law fitted on the earlier blasts. Answers therefore use no less than "
+                f"{np.exp(drift['widening']):.2f} × the site law's bound. Look for a change in the "
+                "ground, the design or the monitoring."
+            )
+        return notes
 
     def _at_worst(self, rows: pd.DataFrame, confidences: Floats) -> Floats:
         """Rows × (the expected level, then the bounds)."""
@@ -137,7 +152,7 @@ class _Converted:
         margins = part["conformal"].margins((shots @ laws.scaled.terms)[:, 0], confidences)
         sound = [laws.scaled, laws.general] if laws.general_is_sound else [laws.scaled]
         by_law = np.max([laws.upper(law, shots, confidences) for law in sound], axis=0)
-        by_law += np.maximum(offsets, 0)[:, None] + self.widening
+        by_law += np.maximum(offsets, 0)[:, None] + (self.drift["widening"] if self.drift else 0)
         return np.column_stack([expected, np.maximum(expected[:, None] + margins, by_law)])
 
     def _estimate(self, model: Any, inputs: pd.DataFrame, offsets: Floats) -> Floats:

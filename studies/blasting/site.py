@@ -47,6 +47,8 @@ class Site:
     """The inputs of the design that are sizes: they have always been above zero."""
     levels: dict[str, list[str]] = field(default_factory=dict)
     """What each text input of the design has been."""
+    has_prior: bool = True
+    """Whether published figures support its model. None did in format 1."""
 
     @classmethod
     def fit(cls, records: Records, prior: Prior, too_low: list[int], too_high: list[int]) -> Self:
