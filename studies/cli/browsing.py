@@ -21,6 +21,7 @@ _STATES = {
     "simulated": "simulated",
     "stale": "file changed",
     "older_method": "older method",
+    "damaged": "damaged",
 }
 
 
@@ -43,6 +44,7 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
             **{key: each.result[key] for key in ("target", "trials", "chosen")},
             "finished": each.finished_at[:16].replace("T", " ") + " UTC",
             "current": each.name in current,
+            "damaged": place.damaged_files(each),
         }
         for each in place.finished(study.name)
     ]
@@ -74,8 +76,10 @@ def report(picked: Picked, output: Path | None) -> None:
     from studies.store.home import REPORT
 
     path = picked.home.folder_of(picked.finished.name) / REPORT
-    if not path.exists():
-        raise InputError(f"{path} is missing. Run the study's command again, which rebuilds it.")
+    if REPORT in picked.home.damaged_files(picked.finished):
+        raise InputError(
+            f"{path} is missing or damaged. Run the study's command again, which rebuilds it."
+        )
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"The report is a web page, so its name must end in .html, not {output}.")
     if output:

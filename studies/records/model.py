@@ -8,6 +8,7 @@ import pandas as pd
 
 from studies.records.headings import read_heading
 from wrf.data.arrays import Floats, Ints
+from wrf.identity import fingerprint
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,16 @@ class Records:
             object.__setattr__(self, "censoring", np.zeros(len(self.y), dtype=int))
         if not len(self.days):
             object.__setattr__(self, "days", np.full(len(self.y), np.nan))
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the rows as they were read. It is part of a study's identity."""
+        arrays = [self.y, self.groups, self.lines, self.order]
+        if self.censoring.any():
+            arrays.append(self.censoring)
+        # Only the lines, so that rewording a reason orphans no stored study.
+        left_out = [row.line for row in self.left_out]
+        return fingerprint(self.X, *arrays, left_out, self.simulated)[:16]
 
     @property
     def times(self) -> Ints:

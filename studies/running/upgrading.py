@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from studies.spec.provenance import METHOD
 from studies.store.home import Home
+from studies.store.refitting import successor_name
 from studies.store.summary import Finished
 from studies.training.plan import Plan
 
@@ -19,7 +20,7 @@ def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
     if not older:
         return plan, []
     if asked_name:
-        name = f"{asked_name}-{plan.identity['data'][:8]}"
+        name = successor_name(asked_name, plan.identity["data"])
         plan = replace(plan, options=replace(plan.options, name=name))
     if home.find_sound(plan.name):
         return plan, []

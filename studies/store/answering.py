@@ -1,6 +1,6 @@
 """Which study answers a question, and its model with what that rests on."""
 
-import shlex
+import re
 import warnings
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +8,9 @@ from pathlib import Path
 from studies.spec.field import Predictor
 from studies.spec.provenance import METHOD, Provenance
 from studies.spec.study import Study
-from studies.store import format1
+from studies.store.format1_sheet import find_sheet
 from studies.store.home import Home
+from studies.store.refitting import refit_advice
 from studies.store.summary import Finished
 from wrf.errors import InputError
 from wrf.identity import digest_of
@@ -50,21 +51,24 @@ def pick(home: Home, kind: str, name: str | None) -> Finished:
         raise InputError(f"There is no finished {kind} study in {home.folder}. {advice}")
     real = [each for each in current if not each.simulated] or current[:1]
     later = [why for folder, why in unread.items() if _may_be_later(home, folder, real[0])]
+    choices = home.finished(kind)
     if name is not None:
         cause = f"{home.folder} holds no study named {name!r}."
     elif len(real) > 1:
-        cause = f"{home.folder} holds the studies of {len(real)} sites."
+        cause, choices = f"{home.folder} holds the studies of {len(real)} sites.", real
     elif later:
         cause = f"{later[0]} It may be the latest study."
     else:
         return real[0]
-    listed = "".join(f"\n  {as_fitted(each).title}" for each in home.finished(kind))
+    listed = "".join(f"\n  {as_fitted(each).title}" for each in choices)
     raise InputError(f"{cause} Choose one with --study:{listed}")
 
 
 def _may_be_later(home: Home, unread: Path, finished: Finished) -> bool:
     """Whether a study that cannot be read may be a later one on real records of this kind."""
-    if not unread.name.startswith(f"{finished.kind}-") or "-simulated-" in unread.name:
+    # A name that the user chose does not tell the kind, so such a study may be of any.
+    automatic = re.fullmatch(r"[a-z0-9]+-(.+)-[0-9a-f]{8}(_[0-9a-f]{8})?", unread.name)
+    if automatic and (automatic[1] == "simulated" or not automatic[0].startswith(finished.kind)):
         return False
 
     def fitted_at(folder: Path) -> float:
@@ -75,14 +79,22 @@ def _may_be_later(home: Home, unread: Path, finished: Finished) -> bool:
 
 def provenance_of(study: Study, home: Home, finished: Finished) -> Provenance:
     """What the study rests on, with its data file looked at now."""
+    path = finished.data_file.find(home.folder) if finished.data_file else None
+    stale = staleness(home, finished)
+    if finished.format == 1 and (sheet := find_sheet(study.layout, home, finished)):
+        path, stale = sheet.path, sheet.stale
+    provenance = replace(as_fitted(finished), stale=stale)
+    if stale or finished.method < METHOD:
+        return replace(provenance, refit=refit_advice(study, home, finished, path))
+    return provenance
+
+
+def staleness(home: Home, finished: Finished) -> bool | None:
+    """Whether the data file has changed since the fit. None if it cannot be found."""
     file = finished.data_file
-    path = file.find(home.folder) if file else None
-    stale: bool | None = False
-    if file and path:
-        stale = digest_of(path) != file.digest
-    elif file or (finished.format == 1 and not finished.simulated):
-        stale = None
-    return replace(as_fitted(finished), stale=stale, refit=_refit(study, home, finished, path))
+    if file and (path := file.find(home.folder)):
+        return digest_of(path) != file.digest
+    return None if file or (finished.format == 1 and not finished.simulated) else False
 
 
 def as_fitted(finished: Finished) -> Provenance:
@@ -90,23 +102,6 @@ def as_fitted(finished: Finished) -> Provenance:
     dates = tuple(result["dates"]) if result.get("dates") else None
     facts = (finished.name, result["source"], result["rows"], dates, finished.simulated)
     return Provenance(*facts, method=finished.method)
-
-
-def _refit(study: Study, home: Home, finished: Finished, data: Path | None) -> str:
-    words = list(finished.command)
-    if finished.format == 1:
-        words = format1.command(home, finished)
-    elif finished.data_file:
-        words.insert(0, f"--data={_shortest(data or Path(finished.data_file.path))}")
-    if not (finished.simulated or any(word.startswith("--data=") for word in words)):
-        return "Run the study on its table again to refit it."
-    if home.folder != Path.cwd():
-        words.append(f"--home={_shortest(home.folder)}")
-    return f"To refit it, run: {study.program} {shlex.join(words)}".strip()
-
-
-def _shortest(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def load_predictor(

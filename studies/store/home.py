@@ -5,6 +5,7 @@ these alone, so they need neither database nor server.
 """
 
 import re
+import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -37,8 +38,8 @@ class Home:
 
     def find(self, name: str) -> Finished | None:
         """The study of this name. It raises `DamagedError` if its summary cannot be read."""
-        path = self.folder_of(name) / _SUMMARY
-        return read_summary(path) if path.exists() else None
+        folder = self.folder_of(name)
+        return read_summary(folder / _SUMMARY) if _was_fitted(folder) else None
 
     def find_sound(self, name: str) -> Finished | None:
         """As `find`, but a damaged study counts as one that is still to be finished."""
@@ -49,11 +50,11 @@ class Home:
     def survey(self) -> tuple[list[Finished], dict[Path, str]]:
         """The studies that can be read, the last run first; and each other's folder, with why."""
         found, unread = [], {}
-        for path in sorted(self._studies.glob(f"*/{_SUMMARY}")):
+        for folder in filter(_was_fitted, sorted(self._studies.glob("*/"))):
             try:
-                found.append(read_summary(path))
+                found.append(read_summary(folder / _SUMMARY))
             except InputError as refusal:
-                unread[path.parent] = str(refusal)
+                unread[folder] = str(refusal)
         return sorted(found, key=lambda each: each.run_at, reverse=True), unread
 
     def finished(self, kind: str) -> list[Finished]:
@@ -73,8 +74,23 @@ class Home:
 
     def is_whole(self, finished: Finished) -> bool:
         """Whether its files are all there, as they were written."""
-        paths = {self.folder_of(finished.name) / file: to for file, to in finished.digests.items()}
-        return bool(paths) and all(p.is_file() and digest_of(p) == to for p, to in paths.items())
+        return bool(finished.digests) and not self.damaged_files(finished)
+
+    def damaged_files(self, finished: Finished) -> list[str]:
+        """Those that are missing, or not as they were written."""
+        folder = self.folder_of(finished.name)
+        if finished.format == 1:  # it kept no digests, but a file that is cut short shows
+            page = (folder / REPORT).read_bytes() if (folder / REPORT).is_file() else b""
+            sound = {
+                _MODEL_OF_FORMAT_1: zipfile.is_zipfile(folder / _MODEL_OF_FORMAT_1),
+                REPORT: page.rstrip().endswith(b"</html>"),
+            }
+            return [file for file in sound if not sound[file]]
+        return [
+            file
+            for file, digest in finished.digests.items()
+            if not (folder / file).is_file() or digest_of(folder / file) != digest
+        ]
 
     def write(self, name: str, file: str, write: Callable[[Path], object]) -> str:
         """Replace a study's file whole, or not at all. Returns its digest."""
@@ -86,3 +102,7 @@ class Home:
     def record(self, finished: Finished) -> None:
         self.write(finished.name, _SUMMARY, lambda path: path.write_text(finished.as_text()))
         (self.folder_of(finished.name) / _MODEL_OF_FORMAT_1).unlink(missing_ok=True)
+
+
+def _was_fitted(folder: Path) -> bool:
+    return any((folder / file).exists() for file in (_SUMMARY, MODEL, _MODEL_OF_FORMAT_1))

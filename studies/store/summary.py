@@ -84,6 +84,7 @@ def read_summary(path: Path) -> Finished:
     except InputError:
         raise
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        state = "damaged" if path.exists() else "missing"
         raise DamagedError(
-            f"{path} is damaged. Run that study's command again, which rebuilds it."
+            f"{path} is {state}. Run that study's command again, which rebuilds it."
         ) from None

@@ -137,17 +137,13 @@ class Plan:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """All that would make two studies differ, but for the number of trials."""
-        records, options = self.records, self.options
-        arrays = [records.y, records.groups, records.lines, records.order]
-        if records.censoring.any():
-            arrays.append(records.censoring)
-        # Only these, so that rewording a reason or adding to the schema orphans no stored study.
-        left_out, schema = [row.line for row in records.left_out], records.schema
+        schema, options = self.records.schema, self.options
         rows = len(self.measured if self.too_few else self.train)
+        # Only these, so that adding to the schema orphans no stored study.
         columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
         return {
             "kind": self.study.name,
-            "data": fingerprint(records.X, *arrays, left_out, records.simulated)[:16],
+            "data": self.records.fingerprint,
             "columns": fingerprint(columns)[:16],
             "folds": self.folds,
             "seed": options.seed,

@@ -17,6 +17,7 @@ from studies import backfill, ppv
 from studies.records.reading import read_records
 from studies.store.home import Home
 from studies.store.sites import site_of
+from wrf import InputError
 from wrf.saving.archive import load_model
 
 DATA = Path(__file__).parents[1] / "data"
@@ -115,3 +116,29 @@ def test_a_study_of_format_1_without_its_databases_still_answers(kind):
     expected = json.loads((DATA / "format1" / "expected.json").read_text())[kind]
     answers = studies.load(STUDIES[kind], DATA / "format1").predict(pd.DataFrame(expected["rows"]))
     assert_as_good(answers, pd.DataFrame(expected["answers"]))
+
+
+def test_a_blast_model_of_format_1_keeps_its_cautions(tmp_path):
+    predictor = load_model(unpacked("format1/models.tar.xz", tmp_path) / "few_blasts.skops")
+    rows = pd.read_csv(tmp_path / "few_blasts.csv")
+    notes = " ".join(predictor.cautions(rows))
+    assert "8 blasts are too few to check" in notes and "published" not in notes
+    with pytest.raises(InputError, match=r"at most 0\.975"):
+        predictor.predict(rows, 0.99)
+    assert predictor.predict(rows, limit=1e6)["chance_of_exceeding"].min() == pytest.approx(0.025)
+    drifted = load_model(tmp_path / "drifted_law.skops")
+    assert "of the latest" in " ".join(drifted.cautions(pd.read_csv(tmp_path / "drifted_law.csv")))
+
+
+@pytest.mark.parametrize("kind", STUDIES)
+def test_a_study_of_format_1_notices_a_changed_file_and_a_lost_one(pinned, kind):
+    def listed():
+        return answer("list", kind=kind)["studies"][0]
+
+    sheet = Path(SHEETS[kind])
+    assert listed()["stale"] is False and not listed()["damaged"]
+    sheet.write_text(sheet.read_text() + sheet.read_text().splitlines()[-1] + "1\n")
+    assert listed()["stale"] is True
+    sheet.unlink()
+    assert listed()["stale"] is None
+    assert "folder of its file is unknown" in call("report", kind=kind).stderr

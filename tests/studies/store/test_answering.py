@@ -4,6 +4,7 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
@@ -43,7 +44,8 @@ def kept(home, table, file, study=ppv.STUDY, **settings):
     result = {"source": records.source, "rows": len(records), "simulated": records.simulated}
     result |= {"target": schema.target, "inputs": schema.inputs, "group": schema.group}
     result |= {"trials": plan.options.trials, "chosen": "exact", "dates": plan.dates}
-    finished = keep(plan, home, [], "", "", result)
+    report = SimpleNamespace(html="<html></html>", save_exhibits=Path.touch)
+    finished = keep(plan, home, [], report, "", result)
     home.record(finished)
     return finished
 
@@ -143,4 +145,32 @@ def test_a_sheet_that_is_now_read_differently_starts_a_new_study_and_says_why(pl
     plan, (why,) = after_upgrade(planned(None, "site.csv", name=name), place)
     assert plan.name != old.name
     assert "This release reads it differently (rows: 55 then, 60 now)" in why
+    assert "To refit it" in provenance_of(ppv.STUDY, place, place.find(old.name)).refit
+    new = kept(place, None, "site.csv", name=plan.options.name)
+    advice = provenance_of(ppv.STUDY, place, place.find(old.name)).warnings[-1]
+    assert advice == f"{new.name} has replaced it. Ask that one, with --study={new.name}."
     assert after_upgrade(planned(SITE.iloc[1:], "site.csv", name=name), place)[1] == []
+
+
+@pytest.mark.parametrize("name", [None, "pit"])
+def test_the_latest_study_is_not_passed_over_when_its_summary_is_lost(place, name):
+    kept(place, SITE.iloc[:40], "march.csv")
+    april = kept(place, SITE, "april.csv", name=name)
+    (place.folder_of(april.name) / "summary.json").unlink()
+    with pytest.raises(InputError, match=r"is missing.*may be the latest"):
+        pick(place, "ppv", None)
+
+
+@pytest.mark.parametrize("file", ["model.zip", "report.html"])
+def test_a_file_that_is_cut_short_is_noticed(place, file):
+    (place.folder_of(kept(place, SITE, "site.csv").name) / file).write_bytes(b"")
+    assert answer("list")["studies"][0]["damaged"] == [file]
+    assert "damaged" in call("list").stdout
+    assert ("damaged" in call("report").stderr) == (file == "report.html")
+
+
+def test_the_choice_between_sites_lists_only_their_current_studies(place):
+    old = kept(place, SITE.iloc[:40], "march.csv")
+    current = [kept(place, SITE, "april.csv"), kept(place, OTHER, "other.csv")]
+    refusal = call("report").stderr
+    assert old.name not in refusal and all(each.name in refusal for each in current)
