@@ -22,7 +22,7 @@ _PORT = 5000
 
 
 def print_links(result: dict[str, Any], home: Path) -> None:
-    """A run's links, after the command that serves them if no server does."""
+    """A run's links, after the command that serves them if no server does, and its model."""
     from studies.store.home import Home
     from wrf.databases.sqlite import sqlite_url
 
@@ -37,6 +37,7 @@ def print_links(result: dict[str, Any], home: Path) -> None:
     else:
         say("MLflow:")
     say(_listed(result["links"]))
+    say(f"The site's model in MLflow: {result['registered_model']}")
 
 
 def _listed(links: dict[str, str]) -> str:

@@ -25,13 +25,13 @@ def make_current(experiments: Experiments, title: str, home: Home, finished: Fin
     runs, result = experiments.main, finished.result
     uri, paths = without_credentials(runs.uri), save_views(experiments, finished)
     _mark_studies(runs, home, finished)
-    runs.describe(result["run_id"], descriptions.of_study(title, finished, uri, paths))
-    runs.describe(result["model_run_id"], descriptions.of_model_for_use(finished, uri))
     added = {
         "links": {name: server_of(uri) + path for name, path in paths.items()},
         "registered_model": _register(runs, title, finished, uri),
     }
     finished = replace(finished, result=result | added)
+    runs.describe(result["run_id"], descriptions.of_study(title, finished, uri, paths))
+    runs.describe(result["model_run_id"], descriptions.of_model_for_use(finished, uri))
     home.record(finished)
     return finished
 

@@ -12,12 +12,19 @@ _PARAMETERS = '{"confidence": 0.95}'
 
 def of_study(title: str, finished: Finished, uri: str, paths: Mapping[str, str]) -> str:
     result = finished.result
+    summary = result["summary"][:2]
+    if result["models"]:
+        summary.append(
+            f"The scores under Metrics are those of the chosen model, {result['chosen']}, "
+            "which has the least error in cross-validation."
+        )
     links = ", ".join(f"[{name}]({path.removeprefix('/')})" for name, path in paths.items())
     return _paragraphs(
         f"**{as_typed(title)}**: a study of {as_typed(result['target'])}. {of_data(finished)}",
-        as_typed(" ".join(result["summary"][:2])),
+        as_typed(" ".join(summary)),
         f"Its report is under Artifacts. Its views: {links}. To load its model for use:",
         how_to_load(uri, result["model_uri"], _PARAMETERS),
+        f"To follow the site's current study instead, load {as_typed(result['registered_model'])}",
     )
 
 

@@ -1,10 +1,14 @@
 """What MLflow says of which study is current, on what data, and of how to load its model."""
 
+import html
 import json
 import shutil
+from pathlib import Path
 
 from driving import CLEAN, QUICK, answer, description_of, follow_instructions, runs_of
 from mlflow import MlflowClient
+
+from studies.cli.ui import print_links
 
 
 def client_of(result):
@@ -23,6 +27,19 @@ def test_the_studys_page_has_its_data_and_the_chosen_models_scores(finished):
     (dataset,) = (each.dataset for each in run.inputs.dataset_inputs)
     assert (dataset.name, json.loads(dataset.profile)["num_rows"]) == (CLEAN.name, 60)
     assert "clean.csv, 60 rows" in run.data.tags["mlflow.note.content"]
+
+
+def test_the_studys_page_says_whose_scores_it_has_and_names_the_alias(finished):
+    _, result = finished
+    page = html.unescape(description_of(result["run_id"], result["tracking_uri"]))
+    assert f"those of the chosen model, {result['chosen']}," in page
+    assert result["registered_model"] in page
+
+
+def test_a_run_prints_the_address_that_serving_needs(finished, capsys):
+    _, result = finished
+    print_links(result | {"tracking_uri": "http://127.0.0.1:5000"}, Path())
+    assert result["registered_model"] in capsys.readouterr().out
 
 
 def test_the_chosen_and_the_answering_model_are_marked(finished):
