@@ -15,6 +15,7 @@ from mlflow.pyfunc import scoring_server
 from packaging.requirements import Requirement
 
 from studies import model_file
+from studies.store.seals import PLACE_FOR_SEAL
 from wrf import InputError
 
 
@@ -59,6 +60,7 @@ def test_a_request_gets_the_commands_answer_and_notes(finished, model, tmp_path,
     pd.DataFrame(PLANNED).to_csv(tmp_path / "planned.csv", index=False)
     printed = call("predict", "--data", tmp_path / "planned.csv", "--home", finished[0], *words)
     expected = pd.read_csv(io.StringIO(printed.stdout)).drop(columns=list(PLANNED[0]))
+    expected["based_on"] = expected["based_on"].str[: -len(PLACE_FOR_SEAL)]  # only files have one
     served = request(model, PLANNED, **params)
     notes = printed.stderr.splitlines()[1:]
     assert "converted from ft" in notes[0]
