@@ -29,10 +29,15 @@ def grow_member(
     seed: int,
     index: int,
     max_depth: int | None,
-    sample_weight: Floats | float = 1.0,
+    sample_weight: Floats | None = None,
 ) -> DecisionTreeRegressor:
     """Tree `index` of the forest `seed`. It does not depend on how many others there are."""
-    counts = bootstrap([seed, index], np.arange(len(y))) * sample_weight
+    if sample_weight is None or not np.ptp(sample_weight):
+        counts = bootstrap([seed, index], np.arange(len(y)))
+    else:
+        # A light row is seldom drawn. Were it drawn and then weighted, it would still fill a leaf.
+        chances = sample_weight / sample_weight.sum()
+        counts = np.random.default_rng([seed, index]).multinomial(len(y), chances).astype(float)
     return grow(X, y, counts, (seed + index) % 2**32, max_depth=max_depth)
 
 
@@ -101,7 +106,8 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         X, y
             The inputs, which may hold text and empty cells, and the target.
         sample_weight
-            How much each row counts, in the trees and in their weights. Zero leaves it out.
+            How often each row is drawn, and how much it counts in the trees' weights. Zero leaves
+            it out.
         groups
             Ignored: as published, each tree draws rows.
         """

@@ -84,3 +84,11 @@ def test_a_category_is_known_when_an_empty_cell_has_made_it_a_float():
     forest = WeightedForestRegressor(10, random_state=0).fit(table, [1.0, 5.0, 9.0] * 10)
     assert forest.predict(pd.DataFrame({"pit": [1, 2, 3, None]}))[:3] == pytest.approx([1, 5, 9])
     assert np.isfinite(forest.predict(pd.DataFrame({"pit": [np.nan]})))
+
+
+def test_rows_of_slight_weight_do_not_fill_leaves_of_their_own():
+    x = np.linspace(0, 1, 90)
+    spoiled = np.arange(90) % 3 == 1
+    forest = WeightedForestRegressor(10, random_state=0)
+    forest.fit(x[:, None], x + 10 * spoiled, sample_weight=np.where(spoiled, 1e-6, 1))
+    assert forest.predict(x[:, None]) == pytest.approx(x, abs=0.1)
