@@ -26,7 +26,7 @@ from wrf.tracking.database import check_uri
 from wrf.tracking.session import mlflow_session
 from wrf.tuning.space import FIXABLE, SearchSpace
 from wrf.tuning.storage import Store, check_identity, rules_of
-from wrf.tuning.trials import complete_trials
+from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
 
@@ -89,6 +89,7 @@ def _resume(
 
     study = store.study(plan.name, plan.identity, plan.rules)
     plan = replace(plan, began_with=rules_of(study))
+    warn_of_kept_trials(study, options.sampler)
     if not plan.too_few and len(complete_trials(study)) < plan.trials:
         step("Growing a forest for each fold")
         search().run(

@@ -6,26 +6,27 @@ scored again whenever one of them behaves differently.
 
 from collections.abc import Callable, Collection
 from functools import partial
+from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 from sklearn.base import BaseEstimator, clone
 
-from studies.records.model import Records
 from studies.spec.options import Metric
 from studies.training.plan import Plan
-from wrf import weights
 from wrf.choices import WEIGHTINGS
 from wrf.data.arrays import Floats
 from wrf.data.own_regressor import OwnRegressor
+from wrf.data.splits import k_folds
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.metrics import HIGHER_IS_BETTER
 from wrf.saving.archive import save_model
 from wrf.swarms import Swarm
+from wrf.weights.trace import swarm_trace
 
-_PROBE_TREES = 12
+_ERROR_SHARES = np.geomspace(1e-4, 1, 40)
 
 
 def own_rivals(plan: Plan) -> dict[str, OwnRegressor]:
@@ -50,17 +51,18 @@ def fingerprint_additions(plan: Plan) -> dict[str, str]:
     refuse_names([*options.rivals, *options.weightings], [*WEIGHTINGS, *ours, "study"])
     refuse_names(options.rivals, options.weightings)
     refuse_names(options.metrics, HIGHER_IS_BETTER)
-    attempts = {}
+    digests = {}
     for name, rival in own_rivals(plan).items():
-        attempts[f"rival {name}"] = partial(_predictions, rival, train)
+        tried = _tried(f"rival {name}", partial(_predictions, rival, plan))
+        digests[f"rival {name}"] = fingerprint(tried, _plain_settings(rival))[:8]
     for name, swarm in options.weightings.items():
         if not (isinstance(swarm, type) and issubclass(swarm, Swarm)):
             raise InputError(f"The weighting {name!r} must be a subclass of wrf.swarms.Swarm.")
-        attempts[f"weighting {name}"] = partial(_search, plan, swarm)
-    guesses = (train.y + np.roll(train.y, 1)) / 2
+        search = partial(swarm_trace, swarm, options.swarm_size, options.iterations)
+        digests[f"weighting {name}"] = _tried(f"weighting {name}", search)
     for name, metric in options.metrics.items():
-        attempts[f"metric {name}"] = partial(_measure, metric, train.y, guesses)
-    return {what: _tried(what, attempt) for what, attempt in attempts.items()}
+        digests[f"metric {name}"] = _tried(f"metric {name}", partial(_measure, metric, train.y))
+    return digests
 
 
 def refuse_names(given: Collection[str], taken: Collection[str]) -> None:
@@ -88,20 +90,24 @@ def _tried(what: str, attempt: Callable[[], Floats]) -> str:
     return fingerprint(result.astype(np.float32))[:8]
 
 
-def _predictions(rival: OwnRegressor, train: Records) -> Floats:
-    predicted = rival.fit(train.X, train.y, groups=train.groups).predict(train.X)
+def _predictions(rival: OwnRegressor, plan: Plan) -> Floats:
+    """Of rows seen and unseen, since many models repeat the seen ones whatever their settings."""
+    train = plan.train
+    fitted_rows, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
+    seen = train.take(fitted_rows)
+    predicted = rival.fit(seen.X, seen.y, groups=seen.groups).predict(train.X)
     if predicted.shape != train.y.shape or not np.isfinite(predicted).all():
         raise InputError("It must predict one finite number for each row.")
     return predicted
 
 
-def _search(plan: Plan, kind: type[Swarm]) -> Floats:
-    """A swarm's progress on a fixed problem over a whole schedule, and where its agents end."""
-    errors = np.random.default_rng(0).normal(size=(2 * _PROBE_TREES, _PROBE_TREES))
-    swarm = kind(_PROBE_TREES, plan.options.swarm_size, plan.options.iterations, 0)
-    swarm.run(weights.generation_fitness(np.cov(errors.T), 0.08), plan.options.iterations)
-    return np.append(swarm.history, swarm.positions)
+def _plain_settings(rival: OwnRegressor) -> dict[str, str]:
+    """A limit, such as a depth, may bind on the other rows and not on those that were tried."""
+    settings = rival.get_params().items()
+    return {key: str(value) for key, value in settings if isinstance(value, str | Real | None)}
 
 
-def _measure(metric: Metric, y: Floats, predicted: Floats) -> Floats:
-    return np.array([float(metric(y.copy(), predicted.copy()))])
+def _measure(metric: Metric, y: Floats) -> Floats:
+    """On errors of many sizes, so that a change of tolerance shows."""
+    errors = np.roll(y, 1) - y
+    return np.array([float(metric(y.copy(), y + share * errors)) for share in _ERROR_SHARES])

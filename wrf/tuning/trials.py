@@ -16,6 +16,7 @@ from optuna.samplers import BaseSampler
 from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
+from wrf.choices import name_of
 from wrf.tuning.storage import Store, quiet_optuna
 
 Objective = Callable[[dict[str, Any]], float]
@@ -30,6 +31,17 @@ def complete_trials(study: optuna.Study) -> list[FrozenTrial]:
 
 def best_trial(trials: list[FrozenTrial]) -> FrozenTrial:
     return min(trials, key=lambda trial: trial.values)
+
+
+def warn_of_kept_trials(study: optuna.Study, sampler: str | BaseSampler) -> None:
+    """A sampler does not show its settings, and changes as it runs, so an edit cannot be seen."""
+    if not isinstance(sampler, str) and (kept := len(complete_trials(study))):
+        warnings.warn(
+            f"The study {study.study_name!r} keeps its earlier trials ({kept}), which came from "
+            f"{name_of(sampler)} as it was set then. If you have changed the sampler's seed, "
+            "settings or code, give the study a new name.",
+            stacklevel=3,
+        )
 
 
 def run_trials(

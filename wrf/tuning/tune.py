@@ -14,7 +14,9 @@ from wrf.identity import fingerprint
 from wrf.tuning.search import ForestSearch
 from wrf.tuning.space import SearchSpace
 from wrf.tuning.storage import Store, rules_of
+from wrf.tuning.trials import warn_of_kept_trials
 from wrf.weights import Method
+from wrf.weights.trace import swarm_trace
 
 
 def tune(
@@ -104,8 +106,11 @@ def tune(
     }
     if rules:
         identity["swarm_rules"] = rules
+    if not isinstance(weighting, str):
+        identity["own_weighting"] = fingerprint(swarm_trace(weighting))[:8]
     store = Store(storage)
     study = store.study(study_name or f"wrf-{fingerprint(identity)[:10]}", identity, search.rules)
     search.rules = rules_of(study)
+    warn_of_kept_trials(study, sampler)
     search.run(store, study, trials, sampler)
     return study

@@ -13,6 +13,7 @@ from sklearn.ensemble import GradientBoostingRegressor
 from sklearn.linear_model import LinearRegression, Ridge
 from sklearn.metrics import root_mean_squared_error
 from sklearn.model_selection import cross_val_score
+from sklearn.neighbors import KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -107,12 +108,14 @@ def test_a_rival_that_cannot_be_saved_may_win_but_does_not_answer(result):
 def test_other_additions_keep_the_trials_and_a_rival_may_answer(result):
     home = Path(result["report"]).parents[3]
     cubic = make_pipeline(PolynomialFeatures(3), LinearRegression())
-    later = run(home, rivals={"cubic": cubic})
+    with pytest.warns(UserWarning, match="keeps its earlier trials"):
+        later = run(home, rivals={"cubic": cubic})
     assert (later["study"], later["answering"]) == (result["study"], "cubic")
     assert "line, knowing, jitter, my_rmse" in later["notes"][0] and "line" not in later["models"]
     answers = studies.load(STUDY, home=home).predict(X)
     assert list(answers["prediction"]) == pytest.approx(TABLE["settlement"])
-    assert run(home, rivals={"cubic": cubic})["models"] == later["models"]
+    with pytest.warns(UserWarning, match="keeps its earlier trials"):
+        assert run(home, rivals={"cubic": cubic})["models"] == later["models"]
 
 
 def fingerprints(**options):
@@ -124,7 +127,10 @@ def fingerprints(**options):
     ("kind", "make"),
     [
         ("rivals", lambda share: GradientBoostingRegressor(n_estimators=5, subsample=share)),
+        ("rivals", lambda share: KNeighborsRegressor(round(10 * share), weights="distance")),
+        ("rivals", lambda share: KNeighborsRegressor(weights=lambda far: (far + 1e-99) ** -share)),
         ("weightings", jitter),
+        ("metrics", lambda share: lambda y, found: np.mean(abs(y - found) < share / 1000)),
         ("metrics", lambda share: lambda y, found: np.quantile(y - found, share)),
     ],
 )

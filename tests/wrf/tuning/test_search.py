@@ -51,6 +51,7 @@ def test_an_extended_study_equals_an_uninterrupted_one(storage, sampler):
     assert len({trial.params["gamma"] for trial in study.trials}) == 25
 
 
+@pytest.mark.filterwarnings("ignore:The study .* keeps its earlier trials")
 def test_a_seeded_sampler_of_the_users_does_not_repeat_itself(storage):
     for total in (5, 10):
         sampler = optuna.samplers.RandomSampler(seed=0)
@@ -66,6 +67,7 @@ def test_a_trial_left_running_is_finished_on_resume(storage):
     assert tried(tune(X, y, trials=6, storage=storage, space=SMALL)) == tried(whole)
 
 
+@pytest.mark.filterwarnings("ignore:The study .* keeps its earlier trials")
 def test_a_quasi_random_sampler_keeps_its_place_in_its_sequence(storage):
     for total in (5, 10):
         sampler = optuna.samplers.QMCSampler(seed=0)
