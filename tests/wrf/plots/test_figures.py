@@ -90,6 +90,11 @@ def test_sampler_progress_is_the_mean_over_seeds_of_the_best_so_far():
     assert drawn["tpe"] == [[1, 6], [2, 3], [3, 2]]
 
 
+def test_a_search_of_one_trial_is_visible():
+    (line,) = searches.sampler_progress({"tpe": [[4]]}, "RMSE").axes[0].lines
+    assert line.get_marker() == "o"
+
+
 def test_residuals_are_measured_minus_predicted_and_numbered_across_parts():
     drawn = lines(fits.residuals_by_sample({"train": ([3, 3], [1, 4]), "test": ([5], [5])}, "y"))
     assert (drawn["train"], drawn["test"]) == ([[1, 2], [2, -1]], [[3, 0]])
