@@ -76,7 +76,7 @@ def sampler_progress(errors: Mapping[str, Any], error_label: str) -> Figure:
         best = np.fmin.accumulate(np.atleast_2d(np.asarray(runs, dtype=float)), axis=1)
         trials, look = np.arange(1, best.shape[1] + 1), line_style(index)
         marker = "o" if len(trials) == 1 else ""  # one point makes no line
-        axes.step(trials, best.mean(axis=0), marker, where="post", label=name, **look)
+        axes.step(trials, best.mean(axis=0), where="post", label=name, marker=marker, **look)
         band = {"step": "post", "color": look["color"], "alpha": 0.15, "linewidth": 0}
         axes.fill_between(trials, best.min(axis=0), best.max(axis=0), **band)
     # Most of the fall comes in the first trials, and would squeeze the rest into a corner.
