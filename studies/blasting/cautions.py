@@ -119,6 +119,13 @@ def on_rows(site: Site, rows: pd.DataFrame) -> list[str]:
             f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible}. "
             "Such a design is impossible, so they are answered without it."
         )
+    if (location := site.logs.location) and (
+        new := set(rows[location].dropna()) - {*site.locations}
+    ):
+        notes.append(
+            f"There are no readings at {_listed(sorted(new))}. Without coordinates, such a place "
+            "is answered as the worst location would be."
+        )
     ending = " Such rows are answered without their design."
     return notes + [sentence + ending for sentence in _on_unknown_values(site, rows)]
 

@@ -185,3 +185,8 @@ def test_a_design_that_the_records_know_nothing_of_is_not_used(design, refusal):
     shot = pd.DataFrame({"distance": [300], "charge": [50]})
     assert predictor.predict(shot.assign(**design)).equals(predictor.predict(shot))
     assert refusal in " ".join(predictor.cautions(shot.assign(**design)))
+
+
+def test_a_location_without_readings_is_named():
+    shots = pd.DataFrame({"distance": 300, "charge": 50, "location": ["House 7", "Mill"]})
+    assert "no readings at Mill." in " ".join(site("many_houses.csv").cautions(shots))
