@@ -33,6 +33,17 @@ def finished(tmp_path_factory):
     return folder, answer("--data", CLEAN, *QUICK, "--home", folder)
 
 
+@pytest.fixture(scope="session")
+def season():
+    """The PPV model of a simulated season, with coordinates and frequencies."""
+    from driving import SITE, fitted
+
+    from studies.blasting.layout import LAYOUT
+    from studies.records.reading import read_records
+
+    return fitted(read_records(SITE / "season.xlsx", LAYOUT))
+
+
 @pytest.fixture
 def home(finished, tmp_path):
     """A copy of the finished study's home."""

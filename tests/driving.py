@@ -22,6 +22,7 @@ from studies import backfill, ppv
 from studies.cli.main import command_line
 
 CLEAN = next((Path(__file__).parent / "data").rglob("clean.csv"))
+SITE = Path(__file__).parent / "data" / "site"
 QUICK = ("--trials", "6", "--max-trees", "12")
 MODELS = [
     "uniform",

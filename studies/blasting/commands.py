@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from studies.blasting.layout import LAYOUT
+from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.priors import Prior
-from studies.blasting.standards import ASSUMED_FREQUENCY, STANDARDS
 from studies.cli.asking import Answerer, pick_study, study_option
 from studies.cli.options import home_option, json_option
 from studies.cli.predict import (
@@ -24,13 +24,10 @@ from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
+    from studies.blasting.limits.reading import Limits
     from studies.blasting.predictor import BlastPredictor
 
 _US_UNITS = ("ft", "yd", "mi", "lb")
-_LIMIT_HELP = f"A number, with its unit if you wish, or one of: {', '.join(STANDARDS)}."
-_frequency_option = click.option(
-    "--frequency", type=float, help=f"In Hz, for a named limit.  [default: {ASSUMED_FREQUENCY:g}]"
-)
 
 
 def _charge_command(prior: Prior) -> click.Command:
@@ -42,8 +39,8 @@ def _charge_command(prior: Prior) -> click.Command:
         help="Such as 300 or '900 ft'. Repeat it, or list several with commas, for a table.",
     )
     @click.option("--charge", "load", help="Ask the reverse: the nearest safe distance for this.")
-    @click.option("--limit", required=True, help=_LIMIT_HELP)
-    @_frequency_option
+    @limit_option(prior, "", required=True)
+    @frequency_option
     @confidence_option
     @set_option
     @click.option("--new-site", is_flag=True, help="Answer with no records, from published laws.")
@@ -84,8 +81,9 @@ def _charge_command(prior: Prior) -> click.Command:
     return charge
 
 
-def _without_records(prior: Prior, law: str | None, amount: str, limit: str) -> BlastPredictor:
+def _without_records(prior: Prior, law: str | None, amount: str, limit: Limits) -> BlastPredictor:
     """It answers in the kind of units that it is asked in."""
+    from studies.blasting.limits.reading import listed, unit_of_limit
     from studies.blasting.without_records import new_site
 
     numbers = None
@@ -96,7 +94,7 @@ def _without_records(prior: Prior, law: str | None, amount: str, limit: str) -> 
             raise InputError(f"Write --law as K,b, such as 1140,1.6, and not as {law}.") from None
         numbers = K, b
     shot_units = ("ft", "lb") if parse_quantity(amount)[1] in _US_UNITS else ("m", "kg")
-    limit_unit = parse_quantity(limit)[1] if limit.strip()[:1] in "0123456789." else None
+    limit_unit = unit_of_limit(listed(limit)[0])
     return new_site(numbers, units=(*shot_units, limit_unit or prior.unit), prior=prior)
 
 
@@ -105,7 +103,7 @@ def _answer(
     answerer: Answerer,
     distances: list[str],
     load: str | None,
-    limit: str,
+    limit: Limits,
     frequency: float | None,
     confidence: float,
     settings: dict[str, str],
@@ -132,10 +130,10 @@ def _answer(
 
     answerer.tell(text for answer in answers for text in answer.notes)
     if chart:
+        from studies.blasting.limits.reading import read_limit
         from studies.blasting.plots import charge_chart
 
-        unit = schema.units.get(schema.target, "") if limit[-1].isdigit() else ""
-        figure = charge_chart(predictor.logs, {f"limit {limit} {unit}".strip(): answers})
+        figure = charge_chart(predictor.logs, {f"limit {read_limit(limit, schema).name}": answers})
         save_chart(figure, chart, answerer.provenance)
     if as_json:
         printing.print_as_json(answerer, answers, schema)
@@ -157,5 +155,5 @@ def _split_distances(distances: tuple[str, ...]) -> list[str]:
 
 
 def commands_for(prior: Prior) -> tuple[click.Command, ...]:
-    verdict_option = click.option("--limit", help=f"Add a verdict. {_LIMIT_HELP}")
-    return predict_command(verdict_option, _frequency_option), _charge_command(prior)
+    verdict_option = limit_option(prior, "Add a verdict.")
+    return predict_command(verdict_option, frequency_option), _charge_command(prior)

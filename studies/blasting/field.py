@@ -47,7 +47,7 @@ class BlastField:
         else:
             line = prior_line(logs, model.model_.shots)
         provenance = Provenance(source=records.source, rows=len(records))
-        return BlastPredictor(logs, model.model_, line, site, provenance)
+        return BlastPredictor(logs, model.model_, line, site, provenance, records)
 
     def predictor(self, records: Records) -> BlastPredictor:
         """The model for use, straight from the records."""

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from studies.records.layout import Layout, RangeEnd, Role
+from studies.records.layout import Layout, RangeEnd, Role, mentions
 from studies.records.rules import Rules
 
 _VELOCITIES = ("mm/s", "cm/s", "m/s", "µm/s", "in/s")
@@ -179,6 +179,14 @@ OVERPRESSURE = Role(
     floor=replace(_UNDER_TRIGGER, zero=False),  # 0 dB is a microphone that was not plugged in
     ceiling=_OVER_RANGE,
 )
+FREQUENCY = Role(
+    "frequency",
+    "the reading's frequency",
+    (r"freq\w*|frec\w*|zc|fft|hz|频率|主频|частота", r"\w+"),
+    rf"{_MICROPHONE}|mic|air\w*|sound|noise|sampl\w*|rate|natural|joints?|fractures?|filter",
+    ("Hz",),
+    sure=1,
+)
 _SEISMOGRAPH = Role(
     "seismograph",
     "the seismograph's record",
@@ -205,6 +213,13 @@ _AFTERMATH = Role(
 )
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
 _TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
+
+
+def measure_named(words: str) -> str | None:
+    """`vector sum` or `largest`, if a limit's heading says which it is for."""
+    if mentions(words, _SUM):
+        return "vector sum"
+    return "largest" if mentions(words, r"components?|pcpv") else None
 
 
 def _rules() -> Rules:

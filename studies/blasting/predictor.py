@@ -11,7 +11,20 @@ from scipy.special import ndtr, ndtri
 from studies.blasting import cautions
 from studies.blasting.answers import Charge, SafeDistance, rounded
 from studies.blasting.bounded import Bounded
-from studies.blasting.limits import Limit, read_limit
+from studies.blasting.limits.frequencies import (
+    PlannedLimits,
+    largest_inside,
+    on_frequencies,
+    recorded_bands,
+)
+from studies.blasting.limits.limit import Limit
+from studies.blasting.limits.reading import (
+    Limits,
+    is_bare_number,
+    listed,
+    read_limit,
+    require_use_of_frequency,
+)
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.search import Search
@@ -19,9 +32,9 @@ from studies.blasting.site import Site
 from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
 from studies.questions.given import read_given
 from studies.questions.rows import as_inputs
-from studies.records.model import Schema
+from studies.records.model import Records, Schema
 from studies.spec.provenance import Provenance
-from wrf.data.arrays import Bools, Floats
+from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
 Settings = Mapping[str, float | str] | None
@@ -35,8 +48,9 @@ class BlastPredictor:
     """What `studies.load` returns for a blasting study.
 
     An amount is a number in the records' unit, or text with a unit, such as "300 ft". A `limit`
-    may also name a standard, which `frequency` (in Hz) then applies to. `confidence` is the share
-    of readings that should stay under the bound. `design` sets other inputs, such as the location.
+    may also name a standard or be a table of frequency and limit, which `frequency` (in Hz) then
+    applies to; of a list of limits, all apply. `confidence` is the share of readings that should
+    stay under the bound. `design` sets other inputs, such as the location.
     """
 
     logs: Logs
@@ -46,6 +60,8 @@ class BlastPredictor:
     site: Site | None
     """None before there are any records."""
     provenance: Provenance
+    records: Records | None = None
+    """What it was fitted on. A model of format 1 did not keep them."""
 
     @property
     def schema(self) -> Schema:
@@ -56,13 +72,12 @@ class BlastPredictor:
         X: pd.DataFrame,
         confidence: float = 0.95,
         *,
-        limit: Amount | None = None,
+        limit: Limits | None = None,
         frequency: float | None = None,
     ) -> pd.DataFrame:
         """`prediction`, `upper` and `outside` for each row of `X`; with a limit, also a verdict."""
         cautions.require_bound(self.site, confidence)
-        if limit is None and frequency is not None:
-            raise InputError("A frequency needs a named limit to apply to.")
+        asked = self._limit(limit, frequency)
         given = read_given(X, self.schema)
         rows, logs = self._usable(self._rows(given.X)), self.logs
         scores = np.array([ndtri(confidence)])
@@ -79,7 +94,7 @@ class BlastPredictor:
             {"prediction": logs.reading(expected), "upper": upper, "outside": outside}, X.index
         )
         if limit is not None:
-            limits = self._limit(limit, frequency).at(rows[logs.distance].to_numpy())
+            limits = self._planned_limits(asked, rows).where(outside)
             reached = [
                 np.interp(*pair, scores) for pair in zip(logs.level(limits), bounds, strict=True)
             ]
@@ -91,7 +106,7 @@ class BlastPredictor:
     def max_charge(
         self,
         distance: Amount,
-        limit: Amount,
+        limit: Limits,
         confidence: float = 0.95,
         *,
         design: Settings = None,
@@ -108,7 +123,7 @@ class BlastPredictor:
     def max_charges(
         self,
         distances: Sequence[Amount],
-        limit: Amount,
+        limit: Limits,
         confidence: float = 0.95,
         *,
         design: Settings = None,
@@ -117,17 +132,18 @@ class BlastPredictor:
         """`max_charge` at several distances. Where there is no answer it is NaN, with a note."""
         logs, row = self.logs, self._row_of(design, confidence)
         at = np.array([self._amount(each, logs.distance) for each in distances])
-        limits = self._limit(limit, frequency).at(at)
-        charges, by_law = (
-            self._largest_charges(search, at, limits) for search in self._searches(row, confidence)
-        )
+        asked, rows = self._limit(limit, frequency), row.iloc[[0] * len(at)].reset_index(drop=True)
+        planned = self._planned_limits(asked, rows.assign(**{logs.distance: at}))
+        ours, of_law = self._searches(row, confidence)
+        charges = self._allowed_charges(ours, rows, at, planned)
         possible = self.site.largest_possible(row).item() if self.site else np.inf
         capped = charges > possible
         charges = np.array([rounded(each, ROUND_FLOOR) for each in np.minimum(charges, possible)])
-        rows = logs.moved(row.iloc[[0] * len(at)], np.log([at, np.nan_to_num(charges, nan=1)]).T)
-        rows = rows.reset_index(drop=True)
+        rows = logs.moved(rows, np.log([at, np.nan_to_num(charges, nan=1)]).T)
         outside, factors = self._outside(rows), self._factors(rows, confidence)
-        shared = self._cautions(rows, limit, frequency)
+        limits = planned.where(outside)
+        by_law = self._largest_charges(of_law, at, limits)
+        shared = self._cautions(rows) + self._on_limit(asked, rows, outside)
         answers = []
         for index, (distance, charge) in enumerate(zip(at.tolist(), charges.tolist(), strict=True)):
             if np.isnan(charge):
@@ -155,7 +171,7 @@ class BlastPredictor:
     def charge_table(
         self,
         distances: Sequence[Amount],
-        limit: Amount,
+        limit: Limits,
         confidence: float = 0.95,
         *,
         design: Settings = None,
@@ -169,7 +185,7 @@ class BlastPredictor:
     def safe_distance(
         self,
         charge: Amount,
-        limit: Amount,
+        limit: Limits,
         confidence: float = 0.95,
         *,
         design: Settings = None,
@@ -177,21 +193,24 @@ class BlastPredictor:
     ) -> SafeDistance:
         """The nearest distance beyond which `charge` per delay meets `limit` everywhere."""
         logs, row = self.logs, self._row_of(design, confidence)
-        limits, load = self._limit(limit, frequency), self._amount(charge, logs.charge)
+        asked, load = self._limit(limit, frequency), self._amount(charge, logs.charge)
         amount = with_unit(load, logs.charge, self.schema)
         if self.site and load > self.site.largest_possible(row).item():
             totals = " or ".join(self.site.totals)
             raise InputError(f"{amount} per delay is more than this design's {totals}.")
         distance, by_law = (
-            self._nearest_distance(search, load, limits)
+            self._nearest_distance(search, load, asked, row)
             for search in self._searches(row, confidence)
         )
         if np.isnan(distance):
             raise InputError(f"{amount} at this limit is too far from the records to place.")
         row = logs.moved(row, np.log([[distance, load]]))
         outside = bool(self._outside(row).item())
-        notes = self._cautions(row, limit, frequency) + self._on_answer(load, outside)
-        value, (factors,) = limits.at(np.array([distance])).item(), self._factors(row, confidence)
+        # Every point beyond it must pass, and some of those are outside the records.
+        notes = self._cautions(row) + self._on_limit(asked, row, np.ones(1, dtype=bool))
+        notes += self._on_answer(load, outside)
+        value = self._planned_limits(asked, row).outside.item()
+        (factors,) = self._factors(row, confidence)
         return SafeDistance(
             load, value, confidence, distance, by_law, outside, notes, self.line, factors
         )
@@ -201,12 +220,14 @@ class BlastPredictor:
         X: pd.DataFrame,
         confidence: float = 0.95,
         *,
-        limit: Amount | None = None,
+        limit: Limits | None = None,
         frequency: float | None = None,
     ) -> list[str]:
         """What to know before acting on `predict` with the same arguments, as sentences."""
         given = read_given(X, self.schema)
-        return self._cautions(self._rows(given.X), limit, frequency) + given.notes
+        rows, asked = self._rows(given.X), self._limit(limit, frequency)
+        outside = self._outside(self._usable(rows)) | given.untested
+        return self._cautions(rows) + self._on_limit(asked, rows, outside) + given.notes
 
     def summary(self) -> list[str]:
         """The site law, and what stands in the way of an answer, as sentences."""
@@ -216,12 +237,8 @@ class BlastPredictor:
         row = self.logs.moved(self._planned(None), middle)
         return cautions.summary(self.site) + self.model.notes(row)
 
-    def _cautions(
-        self, rows: pd.DataFrame, limit: Amount | None, frequency: float | None
-    ) -> list[str]:
+    def _cautions(self, rows: pd.DataFrame) -> list[str]:
         notes = self.provenance.sentences
-        if limit is not None:
-            notes += self._limit(limit, frequency).notes
         if self.site:
             notes += cautions.on_site(self.site) + cautions.on_rows(self.site, rows)
         return notes + self.model.notes(self._usable(rows))
@@ -234,11 +251,21 @@ class BlastPredictor:
             require_unit(amount, self.schema.units[column])
         return read_amount(amount, column, self.schema)
 
-    def _limit(self, limit: Amount, frequency: float | None) -> Limit:
-        limits = read_limit(limit, self.schema, frequency)
-        if self.site is None and not limits.notes:  # a standard has a unit of its own
-            require_unit(limit, self.schema.units[self.schema.target])
-        return limits
+    def _limit(self, limit: Limits | None, frequency: float | None) -> Limit:
+        asked = read_limit(limit, self.schema, frequency)
+        require_use_of_frequency([asked], frequency)
+        for bare in filter(is_bare_number, listed(limit) if self.site is None else ()):
+            require_unit(str(bare), self.schema.units[self.schema.target])
+        return asked
+
+    def _bands(self, rows: pd.DataFrame) -> Floats:
+        return recorded_bands(self.records, self.logs.locations(rows))
+
+    def _planned_limits(self, limit: Limit, rows: pd.DataFrame) -> PlannedLimits:
+        return PlannedLimits.of(limit, rows[self.logs.distance].to_numpy(), self._bands(rows))
+
+    def _on_limit(self, limit: Limit, rows: pd.DataFrame, outside: Bools) -> list[str]:
+        return on_frequencies(limit, self._bands(rows), outside) + limit.notes(self.schema.meaning)
 
     def _rows(self, X: pd.DataFrame) -> pd.DataFrame:
         shot = [self.logs.distance, self.logs.charge]
@@ -277,6 +304,21 @@ class BlastPredictor:
         distances, charges = np.transpose([laws.least, laws.most])
         return ours, Search(lambda at: laws.upper(laws.chosen, at, asked)[:, 0], distances, charges)
 
+    def _allowed_charges(
+        self, search: Search, rows: pd.DataFrame, at: Floats, limits: PlannedLimits
+    ) -> Floats:
+        cautious = self._largest_charges(search, at, limits.outside)
+        if (limits.inside == limits.outside).all():
+            return cautious
+
+        def is_outside(places: Ints, charges: Floats) -> Bools:
+            shots = np.column_stack([np.log(at[places]), charges])
+            return self._outside(self.logs.moved(rows.iloc[places], shots))
+
+        with np.errstate(divide="ignore"):  # where no charge passes
+            ends = np.log([cautious, self._largest_charges(search, at, limits.inside)])
+        return np.exp(largest_inside(ends[0], ends[1], is_outside))
+
     def _largest_charges(self, search: Search | None, at: Floats, limits: Floats) -> Floats:
         charges = np.full(len(at), np.nan)
         for limit in np.unique(limits) if search else ():
@@ -285,10 +327,14 @@ class BlastPredictor:
             charges[rows] = np.exp(search.largest_charges(np.log(at[rows]), level))
         return charges
 
-    def _nearest_distance(self, search: Search | None, charge: float, limit: Limit) -> float:
+    def _nearest_distance(
+        self, search: Search | None, charge: float, limit: Limit, row: pd.DataFrame
+    ) -> float:
         if search is None:
             return np.nan
-        starts, values = np.array(limit.steps).T
+        starts = limit.starts
+        bands = self._bands(row).repeat(len(starts), axis=0)
+        values = PlannedLimits.of(limit, np.append(starts[1:], np.inf), bands).outside
         levels = self.logs.level(values) - _SAFETY
         nearest = np.exp([search.nearest_distance(np.log(charge), level) for level in levels])
         # A limit that steps down can fail again farther out.

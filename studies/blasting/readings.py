@@ -5,6 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from studies.blasting.layout import OVERPRESSURE
+from studies.blasting.limits.standards import is_of_airblast
+from studies.questions.amounts import in_unit_of
+from studies.records.headings import read_heading
 from studies.records.model import Schema
 from studies.records.units import convert, kind_of
 from wrf.data.arrays import Floats
@@ -37,6 +41,12 @@ class Logs:
         return self.schema.units.get(self.schema.target, "").lower().startswith("db")
 
     @property
+    def is_airblast(self) -> bool:
+        if unit := self.schema.units.get(self.schema.target):
+            return is_of_airblast(unit)
+        return read_heading(self.schema.target).rank(OVERPRESSURE) is not None
+
+    @property
     def design(self) -> list[str]:
         """The inputs that describe the blast, beside its charge and its place."""
         spared = {*self.schema.roles.values(), *self.schema.derived}
@@ -66,6 +76,10 @@ class Logs:
         points = X[columns].to_numpy(dtype=float) * sizes
         return np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, points)
 
+    def locations(self, X: pd.DataFrame) -> pd.Series:
+        """Each row's location; NaN if it names none."""
+        return X[self.location] if self.location else pd.Series(np.nan, X.index, dtype=object)
+
     def _size(self, column: str, unit: str) -> float | None:
         own = self.schema.units.get(column)
         return convert(1.0, own, unit) if own and kind_of(own) == kind_of(unit) else None
@@ -78,6 +92,15 @@ class Logs:
         """The same rows at other distances and charges."""
         distances, charges = np.exp(shots).T
         return X.assign(**{self.distance: distances, self.charge: charges})
+
+    def converted(self, readings: Floats, unit: str) -> Floats:
+        """Readings in `unit`, in the records' own. Decibels and pressures are one quantity."""
+        own = self.schema.units.get(self.schema.target)
+        if own == "dB" and kind_of(unit) == "pressure":
+            return np.log(convert(readings, unit, "Pa") / _PASCALS_AT_0_DB) / _LOG_PER_DECIBEL
+        if own and unit == "dB" and kind_of(own) == "pressure":
+            return convert(_PASCALS_AT_0_DB * np.exp(readings * _LOG_PER_DECIBEL), "Pa", own)
+        return readings * in_unit_of(self.schema.target, self.schema, 1.0, unit)
 
     def level(self, readings: Floats) -> Floats:
         if self.in_decibels:

@@ -37,6 +37,8 @@ class Schema:
     """Text input → its values, so that planned rows may spell them in another case."""
     constants: dict[str, float | str] = field(default_factory=dict)
     """Conditions that never varied, and so are no inputs: the model knows no other value."""
+    meaning: str | None = None
+    """Which of its role's `meanings` the target has."""
 
     def label(self, column: str) -> str:
         """The column's name with its unit, for an axis or a heading."""
@@ -81,6 +83,8 @@ class Records:
     """Each row's date, in days from 1 January 1970; NaN where it has none."""
     test_lines: Ints | None = None
     """The lines that the user marked for testing, if a column marks them."""
+    beside: dict[str, Floats] = field(default_factory=dict)
+    """What else was measured in each row and the field keeps, such as its frequency."""
     whole: "Records | None" = None
     """If these are some of the `measured` rows: all the records, with the censored ones."""
 
@@ -131,6 +135,10 @@ class Records:
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names
         }
+        arrays["beside"] = {
+            name: np.concatenate([self.beside[name], other.beside[name]])
+            for name in self.beside.keys() & other.beside.keys()
+        }
         both = replace(self, X=pd.concat([self.X, other.X]), whole=None, **arrays)
         return both.take(np.argsort(both.order, kind="stable"))
 
@@ -147,4 +155,5 @@ class Records:
             order=self.order[rows],
             censoring=self.censoring[rows],
             days=self.days[rows],
+            beside={name: values[rows] for name, values in self.beside.items()},
         )

@@ -83,6 +83,7 @@ def read_records(
         measured,
         *(table.columns[n] for n in [*names, *constant] if n not in text_inputs + fixed_text),
     ]
+    meaning, on_meaning = _meaning(table, results, cast, layout)
     schema = Schema(
         target=measured.name,
         inputs=names,
@@ -93,11 +94,12 @@ def read_records(
         derived={name: law for name, law in derived.items() if name in names},
         levels={name: sorted(X[name].dropna().unique()) for name in text_inputs},
         constants={name: fixed[name].dropna().tolist()[0] for name in constant},
+        meaning=meaning,
     )
     notes = [
         *table.notes,
         *cast.notes,
-        *_meaning(table, results, cast, layout),
+        *on_meaning,
         *usable.notes,
         *warnings,
     ]
@@ -126,6 +128,7 @@ def read_records(
         censoring=results.censoring,
         test_lines=test_lines,
         days=dates.days if dates else np.full(len(table), np.nan),
+        beside=layout.rules().beside(table),
     )
 
 
@@ -193,13 +196,15 @@ def _read_inputs(
     return pd.DataFrame(data), text_inputs, list(dict.fromkeys(cells))
 
 
-def _meaning(table: Table, results: Results, cast: Cast, layout: Layout) -> list[str]:
+def _meaning(
+    table: Table, results: Results, cast: Cast, layout: Layout
+) -> tuple[str | None, list[str]]:
     """What the target is, as the columns of its directions prove, or else as its heading says."""
     if cast.target is None:
-        return [f"The target is the largest of {quoted(cast.components)} in each row."]
+        return "largest", [f"The target is the largest of {quoted(cast.components)} in each row."]
     meanings = {role.name: role for role in layout.target.meanings}
     if not meanings:
-        return []
+        return None, []
     y = np.where(results.censoring == 0, results.y, np.nan)
     others = [name for name in table.columns if name not in (cast.target, *cast.roles.values())]
     columns = {name: values.quantities(table.columns[name]) for name in others}
@@ -208,9 +213,12 @@ def _meaning(table: Table, results: Results, cast: Cast, layout: Layout) -> list
         directions = find_directions(y, columns)
     proved = combination(y, [columns[name] for name in directions]) if directions else None
     if proved in meanings and cast.target not in cast.components:
-        return [f"{quoted(directions)} show that '{cast.target}' is {meanings[proved].label}."]
+        label = meanings[proved].label
+        return proved, [f"{quoted(directions)} show that '{cast.target}' is {label}."]
     named = [r for r in meanings.values() if heading_of(results.column).rank(r) is not None]
-    return [f"'{cast.target}' is taken as {role.label}." for role in named[:1]]
+    if not named:
+        return None, []
+    return named[0].name, [f"'{cast.target}' is taken as {named[0].label}."]
 
 
 def _doubts(X: pd.DataFrame, schema: Schema) -> list[str]:

@@ -80,6 +80,10 @@ class Rules:
         """The least that could have been measured in each row, where the sheet tells."""
         return None
 
+    def beside(self, table: Table) -> dict[str, Floats]:
+        """What else was measured in each row, and should be kept with the records."""
+        return {}
+
     def why_not_an_input(self, column: Column) -> str | None:
         """The field's own reason to leave out a column that has no role, if it has one."""
         return None

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from studies.blasting.reading.coordinates import with_distance
+from studies.blasting.reading.frequency_column import read_frequencies
 from studies.blasting.reading.instruments import names_an_instrument, refuse_a_waveform
 from studies.blasting.reading.physics import impossible_readings
 from studies.blasting.reading.triggers import trigger_levels
@@ -28,6 +29,10 @@ class BlastRules(Rules):
 
     def floors(self, sheet: Sheet, results: Results) -> Floats:
         return trigger_levels(sheet, results)
+
+    def beside(self, table: Table) -> dict[str, Floats]:
+        frequencies, _ = read_frequencies(table)
+        return {} if frequencies is None else {"frequency": frequencies}
 
     def why_not_an_input(self, column: Column) -> str | None:
         if names_an_instrument(column):

@@ -53,6 +53,15 @@ def test_several_distances_give_a_table_and_a_chart(home, tmp_path):
     assert chart.read_bytes().startswith(b"%PDF")
 
 
+def test_every_limit_given_applies(home, tmp_path):
+    permit = tmp_path / "permit.csv"
+    permit.write_text("Frequency (Hz),Limit (mm/s)\n1,4\n7,10\n")
+    for limits, lowest in (((3, 10), 3), ((permit, 10), 7)):
+        words = [word for limit in limits for word in ("--limit", limit)]
+        result = ask(home, "charge", "--distance", 300, *words, "--json")
+        assert json.loads(result.stdout)["limit"] == lowest
+
+
 def test_an_old_verdict_never_stands_beside_a_new_bound(home, tmp_path):
     plan = tmp_path / "plan.csv"
     plan.write_text("Distance (m),MIC (kg)\n300,50\n")

@@ -1,11 +1,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
-from driving import fitted
+from driving import SITE, fitted
 
 from benchmarks.site_model.known_site import SCHEMA, KnownSite
-from studies.blasting.limits import read_limit
+from studies.blasting.layout import LAYOUT
+from studies.blasting.limits.reading import read_limit
+from studies.records.reading import read_records
 from wrf import InputError
 
 
@@ -31,6 +34,21 @@ from wrf import InputError
         ("dgms-industrial", 25, 100, 20),
         ("dgms-sensitive", 26, 100, 10),
         ("as2187-sensitive", None, 100, 5),
+        ("as2187-short", None, 100, 10),
+        ("as2187-occupied", None, 100, 25),
+        ("bs7385-framed", None, 100, 50),
+        ("bs7385-house", 2, 100, 7.540),
+        ("bs7385-house", None, 100, 15),
+        ("bs7385-house", 600**0.5, 100, 1000**0.5),
+        ("bs7385-house", 90, 100, 50),
+        ("nbr9653", 27.5, 100, 35),
+        ("france-1994", 1, 100, 2),
+        ("france-1994", None, 100, 8),
+        ("france-1994", 20, 100, 10),
+        ("france-1994", 80, 100, 26.667),
+        ((30, "osmre"), None, 50, 30),
+        ("30; osmre", None, 100, 25.4),
+        ("6 mm/s vector sum for 90% of blasts", None, 100, 6),
     ],
 )
 def test_limits_have_their_published_values(limit, frequency, distance, mm_per_second):
@@ -38,8 +56,74 @@ def test_limits_have_their_published_values(limit, frequency, distance, mm_per_s
     assert value == pytest.approx(mm_per_second, abs=1e-3)
 
 
-def test_an_assumed_frequency_is_stated():
-    assert "at 4 Hz (assumed" in read_limit("din-dwelling", SCHEMA).notes[0]
+@pytest.mark.parametrize(
+    ("limit", "unit", "value"),
+    [
+        ("osmre-0.1hz", "dB", 134),
+        ("osmre-2hz", "Pa", 89.337),
+        ("osmre-6hz", "dB", 129),
+        ("as2187-air-sensitive", "dB", 115),
+        ("as2187-air-short", "kPa", 0.02),
+        ("as2187-air-occupied", "dB", 125),
+        ("20 Pa", "dB", 120),
+    ],
+)
+def test_airblast_limits_are_in_decibels_or_pressure(limit, unit, value):
+    found = read_limit(limit, replace(SCHEMA, units={"PPV": unit})).at(np.ones(1)).item()
+    assert found == pytest.approx(value, rel=1e-4)
+
+
+def test_a_users_table_has_slopes_steps_and_dips(tmp_path):
+    path = tmp_path / "permit.csv"
+    path.write_text("Frequency (Hz),Limit (cm/s)\n2,1\n10,2\n10,3\n20,1.5\n40,5\n")
+    limit, hertz = read_limit(path, SCHEMA), np.array([1, 6, 10, 15, 99])
+    assert limit.at(np.ones(5), hertz) == pytest.approx([10, 15, 20, 22.5, 50])
+    assert limit.at(np.ones(1), 12, 30).item() == 15
+    with pytest.raises(InputError, match="no limit named"):
+        read_limit(str(path), SCHEMA)
+
+
+@pytest.mark.parametrize(
+    ("table", "message"),
+    [
+        ({"Frequency (Hz)": [10, 4], "Limit": [5, 5]}, "lowest to the highest"),
+        ({"Frequency (Hz)": [4, 10], "Limit": [5, None]}, "on line 3"),
+        ({"A": [4, 10], "B": [5, 6]}, "two columns"),
+    ],
+)
+def test_a_table_of_limits_is_never_guessed(table, message):
+    with pytest.raises(InputError, match=message):
+        read_limit(pd.DataFrame(table), SCHEMA)
+
+
+def test_a_limit_for_another_measure_is_pointed_out(season):
+    sums = fitted(read_records(SITE / "vector_sum.csv", LAYOUT))
+    assert "records hold the vector sum" in " ".join(sums.max_charge(300, "as2187-sensitive").notes)
+    assert "too generous" in " ".join(season.max_charge(300, "5 mm/s vector sum").notes)
+    assert "records hold" not in " ".join(season.max_charge(300, "as2187-sensitive").notes)
+
+
+def test_recorded_frequencies_set_the_limit_inside_the_records(season):
+    at_gate = {"location": "Weighbridge"}
+    there = (season.records.X["Monitor"] == "Weighbridge").to_numpy()
+    low = np.nanquantile(season.records.beside["frequency"][there], 0.05)
+    inside, outside = season.max_charges([130, 20], "din-commercial", design=at_gate)
+    assert inside.limit == pytest.approx(20 + (low - 10) / 2) and not inside.outside
+    assert outside.limit == 20 and outside.outside
+    assert inside.max_charge > season.max_charge(130, 20, design=at_gate).max_charge
+    row = pd.DataFrame([{**at_gate, "distance": 130, "charge": inside.max_charge}])
+    assert season.predict(row, limit="din-commercial")["verdict"].item() == "pass"
+    assert season.max_charge(130, "din-commercial", design=at_gate, frequency=8).limit == 20
+
+    anywhere = season.max_charge(130, "din-commercial")
+    assert anywhere.limit == 20 and "at 4 Hz (assumed" in " ".join(anywhere.notes)
+    early = fitted(season.records.take(np.arange(19 * 4)))
+    assert early.max_charge(130, "din-commercial", design=at_gate).limit == 20
+
+
+def test_a_frequency_that_no_limit_uses_is_refused(season):
+    with pytest.raises(InputError, match="does not depend on frequency"):
+        season.max_charge(300, 5, frequency=10)
 
 
 @pytest.mark.parametrize(
@@ -50,7 +134,6 @@ def test_an_assumed_frequency_is_stated():
         ("din-dwelling", None, {"PPV": "dB"}, "Cannot convert"),
         ("din", None, {}, "one of: osmre"),
         ("-5", None, {}, "above zero"),
-        (5, 10, {}, "does not depend on frequency"),
         ("dgms-house", 0, {}, "frequency must be above zero"),
     ],
 )

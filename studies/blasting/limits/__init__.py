@@ -1,0 +1,1 @@
+"""Limits on vibration and airblast: numbers, standards and tables. A site's permit governs."""

@@ -1,0 +1,103 @@
+"""A limit in a model's own units: one or more clauses, of which the strictest applies."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from studies.blasting.limits.standards import ASSUMED_FREQUENCY, Points
+from wrf.data.arrays import Floats
+
+_MEASURES = {"largest": "the largest component", "vector sum": "the vector sum"}
+# The slack keeps 300 ft on the same step when it is given as 91.44 m.
+_SLACK = 1e-9
+
+
+@dataclass(frozen=True)
+class Clause:
+    name: str
+    """As the user would write it."""
+    by_distance: Points = ()
+    """Steps of (distance beyond which it applies, limit), from distance 0."""
+    by_frequency: Callable[[float], float] | None = None
+    dips: tuple[float, ...] = ()
+    """The frequencies at which it may be lower than on either side."""
+    share: float = 1.0
+    """Of the blasts that must meet it."""
+    measure: str | None = None
+    """`largest` or `vector sum`, if it says which it is for."""
+    source: str | None = None
+
+    def at(self, distances: Floats, low: Floats, high: Floats) -> Floats:
+        """Its lowest value between each pair of frequencies. With no distance, its lowest step."""
+        if self.by_frequency is None:
+            starts, values = np.array(self.by_distance).T
+            steps = np.searchsorted(starts * (1 + _SLACK), distances) - 1
+            return np.where(distances > 0, values[steps], values.min())
+        tried = np.array([low, high, *(np.clip(dip, low, high) for dip in self.dips)])
+        distinct, places = np.unique(tried, return_inverse=True)
+        values = np.array([self.by_frequency(hertz) for hertz in distinct.tolist()])
+        return values[places].reshape(tried.shape).min(axis=0)
+
+
+@dataclass(frozen=True)
+class Limit:
+    clauses: tuple[Clause, ...] = ()
+    frequency: float | None = None
+    """In Hz, if the user gave one."""
+
+    @property
+    def name(self) -> str:
+        return " and ".join(dict.fromkeys(clause.name for clause in self.clauses))
+
+    @property
+    def depends_on_frequency(self) -> bool:
+        return any(clause.by_frequency for clause in self.clauses)
+
+    @property
+    def starts(self) -> Floats:
+        """The distances beyond which it takes a new value, from 0."""
+        return np.unique([0.0, *(start for each in self.clauses for start, _ in each.by_distance)])
+
+    def joined(self, other: Self) -> Self:
+        return replace(self, clauses=self.clauses + other.clauses)
+
+    def at(self, distances: Floats, low: ArrayLike = np.nan, high: ArrayLike = np.nan) -> Floats:
+        """At the frequency `low`, or its lowest value from there to `high`. ∞ with no clauses.
+
+        Where `low` is NaN, the frequency is the user's, or else the assumed one.
+        """
+        lows = np.full(len(distances), low, dtype=float)
+        lows[np.isnan(lows)] = self.frequency or ASSUMED_FREQUENCY
+        values = [clause.at(distances, lows, np.fmax(high, lows)) for clause in self.clauses]
+        return np.min([np.full(len(distances), np.inf), *values], axis=0)
+
+    def notes(self, measure: str | None) -> list[str]:
+        """Where it comes from, and whether it is for what the records hold, which is `measure`."""
+        notes = []
+        for clause in self.clauses:
+            if clause.source:
+                notes.append(f"The limit {clause.name} is from {clause.source}.")
+            if clause.share < 1:
+                notes.append(
+                    f"The limit {clause.name} must be met by {clause.share * 100:g}% of blasts, so "
+                    f"plan at a confidence of at least {clause.share:g}."
+                )
+            if clause.measure and measure and clause.measure != measure:
+                notes.append(_on_measures(clause.name, clause.measure, measure))
+        if any(clause.source for clause in self.clauses):
+            notes.append("Your permit governs.")
+        return list(dict.fromkeys(notes))
+
+
+def _on_measures(name: str, wanted: str, held: str) -> str:
+    if held == "vector sum":
+        effect = "The sum is never smaller, so the answer errs on the safe side."
+    elif held == "largest":
+        effect = "The sum can be up to 1.73 times as large, so the answer may be too generous."
+    else:
+        effect = "That can be larger, so the answer may be too generous."
+    holding = _MEASURES.get(held, f"the {held} component")
+    return f"The limit {name} is for {_MEASURES[wanted]}, but the records hold {holding}. {effect}"

@@ -1,0 +1,111 @@
+"""Published limits. docs/limits.md says how sure each is. Nothing heavy is imported here."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+
+from studies.records.units import kind_of
+
+ASSUMED_FREQUENCY = 4.0
+MOST_BLASTS = 0.95
+
+Points = tuple[tuple[float, float], ...]
+
+
+@dataclass(frozen=True)
+class Standard:
+    """Those for vibration are all for the largest component."""
+
+    source: str
+    unit: str
+    by_frequency: Callable[[float], float] | None = None
+    """It never falls as the frequency rises."""
+    by_distance: Points = ()
+    """Steps of (feet beyond which it applies, limit)."""
+    for_most_blasts: float | None = None
+    """A lower limit, which `MOST_BLASTS` must meet."""
+
+
+def along(points: Points, hertz: float, in_logs: bool = False) -> float:
+    """Straight between (frequency, limit) points and level beyond. At a step, the lower limit."""
+    if at_a_point := [limit for frequency, limit in points if frequency == hertz]:
+        return min(at_a_point)
+    for (left, low), (right, high) in pairwise(points):
+        if left < hertz < right and in_logs:
+            return low * (high / low) ** math.log(hertz / left, right / left)
+        if left < hertz < right:
+            return low + (high - low) * (hertz - left) / (right - left)
+    return points[0][1] if hertz < points[0][0] else points[-1][1]
+
+
+def _velocity(displacement: float, hertz: float) -> float:
+    return 2 * math.pi * hertz * displacement
+
+
+def _ri_8507(plateau: float, hertz: float) -> float:
+    return min(2.0, _velocity(0.030, hertz), max(plateau, _velocity(0.008, hertz)))
+
+
+def _din_4150(*limits: float) -> Callable[[float], float]:
+    return partial(along, tuple(zip((10, 50, 100), limits, strict=True)))
+
+
+def _dgms(limits: tuple[float, ...], hertz: float) -> float:
+    return limits[(hertz >= 8) + (hertz > 25)]
+
+
+def _from_4_hz(points: Points, hertz: float, in_logs: bool = False) -> float:
+    """Under 4 Hz, 0.6 mm of displacement."""
+    limit = along(points, hertz, in_logs)
+    return min(limit, _velocity(0.6, hertz)) if hertz < 4 else limit
+
+
+def _france(hertz: float) -> float:
+    weights = ((1, 5), (5, 1), (30, 1), (80, 3 / 8))
+    return 10 / along(weights, hertz, in_logs=True)
+
+
+def _flat(source: str, unit: str, limit: float, for_most_blasts: float | None = None) -> Standard:
+    return Standard(source, unit, by_distance=((0, limit),), for_most_blasts=for_most_blasts)
+
+
+_RI, _DIN, _DGMS = "USBM RI 8507", "DIN 4150-3, at the foundation", "DGMS Circular 7 of 1997"
+_AS, _BS, _CFR = "AS 2187.2", "BS 7385-2", "30 CFR 816.67"
+_HOUSES = ((4, 15), (15, 20), (40, 50))
+
+STANDARDS = {
+    "osmre": Standard(_CFR, "in/s", by_distance=((0, 1.25), (300, 1.0), (5000, 0.75))),
+    "usbm-plaster": Standard(f"{_RI}, plaster", "in/s", partial(_ri_8507, 0.5)),
+    "usbm-drywall": Standard(f"{_RI}, drywall", "in/s", partial(_ri_8507, 0.75)),
+    "din-commercial": Standard(f"{_DIN}, commercial", "mm/s", _din_4150(20, 40, 50)),
+    "din-dwelling": Standard(f"{_DIN}, dwellings", "mm/s", _din_4150(5, 15, 20)),
+    "din-sensitive": Standard(f"{_DIN}, sensitive", "mm/s", _din_4150(3, 8, 10)),
+    "dgms-industrial": Standard(f"{_DGMS}, industrial", "mm/s", partial(_dgms, (10, 20, 25))),
+    "dgms-house": Standard(f"{_DGMS}, houses", "mm/s", partial(_dgms, (5, 10, 15))),
+    "dgms-sensitive": Standard(f"{_DGMS}, sensitive", "mm/s", partial(_dgms, (2, 5, 10))),
+    "as2187-sensitive": _flat(f"{_AS}, sensitive sites", "mm/s", 10, for_most_blasts=5),
+    "as2187-short": _flat(f"{_AS}, short work at sensitive sites", "mm/s", 10),
+    "as2187-occupied": _flat(f"{_AS}, occupied sites that are not sensitive", "mm/s", 25),
+    "bs7385-framed": Standard(f"{_BS}, framed buildings", "mm/s", partial(_from_4_hz, ((4, 50),))),
+    "bs7385-house": Standard(f"{_BS}, houses", "mm/s", partial(_from_4_hz, _HOUSES, in_logs=True)),
+    "nbr9653": Standard("NBR 9653:2018", "mm/s", partial(_from_4_hz, _HOUSES)),
+    "france-1994": Standard("the French arrêté of 22 September 1994", "mm/s", _france),
+    "osmre-0.1hz": _flat(f"{_CFR}(b), a microphone flat to 0.1 Hz", "dB", 134),
+    "osmre-2hz": _flat(f"{_CFR}(b), a microphone flat to 2 Hz", "dB", 133),
+    "osmre-6hz": _flat(f"{_CFR}(b), a microphone flat to 6 Hz", "dB", 129),
+    "as2187-air-sensitive": _flat(f"{_AS}, sensitive sites", "dB", 120, for_most_blasts=115),
+    "as2187-air-short": _flat(
+        f"{_AS}, short work at sensitive sites", "dB", 125, for_most_blasts=120
+    ),
+    "as2187-air-occupied": _flat(f"{_AS}, occupied sites that are not sensitive", "dB", 125),
+}
+
+
+def is_of_airblast(unit: str) -> bool:
+    return kind_of(unit) in ("pressure", "sound level")
+
+
+def names_of_standards(airblast: bool) -> list[str]:
+    return [name for name, each in STANDARDS.items() if is_of_airblast(each.unit) == airblast]
