@@ -25,6 +25,7 @@ from studies.blasting.limits.reading import (
     read_limit,
     require_use_of_frequency,
 )
+from studies.blasting.limits.verdicts import EXCEEDS, UNDECIDED, StatedRows
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.search import Search
@@ -75,13 +76,16 @@ class BlastPredictor:
         limit: Limits | None = None,
         frequency: float | None = None,
     ) -> pd.DataFrame:
-        """`prediction`, `upper` and `outside` for each row of `X`; with a limit, also a verdict."""
+        """`prediction`, `upper` and `outside` for each row of `X`; with a limit, also a verdict.
+
+        A row's own limit, frequency and measured reading count too, if `X` has such columns.
+        """
         cautions.require_bound(self.site, confidence)
-        asked = self._limit(limit, frequency)
+        stated = self._stated(X, limit, frequency)
         given = read_given(X, self.schema)
         rows, logs = self._usable(self._rows(given.X)), self.logs
         scores = np.array([ndtri(confidence)])
-        if limit is not None:
+        if stated.any_limit:
             farthest = ndtri(cautions.highest_confidence(self.site))
             scores = np.union1d(np.linspace(-farthest, farthest, 15), scores)
         expected, bounds = self.model.levels(rows, ndtr(scores))
@@ -93,13 +97,17 @@ class BlastPredictor:
         answer = pd.DataFrame(
             {"prediction": logs.reading(expected), "upper": upper, "outside": outside}, X.index
         )
-        if limit is not None:
-            limits = self._planned_limits(asked, rows).where(outside)
+        if stated.any_limit:
+            limits = stated.values(rows[logs.distance].to_numpy(), self._bands(rows), outside)
             reached = [
                 np.interp(*pair, scores) for pair in zip(logs.level(limits), bounds, strict=True)
             ]
             answer["limit"] = limits
-            answer["verdict"] = np.where(upper <= limits, "pass", "fail")
+            measured = stated.measured(limits)
+            passes = (upper <= limits) & ~np.isin(measured, [EXCEEDS, UNDECIDED])
+            answer["verdict"] = np.select([np.isnan(limits), passes], ["", "pass"], "fail")
+            if (measured != "").any():
+                answer["as_measured"] = measured
             answer["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, 1 - ndtr(reached))
         return self.provenance.stamp(answer)
 
@@ -225,9 +233,10 @@ class BlastPredictor:
     ) -> list[str]:
         """What to know before acting on `predict` with the same arguments, as sentences."""
         given = read_given(X, self.schema)
-        rows, asked = self._rows(given.X), self._limit(limit, frequency)
+        rows, stated = self._rows(given.X), self._stated(X, limit, frequency)
         outside = self._outside(self._usable(rows)) | given.untested
-        return self._cautions(rows) + self._on_limit(asked, rows, outside) + given.notes
+        on_limits = stated.notes(self._bands(rows), outside, self.schema.meaning)
+        return self._cautions(rows) + on_limits + given.notes
 
     def summary(self) -> list[str]:
         """The site law, and what stands in the way of an answer, as sentences."""
@@ -252,8 +261,19 @@ class BlastPredictor:
         return read_amount(amount, column, self.schema)
 
     def _limit(self, limit: Limits | None, frequency: float | None) -> Limit:
-        asked = read_limit(limit, self.schema, frequency)
+        asked = self._read_limit(limit, frequency)
+        if not asked.clauses:
+            raise InputError("Give a limit.")
         require_use_of_frequency([asked], frequency)
+        return asked
+
+    def _stated(self, X: pd.DataFrame, limit: Limits | None, frequency: float | None) -> StatedRows:
+        stated = StatedRows.of(X, self.schema, self._read_limit(limit, frequency))
+        require_use_of_frequency([each for each, _ in stated.limits], frequency)
+        return stated
+
+    def _read_limit(self, limit: Limits | None, frequency: float | None) -> Limit:
+        asked = read_limit(limit, self.schema, frequency)
         for bare in filter(is_bare_number, listed(limit) if self.site is None else ()):
             require_unit(str(bare), self.schema.units[self.schema.target])
         return asked

@@ -37,14 +37,16 @@ def predict_planned(
     schema = predictor.schema
     planned = read_planned(source, schema, layout, sheet=sheet)
     problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
-    rows = planned.X.drop(index=list(planned.problems))
+    stated, on_stated = layout.rules().stated(planned.sheet, schema)
+    rows = planned.X if stated is None else planned.X.join(stated)
+    rows = rows.drop(index=list(planned.problems))
     if rows.empty:
         name = source if isinstance(source, Path) else "The table"
         raise InputError(" ".join([f"{name} has no row to answer.", *problems[:1]]))
     answer = predictor.predict(rows, confidence, **asked)
     answer["outside"] |= planned.untested[rows.index]
 
-    notes = planned.notes + predictor.cautions(rows, confidence, **asked)
+    notes = planned.notes + on_stated + predictor.cautions(rows, confidence, **asked)
     if outside := int(answer["outside"].sum()):
         notes.append(f"Rows outside the data: {outside} of {len(answer)}.")
     if problems:

@@ -36,6 +36,8 @@ class Planned:
     untested: Bools
     """Rows that change a condition which never varied in the records."""
     notes: list[str]
+    sheet: Sheet
+    """The table with its gaps filled, for what it holds beside the inputs."""
 
 
 def read_planned(
@@ -85,7 +87,9 @@ def read_planned(
             if changed.any():
                 notes.append(f"{_only_value(name, schema)} Rows with another are outside the data.")
     echo = pd.DataFrame({name: column.text for name, column in given.columns.items()})
-    return Planned(echo, X, table.lines, dict(sorted(problems.items())), untested, notes)
+    roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
+    problems = dict(sorted(problems.items()))
+    return Planned(echo, X, table.lines, problems, untested, notes, Sheet(table, roles))
 
 
 def _understand(

@@ -1,0 +1,91 @@
+"""The limits that a file gives in its own columns."""
+
+import re
+
+import numpy as np
+
+from studies.blasting.layout import OVERPRESSURE, measure_named
+from studies.blasting.limits.standards import is_of_airblast
+from studies.records.layout import mentions
+from studies.records.roles import heading_of
+from studies.records.units import kind_of
+from studies.records.values import unit_of
+from wrf.errors import InputError
+from wrf.tables.table import Column, Table
+
+_LIMIT = r"limite?s?|allow\w*|permi(tted|ssible|tido)|grenzwert|criteri\w*|standard|限值"
+_OF_A_READING = (
+    r"ppv|vpp|pvs|vector|sum|component|largest|vibrations?|ground|peak|particle|velocity|max\w*"
+    r"|permit|site|own|level|air|blast|airblast|over ?pressure|aop|noise|sound|of|de|\d"
+)
+_OF_VIBRATION = r"ppv|vpp|pvs|vector|component|vibrations?|ground|velocity"
+_COLUMNS_OF_AN_ANSWER = {"limit", "outside", "verdict"}
+
+
+def limit_columns(table: Table, airblast: bool, asked_first: bool = True) -> list[Column]:
+    """The columns of limits on airblast, or on vibration.
+
+    One that does not say which it is for goes to the quantity that is `asked_first`, unless that is
+    airblast and has a column of its own.
+    """
+    columns = [column for column in table.columns.values() if _holds_limits(column)]
+    if table.columns.keys() >= _COLUMNS_OF_AN_ANSWER:
+        columns = [column for column in columns if column.name != "limit"]
+    kinds = [_is_for_airblast(column) for column in columns]
+    plain_is_airblast = airblast == asked_first and True not in kinds
+    return [
+        column
+        for column, kind in zip(columns, kinds, strict=True)
+        if (plain_is_airblast if kind is None else kind) == airblast
+    ]
+
+
+def limit_texts(columns: list[Column], rows: int) -> list[str]:
+    """Each row's limits as `read_limit` takes them; empty where it has none."""
+    cells = [_texts(column) for column in columns]
+    return ["; ".join(each[row] for each in cells if each[row]) for row in range(rows)]
+
+
+def on_unused_limits(table: Table, used: list[Column]) -> list[str]:
+    """A note for each other column that speaks of a limit."""
+    names = {column.name for column in used}
+    if table.columns.keys() >= _COLUMNS_OF_AN_ANSWER:
+        names.add("limit")
+    return [
+        f"'{name}' is not applied, since it is no limit on this study's reading."
+        for name, column in table.columns.items()
+        if name not in names and mentions(heading_of(column).words, _LIMIT)
+    ]
+
+
+def _holds_limits(column: Column) -> bool:
+    words, unit = heading_of(column).words, unit_of(column)
+    if not mentions(words, _LIMIT):
+        return False
+    if unit:
+        return kind_of(unit) == "velocity" or is_of_airblast(unit)
+    return not re.sub(rf"\b({_LIMIT}|{_OF_A_READING})\b", "", words).strip()
+
+
+def _is_for_airblast(column: Column) -> bool | None:
+    heading, unit = heading_of(column), unit_of(column)
+    if unit:
+        return is_of_airblast(unit)
+    if heading.rank(OVERPRESSURE) is not None:
+        return True
+    return False if mentions(heading.words, _OF_VIBRATION) else None
+
+
+def _texts(column: Column) -> list[str]:
+    column.check()
+    heading = heading_of(column)
+    if not unit_of(column) and heading.other_unit:
+        raise InputError(f"'{column.name}' is in {heading.other_unit}, which no limit can be in.")
+    measure = {"largest": "component", "vector sum": "vector sum", None: ""}
+    after = " ".join(filter(None, [unit_of(column), measure[measure_named(heading.words)]]))
+    return [
+        f"{number!r} {after}".strip() if np.isfinite(number) else text if given else ""
+        for number, text, given in zip(
+            column.numbers.tolist(), column.text, column.given, strict=True
+        )
+    ]

@@ -1,0 +1,87 @@
+"""What a file of shots states beside their inputs: limits, frequencies and measured readings."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from studies.blasting.layout import OVERPRESSURE, PPV
+from studies.blasting.reading.frequency_column import read_frequencies
+from studies.blasting.reading.own_limits import limit_columns, limit_texts, on_unused_limits
+from studies.blasting.reading.triggers import trigger_levels
+from studies.blasting.readings import Logs
+from studies.records.layout import Role
+from studies.records.model import Schema
+from studies.records.results import largest_component, read_results, with_levels, with_remarks
+from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
+from studies.records.rules import Results, Sheet
+from studies.records.values import unit_of
+from wrf.errors import InputError
+from wrf.tables.table import Column, Table
+
+LIMIT, FREQUENCY = "stated: limit", "stated: frequency"
+READING, SIDE, WRITTEN = "stated: reading", "stated: side", "stated: reading as written"
+"""The reading in the records' unit, its censoring, and its cell."""
+STATED = (LIMIT, FREQUENCY, READING, SIDE, WRITTEN)
+
+
+def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
+    """Those of the `STATED` columns that the sheet has, and notes."""
+    table, logs = sheet.table, Logs(schema)
+    stated = pd.DataFrame(index=range(len(table)))
+    limits = limit_columns(table, logs.is_airblast)
+    notes = on_unused_limits(table, limits)
+    if limits:
+        stated[LIMIT] = limit_texts(limits, len(table))
+        notes.append(f"Each row's own limit applies, from {quoted(c.name for c in limits)}.")
+    frequencies, on_frequencies = read_frequencies(table)
+    if frequencies is not None and not logs.is_airblast:
+        stated[FREQUENCY] = frequencies
+        notes += on_frequencies
+    role = OVERPRESSURE if logs.is_airblast else PPV
+    if (column := _measured_column(table, schema, role)) is not None:
+        results, on_results = _results(sheet, column, role)
+        unit = unit_of(column)
+        if unit and unit != schema.units.get(schema.target):
+            results = replace(results, y=logs.converted(results.y, unit))
+            on_results.append(f"'{column.name}' is converted to {schema.units[schema.target]}.")
+        if column.name != schema.target:
+            on_results.append(f"'{column.name}' is taken as what was measured.")
+        stated[READING], stated[SIDE] = results.y, results.censoring
+        stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
+        notes += on_results
+    return stated, notes
+
+
+def _measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
+    named = schema.target if schema.target in table.columns else None
+    found = [named] if named else candidates(table, role, schema.inputs)
+    if len(found) > 1 and (alike := match_name(schema.target, found)):
+        found = [alike]
+    if len(found) > 1:
+        raise InputError(
+            f"{quoted(found)} could each be what was measured. Call the right one "
+            f"'{schema.target}'."
+        )
+    directions = [names[0] for part in role.components if (names := candidates(table, part))]
+    if len(set(directions)) == 3 and not set(found) - set(directions) and not named:
+        return largest_component(table, directions, role)
+    if found and has_fitting_unit(table.columns[found[0]], role):
+        return table.columns[found[0]]
+    return None
+
+
+def _results(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[str]]:
+    """Unlike the records, these may all be bounds, or be missing."""
+    table = sheet.table
+    results, reasons = read_results(with_remarks(column, table, role), role)
+    results.y[list(reasons)] = np.nan
+    floors = trigger_levels(sheet, results)
+    y = np.where((results.censoring < 0) & np.isnan(results.y), floors, results.y)
+    read = np.flatnonzero(np.isfinite(y) | (results.censoring != 0))
+    results = replace(results, y=y)
+    notes: list[str] = []
+    if (results.censoring[read] == 0).any():
+        levelled, notes = with_levels(results.take(read), None, role, table.take(read))
+        y[read] = levelled.y
+    return results, notes
