@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from driving import CLEAN, QUICK, answer
 from mlflow import MlflowClient
 
-from studies import backfill, general, ppv
+from studies import airblast, backfill, general, ppv
 from studies.cli.main import command_line
 
 ROOT = Path(__file__).parents[1]
@@ -19,6 +19,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 AIRBLAST = ROOT / "examples" / "airblast.py"
 PROGRAMS = {
     "python -m studies.ppv": ppv.STUDY,
+    "python -m studies.airblast": airblast.STUDY,
     "python -m studies.backfill": backfill.STUDY,
     "python -m studies.general": general.STUDY,
     "python examples/airblast.py": runpy.run_path(str(AIRBLAST))["STUDY"],
@@ -60,7 +61,7 @@ def test_the_commands_and_code_in_the_docs_run(home, monkeypatch):
                 for line in text.splitlines():
                     run_line(line)
     assert Path("wall.pdf").exists() and Path("vibration.html").exists()
-    assert list(Path("mlruns/studies").glob("airblast-*/report.html"))
+    assert list(Path("mlruns/studies").glob("highwall-*/report.html"))
 
 
 def test_the_third_study_is_short_and_shown_whole():

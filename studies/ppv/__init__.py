@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from studies.blasting.declaration import blast_study
-from studies.blasting.layout import PPV
+from studies.blasting.layout import OVERPRESSURE, PPV
 from studies.blasting.priors import VIBRATION
 
 if TYPE_CHECKING:
@@ -19,8 +19,10 @@ def _simulate(seed: int) -> pd.DataFrame:
     return simulate(seed)
 
 
+_DECLARED = blast_study("ppv", "Blast vibration", PPV, VIBRATION)
 STUDY = replace(
-    blast_study("ppv", "Blast vibration", PPV, VIBRATION),
+    _DECLARED,
+    layout=replace(_DECLARED.layout, elsewhere=((OVERPRESSURE, "python -m studies.airblast"),)),
     simulate=_simulate,
     program="python -m studies.ppv",
 )

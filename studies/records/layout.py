@@ -89,6 +89,8 @@ class Layout:
     design: tuple[Role, ...] = ()
     """Where no group is recorded, rows that agree in these and in the `per_group` roles are one
     event. Without any, a group is the rows that agree in every input but a `within_group` role."""
+    elsewhere: tuple[tuple[Role, str], ...] = ()
+    """Targets that belong to another study, each with the command that starts it."""
     quantities: str = ""
     """Words for what the field sets on purpose, which is never a row number or bookkeeping."""
     one_input_may_suffice: bool = False

@@ -54,6 +54,7 @@ def cast_columns(
     chosen = dict(named)
     notes: list[str] = []
     components = _components(table, layout.target)
+    notes += _sent_elsewhere(table, layout, chosen.get("target"), bool(components))
     # Labels follow the group, by which they are judged, and pairs take what is left.
     rest = sorted(layout.roles, key=lambda role: (role.partner is not None, role.text))
     first = [role for role in rest if not role.text and not role.partner]
@@ -88,6 +89,22 @@ def cast_columns(
         if role.name in chosen and role.name not in paired
     ]
     return Cast(chosen.get("target"), components, paired, chosen.get("group"), notes, dict(aside))
+
+
+def _sent_elsewhere(table: Table, layout: Layout, target: str | None, has_parts: bool) -> list[str]:
+    """Notes on the targets of other studies. One that is meant as this study's is refused."""
+    notes, own = [], candidates(table, layout.target)
+    for role, program in layout.elsewhere:
+        for name, column in table.columns.items():
+            is_named = _rank(column, role) is not None and has_fitting_unit(column, role)
+            in_its_unit = name == target and unit_of(column) in role.units
+            if name in own or not (in_its_unit or (is_named and holds_numbers(column, share=0))):
+                continue
+            advice = f"'{name}' is {role.label}, which has a study of its own: run `{program}`."
+            if name == target or not (target or own or has_parts):
+                raise InputError(f"{advice} This one is for {layout.target.label}.")
+            notes.append(advice)
+    return notes[:1]
 
 
 def with_partners(roles: Mapping[str, str], layout: Layout) -> dict[str, str]:

@@ -1,0 +1,1 @@
+"""Measures `plan`, `check` and the airblast bound on simulated sites."""
