@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from studies.records.layout import Layout, RangeEnd, Role, mentions
 from studies.records.rules import Rules
+from studies.records.units import kind_of
 
 _VELOCITIES = ("mm/s", "cm/s", "m/s", "µm/s", "in/s")
 _LENGTHS = ("m", "km", "ft", "yd", "mi")
@@ -179,14 +180,6 @@ OVERPRESSURE = Role(
     floor=replace(_UNDER_TRIGGER, zero=False),  # 0 dB is a microphone that was not plugged in
     ceiling=_OVER_RANGE,
 )
-FREQUENCY = Role(
-    "frequency",
-    "the reading's frequency",
-    (r"freq\w*|frec\w*|zc|fft|hz|频率|主频|частота", r"\w+"),
-    rf"{_MICROPHONE}|mic|air\w*|sound|noise|sampl\w*|rate|natural|joints?|fractures?|filter",
-    ("Hz",),
-    sure=1,
-)
 _SEISMOGRAPH = Role(
     "seismograph",
     "the seismograph's record",
@@ -213,6 +206,10 @@ _AFTERMATH = Role(
 )
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
 _TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
+
+
+def is_of_airblast(unit: str) -> bool:
+    return kind_of(unit) in ("pressure", "sound level")
 
 
 def measure_named(words: str) -> str | None:

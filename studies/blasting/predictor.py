@@ -25,6 +25,7 @@ from studies.blasting.limits.reading import (
     read_limit,
     require_use_of_frequency,
 )
+from studies.blasting.limits.stated import read_stated
 from studies.blasting.limits.verdicts import EXCEEDS, UNDECIDED, StatedRows
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
@@ -34,6 +35,7 @@ from studies.questions.amounts import Amount, read_amount, require_unit, with_un
 from studies.questions.given import read_given
 from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
+from studies.records.rules import Sheet
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
@@ -237,6 +239,10 @@ class BlastPredictor:
         outside = self._outside(self._usable(rows)) | given.untested
         on_limits = stated.notes(self._bands(rows), outside, self.schema.meaning)
         return self._cautions(rows) + on_limits + given.notes
+
+    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+        """A planned file's own limits, frequencies and readings, as `predict` takes them."""
+        return read_stated(sheet, self.schema)
 
     def summary(self) -> list[str]:
         """The site law, and what stands in the way of an answer, as sentences."""

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from studies.blasting.layout import OVERPRESSURE
-from studies.blasting.limits.standards import is_of_airblast
+from studies.blasting.layout import OVERPRESSURE, is_of_airblast
 from studies.questions.amounts import in_unit_of
 from studies.records.headings import read_heading
 from studies.records.model import Schema

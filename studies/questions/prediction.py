@@ -3,15 +3,25 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
 from studies.records.layout import Layout
 from studies.records.planned import Planned, read_planned
+from studies.records.rules import Sheet
 from studies.spec.field import Predictor
 from wrf.errors import InputError
 
 _MOST_PROBLEMS = 10
+
+
+@runtime_checkable
+class ReadsStatements(Protocol):
+    """A predictor whose answer also depends on what rows state beside their inputs."""
+
+    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+        """Columns to be given to `predict` with the inputs, and notes on them."""
 
 
 @dataclass(frozen=True)
@@ -37,8 +47,10 @@ def predict_planned(
     schema = predictor.schema
     planned = read_planned(source, schema, layout, sheet=sheet)
     problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
-    stated, on_stated = layout.rules().stated(planned.sheet, schema)
-    rows = planned.X if stated is None else planned.X.join(stated)
+    rows, notes = planned.X, list(planned.notes)
+    if isinstance(predictor, ReadsStatements):
+        stated, on_stated = predictor.read_stated(planned.sheet)
+        rows, notes = rows.join(stated), notes + on_stated
     rows = rows.drop(index=list(planned.problems))
     if rows.empty:
         name = source if isinstance(source, Path) else "The table"
@@ -46,7 +58,7 @@ def predict_planned(
     answer = predictor.predict(rows, confidence, **asked)
     answer["outside"] |= planned.untested[rows.index]
 
-    notes = planned.notes + on_stated + predictor.cautions(rows, confidence, **asked)
+    notes += predictor.cautions(rows, confidence, **asked)
     if outside := int(answer["outside"].sum()):
         notes.append(f"Rows outside the data: {outside} of {len(answer)}.")
     if problems:

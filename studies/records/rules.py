@@ -7,9 +7,6 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    import pandas as pd
-
-    from studies.records.model import Schema
     from wrf.data.arrays import Floats, Ints
     from wrf.tables.table import Column, Table
 
@@ -86,13 +83,6 @@ class Rules:
     def beside(self, table: Table) -> dict[str, Floats]:
         """What else was measured in each row, and should be kept with the records."""
         return {}
-
-    def stated(self, sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame | None, list[str]]:
-        """What planned rows state beside their inputs that bears on the answer, and notes.
-
-        The model is given these columns with the inputs.
-        """
-        return None, []
 
     def why_not_an_input(self, column: Column) -> str | None:
         """The field's own reason to leave out a column that has no role, if it has one."""

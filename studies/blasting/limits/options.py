@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from studies.blasting.limits.standards import ASSUMED_FREQUENCY, is_of_airblast, names_of_standards
+from studies.blasting.layout import is_of_airblast
+from studies.blasting.limits.standards import ASSUMED_FREQUENCY, names_of_standards
 from studies.blasting.priors import Prior
 from studies.cli.options import Decorator
 

@@ -10,13 +10,13 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from studies.blasting.layout import is_of_airblast
 from studies.blasting.limits.limit import Clause, Limit
 from studies.blasting.limits.standards import (
     MOST_BLASTS,
     STANDARDS,
     Standard,
     along,
-    is_of_airblast,
     names_of_standards,
 )
 from studies.blasting.limits.tables import read_limit_table

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from studies.records.units import kind_of
+from studies.blasting.layout import is_of_airblast
 
 ASSUMED_FREQUENCY = 4.0
 MOST_BLASTS = 0.95
@@ -101,10 +101,6 @@ STANDARDS = {
     ),
     "as2187-air-occupied": _flat(f"{_AS}, occupied sites that are not sensitive", "dB", 125),
 }
-
-
-def is_of_airblast(unit: str) -> bool:
-    return kind_of(unit) in ("pressure", "sound level")
 
 
 def names_of_standards(airblast: bool) -> list[str]:

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.blasting.layout import FREQUENCY, measure_named
+from studies.blasting.layout import measure_named
 from studies.blasting.limits.standards import Points
+from studies.blasting.reading.frequency_column import FREQUENCY
 from studies.records.roles import heading_of, quoted
 from studies.records.values import quantities, unit_of
 from wrf.errors import InputError

@@ -9,7 +9,7 @@ import pandas as pd
 from studies.blasting.limits.frequencies import PlannedLimits, on_frequencies
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.reading import read_limit
-from studies.blasting.reading.stated import FREQUENCY, LIMIT, READING, SIDE, STATED, read_stated
+from studies.blasting.limits.stated import FREQUENCY, LIMIT, READING, SIDE, STATED, read_stated
 from studies.questions.given import FIRST_LINE
 from studies.records.model import Schema
 from studies.records.rules import Sheet

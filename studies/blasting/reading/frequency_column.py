@@ -2,11 +2,20 @@
 
 import numpy as np
 
-from studies.blasting.layout import FREQUENCY
+from studies.records.layout import Role
 from studies.records.roles import heading_of, quoted
 from studies.records.values import unit_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Table
+
+FREQUENCY = Role(
+    "frequency",
+    "the reading's frequency",
+    (r"freq\w*|frec\w*|zc|fft|hz|频率|主频|частота", r"\w+"),
+    r"mic\w*|air\w*|sound|noise|sampl\w*|rate|natural|joints?|fractures?|filter",
+    ("Hz",),
+    sure=1,
+)
 
 
 def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:

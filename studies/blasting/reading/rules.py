@@ -3,15 +3,12 @@
 from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
 from studies.blasting.reading.coordinates import with_distance
 from studies.blasting.reading.frequency_column import read_frequencies
 from studies.blasting.reading.instruments import names_an_instrument, refuse_a_waveform
 from studies.blasting.reading.physics import impossible_readings
-from studies.blasting.reading.stated import read_stated
 from studies.blasting.reading.triggers import trigger_levels
-from studies.records.model import Schema
 from studies.records.rules import Results, Rules, Sheet
 from studies.records.values import unit_of
 from wrf.data.arrays import Floats
@@ -36,9 +33,6 @@ class BlastRules(Rules):
     def beside(self, table: Table) -> dict[str, Floats]:
         frequencies, _ = read_frequencies(table)
         return {} if frequencies is None else {"frequency": frequencies}
-
-    def stated(self, sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
-        return read_stated(sheet, schema)
 
     def why_not_an_input(self, column: Column) -> str | None:
         if names_an_instrument(column):

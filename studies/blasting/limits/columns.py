@@ -4,8 +4,7 @@ import re
 
 import numpy as np
 
-from studies.blasting.layout import OVERPRESSURE, measure_named
-from studies.blasting.limits.standards import is_of_airblast
+from studies.blasting.layout import OVERPRESSURE, is_of_airblast, measure_named
 from studies.records.layout import mentions
 from studies.records.roles import heading_of
 from studies.records.units import kind_of

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.layout import OVERPRESSURE, PPV
+from studies.blasting.limits.columns import limit_columns, limit_texts, on_unused_limits
 from studies.blasting.reading.frequency_column import read_frequencies
-from studies.blasting.reading.own_limits import limit_columns, limit_texts, on_unused_limits
 from studies.blasting.reading.triggers import trigger_levels
 from studies.blasting.readings import Logs
 from studies.records.layout import Role
