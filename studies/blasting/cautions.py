@@ -67,7 +67,7 @@ def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
     if logs.location and not row[logs.location].dropna().isin(site.locations).all():
         raise InputError(
             f"There are no readings at {row[logs.location].iloc[0]!r}. Leave the location out to "
-            f"design for the worst, or name one of: {_listed(site.locations)}."
+            f"design for the worst, or name one of: {listed(site.locations)}."
         )
 
 
@@ -101,7 +101,7 @@ def on_far_rows(site: Site) -> list[str]:
         if lines:
             subject = "Line {} reads" if len(lines) == 1 else "Lines {} read"
             notes.append(
-                f"{subject.format(_listed(lines))} far {side} the site's law, as a mistyped charge "
+                f"{subject.format(listed(lines))} far {side} the site's law, as a mistyped charge "
                 f"or distance would. {treatment} Check them in the sheet."
             )
     return notes
@@ -123,7 +123,7 @@ def on_rows(site: Site, rows: pd.DataFrame) -> list[str]:
         new := set(rows[location].dropna()) - {*site.locations}
     ):
         notes.append(
-            f"There are no readings at {_listed(sorted(new))}. Without coordinates, such a place "
+            f"There are no readings at {listed(sorted(new))}. Without coordinates, such a place "
             "is answered as the worst location would be."
         )
     ending = " Such rows are answered without their design."
@@ -136,7 +136,7 @@ def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
         if unknown.any():
             value = rows[name][unknown].iloc[0]
             if name in site.levels:
-                known = _listed(site.levels[str(name)])
+                known = listed(site.levels[str(name)])
                 sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")
             else:
                 sentences.append(f"{name} is {value:g}, but has always been above zero.")
@@ -178,7 +178,7 @@ def count_of_blasts(site: Site) -> str:
     return "1 blast" if site.laws.blasts == 1 else f"{site.laws.blasts:,} blasts"
 
 
-def _listed(values: list[int] | list[str]) -> str:
+def listed(values: list[int] | list[str]) -> str:
     shown = ", ".join(map(str, values[:_MOST_LISTED]))
     return (
         shown if len(values) <= _MOST_LISTED else f"{shown} and {len(values) - _MOST_LISTED} more"

@@ -10,6 +10,7 @@ import click
 
 from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.options import frequency_option, limit_option
+from studies.blasting.planning.command import plan_command
 from studies.blasting.priors import Prior
 from studies.cli.asking import Answerer, pick_study, study_option
 from studies.cli.options import home_option, json_option
@@ -156,4 +157,8 @@ def _split_distances(distances: tuple[str, ...]) -> list[str]:
 
 def commands_for(prior: Prior) -> tuple[click.Command, ...]:
     verdict_option = limit_option(prior, "Add a verdict.")
-    return predict_command(verdict_option, frequency_option), _charge_command(prior)
+    return (
+        predict_command(verdict_option, frequency_option),
+        _charge_command(prior),
+        plan_command(prior),
+    )

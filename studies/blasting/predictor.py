@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import ROUND_CEILING, ROUND_FLOOR
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -27,8 +28,13 @@ from studies.blasting.limits.reading import (
 )
 from studies.blasting.limits.stated import read_stated
 from studies.blasting.limits.verdicts import EXCEEDS, UNDECIDED, StatedRows
+from studies.blasting.planning.answers import ShotPlan
+from studies.blasting.planning.pit import survey_pit
+from studies.blasting.planning.question import Question
+from studies.blasting.planning.shot import plan_shot, shot_in_metres
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
+from studies.blasting.receptors import Source
 from studies.blasting.search import Search
 from studies.blasting.site import Site
 from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
@@ -39,6 +45,9 @@ from studies.records.rules import Sheet
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
 
 Settings = Mapping[str, float | str] | None
 """Values of other inputs: the location, coordinates, or the blast's whole design."""
@@ -224,6 +233,68 @@ class BlastPredictor:
         return SafeDistance(
             load, value, confidence, distance, by_law, outside, notes, self.line, factors
         )
+
+    def plan(
+        self,
+        receptors: Source,
+        at: tuple[float, float] | None = None,
+        charge: Amount | None = None,
+        confidence: float = 0.95,
+        *,
+        limit: Limits | None = None,
+        frequency: float | None = None,
+        companion: "BlastPredictor | None" = None,
+    ) -> ShotPlan:
+        """The largest charge per delay that every receptor allows, and each one's own.
+
+        Parameters
+        ----------
+        receptors
+            A file or a table: a name, a distance or coordinates, and a limit for each.
+        at
+            The shot's easting and northing, on the receptors' grid.
+        charge
+            A charge per delay to pass or fail.
+        limit, frequency
+            A limit for every receptor beside its own, and the frequency of those that give none.
+        companion
+            The model of the site's airblast, or of its vibration if this is of airblast. By default
+            it is looked for in the home that this model was loaded from.
+        """
+        question = Question.of(self, receptors, confidence, limit, frequency, companion)
+        load = None if charge is None else self._amount(charge, self.logs.charge)
+        return plan_shot(question, at, load)
+
+    def charge_map(
+        self,
+        receptors: Source,
+        at: tuple[float, float] | None = None,
+        confidence: float = 0.95,
+        *,
+        limit: Limits | None = None,
+        frequency: float | None = None,
+        companion: "BlastPredictor | None" = None,
+        site: str | None = None,
+    ) -> "Figure":
+        """What `plan` allows all over the pit, on an A4 sheet that is headed with `site`."""
+        from studies.blasting.planning.drawing import draw_map
+
+        question = Question.of(self, receptors, confidence, limit, frequency, companion)
+        plan = None if at is None else plan_shot(question, at, None)
+        shot = np.empty((0, 2)) if at is None else shot_in_metres(question.sides[0], at)
+        return draw_map(question, survey_pit(question, shot), shot, plan, site)
+
+    def plan_cautions(
+        self,
+        receptors: Source,
+        confidence: float = 0.95,
+        *,
+        limit: Limits | None = None,
+        frequency: float | None = None,
+        companion: "BlastPredictor | None" = None,
+    ) -> list[str]:
+        """What to know before acting on `charge_map` with the same arguments, as sentences."""
+        return Question.of(self, receptors, confidence, limit, frequency, companion).notes
 
     def cautions(
         self,

@@ -46,6 +46,20 @@ class Logs:
         return read_heading(self.schema.target).rank(OVERPRESSURE) is not None
 
     @property
+    def quantity(self) -> str:
+        return "airblast" if self.is_airblast else "vibration"
+
+    @property
+    def metres_per_distance(self) -> float:
+        """The size of the distance's unit; 1 if it has none."""
+        return self._size(self.distance, "m") or 1.0
+
+    @property
+    def kilograms_per_charge(self) -> float:
+        """The size of the charge's unit; 1 if it has none."""
+        return self._size(self.charge, "kg") or 1.0
+
+    @property
     def design(self) -> list[str]:
         """The inputs that describe the blast, beside its charge and its place."""
         spared = {*self.schema.roles.values(), *self.schema.derived}
@@ -74,6 +88,11 @@ class Logs:
         sizes = [self._size(column, "m") or 1.0 for column in columns]
         points = X[columns].to_numpy(dtype=float) * sizes
         return np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, points)
+
+    def placed(self, X: pd.DataFrame, place: str, points: Floats) -> pd.DataFrame:
+        """The same rows with the `shot` or the `monitor` at these `points`, if that is an input."""
+        axes = zip(self.coordinates(place), points.T, strict=False)
+        return X.assign(**{name: axis / (self._size(name, "m") or 1.0) for name, axis in axes})
 
     def locations(self, X: pd.DataFrame) -> pd.Series:
         """Each row's location; NaN if it names none."""

@@ -28,7 +28,7 @@ class Search:
         It is −∞ if none does, and +∞ if all do.
         """
         places = np.union1d(distances, self.distances[self.distances > distances.min()])
-        charges = _last_passing(
+        charges = last_passing(
             lambda at, charge: self._at(places[at], charge), len(places), self.charges, limit
         )
         at_breaks = np.where(np.isin(places, self.distances), charges, np.inf)
@@ -38,7 +38,7 @@ class Search:
     def nearest_distance(self, charge: float, limit: float) -> float:
         """Beyond which this charge, and every smaller one, passes. +∞ if there is no such place."""
         loads = np.append(self.charges[self.charges < charge], charge)
-        closeness = _last_passing(
+        closeness = last_passing(
             lambda at, near: self._at(-near, loads[at]), len(loads), -self.distances[::-1], limit
         )
         return -float(closeness.min())
@@ -48,7 +48,7 @@ class Search:
         return self.bound(shots.reshape(-1, 2)).reshape(shots.shape[:-1])
 
 
-def _last_passing(
+def last_passing(
     bound: Callable[[np.ndarray, Floats], Floats], count: int, breaks: Floats, limit: float
 ) -> Floats:
     """For each of `count` curves, the point up to which it stays under the limit."""

@@ -64,11 +64,16 @@ def write_output(path: Path, write: Callable[[Path], object]) -> None:
 
 def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
     """A chart leaves the terminal behind, so what it rests on is printed under it."""
-    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
-        raise InputError(f"The chart's name must end in .png, .pdf or .svg, unlike {path}.")
     width, height = figure.get_size_inches()
     lines = textwrap.wrap(" ".join(provenance.sentences), int(width * _FOOTER_LETTERS_PER_INCH))
     figure.set_size_inches(width, height + len(lines) * _FOOTER_LINE_INCHES)
     figure.supxlabel("\n".join(lines), fontsize=7.5)
+    save_figure(figure, path)
+
+
+def save_figure(figure: Figure, path: Path) -> None:
+    """For a figure that says itself what it rests on."""
+    if path.suffix.lower() not in (".png", ".pdf", ".svg"):
+        raise InputError(f"The chart's name must end in .png, .pdf or .svg, unlike {path}.")
     write_output(path, figure.savefig)
     note(f"Chart: {path}")

@@ -30,6 +30,8 @@ class Provenance:
     method: int = METHOD
     refit: str = "Run the study's command again to refit it."
     """How to get a model of today's file and method, as a sentence."""
+    home: str | None = None
+    """The folder that the model was loaded from, where its site's other studies are."""
 
     @property
     def title(self) -> str:

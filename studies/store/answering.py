@@ -83,7 +83,7 @@ def provenance_of(study: Study, home: Home, finished: Finished) -> Provenance:
     stale = staleness(home, finished)
     if finished.format == 1 and (sheet := find_sheet(study.layout, home, finished)):
         path, stale = sheet.path, sheet.stale
-    provenance = replace(as_fitted(finished), stale=stale)
+    provenance = replace(as_fitted(finished), stale=stale, home=str(home.folder))
     if stale or finished.method < METHOD:
         return replace(provenance, refit=refit_advice(study, home, finished, path))
     return provenance

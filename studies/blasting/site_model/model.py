@@ -15,6 +15,7 @@ from studies.blasting.site_model.places import Places
 from studies.blasting.site_model.shots import Shots
 from wrf.data.arrays import Floats, Ints
 from wrf.threads import one_blas_thread
+from wrf.uncertainty.gaussian.bases import Linear
 from wrf.uncertainty.gaussian.margins import margins
 from wrf.uncertainty.gaussian.model import Forecast, GaussianModel
 from wrf.uncertainty.gaussian.terms import Columns, take
@@ -66,6 +67,12 @@ class SiteModel:
     suspects: Ints
     """The locations to try for a row that names none."""
     lift: Lift
+
+    @property
+    def blast_variance(self) -> float:
+        """Of what is new in a blast, and is shared by all its readings."""
+        noises = (term for term in self.gaussian.terms if term.name == causes.NOISE)
+        return sum(term.variance for term in noises if isinstance(term.basis, Linear))
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         expected, bounds = np.empty(len(rows)), np.empty((len(rows), len(confidences)))

@@ -1,0 +1,41 @@
+"""What plans and checks ask of a predictor. See `BlastPredictor` for each part."""
+
+from typing import Protocol
+
+import pandas as pd
+
+from studies.blasting.bounded import Bounded
+from studies.blasting.quoting import QuotedLine
+from studies.blasting.readings import Logs
+from studies.blasting.site import Site
+from studies.records.model import Records
+from studies.spec.provenance import Provenance
+from wrf.errors import InputError
+
+
+class Fitted(Protocol):
+    @property
+    def logs(self) -> Logs: ...
+
+    @property
+    def model(self) -> Bounded: ...
+
+    @property
+    def line(self) -> QuotedLine: ...
+
+    @property
+    def site(self) -> Site | None: ...
+
+    @property
+    def provenance(self) -> Provenance: ...
+
+    @property
+    def records(self) -> Records | None: ...
+
+    def cautions(self, X: pd.DataFrame) -> list[str]: ...
+
+
+def site_of(fitted: Fitted) -> Site:
+    if fitted.site is None:
+        raise InputError("This needs a site's records. Without any, ask for a charge.")
+    return fitted.site

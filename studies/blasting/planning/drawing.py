@@ -1,0 +1,117 @@
+"""The map of the allowed charge."""
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from studies.blasting.planning.answers import ShotPlan
+from studies.blasting.planning.pit import Pit
+from studies.blasting.planning.question import Question
+from studies.blasting.printed_sheet import new_sheet, round_numbers
+from studies.questions.amounts import with_unit
+from wrf.data.arrays import Floats
+from wrf.plots.style import INK, PALETTE, shorten
+
+_MOST_NAMED, _MOST_LEVELS, _WIDEST_RANGE = 15, 14, 100
+_REACH = 1.5
+"""Receptors farther off than this many widths of the pit are left off, but they still count."""
+
+
+def draw_map(
+    question: Question, pit: Pit, shot: Floats, plan: ShotPlan | None, site: str | None
+) -> Figure:
+    located = question.sides[0]
+    logs, size = located.fitted.logs, located.receptors.metres_per_unit
+    centre = np.array([pit.eastings.mean(), pit.northings.mean()])
+    gaps = np.abs(located.points - centre).max(axis=1)
+    shown = np.flatnonzero(gaps <= _REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings)))
+    figure, axes = new_sheet(
+        "Largest charge per delay, by where the shot is",
+        _facts(question, plan, len(gaps) - len(shown)),
+        located.fitted.provenance,
+        site,
+    )
+    _draw_charges(figure, axes, pit, size, logs.schema.label(logs.charge))
+    axes.plot(*(pit.shots / size).T, ".", color=INK, markersize=4, label="past shots")
+    points = located.points / size
+    axes.plot(*points[shown].T, "^", color=PALETTE[3], mec="white", markersize=9, label="receptors")
+    for place in shown[np.argsort(gaps[shown])][:_MOST_NAMED]:
+        axes.annotate(
+            shorten(located.receptors.names[place], 24),
+            points[place],
+            (0, 8),
+            textcoords="offset points",
+            ha="center",
+            size=9,
+            bbox={"color": "white", "alpha": 0.8, "pad": 1, "linewidth": 0},
+        )
+    if len(shot):
+        axes.plot(*(shot / size).T, "*", color="white", mec="black", ms=16, label="this shot")
+    hatched = Patch(fill=False, hatch="//", edgecolor=PALETTE[7], label="outside the records")
+    axes.legend(
+        handles=[*axes.get_legend_handles_labels()[0], hatched],
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.07),
+        ncols=4,
+        frameon=False,
+        fontsize=9,
+    )
+    _draw_frame(axes, located.receptors.grid_unit)
+    return figure
+
+
+def _facts(question: Question, plan: ShotPlan | None, left_off: int) -> dict[str, str]:
+    logs, count = question.sides[0].fitted.logs, len(question.sides[0].points)
+    facts = {
+        "Receptors": f"{count}, of which {left_off} beyond the map" if left_off else f"{count}"
+    }
+    for side in question.sides:
+        names = dict.fromkeys(limit.name for limit in side.receptors.limits if limit.clauses)
+        facts[f"Limits on {side.fitted.logs.quantity}"] = ", ".join(names)
+    facts["Confidence"] = f"{question.confidence * 100:g}% at each receptor"
+    if plan:
+        charge = with_unit(plan.max_charge, logs.charge, logs.schema)
+        facts["This shot"] = f"{charge} per delay, governed by {plan.governed_by}"
+    facts["To read it"] = "Take the lower number of a band. Confirm a shot with `plan --at`."
+    return facts
+
+
+def _draw_charges(figure: Figure, axes: Axes, pit: Pit, size: float, label: str) -> None:
+    most = pit.charges.max()
+    # The bands are spent on the part of the pit that the records support, if there is one.
+    supported = pit.charges if pit.outside.all() else pit.charges[~pit.outside]
+    least = min(max(supported.min(), most / _WIDEST_RANGE), most / 2)
+    levels = round_numbers(least, most, _MOST_LEVELS)
+    grid, in_logs = (pit.eastings / size, pit.northings / size), np.log(levels)
+    colours = colormaps["YlGnBu_r"](np.linspace(0.25, 1, len(levels)))
+    bands = axes.contourf(*grid, np.log(pit.charges), in_logs, colors=colours, extend="min")
+    names = {at: f"{level:g}" for at, level in zip(in_logs, levels, strict=True)}
+    lines = axes.contour(
+        *grid, np.log(pit.charges), in_logs, colors=INK, linewidths=0.5, linestyles="-"
+    )
+    axes.clabel(lines, fmt=names, fontsize=9)
+    hatched = axes.contourf(*grid, pit.outside, [0.25, 2], colors="none", hatches=["//"])
+    hatched.set(edgecolor=PALETTE[7], linewidth=0)
+    scale = figure.colorbar(bands, axes.inset_axes((1.02, 0.1, 0.025, 0.8)), label=label)
+    scale.set_ticks(list(names), labels=list(names.values()))
+
+
+def _draw_frame(axes: Axes, unit: str | None) -> None:
+    axes.use_sticky_edges = False
+    axes.margins(0.1)
+    axes.autoscale_view()
+    axes.set_aspect("equal")
+    axes.ticklabel_format(style="plain", useOffset=False)
+    in_unit = f" ({unit})" if unit else ""
+    axes.set(xlabel=f"Easting{in_unit}", ylabel=f"Northing{in_unit}")
+    (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
+    length = MaxNLocator(1, steps=[1, 2, 5, 10]).tick_values(0, (east - west) / 8)[1]
+    left, bottom = west + 0.04 * (east - west), south + 0.03 * (north - south)
+    axes.plot([left, left + length], [bottom] * 2, color="black", lw=3, scalex=False, scaley=False)
+    text = f"{length:g} {unit or ''}"
+    axes.annotate(
+        text, (left + length / 2, bottom), (0, 5), textcoords="offset points", ha="center"
+    )

@@ -1,0 +1,135 @@
+"""How the model is asked about each receptor: as itself and, if need be, as the worst locations."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from studies.blasting.fitted import Fitted, site_of
+from studies.blasting.limits.frequencies import recorded_bands
+from studies.blasting.receptors import SAME_SPOT, Receptors
+from studies.blasting.site_model.model import SiteModel
+from studies.questions.rows import as_inputs
+from wrf.data.arrays import Bools, Floats, Ints
+from wrf.uncertainty.matrices import distances as distances_between
+
+NEARBY = 150.0
+"""In metres. The ground is about half as alike at that distance as on the spot."""
+_PROBED_DISTANCES = 4
+
+
+@dataclass(frozen=True)
+class Guises:
+    """Each is one way to ask about a receptor. A receptor gets the worst of its guises."""
+
+    rows: pd.DataFrame
+    """The model's inputs, with nothing in them but a location."""
+    receptors: Ints
+    with_shot: Bools
+    """Whether the model is told where the shot is."""
+
+
+@dataclass(frozen=True)
+class Located:
+    """Receptors, matched to the places that were monitored."""
+
+    fitted: Fitted
+    receptors: Receptors
+    points: Floats
+    """In metres: a receptor's own or, if it has no distance either, its monitor's."""
+    locations: pd.Series
+    """The recorded location that each is; NaN if none."""
+    spots: Floats
+    """The coordinates that the model is given."""
+    monitored: np.ndarray
+    """`yes`, `nearby` or `no`."""
+    bands: Floats
+    """Of the frequencies recorded at each."""
+
+    @classmethod
+    def of(cls, fitted: Fitted, receptors: Receptors) -> Self:
+        names, spots = _places(fitted)
+        given, points = pd.Series(receptors.names, dtype=object), receptors.points
+        locations = given.where(given.isin(site_of(fitted).locations))
+        named = locations.notna().to_numpy()
+        spot_of = np.vstack([spots, [np.nan, np.nan]])
+        unplaced = np.isnan(points) & np.isnan(receptors.distances)[:, None]
+        points = np.where(unplaced, spot_of[pd.Index(names).get_indexer(given)], points)
+        nearest, gaps = nearest_to(points, spots)
+        at_a_monitor = ~named & (gaps <= SAME_SPOT)
+        if fitted.logs.location:
+            locations[at_a_monitor] = [names[place] for place in nearest[at_a_monitor]]
+        monitored = np.select([named | at_a_monitor, gaps <= NEARBY], ["yes", "nearby"], "no")
+        asked = np.where(at_a_monitor[:, None], spot_of[nearest], points)
+        bands = recorded_bands(fitted.records, locations)
+        return cls(fitted, receptors, points, locations, asked, monitored, bands)
+
+    def distances_from(self, shots: Floats) -> Floats:
+        """Shots × receptors, in the records' unit. Without coordinates, as the file gives them."""
+        metres = np.linalg.norm(shots[:, None] - self.points, axis=2)
+        spans = metres / self.fitted.logs.metres_per_distance
+        return np.where(np.isnan(spans), self.receptors.distances, spans)
+
+    def guises(self, shots: Floats, distances: Floats, confidence: float) -> Guises:
+        """For shots at about these places and distances. A receptor with no limit has none."""
+        limited = np.array([bool(limit.clauses) for limit in self.receptors.limits])
+        own, unknown = np.flatnonzero(limited), np.flatnonzero(limited & (self.monitored == "no"))
+        rows = _rows_at(self.fitted, self.locations.to_numpy()[own], self.spots[own])
+        placed = rows.notna().any(axis=1).to_numpy() | (not _places(self.fitted)[0])
+        if not len(unknown) or not _places(self.fitted)[0]:
+            return Guises(rows, own, placed)
+        worst, with_shot = _worst_places(self.fitted, shots, distances[:, unknown], confidence)
+        each = np.tile(np.arange(len(worst)), len(unknown))
+        return Guises(
+            pd.concat([rows, worst.iloc[each]], ignore_index=True),
+            np.concatenate([own, np.repeat(unknown, len(worst))]),
+            np.concatenate([placed, with_shot[each]]),
+        )
+
+
+def nearest_to(points: Floats, others: Floats) -> tuple[Ints, Floats]:
+    """For each point, the nearest of `others` and how far it is; −1 and ∞ where that is unknown."""
+    nearest, gaps = np.full(len(points), -1), np.full(len(points), np.inf)
+    given, known = (np.flatnonzero(np.isfinite(each).all(axis=1)) for each in (points, others))
+    if len(given) and len(known):
+        origin = others[known[0]]  # so that a national grid's large numbers lose no digits
+        between = distances_between(points[given] - origin, others[known] - origin)
+        nearest[given], gaps[given] = known[between.argmin(axis=1)], between.min(axis=1)
+    return nearest, gaps
+
+
+def _places(fitted: Fitted) -> tuple[list[str], Floats]:
+    """The monitored locations, and where each is in metres."""
+    if not isinstance(fitted.model, SiteModel):
+        return [], np.empty((0, 2))
+    places = fitted.model.places
+    return places.names, places.spots + places.origin
+
+
+def _rows_at(fitted: Fitted, names: np.ndarray, spots: Floats) -> pd.DataFrame:
+    logs = fitted.logs
+    named = {logs.location: names} if logs.location else {}
+    rows = logs.placed(pd.DataFrame(named, range(len(spots))), "monitor", spots)
+    return as_inputs(rows, logs.schema, [])
+
+
+def _worst_places(
+    fitted: Fitted, shots: Floats, distances: Floats, confidence: float
+) -> tuple[pd.DataFrame, Bools]:
+    """The locations that read highest at some such distance, for these shots or for any shot."""
+    logs, laws = fitted.logs, site_of(fitted).laws
+    names, spots = _places(fitted)
+    places = _rows_at(fitted, np.array(names, dtype=object), spots)
+    reaches = np.unique(np.log(np.geomspace(distances.min(), distances.max(), _PROBED_DISTANCES)))
+    repeated = places.iloc[np.tile(np.arange(len(places)), len(reaches))]
+    sizes = np.full(len(repeated), (laws.least[1] + laws.most[1]) / 2)
+    probes = logs.moved(repeated, np.column_stack([np.repeat(reaches, len(places)), sizes]))
+    known = shots[np.isfinite(shots).all(axis=1) & bool(logs.coordinates("shot"))]
+    worst = set()
+    for shot in [np.full(2, np.nan), *known]:
+        rows = logs.placed(probes, "shot", np.tile(shot, (len(probes), 1)))
+        bounds = fitted.model.levels(rows, np.array([confidence]))[1].reshape(len(reaches), -1)
+        worst |= {(place, np.isfinite(shot[0])) for place in bounds.argmax(axis=1).tolist()}
+    chosen, with_shot = map(np.array, zip(*sorted(worst), strict=True))
+    return places.iloc[chosen], with_shot

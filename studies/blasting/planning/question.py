@@ -1,0 +1,86 @@
+"""What a plan is asked: the receptors, as each of the site's models sees them."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+
+from studies.blasting import cautions
+from studies.blasting.fitted import Fitted, site_of
+from studies.blasting.limits.reading import Limits, read_limit, require_use_of_frequency
+from studies.blasting.planning.companion import find_companion
+from studies.blasting.planning.locating import Located
+from studies.blasting.receptors import Source, read_receptors
+from studies.records.roles import quoted
+from wrf.errors import InputError
+
+
+@dataclass(frozen=True)
+class Question:
+    sides: list[Located]
+    """For the model that was asked, and then for its companion if that has limits to apply."""
+    confidence: float
+    notes: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        fitted: Fitted,
+        source: Source,
+        confidence: float,
+        limit: Limits | None,
+        frequency: float | None,
+        companion: Fitted | None,
+    ) -> Self:
+        logs = fitted.logs
+        own = read_receptors(source, logs).with_limit(read_limit(limit, logs.schema, frequency))
+        require_use_of_frequency(own.limits, frequency)
+        limits = [replace(each, frequency=each.frequency or frequency) for each in own.limits]
+        pairs, notes = [(fitted, replace(own, limits=limits))], list(own.notes)
+        other = "vibration" if logs.is_airblast else "airblast"
+        if companion and companion.logs.quantity != other:
+            raise InputError(f"The companion must be a model of {other}.")
+        companion = companion or find_companion(fitted)
+        if companion and own.has_other_limits:
+            pairs.append((companion, read_receptors(source, companion.logs, asked_first=False)))
+            notes.append(f"The limits on {other} apply too, by {companion.provenance.title}.")
+            notes += companion.provenance.warnings
+        elif companion:
+            notes.append(f"This site has a study of {other}, but no receptor has a limit on it.")
+        elif own.has_other_limits:
+            program = "ppv" if logs.is_airblast else "airblast"
+            notes.append(
+                f"The receptors' limits on {other} are not applied, since this home has no such "
+                f"study of the same shots. Run `python -m studies.{program}` on the records."
+            )
+
+        limited = np.array([[bool(each.clauses) for each in found.limits] for _, found in pairs])
+        if free := [own.names[place] for place in np.flatnonzero(~limited.any(axis=0))]:
+            raise InputError(
+                f"There is no limit on {logs.quantity} for {quoted(free[:5])}. Give each receptor "
+                "one in a column named 'Limit', or give --limit for all."
+            )
+        sides = []
+        for (model, receptors), has_limit in zip(pairs, limited, strict=True):
+            cautions.require_bound(model.site, confidence)
+            cautions.require_charge_law(site_of(model))
+            sides.append(Located.of(model, receptors))
+            if without := [own.names[place] for place in np.flatnonzero(~has_limit)]:
+                notes.append(
+                    f"There is no limit on {model.logs.quantity} at {cautions.listed(without)}."
+                )
+            for each in receptors.limits:
+                notes += each.notes(model.logs.schema.meaning)
+        if not limited[0].any():
+            raise InputError(f"No receptor has a limit on {logs.quantity}. Ask the {other} study.")
+        if unknown := [own.names[at] for at in np.flatnonzero(sides[0].monitored == "no")]:
+            notes.append(
+                f"Never monitored, and so allowed no more than the worst location would be: "
+                f"{cautions.listed(unknown)}."
+            )
+        return cls(sides, confidence, list(dict.fromkeys(notes)))
+
+    def to_own_unit(self, side: Located) -> float:
+        """What takes that side's charges to the unit of the model that was asked."""
+        ours, theirs = self.sides[0].fitted.logs, side.fitted.logs
+        return theirs.kilograms_per_charge / ours.kilograms_per_charge

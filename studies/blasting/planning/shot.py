@@ -1,0 +1,185 @@
+"""The plan for one shot."""
+
+from dataclasses import dataclass, replace
+from decimal import ROUND_FLOOR
+
+import numpy as np
+import pandas as pd
+
+from studies.blasting import cautions
+from studies.blasting.answers import rounded
+from studies.blasting.fitted import site_of
+from studies.blasting.limits.frequencies import frequency_used
+from studies.blasting.planning.answers import Allowance, ShotPlan
+from studies.blasting.planning.chances import chances_of_exceeding
+from studies.blasting.planning.locating import Located
+from studies.blasting.planning.question import Question
+from studies.blasting.planning.trials import ASTRAY, Trials
+from studies.questions.amounts import in_unit_of, with_unit
+from wrf.data.arrays import Floats
+from wrf.errors import InputError
+
+_FARTHEST = 100_000.0  # metres
+
+
+@dataclass(frozen=True)
+class _Side:
+    """One model's answers."""
+
+    located: Located
+    trials: Trials
+    table: pd.DataFrame
+    """By receptor: `charge` in the unit asked in, `limit`, `outside`, and the governing `trial`."""
+
+    @property
+    def quantity(self) -> str:
+        return self.located.fitted.logs.quantity
+
+
+def plan_shot(question: Question, at: tuple[float, float] | None, charge: float | None) -> ShotPlan:
+    """`at` is in the unit of the receptors' coordinates, and `charge` in the records'."""
+    first = question.sides[0]
+    shot = shot_in_metres(first, at)
+    distances = _distances(first, shot)
+    sides = [_answer(question, located, shot) for located in question.sides]
+    allowances = [_allowance(sides, place, float(far)) for place, far in enumerate(distances)]
+    place = int(np.argmin([each.max_charge for each in allowances]))
+    least = allowances[place]
+    (side,) = (each for each in sides if each.quantity == least.limited_by)
+    plan = ShotPlan(
+        least.max_charge,
+        least.name,
+        least.limited_by,
+        least.outside,
+        question.confidence,
+        allowances,
+        question.notes + _on_place(first, shot) + _on_answer(question, side, place),
+        first.fitted.provenance,
+    )
+    return plan if charge is None else _with_verdicts(question, sides, plan, charge)
+
+
+def shot_in_metres(located: Located, at: tuple[float, float] | None) -> Floats:
+    """As one row, in metres; NaN if its place is not given."""
+    if at is None:
+        return np.full((1, 2), np.nan)
+    if np.shape(at) != (2,) or not np.isfinite(at).all():
+        raise InputError(f"The shot's place must be an easting and a northing, not {at}.")
+    return np.array([at], dtype=float) * located.receptors.metres_per_unit
+
+
+def _distances(located: Located, shot: Floats) -> Floats:
+    (distances,), names = located.distances_from(shot), located.receptors.names
+    logs = located.fitted.logs
+    is_worked_out = np.isfinite(shot).all() and np.isfinite(located.points).any()
+    if is_worked_out and (unit := located.receptors.grid_unit):
+        in_unit_of(logs.distance, logs.schema, 1.0, unit)  # refuses records that state no unit
+    if np.isnan(distances).any():
+        place = np.isnan(distances).argmax()
+        if np.isfinite(located.points[place]).all():
+            raise InputError("Say where the shot is, with --at EAST,NORTH.")
+        raise InputError(f"{names[place]} needs a distance, or an easting and a northing.")
+    if (distances <= 0).any():
+        raise InputError(f"The shot is at {names[distances.argmin()]} itself. Check --at.")
+    if (metres := distances.max() * logs.metres_per_distance) > _FARTHEST:
+        raise InputError(
+            f"{names[distances.argmax()]} is {metres / 1000:,.0f} km from the shot. Check that "
+            "both are on one grid, and that the easting comes first."
+        )
+    return distances
+
+
+def _answer(question: Question, located: Located, shot: Floats) -> _Side:
+    guises = located.guises(shot, _distances(located, shot)[None], question.confidence)
+    every = np.arange(len(guises.receptors))
+    pairs = np.column_stack([np.zeros_like(every), every])
+    trials = Trials.of(located, guises, shot, pairs, question.confidence)
+    charges, governing = trials.largest_charges(trials.receptors)
+    scale = question.to_own_unit(located)
+    allowed = np.array([rounded(each, ROUND_FLOOR) for each in np.exp(charges) * scale])
+    table = pd.DataFrame(
+        {
+            "charge": allowed,
+            "limit": trials.limits_at(governing, np.log(allowed / scale)),
+            "outside": trials.outside(governing, np.log(allowed / scale)),
+            "trial": governing,
+        },
+        trials.receptors[governing],
+    )
+    return _Side(located, trials, table)
+
+
+def _allowance(sides: list[_Side], place: int, distance: float) -> Allowance:
+    limits, charges, outside, frequency = {}, {}, {}, None
+    for side in (each for each in sides if place in each.table.index):
+        schema, table = side.located.fitted.logs.schema, side.table
+        limit = float(f"{table.at[place, 'limit']:.4g}")
+        limits[side.quantity] = with_unit(limit, schema.target, schema)
+        charges[side.quantity] = float(table.at[place, "charge"])
+        outside[side.quantity] = bool(table.at[place, "outside"])
+        asked, band = side.located.receptors.limits[place], side.located.bands[place]
+        frequency = frequency or frequency_used(asked, band, outside[side.quantity])
+    limited_by, first = min(charges, key=charges.__getitem__), sides[0]
+    return Allowance(
+        first.located.receptors.names[place],
+        distance,
+        float(first.table.at[place, "limit"]) if first.quantity in limits else None,
+        charges[limited_by],
+        limited_by,
+        limits,
+        charges,
+        frequency,
+        str(first.located.monitored[place]),
+        outside[limited_by],
+    )
+
+
+def _on_place(located: Located, shot: Floats) -> list[str]:
+    if np.isnan(shot).all():
+        return []
+    receptors, notes = located.receptors, []
+    placed = np.isfinite(located.points).all(axis=1)
+    if (placed & np.isfinite(receptors.distances)).any():
+        notes.append("Where a receptor has coordinates, they give its distance, and not the file.")
+    if not placed.all():
+        names = cautions.listed([receptors.names[place] for place in np.flatnonzero(~placed)])
+        notes.append(
+            f"With no coordinates, the file's distance holds wherever the shot is: {names}."
+        )
+    return notes
+
+
+def _on_answer(question: Question, side: _Side, place: int) -> list[str]:
+    fitted, trial = side.located.fitted, side.table.at[place, "trial"]
+    charge = side.table.at[place, "charge"] / question.to_own_unit(side.located)
+    notes = fitted.cautions(side.trials.at(np.array([trial]), np.log([charge])))
+    if side.trials.astray[trial]:
+        notes.append(f"The shot is over {ASTRAY:g} m from any on record.")
+    return notes + cautions.on_answer(site_of(fitted), charge, side.table.at[place, "outside"])
+
+
+def _with_verdicts(
+    question: Question, sides: list[_Side], plan: ShotPlan, charge: float
+) -> ShotPlan:
+    """Vibration and airblast are taken to err independently."""
+    each_under, all_under = np.ones(len(plan.receptors)), 1.0
+    for side in sides:
+        own = charge / question.to_own_unit(side.located)
+        by_receptor, of_any = chances_of_exceeding(side.trials, own)
+        each_under[by_receptor.index] *= 1 - by_receptor.to_numpy()
+        all_under *= 1 - of_any
+
+    def verdict(allowed: float) -> str:
+        return "pass" if charge <= allowed else "fail"
+
+    receptors = [
+        replace(each, verdict=verdict(each.max_charge), chance_of_exceeding=1 - under)
+        for each, under in zip(plan.receptors, each_under.tolist(), strict=True)
+    ]
+    return replace(
+        plan,
+        receptors=receptors,
+        charge=charge,
+        verdict=verdict(plan.max_charge),
+        chance_of_exceeding=1 - all_under,
+    )

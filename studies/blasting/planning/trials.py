@@ -1,0 +1,126 @@
+"""Shots tried against receptors, and the largest charges that they allow. Charges are in logs."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from studies.blasting.fitted import Fitted, site_of
+from studies.blasting.limits.frequencies import PlannedLimits, largest_inside
+from studies.blasting.planning.locating import Guises, Located, nearest_to
+from studies.blasting.search import last_passing
+from wrf.data.arrays import Bools, Floats, Ints
+
+ASTRAY = 200.0
+"""In metres. A shot that far from every recorded one is outside the records."""
+_SAFETY = 1e-9  # in logs, so that rounding never tips an answer over its limit
+_WIDEST = 12.0  # in logs: how far the search looks past the recorded charges
+
+
+@dataclass(frozen=True)
+class Trials:
+    """Each is one shot at one guise of a receptor."""
+
+    fitted: Fitted
+    confidence: float
+    rows: pd.DataFrame
+    receptors: Ints
+    distances: Floats
+    limits: PlannedLimits
+    astray: Bools
+
+    @classmethod
+    def of(
+        cls, located: Located, guises: Guises, shots: Floats, pairs: Ints, confidence: float
+    ) -> Self:
+        """`pairs` is rows of (position among `shots`, position among `guises`)."""
+        fitted, (shot, guise) = located.fitted, pairs.T
+        receptors = guises.receptors[guise]
+        distances = located.distances_from(shots)[shot, receptors]
+        told = np.where(guises.with_shot[guise, None], shots[shot], np.nan)
+        rows = fitted.logs.placed(guises.rows.iloc[guise].reset_index(drop=True), "shot", told)
+        inside, outside = np.empty((2, len(pairs)))
+        for receptor in np.unique(receptors):
+            own = receptors == receptor
+            bands = located.bands[receptors[own]]
+            limits = PlannedLimits.of(located.receptors.limits[receptor], distances[own], bands)
+            inside[own], outside[own] = limits.inside, limits.outside
+        gaps = nearest_to(shots, recorded_shots(fitted))[1]
+        astray = (np.isfinite(gaps) & (gaps > ASTRAY))[shot]
+        limits = PlannedLimits(inside, outside)
+        return cls(fitted, confidence, rows, receptors, distances, limits, astray)
+
+    def at(self, trials: Ints, charges: Floats) -> pd.DataFrame:
+        shots = np.column_stack([np.log(self.distances[trials]), charges])
+        return self.fitted.logs.moved(self.rows.iloc[trials], shots).reset_index(drop=True)
+
+    def outside(self, trials: Ints, charges: Floats) -> Bools:
+        return site_of(self.fitted).outside(self.at(trials, charges)) | self.astray[trials]
+
+    def limits_at(self, trials: Ints, charges: Floats) -> Floats:
+        limits = self.limits.outside[trials]
+        if len(open_ := np.flatnonzero(self.limits.inside[trials] > limits)):
+            inside = open_[~self.outside(trials[open_], charges[open_])]
+            limits[inside] = self.limits.inside[trials[inside]]
+        return limits
+
+    def excess(self, trials: Ints, charges: Floats) -> Floats:
+        """By how much each bound is over its limit, in logs."""
+        limits = self.fitted.logs.level(self.limits_at(trials, charges))
+        return self._bounds(trials, charges) - limits
+
+    def largest_charges(self, owners: Ints) -> tuple[Floats, Ints]:
+        """For each owner, in order, the charge that all its trials allow and the one that governs.
+
+        Only the trial that looks worst is searched. The rest are then tested at its answer.
+        """
+        laws, (_, owners) = site_of(self.fitted).laws, np.unique(owners, return_inverse=True)
+        charges, governing = np.full(owners.max() + 1, np.inf), np.zeros(owners.max() + 1, int)
+        left = np.arange(len(owners))
+        excess = self.excess(left, np.full(len(left), (laws.least[1] + laws.most[1]) / 2))
+        while len(left):
+            worst = pd.Series(excess, left).groupby(owners[left]).idxmax().to_numpy()
+            found = self._search(worst)
+            lower = found < charges[owners[worst]]
+            charges[owners[worst[lower]]] = found[lower]
+            governing[owners[worst[lower]]] = worst[lower]
+            left = np.setdiff1d(left, worst)
+            if len(left):
+                excess = self.excess(left, charges[owners[left]])
+                left, excess = left[excess > 0], excess[excess > 0]
+        return charges, governing
+
+    def _search(self, trials: Ints) -> Floats:
+        charges = self._last_under(trials, self.limits.outside[trials])
+        open_ = np.flatnonzero(self.limits.inside[trials] > self.limits.outside[trials])
+        if len(open_):
+            generous = self._last_under(trials[open_], self.limits.inside[trials[open_]])
+            charges[open_] = largest_inside(
+                charges[open_], generous, lambda at, loads: self.outside(trials[open_[at]], loads)
+            )
+        return charges
+
+    def _last_under(self, trials: Ints, limits: Floats) -> Floats:
+        levels = self.fitted.logs.level(limits) - _SAFETY
+
+        def excess(curves: np.ndarray, charges: Floats) -> Floats:
+            curves, charges = np.broadcast_arrays(curves, charges)
+            bounds = self._bounds(trials[curves.ravel()], charges.ravel())
+            return bounds.reshape(curves.shape) - levels[curves]
+
+        breaks = self.fitted.model.breaks(self.at(trials[:1], np.zeros(1)))[1]
+        charges = last_passing(excess, len(trials), breaks, 0.0)
+        return charges.clip(breaks[0] - _WIDEST, breaks[-1] + _WIDEST)
+
+    def _bounds(self, trials: Ints, charges: Floats) -> Floats:
+        rows = self.at(trials, charges)
+        return self.fitted.model.levels(rows, np.array([self.confidence]))[1][:, 0]
+
+
+def recorded_shots(fitted: Fitted) -> Floats:
+    """The distinct places of the shots on record, in metres."""
+    if fitted.records is None:
+        return np.empty((0, 2))
+    points = fitted.logs.points(fitted.records.X, "shot")
+    return np.unique(points[np.isfinite(points[:, 0])], axis=0)

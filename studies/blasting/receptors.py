@@ -1,0 +1,172 @@
+"""The places to protect, each with its own limit, from the user's file."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from studies.blasting.layout import DISTANCE, LOCATION
+from studies.blasting.limits.columns import limit_columns, limit_texts
+from studies.blasting.limits.limit import Limit
+from studies.blasting.limits.options import as_limit
+from studies.blasting.limits.reading import read_limit
+from studies.blasting.reading.frequency_column import FREQUENCY, read_frequencies
+from studies.blasting.readings import Logs
+from studies.questions.amounts import in_unit_of
+from studies.records.layout import Role
+from studies.records.roles import candidates, heading_of, quoted
+from studies.records.units import convert
+from studies.records.values import quantities, respell, unit_of
+from wrf.data.arrays import Floats
+from wrf.errors import InputError
+from wrf.tables.reading import understand_table
+from wrf.tables.table import Column, Table
+
+Source: TypeAlias = str | Path | pd.DataFrame
+
+SAME_SPOT = 30.0
+"""In metres. A monitor that near a receptor stands at it."""
+
+_NAME = Role("name", "name", (r"name|nombre|nom|receptor|名称", *LOCATION.names), text=True)
+_AXES = [
+    Role(axis, axis, (words,), "shot|blast", DISTANCE.units, signed=True)
+    for axis, words in (
+        ("easting", r"eastings?|east|e|x|este|leste|rechtswert"),
+        ("northing", r"northings?|north|n|y|norte|nord|hochwert"),
+    )
+]
+
+
+@dataclass(frozen=True)
+class Receptors:
+    names: list[str]
+    """In the records' spelling, where they have the name."""
+    distances: Floats
+    """In the records' unit; NaN where none is given."""
+    points: Floats
+    """Rows × (east, north) in metres; NaN where none is given."""
+    limits: list[Limit]
+    """On the study's own reading. One may have no clauses."""
+    grid_unit: str | None
+    """Of the coordinates as the user writes them."""
+    has_other_limits: bool
+    """Whether the file also limits the other reading: airblast, or vibration."""
+    notes: list[str]
+
+    @property
+    def metres_per_unit(self) -> float:
+        return convert(1.0, self.grid_unit or "m", "m")
+
+    def with_limit(self, limit: Limit) -> "Receptors":
+        """With a limit that applies to each of them, beside its own."""
+        return replace(self, limits=[own.joined(limit) for own in self.limits])
+
+
+def read_receptors(source: Source, logs: Logs, asked_first: bool = True) -> Receptors:
+    """`asked_first` says whether a plain `Limit` column is for this model's reading."""
+    folder = None if isinstance(source, pd.DataFrame) else Path(source).parent
+    return understand_table(
+        source, None, lambda table: _understand(table, logs, asked_first, folder)
+    )
+
+
+def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None) -> Receptors:
+    if table.broken:
+        line, why = next(iter(table.broken.items()))
+        raise InputError(f"Line {line} of {table.name} cannot be read: {why}.")
+    own = limit_columns(table, logs.is_airblast, asked_first)
+    other = limit_columns(table, not logs.is_airblast, not asked_first)
+    used = [column.name for column in (*own, *other)]
+    distance, east, north = (_column(table, role, used) for role in (DISTANCE, *_AXES))
+    used += [column.name for column in (distance, east, north) if column]
+    name = _column(table, _NAME, used) or next(iter(table.columns.values()))
+    if name.name in used:
+        raise InputError(f"{table.name} needs a column 'Name'. It has {quoted(table.columns)}.")
+
+    distances, points = np.full(len(table), np.nan), np.full((len(table), 2), np.nan)
+    if distance:
+        distances, unit = _numbers(table, distance, positive=True), unit_of(distance)
+        distances *= in_unit_of(logs.distance, logs.schema, 1.0, unit) if unit else 1.0
+    grid_unit = _grid_unit(logs, east, north)
+    if east and north:
+        points = np.column_stack(
+            [
+                convert(_numbers(table, axis), unit_of(axis) or grid_unit or "m", "m")
+                for axis in (east, north)
+            ]
+        )
+    if len(halves := np.flatnonzero(np.isnan(points).sum(axis=1) == 1)):
+        raise InputError(f"{table.name} gives only one coordinate on {table.name_lines(halves)}.")
+
+    frequencies, notes = read_frequencies(table)
+    notes += [f"Line {line} is passed over: {why}." for line, why in sorted(table.skipped.items())]
+    if frequencies is not None:
+        used += [
+            n for n, column in table.columns.items() if heading_of(column).rank(FREQUENCY) == 0
+        ]
+    if unused := [each for each in table.columns if each not in (*used, name.name)]:
+        notes.append(f"Columns of {table.name} that are not used: {quoted(unused)}.")
+    return Receptors(
+        _names(table, name, logs),
+        distances,
+        points,
+        _limits(table, own, frequencies, logs, folder),
+        grid_unit,
+        any(limit_texts(other, len(table))),
+        [*table.notes, *notes],
+    )
+
+
+def _column(table: Table, role: Role, used: list[str]) -> Column | None:
+    found = candidates(table, role, used)
+    if len(found) > 1 and not role.text:
+        raise InputError(f"{quoted(found)} could each be the {role.label}. Keep one.")
+    return table.columns[found[0]] if found else None
+
+
+def _numbers(table: Table, column: Column, positive: bool = False) -> Floats:
+    column.check()
+    numbers = quantities(column)
+    is_fit = numbers > 0 if positive else np.isfinite(numbers)
+    if len(wrong := np.flatnonzero(column.given & ~is_fit)):
+        raise InputError(
+            f"'{column.name}' cannot be {column.quote(wrong[0])}, on line "
+            f"{table.lines[wrong[0]]} of {table.name}."
+        )
+    return numbers
+
+
+def _grid_unit(logs: Logs, *axes: Column | None) -> str | None:
+    """As stated, or else that of the records' coordinates, or of their distances."""
+    recorded = [*logs.coordinates("shot"), *logs.coordinates("monitor"), logs.distance]
+    units = [*(unit_of(axis) for axis in axes if axis), *map(logs.schema.units.get, recorded)]
+    return next(filter(None, units), None)
+
+
+def _names(table: Table, column: Column, logs: Logs) -> list[str]:
+    names = pd.Series(respell(column.labels, logs.schema.levels.get(logs.location or "", ())))
+    if len(wrong := np.flatnonzero(names.isna() | names.duplicated())):
+        raise InputError(
+            f"Each receptor needs a name of its own, unlike on {table.name_lines(wrong)} of "
+            f"{table.name}. To give one several limits, part them with semicolons."
+        )
+    return names.tolist()
+
+
+def _limits(
+    table: Table, columns: list[Column], frequencies: Floats | None, logs: Logs, folder: Path | None
+) -> list[Limit]:
+    texts, read = limit_texts(columns, len(table)), {}
+    for text in dict.fromkeys(texts):
+        parts = [part.strip() for part in text.split(";") if part.strip()]
+        try:
+            read[text] = read_limit(
+                [as_limit(p, folder) if folder else p for p in parts], logs.schema
+            )
+        except InputError as mistake:
+            line = table.lines[texts.index(text)]
+            raise InputError(f"Line {line} of {table.name}: {mistake}") from None
+    hertz = [None] * len(texts) if frequencies is None else np.nan_to_num(frequencies).tolist()
+    return [replace(read[t], frequency=each or None) for t, each in zip(texts, hertz, strict=True)]

@@ -1,0 +1,139 @@
+import io
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from driving import SITE, answer, call
+
+from benchmarks.week import directions
+from studies import airblast
+from studies.blasting.planning.chances import chance_of_any
+from studies.blasting.planning.companion import find_companion
+from studies.blasting.planning.pit import survey_pit
+from studies.blasting.planning.question import Question
+from studies.records.reading import read_records
+from studies.spec.provenance import METHOD
+from studies.store.home import MODEL, Home
+from studies.store.summary import Finished
+from wrf import InputError
+from wrf.saving.archive import save_model
+
+RECEPTORS, AT = SITE / "receptors.csv", (451000, 5620000)
+
+
+def table(text):
+    return pd.read_csv(io.StringIO(text))
+
+
+def airblast_of(records):
+    return airblast.STUDY.field().predictor(records)
+
+
+@pytest.fixture(scope="module")
+def air():
+    return airblast_of(read_records(SITE / "season.xlsx", airblast.STUDY.layout))
+
+
+def test_the_loud_house_governs_and_predict_agrees(season):
+    plan = season.plan(RECEPTORS, AT)
+    assert plan.governed_by == "Rose Cottage" and 35 <= plan.max_charge <= 60
+    assert "limits on airblast are not applied" in " ".join(plan.notes)
+    for each in plan.receptors[:3]:
+        shot = {"shot_easting": AT[0], "shot_northing": AT[1], "distance": each.distance}
+        rows = pd.DataFrame({**shot, "location": each.name, "charge": [1, 1.01]})
+        rows["charge"] *= each.max_charge
+        assert season.predict(rows, limit=each.limit)["verdict"].tolist() == ["pass", "fail"]
+
+
+def test_a_house_never_monitored_gets_the_worst_unless_a_monitor_is_near(season):
+    names = [*season.site.locations, "Elsewhere"]
+    plan = season.plan(pd.DataFrame({"Name": names, "Distance (ft)": 1500, "Limit": 5}), AT)
+    *monitored, new = (each.max_charge for each in plan.receptors)
+    assert new <= min(monitored) < 0.6 * max(monitored)
+
+    houses = "Name,E,N,Limit\nFar,451500,5619800,3\nNear,451190,5619490,3\nAt,451155,5619480,3"
+    far, near, at = season.plan(table(houses), AT).receptors
+    assert [each.monitored for each in (far, near, at)] == ["no", "nearby", "yes"]
+    assert far.max_charge < near.max_charge < at.max_charge
+
+
+def test_a_charge_passes_or_fails_with_the_chance_of_any_exceedance(season):
+    allowed = season.plan(RECEPTORS, AT).max_charge
+    just, over = (season.plan(RECEPTORS, AT, charge) for charge in (allowed, "250 lb"))
+    assert (just.verdict, over.verdict) == ("pass", "fail")
+    assert just.receptors[1].chance_of_exceeding == pytest.approx(0.05, abs=0.001)
+    chances = np.array([each.chance_of_exceeding for each in over.receptors])
+    assert chances.max() < over.chance_of_exceeding < 1 - np.prod(1 - chances)
+
+
+def test_the_chance_of_any_is_that_of_correlated_errors():
+    assert chance_of_any(np.zeros(2), np.full(2, 0.5)) == pytest.approx(2 / 3)
+
+
+def test_airblast_can_govern_whichever_study_is_asked(season, air):
+    strict = pd.read_csv(RECEPTORS).assign(**{"Airblast limit (dB)": [115, 133, 133, 133]})
+    plan = season.plan(strict, AT, companion=air)
+    assert (plan.governed_by, plan.limited_by) == ("Hill Farm", "airblast")
+    assert plan.max_charge == air.plan(strict, AT, companion=season).max_charge
+
+
+def test_the_companion_is_the_study_of_the_same_shots(season, air, tmp_path):
+    home = Home(tmp_path)
+    loaded = replace(season, provenance=replace(season.provenance, home=str(tmp_path)))
+
+    def keep(name, model):
+        result = {"source": name, "rows": 1, "simulated": False, "target": "Airblast"}
+        home.write(name, MODEL, lambda path: save_model(model, path))
+        home.record(Finished("airblast", name, {"data": name}, name, METHOD, "", "", result))
+
+    keep("other", airblast_of(read_records(airblast.STUDY.simulate(0), airblast.STUDY.layout)))
+    assert find_companion(loaded) is None
+    keep("same", air)
+    assert "airblast apply too, by same" in " ".join(loaded.plan(RECEPTORS, AT).notes)
+
+
+def test_shots_stay_under_in_the_loud_direction_and_gain_in_the_quiet_one():
+    found = pd.DataFrame(map(directions.figures, range(4))).mean()
+    assert found.pop("quiet side / USBM") >= 1.5
+    assert found.min() >= 0.94
+
+
+def test_the_map_is_the_plan_at_each_of_its_points(season):
+    pit = survey_pit(Question.of(season, RECEPTORS, 0.95, None, None, None), np.empty((0, 2)))
+    for row, column in [(0, 0), (12, 12), (16, 9), (5, 20)]:
+        plan = season.plan(RECEPTORS, (pit.eastings[column], pit.northings[row]))
+        assert pit.charges[row, column] == pytest.approx(plan.max_charge, rel=0.01)
+        assert pit.outside[row, column] == plan.outside
+    assert pit.outside[0, 0] and not pit.outside[12, 12]
+
+
+@pytest.mark.parametrize(
+    ("text", "at", "message"),
+    [
+        ("Name,E,N,Limit\nA,451380,5620260,5", None, "--at"),
+        ("Name,E,N,Limit\nA,451380,5620260,5", AT[::-1], "easting comes first"),
+        ("Name,E,N,Limit\nA,451380,,5\nB,1,2,5", AT, "only one coordinate"),
+        ("Name,Distance,Limit\nA,300,5\nB,400,", None, "no limit on vibration for 'B'"),
+        ("Name,Distance,Limit\nA,300,5\nA,400,5", None, "a name of its own"),
+        ("Name,Distance,Limit\nA,300,5\nB,-4,5", None, "on line 3"),
+        ("Name,Distance,Limit\nA,300,din", None, "no limit named"),
+        ("Name,Limit\nA,5", None, "A needs a distance"),
+    ],
+)
+def test_receptors_are_never_guessed(season, text, at, message):
+    with pytest.raises(InputError, match=message):
+        season.plan(table(text), at)
+
+
+def test_the_command_prints_the_plan_and_draws_the_map(finished, tmp_path):
+    houses, drawn = tmp_path / "houses.csv", tmp_path / "map.svg"
+    houses.write_text("Name,E (m),N (m),Limit,Frequency (Hz)\nA,0,400,own.csv,7\nB,500,0,20,\n")
+    (tmp_path / "own.csv").write_text("Frequency (Hz),Limit (mm/s)\n1,4\n13,8\n")
+    words = ("plan", "--receptors", houses, "--at", "0,0", "--home", finished[0])
+    found = answer(*words)
+    assert (found["governed_by"], found["study"]) == ("A", finished[1]["study"])
+    assert [(r["distance"], r["limit"]) for r in found["receptors"]] == [(400, 6), (500, 20)]
+    printed = call(*words, "--map", drawn, "--site", "North Pit").stdout
+    assert printed.startswith(f"{found['max_charge']:g} kg per delay, governed by A")
+    assert all(text in drawn.read_text() for text in ("North Pit", "outside the records"))
