@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from studies.blasting.compliance.command import check_command
 from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.planning.command import plan_command
@@ -157,8 +158,5 @@ def _split_distances(distances: tuple[str, ...]) -> list[str]:
 
 def commands_for(prior: Prior) -> tuple[click.Command, ...]:
     verdict_option = limit_option(prior, "Add a verdict.")
-    return (
-        predict_command(verdict_option, frequency_option),
-        _charge_command(prior),
-        plan_command(prior),
-    )
+    predict = predict_command(verdict_option, frequency_option)
+    return predict, _charge_command(prior), plan_command(prior), check_command(prior)

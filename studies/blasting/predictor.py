@@ -12,6 +12,9 @@ from scipy.special import ndtr, ndtri
 from studies.blasting import cautions
 from studies.blasting.answers import Charge, SafeDistance, rounded
 from studies.blasting.bounded import Bounded
+from studies.blasting.compliance.answers import Compliance
+from studies.blasting.compliance.checking import Day, check_readings
+from studies.blasting.compliance.measured import read_measured
 from studies.blasting.limits.frequencies import (
     PlannedLimits,
     largest_inside,
@@ -34,7 +37,7 @@ from studies.blasting.planning.question import Question
 from studies.blasting.planning.shot import plan_shot, shot_in_metres
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
-from studies.blasting.receptors import Source
+from studies.blasting.receptors import Source, read_receptors
 from studies.blasting.search import Search
 from studies.blasting.site import Site
 from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
@@ -295,6 +298,38 @@ class BlastPredictor:
     ) -> list[str]:
         """What to know before acting on `charge_map` with the same arguments, as sentences."""
         return Question.of(self, receptors, confidence, limit, frequency, companion).notes
+
+    def check(
+        self,
+        data: Source,
+        limit: Limits | None = None,
+        *,
+        receptors: Source | None = None,
+        start: Day = None,
+        end: Day = None,
+        sheet: str | None = None,
+    ) -> Compliance:
+        """Measured readings against their limits, and against the blasts before them.
+
+        Parameters
+        ----------
+        data, sheet
+            A file or a table of readings, and the workbook's sheet.
+        limit, receptors
+            A limit for every reading, and a file or a table with each receptor's.
+        start, end
+            The first and the last day to check, as dates or as "2026-03-31".
+        """
+        asked = self._read_limit(limit, None)
+        places = None if receptors is None else read_receptors(receptors, self.logs)
+        measured = read_measured(data, self.logs, sheet)
+        return check_readings(self, measured, asked, places, (start, end))
+
+    def compliance_page(self, found: Compliance, site: str | None = None) -> str:
+        """What `check` found, as the HTML of one page that is headed with `site`."""
+        from studies.blasting.compliance.page import compliance_page
+
+        return compliance_page(found, site)
 
     def cautions(
         self,

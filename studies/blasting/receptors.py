@@ -19,10 +19,11 @@ from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert
 from studies.records.values import quantities, respell, unit_of
-from wrf.data.arrays import Floats
+from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
 from wrf.tables.table import Column, Table
+from wrf.uncertainty.matrices import distances as distances_between
 
 Source: TypeAlias = str | Path | pd.DataFrame
 
@@ -70,6 +71,17 @@ def read_receptors(source: Source, logs: Logs, asked_first: bool = True) -> Rece
     return understand_table(
         source, None, lambda table: _understand(table, logs, asked_first, folder)
     )
+
+
+def nearest_to(points: Floats, others: Floats) -> tuple[Ints, Floats]:
+    """For each point, the nearest of `others` and how far it is; −1 and ∞ where that is unknown."""
+    nearest, gaps = np.full(len(points), -1), np.full(len(points), np.inf)
+    given, known = (np.flatnonzero(np.isfinite(each).all(axis=1)) for each in (points, others))
+    if len(given) and len(known):
+        origin = others[known[0]]  # so that a national grid's large numbers lose no digits
+        between = distances_between(points[given] - origin, others[known] - origin)
+        nearest[given], gaps[given] = known[between.argmin(axis=1)], between.min(axis=1)
+    return nearest, gaps
 
 
 def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None) -> Receptors:

@@ -79,16 +79,14 @@ class Limit:
         notes = []
         for clause in self.clauses:
             if clause.source:
-                notes.append(f"The limit {clause.name} is from {clause.source}.")
+                notes.append(f"The limit {clause.name} is from {clause.source}. A permit governs.")
             if clause.share < 1:
                 notes.append(
-                    f"The limit {clause.name} must be met by {clause.share * 100:g}% of blasts, so "
-                    f"plan at a confidence of at least {clause.share:g}."
+                    f"The limit {clause.name} has a level that {clause.share * 100:g}% of blasts "
+                    f"must meet, which takes a confidence of {clause.share:g} in planning."
                 )
             if clause.measure and measure and clause.measure != measure:
                 notes.append(_on_measures(clause.name, clause.measure, measure))
-        if any(clause.source for clause in self.clauses):
-            notes.append("Your permit governs.")
         return list(dict.fromkeys(notes))
 
 

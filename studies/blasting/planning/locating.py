@@ -8,11 +8,10 @@ import pandas as pd
 
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.frequencies import recorded_bands
-from studies.blasting.receptors import SAME_SPOT, Receptors
+from studies.blasting.receptors import SAME_SPOT, Receptors, nearest_to
 from studies.blasting.site_model.model import SiteModel
 from studies.questions.rows import as_inputs
 from wrf.data.arrays import Bools, Floats, Ints
-from wrf.uncertainty.matrices import distances as distances_between
 
 NEARBY = 150.0
 """In metres. The ground is about half as alike at that distance as on the spot."""
@@ -86,17 +85,6 @@ class Located:
             np.concatenate([own, np.repeat(unknown, len(worst))]),
             np.concatenate([placed, with_shot[each]]),
         )
-
-
-def nearest_to(points: Floats, others: Floats) -> tuple[Ints, Floats]:
-    """For each point, the nearest of `others` and how far it is; −1 and ∞ where that is unknown."""
-    nearest, gaps = np.full(len(points), -1), np.full(len(points), np.inf)
-    given, known = (np.flatnonzero(np.isfinite(each).all(axis=1)) for each in (points, others))
-    if len(given) and len(known):
-        origin = others[known[0]]  # so that a national grid's large numbers lose no digits
-        between = distances_between(points[given] - origin, others[known] - origin)
-        nearest[given], gaps[given] = known[between.argmin(axis=1)], between.min(axis=1)
-    return nearest, gaps
 
 
 def _places(fitted: Fitted) -> tuple[list[str], Floats]:

@@ -8,7 +8,8 @@ import pandas as pd
 
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.frequencies import PlannedLimits, largest_inside
-from studies.blasting.planning.locating import Guises, Located, nearest_to
+from studies.blasting.planning.locating import Guises, Located
+from studies.blasting.receptors import nearest_to
 from studies.blasting.search import last_passing
 from wrf.data.arrays import Bools, Floats, Ints
 

@@ -13,9 +13,12 @@ from studies.blasting.site_model.design import Design
 from studies.blasting.site_model.lift import Lift
 from studies.blasting.site_model.places import Places
 from studies.blasting.site_model.shots import Shots
+from studies.records.model import Records
 from wrf.data.arrays import Floats, Ints
 from wrf.threads import one_blas_thread
 from wrf.uncertainty.gaussian.bases import Linear
+from wrf.uncertainty.gaussian.evidence import Evidence
+from wrf.uncertainty.gaussian.filtering import filter_rows
 from wrf.uncertainty.gaussian.margins import margins
 from wrf.uncertainty.gaussian.model import Forecast, GaussianModel
 from wrf.uncertainty.gaussian.terms import Columns, take
@@ -130,6 +133,19 @@ class SiteModel:
                 "often than asked. Look for a change in the ground, the design or the monitoring."
             )
         return notes
+
+    def scores(self, records: Records) -> Floats:
+        """Each row's error in standard deviations, as predicted from the blasts before it.
+
+        The records are in the order of firing. Rows too old to be scored get NaN.
+        """
+        shots, rows = self.logs.shots(records.X), self._columns(records.X)
+        rows |= self.shots.columns(shots, rows["usual charges"])
+        rows["since"] = np.zeros_like(rows["since"])
+        values = self.logs.level(records.y) - self.shots.expected(shots)
+        evidence = Evidence(rows, records.times, values, records.censoring)
+        with one_blas_thread():
+            return filter_rows(self.gaussian.terms, evidence, [rows])[1][0]
 
     def bounds_at(self, labels: Ints, shots: Floats, confidences: Floats) -> Floats:
         """For shots that give nothing but a location's label."""

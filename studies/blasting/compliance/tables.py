@@ -1,0 +1,62 @@
+"""A check's tables as people read them, in the terminal and on the page."""
+
+import numpy as np
+import pandas as pd
+
+from studies.blasting.compliance.answers import Compliance
+from studies.blasting.readings import Logs
+
+_SIGNS = {-1: "<", 0: "", 1: ">"}
+
+
+def findings(found: Compliance) -> dict[str, pd.DataFrame]:
+    """Title → table. One may be empty."""
+    logs, unusual = found.logs, found.unusual
+    directions = np.where(unusual["deviations"] > 0, "high", "low")
+    how = [
+        f"{way}, by {abs(by):.1f} σ"
+        for way, by in zip(directions, unusual["deviations"], strict=True)
+    ]
+    tables = {
+        "Over the limit": listing(found.exceedances, logs),
+        "Undecided": listing(found.undecided, logs),
+        "Unusual, given the blasts before": listing(unusual, logs).assign(unusual=how),
+    }
+    if len(found.shares):
+        tables["Limits for a share of the blasts"] = found.shares.assign(
+            required=found.shares["required"].map("{:.0%}".format),
+            met=(np.floor(found.shares["met"] * 1000 + 1e-6) / 1000).map("{:.1%}".format),
+        ).rename(columns={"limit": _in_unit("limit", logs.schema.target, logs)})
+    months = found.by_month.assign(highest=_readings(found.by_month, "highest"))
+    tables["By month and receptor"] = months.drop(columns="side").rename(
+        columns={"highest": _in_unit("highest", logs.schema.target, logs), "judged": "with a limit"}
+    )
+    return tables
+
+
+def listing(readings: pd.DataFrame, logs: Logs) -> pd.DataFrame:
+    """The readings, without the columns that say nothing."""
+    target = logs.schema.target
+    shown = _readings(readings, "reading").where(readings["reading"].notna(), readings["written"])
+    headings = {
+        **{name: name for name in ("line", "date", "blast", "receptor")},
+        "distance": _in_unit("distance", logs.distance, logs),
+        "charge": _in_unit("charge", logs.charge, logs),
+        "reading": _in_unit("reading", target, logs),
+        "frequency": "frequency (Hz)",
+        "limit": _in_unit("limit", target, logs),
+        "status": "status",
+    }
+    table = readings.assign(reading=shown)[list(headings)]
+    return table.dropna(axis=1, how="all").rename(columns=headings)
+
+
+def _readings(table: pd.DataFrame, column: str) -> pd.Series:
+    pairs = zip(table["side"], table[column], strict=True)
+    texts = [f"{_SIGNS[side]}{value:.5g}" if np.isfinite(value) else "–" for side, value in pairs]
+    return pd.Series(texts, table.index, dtype=object)
+
+
+def _in_unit(name: str, column: str, logs: Logs) -> str:
+    unit = logs.schema.units.get(column)
+    return f"{name} ({unit})" if unit else name
