@@ -11,6 +11,7 @@ import click
 from studies.blasting.compliance.command import check_command
 from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.options import frequency_option, limit_option
+from studies.blasting.options import site_option
 from studies.blasting.planning.command import plan_command
 from studies.blasting.priors import Prior
 from studies.cli.asking import Answerer, pick_study, study_option
@@ -21,7 +22,7 @@ from studies.cli.predict import (
     predict_command,
     set_option,
 )
-from studies.cli.writing import save_chart
+from studies.cli.writing import save_figure
 from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
@@ -50,6 +51,7 @@ def _charge_command(prior: Prior) -> click.Command:
         "--law", metavar="K,b", help=f"With --new-site: a median law, in {prior.unit}, m and kg."
     )
     @chart_option
+    @site_option
     @json_option
     @home_option
     @study_option
@@ -110,6 +112,7 @@ def _answer(
     confidence: float,
     settings: dict[str, str],
     chart: Path | None,
+    site: str | None,
     as_json: bool,
 ) -> None:
     from studies.blasting import printing
@@ -118,6 +121,8 @@ def _answer(
     schema = predictor.schema
     if chart and len(distances) < 2:
         raise InputError("A chart needs several values of --distance.")
+    if site and not chart:
+        raise InputError("--site is the name on the chart, so add --chart.")
     asked: dict[str, Any] = {
         "design": parse_settings(settings, schema, LAYOUT),
         "frequency": frequency,
@@ -132,11 +137,7 @@ def _answer(
 
     answerer.tell(text for answer in answers for text in answer.notes)
     if chart:
-        from studies.blasting.limits.reading import read_limit
-        from studies.blasting.plots import charge_chart
-
-        figure = charge_chart(predictor.logs, {f"limit {read_limit(limit, schema).name}": answers})
-        save_chart(figure, chart, answerer.provenance)
+        save_figure(predictor.charge_chart(distances, limit, confidence, site=site, **asked), chart)
     if as_json:
         printing.print_as_json(answerer, answers, schema)
     else:

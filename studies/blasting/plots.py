@@ -58,8 +58,6 @@ def charge_chart(logs: Logs, answers: dict[str, list[Charge]]) -> Figure:
         axes.plot(table["distance"], table["max_charge"], "o-", color=colour, label=name)
         beyond = table[table["outside"]]
         axes.plot(beyond["distance"], beyond["max_charge"], "o", color=colour, mfc="white")
-        axes.plot(table["distance"], table["site_law_charge"], ":", color=colour)
-    axes.plot([], [], ":", color="grey", label="the site law alone")
     axes.plot([], [], "o", color="grey", mfc="white", label="outside the data")
     label = logs.schema.label
     axes.set(xscale="log", yscale="log", xlabel=label(logs.distance), ylabel=label(logs.charge))

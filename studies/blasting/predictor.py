@@ -152,9 +152,14 @@ class BlastPredictor:
         frequency: float | None = None,
     ) -> list[Charge]:
         """`max_charge` at several distances. Where there is no answer it is NaN, with a note."""
+        at = np.array([self._amount(each, self.logs.distance) for each in distances])
+        return self._charges_at(at, self._limit(limit, frequency), confidence, design)
+
+    def _charges_at(
+        self, at: Floats, asked: Limit, confidence: float, design: Settings
+    ) -> list[Charge]:
         logs, row = self.logs, self._row_of(design, confidence)
-        at = np.array([self._amount(each, logs.distance) for each in distances])
-        asked, rows = self._limit(limit, frequency), row.iloc[[0] * len(at)].reset_index(drop=True)
+        rows = row.iloc[[0] * len(at)].reset_index(drop=True)
         planned = self._planned_limits(asked, rows.assign(**{logs.distance: at}))
         ours, of_law = self._searches(row, confidence)
         charges = self._allowed_charges(ours, rows, at, planned)
@@ -203,6 +208,27 @@ class BlastPredictor:
         answers = self.max_charges(distances, limit, confidence, design=design, frequency=frequency)
         table = pd.DataFrame(map(vars, answers))
         return self.provenance.stamp(table.drop(columns=["confidence", "notes", "line", "factors"]))
+
+    def charge_chart(
+        self,
+        distances: Sequence[Amount],
+        limit: Limits,
+        confidence: float = 0.95,
+        *,
+        design: Settings = None,
+        frequency: float | None = None,
+        site: str | None = None,
+    ) -> "Figure":
+        """`max_charge` over these distances, on an A4 sheet that is headed with `site`."""
+        from studies.blasting.wall_chart import distances_to_draw, facts_of, wall_chart
+
+        asked = self._limit(limit, frequency)
+        marked = np.array([self._amount(each, self.logs.distance) for each in distances])
+        at = distances_to_draw(marked, asked)
+        curve = self._charges_at(at, asked, confidence, design)
+        (band,) = self._bands(self._planned(design))
+        facts = facts_of(self.logs, curve, asked, band, dict(design or {}))
+        return wall_chart(self.logs, curve, marked, facts, self.provenance, site)
 
     def safe_distance(
         self,
