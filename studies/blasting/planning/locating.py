@@ -16,6 +16,7 @@ from wrf.data.arrays import Bools, Floats, Ints
 NEARBY = 150.0
 """In metres. The ground is about half as alike at that distance as on the spot."""
 _PROBED_DISTANCES = 4
+_TIE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,8 @@ class Located:
         if not len(unknown) or not _places(self.fitted)[0]:
             return Guises(rows, own, placed)
         worst, with_shot = _worst_places(self.fitted, shots, distances[:, unknown], confidence)
+        # A row that says nothing of its place is tried at many, which `worst` has done already.
+        rows, own, placed = rows[placed], own[placed], placed[placed]
         each = np.tile(np.arange(len(worst)), len(unknown))
         return Guises(
             pd.concat([rows, worst.iloc[each]], ignore_index=True),
@@ -108,16 +111,20 @@ def _worst_places(
     """The locations that read highest at some such distance, for these shots or for any shot."""
     logs, laws = fitted.logs, site_of(fitted).laws
     names, spots = _places(fitted)
-    places = _rows_at(fitted, np.array(names, dtype=object), spots)
+    # The last is nowhere in particular, and so is the worst if new ground might be louder still.
+    anywhere = np.array([*names, np.nan], dtype=object), np.vstack([spots, [np.nan, np.nan]])
+    places = _rows_at(fitted, *anywhere)
     reaches = np.unique(np.log(np.geomspace(distances.min(), distances.max(), _PROBED_DISTANCES)))
     repeated = places.iloc[np.tile(np.arange(len(places)), len(reaches))]
     sizes = np.full(len(repeated), (laws.least[1] + laws.most[1]) / 2)
     probes = logs.moved(repeated, np.column_stack([np.repeat(reaches, len(places)), sizes]))
     known = shots[np.isfinite(shots).all(axis=1) & bool(logs.coordinates("shot"))]
-    worst = set()
+    worst, is_anywhere = set(), probes.index.to_numpy() == len(names)
     for shot in [np.full(2, np.nan), *known]:
-        rows = logs.placed(probes, "shot", np.tile(shot, (len(probes), 1)))
+        told = np.where(is_anywhere[:, None], np.nan, shot)
+        rows = logs.placed(probes, "shot", told)
         bounds = fitted.model.levels(rows, np.array([confidence]))[1].reshape(len(reaches), -1)
+        bounds[:, -1] -= _TIE if np.isnan(shot[0]) else np.inf
         worst |= {(place, np.isfinite(shot[0])) for place in bounds.argmax(axis=1).tolist()}
     chosen, with_shot = map(np.array, zip(*sorted(worst), strict=True))
     return places.iloc[chosen], with_shot
