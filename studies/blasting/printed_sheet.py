@@ -46,8 +46,9 @@ def new_sheet(
         top = _write(margin, top, shorten(text, _LONGEST_FACT)) - _LINE / 2
     for warning in provenance.warnings:
         top = _write(margin, top, shorten(warning, _LONGEST_FACT), PALETTE[3])
-    _write(margin, 0.11, "A planning aid. The site's permit governs.")
-    _write(margin, 0.05, "Signed ___________________  Date __________")
+    _write(margin, 0.13, "A planning aid. The permit governs.")
+    _write(margin, 0.07, "Signed ".ljust(_LETTERS - 4, "_"))
+    _write(margin, 0.02, "Date ".ljust(_LETTERS - 4, "_"))
     return figure, axes
 
 

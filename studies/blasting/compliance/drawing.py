@@ -11,7 +11,7 @@ from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.readings import Logs
 from wrf.plots.style import PALETTE, new_figure
 
-_MOST_CHARTS, _MOST_NUMBERED = 8, 12
+_MOST_CHARTS = 8
 _LOOKS = {COMPLIES: ("o", PALETTE[0]), UNDECIDED: ("D", PALETTE[1]), EXCEEDS: ("X", PALETTE[3])}
 
 
@@ -61,7 +61,3 @@ def _draw_readings(axes: Axes, readings: pd.DataFrame, key: str) -> None:
         words = {-1: ", below the trigger", 1: ", over the range"}.get(side, "")
         size = 3.5 if status == COMPLIES else 6
         axes.plot(own[key], own["reading"], marker, color=colour, ms=size, label=status + words)
-    over = readings[readings["status"] == EXCEEDS]
-    if len(over) <= _MOST_NUMBERED:
-        for line, *point in over[["line", key, "reading"]].itertuples(index=False):
-            axes.annotate(f"line {line}", tuple(point), (5, 2), textcoords="offset points", size=8)

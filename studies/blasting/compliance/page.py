@@ -11,6 +11,8 @@ from studies.blasting.compliance.tables import findings, listing
 from studies.records.cells import as_text
 from wrf.plots.style import png
 
+_MOST_ROWS_BEFORE_THE_CHARTS = 40
+
 
 def compliance_page(found: Compliance, site: str | None) -> str:
     pages = jinja2.Environment(
@@ -26,6 +28,7 @@ def compliance_page(found: Compliance, site: str | None) -> str:
         today=date.today().isoformat(),
         tables=findings(found),
         images=images,
-        everything=listing(found.readings, found.logs),
+        everything=listing(found.readings, found.logs).assign(status=found.readings["status"]),
         unusual=UNUSUAL,
+        most_before_charts=_MOST_ROWS_BEFORE_THE_CHARTS,
     )

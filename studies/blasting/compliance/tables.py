@@ -45,7 +45,6 @@ def listing(readings: pd.DataFrame, logs: Logs) -> pd.DataFrame:
         "reading": _in_unit("reading", target, logs),
         "frequency": "frequency (Hz)",
         "limit": _in_unit("limit", target, logs),
-        "status": "status",
     }
     table = readings.assign(reading=shown)[list(headings)]
     return table.dropna(axis=1, how="all").rename(columns=headings)

@@ -3,6 +3,7 @@
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
@@ -16,6 +17,7 @@ from wrf.data.arrays import Floats
 from wrf.plots.style import INK, PALETTE, shorten
 
 _MOST_NAMED, _MOST_LEVELS, _WIDEST_RANGE = 15, 14, 100
+_UNDER_THE_SCALE = "#f2c4b0"
 _REACH = 1.5
 """Receptors farther off than this many widths of the pit are left off, but they still count."""
 
@@ -75,7 +77,10 @@ def _facts(question: Question, plan: ShotPlan | None, left_off: int) -> dict[str
     if plan:
         charge = with_unit(plan.max_charge, logs.charge, logs.schema)
         facts["This shot"] = f"{charge} per delay, governed by {plan.governed_by}"
-    facts["To read it"] = "Take the lower number of a band. Confirm a shot with `plan --at`."
+    facts["To read it"] = (
+        "Take a band's lower number. Pink is less than any on the scale. Confirm each shot with "
+        "the plan command."
+    )
     return facts
 
 
@@ -86,7 +91,8 @@ def _draw_charges(figure: Figure, axes: Axes, pit: Pit, size: float, label: str)
     least = min(max(supported.min(), most / _WIDEST_RANGE), most / 2)
     levels = round_numbers(least, most, _MOST_LEVELS)
     grid, in_logs = (pit.eastings / size, pit.northings / size), np.log(levels)
-    colours = colormaps["YlGnBu_r"](np.linspace(0.25, 1, len(levels)))
+    colours = colormaps["YlGnBu_r"](np.linspace(0.4, 1, len(levels)))
+    colours[0] = to_rgba(_UNDER_THE_SCALE)
     bands = axes.contourf(*grid, np.log(pit.charges), in_logs, colors=colours, extend="min")
     names = {at: f"{level:g}" for at, level in zip(in_logs, levels, strict=True)}
     lines = axes.contour(

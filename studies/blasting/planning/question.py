@@ -62,8 +62,11 @@ class Question:
             )
         sides = []
         for (model, receptors), has_limit in zip(pairs, limited, strict=True):
-            cautions.require_bound(model.site, confidence)
-            cautions.require_charge_law(site_of(model))
+            try:
+                cautions.require_bound(model.site, confidence)
+                cautions.require_charge_law(site_of(model))
+            except InputError as refusal:
+                raise InputError(f"There is no plan for {model.logs.quantity}. {refusal}") from None
             sides.append(Located.of(model, receptors))
             if without := [own.names[place] for place in np.flatnonzero(~has_limit)]:
                 notes.append(

@@ -88,7 +88,7 @@ def test_the_page_keeps_names_as_text_and_has_every_reading(season):
     found = season.check(readings([3, 12], Monitor="<b>Inn</b>"), "din-dwelling")
     page = season.compliance_page(found, "<i>Pit</i>")
     assert "<b>" not in page and "<i>" not in page and "&lt;b&gt;Inn" in page
-    assert "data:image/png" in page and "<td>complies</td>" in page
+    assert "data:image/png" in page and ">complies</td>" in page
 
 
 def test_the_command_lists_lines_and_replaces_only_its_own_page(finished, tmp_path):
