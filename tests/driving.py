@@ -20,6 +20,10 @@ from mlflow import MlflowClient
 
 from studies import backfill, ppv
 from studies.cli.main import command_line
+from studies.spec.provenance import METHOD
+from studies.store.home import MODEL, Home
+from studies.store.summary import Finished
+from wrf.saving.archive import save_model
 
 CLEAN = next((Path(__file__).parent / "data").rglob("clean.csv"))
 SITE = Path(__file__).parent / "data" / "site"
@@ -137,3 +141,10 @@ def serving(command, port, **options):
 def fitted(records):
     """The PPV model for use, without the rest of a run."""
     return ppv.STUDY.field().predictor(records)
+
+
+def keep_in(folder, kind, model, name):
+    """Store a model for use as a finished study, without the rest of a run."""
+    home, result = Home(folder), {"source": name, "rows": 1, "simulated": False, "target": ""}
+    home.write(name, MODEL, lambda path: save_model(model, path))
+    home.record(Finished(kind, name, {"data": name}, name, METHOD, "", "", result))

@@ -8,11 +8,12 @@ import nbclient
 import nbformat
 import pytest
 from click.testing import CliRunner
-from driving import CLEAN, QUICK, answer
+from driving import CLEAN, QUICK, answer, keep_in
 from mlflow import MlflowClient
 
 from studies import airblast, backfill, general, ppv
 from studies.cli.main import command_line
+from studies.records.reading import read_records
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -38,6 +39,10 @@ def run_line(line):
                 return  # these are slow or need servers, and have their own tests
             if "--split-column" in words:
                 return  # test_protocol.py runs it
+            if words[:2] == ["--data", "tests/data/site/season.xlsx"]:
+                # Only questions follow, and they need no forests.
+                model = study.field().predictor(read_records(words[1], study.layout))
+                return keep_in("season", study.name, model, f"{study.name}-season")
             if words[0] in ("--data", "compare"):
                 words += [*QUICK, *(["--repeats", "1"] if words[0] == "compare" else [])]
             result = CliRunner().invoke(command_line(study), words, catch_exceptions=False)

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from driving import SITE, answer, call
+from driving import SITE, answer, call, keep_in
 
 from benchmarks.week import directions
 from studies import airblast
@@ -13,11 +13,7 @@ from studies.blasting.planning.companion import find_companion
 from studies.blasting.planning.pit import survey_pit
 from studies.blasting.planning.question import Question
 from studies.records.reading import read_records
-from studies.spec.provenance import METHOD
-from studies.store.home import MODEL, Home
-from studies.store.summary import Finished
 from wrf import InputError
-from wrf.saving.archive import save_model
 
 RECEPTORS, AT = SITE / "receptors.csv", (451000, 5620000)
 
@@ -79,17 +75,12 @@ def test_airblast_can_govern_whichever_study_is_asked(season, air):
 
 
 def test_the_companion_is_the_study_of_the_same_shots(season, air, tmp_path):
-    home = Home(tmp_path)
     loaded = replace(season, provenance=replace(season.provenance, home=str(tmp_path)))
 
-    def keep(name, model):
-        result = {"source": name, "rows": 1, "simulated": False, "target": "Airblast"}
-        home.write(name, MODEL, lambda path: save_model(model, path))
-        home.record(Finished("airblast", name, {"data": name}, name, METHOD, "", "", result))
-
-    keep("other", airblast_of(read_records(airblast.STUDY.simulate(0), airblast.STUDY.layout)))
+    elsewhere = airblast_of(read_records(airblast.STUDY.simulate(0), airblast.STUDY.layout))
+    keep_in(tmp_path, "airblast", elsewhere, "other")
     assert find_companion(loaded) is None
-    keep("same", air)
+    keep_in(tmp_path, "airblast", air, "same")
     assert "airblast apply too, by same" in " ".join(loaded.plan(RECEPTORS, AT).notes)
 
 
