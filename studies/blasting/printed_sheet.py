@@ -37,9 +37,9 @@ def new_sheet(
         "Site": site or provenance.source,
         **facts,
         "Records": f"{provenance.source}{rows}, {dates}",
-        "Study": provenance.study,
         "Printed": date.today().isoformat(),
     }
+    figure.supxlabel(f"Study: {provenance.title}", fontsize=8, color=INK)
     top = 1.0
     for name, text in shown.items():
         top = _write(margin, top, name, weight="bold")

@@ -19,8 +19,6 @@ from wrf.errors import InputError
 if TYPE_CHECKING:
     from studies.blasting.limits.reading import Limits
 
-_MARK_OF_OUR_PAGE = b'<meta name="generator" content="wrf-studies check">'
-
 
 def check_command(prior: Prior) -> click.Command:
     @click.command()
@@ -49,9 +47,9 @@ def check_command(prior: Prior) -> click.Command:
         """Compare measured readings with their limits, and find the unusual ones."""
         from studies.blasting.compliance.printing import print_check
 
-        if output:
-            _require_free(output)
-        elif site:
+        if output and output.suffix.lower() not in (".html", ".htm"):
+            raise InputError(f"It is a web page, so its name must end in .html, not {output}.")
+        if site and not output:
             raise InputError("--site is the name on the page, so add --output.")
         model = picked.predictor
         found = model.check(data, limit, receptors=receptors, start=start, end=end, sheet=sheet)
@@ -63,13 +61,3 @@ def check_command(prior: Prior) -> click.Command:
         print_check(picked.answerer, found, as_json)
 
     return check
-
-
-def _require_free(path: Path) -> None:
-    if path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"It is a web page, so its name must end in .html, not {path}.")
-    if path.is_file() and path.stat().st_size and _MARK_OF_OUR_PAGE not in path.read_bytes():
-        raise InputError(
-            f"--output would overwrite {path}, which is not an earlier check. Choose another "
-            "name, or delete that file first."
-        )
