@@ -5,13 +5,13 @@ from pathlib import Path
 
 from sklearn.base import BaseEstimator
 
-from studies import backfill, general, ppv
+from studies import airblast, backfill, general, ppv
 from studies.questions.given import plain_layout
 from studies.tracking.serving import ServedEstimator, ServedPredictor
 from wrf.saving.archive import load_model
 
 # Importing a study also registers the tags of its models.
-_LAYOUTS = {each.STUDY.name: each.STUDY.layout for each in (ppv, backfill, general)}
+_LAYOUTS = {each.STUDY.name: each.STUDY.layout for each in (ppv, airblast, backfill, general)}
 
 
 def _load_pyfunc(
