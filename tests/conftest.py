@@ -50,6 +50,24 @@ def home(finished, tmp_path):
     return Path(shutil.copytree(finished[0], tmp_path / "home"))
 
 
+@pytest.fixture
+def blank_figures():
+    """For runs whose figures are of kinds that other tests draw. It halves their time."""
+    from driving import MODEL_RUNS, REPORT, blank_figures_in
+
+    with blank_figures_in(MODEL_RUNS, REPORT):
+        yield
+
+
+@pytest.fixture
+def blank_model_figures():
+    """For runs that draw a report of their own, but the usual figures for each model."""
+    from driving import MODEL_RUNS, blank_figures_in
+
+    with blank_figures_in(MODEL_RUNS):
+        yield
+
+
 @pytest.fixture(scope="session")
 def _empty_mlflow_db(tmp_path_factory):
     from wrf.tracking.database import prepare

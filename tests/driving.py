@@ -1,5 +1,6 @@
 """Running the commands as a user does, and reading what they leave behind."""
 
+import io
 import json
 import os
 import re
@@ -14,9 +15,11 @@ from pathlib import Path
 import mlflow
 import optuna
 import psutil
+import pytest
 import requests
 from click.testing import CliRunner
 from mlflow import MlflowClient
+from PIL import Image
 
 from studies import backfill, ppv
 from studies.cli.main import command_line
@@ -28,6 +31,7 @@ from wrf.saving.archive import save_model
 CLEAN = next((Path(__file__).parent / "data").rglob("clean.csv"))
 SITE = Path(__file__).parent / "data" / "site"
 QUICK = ("--trials", "6", "--max-trees", "12")
+MODEL_RUNS, REPORT = "studies.tracking.model_runs", "studies.report.page"
 MODELS = [
     "uniform",
     "r2",
@@ -52,6 +56,17 @@ def answer(*words, kind="ppv"):
     result = call(*words, "--json", kind=kind)
     assert result.exit_code == 0, result.stderr
     return json.loads(result.stdout)
+
+
+@contextmanager
+def blank_figures_in(*modules):
+    """In this process, these modules still build and store each figure, but as one dot."""
+    dot = io.BytesIO()
+    Image.new("RGB", (1, 1)).save(dot, "png")
+    with pytest.MonkeyPatch.context() as patch:
+        for module in modules:
+            patch.setattr(f"{module}.png", lambda figure: dot.getvalue())
+        yield
 
 
 def start(*words, **options):

@@ -98,6 +98,7 @@ def assert_links_show_their_content(page, result, links):
     keep(page, "studies")
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_ui_opens_the_first_link_and_each_shows_its_content(home, page, tmp_path, monkeypatch):
     result, port = answer(*HUNDRED_TRIALS, "--home", home), free_port()
     moved = home.rename(tmp_path / "moved home")
@@ -123,6 +124,7 @@ def connections(process):
     return []
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_the_links_show_their_content_on_a_tracking_server(home, page, empty_store, tmp_path):
     port = free_port()
     command = [sys.executable, "-m", "mlflow", "server", "--port", port, "--workers", 1]

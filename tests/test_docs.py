@@ -18,6 +18,7 @@ from studies.records.reading import read_records
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 AIRBLAST = ROOT / "examples" / "airblast.py"
+ONCE = ("--repeats", "1", "--sampler-seeds", "1")
 PROGRAMS = {
     "python -m studies.ppv": ppv.STUDY,
     "python -m studies.airblast": airblast.STUDY,
@@ -44,11 +45,12 @@ def run_line(line):
                 model = study.field().predictor(read_records(words[1], study.layout))
                 return keep_in("season", study.name, model, f"{study.name}-season")
             if words[0] in ("--data", "compare"):
-                words += [*QUICK, *(["--repeats", "1"] if words[0] == "compare" else [])]
+                words += [*QUICK, *(ONCE if words[0] == "compare" else [])]
             result = CliRunner().invoke(command_line(study), words, catch_exceptions=False)
             assert result.exit_code == 0, f"{line}\n{result.stderr}"
 
 
+@pytest.mark.usefixtures("blank_model_figures")
 def test_the_commands_and_code_in_the_docs_run(home, monkeypatch):
     monkeypatch.chdir(home)
     shutil.copytree(CLEAN.parent, "tests/data")

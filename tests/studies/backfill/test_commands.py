@@ -9,6 +9,7 @@ from studies.backfill import STUDY
 from studies.cli.main import command_line
 
 
+@pytest.mark.usefixtures("blank_model_figures")
 def test_a_mix_from_the_command_line_has_the_bound_that_predict_gives(tmp_path):
     def ask(*words):
         result = CliRunner().invoke(command_line(STUDY), [*map(str, words), "--home", tmp_path])

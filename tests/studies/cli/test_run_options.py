@@ -3,7 +3,7 @@
 import optuna
 import pandas as pd
 import pytest
-from driving import CLEAN, answer, artifact, call
+from driving import CLEAN, MODEL_RUNS, REPORT, answer, artifact, blank_figures_in, call
 
 from wrf import SearchSpace, tune
 
@@ -16,7 +16,8 @@ def result(tmp_path_factory):
     tuning = ("--folds", 3, "--trials", 4, "--seed", 5, "--sampler", "gwo", "--weighting", "r2")
     ranges = ("--max-trees", 8, "--max-depth", 3, "--min-gamma", 0.5, "--max-gamma", 0.6)
     rest = ("--test-size", 0.4, "--jobs", 1, "--home", tmp_path_factory.mktemp("options"))
-    return answer("--data", CLEAN, *tuning, *ranges, *rest)
+    with blank_figures_in(MODEL_RUNS, REPORT):
+        return answer("--data", CLEAN, *tuning, *ranges, *rest)
 
 
 def held_out(result):

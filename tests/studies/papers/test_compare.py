@@ -6,7 +6,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from driving import CLEAN, MODELS, QUICK, answer, artifact, call, runs_of
+from driving import (
+    CLEAN,
+    MODEL_RUNS,
+    MODELS,
+    QUICK,
+    REPORT,
+    answer,
+    artifact,
+    blank_figures_in,
+    call,
+    runs_of,
+)
 
 from studies.backfill import STUDY
 from studies.papers import comparison, repeats
@@ -50,7 +61,8 @@ def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypat
     # With its report gone, even a plain run rebuilds all of it, from what was finished.
     Path(result["report"]).unlink()
     monkeypatch.setattr(comparison, "whole_procedure", lambda *_: pytest.fail("repeated"))
-    assert list(answer("--data", CLEAN, *QUICK, "--home", home)["models"]) == MODELS
+    with blank_figures_in(MODEL_RUNS, REPORT):
+        assert list(answer("--data", CLEAN, *QUICK, "--home", home)["models"]) == MODELS
     assert "Study C" in Path(result["report"]).read_text("utf-8")
     assert answer(*command) == result
 

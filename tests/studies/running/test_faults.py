@@ -32,6 +32,8 @@ STUDY = ("--data", CLEAN, *QUICK)
 CHARGE = ("charge", "--distance", 300, "--limit", 5)
 KILLS = int(os.environ.get("WRF_TEST_KILLS", "1"))
 
+pytestmark = pytest.mark.usefixtures("blank_figures")
+
 
 def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}

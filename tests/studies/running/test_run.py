@@ -91,6 +91,7 @@ def test_logged_models_load_in_a_fresh_process(finished, tmp_path):
         assert predicted == pytest.approx(list(predictions(result, name)["predicted"]))
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_extending_keeps_one_study_and_repeating_adds_nothing(home):
     command = ("--data", CLEAN, "--trials", 14, "--max-trees", 12, "--home", home)
     extended = answer(*command)
@@ -104,6 +105,7 @@ def test_extending_keeps_one_study_and_repeating_adds_nothing(home):
     assert {run.info.run_id for run in runs_of(extended)} == set(runs)
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_held_out_targets_influence_nothing_that_is_scored(finished, tmp_path):
     _, before = finished
     table = pd.read_csv(CLEAN)
@@ -117,6 +119,7 @@ def test_held_out_targets_influence_nothing_that_is_scored(finished, tmp_path):
         assert predictions(after, name)["predicted"].equals(predictions(before, name)["predicted"])
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_an_edited_file_never_continues_the_old_study(finished, home, tmp_path):
     edited = tmp_path / CLEAN.name
     edited.write_text(CLEAN.read_text().replace("2.36", "2.37", 1))
@@ -133,6 +136,7 @@ def test_an_edited_file_never_continues_the_old_study(finished, home, tmp_path):
     assert (answer(*charge)["study"], answer(*charge)["stale"]) == (finished[1]["study"], False)
 
 
+@pytest.mark.usefixtures("blank_model_figures")
 def test_a_simulated_site_says_so_and_is_never_picked_over_a_real_one(finished, home):
     shown = call(*QUICK, "--home", home)
     assert "simulated" in shown.stderr and "The model that answers" in shown.stdout

@@ -5,6 +5,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pytest
 from driving import CLEAN, QUICK, answer, description_of, follow_instructions, runs_of
 from mlflow import MlflowClient
 
@@ -70,6 +71,7 @@ def test_trials_have_their_own_experiment_and_the_best_is_marked(finished):
     assert best.info.run_name.startswith("best: trial")
 
 
+@pytest.mark.usefixtures("blank_model_figures")
 def test_the_mark_and_the_alias_follow_the_study_run_last(finished, home, tmp_path):
     first = answer("--data", CLEAN, *QUICK, "--home", home)
     client = client_of(first)

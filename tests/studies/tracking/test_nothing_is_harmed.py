@@ -71,6 +71,7 @@ def test_a_server_that_is_not_mlflow_is_refused_before_any_work(tmp_path):
     assert not contents(tmp_path)
 
 
+@pytest.mark.usefixtures("blank_model_figures")
 def test_a_notebooks_file_store_autologging_and_settings_survive(tmp_path, autologged, monkeypatch):
     home = tmp_path / "home"
     monkeypatch.setenv("MLFLOW_ALLOW_FILE_STORE", "true")

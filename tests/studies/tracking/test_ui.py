@@ -1,6 +1,10 @@
 import socket
+import webbrowser
 
-from driving import call
+import pytest
+from driving import call, free_port
+
+from wrf.tracking import ui
 
 
 def test_a_busy_port_fails_before_any_link_is_printed(home):
@@ -8,3 +12,15 @@ def test_a_busy_port_fails_before_any_link_is_printed(home):
         result = call("ui", "--home", home, "--port", taken.getsockname()[1])
     assert result.exit_code == 2 and "--port" in result.stderr
     assert "http" not in result.output
+
+
+@pytest.mark.parametrize("flags", [[], ["--no-browser"]])
+def test_the_links_are_printed_and_the_first_opens_unless_declined(finished, monkeypatch, flags):
+    opened, port = [], free_port()
+    monkeypatch.setattr(webbrowser, "open", opened.append)
+    monkeypatch.setattr(ui, "start_server", lambda database, port: None)
+    monkeypatch.setattr(ui, "wait_for", lambda server, port, when_up: when_up())
+    result = call("ui", "--home", finished[0], "--port", port, *flags)
+    links = [link.replace(":5000", f":{port}") for link in finished[1]["links"].values()]
+    assert result.exit_code == 0 and all(link in result.stderr for link in links)
+    assert opened == ([] if flags else links[:1])

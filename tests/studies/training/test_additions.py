@@ -105,6 +105,7 @@ def test_a_rival_that_cannot_be_saved_may_win_but_does_not_answer(result):
     assert any("Your knowing" in sentence for sentence in result["summary"])
 
 
+@pytest.mark.usefixtures("blank_model_figures")
 def test_other_additions_keep_the_trials_and_a_rival_may_answer(result):
     home = Path(result["report"]).parents[3]
     cubic = make_pipeline(PolynomialFeatures(3), LinearRegression())

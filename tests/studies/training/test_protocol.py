@@ -25,6 +25,7 @@ def plan_of(table=MARKED, **options):
     return Plan(STUDY, chosen, gather_records(STUDY, chosen))
 
 
+@pytest.mark.usefixtures("blank_model_figures")
 def test_fixed_settings_and_a_split_column_score_exactly_that_forest_on_those_rows(tmp_path):
     MARKED.to_csv(tmp_path / "site.csv", index=False)
     forest = ("--trees", 51, "--depth", 7, "--gamma", 0.08, "--split-column", "use")
