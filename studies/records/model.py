@@ -125,8 +125,6 @@ class Records:
         ours = np.isin(groups, self.groups) | ~np.isin(groups, groups[~censored])
         if self.test_lines is not None and not np.isin(self.lines, self.test_lines).any():
             ours &= ~np.isin(self.whole.lines, self.test_lines)  # the user holds these out too
-        if self.test_lines is not None:
-            ours &= ~np.isin(self.whole.lines, self.test_lines)
         return self.joined(self.whole.take(np.flatnonzero(censored & ours)))
 
     def joined(self, other: "Records") -> "Records":
