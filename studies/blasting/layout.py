@@ -222,7 +222,7 @@ def measure_named(words: str) -> str | None:
 def _rules() -> Rules:
     from studies.blasting.reading.rules import BlastRules
 
-    return BlastRules()
+    return BlastRules(OVERPRESSURE)
 
 
 LAYOUT = Layout(

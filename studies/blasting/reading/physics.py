@@ -2,15 +2,18 @@
 
 import numpy as np
 
-from studies.records.roles import quoted
+from studies.records.layout import Role
+from studies.records.roles import heading_of, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.units import convert, kind_of
 from studies.records.values import quantities, unit_of
 from wrf.data.arrays import Bools, Floats
+from wrf.errors import InputError
 from wrf.tables.table import Column
 
 CRATER = 0.3
 """The scaled distance, in m/√kg, within which the rock is broken and thrown."""
+_USUAL_DECIBELS = (60, 170)
 
 
 def impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
@@ -40,6 +43,18 @@ def impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, str],
         f"The reading is very close to the blast on {sheet.table.name_lines(doubtful)}. It is "
         f"used; check the units, and that {pair} are not swapped."
     ]
+
+
+def require_decibels_stated(results: Results, overpressure: Role) -> None:
+    """Decibels taken for a pressure would follow another law, and 120 could be either."""
+    column, lowest, highest = results.column, *_USUAL_DECIBELS
+    if unit_of(column) or heading_of(column).rank(overpressure) is None:
+        return
+    if ((results.y > lowest) & (results.y < highest)).sum() > np.isfinite(results.y).sum() / 2:
+        raise InputError(
+            f"'{column.name}' could be in decibels or in pascals. Put its unit in the heading, "
+            f"such as '{column.name} (dB)'."
+        )
 
 
 def _size(column: Column, metric: str) -> float:

@@ -1,22 +1,27 @@
 """The blasting studies' own steps of reading."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from studies.blasting.reading.coordinates import with_distance
 from studies.blasting.reading.frequency_column import read_frequencies
 from studies.blasting.reading.instruments import names_an_instrument, refuse_a_waveform
-from studies.blasting.reading.physics import impossible_readings
+from studies.blasting.reading.physics import impossible_readings, require_decibels_stated
 from studies.blasting.reading.triggers import trigger_levels
+from studies.records.layout import Role
 from studies.records.rules import Results, Rules, Sheet
 from studies.records.values import unit_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table
 
 
+@dataclass(frozen=True)
 class BlastRules(Rules):
     """Distances follow from coordinates, readings obey physics, and instruments have triggers."""
+
+    overpressure: Role
 
     def check(self, table: Table) -> None:
         refuse_a_waveform(table)
@@ -25,6 +30,7 @@ class BlastRules(Rules):
         return with_distance(sheet, model_units)
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
+        require_decibels_stated(results, self.overpressure)
         return impossible_readings(sheet, results)
 
     def floors(self, sheet: Sheet, results: Results) -> Floats:

@@ -36,3 +36,9 @@ def test_an_airblast_column_is_sent_to_the_airblast_study():
     assert asked.exit_code == 2 and "python -m studies.airblast" in asked.stderr
     notes = read_records(SITE / "season.xlsx", ppv.STUDY.layout).notes
     assert "python -m studies.airblast" in " ".join(notes)
+
+
+def test_readings_that_could_be_decibels_or_pascals_need_their_unit():
+    table = airblast.STUDY.simulate(0).rename(columns={"Airblast (dB)": "Airblast"})
+    with pytest.raises(InputError, match="decibels or in pascals"):
+        read_records(table, airblast.STUDY.layout)
