@@ -12,6 +12,7 @@ from studies.blasting.receptors import SAME_SPOT, Receptors, nearest_to
 from studies.blasting.site_model.model import SiteModel
 from studies.questions.rows import as_inputs
 from wrf.data.arrays import Bools, Floats, Ints
+from wrf.errors import InputError
 
 NEARBY = 150.0
 """In metres. The ground is about half as alike at that distance as on the spot."""
@@ -53,6 +54,7 @@ class Located:
         given, points = pd.Series(receptors.names, dtype=object), receptors.points
         locations = given.where(given.isin(site_of(fitted).locations))
         named = locations.notna().to_numpy()
+        _require_names_to_fit_places(fitted, receptors)
         spot_of = np.vstack([spots, [np.nan, np.nan]])
         unplaced = np.isnan(points) & np.isnan(receptors.distances)[:, None]
         points = np.where(unplaced, spot_of[pd.Index(names).get_indexer(given)], points)
@@ -88,6 +90,25 @@ class Located:
             np.concatenate([own, np.repeat(unknown, len(worst))]),
             np.concatenate([placed, with_shot[each]]),
         )
+
+
+def _require_names_to_fit_places(fitted: Fitted, receptors: Receptors) -> None:
+    """A mistyped coordinate gives a wrong distance, and a wrong name another house's ground."""
+    logs = fitted.logs
+    if fitted.records is None or not logs.location:
+        return
+    monitors = logs.points(fitted.records.X, "monitor")
+    rows_of = fitted.records.X.groupby(logs.location).indices
+    for name, point in zip(receptors.names, receptors.points, strict=True):
+        if name not in rows_of:
+            continue
+        (gap,) = nearest_to(point[None], monitors[rows_of[name]])[1]
+        if NEARBY < gap < np.inf:
+            raise InputError(
+                f"{name} is {gap:,.0f} m from where the records have its monitor. Check its "
+                "coordinates, and that the easting comes first. If it is another place, give it "
+                "another name."
+            )
 
 
 def _places(fitted: Fitted) -> tuple[list[str], Floats]:

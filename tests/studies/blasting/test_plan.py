@@ -128,3 +128,10 @@ def test_the_command_prints_the_plan_and_draws_the_map(finished, tmp_path):
     printed = call(*words, "--map", drawn, "--site", "North Pit").stdout
     assert printed.startswith(f"{found['max_charge']:g} kg per delay, governed by A")
     assert all(text in drawn.read_text() for text in ("North Pit", "outside the records"))
+
+
+def test_a_name_is_refused_far_from_where_it_was_monitored(season):
+    houses = "Name,E,N,Limit\nRose Cottage,{},5620330,5"
+    assert season.plan(table(houses.format(450740)), AT).governed_by == "Rose Cottage"
+    with pytest.raises(InputError, match="Rose Cottage is 1,000 m from where"):
+        season.plan(table(houses.format(449700)), AT)
