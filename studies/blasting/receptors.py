@@ -29,6 +29,8 @@ Source: TypeAlias = str | Path | pd.DataFrame
 
 SAME_SPOT = 30.0
 """In metres. A monitor that near a receptor stands at it."""
+NEARBY = 150.0
+"""In metres. The ground is about half as alike at that distance as on the spot."""
 
 _NAME = Role("name", "name", (r"name|nombre|nom|receptor|名称", *LOCATION.names), text=True)
 _AXES = [

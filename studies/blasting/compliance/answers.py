@@ -54,7 +54,7 @@ class Compliance:
     @property
     def summary(self) -> list[str]:
         counts, dates = self.readings["status"].value_counts(), self.readings["date"].dropna()
-        judged = sum(counts.get(status, 0) for status in (COMPLIES, EXCEEDS, UNDECIDED))
+        judged = self.readings["limit"][self.readings["status"] != NO_READING].count()
         period = f", {dates.min()} to {dates.max()}" if len(dates) else ""
         outcome = {
             COMPLIES: "The limits are met.",

@@ -16,9 +16,9 @@ from studies.blasting.limits.standards import ASSUMED_FREQUENCY
 from studies.blasting.limits.stated import FREQUENCY, LIMIT, READING, SIDE, WRITTEN
 from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS, UNDECIDED, judged, with_own_limits
 from studies.blasting.readings import Logs
-from studies.blasting.receptors import SAME_SPOT, Receptors, nearest_to
+from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
 from studies.records.values import respell
-from wrf.data.arrays import Bools, Ints
+from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
 Day = date | str | None
@@ -44,12 +44,17 @@ def check_readings(
         raise InputError(_why_no_limit(logs, readings, receptors))
     limits = {_name_of(each): each for each, _ in groups if each.clauses}
     notes += _on_limits(logs, readings, limits)
+    shares = _shares(readings, limits)
     if receptors:
-        notes += _on_receptors(logs, readings, receptors)
+        monitors = logs.points(measured.X, "monitor")[within]
+        doubtful = _may_breach_under_another_name(readings, monitors, receptors)
+        readings.loc[doubtful, "status"] = UNDECIDED
+        readings.loc[doubtful, "strict_status"] = UNDECIDED
+        notes += _on_receptors(logs, readings, receptors) + _on_doubtful(readings[doubtful])
     return Compliance(
         readings.drop(columns=["own limit", "group"]).reset_index(drop=True),
         _by_month(readings),
-        _shares(readings, limits),
+        shares,
         limits,
         measured.source,
         list(dict.fromkeys(measured.notes + notes + on_scores)),
@@ -67,6 +72,30 @@ def _receptor_names(logs: Logs, measured: Measured, receptors: Receptors | None)
         beside = ~names.isin(receptors.names).to_numpy() & (gaps <= SAME_SPOT)
         names[beside] = [receptors.names[place] for place in nearest[beside]]
     return names.fillna(_UNNAMED)
+
+
+def _may_breach_under_another_name(
+    readings: pd.DataFrame, monitors: Floats, receptors: Receptors
+) -> Bools:
+    """Readings at no receptor, which may be over the limit of one that they could belong to."""
+    unmatched = ~readings["receptor"].isin(receptors.names) & (readings["own limit"] == "")
+    rows = np.flatnonzero(unmatched & readings["status"].isin([COMPLIES, NO_LIMIT]))
+    doubtful = np.zeros(len(readings), dtype=bool)
+    for point, limit in zip(receptors.points, receptors.limits, strict=True):
+        is_elsewhere = np.linalg.norm(monitors[rows] - point, axis=1) > NEARBY
+        if len(near := rows[~is_elsewhere]):
+            doubtful[near] |= np.isin(_statuses(readings.iloc[near], limit), [EXCEEDS, UNDECIDED])
+    return doubtful
+
+
+def _on_doubtful(readings: pd.DataFrame) -> list[str]:
+    if readings.empty:
+        return []
+    return [
+        f"Readings at {cautions.listed(list(readings['receptor'].unique()))} are undecided where "
+        "they would be over a receptor's limit, since they may be that receptor's. Correct the "
+        "name, or add the place to the receptors with its own limit."
+    ]
 
 
 def _within(measured: Measured, start: Day, end: Day) -> tuple[Bools, list[str]]:

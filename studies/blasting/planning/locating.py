@@ -8,14 +8,12 @@ import pandas as pd
 
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.frequencies import recorded_bands
-from studies.blasting.receptors import SAME_SPOT, Receptors, nearest_to
+from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
 from studies.blasting.site_model.model import SiteModel
 from studies.questions.rows import as_inputs
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
-NEARBY = 150.0
-"""In metres. The ground is about half as alike at that distance as on the spot."""
 _PROBED_DISTANCES = 4
 _TIE = 1e-6
 

@@ -99,3 +99,17 @@ def test_the_command_lists_lines_and_replaces_only_its_own_page(finished, tmp_pa
     assert call(*words).stdout.startswith("The limits are not met.")
     page.write_text("mine")
     assert call(*words).exit_code == 2 and page.read_text() == "mine"
+
+
+@pytest.mark.parametrize("name", ["Rose Cott.", None])
+def test_a_breach_under_a_misspelt_name_is_not_called_compliant(season, name):
+    def checked_at(ppv, **columns):
+        table = readings([1, ppv], Monitor=["Hill Farm", name], **columns)
+        return season.check(table, receptors=RECEPTORS)
+
+    found = checked_at(9)
+    assert (found.status, found.undecided["line"].tolist()) == ("undecided", [3])
+    assert "may be that receptor" in season.compliance_page(found)
+    assert checked_at(1).status == "complies"
+    elsewhere = {"Monitor easting (m)": 451000, "Monitor northing (m)": 5620000}
+    assert checked_at(9, **elsewhere).status == "complies"
