@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.layout import DISTANCE, LOCATION
-from studies.blasting.limits.columns import limit_columns, limit_texts
+from studies.blasting.limits.columns import limit_columns, limit_texts, require_clear_units
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import read_limit
@@ -98,6 +98,11 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
     name = _column(table, _NAME, used) or next(iter(table.columns.values()))
     if name.name in used:
         raise InputError(f"{table.name} needs a column 'Name'. It has {quoted(table.columns)}.")
+
+    with_units = [(column, logs.schema.target) for column in own]
+    if distance:
+        with_units.append((distance, logs.distance))
+    require_clear_units(with_units, logs.schema)
 
     distances, points = np.full(len(table), np.nan), np.full((len(table), 2), np.nan)
     if distance:

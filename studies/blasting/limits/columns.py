@@ -6,6 +6,7 @@ import numpy as np
 
 from studies.blasting.layout import OVERPRESSURE, is_of_airblast, measure_named
 from studies.records.layout import mentions
+from studies.records.model import Schema
 from studies.records.roles import heading_of
 from studies.records.units import kind_of
 from studies.records.values import unit_of
@@ -55,6 +56,27 @@ def on_unused_limits(table: Table, used: list[Column]) -> list[str]:
         for name, column in table.columns.items()
         if name not in names and mentions(heading_of(column).words, _LIMIT)
     ]
+
+
+def require_clear_units(columns: list[tuple[Column, str]], schema: Schema) -> None:
+    """Refuse bare numbers beside a column that is not in the records' unit.
+
+    Each column comes with the name of the model's column whose unit it would take.
+    """
+    bare, foreign = [], []
+    for column, name in columns:
+        theirs, ours = unit_of(column), schema.units.get(name)
+        if not ours or is_of_airblast(ours):
+            continue
+        if not theirs and np.isfinite(column.numbers).any():
+            bare.append(column.name)
+        elif theirs and theirs != ours:
+            foreign.append(column.name)
+    if bare and foreign:
+        raise InputError(
+            f"'{bare[0]}' states no unit, and '{foreign[0]}' is not in the records' units. Add "
+            "the unit to its heading, in brackets."
+        )
 
 
 def _holds_limits(column: Column) -> bool:

@@ -6,7 +6,12 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.layout import OVERPRESSURE, PPV
-from studies.blasting.limits.columns import limit_columns, limit_texts, on_unused_limits
+from studies.blasting.limits.columns import (
+    limit_columns,
+    limit_texts,
+    on_unused_limits,
+    require_clear_units,
+)
 from studies.blasting.reading.frequency_column import read_frequencies
 from studies.blasting.reading.triggers import trigger_levels
 from studies.blasting.readings import Logs
@@ -39,7 +44,13 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
         stated[FREQUENCY] = frequencies
         notes += on_frequencies
     role = OVERPRESSURE if logs.is_airblast else PPV
-    if (column := _measured_column(table, schema, role)) is not None:
+    column = _measured_column(table, schema, role)
+    with_units = [(each, schema.target) for each in (*limits, column) if each]
+    for name in ("distance", "charge"):
+        if name in sheet.roles:
+            with_units.append((table.columns[sheet.roles[name]], schema.roles[name]))
+    require_clear_units(with_units, schema)
+    if column:
         results, on_results = _results(sheet, column, role)
         unit = unit_of(column)
         if unit and unit != schema.units.get(schema.target):

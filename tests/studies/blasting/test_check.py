@@ -113,3 +113,9 @@ def test_a_breach_under_a_misspelt_name_is_not_called_compliant(season, name):
     assert checked_at(1).status == "complies"
     elsewhere = {"Monitor easting (m)": 451000, "Monitor northing (m)": 5620000}
     assert checked_at(9, **elsewhere).status == "complies"
+
+
+def test_a_bare_reading_beside_feet_is_not_taken_for_millimetres(season):
+    table = pd.DataFrame({"Distance (ft)": [1400], "MIC (lb)": 110, "PPV": 0.3})
+    with pytest.raises(InputError, match="'PPV' states no unit"):
+        season.check(table, 5)

@@ -44,7 +44,7 @@ def test_the_loud_house_governs_and_predict_agrees(season):
 
 def test_a_house_never_monitored_gets_the_worst_unless_a_monitor_is_near(season):
     names = [*season.site.locations, "Elsewhere"]
-    plan = season.plan(pd.DataFrame({"Name": names, "Distance (ft)": 1500, "Limit": 5}), AT)
+    plan = season.plan(pd.DataFrame({"Name": names, "Distance (ft)": 1500, "Limit (mm/s)": 5}), AT)
     *monitored, new = (each.max_charge for each in plan.receptors)
     assert new <= min(monitored) < 0.6 * max(monitored)
 
@@ -107,6 +107,8 @@ def test_the_map_is_the_plan_at_each_of_its_points(season):
         ("Name,E,N,Limit\nA,451380,,5\nB,1,2,5", AT, "only one coordinate"),
         ("Name,Distance,Limit\nA,300,5\nB,400,", None, "no limit on vibration for 'B'"),
         ("Name,Distance,Limit\nA,300,5\nA,400,5", None, "a name of its own"),
+        ("Name,Distance,Limit (in/s)\nA,1400,0.2", None, "'Distance' states no unit"),
+        ("Name,Distance (ft),Limit\nA,1400,0.2", None, "'Limit' states no unit"),
         ("Name,Distance,Limit\nA,300,5\nB,-4,5", None, "on line 3"),
         ("Name,Distance,Limit\nA,300,din", None, "no limit named"),
         ("Name,Limit\nA,5", None, "A needs a distance"),
