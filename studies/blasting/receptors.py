@@ -8,7 +8,12 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.layout import DISTANCE, LOCATION
-from studies.blasting.limits.columns import limit_columns, limit_texts, require_clear_units
+from studies.blasting.limits.columns import (
+    is_in_unit_of_a_reading,
+    limit_columns,
+    limit_texts,
+    require_clear_units,
+)
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import read_limit
@@ -126,6 +131,11 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
             n for n, column in table.columns.items() if heading_of(column).rank(FREQUENCY) == 0
         ]
     if unused := [each for each in table.columns if each not in (*used, name.name)]:
+        if unclear := [each for each in unused if is_in_unit_of_a_reading(table.columns[each])]:
+            raise InputError(
+                f"'{unclear[0]}' in {table.name} may be a limit. If it is, put the word 'limit' in "
+                "its heading. If not, remove it."
+            )
         notes.append(f"Columns of {table.name} that are not used: {quoted(unused)}.")
     return Receptors(
         _names(table, name, logs),

@@ -14,6 +14,7 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
 _LIMIT = r"limite?s?|allow\w*|permi(tted|ssible|tido)|grenzwert|criteri\w*|standard|限值"
+_PERMIT = r"permit|consent|licen[cs]e"  # with no unit, such a column may hold its number
 _OF_A_READING = (
     r"ppv|vpp|pvs|vector|sum|component|largest|vibrations?|ground|peak|particle|velocity|max\w*"
     r"|permit|site|own|level|air|blast|airblast|over ?pressure|aop|noise|sound|of|de|\d"
@@ -79,12 +80,17 @@ def require_clear_units(columns: list[tuple[Column, str]], schema: Schema) -> No
         )
 
 
+def is_in_unit_of_a_reading(column: Column) -> bool:
+    unit = unit_of(column)
+    return unit is not None and (kind_of(unit) == "velocity" or is_of_airblast(unit))
+
+
 def _holds_limits(column: Column) -> bool:
     words, unit = heading_of(column).words, unit_of(column)
+    if unit:
+        return is_in_unit_of_a_reading(column) and mentions(words, f"{_LIMIT}|{_PERMIT}")
     if not mentions(words, _LIMIT):
         return False
-    if unit:
-        return kind_of(unit) == "velocity" or is_of_airblast(unit)
     return not re.sub(rf"\b({_LIMIT}|{_OF_A_READING})\b", "", words).strip()
 
 

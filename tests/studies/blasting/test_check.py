@@ -119,3 +119,7 @@ def test_a_bare_reading_beside_feet_is_not_taken_for_millimetres(season):
     table = pd.DataFrame({"Distance (ft)": [1400], "MIC (lb)": 110, "PPV": 0.3})
     with pytest.raises(InputError, match="'PPV' states no unit"):
         season.check(table, 5)
+
+
+def test_a_column_named_for_the_permit_is_a_limit(season):
+    assert season.check(readings([4], **{"Permit (mm/s)": 3}), 10).status == "exceeds"

@@ -109,6 +109,7 @@ def test_the_map_is_the_plan_at_each_of_its_points(season):
         ("Name,Distance,Limit\nA,300,5\nA,400,5", None, "a name of its own"),
         ("Name,Distance,Limit (in/s)\nA,1400,0.2", None, "'Distance' states no unit"),
         ("Name,Distance (ft),Limit\nA,1400,0.2", None, "'Limit' states no unit"),
+        ("Name,Distance,Limit,Max airblast (dB)\nA,300,5,115", None, "may be a limit"),
         ("Name,Distance,Limit\nA,300,5\nB,-4,5", None, "on line 3"),
         ("Name,Distance,Limit\nA,300,din", None, "no limit named"),
         ("Name,Limit\nA,5", None, "A needs a distance"),
