@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from studies.blasting.limits.standards import ASSUMED_FREQUENCY
 from studies.records.layout import Role
 from studies.records.roles import heading_of, quoted
 from studies.records.values import unit_of
 from wrf.data.arrays import Floats
-from wrf.tables.table import Table
+from wrf.tables.table import Column, Table
 
 FREQUENCY = Role(
     "frequency",
@@ -16,15 +17,17 @@ FREQUENCY = Role(
     ("Hz",),
     sure=1,
 )
+_PLACEHOLDER = 999.0  # Hz, beyond any geophone
 
 
 def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
     """Each row's frequency in Hz, NaN where it has none, if the table has such a column; and notes.
 
-    A cell such as `>100` counts as its number.
+    A cell such as `>100` counts as its number, and one such as `<20` as no more than the
+    frequency that is assumed where none is known.
     """
     found = {
-        name: np.where(column.amounts > 0, column.amounts, np.nan)
+        name: _hertz(column)
         for name, column in table.columns.items()
         if (rank := heading_of(column).rank(FREQUENCY)) is not None
         and (unit_of(column) == "Hz" or not FREQUENCY.is_guess(rank))
@@ -34,3 +37,9 @@ def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
         return None, []
     notes = [f"Of {quoted(found)}, each row's lowest is its frequency."] if len(found) > 1 else []
     return np.fmin.reduce(list(found.values())), notes
+
+
+def _hertz(column: Column) -> Floats:
+    hertz = np.where((column.amounts > 0) & (column.amounts < _PLACEHOLDER), column.amounts, np.nan)
+    is_below = [affix.startswith(("<", "≤")) for affix in column.affixes]
+    return np.where(is_below, np.minimum(hertz, ASSUMED_FREQUENCY), hertz)

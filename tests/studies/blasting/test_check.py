@@ -123,3 +123,8 @@ def test_a_bare_reading_beside_feet_is_not_taken_for_millimetres(season):
 
 def test_a_column_named_for_the_permit_is_a_limit(season):
     assert season.check(readings([4], **{"Permit (mm/s)": 3}), 10).status == "exceeds"
+
+
+def test_a_frequency_that_was_not_measured_earns_no_higher_limit(season):
+    table = readings([6] * 4, **{"Frequency (Hz)": ["20", "<20", "9999", ">100"]})
+    assert season.check(table, "din-dwelling").readings["limit"].tolist() == [7.5, 5, 5, 20]
