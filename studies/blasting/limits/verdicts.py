@@ -9,7 +9,15 @@ import pandas as pd
 from studies.blasting.limits.frequencies import PlannedLimits, on_frequencies
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.reading import read_limit
-from studies.blasting.limits.stated import FREQUENCY, LIMIT, READING, SIDE, STATED, read_stated
+from studies.blasting.limits.stated import (
+    FREQUENCY,
+    LIMIT,
+    READING,
+    SIDE,
+    STATED,
+    WRITTEN,
+    read_stated,
+)
 from studies.questions.given import FIRST_LINE
 from studies.records.model import Schema
 from studies.records.rules import Sheet
@@ -71,7 +79,8 @@ class StatedRows:
     def measured(self, limits: Floats) -> np.ndarray:
         """How each row's measured reading stands; empty where it has none, or no limit."""
         readings, sides = self.stated[[READING, SIDE]].to_numpy(dtype=float).T
-        given = (np.isfinite(readings) | (np.abs(sides) > 0)) & np.isfinite(limits)
+        is_written = (self.stated[WRITTEN].astype(object).fillna("") != "").to_numpy()
+        given = (is_written | np.isfinite(readings) | (np.abs(sides) > 0)) & np.isfinite(limits)
         return np.where(given, judged(readings, sides, limits), "")
 
     def notes(self, bands: Floats, outside: Bools, measure: str | None) -> list[str]:

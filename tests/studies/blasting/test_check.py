@@ -128,3 +128,9 @@ def test_a_column_named_for_the_permit_is_a_limit(season):
 def test_a_frequency_that_was_not_measured_earns_no_higher_limit(season):
     table = readings([6] * 4, **{"Frequency (Hz)": ["20", "<20", "9999", ">100"]})
     assert season.check(table, "din-dwelling").readings["limit"].tolist() == [7.5, 5, 5, 20]
+
+
+def test_predict_does_not_pass_a_row_whose_reading_cannot_be_read(season):
+    answers = season.predict(readings(["1", "70*", None]), limit=50)
+    assert answers["verdict"].tolist() == ["pass", "fail", "pass"]
+    assert answers["as_measured"][1] == "undecided"
