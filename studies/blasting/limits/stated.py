@@ -21,6 +21,7 @@ from studies.records.results import largest_component, read_results, with_levels
 from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.values import unit_of
+from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -28,6 +29,7 @@ LIMIT, FREQUENCY = "stated: limit", "stated: frequency"
 READING, SIDE, WRITTEN = "stated: reading", "stated: side", "stated: reading as written"
 """The reading in the records' unit, its censoring, and its cell."""
 STATED = (LIMIT, FREQUENCY, READING, SIDE, WRITTEN)
+_ROUNDING = 1.02  # a peak may be written with fewer digits than its components
 
 
 def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
@@ -59,6 +61,14 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
         if column.name != schema.target:
             on_results.append(f"'{column.name}' is taken as what was measured.")
         stated[READING], stated[SIDE] = results.y, results.censoring
+        components = _largest_components(table, logs, role)
+        if len(under := np.flatnonzero(components > results.y * _ROUNDING)):
+            stated.loc[under, READING] = components[under]
+            stated.loc[under, SIDE] = results.censoring[under].clip(min=0)
+            on_results.append(
+                f"A component is larger than '{column.name}' on {table.name_lines(under)}, and is "
+                "taken as the reading."
+            )
         stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
         notes += on_results
     return stated, notes
@@ -80,6 +90,18 @@ def _measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
     if found and has_fitting_unit(table.columns[found[0]], role):
         return table.columns[found[0]]
     return None
+
+
+def _largest_components(table: Table, logs: Logs, role: Role) -> Floats:
+    """In the records' unit; NaN where a row has none, or the records are of one direction."""
+    largest, schema = np.full(len(table), np.nan), logs.schema
+    if schema.meaning not in (None, "largest", "vector sum") or schema.target not in schema.units:
+        return largest
+    for names in filter(None, (candidates(table, part) for part in role.components)):
+        column = table.columns[names[0]]
+        if (unit := unit_of(column)) and has_fitting_unit(column, role):
+            largest = np.fmax(largest, logs.converted(np.abs(column.numbers), unit))
+    return largest
 
 
 def _results(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[str]]:

@@ -134,3 +134,9 @@ def test_predict_does_not_pass_a_row_whose_reading_cannot_be_read(season):
     answers = season.predict(readings(["1", "70*", None]), limit=50)
     assert answers["verdict"].tolist() == ["pass", "fail", "pass"]
     assert answers["as_measured"][1] == "undecided"
+
+
+def test_a_component_over_the_written_peak_is_the_reading(season):
+    parts = {"Tran (mm/s)": 4, "Vert (mm/s)": [7, 2], "Long (mm/s)": 3}
+    found = season.check(readings([4, 4], **parts), 5)
+    assert found.readings["reading"].tolist() == [7, 4] and found.status == "exceeds"
