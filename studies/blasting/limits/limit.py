@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from studies.blasting.limits.standards import ASSUMED_FREQUENCY, Points
+from studies.blasting.limits.standards import Points
+from studies.blasting.reading.frequency_column import ASSUMED_FREQUENCY
 from wrf.data.arrays import Floats
 
 _MEASURES = {"largest": "the largest component", "vector sum": "the vector sum"}

@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from studies.blasting.layout import is_of_airblast
-from studies.blasting.limits.standards import ASSUMED_FREQUENCY, names_of_standards
+from studies.blasting.limits.standards import names_of_standards
 from studies.blasting.priors import Prior
+from studies.blasting.reading.frequency_column import ASSUMED_FREQUENCY
 from studies.cli.options import Decorator
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")

@@ -8,7 +8,6 @@ from itertools import pairwise
 
 from studies.blasting.layout import is_of_airblast
 
-ASSUMED_FREQUENCY = 4.0
 MOST_BLASTS = 0.95
 
 Points = tuple[tuple[float, float], ...]
