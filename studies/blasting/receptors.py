@@ -95,6 +95,12 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
     if table.broken:
         line, why = next(iter(table.broken.items()))
         raise InputError(f"Line {line} of {table.name} cannot be read: {why}.")
+    if table.skipped:
+        line, why = min(table.skipped.items())
+        raise InputError(
+            f"Line {line} of {table.name} looks like {why}. If it is a receptor, reword its name. "
+            "If not, remove the line."
+        )
     own = limit_columns(table, logs.is_airblast, asked_first)
     other = limit_columns(table, not logs.is_airblast, not asked_first)
     used = [column.name for column in (*own, *other)]
@@ -125,7 +131,6 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
         raise InputError(f"{table.name} gives only one coordinate on {table.name_lines(halves)}.")
 
     frequencies, notes = read_frequencies(table)
-    notes += [f"Line {line} is passed over: {why}." for line, why in sorted(table.skipped.items())]
     if frequencies is not None:
         used += [
             n for n, column in table.columns.items() if heading_of(column).rank(FREQUENCY) == 0

@@ -138,3 +138,11 @@ def test_a_name_is_refused_far_from_where_it_was_monitored(season):
     assert season.plan(table(houses.format(450740)), AT).governed_by == "Rose Cottage"
     with pytest.raises(InputError, match="Rose Cottage is 1,000 m from where"):
         season.plan(table(houses.format(449700)), AT)
+
+
+def test_a_house_that_looks_like_a_comment_is_not_passed_over(season, tmp_path):
+    names = ["A", "B", "C", "D", "#3 Mill Lane"]
+    path = tmp_path / "houses.csv"
+    pd.DataFrame({"Name": names, "Distance": 300, "Limit": 5}).to_csv(path, index=False)
+    with pytest.raises(InputError, match="#3 Mill Lane"):
+        season.plan(path)
