@@ -74,8 +74,10 @@ class Located:
     def guises(self, shots: Floats, distances: Floats, confidence: float) -> Guises:
         """For shots at about these places and distances. A receptor with no limit has none."""
         limited = np.array([bool(limit.clauses) for limit in self.receptors.limits])
-        own, unknown = np.flatnonzero(limited), np.flatnonzero(limited & (self.monitored == "no"))
+        own: Ints = np.flatnonzero(limited)
+        unknown = np.flatnonzero(limited & (self.monitored == "no"))
         rows = _rows_at(self.fitted, self.locations.to_numpy()[own], self.spots[own])
+        own, rows = self._with_neighbours(own, rows)
         placed = rows.notna().any(axis=1).to_numpy() | (not _places(self.fitted)[0])
         if not len(unknown) or not _places(self.fitted)[0]:
             return Guises(rows, own, placed)
@@ -88,6 +90,14 @@ class Located:
             np.concatenate([own, np.repeat(unknown, len(worst))]),
             np.concatenate([placed, with_shot[each]]),
         )
+
+    def _with_neighbours(self, own: Ints, rows: pd.DataFrame) -> tuple[Ints, pd.DataFrame]:
+        """A receptor that is only near a monitor may stand on the same ground, or on other."""
+        names, spots = _places(self.fitted)
+        near = own[self.monitored[own] == "nearby"]
+        places = nearest_to(self.points[near], spots)[0]
+        theirs = _rows_at(self.fitted, np.array(names, dtype=object)[places], spots[places])
+        return np.append(own, near), pd.concat([rows, theirs], ignore_index=True)
 
 
 def _require_names_to_fit_places(fitted: Fitted, receptors: Receptors) -> None:

@@ -146,3 +146,14 @@ def test_a_house_that_looks_like_a_comment_is_not_passed_over(season, tmp_path):
     pd.DataFrame({"Name": names, "Distance": 300, "Limit": 5}).to_csv(path, index=False)
     with pytest.raises(InputError, match="#3 Mill Lane"):
         season.plan(path)
+
+
+def test_a_house_near_the_loud_one_is_allowed_no_more_than_it_would_be(season):
+    loud = pd.read_csv(RECEPTORS).set_index(pd.read_csv(RECEPTORS).columns[0]).loc["Rose Cottage"]
+    offset = loud.iloc[:2].to_numpy(dtype=float) - AT
+    turn = 100 / np.linalg.norm(offset)  # the same distance from the shot, 100 m to one side
+    turned = np.array([[np.cos(turn), -np.sin(turn)], [np.sin(turn), np.cos(turn)]]) @ offset
+    houses = pd.DataFrame([AT + offset, AT + turned], columns=["E", "N"])
+    houses = houses.assign(Name=["Rose Cottage", "Next door"], Limit=3)
+    cottage, neighbour = season.plan(houses, AT).receptors
+    assert neighbour.monitored == "nearby" and neighbour.max_charge <= cottage.max_charge
