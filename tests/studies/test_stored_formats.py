@@ -33,7 +33,7 @@ def unpacked(archive, folder):
     return folder
 
 
-@pytest.fixture(params=["format1"])
+@pytest.fixture(params=["format1", "format2"])
 def pinned(request, tmp_path, monkeypatch):
     """What the release answered, in a copy of its home, which is the working folder."""
     monkeypatch.chdir(unpacked(f"{request.param}/home.tar.xz", tmp_path))
