@@ -14,7 +14,6 @@ from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.sections import sections
 from studies.blasting.site import Site
-from studies.blasting.site_model.screening import too_high
 from studies.blasting.stack import stacked
 from studies.blasting.without_records import prior_line
 from studies.questions import coverage
@@ -39,9 +38,7 @@ class BlastField:
         }
 
     def fit(self, records: Records, model: Any, *, seed: int, n_jobs: int | None) -> BlastPredictor:
-        logs, used = Logs(records.schema), records.take(np.flatnonzero(model.used_))
-        low, high = records.lines[~model.used_], used.lines[too_high(used, self.prior)]
-        site = Site.fit(used, self.prior, sorted(low.tolist()), sorted(high.tolist()))
+        logs, site = Logs(records.schema), Site.fit(records, model.used_, self.prior)
         if site.laws.attenuates:
             line = QuotedLine.of(logs, site.laws.chosen, site.laws.chosen.margin)
         else:

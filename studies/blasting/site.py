@@ -9,6 +9,7 @@ import pandas as pd
 from studies.blasting.laws import SiteLaws
 from studies.blasting.priors import Prior
 from studies.blasting.readings import Logs
+from studies.blasting.site_model.screening import too_high
 from studies.records.headings import read_heading
 from studies.records.layout import mentions
 from studies.records.model import Records
@@ -17,6 +18,7 @@ from wrf.data.arrays import Bools, Floats
 from wrf.uncertainty.domain import Domain
 
 _OFTEN_EMPTY = 0.2
+_NEARLY_ALL = 0.9
 _ROUNDING = 1e-9
 _FEWEST_ROWS_TO_CONTRADICT = 5
 
@@ -51,11 +53,20 @@ class Site:
     """Whether published figures support its model. None did in format 1."""
 
     @classmethod
-    def fit(cls, records: Records, prior: Prior, too_low: list[int], too_high: list[int]) -> Self:
+    def fit(cls, given: Records, used: Bools, prior: Prior) -> Self:
+        """`used` is false for the rows that lie far below the law."""
+        records = given.take(np.flatnonzero(used))
         logs, X = Logs(records.schema), records.X
         laws, shot = SiteLaws.fit(records, prior.scaling), [logs.distance, logs.charge]
         varied = [name for name in logs.design if X[name].nunique() > 1]
-        texts = records.schema.text_inputs
+        texts, contradiction = records.schema.text_inputs, _contradiction(records, laws, prior)
+        if (
+            not contradiction
+            and len(np.unique(given.times[~used])) > 1
+            and used.mean() < _NEARLY_ALL
+        ):
+            # So many low rows are no slip of the pen: leaving them out may have made up the law.
+            contradiction = _contradiction(given, SiteLaws.fit(given, prior.scaling), prior)
         return cls(
             logs,
             laws,
@@ -65,10 +76,10 @@ class Site:
             [name for name in varied if X[name].isna().mean() <= _OFTEN_EMPTY],
             Domain.fit(X[shot + varied], records.groups) if varied else None,
             shot + varied,
-            _contradiction(records, laws, prior),
+            contradiction,
             _totals(logs, X),
-            too_low,
-            too_high,
+            sorted(given.lines[~used].tolist()),
+            sorted(records.lines[too_high(records, prior)].tolist()),
             [name for name in varied if name not in texts and not (X[name] <= 0).any()],
             {name: sorted(X[name].dropna().unique()) for name in varied if name in texts},
         )
