@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+ASSUMED_FREQUENCY = 4.0
+
 
 @dataclass(frozen=True)
 class Prior:

@@ -65,6 +65,7 @@ def test_a_laboratorys_model_offers_the_mixes_that_it_did(pinned):
     assert offered == pinned["backfill"]["mixes"]
 
 
+@pytest.mark.usefixtures("blank_figures")
 def test_a_model_of_an_older_method_says_so_until_its_own_command_refits_it(tmp_path, monkeypatch):
     monkeypatch.chdir(unpacked("format1/home.tar.xz", tmp_path))
     expected, storage = (

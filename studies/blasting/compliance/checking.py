@@ -14,7 +14,7 @@ from studies.blasting.fitted import Fitted
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.stated import FREQUENCY, LIMIT, READING, SIDE, WRITTEN
 from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS, UNDECIDED, judged, with_own_limits
-from studies.blasting.reading.frequency_column import ASSUMED_FREQUENCY
+from studies.blasting.priors import ASSUMED_FREQUENCY
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
 from studies.records.values import respell

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.limits.limit import Limit
-from studies.blasting.reading.frequency_column import ASSUMED_FREQUENCY
+from studies.blasting.priors import ASSUMED_FREQUENCY
 from studies.blasting.readings import Logs
 from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats

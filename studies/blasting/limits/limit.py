@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from studies.blasting.limits.standards import Points
-from studies.blasting.reading.frequency_column import ASSUMED_FREQUENCY
+from studies.blasting.priors import ASSUMED_FREQUENCY
 from wrf.data.arrays import Floats
 
 _MEASURES = {"largest": "the largest component", "vector sum": "the vector sum"}

@@ -6,8 +6,7 @@ import click
 
 from studies.blasting.layout import is_of_airblast
 from studies.blasting.limits.standards import names_of_standards
-from studies.blasting.priors import Prior
-from studies.blasting.reading.frequency_column import ASSUMED_FREQUENCY
+from studies.blasting.priors import ASSUMED_FREQUENCY, Prior
 from studies.cli.options import Decorator
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")

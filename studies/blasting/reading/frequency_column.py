@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from studies.blasting.priors import ASSUMED_FREQUENCY
 from studies.records.layout import Role
 from studies.records.roles import heading_of, quoted
 from studies.records.values import unit_of
@@ -16,7 +17,6 @@ FREQUENCY = Role(
     ("Hz",),
     sure=1,
 )
-ASSUMED_FREQUENCY = 4.0
 _PLACEHOLDER = 999.0  # Hz, beyond any geophone
 
 

@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -16,10 +17,8 @@ CLEAN = Path(__file__).parents[2] / "data" / "clean.csv"
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("home")
-    ask(folder, "--data", CLEAN, "--trials", 2, "--jobs", 1)
-    return folder
+def home(finished, tmp_path_factory):
+    return shutil.copytree(finished[0], tmp_path_factory.mktemp("commands") / "home")
 
 
 def ask(home, *words, exit_code=0):

@@ -27,6 +27,7 @@ def predictor_of(table):
     return field.fit(records, model, seed=0, n_jobs=1)
 
 
+@pytest.mark.usefixtures("blank_model_figures")
 def test_a_negative_target_is_predicted_with_no_word_of_any_field(tmp_path):
     table = pd.read_csv(NEGATIVE)
     table[:90].to_csv(tmp_path / "known.csv", index=False)

@@ -41,6 +41,7 @@ def assert_the_manual_lists_what_is_exported(home):
     assert len(listed) > 30 and listed <= {name for c in captions for name in by_file_name([c])}
 
 
+@pytest.mark.usefixtures("blank_model_figures")
 def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypatch):
     command = ("compare", "--data", CLEAN, *QUICK, *ONCE, "--home", home)
     result = answer(*command)

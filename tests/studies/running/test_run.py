@@ -55,6 +55,7 @@ def test_prints_the_contract_and_logs_every_run(finished):
         ("backfill", ["backfill.csv", "--target", "UCS"], 493),
     ],
 )
+@pytest.mark.usefixtures("blank_model_figures")
 def test_runs_on_real_tables(shared, tmp_path, kind, words, rows):
     data = shared / "data" / words[0]
     result = answer("--data", data, *words[1:], *QUICK, "--home", tmp_path, kind=kind)
