@@ -37,7 +37,7 @@ def print_links(result: dict[str, Any], home: Path) -> None:
     else:
         say("MLflow:")
     say(_listed(result["links"]))
-    say(f"The site's model in MLflow: {result['registered_model']}")
+    say(f"The registered model in MLflow: {result['registered_model']}")
 
 
 def _listed(links: dict[str, str]) -> str:
