@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: study test test-oldest
+.PHONY: study test test-slow test-oldest
 
 study: .venv/.study
 	$(BIN)/python -m studies.ppv $(ARGS)
@@ -11,7 +11,10 @@ test: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow"
+
+test-slow: .venv/.test
+	$(BIN)/pytest -n auto --dist worksteal -m slow
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -125,6 +125,7 @@ def connections(process):
 
 
 @pytest.mark.usefixtures("blank_figures")
+@pytest.mark.slow
 def test_the_links_show_their_content_on_a_tracking_server(home, page, empty_store, tmp_path):
     port = free_port()
     command = [sys.executable, "-m", "mlflow", "server", "--port", port, "--workers", 1]

@@ -51,6 +51,7 @@ def run_line(line):
 
 
 @pytest.mark.usefixtures("blank_model_figures")
+@pytest.mark.slow
 def test_the_commands_and_code_in_the_docs_run(home, monkeypatch):
     monkeypatch.chdir(home)
     shutil.copytree(CLEAN.parent, "tests/data")
@@ -89,6 +90,7 @@ def test_links_lead_somewhere(page):
 
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("notebooks/*.ipynb")), ids=lambda path: path.stem)
+@pytest.mark.slow
 def test_the_notebooks_run_to_an_answer(path, tmp_path):
     notebook = nbclient.execute(nbformat.read(path, as_version=4), cwd=str(tmp_path))
     assert notebook.cells[-1].outputs[-1].output_type == "execute_result"

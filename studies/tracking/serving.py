@@ -60,7 +60,7 @@ class ServedPredictor:
         answer = found.answer.set_axis(rows.index[found.planned.lines - FIRST_LINE])
         provenance = getattr(self.predictor, "provenance", None)
         based_on = provenance.sentences if provenance else []
-        notes = [*self._misplaced(rows, params or {}), *found.notes]
+        notes = [*self._misplaced(rows), *found.notes]
         answer["notes"] = " ".join(text for text in notes if text not in based_on)
         if based_on:
             answer["based_on"] = " ".join(based_on)
@@ -69,13 +69,11 @@ class ServedPredictor:
         answer[gaps] = answer[gaps].astype(object).where(answer[gaps].notna(), None)
         return answer
 
-    def _misplaced(self, rows: pd.DataFrame, params: Mapping[str, object]) -> list[str]:
-        """A note for each parameter that came as a column. MLflow passes all, given or not."""
-        return [
-            f"The column {name!r} is not used. To set the {name}, put it in the request's params."
-            for name in params
-            if name in rows and name not in self.predictor.schema.inputs
-        ]
+    def _misplaced(self, rows: pd.DataFrame) -> list[str]:
+        """A row may state its own limit or frequency, but not its own confidence."""
+        if "confidence" not in rows or "confidence" in self.predictor.schema.inputs:
+            return []
+        return ["The column 'confidence' is not used. Put it in the request's params."]
 
     def usual_columns(self, example: pd.DataFrame) -> dict[str, type]:
         """The name and type of each column that a request without parameters gets."""

@@ -132,6 +132,7 @@ def test_a_blast_model_of_format_1_keeps_its_cautions(tmp_path):
 
 
 @pytest.mark.parametrize("kind", STUDIES)
+@pytest.mark.parametrize("pinned", ["format1"], indirect=True)
 def test_a_study_of_format_1_notices_a_changed_file_and_a_lost_one(pinned, kind):
     def listed():
         return answer("list", kind=kind)["studies"][0]

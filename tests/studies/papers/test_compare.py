@@ -82,6 +82,7 @@ def test_a_comparison_of_an_earlier_edition_is_worked_out_again(finished, home, 
 
 
 @pytest.mark.parametrize("planted", [False, True])
+@pytest.mark.slow
 def test_the_verdict_finds_a_planted_gain_and_none_in_noise(planted):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.uniform(1, 2, (80, 4)), columns=["sand", "silt", "clay", "lime"])

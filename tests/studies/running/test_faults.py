@@ -57,6 +57,7 @@ def test_killed_at_each_step_the_same_command_finishes(finished, tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(KILLS))
+@pytest.mark.slow
 def test_killed_at_a_random_moment_the_same_command_finishes(tmp_path, seed):
     command = ("--data", CLEAN, "--trials", 40, "--home", tmp_path)
     process = start(*command)
@@ -72,6 +73,7 @@ def test_ctrl_c_says_how_to_go_on(tmp_path):
     assert process.returncode == 130 and "resumes" in errors and "Traceback" not in errors
 
 
+@pytest.mark.slow
 def test_two_started_together_in_an_empty_folder_share_one_study(tmp_path):
     command = ("--data", CLEAN, "--trials", 60, "--max-trees", 12, "--home", tmp_path, "--json")
     first, second = map(answer_of, [start(*command), start(*command)])

@@ -56,6 +56,7 @@ def test_prints_the_contract_and_logs_every_run(finished):
     ],
 )
 @pytest.mark.usefixtures("blank_model_figures")
+@pytest.mark.slow
 def test_runs_on_real_tables(shared, tmp_path, kind, words, rows):
     data = shared / "data" / words[0]
     result = answer("--data", data, *words[1:], *QUICK, "--home", tmp_path, kind=kind)

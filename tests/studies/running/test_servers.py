@@ -38,6 +38,7 @@ def postgres():
         run("pg_ctl", "-m", "immediate", "stop")
 
 
+@pytest.mark.slow
 def test_four_workers_share_postgresql_and_a_tracking_server(postgres, tmp_path):
     port, server = free_port(), tmp_path / "server"
     server.mkdir()

@@ -69,10 +69,13 @@ def test_a_request_gets_the_commands_answer_and_notes(finished, model, tmp_path,
     pd.testing.assert_frame_equal(served[:2], expected[:2], check_dtype=False, rtol=1e-3)
 
 
-@pytest.mark.parametrize("misplaced", [{"confidence": 0.99}, {"limit": 5}, {"frequency": 20}])
-def test_a_parameter_sent_as_a_column_is_not_dropped_in_silence(model, misplaced):
-    (notes,), (name,) = request(model, [PLANNED[0] | misplaced])["notes"], misplaced
-    assert notes.startswith(f"The column '{name}' is not used. To set the {name}, put it in")
+def test_a_parameter_sent_as_a_column_is_not_dropped_in_silence(model):
+    (notes,) = request(model, [PLANNED[0] | {"confidence": 0.99}])["notes"]
+    assert notes.startswith("The column 'confidence' is not used.")
+    shot = {"distance": 400, "charge": 100}
+    assert request(model, [shot | {"limit": 0.1}])["verdict"].tolist() == ["fail"]
+    at_50_hz = request(model, [shot | {"frequency": 50}], limit="din-dwelling")
+    assert at_50_hz["limit"].tolist() == [15]
 
 
 def test_whole_numbers_under_their_roles_names_keep_the_callers_index(model):
