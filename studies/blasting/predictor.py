@@ -38,7 +38,7 @@ from studies.blasting.planning.shot import plan_shot, shot_in_metres
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import Source, read_receptors
-from studies.blasting.search import Search
+from studies.blasting.search import SAFETY, Search
 from studies.blasting.site import Site
 from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
 from studies.questions.given import read_given
@@ -54,8 +54,6 @@ if TYPE_CHECKING:
 
 Settings = Mapping[str, float | str] | None
 """Values of other inputs: the location, coordinates, or the blast's whole design."""
-
-_SAFETY = 1e-9  # in logs, so that rounding never tips an answer over its limit
 
 
 @dataclass(frozen=True)
@@ -481,7 +479,7 @@ class BlastPredictor:
         charges = np.full(len(at), np.nan)
         for limit in np.unique(limits) if search else ():
             assert search is not None
-            level, rows = float(self.logs.level(limit)) - _SAFETY, limits == limit
+            level, rows = float(self.logs.level(limit)) - SAFETY, limits == limit
             charges[rows] = np.exp(search.largest_charges(np.log(at[rows]), level))
         return charges
 
@@ -493,7 +491,7 @@ class BlastPredictor:
         starts = limit.starts
         bands = self._bands(row).repeat(len(starts), axis=0)
         values = PlannedLimits.of(limit, np.append(starts[1:], np.inf), bands).outside
-        levels = self.logs.level(values) - _SAFETY
+        levels = self.logs.level(values) - SAFETY
         nearest = np.exp([search.nearest_distance(np.log(charge), level) for level in levels])
         # A limit that steps down can fail again farther out.
         failing_to = np.minimum(nearest, [*starts[1:], np.inf])[nearest > starts]

@@ -12,6 +12,9 @@ import numpy as np
 from studies.blasting.bounded import Bound
 from wrf.data.arrays import Floats
 
+SAFETY = 1e-9
+"""Taken off a limit, so that rounding never tips an answer over it."""
+
 _LADDER = np.array([0.5, 1.5, 3, 6, 12])
 _CHORDS, _CLOSE = 20, 1e-6
 

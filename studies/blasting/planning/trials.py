@@ -10,12 +10,11 @@ from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.frequencies import PlannedLimits, largest_inside
 from studies.blasting.planning.locating import Guises, Located
 from studies.blasting.receptors import nearest_to
-from studies.blasting.search import last_passing
+from studies.blasting.search import SAFETY, last_passing
 from wrf.data.arrays import Bools, Floats, Ints
 
 ASTRAY = 200.0
 """In metres. A shot that far from every recorded one is outside the records."""
-_SAFETY = 1e-9  # in logs, so that rounding never tips an answer over its limit
 _WIDEST = 12.0  # in logs: how far the search looks past the recorded charges
 
 
@@ -103,7 +102,7 @@ class Trials:
         return charges
 
     def _last_under(self, trials: Ints, limits: Floats) -> Floats:
-        levels = self.fitted.logs.level(limits) - _SAFETY
+        levels = self.fitted.logs.level(limits) - SAFETY
 
         def excess(curves: np.ndarray, charges: Floats) -> Floats:
             curves, charges = np.broadcast_arrays(curves, charges)
