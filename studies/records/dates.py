@@ -2,13 +2,13 @@
 
 import re
 import warnings
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import mentions
+from studies.records.rules import Dates
 from wrf.data.arrays import Floats, Ints
 from wrf.tables.table import Column, Table
 
@@ -43,17 +43,6 @@ _FIRST_SERIAL = 20_000  # 1954, in a spreadsheet's count of days
 _SERIAL_OF_1970 = 25_569
 
 
-@dataclass(frozen=True)
-class Dates:
-    column: str
-    days: Floats
-    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
-    keys: Floats
-    """Equal for rows of one day, even if it is written in words that we cannot read."""
-    order: Ints
-    note: str
-
-
 def is_time(column: Column) -> bool:
     clocks = pd.Series(column.take(np.flatnonzero(~column.empty)[:200]).text, dtype=object)
     named = mentions(read_heading(column.name).words, _TIME_WORDS)
@@ -76,10 +65,13 @@ def is_date(column: Column) -> bool:
 
 
 def find_dates(table: Table) -> Dates | None:
-    """The first column of dates. Undated rows follow the row above."""
+    """The first column of dates, if there is any."""
     column = next((column for column in table.columns.values() if is_date(column)), None)
-    if column is None:
-        return None
+    return None if column is None else read_dates(column)
+
+
+def read_dates(column: Column) -> Dates:
+    """The column's dates. Undated rows follow the row above."""
     note = f"Rows are ordered in time by '{column.name}'."
     written = _days(column)
     readings = _readings(written, column.numbers)

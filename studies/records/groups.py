@@ -6,10 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from studies.records.dates import Dates
 from studies.records.layout import Layout
 from studies.records.roles import Cast, candidates, heading_of, quoted
-from studies.records.rules import Results
+from studies.records.rules import Dates, Results
 from studies.records.values import content, labels
 from wrf.data.arrays import Ints
 from wrf.tables.table import Table
@@ -92,14 +91,19 @@ def same_rows(columns: Sequence[np.ndarray]) -> Ints:
     return frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
 
 
+def same_names(names: np.ndarray) -> Ints:
+    """Number the rows so that `B-07` and `b7` share a number. A row with no name shares none."""
+    codes, distinct = pd.factorize(names)
+    spellings = pd.factorize(np.array([_spelling(name) for name in distinct], dtype=object))[0]
+    codes = np.r_[spellings, -1][codes]
+    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+
+
 def _recorded_groups(
     names: np.ndarray, label: str, dates: Dates | None, marks: Mapping[str, np.ndarray]
 ) -> tuple[Ints, list[str]]:
     """Groups by their name. With `marks`, of which a group has one value, names may recur."""
-    codes, distinct = pd.factorize(names)
-    spellings = pd.factorize(np.array([_spelling(name) for name in distinct], dtype=object))[0]
-    codes = np.r_[spellings, -1][codes]
-    codes = np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+    codes = same_names(names)
     if not marks:
         return codes, []
     runs = _runs(codes)

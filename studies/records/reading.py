@@ -74,7 +74,7 @@ def read_records(
         problem = f"{table.name} has no column to predict from. Name some with --inputs."
         raise InputError(" ".join([problem, *warnings]))
     X, text_inputs, cells = _read_inputs(table, names, cast, layout)
-    dates = find_dates(table)
+    dates = layout.rules().dates(Sheet(table, cast.roles)) or find_dates(table)
     grouping, grouped = find_groups(table, cast, layout, defaults or names, dates, results)
     _refuse_copies(table, grouping)
     constant = [name for name, why in unused.items() if why == CONSTANT and name not in names]

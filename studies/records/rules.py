@@ -41,6 +41,19 @@ class Results:
 
 
 @dataclass(frozen=True)
+class Dates:
+    """When each row was recorded."""
+
+    column: str
+    days: Floats
+    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
+    keys: Floats
+    """Equal for rows of one day, even if it is written in words that we cannot read."""
+    order: Ints
+    note: str
+
+
+@dataclass(frozen=True)
 class Unfolded:
     """A table with one result in each row. Rows that came from one line share its number."""
 
@@ -78,6 +91,10 @@ class Rules:
 
     def floors(self, sheet: Sheet, results: Results) -> Floats | None:
         """The least that could have been measured in each row, where the sheet tells."""
+        return None
+
+    def dates(self, sheet: Sheet) -> Dates | None:
+        """When each row began, if the field knows better than the first column of dates."""
         return None
 
     def beside(self, table: Table) -> dict[str, Floats]:

@@ -1,11 +1,13 @@
-"""The curing age, for a sheet that gives only the dates of casting and of testing."""
+"""The day of casting, the day of testing and the age between them: any two give the third."""
 
 from dataclasses import replace
 
-from studies.records.dates import days_between, is_date
+from studies.records.dates import days_between, is_date, read_dates
 from studies.records.layout import Role, mentions
 from studies.records.roles import candidates, heading_of, quoted
-from studies.records.rules import Sheet
+from studies.records.rules import Dates, Sheet
+from studies.records.units import convert, kind_of
+from studies.records.values import quantities, unit_of
 from wrf.tables.table import Column
 
 AGE_COLUMN = "Age (days)"
@@ -23,10 +25,7 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
     if age.name in sheet.roles or candidates(table, age):
         return sheet
     dates = [column for column in table.columns.values() if is_date(column)]
-    cast, tested = (
-        [column for column in dates if mentions(heading_of(column).words, words)]
-        for words in _CAST_AND_TESTED
-    )
+    cast, tested = _cast_and_tested(dates)
     if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0]:
         if len(dates) < 2:
             return sheet
@@ -44,3 +43,27 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
         sheet.roles | {age.name: AGE_COLUMN},
         [*sheet.notes, f"'{AGE_COLUMN}' is counted {span}."],
     )
+
+
+def casting_dates(sheet: Sheet, age: Role) -> Dates | None:
+    """The day on which each specimen was cast, if the headings tell it from that of its test."""
+    dates = [column for column in sheet.table.columns.values() if is_date(column)]
+    cast, tested = _cast_and_tested(dates)
+    others = [column for column in dates if all(column is not each for each in tested)]
+    if cast or others:
+        return read_dates([*cast, *others][0])
+    if not tested or age.name not in sheet.roles:
+        return None
+    ages, found = sheet.column(age.name), read_dates(tested[0])
+    unit = unit_of(ages) or "days"
+    if kind_of(unit) != "time":
+        return None
+    note = f"{found.note} The day of casting is that day less the age."
+    return replace(found, days=found.days - convert(quantities(ages), unit, "days"), note=note)
+
+
+def _cast_and_tested(dates: list[Column]) -> list[list[Column]]:
+    return [
+        [column for column in dates if mentions(heading_of(column).words, words)]
+        for words in _CAST_AND_TESTED
+    ]

@@ -3,11 +3,11 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from studies.backfill.reading.curing import with_age
+from studies.backfill.reading.curing import casting_dates, with_age
 from studies.backfill.reading.wide import unfold
 from studies.records.layout import Role, mentions
 from studies.records.roles import heading_of
-from studies.records.rules import Results, Rules, Sheet, Unfolded
+from studies.records.rules import Dates, Results, Rules, Sheet, Unfolded
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -31,6 +31,9 @@ class LabRules(Rules):
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return with_age(sheet, self.age)
+
+    def dates(self, sheet: Sheet) -> Dates | None:
+        return casting_dates(sheet, self.age)
 
     def why_not_an_input(self, column: Column) -> str | None:
         return "bookkeeping" if mentions(heading_of(column).words, _BOOKKEEPING) else None

@@ -1,0 +1,85 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from studies.backfill.layout import LAYOUT
+from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE, read_specimens
+from studies.records.reading import read_records
+
+NEW_YEAR = 20089  # 1 January 2025
+
+
+def log(**dates):
+    ages = np.tile([7, 28], 12)
+    batches = np.repeat(np.arange(12), 2)
+    cast = np.datetime64("2025-01-01") + batches
+    days = {"cast": cast.astype(str), "tested": (cast + ages).astype(str)}
+    return pd.DataFrame(
+        {
+            "Batch": [f"B{batch}" for batch in batches],
+            **{heading: days[which] for heading, which in dates.items()},
+            "Binder (%)": 4 + batches % 3,
+            "Age (days)": ages,
+            "UCS (kPa)": 10 * ages + batches,
+        }
+    )
+
+
+@pytest.fixture(scope="module")
+def schema():
+    return read_records(log(), LAYOUT).schema
+
+
+@pytest.mark.parametrize(
+    "dates",
+    [
+        {"Cast date": "cast"},
+        {"Date": "cast"},
+        {"Test date": "tested"},
+        {"Test date": "tested", "Poured": "cast"},
+        {"Break date": "tested", "Date": "cast"},
+    ],
+)
+def test_a_row_is_dated_by_its_casting(dates, schema):
+    days = NEW_YEAR + np.repeat(np.arange(12), 2)
+    np.testing.assert_array_equal(read_records(log(**dates), LAYOUT).days, days)
+    np.testing.assert_array_equal(read_specimens(log(**dates), schema).stated[DAY], days)
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        (
+            "Batch,Cast date,Binder (%),Age,Strength (MPa)\nB-01,2025-01-01,5,7,0.4\n"
+            "b1,2025-01-01,5,28,\nB2,2025-01-02,3,7,<0.05\nB2,2025-01-02,3,28,too soft\n",
+            [2, 3, 4, 5],
+        ),
+        (
+            "Batch,Cast date,Binder (%),UCS 7d (kPa),UCS 28d (kPa)\nB-01,2025-01-01,5,400,\n"
+            "B2,2025-01-02,3,<50,too soft\n",
+            [2, 2, 3, 3],
+        ),
+    ],
+    ids=["long", "wide"],
+)
+def test_planned_rows_keep_their_results_names_and_lines(text, lines, schema, tmp_path):
+    (tmp_path / "planned.csv").write_text(text)
+    specimens = read_specimens(tmp_path / "planned.csv", schema)
+    stated = specimens.stated
+    assert specimens.planned.X["Age (days)"].tolist() == [7, 28, 7, 28]
+    np.testing.assert_allclose(stated[RESULT], [400, np.nan, 50, np.nan])
+    assert stated[SIDE].tolist() == [0, 0, -1, -1]
+    assert stated[NAME].tolist() == ["B-01", "B-01", "B2", "B2"]
+    assert (stated[DAY] - NEW_YEAR).tolist() == [0, 0, 1, 1]
+    assert stated[LINE].tolist() == lines
+
+
+def test_a_column_of_nothing_but_bounds_is_read(schema):
+    rows = pd.DataFrame({"Binder (%)": 3, "Age": [7, 28], "Strength (kPa)": ["<50", None]})
+    assert read_specimens(rows, schema).stated[SIDE].tolist() == [-1, 0]
+
+
+@pytest.mark.parametrize("heading", ["UCS 7d (kPa)", "Required UCS (kPa)", "Predicted UCS (kPa)"])
+def test_another_strength_is_not_taken_for_the_rows_own(heading, schema):
+    rows = pd.DataFrame({"Binder (%)": [4, 5], "Age (days)": 28, heading: [300, 400]})
+    assert read_specimens(rows, schema).stated[RESULT].isna().all()
