@@ -5,18 +5,32 @@ from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import ArrayLike
 
+from wrf.data.arrays import Bools, Floats, Numbers
 from wrf.plots.marks import legend_beside, line_style, point_style
 from wrf.plots.style import INK, new_figure
 
-Parts = Mapping[str, tuple[Any, Any]]
+Parts = Mapping[str, tuple[Numbers, Numbers]]
 
 _MARKERS = "o^sD"
 _GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.9}
 
 
 def measured_against_predicted(parts: Parts, target_label: str) -> Figure:
-    """Each part's (measured, predicted), on equal scales."""
+    """Predictions against measurements, on equal scales.
+
+    Parameters
+    ----------
+    parts
+        A name, such as "test" → its measured and its predicted values.
+    target_label
+        The target's name and unit.
+
+    Examples
+    --------
+    >>> figure = measured_against_predicted({"test": ([1, 2], [1.1, 1.8])}, "PPV (mm/s)")
+    """
     figure, axes = new_figure(size=(4.8, 4.5))
     for index, (name, (measured, predicted)) in enumerate(parts.items()):
         look = point_style(len(measured))
@@ -31,7 +45,19 @@ def measured_against_predicted(parts: Parts, target_label: str) -> Figure:
 
 
 def residuals_by_sample(parts: Parts, target_label: str) -> Figure:
-    """Measured minus predicted for each row, one part after another."""
+    """Measured minus predicted for each row, one part after another.
+
+    Parameters
+    ----------
+    parts
+        A name, such as "test" → its measured and its predicted values.
+    target_label
+        The target's name and unit.
+
+    Examples
+    --------
+    >>> figure = residuals_by_sample({"test": ([1, 2], [1.1, 1.8])}, "PPV (mm/s)")
+    """
     figure, axes = new_figure(size=(6.2, 3.6))
     first = 1
     for index, (name, (measured, predicted)) in enumerate(parts.items()):
@@ -46,10 +72,23 @@ def residuals_by_sample(parts: Parts, target_label: str) -> Figure:
     return figure
 
 
-def gain_chart(y: Any, predictions: Mapping[str, Any], threshold: float, label: str) -> Figure:
-    """How soon each model finds the rows above `threshold`, taking its highest predictions first.
+def gain_chart(
+    y: ArrayLike, predictions: Mapping[str, ArrayLike], threshold: float, label: str
+) -> Figure:
+    """How soon each model finds the high rows, taking its highest predictions first.
 
-    `label` names the target, with its unit.
+    Parameters
+    ----------
+    y, predictions
+        The measured values, and each model's predictions by its name.
+    threshold
+        The value above which a row counts as high.
+    label
+        The target's name and unit.
+
+    Examples
+    --------
+    >>> figure = gain_chart([1, 5, 9], {"forest": [2, 4, 7]}, 4, "PPV (mm/s)")
     """
     hits = np.asarray(y, dtype=float) > threshold
     figure, axes = new_figure(size=(5.2, 4.2))
@@ -63,7 +102,7 @@ def gain_chart(y: Any, predictions: Mapping[str, Any], threshold: float, label: 
     return figure
 
 
-def _gains(hits: Any, predicted: Any) -> tuple[Any, Any]:
+def _gains(hits: Bools, predicted: ArrayLike) -> tuple[Floats, Floats]:
     # Rows with equal predictions are taken together, so that their order in the file is no help.
     _, level = np.unique(-np.asarray(predicted, dtype=float), return_inverse=True)
     taken = np.r_[0, np.bincount(level).cumsum()]

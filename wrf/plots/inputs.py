@@ -14,7 +14,19 @@ _MOST_LEVELS = 10
 
 
 def importance_bars(importance: pd.Series, importance_label: str) -> Figure:
-    """The inputs (the index), most important first."""
+    """Bars of the inputs, the most important first.
+
+    Parameters
+    ----------
+    importance
+        Each input's importance, by its name.
+    importance_label
+        What the importance measures.
+
+    Examples
+    --------
+    >>> figure = importance_bars(pd.Series({"distance": 0.7, "charge": 0.3}), "Share")
+    """
     importance = importance.sort_values(ascending=False, kind="stable")
     figure, (axes,) = named_rows(importance.index)
     axes.barh(range(len(importance)), importance.to_numpy(), height=0.7)
@@ -23,7 +35,17 @@ def importance_bars(importance: pd.Series, importance_label: str) -> Figure:
 
 
 def importance_by_learner(importance: pd.DataFrame) -> Figure:
-    """Inputs × learners, each as a share of its learner's total. A negative one counts as 0."""
+    """A grid of each input's share of each learner's total importance.
+
+    Parameters
+    ----------
+    importance
+        Inputs × learners. A negative importance counts as 0.
+
+    Examples
+    --------
+    >>> figure = importance_by_learner(pd.DataFrame({"cart": {"distance": 3, "charge": 1}}))
+    """
     positive = importance.clip(lower=0)
     shares = (positive / positive.sum()).fillna(0)
     shares = shares.iloc[(-shares.mean(axis=1)).argsort(kind="stable")]
@@ -31,9 +53,18 @@ def importance_by_learner(importance: pd.DataFrame) -> Figure:
 
 
 def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str) -> Figure:
-    """A panel per input, on one scale, from `wrf.explain.partial_dependence`. Keys label the axes.
+    """A panel for each input, on one scale. Of many, those that move the prediction most.
 
-    Of many inputs, those that move the prediction most are drawn.
+    Parameters
+    ----------
+    curves
+        What `wrf.explain.partial_dependence` returns. Its keys label the axes.
+    target_label
+        The target's name and unit.
+
+    Examples
+    --------
+    >>> figure = partial_dependence_curves({"distance": pd.Series({100: 9, 200: 3})}, "PPV (mm/s)")
     """
     names = sorted(curves, key=lambda name: curves[name].min() - curves[name].max())[:_MOST_PANELS]
     columns = min(len(names), 2) if len(names) <= 8 else 3
@@ -67,5 +98,15 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
 
 
 def correlation_matrix(table: pd.DataFrame) -> Figure:
-    """Pearson correlations between the numeric columns of a table of data."""
+    """A grid of Pearson's correlations.
+
+    Parameters
+    ----------
+    table
+        The data. Only its numeric columns are drawn.
+
+    Examples
+    --------
+    >>> figure = correlation_matrix(pd.DataFrame({"distance": [1, 2, 3], "PPV": [9, 3, 2]}))
+    """
     return colour_grid(table.corr(numeric_only=True), "Correlation", "RdBu_r", (-1, 1))

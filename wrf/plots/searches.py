@@ -1,14 +1,15 @@
 """How searches went: sweeps, swarms and tuning."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
+from wrf.data.arrays import Numbers
 from wrf.plots.colours import WEIGHTING_COLOURS
 from wrf.plots.marks import legend_beside, line_style, point_style
 from wrf.plots.style import PALETTE, new_figure
@@ -17,7 +18,19 @@ _SIZE = (5.6, 3.8)
 
 
 def error_against_setting(errors: pd.Series, setting_label: str, error_label: str) -> Figure:
-    """CV error at each value (the index) of one hyperparameter, with the best marked."""
+    """The error at each value of one setting, with the best marked.
+
+    Parameters
+    ----------
+    errors
+        The cross-validated errors, indexed by the setting's value.
+    setting_label, error_label
+        The names of the two axes.
+
+    Examples
+    --------
+    >>> figure = error_against_setting(pd.Series({10: 1.3, 50: 1.1}), "Trees", "RMSE (mm/s)")
+    """
     errors = errors.sort_index()
     figure, axes = new_figure(size=(6.4, 3.8))
     axes.plot(errors.index, errors.to_numpy(), marker="o" if len(errors) <= 40 else "", ms=4)
@@ -29,10 +42,19 @@ def error_against_setting(errors: pd.Series, setting_label: str, error_label: st
     return figure
 
 
-def convergence(curves: Mapping[str, Any], optimum: float | None = None) -> Figure:
-    """Best fitness so far: arrays by iteration from 1, or Series indexed by iteration.
+def convergence(curves: Mapping[str, Numbers | pd.Series], optimum: float | None = None) -> Figure:
+    """Each search's best fitness so far. One that is named after a weighting has its colour.
 
-    A curve that is named after a weighting has that weighting's colour.
+    Parameters
+    ----------
+    curves
+        A name → an array by iteration from 1, or a Series indexed by iteration.
+    optimum
+        The least fitness that is possible, which is drawn as a level line.
+
+    Examples
+    --------
+    >>> figure = convergence({"gwo": [0.9, 0.5, 0.42]}, optimum=0.4)
     """
     figure, axes = new_figure(size=_SIZE)
     for index, (name, curve) in enumerate(curves.items()):
@@ -55,8 +77,20 @@ def convergence(curves: Mapping[str, Any], optimum: float | None = None) -> Figu
     return figure
 
 
-def tuning_history(errors: Any, error_label: str) -> Figure:
-    """Each trial's CV error, in order, and the best so far."""
+def tuning_history(errors: ArrayLike, error_label: str) -> Figure:
+    """Each trial's error, and the best so far.
+
+    Parameters
+    ----------
+    errors
+        The cross-validated errors, in the order of the trials.
+    error_label
+        The error's name and unit.
+
+    Examples
+    --------
+    >>> figure = tuning_history([1.3, 1.1, 1.2], "RMSE (mm/s)")
+    """
     errors = np.asarray(errors, dtype=float)
     trials = np.arange(1, len(errors) + 1)
     figure, axes = new_figure(size=_SIZE)
@@ -69,8 +103,20 @@ def tuning_history(errors: Any, error_label: str) -> Figure:
     return figure
 
 
-def sampler_progress(errors: Mapping[str, Any], error_label: str) -> Figure:
-    """Best CV error so far, from each sampler's seeds × trials: the mean and range over seeds."""
+def sampler_progress(errors: Mapping[str, ArrayLike], error_label: str) -> Figure:
+    """Each sampler's best error so far: the mean and the range over its seeds.
+
+    Parameters
+    ----------
+    errors
+        A sampler's name → its cross-validated errors, as seeds × trials.
+    error_label
+        The error's name and unit.
+
+    Examples
+    --------
+    >>> figure = sampler_progress({"tpe": [[1.3, 1.1], [1.4, 1.0]]}, "RMSE (mm/s)")
+    """
     figure, axes = new_figure(size=_SIZE)
     for index, (name, runs) in enumerate(errors.items()):
         best = np.fmin.accumulate(np.atleast_2d(np.asarray(runs, dtype=float)), axis=1)

@@ -1,13 +1,13 @@
 """The Taylor diagram: each model's spread, correlation and centred error as one point."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
 from wrf.metrics import score
 from wrf.plots.marks import legend_beside
@@ -17,10 +17,23 @@ _CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)
 _MARKERS = "os^Dv"
 
 
-def taylor_points(y: Any, predictions: Mapping[str, Any]) -> pd.DataFrame:
-    """Per model: `std`, `r`, `centred_rmse`, and its place (`x`, `y`) in the diagram.
+def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.DataFrame:
+    """Where each model lies in the Taylor diagram.
 
-    A point is `std` from the origin, and `centred_rmse` from the measurements at (their std, 0).
+    Parameters
+    ----------
+    y, predictions
+        The measured values, and each model's predictions by its name.
+
+    Returns
+    -------
+    For each model: `std`, `r`, `centred_rmse`, and its place (`x`, `y`). A point is `std` from the
+    origin, and `centred_rmse` from the measurements at (their std, 0).
+
+    Examples
+    --------
+    >>> taylor_points([1, 3], {"forest": [1.5, 2.5]})["centred_rmse"].tolist()
+    [0.5]
     """
     y = np.asarray(y, dtype=float)
     points = {}
@@ -32,9 +45,21 @@ def taylor_points(y: Any, predictions: Mapping[str, Any]) -> pd.DataFrame:
     return pd.DataFrame.from_dict(points, "index", columns=["std", "r", "centred_rmse", "x", "y"])
 
 
-def taylor_diagram(y: Any, predictions: Mapping[str, Any], target_label: str) -> Figure:
-    """The nearer a model is to the star, the better. It has two quadrants if any R is negative."""
-    points, measured = taylor_points(y, predictions), float(np.std(y))
+def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_label: str) -> Figure:
+    """The nearer a model is to the star, the better. It has two quadrants if any R is negative.
+
+    Parameters
+    ----------
+    y, predictions
+        The measured values, and each model's predictions by its name.
+    target_label
+        The target's name and unit.
+
+    Examples
+    --------
+    >>> figure = taylor_diagram([1, 5, 9], {"forest": [2, 4, 7]}, "PPV (mm/s)")
+    """
+    points, measured = taylor_points(y, predictions), float(np.asarray(y).std())
     radius = 1.15 * max(measured, points["std"].max()) or 1.0
     both_sides = bool((points["r"] < 0).any())
     figure, axes = new_figure(size=(8.0, 4.6) if both_sides else (5.4, 5.2))

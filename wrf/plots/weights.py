@@ -1,29 +1,52 @@
 """The weights that a model gives its trees or members."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
 
+from wrf.data.arrays import Floats
 from wrf.plots.colours import colour_of
 from wrf.plots.marks import named_rows
 from wrf.plots.style import INK, PALETTE, new_figure, shorten
 
 
-def tree_weights(weights: Any, colour: str = PALETTE[0]) -> Figure:
-    """One forest's weights, tree by tree."""
+def tree_weights(weights: ArrayLike, colour: str = PALETTE[0]) -> Figure:
+    """One forest's weights, tree by tree.
+
+    Parameters
+    ----------
+    weights
+        One for each tree, such as a fitted forest's `weights_`.
+    colour
+        Of the bars, as Matplotlib takes it.
+
+    Examples
+    --------
+    >>> figure = tree_weights([0.5, 0.3, 0.2])
+    """
     figure, axes = new_figure(size=(6.4, 3.2))
     _draw_trees(axes, np.asarray(weights), "", colour)
     axes.set(xlabel="Tree (dashed: equal weights)", ylabel="Weight")
     return figure
 
 
-def weights_by_method(weights: Mapping[str, Any]) -> Figure:
-    """A strip for each way of weighting the same trees, all on one scale."""
+def weights_by_method(weights: Mapping[str, ArrayLike]) -> Figure:
+    """A strip for each way of weighting the same trees, all on one scale.
+
+    Parameters
+    ----------
+    weights
+        A weighting's name → its weight for each tree.
+
+    Examples
+    --------
+    >>> figure = weights_by_method({"uniform": [0.5, 0.5], "exact": [0.8, 0.2]})
+    """
     size = (7.0, 0.8 + 0.95 * len(weights))
     figure, grid = new_figure(len(weights), size=size, sharex=True, sharey=True, squeeze=False)
     for axes, (name, values) in zip(grid.flat, weights.items(), strict=True):
@@ -35,7 +58,17 @@ def weights_by_method(weights: Mapping[str, Any]) -> Figure:
 
 
 def member_weights(weights: pd.Series) -> Figure:
-    """The weights of a few named members (the index)."""
+    """Bars of the weights of a stack's members.
+
+    Parameters
+    ----------
+    weights
+        Each member's weight, by its name.
+
+    Examples
+    --------
+    >>> figure = member_weights(pd.Series({"process": 0.7, "extra trees": 0.3}))
+    """
     figure, (axes,) = named_rows(weights.index)
     bars = axes.barh(range(len(weights)), weights.to_numpy(), height=0.7)
     axes.bar_label(bars, fmt="{:.2f}", padding=3, fontsize=8, color=INK)
@@ -44,7 +77,7 @@ def member_weights(weights: pd.Series) -> Figure:
     return figure
 
 
-def _draw_trees(axes: Axes, weights: Any, prefix: str, colour: str) -> None:
+def _draw_trees(axes: Axes, weights: Floats, prefix: str, colour: str) -> None:
     count = len(weights)
     # One outline with gaps draws many times faster than a rectangle per tree.
     edges = (np.arange(1, count + 1)[:, None] + [-0.4, 0.4]).ravel()
