@@ -6,12 +6,13 @@ costs more than its rows. These put many altered copies of the table into each c
 
 from collections.abc import Hashable
 from itertools import islice
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from wrf.data.arrays import Floats, Ints
+from wrf.data.regressor import Regressor
 from wrf.metrics import rmse
 
 _SHUFFLED_ROWS = 1000
@@ -21,8 +22,30 @@ _GRID_POINTS = 20
 _ROWS_PER_CALL = 20_000
 
 
-def permutation_importance(model: Any, X: pd.DataFrame, y: Any, seed: int) -> pd.Series:
-    """The rise in RMSE when each column is shuffled. Pass rows that the model has not seen."""
+def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed: int) -> pd.Series:
+    """How much a model relies on each input.
+
+    Parameters
+    ----------
+    model
+        A fitted regressor.
+    X, y
+        Rows that the model has not seen, and their target. Up to 1,000 are used.
+    seed
+        Fixes the shuffles.
+
+    Returns
+    -------
+    For each column, the mean rise in RMSE when it is shuffled.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X = pd.DataFrame({"charge": [1, 2, 3, 4], "depth": [5, 9, 9, 5]})
+    >>> model = LinearRegression().fit(X, 2 * X["charge"])
+    >>> permutation_importance(model, X, 2 * X["charge"], seed=0).idxmax()
+    'charge'
+    """
     rng = np.random.default_rng(seed)
     rows = rng.permutation(len(X))[:_SHUFFLED_ROWS]
     y = np.asarray(y, dtype=float)[rows]
@@ -35,10 +58,28 @@ def permutation_importance(model: Any, X: pd.DataFrame, y: Any, seed: int) -> pd
     return pd.Series(rises.mean(axis=1), index=X.columns)
 
 
-def partial_dependence(model: Any, X: pd.DataFrame) -> dict[Hashable, pd.Series]:
-    """For each column that is not empty, the mean prediction with it set to each of its values.
+def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.Series]:
+    """How a model's prediction follows each input.
 
-    A number takes values spread over its quantiles; a text, its commonest levels in that order.
+    Parameters
+    ----------
+    model
+        A fitted regressor.
+    X
+        The rows to average over. Up to 150 are used.
+
+    Returns
+    -------
+    For each column that is not empty, the mean prediction with it set to each of its values. A
+    number takes values spread over its quantiles; a text, its commonest levels in that order.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X = pd.DataFrame({"charge": [1, 2, 3]})
+    >>> model = LinearRegression().fit(X, [2, 4, 6])
+    >>> partial_dependence(model, X)["charge"].round().tolist()
+    [2.0, 4.0, 6.0]
     """
     rows = np.random.default_rng(0).permutation(len(X))[:_AVERAGED_ROWS]
     grids = [_grid(column.reset_index(drop=True)) for _, column in X.items()]
@@ -67,7 +108,7 @@ def _grid(column: pd.Series) -> pd.Series:
 
 
 def _predict_swapped(
-    model: Any, X: pd.DataFrame, rows: Ints, swaps: list[tuple[int, Ints]]
+    model: Regressor, X: pd.DataFrame, rows: Ints, swaps: list[tuple[int, Ints]]
 ) -> list[Floats]:
     """Predictions for `rows` under each swap: a column, and the rows that give it their values."""
     predictions: list[Floats] = []

@@ -3,10 +3,10 @@
 import math
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
@@ -14,16 +14,42 @@ from wrf.errors import InputError
 HIGHER_IS_BETTER = {"r2": True, "rmse": False, "mae": False, "vaf": True, "a20": True, "r": True}
 
 
-def rmse(y: Any, predicted: Any) -> float:
+def rmse(y: ArrayLike, predicted: ArrayLike) -> float:
+    """The root mean squared error: the typical size of a miss, with large ones counting most.
+
+    Parameters
+    ----------
+    y, predicted
+        The measured values, and a prediction of each.
+
+    Returns
+    -------
+    The error, in the unit of `y`.
+
+    Examples
+    --------
+    >>> rmse([10, 20], [13, 17])
+    3.0
+    """
     y, predicted = _paired(y, predicted)
     return math.sqrt(np.mean((y - predicted) ** 2))
 
 
-def score(y: Any, predicted: Any) -> dict[str, float]:
-    """R², RMSE, MAE, variance accounted for (%), share within 20%, and Pearson's R.
+def score(y: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
+    """The six scores by which the papers compare models.
 
-    A score that is undefined, such as R² of a constant target, is NaN.
+    Parameters
+    ----------
+    y, predicted
+        The measured values, and a prediction of each.
 
+    Returns
+    -------
+    `r2`, `rmse`, `mae`, `vaf` (variance accounted for, %), `a20` (the share within 20%) and `r`
+    (Pearson's). A score that is undefined, such as R² of a constant target, is NaN.
+
+    Examples
+    --------
     >>> score([1, 2, 3], [1, 2, 4])["r2"]
     0.5
     """
@@ -44,11 +70,20 @@ def score(y: Any, predicted: Any) -> dict[str, float]:
 
 
 def rank_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """Zorlu's scores: among n models (rows), n + 1 minus the dense rank in each metric (column).
+    """Zorlu's scores, which the papers add up to rank their models.
 
-    Values are ranked as given, so round them as they will be printed. An undefined value ranks
-    last. A column's name must hold its metric, as `rmse`, `test_RMSE` and `("train", "R²")` do.
+    Parameters
+    ----------
+    table
+        Models × metrics. A column's name must hold its metric, as `rmse`, `test_RMSE` and
+        `("train", "R²")` do. Values are ranked as given, so round them as they will be printed.
 
+    Returns
+    -------
+    Among n models, n + 1 minus the dense rank in each metric. An undefined value ranks last.
+
+    Examples
+    --------
     >>> rank_scores(pd.DataFrame({"rmse": [0.3, 0.1, 0.1]}))["rmse"].tolist()
     [2, 3, 3]
     """
@@ -65,7 +100,7 @@ def _metric_in(name: object) -> str:
     raise InputError(f"Cannot rank {name!r}: it names none of {', '.join(HIGHER_IS_BETTER)}.")
 
 
-def _paired(y: Any, predicted: Any) -> tuple[Floats, Floats]:
+def _paired(y: ArrayLike, predicted: ArrayLike) -> tuple[Floats, Floats]:
     y, predicted = np.asarray(y, dtype=float).ravel(), np.asarray(predicted, dtype=float).ravel()
     if len(y) != len(predicted) or not len(y):
         raise InputError(f"Cannot score {len(predicted)} predictions of {len(y)} measurements.")

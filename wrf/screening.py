@@ -1,15 +1,17 @@
 """Dropping inputs that are mostly empty, barely vary, or show no relation to the target."""
 
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import fdtrc
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wrf.data.arrays import Floats
+from wrf.data.regressor import Regressor
 
 _MOST_EMPTY = 0.7
 _MOST_IN_ONE_CATEGORY = 0.9
@@ -18,9 +20,20 @@ _LEAST_VARIATION = 0.1
 _LEAST_IMPORTANCE = 0.95
 
 
-def screen(X: Any, y: Any) -> dict[Hashable, str]:
-    """The inputs to drop, each with the first rule that it fails.
+def screen(X: ArrayLike, y: ArrayLike) -> dict[Hashable, str]:
+    """The inputs that the published screening drops.
 
+    Parameters
+    ----------
+    X, y
+        The inputs, which may hold text and empty cells, and the target.
+
+    Returns
+    -------
+    Each input to drop → the first rule that it fails.
+
+    Examples
+    --------
     >>> screen(pd.DataFrame({"a": [1, 2, 3, 4], "b": 7}), [2, 4, 6, 8])
     {'b': 'it is constant'}
     """
@@ -28,7 +41,7 @@ def screen(X: Any, y: Any) -> dict[Hashable, str]:
     return {name: why for name, column in pd.DataFrame(X).items() if (why := _reason(column, y))}
 
 
-def importances(X: Any, y: Any) -> pd.Series:
+def importances(X: ArrayLike, y: ArrayLike) -> pd.Series:
     """Each input's importance for screening, whether or not another rule drops it.
 
     Parameters
@@ -40,6 +53,8 @@ def importances(X: Any, y: Any) -> pd.Series:
     -------
     For each column, 1 − p of its F-test against the target; 0 where no test is possible.
 
+    Examples
+    --------
     >>> importances(pd.DataFrame({"a": [1, 2, 3, 4], "b": 7}), [2, 4, 6, 8]).tolist()
     [1.0, 0.0]
     """
@@ -48,27 +63,65 @@ def importances(X: Any, y: Any) -> pd.Series:
 
 
 class Screened(RegressorMixin, BaseEstimator):
-    """Fits `estimator` to the inputs that pass screening on the training rows.
+    """Fits a model to the inputs that pass screening on the training rows.
 
-    `dropped_` holds the others, with reasons. If no input passes, none is dropped.
+    Parameters
+    ----------
+    estimator
+        An unfitted scikit-learn regressor.
+
+    Attributes
+    ----------
+    dropped_
+        Each other input → why it was dropped. If no input passes, none is dropped.
+
+    Examples
+    --------
+    >>> from sklearn.linear_model import LinearRegression
+    >>> X = pd.DataFrame({"a": [1, 2, 3, 4], "b": 7})
+    >>> model = Screened(LinearRegression()).fit(X, [2, 4, 6, 8])
+    >>> model.dropped_
+    {'b': 'it is constant'}
+    >>> model.predict(X).round()
+    array([2., 4., 6., 8.])
     """
 
-    def __init__(self, estimator: Any) -> None:
+    def __init__(self, estimator: Regressor) -> None:
         self.estimator = estimator
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
-        X = pd.DataFrame(X)
-        dropped = screen(X, y)
-        self.dropped_ = dropped if len(dropped) < X.shape[1] else {}
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Screen the inputs, and fit a copy of the estimator to those that pass.
+
+        Parameters
+        ----------
+        X, y
+            The inputs and the target.
+        groups
+            A label for each row, which is passed on if the estimator takes it.
+        """
+        table = pd.DataFrame(X)
+        dropped = screen(table, y)
+        self.dropped_ = dropped if len(dropped) < table.shape[1] else {}
         grouping = {"groups": groups} if has_fit_parameter(self.estimator, "groups") else {}
-        self.estimator_ = clone(self.estimator).fit(self._kept(X), y, **grouping)
+        self.estimator_ = clone(self.estimator).fit(self._kept(table), y, **grouping)
         return self
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: ArrayLike) -> Floats:
+        """Predict from the inputs that passed.
+
+        Parameters
+        ----------
+        X
+            Rows with the training columns. The dropped ones may be left out.
+
+        Returns
+        -------
+        The expected target of each row.
+        """
         check_is_fitted(self)
         return self.estimator_.predict(self._kept(X))
 
-    def _kept(self, X: Any) -> pd.DataFrame:
+    def _kept(self, X: ArrayLike) -> pd.DataFrame:
         return pd.DataFrame(X).drop(columns=list(self.dropped_), errors="ignore")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import scipy.linalg  # noqa: F401  (its BLAS must be loaded before the controller looks for it)
 from joblib import effective_n_jobs
@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 _controller = cache(ThreadpoolController)
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
+def one_blas_thread() -> AbstractContextManager[object]:
     """Our matrices are small: more BLAS threads are slower, and change the rounding."""
     return _controller().limit(limits=1, user_api="blas")
 

@@ -32,6 +32,8 @@ def verdicts(errors: pd.DataFrame, baseline: str, folds: int) -> pd.DataFrame:
     it detectably `beats_mean`, and the `verdict`. On noise, any cautious model has less error than
     a forest, though it has learned nothing. So "better" needs `beats_mean` too.
 
+    Examples
+    --------
     >>> errors = pd.DataFrame({"rf": [2.0, 2.2, 1.9, 2.1], "new": [1.5, 1.6, 1.5, 1.7], "mean": 4})
     >>> verdicts(errors, "rf", folds=4).loc["new", "verdict"]
     'better'

@@ -5,7 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_X_y, validate_data
 
 from wrf.data.arrays import Floats, Ints
@@ -29,7 +31,7 @@ class Encoder:
     medians: Floats
 
     @classmethod
-    def fit(cls, table: Any) -> Self:
+    def fit(cls, table: pd.DataFrame | Floats) -> Self:
         levels: list[list[str] | None] = []
         medians = np.zeros(table.shape[1])
         for index, (_, column) in enumerate(pd.DataFrame(table).items()):
@@ -52,7 +54,7 @@ class Encoder:
         widths = [1 if levels is None else len(levels) for levels in self.levels]
         return np.repeat(np.arange(len(widths)), widths)
 
-    def encode(self, table: Any) -> Floats:
+    def encode(self, table: pd.DataFrame | Floats) -> Floats:
         if not self.has_text:
             numbers = np.asarray(table, dtype=float)
             return np.where(np.isnan(numbers), self.medians, numbers)
@@ -97,7 +99,9 @@ def _typed(X: Any) -> Any:
     return typed
 
 
-def encode_training(X: Any, y: Any, owner: Any = None) -> tuple[Encoder, Floats, Floats]:
+def encode_training(
+    X: ArrayLike, y: ArrayLike, owner: BaseEstimator | None = None
+) -> tuple[Encoder, Floats, Floats]:
     """Check a training table, and return its encoder, its matrix and its target."""
     X = _typed(X)
     if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
@@ -115,12 +119,12 @@ def encode_training(X: Any, y: Any, owner: Any = None) -> tuple[Encoder, Floats,
 class EncodingEstimator(BaseEstimator):
     """Base of our estimators: they take DataFrames with text columns and empty cells."""
 
-    def _encode_training(self, X: Any, y: Any) -> tuple[Floats, Floats]:
+    def _encode_training(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         self.encoder_, matrix, target = encode_training(X, y, self)
         validate_data(self, X, y, skip_check_array=True)
         return matrix, target
 
-    def _encode(self, X: Any) -> Floats:
+    def _encode(self, X: ArrayLike) -> Floats:
         X = _typed(X)
         if self.encoder_.has_text:
             validate_data(self, X, reset=False, skip_check_array=True)
@@ -128,7 +132,7 @@ class EncodingEstimator(BaseEstimator):
             X = validate_data(self, X, reset=False, dtype=float, ensure_all_finite="allow-nan")
         return self.encoder_.encode(X)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from numbers import Integral
-from typing import Any, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ class Splitter(Protocol):
 Folds = int | Splitter | Iterable[Split]
 
 
-def number_groups(groups: Any, rows: int) -> Ints:
+def number_groups(groups: ArrayLike | None, rows: int) -> Ints:
     """Number any labels from 0 in order of appearance. A row without one is its own group."""
     if groups is None:
         return np.arange(rows)

@@ -29,14 +29,16 @@ def as_tree_input(X: Floats) -> Floats:
     return np.ascontiguousarray(X, dtype=np.float32)
 
 
-def bootstrap(seed: Any, groups: Ints) -> Floats:
+def bootstrap(seed: int | list[int], groups: Ints) -> Floats:
     """How often each row is drawn, when whole groups (numbered from 0) are drawn."""
     count = int(groups.max()) + 1
     draws = np.random.default_rng(seed).integers(count, size=count)
     return np.bincount(draws, minlength=count)[groups].astype(float)
 
 
-def grow(X: Floats, y: Floats, counts: Floats, seed: int, **settings: Any) -> DecisionTreeRegressor:
+def grow(
+    X: Floats, y: Floats, counts: Floats, seed: int, **settings: object
+) -> DecisionTreeRegressor:
     """One tree on `as_tree_input` rows, without the checks that cost more than a small tree."""
     with config_context(skip_parameter_validation=True, assume_finite=True):
         tree = DecisionTreeRegressor(random_state=seed, **settings)

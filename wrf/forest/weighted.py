@@ -60,12 +60,23 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
     rules
         `published` moves a swarm as its authors' program does, and `improved` as we do.
 
+    Attributes
+    ----------
+    weights_
+        One for each tree. They are not negative, and sum to one.
+    trees_
+        The trees. `trees_.predict_each(encoder_.encode(X))` gives rows × trees.
+    encoder_
+        Turns a table with text and empty cells into the numbers that the trees take.
+
     Examples
     --------
     >>> X, y = [[1], [2], [3], [4]], [1.0, 2.0, 3.0, 4.0]
     >>> forest = WeightedForestRegressor(10, random_state=0).fit(X, y)
     >>> float(forest.weights_.sum().round(9))
     1.0
+    >>> forest.predict([[1], [4]]).round()
+    array([1., 4.])
     """
 
     def __init__(
@@ -76,7 +87,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         gamma: float = 0.08,
         swarm_size: int = weights.SWARM_SIZE,
         iterations: int = weights.ITERATIONS,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | None = None,
         n_jobs: int | None = -1,
         *,
         rules: str = "published",
@@ -138,28 +149,85 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         )
         return self
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: ArrayLike) -> Floats:
+        """The weighted sum of the trees' predictions.
+
+        Parameters
+        ----------
+        X
+            Rows with the training columns.
+
+        Returns
+        -------
+        The expected target of each row.
+        """
         check_is_fitted(self)
         return self.trees_.predict(self._encode(X), self.weights_, self.n_jobs)
 
-    def residual_gram(self, X: Any, y: Floats) -> Floats:
-        """The trees' `wrf.weights.residual_gram` on these rows."""
+    def residual_gram(self, X: ArrayLike, y: Floats) -> Floats:
+        """The trees' errors on these rows, from which they can be weighted again.
+
+        Parameters
+        ----------
+        X, y
+            The inputs and the target.
+
+        Returns
+        -------
+        Trees × trees, as `wrf.weights.solve_gram` takes it.
+
+        Examples
+        --------
+        >>> X, y = [[1], [2], [3], [4]], np.array([1.0, 2.0, 3.0, 4.0])
+        >>> WeightedForestRegressor(10).fit(X, y).residual_gram(X, y).shape
+        (10, 10)
+        """
         with one_blas_thread():
             predictions = self.trees_.predict_each(self._encode(X), self.n_jobs)
             return weights.residual_gram(predictions, y, weights.spread(y))
 
-    def reweighted(self, tree_weights: Floats, **params: Any) -> Self:
-        """A forest that shares these trees, with other weights and the parameters that say so."""
+    def reweighted(self, tree_weights: Floats, **params: object) -> Self:
+        """The same trees under other weights.
+
+        Parameters
+        ----------
+        tree_weights
+            One for each tree.
+        params
+            The forest's parameters that say how those were found.
+
+        Returns
+        -------
+        A new forest, which shares this one's trees.
+
+        Examples
+        --------
+        >>> forest = WeightedForestRegressor(2).fit([[1], [2], [3]], [1.0, 2.0, 3.0])
+        >>> forest.reweighted(np.array([0.5, 0.5]), weighting="uniform").weighting
+        'uniform'
+        """
         forest = copy.copy(self).set_params(**params)
         forest.weights_ = tree_weights
         return forest
 
-    def stored_state(self) -> dict[str, Any]:
-        """For `wrf.saving`, which stores no code. A user's own swarm leaves only its name."""
+    def stored_state(self) -> dict[str, object]:
+        """What `wrf.saving` stores, which is no code.
+
+        Returns
+        -------
+        The forest's attributes. A user's own swarm leaves only its name.
+
+        Examples
+        --------
+        >>> from wrf.swarms import Firefly
+        >>> WeightedForestRegressor(weighting=Firefly).stored_state()["weighting"]
+        'Firefly'
+        """
         return {**vars(self), "weighting": name_of(self.weighting)}
 
     @property
     def estimators_(self) -> list[DecisionTreeRegressor]:
+        """The fitted trees, in the order of `weights_`."""
         return self.trees_.estimators
 
     @property

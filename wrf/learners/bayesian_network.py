@@ -74,6 +74,14 @@ def parents_of(model: Learner) -> dict[str, str | None]:
     Returns
     -------
     For each input, the one that it depends on beside the target. The first input has none.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from wrf.learners import LEARNERS
+    >>> table = pd.DataFrame({"depth": range(30), "charge": range(10, 40)})
+    >>> parents_of(LEARNERS["bayesian_network"](0).fit(table, table["charge"] ** 2))
+    {'depth': None, 'charge': 'depth'}
     """
     network = getattr(model, "predictor_", None)
     if not isinstance(network, BayesianNetwork):

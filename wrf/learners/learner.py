@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
@@ -48,13 +49,39 @@ Method = Callable[[Rows, np.random.Generator], Predict]
 
 
 class Learner(RegressorMixin, EncodingEstimator):
-    """Applies `method` to a table with text and empty cells, in whatever units."""
+    """One of the papers' learners, for a table with text and empty cells, in whatever units.
+
+    `wrf.learners.LEARNERS` makes each by its name.
+
+    Parameters
+    ----------
+    method
+        A function of the training `Rows` and a random generator, which returns one that predicts.
+    random_state
+        Fixes every random choice.
+
+    Examples
+    --------
+    >>> from wrf.learners import LEARNERS
+    >>> model = LEARNERS["nlmr"](0).fit([[1], [2], [3], [4]], [3, 12, 27, 48])
+    >>> model.predict([[5]]).round()
+    array([75.])
+    """
 
     def __init__(self, method: Method, random_state: int | None = None) -> None:
         self.method = method
         self.random_state = random_state
 
-    def fit(self, X: Any, y: Any, groups: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
+        """Learn from these rows.
+
+        Parameters
+        ----------
+        X, y
+            The inputs, which may hold text and empty cells, and the target.
+        groups
+            Rows with the same label stay together in bootstrap samples and inner hold-outs.
+        """
         matrix, y = self._encode_training(X, y)
         sources = self.encoder_.sources
         is_text = np.array([levels is not None for levels in self.encoder_.levels])
@@ -71,7 +98,18 @@ class Learner(RegressorMixin, EncodingEstimator):
             self.predictor_ = self.method(rows, np.random.default_rng(self.random_state))
         return self
 
-    def predict(self, X: Any) -> Floats:
+    def predict(self, X: ArrayLike) -> Floats:
+        """Apply what was learned.
+
+        Parameters
+        ----------
+        X
+            Rows with the training columns.
+
+        Returns
+        -------
+        The expected target of each row.
+        """
         check_is_fitted(self)
         matrix = _unitless(self._encode(X), self.input_scales_)
         with one_blas_thread():

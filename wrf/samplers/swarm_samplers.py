@@ -4,11 +4,11 @@ import threading
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import numpy as np
 from optuna import Study
-from optuna.distributions import BaseDistribution
+from optuna.distributions import BaseDistribution, CategoricalChoiceType
 from optuna.samplers import BaseSampler
 from optuna.search_space import intersection_search_space
 from optuna.study import StudyDirection
@@ -136,7 +136,7 @@ class SwarmSampler(BaseSampler):
 
     def sample_relative(
         self, study: Study, trial: FrozenTrial, search_space: Space
-    ) -> dict[str, Any]:
+    ) -> dict[str, CategoricalChoiceType]:
         _refuse_several_objectives(study)
         if not search_space:
             return {}
@@ -161,7 +161,7 @@ class SwarmSampler(BaseSampler):
         trial: FrozenTrial,
         param_name: str,
         param_distribution: BaseDistribution,
-    ) -> Any:
+    ) -> CategoricalChoiceType:
         _refuse_several_objectives(study)
         rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(param_name.encode())])
         return UnitBox({param_name: param_distribution}).params(rng.random(1))[param_name]
@@ -217,10 +217,10 @@ class SwarmSampler(BaseSampler):
         self._study = self._search = self._inferred = None
         self._inferred_from = 0
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_lock": None, "_study": None, "_search": None}
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
+    def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state, _lock=threading.Lock())
 
 
@@ -242,25 +242,89 @@ def _sign(study: Study) -> int:
 
 
 class GWOSampler(SwarmSampler):
-    """The grey wolf optimiser. See `SwarmSampler` for the options."""
+    """The grey wolf optimiser, as an Optuna sampler.
+
+    Parameters
+    ----------
+    swarm_size, iterations, seed
+        The agents, the generations over which the search narrows, and what fixes every proposal.
+    search_space, fitness, generations_per_trial, patience, rules, swarm
+        See `SwarmSampler`.
+
+    Examples
+    --------
+    >>> import optuna
+    >>> study = optuna.create_study(sampler=GWOSampler(swarm_size=5, iterations=6, seed=0))
+    >>> study.optimize(lambda trial: (trial.suggest_float("x", 0, 5) - 2) ** 2, n_trials=30)
+    >>> round(study.best_params["x"])
+    2
+    """
 
     swarm_name = "gwo"
 
 
 class WOASampler(SwarmSampler):
-    """The whale optimisation algorithm. See `SwarmSampler` for the options."""
+    """The whale optimisation algorithm, as an Optuna sampler.
+
+    Parameters
+    ----------
+    swarm_size, iterations, seed
+        The agents, the generations over which the search narrows, and what fixes every proposal.
+    search_space, fitness, generations_per_trial, patience, rules, swarm
+        See `SwarmSampler`.
+
+    Examples
+    --------
+    >>> import optuna
+    >>> study = optuna.create_study(sampler=WOASampler(swarm_size=5, iterations=6, seed=0))
+    >>> study.optimize(lambda trial: (trial.suggest_float("x", 0, 5) - 2) ** 2, n_trials=30)
+    >>> round(study.best_params["x"])
+    2
+    """
 
     swarm_name = "woa"
 
 
 class TSASampler(SwarmSampler):
-    """The tunicate swarm algorithm. See `SwarmSampler` for the options."""
+    """The tunicate swarm algorithm, as an Optuna sampler.
+
+    Parameters
+    ----------
+    swarm_size, iterations, seed
+        The agents, the generations over which the search narrows, and what fixes every proposal.
+    search_space, fitness, generations_per_trial, patience, rules, swarm
+        See `SwarmSampler`.
+
+    Examples
+    --------
+    >>> import optuna
+    >>> study = optuna.create_study(sampler=TSASampler(swarm_size=5, iterations=6, seed=0))
+    >>> study.optimize(lambda trial: (trial.suggest_float("x", 0, 5) - 2) ** 2, n_trials=30)
+    >>> round(study.best_params["x"])
+    2
+    """
 
     swarm_name = "tsa"
 
 
 class FireflySampler(SwarmSampler):
-    """The firefly algorithm. See `SwarmSampler` for the options."""
+    """The firefly algorithm, as an Optuna sampler.
+
+    Parameters
+    ----------
+    swarm_size, iterations, seed
+        The agents, the generations over which the search narrows, and what fixes every proposal.
+    search_space, fitness, generations_per_trial, patience, rules, swarm
+        See `SwarmSampler`.
+
+    Examples
+    --------
+    >>> import optuna
+    >>> study = optuna.create_study(sampler=FireflySampler(swarm_size=5, iterations=6, seed=0))
+    >>> study.optimize(lambda trial: (trial.suggest_float("x", 0, 5) - 2) ** 2, n_trials=30)
+    >>> round(study.best_params["x"])
+    2
+    """
 
     swarm_name = "firefly"
 

@@ -1,6 +1,6 @@
 """The scikit-learn estimator."""
 
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -33,6 +33,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
     Parameters
     ----------
     random_state : int, RandomState or None
+        Fixes every random choice.
     n_jobs : int or None
         Threads, as in scikit-learn: -1 is every core, and None is one. Results do not depend on it.
     trends : dict or None
@@ -57,10 +58,16 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
     >>> model = StackedForestRegressor(random_state=0).fit(X[:200], y[:200])
     >>> model.score(X[200:], y[200:]) > 0.99
     True
+    >>> model.predict(X[200:]).shape, model.predict_interval(X[200:], confidence=0.9).shape
+    ((100,), (100, 2))
     """
 
     def __init__(
-        self, random_state: Any = None, n_jobs: int | None = -1, *, trends: Trends | None = None
+        self,
+        random_state: int | np.random.RandomState | None = None,
+        n_jobs: int | None = -1,
+        *,
+        trends: Trends | None = None,
     ) -> None:
         self.random_state = random_state
         self.n_jobs = n_jobs
@@ -102,7 +109,10 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         self, matrix: Floats, empty: Bools, y: Floats, groups: Ints, counts: Floats
     ) -> None:
         if groups.max() == 0:
-            raise InputError("1 sample or group is too few: there must be others to leave it out.")
+            raise InputError(
+                "The stack got 1 sample, or one group of rows. It tests each group on a model of "
+                "the others, so give it at least two."
+            )
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
         terms = self._locate_terms()
         further = self.n_features_in_ + np.arange(terms.compounds.shape[1])
@@ -123,15 +133,25 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         drawn = np.random.default_rng(seed).permutation(max(len(y), _SHUFFLED_ROWS)) % len(y)
         self._sample = rows[drawn[:_SHUFFLED_ROWS], : matrix.shape[1]]
 
-    def predict(self, X: Any) -> Floats:
-        """The expected target of each row."""
+    def predict(self, X: ArrayLike) -> Floats:
+        """The weighted sum of the members' predictions.
+
+        Parameters
+        ----------
+        X
+            Rows with the training columns.
+
+        Returns
+        -------
+        The expected target of each row.
+        """
         check_is_fitted(self)
         with one_blas_thread():
             rows = self.input_scale_.apply(self._encode(X), self._empty_numbers(X))
             return self._predict_scaled(rows)
 
     def predict_interval(self, X: ArrayLike, confidence: float = 0.95) -> Floats:
-        """Rows × (lower, upper): where the target of a row from a new group should lie.
+        """Where the target of a row from a new group should lie.
 
         Parameters
         ----------
@@ -139,6 +159,10 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
             Rows like those that the model was fitted on. Far from them, no coverage is promised.
         confidence
             The share of rows to be covered, from 0.5 to under 1.
+
+        Returns
+        -------
+        Rows × (lower, upper).
         """
         predictions = self.predict(X)
         if not hasattr(self, "_out_of_bag"):
@@ -176,6 +200,6 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         is_text = np.array([levels is not None for levels in self.encoder_.levels])
         return is_text[self.encoder_.sources]
 
-    def _empty_numbers(self, X: Any) -> Bools:
+    def _empty_numbers(self, X: ArrayLike) -> Bools:
         empty = X.isna().to_numpy() if isinstance(X, pd.DataFrame) else pd.isna(np.asarray(X))
         return empty[:, self.encoder_.sources] & ~self._indicators()

@@ -9,7 +9,20 @@ _BETA, _KAPPA, _ALPHA = 1.0, 1.0, 0.2
 
 
 class Firefly(Swarm):
-    """Each agent moves toward every brighter one, the brightest last, with a shrinking jitter."""
+    """Each agent moves toward every brighter one, the brightest last, with a shrinking jitter.
+
+    Parameters
+    ----------
+    dimensions, size, iterations, seed
+        As for `Swarm`.
+
+    Examples
+    --------
+    >>> swarm = Firefly(dimensions=2, size=10, iterations=50, seed=0)
+    >>> swarm.run(lambda points: abs(points - 0.7).sum(axis=1), generations=50)
+    >>> swarm.best_value < 0.05
+    True
+    """
 
     def move(self) -> Floats:
         alpha = _ALPHA * self.remaining
@@ -23,4 +36,17 @@ class Firefly(Swarm):
 
 
 class ImprovedFirefly(NeverWorse, Firefly):
-    """As `Firefly`, but no agent moves to a worse place."""
+    """As `Firefly`, but no agent moves to a worse place.
+
+    Parameters
+    ----------
+    dimensions, size, iterations, seed
+        As for `Swarm`.
+
+    Examples
+    --------
+    >>> swarm = ImprovedFirefly(dimensions=2, size=10, iterations=50, seed=0)
+    >>> swarm.run(lambda points: abs(points - 0.7).sum(axis=1), generations=50)
+    >>> swarm.best_value < 0.05
+    True
+    """

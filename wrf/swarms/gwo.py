@@ -10,7 +10,20 @@ from wrf.swarms.swarm import NeverWorse, Swarm
 
 
 class GWO(Swarm):
-    """Each agent goes to the mean of `L − A·|C·L − X|` over the three best points ever seen."""
+    """Each agent goes to the mean of `L − A·|C·L − X|` over the three best points ever seen.
+
+    Parameters
+    ----------
+    dimensions, size, iterations, seed
+        As for `Swarm`.
+
+    Examples
+    --------
+    >>> swarm = GWO(dimensions=2, size=10, iterations=50, seed=0)
+    >>> swarm.run(lambda points: abs(points - 0.7).sum(axis=1), generations=50)
+    >>> swarm.best_value < 0.05
+    True
+    """
 
     def __init__(
         self, dimensions: int, size: int, iterations: int, seed: int | None = None
@@ -49,7 +62,20 @@ class GWO(Swarm):
 
 
 class ImprovedGWO(NeverWorse, GWO):
-    """As `GWO`, but no agent moves to a worse place, and the three best agents lead."""
+    """As `GWO`, but no agent moves to a worse place, and the three best agents lead.
+
+    Parameters
+    ----------
+    dimensions, size, iterations, seed
+        As for `Swarm`.
+
+    Examples
+    --------
+    >>> swarm = ImprovedGWO(dimensions=2, size=10, iterations=50, seed=0)
+    >>> swarm.run(lambda points: abs(points - 0.7).sum(axis=1), generations=50)
+    >>> swarm.best_value < 0.05
+    True
+    """
 
     def _leaders(self) -> Floats:
         return self.positions.take(self.values.argsort(kind="stable")[:3], axis=0)

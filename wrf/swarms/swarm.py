@@ -24,6 +24,15 @@ class Swarm(ABC):
     A swarm of your own is a subclass with a `move`. It may read `positions` (agents × dimensions),
     their `values`, the `best` point so far, and `remaining`, and draws its numbers from `rng`.
 
+    Parameters
+    ----------
+    dimensions, size
+        The length of a position, and the number of agents, which is at least 3.
+    iterations
+        The generations over which the search narrows.
+    seed
+        Fixes every random number.
+
     Examples
     --------
     >>> class Jitter(Swarm):
@@ -51,7 +60,18 @@ class Swarm(ABC):
         self._improved_at = 0
 
     def ask(self) -> Floats:
-        """The next generation's candidates. Call it once for each `tell`."""
+        """The next generation's candidates. Call it once for each `tell`.
+
+        Returns
+        -------
+        Agents × dimensions, within the box.
+
+        Examples
+        --------
+        >>> from wrf.swarms import GWO
+        >>> GWO(dimensions=2, size=10, iterations=50).ask().shape
+        (10, 2)
+        """
         if not self.history:
             return self.positions.copy()
         moved = self.move()
@@ -63,7 +83,23 @@ class Swarm(ABC):
         return moved.clip(_ZERO, _ONE)
 
     def tell(self, candidates: Floats, values: Floats) -> None:
-        """Take the values of the candidates that were tried. NaN counts as the worst."""
+        """Take the values of the candidates that were tried.
+
+        Parameters
+        ----------
+        candidates
+            Agents × dimensions, as `ask` gave them.
+        values
+            One for each agent. The lowest is best, and NaN counts as the worst.
+
+        Examples
+        --------
+        >>> from wrf.swarms import GWO
+        >>> swarm = GWO(dimensions=2, size=3, iterations=50)
+        >>> swarm.tell(swarm.ask(), np.array([5.0, 2.0, 9.0]))
+        >>> swarm.best_value
+        2.0
+        """
         values = np.fmin(values, np.inf)
         leader = values.argmin()
         if values[leader] < self.best_value:
@@ -73,7 +109,17 @@ class Swarm(ABC):
         self.select(candidates, values)
 
     def run(self, fitness: Fitness, generations: int, patience: int | None = None) -> None:
-        """Advance by `generations`, or until the best value has stalled."""
+        """Ask and tell, for one generation after another.
+
+        Parameters
+        ----------
+        fitness
+            Takes agents × dimensions, and returns a value for each agent.
+        generations
+            The most that are run.
+        patience
+            Stop once this many have brought no gain. None never stops early.
+        """
         for _ in range(generations):
             if self.stalled(patience):
                 return
@@ -81,11 +127,35 @@ class Swarm(ABC):
             self.tell(candidates, fitness(candidates))
 
     def stalled(self, patience: int | None) -> bool:
+        """Whether the search has stopped gaining.
+
+        Parameters
+        ----------
+        patience
+            The generations that may pass without gain. None allows any number.
+
+        Returns
+        -------
+        True if more than that have passed.
+
+        Examples
+        --------
+        >>> from wrf.swarms import GWO
+        >>> swarm = GWO(dimensions=2, size=3, iterations=50)
+        >>> swarm.run(lambda points: np.ones(len(points)), generations=10)
+        >>> swarm.stalled(patience=5)
+        True
+        """
         return patience is not None and len(self.history) - self._improved_at > patience
 
     @abstractmethod
     def move(self) -> Floats:
-        """The next positions, agents × dimensions. They are then clipped to the box."""
+        """The rule of the swarm, which a subclass gives.
+
+        Returns
+        -------
+        The next positions, agents × dimensions. They are then clipped to the box.
+        """
 
     @property
     def remaining(self) -> float:
@@ -93,7 +163,22 @@ class Swarm(ABC):
         return 1 - len(self.history) % self.iterations / self.iterations
 
     def select(self, candidates: Floats, values: Floats) -> None:
-        """Every agent moves, even to a worse place."""
+        """Decide which agents move. Here all do, even to a worse place; a subclass may differ.
+
+        Parameters
+        ----------
+        candidates, values
+            As for `tell`, which calls this.
+
+        Examples
+        --------
+        >>> from wrf.swarms import ImprovedGWO
+        >>> swarm = ImprovedGWO(dimensions=2, size=3, iterations=50)
+        >>> swarm.select(swarm.ask(), np.array([5.0, 2.0, 9.0]))
+        >>> swarm.select(swarm.ask(), np.array([1.0, 7.0, 7.0]))
+        >>> swarm.values
+        array([1., 2., 7.])
+        """
         self.positions, self.values = candidates, values
 
 

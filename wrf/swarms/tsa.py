@@ -16,6 +16,18 @@ class TSA(Swarm):
 
     `A = (c₂ + c₃ − 2c₁)/M` is symmetric about zero, so the paper's random sign needs no draw.
     `M` is drawn once a generation.
+
+    Parameters
+    ----------
+    dimensions, size, iterations, seed
+        As for `Swarm`.
+
+    Examples
+    --------
+    >>> swarm = TSA(dimensions=2, size=10, iterations=50, seed=0)
+    >>> swarm.run(lambda points: abs(points - 0.7).sum(axis=1), generations=50)
+    >>> swarm.best_value < 0.05
+    True
     """
 
     def move(self) -> Floats:
@@ -52,6 +64,18 @@ class ImprovedTSA(NeverWorse, TSA):
     """As `TSA`, but no agent moves to a worse place, and each has its own `M`.
 
     It goes halfway to its predecessor's move, before that was averaged.
+
+    Parameters
+    ----------
+    dimensions, size, iterations, seed
+        As for `Swarm`.
+
+    Examples
+    --------
+    >>> swarm = ImprovedTSA(dimensions=2, size=10, iterations=50, seed=0)
+    >>> swarm.run(lambda points: abs(points - 0.7).sum(axis=1), generations=50)
+    >>> swarm.best_value < 0.05
+    True
     """
 
     def _shape_of_M(self) -> tuple[int, ...]:

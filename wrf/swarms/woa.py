@@ -21,6 +21,18 @@ class WOA(Swarm):
     `T` is the best point where `|A| < 1`, and elsewhere a random agent, picked anew for each
     dimension. An agent has one `A`, `C` and `l`, and the range of `l` widens from [−1, 1] to
     [−2, 1].
+
+    Parameters
+    ----------
+    dimensions, size, iterations, seed
+        As for `Swarm`.
+
+    Examples
+    --------
+    >>> swarm = WOA(dimensions=2, size=10, iterations=50, seed=0)
+    >>> swarm.run(lambda points: abs(points - 0.7).sum(axis=1), generations=50)
+    >>> swarm.best_value < 0.05
+    True
     """
 
     def move(self) -> Floats:
@@ -74,6 +86,18 @@ class ImprovedWOA(NeverWorse, WOA):
 
     `A`, `C` and `l` are drawn for each dimension, with `l` in [−1, 1]: with one number an agent,
     every move runs along the box's diagonal.
+
+    Parameters
+    ----------
+    dimensions, size, iterations, seed
+        As for `Swarm`.
+
+    Examples
+    --------
+    >>> swarm = ImprovedWOA(dimensions=2, size=10, iterations=50, seed=0)
+    >>> swarm.run(lambda points: abs(points - 0.7).sum(axis=1), generations=50)
+    >>> swarm.best_value < 0.05
+    True
     """
 
     def _aim(self, targets: Floats) -> tuple[Floats, Floats]:

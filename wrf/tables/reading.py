@@ -37,6 +37,25 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     passed over. A column that is mostly numbers becomes floats, with NaN for its other cells.
     `attrs["left_out"]` lists the line and reason for every row and cell that was not read, and
     `attrs["notes"]` tells of hidden rows and of sheets that were too large to read.
+
+    Parameters
+    ----------
+    path
+        The file.
+    sheet
+        The name of a workbook's sheet, if it has several with a table.
+
+    Returns
+    -------
+    The table, under its own headings.
+
+    Examples
+    --------
+    >>> _ = Path("shots.csv").write_text("North Pit\\n\\nDistance;PPV\\n120;8,5\\n240;2,9\\n")
+    >>> read_table("shots.csv")
+       Distance  PPV
+    0     120.0  8.5
+    1     240.0  2.9
     """
     table = understand_table(path, sheet, _with_numbers)
     left_out = [*table.skipped.items(), *table.broken.items()]

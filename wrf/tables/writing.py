@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 import pandas as pd
 
@@ -11,7 +11,22 @@ _HARMLESS = re.compile(r"\s*(-|-[.,]?\d[\d.,]*([eE][-+]?\d+)?)\s*")
 
 
 def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
-    """Write UTF-8 CSV. Text that a spreadsheet would take for a formula gets a leading `'`."""
+    """Write UTF-8 CSV. Text that a spreadsheet would take for a formula gets a leading `'`.
+
+    Parameters
+    ----------
+    frame
+        The table. Its index is not written.
+    destination
+        A file's path, or a file that is open for text.
+
+    Examples
+    --------
+    >>> import sys
+    >>> write_csv(pd.DataFrame({"house": ["=Farm"], "level": [-2]}), sys.stdout)
+    house,level
+    '=Farm,-2
+    """
     safe = frame.rename(columns=_as_text)
     for place, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
@@ -20,7 +35,7 @@ def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
     safe.to_csv(destination, index=False, lineterminator="\n", encoding="utf-8")
 
 
-def _as_text(cell: Any) -> Any:
+def _as_text(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     # A bare carriage return is not quoted, and would start a row of its own.

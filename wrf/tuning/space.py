@@ -3,9 +3,12 @@
 import math
 from dataclasses import asdict, dataclass, fields
 from numbers import Integral, Real
-from typing import Any
+from typing import TYPE_CHECKING
 
 from wrf.errors import InputError
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
 
 MOST_TREES = 500
 DEEPEST = 40
@@ -25,6 +28,12 @@ class SearchSpace:
         γ is searched between these, on a log scale.
     trees, depth, gamma
         Each fixes that setting, in place of its range.
+
+    Examples
+    --------
+    >>> space = SearchSpace(trees=51, gamma=0.08)  # only the depth is tuned
+    >>> space.depth_for(rows=100), space.trials_worth_running(30)
+    (10, 30)
     """
 
     max_trees: int = 200
@@ -52,14 +61,35 @@ class SearchSpace:
 
     @property
     def most_trees(self) -> int:
+        """The most trees that a trial may have."""
         return self.trees or self.max_trees
 
     def depth_for(self, rows: int) -> int:
-        """The greatest depth that a trial may have, on a table of this size."""
+        """How deep the search goes.
+
+        Parameters
+        ----------
+        rows
+            The number of training rows.
+
+        Returns
+        -------
+        The greatest depth that a trial may have.
+        """
         return self.depth or self.max_depth or min(max(10, round(1.5 * math.log2(rows))), 20)
 
     def trials_worth_running(self, asked: int) -> int:
-        """With every setting fixed, there is one forest to try."""
+        """How long the search is.
+
+        Parameters
+        ----------
+        asked
+            The number of trials that was asked for.
+
+        Returns
+        -------
+        That number; or 1 if every setting is fixed, since there is then one forest to try.
+        """
         return asked if None in (self.trees, self.depth, self.gamma) else 1
 
     @property
@@ -69,7 +99,7 @@ class SearchSpace:
         return {name: value for name, value in asdict(self).items() if name not in unset}
 
 
-def store_plain_numbers(settings: Any, whole: tuple[str, ...]) -> None:
+def store_plain_numbers(settings: "DataclassInstance", whole: tuple[str, ...]) -> None:
     """Give a frozen dataclass Python's own numbers, so that equal settings name one study."""
     for field in fields(settings):
         value = getattr(settings, field.name)

@@ -1,13 +1,14 @@
 """One-sided conformal bounds, from the errors made on groups that a model had not seen."""
 
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
 from wrf.data.arrays import Floats, Ints
+from wrf.data.regressor import Regressor
 from wrf.data.splits import k_folds, number_groups
 from wrf.errors import InputError
 from wrf.uncertainty.least_squares import Line
@@ -69,7 +70,7 @@ def check_confidence(confidence: float) -> None:
 
 
 def out_of_group_predictions(
-    model: Any, X: pd.DataFrame, y: Floats, groups: Ints, seed: int
+    model: Regressor, X: pd.DataFrame, y: Floats, groups: Ints, seed: int
 ) -> Floats:
     """Each row as predicted without its group, by a model that has been fitted on these rows."""
     if hasattr(model, "oob_prediction_"):

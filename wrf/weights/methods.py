@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,7 +21,22 @@ Method = str | type[Swarm]
 
 
 def spread(y: Floats, sample_weight: Floats | None = None) -> float:
-    """The unit in which errors enter the fitness, so that γ means the same for every target."""
+    """The unit in which errors enter the fitness, so that γ means the same for every target.
+
+    Parameters
+    ----------
+    y, sample_weight
+        The target, and how much each row counts.
+
+    Returns
+    -------
+    The target's standard deviation, or 1 if it is constant.
+
+    Examples
+    --------
+    >>> spread(np.array([10.0, 14.0]))
+    2.0
+    """
     squares = (y - np.average(y, weights=sample_weight)) ** 2
     variance = float(np.average(squares, weights=sample_weight))
     return math.sqrt(variance) if np.ptp(y) and variance else 1.0
@@ -31,7 +45,26 @@ def spread(y: Floats, sample_weight: Floats | None = None) -> float:
 def residual_gram(
     predictions: Floats, y: Floats, unit: float, sample_weight: Floats | None = None
 ) -> Floats:
-    """`G = RᵀR/m`, in units of `unit`. The RMSE of any weights `w` is then `√(wᵀGw)`."""
+    """The trees' errors, reduced to all that the fitness needs.
+
+    Parameters
+    ----------
+    predictions, y
+        Rows × trees, and each row's target.
+    unit
+        What the errors are divided by: the target's `spread`.
+    sample_weight
+        How much each row counts.
+
+    Returns
+    -------
+    `G = RᵀR/m`, for the residuals `R` of `m` rows. The RMSE of any weights `w` is then `√(wᵀGw)`.
+
+    Examples
+    --------
+    >>> residual_gram(np.array([[1.0, 4.0]]), np.array([2.0]), unit=1).tolist()
+    [[1.0, -2.0], [-2.0, 4.0]]
+    """
     residuals = predictions - y[:, None]
     if sample_weight is not None:
         residuals *= np.sqrt(sample_weight / sample_weight.mean())[:, None]
@@ -39,16 +72,64 @@ def residual_gram(
 
 
 def error(gram: Floats, weights: Floats) -> float:
+    """The error of the weighted trees.
+
+    Parameters
+    ----------
+    gram, weights
+        The trees' `residual_gram`, and a weight for each.
+
+    Returns
+    -------
+    The RMSE, in the unit that `gram` was made with.
+
+    Examples
+    --------
+    >>> error(4 * np.eye(4), np.full(4, 0.25))
+    1.0
+    """
     return math.sqrt(max(float(weights @ gram @ weights), 0))
 
 
 def fitness(gram: Floats, weights: Floats, gamma: float) -> float:
-    """`RMSE + γ·‖w‖`, with the RMSE in standard deviations of the target."""
+    """The published fitness, which the weights minimise.
+
+    Parameters
+    ----------
+    gram, weights
+        The trees' `residual_gram`, and a weight for each.
+    gamma
+        The penalty on the weights' norm.
+
+    Returns
+    -------
+    `RMSE + γ·‖w‖`, with the RMSE in standard deviations of the target.
+
+    Examples
+    --------
+    >>> fitness(4 * np.eye(4), np.full(4, 0.25), gamma=0.1)
+    1.05
+    """
     return error(gram, weights) + gamma * float(np.linalg.norm(weights))
 
 
 def generation_fitness(gram: Floats, gamma: float) -> Fitness:
-    """`fitness` of `x/Σx` for each row `x` of a generation, in one matrix product."""
+    """The fitness as a swarm takes it: for a whole generation, in one matrix product.
+
+    Parameters
+    ----------
+    gram, gamma
+        As for `fitness`.
+
+    Returns
+    -------
+    A function of agents × trees, which gives the `fitness` of `x/Σx` for each agent `x`.
+
+    Examples
+    --------
+    >>> generation_fitness(4 * np.eye(4), gamma=0.1)(np.ones((2, 4))).round(2)
+    array([1.05, 1.05])
+    """
     size = len(gram)
     columns = np.column_stack([gram, np.ones(size)]).astype(np.float32)
     tiny, penalty = np.float32(1e-30), np.float32(gamma)
@@ -63,8 +144,23 @@ def generation_fitness(gram: Floats, gamma: float) -> Fitness:
     return score
 
 
-def normalise(x: Any) -> Floats:
-    """Shares of the total; equal shares if there is none."""
+def normalise(x: ArrayLike) -> Floats:
+    """Make weights that sum to one.
+
+    Parameters
+    ----------
+    x
+        Numbers that are not negative.
+
+    Returns
+    -------
+    Their shares of the total; equal shares if all are zero.
+
+    Examples
+    --------
+    >>> normalise([1, 3])
+    array([0.25, 0.75])
+    """
     x = np.asarray(x, dtype=float)
     return x / x.sum() if x.any() else np.full(len(x), 1 / len(x))
 
@@ -83,7 +179,22 @@ SWARMS = ("gwo", "woa", "tsa")
 
 
 def swarm_of(method: Method, rules: str) -> type[Swarm] | None:
-    """The swarm that `method` stands for under these rules, or None if it needs no search."""
+    """The swarm that a weighting stands for.
+
+    Parameters
+    ----------
+    method, rules
+        As for `solve`.
+
+    Returns
+    -------
+    Its class, or None if the weighting needs no search.
+
+    Examples
+    --------
+    >>> swarm_of("gwo", "improved").__name__
+    'ImprovedGWO'
+    """
     check_choice("swarm rules", rules, SWARM_RULES)
     if isinstance(method, type) and issubclass(method, Swarm):
         return method
@@ -102,7 +213,24 @@ def solve_gram(
     *,
     rules: str = "published",
 ) -> Floats:
-    """As `solve`, from a `residual_gram` in units of the target's `spread`."""
+    """As `solve`, for trees whose errors have been worked out already.
+
+    Parameters
+    ----------
+    gram
+        A `residual_gram`, in units of the target's `spread`.
+    method, gamma, swarm_size, iterations, patience, seed, rules
+        As for `solve`.
+
+    Returns
+    -------
+    A weight for each tree.
+
+    Examples
+    --------
+    >>> solve_gram(np.diag([1.0, 9.0]), "rmse", gamma=0)
+    array([0.75, 0.25])
+    """
     kind = swarm_of(method, rules)
     if not 0 <= gamma < np.inf:
         raise InputError(f"gamma must be zero or more, not {gamma}.")
@@ -144,6 +272,10 @@ def solve(
         `published` moves a swarm as its authors' program does, and `improved` as we do.
     sample_weight
         How much each row counts in the error.
+
+    Returns
+    -------
+    A weight for each tree.
 
     Examples
     --------

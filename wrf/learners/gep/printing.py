@@ -48,6 +48,14 @@ def formula_of(model: Learner) -> str:
     Returns
     -------
     Text that `pandas.DataFrame.eval` can work out, such as ``2 + 3*depth/`Distance (m)` ``.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from wrf.learners import LEARNERS
+    >>> table = pd.DataFrame({"depth": range(1, 31)})
+    >>> formula_of(LEARNERS["gep"](0).fit(table, 2 + 3 * table["depth"]))
+    '2 + 3*depth'
     """
     formula = getattr(model, "predictor_", None)
     if not isinstance(formula, Formula):
