@@ -7,6 +7,8 @@ WEIGHTINGS = ("uniform", "r2", "rmse", "gwo", "woa", "tsa", "exact")
 SWARM_RULES = ("published", "improved")
 SWARM_SIZE = 100
 ITERATIONS = 1000
+TEST_SIZE = 0.2
+"""The share of rows that a study holds out."""
 
 
 def check_choice(what: str, given: object, choices: tuple[str, ...]) -> None:

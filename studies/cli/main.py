@@ -65,6 +65,8 @@ def command_line(study: Study) -> click.Group:
 
     @commands.command()
     @data_options(study)
+    @setting("--seed", Options, "As in the run, whose test rows do not choose the inputs.")
+    @setting("--test-size", Options, "As in the run.")
     @split_option
     @json_option
     def inspect(**given: Any) -> None:

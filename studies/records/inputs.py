@@ -1,6 +1,4 @@
-"""Which columns are inputs when the user names none."""
-
-from dataclasses import dataclass
+"""Which columns are no inputs, whatever values the target has."""
 
 import numpy as np
 import pandas as pd
@@ -9,9 +7,7 @@ from studies.records.dates import is_time
 from studies.records.derived import fit_derived, is_named_as_derived
 from studies.records.groups import same_rows, series_length
 from studies.records.layout import Layout, Role, mentions
-from studies.records.leaks import TOO_CLOSE, find_leaks
 from studies.records.model import Derived
-from studies.records.parts import correlation
 from studies.records.roles import (
     LIMITS,
     PREDICTED,
@@ -22,15 +18,12 @@ from studies.records.roles import (
     is_category,
     quoted,
 )
-from studies.records.rules import Results
 from studies.records.values import content, holds_numbers, holds_signs, quantities, unit_of
 from wrf.tables.table import Column, Table
 
 MEASURED = "measured with the target, so not known beforehand"
 CONSTANT = "never varies"
 
-_MOST_ROWS = 2000
-"""Enough to judge a column by."""
 _IDENTIFIER = (
     r"id|idx|uid|uuid|serial|seriennummer|ref|unnamed|column \d+$|file\w*|^$|s n$|序号|编号"
     r"|^(sl|sr|s|row|obs|lfd) ?n[or]$|^(row )?index$"
@@ -41,35 +34,10 @@ _IDENTIFIER = (
 )
 
 
-@dataclass(frozen=True)
-class Selection:
-    """What is known of the columns that have no role."""
-
-    unused: dict[str, str]
-    """Column → why it is not an input by default."""
-    derived: dict[str, Derived]
-    doubts: dict[str, str]
-    """Column → a note, for those that were left out by their values alone."""
-
-
-def select_inputs(table: Table, cast: Cast, layout: Layout, results: Results) -> Selection:
-    """Judge each column by its heading, its unit and its values."""
-    unused, derived = _judge_each(table, cast, layout, results)
-    taken = {cast.target, *cast.roles.values(), *unused}
-    free = [name for name in table.columns if name not in taken]
-    by_values = _leaks(table, free, cast, layout, results)
-    by_values |= _bookkeeping(table, [n for n in free if n not in by_values], cast, layout)
-    doubts = {
-        name: f"'{name}' is left out by its values ({why}). --inputs would keep it."
-        for name, why in by_values.items()
-    }
-    unused |= by_values
-    return Selection({n: unused[n] for n in table.columns if n in unused}, derived, doubts)
-
-
-def _judge_each(
-    table: Table, cast: Cast, layout: Layout, results: Results
+def judge_columns(
+    table: Table, cast: Cast, layout: Layout
 ) -> tuple[dict[str, str], dict[str, Derived]]:
+    """Column → why it is no input, and the laws of those that follow from the required roles."""
     required = [cast.roles[role.name] for role in layout.roles if role.required]
     bases = {name: quantities(table.columns[name]) for name in required}
     rules = layout.rules()
@@ -78,7 +46,7 @@ def _judge_each(
         if name == cast.target or name in cast.roles.values():
             continue
         reason = MEASURED if name in cast.components else cast.aside.get(name)
-        reason = reason or _why_not(column, layout, results) or rules.why_not_an_input(column)
+        reason = reason or _why_not(column, layout) or rules.why_not_an_input(column)
         if name == cast.group:
             reason = f"names the {layout.group.label}"
         elif bases and holds_numbers(column):
@@ -91,7 +59,7 @@ def _judge_each(
     return unused, derived
 
 
-def _why_not(column: Column, layout: Layout, results: Results) -> str | None:
+def _why_not(column: Column, layout: Layout) -> str | None:
     heading = heading_of(column)
     numeric = holds_numbers(column)
     values = pd.Series(content(column)).dropna()
@@ -104,7 +72,7 @@ def _why_not(column: Column, layout: Layout, results: Results) -> str | None:
         role.required and heading.rank(role) == 0 and has_fitting_unit(column, role)
         for role in layout.roles
     )
-    is_outcome = any(_is_outcome(column, r, results) for r in (layout.target, *layout.outcomes))
+    is_outcome = any(_is_outcome(column, role) for role in (layout.target, *layout.outcomes))
     is_quantity = heading.unit or mentions(heading.words, layout.quantities)
     cases = (
         (
@@ -127,19 +95,22 @@ def _why_not(column: Column, layout: Layout, results: Results) -> str | None:
     return next((reason for applies, reason in cases if applies), None)
 
 
-def _is_outcome(column: Column, role: Role, results: Results) -> bool:
+def _is_outcome(column: Column, role: Role) -> bool:
     if not role.names:
         return unit_of(column) in role.units
     rank = heading_of(column).rank(role)
-    if not role.required or (rank is not None and not role.is_guess(rank)):
-        return rank is not None
-    # A symbol such as FC may mean something else, and so may a unit. Two signs of three decide.
-    numbers = quantities(column)
-    is_named, has_unit = rank is not None, unit_of(column) in role.units
-    if is_named == has_unit:
-        return is_named
-    is_varied = 2 * len(np.unique(numbers)) >= len(np.unique(results.y))
-    return is_varied and correlation(numbers, results.y) > 0.8
+    if rank is None:
+        return False
+    return not role.required or not role.is_guess(rank) or unit_of(column) in role.units
+
+
+def may_be_the_target(column: Column, layout: Layout) -> bool:
+    """Whether it has a target's symbol, such as FC, or its unit. Either may mean something else."""
+    targets = [role for role in (layout.target, *layout.outcomes) if role.required and role.names]
+    return any(
+        heading_of(column).rank(role) is not None or unit_of(column) in role.units
+        for role in targets
+    )
 
 
 def _counts_rows(values: np.ndarray) -> bool:
@@ -150,24 +121,7 @@ def _counts_rows(values: np.ndarray) -> bool:
     return bool(values.min() <= 3 or values.max() > 100)
 
 
-def _leaks(
-    table: Table, names: list[str], cast: Cast, layout: Layout, results: Results
-) -> dict[str, str]:
-    rows = np.flatnonzero(results.censoring == 0)[:_MOST_ROWS]
-    causes = [
-        quantities(table.columns[cast.roles[role.name]].take(rows), role)
-        for role in layout.roles
-        if role.name in cast.roles and not role.text and not role.signed
-    ]
-    columns = {name: content(table.columns[name].take(rows)) for name in names}
-    is_law = any(role.required for role in layout.roles)
-    leaks = find_leaks(results.y[rows], columns, causes, is_law)
-    if layout.one_input_may_suffice:
-        return {name: why for name, why in leaks.items() if why != TOO_CLOSE}
-    return leaks
-
-
-def _bookkeeping(table: Table, names: list[str], cast: Cast, layout: Layout) -> dict[str, str]:
+def bookkeeping(table: Table, names: list[str], cast: Cast, layout: Layout) -> dict[str, str]:
     """Text that scatters the rows of a group, where a true factor would repeat their series."""
     stages = [cast.roles[r.name] for r in layout.roles if r.within_group and r.name in cast.roles]
     texts = [name for name in names if not holds_numbers(table.columns[name])]

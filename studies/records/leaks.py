@@ -44,6 +44,11 @@ def find_leaks(
     return leaks | dict.fromkeys(parts, _PART)
 
 
+def moves_with(values: Floats, y: Floats) -> bool:
+    """Whether it rises with the target and varies as finely, as another result would."""
+    return 2 * len(np.unique(values)) >= len(np.unique(y)) and correlation(values, y) > 0.8
+
+
 def _is_copy(values: Floats, y: Floats) -> bool:
     """Whether it is the target times a factor, as in another unit."""
     given = np.isfinite(values) & (y != 0)

@@ -10,8 +10,9 @@ import pandas as pd
 from studies.records import values
 from studies.records.dates import find_dates, is_date
 from studies.records.filling import fill_down
-from studies.records.groups import find_groups, same_rows
-from studies.records.inputs import CONSTANT, select_inputs
+from studies.records.groups import same_rows
+from studies.records.held_out import HeldOut
+from studies.records.inputs import CONSTANT
 from studies.records.layout import Layout
 from studies.records.model import LeftOut, Records, Schema
 from studies.records.parts import combination, find_directions
@@ -26,6 +27,7 @@ from studies.records.roles import (
     with_partners,
 )
 from studies.records.rules import Results, Sheet
+from studies.records.selection import select_inputs
 from studies.records.split_column import (
     MARKS_THE_SPLIT,
     marked_for_testing,
@@ -33,6 +35,7 @@ from studies.records.split_column import (
     refuse_other_uses,
 )
 from studies.records.usable_rows import usable_rows
+from wrf.choices import TEST_SIZE
 from wrf.data.arrays import Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
@@ -51,8 +54,14 @@ def read_records(
     group: str | None = None,
     roles: Mapping[str, str] | None = None,
     split: str | None = None,
+    test_size: float = TEST_SIZE,
+    seed: int = 0,
 ) -> Records:
-    """Read a table, find its columns, and account for every row and column that is not used."""
+    """Read a table, find its columns, and account for every row and column that is not used.
+
+    The test rows are those that `split` marks, or else a share of `test_size` drawn with `seed`.
+    Their targets have no say in which columns are inputs.
+    """
 
     def understand(table: Table) -> tuple[Table, Cast]:
         return _understand(table, layout, target, group, roles or {}, split)
@@ -62,20 +71,25 @@ def read_records(
     table, results = usable.table, usable.results
     measured = results.column
 
-    selection = select_inputs(table, cast, layout, results)
-    unused, derived = selection.unused, selection.derived
+    dates = layout.rules().dates(Sheet(table, cast.roles)) or find_dates(table)
+    marking = find_column(table, split) if split else None
+    asked = [] if inputs is None else _named_inputs(table, cast, layout, inputs, roles or {})
+    if marking:
+        refuse_other_uses(marking, [cast.target, cast.group, *cast.roles.values(), *asked])
+    test = marked_for_testing(table, marking) if marking else None
+    held_out = HeldOut(test_size, seed, test)
+    selection = select_inputs(table, cast, layout, results, dates, held_out, asked)
+    unused, derived, grouping = selection.unused, selection.derived, selection.groups
     defaults = [name for name in table.columns if name not in unused and name != cast.target]
-    names, warnings = defaults, list(selection.doubts.values())
+    names, warnings = defaults, selection.doubts
     if inputs is not None:
-        names = _named_inputs(table, cast, layout, inputs, roles or {})
+        names = asked
         warnings = [f"'{n}' is an input as asked ({unused[n]})." for n in names if n in unused]
         unused = dict.fromkeys(defaults, "not among --inputs") | unused
     if not names:
         problem = f"{table.name} has no column to predict from. Name some with --inputs."
         raise InputError(" ".join([problem, *warnings]))
     X, text_inputs, cells = _read_inputs(table, names, cast, layout)
-    dates = layout.rules().dates(Sheet(table, cast.roles)) or find_dates(table)
-    grouping, grouped = find_groups(table, cast, layout, defaults or names, dates, results)
     _refuse_copies(table, grouping)
     constant = [name for name, why in unused.items() if why == CONSTANT and name not in names]
     fixed, fixed_text, _ = _read_inputs(table, constant, cast, layout)
@@ -104,12 +118,10 @@ def read_records(
         *warnings,
     ]
     test_lines = None
-    if split:
-        marking = find_column(table, split)
-        refuse_other_uses(marking, [cast.target, cast.group, *cast.roles.values(), *names])
-        test = marked_for_testing(table, marking)
+    if marking and test is not None:
         test_lines = np.unique(table.lines[test])
         notes += parting_note(table, marking, test, grouping, layout.group.label)
+    notes += [*_doubts(X, schema), *selection.on_groups, *([dates.note] if dates else [])]
     # A line of several results is still used when one of them is not.
     lines = set(table.lines.tolist())
     cells += [entry for entry in usable.left_out if entry.line in lines]
@@ -124,7 +136,7 @@ def read_records(
         left_out=[entry for entry in usable.left_out if entry.line not in lines],
         cells_left_out=sorted(cells, key=lambda cell: cell.line),
         unused={name: reason for name, reason in unused.items() if name not in names},
-        notes=[*notes, *_doubts(X, schema), *grouped, *([dates.note] if dates else [])],
+        notes=notes,
         censoring=results.censoring,
         test_lines=test_lines,
         days=dates.days if dates else np.full(len(table), np.nan),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from studies.questions.coverage import weak_spots
 from studies.records.description import column_table
+from studies.records.held_out import FEWEST_ROWS
 from studies.records.model import Records
 from studies.report.model_figures import (
     dependence_figure,
@@ -23,7 +24,6 @@ from studies.report.model_figures import (
 from studies.report.tables import rank_table, score_table, statistics_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
-from studies.training.plan import FEWEST_ROWS
 from wrf.choices import name_of
 from wrf.plots import inputs, searches, weights
 from wrf.weights import SWARMS

@@ -8,7 +8,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
-from wrf.choices import ITERATIONS, SAMPLER_NAMES, SWARM_RULES, SWARM_SIZE, WEIGHTINGS, check_choice
+from wrf.choices import (
+    ITERATIONS,
+    SAMPLER_NAMES,
+    SWARM_RULES,
+    SWARM_SIZE,
+    TEST_SIZE,
+    WEIGHTINGS,
+    check_choice,
+)
 from wrf.errors import InputError
 from wrf.tuning.space import SearchSpace, store_plain_numbers
 
@@ -51,7 +59,7 @@ class Options:
     trials: int = 100
     folds: int | None = None
     seed: int = 0
-    test_size: float = 0.2
+    test_size: float = TEST_SIZE
     sampler: str | BaseSampler = "tpe"
     weighting: str = "exact"
     space: SearchSpace = field(default_factory=SearchSpace)

@@ -11,6 +11,7 @@ from studies.store import format1
 from studies.store.home import Home
 from studies.store.sites import site_of
 from studies.store.summary import Finished
+from wrf.choices import TEST_SIZE
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 
@@ -69,6 +70,8 @@ def _read(path: Path, layout: Layout, options: dict[str, str]) -> Records | None
             inputs=next(csv.reader([options["inputs"]])) if "inputs" in options else None,
             group=options.get("group"),
             roles={role: options[flag] for role, flag in flags.items() if flag in options},
+            test_size=float(options.get("test-size", TEST_SIZE)),
+            seed=int(options.get("seed", 0)),
         )
     except InputError:
         return None

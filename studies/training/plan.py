@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from studies.records.held_out import FEWEST_GROUPS, FEWEST_ROWS
 from studies.records.model import Records
 from studies.records.reading import read_records
 from studies.spec.options import Options
@@ -19,8 +20,6 @@ from wrf.data.splits import Split, hold_out
 from wrf.errors import InputError
 from wrf.identity import digest_of, fingerprint
 from wrf.tuning.space import FIXABLE, SearchSpace
-
-FEWEST_ROWS = 15
 
 
 def gather_records(study: Study, options: Options) -> Records:
@@ -39,6 +38,8 @@ def gather_records(study: Study, options: Options) -> Records:
         group=options.group,
         roles=options.roles,
         split=options.split_column,
+        test_size=options.test_size,
+        seed=options.seed,
     )
     return records if options.data is not None else _as_simulated(records)
 
@@ -92,7 +93,7 @@ class Plan:
                 f"Too few rows: {records.source} has {len(records)} with a measured value, and "
                 f"the forests need at least {FEWEST_ROWS}."
             )
-        if count < 3 or len(np.unique(self.train.groups)) < self.folds:
+        if count < FEWEST_GROUPS or len(np.unique(self.train.groups)) < self.folds:
             return (
                 f"Too few independent rows: {records.source} has {count} groups of rows that "
                 f"belong together, too few for a held-out part and {self.folds} folds. Add "

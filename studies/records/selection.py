@@ -1,0 +1,116 @@
+"""The default inputs and the groups, settled together and from the training rows' targets alone."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from studies.records.groups import find_groups
+from studies.records.held_out import HeldOut
+from studies.records.inputs import MEASURED, bookkeeping, judge_columns, may_be_the_target
+from studies.records.layout import Layout
+from studies.records.leaks import TOO_CLOSE, find_leaks, moves_with
+from studies.records.model import Derived
+from studies.records.roles import MAX_LEVELS, Cast
+from studies.records.rules import Dates, Results
+from studies.records.values import content, holds_numbers, quantities
+from wrf.data.arrays import Ints
+from wrf.tables.table import Table
+
+_MOST_ROWS = 2000
+"""Enough to judge a column by."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The columns that are no inputs by default, and the groups that follow from the others."""
+
+    unused: dict[str, str]
+    """Column → why it is not an input."""
+    derived: dict[str, Derived]
+    doubts: list[str]
+    """Notes on the columns that were left out by their values alone."""
+    groups: Ints
+    on_groups: list[str]
+
+
+@dataclass(frozen=True)
+class _Grouping:
+    bookkeeping: dict[str, str]
+    groups: Ints
+    notes: list[str]
+
+
+def select_inputs(
+    table: Table,
+    cast: Cast,
+    layout: Layout,
+    results: Results,
+    dates: Dates | None,
+    held_out: HeldOut,
+    asked: list[str],
+) -> Selection:
+    """Judge each column by its heading, its unit and its values.
+
+    The inputs that the user `asked` for tell groups apart only where there is no default one.
+    """
+    unused, derived = judge_columns(table, cast, layout)
+    possible = [name for name in table.columns if name not in unused and name != cast.target]
+    free = [name for name in possible if name not in cast.roles.values()]
+
+    def grouping_without(dropped: list[str]) -> _Grouping:
+        clerical = bookkeeping(table, [name for name in free if name not in dropped], cast, layout)
+        inputs = [name for name in possible if name not in dropped and name not in clerical]
+        groups, notes = find_groups(table, cast, layout, inputs or asked, dates, results)
+        return _Grouping(clerical, groups, notes)
+
+    # A column that gives the target away would part a group, and the groups decide which rows are
+    # held out. So both groupings are made first, and only rows that train under both are judged.
+    finest = _finest(table, free)
+    with_all = grouping_without([])
+    groups_follow_inputs = not any(role.required for role in layout.roles)
+    without_finest = grouping_without(finest) if finest and groups_follow_inputs else with_all
+    measured = results.censoring == 0
+    rows = np.intersect1d(
+        held_out.training_rows(with_all.groups, measured),
+        held_out.training_rows(without_finest.groups, measured),
+    )[:_MOST_ROWS]
+    leaks = _leaks(table, free, cast, layout, results, rows)
+    grouping = without_finest if set(finest) <= set(leaks) else with_all
+    by_values = grouping.bookkeeping | leaks
+    doubts = [
+        f"'{name}' is left out by its values ({by_values[name]}). --inputs would keep it."
+        for name in free
+        if name in by_values
+    ]
+    unused |= by_values
+    in_order = {name: unused[name] for name in table.columns if name in unused}
+    return Selection(in_order, derived, doubts, grouping.groups, grouping.notes)
+
+
+def _finest(table: Table, names: list[str]) -> list[str]:
+    """The columns of numbers with the most different values, if they have as many as results do."""
+    counts = {
+        name: len(np.unique(quantities(table.columns[name])))
+        for name in names
+        if holds_numbers(table.columns[name])
+    }
+    fewest = max(0.7 * max(counts.values(), default=0), min(MAX_LEVELS, len(table) / 4))
+    return [name for name, count in counts.items() if count > fewest]
+
+
+def _leaks(
+    table: Table, names: list[str], cast: Cast, layout: Layout, results: Results, rows: Ints
+) -> dict[str, str]:
+    y = results.y[rows]
+    causes = [
+        quantities(table.columns[cast.roles[role.name]], role)[rows]
+        for role in layout.roles
+        if role.name in cast.roles and not role.text and not role.signed
+    ]
+    columns = {name: content(table.columns[name].take(rows)) for name in names}
+    leaks = find_leaks(y, columns, causes, is_law=any(role.required for role in layout.roles))
+    if layout.one_input_may_suffice:
+        leaks = {name: why for name, why in leaks.items() if why != TOO_CLOSE}
+    suspects = [name for name in names if may_be_the_target(table.columns[name], layout)]
+    followers = [name for name in suspects if moves_with(quantities(table.columns[name])[rows], y)]
+    return dict.fromkeys(followers, MEASURED) | leaks
