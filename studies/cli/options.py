@@ -42,7 +42,7 @@ def data_options(study: Study) -> Decorator:
             "--data",
             type=click.Path(path_type=Path, readable=False),
             metavar="FILE",
-            help=f"A CSV or Excel table.  {default}",
+            help=f"A CSV or Excel table. `python -m studies.samples` writes some.  {default}",
         ),
         click.option("--sheet", metavar="NAME", help="The workbook's sheet."),
         click.option("--target", metavar="COL", help=f"The column of {layout.target.label}."),

@@ -13,6 +13,7 @@ import numpy as np
 from studies.records.held_out import FEWEST_GROUPS, FEWEST_ROWS
 from studies.records.model import Records
 from studies.records.reading import read_records
+from studies.samples.sheets import is_sample
 from studies.spec.options import Options
 from studies.spec.study import Study
 from wrf.choices import name_of
@@ -41,11 +42,11 @@ def gather_records(study: Study, options: Options) -> Records:
         test_size=options.test_size,
         seed=options.seed,
     )
-    return records if options.data is not None else _as_simulated(records)
-
-
-def _as_simulated(records: Records) -> Records:
-    return replace(records, source="a simulated site", simulated=True)
+    if options.data is None:
+        return replace(records, source="a simulated site", simulated=True)
+    if isinstance(source, str | Path) and is_sample(Path(source)):
+        return replace(records, simulated=True)
+    return records
 
 
 @dataclass(frozen=True)
