@@ -23,9 +23,11 @@ from PIL import Image
 
 from studies import backfill, ppv
 from studies.cli.main import command_line
+from studies.spec.options import Options
 from studies.spec.provenance import METHOD
 from studies.store.home import MODEL, Home
 from studies.store.summary import Finished
+from studies.training.plan import gather_records
 from wrf.saving.archive import save_model
 
 CLEAN = next((Path(__file__).parent / "data").rglob("clean.csv"))
@@ -162,4 +164,11 @@ def keep_in(folder, kind, model, name):
     """Store a model for use as a finished study, without the rest of a run."""
     home, result = Home(folder), {"source": name, "rows": 1, "simulated": False, "target": ""}
     home.write(name, MODEL, lambda path: save_model(model, path))
+    result["run_id"] = None
     home.record(Finished(kind, name, {"data": name}, name, METHOD, "", "", result))
+
+
+def keep_sample(folder, study, path):
+    """Store a sheet's model for use, for questions that need no forests beside it."""
+    records = gather_records(study, Options(data=path))
+    keep_in(folder, study.name, study.field().predictor(records), f"{study.name}-{path.stem}")

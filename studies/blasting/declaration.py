@@ -12,10 +12,11 @@ from studies.records.layout import Role
 from studies.spec.study import Study
 
 if TYPE_CHECKING:
+    from studies.blasting.predictor import BlastPredictor
     from studies.spec.field import Field
 
 
-def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study:
+def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[BlastPredictor]:
     """A study of any reading that falls as a power of scaled distance.
 
     Parameters
@@ -26,9 +27,20 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study:
         How the reading's column is recognised.
     prior
         The published law that the site model starts from.
+
+    Returns
+    -------
+    A study with every command of `studies.ppv`, for `studies.main` or `studies.run`.
+
+    Examples
+    --------
+    >>> from studies.blasting import AIRBLAST, OVERPRESSURE
+    >>> highwall = replace(AIRBLAST, K=0.536, b=0.794)
+    >>> blast_study("highwall", "Highwall airblast", OVERPRESSURE, highwall).name
+    'highwall'
     """
 
-    def field() -> Field:
+    def field() -> Field[BlastPredictor]:
         from studies.blasting.field import BlastField
 
         return BlastField(prior)

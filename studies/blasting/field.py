@@ -1,7 +1,6 @@
 """What the shared workflow needs to know about blasting."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,6 +19,7 @@ from studies.questions import coverage
 from studies.records.model import Records, Schema
 from studies.spec.provenance import Provenance
 from studies.spec.section import Section
+from wrf.data.regressor import Regressor
 
 _REPLAY_PARTS = 5
 
@@ -37,13 +37,18 @@ class BlastField:
             "site_model": SiteModelRegressor(schema, self.prior),
         }
 
-    def fit(self, records: Records, model: Any, *, seed: int, n_jobs: int | None) -> BlastPredictor:
+    def fit(
+        self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
+    ) -> BlastPredictor:
+        assert isinstance(model, SiteModelRegressor)  # the study's own model always answers
         logs, site = Logs(records.schema), Site.fit(records, model.used_, self.prior)
         if site.laws.attenuates:
             line = QuotedLine.of(logs, site.laws.chosen, site.laws.chosen.margin)
         else:
             line = prior_line(logs, model.model_.shots)
-        provenance = Provenance(source=records.source, rows=len(records))
+        provenance = Provenance(
+            source=records.source, rows=len(records), simulated=records.simulated
+        )
         return BlastPredictor(logs, model.model_, line, site, provenance, records)
 
     def predictor(self, records: Records) -> BlastPredictor:

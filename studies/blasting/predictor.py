@@ -60,16 +60,32 @@ Settings = Mapping[str, float | str] | None
 class BlastPredictor:
     """What `studies.load` returns for a blasting study.
 
-    An amount is a number in the records' unit, or text with a unit, such as "300 ft". A `limit`
-    may also name a standard or be a table of frequency and limit, which `frequency` (in Hz) then
-    applies to; of a list of limits, all apply. `confidence` is the share of readings that should
-    stay under the bound. `design` sets other inputs, such as the location.
+    An amount is a number in the records' unit, or text with a unit, such as "300 ft". Answers are
+    in the records' units. The examples, here and of each method, ask the study that this makes:
+
+        python -m studies.samples
+        python -m studies.ppv --data simulated-season.csv
+
+    Attributes
+    ----------
+    logs, model, site
+        How readings become logarithms, the model of those, and what is known of the records' range.
+    line
+        The 95% line that each answer's factors start from.
+    provenance, records
+        The study, file, rows and dates that answers rest on, and the rows themselves.
+
+    Examples
+    --------
+    >>> import studies.ppv
+    >>> model = studies.load(studies.ppv.STUDY)
+    >>> 80 < model.max_charge(400, limit=10).max_charge < 130  # kg
+    True
     """
 
     logs: Logs
     model: Bounded
     line: QuotedLine
-    """The 95% line that each answer's factors start from."""
     site: Site | None
     """None before there are any records."""
     provenance: Provenance
@@ -78,6 +94,7 @@ class BlastPredictor:
 
     @property
     def schema(self) -> Schema:
+        """The records' columns, with their roles and units."""
         return self.logs.schema
 
     def predict(
@@ -88,9 +105,28 @@ class BlastPredictor:
         limit: Limits | None = None,
         frequency: float | None = None,
     ) -> pd.DataFrame:
-        """`prediction`, `upper` and `outside` for each row of `X`; with a limit, also a verdict.
+        """What each planned blast will read.
 
-        A row's own limit, frequency and measured reading count too, if `X` has such columns.
+        Parameters
+        ----------
+        X
+            The blasts, with a distance and a charge each. A row's location, coordinates, design,
+            own limit, frequency and measured reading count too, if there are such columns.
+        confidence, limit, frequency
+            As for `max_charge`.
+
+        Returns
+        -------
+        `prediction`, `upper` and `outside`, on the index of `X`. With a limit, also `limit`,
+        `verdict` and `chance_of_exceeding`.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> planned = pd.DataFrame({"distance": [200, 500], "charge": [80, 80]})
+        >>> model.predict(planned, limit=10)["verdict"].tolist()
+        ['fail', 'pass']
         """
         cautions.require_bound(self.site, confidence)
         stated = self._stated(X, limit, frequency)
@@ -132,7 +168,34 @@ class BlastPredictor:
         design: Settings = None,
         frequency: float | None = None,
     ) -> Charge:
-        """The largest charge per delay that meets `limit` at `distance`."""
+        """The largest charge per delay that meets a limit.
+
+        Parameters
+        ----------
+        distance
+            From the blast to the place to protect.
+        limit
+            An amount, a standard's name, or a table of frequency and limit. Of a list, all apply.
+        confidence
+            The share of readings that should stay under the limit.
+        design
+            Values of other inputs: the location, coordinates, or the blast's whole design. With no
+            location, the answer is for the worst.
+        frequency
+            In Hz, for a limit that depends on it. By default the recorded ones, or 4 Hz.
+
+        Returns
+        -------
+        The `max_charge`, with the `factors` that lead to it and the `notes` to read first.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> answer = model.max_charge("1500 ft", "din-dwelling", frequency=30)
+        >>> answer.limit, answer.max_charge > 50
+        (10.0, True)
+        """
         (answer,) = self.max_charges(
             [distance], limit, confidence, design=design, frequency=frequency
         )
@@ -149,7 +212,27 @@ class BlastPredictor:
         design: Settings = None,
         frequency: float | None = None,
     ) -> list[Charge]:
-        """`max_charge` at several distances. Where there is no answer it is NaN, with a note."""
+        """`max_charge` at several distances.
+
+        Parameters
+        ----------
+        distances
+            From the blast to each place.
+        limit, confidence, design, frequency
+            As for `max_charge`.
+
+        Returns
+        -------
+        An answer for each. Where there is none, its `max_charge` is NaN and a note says why.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> near, far = model.max_charges([200, 400], limit=10)
+        >>> near.max_charge < far.max_charge
+        True
+        """
         at = np.array([self._amount(each, self.logs.distance) for each in distances])
         return self._charges_at(at, self._limit(limit, frequency), confidence, design)
 
@@ -202,7 +285,24 @@ class BlastPredictor:
         design: Settings = None,
         frequency: float | None = None,
     ) -> pd.DataFrame:
-        """`max_charges` as a table, without the notes and the factors."""
+        """The largest charge per delay at several distances, as a table.
+
+        Parameters
+        ----------
+        distances, limit, confidence, design, frequency
+            As for `max_charges`.
+
+        Returns
+        -------
+        A row for each distance, without the notes and the factors.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> list(model.charge_table([200, 300, 400], limit=10))
+        ['distance', 'limit', 'max_charge', 'site_law_charge', 'outside']
+        """
         answers = self.max_charges(distances, limit, confidence, design=design, frequency=frequency)
         table = pd.DataFrame(map(vars, answers))
         return self.provenance.stamp(table.drop(columns=["confidence", "notes", "line", "factors"]))
@@ -217,7 +317,25 @@ class BlastPredictor:
         frequency: float | None = None,
         site: str | None = None,
     ) -> "Figure":
-        """`max_charge` over these distances, on an A4 sheet that is headed with `site`."""
+        """The largest charge per delay against distance, as a chart for the wall.
+
+        Parameters
+        ----------
+        distances, limit, confidence, design, frequency
+            As for `max_charges`.
+        site
+            The name at the head of the sheet.
+
+        Returns
+        -------
+        An A4 sheet.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> chart = model.charge_chart([200, 400], limit=10, site="North Pit")
+        """
         from studies.blasting.wall_chart import distances_to_draw, facts_of, wall_chart
 
         asked = self._limit(limit, frequency)
@@ -237,7 +355,26 @@ class BlastPredictor:
         design: Settings = None,
         frequency: float | None = None,
     ) -> SafeDistance:
-        """The nearest distance beyond which `charge` per delay meets `limit` everywhere."""
+        """The nearest distance beyond which a charge meets a limit everywhere.
+
+        Parameters
+        ----------
+        charge
+            The largest charge per delay in the blast.
+        limit, confidence, design, frequency
+            As for `max_charge`.
+
+        Returns
+        -------
+        The `safe_distance`, with its `factors` and `notes`.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> round(model.safe_distance(60, limit=10).safe_distance, -2)
+        300.0
+        """
         logs, row = self.logs, self._row_of(design, confidence)
         asked, load = self._limit(limit, frequency), self._amount(charge, logs.charge)
         amount = with_unit(load, logs.charge, self.schema)
@@ -287,6 +424,20 @@ class BlastPredictor:
         companion
             The model of the site's airblast, or of its vibration if this is of airblast. By default
             it is looked for in the home that this model was loaded from.
+        confidence
+            The share of readings that should stay under the limit, at each receptor on its own.
+
+        Returns
+        -------
+        The `max_charge`, the receptor that it is `governed_by`, and what each of the `receptors`
+        allows. With a `charge`, also its `verdict` and `chance_of_exceeding`.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> model.plan("simulated-receptors.csv", at=(451000, 5620000)).governed_by
+        'Rose Cottage'
         """
         question = Question.of(self, receptors, confidence, limit, frequency, companion)
         load = None if charge is None else self._amount(charge, self.logs.charge)
@@ -303,7 +454,27 @@ class BlastPredictor:
         companion: "BlastPredictor | None" = None,
         site: str | None = None,
     ) -> "Figure":
-        """What `plan` allows all over the pit, on an A4 sheet that is headed with `site`."""
+        """What `plan` allows all over the pit.
+
+        Parameters
+        ----------
+        receptors, confidence, limit, frequency, companion
+            As for `plan`.
+        at
+            A shot to mark on the map.
+        site
+            The name at the head of the sheet.
+
+        Returns
+        -------
+        An A4 sheet.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> pit = model.charge_map("simulated-receptors.csv", site="North Pit")
+        """
         from studies.blasting.planning.drawing import draw_map
 
         question = Question.of(self, receptors, confidence, limit, frequency, companion)
@@ -320,7 +491,24 @@ class BlastPredictor:
         frequency: float | None = None,
         companion: "BlastPredictor | None" = None,
     ) -> list[str]:
-        """What to know before acting on `charge_map` with the same arguments, as sentences."""
+        """What to know before acting on `charge_map`.
+
+        Parameters
+        ----------
+        receptors, confidence, limit, frequency, companion
+            As for `plan`.
+
+        Returns
+        -------
+        Sentences.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> any("airblast" in note for note in model.plan_cautions("simulated-receptors.csv"))
+        True
+        """
         return Question.of(self, receptors, confidence, limit, frequency, companion).notes
 
     def check(
@@ -343,6 +531,18 @@ class BlastPredictor:
             A limit for every reading, and a file or a table with each receptor's.
         start, end
             The first and the last day to check, as dates or as "2026-03-31".
+
+        Returns
+        -------
+        The `status`, the `readings`, and those that are `exceedances`, `undecided` or `unusual`.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> found = model.check("simulated-season.csv", receptors="simulated-receptors.csv")
+        >>> found.status, 83 in found.exceedances["line"].tolist()
+        ('exceeds', True)
         """
         asked = self._read_limit(limit, None)
         places = None if receptors is None else read_receptors(receptors, self.logs)
@@ -350,7 +550,27 @@ class BlastPredictor:
         return check_readings(self, measured, asked, places, (start, end))
 
     def compliance_page(self, found: Compliance, site: str | None = None) -> str:
-        """What `check` found, as the HTML of one page that is headed with `site`."""
+        """A page for a regulator, which prints on A4.
+
+        Parameters
+        ----------
+        found
+            What `check` returned.
+        site
+            The name at the head of the page.
+
+        Returns
+        -------
+        The page, as HTML.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> found = model.check("simulated-season.csv", limit=50, start="2026-05-15")
+        >>> "North Pit" in model.compliance_page(found, site="North Pit")
+        True
+        """
         from studies.blasting.compliance.page import compliance_page
 
         return compliance_page(found, site)
@@ -363,7 +583,24 @@ class BlastPredictor:
         limit: Limits | None = None,
         frequency: float | None = None,
     ) -> list[str]:
-        """What to know before acting on `predict` with the same arguments, as sentences."""
+        """What to know before acting on `predict`.
+
+        Parameters
+        ----------
+        X, confidence, limit, frequency
+            As for `predict`.
+
+        Returns
+        -------
+        Sentences, the first of which names the study and its records.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> model.cautions(pd.DataFrame({"distance": [400], "charge": [60]}))[0]
+        'Study: ppv-simulated...'
+        """
         given = read_given(X, self.schema)
         rows, stated = self._rows(given.X), self._stated(X, limit, frequency)
         outside = self._outside(self._usable(rows)) | given.untested
@@ -375,7 +612,19 @@ class BlastPredictor:
         return read_stated(sheet, self.schema)
 
     def summary(self) -> list[str]:
-        """The site law, and what stands in the way of an answer, as sentences."""
+        """The site law, and what stands in the way of an answer.
+
+        Returns
+        -------
+        Sentences, for the terminal and the report.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> any("law" in sentence for sentence in model.summary())
+        True
+        """
         if self.site is None:
             return []
         middle = (self.site.laws.least + self.site.laws.most)[None] / 2

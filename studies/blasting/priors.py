@@ -10,23 +10,39 @@ class Prior:
     """A median law, `K·(D/Q^scaling)^−b` in metres and kilograms, and how far sites stray from it.
 
     Each doubt is a standard deviation, in natural logarithms where it is of a reading.
+
+    Parameters
+    ----------
+    K, b, scaling, unit
+        The law, and the unit of K.
+    ceiling
+        K and b of a published line that hardly any reading exceeds.
+    typical_scaled_distance, level_doubt
+        A scaled distance, and the doubt about the median reading there.
+    b_doubt, charge_doubt
+        The doubts about b, and about the part of the charge's exponent that the scaling does not
+        explain.
+    scatter
+        Of one reading about a site's own law.
+
+    Examples
+    --------
+    >>> from studies.blasting import new_site
+    >>> soft_rock = Prior(500, 1.5, 1 / 2, "mm/s", ceiling=(4322, 1.6))
+    >>> new_site(prior=soft_rock).line.b
+    1.5
     """
 
     K: float
     b: float
     scaling: float
     unit: str
-    """Of K."""
     ceiling: tuple[float, float]
-    """K and b of a published line that hardly any reading exceeds."""
     typical_scaled_distance: float = 20.0
     level_doubt: float = 1.0
-    """Of the median reading at that scaled distance."""
     b_doubt: float = 0.35
     charge_doubt: float = 0.1
-    """Of the part of the charge's exponent that the scaling does not explain."""
     scatter: float = 0.55
-    """Of one reading about a site's own law."""
 
 
 VIBRATION = Prior(700, 1.55, 1 / 2, "mm/s", ceiling=(4322, 1.6))

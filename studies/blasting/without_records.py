@@ -38,6 +38,10 @@ def new_site(
     prior
         What is published about the kind of reading.
 
+    Returns
+    -------
+    A model that answers `max_charge`, `safe_distance` and `predict`.
+
     Examples
     --------
     >>> new_site().max_charge("300 m", "10 mm/s").max_charge

@@ -86,7 +86,22 @@ def _stop(*_: object) -> None:
 
 
 def main(study: Study) -> None:
-    """Run the command line of `study` on this program's arguments, and exit."""
+    """Run the command line of `study` on this program's arguments, and exit.
+
+    Parameters
+    ----------
+    study
+        The study whose commands the program is to have.
+
+    Examples
+    --------
+    A script that ends in `main(STUDY)` is a program like `python -m studies.ppv`:
+
+    >>> import subprocess
+    >>> script = "import studies.ppv; studies.main(studies.ppv.STUDY)"
+    >>> b"charge" in subprocess.check_output([sys.executable, "-c", script, "--help"])
+    True
+    """
     if study.program == Study.program:
         study = replace(study, program=shlex.join(["python", sys.argv[0]]))
     signal.signal(signal.SIGINT, _stop)

@@ -44,7 +44,22 @@ chart_option = click.option("--chart", type=_A_FILE, help="Draw a chart to this 
 
 
 def predict_command(*field_options: Decorator) -> click.Command:
-    """`field_options` are click options whose values go to the predictor's `predict`."""
+    """The `predict` command, for a study of your own.
+
+    Parameters
+    ----------
+    field_options
+        Further click options, whose values go to the predictor's `predict` and `cautions`.
+
+    Returns
+    -------
+    A command for the study's `commands`.
+
+    Examples
+    --------
+    >>> predict_command(click.option("--safety-factor", default=1.0)).name
+    'predict'
+    """
 
     @click.command()
     @click.option("--data", required=True, type=_A_FILE, help="The planned rows.")

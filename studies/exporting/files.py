@@ -54,6 +54,13 @@ def export(
     Returns
     -------
     The files written.
+
+    Examples
+    --------
+    >>> import studies.ppv
+    >>> result = studies.run(studies.ppv.STUDY, "simulated-quarry.csv", trials=5)
+    >>> Path("paper/tables/scores.csv") in export(studies.ppv.STUDY, "paper", name=result["study"])
+    True
     """
     place = Home(home)
     finished = pick(place, study.name, name)

@@ -10,6 +10,7 @@ from studies.spec.study import Study
 from wrf.saving.tags import register
 
 if TYPE_CHECKING:
+    from studies.general.predictor import GeneralPredictor
     from studies.spec.field import Field
 
 # No heading gives either away, so the user names them.
@@ -21,7 +22,7 @@ LAYOUT = Layout(
 )
 
 
-def _field() -> Field:
+def _field() -> Field[GeneralPredictor]:
     from studies.general.field import GeneralField
 
     return GeneralField()

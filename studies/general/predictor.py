@@ -25,7 +25,27 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class GeneralPredictor:
-    """The chosen model, refitted on all rows, with its interval."""
+    """The chosen model, refitted on all rows, with its interval.
+
+    Attributes
+    ----------
+    schema, provenance
+        The records' columns, and the study, file and rows that answers rest on.
+    model, out_of_bag
+        The fitted estimator, and its errors on groups that it had not seen.
+    domain, ranges, always_filled
+        What the records covered, by which a row is found to be outside them.
+
+    Examples
+    --------
+    >>> import studies.general
+    >>> table = pd.read_csv("simulated-quarry.csv")
+    >>> result = studies.run(studies.general.STUDY, table, target="PPV (mm/s)", trials=5)
+    >>> model = studies.load(studies.general.STUDY)
+    >>> list(model.predict(table.head(), confidence=0.9))
+    ['prediction', 'lower', 'upper', 'outside']
+    >>> notes = model.summary() + model.cautions(table.head())
+    """
 
     schema: Schema
     model: RegressorMixin
@@ -77,7 +97,17 @@ class GeneralPredictor:
         return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
 
     def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
-        """What to know before acting on `predict` with the same arguments, as sentences."""
+        """What to know before acting on `predict`.
+
+        Parameters
+        ----------
+        X, confidence
+            As for `predict`.
+
+        Returns
+        -------
+        Sentences.
+        """
         given = read_given(X, self.schema)
         sentences = given.notes + self._lack_of_rows(confidence)
         if self._outside(self._inputs(given.X)).any():
@@ -85,7 +115,12 @@ class GeneralPredictor:
         return sentences
 
     def summary(self) -> list[str]:
-        """How wide the interval is, for the terminal and the report."""
+        """How wide the interval is.
+
+        Returns
+        -------
+        Sentences, for the terminal and the report.
+        """
         typical = np.median(self.out_of_bag.measured)
         lower, upper = self._interval(np.array([typical]), 0.95)
         target = self.schema.label(self.schema.target)

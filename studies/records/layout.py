@@ -20,44 +20,74 @@ class RangeEnd:
 
 @dataclass(frozen=True)
 class Role:
-    """A meaning that a column can have, and the names that people give it."""
+    """A meaning that a column can have, and the names that people give it.
+
+    Parameters
+    ----------
+    name, label
+        What the code calls it, and what messages call it.
+    names
+        Regular expressions, surest first, for whole words of a heading once its unit is gone and
+        it is in lower case, without accents or punctuation: `Q/delay[kg]` is `q delay`.
+    unless
+        Words that rule a heading out.
+    units
+        If there are any, a column in another unit is something else, as `D (mm)` is no distance.
+    required
+        A table without it is refused.
+    text
+        The values are labels, even if written as numbers.
+    positive, signed
+        Zero is impossible if it is `positive`, and a negative number is unless it is `signed`.
+    ratios
+        A value may be written as `1:4`.
+    assumed_unit
+        The unit of a column that states none.
+    partner
+        A role without which this one means nothing, as an easting needs its northing.
+    per_group
+        A group has one value of it, so it tells groups apart.
+    within_group
+        It differs between the rows of one group, as the age does between specimens.
+    spread
+        A group's rows are spread over its values, as one event is measured at several places.
+    sure
+        How many of `names` leave no doubt. The rest make a guess, and a note. None means all.
+    floor, ceiling
+        How a sheet says that a result lay below, or above, what could be measured.
+    components
+        A target's directions. The largest stands in where the target has no column.
+    meanings
+        What else a target's heading may say about it, surest first. The values can prove one
+        that is named `largest` or `vector sum`.
+
+    Examples
+    --------
+    >>> depth = Role("depth", "pile depth", ("depth", "length"), units=("m", "ft"), sure=1)
+    >>> depth.option, depth.rank("pile length"), depth.is_guess(1)
+    ('--depth-column', 1, True)
+    """
 
     name: str
     label: str
     names: tuple[str, ...] = ()
-    """Regular expressions, surest first, for whole words of a heading once its unit is gone and
-    it is in lower case, without accents or punctuation: `Q/delay[kg]` is `q delay`."""
     unless: str = ""
-    """Words that rule a heading out."""
     units: tuple[str, ...] = ()
-    """If there are any, a column in another unit is something else, as `D (mm)` is no distance."""
     required: bool = False
     text: bool = False
-    """The values are labels, even if written as numbers."""
     positive: bool = False
-    """Zero is impossible, as a negative number is unless the role is `signed`."""
     signed: bool = False
     ratios: bool = False
-    """A value may be written as `1:4`."""
     assumed_unit: str | None = None
-    """The unit of a column that states none."""
     partner: str | None = None
-    """A role without which this one means nothing, as an easting needs its northing."""
     per_group: bool = False
-    """A group has one value of it, so it tells groups apart."""
     within_group: bool = False
-    """It differs between the rows of one group, as the age does between specimens."""
     spread: bool = False
-    """A group's rows are spread over its values, as one event is measured at several places."""
     sure: int | None = None
-    """How many of `names` leave no doubt. The rest make a guess, and a note. None means all."""
     floor: RangeEnd = RangeEnd("below the range")
     ceiling: RangeEnd = RangeEnd("over the range")
     components: tuple["Role", ...] = ()
-    """A target's directions. The largest stands in where the target has no column."""
     meanings: tuple["Role", ...] = ()
-    """What else a target's heading may say about it, surest first. The values can prove one
-    that is named `largest` or `vector sum`."""
 
     @property
     def option(self) -> str:
@@ -67,36 +97,77 @@ class Role:
         return f"--{self.name.replace('_', '-')}-column"
 
     def rank(self, words: str) -> int | None:
-        """The place of the first of `names` that the words match."""
+        """How well a heading suits the role.
+
+        Parameters
+        ----------
+        words
+            The heading, in the plain form that `names` are written for.
+
+        Returns
+        -------
+        The place of the first of `names` that the words match, or None.
+        """
         places = (place for place, name in enumerate(self.names) if mentions(words, name))
         return next(places, None)
 
     def is_guess(self, rank: int) -> bool:
-        """Whether a heading of this rank may well mean something else."""
+        """Whether a heading may well mean something else.
+
+        Parameters
+        ----------
+        rank
+            The heading's `rank`.
+
+        Returns
+        -------
+        True if it matched none of the names that are `sure`.
+        """
         return self.sure is not None and rank % len(self.names) >= self.sure
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The columns that a study looks for."""
+    """The columns that a study looks for.
+
+    Parameters
+    ----------
+    target, roles
+        The column to predict, and the inputs that have a meaning. Other inputs need no role.
+    group
+        The label shared by rows that must stay on one side of a split.
+    outcomes
+        Whatever else is measured with the target, and so would give it away.
+    design
+        Where no group is recorded, rows that agree in these and in the `per_group` roles are one
+        event. Without any, a group is the rows that agree in every input but a `within_group` role.
+    elsewhere
+        Targets that belong to another study, each with the command that starts it.
+    quantities
+        Words for what the field sets on purpose, which is never a row number or bookkeeping.
+    one_input_may_suffice
+        A column that follows the target very closely is then kept, and not taken for a leak.
+    rules
+        Returns the field's own steps of reading. It is called late, so that --help stays quick.
+
+    Examples
+    --------
+    >>> piles = Layout(
+    ...     target=Role("target", "capacity", ("capacity",), required=True),
+    ...     roles=(Role("depth", "pile depth", ("depth",)),),
+    ...     group=Role("group", "site", ("site",), text=True),
+    ... )
+    """
 
     target: Role
     roles: tuple[Role, ...]
     group: Role
-    """The label shared by rows that must stay on one side of a split."""
     outcomes: tuple[Role, ...] = ()
-    """Whatever else is measured with the target, and so would give it away."""
     design: tuple[Role, ...] = ()
-    """Where no group is recorded, rows that agree in these and in the `per_group` roles are one
-    event. Without any, a group is the rows that agree in every input but a `within_group` role."""
     elsewhere: tuple[tuple[Role, str], ...] = ()
-    """Targets that belong to another study, each with the command that starts it."""
     quantities: str = ""
-    """Words for what the field sets on purpose, which is never a row number or bookkeeping."""
     one_input_may_suffice: bool = False
-    """A column that follows the target very closely is then kept, and not taken for a leak."""
     rules: Callable[[], Rules] = Rules
-    """Returns the field's own steps of reading. It is called late, so that --help stays quick."""
 
 
 def mentions(words: str, pattern: str) -> bool:

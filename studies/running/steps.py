@@ -4,7 +4,10 @@ import os
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
+
+import pandas as pd
 
 from studies.papers.edition import EDITION
 from studies.running.failures import explained
@@ -12,6 +15,7 @@ from studies.running.keeping import run_now
 from studies.running.upgrading import after_upgrade
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD
+from studies.spec.result import RunResult
 from studies.spec.study import Study
 from studies.store.home import REPORT, Home
 from studies.store.summary import Finished
@@ -31,17 +35,39 @@ from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
 
 
-def run(study: Study, data: Any = None, **options: Any) -> dict[str, Any]:
-    """Run or resume a study, and return what --json prints.
+def run(
+    study: Study, data: str | Path | pd.DataFrame | None = None, **options: object
+) -> RunResult:
+    """Run or resume a study: tune, compare and log its models, and write its report.
 
-    `data` is a file or a DataFrame. `options` are those of `studies.spec.options.Options`, which
-    also take your own `rivals`, `weightings`, `metrics` and `sampler`; and `trees`, `depth` and
-    `gamma`, which fix a setting.
+    Parameters
+    ----------
+    study
+        The kind of study, such as `studies.ppv.STUDY`.
+    data
+        A CSV or Excel file, or a DataFrame. Without it, the run is of a simulated site.
+    options
+        The command's options, with `_` for `-`, such as `trials`, `target` and `home`. `--study` is
+        `name`, the columns' options are `roles={"distance": "…"}`, the ranges are
+        `space=wrf.SearchSpace(…)`, and `compare=True` is the `compare` command. `rivals`,
+        `weightings`, `metrics` and `sampler` take your own.
+
+    Returns
+    -------
+    What --json prints, as a dictionary.
+
+    Examples
+    --------
+    >>> import studies.ppv
+    >>> result = studies.run(studies.ppv.STUDY, "simulated-season.csv", trials=5)
+    >>> result["rows"], result["answering"]
+    (160, 'site_model')
     """
-    fixed = {name: options.pop(name) for name in FIXABLE if name in options}
-    options["space"] = replace(options.get("space", SearchSpace()), **fixed)
-    chosen = Options(data=data, **options)
-    return carry_out(Plan(study, chosen, gather_records(study, chosen)))
+    given: dict[str, Any] = options  # `Options` checks them
+    fixed = {name: given.pop(name) for name in FIXABLE if name in given}
+    given["space"] = replace(given.get("space", SearchSpace()), **fixed)
+    chosen = Options(data=data, **given)
+    return cast(RunResult, carry_out(Plan(study, chosen, gather_records(study, chosen))))
 
 
 def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> dict[str, Any]:

@@ -4,36 +4,57 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Generic
 
 from studies.records.layout import Layout
+from studies.spec.field import Answering, Field
 
 if TYPE_CHECKING:
     import click
     import pandas as pd
 
-    from studies.spec.field import Field
-
 
 @dataclass(frozen=True)
-class Study:
-    """One application of the shared workflow."""
+class Study(Generic[Answering]):
+    """One application of the shared workflow, such as `studies.ppv.STUDY`.
+
+    Parameters
+    ----------
+    name, title
+        Its name in the home folder, and in the report.
+    layout
+        How to find the columns in a user's table.
+    folds
+        Of cross-validation, unless a run gives others.
+    field
+        Returns what the field knows: its models, its bound and its part of the report.
+    simulate
+        Returns a simulated table for a seed, for runs without --data.
+    commands
+        The study's own questions, beside the shared commands.
+    program
+        How its commands are started, for the messages that suggest one.
+    disclaimer
+        Printed in the report.
+    own_model
+        The one of its field's `models` that always answers, and that needs no forests beside it.
+        Without one, the model with the least cross-validated error answers.
+
+    Examples
+    --------
+    >>> import studies.general
+    >>> capacity = studies.Role("target", "capacity", ("capacity",), required=True)
+    >>> layout = Layout(capacity, roles=(), group=studies.Role("group", "site", text=True))
+    >>> piles = Study("piles", "Pile capacity", layout, folds=4, field=studies.general.STUDY.field)
+    """
 
     name: str
     title: str
     layout: Layout
-    """How to find the columns in a user's table."""
     folds: int
-    field: Callable[[], Field]
-    """Returns what the field knows: its trend, its bound and its part of the report."""
+    field: Callable[[], Field[Answering]]
     simulate: Callable[[int], pd.DataFrame] | None = None
-    """Returns a simulated table for a seed, for runs without --data."""
     commands: tuple[click.Command, ...] = ()
-    """The study's own questions, beside the shared commands."""
     program: str = "python YOUR_SCRIPT"
-    """How its commands are started, for the messages that suggest one."""
     disclaimer: str = "It is a planning aid: the site's permit and its engineer govern."
-    """Printed at the foot of the report."""
     own_model: str | None = None
-    """The one of its field's `models` that always answers, and that needs no forests beside it.
-    Without one, the model with the least cross-validated error answers."""

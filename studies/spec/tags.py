@@ -33,6 +33,10 @@ def stored(tag: str) -> Callable[[Stored], Stored]:
     tag
         The name under which it is stored. Keep it when you rename or move the class.
 
+    Returns
+    -------
+    The decorator, which leaves the class as it is.
+
     Examples
     --------
     >>> @stored("example-pile")

@@ -5,7 +5,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
-from studies.spec.field import Predictor
+from studies.spec.field import Answering
 from studies.spec.provenance import METHOD, Provenance
 from studies.spec.study import Study
 from studies.store.format1_sheet import find_sheet
@@ -18,7 +18,7 @@ from wrf.saving.archive import load_model
 from wrf.saving.tags import UnknownTagError
 
 
-def load(study: Study, home: str | Path = ".", name: str | None = None) -> Predictor:
+def load(study: Study[Answering], home: str | Path = ".", name: str | None = None) -> Answering:
     """The model for use of a finished study.
 
     It warns if the data file has changed since the fit, or if an earlier release fitted it.
@@ -31,6 +31,18 @@ def load(study: Study, home: str | Path = ".", name: str | None = None) -> Predi
         The folder that it was run in.
     name
         The study's name. By default, the one that was last run on real records.
+
+    Returns
+    -------
+    The model, whose methods are the study's questions.
+
+    Examples
+    --------
+    After `python -m studies.ppv --data simulated-season.csv`:
+
+    >>> import studies.ppv
+    >>> load(studies.ppv.STUDY).schema.target
+    'PPV (mm/s)'
     """
     place = Home(home)
     finished = pick(place, study.name, name)
@@ -105,8 +117,8 @@ def as_fitted(finished: Finished) -> Provenance:
 
 
 def load_predictor(
-    study: Study, home: Home, finished: Finished, provenance: Provenance
-) -> Predictor:
+    study: Study[Answering], home: Home, finished: Finished, provenance: Provenance
+) -> Answering:
     try:
         predictor = load_model(home.model_of(finished))
     except UnknownTagError:
@@ -115,7 +127,7 @@ def load_predictor(
     return with_provenance(predictor, provenance)
 
 
-def with_provenance(predictor: Predictor, provenance: Provenance) -> Predictor:
+def with_provenance(predictor: Answering, provenance: Provenance) -> Answering:
     """Let a predictor that has a `provenance` put it in its own answers."""
     if hasattr(predictor, "provenance"):
         object.__setattr__(predictor, "provenance", provenance)

@@ -66,7 +66,23 @@ def new_figure(
 
 
 def png(figure: Figure) -> bytes:
-    """The figure as a PNG file of 256 colours, which is smaller and quicker than full colour."""
+    """The figure as a PNG file of 256 colours, which is smaller and quicker than full colour.
+
+    Parameters
+    ----------
+    figure
+        One that a function of `wrf.plots` returned.
+
+    Returns
+    -------
+    The file's bytes.
+
+    Examples
+    --------
+    >>> from wrf.plots.weights import tree_weights
+    >>> png(tree_weights([0.6, 0.4]))[1:4]
+    b'PNG'
+    """
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")

@@ -62,7 +62,7 @@ class SwarmSampler(BaseSampler):
     search_space
         Without it, the swarm moves the parameters that all complete trials share. Other parameters
         are drawn at random.
-    fitness
+    fitness, generations_per_trial
         The objective for a whole generation: it takes agents × parameters, in the order of
         `search_space`, and returns a value for each agent. Each trial then runs a leg of
         `generations_per_trial` generations.
