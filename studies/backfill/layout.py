@@ -5,6 +5,7 @@ from studies.records.rules import Rules
 
 _BINDER = r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|水泥"
 _NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
+_AIMED_AT = r"(target|design|specified) (\d+ ?(d|days?) )?(ucs|strength)"
 
 STRENGTH = Role(
     "target",
@@ -15,7 +16,7 @@ STRENGTH = Role(
         r"^(qu|fc|f c|fcu|fcm|cs|sigma c|σ ?c)( ?\d+ ?(d|days?)?)?$",
         r"(peak|failure|max\w*) stress",
     ),
-    r"tensile|flexural|shear|cement strength|grade|class|log|ln|std|sd|age|units?",
+    rf"{_AIMED_AT}|tensile|flexural|shear|cement strength|grade|class|log|ln|std|sd|age|units?",
     ("MPa", "kPa", "Pa", "psi", "ksi", "kgf/cm²"),
     required=True,
     sure=2,
@@ -94,12 +95,22 @@ _INGREDIENTS = (
     r"|cendres?|flugasche|lime|gypsum|sand|aggregate|water|fines|admixture|additive|fib(er|re)s?"
     r"|curing"
 )
+_BOOKKEEPING = (
+    r"^(town|city|county|region|address|job|project|client|customer|contractor|order|invoice|truck"
+    r"|driver|inspector|shift|ciudad|obra|proyecto|projeto|cliente|contratista|cidade|ville|chantier"
+    r"|projet|stadt|baustelle|projekt|auftrag\w*|kunde|cantiere|объект|заказчик|工程|项目)"
+    r"( ?(type|name|no?|nr|num|number|code|site|名称))?$"
+)
+_SPECIMEN = (
+    r"^((no|nr|num|index) (de |of )?)?(cylinder|cube|probeta)"
+    r"( (no?|nr|num|number|name|code|label|index))?$"
+)
 
 
 def _rules() -> Rules:
     from studies.backfill.reading.rules import LabRules
 
-    return LabRules(STRENGTH, AGE)
+    return LabRules(STRENGTH, AGE, _OTHER_RESULTS)
 
 
 LAYOUT = Layout(
@@ -108,5 +119,10 @@ LAYOUT = Layout(
     group=MIX,
     outcomes=(STRENGTH, _OTHER_RESULTS),
     quantities=_INGREDIENTS,
+    never_inputs=(
+        (_AIMED_AT, "a prediction or a limit"),
+        (_SPECIMEN, "an identifier"),
+        (_BOOKKEEPING, "bookkeeping"),
+    ),
     rules=_rules,
 )

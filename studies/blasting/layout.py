@@ -14,7 +14,10 @@ _EXPLOSIVE = r"charges?|explosives?|carga|explosivos?|carica|lade?menge|sarj|з�
 _PER_DELAY = rf"({_EXPLOSIVE}|q|w|kgs?|lbs?|pounds|weight|wt|mass|^(max )?per) (.* )?({_DELAY})"
 _DISTANCE = r"dist|distance|distancia|distanza|distanz|abstand|entfernung|mesafe|uzaklik|jarak"
 _SUM = r"pvs|vs|vector|vectorial|resultante?|sum|suma|svp|vr|ppvr"
-_NOT_A_READING = r"freq\w*|frec\w*|time|date|log|ln|scaled|k|units?|air|accel\w*|disp\w*|wave"
+_NOT_MEASURED = r"usbm|trigger\w*|(target|design) ppv"
+_NOT_A_READING = (
+    rf"{_NOT_MEASURED}|freq\w*|frec\w*|time|date|log|ln|scaled|k|units?|air|accel\w*|disp\w*|wave"
+)
 _MICROPHONE = r"microphone|micl|mic (peak|l|pa|psi|pspl|pressure)"
 _PARTICLE = r"ppv|vpp|particle ?vel\w*|velocidad.* particulas?|振速|振动速度"
 _VIBRATION = (
@@ -103,7 +106,7 @@ CHARGE = Role(
         r"charges?|carga|carica|lade?menge|ladung|sarj|заряд\w*|药量|^([qw]d?|cw|neq|maxcharge)$",
         r"^explosi(ves?|vos?)( (weight|mass|wt))?$",
     ),
-    r"type|tipo|length|longitud|factor|specific|density|scaled|sqrt|root"
+    rf"{_NOT_MEASURED}|type|tipo|length|longitud|factor|specific|density|scaled|sqrt|root"
     r"|log|ln|diam\w*|time|interval|holes|number|in charge|units?"
     rf"|{_MICROPHONE}|{_but(_DELAY)}(hole|taladro|totale?|tot|gesamt\w*|总)",
     _MASSES,
@@ -173,7 +176,7 @@ OVERPRESSURE = Role(
         r"over ?pressure|air ?blast|aop|pspl|sobrepresion",
         rf"noise|sound|air|ruido|acoustic|{_MICROPHONE}",
     ),
-    r"freq\w*|time|deck\w*|temp\w*",
+    rf"{_NOT_MEASURED}|freq\w*|time|deck\w*|temp\w*",
     ("dB", "Pa", "kPa", "psi"),
     required=True,
     positive=True,
@@ -206,6 +209,11 @@ _AFTERMATH = Role(
 )
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
 _TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
+_NEVER_INPUTS = (
+    (_NOT_MEASURED, "a prediction or a limit"),
+    (r"^(blast|shot|firing) time( of \w+)?$", "a date or time"),
+    (r"blaster|shot ?firer", "remarks"),
+)
 
 
 def is_of_airblast(unit: str) -> bool:
@@ -231,5 +239,7 @@ LAYOUT = Layout(
     group=BLAST,
     outcomes=(PPV, OVERPRESSURE, *_DIRECTIONS, _SEISMOGRAPH, _BY_UNIT, _AFTERMATH),
     design=(_HOLES, _TOTAL),
+    never_inputs=_NEVER_INPUTS,
+    derived=r"sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离",
     rules=_rules,
 )

@@ -15,6 +15,7 @@ from studies.blasting.bounded import Bounded
 from studies.blasting.compliance.answers import Compliance
 from studies.blasting.compliance.checking import Day, check_readings
 from studies.blasting.compliance.measured import read_measured
+from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.frequencies import (
     PlannedLimits,
     largest_inside,
@@ -130,7 +131,7 @@ class BlastPredictor:
         """
         cautions.require_bound(self.site, confidence)
         stated = self._stated(X, limit, frequency)
-        given = read_given(X, self.schema)
+        given = read_given(X, self.schema, LAYOUT)
         rows, logs = self._usable(self._rows(given.X)), self.logs
         scores = np.array([ndtri(confidence)])
         if stated.any_limit:
@@ -601,7 +602,7 @@ class BlastPredictor:
         >>> model.cautions(pd.DataFrame({"distance": [400], "charge": [60]}))[0]
         'Study: ppv-simulated...'
         """
-        given = read_given(X, self.schema)
+        given = read_given(X, self.schema, LAYOUT)
         rows, stated = self._rows(given.X), self._stated(X, limit, frequency)
         outside = self._outside(self._usable(rows)) | given.untested
         on_limits = stated.notes(self._bands(rows), outside, self.schema.meaning)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from studies.records.headings import read_heading
 from studies.records.layout import Layout, Role
 from studies.records.model import Schema
 from studies.records.planned import read_planned
@@ -25,16 +26,22 @@ class Given:
     notes: list[str]
 
 
-def read_given(X: pd.DataFrame, schema: Schema) -> Given:
-    """Convert the inputs that are in other units, and flag changes to what never varied."""
+def read_given(X: pd.DataFrame, schema: Schema, layout: Layout | None = None) -> Given:
+    """Convert the inputs that are in other units, and flag changes to what never varied.
+
+    With its study's `layout`, a required input that the table lacks may follow from other columns.
+    """
     names = [str(name).strip() for name in X.columns]
     named = [schema.roles.get(name, name) for name in names]
     others = [name for name, ours in zip(names, named, strict=True) if ours not in schema.inputs]
     sought = [name for name in (*schema.inputs, *schema.constants) if name not in named]
     has_constant = any(name in schema.constants for name in others)
-    if X.empty or not (has_constant or any(match_name(name, others) for name in sought)):
+    if layout and _may_be_completed(X.set_axis(named, axis=1), schema, layout):
+        planned = read_planned(X.rename(columns=schema.roles), schema, layout)
+    elif not X.empty and (has_constant or any(match_name(name, others) for name in sought)):
+        planned = read_planned(X, schema, plain_layout(schema))
+    else:
         return Given(X, np.zeros(len(X), dtype=bool), [])
-    planned = read_planned(X, schema, plain_layout(schema))
     positions = planned.lines - FIRST_LINE
     if planned.problems:
         row, why = next(iter(planned.problems.items()))
@@ -42,6 +49,19 @@ def read_given(X: pd.DataFrame, schema: Schema) -> Given:
     rows = planned.X.set_axis(positions).reindex(range(len(X))).set_axis(X.index)
     untested = np.isin(np.arange(len(X)), positions[planned.untested])
     return Given(rows, untested, planned.notes)
+
+
+def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
+    """Whether a required input is absent or has gaps, and a pair of roles may give it."""
+    required = [schema.roles[role.name] for role in layout.roles if role.required]
+    if X.empty or all(name in X and X[name].notna().all(axis=None) for name in required):
+        return False
+    paired = [role for role in layout.roles if role.partner]
+    return any(
+        name == schema.roles.get(role.name) or read_heading(name).rank(role) is not None
+        for name in X.columns
+        for role in paired
+    )
 
 
 def plain_layout(schema: Schema) -> Layout:

@@ -16,7 +16,7 @@ _DATE_WORDS = r"date|dated|datetime|timestamp|fecha|\w*datum|data|tarih\w*|tangg
 _DAY_WORDS = (
     r"^((cast|casting|poured|made|test|tested|broken|fired) ?)?(on|day|when|dia|jour|tag)?$"
 )
-_TIME_WORDS = r"^((blast|shot|event|firing) )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
+_TIME_WORDS = r"^(event )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
     r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?,? \d{4}"

@@ -3,19 +3,18 @@
 import numpy as np
 
 from studies.records.headings import read_heading
-from studies.records.layout import mentions
+from studies.records.layout import Layout, mentions
 from studies.records.model import Derived
 from studies.records.parts import rounding
 from wrf.data.arrays import Floats
 
-_NAMES = (
-    r"scaled?|sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离|sqrt|root|log|log10|ln"
-)
+_NAMES = r"scaled?|sqrt|root|log|log10|ln"
 _POWERS = np.array([0, 1 / 3, 1 / 2, 2 / 3, 3 / 4, 1, 3 / 2, 2])
 
 
-def is_named_as_derived(name: str) -> bool:
-    return mentions(read_heading(name).words, _NAMES)
+def is_named_as_derived(name: str, layout: Layout) -> bool:
+    words = read_heading(name).words
+    return mentions(words, _NAMES) or mentions(words, layout.derived)
 
 
 def fit_derived(values: Floats, bases: dict[str, Floats]) -> Derived | None:

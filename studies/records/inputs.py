@@ -28,8 +28,8 @@ _IDENTIFIER = (
     r"id|idx|uid|uuid|serial|seriennummer|ref|unnamed|column \d+$|file\w*|^$|s n$|序号|编号"
     r"|^(sl|sr|s|row|obs|lfd) ?n[or]$|^(row )?index$"
     r"|^(no|nr|nro|num|number|numero|sn|row|line|item|obs|case|group|code|name|fold|split|set)$"
-    r"|^((no|nr|num|index) (de |of )?)?(specimen|sample|test|record|reading|report|entry|cylinder"
-    r"|cube|rep|replicate|muestra|probeta|event|job|ticket)"
+    r"|^((no|nr|num|index) (de |of )?)?(specimen|sample|test|record|reading|report|entry"
+    r"|rep|replicate|muestra|event|job|ticket)"
     r"( (no?|nr|num|number|name|code|label|index))?$"
 )
 
@@ -52,7 +52,7 @@ def judge_columns(
         elif bases and holds_numbers(column):
             if law := fit_derived(quantities(column), bases):
                 derived[name] = law
-            if law or is_named_as_derived(name):
+            if law or is_named_as_derived(name, layout):
                 reason = reason or f"follows from {quoted(bases)}"
         if reason:
             unused[name] = reason
@@ -81,6 +81,7 @@ def _why_not(column: Column, layout: Layout) -> str | None:
         ),
         (column.empty.all(), "empty"),
         (mentions(heading.words, f"{PREDICTED}|{LIMITS}"), "a prediction or a limit"),
+        *((mentions(heading.words, words), reason) for words, reason in layout.never_inputs),
         (is_outcome, MEASURED),
         (is_time(column), "a date or time"),
         (mentions(heading.words, _IDENTIFIER) or names(layout.group), "an identifier"),

@@ -145,6 +145,10 @@ class Layout:
         Targets that belong to another study, each with the command that starts it.
     quantities
         Words for what the field sets on purpose, which is never a row number or bookkeeping.
+    never_inputs
+        Words for the field's columns that are no inputs, each with the reason.
+    derived
+        Words for the field's own functions of its required roles.
     one_input_may_suffice
         A column that follows the target very closely is then kept, and not taken for a leak.
     rules
@@ -166,6 +170,8 @@ class Layout:
     design: tuple[Role, ...] = ()
     elsewhere: tuple[tuple[Role, str], ...] = ()
     quantities: str = ""
+    never_inputs: tuple[tuple[str, str], ...] = ()
+    derived: str = ""
     one_input_may_suffice: bool = False
     rules: Callable[[], Rules] = Rules
 

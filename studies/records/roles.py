@@ -16,15 +16,15 @@ from wrf.tables.table import Column, Table
 
 PREDICTED = (
     r"pred|predict\w*|estim\w*|est|calc\w*|expected|forecast|fitted|model\w*|theoretical|residual"
-    r"|error|previst[oa]|predich[oa]|usbm|^(upper|lower)$"
+    r"|error|previst[oa]|predich[oa]|^(upper|lower)$"
 )
 LIMITS = (
-    r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|threshold|trigger\w*|required|pass"
-    r"|(target|design) (ucs|strength|ppv)|exceed\w*|complian\w*"
+    r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|threshold|required|pass"
+    r"|exceed\w*|complian\w*"
 )
 REMARKS = (
     r"remarks?|comments?|notes?|observations?|observaciones|observacoes|comentarios?|remarques?"
-    r"|bemerkung\w*|description|status|result|operator|blaster|engineer|technician|by|备注"
+    r"|bemerkung\w*|description|status|result|operator|engineer|technician|by|备注"
 )
 MAX_LEVELS = 50
 

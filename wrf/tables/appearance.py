@@ -16,6 +16,10 @@ class Appearance:
     percentages: list[Place] = field(default_factory=list)
     unsaved_formulas: list[Place] = field(default_factory=list)
     hidden_rows: list[int] = field(default_factory=list)
+    errors: dict[Place, str] = field(default_factory=dict)
+    """Error cells whose value does not say so."""
+    merged: list[tuple[Place, Place]] = field(default_factory=list)
+    """The first and the last cell of each merged range."""
 
 
 def shows_percent(number_format: str) -> bool:

@@ -11,6 +11,7 @@ from wrf.errors import InputError
 from wrf.tables.appearance import Appearance
 from wrf.tables.grid import Grid, TooLargeError, check_size
 from wrf.tables.numbers import UNSAVED_FORMULA, read_cell
+from wrf.tables.ods import read_open_appearance
 from wrf.tables.xlsx import Archive
 
 ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
@@ -27,6 +28,11 @@ def read_sheets(
     grids, refusals = [], []
     try:
         archive = Archive(data, file) if data.startswith(ZIP) else None
+        if archive and archive.part("xl/workbook.bin"):
+            raise InputError(
+                f"{file} is a binary workbook (.xlsb), in which a cell shown as 5% cannot be told "
+                "from 0.05. Save it as .xlsx."
+            )
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for name in _names(book, file, sheet):
             label = file if len(book.sheet_names) == 1 else f"{file}, sheet {name}"
@@ -54,26 +60,26 @@ def _names(book: CalamineWorkbook, file: str, sheet: str | None) -> list[str]:
 def _grid(
     book: CalamineWorkbook, data: bytes, archive: Archive | None, name: str, label: str, title: str
 ) -> Grid:
-    if archive:
-        markup = archive.markup(name, title)
-        if trimmed := archive.trimmed(name, markup, title):
-            book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed))
-        appearance = archive.appearance(markup)
-    else:
-        from wrf.tables.xls import read_appearance  # its library takes a while to import
-
-        appearance = read_appearance(data, name)
-    merges = b"opendocument" not in data[:200]  # calamine cannot tell an .ods file's merged cells
-    sheet = book.get_sheet_by_name(name, load_merged_cells=merges)
+    markup = archive.markup(name, title) if archive else b""
+    if archive and (trimmed := archive.trimmed(name, markup, title)):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed))
+    open_document = archive.part("content.xml") if archive else None
+    # Calamine cannot tell an .ods file's merged cells.
+    sheet = book.get_sheet_by_name(name, load_merged_cells=not open_document)
     if sheet.end is None:
         return Grid(label, [], [])
     height, width = sheet.end[0] + 1, sheet.end[1] + 1
     check_size(title, height, width, f"row {height:,} and column {width:,}")
+    if open_document:
+        appearance = read_open_appearance(open_document, name, height, width)
+    else:
+        appearance = archive.appearance(markup) if archive else _old_appearance(data, name)
+        appearance.merged.extend(sheet.merged_cell_ranges)
     cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     rows: list[list[object]] = [[*row] for row in cells]
     percent_lines = _show(rows, appearance)
     # A cell merged downwards holds for each of its rows.
-    for (top, left), (bottom, _) in sheet.merged_cell_ranges if merges else ():
+    for (top, left), (bottom, _) in appearance.merged:
         for row in rows[top + 1 : bottom + 1]:
             if left < len(row):
                 row[left] = rows[top][left]
@@ -81,12 +87,19 @@ def _grid(
     return Grid(label, rows, list(range(1, height + 1)), None, hidden, percent_lines)
 
 
+def _old_appearance(data: bytes, name: str) -> Appearance:
+    from wrf.tables.xls import read_appearance  # its library takes a while to import
+
+    return read_appearance(data, name)
+
+
 def _show(rows: list[list[object]], appearance: Appearance) -> dict[int, list[int]]:
     """Put in the cells what Excel shows, and return the lines of each column's percentages."""
     height, width = len(rows), len(rows[0])
-    for row, column in appearance.unsaved_formulas:
+    failures = dict.fromkeys(appearance.unsaved_formulas, UNSAVED_FORMULA) | appearance.errors
+    for (row, column), text in failures.items():
         if row < height and column < width:
-            rows[row][column] = UNSAVED_FORMULA
+            rows[row][column] = text
     lines: dict[int, list[int]] = {}
     for row, column in appearance.percentages:
         share = rows[row][column] if row < height and column < width else None

@@ -37,6 +37,10 @@ class Archive:
         # Reading a part checks its stated size.
         self._parts = {each.filename: self._zip.read(each) for each in shared}
 
+    def part(self, path: str) -> bytes | None:
+        """A part that is no sheet of an .xlsx, if there is one of this name."""
+        return self._parts.get(path)
+
     def markup(self, sheet: str, label: str) -> bytes:
         """The sheet's part, if it is within the limit."""
         path = self._paths.get(sheet)

@@ -42,6 +42,8 @@ _FILLER = r"at|after|a|los|aux?|aos|nach|de|no|nr|of|curing|cured?|age|time|peri
 class ResultHeading:
     """A heading that may be a strength's, with its age and numbers set apart."""
 
+    words: str
+    """What is left without the age, the numbers, the unit and any summary."""
     days: float | None
     numbers: tuple[int, ...]
     """Those without a unit, which count either specimens or days."""
@@ -73,7 +75,7 @@ def read_result_heading(column: Column, strength: Role) -> ResultHeading:
     subject = _subject(words, strength) if fits else "other"
     if subject == "nothing" and summary == "mean" and unit:
         subject = "strength"
-    return ResultHeading(days, numbers, subject, summary, lettered)
+    return ResultHeading(words, days, numbers, subject, summary, lettered)
 
 
 def _summary(words: str) -> Summary | None:

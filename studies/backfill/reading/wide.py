@@ -22,15 +22,25 @@ from wrf.tables.table import Column, Table
 
 Headings = dict[str, ResultHeading]
 
+_USUAL_DAYS = {7, 14, 28}
 _SUMMARY = "a summary of the specimens"
 _AT_AN_AGE = "measured after curing, so not known beforehand"
 
 
 def unfold(
-    table: Table, strength: Role, age: Role, target: str | None, named: Mapping[str, str]
+    table: Table,
+    strength: Role,
+    age: Role,
+    others: Role,
+    target: str | None,
+    named: Mapping[str, str],
 ) -> Unfolded:
     """One row for each result. A `target` that is one of the columns keeps the sheet as it is."""
     headings = _headings(table, strength, named.values())
+    guessed: Headings = {}
+    if not target and not any(heading.subject == "strength" for heading in headings.values()):
+        guessed = _known_by_unit(table, headings, strength, age, others)
+        headings |= guessed
     has_ages = age.name in named or any(
         age.rank(heading_of(table.columns[name]).words) in (0, 1) and not headings[name].numbers
         for name in candidates(table, age)
@@ -49,7 +59,38 @@ def unfold(
         return Unfolded(table, None if is_plain else name, aside, [])
     summaries = [name for name, why in aside.items() if why == _SUMMARY]
     unit = _unit(table, [*results, *summaries], strength)
-    return _stacked(table, results, aside, unit)
+    long = _stacked(table, results, aside, unit)
+    if guessed:
+        guess = (
+            f"{quoted(guessed)} are taken as strengths by their unit, as a guess; --target "
+            "changes that."
+        )
+        return replace(long, notes=[guess, *long.notes])
+    return long
+
+
+def _known_by_unit(
+    table: Table, headings: Headings, strength: Role, age: Role, others: Role
+) -> Headings:
+    """In any language: the one set of columns in a strength's unit that differ only by numbers."""
+    families: dict[str, Headings] = {}
+    for name, heading in headings.items():
+        column = table.columns[name]
+        words = heading_of(column).words
+        is_other = mentions(words, strength.unless) or others.rank(words) is not None
+        is_other = is_other or len(heading.words) < 2  # a letter, such as E, is a symbol
+        is_numbered = heading.days is not None or heading.numbers
+        if is_numbered and not is_other and unit_of(column) in strength.units:
+            family = families.setdefault(heading.words, {})
+            family[name] = replace(heading, subject="strength")
+    found = [family for family in families.values() if len(family) > 1]
+    if len(found) != 1 or any(headings[name].subject != "other" for name in found[0]):
+        return {}
+    # Beside a word that we cannot read, 1, 2 and 3 may be months as well as specimens.
+    first_numbers = {heading.days or heading.numbers[0] for heading in found[0].values()}
+    are_days = first_numbers & _USUAL_DAYS or all(heading.days for heading in found[0].values())
+    has_age = any(candidates(table, age))
+    return found[0] if are_days or has_age else {}
 
 
 def _headings(table: Table, strength: Role, taken: Collection[str]) -> Headings:

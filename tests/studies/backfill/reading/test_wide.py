@@ -173,3 +173,24 @@ def test_a_long_sheets_summaries_are_no_inputs(long):
     summaries = {"Avg UCS (kPa)": specimens.transform("mean"), "SD": specimens.transform("std")}
     summaries["n"] = 2 + long.index // 3 % 2
     assert_same(read_records(long.assign(**summaries), LAYOUT), read_records(long, LAYOUT))
+
+
+@pytest.mark.parametrize(
+    "form",
+    ["Puristuslujuus {} vrk (kPa)", "Wytrzymałość po {} dniach [kPa]", "{}일 압축강도 (kPa)"],
+)
+def test_strengths_in_an_unknown_language_are_a_guess_by_their_unit(form):
+    wide = pd.read_csv(LAB / "twelve_mixes_wide.csv")
+    records = read_records(wide.set_axis([*RECIPE, *map(form.format, AGES)], axis=1), LAYOUT)
+    assert_same(records, read_records(wide, LAYOUT))
+    assert "as a guess; --target" in records.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("form", "numbers"),
+    [("Modulus {}d (MPa)", AGES), ("E {}d (MPa)", AGES), ("Lujuus {} kk (MPa)", (1, 2, 3, 6))],
+)
+def test_other_pressures_and_unknown_periods_are_not_guessed(form, numbers):
+    wide = pd.read_csv(LAB / "twelve_mixes_wide.csv")
+    with pytest.raises(InputError, match="--target"):
+        read_records(wide.set_axis([*RECIPE, *map(form.format, numbers)], axis=1), LAYOUT)

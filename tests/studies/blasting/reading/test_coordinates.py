@@ -102,3 +102,16 @@ def test_a_model_to_which_coordinates_are_plain_inputs_takes_them_bare():
     planned = read_planned(sheet(names), schema, LAYOUT)
     pd.testing.assert_frame_equal(planned.X[names], sheet(names)[names])
     np.testing.assert_allclose(planned.X["D (m)"], DISTANCES)
+
+
+def test_a_table_in_python_may_leave_its_distances_to_the_coordinates(season):
+    rows = sheet().drop(columns="PPV").set_axis(range(10, 20))
+    written = season.predict(rows.assign(distance=DISTANCES))
+    pd.testing.assert_frame_equal(season.predict(rows), written)
+    gaps = rows.assign(distance=np.where(DISTANCES < 300, DISTANCES, np.nan))
+    pd.testing.assert_frame_equal(season.predict(gaps), written)
+    assert any("worked out from the coordinates" in note for note in season.cautions(rows))
+
+
+def test_checked_readings_may_leave_their_distances_to_the_coordinates(season):
+    np.testing.assert_allclose(season.check(sheet(), 10).readings["distance"], DISTANCES)
