@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg.blas import strmm
 
 from wrf.choices import ITERATIONS, SWARM_RULES, SWARM_SIZE, WEIGHTINGS, check_choice
 from wrf.data.arrays import Floats
@@ -130,16 +131,17 @@ def generation_fitness(gram: Floats, gamma: float) -> Fitness:
     >>> generation_fitness(4 * np.eye(4), gamma=0.1)(np.ones((2, 4))).round(2)
     array([1.05, 1.05])
     """
-    size = len(gram)
-    columns = np.column_stack([gram, np.ones(size)]).astype(np.float32)
+    # `xᵀGx` needs only one triangle of the symmetric G, which halves the product.
+    triangle = np.asfortranarray(np.tril(gram) + np.tril(gram, -1), dtype=np.float32)
+    ones = np.ones(len(gram), dtype=np.float32)
     tiny, penalty = np.float32(1e-30), np.float32(gamma)
 
     def score(x: Floats) -> Floats:
-        products = x @ columns
-        errors = np.sqrt(np.abs(np.vecdot(products[:, :size], x)))
+        products = strmm(1.0, triangle, x.T, lower=True).T
+        errors = np.sqrt(np.abs(np.vecdot(products, x)))
         # An agent at the origin has no weights: it scores 1e15 rather than 0/0.
         norms = np.sqrt(np.vecdot(x, x))
-        return (errors + penalty * norms + np.float32(1e-15)) / (products[:, size] + tiny)
+        return (errors + penalty * norms + np.float32(1e-15)) / (x @ ones + tiny)
 
     return score
 
