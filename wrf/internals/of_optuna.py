@@ -1,9 +1,14 @@
 """What we need of Optuna and cannot reach by a public name."""
 
+import json
 from pathlib import Path
 
+import sqlalchemy as sql
 from optuna import Study
-from optuna.storages import BaseStorage, JournalStorage
+from optuna.distributions import distribution_to_json
+from optuna.storages import BaseStorage, JournalStorage, RDBStorage, _CachedStorage
+from optuna.storages._rdb import models
+from optuna.storages._rdb.storage import _create_scoped_session
 from optuna.storages.journal import JournalFileBackend
 from optuna.trial import FrozenTrial
 
@@ -29,3 +34,67 @@ def journal_file(storage: object) -> Path | None:
     if isinstance(storage, JournalStorage) and isinstance(storage._backend, JournalFileBackend):
         return Path(storage._backend._file_path)
     return None
+
+
+def add_trials(study: Study, trials: list[FrozenTrial]) -> None:
+    """`study.add_trials`, for finished trials of one objective with no intermediate values.
+
+    In a database they take one transaction. Optuna takes one for each trial, with three
+    statements for each parameter.
+    """
+    storage, study_id = place_of(study)
+    database = storage._backend if isinstance(storage, _CachedStorage) else None
+    if type(database) is not RDBStorage:
+        study.add_trials(trials)
+        return
+    with _create_scoped_session(database.scoped_session) as session:
+        models.StudyModel.find_or_raise_by_id(study_id, session, for_update=True)
+        rows = [_trial_row(study_id, trial) for trial in trials]
+        session.add_all(rows)
+        session.flush()
+        first = rows[0].count_past_trials(session)
+        for number, row in enumerate(rows, first):
+            row.number = number
+        for table, parts_of in _PARTS_OF_A_TRIAL.items():
+            parts = [
+                {"trial_id": row.trial_id, **part}
+                for row, trial in zip(rows, trials, strict=True)
+                for part in parts_of(trial)
+            ]
+            if parts:
+                session.execute(sql.insert(table), parts)
+
+
+def _trial_row(study_id: int, trial: FrozenTrial) -> models.TrialModel:
+    times = {"datetime_start": trial.datetime_start, "datetime_complete": trial.datetime_complete}
+    return models.TrialModel(study_id=study_id, state=trial.state, **times)
+
+
+def _values(trial: FrozenTrial) -> list[dict[str, object]]:
+    if trial.value is None:
+        return []
+    value, kind = models.TrialValueModel.value_to_stored_repr(trial.value)
+    return [{"objective": 0, "value": value, "value_type": kind}]
+
+
+def _parameters(trial: FrozenTrial) -> list[dict[str, object]]:
+    return [
+        {
+            "param_name": name,
+            "param_value": distribution.to_internal_repr(trial.params[name]),
+            "distribution_json": distribution_to_json(distribution),
+        }
+        for name, distribution in trial.distributions.items()
+    ]
+
+
+def _attributes(attributes: dict[str, object]) -> list[dict[str, object]]:
+    return [{"key": key, "value_json": json.dumps(value)} for key, value in attributes.items()]
+
+
+_PARTS_OF_A_TRIAL = {
+    models.TrialValueModel: _values,
+    models.TrialParamModel: _parameters,
+    models.TrialUserAttributeModel: lambda trial: _attributes(trial.user_attrs),
+    models.TrialSystemAttributeModel: lambda trial: _attributes(trial.system_attrs),
+}

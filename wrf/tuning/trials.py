@@ -1,10 +1,11 @@
 """Bringing a stored study up to a total of trials.
 
 One worker at a time adds trials, so a study is the same however many share it. The sampler reads a
-copy of the study in memory, and a trial is stored once it is complete: that costs one write, and a
-killed worker leaves nothing half done.
+copy of the study in memory, and trials are stored once they are complete, a few at a time. So a
+killed worker leaves nothing half done, and loses a fraction of a second of finished trials.
 """
 
+import time
 import warnings
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -17,12 +18,14 @@ from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from wrf.choices import name_of
+from wrf.internals.of_optuna import add_trials
 from wrf.tuning.storage import Store, quiet_optuna
 
 Objective = Callable[[dict[str, Any]], float]
 Ranges = Mapping[str, IntDistribution | FloatDistribution]
 
 _SAMPLER_STATE = "wrf.sampler_state"
+_SECONDS_BETWEEN_WRITES = 0.25
 
 
 def complete_trials(study: optuna.Study) -> list[FrozenTrial]:
@@ -56,20 +59,27 @@ def run_trials(
     """Stop when `total` trials are complete. `sampler_for` is given each new trial's number."""
     with quiet_optuna(), store.lock(f"trials of {study.study_name}"):
         _finish_unfinished(study, space, objective)
-        missing = total - len(complete_trials(study))
-        if missing <= 0:
+        done = len(complete_trials(study))
+        if done >= total:
             return
         copy = _CopyInMemory(study)
 
         def after_trial(_: optuna.Study, trial: FrozenTrial) -> None:
-            copy.store(trial)
+            nonlocal done
+            done += trial.state == TrialState.COMPLETE
+            copy.note(trial)
             copy.study.sampler = sampler_for(trial.number + 1)
-            progress(len(complete_trials(copy.study)))
+            progress(done)
 
         copy.study.sampler = sampler_for(len(copy.study.get_trials(deepcopy=False)))
-        copy.study.optimize(
-            lambda trial: objective(_suggest(trial, space)), missing, callbacks=[after_trial]
-        )
+        try:
+            copy.study.optimize(
+                lambda trial: objective(_suggest(trial, space)),
+                total - done,
+                callbacks=[after_trial],
+            )
+        finally:
+            copy.store()
 
 
 class _CopyInMemory:
@@ -80,6 +90,9 @@ class _CopyInMemory:
         self.study = optuna.create_study(storage=self._memory, study_name=stored.study_name)
         self._id = self._memory.get_study_id_from_name(stored.study_name)
         self._state = dict(stored.user_attrs.get(_SAMPLER_STATE, {}))
+        self._stored_state = self._state
+        self._unstored: list[FrozenTrial] = []
+        self._stored_at = time.monotonic()
         for key, value in self._state.items():
             self._memory.set_study_system_attr(self._id, key, value)
         for trial in stored.get_trials(deepcopy=False):
@@ -88,12 +101,22 @@ class _CopyInMemory:
             except ValueError:  # it lies outside its ranges; a blank keeps the numbers in step
                 self.study.add_trial(create_trial(state=TrialState.FAIL))
 
-    def store(self, trial: FrozenTrial) -> None:
-        state = self._memory.get_study_system_attrs(self._id)
-        if state != self._state:
-            self._state = dict(state)
+    def note(self, trial: FrozenTrial) -> None:
+        """Take a trial that has just finished, and store it soon."""
+        self._state = dict(self._memory.get_study_system_attrs(self._id))
+        self._unstored.append(trial)
+        if time.monotonic() - self._stored_at > _SECONDS_BETWEEN_WRITES:
+            self.store()
+
+    def store(self) -> None:
+        trials, self._unstored = self._unstored, []
+        if not trials:
+            return
+        if self._state != self._stored_state:
             self._stored.set_user_attr(_SAMPLER_STATE, self._state)
-        self._stored.add_trial(trial)
+            self._stored_state = self._state
+        add_trials(self._stored, trials)
+        self._stored_at = time.monotonic()
 
 
 def _suggest(trial: optuna.Trial, space: Ranges) -> dict[str, Any]:

@@ -2,7 +2,7 @@ import optuna
 from optuna.storages import InMemoryStorage, JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from wrf.internals.of_optuna import every_trial, journal_file, place_of, set_system_attr
+from wrf.internals.of_optuna import add_trials, every_trial, journal_file, place_of, set_system_attr
 
 
 def test_a_study_is_known_by_its_place_and_not_its_name():
@@ -35,3 +35,22 @@ def test_a_sampler_sees_and_marks_every_trial_under_hyperband():
 def test_a_journal_gives_its_file(tmp_path):
     assert journal_file(JournalStorage(JournalFileBackend(str(tmp_path / "a")))) == tmp_path / "a"
     assert journal_file(InMemoryStorage()) is None
+
+
+def test_trials_added_at_once_are_stored_as_optuna_stores_them(tmp_path):
+    def objective(trial):
+        trial.set_user_attr("note", {"of": trial.number})
+        set_system_attr(trial.study, trial, "history", [1.0, 0.5])
+        x = trial.suggest_int("n", 1, 9) * trial.suggest_float("x", 0.1, 1, log=True)
+        return [x, float("inf"), float("nan")][trial.number % 3]
+
+    source = optuna.create_study()
+    source.optimize(objective, 5)
+    ours, theirs = (optuna.create_study(storage=f"sqlite:///{tmp_path}/{n}") for n in "ab")
+    for study in (ours, theirs):
+        study.enqueue_trial({"n": 2})
+    for trials in (source.trials[:2], source.trials[2:]):
+        add_trials(ours, trials)
+        theirs.add_trials(trials)
+    assert len(ours.trials) == 6 and ours.trials == theirs.trials
+    assert ours.best_trial == theirs.best_trial
