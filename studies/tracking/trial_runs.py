@@ -14,7 +14,7 @@ def log_trials(runs: StudyRuns, trials: list[FrozenTrial]) -> None:
     """Log those that are not there yet, and move the mark to the best."""
     if not trials:
         return
-    ids = {}
+    slots = {}
     for trial in trials:
         run = Run(
             f"trial {trial.number}",
@@ -23,8 +23,8 @@ def log_trials(runs: StudyRuns, trials: list[FrozenTrial]) -> None:
             tags={"kind": "trial", **_OTHER},
         )
         revision = fingerprint(trial.params, trial.values[0])[:8]
-        ids[trial.number] = runs.ensure(f"trial/{trial.number}", revision, None, run)
-    best = ids[best_trial(trials).number]
+        slots[f"trial/{trial.number}"] = (revision, run)
+    best = runs.ensure_plain(slots)[f"trial/{best_trial(trials).number}"]
     for marked in runs.search(f"{runs.live} and tags.best = 'true'"):
         if marked.info.run_id != best:
             relabel(runs.client, marked, None, _OTHER)

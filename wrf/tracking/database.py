@@ -18,10 +18,10 @@ from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.tracking import mlflow_internals
 from wrf.tracking.descriptions import uri_line
+from wrf.tracking.mlflow_internals import BUSY_SECONDS
 
 FORMAT_TAG = "wrf.format"
 _PATIENCE_SECONDS = 5
-_BUSY_SECONDS = 60
 
 
 def check_uri(uri: str) -> None:
@@ -78,7 +78,7 @@ def _check_database(database: Path) -> None:
         raise InputError(f"{database} is a folder. Track to a file, such as mlflow.db inside it.")
     if _is_new(database):
         return
-    with naming_damage(database), closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection:
+    with naming_damage(database), closing(sqlite3.connect(database, BUSY_SECONDS)) as connection:
         schema = mlflow_internals.stored_schema(connection)
     if schema is None:
         raise InputError(f"{database} is not an MLflow database. Track to another file.")
@@ -104,7 +104,7 @@ def _create(database: Path, artifacts: Path) -> None:
 def _follow_move(database: Path, artifacts: Path) -> None:
     # Otherwise a moved or copied folder would use the old one's files.
     new = f"{artifacts.as_uri()}/"
-    with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection, connection:
+    with closing(sqlite3.connect(database, BUSY_SECONDS)) as connection, connection:
         ours = mlflow_internals.tagged_experiment_locations(connection, FORMAT_TAG)
         for old in {f"{location.rpartition('/')[0]}/" for location in ours} - {new}:
             mlflow_internals.move_paths(connection, old, new)

@@ -1,29 +1,51 @@
 """All that we use of MLflow beyond its documented interface, and why."""
 
 import sqlite3
+import uuid
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
+import sqlalchemy as sql
+from mlflow.entities import Experiment
 from mlflow.store.artifact.artifact_repo import ArtifactRepository
 from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
-from mlflow.store.db.utils import _get_latest_schema_revision
+from mlflow.store.db.utils import _get_latest_schema_revision, _initialize_tables
+from mlflow.store.tracking.dbmodels import models
 
 # `mlflow.autolog(disable=True)` would forget the user's own settings.
 from mlflow.utils.autologging_utils import disable_autologging
+from mlflow.utils.time import get_current_time_millis
+from mlflow.utils.uri import append_to_uri_path
 
 from wrf.databases.sqlite import sqlite_url
 
 __all__ = [
     "ArtifactRepository",
+    "PlainRun",
     "artifact_folder",
     "create_database",
     "disable_autologging",
     "expected_schema",
+    "insert_runs",
     "move_paths",
     "reword_descriptions",
     "stored_schema",
     "tagged_experiment_locations",
 ]
 
+BUSY_SECONDS = 60
+
+_OF_EVERY_RUN = {
+    "status": "FINISHED",
+    "user_id": "unknown",
+    "source_type": "UNKNOWN",
+    "source_name": "",
+    "source_version": "",
+    "entry_point_name": "",
+}
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -46,9 +68,67 @@ def create_database(database: Path, artifacts: Path) -> None:
     """The client never closes a database, and Windows cannot rename one that is open."""
     from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
+    database.write_bytes(_empty_database())
     SqlAlchemyStore(sqlite_url(database), artifacts.as_uri()).engine.dispose()
 
 
+@cache
+def _empty_database() -> bytes:
+    """MLflow makes its tables by replaying every migration. In memory, none waits for the disk."""
+    with closing(sqlite3.connect(":memory:")) as connection:
+        engine = sql.create_engine("sqlite://", creator=lambda: connection)
+        _initialize_tables(engine)
+        content = connection.serialize()
+        engine.dispose()
+    return content
+
+
+@dataclass(frozen=True)
+class PlainRun:
+    """A finished run without files. Its metrics are finite."""
+
+    name: str
+    params: Mapping[str, str]
+    metrics: Mapping[str, float]
+    tags: Mapping[str, str]
+
+
+def insert_runs(uri: str, experiment: Experiment, runs: Sequence[PlainRun]) -> list[str]:
+    """Write `runs` to a SQLite database in one transaction, and return their ids.
+
+    The client takes several transactions for each run, and some fifty times as long.
+    """
+    now, ids = get_current_time_millis(), [uuid.uuid4().hex for _ in runs]
+    heads, params, metrics, tags = [], [], [], []
+    # The pages list runs by their start, so each starts a millisecond after the one before.
+    for start, (run_id, run) in enumerate(zip(ids, runs, strict=True), now - len(runs)):
+        folder = append_to_uri_path(experiment.artifact_location, run_id, "artifacts")
+        head = {"run_uuid": run_id, "name": run.name, "artifact_uri": folder}
+        head |= {"experiment_id": experiment.experiment_id, "start_time": start, "end_time": start}
+        heads.append(head | _OF_EVERY_RUN)
+        params += _key_values(run_id, run.params)
+        metrics += [row | {"timestamp": start} for row in _key_values(run_id, run.metrics)]
+        tags += _key_values(run_id, {**run.tags, "mlflow.runName": run.name})
+    tables = {
+        models.SqlRun: heads,
+        models.SqlParam: params,
+        models.SqlMetric: metrics,
+        models.SqlLatestMetric: metrics,
+        models.SqlTag: tags,
+    }
+    engine = sql.create_engine(uri, poolclass=sql.NullPool, connect_args={"timeout": BUSY_SECONDS})
+    with engine.begin() as connection:
+        for table, rows in tables.items():
+            if rows:
+                connection.execute(sql.insert(table), rows)
+    return ids
+
+
+def _key_values(run_id: str, values: Mapping[str, object]) -> list[dict[str, object]]:
+    return [{"run_uuid": run_id, "key": key, "value": value} for key, value in values.items()]
+
+
+@cache
 def expected_schema() -> str:
     """The client upgrades a database as it opens it, so it cannot be asked whether it would."""
     return _get_latest_schema_revision()

@@ -16,7 +16,7 @@ from wrf.tracking.database import FORMAT_TAG, prepare
 from wrf.tracking.datasets import Dataset
 from wrf.tracking.descriptions import wording_of
 from wrf.tracking.experiments import all_pages, open_experiment
-from wrf.tracking.mlflow_internals import artifact_folder
+from wrf.tracking.mlflow_internals import PlainRun, artifact_folder, insert_runs
 from wrf.tracking.pyfunc import Pyfunc, write_pyfunc
 
 __all__ = ["MlflowException", "Run", "StudyRuns", "relabel"]
@@ -49,6 +49,15 @@ class Run:
     """It becomes a logged model, and also the run's folder `model`."""
 
 
+@dataclass(frozen=True)
+class _Filled:
+    """The run that fills a slot."""
+
+    run_id: str
+    revision: str
+    parent: str | None
+
+
 class StudyRuns:
     """Each run fills a named slot. A new revision supersedes the slot's earlier run.
 
@@ -61,7 +70,7 @@ class StudyRuns:
         self.client = MlflowClient(uri, registry_uri=uri)
         self.experiment_id = open_experiment(self.client, experiment, artifacts)
         self._tags = {**tags, _STUDY: study_id, FORMAT_TAG: str(FORMAT)}
-        self._current: dict[str, entities.Run] = {}
+        self._current: dict[str, _Filled] = {}
         ours = f"tags.`{_STUDY}` = '{study_id}'"
         models = all_pages(self.client.search_logged_models, [self.experiment_id], ours)
         self._model_ids = {model.source_run_id: model.model_id for model in models}
@@ -77,7 +86,7 @@ class StudyRuns:
                 self.client.delete_logged_model(self._model_ids.pop(run_id))
             self.client.delete_run(run_id)
         elif _SUPERSEDED not in tags:
-            self._current[tags[_SLOT]] = run
+            self._current[tags[_SLOT]] = _Filled(run_id, tags[_REVISION], tags.get(_PARENT))
             if _MODEL_URI in tags and run_id not in self._model_ids:  # the user deleted its model
                 self._retire(tags[_SLOT])
 
@@ -92,7 +101,7 @@ class StudyRuns:
         return all_pages(self.client.search_runs, experiments, condition, max_results=_RUNS_A_PAGE)
 
     def run_ids(self) -> set[str]:
-        return {run.info.run_id for run in self._current.values()}
+        return {filled.run_id for filled in self._current.values()}
 
     def model_uri(self, run_id: str) -> str:
         """The address of the model that a run logged."""
@@ -100,31 +109,52 @@ class StudyRuns:
 
     def ensure(self, slot: str, revision: str, parent: str | None, run: Run) -> str:
         """The id of the slot's run at this revision, which is logged now if it is not there."""
-        earlier = self._current.get(slot)
-        place = {_REVISION: revision, _PARENT: parent}
-        if earlier and all(earlier.data.tags.get(key) == place[key] for key in place):
-            return earlier.info.run_id
-        tags = {**self._tags, **place, _SLOT: slot, _LIVE: self.study_id}
+        if not self.has(slot, revision, parent):
+            tags = self._tags_of(slot, revision, parent, run)
+            created = self.client.create_run(self.experiment_id, tags=tags, run_name=run.name)
+            self._fill(created.info, run)
+            if slot in self._current:
+                self._retire(slot)
+            self.client.set_terminated(created.info.run_id)
+            self._current[slot] = _Filled(created.info.run_id, revision, parent)
+        return self._current[slot].run_id
+
+    def has(self, slot: str, revision: str, parent: str | None) -> bool:
+        """Whether `ensure` would find its run there already."""
+        filled = self._current.get(slot)
+        return filled is not None and (filled.revision, filled.parent) == (revision, parent)
+
+    def ensure_plain(self, runs: Mapping[str, tuple[str, Run]]) -> dict[str, str]:
+        """`ensure`, for many runs with no parent and only parameters, finite metrics and tags.
+
+        `runs` has each slot's revision and run. A database file takes all the new ones at once.
+        """
+        new = {slot: entry for slot, entry in runs.items() if slot not in self._current}
+        if new and self.uri.startswith("sqlite"):
+            plain = []
+            for slot, (revision, run) in new.items():
+                tags = self._tags_of(slot, revision, None, run) | _as_text(run.tags)
+                plain.append(PlainRun(run.name, _as_text(run.params), run.metrics, tags))
+            ids = insert_runs(self.uri, self.client.get_experiment(self.experiment_id), plain)
+            for run_id, (slot, (revision, _)) in zip(ids, new.items(), strict=True):
+                self._current[slot] = _Filled(run_id, revision, None)
+        return {slot: self.ensure(slot, rev, None, run) for slot, (rev, run) in runs.items()}
+
+    def _tags_of(self, slot: str, revision: str, parent: str | None, run: Run) -> dict[str, str]:
+        place = {_REVISION: revision, _PARENT: parent, _SLOT: slot, _LIVE: self.study_id}
+        tags = {**self._tags, **place}
         if run.description:
             tags |= {_DESCRIPTION: run.description, _WORDING: wording_of(run.description)}
-        created = self.client.create_run(
-            self.experiment_id, tags={k: v for k, v in tags.items() if v}, run_name=run.name
-        )
-        self._fill(created.info, run)
-        if earlier:
-            self._retire(slot)
-        self.client.set_terminated(created.info.run_id)
-        self._current[slot] = created
-        return created.info.run_id
+        return {key: value for key, value in tags.items() if value}
 
     def supersede(self, slots: str, revision: str | None = None) -> None:
         """Mark the runs whose slot starts with `slots`, but for those at `revision`."""
-        for slot, run in list(self._current.items()):
-            if slot.startswith(slots) and run.data.tags[_REVISION] != revision:
+        for slot, filled in list(self._current.items()):
+            if slot.startswith(slots) and filled.revision != revision:
                 self._retire(slot)
 
     def _retire(self, slot: str) -> None:
-        run = self.client.get_run(self._current.pop(slot).info.run_id)
+        run = self.client.get_run(self._current.pop(slot).run_id)
         tags = {_SUPERSEDED: "true", _LIVE: "false"}
         tags |= {key: "false" for key in ("chosen", "answering") if key in run.data.tags}
         if model_id := self._model_ids.get(run.info.run_id):
@@ -135,7 +165,7 @@ class StudyRuns:
 
     def add(self, slot: str, run: Run) -> None:
         """Log the values and files of `run` into the slot's existing one."""
-        info = self._current[slot].info
+        info = self.client.get_run(self._current[slot].run_id).info
         unseen = {}
         for key, curve in run.curves.items():
             logged = {(m.step, m.value) for m in self.client.get_metric_history(info.run_id, key)}

@@ -1,3 +1,7 @@
+import re
+import sqlite3
+from contextlib import closing
+
 import pandas as pd
 import pytest
 from mlflow import MlflowClient
@@ -49,3 +53,21 @@ def test_a_run_whose_model_was_deleted_is_logged_again(empty_store):
     resumed = StudyRuns(empty_store, "北坑/../pit", "id", {})
     second = resumed.ensure("model", "1", None, Run("forest", model=MODEL))
     assert [run.info.run_id for run in resumed.search(resumed.live)] == [second] != [first]
+
+
+def test_plain_runs_written_at_once_are_as_the_client_writes_them(empty_store):
+    def rows_of(run_id):
+        with closing(sqlite3.connect(empty_store.removeprefix("sqlite:///"))) as connection:
+            lines = [line for line in connection.iterdump() if run_id in line]
+        return sorted(re.sub(rf"{run_id}|\b\d{{13}}\b", "", line) for line in lines)
+
+    run = Run("trial", params={"depth": 3}, metrics={"error": 0.5}, tags={"kind": "it's"})
+    by_client, at_once = (StudyRuns(empty_store, "other", "id", {}) for _ in range(2))
+    expected = rows_of(by_client.ensure("trial/0", "1", None, run))
+    ids = at_once.ensure_plain({"trial/0": ("1", run), "trial/1": ("1", run)})
+    assert len(expected) > 8 and rows_of(ids["trial/0"]) == expected
+
+    resumed = StudyRuns(empty_store, "other", "id", {})
+    assert resumed.ensure_plain({"trial/1": ("1", run)}) == {"trial/1": ids["trial/1"]}
+    assert resumed.ensure_plain({"trial/1": ("2", run)}) != {"trial/1": ids["trial/1"]}
+    assert resumed.client.get_run(ids["trial/1"]).data.tags["superseded"] == "true"
