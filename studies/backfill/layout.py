@@ -3,7 +3,10 @@
 from studies.records.layout import Layout, RangeEnd, Role
 from studies.records.rules import Rules
 
-_BINDER = r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|水泥"
+_BINDER = (
+    r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|baglayici|цемент\w*|水泥"
+)
+_MIX = r"mix|mixture|recipe|recette|rezeptur|mezcla|melange|mistura|mischung"
 _NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
 _AIMED_AT = r"(target|design|specified) (\d+ ?(d|days?) )?(ucs|strength)"
 
@@ -60,7 +63,8 @@ SOLIDS = Role(
     "solids",
     "solids content",
     (
-        r"solids?|solidos|solides|feststoff\w*|(mass|slurry|pulp) (concentration|fraction)|浓度",
+        r"solids?|solidos|solides|feststoff\w*|(mass|slurry|pulp) (concentration|fraction)|浓度"
+        r"|kati orani|твердого",
         r"^(mc|cw|sc|concentration|(pulp|slurry) density)$",
     ),
     r"gravity|sg|water",
@@ -72,7 +76,7 @@ MIX = Role(
     "group",
     "mix",
     (
-        rf"^(({_NUMBER}) )*(mix|mixture|recipe|mezcla|melange|mistura)( ({_NUMBER}))*$",
+        rf"^(({_NUMBER}) )*({_MIX})( ({_NUMBER}))*$",
         rf"^batch( ({_NUMBER}))*$",
     ),
     text=True,
@@ -87,7 +91,8 @@ _OTHER_RESULTS = Role(
         r"|resistivity|rebound|setting time|void ratio|abatimento|affaissement|ausbreitmass|孔隙率"
         r"|坍落度|carga (maxima|de r[ou]p?tura)|bruch(last|kraft)|charge de rupture",
         r"^((specimen|sample|cyl\w*|wet|dry|bulk|avg|average|mean|\d+) )*"
-        r"(load|force|mass|weight|density|height|diameter|length|area)( ?\d| [a-f])?$",
+        r"(load|force|mass|weight|wt|density|height|ht|diameter|dia|length|area)( ?\d| [a-f])?$",
+        r"(failure|fracture|break) (mode|type|pattern)|(mode|type) of (failure|fracture|break)",
     ),
 )
 _INGREDIENTS = (

@@ -12,7 +12,7 @@ _MASSES = ("kg", "g", "t", "lb")
 _DELAY = r"delay|8 ?ms|retardo|espera|retard|ritardo|zund\w*stufe|gecikme\w*|замедлени\w+"
 _EXPLOSIVE = r"charges?|explosives?|carga|explosivos?|carica|lade?menge|sarj|заряд\w*|药量"
 _PER_DELAY = rf"({_EXPLOSIVE}|q|w|kgs?|lbs?|pounds|weight|wt|mass|^(max )?per) (.* )?({_DELAY})"
-_DISTANCE = r"dist|distance|distancia|distanza|distanz|abstand|entfernung|mesafe|uzaklik|jarak"
+_DISTANCE = r"dist|distance|distancia|distanza|distanz|abstand|entf|entfernung|mesafe|uzaklik|jarak"
 _SUM = r"pvs|vs|vector|vectorial|resultante?|sum|suma|svp|vr|ppvr"
 _NOT_MEASURED = r"usbm|trigger\w*|(target|design) ppv"
 _NOT_A_READING = (
@@ -99,7 +99,7 @@ CHARGE = Role(
     "charge",
     "charge per delay",
     (
-        r"mcpd|mc[dw]|q ?max|w ?max|instantaneous|instantanee?a?|operante|unitaire|单段|单响"
+        r"mcpd|mc[dw]|cme|[qwl] ?max|instantaneous|instantanee?a?|operante|unitaire|单段|单响"
         rf"|max\w* (.* )?{_PER_DELAY}",
         rf"mic|cpd|(max)?chargeperdelay|{_PER_DELAY}",
         rf"max\w* ({_EXPLOSIVE})|({_EXPLOSIVE}) (weight )?max\w*|^mc$",
@@ -121,9 +121,9 @@ LOCATION = Role(
     (
         r"(monitor\w*|seis\w*|measur\w*) (location|point|station|position|site)",
         r"location|station|building|structure|receptor|receiver|house|ubicacion|estacion|punto"
-        r"|messort|messpunkt|测点",
+        r"|messort|messpunkt|messstelle|测点",
         r"monitor|seismograph|sismografo|geophone|sensor|instrument",
-        r"^(point|loc|place)$",
+        r"^(point|loc|local|place)$",
     ),
     rf"{_DISTANCE}|blast|shot|type|serial|operator|ppv"
     r"|^(pit|face|hole|source) (location|point)|bench|banco|bancada|gradin|sohle",
@@ -131,7 +131,7 @@ LOCATION = Role(
     spread=True,
     sure=3,
 )
-_BLAST = r"blast(ing)?|shot|round|voladura|tronadura|disparo|tir|sprengung|desmonte|fogo|atim"
+_BLAST = r"blast(ing)?|shot|round|voladura|tronadura|disparo|tir|spreng(ung)?|desmonte|fogo|atim"
 _NUMBER = r"no?|nr|nro|num|number|numero|id|ref|name|code|de|del|du|do|da"
 BLAST = Role(
     "group",
@@ -188,7 +188,8 @@ _SEISMOGRAPH = Role(
     "the seismograph's record",
     (
         rf"ppv\w*|vpp|{_SUM}|particle|vibration|freq\w*|frec\w*|zc|fft|accel\w*|acel\w*|pga"
-        r"|displacement|disp|duration|fly ?rock|complaints?|damage|^f$|dominant|频率|主频",
+        r"|displacement|disp|duration|fly ?rock|complaints?|damage|^f$|dominant|频率|主频"
+        r"|kb ?f\w*|batter(y|ie)|bateria",
     ),
     r"joints?|fractures?|wave",
 )

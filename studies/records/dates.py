@@ -19,10 +19,11 @@ _DAY_WORDS = (
 _TIME_WORDS = r"^(event )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
-    r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}|[^\W\d]{3,9}\.? \d\d?,? \d{4}"
+    r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}"
 )
 _LEADING_DATE = re.compile(rf"({_DATE})(?!\d)")
 _WORDED_DATE = re.compile(r"(\d\d?)\.?[-/ ](?:de )?([^\W\d]{3,10})\.?[-/ ](?:de )?(\d{2,4})")
+_MONTH_FIRST = re.compile(r"^([^\W\d]{3,10})\.?[ -](\d\d?)(?:, ?| ?/|[ -])(\d{4}|\d\d)(?![\d:])")
 # How each month's name starts in English, Spanish, Portuguese, French, Italian and German.
 _MONTHS = {
     "jan": "jan|ene|gen",
@@ -44,9 +45,13 @@ _SERIAL_OF_1970 = 25_569
 
 
 def is_time(column: Column) -> bool:
-    clocks = pd.Series(column.take(np.flatnonzero(~column.empty)[:200]).text, dtype=object)
-    named = mentions(read_heading(column.name).words, _TIME_WORDS)
-    return named or is_date(column) or clocks.str.fullmatch(_CLOCK).mean() > 0.8
+    cells = pd.Series(column.take(np.flatnonzero(~column.empty)[:200]).text, dtype=object)
+    words = read_heading(column.name).words
+    named = mentions(words, _TIME_WORDS)
+    is_clock = cells.str.fullmatch(_CLOCK).mean() > 0.8
+    # A date that we cannot read is still no input.
+    is_worded = mentions(words, _DATE_WORDS) and cells.str.contains(r"\d+\D+\d").mean() > 0.8
+    return named or (is_worded and not column.is_numeric) or is_date(column) or is_clock
 
 
 def is_date(column: Column) -> bool:
@@ -108,11 +113,17 @@ def _in_english(text: str) -> str:
     """`3 de marzo de 2025` as `3 mar 2025`, and `2025年3月3日` as `2025-3-3`."""
     if chinese := re.match(r"(\d{4})年(\d\d?)月(\d\d?)", text):
         return "-".join(chinese.groups())
+    if (first := _MONTH_FIRST.match(text)) and (month := _month(first[1])):
+        return f"{first[2]} {month} {first[3]}"
     if worded := _WORDED_DATE.match(text):
         day, word, year = worded.groups()
-        months = (name for name, starts in _MONTHS.items() if re.match(starts, plain_words(word)))
-        return f"{day} {next(months, word)} {year}"
+        return f"{day} {_month(word) or word} {year}"
     return text
+
+
+def _month(word: str) -> str | None:
+    months = (name for name, starts in _MONTHS.items() if re.match(starts, plain_words(word)))
+    return next(months, None)
 
 
 def _readings(days: pd.Series, numbers: Floats) -> list[Floats]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ from wrf.data.arrays import Ints
 from wrf.tables.table import Table
 
 FEWEST_INFERRED = 10
+_FEWEST_BATCHES = 5
+"""For each recipe. With fewer, they are a laboratory's repeats, and stay together."""
 
 
 def find_groups(
@@ -32,7 +35,7 @@ def find_groups(
     present = [role for role in layout.roles if role.name in cast.roles]
     marks = [cast.roles[role.name] for role in present if role.per_group]
     varying = [cast.roles[role.name] for role in present if role.within_group]
-    label = layout.group.label
+    label, stages = layout.group.label, _stages(table, cast, layout)
     if cast.group:
         column = table.columns[cast.group]
         if heading_of(column).rank(layout.group) is None:
@@ -40,6 +43,9 @@ def find_groups(
         found, notes = _recorded_groups(
             labels(column), label, dates, {name: cells(name) for name in marks}
         )
+        if not cast.is_group_asked and dates and _are_batches(dates.keys, found, stages):
+            found = same_rows([found, dates.keys])
+            notes.append(_on_batches(label, f"each day in '{dates.column}'", found))
     elif layout.design:
         shared = [name for role in layout.design for name in candidates(table, role)]
         design = {name: cells(name) for name in [*shared, *marks]}
@@ -57,11 +63,51 @@ def find_groups(
         varying += _own_to_each_row(table, inputs, varying, cast)
         recipe = [cells(name) for name in inputs if name not in varying]
         alike = f"inputs, {quoted(varying)} apart," if varying else "inputs"
+        if recipe and dates and _are_batches(dates.keys, same_rows(recipe), stages):
+            recipe, alike = [*recipe, dates.keys], f"'{dates.column}' and {alike}"
         found, notes = _inferred_groups(recipe, len(table), label, alike, consecutive=False)
     required = [cast.roles[role.name] for role in layout.roles if role.required]
     record = [*map(cells, required or inputs), results.y]
     joined, repeats = _join_repeats(found, record, results.censoring)
     return joined, notes + repeats
+
+
+def with_batches(table: Table, cast: Cast, layout: Layout) -> Cast:
+    """In a log of a few recipes that are made again and again, each batch is a group."""
+    if not cast.group or cast.is_group_asked:
+        return cast
+    finer = candidates(table, layout.group, [cast.group])
+    if not finer:
+        return cast
+    recipes, batches = (same_names(labels(table.columns[n])) for n in (cast.group, finer[0]))
+    is_nested = same_rows([recipes, batches]).max() == same_rows([batches]).max()
+    if not is_nested or not _are_batches(batches, recipes, _stages(table, cast, layout)):
+        return cast
+    note = _on_batches(layout.group.label, f"each '{finer[0]}'", batches)
+    return replace(cast, group=finer[0], notes=[*cast.notes, note])
+
+
+def _stages(table: Table, cast: Cast, layout: Layout) -> Ints | None:
+    """Each row's stage, such as its age, numbered. None in a field that has no stages."""
+    roles = [role.name for role in layout.roles if role.within_group]
+    columns = [content(table.columns[cast.roles[role]]) for role in roles if role in cast.roles]
+    return same_rows([np.zeros(len(table)), *columns]) if roles else None
+
+
+def _are_batches(keys: np.ndarray, recipes: Ints, stages: Ints | None) -> bool:
+    """Whether the keys divide each recipe many times over, and yet keep its stages together."""
+    if stages is None:
+        return False
+    recipes, batches = same_rows([recipes]), same_rows([recipes, keys])
+    are_many = batches.max() + 1 >= max(FEWEST_INFERRED, _FEWEST_BATCHES * (recipes.max() + 1))
+    return are_many and series_length(batches, stages) >= min(1.5, series_length(recipes, stages))
+
+
+def _on_batches(label: str, each: str, groups: Ints) -> str:
+    return (
+        f"A {label} is made again and again, so {each} counts as one: {len(set(groups)):,} in all. "
+        "--group changes that."
+    )
 
 
 def _own_to_each_row(table: Table, inputs: list[str], stages: list[str], cast: Cast) -> list[str]:

@@ -5,7 +5,7 @@ import pandas as pd
 
 from studies.records.dates import is_time
 from studies.records.derived import fit_derived, is_named_as_derived
-from studies.records.groups import same_rows, series_length
+from studies.records.headings import plain_words
 from studies.records.layout import Layout, Role, mentions
 from studies.records.model import Derived
 from studies.records.roles import (
@@ -24,6 +24,7 @@ from wrf.tables.table import Column, Table
 MEASURED = "measured with the target, so not known beforehand"
 CONSTANT = "never varies"
 
+_VERDICTS = r"^(pass(ed)?|fail(ed)?|(not? ?|n)?ok|(non ?)?(complian\w+|conform\w*)|exceed\w*)$"
 _IDENTIFIER = (
     r"id|idx|uid|uuid|serial|seriennummer|ref|unnamed|column \d+$|file\w*|^$|s n$|序号|编号"
     r"|^(sl|sr|s|row|obs|lfd) ?n[or]$|^(row )?index$"
@@ -88,6 +89,7 @@ def _why_not(column: Column, layout: Layout) -> str | None:
         (names(*places) and not is_category(column), "an identifier"),
         (numeric and not is_quantity and _counts_rows(values.to_numpy()), "a row number"),
         (not numeric and (mentions(heading.words, REMARKS) or holds_signs(column)), "remarks"),
+        (not numeric and _holds_verdicts(values), "a verdict on the result"),
         (numeric and rival, "another column has its role"),
         (5 * len(values) < len(column.cells), "mostly empty"),
         (values.nunique() < 2, CONSTANT),
@@ -114,30 +116,16 @@ def may_be_the_target(column: Column, layout: Layout) -> bool:
     )
 
 
+def _holds_verdicts(labels: pd.Series) -> bool:
+    distinct = labels.unique()
+    return 1 < len(distinct) < 4 and all(
+        mentions(plain_words(text), _VERDICTS) for text in distinct
+    )
+
+
 def _counts_rows(values: np.ndarray) -> bool:
     steps = np.diff(values)
     if len(steps) < 9 or max(np.mean(steps == 1), np.mean(steps == -1)) <= 0.9:
         return False
     # A count starts near 1, or is a ticket's number. In between, it may be a percentage.
     return bool(values.min() <= 3 or values.max() > 100)
-
-
-def bookkeeping(table: Table, names: list[str], cast: Cast, layout: Layout) -> dict[str, str]:
-    """Text that scatters the rows of a group, where a true factor would repeat their series."""
-    stages = [cast.roles[r.name] for r in layout.roles if r.within_group and r.name in cast.roles]
-    texts = [name for name in names if not holds_numbers(table.columns[name])]
-    settings = [n for n in [*cast.roles.values(), *names] if n not in texts and n not in stages]
-    suspects = [
-        n for n in texts if not mentions(heading_of(table.columns[n]).words, layout.quantities)
-    ]
-    if cast.group or not (stages and settings and suspects):
-        return {}
-    alike = same_rows([content(table.columns[name]) for name in settings])
-    stage = same_rows([content(table.columns[name]) for name in stages])
-
-    whole = series_length(alike, stage)
-    return {
-        name: f"bookkeeping: it changes within a {layout.group.label}"
-        for name in suspects
-        if series_length(same_rows([alike, content(table.columns[name])]), stage) < 0.85 * whole
-    }

@@ -44,6 +44,34 @@ def find_leaks(
     return leaks | dict.fromkeys(parts, _PART)
 
 
+def find_comparisons(
+    y: Floats, columns: Mapping[str, np.ndarray], references: Mapping[str, Floats]
+) -> dict[str, str]:
+    """The columns that compare `y` with a reference, as a share of a limit or an error does."""
+    varied = {
+        name: _ranks(values)
+        for name, values in columns.items()
+        if values.dtype == float and 2 * len(np.unique(values)) >= len(np.unique(y))
+    }
+    found = {}
+    for other, reference in references.items() if varied else ():
+        with np.errstate(all="ignore"):
+            gap = y - reference
+            forms = [gap, y / reference, np.abs(gap), np.abs(gap / y), np.abs(gap / reference)]
+        ranked = [_ranks(form) for form in forms]
+        for name, ranks in varied.items():
+            if np.isfinite(ranks + gap).sum() < _FEWEST_ROWS:
+                continue
+            misfit = min(1 - abs(correlation(ranks, form)) for form in ranked)
+            if misfit < min(0.01, 0.2 * (1 - abs(correlation(ranks, _ranks(y))))):
+                found[name] = f"compares the target with '{other}'"
+    return found
+
+
+def _ranks(values: Floats) -> Floats:
+    return pd.Series(values).rank().to_numpy()
+
+
 def moves_with(values: Floats, y: Floats) -> bool:
     """Whether it rises with the target and varies as finely, as another result would."""
     return 2 * len(np.unique(values)) >= len(np.unique(y)) and correlation(values, y) > 0.8

@@ -10,7 +10,7 @@ import pandas as pd
 from studies.records import values
 from studies.records.dates import find_dates, is_date
 from studies.records.filling import fill_down
-from studies.records.groups import same_rows
+from studies.records.groups import same_rows, with_batches
 from studies.records.held_out import HeldOut
 from studies.records.inputs import CONSTANT
 from studies.records.layout import Layout
@@ -165,7 +165,8 @@ def _understand(
     for role in layout.roles:
         if role.required and role.name not in sheet.roles:
             raise InputError(absence(table, role))
-    return sheet.table, replace(cast, roles=with_partners(sheet.roles, layout), notes=sheet.notes)
+    cast = replace(cast, roles=with_partners(sheet.roles, layout), notes=sheet.notes)
+    return sheet.table, with_batches(sheet.table, cast, layout)
 
 
 def _fill_down(table: Table, cast: Cast, layout: Layout) -> tuple[Table, list[str]]:

@@ -20,13 +20,14 @@ PREDICTED = (
 )
 LIMITS = (
     r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|threshold|required|pass"
-    r"|exceed\w*|complian\w*"
+    r"|exceed\w*|complian\w*|cumpl\w*|conform\w*|eingehalten"
 )
 REMARKS = (
     r"remarks?|comments?|notes?|observations?|observaciones|observacoes|comentarios?|remarques?"
     r"|bemerkung\w*|description|status|result|operator|engineer|technician|by|备注"
 )
 MAX_LEVELS = 50
+_MOST_QUANTITIES = 50
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ class Cast:
     notes: list[str]
     aside: dict[str, str] = field(default_factory=dict)
     """Column → why the field takes it for no input."""
+    is_group_asked: bool = False
+    """The user named the group's column, so its groups are not divided."""
 
 
 def cast_columns(
@@ -88,7 +91,8 @@ def cast_columns(
         for role in layout.roles
         if role.name in chosen and role.name not in paired
     ]
-    return Cast(chosen.get("target"), components, paired, chosen.get("group"), notes, dict(aside))
+    target, group = chosen.get("target"), chosen.get("group")
+    return Cast(target, components, paired, group, notes, dict(aside), "group" in named)
 
 
 def _sent_elsewhere(table: Table, layout: Layout, target: str | None, has_parts: bool) -> list[str]:
@@ -317,5 +321,16 @@ def absence(table: Table, role: Role) -> str:
     for column in table.columns.values():
         if heading_of(column).rank(role) is not None:
             require_numbers(column, role)
+    first = next(iter(table.columns.values()))
+    if named := [text for text in first.text[:_MOST_QUANTITIES] if _is_heading_of(text, role)]:
+        return (
+            f"{table.name} seems to have a row for each quantity, such as '{named[0]}'. Transpose "
+            "it, so that each has a column."
+        )
     problem = _misfit(table, role) or f"No column of {table.name} is clearly the {role.label}."
     return f"{problem} Name it with {role.option}; the columns are {quoted(table.columns)}."
+
+
+def _is_heading_of(text: str, role: Role) -> bool:
+    rank = read_heading(text).rank(role)
+    return rank is not None and not role.is_guess(rank)

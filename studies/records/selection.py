@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from studies.records.bookkeeping import find_bookkeeping
 from studies.records.groups import find_groups
 from studies.records.held_out import HeldOut
-from studies.records.inputs import MEASURED, bookkeeping, judge_columns, may_be_the_target
+from studies.records.inputs import MEASURED, judge_columns, may_be_the_target
 from studies.records.layout import Layout
-from studies.records.leaks import TOO_CLOSE, find_leaks, moves_with
+from studies.records.leaks import TOO_CLOSE, find_comparisons, find_leaks, moves_with
 from studies.records.model import Derived
 from studies.records.roles import MAX_LEVELS, Cast
 from studies.records.rules import Dates, Results
@@ -58,7 +59,8 @@ def select_inputs(
     free = [name for name in possible if name not in cast.roles.values()]
 
     def grouping_without(dropped: list[str]) -> _Grouping:
-        clerical = bookkeeping(table, [name for name in free if name not in dropped], cast, layout)
+        others = [name for name in free if name not in dropped]
+        clerical = find_bookkeeping(table, others, cast, layout)
         inputs = [name for name in possible if name not in dropped and name not in clerical]
         groups, notes = find_groups(table, cast, layout, inputs or asked, dates, results)
         return _Grouping(clerical, groups, notes)
@@ -111,6 +113,11 @@ def _leaks(
     leaks = find_leaks(y, columns, causes, is_law=any(role.required for role in layout.roles))
     if layout.one_input_may_suffice:
         leaks = {name: why for name, why in leaks.items() if why != TOO_CLOSE}
+    references = {
+        name: quantities(column.take(rows))
+        for name, column in table.columns.items()
+        if names and name not in (*names, *cast.roles.values(), cast.target) and column.is_numeric
+    }
     suspects = [name for name in names if may_be_the_target(table.columns[name], layout)]
     followers = [name for name in suspects if moves_with(quantities(table.columns[name])[rows], y)]
-    return dict.fromkeys(followers, MEASURED) | leaks
+    return dict.fromkeys(followers, MEASURED) | find_comparisons(y, columns, references) | leaks

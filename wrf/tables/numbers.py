@@ -29,6 +29,7 @@ _WRITTEN = re.compile(
     r"(?P<power>[eE][-+]?\d+|) ?(?P<after>(?:[^\W\d]|[%°'])\D*[123]?|)"
 )
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+_DEVIATION = re.compile(r"(?<=\d) ?(±|\+/-) ?[\d.,]+(?![\d.,]| ?%)")
 _SIMPLE = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 
 
@@ -88,6 +89,7 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
     # Spreadsheets mark a number kept as text with a quote, or write it as ="12".
     text = re.sub(r'^[\'`]|^="(.*)"$', r"\1", text)
     text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # accountants' negatives
+    text = _DEVIATION.sub("", text)
     match = _WRITTEN.fullmatch(_SPACED_THOUSANDS.sub("", text))
     if not match:
         return np.nan, np.nan, ""

@@ -2,12 +2,14 @@
 
 from dataclasses import replace
 
+from studies.backfill.reading.result_columns import split_age
 from studies.records.dates import days_between, is_date, read_dates
 from studies.records.layout import Role, mentions
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.rules import Dates, Sheet
 from studies.records.units import convert, kind_of
 from studies.records.values import quantities, unit_of
+from wrf.data.arrays import Floats
 from wrf.tables.table import Column
 
 AGE_COLUMN = "Age (days)"
@@ -20,10 +22,20 @@ _CAST_AND_TESTED = (
 
 
 def with_age(sheet: Sheet, age: Role) -> Sheet:
-    """The sheet with a column of ages, if only its dates tell them."""
+    """The sheet with a column of ages, if only a unit or its dates tell them."""
     table = sheet.table
     if age.name in sheet.roles or candidates(table, age):
         return sheet
+    periods = [
+        name
+        for name, column in table.columns.items()
+        if heading_of(column).unit in ("days", "weeks") and column.is_numeric
+    ]
+    if len(periods) == 1 and periods[0] not in sheet.roles.values():
+        guess = (
+            f"'{periods[0]}' is taken as the {age.label}, as a guess; {age.option} changes that."
+        )
+        return Sheet(table, sheet.roles | {age.name: periods[0]}, [*sheet.notes, guess])
     dates = [column for column in table.columns.values() if is_date(column)]
     cast, tested = _cast_and_tested(dates)
     if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0]:
@@ -49,17 +61,24 @@ def casting_dates(sheet: Sheet, age: Role) -> Dates | None:
     """The day on which each specimen was cast, if the headings tell it from that of its test."""
     dates = [column for column in sheet.table.columns.values() if is_date(column)]
     cast, tested = _cast_and_tested(dates)
-    others = [column for column in dates if all(column is not each for each in tested)]
-    if cast or others:
-        return read_dates([*cast, *others][0])
-    if not tested or age.name not in sheet.roles:
+    aged = [column for column in dates if split_age(column.name)[0] is not None]
+    later = {column.name for column in (*tested, *aged)}
+    if first := [*cast, *(column for column in dates if column.name not in later)]:
+        return read_dates(first[0])
+    ages = split_age(aged[0].name)[0] if aged else _ages_in_days(sheet, age)
+    if not dates or ages is None:
         return None
-    ages, found = sheet.column(age.name), read_dates(tested[0])
-    unit = unit_of(ages) or "days"
-    if kind_of(unit) != "time":
-        return None
+    found = read_dates((aged or tested)[0])
     note = f"{found.note} The day of casting is that day less the age."
-    return replace(found, days=found.days - convert(quantities(ages), unit, "days"), note=note)
+    return replace(found, days=found.days - ages, keys=found.keys - ages, note=note)
+
+
+def _ages_in_days(sheet: Sheet, age: Role) -> Floats | None:
+    if age.name not in sheet.roles:
+        return None
+    column = sheet.column(age.name)
+    unit = unit_of(column) or "days"
+    return convert(quantities(column), unit, "days") if kind_of(unit) == "time" else None
 
 
 def _cast_and_tested(dates: list[Column]) -> list[list[Column]]:

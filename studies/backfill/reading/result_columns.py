@@ -58,7 +58,7 @@ def read_result_heading(column: Column, strength: Role) -> ResultHeading:
     name = unicodedata.normalize("NFKC", _REPEATED.sub("", column.name))
     if column.caption not in name and not find_unit(column.caption.strip("()[]")):
         name += f" {column.caption}"
-    days, rest = _without_age(name)
+    days, rest = split_age(name)
     heading = read_heading(rest.strip(" _-"), column.caption)
     numbers = tuple(map(int, re.findall(r"\d+", heading.words)))
     unit = heading.unit
@@ -88,12 +88,13 @@ def _subject(words: str, strength: Role) -> Subject:
     measure = _without(words, _SPECIMEN)
     if strength.rank(measure) is not None:
         return "other" if mentions(words, strength.unless) else "strength"
-    if words in _SYMBOLS or find_unit(words):
+    if words in _SYMBOLS or find_unit(words) in (*strength.units, *_AGE_UNITS):
         return "nothing"
     return "other" if measure else "specimen"
 
 
-def _without_age(name: str) -> tuple[float | None, str]:
+def split_age(name: str) -> tuple[float | None, str]:
+    """The age in days that a heading names, if any, and the heading without it."""
     for match in _NUMBER_THEN_WORD.finditer(name):
         if days := _days_in(match[2]):
             return float(match[1].replace(",", ".")) * days, name.replace(match[0], " ", 1)

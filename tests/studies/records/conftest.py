@@ -1,5 +1,6 @@
 from pathlib import Path
 
+import openpyxl
 import pandas as pd
 import pytest
 
@@ -25,3 +26,29 @@ def lab():
         for age in (7, 14, 28)
     ]
     return pd.DataFrame(rows, columns=["Binder (%)", "Solids (%)", "Age", "UCS (MPa)"])
+
+
+@pytest.fixture
+def text(tmp_path):
+    def write(columns, above="", encoding="utf-8", **form):
+        path = tmp_path / "sheet.csv"
+        path.write_bytes(
+            (above + pd.DataFrame(columns).to_csv(index=False, **form)).encode(encoding)
+        )
+        return path
+
+    return write
+
+
+@pytest.fixture
+def workbook(tmp_path):
+    def write(columns, change=lambda sheet: None):
+        book = openpyxl.Workbook()
+        book.active.append(list(columns))
+        for row in zip(*columns.values(), strict=True):
+            book.active.append(row)
+        change(book.active)
+        book.save(tmp_path / "sheet.xlsx")
+        return tmp_path / "sheet.xlsx"
+
+    return write

@@ -1,0 +1,328 @@
+"""Simulated sheets as sites and laboratories keep them, each with what a person would read."""
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from simulated_sheets import (
+    AGES,
+    AIR,
+    BINDER,
+    HOUSES,
+    MIXES,
+    PARTS,
+    PER_SHOT,
+    SHOT,
+    SOLIDS,
+    SUM,
+    UCS,
+    B,
+    D,
+    Q,
+    S,
+    T,
+    U,
+    V,
+    assert_lab,
+    assert_site,
+)
+
+from studies.backfill.layout import LAYOUT as BACKFILL
+from studies.blasting.layout import LAYOUT as PPV
+from studies.records.reading import read_records
+from wrf.errors import InputError
+
+FIRED = pd.Timestamp("2025-03-13") + pd.to_timedelta(3 * SHOT, "D")
+CAST = pd.Timestamp("2025-03-13") + pd.to_timedelta(np.repeat(np.arange(12), 3), "D")
+PLACES = np.array(["School", "Farm", "Mill"])[HOUSES]
+HERTZ = np.random.default_rng(4).uniform(8, 60, (45, 3)).round(1)
+
+
+def units_of(records, *roles):
+    schema = records.schema
+    return [schema.units.get(name) for name in (schema.target, *map(schema.roles.get, roles))]
+
+
+def test_an_event_list_with_a_peak_and_a_frequency_for_each_channel(text):
+    columns = {
+        "Date/Time": FIRED.strftime("%b %d /%y 13:05:22"),
+        "Serial No.": "BE" + (11840 + HOUSES).astype(str).astype(object),
+    }
+    for at, channel in enumerate(("Tran", "Vert", "Long")):
+        columns |= {f"{channel} Peak (mm/s)": PARTS[:, at], f"{channel} ZC Freq (Hz)": HERTZ[:, at]}
+    columns |= {"Mic Peak (pa.(L))": (2e-5 * 10 ** (AIR / 20)).round(1), "Location": PLACES}
+    records = read_records(text(columns | {"Distance (m)": D, "Charge Weight (kg)": Q}), PPV)
+    assert_site(records, ["Location"])
+    assert np.isfinite(records.days).all()
+
+
+def test_a_swedish_log(text):
+    columns = {"Salva": SHOT, "Datum": FIRED.strftime("%Y-%m-%d"), "Mätpunkt": PLACES}
+    columns |= {
+        "Avstånd (m)": D,
+        "Samverkande laddning (kg)": Q,
+        "Total laddning (kg)": Q * 20 + SHOT * 7,
+    }
+    columns |= {"Svängningshastighet (mm/s)": V, "Riktvärde (mm/s)": np.array([18, 35, 35])[HOUSES]}
+    path = text(columns, encoding="cp1252", sep=";", decimal=",")
+    with pytest.raises(InputError, match=r"--(target|charge-column)"):
+        read_records(path, PPV)
+    named = {"charge": "Samverkande laddning", "location": "Mätpunkt"}
+    records = read_records(path, PPV, target="Svängningshastighet", roles=named)
+    assert_site(records, ["Mätpunkt", "Total laddning (kg)"])
+
+
+def test_a_pair_of_columns_for_each_monitor_is_not_read_as_one_of_them(text):
+    columns = {"Shot": SHOT[::3], "MIC (kg)": Q[::3]}
+    for at, place in enumerate(("School", "Farm", "Mill")):
+        columns |= {f"{place} distance (m)": D[at::3], f"{place} PPV (mm/s)": V[at::3]}
+    with pytest.raises(InputError, match="could each be"):
+        read_records(text(columns), PPV)
+
+
+def test_an_american_shot_report_with_units_in_the_cells(text):
+    columns = {"Shot #": SHOT, "Shot Date": FIRED.strftime("%m/%d/%Y"), "Shot Time": "1:05 PM"}
+    columns |= {"Blaster in Charge": np.array(["JD", "MK"])[SHOT % 2], "Nearest Structure": PLACES}
+    columns |= {"Dist. to Seis.": [f"{d:.0f} ft" for d in D], "Max Lbs/8ms": Q}
+    columns |= {"SD": (D / Q**0.5).round(1), "PPV": [f"{v} ips" for v in V], "Air (dBL)": AIR}
+    records = read_records(text(columns), PPV)
+    assert_site(records, ["Nearest Structure"])
+    assert units_of(records, "distance", "charge") == ["in/s", "ft", "lb"]
+
+
+def test_a_chinese_paper_with_the_total_charge_first(text):
+    columns = {"序号": np.arange(1, 46), "总药量/kg": Q * 11 + SHOT**2, "最大段药量/kg": Q}
+    columns |= {"水平距离/m": D, "高程差/m": PER_SHOT[:, 0] * 10, "峰值振速/(cm·s-1)": V}
+    records = read_records(text(columns | {"主频/Hz": HERTZ[:, 0]}, encoding="gb18030"), PPV)
+    assert_site(records, ["总药量/kg", "高程差/m"])
+    assert units_of(records, "distance", "charge") == ["cm/s", "m", "kg"]
+
+
+def test_an_indian_paper_with_predictions_beside_the_readings(text):
+    law = (1140 * (D / Q**0.5) ** -1.6).round(2)
+    columns = {"Sl. No.": np.arange(1, 46), "Burden, m": PER_SHOT[:, 0], "Qmax, kg": Q}
+    columns |= {"Radial distance, m": D, "Measured PPV, mm/s": V, "PPV by USBM, mm/s": law}
+    columns |= {"ANN PPV, mm/s": (V * np.random.default_rng(5).lognormal(0, 0.2, 45)).round(2)}
+    columns |= {"% deviation": (100 * (law - V) / V).round(1)}
+    assert_site(read_records(text(columns), PPV), ["Burden, m"])
+
+
+def test_a_chilean_workbook_with_a_title_and_a_block_of_merged_cells(workbook):
+    def change(sheet):
+        sheet.insert_rows(1, 3)
+        sheet["A1"], sheet["A2"], sheet["B2"] = "REGISTRO DE VIBRACIONES", "Faena:", "Mina Sur"
+        for top in range(5, 50, 3):
+            for letter in "ABC":
+                sheet.merge_cells(f"{letter}{top}:{letter}{top + 2}")
+        sheet["A51"], sheet["F51"] = "Máximo", float(V.max())
+
+    columns = {"N° Tronadura": SHOT, "Fecha": FIRED, "Kg/retardo": Q, "Punto de medición": PLACES}
+    columns |= {"Distancia [m]": D, "VPP [mm/s]": V, "Cumple": np.where(V < 5, "Sí", "No")}
+    assert_site(read_records(workbook(columns, change), PPV), ["Punto de medición"])
+
+
+def test_a_heading_for_each_month_among_the_rows(text):
+    path = text({"Blast": SHOT, "Distance (m)": D, "MIC (kg)": Q, "PPV (mm/s)": V})
+    header, *rows = path.read_text().splitlines()
+    months = {"March 2025": rows[:15], "April 2025": rows[15:30], "May 2025": rows[30:]}
+    blocks = [f"{month},,,\n{header}\n" + "\n".join(each) for month, each in months.items()]
+    path.write_text("\n,,,\n".join(blocks))
+    assert_site(read_records(path, PPV))
+
+
+def test_a_german_report_with_a_share_of_the_guide_value(text):
+    guide = (5 + (HERTZ[:, 0] - 8) / 4).round(1)
+    columns = {
+        "Spreng-Nr.": SHOT,
+        "Messstelle": PLACES,
+        "Entf. [m]": D,
+        "Lmax je Zündzeitstufe [kg]": Q,
+    }
+    columns |= {f"v{axis} [mm/s]": PARTS[:, at] for at, axis in enumerate("xyz")}
+    columns |= {"f [Hz]": HERTZ[:, 0], "Anhaltswert [mm/s]": guide}
+    columns |= {
+        "Ausschöpfung [%]": (100 * V / guide).round(),
+        "KBFmax": (0.4 * V * np.random.default_rng(6).lognormal(0, 0.15, 45)).round(2),
+    }
+    records = read_records(text(columns, encoding="cp1252", sep=";", decimal=","), PPV)
+    assert_site(records, ["Messstelle"])
+    assert records.schema.roles["location"] == "Messstelle"
+
+
+def test_a_database_export_in_snake_case(text):
+    columns = {
+        "reading_id": 90210 + 3 * np.arange(45),
+        "blast_id": 700 + SHOT,
+        "station_name": PLACES,
+    }
+    columns |= {"created_at": FIRED.strftime("%Y-%m-%dT13:05:00Z"), "distance_m": D}
+    columns |= {"charge_per_delay_kg": Q, "ppv_mms": V, "pvs_mms": SUM, "is_exceedance": V > 5}
+    columns |= {
+        "powder_factor_kg_m3": PER_SHOT[:, 0] / 5,
+        "deleted": False,
+        "battery_v": (6 + HERTZ[:, 0] / 100).round(2),
+    }
+    assert_site(read_records(text(columns), PPV), ["station_name", "powder_factor_kg_m3"])
+
+
+def test_a_charge_per_hole_is_not_the_charge_per_delay(text):
+    columns = {"Shot": SHOT, "Distance (m)": D, "Kg per hole": Q / 2, "Holes per delay": 2}
+    with pytest.raises(InputError, match="--charge-column"):
+        read_records(text(columns | {"PPV (mm/s)": V}), PPV)
+
+
+def test_a_brazilian_report_with_units_in_a_second_row(text):
+    above = "Fogo;Data;Local;Distância;CME;Vel. resultante;Pressão acústica\n"
+    columns = [SHOT, FIRED.strftime("%d/%m/%Y"), PLACES, D, Q, SUM, AIR]
+    frame = pd.DataFrame(dict(enumerate(columns))).set_axis(
+        ["", "", "", "m", "kg", "mm/s", "dB(L)"], axis=1
+    )
+    records = read_records(text(frame, above, encoding="cp1252", sep=";", decimal=","), PPV)
+    assert_site(records, ["Local"], y=SUM)
+    assert records.schema.meaning == "vector sum"
+
+
+def test_a_plants_log_of_two_recipes_has_a_group_for_each_batch(text):
+    columns = {
+        "Pour date": CAST.strftime("%d-%b-%y"),
+        "Stope": np.repeat([f"{1200 + 25 * n}-S{n}" for n in range(4)], 9),
+    }
+    columns |= {
+        "Recipe": np.where(B < 6, "Body", "Plug"),
+        "Batch No": np.repeat(np.arange(501, 513), 3),
+    }
+    columns |= {
+        "Binder %": B,
+        "% Solids": S,
+        "Slump (in)": 12 - S / 20 + B / 10,
+        "Age": T,
+        "UCS (MPa)": U,
+    }
+    records = read_records(text(columns), BACKFILL)
+    assert records.groups.tolist() == np.repeat(np.arange(12), 3).tolist()
+    assert set(records.schema.inputs) <= {"Binder %", "% Solids", "Age", "Recipe", "Stope"}
+    np.testing.assert_allclose(records.y, U)
+
+
+def test_a_plants_log_without_batch_names_has_a_group_for_each_day(text):
+    columns = {
+        "Date cast": CAST.strftime("%Y-%m-%d"),
+        "Binder (%)": np.where(B < 6, 4, 7),
+        "Solids (%)": 74,
+    }
+    records = read_records(text(columns | {"Age (days)": T, "UCS (MPa)": U}), BACKFILL)
+    assert records.groups.tolist() == np.repeat(np.arange(12), 3).tolist()
+
+
+def test_a_load_and_a_strength_for_each_age(text):
+    columns = {"Mix": MIXES, "Binder (%)": BINDER, "Solids (%)": SOLIDS}
+    for at, age in enumerate(AGES):
+        columns[f"{age} Day Break Date"] = (CAST[::3] + pd.Timedelta(days=age)).strftime("%Y-%m-%d")
+        columns[f"{age} Day Load (kN)"] = (UCS[:, at, 0] * 7.854).round(2)
+        columns[f"{age} Day Strength (MPa)"] = UCS[:, at, 0]
+    records = read_records(text(columns), BACKFILL)
+    assert_lab(records)
+    assert records.days.tolist() == (CAST - pd.Timestamp(0)).days.tolist()
+
+
+def test_a_turkish_thesis_with_a_column_for_each_age(text):
+    columns = {"Karışım": MIXES, "Çimento oranı (%)": BINDER, "Katı oranı (%)": SOLIDS}
+    columns |= {f"{age} günlük dayanım (MPa)": UCS[:, at, 0] for at, age in enumerate(AGES)}
+    assert_lab(read_records(text(columns, encoding="cp1254", sep=";", decimal=","), BACKFILL))
+
+
+def test_a_russian_journal_with_a_column_for_each_age(text):
+    columns = {"№ состава": np.arange(1, 13), "Цемент, %": BINDER, "Содержание твердого, %": SOLIDS}
+    columns |= {f"Rсж {age} сут, МПа": UCS[:, at, 0] for at, age in enumerate(AGES)}
+    assert_lab(read_records(text(columns, encoding="cp1251", sep=";", decimal=","), BACKFILL))
+
+
+def test_means_with_their_deviations_in_one_cell(text):
+    columns = {"Mix": np.repeat(MIXES, 3), "Binder (wt%)": B, "Cw (%)": S, "Curing time (d)": T}
+    cells = [f"{mean} ± {0.06 * mean:.3f}" for mean in U]
+    assert_lab(read_records(text(columns | {"UCS (MPa)": cells}), BACKFILL))
+
+
+def test_a_press_export_with_each_specimens_measurements(text):
+    random, strengths = np.random.default_rng(7), UCS.ravel()
+    names = [f"{mix}-{age}{letter}" for mix in MIXES for age in AGES for letter in "ABC"]
+    diameter = random.normal(50.8, 0.2, 108).round(2)
+    columns = {
+        "Sample": names,
+        "Cement (%)": B.repeat(3),
+        "Solids (%)": S.repeat(3),
+        "Age (d)": T.repeat(3),
+    }
+    columns |= {"Dia. (mm)": diameter, "Ht (mm)": random.normal(101, 0.8, 108).round(1)}
+    columns |= {
+        "Wt (g)": random.normal(410, 6, 108).round(1),
+        "L/D": random.normal(2, 0.02, 108).round(2),
+    }
+    columns |= {"Peak (N)": (strengths * np.pi * diameter**2 / 4).round(), "UCS (MPa)": strengths}
+    columns |= {"Failure mode": random.choice(["Shear", "Cone", "Columnar"], 108)}
+    columns |= {"E (MPa)": (150 * strengths * random.lognormal(0, 0.3, 108)).round()}
+    assert_lab(read_records(text(columns), BACKFILL), specimens=3)
+
+
+def test_ages_written_with_their_units(text):
+    ages = np.tile(["7 days", "2 weeks", "28 d"], 12)
+    columns = {
+        "Mix ID": np.repeat(MIXES, 3),
+        "Binder": [f"{b:g}%" for b in B],
+        "Solids": [f"{s:g} %" for s in S],
+    }
+    assert_lab(read_records(text(columns | {"Cure": ages, "UCS, MPa": U}), BACKFILL))
+
+
+def test_a_sheet_with_a_column_for_each_mix_is_refused_as_one(text):
+    rows = {"Binder (%)": BINDER, "Solids (%)": SOLIDS}
+    rows |= {f"UCS {age} days (MPa)": UCS[:, at, 0] for at, age in enumerate(AGES)}
+    frame = pd.DataFrame(rows, index=MIXES).T.reset_index(names="Mix")
+    with pytest.raises(InputError, match=r"(?i)transpose"):
+        read_records(text(frame), BACKFILL)
+
+
+def test_a_quebec_sheet_with_a_specified_strength_and_its_share(text):
+    columns = {"Recette": np.repeat(MIXES, 3), "Bw (%)": B, "Cw (%)": S, "Temps de cure (j)": T}
+    columns |= {"Résistance visée (kPa)": np.where(B < 6, 350, 700), "UCS (MPa)": U}
+    columns |= {"Atteinte (%)": (1e5 * U / np.where(B < 6, 350, 700)).round()}
+    assert_lab(read_records(text(columns, encoding="cp1252", sep=";", decimal=","), BACKFILL))
+
+
+def test_a_ratio_of_cement_to_tailings_and_a_mix_that_never_stood(text):
+    ratios = np.repeat(["1:20", "1:10", "1:8", "1:4"], 3)
+    columns = {"编号": np.arange(1, 13), "灰砂比": ratios, "料浆浓度(%)": SOLIDS}
+    columns |= {f"{age}天强度(MPa)": UCS[:, at, 0].astype(object) for at, age in enumerate(AGES)}
+    columns["7天强度(MPa)"][0] = "未成型"
+    records = read_records(text(columns, encoding="utf-8-sig"), BACKFILL)
+    assert records.X["灰砂比"][::9].tolist() == [0.05, 0.1, 0.125, 0.25]
+    assert (records.censoring.tolist(), records.y[1:].tolist()) == ([-1] + [0] * 35, U[1:].tolist())
+    assert records.schema.inputs == ["灰砂比", "料浆浓度(%)", "Age (days)"]
+
+
+def test_three_cylinders_in_one_cell_are_refused_with_the_cell(text):
+    cells = [" / ".join(map(str, three)) for three in UCS.reshape(36, 3)]
+    with pytest.raises(InputError, match=cells[0]):
+        read_records(
+            text({"Binder (%)": B, "Solids (%)": S, "Age": T, "UCS (MPa)": cells}), BACKFILL
+        )
+
+
+def test_a_workbook_with_a_cover_a_gain_and_a_hidden_column(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Paste fill trials", "Rev", 3])
+    sheet = book.create_sheet("Results")
+    sheet.append(["Trial", "Binder", "Solids", "Compressive strength (MPa)", None, None, "Gain"])
+    sheet.append([None, None, None, "7d", "14d", "28d", "7d/28d"])
+    sheet.merge_cells("D1:F1")
+    for mix in range(12):
+        strengths = UCS[mix, :, 0]
+        gain = strengths[0] / strengths[2]
+        sheet.append([f"T{mix}", BINDER[mix] / 100, SOLIDS[mix] / 100, *strengths, gain])
+        for letter in "BCG":
+            sheet[f"{letter}{mix + 3}"].number_format = "0.0%"
+    sheet.column_dimensions["E"].hidden = True
+    book.save(tmp_path / "trials.xlsx")
+    records = read_records(tmp_path / "trials.xlsx", BACKFILL)
+    assert_lab(records)
+    assert units_of(records, "binder", "solids") == ["MPa", "%", "%"]
