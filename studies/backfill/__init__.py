@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from studies.backfill import tags
 from studies.backfill.commands import COMMANDS
 from studies.backfill.layout import LAYOUT
+from studies.backfill.report_command import REPORT
 from studies.spec.study import Study
 from wrf.saving.tags import register
 
@@ -36,6 +37,6 @@ STUDY = Study(
     10,
     _field,
     _simulate,
-    COMMANDS,
+    (*COMMANDS, REPORT),
     "python -m studies.backfill",
 )

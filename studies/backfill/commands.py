@@ -65,6 +65,7 @@ def mix(
     as_json: bool,
 ) -> None:
     """The leanest tested mixes whose lower bound reaches a strength."""
+    from studies.backfill.mix_table import mix_table
     from studies.questions.amounts import with_unit
     from studies.records.planned import parse_settings
 
@@ -96,20 +97,13 @@ def mix(
         )
         return
 
-    # What all the mixes share goes on one line, so that the table fits a terminal.
-    table, when = found.table, ""
-    if age_column and found.age:
-        table = table.drop(columns=age_column)
-        when = f" at age {with_unit(found.age, age_column, schema)}"
-    roles = schema.roles.values()
-    common = [name for name in schema.inputs if name not in roles and table[name].nunique() < 2]
+    when = f" at age {with_unit(found.age, age_column, schema)}" if age_column and found.age else ""
     title = (
         f"Mixes that reach {with_unit(found.required, schema.target, schema)}{when}, "
         f"at {confidence * 100:g}% confidence"
     )
-    shared = ", ".join(f"{name} = {table.at[0, name]}" for name in common)
-    footnotes = [f"All with {shared}"] if common else []
-    answerer.print_table(table.drop(columns=common).rename(columns=schema.label), title, *footnotes)
+    table, shared = mix_table(found.table, schema)
+    answerer.print_table(table, title, *shared)
 
 
 COMMANDS = (predict_command(), mix)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from studies.backfill.advice import advice
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.sections import sections
 from studies.backfill.stack import stacked
@@ -35,3 +36,5 @@ class BackfillField:
 
     def sections(self, predictor: BackfillPredictor, records: Records) -> list[Section]:
         return sections(predictor, records)
+
+    advice = staticmethod(advice)

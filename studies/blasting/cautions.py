@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from studies.blasting.quoting import formula
+from studies.blasting.quoting import both_lines
 from studies.blasting.site import Site
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
@@ -162,11 +162,18 @@ def on_answer(site: Site, charge: float, outside: bool) -> list[str]:
     return notes
 
 
+def on_law(site: Site) -> list[str]:
+    """The median is never quoted without its 95% line, since it would allow far too much."""
+    if not site.laws.attenuates:
+        return []
+    return [
+        f"{both_lines(site.logs, site.laws.chosen)} Half of all readings exceed the median, so "
+        "never load to it."
+    ]
+
+
 def summary(site: Site) -> list[str]:
-    sentences = []
-    if site.laws.attenuates:
-        law = formula(site.logs, site.laws.chosen)
-        sentences.append(f"Median site law, from {count_of_blasts(site)}: {law}.")
+    sentences = on_law(site)
     try:
         require_charge_law(site)
     except InputError as refusal:

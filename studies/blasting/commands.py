@@ -11,9 +11,9 @@ import click
 from studies.blasting.compliance.command import check_command
 from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.options import frequency_option, limit_option
-from studies.blasting.options import site_option
 from studies.blasting.planning.command import plan_command
 from studies.blasting.priors import Prior
+from studies.blasting.report_command import blast_report_command
 from studies.cli.asking import Answerer, pick_study, study_option
 from studies.cli.options import home_option, json_option
 from studies.cli.predict import (
@@ -22,6 +22,7 @@ from studies.cli.predict import (
     predict_command,
     set_option,
 )
+from studies.cli.report import site_option
 from studies.cli.writing import save_figure
 from studies.records.units import parse_quantity
 from wrf.errors import InputError
@@ -160,4 +161,5 @@ def _split_distances(distances: tuple[str, ...]) -> list[str]:
 def commands_for(prior: Prior) -> tuple[click.Command, ...]:
     verdict_option = limit_option(prior, "Add a verdict.")
     predict = predict_command(verdict_option, frequency_option)
-    return predict, _charge_command(prior), plan_command(prior), check_command(prior)
+    questions = (_charge_command, plan_command, check_command, blast_report_command)
+    return predict, *(command(prior) for command in questions)

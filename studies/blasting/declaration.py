@@ -15,6 +15,11 @@ if TYPE_CHECKING:
     from studies.blasting.predictor import BlastPredictor
     from studies.spec.field import Field
 
+_MODEL_NAMES = (
+    ("site_law", "scaled-distance law alone"),
+    ("site_model", "law, plus place, time and design"),
+)
+
 
 def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[BlastPredictor]:
     """A study of any reading that falls as a power of scaled distance.
@@ -46,4 +51,13 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[Blas
         return BlastField(prior)
 
     layout, commands = replace(LAYOUT, target=target), commands_for(prior)
-    return Study(name, title, layout, 4, field, commands=commands, own_model="site_model")
+    return Study(
+        name,
+        title,
+        layout,
+        4,
+        field,
+        commands=commands,
+        own_model="site_model",
+        model_names=_MODEL_NAMES,
+    )

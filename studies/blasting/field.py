@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
+from studies.blasting.advice import advice
 from studies.blasting.estimators import SiteLaw, SiteModelRegressor
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.priors import VIBRATION, Prior
@@ -78,3 +79,5 @@ class BlastField:
 
     def sections(self, predictor: BlastPredictor, records: Records) -> list[Section]:
         return sections(predictor, records)
+
+    advice = staticmethod(advice)

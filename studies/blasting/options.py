@@ -5,11 +5,27 @@ from pathlib import Path
 import click
 
 from studies.cli.options import Decorator
+from wrf.errors import InputError
 
 A_FILE = click.Path(dir_okay=False, path_type=Path)
 
-site_option = click.option(
-    "--site", metavar="NAME", help="The site's name, to be printed.  [default: the records' file]"
+
+def _place(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        east, north = map(float, text.split(","))
+    except ValueError:
+        raise InputError(
+            f"Write --at as EAST,NORTH, such as 451000,5620000, and not as {text}."
+        ) from None
+    return east, north
+
+
+at_option = click.option(
+    "--at", metavar="EAST,NORTH", callback=_place, help="Where the shot is, on the receptors' grid."
 )
 
 

@@ -11,6 +11,7 @@ from studies.blasting.readings import Logs
 from studies.blasting.site import Site
 from studies.records.model import Records
 from wrf.data.arrays import Floats
+from wrf.digits import plain
 
 
 @dataclass(frozen=True)
@@ -104,32 +105,36 @@ class QuotedLine:
         return logs.level(np.array(self.K)) + shots @ [-self.b, self.a]
 
     def text(self, logs: Logs) -> str:
-        return _equation(logs, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
+        right = _right_side(logs, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
+        return f"{logs.schema.label(logs.schema.target)} = {right}, {_symbols(logs)}"
 
 
-def formula(logs: Logs, law: Law) -> str:
-    """The law's median, with its numbers and units."""
+def both_lines(logs: Logs, law: Law) -> str:
+    """A sentence with the law's median and its 95% line."""
     constant, *exponents = law.line.coefficients
     if len(exponents) == 2:
         body = f"D^{exponents[0]:.3f} · Q^{exponents[1]:.3f}"
     else:
         body = f"(D/Q^{-law.terms[1, 0]:.3g})^{exponents[0]:.3f}"
-    return _equation(logs, float(logs.reading(constant)), body)
-
-
-def _equation(logs: Logs, K: float, body: str) -> str:
-    right = f"{K:.1f} + 20·log₁₀({body})" if logs.in_decibels else f"{_figure(K)} · {body}"
-    label = logs.schema.label
+    median, upper = (
+        _right_side(logs, float(logs.reading(level)), body)
+        for level in (constant, constant + law.margin)
+    )
     return (
-        f"{label(logs.schema.target)} = {right}, "
-        f"where D is {label(logs.distance)} and Q is {label(logs.charge)}"
+        f"The site law's median is {logs.schema.label(logs.schema.target)} = {median} and its 95% "
+        f"line is {upper}, {_symbols(logs)}."
     )
 
 
-def _figure(value: float) -> str:
-    return f"{value:.0f}" if 1e3 <= value < 1e7 else f"{value:.4g}"
+def _right_side(logs: Logs, K: float, body: str) -> str:
+    return f"{K:.1f} + 20·log₁₀({body})" if logs.in_decibels else f"{plain(K)} · {body}"
+
+
+def _symbols(logs: Logs) -> str:
+    label = logs.schema.label
+    return f"where D is {label(logs.distance)} and Q is {label(logs.charge)}"
 
 
 def _with_interval(values: Floats) -> str:
     value, *ends = values
-    return f"{_figure(value)} ({_figure(min(ends))} to {_figure(max(ends))})"
+    return f"{plain(value)} ({plain(min(ends))} to {plain(max(ends))})"

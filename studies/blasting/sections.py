@@ -3,16 +3,13 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
-from matplotlib.ticker import MaxNLocator
 
 from studies.blasting import plots
 from studies.blasting.predictor import BlastPredictor
-from studies.blasting.quoting import fit_forms, formula, law_numbers, law_table
+from studies.blasting.quoting import both_lines, fit_forms, law_numbers, law_table
 from studies.blasting.site import Site
 from studies.records.model import Records
 from studies.spec.section import Section
-from wrf.errors import InputError
 
 
 def sections(predictor: BlastPredictor, records: Records) -> list[Section]:
@@ -20,47 +17,7 @@ def sections(predictor: BlastPredictor, records: Records) -> list[Section]:
     assert site is not None
     used = records.take(np.flatnonzero(~np.isin(records.lines, site.too_low)))
     located = [_locations(predictor, used)] if site.locations else []
-    return [_charges(predictor, used), _laws(site, used), *located]
-
-
-def _charges(predictor: BlastPredictor, records: Records) -> Section:
-    title, logs, schema = "How much may be loaded", predictor.logs, records.schema
-    near, far = records.X[logs.distance].quantile([0, 1])
-    ticks = MaxNLocator(10, steps=[1, 2, 2.5, 5, 10]).tick_values(near, max(far, 1.2 * near))
-    distances = [float(tick) for tick in ticks if tick > 0]
-    digits = 3 if logs.in_decibels else 1
-    limits = sorted({float(f"{at:.{digits}g}") for at in np.quantile(records.y, [0.5, 0.8, 0.97])})
-    unit = schema.units.get(schema.target, "")
-    try:
-        answers = {
-            f"limit {limit:g} {unit}".strip(): predictor.max_charges(distances, limit)
-            for limit in limits
-        }
-    except InputError as refusal:
-        return Section(title, [str(refusal)])
-    wall = pd.DataFrame({schema.label(logs.distance): distances})
-    numbers = wall.copy()
-    for name, charges in answers.items():
-        numbers[name] = [each.max_charge for each in charges]
-        numbers[f"{name}: outside the data"] = [each.outside for each in charges]
-        wall[name] = [
-            "none" if np.isnan(each.max_charge) else f"{each.max_charge:.10g}{' *' * each.outside}"
-            for each in charges
-        ]
-    paragraphs = [
-        f"The largest {schema.label(logs.charge)} whose 95% upper bound stays under each limit. "
-        "These limits are examples from the range of the readings: give your permit's to the "
-        "`charge` command. A star marks a shot outside the data, which rests on the site law.",
-        *predictor.cautions(records.X[[logs.distance, logs.charge]].head(1))[1:],
-    ]
-    chart = partial(plots.charge_chart, logs, answers)
-    return Section(
-        title,
-        paragraphs,
-        {"Charge table": wall},
-        {"Charge against distance": chart},
-        numbers={"Charge table": numbers},
-    )
+    return [_laws(site, used), *located]
 
 
 def _laws(site: Site, records: Records) -> Section:
@@ -72,7 +29,7 @@ def _laws(site: Site, records: Records) -> Section:
         else "The site law is the first in the table"
     )
     paragraphs = [
-        f"{which}. Its median is {formula(site.logs, site.laws.chosen)}.",
+        f"{which}. {both_lines(site.logs, site.laws.chosen)}",
         "K, b and the 95% line are the least-squares figures that a spreadsheet gives. They treat "
         "every reading as independent. Readings of one blast share its errors, so design on the "
         "line with a blast effect. Langefors–Kihlström and the Indian standard are one fit, quoted "

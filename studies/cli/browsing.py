@@ -1,20 +1,15 @@
-"""The commands that show finished studies: `list` and `report`."""
+"""The `list` command."""
 
 from __future__ import annotations
 
-import shutil
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import home_option, json_option
 from studies.cli.output import note, print_json, print_table, say
-from studies.cli.writing import write_output
 from studies.spec.study import Study
-from wrf.errors import InputError
 
 _STATES = {
     "current": "current",
@@ -66,22 +61,3 @@ def _as_listed(row: dict[str, Any]) -> dict[str, Any]:
         "finished": row["finished"],
         "state": ", ".join(states),
     }
-
-
-@click.command()
-@click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Copy it here.")
-@with_finished_study
-def report(picked: Picked, output: Path | None) -> None:
-    """Print the path of a study's report."""
-    from studies.store.home import REPORT
-
-    path = picked.home.folder_of(picked.finished.name) / REPORT
-    if REPORT in picked.home.damaged_files(picked.finished):
-        raise InputError(
-            f"{path} is missing or damaged. Run the study's command again, which rebuilds it."
-        )
-    if output and output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"The report is a web page, so its name must end in .html, not {output}.")
-    if output:
-        write_output(output, partial(shutil.copyfile, path))
-    say(str(output or path))

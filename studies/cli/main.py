@@ -12,10 +12,11 @@ from typing import Any
 import click
 from click.core import ParameterSource
 
-from studies.cli.browsing import list_studies, report
+from studies.cli.browsing import list_studies
 from studies.cli.export import export
 from studies.cli.options import data_options, json_option, run_options, setting, split_option
 from studies.cli.output import note
+from studies.cli.report import report_command
 from studies.cli.runs import inspect_records, run_study
 from studies.cli.ui import ui
 from studies.spec.options import Options
@@ -73,7 +74,8 @@ def command_line(study: Study) -> click.Group:
         """Show what is read: columns, roles, units, rows left out."""
         inspect_records(study, **given)
 
-    for command in (*study.commands, list_studies, report, export, ui):
+    # A study's own command replaces the shared one of the same name.
+    for command in (list_studies, report_command(), export, ui, *study.commands):
         commands.add_command(command)
     return commands
 

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import csv
 from dataclasses import fields
-from pathlib import Path
 from typing import Any
 
-from studies.cli.output import note, print_json, print_table, progress, say
-from studies.cli.ui import print_links
+from studies.cli.output import note, print_json, progress
 from studies.spec.options import Options
 from studies.spec.study import Study
 from wrf.tuning.space import SearchSpace
@@ -25,6 +23,7 @@ def _options(study: Study, given: dict[str, Any]) -> Options:
 
 
 def run_study(study: Study, as_json: bool, **given: Any) -> None:
+    from studies.cli.ending import print_ending
     from studies.cli.inspection import tell_what_was_read
     from studies.training.plan import Plan, gather_records
 
@@ -40,30 +39,7 @@ def run_study(study: Study, as_json: bool, **given: Any) -> None:
     if as_json:
         print_json(result)
     else:
-        _print_result(result, Path(options.home))
-
-
-def _print_result(result: dict[str, Any], home: Path) -> None:
-    import pandas as pd
-
-    table = pd.DataFrame(
-        {
-            "model": f"{name} (answers)" if name == result["answering"] else name,
-            "CV RMSE": scores["cv"]["rmse"],
-            "train RMSE": scores["train"]["rmse"],
-            "test RMSE": scores["test"]["rmse"],
-            "test MAE": scores["test"]["mae"],
-            "test R²": scores["test"]["r2"],
-        }
-        for name, scores in result["models"].items()
-    )
-    unit = f", errors in {result['unit']}" if result["unit"] else ""
-    if result["models"]:
-        print_table(table, f"\nStudy {result['study']}: {result['trials']} trials{unit}")
-    else:
-        say(f"\nStudy {result['study']}")
-    say("\n".join(["", *result["summary"], "", f"Report: {result['report']}"]))
-    print_links(result, home)
+        print_ending(study, options, result)
 
 
 def inspect_records(study: Study, as_json: bool, **given: Any) -> None:

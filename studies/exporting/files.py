@@ -8,6 +8,7 @@ import pandas as pd
 
 from studies.exporting import latex
 from studies.exporting.folder import fill
+from studies.report.advising import advice_of, as_section
 from studies.spec.options import COLUMN_WIDTH
 from studies.spec.provenance import Provenance
 from studies.spec.section import Section, by_file_name
@@ -82,7 +83,7 @@ def export_finished(
         )
     stored = home.folder_of(finished.name)
     predictor = load_predictor(study, home, finished, provenance)
-    sections = load_exhibits(stored / EXHIBITS)
+    sections = [as_section(advice_of(study, predictor)), *load_exhibits(stored / EXHIBITS)]
     sections += study.field().sections(predictor, load_model(stored / RECORDS))
     files = _files(sections, provenance, width)
     try:

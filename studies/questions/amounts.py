@@ -4,6 +4,7 @@ import math
 
 from studies.records.model import Schema
 from studies.records.units import convert, parse_quantity
+from wrf.digits import plain
 from wrf.errors import InputError
 
 Amount = float | str
@@ -28,7 +29,13 @@ def in_unit_of(column: str, schema: Schema, value: float, unit: str) -> float:
 
 
 def with_unit(value: float, column: str, schema: Schema) -> str:
-    return f"{value:g} {schema.units.get(column, '')}".strip()
+    return f"{plain(value, 6)} {schema.units.get(column, '')}".strip()
+
+
+def heading(words: str, column: str, schema: Schema) -> str:
+    """For a table's column of amounts that have the unit of `column`."""
+    unit = schema.units.get(column)
+    return f"{words} ({unit})" if unit else words
 
 
 def require_unit(amount: Amount, example: str) -> None:

@@ -11,10 +11,12 @@ from sklearn.base import clone
 from studies.records.model import Records
 from studies.spec.field import Predictor
 from wrf.data.arrays import Bools, Floats
+from wrf.digits import plain
 from wrf.errors import InputError
 
 _LATEST_SHARE = 0.2
 _MOST_LEVELS = 12
+_FEWEST_TO_TELL = 20
 _POOR, _SHORT, _UNLIKELY = 0.87, 0.93, 0.05
 
 
@@ -43,7 +45,7 @@ def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
     bands = values if few else pd.qcut(values, 3, duplicates="drop")
     parts = {}
     for _, band in values.groupby(bands, observed=True):
-        ends = dict.fromkeys(f"{end:.5g}" for end in (band.min(), band.max()))
+        ends = dict.fromkeys(plain(end, 5) for end in (band.min(), band.max()))
         parts[f"{label} {' to '.join(ends)}"] = held[band.index]
     return parts
 
@@ -73,7 +75,7 @@ def on_latest(
     if len(np.unique(earlier.groups)) >= 5:
         refitted = clone(model).fit(earlier.X, earlier.y, groups=earlier.groups)
         held = within_bound(bound(earlier, refitted), later)
-    return {"latest rows, from the earlier ones": held}
+    return {"the latest rows, as predicted from earlier ones": held}
 
 
 def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
@@ -83,6 +85,33 @@ def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["where", "rows", "coverage"])
 
 
+def how_it_held(coverage: pd.DataFrame) -> list[str]:
+    """A `coverage_table` in plain words: how often the 95% bound held, and where it did not."""
+    (where, rows, share), parts = coverage.iloc[0], coverage.iloc[1:].dropna()
+    if pd.isna(share):
+        return ["There are too few records to check the 95% bound."]
+    misses = round(rows * (1 - share))
+    sentences = [
+        f"The 95% bound was checked on {rows:,} {where}. It held for {rows - misses:,} "
+        f"({_percent(share)}), and failed for {misses or 'none'}."
+    ]
+    if rows < _FEWEST_TO_TELL:
+        sentences.append("That is too few to show that it holds 95 times in 100.")
+    if (spots := weak_spots(coverage)) or not misses or parts.empty:
+        return sentences + spots
+    where, rows, share = parts.loc[parts["coverage"].idxmin()]
+    return [
+        *sentences,
+        f"It held least often for {where} ({_percent(share)} of {rows:,} rows), which is not "
+        "clearly too seldom.",
+    ]
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that no failure is hidden."""
+    return f"{np.floor(100 * share + 1e-6):.0f}%"
+
+
 def weak_spots(coverage: pd.DataFrame) -> list[str]:
     """A sentence on the parts of a `coverage_table` where the 95% bound held too seldom, if any."""
     spots = []
@@ -90,7 +119,9 @@ def weak_spots(coverage: pd.DataFrame) -> list[str]:
         misses = round(rows * (1 - share))
         chance = bdtrc(misses - 1, int(rows), 0.05)
         if (share < _POOR and misses > 1) or (share < _SHORT and chance < _UNLIKELY):
-            spots.append(f"for {where} ({share:.0%} of {rows:,} rows)" if index else "overall")
+            spots.append(
+                f"for {where} ({_percent(share)} of {rows:,} rows)" if index else "overall"
+            )
     if not spots:
         return []
     return [f"It held too seldom {'; '.join(spots)}. Allow a further margin there."]

@@ -3,6 +3,8 @@
 import math
 from typing import Any
 
+from wrf.digits import plain
+
 
 def as_printed(number: float) -> float:
     return number if math.isnan(number) else float(as_text(number))
@@ -12,5 +14,5 @@ def as_text(cell: Any) -> str:
     if cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return "–"
     if isinstance(cell, float):
-        return f"{cell:.0f}" if 1e3 <= abs(cell) < 1e12 else f"{cell:.4g}"
+        return plain(cell)
     return str(cell)

@@ -1,27 +1,29 @@
-"""The order of the report, and its rendering."""
+"""The order of the report."""
 
-import base64
 from dataclasses import dataclass
 from pathlib import Path
 
-import jinja2
 import pandas as pd
 
 from studies.papers.comparison import Comparison
-from studies.records.cells import as_text
 from studies.report import run_sections
+from studies.report.advising import advice_of, as_section
+from studies.report.first_page import first_page
+from studies.report.rendering import render_evidence, render_report
 from studies.report.study_a import best_weighted_forest, study_a
 from studies.report.study_b import study_b
 from studies.report.study_c import study_c
+from studies.report.terms import terms
 from studies.report.verdict import verdict
+from studies.spec.advice import Advice
+from studies.spec.provenance import Provenance
 from studies.spec.section import Section, by_file_name
 from studies.store.exhibits import save_exhibits
 from studies.training.choice import Outcome
 from wrf.plots.style import png
 from wrf.tables import write_csv
 
-_MOST_ROWS_SHOWN = 300
-_MOST_ROWS_UNFOLDED = 45
+_EVIDENCE, _COMPARISON = "The evidence", "The comparison of models, for the researcher"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Report:
     images: dict[str, bytes]
     shared_sections: list[Section]
     """All but the field's own, which its saved model can give again."""
+    advice: Advice
 
     def save_exhibits(self, path: Path) -> None:
         save_exhibits(self.shared_sections, path)
@@ -46,31 +49,33 @@ class Report:
 
 
 def build_report(outcome: Outcome, found: Comparison | None) -> Report:
-    plan = outcome.plan
-    answer = run_sections.answer(outcome)
-    rest = [run_sections.data_read(plan.records)]
-    if outcome.models:
-        rest.append(run_sections.comparison(outcome))
-        rest += [verdict(outcome, found)] if found else []
-        rest += run_sections.figures(outcome)
-    if found:
-        papers = (study_a, best_weighted_forest, study_b, study_c)
-        rest += [paper(outcome, found) for paper in papers]
-    rest.append(run_sections.repeating(outcome))
-    sections = [answer, *plan.study.field().sections(outcome.predictor, plan.records), *rest]
+    plan, records = outcome.plan, outcome.plan.records
+    advice = advice_of(plan.study, outcome.predictor)
+    of_field = plan.study.field().sections(outcome.predictor, records)
+    checks = [
+        run_sections.bound_checked(outcome),
+        run_sections.data_read(records),
+        run_sections.repeating(outcome),
+    ]
+    comparison = _comparison(outcome, found)
+    checks.append(terms([*of_field, *checks, *comparison], advice.terms))
+    sections = [as_section(advice), *of_field, *checks, *comparison]
     images = {caption: png(draw()) for part in sections for caption, draw in part.figures.items()}
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("studies.report", "."), autoescape=True, trim_blocks=True
-    )
-    pages.filters["cell"] = as_text
-    html = pages.get_template("report.html.jinja").render(
-        title=plan.study.title,
-        disclaimer=plan.study.disclaimer,
-        records=plan.records,
-        sections=sections,
-        images={caption: base64.b64encode(image).decode() for caption, image in images.items()},
-        most_shown=_MOST_ROWS_SHOWN,
-        most_unfolded=_MOST_ROWS_UNFOLDED,
-    )
+
+    parts = {_EVIDENCE: [*of_field, *checks]} | ({_COMPARISON: comparison} if comparison else {})
+    dates = (plan.dates[0], plan.dates[1]) if plan.dates else None
+    provenance = Provenance(plan.name, records.source, len(records), dates, records.simulated)
+    page = first_page(plan.study, provenance, advice, outcome.coverage)
+    html = render_report(page, images, render_evidence(parts, images))
     tables = {caption: table for part in sections for caption, table in part.tables.items()}
-    return Report(html, tables, images, [answer, *rest])
+    return Report(html, tables, images, [*checks, *comparison], advice)
+
+
+def _comparison(outcome: Outcome, found: Comparison | None) -> list[Section]:
+    if not outcome.models:
+        return []
+    scores, figures = run_sections.comparison(outcome), run_sections.figures(outcome)
+    if found is None:
+        return [scores, *figures]
+    papers = [paper(outcome, found) for paper in (study_a, best_weighted_forest, study_b, study_c)]
+    return [verdict(outcome, found), scores, *figures, *papers]

@@ -7,7 +7,7 @@ from importlib.metadata import version
 
 import pandas as pd
 
-from studies.questions.coverage import weak_spots
+from studies.questions.coverage import how_it_held
 from studies.records.description import column_table
 from studies.records.held_out import FEWEST_ROWS
 from studies.records.model import Records
@@ -21,10 +21,11 @@ from studies.report.model_figures import (
     target_label,
     taylor_diagrams,
 )
-from studies.report.tables import rank_table, score_table, statistics_table
+from studies.report.tables import model_table, rank_table, score_table, statistics_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
 from wrf.choices import name_of
+from wrf.digits import plain
 from wrf.plots import inputs, searches, weights
 from wrf.weights import SWARMS
 
@@ -33,19 +34,31 @@ A_METRICS = ("r2", "rmse", "mae", "vaf")
 
 def headline(outcome: Outcome) -> list[str]:
     """The model that answers, its scores, and how its bound held."""
-    where, rows, share = outcome.coverage.iloc[0]
-    held = f"Its 95% bound held on {share:.0%} of {rows:,} {where}."
     return [
         _scores(outcome),
-        "There are too few records to check its 95% bound." if pd.isna(share) else held,
-        *weak_spots(outcome.coverage),
-        *(
-            f"Your {name} holds code that we do not store, so it is scored but never saved for use."
-            for name, model in outcome.models.items()
-            if not model.storable
-        ),
+        *how_it_held(outcome.coverage),
+        *_not_stored(outcome),
         *outcome.predictor.summary(),
     ]
+
+
+def _not_stored(outcome: Outcome) -> list[str]:
+    return [
+        f"Your {name} holds code that we do not store, so it is scored but never saved for use."
+        for name, model in outcome.models.items()
+        if not model.storable
+    ]
+
+
+def _on_the_choice(outcome: Outcome) -> list[str]:
+    if outcome.chosen == outcome.answering:
+        return ["No other model has less error in cross-validation."]
+    sentences = [f"The least error in cross-validation is that of {outcome.chosen}."]
+    if outcome.plan.study.own_model:
+        sentences.append(
+            f"But {outcome.answering} always answers, since the bound is built on that model."
+        )
+    return sentences
 
 
 def _scores(outcome: Outcome) -> str:
@@ -58,22 +71,21 @@ def _scores(outcome: Outcome) -> str:
         )
     schema, model = plan.records.schema, outcome.models[name]
     unit = f" {schema.units[schema.target]}" if schema.target in schema.units else ""
-    lead = "The model that answers is" if plan.study.own_model else "Chosen model:"
     return (
-        f"{lead} {name}. Its RMSE is {model.cv_rmse:.4g}{unit} by cross-validation on the "
-        f"{len(plan.train):,} training rows, and {model.test['rmse']:.4g}{unit} on the "
-        f"{len(plan.test):,} held-out rows."
+        f"The model that answers is {name}. Its typical error (RMSE) is {plain(model.cv_rmse, 3)}"
+        f"{unit} in cross-validation (CV) on the {len(plan.train):,} training rows, and "
+        f"{plain(model.test['rmse'], 3)}{unit} on the {len(plan.test):,} held-out test rows."
     )
 
 
-def answer(outcome: Outcome) -> Section:
-    section = Section(
-        "The answer", headline(outcome), {"Coverage of the 95% bound": outcome.coverage}
-    )
-    if model := outcome.models.get(outcome.answering):
-        section.paragraphs.append(f"{model.description} The model for use is refitted on all rows.")
-        section.figures["Measured against predicted"] = fit_figure(outcome.plan, model)
-    return section
+def bound_checked(outcome: Outcome) -> Section:
+    paragraphs = [
+        " ".join(how_it_held(outcome.coverage)),
+        "The first row of the table is the whole check, and any others look for weak spots. A "
+        "coverage of 0.95 is the aim.",
+    ]
+    tables = {"Coverage of the 95% bound": outcome.coverage}
+    return Section("How often the bound held", paragraphs, tables)
 
 
 def data_read(records: Records) -> Section:
@@ -104,8 +116,9 @@ def comparison(outcome: Outcome) -> Section:
     weighted = {name: models[name] for name in plan.options.weighting_names}
     diagrams = taylor_diagrams("Taylor diagram", plan, models)
     return Section(
-        "Comparison",
+        "The models and their scores",
         [
+            " ".join([_scores(outcome), *_on_the_choice(outcome), *_not_stored(outcome)]),
             f"Errors are in the unit of {target}. CV is the mean over {plan.folds} folds of the "
             "training rows, and it alone chooses the model. In each fold the forest has the "
             "settings that were best on the other folds, so tuning gives it no unfair edge.",
@@ -113,6 +126,7 @@ def comparison(outcome: Outcome) -> Section:
             "training rows, so they decide nothing here.",
         ],
         {
+            "The models": model_table(plan, models),
             "Scores": score_table(models),
             "Ranks of the weightings": rank_table(weighted, A_METRICS),
         },
@@ -125,9 +139,13 @@ def figures(outcome: Outcome) -> list[Section]:
     best = outcome.candidates.best_params
     chosen = Section(
         "Inside the model that answers",
-        [f"These are of {outcome.answering}, as fitted on the training rows."],
+        [
+            f"These are of {outcome.answering}, as fitted on the training rows. The model for use "
+            "is refitted on all rows."
+        ],
         {"Importance": outcome.importance.rename_axis("input").reset_index(name="rise in RMSE")},
         {
+            "Measured against predicted": fit_figure(plan, models[outcome.answering]),
             "Residuals by sample": residuals_figure(plan, models[outcome.answering]),
             "Permutation importance on held-out rows": permutation_figure(plan, outcome.importance),
             "Partial dependence": dependence_figure(plan, outcome.dependence),
@@ -141,7 +159,7 @@ def figures(outcome: Outcome) -> list[Section]:
         "Tuning and weighting the forest",
         [
             f"The best of {len(history)} trials has {best['n_estimators']} trees, depth "
-            f"{best['max_depth']} and γ = {best['gamma']:.3g}.",
+            f"{best['max_depth']} and γ = {plain(best['gamma'], 3)}.",
             f"Our swarms follow the {plan.rules} rules, with {plan.options.swarm_size:,} agents "
             f"and up to {plan.options.iterations:,} iterations.",
         ],
@@ -180,4 +198,5 @@ def repeating(outcome: Outcome) -> Section:
     if added := [*options.added, *own_sampler]:
         facts["added from Python"] = ", ".join(added)
     table = pd.DataFrame(facts.items(), columns=["what", "value"])
-    return Section("To repeat this", tables={"Settings": table})
+    skipped = [] if outcome.models else [_scores(outcome)]
+    return Section("To repeat this", skipped, tables={"Settings": table})

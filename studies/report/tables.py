@@ -1,13 +1,22 @@
 """Tables of scores."""
 
+from collections.abc import Iterable
+
 import pandas as pd
 
 from studies.records.cells import as_printed
 from studies.records.model import Records
+from studies.report.model_names import in_few_words
+from studies.training.plan import Plan
 from studies.training.scoring import Scored
 from wrf.metrics import rank_scores
 
 METRIC_NAMES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "vaf": "VAF", "a20": "a20", "r": "R"}
+
+
+def model_table(plan: Plan, names: Iterable[str]) -> pd.DataFrame:
+    rows = [(name, in_few_words(name, plan.study, plan.options.added)) for name in names]
+    return pd.DataFrame(rows, columns=["model", "what it is"])
 
 
 def score_table(models: dict[str, Scored]) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import optuna
 
 from studies.papers.comparison import Comparison, compare
 from studies.papers.edition import EDITION
+from studies.report.advising import for_terminal
 from studies.report.page import build_report
 from studies.report.run_sections import headline
 from studies.report.study_a import formula_sentence
@@ -36,7 +37,8 @@ def finish(
     found = compare(outcome, study, revision, step) if plan.options.compare else None
     step("Writing the report")
     report = build_report(outcome, found)
-    finished = keep(plan, home, outcome.predictor, report, revision, _result(outcome, {}))
+    advised = {"advice": for_terminal(report.advice, outcome.coverage)}
+    finished = keep(plan, home, outcome.predictor, report, revision, _result(outcome, {}) | advised)
     finished = replace(finished, compared=_compared(outcome, found, {}))
     home.record(finished)  # from here on it can answer questions, even if the logging fails
 
@@ -48,7 +50,7 @@ def finish(
     }
     finished = replace(
         finished,
-        result=_result(outcome, ids) | logged,
+        result=_result(outcome, ids) | advised | logged,
         compared=_compared(outcome, found, ids),
         run_ids=sorted(runs.run_ids()),
     )

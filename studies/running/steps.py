@@ -175,6 +175,7 @@ def _is_whole(finished: Finished, plan: Plan, home: Home, runs: Experiments) -> 
     asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS} | {"edition": EDITION}
     return (
         bool(finished.run_ids)
+        and "advice" in finished.result
         and set(finished.run_ids) <= runs.run_ids()
         and home.is_whole(finished)
         and (not options.compare or all(finished.compared.get(k) == v for k, v in asked.items()))

@@ -39,6 +39,8 @@ class Study(Generic[Answering]):
     own_model
         The one of its field's `models` that always answers, and that needs no forests beside it.
         Without one, the model with the least cross-validated error answers.
+    model_names
+        Each of its field's `models` by name, and what it is in a few words.
 
     Examples
     --------
@@ -58,3 +60,4 @@ class Study(Generic[Answering]):
     program: str = "python YOUR_SCRIPT"
     disclaimer: str = "It is a planning aid: the site's permit and its engineer govern."
     own_model: str | None = None
+    model_names: tuple[tuple[str, str], ...] = ()

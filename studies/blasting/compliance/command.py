@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import click
 
 from studies.blasting.limits.options import limit_option
-from studies.blasting.options import A_FILE, receptors_option, site_option
+from studies.blasting.options import A_FILE, receptors_option
 from studies.blasting.priors import Prior
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import json_option
 from studies.cli.output import note
+from studies.cli.report import site_option
 from studies.cli.writing import write_output
 from wrf.errors import InputError
 

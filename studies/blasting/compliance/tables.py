@@ -5,6 +5,8 @@ import pandas as pd
 
 from studies.blasting.compliance.answers import Compliance
 from studies.blasting.readings import Logs
+from studies.questions.amounts import heading
+from wrf.digits import plain
 
 _SIGNS = {-1: "<", 0: "", 1: ">"}
 
@@ -26,10 +28,13 @@ def findings(found: Compliance) -> dict[str, pd.DataFrame]:
         tables["Limits for a share of the blasts"] = found.shares.assign(
             required=found.shares["required"].map("{:.0%}".format),
             met=(np.floor(found.shares["met"] * 1000 + 1e-6) / 1000).map("{:.1%}".format),
-        ).rename(columns={"limit": _in_unit("limit", logs.schema.target, logs)})
+        ).rename(columns={"limit": heading("limit", logs.schema.target, logs.schema)})
     months = found.by_month.assign(highest=_readings(found.by_month, "highest"))
     tables["By month and receptor"] = months.drop(columns="side").rename(
-        columns={"highest": _in_unit("highest", logs.schema.target, logs), "judged": "with a limit"}
+        columns={
+            "highest": heading("highest", logs.schema.target, logs.schema),
+            "judged": "with a limit",
+        }
     )
     return tables
 
@@ -40,11 +45,11 @@ def listing(readings: pd.DataFrame, logs: Logs) -> pd.DataFrame:
     shown = _readings(readings, "reading").where(readings["reading"].notna(), readings["written"])
     headings = {
         **{name: name for name in ("line", "date", "blast", "receptor")},
-        "distance": _in_unit("distance", logs.distance, logs),
-        "charge": _in_unit("charge", logs.charge, logs),
-        "reading": _in_unit("reading", target, logs),
+        "distance": heading("distance", logs.distance, logs.schema),
+        "charge": heading("charge", logs.charge, logs.schema),
+        "reading": heading("reading", target, logs.schema),
         "frequency": "frequency (Hz)",
-        "limit": _in_unit("limit", target, logs),
+        "limit": heading("limit", target, logs.schema),
     }
     table = readings.assign(reading=shown)[list(headings)]
     return table.dropna(axis=1, how="all").rename(columns=headings)
@@ -52,10 +57,7 @@ def listing(readings: pd.DataFrame, logs: Logs) -> pd.DataFrame:
 
 def _readings(table: pd.DataFrame, column: str) -> pd.Series:
     pairs = zip(table["side"], table[column], strict=True)
-    texts = [f"{_SIGNS[side]}{value:.5g}" if np.isfinite(value) else "–" for side, value in pairs]
+    texts = [
+        f"{_SIGNS[side]}{plain(value, 5)}" if np.isfinite(value) else "–" for side, value in pairs
+    ]
     return pd.Series(texts, table.index, dtype=object)
-
-
-def _in_unit(name: str, column: str, logs: Logs) -> str:
-    unit = logs.schema.units.get(column)
-    return f"{name} ({unit})" if unit else name

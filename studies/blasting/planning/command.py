@@ -8,11 +8,12 @@ from typing import TYPE_CHECKING
 import click
 
 from studies.blasting.limits.options import frequency_option, limit_option
-from studies.blasting.options import A_FILE, receptors_option, site_option
+from studies.blasting.options import A_FILE, at_option, receptors_option
 from studies.blasting.priors import Prior
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import json_option
 from studies.cli.predict import confidence_option
+from studies.cli.report import site_option
 from studies.cli.writing import save_figure
 from wrf.errors import InputError
 
@@ -23,7 +24,7 @@ if TYPE_CHECKING:
 def plan_command(prior: Prior) -> click.Command:
     @click.command()
     @receptors_option(required=True)
-    @click.option("--at", metavar="EAST,NORTH", help="Where the shot is, on the receptors' grid.")
+    @at_option
     @click.option("--charge", help="Pass or fail this charge per delay, such as 60 or '130 lb'.")
     @limit_option(prior, "For every receptor, beside its own.")
     @frequency_option
@@ -35,7 +36,7 @@ def plan_command(prior: Prior) -> click.Command:
     def plan(
         picked: Picked,
         receptors: Path,
-        at: str | None,
+        at: tuple[float, float] | None,
         charge: str | None,
         limit: Limits | None,
         frequency: float | None,
@@ -49,26 +50,14 @@ def plan_command(prior: Prior) -> click.Command:
 
         if site and not map_:
             raise InputError("--site is the name on the map, so add --map.")
-        model, place = picked.predictor, _place(at)
+        model = picked.predictor
         asked = {"confidence": confidence, "limit": limit, "frequency": frequency}
-        only_a_map = map_ and place is None and charge is None and not as_json
-        found = None if only_a_map else model.plan(receptors, place, charge, **asked)
+        only_a_map = map_ and at is None and charge is None and not as_json
+        found = None if only_a_map else model.plan(receptors, at, charge, **asked)
         picked.answerer.tell(found.notes if found else model.plan_cautions(receptors, **asked))
         if map_:
-            save_figure(model.charge_map(receptors, place, site=site, **asked), map_)
+            save_figure(model.charge_map(receptors, at, site=site, **asked), map_)
         if found:
             print_plan(picked.answerer, found, model.logs, as_json)
 
     return plan
-
-
-def _place(text: str | None) -> tuple[float, float] | None:
-    if text is None:
-        return None
-    try:
-        east, north = map(float, text.split(","))
-    except ValueError:
-        raise InputError(
-            f"Write --at as EAST,NORTH, such as 451000,5620000, and not as {text}."
-        ) from None
-    return east, north

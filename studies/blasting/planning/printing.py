@@ -2,9 +2,8 @@
 
 from dataclasses import asdict
 
-import pandas as pd
-
-from studies.blasting.planning.answers import Allowance, ShotPlan
+from studies.blasting.planning.answers import ShotPlan
+from studies.blasting.planning.tables import percent, receptor_table
 from studies.blasting.readings import Logs
 from studies.cli.asking import Answerer
 from studies.cli.output import say
@@ -25,33 +24,7 @@ def print_plan(answerer: Answerer, plan: ShotPlan, logs: Logs, as_json: bool) ->
         say(
             f"{with_unit(plan.charge, logs.charge, schema)} "
             f"{'passes' if plan.verdict == 'pass' else 'fails'}. The chance that any receptor's "
-            f"limit is exceeded is {_percent(plan.chance_of_exceeding)}."
+            f"limit is exceeded is {percent(plan.chance_of_exceeding)}."
         )
-    ordered = sorted(plan.receptors, key=lambda each: each.max_charge)
-    table = pd.DataFrame([_row(each, logs) for each in ordered]).dropna(axis=1, how="all")
+    table = receptor_table(plan, logs)
     answerer.print_table(table, f"\nEach receptor, at {plan.confidence * 100:g}% confidence")
-
-
-def _row(allowance: Allowance, logs: Logs) -> dict[str, object]:
-    schema, chance = logs.schema, allowance.chance_of_exceeding
-    row: dict[str, object] = {
-        "receptor": allowance.name,
-        "distance": with_unit(float(f"{allowance.distance:.4g}"), logs.distance, schema),
-    }
-    for quantity in ("vibration", "airblast"):
-        row[f"{quantity} limit"] = allowance.limits.get(quantity)
-    return row | {
-        "frequency": allowance.frequency,
-        "max charge": with_unit(allowance.max_charge, logs.charge, schema),
-        "limited by": allowance.limited_by if len(allowance.limits) > 1 else None,
-        "monitored": allowance.monitored,
-        "outside the data": "yes" if allowance.outside else "no",
-        "verdict": allowance.verdict,
-        "chance": None if chance is None else _percent(chance),
-    }
-
-
-def _percent(chance: float) -> str:
-    if chance < 0.001:
-        return "under 0.1%"
-    return "over 99%" if chance > 0.99 else f"{chance * 100:.2g}%"

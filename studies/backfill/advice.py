@@ -1,0 +1,270 @@
+"""Which mix to use: the leanest for the user's strength, or for some examples."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from studies.backfill.ages import read_age
+from studies.backfill.mix_table import mix_table, recipe_in_words
+from studies.backfill.mixes import Mixes
+from studies.backfill.predictor import BackfillPredictor
+from studies.backfill.programme import Programme
+from studies.questions.amounts import Amount, heading, read_amount, with_unit
+from studies.records.cells import as_text
+from studies.records.units import convert
+from studies.spec.advice import ANSWER_IN_DETAIL, Advice
+from studies.spec.section import Section
+from wrf.digits import plain
+from wrf.errors import InputError
+
+Settings = Mapping[str, float | str]
+
+_TITLE = "Which mix to use"
+_USUAL_DAYS = 28
+_EXAMPLE_QUANTILES = (0.15, 0.3, 0.45, 0.6, 0.75)
+_PROMISE = (
+    "It is the leanest whose lower bound reaches that strength: 95 in 100 laboratory specimens "
+    "should be at least that strong, and about 1 in 20 may not."
+)
+_TERMS = {
+    "binder": "The cement, with any slag or fly ash, that makes the fill set.",
+    "leanest": "With the least binder for each tonne of solids.",
+    "lower bound": "The strength that 95 in 100 laboratory specimens of a mix should reach.",
+    "UCS": "Unconfined compressive strength: the stress at which a specimen crushes.",
+}
+
+
+@dataclass(frozen=True)
+class _Question:
+    predictor: BackfillPredictor
+    search: Callable[..., Mixes]
+    """`mixes`, with all but the strength and the settings filled in."""
+    safety_factor: float
+    days: float | None
+    """None if the records have no ages."""
+
+    @property
+    def when(self) -> str:
+        return "" if self.days is None else f" at {plain(self.days)} days"
+
+    def ask(self, strength: float, settings: Settings) -> Mixes | str:
+        """The mixes, or why there are none."""
+        try:
+            return self.search(strength, settings=settings)
+        except InputError as refusal:
+            return str(refusal)
+
+    def goal(self, strength: float) -> str:
+        schema = self.predictor.schema
+        return f"{with_unit(strength * self.safety_factor, schema.target, schema)}{self.when}"
+
+
+def advice(
+    predictor: BackfillPredictor,
+    strength: Amount | None = None,
+    age: Amount | None = None,
+    settings: Settings | None = None,
+    safety_factor: float = 1.0,
+    max_solids: float | None = None,
+) -> Advice:
+    schema, programme, settings = predictor.schema, predictor.programme, settings or {}
+    materials = _materials(programme, settings)
+    if strength is None and age is None and predictor.age:
+        age = _usual_days(programme, predictor.age)
+    own_age = read_age(age, schema)
+    days = None if own_age is None else _in_days(own_age, programme)
+    search = partial(predictor.mixes, age=age, safety_factor=safety_factor, max_solids=max_solids)
+    question = _Question(predictor, search, safety_factor, days)
+    if strength is None:
+        strengths = _example_strengths(predictor, own_age, materials)
+    else:
+        strengths = [read_amount(strength, schema.target, schema)]
+
+    if len(materials) > 1:
+        found = _for_each_tailings(question, strengths[(len(strengths) - 1) // 2], materials)
+    elif strength is None:
+        found = _for_each_strength(question, strengths, materials[0])
+    else:
+        found = _for_one(question, strengths[0], materials[0])
+    if strength is None and len(found.table):
+        example = "That strength is only an example. For your own, run `report --strength`."
+        found = replace(found, answer=[*found.answer, example])
+    told = predictor.provenance.sentences
+    return replace(
+        found,
+        key=found.key + _conditions(settings, safety_factor, max_solids),
+        basis=_basis(predictor),
+        cautions=[each for each in found.cautions if each not in [*told, *predictor.summary()]],
+        not_for=[
+            "other tailings, binders or curing conditions than those tested",
+            "ages beyond those tested",
+            "the strength of fill in the stope, which differs from a laboratory specimen's",
+            "whether a mix will pump",
+        ],
+        terms=_TERMS,
+    )
+
+
+def _for_one(question: _Question, strength: float, settings: Settings) -> Advice:
+    found, schema = question.ask(strength, settings), question.predictor.schema
+    if isinstance(found, str):
+        return Advice(_TITLE, [found])
+    table, shared = mix_table(found.table, schema)
+    recipe = recipe_in_words(found.table, schema, settings)
+    return Advice(
+        _TITLE,
+        [f"For {question.goal(strength)}, use {recipe}.", _PROMISE],
+        "The leanest mixes that are strong enough",
+        table,
+        key=shared,
+        cautions=found.notes,
+    )
+
+
+def _for_each_strength(question: _Question, strengths: list[float], settings: Settings) -> Advice:
+    schema = question.predictor.schema
+    answers = {each: question.ask(each, settings) for each in strengths}
+    reached = {each: found for each, found in answers.items() if isinstance(found, Mixes)}
+    if not reached:
+        return Advice(_TITLE, [str(answers[strengths[0]])])
+    leanest = pd.concat([found.table.head(1) for found in reached.values()], ignore_index=True)
+    table, shared = mix_table(leanest, schema)
+    table.insert(
+        0, heading("to reach", schema.target, schema), [m.required for m in reached.values()]
+    )
+    example = list(reached)[len(reached) // 2]
+    return replace(
+        _for_one(question, example, settings),
+        caption=f"The leanest mix for each strength{question.when}",
+        table=table,
+        key=shared,
+        next_steps=_next_steps(question, example, {}),
+    )
+
+
+def _for_each_tailings(question: _Question, strength: float, materials: list[Settings]) -> Advice:
+    schema, programme = question.predictor.schema, question.predictor.programme
+    answers = [question.ask(strength, each) for each in materials]
+    reached = [found for found in answers if isinstance(found, Mixes)]
+    if not reached:
+        none = f"No tailings on record has a mix for {question.goal(strength)}."
+        return Advice(_TITLE, [none], detail=_why_not(programme, materials, answers))
+    leanest = pd.concat([found.table.head(1) for found in reached], ignore_index=True)
+    names = _telling_columns(programme)
+    table, shared = mix_table(leanest.drop(columns=programme.tailings), schema)
+    table = leanest[names].rename(columns=lambda name: f"tailings: {name}").join(table)
+    key = [f"Each row is one tailings, known by its {' and '.join(names)}.", *shared]
+    if lacking := len(materials) - len(reached):
+        key.append(f"For the other {lacking} there is no such mix, and the next page says why.")
+    return Advice(
+        _TITLE,
+        [
+            f"For {question.goal(strength)}, use the mix in the row of your own tailings.",
+            f"The records pool {len(materials)} tailings, and a mix holds only for its own.",
+            _PROMISE,
+        ],
+        f"The leanest mix of each tailings for {question.goal(strength)}",
+        table,
+        key=[" ".join(key)],
+        cautions=[note for found in reached for note in found.notes],
+        detail=_why_not(programme, materials, answers),
+        next_steps=_next_steps(question, strength, {n: leanest[n].iloc[0] for n in names}),
+    )
+
+
+def _why_not(
+    programme: Programme, materials: list[Settings], answers: list[Mixes | str]
+) -> Section:
+    names = _telling_columns(programme)
+    rows = [
+        {**{f"tailings: {name}": material.get(name) for name in names}, "why": found}
+        for material, found in zip(materials, answers, strict=True)
+        if isinstance(found, str)
+    ]
+    tables = {"Tailings with no such mix": pd.DataFrame(rows)} if rows else {}
+    return Section(ANSWER_IN_DETAIL, tables=tables)
+
+
+def _next_steps(question: _Question, strength: float, settings: Settings) -> dict[str, list[str]]:
+    words = ["--strength", plain(strength)]
+    if question.days is not None:
+        words += ["--age", plain(question.days, 9)]
+    for name, value in settings.items():
+        words += ["--set", f"{name}={as_text(value)}"]
+    return {
+        "with your own strength": ["mix", *words],
+        "for a report to hand in, with your own strength": ["report", *words],
+    }
+
+
+def _materials(programme: Programme, settings: Settings) -> list[Settings]:
+    """The settings, completed for each tailings that they were tested with."""
+    tested = programme.table[programme.tailings].drop_duplicates()
+    found: dict[bytes, Settings] = {}
+    refusals = []
+    for material in tested.sort_values(_telling_columns(programme)).to_dict("records") or [{}]:
+        whole = {str(name): value for name, value in material.items() if pd.notna(value)}
+        whole |= settings
+        try:
+            found.setdefault(programme.matching(whole).tobytes(), whole)
+        except InputError as refusal:
+            refusals.append(refusal)
+    if not found:
+        programme.matching(settings)  # its refusal names the user's own setting
+        raise refusals[0]
+    return list(found.values())
+
+
+def _telling_columns(programme: Programme) -> list[str]:
+    """Few of the tailings' columns, but enough to tell each from the rest."""
+    materials = programme.table[programme.tailings].drop_duplicates()
+    names: list[str] = []
+    while programme.tailings and (not names or materials.duplicated(names).any()):
+        names.append(min(materials, key=lambda name: materials.duplicated([*names, name]).sum()))
+    return names
+
+
+def _usual_days(programme: Programme, age: str) -> str:
+    """Or the tested age that is nearest to them."""
+    days = [_in_days(each, programme) for each in programme.table[age].dropna().unique()]
+    return plain(min(days, key=lambda each: abs(each - _USUAL_DAYS)), 9)
+
+
+def _in_days(age: float, programme: Programme) -> float:
+    schema = programme.schema
+    return float(convert(age, schema.units.get(schema.roles["age"], "days"), "days"))
+
+
+def _example_strengths(
+    predictor: BackfillPredictor, age: float | None, materials: list[Settings]
+) -> list[float]:
+    programme = predictor.programme
+    chosen = np.any([programme.matching(each) for each in materials], axis=0)
+    if predictor.age and (of_age := chosen & (programme.table[predictor.age] == age)).any():
+        chosen = of_age
+    quantiles = np.quantile(programme.strengths[chosen], _EXAMPLE_QUANTILES)
+    return sorted({float(f"{each:.1g}") for each in quantiles if each > 0}) or [1.0]
+
+
+def _conditions(settings: Settings, safety_factor: float, max_solids: float | None) -> list[str]:
+    asked = [f"{name} = {as_text(value)}" for name, value in settings.items()]
+    if safety_factor != 1:
+        asked.append(f"a safety factor of {plain(safety_factor)}, which the strengths include")
+    if max_solids is not None:
+        asked.append(f"solids of at most {plain(max_solids)}")
+    return [f"As asked: {'; '.join(asked)}."] if asked else []
+
+
+def _basis(predictor: BackfillPredictor) -> list[str]:
+    tested, age = predictor.programme.table, predictor.age
+    mixes = len(tested.drop(columns=age or []).drop_duplicates())
+    ages = ""
+    if age:
+        first, last = (
+            _in_days(each, predictor.programme) for each in tested[age].agg(["min", "max"])
+        )
+        ages = f", tested at {first:g} to {last:g} days"
+    return [f"The records hold {mixes:,} mixes{ages}.", *predictor.summary()]

@@ -1,0 +1,248 @@
+"""What may be loaded: a charge table, or a plan for the user's receptors."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from studies.blasting import cautions, plots
+from studies.blasting.answers import Charge
+from studies.blasting.fitted import site_of
+from studies.blasting.limits.reading import Limits, read_limit
+from studies.blasting.planning.tables import receptor_table
+from studies.blasting.predictor import BlastPredictor, Settings
+from studies.blasting.printed_sheet import round_numbers
+from studies.blasting.readings import Logs
+from studies.blasting.receptors import Source, read_receptors
+from studies.blasting.terms import reading_in_words, terms_of
+from studies.questions.amounts import heading, with_unit
+from studies.records.cells import as_text
+from studies.spec.advice import ANSWER_IN_DETAIL, Advice
+from studies.spec.section import Section
+from wrf.digits import plain
+from wrf.errors import InputError
+
+_TITLE = "How much may be loaded"
+_MOST_DISTANCES, _MOST_LOCATIONS = 9, 12
+_EXAMPLE_QUANTILES = (0.5, 0.8, 0.97)
+
+
+def advice(
+    predictor: BlastPredictor,
+    limit: Limits | None = None,
+    frequency: float | None = None,
+    design: Settings = None,
+    receptors: Source | None = None,
+    at: tuple[float, float] | None = None,
+) -> Advice:
+    site, logs = site_of(predictor), predictor.logs
+    try:
+        cautions.require_bound(site, 0.95)
+        cautions.require_charge_law(site)
+    except InputError as refusal:
+        steps = {"to check the columns": ["inspect", "--data", predictor.provenance.source]}
+        found = Advice(_TITLE, [str(refusal)], next_steps=steps)
+    else:
+        if receptors is not None:
+            found = _for_receptors(predictor, receptors, at, limit, frequency)
+        elif limit is not None:
+            found = _for_limit(predictor, limit, frequency, design)
+        else:
+            found = _for_examples(predictor, design)
+    other = "ground vibration" if logs.is_airblast else "airblast"
+    others = "flyrock" if receptors is not None else f"{other} or flyrock"
+    told = predictor.provenance.sentences
+    return replace(
+        found,
+        basis=[_extent(predictor), *cautions.on_law(site)],
+        cautions=[each for each in found.cautions if each not in told],
+        not_for=[
+            "another site, or after a change in the ground, the explosive or the timing",
+            "a shot outside the records, unless it is a monitored trial",
+            others,
+            "proof that a fired blast met its limit, which takes a measurement",
+        ],
+        amounts=[logs.distance, logs.charge],
+        terms=terms_of(logs),
+    )
+
+
+def _for_examples(predictor: BlastPredictor, design: Settings) -> Advice:
+    logs, schema = predictor.logs, predictor.schema
+    if predictor.records is None:
+        raise InputError("An earlier release made this study. Give --limit or --receptors.")
+    digits = 3 if logs.in_decibels else 1
+    readings = np.quantile(predictor.records.y, _EXAMPLE_QUANTILES)
+    limits = sorted({float(f"{each:.{digits}g}") for each in readings})
+    columns = {
+        f"limit {with_unit(limit, schema.target, schema)}": predictor.max_charges(
+            _distances(predictor), limit, design=design
+        )
+        for limit in limits
+    }
+    example = _example(list(columns.values())[len(columns) // 2])
+    found = _charge_table(predictor, columns, example, design)
+    own = ["--limit", plain(example.limit)]
+    return replace(
+        found,
+        answer=[
+            *found.answer,
+            "These limits are only examples. For your permit's, run `report --limit`.",
+        ],
+        next_steps={
+            "with your own distance and limit": [
+                "charge",
+                "--distance",
+                plain(example.distance),
+                *own,
+            ],
+            "for a report to hand in, with your own limit": ["report", *own],
+        },
+    )
+
+
+def _for_limit(
+    predictor: BlastPredictor, limit: Limits, frequency: float | None, design: Settings
+) -> Advice:
+    logs, schema, distances = predictor.logs, predictor.schema, _distances(predictor)
+    ask = partial(predictor.max_charges, distances, limit, frequency=frequency)
+    charges, name = ask(design=design), read_limit(limit, schema, frequency).name
+    found = _charge_table(predictor, {f"limit {name}": charges}, _example(charges), design)
+    values = [each.limit for each in charges]
+    if len(set(values)) > 1:
+        found.table.insert(1, heading("limit", schema.target, schema), values)
+    locations = site_of(predictor).locations
+    if design or not logs.location or not 1 < len(locations) <= _MOST_LOCATIONS:
+        return found
+    rows = {place: list(map(_as_cell, ask(design={logs.location: place}))) for place in locations}
+    headings = [with_unit(each, logs.distance, schema) for each in distances]
+    table = pd.DataFrame(rows, headings).T.reset_index(names="location")
+    caption = f"{heading('Largest charge per delay', logs.charge, schema)} at each location"
+    return replace(
+        found,
+        key=[*found.key, "The next page has a table for each monitored location."],
+        detail=replace(found.detail, tables={f"{caption}, by distance": table}),
+    )
+
+
+def _charge_table(
+    predictor: BlastPredictor, columns: dict[str, list[Charge]], example: Charge, design: Settings
+) -> Advice:
+    """`columns` holds the charges under each named limit."""
+    logs, schema = predictor.logs, predictor.schema
+    table = pd.DataFrame({heading("distance", logs.distance, schema): _distances(predictor)})
+    numbers, unit = table.copy(), schema.units.get(logs.charge, "charge")
+    for name, charges in columns.items():
+        table[f"{unit} per delay, {name}"] = list(map(_as_cell, charges))
+        numbers[name] = [each.max_charge for each in charges]
+        numbers[f"{name}: outside the data"] = [each.outside for each in charges]
+    every = [each for charges in columns.values() for each in charges]
+    key = ["Between two distances, use the smaller charge."]
+    if any(each.outside for each in every):
+        key.append("A star marks a shot unlike any on record: confirm it with a monitored trial.")
+    if design:
+        settings = (f"{name} = {as_text(value)}" for name, value in design.items())
+        key.insert(0, f"The table holds only for {', '.join(settings)}.")
+    if np.isnan(example.max_charge):
+        return Advice(_TITLE, example.notes[-1:])
+    # The stars and the extent of the records stand for each answer's own notes.
+    own = {
+        note
+        for each in every
+        for note in cautions.on_answer(site_of(predictor), each.max_charge, each.outside)
+    }
+    chart = {"Charge against distance": partial(plots.charge_chart, logs, columns)}
+    return Advice(
+        _TITLE,
+        [
+            f"At a distance of {with_unit(example.distance, logs.distance, schema)}, under a limit "
+            f"of {with_unit(float(plain(example.limit)), schema.target, schema)}, load at most "
+            f"{with_unit(example.max_charge, logs.charge, schema)} per delay.",
+            _promise(logs, "each charge in the table"),
+        ],
+        "Charge table",
+        table,
+        numbers,
+        [" ".join(key)],
+        cautions=[note for each in every for note in each.notes if note not in own],
+        detail=Section(ANSWER_IN_DETAIL, figures=chart),
+    )
+
+
+def _for_receptors(
+    predictor: BlastPredictor,
+    receptors: Source,
+    at: tuple[float, float] | None,
+    limit: Limits | None,
+    frequency: float | None,
+) -> Advice:
+    logs, where = predictor.logs, "at the distances in the table"
+    if at is not None:
+        where = f"at easting {plain(at[0], 7)}, northing {plain(at[1], 7)}"
+    elif at := _latest_shot(predictor, receptors):
+        where = f"where the latest on record was fired (easting {at[0]:.0f}, northing {at[1]:.0f})"
+    plan = predictor.plan(receptors, at, limit=limit, frequency=frequency)
+    return Advice(
+        _TITLE,
+        [
+            f"Load at most {with_unit(plan.max_charge, logs.charge, logs.schema)} per delay, for "
+            f"a shot {where}.",
+            f"The limit on {plan.limited_by} at {plan.governed_by} governs.",
+            _promise(logs, "each receptor's own charge"),
+        ],
+        "What each receptor allows, the strictest first",
+        receptor_table(plan, logs),
+        key=["A shot anywhere else needs its own answer, from `plan` or `report`."],
+        cautions=plan.notes,
+    )
+
+
+def _latest_shot(predictor: BlastPredictor, source: Source) -> tuple[float, float] | None:
+    """On the receptors' grid, if some have no distance and the records place their shots."""
+    records, receptors = predictor.records, read_receptors(source, predictor.logs)
+    if records is None or np.isfinite(receptors.distances).all():
+        return None
+    shots = predictor.logs.points(records.X, "shot")[np.argsort(records.order)]
+    placed = shots[np.isfinite(shots).all(axis=1)] / receptors.metres_per_unit
+    return (float(placed[-1, 0]), float(placed[-1, 1])) if len(placed) else None
+
+
+def _promise(logs: Logs, charge: str) -> str:
+    return (
+        f"At {charge}, the {reading_in_words(logs)} should stay under the limit in 95 of 100 "
+        "readings. So about 1 in 20 may still exceed it."
+    )
+
+
+def _extent(predictor: BlastPredictor) -> str:
+    site, logs = site_of(predictor), predictor.logs
+    ends = zip((logs.distance, logs.charge), site.laws.least, site.laws.most, strict=True)
+    distances, charges = (
+        f"{plain(np.exp(least))} to {with_unit(float(plain(np.exp(most))), column, logs.schema)}"
+        for column, least, most in ends
+    )
+    return (
+        f"The records hold {cautions.count_of_blasts(site)}, at distances of {distances} and with "
+        f"charges of {charges} per delay."
+    )
+
+
+def _distances(predictor: BlastPredictor) -> list[float]:
+    laws = site_of(predictor).laws
+    near, far = np.exp([laws.least[0], laws.most[0]]).round(6)
+    ticks = round_numbers(near, max(far, 1.5 * near), _MOST_DISTANCES)
+    return [float(plain(tick)) for tick in ticks]
+
+
+def _example(charges: list[Charge]) -> Charge:
+    """The middle one, of those inside the records if there are any."""
+    answered = [each for each in charges if not np.isnan(each.max_charge)] or charges
+    inside = [each for each in answered if not each.outside] or answered
+    return inside[len(inside) // 2]
+
+
+def _as_cell(charge: Charge) -> str:
+    if np.isnan(charge.max_charge):
+        return "none"
+    return f"{plain(charge.max_charge)} *" if charge.outside else plain(charge.max_charge)

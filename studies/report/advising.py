@@ -1,0 +1,70 @@
+"""A study's advice: its field's own, or else what any predictor can say of itself."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from studies.questions.coverage import how_it_held
+from studies.records.cells import as_text
+from studies.records.model import Schema
+from studies.spec.advice import Advice, Advises
+from studies.spec.field import Predictor
+from studies.spec.section import Section
+from studies.spec.study import Study
+
+
+def advice_of(study: Study, predictor: Predictor, **asked: object) -> Advice:
+    knows = study.field()
+    if isinstance(knows, Advises):
+        advice = knows.advice(predictor, **asked)
+    else:
+        advice = _on_predictions(study, predictor)
+    units = _on_units(predictor.schema, advice.amounts)
+    return replace(advice, cautions=list(dict.fromkeys([*units, *advice.cautions])))
+
+
+def as_section(advice: Advice) -> Section:
+    """Its tables and figures, to be written as files."""
+    tables = {advice.caption: advice.table} if len(advice.table) else {}
+    numbers = {} if advice.numbers is None else {advice.caption: advice.numbers}
+    detail = advice.detail
+    return replace(detail, tables=tables | detail.tables, numbers=numbers | detail.numbers)
+
+
+def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
+    """As plain values, so that a finished study can print it again without its model."""
+    return {
+        "title": advice.title,
+        "answer": advice.answer,
+        "table": advice.table.map(as_text).to_dict("list"),
+        "notes": [*advice.key, *how_it_held(coverage), *advice.basis, *advice.cautions],
+        "next_steps": advice.next_steps,
+    }
+
+
+def _on_predictions(study: Study, predictor: Predictor) -> Advice:
+    schema = predictor.schema
+    inputs = ", ".join(map(schema.label, schema.inputs))
+    steps = {}
+    if any(command.name == "predict" for command in study.commands):
+        steps["to predict the rows of a file"] = ["predict", "--data", "planned.csv"]
+    return Advice(
+        "What the model can tell",
+        [f"It predicts {schema.label(schema.target)} from {inputs}.", *predictor.summary()],
+        not_for=[
+            "rows unlike those on record, of which its bound promises nothing",
+            "proof that changing an input will change the result",
+        ],
+        next_steps=steps,
+    )
+
+
+def _on_units(schema: Schema, amounts: list[str]) -> list[str]:
+    bare = [repr(column) for column in (*amounts, schema.target) if column not in schema.units]
+    if not bare:
+        return []
+    listed = " or ".join(filter(None, [", ".join(bare[:-1]), bare[-1]]))
+    return [
+        f"The file gives no unit for {listed}. Such numbers are in whatever unit it was kept in, "
+        "so confirm that before you act on them."
+    ]

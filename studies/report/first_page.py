@@ -1,0 +1,87 @@
+"""The report's first page, which must stand alone on one sheet of A4."""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import date
+
+import pandas as pd
+
+from studies.questions.coverage import how_it_held
+from studies.records.cells import as_text
+from studies.spec.advice import Advice
+from studies.spec.provenance import Provenance
+from studies.spec.section import Section
+from studies.spec.study import Study
+
+# What the sheet holds beside its headings, in the widest of the usual fonts.
+_LINES, _LETTERS = 47, 100
+_PARAGRAPH_GAP, _ROW_HEIGHT = 0.3, 1.15
+_FEWEST_ROWS, _FEWEST_CAUTIONS = 6, 1
+
+
+@dataclass(frozen=True)
+class FirstPage:
+    study: Study
+    site: str
+    facts: dict[str, str]
+    warnings: list[str]
+    held: list[str]
+    advice: Advice
+    rows_shown: int
+    cautions_shown: int
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return self.advice.table.head(self.rows_shown)
+
+    @property
+    def cautions(self) -> list[str]:
+        return self.advice.cautions[: self.cautions_shown]
+
+    @property
+    def overleaf(self) -> Section:
+        """The advice's detail, after whatever this page has no room for."""
+        advice, detail = self.advice, self.advice.detail
+        tables = {advice.caption: advice.table} if len(advice.table) > self.rows_shown else {}
+        paragraphs = advice.cautions[self.cautions_shown :] + detail.paragraphs
+        return replace(detail, paragraphs=paragraphs, tables=tables | detail.tables)
+
+
+def first_page(
+    study: Study,
+    provenance: Provenance,
+    advice: Advice,
+    coverage: pd.DataFrame,
+    site: str | None = None,
+) -> FirstPage:
+    """By default the site goes by its records' name."""
+    dates = " to ".join(dict.fromkeys(provenance.dates)) if provenance.dates else "with no dates"
+    facts = {
+        "Records": f"{provenance.source}, {provenance.rows:,} rows, {dates}",
+        "Written": f"{date.today().isoformat()}, from the study {provenance.study}",
+    }
+    warnings = replace(provenance, simulated=False).warnings
+    if provenance.simulated:
+        warnings.insert(0, "These records are simulated. Do not plan real work from them.")
+    counts = len(advice.table), len(advice.cautions)
+    held = how_it_held(coverage)
+    page = FirstPage(study, site or provenance.source, facts, warnings, held, advice, *counts)
+    # A long table gives way before any caution does.
+    while _height(page) > _LINES and page.rows_shown > _FEWEST_ROWS:
+        page = replace(page, rows_shown=page.rows_shown - 1)
+    while _height(page) > _LINES and page.cautions_shown > _FEWEST_CAUTIONS:
+        page = replace(page, cautions_shown=page.cautions_shown - 1)
+    return page
+
+
+def _height(page: FirstPage) -> float:
+    """In lines of text."""
+    advice = page.advice
+    texts = [*page.facts.values(), *page.warnings, *advice.answer, *advice.key, *page.held]
+    texts += [*advice.basis, *page.cautions, "; ".join(advice.not_for)]
+    lines = sum(math.ceil(len(text) / _LETTERS) + _PARAGRAPH_GAP for text in texts)
+    if page.table.empty:
+        return lines
+    rows = [page.table.columns, *page.table.map(as_text).to_numpy()]
+    widths = [sum(len(cell) + 3 for cell in row) for row in rows]
+    return lines + _ROW_HEIGHT * sum(math.ceil(width / _LETTERS) for width in widths)

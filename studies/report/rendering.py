@@ -1,0 +1,51 @@
+"""The report as HTML: the answer, which a user may ask anew, and the evidence, which stays."""
+
+import base64
+import io
+from collections.abc import Mapping
+
+import jinja2
+import pandas as pd
+
+from studies.records.cells import as_text
+from studies.report.first_page import FirstPage
+from studies.spec.section import Section
+from wrf.tables import write_csv
+
+# A user's text is escaped, so it can never hold these.
+_EVIDENCE_BEGINS, _EVIDENCE_ENDS = "<!-- evidence -->", "<!-- /evidence -->"
+
+
+def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, bytes]) -> str:
+    """`parts` are by their titles, and `images` by their captions."""
+    return _render("evidence.html.jinja", parts=parts, images=images)
+
+
+def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | None) -> str:
+    marked = evidence and f"{_EVIDENCE_BEGINS}{evidence}{_EVIDENCE_ENDS}"
+    return _render("report.html.jinja", page=page, images=images, evidence=marked)
+
+
+def evidence_in(report: str) -> str | None:
+    """None for a report of the first release, which did not keep it apart from the answer."""
+    return report.partition(_EVIDENCE_BEGINS)[2].partition(_EVIDENCE_ENDS)[0] or None
+
+
+def _render(template: str, **values: object) -> str:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("studies.report", "templates"),
+        autoescape=True,
+        trim_blocks=True,
+    )
+    pages.filters |= {"cell": as_text, "base64": _base64, "csv": _csv}
+    return pages.get_template(template).render(values)
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+def _csv(table: pd.DataFrame) -> bytes:
+    text = io.StringIO()
+    write_csv(table, text)
+    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read it as UTF-8
