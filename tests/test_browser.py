@@ -151,7 +151,7 @@ def test_the_report_fits_its_page_and_needs_nothing_else(finished, page):
     page.set_viewport_size({"width": 900, "height": 1100})
     page.goto(report := Path(finished[1]["report"]).as_uri())
     assert [url for url in asked if not url.startswith("data:")] == [report]
-    assert page.locator("h2").first.inner_text() == "The answer"
+    assert page.locator("h2").first.inner_text() == "How much may be loaded"
     assert page.evaluate("document.images.length > 10")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")

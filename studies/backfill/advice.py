@@ -59,7 +59,8 @@ class _Question:
 
     def goal(self, strength: float) -> str:
         schema = self.predictor.schema
-        return f"{with_unit(strength * self.safety_factor, schema.target, schema)}{self.when}"
+        required = with_unit(strength * self.safety_factor, schema.target, schema)
+        return f"a strength of {required}{self.when}"
 
 
 def advice(
@@ -163,8 +164,8 @@ def _for_each_tailings(question: _Question, strength: float, materials: list[Set
         _TITLE,
         [
             f"For {question.goal(strength)}, use the mix in the row of your own tailings.",
-            f"The records pool {len(materials)} tailings, and a mix holds only for its own.",
             _PROMISE,
+            f"The records pool {len(materials)} tailings, and a mix holds only for its own.",
         ],
         f"The leanest mix of each tailings for {question.goal(strength)}",
         table,

@@ -111,18 +111,19 @@ def _for_limit(
     found = _charge_table(predictor, {f"limit {name}": charges}, _example(charges), design)
     values = [each.limit for each in charges]
     if len(set(values)) > 1:
-        found.table.insert(1, heading("limit", schema.target, schema), values)
+        found.table.insert(1, heading("the limit there", schema.target, schema), values)
     locations = site_of(predictor).locations
     if design or not logs.location or not 1 < len(locations) <= _MOST_LOCATIONS:
         return found
-    rows = {place: list(map(_as_cell, ask(design={logs.location: place}))) for place in locations}
-    headings = [with_unit(each, logs.distance, schema) for each in distances]
-    table = pd.DataFrame(rows, headings).T.reset_index(names="location")
-    caption = f"{heading('Largest charge per delay', logs.charge, schema)} at each location"
+    table = pd.DataFrame({heading("distance", logs.distance, schema): distances})
+    for place in locations:
+        table[place] = [_as_cell(each, logs) for each in ask(design={logs.location: place})]
     return replace(
         found,
-        key=[*found.key, "The next page has a table for each monitored location."],
-        detail=replace(found.detail, tables={f"{caption}, by distance": table}),
+        key=[*found.key, "The next page has the charges for each monitored location."],
+        detail=replace(
+            found.detail, tables={"Largest charge per delay at each monitored location": table}
+        ),
     )
 
 
@@ -132,13 +133,13 @@ def _charge_table(
     """`columns` holds the charges under each named limit."""
     logs, schema = predictor.logs, predictor.schema
     table = pd.DataFrame({heading("distance", logs.distance, schema): _distances(predictor)})
-    numbers, unit = table.copy(), schema.units.get(logs.charge, "charge")
+    numbers = table.copy()
     for name, charges in columns.items():
-        table[f"{unit} per delay, {name}"] = list(map(_as_cell, charges))
+        table[name] = [_as_cell(each, logs) for each in charges]
         numbers[name] = [each.max_charge for each in charges]
         numbers[f"{name}: outside the data"] = [each.outside for each in charges]
     every = [each for charges in columns.values() for each in charges]
-    key = ["Between two distances, use the smaller charge."]
+    key = ["Each entry is the largest charge per delay. Between two distances, use the smaller."]
     if any(each.outside for each in every):
         key.append("A star marks a shot unlike any on record: confirm it with a monitored trial.")
     if design:
@@ -152,7 +153,7 @@ def _charge_table(
         for each in every
         for note in cautions.on_answer(site_of(predictor), each.max_charge, each.outside)
     }
-    chart = {"Charge against distance": partial(plots.charge_chart, logs, columns)}
+    chart = partial(plots.charge_chart, logs, columns)
     return Advice(
         _TITLE,
         [
@@ -166,7 +167,7 @@ def _charge_table(
         numbers,
         [" ".join(key)],
         cautions=[note for each in every for note in each.notes if note not in own],
-        detail=Section(ANSWER_IN_DETAIL, figures=chart),
+        detail=Section(ANSWER_IN_DETAIL, figures={"Charge against distance": chart}),
     )
 
 
@@ -242,7 +243,8 @@ def _example(charges: list[Charge]) -> Charge:
     return inside[len(inside) // 2]
 
 
-def _as_cell(charge: Charge) -> str:
+def _as_cell(charge: Charge, logs: Logs) -> str:
     if np.isnan(charge.max_charge):
         return "none"
-    return f"{plain(charge.max_charge)} *" if charge.outside else plain(charge.max_charge)
+    amount = with_unit(charge.max_charge, logs.charge, logs.schema)
+    return f"{amount} *" if charge.outside else amount

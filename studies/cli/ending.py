@@ -23,14 +23,15 @@ def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None
     in_advice = {*advice["answer"], *advice["notes"]}
     say("\n".join([*(each for each in result["summary"] if each not in in_advice), ""]))
     print_links(result, Path(options.home))
+    say("\n".join(["", "WHAT THE ANSWER RESTS ON", *advice["notes"]]))
 
     answer = "\n".join(["", advice["title"].upper(), *advice["answer"], ""])
     if advice["table"]:
         print_table(pd.DataFrame(advice["table"]), answer)
-        say("")
+        say("\n".join(["", *advice["key"], ""]) if advice["key"] else "")
     else:
         say(answer)
-    say("\n".join([*advice["notes"], "", f"Report: {result['report']}"]))
+    say(f"Report: {result['report']}")
     where = _way_to(study, Path(options.home), result["study"])
     for purpose, words in advice["next_steps"].items():
         say(f"Next, {purpose}:\n  {study.program} {shlex.join([*words, *where])}")

@@ -100,11 +100,10 @@ def how_it_held(coverage: pd.DataFrame) -> list[str]:
     if (spots := weak_spots(coverage)) or not misses or parts.empty:
         return sentences + spots
     where, rows, share = parts.loc[parts["coverage"].idxmin()]
-    return [
-        *sentences,
-        f"It held least often for {where} ({_percent(share)} of {rows:,} rows), which is not "
-        "clearly too seldom.",
-    ]
+    if share >= 0.95:
+        return [*sentences, "It held at least 95% of the time in each part that was checked."]
+    weakest = f"{where} ({_percent(share)} of {rows:,} rows)"
+    return [*sentences, f"It held least often for {weakest}, which chance can explain."]
 
 
 def _percent(share: float) -> str:

@@ -37,7 +37,8 @@ def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
         "title": advice.title,
         "answer": advice.answer,
         "table": advice.table.map(as_text).to_dict("list"),
-        "notes": [*advice.key, *how_it_held(coverage), *advice.basis, *advice.cautions],
+        "key": advice.key,
+        "notes": [*how_it_held(coverage), *advice.basis, *advice.cautions],
         "next_steps": advice.next_steps,
     }
 

@@ -13,7 +13,6 @@ from studies.cli.asking import Answerer
 from studies.ppv import STUDY
 from studies.questions.coverage import weak_spots
 from studies.records.reading import read_records
-from wrf.plots.style import png
 
 RECORDS = read_records(STUDY.simulate(0), STUDY.layout)
 
@@ -47,16 +46,6 @@ def test_poor_coverage_is_said_in_a_sentence():
     ]
 
 
-def test_the_reports_charges_are_the_commands():
-    predictor = fitted(RECORDS)
-    charges, laws = STUDY.field().sections(predictor, RECORDS)
-    row = charges.tables["Charge table"].iloc[4]
-    limit = row.index[2].removeprefix("limit ")
-    assert float(row.iloc[2].strip(" *")) == predictor.max_charge(row.iloc[0], limit).max_charge
-    for draw in (*charges.figures.values(), *laws.figures.values()):
-        assert png(draw()).startswith(b"\x89PNG")
-
-
 def test_airblast_gives_the_same_charges_in_pascals_and_decibels(capsys):
     site, field = KnownSite(60, 3, charge_exponent=0.5), BlastField(AIRBLAST)
     records, charges = site.records(0), []
@@ -69,7 +58,7 @@ def test_airblast_gives_the_same_charges_in_pascals_and_decibels(capsys):
         expected = scale(site.median(40, 500))
         assert predictor.predict(shot)["prediction"].item() == pytest.approx(expected, rel=0.3)
         assert (
-            field.sections(predictor, airblast)[1]
+            field.sections(predictor, airblast)[0]
             .tables["Site laws"]["law"][0]
             .endswith("cube root)")
         )

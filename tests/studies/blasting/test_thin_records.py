@@ -43,7 +43,9 @@ def test_the_prior_does_not_hide_records_that_contradict_the_law(name):
         with pytest.raises(InputError, match=reason) as refusal:
             question(300, 10)
     assert str(refusal.value) in predictor.summary()
-    assert BlastField().sections(predictor, records)[0].paragraphs == [str(refusal.value)]
+    advice = BlastField().advice(predictor)
+    assert advice.answer == [str(refusal.value)] and advice.table.empty
+    assert BlastField().sections(predictor, records)
 
 
 @pytest.mark.filterwarnings("error")
@@ -54,7 +56,8 @@ def test_thin_records_give_a_cautious_answer_and_say_what_it_leans_on(name):
     answer = predictor.max_charge(300, 8)
     assert KnownSite(1, 1).chance_under(8, 300, answer.max_charge) > 0.9 and answer.max_charge > 10
     assert any("leans on published" in note or "hardly varied" in note for note in answer.notes)
-    assert BlastField().sections(predictor, records)[0].tables
+    assert len(BlastField().advice(predictor).table) > 1
+    assert BlastField().sections(predictor, records)
 
 
 def test_without_a_law_nothing_is_said_beyond_the_data():
