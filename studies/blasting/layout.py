@@ -21,9 +21,10 @@ _NOT_A_READING = (
 _MICROPHONE = r"microphone|micl|mic (peak|l|pa|psi|pspl|pressure)"
 _PARTICLE = r"ppv|vpp|particle ?vel\w*|velocidad.* particulas?|振速|振动速度"
 _VIBRATION = (
-    r"vibrations?|vibracion|vibracao|tremor|velocity|velocidade?|vitesse|velocita|v ?max"
+    r"vib|vibrations?|vibracion|vibracao|tremor|velocity|velocidade?|vitesse|velocita|v ?max"
     r"|schwinggeschwindigkeit|erschutterung|titresim|parcacik hizi|скорость"
 )
+_SPEED = r"ppv|vpp|v|peak|vel|velocity|velocidade?|vitesse"
 _DIRECTION = r"trans?|transvers\w*|vert|vertical|long|longitudinal|radial|[tvlrxyz]"
 
 
@@ -37,9 +38,9 @@ def _component(name: str, words: str) -> Role:
 
 
 _DIRECTIONS = (
-    _component("transverse", r"trans?|transvers\w*|(ppv|vpp|v|peak) ?[ty]|t (ppv|peak)"),
-    _component("vertical", r"vert|vertical|(ppv|vpp|v|peak) ?[vz]|v (ppv|peak)"),
-    _component("longitudinal", r"long|longitudinal|radial|(ppv|vpp|v|peak) ?[lrx]|[lr] (ppv|peak)"),
+    _component("transverse", rf"trans?|transvers\w*|({_SPEED}) ?[ty]|t (ppv|peak)"),
+    _component("vertical", rf"vert|vertical|({_SPEED}) ?[vz]|v (ppv|peak)"),
+    _component("longitudinal", rf"long|longitudinal|radial|({_SPEED}) ?[lrx]|[lr] (ppv|peak)"),
 )
 # A letter alone, such as T for stemming, is a direction only when the other two are there.
 _LETTERS = (("^[ty]$",), ("^[vz]$",), ("^[lx]$", "^r$"))
@@ -189,7 +190,7 @@ _SEISMOGRAPH = Role(
     (
         rf"ppv\w*|vpp|{_SUM}|particle|vibration|freq\w*|frec\w*|zc|fft|accel\w*|acel\w*|pga"
         r"|displacement|disp|duration|fly ?rock|complaints?|damage|^f$|dominant|频率|主频"
-        r"|kb ?f\w*|batter(y|ie)|bateria",
+        r"|kb ?f\w*|batter(y|ie)|bateria|sampl\w+ rate|record(ing)? (time|length)",
     ),
     r"joints?|fractures?|wave",
 )

@@ -42,9 +42,10 @@ def find_bookkeeping(table: Table, names: list[str], cast: Cast, layout: Layout)
 
     found, stage = {}, alike(stages)
     numeric = [name for name in names if holds_numbers(table.columns[name])]
-    if stages and (recipe := [*recorded, *roles]):
+    if stages and (recorded or roles):
+        groups = alike([*recorded, *roles])
         for name in suspects:
-            if name in numeric and _is_measured_on_each_row(cells[name], alike(recipe), stage):
+            if name in numeric and _is_measured(cells[name], groups, stage, bool(recorded)):
                 found[name] = f"differs between the rows of one {label}, as a measurement does"
     if cast.group:
         return found
@@ -66,24 +67,30 @@ def _breaks_series(cells: np.ndarray, groups: Ints, stages: Ints) -> bool:
     return series_length(parted, stages) < _BROKEN_SERIES * series_length(groups, stages)
 
 
-def _is_measured_on_each_row(numbers: np.ndarray, groups: Ints, stages: Ints) -> bool:
-    """Whether it differs between the repeats of one test, in a programme of whole series."""
-    if len(np.unique(numbers)) <= _MOST_LEVELS:
+def _is_measured(numbers: np.ndarray, groups: Ints, stages: Ints, are_recorded: bool) -> bool:
+    """Whether it differs from row to row within the groups, in a programme of whole series.
+
+    Groups that are only inferred may hold several recipes, so there it must differ between repeats.
+    """
+    levels = len(np.unique(numbers))
+    if levels <= _MOST_LEVELS or not _breaks_series(numbers, groups, stages):
         return False
     rows = pd.DataFrame({"group": groups, "stage": stages, "number": numbers})
+    if are_recorded and 2 * levels > len(numbers):
+        return bool((rows.groupby("group")["number"].nunique() > 1).mean() >= 0.8)
     tests = rows.groupby(["group", "stage"])["number"]
     repeats = tests.size().groupby("group")
     is_series = (repeats.size() > 1) & (repeats.min() > 1)
-    varies = is_series.mean() >= 0.8 and (tests.nunique() > 1).mean() > 0.6
-    return bool(varies and _breaks_series(numbers, groups, stages))
+    return bool(is_series.mean() >= 0.8 and (tests.nunique() > 1).mean() > 0.6)
 
 
 def _may_be_names(column: Column) -> bool:
-    """Whether it holds codes such as `T7`, or counts up in ones from the start."""
+    """Whether it holds codes such as `T7`, or counts in ones from 1 or from a ticket's number."""
     if not holds_numbers(column):
         return all(re.search(r"\d", text) for text in set(column.text[~column.empty]))
     counts_up = np.isin(np.diff(column.numbers), (0, 1)).all()
-    return bool(counts_up and column.numbers[0] == 1 and not unit_of(column))
+    first = column.numbers[0]
+    return bool(counts_up and (first == 1 or first > 100) and not unit_of(column))
 
 
 def _names_each(names: Ints, recipes: Ints) -> bool:

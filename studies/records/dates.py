@@ -24,6 +24,7 @@ _DATE = (
 _LEADING_DATE = re.compile(rf"({_DATE})(?!\d)")
 _WORDED_DATE = re.compile(r"(\d\d?)\.?[-/ ](?:de )?([^\W\d]{3,10})\.?[-/ ](?:de )?(\d{2,4})")
 _MONTH_FIRST = re.compile(r"^([^\W\d]{3,10})\.?[ -](\d\d?)(?:, ?| ?/|[ -])(\d{4}|\d\d)(?![\d:])")
+_WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 # How each month's name starts in English, Spanish, Portuguese, French, Italian and German.
 _MONTHS = {
     "jan": "jan|ene|gen",
@@ -111,6 +112,7 @@ def _days(column: Column) -> pd.Series:
 
 def _in_english(text: str) -> str:
     """`3 de marzo de 2025` as `3 mar 2025`, and `2025年3月3日` as `2025-3-3`."""
+    text = _WEEKDAY.sub("", text)
     if chinese := re.match(r"(\d{4})年(\d\d?)月(\d\d?)", text):
         return "-".join(chinese.groups())
     if (first := _MONTH_FIRST.match(text)) and (month := _month(first[1])):

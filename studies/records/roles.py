@@ -19,7 +19,7 @@ PREDICTED = (
     r"|error|previst[oa]|predich[oa]|^(upper|lower)$"
 )
 LIMITS = (
-    r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|threshold|required|pass"
+    r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|criteri\w*|threshold|required|pass"
     r"|exceed\w*|complian\w*|cumpl\w*|conform\w*|eingehalten"
 )
 REMARKS = (

@@ -118,6 +118,12 @@ def _leaks(
         for name, column in table.columns.items()
         if names and name not in (*names, *cast.roles.values(), cast.target) and column.is_numeric
     }
+    if not layout.one_input_may_suffice:  # A limit may have a heading that we cannot read.
+        references |= {name: values for name, values in columns.items() if _has_few_numbers(values)}
     suspects = [name for name in names if may_be_the_target(table.columns[name], layout)]
     followers = [name for name in suspects if moves_with(quantities(table.columns[name])[rows], y)]
     return dict.fromkeys(followers, MEASURED) | find_comparisons(y, columns, references) | leaks
+
+
+def _has_few_numbers(values: np.ndarray) -> bool:
+    return values.dtype == float and 4 * len(np.unique(values)) <= len(values)

@@ -326,3 +326,53 @@ def test_a_workbook_with_a_cover_a_gain_and_a_hidden_column(tmp_path):
     records = read_records(tmp_path / "trials.xlsx", BACKFILL)
     assert_lab(records)
     assert units_of(records, "binder", "solids") == ["MPa", "%", "%"]
+
+
+def test_an_australian_log_with_the_headroom_under_a_limit(text):
+    limits = np.array([5, 10, 25])[HOUSES]
+    columns = {"Blast ID": SHOT, "Fired": FIRED.strftime("%a %d/%m/%Y"), "Monitor": PLACES}
+    columns |= {"Dist": D, "MIC": Q, "Vib (mm/s)": V, "Headroom": (limits - V).round(2)}
+    records = read_records(text(columns | {"Criterion": limits}), PPV)
+    assert_site(records, ["Monitor"])
+    assert records.days.tolist() == (FIRED - pd.Timestamp(0)).days.tolist()
+    assert "Headroom" in read_records(text(columns | {"Raja": limits}), PPV).unused
+
+
+def test_an_instruments_settings(text):
+    columns = {"Event": SHOT, "Range (m)": D, "Max kg/delay": Q, "Geophone peak (mm/s)": V}
+    columns |= {"Sample rate": 1024 * (1 + HOUSES % 2), "Record time (s)": 3 + HOUSES % 2}
+    assert_site(read_records(text(columns), PPV))
+
+
+def test_french_directions_by_their_letters(text):
+    columns = {"N° de tir": SHOT, "Distance (m)": D, "Charge unitaire (kg)": Q}
+    columns |= {f"Vitesse {axis} (mm/s)": PARTS[:, at] for at, axis in enumerate("LTV")}
+    assert_site(read_records(text(columns), PPV))
+
+
+def test_sets_of_specimens_with_running_numbers(text):
+    columns = {"Set No": np.repeat(np.arange(2301, 2313), 3), "Cement (%)": B, "Solids (%)": S}
+    assert_lab(read_records(text(columns | {"Age (days)": T, "Strength (MPa)": U}), BACKFILL))
+
+
+def test_what_is_measured_at_each_break_of_a_named_mix(text):
+    random = np.random.default_rng(9)
+    columns = {"Mix": np.repeat(MIXES, 3), "Binder (%)": B, "Solids (%)": S, "Age": T, "UCS": U}
+    columns["Moisture at break (%)"] = (100 - S - random.uniform(0, 3, 36)).round(1)
+    columns["Secant E50"] = (120 * U * random.lognormal(0, 0.25, 36)).round()
+    assert_lab(read_records(text(columns), BACKFILL))
+
+
+def test_a_factor_of_an_orthogonal_array_is_no_measurement(text):
+    first, second = np.divmod(np.arange(81) // 3, 9)
+    columns = {"Binder (%)": 4 + first, "Age": AGES[second % 3], "Retarder": second // 3}
+    strengths = (1 + first) * np.random.default_rng(9).lognormal(0, 0.3, 81)
+    assert "Retarder" in read_records(text(columns | {"UCS": strengths}), BACKFILL).schema.inputs
+
+
+def test_a_group_that_the_user_names_is_not_divided_into_batches(text):
+    columns = {"Recipe": np.where(B < 6, "Body", "Plug"), "Batch": np.repeat(np.arange(12), 3)}
+    columns |= {"Cast": CAST.strftime("%Y-%m-%d"), "Binder (%)": B, "Age": T, "UCS": U}
+    assert len(set(read_records(text(columns), BACKFILL, group="Recipe").groups)) == 2
+    del columns["Batch"]
+    assert len(set(read_records(text(columns), BACKFILL).groups)) == 12

@@ -138,6 +138,23 @@ def test_a_laboratorys_inputs_and_mixes(samples, name, target, inputs, mixes):
     assert (records.schema.inputs, len(set(records.groups))) == (inputs.split("|"), mixes)
 
 
+@pytest.mark.parametrize(
+    ("name", "rows", "groups", "too_weak"),
+    [
+        ("long", 288, 24, 0),
+        ("twelve_mixes", 144, 12, 0),
+        ("never_set", 288, 24, 9),
+        ("uneven_scatter", 288, 24, 0),
+        ("plant_log", 600, 300, 0),
+    ],
+)
+def test_a_laboratorys_rows_and_groups(samples, name, rows, groups, too_weak):
+    records = read_records(samples / "lab" / f"{name}.csv", BACKFILL)
+    assert (len(records), len(set(records.groups))) == (rows, groups)
+    assert records.y[records.censoring == -1].tolist() == [50] * too_weak
+    assert list(records.schema.roles) == ["age", "binder", "solids"]
+
+
 def test_molarity_is_no_length(samples):
     schema = read_records(samples / "lab" / "fc_28d.csv", BACKFILL).schema
     assert schema.units == {"fc 28-d (MPa)": "MPa", "Slag (kg/m3)": "kg/m³"}
