@@ -547,7 +547,7 @@ class BlastPredictor:
         """
         asked = self._read_limit(limit, None)
         places = None if receptors is None else read_receptors(receptors, self.logs)
-        measured = read_measured(data, self.logs, sheet)
+        measured = read_measured(data, self.logs, sheet, places)
         return check_readings(self, measured, asked, places, (start, end))
 
     def compliance_page(self, found: Compliance, site: str | None = None) -> str:

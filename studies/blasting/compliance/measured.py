@@ -1,14 +1,16 @@
 """A file of measured readings. Unlike the records, it loses no row for being odd or incomplete."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from studies.blasting.layout import LAYOUT, LOCATION, OVERPRESSURE, PPV
 from studies.blasting.limits.stated import READING, STATED, read_stated
+from studies.blasting.reading.rules import BlastRules
 from studies.blasting.readings import Logs
-from studies.blasting.receptors import Source
+from studies.blasting.receptors import Receptors, Source
 from studies.records.dates import find_dates
 from studies.records.groups import find_groups
 from studies.records.planned import read_planned
@@ -37,9 +39,15 @@ class Measured:
     notes: list[str]
 
 
-def read_measured(source: Source, logs: Logs, sheet: str | None) -> Measured:
+def read_measured(
+    source: Source, logs: Logs, sheet: str | None, receptors: Receptors | None
+) -> Measured:
     schema, role = logs.schema, OVERPRESSURE if logs.is_airblast else PPV
     layout = replace(LAYOUT, target=role)
+    if receptors:
+        places = zip(receptors.names, receptors.points / receptors.metres_per_unit, strict=True)
+        rules = partial(BlastRules, OVERPRESSURE, dict(places), receptors.grid_unit)
+        layout = replace(layout, rules=rules)
     planned = read_planned(source, schema, layout, sheet=sheet)
     table, roles = planned.sheet.table, planned.sheet.roles
     stated, notes = read_stated(planned.sheet, schema)

@@ -9,7 +9,7 @@ from studies.records.layout import mentions
 from studies.records.roles import heading_of, quoted
 from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of
-from studies.records.values import quantities, unit_of
+from studies.records.values import quantities, respell, unit_of
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column
@@ -19,6 +19,21 @@ _DEGREES = r"lat|latitude?|lon|lng|long|longitude?"
 _EARTH_RADIUS = 6_371_000
 # A written distance may be a slant, or be taken from the nearest hole.
 _SLACK_SHARE, _SLACK_METRES = 0.25, 30
+
+
+def with_monitors(sheet: Sheet, places: Mapping[str, Floats], unit: str | None) -> Sheet:
+    """A sheet of shots and no distances, with the coordinates of the `places` that it names."""
+    lacks_them = not sheet.roles.keys() & {"distance", "monitor_easting"}
+    if not (places and lacks_them and sheet.roles.keys() >= {"location", "shot_easting"}):
+        return sheet
+    names = respell(sheet.column("location").labels, places)
+    points = np.array([places.get(name, (np.nan, np.nan)) for name in names])
+    table, roles = sheet.table, dict(sheet.roles)
+    for axis, values in zip(("easting", "northing"), points.T, strict=True):
+        roles[f"monitor_{axis}"] = name = f"Monitor {axis} ({unit})" if unit else f"Monitor {axis}"
+        table = table.with_column(Column.of_numbers(name, values))
+    note = "Each monitor is taken to stand at the receptor of its name."
+    return Sheet(table, roles, [*sheet.notes, note])
 
 
 def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:

@@ -1,11 +1,11 @@
 """The blasting studies' own steps of reading."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from studies.blasting.reading.coordinates import with_distance
+from studies.blasting.reading.coordinates import with_distance, with_monitors
 from studies.blasting.reading.frequency_column import read_frequencies
 from studies.blasting.reading.instruments import names_an_instrument, refuse_a_waveform
 from studies.blasting.reading.physics import impossible_readings, require_decibels_stated
@@ -22,12 +22,15 @@ class BlastRules(Rules):
     """Distances follow from coordinates, readings obey physics, and instruments have triggers."""
 
     overpressure: Role
+    places: Mapping[str, Floats] = field(default_factory=dict)
+    """Where monitors of these names stand, in `grid_unit`, for a sheet that does not say."""
+    grid_unit: str | None = None
 
     def check(self, table: Table) -> None:
         refuse_a_waveform(table)
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
-        return with_distance(sheet, model_units)
+        return with_distance(with_monitors(sheet, self.places, self.grid_unit), model_units)
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
         require_decibels_stated(results, self.overpressure)

@@ -115,3 +115,12 @@ def test_a_table_in_python_may_leave_its_distances_to_the_coordinates(season):
 
 def test_checked_readings_may_leave_their_distances_to_the_coordinates(season):
     np.testing.assert_allclose(season.check(sheet(), 10).readings["distance"], DISTANCES)
+
+
+def test_checked_readings_may_leave_their_monitors_places_to_the_receptors(season):
+    names = [f"House {number}" for number in range(10)]
+    rows = sheet().assign(Monitor=names)
+    receptors = pd.DataFrame({"Name": names, "Limit (mm/s)": 10})
+    receptors[["Easting (m)", "Northing (m)"]] = rows[GRID[2:]]
+    found = season.check(rows.drop(columns=GRID[2:]), receptors=receptors[:9])
+    np.testing.assert_allclose(found.readings["distance"], [*DISTANCES[:9], np.nan])
