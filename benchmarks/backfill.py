@@ -9,9 +9,10 @@ from studies import Study, backfill
 from studies.records.model import Records
 from studies.spec.field import Predictor
 from studies.spec.options import Options
-from studies.training.candidates import forest_search
-from studies.training.choice import work_out
+from studies.training.candidates import Candidates, Procedure, Training
+from studies.training.choice import choose, score_models
 from studies.training.plan import Plan
+from wrf.processes import SpareCores
 from wrf.threads import one_blas_thread
 from wrf.tuning.storage import Store
 
@@ -21,10 +22,13 @@ def default_run(study: Study, table: Table) -> Predictor:
     rows = np.arange(len(table.y))
     records = Records(table.schema, table.X, table.y, table.groups, rows, rows, table.name)
     plan = Plan(study, Options(), records)
-    search = forest_search(plan, plan.train, plan.folds)
-    trials = search.run_in_memory(plan.options.trials, plan.options.sampler, plan.options.seed)
+    cores, options = SpareCores(), plan.options
+    training = Training.start(Procedure.of(plan), plan.train, cores)
+    trials = training.search.run_in_memory(options.trials, options.sampler, options.seed)
     with one_blas_thread():
-        return work_out(plan, search, Store(), trials, "", lambda step: None).predictor
+        candidates = Candidates.after_tuning(training, trials)
+        models = score_models(plan, candidates, Store(), "", lambda step: None, cores)
+        return choose(plan, candidates, trials, models, lambda step: None, cores).predictor
 
 
 def backfill_figures(table: Table) -> dict[str, float]:

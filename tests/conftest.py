@@ -9,6 +9,7 @@ SHARED = Path(__file__).resolve().parents[2] / "shared"
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill every core
+os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")  # so a run has one, unless it gives --jobs
 
 
 @pytest.fixture(autouse=True)

@@ -10,6 +10,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import mlflow
@@ -33,7 +34,7 @@ from wrf.saving.archive import save_model
 CLEAN = next((Path(__file__).parent / "data").rglob("clean.csv"))
 SITE = Path(__file__).parent / "data" / "site"
 QUICK = ("--trials", "6", "--max-trees", "12")
-MODEL_RUNS, REPORT = "studies.tracking.model_runs", "studies.report.page"
+MODEL_RUNS, REPORT = "studies.tracking.model_images", "studies.report.page"
 MODELS = [
     "uniform",
     "r2",
@@ -65,9 +66,17 @@ def blank_figures_in(*modules):
     """In this process, these modules still build and store each figure, but as one dot."""
     dot = io.BytesIO()
     Image.new("RGB", (1, 1)).save(dot, "png")
+
+    def blank(draw):
+        draw()
+        return dot.getvalue()
+
+    def start_drawing(cores, figures, first=False):
+        return {name: cores.start(partial(blank, draw)) for name, draw in figures.items()}
+
     with pytest.MonkeyPatch.context() as patch:
         for module in modules:
-            patch.setattr(f"{module}.png", lambda figure: dot.getvalue())
+            patch.setattr(f"{module}.start_drawing", start_drawing)
         yield
 
 

@@ -20,6 +20,7 @@ from studies.training.scoring import Scored, score_weighting
 from wrf.explain import permutation_importance
 from wrf.identity import fingerprint
 from wrf.learners import LEARNERS, formula_of
+from wrf.processes import SpareCores, Task
 from wrf.screening import screen
 from wrf.tuning.storage import Store
 from wrf.verdict import MEAN, verdicts
@@ -57,20 +58,33 @@ def sized(plan: Plan, method: str, size: int) -> str:
 
 
 def compare(
-    outcome: Outcome, study: optuna.Study, revision: str, step: Callable[[str], None]
+    outcome: Outcome,
+    study: optuna.Study,
+    revision: str,
+    step: Callable[[str], None],
+    cores: SpareCores,
 ) -> Comparison:
     plan, candidates, trials = outcome.plan, outcome.candidates, len(outcome.trials)
     seed, test = plan.options.seed, plan.test
     refuse_names(outcome.models, _names_of_its_own(plan))
     stored = study.user_attrs
 
+    prefix = f"wrf.compare/{EDITION}/{revision}/"
+
     def remembered(what: str, compute: Callable[[], Any]) -> Any:
         # The slow parts are kept in the study as they finish, so that a stopped run resumes.
-        key = f"wrf.compare/{EDITION}/{revision}/{what}"
-        if key not in stored:
-            stored[key] = compute()
-            study.set_user_attr(key, stored[key])
-        return stored[key]
+        if prefix + what not in stored:
+            stored[prefix + what] = compute()
+            study.set_user_attr(prefix + what, stored[prefix + what])
+        return stored[prefix + what]
+
+    # Folds that were scored for other models must not be mixed with these.
+    entrants = fingerprint([*outcome.models, *_names_of_its_own(plan)])[:8]
+    repeats: dict[str, Task[dict[str, float]]] = {}
+    for number, split in enumerate(outer_splits(plan), 1):
+        what, (seen, unseen) = f"fold/{entrants}/{number}", map(plan.measured.take, split)
+        repeat = partial(whole_procedure, candidates.procedure, seen, unseen, trials)
+        repeats[what] = (SpareCores() if prefix + what in stored else cores).start(repeat)
 
     step("Study A: sweeps and swarm sizes")
     by_trees, by_depth = _sweeps(outcome)
@@ -82,7 +96,7 @@ def compare(
         for size in SWARM_SIZES
         if size != plan.options.swarm_size
     }
-    for method, rules, name in other_rules(plan):
+    for method, rules, name in other_rules(plan.rules):
         models[name] = score_weighting(plan, candidates, method, Store(), revision, rules=rules)
     best_sizes = {method: _best_size(plan, method, outcome.models | models) for method in SWARMS}
     step("Study B: screening and the other learners")
@@ -99,14 +113,10 @@ def compare(
         for sampler in RACED
     }
     models[FIREFLY] = score_firefly_forest(outcome, searches[FIREFLY][0])
-    # Folds that were scored for other models must not be mixed with these.
-    entrants = fingerprint([*outcome.models, *models])[:8]
-    splits, rows = outer_splits(plan), []
-    for number, split in enumerate(splits, 1):
-        step(f"Repeating the whole procedure: {number} of {len(splits)}")
-        parts = [plan.measured.take(part) for part in split]
-        repeat = partial(whole_procedure, plan, parts[0], parts[1], trials)
-        rows.append(remembered(f"fold/{entrants}/{number}", repeat))
+    rows = []
+    for number, (what, task) in enumerate(repeats.items(), 1):
+        step(f"Repeating the whole procedure: {number} of {len(repeats)}")
+        rows.append(remembered(what, task.result))
     errors = pd.DataFrame(rows)
     return Comparison(
         models,
@@ -125,7 +135,14 @@ def _names_of_its_own(plan: Plan) -> list[str]:
     """Those of the models that a comparison adds."""
     sizes = [f"{method}_{size}" for method in SWARMS for size in SWARM_SIZES]
     learners = [name + suffix for name in LEARNERS for suffix in ("", SCREENED)]
-    return [*sizes, *(name for _, _, name in other_rules(plan)), *learners, FIREFLY, CHOSEN, MEAN]
+    return [
+        *sizes,
+        *(name for _, _, name in other_rules(plan.rules)),
+        *learners,
+        FIREFLY,
+        CHOSEN,
+        MEAN,
+    ]
 
 
 def _best_size(plan: Plan, method: str, models: dict[str, Scored]) -> int:

@@ -5,7 +5,7 @@ from typing import TypedDict
 
 import numpy as np
 
-from studies.training.candidates import fitted, unfitted_forest
+from studies.training.candidates import fitted
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored, own_cv_scores, scored
 from wrf.tuning.search import Params
@@ -41,7 +41,7 @@ def search_with(outcome: Outcome, sampler: str, seed: int) -> Search:
 def score_firefly_forest(outcome: Outcome, found: Search) -> Scored:
     plan, options = outcome.plan, outcome.plan.options
     params = {**found["best_params"], "weighting": options.weighting}
-    forest = fitted(unfitted_forest(plan, found["best_params"]), plan.train)
+    forest = fitted(outcome.candidates.procedure.forest(found["best_params"]), plan.train)
     description = "The forest with the settings that the firefly algorithm found."
     cv_errors = np.array(found["cv_errors"])
     return scored(plan, description, forest, cv_errors, params=params, own_cv=found["own_cv"])

@@ -5,12 +5,13 @@ import numpy as np
 from studies.papers.learners import learner_errors
 from studies.papers.rules import other_rules
 from studies.records.model import Records
-from studies.training.candidates import Candidates, error_on, fitted, forest_search
+from studies.training.candidates import Candidates, Procedure, Training, error_on
 from studies.training.plan import Plan
 from wrf import weights
 from wrf.data.splits import Split, k_folds
 from wrf.forest.weighted import WeightedForestRegressor
 from wrf.metrics import rmse
+from wrf.processes import SpareCores
 from wrf.verdict import MEAN
 
 BASELINE = "rf"
@@ -28,15 +29,17 @@ def outer_splits(plan: Plan) -> list[Split]:
     return [s for seed in seeds for s in k_folds(plan.measured.groups, outer_folds(plan), seed)]
 
 
-def whole_procedure(plan: Plan, train: Records, test: Records, trials: int) -> dict[str, float]:
+def whole_procedure(
+    procedure: Procedure, train: Records, test: Records, trials: int
+) -> dict[str, float]:
     """Each model's RMSE on `test`, when everything is settled on `train`.
 
     In the choice, `exact` stands in for the swarms, which search for the same weights.
     """
-    search = forest_search(plan, train, min(plan.folds, len(np.unique(train.groups))))
-    tried = search.run_in_memory(trials, plan.options.sampler, plan.options.seed)
-    candidates = Candidates.after_tuning(plan, train, search, tried)
-    options, seed = plan.options, plan.options.seed
+    options, seed = procedure.options, procedure.options.seed
+    training = Training.start(procedure, train, SpareCores())
+    tried = training.search.run_in_memory(trials, options.sampler, seed)
+    candidates = Candidates.after_tuning(training, tried)
 
     def weighted(method: weights.Method, rules: str) -> WeightedForestRegressor:
         budget = (candidates.best_params["gamma"], options.swarm_size, options.iterations)
@@ -44,10 +47,12 @@ def whole_procedure(plan: Plan, train: Records, test: Records, trials: int) -> d
         return candidates.forest.reweighted(found)
 
     models = {
-        name: weighted(options.method_of(name), plan.rules) for name in options.weighting_names
+        name: weighted(options.method_of(name), procedure.rules) for name in options.weighting_names
     }
-    models |= {name: weighted(method, rules) for method, rules, name in other_rules(plan)}
-    models |= {name: fitted(rival, train) for name, rival in candidates.rivals.items()}
+    models |= {
+        name: weighted(method, rules) for method, rules, name in other_rules(procedure.rules)
+    }
+    models |= {name: rival.whole.result() for name, rival in candidates.rivals.items()}
     choices = [*weights.FORMULAS, "exact", *candidates.rivals]
     chosen = min(choices, key=lambda name: candidates.cv_errors(name).mean())
     errors = {name: error_on(model, test) for name, model in models.items()}

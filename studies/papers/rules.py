@@ -7,14 +7,18 @@ from wrf.weights import SWARMS
 
 def ruled(plan: Plan, method: str, rules: str) -> str:
     """The name of a swarm's model under these rules."""
-    return method if rules == plan.rules else f"{method}_{rules}"
+    return method if rules == plan.rules else _name_under(method, rules)
 
 
-def other_rules(plan: Plan) -> list[tuple[str, str, str]]:
-    """Each swarm, the rules that a plain run does not give it, and the name of that model."""
+def other_rules(usual: str) -> list[tuple[str, str, str]]:
+    """Each swarm, the rules other than a plain run's `usual` ones, and the name of that model."""
     return [
-        (method, rules, ruled(plan, method, rules))
+        (method, rules, _name_under(method, rules))
         for method in SWARMS
         for rules in SWARM_RULES
-        if rules != plan.rules
+        if rules != usual
     ]
+
+
+def _name_under(method: str, rules: str) -> str:
+    return f"{method}_{rules}"

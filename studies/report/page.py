@@ -20,7 +20,8 @@ from studies.spec.provenance import Provenance
 from studies.spec.section import Section, by_file_name
 from studies.store.exhibits import save_exhibits
 from studies.training.choice import Outcome
-from wrf.plots.style import png
+from wrf.plots.drawing import start_drawing
+from wrf.processes import SpareCores
 from wrf.tables import write_csv
 
 _EVIDENCE, _COMPARISON = "The evidence", "The comparison of models, for the researcher"
@@ -48,7 +49,7 @@ class Report:
             (folder / "figures" / f"{name}.png").write_bytes(self.images[caption])
 
 
-def build_report(outcome: Outcome, found: Comparison | None) -> Report:
+def build_report(outcome: Outcome, found: Comparison | None, cores: SpareCores) -> Report:
     plan, records = outcome.plan, outcome.plan.records
     advice = advice_of(plan.study, outcome.predictor)
     of_field = plan.study.field().sections(outcome.predictor, records)
@@ -60,7 +61,9 @@ def build_report(outcome: Outcome, found: Comparison | None) -> Report:
     comparison = _comparison(outcome, found)
     checks.append(terms([*of_field, *checks, *comparison], advice.terms))
     sections = [as_section(advice), *of_field, *checks, *comparison]
-    images = {caption: png(draw()) for part in sections for caption, draw in part.figures.items()}
+    figures = {caption: draw for part in sections for caption, draw in part.figures.items()}
+    drawn = start_drawing(cores, figures, first=True)
+    images = {caption: image.result() for caption, image in drawn.items()}
 
     parts = {_EVIDENCE: [*of_field, *checks]} | ({_COMPARISON: comparison} if comparison else {})
     dates = (plan.dates[0], plan.dates[1]) if plan.dates else None

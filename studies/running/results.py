@@ -1,4 +1,4 @@
-"""From a tuned study to its models, its report, its runs and its summary."""
+"""From a study's models to its report, its runs and its summary."""
 
 import json
 import math
@@ -6,9 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-import optuna
-
-from studies.papers.comparison import Comparison, compare
+from studies.papers.comparison import Comparison
 from studies.papers.edition import EDITION
 from studies.report.advising import for_terminal
 from studies.report.page import build_report
@@ -21,29 +19,33 @@ from studies.store.summary import Finished
 from studies.tracking.current import make_current
 from studies.tracking.experiments import Experiments
 from studies.tracking.logging import FOR_USE, log_study
+from studies.tracking.model_images import ModelImages
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
+from wrf.processes import SpareCores
 
 
 def finish(
     outcome: Outcome,
-    study: optuna.Study,
+    found: Comparison | None,
+    images: ModelImages,
     home: Home,
     runs: Experiments,
     revision: str,
     step: Callable[[str], None],
+    cores: SpareCores,
 ) -> Finished:
     plan = outcome.plan
-    found = compare(outcome, study, revision, step) if plan.options.compare else None
     step("Writing the report")
-    report = build_report(outcome, found)
+    report = build_report(outcome, found, cores)
     advised = {"advice": for_terminal(report.advice, outcome.coverage)}
     finished = keep(plan, home, outcome.predictor, report, revision, _result(outcome, {}) | advised)
     finished = replace(finished, compared=_compared(outcome, found, {}))
     home.record(finished)  # from here on it can answer questions, even if the logging fails
 
     step("Logging to MLflow")
-    ids = log_study(runs, outcome, found, report, home.folder_of(plan.name) / MODEL, revision)
+    model_path = home.folder_of(plan.name) / MODEL
+    ids = log_study(runs, outcome, found, report, images, model_path, revision)
     logged = {
         "experiment_id": runs.main.experiment_id,
         "model_uri": runs.main.model_uri(ids[FOR_USE]),

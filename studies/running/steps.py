@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
 
@@ -26,11 +26,15 @@ from wrf.databases.sqlite import absolute_url, sqlite_url
 from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.identity import fingerprint
+from wrf.processes import SpareCores
 from wrf.tracking.database import check_uri
 from wrf.tracking.session import mlflow_session
 from wrf.tuning.space import FIXABLE, SearchSpace
 from wrf.tuning.storage import Store, check_identity, rules_of
 from wrf.tuning.trials import complete_trials, warn_of_kept_trials
+
+if TYPE_CHECKING:
+    from studies.training.candidates import Training
 
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
 
@@ -90,7 +94,8 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
             plan = replace(plan, began_with=earlier.result.get("swarm_rules", "improved"))
             notes += _additions_left_out(plan, earlier)
         check_uri(tracking)
-        finished = _resume(plan, home, Store(storage), tracking, step)
+        with SpareCores(options.jobs) as cores:
+            finished = _resume(plan, home, Store(storage), tracking, step, cores)
     return {
         **finished.result,
         **(finished.compared if options.compare else {}),
@@ -102,23 +107,29 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
 
 
 def _resume(
-    plan: Plan, home: Home, store: Store, tracking: str, step: Callable[[str], None]
+    plan: Plan,
+    home: Home,
+    store: Store,
+    tracking: str,
+    step: Callable[[str], None],
+    cores: SpareCores,
 ) -> Finished:
     # The late imports spare a finished study the loading of scikit-learn and Matplotlib.
     options = plan.options
 
     @cache
-    def search() -> Any:
-        from studies.training.candidates import forest_search
+    def training() -> "Training":
+        cores.prepare("studies.training.candidates", "wrf.plots.drawing")
+        from studies.training.candidates import Procedure, Training
 
-        return forest_search(plan, plan.train, plan.folds)
+        return Training.start(Procedure.of(plan), plan.train, cores)
 
     study = store.study(plan.name, plan.identity, plan.rules)
     plan = replace(plan, began_with=rules_of(study))
     warn_of_kept_trials(study, options.sampler)
     if not plan.too_few and len(complete_trials(study)) < plan.trials:
         step("Growing a forest for each fold")
-        search().run(
+        training().search.run(
             store,
             study,
             plan.trials,
@@ -140,16 +151,27 @@ def _resume(
         if earlier and earlier.compared and earlier.result["trials"] == len(trials):
             plan = _with_comparison(plan, earlier)
 
+        from studies.papers.comparison import compare
         from studies.running.results import finish
-        from studies.training.choice import without_forests, work_out
+        from studies.tracking.model_images import ModelImages
+        from studies.training.candidates import Candidates
+        from studies.training.choice import choose, optimum_of, score_models, without_forests
         from wrf.threads import one_blas_thread
 
+        images, found = ModelImages(plan, runs.main, revision, cores), None
         with one_blas_thread():
             if plan.too_few:
-                outcome = without_forests(plan)
+                outcome = without_forests(plan, cores)
             else:
-                outcome = work_out(plan, search(), store, trials, revision, step)
-            return finish(outcome, study, home, runs, revision, step)
+                step("Weighting the trees")
+                candidates = Candidates.after_tuning(training(), trials)
+                models = score_models(plan, candidates, store, revision, step, cores)
+                images.start(models, optimum_of(models), with_members=True)
+                outcome = choose(plan, candidates, trials, models, step, cores)
+            if plan.options.compare:
+                found = compare(outcome, study, revision, step, cores)
+                images.start(found.models, outcome.optimum, with_members=False)
+            return finish(outcome, found, images, home, runs, revision, step, cores)
 
 
 def _additions_left_out(plan: Plan, earlier: Finished) -> list[str]:

@@ -8,15 +8,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.report.model_figures import parts
+from studies.tracking.model_images import Images
 from studies.tracking.serving import ServedPredictor, parameters_of
 from studies.training.choice import Outcome
 from studies.training.plan import Plan
 from studies.training.scoring import Scored
 from wrf.data.arrays import Floats
-from wrf.plots import fits, searches, weights
 from wrf.plots.colours import colour_of
-from wrf.plots.style import png
 from wrf.saving.archive import save_model
 from wrf.tables import write_csv
 from wrf.tracking.descriptions import as_typed
@@ -34,7 +32,7 @@ def scores_of(model: Scored) -> dict[str, float]:
     return {f"{part}_{key}": value for part in scores for key, value in scores[part].items()}
 
 
-def scored_run(outcome: Outcome, name: str, model: Scored) -> Run:
+def scored_run(outcome: Outcome, name: str, model: Scored, images: Images) -> Run:
     """Its scores and files, and its marks if it is the chosen or the answering model."""
     is_compared, is_weighting = name in outcome.models, model.convergence is not None
     marks = {"chosen": name == outcome.chosen, "answering": name == outcome.answering}
@@ -49,7 +47,7 @@ def scored_run(outcome: Outcome, name: str, model: Scored) -> Run:
             "mark": ", ".join(mark for mark, holds in marks.items() if holds),
             "mlflow.runColor": colour_of(name),
         },
-        write_artifacts=partial(_write_files, outcome, name, model),
+        write_artifacts=partial(_write_files, outcome, model, images),
     )
     if model.convergence is not None:
         run = replace(run, curves=_curves(outcome, model, model.convergence))
@@ -113,7 +111,7 @@ def _curves(outcome: Outcome, model: Scored, convergence: Floats) -> dict[str, d
     }
 
 
-def _write_files(outcome: Outcome, name: str, model: Scored, folder: Path) -> None:
+def _write_files(outcome: Outcome, model: Scored, images: Images, folder: Path) -> None:
     plan, records = outcome.plan, outcome.plan.measured
     held = np.isin(np.arange(len(records)), plan.split[1])
     predictions = {
@@ -124,19 +122,8 @@ def _write_files(outcome: Outcome, name: str, model: Scored, folder: Path) -> No
         "predicted": model.predicted,
     }
     write_csv(pd.DataFrame(predictions), folder / "predictions.csv")
-    target = records.schema.label(records.schema.target)
-    figures = {
-        "measured_vs_predicted": fits.measured_against_predicted(parts(plan, model), target),
-        "residuals": fits.residuals_by_sample(parts(plan, model), target),
-    }
-    if model.convergence is not None:
-        figures["convergence"] = searches.convergence({name: model.convergence}, outcome.optimum)
-        figures["weights"] = weights.tree_weights(model.weights, colour_of(name))
-    elif name in outcome.models:
-        figures["weights"] = weights.member_weights(model.weights)
-    if "weights" in figures:
+    if "weights" in images:
         table = model.weights.rename_axis("member").reset_index(name="weight")
         write_csv(table, folder / "weights.csv")
-    for file, figure in figures.items():
-        figure.suptitle(name)  # MLflow sets runs' figures side by side without their names
-        (folder / f"{file}.png").write_bytes(png(figure))
+    for file, image in images.items():
+        (folder / f"{file}.png").write_bytes(image.result())

@@ -1,53 +1,71 @@
 """Cross-validating the candidate models on training rows, and fitting them."""
 
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 from optuna.trial import FrozenTrial
-from sklearn.base import clone
+from sklearn.base import BaseEstimator, clone
 
 from studies.records.model import Records
-from studies.spec.options import Metric
+from studies.spec.options import Metric, Options
 from studies.training.additions import own_rivals
 from studies.training.plan import Plan
 from wrf.data.arrays import Floats
+from wrf.data.splits import Split
 from wrf.forest.weighted import WeightedForestRegressor
 from wrf.metrics import rmse
+from wrf.processes import SpareCores, Task
 from wrf.tuning.search import ForestSearch, Params
 from wrf.tuning.trials import best_trial
 
 
-def forest_search(plan: Plan, train: Records, folds: int) -> ForestSearch:
-    options = plan.options
-    return ForestSearch(
-        train.X,
-        train.y,
-        train.groups,
-        folds=folds,
-        seed=options.seed,
-        space=options.space,
-        weighting=options.method_of(options.weighting),
-        swarm_size=options.swarm_size,
-        iterations=options.iterations,
-        rules=plan.rules,
-        sampler_rules=options.swarm_rules or "improved",
-        n_jobs=options.jobs,
-    )
+@dataclass(frozen=True)
+class Procedure:
+    """What a plan does with any training rows. Unlike a plan, it can go to another process."""
 
+    options: Options
+    rules: str
+    folds: int
+    rivals: dict[str, BaseEstimator]
+    """The field's models and the user's, unfitted."""
 
-def unfitted_forest(plan: Plan, params: Params) -> WeightedForestRegressor:
-    """With a trial's settings, weighted as in tuning."""
-    options = plan.options
-    return WeightedForestRegressor(
-        weighting=options.method_of(options.weighting),
-        swarm_size=options.swarm_size,
-        iterations=options.iterations,
-        rules=plan.rules,
-        random_state=options.seed,
-        n_jobs=options.jobs,
-        **params,
-    )
+    @classmethod
+    def of(cls, plan: Plan) -> Self:
+        options = plan.options
+        ours = plan.study.field().models(plan.train.schema, options.seed, options.jobs)
+        return cls(options, plan.rules, plan.folds, ours | own_rivals(plan))
+
+    def search(self, train: Records) -> ForestSearch:
+        options = self.options
+        return ForestSearch(
+            train.X,
+            train.y,
+            train.groups,
+            folds=min(self.folds, len(np.unique(train.groups))),
+            seed=options.seed,
+            space=options.space,
+            weighting=options.method_of(options.weighting),
+            swarm_size=options.swarm_size,
+            iterations=options.iterations,
+            rules=self.rules,
+            sampler_rules=options.swarm_rules or "improved",
+            n_jobs=options.jobs,
+        )
+
+    def forest(self, params: Params) -> WeightedForestRegressor:
+        """Unfitted, with a trial's settings, and weighted as in tuning."""
+        options = self.options
+        return WeightedForestRegressor(
+            weighting=options.method_of(options.weighting),
+            swarm_size=options.swarm_size,
+            iterations=options.iterations,
+            rules=self.rules,
+            random_state=options.seed,
+            n_jobs=options.jobs,
+            **params,
+        )
 
 
 def fitted(model: Any, records: Records) -> Any:
@@ -60,44 +78,68 @@ def error_on(model: Any, records: Records) -> float:
     return rmse(records.y, model.predict(records.X))
 
 
-@dataclass(frozen=True)
-class Candidates:
-    """A tuned forest and the field's own models, on one set of training rows and folds."""
+def _predicted_in_fold(model: BaseEstimator, train: Records, split: Split) -> Floats:
+    seen, unseen = split
+    return fitted(model, train.take(seen)).predict(train.take(unseen).X)
 
+
+@dataclass(frozen=True)
+class Rival:
+    """The fits of a model that needs no tuning."""
+
+    whole: Task[Any]
+    """The model, fitted on all the training rows."""
+    in_folds: list[Task[Floats]]
+
+    def fold_predictions(self) -> list[Floats]:
+        """For each fold, its rows as predicted from the other folds."""
+        return [fold.result() for fold in self.in_folds]
+
+
+@dataclass(frozen=True)
+class Training:
+    """A procedure under way on one set of training rows. The rivals are fitted during tuning."""
+
+    procedure: Procedure
     train: Records
     search: ForestSearch
+    rivals: dict[str, Rival]
+
+    @classmethod
+    def start(cls, procedure: Procedure, train: Records, cores: SpareCores) -> Self:
+        search, rivals = procedure.search(train), {}
+        for name, model in procedure.rivals.items():
+            in_fold = partial(_predicted_in_fold, model, train)
+            rivals[name] = Rival(
+                cores.start(partial(fitted, model, train)),
+                [cores.start(partial(in_fold, split)) for split in search.splits],
+            )
+        return cls(procedure, train, search, rivals)
+
+
+@dataclass(frozen=True)
+class Candidates(Training):
+    """With the tuned forest."""
+
     best_params: Params
     fold_params: list[Params]
     """For each fold, the settings picked without it, so that tuning gives no unfair edge."""
     forest: WeightedForestRegressor
     gram: Floats
-    rivals: dict[str, Any]
-    """Unfitted."""
 
     @classmethod
-    def after_tuning(
-        cls, plan: Plan, train: Records, search: ForestSearch, trials: list[FrozenTrial]
-    ) -> "Candidates":
-        seed, jobs, best = plan.options.seed, plan.options.jobs, best_trial(trials).params
-        fold_params = search.unbiased_params(trials)
-        forest = fitted(unfitted_forest(plan, best).set_params(weighting="uniform"), train)
+    def after_tuning(cls, training: Training, trials: list[FrozenTrial]) -> Self:
+        procedure, train, search = training.procedure, training.train, training.search
+        best, fold_params = best_trial(trials).params, search.unbiased_params(trials)
+        forest = fitted(procedure.forest(best).set_params(weighting="uniform"), train)
         gram = forest.residual_gram(train.X, train.y)
-        rivals = plan.study.field().models(train.schema, seed, jobs) | own_rivals(plan)
-        return cls(train, search, best, fold_params, forest, gram, rivals)
+        return cls(procedure, train, search, training.rivals, best, fold_params, forest, gram)
 
     def cv_errors(self, name: str) -> Floats:
         """Each fold's RMSE for a rival, or for one of our weightings."""
         if name in self.rivals:
-            return self.errors_of(self.rival_predictions(name))
+            return self.errors_of(self.rivals[name].fold_predictions())
         return self.search.fold_errors(self.fold_params, name)
-
-    def rival_predictions(self, name: str) -> list[Floats]:
-        """For each fold, its rows as predicted from the other folds."""
-        rival, train = self.rivals[name], self.train
-        return [
-            fitted(rival, train.take(seen)).predict(train.take(unseen).X)
-            for seen, unseen in self.search.splits
-        ]
 
     def errors_of(self, predictions: list[Floats], metric: Metric = rmse) -> Floats:
         """Each fold's score, given each fold's predictions."""

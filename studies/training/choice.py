@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from studies.training.candidates import Candidates, fitted
 from studies.training.plan import Plan
 from studies.training.scoring import Scored, score_rival, score_weighting
 from wrf.explain import partial_dependence, permutation_importance
-from wrf.tuning.search import ForestSearch
+from wrf.processes import SpareCores
 from wrf.tuning.storage import Store
+from wrf.weights import SWARMS
 
 
 @dataclass(frozen=True)
@@ -46,21 +48,20 @@ class Outcome:
     @property
     def optimum(self) -> float:
         """The least fitness that any weights can have."""
-        convergence = self.models["exact"].convergence
-        assert convergence is not None
-        return float(convergence[-1])
+        return optimum_of(self.models)
 
 
-def work_out(
+def score_models(
     plan: Plan,
-    search: ForestSearch,
+    candidates: Candidates,
     store: Store,
-    trials: list[FrozenTrial],
     revision: str,
     step: Callable[[str], None],
-) -> Outcome:
-    step("Weighting the trees")
-    candidates = Candidates.after_tuning(plan, plan.train, search, trials)
+    cores: SpareCores,
+) -> dict[str, Scored]:
+    """The tuned forest under each weighting, and then its rivals."""
+    for name in reversed(SWARMS):  # so that the processes work towards each other
+        candidates.search.start_weighting(cores, candidates.fold_params, name)
     models = {
         name: score_weighting(plan, candidates, name, store, revision)
         for name in plan.options.weighting_names
@@ -68,13 +69,24 @@ def work_out(
     for name in candidates.rivals:
         step(f"Fitting {name}")
         models[name] = score_rival(plan, candidates, name)
+    return models
+
+
+def choose(
+    plan: Plan,
+    candidates: Candidates,
+    trials: list[FrozenTrial],
+    models: dict[str, Scored],
+    step: Callable[[str], None],
+    cores: SpareCores,
+) -> Outcome:
     storable = {name: model for name, model in models.items() if model.storable}
     answering = plan.study.own_model or _least_error(storable)
 
     step(f"Refitting {answering} on all rows, and checking its bound")
     model, test = models[answering].model, plan.test
     return replace(
-        _for_use(plan, answering, model, plan.train, test),
+        _for_use(plan, answering, model, plan.train, test, cores),
         trials=trials,
         models=models,
         tuned=candidates,
@@ -83,18 +95,29 @@ def work_out(
     )
 
 
-def without_forests(plan: Plan) -> Outcome:
+def without_forests(plan: Plan, cores: SpareCores) -> Outcome:
     """The study's own model alone, with no rows held out."""
     name, options, records = str(plan.study.own_model), plan.options, plan.measured
     model = plan.study.field().models(records.schema, options.seed, options.jobs)[name]
-    return _for_use(plan, name, model, records, records.take(np.empty(0, dtype=int)))
+    return _for_use(plan, name, model, records, records.take(np.empty(0, dtype=int)), cores)
 
 
-def _for_use(plan: Plan, name: str, model: Any, train: Records, test: Records) -> Outcome:
+def optimum_of(models: dict[str, Scored]) -> float:
+    """The least fitness that any weights can have."""
+    convergence = models["exact"].convergence
+    assert convergence is not None
+    return float(convergence[-1])
+
+
+def _for_use(
+    plan: Plan, name: str, model: Any, train: Records, test: Records, cores: SpareCores
+) -> Outcome:
     knows, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
+    assess = partial(knows.assess, train, test, model, seed=seed, n_jobs=jobs)
+    coverage = cores.start(assess, first=True)
     records = plan.records if hasattr(model, "fit_records") else plan.measured
     predictor = knows.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
-    return Outcome(plan, name, predictor, knows.assess(train, test, model, seed=seed, n_jobs=jobs))
+    return Outcome(plan, name, predictor, coverage.result())
 
 
 def _least_error(models: dict[str, Scored]) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from studies.training.additions import can_be_saved
-from studies.training.candidates import Candidates, fitted
+from studies.training.candidates import Candidates
 from studies.training.plan import Plan
 from wrf import weights
 from wrf.choices import name_of
@@ -92,7 +92,8 @@ def own_cv_scores(
 
 
 def score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
-    model, folds = fitted(candidates.rivals[name], plan.train), candidates.rival_predictions(name)
+    rival = candidates.rivals[name]
+    model, folds = rival.whole.result(), rival.fold_predictions()
     own_cv = own_cv_scores(plan, candidates, lambda: folds)
     errors = candidates.errors_of(folds)
     if name not in plan.options.rivals:

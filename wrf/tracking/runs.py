@@ -109,20 +109,20 @@ class StudyRuns:
 
     def ensure(self, slot: str, revision: str, parent: str | None, run: Run) -> str:
         """The id of the slot's run at this revision, which is logged now if it is not there."""
-        if not self.has(slot, revision, parent):
+        earlier = self._current.get(slot)
+        if earlier is None or (earlier.revision, earlier.parent) != (revision, parent):
             tags = self._tags_of(slot, revision, parent, run)
             created = self.client.create_run(self.experiment_id, tags=tags, run_name=run.name)
             self._fill(created.info, run)
-            if slot in self._current:
+            if earlier:
                 self._retire(slot)
             self.client.set_terminated(created.info.run_id)
             self._current[slot] = _Filled(created.info.run_id, revision, parent)
         return self._current[slot].run_id
 
-    def has(self, slot: str, revision: str, parent: str | None) -> bool:
-        """Whether `ensure` would find its run there already."""
-        filled = self._current.get(slot)
-        return filled is not None and (filled.revision, filled.parent) == (revision, parent)
+    def revision_of(self, slot: str) -> str | None:
+        """That of the slot's run, if it has one."""
+        return self._current[slot].revision if slot in self._current else None
 
     def ensure_plain(self, runs: Mapping[str, tuple[str, Run]]) -> dict[str, str]:
         """`ensure`, for many runs with no parent and only parameters, finite metrics and tags.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import deepcopy
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from wrf.choices import ITERATIONS, SWARM_SIZE
 from wrf.data.arrays import Floats
 from wrf.data.encoding import encode_training
 from wrf.data.splits import Folds, number_groups, splits_of
+from wrf.processes import SpareCores, Task
 from wrf.samplers import SAMPLERS
 from wrf.threads import one_blas_thread
 from wrf.tuning.fold_forests import FoldForest, cut_predictions, grow_fold
@@ -87,7 +88,8 @@ class ForestSearch:
         self.rules, self.sampler_rules = rules, sampler_rules
         seeds = np.random.default_rng([seed, 2]).integers(2**31, size=len(self.splits))
         self._seeds: list[int] = seeds.tolist()
-        self._found: dict[tuple[object, ...], Floats] = {}
+        self._no_cores = SpareCores()
+        self._found: dict[tuple[object, ...], Task[Floats]] = {}
         self._each_tree: dict[tuple[int, int, int], Floats] = {}
 
     @cached_property
@@ -136,17 +138,32 @@ class ForestSearch:
                 predictions.append(self._each_tree[fold, trees, cut] @ found)
         return predictions
 
+    def start_weighting(self, cores: SpareCores, params: list[Params], weighting: Method) -> None:
+        """Begin each fold's search for tree weights, which `fold_errors` will then find made."""
+        for fold, setting in enumerate(params):
+            self._weighting(cores, fold, setting, weighting, None, None)
+
     def _tree_weights(
         self, fold: int, setting: Params, method: Method | None, size: int | None, rules: str | None
     ) -> Floats:
+        return self._weighting(self._no_cores, fold, setting, method, size, rules).result()
+
+    def _weighting(
+        self,
+        cores: SpareCores,
+        fold: int,
+        setting: Params,
+        method: Method | None,
+        size: int | None,
+        rules: str | None,
+    ) -> Task[Floats]:
         method, size, rules = method or self.weighting, size or self.swarm_size, rules or self.rules
         trees, depth, gamma = (setting[k] for k in ("n_estimators", "max_depth", "gamma"))
         key = (fold, trees, depth, gamma, method, size, rules)
         if key not in self._found:
-            gram = self.forests[fold].gram(trees, depth)
-            self._found[key] = solve_gram(
-                gram, method, gamma, size, self.iterations, seed=self.seed, rules=rules
-            )
+            problem = (self.forests[fold].gram(trees, depth), method, gamma, size, self.iterations)
+            solve = partial(solve_gram, *problem, seed=self.seed, rules=rules)
+            self._found[key] = cores.start(solve)
         return self._found[key]
 
     def unbiased_params(self, trials: list[FrozenTrial]) -> list[Params]:

@@ -21,10 +21,10 @@ from driving import (
 
 from studies.backfill import STUDY
 from studies.papers import comparison, repeats
-from studies.running import results
 from studies.spec.options import Options
 from studies.spec.section import by_file_name
 from studies.store.exhibits import load_exhibits
+from studies.training.candidates import Procedure
 from studies.training.plan import Plan, gather_records
 from wrf import InputError, SearchSpace
 from wrf.verdict import verdicts
@@ -77,7 +77,7 @@ def test_a_comparison_of_an_earlier_edition_is_worked_out_again(finished, home, 
     def stop(*_):
         raise InputError("comparing afresh")
 
-    monkeypatch.setattr(results, "compare", stop)
+    monkeypatch.setattr(comparison, "compare", stop)
     assert "afresh" in call("compare", "--data", CLEAN, *QUICK, *ONCE, "--home", home).stderr
 
 
@@ -90,7 +90,7 @@ def test_the_verdict_finds_a_planted_gain_and_none_in_noise(planted):
     options = Options(table, folds=4, repeats=2, space=SearchSpace(12))
     plan = Plan(STUDY, options, gather_records(STUDY, options))
     errors = pd.DataFrame(
-        repeats.whole_procedure(plan, *map(plan.records.take, split), trials=5)
+        repeats.whole_procedure(Procedure.of(plan), *map(plan.records.take, split), trials=5)
         for split in repeats.outer_splits(plan)
     )
     verdict = verdicts(errors, "rf", 4)["verdict"]

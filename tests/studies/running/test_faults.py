@@ -39,6 +39,10 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
+def scores_in(result):
+    return {name: {**model, "run_id": None} for name, model in result["models"].items()}
+
+
 def stop_after(process, step, delay, how=signal.SIGKILL):
     for line in process.stderr:
         if line.startswith(step):
@@ -51,15 +55,16 @@ def stop_after(process, step, delay, how=signal.SIGKILL):
 def test_killed_at_each_step_the_same_command_finishes(finished, tmp_path):
     for step, delay in [("Tuning", 0), ("Opening", 0.8), ("Weighting", 0.2), ("Logging", 0.7)]:
         stop_after(start(*STUDY, "--home", tmp_path), step, delay)
-    result = answer(*STUDY, "--home", tmp_path)
+    result = answer(*STUDY, "--home", tmp_path, "--jobs", 2)
     assert_whole(result, 6)
+    assert scores_in(result) == scores_in(finished[1])  # which had one core
     assert result["best_params"] == finished[1]["best_params"]
 
 
 @pytest.mark.parametrize("seed", range(KILLS))
 @pytest.mark.slow
 def test_killed_at_a_random_moment_the_same_command_finishes(tmp_path, seed):
-    command = ("--data", CLEAN, "--trials", 40, "--home", tmp_path)
+    command = ("--data", CLEAN, "--trials", 40, "--home", tmp_path, "--jobs", 2)
     process = start(*command)
     time.sleep(random.Random(seed).uniform(0, 11))
     process.kill()
@@ -68,7 +73,7 @@ def test_killed_at_a_random_moment_the_same_command_finishes(tmp_path, seed):
 
 
 def test_ctrl_c_says_how_to_go_on(tmp_path):
-    process = start("--data", CLEAN, "--home", tmp_path)
+    process = start("--data", CLEAN, "--home", tmp_path, "--jobs", 2)
     errors = stop_after(process, "Tuning", 0.1, signal.SIGINT)
     assert process.returncode == 130 and "resumes" in errors and "Traceback" not in errors
 

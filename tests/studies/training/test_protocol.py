@@ -10,7 +10,7 @@ from driving import CLEAN, answer, artifact
 
 from studies.ppv import STUDY
 from studies.spec.options import Options
-from studies.training.candidates import forest_search
+from studies.training.candidates import Procedure
 from studies.training.plan import Plan, gather_records
 from wrf import InputError, SearchSpace, WeightedForestRegressor, weights
 from wrf.samplers import WOASampler
@@ -73,8 +73,8 @@ def test_other_marks_make_another_study():
     [(None, "published", "improved"), ("improved",) * 3, ("published",) * 3],
 )
 def test_the_swarm_rules_reach_the_weights_and_the_sampler(asked, of_weights, of_sampler):
-    plan = plan_of(swarm_rules=asked, space=SearchSpace(4))
-    search = forest_search(plan, plan.train, 2)
+    plan = plan_of(swarm_rules=asked, folds=2, space=SearchSpace(4))
+    search = Procedure.of(plan).search(plan.train)
     tried = search.run_in_memory(12, "woa", 0)
     sampler = WOASampler(seed=0, search_space=tried[0].distributions, rules=of_sampler)
     study = optuna.create_study(sampler=sampler)

@@ -1,0 +1,111 @@
+import operator
+import os
+import subprocess
+import sys
+import threading
+import time
+import warnings
+from contextlib import suppress
+from functools import partial
+
+import matplotlib
+import psutil
+import pytest
+
+from wrf.plots.drawing import start_drawing
+from wrf.plots.weights import tree_weights
+from wrf.processes import SpareCores
+
+
+@pytest.fixture(scope="module")
+def cores():
+    with SpareCores(2) as spare:
+        yield spare
+
+
+def once_taken(task, cores):
+    """The task's result, without taking it back from the other process."""
+    while task in cores._waiting:
+        time.sleep(0.01)
+    return task.result()
+
+
+def own_pid():
+    return os.getpid()
+
+
+def test_a_task_is_done_in_another_process(cores):
+    assert once_taken(cores.start(os.getpid), cores) != os.getpid()
+
+
+def test_with_one_core_a_task_is_done_once_and_only_if_it_is_needed():
+    calls = []
+    with SpareCores(1) as alone:
+        needed, _ = (alone.start(partial(calls.append, name)) for name in ("needed", "not"))
+        needed.result(), needed.result()
+    assert calls == ["needed"]
+
+
+@pytest.mark.parametrize(
+    "call", [own_pid, lambda: os.getpid(), partial(lambda _: os.getpid(), threading.Lock())]
+)
+def test_a_users_own_code_stays_in_this_process(cores, call):
+    assert once_taken(cores.start(call), cores) == os.getpid()
+
+
+def test_an_error_and_a_warning_reach_whoever_needs_the_result(cores):
+    with pytest.raises(ZeroDivisionError):
+        once_taken(cores.start(partial(operator.truediv, 1, 0)), cores)
+    with pytest.warns(UserWarning, match="take care"):
+        once_taken(cores.start(partial(warnings.warn, "take care")), cores)
+
+
+def test_what_a_task_prints_does_not_spoil_its_result(cores):
+    assert once_taken(cores.start(partial(os.write, 1, b"noise")), cores) == len(b"noise")
+    assert once_taken(cores.start(os.getpid), cores) != os.getpid()
+
+
+def test_while_it_waits_this_process_does_other_tasks(cores):
+    slow = cores.start(partial(time.sleep, 0.5))
+    while not slow.sent:
+        time.sleep(0.01)
+    calls = []
+    cores.start(partial(calls.append, "meanwhile"))
+    slow.result()
+    assert calls == ["meanwhile"]
+
+
+def test_when_the_other_process_is_killed_this_one_does_its_work():
+    with SpareCores(2) as spare:
+        psutil.Process(once_taken(spare.start(os.getpid), spare)).kill()
+        assert [spare.start(os.getpid).result() for _ in range(3)] == [os.getpid()] * 3
+
+
+def test_a_script_needs_no_main_guard_and_leaves_no_process_when_it_is_killed(tmp_path):
+    (tmp_path / "script.py").write_text(
+        "import functools, time, wrf.processes\n"
+        "task = wrf.processes.SpareCores(2).start(functools.partial(time.sleep, 100))\n"
+        "while not task.sent: time.sleep(0.01)\n"
+        "print('sent', flush=True); task.result()"
+    )
+    script = psutil.Popen([sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE)
+    script.stdout.readline()
+    (other,) = script.children(recursive=True)
+    script.kill()
+    assert script.communicate()[0] == b""
+    deadline = time.monotonic() + 30
+    with suppress(psutil.NoSuchProcess):
+        while other.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline, "it outlived its parent"
+            time.sleep(0.05)
+
+
+def test_a_figure_is_the_same_from_either_process_under_the_users_settings(cores):
+    figures = {"weights": partial(tree_weights, [0.25, 0.75])}
+    usual = start_drawing(SpareCores(), figures)["weights"].result()
+    with matplotlib.rc_context({"axes.facecolor": "yellow"}):
+        here = start_drawing(SpareCores(), figures)["weights"].result()
+        there = start_drawing(cores, figures)["weights"]
+    while not there.reply:
+        time.sleep(0.01)
+    assert there.result() == here != usual
