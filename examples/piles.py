@@ -24,7 +24,7 @@ class PilePredictor:
         return ["The bound is from errors on the training rows, and so is too hopeful."]
 
     def summary(self):
-        return [f"Capacities scatter by {self.scatter:.3g} about the model."]
+        return [f"Capacities scatter by {self.scatter:.1f} about the model."]
 
 
 class PileField:

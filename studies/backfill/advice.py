@@ -91,8 +91,9 @@ def advice(
     else:
         found = _for_one(question, strengths[0], materials[0])
     if strength is None and len(found.table):
-        example = "That strength is only an example. For your own, run `report --strength`."
-        found = replace(found, answer=[*found.answer, example])
+        first, *rest = found.answer
+        own = "Give your own strength to the report command, with --strength and --age."
+        found = replace(found, answer=[f"{first} That strength is only an example.", *rest, own])
     told = predictor.provenance.sentences
     return replace(
         found,

@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from studies.backfill.predictor import BackfillPredictor
+from studies.records.cells import as_text
 from studies.records.headings import read_heading
 from studies.records.model import Schema
 from wrf.plots.style import PALETTE, new_figure, shorten
@@ -29,7 +30,7 @@ def curing_curves(
         rows = mix.merge(peers[[age]].dropna().drop_duplicates().sort_values(age), how="cross")
         rows = rows.join(predictor.predict(rows, confidence)).merge(tested, how="left")
         values = (mix[column].item() for column in differing)
-        name = ", ".join(value if isinstance(value, str) else f"{value:g}" for value in values)
+        name = ", ".join(map(as_text, values))
         curves[name] = rows.rename(columns={age: "age"}).assign(legend=legend)
     return curves
 
@@ -43,7 +44,7 @@ def _short_name(column: str, columns: list[str]) -> str:
 def strength_against_age(
     schema: Schema, curves: dict[str, pd.DataFrame], required: float | None = None
 ) -> Figure:
-    figure, axes = new_figure(size=(9.0, 4.6))
+    figure, axes = new_figure(size=(7.6, 4.2))
     for (name, curve), colour in zip(curves.items(), PALETTE, strict=False):
         axes.plot(curve["age"], curve["prediction"], color=colour, label=name)
         axes.plot(curve["age"], curve["lower"], "_--", color=colour, linewidth=1)
@@ -58,7 +59,7 @@ def strength_against_age(
         axes.minorticks_off()
     axes.set(xlabel=schema.label(schema.roles["age"]), ylabel=schema.label(schema.target))
     axes.set_ylim(bottom=0)
-    axes.set_title("Predicted (solid), lower bound (dashed) and measured (dots)")
+    axes.set_title("Predicted (solid), lower bound (dashed) and measured (dots)", fontsize=10)
     title = textwrap.fill(next(iter(curves.values()))["legend"].iloc[0], _LEGEND_WIDTH, max_lines=8)
     axes.legend(
         title=title,

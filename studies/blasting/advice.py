@@ -26,6 +26,10 @@ from wrf.errors import InputError
 _TITLE = "How much may be loaded"
 _MOST_DISTANCES, _MOST_LOCATIONS = 9, 12
 _EXAMPLE_QUANTILES = (0.5, 0.8, 0.97)
+_WHY_NOT_THE_LINE = (
+    "The charges given differ from the 95% line's, since they also allow for the location, the "
+    "latest blasts and the number of records."
+)
 
 
 def advice(
@@ -52,13 +56,18 @@ def advice(
             found = _for_examples(predictor, design)
     other = "ground vibration" if logs.is_airblast else "airblast"
     others = "flyrock" if receptors is not None else f"{other} or flyrock"
+    quotes_line = site.laws.attenuates and not found.table.empty
     told = predictor.provenance.sentences
     return replace(
         found,
-        basis=[_extent(predictor), *cautions.on_law(site)],
+        basis=[
+            _extent(predictor),
+            *cautions.on_law(site),
+            *([_WHY_NOT_THE_LINE] if quotes_line else []),
+        ],
         cautions=[each for each in found.cautions if each not in told],
         not_for=[
-            "another site, or after a change in the ground, the explosive or the timing",
+            "another site, or this one after a change in the ground, the explosive or the timing",
             "a shot outside the records, unless it is a monitored trial",
             others,
             "proof that a fired blast met its limit, which takes a measurement",
@@ -83,12 +92,15 @@ def _for_examples(predictor: BlastPredictor, design: Settings) -> Advice:
     }
     example = _example(list(columns.values())[len(columns) // 2])
     found = _charge_table(predictor, columns, example, design)
+    if found.table.empty:
+        return found
     own = ["--limit", plain(example.limit)]
     return replace(
         found,
         answer=[
-            *found.answer,
-            "These limits are only examples. For your permit's, run `report --limit`.",
+            f"{found.answer[0]} These limits are only examples.",
+            *found.answer[1:],
+            "Give your permit's limit to the report command, with --limit.",
         ],
         next_steps={
             "with your own distance and limit": [
@@ -160,7 +172,7 @@ def _charge_table(
             f"At a distance of {with_unit(example.distance, logs.distance, schema)}, under a limit "
             f"of {with_unit(float(plain(example.limit)), schema.target, schema)}, load at most "
             f"{with_unit(example.max_charge, logs.charge, schema)} per delay.",
-            _promise(logs, "each charge in the table"),
+            _promise(logs, "Each charge in the table"),
         ],
         "Charge table",
         table,
@@ -190,7 +202,7 @@ def _for_receptors(
             f"Load at most {with_unit(plan.max_charge, logs.charge, logs.schema)} per delay, for "
             f"a shot {where}.",
             f"The limit on {plan.limited_by} at {plan.governed_by} governs.",
-            _promise(logs, "each receptor's own charge"),
+            _promise(logs, "Each receptor's charge"),
         ],
         "What each receptor allows, the strictest first",
         receptor_table(plan, logs),
@@ -211,8 +223,8 @@ def _latest_shot(predictor: BlastPredictor, source: Source) -> tuple[float, floa
 
 def _promise(logs: Logs, charge: str) -> str:
     return (
-        f"At {charge}, the {reading_in_words(logs)} should stay under the limit in 95 of 100 "
-        "readings. So about 1 in 20 may still exceed it."
+        f"{charge} keeps the 95% bound of the {reading_in_words(logs)} under the limit: 95 of 100 "
+        "readings should stay under it, and about 1 in 20 may not."
     )
 
 

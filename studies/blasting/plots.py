@@ -18,7 +18,7 @@ def site_laws(logs: Logs, laws: list[tuple[Form, Law]], shots: Floats, readings:
     """A panel for each law: the readings against its scaled distance, with its 95% lines."""
     columns = min(len(laws), 2)
     rows = -(-len(laws) // columns)
-    size = (6.4, 4.4) if len(laws) == 1 else (9.0, 3.4 * rows)
+    size = (6.4, 4.4) if len(laws) == 1 else (7.6, 3.2 * rows)
     figure, grid = new_figure(rows, columns, size=size, squeeze=False, sharey=True)
     shown = slice(None, None, 1 + len(shots) // _MOST_POINTS)
     for axes, (form, law) in zip(grid.flat, laws, strict=True):
@@ -28,21 +28,20 @@ def site_laws(logs: Logs, laws: list[tuple[Form, Law]], shots: Floats, readings:
         # The lines run through the records' mean charge; only a general law's flare depends on it.
         along, charge = np.linspace(scaled.min(), scaled.max(), 60), shots[:, 1].mean()
         terms = np.column_stack([along + root * charge, np.full(60, charge)]) @ law.terms
+        # The two 95% lines often coincide, so the dashed one is drawn on top of the solid one.
+        confidence = np.array([0.95])
         lines = {
-            "median": (law.line.predict(terms), "-", PALETTE[6]),
-            "95%, least squares": (
-                law.line.textbook_upper(terms, np.array([0.95])),
-                "--",
-                PALETTE[1],
-            ),
-            "95%, with a blast effect": (law.line.upper(terms, np.array([0.95])), ":", PALETTE[3]),
+            "95%, with a blast effect": (law.line.upper(terms, confidence), "-", PALETTE[1]),
+            "95%, least squares": (law.line.textbook_upper(terms, confidence), "--", PALETTE[6]),
+            "median": (law.line.predict(terms), "-", PALETTE[2]),
         }
         axes.plot(np.exp(scaled[shown]), readings[shown], ".", alpha=0.45, label="readings")
         for label, (levels, style, colour) in lines.items():
             axes.plot(np.exp(along), logs.reading(levels), style, color=colour, label=label)
         units = [logs.schema.units.get(column) for column in (logs.distance, logs.charge)]
         unit = f" ({units[0]}/{units[1]}^{root:.2g})" if all(units) else ""
-        axes.set(title=form.name, xlabel=f"Scaled distance D/Q^{root:.2g}{unit}", xscale="log")
+        axes.set_title(form.name, fontsize=10)
+        axes.set(xlabel=f"Scaled distance D/Q^{root:.2g}{unit}", xscale="log")
         axes.set_yscale("linear" if logs.in_decibels else "log")
     for axes in grid[:, 0]:
         axes.set_ylabel(logs.schema.label(logs.schema.target))

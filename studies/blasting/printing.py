@@ -11,6 +11,7 @@ from studies.blasting.readings import Logs
 from studies.cli.asking import Answerer
 from studies.cli.output import print_table
 from studies.records.model import Schema
+from wrf.digits import plain
 
 
 def _columns(schema: Schema) -> dict[str, str]:
@@ -47,7 +48,7 @@ def print_as_table(
         unit = schema.units.get(_columns(schema)[key])
         # As text, so that no later rounding can raise a charge or shorten a distance.
         shown[key.replace("_", " ") + (f" ({unit})" if unit else "")] = [
-            "none" if _is_nan(value) else f"{value:.10g}" if key != "limit" else f"{value:.4g}"
+            "none" if _is_nan(value) else plain(value, 4 if key == "limit" else 10)
             for value in table[key]
         ]
     if not set(_columns(schema).values()) <= set(schema.units):

@@ -14,6 +14,7 @@ from studies.blasting.readings import Logs
 from studies.questions.amounts import with_unit
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Floats
+from wrf.digits import plain
 from wrf.errors import InputError
 from wrf.plots.style import PALETTE
 
@@ -85,13 +86,13 @@ def _mark(axes: Axes, distances: Floats, charges: Floats, marked: np.ndarray) ->
     axes.plot(distances[marked], charges[marked], "o", color=PALETTE[0])
     for place in marked[:: 1 + len(marked) // _MOST_LABELLED]:
         point, box = (distances[place], charges[place]), {"color": "white", "pad": 1}
-        text = f"{charges[place]:.10g}"
+        text = plain(charges[place])
         axes.annotate(text, point, (-4, 8), textcoords="offset points", ha="right", bbox=box)
 
 
 def _rule(axis: Axis, lows: Floats, highs: Floats, most_lines: int) -> tuple[float, float]:
     """Give every grid line its number. Returns the first and the last."""
     ticks = round_numbers(float(np.nanmin(lows)), float(np.nanmax(highs)), most_lines)
-    axis.set_ticks(ticks, [f"{tick:g}" for tick in ticks])
+    axis.set_ticks(ticks, [plain(tick) for tick in ticks])
     axis.set_minor_locator(NullLocator())
     return ticks[0], ticks[-1]

@@ -14,6 +14,7 @@ from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats
+from wrf.digits import plain
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence, out_of_group_predictions
 from wrf.uncertainty.domain import Domain
@@ -121,12 +122,12 @@ class GeneralPredictor:
         -------
         Sentences, for the terminal and the report.
         """
-        typical = np.median(self.out_of_bag.measured)
+        typical = float(np.median(self.out_of_bag.measured))
         lower, upper = self._interval(np.array([typical]), 0.95)
         target = self.schema.label(self.schema.target)
         return self._lack_of_rows(0.95) or [
-            f"Where {target} is predicted to be {typical:.4g}, 95% of new rows should lie "
-            f"between {lower[0]:.4g} and {upper[0]:.4g}."
+            f"Where {target} is predicted to be {plain(typical)}, 95% of new rows should lie "
+            f"between {plain(lower[0])} and {plain(upper[0])}."
         ]
 
     def _inputs(self, X: pd.DataFrame) -> pd.DataFrame:

@@ -101,7 +101,10 @@ def how_it_held(coverage: pd.DataFrame) -> list[str]:
         return sentences + spots
     where, rows, share = parts.loc[parts["coverage"].idxmin()]
     if share >= 0.95:
-        return [*sentences, "It held at least 95% of the time in each part that was checked."]
+        return [
+            *sentences,
+            "It held at least 95% of the time in each subset of them that was checked.",
+        ]
     weakest = f"{where} ({_percent(share)} of {rows:,} rows)"
     return [*sentences, f"It held least often for {weakest}, which chance can explain."]
 

@@ -14,7 +14,7 @@ from studies.spec.section import Section
 from studies.spec.study import Study
 
 # What the sheet holds beside its headings, in the widest of the usual fonts.
-_LINES, _LETTERS = 47, 100
+_LINES, _LETTERS = 51, 100
 _PARAGRAPH_GAP, _ROW_HEIGHT = 0.3, 1.15
 _FEWEST_ROWS, _FEWEST_CAUTIONS = 6, 1
 
@@ -78,7 +78,7 @@ def _height(page: FirstPage) -> float:
     """In lines of text."""
     advice = page.advice
     texts = [*page.facts.values(), *page.warnings, *advice.answer, *advice.key, *page.held]
-    texts += [*advice.basis, *page.cautions, "; ".join(advice.not_for)]
+    texts += [*advice.basis, *page.cautions, *advice.not_for]
     lines = sum(math.ceil(len(text) / _LETTERS) + _PARAGRAPH_GAP for text in texts)
     if page.table.empty:
         return lines

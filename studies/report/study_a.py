@@ -17,17 +17,22 @@ from studies.report.model_figures import (
     taylor_diagrams,
 )
 from studies.report.run_sections import A_METRICS
-from studies.report.tables import rank_table, score_table
+from studies.report.tables import cv_errors, least_error, model_table, rank_table, score_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
 from wrf.choices import SWARM_RULES
+from wrf.digits import plain
 from wrf.explain import partial_dependence
 from wrf.learners import parents_of
 from wrf.plots import inputs, searches
 from wrf.weights import FORMULAS, SWARMS
 
 _OTHER_METHODS = ("rf", "nlmr", "gep", "bayesian_network", "cart", "chaid", "ann", "svm")
+_PAPER = (
+    "Estimation of Blast-Induced Peak Particle Velocity through the Improved Weighted Random "
+    "Forest Technique"
+)
 
 
 def study_a(outcome: Outcome, found: Comparison) -> Section:
@@ -43,8 +48,10 @@ def study_a(outcome: Outcome, found: Comparison) -> Section:
             searches.convergence, {k: v.convergence for k, v in by_size.items()}, outcome.optimum
         )
     return Section(
-        "Study A: one setting at a time, and the size of the swarm",
+        "Study A: do swarms weight a forest better?",
         [
+            _on_swarms(outcome, found),
+            f"This part and the next follow the paper “{_PAPER}”.",
             "The sweeps use equal weights: first the trees, at full depth, and then the depth.",
             f"The swarms of each size follow the {plan.rules} rules. The first table sets the "
             "authors' rules beside our improved ones; the gap is the fitness's excess over the "
@@ -59,6 +66,15 @@ def study_a(outcome: Outcome, found: Comparison) -> Section:
     )
 
 
+def _on_swarms(outcome: Outcome, found: Comparison) -> str:
+    better = [name for name in SWARMS if found.verdicts["verdict"][name] == "better"]
+    conclusion = "No swarm's forest is detectably better than a plain forest on these records."
+    if better:
+        conclusion = f"Detectably better than a plain forest on these records: {', '.join(better)}."
+    compared = {name: outcome.models[name] for name in ("uniform", *SWARMS, "exact")}
+    return f"{conclusion} The CV RMSE of the tuned forest is {cv_errors(compared)}."
+
+
 def _both_rules(outcome: Outcome, models: dict[str, Scored]) -> pd.DataFrame:
     rows = []
     for method, rules in product(SWARMS, SWARM_RULES):
@@ -69,7 +85,7 @@ def _both_rules(outcome: Outcome, models: dict[str, Scored]) -> pd.DataFrame:
             {
                 "swarm": method,
                 "rules": rules,
-                "gap (%)": 100 * excess / outcome.optimum if outcome.optimum else np.nan,
+                "gap (%)": round(100 * excess / outcome.optimum, 4) if outcome.optimum else np.nan,
                 "generations": len(model.convergence),
                 "CV RMSE": model.cv_rmse,
                 "test RMSE": model.test["rmse"],
@@ -87,20 +103,22 @@ def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
     }
     name = min(swarms, key=lambda each: swarms[each].cv_rmse)
     best, weighted = swarms[name], {rule: models[rule] for rule in FORMULAS} | swarms
+    others = {other: models[other] for other in _OTHER_METHODS}
     impurity = pd.Series(best.model.feature_importances_, index=plan.train.X.columns)
     parents = parents_of(models["bayesian_network"].model)
     return Section(
         "Study A: the best weighted forest",
         [
-            "Each swarm is at its best size by cross-validation on the training rows. The best of "
-            f"them is {name}, and the last three figures are of that forest.",
+            f"The best swarm's forest is that of {name}, with a CV RMSE of "
+            f"{plain(best.cv_rmse)}. Of the other methods, the least is {least_error(others)}.",
+            "Each swarm is at its best size by cross-validation on the training rows. The last "
+            "three figures are of the best one's forest.",
             formula_sentence(outcome, found),
         ],
         {
             "Ranks of the weighted forests": rank_table(weighted, A_METRICS),
-            "Best weighted forest against other methods": score_table(
-                {name: best} | {other: models[other] for other in _OTHER_METHODS}
-            ),
+            "Best weighted forest against other methods": score_table({name: best} | others),
+            "The other methods": model_table(plan, others),
             "GEP formula": pd.DataFrame(
                 {"target": [target_label(plan.records)], "formula": [found.formula]}
             ),

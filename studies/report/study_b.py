@@ -11,7 +11,7 @@ from studies.report.model_figures import (
     error_label,
 )
 from studies.report.run_sections import A_METRICS
-from studies.report.tables import rank_table, score_table
+from studies.report.tables import least_error, rank_table, score_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
 from wrf.learners import DESCRIPTIONS, LEARNERS
@@ -19,6 +19,10 @@ from wrf.plots import comparisons, fits, inputs
 from wrf.screening import importances
 
 _FIVE_LEARNERS = ("rf", "cart", "chaid", "ann", "svm")
+_PAPER = (
+    "A Combination of Feature Selection and Random Forest Techniques to Solve a Problem Related to "
+    "Blast-Induced Ground Vibration"
+)
 
 
 def study_b(outcome: Outcome, found: Comparison) -> Section:
@@ -28,14 +32,18 @@ def study_b(outcome: Outcome, found: Comparison) -> Section:
     five = {name: found.models[name] for name in _FIVE_LEARNERS}
     gains = {k: v.predicted[held] for k, v in five.items()}
     metrics = (*A_METRICS, "a20")
-    notes = {
+    helped = int((cv[1] < cv[0]).sum())
+    on_screening = {
         0: "Screening dropped no input.",
         records.X.shape[1]: "No input passed screening, so the screened learners use them all.",
-    }
+    }.get(
+        len(found.dropped), f"Screening lowered the error of {helped} of {len(LEARNERS)} learners."
+    )
     return Section(
-        "Study B: screening and the other learners",
+        "Study B: which learner is best, and does screening help?",
         [
-            notes.get(len(found.dropped), "Screening is repeated inside each fold."),
+            f"Of the five learners, the least CV RMSE is {least_error(five)}. {on_screening}",
+            f"This part follows the paper “{_PAPER}”. Screening is repeated inside each fold.",
             "These learners are for comparison: the model for use is never one of them. In the "
             "gain chart, a hit is a held-out row above the training rows' median.",
         ],

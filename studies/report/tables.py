@@ -1,4 +1,4 @@
-"""Tables of scores."""
+"""Scores, in tables and in words."""
 
 from collections.abc import Iterable
 
@@ -9,9 +9,19 @@ from studies.records.model import Records
 from studies.report.model_names import in_few_words
 from studies.training.plan import Plan
 from studies.training.scoring import Scored
+from wrf.digits import plain
 from wrf.metrics import rank_scores
 
 METRIC_NAMES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "vaf": "VAF", "a20": "a20", "r": "R"}
+
+
+def cv_errors(models: dict[str, Scored]) -> str:
+    return ", ".join(f"{plain(each.cv_rmse)} for {name}" for name, each in models.items())
+
+
+def least_error(models: dict[str, Scored]) -> str:
+    name = min(models, key=lambda each: models[each].cv_rmse)
+    return cv_errors({name: models[name]})
 
 
 def model_table(plan: Plan, names: Iterable[str]) -> pd.DataFrame:

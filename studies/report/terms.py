@@ -58,7 +58,10 @@ def terms(sections: list[Section], of_field: Mapping[str, str]) -> Section:
         if re.search(rf"(?<!\w){re.escape(term)}s?(?!\w)", text, re.IGNORECASE)
     }
     ordered = sorted({**used, **of_field}.items(), key=lambda pair: pair[0].casefold())
-    return Section("Terms", tables={"Terms": pd.DataFrame(ordered, columns=["term", "meaning"])})
+    return Section(
+        "Terms",
+        tables={"Words used in this report": pd.DataFrame(ordered, columns=["term", "meaning"])},
+    )
 
 
 def _words(section: Section) -> list[str]:

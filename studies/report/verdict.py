@@ -7,6 +7,7 @@ from studies.papers.repeats import BASELINE, CHOSEN
 from studies.report.model_figures import (
     error_label,
 )
+from studies.report.tables import model_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
 from wrf.plots import comparisons
@@ -30,6 +31,7 @@ def verdict_sentence(found: Comparison, own_model: str | None) -> str:
 def verdict(outcome: Outcome, found: Comparison) -> Section:
     table = found.verdicts.drop(columns="beats_mean")
     table.insert(0, "RMSE", found.errors.mean())
+    words = model_table(outcome.plan, table.index).set_index("model")
     return Section(
         "Is any model really better?",
         [
@@ -42,7 +44,7 @@ def verdict(outcome: Outcome, found: Comparison) -> Section:
             f"Among so many, one may narrowly pass by luck, so quote “{CHOSEN}”, or a model that "
             "you named beforehand.",
         ],
-        {"Differences from the plain forest": table.reset_index(names="model")},
+        {"Differences from the plain forest": words.join(table).reset_index()},
         {
             "Differences, with intervals": partial(
                 comparisons.differences,

@@ -29,7 +29,7 @@ class Advice:
     cautions: list[str] = field(default_factory=list)
     """Those of these records and this question, the gravest first."""
     not_for: list[str] = field(default_factory=list)
-    """What the answer may not be used for, each to follow the words "Do not use it for"."""
+    """What the answer may not be used for, each to follow the words "Not for"."""
     amounts: list[str] = field(default_factory=list)
     """The columns, beside the target, whose units a reader needs."""
     terms: dict[str, str] = field(default_factory=dict)

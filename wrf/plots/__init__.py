@@ -3,5 +3,16 @@
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__, ["comparisons", "fits", "inputs", "journal", "searches", "style", "taylor", "weights"]
+    __name__,
+    [
+        "comparisons",
+        "fits",
+        "history",
+        "inputs",
+        "journal",
+        "searches",
+        "style",
+        "taylor",
+        "weights",
+    ],
 )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from wrf.digits import plain
 from wrf.plots.marks import legend_beside, named_rows
 from wrf.plots.style import INK, PALETTE
 
@@ -89,4 +90,4 @@ def differences(verdicts: pd.DataFrame, difference_label: str) -> Figure:
 
 
 def _short_number(value: float) -> str:
-    return f"{value:,.0f}" if 1e3 <= abs(value) < 1e6 else f"{value:.3g}"
+    return plain(value, 3)

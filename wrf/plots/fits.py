@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 from wrf.data.arrays import Bools, Floats, Numbers
+from wrf.digits import plain
 from wrf.plots.marks import legend_beside, line_style, point_style
 from wrf.plots.style import INK, new_figure
 
@@ -96,7 +97,7 @@ def gain_chart(
         axes.plot(*_gains(hits, predicted), label=name, **line_style(index))
     axes.plot(*_gains(hits, hits), label="perfect", dashes=(6, 3), **_GUIDE)
     axes.plot([0, 100], [0, 100], label="chance", dashes=(1, 3), **_GUIDE)
-    axes.set_title(f"{hits.sum():,} hits: {label} above {threshold:.4g}", fontsize=10)
+    axes.set_title(f"{hits.sum():,} hits: {label} above {plain(threshold)}", fontsize=10)
     axes.set(xlabel="Rows taken, highest prediction first (%)", ylabel="Hits found (%)")
     legend_beside(axes)
     return figure

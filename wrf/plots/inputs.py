@@ -67,7 +67,7 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
     >>> figure = partial_dependence_curves({"distance": pd.Series({100: 9, 200: 3})}, "PPV (mm/s)")
     """
     names = sorted(curves, key=lambda name: curves[name].min() - curves[name].max())[:_MOST_PANELS]
-    columns = min(len(names), 2) if len(names) <= 8 else 3
+    columns = min(len(names), 2) if len(names) <= 6 else 3
     rows = math.ceil(len(names) / columns)
     size = (max(5.0, 0.6 + 2.7 * columns), 0.6 + 2.4 * rows)
     figure, grid = new_figure(rows, columns, size=size, sharey=True, squeeze=False)
@@ -76,7 +76,7 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
         axes.set_xlabel(str(name))
         if pd.api.types.is_numeric_dtype(curve.index):
             axes.plot(curve.index, curve.to_numpy(), marker="o" if len(curve) < 10 else "", ms=4)
-            axes.locator_params(axis="x", nbins=4)
+            axes.locator_params(axis="x", nbins=4 if abs(curve.index).max() < 1e5 else 2)
         else:
             shown = curve.iloc[:_MOST_LEVELS]
             levels = [shorten(level, 12) for level in shown.index]

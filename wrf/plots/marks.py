@@ -13,6 +13,7 @@ from wrf.plots.style import CELL_NUMBER, PALETTE, new_figure, shorten
 
 _DASHES = ("-", "--", ":", "-.")
 _MOST_NUMBERED_CELLS = 200
+_WIDEST, _NARROWEST_NUMBERED = 8.0, 0.38  # inches: a wider figure prints with type under 7 points
 
 
 def named_rows(names: Sequence[object] | pd.Index, panels: int = 1) -> tuple[Figure, list[Axes]]:
@@ -70,8 +71,11 @@ def colour_grid(
 ) -> Figure:
     """A table as coloured cells, with its numbers where they fit."""
     rows, columns = table.shape
-    numbered = table.size <= _MOST_NUMBERED_CELLS and columns <= 14
-    across, down = (0.5, 0.36) if numbered else (max(0.17, 3 / columns), max(0.17, 2 / rows))
+    room = (_WIDEST - 1.7 - name_room(table.index)) / columns
+    numbered = table.size <= _MOST_NUMBERED_CELLS and room >= _NARROWEST_NUMBERED
+    across, down = (
+        (min(0.5, room), 0.36) if numbered else (max(0.17, 3 / columns), max(0.17, 2 / rows))
+    )
     size = (
         1.7 + name_room(table.index) + max(across * columns, 1.5),
         0.6 + name_room(table.columns) + max(down * rows, 2),

@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from wrf.data.arrays import Numbers
+from wrf.digits import plain
 from wrf.plots.colours import WEIGHTING_COLOURS
 from wrf.plots.marks import legend_beside, line_style, point_style
 from wrf.plots.style import PALETTE, new_figure
@@ -35,7 +36,7 @@ def error_against_setting(errors: pd.Series, setting_label: str, error_label: st
     figure, axes = new_figure(size=(6.4, 3.8))
     axes.plot(errors.index, errors.to_numpy(), marker="o" if len(errors) <= 40 else "", ms=4)
     axes.plot(errors.idxmin(), errors.min(), "D", color=PALETTE[3], ms=7)
-    axes.set_title(f"Lowest: {errors.min():.4g}, at {errors.idxmin():g}", fontsize=10)
+    axes.set_title(f"Lowest: {plain(errors.min())}, at {errors.idxmin():g}", fontsize=10)
     axes.set(xlabel=setting_label, ylabel=error_label)
     if pd.api.types.is_integer_dtype(errors.index):
         _count_along(axes)

@@ -17,6 +17,8 @@ from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.text import Text
 from PIL import Image
 
+from wrf.digits import plain
+
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
 INK = "#333333"
@@ -171,8 +173,11 @@ def _fit_ticks(axis: Axis) -> None:
             axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
         elif high < 200 * low:
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        axis.set_major_formatter(lambda place, _: plain(place, 6))
         axis.set_minor_locator(ticker.NullLocator())
+    if isinstance(formatter := axis.get_major_formatter(), ticker.ScalarFormatter):
+        formatter.set_useOffset(False)
+        formatter.set_powerlimits((-9, 15))
     places = list(axis.get_majorticklocs())
     names = axis.get_major_formatter().format_ticks(places)
     if any(len(line) > _LONGEST_NAME for name in names for line in name.splitlines()):

@@ -1,5 +1,6 @@
 """The Taylor diagram: each model's spread, correlation and centred error as one point."""
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -15,6 +16,7 @@ from wrf.plots.style import INK, PALETTE, new_figure
 
 _CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)
 _MARKERS = "os^Dv"
+_COINCIDING = 0.02  # of the radius, which is about the size of a mark
 
 
 def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.DataFrame:
@@ -48,6 +50,8 @@ def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.Data
 def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_label: str) -> Figure:
     """The nearer a model is to the star, the better. It has two quadrants if any R is negative.
 
+    Models that are too near to be drawn apart share one mark, which says how many they are.
+
     Parameters
     ----------
     y, predictions
@@ -62,18 +66,31 @@ def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_la
     points, measured = taylor_points(y, predictions), float(np.asarray(y).std())
     radius = 1.15 * max(measured, points["std"].max()) or 1.0
     both_sides = bool((points["r"] < 0).any())
-    figure, axes = new_figure(size=(8.0, 4.6) if both_sides else (5.4, 5.2))
+    figure, axes = new_figure(size=(6.6, 4.0) if both_sides else (5.4, 5.2))
     _draw_frame(axes, measured, radius, both_sides)
     axes.plot(measured, 0, "*", color=INK, ms=13, clip_on=False, label="measured")
-    for index, (name, point) in enumerate(points.iterrows()):
-        # Hollow marks of different shapes stay visible where models nearly coincide.
+    for index, names in enumerate(_coinciding(points, _COINCIDING * radius)):
+        x, y = points.loc[names, ["x", "y"]].mean()
         look = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
-        marker = _MARKERS[index % len(_MARKERS)]
-        axes.plot(point["x"], point["y"], marker, clip_on=False, label=str(name), **look)
+        for name in names:
+            axes.plot(x, y, _MARKERS[index % len(_MARKERS)], clip_on=False, label=str(name), **look)
+        if len(names) > 1:
+            offset = {"xytext": (-7, 0), "textcoords": "offset points", "ha": "right"}
+            text = f"{len(names)} alike"
+            axes.annotate(text, (x, y), color=look["color"], size=8, va="center", **offset)
     axes.set_xlabel(f"Standard deviation of {target_label}")
     axes.set_title("Rays: correlation. Dashed arcs: centred RMSE", fontsize=10)
     legend_beside(axes)
     return figure
+
+
+def _coinciding(points: pd.DataFrame, reach: float) -> list[list[str]]:
+    """The models' names, grouped where one mark would hide another."""
+    groups: dict[tuple[float, float], list[str]] = {}
+    for name, x, y in points[["x", "y"]].itertuples():
+        near = (first for first in groups if math.dist(first, (x, y)) < reach)
+        groups.setdefault(next(near, (x, y)), []).append(name)
+    return list(groups.values())
 
 
 def _draw_frame(axes: Axes, measured: float, radius: float, both_sides: bool) -> None:

@@ -85,7 +85,9 @@ def _draw_trees(axes: Axes, weights: Floats, prefix: str, colour: str) -> None:
     bars = axes.fill_between(edges, heights, step="post", color=colour, linewidth=0, snap=False)
     bars.sticky_edges.y.append(0)
     axes.axhline(1 / count, color=INK, dashes=(6, 3), linewidth=0.8)
-    axes.set_title(f"{prefix}{np.count_nonzero(weights)} of {count} trees used", fontsize=9, pad=3)
+    # A search leaves a trace of weight on most trees, so counting those above zero says nothing.
+    heaviest = np.sort(weights)[::-1].cumsum().searchsorted((0.99 - 1e-9) * weights.sum()) + 1
+    axes.set_title(f"{prefix}99% of the weight is on {heaviest} of {count} trees", size=9, pad=3)
     axes.set_xlim(0.3, count + 0.7)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.grid(False, axis="x")

@@ -38,12 +38,22 @@ def deviations(fitted: Fitted, measured: Measured) -> tuple[Floats, list[str]]:
         days=measured.days[rows],
     )
     history = _one_history(records, new)
-    history = replace(history, X=site_of(fitted).with_usable_designs(history.X))
-    scores, is_new = fitted.model.scores(history), history.groups > records.groups.max()
+    scores, is_new = _scores(fitted, history), history.groups > records.groups.max()
     found[history.lines[is_new]] = scores[is_new]
     if unscored := int(np.isnan(found[rows]).sum()):
         return found, [f"The earliest {unscored:,} readings are not searched for unusual ones."]
     return found, []
+
+
+def own_deviations(fitted: Fitted, records: Records) -> Floats:
+    """Those of the study's own records, in their order."""
+    as_fired = np.argsort(records.order, kind="stable")
+    return _scores(fitted, records.take(as_fired))[np.argsort(as_fired)]
+
+
+def _scores(fitted: Fitted, history: Records) -> Floats:
+    assert isinstance(fitted.model, SiteModel)
+    return fitted.model.scores(replace(history, X=site_of(fitted).with_usable_designs(history.X)))
 
 
 def _one_history(records: Records, new: Records) -> Records:

@@ -12,6 +12,7 @@ from studies.blasting.priors import ASSUMED_FREQUENCY
 from studies.blasting.readings import Logs
 from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats
+from wrf.digits import plain
 
 FEWEST_FREQUENCIES = 20
 _PERCENTILES = (0.05, 0.95)
@@ -78,7 +79,7 @@ def frequency_used(limit: Limit, band: Floats, outside: bool) -> str | None:
     limits = PlannedLimits.of(limit, np.ones(1), band[None])
     if outside and limits.outside < limits.inside:
         return f"{ASSUMED_FREQUENCY:g} Hz (assumed outside the records)"
-    return f"{band[0]:.3g} to {band[1]:.3g} Hz (recorded there)"
+    return f"{plain(band[0], 3)} to {plain(band[1], 3)} Hz (recorded there)"
 
 
 def on_frequencies(limit: Limit, bands: Floats, outside: Bools) -> list[str]:
