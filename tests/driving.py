@@ -1,5 +1,6 @@
 """Running the commands as a user does, and reading what they leave behind."""
 
+import html
 import io
 import json
 import os
@@ -47,6 +48,13 @@ MODELS = [
     "site_law",
     "site_model",
 ]
+UNREADABLE_NUMBER = re.compile(r"\b\d(?:\.\d+)?e[-+]\d\d\b|\d\.\d{10,}")
+
+
+def first_page_of(report):
+    """Its text, on one line."""
+    page = report.partition('id="first-page">')[2].partition("</section>")[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", page)).split())
 
 
 def call(*words, kind="ppv"):

@@ -10,12 +10,30 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import pandas as pd
 import psutil
+import pypdfium2
 import pytest
-from driving import CLEAN, MODELS, answer, description_of, follow_instructions, free_port, serving
+from driving import (
+    CLEAN,
+    MODELS,
+    UNREADABLE_NUMBER,
+    answer,
+    description_of,
+    follow_instructions,
+    free_port,
+    serving,
+)
 from playwright.sync_api import expect, sync_playwright
 
+from studies.ppv import STUDY
+from studies.report.first_page import first_page
+from studies.report.rendering import render_report
+from studies.spec.advice import Advice
+from studies.spec.provenance import Provenance
+from wrf.digits import plain
 from wrf.plots.colours import colour_of
+from wrf.plots.style import new_figure
 
 WEIGHTINGS = MODELS[:7]
 HUNDRED_TRIALS = ("--data", CLEAN, "--trials", 100, "--max-trees", 12)
@@ -145,13 +163,59 @@ def test_optuna_dashboard_opens_the_same_storage(finished, home, page):
         keep(page, "dashboard")
 
 
-def test_the_report_fits_its_page_and_needs_nothing_else(finished, page):
+def printed(page):
+    """The text of each page of A4, and the smallest type on any, in points."""
+    texts, sizes = [], set()
+    for sheet in pypdfium2.PdfDocument(page.pdf(prefer_css_page_size=True)):
+        assert sheet.get_size() == pytest.approx((595, 842), abs=1)
+        texts.append(" ".join(sheet.get_textpage().get_text_range().split()))
+        for each in sheet.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_TEXT]):
+            sizes.add(each.get_font_size() * each.get_matrix().a)
+        for each in sheet.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]):
+            # A figure's smallest type is of 8 points, at its own dots to the inch.
+            sizes.add(8 * new_figure()[0].dpi * each.get_matrix().a / 72 / each.get_px_size()[0])
+    return texts, min(sizes)
+
+
+def test_the_report_fits_a_phone_prints_whole_and_needs_nothing_else(finished, page):
     asked = []
     page.on("request", lambda request: asked.append(request.url))
-    page.set_viewport_size({"width": 900, "height": 1100})
+    page.set_viewport_size({"width": 390, "height": 800})
     page.goto(report := Path(finished[1]["report"]).as_uri())
     assert [url for url in asked if not url.startswith("data:")] == [report]
-    assert page.locator("h2").first.inner_text() == "How much may be loaded"
     assert page.evaluate("document.images.length > 10")
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    assert page.locator("#first-page .scroll").evaluate("box => box.scrollWidth <= box.clientWidth")
+    assert page.evaluate(
+        "[...document.querySelectorAll('nav a')].every(a => document.querySelector(a.hash))"
+    )
+    with page.expect_download() as saving:
+        page.get_by_text("Save as CSV").first.click()
+    rows = pd.read_csv(saving.value.path())
+    assert len(rows) == finished[1]["rows"]
+
+    pages, smallest = printed(page)
+    assert smallest >= 7 and not UNREADABLE_NUMBER.findall(" ".join(pages))
+    assert "load at most" in pages[0] and STUDY.disclaimer in pages[0]
+    assert "Contents" in pages[1] and "Contents" not in pages[0]
+    ends = [f"{plain(x)} {plain(y)}" for x, y in rows.iloc[:, -2:].to_numpy()]
+    with_rows = [text for text in pages if any(end in text for end in ends)]
+    assert len(with_rows) > 1 and all("ln reading" in text for text in with_rows)
+    assert all(end in " ".join(with_rows) for end in ends)
+
+
+def test_what_the_first_page_has_no_room_for_goes_overleaf(page):
+    for rows, cautions in ((60, 3), (9, 30)):
+        table = pd.DataFrame(
+            {"house": [f"Number {n} Quarry Lane" for n in range(rows)], "charge": 1.5}
+        )
+        notes = [f"Caution {n} is " + "rather long, " * 12 for n in range(cautions)]
+        advice = Advice("Title", ["Load little."], "Houses", table, cautions=notes, not_for=["fun"])
+        coverage = pd.DataFrame({"where": ["rows"], "rows": [40], "coverage": [0.95]})
+        first = first_page(STUDY, Provenance(rows=40), advice, coverage)
+        page.set_content(render_report(first, {}, "<p>Evidence</p>"))
+        pages, _ = printed(page)
+        assert STUDY.disclaimer in pages[0] and "The next page has" in pages[0]
+        assert "Caution 2 is" in pages[0]
+        assert all(" ".join(text.split()) in " ".join(pages) for text in [*table["house"], *notes])

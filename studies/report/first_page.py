@@ -14,8 +14,9 @@ from studies.spec.section import Section
 from studies.spec.study import Study
 
 # What the sheet holds beside its headings, in the widest of the usual fonts.
-_LINES, _LETTERS = 51, 100
-_PARAGRAPH_GAP, _ROW_HEIGHT = 0.3, 1.15
+_LINES, _LETTERS = 47, 100
+_PARAGRAPH_GAP, _ROW_HEIGHT = 0.3, 1.3
+_TITLE_HEIGHT, _TITLE_LETTERS = 1.5, 50
 _FEWEST_ROWS, _FEWEST_CAUTIONS = 6, 1
 
 
@@ -80,6 +81,7 @@ def _height(page: FirstPage) -> float:
     texts = [*page.facts.values(), *page.warnings, *advice.answer, *advice.key, *page.held]
     texts += [*advice.basis, *page.cautions, *advice.not_for]
     lines = sum(math.ceil(len(text) / _LETTERS) + _PARAGRAPH_GAP for text in texts)
+    lines += _TITLE_HEIGHT * (len(page.study.title + page.site) // _TITLE_LETTERS)
     if page.table.empty:
         return lines
     rows = [page.table.columns, *page.table.map(as_text).to_numpy()]

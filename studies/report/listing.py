@@ -22,7 +22,8 @@ def listing(records: Records, inputs: list[str]) -> pd.DataFrame:
     shown = records.X[inputs].assign(**{schema.target: records.y})
     if records.censoring.any():
         shown["that value is"] = [_SIDES[side] for side in records.censoring]
-    return table.join(shown.rename(columns=schema.label), rsuffix=" (as read)")
+    shown = shown.rename(columns=schema.label)
+    return table.join(shown.rename(columns={ours: f"{ours} (in the sheet)" for ours in table}))
 
 
 def history_figure(

@@ -11,7 +11,7 @@ from studies.blasting.field import BlastField
 from studies.blasting.printing import print_as_table
 from studies.cli.asking import Answerer
 from studies.ppv import STUDY
-from studies.questions.coverage import weak_spots
+from studies.questions.coverage import how_it_held, weak_spots
 from studies.records.reading import read_records
 
 RECORDS = read_records(STUDY.simulate(0), STUDY.layout)
@@ -39,11 +39,16 @@ def test_coverage_is_that_of_a_replay_without_the_design():
 
 def test_poor_coverage_is_said_in_a_sentence():
     table = pd.DataFrame(
-        {"where": ["all", "House", "Gate"], "rows": [200, 20, 5], "coverage": [0.94, 0.8, 0.8]}
+        {"where": ["rows", "House", "Gate"], "rows": [200, 20, 5], "coverage": [0.94, 0.8, 0.8]}
     )
     assert weak_spots(table) == [
         "It held too seldom for House (80% of 20 rows). Allow a further margin there."
     ]
+    assert how_it_held(table) == [
+        "The 95% bound was checked on 200 rows. It held for 188 (94%), and failed for 12.",
+        *weak_spots(table),
+    ]
+    assert "least often for Gate (80% of 5 rows)" in how_it_held(table.drop(index=1))[1]
 
 
 def test_airblast_gives_the_same_charges_in_pascals_and_decibels(capsys):

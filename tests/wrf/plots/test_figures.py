@@ -103,3 +103,16 @@ def test_residuals_are_measured_minus_predicted_and_numbered_across_parts():
 def test_a_name_with_a_leading_underscore_stays_in_the_legend():
     legend = searches.convergence({"_a": [2, 1]}, 0.5).axes[0].get_legend()
     assert [text.get_text() for text in legend.get_texts()] == ["_a", "exact optimum"]
+
+
+def test_models_that_coincide_share_one_mark_and_are_all_named():
+    near = {"a": VALUES**2, "b": VALUES**2 * 1.001, "far": VALUES / 2}
+    figure = taylor.taylor_diagram(VALUES, near, "y")
+    drawn = lines(figure)
+    assert drawn["a"] == drawn["b"] != drawn["far"]
+    assert "2 alike" in [text.get_text() for text in figure.axes[0].texts]
+
+
+def test_a_trace_of_weight_does_not_count_as_a_tree_in_use():
+    title = weights.tree_weights([0.5, 0.495, *[0.001] * 5]).axes[0].get_title()
+    assert title == "99% of the weight is on 2 of 7 trees"

@@ -1,0 +1,74 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from driving import SITE, fitted
+from scipy import stats
+
+from benchmarks.site_model.known_site import KnownSite
+from studies.ppv import STUDY
+from studies.report.advising import advice_of
+from wrf.plots.style import png
+
+RECORDS = KnownSite(20, 3).records(0)
+
+
+@pytest.fixture(scope="module")
+def predictor():
+    return fitted(RECORDS)
+
+
+def test_the_example_charges_are_the_commands(predictor):
+    advice = advice_of(STUDY, predictor)
+    row = advice.table.iloc[3]
+    allowed = predictor.max_charge(row.iloc[0], row.index[1].removeprefix("limit "))
+    assert float(row.iloc[1].split()[0]) == allowed.max_charge
+    assert row.iloc[1].endswith("*") == allowed.outside
+    assert "only examples" in advice.answer[0]
+
+
+def test_records_without_units_say_so(predictor):
+    assert "no unit" not in " ".join(advice_of(STUDY, predictor).cautions)
+    bare = fitted(replace(RECORDS, schema=replace(RECORDS.schema, units={})))
+    assert "no unit for 'distance', 'charge' or 'PPV'" in advice_of(STUDY, bare).cautions[0]
+
+
+def test_a_spreadsheet_gets_both_quoted_lines_from_the_rows(predictor):
+    rows = STUDY.field().sections(predictor, RECORDS)[1].tables["Rows behind the site law"]
+    x, y = rows["ln (D/Q^0.5)"], rows["ln reading"]
+    slope, intercept = np.polyfit(x, y, 1)
+    margin = stats.t.ppf(0.95, len(y) - 2) * np.std(y - intercept - slope * x, ddof=2)
+    (sentence,) = (each for each in advice_of(STUDY, predictor).basis if "median" in each)
+    quoted = re.search(r"median is .* = (\S+) · \S+\^(\S+) and its 95% line is (\S+)", sentence)
+    expected = [np.exp(intercept), slope, np.exp(intercept + margin)]
+    assert list(map(float, quoted.groups())) == pytest.approx(expected, rel=1e-3)
+
+
+def test_the_unusual_readings_are_those_of_check_and_are_named_in_the_chart(season):
+    section = STUDY.field().sections(season, season.records)[2]
+    lines = season.check(SITE / "season.xlsx", 10).unusual["line"].tolist()
+    assert section.tables["Unusual readings"]["line"].tolist() == lines != []
+    figure = section.figures["Residuals in time"]()
+    assert png(figure) and figure.axes[0].get_xlabel() == "Date"
+    assert {text.get_text() for text in figure.axes[0].texts} == {f"line {n}" for n in lines}
+
+
+def test_receptors_are_planned_at_the_latest_shot_unless_another_is_given(season):
+    receptors = SITE / "receptors.csv"
+    latest = tuple(season.logs.points(season.records.X, "shot")[-1])
+    for given, at in ((None, latest), ((451000, 5619900),) * 2):
+        advice, plan = (
+            advice_of(STUDY, season, receptors=receptors, at=given),
+            season.plan(receptors, at),
+        )
+        assert f"at most {plan.max_charge:g} kg" in advice.answer[0]
+        assert f"easting {at[0]:.0f}, northing {at[1]:.0f}" in advice.answer[0]
+        assert advice.table["receptor"].iloc[0] == plan.governed_by
+
+
+def test_each_monitored_location_has_its_own_charges_overleaf(season):
+    advice = advice_of(STUDY, season, limit=5)
+    (table,) = advice.detail.tables.values()
+    allowed = season.max_charge(table.iat[4, 0], 5, design={"location": "Hill Farm"}).max_charge
+    assert table.at[4, "Hill Farm"].startswith(f"{allowed:g} kg")

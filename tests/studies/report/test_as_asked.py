@@ -1,0 +1,80 @@
+import shutil
+import tarfile
+from datetime import date
+from pathlib import Path
+
+import pytest
+from driving import CLEAN, answer, call, first_page_of
+
+from studies.blasting.estimators import SiteModelRegressor
+from studies.report.rendering import evidence_in
+
+
+def test_the_first_page_is_for_the_users_limit_and_the_rest_is_as_it_was(home, monkeypatch):
+    monkeypatch.setattr(SiteModelRegressor, "fit_records", lambda *_: pytest.fail("refitted"))
+    before = {path: path.read_bytes() for path in home.rglob("*") if path.is_file()}
+    stored = Path(call("report", "--home", home).stdout.strip())
+    asked = call("report", "--home", home, "--limit", "0.5 in/s", "--site", "<b>North</b> Pit")
+    page = Path(asked.stdout.strip()).read_text("utf-8")
+    assert all(path.read_bytes() == content for path, content in before.items())
+    assert evidence_in(page) == evidence_in(stored.read_text("utf-8")) and "<b>" not in page
+
+    allowed = answer("charge", "--distance", 400, "--limit", 12.7, "--home", home)["max_charge"]
+    text = first_page_of(page)
+    assert f" 400 {allowed:g} kg" in text and "examples" not in text
+    for words in (
+        "<b>North</b> Pit",
+        CLEAN.name,
+        date.today().isoformat(),
+        "It held for",
+        "Not for",
+    ):
+        assert words in text
+
+
+def test_a_file_of_the_users_is_never_replaced(finished, tmp_path):
+    theirs = tmp_path / "mine.html"
+    theirs.write_text("mine")
+    for output in (theirs, finished[1]["report"]):
+        before = Path(output).read_bytes()
+        result = call("report", "--home", finished[0], "--limit", 5, "--output", output)
+        assert result.exit_code == 2 and Path(output).read_bytes() == before
+
+
+def test_a_copy_says_that_the_sheet_has_changed(home, tmp_path):
+    sheet = Path(shutil.copy(CLEAN, tmp_path))
+    summary = next(home.glob("mlruns/studies/*/summary.json"))
+    summary.write_text(summary.read_text().replace(str(CLEAN), str(sheet)))
+    sheet.write_text(sheet.read_text() + "\n")
+    call("report", "--home", home, "--output", tmp_path / "copy.html")
+    assert "has changed since" in first_page_of((tmp_path / "copy.html").read_text("utf-8"))
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        (["--limit", "5 kg"], "kg"),
+        (["--at", "1,2"], "add --receptors"),
+        (["--frequency", 20], "add --limit"),
+    ],
+)
+def test_an_option_that_cannot_be_used_is_refused(finished, words, reason):
+    result = call("report", "--home", finished[0], *words)
+    assert result.exit_code == 2 and reason in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("kind", "words", "answered"),
+    [
+        ("ppv", ["--limit", 10], "load at most"),
+        ("backfill", ["--strength", 0.5, "--age", 28], "use"),
+    ],
+)
+def test_a_study_of_the_first_release_gets_a_first_page(tmp_path, kind, words, answered):
+    with tarfile.open(CLEAN.parent / "format1" / "home.tar.xz") as files:
+        files.extractall(tmp_path, filter="data")
+    page = Path(call("report", "--home", tmp_path, *words, kind=kind).stdout.strip()).read_text(
+        "utf-8"
+    )
+    assert f", {answered} " in first_page_of(page) and "earlier release" in first_page_of(page)
+    assert "Run the study again for a report with its evidence" in page

@@ -1,0 +1,20 @@
+import pytest
+
+from wrf.digits import plain
+
+
+@pytest.mark.parametrize(
+    ("number", "digits", "text"),
+    [
+        (100.0, 2, "100"),
+        (999.7, 3, "1000"),
+        (5_620_260.4, 4, "5620260"),
+        (0.005000000000000004, 4, "0.005"),
+        (1 / 15, 4, "0.06667"),
+        (-0.00001234, 2, "-0.000012"),
+        (-0.0, 4, "0"),
+        (3e-17, 4, "3e-17"),
+    ],
+)
+def test_a_number_is_written_as_people_write_it(number, digits, text):
+    assert plain(number, digits) == text
