@@ -55,7 +55,9 @@ def advice(
         else:
             found = _for_examples(predictor, design)
     other = "ground vibration" if logs.is_airblast else "airblast"
-    others = "flyrock" if receptors is not None else f"{other} or flyrock"
+    others = f"flyrock, or {other}"
+    if receptors is not None:
+        others += " where the table has no limit on it"
     quotes_line = site.laws.attenuates and not found.table.empty
     told = predictor.provenance.sentences
     return replace(
@@ -121,9 +123,12 @@ def _for_limit(
     ask = partial(predictor.max_charges, distances, limit, frequency=frequency)
     charges, name = ask(design=design), read_limit(limit, schema, frequency).name
     found = _charge_table(predictor, {f"limit {name}": charges}, _example(charges), design)
-    values = [each.limit for each in charges]
-    if len(set(values)) > 1:
-        found.table.insert(1, heading("the limit there", schema.target, schema), values)
+    if found.table.empty:
+        return found
+    table = found.table.rename(columns={f"limit {name}": "largest charge per delay"})
+    values = [with_unit(float(plain(each.limit)), schema.target, schema) for each in charges]
+    table.insert(1, "limit" if set(values) == {name} else f"limit ({name})", values)
+    found = replace(found, table=table)
     locations = site_of(predictor).locations
     if design or not logs.location or not 1 < len(locations) <= _MOST_LOCATIONS:
         return found
@@ -151,7 +156,7 @@ def _charge_table(
         numbers[name] = [each.max_charge for each in charges]
         numbers[f"{name}: outside the data"] = [each.outside for each in charges]
     every = [each for charges in columns.values() for each in charges]
-    key = ["Each entry is the largest charge per delay. Between two distances, use the smaller."]
+    key = ["Each charge is the most to be fired on one delay. Between two rows, use the smaller."]
     if any(each.outside for each in every):
         key.append("A star marks a shot unlike any on record: confirm it with a monitored trial.")
     if design:
@@ -206,7 +211,10 @@ def _for_receptors(
         ],
         "What each receptor allows, the strictest first",
         receptor_table(plan, logs),
-        key=["A shot anywhere else needs its own answer, from `plan` or `report`."],
+        key=[
+            "A shot anywhere else needs an answer of its own. A charge that is outside the data is "
+            "unlike any on record at that distance: confirm it with a monitored trial."
+        ],
         cautions=plan.notes,
     )
 

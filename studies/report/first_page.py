@@ -14,7 +14,7 @@ from studies.spec.section import Section
 from studies.spec.study import Study
 
 # What the sheet holds beside its headings, in the widest of the usual fonts.
-_LINES, _LETTERS = 47, 100
+_LINES, _LETTERS = 47, 98
 _PARAGRAPH_GAP, _ROW_HEIGHT = 0.3, 1.3
 _TITLE_HEIGHT, _TITLE_LETTERS = 1.5, 50
 _FEWEST_ROWS, _FEWEST_CAUTIONS = 6, 1
@@ -78,9 +78,14 @@ def first_page(
 def _height(page: FirstPage) -> float:
     """In lines of text."""
     advice = page.advice
-    texts = [*page.facts.values(), *page.warnings, *advice.answer, *advice.key, *page.held]
-    texts += [*advice.basis, *page.cautions, *advice.not_for]
-    lines = sum(math.ceil(len(text) / _LETTERS) + _PARAGRAPH_GAP for text in texts)
+    paragraphs = [
+        *map(" ".join, (page.warnings, advice.answer, page.held, advice.basis)),
+        *advice.key,
+    ]
+    texts = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
+    lines = sum(math.ceil(len(text) / _LETTERS) for text in texts) + _PARAGRAPH_GAP * len(
+        paragraphs
+    )
     lines += _TITLE_HEIGHT * (len(page.study.title + page.site) // _TITLE_LETTERS)
     if page.table.empty:
         return lines
