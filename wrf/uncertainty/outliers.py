@@ -4,6 +4,9 @@ import numpy as np
 
 from wrf.data.arrays import Bools, Floats, Ints
 
+UNUSUAL = 3.0
+"""In standard deviations. By chance, about one row in 400 is that far out."""
+
 _FAR = 3.2  # in standard deviations: one sound row in 1,500 lies lower
 _LEAST_GAP = np.log(3)
 _ODD_SHARE = 0.65  # of those gaps, for a row whose inputs are odd as well

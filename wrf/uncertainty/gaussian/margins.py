@@ -13,12 +13,15 @@ _TIMES_TO_WIDEN, _TIMES_TO_NARROW = 15, 4
 _DOUBT_OF_NARROWING = 0.3
 _EARLY = 0.3
 """Errors in this first share of the times are those of a model that knew much less."""
-_ALLOWANCE, _ALLOWANCE_FOR_FEW, _FEW_TIMES = 0.03, 3.0, 8
+_ALLOWANCE, _FEW_TIMES = 0.03, 8
 """No model is exactly right, least of all after a few times, so every margin is a little wider."""
 
 
-def stretch_of(scores: Floats, times: Ints, narrowest: float = 0.7) -> float:
-    """By what the margins must be multiplied to fit the upper tail of these standard scores."""
+def stretch_of(scores: Floats, times: Ints, narrowest: float = 0.7, for_few: float = 3.0) -> float:
+    """By what the margins must be multiplied to fit the upper tail of these standard scores.
+
+    `for_few` is the allowance for few times. Rows from a designed experiment need less of it.
+    """
     scored = np.isfinite(scores) & (times > _EARLY * times[-1])
     tested = len(np.unique(times[scored]))
     excess = _upper_tail(scores[scored]) - 1 if tested else 0.0
@@ -27,7 +30,7 @@ def stretch_of(scores: Floats, times: Ints, narrowest: float = 0.7) -> float:
     else:
         clear = min(excess + _DOUBT_OF_NARROWING / np.sqrt(tested), 0)
         stretch = max(1 + clear * tested / (tested + _TIMES_TO_NARROW), narrowest)
-    return float(stretch * (1 + _ALLOWANCE + _ALLOWANCE_FOR_FEW / (times[-1] + 1 + _FEW_TIMES)))
+    return float(stretch * (1 + _ALLOWANCE + for_few / (times[-1] + 1 + _FEW_TIMES)))
 
 
 def _upper_tail(scores: Floats) -> float:

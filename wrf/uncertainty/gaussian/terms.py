@@ -36,6 +36,8 @@ class Term:
     """The standard deviation of the variance's logarithm, before any rows. 0 fixes it."""
     memory: float = math.inf
     """The time over which its weights change. With 0, only rows of one time share them."""
+    kin: tuple[str, ...] = ()
+    """Terms that share one of these names are likely to be large or small together."""
 
     def likeness(self, gaps: np.ndarray) -> Floats:
         """The correlation of its weights across these gaps in time."""

@@ -15,6 +15,7 @@ _ROWS, _MOST_ROWS = 450, 1100
 _STEPS, _LONGEST_STEP, _SETTLED = 12, 1.5, 0.08
 _SHARED_DOUBT = 0.4
 """Where one term is larger than expected, the others tend to be."""
+_DOUBT_OF_KIN = 1.2
 _JITTER = 1e-5
 
 
@@ -28,8 +29,7 @@ def fit_variances(terms: list[Term], evidence: Evidence) -> tuple[list[Term], fl
         evidence = evidence.take(np.sort(sample_rows(evidence.times, size, seed=0)))
     parts = _covariances(terms, evidence)
     free = np.flatnonzero([term.doubt for term in terms])
-    doubts = np.array([terms[index].doubt for index in free])
-    prior = np.linalg.inv(np.diag(doubts**2) + _SHARED_DOUBT**2)
+    prior = np.linalg.inv(_doubts([terms[index] for index in free]))
     variances = np.array([term.variance for term in terms])
     expected = np.log(variances[free])
     fresh = np.array([term.memory == 0 for term in terms]) * parts.trace(axis1=1, axis2=2)
@@ -57,6 +57,13 @@ def fit_variances(terms: list[Term], evidence: Evidence) -> tuple[list[Term], fl
     freedom = 2 / (shares @ np.linalg.solve(information, shares))  # Satterthwaite's
     fitted = [replace(t, variance=float(v)) for t, v in zip(terms, variances, strict=True)]
     return fitted, float(freedom)
+
+
+def _doubts(terms: list[Term]) -> Floats:
+    """The covariance of the logarithms of their variances, before any rows."""
+    kinship = np.array([[len({*one.kin} & {*other.kin}) for other in terms] for one in terms])
+    own = np.diag([term.doubt**2 for term in terms])
+    return own + _DOUBT_OF_KIN**2 * kinship + _SHARED_DOUBT**2
 
 
 def _covariances(terms: list[Term], evidence: Evidence) -> Floats:
