@@ -109,7 +109,11 @@ def _understand(
     dates = [name for name, column in table.columns.items() if is_date(column)]
     if anchors := candidates(table, layout.group) or dates:
         nested = [roles[r.name] for r in layout.roles if r.within_group and r.name in roles]
-        table, filled = fill_down(table, anchors[0], nested=nested)
+        # An empty result is one that is still to come.
+        results = [
+            n for n, c in table.columns.items() if heading_of(c).rank(layout.target) is not None
+        ]
+        table, filled = fill_down(table, anchors[0], [schema.target, *results], nested)
         notes += filled
     units = {role: schema.units[n] for role, n in schema.roles.items() if n in schema.units}
     sheet = rules.complete(Sheet(table, roles, notes), units)
