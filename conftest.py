@@ -1,4 +1,4 @@
-"""The examples in docstrings run in a folder with the sample sheets and the season's study."""
+"""The examples in docstrings run in a folder with the sample sheets and two studies of them."""
 
 import shutil
 
@@ -14,11 +14,12 @@ def pytest_itemcollected(item):
 def _sample_studies(tmp_path_factory):
     from driving import keep_sample
 
-    from studies import ppv, samples
+    from studies import backfill, ppv, samples
 
     folder = tmp_path_factory.mktemp("examples")
     samples.copy_to(folder)
     keep_sample(folder, ppv.STUDY, folder / "simulated-season.csv")
+    keep_sample(folder, backfill.STUDY, folder / "simulated-lab.csv")
     return folder
 
 

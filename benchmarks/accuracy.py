@@ -6,9 +6,7 @@ FOLDER holds the public tables that `real_tables.py` names. Without PARTS, all a
 from pathlib import Path
 
 import click
-import pandas as pd
 
-from benchmarks.backfill import backfill_figures
 from benchmarks.protocol import catboost, compare, general_stack
 from benchmarks.real_tables import general_tables, r_tables
 
@@ -17,16 +15,10 @@ def _stack_on(tables):
     return compare(tables, {"CatBoost": catboost}, general_stack)
 
 
-def _backfill(folder):
-    tables = [each for each in general_tables(folder) if each.roles]
-    return pd.DataFrame({each.name: backfill_figures(each) for each in tables}).T
-
-
 PARTS = {
     "general": lambda folder: _stack_on(general_tables(folder)),
     "development": lambda _: _stack_on(r_tables("development")),
     "unseen": lambda _: _stack_on(r_tables("unseen")),
-    "backfill": _backfill,
 }
 
 

@@ -30,6 +30,7 @@ MODULES = [
 OTHERS = [
     "wrf.plots.style:png",
     "studies.blasting.predictor:BlastPredictor",
+    "studies.backfill.predictor:BackfillPredictor",
     "studies.general.predictor:GeneralPredictor",
 ]
 CALLED_BY_A_RUN = {"read_stated", "calibrate"}

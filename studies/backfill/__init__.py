@@ -14,10 +14,12 @@ from wrf.saving.tags import register
 if TYPE_CHECKING:
     import pandas as pd
 
+    from studies.backfill.predictor import BackfillPredictor
+    from studies.records.model import Records
     from studies.spec.field import Field
 
 
-def _field() -> Field:
+def _field() -> Field[BackfillPredictor]:
     from studies.backfill.field import BackfillField
 
     return BackfillField()
@@ -27,6 +29,12 @@ def _simulate(seed: int) -> pd.DataFrame:
     from studies.backfill.simulation import simulate
 
     return simulate(seed)
+
+
+def _is_large_programme(records: Records) -> bool:
+    from studies.backfill.batches import is_large_programme
+
+    return is_large_programme(records)
 
 
 register(tags.TAGS, tags.MIGRATIONS)
@@ -39,4 +47,7 @@ STUDY = Study(
     _simulate,
     (*COMMANDS, REPORT),
     "python -m studies.backfill",
+    own_model="strength_model",
+    model_names=(("strength_model", "strength law, batches and time"),),
+    own_model_yields=_is_large_programme,
 )

@@ -1,11 +1,13 @@
-"""Which way up the binder column is, and how much binder its values stand for."""
+"""Which way up the binder column is, and how much binder a mix holds."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
+from studies.backfill.blends import Blend, find_blend
 from studies.backfill.programme import is_ingredient
 from studies.records.model import Records
 from wrf.data.arrays import Floats
@@ -15,6 +17,8 @@ from wrf.uncertainty.least_squares import Line
 _TAILINGS_FIRST = re.compile(r"(tail|sand|aggreg).*(cem|bind)|\bt\W?[cb]r?\b", re.IGNORECASE)
 _BINDER_FIRST = re.compile(r"(cem|bind).*(tail|sand|aggreg)|\b[cb]\W?[ts]r?\b", re.IGNORECASE)
 _WATER = re.compile(r"water|\bw\W?[cb]r?\b", re.IGNORECASE)
+
+_NEARLY_ONE_DOSE = 1.4
 
 _MEANINGS = {
     "tailings to binder": "a ratio of tailings to binder, so higher is leaner",
@@ -32,11 +36,20 @@ class Binder:
     kind: str | None
     """A key of `_MEANINGS`, or None if the header and the strengths do not settle it."""
 
+    blend: Blend = field(default_factory=Blend)
+
     @classmethod
-    def fit(cls, records: Records, column: str) -> Self:
+    def of(cls, records: Records) -> Self | None:
         """The strengths tell which way is richer. The header and the values tell the scale."""
-        values, unit = records.X[column], records.schema.units.get(column, "")
-        name, richer = column.replace("_", " "), _richer_direction(records, column)
+        column = records.schema.roles.get("binder", "")
+        if column not in records.X or column in records.schema.text_inputs:
+            return None
+        blend, unit = find_blend(records.X, records.schema), records.schema.units.get(column, "")
+        values, name = blend.total(records.X, column), column.replace("_", " ")
+        effect = _effect(records, column, values)
+        # A unit leaves no doubt about the way up, so then the strengths need only not deny it.
+        is_plain = unit and (effect > 0 or values.max() < _NEARLY_ONE_DOSE * values.min())
+        richer = np.sign(effect) if abs(effect) > 1 else int(bool(is_plain))
         ratio = "%" not in unit and "%" not in name
         if richer == 0:
             kind = None
@@ -53,10 +66,16 @@ class Binder:
             kind = "binder to tailings" if as_ratio else "fraction"
         else:
             kind = "percent" if not ratio or (not unit and values.max() <= 40) else "amount"
-        return cls(column, kind)
+        return cls(column, kind, blend)
 
-    def share(self, values: Floats) -> Floats | None:
-        """Tonnes of binder per tonne of dry solids, if the column tells that."""
+    @property
+    def parts(self) -> list[str]:
+        """The columns of slag, fly ash and the like."""
+        return self.blend.parts
+
+    def share(self, rows: pd.DataFrame) -> Floats | None:
+        """Tonnes of binder per tonne of dry solids, if the columns tell that."""
+        values = self.blend.total(rows, self.column).to_numpy(dtype=float)
         shares = {
             "tailings to binder": 1 / (1 + values),
             "binder to tailings": values / (1 + values),
@@ -65,12 +84,16 @@ class Binder:
         }
         return shares.get(self.kind or "")
 
-    def richness(self, values: Floats) -> Floats:
-        return -values if self.kind in ("tailings to binder", "inverse") else values
+    def amounts(self, rows: pd.DataFrame) -> Floats:
+        """All of each row's binder, on a scale on which more is richer if the way up is known."""
+        if (share := self.share(rows)) is not None:
+            return share
+        values = self.blend.total(rows, self.column).to_numpy(dtype=float)
+        return 1 / np.maximum(values, 1e-9) if self.kind == "inverse" else values
 
     def __str__(self) -> str:
         if self.kind:
-            return f"{self.column!r} is read as {_MEANINGS[self.kind]}."
+            return f"{self.column!r} is read as {_MEANINGS[self.kind]}. {self.blend}".strip()
         return (
             f"The records do not show which way {self.column!r} is leaner: it never varies, or "
             "strength does not clearly follow it as its header and values imply. Check "
@@ -78,23 +101,24 @@ class Binder:
         )
 
 
-def _richer_direction(records: Records, column: str) -> int:
-    """The sign of the column's effect on strength, other inputs held equal; 0 if unclear."""
-    schema = records.schema
+def _effect(records: Records, column: str, values: pd.Series) -> float:
+    """The binder's effect on strength, over its uncertainty, with other inputs held equal."""
+    schema, X = records.schema, records.X.assign(**{column: values})
     held = {*schema.roles.values(), *schema.text_inputs}
     # Amounts such as water to cement restate the binder, and holding them equal hides its effect.
     apart = [name for name in schema.inputs if name in held or not is_ingredient(name, schema)]
-    return _effect_sign(records, column, apart) or _effect_sign(records, column, schema.inputs)
+    effect = _effect_among(records, X[apart], column)
+    return effect if abs(effect) > 1 else _effect_among(records, X, column)
 
 
-def _effect_sign(records: Records, column: str, inputs: list[str]) -> int:
-    encoder = Encoder.fit(records.X[inputs])
-    matrix = encoder.encode(records.X[inputs])
-    (position,) = np.flatnonzero(encoder.sources == inputs.index(column))
+def _effect_among(records: Records, X: pd.DataFrame, column: str) -> float:
+    encoder = Encoder.fit(X)
+    matrix = encoder.encode(X)
+    (position,) = np.flatnonzero(encoder.sources == list(X).index(column))
     if np.ptp(matrix[:, position]) == 0:
-        return 0
+        return 0.0
     positive = matrix.min(axis=0) > 0
     matrix[:, positive] = np.log(matrix[:, positive])
     line = Line.fit(matrix - matrix.mean(axis=0), np.sqrt(np.abs(records.y)), records.groups)
-    effect = line.coefficients[1 + position]
-    return int(np.sign(effect)) if abs(effect) > line.grouped.half_widths(0.95)[1 + position] else 0
+    doubt = np.clip(np.nan_to_num(line.grouped.half_widths(0.95), nan=np.inf), 1e-12, 1e12)
+    return float(line.coefficients[1 + position] / doubt[1 + position])

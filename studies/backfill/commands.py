@@ -1,8 +1,7 @@
-"""The backfill study's question on the command line. Nothing heavy is imported until asked."""
+"""The backfill study's questions on the command line. Nothing heavy is imported until asked."""
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ import click
 from studies.backfill.layout import LAYOUT
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import json_option
+from studies.cli.output import note
 from studies.cli.predict import (
     chart_option,
     confidence_option,
@@ -18,7 +18,7 @@ from studies.cli.predict import (
     set_option,
     split_pairs,
 )
-from studies.cli.writing import save_chart
+from studies.cli.writing import save_chart, write_output
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,12 +34,25 @@ def _prices(
     return {name: click.FLOAT(price, option, context) for name, price in pairs.items()} or None
 
 
+_PAGES = (".html", ".htm")
+_A_FILE = click.Path(dir_okay=False, path_type=Path)
+_strength_option = click.option(
+    "--strength", required=True, help="To be reached, such as 1.5 or '800 kPa'."
+)
+_age_option = click.option(
+    "--age", help="In days, such as 28. Leave it out if the records have no age."
+)
+_safety_option = click.option(
+    "--safety-factor", default=1.0, show_default=True, help="Multiplies the strength."
+)
+
+
 @click.command()
-@click.option("--strength", required=True, help="To be reached, such as 1.5 or '800 kPa'.")
-@click.option("--age", help="In days, such as 28. Leave it out if the records have no age.")
+@_strength_option
+@_age_option
 @confidence_option
 @set_option
-@click.option("--safety-factor", default=1.0, show_default=True, help="Multiplies the strength.")
+@_safety_option
 @click.option("--max-solids", type=float, help="The highest solids content that will pump.")
 @click.option(
     "--cost",
@@ -47,7 +60,7 @@ def _prices(
     multiple=True,
     metavar="[TYPE=]PRICE",
     callback=_prices,
-    help="The price of a tonne of binder, or of each type. Puts the cheapest mix first.",
+    help="The price of a tonne of binder, or of each type or part. Puts the cheapest mix first.",
 )
 @chart_option
 @json_option
@@ -64,16 +77,15 @@ def mix(
     chart: Path | None,
     as_json: bool,
 ) -> None:
-    """The leanest tested mixes whose lower bound reaches a strength."""
-    from studies.backfill.mix_table import mix_table
-    from studies.questions.amounts import with_unit
+    """The leanest mixes whose lower bound reaches a strength, batched or between those."""
+    from studies.backfill.printing import print_mixes
     from studies.records.planned import parse_settings
 
     predictor: BackfillPredictor = picked.predictor
-    answerer = picked.answerer
-    schema, age_column = predictor.schema, predictor.age
-    if chart and age_column is None:
+    answerer, schema = picked.answerer, predictor.schema
+    if chart and predictor.age is None:
         raise InputError("A chart of strength against age needs an age column in the records.")
+    answerer.tell(predictor.model.notes())  # a refusal needs them too
     found = predictor.mixes(
         strength,
         age,
@@ -89,21 +101,76 @@ def mix(
 
         curves = curing_curves(predictor, found.table, confidence)
         save_chart(strength_against_age(schema, curves, found.required), chart, answerer.provenance)
-    if as_json:
-        mixes = json.loads(found.table.to_json(orient="records"))
-        question = {"required": found.required, "age": found.age, "confidence": confidence}
-        answerer.print_json(
-            {**question, "mixes": mixes, "units": schema.units, "notes": found.notes}
-        )
-        return
-
-    when = f" at age {with_unit(found.age, age_column, schema)}" if age_column and found.age else ""
-    title = (
-        f"Mixes that reach {with_unit(found.required, schema.target, schema)}{when}, "
-        f"at {confidence * 100:g}% confidence"
-    )
-    table, shared = mix_table(found.table, schema)
-    answerer.print_table(table, title, *shared)
+    print_mixes(answerer, found, schema, confidence, as_json)
 
 
-COMMANDS = (predict_command(), mix)
+@click.command()
+@_strength_option
+@set_option
+@confidence_option
+@_safety_option
+@json_option
+@with_finished_study
+def days(
+    picked: Picked,
+    strength: str,
+    settings: dict[str, str],
+    confidence: float,
+    safety_factor: float,
+    as_json: bool,
+) -> None:
+    """The first age from which a mix's lower bound stays above a strength."""
+    from studies.backfill.printing import print_days
+    from studies.records.planned import parse_settings
+
+    predictor: BackfillPredictor = picked.predictor
+    chosen = parse_settings(settings, predictor.schema, LAYOUT)
+    picked.answerer.tell(predictor.model.notes())
+    found = predictor.days(strength, chosen, confidence, safety_factor=safety_factor)
+    picked.answerer.tell(found.notes)
+    print_days(picked.answerer, found, predictor.schema, confidence, as_json)
+
+
+@click.command()
+@click.option("--data", required=True, type=_A_FILE, help="The results, such as a plant's log.")
+@click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
+@_strength_option
+@_age_option
+@confidence_option
+@click.option(
+    "--output", type=_A_FILE, help="Write a page (.html), or its chart (.png, .pdf, .svg)."
+)
+@json_option
+@with_finished_study
+def check(
+    picked: Picked,
+    data: Path,
+    sheet: str | None,
+    strength: str,
+    age: str | None,
+    confidence: float,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """List failures, unusual results, and batches whose early results put them at risk."""
+    from studies.backfill.printing import print_check
+
+    if output and output.suffix.lower() not in (*_PAGES, ".png", ".pdf", ".svg"):
+        raise InputError(f"The name must end in .html, .png, .pdf or .svg, unlike {output}.")
+    found = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
+    picked.answerer.tell(found.notes)
+    if output:
+        from studies.backfill.check_page import check_page, strength_against_date
+
+        if output.suffix.lower() in _PAGES:
+            write_output(output, lambda path: path.write_text(check_page(found), encoding="utf-8"))
+            note(f"Page: {output}")
+        else:
+            save_chart(strength_against_date(found), output, picked.answerer.provenance)
+    print_check(picked.answerer, found, as_json)
+
+
+_required_option = click.option(
+    "--strength", help="A required strength. Adds the chance of reaching it."
+)
+COMMANDS = (predict_command(_required_option), mix, days, check)

@@ -1,38 +1,86 @@
 """What the shared workflow needs to know about backfill."""
 
-from functools import partial
-from typing import Any
+from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 
 from studies.backfill.advice import advice
+from studies.backfill.batches import by_batch, is_log
+from studies.backfill.binder import Binder
+from studies.backfill.estimator import StrengthRegressor
 from studies.backfill.predictor import BackfillPredictor
+from studies.backfill.programme import Programme
 from studies.backfill.sections import sections
 from studies.backfill.stack import stacked
+from studies.backfill.strength_model.base import Base
+from studies.backfill.strength_model.fitting import BY_THE_BASE, fit_strength_model
 from studies.questions import coverage
 from studies.records.model import Records, Schema
 from studies.spec.section import Section
+from studies.training.candidates import fitted
+from wrf.data.regressor import Regressor
+from wrf.data.splits import k_folds
+from wrf.uncertainty.conformal import out_of_group_predictions
+
+_FOLDS, _FEWEST_TO_CHECK, _ENOUGH_HELD_OUT = 5, 4, 20
 
 
 class BackfillField:
-    def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, Any]:
-        return {"stacked": stacked(schema, seed, n_jobs)}
+    def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, Regressor]:
+        return {
+            "stacked": stacked(schema, seed, n_jobs),
+            "strength_model": StrengthRegressor(schema),
+        }
 
     def fit(
-        self, records: Records, model: Any, *, seed: int, n_jobs: int | None
+        self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> BackfillPredictor:
-        return BackfillPredictor.calibrate(records, model, seed)
+        if isinstance(model, StrengthRegressor):
+            return BackfillPredictor.of(model.fit_)
+        unseen = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
+        every = records.with_censored()
+        expected = np.array(model.predict(every.X), dtype=float)
+        expected[pd.Index(every.order).get_indexer(records.order)] = unseen
+        every = replace(every, beside=every.beside | {BY_THE_BASE: expected})
+        return BackfillPredictor.of(fit_strength_model(every, Base(model, Programme.fit(records))))
+
+    def predictor(self, records: Records) -> BackfillPredictor:
+        """The strength model for use, straight from the records."""
+        return BackfillPredictor.of(fit_strength_model(records))
 
     def assess(
-        self, train: Records, test: Records, model: Any, *, seed: int, n_jobs: int | None
+        self, train: Records, test: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> pd.DataFrame:
-        bound = partial(self.fit, seed=seed, n_jobs=n_jobs)
-        predictor = bound(train, model)
-        held = coverage.within_bound(predictor, test)
-        parts = {"held-out rows": held}
-        if age := predictor.age:
-            parts |= coverage.by_band(test.X[age], test.schema.label(age), held)
-        return coverage.coverage_table(parts | coverage.on_latest(train, test, model, bound))
+        """A plant's log is replayed. A laboratory's mixes are each predicted from other mixes."""
+
+        def refit(some: Records) -> BackfillPredictor:
+            if isinstance(model, StrengthRegressor):
+                return self.predictor(some)
+            return self.fit(some.measured, fitted(model, some.measured), seed=seed, n_jobs=n_jobs)
+
+        records = train.whole or train.joined(test)
+        batches, mixes = by_batch(records), len(np.unique(records.groups))
+        held, latest = np.full(len(records), np.nan), {}
+        if is_log(batches, Binder.of(batches)):
+            records, overall = batches, "later batches, as predicted from earlier ones"
+            held, last = coverage.replayed(records, refit)
+            latest["the latest batches"] = held[last]
+        elif len(np.unique(test.groups)) >= _ENOUGH_HELD_OUT:
+            records, overall = test, "the mixes that were held out"
+            held = coverage.within_bound(self.fit(train, model, seed=seed, n_jobs=n_jobs), test)
+        else:
+            overall = "each mix, as predicted from other mixes"
+            if mixes >= _FEWEST_TO_CHECK:
+                for seen, unseen in k_folds(records.groups, min(_FOLDS, mixes), seed):
+                    others = refit(records.take(seen))
+                    held[unseen] = coverage.within_bound(others, records.take(unseen))
+        parts, schema = {overall: held}, records.schema
+        if (age := schema.roles.get("age", "")) in records.X:
+            parts |= coverage.by_band(records.X[age], schema.label(age), held)
+        for column in schema.text_inputs[:1]:
+            parts |= coverage.by_level(records.X[column], column, held)
+        return coverage.coverage_table(parts | latest)
 
     def sections(self, predictor: BackfillPredictor, records: Records) -> list[Section]:
         return sections(predictor, records)

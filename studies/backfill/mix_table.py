@@ -4,18 +4,31 @@ from collections.abc import Collection
 
 import pandas as pd
 
-from studies.questions.amounts import heading
+from studies.backfill.mixes import Mixes
+from studies.questions.amounts import heading, with_unit
 from studies.records.cells import as_text
 from studies.records.model import Schema
 from wrf.digits import plain
 
 _STRENGTHS = {"prediction": "expected", "lower": "lower bound", "measured": "measured"}
-_OTHERS = {"binder_percent": "binder (% of solids)", "cost_per_tonne": "cost per tonne"}
+_OTHERS = {
+    "binder_percent": "binder (% of solids)",
+    "cost_per_tonne": "cost per tonne",
+    "cost_per_m3": "cost per m³",
+}
 
 
 def mix_table(mixes: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
     """The table of `Mixes`; and a sentence on what they all share, so that the table is narrow."""
     table = mixes.drop(columns=schema.roles.get("age", []), errors="ignore")
+    table = table.assign(batched=table["batched"].map({True: "yes", False: "between"}))
+    # Where the binder's column is its percentage, a second one would only repeat it.
+    if (
+        table.get("binder_percent", table["lower"])
+        .round(6)
+        .equals(table[schema.roles["binder"]].round(6))
+    ):
+        table = table.drop(columns="binder_percent", errors="ignore")
     inputs = [name for name in schema.inputs if name in table]
     common = [n for n in inputs if n not in schema.roles.values() and table[n].nunique() < 2]
     shared = ", ".join(f"{schema.label(name)} = {as_text(table[name].iloc[0])}" for name in common)
@@ -35,3 +48,16 @@ def recipe_in_words(mixes: pd.DataFrame, schema: Schema, given: Collection[str])
     if "binder_percent" in mix:
         return f"{recipe}, in which binder is {plain(mix['binder_percent'], 3)}% of the solids"
     return recipe
+
+
+def on_batching(found: Mixes, schema: Schema) -> list[str]:
+    """If the first mix was never batched: that, and the nearest one that was."""
+    if found.table.at[0, "batched"]:
+        return []
+    first = "The first mix lies between batched ones, so confirm it with a trial batch."
+    if found.nearest_batched.empty:
+        return [f"{first} No batched mix is enough."]
+    best, made = (table[schema.inputs].head(1) for table in (found.table, found.nearest_batched))
+    nearest = recipe_in_words(made, schema, best.columns[(best == made).all()])
+    lower = with_unit(float(plain(found.nearest_batched.at[0, "lower"])), schema.target, schema)
+    return [f"{first} The nearest batched one that is enough is {nearest}, assured of {lower}."]

@@ -1,135 +1,218 @@
-"""The search for the leanest mix, among those that were tested."""
+"""The leanest mix that is enough, among those that were batched and between them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from studies.backfill.binder import Binder
-from studies.backfill.programme import Programme, listing
-from studies.questions.rows import as_inputs
+from studies.backfill.candidates import (
+    CHORD,
+    FAMILY,
+    RECIPE,
+    Settings,
+    batched,
+    by_column,
+    narrowed,
+    solids_cap,
+)
+from studies.backfill.leaning import ASSURED, RANK, leanest_between
+from studies.backfill.pricing import Costs, cost_of
+from studies.backfill.programme import listing
+from studies.backfill.recipes import Recipes
+from studies.questions.amounts import with_unit
+from wrf.data.arrays import Bools
 from wrf.errors import InputError
 
 _SHOWN = 5
+_ANSWER = ["prediction", "lower", "measured", "batched"]
 
 
 @dataclass(frozen=True)
 class Mixes:
+    """The answer of `BackfillPredictor.mixes`.
+
+    Attributes
+    ----------
+    required
+        The strength asked for, times the safety factor.
+    age
+        In the records' unit. None where they have no age column.
+    table
+        The best first: the inputs, `prediction`, `lower`, `measured` if the mix was tested at this
+        age, and `batched`, which is false for a mix that lies between batched ones.
+    notes
+        What to know before acting on it.
+    nearest_batched
+        In the same columns, the batched mix that is enough and is most like the first, if any is.
+    """
+
     required: float
-    """The strength asked for, times the safety factor."""
     age: float | None
-    """In the records' unit. None where they have no age column."""
     table: pd.DataFrame
-    """The best first: inputs, `prediction`, `lower`, and `measured` if tested at this age."""
     notes: list[str]
+    nearest_batched: pd.DataFrame
 
 
-def leanest_mixes(
-    predict: Callable[[pd.DataFrame], pd.DataFrame],
-    programme: Programme,
-    binder: Binder,
-    *,
-    required: float,
-    age: float | None,
-    settings: Mapping[str, Any],
-    max_solids: float | None,
-    costs: float | Mapping[str, float] | None,
-) -> Mixes:
-    if binder.kind is None:
-        raise InputError(str(binder))
-    schema = programme.schema
-    settings = _by_column(settings, programme)
-    table = _candidates(programme, settings, age, max_solids)
-    table = table.join(predict(table[schema.inputs]))
-    table = table[~table.pop("outside")]
-    when = "" if age is None else f" at an age of {age:g}"
-    if table.empty:
-        raise InputError(f"Nothing like these mixes was tested{when}.")
-    free = [name for name in schema.inputs if name not in settings and table[name].nunique() > 1]
+@dataclass(frozen=True)
+class Search:
+    """One question, put to one model."""
 
-    # A mix that fell short in the laboratory is not offered, whatever the model says.
-    assured = table[["lower", "measured_next"]].min(axis=1)
-    if not (assured >= required).any():
-        nearest = table.loc[assured.idxmax()]
-        recipe = ", ".join(f"{name} = {listing(nearest[[name]])}" for name in free)
-        raise InputError(
-            f"No tested mix reaches {required:g}{when} with this confidence. The "
-            f"nearest is assured of {assured.max():.3g}: {recipe or 'the only one tested'}."
-        )
-    table = table[assured >= required]
-    table = table[[*schema.inputs, "prediction", "lower", "measured"]]
-    amounts = table[binder.column].to_numpy()
-    rank = binder.richness(amounts)
-    if (share := binder.share(amounts)) is not None:
-        table = table.assign(binder_percent=100 * share)
-    if costs is not None:
-        if share is None:
-            raise InputError(f"{binder.column!r} does not give the binder per tonne to be priced.")
-        rank = share * _prices(table, costs, schema.text_inputs)
-        table = table.assign(cost_per_tonne=rank)
-    table = table.iloc[np.lexsort([-table["lower"], rank])[:_SHOWN]].reset_index(drop=True)
+    predict: Callable[[pd.DataFrame], pd.DataFrame]
+    recipes: Recipes
+    is_smooth: bool
+    required: float
+    age: float | None
+    costs: Costs | None
 
-    notes = [str(binder)]
-    if others := [name for name in free if name not in schema.roles.values()]:
-        notes.append(f"The search was free to choose {', '.join(others)}. Fix any with --set.")
-    return Mixes(required, age, table, notes)
+    def leanest(self, settings: Settings, max_solids: float | None) -> Mixes:
+        recipes, binder = self.recipes, self._binder
+        if binder.kind is None:
+            raise InputError(str(binder))
+        settings = by_column(settings, recipes)
+        made, notes = self._that_set(batched(recipes, settings, self.age))
+        made = made.assign(**self._answered(made))
+        made[CHORD] = np.log(made["lower"].clip(lower=1e-12))
+        failed, sound = self._surprises(made)
 
+        def judge(rows: pd.DataFrame) -> pd.DataFrame:
+            return self._assured(rows.assign(**self._answered(rows)), failed, sound)
 
-def _by_column(settings: Mapping[str, Any], programme: Programme) -> dict[str, Any]:
-    schema = programme.schema
-    settable = [column for column in schema.inputs if column != schema.roles.get("age")]
-    named = {schema.roles.get(name, name): value for name, value in settings.items()}
-    if unknown := [name for name in named if name not in settable]:
-        raise InputError(f"{unknown[0]!r} cannot be set. Those that can: {', '.join(settable)}.")
-    row = as_inputs(pd.DataFrame([named]), schema, [])
-    return {name: row.at[0, name] for name in named}
-
-
-def _candidates(
-    programme: Programme, settings: dict[str, Any], age: float | None, max_solids: float | None
-) -> pd.DataFrame:
-    """Each matching mix once, at `age`, with what it measured then, and then or next."""
-    schema = programme.schema
-    solids = schema.roles.get("solids")
-    tested = programme.table.assign(measured=programme.strengths)[programme.matching(settings)]
-    tested = tested.dropna(subset=[schema.roles[r] for r in ("age", "binder") if r in schema.roles])
-    if max_solids is not None:
-        if solids not in schema.inputs:
-            raise InputError("The records have no solids content to cap.")
-        if tested[solids].max() <= 1 < max_solids:
-            max_solids /= 100
-        if not (pumps := tested[solids] <= max_solids + 1e-9).any():
-            raise InputError(
-                f"No mix was tested with {solids} of {max_solids:g} or less. "
-                f"Tested: {listing(tested[solids])}."
+        # Format 1 dropped the specimens that never set, so it cannot tell where it is safe.
+        interpolates = len(recipes.programme.unset) > 0
+        points = judge(narrowed(made, recipes, settings, max_solids, interpolates))
+        free = [n for n in recipes.table if n not in settings and points[n].nunique() > 1]
+        points = self._ranked(self._where_some_are_enough(points, free))
+        enough = points[points[ASSURED] >= self.required]
+        if interpolates:
+            between = leanest_between(
+                points, recipes, self.required, lambda rows: self._ranked(judge(rows))
             )
-        tested = tested[pumps]
-    if age is None:
-        return tested.assign(measured_next=tested["measured"])
-    age_column = schema.roles["age"]
-    if not tested[age_column].min() <= age <= tested[age_column].max():
-        raise InputError(
-            f"An age of {age:g} is beyond those tested for these mixes: "
-            f"{listing(tested[age_column])}."
+            enough = pd.concat([enough, between])
+        enough = enough.iloc[np.lexsort([-enough["lower"], enough[RANK].round(9)])]
+        # Of a family's mixes between the batched ones, only the best is worth showing.
+        enough = enough[enough["batched"] | ~enough[FAMILY].duplicated()].reset_index(drop=True)
+
+        if others := [name for name in free if name not in recipes.schema.roles.values()]:
+            notes.append(f"The search was free to choose {', '.join(others)}. Fix any with --set.")
+        notes = [str(binder), *notes, *self._on_weakening(enough.head(1))]
+        nearest = self._nearest_batched(enough, self._assured(made, failed, sound), max_solids)
+        return Mixes(self.required, self.age, self._shown(enough.head(_SHOWN)), notes, nearest)
+
+    @property
+    def _binder(self) -> Binder:
+        assert self.recipes.binder
+        return self.recipes.binder
+
+    @cached_property
+    def _record(self) -> pd.DataFrame:
+        return self.recipes.at(self.age or 0.0)
+
+    @property
+    def _when(self) -> str:
+        return "" if self.age is None else f" at an age of {self.age:g}"
+
+    def _that_set(self, points: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        unset = self._record["unset"].to_numpy()[points[RECIPE]]
+        if unset.all():
+            raise InputError(f"None of these mixes is known to have set{self._when}.")
+        note = (
+            f"Mixes that are not known to have set{self._when}: {unset.sum()}. Nothing between "
+            "them and the next mix that set is offered."
         )
-    tested = tested.sort_values(age_column, kind="stable")
-    strengths, ages = tested["measured"], tested[age_column]
-    tested = tested.assign(measured=strengths[ages == age], measured_next=strengths[ages >= age])
-    by_mix = tested.assign(**{age_column: age}).groupby(schema.inputs, dropna=False, sort=False)
-    return by_mix[["measured", "measured_next"]].first().reset_index()
+        return points[~unset].reset_index(drop=True), [note] if unset.any() else []
 
+    def _answered(self, points: pd.DataFrame) -> pd.DataFrame:
+        return self.predict(points[self.recipes.schema.inputs])
 
-def _prices(table: pd.DataFrame, costs: float | Mapping[str, float], text: list[str]) -> Any:
-    prices = list(costs.values()) if isinstance(costs, Mapping) else [costs]
-    if not all(0 < price < np.inf for price in prices):
-        raise InputError("A price must be a number above zero.")
-    if not isinstance(costs, Mapping):
-        return costs
-    for column in table.columns[: table.columns.get_loc("prediction")]:
-        names = table[column] if column in text else table[column].map("{:g}".format)
-        if names.isin(list(costs)).all():
-            return names.map(costs).to_numpy()
-    types = "; ".join(f"{column}: {listing(table[column])}" for column in text)
-    raise InputError(f"Give a price for every binder type, or one for all. {types}".strip())
+    def _surprises(self, points: pd.DataFrame) -> tuple[Bools, Bools]:
+        """The recipes that measured too low although the model says enough, and the sound ones."""
+        failed, sound = np.zeros((2, len(self.recipes.table)), dtype=bool)
+        low = self._record["next"].to_numpy()[points[RECIPE]] < self.required
+        failed[points[RECIPE]] = low & (points[CHORD] >= np.log(self.required))
+        sound[points[RECIPE]] = ~failed[points[RECIPE]]
+        return failed, sound
+
+    def _assured(self, points: pd.DataFrame, failed: Bools, sound: Bools) -> pd.DataFrame:
+        record = self._record.reindex(points[RECIPE]).set_axis(points.index)
+        between = (points[RECIPE] < 0).to_numpy()
+        if not self.is_smooth:
+            straight = np.fmin(points["lower"], np.exp(points[CHORD]))
+            points = points.assign(lower=points["lower"].where(~between, straight))
+        # A mix that fell short in the laboratory is not offered, whatever the model says.
+        assured = np.fmin(points["lower"], record["next"])
+        barred = points["outside"] | (between & self.recipes.towards(points, failed, sound))
+        answer = {ASSURED: assured.where(~barred, 0), "measured": record["measured"]}
+        return points.assign(**answer, batched=~between)
+
+    def _where_some_are_enough(self, points: pd.DataFrame, free: list[str]) -> pd.DataFrame:
+        if points["outside"].all():
+            raise InputError(f"Nothing like these mixes was tested{self._when}.")
+        enough = points[ASSURED] >= self.required
+        if not enough.any():
+            nearest, schema = points.loc[points[ASSURED].idxmax()], self.recipes.schema
+            recipe = ", ".join(f"{name} = {listing(nearest[[name]])}" for name in free)
+            assured = with_unit(float(f"{nearest[ASSURED]:.3g}"), schema.target, schema)
+            raise InputError(
+                f"No tested mix reaches {with_unit(self.required, schema.target, schema)}"
+                f"{self._when} with this confidence. The nearest is assured of {assured}: "
+                f"{recipe or 'the only one tested'}."
+            )
+        return points[points[FAMILY].isin(points[FAMILY][enough])].reset_index(drop=True)
+
+    def _ranked(self, points: pd.DataFrame) -> pd.DataFrame:
+        if self.costs is None:
+            return points.assign(**{RANK: self._binder.amounts(points)})
+        return points.assign(
+            **{RANK: cost_of(points, self.costs, self._binder, self.recipes.schema)}
+        )
+
+    def _nearest_batched(
+        self, enough: pd.DataFrame, made: pd.DataFrame, max_solids: float | None
+    ) -> pd.DataFrame:
+        """Of the best mix's family if it can be, and then with the settings if it can be."""
+        best, recipes = enough.iloc[0], self.recipes
+        made = made[(made[ASSURED] >= self.required) & made[FAMILY].isin(enough[FAMILY])]
+        if max_solids is not None:
+            made = made[made[recipes.schema.roles["solids"]] <= solids_cap(max_solids, recipes)]
+        doses = recipes.table[recipes.moving]
+        gaps = (made[doses.columns] - best[doses.columns].astype(float)) / (
+            doses.max() - doses.min()
+        )
+        keys = [
+            (gaps**2).sum(axis=1),
+            ~made[RECIPE].isin(enough[RECIPE]),
+            made[FAMILY] != best[FAMILY],
+        ]
+        return self._shown(made.iloc[np.lexsort(keys)[:1]].reset_index(drop=True))
+
+    def _shown(self, table: pd.DataFrame) -> pd.DataFrame:
+        binder, schema = self._binder, self.recipes.schema
+        table = table[[*schema.inputs, *_ANSWER]]
+        if (share := binder.share(table)) is not None:
+            table = table.assign(binder_percent=100 * share)
+        return (
+            table if self.costs is None else table.join(cost_of(table, self.costs, binder, schema))
+        )
+
+    def _on_weakening(self, best: pd.DataFrame) -> list[str]:
+        """Strength may fall with age, as it does under sulphate attack."""
+        recipes, schema = self.recipes, self.recipes.schema
+        families, (own,) = recipes.families(best)
+        ages = np.unique(recipes.ages_of(families == own))
+        if self.age is None or not len(later := ages[ages > self.age]):
+            return []
+        aged = best.iloc[[0] * len(later)].assign(**{schema.roles["age"]: later})
+        answer = self._answered(aged.reset_index(drop=True))
+        weaker = (answer["lower"] < self.required) & (
+            answer["prediction"] < best["prediction"].item()
+        )
+        if not weaker.any():
+            return []
+        age = with_unit(later[weaker][0], schema.roles["age"], schema)
+        return [
+            f"The first mix weakens later: at an age of {age} it is no longer assured of this "
+            "strength. If the fill must last so long, ask for that age."
+        ]

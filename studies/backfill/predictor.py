@@ -1,81 +1,157 @@
-"""The backfill model for use: how strong will this mix be, and which mix is enough?"""
+"""The backfill model for use: how strong will this mix be, which mix is enough, and when?"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
-from typing import Any, Self
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtr, ndtri
 
-from studies.backfill.ages import read_age
+from studies.backfill import early, stated
+from studies.backfill.ages import check_one_age, read_age
 from studies.backfill.binder import Binder
-from studies.backfill.mixes import Mixes, leanest_mixes
+from studies.backfill.bounded import Bounded, Early
+from studies.backfill.candidates import Settings
+from studies.backfill.checking import Checked, check_results
+from studies.backfill.curing import Curing, first_day
+from studies.backfill.mixes import Mixes, Search
+from studies.backfill.outside import at_the_edge, outside
+from studies.backfill.pricing import Costs
 from studies.backfill.programme import Programme
+from studies.backfill.recipes import Recipes
+from studies.backfill.strength_model.fitting import Fit
+from studies.backfill.summary import on_slips, on_the_margin
 from studies.questions.amounts import Amount, read_amount
-from studies.questions.given import read_given
+from studies.questions.given import FIRST_LINE, read_given
 from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
+from studies.records.rules import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
-from wrf.data.arrays import Bools, Floats
+from wrf.data.arrays import Floats
 from wrf.errors import InputError
-from wrf.uncertainty.conformal import ConformalBound, check_confidence, out_of_group_predictions
+from wrf.uncertainty.conformal import check_confidence
 from wrf.uncertainty.domain import Domain
+
+_SCORES = np.linspace(-3.1, 3.1, 31)
+"""Chances are told from 0.1% to 99.9%."""
 
 
 @dataclass(frozen=True)
 class BackfillPredictor:
-    model: Any
-    shortfall: ConformalBound
-    """Of how far a specimen falls below its prediction."""
+    """A laboratory's or a plant's model of strength, as `studies.load` returns it.
+
+    Attributes
+    ----------
+    model, domain
+        The model of strength with its bound, and which rows are like those on record.
+    programme, binder
+        What was tested, and how the binder's columns are read.
+    provenance, records
+        What the answers rest on. A model of the first release kept no records.
+    slips
+        Sentences on the results that look mistyped.
+    deviations
+        How much stronger each record was than other batches predicted, in standard deviations.
+
+    Examples
+    --------
+    >>> import studies.backfill
+    >>> model = studies.load(studies.backfill.STUDY)
+    >>> found = model.mixes("800 kPa", age=28, settings={"solids": 74})
+    >>> mix = found.table.head(1)[model.schema.inputs]
+    >>> model.predict(mix, strength=800)["verdict"].item()
+    'pass'
+    >>> model.days(800, mix.drop(columns=model.age).iloc[0].to_dict()).days
+    28.0
+    >>> len(model.check("simulated-lab.csv", strength=50, age=28).failures)
+    0
+    >>> notes = model.summary() + model.cautions(mix)
+    """
+
+    model: Bounded
     domain: Domain
     programme: Programme
     binder: Binder | None
     provenance: Provenance = UNRECORDED
+    records: Records | None = None
+    slips: list[str] = field(default_factory=list)
+    deviations: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
-    def calibrate(cls, records: Records, model: Any, seed: int) -> Self:
-        programme, roles = Programme.fit(records), records.schema.roles
-        unseen = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
-        return cls(
-            model,
-            ConformalBound.calibrate(unseen - records.y, _size(unseen, programme), records.groups),
-            Domain.fit(records.X, records.groups),
-            programme,
-            Binder.fit(records, roles["binder"]) if roles.get("binder") in records.X else None,
-            Provenance(source=records.source, rows=len(records), simulated=records.simulated),
+    def of(cls, fit: Fit) -> Self:
+        """The model for use, around a fitted strength model."""
+        records = fit.records
+        provenance = Provenance(
+            source=records.source, rows=len(records), simulated=records.simulated
         )
+        domain = Domain.fit(records.X, records.groups)
+        found = (records, on_slips(fit), fit.deviations)
+        return cls(fit.model, domain, fit.programme, fit.binder, provenance, *found)
 
     @property
     def schema(self) -> Schema:
+        """What the columns of the records mean."""
         return self.programme.schema
 
     @property
     def age(self) -> str | None:
-        column = self.schema.roles.get("age")
-        return column if column in self.schema.inputs else None
+        """The column of ages, if the records have more than one."""
+        return self.programme.age
 
-    def predict(self, X: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
-        """`prediction`, `lower` and `outside`. The bound is for one specimen."""
-        self._require_bound(confidence)
+    @cached_property
+    def recipes(self) -> Recipes:
+        """What was batched. Batches that differ only by metering are one recipe."""
+        return Recipes.of(self.programme, self.binder)
+
+    def predict(
+        self, X: pd.DataFrame, confidence: float = 0.95, strength: Amount | None = None
+    ) -> pd.DataFrame:
+        """The strength of one specimen from a new batch of each row's mix.
+
+        Parameters
+        ----------
+        X
+            The mixes and their ages. Rows that already have a strength inform the empty rows of
+            the same mix or batch.
+        confidence
+            The share of specimens that should reach the lower bound.
+        strength
+            A required strength, such as 0.8 or "800 kPa".
+
+        Returns
+        -------
+        `prediction`, `lower` and `outside`, on the index of `X`. With early results, also their
+        number, in `early_results`. With a `strength`, also `required`, `verdict` and
+        `chance_of_reaching`.
+        """
+        check_confidence(confidence)
         given = read_given(X, self.schema)
-        rows = as_inputs(given.X, self.schema, [])
-        tested = self.programme.table
-        for column in tested:
-            if rows[column].isna().all() and len(rows) and tested[column].notna().all():
-                if tested[column].nunique() > 1:
-                    raise InputError(f"The table needs values for {column!r}.")
-                rows[column] = tested[column].iloc[0]
-        strengths = self._strengths(rows)
-        # No strength is promised for going beyond what was tested.
-        numbers = tested.select_dtypes("number")
-        edge = rows.assign(**{k: rows[k].clip(v.min(), v.max()) for k, v in numbers.items()})
-        trusted = strengths if edge.equals(rows) else np.minimum(strengths, self._strengths(edge))
-        margins = self.shortfall.margins(_size(trusted, self.programme), np.array([confidence]))
-        lower = np.maximum(trusted - margins[:, 0], 0)
-        outside = self._outside(rows) | given.untested
-        answer = {"prediction": strengths, "lower": lower, "outside": outside}
+        rows = self.recipes.completed(as_inputs(given.X, self.schema, []))
+        informed = self._informed(rows, self._stated(X)[0])
+        asked = ndtri(confidence)
+        scores = np.array([asked]) if strength is None else np.union1d(_SCORES, asked)
+        expected, bounds = self._strengths(rows, ndtr(scores), informed.early if informed else None)
+        doubtful, under = self.recipes.unset(rows)
+        if informed:
+            doubtful |= informed.unset
+        bounds[doubtful] = 0
+        answer = {
+            "prediction": np.minimum(expected, under),
+            "lower": bounds[:, np.searchsorted(scores, asked)],
+            "outside": outside(rows, self.programme, self.domain) | given.untested | doubtful,
+        }
+        if informed:
+            answer["early_results"] = informed.results
+        if strength is not None:
+            required = read_amount(strength, self.schema.target, self.schema)
+            answer["required"] = np.full(len(rows), required)
+            answer["verdict"] = np.where(answer["lower"] >= required, "pass", "fail")
+            chances = [ndtr(np.interp(-required, -each, scores)) for each in bounds]
+            answer["chance_of_reaching"] = np.array(chances)
         return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
 
     def mixes(
@@ -84,101 +160,208 @@ class BackfillPredictor:
         age: Amount | None = None,
         confidence: float = 0.95,
         *,
-        settings: Mapping[str, Any] | None = None,
+        settings: Settings | None = None,
         safety_factor: float = 1.0,
         max_solids: float | None = None,
-        costs: float | Mapping[str, float] | None = None,
+        costs: Costs | None = None,
     ) -> Mixes:
-        """The leanest tested mixes whose lower bound reaches `strength · safety_factor`.
+        """The leanest mixes whose lower bound reaches a strength, batched or between batched ones.
 
-        A bare `age` is in days. `settings` fixes inputs, such as the tailings. `costs` is the
-        binder's price per tonne, or a price for each binder type; the cheapest mix then leads.
+        Parameters
+        ----------
+        strength
+            To be reached, such as 1.5 or "800 kPa".
+        age
+            In days, unless it has a unit. Leave it out if the records have only one.
+        confidence
+            The share of specimens that should reach the strength.
+        settings
+            Inputs to fix, such as the tailings, the binder's type or the solids content.
+        safety_factor
+            It multiplies the strength.
+        max_solids
+            The highest solids content that will pump.
+        costs
+            The price of a tonne of binder; or of each type, and of each part such as slag. The
+            cheapest mix then comes first.
+
+        Returns
+        -------
+        Up to five mixes in `table`, and the `nearest_batched` one that is enough.
         """
         if self.binder is None:
             raise InputError(
                 "Choosing a mix needs the binder among the inputs. Run the study again with "
                 "--binder-column."
             )
-        if not 1 <= safety_factor < np.inf:
-            raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
-        found = leanest_mixes(
-            lambda rows: self.predict(rows, confidence),
-            self.programme,
-            self.binder,
-            required=read_amount(strength, self.schema.target, self.schema) * safety_factor,
-            age=read_age(age, self.schema),
-            settings=settings or {},
-            max_solids=max_solids,
-            costs=costs,
-        )
-        return replace(found, notes=[*self.provenance.sentences, *found.notes])
+        required, when = self._required(strength, safety_factor), read_age(age, self.schema)
+        predict = partial(self._bounded, confidence=confidence)
+        search = Search(predict, self.recipes, self.model.is_smooth, required, when, costs)
+        found = search.leanest(settings or {}, max_solids)
+        return replace(found, notes=[*self._notes, *found.notes])
 
-    def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
-        given = read_given(X, self.schema)
-        notes = self.provenance.sentences + given.notes
-        if self._outside(as_inputs(given.X, self.schema, [])).any():
+    def days(
+        self,
+        strength: Amount,
+        settings: Settings | None = None,
+        confidence: float = 0.95,
+        *,
+        safety_factor: float = 1.0,
+    ) -> Curing:
+        """The first age from which a mix's lower bound stays at or above a strength.
+
+        Parameters
+        ----------
+        strength
+            To be reached, such as 1.5 or "800 kPa".
+        settings
+            The mix: each input that the records leave a choice about.
+        confidence
+            The share of specimens that should reach the strength.
+        safety_factor
+            It multiplies the strength.
+
+        Returns
+        -------
+        The age, in `days`. It is never beyond the ages tested.
+        """
+        required = self._required(strength, safety_factor)
+        predict = partial(self._bounded, confidence=confidence)
+        found = first_day(predict, self.recipes, settings or {}, required)
+        return replace(found, notes=[*self._notes, *found.notes])
+
+    def check(
+        self,
+        data: Path | str | pd.DataFrame,
+        strength: Amount,
+        age: Amount | None = None,
+        confidence: float = 0.95,
+        *,
+        sheet: str | None = None,
+    ) -> Checked:
+        """Compare results with a required strength, and find the batches that may miss it.
+
+        Parameters
+        ----------
+        data
+            A plant's log, as a file or a table. It may repeat the records, or carry on from them.
+        strength, age
+            What each batch must reach, and by when. A bare age is in days.
+        confidence
+            A batch that is less likely than this to reach the strength is at risk.
+        sheet
+            The workbook's sheet.
+
+        Returns
+        -------
+        With the tables `failures`, `unusual` and `at_risk`.
+        """
+        check_confidence(confidence)
+        if self.records is None:
+            raise InputError(f"This model kept no records to compare with. {self.provenance.refit}")
+        specimens = stated.read_specimens(data, self.schema, sheet)
+        notes = check_one_age(specimens.planned.sheet.table, self.schema)
+        question = (self._required(strength, 1.0), read_age(age, self.schema), confidence)
+        found = check_results(self, self.records, specimens, *question)
+        return replace(found, notes=[*self.provenance.sentences, *notes, *found.notes])
+
+    def cautions(
+        self, X: pd.DataFrame, confidence: float = 0.95, strength: Amount | None = None
+    ) -> list[str]:
+        """What to know before acting on `predict`'s answer, as sentences.
+
+        Parameters
+        ----------
+        X, confidence, strength
+            As for `predict`.
+
+        Returns
+        -------
+        Sentences.
+        """
+        given, (said, on_said) = read_given(X, self.schema), self._stated(X)
+        rows, notes = as_inputs(given.X, self.schema, []), self._notes + given.notes + on_said
+        if said is not None and (informed := self._informed(rows, said)):
+            notes += early.on_early_results(informed, said)
+        if np.isnan(
+            self.model.strengths(self.programme.table.head(1), np.array([confidence]))[1]
+        ).any():
+            notes.append(self._too_few(confidence))
+        if self.recipes.unset(rows)[0].any():
+            notes.append(
+                "Some of these mixes are like one that had not set at that age, so their lower "
+                "bound is 0."
+            )
+        if outside(rows, self.programme, self.domain).any():
             notes.append(
                 "Outside what was tested, the lower bound promises nothing. Test such a mix first."
             )
         return notes
 
     def summary(self) -> list[str]:
+        """A few sentences on the model, for the terminal and the report.
+
+        Returns
+        -------
+        Sentences.
+        """
+        middle = np.argsort(self.programme.strengths)[[len(self.programme.strengths) // 2]]
+        expected, lower = self.model.strengths(self.programme.table.iloc[middle], np.array([0.95]))
         sentences = [str(self.binder)] if self.binder else []
-        try:
-            self._require_bound(0.95)
-        except InputError as refusal:
-            return [*sentences, str(refusal)]
-        typical = np.median(self.programme.strengths, keepdims=True)
-        margin = self.shortfall.margins(_size(typical, self.programme), np.array([0.95])).item()
-        unit = self.schema.units.get(self.schema.target, "")
-        at = f"{typical.item():.3g} {unit}".strip()
-        return [*sentences, f"At a predicted {at}, the 95% lower bound lies {margin:.2g} below."]
+        margin = on_the_margin(expected.item(), lower.item(), self.schema)
+        return [*sentences, *self.model.notes(), *self.slips, margin]
 
-    def _require_bound(self, confidence: float) -> None:
-        check_confidence(confidence)
-        if confidence > (highest := self.shortfall.highest_confidence):
-            most = f"{np.floor(highest * 1e3) / 1e3:g}"
-            raise InputError(
-                f"{self.shortfall.groups} mixes are too few for a lower bound at a confidence of "
-                f"{confidence:g}, which needs {np.ceil(confidence / (1 - confidence) - 1e-9):.0f}. "
-                f"They support at most {most}: ask with --confidence {most}."
-            )
+    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+        """The results, names and dates that a planned sheet states beside its inputs."""
+        said, notes = stated.read_stated(sheet, self.schema)
+        return said, notes + check_one_age(sheet.table, self.schema)
 
-    def _strengths(self, rows: pd.DataFrame) -> Floats:
-        """Between tested ages, strength follows the log of age, where a forest would jump."""
-        if self.age is None:
-            return np.maximum(self.model.predict(rows), 0)
-        ages = np.unique(self.programme.table[self.age].dropna())
-        position = np.interp(np.log1p(rows[self.age].clip(0)), np.log1p(ages), np.arange(len(ages)))
-        between = np.nan_to_num(position % 1)
-        strengths = np.maximum(self.model.predict(rows), 0)
-        if (chosen := between > 0).any():
-            before = position[chosen].astype(int)
-            ends = [
-                self.model.predict(rows[chosen].assign(**{self.age: ages[index]}))
-                for index in (before, before + 1)
-            ]
-            strengths[chosen] = np.maximum(ends[0] + between[chosen] * (ends[1] - ends[0]), 0)
-        return strengths
+    @property
+    def _notes(self) -> list[str]:
+        return [*self.provenance.sentences, *self.model.notes(), *self.slips]
 
-    def _outside(self, rows: pd.DataFrame) -> Bools:
-        tested, tailings = self.programme.table, self.programme.tailings
-        numbers = [column for column in tested if column not in self.schema.text_inputs]
-        values, known = rows[numbers], tested[numbers]
-        slack = 1e-6 * known.abs().max()
-        outside = ((values < known.min() - slack) | (values > known.max() + slack)).any(axis=1)
-        outside |= (rows.isna() & tested.notna().all()).any(axis=1)
-        if tailings:
-            materials = pd.MultiIndex.from_frame(tested[tailings])
-            outside |= ~pd.MultiIndex.from_frame(rows[tailings]).isin(materials)
-        if self.age:
-            # An age between tested ones is interpolated, so judge the row at its neighbour.
-            ages = np.unique(tested[self.age].dropna())
-            before = np.maximum(np.searchsorted(ages, rows[self.age], side="right") - 1, 0)
-            rows = rows.assign(**{self.age: ages[before]})
-        return outside.to_numpy() | (self.domain.novelty(rows) > 1)
+    def _required(self, strength: Amount, safety_factor: float) -> float:
+        if not 1 <= safety_factor < np.inf:
+            raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
+        return round(read_amount(strength, self.schema.target, self.schema) * safety_factor, 12)
 
+    def _bounded(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
+        answer = self.predict(rows, confidence)
+        if answer["lower"].isna().any():
+            raise InputError(self._too_few(confidence))
+        return answer
 
-def _size(strengths: Floats, programme: Programme) -> Floats:
-    """Scatter grows with strength, roughly as a power of it. Zero strengths are legal."""
-    return np.log(np.maximum(strengths, 0) + 0.05 * np.abs(programme.strengths).mean() + 1e-12)
+    def _too_few(self, confidence: float) -> str:
+        return (
+            f"This model has too few mixes for a lower bound at a confidence of {confidence:g}. "
+            f"{self.provenance.refit}"
+        )
+
+    def _stated(self, X: pd.DataFrame) -> tuple[pd.DataFrame | None, list[str]]:
+        """The `STATED` columns, indexed from 0, if the table may state anything that matters."""
+        if stated.RESULT in X:
+            return X[list(stated.STATED)].reset_index(drop=True), []
+        others = X.loc[:, ~X.columns.isin([*self.schema.inputs, *self.schema.roles])]
+        gaps = others.isna() | (others == "")
+        if others.empty or (self.age and not (gaps.any() & ~gaps.all()).any()):
+            return None, []
+        planned = stated.read_specimens(X, self.schema).planned
+        said, notes = self.read_stated(planned.sheet)
+        if said[stated.LINE].duplicated().any():
+            return None, ["Results in a wide table are not used here. Give each a row of its own."]
+        said = said.set_axis(planned.lines - FIRST_LINE).reindex(range(len(X)))
+        return said.fillna({stated.SIDE: 0}), notes
+
+    def _informed(self, rows: pd.DataFrame, said: pd.DataFrame | None) -> early.Informed | None:
+        if said is None or self.records is None:
+            return None
+        return early.informed(self.model, self.programme, rows, said)
+
+    def _strengths(
+        self, rows: pd.DataFrame, confidences: Floats, known: Early | None
+    ) -> tuple[Floats, Floats]:
+        expected, bounds = self.model.strengths(rows, confidences, known)
+        # No strength is promised for going beyond what was tested.
+        if not (edge := at_the_edge(rows, self.programme)).equals(rows):
+            bounds = np.minimum(bounds, self.model.strengths(edge, confidences, known)[1])
+        return expected, bounds

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import combinations
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ import pandas as pd
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import mentions
 from studies.records.model import Records, Schema
-from wrf.data.arrays import Bools, Floats
+from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
 _NAMES_A_MATERIAL = re.compile(r"tailing|\b(mine|site|source|material|ore)\b", re.IGNORECASE)
@@ -31,12 +32,15 @@ _MOST_LISTED = 20
 @dataclass(frozen=True)
 class Programme:
     schema: Schema
-    cells: dict[str, Any]
+    cells: dict[str, np.ndarray]
     """Input → array, with a row for each tested mix and age. Empty text stands for none."""
     strengths: Floats
     """Each row's mean measured strength."""
     tailings: list[str]
     """The columns that tell one tailings from another, if the table pools several."""
+    counts: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    unset: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    """Each row's specimens, and how many of them never set. Format 1 kept neither."""
 
     @classmethod
     def fit(cls, records: Records) -> Self:
@@ -49,15 +53,23 @@ class Programme:
             else tested[column].to_numpy(dtype=float)
             for column in schema.inputs
         }
-        strengths = np.bincount(numbers, records.y) / np.bincount(numbers)
-        return cls(schema, cells, strengths, _tailings_columns(tested, schema))
+        counts = np.bincount(numbers)
+        strengths = np.bincount(numbers, records.y) / counts
+        unset = np.bincount(numbers, records.censoring < 0).astype(int)
+        return cls(schema, cells, strengths, _tailings_columns(tested, schema), counts, unset)
 
     @property
+    def age(self) -> str | None:
+        """The column of ages, if they are among the inputs."""
+        column = self.schema.roles.get("age")
+        return column if column in self.schema.inputs else None
+
+    @cached_property
     def table(self) -> pd.DataFrame:
         table = pd.DataFrame(self.cells)
         return table.where(table != "")
 
-    def matching(self, settings: Mapping[str, Any]) -> Bools:
+    def matching(self, settings: Mapping[str, float | str]) -> Bools:
         """The tested rows with these values, which must single out one tailings."""
         table, chosen = self.table, np.ones(len(self.strengths), dtype=bool)
         for column, value in settings.items():
@@ -87,10 +99,11 @@ class Programme:
 def listing(values: pd.Series) -> str:
     distinct = sorted(values.dropna().unique())
     more = len(distinct) - _MOST_LISTED
-    return ", ".join(map(_show, distinct[:_MOST_LISTED])) + (f" and {more} more" * (more > 0))
+    shown = ", ".join(map(_show, distinct[:_MOST_LISTED]))
+    return f"{shown} and {more} more" if more > 0 else shown
 
 
-def _show(value: Any) -> str:
+def _show(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:g}"
 
 

@@ -122,7 +122,8 @@ def _strength_column(table: Table, schema: Schema) -> tuple[Column | None, list[
             f"their row. Give each a row of its own, under '{schema.target}'."
         ]
     column = table.columns[fitting[0]]
-    if (unit := unit_of(column)) and schema.target not in schema.units:
+    unit = unit_of(column)
+    if unit and column.name != schema.target and schema.target not in schema.units:
         return None, [
             f"'{column.name}' is not used: it is in {unit}, and the records state no unit. If they "
             f"are in {unit} too, call it '{schema.target}' and give bare numbers."

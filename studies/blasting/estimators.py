@@ -4,8 +4,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
 
 from studies.blasting.laws import SiteLaws
 from studies.blasting.priors import Prior
@@ -13,26 +11,11 @@ from studies.blasting.readings import Logs
 from studies.blasting.site_model.fitting import fit_site_model
 from studies.blasting.site_model.screening import too_low
 from studies.records.model import Records, Schema
+from studies.spec.from_records import FromRecords
 from wrf.data.arrays import Floats
-from wrf.data.splits import number_groups
 
 
-class _FromRecords(RegressorMixin, BaseEstimator):
-    """A study calls `fit_records`, which also sees dates and readings that are only bounds."""
-
-    schema: Schema
-
-    def fit(self, X: pd.DataFrame, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
-        """For rows that were all measured, and are in the order of firing."""
-        rows, readings = np.arange(len(X)), np.asarray(y, dtype=float)
-        blasts, table = number_groups(groups, len(X)), X.reset_index(drop=True)
-        return self.fit_records(Records(self.schema, table, readings, blasts, rows + 1, rows, ""))
-
-    def fit_records(self, records: Records) -> Self:
-        raise NotImplementedError
-
-
-class SiteModelRegressor(_FromRecords):
+class SiteModelRegressor(FromRecords):
     """The model that answers. It predicts the mean reading of a blast that is still to come."""
 
     def __init__(self, schema: Schema, prior: Prior) -> None:
@@ -48,7 +31,7 @@ class SiteModelRegressor(_FromRecords):
         return Logs(self.schema).reading(self.model_.levels(X, np.empty(0))[0])
 
 
-class SiteLaw(_FromRecords):
+class SiteLaw(FromRecords):
     """The scaled-distance law, or the general law where that is clearly better.
 
     It predicts the mean reading, which lies above the law's median.

@@ -1,8 +1,7 @@
 """What the shared workflow needs to know about blasting."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 
@@ -21,8 +20,6 @@ from studies.records.model import Records, Schema
 from studies.spec.provenance import Provenance
 from studies.spec.section import Section
 from wrf.data.regressor import Regressor
-
-_REPLAY_PARTS = 5
 
 
 @dataclass(frozen=True)
@@ -62,15 +59,9 @@ class BlastField:
     ) -> pd.DataFrame:
         """A replay: each fifth of the blasts as `charge` would have seen it, from those before."""
         records = train.whole or train.joined(test)
-        logs, times = Logs(records.schema), records.times
+        logs = Logs(records.schema)
         unknown = [*logs.design, *logs.coordinates("shot")]
-        asked = replace(records, X=records.X.drop(columns=unknown))
-        held, latest = np.full(len(records), np.nan), np.empty(0, dtype=int)
-        for part in np.array_split(np.arange(times.max() + 1), _REPLAY_PARTS)[1:]:
-            if len(part):
-                earlier = self.predictor(records.take(np.flatnonzero(times < part[0])))
-                latest = np.flatnonzero(np.isin(times, part))
-                held[latest] = coverage.within_bound(earlier, asked.take(latest))
+        held, latest = coverage.replayed(records, self.predictor, unknown)
         parts = {"later readings, as predicted from earlier blasts": held}
         parts |= coverage.by_band(records.X[logs.distance], logs.schema.label(logs.distance), held)
         if logs.location:

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from studies.store.home import Home
     from studies.store.summary import Finished
 
+_MOST_ROWS = 60
+
 
 @dataclass(frozen=True)
 class Answerer:
@@ -46,6 +48,16 @@ class Answerer:
         footer = [*footnotes, *([] if sys.stdout.isatty() else self.provenance.sentences)]
         if footer:
             say("\n".join(["", *footer]))
+
+    def print_findings(self, summary: list[str], findings: Mapping[str, pd.DataFrame]) -> None:
+        """A check's sentences, and the end of each of its tables that is not empty."""
+        say("\n".join(summary))
+        tables = {f"\n{title}": table for title, table in findings.items() if len(table)}
+        for place, (title, table) in enumerate(tables.items(), 1):
+            if len(table) > _MOST_ROWS:
+                title += f": the last {_MOST_ROWS} of {len(table):,}. --output and --json have all"
+            show = self.print_table if place == len(tables) else print_table
+            show(table.tail(_MOST_ROWS), title)
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,16 @@ from studies.cli.options import Decorator, with_options
 from studies.cli.writing import check_table_output, write_output
 from studies.store.seals import PLACE_FOR_SEAL, sealed
 
-_PART_OF_AN_ANSWER = ["upper_recent", "verdict", "as_measured", "chance_of_exceeding", "problem"]
+_PART_OF_AN_ANSWER = [
+    "early_results",
+    "required",
+    "chance_of_reaching",
+    "upper_recent",
+    "verdict",
+    "as_measured",
+    "chance_of_exceeding",
+    "problem",
+]
 _A_FILE = click.Path(dir_okay=False, path_type=Path)
 
 

@@ -1,21 +1,19 @@
 """How often a bound holds on rows it has not seen: overall, in bands, and on the latest."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc
-from sklearn.base import clone
 
 from studies.records.model import Records
 from studies.spec.field import Predictor
-from wrf.data.arrays import Bools, Floats
+from wrf.data.arrays import Floats, Ints
 from wrf.digits import plain
 from wrf.errors import InputError
 
-_LATEST_SHARE = 0.2
-_MOST_LEVELS = 12
+_MOST_LEVELS, _REPLAY_PARTS = 12, 5
 _FEWEST_TO_TELL = 20
 _POOR, _SHORT, _UNLIKELY = 0.87, 0.93, 0.05
 
@@ -58,24 +56,21 @@ def by_level(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
     return {f"{label} {level}": held[(values == level).to_numpy()] for level in levels}
 
 
-def latest_rows(records: Records) -> Bools:
-    """The rows of the last fifth of the groups, in the order in which the groups began."""
-    times = records.times
-    return times > times.max() - max(round(_LATEST_SHARE * (times.max() + 1)), 1)
+def replayed(
+    records: Records, fit: Callable[[Records], Predictor], unknown: Sequence[str] = ()
+) -> tuple[Floats, Ints]:
+    """`within_bound` for each fifth of the groups, from those before; and the last fifth's rows.
 
-
-def on_latest(
-    train: Records, test: Records, model: Any, bound: Callable[[Records, Any], Predictor]
-) -> dict[str, Floats]:
-    """Refit `model` on the earlier rows, `bound` it, and see how it holds on the latest."""
-    records = train.joined(test)
-    latest = latest_rows(records)
-    earlier, later = records.take(np.flatnonzero(~latest)), records.take(np.flatnonzero(latest))
-    held = np.full(len(later), np.nan)
-    if len(np.unique(earlier.groups)) >= 5:
-        refitted = clone(model).fit(earlier.X, earlier.y, groups=earlier.groups)
-        held = within_bound(bound(earlier, refitted), later)
-    return {"the latest rows, as predicted from earlier ones": held}
+    The `unknown` inputs are withheld from each question.
+    """
+    times, asked = records.times, replace(records, X=records.X.drop(columns=list(unknown)))
+    held, latest = np.full(len(records), np.nan), np.empty(0, dtype=int)
+    for part in np.array_split(np.arange(times.max() + 1), _REPLAY_PARTS)[1:]:
+        if len(part):
+            earlier = fit(records.take(np.flatnonzero(times < part[0])))
+            latest = np.flatnonzero(np.isin(times, part))
+            held[latest] = within_bound(earlier, asked.take(latest))
+    return held, latest
 
 
 def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:

@@ -10,6 +10,7 @@ import pandas as pd
 from studies.records.cells import as_text
 from studies.report.first_page import FirstPage
 from studies.spec.section import Section
+from wrf.plots.style import png
 from wrf.tables import write_csv
 
 # A user's text is escaped, so it can never hold these.
@@ -24,6 +25,13 @@ def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, byt
 def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | None) -> str:
     marked = evidence and f"{_EVIDENCE_BEGINS}{evidence}{_EVIDENCE_ENDS}"
     return _render("report.html.jinja", page=page, images=images, evidence=marked)
+
+
+def render_page(title: str, answer: list[str], warnings: list[str], sections: list[Section]) -> str:
+    """A page in the report's style, for some other answer."""
+    images = {caption: png(draw()) for part in sections for caption, draw in part.figures.items()}
+    parts = {"title": title, "answer": answer, "warnings": warnings, "sections": sections}
+    return _render("page.html.jinja", images=images, **parts)
 
 
 def evidence_in(report: str) -> str | None:

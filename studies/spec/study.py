@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     import click
     import pandas as pd
 
+    from studies.records.model import Records
+
 
 @dataclass(frozen=True)
 class Study(Generic[Answering]):
@@ -41,6 +43,8 @@ class Study(Generic[Answering]):
         Without one, the model with the least cross-validated error answers.
     model_names
         Each of its field's `models` by name, and what it is in a few words.
+    own_model_yields
+        Whether these training records are such that the least error should decide after all.
 
     Examples
     --------
@@ -61,3 +65,4 @@ class Study(Generic[Answering]):
     disclaimer: str = "It is a planning aid: the site's permit and its engineer govern."
     own_model: str | None = None
     model_names: tuple[tuple[str, str], ...] = ()
+    own_model_yields: Callable[[Records], bool] | None = None

@@ -81,7 +81,7 @@ def choose(
     cores: SpareCores,
 ) -> Outcome:
     storable = {name: model for name, model in models.items() if model.storable}
-    answering = plan.study.own_model or _least_error(storable)
+    answering = _answering(plan, storable)
 
     step(f"Refitting {answering} on all rows, and checking its bound")
     model, test = models[answering].model, plan.test
@@ -118,6 +118,13 @@ def _for_use(
     records = plan.records if hasattr(model, "fit_records") else plan.measured
     predictor = knows.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
     return Outcome(plan, name, predictor, coverage.result())
+
+
+def _answering(plan: Plan, models: dict[str, Scored]) -> str:
+    own, yields = plan.study.own_model, plan.study.own_model_yields
+    if own is None or (yields and yields(plan.train)):
+        return _least_error(models)
+    return own
 
 
 def _least_error(models: dict[str, Scored]) -> str:

@@ -62,7 +62,7 @@ def test_a_home_opens_whole(pinned, kind):
 
 def test_a_laboratorys_model_offers_the_mixes_that_it_did(pinned):
     offered = answer("mix", "--strength", 1, "--age", 28, kind="backfill")["mixes"]
-    assert offered == pinned["backfill"]["mixes"]
+    assert offered == [mix | {"batched": True} for mix in pinned["backfill"]["mixes"]]
 
 
 @pytest.mark.usefixtures("blank_figures")

@@ -8,10 +8,9 @@ from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.readings import Logs
 from studies.spec.provenance import Provenance
+from wrf.uncertainty.outliers import UNUSUAL
 
 NO_LIMIT, NO_READING = "no limit", "no reading"
-UNUSUAL = 3.0
-"""In standard deviations. By chance, about one reading in 400 is that far out."""
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,12 @@ from datetime import date
 
 import jinja2
 
-from studies.blasting.compliance.answers import UNUSUAL, Compliance
+from studies.blasting.compliance.answers import Compliance
 from studies.blasting.compliance.drawing import charts
 from studies.blasting.compliance.tables import findings, listing
 from studies.records.cells import as_text
 from wrf.plots.style import png
+from wrf.uncertainty.outliers import UNUSUAL
 
 _MOST_ROWS_BEFORE_THE_CHARTS = 40
 

@@ -5,22 +5,13 @@ import pandas as pd
 from studies.blasting.compliance.answers import Compliance
 from studies.blasting.compliance.tables import findings
 from studies.cli.asking import Answerer
-from studies.cli.output import print_table, say
-
-_MOST_ROWS = 60
 
 
 def print_check(answerer: Answerer, found: Compliance, as_json: bool) -> None:
     if as_json:
         answerer.print_json(_as_json(found))
         return
-    say("\n".join(found.summary))
-    tables = {f"\n{title}": table for title, table in findings(found).items() if len(table)}
-    for place, (title, table) in enumerate(tables.items(), 1):
-        if len(table) > _MOST_ROWS:
-            title += f": the last {_MOST_ROWS} of {len(table):,}. --output and --json have them all"
-        show = answerer.print_table if place == len(tables) else print_table
-        show(table.tail(_MOST_ROWS), title)
+    answerer.print_findings(found.summary, findings(found))
 
 
 def _as_json(found: Compliance) -> dict[str, object]:

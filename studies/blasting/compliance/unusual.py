@@ -10,6 +10,7 @@ from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.stated import READING, SIDE
 from studies.blasting.readings import Logs
 from studies.blasting.site_model.model import SiteModel
+from studies.questions.history import one_history
 from studies.records.model import Records
 from wrf.data.arrays import Floats
 
@@ -37,7 +38,7 @@ def deviations(fitted: Fitted, measured: Measured) -> tuple[Floats, list[str]]:
         censoring=measured.stated[SIDE].to_numpy(dtype=int)[rows],
         days=measured.days[rows],
     )
-    history = _one_history(records, new)
+    history = one_history(records, new, _reading)
     scores, is_new = _scores(fitted, history), history.groups > records.groups.max()
     found[history.lines[is_new]] = scores[is_new]
     if unscored := int(np.isnan(found[rows]).sum()):
@@ -56,31 +57,6 @@ def _scores(fitted: Fitted, history: Records) -> Floats:
     return fitted.model.scores(replace(history, X=site_of(fitted).with_usable_designs(history.X)))
 
 
-def _one_history(records: Records, new: Records) -> Records:
-    """Both, in the order of firing."""
-    dated = bool(np.isfinite(records.days).any() and np.isfinite(new.days).any())
-    ours, theirs = _keys(records, dated), _keys(new, dated)
-    times = pd.Series(records.times, ours).groupby(level=0).first()
-    repeated = pd.Series(times.reindex(theirs).to_numpy()).groupby(new.groups).transform("min")
-    kept = np.flatnonzero(~np.isin(records.times, repeated))
-
-    # A new blast follows the recorded ones of its day and before; with no date, all of them.
-    days = pd.Series(new.days).groupby(new.groups).transform("min").fillna(np.inf).to_numpy()
-    recorded_days = np.sort(pd.Series(records.days).groupby(records.times).min().fillna(-np.inf))
-    after = np.searchsorted(recorded_days, days, side="right") - 0.5
-    places = np.concatenate([records.times[kept], repeated.fillna(pd.Series(after))])
-    ties = np.concatenate([np.zeros(len(kept)), days])
-    groups = np.concatenate([records.groups[kept], new.groups])
-    order = np.argsort(np.lexsort((groups, ties, places)))
-    earlier = replace(records.take(kept), order=order[: len(kept)])
-    return earlier.joined(replace(new, order=order[len(kept) :]))
-
-
-def _keys(records: Records, dated: bool) -> np.ndarray:
-    """Equal for one reading in two files. Without dates, a bound could be any blast's."""
+def _reading(records: Records) -> pd.DataFrame:
     logs = Logs(records.schema)
-    table = pd.DataFrame(np.column_stack([logs.shots(records.X), logs.level(records.y)]).round(4))
-    if dated:
-        table["day"] = np.floor(records.days)
-    keys = pd.util.hash_pandas_object(table, index=False).to_numpy(dtype=float)
-    return np.where((records.censoring == 0) | dated, keys, np.nan)
+    return pd.DataFrame(np.column_stack([logs.shots(records.X), logs.level(records.y)]))

@@ -10,7 +10,7 @@ RATIO = TABLE.pop("Tailings to cement ratio")
 
 def fit(name, values):
     table = TABLE.assign(**{name: values})
-    return Binder.fit(read_records(table, STUDY.layout, roles={"binder": name}), name)
+    return Binder.of(read_records(table, STUDY.layout, roles={"binder": name}))
 
 
 @pytest.mark.parametrize(
@@ -27,13 +27,13 @@ def fit(name, values):
 )
 def test_every_way_of_writing_it_gives_the_same_binder_per_tonne(name, values):
     binder = fit(name, values)
-    assert binder.share(values).to_numpy() == pytest.approx(1 / (1 + RATIO))
-    assert RATIO[binder.richness(values).idxmin()] == 10
+    assert binder.share(values.to_frame(name)) == pytest.approx(1 / (1 + RATIO))
+    assert RATIO[binder.amounts(values.to_frame(name)).argmin()] == 10
 
 
 def test_a_dose_per_volume_has_an_order_but_no_share():
     binder = fit("Cement (kg/m3)", 1400 / (1 + RATIO))
-    assert binder.share(RATIO) is None
+    assert binder.share(RATIO.to_frame(binder.column)) is None
     assert "lower is leaner" in str(binder)
 
 

@@ -22,6 +22,10 @@ def forest(records):
 
 
 def fitted(source):
+    return STUDY.field().predictor(read_records(source, STUDY.layout))
+
+
+def on_a_forest(source):
     records = read_records(source, STUDY.layout)
     return STUDY.field().fit(records, forest(records), seed=0, n_jobs=1)
 
@@ -44,14 +48,25 @@ def test_the_lower_bound_holds_for_new_specimens_weak_and_strong(predictor):
     assert held.groupby(new[RATIO]).mean().min() > 0.9
 
 
-def test_the_answer_is_the_leanest_tested_mix_that_is_enough(predictor):
+def test_the_answer_lies_between_the_leanest_batched_mix_that_is_enough_and_the_next(predictor):
     tested = TABLE[TABLE[AGE] == 28]
     enough = tested[np.minimum(predictor.predict(tested)["lower"], tested[UCS]) >= 1.2]
-    best = predictor.mixes(1.2, 28).table.iloc[0]
-    assert best[RATIO] == enough[RATIO].max() == 6
-    assert best["lower"] >= 1.2
-    assert best["binder_percent"] == pytest.approx(100 / 7)
+    found = predictor.mixes(1.2, 28)
+    best, batched = found.table.iloc[0], found.nearest_batched.iloc[0]
+    assert batched[RATIO] == enough[RATIO].max() == 6 < best[RATIO] < 8
+    assert batched["batched"] and not best["batched"]
+    assert 1.2 <= best["lower"] < 1.21
+    assert best["binder_percent"] == pytest.approx(100 / (1 + best[RATIO]))
     assert predictor.mixes("1200 kPa", "4 weeks").table.iloc[0].equals(best)
+
+
+def test_a_forests_steps_are_not_taken_for_a_saving_between_the_levels():
+    stepped = on_a_forest(TABLE)
+    settings = {"Cement type": "Portland", "Fine tailings share": 0, "solids": 0.7}
+    ends = TABLE[(TABLE[AGE] == 28) & TABLE[RATIO].isin([4, 6]) & (TABLE["Solids content"] == 0.7)]
+    rich, lean = stepped.predict(ends.iloc[[0, 8]])["lower"]
+    best = stepped.mixes(rich**0.9 * lean**0.1, 28, settings=settings).table.iloc[0]
+    assert 4 < best[RATIO] < 4.4  # the forest itself is level as far as 5
 
 
 def test_settings_narrow_the_search(predictor):
@@ -70,10 +85,12 @@ def test_with_prices_the_cheapest_comes_first(predictor):
     assert best["cost_per_tonne"] == pytest.approx(100 / (1 + best[RATIO]))
 
 
-def test_between_tested_ages_strength_follows_log_age_not_the_forests_step(predictor):
-    answer = predictor.predict(TABLE.iloc[[0, 0, 0]].assign(**{AGE: [7, 20, 28]}))
+def test_between_tested_ages_a_forest_follows_log_age_and_not_its_own_step():
+    answer = on_a_forest(TABLE).predict(TABLE.iloc[[0, 0, 0]].assign(**{AGE: [7, 20, 28]}))
     early, middle, late = answer["prediction"]
-    assert (middle - early) / (late - early) == pytest.approx(np.log(21 / 8) / np.log(29 / 8))
+    assert (middle - early) / (late - early) == pytest.approx(
+        np.log(21 / 8) / np.log(29 / 8), rel=1e-3
+    )
     assert not answer["outside"].any()
 
 
@@ -89,7 +106,7 @@ def test_untested_rows_are_flagged(predictor):
 @pytest.mark.parametrize(
     ("question", "message"),
     [
-        ({"strength": 9}, f"No tested mix reaches 9 .* nearest .* {RATIO} = 4"),
+        ({"strength": 9}, f"No tested mix reaches 9 MPa .* nearest .* {RATIO} = 4"),
         ({"age": None}, "at what age"),
         ({"age": 3}, "beyond those tested for these mixes: 7, 28, 60"),
         ({"settings": {"Cement type": "Lime"}}, "never tested.*Portland, Slag blend"),
@@ -97,7 +114,7 @@ def test_untested_rows_are_flagged(predictor):
         ({"max_solids": 0.6}, "Tested: 0.68, 0.7, 0.72"),
         ({"costs": {"Portland": 100}}, "every binder type"),
         ({"safety_factor": 0.5}, "at least 1"),
-        ({"confidence": 0.999}, "96 mixes are too few"),
+        ({"settings": {"solids": 0.75}}, "0.75 was never tested.*0.68, 0.7, 0.72"),
     ],
 )
 def test_what_cannot_be_answered_is_explained(predictor, question, message):
@@ -121,7 +138,7 @@ def test_parts_of_a_recipe_that_move_together_are_not_tailings():
     share = 100 * TABLE[RATIO] / (1 + TABLE[RATIO])
     predictor = fitted(TABLE.assign(**{"Tailings (%)": share, "Slag (%)": slag}))
     assert predictor.programme.tailings == []
-    assert predictor.mixes(1.2, 28).table[RATIO][0] == 6
+    assert 6 <= predictor.mixes(1.2, 28).table[RATIO][0] < 8
 
 
 def test_columns_that_restate_the_binder_do_not_hide_its_effect():
@@ -129,7 +146,7 @@ def test_columns_that_restate_the_binder_do_not_hide_its_effect():
     restated = {"Water/cement": water, "Tailings (%)": 100 * TABLE[RATIO] / (1 + TABLE[RATIO])}
     table = TABLE.assign(**restated, **{RATIO: 100 / (1 + TABLE[RATIO])})
     best = fitted(table.rename(columns={RATIO: "Binder (%)"})).mixes(1.2, 28).table.iloc[0]
-    assert best["binder_percent"] == pytest.approx(100 / 7)
+    assert 100 / 9 < best["binder_percent"] <= 100 / 7
 
 
 def test_a_bare_age_is_in_days_whatever_the_records_use():
@@ -142,11 +159,16 @@ def test_records_of_one_age_answer_for_that_age_only(predictor):
     table = TABLE[TABLE[AGE] == 28].drop(columns=AGE)
     one_age = fitted(table.rename(columns={UCS: "UCS 28d (MPa)"}))
     best = one_age.mixes(1, 28).table.iloc[0]
-    assert best[RATIO] == predictor.mixes(1, 28).table[RATIO][0]
-    assert min(best["lower"], best["measured"]) >= 1
+    assert best[RATIO] == pytest.approx(predictor.mixes(1, 28).table[RATIO][0], rel=0.05)
+    assert best["lower"] >= 1
     assert fitted(table).mixes(1).table[RATIO][0] == best[RATIO]
     with pytest.raises(InputError, match="--age must be 28"):
         one_age.mixes(1, 7)
+    planned = TABLE.drop(columns=UCS).head(2)
+    assert one_age.predict(planned.tail(1))["lower"].item() > 0
+    for model in (one_age, fitted(TABLE[TABLE[AGE] == 28])):
+        with pytest.raises(InputError, match=r"only results at 28 days, but .* asks for 7"):
+            model.predict(planned)
 
 
 @pytest.mark.filterwarnings("error")
@@ -165,14 +187,13 @@ def test_the_real_table_gives_a_mix_for_one_tailings(shared):
     assert predictor.programme.tailings == ["Cu", "Cc", "D10", "SiO2", "CaO", "Al2O3"]
     best = predictor.mixes(1, 28, settings={"Cu": 12.7}).table.iloc[0]
     assert best["D10"] == 0.005
-    assert min(best["lower"], best["measured"]) >= 1
+    assert best["lower"] >= 1
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     ("table", "reason"),
     [
-        (TABLE.iloc[np.arange(288) // 3 % 13 == 0], "8 mixes are too few"),
         (TABLE[TABLE[AGE] == 28].drop(columns=AGE), "state no age"),
         (TABLE[TABLE[RATIO] == 4].drop(columns=RATIO), "needs the binder"),
     ],
@@ -183,8 +204,6 @@ def test_thin_records_still_give_a_report(table, reason):
     with pytest.raises(InputError, match=reason):
         predictor.mixes(1, 28)
     assert not STUDY.field().sections(predictor, records)[0].figures
-    coverage = STUDY.field().assess(records, records, forest(records), seed=0, n_jobs=1)
-    assert coverage["coverage"].isna().all() == ("too few" in reason)
 
 
 def test_a_saved_predictor_answers_and_draws_with_zero_strengths(tmp_path):

@@ -1,0 +1,1 @@
+"""The backfill strength model, on simulated laboratories and on real tables."""

@@ -1,0 +1,62 @@
+"""The bound, and the worth of a 7-day result, on real tables. Mixes are held out whole."""
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.protocol import folds
+from benchmarks.real_tables import Table, general_tables
+from studies.backfill import STUDY
+from studies.records.model import Records
+from studies.spec.options import Options
+from studies.training.candidates import Candidates, Procedure, Training
+from studies.training.choice import Outcome, choose, score_models
+from studies.training.plan import Plan
+from wrf.processes import SpareCores
+from wrf.threads import one_blas_thread
+from wrf.tuning.storage import Store
+
+
+def default_run(table: Table) -> Outcome:
+    """A run with default options, without its files."""
+    rows = np.arange(len(table.y))
+    records = Records(table.schema, table.X, table.y, table.groups, rows, rows, table.name)
+    plan = Plan(STUDY, Options(), records)
+    cores, options = SpareCores(), plan.options
+    training = Training.start(Procedure.of(plan), plan.train, cores)
+    trials = training.search.run_in_memory(options.trials, options.sampler, options.seed)
+    with one_blas_thread():
+        candidates = Candidates.after_tuning(training, trials)
+        models = score_models(plan, candidates, Store(), "", lambda step: None, cores)
+        return choose(plan, candidates, trials, models, lambda step: None, cores)
+
+
+def answers(model, held: Table) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Every row from its recipe; and the 28-day rows that can also be given a 7-day result."""
+    alone, ages = model.predict(held.X).assign(y=held.y), held.X[held.roles["age"]]
+    planned = held.X.assign(**{held.target: np.where(ages == 7, held.y, np.nan)})
+    informed = model.predict(planned[ages.isin([7, 28])])
+    informed = informed[informed["early_results"] > 0].add_suffix(", informed")
+    return alone, informed.join(alone)
+
+
+def figures(table: Table, run=lambda train: default_run(train).predictor) -> dict[str, float]:
+    found = [answers(run(train), table.take(held)) for train, held, _ in folds(table)]
+    rows, late = (pd.concat(each) for each in zip(*found, strict=True))
+
+    def rmse(part, column):
+        return np.sqrt(np.mean((part[column] - part["y"]) ** 2))
+
+    return {
+        "RMSE (MPa)": rmse(rows, "prediction"),
+        "covers": (rows["y"] >= rows["lower"]).mean(),
+        "28-day rows with a 7-day result": len(late),
+        "their RMSE ÷ the recipe's alone": rmse(late, "prediction, informed")
+        / rmse(late, "prediction"),
+        "their bound covers": (late["y"] >= late["lower, informed"]).mean(),
+    }
+
+
+def tables(folder) -> pd.DataFrame:
+    return pd.DataFrame(
+        {each.name: figures(each) for each in general_tables(folder) if each.roles}
+    ).T

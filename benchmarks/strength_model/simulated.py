@@ -1,0 +1,125 @@
+"""The offered mix, the bound and the following of a plant, against a known truth."""
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri
+
+from benchmarks.strength_model.laboratory import (
+    AGE,
+    AGES,
+    BINDER,
+    LAWS,
+    SOLIDS,
+    TYPE,
+    UCS,
+    Laboratory,
+    grid,
+    model_of,
+)
+from wrf import InputError
+
+_BOTH, _LEVELS = ("GU", "Slag"), (3, 5, 7, 9)
+DESIGNS = {
+    "12 mixes": grid(["GU"], _LEVELS, (70, 74, 78)),
+    "24 mixes": grid(_BOTH, _LEVELS, (70, 74, 78)),
+}
+UNEVEN_DESIGNS = {
+    12: grid(_BOTH, (3, 5, 7), (72, 76)),
+    24: DESIGNS["24 mixes"],
+    100: grid(_BOTH, np.linspace(3, 9, 10).round(1), (70, 72, 74, 76, 78)),
+}
+
+
+def _chance(lab, rows, strengths):
+    """That a cylinder of a new batch reaches its strength."""
+    return ndtr(np.log(lab.median(rows) / np.maximum(strengths, 1e-9)) / lab.spread(rows))
+
+
+def offered(law, design, seed):
+    """One question, for a strength whose true need is anywhere from 3.5% to 8% of binder."""
+    rng, lab = np.random.default_rng(seed), Laboratory(law)
+    model = model_of(lab.sheet(design, rng))
+    settings = {TYPE: rng.choice(design[TYPE].unique()), SOLIDS: rng.choice([72, 74, 76, 78])}
+    asked, need = pd.DataFrame([settings | {AGE: rng.choice([14, 28, 56])}]), rng.uniform(3.5, 8)
+    exact = asked.assign(**{BINDER: need})
+    strength = (lab.median(exact) * np.exp(-ndtri(0.95) * lab.spread(exact))).item()
+    settings = {name: value for name, value in settings.items() if name in model.schema.inputs}
+    try:
+        binder = model.mixes(strength, asked.at[0, AGE], settings=settings).table.at[0, BINDER]
+    except InputError:
+        return {"refused": 1.0}
+    reach = _chance(lab, asked.assign(**{BINDER: binder}), strength).item()
+    return {"reach the strength": reach, "binder ÷ true need": binder / need, "refused": 0.0}
+
+
+def mixes(seeds):
+    rows = {
+        (size, name): pd.DataFrame([offered(law, design, seed) for seed in seeds]).mean()
+        for size, design in DESIGNS.items()
+        for name, law in LAWS.items()
+    }
+    table = pd.DataFrame(rows).T
+    for size in DESIGNS:
+        table.loc[(size, "all laws"), :] = table.loc[size].mean()
+    return table.set_axis([", ".join(key) for key in table.index])
+
+
+def covered(law, design, seed):
+    """New batches anywhere among the tested ones. Slag scatters four times as much as GU."""
+    rng, lab = np.random.default_rng(seed), Laboratory(law, {"GU": 1.0, "Slag": 4.0})
+    model = model_of(lab.sheet(design, rng))
+    new = {
+        name: rng.uniform(design[name].min(), design[name].max(), 200) for name in (BINDER, SOLIDS)
+    }
+    new = pd.DataFrame(new | {TYPE: np.repeat(_BOTH, 100), AGE: rng.choice(AGES, 200)})
+    return _chance(lab, new, model.predict(new)["lower"]).groupby(new[TYPE]).mean()
+
+
+def coverage(seeds):
+    laws = list(LAWS.values())
+    rows = {
+        f"{size} mixes": pd.DataFrame(
+            [covered(laws[s % len(laws)], design, s) for s in seeds]
+        ).mean()
+        for size, design in UNEVEN_DESIGNS.items()
+    }
+    return pd.DataFrame(rows).T
+
+
+def plant_log(batches, fall, rng):
+    """One recipe, metered, at 7 and 28 days. The last 15% of the batches are weaker by `fall`."""
+    cast = {
+        "Batch": [f"B{n:04}" for n in range(batches)],
+        "Cast date": pd.date_range("2025-01-01", periods=batches).strftime("%Y-%m-%d"),
+        BINDER: rng.normal(5, 0.12, batches).round(2),
+        SOLIDS: rng.normal(74, 0.7, batches).round(1),
+    }
+    levels = rng.normal(0, 0.15, batches) + np.log(1 - fall) * (
+        np.arange(batches) >= 0.85 * batches
+    )
+    rows = pd.DataFrame(cast).merge(pd.DataFrame({AGE: [7, 28]}), how="cross")
+    errors = np.repeat(levels, 2) + rng.normal(0, 0.06, len(rows))
+    strengths = Laboratory().median(rows.assign(**{TYPE: "GU"})) * np.exp(errors)
+    return rows.assign(**{UCS: strengths.round()})
+
+
+def followed(batches, fall, seed):
+    model = model_of(plant_log(batches, fall, np.random.default_rng(seed)))
+    lower = model.predict(pd.DataFrame({BINDER: [5], SOLIDS: 74, AGE: 28}))["lower"].item()
+    median, spread = 640 * (1 - fall), np.hypot(0.15, 0.06)
+    return {
+        "covers the next": ndtr(np.log(median / lower) / spread),
+        "bound ÷ true bound": lower / median / np.exp(-ndtri(0.95) * spread),
+        "announced": any("has fallen" in each or "has risen" in each for each in model.summary()),
+    }
+
+
+def plants(seeds):
+    rows = {
+        f"{batches} batches, a fall of {fall:.0%}": pd.DataFrame(
+            [followed(batches, fall, seed) for seed in seeds]
+        ).mean()
+        for fall in (0.35, 0)
+        for batches in (40, 100, 300)
+    }
+    return pd.DataFrame(rows).T

@@ -1,0 +1,166 @@
+"""The recipes that were batched, and how each of them did."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from studies.backfill.ages import another_age, in_days
+from studies.backfill.binder import Binder
+from studies.backfill.metering import dosed_columns, measured_columns, number_recipes
+from studies.backfill.programme import Programme
+from studies.records.groups import same_rows
+from studies.records.model import Schema
+from wrf.data.arrays import Bools, Floats, Ints
+from wrf.errors import InputError
+
+_UNSET_SHARE = 0.05
+"""A plant's one spoilt batch among hundreds does not condemn its recipe."""
+_AS_GOOD_AS = 0.005
+
+
+@dataclass(frozen=True)
+class Recipes:
+    programme: Programme
+    binder: Binder | None
+    table: pd.DataFrame
+    """A row for each recipe: every input but the age."""
+    results: pd.DataFrame
+    """`recipe`, `age`, mean `strength` and `unset`, for each age of each recipe, youngest first.
+    With no ages among the inputs, each is 0."""
+    moving: list[str]
+    """The inputs that may lie between two recipes'. Recipes that agree in the rest are a family."""
+
+    @classmethod
+    def of(cls, programme: Programme, binder: Binder | None) -> Self:
+        tested, schema = programme.table, programme.schema
+        numbers = number_recipes(tested, schema, binder)
+        free = [*dosed_columns(schema, binder), *measured_columns(tested, schema, binder)]
+        moving = [name for name in schema.inputs if name in free and name not in programme.tailings]
+        inputs = tested.drop(columns=programme.age or [])
+        table = inputs.iloc[np.unique(numbers, return_index=True)[1]].reset_index(drop=True)
+        if moving:
+            table[moving] = tested[moving].groupby(numbers).quantile(0.5, interpolation="nearest")
+        counts = programme.counts if len(programme.counts) else np.ones(len(tested))
+        cells = {
+            "recipe": numbers,
+            "age": tested[programme.age] if programme.age else 0.0,
+            "count": counts,
+            "sum": counts * programme.strengths,
+            "unset": programme.unset if len(programme.unset) else 0,
+        }
+        results = pd.DataFrame(cells).groupby(["age", "recipe"]).sum().reset_index()
+        results["strength"] = results.pop("sum") / results["count"]
+        results["unset"] = results["unset"] > _UNSET_SHARE * results.pop("count")
+        return cls(programme, binder, table, results, moving)
+
+    @property
+    def schema(self) -> Schema:
+        return self.programme.schema
+
+    @property
+    def held(self) -> list[str]:
+        return [name for name in self.table if name not in self.moving]
+
+    def families(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
+        """The family of each recipe, and of each of these rows."""
+        both = pd.concat([self.table[self.held], rows[self.held]])
+        numbers = same_rows([np.zeros(len(both)), *(both[name].to_numpy() for name in self.held)])
+        return numbers[: len(self.table)], numbers[len(self.table) :]
+
+    def matching(self, settings: Mapping[str, float | str]) -> Bools:
+        """The recipes with these values of the inputs that are held."""
+        held = {name: value for name, value in settings.items() if name not in self.moving}
+        families, tested = self.families(self.programme.table)
+        return np.isin(families, tested[self.programme.matching(held)])
+
+    def completed(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """With the inputs that no row gives, where the recipes leave no choice about them.
+
+        Records of one age cannot tell another, so rows that ask for one are refused.
+        """
+        age, ages = self.programme.age, self.results["age"].unique()
+        if age and len(ages) == 1 and len(others := rows[age][(rows[age] - ages[0]).abs() > 1e-6]):
+            only, asked = in_days(np.array([ages[0], others.iloc[0]]), self.schema)
+            raise InputError(another_age(only, asked, "a row"))
+        for column, tested in self.programme.table.items():
+            if rows[column].isna().all() and len(rows) and tested.notna().all():
+                choices = self.table.get(column, tested)
+                if choices.nunique() > 1:
+                    raise InputError(f"The table needs values for {column!r}.")
+                rows = rows.assign(**{column: choices.iloc[0]})
+        return rows
+
+    def ages_of(self, chosen: Bools) -> pd.Series:
+        """The ages at which any of these recipes was tested."""
+        return self.results["age"][chosen[self.results["recipe"]]]
+
+    def at(self, age: float) -> pd.DataFrame:
+        """For each recipe: what it `measured` at this age, and at this or the `next`; whether it
+        was still `unset`; and if so, the strength that it was then `under`."""
+        results, recipes = self.results, self.table.index
+        later = results[results["age"] >= age].groupby("recipe")["strength"].first()
+        now = results[results["age"] == age].set_index("recipe")["strength"]
+        failed = results[results["unset"]].groupby("recipe").last().reindex(recipes)
+        # It is known to have set only from the first test after its last failure.
+        after = results["age"] > failed["age"].to_numpy()[results["recipe"]]
+        set_from = results[after].groupby("recipe")["age"].first().reindex(recipes)
+        return pd.DataFrame(
+            {
+                "measured": now.reindex(recipes),
+                "next": later.reindex(recipes),
+                "unset": failed["age"].notna() & ~(set_from <= age),
+                "under": failed["strength"].where(failed["age"] >= age),
+            }
+        )
+
+    def doses(self, rows: pd.DataFrame) -> Floats:
+        """Rows × (binder, solids). More of either is expected to be stronger."""
+        solids, doses = self.schema.roles.get("solids"), np.ones((len(rows), 2))
+        if self.binder:
+            doses[:, 0] = self.binder.amounts(rows)
+        if solids in self.moving:
+            doses[:, 1] = rows[solids]
+        return doses
+
+    def towards(self, rows: pd.DataFrame, failed: Bools, sound: Bools) -> Bools:
+        """The rows that lie between a recipe that failed and its sound neighbours, or beyond it."""
+        found, (families, theirs) = np.zeros(len(rows), dtype=bool), self.families(rows)
+        ours, doses = self.doses(self.table), self.doses(rows)
+        for recipe in np.flatnonzero(failed):
+            near = np.flatnonzero(theirs == families[recipe])
+            others = ours[sound & (families == families[recipe])]
+            is_below = at_least(ours[[recipe]], others)[0]
+            cleared = at_least(doses[near], others[~is_below]).any(axis=1)
+            # Where leaner mixes did well, the fault was that recipe's own.
+            leaner = others[is_below & (others[:, 0] < ours[recipe, 0]), 0].max(initial=-np.inf)
+            found[near] |= ~cleared & (doses[near, 0] > leaner * (1 + _AS_GOOD_AS))
+        return found
+
+    def unset(self, rows: pd.DataFrame) -> tuple[Bools, Floats]:
+        """The rows that may not set by their age, and the strength that each must be under."""
+        doubtful, under = np.zeros(len(rows), dtype=bool), np.full(len(rows), np.inf)
+        if not self.results["unset"].any():
+            return doubtful, under
+        tested, age = np.unique(self.results["age"]), self.programme.age
+        ages = rows[age].fillna(0).to_numpy() if age else np.zeros(len(rows))
+        # All ages between two tested ones are alike.
+        stages = np.searchsorted(tested, ages) + np.searchsorted(tested, ages, side="right")
+        for own in pd.Series(stages).groupby(stages).indices.values():
+            then, part = self.at(ages[own[0]]), rows.iloc[own]
+            unset = then["unset"].to_numpy()
+            doubtful[own] = self.towards(part, unset, ~unset)
+            families, theirs = self.families(part)
+            failed = np.flatnonzero(then["under"].notna())
+            no_richer = at_least(self.doses(self.table)[failed], self.doses(part))
+            no_richer &= (families[failed, None] == theirs) & doubtful[own]
+            limits = np.where(no_richer, then["under"].to_numpy()[failed, None], np.inf)
+            under[own] = limits.min(axis=0, initial=np.inf)
+        return doubtful, under
+
+
+def at_least(doses: Floats, others: Floats) -> Bools:
+    """Rows × others: whether each has as much binder, and as much solids."""
+    return np.asarray((doses[:, None] >= others * (1 - _AS_GOOD_AS)).all(axis=2))

@@ -1,0 +1,26 @@
+"""The base of a field's own estimators, which are given more than inputs and targets."""
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, RegressorMixin
+
+from studies.records.model import Records, Schema
+from wrf.data.splits import number_groups
+
+
+class FromRecords(RegressorMixin, BaseEstimator):
+    """A study calls `fit_records`, which also sees dates and results that are only bounds."""
+
+    schema: Schema
+
+    def fit(self, X: pd.DataFrame, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+        """For rows that were all measured, and are in the order of time."""
+        rows, targets = np.arange(len(X)), np.asarray(y, dtype=float)
+        labels, table = number_groups(groups, len(X)), X.reset_index(drop=True)
+        return self.fit_records(Records(self.schema, table, targets, labels, rows + 1, rows, ""))
+
+    def fit_records(self, records: Records) -> Self:
+        raise NotImplementedError

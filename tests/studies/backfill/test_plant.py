@@ -1,0 +1,127 @@
+"""A simulated plant's log: 300 batches of one recipe, of which the last 45 are 35% weaker."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from driving import answer, call, keep_in
+
+from benchmarks.strength_model.laboratory import AGE, BINDER, SOLIDS, UCS, model_of
+from benchmarks.strength_model.simulated import plant_log
+from studies.backfill.batches import is_large_programme
+from studies.backfill.metering import number_recipes
+from wrf import InputError
+
+LOG = pd.read_csv(Path(__file__).parents[2] / "data" / "lab" / "plant_log.csv")
+USUAL = pd.DataFrame({BINDER: [5], SOLIDS: 74, AGE: 28})
+
+
+@pytest.fixture(scope="module")
+def plant():
+    return model_of(LOG)
+
+
+@pytest.fixture(scope="module")
+def before_the_fall():
+    return model_of(LOG.head(400))
+
+
+def planned(*batches):
+    rows = [
+        (name, 5, 74, age, cell)
+        for name, early in batches
+        for age, cell in ((7, early), (28, None))
+    ]
+    return pd.DataFrame(rows, columns=["Batch", BINDER, SOLIDS, AGE, UCS])
+
+
+def test_a_fall_is_followed_and_announced(plant, before_the_fall):
+    now = plant.predict(USUAL).iloc[0]
+    assert now["prediction"] == pytest.approx(416, rel=0.06)
+    assert now["lower"] == pytest.approx(320, rel=0.06)
+    assert any("fallen: from about 2025-09-13" in note for note in plant.cautions(USUAL))
+    assert before_the_fall.model.notes() == []
+    assert not is_large_programme(plant.records)
+
+
+def test_batches_that_differ_only_by_metering_are_one_recipe(plant):
+    (offered,) = plant.mixes(250, 28, settings={"binder": 5, "solids": 74}).table.itertuples()
+    assert offered.batched and len(plant.recipes.table) == 1
+    two = pd.concat([LOG, LOG.assign(**{BINDER: LOG[BINDER] + 1})])
+    close_levels = pd.DataFrame({BINDER: 5.0, SOLIDS: [72, 72.5, 73, 74], AGE: 28})
+    assert number_recipes(two, plant.schema, None).max() == 1
+    assert number_recipes(close_levels, plant.schema, None).tolist() == [0, 1, 2, 3]
+
+
+def test_a_log_without_names_or_dates_is_followed_in_the_order_of_its_rows():
+    log = plant_log(80, 0.35, np.random.default_rng(3)).drop(columns="Cast date")
+    assert model_of(log).predict(USUAL)["lower"].item() < 345
+
+
+def test_an_early_result_informs_only_the_empty_rows_of_its_own_batch(plant):
+    found = plant.predict(planned(("A", 200), ("B", None), ("C", 340)), strength=350)
+    weak, unknown, strong = found.iloc[1::2].itertuples()
+    assert weak.prediction < 0.85 * unknown.prediction < 0.85 * strong.prediction
+    assert unknown.lower == pytest.approx(plant.predict(USUAL)["lower"].item())
+    assert strong.lower / strong.prediction > unknown.lower / unknown.prediction
+    assert (
+        weak.chance_of_reaching
+        < 0.3
+        < unknown.chance_of_reaching
+        < 0.95
+        < strong.chance_of_reaching
+    )
+    assert found["early_results"].tolist() == [0, 1, 0, 0, 0, 1]
+    assert found["prediction"].iloc[::2].nunique() == 1  # no row is predicted from itself
+
+
+def test_the_chance_of_reaching_the_bound_is_its_confidence(plant):
+    lower = plant.predict(USUAL, 0.9)["lower"].item()
+    assert plant.predict(USUAL, strength=lower)["chance_of_reaching"].item() == pytest.approx(
+        0.9, abs=0.002
+    )
+
+
+def test_early_results_that_cannot_be_leaned_on_promise_nothing(plant):
+    rows = planned(("soft", "too soft"), ("mistyped", 2800))
+    soft, mistyped = plant.predict(rows)["lower"].iloc[1::2]
+    assert soft == 0 and mistyped == pytest.approx(plant.predict(USUAL)["lower"].item())
+    assert any("line 4 is far above" in note for note in plant.cautions(rows))
+
+
+def test_a_check_finds_failures_odd_results_and_risks_since_the_study_ran(before_the_fall):
+    log = LOG.drop(index=range(581, 600, 2)).astype({UCS: object}).reset_index(drop=True)
+    log.loc[[100, 589], UCS] = [4380, 150]
+    found = before_the_fall.check(log, "0.33 MPa", 28)
+    late = log[log[AGE] == 28]
+    assert found.failures["line"].tolist() == (late.index[late[UCS] < 330] + 2).tolist()
+    assert {102, 591} <= set(found.unusual["line"]) and len(found.unusual) < 12
+    assert len(found.pending) == 10 and found.at_risk["batch"].iloc[0] == "B0300"
+    assert "Strength has fallen" in found.summary[-1]
+    with pytest.raises(InputError, match="no results to check"):
+        before_the_fall.check(log.drop(columns=UCS), 330, 28)
+
+
+def test_the_commands_give_what_the_methods_give(plant, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    keep_in(tmp_path, "backfill", plant, "plant")
+    days = answer("days", "--strength", 280, kind="backfill")
+    assert days["days"] == plant.days(280).days and days["study"] == "plant"
+
+    planned(("A", 200)).to_csv("planned.csv", index=False)
+    printed = call("predict", "--data", "planned.csv", "--strength", 350, kind="backfill").stdout
+    expected = plant.predict(planned(("A", 200)), strength=350)["chance_of_reaching"]
+    assert pd.read_csv(io.StringIO(printed))["chance_of_reaching"].tolist() == pytest.approx(
+        expected, rel=1e-3
+    )
+
+    LOG.tail(41).head(40).assign(Batch="<b>" + LOG["Batch"]).to_csv("log.csv", index=False)
+    question = ["check", "--data", "log.csv", "--strength", 330, "--age", 28]
+    checked = answer(*question, "--output", "check.html", kind="backfill")
+    assert [row["line"] for row in checked["failures"]] == plant.check("log.csv", 330, 28).failures[
+        "line"
+    ].tolist()
+    page = Path("check.html").read_text()
+    assert "Strength against date" in page and "&lt;b&gt;B0288" in page and "<b>" not in page
