@@ -8,6 +8,7 @@ from wrf.errors import InputError
 SHEETS = {
     "simulated-season.csv": "40 blasts at a quarry, each read by four seismographs",
     "simulated-receptors.csv": "that quarry's neighbours, with their limits",
+    "simulated-planned.csv": "its next two blasts",
     "simulated-quarry.csv": "102 blasts with their designs, as in a paper",
     "simulated-lab.csv": "24 backfill mixes, with three cylinders at each of four ages",
     "simulated-plant.csv": "a backfill plant's log of 300 batches",
