@@ -29,7 +29,8 @@ from studies.spec.options import Options
 from studies.spec.provenance import METHOD
 from studies.store.home import MODEL, Home
 from studies.store.summary import Finished
-from studies.training.plan import gather_records
+from studies.training import candidates
+from studies.training.plan import Plan, gather_records
 from wrf.saving.archive import save_model
 
 CLEAN = next((Path(__file__).parent / "data").rglob("clean.csv"))
@@ -177,15 +178,21 @@ def fitted(records):
     return ppv.STUDY.field().predictor(records)
 
 
-def keep_in(folder, kind, model, name):
+def keep_in(folder, kind, model, name, **facts):
     """Store a model for use as a finished study, without the rest of a run."""
     home, result = Home(folder), {"source": name, "rows": 1, "simulated": False, "target": ""}
     home.write(name, MODEL, lambda path: save_model(model, path))
-    result["run_id"] = None
+    result |= {"run_id": None, **facts}
     home.record(Finished(kind, name, {"data": name}, name, METHOD, "", "", result))
 
 
 def keep_sample(folder, study, path):
-    """Store a sheet's model for use, for questions that need no forests beside it."""
-    records = gather_records(study, Options(data=path))
-    keep_in(folder, study.name, study.field().predictor(records), f"{study.name}-{path.stem}")
+    """Store a sample's model for use, for questions that need no forests beside it."""
+    options = Options(data=path)
+    plan = Plan(study, options, gather_records(study, options))
+    facts = {"source": path.name, "rows": len(plan.records), "dates": plan.dates, "simulated": True}
+    name = f"{study.name}-{path.stem}-0"
+    field, records = study.field(), plan.records
+    model = field.models(records.schema, 0, 1)[study.own_model or "stacked"]
+    predictor = field.fit(records, candidates.fitted(model, records), seed=0, n_jobs=1)
+    keep_in(folder, study.name, predictor, name, **facts)

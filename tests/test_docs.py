@@ -8,16 +8,17 @@ import nbclient
 import nbformat
 import pytest
 from click.testing import CliRunner
-from driving import CLEAN, QUICK, answer, keep_in
+from driving import CLEAN, QUICK, keep_sample
 from mlflow import MlflowClient
 
+from docs.pages import GUIDES, PAGES, Command, Output, steps_of
 from studies import airblast, backfill, general, ppv
 from studies.cli.main import command_line
-from studies.records.reading import read_records
+from studies.samples.command import samples
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 AIRBLAST = ROOT / "examples" / "airblast.py"
+RESEARCH = ROOT / "docs" / "guide-research.md"
 ONCE = ("--repeats", "1", "--sampler-seeds", "1")
 PROGRAMS = {
     "python -m studies.ppv": ppv.STUDY,
@@ -32,40 +33,89 @@ def blocks(page):
     return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.S | re.M)
 
 
-def run_line(line):
+def run_line(line, *, whole=True):
+    """What the line prints. Unless `whole`, a run keeps only its model for use, and is silent."""
+    if line.startswith("python -m studies.samples"):
+        return printed_by(samples, shlex.split(line, comments=True)[3:])
     for program, study in PROGRAMS.items():
         if line.startswith(program):
             words = shlex.split(line.removeprefix(program), comments=True)
-            if words[0] in ("ui", "export") or "--storage" in words:
-                return  # these are slow or need servers, and have their own tests
-            if "--split-column" in words:
-                return  # test_protocol.py runs it
-            if words[:2] == ["--data", "tests/data/site/season.xlsx"]:
-                # Only questions follow, and they need no forests.
-                model = study.field().predictor(read_records(words[1], study.layout))
-                return keep_in("season", study.name, model, f"{study.name}-season")
+            if words[0] == "ui" or "--storage" in words or "--split-column" in words:
+                return None  # these need servers or other sheets, and have their own tests
+            if not whole and words[0] in ("compare", "report", "export"):
+                return None
+            if not whole and words[0] == "--data":
+                home = words[words.index("--home") + 1] if "--home" in words else "."
+                return keep_sample(home, study, Path(words[1]))
             if words[0] in ("--data", "compare"):
                 words += [*QUICK, *(ONCE if words[0] == "compare" else [])]
-            result = CliRunner().invoke(command_line(study), words, catch_exceptions=False)
-            assert result.exit_code == 0, f"{line}\n{result.stderr}"
+            return printed_by(command_line(study), words)
+
+
+def printed_by(command, words):
+    result = CliRunner().invoke(command, words, catch_exceptions=False)
+    assert result.exit_code == 0, f"{words}\n{result.stderr}"
+    return result.stdout, result.stderr
+
+
+def wording(text):
+    """Last digits differ between machines, and the widths of tables with them."""
+    return re.sub(r"\S*[\d─]\S*", "#", text).split()
+
+
+@pytest.mark.parametrize("guide", GUIDES, ids=lambda page: page.stem)
+def test_a_guides_questions_are_answered_as_it_shows(guide, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    printed, compared = None, 0
+    for step in steps_of(guide):
+        if isinstance(step, Command):
+            printed = run_line(step.line, whole=False)
+        elif isinstance(step, Output) and printed:
+            now = step.taken_from(*printed, tmp_path)
+            assert wording(now) == wording(step.text), "Run `python -m docs.refresh`."
+            compared += 1
+    assert compared
+
+
+@pytest.mark.parametrize("guide", GUIDES, ids=lambda page: page.stem)
+def test_a_guides_bold_figures_are_in_its_output(guide):
+    shown = " ".join(step.text for step in steps_of(guide) if isinstance(step, Output))
+    quoted = re.findall(r"\*\*(\d[\d.]*)[^*]*\*\*", guide.read_text("utf-8"))
+    assert set(quoted) <= set(re.findall(r"\d+(?:\.\d+)?", shown))
+
+
+def follow(guide, folder):
+    for step in steps_of(guide):
+        if isinstance(step, Command):
+            printed = run_line(step.line)
+        elif isinstance(step, Output):
+            assert step.taken_from(*printed, folder).strip()
+        else:
+            assert (folder / step.made).exists()
 
 
 @pytest.mark.usefixtures("blank_model_figures")
 @pytest.mark.slow
-def test_the_commands_and_code_in_the_docs_run(home, monkeypatch):
-    monkeypatch.chdir(home)
+def test_the_researchers_guide_can_be_followed_from_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    follow(RESEARCH, tmp_path)
+
+
+@pytest.mark.usefixtures("blank_model_figures")
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_the_engineers_guides_and_then_the_other_pages_can_be_followed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for guide in GUIDES:
+        if guide != RESEARCH:
+            follow(guide, tmp_path)
     shutil.copytree(CLEAN.parent, "tests/data")
-    shutil.copy(CLEAN, "site.csv")
-    Path("planned.csv").write_text("Distance (ft),Charge per delay (lb)\n1200,150\n")
-    backfill.STUDY.simulate(0).to_csv("lab.csv", index=False)
-    backfill.STUDY.simulate(0).head(3).to_csv("mixes.csv", index=False)
-    answer("--data", "lab.csv", *QUICK, kind="backfill")
-    for page in PAGES:
+    for page in [page for page in PAGES if page not in GUIDES]:
         names = {"__name__": "docs"}
         for language, text in blocks(page):
             if language == "python":
                 exec(compile(text, page.name, "exec"), names)
-            else:
+            elif language != "text":
                 for line in text.splitlines():
                     run_line(line)
     assert Path("wall.pdf").exists() and Path("vibration.html").exists()
