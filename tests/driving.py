@@ -29,7 +29,6 @@ from studies.spec.options import Options
 from studies.spec.provenance import METHOD
 from studies.store.home import MODEL, Home
 from studies.store.summary import Finished
-from studies.training import candidates
 from studies.training.plan import Plan, gather_records
 from wrf.saving.archive import save_model
 
@@ -192,7 +191,4 @@ def keep_sample(folder, study, path):
     plan = Plan(study, options, gather_records(study, options))
     facts = {"source": path.name, "rows": len(plan.records), "dates": plan.dates, "simulated": True}
     name = f"{study.name}-{path.stem}-0"
-    field, records = study.field(), plan.records
-    model = field.models(records.schema, 0, 1)[study.own_model or "stacked"]
-    predictor = field.fit(records, candidates.fitted(model, records), seed=0, n_jobs=1)
-    keep_in(folder, study.name, predictor, name, **facts)
+    keep_in(folder, study.name, study.field().predictor(plan.records), name, **facts)

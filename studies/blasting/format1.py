@@ -6,7 +6,6 @@ bound is the highest of all that the old one was blended from, on the grid that 
 
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,6 +21,7 @@ from studies.blasting.site import Site
 from studies.questions.rows import with_derived
 from studies.spec.provenance import UNRECORDED
 from wrf.data.arrays import Floats
+from wrf.data.regressor import Regressor
 from wrf.saving.objects import State
 
 _NODES_INSIDE = 40
@@ -155,7 +155,7 @@ class _Converted:
         by_law += np.maximum(offsets, 0)[:, None] + (self.drift["widening"] if self.drift else 0)
         return np.column_stack([expected, np.maximum(expected[:, None] + margins, by_law)])
 
-    def _estimate(self, model: Any, inputs: pd.DataFrame, offsets: Floats) -> Floats:
+    def _estimate(self, model: Regressor, inputs: pd.DataFrame, offsets: Floats) -> Floats:
         logs = self.site.logs
         if not isinstance(model, dict):
             return logs.level(model.predict(inputs))

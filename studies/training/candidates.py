@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from optuna.trial import FrozenTrial
@@ -13,6 +13,7 @@ from studies.spec.options import Metric, Options
 from studies.training.additions import own_rivals
 from studies.training.plan import Plan
 from wrf.data.arrays import Floats
+from wrf.data.regressor import Regressor
 from wrf.data.splits import Split
 from wrf.forest.weighted import WeightedForestRegressor
 from wrf.metrics import rmse
@@ -68,13 +69,16 @@ class Procedure:
         )
 
 
-def fitted(model: Any, records: Records) -> Any:
+Model = TypeVar("Model", bound=Regressor)
+
+
+def fitted(model: Model, records: Records) -> Model:
     if hasattr(model, "fit_records"):
         return clone(model).fit_records(records.with_censored())
     return clone(model).fit(records.X, records.y, groups=records.groups)
 
 
-def error_on(model: Any, records: Records) -> float:
+def error_on(model: Regressor, records: Records) -> float:
     return rmse(records.y, model.predict(records.X))
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,6 +13,7 @@ from studies.spec.field import Predictor
 from studies.training.candidates import Candidates, fitted
 from studies.training.plan import Plan
 from studies.training.scoring import Scored, score_rival, score_weighting
+from wrf.data.regressor import Regressor
 from wrf.explain import partial_dependence, permutation_importance
 from wrf.processes import SpareCores
 from wrf.tuning.storage import Store
@@ -110,7 +110,7 @@ def optimum_of(models: dict[str, Scored]) -> float:
 
 
 def _for_use(
-    plan: Plan, name: str, model: Any, train: Records, test: Records, cores: SpareCores
+    plan: Plan, name: str, model: Regressor, train: Records, test: Records, cores: SpareCores
 ) -> Outcome:
     knows, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
     assess = partial(knows.assess, train, test, model, seed=seed, n_jobs=jobs)
