@@ -18,6 +18,7 @@ from matplotlib.text import Text
 from PIL import Image
 
 from wrf.digits import plain
+from wrf.internals.of_matplotlib import measuring_once
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
@@ -113,24 +114,30 @@ class _PlainFigure(Figure):
                 _fit_ticks(axes.yaxis)
                 for text in legend.get_texts() if (legend := axes.get_legend()) else []:
                     text.set_text(shorten(text.get_text(), _LONGEST_LEGEND))
-            for text in self.findobj(Text):
+            texts = self.findobj(Text)
+            for text in texts:
                 text.set_parse_math(False)
                 text.set_usetex(False)
                 text.set_fontfamily(_fonts())
-            # A figure with a layout engine of its own is measured twice and drawn twice.
-            # Axes that keep their shape shrink within their room, which would mislead the layout.
-            aspects = {axes: axes.get_aspect() for axes in self.axes}
-            for axes in self.axes:
-                axes.set_aspect("auto")
-            below = max((each.get_window_extent(renderer).y1 for each in self.legends), default=0)
-            layout = TightLayoutEngine(pad=0.9, rect=(0, below / self.bbox.height, 1, 1))
+            sides = [axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis)]
+            with measuring_once(sides, texts):
+                self._lay_out(renderer)
+                super().draw(renderer)
+
+    def _lay_out(self, renderer: RendererBase) -> None:
+        # A figure with a layout engine of its own is measured twice and drawn twice.
+        # Axes that keep their shape shrink within their room, which would mislead the layout.
+        aspects = {axes: axes.get_aspect() for axes in self.axes}
+        for axes in self.axes:
+            axes.set_aspect("auto")
+        below = max((each.get_window_extent(renderer).y1 for each in self.legends), default=0)
+        layout = TightLayoutEngine(pad=0.9, rect=(0, below / self.bbox.height, 1, 1))
+        layout.execute(self)
+        if sum(_wrap_labels(axes, renderer) for axes in self.axes):
             layout.execute(self)
-            if sum(_wrap_labels(axes, renderer) for axes in self.axes):
-                layout.execute(self)
-            for axes, aspect in aspects.items():
-                axes.set_aspect(aspect)
-                _fit_cell_numbers(axes, self.dpi)
-            super().draw(renderer)
+        for axes, aspect in aspects.items():
+            axes.set_aspect(aspect)
+            _fit_cell_numbers(axes, self.dpi)
 
     def _repr_png_(self) -> bytes:
         return png(self)
