@@ -1,5 +1,6 @@
 """Sets of regression trees: growing them, predicting with them, and storing them as arrays."""
 
+import threading
 from collections.abc import Sequence
 from typing import Any
 
@@ -25,6 +26,16 @@ _STORED_FIELDS = {
 """The stored name of each of a node's fields, with scikit-learn's name and the stored type."""
 
 
+class _Generator(threading.local):
+    """One for each thread. To make a new one for a small tree takes as long as to grow it."""
+
+    def __init__(self) -> None:
+        self.state = np.random.RandomState()
+
+
+_generator = _Generator()
+
+
 def as_tree_input(X: Floats) -> Floats:
     return np.ascontiguousarray(X, dtype=np.float32)
 
@@ -40,9 +51,12 @@ def grow(
     X: Floats, y: Floats, counts: Floats, seed: int, **settings: object
 ) -> DecisionTreeRegressor:
     """One tree on `as_tree_input` rows, without the checks that cost more than a small tree."""
+    _generator.state.seed(seed)
     with config_context(skip_parameter_validation=True, assume_finite=True):
-        tree = DecisionTreeRegressor(random_state=seed, **settings)
-        return fit_unlogged(tree, X, y, sample_weight=counts, check_input=False)
+        tree = DecisionTreeRegressor(random_state=_generator.state, **settings)
+        fit_unlogged(tree, X, y, sample_weight=counts, check_input=False)
+    tree.random_state = seed
+    return tree
 
 
 class Trees:
