@@ -19,7 +19,7 @@ from studies.store.summary import Finished
 from studies.tracking.current import make_current
 from studies.tracking.experiments import Experiments
 from studies.tracking.logging import FOR_USE, log_study
-from studies.tracking.model_images import ModelImages
+from studies.tracking.model_images import Images
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
 from wrf.processes import SpareCores
@@ -28,7 +28,7 @@ from wrf.processes import SpareCores
 def finish(
     outcome: Outcome,
     found: Comparison | None,
-    images: ModelImages,
+    images: dict[str, Images],
     home: Home,
     runs: Experiments,
     revision: str,

@@ -124,6 +124,12 @@ def _resume(
 
         return Training.start(Procedure.of(plan), plan.train, cores)
 
+    @cache
+    def runs() -> Experiments:
+        # As late as may be: to make a new database takes seconds, when other cores have work.
+        step("Opening MLflow")
+        return Experiments.open(plan, tracking)
+
     study = store.study(plan.name, plan.identity, plan.rules)
     plan = replace(plan, began_with=rules_of(study))
     warn_of_kept_trials(study, options.sampler)
@@ -136,29 +142,29 @@ def _resume(
             options.sampler,
             progress=lambda done: step(f"Tuning: {done} of {plan.trials}"),
         )
-    step("Opening MLflow")
     with store.lock(f"results of {plan.name}"):
         trials = complete_trials(study)
         tried = [trial.params for trial in trials]
         made_by = (METHOD, plan.rules, plan.additions)
         revision = fingerprint(plan.identity, tried, plan.records.days, made_by)[:8]
-        runs = Experiments.open(plan, tracking)
         earlier = home.find_sound(plan.name)
-        if earlier and earlier.revision == revision and _is_whole(earlier, plan, home, runs):
+        if earlier and earlier.revision == revision and _is_whole(earlier, plan, home, runs()):
             earlier = run_now(plan, home, earlier)
             home.record(earlier)
-            return make_current(runs, plan.study.title, home, earlier)
+            return make_current(runs(), plan.study.title, home, earlier)
         if earlier and earlier.compared and earlier.result["trials"] == len(trials):
             plan = _with_comparison(plan, earlier)
 
         from studies.papers.comparison import compare
         from studies.running.results import finish
-        from studies.tracking.model_images import ModelImages
+        from studies.tracking.model_images import start_images
         from studies.training.candidates import Candidates
         from studies.training.choice import choose, optimum_of, score_models, without_forests
         from wrf.threads import one_blas_thread
 
-        images, found = ModelImages(plan, runs.main, revision, cores), None
+        images, found = {}, None
+        # Runs that are already logged will ask for no figures, so none is drawn ahead.
+        drawing = SpareCores() if earlier and earlier.revision == revision else cores
         with one_blas_thread():
             if plan.too_few:
                 outcome = without_forests(plan, cores)
@@ -166,12 +172,14 @@ def _resume(
                 step("Weighting the trees")
                 candidates = Candidates.after_tuning(training(), trials)
                 models = score_models(plan, candidates, store, revision, step, cores)
-                images.start(models, optimum_of(models), with_members=True)
+                images = start_images(plan, models, optimum_of(models), drawing, with_members=True)
                 outcome = choose(plan, candidates, trials, models, step, cores)
             if plan.options.compare:
                 found = compare(outcome, study, revision, step, cores)
-                images.start(found.models, outcome.optimum, with_members=False)
-            return finish(outcome, found, images, home, runs, revision, step, cores)
+                images |= start_images(
+                    plan, found.models, outcome.optimum, cores, with_members=False
+                )
+            return finish(outcome, found, images, home, runs(), revision, step, cores)
 
 
 def _additions_left_out(plan: Plan, earlier: Finished) -> list[str]:

@@ -24,7 +24,3 @@ class Experiments:
 
     def run_ids(self) -> set[str]:
         return self.main.run_ids() | self.trials.run_ids()
-
-
-def model_slot(name: str) -> str:
-    return f"model/{name}"

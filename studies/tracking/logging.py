@@ -8,8 +8,8 @@ import numpy as np
 
 from studies.papers.comparison import Comparison
 from studies.report.page import Report
-from studies.tracking.experiments import Experiments, model_slot
-from studies.tracking.model_images import ModelImages
+from studies.tracking.experiments import Experiments
+from studies.tracking.model_images import Images
 from studies.tracking.model_runs import FOR_USE, for_use_run, scored_run, scores_of
 from studies.tracking.trial_runs import log_trials
 from studies.training.choice import Outcome
@@ -27,7 +27,7 @@ def log_study(
     outcome: Outcome,
     found: Comparison | None,
     report: Report,
-    images: ModelImages,
+    images: dict[str, Images],
     model_path: Path,
     revision: str,
 ) -> dict[str, str]:
@@ -40,15 +40,13 @@ def log_study(
     for slots in ("tuning", "trial/"):  # format 1 kept them among the studies
         runs.supersede(slots)
 
-    runs.supersede(model_slot(""), revision)
+    runs.supersede("model/", revision)
     models = outcome.models | (found.models if found else {})
-    children = [
-        scored_run(outcome, name, model, images.of_model[name]) for name, model in models.items()
-    ]
+    children = [scored_run(outcome, name, model, images[name]) for name, model in models.items()]
     ids = {"study": parent}
     for run in [*children, for_use_run(outcome, model_path)]:
         whole = replace(run, params={**shared, **run.params}, dataset=dataset)
-        ids[run.name] = runs.ensure(model_slot(run.name), revision, parent, whole)
+        ids[run.name] = runs.ensure(f"model/{run.name}", revision, parent, whole)
     runs.add("study", replace(_conclusions(outcome, report), dataset=dataset))
     return ids
 

@@ -120,10 +120,6 @@ class StudyRuns:
             self._current[slot] = _Filled(created.info.run_id, revision, parent)
         return self._current[slot].run_id
 
-    def revision_of(self, slot: str) -> str | None:
-        """That of the slot's run, if it has one."""
-        return self._current[slot].revision if slot in self._current else None
-
     def ensure_plain(self, runs: Mapping[str, tuple[str, Run]]) -> dict[str, str]:
         """`ensure`, for many runs with no parent and only parameters, finite metrics and tags.
 
