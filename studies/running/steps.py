@@ -37,6 +37,8 @@ if TYPE_CHECKING:
     from studies.training.candidates import Training
 
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
+_MOST_ROWS_SHARED = 20_000
+"""On a larger table threads fill the cores, and a second process would double the memory."""
 
 
 def run(
@@ -94,7 +96,7 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
             plan = replace(plan, began_with=earlier.result.get("swarm_rules", "improved"))
             notes += _additions_left_out(plan, earlier)
         check_uri(tracking)
-        with SpareCores(options.jobs) as cores:
+        with SpareCores(options.jobs if len(plan.records) <= _MOST_ROWS_SHARED else 1) as cores:
             finished = _resume(plan, home, Store(storage), tracking, step, cores)
     return {
         **finished.result,

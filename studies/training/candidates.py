@@ -21,6 +21,9 @@ from wrf.processes import SpareCores, Task
 from wrf.tuning.search import ForestSearch, Params
 from wrf.tuning.trials import best_trial
 
+MOST_DRAWS = 15_000
+"""The most rows that one tree draws. This bounds a tree's time and size, whatever the table."""
+
 
 @dataclass(frozen=True)
 class Procedure:
@@ -52,6 +55,7 @@ class Procedure:
             iterations=options.iterations,
             rules=self.rules,
             sampler_rules=options.swarm_rules or "improved",
+            max_samples=MOST_DRAWS,
             n_jobs=options.jobs,
         )
 
@@ -65,6 +69,7 @@ class Procedure:
             rules=self.rules,
             random_state=options.seed,
             n_jobs=options.jobs,
+            max_samples=MOST_DRAWS,
             **params,
         )
 

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from studies.training.additions import can_be_saved
-from studies.training.candidates import Candidates
+from studies.training.candidates import MOST_DRAWS, Candidates
 from studies.training.plan import Plan
 from wrf import weights
 from wrf.choices import name_of
@@ -127,6 +127,9 @@ def score_weighting(
     gram, gamma = candidates.gram, candidates.best_params["gamma"]
     params = {**candidates.best_params, "weighting": name}
     description = DESCRIPTIONS.get(name, _OWN_SWARM.format(name_of(method)))
+    if len(candidates.train) > MOST_DRAWS:
+        params["max_samples"] = MOST_DRAWS
+        description += f" Each tree draws {MOST_DRAWS:,} rows."
     history: Floats = np.empty(0)
     if weights.swarm_of(method, rules):
         params |= {"swarm_size": size, "iterations": options.iterations}

@@ -40,11 +40,14 @@ def as_tree_input(X: Floats) -> Floats:
     return np.ascontiguousarray(X, dtype=np.float32)
 
 
-def bootstrap(seed: int | list[int], groups: Ints) -> Floats:
-    """How often each row is drawn, when whole groups (numbered from 0) are drawn."""
+def bootstrap(seed: Any, groups: Ints, draws: int | None = None) -> Floats:
+    """How often each row is drawn, when whole groups (numbered from 0) are drawn.
+
+    There are as many `draws` as groups, by default.
+    """
     count = int(groups.max()) + 1
-    draws = np.random.default_rng(seed).integers(count, size=count)
-    return np.bincount(draws, minlength=count)[groups].astype(float)
+    drawn = np.random.default_rng(seed).integers(count, size=draws or count)
+    return np.bincount(drawn, minlength=count)[groups].astype(float)
 
 
 def grow(

@@ -30,14 +30,16 @@ def grow_member(
     index: int,
     max_depth: int | None,
     sample_weight: Floats | None = None,
+    max_samples: int | None = None,
 ) -> DecisionTreeRegressor:
     """Tree `index` of the forest `seed`. It does not depend on how many others there are."""
+    draws = min(len(y), max_samples or len(y))
     if sample_weight is None or not np.ptp(sample_weight):
-        counts = bootstrap([seed, index], np.arange(len(y)))
+        counts = bootstrap([seed, index], np.arange(len(y)), draws)
     else:
         # A light row is seldom drawn. Were it drawn and then weighted, it would still fill a leaf.
         chances = sample_weight / sample_weight.sum()
-        counts = np.random.default_rng([seed, index]).multinomial(len(y), chances).astype(float)
+        counts = np.random.default_rng([seed, index]).multinomial(draws, chances).astype(float)
     return grow(X, y, counts, (seed + index) % 2**32, max_depth=max_depth)
 
 
@@ -59,6 +61,8 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         As in scikit-learn. Results do not depend on `n_jobs`.
     rules
         `published` moves a swarm as its authors' program does, and `improved` as we do.
+    max_samples
+        The most rows that a tree draws. By default it draws as many as there are.
 
     Attributes
     ----------
@@ -91,6 +95,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         n_jobs: int | None = -1,
         *,
         rules: str = "published",
+        max_samples: int | None = None,
     ) -> None:
         self.n_estimators = n_estimators
         self.max_depth = max_depth
@@ -101,6 +106,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         self.random_state = random_state
         self.n_jobs = n_jobs
         self.rules = rules
+        self.max_samples = max_samples
 
     def fit(
         self,
@@ -123,14 +129,16 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
             Ignored: as published, each tree draws rows.
         """
         check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)
-        if self.max_depth is not None:
-            check_scalar(self.max_depth, "max_depth", Integral, min_val=1)
+        for name in ("max_depth", "max_samples"):
+            if getattr(self, name) is not None:
+                check_scalar(getattr(self, name), name, Integral, min_val=1)
         counted = rows_that_count(X, y, sample_weight)
         matrix, target = self._encode_training(counted.X, counted.y)
         rows = as_tree_input(matrix)
         seed = int(check_random_state(self.random_state).randint(2**31))
+        settings = (self.max_depth, counted.weights, self.max_samples)
         grown = in_threads(
-            lambda index: grow_member(rows, target, seed, index, self.max_depth, counted.weights),
+            lambda index: grow_member(rows, target, seed, index, *settings),
             range(self.n_estimators),
             self.n_jobs if len(target) >= ROWS_WORTH_THREADS else 1,
         )

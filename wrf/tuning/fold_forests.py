@@ -38,13 +38,20 @@ class FoldForest:
 
 
 def cut_predictions(
-    X: Floats, y: Floats, split: Split, trees: int, depth: int, cut: int, seed: int
+    X: Floats,
+    y: Floats,
+    split: Split,
+    trees: int,
+    depth: int,
+    cut: int,
+    seed: int,
+    max_samples: int | None,
 ) -> Floats:
     """Scored rows × trees, for the trees of `grow_fold` cut at depth `cut`. It grows them again."""
     fitted, scored = (as_tree_input(X[part]) for part in split)
     columns = []
     for index in range(trees):
-        tree = grow_member(fitted, y[split[0]], seed, index, depth)
+        tree = grow_member(fitted, y[split[0]], seed, index, depth, None, max_samples)
         paths = tree.decision_path(scored, check_input=False)
         ends = np.minimum(paths.indptr[:-1] + cut, paths.indptr[1:] - 1)
         columns.append(tree.tree_.value.ravel()[paths.indices[ends]])
@@ -52,14 +59,21 @@ def cut_predictions(
 
 
 def grow_fold(
-    X: Floats, y: Floats, split: Split, trees: int, depth: int, seed: int, n_jobs: int | None
+    X: Floats,
+    y: Floats,
+    split: Split,
+    trees: int,
+    depth: int,
+    seed: int,
+    n_jobs: int | None,
+    max_samples: int | None = None,
 ) -> FoldForest:
     rows = as_tree_input(X)
     fitted, scored = split
-    X_fitted, y_fitted = rows[fitted], y[fitted]
+    X_fitted, y_fitted = np.asfortranarray(rows[fitted]), y[fitted]  # a split reads one column
 
     def outline(index: int) -> tuple[Ints, Ints, Ints, Floats]:
-        grown = grow_member(X_fitted, y_fitted, seed, index, depth)
+        grown = grow_member(X_fitted, y_fitted, seed, index, depth, None, max_samples)
         tree, leaves = grown.tree_, grown.apply(rows, check_input=False)
         parents = np.zeros(tree.node_count + 1, dtype=np.int32)  # a leaf's child is -1: the spare
         parents[tree.children_left] = parents[tree.children_right] = np.arange(tree.node_count)
@@ -75,15 +89,20 @@ def grow_fold(
     deepest = max(int(depth_of.max()), 1)
 
     def summed_grams(chunk: Ints) -> Floats:
-        nodes, leaf_depths = leaf_of[:, chunk] + starts[:, None], depth_of[:, chunk]
+        nodes = leaf_of.take(chunk, axis=1) + starts[:, None]
+        leaf_depths, measured = depth_of.take(chunk, axis=1), y[chunk]
         sums = np.empty((deepest, trees, trees))
         for level in range(deepest, 0, -1):
-            sums[level - 1] = weights.residual_gram(value_of[nodes].T, y[chunk], 1) * len(chunk)
-            nodes = np.where(leaf_depths >= level, parent_of[nodes], nodes)
+            residuals = value_of.take(nodes)
+            residuals -= measured
+            np.matmul(residuals, residuals.T, out=sums[level - 1])
+            np.copyto(nodes, parent_of.take(nodes), where=leaf_depths >= level)
         return sums
 
     def grams(part: Ints, unit: float) -> Floats:
-        chunks = np.array_split(part, -(-len(part) // _ROWS_AT_ONCE))
+        # Rows that are neighbours in one tree are so in all, so their nodes stay in the cache.
+        neighbours = part[leaf_of[0, part].argsort(kind="stable")]
+        chunks = np.array_split(neighbours, -(-len(part) // _ROWS_AT_ONCE))
         total = np.zeros((deepest, trees, trees))
         for start in range(0, len(chunks), 8):  # a few at a time, to bound the memory
             for sums in in_threads(summed_grams, chunks[start : start + 8], n_jobs):

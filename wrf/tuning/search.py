@@ -76,6 +76,7 @@ class ForestSearch:
         iterations: int = ITERATIONS,
         rules: str = "published",
         sampler_rules: str = "improved",
+        max_samples: int | None = None,
         n_jobs: int | None = -1,
     ) -> None:
         swarm_of(weighting, rules)  # refuses unknown names before anything is stored
@@ -86,6 +87,7 @@ class ForestSearch:
         self.seed, self.weighting, self.n_jobs = seed, weighting, n_jobs
         self.swarm_size, self.iterations = swarm_size, iterations
         self.rules, self.sampler_rules = rules, sampler_rules
+        self.max_samples = max_samples
         seeds = np.random.default_rng([seed, 2]).integers(2**31, size=len(self.splits))
         self._seeds: list[int] = seeds.tolist()
         self._no_cores = SpareCores()
@@ -97,7 +99,7 @@ class ForestSearch:
         trees, depth = self.space.most_trees, self.space.depth_for(len(self.y))
         with one_blas_thread():
             return [
-                grow_fold(self.X, self.y, split, trees, depth, seed, self.n_jobs)
+                grow_fold(self.X, self.y, split, trees, depth, seed, self.n_jobs, self.max_samples)
                 for split, seed in zip(self.splits, self._seeds, strict=True)
             ]
 
@@ -132,7 +134,14 @@ class ForestSearch:
                 trees, cut = setting["n_estimators"], setting["max_depth"]
                 if (fold, trees, cut) not in self._each_tree:
                     self._each_tree[fold, trees, cut] = cut_predictions(
-                        self.X, self.y, self.splits[fold], trees, deepest, cut, self._seeds[fold]
+                        self.X,
+                        self.y,
+                        self.splits[fold],
+                        trees,
+                        deepest,
+                        cut,
+                        self._seeds[fold],
+                        self.max_samples,
                     )
                 found = self._tree_weights(fold, setting, weighting, swarm_size, rules)
                 predictions.append(self._each_tree[fold, trees, cut] @ found)

@@ -92,3 +92,12 @@ def test_rows_of_slight_weight_do_not_fill_leaves_of_their_own():
     forest = WeightedForestRegressor(10, random_state=0)
     forest.fit(x[:, None], x + 10 * spoiled, sample_weight=np.where(spoiled, 1e-6, 1))
     assert forest.predict(x[:, None]) == pytest.approx(x, abs=0.1)
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+@pytest.mark.parametrize("most", [20, 10**6, None])
+def test_a_tree_draws_no_more_rows_than_it_may(most, weighted):
+    counts = 1 + np.arange(len(y)) % 2 if weighted else None
+    forest = WeightedForestRegressor(2, max_samples=most).fit(X, y, sample_weight=counts)
+    drawn = {tree.tree_.weighted_n_node_samples[0] for tree in forest.estimators_}
+    assert drawn == {20 if most == 20 else len(y)}

@@ -30,15 +30,17 @@ def storage(tmp_path):
     return f"sqlite:///{tmp_path}/optuna.db"
 
 
-@pytest.mark.parametrize("depth", [1, 3])
-def test_a_cut_forest_scores_as_one_grown_to_that_size(depth):
+@pytest.mark.parametrize(("depth", "draws"), [(1, None), (3, None), (3, 500)])
+def test_a_cut_forest_scores_as_one_grown_to_that_size(depth, draws):
     X, y = make_friedman1(3000, 6, noise=1, random_state=0)
     fitted, scored = np.arange(2500), np.arange(2500, 3000)
     rows = as_tree_input(X)[fitted]
-    small = Trees([grow_member(rows, y[fitted], 5, index, depth) for index in range(6)])
+    small = Trees(
+        [grow_member(rows, y[fitted], 5, index, depth, None, draws) for index in range(6)]
+    )
     w = weights.solve(small.predict_each(rows), y[fitted], "exact", 0.05)
     expected = np.sqrt(np.mean((small.predict(X[scored], w) - y[scored]) ** 2))
-    fold = grow_fold(X, y, (fitted, scored), 10, 9, 5, n_jobs=2)
+    fold = grow_fold(X, y, (fitted, scored), 10, 9, 5, n_jobs=2, max_samples=draws)
     found = weights.solve_gram(fold.gram(6, depth), "exact", 0.05)
     assert fold.error(depth, found) == pytest.approx(expected)
 
