@@ -9,7 +9,7 @@ import pandas as pd
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import mentions
 from studies.records.rules import Dates
-from wrf.data.arrays import Floats, Ints
+from wrf.data.arrays import Bools, Floats, Ints
 from wrf.tables.table import Column, Table
 
 _DATE_WORDS = r"date|dated|datetime|timestamp|fecha|\w*datum|data|tarih\w*|tanggal|дата|日期"
@@ -134,13 +134,19 @@ def _readings(days: pd.Series, numbers: Floats) -> list[Floats]:
     written = pd.Series(distinct, dtype=object)
     parts = written.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float)
 
-    def read(day_first: bool) -> np.ndarray:
+    def read(known: Floats, rows: Bools, day_first: bool) -> Floats:
         with warnings.catch_warnings(action="ignore"):
-            dates = pd.to_datetime(written, format="mixed", errors="coerce", dayfirst=day_first)
-        return _from_1970(dates)
+            dates = pd.to_datetime(
+                written[rows], format="mixed", errors="coerce", dayfirst=day_first
+            )
+        filled = known.copy()
+        filled[rows] = _from_1970(dates)
+        return filled
 
-    month_first = read(day_first=False)
-    day_first = np.where(parts[0].isna(), month_first, read(day_first=True))
+    # Guessing each date's format is far slower than reading a known one.
+    iso = _from_1970(pd.to_datetime(written, format="%Y-%m-%d", errors="coerce"))
+    month_first = read(iso, np.isnan(iso), day_first=False)
+    day_first = read(month_first, parts[0].notna().to_numpy(), day_first=True)
     possible = [
         way for way, month in ((day_first, 1), (month_first, 0)) if not any(parts[month] > 12)
     ]

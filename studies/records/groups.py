@@ -132,9 +132,12 @@ def series_length(groups: Ints, stages: Ints) -> float:
 
 
 def same_rows(columns: Sequence[np.ndarray]) -> Ints:
-    """Number the rows so that those equal in every column share a number."""
-    frame = pd.DataFrame(dict(enumerate(columns)))
-    return frame.groupby(list(frame), dropna=False, sort=False).ngroup().to_numpy()
+    """Number the rows as they appear, so that those equal in every column share a number."""
+    numbers = np.zeros(len(columns[0]), dtype=int)
+    for column in columns:
+        codes, distinct = pd.factorize(column)
+        numbers = pd.factorize(numbers * (len(distinct) + 1) + codes)[0]
+    return numbers
 
 
 def same_names(names: np.ndarray) -> Ints:

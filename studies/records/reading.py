@@ -121,7 +121,7 @@ def read_records(
     if marking and test is not None:
         test_lines = np.unique(table.lines[test])
         notes += parting_note(table, marking, test, grouping, layout.group.label)
-    notes += [*_doubts(X, schema), *selection.on_groups, *([dates.note] if dates else [])]
+    notes += [*_doubts(table, X, schema), *selection.on_groups, *([dates.note] if dates else [])]
     # A line of several results is still used when one of them is not.
     lines = set(table.lines.tolist())
     cells += [entry for entry in usable.left_out if entry.line in lines]
@@ -234,13 +234,20 @@ def _meaning(
     return named[0].name, [f"'{cast.target}' is taken as {named[0].label}."]
 
 
-def _doubts(X: pd.DataFrame, schema: Schema) -> list[str]:
+def _doubts(table: Table, X: pd.DataFrame, schema: Schema) -> list[str]:
     """Notes on cells without a value, and on percentages that look like fractions."""
-    notes = [
-        f"'{name}' is in % but never over 1. If 0.05 there means 5%, multiply it by 100."
-        for name in schema.roles.values()
-        if schema.units.get(name) == "%" and X[name].max() < 1
-    ]
+    notes = []
+    for name in (name for name in schema.roles.values() if schema.units.get(name) == "%"):
+        shares = X[name].to_numpy()
+        if X[name].max() < 1:
+            notes.append(
+                f"'{name}' is in % but never over 1. If 0.05 there means 5%, multiply it by 100."
+            )
+        elif len(slips := np.flatnonzero((shares > 0) & (30 * shares < X[name].median()))):
+            notes.append(
+                f"'{name}' is far below the rest on {table.name_lines(slips)}. If "
+                f"{shares[slips[0]]:g} there means {100 * shares[slips[0]]:g}%, correct it."
+            )
     if gaps := [f"{count} in '{name}'" for name, count in X.isna().sum().items() if count]:
         notes.append(f"Cells without a value, in rows that are used: {', '.join(gaps)}.")
     return notes

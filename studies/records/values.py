@@ -1,6 +1,7 @@
 """A column's cells as quantities in one unit, or as labels."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -30,7 +31,7 @@ def unit_of(column: Column) -> str | None:
     """The unit in the heading, or else the one that most cells carry."""
     if unit := read_heading(column.name, column.caption).unit:
         return unit
-    if not any(column.affixes):
+    if not column.distinct_affixes:
         return None
     counts = Counter(column.affixes[np.isfinite(column.amounts)])
     return find_unit(max(counts, key=counts.__getitem__, default="").lstrip(SIGNS))
@@ -42,7 +43,7 @@ def quantities(column: Column, role: Role | None = None, unit: str | None = None
     `unit` is the one to assume if the column states none.
     """
     values, unit = column.numbers.copy(), unit_of(column) or unit
-    for affix in set(column.affixes) - {""}:
+    for affix in column.distinct_affixes:
         written = find_unit(affix)
         if unit and written and kind_of(written) == kind_of(unit):
             rows = column.affixes == affix
@@ -71,7 +72,7 @@ def content(column: Column) -> np.ndarray:
 
 
 def labels(column: Column) -> np.ndarray:
-    """The text, with spellings that differ only in case or spacing made one: the commonest."""
+    """The text, with spellings that differ in case, spacing or a last stop made the commonest."""
     codes, distinct = pd.factorize(column.labels)
     keys = [_spelling(label) for label in distinct]
     commonest: dict[str, str] = {}
@@ -87,7 +88,7 @@ def respell(given: Iterable[Label], known: Iterable[str]) -> list[Label | str]:
 
 
 def _spelling(label: str) -> str:
-    return " ".join(label.casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
 
 
 def holds_signs(column: Column) -> bool:

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from wrf.data.arrays import Bools
 from wrf.tables.header import is_comment
@@ -33,7 +34,9 @@ def find_asides(table: Table, header: list[np.ndarray]) -> dict[int, str]:
             asides[row] = "repeats the header"
         elif text.startswith("# ") or (filled[row].sum() == 1 < len(columns) and not is_name):
             asides[row] = f"a note, not a record: '{text[:40]}'"
-    comments = [row for row in np.flatnonzero(wordy[:, 0]).tolist() if is_comment(cells[row, 0])]
+    rows = np.flatnonzero(wordy[:, 0])
+    codes, starts = pd.factorize(cells[rows, 0])
+    comments = rows[np.array([is_comment(start) for start in starts], dtype=bool)[codes]].tolist()
     # Where many rows start so, `#7` is a name.
     if 4 * len(comments) < len(table):
         asides |= {row: f"a comment, not a record: {columns[0].quote(row)}" for row in comments}

@@ -211,6 +211,8 @@ def _tidy_cell(cell: object) -> str | float:
     if isinstance(cell, str):
         if not cell.isprintable():
             cell = _CONTROL_CODES.sub(" ", _ESCAPES.sub("", cell))
+        elif cell.isascii():
+            return cell.strip()  # as nearly every cell is
         return unicodedata.normalize("NFC", cell.strip(_PADDING))
     if isinstance(cell, int | float | np.number) and not isinstance(cell, bool):
         return float(cell)

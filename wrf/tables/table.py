@@ -42,6 +42,11 @@ class Column:
         return np.where(self.affixes == "", self.amounts, np.nan)
 
     @cached_property
+    def distinct_affixes(self) -> frozenset[str]:
+        """Those that any cell has. Most columns have none."""
+        return frozenset(self.affixes.tolist()) - {""}
+
+    @cached_property
     def text(self) -> np.ndarray:
         codes, distinct = pd.factorize(self.cells)
         return np.array([as_text(cell) for cell in distinct], dtype=object)[codes]

@@ -188,6 +188,16 @@ def test_a_weak_match_is_shown_as_a_guess(lab):
     assert "'T' is taken as the curing age, as a guess; --age-column changes that." in notes
 
 
+def test_one_fraction_among_percentages_is_pointed_out(lab):
+    lab["Binder (%)"] = [0.03, *lab["Binder (%)"][1:]]
+    assert any("on line 2. If 0.03" in note for note in read_records(lab, BACKFILL).notes)
+
+
+def test_one_label_with_a_stop_or_in_wide_letters(lab):
+    lab["Binder type"] = ["GU.", "ＧＵ", *["GU"] * 16, *["Slag"] * 18]
+    assert read_records(lab, BACKFILL).schema.levels["Binder type"] == ["GU", "Slag"]
+
+
 def test_fractions_under_a_heading_in_percent_are_pointed_out(lab):
     lab["Binder (%)"] /= 100
     assert any("never over 1" in note for note in read_records(lab, BACKFILL).notes)
