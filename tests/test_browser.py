@@ -28,9 +28,10 @@ from playwright.sync_api import expect, sync_playwright
 
 from studies.ppv import STUDY
 from studies.report.first_page import first_page
-from studies.report.rendering import render_report
+from studies.report.rendering import render_evidence, render_report
 from studies.spec.advice import Advice
 from studies.spec.provenance import Provenance
+from studies.spec.section import Section
 from wrf.digits import plain
 from wrf.plots.colours import colour_of
 from wrf.plots.style import new_figure
@@ -163,12 +164,19 @@ def test_optuna_dashboard_opens_the_same_storage(finished, home, page):
         keep(page, "dashboard")
 
 
+class Sheet(str):
+    """The text of a printed page, in which a PDF reader can only guess at the spaces."""
+
+    def __contains__(self, words):
+        return "".join(words.split()) in "".join(self.split())
+
+
 def printed(page):
     """The text of each page of A4, and the smallest type on any, in points."""
     texts, sizes = [], set()
     for sheet in pypdfium2.PdfDocument(page.pdf(prefer_css_page_size=True)):
         assert sheet.get_size() == pytest.approx((595, 842), abs=1)
-        texts.append(" ".join(sheet.get_textpage().get_text_range().split()))
+        texts.append(Sheet(sheet.get_textpage().get_text_range()))
         for each in sheet.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_TEXT]):
             sizes.add(each.get_font_size() * each.get_matrix().a)
         for each in sheet.get_objects([pypdfium2.raw.FPDF_PAGEOBJ_IMAGE]):
@@ -196,26 +204,29 @@ def test_the_report_fits_a_phone_prints_whole_and_needs_nothing_else(finished, p
     assert len(rows) == finished[1]["rows"]
 
     pages, smallest = printed(page)
-    assert smallest >= 7 and not UNREADABLE_NUMBER.findall(" ".join(pages))
+    assert smallest >= 7 and not UNREADABLE_NUMBER.findall(page.inner_text("body"))
     assert "load at most" in pages[0] and STUDY.disclaimer in pages[0]
     assert "Contents" in pages[1] and "Contents" not in pages[0]
-    ends = [f"{plain(x)} {plain(y)}" for x, y in rows.iloc[:, -2:].to_numpy()]
+    ends = [" ".join(map(plain, row)) for row in rows.iloc[:, -4:].to_numpy()]
     with_rows = [text for text in pages if any(end in text for end in ends)]
     assert len(with_rows) > 1 and all("ln reading" in text for text in with_rows)
-    assert all(end in " ".join(with_rows) for end in ends)
+    assert all(any(end in text for text in with_rows) for end in ends)
 
 
-def test_what_the_first_page_has_no_room_for_goes_overleaf(page):
+def test_what_a_sheet_has_no_room_for_goes_overleaf_and_is_not_shrunk(page):
+    wide = pd.DataFrame({f"learner_{n}": [0.001234] for n in range(30)})
+    evidence = render_evidence({"Evidence": [Section("Wide", tables={"Wide": wide})]}, {})
     for rows, cautions in ((60, 3), (9, 30)):
         table = pd.DataFrame(
             {"house": [f"Number {n} Quarry Lane" for n in range(rows)], "charge": 1.5}
         )
-        notes = [f"Caution {n} is " + "rather long, " * 12 for n in range(cautions)]
+        notes = [f"Caution {n} is " + "rather long, " * 12 + "too." for n in range(cautions)]
         advice = Advice("Title", ["Load little."], "Houses", table, cautions=notes, not_for=["fun"])
         coverage = pd.DataFrame({"where": ["rows"], "rows": [40], "coverage": [0.95]})
         first = first_page(STUDY, Provenance(rows=40), advice, coverage)
-        page.set_content(render_report(first, {}, "<p>Evidence</p>"))
-        pages, _ = printed(page)
+        page.set_content(render_report(first, {}, evidence))
+        pages, smallest = printed(page)
+        assert smallest >= 7 and "learner_29" in pages[-1]
         assert STUDY.disclaimer in pages[0] and "The next page has" in pages[0]
         assert "Caution 2 is" in pages[0]
-        assert all(" ".join(text.split()) in " ".join(pages) for text in [*table["house"], *notes])
+        assert not [text for text in [*table["house"], *notes] if text not in Sheet("".join(pages))]

@@ -49,7 +49,8 @@ def law_table(numbers: pd.DataFrame) -> pd.DataFrame:
         spans = numbers[columns].to_numpy()
         table[symbol] = ["" if np.isnan(span[0]) else _with_interval(span) for span in spans]
         table = table.drop(columns=columns[1:]).rename(columns={symbol: f"{symbol} (95% interval)"})
-    return table.rename(columns={"K (95% interval)": "median K (95% interval)"})
+    shorter = {"K of the 95% line": "95% K", "the same, with a blast effect": "95% K, blast effect"}
+    return table.rename(columns={"K (95% interval)": "median K (95% interval)", **shorter})
 
 
 def _estimate(symbol: str, span: Floats) -> dict[str, float]:

@@ -8,6 +8,7 @@ import pandas as pd
 
 from studies.questions.coverage import how_it_held
 from studies.records.cells import as_text
+from studies.report.columns import blocks_of
 from studies.spec.advice import Advice
 from studies.spec.provenance import Provenance
 from studies.spec.section import Section
@@ -89,6 +90,7 @@ def _height(page: FirstPage) -> float:
     lines += _TITLE_HEIGHT * (len(page.study.title + page.site) // _TITLE_LETTERS)
     if page.table.empty:
         return lines
+    # A row that is too long is either wrapped, or continued in a second block.
     rows = [page.table.columns, *page.table.map(as_text).to_numpy()]
-    widths = [sum(len(cell) + 3 for cell in row) for row in rows]
-    return lines + _ROW_HEIGHT * sum(math.ceil(width / _LETTERS) for width in widths)
+    wrapped = sum(math.ceil(sum(len(cell) + 3 for cell in row) / _LETTERS) for row in rows)
+    return lines + _ROW_HEIGHT * max(wrapped, len(rows) * len(blocks_of(page.table)))

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import jinja2
 import pandas as pd
 
-from studies.records.cells import as_text
+from studies.report.columns import blocks_of
 from studies.report.first_page import FirstPage
 from studies.spec.section import Section
 from wrf.plots.style import png
@@ -45,7 +45,7 @@ def _render(template: str, **values: object) -> str:
         autoescape=True,
         trim_blocks=True,
     )
-    pages.filters |= {"cell": as_text, "base64": _base64, "csv": _csv}
+    pages.filters |= {"blocks": blocks_of, "base64": _base64, "csv": _csv}
     return pages.get_template(template).render(values)
 
 

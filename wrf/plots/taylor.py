@@ -16,7 +16,7 @@ from wrf.plots.style import INK, PALETTE, new_figure
 
 _CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)
 _MARKERS = "os^Dv"
-_COINCIDING = 0.02  # of the radius, which is about the size of a mark
+_COINCIDING = 0.035  # of the radius, which is about the size of a mark
 
 
 def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.DataFrame:
