@@ -1,6 +1,7 @@
 """Which mix to use: the leanest for the user's strength, or for some examples."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,23 +9,27 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill.ages import read_age
-from studies.backfill.mix_table import mix_table, recipe_in_words
+from studies.backfill.candidates import Settings
+from studies.backfill.mix_table import mix_table, on_batching, recipe_in_words
 from studies.backfill.mixes import Mixes
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.programme import Programme
 from studies.questions.amounts import Amount, heading, read_amount, with_unit
 from studies.records.cells import as_text
+from studies.records.model import Schema
 from studies.records.units import convert
 from studies.spec.advice import ANSWER_IN_DETAIL, Advice
 from studies.spec.section import Section
 from wrf.digits import plain
 from wrf.errors import InputError
 
-Settings = Mapping[str, float | str]
-
 _TITLE = "Which mix to use"
 _USUAL_DAYS = 28
 _EXAMPLE_QUANTILES = (0.15, 0.3, 0.45, 0.6, 0.75)
+_DETAILS = ["prediction", "measured"]  # left out where each row answers a question of its own
+_ROLES = {"binder": "the dose of binder", "solids": "the solids content", "age": "the age"}
+_LONGEST_ABBREVIATION = 5
+_STRENGTHS = "“Expected” is the mix's average strength, and “measured” that of its specimens."
 _PROMISE = (
     "It is the leanest whose lower bound reaches that strength: 95 in 100 laboratory specimens "
     "should be at least that strong, and about 1 in 20 may not."
@@ -94,12 +99,14 @@ def advice(
         first, *rest = found.answer
         own = "Give your own strength to the report command, with --strength and --age."
         found = replace(found, answer=[f"{first} That strength is only an example.", *rest, own])
-    told = predictor.provenance.sentences
+    warnings = [*predictor.model.notes(), *predictor.slips]
+    basis = [_extent(predictor), *(each for each in predictor.summary() if each not in warnings)]
+    told = [*predictor.provenance.sentences, *basis]
     return replace(
         found,
         key=found.key + _conditions(settings, safety_factor, max_solids),
-        basis=_basis(predictor),
-        cautions=[each for each in found.cautions if each not in [*told, *predictor.summary()]],
+        basis=basis,
+        cautions=[each for each in [*warnings, *found.cautions] if each not in told],
         not_for=[
             "other tailings, binders or curing conditions than those tested",
             "ages beyond those tested",
@@ -121,7 +128,7 @@ def _for_one(question: _Question, strength: float, settings: Settings) -> Advice
         [f"For {question.goal(strength)}, use {recipe}.", _PROMISE],
         "The leanest mixes that are strong enough",
         table,
-        key=shared,
+        key=[" ".join([*shared, *on_batching(found, schema), *_on_columns(schema), _STRENGTHS])],
         cautions=found.notes,
     )
 
@@ -133,7 +140,7 @@ def _for_each_strength(question: _Question, strengths: list[float], settings: Se
     if not reached:
         return Advice(_TITLE, [str(answers[strengths[0]])])
     leanest = pd.concat([found.table.head(1) for found in reached.values()], ignore_index=True)
-    table, shared = mix_table(leanest, schema)
+    table, shared = mix_table(leanest.drop(columns=_DETAILS), schema)
     table.insert(
         0, heading("to reach", schema.target, schema), [m.required for m in reached.values()]
     )
@@ -142,7 +149,7 @@ def _for_each_strength(question: _Question, strengths: list[float], settings: Se
         _for_one(question, example, settings),
         caption=f"The leanest mix for each strength{question.when}",
         table=table,
-        key=shared,
+        key=[" ".join([*shared, *_on_between(leanest), *_on_columns(schema)])],
         next_steps=_next_steps(question, example, {}),
     )
 
@@ -156,7 +163,7 @@ def _for_each_tailings(question: _Question, strength: float, materials: list[Set
         return Advice(_TITLE, [none], detail=_why_not(programme, materials, answers))
     leanest = pd.concat([found.table.head(1) for found in reached], ignore_index=True)
     names = _telling_columns(programme)
-    table, shared = mix_table(leanest.drop(columns=programme.tailings), schema)
+    table, shared = mix_table(leanest.drop(columns=[*programme.tailings, *_DETAILS]), schema)
     table = leanest[names].rename(columns=lambda name: f"tailings: {name}").join(table)
     key = [f"Each row is one tailings, known by its {' and '.join(names)}.", *shared]
     if lacking := len(materials) - len(reached):
@@ -170,7 +177,7 @@ def _for_each_tailings(question: _Question, strength: float, materials: list[Set
         ],
         f"The leanest mix of each tailings for {question.goal(strength)}",
         table,
-        key=[" ".join(key)],
+        key=[" ".join([*key, *_on_between(leanest), *_on_columns(schema)])],
         cautions=[note for found in reached for note in found.notes],
         detail=_why_not(programme, materials, answers),
         next_steps=_next_steps(question, strength, {n: leanest[n].iloc[0] for n in names}),
@@ -202,22 +209,38 @@ def _next_steps(question: _Question, strength: float, settings: Settings) -> dic
     }
 
 
+def _on_between(mixes: pd.DataFrame) -> list[str]:
+    if mixes["batched"].all():
+        return []
+    return ["A mix that lies between batched ones must be confirmed with a trial batch."]
+
+
+def _on_columns(schema: Schema) -> list[str]:
+    """A sheet's own headings, such as CTR, may mean nothing to the reader."""
+    meanings = [
+        f"{schema.roles[role]} is {words}"
+        for role, words in _ROLES.items()
+        if role in schema.roles and len(schema.roles[role]) <= _LONGEST_ABBREVIATION
+    ]
+    return [f"{', '.join(meanings)}."] if meanings else []
+
+
 def _materials(programme: Programme, settings: Settings) -> list[Settings]:
-    """The settings, completed for each tailings that they were tested with."""
+    """The settings, completed for each tailings that they leave open."""
     tested = programme.table[programme.tailings].drop_duplicates()
+    named = _of_tailings(programme, settings)
     found: dict[bytes, Settings] = {}
-    refusals = []
     for material in tested.sort_values(_telling_columns(programme)).to_dict("records") or [{}]:
         whole = {str(name): value for name, value in material.items() if pd.notna(value)}
-        whole |= settings
-        try:
-            found.setdefault(programme.matching(whole).tobytes(), whole)
-        except InputError as refusal:
-            refusals.append(refusal)
+        with suppress(InputError):  # this is not the tailings that the settings name
+            found.setdefault(programme.matching(whole | named).tobytes(), {**whole, **settings})
     if not found:
-        programme.matching(settings)  # its refusal names the user's own setting
-        raise refusals[0]
-    return list(found.values())
+        programme.matching(named)  # it refuses, and lists the values that were tested
+    return list(found.values()) or [settings]
+
+
+def _of_tailings(programme: Programme, settings: Settings) -> dict[str, float | str]:
+    return {name: value for name, value in settings.items() if name in programme.tailings}
 
 
 def _telling_columns(programme: Programme) -> list[str]:
@@ -244,7 +267,9 @@ def _example_strengths(
     predictor: BackfillPredictor, age: float | None, materials: list[Settings]
 ) -> list[float]:
     programme = predictor.programme
-    chosen = np.any([programme.matching(each) for each in materials], axis=0)
+    chosen = np.any(
+        [programme.matching(_of_tailings(programme, each)) for each in materials], axis=0
+    )
     if predictor.age and (of_age := chosen & (programme.table[predictor.age] == age)).any():
         chosen = of_age
     quantiles = np.quantile(programme.strengths[chosen], _EXAMPLE_QUANTILES)
@@ -260,13 +285,11 @@ def _conditions(settings: Settings, safety_factor: float, max_solids: float | No
     return [f"As asked: {'; '.join(asked)}."] if asked else []
 
 
-def _basis(predictor: BackfillPredictor) -> list[str]:
-    tested, age = predictor.programme.table, predictor.age
-    mixes = len(tested.drop(columns=age or []).drop_duplicates())
-    ages = ""
-    if age:
-        first, last = (
-            _in_days(each, predictor.programme) for each in tested[age].agg(["min", "max"])
-        )
-        ages = f", tested at {first:g} to {last:g} days"
-    return [f"The records hold {mixes:,} mixes{ages}.", *predictor.summary()]
+def _extent(predictor: BackfillPredictor) -> str:
+    programme, count = predictor.programme, len(predictor.recipes.table)
+    mixes = "1 mix" if count == 1 else f"{count:,} mixes"
+    if predictor.age is None:
+        return f"The records hold {mixes}."
+    ends = programme.table[predictor.age].agg(["min", "max"])
+    first, last = (plain(_in_days(each, programme)) for each in ends)
+    return f"The records hold {mixes}, tested at {first} to {last} days."

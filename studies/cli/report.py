@@ -72,7 +72,8 @@ def _write_anew(
     from wrf.identity import fingerprint
 
     about = (picked.study, picked.finished, picked.predictor, picked.answerer.provenance)
-    page = report_as_asked(*about, stored.read_text("utf-8"), site, asked)
+    page, advice = report_as_asked(*about, stored.read_text("utf-8"), site, asked)
     path = output or stored.with_stem(f"report-{fingerprint(repr((site, asked)))[:8]}")
     write_output(path, partial(Path.write_text, data=page, encoding="utf-8"))
+    picked.answerer.tell([advice.answer[0], *advice.cautions])
     return path

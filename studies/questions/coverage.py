@@ -87,7 +87,7 @@ def how_it_held(coverage: pd.DataFrame) -> list[str]:
         return ["There are too few records to check the 95% bound."]
     misses = round(rows * (1 - share))
     sentences = [
-        f"The 95% bound was checked on {rows:,} {where}. It held for {rows - misses:,} "
+        f"The 95% bound was checked on {where}. It held for {rows - misses:,} of {rows:,} "
         f"({_percent(share)}), and failed for {misses or 'none'}."
     ]
     if rows < _FEWEST_TO_TELL:

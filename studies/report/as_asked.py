@@ -7,6 +7,7 @@ import pandas as pd
 from studies.report.advising import advice_of
 from studies.report.first_page import first_page
 from studies.report.rendering import evidence_in, render_report
+from studies.spec.advice import Advice
 from studies.spec.field import Predictor
 from studies.spec.provenance import Provenance
 from studies.spec.study import Study
@@ -22,10 +23,10 @@ def report_as_asked(
     stored: str,
     site: str | None,
     asked: Mapping[str, object],
-) -> str:
-    """`stored` is the report that the run wrote, whose evidence is kept."""
+) -> tuple[str, Advice]:
+    """The HTML, and the advice in it. `stored` is the report whose evidence is kept."""
     advice = advice_of(study, predictor, **asked)
     coverage = pd.DataFrame(finished.result["coverage"]).astype({"coverage": float})
     page = first_page(study, provenance, advice, coverage, site)
     images = {caption: png(draw()) for caption, draw in advice.detail.figures.items()}
-    return render_report(page, images, evidence_in(stored))
+    return render_report(page, images, evidence_in(stored)), advice

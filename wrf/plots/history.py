@@ -53,7 +53,7 @@ def residuals_in_time(
         axes.xaxis.set_major_locator(ticks)
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
     _name(axes, dates.date2num(times) if is_dated else times, residuals, unusual)
-    axes.set(xlabel="Date" if is_dated else "Row, in the order of time", ylabel=residual_label)
+    axes.set(xlabel="Date" if is_dated else "Row, in order", ylabel=residual_label)
     legend_beside(axes)
     return figure
 

@@ -211,7 +211,7 @@ def test_a_saved_predictor_answers_and_draws_with_zero_strengths(tmp_path):
     save_model(fitted(table), tmp_path / "model.zip")
     predictor = load_model(tmp_path / "model.zip")
     assert predictor.predict(table)["lower"].min() == 0
-    (section,) = STUDY.field().sections(predictor, read_records(table, STUDY.layout))
+    section, *_ = STUDY.field().sections(predictor, read_records(table, STUDY.layout))
     assert section.tables["Mixes in the chart"][RATIO].tolist() == [4, 6, 8, 10]
     assert png(section.figures["Strength against age"]()).startswith(b"\x89PNG")
 

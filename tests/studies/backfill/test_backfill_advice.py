@@ -1,0 +1,69 @@
+import pandas as pd
+import pytest
+from driving import CLEAN, UNREADABLE_NUMBER
+
+from studies.backfill import STUDY
+from studies.records.reading import read_records
+from studies.report.advising import advice_of, for_terminal
+from wrf import InputError
+
+COVERAGE = pd.DataFrame({"where": ["rows"], "rows": [40], "coverage": [0.95]})
+
+
+def fitted(source):
+    return STUDY.field().predictor(read_records(source, STUDY.layout))
+
+
+@pytest.fixture(scope="module")
+def twelve():
+    return fitted(CLEAN.parent / "lab" / "twelve_mixes.csv")
+
+
+@pytest.fixture(scope="module")
+def pooled():
+    """Two tailings, of which the finer is far weaker. One is known by a float with a long tail."""
+    rows = [
+        (d10, 1 / ratio, age, 20_000 * gain * age**0.4 / ratio**1.5 * (1 + (ratio + age) % 3 / 30))
+        for d10, gain in ((0.005000000000000004, 0.2), (0.02, 1))
+        for ratio in (4, 6, 10, 15)
+        for age in (7, 14, 28)
+    ]
+    return fitted(
+        pd.DataFrame(rows, columns=["D10", "Cement to tailings", "Age (days)", "UCS (kPa)"])
+    )
+
+
+def test_twelve_mixes_give_the_leanest_for_each_example_strength(twelve):
+    advice = advice_of(STUDY, twelve)
+    binder = twelve.schema.roles["binder"]
+    leanest = [twelve.mixes(each, 28).table.at[0, binder] for each in advice.table.iloc[:, 0]]
+    assert advice.table[twelve.schema.label(binder)].tolist() == leanest and len(leanest) > 1
+    assert "at 28 days" in advice.answer[0] and "only an example" in advice.answer[0]
+    assert "12 mixes" in advice.basis[0]
+
+
+def test_a_strength_out_of_reach_is_the_answer_but_a_wrong_unit_is_a_mistake(twelve):
+    advice = advice_of(STUDY, twelve, strength="90 MPa", age=28)
+    assert advice.table.empty and "The nearest is assured of" in advice.answer[0]
+    with pytest.raises(InputError, match="kg"):
+        advice_of(STUDY, twelve, strength="1 kg", age=28)
+
+
+def test_each_tailings_has_its_own_mix_or_a_reason(pooled):
+    both = advice_of(STUDY, pooled, strength=1200, age=28)
+    assert both.table["tailings: D10"].tolist() == pytest.approx([0.005, 0.02])
+    coarse = pooled.mixes(1200, 28, settings={"D10": 0.02}).table
+    assert both.table["Cement to tailings"][1] == coarse["Cement to tailings"][0]
+    assert not UNREADABLE_NUMBER.findall(str(for_terminal(both, COVERAGE)))
+
+    one = advice_of(STUDY, pooled, strength=5000, age=28)
+    (lacking,) = one.detail.tables.values()
+    assert one.table["tailings: D10"].tolist() == [0.02] and "reaches 5000 kPa" in lacking["why"][0]
+
+
+def test_a_named_tailings_gets_its_leanest_mixes(pooled):
+    advice = advice_of(STUDY, pooled, strength=1200, age=28, settings={"D10": 0.005})
+    lower = pooled.mixes(1200, 28, settings={"D10": 0.005}).table["lower"]
+    assert advice.table["lower bound (kPa)"].tolist() == lower.tolist()
+    with pytest.raises(InputError, match=r"never tested.* Tested: 0\.005, 0\.02"):
+        advice_of(STUDY, pooled, strength=1200, age=28, settings={"D10": 0.01})
