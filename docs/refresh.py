@@ -30,7 +30,7 @@ def refresh(page: Path, folder: Path) -> None:
             shown.append((step.span, step.taken_from(*printed, folder)))
         elif isinstance(step, Picture):
             take_picture(folder / step.made, step.shown)
-        elif page in GUIDES or isinstance(following, Output | Picture):
+        elif page in GUIDES or "--home" in step.line or isinstance(following, Output | Picture):
             printed = run(step, folder)
     for (start, end), output in reversed(shown):
         text = text[:start] + output + text[end:]

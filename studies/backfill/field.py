@@ -63,14 +63,14 @@ class BackfillField:
         batches, mixes = by_batch(records), len(np.unique(records.groups))
         held, latest = np.full(len(records), np.nan), {}
         if is_log(batches, Binder.of(batches)):
-            records, overall = batches, "later batches, as predicted from earlier ones"
+            records, overall = batches, "later results, as predicted from earlier batches"
             held, last = coverage.replayed(records, refit)
             latest["the latest batches"] = held[last]
         elif len(np.unique(test.groups)) >= _ENOUGH_HELD_OUT:
-            records, overall = test, "the mixes that were held out"
+            records, overall = test, "results of mixes that were held out"
             held = coverage.within_bound(self.fit(train, model, seed=seed, n_jobs=n_jobs), test)
         else:
-            overall = "each mix, as predicted from other mixes"
+            overall = "results, each as predicted from other mixes"
             if mixes >= _FEWEST_TO_CHECK:
                 for seen, unseen in k_folds(records.groups, min(_FOLDS, mixes), seed):
                     others = refit(records.take(seen))

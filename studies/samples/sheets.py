@@ -12,6 +12,7 @@ SHEETS = {
     "simulated-quarry.csv": "102 blasts with their designs, as in a paper",
     "simulated-lab.csv": "24 backfill mixes, with three cylinders at each of four ages",
     "simulated-plant.csv": "a backfill plant's log of 300 batches",
+    "simulated-pours.csv": "its next two batches, with their 7-day results",
 }
 """Each file's name → what it holds."""
 
