@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from decimal import ROUND_FLOOR, Context
 from functools import partial
 
 import numpy as np
@@ -25,7 +26,7 @@ from wrf.errors import InputError
 
 _TITLE = "Which mix to use"
 _USUAL_DAYS = 28
-_EXAMPLE_QUANTILES = (0.15, 0.3, 0.45, 0.6, 0.75)
+_EXAMPLE_QUANTILES = (0.25, 0.5, 0.75)
 _DETAILS = ["prediction", "measured"]  # left out where each row answers a question of its own
 _ROLES = {"binder": "the dose of binder", "solids": "the solids content", "age": "the age"}
 _LONGEST_ABBREVIATION = 5
@@ -94,7 +95,8 @@ def advice(
     elif strength is None:
         found = _for_each_strength(question, strengths, materials[0])
     else:
-        found = _for_one(question, strengths[0], materials[0])
+        asked = (strengths[0], materials[0])
+        found = _for_one(question, *asked, question.ask(*asked))
     if strength is None and len(found.table):
         first, *rest = found.answer
         own = "Give your own strength to the report command, with --strength and --age."
@@ -114,11 +116,15 @@ def advice(
             "whether a mix will pump",
         ],
         terms=_TERMS,
+        next_steps=found.next_steps
+        or {"to predict some mixes": ["predict", "--data", "mixes.csv"]},
     )
 
 
-def _for_one(question: _Question, strength: float, settings: Settings) -> Advice:
-    found, schema = question.ask(strength, settings), question.predictor.schema
+def _for_one(
+    question: _Question, strength: float, settings: Settings, found: Mixes | str
+) -> Advice:
+    schema = question.predictor.schema
     if isinstance(found, str):
         return Advice(_TITLE, [found])
     table, shared = mix_table(found.table, schema)
@@ -146,7 +152,7 @@ def _for_each_strength(question: _Question, strengths: list[float], settings: Se
     )
     example = list(reached)[len(reached) // 2]
     return replace(
-        _for_one(question, example, settings),
+        _for_one(question, example, settings, reached[example]),
         caption=f"The leanest mix for each strength{question.when}",
         table=table,
         key=[" ".join([*shared, *_on_between(leanest), *_on_columns(schema)])],
@@ -272,8 +278,11 @@ def _example_strengths(
     )
     if predictor.age and (of_age := chosen & (programme.table[predictor.age] == age)).any():
         chosen = of_age
-    quantiles = np.quantile(programme.strengths[chosen], _EXAMPLE_QUANTILES)
-    return sorted({float(f"{each:.1g}") for each in quantiles if each > 0}) or [1.0]
+    # They are rounded down from lower bounds, so that some mix is likely to reach each.
+    bounds = predictor.predict(programme.table[chosen])["lower"].fillna(0)
+    one_digit = Context(1, ROUND_FLOOR).create_decimal_from_float
+    examples = {float(one_digit(each)) for each in bounds.quantile(_EXAMPLE_QUANTILES) if each > 0}
+    return sorted(examples) or [float(plain(programme.strengths.max(), 1))]
 
 
 def _conditions(settings: Settings, safety_factor: float, max_solids: float | None) -> list[str]:

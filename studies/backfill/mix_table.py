@@ -22,21 +22,15 @@ def mix_table(mixes: pd.DataFrame, schema: Schema) -> tuple[pd.DataFrame, list[s
     """The table of `Mixes`; and a sentence on what they all share, so that the table is narrow."""
     table = mixes.drop(columns=schema.roles.get("age", []), errors="ignore")
     table = table.assign(batched=table["batched"].map({True: "yes", False: "between"}))
-    # Where the binder's column is its percentage, a second one would only repeat it.
-    if (
-        table.get("binder_percent", table["lower"])
-        .round(6)
-        .equals(table[schema.roles["binder"]].round(6))
-    ):
+    if not _adds_a_percentage(mixes, schema):
         table = table.drop(columns="binder_percent", errors="ignore")
     inputs = [name for name in schema.inputs if name in table]
     common = [n for n in inputs if n not in schema.roles.values() and table[n].nunique() < 2]
     shared = ", ".join(f"{schema.label(name)} = {as_text(table[name].iloc[0])}" for name in common)
     headings = {name: schema.label(name) for name in inputs} | _OTHERS
     headings |= {name: heading(words, schema.target, schema) for name, words in _STRENGTHS.items()}
-    return table.drop(columns=common).rename(columns=headings), [
-        f"All with {shared}."
-    ] if common else []
+    sentences = [f"All with {shared}."] if common else []
+    return table.drop(columns=common).rename(columns=headings), sentences
 
 
 def recipe_in_words(mixes: pd.DataFrame, schema: Schema, given: Collection[str]) -> str:
@@ -45,9 +39,16 @@ def recipe_in_words(mixes: pd.DataFrame, schema: Schema, given: Collection[str])
     names = [name for name in schema.inputs if name not in (*given, schema.roles.get("age"))]
     parts = ", ".join(f"{schema.label(name)} = {as_text(mix[name])}" for name in names)
     recipe = f"the mix with {parts}" if parts else "the mix asked for"
-    if "binder_percent" in mix:
+    if _adds_a_percentage(mixes, schema):
         return f"{recipe}, in which binder is {plain(mix['binder_percent'], 3)}% of the solids"
     return recipe
+
+
+def _adds_a_percentage(mixes: pd.DataFrame, schema: Schema) -> bool:
+    """Where the binder's column is its percentage, a second one would only repeat it."""
+    if "binder_percent" not in mixes:
+        return False
+    return not mixes["binder_percent"].round(6).equals(mixes[schema.roles["binder"]].round(6))
 
 
 def on_batching(found: Mixes, schema: Schema) -> list[str]:

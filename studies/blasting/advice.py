@@ -15,6 +15,7 @@ from studies.blasting.predictor import BlastPredictor, Settings
 from studies.blasting.printed_sheet import round_numbers
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import Source, read_receptors
+from studies.blasting.site import Site
 from studies.blasting.terms import reading_in_words, terms_of
 from studies.questions.amounts import heading, with_unit
 from studies.records.cells import as_text
@@ -25,6 +26,7 @@ from wrf.errors import InputError
 
 _TITLE = "How much may be loaded"
 _MOST_DISTANCES, _MOST_LOCATIONS = 9, 12
+_NONE, _LEAST_PRACTICAL = "none", 0.001  # of the smallest charge on record
 _EXAMPLE_QUANTILES = (0.5, 0.8, 0.97)
 _WHY_NOT_THE_LINE = (
     "The charges given differ from the 95% line's, since they also allow for the location, the "
@@ -134,7 +136,9 @@ def _for_limit(
         return found
     table = pd.DataFrame({heading("distance", logs.distance, schema): distances})
     for place in locations:
-        table[place] = [_as_cell(each, logs) for each in ask(design={logs.location: place})]
+        table[place] = [
+            _as_cell(each, site_of(predictor)) for each in ask(design={logs.location: place})
+        ]
     return replace(
         found,
         key=[*found.key, "The next page has the charges for each monitored location."],
@@ -152,13 +156,15 @@ def _charge_table(
     table = pd.DataFrame({heading("distance", logs.distance, schema): _distances(predictor)})
     numbers = table.copy()
     for name, charges in columns.items():
-        table[name] = [_as_cell(each, logs) for each in charges]
+        table[name] = [_as_cell(each, site_of(predictor)) for each in charges]
         numbers[name] = [each.max_charge for each in charges]
         numbers[f"{name}: outside the data"] = [each.outside for each in charges]
     every = [each for charges in columns.values() for each in charges]
     key = ["Each charge is the most to be fired on one delay. Between two rows, use the smaller."]
     if any(each.outside for each in every):
         key.append("A star marks a shot unlike any on record: confirm it with a monitored trial.")
+    if (table == _NONE).any(axis=None):
+        key.append("“None” means that no practical charge meets the limit.")
     if design:
         settings = (f"{name} = {as_text(value)}" for name, value in design.items())
         key.insert(0, f"The table holds only for {', '.join(settings)}.")
@@ -263,8 +269,8 @@ def _example(charges: list[Charge]) -> Charge:
     return inside[len(inside) // 2]
 
 
-def _as_cell(charge: Charge, logs: Logs) -> str:
-    if np.isnan(charge.max_charge):
-        return "none"
-    amount = with_unit(charge.max_charge, logs.charge, logs.schema)
+def _as_cell(charge: Charge, site: Site) -> str:
+    if not charge.max_charge >= _LEAST_PRACTICAL * np.exp(site.laws.least[1]):
+        return _NONE
+    amount = with_unit(charge.max_charge, site.logs.charge, site.logs.schema)
     return f"{amount} *" if charge.outside else amount

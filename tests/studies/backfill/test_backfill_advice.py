@@ -67,3 +67,8 @@ def test_a_named_tailings_gets_its_leanest_mixes(pooled):
     assert advice.table["lower bound (kPa)"].tolist() == lower.tolist()
     with pytest.raises(InputError, match=r"never tested.* Tested: 0\.005, 0\.02"):
         advice_of(STUDY, pooled, strength=1200, age=28, settings={"D10": 0.01})
+
+
+def test_a_plant_that_has_weakened_gets_an_example_that_it_can_still_reach():
+    advice = advice_of(STUDY, fitted(CLEAN.parent / "lab" / "plant_log.csv"))
+    assert len(advice.table) and "Strength has fallen" in advice.cautions[0]
