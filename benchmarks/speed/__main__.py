@@ -1,38 +1,59 @@
 """Prints the speed tables of docs/benchmarks.md. Run it on a machine that is doing nothing else."""
 
 import os
+import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
 import pandas as pd
 
-from benchmarks.speed import interfaces, peers
+from benchmarks.speed import interfaces, peers, releases, tuning
+from benchmarks.speed.measuring import Bench
 
-PARTS = {
-    part.__name__: part
-    for part in (
-        peers.tuning,
-        peers.swarms,
-        peers.whole,
-        peers.forests,
-        peers.samplers,
-        interfaces.commands,
-        interfaces.calls,
-    )
-}
+TARGETS = (releases.runs, releases.questions, releases.longer, tuning.tuning, releases.large)
+OTHERS = (
+    peers.swarms,
+    peers.whole,
+    peers.forests,
+    peers.samplers,
+    interfaces.commands,
+    interfaces.calls,
+)
+PARTS = {part.__name__: part for part in (*TARGETS, *OTHERS)}
 
 
 @click.command()
-@click.argument("parts", nargs=-1, type=click.Choice(PARTS))
+@click.argument("names", metavar="[PARTS]...", nargs=-1, type=click.Choice(PARTS))
+@click.option(
+    "--release",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A checkout of the release to compare with.",
+)
 @click.option("--rows", multiple=True, default=[100, 1000, 10_000, 100_000], help="Table sizes.")
-def main(parts, rows):
-    """Measure the PARTS named, or all of them."""
+@click.option("--in-full", is_flag=True, help="Time every trial of the usual tuning script.")
+def main(names, release, rows, in_full):
+    """Measure the PARTS named. By default: with --release the targets, and without it the rest.
+
+    The targets are runs, questions, longer, tuning and large. The rest are swarms, whole, forests,
+    samplers, commands and calls.
+    """
+    parts = [PARTS[name] for name in names] or (TARGETS if release else OTHERS)
+    if release is None and any(part.__module__ == releases.__name__ for part in parts):
+        raise click.UsageError("Give a checkout of the release to compare with, by --release.")
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+    start = time.monotonic()
     with TemporaryDirectory() as folder:
-        for name in parts or PARTS:
-            table = pd.DataFrame(PARTS[name](Path(folder), rows)).fillna("–").astype(object)
-            print(f"\n{PARTS[name].__doc__}\n\n{table.to_markdown(index=False, floatfmt='.3g')}")
+        bench = Bench(Path(folder), rows, release, in_full)
+        for part in parts:
+            found = []
+            for row in part(bench):
+                found.append(row)
+                values = (f"{v:.4g}" if isinstance(v, float) else str(v) for v in row.values())
+                click.echo(f"[{time.monotonic() - start:.0f} s] {'; '.join(values)}", err=True)
+            table = pd.DataFrame(found).astype(object).where(pd.notna, None)
+            text = table.to_markdown(index=False, floatfmt=",.4g", missingval="")
+            click.echo(f"\n{part.__doc__}\n\n{text}\n")
 
 
 main()

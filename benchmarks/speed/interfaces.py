@@ -16,11 +16,11 @@ def _cell(time, memory):
     return f"{time:.3g} s, {memory:,.0f} MiB"
 
 
-def commands(folder, sizes):
+def commands(bench):
     """Time and peak resident memory of each command, start-up included."""
     table = {}
-    for rows in sizes:
-        place = folder / str(rows)
+    for rows in bench.sizes:
+        place = bench.folder / str(rows)
         place.mkdir()
         blast_site(rows).to_csv(place / "site.csv", index=False)
         backfill_lab(rows).to_csv(place / "lab.csv", index=False)
@@ -45,21 +45,23 @@ def commands(folder, sizes):
             cases["mix"] = (f"{lab} mix --strength 1 --age 28", 3)
         for name, (words, repeats) in cases.items():
             words = words.split() if isinstance(words, str) else words
-            measured = python(*words, cwd=place, repeats=repeats)
-            table.setdefault(name, {"command": name})[f"{rows:,} rows"] = _cell(*measured)
+            measured = python(*words, cwd=place, code=bench.ours, repeats=repeats)
+            table.setdefault(name, {"command": name})[f"{rows:,} rows"] = _cell(
+                measured.seconds, measured.mib
+            )
     yield from table.values()
 
 
-def calls(folder, sizes):
+def calls(bench):
     """Time of each Python call, and the peak of what it allocates through Python and NumPy."""
     table = {}
-    for rows in sizes:
+    for rows in bench.sizes:
         X, y = arrays(rows)
-        blast_site(rows).to_csv(folder / "table.csv", index=False)
+        blast_site(rows).to_csv(bench.folder / "table.csv", index=False)
         weighted, stacked = wrf.WeightedForestRegressor(51, 7), wrf.StackedForestRegressor()
         each = weighted.fit(X, y).trees_.predict_each(X)
         cases = {
-            "read_table": partial(wrf.read_table, folder / "table.csv"),
+            "read_table": partial(wrf.read_table, bench.folder / "table.csv"),
             "WeightedForestRegressor(51, 7).fit": partial(weighted.fit, X, y),
             "its predict": partial(weighted.predict, X),
             "StackedForestRegressor().fit": partial(stacked.fit, X, y),
@@ -70,7 +72,7 @@ def calls(folder, sizes):
         }
         if rows <= _LARGEST_TUNED:
             cases["tune, in memory"] = partial(wrf.tune, X, y)
-        if (home := folder / str(rows)).exists():  # left by `commands`
+        if (home := bench.folder / str(rows)).exists():  # left by `commands`
             cases["studies.load"] = partial(studies.load, ppv.STUDY, home)
             cases["max_charge"] = partial(studies.load(ppv.STUDY, home).max_charge, 300, 10)
             if rows <= _LARGEST_LAB:

@@ -1,16 +1,53 @@
 """Simulated tables of any size, and the clocks."""
 
+import compileall
+import os
+import shutil
 import subprocess
 import sys
 import time
 import tracemalloc
 import venv
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 HERE = Path(__file__).parent
+
+
+@dataclass(frozen=True)
+class Bench:
+    """What a part of the benchmark is given."""
+
+    folder: Path
+    sizes: tuple[int, ...]
+    checkout: Path | None
+    """Of the release to compare with."""
+    in_full: bool
+    """Whether to run all of the usual script's trials on a large table, rather than a sample."""
+
+    @cached_property
+    def ours(self):
+        return _installed(HERE.parents[1], self.folder / "ours")
+
+    @cached_property
+    def release(self):
+        return _installed(self.checkout, self.folder / "release")
+
+    def both(self):
+        return self.ours, self.release
+
+
+def _installed(checkout, folder):
+    """The packages with their bytecode, as pip leaves them."""
+    for package in ("wrf", "studies"):
+        shutil.copytree(checkout / package, folder / package)
+    compileall.compile_dir(folder, quiet=1)
+    return folder
 
 
 def blast_site(rows, seed=11):
@@ -32,6 +69,16 @@ def blast_site(rows, seed=11):
         "PPV (mm/s)": ppv,
     }
     return pd.DataFrame(columns).round(4)
+
+
+def without_blasts(rows, seed=11):
+    """The same site with every row a blast of its own, and no column that says so."""
+    return blast_site(4 * rows, seed).iloc[::4].drop(columns="Blast")
+
+
+def receptors():
+    houses = {"Name": ["farm", "school", "chapel"], "Distance (m)": [300, 450, 600]}
+    return pd.DataFrame(houses | {"Limit (mm/s)": [10, 5, 3]})
 
 
 def backfill_lab(rows, seed=11):
@@ -74,15 +121,24 @@ _STOPWATCH = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
 subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
-print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+seconds, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+print(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 """
 
 
-def python(*words, cwd=None, repeats=1):
-    """The median time of a Python command, and its peak resident memory in MiB."""
+class Cost(NamedTuple):
+    seconds: float
+    cpu: float
+    mib: float
+    """The peak resident memory of its largest process."""
+
+
+def python(*words, cwd=None, code=None, repeats=1):
+    """The median cost of a Python command, which finds our packages in the folder `code`."""
     command = [sys.executable, "-c", _STOPWATCH, sys.executable, *map(str, words)]
-    runs = [subprocess.check_output(command, cwd=cwd, text=True).split() for _ in range(repeats)]
-    return tuple(np.median(np.array(runs, dtype=float), axis=0))
+    environment = os.environ | ({"PYTHONPATH": str(code)} if code else {})
+    runs = [subprocess.check_output(command, cwd=cwd, env=environment) for _ in range(repeats)]
+    return Cost(*np.median(np.array([run.split() for run in runs], dtype=float), axis=0))
 
 
 def mealpy_command():

@@ -1,6 +1,5 @@
 """Side by side with what people use today. Each function yields the rows of one table."""
 
-import time
 from functools import partial
 
 import numpy as np
@@ -9,49 +8,12 @@ from sklearn.ensemble import RandomForestRegressor
 
 import wrf
 from benchmarks.speed.measuring import HERE, arrays, blast_site, mealpy_command, python, seconds
-from benchmarks.speed.usual import mealpy_search, usual_tuning
+from benchmarks.speed.usual import mealpy_search
 from wrf.choices import SWARM_RULES
-from wrf.data.splits import k_folds
 from wrf.samplers import SAMPLERS
-from wrf.tuning.storage import Store
-from wrf.tuning.trials import run_trials
 
 
-def tuning(folder, sizes):
-    """`wrf.tune` against the usual script: 100 trials on SQLite, on the same four folds."""
-    wrf.tune(*arrays(40), trials=2, storage=f"sqlite:///{folder}/warm.db")
-    for rows in (size for size in sizes if size <= 10_000):
-        X, y = arrays(rows)
-        folds = k_folds(np.arange(rows), 4, 0)
-        start = time.perf_counter()
-        ours = wrf.tune(X, y, storage=f"sqlite:///{folder}/ours{rows}.db")
-        middle = time.perf_counter()
-        usual = usual_tuning(X, y, f"sqlite:///{folder}/usual{rows}.db", folds)
-        times = middle - start, time.perf_counter() - middle
-        yield {
-            "rows": rows,
-            "ours (s)": times[0],
-            "usual (s)": times[1],
-            "times faster": times[1] / times[0],
-            "CV error ÷ usual": ours.best_value / usual.best_value,
-            "of ours, Optuna (s)": seconds(partial(_empty_study, ours, f"{folder}/empty{rows}.db")),
-        }
-
-
-def _empty_study(like, path):
-    """The same sampling and storing, with an objective that costs nothing."""
-    store = Store(f"sqlite:///{path}")
-    run_trials(
-        store,
-        store.study("empty", {}),
-        like.best_trial.distributions,
-        lambda params: params["gamma"],
-        100,
-        lambda number: optuna.samplers.TPESampler(seed=number, constant_liar=False),
-    )
-
-
-def swarms(folder, sizes):
+def swarms(bench):
     """Against mealpy: 51 trees, 100 agents, 1,000 iterations, no early stop; medians of 5 seeds."""
     for rows in (81, 1000):
         X, y = arrays(rows)
@@ -61,7 +23,7 @@ def swarms(folder, sizes):
         for method in wrf.weights.SWARMS:
             runs = {rules: [] for rules in SWARM_RULES}
             for seed in range(5):
-                peer = mealpy_search(mealpy_command(), folder, each, y, method, seed)
+                peer = mealpy_search(mealpy_command(), bench.folder, each, y, method, seed)
                 for rules, results in runs.items():
                     options = {"patience": None, "seed": seed, "rules": rules}
                     search = partial(wrf.weights.solve, each, y, method, **options)
@@ -82,18 +44,19 @@ def swarms(folder, sizes):
                 }
 
 
-def whole(folder, sizes):
+def whole(bench):
     """A default run against a plain script: tuning, three mealpy searches, six MLflow runs."""
-    for rows in (size for size in sizes if size <= 1000):
-        place = folder / f"whole{rows}"
+    for rows in (size for size in bench.sizes if size <= 1000):
+        place = bench.folder / f"whole{rows}"
         place.mkdir()
         blast_site(rows).to_csv(place / "site.csv", index=False)
-        ours, _ = python("-m", "studies.ppv", "--data", "site.csv", "--home", "ours", cwd=place)
-        usual, _ = python(HERE / "usual.py", "site.csv", *mealpy_command(), cwd=place)
+        run = ("-m", "studies.ppv", "--data", "site.csv", "--home", "ours")
+        ours = python(*run, cwd=place, code=bench.ours).seconds
+        usual = python(HERE / "usual.py", "site.csv", *mealpy_command(), cwd=place).seconds
         yield {"rows": rows, "ours (s)": ours, "script (s)": usual, "ours ÷ script": ours / usual}
 
 
-def forests(folder, sizes):
+def forests(bench):
     """Against scikit-learn's forest. Predictions: 100 equal trees of depth 10, on one core."""
     X, y = arrays(1000)
     ours = wrf.WeightedForestRegressor(100, 10, "uniform", n_jobs=1).fit(X, y)
@@ -110,7 +73,7 @@ def forests(folder, sizes):
         yield {"case": case, "ours (ms)": times[0], "peer (ms)": times[1], "÷": np.divide(*times)}
 
 
-def samplers(folder, sizes):
+def samplers(bench):
     """Milliseconds a trial, in memory, with five parameters: means of 100 trials."""
     optuna.logging.set_verbosity(optuna.logging.WARNING)
 

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -13,14 +14,19 @@ from sklearn.model_selection import KFold, cross_val_score, train_test_split
 
 
 def usual_tuning(X, y, storage, folds):
+    return usual_search(partial(usual_error, X, y, folds), storage)
+
+
+def usual_error(X, y, folds, trees, depth):
+    forest = RandomForestRegressor(trees, max_depth=depth, random_state=0)
+    scoring = "neg_root_mean_squared_error"
+    return -cross_val_score(forest, X, y, cv=folds, scoring=scoring, n_jobs=-1).mean()
+
+
+def usual_search(error, storage):
     def objective(trial):
-        forest = RandomForestRegressor(
-            trial.suggest_int("n_estimators", 1, 200),
-            max_depth=trial.suggest_int("max_depth", 1, 10),
-            random_state=0,
-        )
-        scoring = "neg_root_mean_squared_error"
-        return -cross_val_score(forest, X, y, cv=folds, scoring=scoring, n_jobs=-1).mean()
+        trees = trial.suggest_int("n_estimators", 1, 200)
+        return error(trees, trial.suggest_int("max_depth", 1, 10))
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(storage=storage, sampler=optuna.samplers.TPESampler(seed=0))
