@@ -16,6 +16,8 @@ _TREES = 48
 _FOLDS = 3
 _ROWS_PER_LEAF_ROW = 4000
 """Leaves grow with the table, which bounds the size of a tree."""
+_MOST_ROWS = 15_000
+"""Past this a tree sees a sample, with leaves as much smaller, which bounds its time too."""
 
 
 @dataclass(frozen=True)
@@ -43,13 +45,16 @@ def fit_forest(
     """
     rows = as_tree_input(X)
     folds = min(_FOLDS, groups.max() + 1)
-    settings["min_samples_leaf"] = max(leaf, 1 + len(y) // _ROWS_PER_LEAF_ROW)
+    share = min(1, _MOST_ROWS / (len(y) * (1 - 1 / folds)))
+    settings["min_samples_leaf"] = max(leaf, 1 + int(share * len(y)) // _ROWS_PER_LEAF_ROW)
 
     def grow_round(round_seed: int) -> tuple[list[DecisionTreeRegressor], Floats]:
         trees, out_of_bag = [], np.empty(len(y))
         for fold, (_, held) in enumerate(k_folds(groups, folds, round_seed)):
             seen = counts.copy()
             seen[held] = 0
+            if share < 1:
+                seen[np.random.default_rng([round_seed, fold]).random(len(y)) > share] = 0
             trees.append(grow(rows, y, seen, round_seed + fold, **settings))
             out_of_bag[held] = predict_unchecked(trees[-1], rows[held])
         return trees, out_of_bag
