@@ -1,5 +1,6 @@
 """The order of the report."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -49,7 +50,10 @@ class Report:
             (folder / "figures" / f"{name}.png").write_bytes(self.images[caption])
 
 
-def build_report(outcome: Outcome, found: Comparison | None, cores: SpareCores) -> Report:
+def start_report(
+    outcome: Outcome, found: Comparison | None, cores: SpareCores
+) -> Callable[[], Report]:
+    """Begin to draw its figures. The function that is returned waits for them."""
     plan, records = outcome.plan, outcome.plan.records
     advice = advice_of(plan.study, outcome.predictor)
     of_field = plan.study.field().sections(outcome.predictor, records)
@@ -63,15 +67,19 @@ def build_report(outcome: Outcome, found: Comparison | None, cores: SpareCores) 
     sections = [as_section(advice), *of_field, *checks, *comparison]
     figures = {caption: draw for part in sections for caption, draw in part.figures.items()}
     drawn = start_drawing(cores, figures, first=True)
-    images = {caption: image.result() for caption, image in drawn.items()}
 
     parts = {_EVIDENCE: [*of_field, *checks]} | ({_COMPARISON: comparison} if comparison else {})
     dates = (plan.dates[0], plan.dates[1]) if plan.dates else None
     provenance = Provenance(plan.name, records.source, len(records), dates, records.simulated)
     page = first_page(plan.study, provenance, advice, outcome.coverage)
-    html = render_report(page, images, render_evidence(parts, images))
     tables = {caption: table for part in sections for caption, table in part.tables.items()}
-    return Report(html, tables, images, [*checks, *comparison], advice)
+
+    def finish() -> Report:
+        images = {caption: image.result() for caption, image in drawn.items()}
+        html = render_report(page, images, render_evidence(parts, images))
+        return Report(html, tables, images, [*checks, *comparison], advice)
+
+    return finish
 
 
 def _comparison(outcome: Outcome, found: Comparison | None) -> list[Section]:

@@ -9,18 +9,24 @@ from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from wrf.databases.urls import masked, without_passwords
 from wrf.errors import InputError
-from wrf.tracking.runs import MlflowException
 
-_FAILURES = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError, MlflowException)
+_FAILURES = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
 
 
 @contextmanager
 def explained(storage: str, tracking_uri: str) -> Iterator[None]:
     try:
         yield
-    except _FAILURES as failure:
+    except InputError:
+        raise
+    except Exception as failure:
+        from wrf.tracking.runs import MlflowException  # a run imports MLflow as late as it can
+
+        failures = (*_FAILURES, MlflowException)
+        if not isinstance(failure, failures):
+            raise
         cause: BaseException = failure
-        while isinstance(cause.__cause__, _FAILURES):
+        while isinstance(cause.__cause__, failures):
             cause = cause.__cause__
         if isinstance(cause, DBAPIError):
             cause = cause.orig or cause

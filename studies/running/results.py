@@ -9,7 +9,7 @@ from typing import Any
 from studies.papers.comparison import Comparison
 from studies.papers.edition import EDITION
 from studies.report.advising import for_terminal
-from studies.report.page import build_report
+from studies.report.page import Report
 from studies.report.run_sections import headline
 from studies.report.study_a import formula_sentence
 from studies.report.verdict import verdict_sentence
@@ -22,22 +22,19 @@ from studies.tracking.logging import FOR_USE, log_study
 from studies.tracking.model_images import Images
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
-from wrf.processes import SpareCores
 
 
 def finish(
     outcome: Outcome,
     found: Comparison | None,
+    report: Report,
     images: dict[str, Images],
     home: Home,
     runs: Experiments,
     revision: str,
     step: Callable[[str], None],
-    cores: SpareCores,
 ) -> Finished:
     plan = outcome.plan
-    step("Writing the report")
-    report = build_report(outcome, found, cores)
     advised = {"advice": for_terminal(report.advice, outcome.coverage)}
     finished = keep(plan, home, outcome.predictor, report, revision, _result(outcome, {}) | advised)
     finished = replace(finished, compared=_compared(outcome, found, {}))

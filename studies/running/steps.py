@@ -12,6 +12,7 @@ import pandas as pd
 from studies.papers.edition import EDITION
 from studies.running.failures import explained
 from studies.running.keeping import run_now
+from studies.running.tracker import Tracker
 from studies.running.upgrading import after_upgrade
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD
@@ -19,21 +20,18 @@ from studies.spec.result import RunResult
 from studies.spec.study import Study
 from studies.store.home import REPORT, Home
 from studies.store.summary import Finished
-from studies.tracking.current import make_current
-from studies.tracking.experiments import Experiments
 from studies.training.plan import Plan, gather_records
 from wrf.databases.sqlite import absolute_url, sqlite_url
 from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.processes import SpareCores
-from wrf.tracking.database import check_uri
-from wrf.tracking.session import mlflow_session
 from wrf.tuning.space import FIXABLE, SearchSpace
 from wrf.tuning.storage import Store, check_identity, rules_of
 from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 
 if TYPE_CHECKING:
+    from studies.tracking.experiments import Experiments
     from studies.training.candidates import Training
 
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
@@ -84,7 +82,7 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
     )
     if storage == tracking:
         raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
-    with mlflow_session(), explained(storage, tracking):
+    with Tracker(tracking, step) as tracker, explained(storage, tracking):
         if options.added:
             from studies.training.additions import fingerprint_additions
 
@@ -95,9 +93,9 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
             # These are the rules to go on with, should Optuna's database have been lost.
             plan = replace(plan, began_with=earlier.result.get("swarm_rules", "improved"))
             notes += _additions_left_out(plan, earlier)
-        check_uri(tracking)
+        tracker.check()
         with SpareCores(options.jobs if len(plan.records) <= _MOST_ROWS_SHARED else 1) as cores:
-            finished = _resume(plan, home, Store(storage), tracking, step, cores)
+            finished = _resume(plan, home, Store(storage), tracker, step, cores)
     return {
         **finished.result,
         **(finished.compared if options.compare else {}),
@@ -112,7 +110,7 @@ def _resume(
     plan: Plan,
     home: Home,
     store: Store,
-    tracking: str,
+    tracker: Tracker,
     step: Callable[[str], None],
     cores: SpareCores,
 ) -> Finished:
@@ -125,12 +123,6 @@ def _resume(
         from studies.training.candidates import Procedure, Training
 
         return Training.start(Procedure.of(plan), plan.train, cores)
-
-    @cache
-    def runs() -> Experiments:
-        # As late as may be: to make a new database takes seconds, when other cores have work.
-        step("Opening MLflow")
-        return Experiments.open(plan, tracking)
 
     study = store.study(plan.name, plan.identity, plan.rules)
     plan = replace(plan, began_with=rules_of(study))
@@ -150,15 +142,18 @@ def _resume(
         made_by = (METHOD, plan.rules, plan.additions)
         revision = fingerprint(plan.identity, tried, plan.records.days, made_by)[:8]
         earlier = home.find_sound(plan.name)
-        if earlier and earlier.revision == revision and _is_whole(earlier, plan, home, runs()):
+        is_redone = earlier is not None and earlier.revision == revision
+        if earlier and is_redone and _is_whole(earlier, plan, home, tracker.runs(plan)):
+            from studies.tracking.current import make_current
+
             earlier = run_now(plan, home, earlier)
             home.record(earlier)
-            return make_current(runs(), plan.study.title, home, earlier)
+            return make_current(tracker.runs(plan), plan.study.title, home, earlier)
         if earlier and earlier.compared and earlier.result["trials"] == len(trials):
             plan = _with_comparison(plan, earlier)
 
         from studies.papers.comparison import compare
-        from studies.running.results import finish
+        from studies.report.page import start_report
         from studies.tracking.model_images import start_images
         from studies.training.candidates import Candidates
         from studies.training.choice import choose, optimum_of, score_models, without_forests
@@ -166,7 +161,7 @@ def _resume(
 
         images, found = {}, None
         # Runs that are already logged will ask for no figures, so none is drawn ahead.
-        drawing = SpareCores() if earlier and earlier.revision == revision else cores
+        drawing = SpareCores() if is_redone else cores
         with one_blas_thread():
             if plan.too_few:
                 outcome = without_forests(plan, cores)
@@ -178,10 +173,14 @@ def _resume(
                 outcome = choose(plan, candidates, trials, models, step, cores)
             if plan.options.compare:
                 found = compare(outcome, study, revision, step, cores)
-                images |= start_images(
-                    plan, found.models, outcome.optimum, cores, with_members=False
-                )
-            return finish(outcome, found, images, home, runs(), revision, step, cores)
+                optimum = outcome.optimum
+                images |= start_images(plan, found.models, optimum, cores, with_members=False)
+            finish_report = start_report(outcome, found, cores)
+            runs = tracker.runs(plan)  # while the other cores draw
+            from studies.running.results import finish
+
+            step("Writing the report")
+            return finish(outcome, found, finish_report(), images, home, runs, revision, step)
 
 
 def _additions_left_out(plan: Plan, earlier: Finished) -> list[str]:
@@ -202,7 +201,7 @@ def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
     return replace(plan, options=replace(plan.options, compare=True, **kept))
 
 
-def _is_whole(finished: Finished, plan: Plan, home: Home, runs: Experiments) -> bool:
+def _is_whole(finished: Finished, plan: Plan, home: Home, runs: "Experiments") -> bool:
     options = plan.options
     asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS} | {"edition": EDITION}
     return (

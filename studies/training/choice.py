@@ -60,7 +60,7 @@ def score_models(
     cores: SpareCores,
 ) -> dict[str, Scored]:
     """The tuned forest under each weighting, and then its rivals."""
-    for name in reversed(SWARMS):  # so that the processes work towards each other
+    for name in SWARMS:
         candidates.search.start_weighting(cores, candidates.fold_params, name)
     models = {
         name: score_weighting(plan, candidates, name, store, revision)

@@ -14,13 +14,22 @@ def sqlite_url(path: Path) -> str:
     return sql.URL.create("sqlite", database=str(path)).render_as_string()
 
 
+def file_of(url: str) -> Path | None:
+    """The file that a SQLite URL names, or None for any other URL."""
+    if not url.startswith("sqlite:///") or url.endswith(("///", ":memory:")):
+        return None
+    return Path(str(sql.make_url(url).database)).expanduser().resolve()
+
+
+def is_new(database: Path) -> bool:
+    """Whether the database has yet to be made."""
+    return not database.exists() or (database.is_file() and not database.stat().st_size)
+
+
 def absolute_url(url: str) -> str:
     """A SQLite file's URL, made to hold in any folder. Any other is left as it is."""
-    if not url.startswith("sqlite:///") or url.endswith(("///", ":memory:")):
-        return url
-    parsed = sql.make_url(url)
-    path = Path(str(parsed.database)).expanduser().resolve()
-    return parsed.set(database=str(path)).render_as_string()
+    file = file_of(url)
+    return sql.make_url(url).set(database=str(file)).render_as_string() if file else url
 
 
 @contextmanager

@@ -9,11 +9,10 @@ from urllib.request import url2pathname
 
 import mlflow
 import requests
-import sqlalchemy as sql
 from filelock import FileLock
 
 from wrf.databases.folder import files_folder
-from wrf.databases.sqlite import naming_damage, sqlite_url
+from wrf.databases.sqlite import file_of, is_new, naming_damage, sqlite_url
 from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.tracking import mlflow_internals
@@ -28,8 +27,8 @@ def check_uri(uri: str) -> None:
     """Refuse a server or a database that we cannot use as it is. Nothing is created or changed."""
     if uri.startswith(("http://", "https://")):
         _check_server(uri)
-    elif uri.startswith("sqlite:///") and not uri.endswith(("///", ":memory:")):
-        _check_database(_database_of(uri))
+    elif database := file_of(uri):
+        _check_database(database)
     else:
         raise InputError(
             f"Cannot track to {masked(uri)}. Give an MLflow server (http://HOST:PORT) or a "
@@ -39,24 +38,15 @@ def check_uri(uri: str) -> None:
 
 def prepare(uri: str) -> Path | None:
     """Return the folder for artifacts, or None where a server decides that."""
-    if not uri.startswith("sqlite"):
+    if (database := file_of(uri)) is None:
         return None
-    database = _database_of(uri)
     _check_database(database)
     artifacts = files_folder(database.parent)
     with FileLock(artifacts / f"{database.name}.lock"), naming_damage(database):
-        if _is_new(database):
+        if is_new(database):
             _create(database, artifacts)
         _follow_move(database, artifacts)
     return artifacts
-
-
-def _database_of(uri: str) -> Path:
-    return Path(str(sql.make_url(uri).database)).resolve()
-
-
-def _is_new(database: Path) -> bool:
-    return not database.exists() or not database.stat().st_size
 
 
 def _check_server(uri: str) -> None:
@@ -76,7 +66,7 @@ def _check_server(uri: str) -> None:
 def _check_database(database: Path) -> None:
     if database.is_dir():
         raise InputError(f"{database} is a folder. Track to a file, such as mlflow.db inside it.")
-    if _is_new(database):
+    if is_new(database):
         return
     with naming_damage(database), closing(sqlite3.connect(database, BUSY_SECONDS)) as connection:
         schema = mlflow_internals.stored_schema(connection)

@@ -1,3 +1,5 @@
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -18,3 +20,15 @@ def test_a_comparison_is_the_same_on_one_core_and_on_two(tmp_path, kind, data):
 
     one, two = made_with(1), made_with(2)
     assert len(one[2]) > 100 and one == two
+
+
+def test_mlflow_is_imported_only_when_there_is_a_store_to_check(tmp_path):
+    program = (
+        "import sys, pathlib; from studies.running import steps\n"
+        "with steps.Tracker(f'sqlite:///{sys.argv[1]}', print) as tracker:\n"
+        "    tracker.check(); print('mlflow' in sys.modules, flush=True)\n"
+        "    pathlib.Path(sys.argv[1]).mkdir(); tracker.check()"
+    )
+    command = [sys.executable, "-c", program, tmp_path / "mlflow.db"]
+    ended = subprocess.run(command, capture_output=True, text=True)
+    assert ended.stdout == "False\n" and "is a folder" in ended.stderr
