@@ -10,7 +10,7 @@ from sklearn.model_selection import GroupKFold
 from benchmarks.real_tables import Table
 from wrf import StackedForestRegressor
 from wrf.data.arrays import Floats, Ints
-from wrf.data.encoding import Encoder
+from wrf.data.encoder import Encoder
 
 Model = Callable[[Table, pd.DataFrame, int], Floats]
 """Given training rows, the inputs of held-out rows and a seed: the predictions."""

@@ -5,9 +5,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
 from wrf.errors import InputError
 
 FORMAT = 2
@@ -16,6 +13,9 @@ FORMAT = 2
 
 def fingerprint(*parts: Any) -> str:
     """A digest of tables, arrays and JSON values, by value, whatever their number types."""
+    import numpy as np  # late, since `report` needs only the rest of this module
+    import pandas as pd
+
     digest = hashlib.sha256()
     for part in parts:
         is_table = isinstance(part, pd.DataFrame)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import shlex
-import webbrowser
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -66,6 +65,8 @@ def _links_of_latest(home: Home, kind: str, server: str) -> dict[str, str]:
 @click.pass_obj
 def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
     """Open MLflow on the results, for this machine only."""
+    import webbrowser
+
     from studies.store.home import Home
     from wrf.tracking.ui import check_port, start_server, wait_for
 

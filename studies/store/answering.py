@@ -8,13 +8,10 @@ from pathlib import Path
 from studies.spec.field import Answering
 from studies.spec.provenance import METHOD, Provenance
 from studies.spec.study import Study
-from studies.store.format1_sheet import find_sheet
 from studies.store.home import Home
-from studies.store.refitting import refit_advice
 from studies.store.summary import Finished
 from wrf.errors import InputError
 from wrf.identity import digest_of
-from wrf.saving.archive import load_model
 from wrf.saving.tags import UnknownTagError
 
 
@@ -93,10 +90,16 @@ def provenance_of(study: Study, home: Home, finished: Finished) -> Provenance:
     """What the study rests on, with its data file looked at now."""
     path = finished.data_file.find(home.folder) if finished.data_file else None
     stale = staleness(home, finished)
-    if finished.format == 1 and (sheet := find_sheet(study.layout, home, finished)):
-        path, stale = sheet.path, sheet.stale
+    # The late imports here spare `report` and `list` the reading of sheets and models.
+    if finished.format == 1:
+        from studies.store.format1_sheet import find_sheet
+
+        if sheet := find_sheet(study.layout, home, finished):
+            path, stale = sheet.path, sheet.stale
     provenance = replace(as_fitted(finished), stale=stale, home=str(home.folder))
     if stale or finished.method < METHOD:
+        from studies.store.refitting import refit_advice
+
         return replace(provenance, refit=refit_advice(study, home, finished, path))
     return provenance
 
@@ -119,6 +122,8 @@ def as_fitted(finished: Finished) -> Provenance:
 def load_predictor(
     study: Study[Answering], home: Home, finished: Finished, provenance: Provenance
 ) -> Answering:
+    from wrf.saving.archive import load_model
+
     try:
         predictor = load_model(home.model_of(finished))
     except UnknownTagError:

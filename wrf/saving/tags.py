@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from wrf.errors import InputError
 
 TAGS: dict[str, str | type] = {
-    "encoder": "wrf.data.encoding:Encoder",
+    "encoder": "wrf.data.encoder:Encoder",
     "own-regressor": "wrf.data.own_regressor:OwnRegressor",
     "trees": "wrf.forest.trees:Trees",
     "weighted-forest": "wrf.forest.weighted:WeightedForestRegressor",

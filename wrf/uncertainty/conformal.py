@@ -5,7 +5,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import clone
 
 from wrf.data.arrays import Floats, Ints
 from wrf.data.regressor import Regressor
@@ -73,6 +72,8 @@ def out_of_group_predictions(
     model: Regressor, X: pd.DataFrame, y: Floats, groups: Ints, seed: int
 ) -> Floats:
     """Each row as predicted without its group, by a model that has been fitted on these rows."""
+    from sklearn.base import clone  # a question needs the rest of this module, and not this
+
     if hasattr(model, "oob_prediction_"):
         return np.asarray(model.oob_prediction_)
     folds = min(_FOLDS, len(np.unique(groups)))

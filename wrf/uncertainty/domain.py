@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from wrf.data.arrays import Bools, Floats, Ints
-from wrf.data.encoding import Encoder
+from wrf.data.encoder import Encoder
 
 FARTHEST = 3.0
 """Novelty is not measured beyond this."""

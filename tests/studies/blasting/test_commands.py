@@ -91,11 +91,11 @@ def test_mistakes_exit_2_and_print_no_number(home, words, message):
     assert not result.stdout
 
 
-def test_a_question_loads_neither_mlflow_nor_matplotlib(home):
+def test_a_question_loads_no_mlflow_matplotlib_or_scikit_learn(home):
     words = ["-m", "studies.ppv", "charge", "--distance", "300", "--limit", "5", "--home", home]
     run = subprocess.run(
         [sys.executable, "-X", "importtime", *words], capture_output=True, check=True
     )
     imported = {line.split("|")[-1].strip() for line in run.stderr.decode().splitlines()}
     assert "pandas" in imported
-    assert not imported & {"mlflow", "matplotlib"}
+    assert not imported & {"mlflow", "matplotlib", "sklearn"}
