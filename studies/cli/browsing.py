@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from studies.cli.options import home_option, json_option
-from studies.cli.output import note, print_json, print_table, say
+from studies.cli.output import note, print_json, print_rows, say
 from studies.spec.study import Study
 
 _STATES = {
@@ -26,8 +26,6 @@ _STATES = {
 @click.pass_obj
 def list_studies(study: Study, home: Path, as_json: bool) -> None:
     """List the finished studies, the last run first."""
-    import pandas as pd
-
     from studies.store.answering import provenance_of
     from studies.store.home import Home
 
@@ -48,7 +46,9 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
     if as_json:
         print_json({"studies": rows})
     elif rows:
-        print_table(pd.DataFrame(map(_as_listed, rows)), f"Finished {study.name} studies")
+        listed = [_as_listed(row) for row in rows]
+        columns = [(name, name == "rows") for name in listed[0]]
+        print_rows(columns, (row.values() for row in listed), f"Finished {study.name} studies")
     else:
         say(f"There is no finished {study.name} study in {home.resolve()}.")
 

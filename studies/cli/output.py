@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -36,15 +36,22 @@ def print_json(answer: Any) -> None:
 
 
 def print_table(frame: pd.DataFrame, title: str) -> None:
+    is_number = [(str(name), dtype.kind in "iuf") for name, dtype in frame.dtypes.items()]
+    print_rows(is_number, frame.itertuples(index=False, name=None), title)
+
+
+def print_rows(
+    columns: list[tuple[str, bool]], rows: Iterable[Iterable[object]], title: str
+) -> None:
+    """`columns` has each heading, and whether it is of numbers. It needs no pandas."""
     from rich import box
     from rich.console import Console
     from rich.table import Table
 
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for name, dtype in frame.dtypes.items():
-        side: Any = "right" if dtype.kind in "iuf" else "left"
-        table.add_column(printable(str(name)), justify=side, overflow="fold")
-    for row in frame.itertuples(index=False, name=None):
+    for name, is_number in columns:
+        table.add_column(printable(name), justify="right" if is_number else "left", overflow="fold")
+    for row in rows:
         table.add_row(*(printable(as_text(cell)) for cell in row))
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
