@@ -3,9 +3,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 import sqlalchemy as sql
 from optuna import Study
-from optuna.distributions import distribution_to_json
+from optuna.distributions import BaseDistribution, CategoricalDistribution, distribution_to_json
+from optuna.samplers import TPESampler
+from optuna.search_space import IntersectionSearchSpace
 from optuna.storages import BaseStorage, JournalStorage, RDBStorage, _CachedStorage
 from optuna.storages._rdb import models
 from optuna.storages._rdb.storage import _create_scoped_session
@@ -34,6 +37,32 @@ def journal_file(storage: object) -> Path | None:
     if isinstance(storage, JournalStorage) and isinstance(storage._backend, JournalFileBackend):
         return Path(storage._backend._file_path)
     return None
+
+
+class OneTrialTPE(TPESampler):
+    """Proposes what a new `TPESampler` would, in less time where there are many trials.
+
+    A new one works out the space from every trial again. These pass it on in `spaces`.
+    """
+
+    def __init__(self, seed: int, spaces: dict[object, IntersectionSearchSpace]) -> None:
+        super().__init__(seed=seed, constant_liar=False)
+        self._spaces = spaces
+
+    def infer_relative_search_space(
+        self, study: Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        self._search_space = self._spaces.setdefault(place_of(study), self._search_space)
+        return super().infer_relative_search_space(study, trial)
+
+    def _get_internal_repr(
+        self, trials: list[FrozenTrial], search_space: dict[str, BaseDistribution], study: Study
+    ) -> dict[str, np.ndarray]:
+        if any(isinstance(each, CategoricalDistribution) for each in search_space.values()):
+            return super()._get_internal_repr(trials, search_space, study)
+        names = search_space.keys()
+        tried = [params for trial in trials if names <= (params := trial.params).keys()]
+        return {name: np.array([params[name] for params in tried], dtype=float) for name in names}
 
 
 def add_trials(study: Study, trials: list[FrozenTrial]) -> None:

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 import optuna
 from optuna.distributions import FloatDistribution, IntDistribution
-from optuna.samplers import BaseSampler, RandomSampler, TPESampler
+from optuna.samplers import BaseSampler, RandomSampler
 from optuna.trial import FrozenTrial
 
 from wrf.choices import ITERATIONS, SWARM_SIZE
 from wrf.data.arrays import Floats
 from wrf.data.encoding import encode_training
 from wrf.data.splits import Folds, number_groups, splits_of
+from wrf.internals.of_optuna import OneTrialTPE
 from wrf.processes import SpareCores, Task
 from wrf.samplers import SAMPLERS
 from wrf.threads import one_blas_thread
@@ -25,12 +26,6 @@ from wrf.tuning.trials import Ranges, run_trials
 from wrf.weights import Method, solve_gram, swarm_of
 
 Params = dict[str, Any]
-
-# These are seeded afresh for each trial, so a resumed study does not repeat its opening.
-_PER_TRIAL_SAMPLERS: dict[str, Callable[[int], BaseSampler]] = {
-    "tpe": lambda seed: TPESampler(seed=seed, constant_liar=False),
-    "random": RandomSampler,
-}
 
 
 def _sampler_for(
@@ -52,9 +47,11 @@ def _sampler_for(
         swarm = SAMPLERS[sampler](seed=seed, search_space=space, rules=rules)
         return lambda number: swarm
 
+    fresh = partial(OneTrialTPE, spaces={}) if sampler == "tpe" else RandomSampler
+
     def seeded(number: int) -> BaseSampler:
-        trial_seed = np.random.SeedSequence([seed, number]).generate_state(1)
-        return _PER_TRIAL_SAMPLERS[sampler](int(trial_seed[0]))
+        # Afresh for each trial, so that a resumed study does not repeat its opening.
+        return fresh(int(np.random.SeedSequence([seed, number]).generate_state(1)[0]))
 
     return seeded
 

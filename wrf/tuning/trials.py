@@ -2,7 +2,7 @@
 
 One worker at a time adds trials, so a study is the same however many share it. The sampler reads a
 copy of the study in memory, and trials are stored once they are complete, a few at a time. So a
-killed worker leaves nothing half done, and loses a fraction of a second of finished trials.
+killed worker leaves nothing half done, and loses at most a second of finished trials.
 """
 
 import time
@@ -25,7 +25,7 @@ Objective = Callable[[dict[str, Any]], float]
 Ranges = Mapping[str, IntDistribution | FloatDistribution]
 
 _SAMPLER_STATE = "wrf.sampler_state"
-_SECONDS_BETWEEN_WRITES = 0.25
+_SECONDS_BETWEEN_WRITES = 1
 
 
 def complete_trials(study: optuna.Study) -> list[FrozenTrial]:

@@ -2,7 +2,14 @@ import optuna
 from optuna.storages import InMemoryStorage, JournalStorage
 from optuna.storages.journal import JournalFileBackend
 
-from wrf.internals.of_optuna import add_trials, every_trial, journal_file, place_of, set_system_attr
+from wrf.internals.of_optuna import (
+    OneTrialTPE,
+    add_trials,
+    every_trial,
+    journal_file,
+    place_of,
+    set_system_attr,
+)
 
 
 def test_a_study_is_known_by_its_place_and_not_its_name():
@@ -54,3 +61,17 @@ def test_trials_added_at_once_are_stored_as_optuna_stores_them(tmp_path):
         theirs.add_trials(trials)
     assert len(ours.trials) == 6 and ours.trials == theirs.trials
     assert ours.best_trial == theirs.best_trial
+
+
+def test_our_tpe_proposes_what_optunas_does():
+    def tried_with(sampler_for):
+        study = optuna.create_study()
+        for number in range(16):
+            study.sampler = sampler_for(number)
+            study.optimize(lambda t: t.suggest_int("n", 1, 200) * t.suggest_float("x", 1, 9), 1)
+        return [trial.params for trial in study.trials]
+
+    spaces = {}
+    plain = tried_with(lambda seed: optuna.samplers.TPESampler(seed=seed, constant_liar=False))
+    assert tried_with(lambda seed: OneTrialTPE(seed, spaces)) == plain
+    assert len(spaces) == 1
