@@ -157,7 +157,8 @@ class BlastPredictor:
             answer["verdict"] = np.select([np.isnan(limits), passes], ["", "pass"], "fail")
             if (measured != "").any():
                 answer["as_measured"] = measured
-            answer["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, 1 - ndtr(reached))
+            chances = np.round(1 - ndtr(reached), 9)  # or 0.005 would be 0.005000000000000004
+            answer["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances)
         return self.provenance.stamp(answer)
 
     def max_charge(

@@ -26,7 +26,7 @@ DESCRIPTIONS = {
     "woa": "The tuned forest, with weights searched by the whale optimisation algorithm.",
     "tsa": "The tuned forest, with weights searched by the tunicate swarm algorithm.",
     "exact": "The tuned forest, with the weights at the true minimum of the swarms' fitness.",
-    "stacked": "The field's trend, forests and smoothers, weighted on rows they had not seen.",
+    "stacked": "A blend of laws, forests and a smooth curve. Those that predict best count most.",
     "site_law": "The scaled-distance law, fitted in logs to distance and charge.",
     "strength_model": "A law in binder, solids and age, with terms for the batch and for time.",
     "site_model": "The site law, with terms for the blast, the place, time and the design.",
