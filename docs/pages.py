@@ -4,7 +4,7 @@ A comment above a `text` block or a picture says where its content comes from:
 
     <!-- stdout -->                  what the last command above it printed; `stderr` is its notes
     <!-- file lab.csv -->            a file in the folder where the commands ran
-    <!-- picture wall.png -->        a picture there; of a web page, the part that prints first
+    <!-- picture wall.png -->        a picture there; of a report, its first page
 
 After the first two may come `from "A"` and `until "B"`, which keep the lines from the first that
 matches A to the one before B, and `without "C"`, which cuts C out. Each is a regular expression.

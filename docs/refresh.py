@@ -3,7 +3,7 @@
     python -m docs.refresh [--keep FOLDER] [PAGE ...]
 
 The guides run first, since the other pages ask the studies that they leave. `docs.pages` says how a
-page marks what it shows. Pictures of web pages need Chromium.
+page marks what it shows. Pictures of reports need Chromium.
 """
 
 import shlex
@@ -59,8 +59,8 @@ def take_picture(made: Path, shown: Path) -> None:
         page = browser.new_page(viewport=A4)
         page.goto(made.as_uri())
         page.emulate_media(media="print")
-        page.add_style_tag(content="html { padding: 12mm; }")  # the paper's margin
-        page.screenshot(path=shown)
+        page.add_style_tag(content="#first-page { padding: 12mm; }")  # the paper's margin
+        page.locator("#first-page").screenshot(path=shown)
     Image.open(shown).convert("RGB").quantize().save(shown)
 
 

@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[1]
 AIRBLAST = ROOT / "examples" / "airblast.py"
 RESEARCH = ROOT / "docs" / "guide-research.md"
 ONCE = ("--repeats", "1", "--sampler-seeds", "1")
+OF_OTHER_PROGRAMS = ("--env-manager",)
 PROGRAMS = {
     "python -m studies.ppv": ppv.STUDY,
     "python -m studies.airblast": airblast.STUDY,
@@ -78,10 +79,20 @@ def test_a_guides_questions_are_answered_as_it_shows(guide, tmp_path, monkeypatc
 
 
 @pytest.mark.parametrize("guide", GUIDES, ids=lambda page: page.stem)
-def test_a_guides_bold_figures_are_in_its_output(guide):
-    shown = " ".join(step.text for step in steps_of(guide) if isinstance(step, Output))
-    quoted = re.findall(r"\*\*(\d[\d.]*)[^*]*\*\*", guide.read_text("utf-8"))
-    assert set(quoted) <= set(re.findall(r"\d+(?:\.\d+)?", shown))
+def test_a_guides_bold_figures_are_in_the_output_above_them(guide):
+    outputs = [step for step in steps_of(guide) if isinstance(step, Output)]
+    for figure in re.finditer(r"\*\*(\d[\d.]*)[^*]*\*\*", guide.read_text("utf-8")):
+        above = [output for output in outputs if output.span[0] < figure.start()][-1]
+        assert figure[1] in re.findall(r"\d+(?:\.\d+)?", above.text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_each_option_that_a_page_names_exists(page):
+    known = {"--help", *OF_OTHER_PROGRAMS}
+    for group in map(command_line, PROGRAMS.values()):
+        for command in (group, *group.commands.values()):
+            known |= {name for each in command.params for name in each.opts + each.secondary_opts}
+    assert set(re.findall(r"(?<=`)--[a-z][\w-]*", page.read_text("utf-8"))) <= known
 
 
 def follow(guide, folder):

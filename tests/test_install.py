@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 from driving import QUICK
 
+from studies.samples import SHEETS
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -16,8 +18,9 @@ def test_the_wheel_is_complete_and_runs_in_an_empty_folder(tmp_path):
     subprocess.run([*pip, "--target", site, ROOT], check=True)
     assert (site / "wrf/py.typed").exists() and (site / "studies/py.typed").exists()
     assert list(site.glob("*.dist-info/licenses/LICENSE"))
+    assert {path.name for path in site.glob("studies/samples/*.csv")} == set(SHEETS)
     work.mkdir()
     command = [sys.executable, "-X", "utf8", "-m", "studies.backfill", *QUICK, "--folds", "3"]
     shown = subprocess.check_output(command, cwd=work, env={**os.environ, "PYTHONPATH": str(site)})
-    assert b"Chosen model" in shown
+    assert b"The model that answers" in shown
     assert sorted(path.name for path in work.iterdir()) == ["mlflow.db", "mlruns"]

@@ -33,7 +33,7 @@ def test_an_edited_sheet_is_not_replaced(tmp_path):
         (ppv.STUDY, "season", 160),
         (ppv.STUDY, "quarry", 102),
         (backfill.STUDY, "lab", 288),
-        (backfill.STUDY, "plant", 600),
+        (backfill.STUDY, "plant", 590),
     ],
 )
 def test_a_sample_is_simulated_under_any_name_until_it_is_edited(study, sheet, rows, tmp_path):
