@@ -10,7 +10,8 @@ from studies.records.groups import same_rows, series_length
 from studies.records.model import Records
 
 _FEWEST_OF_FEW_RECIPES, _FEWEST_DATED = 12, 40
-_ONE_AGE, _RECIPES_TO_COMPARE_MODELS = 1.15, 60
+_ONE_AGE = 1.15
+_MANY_RECIPES, _FURTHER_NUMBERS = 60, 2
 
 
 def with_zeros_censored(records: Records) -> Records:
@@ -52,7 +53,9 @@ def is_log(records: Records, binder: Binder | None) -> bool:
 
 
 def is_large_programme(records: Records) -> bool:
-    """Whether cross-validation can tell the best model: many recipes, and no drift to follow."""
-    binder = Binder.of(records)
-    recipes = number_recipes(records.X, records.schema, binder).max() + 1
-    return bool(recipes >= _RECIPES_TO_COMPARE_MODELS and not is_log(by_batch(records), binder))
+    """Whether forests can add to the law: many recipes of many inputs, and no drift to follow."""
+    schema, binder = records.schema, Binder.of(records)
+    further = set(schema.inputs) - {*schema.roles.values(), *schema.text_inputs}
+    recipes = number_recipes(records.X, schema, binder).max() + 1
+    is_large = len(further) >= _FURTHER_NUMBERS and recipes >= _MANY_RECIPES
+    return bool(is_large and not is_log(by_batch(records), binder))

@@ -54,7 +54,7 @@ def _on_the_choice(outcome: Outcome) -> list[str]:
     if outcome.chosen == outcome.answering:
         return ["No other model has less error in cross-validation."]
     sentences = [f"The least error in cross-validation is that of {outcome.chosen}."]
-    if outcome.plan.study.own_model:
+    if outcome.own_model or outcome.answering != outcome.chosen:
         sentences.append(
             f"But {outcome.answering} always answers, since the bound is built on that model."
         )

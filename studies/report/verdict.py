@@ -35,7 +35,7 @@ def verdict(outcome: Outcome, found: Comparison) -> Section:
     return Section(
         "Is any model really better?",
         [
-            verdict_sentence(found, outcome.plan.study.own_model),
+            verdict_sentence(found, outcome.own_model),
             f"The whole procedure, tuning and choice included, was repeated on {len(found.errors)} "
             f"folds of all rows. “{CHOSEN}” is whichever model each repeat chose, and "
             f"“{BASELINE}” is the plain forest. To be called better, a model must also detectably "

@@ -98,7 +98,7 @@ def _compared(outcome: Outcome, found: Comparison | None, ids: dict[str, str]) -
         "summary": [
             *headline(outcome),
             formula_sentence(outcome, found),
-            verdict_sentence(found, outcome.plan.study.own_model),
+            verdict_sentence(found, outcome.own_model),
         ],
     }
 

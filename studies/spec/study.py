@@ -44,7 +44,7 @@ class Study(Generic[Answering]):
     model_names
         Each of its field's `models` by name, and what it is in a few words.
     own_model_yields
-        Whether these training records are such that the least error should decide after all.
+        Whether, on these training records, the best rival answers unless it is clearly worse.
 
     Examples
     --------

@@ -19,6 +19,8 @@ from wrf.processes import SpareCores
 from wrf.tuning.storage import Store
 from wrf.weights import SWARMS
 
+_CLEAR = 2.0  # in standard errors
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -44,6 +46,11 @@ class Outcome:
     def chosen(self) -> str:
         """The model with the least cross-validated error."""
         return _least_error(self.models) if self.models else self.answering
+
+    @property
+    def own_model(self) -> str | None:
+        """The study's own model, if that is the one that answers."""
+        return self.answering if self.answering == self.plan.study.own_model else None
 
     @property
     def optimum(self) -> float:
@@ -122,9 +129,14 @@ def _for_use(
 
 def _answering(plan: Plan, models: dict[str, Scored]) -> str:
     own, yields = plan.study.own_model, plan.study.own_model_yields
-    if own is None or (yields and yields(plan.train)):
+    if own is None:
         return _least_error(models)
-    return own
+    if not (yields and yields(plan.train)):
+        return own
+    # Between near equals, the folds would only toss a coin.
+    rival = _least_error({name: model for name, model in models.items() if name != own})
+    gains = models[rival].cv_errors - models[own].cv_errors
+    return own if gains.mean() > _CLEAR * gains.std(ddof=1) / np.sqrt(len(gains)) else rival
 
 
 def _least_error(models: dict[str, Scored]) -> str:

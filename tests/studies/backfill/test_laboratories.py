@@ -20,6 +20,11 @@ from benchmarks.strength_model.laboratory import (
     model_of,
 )
 from studies.backfill import STUDY
+from studies.records.reading import read_records
+from studies.spec.options import Options
+from studies.training.choice import _answering
+from studies.training.plan import Plan
+from studies.training.scoring import Scored
 from wrf import InputError
 
 SHEETS = Path(__file__).parents[2] / "data" / "lab"
@@ -168,3 +173,23 @@ def test_a_few_mixes_are_checked_against_each_other():
     model = field.models(records.schema, 0, 1)["strength_model"]
     coverage = field.assess(records, records.take([]), model, seed=0, n_jobs=1)
     assert coverage.at[0, "rows"] == 144 and 0.88 < coverage.at[0, "coverage"] < 1
+
+
+@pytest.mark.parametrize(
+    ("further", "own_errors", "answers"),
+    [
+        (1, [9, 9, 9], "strength_model"),
+        (2, [1, 2.5, 2], "stacked"),
+        (2, [1, 1.2, 1], "strength_model"),
+    ],
+)
+def test_in_a_large_programme_the_stack_answers_unless_it_is_clearly_worse(
+    further, own_errors, answers
+):
+    table = STUDY.simulate(0)
+    if further > 1:
+        table["Curing temperature (°C)"] = np.repeat(np.resize([10, 20, 30, 20, 10], 96), 3)
+    plan = Plan(STUDY, Options(), read_records(table, STUDY.layout))
+    errors = {"stacked": [2, 2, 2], "strength_model": own_errors}
+    models = {name: Scored("", None, np.array(each), None, {}, {}) for name, each in errors.items()}
+    assert _answering(plan, models) == answers
