@@ -23,6 +23,7 @@ STRENGTH = Role(
     ("MPa", "kPa", "Pa", "psi", "ksi", "kgf/cm²"),
     required=True,
     sure=2,
+    usual=(0.02, 150),
     floor=RangeEnd(
         "too weak to test",
         r"soft|weak|unset|uncured|(no|not|never|t|to) (set|cure|cured|harden|hardened|strength)"
@@ -38,7 +39,7 @@ AGE = Role(
         r"^((curing|cure|test|testing|break|specimen|sample) )?age( (at|of|in) \w+)?$"
         r"|edad|idade|龄期|(curing|cure) (time|period|days?|duration)"
         r"|days (of )?(curing|cured)|curado",
-        r"^(((test|break) )?days?|dias|jours|curing|cure|alter)$",
+        r"^(((test|break) )?days?|dias|jours|curing|cure|(pruf)?alter)$",
         r"^(t|time)$",
     ),
     r"temp\w*|humidity",
@@ -46,12 +47,13 @@ AGE = Role(
     sure=2,
     assumed_unit="days",
     within_group=True,
+    levels=(28, 1, 2, 3, 7, 14, 21, 56, 60, 90, 91, 112, 120, 180, 360, 365),
 )
 BINDER = Role(
     "binder",
     "binder content or ratio",
     (
-        r"binder|^(ctr|tcr|c t|t c|bw|b t|c s)( ratio)?$|灰砂比"
+        r"binder|bindemittel|^(ctr|tcr|c t|t c|bw|b t|c s)( ratio)?$|灰砂比"
         rf"|({_BINDER}) (to )?(tailings?|sand|relaves?)|(tailings?|sand) (to )?({_BINDER})",
         _BINDER,
     ),
@@ -71,6 +73,7 @@ SOLIDS = Role(
     ("%",),
     positive=True,
     sure=1,
+    usual=(50, 90),
 )
 MIX = Role(
     "group",
@@ -89,7 +92,8 @@ _OTHER_RESULTS = Role(
         r"|yield stress|cohesion|upv|(peak|failure|max\w*) (load|force|stress)"
         r"|pulse velocity|ucs|result|porosi\w*|porosidade?|absor[pc]\w*|permeabili\w*|shrinkage"
         r"|resistivity|rebound|setting time|void ratio|abatimento|affaissement|ausbreitmass|孔隙率"
-        r"|坍落度|carga (maxima|de r[ou]p?tura)|bruch(last|kraft)|charge de rupture",
+        r"|revenimiento|坍落度|扩展度|泌水率|carga (maxima|de r[ou]p?tura)"
+        r"|bruch(last|kraft)|charge de rupture",
         r"^((specimen|sample|cyl\w*|wet|dry|bulk|avg|average|mean|\d+) )*"
         r"(load|force|mass|weight|wt|density|height|ht|diameter|dia|length|area)( ?\d| [a-f])?$",
         r"(failure|fracture|break) (mode|type|pattern)|(mode|type) of (failure|fracture|break)",
@@ -98,12 +102,12 @@ _OTHER_RESULTS = Role(
 _INGREDIENTS = (
     rf"{_BINDER}|tailings?|relaves?|slag|ggbf?s|escoria|laitier|huttensand|(fly ?)?ash|ceniza"
     r"|cendres?|flugasche|lime|gypsum|sand|aggregate|water|fines|admixture|additive|fib(er|re)s?"
-    r"|curing"
+    r"|curing( temp\w*)?|(super)?plastici[sz]er|silica fume|(blast )?furnace|(coarse|fine) aggr\w*"
 )
 _BOOKKEEPING = (
     r"^(town|city|county|region|address|job|project|client|customer|contractor|order|invoice|truck"
-    r"|driver|inspector|shift|ciudad|obra|proyecto|projeto|cliente|contratista|cidade|ville|chantier"
-    r"|projet|stadt|baustelle|projekt|auftrag\w*|kunde|cantiere|объект|заказчик|工程|项目)"
+    r"|driver|inspector|shift|crew|ciudad|obra|proyecto|projeto|cliente|contratista|cidade|ville"
+    r"|chantier|projet|stadt|baustelle|projekt|auftrag\w*|kunde|cantiere|объект|заказчик|工程|项目)"
     r"( ?(type|name|no?|nr|num|number|code|site|名称))?$"
 )
 _SPECIMEN = (

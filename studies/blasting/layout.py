@@ -72,6 +72,7 @@ PPV = Role(
     required=True,
     positive=True,
     sure=4,
+    usual=(0.05, 500),
     floor=_UNDER_TRIGGER,
     ceiling=_OVER_RANGE,
     components=tuple(
@@ -87,7 +88,7 @@ PPV = Role(
 DISTANCE = Role(
     "distance",
     "distance from the blast",
-    (rf"{_DISTANCE}|odleglosc|avstand|расстояние|距离|爆心距", r"^(d|r|di|dis|range|offset)$"),
+    (rf"({_DISTANCE})\d?|odleglosc|avstand|расстояние|距离|爆心距", r"^(d|r|di|dis|range|offset)$"),
     r"scaled|escalada|escalonada|reducida|reduite|sd|scale|log|ln|burden|spacing|units?"
     r"|^(holes?|rows?|inter)(?! to (?!holes?|rows?))|between (holes|rows)"
     r"|vertical|fly ?rock|throw|比例",
@@ -95,6 +96,7 @@ DISTANCE = Role(
     required=True,
     positive=True,
     sure=1,
+    usual=(20, 5000),
 )
 CHARGE = Role(
     "charge",
@@ -114,6 +116,7 @@ CHARGE = Role(
     required=True,
     positive=True,
     per_group=True,
+    usual=(0.1, 1000),
     sure=3,
 )
 LOCATION = Role(
@@ -190,6 +193,7 @@ _SEISMOGRAPH = Role(
     (
         rf"ppv\w*|vpp|{_SUM}|particle|vibration|freq\w*|frec\w*|zc|fft|accel\w*|acel\w*|pga"
         r"|displacement|disp|duration|fly ?rock|complaints?|damage|^f$|dominant|频率|主频"
+        r"|desplazamiento|deslocamento|deplacement|reclam\w+|quejas?|plaintes?|beschwerden?"
         r"|kb ?f\w*|batter(y|ie)|bateria|sampl\w+ rate|record(ing)? (time|length)",
     ),
     r"joints?|fractures?|wave",
@@ -211,10 +215,19 @@ _AFTERMATH = Role(
 )
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
 _TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
+_SETTINGS = (
+    r"burden|spacing|stem(ming)?|sub ?(drill\w*|grade)|deck(s|ing)?|(blast ?)?holes?|rows?|drill\w*"
+    r"|(bench|face) height|depth|diam?|diameter|(hole|charge|stemming) length|^delays?$|initiation"
+    r"|(powder|charge) factor|specific charge|pf|explosives?|charge|volume|rock|geology|rqd|rmr|gsi"
+    r"|elevation( difference)?|azimuth|^[bshtu] [bd]$|^[bsh]$"
+    r"|taco|bordo|espaciamiento|taladros|diametro|profundidad|factor de carga|afastamento|furos"
+    r"|espacamento|tampao|razao de carga|banquette|bourrage|trous|vorgabe|seitenabstand|besatz"
+    r"|孔距|排距|孔深|孔数|孔径|总药量|高程差?"
+)
 _NEVER_INPUTS = (
     (_NOT_MEASURED, "a prediction or a limit"),
     (r"^(blast|shot|firing) time( of \w+)?$", "a date or time"),
-    (r"blaster|shot ?firer", "remarks"),
+    (r"blaster|shot ?firer|spreng(berechtigte|meiste)\w*|boutefeu", "remarks"),
 )
 
 
@@ -232,7 +245,7 @@ def measure_named(words: str) -> str | None:
 def _rules() -> Rules:
     from studies.blasting.reading.rules import BlastRules
 
-    return BlastRules(OVERPRESSURE)
+    return BlastRules(PPV, OVERPRESSURE, DISTANCE, LOCATION)
 
 
 LAYOUT = Layout(
@@ -241,6 +254,7 @@ LAYOUT = Layout(
     group=BLAST,
     outcomes=(PPV, OVERPRESSURE, *_DIRECTIONS, _SEISMOGRAPH, _BY_UNIT, _AFTERMATH),
     design=(_HOLES, _TOTAL),
+    quantities=_SETTINGS,
     never_inputs=_NEVER_INPUTS,
     derived=r"sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离",
     rules=_rules,

@@ -1,10 +1,12 @@
 """Columns that keep track of a group's rows and are no factor, found by how they part the rows."""
 
 import re
+from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
 
+from studies.records.dates import is_time
 from studies.records.groups import FEWEST_INFERRED, same_rows, series_length
 from studies.records.layout import Layout, mentions
 from studies.records.roles import Cast, heading_of
@@ -17,49 +19,84 @@ _MOST_LEVELS = 8
 _BROKEN_SERIES = 0.85
 
 
-def find_bookkeeping(table: Table, names: list[str], cast: Cast, layout: Layout) -> dict[str, str]:
-    """Those of the `names` that are no factor, each with the reason.
+def find_naming(table: Table, inputs: list[str], cast: Cast, layout: Layout) -> list[str]:
+    """The columns whose values show that they name the groups, where no heading does."""
+    if cast.group or not layout.roles:
+        return []
+    present = [role for role in layout.roles if role.name in cast.roles]
+    stages = [cast.roles[role.name] for role in present if role.within_group]
+    if layout.design:
+        shared = [cast.roles[role.name] for role in present if role.per_group]
+        suspects = [name for name in table.columns if name != cast.target]
+    else:
+        shared = [name for name in cast.roles.values() if name not in stages]
+        suspects = inputs
+    found = []
+    for name in _not_named_as_settings(table, suspects, layout):
+        column = table.columns[name]
+        if name in cast.roles.values() or not _may_be_names(column) or is_time(column):
+            continue
+        names = _alike(table, [name])
+        count = names.max() + 1
+        if count < FEWEST_INFERRED or (layout.design and count == len(table)):
+            continue
+        held = [
+            other
+            for other in [*shared, *inputs]
+            if other != name and _alike(table, [name, other]).max() + 1 == count
+        ]
+        # Each name has one design, and the designs tell nearly all of the names apart.
+        if set(shared) <= set(held) and _alike(table, held).max() + 1 >= 0.8 * count:
+            found.append(name)
+    return found
+
+
+def find_bookkeeping(
+    table: Table, names: list[str], naming: list[str], cast: Cast, layout: Layout
+) -> dict[str, str]:
+    """Those of the `names` that are no factor, each with the reason. `naming` name the groups.
 
     A true factor repeats the whole series of stages, such as ages, at each of its values.
     """
-    if not any(role.within_group for role in layout.roles):
-        return {}
-    stages = [cast.roles[r.name] for r in layout.roles if r.within_group and r.name in cast.roles]
-    roles = [name for name in cast.roles.values() if name not in stages]
-    suspects = [
-        name
-        for name in names
-        if not mentions(heading_of(table.columns[name]).words, layout.quantities)
-    ]
-    if not suspects:
-        return {}
     label = layout.group.label
-    recorded = [cast.group] if cast.group else []
-    cells = {name: content(table.columns[name]) for name in [*names, *roles, *stages, *recorded]}
-
-    def alike(columns: list[str]) -> Ints:
-        return same_rows([np.zeros(len(table)), *(cells[name] for name in columns)])
-
-    found, stage = {}, alike(stages)
-    numeric = [name for name in names if holds_numbers(table.columns[name])]
-    if stages and (recorded or roles):
-        groups = alike([*recorded, *roles])
-        for name in suspects:
-            if name in numeric and _is_measured(cells[name], groups, stage, bool(recorded)):
-                found[name] = f"differs between the rows of one {label}, as a measurement does"
-    if cast.group:
+    found = {name: f"names the {label}" for name in naming if name in names}
+    stages = [cast.roles[r.name] for r in layout.roles if r.within_group and r.name in cast.roles]
+    suspects = [name for name in _not_named_as_settings(table, names, layout) if name not in found]
+    if not stages or not suspects:
         return found
-    for name in suspects:
-        if name not in found and _may_be_names(table.columns[name]):
-            others = [each for each in [*roles, *names] if each != name and each not in found]
-            if _names_each(alike([name]), alike(others)):
-                found[name] = f"names the {label}"
-    if stages and (settings := [name for name in [*roles, *numeric] if name not in found]):
-        for name in suspects:
-            is_text = name not in numeric and name not in found
-            if is_text and _breaks_series(cells[name], alike(settings), stage):
+    roles = [name for name in cast.roles.values() if name not in stages]
+    recorded = [cast.group] if cast.group else naming
+    stage = _alike(table, stages)
+    numeric = [name for name in names if holds_numbers(table.columns[name])]
+    # Where no heading is understood, the recipe is in the numbers that take a few levels.
+    stepped = [name for name in numeric if _alike(table, [name]).max() < _MOST_LEVELS]
+    if recipe := [*recorded, *roles] or stepped:
+        groups = _alike(table, recipe)
+        for name in (name for name in suspects if name in numeric):
+            if _is_measured(content(table.columns[name]), groups, stage, bool(recorded)):
+                found[name] = f"differs between the rows of one {label}, as a measurement does"
+    if settings := [*recorded, *roles, *(name for name in numeric if name not in found)]:
+        groups = _alike(table, settings)
+        for name in (name for name in suspects if name not in numeric):
+            cells = content(table.columns[name])
+            if _breaks_series(cells, groups, stage) or (recorded and _letters_rows(cells, groups)):
                 found[name] = f"bookkeeping: it changes within a {label}"
     return found
+
+
+def _not_named_as_settings(table: Table, names: list[str], layout: Layout) -> list[str]:
+    return [n for n in names if not mentions(heading_of(table.columns[n]).words, layout.quantities)]
+
+
+def _alike(table: Table, names: list[str]) -> Ints:
+    return same_rows([np.zeros(len(table)), *(content(table.columns[name]) for name in names)])
+
+
+def _letters_rows(cells: np.ndarray, groups: Ints) -> bool:
+    """Whether each group has its own A, B and so on, as its repeats do."""
+    letters = sorted({str(cell).casefold() for cell in cells})
+    parts = same_rows([groups, cells]).max() + 1
+    return "".join(letters) == ascii_lowercase[: len(letters)] and parts >= 1.8 * (groups.max() + 1)
 
 
 def _breaks_series(cells: np.ndarray, groups: Ints, stages: Ints) -> bool:
@@ -88,13 +125,6 @@ def _may_be_names(column: Column) -> bool:
     """Whether it holds codes such as `T7`, or counts in ones from 1 or from a ticket's number."""
     if not holds_numbers(column):
         return all(re.search(r"\d", text) for text in set(column.text[~column.empty]))
-    counts_up = np.isin(np.diff(column.numbers), (0, 1)).all()
-    first = column.numbers[0]
-    return bool(counts_up and (first == 1 or first > 100) and not unit_of(column))
-
-
-def _names_each(names: Ints, recipes: Ints) -> bool:
-    """Whether each name has one recipe, and the recipes tell nearly all of the names apart."""
-    count = names.max() + 1
-    has_one_recipe = same_rows([names, recipes]).max() + 1 == count
-    return bool(count >= FEWEST_INFERRED and has_one_recipe and recipes.max() + 1 >= 0.8 * count)
+    numbers = np.unique(column.numbers)
+    counts_up = (np.diff(numbers) == 1).all()
+    return bool(counts_up and (numbers[0] == 1 or numbers[0] > 100) and not unit_of(column))

@@ -26,8 +26,12 @@ def find_groups(
     inputs: list[str],
     dates: Dates | None,
     results: Results,
+    naming: Sequence[str] = (),
 ) -> tuple[Ints, list[str]]:
-    """Each row's group, numbered from 0 in order of appearance, and notes on how it was found."""
+    """Each row's group, numbered from 0 in order of appearance, and notes on how it was found.
+
+    `naming` are the columns whose values, and not their headings, show that they name the groups.
+    """
 
     def cells(name: str) -> np.ndarray:
         return content(table.columns[name])
@@ -48,7 +52,7 @@ def find_groups(
             notes.append(_on_batches(label, f"each day in '{dates.column}'", found))
     elif layout.design:
         shared = [name for role in layout.design for name in candidates(table, role)]
-        design = {name: cells(name) for name in [*shared, *marks]}
+        design = {name: cells(name) for name in [*naming, *shared, *marks]}
         if dates:
             design[dates.column] = dates.keys
         # One number alone recurs by chance, so then the rows must also be neighbours.
@@ -60,6 +64,7 @@ def find_groups(
             consecutive=len(design) == 1,
         )
     else:
+        varying += _set_by_stage(table, inputs, cast, stages)
         varying += _own_to_each_row(table, inputs, varying, cast)
         recipe = [cells(name) for name in inputs if name not in varying]
         alike = f"inputs, {quoted(varying)} apart," if varying else "inputs"
@@ -110,9 +115,17 @@ def _on_batches(label: str, each: str, groups: Ints) -> str:
     )
 
 
+def _set_by_stage(table: Table, inputs: list[str], cast: Cast, stages: Ints | None) -> list[str]:
+    """The inputs with one value at each stage, which therefore change within a group."""
+    if stages is None:
+        return []
+    others = {n: content(table.columns[n]) for n in inputs if n not in cast.roles.values()}
+    return [n for n, cells in others.items() if same_rows([stages, cells]).max() == stages.max()]
+
+
 def _own_to_each_row(table: Table, inputs: list[str], stages: list[str], cast: Cast) -> list[str]:
     """The inputs that would leave each row alone, where the others give whole series of stages."""
-    others = [name for name in inputs if name not in cast.roles.values()]
+    others = [name for name in inputs if name not in (*cast.roles.values(), *stages)]
     recipe = [content(table.columns[n]) for n in inputs if n not in others and n not in stages]
     if not (stages and recipe and others):
         return []
@@ -155,7 +168,7 @@ def _recorded_groups(
     codes = same_names(names)
     if not marks:
         return codes, []
-    runs = _runs(codes)
+    runs = find_runs(codes)
     marks_hold = same_rows([runs, *marks.values()]).max() == runs.max()
     runs_are_long = 1.5 * runs.max() < len(runs)
     keys = [codes, *marks.values()] if marks_hold and runs_are_long else [codes]
@@ -177,14 +190,15 @@ def _inferred_groups(
     """Groups of rows with the same design, if that leaves enough of them to split."""
     groups = same_rows(design) if design else np.arange(rows)
     if consecutive:
-        groups = _runs(groups)
+        groups = find_runs(groups)
     count = groups.max() + 1
     if count == rows or count < min(FEWEST_INFERRED, rows / 4):
         note = f"No {label} is recorded, so each row stands alone. If one is, name it with --group."
         return np.arange(rows), [note]
     which = "consecutive rows" if consecutive else "rows"
     return groups, [
-        f"No {label} is recorded, so {which} with the same {alike} count as one: {count} in all."
+        f"No {label} is recorded, so {which} with the same {alike} count as one: {count} in all. "
+        "--group changes that."
     ]
 
 
@@ -226,5 +240,6 @@ def _spelling(name: str) -> str:
     return " ".join(part.lstrip("0") or "0" for part in parts)
 
 
-def _runs(codes: Ints) -> Ints:
+def find_runs(codes: Ints) -> Ints:
+    """Number the stretches of neighbouring rows that have the same code."""
     return np.r_[0, np.cumsum(codes[1:] != codes[:-1])]

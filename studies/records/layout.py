@@ -60,6 +60,12 @@ class Role:
     meanings
         What else a target's heading may say about it, surest first. The values can prove one
         that is named `largest` or `vector sum`.
+    usual
+        The range, in the first of `units`, of a column's median. Where no heading names a required
+        role, the one column with such a unit and such values takes it, as a guess.
+    levels
+        The values at which it is customarily set, commonest first. Where no heading names it,
+        the one column that holds only these takes it, as a guess.
 
     Examples
     --------
@@ -88,6 +94,8 @@ class Role:
     ceiling: RangeEnd = RangeEnd("over the range")
     components: tuple["Role", ...] = ()
     meanings: tuple["Role", ...] = ()
+    usual: tuple[float, float] | None = None
+    levels: tuple[float, ...] = ()
 
     @property
     def option(self) -> str:
@@ -145,6 +153,7 @@ class Layout:
         Targets that belong to another study, each with the command that starts it.
     quantities
         Words for what the field sets on purpose, which is never a row number or bookkeeping.
+        If there are any, a note names the inputs that have neither such a name nor a role.
     never_inputs
         Words for the field's columns that are no inputs, each with the reason.
     derived

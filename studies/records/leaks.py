@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studies.records.parts import agree, correlation, find_directions, parts_of_mean
-from wrf.data.arrays import Floats
+from wrf.data.arrays import Floats, Ints
 
 TOO_CLOSE = "follows the target too closely to have been known beforehand"
 
@@ -75,6 +75,28 @@ def _ranks(values: Floats) -> Floats:
 def moves_with(values: Floats, y: Floats) -> bool:
     """Whether it rises with the target and varies as finely, as another result would."""
     return 2 * len(np.unique(values)) >= len(np.unique(y)) and correlation(values, y) > 0.8
+
+
+def responds_within_groups(
+    values: Floats, y: Floats, causes: Sequence[Floats], groups: Ints
+) -> bool:
+    """Whether, between the rows of one group, it rises with the target and follows a cause.
+
+    What was set for a group is the same in all its rows, whatever their distances or ages.
+    """
+    given = np.isfinite([values, *causes]).all(axis=0)
+    codes = pd.factorize(groups[given])[0]
+    counts = np.bincount(codes)
+    if len(codes) - len(counts) < _FEWEST_ROWS or 2 * len(np.unique(values)) < len(counts):
+        return False
+
+    def within(numbers: Floats) -> Floats:
+        numbers = _scales(numbers[given])[-1]
+        return (numbers - (np.bincount(codes, numbers) / counts)[codes]).round(9)
+
+    own = within(values)
+    follows_a_cause = any(abs(correlation(own, within(cause))) > 0.5 for cause in causes)
+    return follows_a_cause and correlation(own, within(y)) > 0.6
 
 
 def _is_copy(values: Floats, y: Floats) -> bool:

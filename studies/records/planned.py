@@ -104,6 +104,10 @@ def _understand(
     if any(role.within_group and role.name in schema.roles for role in layout.roles):
         long = rules.unfold(given, None, _find_roles(given, schema, layout))
         given, notes = long.table, notes + long.notes
+    elif any(role.spread and role.name in schema.roles for role in layout.roles):
+        named = {role: name for role, name in schema.roles.items() if name in given.columns}
+        long = rules.unfold(given, None, named)
+        given, notes = long.table, notes + long.notes
     table = values.with_unit_columns(given)
     roles = _find_roles(table, schema, layout)
     dates = [name for name, column in table.columns.items() if is_date(column)]

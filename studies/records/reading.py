@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from studies.records import values
+from studies.records.assumed import on_assumed_inputs
 from studies.records.dates import find_dates, is_date
 from studies.records.filling import fill_down
 from studies.records.groups import same_rows, with_batches
@@ -23,6 +24,7 @@ from studies.records.roles import (
     find_column,
     heading_of,
     named_columns,
+    on_guess,
     quoted,
     with_partners,
 )
@@ -34,6 +36,7 @@ from studies.records.split_column import (
     parting_note,
     refuse_other_uses,
 )
+from studies.records.unnamed import guess_target, with_guessed_roles
 from studies.records.usable_rows import usable_rows
 from wrf.choices import TEST_SIZE
 from wrf.data.arrays import Ints
@@ -81,7 +84,8 @@ def read_records(
     selection = select_inputs(table, cast, layout, results, dates, held_out, asked)
     unused, derived, grouping = selection.unused, selection.derived, selection.groups
     defaults = [name for name in table.columns if name not in unused and name != cast.target]
-    names, warnings = defaults, selection.doubts
+    names = defaults
+    warnings = selection.doubts + on_assumed_inputs(table, defaults, cast, layout)
     if inputs is not None:
         names = asked
         warnings = [f"'{n}' is an input as asked ({unused[n]})." for n in names if n in unused]
@@ -159,9 +163,15 @@ def _understand(
     long = rules.unfold(table, target, named_columns(table, layout, asked))
     named = named_columns(long.table, layout, asked | {"target": target or long.target})
     marking = {find_column(long.table, split): MARKS_THE_SPLIT} if split else {}
-    cast = cast_columns(long.table, layout, named, {**long.aside, **marking})
+    aside, notes = {**long.aside, **marking}, list(long.notes)
+    taken = [*named.values(), *aside]
+    if "target" not in named and (guessed := guess_target(long.table, layout, taken)):
+        named["target"] = guessed
+        notes.append(on_guess(guessed, layout.target))
+    cast = cast_columns(long.table, layout, named, aside)
     table, filled = _fill_down(long.table, cast, layout)
-    sheet = rules.complete(Sheet(table, cast.roles, [*long.notes, *cast.notes, *filled]), {})
+    sheet = rules.complete(Sheet(table, cast.roles, [*notes, *cast.notes, *filled]), {})
+    sheet = with_guessed_roles(sheet, cast, layout)
     for role in layout.roles:
         if role.required and role.name not in sheet.roles:
             raise InputError(absence(table, role))

@@ -15,7 +15,7 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
 PREDICTED = (
-    r"pred|predict\w*|estim\w*|est|calc\w*|expected|forecast|fitted|model\w*|theoretical|residual"
+    r"pred|predi[ck]\w*|estim\w*|est|calc\w*|expected|forecast|fitted|model\w*|theoretical|residual"
     r"|error|previst[oa]|predich[oa]|^(upper|lower)$"
 )
 LIMITS = (
@@ -56,7 +56,7 @@ def cast_columns(
     """
     chosen = dict(named)
     notes: list[str] = []
-    components = _components(table, layout.target)
+    components = find_components(table, layout.target)
     notes += _sent_elsewhere(table, layout, chosen.get("target"), bool(components))
     # Labels follow the group, by which they are judged, and pairs take what is left.
     rest = sorted(layout.roles, key=lambda role: (role.partner is not None, role.text))
@@ -136,18 +136,25 @@ def named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None])
     return chosen
 
 
+def on_guess(name: str, role: Role) -> str:
+    """The note for a column that may well not have the role that it is given."""
+    return f"'{name}' is taken as the {role.label}, as a guess; {role.option} changes that."
+
+
 def _guess(table: Table, name: str, role: Role) -> list[str]:
     """A note, if the column has its role by a weak match."""
     rank = _rank(table.columns[name], role) or 0
     if not role.is_guess(rank):
         return []
     is_last_resort = role.required and rank % len(role.names) == len(role.names) - 1
-    if is_last_resort and (misfit := _misfit(table, role, better_than=rank)):
-        raise InputError(f"{misfit} '{name}' would be a guess. Name the column with {role.option}.")
-    return [f"'{name}' is taken as the {role.label}, as a guess; {role.option} changes that."]
+    if is_last_resort and (problem := misfit(table, role, better_than=rank)):
+        raise InputError(
+            f"{problem} '{name}' would be a guess. Name the column with {role.option}."
+        )
+    return [on_guess(name, role)]
 
 
-def _misfit(table: Table, role: Role, better_than: float = np.inf) -> str | None:
+def misfit(table: Table, role: Role, better_than: float = np.inf) -> str | None:
     """A sentence on a column that only its unit keeps from the role."""
     for name, column in table.columns.items():
         rank = heading_of(column).rank_by_words(role)
@@ -285,7 +292,7 @@ def _same(one: Column, other: Column) -> bool:
     return bool(two_units) or np.array_equal(one.cells, other.cells)
 
 
-def _components(table: Table, target: Role) -> list[str]:
+def find_components(table: Table, target: Role) -> list[str]:
     found = [candidates(table, role) for role in target.components]
     names = [columns[0] for columns in found if len(columns) == 1]
     if len(set(names)) < len(found):
@@ -327,7 +334,7 @@ def absence(table: Table, role: Role) -> str:
             f"{table.name} seems to have a row for each quantity, such as '{named[0]}'. Transpose "
             "it, so that each has a column."
         )
-    problem = _misfit(table, role) or f"No column of {table.name} is clearly the {role.label}."
+    problem = misfit(table, role) or f"No column of {table.name} is clearly the {role.label}."
     return f"{problem} Name it with {role.option}; the columns are {quoted(table.columns)}."
 
 

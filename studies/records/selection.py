@@ -4,12 +4,19 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from studies.records.bookkeeping import find_bookkeeping
+from studies.records.assumed import is_setting
+from studies.records.bookkeeping import find_bookkeeping, find_naming
 from studies.records.groups import find_groups
 from studies.records.held_out import HeldOut
 from studies.records.inputs import MEASURED, judge_columns, may_be_the_target
 from studies.records.layout import Layout
-from studies.records.leaks import TOO_CLOSE, find_comparisons, find_leaks, moves_with
+from studies.records.leaks import (
+    TOO_CLOSE,
+    find_comparisons,
+    find_leaks,
+    moves_with,
+    responds_within_groups,
+)
 from studies.records.model import Derived
 from studies.records.roles import MAX_LEVELS, Cast
 from studies.records.rules import Dates, Results
@@ -60,9 +67,10 @@ def select_inputs(
 
     def grouping_without(dropped: list[str]) -> _Grouping:
         others = [name for name in free if name not in dropped]
-        clerical = find_bookkeeping(table, others, cast, layout)
+        naming = find_naming(table, others, cast, layout)
+        clerical = find_bookkeeping(table, others, naming, cast, layout)
         inputs = [name for name in possible if name not in dropped and name not in clerical]
-        groups, notes = find_groups(table, cast, layout, inputs or asked, dates, results)
+        groups, notes = find_groups(table, cast, layout, inputs or asked, dates, results, naming)
         return _Grouping(clerical, groups, notes)
 
     # A column that gives the target away would part a group, and the groups decide which rows are
@@ -76,7 +84,7 @@ def select_inputs(
         held_out.training_rows(with_all.groups, measured),
         held_out.training_rows(without_finest.groups, measured),
     )[:_MOST_ROWS]
-    leaks = _leaks(table, free, cast, layout, results, rows)
+    leaks = _leaks(table, free, cast, layout, results, rows, without_finest.groups)
     grouping = without_finest if set(finest) <= set(leaks) else with_all
     by_values = grouping.bookkeeping | leaks
     doubts = [
@@ -101,7 +109,13 @@ def _finest(table: Table, names: list[str]) -> list[str]:
 
 
 def _leaks(
-    table: Table, names: list[str], cast: Cast, layout: Layout, results: Results, rows: Ints
+    table: Table,
+    names: list[str],
+    cast: Cast,
+    layout: Layout,
+    results: Results,
+    rows: Ints,
+    groups: Ints,
 ) -> dict[str, str]:
     y = results.y[rows]
     causes = [
@@ -122,6 +136,13 @@ def _leaks(
         references |= {name: values for name, values in columns.items() if _has_few_numbers(values)}
     suspects = [name for name in names if may_be_the_target(table.columns[name], layout)]
     followers = [name for name in suspects if moves_with(quantities(table.columns[name])[rows], y)]
+    followers += [
+        name
+        for name, values in columns.items()
+        if values.dtype == float
+        and not is_setting(table.columns[name], layout)
+        and responds_within_groups(values, y, causes, groups[rows])
+    ]
     return dict.fromkeys(followers, MEASURED) | find_comparisons(y, columns, references) | leaks
 
 

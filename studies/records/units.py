@@ -49,7 +49,7 @@ _UNITS = {
     "lb/yd³": ("density", 0.593276421, "lbs/yd3 lb/cy"),
     "m³": ("volume", 1.0, "cum"),
     "yd³": ("volume", 0.764554858, "cy"),
-    "Hz": ("frequency", 1.0, "hertz"),
+    "Hz": ("frequency", 1.0, "hertz гц"),
     "dB": ("sound level", 1.0, "dbl db(l) dblin dbz db(z) дб 分贝 decibel decibels"),
     "dB(A)": ("A-weighted level", 1.0, "dba дба"),
     "dB(C)": ("C-weighted level", 1.0, "dbc"),

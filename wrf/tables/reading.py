@@ -127,6 +127,13 @@ def _from_grid(grid: Grid) -> Table:
     cells, lines = cells[rows], np.array(grid.lines)[rows]
     header = find_header(cells, lines)
     if header is None:
+        # A header of amounts, such as `7 day`, is known as one only by the rows below it.
+        filled = (cells != "").sum(axis=1)
+        if (filled[:-1] < filled[-1]).all():
+            raise InputError(
+                f"{grid.name} has only one full row, on line {lines[-1]}. It needs a header, and "
+                "rows below it."
+            )
         raise InputError(
             f"{grid.name} has no header. Put a row of column names above line {lines[0]}."
         )

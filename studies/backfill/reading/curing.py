@@ -5,7 +5,7 @@ from dataclasses import replace
 from studies.backfill.reading.result_columns import split_age
 from studies.records.dates import days_between, is_date, read_dates
 from studies.records.layout import Role, mentions
-from studies.records.roles import candidates, heading_of, quoted
+from studies.records.roles import candidates, heading_of, on_guess, quoted
 from studies.records.rules import Dates, Sheet
 from studies.records.units import convert, kind_of
 from studies.records.values import quantities, unit_of
@@ -32,9 +32,7 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
         if heading_of(column).unit in ("days", "weeks") and column.is_numeric
     ]
     if len(periods) == 1 and periods[0] not in sheet.roles.values():
-        guess = (
-            f"'{periods[0]}' is taken as the {age.label}, as a guess; {age.option} changes that."
-        )
+        guess = on_guess(periods[0], age)
         return Sheet(table, sheet.roles | {age.name: periods[0]}, [*sheet.notes, guess])
     dates = [column for column in table.columns.values() if is_date(column)]
     cast, tested = _cast_and_tested(dates)

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from studies.blasting.layout import LAYOUT, LOCATION, OVERPRESSURE, PPV
+from studies.blasting.layout import DISTANCE, LAYOUT, LOCATION, OVERPRESSURE, PPV
 from studies.blasting.limits.stated import READING, STATED, read_stated
 from studies.blasting.reading.rules import BlastRules
 from studies.blasting.readings import Logs
@@ -46,7 +46,8 @@ def read_measured(
     layout = replace(LAYOUT, target=role)
     if receptors:
         places = zip(receptors.names, receptors.points / receptors.metres_per_unit, strict=True)
-        rules = partial(BlastRules, OVERPRESSURE, dict(places), receptors.grid_unit)
+        known = (PPV, OVERPRESSURE, DISTANCE, LOCATION)
+        rules = partial(BlastRules, *known, dict(places), receptors.grid_unit)
         layout = replace(layout, rules=rules)
     planned = read_planned(source, schema, layout, sheet=sheet)
     table, roles = planned.sheet.table, planned.sheet.roles

@@ -8,10 +8,11 @@ import numpy as np
 from studies.blasting.reading.coordinates import with_distance, with_monitors
 from studies.blasting.reading.frequency_column import read_frequencies
 from studies.blasting.reading.instruments import names_an_instrument, refuse_a_waveform
+from studies.blasting.reading.monitor_columns import unfold_monitors
 from studies.blasting.reading.physics import impossible_readings, require_decibels_stated
 from studies.blasting.reading.triggers import trigger_levels
 from studies.records.layout import Role
-from studies.records.rules import Results, Rules, Sheet
+from studies.records.rules import Results, Rules, Sheet, Unfolded
 from studies.records.values import unit_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table
@@ -21,13 +22,22 @@ from wrf.tables.table import Column, Table
 class BlastRules(Rules):
     """Distances follow from coordinates, readings obey physics, and instruments have triggers."""
 
+    vibration: Role
     overpressure: Role
+    distance: Role
+    location: Role
     places: Mapping[str, Floats] = field(default_factory=dict)
     """Where monitors of these names stand, in `grid_unit`, for a sheet that does not say."""
     grid_unit: str | None = None
 
     def check(self, table: Table) -> None:
         refuse_a_waveform(table)
+
+    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
+        if self.distance.name in named or target in table.columns:
+            return Unfolded(table)
+        readings = (self.vibration, self.overpressure)
+        return unfold_monitors(table, self.distance, self.location, readings)
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return with_distance(with_monitors(sheet, self.places, self.grid_unit), model_units)

@@ -82,7 +82,7 @@ def test_inspect_shows_the_inputs_of_the_run_with_its_seed(tmp_path):
     study, table, _ = SHEETS["blasts"]
     table = table.assign(Other=table["PPV"])
     test = plan_of(study, table, seed=3, test_size=0.4).test.lines - 2
-    table.loc[test, "Other"] = RANDOM.uniform(1, 50, len(test))
+    table.loc[test, "Other"] = RANDOM.lognormal(0, 6, len(test))
     table.to_csv(tmp_path / "site.csv", index=False)
 
     def inputs(*options):

@@ -65,19 +65,7 @@ def test_a_swedish_log(text):
     }
     columns |= {"Svängningshastighet (mm/s)": V, "Riktvärde (mm/s)": np.array([18, 35, 35])[HOUSES]}
     path = text(columns, encoding="cp1252", sep=";", decimal=",")
-    with pytest.raises(InputError, match=r"--(target|charge-column)"):
-        read_records(path, PPV)
-    named = {"charge": "Samverkande laddning", "location": "Mätpunkt"}
-    records = read_records(path, PPV, target="Svängningshastighet", roles=named)
-    assert_site(records, ["Mätpunkt", "Total laddning (kg)"])
-
-
-def test_a_pair_of_columns_for_each_monitor_is_not_read_as_one_of_them(text):
-    columns = {"Shot": SHOT[::3], "MIC (kg)": Q[::3]}
-    for at, place in enumerate(("School", "Farm", "Mill")):
-        columns |= {f"{place} distance (m)": D[at::3], f"{place} PPV (mm/s)": V[at::3]}
-    with pytest.raises(InputError, match="could each be"):
-        read_records(text(columns), PPV)
+    assert_site(read_records(path, PPV), ["Mätpunkt", "Total laddning (kg)"])
 
 
 def test_an_american_shot_report_with_units_in_the_cells(text):

@@ -184,6 +184,8 @@ def test_of_two_sheets_of_numbers_one_must_be_named(workbook):
     [
         ("", "is empty"),
         ("a,b\n", "no rows"),
+        ("Mix,Binder,7 day,28 day\n", "only one full row, on line 1"),
+        ("Results\nMix,Binder,7,28\n", "only one full row, on line 2"),
         ("1,2\n3,4\n", "no header"),
         ("1,2\n3,4\nthe end,here\n", "no header"),
         ("a,b\n1,5,2,5\n", "4 cells for 2 names"),

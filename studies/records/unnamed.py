@@ -1,0 +1,125 @@
+"""Roles that no heading names, guessed from units and values, and so in any language."""
+
+from collections.abc import Collection
+
+import numpy as np
+
+from studies.records.dates import is_time
+from studies.records.groups import find_runs, same_rows
+from studies.records.layout import Layout, Role, mentions
+from studies.records.roles import (
+    LIMITS,
+    PREDICTED,
+    REMARKS,
+    Cast,
+    candidates,
+    find_components,
+    has_fitting_unit,
+    heading_of,
+    is_category,
+    misfit,
+    on_guess,
+)
+from studies.records.rules import Sheet
+from studies.records.units import convert
+from studies.records.values import content, holds_numbers, labels, quantities, unit_of
+from wrf.data.arrays import Ints
+from wrf.tables.table import Column, Table
+
+_MOST_LIMITS = 8
+"""A column of limits has a few values, where results have many."""
+_FEWEST_GROUPS = 5
+
+
+def guess_target(table: Table, layout: Layout, taken: Collection[str]) -> str | None:
+    """Where no heading names the target: the one column of results in its unit."""
+    role = layout.target
+    if candidates(table, role) or find_components(table, role):
+        return None
+    found = [
+        column.name
+        for column in _in_its_unit(table, role, taken, layout)
+        if len(np.unique(quantities(column))) > _MOST_LIMITS
+    ]
+    return found[0] if len(found) == 1 else None
+
+
+def with_guessed_roles(sheet: Sheet, cast: Cast, layout: Layout) -> Sheet:
+    """The sheet with each role that no heading names and just one column suits."""
+    table, roles, notes = sheet.table, dict(sheet.roles), list(sheet.notes)
+    for role in layout.roles:
+        if role.name in roles or (not role.text and candidates(table, role)):
+            continue
+        taken = [cast.target, cast.group, *cast.components, *cast.aside, *roles.values()]
+        found = []
+        if role.required:
+            found = _in_its_unit(table, role, taken, layout)
+        elif role.levels:
+            found = [c for c in _unknown(table, role, taken, layout) if _has_levels(c, role)]
+        elif role.spread:
+            groups = _rough_groups(table, cast.group, roles, layout)
+            found = [c for c in _unknown(table, role, taken, layout) if _is_spread(c, groups)]
+        if len(found) == 1:
+            roles[role.name] = found[0].name
+            notes.append(on_guess(found[0].name, role))
+    return Sheet(table, roles, notes)
+
+
+def is_usual(column: Column, role: Role) -> bool:
+    """Whether a column in one of the role's units, or in none, has values of the `usual` size."""
+    if role.usual is None or not holds_numbers(column):
+        return False
+    unit = role.units[0]
+    median = convert(np.nanmedian(quantities(column)), unit_of(column) or unit, unit)
+    return bool(role.usual[0] <= median <= role.usual[1])
+
+
+def _in_its_unit(
+    table: Table, role: Role, taken: Collection[str | None], layout: Layout
+) -> list[Column]:
+    """None where a heading names the role in a wrong unit, since that needs the user's word."""
+    if misfit(table, role):
+        return []
+    unknown = _unknown(table, role, taken, layout)
+    return [c for c in unknown if unit_of(c) in role.units and is_usual(c, role)]
+
+
+def _unknown(
+    table: Table, role: Role, taken: Collection[str | None], layout: Layout
+) -> list[Column]:
+    """The columns whose headings neither rule the role out nor say that they are something else."""
+    known = (*layout.roles, *layout.outcomes, *layout.design, layout.group)
+    others = [other for other in known if other != role]
+    ruled_out = [role.unless, PREDICTED, LIMITS, REMARKS, layout.quantities, layout.derived]
+    ruled_out += [words for words, _ in layout.never_inputs]
+    return [
+        column
+        for name, column in table.columns.items()
+        if name not in taken
+        and not any(mentions(heading_of(column).words, words) for words in ruled_out)
+        and all(heading_of(column).rank(other) is None for other in others)
+    ]
+
+
+def _has_levels(column: Column, role: Role) -> bool:
+    """Whether it holds several of the role's customary values, with the commonest, and no other."""
+    if not column.is_numeric or not has_fitting_unit(column, role):
+        return False
+    levels = set(column.numbers[np.isfinite(column.numbers)])
+    return len(levels) > 1 and role.levels[0] in levels and levels <= set(role.levels)
+
+
+def _rough_groups(table: Table, group: str | None, roles: dict[str, str], layout: Layout) -> Ints:
+    """The recorded groups, or else the neighbouring rows that agree in what a group shares."""
+    if group:
+        return same_rows([labels(table.columns[group])])
+    marks = [roles[role.name] for role in layout.roles if role.per_group and role.name in roles]
+    return find_runs(same_rows([np.zeros(len(table)), *(content(table.columns[n]) for n in marks)]))
+
+
+def _is_spread(column: Column, groups: Ints) -> bool:
+    """Whether it holds a few names, of which the rows of a group each have another."""
+    rows, count = len(groups), groups.max() + 1
+    if rows - count < _FEWEST_GROUPS or not is_category(column) or is_time(column):
+        return False
+    return bool(same_rows([groups, labels(column)]).max() + 1 - count >= 0.85 * (rows - count))
