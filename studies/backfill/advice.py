@@ -32,7 +32,7 @@ _ROLES = {"binder": "the dose of binder", "solids": "the solids content", "age":
 _LONGEST_ABBREVIATION = 5
 _STRENGTHS = "“Expected” is the mix's average strength, and “measured” that of its specimens."
 _PROMISE = (
-    "It is the leanest whose lower bound reaches that strength: 95 in 100 laboratory specimens "
+    "It is the leanest whose 95% lower bound reaches that strength: 95 in 100 laboratory specimens "
     "should be at least that strong, and about 1 in 20 may not."
 )
 _TERMS = {

@@ -29,10 +29,16 @@ def curing_curves(
         peers = tested.merge(mix[programme.tailings]) if programme.tailings else tested
         rows = mix.merge(peers[[age]].dropna().drop_duplicates().sort_values(age), how="cross")
         rows = rows.join(predictor.predict(rows, confidence)).merge(tested, how="left")
-        values = (mix[column].item() for column in differing)
-        name = ", ".join(map(as_text, values))
+        name = ", ".join(_in_legend(predictor, column, mix[column].item()) for column in differing)
         curves[name] = rows.rename(columns={age: "age"}).assign(legend=legend)
     return curves
+
+
+def _in_legend(predictor: BackfillPredictor, column: str, value: float | str) -> str:
+    """A ratio of binder to tailings is written as a laboratory says it: 1:15."""
+    binder = predictor.binder
+    is_ratio = binder and binder.column == column and binder.kind == "binder to tailings"
+    return f"1:{as_text(1 / float(value))}" if is_ratio and value else as_text(value)
 
 
 def _short_name(column: str, columns: list[str]) -> str:

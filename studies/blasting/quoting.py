@@ -50,6 +50,9 @@ def law_table(numbers: pd.DataFrame) -> pd.DataFrame:
         table[symbol] = ["" if np.isnan(span[0]) else _with_interval(span) for span in spans]
         table = table.drop(columns=columns[1:]).rename(columns={symbol: f"{symbol} (95% interval)"})
     shorter = {"K of the 95% line": "95% K", "the same, with a blast effect": "95% K, blast effect"}
+    # A median stands beside its 95% line.
+    first = ["law", "form", "K (95% interval)", *shorter]
+    table = table[[*first, *table.columns.drop(first)]]
     return table.rename(columns={"K (95% interval)": "median K (95% interval)", **shorter})
 
 

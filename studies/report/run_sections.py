@@ -161,7 +161,7 @@ def figures(outcome: Outcome) -> list[Section]:
             f"The best of {len(history)} trials has {best['n_estimators']} trees, depth "
             f"{best['max_depth']} and γ = {plain(best['gamma'], 3)}.",
             f"Our swarms follow the {plan.rules} rules, with {plan.options.swarm_size:,} agents "
-            f"and up to {plan.options.iterations:,} iterations.",
+            f"and up to {plan.options.iterations:,} iterations, to find the least fitness.",
         ],
         {"Trials, best first": history.sort_values("CV RMSE")},
         {

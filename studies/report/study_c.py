@@ -68,5 +68,5 @@ def _conclusion(best: pd.DataFrame) -> str:
     elif best[leader].max() < best.drop(columns=leader).min(axis=None):
         conclusion = f"On these records {leader} tunes best, with every seed."
     else:
-        conclusion = "No sampler clearly tunes best: their results overlap from seed to seed."
+        conclusion = "No sampler clearly tunes best: the leaders overlap from seed to seed."
     return f"{conclusion} The best CV RMSE averages {errors}."

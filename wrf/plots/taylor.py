@@ -1,6 +1,5 @@
 """The Taylor diagram: each model's spread, correlation and centred error as one point."""
 
-import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -9,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
+from scipy.cluster.hierarchy import fcluster, linkage
 
 from wrf.metrics import score
 from wrf.plots.marks import legend_beside
@@ -16,7 +16,7 @@ from wrf.plots.style import INK, PALETTE, new_figure
 
 _CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)
 _MARKERS = "os^Dv"
-_COINCIDING = 0.035  # of the radius, which is about the size of a mark
+_COINCIDING = 0.03  # of the radius, which is about the size of a mark
 
 
 def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.DataFrame:
@@ -50,7 +50,7 @@ def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.Data
 def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_label: str) -> Figure:
     """The nearer a model is to the star, the better. It has two quadrants if any R is negative.
 
-    Models that are too near to be drawn apart share one mark, which says how many they are.
+    Models that are too near to be drawn apart share one mark.
 
     Parameters
     ----------
@@ -69,28 +69,25 @@ def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_la
     figure, axes = new_figure(size=(6.6, 4.0) if both_sides else (5.4, 5.2))
     _draw_frame(axes, measured, radius, both_sides)
     axes.plot(measured, 0, "*", color=INK, ms=13, clip_on=False, label="measured")
-    for index, names in enumerate(_coinciding(points, _COINCIDING * radius)):
+    groups = _coinciding(points, _COINCIDING * radius)
+    for index, names in enumerate(groups):
         x, y = points.loc[names, ["x", "y"]].mean()
         look = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
         for name in names:
             axes.plot(x, y, _MARKERS[index % len(_MARKERS)], clip_on=False, label=str(name), **look)
-        if len(names) > 1:
-            offset = {"xytext": (-7, 0), "textcoords": "offset points", "ha": "right"}
-            text = f"{len(names)} alike"
-            axes.annotate(text, (x, y), color=look["color"], size=8, va="center", **offset)
     axes.set_xlabel(f"Standard deviation of {target_label}")
-    axes.set_title("Rays: correlation. Dashed arcs: centred RMSE", fontsize=10)
+    shared = "\nModels that coincide share a mark" if len(groups) < len(points) else ""
+    axes.set_title(f"Rays: correlation. Dashed arcs: centred RMSE{shared}", fontsize=10)
     legend_beside(axes)
     return figure
 
 
 def _coinciding(points: pd.DataFrame, reach: float) -> list[list[str]]:
     """The models' names, grouped where one mark would hide another."""
-    groups: dict[tuple[float, float], list[str]] = {}
-    for name, x, y in points[["x", "y"]].itertuples():
-        near = (first for first in groups if math.dist(first, (x, y)) < reach)
-        groups.setdefault(next(near, (x, y)), []).append(name)
-    return list(groups.values())
+    if len(points) < 2:
+        return [[name] for name in points.index]
+    labels = fcluster(linkage(points[["x", "y"]], "centroid"), reach, "distance")
+    return [list(group.index) for _, group in points.groupby(labels, sort=False)]
 
 
 def _draw_frame(axes: Axes, measured: float, radius: float, both_sides: bool) -> None:

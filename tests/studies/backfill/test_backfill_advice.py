@@ -72,3 +72,9 @@ def test_a_named_tailings_gets_its_leanest_mixes(pooled):
 def test_a_plant_that_has_weakened_gets_an_example_that_it_can_still_reach():
     advice = advice_of(STUDY, fitted(CLEAN.parent / "lab" / "plant_log.csv"))
     assert len(advice.table) and "Strength has fallen" in advice.cautions[0]
+
+
+def test_a_legend_gives_ratios_as_a_laboratory_says_them(pooled):
+    figure = STUDY.field().sections(pooled, pooled.records)[0].figures["Strength against age"]()
+    names = [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
+    assert names == ["1:15", "1:10", "1:6", "1:4"]

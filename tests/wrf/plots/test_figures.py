@@ -110,7 +110,7 @@ def test_models_that_coincide_share_one_mark_and_are_all_named():
     figure = taylor.taylor_diagram(VALUES, near, "y")
     drawn = lines(figure)
     assert drawn["a"] == drawn["b"] != drawn["far"]
-    assert "2 alike" in [text.get_text() for text in figure.axes[0].texts]
+    assert "share a mark" in figure.axes[0].get_title()
 
 
 def test_a_trace_of_weight_does_not_count_as_a_tree_in_use():
