@@ -45,7 +45,7 @@ def site_laws(logs: Logs, laws: list[tuple[Form, Law]], shots: Floats, readings:
         axes.set_yscale("linear" if logs.in_decibels else "log")
     for axes in grid[:, 0]:
         axes.set_ylabel(logs.schema.label(logs.schema.target))
-    grid[0, 0].legend(frameon=False, fontsize=8, loc="lower left")
+    grid[0, 0].legend(frameon=False, fontsize=8, loc="upper right")
     return figure
 
 

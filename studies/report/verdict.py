@@ -44,7 +44,7 @@ def verdict(outcome: Outcome, found: Comparison) -> Section:
             f"Among so many, one may narrowly pass by luck, so quote “{CHOSEN}”, or a model that "
             "you named beforehand.",
         ],
-        {"Differences from the plain forest": words.join(table).reset_index()},
+        {"Differences from the plain forest": table.join(words).reset_index(names="model")},
         {
             "Differences, with intervals": partial(
                 comparisons.differences,

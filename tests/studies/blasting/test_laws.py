@@ -11,7 +11,7 @@ from scipy.stats import norm
 from benchmarks.site_model.known_site import KnownSite
 from studies.blasting.estimators import SiteLaw
 from studies.blasting.laws import Law, scaled_distance
-from studies.blasting.quoting import fit_forms, formula, law_numbers, law_table
+from studies.blasting.quoting import both_lines, fit_forms, law_numbers, law_table
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 
@@ -44,8 +44,8 @@ def test_each_law_and_its_bound_are_statsmodels(name):
 
 
 def test_the_site_law_is_quoted_with_its_units():
-    assert formula(SITE.logs, SITE.laws.chosen).startswith(
-        "PPV (mm/s) = 765.7 · (D/Q^0.5)^-1.526, where D is Distance (m)"
+    assert both_lines(SITE.logs, SITE.laws.chosen).startswith(
+        "The site law's median is PPV (mm/s) = 765.7 · (D/Q^0.5)^-1.526 and its 95% line is"
     )
 
 
