@@ -16,6 +16,7 @@ OTHERS = (
     peers.swarms,
     peers.whole,
     peers.forests,
+    peers.draws,
     peers.samplers,
     interfaces.commands,
     interfaces.calls,
@@ -36,7 +37,7 @@ def main(names, release, rows, in_full):
     """Measure the PARTS named. By default: with --release the targets, and without it the rest.
 
     The targets are runs, questions, longer, tuning and large. The rest are swarms, whole, forests,
-    samplers, commands and calls.
+    draws, samplers, commands and calls.
     """
     parts = [PARTS[name] for name in names] or (TARGETS if release else OTHERS)
     if release is None and any(part.__module__ == releases.__name__ for part in parts):

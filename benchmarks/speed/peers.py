@@ -4,11 +4,21 @@ from functools import partial
 
 import numpy as np
 import optuna
+from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 
 import wrf
-from benchmarks.speed.measuring import HERE, arrays, blast_site, mealpy_command, python, seconds
+from benchmarks.speed.measuring import (
+    HERE,
+    arrays,
+    blast_site,
+    mealpy_command,
+    python,
+    seconds,
+    without_blasts,
+)
 from benchmarks.speed.usual import mealpy_search
+from studies.training.candidates import MOST_DRAWS
 from wrf.choices import SWARM_RULES
 from wrf.samplers import SAMPLERS
 
@@ -71,6 +81,24 @@ def forests(bench):
     for case, calls in cases.items():
         times = [1000 * seconds(call, 5) for call in calls]
         yield {"case": case, "ours (ms)": times[0], "peer (ms)": times[1], "÷": np.divide(*times)}
+
+
+def draws(bench):
+    """What a study's limit on a tree's draws costs: 50 equal trees of depth 20, on 80,000 rows."""
+    site = without_blasts(100_000).to_numpy()
+    tables = {
+        "the blast site": (site[:, :-1], site[:, -1]),
+        "Friedman's first problem": make_friedman1(100_000, 6, noise=1, random_state=0),
+    }
+    for name, (X, y) in tables.items():
+        errors = []
+        for most in (MOST_DRAWS, None):
+            forest = wrf.WeightedForestRegressor(
+                50, 20, "uniform", random_state=0, max_samples=most
+            )
+            predicted = forest.fit(X[:80_000], y[:80_000]).predict(X[80_000:])
+            errors.append(wrf.metrics.rmse(y[80_000:], predicted))
+        yield {"table": name, "RMSE ÷ that without the limit": errors[0] / errors[1]}
 
 
 def samplers(bench):
