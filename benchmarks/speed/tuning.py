@@ -25,17 +25,20 @@ def tuning(bench):
         start = time.perf_counter()
         best = wrf.tune(X, y, storage=f"sqlite:///{bench.folder}/ours{rows}.db").best_value
         ours = time.perf_counter() - start
-        in_full = bench.in_full or rows <= _LARGEST_IN_FULL
-        measure = _in_full if in_full else _from_a_sample
-        usual, usual_best = measure(X, y, f"sqlite:///{bench.folder}/usual{rows}.db", folds)
-        yield {
-            "rows": rows,
-            "ours (s)": ours,
-            "script (s)": usual,
-            "the script is": "timed" if in_full else "estimated",
-            "times as fast": usual / ours,
-            "CV error ÷ script's": best / usual_best,
-        }
+        # On a small table it is done both ways, which checks the estimate.
+        ways = {"estimated": _from_a_sample}
+        if bench.in_full or rows <= _LARGEST_IN_FULL:
+            ways = {"timed": _in_full, **ways}
+        for way, measure in ways.items():
+            usual, usual_best = measure(X, y, f"sqlite:///{bench.folder}/{way}{rows}.db", folds)
+            yield {
+                "rows": rows,
+                "ours (s)": ours,
+                "script (s)": usual,
+                "the script is": way,
+                "times as fast": usual / ours,
+                "CV error ÷ script's": best / usual_best,
+            }
 
 
 def _in_full(X, y, storage, folds):
