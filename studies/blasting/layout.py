@@ -216,8 +216,9 @@ _AFTERMATH = Role(
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
 _TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
 _SETTINGS = (
-    r"burden|spacing|stem(ming)?|sub ?(drill\w*|grade)|deck(s|ing)?|(blast ?)?holes?|rows?|drill\w*"
-    r"|(bench|face) height|depth|diam?|diameter|(hole|charge|stemming) length|^delays?$|initiation"
+    r"(hole|charge|stemming) length|rows?|drill\w*"
+    r"|burden|spacing|stem(ming)?|sub ?(drill\w*|grade)|deck(s|ing)?|(blast ?)?holes?"
+    r"|(bench|face) height|depth|diam?|diameter|^delays?$|initiation"
     r"|(powder|charge) factor|specific charge|pf|explosives?|charge|volume|rock|geology|rqd|rmr|gsi"
     r"|elevation( difference)?|azimuth|^[bshtu] [bd]$|^[bsh]$"
     r"|taco|bordo|espaciamiento|taladros|diametro|profundidad|factor de carga|afastamento|furos"

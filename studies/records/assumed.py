@@ -4,10 +4,12 @@ import re
 
 import numpy as np
 
+from studies.records.groups import changes_within
 from studies.records.layout import Layout, Role, mentions
 from studies.records.roles import Cast, has_fitting_unit, heading_of, quoted
 from studies.records.unnamed import is_usual
-from studies.records.values import holds_numbers, quantities
+from studies.records.values import content, holds_numbers, quantities
+from wrf.data.arrays import Ints
 from wrf.tables.table import Column, Table
 
 _QUALIFIERS = (
@@ -23,10 +25,18 @@ def is_setting(column: Column, layout: Layout) -> bool:
     return mentions(words, layout.quantities) and not rest.strip()
 
 
-def on_assumed_inputs(table: Table, inputs: list[str], cast: Cast, layout: Layout) -> list[str]:
+def on_assumed_inputs(
+    table: Table, inputs: list[str], groups: Ints, cast: Cast, layout: Layout
+) -> list[str]:
     """A note on the inputs that are neither a role's nor a setting, and the roles they may have."""
     free = [table.columns[name] for name in inputs if name not in cast.roles.values()]
-    assumed = [column for column in free if not is_setting(column, layout)]
+    # Where a group is one recipe, what changes within it may have been measured, whatever its name.
+    assumed = [
+        column
+        for column in free
+        if not is_setting(column, layout)
+        or (not layout.design and changes_within(content(column), groups))
+    ]
     if not assumed or not layout.quantities:
         return []
     names = quoted(column.name for column in assumed)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from studies.records.dates import is_time
-from studies.records.groups import FEWEST_INFERRED, same_rows, series_length
+from studies.records.groups import FEWEST_INFERRED, changes_within, same_rows, series_length
 from studies.records.layout import Layout, mentions
 from studies.records.roles import Cast, heading_of
 from studies.records.values import content, holds_numbers, unit_of
@@ -43,7 +43,7 @@ def find_naming(table: Table, inputs: list[str], cast: Cast, layout: Layout) -> 
         held = [
             other
             for other in [*shared, *inputs]
-            if other != name and _alike(table, [name, other]).max() + 1 == count
+            if other != name and not changes_within(content(table.columns[other]), names)
         ]
         # Each name has one design, and the designs tell nearly all of the names apart.
         if set(shared) <= set(held) and _alike(table, held).max() + 1 >= 0.8 * count:

@@ -64,7 +64,13 @@ def find_groups(
             consecutive=len(design) == 1,
         )
     else:
-        varying += _set_by_stage(table, inputs, cast, stages)
+        # What changes with the stage, or under one name, tells no groups apart.
+        if stages is not None:
+            others = [name for name in inputs if name not in cast.roles.values()]
+            varying += [name for name in others if not changes_within(cells(name), stages)]
+        if naming:
+            names = same_rows([cells(naming[0])])
+            varying += [n for n in inputs if n not in varying and changes_within(cells(n), names)]
         varying += _own_to_each_row(table, inputs, varying, cast)
         recipe = [cells(name) for name in inputs if name not in varying]
         alike = f"inputs, {quoted(varying)} apart," if varying else "inputs"
@@ -115,12 +121,9 @@ def _on_batches(label: str, each: str, groups: Ints) -> str:
     )
 
 
-def _set_by_stage(table: Table, inputs: list[str], cast: Cast, stages: Ints | None) -> list[str]:
-    """The inputs with one value at each stage, which therefore change within a group."""
-    if stages is None:
-        return []
-    others = {n: content(table.columns[n]) for n in inputs if n not in cast.roles.values()}
-    return [n for n, cells in others.items() if same_rows([stages, cells]).max() == stages.max()]
+def changes_within(cells: np.ndarray, groups: Ints) -> bool:
+    """Whether any of the groups, which are numbered from 0, has several values."""
+    return bool(same_rows([groups, cells]).max() > groups.max())
 
 
 def _own_to_each_row(table: Table, inputs: list[str], stages: list[str], cast: Cast) -> list[str]:

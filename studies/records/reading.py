@@ -85,7 +85,7 @@ def read_records(
     unused, derived, grouping = selection.unused, selection.derived, selection.groups
     defaults = [name for name in table.columns if name not in unused and name != cast.target]
     names = defaults
-    warnings = selection.doubts + on_assumed_inputs(table, defaults, cast, layout)
+    warnings = selection.doubts + on_assumed_inputs(table, defaults, grouping, cast, layout)
     if inputs is not None:
         names = asked
         warnings = [f"'{n}' is an input as asked ({unused[n]})." for n in names if n in unused]

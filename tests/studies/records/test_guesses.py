@@ -126,3 +126,18 @@ def test_a_factor_with_every_age_at_each_value_stays_an_input_of_a_named_mix():
 
 def test_what_the_age_decides_does_not_part_a_mix():
     assert_lab(read_records(LAB.assign(Puristin=np.where(T > 7, 2, 1)), BACKFILL), ["Puristin"])
+
+
+def test_numbered_specimens_do_not_part_a_named_mix():
+    table = LAB.assign(Resepti=MIX + 1).loc[LAB.index.repeat(3)]
+    table["Kappale"], table["UCS (MPa)"] = np.tile([1, 2, 3], 36), UCS.ravel()
+    records = read_records(table, BACKFILL)
+    assert_lab(records, ["Kappale"], specimens=3)
+    assert said(records, "'Kappale'", "assumption")
+
+
+def test_an_ingredient_that_changes_within_a_mix_is_only_assumed():
+    table = LAB.assign(**{"Water content (%)": (100 - S) * noise(36, 0.02), "Slag": MIX % 2})
+    records = read_records(table, BACKFILL)
+    assert_lab(records, ["Water content (%)", "Slag"])
+    assert said(records, "'Water content (%)' is an input on the assumption")
