@@ -13,6 +13,9 @@ from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
+ON_TIME = 0.05
+"""A test within this share of an age counts as made at it, as one at 27 or 29 days does for 28."""
+
 
 def only_age(schema: Schema) -> float | None:
     """In days: the one age of records that have no column of ages, if a heading states it."""

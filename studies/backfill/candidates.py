@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill.between import cut_at
-from studies.backfill.metering import metering_of
 from studies.backfill.programme import listing
 from studies.backfill.recipes import Recipes
 from studies.questions.rows import as_inputs
@@ -86,10 +85,11 @@ def _at(
     points: pd.DataFrame, recipes: Recipes, column: str, value: float, cuts: bool
 ) -> pd.DataFrame:
     # A recipe that was weighed out at 73.9 is the one that is asked for as 74.
-    same = np.isclose(points[column], value, rtol=metering_of(column, recipes.schema) / 3, atol=0)
-    if (exact := np.isclose(points[column], value, rtol=1e-6, atol=0)).any():
-        same = exact
-    found = [points[same].assign(**{column: value})]
+    same = np.isclose(points[column], value, rtol=recipes.nearness(column), atol=0)
+    nearest_first = points[same].sort_values(
+        column, key=lambda dose: abs(dose - value), kind="stable"
+    )
+    found = [nearest_first.assign(**{column: value})]
     for _, family in points[~same].groupby(FAMILY) if cuts else ():
         found.append(cut_at(family, [*recipes.moving, CHORD], column, value).assign(**{RECIPE: -1}))
     found = pd.concat([part for part in found if len(part)] or found[:1], ignore_index=True)

@@ -1,5 +1,7 @@
 """A check's tables as people read them, in the terminal and on the page."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -35,7 +37,9 @@ def findings(found: Checked) -> dict[str, pd.DataFrame]:
 def _listing(found: Checked, results: pd.DataFrame) -> pd.DataFrame:
     cells = results[["side", "strength", "written"]].itertuples(index=False)
     shown = [
-        f"{_SIGNS[side]}{plain(strength)}" if np.isfinite(strength) else written
+        f"{_SIGNS[side]}{plain(strength)}"
+        if np.isfinite(strength) and re.search("[1-9]", written)
+        else written
         for side, strength, written in cells
     ]
     strength = heading("strength", found.schema.target, found.schema)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill import early
-from studies.backfill.ages import in_days, only_age
+from studies.backfill.ages import ON_TIME, in_days, only_age
 from studies.backfill.bounded import Bounded
 from studies.backfill.programme import Programme
 from studies.backfill.recipes import Recipes
@@ -191,12 +191,12 @@ def check_results(
 
 def _statuses(said: pd.DataFrame, ages: Floats, required: float, age: float) -> np.ndarray:
     strengths, sides = said[RESULT].to_numpy(dtype=float), said[SIDE].to_numpy()
+    due = age * (1 - ON_TIME)
     cases = {
         NO_RESULT: (said[WRITTEN] == "").to_numpy(),
-        EARLY: (ages < age) & (np.isfinite(strengths) | (sides < 0)),
-        FAILS: (ages >= age)
-        & np.where(sides < 0, ~(strengths > required), (strengths < required) & (sides == 0)),
-        PASSES: (ages >= age) & (strengths >= required) & (sides >= 0),
+        EARLY: (ages < due) & (np.isfinite(strengths) | (sides < 0)),
+        FAILS: (ages >= due) & early.falls_short(said, required),
+        PASSES: (ages >= due) & (strengths >= required) & (sides >= 0),
     }
     return np.select(list(cases.values()), list(cases), UNDECIDED)
 

@@ -54,6 +54,7 @@ def first_day(
         raise InputError("These records are of one age, so they cannot tell when a mix is ready.")
     mix, family, same = _whole_mix(recipes, by_column(settings, recipes))
     tested = np.unique(recipes.ages_of(family))
+    tested = tested[~recipes.untried(pd.DataFrame({**mix, age: tested}))]
     unit = in_days(np.ones(1), schema).item()
     days = _every_day(tested * unit)
     ages = (days / unit).round(9)
@@ -71,6 +72,11 @@ def first_day(
     notes = [f"Nothing is known of it after {days[-1]:g} days, the oldest age tested."]
     if not first:
         notes.append(f"It may be ready sooner, but nothing under {days[0]:g} days was tested.")
+    elif curve["lower"].iloc[first - 1] == 0:
+        notes.append(
+            f"It may be ready sooner, but it is like a mix that is not known to have set before "
+            f"{days[first]:g} days. Test this one to find out."
+        )
     if curve["prediction"].iloc[-1] < 0.97 * curve["prediction"].max():
         notes.append(
             f"It weakens after about {days[curve['prediction'].argmax()]:g} days, and may go on "
@@ -85,11 +91,10 @@ def _whole_mix(recipes: Recipes, settings: Settings) -> tuple[dict[str, float | 
     family, table = recipes.matching(settings), recipes.table
     same = family.copy()
     for name in set(settings) & set(recipes.moving):
-        tolerance = metering_of(name, recipes.schema) / 3
-        same &= np.isclose(table[name], settings[name], rtol=tolerance, atol=0)
+        same &= np.isclose(table[name], settings[name], rtol=recipes.nearness(name), atol=0)
     known = table[same if same.any() else family]
     unset = [name for name in table if name not in settings]
-    if open_ := [name for name in unset if known[name].nunique() > 1]:
+    if open_ := [name for name in unset if _differs(known[name], recipes)]:
         choices = "; ".join(f"{name}: {listing(known[name])}" for name in open_)
         raise InputError(
             f"Say which mix you mean, with --set '{open_[0]}=VALUE'. Tested were {choices}."
@@ -105,6 +110,14 @@ def _whole_mix(recipes: Recipes, settings: Settings) -> tuple[dict[str, float | 
                 f"about it. Tested: {listing(values)}."
             )
     return mix, family, same
+
+
+def _differs(values: pd.Series, recipes: Recipes) -> bool:
+    """By more than metering does."""
+    name = str(values.name)
+    if name not in recipes.moving:
+        return values.nunique() > 1
+    return bool(values.max() > values.min() * (1 + recipes.nearness(name)))
 
 
 def _every_day(tested: Floats) -> Floats:

@@ -11,7 +11,8 @@ from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE
 from studies.records.groups import same_rows
 from wrf.data.arrays import Bools, Floats, Ints
 
-_BARELY_POSSIBLE, _FAR_STRONGER = 1e-5, 2.0
+_BARELY_POSSIBLE, _FAR_STRONGER = 1e-5, 1.5
+_USUAL = 0.998
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,9 @@ class Informed:
     unbelieved: Bools
     unset: Bools
     """The empty rows of a batch that had not set at its latest test."""
+    shortfalls: Floats
+    """For the empty rows of a batch whose latest results are unusually weak, what share of the
+    recipe's expected strength those reached. NaN for every other row."""
 
 
 def number_batches(rows: pd.DataFrame, stated: pd.DataFrame, programme: Programme) -> Ints:
@@ -53,17 +57,40 @@ def informed(
     if not used.any():
         return None
     # Believing a mistyped result, such as 4380 for 438, would promise far too much.
-    expected, highest = model.strengths(rows[used], np.array([_BARELY_POSSIBLE]))
-    unbelieved = np.zeros(len(rows), dtype=bool)
-    unbelieved[used] = strengths[used] > np.maximum(highest[:, 0], _FAR_STRONGER * expected)
-    unbelieved &= sides >= 0
+    expected, highest, lowest = np.full((3, len(rows)), np.nan)
+    expected[used], bounds = model.strengths(rows[used], np.array([_BARELY_POSSIBLE, _USUAL]))
+    highest[used], lowest[used] = bounds.T
+    unbelieved = (strengths > np.maximum(highest, _FAR_STRONGER * expected)) & (sides >= 0)
     used &= ~unbelieved
     results = np.bincount(batches, used)[batches].astype(int) * asked
     ages = rows[programme.age].fillna(0) if programme.age else pd.Series(0, rows.index)
     is_latest = ages == ages.where(used).groupby(batches).transform("max")
     unset = asked & np.isin(batches, batches[used & (sides < 0) & is_latest])
     known = Early(batches, np.where(used, strengths, np.nan), sides)
-    return Informed(known, results, unbelieved, unset)
+    # So weak a batch is no draw from the usual ones, and will not come back towards them.
+    ratios = pd.DataFrame({"share": strengths / expected, "over lowest": strengths / lowest})
+    latest = (
+        ratios.where(is_latest & used & (sides == 0), axis=0).groupby(batches).transform("mean")
+    )
+    shortfalls = latest["share"].where(asked & (latest["over lowest"] < 1)).to_numpy()
+    return Informed(known, results, unbelieved, unset, shortfalls)
+
+
+def kept_by_weak_batches(
+    model: Bounded, rows: pd.DataFrame, found: Informed, expected: Floats
+) -> Floats:
+    """The share of `expected` that is left if each unusually weak batch stays as far behind."""
+    kept, weak = np.ones(len(rows)), np.isfinite(found.shortfalls)
+    if weak.any():
+        of_recipe = model.strengths(rows[weak], np.array([_USUAL]))[0]
+        kept[weak] = np.minimum(found.shortfalls[weak] * of_recipe / expected[weak], 1)
+    return kept
+
+
+def falls_short(stated: pd.DataFrame, required: float) -> Bools:
+    """The rows whose own result is under the required strength."""
+    strengths, sides = stated[RESULT].to_numpy(dtype=float), stated[SIDE].to_numpy()
+    return np.where(sides < 0, ~(strengths > required), (strengths < required) & (sides == 0))
 
 
 def on_early_results(found: Informed, stated: pd.DataFrame) -> list[str]:
@@ -75,10 +102,31 @@ def on_early_results(found: Informed, stated: pd.DataFrame) -> list[str]:
         )
     if found.unset.any():
         notes.append("Where a batch had not set at its latest test, its lower bound is 0.")
-    if found.unbelieved.any():
-        lines = ", ".join(str(int(line)) for line in stated[LINE][found.unbelieved].unique()[:10])
+    if (weak := np.isfinite(found.shortfalls)).any():
         notes.append(
-            f"The result on line {lines} is far above what its recipe gives, so it is not used. "
-            "Check it, and its unit."
+            f"The batch on line {_lines(stated, weak)} is unusually weak so far, and is not "
+            "expected to catch up. To see whether the whole plant has slipped, use check."
+        )
+    if found.unbelieved.any():
+        notes.append(
+            f"The result on line {_lines(stated, found.unbelieved)} is far above what its recipe "
+            "gives, so it is not used. Check it, and its unit."
         )
     return notes
+
+
+def on_parted_batches(stated: pd.DataFrame) -> list[str]:
+    """Empty rows that get no help from a result of their name, because the dates differ."""
+    given = stated[RESULT].notna() | (stated[SIDE] != 0)
+    by_name = given.groupby(stated[NAME], dropna=False).transform("any") & stated[NAME].notna()
+    by_day = given.groupby([stated[NAME], np.floor(stated[DAY])], dropna=False).transform("any")
+    if not (parted := (by_name & ~by_day).to_numpy()).any():
+        return []
+    return [
+        f"The row on line {_lines(stated, parted)} has the name of a result, but not its day of "
+        "casting, so it is taken for another batch. If it is the same, correct the date."
+    ]
+
+
+def _lines(stated: pd.DataFrame, chosen: Bools) -> str:
+    return ", ".join(str(int(line)) for line in stated[LINE][chosen].unique()[:10])

@@ -62,6 +62,11 @@ def number_recipes(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> In
     return same_rows([np.zeros(len(X)), *map(np.asarray, keys)])
 
 
+def is_metered(doses: pd.Series, metering: float) -> bool:
+    """Whether some of them differ only by the scatter of the meter."""
+    return pd.Series(_as_meant(doses.to_numpy(), metering)).nunique() < doses.nunique()
+
+
 def _as_meant(values: Floats, metering: float) -> Floats:
     """Each dense and narrow heap of values, replaced by its median."""
     meant, positive = values.astype(float), np.flatnonzero(values > 0)

@@ -19,6 +19,7 @@ from studies.backfill.candidates import (
     solids_cap,
 )
 from studies.backfill.leaning import ASSURED, RANK, leanest_between
+from studies.backfill.metering import metering_of
 from studies.backfill.pricing import Costs, cost_of
 from studies.backfill.programme import listing
 from studies.backfill.recipes import Recipes
@@ -27,6 +28,7 @@ from wrf.data.arrays import Bools
 from wrf.errors import InputError
 
 _SHOWN = 5
+_METERINGS_IN_A_RANGE = 5
 _ANSWER = ["prediction", "lower", "measured", "batched"]
 
 
@@ -72,7 +74,9 @@ class Search:
         if binder.kind is None:
             raise InputError(str(binder))
         settings = by_column(settings, recipes)
-        made, notes = self._that_set(batched(recipes, settings, self.age))
+        made, on_ages = self._tried(batched(recipes, settings, self.age))
+        made, on_setting = self._that_set(made)
+        notes = on_ages + on_setting
         made = made.assign(**self._answered(made))
         made[CHORD] = np.log(made["lower"].clip(lower=1e-12))
         failed, sound = self._surprises(made)
@@ -113,6 +117,14 @@ class Search:
     @property
     def _when(self) -> str:
         return "" if self.age is None else f" at an age of {self.age:g}"
+
+    def _tried(self, points: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+        untried = self.recipes.untried(points)
+        note = (
+            f"Mixes that are leaner than any whose strength is known{self._when}: {untried.sum()}. "
+            "They are not offered. Test them at that age."
+        )
+        return points[~untried], [note] if untried.any() else []
 
     def _that_set(self, points: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         unset = self._record["unset"].to_numpy()[points[RECIPE]]
@@ -178,9 +190,12 @@ class Search:
         if max_solids is not None:
             made = made[made[recipes.schema.roles["solids"]] <= solids_cap(max_solids, recipes)]
         doses = recipes.table[recipes.moving]
-        gaps = (made[doses.columns] - best[doses.columns].astype(float)) / (
-            doses.max() - doses.min()
-        )
+        # A dose that varies only by metering must not decide which mix is nearest.
+        least = doses.max() * [
+            _METERINGS_IN_A_RANGE * metering_of(n, recipes.schema) for n in doses
+        ]
+        ranges = (doses.max() - doses.min()).clip(lower=least)
+        gaps = (made[doses.columns] - best[doses.columns].astype(float)) / ranges
         keys = [
             (gaps**2).sum(axis=1),
             ~made[RECIPE].isin(enough[RECIPE]),

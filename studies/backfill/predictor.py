@@ -31,7 +31,7 @@ from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
-from wrf.data.arrays import Floats
+from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 from wrf.uncertainty.domain import Domain
@@ -131,25 +131,31 @@ class BackfillPredictor:
         check_confidence(confidence)
         given = read_given(X, self.schema)
         rows = self.recipes.completed(as_inputs(given.X, self.schema, []))
-        informed = self._informed(rows, self._stated(X)[0])
+        said = self._stated(X)[0]
+        informed = self._informed(rows, said)
         asked = ndtri(confidence)
         scores = np.array([asked]) if strength is None else np.union1d(_SCORES, asked)
         expected, bounds = self._strengths(rows, ndtr(scores), informed.early if informed else None)
         doubtful, under = self.recipes.unset(rows)
         if informed:
             doubtful |= informed.unset
+            kept = early.kept_by_weak_batches(self.model, rows, informed, expected)
+            expected, bounds = expected * kept, bounds * kept[:, None]
         bounds[doubtful] = 0
         answer = {
             "prediction": np.minimum(expected, under),
             "lower": bounds[:, np.searchsorted(scores, asked)],
-            "outside": outside(rows, self.programme, self.domain) | given.untested | doubtful,
+            "outside": self._outside(rows) | given.untested | doubtful,
         }
         if informed:
             answer["early_results"] = informed.results
         if strength is not None:
             required = read_amount(strength, self.schema.target, self.schema)
             answer["required"] = np.full(len(rows), required)
-            answer["verdict"] = np.where(answer["lower"] >= required, "pass", "fail")
+            passes = answer["lower"] >= required
+            if said is not None:
+                passes &= ~early.falls_short(said, required)
+            answer["verdict"] = np.where(passes, "pass", "fail")
             chances = [ndtr(np.interp(-required, -each, scores)) for each in bounds]
             answer["chance_of_reaching"] = np.array(chances)
         return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
@@ -281,8 +287,10 @@ class BackfillPredictor:
         """
         given, (said, on_said) = read_given(X, self.schema), self._stated(X)
         rows, notes = as_inputs(given.X, self.schema, []), self._notes + given.notes + on_said
-        if said is not None and (informed := self._informed(rows, said)):
-            notes += early.on_early_results(informed, said)
+        if said is not None:
+            notes += early.on_parted_batches(said)
+            if informed := self._informed(self.recipes.completed(rows), said):
+                notes += early.on_early_results(informed, said)
         if np.isnan(
             self.model.strengths(self.programme.table.head(1), np.array([confidence]))[1]
         ).any():
@@ -292,7 +300,7 @@ class BackfillPredictor:
                 "Some of these mixes are like one that had not set at that age, so their lower "
                 "bound is 0."
             )
-        if outside(rows, self.programme, self.domain).any():
+        if self._outside(rows).any():
             notes.append(
                 "Outside what was tested, the lower bound promises nothing. Test such a mix first."
             )
@@ -320,6 +328,9 @@ class BackfillPredictor:
     def _notes(self) -> list[str]:
         return [*self.provenance.sentences, *self.model.notes(), *self.slips]
 
+    def _outside(self, rows: pd.DataFrame) -> Bools:
+        return outside(rows, self.programme, self.domain) | self.recipes.untried(rows)
+
     def _required(self, strength: Amount, safety_factor: float) -> float:
         if not 1 <= safety_factor < np.inf:
             raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
@@ -343,7 +354,8 @@ class BackfillPredictor:
             return X[list(stated.STATED)].reset_index(drop=True), []
         others = X.loc[:, ~X.columns.isin([*self.schema.inputs, *self.schema.roles])]
         gaps = others.isna() | (others == "")
-        if others.empty or (self.age and not (gaps.any() & ~gaps.all()).any()):
+        may_state = self.schema.target in others or not self.age or (gaps.any() & ~gaps.all()).any()
+        if others.empty or not may_state:
             return None, []
         planned = stated.read_specimens(X, self.schema).planned
         said, notes = self.read_stated(planned.sheet)

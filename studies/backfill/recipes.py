@@ -7,9 +7,15 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from studies.backfill.ages import another_age, in_days
+from studies.backfill.ages import ON_TIME, another_age, in_days
 from studies.backfill.binder import Binder
-from studies.backfill.metering import dosed_columns, measured_columns, number_recipes
+from studies.backfill.metering import (
+    dosed_columns,
+    is_metered,
+    measured_columns,
+    metering_of,
+    number_recipes,
+)
 from studies.backfill.programme import Programme
 from studies.records.groups import same_rows
 from studies.records.model import Schema
@@ -96,6 +102,31 @@ class Recipes:
     def ages_of(self, chosen: Bools) -> pd.Series:
         """The ages at which any of these recipes was tested."""
         return self.results["age"][chosen[self.results["recipe"]]]
+
+    def untried(self, rows: pd.DataFrame) -> Bools:
+        """The rows for whose age only richer mixes of their family were tested.
+
+        A lean mix sets later than a rich one, and is the first to suffer from sulphate.
+        """
+        found, age = np.zeros(len(rows), dtype=bool), self.programme.age
+        if age is None or self.binder is None:
+            return found
+        spans = self.results.groupby("recipe")["age"].agg(["min", "max"]).reindex(self.table.index)
+        spans["binder"] = self.binder.amounts(self.table)
+        (families, theirs), ages = self.families(rows), rows[age].to_numpy()
+        binders = self.binder.amounts(rows) * (1 + _AS_GOOD_AS)
+        for family, tested in spans.dropna().sort_values("binder").groupby(pd.Series(families)):
+            own = theirs == family
+            as_lean = (tested["binder"].searchsorted(binders[own], side="right") - 1).clip(0)
+            youngest = tested["min"].cummin().to_numpy()[as_lean] * (1 - ON_TIME)
+            oldest = tested["max"].cummax().to_numpy()[as_lean] * (1 + ON_TIME)
+            found[own] = (ages[own] < youngest) | (ages[own] > oldest)
+        return found
+
+    def nearness(self, column: str) -> float:
+        """As a share: how near a recipe's dose must be to one that is asked for, to be it."""
+        metering = metering_of(column, self.schema)
+        return metering if is_metered(self.programme.table[column], metering) else metering / 3
 
     def at(self, age: float) -> pd.DataFrame:
         """For each recipe: what it `measured` at this age, and at this or the `next`; whether it

@@ -58,6 +58,22 @@ def test_offered_mixes_are_lean_and_hold_under_other_laws():
     assert found["binder ÷ true need"] < 1.08
 
 
+def test_a_lean_mix_is_not_vouched_for_at_an_age_at_which_only_rich_ones_were_tested():
+    model = model_of(LONG[(LONG[TYPE] == "GU") & ((LONG[BINDER] >= 7) | (LONG[AGE] <= 28))])
+    found = model.mixes(500, 56, settings={SOLIDS: 74})
+    assert found.table[BINDER].min() == 7 and "Test them at that age" in " ".join(found.notes)
+    assert model.days(400, {BINDER: 6, SOLIDS: 74}).curve["days"].max() == 28
+    rows = pd.concat([one(6, 56), one(6, 28), one(7, 56)]).drop(columns=TYPE)
+    assert model.predict(rows)["outside"].tolist() == [True, False, False]
+
+
+def test_an_early_result_nearly_twice_the_usual_is_not_believed():
+    model, rows = lab("long.csv"), pd.concat([one(5, 7), one(5, 28)])
+    plain = model.predict(rows)
+    found = model.predict(rows.assign(**{UCS: [1.8 * plain["prediction"].iloc[0], None]}))
+    assert found["lower"].tolist() == pytest.approx(plain["lower"].tolist())
+
+
 def test_the_search_stays_inside_the_hull_of_what_was_batched():
     # Lean mixes were only made wet, and the thickest only rich.
     corner = (LONG[SOLIDS] - 70) / 4 * 2 + 3 <= LONG[BINDER]

@@ -91,6 +91,29 @@ def test_early_results_that_cannot_be_leaned_on_promise_nothing(plant):
     assert any("line 4 is far above" in note for note in plant.cautions(rows))
 
 
+def test_an_unusually_weak_batch_is_not_expected_to_catch_up(before_the_fall):
+    rows = planned(("A", 100), ("B", None))
+    early, weak, _, usual = before_the_fall.predict(rows)["prediction"]
+    assert weak == pytest.approx(usual * 100 / early)
+    assert any("line 3 is unusually weak" in note for note in before_the_fall.cautions(rows))
+
+
+def test_a_row_whose_own_result_is_too_low_never_passes(plant):
+    rows = pd.concat([USUAL] * 3).assign(**{UCS: [150, "too soft", 400]})
+    assert plant.predict(rows, strength=200)["verdict"].tolist() == ["fail", "fail", "pass"]
+
+
+def test_a_result_that_another_date_keeps_from_its_batch_is_pointed_out(plant):
+    rows = planned(("A", 200)).assign(**{"Cast date": ["2025-11-01", "2025-11-22"]})
+    assert any("line 3 has the name of a result" in note for note in plant.cautions(rows))
+
+
+def test_a_specimen_crushed_a_day_early_can_fail(before_the_fall):
+    log = planned(("A", 420)).fillna(290).assign(**{AGE: [7, 27]})
+    found = before_the_fall.check(log, 330, 28)
+    assert found.failures["line"].tolist() == [3] and found.pending.empty
+
+
 def test_a_check_finds_failures_odd_results_and_risks_since_the_study_ran(before_the_fall):
     log = LOG.drop(index=range(581, 600, 2)).astype({UCS: object}).reset_index(drop=True)
     log.loc[[100, 589], UCS] = [4380, 150]
