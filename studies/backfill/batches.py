@@ -3,15 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from studies.backfill.binder import Binder
 from studies.backfill.metering import number_recipes
 from studies.records.groups import same_rows, series_length
 from studies.records.model import Records
+from wrf.data.arrays import Ints
 
 _FEWEST_OF_FEW_RECIPES, _FEWEST_DATED = 12, 40
 _ONE_AGE = 1.15
 _MANY_RECIPES, _FURTHER_NUMBERS = 60, 2
+_BATCHES_OF_A_RUN = 8
 
 
 def with_zeros_censored(records: Records) -> Records:
@@ -50,6 +53,20 @@ def is_log(records: Records, binder: Binder | None) -> bool:
         return True
     recipes = number_recipes(records.X.iloc[firsts], records.schema, binder)
     return bool(2 * (recipes.max() + 1) <= len(firsts))
+
+
+def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> int:
+    """How many batches ago a plant last gave up all its recipes for others, or 0 if it never did.
+
+    The log cannot tell what the new recipes did from whatever else changed on that day.
+    """
+    recipes = number_recipes(records.X, records.schema, binder)
+    if np.isnan(records.days).all() or times[-1] < _BATCHES_OF_A_RUN * (recipes.max() + 1):
+        return 0
+    runs = pd.Series(times).groupby(recipes).agg(["min", "max", "nunique"]).sort_values("min")
+    runs = runs[runs["nunique"] >= _BATCHES_OF_A_RUN]
+    starts = runs["min"][runs["min"] > runs["max"].cummax().shift()]
+    return int(times[-1] + 1 - starts.max()) if len(starts) else 0
 
 
 def is_large_programme(records: Records) -> bool:

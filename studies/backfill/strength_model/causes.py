@@ -17,7 +17,9 @@ SUDDEN_FALL = Surprise(chance=0.004, size=0.3, spread=0.2, only_one=True)
 JUMP_AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
 """How many batches ago a sudden fall may have come."""
 FALL = Term(DRIFT, Linear("fallen"), 0.3**2, doubt=0)
-"""For the batches since a fall that the records clearly show."""
+"""For the batches since a fall that the records clearly show, and since each other step."""
+NEW_GAIN = Term(DRIFT, Product(Linear("new gain"), Linear("uncured")), 0.5, doubt=0)
+"""For the batches since a clear change in how they gain strength with age."""
 
 _MOST_PAIRED = 12
 

@@ -1,55 +1,143 @@
-"""The clearest change of strength in a plant's log, put in words."""
+"""The clear changes of strength in a plant's log, put in words."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
-from wrf.data.arrays import Floats, Ints
+from studies.records.model import Records
+from wrf.data.arrays import Bools, Floats, Ints
 
 _CLEAR = 4.0  # in standard errors; it is the largest of many
 _LEAST_CHANGE = np.log(1.08)
 _FEWEST_BEFORE, _FEWEST_SINCE = 8, 2
+_LONE = 4.0  # in standard deviations
 
 
 @dataclass(frozen=True)
 class Change:
     before: int
     since: int
-    """How many batches."""
+    """How many batches: from the previous change to this one, and from this one to the last."""
     ratio: float
     """Of their strengths, for the same recipe and age."""
     line: int
     day: float
     """Of the first batch since, in days from 1 January 1970, or NaN."""
+    previous: Change | None = None
 
-    def __str__(self) -> str:
-        when = f"line {self.line}"
-        if np.isfinite(self.day):
-            when = f"{np.datetime64(int(self.day), 'D')} ({when})"
-        size = f"{abs(self.ratio - 1):.0%}"
-        moved, way = ("risen", "stronger") if self.ratio > 1 else ("fallen", "weaker")
+    @property
+    def history(self) -> list[Change]:
+        """The oldest first, and this one last."""
+        return [*(self.previous.history if self.previous else []), self]
+
+    def on_strength(self) -> str:
+        way = "stronger" if self.ratio > 1 else "weaker"
+        sentences = [
+            f"Strength has {self._moved}: from about {self._when}, the last {self.since:,} batches "
+            f"are {self._size} {way} than the {self.before:,} before.",
+            *(
+                f"It had {each._moved} by {each._size} from about {each._when}."
+                for each in self.history[-3:-1]
+            ),
+            "Answers are for the plant as it is now. Look for a change in the binder, the tailings "
+            "or the testing.",
+        ]
+        if np.isnan(self.day):
+            sentences.append("With no dates, the last row is taken to be the newest.")
+        return " ".join(sentences)
+
+    def on_gain(self) -> str:
+        way = "higher" if self.ratio > 1 else "lower"
         return (
-            f"Strength has {moved}: from about {when}, the last {self.since:,} batches are {size} "
-            f"{way} than the {self.before:,} before. Answers are for the plant as it is now. Look "
-            "for a change in the binder, the tailings or the testing."
+            f"The gain with age has {self._moved}: from about {self._when}, later results are "
+            f"{self._size} {way} than the early ones used to promise. Answers allow for that."
         )
 
+    @property
+    def _moved(self) -> str:
+        return "risen" if self.ratio > 1 else "fallen"
 
-def clearest_change(weakness: Floats, times: Ints, lines: Ints, days: Floats) -> Change | None:
-    """`weakness` is what the law leaves of each row's. The rows are in the order of their times."""
-    _, firsts, batches = np.unique(times, return_index=True, return_inverse=True)
-    means = np.bincount(batches, weakness) / np.bincount(batches)
-    count, centred = len(means), means - means.mean()
+    @property
+    def _size(self) -> str:
+        return f"{abs(self.ratio - 1):.0%}"
+
+    @property
+    def _when(self) -> str:
+        if np.isnan(self.day):
+            return f"line {self.line}"
+        return f"{np.datetime64(int(self.day), 'D')} (line {self.line})"
+
+
+def latest_changes(
+    weakness: Floats, is_early: Bools, times: Ints, records: Records
+) -> tuple[Change | None, Change | None]:
+    """Of the strength, and of its gain from a batch's early results to its later ones.
+
+    `weakness` is what the law leaves of each record's. They are in the order of their `times`.
+    """
+
+    def by_batch(values: Floats, chosen: Bools) -> pd.Series:
+        return pd.Series(values[chosen]).groupby(times[chosen]).mean()
+
+    measured = records.censoring == 0
+    lost = by_batch(weakness, measured & ~is_early) - by_batch(weakness, measured & is_early)
+    gain = _latest_change(lost.dropna(), times, records)
+    # An early result counts for what it now promises of the later ones.
+    for each in gain.history if gain else []:
+        weakness = weakness - np.log(each.ratio) * (is_early & (times[-1] - times < each.since))
+    return _latest_change(by_batch(weakness, np.isfinite(weakness)), times, records), gain
+
+
+def _latest_change(weakness: pd.Series, times: Ints, records: Records) -> Change | None:
+    """`weakness` has a value for each batch, and its time as the index."""
+    values, change, start = weakness.to_numpy(), None, int(times[0])
+    edges = _edges(values)
+    for begin, split, end in zip(edges, edges[1:], edges[2:], strict=False):
+        time = int(weakness.index[split])
+        first = np.searchsorted(times, time)
+        ratio = float(np.exp(values[begin:split].mean() - values[split:end].mean()))
+        counts = (time - start, int(times[-1]) + 1 - time)
+        where = (int(records.lines[first]), float(records.days[first]))
+        change, start = Change(*counts, ratio, *where, change), time
+    return change
+
+
+def _edges(values: Floats) -> list[int]:
+    """Of the steady stretches: the clearest step, then the clearest since that, and so on."""
+    edges = [0]
+    while step := _clearest_step(values[edges[-1] :]):
+        edges.append(edges[-1] + step)
+        if len(edges) > 2:
+            first, middle, last = (part.mean() for part in np.split(values, edges[-3:])[1:])
+            # A step that has since been undone was placed while the return still blurred it.
+            if (first < middle) == (last < middle):
+                sharper = _clearest_step(values[edges[-3] : edges[-1]])
+                edges[-2] = edges[-3] + sharper if sharper else edges[-2]
+    return [*edges, len(values)]
+
+
+def _clearest_step(values: Floats) -> int | None:
+    """How many values come before it."""
+    count = len(values)
     before = np.arange(_FEWEST_BEFORE, count - _FEWEST_SINCE + 1)
     if not len(before):
         return None
-    weights = before * (count - before) / count
+    values = _without_spikes(values)
+    centred, weights = values - values.mean(), before * (count - before) / count
     steps = -np.cumsum(centred)[before - 1] / weights
     best = int(np.argmax(weights * steps**2))
     explained = weights[best] * steps[best] ** 2
     left = (centred @ centred - explained) / (count - 2)
     if explained <= _CLEAR**2 * left or abs(steps[best]) < _LEAST_CHANGE:
         return None
-    split, first = int(before[best]), firsts[before[best]]
-    ratio = float(np.exp(-steps[best]))
-    return Change(split, count - split, ratio, int(lines[first]), float(days[first]))
+    return int(before[best])
+
+
+def _without_spikes(values: Floats) -> Floats:
+    """One spoilt batch between sound ones is no change in the plant."""
+    local = np.pad(np.median([values[:-2], values[1:-1], values[2:]], axis=0), 1, mode="edge")
+    deviation = 1.4826 * np.median(np.abs(np.diff(values))) / np.sqrt(2)
+    return np.where(np.abs(values - local) > _LONE * deviation, local, values)

@@ -1,15 +1,16 @@
 """From a laboratory's records to its model."""
 
 from dataclasses import dataclass
+from itertools import dropwhile
 
 import numpy as np
 
-from studies.backfill.batches import by_batch, is_log, with_zeros_censored
+from studies.backfill.batches import by_batch, is_log, since_new_recipes, with_zeros_censored
 from studies.backfill.binder import Binder
 from studies.backfill.programme import Programme
 from studies.backfill.strength_model import causes
 from studies.backfill.strength_model.base import Base
-from studies.backfill.strength_model.change import Change, clearest_change
+from studies.backfill.strength_model.change import Change, latest_changes
 from studies.backfill.strength_model.model import StrengthModel, expected_of_base
 from studies.backfill.strength_model.scales import Scales
 from studies.backfill.strength_model.screening import far_from_the_law
@@ -24,6 +25,7 @@ BY_THE_BASE = "expected by the base"
 """In `Records.beside`: each row as the base predicts it without the row's own mix."""
 _ROWS_FOR_THE_CHANGE = 5000
 _ALLOWANCE_FOR_FEW = 0.25
+_LARGE_STEP = np.log(1.25)
 
 
 @dataclass(frozen=True)
@@ -82,26 +84,45 @@ def _fitted(
     terms = causes.terms_of(scales, rows, drifts, has_base=base is not None)
     gaussian, (scores,) = GaussianModel.fit(terms, evidence, [rows])
 
-    usual, change, errors = 0.0, None, scores
+    usual, change, gain, errors = 0.0, None, None, scores
+    steps: list[int] = []
     if drifts:
-        usual, change = _over_time(gaussian, evidence, records)
-        if change and change.ratio < 1:
+        usual, change, gain = _over_time(gaussian, evidence, records)
+        if steps := _steps(change, gain, since_new_recipes(records, times, scales.binder)):
             # Left to the drift, one step would pass for a plant that wanders all the time.
-            rows["fallen"] = (times[-1] - times < change.since).astype(float)
-            gaussian, (errors,) = GaussianModel.fit([*terms, causes.FALL], evidence, [rows])
+            rows["fallen"] = (times[-1] - times[:, None] < steps).astype(float)
+            terms.append(causes.FALL)
+            if gain:
+                rows["new gain"] = (times[-1] - times < gain.since).astype(float)
+                terms.append(causes.NEW_GAIN)
+            gaussian, (errors,) = GaussianModel.fit(terms, evidence, [rows])
             usual = _over_time(gaussian, evidence, records)[0]
         gaussian, _ = gaussian.allowing_for(causes.SUDDEN_FALL, causes.JUMP)
     errors = np.where(records.censoring < 0, np.nan, errors)
     stretch = stretch_of(errors, times, narrowest=1.0, for_few=_ALLOWANCE_FOR_FEW)
-    return StrengthModel(scales, gaussian, typical, base, stretch, len(ages), usual, change), scores
+    in_time = (len(ages), usual, change, gain, len(steps))
+    return StrengthModel(scales, gaussian, typical, base, stretch, *in_time), scores
+
+
+def _steps(change: Change | None, gain: Change | None, since_recipes: int) -> list[int]:
+    """How many batches ago the strength may have stepped.
+
+    Nothing counts before the first fall, and small changes after it are left to the drift.
+    """
+    history = list(dropwhile(lambda each: each.ratio > 1, change.history if change else []))
+    large = [each for each in history if abs(np.log(each.ratio)) > _LARGE_STEP]
+    counts = {each.since for each in history[:1] + large}
+    counts |= {gain.since if gain else 0, since_recipes}
+    return sorted(counts - {0})
 
 
 def _over_time(
     gaussian: GaussianModel, evidence: Evidence, records: Records
-) -> tuple[float, Change | None]:
-    """What the law leaves of the weakness: its mean, and its clearest change."""
-    latest = slice(-_ROWS_FOR_THE_CHANGE, None)
+) -> tuple[float, Change | None, Change | None]:
+    """What the law leaves of the weakness: its mean, and its `latest_changes`."""
+    latest = np.arange(len(records))[-_ROWS_FOR_THE_CHANGE:]
     recent = evidence.take(latest)
     left = recent.values - gaussian.forecast(recent.rows, ahead=1).effects[causes.LAW]
-    change = clearest_change(left, recent.times, records.lines[latest], records.days[latest])
-    return float(left.mean()), change
+    uncured = recent.rows.get("uncured", np.zeros(len(left)))
+    is_early = uncured > uncured.mean()
+    return float(left.mean()), *latest_changes(left, is_early, recent.times, records.take(latest))

@@ -39,6 +39,9 @@ class StrengthModel:
     usual: float
     """What time has added to the weakness, on average over the records."""
     change: Change | None
+    change_of_gain: Change | None = None
+    steps: int = 1
+    """How many weights `causes.FALL` has, if it is among the terms."""
 
     @property
     def is_smooth(self) -> bool:
@@ -73,7 +76,8 @@ class StrengthModel:
         return self._before_records(rows) * factors
 
     def notes(self) -> list[str]:
-        return [str(self.change)] if self.change else []
+        notes = [self.change.on_strength()] if self.change else []
+        return notes + ([self.change_of_gain.on_gain()] if self.change_of_gain else [])
 
     def _before_records(self, rows: pd.DataFrame) -> Floats:
         if self.base is None or rows.empty:
@@ -82,7 +86,12 @@ class StrengthModel:
 
     def _columns(self, rows: pd.DataFrame) -> Columns:
         ones = np.ones(len(rows))
-        now = {"since": np.ones((len(rows), self.jumps)), "fallen": ones, "unset": 0 * ones}
+        now = {
+            "since": np.ones((len(rows), self.jumps)),
+            "fallen": np.ones((len(rows), self.steps)),
+            "new gain": ones,
+            "unset": 0 * ones,
+        }
         return self.scales.columns(rows) | now
 
 
