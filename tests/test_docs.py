@@ -1,14 +1,13 @@
 import re
 import runpy
 import shlex
-import shutil
 from pathlib import Path
 
 import nbclient
 import nbformat
 import pytest
 from click.testing import CliRunner
-from driving import CLEAN, QUICK, keep_sample
+from driving import QUICK, keep_sample
 from mlflow import MlflowClient
 
 from docs.pages import GUIDES, PAGES, Command, Output, steps_of
@@ -120,7 +119,6 @@ def test_the_engineers_guides_and_then_the_other_pages_can_be_followed(tmp_path,
     for guide in GUIDES:
         if guide != RESEARCH:
             follow(guide, tmp_path)
-    shutil.copytree(CLEAN.parent, "tests/data")
     for page in [page for page in PAGES if page not in GUIDES]:
         names = {"__name__": "docs"}
         for language, text in blocks(page):
