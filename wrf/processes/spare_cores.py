@@ -16,6 +16,7 @@ from wrf.processes.messages import BROKEN, receive, request_for, result_in, send
 Result = TypeVar("Result")
 
 _MOST_PROCESSES = 3  # each takes some 200 MiB
+_PIPE_BYTES = 2**20  # a fitted model is megabytes, and each read waits its turn for the GIL
 
 
 class Task(Generic[Result]):
@@ -68,7 +69,10 @@ class SpareCores:
     def prepare(self, *modules: str) -> None:
         """Start the processes now, which import `modules` while this one does something else."""
         while len(self._processes) < self._count:
-            self._add_process(modules)
+            try:
+                self._add_process(modules)
+            except OSError:
+                self._count = len(self._processes)
 
     def start(self, call: Callable[[], Result], first: bool = False) -> Task[Result]:
         """Queue `call`: last, or `first`. Only a `partial` of a named function can be sent."""
@@ -96,6 +100,7 @@ class SpareCores:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            pipesize=_PIPE_BYTES,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
         )
         self._processes.append(process)

@@ -81,6 +81,12 @@ def test_when_the_other_process_is_killed_this_one_does_its_work():
         assert [spare.start(os.getpid).result() for _ in range(3)] == [os.getpid()] * 3
 
 
+def test_where_no_process_can_be_started_this_one_does_the_work(monkeypatch, tmp_path):
+    monkeypatch.setattr(sys, "executable", str(tmp_path / "absent"))
+    with SpareCores(2) as spare:
+        assert spare.start(os.getpid).result() == os.getpid()
+
+
 def test_a_script_needs_no_main_guard_and_leaves_no_process_when_it_is_killed(tmp_path):
     (tmp_path / "script.py").write_text(
         "import functools, time, wrf.processes\n"
