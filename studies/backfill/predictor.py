@@ -14,7 +14,7 @@ from scipy.special import ndtr, ndtri
 from studies.backfill import early, stated
 from studies.backfill.ages import check_one_age, read_age
 from studies.backfill.binder import Binder
-from studies.backfill.bounded import Bounded, Early
+from studies.backfill.bounded import Bounded
 from studies.backfill.candidates import Settings
 from studies.backfill.checking import Checked, check_results
 from studies.backfill.curing import Curing, first_day
@@ -135,24 +135,19 @@ class BackfillPredictor:
         informed = self._informed(rows, said)
         asked = ndtri(confidence)
         scores = np.array([asked]) if strength is None else np.union1d(_SCORES, asked)
-        expected, bounds = self._strengths(rows, ndtr(scores), informed.early if informed else None)
-        doubtful, under = self.recipes.unset(rows)
-        if informed:
-            doubtful |= informed.unset
-            kept = early.kept_by_weak_batches(self.model, rows, informed, expected)
-            expected, bounds = expected * kept, bounds * kept[:, None]
-        bounds[doubtful] = 0
-        answer = {
-            "prediction": np.minimum(expected, under),
-            "lower": bounds[:, np.searchsorted(scores, asked)],
-            "outside": self._outside(rows) | given.untested | doubtful,
+        expected, bounds, is_outside = self._forecast(rows, ndtr(scores), informed)
+        lower = bounds[:, np.searchsorted(scores, asked)]
+        answer: dict[str, np.ndarray] = {
+            "prediction": expected,
+            "lower": lower,
+            "outside": is_outside | given.untested,
         }
         if informed:
             answer["early_results"] = informed.results
         if strength is not None:
             required = read_amount(strength, self.schema.target, self.schema)
             answer["required"] = np.full(len(rows), required)
-            passes = answer["lower"] >= required
+            passes = lower >= required
             if said is not None:
                 passes &= ~early.falls_short(said, required)
             answer["verdict"] = np.where(passes, "pass", "fail")
@@ -337,10 +332,13 @@ class BackfillPredictor:
         return round(read_amount(strength, self.schema.target, self.schema) * safety_factor, 12)
 
     def _bounded(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
-        answer = self.predict(rows, confidence)
-        if answer["lower"].isna().any():
+        """`predict`, for the searches, whose rows need no reading."""
+        check_confidence(confidence)
+        expected, bounds, is_outside = self._forecast(rows, np.array([confidence]), None)
+        if np.isnan(bounds).any():
             raise InputError(self._too_few(confidence))
-        return answer
+        answer = {"prediction": expected, "lower": bounds[:, 0], "outside": is_outside}
+        return pd.DataFrame(answer, index=rows.index)
 
     def _too_few(self, confidence: float) -> str:
         return (
@@ -369,11 +367,19 @@ class BackfillPredictor:
             return None
         return early.informed(self.model, self.programme, rows, said)
 
-    def _strengths(
-        self, rows: pd.DataFrame, confidences: Floats, known: Early | None
-    ) -> tuple[Floats, Floats]:
+    def _forecast(
+        self, rows: pd.DataFrame, confidences: Floats, informed: early.Informed | None
+    ) -> tuple[Floats, Floats, Bools]:
+        """Each row's expected strength, its bounds, and whether it is outside the data."""
+        known = informed.early if informed else None
         expected, bounds = self.model.strengths(rows, confidences, known)
         # No strength is promised for going beyond what was tested.
-        if not (edge := at_the_edge(rows, self.programme)).equals(rows):
+        if (edge := at_the_edge(rows, self.programme)) is not None:
             bounds = np.minimum(bounds, self.model.strengths(edge, confidences, known)[1])
-        return expected, bounds
+        doubtful, under = self.recipes.unset(rows)
+        if informed:
+            doubtful |= informed.unset
+            kept = early.kept_by_weak_batches(self.model, rows, informed, expected)
+            expected, bounds = expected * kept, bounds * kept[:, None]
+        bounds[doubtful] = 0
+        return np.minimum(expected, under), bounds, self._outside(rows) | doubtful

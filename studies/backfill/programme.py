@@ -69,6 +69,20 @@ class Programme:
         table = pd.DataFrame(self.cells)
         return table.where(table != "")
 
+    @property
+    def numbers(self) -> list[str]:
+        return [name for name in self.cells if name not in self.schema.text_inputs]
+
+    @cached_property
+    def ranges(self) -> tuple[Floats, Floats]:
+        """The least and the most of each of the `numbers`."""
+        values = self.table[self.numbers]
+        return values.min().to_numpy(), values.max().to_numpy()
+
+    @cached_property
+    def always_given(self) -> list[str]:
+        return list(self.table.columns[self.table.notna().all()])
+
     def matching(self, settings: Mapping[str, float | str]) -> Bools:
         """The tested rows with these values, which must single out one tailings."""
         table, chosen = self.table, np.ones(len(self.strengths), dtype=bool)
@@ -94,6 +108,18 @@ class Programme:
                 f"from: {listing(pooled[key])}."
             )
         return chosen
+
+
+def positions_among(rows: pd.DataFrame, known: pd.DataFrame, columns: list[str]) -> Ints:
+    """For each row, the first of the `known` rows that agrees with it in these columns, or −1."""
+    keys = np.zeros(len(known) + len(rows), dtype=int)
+    for name in columns:
+        codes, values = pd.factorize(
+            np.concatenate([known[name].to_numpy(), rows[name].to_numpy()])
+        )
+        keys = pd.factorize(keys * (len(values) + 1) + codes + 1)[0]
+    firsts = np.unique(keys, return_index=True)[1][keys[len(known) :]]
+    return np.where(firsts < len(known), firsts, -1)
 
 
 def listing(values: pd.Series) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -16,8 +17,7 @@ from studies.backfill.metering import (
     metering_of,
     number_recipes,
 )
-from studies.backfill.programme import Programme
-from studies.records.groups import same_rows
+from studies.backfill.programme import Programme, positions_among
 from studies.records.model import Schema
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
@@ -72,9 +72,11 @@ class Recipes:
 
     def families(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
         """The family of each recipe, and of each of these rows."""
-        both = pd.concat([self.table[self.held], rows[self.held]])
-        numbers = same_rows([np.zeros(len(both)), *(both[name].to_numpy() for name in self.held)])
-        return numbers[: len(self.table)], numbers[len(self.table) :]
+        return self._families, positions_among(rows, self.table, self.held)
+
+    @cached_property
+    def _families(self) -> Ints:
+        return positions_among(self.table, self.table, self.held)
 
     def matching(self, settings: Mapping[str, float | str]) -> Bools:
         """The recipes with these values of the inputs that are held."""
@@ -111,17 +113,26 @@ class Recipes:
         found, age = np.zeros(len(rows), dtype=bool), self.programme.age
         if age is None or self.binder is None:
             return found
-        spans = self.results.groupby("recipe")["age"].agg(["min", "max"]).reindex(self.table.index)
-        spans["binder"] = self.binder.amounts(self.table)
-        (families, theirs), ages = self.families(rows), rows[age].to_numpy()
+        theirs, ages = self.families(rows)[1], rows[age].to_numpy()
         binders = self.binder.amounts(rows) * (1 + _AS_GOOD_AS)
-        for family, tested in spans.dropna().sort_values("binder").groupby(pd.Series(families)):
-            own = theirs == family
-            as_lean = (tested["binder"].searchsorted(binders[own], side="right") - 1).clip(0)
-            youngest = tested["min"].cummin().to_numpy()[as_lean] * (1 - ON_TIME)
-            oldest = tested["max"].cummax().to_numpy()[as_lean] * (1 + ON_TIME)
+        for family in self._spans.keys() & set(theirs):
+            (tested, first, last), own = self._spans[family].T, theirs == family
+            as_lean = (np.searchsorted(tested, binders[own], side="right") - 1).clip(0)
+            youngest = np.minimum.accumulate(first)[as_lean] * (1 - ON_TIME)
+            oldest = np.maximum.accumulate(last)[as_lean] * (1 + ON_TIME)
             found[own] = (ages[own] < youngest) | (ages[own] > oldest)
         return found
+
+    @cached_property
+    def _spans(self) -> dict[int, Floats]:
+        """For each family, its recipes × (binder, first age, last age), the leanest first."""
+        assert self.binder
+        ages = self.results.groupby("recipe")["age"].agg(["min", "max"]).reindex(self.table.index)
+        spans = np.column_stack([self.binder.amounts(self.table), ages])
+        order = np.argsort(spans[:, 0], kind="stable")
+        order = order[np.isfinite(spans[order]).all(axis=1)]
+        families = self._families[order]
+        return {family: spans[order[families == family]] for family in np.unique(families)}
 
     def nearness(self, column: str) -> float:
         """As a share: how near a recipe's dose must be to one that is asked for, to be it."""
@@ -158,6 +169,8 @@ class Recipes:
 
     def towards(self, rows: pd.DataFrame, failed: Bools, sound: Bools) -> Bools:
         """The rows that lie between a recipe that failed and its sound neighbours, or beyond it."""
+        if not failed.any():
+            return np.zeros(len(rows), dtype=bool)
         found, (families, theirs) = np.zeros(len(rows), dtype=bool), self.families(rows)
         ours, doses = self.doses(self.table), self.doses(rows)
         for recipe in np.flatnonzero(failed):

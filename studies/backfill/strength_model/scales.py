@@ -129,10 +129,8 @@ def _in_logs(raw: Floats, shifts: Floats) -> Floats:
 
 
 def _names(X: pd.DataFrame, columns: list[str]) -> pd.Series:
-    names = X[columns[0]].map(str)
-    for column in columns[1:]:
-        names = names + "|" + X[column].map(str)
-    return names
+    cells = zip(*(X[column].tolist() for column in columns), strict=True)
+    return pd.Series(["|".join(map(str, row)) for row in cells], dtype=object)
 
 
 def _products(values: Floats, degree: int) -> Floats:
