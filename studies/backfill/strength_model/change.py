@@ -12,6 +12,8 @@ from wrf.data.arrays import Bools, Floats, Ints
 
 _CLEAR = 4.0  # in standard errors; it is the largest of many
 _LEAST_CHANGE = np.log(1.08)
+_LEAST_RISE_OF_GAIN = 1.2
+"""A smaller one may be chance, and believing it would raise every bound."""
 _FEWEST_BEFORE, _FEWEST_SINCE = 8, 2
 _LONE = 4.0  # in standard deviations
 
@@ -85,6 +87,8 @@ def latest_changes(
     measured = records.censoring == 0
     lost = by_batch(weakness, measured & ~is_early) - by_batch(weakness, measured & is_early)
     gain = _latest_change(lost.dropna(), times, records)
+    if gain and all(1 < each.ratio < _LEAST_RISE_OF_GAIN for each in gain.history):
+        gain = None
     # An early result counts for what it now promises of the later ones.
     for each in gain.history if gain else []:
         weakness = weakness - np.log(each.ratio) * (is_early & (times[-1] - times < each.since))

@@ -35,6 +35,11 @@ def test_stronger_early_results_promise_nothing_once_the_later_ones_have_not_fol
     assert usual(model)["prediction"] == pytest.approx(645, rel=0.08)
 
 
+def test_a_small_rise_in_the_gain_is_not_relied_on():
+    log = log_with(np.tile([1, 1.13], 100) ** (BATCH >= 60))
+    assert model_of(log).model.change_of_gain is None
+
+
 def test_one_spoilt_batch_is_no_change_in_the_plant():
     assert model_of(log_with(np.where(BATCH == 98, 0.25, 1))).model.notes() == []
 
