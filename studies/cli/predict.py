@@ -25,6 +25,7 @@ _PART_OF_AN_ANSWER = [
     "chance_of_exceeding",
     "problem",
 ]
+_DIGITS_TO_READ, _DIGITS_TO_KEEP = 4, 8
 _A_FILE = click.Path(dir_okay=False, path_type=Path)
 
 
@@ -94,6 +95,10 @@ def predict_command(*field_options: Decorator) -> click.Command:
         layout = picked.study.layout
         found = predict_planned(picked.predictor, layout, data, confidence, asked, sheet)
         planned, answer, notes = found.planned, found.answer, found.notes
+        is_read = output is None and sys.stdout.isatty()
+        for name in answer.select_dtypes("float"):
+            digits = _DIGITS_TO_READ if is_read else _DIGITS_TO_KEEP
+            answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
         answer["based_on"] = " ".join(picked.answerer.provenance.sentences) + PLACE_FOR_SEAL
         # No part of an earlier answer may stay, or an old verdict would stand by a new bound.
         stale = [*answer, *(_PART_OF_AN_ANSWER if "outside" in planned.table else [])]

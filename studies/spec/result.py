@@ -54,6 +54,7 @@ class RunResult(TypedDict):
     notes: list[str]
     coverage: list[Coverage]
     summary: list[str]
+    advice: dict[str, object]
     report: str
     tracking_uri: str
     experiment_id: str
