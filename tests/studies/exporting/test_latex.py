@@ -12,12 +12,12 @@ NAMES = [r"50% a_b \input{x}", "[first]", "*star", "γ (kg/m³) ±5 °C", "Año 
 
 
 def test_signs_are_escaped_and_numbers_are_set_as_numbers():
-    table = pd.DataFrame({"50% a_b \\": ["x & y", "--z"], "R²": [-0.5, 1.5e-7], "n": [3, np.nan]})
+    table = pd.DataFrame({"50% a_b \\": ["x & y", "--z"], "R²": [-0.5, 1.5e-17], "n": [3, np.nan]})
     lines = latex.tabular(table).splitlines()
     assert lines[0] == r"\begin{tabular}{lrr}"
     assert lines[2] == r"50\% a\_b \textbackslash{} & R$^{2}$ & n \\"
     assert lines[4] == r"x \& y & $-$0.5 & 3 \\"
-    assert lines[5] == r"-{}-z & $1.5 \times 10^{-7}$ & \textendash{} \\"
+    assert lines[5] == r"-{}-z & $1.5 \times 10^{-17}$ & \textendash{} \\"
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="pdflatex is not installed")
