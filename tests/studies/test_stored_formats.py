@@ -81,8 +81,11 @@ def test_a_model_of_an_older_method_says_so_until_its_own_command_refits_it(tmp_
     assert (result["study"], result["best_params"]) == (expected["study"], expected["best_params"])
     assert optuna.load_study(study_name=result["study"], storage=storage).trials == trials
     assert result["swarm_rules"] == "improved"
-    predicted = pd.read_csv(artifact(result, result["models"]["woa"]["run_id"], "predictions.csv"))
-    assert pytest.approx(list(predicted["predicted"][:8])) in list(expected["logged"].values())
+    # A swarm's path hangs on the rounding of every score, so only its end is the same.
+    for name, tolerance in {"uniform": 1e-6, "exact": 1e-6, "woa": 1e-3}.items():
+        file = artifact(result, result["models"][name]["run_id"], "predictions.csv")
+        predicted = list(pd.read_csv(file)["predicted"][:8])
+        assert pytest.approx(predicted, rel=tolerance) in list(expected["logged"].values())
     after = answer(*charge)
     assert not after["older_method"] and after["factors"]["location"] > 1.2
     mlflow.set_tracking_uri(result["tracking_uri"])
