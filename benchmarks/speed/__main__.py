@@ -11,7 +11,14 @@ import pandas as pd
 from benchmarks.speed import interfaces, peers, releases, tuning
 from benchmarks.speed.measuring import Bench
 
-TARGETS = (releases.runs, releases.questions, releases.longer, tuning.tuning, releases.large)
+TARGETS = (
+    releases.runs,
+    releases.questions,
+    releases.mixes,
+    releases.longer,
+    tuning.tuning,
+    releases.large,
+)
 OTHERS = (
     peers.swarms,
     peers.whole,
@@ -36,8 +43,8 @@ PARTS = {part.__name__: part for part in (*TARGETS, *OTHERS)}
 def main(names, release, rows, in_full):
     """Measure the PARTS named. By default: with --release the targets, and without it the rest.
 
-    The targets are runs, questions, longer, tuning and large. The rest are swarms, whole, forests,
-    draws, samplers, commands and calls.
+    The targets are runs, questions, mixes, longer, tuning and large. The rest are swarms, whole,
+    forests, draws, samplers, commands and calls.
     """
     parts = [PARTS[name] for name in names] or (TARGETS if release else OTHERS)
     if release is None and any(part.__module__ == releases.__name__ for part in parts):

@@ -4,10 +4,17 @@ from functools import partial
 
 import studies
 import wrf
-from benchmarks.speed.measuring import arrays, backfill_lab, blast_site, peak_mib, python, seconds
+from benchmarks.speed.measuring import (
+    arrays,
+    backfill_lab,
+    blast_site,
+    peak_mib,
+    python,
+    receptors,
+    seconds,
+)
 from studies import backfill, ppv
 
-_LARGEST_COMPARED = 1000
 _LARGEST_LAB = 10_000
 _LARGEST_TUNED = 10_000
 
@@ -25,27 +32,28 @@ def commands(bench):
         blast_site(rows).to_csv(place / "site.csv", index=False)
         backfill_lab(rows).to_csv(place / "lab.csv", index=False)
         blast_site(20, seed=1).to_csv(place / "planned.csv", index=False)
+        receptors().to_csv(place / "receptors.csv", index=False)
         blast, lab, site = "-m studies.ppv", "-m studies.backfill", "--data site.csv"
         cases = {
-            "import mlflow, sklearn": (["-c", "import mlflow, sklearn"], 3),
-            "import mlflow, sklearn, optuna": (["-c", "import mlflow, sklearn, optuna"], 3),
-            "--help": (f"{blast} --help", 3),
             "inspect": (f"{blast} inspect {site}", 3),
             "a PPV run": (f"{blast} {site}", 1),
             "the same again": (f"{blast} {site}", 3),
             "predict, 20 rows": (f"{blast} predict --data planned.csv", 3),
             "predict, every row": (f"{blast} predict {site}", 1),
             "charge": (f"{blast} charge --distance 300 --limit 10", 3),
-            "report": (f"{blast} report", 3),
+            "plan": (f"{blast} plan --receptors receptors.csv", 3),
+            "check, every row": (f"{blast} check {site} --limit 10", 1),
+            "report --limit": (f"{blast} report --limit 10", 1),
+            "export": (f"{blast} export --output paper", 1),
         }
-        if rows <= _LARGEST_COMPARED:
-            cases["compare"] = (f"{blast} compare {site} --home compared", 1)
         if rows <= _LARGEST_LAB:
             cases["a backfill run"] = (f"{lab} --data lab.csv", 1)
             cases["mix"] = (f"{lab} mix --strength 1 --age 28", 3)
+            cases["days"] = (f"{lab} days --strength 1 --set binder=8 --set solids=73", 3)
+            cases["backfill check"] = (f"{lab} check --data lab.csv --strength 1 --age 28", 1)
+            cases["backfill report"] = (f"{lab} report --strength 1 --age 28", 1)
         for name, (words, repeats) in cases.items():
-            words = words.split() if isinstance(words, str) else words
-            measured = python(*words, cwd=place, code=bench.ours, repeats=repeats)
+            measured = python(*words.split(), cwd=place, code=bench.ours, repeats=repeats)
             table.setdefault(name, {"command": name})[f"{rows:,} rows"] = _cell(
                 measured.seconds, measured.mib
             )

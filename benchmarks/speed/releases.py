@@ -25,6 +25,17 @@ _QUESTIONS = {
     "the same run again": "--data table.csv",
     "charge": "charge --distance 300 --limit 10",
 }
+_BACKFILL_QUESTIONS = {
+    "mix": "mix --strength 1 --age 28",
+    "days": "days --strength 1 --set binder=8 --set solids=73",
+    "predict": "predict --data planned.csv",
+    "check": "check --data table.csv --strength 1 --age 28",
+}
+_ON_A_LARGE_TABLE = {
+    "a run": "--data table.csv",
+    **{name: _QUESTIONS[name] for name in ("inspect", "charge", "predict")},
+    "predict, every row": "predict --data table.csv",
+}
 
 
 def runs(bench: Bench):
@@ -37,24 +48,25 @@ def runs(bench: Bench):
 
 def questions(bench: Bench):
     """PPV questions on 100 rows. None may be slower; `charge` and `plan` under half the imports."""
-    places = {code: _place(bench, code, "ppv", _SMALL) for code in bench.both()}
-    for code, place in places.items():
-        if not (place / "mlruns").exists():
-            _run(bench, code, "ppv", _SMALL)
-        blast_site(20, seed=1).to_csv(place / "planned.csv", index=False)
-        receptors().to_csv(place / "receptors.csv", index=False)
-
-    def ask(code, words):
-        command = ("-m", "studies.ppv", *words.split())
-        return python(*command, cwd=places[code], code=code, repeats=_REPEATS)
-
+    places = _finished(bench, "ppv", _SMALL)
+    receptors().to_csv(places[bench.ours] / "receptors.csv", index=False)
     imports = python("-c", _IMPORTS, repeats=_REPEATS).seconds
     yield {"case": _IMPORTS, "ours (s)": imports}
     for name, words in _QUESTIONS.items():
-        ours, theirs = (ask(code, words) for code in places)
+        ours, theirs = (_ask(code, place, "ppv", words) for code, place in places.items())
         yield _row(name, ours, theirs) | {"÷ imports": ours.seconds / imports}
-    plan = ask(bench.ours, "plan --receptors receptors.csv").seconds
+    plan = _ask(bench.ours, places[bench.ours], "ppv", "plan --receptors receptors.csv").seconds
     yield {"case": "plan", "ours (s)": plan, "÷ imports": plan / imports}
+
+
+def mixes(bench: Bench):
+    """Backfill questions, each against the release's `mix`. None may be slower."""
+    for rows in _RUN_SIZES:
+        places = _finished(bench, "backfill", rows)
+        theirs = _ask(bench.release, places[bench.release], "backfill", _BACKFILL_QUESTIONS["mix"])
+        for name, words in _BACKFILL_QUESTIONS.items():
+            ours = _ask(bench.ours, places[bench.ours], "backfill", words)
+            yield _row(f"{name}, {rows:,} rows", ours, theirs)
 
 
 def longer(bench: Bench):
@@ -66,16 +78,29 @@ def longer(bench: Bench):
 
 def large(bench: Bench):
     """PPV on 100,000 rows of six continuous inputs, with no blasts. Targets: 0.6 and 1,536 MiB."""
-    measured = {}
-    for name, code in zip(("ours", "release"), bench.both(), strict=True):
-        place = bench.folder / f"large {name}"
-        place.mkdir()
+    places = {code: _place(bench, code, "ppv", _LARGE) for code in bench.both()}
+    for place in places.values():
         without_blasts(_LARGE).to_csv(place / "table.csv", index=False)
-        run = measured[name] = python("-m", "studies.ppv", "--data=table.csv", cwd=place, code=code)
+        blast_site(20, seed=1).to_csv(place / "planned.csv", index=False)
+    for name, words in _ON_A_LARGE_TABLE.items():
+        ours, theirs = (_ask(code, place, "ppv", words, 1) for code, place in places.items())
+        yield _row(name, ours, theirs) | {"ours (MiB)": ours.mib, "release (MiB)": theirs.mib}
+    for place in places.values():
         shutil.rmtree(place)  # its models take gigabytes
-        yield {"case": name, "time (s)": run.seconds, "CPU (s)": run.cpu, "peak (MiB)": run.mib}
-    ratios = (ours / theirs for ours, theirs in zip(*measured.values(), strict=True))
-    yield dict(zip(("case", "time (s)", "CPU (s)", "peak (MiB)"), ("÷", *ratios), strict=True))
+
+
+def _finished(bench, kind, rows):
+    """Each version's folder, with a finished study and a planned file."""
+    places = {code: _place(bench, code, kind, rows) for code in bench.both()}
+    for code, place in places.items():
+        if not (place / "mlruns").exists():
+            _run(bench, code, kind, rows)
+        _TABLES[kind](20, seed=1).iloc[:, :-1].to_csv(place / "planned.csv", index=False)
+    return places
+
+
+def _ask(code, place, kind, words, repeats=_REPEATS):
+    return python("-m", f"studies.{kind}", *words.split(), cwd=place, code=code, repeats=repeats)
 
 
 def _place(bench, code, kind, rows, words=""):
@@ -87,7 +112,7 @@ def _place(bench, code, kind, rows, words=""):
 def _run(bench, code, kind, rows, words=""):
     place = _place(bench, code, kind, rows, words)
     _TABLES[kind](rows).to_csv(place / "table.csv", index=False)
-    return python("-m", f"studies.{kind}", *words.split(), "--data=table.csv", cwd=place, code=code)
+    return _ask(code, place, kind, f"{words} --data table.csv", 1)
 
 
 def _row(case, ours, theirs):
