@@ -101,4 +101,8 @@ def _scatter(scales: Scales, rows: Columns) -> list[Term]:
             Term(name, basis, variance, doubt=0.7, memory=0, kin=(name, key))
             for name, basis, variance in parts
         ]
+        if AGE in scales.numbers:
+            # Young specimens are soft, and in many laboratories scatter far more than cured ones.
+            name, young = f"early {SPECIMEN}", Own(f"uncured {kind}")
+            terms.append(Term(name, young, 0.001, doubt=1.5, memory=0, kin=(name, key)))
     return terms
