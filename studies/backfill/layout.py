@@ -6,6 +6,8 @@ from studies.records.rules import Rules
 _BINDER = (
     r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|baglayici|цемент\w*|水泥"
 )
+_BEFORE_ANY_PART = r"^(?:(?!slag|ggbf?s|ash\b|lime|gypsum|silica|replace|substitut).)*"
+"""`Slag (% of binder)` and `Slag cement` name a part of the binder."""
 _MIX = r"mix|mixture|recipe|recette|rezeptur|mezcla|melange|mistura|mischung"
 _NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
 _AIMED_AT = r"(target|design|specified) (\d+ ?(d|days?) )?(ucs|strength)"
@@ -53,8 +55,10 @@ BINDER = Role(
     "binder",
     "binder content or ratio",
     (
-        r"binder|bindemittel|^(ctr|tcr|c t|t c|bw|b t|c s)( ratio)?$|灰砂比"
+        rf"(?!.*(cement|opc) (in|of) binder){_BEFORE_ANY_PART}\bbinder|bindemittel"
+        r"|^(ctr|tcr|c t|t c|bw|b t|c s)( ratio)?$|灰砂比"
         rf"|({_BINDER}) (to )?(tailings?|sand|relaves?)|(tailings?|sand) (to )?({_BINDER})",
+        rf"(?!.*(replace|substitut)){_BEFORE_ANY_PART}\b({_BINDER})|水泥",
         _BINDER,
     ),
     r"type|tipo|grade|class|brand|strength|water|agua|[wa] [cb]|cost|price|density|fineness|name",
@@ -107,8 +111,9 @@ _INGREDIENTS = (
 _BOOKKEEPING = (
     r"^(town|city|county|region|address|job|project|client|customer|contractor|order|invoice|truck"
     r"|driver|inspector|shift|crew|ciudad|obra|proyecto|projeto|cliente|contratista|cidade|ville"
-    r"|chantier|projet|stadt|baustelle|projekt|auftrag\w*|kunde|cantiere|объект|заказчик|工程|项目)"
-    r"( ?(type|name|no?|nr|num|number|code|site|名称))?$"
+    r"|chantier|projet|stadt|baustelle|projekt|auftrag\w*|kunde|cantiere|объект|заказчик|工程|项目"
+    r"|stope|destination|pour location|tajeo|caseron|realce|采场)"
+    r"( ?(type|name|id|no?|nr|num|number|code|site|名称))?$"
 )
 _SPECIMEN = (
     r"^((no|nr|num|index) (de |of )?)?(cylinder|cube|probeta)"

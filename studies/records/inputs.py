@@ -47,7 +47,7 @@ def judge_columns(
         if name == cast.target or name in cast.roles.values():
             continue
         reason = MEASURED if name in cast.components else cast.aside.get(name)
-        reason = reason or _why_not(column, layout) or rules.why_not_an_input(column)
+        reason = reason or _why_not(column, layout) or rules.why_not_an_input(column, table)
         if name == cast.group:
             reason = f"names the {layout.group.label}"
         elif bases and holds_numbers(column):

@@ -101,6 +101,6 @@ class Rules:
         """What else was measured in each row, and should be kept with the records."""
         return {}
 
-    def why_not_an_input(self, column: Column) -> str | None:
+    def why_not_an_input(self, column: Column, table: Table) -> str | None:
         """The field's own reason to leave out a column that has no role, if it has one."""
         return None

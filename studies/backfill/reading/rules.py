@@ -4,11 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from studies.backfill.reading.curing import casting_dates, with_age
+from studies.backfill.reading.passing import is_passing_name
 from studies.backfill.reading.wide import unfold
 from studies.records.layout import Role
 from studies.records.rules import Dates, Results, Rules, Sheet, Unfolded
 from wrf.errors import InputError
-from wrf.tables.table import Table
+from wrf.tables.table import Column, Table
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,11 @@ class LabRules(Rules):
 
     def dates(self, sheet: Sheet) -> Dates | None:
         return casting_dates(sheet, self.age)
+
+    def why_not_an_input(self, column: Column, table: Table) -> str | None:
+        if is_passing_name(column, table):
+            return "bookkeeping: each of its names is in use only for a while"
+        return None
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
         # A negative strength has been left out as a slip, so these are of some other quantity.

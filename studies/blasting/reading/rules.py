@@ -53,7 +53,7 @@ class BlastRules(Rules):
         frequencies, _ = read_frequencies(table)
         return {} if frequencies is None else {"frequency": frequencies}
 
-    def why_not_an_input(self, column: Column) -> str | None:
+    def why_not_an_input(self, column: Column, table: Table) -> str | None:
         if names_an_instrument(column):
             return "an instrument's number"
         return "a running number" if _numbers_the_blasts(column) else None
