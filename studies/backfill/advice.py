@@ -129,6 +129,8 @@ def _for_one(
         return Advice(_TITLE, [found])
     table, shared = mix_table(found.table, schema)
     recipe = recipe_in_words(found.table, schema, settings)
+    if not found.table.at[0, "batched"]:
+        recipe += ", once a trial batch has confirmed it"
     return Advice(
         _TITLE,
         [f"For {question.goal(strength)}, use {recipe}.", _PROMISE],

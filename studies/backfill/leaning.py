@@ -18,6 +18,7 @@ Judge = Callable[[pd.DataFrame], pd.DataFrame]
 """Adds the answer, `ASSURED` and `RANK` to some points."""
 
 _LINES_OF_A_FAMILY, _MOST_FAMILIES, _PROBES = 5, 12, 15
+_AS_LEAN = 1.005
 
 
 @dataclass
@@ -47,8 +48,14 @@ def leanest_between(
             start += len(tried)
     if not found:
         return points.iloc[:0]
-    best = pd.concat(found).sort_values([RANK, ASSURED], ascending=[True, False], kind="stable")
-    return best.drop_duplicates(FAMILY)
+    return _simplest(pd.concat(found, ignore_index=True), points[recipes.moving])
+
+
+def _simplest(found: pd.DataFrame, corners: pd.DataFrame) -> pd.DataFrame:
+    """Of each family's leanest points, the one that changes the fewest doses from tested values."""
+    found = found[found[RANK] <= _AS_LEAN * found.groupby(FAMILY)[RANK].transform("min")]
+    kept = found[corners.columns].isin(corners.round(9).to_dict("list")).sum(axis=1)
+    return found.iloc[np.lexsort([-found[ASSURED], found[RANK], -kept])].drop_duplicates(FAMILY)
 
 
 def _probes(count: int) -> Ints:

@@ -100,7 +100,10 @@ class Search:
         enough = enough[enough["batched"] | ~enough[FAMILY].duplicated()].reset_index(drop=True)
 
         if others := [name for name in free if name not in recipes.schema.roles.values()]:
-            notes.append(f"The search was free to choose {', '.join(others)}. Fix any with --set.")
+            notes.append(
+                f"This assumes that you are free to choose {' and '.join(others)}. If you are not, "
+                "give yours with --set."
+            )
         notes = [str(binder), *notes, *self._on_weakening(enough.head(1))]
         nearest = self._nearest_batched(enough, self._assured(made, failed, sound), max_solids)
         return Mixes(self.required, self.age, self._shown(enough.head(_SHOWN)), notes, nearest)
@@ -116,7 +119,10 @@ class Search:
 
     @property
     def _when(self) -> str:
-        return "" if self.age is None else f" at an age of {self.age:g}"
+        if self.age is None:
+            return ""
+        schema = self.recipes.schema
+        return f" at an age of {with_unit(self.age, schema.roles['age'], schema)}"
 
     def _tried(self, points: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         untried = self.recipes.untried(points)

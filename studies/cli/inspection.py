@@ -22,8 +22,8 @@ def tell_what_was_read(records: Records) -> None:
     group = f". Group: {schema.group}" if schema.group else ""
     note(f"Target: {schema.label(schema.target)}{group}")
     note(f"Inputs: {', '.join(roles.get(column, column) for column in schema.inputs)}")
-    if records.unused:
-        note(f"Not used: {', '.join(records.unused)}")
+    if unused := [name for name in records.unused if name != schema.group]:
+        note(f"Not used: {', '.join(unused)}")
     if records.left_out or records.cells_left_out:
         counts = f"{len(records.left_out):,} rows and {len(records.cells_left_out):,} cells"
         note(f"Left out: {counts}. The report and `inspect` give their lines and reasons.")

@@ -10,7 +10,7 @@ import pandas as pd
 from studies.records import values
 from studies.records.dates import is_date
 from studies.records.filling import fill_down
-from studies.records.headings import read_heading
+from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Layout, Role
 from studies.records.model import Schema
 from studies.records.roles import candidates, heading_of, match_name, quoted, with_partners
@@ -166,6 +166,7 @@ def parse_settings(
     for key, value in pairs.items():
         known = [*schema.inputs, *schema.constants]
         name = match_name(key, known) or schema.roles.get(key.strip().casefold())
+        name = name or _named_by_stem(key, known)
         if name is None:
             raise InputError(f"The model has no input '{key}'. It has {quoted(schema.inputs)}.")
         if name in settings:
@@ -180,6 +181,12 @@ def parse_settings(
         else:
             settings[name] = _setting(key, text, name, schema, role_of.get(name))
     return settings
+
+
+def _named_by_stem(key: str, names: list[str]) -> str | None:
+    """`slag` for `Slag (% of binder)`, if no other heading begins so."""
+    found = [name for name in names if plain_words(name.partition("(")[0]) == plain_words(key)]
+    return found[0] if len(found) == 1 else None
 
 
 def _require_constant(key: str, text: str, name: str, schema: Schema) -> None:

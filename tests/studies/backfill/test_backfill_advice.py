@@ -42,6 +42,11 @@ def test_twelve_mixes_give_the_leanest_for_each_example_strength(twelve):
     assert "12 mixes" in advice.basis[0]
 
 
+def test_the_answer_itself_asks_for_a_trial_batch_of_a_mix_that_was_never_batched(twelve):
+    between, batched = (advice_of(STUDY, twelve, strength=each, age=28) for each in (800, 50))
+    assert "trial batch" in between.answer[0] and "trial batch" not in batched.answer[0]
+
+
 def test_a_strength_out_of_reach_is_the_answer_but_a_wrong_unit_is_a_mistake(twelve):
     advice = advice_of(STUDY, twelve, strength="90 MPa", age=28)
     assert advice.table.empty and "The nearest is assured of" in advice.answer[0]

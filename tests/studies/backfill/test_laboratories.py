@@ -91,6 +91,25 @@ def test_each_binder_has_its_own_scatter():
     assert (gu, slag) == pytest.approx(1.645 * np.array([0.05, 0.2]), rel=0.15)
 
 
+def test_young_specimens_that_scatter_more_get_a_wider_margin_and_old_ones_do_not():
+    laboratory, rng = Laboratory(), np.random.default_rng(0)
+    sheet = laboratory.sheet(grid(["GU"], [3, 5, 7, 9], [70, 72, 74, 76, 78]), rng)
+    scatter = sheet[AGE].map({7: 0.15, 14: 0.1, 28: 0.07, 56: 0.05})
+    sheet[UCS] = laboratory.median(sheet) * np.exp(rng.normal(0, scatter))
+    answer = model_of(sheet).predict(pd.concat([one(6, 7), one(6, 56)]))
+    young, old = np.log(answer["prediction"] / answer["lower"])
+    assert young > 1.645 * 0.15 and 1.645 * 0.05 < old < 0.13
+
+
+def test_a_share_of_slag_keeps_a_tested_value_where_another_saves_next_to_nothing():
+    slag = "Slag (% of binder)"
+    laboratory, rng = Laboratory(), np.random.default_rng(0)
+    mixes = grid(["GU"], [3, 5, 7, 9], [74]).merge(pd.DataFrame({slag: [0, 40, 70]}), how="cross")
+    model = model_of(laboratory.sheet(mixes, rng).drop(columns=TYPE))
+    offered = [model.mixes(strength, 28).table.at[0, slag] for strength in range(400, 1300, 100)]
+    assert set(offered) <= {0, 40, 70}
+
+
 def test_four_mixes_get_a_bound_which_is_wider_than_that_of_twenty_four():
     few = model_of(LONG[(LONG[TYPE] == "GU") & (LONG[SOLIDS] == 74)])
     answers = [model.predict(one(6, 28)).iloc[0] for model in (few, lab("long.csv"))]

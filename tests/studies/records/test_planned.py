@@ -113,6 +113,11 @@ def test_settings_take_loose_names_roles_and_units():
     assert parse_settings(pairs, SCHEMA, PPV) == pytest.approx(expected)
 
 
+def test_a_setting_may_leave_out_what_its_heading_has_in_brackets():
+    schema = replace(SCHEMA, inputs=[*SCHEMA.inputs, "Slag (% of binder)"])
+    assert parse_settings({"slag": 50}, schema, PPV) == {"Slag (% of binder)": 50}
+
+
 @pytest.mark.parametrize(
     ("pairs", "message"),
     [
