@@ -74,7 +74,7 @@ def advice(
             "another site, or this one after a change in the ground, the explosive or the timing",
             "a shot outside the records, unless it is a monitored trial",
             others,
-            "proof that a fired blast met its limit, which takes a measurement",
+            "proving that a fired blast met its limit, which takes a measurement",
         ],
         amounts=[logs.distance, logs.charge],
         terms=terms_of(logs),
@@ -207,11 +207,13 @@ def _for_receptors(
     elif at := _latest_shot(predictor, receptors):
         where = f"where the latest on record was fired (easting {at[0]:.0f}, northing {at[1]:.0f})"
     plan = predictor.plan(receptors, at, limit=limit, frequency=frequency)
+    trial = ["That is unlike any shot on record, so fire it only as a monitored trial."]
     return Advice(
         _TITLE,
         [
             f"Load at most {with_unit(plan.max_charge, logs.charge, logs.schema)} per delay, for "
             f"a shot {where}.",
+            *(trial if plan.outside else []),
             f"The limit on {plan.limited_by} at {plan.governed_by} governs.",
             _promise(logs, "Each receptor's charge"),
         ],

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.quoting import both_lines
+from studies.blasting.readings import Logs
 from studies.blasting.site import Site
+from studies.questions.amounts import on_missing_units
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 
@@ -71,8 +73,12 @@ def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
         )
 
 
+def on_units(logs: Logs) -> list[str]:
+    return on_missing_units([logs.distance, logs.charge], logs.schema)
+
+
 def on_site(site: Site) -> list[str]:
-    laws, notes = site.laws, []
+    laws, notes = site.laws, on_units(site.logs)
     if site.contradiction:
         notes.append(f"There is no answer outside the data, as {site.contradiction}.")
     elif site.has_prior and laws.blasts < _FEW_BLASTS:
@@ -111,8 +117,8 @@ def on_rows(site: Site, rows: pd.DataFrame) -> list[str]:
     notes = []
     if rows[site.design].isna().any(axis=None):
         notes.append(
-            f"Without the whole design ({', '.join(site.design)}), the answer is from distance "
-            "and charge alone."
+            f"The answer does not use the blast's design ({', '.join(site.design)}), since that "
+            "was not given in full."
         )
     if impossible := int((rows[site.logs.charge] > site.largest_possible(rows)).sum()):
         notes.append(

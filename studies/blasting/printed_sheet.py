@@ -8,6 +8,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from studies.blasting.cautions import on_units
+from studies.blasting.readings import Logs
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Floats
 from wrf.plots.style import INK, PALETTE, new_figure, shorten
@@ -25,7 +27,7 @@ _STEPS = (
 
 
 def new_sheet(
-    title: str, facts: Mapping[str, str], provenance: Provenance, site: str | None
+    title: str, facts: Mapping[str, str], logs: Logs, provenance: Provenance, site: str | None
 ) -> tuple[Figure, Axes]:
     """The figure, and the axes to draw on. By default the site goes by its records' name."""
     figure, (axes, margin) = new_figure(1, 2, size=_A4, width_ratios=[2.5, 1])
@@ -44,7 +46,7 @@ def new_sheet(
     for name, text in shown.items():
         top = _write(margin, top, name, weight="bold")
         top = _write(margin, top, shorten(text, _LONGEST_FACT)) - _LINE / 2
-    for warning in provenance.warnings:
+    for warning in [*provenance.warnings, *on_units(logs)]:
         top = _write(margin, top, shorten(warning, _LONGEST_FACT), PALETTE[3])
     _write(margin, 0.13, "A planning aid. The permit governs.")
     _write(margin, 0.07, "Signed ".ljust(_LETTERS - 4, "_"))

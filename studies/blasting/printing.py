@@ -51,8 +51,6 @@ def print_as_table(
             "none" if _is_nan(value) else plain(value, 4 if key == "limit" else 10)
             for value in table[key]
         ]
-    if not set(_columns(schema).values()) <= set(schema.units):
-        answerer.tell(["Where the records state no unit, numbers are in whatever unit they use."])
     shown["outside the data"] = table["outside"].map({True: "yes", False: "no"})
     what = "Largest charge per delay" if "max_charge" in table else "Nearest safe distance"
     print_table(shown, f"{what}, at {answers[0].confidence * 100:g}% confidence")

@@ -43,7 +43,7 @@ def wall_chart(
     distances, charges = np.transpose([(each.distance, each.max_charge) for each in curve])
     if np.isnan(charges).all():
         raise InputError(curve[0].notes[-1])
-    figure, axes = new_sheet("Largest charge per delay", facts, provenance, site)
+    figure, axes = new_sheet("Largest charge per delay", facts, logs, provenance, site)
     outside = np.array([each.outside for each in curve])
     if outside.any():
         axes.plot(distances, charges, "--", color=PALETTE[0], label="outside the records")

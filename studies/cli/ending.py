@@ -11,7 +11,7 @@ from studies.cli.ui import print_links
 from studies.report.model_names import in_few_words
 from studies.spec.options import Options
 from studies.spec.study import Study
-from studies.store.answering import pick
+from studies.store.answering import as_fitted, pick
 from studies.store.home import Home
 from wrf.errors import InputError
 
@@ -31,6 +31,9 @@ def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None
         say("\n".join(["", *advice["key"], ""]) if advice["key"] else "")
     else:
         say(answer)
+    finished = Home(options.home).find(result["study"])
+    if finished and as_fitted(finished).warnings:
+        say("\n".join([*as_fitted(finished).sentences, ""]))
     say(f"Report: {result['report']}")
     where = _way_to(study, Path(options.home), result["study"])
     for purpose, words in advice["next_steps"].items():

@@ -22,11 +22,11 @@ def tell_what_was_read(records: Records) -> None:
     group = f". Group: {schema.group}" if schema.group else ""
     note(f"Target: {schema.label(schema.target)}{group}")
     note(f"Inputs: {', '.join(roles.get(column, column) for column in schema.inputs)}")
-    if unused := [name for name in records.unused if name != schema.group]:
-        note(f"Not used: {', '.join(unused)}")
+    if unused := [column for column in records.unused if column != schema.group]:
+        note(f"Not inputs: {', '.join(unused)}")
     if records.left_out or records.cells_left_out:
-        counts = f"{len(records.left_out):,} rows and {len(records.cells_left_out):,} cells"
-        note(f"Left out: {counts}. The report and `inspect` give their lines and reasons.")
+        counts = [f"{kind} left out: {len(each):,}." for kind, each in _left_out(records).items()]
+        note(f"{' '.join(counts)} The report and `inspect` give their lines and reasons.")
     for text in records.notes:
         note(text)
 
@@ -51,10 +51,14 @@ def show_records(records: Records, as_json: bool) -> None:
         return
     counts = f"{len(records):,} rows in {len(set(records.groups)):,} groups"
     print_table(column_table(records), f"From {records.source}: {counts}")
-    for kind, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
-        if entries:
-            print_table(_by_reason(entries), f"\n{kind} left out: {len(entries):,}")
+    for kind, entries in _left_out(records).items():
+        print_table(_by_reason(entries), f"\n{kind} left out: {len(entries):,}")
     say("\n".join(["", *records.notes]))
+
+
+def _left_out(records: Records) -> dict[str, list[LeftOut]]:
+    kinds = {"Rows": records.left_out, "Cells": records.cells_left_out}
+    return {kind: entries for kind, entries in kinds.items() if entries}
 
 
 def _by_reason(entries: list[LeftOut]) -> pd.DataFrame:

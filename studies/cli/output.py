@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from studies.records.cells import as_text
+from studies.report.columns import Column, in_blocks
 
 if TYPE_CHECKING:
     import pandas as pd
 
-_PIPED_WIDTH = 200
+_PIPED_WIDTH, _GAP = 200, 3
 
 
 def printable(text: str) -> str:
@@ -48,16 +49,38 @@ def print_rows(
     from rich.console import Console
     from rich.table import Table
 
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for name, is_number in columns:
-        table.add_column(printable(name), justify="right" if is_number else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(printable(as_text(cell)) for cell in row))
     console = Console(markup=False, emoji=False, highlight=False)
     if not console.is_terminal:
         console.width = _PIPED_WIDTH
-    say(title)
-    console.print(table)
+    cells = [[printable(as_text(cell)) for cell in row] for row in rows]
+    whole = [
+        Column(printable(name), [row[place] for row in cells], is_number)
+        for place, (name, is_number) in enumerate(columns)
+    ]
+    room = console.width + _GAP  # the last column has no gap after it
+    for place, block in enumerate(in_blocks(whole, room, lambda each: each.least_width() + _GAP)):
+        table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
+        for column, width in zip(block, _narrowed(block, room), strict=True):
+            table.add_column(
+                column.heading,
+                justify="right" if column.is_numeric else "left",
+                overflow="fold",
+                max_width=width,
+            )
+        for row in zip(*(column.cells for column in block), strict=True):
+            table.add_row(*row)
+        say("" if place else title)
+        console.print(table)
+
+
+def _narrowed(block: list[Column], room: int) -> list[int | None]:
+    """The width of each column that must wrap for the block to fit. Rich alone breaks numbers."""
+    whole = [max(len(column.heading), column.longest_cell) for column in block]
+    least, widths = [column.least_width() for column in block], list(whole)
+    for _ in range(sum(whole) + _GAP * len(block) - room):
+        loosest = max(range(len(block)), key=lambda place: widths[place] - least[place])
+        widths[loosest] -= 1
+    return [width if width < full else None for width, full in zip(widths, whole, strict=True)]
 
 
 @contextmanager

@@ -38,6 +38,18 @@ def heading(words: str, column: str, schema: Schema) -> str:
     return f"{words} ({unit})" if unit else words
 
 
+def on_missing_units(inputs: list[str], schema: Schema) -> list[str]:
+    """A note on those of the inputs and the target for which the file states no unit."""
+    bare = [repr(column) for column in (*inputs, schema.target) if column not in schema.units]
+    if not bare:
+        return []
+    listed = " or ".join(filter(None, [", ".join(bare[:-1]), bare[-1]]))
+    return [
+        f"The file gives no unit for {listed}. Such numbers are in whatever unit it was kept in, "
+        "so confirm that before you act on them."
+    ]
+
+
 def require_unit(amount: Amount, example: str) -> None:
     """Refuse a bare number, where there are no records whose unit it could be in."""
     if not isinstance(amount, str) or parse_quantity(amount)[1] is None:

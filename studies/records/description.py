@@ -14,6 +14,6 @@ def column_table(records: Records) -> pd.DataFrame:
     if schema.group:
         uses.setdefault(schema.group, "group: its rows stay on one side of every split")
     for column, reason in records.unused.items():
-        uses.setdefault(column, f"not used: {reason}")
+        uses.setdefault(column, f"not an input: {reason}")
     rows = [(column, schema.units.get(column, ""), use) for column, use in uses.items()]
     return pd.DataFrame(rows, columns=["column", "unit", "use"])

@@ -10,6 +10,9 @@ from studies.records.headings import read_heading
 from wrf.data.arrays import Floats, Ints
 from wrf.identity import fingerprint
 
+AS_A_GUESS = ", as a guess; "
+"""In a note, it stands between a guessed role and the option that settles it."""
+
 
 @dataclass(frozen=True)
 class Derived:
@@ -103,6 +106,11 @@ class Records:
         # Only the lines, so that rewording a reason orphans no stored study.
         left_out = [row.line for row in self.left_out]
         return fingerprint(self.X, *arrays, left_out, self.simulated)[:16]
+
+    @property
+    def guesses(self) -> tuple[str, ...]:
+        """The notes on columns that may well not have the role that they were given."""
+        return tuple(note for note in self.notes if AS_A_GUESS in note)
 
     @property
     def times(self) -> Ints:

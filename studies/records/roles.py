@@ -9,6 +9,7 @@ import pandas as pd
 
 from studies.records.headings import Heading, plain_words, read_heading
 from studies.records.layout import Layout, Role, mentions
+from studies.records.model import AS_A_GUESS
 from studies.records.parts import combination, correlation
 from studies.records.values import holds_numbers, labels, quantities, unit_of
 from wrf.errors import InputError
@@ -138,7 +139,7 @@ def named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None])
 
 def on_guess(name: str, role: Role) -> str:
     """The note for a column that may well not have the role that it is given."""
-    return f"'{name}' is taken as the {role.label}, as a guess; {role.option} changes that."
+    return f"'{name}' is taken as the {role.label}{AS_A_GUESS}{role.option} changes that."
 
 
 def _guess(table: Table, name: str, role: Role) -> list[str]:

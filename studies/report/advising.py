@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from studies.questions.amounts import on_missing_units
 from studies.questions.coverage import how_it_held
 from studies.records.cells import as_text
-from studies.records.model import Schema
 from studies.spec.advice import Advice, Advises
 from studies.spec.field import Predictor
 from studies.spec.section import Section
@@ -19,7 +19,7 @@ def advice_of(study: Study, predictor: Predictor, **asked: object) -> Advice:
         advice = knows.advice(predictor, **asked)
     else:
         advice = _on_predictions(study, predictor)
-    units = _on_units(predictor.schema, advice.amounts)
+    units = on_missing_units(advice.amounts, predictor.schema)
     return replace(advice, cautions=list(dict.fromkeys([*units, *advice.cautions])))
 
 
@@ -54,18 +54,7 @@ def _on_predictions(study: Study, predictor: Predictor) -> Advice:
         [f"It predicts {schema.label(schema.target)} from {inputs}.", *predictor.summary()],
         not_for=[
             "rows unlike those on record, of which its bound promises nothing",
-            "proof that changing an input will change the result",
+            "proving that changing an input will change the result",
         ],
         next_steps=steps,
     )
-
-
-def _on_units(schema: Schema, amounts: list[str]) -> list[str]:
-    bare = [repr(column) for column in (*amounts, schema.target) if column not in schema.units]
-    if not bare:
-        return []
-    listed = " or ".join(filter(None, [", ".join(bare[:-1]), bare[-1]]))
-    return [
-        f"The file gives no unit for {listed}. Such numbers are in whatever unit it was kept in, "
-        "so confirm that before you act on them."
-    ]

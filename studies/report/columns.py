@@ -1,10 +1,15 @@
-"""A table's columns, set to fit a sheet of A4, or a browser would shrink the whole report."""
+"""A table's columns, set to fit a sheet of A4 or a terminal without breaking a word or a number."""
 
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
-
-import pandas as pd
+from typing import TYPE_CHECKING
 
 from studies.records.cells import as_text
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _SHEET_LETTERS, _PADDING, _BOLD = 98, 1.3, 1.1
 _LONGEST_LINE, _LONGEST_WORD = 12, 26
@@ -23,30 +28,39 @@ class Column:
             return "number"
         if _longest_word(self.cells) > _LONGEST_WORD:
             return "unbroken"
-        return "prose" if max(map(len, self.cells)) > _LONGEST_LINE else "short"
+        return "prose" if self.longest_cell > _LONGEST_LINE else "short"
 
     @property
-    def width(self) -> float:
-        """The least that it needs, in letters."""
+    def longest_cell(self) -> int:
+        return max(map(len, self.cells), default=0)
+
+    def least_width(self, heading_scale: float = 1) -> float:
+        """In letters of the cells' size."""
         by_style = {
             "unbroken": _LONGEST_LINE,
             "prose": max(_LONGEST_LINE, _longest_word(self.cells)),
         }
-        cells = by_style.get(self.style, max(map(len, self.cells)))
-        return max(cells, _BOLD * _longest_word([self.heading])) + _PADDING
+        cells = by_style.get(self.style, self.longest_cell)
+        return max(cells, heading_scale * _longest_word([self.heading]))
 
 
 def blocks_of(table: pd.DataFrame) -> list[list[Column]]:
-    """Its columns, in as many blocks as it takes. Each block begins with the first column."""
-    first, *rest = (
+    """For A4, where a table that is too wide would make a browser shrink the whole report."""
+    columns = [
         Column(str(name), list(map(as_text, cells)), cells.dtype.kind in "iuf")
         for name, cells in table.items()
-    )
-    blocks = [[first]]
-    for column in rest:
-        width = sum(each.width for each in blocks[-1]) + column.width
-        if width > _SHEET_LETTERS and len(blocks[-1]) > 1:
-            blocks.append([first])
+    ]
+    return in_blocks(columns, _SHEET_LETTERS, lambda each: each.least_width(_BOLD) + _PADDING)
+
+
+def in_blocks(
+    columns: list[Column], room: float, width_of: Callable[[Column], float]
+) -> list[list[Column]]:
+    """As many blocks as it takes. Each begins with the first column."""
+    blocks = [columns[:1]]
+    for column in columns[1:]:
+        if sum(map(width_of, [*blocks[-1], column])) > room and len(blocks[-1]) > 1:
+            blocks.append(columns[:1])
         blocks[-1].append(column)
     return blocks
 

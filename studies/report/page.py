@@ -70,7 +70,8 @@ def start_report(
 
     parts = {_EVIDENCE: [*of_field, *checks]} | ({_COMPARISON: comparison} if comparison else {})
     dates = (plan.dates[0], plan.dates[1]) if plan.dates else None
-    provenance = Provenance(plan.name, records.source, len(records), dates, records.simulated)
+    facts = (plan.name, records.source, len(records), dates, records.simulated)
+    provenance = Provenance(*facts, guesses=records.guesses)
     page = first_page(plan.study, provenance, advice, outcome.coverage)
     tables = {caption: table for part in sections for caption, table in part.tables.items()}
 

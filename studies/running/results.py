@@ -62,6 +62,7 @@ def _result(outcome: Outcome, ids: dict[str, str]) -> dict[str, Any]:
         "study": plan.name,
         "source": plan.records.source,
         "simulated": plan.records.simulated,
+        "guesses": list(plan.records.guesses),
         "rows": len(plan.records),
         "dates": plan.dates,
         "target": schema.target,

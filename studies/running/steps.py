@@ -139,7 +139,8 @@ def _resume(
     with store.lock(f"results of {plan.name}"):
         trials = complete_trials(study)
         tried = [trial.params for trial in trials]
-        made_by = (METHOD, plan.rules, plan.additions)
+        # The model and the report warn of each guess, so they are made anew once it is settled.
+        made_by = (METHOD, plan.rules, plan.additions, *plan.records.guesses)
         revision = fingerprint(plan.identity, tried, plan.records.days, made_by)[:8]
         earlier = home.find_sound(plan.name)
         is_redone = earlier is not None and earlier.revision == revision

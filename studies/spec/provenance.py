@@ -13,6 +13,7 @@ METHOD = 2
 by their next run, and their answers say so until then."""
 
 OLDER_METHOD = "This model was fitted by an earlier release, whose method has since been mended."
+_SETTLE_A_GUESS = "To confirm or correct a guess, run the study again with that option."
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Provenance:
     """How to get a model of today's file and method, as a sentence."""
     home: str | None = None
     """The folder that the model was loaded from, where its site's other studies are."""
+    guesses: tuple[str, ...] = ()
+    """A sentence on each column that has its role only by a guess."""
 
     @property
     def title(self) -> str:
@@ -48,6 +51,8 @@ class Provenance:
         sentences = []
         if self.simulated:
             sentences.append("Its records are simulated. Do not plan real work from this.")
+        if self.guesses:
+            sentences += [*self.guesses, _SETTLE_A_GUESS]
         if self.stale:
             sentences.append(f"{self.source} has changed since this study read it.")
         if self.method < METHOD:
@@ -72,6 +77,7 @@ class Provenance:
             "rows": self.rows,
             "dates": self.dates,
             "simulated": self.simulated,
+            "guesses": list(self.guesses),
             "stale": self.stale,
             "older_method": self.method < METHOD,
         }

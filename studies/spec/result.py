@@ -37,6 +37,7 @@ class RunResult(TypedDict):
     storage: str
     source: str
     simulated: bool
+    guesses: list[str]
     rows: int
     dates: list[str] | None
     target: str

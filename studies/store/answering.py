@@ -116,7 +116,7 @@ def as_fitted(finished: Finished) -> Provenance:
     result = finished.result
     dates = tuple(result["dates"]) if result.get("dates") else None
     facts = (finished.name, result["source"], result["rows"], dates, finished.simulated)
-    return Provenance(*facts, method=finished.method)
+    return Provenance(*facts, method=finished.method, guesses=tuple(result.get("guesses", ())))
 
 
 def load_predictor(

@@ -12,6 +12,7 @@ from studies.backfill.reading.result_columns import ResultHeading, read_result_h
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Role, mentions
 from studies.records.parts import is_near, parts_of_mean
+from studies.records.model import AS_A_GUESS
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
 from studies.records.rules import Unfolded
 from studies.records.units import kind_of
@@ -62,7 +63,7 @@ def unfold(
     long = _stacked(table, results, aside, unit)
     if guessed:
         guess = (
-            f"{quoted(guessed)} are taken as strengths by their unit, as a guess; --target "
+            f"{quoted(guessed)} are taken as strengths by their unit{AS_A_GUESS}--target "
             "changes that."
         )
         return replace(long, notes=[guess, *long.notes])

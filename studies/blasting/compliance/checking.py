@@ -43,7 +43,7 @@ def check_readings(
     if readings["limit"].isna().all():
         raise InputError(_why_no_limit(logs, readings, receptors))
     limits = {_name_of(each): each for each, _ in groups if each.clauses}
-    notes += _on_limits(logs, readings, limits)
+    notes += cautions.on_units(logs) + _on_limits(logs, readings, limits)
     shares = _shares(readings, limits)
     if receptors:
         monitors = logs.points(measured.X, "monitor")[within]

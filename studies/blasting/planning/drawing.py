@@ -33,6 +33,7 @@ def draw_map(
     figure, axes = new_sheet(
         "Largest charge per delay, by where the shot is",
         _facts(question, plan, len(gaps) - len(shown)),
+        logs,
         located.fitted.provenance,
         site,
     )

@@ -76,7 +76,12 @@ class Question:
                 notes += each.notes(model.logs.schema.meaning)
         if not limited[0].any():
             raise InputError(f"No receptor has a limit on {logs.quantity}. Ask the {other} study.")
-        if unknown := [own.names[at] for at in np.flatnonzero(sides[0].monitored == "no")]:
+        if not logs.location and not logs.coordinates("monitor"):
+            notes.append(
+                "The records do not say where each reading was taken. So a receptor on ground that "
+                "reads high may be over its limit more often than this plan says."
+            )
+        elif unknown := [own.names[at] for at in np.flatnonzero(sides[0].monitored == "no")]:
             notes.append(
                 f"Never monitored, and so allowed no more than the worst location would be: "
                 f"{cautions.listed(unknown)}."

@@ -17,18 +17,19 @@ def _row(allowance: Allowance, logs: Logs) -> dict[str, object]:
     schema, chance = logs.schema, allowance.chance_of_exceeding
     row: dict[str, object] = {
         "receptor": allowance.name,
+        # The answer comes first, since a narrow screen shows only the first columns.
+        "max charge": with_unit(allowance.max_charge, logs.charge, schema),
+        "verdict": allowance.verdict,
+        "chance": None if chance is None else percent(chance),
         "distance": with_unit(float(f"{allowance.distance:.4g}"), logs.distance, schema),
     }
     for quantity in ("vibration", "airblast"):
         row[f"{quantity} limit"] = allowance.limits.get(quantity)
     return row | {
         "frequency": allowance.frequency,
-        "max charge": with_unit(allowance.max_charge, logs.charge, schema),
         "limited by": allowance.limited_by if len(allowance.limits) > 1 else None,
         "monitored": allowance.monitored,
         "outside the data": "yes" if allowance.outside else "no",
-        "verdict": allowance.verdict,
-        "chance": None if chance is None else percent(chance),
     }
 
 

@@ -2,12 +2,15 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
-from driving import SITE, fitted
+from driving import CLEAN, SITE, fitted
+from matplotlib.text import Text
 from scipy import stats
 
 from benchmarks.site_model.known_site import KnownSite
 from studies.ppv import STUDY
+from studies.records.reading import read_records
 from studies.report.advising import advice_of
 from wrf.plots.style import png
 
@@ -32,6 +35,27 @@ def test_records_without_units_say_so(predictor):
     assert "no unit" not in " ".join(advice_of(STUDY, predictor).cautions)
     bare = fitted(replace(RECORDS, schema=replace(RECORDS.schema, units={})))
     assert "no unit for 'distance', 'charge' or 'PPV'" in advice_of(STUDY, bare).cautions[0]
+    houses = pd.DataFrame({"Name": ["Mill"], "Distance": [300], "Limit": [6]})
+    drawn = [text.get_text() for text in bare.charge_chart([300, 600], 6).findobj(Text)]
+    for notes in (bare.max_charge(300, 6).notes, bare.plan(houses).notes, drawn):
+        assert " ".join(notes).count("gives no unit") == 1
+
+
+@pytest.mark.parametrize(("distance", "is_outside"), [(300, False), (30_000, True)])
+def test_a_plan_outside_the_records_says_so_beside_its_charge(predictor, distance, is_outside):
+    usual = predictor.predict(
+        pd.DataFrame({"distance": [300], "charge": [RECORDS.X["charge"].median()]})
+    )
+    houses = pd.DataFrame({"Name": ["Mill"], "Distance": [distance], "Limit": usual["upper"]})
+    answer = advice_of(STUDY, predictor, receptors=houses).answer
+    assert ("monitored trial" in answer[1]) == is_outside
+
+
+def test_a_plan_promises_no_worst_location_if_the_records_name_none():
+    unplaced = fitted(read_records(CLEAN, STUDY.layout, inputs=[]))
+    houses = pd.DataFrame({"Name": ["Mill"], "Distance": [300], "Limit": [6]})
+    notes = " ".join(unplaced.plan(houses).notes)
+    assert "do not say where each reading was taken" in notes and "worst" not in notes
 
 
 def test_a_spreadsheet_gets_both_quoted_lines_from_the_rows(predictor):
