@@ -15,8 +15,8 @@ from wrf.data.arrays import Floats
 from wrf.plots.style import INK, PALETTE, new_figure, shorten
 
 _A4 = (11.69, 8.27)
-_LETTERS, _LINE, _SIZE = 40, 0.0215, 9
-_LONGEST_FACT = 200
+_LETTERS, _LINE, _SIZE = 40, 0.023, 9
+_LONGEST_FACT, _FOOTER_LETTERS = 200, 150
 _STEPS = (
     (1, 1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9),
     (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8),
@@ -41,13 +41,17 @@ def new_sheet(
         "Records": f"{provenance.source}{rows}, {dates}",
         "Printed": date.today().isoformat(),
     }
-    figure.supxlabel(f"Study: {provenance.title}", fontsize=8, color=INK)
+    # Under the figure, which makes room for them, however many there are.
+    warnings = " ".join([*provenance.warnings, *on_units(logs)])
+    footer = [
+        f"Study: {provenance.title}",
+        *textwrap.wrap(warnings, _FOOTER_LETTERS, break_on_hyphens=False),
+    ]
+    figure.supxlabel("\n".join(footer), fontsize=_SIZE, color=PALETTE[3] if warnings else INK)
     top = 1.0
     for name, text in shown.items():
         top = _write(margin, top, name, weight="bold")
         top = _write(margin, top, shorten(text, _LONGEST_FACT)) - _LINE / 2
-    for warning in [*provenance.warnings, *on_units(logs)]:
-        top = _write(margin, top, shorten(warning, _LONGEST_FACT), PALETTE[3])
     _write(margin, 0.13, "A planning aid. The permit governs.")
     _write(margin, 0.07, "Signed ".ljust(_LETTERS - 4, "_"))
     _write(margin, 0.02, "Date ".ljust(_LETTERS - 4, "_"))
@@ -66,9 +70,9 @@ def round_numbers(least: float, most: float, at_most: int) -> Floats:
     return ticks
 
 
-def _write(margin: Axes, top: float, text: str, colour: str = INK, weight: str = "normal") -> float:
+def _write(margin: Axes, top: float, text: str, weight: str = "normal") -> float:
     """Returns where the next text begins."""
     lines = textwrap.wrap(text, _LETTERS)
     written = "\n".join(lines)
-    margin.text(0, top, written, va="top", size=_SIZE, color=colour, weight=weight, in_layout=False)
+    margin.text(0, top, written, va="top", size=_SIZE, color=INK, weight=weight, in_layout=False)
     return top - _LINE * len(lines)

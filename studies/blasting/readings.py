@@ -75,6 +75,11 @@ class Logs:
             return None
         return np.log(np.array(sizes)), float(np.log(reading))
 
+    @property
+    def has_places(self) -> bool:
+        """Whether the records say where each reading was taken."""
+        return bool(self.location or self.coordinates("monitor"))
+
     def coordinates(self, place: str) -> list[str]:
         """The columns of the easting and the northing of the `shot` or the `monitor`, or none."""
         roles = [f"{place}_{axis}" for axis in ("easting", "northing")]

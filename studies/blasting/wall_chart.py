@@ -69,12 +69,13 @@ def facts_of(
     amounts = ", then ".join(with_unit(value, schema.target, schema) for value in values)
     sources = "; ".join(dict.fromkeys(each.source for each in limit.clauses if each.source))
     used = dict.fromkeys(frequency_used(limit, band, each.outside) for each in curve)
+    anywhere = "it is for the worst location" if logs.has_places else "the records name no places"
     facts = {
-        "Receptor": str(named.pop(logs.location or "", "any: it is for the worst location")),
+        "Receptor": str(named.pop(logs.location or "", f"any: {anywhere}")),
         "Limit": f"{limit.name} ({sources})" if sources else limit.name,
         "Its value": f"{amounts}, on {schema.target}",
         "Frequency": "; ".join(filter(None, used)) or "any: the limit does not depend on it",
-        "Confidence": f"{curve[0].confidence * 100:g}% of readings stay under the limit",
+        "Confidence": f"{curve[0].confidence * 100:g}% of readings should stay under the limit",
     }
     if named:
         facts["Only for"] = ", ".join(f"{name} = {value}" for name, value in named.items())

@@ -11,8 +11,8 @@ from studies.backfill.reading.curing import AGE_COLUMN
 from studies.backfill.reading.result_columns import ResultHeading, read_result_heading
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Role, mentions
-from studies.records.parts import is_near, parts_of_mean
 from studies.records.model import AS_A_GUESS
+from studies.records.parts import is_near, parts_of_mean
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
 from studies.records.rules import Unfolded
 from studies.records.units import kind_of

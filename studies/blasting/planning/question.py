@@ -76,7 +76,7 @@ class Question:
                 notes += each.notes(model.logs.schema.meaning)
         if not limited[0].any():
             raise InputError(f"No receptor has a limit on {logs.quantity}. Ask the {other} study.")
-        if not logs.location and not logs.coordinates("monitor"):
+        if not logs.has_places:
             notes.append(
                 "The records do not say where each reading was taken. So a receptor on ground that "
                 "reads high may be over its limit more often than this plan says."
