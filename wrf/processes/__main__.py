@@ -3,6 +3,7 @@
 import gc
 import os
 import queue
+import signal
 import sys
 import threading
 from importlib import import_module
@@ -12,6 +13,8 @@ from wrf.threads import one_blas_thread
 
 
 def serve(modules: list[str]) -> None:
+    # Ctrl-C is for the parent, whose end stops this process at once. Python's own exit is slow.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     gc.set_threshold(100_000)  # the libraries make millions of lasting objects
     # On copies of the standard streams, so that no library can read or write among the messages.
     incoming, outgoing = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")

@@ -1,5 +1,6 @@
 import operator
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -79,6 +80,12 @@ def test_when_the_other_process_is_killed_this_one_does_its_work():
     with SpareCores(2) as spare:
         psutil.Process(once_taken(spare.start(os.getpid), spare)).kill()
         assert [spare.start(os.getpid).result() for _ in range(3)] == [os.getpid()] * 3
+
+
+def test_ctrl_c_is_left_to_this_process(cores):
+    other = once_taken(cores.start(os.getpid), cores)
+    os.kill(other, signal.SIGINT)
+    assert once_taken(cores.start(os.getpid), cores) == other
 
 
 def test_where_no_process_can_be_started_this_one_does_the_work(monkeypatch, tmp_path):
