@@ -26,10 +26,7 @@ class Law:
     @classmethod
     def fit(cls, terms: Floats, records: Records) -> Self:
         """A reading below the trigger or over the range counts as a bound."""
-        logs = Logs(records.schema)
-        X = logs.shots(records.X) @ terms
-        levels = with_bounds_filled(X, logs.level(records.y), records.censoring)
-        return cls(terms, Line.fit(X, levels, records.groups))
+        return cls(terms, Line.fit(*regression_columns(terms, records), records.groups))
 
     def median(self, shots: Floats) -> Floats:
         return self.line.predict(shots @ self.terms)
@@ -47,6 +44,13 @@ class Law:
         """Per term, the sign of its exponent, or 0 if the 95% interval includes both signs."""
         exponents = self.line.coefficients[1:]
         return np.sign(exponents) * (np.abs(exponents) > self.line.grouped.half_widths(0.95)[1:])
+
+
+def regression_columns(terms: Floats, records: Records) -> tuple[Floats, Floats]:
+    """The terms and the levels whose least-squares line is the law."""
+    logs = Logs(records.schema)
+    X = logs.shots(records.X) @ terms
+    return X, with_bounds_filled(X, logs.level(records.y), records.censoring)
 
 
 def scaled_distance(scaling: float) -> Floats:

@@ -9,6 +9,7 @@ from studies.blasting.cautions import listed
 from studies.blasting.compliance.answers import UNUSUAL
 from studies.blasting.compliance.unusual import own_deviations
 from studies.blasting.fitted import site_of
+from studies.blasting.laws import regression_columns
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.quoting import both_lines, fit_forms, law_numbers, law_table
 from studies.blasting.readings import Logs
@@ -58,8 +59,8 @@ def _laws(site: Site, records: Records) -> Section:
     if censored := int(np.count_nonzero(records.censoring)):
         paragraphs.append(
             f"The {censored:,} readings below the trigger or over the range count as bounds on the "
-            "reading. So these laws are the likeliest ones, and differ from a spreadsheet's, which "
-            "would be too flat. The chart draws each such reading at its bound."
+            "reading. So these laws are the likeliest ones, and differ from a fit to the readings "
+            "as written, which would be too flat. The chart draws each such reading at its bound."
         )
     drawn = [pair for pair in fit_forms(site, records) if pair[0].name != "Indian standard"]
     chart = partial(plots.site_laws, site.logs, drawn, site.logs.shots(records.X), records.y)
@@ -76,13 +77,14 @@ def _laws(site: Site, records: Records) -> Section:
 def _regression(site: Site, records: Records) -> Section:
     logs, law = site.logs, site.laws.chosen
     level = "reading ÷ 8.686" if logs.in_decibels else "ln reading"
+    if records.censoring.any():
+        level += ", filled in"
     if law is site.laws.general:
         terms, slopes = ["ln D", "ln Q"], "The slopes are −b and a"
     else:
         terms, slopes = [f"ln (D/Q^{site.laws.scaling:.3g})"], "The slope is −b"
     table = listing(records, _shot_columns(logs))
-    table[terms] = logs.shots(records.X) @ law.terms
-    table[level] = logs.level(records.y)
+    table[terms], table[level] = regression_columns(law.terms, records)
     (constant, *exponents), fit = law.line.coefficients, law.line.textbook
     to_K = "8.686 times it" if logs.in_decibels else "EXP of it"
     paragraphs = [
@@ -95,8 +97,10 @@ def _regression(site: Site, records: Records) -> Section:
     ]
     if records.censoring.any():
         paragraphs.append(
-            "Some of these values are only limits on the reading. A spreadsheet cannot treat them "
-            "as such, so its figures will differ."
+            "Some readings are known only to lie below the trigger or over the range. In "
+            f"“{level}”, each has a likely value beyond its limit, which Tobit regression "
+            "estimates from all the rows. The measured ones are moved a little, to keep that line. "
+            "A regression on the readings as they were written gives other figures."
         )
     if site.too_low:
         paragraphs.append(f"Left out, as far below the law: lines {listed(site.too_low)}.")

@@ -58,9 +58,15 @@ def test_a_plan_promises_no_worst_location_if_the_records_name_none():
     assert "do not say where each reading was taken" in notes and "worst" not in notes
 
 
-def test_a_spreadsheet_gets_both_quoted_lines_from_the_rows(predictor):
-    rows = STUDY.field().sections(predictor, RECORDS)[1].tables["Rows behind the site law"]
-    x, y = rows["ln (D/Q^0.5)"], rows["ln reading"]
+@pytest.mark.parametrize(
+    ("model", "level"), [("predictor", "ln reading"), ("season", "ln reading, filled in")]
+)
+def test_a_spreadsheet_gets_both_quoted_lines_from_the_rows(request, model, level):
+    predictor = request.getfixturevalue(model)
+    regression = STUDY.field().sections(predictor, predictor.records)[1]
+    rows = regression.tables["Rows behind the site law"]
+    x, y = rows["ln (D/Q^0.5)"], rows[level]
+    assert f"regress “{level}”" in regression.paragraphs[0]
     slope, intercept = np.polyfit(x, y, 1)
     margin = stats.t.ppf(0.95, len(y) - 2) * np.std(y - intercept - slope * x, ddof=2)
     (sentence,) = (each for each in advice_of(STUDY, predictor).basis if "median" in each)
