@@ -324,7 +324,8 @@ class BackfillPredictor:
         return [*self.provenance.sentences, *self.model.notes(), *self.slips]
 
     def _outside(self, rows: pd.DataFrame) -> Bools:
-        return outside(rows, self.programme, self.domain) | self.recipes.untried(rows)
+        recipes = self.recipes
+        return outside(rows, recipes, self.domain, self.model.is_smooth) | recipes.untried(rows)
 
     def _required(self, strength: Amount, safety_factor: float) -> float:
         if not 1 <= safety_factor < np.inf:

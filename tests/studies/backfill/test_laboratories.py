@@ -84,6 +84,18 @@ def test_the_search_stays_inside_the_hull_of_what_was_batched():
         assert table.at[0, "lower"] < 1.01 * strength
 
 
+def test_a_wide_gap_between_two_levels_is_searched_but_an_untested_corner_is_outside():
+    laboratory = Laboratory()
+    mixes = grid(["GU"], [3, 8], range(70, 79))
+    mixes = mixes[(mixes[BINDER] == 8) | (mixes[SOLIDS] > 73)]
+    model = model_of(laboratory.sheet(mixes, np.random.default_rng(0)))
+    needed = 5 * np.exp(1.645 * np.hypot(0.04, 0.06) / 1.5)
+    assert model.mixes(640, 28, max_solids=74).table.at[0, BINDER] == pytest.approx(
+        needed, rel=0.08
+    )
+    assert model.predict(one(4, 28, solids=70))["outside"].item()
+
+
 def test_each_binder_has_its_own_scatter():
     model = lab("uneven_scatter.csv")
     answer = model.predict(pd.concat([one(6, 28), one(6, 28, "Slag")]))

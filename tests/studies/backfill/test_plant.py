@@ -28,6 +28,19 @@ def before_the_fall():
     return model_of(LOG.head(400))
 
 
+def test_a_mix_between_a_plants_two_recipes_is_answered_like_any_other():
+    rng = np.random.default_rng(0)
+    doses = {BINDER: rng.normal(np.tile([4, 6], 30), 0.1), SOLIDS: rng.normal(74, 0.5, 60)}
+    log = pd.DataFrame(doses).round(2).rename_axis("Batch").reset_index()
+    log = log.merge(pd.DataFrame({AGE: [7, 28]}), how="cross")
+    log[UCS] = 100 * log[BINDER] * (log[AGE] / 28) ** 0.4 * rng.lognormal(0, 0.05, len(log))
+    model = model_of(log)
+    needed = 4.8 * np.exp(1.645 * 0.05)
+    assert model.mixes(480, 28).table.at[0, BINDER] == pytest.approx(needed, rel=0.04)
+    assert model.days(400, {BINDER: 5, SOLIDS: 74}).days == pytest.approx(20, abs=3)
+    assert model.predict(USUAL.assign(**{BINDER: 7}))["outside"].item()
+
+
 def planned(*batches):
     rows = [
         (name, 5, 74, age, cell)
