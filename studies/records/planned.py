@@ -165,13 +165,15 @@ def parse_settings(
     settings: dict[str, float | str] = {}
     for key, value in pairs.items():
         known = [*schema.inputs, *schema.constants]
-        name = match_name(key, known) or schema.roles.get(key.strip().casefold())
-        name = name or _named_by_stem(key, known)
+        by_role, text = schema.roles.get(key.strip().casefold()), str(value).strip()
+        if by_role and text[:1].isdigit():
+            # Where a column `Binder` holds the types, `binder=5` still means the dose.
+            known = [name for name in known if not _holds_other_words(name, text, schema)]
+        name = match_name(key, known) or by_role or _named_by_stem(key, known)
         if name is None:
             raise InputError(f"The model has no input '{key}'. It has {quoted(schema.inputs)}.")
         if name in settings:
             raise InputError(f"'{name}' is set twice.")
-        text = str(value).strip()
         if not text:
             raise InputError(f"'{key}' is set to nothing. Give it a value.")
         if name in schema.constants:
@@ -181,6 +183,13 @@ def parse_settings(
         else:
             settings[name] = _setting(key, text, name, schema, role_of.get(name))
     return settings
+
+
+def _holds_other_words(name: str, text: str, schema: Schema) -> bool:
+    """Whether a column is one of text, and never held this."""
+    only = schema.constants.get(name)
+    labels = [only] if isinstance(only, str) else schema.levels.get(name, ())
+    return bool(labels) and values.respell([text], labels)[0] not in labels
 
 
 def _named_by_stem(key: str, names: list[str]) -> str | None:

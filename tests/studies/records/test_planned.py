@@ -137,6 +137,15 @@ def test_an_impossible_value_is_quoted_as_written(plan):
     assert plan("Dist (ft),MIC (lb)\n-5,20\n9,20").problems == {0: "Dist (ft) cannot be -5"}
 
 
+@pytest.mark.parametrize("types", [("OPC", "Slag"), ("50 slag", "OPC"), ("OPC",)])
+def test_a_role_keeps_its_name_beside_a_column_of_words_that_has_it_too(lab, types):
+    sheet = lab.assign(Binder=np.resize(types, len(lab)))
+    schema = read_records(sheet, BACKFILL).schema
+    dose = schema.roles["binder"]
+    found = parse_settings({"Binder": types[0], "binder": "5.5"}, schema, BACKFILL)
+    assert dose != "Binder" and found[dose] == 5.5 and found.get("Binder", "OPC") == types[0]
+
+
 def test_a_condition_that_never_varied_is_held_to(lab):
     schema = read_records(lab.assign(**{"Temp (°C)": 20, "Binder type": "OPC"}), BACKFILL).schema
     rows = lab.head(4).assign(
