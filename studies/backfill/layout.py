@@ -85,6 +85,7 @@ MIX = Role(
     (
         rf"^(({_NUMBER}) )*({_MIX})( ({_NUMBER}))*$",
         rf"^batch( ({_NUMBER}))*$",
+        r"^pour (id|ref|code)$",  # not its number, which may start again in each stope
     ),
     text=True,
 )

@@ -83,3 +83,9 @@ def test_a_column_of_nothing_but_bounds_is_read(schema):
 def test_another_strength_is_not_taken_for_the_rows_own(heading, schema):
     rows = pd.DataFrame({"Binder (%)": [4, 5], "Age (days)": 28, heading: [300, 400]})
     assert read_specimens(rows, schema).stated[RESULT].isna().all()
+
+
+def test_a_pour_names_its_batch(schema):
+    pours = log().rename(columns={"Batch": "Pour ID"})
+    assert read_records(pours, LAYOUT).schema.group == "Pour ID"
+    assert read_specimens(pours, schema).stated[NAME].tolist() == pours["Pour ID"].tolist()
