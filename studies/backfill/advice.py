@@ -102,7 +102,8 @@ def advice(
         own = "Give your own strength to the report command, with --strength and --age."
         found = replace(found, answer=[f"{first} That strength is only an example.", *rest, own])
     warnings = [*predictor.model.notes(), *predictor.slips]
-    basis = [_extent(predictor), *(each for each in predictor.summary() if each not in warnings)]
+    basis = [_extent(predictor), *_on_unset(predictor)]
+    basis += [each for each in predictor.summary() if each not in warnings]
     told = [*predictor.provenance.sentences, *basis]
     return replace(
         found,
@@ -128,7 +129,8 @@ def _for_one(
     if isinstance(found, str):
         return Advice(_TITLE, [found])
     table, shared = mix_table(found.table, schema)
-    recipe = recipe_in_words(found.table, schema, settings)
+    # The sentence is read on its own, so it names what the user has fixed too.
+    recipe = recipe_in_words(found.table, schema, question.predictor.programme.tailings)
     if not found.table.at[0, "batched"]:
         recipe += ", once a trial batch has confirmed it"
     return Advice(
@@ -303,4 +305,11 @@ def _extent(predictor: BackfillPredictor) -> str:
         return f"The records hold {mixes}."
     ends = programme.table[predictor.age].agg(["min", "max"])
     first, last = (plain(_in_days(each, programme)) for each in ends)
-    return f"The records hold {mixes}, tested at {first} to {last} days."
+    ages = first if first == last else f"{first} to {last}"
+    return f"The records hold {mixes}, tested at {ages} days."
+
+
+def _on_unset(predictor: BackfillPredictor) -> list[str]:
+    records = predictor.records
+    count = int(((records.censoring < 0) | (records.y <= 0)).sum())
+    return [f"Specimens too weak to test: {count:,}. They count as weak results."] if count else []

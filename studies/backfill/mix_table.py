@@ -59,6 +59,8 @@ def on_batching(found: Mixes, schema: Schema) -> list[str]:
     if found.nearest_batched.empty:
         return [f"{first} No batched mix is enough."]
     best, made = (table[schema.inputs].head(1) for table in (found.table, found.nearest_batched))
-    nearest = recipe_in_words(made, schema, best.columns[(best == made).all()])
+    # Where the table lists several types of binder, a dose alone would fit a row of each.
+    types = [name for name in schema.text_inputs if found.table[name].nunique() > 1]
+    nearest = recipe_in_words(made, schema, best.columns[(best == made).all()].difference(types))
     lower = with_unit(float(plain(found.nearest_batched.at[0, "lower"])), schema.target, schema)
     return [f"{first} The nearest batched one that is enough is {nearest}, assured of {lower}."]

@@ -121,4 +121,5 @@ def weak_spots(coverage: pd.DataFrame) -> list[str]:
             )
     if not spots:
         return []
-    return [f"It held too seldom {'; '.join(spots)}. Allow a further margin there."]
+    there = "" if "overall" in spots else " there"
+    return [f"It held too seldom {', and '.join(spots)}. Allow a further margin{there}."]

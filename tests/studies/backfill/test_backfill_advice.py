@@ -83,3 +83,30 @@ def test_a_legend_gives_ratios_as_a_laboratory_says_them(pooled):
     figure = STUDY.field().sections(pooled, pooled.records)[0].figures["Strength against age"]()
     names = [text.get_text() for text in figure.axes[0].get_legend().get_texts()]
     assert names == ["1:15", "1:10", "1:6", "1:4"]
+
+
+@pytest.fixture(scope="module")
+def two_binders():
+    """The leanest slag mix had not set at 7 days."""
+    rows = [
+        (kind, dose, age, gain * dose**1.5 * age**0.4 * (1 + (dose + age) % 3 / 30))
+        for kind, gain in (("GU", 15), ("Slag", 17))
+        for dose in (3, 5, 7, 9)
+        for age in (7, 14, 28)
+    ]
+    rows[12] = ("Slag", 3, 7, "did not set")
+    return fitted(
+        pd.DataFrame(rows, columns=["Binder type", "Binder (%)", "Age (days)", "UCS (kPa)"])
+    )
+
+
+def test_each_sentence_that_offers_a_mix_names_its_type_of_binder(two_binders):
+    fixed = advice_of(STUDY, two_binders, strength=800, age=28, settings={"Binder type": "GU"})
+    assert "use the mix with Binder type = GU, Binder (%) = " in fixed.answer[0]
+    free = advice_of(STUDY, two_binders, strength=800, age=28)
+    assert "enough is the mix with Binder type = Slag, Binder (%) = 7," in free.key[0]
+
+
+def test_the_evidence_counts_the_specimens_that_never_set(two_binders, pooled):
+    assert "too weak to test: 1." in advice_of(STUDY, two_binders).basis[1]
+    assert "too weak" not in str(advice_of(STUDY, pooled).basis)
