@@ -311,5 +311,5 @@ def _extent(predictor: BackfillPredictor) -> str:
 
 def _on_unset(predictor: BackfillPredictor) -> list[str]:
     records = predictor.records
-    count = int(((records.censoring < 0) | (records.y <= 0)).sum())
+    count = 0 if records is None else int(((records.censoring < 0) | (records.y <= 0)).sum())
     return [f"Specimens too weak to test: {count:,}. They count as weak results."] if count else []
