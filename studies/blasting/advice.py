@@ -8,8 +8,9 @@ import pandas as pd
 
 from studies.blasting import cautions, plots
 from studies.blasting.answers import Charge
-from studies.blasting.fitted import site_of
+from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.reading import Limits, read_limit
+from studies.blasting.planning.companion import find_companion, how_its_bound_held
 from studies.blasting.planning.tables import receptor_table
 from studies.blasting.predictor import BlastPredictor, Settings
 from studies.blasting.printed_sheet import round_numbers
@@ -68,6 +69,7 @@ def advice(
             _extent(predictor),
             *cautions.on_law(site),
             *([_WHY_NOT_THE_LINE] if quotes_line else []),
+            *found.basis,
         ],
         cautions=[each for each in found.cautions if each not in told],
         not_for=[
@@ -183,7 +185,7 @@ def _charge_table(
             f"At a distance of {with_unit(example.distance, logs.distance, schema)}, under a limit "
             f"of {with_unit(float(plain(example.limit)), schema.target, schema)}, load at most "
             f"{with_unit(example.max_charge, logs.charge, schema)} per delay.",
-            _promise(logs, "Each charge in the table"),
+            _promise("Each charge in the table", logs),
         ],
         "Charge table",
         table,
@@ -206,7 +208,14 @@ def _for_receptors(
         where = f"at easting {plain(at[0], 7)}, northing {plain(at[1], 7)}"
     elif at := _latest_shot(predictor, receptors):
         where = f"where the latest on record was fired (easting {at[0]:.0f}, northing {at[1]:.0f})"
-    plan = predictor.plan(receptors, at, limit=limit, frequency=frequency)
+    companion = find_companion(predictor)
+    ask = partial(
+        predictor.plan, receptors, at, limit=limit, frequency=frequency, companion=companion
+    )
+    plan = ask()
+    limited = {quantity for each in plan.receptors for quantity in each.limits}
+    other = companion if companion and companion.logs.quantity in limited else None
+    chance_of_any = ask(charge=plan.max_charge).chance_of_exceeding if plan.max_charge > 0 else None
     trial = ["That is unlike any shot on record, so fire it only as a monitored trial."]
     return Advice(
         _TITLE,
@@ -215,7 +224,8 @@ def _for_receptors(
             f"a shot {where}.",
             *(trial if plan.outside else []),
             f"The limit on {plan.limited_by} at {plan.governed_by} governs.",
-            _promise(logs, "Each receptor's charge"),
+            _promise("Each receptor's charge", logs, *([other.logs] if other else [])),
+            *_on_all_limits(chance_of_any),
         ],
         "What each receptor allows, the strictest first",
         receptor_table(plan, logs),
@@ -223,8 +233,27 @@ def _for_receptors(
             "A shot anywhere else needs an answer of its own. A charge that is outside the data is "
             "unlike any on record at that distance: confirm it with a monitored trial."
         ],
+        basis=_on_other_reading(predictor, other) if other else [],
         cautions=plan.notes,
     )
+
+
+def _on_all_limits(chance_of_any: float | None) -> list[str]:
+    """Nothing, unless the other limits add to the 5% of the one that governs."""
+    if chance_of_any is None or round(100 * chance_of_any) <= 5:
+        return []
+    return [
+        "That is for each limit on its own. At this charge, the chance that at least one limit is "
+        f"exceeded is {chance_of_any:.0%}."
+    ]
+
+
+def _on_other_reading(fitted: Fitted, companion: Fitted) -> list[str]:
+    return [
+        f"All that is about {fitted.logs.quantity}. The charges for {companion.logs.quantity} rest "
+        "on a study of their own.",
+        *how_its_bound_held(companion, fitted.provenance.home),
+    ]
 
 
 def _latest_shot(predictor: BlastPredictor, source: Source) -> tuple[float, float] | None:
@@ -237,9 +266,10 @@ def _latest_shot(predictor: BlastPredictor, source: Source) -> tuple[float, floa
     return (float(placed[-1, 0]), float(placed[-1, 1])) if len(placed) else None
 
 
-def _promise(logs: Logs, charge: str) -> str:
+def _promise(charge: str, *limited: Logs) -> str:
+    readings = " and of the ".join(map(reading_in_words, limited))
     return (
-        f"{charge} keeps the 95% bound of the {reading_in_words(logs)} under the limit: 95 of 100 "
+        f"{charge} keeps the 95% bound of the {readings} under the limit: 95 of 100 "
         "readings should stay under it, and about 1 in 20 may not."
     )
 

@@ -4,8 +4,10 @@ from collections import Counter
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from studies.blasting.fitted import Fitted
+from studies.questions.coverage import how_it_held
 from studies.store.answering import as_fitted, staleness, with_provenance
 from studies.store.home import Home
 from wrf.saving.archive import load_model
@@ -26,6 +28,14 @@ def find_companion(fitted: Fitted) -> Fitted | None:
             with_provenance(other, replace(as_fitted(finished), stale=staleness(home, finished)))
             return other
     return None
+
+
+def how_its_bound_held(companion: Fitted, home: str | None) -> list[str]:
+    """As its own run found, if the home still has that."""
+    finished = Home(home).find_sound(companion.provenance.study) if home else None
+    if not finished or not finished.result.get("coverage"):
+        return []
+    return how_it_held(pd.DataFrame(finished.result["coverage"]).astype({"coverage": float}))
 
 
 def _shots(fitted: Fitted) -> Counter[tuple[float, ...]]:

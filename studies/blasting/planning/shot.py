@@ -153,6 +153,9 @@ def _on_answer(question: Question, side: _Side, place: int) -> list[str]:
     fitted, trial = side.located.fitted, side.table.at[place, "trial"]
     charge = side.table.at[place, "charge"] / question.to_own_unit(side.located)
     notes = fitted.cautions(side.trials.at(np.array([trial]), np.log([charge])))
+    if side.located is not question.sides[0]:
+        # The question's notes already name the companion, with its warnings.
+        notes = [each for each in notes if each not in fitted.provenance.sentences]
     if side.trials.astray[trial]:
         notes.append(f"The shot is over {ASTRAY:g} m from any on record.")
     return notes + cautions.on_answer(site_of(fitted), charge, side.table.at[place, "outside"])

@@ -7,12 +7,13 @@ import pytest
 from driving import SITE, answer, call, keep_in
 
 from benchmarks.week import directions
-from studies import airblast
+from studies import airblast, ppv
 from studies.blasting.planning.chances import chance_of_any
 from studies.blasting.planning.companion import find_companion
 from studies.blasting.planning.pit import survey_pit
 from studies.blasting.planning.question import Question
 from studies.records.reading import read_records
+from studies.report.advising import advice_of
 from wrf import InputError
 
 RECEPTORS, AT = SITE / "receptors.csv", (451000, 5620000)
@@ -72,6 +73,8 @@ def test_airblast_can_govern_whichever_study_is_asked(season, air):
     plan = season.plan(strict, AT, companion=air)
     assert (plan.governed_by, plan.limited_by) == ("Hill Farm", "airblast")
     assert plan.max_charge == air.plan(strict, AT, companion=season).max_charge
+    named = replace(air, provenance=replace(air.provenance, study="the-air"))
+    assert " ".join(season.plan(strict, AT, companion=named).notes).count("the-air") == 1
 
 
 def test_the_companion_is_the_study_of_the_same_shots(season, air, tmp_path):
@@ -82,6 +85,27 @@ def test_the_companion_is_the_study_of_the_same_shots(season, air, tmp_path):
     assert find_companion(loaded) is None
     keep_in(tmp_path, "airblast", air, "same")
     assert "airblast apply too, by same" in " ".join(loaded.plan(RECEPTORS, AT).notes)
+
+
+def test_a_report_gives_the_evidence_for_airblast_if_that_is_limited(season, air, tmp_path):
+    loaded = replace(season, provenance=replace(season.provenance, home=str(tmp_path)))
+    poor = [{"where": "later readings", "rows": 100, "coverage": 0.8}]
+    keep_in(tmp_path, "airblast", air, "same", coverage=poor)
+    both = advice_of(ppv.STUDY, loaded, receptors=RECEPTORS, at=AT)
+    assert "and of the airblast" in " ".join(both.answer)
+    assert "held for 80 of 100" in " ".join(both.basis) and "too seldom" in both.basis[-1]
+
+    houses = table("Name,Distance (m),Limit (mm/s)\nMill,400,5")
+    alone = advice_of(ppv.STUDY, loaded, receptors=houses)
+    assert "airblast" not in " ".join(alone.answer + alone.basis)
+
+
+def test_a_report_gives_the_chance_of_any_exceedance_if_several_limits_are_near(season):
+    houses = table("Name,Distance (m),Limit (mm/s)\nMill,400,5\nBarn,400,5\nInn,400,5")
+    chance = season.plan(houses, charge=season.plan(houses).max_charge).chance_of_exceeding
+    assert 0.08 < chance < 1 - 0.95**3
+    assert advice_of(ppv.STUDY, season, receptors=houses).answer[-1].endswith(f"{chance:.0%}.")
+    assert "at least one" not in advice_of(ppv.STUDY, season, receptors=houses[:1]).answer[-1]
 
 
 def test_shots_stay_under_in_the_loud_direction_and_gain_in_the_quiet_one():
