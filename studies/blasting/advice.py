@@ -10,7 +10,9 @@ from studies.blasting import cautions, plots
 from studies.blasting.answers import Charge
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.reading import Limits, read_limit
-from studies.blasting.planning.companion import find_companion, how_its_bound_held
+from studies.blasting.planning.companion import how_its_bound_held
+from studies.blasting.planning.question import Question
+from studies.blasting.planning.shot import plan_shot
 from studies.blasting.planning.tables import receptor_table
 from studies.blasting.predictor import BlastPredictor, Settings
 from studies.blasting.printed_sheet import round_numbers
@@ -208,14 +210,10 @@ def _for_receptors(
         where = f"at easting {plain(at[0], 7)}, northing {plain(at[1], 7)}"
     elif at := _latest_shot(predictor, receptors):
         where = f"where the latest on record was fired (easting {at[0]:.0f}, northing {at[1]:.0f})"
-    companion = find_companion(predictor)
-    ask = partial(
-        predictor.plan, receptors, at, limit=limit, frequency=frequency, companion=companion
-    )
-    plan = ask()
-    limited = {quantity for each in plan.receptors for quantity in each.limits}
-    other = companion if companion and companion.logs.quantity in limited else None
-    chance_of_any = ask(charge=plan.max_charge).chance_of_exceeding if plan.max_charge > 0 else None
+    question = Question.of(predictor, receptors, 0.95, limit, frequency, None)
+    plan = plan_shot(question, at, None)
+    loaded = plan_shot(question, at, plan.max_charge) if plan.max_charge > 0 else plan
+    other = question.sides[1].fitted if len(question.sides) > 1 else None
     trial = ["That is unlike any shot on record, so fire it only as a monitored trial."]
     return Advice(
         _TITLE,
@@ -225,7 +223,7 @@ def _for_receptors(
             *(trial if plan.outside else []),
             f"The limit on {plan.limited_by} at {plan.governed_by} governs.",
             _promise("Each receptor's charge", logs, *([other.logs] if other else [])),
-            *_on_all_limits(chance_of_any),
+            *_on_all_limits(loaded.chance_of_exceeding),
         ],
         "What each receptor allows, the strictest first",
         receptor_table(plan, logs),
