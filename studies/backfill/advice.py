@@ -237,10 +237,12 @@ def _on_columns(schema: Schema) -> list[str]:
 
 def _materials(programme: Programme, settings: Settings) -> list[Settings]:
     """The settings, completed for each tailings that they leave open."""
+    if not programme.tailings:
+        return [settings]
     tested = programme.table[programme.tailings].drop_duplicates()
     named = _of_tailings(programme, settings)
     found: dict[bytes, Settings] = {}
-    for material in tested.sort_values(_telling_columns(programme)).to_dict("records") or [{}]:
+    for material in tested.sort_values(_telling_columns(programme)).to_dict("records"):
         whole = {str(name): value for name, value in material.items() if pd.notna(value)}
         with suppress(InputError):  # this is not the tailings that the settings name
             found.setdefault(programme.matching(whole | named).tobytes(), {**whole, **settings})

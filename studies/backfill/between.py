@@ -5,7 +5,7 @@ import pandas as pd
 
 from wrf.data.arrays import Floats, Ints
 
-_MOST_PAIRS = 60
+_MOST_ON_A_SIDE, _MOST_PAIRS = 500, 60
 _DIGITS = 3
 
 
@@ -20,7 +20,11 @@ def blend(points: pd.DataFrame, columns: list[str], pairs: Ints, shares: Floats)
 def cut_at(points: pd.DataFrame, columns: list[str], column: str, value: float) -> pd.DataFrame:
     """Where the lines between the points have this value. Of many, the shortest lines are cut."""
     values = points[column].to_numpy()
-    below, above = np.flatnonzero(values < value), np.flatnonzero(values > value)
+    nearest_first = np.argsort(np.abs(values - value), kind="stable")
+    below, above = (
+        np.sort(nearest_first[side[nearest_first]][:_MOST_ON_A_SIDE])
+        for side in (values < value, values > value)
+    )
     pairs = np.column_stack([np.repeat(below, len(above)), np.tile(above, len(below))])
     known = points[columns].select_dtypes("number").dropna(axis=1)
     scaled = (known / (known.max() - known.min())).fillna(0).to_numpy()

@@ -77,6 +77,16 @@ def _along(
     return tried.assign(**{RECIPE: -1})
 
 
+def _best_value(points: Ints, ranks: Floats, gaps: Floats) -> Ints:
+    """Those that few others beat in both cost and strength. Only they can end a promising line."""
+    left, kept = points[np.argsort(ranks[points], kind="stable")], []
+    for _ in range(_LINES_OF_A_FAMILY):
+        unbeaten = gaps[left] >= np.fmax.accumulate(gaps[left])
+        kept.append(left[unbeaten])
+        left = left[~unbeaten]
+    return np.sort(np.concatenate(kept))
+
+
 def _lines(points: pd.DataFrame, recipes: Recipes, required: float) -> list[_Line]:
     """For each family, those on which the required strength looks cheapest."""
     ranks, families = points[RANK].to_numpy(), points[FAMILY].to_numpy()
@@ -84,7 +94,8 @@ def _lines(points: pd.DataFrame, recipes: Recipes, required: float) -> list[_Lin
     promising = []
     for family in np.unique(families[gaps >= 0]):
         enough, short = (
-            np.flatnonzero((families == family) & side) for side in (gaps >= 0, gaps < 0)
+            _best_value(np.flatnonzero((families == family) & side), ranks, gaps)
+            for side in (gaps >= 0, gaps < 0)
         )
         shares = gaps[enough, None] / (gaps[enough, None] - gaps[short])
         savings = ranks[enough, None] - ranks[short]

@@ -161,7 +161,8 @@ class Search:
             points = points.assign(lower=points["lower"].where(~between, straight))
         # A mix that fell short in the laboratory is not offered, whatever the model says.
         assured = np.fmin(points["lower"], record["next"])
-        barred = points["outside"] | (between & self.recipes.towards(points, failed, sound))
+        barred = points["outside"].to_numpy(copy=True)
+        barred[between] |= self.recipes.towards(points[between], failed, sound)
         answer = {ASSURED: assured.where(~barred, 0), "measured": record["measured"]}
         return points.assign(**answer, batched=~between)
 

@@ -169,18 +169,20 @@ class Recipes:
 
     def towards(self, rows: pd.DataFrame, failed: Bools, sound: Bools) -> Bools:
         """The rows that lie between a recipe that failed and its sound neighbours, or beyond it."""
-        if not failed.any():
-            return np.zeros(len(rows), dtype=bool)
-        found, (families, theirs) = np.zeros(len(rows), dtype=bool), self.families(rows)
+        found = np.zeros(len(rows), dtype=bool)
+        if rows.empty or not failed.any():
+            return found
+        families, theirs = self.families(rows)
         ours, doses = self.doses(self.table), self.doses(rows)
-        for recipe in np.flatnonzero(failed):
-            near = np.flatnonzero(theirs == families[recipe])
-            others = ours[sound & (families == families[recipe])]
-            is_below = at_least(ours[[recipe]], others)[0]
-            cleared = at_least(doses[near], others[~is_below]).any(axis=1)
-            # Where leaner mixes did well, the fault was that recipe's own.
-            leaner = others[is_below & (others[:, 0] < ours[recipe, 0]), 0].max(initial=-np.inf)
-            found[near] |= ~cleared & (doses[near, 0] > leaner * (1 + _AS_GOOD_AS))
+        for family in np.unique(families[failed]):
+            others, near = ours[sound & (families == family)], np.flatnonzero(theirs == family)
+            others = others[np.argsort(others[:, 0])]
+            for recipe in ours[failed & (families == family)]:
+                is_below = _at_least(recipe, others)
+                # Where leaner mixes did well, the fault was that recipe's own.
+                leaner = others[is_below & (others[:, 0] < recipe[0]), 0].max(initial=-np.inf)
+                doubted = near[~found[near] & (doses[near, 0] > leaner * (1 + _AS_GOOD_AS))]
+                found[doubted] = ~_at_least_any(doses[doubted], others[~is_below])
         return found
 
     def unset(self, rows: pd.DataFrame) -> tuple[Bools, Floats]:
@@ -197,14 +199,23 @@ class Recipes:
             unset = then["unset"].to_numpy()
             doubtful[own] = self.towards(part, unset, ~unset)
             families, theirs = self.families(part)
-            failed = np.flatnonzero(then["under"].notna())
-            no_richer = at_least(self.doses(self.table)[failed], self.doses(part))
-            no_richer &= (families[failed, None] == theirs) & doubtful[own]
-            limits = np.where(no_richer, then["under"].to_numpy()[failed, None], np.inf)
-            under[own] = limits.min(axis=0, initial=np.inf)
+            ours, doses = self.doses(self.table), self.doses(part)
+            for recipe, limit in then["under"].dropna().items():
+                is_near = doubtful[own] & (theirs == families[recipe])
+                no_richer = own[is_near & _at_least(ours[recipe], doses)]
+                under[no_richer] = np.minimum(under[no_richer], limit)
         return doubtful, under
 
 
-def at_least(doses: Floats, others: Floats) -> Bools:
-    """Rows × others: whether each has as much binder, and as much solids."""
-    return np.asarray((doses[:, None] >= others * (1 - _AS_GOOD_AS)).all(axis=2))
+def _at_least(dose: Floats, others: Floats) -> Bools:
+    """For each of the others, whether this has as much binder, and as much solids."""
+    binders, solids = others.T * (1 - _AS_GOOD_AS)
+    return np.asarray((dose[0] >= binders) & (dose[1] >= solids))
+
+
+def _at_least_any(doses: Floats, leanest_first: Floats) -> Bools:
+    """For each dose, whether it is `_at_least` one of the others, without trying every pair."""
+    binders, solids = leanest_first.T * (1 - _AS_GOOD_AS)
+    wettest_so_far = np.fmin.accumulate(np.append(np.inf, solids))
+    as_lean = np.searchsorted(binders, np.nan_to_num(doses[:, 0], nan=-np.inf), side="right")
+    return np.asarray(doses[:, 1] >= wettest_so_far[as_lean])

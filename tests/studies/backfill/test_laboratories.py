@@ -20,6 +20,7 @@ from benchmarks.strength_model.laboratory import (
     model_of,
 )
 from studies.backfill import STUDY
+from studies.backfill.recipes import _at_least, _at_least_any
 from studies.records.reading import read_records
 from studies.spec.options import Options
 from studies.training.choice import _answering
@@ -240,3 +241,21 @@ def test_in_a_large_programme_the_stack_answers_unless_it_is_clearly_worse(
     errors = {"stacked": [2, 2, 2], "strength_model": own_errors}
     models = {name: Scored("", None, np.array(each), None, {}, {}) for name, each in errors.items()}
     assert _answering(plan, models) == answers
+
+
+def test_thousands_of_recipes_get_the_mix_that_the_law_asks_for():
+    rng = np.random.default_rng(0)
+    mixes = pd.DataFrame({BINDER: rng.uniform(3, 9, 3000), SOLIDS: rng.uniform(70, 78, 3000)})
+    mixes[UCS] = 100 * mixes[BINDER] * (mixes[SOLIDS] / 74) ** 4 * rng.lognormal(0, 0.1, 3000)
+    best = model_of(mixes.round(2)).mixes(500, max_solids=74).table.iloc[0]
+    assert best[SOLIDS] <= 74
+    assert best[BINDER] == pytest.approx(5 * np.exp(1.645 * 0.1), rel=0.04)
+
+
+def test_the_quick_comparison_of_doses_agrees_with_trying_every_pair():
+    doses, others = np.random.default_rng(0).integers(1, 30, (2, 60, 2)).astype(float)
+    doses[0, 0] = doses[1, 1] = others[0, 0] = others[1, 1] = np.nan
+    expected = [_at_least(dose, others).any() for dose in doses]
+    assert 0 < sum(expected) < len(doses)
+    assert _at_least_any(doses, others[others[:, 0].argsort()]).tolist() == expected
+    assert not _at_least_any(doses, others[:0]).any()
