@@ -39,8 +39,7 @@ PARTS = {part.__name__: part for part in (*TARGETS, *OTHERS)}
     help="A checkout of the release to compare with.",
 )
 @click.option("--rows", multiple=True, default=[100, 1000, 10_000, 100_000], help="Table sizes.")
-@click.option("--in-full", is_flag=True, help="Time every trial of the usual tuning script.")
-def main(names, release, rows, in_full):
+def main(names, release, rows):
     """Measure the PARTS named. By default: with --release the targets, and without it the rest.
 
     The targets are runs, questions, mixes, longer, tuning and large. The rest are swarms, whole,
@@ -52,7 +51,7 @@ def main(names, release, rows, in_full):
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     start = time.monotonic()
     with TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), rows, release, in_full)
+        bench = Bench(Path(folder), rows, release)
         for part in parts:
             found = []
             for row in part(bench):

@@ -27,8 +27,6 @@ class Bench:
     sizes: tuple[int, ...]
     checkout: Path | None
     """Of the release to compare with."""
-    in_full: bool
-    """Whether to run all of the usual script's trials on a large table, rather than a sample."""
 
     @cached_property
     def ours(self):

@@ -3,7 +3,6 @@
 import json
 import subprocess
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -14,19 +13,14 @@ from sklearn.model_selection import KFold, cross_val_score, train_test_split
 
 
 def usual_tuning(X, y, storage, folds):
-    return usual_search(partial(usual_error, X, y, folds), storage)
-
-
-def usual_error(X, y, folds, trees, depth):
-    forest = RandomForestRegressor(trees, max_depth=depth, random_state=0)
-    scoring = "neg_root_mean_squared_error"
-    return -cross_val_score(forest, X, y, cv=folds, scoring=scoring, n_jobs=-1).mean()
-
-
-def usual_search(error, storage):
     def objective(trial):
-        trees = trial.suggest_int("n_estimators", 1, 200)
-        return error(trees, trial.suggest_int("max_depth", 1, 10))
+        trees, depth = (
+            trial.suggest_int("n_estimators", 1, 200),
+            trial.suggest_int("max_depth", 1, 10),
+        )
+        forest = RandomForestRegressor(trees, max_depth=depth, random_state=0)
+        scoring = "neg_root_mean_squared_error"
+        return -cross_val_score(forest, X, y, cv=folds, scoring=scoring, n_jobs=-1).mean()
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     study = optuna.create_study(storage=storage, sampler=optuna.samplers.TPESampler(seed=0))
