@@ -214,6 +214,7 @@ def _for_receptors(
     plan = plan_shot(question, at, None)
     loaded = plan_shot(question, at, plan.max_charge) if plan.max_charge > 0 else plan
     other = question.sides[1].fitted if len(question.sides) > 1 else None
+    in_the_basis = other.provenance.weak_spots if other else ()
     trial = ["That is unlike any shot on record, so fire it only as a monitored trial."]
     return Advice(
         _TITLE,
@@ -232,7 +233,7 @@ def _for_receptors(
             "unlike any on record at that distance: confirm it with a monitored trial."
         ],
         basis=_on_other_reading(predictor, other) if other else [],
-        cautions=plan.notes,
+        cautions=[each for each in plan.notes if each not in in_the_basis],
     )
 
 

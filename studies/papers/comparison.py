@@ -86,7 +86,7 @@ def compare(
         repeat = partial(whole_procedure, candidates.procedure, seen, unseen, trials)
         repeats[what] = (SpareCores() if prefix + what in stored else cores).start(repeat)
 
-    step("Study A: sweeps and swarm sizes")
+    step("Trying other sizes of forest and of swarm")
     by_trees, by_depth = _sweeps(outcome)
     models = {
         sized(plan, method, size): score_weighting(
@@ -99,12 +99,12 @@ def compare(
     for method, rules, name in other_rules(plan.rules):
         models[name] = score_weighting(plan, candidates, method, Store(), revision, rules=rules)
     best_sizes = {method: _best_size(plan, method, outcome.models | models) for method in SWARMS}
-    step("Study B: screening and the other learners")
+    step("Screening the inputs, and fitting the other learners")
     models |= score_learners(outcome)
     importance = {
         name: permutation_importance(models[name].model, test.X, test.y, seed) for name in LEARNERS
     }
-    step("Study C: firefly, TPE and random search")
+    step("Tuning again with the firefly, TPE and random search")
     searches = {
         sampler: [
             remembered(f"{sampler}/{number}", partial(search_with, outcome, sampler, seed + number))

@@ -109,7 +109,7 @@ def _percent(share: float) -> str:
     return f"{np.floor(100 * share + 1e-6):.0f}%"
 
 
-def weak_spots(coverage: pd.DataFrame) -> list[str]:
+def weak_spots(coverage: pd.DataFrame, subject: str = "It") -> list[str]:
     """A sentence on the parts of a `coverage_table` where the 95% bound held too seldom, if any."""
     spots = []
     for index, where, rows, share in coverage[["where", "rows", "coverage"]].dropna().itertuples():
@@ -122,4 +122,4 @@ def weak_spots(coverage: pd.DataFrame) -> list[str]:
     if not spots:
         return []
     there = "" if "overall" in spots else " there"
-    return [f"It held too seldom {', and '.join(spots)}. Allow a further margin{there}."]
+    return [f"{subject} held too seldom {', and '.join(spots)}. Allow a further margin{there}."]

@@ -62,7 +62,8 @@ def first_page(
         "Records": f"{provenance.source}, {provenance.rows:,} rows, {dates}",
         "Written": f"{date.today().isoformat()}, from the study {provenance.study}",
     }
-    warnings = replace(provenance, simulated=False).warnings
+    # The page has its own words for these two.
+    warnings = replace(provenance, simulated=False, weak_spots=()).warnings
     if provenance.simulated:
         warnings.insert(0, "These records are simulated. Do not plan real work from them.")
     counts = len(advice.table), len(advice.cautions)

@@ -8,6 +8,7 @@ from typing import Any
 
 from studies.papers.comparison import Comparison
 from studies.papers.edition import EDITION
+from studies.questions.coverage import weak_spots
 from studies.report.advising import for_terminal
 from studies.report.page import Report
 from studies.report.run_sections import headline
@@ -78,6 +79,7 @@ def _result(outcome: Outcome, ids: dict[str, str]) -> dict[str, Any]:
         "chosen": outcome.chosen,
         "answering": outcome.answering,
         "coverage": json.loads(outcome.coverage.to_json(orient="records")),
+        "weak_spots": weak_spots(outcome.coverage, "When it was checked, the 95% bound"),
         "summary": headline(outcome),
         "run_id": ids.get("study"),
         "model_run_id": ids.get(FOR_USE),

@@ -35,6 +35,8 @@ class Provenance:
     """The folder that the model was loaded from, where its site's other studies are."""
     guesses: tuple[str, ...] = ()
     """A sentence on each column that has its role only by a guess."""
+    weak_spots: tuple[str, ...] = ()
+    """Sentences on where the 95% bound held too seldom when the run checked it."""
 
     @property
     def title(self) -> str:
@@ -53,6 +55,7 @@ class Provenance:
             sentences.append("Its records are simulated. Do not plan real work from this.")
         if self.guesses:
             sentences += [*self.guesses, _SETTLE_A_GUESS]
+        sentences += self.weak_spots
         if self.stale:
             sentences.append(f"{self.source} has changed since this study read it.")
         if self.method < METHOD:
@@ -78,6 +81,7 @@ class Provenance:
             "dates": self.dates,
             "simulated": self.simulated,
             "guesses": list(self.guesses),
+            "weak_spots": list(self.weak_spots),
             "stale": self.stale,
             "older_method": self.method < METHOD,
         }

@@ -54,6 +54,7 @@ class RunResult(TypedDict):
     answering: str
     notes: list[str]
     coverage: list[Coverage]
+    weak_spots: list[str]
     summary: list[str]
     advice: dict[str, object]
     report: str

@@ -116,7 +116,8 @@ def as_fitted(finished: Finished) -> Provenance:
     result = finished.result
     dates = tuple(result["dates"]) if result.get("dates") else None
     facts = (finished.name, result["source"], result["rows"], dates, finished.simulated)
-    return Provenance(*facts, method=finished.method, guesses=tuple(result.get("guesses", ())))
+    guesses, weak_spots = (tuple(result.get(key, ())) for key in ("guesses", "weak_spots"))
+    return Provenance(*facts, method=finished.method, guesses=guesses, weak_spots=weak_spots)
 
 
 def load_predictor(

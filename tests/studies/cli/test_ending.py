@@ -2,6 +2,7 @@ import re
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from driving import CLEAN, MODELS, QUICK, UNREADABLE_NUMBER, answer, call, first_page_of
 
@@ -54,3 +55,17 @@ def test_every_answer_warns_of_a_guessed_column_until_a_run_names_it(tmp_path, m
     assert all("'Bang size (kg)' is taken as the charge per delay" in each for each in answers())
     assert not any("as a guess" in each for each in answers("--charge-column", "Bang size"))
     assert len(answer("list")) == 1
+
+
+@pytest.mark.usefixtures("blank_figures")
+def test_every_answer_says_where_the_bound_held_too_seldom(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    checked = pd.DataFrame({"where": ["rows", "Mill"], "rows": [200, 20], "coverage": [0.95, 0.7]})
+    monkeypatch.setattr(type(STUDY.field()), "assess", lambda *given, **named: checked)
+    Path("houses.csv").write_text("Name,Distance (m),Limit (mm/s)\nMill,300,6")
+    call("--data", CLEAN, *QUICK)
+    charged = answer("charge", "--distance", 300, "--limit", 6)
+    page = first_page_of(Path(call("report", "--limit", 6).stdout.strip()).read_text("utf-8"))
+    planned = call("plan", "--receptors", "houses.csv").stderr
+    for told in (page, planned, str(charged["weak_spots"]), str(charged["notes"])):
+        assert told.count("held too seldom for Mill (70% of 20 rows)") == 1
