@@ -2,8 +2,11 @@
 
 import shutil
 
+import numpy as np
+
 from benchmarks.speed.measuring import (
     Bench,
+    Cost,
     backfill_lab,
     blast_site,
     python,
@@ -42,7 +45,11 @@ def runs(bench: Bench):
     """A default run in an empty folder. The target is 0.55, and the goal 0.36."""
     for kind in _TABLES:
         for rows in _RUN_SIZES:
-            ours, theirs = (_run(bench, code, kind, rows) for code in bench.both())
+            # The versions take turns, so that a slow spell of the machine falls on both.
+            pairs = [
+                [_run(bench, code, kind, rows) for code in bench.both()] for _ in range(_REPEATS)
+            ]
+            ours, theirs = (Cost(*each) for each in np.median(pairs, axis=0))
             yield _row(f"{kind}, {rows:,} rows", ours, theirs)
 
 
@@ -77,16 +84,18 @@ def longer(bench: Bench):
 
 
 def large(bench: Bench):
-    """PPV on 100,000 rows of six continuous inputs, with no blasts. Targets: 0.6 and 1,536 MiB."""
+    """100,000 rows: PPV with no blasts, then 25,000 mixes. Targets: 0.6 and 1,536 MiB."""
     places = {code: _place(bench, code, "ppv", _LARGE) for code in bench.both()}
     for place in places.values():
         without_blasts(_LARGE).to_csv(place / "table.csv", index=False)
         blast_site(20, seed=1).to_csv(place / "planned.csv", index=False)
     for name, words in _ON_A_LARGE_TABLE.items():
         ours, theirs = (_ask(code, place, "ppv", words, 1) for code, place in places.items())
-        yield _row(name, ours, theirs) | {"ours (MiB)": ours.mib, "release (MiB)": theirs.mib}
+        yield _with_memory(name, ours, theirs)
     for place in places.values():
         shutil.rmtree(place)  # its models take gigabytes
+    ours, theirs = (_run(bench, code, "backfill", _LARGE) for code in bench.both())
+    yield _with_memory("a backfill run", ours, theirs)
 
 
 def _finished(bench, kind, rows):
@@ -110,6 +119,7 @@ def _place(bench, code, kind, rows, words=""):
 
 
 def _run(bench, code, kind, rows, words=""):
+    shutil.rmtree(_place(bench, code, kind, rows, words))
     place = _place(bench, code, kind, rows, words)
     _TABLES[kind](rows).to_csv(place / "table.csv", index=False)
     return _ask(code, place, kind, f"{words} --data table.csv", 1)
@@ -118,3 +128,7 @@ def _run(bench, code, kind, rows, words=""):
 def _row(case, ours, theirs):
     times = {"ours (s)": ours.seconds, "release (s)": theirs.seconds}
     return {"case": case, **times, "÷": ours.seconds / theirs.seconds}
+
+
+def _with_memory(case, ours, theirs):
+    return _row(case, ours, theirs) | {"ours (MiB)": ours.mib, "release (MiB)": theirs.mib}
