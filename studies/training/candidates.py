@@ -21,7 +21,7 @@ from wrf.processes import SpareCores, Task
 from wrf.tuning.search import ForestSearch, Params
 from wrf.tuning.trials import best_trial
 
-MOST_DRAWS = 15_000
+MOST_DRAWS = 10_000
 """The most rows that one tree draws. This bounds a tree's time and size, whatever the table."""
 
 

@@ -108,7 +108,7 @@ class Trees:
             "depths": np.array([tree.max_depth for tree in trees]),
             "value": np.concatenate([tree.value.ravel() for tree in trees]),
             **{
-                field: np.concatenate([getattr(tree, name) for tree in trees]).astype(dtype)
+                field: np.concatenate([getattr(tree, name) for tree in trees], dtype=dtype)
                 for field, (name, dtype) in _STORED_FIELDS.items()
             },
         }
