@@ -12,6 +12,8 @@ from wrf.uncertainty.gaussian.terms import Term
 from wrf.uncertainty.matrices import invert
 
 _ROWS, _MOST_ROWS = 450, 1100
+_MOST_CELLS = 20_000_000
+"""Each term has a matrix of rows × rows, so many terms are learned from fewer rows."""
 _STEPS, _LONGEST_STEP, _SETTLED = 12, 1.5, 0.08
 _SHARED_DOUBT = 0.4
 """Where one term is larger than expected, the others tend to be."""
@@ -24,7 +26,8 @@ def fit_variances(terms: list[Term], evidence: Evidence) -> tuple[list[Term], fl
 
     It takes Newton steps with the average information matrix (Gilmour, Thompson and Cullis 1995).
     """
-    size = min(int(_ROWS * max(1, len(evidence) / 1000) ** 0.35), _MOST_ROWS)
+    room = max(_ROWS, int(np.sqrt(_MOST_CELLS / len(terms))))
+    size = min(int(_ROWS * max(1, len(evidence) / 1000) ** 0.35), _MOST_ROWS, room)
     if len(evidence) > size:
         evidence = evidence.take(np.sort(sample_rows(evidence.times, size, seed=0)))
     parts = _covariances(terms, evidence)
