@@ -23,6 +23,7 @@ from wrf.uncertainty.intervals import OutOfBag
 from wrf.weights import normalise
 
 _ROWS_WORTH_THREADS = 300
+_ROWS_AT_ONCE = 25_000  # the members make several copies of them
 _SHUFFLED_ROWS = 256
 _STORED_WITHOUT = "This stack was saved by version 0.1, which kept no {}. Fit it again."
 
@@ -146,9 +147,14 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         The expected target of each row.
         """
         check_is_fitted(self)
+        matrix, empty = self._encode(X), self._empty_numbers(X)
+        predictions = np.empty(len(matrix))
         with one_blas_thread():
-            rows = self.input_scale_.apply(self._encode(X), self._empty_numbers(X))
-            return self._predict_scaled(rows)
+            for start in range(0, len(matrix), _ROWS_AT_ONCE):
+                part = slice(start, start + _ROWS_AT_ONCE)
+                rows = self.input_scale_.apply(matrix[part], empty[part])
+                predictions[part] = self._predict_scaled(rows)
+        return predictions
 
     def predict_interval(self, X: ArrayLike, confidence: float = 0.95) -> Floats:
         """Where the target of a row from a new group should lie.

@@ -162,3 +162,12 @@ def test_a_trend_must_name_columns_of_numbers(column):
 def test_one_group_is_refused():
     with pytest.raises(InputError, match="group"):
         StackedForestRegressor().fit(*mixed_table(20), groups=np.zeros(20))
+
+
+def test_rows_predicted_in_parts_get_the_same_answers(monkeypatch):
+    X = np.random.default_rng(0).random((50, 3))
+    model = StackedForestRegressor(0).fit(X, X @ [1, 2, 3])
+    X[::4, 1] = np.nan
+    whole = model.predict(X)
+    monkeypatch.setattr("wrf.stacking.estimator._ROWS_AT_ONCE", 7)
+    assert model.predict(X) == pytest.approx(whole)
