@@ -14,10 +14,8 @@ from sklearn.model_selection import KFold, cross_val_score, train_test_split
 
 def usual_tuning(X, y, storage, folds):
     def objective(trial):
-        trees, depth = (
-            trial.suggest_int("n_estimators", 1, 200),
-            trial.suggest_int("max_depth", 1, 10),
-        )
+        trees = trial.suggest_int("n_estimators", 1, 200)
+        depth = trial.suggest_int("max_depth", 1, 10)
         forest = RandomForestRegressor(trees, max_depth=depth, random_state=0)
         scoring = "neg_root_mean_squared_error"
         return -cross_val_score(forest, X, y, cv=folds, scoring=scoring, n_jobs=-1).mean()

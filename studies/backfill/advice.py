@@ -259,7 +259,7 @@ def _telling_columns(programme: Programme) -> list[str]:
     """Few of the tailings' columns, but enough to tell each from the rest."""
     materials = programme.table[programme.tailings].drop_duplicates()
     names: list[str] = []
-    while programme.tailings and (not names or materials.duplicated(names).any()):
+    while not names or materials.duplicated(names).any():
         names.append(min(materials, key=lambda name: materials.duplicated([*names, name]).sum()))
     return names
 
@@ -313,5 +313,5 @@ def _extent(predictor: BackfillPredictor) -> str:
 
 def _on_unset(predictor: BackfillPredictor) -> list[str]:
     records = predictor.records
-    count = 0 if records is None else int(((records.censoring < 0) | (records.y <= 0)).sum())
+    count = 0 if records is None else int((records.censoring < 0).sum())
     return [f"Specimens too weak to test: {count:,}. They count as weak results."] if count else []

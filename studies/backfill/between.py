@@ -20,11 +20,7 @@ def blend(points: pd.DataFrame, columns: list[str], pairs: Ints, shares: Floats)
 def cut_at(points: pd.DataFrame, columns: list[str], column: str, value: float) -> pd.DataFrame:
     """Where the lines between the points have this value. Of many, the shortest lines are cut."""
     values = points[column].to_numpy()
-    nearest_first = np.argsort(np.abs(values - value), kind="stable")
-    below, above = (
-        np.sort(nearest_first[side[nearest_first]][:_MOST_ON_A_SIDE])
-        for side in (values < value, values > value)
-    )
+    below, above = _nearest_above_zero(value - values), _nearest_above_zero(values - value)
     pairs = np.column_stack([np.repeat(below, len(above)), np.tile(above, len(below))])
     known = points[columns].select_dtypes("number").dropna(axis=1)
     scaled = (known / (known.max() - known.min())).fillna(0).to_numpy()
@@ -32,6 +28,13 @@ def cut_at(points: pd.DataFrame, columns: list[str], column: str, value: float) 
     pairs = pairs[np.argsort(lengths, kind="stable")[:_MOST_PAIRS]]
     low, high = values[pairs.T]
     return blend(points, columns, pairs, (value - low) / (high - low)).assign(**{column: value})
+
+
+def _nearest_above_zero(gaps: Floats) -> Ints:
+    """The positions of the smallest, in order. A large programme has too many to pair them all."""
+    side = np.flatnonzero(gaps > 0)
+    nearest = np.argsort(gaps[side], kind="stable")[:_MOST_ON_A_SIDE]
+    return np.sort(side[nearest])
 
 
 def round_steps(start: float, end: float) -> Floats:
