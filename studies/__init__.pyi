@@ -1,6 +1,7 @@
 from .cli.main import main as main
 from .cli.predict import predict_command as predict_command
 from .exporting.files import export as export
+from .findings import OpenPointError as OpenPointError
 from .records.layout import Layout as Layout
 from .records.layout import Role as Role
 from .running.steps import run as run

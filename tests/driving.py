@@ -11,6 +11,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -25,14 +26,18 @@ from PIL import Image
 
 from studies import backfill, ppv
 from studies.cli.main import command_line
+from studies.findings import Decisions
+from studies.spec.field import findings_of_fit
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD
+from studies.store.answering import with_provenance
 from studies.store.home import MODEL, Home
 from studies.store.summary import Finished
 from studies.training.plan import Plan, gather_records
 from wrf.saving.archive import save_model
 
-CLEAN = next((Path(__file__).parent / "data").rglob("clean.csv"))
+CLEAN = Path(__file__).parent / "data" / "clean.csv"
+SLIPS = Path(__file__).parent / "data" / "slips"
 SITE = Path(__file__).parent / "data" / "site"
 QUICK = ("--trials", "6", "--max-trees", "12")
 MODEL_RUNS, REPORT = "studies.tracking.model_images", "studies.report.page"
@@ -175,6 +180,18 @@ def serving(command, port, **options):
 def fitted(records):
     """The PPV model for use, without the rest of a run."""
     return ppv.STUDY.field().predictor(records)
+
+
+def for_use(study, data, settled=(), **options):
+    """The model that a user would ask after a run on `data`. It refuses while a point is open.
+
+    `settled` are entries for site.toml, such as one of the `ways` of an open point.
+    """
+    decisions = Decisions(tuple(settled))
+    records = gather_records(study, Options(data=data, decisions=decisions, **options))
+    model = study.field().predictor(records)
+    found = findings_of_fit(records, model)
+    return with_provenance(model, replace(model.provenance, on_records=found, decisions=decisions))
 
 
 def keep_in(folder, kind, model, name, **facts):

@@ -7,7 +7,7 @@ from typing import Any
 
 from wrf.errors import InputError
 
-FORMAT = 2
+FORMAT = 3
 """The version of everything we store: studies, runs and models."""
 
 

@@ -15,6 +15,7 @@ from studies.backfill.mix_table import mix_table, on_batching, recipe_in_words
 from studies.backfill.mixes import Mixes
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.programme import Programme
+from studies.findings import caution
 from studies.questions.amounts import Amount, heading, read_amount, with_unit
 from studies.records.cells import as_text
 from studies.records.model import Schema
@@ -109,7 +110,7 @@ def advice(
         found,
         key=found.key + _conditions(settings, safety_factor, max_solids),
         basis=basis,
-        cautions=[each for each in [*warnings, *found.cautions] if each not in told],
+        findings=[caution(each) for each in [*warnings, *found.cautions] if each not in told],
         not_for=[
             "other tailings, binders or curing conditions than those tested",
             "ages beyond those tested",
@@ -139,7 +140,7 @@ def _for_one(
         "The leanest mixes that are strong enough",
         table,
         key=[" ".join([*shared, *on_batching(found, schema), *_on_columns(schema), _STRENGTHS])],
-        cautions=found.notes,
+        findings=list(map(caution, found.notes)),
     )
 
 
@@ -188,7 +189,7 @@ def _for_each_tailings(question: _Question, strength: float, materials: list[Set
         f"The leanest mix of each tailings for {question.goal(strength)}",
         table,
         key=[" ".join([*key, *_on_between(leanest), *_on_columns(schema)])],
-        cautions=[note for found in reached for note in found.notes],
+        findings=[caution(note) for found in reached for note in found.notes],
         detail=_why_not(programme, materials, answers),
         next_steps=_next_steps(question, strength, {n: leanest[n].iloc[0] for n in names}),
     )

@@ -67,7 +67,7 @@ def print_days(
 
 def print_check(answerer: Answerer, found: Checked, as_json: bool) -> None:
     if not as_json:
-        answerer.print_findings(found.summary, findings(found))
+        answerer.print_check(found.summary, findings(found))
         return
     tables = {
         "failures": found.failures,

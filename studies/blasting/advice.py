@@ -20,6 +20,7 @@ from studies.blasting.readings import Logs
 from studies.blasting.receptors import Source, read_receptors
 from studies.blasting.site import Site
 from studies.blasting.terms import reading_in_words, terms_of
+from studies.findings import caution
 from studies.questions.amounts import heading, with_unit
 from studies.records.cells import as_text
 from studies.spec.advice import ANSWER_IN_DETAIL, Advice
@@ -73,7 +74,7 @@ def advice(
             *([_WHY_NOT_THE_LINE] if quotes_line else []),
             *found.basis,
         ],
-        cautions=[each for each in found.cautions if each not in told],
+        findings=[each for each in found.findings if each.text not in told],
         not_for=[
             "another site, or this one after a change in the ground, the explosive or the timing",
             "a shot outside the records, unless it is a monitored trial",
@@ -193,7 +194,7 @@ def _charge_table(
         table,
         numbers,
         [" ".join(key)],
-        cautions=[note for each in every for note in each.notes if note not in own],
+        findings=[caution(note) for each in every for note in each.notes if note not in own],
         detail=Section(ANSWER_IN_DETAIL, figures={"Charge against distance": chart}),
     )
 
@@ -233,7 +234,7 @@ def _for_receptors(
             "unlike any on record at that distance: confirm it with a monitored trial."
         ],
         basis=_on_other_reading(predictor, other) if other else [],
-        cautions=[each for each in plan.notes if each not in in_the_basis],
+        findings=[caution(each) for each in plan.notes if each not in in_the_basis],
     )
 
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from studies.cli.options import home_option
-from studies.cli.output import note, print_json, print_table, say
+from studies.cli.options import home_option, verbose_option, with_options
+from studies.cli.output import note, print_findings, print_json, print_table, say
+from studies.findings import Finding, caution, texts
 from studies.spec.provenance import Provenance
 from studies.spec.study import Study
 
@@ -25,22 +26,29 @@ if TYPE_CHECKING:
 _MOST_ROWS = 60
 
 
-@dataclass(frozen=True)
 class Answerer:
-    """Prints a question's answer, in whichever form, together with its provenance."""
+    """Prints a question's answer, in whichever form. Its findings follow when the command ends."""
 
-    provenance: Provenance
-    _told: set[str] = field(default_factory=set, init=False)
+    def __init__(self, provenance: Provenance) -> None:
+        self.provenance = provenance
+        self._findings = list(provenance.findings)
+        click.get_current_context().call_on_close(self._print_findings)
 
-    def tell(self, notes: Iterable[str]) -> None:
-        """Each note once, on standard error."""
-        for text in notes:
-            if text not in self._told:
-                self._told.add(text)
-                note(text)
+    def tell(self, findings: Iterable[Finding | str]) -> None:
+        """Add to the answer's findings."""
+        known = texts(self._findings)
+        self._findings += [
+            caution(e) if isinstance(e, str) else e for e in findings if e not in known
+        ]
 
     def print_json(self, answer: Mapping[str, object]) -> None:
-        print_json({**answer, **self.provenance.as_json()})
+        findings = [each.as_json() for each in dict.fromkeys(self._findings)]
+        print_json({**answer, **self.provenance.as_json(), "findings": findings})
+
+    def _print_findings(self) -> None:
+        study, *others = dict.fromkeys(self._findings)
+        print_findings(others)
+        note(study.text)
 
     def print_table(self, table: pd.DataFrame, title: str, *footnotes: str) -> None:
         """A table that is redirected leaves the notes behind, so it takes its provenance along."""
@@ -49,7 +57,7 @@ class Answerer:
         if footer:
             say("\n".join(["", *footer]))
 
-    def print_findings(self, summary: list[str], findings: Mapping[str, pd.DataFrame]) -> None:
+    def print_check(self, summary: list[str], findings: Mapping[str, pd.DataFrame]) -> None:
         """A check's sentences, and the end of each of its tables that is not empty."""
         say("\n".join(summary))
         tables = {f"\n{title}": table for title, table in findings.items() if len(table)}
@@ -83,11 +91,14 @@ def pick_study(home: Path, name: str | None) -> Picked:
     study, place = click.get_current_context().obj, Home(home)
     finished = pick(place, study.name, name)
     answerer = Answerer(provenance_of(study, place, finished))
-    answerer.tell([*answerer.provenance.sentences, *place.survey()[1].values()])
+    answerer.tell(map(caution, place.survey()[1].values()))
     return Picked(study, place, finished, answerer)
 
 
-study_option = click.option("--study", "name", help="Its name.  [default: the one last run]")
+study_option = with_options(
+    click.option("--study", "name", help="Ask this one, as it was.  [default: the current one]"),
+    verbose_option,
+)
 
 
 def with_finished_study(command: Callable[..., None]) -> Callable[..., None]:

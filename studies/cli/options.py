@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from studies.cli.output import VERBOSE
 from studies.spec.options import Options
 from studies.spec.study import Study
 from wrf.choices import SAMPLER_NAMES, SWARM_RULES, WEIGHTINGS
@@ -21,6 +22,13 @@ home_option = click.option(
 )
 split_option = click.option(
     "--split-column", metavar="COL", help="Marks each row as train or test."
+)
+verbose_option = click.option(
+    "--verbose",
+    is_flag=True,
+    expose_value=False,
+    callback=lambda context, _, given: context.meta.update({VERBOSE: given}),
+    help="Also print the details.",
 )
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 
@@ -91,4 +99,5 @@ def run_options(folds: int) -> Decorator:
         click.option("--storage", metavar="URL", help="Optuna's database: SQLite or PostgreSQL."),
         click.option("--tracking-uri", metavar="URI", help="An MLflow server or SQLite file."),
         json_option,
+        verbose_option,
     )

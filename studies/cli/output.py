@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from studies.findings import Finding, at_level
 from studies.records.cells import as_text
 from studies.report.columns import Column, in_blocks
 
 if TYPE_CHECKING:
     import pandas as pd
 
+VERBOSE = "studies.verbose"
+"""The key of --verbose in click's `meta`."""
 _PIPED_WIDTH, _GAP = 200, 3
 
 
@@ -30,6 +33,18 @@ def note(text: str) -> None:
 
 def say(text: str) -> None:
     click.echo(printable(text))
+
+
+def print_findings(findings: Iterable[Finding], show: Callable[[str], None] = note) -> None:
+    """The open points with how to settle them, the cautions, and with --verbose the details."""
+    findings = list(findings)
+    for point in at_level(findings, "open"):
+        show(f"Open: {point.with_ways}\n")
+    for each in at_level(findings, "caution"):
+        show(f"Caution: {each.text}")
+    if click.get_current_context().meta.get(VERBOSE):
+        for each in at_level(findings, "detail"):
+            show(each.text)
 
 
 def print_json(answer: Any) -> None:

@@ -13,6 +13,7 @@ import click
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import Decorator, with_options
 from studies.cli.writing import check_table_output, write_output
+from studies.findings import caution
 from studies.store.seals import PLACE_FOR_SEAL, sealed
 
 _PART_OF_AN_ANSWER = [
@@ -94,7 +95,8 @@ def predict_command(*field_options: Decorator) -> click.Command:
             check_table_output(output, picked.home, data)
         layout = picked.study.layout
         found = predict_planned(picked.predictor, layout, data, confidence, asked, sheet)
-        planned, answer, notes = found.planned, found.answer, found.notes
+        planned, answer = found.planned, found.answer
+        picked.answerer.tell(found.findings)
         is_read = output is None and sys.stdout.isatty()
         for name in answer.select_dtypes("float"):
             digits = _DIGITS_TO_READ if is_read else _DIGITS_TO_KEEP
@@ -104,8 +106,8 @@ def predict_command(*field_options: Decorator) -> click.Command:
         stale = [*answer, *(_PART_OF_AN_ANSWER if "outside" in planned.table else [])]
         echo = planned.table.drop(columns=stale, errors="ignore")
         if replaced := [name for name in planned.table if name not in echo]:
-            notes.append(f"The file's own {', '.join(replaced)} gave way to this answer.")
-        picked.answerer.tell(notes)
+            gave_way = f"The file's own {', '.join(replaced)} gave way to this answer."
+            picked.answerer.tell([caution(gave_way)])
         if output:
             write_output(output, partial(write_csv, echo.join(answer)))
         else:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from studies.findings import Finding, HasFindings
 from studies.records.headings import read_heading
 from studies.records.layout import Layout, Role
 from studies.records.model import Schema
@@ -18,12 +19,12 @@ FIRST_LINE = 2
 
 
 @dataclass(frozen=True)
-class Given:
+class Given(HasFindings):
     X: pd.DataFrame
     """The caller's rows on their own index, with each input under a name that the model knows."""
     untested: Bools
     """Rows that change a condition which never varied in the records."""
-    notes: list[str]
+    findings: list[Finding]
 
 
 def read_given(X: pd.DataFrame, schema: Schema, layout: Layout | None = None) -> Given:
@@ -48,7 +49,7 @@ def read_given(X: pd.DataFrame, schema: Schema, layout: Layout | None = None) ->
         raise InputError(f"Row {positions[row] + 1}: {why}.")
     rows = planned.X.set_axis(positions).reindex(range(len(X))).set_axis(X.index)
     untested = np.isin(np.arange(len(X)), positions[planned.untested])
-    return Given(rows, untested, planned.notes)
+    return Given(rows, untested, planned.findings)
 
 
 def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:

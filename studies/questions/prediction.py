@@ -1,12 +1,14 @@
 """The answer for a table of planned rows, which is the same by command, in Python and served."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
+from studies.findings import NONE_SETTLED, Finding, HasFindings, caution, detail, require_settled
+from studies.questions.answer import Answer
 from studies.records.layout import Layout
 from studies.records.planned import Planned, read_planned
 from studies.records.rules import Sheet
@@ -20,16 +22,16 @@ _MOST_PROBLEMS = 10
 class ReadsStatements(Protocol):
     """A predictor whose answer also depends on what rows state beside their inputs."""
 
-    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, Sequence[Finding | str]]:
         """Columns to be given to `predict` with the inputs, and notes on them."""
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(HasFindings):
     planned: Planned
     answer: pd.DataFrame
     """A row for each planned one. Those that cannot be answered are empty but for `problem`."""
-    notes: list[str]
+    findings: list[Finding]
 
 
 def predict_planned(
@@ -45,26 +47,40 @@ def predict_planned(
     `asked` holds the field's own options, such as a limit.
     """
     schema = predictor.schema
-    planned = read_planned(source, schema, layout, sheet=sheet)
+    provenance = getattr(predictor, "provenance", None)
+    decisions = provenance.decisions if provenance else NONE_SETTLED
+    planned = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
     problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
-    rows, notes = planned.X, list(planned.notes)
+    rows, findings = planned.X, list(planned.findings)
     if isinstance(predictor, ReadsStatements):
         stated, on_stated = predictor.read_stated(planned.sheet)
-        rows, notes = rows.join(stated), notes + on_stated
+        rows = rows.join(stated)
+        findings += [detail(each) if isinstance(each, str) else each for each in on_stated]
     rows = rows.drop(index=list(planned.problems))
     if rows.empty:
         name = source if isinstance(source, Path) else "The table"
         raise InputError(" ".join([f"{name} has no row to answer.", *problems[:1]]))
-    answer = predictor.predict(rows, confidence, **asked)
+    found = _answer(predictor, rows, confidence, asked)
+    answer, findings = found.table, findings + found.findings
+    require_settled(findings)
     answer["outside"] |= planned.untested[rows.index]
-
-    notes += predictor.cautions(rows, confidence, **asked)
-    if outside := int(answer["outside"].sum()):
-        notes.append(f"Rows outside the data: {outside} of {len(answer)}.")
+    if len(outside := planned.lines[rows.index[answer["outside"]]]):
+        findings.append(caution(f"Rows outside the data: {len(outside)} of {len(rows)}.", outside))
     if problems:
-        notes += [f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS]]
+        text = " ".join([f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS]])
+        findings.append(caution(text, planned.lines[list(planned.problems)]))
         answer = answer.reindex(planned.X.index)
         answer["problem"] = answer.index.map(planned.problems)
     target = schema.label(schema.target)
-    notes.append(f"Answers are for {target}, at {confidence * 100:g}% confidence.")
-    return Prediction(planned, answer, notes)
+    findings.append(detail(f"Answers are for {target}, at {confidence * 100:g}% confidence."))
+    return Prediction(planned, answer, findings)
+
+
+def _answer(
+    predictor: Predictor, rows: pd.DataFrame, confidence: float, asked: Mapping[str, object]
+) -> Answer:
+    if hasattr(predictor, "answer"):
+        return predictor.answer(rows, confidence, **asked)
+    # A user's own predictor needs only the two methods of `studies.Predictor`.
+    table = predictor.predict(rows, confidence, **asked)
+    return Answer(table, list(map(caution, predictor.cautions(rows, confidence, **asked))))

@@ -83,6 +83,19 @@ def find_groups(
     return joined, notes + repeats
 
 
+def name_groups(table: Table, cast: Cast, layout: Layout, dates: Dates | None) -> np.ndarray:
+    """Each row's group as a decision names it: by its label, or else by its own cells."""
+    shared = [role for role in layout.roles if role.per_group]
+    roles = shared or [role for role in layout.roles if not role.within_group]
+    columns = [dates.column] if dates else []
+    columns += [cast.roles[role.name] for role in roles if role.name in cast.roles]
+    cells = zip(table.lines, *(table.columns[name].text for name in columns), strict=True)
+    names = pd.Series([", ".join(row) for _, *row in cells], dtype=object)
+    if cast.group:
+        names = pd.Series(labels(table.columns[cast.group]), dtype=object).fillna(names)
+    return names.to_numpy()
+
+
 def with_batches(table: Table, cast: Cast, layout: Layout) -> Cast:
     """In a log of a few recipes that are made again and again, each batch is a group."""
     if not cast.group or cast.is_group_asked:

@@ -1,17 +1,22 @@
 """A site's table once it has been understood."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from studies.findings import NONE_SETTLED, Decisions, Finding, HasFindings
 from studies.records.headings import read_heading
 from wrf.data.arrays import Floats, Ints
 from wrf.identity import fingerprint
 
 AS_A_GUESS = ", as a guess; "
 """In a note, it stands between a guessed role and the option that settles it."""
+
+Timing: TypeAlias = Literal["dates", "numbers", "file", "none"]
+"""What the order of rows in time rests on: dates, the groups' numbers, or their place in the file.
+It is `none` where the file is sorted by another column, and so says nothing of time."""
 
 
 @dataclass(frozen=True)
@@ -56,7 +61,7 @@ class LeftOut:
 
 
 @dataclass(frozen=True)
-class Records:
+class Records(HasFindings):
     """The usable rows, in file order and in the file's own units."""
 
     schema: Schema
@@ -78,8 +83,8 @@ class Records:
     """Cells that could not be read, in rows that are used."""
     unused: dict[str, str] = field(default_factory=dict)
     """Column → why it is not an input."""
-    notes: list[str] = field(default_factory=list)
-    """Whatever else was decided on the user's behalf, as sentences."""
+    findings: list[Finding] = field(default_factory=list)
+    """What is open, and whatever else was decided on the user's behalf."""
     censoring: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     """0 where `y` was measured; −1 where the truth lies below `y`, and +1 where above."""
     days: Floats = field(default_factory=lambda: np.empty(0))
@@ -91,7 +96,15 @@ class Records:
     whole: "Records | None" = None
     """If these are some of the `measured` rows: all the records, with the censored ones."""
 
+    timing: Timing = "file"
+    group_names: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=object))
+    """Each row's blast or mix, as a decision names it. Sorting or adding rows changes none."""
+    decisions: Decisions = NONE_SETTLED
+    """What the user had settled when these were read."""
+
     def __post_init__(self) -> None:
+        if not len(self.group_names):
+            object.__setattr__(self, "group_names", np.full(len(self.y), "", dtype=object))
         if not len(self.censoring):
             object.__setattr__(self, "censoring", np.zeros(len(self.y), dtype=int))
         if not len(self.days):
@@ -137,7 +150,7 @@ class Records:
 
     def joined(self, other: "Records") -> "Records":
         """These rows and those of `other`, in the order of time."""
-        names = ("y", "groups", "lines", "order", "censoring", "days")
+        names = ("y", "groups", "lines", "order", "censoring", "days", "group_names")
         arrays: dict[str, Any] = {
             name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names
         }
@@ -161,5 +174,6 @@ class Records:
             order=self.order[rows],
             censoring=self.censoring[rows],
             days=self.days[rows],
+            group_names=self.group_names[rows],
             beside={name: values[rows] for name, values in self.beside.items()},
         )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from studies.findings import NONE_SETTLED, Decisions, Finding, HasFindings, detail
 from studies.records import values
 from studies.records.dates import is_date
 from studies.records.filling import fill_down
@@ -25,7 +26,7 @@ _SAME = 0.01  # so that 4 in is the recorded 102 mm
 
 
 @dataclass(frozen=True)
-class Planned:
+class Planned(HasFindings):
     table: pd.DataFrame
     """The user's rows in order, as text, to be echoed."""
     X: pd.DataFrame
@@ -35,13 +36,18 @@ class Planned:
     """Row position → why it cannot be answered."""
     untested: Bools
     """Rows that change a condition which never varied in the records."""
-    notes: list[str]
+    findings: list[Finding]
     sheet: Sheet
     """The table with its gaps filled, for what it holds beside the inputs."""
 
 
 def read_planned(
-    source: Path | str | pd.DataFrame, schema: Schema, layout: Layout, *, sheet: str | None = None
+    source: Path | str | pd.DataFrame,
+    schema: Schema,
+    layout: Layout,
+    *,
+    sheet: str | None = None,
+    decisions: Decisions = NONE_SETTLED,
 ) -> Planned:
     """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
     given, table, matched, notes = understand_table(
@@ -89,7 +95,8 @@ def read_planned(
     echo = pd.DataFrame({name: column.text for name, column in given.columns.items()})
     roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
     problems = dict(sorted(problems.items()))
-    return Planned(echo, X, table.lines, problems, untested, notes, Sheet(table, roles))
+    findings = list(map(detail, notes))
+    return Planned(echo, X, table.lines, problems, untested, findings, Sheet(table, roles))
 
 
 def _understand(

@@ -7,15 +7,16 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from studies.findings import NONE_SETTLED, Decisions, caution, detail
 from studies.records import values
 from studies.records.assumed import on_assumed_inputs
 from studies.records.dates import find_dates, is_date
 from studies.records.filling import fill_down
-from studies.records.groups import same_rows, with_batches
+from studies.records.groups import name_groups, same_rows, with_batches
 from studies.records.held_out import HeldOut
 from studies.records.inputs import CONSTANT
 from studies.records.layout import Layout
-from studies.records.model import LeftOut, Records, Schema
+from studies.records.model import AS_A_GUESS, LeftOut, Records, Schema
 from studies.records.parts import combination, find_directions
 from studies.records.roles import (
     Cast,
@@ -59,6 +60,7 @@ def read_records(
     split: str | None = None,
     test_size: float = TEST_SIZE,
     seed: int = 0,
+    decisions: Decisions = NONE_SETTLED,
 ) -> Records:
     """Read a table, find its columns, and account for every row and column that is not used.
 
@@ -140,11 +142,14 @@ def read_records(
         left_out=[entry for entry in usable.left_out if entry.line not in lines],
         cells_left_out=sorted(cells, key=lambda cell: cell.line),
         unused={name: reason for name, reason in unused.items() if name not in names},
-        notes=notes,
+        findings=[caution(note) if AS_A_GUESS in note else detail(note) for note in notes],
         censoring=results.censoring,
         test_lines=test_lines,
         days=dates.days if dates else np.full(len(table), np.nan),
         beside=layout.rules().beside(table),
+        timing="dates" if dates else "file",
+        group_names=name_groups(table, cast, layout, dates),
+        decisions=decisions,
     )
 
 

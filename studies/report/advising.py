@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
+from studies.findings import caution
 from studies.questions.amounts import on_missing_units
 from studies.questions.coverage import how_it_held
 from studies.records.cells import as_text
@@ -20,7 +21,7 @@ def advice_of(study: Study, predictor: Predictor, **asked: object) -> Advice:
     else:
         advice = _on_predictions(study, predictor)
     units = on_missing_units(advice.amounts, predictor.schema)
-    return replace(advice, cautions=list(dict.fromkeys([*units, *advice.cautions])))
+    return replace(advice, findings=[*map(caution, units), *advice.findings])
 
 
 def as_section(advice: Advice) -> Section:

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from studies.spec.field import Predictor
+from studies.spec.field import Predictor, findings_of_fit
 from studies.spec.provenance import METHOD
 from studies.store.answering import as_fitted, with_provenance
 from studies.store.home import EXHIBITS, MODEL, RECORDS, REPORT, Home
@@ -34,8 +34,11 @@ def keep(
     finished = Finished(
         plan.study.name, plan.name, plan.identity, site, METHOD, revision, _now(), result
     )
+    found = findings_of_fit(plan.records, predictor)
+    finished = replace(finished, findings=[each.as_json() for each in found])
+    provenance = replace(as_fitted(finished), decisions=plan.records.decisions)
     writers: dict[str, Callable[[Path], object]] = {
-        MODEL: partial(save_model, with_provenance(predictor, as_fitted(finished))),
+        MODEL: partial(save_model, with_provenance(predictor, provenance)),
         RECORDS: partial(save_model, plan.records),
         EXHIBITS: report.save_exhibits,
         REPORT: lambda path: path.write_bytes(sealed(report.html.encode(), ".html")),

@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 
 import pandas as pd
 
+from studies.findings import Finding, at_level, texts
 from studies.spec.section import Section
 
 ANSWER_IN_DETAIL = "The answer in detail"
@@ -26,7 +27,7 @@ class Advice:
     """How to read the table."""
     basis: list[str] = field(default_factory=list)
     """What the answer rests on."""
-    cautions: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
     """Those of these records and this question, the gravest first."""
     not_for: list[str] = field(default_factory=list)
     """What the answer may not be used for, each to follow the words "Not for"."""
@@ -37,6 +38,10 @@ class Advice:
     detail: Section = field(default_factory=lambda: Section(ANSWER_IN_DETAIL))
     next_steps: dict[str, list[str]] = field(default_factory=dict)
     """What to do next → the words of that command, after the program's name."""
+
+    @property
+    def cautions(self) -> list[str]:
+        return texts(at_level(self.findings, "caution"))
 
 
 @runtime_checkable

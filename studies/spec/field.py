@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Protocol, TypeVar
 if TYPE_CHECKING:
     import pandas as pd
 
+    from studies.findings import Finding
     from studies.records.model import Records, Schema
     from studies.spec.section import Section
     from wrf.data.regressor import Regressor
@@ -67,6 +68,11 @@ class Predictor(Protocol):
         -------
         A few sentences, for the terminal and the report.
         """
+
+
+def findings_of_fit(records: Records, predictor: Predictor) -> tuple[Finding, ...]:
+    """Those of reading the records, and the predictor's own `findings` on them if it has any."""
+    return tuple(dict.fromkeys([*records.findings, *getattr(predictor, "findings", ())]))
 
 
 Answering = TypeVar("Answering", bound=Predictor)

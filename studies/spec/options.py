@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
+from studies.findings import NONE_SETTLED, Decisions
 from wrf.choices import (
     ITERATIONS,
     SAMPLER_NAMES,
@@ -55,6 +56,8 @@ class Options:
     group: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
     split_column: str | None = None
+    decisions: Decisions = NONE_SETTLED
+    """From the home's site.toml."""
 
     trials: int = 100
     folds: int | None = None

@@ -2,18 +2,29 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from studies.findings import (
+    NONE_SETTLED,
+    Decisions,
+    Finding,
+    at_level,
+    caution,
+    detail,
+    require_settled,
+    texts,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
 
-METHOD = 2
+METHOD = 3
 """Raise it when a release reads sheets or fits models differently. Old studies are then refitted
 by their next run, and their answers say so until then."""
 
 OLDER_METHOD = "This model was fitted by an earlier release, whose method has since been mended."
-_SETTLE_A_GUESS = "To confirm or correct a guess, run the study again with that option."
 
 
 @dataclass(frozen=True)
@@ -37,6 +48,10 @@ class Provenance:
     """A sentence on each column that has its role only by a guess."""
     weak_spots: tuple[str, ...] = ()
     """Sentences on where the 95% bound held too seldom when the run checked it."""
+    on_records: tuple[Finding, ...] = ()
+    """What was found in reading the records and in fitting them."""
+    decisions: Decisions = NONE_SETTLED
+    """What the user has settled, for the points that a question raises."""
 
     @property
     def title(self) -> str:
@@ -48,29 +63,36 @@ class Provenance:
         return f"{self.study} ({', '.join(facts)})"
 
     @property
+    def findings(self) -> list[Finding]:
+        """Those that every answer of this model starts with."""
+        found = [detail(f"Study: {self.title}.")]
+        outdated = [f"{self.source} has changed since this study read it."] if self.stale else []
+        if self.method < METHOD:
+            outdated.append(OLDER_METHOD)
+        if outdated:
+            found.append(caution(" ".join([*outdated, self.refit])))
+        if self.simulated:
+            found.append(caution("Its records are simulated. Do not plan real work from this."))
+        return [*found, *self.on_records, *map(caution, self.weak_spots)]
+
+    @property
     def warnings(self) -> list[str]:
         """Reasons not to act on an answer as it stands."""
-        sentences = []
-        if self.simulated:
-            sentences.append("Its records are simulated. Do not plan real work from this.")
-        if self.guesses:
-            sentences += [*self.guesses, _SETTLE_A_GUESS]
-        sentences += self.weak_spots
-        if self.stale:
-            sentences.append(f"{self.source} has changed since this study read it.")
-        if self.method < METHOD:
-            sentences.append(OLDER_METHOD)
-        if self.stale or self.method < METHOD:
-            sentences.append(self.refit)
-        return sentences
+        return texts(at_level(self.findings, "open", "caution"))
 
     @property
     def sentences(self) -> list[str]:
+        """For the foot of a table, a chart or a page."""
         return [f"Study: {self.title}.", *self.warnings]
 
-    def stamp(self, answer: pd.DataFrame) -> pd.DataFrame:
-        """The table, with these facts in its `attrs`."""
-        answer.attrs.update(self.as_json())
+    def require_settled(self) -> None:
+        """Refuse a question while the records have an open point."""
+        require_settled(self.on_records)
+
+    def stamp(self, answer: pd.DataFrame, findings: Iterable[Finding] = ()) -> pd.DataFrame:
+        """The table, with these facts and the answer's findings in its `attrs`."""
+        every = dict.fromkeys([*self.findings, *findings])
+        answer.attrs.update(self.as_json(), findings=[each.as_json() for each in every])
         return answer
 
     def as_json(self) -> dict[str, object]:

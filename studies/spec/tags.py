@@ -4,19 +4,24 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from wrf.errors import InputError
-from wrf.saving.tags import TAGS
+from wrf.saving.tags import MIGRATIONS, TAGS
 
 Stored = TypeVar("Stored", bound=type)
 
 SHARED_TAGS = {
     "schema": "studies.records.model:Schema",
     "derived": "studies.records.model:Derived",
-    "records": "studies.records.model:Records",
+    "records-3": "studies.records.model:Records",
     "left-out": "studies.records.model:LeftOut",
-    "provenance": "studies.spec.provenance:Provenance",
+    "provenance-3": "studies.spec.provenance:Provenance",
+    "finding": "studies.findings:Finding",
+    "decision": "studies.findings:Decision",
+    "decisions": "studies.findings:Decisions",
 }
 
 SHARED_MIGRATIONS = {
+    "records": "studies.legacy.format2:records",
+    "provenance": "studies.legacy.format2:provenance",
     "studies.records.model.Schema": "schema",
     "studies.records.model.Derived": "derived",
 }
@@ -43,7 +48,7 @@ def stored(tag: str) -> Callable[[Stored], Stored]:
     ... class Pile:
     ...     depth = 12.0
     """
-    if isinstance(TAGS.get(tag), str):
+    if isinstance(TAGS.get(tag), str) or tag in MIGRATIONS:
         raise InputError(f"The tag {tag!r} is one of wrf-studies' own. Choose another.")
 
     def decorate(cls: Stored) -> Stored:

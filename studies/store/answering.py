@@ -5,6 +5,7 @@ import warnings
 from dataclasses import replace
 from pathlib import Path
 
+from studies.findings import Finding
 from studies.spec.field import Answering
 from studies.spec.provenance import METHOD, Provenance
 from studies.spec.study import Study
@@ -117,7 +118,10 @@ def as_fitted(finished: Finished) -> Provenance:
     dates = tuple(result["dates"]) if result.get("dates") else None
     facts = (finished.name, result["source"], result["rows"], dates, finished.simulated)
     guesses, weak_spots = (tuple(result.get(key, ())) for key in ("guesses", "weak_spots"))
-    return Provenance(*facts, method=finished.method, guesses=guesses, weak_spots=weak_spots)
+    found = tuple(map(Finding.from_json, finished.findings))
+    return Provenance(
+        *facts, method=finished.method, guesses=guesses, weak_spots=weak_spots, on_records=found
+    )
 
 
 def load_predictor(

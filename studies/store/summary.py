@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from studies.findings import caution
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format
 
@@ -60,6 +61,8 @@ class Finished:
     command: list[str] = field(default_factory=list)
     """The options that make this study again, but for --data and --home."""
     data_file: DataFile | None = None
+    findings: list[dict[str, Any]] = field(default_factory=list)
+    """What was found in reading its records and in fitting them."""
     format: int = FORMAT
 
     @property
@@ -76,6 +79,9 @@ def read_summary(path: Path) -> Finished:
         check_format(stored["format"], f"The study in {path.parent}")
         if stored["format"] == 1:
             stored |= {"site": stored.pop("origin"), "method": 1, "run_at": stored["finished_at"]}
+        if stored["format"] < 3:
+            guesses = stored["result"].get("guesses", ())
+            stored["findings"] = [caution(guess).as_json() for guess in guesses]
         finished = Finished(**stored)
         if not {"source", "rows", "simulated", "target"} <= finished.result.keys():
             raise KeyError("result")

@@ -41,6 +41,7 @@ def gather_records(study: Study, options: Options) -> Records:
         split=options.split_column,
         test_size=options.test_size,
         seed=options.seed,
+        decisions=options.decisions,
     )
     if options.data is None:
         return replace(records, source="a simulated site", simulated=True)

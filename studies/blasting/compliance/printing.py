@@ -11,7 +11,7 @@ def print_check(answerer: Answerer, found: Compliance, as_json: bool) -> None:
     if as_json:
         answerer.print_json(_as_json(found))
         return
-    answerer.print_findings(found.summary, findings(found))
+    answerer.print_check(found.summary, findings(found))
 
 
 def _as_json(found: Compliance) -> dict[str, object]:

@@ -1,0 +1,1 @@
+"""What serves only the stored formats of earlier releases."""
