@@ -41,6 +41,7 @@ from studies.blasting.readings import Logs
 from studies.blasting.receptors import Source, read_receptors
 from studies.blasting.search import SAFETY, Search
 from studies.blasting.site import Site
+from studies.findings import Finding, texts
 from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
 from studies.questions.given import read_given
 from studies.questions.rows import as_inputs
@@ -606,10 +607,10 @@ class BlastPredictor:
         given = read_given(X, self.schema, LAYOUT)
         rows, stated = self._rows(given.X), self._stated(X, limit, frequency)
         outside = self._outside(self._usable(rows)) | given.untested
-        on_limits = stated.notes(self._bands(rows), outside, self.schema.meaning)
+        on_limits = texts(stated.findings(self._bands(rows), outside, self.schema.meaning))
         return self._cautions(rows) + on_limits + given.notes
 
-    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[Finding]]:
         """A planned file's own limits, frequencies and readings, as `predict` takes them."""
         return read_stated(sheet, self.schema)
 
@@ -672,7 +673,8 @@ class BlastPredictor:
         return PlannedLimits.of(limit, rows[self.logs.distance].to_numpy(), self._bands(rows))
 
     def _on_limit(self, limit: Limit, rows: pd.DataFrame, outside: Bools) -> list[str]:
-        return on_frequencies(limit, self._bands(rows), outside) + limit.notes(self.schema.meaning)
+        frequencies = on_frequencies(limit, self._bands(rows), outside)
+        return texts(frequencies + limit.findings(self.schema.meaning))
 
     def _rows(self, X: pd.DataFrame) -> pd.DataFrame:
         shot = [self.logs.distance, self.logs.charge]

@@ -19,6 +19,7 @@ from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import read_limit
 from studies.blasting.reading.frequency_column import FREQUENCY, read_frequencies
 from studies.blasting.readings import Logs
+from studies.findings import Finding, detail
 from studies.questions.amounts import in_unit_of
 from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
@@ -61,7 +62,7 @@ class Receptors:
     """Of the coordinates as the user writes them."""
     has_other_limits: bool
     """Whether the file also limits the other reading: airblast, or vibration."""
-    notes: list[str]
+    findings: list[Finding]
 
     @property
     def metres_per_unit(self) -> float:
@@ -149,7 +150,7 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
         _limits(table, own, frequencies, logs, folder),
         grid_unit,
         any(limit_texts(other, len(table))),
-        [*table.notes, *notes],
+        [detail(text) for text in (*table.notes, *notes)],
     )
 
 

@@ -17,6 +17,7 @@ from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS, UNDECIDED, judge
 from studies.blasting.priors import ASSUMED_FREQUENCY
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
+from studies.findings import texts
 from studies.records.values import respell
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
@@ -243,7 +244,7 @@ def _why_no_limit(logs: Logs, readings: pd.DataFrame, receptors: Receptors | Non
 
 
 def _on_limits(logs: Logs, readings: pd.DataFrame, limits: dict[str, Limit]) -> list[str]:
-    notes = [text for each in limits.values() for text in each.notes(logs.schema.meaning)]
+    notes = texts(one for each in limits.values() for one in each.findings(logs.schema.meaning))
     curves = [name for name, each in limits.items() if each.depends_on_frequency]
     assumed = readings["limit_name"].isin(curves) & readings["frequency"].isna()
     if count := int((assumed & (readings["side"] >= 0) & readings["reading"].notna()).sum()):
@@ -254,7 +255,7 @@ def _on_limits(logs: Logs, readings: pd.DataFrame, limits: dict[str, Limit]) -> 
 
 
 def _on_receptors(logs: Logs, readings: pd.DataFrame, receptors: Receptors) -> list[str]:
-    notes, read = list(receptors.notes), set(readings["receptor"])
+    notes, read = texts(receptors.findings), set(readings["receptor"])
     if unread := [name for name in receptors.names if name not in read]:
         notes.append(f"There are no readings at {cautions.listed(unread)}.")
     if receptors.has_other_limits:

@@ -11,6 +11,7 @@ from studies.blasting.limits.stated import READING, STATED, read_stated
 from studies.blasting.reading.rules import BlastRules
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import Receptors, Source
+from studies.findings import texts
 from studies.records.dates import find_dates
 from studies.records.groups import find_groups
 from studies.records.planned import read_planned
@@ -51,7 +52,8 @@ def read_measured(
         layout = replace(layout, rules=rules)
     planned = read_planned(source, schema, layout, sheet=sheet)
     table, roles = planned.sheet.table, planned.sheet.roles
-    stated, notes = read_stated(planned.sheet, schema)
+    stated, findings = read_stated(planned.sheet, schema)
+    notes = texts(findings)
     if READING not in stated:
         raise InputError(
             f"{table.name} has no column of {role.label}. Call it '{schema.target}'; it has "

@@ -10,6 +10,7 @@ import pandas as pd
 from studies.blasting.limits.limit import Limit
 from studies.blasting.priors import ASSUMED_FREQUENCY
 from studies.blasting.readings import Logs
+from studies.findings import Finding, detail
 from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats
 from wrf.digits import plain
@@ -82,9 +83,8 @@ def frequency_used(limit: Limit, band: Floats, outside: bool) -> str | None:
     return f"{plain(band[0], 3)} to {plain(band[1], 3)} Hz (recorded there)"
 
 
-def on_frequencies(limit: Limit, bands: Floats, outside: Bools) -> list[str]:
-    """A note for each frequency at which the limit is read for these rows."""
+def on_frequencies(limit: Limit, bands: Floats, outside: Bools) -> list[Finding]:
+    """Each frequency at which the limit is read for these rows."""
     cases = pd.DataFrame(bands).assign(outside=outside).drop_duplicates().to_numpy(dtype=float)
     used = dict.fromkeys(frequency_used(limit, case[:2], bool(case[2])) for case in cases)
-    advice = "" if limit.frequency else " --frequency sets another."
-    return [f"The limit {limit.name} is taken at {words}.{advice}" for words in used if words]
+    return [detail(f"The limit {limit.name} is taken at {words}.") for words in used if words]

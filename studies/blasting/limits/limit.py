@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from studies.blasting.limits.standards import Points
 from studies.blasting.priors import ASSUMED_FREQUENCY
+from studies.findings import Finding, caution, detail
 from wrf.data.arrays import Floats
 
 _MEASURES = {"largest": "the largest component", "vector sum": "the vector sum"}
@@ -75,23 +76,26 @@ class Limit:
         values = [clause.at(distances, lows, np.fmax(high, lows)) for clause in self.clauses]
         return np.min([np.full(len(distances), np.inf), *values], axis=0)
 
-    def notes(self, measure: str | None) -> list[str]:
+    def findings(self, measure: str | None) -> list[Finding]:
         """Where it comes from, and whether it is for what the records hold, which is `measure`."""
-        notes = []
+        found = []
         for clause in self.clauses:
             if clause.source:
-                notes.append(f"The limit {clause.name} is from {clause.source}. A permit governs.")
+                text = f"The limit {clause.name} is from {clause.source}. A permit governs."
+                found.append(detail(text))
             if clause.share < 1:
-                notes.append(
-                    f"The limit {clause.name} has a level that {clause.share * 100:g}% of blasts "
-                    f"must meet, which takes a confidence of {clause.share:g} in planning."
+                found.append(
+                    detail(
+                        f"The limit {clause.name} has a level that {clause.share * 100:g}% of "
+                        f"blasts must meet. Planning takes a confidence of {clause.share:g} for it."
+                    )
                 )
             if clause.measure and measure and clause.measure != measure:
-                notes.append(_on_measures(clause.name, clause.measure, measure))
-        return list(dict.fromkeys(notes))
+                found.append(_on_measures(clause.name, clause.measure, measure))
+        return list(dict.fromkeys(found))
 
 
-def _on_measures(name: str, wanted: str, held: str) -> str:
+def _on_measures(name: str, wanted: str, held: str) -> Finding:
     if held == "vector sum":
         effect = "The sum is never smaller, so the answer errs on the safe side."
     elif held == "largest":
@@ -99,4 +103,5 @@ def _on_measures(name: str, wanted: str, held: str) -> str:
     else:
         effect = "That can be larger, so the answer may be too generous."
     holding = _MEASURES.get(held, f"the {held} component")
-    return f"The limit {name} is for {_MEASURES[wanted]}, but the records hold {holding}. {effect}"
+    text = f"The limit {name} is for {_MEASURES[wanted]}, but the records hold {holding}. {effect}"
+    return detail(text) if held == "vector sum" else caution(text)

@@ -15,6 +15,7 @@ from studies.blasting.limits.columns import (
 from studies.blasting.reading.frequency_column import read_frequencies
 from studies.blasting.reading.triggers import trigger_levels
 from studies.blasting.readings import Logs
+from studies.findings import Finding, caution, detail
 from studies.records.layout import Role
 from studies.records.model import Schema
 from studies.records.results import largest_component, read_results, with_levels, with_remarks
@@ -32,19 +33,20 @@ STATED = (LIMIT, FREQUENCY, READING, SIDE, WRITTEN)
 _ROUNDING = 1.02  # a peak may be written with fewer digits than its components
 
 
-def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
-    """Those of the `STATED` columns that the sheet has, and notes."""
+def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Finding]]:
+    """Those of the `STATED` columns that the sheet has, and findings."""
     table, logs = sheet.table, Logs(schema)
     stated = pd.DataFrame(index=range(len(table)))
     limits = limit_columns(table, logs.is_airblast)
-    notes = on_unused_limits(table, limits)
+    findings = on_unused_limits(table, limits)
     if limits:
         stated[LIMIT] = limit_texts(limits, len(table))
-        notes.append(f"Each row's own limit applies, from {quoted(c.name for c in limits)}.")
+        names = quoted(column.name for column in limits)
+        findings.append(detail(f"Each row's own limit applies, from {names}."))
     frequencies, on_frequencies = read_frequencies(table)
     if frequencies is not None and not logs.is_airblast:
         stated[FREQUENCY] = frequencies
-        notes += on_frequencies
+        findings += map(detail, on_frequencies)
     role = OVERPRESSURE if logs.is_airblast else PPV
     column = _measured_column(table, schema, role)
     with_units = [(each, schema.target) for each in (*limits, column) if each]
@@ -65,13 +67,11 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
         if len(under := np.flatnonzero(components > results.y * _ROUNDING)):
             stated.loc[under, READING] = components[under]
             stated.loc[under, SIDE] = results.censoring[under].clip(min=0)
-            on_results.append(
-                f"A component is larger than '{column.name}' on {table.name_lines(under)}, and is "
-                "taken as the reading."
-            )
+            text = f"A component is larger than '{column.name}' on {table.name_lines(under)}"
+            findings.append(caution(f"{text}, and is taken as the reading.", table.lines[under]))
         stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
-        notes += on_results
-    return stated, notes
+        findings += map(detail, on_results)
+    return stated, findings
 
 
 def _measured_column(table: Table, schema: Schema, role: Role) -> Column | None:

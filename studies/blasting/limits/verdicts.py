@@ -18,6 +18,7 @@ from studies.blasting.limits.stated import (
     WRITTEN,
     read_stated,
 )
+from studies.findings import Finding, detail
 from studies.questions.given import FIRST_LINE
 from studies.records.model import Schema
 from studies.records.rules import Sheet
@@ -83,14 +84,14 @@ class StatedRows:
         given = (is_written | np.isfinite(readings) | (np.abs(sides) > 0)) & np.isfinite(limits)
         return np.where(given, judged(readings, sides, limits), "")
 
-    def notes(self, bands: Floats, outside: Bools, measure: str | None) -> list[str]:
-        notes, has_own = [], self.stated[FREQUENCY].notna().to_numpy()
+    def findings(self, bands: Floats, outside: Bools, measure: str | None) -> list[Finding]:
+        found, has_own = [], self.stated[FREQUENCY].notna().to_numpy()
         for limit, rows in self.limits:
             others = rows[~has_own[rows]]
             if limit.depends_on_frequency and len(others) < len(rows):
-                notes.append("A row that gives a frequency is judged at that frequency.")
-            notes += on_frequencies(limit, bands[others], outside[others]) + limit.notes(measure)
-        return list(dict.fromkeys(notes))
+                found.append(detail("A row that gives a frequency is judged at that frequency."))
+            found += on_frequencies(limit, bands[others], outside[others]) + limit.findings(measure)
+        return list(dict.fromkeys(found))
 
 
 def _stated_in(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from studies.blasting.limits.reading import Limits, read_limit, require_use_of_f
 from studies.blasting.planning.companion import find_companion
 from studies.blasting.planning.locating import Located
 from studies.blasting.receptors import Source, read_receptors
+from studies.findings import texts
 from studies.records.roles import quoted
 from wrf.errors import InputError
 
@@ -36,7 +37,7 @@ class Question:
         own = read_receptors(source, logs).with_limit(read_limit(limit, logs.schema, frequency))
         require_use_of_frequency(own.limits, frequency)
         limits = [replace(each, frequency=each.frequency or frequency) for each in own.limits]
-        pairs, notes = [(fitted, replace(own, limits=limits))], list(own.notes)
+        pairs, notes = [(fitted, replace(own, limits=limits))], texts(own.findings)
         other = "vibration" if logs.is_airblast else "airblast"
         if companion and companion.logs.quantity != other:
             raise InputError(f"The companion must be a model of {other}.")
@@ -73,7 +74,7 @@ class Question:
                     f"There is no limit on {model.logs.quantity} at {cautions.listed(without)}."
                 )
             for each in receptors.limits:
-                notes += each.notes(model.logs.schema.meaning)
+                notes += texts(each.findings(model.logs.schema.meaning))
         if not limited[0].any():
             raise InputError(f"No receptor has a limit on {logs.quantity}. Ask the {other} study.")
         if not logs.has_places:
