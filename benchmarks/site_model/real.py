@@ -92,7 +92,7 @@ def ten_blasts(folder: Path) -> pd.DataFrame:
         for _ in range(_DRAWS_OF_TEN):
             drawn = np.isin(table.groups, rng.choice(np.unique(table.groups), 10, replace=False))
             train, rest = table.take(np.flatnonzero(drawn)), table.take(np.flatnonzero(~drawn))
-            ours = predictor_of(train).model.levels(rest.X, np.empty(0))[0]
+            ours = predictor_of(train).model.expected(rest.X)
             errors = [rmse(np.log(rest.y), each) for each in (ours, np.log(usbm(train, rest.X, 0)))]
             ratios.append(errors)
         ours, theirs = np.mean(ratios, axis=0)

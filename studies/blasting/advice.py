@@ -20,7 +20,6 @@ from studies.blasting.readings import Logs
 from studies.blasting.receptors import Source, read_receptors
 from studies.blasting.site import Site
 from studies.blasting.terms import reading_in_words, terms_of
-from studies.findings import caution
 from studies.questions.amounts import heading, with_unit
 from studies.records.cells import as_text
 from studies.spec.advice import ANSWER_IN_DETAIL, Advice
@@ -46,6 +45,7 @@ def advice(
     receptors: Source | None = None,
     at: tuple[float, float] | None = None,
 ) -> Advice:
+    predictor.provenance.require_settled()
     site, logs = site_of(predictor), predictor.logs
     try:
         cautions.require_bound(site, 0.95)
@@ -65,7 +65,6 @@ def advice(
     if receptors is not None:
         others += " where the table has no limit on it"
     quotes_line = site.laws.attenuates and not found.table.empty
-    told = predictor.provenance.sentences
     return replace(
         found,
         basis=[
@@ -74,7 +73,6 @@ def advice(
             *([_WHY_NOT_THE_LINE] if quotes_line else []),
             *found.basis,
         ],
-        findings=[each for each in found.findings if each.text not in told],
         not_for=[
             "another site, or this one after a change in the ground, the explosive or the timing",
             "a shot outside the records, unless it is a monitored trial",
@@ -175,12 +173,8 @@ def _charge_table(
         key.insert(0, f"The table holds only for {', '.join(settings)}.")
     if np.isnan(example.max_charge):
         return Advice(_TITLE, example.notes[-1:])
-    # The stars and the extent of the records stand for each answer's own notes.
-    own = {
-        note
-        for each in every
-        for note in cautions.on_answer(site_of(predictor), each.max_charge, each.outside)
-    }
+    # The stars and the extent of the records stand for each answer's own findings.
+    shared = [found for each in every for found in each.findings if found not in each.on_shot]
     chart = partial(plots.charge_chart, logs, columns)
     return Advice(
         _TITLE,
@@ -194,7 +188,7 @@ def _charge_table(
         table,
         numbers,
         [" ".join(key)],
-        findings=[caution(note) for each in every for note in each.notes if note not in own],
+        findings=list(dict.fromkeys(shared)),
         detail=Section(ANSWER_IN_DETAIL, figures={"Charge against distance": chart}),
     )
 
@@ -234,7 +228,7 @@ def _for_receptors(
             "unlike any on record at that distance: confirm it with a monitored trial."
         ],
         basis=_on_other_reading(predictor, other) if other else [],
-        findings=[caution(each) for each in plan.notes if each not in in_the_basis],
+        findings=[each for each in plan.findings if each.text not in in_the_basis],
     )
 
 

@@ -6,12 +6,13 @@ from decimal import Context
 import numpy as np
 
 from studies.blasting.quoting import QuotedLine
+from studies.findings import Finding, HasFindings
 
 _DIGITS = 4
 
 
 @dataclass(frozen=True)
-class Charge:
+class Charge(HasFindings):
     """The largest charge per delay whose bound, and that of every smaller one, meets the limit."""
 
     distance: float
@@ -21,15 +22,17 @@ class Charge:
     site_law_charge: float
     """By the site law's bound alone. NaN if that allows none."""
     outside: bool
-    notes: list[str]
+    findings: list[Finding]
     line: QuotedLine
     """The quoted 95% line."""
     factors: dict[str, float]
     """That line's reading for this shot, times all of these, is the bound."""
+    on_shot: list[Finding]
+    """Those of the findings that are of this charge alone, and not of the whole question."""
 
 
 @dataclass(frozen=True)
-class SafeDistance:
+class SafeDistance(HasFindings):
     """The distance beyond which the bound meets the limit everywhere."""
 
     charge: float
@@ -38,7 +41,7 @@ class SafeDistance:
     safe_distance: float
     site_law_distance: float
     outside: bool
-    notes: list[str]
+    findings: list[Finding]
     line: QuotedLine
     """The quoted 95% line."""
     factors: dict[str, float]

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import pandas as pd
 
+from studies.findings import Finding
 from wrf.data.arrays import Floats
 
 Bound = Callable[[Floats], Floats]
@@ -27,5 +28,5 @@ class Bounded(Protocol):
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """Each row's bound as a sum of named parts. The first is `law`, and the last `scatter`."""
 
-    def notes(self, rows: pd.DataFrame) -> list[str]:
+    def findings(self, rows: pd.DataFrame) -> list[Finding]:
         """What to know before acting on its answers for these rows."""

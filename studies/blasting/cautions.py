@@ -3,31 +3,30 @@
 import numpy as np
 import pandas as pd
 
+from studies.blasting import policy
 from studies.blasting.quoting import both_lines
 from studies.blasting.readings import Logs
 from studies.blasting.site import Site
-from studies.questions.amounts import on_missing_units
+from studies.blasting.site_model.places import Places
+from studies.findings import Finding, caution, detail, name_lines, texts
+from studies.questions.amounts import on_missing_units, with_unit
+from studies.records.model import Records
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 
-FEWEST_WITHOUT_PRIOR = 5
-_FEW_BLASTS = 10
 _MOST_LISTED = 12
 
 
 def highest_confidence(site: Site | None) -> float:
-    """Lognormal scatter is trusted to one blast in 100, or in five times as many as recorded."""
-    if site and not site.has_prior:
-        return 1 - 1 / (5 * site.laws.blasts) if site.laws.blasts >= FEWEST_WITHOUT_PRIOR else 0.0
-    return 1 - 1 / max(100, 5 * site.laws.blasts if site else 0)
+    return policy.highest_confidence(site.laws.blasts if site else 0, not site or site.has_prior)
 
 
 def require_bound(site: Site | None, confidence: float) -> None:
     check_confidence(confidence)
     if not highest_confidence(site):
         raise InputError(
-            f"A model of an earlier release needs {FEWEST_WITHOUT_PRIOR} blasts for a bound, and "
-            "this one has fewer. Run the study again."
+            f"A model of an earlier release needs {policy.FEWEST_WITHOUT_PRIOR} blasts for a "
+            "bound, and this one has fewer. Run the study again."
         )
     if confidence > (highest := highest_confidence(site)) + 1e-12:
         raise InputError(
@@ -77,63 +76,159 @@ def on_units(logs: Logs) -> list[str]:
     return on_missing_units([logs.distance, logs.charge], logs.schema)
 
 
-def on_site(site: Site) -> list[str]:
-    laws, notes = site.laws, on_units(site.logs)
+def on_records(site: Site, records: Records | None) -> list[Finding]:
+    """What the fit found, which goes with every answer."""
+    laws, found = site.laws, list(map(caution, on_units(site.logs)))
     if site.contradiction:
-        notes.append(f"There is no answer outside the data, as {site.contradiction}.")
-    elif site.has_prior and laws.blasts < _FEW_BLASTS:
-        notes.append(
-            f"With {count_of_blasts(site)} on record, the answer leans on published figures from "
-            "other sites, and its margin is wide. It narrows as you add blasts."
-        )
+        found.append(caution(f"There is no answer outside the data, as {site.contradiction}."))
+    elif not laws.varied[1]:
+        text = "The charge per delay hardly varied, so its effect is taken from scaled distance."
+        found.append(detail(text))
     elif not laws.general_is_sound:
-        notes.append(
-            "The records do not show the effects of distance and of charge apart, so the scaled-"
-            "distance law's own ratio between the two is assumed."
+        found.append(
+            detail(
+                "The records do not show the effects of distance and of charge apart, so the "
+                "scaled-distance law's own ratio between the two is assumed."
+            )
         )
-    if not (laws.varied[1] or site.contradiction):
-        notes.append(
-            "The charge per delay hardly varied, so its effect is taken from scaled distance."
-        )
-    return notes + on_far_rows(site)
+    if records is not None and laws.blasts < policy.FEWEST_TO_SHOW_A_SLIP:
+        found.append(_on_first_blasts(site, records))
+    return found + on_far_rows(site)
 
 
-def on_far_rows(site: Site) -> list[str]:
-    notes = []
+def _on_first_blasts(site: Site, records: Records) -> Finding:
+    logs, blasts = site.logs, []
+
+    def amounts(values: pd.Series, column: str) -> list[str]:
+        return [with_unit(float(f"{each:.5g}"), column, logs.schema) for each in values]
+
+    signs = np.array(["", "over ", "under "], dtype=object)[records.censoring]
+    readings = signs + amounts(pd.Series(records.y), logs.schema.target)
+    readings += " at " + np.array(amounts(records.X[logs.distance], logs.distance), dtype=object)
+    charges = amounts(records.X[logs.charge], logs.charge)
+    for charge, rows in pd.Series(readings).groupby(np.array(charges), sort=False):
+        lines = name_lines(records.lines[rows.index])
+        blasts.append(f"{charge} per delay read {listed(rows.tolist())} ({lines})")
+    return caution(
+        f"With {count_of_blasts(site)} on record, the answer leans on published figures, and a "
+        f"mistyped number cannot be seen. Check what it rests on: {'; '.join(blasts)}.",
+        records.lines,
+    )
+
+
+def on_far_rows(site: Site) -> list[Finding]:
+    found = []
     for lines, side, treatment in (
         (site.too_low, "below", "The law and the answers leave such rows out."),
         (site.too_high, "above", "Such rows count in full, and make the answers more cautious."),
     ):
         if lines:
             subject = "Line {} reads" if len(lines) == 1 else "Lines {} read"
-            notes.append(
+            text = (
                 f"{subject.format(listed(lines))} far {side} the site's law, as a mistyped charge "
                 f"or distance would. {treatment} Check them in the sheet."
             )
-    return notes
+            found.append(caution(text, lines))
+    return found
 
 
-def on_rows(site: Site, rows: pd.DataFrame) -> list[str]:
-    notes = []
+def on_governing(site: Site, cases: pd.DataFrame, ground_hides_distance: bool) -> list[Finding]:
+    """`cases` has the worst case of each row that was asked about: see `SiteBound`."""
+    found = _on_thin_records(site, cases)
+    if cases["chosen"].any():
+        worst = listed(cases["place"][cases["chosen"]].unique().tolist())
+        text = f"Where no monitored location is named, the answer is for the worst: {worst}."
+        found.append(detail(text))
+    loud = cases[(cases["location"] > policy.LOUD_GROUND) | (cases["loud_chance"] > 0.5)]
+    if len(loud):
+        place, ground = loud.loc[loud["location"].idxmax(), ["place", "location"]]
+        found.append(
+            caution(
+                f"The ground at {place} reads about {np.exp(ground):.1f} times the site's law. The "
+                "answer allows for that, but may hold less often than asked."
+            )
+        )
+    if ground_hides_distance:
+        found.append(
+            caution(
+                "Each monitor has always stood about as far from the blasts, so the records cannot "
+                "tell loud ground from the effect of distance. At a new distance the answer may "
+                "hold less often than asked. Monitor such a shot."
+            )
+        )
+    return found + _on_rise(cases)
+
+
+def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[Finding]:
+    sentences, blasts = [], site.laws.blasts
+    if policy.FEWEST_TO_SHOW_A_SLIP <= blasts < policy.FEW_BLASTS:
+        sentences.append(
+            f"With {count_of_blasts(site)} on record, the answer leans on published figures from "
+            "other sites, and its margin is wide."
+        )
+    thin = cases[cases["readings"].between(1, policy.FEW_READINGS - 1)]
+    if len(thin) and blasts >= policy.FEWEST_TO_SHOW_A_SLIP:
+        place, count = thin.loc[thin["readings"].idxmin(), ["place", "readings"]]
+        readings = "1 reading" if count == 1 else f"{count:.0f} readings"
+        sentences.append(
+            f"The answer hangs on {place}, which has only {readings}. Monitor the next blasts "
+            "there."
+        )
+    return [caution(" ".join(sentences))] if sentences else []
+
+
+def _on_rise(cases: pd.DataFrame) -> list[Finding]:
+    risen = cases[(cases["recent blasts"] > policy.CLEAR_RISE) | (cases["rise_chance"] > 0.5)]
+    if risen.empty:
+        return []
+    return [
+        caution(
+            f"The latest blasts read about {np.exp(risen['recent blasts'].max()):.1f} times as "
+            "high as is usual here. The answer allows for that, but may hold less often than "
+            "asked. Look for a change in the ground, the design or the monitoring."
+        )
+    ]
+
+
+def name_of_place(places: Places, label: int) -> str:
+    if label < 0:
+        return "a place that was never monitored"
+    if places.logs.location:
+        return places.names[label]
+    east, north = places.spots[label] + places.origin
+    return f"the monitor at {east:.0f} m east, {north:.0f} m north"
+
+
+def on_rows(site: Site, rows: pd.DataFrame) -> list[Finding]:
+    found = []
     if rows[site.design].isna().any(axis=None):
-        notes.append(
-            f"The answer does not use the blast's design ({', '.join(site.design)}), since that "
-            "was not given in full."
+        # Someone who gave a part of it expects it to count.
+        given = rows[site.design].notna()
+        level = caution if (given.any(axis=1) & ~given.all(axis=1)).any() else detail
+        found.append(
+            level(
+                f"The answer does not use the blast's design ({', '.join(site.design)}), since "
+                "that was not given in full."
+            )
         )
     if impossible := int((rows[site.logs.charge] > site.largest_possible(rows)).sum()):
-        notes.append(
-            f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible}. "
-            "Such a design is impossible, so they are answered without it."
+        found.append(
+            caution(
+                f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible}. "
+                "Such a design is impossible, so they are answered without it."
+            )
         )
     if (location := site.logs.location) and (
         new := set(rows[location].dropna()) - {*site.locations}
     ):
-        notes.append(
-            f"There are no readings at {listed(sorted(new))}. Without coordinates, such a place "
-            "is answered as the worst location would be."
+        found.append(
+            caution(
+                f"There are no readings at {listed(sorted(new))}. Such a place is answered as the "
+                "worst location would be."
+            )
         )
     ending = " Such rows are answered without their design."
-    return notes + [sentence + ending for sentence in _on_unknown_values(site, rows)]
+    return found + [caution(sentence + ending) for sentence in _on_unknown_values(site, rows)]
 
 
 def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
@@ -149,23 +244,23 @@ def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
     return sentences
 
 
-def on_answer(site: Site, charge: float, outside: bool) -> list[str]:
+def on_answer(site: Site, charge: float, outside: bool) -> list[Finding]:
     least, most = np.exp([site.laws.least[1], site.laws.most[1]])
-    unit = site.logs.schema.units.get(site.logs.charge, "")
-    notes = []
+    smallest, largest = (
+        f"{edge:g} {site.logs.schema.units.get(site.logs.charge, '')}".strip()
+        for edge in (least, most)
+    )
+    trial = "Confirm it with a monitored trial."
+    if charge < least:
+        text = f"A charge under {smallest} is less than any that the site has fired. {trial}"
+        return [caution(text)]
+    found = []
     if outside:
-        notes.append(
-            "A shot outside the recorded distances and charges rests on the site law. Confirm it "
-            "with a monitored trial."
-        )
-    for beyond, side, edge, word in (
-        (charge < least, "under", least, "less"),
-        (charge > most, "over", most, "more"),
-    ):
-        if beyond:
-            amount = f"{edge:g} {unit}".strip()
-            notes.append(f"A charge {side} {amount} is {word} than any that the site has fired.")
-    return notes
+        text = f"A shot outside the recorded distances and charges rests on the site law. {trial}"
+        found.append(caution(text))
+    if charge > most:
+        found.append(detail(f"A charge over {largest} is more than any that the site has fired."))
+    return found
 
 
 def on_law(site: Site) -> list[str]:
@@ -184,7 +279,7 @@ def summary(site: Site) -> list[str]:
         require_charge_law(site)
     except InputError as refusal:
         sentences.append(str(refusal))
-    return sentences + on_far_rows(site)
+    return sentences + texts(on_far_rows(site))
 
 
 def count_of_blasts(site: Site) -> str:

@@ -136,7 +136,7 @@ def _answer(
     else:
         answers = predictor.max_charges(distances, limit, confidence, **asked)
 
-    answerer.tell(text for answer in answers for text in answer.notes)
+    answerer.tell(each for answer in answers for each in answer.findings)
     if chart:
         save_figure(predictor.charge_chart(distances, limit, confidence, site=site, **asked), chart)
     if as_json:

@@ -28,7 +28,7 @@ class SiteModelRegressor(FromRecords):
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
-        return Logs(self.schema).reading(self.model_.levels(X, np.empty(0))[0])
+        return Logs(self.schema).reading(self.model_.expected(X))
 
 
 class SiteLaw(FromRecords):

@@ -2,12 +2,12 @@
 
 from typing import Protocol
 
-import pandas as pd
-
 from studies.blasting.bounded import Bounded
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.site import Site
+from studies.blasting.site_model.model import SiteModel
+from studies.findings import Finding
 from studies.records.model import Records
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
@@ -18,7 +18,10 @@ class Fitted(Protocol):
     def logs(self) -> Logs: ...
 
     @property
-    def model(self) -> Bounded: ...
+    def model(self) -> SiteModel | Bounded: ...
+
+    @property
+    def bound(self) -> Bounded: ...
 
     @property
     def line(self) -> QuotedLine: ...
@@ -32,7 +35,8 @@ class Fitted(Protocol):
     @property
     def records(self) -> Records | None: ...
 
-    def cautions(self, X: pd.DataFrame) -> list[str]: ...
+    @property
+    def findings(self) -> list[Finding]: ...
 
 
 def site_of(fitted: Fitted) -> Site:

@@ -12,12 +12,13 @@ import pandas as pd
 from scipy.interpolate import RegularGridInterpolator
 
 from studies.blasting.bounded import Bound
-from studies.blasting.cautions import FEWEST_WITHOUT_PRIOR
 from studies.blasting.estimators import SiteLaw
 from studies.blasting.laws import SiteLaws
+from studies.blasting.policy import FEWEST_WITHOUT_PRIOR
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.site import Site
+from studies.findings import Finding, caution
 from studies.questions.rows import with_derived
 from studies.spec.provenance import UNRECORDED
 from wrf.data.arrays import Floats
@@ -106,7 +107,7 @@ class _Converted:
         expected, bounds = self.levels(rows, np.array([confidence]))
         return pd.DataFrame({"law": expected, "scatter": bounds[:, 0] - expected})
 
-    def notes(self, rows: pd.DataFrame) -> list[str]:
+    def findings(self, rows: pd.DataFrame) -> list[Finding]:
         checked = np.floor(self.plain["conformal"].highest_confidence * 1e4) / 1e4
         notes = [
             f"{self.site.laws.blasts} blasts are too few to check a confidence above {checked:g} "
@@ -123,7 +124,7 @@ class _Converted:
                 f"{np.exp(drift['widening']):.2f} × the site law's bound. Look for a change in the "
                 "ground, the design or the monitoring."
             )
-        return notes
+        return list(map(caution, notes))
 
     def _at_worst(self, rows: pd.DataFrame, confidences: Floats) -> Floats:
         """Rows × (the expected level, then the bounds)."""

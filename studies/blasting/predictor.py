@@ -15,6 +15,7 @@ from studies.blasting.bounded import Bounded
 from studies.blasting.compliance.answers import Compliance
 from studies.blasting.compliance.checking import Day, check_readings
 from studies.blasting.compliance.measured import read_measured
+from studies.blasting.fitted import site_of
 from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.frequencies import (
     PlannedLimits,
@@ -41,8 +42,11 @@ from studies.blasting.readings import Logs
 from studies.blasting.receptors import Source, read_receptors
 from studies.blasting.search import SAFETY, Search
 from studies.blasting.site import Site
-from studies.findings import Finding, texts
+from studies.blasting.site_bound import SiteBound
+from studies.blasting.site_model.model import SiteModel
+from studies.findings import Finding, caution, require_settled, texts
 from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
+from studies.questions.answer import Answer
 from studies.questions.given import read_given
 from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
@@ -86,7 +90,7 @@ class BlastPredictor:
     """
 
     logs: Logs
-    model: Bounded
+    model: SiteModel | Bounded
     line: QuotedLine
     site: Site | None
     """None before there are any records."""
@@ -98,6 +102,18 @@ class BlastPredictor:
     def schema(self) -> Schema:
         """The records' columns, with their roles and units."""
         return self.logs.schema
+
+    @property
+    def bound(self) -> Bounded:
+        """The bound that answers rest on: the model's, under the safety rules."""
+        if not isinstance(self.model, SiteModel):
+            return self.model
+        return SiteBound(site_of(self), (self.model,))
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the fit found in the records."""
+        return cautions.on_records(self.site, self.records) if self.site else []
 
     def predict(
         self,
@@ -130,15 +146,29 @@ class BlastPredictor:
         >>> model.predict(planned, limit=10)["verdict"].tolist()
         ['fail', 'pass']
         """
+        answer = self.answer(X, confidence, limit=limit, frequency=frequency)
+        return self.provenance.stamp(answer.table, answer.findings)
+
+    def answer(
+        self,
+        X: pd.DataFrame,
+        confidence: float = 0.95,
+        *,
+        limit: Limits | None = None,
+        frequency: float | None = None,
+    ) -> Answer:
+        """The table of `predict`, with its findings."""
+        self.provenance.require_settled()
         cautions.require_bound(self.site, confidence)
         stated = self._stated(X, limit, frequency)
         given = read_given(X, self.schema, LAYOUT)
-        rows, logs = self._usable(self._rows(given.X)), self.logs
+        as_given, logs = self._rows(given.X), self.logs
+        rows = self._usable(as_given)
         scores = np.array([ndtri(confidence)])
         if stated.any_limit:
             farthest = ndtri(cautions.highest_confidence(self.site))
             scores = np.union1d(np.linspace(-farthest, farthest, 15), scores)
-        expected, bounds = self.model.levels(rows, ndtr(scores))
+        expected, bounds = self.bound.levels(rows, ndtr(scores))
         outside = self._outside(rows)
         if self.site and self.site.contradiction:
             expected[outside] = bounds[outside] = np.nan  # only a law could answer there
@@ -160,7 +190,8 @@ class BlastPredictor:
                 answer["as_measured"] = measured
             chances = np.round(1 - ndtr(reached), 9)  # or 0.005 would be 0.005000000000000004
             answer["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances)
-        return self.provenance.stamp(answer)
+        on_limits = stated.findings(self._bands(rows), outside, self.schema.meaning)
+        return Answer(answer, self._settled(as_given, on_limits + given.findings))
 
     def max_charge(
         self,
@@ -254,16 +285,18 @@ class BlastPredictor:
         outside, factors = self._outside(rows), self._factors(rows, confidence)
         limits = planned.where(outside)
         by_law = self._largest_charges(of_law, at, limits)
-        shared = self._cautions(rows) + self._on_limit(asked, rows, outside)
+        shared = self._settled(rows, self._on_limit(asked, rows, outside))
         answers = []
         for index, (distance, charge) in enumerate(zip(at.tolist(), charges.tolist(), strict=True)):
             if np.isnan(charge):
                 place = with_unit(distance, logs.distance, self.schema)
-                own = [f"At {place}, this limit is too far from the records for a charge."]
+                text = f"At {place}, this limit is too far from the records for a charge."
+                own = [caution(text)]
             else:
                 own = self._on_answer(charge, outside[index])
             if capped[index]:
-                own.append("The limit would allow more, but the design holds no more explosive.")
+                text = "The limit would allow more, but the design holds no more explosive."
+                own.append(caution(text))
             answers.append(
                 Charge(
                     distance,
@@ -275,6 +308,7 @@ class BlastPredictor:
                     shared + own,
                     self.line,
                     {} if np.isnan(charge) else factors[index],
+                    own,
                 )
             )
         return answers
@@ -307,8 +341,9 @@ class BlastPredictor:
         ['distance', 'limit', 'max_charge', 'site_law_charge', 'outside']
         """
         answers = self.max_charges(distances, limit, confidence, design=design, frequency=frequency)
-        table = pd.DataFrame(map(vars, answers))
-        return self.provenance.stamp(table.drop(columns=["confidence", "notes", "line", "factors"]))
+        shown = ["distance", "limit", "max_charge", "site_law_charge", "outside"]
+        findings = (each for answer in answers for each in answer.findings)
+        return self.provenance.stamp(pd.DataFrame(map(vars, answers))[shown], findings)
 
     def charge_chart(
         self,
@@ -393,12 +428,12 @@ class BlastPredictor:
         row = logs.moved(row, np.log([[distance, load]]))
         outside = bool(self._outside(row).item())
         # Every point beyond it must pass, and some of those are outside the records.
-        notes = self._cautions(row) + self._on_limit(asked, row, np.ones(1, dtype=bool))
-        notes += self._on_answer(load, outside)
+        on_limit = self._on_limit(asked, row, np.ones(1, dtype=bool))
+        findings = self._settled(row, on_limit + self._on_answer(load, outside))
         value = self._planned_limits(asked, row).outside.item()
         (factors,) = self._factors(row, confidence)
         return SafeDistance(
-            load, value, confidence, distance, by_law, outside, notes, self.line, factors
+            load, value, confidence, distance, by_law, outside, findings, self.line, factors
         )
 
     def plan(
@@ -604,11 +639,7 @@ class BlastPredictor:
         >>> model.cautions(pd.DataFrame({"distance": [400], "charge": [60]}))[0]
         'Study: ppv-simulated...'
         """
-        given = read_given(X, self.schema, LAYOUT)
-        rows, stated = self._rows(given.X), self._stated(X, limit, frequency)
-        outside = self._outside(self._usable(rows)) | given.untested
-        on_limits = texts(stated.findings(self._bands(rows), outside, self.schema.meaning))
-        return self._cautions(rows) + on_limits + given.notes
+        return self.answer(X, confidence, limit=limit, frequency=frequency).notes
 
     def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[Finding]]:
         """A planned file's own limits, frequencies and readings, as `predict` takes them."""
@@ -632,15 +663,18 @@ class BlastPredictor:
             return []
         middle = (self.site.laws.least + self.site.laws.most)[None] / 2
         row = self.logs.moved(self._planned(None), middle)
-        return cautions.summary(self.site) + self.model.notes(row)
+        return cautions.summary(self.site) + texts(self.bound.findings(row))
 
-    def _cautions(self, rows: pd.DataFrame) -> list[str]:
-        notes = self.provenance.sentences
+    def _settled(self, rows: pd.DataFrame, on_question: list[Finding]) -> list[Finding]:
+        """All the findings of an answer for these rows. It is refused if one is open."""
+        found = [*self.provenance.findings, *self.findings]
         if self.site:
-            notes += cautions.on_site(self.site) + cautions.on_rows(self.site, rows)
-        return notes + self.model.notes(self._usable(rows))
+            found += cautions.on_rows(self.site, rows)
+        found += self.bound.findings(self._usable(rows)) + on_question
+        require_settled(found)
+        return list(dict.fromkeys(found))
 
-    def _on_answer(self, charge: float, outside: bool) -> list[str]:
+    def _on_answer(self, charge: float, outside: bool) -> list[Finding]:
         return cautions.on_answer(self.site, charge, outside) if self.site else []
 
     def _amount(self, amount: Amount, column: str) -> float:
@@ -672,9 +706,9 @@ class BlastPredictor:
     def _planned_limits(self, limit: Limit, rows: pd.DataFrame) -> PlannedLimits:
         return PlannedLimits.of(limit, rows[self.logs.distance].to_numpy(), self._bands(rows))
 
-    def _on_limit(self, limit: Limit, rows: pd.DataFrame, outside: Bools) -> list[str]:
+    def _on_limit(self, limit: Limit, rows: pd.DataFrame, outside: Bools) -> list[Finding]:
         frequencies = on_frequencies(limit, self._bands(rows), outside)
-        return texts(frequencies + limit.findings(self.schema.meaning))
+        return frequencies + limit.findings(self.schema.meaning)
 
     def _rows(self, X: pd.DataFrame) -> pd.DataFrame:
         shot = [self.logs.distance, self.logs.charge]
@@ -695,6 +729,7 @@ class BlastPredictor:
         return self._rows(pd.DataFrame([{**(design or {}), **shot}]))
 
     def _row_of(self, design: Settings, confidence: float) -> pd.DataFrame:
+        self.provenance.require_settled()
         cautions.require_bound(self.site, confidence)
         row = self._planned(design)
         if self.site:
@@ -706,7 +741,7 @@ class BlastPredictor:
 
     def _searches(self, row: pd.DataFrame, confidence: float) -> tuple[Search, Search | None]:
         """Of our bound, and of the site law's if the records give one."""
-        ours = Search(self.model.bound_for(row, confidence), *self.model.breaks(row))
+        ours = Search(self.bound.bound_for(row, confidence), *self.bound.breaks(row))
         if self.site is None or not self.site.laws.attenuates:
             return ours, None
         laws, asked = self.site.laws, np.array([confidence])
@@ -752,7 +787,7 @@ class BlastPredictor:
 
     def _factors(self, rows: pd.DataFrame, confidence: float) -> list[dict[str, float]]:
         """For each row, what leads from the quoted 95% line to its bound."""
-        parts = self.model.parts(rows, confidence)
+        parts = self.bound.parts(rows, confidence)
         quoted = self.line.level(self.logs, self.logs.shots(rows))
         parts.insert(0, "law and scatter", parts.pop("law") + parts.pop("scatter") - quoted)
         return np.exp(parts).round(3).to_dict("records")

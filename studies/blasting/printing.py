@@ -28,7 +28,14 @@ def print_as_json(
     answerer: Answerer, answers: list[Charge] | list[SafeDistance], schema: Schema
 ) -> None:
     rows = [
-        {key: None if _is_nan(value) else value for key, value in asdict(answer).items()}
+        {
+            **{
+                key: None if _is_nan(value) else value
+                for key, value in asdict(answer).items()
+                if key not in ("findings", "on_shot")
+            },
+            "notes": answer.notes,
+        }
         for answer in answers
     ]
     units = {key: schema.units.get(of) for key, of in _columns(schema).items() if key in rows[0]}

@@ -148,7 +148,7 @@ def _locations(predictor: BlastPredictor, records: Records) -> Section:
     table = by_location[logs.distance].agg(readings="size", nearest="min", farthest="max")
     table = table.rename(columns={end: heading(end, logs.distance, logs.schema) for end in _ENDS})
     usual = by_location[[logs.distance, logs.charge]].median().reset_index()
-    parts = predictor.model.parts(usual.reindex(columns=logs.schema.inputs), 0.95)
+    parts = predictor.bound.parts(usual.reindex(columns=logs.schema.inputs), 0.95)
     table["reads × the site law"] = np.exp(parts["location"].to_numpy())
     table = table.sort_values("reads × the site law", ascending=False).reset_index()
     paragraph = (

@@ -12,6 +12,7 @@ from studies.blasting.priors import VIBRATION, Prior
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.site_model.shots import Shots
+from studies.findings import Finding, caution
 from studies.records.model import Schema
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Floats
@@ -102,12 +103,10 @@ class _Published:
         doubt = bounds[:, 0] - median - scatter
         return pd.DataFrame({"law": median, "few records": doubt, "scatter": scatter})
 
-    def notes(self, rows: pd.DataFrame) -> list[str]:
+    def findings(self, rows: pd.DataFrame) -> list[Finding]:
         basis = "takes your law as true" if self.law else "allows for how much sites differ"
-        return [
-            f"With no records, the answer {basis}. Monitor the first blast, and run the study on "
-            "its readings."
-        ]
+        advice = "Monitor the first blast, and run the study on its readings."
+        return [caution(f"With no records, the answer {basis}. {advice}")]
 
     def _median(self, shots: Floats) -> Floats:
         return self._along(self.law or (self.prior.K, self.prior.b), shots)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from studies.findings import Finding, HasFindings
 from studies.spec.provenance import Provenance
 
 
@@ -31,7 +32,7 @@ class Allowance:
 
 
 @dataclass(frozen=True)
-class ShotPlan:
+class ShotPlan(HasFindings):
     """The largest charge per delay that every receptor allows."""
 
     max_charge: float
@@ -42,7 +43,7 @@ class ShotPlan:
     confidence: float
     receptors: list[Allowance]
     """In the order of their file."""
-    notes: list[str]
+    findings: list[Finding]
     provenance: Provenance = field(repr=False)
     charge: float | None = None
     """The one that was asked about. The rest is None without it."""

@@ -21,7 +21,8 @@ def chances_of_exceeding(trials: Trials, charge: float) -> tuple[pd.Series, floa
     every, model = np.arange(len(trials.rows)), trials.fitted.model
     charges = np.full(len(every), np.log(charge))
     confidence = max(trials.confidence, 0.9)
-    median, upper = model.levels(trials.at(every, charges), np.array([0.5, confidence]))[1].T
+    rows, asked = trials.at(every, charges), np.array([0.5, confidence])
+    median, upper = trials.fitted.bound.levels(rows, asked)[1].T
     spreads = (upper - median) / ndtri(confidence)
     scores = (trials.fitted.logs.level(trials.limits_at(every, charges)) - median) / spreads
     worst = pd.Series(scores).groupby(trials.receptors).idxmin()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -47,14 +47,15 @@ def plan_command(prior: Prior) -> click.Command:
     ) -> None:
         """The largest charge per delay that all the site's receptors allow."""
         from studies.blasting.planning.printing import print_plan
+        from studies.blasting.planning.question import Question
 
         if site and not map_:
             raise InputError("--site is the name on the map, so add --map.")
         model = picked.predictor
-        asked = {"confidence": confidence, "limit": limit, "frequency": frequency}
+        asked: dict[str, Any] = {"confidence": confidence, "limit": limit, "frequency": frequency}
         only_a_map = map_ and at is None and charge is None and not as_json
         found = None if only_a_map else model.plan(receptors, at, charge, **asked)
-        picked.answerer.tell(found.notes if found else model.plan_cautions(receptors, **asked))
+        picked.answerer.tell((found or Question.of(model, receptors, **asked)).findings)
         if map_:
             save_figure(model.charge_map(receptors, at, site=site, **asked), map_)
         if found:

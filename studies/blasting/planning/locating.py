@@ -152,7 +152,7 @@ def _worst_places(
     for shot in [np.full(2, np.nan), *known]:
         told = np.where(is_anywhere[:, None], np.nan, shot)
         rows = logs.placed(probes, "shot", told)
-        bounds = fitted.model.levels(rows, np.array([confidence]))[1].reshape(len(reaches), -1)
+        bounds = fitted.bound.levels(rows, np.array([confidence]))[1].reshape(len(reaches), -1)
         bounds[:, -1] -= _TIE if np.isnan(shot[0]) else np.inf
         worst |= {(place, np.isfinite(shot[0])) for place in bounds.argmax(axis=1).tolist()}
     chosen, with_shot = map(np.array, zip(*sorted(worst), strict=True))

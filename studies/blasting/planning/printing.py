@@ -14,9 +14,9 @@ def print_plan(answerer: Answerer, plan: ShotPlan, logs: Logs, as_json: bool) ->
     schema = logs.schema
     if as_json:
         columns = {"distance": logs.distance, "max_charge": logs.charge, "limit": schema.target}
-        answer = {key: value for key, value in asdict(plan).items() if key != "provenance"}
+        answer = {k: v for k, v in asdict(plan).items() if k not in ("provenance", "findings")}
         units = {key: schema.units.get(column) for key, column in columns.items()}
-        answerer.print_json({**answer, "units": units})
+        answerer.print_json({**answer, "notes": plan.notes, "units": units})
         return
     allowed = with_unit(plan.max_charge, logs.charge, schema)
     say(f"{allowed} per delay, governed by {plan.governed_by} ({plan.limited_by}).")

@@ -11,17 +11,17 @@ from studies.blasting.limits.reading import Limits, read_limit, require_use_of_f
 from studies.blasting.planning.companion import find_companion
 from studies.blasting.planning.locating import Located
 from studies.blasting.receptors import Source, read_receptors
-from studies.findings import texts
+from studies.findings import Finding, HasFindings, at_level, caution, detail, require_settled
 from studies.records.roles import quoted
 from wrf.errors import InputError
 
 
 @dataclass(frozen=True)
-class Question:
+class Question(HasFindings):
     sides: list[Located]
     """For the model that was asked, and then for its companion if that has limits to apply."""
     confidence: float
-    notes: list[str]
+    findings: list[Finding]
 
     @classmethod
     def of(
@@ -31,31 +31,38 @@ class Question:
         confidence: float,
         limit: Limits | None,
         frequency: float | None,
-        companion: Fitted | None,
+        companion: Fitted | None = None,
     ) -> Self:
+        fitted.provenance.require_settled()
         logs = fitted.logs
         own = read_receptors(source, logs).with_limit(read_limit(limit, logs.schema, frequency))
         require_use_of_frequency(own.limits, frequency)
         limits = [replace(each, frequency=each.frequency or frequency) for each in own.limits]
-        pairs, notes = [(fitted, replace(own, limits=limits))], texts(own.findings)
+        pairs = [(fitted, replace(own, limits=limits))]
+        found = [*fitted.provenance.findings, *fitted.findings, *own.findings]
         other = "vibration" if logs.is_airblast else "airblast"
         if companion and companion.logs.quantity != other:
             raise InputError(f"The companion must be a model of {other}.")
         companion = companion or find_companion(fitted)
         if companion and own.has_other_limits:
             pairs.append((companion, read_receptors(source, companion.logs, asked_first=False)))
-            notes.append(f"The limits on {other} apply too, by {companion.provenance.title}.")
-            notes += companion.provenance.warnings
+            title = companion.provenance.title
+            found.append(detail(f"The limits on {other} apply too, by {title}."))
+            found += at_level(companion.provenance.findings, "open", "caution")
         elif companion:
-            notes.append(f"This site has a study of {other}, but no receptor has a limit on it.")
+            text = f"This site has a study of {other}, but no receptor has a limit on it."
+            found.append(detail(text))
         elif own.has_other_limits:
             program = "ppv" if logs.is_airblast else "airblast"
-            notes.append(
-                f"The receptors' limits on {other} are not applied, since this home has no such "
-                f"study of the same shots. Run `python -m studies.{program}` on the records."
+            found.append(
+                caution(
+                    f"The receptors' limits on {other} are not applied, since this home has no "
+                    f"such study of the same shots. Run `python -m studies.{program}` on the "
+                    "records."
+                )
             )
 
-        limited = np.array([[bool(each.clauses) for each in found.limits] for _, found in pairs])
+        limited = np.array([[bool(each.clauses) for each in read.limits] for _, read in pairs])
         if free := [own.names[place] for place in np.flatnonzero(~limited.any(axis=0))]:
             raise InputError(
                 f"There is no limit on {logs.quantity} for {quoted(free[:5])}. Give each receptor "
@@ -70,26 +77,32 @@ class Question:
                 raise InputError(f"There is no plan for {model.logs.quantity}. {refusal}") from None
             sides.append(Located.of(model, receptors))
             if without := [own.names[place] for place in np.flatnonzero(~has_limit)]:
-                notes.append(
-                    f"There is no limit on {model.logs.quantity} at {cautions.listed(without)}."
-                )
+                names = cautions.listed(without)
+                found.append(detail(f"There is no limit on {model.logs.quantity} at {names}."))
             for each in receptors.limits:
-                notes += texts(each.findings(model.logs.schema.meaning))
+                found += each.findings(model.logs.schema.meaning)
         if not limited[0].any():
             raise InputError(f"No receptor has a limit on {logs.quantity}. Ask the {other} study.")
-        if not logs.has_places:
-            notes.append(
-                "The records do not say where each reading was taken. So a receptor on ground that "
-                "reads high may be over its limit more often than this plan says."
-            )
-        elif unknown := [own.names[at] for at in np.flatnonzero(sides[0].monitored == "no")]:
-            notes.append(
-                f"Never monitored, and so allowed no more than the worst location would be: "
-                f"{cautions.listed(unknown)}."
-            )
-        return cls(sides, confidence, list(dict.fromkeys(notes)))
+        found += _on_monitoring(sides[0])
+        require_settled(found)
+        return cls(sides, confidence, list(dict.fromkeys(found)))
 
     def to_own_unit(self, side: Located) -> float:
         """What takes that side's charges to the unit of the model that was asked."""
         ours, theirs = self.sides[0].fitted.logs, side.fitted.logs
         return theirs.kilograms_per_charge / ours.kilograms_per_charge
+
+
+def _on_monitoring(side: Located) -> list[Finding]:
+    if not side.fitted.logs.has_places:
+        return [
+            caution(
+                "The records do not say where each reading was taken. So a receptor on ground that "
+                "reads high may be over its limit more often than this plan says."
+            )
+        ]
+    if unknown := [side.receptors.names[at] for at in np.flatnonzero(side.monitored == "no")]:
+        names = cautions.listed(unknown)
+        text = f"Never monitored, and so allowed no more than the worst location: {names}."
+        return [detail(text)]
+    return []

@@ -15,6 +15,7 @@ from studies.blasting.planning.chances import chances_of_exceeding
 from studies.blasting.planning.locating import Located
 from studies.blasting.planning.question import Question
 from studies.blasting.planning.trials import ASTRAY, Trials
+from studies.findings import Finding, caution, detail, require_settled
 from studies.questions.amounts import in_unit_of, with_unit
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
@@ -46,6 +47,8 @@ def plan_shot(question: Question, at: tuple[float, float] | None, charge: float 
     place = int(np.argmin([each.max_charge for each in allowances]))
     least = allowances[place]
     (side,) = (each for each in sides if each.quantity == least.limited_by)
+    findings = question.findings + _on_place(first, shot) + _on_answer(question, side, place)
+    require_settled(findings)
     plan = ShotPlan(
         least.max_charge,
         least.name,
@@ -53,7 +56,7 @@ def plan_shot(question: Question, at: tuple[float, float] | None, charge: float 
         least.outside,
         question.confidence,
         allowances,
-        question.notes + _on_place(first, shot) + _on_answer(question, side, place),
+        list(dict.fromkeys(findings)),
         first.fitted.provenance,
     )
     return plan if charge is None else _with_verdicts(question, sides, plan, charge)
@@ -134,31 +137,29 @@ def _allowance(sides: list[_Side], place: int, distance: float) -> Allowance:
     )
 
 
-def _on_place(located: Located, shot: Floats) -> list[str]:
+def _on_place(located: Located, shot: Floats) -> list[Finding]:
     if np.isnan(shot).all():
         return []
-    receptors, notes = located.receptors, []
+    receptors, found = located.receptors, []
     placed = np.isfinite(located.points).all(axis=1)
     if (placed & np.isfinite(receptors.distances)).any():
-        notes.append("Where a receptor has coordinates, they give its distance, and not the file.")
+        text = "Where a receptor has coordinates, they give its distance, and not the file."
+        found.append(detail(text))
     if not placed.all():
         names = cautions.listed([receptors.names[place] for place in np.flatnonzero(~placed)])
-        notes.append(
-            f"With no coordinates, the file's distance holds wherever the shot is: {names}."
-        )
-    return notes
+        text = f"With no coordinates, the file's distance holds wherever the shot is: {names}."
+        found.append(caution(text))
+    return found
 
 
-def _on_answer(question: Question, side: _Side, place: int) -> list[str]:
+def _on_answer(question: Question, side: _Side, place: int) -> list[Finding]:
     fitted, trial = side.located.fitted, side.table.at[place, "trial"]
     charge = side.table.at[place, "charge"] / question.to_own_unit(side.located)
-    notes = fitted.cautions(side.trials.at(np.array([trial]), np.log([charge])))
-    if side.located is not question.sides[0]:
-        # The question's notes already name the companion, with its warnings.
-        notes = [each for each in notes if each not in fitted.provenance.sentences]
+    row = side.trials.at(np.array([trial]), np.log([charge]))
+    found = fitted.findings + fitted.bound.findings(row)
     if side.trials.astray[trial]:
-        notes.append(f"The shot is over {ASTRAY:g} m from any on record.")
-    return notes + cautions.on_answer(site_of(fitted), charge, side.table.at[place, "outside"])
+        found.append(detail(f"The shot is over {ASTRAY:g} m from any on record."))
+    return found + cautions.on_answer(site_of(fitted), charge, side.table.at[place, "outside"])
 
 
 def _with_verdicts(

@@ -109,13 +109,13 @@ class Trials:
             bounds = self._bounds(trials[curves.ravel()], charges.ravel())
             return bounds.reshape(curves.shape) - levels[curves]
 
-        breaks = self.fitted.model.breaks(self.at(trials[:1], np.zeros(1)))[1]
+        breaks = self.fitted.bound.breaks(self.at(trials[:1], np.zeros(1)))[1]
         charges = last_passing(excess, len(trials), breaks, 0.0)
         return charges.clip(breaks[0] - _WIDEST, breaks[-1] + _WIDEST)
 
     def _bounds(self, trials: Ints, charges: Floats) -> Floats:
         rows = self.at(trials, charges)
-        return self.fitted.model.levels(rows, np.array([self.confidence]))[1][:, 0]
+        return self.fitted.bound.levels(rows, np.array([self.confidence]))[1][:, 0]
 
 
 def recorded_shots(fitted: Fitted) -> Floats:

@@ -67,7 +67,7 @@ def fit_site_model(records: Records, prior: Prior) -> SiteModel:
 
 def _lift(model: SiteModel, records: Records) -> Lift:
     records = records.take(np.arange(0, len(records), 1 + len(records) // _ROWS_FOR_THE_LIFT))
-    medians = model.levels(records.X, np.empty(0))[0]
+    medians = model.expected(records.X)
     levels = model.logs.level(records.y)
     # A bound says that its reading was no nearer the median than itself.
     filled = np.where(records.censoring * (medians - levels) > 0, medians, levels)

@@ -27,6 +27,8 @@ class Places:
     """Where each was last monitored; NaN without coordinates."""
     reaches: Floats
     """How near to each an unnamed monitor shares its ground: farther, if that ground is loud."""
+    readings: Ints | None = None
+    """How many each has. A model of format 2 did not count them."""
 
     @classmethod
     def fit(cls, logs: Logs, X: pd.DataFrame, residuals: Floats) -> Self:
@@ -46,7 +48,7 @@ class Places:
         names = counts[counts.index.isin(loudest)].sort_values(ascending=False, kind="stable").index
         spots = by_name[["east", "north"]].last().loc[names].to_numpy()
         reaches = np.where(by_name["residual"].mean()[names] > 0, _LOUD_GROUND, _SAME_GROUND)
-        return cls(logs, origin, list(names), spots, reaches)
+        return cls(logs, origin, list(names), spots, reaches, counts[names].to_numpy())
 
     def columns(self, X: pd.DataFrame) -> Columns:
         """`location`, `shot` and `monitor`. A known location needs no coordinates."""
@@ -69,13 +71,11 @@ class Places:
         """The columns of these locations. Label −1 is one that was never monitored."""
         return {"location": labels, "monitor": np.vstack([self.spots, [np.nan, np.nan]])[labels]}
 
-    def describe(self, label: int) -> str:
-        if label < 0:
-            return "a place that was never monitored"
-        if self.logs.location:
-            return self.names[label]
-        east, north = self.spots[label] + self.origin
-        return f"the monitor at {east:.0f} m east, {north:.0f} m north"
+    def readings_at(self, labels: Ints) -> Floats:
+        """How many there are at each of these locations; NaN if that is not known."""
+        if self.readings is None:
+            return np.full(len(labels), np.nan)
+        return np.append(self.readings, 0.0)[labels]
 
 
 def _names(logs: Logs, X: pd.DataFrame, monitors: Floats) -> np.ndarray:
