@@ -9,14 +9,14 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from studies.backfill import policy
 from studies.backfill.ages import read_age
 from studies.backfill.candidates import Settings
 from studies.backfill.mix_table import mix_table, on_batching, recipe_in_words
 from studies.backfill.mixes import Mixes
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.programme import Programme
-from studies.findings import caution
-from studies.questions.amounts import Amount, heading, read_amount, with_unit
+from studies.questions.amounts import Amount, heading, with_unit
 from studies.records.cells import as_text
 from studies.records.model import Schema
 from studies.records.units import convert
@@ -60,7 +60,8 @@ class _Question:
     def ask(self, strength: float, settings: Settings) -> Mixes | str:
         """The mixes, or why there are none."""
         try:
-            return self.search(strength, settings=settings)
+            schema = self.predictor.schema
+            return self.search(with_unit(strength, schema.target, schema), settings=settings)
         except InputError as refusal:
             return str(refusal)
 
@@ -78,18 +79,19 @@ def advice(
     safety_factor: float = 1.0,
     max_solids: float | None = None,
 ) -> Advice:
-    schema, programme, settings = predictor.schema, predictor.programme, settings or {}
+    predictor.provenance.require_settled()
+    programme, settings = predictor.programme, settings or {}
     materials = _materials(programme, settings)
     if strength is None and age is None and predictor.age:
         age = _usual_days(programme, predictor.age)
-    own_age = read_age(age, schema)
+    own_age = read_age(age, predictor.schema)
     days = None if own_age is None else _in_days(own_age, programme)
     search = partial(predictor.mixes, age=age, safety_factor=safety_factor, max_solids=max_solids)
     question = _Question(predictor, search, safety_factor, days)
     if strength is None:
         strengths = _example_strengths(predictor, own_age, materials)
     else:
-        strengths = [read_amount(strength, schema.target, schema)]
+        strengths = [policy.required_strength(strength, programme)]
 
     if len(materials) > 1:
         found = _for_each_tailings(question, strengths[(len(strengths) - 1) // 2], materials)
@@ -102,15 +104,12 @@ def advice(
         first, *rest = found.answer
         own = "Give your own strength to the report command, with --strength and --age."
         found = replace(found, answer=[f"{first} That strength is only an example.", *rest, own])
-    warnings = [*predictor.model.notes(), *predictor.slips]
-    basis = [_extent(predictor), *_on_unset(predictor)]
-    basis += [each for each in predictor.summary() if each not in warnings]
-    told = [*predictor.provenance.sentences, *basis]
+    binder = [str(predictor.binder)] if predictor.binder else []
     return replace(
         found,
         key=found.key + _conditions(settings, safety_factor, max_solids),
-        basis=basis,
-        findings=[caution(each) for each in [*warnings, *found.cautions] if each not in told],
+        basis=[_extent(predictor), *_on_unset(predictor), *binder, predictor.margin],
+        findings=list(dict.fromkeys([*predictor.findings, *found.findings])),
         not_for=[
             "other tailings, binders or curing conditions than those tested",
             "ages beyond those tested",
@@ -140,7 +139,7 @@ def _for_one(
         "The leanest mixes that are strong enough",
         table,
         key=[" ".join([*shared, *on_batching(found, schema), *_on_columns(schema), _STRENGTHS])],
-        findings=list(map(caution, found.notes)),
+        findings=found.findings,
     )
 
 
@@ -189,7 +188,7 @@ def _for_each_tailings(question: _Question, strength: float, materials: list[Set
         f"The leanest mix of each tailings for {question.goal(strength)}",
         table,
         key=[" ".join([*key, *_on_between(leanest), *_on_columns(schema)])],
-        findings=[caution(note) for found in reached for note in found.notes],
+        findings=[each for found in reached for each in found.findings],
         detail=_why_not(programme, materials, answers),
         next_steps=_next_steps(question, strength, {n: leanest[n].iloc[0] for n in names}),
     )

@@ -85,7 +85,6 @@ def mix(
     answerer, schema = picked.answerer, predictor.schema
     if chart and predictor.age is None:
         raise InputError("A chart of strength against age needs an age column in the records.")
-    answerer.tell(predictor.model.notes())  # a refusal needs them too
     found = predictor.mixes(
         strength,
         age,
@@ -95,7 +94,7 @@ def mix(
         max_solids=max_solids,
         costs=costs,
     )
-    answerer.tell(found.notes)
+    answerer.tell(found.findings)
     if chart:
         from studies.backfill.plots import curing_curves, strength_against_age
 
@@ -125,9 +124,8 @@ def days(
 
     predictor: BackfillPredictor = picked.predictor
     chosen = parse_settings(settings, predictor.schema, LAYOUT)
-    picked.answerer.tell(predictor.model.notes())
     found = predictor.days(strength, chosen, confidence, safety_factor=safety_factor)
-    picked.answerer.tell(found.notes)
+    picked.answerer.tell(found.findings)
     print_days(picked.answerer, found, predictor.schema, confidence, as_json)
 
 

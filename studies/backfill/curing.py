@@ -6,11 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from studies.backfill import policy
 from studies.backfill.ages import in_days
 from studies.backfill.candidates import Settings, by_column
 from studies.backfill.metering import metering_of
 from studies.backfill.programme import listing
 from studies.backfill.recipes import Recipes
+from studies.findings import Finding, HasFindings, caution, detail
 from studies.questions.amounts import with_unit
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
@@ -19,7 +21,7 @@ _DAYS_COUNTED_WHOLE = 5
 
 
 @dataclass(frozen=True)
-class Curing:
+class Curing(HasFindings):
     """The answer of `BackfillPredictor.days`.
 
     Attributes
@@ -32,15 +34,15 @@ class Curing:
         Every input but the age.
     curve
         `days`, `prediction` and `lower`, for each day from the first tested age to the last.
-    notes
-        What to know before acting on it.
+    findings
+        What to know before acting on it. `notes` has their texts.
     """
 
     days: float
     required: float
     mix: dict[str, float | str]
     curve: pd.DataFrame
-    notes: list[str]
+    findings: list[Finding]
 
 
 def first_day(
@@ -54,7 +56,7 @@ def first_day(
         raise InputError("These records are of one age, so they cannot tell when a mix is ready.")
     mix, family, same = _whole_mix(recipes, by_column(settings, recipes))
     tested = np.unique(recipes.ages_of(family))
-    tested = tested[~recipes.untried(pd.DataFrame({**mix, age: tested}))]
+    tested = tested[~policy.too_lean_for_its_age(recipes, pd.DataFrame({**mix, age: tested}))]
     unit = in_days(np.ones(1), schema).item()
     days = _every_day(tested * unit)
     ages = (days / unit).round(9)
@@ -69,21 +71,21 @@ def first_day(
     if len(short) and short[-1] == len(days) - 1:
         raise InputError(_never(recipes, days, assured, required))
     first = short[-1] + 1 if len(short) else 0
-    notes = [f"Nothing is known of it after {days[-1]:g} days, the oldest age tested."]
+    findings = [detail(f"Nothing is known of it after {days[-1]:g} days, the oldest age tested.")]
     if not first:
-        notes.append(f"It may be ready sooner, but nothing under {days[0]:g} days was tested.")
+        sooner = f"It may be ready sooner, but nothing under {days[0]:g} days was tested."
+        findings.append(caution(sooner))
     elif curve["lower"].iloc[first - 1] == 0:
-        notes.append(
+        sooner = (
             f"It may be ready sooner, but it is like a mix that is not known to have set before "
             f"{days[first]:g} days. Test this one to find out."
         )
+        findings.append(caution(sooner))
     if curve["prediction"].iloc[-1] < 0.97 * curve["prediction"].max():
-        notes.append(
-            f"It weakens after about {days[curve['prediction'].argmax()]:g} days, and may go on "
-            "weakening."
-        )
+        peak = days[curve["prediction"].argmax()]
+        findings.append(caution(f"It weakens after about {peak:g} days, and may go on weakening."))
     curve = curve[["prediction", "lower"]].assign(days=days)[["days", "prediction", "lower"]]
-    return Curing(float(days[first]), required, mix, curve, notes)
+    return Curing(float(days[first]), required, mix, curve, findings)
 
 
 def _whole_mix(recipes: Recipes, settings: Settings) -> tuple[dict[str, float | str], Bools, Bools]:

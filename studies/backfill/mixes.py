@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from studies.backfill import policy
 from studies.backfill.binder import Binder
 from studies.backfill.candidates import (
     CHORD,
@@ -23,6 +24,7 @@ from studies.backfill.metering import metering_of
 from studies.backfill.pricing import Costs, cost_of
 from studies.backfill.programme import listing
 from studies.backfill.recipes import Recipes
+from studies.findings import Finding, HasFindings, caution, detail
 from studies.questions.amounts import with_unit
 from wrf.data.arrays import Bools
 from wrf.errors import InputError
@@ -33,7 +35,7 @@ _ANSWER = ["prediction", "lower", "measured", "batched"]
 
 
 @dataclass(frozen=True)
-class Mixes:
+class Mixes(HasFindings):
     """The answer of `BackfillPredictor.mixes`.
 
     Attributes
@@ -45,8 +47,8 @@ class Mixes:
     table
         The best first: the inputs, `prediction`, `lower`, `measured` if the mix was tested at this
         age, and `batched`, which is false for a mix that lies between batched ones.
-    notes
-        What to know before acting on it.
+    findings
+        What to know before acting on it. `notes` has their texts.
     nearest_batched
         In the same columns, the batched mix that is enough and is most like the first, if any is.
     """
@@ -54,7 +56,7 @@ class Mixes:
     required: float
     age: float | None
     table: pd.DataFrame
-    notes: list[str]
+    findings: list[Finding]
     nearest_batched: pd.DataFrame
 
 
@@ -101,10 +103,12 @@ class Search:
 
         if others := [name for name in free if name not in recipes.schema.roles.values()]:
             notes.append(
-                f"This assumes that you are free to choose {' and '.join(others)}. If you are not, "
-                "give yours with --set."
+                caution(
+                    f"This assumes that you are free to choose {' and '.join(others)}. If you are "
+                    "not, give yours with --set."
+                )
             )
-        notes = [str(binder), *notes, *self._on_weakening(enough.head(1))]
+        notes = [detail(str(binder)), *notes, *map(caution, self._on_weakening(enough.head(1)))]
         nearest = self._nearest_batched(enough, self._assured(made, failed, sound), max_solids)
         return Mixes(self.required, self.age, self._shown(enough.head(_SHOWN)), notes, nearest)
 
@@ -115,7 +119,7 @@ class Search:
 
     @cached_property
     def _record(self) -> pd.DataFrame:
-        return self.recipes.at(self.age or 0.0)
+        return policy.track_record(self.recipes, self.age or 0.0)
 
     @property
     def _when(self) -> str:
@@ -124,15 +128,15 @@ class Search:
         schema = self.recipes.schema
         return f" at an age of {with_unit(self.age, schema.roles['age'], schema)}"
 
-    def _tried(self, points: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-        untried = self.recipes.untried(points)
+    def _tried(self, points: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
+        untried = policy.too_lean_for_its_age(self.recipes, points)
         note = (
             f"Mixes that are leaner than any whose strength is known{self._when}: {untried.sum()}. "
             "They are not offered. Test them at that age."
         )
-        return points[~untried], [note] if untried.any() else []
+        return points[~untried], [caution(note)] if untried.any() else []
 
-    def _that_set(self, points: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    def _that_set(self, points: pd.DataFrame) -> tuple[pd.DataFrame, list[Finding]]:
         unset = self._record["unset"].to_numpy()[points[RECIPE]]
         if unset.all():
             raise InputError(f"None of these mixes is known to have set{self._when}.")
@@ -140,7 +144,7 @@ class Search:
             f"Mixes that are not known to have set{self._when}: {unset.sum()}. Nothing between "
             "them and the next mix that set is offered."
         )
-        return points[~unset].reset_index(drop=True), [note] if unset.any() else []
+        return points[~unset].reset_index(drop=True), [caution(note)] if unset.any() else []
 
     def _answered(self, points: pd.DataFrame) -> pd.DataFrame:
         return self.predict(points[self.recipes.schema.inputs])
@@ -162,7 +166,7 @@ class Search:
         # A mix that fell short in the laboratory is not offered, whatever the model says.
         assured = np.fmin(points["lower"], record["next"])
         barred = points["outside"].to_numpy(copy=True)
-        barred[between] |= self.recipes.towards(points[between], failed, sound)
+        barred[between] |= policy.towards_failures(self.recipes, points[between], failed, sound)
         answer = {ASSURED: assured.where(~barred, 0), "measured": record["measured"]}
         return points.assign(**answer, batched=~between)
 

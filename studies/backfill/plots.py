@@ -28,7 +28,7 @@ def curing_curves(
         mix = mixes[recipe].iloc[[position]]
         peers = tested.merge(mix[programme.tailings]) if programme.tailings else tested
         rows = mix.merge(peers[[age]].dropna().drop_duplicates().sort_values(age), how="cross")
-        rows = rows.join(predictor.predict(rows, confidence)).merge(tested, how="left")
+        rows = rows.join(predictor.outlook(rows, confidence, None).table).merge(tested, how="left")
         name = ", ".join(_in_legend(predictor, column, mix[column].item()) for column in differing)
         curves[name] = rows.rename(columns={age: "age"}).assign(legend=legend)
     return curves

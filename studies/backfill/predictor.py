@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from studies.backfill import early, stated
+from studies.backfill import early, policy, stated
 from studies.backfill.ages import check_one_age, read_age
 from studies.backfill.binder import Binder
 from studies.backfill.bounded import Bounded
@@ -19,25 +19,28 @@ from studies.backfill.candidates import Settings
 from studies.backfill.checking import Checked, check_results
 from studies.backfill.curing import Curing, first_day
 from studies.backfill.mixes import Mixes, Search
-from studies.backfill.outside import at_the_edge, outside
 from studies.backfill.pricing import Costs
 from studies.backfill.programme import Programme
 from studies.backfill.recipes import Recipes
 from studies.backfill.strength_model.fitting import Fit
-from studies.backfill.summary import on_slips, on_the_margin
-from studies.questions.amounts import Amount, read_amount
+from studies.findings import Finding, at_level, caution, require_settled
+from studies.questions.amounts import Amount, with_unit
+from studies.questions.answer import Answer
 from studies.questions.given import FIRST_LINE, read_given
 from studies.questions.rows import as_inputs
 from studies.records.model import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
 from wrf.data.arrays import Bools, Floats
+from wrf.digits import plain
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 from wrf.uncertainty.domain import Domain
 
 _SCORES = np.linspace(-3.1, 3.1, 31)
 """Chances are told from 0.1% to 99.9%."""
+_UNSET = "A mix that is like one too weak to test at that age has a lower bound of 0."
+_OUTSIDE = "Outside what was tested, the lower bound promises nothing. Test such a mix first."
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,7 @@ class BackfillPredictor:
     provenance, records
         What the answers rest on. A model of the first release kept no records.
     slips
-        Sentences on the results that look mistyped.
+        Findings on the values that look mistyped.
     deviations
         How much stronger each record was than other batches predicted, in standard deviations.
 
@@ -69,7 +72,9 @@ class BackfillPredictor:
     28.0
     >>> len(model.check("simulated-lab.csv", strength=50, age=28).failures)
     0
-    >>> notes = model.summary() + model.cautions(mix)
+    >>> model.answer(mix).notes == model.cautions(mix)
+    True
+    >>> sentences, table = model.summary(), model.outlook(mix, 0.95, None).table
     """
 
     model: Bounded
@@ -78,7 +83,7 @@ class BackfillPredictor:
     binder: Binder | None
     provenance: Provenance = UNRECORDED
     records: Records | None = None
-    slips: list[str] = field(default_factory=list)
+    slips: list[Finding] = field(default_factory=list)
     deviations: Floats = field(default_factory=lambda: np.empty(0))
 
     @classmethod
@@ -89,7 +94,7 @@ class BackfillPredictor:
             source=records.source, rows=len(records), simulated=records.simulated
         )
         domain = Domain.fit(records.X, records.groups)
-        found = (records, on_slips(fit), fit.deviations)
+        found = (records, fit.slips, fit.deviations)
         return cls(fit.model, domain, fit.programme, fit.binder, provenance, *found)
 
     @property
@@ -106,6 +111,11 @@ class BackfillPredictor:
     def recipes(self) -> Recipes:
         """What was batched. Batches that differ only by metering are one recipe."""
         return Recipes.of(self.programme, self.binder)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the fit found in the records: changes over time, and values that look mistyped."""
+        return [*map(caution, self.model.notes()), *self.slips]
 
     def predict(
         self, X: pd.DataFrame, confidence: float = 0.95, strength: Amount | None = None
@@ -128,24 +138,62 @@ class BackfillPredictor:
         number, in `early_results`. With a `strength`, also `required`, `verdict` and
         `chance_of_reaching`.
         """
+        answer = self.answer(X, confidence, strength)
+        return self.provenance.stamp(answer.table, answer.findings)
+
+    def answer(
+        self, X: pd.DataFrame, confidence: float = 0.95, strength: Amount | None = None
+    ) -> Answer:
+        """`predict`'s table with its findings, which are worked out together.
+
+        Parameters
+        ----------
+        X, confidence, strength
+            As for `predict`.
+
+        Returns
+        -------
+        With `table`, `findings` and `notes`.
+        """
+        self.provenance.require_settled()
+        required = None if strength is None else policy.required_strength(strength, self.programme)
+        found = self.outlook(X, confidence, required)
+        return replace(found, findings=self._settled(found.findings))
+
+    def outlook(self, X: pd.DataFrame, confidence: float, required: float | None) -> Answer:
+        """`answer` without its refusals, for `check` and the report's evidence.
+
+        Parameters
+        ----------
+        X, confidence
+            As for `predict`.
+        required
+            A strength in the records' unit, or None.
+
+        Returns
+        -------
+        As `answer` does, but with only the findings on these rows.
+        """
         check_confidence(confidence)
-        given = read_given(X, self.schema)
+        given, (said, on_said) = read_given(X, self.schema), self._stated(X)
         rows = self.recipes.completed(as_inputs(given.X, self.schema, []))
-        said = self._stated(X)[0]
-        informed = self._informed(rows, said)
+        informed, findings = self._informed(rows, said), [*given.findings, *map(caution, on_said)]
         asked = ndtri(confidence)
-        scores = np.array([asked]) if strength is None else np.union1d(_SCORES, asked)
-        expected, bounds, is_outside = self._forecast(rows, ndtr(scores), informed)
+        scores = np.array([asked]) if required is None else np.union1d(_SCORES, asked)
+        expected, bounds, is_outside, is_unset = self._forecast(rows, ndtr(scores), informed)
         lower = bounds[:, np.searchsorted(scores, asked)]
+        is_outside |= given.untested
         answer: dict[str, np.ndarray] = {
             "prediction": expected,
             "lower": lower,
-            "outside": is_outside | given.untested,
+            "outside": is_outside | is_unset,
         }
-        if informed:
-            answer["early_results"] = informed.results
-        if strength is not None:
-            required = read_amount(strength, self.schema.target, self.schema)
+        if said is not None:
+            findings += map(caution, early.on_parted_batches(said))
+            if informed:
+                answer["early_results"] = informed.results
+                findings += map(caution, early.on_early_results(informed, said))
+        if required is not None:
             answer["required"] = np.full(len(rows), required)
             passes = lower >= required
             if said is not None:
@@ -153,7 +201,9 @@ class BackfillPredictor:
             answer["verdict"] = np.where(passes, "pass", "fail")
             chances = [ndtr(np.interp(-required, -each, scores)) for each in bounds]
             answer["chance_of_reaching"] = np.array(chances)
-        return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
+        marks = {self._too_few(confidence): np.isnan(lower), _UNSET: is_unset, _OUTSIDE: is_outside}
+        findings += [caution(text) for text, marked in marks.items() if marked.any()]
+        return Answer(pd.DataFrame(answer, index=X.index), findings)
 
     def mixes(
         self,
@@ -190,16 +240,18 @@ class BackfillPredictor:
         -------
         Up to five mixes in `table`, and the `nearest_batched` one that is enough.
         """
+        self.provenance.require_settled()
         if self.binder is None:
             raise InputError(
                 "Choosing a mix needs the binder among the inputs. Run the study again with "
                 "--binder-column."
             )
-        required, when = self._required(strength, safety_factor), read_age(age, self.schema)
+        required = policy.required_strength(strength, self.programme, safety_factor)
+        when = read_age(age, self.schema)
         predict = partial(self._bounded, confidence=confidence)
         search = Search(predict, self.recipes, self.model.is_smooth, required, when, costs)
         found = search.leanest(settings or {}, max_solids)
-        return replace(found, notes=[*self._notes, *found.notes])
+        return replace(found, findings=self._settled(found.findings))
 
     def days(
         self,
@@ -226,10 +278,11 @@ class BackfillPredictor:
         -------
         The age, in `days`. It is never beyond the ages tested.
         """
-        required = self._required(strength, safety_factor)
+        self.provenance.require_settled()
+        required = policy.required_strength(strength, self.programme, safety_factor)
         predict = partial(self._bounded, confidence=confidence)
         found = first_day(predict, self.recipes, settings or {}, required)
-        return replace(found, notes=[*self._notes, *found.notes])
+        return replace(found, findings=self._settled(found.findings))
 
     def check(
         self,
@@ -262,7 +315,11 @@ class BackfillPredictor:
             raise InputError(f"This model kept no records to compare with. {self.provenance.refit}")
         specimens = stated.read_specimens(data, self.schema, sheet)
         notes = check_one_age(specimens.planned.sheet.table, self.schema)
-        question = (self._required(strength, 1.0), read_age(age, self.schema), confidence)
+        question = (
+            policy.required_strength(strength, self.programme),
+            read_age(age, self.schema),
+            confidence,
+        )
         found = check_results(self, self.records, specimens, *question)
         return replace(found, notes=[*self.provenance.sentences, *notes, *found.notes])
 
@@ -280,26 +337,7 @@ class BackfillPredictor:
         -------
         Sentences.
         """
-        given, (said, on_said) = read_given(X, self.schema), self._stated(X)
-        rows, notes = as_inputs(given.X, self.schema, []), self._notes + given.notes + on_said
-        if said is not None:
-            notes += early.on_parted_batches(said)
-            if informed := self._informed(self.recipes.completed(rows), said):
-                notes += early.on_early_results(informed, said)
-        if np.isnan(
-            self.model.strengths(self.programme.table.head(1), np.array([confidence]))[1]
-        ).any():
-            notes.append(self._too_few(confidence))
-        if self.recipes.unset(rows)[0].any():
-            notes.append(
-                "Some of these mixes are like one that had not set at that age, so their lower "
-                "bound is 0."
-            )
-        if self._outside(rows).any():
-            notes.append(
-                "Outside what was tested, the lower bound promises nothing. Test such a mix first."
-            )
-        return notes
+        return self.answer(X, confidence, strength).notes
 
     def summary(self) -> list[str]:
         """A few sentences on the model, for the terminal and the report.
@@ -308,37 +346,40 @@ class BackfillPredictor:
         -------
         Sentences.
         """
+        binder = [str(self.binder)] if self.binder else []
+        return [*binder, *(each.text for each in self.findings), self.margin]
+
+    @property
+    def margin(self) -> str:
+        """A sentence on how far the bound lies below a typical mix's strength."""
         middle = np.argsort(self.programme.strengths)[[len(self.programme.strengths) // 2]]
-        expected, lower = self.model.strengths(self.programme.table.iloc[middle], np.array([0.95]))
-        sentences = [str(self.binder)] if self.binder else []
-        margin = on_the_margin(expected.item(), lower.item(), self.schema)
-        return [*sentences, *self.model.notes(), *self.slips, margin]
+        found = self.model.strengths(self.programme.table.iloc[middle], np.array([0.95]))
+        if np.isnan(found[1]).any():
+            return self._too_few(0.95)
+        mean, bound = (
+            with_unit(float(plain(each.item(), 3)), self.schema.target, self.schema)
+            for each in found
+        )
+        return f"Of a typical mix that averages {mean}, 95% of specimens should reach {bound}."
 
     def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
         """The results, names and dates that a planned sheet states beside its inputs."""
         said, notes = stated.read_stated(sheet, self.schema)
         return said, notes + check_one_age(sheet.table, self.schema)
 
-    @property
-    def _notes(self) -> list[str]:
-        return [*self.provenance.sentences, *self.model.notes(), *self.slips]
-
-    def _outside(self, rows: pd.DataFrame) -> Bools:
-        recipes = self.recipes
-        return outside(rows, recipes, self.domain, self.model.is_smooth) | recipes.untried(rows)
-
-    def _required(self, strength: Amount, safety_factor: float) -> float:
-        if not 1 <= safety_factor < np.inf:
-            raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
-        return round(read_amount(strength, self.schema.target, self.schema) * safety_factor, 12)
+    def _settled(self, of_question: list[Finding]) -> list[Finding]:
+        """All the findings of an answer, unless its question has raised an open point."""
+        require_settled(of_question)
+        of_fit = at_level(self.findings, "caution", "detail")
+        return list(dict.fromkeys([*self.provenance.findings, *of_fit, *of_question]))
 
     def _bounded(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """`predict`, for the searches, whose rows need no reading."""
         check_confidence(confidence)
-        expected, bounds, is_outside = self._forecast(rows, np.array([confidence]), None)
+        expected, bounds, is_outside, is_unset = self._forecast(rows, np.array([confidence]), None)
         if np.isnan(bounds).any():
             raise InputError(self._too_few(confidence))
-        answer = {"prediction": expected, "lower": bounds[:, 0], "outside": is_outside}
+        answer = {"prediction": expected, "lower": bounds[:, 0], "outside": is_outside | is_unset}
         return pd.DataFrame(answer, index=rows.index)
 
     def _too_few(self, confidence: float) -> str:
@@ -370,17 +411,17 @@ class BackfillPredictor:
 
     def _forecast(
         self, rows: pd.DataFrame, confidences: Floats, informed: early.Informed | None
-    ) -> tuple[Floats, Floats, Bools]:
-        """Each row's expected strength, its bounds, and whether it is outside the data."""
+    ) -> tuple[Floats, Floats, Bools, Bools]:
+        """Each row's expected strength, its bounds, and whether it is outside, or may not set."""
         known = informed.early if informed else None
         expected, bounds = self.model.strengths(rows, confidences, known)
-        # No strength is promised for going beyond what was tested.
-        if (edge := at_the_edge(rows, self.programme)) is not None:
+        if (edge := policy.at_the_edge(rows, self.programme)) is not None:
             bounds = np.minimum(bounds, self.model.strengths(edge, confidences, known)[1])
-        doubtful, under = self.recipes.unset(rows)
+        doubtful, under = policy.may_not_set(self.recipes, rows)
         if informed:
             doubtful |= informed.unset
             kept = early.kept_by_weak_batches(self.model, rows, informed, expected)
             expected, bounds = expected * kept, bounds * kept[:, None]
         bounds[doubtful] = 0
-        return np.minimum(expected, under), bounds, self._outside(rows) | doubtful
+        is_outside = policy.outside(rows, self.recipes, self.domain, self.model.is_smooth)
+        return np.minimum(expected, under), bounds, is_outside, doubtful

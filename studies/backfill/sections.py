@@ -8,6 +8,7 @@ from scipy.special import ndtri
 
 from studies.backfill import plots
 from studies.backfill.predictor import BackfillPredictor
+from studies.findings import texts
 from studies.records.model import Records
 from studies.report.listing import history_figure, listing
 from studies.spec.section import Section
@@ -36,7 +37,7 @@ def _residuals(predictor: BackfillPredictor) -> Section:
         f"Unusual results: {unusual.sum() or 'none'} of {len(records):,}. A result is unusual if "
         f"it lies over {UNUSUAL:g} σ from what other batches predict. Check such a result against "
         "the laboratory's sheet.",
-        *predictor.slips,
+        *texts(predictor.slips),
         "The chart shows each result's residual. Where the rows are in the order of casting, a run "
         "of low ones means that strength is slipping.",
     ]

@@ -1,7 +1,7 @@
 """The tags of the backfill classes that are saved with a study. See `wrf.saving.tags`."""
 
 TAGS = {
-    "strength-predictor": "studies.backfill.predictor:BackfillPredictor",
+    "strength-predictor-3": "studies.backfill.predictor:BackfillPredictor",
     "backfill-programme": "studies.backfill.programme:Programme",
     "backfill-binder": "studies.backfill.binder:Binder",
     "backfill-blend": "studies.backfill.blends:Blend",
@@ -15,6 +15,7 @@ TAGS = {
 }
 
 MIGRATIONS = {
+    "strength-predictor": "studies.backfill.format2:predictor",
     "backfill-predictor": "studies.backfill.format1:predictor",
     "studies.backfill.predictor.BackfillPredictor": "studies.backfill.format1:predictor",
     "studies.backfill.programme.Programme": "backfill-programme",

@@ -1,6 +1,6 @@
 """From a laboratory's records to its model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import dropwhile
 
 import numpy as np
@@ -13,7 +13,8 @@ from studies.backfill.strength_model.base import Base
 from studies.backfill.strength_model.change import Change, latest_changes
 from studies.backfill.strength_model.model import StrengthModel, expected_of_base
 from studies.backfill.strength_model.scales import Scales
-from studies.backfill.strength_model.screening import far_from_the_law
+from studies.backfill.strength_model.screening import far_from_the_law, on_slips
+from studies.findings import Finding
 from studies.records.model import Records
 from wrf.data.arrays import Floats, Ints
 from wrf.threads import one_blas_thread
@@ -41,6 +42,7 @@ class Fit:
     too_strong: Ints
     too_weak: Ints
     """Positions of results that look mistyped. The strong ones are left out."""
+    slips: list[Finding] = field(default_factory=list)
 
 
 def fit_strength_model(records: Records, base: Base | None = None) -> Fit:
@@ -62,7 +64,7 @@ def fit_strength_model(records: Records, base: Base | None = None) -> Fit:
         model, scores = _fitted(every.take(used), times, scales, base, drifts)
     deviations[used] = -scores
     flagged = np.flatnonzero(too_strong), np.flatnonzero(too_weak)
-    return Fit(model, programme, binder, every, deviations, *flagged)
+    return Fit(model, programme, binder, every, deviations, *flagged, on_slips(every, *flagged))
 
 
 def _shuffled(batches: Ints) -> Ints:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from studies.backfill.strength_model.scales import Scales
+from studies.findings import Finding, caution, name_lines
 from studies.records.groups import same_rows
 from studies.records.model import Records
-from wrf.data.arrays import Bools
+from wrf.data.arrays import Bools, Ints
 from wrf.uncertainty.outliers import far_below
 
 _FEWEST_SCREENED = 8
@@ -32,3 +33,20 @@ def far_from_the_law(records: Records, scales: Scales) -> tuple[Bools, Bools]:
         for values in (-logs, logs)
     )
     return strong, weak
+
+
+def on_slips(records: Records, too_strong: Ints, too_weak: Ints) -> list[Finding]:
+    findings = []
+    if len(lines := records.lines[too_strong]):
+        text = (
+            f"A result on {name_lines(lines)} is several times as strong as its mix should be. "
+            "It may be mistyped, so the model leaves it out."
+        )
+        findings.append(caution(text, lines))
+    if len(lines := records.lines[too_weak]):
+        text = (
+            f"A result on {name_lines(lines)} is several times as weak as its mix should be. It "
+            "counts, and lowers the bounds: correct it if it is mistyped."
+        )
+        findings.append(caution(text, lines))
+    return findings

@@ -20,7 +20,7 @@ from benchmarks.strength_model.laboratory import (
     model_of,
 )
 from studies.backfill import STUDY
-from studies.backfill.recipes import _at_least, _at_least_any
+from studies.backfill.policy import _at_least, _at_least_any
 from studies.records.reading import read_records
 from studies.spec.options import Options
 from studies.training.choice import _answering

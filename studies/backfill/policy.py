@@ -1,0 +1,218 @@
+"""The safety rules of backfill: all that makes an answer more cautious than its model.
+
+Each rule is a constant or a function, with its reason. The searches and `predict` only apply them.
+"""
+
+import numpy as np
+import pandas as pd
+
+from studies.backfill.ages import ON_TIME
+from studies.backfill.metering import metering_of
+from studies.backfill.programme import Programme, positions_among
+from studies.backfill.recipes import Recipes
+from studies.findings import OpenPointError, open_point
+from studies.questions.amounts import Amount, read_amount, with_unit
+from studies.records.units import parse_quantity
+from wrf.data.arrays import Bools, Floats, Ints
+from wrf.digits import plain
+from wrf.errors import InputError
+from wrf.uncertainty.domain import Domain
+
+# The question
+
+FAR_BELOW_THE_RESULTS = 20
+"""A bare strength that is below every result, and this many times below their median, was probably
+meant in a larger unit. Taken as it stands, 1.2 for 1.2 MPa would let any mix pass."""
+
+
+def required_strength(strength: Amount, programme: Programme, safety_factor: float = 1.0) -> float:
+    """In the records' unit, which must be beyond doubt. A safety factor may only raise it."""
+    if not 1 <= safety_factor < np.inf:
+        raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
+    schema, results = programme.schema, programme.strengths
+    value = read_amount(strength, schema.target, schema)
+    is_bare = not isinstance(strength, str) or parse_quantity(strength)[1] is None
+    if is_bare and value < min(results.min(), np.median(results) / FAR_BELOW_THE_RESULTS):
+        weakest = with_unit(float(plain(results.min(), 3)), schema.target, schema)
+        way = (
+            f"Give its unit, as in '{value:g} MPa' or '{with_unit(value, schema.target, schema)}'."
+        )
+        if schema.target not in schema.units:
+            way = f"Add the unit to the heading '{schema.target}', and give the strength with one."
+        text = f"A strength of {value:g} is far below the weakest mix on record, {weakest}."
+        raise OpenPointError([open_point(f"{text} {way}")])
+    return round(value * safety_factor, 12)
+
+
+# What the laboratory measured outranks the model
+
+UNSET_SHARE = 0.05
+"""A recipe has not set if more than this share of its specimens of an age were too weak to test.
+A plant's one spoilt batch among hundreds does not condemn its recipe."""
+AS_GOOD_AS = 0.005
+"""Doses that are within this share of each other count as the same."""
+
+
+def track_record(recipes: Recipes, age: float) -> pd.DataFrame:
+    """What each recipe's own tests say of an age. With no ages among the inputs, ask for 0.
+
+    `measured` is its mean strength at that very age. `next` is that at this test or the next, and
+    it is never offered for more. It is `unset` unless it had set at the tests on both sides of the
+    age, and one that had never yet set is known to be `under` a strength.
+    """
+    results = recipes.results.assign(unset=recipes.results["unset"] > UNSET_SHARE)
+    before = results[results["age"] <= age].groupby("recipe").last().reindex(recipes.table.index)
+    after = results[results["age"] >= age].groupby("recipe").first().reindex(recipes.table.index)
+    return pd.DataFrame(
+        {
+            "measured": after["strength"].where(after["age"] == age),
+            "next": after["strength"],
+            "unset": before["unset"].eq(True) | after["unset"].eq(True),
+            "under": after["strength"].where(after["unset"].eq(True) & before["unset"].ne(False)),
+        }
+    )
+
+
+def towards_failures(recipes: Recipes, rows: pd.DataFrame, failed: Bools, sound: Bools) -> Bools:
+    """The rows that lie between a recipe that failed and its sound neighbours, or beyond it.
+
+    Nothing tells where between the two the failure begins, so none of them is offered.
+    """
+    found = np.zeros(len(rows), dtype=bool)
+    if rows.empty or not failed.any():
+        return found
+    families, theirs = recipes.families(rows)
+    ours, doses = recipes.doses(recipes.table), recipes.doses(rows)
+    for family in np.unique(families[failed]):
+        others, near = ours[sound & (families == family)], np.flatnonzero(theirs == family)
+        others = others[np.argsort(others[:, 0])]
+        for recipe in ours[failed & (families == family)]:
+            is_below = _at_least(recipe, others)
+            # Where leaner mixes did well, the fault was that recipe's own.
+            leaner = others[is_below & (others[:, 0] < recipe[0]), 0].max(initial=-np.inf)
+            doubted = near[~found[near] & (doses[near, 0] > leaner * (1 + AS_GOOD_AS))]
+            found[doubted] = ~_at_least_any(doses[doubted], others[~is_below])
+    return found
+
+
+def may_not_set(recipes: Recipes, rows: pd.DataFrame) -> tuple[Bools, Floats]:
+    """The rows whose lower bound is 0, and the strength that each row must be under.
+
+    They are like a mix that was too weak to test at their age: it had not set, or had fallen apart.
+    """
+    doubtful, under = np.zeros(len(rows), dtype=bool), np.full(len(rows), np.inf)
+    if not (recipes.results["unset"] > UNSET_SHARE).any():
+        return doubtful, under
+    tested, age = np.unique(recipes.results["age"]), recipes.programme.age
+    ages = rows[age].fillna(0).to_numpy() if age else np.zeros(len(rows))
+    # All ages between two tested ones are alike.
+    stages = np.searchsorted(tested, ages) + np.searchsorted(tested, ages, side="right")
+    for own in pd.Series(stages).groupby(stages).indices.values():
+        then, part = track_record(recipes, ages[own[0]]), rows.iloc[own]
+        unset = then["unset"].to_numpy()
+        doubtful[own] = towards_failures(recipes, part, unset, ~unset)
+        families, theirs = recipes.families(part)
+        ours, doses = recipes.doses(recipes.table), recipes.doses(part)
+        for recipe, limit in then["under"].dropna().items():
+            is_near = doubtful[own] & (theirs == families[recipe])
+            no_richer = own[is_near & _at_least(ours[recipe], doses)]
+            under[no_richer] = np.minimum(under[no_richer], limit)
+    return doubtful, under
+
+
+def _at_least(dose: Floats, others: Floats) -> Bools:
+    """For each of the others, whether this has as much binder, and as much solids."""
+    binders, solids = others.T * (1 - AS_GOOD_AS)
+    return np.asarray((dose[0] >= binders) & (dose[1] >= solids))
+
+
+def _at_least_any(doses: Floats, leanest_first: Floats) -> Bools:
+    """For each dose, whether it is `_at_least` one of the others, without trying every pair."""
+    binders, solids = leanest_first.T * (1 - AS_GOOD_AS)
+    wettest_so_far = np.fmin.accumulate(np.append(np.inf, solids))
+    as_lean = np.searchsorted(binders, np.nan_to_num(doses[:, 0], nan=-np.inf), side="right")
+    return np.asarray(doses[:, 1] >= wettest_so_far[as_lean])
+
+
+# Nothing is promised beyond what was tested
+
+_WEIGHT_OF_THE_SUM = 1e5
+
+
+def at_the_edge(rows: pd.DataFrame, programme: Programme) -> pd.DataFrame | None:
+    """The rows with each number brought inside the tested range, or None if all are inside.
+
+    A row's bound is no higher than it would be there: going beyond the range earns no strength.
+    """
+    values = rows[programme.numbers].to_numpy(dtype=float)
+    inside = values.clip(*programme.ranges)
+    if np.array_equal(values, inside, equal_nan=True):
+        return None
+    return rows.assign(**dict(zip(programme.numbers, inside.T, strict=True)))
+
+
+def too_lean_for_its_age(recipes: Recipes, rows: pd.DataFrame) -> Bools:
+    """The rows for whose age only richer mixes of their family were tested.
+
+    A lean mix sets later than a rich one, and is the first to suffer from sulphate.
+    """
+    found, age = np.zeros(len(rows), dtype=bool), recipes.programme.age
+    if age is None or recipes.binder is None:
+        return found
+    theirs, ages = recipes.families(rows)[1], rows[age].to_numpy()
+    binders = recipes.binder.amounts(rows) * (1 + AS_GOOD_AS)
+    for family in recipes.spans.keys() & set(theirs):
+        (tested, first, last), own = recipes.spans[family].T, theirs == family
+        as_lean = (np.searchsorted(tested, binders[own], side="right") - 1).clip(0)
+        youngest = np.minimum.accumulate(first)[as_lean] * (1 - ON_TIME)
+        oldest = np.maximum.accumulate(last)[as_lean] * (1 + ON_TIME)
+        found[own] = (ages[own] < youngest) | (ages[own] > oldest)
+    return found
+
+
+def outside(rows: pd.DataFrame, recipes: Recipes, domain: Domain, is_smooth: bool) -> Bools:
+    """The rows that are unlike anything tested. They are marked, and never offered.
+
+    A smooth model spans any gap between recipes, and its bound allows for the gap's width.
+    """
+    if rows.empty:
+        return np.zeros(0, dtype=bool)
+    programme, judged = recipes.programme, rows
+    tested, tailings, (low, high) = programme.table, programme.tailings, programme.ranges
+    values, slack = rows[programme.numbers].to_numpy(dtype=float), 1e-6 * np.fmax(-low, high)
+    found = ((values < low - slack) | (values > high + slack)).any(axis=1)
+    found |= rows[programme.always_given].isna().to_numpy().any(axis=1)
+    found |= too_lean_for_its_age(recipes, rows)
+    if tailings:
+        found |= positions_among(rows, tested, tailings) < 0
+    if age := programme.age:
+        # An age between tested ones is interpolated, so judge the row at its neighbour.
+        ages = np.unique(tested[age].dropna())
+        before: Ints = np.maximum(np.searchsorted(ages, rows[age], side="right") - 1, 0)
+        judged = rows.assign(**{age: ages[before]})
+    is_far = ~found & (domain.novelty(judged) > 1)
+    if is_smooth and is_far.any():
+        is_far[is_far] = ~_between_recipes(rows[is_far], recipes)
+    return found | is_far
+
+
+def _between_recipes(rows: pd.DataFrame, recipes: Recipes) -> Bools:
+    """Whether each is, to within metering, a blend of its family's recipes that span its age."""
+    from scipy.optimize import nnls
+
+    moving, age = recipes.moving, recipes.programme.age
+    largest = recipes.table[moving].abs().max()
+    steps = largest.where(largest > 0, 1) * [metering_of(name, recipes.schema) for name in moving]
+    # A last column holds the sum of the blend's shares at 1.
+    corners, points = (
+        np.column_stack([(each[moving] / steps).fillna(0), np.full(len(each), _WEIGHT_OF_THE_SUM)])
+        for each in (recipes.table, rows)
+    )
+    first, last = recipes.results.groupby("recipe")["age"].agg(["min", "max"]).to_numpy().T
+    ages = rows[age].to_numpy() if age else np.zeros(len(rows))
+    families, theirs = recipes.families(rows)
+    found = np.zeros(len(rows), dtype=bool)
+    for row, point in enumerate(points):
+        own = (families == theirs[row]) & (first <= ages[row]) & (ages[row] <= last)
+        found[row] = own.any() and nnls(corners[own].T, point)[1] <= 1
+    return found
