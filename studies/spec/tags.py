@@ -14,9 +14,9 @@ SHARED_TAGS = {
     "records-3": "studies.records.model:Records",
     "left-out": "studies.records.model:LeftOut",
     "provenance-3": "studies.spec.provenance:Provenance",
-    "finding": "studies.findings:Finding",
-    "decision": "studies.findings:Decision",
-    "decisions": "studies.findings:Decisions",
+    "finding": "studies.findings.finding:Finding",
+    "decision": "studies.findings.decisions:Decision",
+    "decisions": "studies.findings.decisions:Decisions",
 }
 
 SHARED_MIGRATIONS = {
