@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 import click
 
+from studies.backfill.check.command import check
 from studies.backfill.layout import LAYOUT
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import json_option
-from studies.cli.output import note
 from studies.cli.predict import (
     chart_option,
     confidence_option,
@@ -18,7 +18,7 @@ from studies.cli.predict import (
     set_option,
     split_pairs,
 )
-from studies.cli.writing import save_chart, write_output
+from studies.cli.writing import save_chart
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
@@ -34,8 +34,6 @@ def _prices(
     return {name: click.FLOAT(price, option, context) for name, price in pairs.items()} or None
 
 
-_PAGES = (".html", ".htm")
-_A_FILE = click.Path(dir_okay=False, path_type=Path)
 _strength_option = click.option(
     "--strength", required=True, help="To be reached, such as 1.5 or '800 kPa'."
 )
@@ -127,45 +125,6 @@ def days(
     found = predictor.days(strength, chosen, confidence, safety_factor=safety_factor)
     picked.answerer.tell(found.findings)
     print_days(picked.answerer, found, predictor.schema, confidence, as_json)
-
-
-@click.command()
-@click.option("--data", required=True, type=_A_FILE, help="The results, such as a plant's log.")
-@click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
-@_strength_option
-@_age_option
-@confidence_option
-@click.option(
-    "--output", type=_A_FILE, help="Write a page (.html), or its chart (.png, .pdf, .svg)."
-)
-@json_option
-@with_finished_study
-def check(
-    picked: Picked,
-    data: Path,
-    sheet: str | None,
-    strength: str,
-    age: str | None,
-    confidence: float,
-    output: Path | None,
-    as_json: bool,
-) -> None:
-    """List failures, unusual results, and batches whose early results put them at risk."""
-    from studies.backfill.printing import print_check
-
-    if output and output.suffix.lower() not in (*_PAGES, ".png", ".pdf", ".svg"):
-        raise InputError(f"The name must end in .html, .png, .pdf or .svg, unlike {output}.")
-    found = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
-    picked.answerer.tell(found.notes)
-    if output:
-        from studies.backfill.check_page import check_page, strength_against_date
-
-        if output.suffix.lower() in _PAGES:
-            write_output(output, lambda path: path.write_text(check_page(found), encoding="utf-8"))
-            note(f"Page: {output}")
-        else:
-            save_chart(strength_against_date(found), output, picked.answerer.provenance)
-    print_check(picked.answerer, found, as_json)
 
 
 _required_option = click.option(

@@ -8,6 +8,7 @@ import pandas as pd
 from studies.backfill.bounded import Bounded, Early
 from studies.backfill.programme import Programme
 from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE
+from studies.findings import Finding, caution, detail, name_lines
 from studies.records.groups import same_rows
 from wrf.data.arrays import Bools, Floats, Ints
 
@@ -87,46 +88,45 @@ def kept_by_weak_batches(
     return kept
 
 
-def falls_short(stated: pd.DataFrame, required: float) -> Bools:
+def falls_short(stated: pd.DataFrame, required: float | Floats) -> Bools:
     """The rows whose own result is under the required strength."""
     strengths, sides = stated[RESULT].to_numpy(dtype=float), stated[SIDE].to_numpy()
     return np.where(sides < 0, ~(strengths > required), (strengths < required) & (sides == 0))
 
 
-def on_early_results(found: Informed, stated: pd.DataFrame) -> list[str]:
-    notes = []
+def on_early_results(found: Informed, stated: pd.DataFrame) -> list[Finding]:
+    findings = []
     if count := int((found.results > 0).sum()):
-        notes.append(
-            f"Empty rows that lean on the results of their own mix or batch: {count:,}. A row that "
-            "has a result is itself predicted from its recipe alone."
+        findings.append(
+            detail(
+                f"Empty rows that lean on the results of their own mix or batch: {count:,}. A row "
+                "that has a result is itself predicted from its recipe alone."
+            )
         )
-    if found.unset.any():
-        notes.append("Where a batch had not set at its latest test, its lower bound is 0.")
-    if (weak := np.isfinite(found.shortfalls)).any():
-        notes.append(
-            f"The batch on line {_lines(stated, weak)} is unusually weak so far, and is not "
-            "expected to catch up. To see whether the whole plant has slipped, use check."
-        )
-    if found.unbelieved.any():
-        notes.append(
-            f"The result on line {_lines(stated, found.unbelieved)} is far above what its recipe "
-            "gives, so it is not used. Check it, and its unit."
-        )
-    return notes
+    cases = {
+        "The batch on {} had not set at its latest test, so its lower bound is 0.": found.unset,
+        "The batch on {} is unusually weak so far, and is not expected to catch up. To see whether "
+        "the whole plant has slipped, use check.": np.isfinite(found.shortfalls),
+        "The result on {} is far above what its recipe gives, so it is not used. Check it, and its "
+        "unit.": found.unbelieved,
+    }
+    return findings + [_on(stated, rows, text) for text, rows in cases.items() if rows.any()]
 
 
-def on_parted_batches(stated: pd.DataFrame) -> list[str]:
+def on_parted_batches(stated: pd.DataFrame) -> list[Finding]:
     """Empty rows that get no help from a result of their name, because the dates differ."""
     given = stated[RESULT].notna() | (stated[SIDE] != 0)
     by_name = given.groupby(stated[NAME], dropna=False).transform("any") & stated[NAME].notna()
     by_day = given.groupby([stated[NAME], np.floor(stated[DAY])], dropna=False).transform("any")
     if not (parted := (by_name & ~by_day).to_numpy()).any():
         return []
-    return [
-        f"The row on line {_lines(stated, parted)} has the name of a result, but not its day of "
-        "casting, so it is taken for another batch. If it is the same, correct the date."
-    ]
+    text = (
+        "The row on {} has the name of a result, but not its day of casting, so it is taken for "
+        "another batch. If it is the same, correct the date."
+    )
+    return [_on(stated, parted, text)]
 
 
-def _lines(stated: pd.DataFrame, chosen: Bools) -> str:
-    return ", ".join(str(int(line)) for line in stated[LINE][chosen].unique()[:10])
+def _on(stated: pd.DataFrame, chosen: Bools, text: str) -> Finding:
+    lines = stated[LINE][chosen]
+    return caution(text.format(name_lines(lines)), lines)

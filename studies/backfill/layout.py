@@ -11,6 +11,11 @@ _BEFORE_ANY_PART = r"^(?:(?!slag|ggbf?s|ash\b|lime|gypsum|silica|replace|substit
 _MIX = r"mix|mixture|recipe|recette|rezeptur|mezcla|melange|mistura|mischung"
 _NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
 _AIMED_AT = r"(target|design|specified) (\d+ ?(d|days?) )?(ucs|strength)"
+REQUIRED = (
+    r"required|requirement|reqd?|target|design|specified|spec|specification|criteri\w*|limite?"
+    r"|requerid[ao]|requise?|exigid[ao]|exigee?|especificad[ao]|diseno|objetivo|soll\w*|设计|要求"
+)
+"""In a heading: what a batch must reach, as against what it did."""
 
 STRENGTH = Role(
     "target",
@@ -89,7 +94,7 @@ MIX = Role(
     ),
     text=True,
 )
-_OTHER_RESULTS = Role(
+OTHER_RESULTS = Role(
     "results",
     "another test result",
     (
@@ -125,14 +130,14 @@ _SPECIMEN = (
 def _rules() -> Rules:
     from studies.backfill.reading.rules import LabRules
 
-    return LabRules(STRENGTH, AGE, _OTHER_RESULTS)
+    return LabRules(STRENGTH, AGE, OTHER_RESULTS)
 
 
 LAYOUT = Layout(
     target=STRENGTH,
     roles=(AGE, BINDER, SOLIDS),
     group=MIX,
-    outcomes=(STRENGTH, _OTHER_RESULTS),
+    outcomes=(STRENGTH, OTHER_RESULTS),
     quantities=_INGREDIENTS,
     never_inputs=(
         (_AIMED_AT, "a prediction or a limit"),

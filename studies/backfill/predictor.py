@@ -16,7 +16,8 @@ from studies.backfill.ages import check_one_age, read_age
 from studies.backfill.binder import Binder
 from studies.backfill.bounded import Bounded
 from studies.backfill.candidates import Settings
-from studies.backfill.checking import Checked, check_results
+from studies.backfill.check.answer import Checked
+from studies.backfill.check.checking import check_results
 from studies.backfill.curing import Curing, first_day
 from studies.backfill.mixes import Mixes, Search
 from studies.backfill.pricing import Costs
@@ -177,7 +178,7 @@ class BackfillPredictor:
         check_confidence(confidence)
         given, (said, on_said) = read_given(X, self.schema), self._stated(X)
         rows = self.recipes.completed(as_inputs(given.X, self.schema, []))
-        informed, findings = self._informed(rows, said), [*given.findings, *map(caution, on_said)]
+        informed, findings = self._informed(rows, said), [*given.findings, *on_said]
         asked = ndtri(confidence)
         scores = np.array([asked]) if required is None else np.union1d(_SCORES, asked)
         expected, bounds, is_outside, is_unset = self._forecast(rows, ndtr(scores), informed)
@@ -189,10 +190,10 @@ class BackfillPredictor:
             "outside": is_outside | is_unset,
         }
         if said is not None:
-            findings += map(caution, early.on_parted_batches(said))
+            findings += early.on_parted_batches(said)
             if informed:
                 answer["early_results"] = informed.results
-                findings += map(caution, early.on_early_results(informed, said))
+                findings += early.on_early_results(informed, said)
         if required is not None:
             answer["required"] = np.full(len(rows), required)
             passes = lower >= required
@@ -287,7 +288,7 @@ class BackfillPredictor:
     def check(
         self,
         data: Path | str | pd.DataFrame,
-        strength: Amount,
+        strength: Amount | None = None,
         age: Amount | None = None,
         confidence: float = 0.95,
         *,
@@ -300,7 +301,8 @@ class BackfillPredictor:
         data
             A plant's log, as a file or a table. It may repeat the records, or carry on from them.
         strength, age
-            What each batch must reach, and by when. A bare age is in days.
+            What each batch must reach, and by when. A bare age is in days. A requirement in the
+            log itself applies as well, and then these may be left out.
         confidence
             A batch that is less likely than this to reach the strength is at risk.
         sheet
@@ -308,20 +310,15 @@ class BackfillPredictor:
 
         Returns
         -------
-        With the tables `failures`, `unusual` and `at_risk`.
+        With a `status`, and the tables `failures`, `undecided`, `overdue`, `unusual` and `at_risk`.
         """
         check_confidence(confidence)
         if self.records is None:
             raise InputError(f"This model kept no records to compare with. {self.provenance.refit}")
-        specimens = stated.read_specimens(data, self.schema, sheet)
-        notes = check_one_age(specimens.planned.sheet.table, self.schema)
-        question = (
-            policy.required_strength(strength, self.programme),
-            read_age(age, self.schema),
-            confidence,
-        )
-        found = check_results(self, self.records, specimens, *question)
-        return replace(found, notes=[*self.provenance.sentences, *notes, *found.notes])
+        specimens = stated.read_specimens(data, self.schema, sheet, self.provenance.decisions)
+        required = None if strength is None else policy.required_strength(strength, self.programme)
+        when = None if strength is None and age is None else read_age(age, self.schema)
+        return check_results(self, self.records, specimens, [(required, when)], confidence)
 
     def cautions(
         self, X: pd.DataFrame, confidence: float = 0.95, strength: Amount | None = None
@@ -362,10 +359,10 @@ class BackfillPredictor:
         )
         return f"Of a typical mix that averages {mean}, 95% of specimens should reach {bound}."
 
-    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[str]]:
+    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, list[Finding]]:
         """The results, names and dates that a planned sheet states beside its inputs."""
-        said, notes = stated.read_stated(sheet, self.schema)
-        return said, notes + check_one_age(sheet.table, self.schema)
+        said, findings = stated.read_stated(sheet, self.schema)
+        return said, [*findings, *map(caution, check_one_age(sheet.table, self.schema))]
 
     def _settled(self, of_question: list[Finding]) -> list[Finding]:
         """All the findings of an answer, unless its question has raised an open point."""
@@ -388,7 +385,7 @@ class BackfillPredictor:
             f"{self.provenance.refit}"
         )
 
-    def _stated(self, X: pd.DataFrame) -> tuple[pd.DataFrame | None, list[str]]:
+    def _stated(self, X: pd.DataFrame) -> tuple[pd.DataFrame | None, list[Finding]]:
         """The `STATED` columns, indexed from 0, if the table may state anything that matters."""
         if stated.RESULT in X:
             return X[list(stated.STATED)].reset_index(drop=True), []
@@ -398,11 +395,12 @@ class BackfillPredictor:
         if others.empty or not may_state:
             return None, []
         planned = stated.read_specimens(X, self.schema).planned
-        said, notes = self.read_stated(planned.sheet)
+        said, findings = self.read_stated(planned.sheet)
         if said[stated.LINE].duplicated().any():
-            return None, ["Results in a wide table are not used here. Give each a row of its own."]
+            text = "Results in a wide table are not used here. Give each a row of its own."
+            return None, [caution(text)]
         said = said.set_axis(planned.lines - FIRST_LINE).reindex(range(len(X)))
-        return said.fillna({stated.SIDE: 0}), notes
+        return said.fillna({stated.SIDE: 0}), findings
 
     def _informed(self, rows: pd.DataFrame, said: pd.DataFrame | None) -> early.Informed | None:
         if said is None or self.records is None:

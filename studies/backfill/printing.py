@@ -4,8 +4,6 @@ import json
 
 import pandas as pd
 
-from studies.backfill.check_tables import findings
-from studies.backfill.checking import UNDECIDED, Checked
 from studies.backfill.curing import Curing
 from studies.backfill.mix_table import mix_table, on_batching
 from studies.backfill.mixes import Mixes
@@ -63,30 +61,6 @@ def print_days(
         "lower": heading("lower bound", schema.target, schema),
     }
     answerer.print_table(shown.rename(columns=headings), f"The mix with {mix}")
-
-
-def print_check(answerer: Answerer, found: Checked, as_json: bool) -> None:
-    if not as_json:
-        answerer.print_check(found.summary, findings(found))
-        return
-    tables = {
-        "failures": found.failures,
-        "unusual": found.unusual,
-        "at_risk": found.at_risk,
-        "undecided": found.results[found.results["status"] == UNDECIDED],
-    }
-    answerer.print_json(
-        {
-            "required": found.required,
-            "days": found.days,
-            "confidence": found.confidence,
-            "checked": found.source,
-            **{name: _objects(table) for name, table in tables.items()},
-            "summary": found.summary,
-            "unit": found.schema.units.get(found.schema.target),
-            "notes": found.notes,
-        }
-    )
 
 
 def _objects(table: pd.DataFrame) -> list[dict[str, object]]:

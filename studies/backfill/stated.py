@@ -9,6 +9,7 @@ import pandas as pd
 from studies.backfill.layout import AGE, LAYOUT, MIX, STRENGTH
 from studies.backfill.reading.curing import casting_dates
 from studies.backfill.reading.result_columns import read_result_heading
+from studies.findings import NONE_SETTLED, Decisions, Finding, caution, detail
 from studies.records.groups import same_names
 from studies.records.layout import mentions
 from studies.records.model import Schema
@@ -49,28 +50,35 @@ class Specimens:
     planned: Planned
     stated: pd.DataFrame
     """The `STATED` columns, for the same rows."""
-    notes: list[str]
+    column: str | None
+    """The one that holds the results, if any does."""
+    findings: list[Finding]
 
 
 def read_specimens(
-    source: Path | str | pd.DataFrame, schema: Schema, sheet: str | None = None
+    source: Path | str | pd.DataFrame,
+    schema: Schema,
+    sheet: str | None = None,
+    decisions: Decisions = NONE_SETTLED,
 ) -> Specimens:
     """Read a long or a wide sheet in the model's names and units, with all that it states."""
-    planned = read_planned(source, schema, LAYOUT, sheet=sheet)
-    stated, notes = read_stated(planned.sheet, schema)
-    return Specimens(planned, stated, planned.notes + notes)
+    planned = read_planned(source, schema, LAYOUT, sheet=sheet, decisions=decisions)
+    stated, findings = read_stated(planned.sheet, schema)
+    column = _strength_column(planned.sheet.table, schema)[0]
+    return Specimens(planned, stated, column.name if column else None, planned.findings + findings)
 
 
-def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
-    """All the `STATED` columns, empty where the sheet is silent, and notes."""
+def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Finding]]:
+    """All the `STATED` columns, empty where the sheet is silent."""
     table = sheet.table
     stated = pd.DataFrame({RESULT: np.nan, SIDE: 0, WRITTEN: "", LINE: table.lines})
     stated[NAME] = pd.Series(_names(table, schema), dtype=object)
     dates = casting_dates(sheet, AGE)
     stated[DAY] = dates.days if dates else np.nan
-    column, notes = _strength_column(table, schema)
+    column, unused = _strength_column(table, schema)
+    findings = list(map(caution, unused))
     if column is None:
-        return stated[list(STATED)], notes
+        return stated[list(STATED)], findings
     results, reasons = read_results(with_remarks(column, table, STRENGTH), STRENGTH)
     theirs, ours = unit_of(column), schema.units.get(schema.target)
     stated[RESULT] = convert(results.y, theirs, ours) if theirs and ours else results.y
@@ -80,13 +88,14 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[str]]:
     unusable = [*reasons, *np.flatnonzero(np.isin(table.lines, list(table.broken)))]
     stated.loc[unusable, [RESULT, SIDE]] = [np.nan, 0]
     if theirs and ours and theirs != ours:
-        notes.append(f"'{column.name}' is converted from {theirs} to {ours}.")
+        findings.append(detail(f"'{column.name}' is converted from {theirs} to {ours}."))
     elif ours and not theirs:
-        notes.append(f"'{column.name}' states no unit, so it is taken to be in {ours}.")
+        findings.append(detail(f"'{column.name}' states no unit, so it is taken to be in {ours}."))
     if unread := sorted(row for row in reasons if column.given[row]):
         where = table.name_lines(np.array(unread))
-        notes.append(f"No strength can be read on {where} ({reasons[unread[0]]}).")
-    return stated[list(STATED)], notes
+        text = f"No strength can be read on {where} ({reasons[unread[0]]})."
+        findings.append(caution(text, table.lines[unread]))
+    return stated[list(STATED)], findings
 
 
 def _names(table: Table, schema: Schema) -> np.ndarray:

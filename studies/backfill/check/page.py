@@ -8,8 +8,10 @@ import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.figure import Figure
 
-from studies.backfill.check_tables import findings
-from studies.backfill.checking import EARLY, FAILS, PASSES, Checked
+from studies.backfill.check.answer import Checked
+from studies.backfill.check.present import tables
+from studies.backfill.check.verdicts import EARLY, FAILS, PASSES, UNDECIDED
+from studies.findings import at_level
 from studies.report.rendering import render_page
 from studies.spec.section import Section
 from wrf.plots.style import INK, PALETTE, new_figure
@@ -18,6 +20,7 @@ from wrf.uncertainty.outliers import UNUSUAL
 _LOOKS = {
     EARLY: ("early result", ".", "0.6"),
     PASSES: ("passes", "o", PALETTE[0]),
+    UNDECIDED: ("undecided", "s", PALETTE[2]),
     FAILS: ("fails", "X", PALETTE[3]),
 }
 
@@ -28,7 +31,7 @@ def check_page(found: Checked) -> str:
         f"specimens should reach the strength. A result is unusual if it lies over {UNUSUAL:g} "
         f"standard deviations (σ) from what the earlier batches predict. “Line” is its line in "
         f"{found.source}. Printed on {date.today()}.",
-        *(note for note in found.notes if note not in found.provenance.warnings),
+        *(each.text for each in at_level(found.findings, "detail")),
     ]
     sections = [
         Section(
@@ -36,13 +39,14 @@ def check_page(found: Checked) -> str:
         ),
         *(
             Section(title, tables={f"From {found.source}": table})
-            for title, table in findings(found).items()
+            for title, table in tables(found).items()
             if len(table)
         ),
         Section("How this was checked", method),
     ]
     title = f"Backfill strength check: {found.source}"
-    return render_page(title, found.summary, found.provenance.warnings, sections)
+    warnings = [each.text for each in at_level(found.findings, "open", "caution")]
+    return render_page(title, found.summary, warnings, sections)
 
 
 def strength_against_date(found: Checked) -> Figure:
@@ -61,9 +65,14 @@ def strength_against_date(found: Checked) -> Figure:
     if len(odd := found.unusual):
         axes.plot(along(odd), odd["strength"], "o", mfc="none", color=INK, ms=9, label="unusual")
     if len(risky):
-        label = f"at risk: expected\nat {found.days:g} days"
+        label = "at risk: expected at\nthe required age"
         axes.plot(along(risky), risky["prediction"], "v", color=PALETTE[1], ms=5, label=label)
-    axes.axhline(found.required, color=INK, linestyle=":", label="required")
+    due = results[results["required"] > 0]
+    if found.own_requirements:
+        axes.plot(along(due), due["required"], "_", color=INK, label="required")
+    else:
+        for place, (strength, _) in enumerate(found.asked):
+            axes.axhline(strength or 0, color=INK, ls=":", label=None if place else "required")
     if is_dated:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
     label = "Day of casting" if is_dated else "Line in the file"

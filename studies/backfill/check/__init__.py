@@ -1,0 +1,1 @@
+"""A plant's log against its requirements. Nothing heavy is imported here."""

@@ -1,0 +1,186 @@
+"""Simulated logs against their requirements. "Met" is said only where every batch was judged."""
+
+import json
+from dataclasses import replace
+from datetime import date
+
+import numpy as np
+import pandas as pd
+import pytest
+from driving import SLIPS, call, for_use, keep_in
+
+from benchmarks.strength_model.laboratory import AGE, UCS
+from studies.backfill import STUDY
+from studies.findings import Decisions, at_level
+from wrf import InputError
+
+LAB, REQUIRED = SLIPS / "lab", "Required UCS (kPa)"
+LOG = pd.read_csv(LAB / "plant.csv").drop(columns="Remarks")
+
+
+@pytest.fixture(scope="module")
+def plant(tmp_path_factory):
+    path = tmp_path_factory.mktemp("plant") / "plant.csv"
+    LOG.head(80).to_csv(path, index=False)
+    return for_use(STUDY, path)
+
+
+def recent(**cells):
+    """Six sound batches that follow the records. `cells` are set in the last row, on line 25."""
+    log = LOG.iloc[80:104].astype(object).reset_index(drop=True)
+    for name, value in cells.items():
+        log.loc[23, {"ucs": UCS, "age": AGE, "required": REQUIRED}.get(name, name)] = value
+    return log
+
+
+def wide(log):
+    log = log.assign(heading=log[AGE].map("UCS {}d".format) + np.tile([" A", " B"], len(log) // 2))
+    keys = [name for name in log if name not in (AGE, UCS, "heading")]
+    return log.pivot(index=keys, columns="heading", values=UCS).add_suffix(" (kPa)").reset_index()
+
+
+def settled(plant, *ways):
+    return replace(plant, provenance=replace(plant.provenance, decisions=Decisions(ways)))
+
+
+@pytest.mark.parametrize("log", [LOG, recent(), wide(recent()), recent().drop(columns="Batch")])
+def test_a_clean_log_complies(plant, log):
+    found = plant.check(log, 500, 28)
+    assert found.status == "complies" and found.summary[0].startswith("The requirements are met")
+    assert not at_level(found.findings, "open", "caution")
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "failures", "undecided"),
+    [
+        ("crumbled_no_plant", "undecided", [], [4, 5]),
+        ("swollen_remark", "undecided", [], [4, 5]),
+        ("no_results", "undecided", [], [8, 9]),
+        ("typo_4200", "undecided", [], [4, 5]),
+        ("required_column", "fails", [4, 5], []),
+    ][1:],
+)
+def test_a_slip_is_listed_and_prevents_met(plant, name, status, failures, undecided):
+    found = plant.check(LAB / f"{name}.csv", 500, 28)
+    assert found.status == status
+    assert found.failures["line"].tolist() == failures
+    assert found.undecided["line"].tolist() == undecided and all(found.undecided["why"])
+    assert ("Not judged: 1 batch" in found.summary[0]) == bool(undecided)
+
+
+def test_the_stricter_of_a_pours_own_requirement_and_the_questions_applies(plant):
+    path = LAB / "required_column.csv"
+    assert plant.check(path, 650, 28).failures["required"].tolist() == [900, 900, 650]
+    assert plant.check(path, age=28).failures["line"].tolist() == [4, 5]
+    with pytest.raises(InputError, match="states no required strength"):
+        plant.check(recent().drop(columns=REQUIRED), age=28)
+
+
+@pytest.mark.parametrize(
+    ("heading", "values", "failures"),
+    [
+        ("Design strength (MPa)", 5, 12),
+        ("Target", 5000, 12),
+        ("Resistencia requerida (kPa)", "≥ 5000", 12),
+        ("Required 7 day UCS (kPa)", 5000, 24),
+        (REQUIRED, np.tile([5000, 5000, 6000, 6000], 6), 24),
+        (REQUIRED, np.tile([100, 100, 500, 500], 6), 0),
+        (REQUIRED, np.tile([5000, None, None, None], 6), 12),
+    ],
+)
+def test_a_requirement_is_read_however_it_is_stated(plant, heading, values, failures):
+    log = recent().drop(columns=REQUIRED).assign(**{heading: values})
+    assert len(plant.check(log, 500, 28).failures) == failures
+
+
+def test_a_pour_may_state_its_own_age(plant):
+    log = recent().assign(**{REQUIRED: 5000, "Required age (days)": [7] * 4 + [28] * 20})
+    assert len(plant.check(log).failures) == 14
+
+
+@pytest.mark.parametrize("cell", ["TBC", None, 0.9])
+def test_a_pour_whose_requirement_is_unknown_is_not_passed_on_the_questions_alone(plant, cell):
+    log = pd.concat([recent(), LOG.iloc[104:108].astype(object)], ignore_index=True)
+    log.loc[:3, [REQUIRED, UCS]] = [[cell, 500], [cell, 520], [cell, 800], [cell, 820]]
+    log.loc[4:7, REQUIRED] = 850
+    assert plant.check(log, 500, 28).undecided["line"].tolist()[:2] == [4, 5]
+
+
+def test_a_column_that_may_be_a_requirement_is_asked_about(plant):
+    log = recent().assign(**{"Vaatimus (kPa)": 5000})
+    found = plant.check(log, 500, 28)
+    (point,) = at_level(found.findings, "open")
+    assert found.status == "undecided" and "Vaatimus" in found.summary[0]
+    statuses = [settled(plant, way).check(log, 500, 28).status for way in point.ways]
+    assert statuses == ["fails", "complies"]
+
+
+def test_a_result_that_is_too_strong_is_judged_only_once_it_is_vouched_for(plant):
+    log = recent(ucs=4200)
+    (point,) = at_level(plant.check(log, 500, 28).findings, "open")
+    answers = [settled(plant, way).check(log, 500, 28) for way in point.ways]
+    assert [each.status for each in answers] == ["undecided", "complies"]
+    assert not any(at_level(each.findings, "open") for each in answers)
+    log.loc[3, UCS] = 9000
+    assert settled(plant, point.ways[1]).check(log, 500, 28).undecided["line"].tolist() == [5]
+
+
+@pytest.mark.parametrize(
+    ("age", "strength", "status"),
+    [(26, 600, "complies"), (26, 480, "undecided"), (31, 600, "complies"), (56, 600, "undecided")],
+)
+def test_a_result_answers_only_for_an_age_near_its_own(plant, age, strength, status):
+    log = LOG[LOG[REQUIRED] == 500].tail(4).head(3).reset_index(drop=True)
+    log.loc[2, [AGE, UCS]] = [age, strength]
+    assert plant.check(log, 500, 28).status == status
+
+
+def test_results_are_overdue_once_the_log_has_gone_past_their_day(plant):
+    log = recent().drop(index=[2, 3, 22, 23])
+    log.loc[6, UCS] = None
+    found = plant.check(log.reset_index(drop=True), 500, 28)
+    assert found.status == "undecided" and len(found.pending) == 2
+    assert found.overdue[["batch", "days", "due"]].to_numpy().tolist() == [
+        ["B020", 28, "2026-04-18"],
+        ["B021", 28, "2026-04-19"],
+    ]
+
+
+def test_a_batch_that_is_still_curing_is_named_but_not_in_doubt(plant):
+    log = recent().tail(4).assign(**{"Cast date": date.today().isoformat(), UCS: None})
+    earlier = recent().head(20).assign(**{"Cast date": "2026-03-30"})
+    found = plant.check(pd.concat([earlier, log], ignore_index=True), 500, 28)
+    assert found.status == "undecided" and "Not judged: 1 batch" in found.summary[0]
+    assert found.undecided.empty and found.overdue.empty
+
+
+GARBLED = ["", "?", "n/a", "-", "4l0", "#REF!", "see note", "#21", "Total", "41000", "31/02/2026"]
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_blanking_or_garbling_a_failure_never_gives_met(plant, seed, tmp_path):
+    rng, log = np.random.default_rng(seed), recent()
+    row = rng.choice(np.flatnonzero(log[AGE] == 28))
+    log.loc[row, UCS] = 410
+    if seed % 4 == 1:
+        tested = pd.to_datetime(log["Cast date"], dayfirst=True) + pd.to_timedelta(log.pop(AGE).astype(int), "D")
+        log["Test date"] = tested.dt.strftime("%d/%m/%Y")
+    result = UCS
+    if seed % 4 == 2:
+        log, row, result = wide(log).astype(object), row // 4, f"UCS 28d {'AB'[row % 2]} (kPa)"
+    others = [name for name in ("Batch", "Cast date", "Test date", "Stope", AGE) if name in log]
+    for name in [result] * (seed % 3 > 0) + list(rng.choice(others, rng.integers(3) + 1)):
+        log.loc[row, name] = rng.choice(GARBLED)
+    log.to_csv(tmp_path / "log.csv", index=False)
+    assert plant.check(tmp_path / "log.csv", 500, 28).status != "complies"
+
+
+def test_the_command_exits_0_with_its_status_and_the_open_points(plant, tmp_path):
+    keep_in(tmp_path, "backfill", plant, "plant")
+    question = ["check", "--data", LAB / "typo_4200.csv", "--age", 28, "--home", tmp_path]
+    result = call(*question, "--json", "--output", tmp_path / "check.html", kind="backfill")
+    found = json.loads(result.stdout)
+    assert result.exit_code == 0 and found["status"] == "undecided"
+    assert [row["line"] for row in found["undecided"]] == [4, 5]
+    assert [each["lines"] for each in found["findings"] if each["level"] == "open"] == [[4, 5]]
+    assert "does not show whether" in (tmp_path / "check.html").read_text()
