@@ -75,37 +75,39 @@ def _stating_columns(
     sheet, found, points = specimens.planned.sheet, [], []
     for name, column in sheet.table.columns.items():
         words, unit = heading_of(column).words, unit_of(column)
-        is_strength = unit in STRENGTH.units or (
-            unit is None and (mentions(words, "|".join(STRENGTH.names)) or _is_bare(words))
-        )
+        is_named = mentions(words, "|".join(STRENGTH.names)) or _is_only_required(column)
+        is_strength = unit in STRENGTH.units or (unit is None and is_named)
         is_taken = name in (specimens.column, *schema.inputs, *sheet.roles.values())
         if is_taken or not is_strength or not column.given.any() or _is_other_quantity(words):
             continue
-        if mentions(words, REQUIRED) and holds_numbers(column, share=0):
-            meaning: str | None = _A_REQUIREMENT
-        else:
-            meaning = None
         which = Ambiguity("column", name, (_A_REQUIREMENT, _SOMETHING_ELSE))
-        meaning = which.meaning(decisions) or meaning
+        meaning = which.meaning(decisions) or (mentions(words, REQUIRED) and _A_REQUIREMENT)
         if meaning == _A_REQUIREMENT:
             found.append(column)
-        elif meaning is None and _could_fail(column, specimens, schema, batches):
+        elif not meaning and _could_fail(column, specimens, schema, batches):
             text = f"'{name}' may be a required strength, and some results are under it."
             points.append(which.ask(text))
     return found, points
 
 
-def _is_bare(words: str) -> bool:
-    """A heading such as `Required`, which says nothing else."""
-    return all(mentions(word, REQUIRED) for word in words.split()) and bool(words)
+def _is_only_required(column: Column) -> bool:
+    """A column of numbers under `Required` or `Target`. `Spec` alone may count specimens."""
+    words = heading_of(column).words
+    is_bare = words != "spec" and all(mentions(word, REQUIRED) for word in words.split() or [""])
+    return is_bare and bool(np.isfinite(_minimums(column)).any())
 
 
 def _is_other_quantity(words: str) -> bool:
-    if mentions(words, f"{PREDICTED}|cement strength|age|days?$"):
-        return not mentions(words, REQUIRED) or mentions(words, "cement strength|age")
-    return not mentions(words, "|".join(STRENGTH.names[:1])) and (
-        OTHER_RESULTS.rank(words) is not None
-    )
+    if mentions(words, "cement strength|age"):
+        return True
+    if mentions(words, PREDICTED):
+        return not mentions(words, REQUIRED)
+    return OTHER_RESULTS.rank(words) is not None and not mentions(words, STRENGTH.names[0])
+
+
+def _minimums(column: Column) -> Floats:
+    """`≥ 900` is 900."""
+    return np.where(np.isin(column.affixes, [">", "≥", ">="]), column.amounts, quantities(column))
 
 
 def _could_fail(column: Column, specimens: Specimens, schema: Schema, batches: Ints) -> bool:
@@ -120,9 +122,9 @@ def _could_fail(column: Column, specimens: Specimens, schema: Schema, batches: I
 
 
 def _strengths(column: Column, specimens: Specimens, schema: Schema) -> Floats:
-    """In the records' unit. `≥ 900` is 900."""
+    """In the records' unit."""
     column.check()
-    values = np.where(np.isin(column.affixes, [">", "≥", ">="]), column.amounts, quantities(column))
+    values = _minimums(column)
     results = specimens.planned.sheet.table.columns[specimens.column or column.name]
     theirs, ours = unit_of(column) or unit_of(results), schema.units.get(schema.target)
     if theirs and ours:

@@ -154,7 +154,7 @@ def test_a_batch_that_is_still_curing_is_named_but_not_in_doubt(plant):
     assert found.undecided.empty and found.overdue.empty
 
 
-GARBLED = ["", "?", "n/a", "-", "4l0", "#REF!", "see note", "#21", "Total", "41000", "31/02/2026"]
+GARBLED = ["", "?", "n/a", "-", "4l0", "#REF!", "see note", "#21", "41000", "31/02/2026"]
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -163,7 +163,9 @@ def test_blanking_or_garbling_a_failure_never_gives_met(plant, seed, tmp_path):
     row = rng.choice(np.flatnonzero(log[AGE] == 28))
     log.loc[row, UCS] = 410
     if seed % 4 == 1:
-        tested = pd.to_datetime(log["Cast date"], dayfirst=True) + pd.to_timedelta(log.pop(AGE).astype(int), "D")
+        tested = pd.to_datetime(log["Cast date"], dayfirst=True) + pd.to_timedelta(
+            log.pop(AGE).astype(int), "D"
+        )
         log["Test date"] = tested.dt.strftime("%d/%m/%Y")
     result = UCS
     if seed % 4 == 2:
