@@ -1,5 +1,6 @@
 from .cli.main import main as main
 from .cli.predict import predict_command as predict_command
+from .current import load as load
 from .exporting.files import export as export
 from .findings import OpenPointError as OpenPointError
 from .records.layout import Layout as Layout
@@ -9,4 +10,3 @@ from .spec.field import Field as Field
 from .spec.field import Predictor as Predictor
 from .spec.study import Study as Study
 from .spec.tags import stored as stored
-from .store.answering import load as load

@@ -14,6 +14,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import mlflow
 import optuna
@@ -27,13 +28,17 @@ from PIL import Image
 from studies import backfill, ppv
 from studies.cli.main import command_line
 from studies.findings import Decisions
+from studies.questions.coverage import as_rows
+from studies.running.keeping import keep
 from studies.spec.field import findings_of_fit
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD
 from studies.store.answering import with_provenance
 from studies.store.home import MODEL, Home
 from studies.store.summary import Finished
+from studies.training.choice import refitted
 from studies.training.plan import Plan, gather_records
+from wrf import SearchSpace
 from wrf.saving.archive import save_model
 
 CLEAN = Path(__file__).parent / "data" / "clean.csv"
@@ -192,6 +197,19 @@ def for_use(study, data, settled=(), **options):
     model = study.field().predictor(records)
     found = findings_of_fit(records, model)
     return with_provenance(model, replace(model.provenance, on_records=found, decisions=decisions))
+
+
+def keep_run(study, data, facts=None, trees=None, **options):
+    """Leave in the working folder what a run on `data` would, but for its forests and MLflow."""
+    options = Options(data=data, space=SearchSpace(trees=trees), **options)
+    plan, home = Plan(study, options, gather_records(study, options)), Home(".")
+    outcome = refitted(plan, facts or {})
+    result = {"source": plan.records.source, "rows": len(plan.records), "dates": plan.dates}
+    result |= {"simulated": False, "target": plan.records.schema.target, "run_id": None}
+    result |= {"trials": options.trials, "chosen": "", "coverage": as_rows(outcome.coverage)}
+    report = SimpleNamespace(html="<html></html>", save_exhibits=Path.touch)
+    home.record(keep(plan, home, outcome.predictor, report, "", result | (facts or {})))
+    return plan.name
 
 
 def keep_in(folder, kind, model, name, **facts):

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import cached_property, wraps
+from dataclasses import dataclass, field
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from studies.cli.options import home_option, verbose_option, with_options
-from studies.cli.output import note, print_findings, print_json, print_table, say
+from studies.cli.output import note, print_findings, print_json, print_table, say, wrapped
+from studies.current import Current, answering
 from studies.findings import Finding, caution, texts
 from studies.spec.provenance import Provenance
-from studies.spec.study import Study
+from studies.store.home import Home
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from studies.store.home import Home
-    from studies.store.summary import Finished
 
 _MOST_ROWS = 60
 
@@ -32,6 +31,8 @@ class Answerer:
     def __init__(self, provenance: Provenance) -> None:
         self.provenance = provenance
         self._findings = list(provenance.findings)
+        if provenance.outdated:  # the one caution that comes before its answer
+            note(provenance.outdated.text)
         click.get_current_context().call_on_close(self._print_findings)
 
     def tell(self, findings: Iterable[Finding | str]) -> None:
@@ -47,13 +48,18 @@ class Answerer:
 
     def _print_findings(self) -> None:
         study, *others = dict.fromkeys(self._findings)
-        print_findings(others)
-        note(study.text)
+        refusal = sys.exception()
+        told = [self.provenance.outdated, *getattr(refusal, "findings", ())]
+        print_findings(each for each in others if each not in told)
+        note(wrapped(study.text))
 
     def print_table(self, table: pd.DataFrame, title: str, *footnotes: str) -> None:
         """A table that is redirected leaves the notes behind, so it takes its provenance along."""
         print_table(table, title)
-        footer = [*footnotes, *([] if sys.stdout.isatty() else self.provenance.sentences)]
+        footer = [
+            *footnotes,
+            *([] if sys.stdout.isatty() else map(wrapped, self.provenance.sentences)),
+        ]
         if footer:
             say("\n".join(["", *footer]))
 
@@ -69,30 +75,18 @@ class Answerer:
 
 
 @dataclass(frozen=True)
-class Picked:
-    """The finished study that --home and --study point to."""
+class Picked(Current[Any]):
+    """The study that --home and --study point to, and where its answers are printed."""
 
-    study: Study
-    home: Home
-    finished: Finished
-    answerer: Answerer
-
-    @cached_property
-    def predictor(self) -> Any:
-        from studies.store.answering import load_predictor
-
-        return load_predictor(self.study, self.home, self.finished, self.answerer.provenance)
+    answerer: Answerer = field(kw_only=True)
 
 
-def pick_study(home: Path, name: str | None) -> Picked:
-    from studies.store.answering import pick, provenance_of
-    from studies.store.home import Home
-
-    study, place = click.get_current_context().obj, Home(home)
-    finished = pick(place, study.name, name)
-    answerer = Answerer(provenance_of(study, place, finished))
+def pick_study(home: Path, name: str | None, *, refits: bool = True) -> Picked:
+    place = Home(home)
+    current = answering(click.get_current_context().obj, place, name, refits=refits)
+    answerer = Answerer(current.provenance)
     answerer.tell(map(caution, place.survey()[1].values()))
-    return Picked(study, place, finished, answerer)
+    return Picked(**vars(current), answerer=answerer)
 
 
 study_option = with_options(

@@ -6,12 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from studies.cli.output import print_table, say
+from studies.cli.output import print_findings, print_table, say
 from studies.cli.ui import print_links
+from studies.findings import Finding, at_level, texts
 from studies.report.model_names import in_few_words
 from studies.spec.options import Options
 from studies.spec.study import Study
-from studies.store.answering import as_fitted, pick
+from studies.store.answering import pick
 from studies.store.home import Home
 from wrf.errors import InputError
 
@@ -23,21 +24,24 @@ def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None
     in_advice = {*advice["answer"], *advice["notes"]}
     say("\n".join([*(each for each in result["summary"] if each not in in_advice), ""]))
     print_links(result, Path(options.home))
-    say("\n".join(["", "WHAT THE ANSWER RESTS ON", *advice["notes"]]))
-
+    findings = list(map(Finding.from_json, result["findings"]))
+    cautions = texts(at_level(findings, "caution"))
+    basis = [each for each in advice["notes"] if each not in cautions]
+    say("\n".join(["", "WHAT THE ANSWER RESTS ON", *basis]))
     answer = "\n".join(["", advice["title"].upper(), *advice["answer"], ""])
     if advice["table"]:
         print_table(pd.DataFrame(advice["table"]), answer)
         say("\n".join(["", *advice["key"], ""]) if advice["key"] else "")
     else:
         say(answer)
-    finished = Home(options.home).find(result["study"])
-    if finished and as_fitted(finished).warnings:
-        say("\n".join([*as_fitted(finished).sentences, ""]))
+    print_findings(at_level(findings, "caution", "detail"), say)
     say(f"Report: {result['report']}")
     where = _way_to(study, Path(options.home), result["study"])
     for purpose, words in advice["next_steps"].items():
         say(f"Next, {purpose}:\n  {study.program} {shlex.join([*words, *where])}")
+    if points := at_level(findings, "open"):
+        say("")
+        print_findings(points, say)
 
 
 def _print_models(study: Study, result: dict[str, Any]) -> None:

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import click
 
-from studies.cli.asking import Picked, with_finished_study
-from studies.cli.options import json_option
+from studies.cli.asking import pick_study, study_option
+from studies.cli.options import home_option, json_option
 from studies.cli.output import note, progress, say
 from studies.spec.options import COLUMN_WIDTH
 
@@ -20,17 +20,16 @@ from studies.spec.options import COLUMN_WIDTH
 )
 @click.option("--width", default=COLUMN_WIDTH, show_default=True, help="Of the figures, in mm.")
 @json_option
-@with_finished_study
-def export(picked: Picked, output: Path, width: float, as_json: bool) -> None:
+@home_option
+@study_option
+def export(output: Path, width: float, as_json: bool, home: Path, name: str | None) -> None:
     """Write every table as CSV and LaTeX, and every figure as PDF and SVG."""
+    picked = pick_study(home, name, refits=False)
     with progress() as step:
         step("Drawing the figures")
-        from studies.exporting.files import DOCUMENT, export_finished
+        from studies.exporting.files import DOCUMENT, export_study
 
-        provenance = picked.answerer.provenance
-        files = export_finished(
-            picked.study, picked.home, picked.finished, provenance, output, width
-        )
+        files = export_study(picked, output, width)
     if not picked.finished.compared:
         note("This is a plain run. For all of the papers' tables and figures, run `compare` first.")
     if as_json:

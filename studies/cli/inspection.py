@@ -1,11 +1,13 @@
 """What was read from a sheet, for `inspect` and for the start of a run."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import asdict
 
 import pandas as pd
 
-from studies.cli.output import note, print_json, print_table, say
+from studies.cli.output import note, print_findings, print_json, print_table, say
+from studies.findings import Finding, at_level, texts
 from studies.records.description import column_table
 from studies.records.model import LeftOut, Records
 
@@ -27,11 +29,9 @@ def tell_what_was_read(records: Records) -> None:
     if records.left_out or records.cells_left_out:
         counts = [f"{kind} left out: {len(each):,}." for kind, each in _left_out(records).items()]
         note(f"{' '.join(counts)} The report and `inspect` give their lines and reasons.")
-    for text in records.notes:
-        note(text)
 
 
-def show_records(records: Records, as_json: bool) -> None:
+def show_records(records: Records, findings: Sequence[Finding], as_json: bool) -> None:
     """Each column's use, and every row and cell that is left out."""
     if as_json:
         told = ("target", "inputs", "group", "roles", "units")
@@ -45,6 +45,7 @@ def show_records(records: Records, as_json: bool) -> None:
                 "cells_left_out": list(map(asdict, records.cells_left_out)),
                 "unused": records.unused,
                 "notes": records.notes,
+                "findings": [each.as_json() for each in findings],
                 "simulated": records.simulated,
             }
         )
@@ -53,7 +54,8 @@ def show_records(records: Records, as_json: bool) -> None:
     print_table(column_table(records), f"From {records.source}: {counts}")
     for kind, entries in _left_out(records).items():
         print_table(_by_reason(entries), f"\n{kind} left out: {len(entries):,}")
-    say("\n".join(["", *records.notes]))
+    say("\n".join(["", *texts(at_level(findings, "detail")), ""]))
+    print_findings(at_level(findings, "open", "caution"), say)
 
 
 def _left_out(records: Records) -> dict[str, list[LeftOut]]:

@@ -6,35 +6,84 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import click
-from click.core import ParameterSource
 
+from studies.cli import site_options
 from studies.cli.browsing import list_studies
 from studies.cli.export import export
-from studies.cli.options import data_options, json_option, run_options, setting, split_option
-from studies.cli.output import note
+from studies.cli.options import (
+    data_options,
+    home_option,
+    is_typed,
+    json_option,
+    run_options,
+    setting,
+    split_option,
+    verbose_option,
+)
+from studies.cli.output import AS_JSON, note, print_json
 from studies.cli.report import report_command
 from studies.cli.runs import inspect_records, run_study
 from studies.cli.ui import ui
+from studies.findings import OpenPointError
 from studies.spec.options import Options
-from studies.spec.study import Study
+from studies.spec.study import SHIPPED, Study, shipped
+from studies.store.home import Home
+from studies.store.site_file import read_site_file
 from wrf.errors import InputError
 
 _MISTAKE, _INTERRUPTED = 2, 130
 
 
 class _Commands(click.Group):
+    def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
+        with _mistakes_told(context):
+            typed = site_options.typed_options(self, words, context)
+            if not set(words) & {*self.commands, *context.help_option_names}:
+                context.default_map = self._defaults(context, self, typed)
+        return super().parse_args(context, words)
+
+    def resolve_command(self, context: click.Context, words: list[str]) -> Any:
+        name, command, words = super().resolve_command(context, words)
+        if name and command and not set(words) & {*context.help_option_names}:
+            typed = site_options.typed_options(command, words, context)
+            defaults = self._defaults(context, command, typed)
+            context.default_map = {name: defaults}
+            words = [*site_options.further_limits(typed, defaults), *words]
+        return name, command, words
+
     def invoke(self, context: click.Context) -> Any:
-        try:
+        with _mistakes_told(context):
             return super().invoke(context)
-        except BrokenPipeError:
-            raise  # click ends quietly on it
-        except (InputError, OSError) as mistake:
-            note(f"Error: {mistake}")
-            context.exit(_MISTAKE)
+
+    def _defaults(
+        self, context: click.Context, command: click.Command, typed: dict[str, Any]
+    ) -> dict[str, Any]:
+        site = read_site_file(Home(typed.get("home") or "."), context.obj.name)
+        known = site_options.keys_of(self)
+        site_options.require_known(set(site.own_keys), known)
+        if not known >= site.options.keys():  # the top level also serves the other studies
+            known.update(*(site_options.keys_of(command_line(shipped(each))) for each in SHIPPED))
+            site_options.require_known(set(site.options), known)
+        return site_options.defaults_for(command, typed, site)
+
+
+@contextmanager
+def _mistakes_told(context: click.Context) -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:
+        raise  # click ends quietly on it
+    except (InputError, OSError) as mistake:
+        if isinstance(mistake, OpenPointError) and context.meta.get(AS_JSON):
+            print_json({"findings": [point.as_json() for point in mistake.findings]})
+        note(f"Error: {mistake}")
+        context.exit(_MISTAKE)
 
 
 def command_line(study: Study) -> click.Group:
@@ -52,7 +101,7 @@ def command_line(study: Study) -> click.Group:
     def commands(context: click.Context, **given: Any) -> None:
         if context.invoked_subcommand is None:
             run_study(study, **given)
-        elif any(context.get_parameter_source(key) == ParameterSource.COMMANDLINE for key in given):
+        elif any(map(is_typed, given)):
             raise InputError(f"Put the options after the command `{context.invoked_subcommand}`.")
 
     @commands.command()
@@ -69,7 +118,9 @@ def command_line(study: Study) -> click.Group:
     @setting("--seed", Options, "As in the run, whose test rows do not choose the inputs.")
     @setting("--test-size", Options, "As in the run.")
     @split_option
+    @home_option
     @json_option
+    @verbose_option
     def inspect(**given: Any) -> None:
         """Show what is read: columns, roles, units, rows left out."""
         inspect_records(study, **given)

@@ -5,8 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
-from studies.cli.output import VERBOSE
+from studies.cli.output import AS_JSON, VERBOSE
 from studies.spec.options import Options
 from studies.spec.study import Study
 from wrf.choices import SAMPLER_NAMES, SWARM_RULES, WEIGHTINGS
@@ -18,19 +19,38 @@ home_option = click.option(
     "--home",
     default=".",
     type=click.Path(file_okay=False, path_type=Path),
-    help="The folder for results.  [default: the current one]",
+    help="The folder for results, and of site.toml.  [default: the current one]",
 )
 split_option = click.option(
     "--split-column", metavar="COL", help="Marks each row as train or test."
 )
+
+
+def _kept_as(key: str) -> Callable[[click.Context, click.Parameter, bool], bool]:
+    """A callback for a flag that the printing must know of, wherever it happens."""
+
+    def keep(context: click.Context, _: click.Parameter, given: bool) -> bool:
+        context.meta[key] = given
+        return given
+
+    return keep
+
+
 verbose_option = click.option(
     "--verbose",
     is_flag=True,
     expose_value=False,
-    callback=lambda context, _, given: context.meta.update({VERBOSE: given}),
+    callback=_kept_as(VERBOSE),
     help="Also print the details.",
 )
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+json_option = click.option(
+    "--json", "as_json", is_flag=True, callback=_kept_as(AS_JSON), help="Print one JSON object."
+)
+
+
+def is_typed(name: str) -> bool:
+    """Whether the option came from the command line, and not from site.toml or a default."""
+    return click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE
 
 
 def with_options(*options: Decorator) -> Decorator:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -17,8 +18,9 @@ from studies.report.columns import Column, in_blocks
 if TYPE_CHECKING:
     import pandas as pd
 
-VERBOSE = "studies.verbose"
-"""The key of --verbose in click's `meta`."""
+VERBOSE, AS_JSON = "studies.verbose", "studies.json"
+"""The keys of --verbose and --json in click's `meta`."""
+_WIDEST_TEXT = 100
 _PIPED_WIDTH, _GAP = 200, 3
 
 
@@ -35,16 +37,29 @@ def say(text: str) -> None:
     click.echo(printable(text))
 
 
+def wrapped(text: str) -> str:
+    """A command in the text stays on one line, so that it can be copied."""
+    prose, run, command = text.partition(" run: ")
+    lines = textwrap.fill(
+        prose + run,
+        _WIDEST_TEXT,
+        subsequent_indent="  ",
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+    return f"{lines} {command}" if command else lines
+
+
 def print_findings(findings: Iterable[Finding], show: Callable[[str], None] = note) -> None:
     """The open points with how to settle them, the cautions, and with --verbose the details."""
     findings = list(findings)
     for point in at_level(findings, "open"):
         show(f"Open: {point.with_ways}\n")
     for each in at_level(findings, "caution"):
-        show(f"Caution: {each.text}")
+        show(wrapped(f"Caution: {each.text}"))
     if click.get_current_context().meta.get(VERBOSE):
         for each in at_level(findings, "detail"):
-            show(each.text)
+            show(wrapped(each.text))
 
 
 def print_json(answer: Any) -> None:

@@ -93,6 +93,7 @@ def predict_command(*field_options: Decorator) -> click.Command:
 
         if output:
             check_table_output(output, picked.home, data)
+        picked.provenance.require_settled()
         layout = picked.study.layout
         found = predict_planned(picked.predictor, layout, data, confidence, asked, sheet)
         planned, answer = found.planned, found.answer

@@ -11,7 +11,7 @@ import click
 
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import Decorator, with_options
-from studies.cli.output import say
+from studies.cli.output import note, say
 from studies.cli.writing import write_output
 from wrf.errors import InputError
 
@@ -41,10 +41,12 @@ def report_command(
             )
         if output and output.exists() and output.samefile(stored):
             raise InputError(f"{output} is the study's own report. Choose another name.")
-        is_asked = site or any(value not in (None, {}) for value in given.values())
+        is_asked = site or any(value not in (None, {}, ()) for value in given.values())
+        if is_asked or output:
+            picked.provenance.require_settled()
         # A copy leaves the terminal's warning behind, so its first page must carry it.
-        is_outdated = picked.answerer.provenance.stale and picked.finished.format > 1
-        if is_asked or (output and is_outdated):
+        is_outdated = picked.provenance.stale and picked.finished.format > 1
+        if is_asked or picked.refit or (output and is_outdated):
             output = _write_anew(picked, stored, output, site, read_options(picked, **given))
         elif output:
             write_output(output, partial(shutil.copyfile, stored))
@@ -71,9 +73,9 @@ def _write_anew(
     from studies.report.as_asked import report_as_asked
     from wrf.identity import fingerprint
 
-    about = (picked.study, picked.finished, picked.predictor, picked.answerer.provenance)
-    page, advice = report_as_asked(*about, stored.read_text("utf-8"), site, asked)
+    page, advice = report_as_asked(picked, stored.read_text("utf-8"), site, asked)
     path = output or stored.with_stem(f"report-{fingerprint(repr((site, asked)))[:8]}")
     write_output(path, partial(Path.write_text, data=page, encoding="utf-8"))
-    picked.answerer.tell([advice.answer[0], *advice.cautions])
+    note(advice.answer[0])
+    picked.answerer.tell(advice.findings)
     return path

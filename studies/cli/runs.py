@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import csv
-from dataclasses import fields
 from typing import Any
 
 from studies.cli.output import note, print_json, progress
-from studies.spec.options import Options
+from studies.spec.options import Options, options_from
 from studies.spec.study import Study
-from wrf.tuning.space import SearchSpace
+from studies.store.home import Home
+from studies.store.site_file import read_site_file
 
 
 def _options(study: Study, given: dict[str, Any]) -> Options:
-    given = {key: value for key, value in given.items() if value is not None}
-    flags = {role.name: f"{role.name}_column" for role in study.layout.roles}
-    roles = {role: given.pop(flag) for role, flag in flags.items() if flag in given}
-    ranges = {each.name: given.pop(each.name) for each in fields(SearchSpace) if each.name in given}
-    if "inputs" in given:
-        given["inputs"] = next(csv.reader([given["inputs"]], skipinitialspace=True))
-    return Options(roles=roles, space=SearchSpace(**ranges), **given)
+    """Click has already put site.toml's options among those that are `given`."""
+    site = read_site_file(Home(given["home"]), study.name)
+    stored = {"decisions": site.decisions, "site_options": site.without_passwords}
+    return options_from(study.layout, given | stored)
 
 
 def run_study(study: Study, as_json: bool, **given: Any) -> None:
@@ -46,4 +42,5 @@ def inspect_records(study: Study, as_json: bool, **given: Any) -> None:
     from studies.cli.inspection import show_records
     from studies.training.plan import gather_records
 
-    show_records(gather_records(study, _options(study, given)), as_json)
+    records = gather_records(study, _options(study, given))
+    show_records(records, records.findings, as_json)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from studies.current import Current, answering
 from studies.exporting import latex
 from studies.exporting.folder import fill
 from studies.report.advising import advice_of, as_section
@@ -13,10 +14,8 @@ from studies.spec.options import COLUMN_WIDTH
 from studies.spec.provenance import Provenance
 from studies.spec.section import Section, by_file_name
 from studies.spec.study import Study
-from studies.store.answering import load_predictor, pick, provenance_of
 from studies.store.exhibits import load_exhibits
 from studies.store.home import EXHIBITS, RECORDS, Home
-from studies.store.summary import Finished
 from wrf.errors import InputError
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.saving.archive import load_model
@@ -63,17 +62,14 @@ def export(
     >>> Path("paper/tables/scores.csv") in export(studies.ppv.STUDY, "paper", name=result["study"])
     True
     """
-    place = Home(home)
-    finished = pick(place, study.name, name)
-    provenance = provenance_of(study, place, finished)
-    if provenance.stale:
-        warnings.warn(" ".join(provenance.sentences), stacklevel=2)
-    return export_finished(study, place, finished, provenance, Path(output).expanduser(), width)
+    current = answering(study, Home(home), name, refits=False)
+    if current.provenance.stale:
+        warnings.warn(" ".join(current.provenance.sentences), stacklevel=2)
+    return export_study(current, Path(output).expanduser(), width)
 
 
-def export_finished(
-    study: Study, home: Home, finished: Finished, provenance: Provenance, output: Path, width: float
-) -> list[Path]:
+def export_study(current: Current, output: Path, width: float) -> list[Path]:
+    study, finished, provenance = current.study, current.finished, current.provenance
     if not _NARROWEST <= width <= _WIDEST:
         raise InputError(f"The width must be from {_NARROWEST} to {_WIDEST} mm, not {width:g}.")
     if EXHIBITS not in finished.digests:
@@ -81,9 +77,9 @@ def export_finished(
             f"An earlier release ran {finished.name}, and did not keep the data of its figures. "
             f"{provenance.refit}"
         )
-    stored = home.folder_of(finished.name)
-    predictor = load_predictor(study, home, finished, provenance)
-    sections = [as_section(advice_of(study, predictor)), *load_exhibits(stored / EXHIBITS)]
+    stored, predictor = current.home.folder_of(finished.name), current.predictor
+    advice = advice_of(study, predictor, provenance)
+    sections = [as_section(advice), *load_exhibits(stored / EXHIBITS)]
     sections += study.field().sections(predictor, load_model(stored / RECORDS))
     files = _files(sections, provenance, width)
     try:

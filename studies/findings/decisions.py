@@ -2,7 +2,9 @@
 
 import json
 import unicodedata
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
 TOPICS = ("word", "name", "column", "rows", "change", "shot")
 """What a decision may be about. None is a line's number, which sorting would change."""
@@ -18,6 +20,16 @@ class Decision:
     covers: tuple[str, ...] = ()
     """The blasts or mixes that it holds for. With none, it carries over as the sheet grows."""
     reason: str = ""
+
+    @classmethod
+    def from_json(cls, entry: Mapping[str, Any]) -> Self:
+        return cls(
+            entry["topic"],
+            entry["subject"],
+            entry["means"],
+            tuple(entry["covers"]),
+            entry["reason"],
+        )
 
     def as_toml(self) -> str:
         """As the user writes it. A JSON string or list is also one in TOML."""

@@ -40,10 +40,7 @@ class Finding:
 
     @classmethod
     def from_json(cls, found: Mapping[str, Any]) -> Self:
-        ways = tuple(
-            Decision(way["topic"], way["subject"], way["means"], tuple(way["covers"]))
-            for way in found.get("ways", ())
-        )
+        ways = tuple(map(Decision.from_json, found.get("ways", ())))
         return cls(found["level"], found["text"], tuple(found["lines"]), ways)
 
 

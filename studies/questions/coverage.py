@@ -1,7 +1,9 @@
 """How often a bound holds on rows it has not seen: overall, in bands, and on the latest."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -80,6 +82,15 @@ def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["where", "rows", "coverage"])
 
 
+def as_rows(coverage: pd.DataFrame) -> list[dict[str, Any]]:
+    """A `coverage_table` as JSON has it."""
+    return json.loads(coverage.to_json(orient="records"))
+
+
+def from_rows(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(rows).astype({"coverage": float})
+
+
 def how_it_held(coverage: pd.DataFrame) -> list[str]:
     """A `coverage_table` in plain words: how often the 95% bound held, and where it did not."""
     (where, rows, share), parts = coverage.iloc[0], coverage.iloc[1:].dropna()
@@ -92,7 +103,7 @@ def how_it_held(coverage: pd.DataFrame) -> list[str]:
     ]
     if rows < _FEWEST_TO_TELL:
         sentences.append("That is too few to show that it holds 95 times in 100.")
-    if (spots := weak_spots(coverage)) or not misses or parts.empty:
+    if (spots := weak_spots(coverage, "It")) or not misses or parts.empty:
         return sentences + spots
     where, rows, share = parts.loc[parts["coverage"].idxmin()]
     if share >= 0.95:
@@ -109,7 +120,9 @@ def _percent(share: float) -> str:
     return f"{np.floor(100 * share + 1e-6):.0f}%"
 
 
-def weak_spots(coverage: pd.DataFrame, subject: str = "It") -> list[str]:
+def weak_spots(
+    coverage: pd.DataFrame, subject: str = "When it was checked, the 95% bound"
+) -> list[str]:
     """A sentence on the parts of a `coverage_table` where the 95% bound held too seldom, if any."""
     spots = []
     for index, where, rows, share in coverage[["where", "rows", "coverage"]].dropna().itertuples():

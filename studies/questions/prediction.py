@@ -48,6 +48,8 @@ def predict_planned(
     """
     schema = predictor.schema
     provenance = getattr(predictor, "provenance", None)
+    if provenance:
+        provenance.require_settled()
     decisions = provenance.decisions if provenance else NONE_SETTLED
     planned = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
     problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]

@@ -4,24 +4,34 @@ from dataclasses import replace
 
 import pandas as pd
 
-from studies.findings import caution
+from studies.findings import at_level, caution
+from studies.findings.finding import no_answer
 from studies.questions.amounts import on_missing_units
 from studies.questions.coverage import how_it_held
 from studies.records.cells import as_text
 from studies.spec.advice import Advice, Advises
 from studies.spec.field import Predictor
+from studies.spec.provenance import Provenance
 from studies.spec.section import Section
 from studies.spec.study import Study
 
 
-def advice_of(study: Study, predictor: Predictor, **asked: object) -> Advice:
+def advice_of(
+    study: Study, predictor: Predictor, provenance: Provenance | None = None, **asked: object
+) -> Advice:
+    """With an open point there is no advice, but how to settle it."""
+    provenance = provenance or getattr(predictor, "provenance", None) or Provenance()
+    if points := at_level(provenance.on_records, "open"):
+        return Advice("Open points", [no_answer(points)], findings=points)
     knows = study.field()
     if isinstance(knows, Advises):
         advice = knows.advice(predictor, **asked)
     else:
         advice = _on_predictions(study, predictor)
     units = on_missing_units(advice.amounts, predictor.schema)
-    return replace(advice, findings=[*map(caution, units), *advice.findings])
+    # Every page and the terminal show the provenance's findings in a place of their own.
+    own = [each for each in advice.findings if each not in provenance.findings]
+    return replace(advice, findings=[*map(caution, units), *own])
 
 
 def as_section(advice: Advice) -> Section:

@@ -6,6 +6,7 @@ from datetime import date
 
 import pandas as pd
 
+from studies.findings import at_level, texts
 from studies.questions.coverage import how_it_held
 from studies.records.cells import as_text
 from studies.report.columns import blocks_of
@@ -63,7 +64,8 @@ def first_page(
         "Written": f"{date.today().isoformat()}, from the study {provenance.study}",
     }
     # The page has its own words for these two.
-    warnings = replace(provenance, simulated=False, weak_spots=()).warnings
+    others = replace(provenance, simulated=False, weak_spots=()).findings
+    warnings = texts(at_level(others, "caution"))
     if provenance.simulated:
         warnings.insert(0, "These records are simulated. Do not plan real work from them.")
     counts = len(advice.table), len(advice.cautions)
@@ -84,8 +86,8 @@ def _height(page: FirstPage) -> float:
         *map(" ".join, (page.warnings, advice.answer, page.held, advice.basis)),
         *advice.key,
     ]
-    texts = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
-    lines = sum(math.ceil(len(text) / _LETTERS) for text in texts) + _PARAGRAPH_GAP * len(
+    shown = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
+    lines = sum(math.ceil(len(text) / _LETTERS) for text in shown) + _PARAGRAPH_GAP * len(
         paragraphs
     )
     lines += _TITLE_HEIGHT * (len(page.study.title + page.site) // _TITLE_LETTERS)

@@ -10,14 +10,13 @@ from studies.papers.comparison import Comparison
 from studies.report import run_sections
 from studies.report.advising import advice_of, as_section
 from studies.report.first_page import first_page
-from studies.report.rendering import render_evidence, render_report
+from studies.report.rendering import EVIDENCE, render_evidence, render_report
 from studies.report.study_a import best_weighted_forest, study_a
 from studies.report.study_b import study_b
 from studies.report.study_c import study_c
 from studies.report.terms import terms
 from studies.report.verdict import verdict
 from studies.spec.advice import Advice
-from studies.spec.provenance import Provenance
 from studies.spec.section import Section, by_file_name
 from studies.store.exhibits import save_exhibits
 from studies.training.choice import Outcome
@@ -25,7 +24,7 @@ from wrf.plots.drawing import start_drawing
 from wrf.processes import SpareCores
 from wrf.tables import write_csv
 
-_EVIDENCE, _COMPARISON = "The evidence", "The comparison of models, for the researcher"
+_COMPARISON = "The comparison of models, for the researcher"
 
 
 @dataclass(frozen=True)
@@ -55,10 +54,10 @@ def start_report(
 ) -> Callable[[], Report]:
     """Begin to draw its figures. The function that is returned waits for them."""
     plan, records = outcome.plan, outcome.plan.records
-    advice = advice_of(plan.study, outcome.predictor)
+    advice = advice_of(plan.study, outcome.predictor, outcome.provenance)
     of_field = plan.study.field().sections(outcome.predictor, records)
     checks = [
-        run_sections.bound_checked(outcome),
+        run_sections.bound_checked(outcome.coverage),
         run_sections.data_read(records),
         run_sections.repeating(outcome),
     ]
@@ -68,11 +67,8 @@ def start_report(
     figures = {caption: draw for part in sections for caption, draw in part.figures.items()}
     drawn = start_drawing(cores, figures, first=True)
 
-    parts = {_EVIDENCE: [*of_field, *checks]} | ({_COMPARISON: comparison} if comparison else {})
-    dates = (plan.dates[0], plan.dates[1]) if plan.dates else None
-    facts = (plan.name, records.source, len(records), dates, records.simulated)
-    provenance = Provenance(*facts, guesses=records.guesses)
-    page = first_page(plan.study, provenance, advice, outcome.coverage)
+    parts = {EVIDENCE: [*of_field, *checks]} | ({_COMPARISON: comparison} if comparison else {})
+    page = first_page(plan.study, outcome.provenance, advice, outcome.coverage)
     tables = {caption: table for part in sections for caption, table in part.tables.items()}
 
     def finish() -> Report:

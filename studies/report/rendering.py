@@ -13,6 +13,7 @@ from studies.spec.section import Section
 from wrf.plots.style import png
 from wrf.tables import write_csv
 
+EVIDENCE = "The evidence"
 # A user's text is escaped, so it can never hold these.
 _EVIDENCE_BEGINS, _EVIDENCE_ENDS = "<!-- evidence -->", "<!-- /evidence -->"
 

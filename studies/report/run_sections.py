@@ -80,13 +80,13 @@ def _scores(outcome: Outcome) -> str:
     )
 
 
-def bound_checked(outcome: Outcome) -> Section:
+def bound_checked(coverage: pd.DataFrame) -> Section:
     paragraphs = [
-        " ".join(how_it_held(outcome.coverage)),
+        " ".join(how_it_held(coverage)),
         "The first row of the table is the whole check, and any others look for weak spots. A "
         "coverage of 0.95 is the aim.",
     ]
-    tables = {"Coverage of the 95% bound": outcome.coverage}
+    tables = {"Coverage of the 95% bound": coverage}
     return Section("How often the bound held", paragraphs, tables)
 
 
@@ -98,6 +98,13 @@ def data_read(records: Records) -> Section:
     for caption, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
         if entries:
             tables[f"{caption} left out"] = pd.DataFrame(map(asdict, entries))
+    if settled := records.decisions.entries:
+        rows = [
+            (f"{e.topic}: {e.subject}", e.means, ", ".join(e.covers), e.reason) for e in settled
+        ]
+        tables["What was settled"] = pd.DataFrame(
+            rows, columns=["on", "means", "only for", "reason"]
+        )
     whole = "which no split divides" if records.test_lines is None else "which our folds keep whole"
     everything = records.X.assign(**{records.schema.target: records.y})
     return Section(

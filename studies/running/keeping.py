@@ -1,7 +1,7 @@
 """A study's own folder: writing it, and keeping its summary true from run to run."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from studies.spec.field import Predictor, findings_of_fit
 from studies.spec.provenance import METHOD
 from studies.store.answering import as_fitted, with_provenance
-from studies.store.home import EXHIBITS, MODEL, RECORDS, REPORT, Home
+from studies.store.home import EXHIBITS, MODEL, RECORDS, REPORT, Home, refit_file
 from studies.store.seals import sealed
 from studies.store.sites import site_of
 from studies.store.summary import DataFile, Finished
@@ -52,8 +52,11 @@ def run_now(plan: Plan, home: Home, finished: Finished) -> Finished:
     file = None
     if plan.data_path and plan.data_digest:
         file = DataFile.at(plan.data_path, home.folder, plan.data_digest)
+    (home.folder_of(plan.name) / refit_file(plan.study.name)).unlink(missing_ok=True)
     return replace(
         finished,
+        site_options=dict(plan.options.site_options),
+        settled=list(map(asdict, plan.options.decisions.entries)),
         run_at=_now(),
         command=plan.command(finished.result["trials"] or plan.options.trials),
         data_file=file,

@@ -8,7 +8,7 @@ from typing import Any
 
 from studies.papers.comparison import Comparison
 from studies.papers.edition import EDITION
-from studies.questions.coverage import weak_spots
+from studies.questions.coverage import as_rows, weak_spots
 from studies.report.advising import for_terminal
 from studies.report.page import Report
 from studies.report.run_sections import headline
@@ -36,7 +36,11 @@ def finish(
     step: Callable[[str], None],
 ) -> Finished:
     plan = outcome.plan
-    advised = {"advice": for_terminal(report.advice, outcome.coverage)}
+    findings = dict.fromkeys([*outcome.provenance.findings, *report.advice.findings])
+    advised = {
+        "advice": for_terminal(report.advice, outcome.coverage),
+        "findings": [each.as_json() for each in findings],
+    }
     finished = keep(plan, home, outcome.predictor, report, revision, _result(outcome, {}) | advised)
     finished = replace(finished, compared=_compared(outcome, found, {}))
     home.record(finished)  # from here on it can answer questions, even if the logging fails
@@ -78,8 +82,8 @@ def _result(outcome: Outcome, ids: dict[str, str]) -> dict[str, Any]:
         "models": _scores(outcome.models, ids),
         "chosen": outcome.chosen,
         "answering": outcome.answering,
-        "coverage": json.loads(outcome.coverage.to_json(orient="records")),
-        "weak_spots": weak_spots(outcome.coverage, "When it was checked, the 95% bound"),
+        "coverage": as_rows(outcome.coverage),
+        "weak_spots": weak_spots(outcome.coverage),
         "summary": headline(outcome),
         "run_id": ids.get("study"),
         "model_run_id": ids.get(FOR_USE),

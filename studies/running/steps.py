@@ -14,11 +14,12 @@ from studies.running.failures import explained
 from studies.running.keeping import run_now
 from studies.running.tracker import Tracker
 from studies.running.upgrading import after_upgrade
-from studies.spec.options import Options
+from studies.spec.options import options_from
 from studies.spec.provenance import METHOD
 from studies.spec.result import RunResult
 from studies.spec.study import Study
 from studies.store.home import REPORT, Home
+from studies.store.site_file import read_site_file
 from studies.store.summary import Finished
 from studies.training.plan import Plan, gather_records
 from wrf.databases.sqlite import absolute_url, sqlite_url
@@ -26,7 +27,7 @@ from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.processes import SpareCores
-from wrf.tuning.space import FIXABLE, SearchSpace
+from wrf.tuning.space import FIXABLE
 from wrf.tuning.storage import Store, check_identity, rules_of
 from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 
@@ -49,7 +50,7 @@ def run(
     study
         The kind of study, such as `studies.ppv.STUDY`.
     data
-        A CSV or Excel file, or a DataFrame. Without it, the run is of a simulated site.
+        A CSV or Excel file, or a DataFrame. By default site.toml's, or else a simulated site.
     options
         The command's options, with `_` for `-`, such as `trials`, `target` and `home`. `--study` is
         `name`, the columns' options are `roles={"distance": "…"}`, the ranges are
@@ -69,8 +70,16 @@ def run(
     """
     given: dict[str, Any] = options  # `Options` checks them
     fixed = {name: given.pop(name) for name in FIXABLE if name in given}
-    given["space"] = replace(given.get("space", SearchSpace()), **fixed)
-    chosen = Options(data=data, **given)
+    site = read_site_file(Home(given.get("home", ".")), study.name)
+    default = options_from(study.layout, site.options)
+    given["space"] = replace(given.get("space", default.space), **fixed)
+    given["roles"] = {**default.roles, **given.get("roles", {})}
+    given |= {"decisions": site.decisions, "site_options": site.without_passwords}
+    if data is not None:
+        given["data"] = data
+        if isinstance(data, pd.DataFrame) or site.names_another_file(data):
+            given.setdefault("sheet", None)
+    chosen = replace(default, **given)
     return cast(RunResult, carry_out(Plan(study, chosen, gather_records(study, chosen))))
 
 
@@ -139,8 +148,9 @@ def _resume(
     with store.lock(f"results of {plan.name}"):
         trials = complete_trials(study)
         tried = [trial.params for trial in trials]
-        # The model and the report warn of each guess, so they are made anew once it is settled.
-        made_by = (METHOD, plan.rules, plan.additions, *plan.records.guesses)
+        # The model and the report hold the findings, so they are made anew once one is settled.
+        settled = [each.as_toml() for each in options.decisions.entries]
+        made_by = (METHOD, plan.rules, plan.additions, *plan.records.notes, *settled)
         revision = fingerprint(plan.identity, tried, plan.records.days, made_by)[:8]
         earlier = home.find_sound(plan.name)
         is_redone = earlier is not None and earlier.revision == revision

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import csv
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 from studies.findings import NONE_SETTLED, Decisions
+from studies.records.layout import Layout
 from wrf.choices import (
     ITERATIONS,
     SAMPLER_NAMES,
@@ -57,7 +59,8 @@ class Options:
     roles: Mapping[str, str] = field(default_factory=dict)
     split_column: str | None = None
     decisions: Decisions = NONE_SETTLED
-    """From the home's site.toml."""
+    site_options: Mapping[str, object] = field(default_factory=dict)
+    """Both are from the home's site.toml, and are stored with the study."""
 
     trials: int = 100
     folds: int | None = None
@@ -131,3 +134,37 @@ class Options:
                     f"{name!r} cannot name a run or a metric in MLflow. Use up to 40 letters, "
                     "digits, _ and -, starting with a letter."
                 )
+
+
+def reading_keys(layout: Layout) -> list[str]:
+    """The options that say how a sheet is read, without their dashes."""
+    columns = (role.option.removeprefix("--") for role in layout.roles)
+    return ["sheet", "target", "inputs", "group", *columns]
+
+
+def options_from(layout: Layout, named: Mapping[str, Any]) -> Options:
+    """From options under their names on the command line. Those of questions are passed over."""
+    given = {key.replace("-", "_"): value for key, value in named.items() if value is not None}
+    for key in given.keys() & {*_RANGES, *(each.name for each in fields(SearchSpace))}:
+        given[key] = _as_number(key, given[key])
+    if isinstance(given.get("inputs"), str):
+        given["inputs"] = next(csv.reader([given["inputs"]], skipinitialspace=True))
+    flags = {role.name: f"{role.name}_column" for role in layout.roles}
+
+    def fields_of(cls: type) -> dict[str, Any]:
+        return {each.name: given[each.name] for each in fields(cls) if each.name in given}
+
+    return Options(
+        roles={role: given[flag] for role, flag in flags.items() if flag in given},
+        space=SearchSpace(**fields_of(SearchSpace)),
+        **fields_of(Options),
+    )
+
+
+def _as_number(key: str, value: object) -> object:
+    if not isinstance(value, str):
+        return value
+    try:
+        return int(value) if value.isdigit() else float(value)
+    except ValueError:
+        raise InputError(f"{key} must be a number, not {value!r}.") from None

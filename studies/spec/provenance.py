@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 
 METHOD = 3
 """Raise it when a release reads sheets or fits models differently. Old studies are then refitted
-by their next run, and their answers say so until then."""
+by their next question or run."""
 
 OLDER_METHOD = "This model was fitted by an earlier release, whose method has since been mended."
+_BEHIND = "MLflow's @current is behind until the next run."
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,10 @@ class Provenance:
     """What was found in reading the records and in fitting them."""
     decisions: Decisions = NONE_SETTLED
     """What the user has settled, for the points that a question raises."""
+    sheet: str | None = None
+    """The data file's path, if it is at hand."""
+    refitted: str = ""
+    """Why a question fitted the model again, if one did."""
 
     @property
     def title(self) -> str:
@@ -63,14 +68,23 @@ class Provenance:
         return f"{self.study} ({', '.join(facts)})"
 
     @property
+    def outdated(self) -> Finding | None:
+        """A caution, if this is a study that a question would have refitted."""
+        reasons = [f"{self.source} has changed since this study read it."] if self.stale else []
+        if self.method < METHOD:
+            reasons.append(OLDER_METHOD)
+        return caution(" ".join([*reasons, self.refit])) if reasons else None
+
+    @property
     def findings(self) -> list[Finding]:
         """Those that every answer of this model starts with."""
         found = [detail(f"Study: {self.title}.")]
-        outdated = [f"{self.source} has changed since this study read it."] if self.stale else []
-        if self.method < METHOD:
-            outdated.append(OLDER_METHOD)
-        if outdated:
-            found.append(caution(" ".join([*outdated, self.refit])))
+        if self.outdated:
+            found.append(self.outdated)
+        if self.refitted:
+            found.append(caution(f"{self.refitted}, so the model was refitted. {_BEHIND}"))
+        if self.stale is None and not self.sheet:
+            found.append(caution(f"{self.source} was not found, so no change to it can be seen."))
         if self.simulated:
             found.append(caution("Its records are simulated. Do not plan real work from this."))
         return [*found, *self.on_records, *map(caution, self.weak_spots)]
@@ -105,6 +119,7 @@ class Provenance:
             "guesses": list(self.guesses),
             "weak_spots": list(self.weak_spots),
             "stale": self.stale,
+            "refitted": bool(self.refitted),
             "older_method": self.method < METHOD,
         }
 

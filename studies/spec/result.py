@@ -53,6 +53,7 @@ class RunResult(TypedDict):
     chosen: str
     answering: str
     notes: list[str]
+    findings: list[dict[str, object]]
     coverage: list[Coverage]
     weak_spots: list[str]
     summary: list[str]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import pkgutil
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic
@@ -14,6 +15,15 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from studies.records.model import Records
+
+
+SHIPPED = ("ppv", "airblast", "backfill", "general")
+"""The studies that come with the package. They may share a home, and its site.toml."""
+
+
+def shipped(name: str) -> Study:
+    """One of those, for code that it is itself built on."""
+    return pkgutil.resolve_name(f"studies.{name}:STUDY")
 
 
 @dataclass(frozen=True)

@@ -1,53 +1,19 @@
 """Which study answers a question, and its model with what that rests on."""
 
 import re
-import warnings
 from dataclasses import replace
 from pathlib import Path
 
 from studies.findings import Finding
 from studies.spec.field import Answering
-from studies.spec.provenance import METHOD, Provenance
+from studies.spec.provenance import Provenance
 from studies.spec.study import Study
 from studies.store.home import Home
+from studies.store.refitting import refit_advice
 from studies.store.summary import Finished
 from wrf.errors import InputError
 from wrf.identity import digest_of
 from wrf.saving.tags import UnknownTagError
-
-
-def load(study: Study[Answering], home: str | Path = ".", name: str | None = None) -> Answering:
-    """The model for use of a finished study.
-
-    It warns if the data file has changed since the fit, or if an earlier release fitted it.
-
-    Parameters
-    ----------
-    study
-        The kind of study, such as `studies.ppv.STUDY`.
-    home
-        The folder that it was run in.
-    name
-        The study's name. By default, the one that was last run on real records.
-
-    Returns
-    -------
-    The model, whose methods are the study's questions.
-
-    Examples
-    --------
-    After `python -m studies.ppv --data simulated-season.csv`:
-
-    >>> import studies.ppv
-    >>> load(studies.ppv.STUDY).schema.target
-    'PPV (mm/s)'
-    """
-    place = Home(home)
-    finished = pick(place, study.name, name)
-    provenance = provenance_of(study, place, finished)
-    if provenance.stale or provenance.method < METHOD:
-        warnings.warn(" ".join(provenance.sentences), stacklevel=2)
-    return load_predictor(study, place, finished, provenance)
 
 
 def pick(home: Home, kind: str, name: str | None) -> Finished:
@@ -71,7 +37,7 @@ def pick(home: Home, kind: str, name: str | None) -> Finished:
     else:
         return real[0]
     listed = "".join(f"\n  {as_fitted(each).title}" for each in choices)
-    raise InputError(f"{cause} Choose one with --study:{listed}")
+    raise InputError(f"{cause} Choose one with --study, or by data in site.toml:{listed}")
 
 
 def _may_be_later(home: Home, unread: Path, finished: Finished) -> bool:
@@ -97,10 +63,10 @@ def provenance_of(study: Study, home: Home, finished: Finished) -> Provenance:
 
         if sheet := find_sheet(study.layout, home, finished):
             path, stale = sheet.path, sheet.stale
-    provenance = replace(as_fitted(finished), stale=stale, home=str(home.folder))
-    if stale or finished.method < METHOD:
-        from studies.store.refitting import refit_advice
-
+    provenance = replace(
+        as_fitted(finished), stale=stale, home=str(home.folder), sheet=str(path) if path else None
+    )
+    if provenance.outdated:
         return replace(provenance, refit=refit_advice(study, home, finished, path))
     return provenance
 

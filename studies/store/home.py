@@ -21,6 +21,11 @@ EXHIBITS = "exhibits.zip"
 _MODEL_OF_FORMAT_1 = "model.skops"
 
 
+def refit_file(kind: str) -> str:
+    """In a study's folder: the latest refit of that kind of study on its sheet."""
+    return f"refit-{kind}.zip"
+
+
 class Home:
     def __init__(self, folder: str | Path) -> None:
         self.folder = Path(folder).expanduser().resolve()

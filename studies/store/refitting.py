@@ -5,8 +5,6 @@ from pathlib import Path
 
 from studies.spec.provenance import METHOD
 from studies.spec.study import Study
-from studies.store import format1
-from studies.store.format1_sheet import was_read_from
 from studies.store.home import Home
 from studies.store.summary import Finished
 
@@ -21,22 +19,41 @@ def refit_advice(study: Study, home: Home, finished: Finished, data: Path | None
     if successor := _successor(home, finished):
         option = shlex.quote(f"--study={successor.name}")
         return f"{successor.name} has replaced it. Ask that one, with {option}."
-    words = format1.command(home, finished) if finished.format == 1 else list(finished.command)
     if finished.data_file:
         data = data or Path(finished.data_file.path)
+    command = run_command(study, home, finished, data)
+    if data or finished.simulated:
+        return f"To refit it, run: {command}"
+    if "--data=" not in command:
+        return "Run the study on its table again to refit it."
+    return f"The folder of its file is unknown, so add that to --data. To refit it, run: {command}"
+
+
+def run_command(
+    study: Study, home: Home, finished: Finished, data: Path | None, name: bool = True
+) -> str:
+    """The study's run, on `data` if that is given. Other records cannot keep its `name`."""
+    words = options_of(home, finished)
+    if not name:
+        words = [word for word in words if not word.startswith("--study=")]
     if data:
         others = [word for word in words if not word.startswith("--data=")]
         words = [f"--data={_shortest(data)}", *others]
-    if not (finished.simulated or any(word.startswith("--data=") for word in words)):
-        return "Run the study on its table again to refit it."
     if any(word.startswith("--repeats=") for word in words):
         words.insert(0, "compare")
     if home.folder != Path.cwd():
         words.append(f"--home={_shortest(home.folder)}")
-    advice = f"To refit it, run: {study.program} {shlex.join(words)}".strip()
-    if data or finished.simulated:
-        return advice
-    return f"The folder of its file is unknown, so add that to --data. {advice}"
+    return f"{study.program} {shlex.join(words)}".strip()
+
+
+def options_of(home: Home, finished: Finished) -> list[str]:
+    """Those that made the study."""
+    if finished.format > 1:
+        return list(finished.command)
+
+    from studies.store import format1
+
+    return format1.command(home, finished)
 
 
 def _successor(home: Home, old: Finished) -> Finished | None:
@@ -54,6 +71,8 @@ def _successor(home: Home, old: Finished) -> Finished | None:
 def _continues(later: Finished, old: Finished) -> bool:
     if later.site == old.site:
         return True
+    from studies.store.format1_sheet import was_read_from
+
     same_target = later.result["target"] == old.result["target"]
     return bool(same_target and later.data_file and was_read_from(old, Path(later.data_file.path)))
 

@@ -7,10 +7,12 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
+from studies.findings.decisions import folded
 from studies.records.model import Records
 from studies.store import format1
 from studies.store.home import RECORDS, Home
 from studies.store.summary import Finished
+from wrf.data.arrays import Bools, Ints
 from wrf.errors import InputError
 from wrf.saving.archive import load_model
 
@@ -37,6 +39,37 @@ def site_of(home: Home, kind: str, records: Records, data: str) -> str:
                 if similarity > best:
                     best, site = similarity, other.site
     return site
+
+
+def lost_lines(earlier: Records, later: Records) -> Ints:
+    """The lines of `earlier` that `later` no longer has: all of them, if it is another site's.
+
+    A row with one cell corrected is not lost, and nor is one that the user has decided on.
+    """
+    columns = _shared_columns(earlier, later)
+    then, now = _cells(earlier, list(columns)), _cells(later, list(columns.values()))
+    if 2 * _is_unmatched(then, now).sum() >= 2 * len(then) - min(len(then), len(now)):
+        return earlier.lines
+    if np.isfinite(earlier.days).any() and np.isfinite(later.days).any():
+        then["day"], now["day"] = np.floor(earlier.days), np.floor(later.days)
+    for corrected in ([], *([name] for name in then)):
+        ours, theirs = then.drop(columns=corrected), now.drop(columns=corrected)
+        then, now = then[_is_unmatched(ours, theirs)], now[_is_unmatched(theirs, ours)]
+    decided = {folded(group) for each in later.decisions.entries for group in each.covers}
+    lost = [row for row in then.index if folded(earlier.group_names[row]) not in decided]
+    return earlier.lines[lost]
+
+
+def has_outgrown(home: Home, finished: Finished, records: Records) -> bool:
+    """For a study that kept no records: whether these are of its site, and at least as many."""
+    is_its_site = site_of(home, finished.kind, records, records.fingerprint) == finished.site
+    return is_its_site and len(records) + len(records.left_out) >= finished.result["rows"]
+
+
+def _is_unmatched(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
+    """Which rows find no equal among the others, each of which matches only once."""
+    ours, theirs = (pd.util.hash_pandas_object(each, index=False) for each in (rows, others))
+    return (ours.groupby(ours).cumcount() >= ours.map(theirs.value_counts()).fillna(0)).to_numpy()
 
 
 def _keys(home: Home, other: Finished, records: Records) -> tuple[_Keys, _Keys]:
@@ -67,8 +100,12 @@ def _shared_columns(ours: Records, theirs: Records) -> dict[str, str]:
 
 
 def _rows(records: Records, columns: list[str]) -> _Keys:
-    table = _rounded(np.column_stack([records.y, records.X[columns].to_numpy(dtype=float)]))
-    return _Keys(pd.util.hash_pandas_object(pd.DataFrame(table), index=False).tolist())
+    return _Keys(pd.util.hash_pandas_object(_cells(records, columns), index=False).tolist())
+
+
+def _cells(records: Records, columns: list[str]) -> pd.DataFrame:
+    cells = np.column_stack([records.y, records.X[columns].to_numpy(dtype=float)])
+    return pd.DataFrame(_rounded(cells))
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
-from studies.findings import caution
+from studies.findings import Decision, Decisions, caution
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format
 
@@ -63,11 +63,18 @@ class Finished:
     data_file: DataFile | None = None
     findings: list[dict[str, Any]] = field(default_factory=list)
     """What was found in reading its records and in fitting them."""
+    site_options: dict[str, Any] = field(default_factory=dict)
+    settled: list[dict[str, Any]] = field(default_factory=list)
+    """The options and the decisions of site.toml, as they stood at its last run."""
     format: int = FORMAT
 
     @property
     def simulated(self) -> bool:
         return bool(self.result["simulated"])
+
+    @property
+    def decisions(self) -> Decisions:
+        return Decisions(tuple(map(Decision.from_json, self.settled)))
 
     def as_text(self) -> str:
         return json.dumps(asdict(self), indent=1)

@@ -1,18 +1,22 @@
 """From a tuned study to the chosen model and its bound."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
+from studies.questions.coverage import weak_spots
 from studies.records.model import Records
-from studies.spec.field import Predictor
-from studies.training.candidates import Candidates, fitted
+from studies.spec.field import Predictor, findings_of_fit
+from studies.spec.provenance import Provenance
+from studies.training.candidates import Candidates, Procedure, fitted
 from studies.training.plan import Plan
 from studies.training.scoring import Scored, score_rival, score_weighting
+from wrf.choices import WEIGHTINGS
 from wrf.data.regressor import Regressor
 from wrf.explain import partial_dependence, permutation_importance
 from wrf.processes import SpareCores
@@ -36,6 +40,11 @@ class Outcome:
     tuned: Candidates | None = None
     importance: pd.Series = field(default_factory=pd.Series)
     dependence: dict[Hashable, pd.Series] = field(default_factory=dict)
+
+    @property
+    def provenance(self) -> Provenance:
+        found = self.plan.provenance(findings_of_fit(self.plan.records, self.predictor))
+        return replace(found, weak_spots=tuple(weak_spots(self.coverage)))
 
     @property
     def candidates(self) -> Candidates:
@@ -107,6 +116,22 @@ def without_forests(plan: Plan, cores: SpareCores) -> Outcome:
     name, options, records = str(plan.study.own_model), plan.options, plan.measured
     model = plan.study.field().models(records.schema, options.seed, options.jobs)[name]
     return _for_use(plan, name, model, records, records.take(np.empty(0, dtype=int)), cores)
+
+
+def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
+    """The model that answered in a run's `result`, on the plan's records, with no tuning."""
+    if plan.too_few:
+        return without_forests(plan, SpareCores())
+    procedure = Procedure.of(plan)
+    models = dict(procedure.rivals)
+    if params := result.get("best_params"):
+        models |= {name: procedure.forest(params).set_params(weighting=name) for name in WEIGHTINGS}
+    # A rival or a weighting of the user's own is not at hand, so the next best takes its place.
+    scores = result.get("models", {})
+    ranked = sorted(scores, key=lambda name: scores[name]["cv"]["rmse"])
+    name = next(n for n in (result.get("answering"), plan.study.own_model, *ranked) if n in models)
+    model = fitted(models[name], plan.train)
+    return _for_use(plan, name, model, plan.train, plan.test, SpareCores())
 
 
 def optimum_of(models: dict[str, Scored]) -> float:

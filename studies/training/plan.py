@@ -10,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from studies.findings import Finding
 from studies.records.held_out import FEWEST_GROUPS, FEWEST_ROWS
 from studies.records.model import Records
 from studies.records.reading import read_records
 from studies.samples.sheets import is_sample
 from studies.spec.options import Options
+from studies.spec.provenance import Provenance
 from studies.spec.study import Study
 from wrf.choices import name_of
 from wrf.data.splits import Split, hold_out
@@ -188,6 +190,14 @@ class Plan:
         """The first and the last day in the records."""
         days = self.records.days[np.isfinite(self.records.days)].astype("datetime64[D]")
         return [str(days.min()), str(days.max())] if len(days) else None
+
+    def provenance(self, on_records: tuple[Finding, ...]) -> Provenance:
+        """Of a model that is fitted now, and in which those findings were made."""
+        records, dates = self.records, (self.dates[0], self.dates[1]) if self.dates else None
+        facts = (self.name, records.source, len(records), dates, records.simulated)
+        return Provenance(
+            *facts, guesses=records.guesses, on_records=on_records, decisions=records.decisions
+        )
 
     def command(self, trials: int) -> list[str]:
         """The options that make this study again, but for --data. Defaults are left out."""

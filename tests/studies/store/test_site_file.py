@@ -1,0 +1,111 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from driving import CLEAN, answer, call, keep_run
+
+import studies
+from studies import ppv
+from studies.findings import Ambiguity, Decision, Decisions
+from studies.store.home import Home
+from studies.store.site_file import read_site_file
+from wrf import InputError
+
+CHARGE = ("charge", "--distance", 300)
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """Writes site.toml, in a home with one study."""
+    monkeypatch.chdir(tmp_path)
+    keep_run(ppv.STUDY, shutil.copy(CLEAN, "site.csv"))
+    return lambda text: Path("site.toml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+
+
+def test_the_command_line_wins_but_limits_from_both_apply(site):
+    site('limit = 6\nconfidence = 0.9\nsite = "North Pit"\nstrength = 800')
+    asked = [answer(*CHARGE, *words) for words in ([], ["--limit", 9], ["--limit", 4])]
+    assert [each["limit"] for each in asked] == [6, 6, 4] and asked[0]["confidence"] == 0.9
+    assert answer(*CHARGE, "--confidence", 0.97)["confidence"] == 0.97
+
+
+def test_a_studys_table_serves_it_alone(site):
+    site('limit = 9\n[airblast]\nlimit = "2 dB"\n[ppv]\nconfidence = 0.9')
+    found = answer(*CHARGE)
+    assert (found["limit"], found["confidence"]) == (9, 0.9)
+
+
+def test_files_are_found_from_the_home_and_data_is_never_the_planned_rows(site, monkeypatch):
+    Path("permit.csv").write_text("Frequency (Hz),Limit (mm/s)\n1,3\n50,20")
+    site('data = "site.csv"\nlimit = "permit.csv"\nfrequency = 1')
+    home = Path.cwd()
+    monkeypatch.chdir(home.parent)
+    assert answer(*CHARGE, "--home", home)["limit"] == 3
+    assert answer("inspect", "--home", home)["rows"] == 60
+    assert "Missing option '--data'" in call("predict", "--home", home).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("limt = 5", "Did you mean 'limit'"),
+        ("charge_column = 'Q'", "Did you mean 'charge-column'"),
+        ("[ppv]\nstrength = 5", "'strength', which is not an option"),
+        ("[airblst]\nlimit = 115", "no such study"),
+        ("charge = 50", "belongs to one question"),
+        ("confidence = [0.9, 0.95]", "only one value"),
+        ("confidence = 'high'", "not a valid float"),
+        ("limit = “5”", "straight quotation marks"),
+        ("[settled]\nword = 'x'", "two pairs of brackets"),
+        ("[[settled]]\nword = 'x'\nmeans = 'y'\nlimit = 5", "move it above"),
+        ("[[settled]]\nword = 'x'", "needs 'means'"),
+        ("data = 'gone.csv'", "which site.toml names"),
+    ],
+)
+def test_a_mistake_in_the_file_is_named(site, text, cause):
+    site(text)
+    refused = call(*CHARGE, "--limit", 5)
+    assert refused.exit_code == 2 and cause in refused.stderr
+    assert call("charge", "--help").exit_code == 0
+
+
+@pytest.mark.parametrize("words", [(*CHARGE, "--limit", 5, "--confidence"), ("--trials",)])
+def test_no_option_overwrites_itself(site, words):
+    refused = call(*words, 1, words[-1], 2)
+    assert refused.exit_code == 2 and f"{words[-1]} is given 2 times" in refused.stderr
+
+
+@pytest.mark.parametrize("text", ['say "hi"', "back\\slash\nline", "Église\x7f", "]] 😀"])
+def test_an_entry_is_read_back_as_it_was_shown(site, text):
+    decision = Decision("word", text, "no result", (text, "B2"), "asked the lab")
+    site(decision.as_toml())
+    assert read_site_file(Home("."), "ppv").decisions == Decisions((decision,))
+
+
+def test_a_decision_that_leaves_results_out_covers_only_the_groups_that_it_names():
+    lost = Ambiguity("word", "lost", ("too weak", "no result"), ("no result",))
+    everywhere = Decisions((Decision("word", "lost", "no result"),))
+    assert lost.meanings_for(everywhere, ["M1"]) == [None]
+    named = Decisions((Decision("word", " LOST", "No result", ("m1",)),))
+    assert lost.meanings_for(named, ["M1", "M2"]) == ["no result", None]
+    with pytest.raises(InputError, match="both"):
+        lost.meanings_for(
+            Decisions((*named.entries, Decision("word", "lost", "too weak", ("M1",)))), ["M1"]
+        )
+
+
+@pytest.mark.usefixtures("blank_figures")
+def test_a_run_takes_its_options_from_it_and_keeps_it_without_passwords(site):
+    site(
+        'data = "site.csv"\ntrials = 2\nmax-trees = 3\ntracking-uri = "http://ana:s3cret@x/"\n'
+        '[[settled]]\nword = "lost"\nmeans = "no result"\nreason = "a <flat> battery"'
+    )
+    result = studies.run(ppv.STUDY, tracking_uri="sqlite:///mlflow.db")
+    assert (result["source"], result["trials"]) == ("site.csv", 2)
+    assert "a &lt;flat&gt; battery" in Path(result["report"]).read_text("utf-8")
+    summary = json.loads(Path(result["report"]).with_name("summary.json").read_text())
+    assert summary["settled"][0]["reason"] == "a <flat> battery"
+    stored = [path for path in Path().rglob("*") if path.is_file() and path.name != "site.toml"]
+    assert not any(b"s3cret" in path.read_bytes() for path in stored)
+    assert not answer(*CHARGE, "--limit", 5)["refitted"]

@@ -1,0 +1,173 @@
+"""A question keeps its study current."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from driving import CLEAN, SLIPS, answer, call, first_page_of, for_use, keep_run
+
+import studies
+from studies import airblast, backfill, general, ppv
+from studies.store.home import Home
+
+SITE = pd.read_csv(CLEAN)
+PPV = "PPV (mm/s)"
+LOUD = SITE.assign(**{PPV: SITE[PPV].where(SITE.index < 48, 2.2 * SITE[PPV]).round(2)})
+CHARGE = ("charge", "--distance", 300, "--limit", 8)
+
+
+@pytest.fixture(autouse=True)
+def _in_an_empty_home(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def save(table, name="site.csv"):
+    table.to_csv(name, index=False)
+    return name
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def test_a_grown_sheet_is_refitted_once_beside_its_study(monkeypatch):
+    study = keep_run(ppv.STUDY, save(LOUD.head(48)))
+    then = answer(*CHARGE)
+    save(LOUD)
+    before, now = files(), answer(*CHARGE)
+    assert now["max_charge"] == for_use(ppv.STUDY, "site.csv").max_charge(300, 8).max_charge
+    assert now["max_charge"] < 0.8 * then["max_charge"]
+    assert (now["study"], now["rows"], now["stale"], now["refitted"]) == (study, 60, False, True)
+    assert any("refitted" in note and "@current" in note for note in now["notes"])
+    assert files().items() > before.items()
+    monkeypatch.setattr("studies.training.choice.refitted", lambda *_: pytest.fail("again"))
+    assert answer(*CHARGE) == now
+    with pytest.warns(UserWarning, match="refitted"):
+        assert studies.load(ppv.STUDY).max_charge(300, 8).max_charge == now["max_charge"]
+
+
+def test_a_named_study_answers_as_it_was_and_says_first_that_its_sheet_has_changed():
+    study = keep_run(ppv.STUDY, save(LOUD.head(48)))
+    then = answer(*CHARGE)["max_charge"]
+    save(LOUD)
+    before, asked = files(), call(*CHARGE, "--study", study, "--json")
+    assert json.loads(asked.stdout)["max_charge"] == then
+    assert "site.csv has changed" in asked.output.splitlines()[0]
+    assert answer("list")["studies"][0]["stale"] and files() == before
+
+
+def test_a_home_that_cannot_be_written_still_answers(monkeypatch):
+    keep_run(ppv.STUDY, save(LOUD.head(48)))
+    save(LOUD)
+
+    def refuse(*_):
+        raise PermissionError
+
+    monkeypatch.setattr(Home, "write", refuse)
+    assert answer(*CHARGE)["rows"] == 60
+
+
+@pytest.mark.parametrize(
+    "later",
+    [
+        SITE.head(50).iloc[::-1],
+        SITE.head(50).assign(**{PPV: SITE[PPV].where(SITE.index != 3, 7.77)}),
+        SITE.rename(columns={"Distance (m)": "Dist (m)"}),
+    ],
+    ids=["sorted", "corrected", "renamed"],
+)
+def test_an_edit_that_loses_no_row_is_answered(later):
+    keep_run(ppv.STUDY, save(SITE.head(50)))
+    save(later)
+    assert answer(*CHARGE)["rows"] == len(later)
+
+
+@pytest.mark.parametrize(
+    ("later", "cause"),
+    [
+        (SITE.drop(index=[3, 4]), "no longer has 2 of the 50 rows"),
+        (SITE.head(50).assign(**{PPV: SITE[PPV].where(SITE.index != 3)}), "no longer has 1 of"),
+        (SITE.assign(**{PPV: (SITE[PPV] / 2).round(3)}), "is not of the site"),
+    ],
+    ids=["deleted as others came", "blanked", "another site"],
+)
+@pytest.mark.usefixtures("blank_figures")
+def test_a_sheet_that_has_lost_rows_is_open_until_it_is_run(later, cause):
+    keep_run(ppv.STUDY, save(SITE.head(50)), trials=1, trees=2)
+    save(later)
+    refused = call(*CHARGE)
+    assert refused.exit_code == 2 and cause in refused.stderr and not refused.stdout
+    with pytest.warns(UserWarning), pytest.raises(studies.OpenPointError):
+        studies.load(ppv.STUDY).max_charge(300, 8)
+    if "2 of" in cause:
+        command = re.findall(r"run: python -m studies.ppv (.*)", refused.stderr)[-1]
+        assert call(*shlex.split(command)).exit_code == 0
+        assert answer(*CHARGE)["rows"] == len(later)
+
+
+def test_rows_that_only_a_refit_has_seen_cannot_be_taken_back_unnoticed():
+    keep_run(ppv.STUDY, save(LOUD.head(48)))
+    save(LOUD)
+    answer(*CHARGE)
+    save(LOUD.head(48))
+    assert "no longer has 12 of the 60 rows" in call(*CHARGE).stderr
+
+
+def test_a_column_that_site_toml_names_later_takes_effect_but_a_limit_refits_nothing():
+    keep_run(ppv.STUDY, save(SITE.assign(Corrected=(SITE[PPV] * 2).round(2))))
+    then = answer(*CHARGE)
+    Path("site.toml").write_text("confidence = 0.95\nlimit = 8")
+    assert answer(*CHARGE[:3]) == then
+    Path("site.toml").write_text('target = "Corrected"')
+    now = answer(*CHARGE)
+    assert now["max_charge"] < 0.6 * then["max_charge"] and "site.toml has" in str(now["notes"])
+
+
+def test_data_picks_one_of_several_sites_also_under_a_new_name():
+    first = keep_run(ppv.STUDY, save(SITE.head(40), "north.csv"))
+    keep_run(ppv.STUDY, save(SITE.assign(**{PPV: SITE[PPV] + 0.5}), "south.csv"))
+    assert "2 sites" in call(*CHARGE).stderr
+    Path("site.toml").write_text('data = "north.csv"')
+    assert answer(*CHARGE)["study"] == first
+    Path("site.toml").write_text(f'data = "{save(SITE, "north in May.csv")}"')
+    found = answer(*CHARGE)
+    assert (found["study"], found["source"], found["rows"]) == (first, "north in May.csv", 60)
+
+
+def test_the_report_of_a_refit_has_the_new_rows_in_its_evidence():
+    keep_run(ppv.STUDY, save(LOUD.head(48)))
+    save(LOUD)
+    page = Path(call("report").stdout.strip()).read_text("utf-8")
+    assert "60 rows" in first_page_of(page) and "60 rows used" in page
+
+
+def test_a_laboratory_and_any_table_are_refitted_too():
+    lab = pd.read_csv(SLIPS / "lab" / "clean.csv")
+    keep_run(backfill.STUDY, save(lab.iloc[: -len(lab) // 4], "lab.csv"))
+    save(lab, "lab.csv")
+    assert answer("mix", "--strength", 800, "--age", 28, kind="backfill")["refitted"]
+    scores = {name: {"cv": {"rmse": error}} for name, error in (("mine", 1), ("rmse", 2))}
+    best = {"n_estimators": 9, "max_depth": 3, "gamma": 0.1}
+    facts = {"answering": "mine", "models": scores, "best_params": best}
+    keep_run(general.STUDY, save(SITE.head(50)), facts, target=PPV)
+    save(SITE)
+    with pytest.warns(UserWarning, match="refitted"):
+        model = studies.load(general.STUDY)
+    assert (model.provenance.rows, model.model.n_estimators) == (60, 9)
+
+
+@pytest.mark.parametrize("airblast_was_run", [True, False])
+def test_a_plan_keeps_airblast_current_too(airblast_was_run):
+    sheet = shutil.copy(SLIPS / "site" / "us_log.csv", "log.csv")
+    for study in (ppv.STUDY, airblast.STUDY)[: 1 + airblast_was_run]:
+        keep_run(study, sheet)
+    receptors = SLIPS / "site" / "us_receptors.csv"
+    plan = ("plan", "--receptors", receptors, "--at", "640000,2150000", "--charge", 400)
+    assert answer(*plan)["verdict"] == "pass"
+    shutil.copy(SLIPS / "site" / "us_log_loud_air.csv", sheet)
+    loud = answer(*plan)
+    assert (loud["verdict"], loud["limited_by"]) == ("fail", "airblast")
