@@ -166,7 +166,7 @@ def test_a_plan_keeps_airblast_current_too(airblast_was_run):
     for study in (ppv.STUDY, airblast.STUDY)[: 1 + airblast_was_run]:
         keep_run(study, sheet)
     receptors = SLIPS / "site" / "us_receptors.csv"
-    plan = ("plan", "--receptors", receptors, "--at", "640000,2150000", "--charge", 400)
+    plan = ("plan", "--receptors", receptors, "--at", "2150000,640000", "--charge", 400)
     assert answer(*plan)["verdict"] == "pass"
     shutil.copy(SLIPS / "site" / "us_log_loud_air.csv", sheet)
     loud = answer(*plan)

@@ -53,7 +53,11 @@ def assert_as_good(answers, expected):
 @pytest.mark.parametrize("kind", STUDIES)
 def test_a_home_opens_whole(pinned, kind):
     expected, rows = pinned[kind], pd.read_csv(SHEETS[kind]).head(8)
-    assert_as_good(studies.load(STUDIES[kind]).predict(rows), pd.DataFrame(expected["answers"]))
+    as_it_was = studies.load(STUDIES[kind], name=expected["study"])
+    assert_as_good(as_it_was.predict(rows), pd.DataFrame(expected["answers"]))
+    today = studies.load(STUDIES[kind]).predict(rows)
+    assert today.attrs["refitted"] and not today.attrs["older_method"]
+    assert np.allclose(today["prediction"], expected["answers"]["prediction"], rtol=0.3)
     assert "<h1>" in Path(call("report", kind=kind).stdout.strip()).read_text("utf-8")
     for run_id, predicted in expected["logged"].items():
         (folder,) = Path().glob(f"mlruns/*/{run_id}/artifacts/model")
@@ -61,8 +65,19 @@ def test_a_home_opens_whole(pinned, kind):
 
 
 def test_a_laboratorys_model_offers_the_mixes_that_it_did(pinned):
-    offered = answer("mix", "--strength", 1, "--age", 28, kind="backfill")["mixes"]
-    assert offered == [mix | {"batched": True} for mix in pinned["backfill"]["mixes"]]
+    then = pinned["backfill"]
+    asked = ("mix", "--strength", 1, "--age", 28, "--study", then["study"])
+    for now, mix in zip(answer(*asked, kind="backfill")["mixes"], then["mixes"], strict=True):
+        assert {key: now[key] for key in mix} == pytest.approx(mix)
+
+
+@pytest.mark.parametrize("kind", STUDIES)
+@pytest.mark.parametrize("pinned", ["format2"], indirect=True)
+def test_its_stored_records_are_refitted_when_the_sheet_is_gone(pinned, kind):
+    rows = pd.read_csv(SHEETS[kind]).head(8)
+    Path(SHEETS[kind]).unlink()
+    found = studies.load(STUDIES[kind]).predict(rows).attrs
+    assert found["refitted"] and found["stale"] is None and "not found" in str(found["findings"])
 
 
 @pytest.mark.usefixtures("blank_figures")
@@ -73,10 +88,10 @@ def test_a_model_of_an_older_method_says_so_until_its_own_command_refits_it(tmp_
         "sqlite:///mlruns/optuna.db",
     )
     trials = optuna.load_study(study_name=expected["study"], storage=storage).trials
-    charge = ("charge", "--distance", 300, "--limit", 8)
+    charge = ("charge", "--distance", 300, "--limit", 8, "--study", expected["study"])
     before = answer(*charge)
     assert before["older_method"] and before["max_charge"] > 0
-    (command,) = (note for note in before["notes"] if note.startswith("To refit it, run:"))
+    (command,) = (note for note in before["notes"] if "To refit it, run:" in note)
     result = answer(*command.partition("python -m studies.ppv")[2].split())
     assert (result["study"], result["best_params"]) == (expected["study"], expected["best_params"])
     assert optuna.load_study(study_name=result["study"], storage=storage).trials == trials

@@ -34,7 +34,7 @@ def test_the_charge_is_pythons_and_predict_passes_it(home, tmp_path):
 
     pounds, plan = answer["max_charge"] / 0.45359237, tmp_path / "plan.csv"
     plan.write_text(f"Shot,Dist (ft),Max lbs/delay\nA,1000,{pounds}\nB,,5\nC,1000,{1.1 * pounds}\n")
-    result = ask(home, "predict", "--data", plan, "--limit", "din-dwelling")
+    result = ask(home, "predict", "--data", plan, "--limit", "din-dwelling", "--verbose")
     table = pd.read_csv(io.StringIO(result.stdout), na_filter=False).set_index("Shot")
     assert table["verdict"].to_dict() == {"A": "pass", "B": "", "C": "fail"}
     assert "Dist (ft)" in table.loc["B", "problem"]

@@ -1,3 +1,4 @@
+import json
 import shutil
 import tarfile
 from datetime import date
@@ -46,7 +47,8 @@ def test_a_copy_says_that_the_sheet_has_changed(home, tmp_path):
     summary = next(home.glob("mlruns/studies/*/summary.json"))
     summary.write_text(summary.read_text().replace(str(CLEAN), str(sheet)))
     sheet.write_text(sheet.read_text() + "\n")
-    call("report", "--home", home, "--output", tmp_path / "copy.html")
+    name = answer("list", "--home", home)["studies"][0]["study"]
+    call("report", "--home", home, "--study", name, "--output", tmp_path / "copy.html")
     assert "has changed since" in first_page_of((tmp_path / "copy.html").read_text("utf-8"))
 
 
@@ -73,6 +75,7 @@ def test_an_option_that_cannot_be_used_is_refused(finished, words, reason):
 def test_a_study_of_the_first_release_gets_a_first_page(tmp_path, kind, words, answered):
     with tarfile.open(CLEAN.parent / "format1" / "home.tar.xz") as files:
         files.extractall(tmp_path, filter="data")
+    words = [*words, "--study", json.loads((tmp_path / "expected.json").read_text())[kind]["study"]]
     page = Path(call("report", "--home", tmp_path, *words, kind=kind).stdout.strip()).read_text(
         "utf-8"
     )

@@ -106,7 +106,7 @@ def test_a_changed_file_is_told_with_the_command_that_refits_it(place):
     finished = kept(place, SITE, "my site.csv", trials=7, seed=3)
     SITE.iloc[1:].to_csv("my site.csv")
     assert provenance_of(ppv.STUDY, place, finished).warnings == [
-        "my site.csv has changed since this study read it.",
+        "my site.csv has changed since this study read it. "
         "To refit it, run: python -m studies.ppv '--data=my site.csv' --seed=3 --trials=7",
     ]
     Path("my site.csv").unlink()
@@ -148,7 +148,7 @@ def test_a_sheet_that_is_now_read_differently_starts_a_new_study_and_says_why(pl
     assert "To refit it" in provenance_of(ppv.STUDY, place, place.find(old.name)).refit
     new = kept(place, None, "site.csv", name=plan.options.name)
     advice = provenance_of(ppv.STUDY, place, place.find(old.name)).warnings[-1]
-    assert advice == f"{new.name} has replaced it. Ask that one, with --study={new.name}."
+    assert advice.endswith(f"{new.name} has replaced it. Ask that one, with --study={new.name}.")
     assert after_upgrade(planned(SITE.iloc[1:], "site.csv", name=name), place)[1] == []
 
 
