@@ -246,7 +246,7 @@ def _on_other_reading(fitted: Fitted, companion: Fitted) -> list[str]:
     return [
         f"All that is about {fitted.logs.quantity}. The charges for {companion.logs.quantity} rest "
         "on a study of their own.",
-        *how_its_bound_held(companion, fitted.provenance.home),
+        *how_its_bound_held(fitted),
     ]
 
 

@@ -15,7 +15,7 @@ from studies.blasting.planning.command import plan_command
 from studies.blasting.priors import Prior
 from studies.blasting.report_command import blast_report_command
 from studies.cli.asking import Answerer, pick_study, study_option
-from studies.cli.options import home_option, json_option
+from studies.cli.options import home_option, is_typed, json_option
 from studies.cli.predict import (
     chart_option,
     confidence_option,
@@ -70,7 +70,7 @@ def _charge_command(prior: Prior) -> click.Command:
             raise InputError(
                 "Give either --distance, for a charge, or --charge, for a safe distance."
             )
-        if law and not new_site:
+        if is_typed("law") and not new_site:
             raise InputError("--law is for a site with no records, so add --new-site.")
         if new_site and name:
             raise InputError("--new-site uses no study, so leave out one of the two.")
@@ -122,7 +122,7 @@ def _answer(
     schema = predictor.schema
     if chart and len(distances) < 2:
         raise InputError("A chart needs several values of --distance.")
-    if site and not chart:
+    if is_typed("site") and not chart:
         raise InputError("--site is the name on the chart, so add --chart.")
     asked: dict[str, Any] = {
         "design": parse_settings(settings, schema, LAYOUT),

@@ -9,6 +9,7 @@ from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.options import at_option, receptors_option
 from studies.blasting.priors import Prior
 from studies.cli.asking import Picked
+from studies.cli.options import is_typed
 from studies.cli.predict import set_option
 from studies.cli.report import report_command, site_option
 from wrf.errors import InputError
@@ -38,9 +39,11 @@ def _read_options(
 
     if at and not receptors:
         raise InputError("--at places the shot among the receptors, so add --receptors.")
+    if settings and not is_typed("receptors"):
+        receptors = None
     if settings and receptors:
         raise InputError("--set is for the charge table, so leave out either it or --receptors.")
-    if frequency is not None and not (limit or receptors):
+    if is_typed("frequency") and not (limit or receptors):
         raise InputError("--frequency is that of a limit, so add --limit or --receptors.")
     design = parse_settings(settings, picked.predictor.schema, LAYOUT)
     return {

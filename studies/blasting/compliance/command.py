@@ -11,7 +11,7 @@ from studies.blasting.limits.options import limit_option
 from studies.blasting.options import A_FILE, receptors_option
 from studies.blasting.priors import Prior
 from studies.cli.asking import Picked, with_finished_study
-from studies.cli.options import json_option
+from studies.cli.options import is_typed, json_option
 from studies.cli.output import note
 from studies.cli.report import site_option
 from studies.cli.writing import write_output
@@ -50,7 +50,7 @@ def check_command(prior: Prior) -> click.Command:
 
         if output and output.suffix.lower() not in (".html", ".htm"):
             raise InputError(f"It is a web page, so its name must end in .html, not {output}.")
-        if site and not output:
+        if is_typed("site") and not output:
             raise InputError("--site is the name on the page, so add --output.")
         model = picked.predictor
         found = model.check(data, limit, receptors=receptors, start=start, end=end, sheet=sheet)

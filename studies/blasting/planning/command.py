@@ -11,7 +11,7 @@ from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.options import A_FILE, at_option, receptors_option
 from studies.blasting.priors import Prior
 from studies.cli.asking import Picked, with_finished_study
-from studies.cli.options import json_option
+from studies.cli.options import is_typed, json_option
 from studies.cli.predict import confidence_option
 from studies.cli.report import site_option
 from studies.cli.writing import save_figure
@@ -49,7 +49,7 @@ def plan_command(prior: Prior) -> click.Command:
         from studies.blasting.planning.printing import print_plan
         from studies.blasting.planning.question import Question
 
-        if site and not map_:
+        if is_typed("site") and not map_:
             raise InputError("--site is the name on the map, so add --map.")
         model = picked.predictor
         asked: dict[str, Any] = {"confidence": confidence, "limit": limit, "frequency": frequency}

@@ -1,41 +1,87 @@
 """The study of the same site's other reading: airblast beside vibration, or the reverse."""
 
 from collections import Counter
-from dataclasses import replace
+from contextlib import suppress
+from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from studies.blasting.fitted import Fitted
-from studies.questions.coverage import how_it_held
-from studies.store.answering import as_fitted, staleness, with_provenance
+from studies.blasting.limits.options import as_limit
+from studies.blasting.limits.reading import Limits
+from studies.current import Current, beside, up_to_date
+from studies.findings import at_level
+from studies.questions.coverage import from_rows, how_it_held
+from studies.records.headings import read_heading
+from studies.spec.study import Study, shipped
 from studies.store.home import Home
+from studies.store.site_file import read_site_file
+from studies.store.summary import Finished
+from wrf.errors import InputError
 from wrf.saving.archive import load_model
 
 
 def find_companion(fitted: Fitted) -> Fitted | None:
-    """The latest in the model's home that shares over half of the smaller one's shots."""
+    """It is kept as current as this model is, and fitted on the same sheet if it was never run."""
+    found = _companion(fitted)
+    return found.predictor if found else None
+
+
+def site_limit_on_other(fitted: Fitted) -> Limits | None:
+    """The limit on the other reading that its own table of site.toml gives."""
     if fitted.provenance.home is None:
         return None
-    home, kind = Home(fitted.provenance.home), "ppv" if fitted.logs.is_airblast else "airblast"
+    site = read_site_file(Home(fitted.provenance.home), _other_study(fitted).name)
+    if "limit" not in site.own_keys:
+        return None
+    return [as_limit(str(each)) for each in np.atleast_1d(site.options["limit"])]
+
+
+def how_its_bound_held(fitted: Fitted) -> list[str]:
+    """Of the companion of this model, as its run or its refit found."""
+    found = _companion(fitted)
+    return how_it_held(from_rows(found.coverage)) if found and found.coverage else []
+
+
+def _companion(fitted: Fitted) -> Current | None:
+    if fitted.provenance.home is None:
+        return None
+    home, study = Home(fitted.provenance.home), _other_study(fitted)
+    site = read_site_file(home, study.name)
+    ours = Path(fitted.provenance.sheet) if fitted.provenance.sheet and _has_other(fitted) else None
+    named = site.data if "data" in site.own_keys else None
+    if finished := _study_of_same_shots(fitted, home, study):
+        if ours and not named:
+            # Its own file may be last month's copy of ours. It may also be a log of its own.
+            with suppress(InputError):
+                on_ours = up_to_date(study, home, finished, site, ours)
+                if on_ours.refit or not at_level(on_ours.provenance.findings, "open"):
+                    return on_ours
+        return up_to_date(study, home, finished, site, named)
+    host, sheet = home.find_sound(fitted.provenance.study), named or ours
+    return beside(study, home, host, site, sheet) if host and sheet else None
+
+
+def _other_study(fitted: Fitted) -> Study:
+    return shipped("ppv" if fitted.logs.is_airblast else "airblast")
+
+
+def _has_other(fitted: Fitted) -> bool:
+    """Whether the model's sheet has a column of the other reading."""
+    target = _other_study(fitted).layout.target
+    headings = map(read_heading, fitted.records.unused if fitted.records else ())
+    return any(each.rank(target) is not None or each.unit in target.units for each in headings)
+
+
+def _study_of_same_shots(fitted: Fitted, home: Home, study: Study) -> Finished | None:
+    """The latest that shares over half of the smaller one's shots."""
     ours = _shots(fitted)
-    for finished in home.current(kind):
-        if finished.simulated != fitted.provenance.simulated or finished.format == 1:
-            continue
-        other = load_model(home.model_of(finished))
-        theirs = _shots(other)
-        if 2 * (ours & theirs).total() > min(ours.total(), theirs.total()):
-            with_provenance(other, replace(as_fitted(finished), stale=staleness(home, finished)))
-            return other
+    for finished in home.current(study.name):
+        if finished.format > 1 and (fitted.provenance.simulated or not finished.simulated):
+            theirs = _shots(load_model(home.model_of(finished)))
+            if 2 * (ours & theirs).total() > min(ours.total(), theirs.total()):
+                return finished
     return None
-
-
-def how_its_bound_held(companion: Fitted, home: str | None) -> list[str]:
-    """As its own run found, if the home still has that."""
-    finished = Home(home).find_sound(companion.provenance.study) if home else None
-    if not finished or not finished.result.get("coverage"):
-        return []
-    return how_it_held(pd.DataFrame(finished.result["coverage"]).astype({"coverage": float}))
 
 
 def _shots(fitted: Fitted) -> Counter[tuple[float, ...]]:

@@ -8,7 +8,7 @@ import numpy as np
 from studies.blasting import cautions
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.reading import Limits, read_limit, require_use_of_frequency
-from studies.blasting.planning.companion import find_companion
+from studies.blasting.planning.companion import find_companion, site_limit_on_other
 from studies.blasting.planning.locating import Located
 from studies.blasting.receptors import Source, read_receptors
 from studies.findings import Finding, HasFindings, at_level, caution, detail, require_settled
@@ -43,24 +43,13 @@ class Question(HasFindings):
         other = "vibration" if logs.is_airblast else "airblast"
         if companion and companion.logs.quantity != other:
             raise InputError(f"The companion must be a model of {other}.")
-        companion = companion or find_companion(fitted)
-        if companion and own.has_other_limits:
-            pairs.append((companion, read_receptors(source, companion.logs, asked_first=False)))
-            title = companion.provenance.title
-            found.append(detail(f"The limits on {other} apply too, by {title}."))
-            found += at_level(companion.provenance.findings, "open", "caution")
-        elif companion:
-            text = f"This site has a study of {other}, but no receptor has a limit on it."
-            found.append(detail(text))
-        elif own.has_other_limits:
-            program = "ppv" if logs.is_airblast else "airblast"
-            found.append(
-                caution(
-                    f"The receptors' limits on {other} are not applied, since this home has no "
-                    f"such study of the same shots. Run `python -m studies.{program}` on the "
-                    "records."
-                )
-            )
+        for_all = site_limit_on_other(fitted)
+        if own.has_other_limits or for_all:
+            if companion := companion or find_companion(fitted):
+                theirs = read_receptors(source, companion.logs, asked_first=False)
+                theirs = theirs.with_limit(read_limit(for_all, companion.logs.schema))
+                pairs.append((companion, theirs))
+            found += _on_companion(companion, other, found)
 
         limited = np.array([[bool(each.clauses) for each in read.limits] for _, read in pairs])
         if free := [own.names[place] for place in np.flatnonzero(~limited.any(axis=0))]:
@@ -91,6 +80,18 @@ class Question(HasFindings):
         """What takes that side's charges to the unit of the model that was asked."""
         ours, theirs = self.sides[0].fitted.logs, side.fitted.logs
         return theirs.kilograms_per_charge / ours.kilograms_per_charge
+
+
+def _on_companion(companion: Fitted | None, other: str, known: list[Finding]) -> list[Finding]:
+    if companion is None:
+        return [
+            caution(f"The limits on {other} are not applied, since there are no records of it.")
+        ]
+    warnings = at_level(companion.provenance.findings, "open", "caution")
+    return [
+        detail(f"The limits on {other} apply too, by {companion.provenance.title}."),
+        *(replace(e, text=f"For {other}: {e.text}") for e in warnings if e not in known),
+    ]
 
 
 def _on_monitoring(side: Located) -> list[Finding]:
