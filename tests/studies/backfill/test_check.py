@@ -154,7 +154,7 @@ def test_a_batch_that_is_still_curing_is_named_but_not_in_doubt(plant):
     assert found.undecided.empty and found.overdue.empty
 
 
-GARBLED = ["", "?", "n/a", "-", "4l0", "#REF!", "see note", "#21", "41000", "31/02/2026"]
+GARBLED = ["", "?", "n/a", "-", "4l0", "#REF!", "see note", "B/21?", "41000", "31/02/2026"]
 
 
 @pytest.mark.parametrize("seed", range(40))
