@@ -37,6 +37,7 @@ STRENGTH = Role(
         r"|^(dns|nil)$|crumbl\w*|collaps\w*|fell apart|disintegrat\w*|slumped|liquid|mush\w*"
         r"|(no|sin) fragu\w*|bland[oa]|nao endure\w*|(pas|non) (de )?(pris|durci)e?|trop mou"
         r"|zu weich|nicht (erhartet|abgebunden)|未凝固?|未成型|未固结",
+        adverse=True,
     ),
 )
 AGE = Role(

@@ -14,7 +14,7 @@ from studies.records.groups import same_names
 from studies.records.layout import mentions
 from studies.records.model import Schema
 from studies.records.planned import Planned, read_planned
-from studies.records.results import read_results, with_remarks
+from studies.records.results import read_target
 from studies.records.roles import (
     LIMITS,
     PREDICTED,
@@ -79,7 +79,9 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     findings = list(map(caution, unused))
     if column is None:
         return stated[list(STATED)], findings
-    results, reasons = read_results(with_remarks(column, table, STRENGTH), STRENGTH)
+    target = read_target(column, sheet, LAYOUT)
+    results, reasons = target.results, target.reasons
+    findings += target.findings
     theirs, ours = unit_of(column), schema.units.get(schema.target)
     stated[RESULT] = convert(results.y, theirs, ours) if theirs and ours else results.y
     stated[SIDE] = results.censoring

@@ -54,6 +54,7 @@ _UNDER_TRIGGER = RangeEnd(
 _OVER_RANGE = RangeEnd(
     "over the instrument's range",
     r"^(ol|ovr|over)$|over ?(range|load)\w*|off ?scale|clipp\w*|satur\w*|ubersteuert|超量程",
+    adverse=True,
 )
 
 PPV = Role(

@@ -10,8 +10,7 @@ from itertools import permutations
 
 from studies.findings import Ambiguity, Decisions
 from studies.findings.decisions import folded
-
-ANOTHER_PLACE = "another place"
+from studies.records.values import ANOTHER_PLACE
 
 _FILLERS = frozenset({"the", "at", "of", "no", "nr", "mr", "mrs", "de", "la", "el", "le", "du"})
 _OF_ANY_PLACE = frozenset(

@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
+from studies.findings import Finding, caution
 from studies.records.groups import changes_within
 from studies.records.layout import Layout, Role, mentions
-from studies.records.roles import Cast, has_fitting_unit, heading_of, quoted
-from studies.records.unnamed import is_usual
+from studies.records.roles import Cast, has_fitting_unit, heading_of, is_usual, quoted
 from studies.records.values import content, holds_numbers, quantities
 from wrf.data.arrays import Ints
 from wrf.tables.table import Column, Table
@@ -27,8 +27,8 @@ def is_setting(column: Column, layout: Layout) -> bool:
 
 def on_assumed_inputs(
     table: Table, inputs: list[str], groups: Ints, cast: Cast, layout: Layout
-) -> list[str]:
-    """A note on the inputs that are neither a role's nor a setting, and the roles they may have."""
+) -> list[Finding]:
+    """On the inputs that are neither a role's nor a setting, and the roles they may have."""
     free = [table.columns[name] for name in inputs if name not in cast.roles.values()]
     # Where a group is one recipe, what changes within it may have been measured, whatever its name.
     assumed = [
@@ -49,7 +49,7 @@ def on_assumed_inputs(
         is_vacant = role.name not in cast.roles and not role.partner
         if is_vacant and any(_may_have(column, role) for column in assumed):
             note += f" If {which} is the {role.label}, name it with {role.option}."
-    return [note]
+    return [caution(note)]
 
 
 def _may_have(column: Column, role: Role) -> bool:

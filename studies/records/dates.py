@@ -1,14 +1,16 @@
-"""Dates: which columns hold them, and the order that they give the rows."""
+"""Dates: which columns hold them, and which days they are."""
 
 import re
 import warnings
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, name_lines
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import mentions
-from studies.records.rules import Dates
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.tables.table import Column, Table
 
@@ -43,6 +45,43 @@ _MONTHS = {
 _CLOCK = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?|\d\d?(\.\d\d?)? ?[ap]m"
 _FIRST_SERIAL = 20_000  # 1954, in a spreadsheet's count of days
 _SERIAL_OF_1970 = 25_569
+_DAY_FIRST, _MONTH_FIRST_WAY = "day first", "month first"
+
+
+@dataclass(frozen=True)
+class Dates:
+    """When each row was recorded."""
+
+    column: str
+    days: Floats
+    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
+    keys: Floats
+    """Equal for rows of one day, even if it is written in words that we cannot read."""
+    day_first: bool | None = None
+    """Whether 05/11 is 5 November, if that is known."""
+    other_days: Floats | None = None
+    """The days with day and month exchanged, for as long as they may be meant so."""
+
+    def take(self, rows: Ints) -> Self:
+        """The dates of these rows."""
+        other = None if self.other_days is None else self.other_days[rows]
+        return replace(self, days=self.days[rows], keys=self.keys[rows], other_days=other)
+
+    def earlier(self, days: Floats | float) -> Self:
+        """The dates so many days before."""
+        other = None if self.other_days is None else self.other_days - days
+        return replace(self, days=self.days - days, keys=self.keys - days, other_days=other)
+
+    def ask_order(self, table: Table) -> Finding:
+        """The open point on the order of day and month, for dates that have `other_days`."""
+        other = self.days if self.other_days is None else self.other_days
+        rows = np.flatnonzero(np.abs(self.days - other) > 0)
+        example = table.columns[self.column].quote(rows[0] if len(rows) else 0)
+        text = (
+            f"The dates in '{self.column}', such as {example}, could have the day or the month "
+            f"first, on {name_lines(table.lines[rows])}."
+        )
+        return _order_of(self.column).ask(text, table.lines[rows])
 
 
 def is_time(column: Column) -> bool:
@@ -70,34 +109,47 @@ def is_date(column: Column) -> bool:
     return bool(dated.mean() > 0.8)
 
 
-def find_dates(table: Table) -> Dates | None:
+def find_dates(
+    table: Table, decisions: Decisions = NONE_SETTLED, day_first: bool | None = None
+) -> Dates | None:
     """The first column of dates, if there is any."""
     column = next((column for column in table.columns.values() if is_date(column)), None)
-    return None if column is None else read_dates(column)
+    return None if column is None else read_dates(column, decisions, day_first)
 
 
-def read_dates(column: Column) -> Dates:
-    """The column's dates. Undated rows follow the row above."""
-    note = f"Rows are ordered in time by '{column.name}'."
+def read_dates(
+    column: Column, decisions: Decisions = NONE_SETTLED, day_first: bool | None = None
+) -> Dates:
+    """The column's dates. 05/11 is read as its other dates show, or else as the user has settled,
+    or else as `day_first` says that the site's records do."""
     written = _days(column)
-    readings = _readings(written, column.numbers)
-    # Where 01/02 could be either, the true reading is the one that follows the file's own order.
-    days = min(readings, key=lambda way: min((np.diff(way) < 0).sum(), (np.diff(way) > 0).sum()))
-    if not np.array_equal(readings[0], readings[-1], equal_nan=True):
-        first = "day" if days is readings[0] else "month"
-        note += f" Its dates could be read either way; they are read with the {first} first."
-    numbered = np.isfinite(column.numbers[np.isfinite(days)]).all() and column.is_numeric
-    # A number may also hold the time of day.
-    order = _ranks(column.numbers if numbered else days)
+    ways = _readings(written, column.numbers)
+    if len(ways) > 1 and (meaning := _order_of(column.name).meaning(decisions)):
+        day_first = meaning == _DAY_FIRST
+    if len(ways) > 1 and day_first is not None:
+        ways = {day_first: ways[day_first]}
+    known = next(iter(ways)) if len(ways) == 1 else None
+    # Until it is settled, the reading that keeps the dates closer together is the likelier.
+    days, *others = sorted(ways.values(), key=lambda way: float(pd.Series(way).std()))
+    other = next((way for way in others if not np.array_equal(way, days, equal_nan=True)), None)
     unread = np.where(written.isna(), np.nan, pd.factorize(written)[0] + 0.5)
-    return Dates(column.name, days, np.where(np.isnan(days), unread, days), order, note)
+    return Dates(column.name, days, np.where(np.isnan(days), unread, days), known, other)
+
+
+def _order_of(column: str) -> Ambiguity:
+    return Ambiguity("column", column, (_DAY_FIRST, _MONTH_FIRST_WAY))
+
+
+def as_date(days: float) -> str:
+    """Days from 1 January 1970 as `2026-03-31`."""
+    return str(np.datetime64(int(days), "D"))
 
 
 def days_between(start: Column, end: Column) -> Floats | None:
     """Row by row, NaN where a date is absent. None unless the dates can be read in just one way."""
     written = pd.concat([_days(start), _days(end)], ignore_index=True)
     ways = _readings(written, np.r_[start.numbers, end.numbers])
-    spans = [np.diff(way.reshape(2, -1), axis=0)[0] for way in ways]
+    spans = [np.diff(way.reshape(2, -1), axis=0)[0] for way in ways.values()]
     possible = [span for span in spans if not (span < 0).any()] if len(spans) > 1 else spans
     agree = possible and np.array_equal(possible[0], possible[-1], equal_nan=True)
     return possible[0] if agree else None
@@ -128,8 +180,8 @@ def _month(word: str) -> str | None:
     return next(months, None)
 
 
-def _readings(days: pd.Series, numbers: Floats) -> list[Floats]:
-    """The days as numbers, read day first and month first, unless some date rules one way out."""
+def _readings(days: pd.Series, numbers: Floats) -> dict[bool, Floats]:
+    """Whether the day is first → the days as numbers, unless some date rules that way out."""
     codes, distinct = pd.factorize(days, use_na_sentinel=False)
     written = pd.Series(distinct, dtype=object)
     parts = written.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float)
@@ -147,11 +199,20 @@ def _readings(days: pd.Series, numbers: Floats) -> list[Floats]:
     iso = _from_1970(pd.to_datetime(written, format="%Y-%m-%d", errors="coerce"))
     month_first = read(iso, np.isnan(iso), day_first=False)
     day_first = read(month_first, parts[0].notna().to_numpy(), day_first=True)
-    possible = [
-        way for way, month in ((day_first, 1), (month_first, 0)) if not any(parts[month] > 12)
-    ]
+    ways = {True: day_first, False: month_first}
+    possible = [first for first in ways if not any(parts[int(first)] > 12)]
+    # A spreadsheet of another country stores 05/11 the wrong way round, and leaves 25/11 as text.
+    swapped = _from_1970(pd.to_datetime(written, format="%Y-%d-%m", errors="coerce"))
+    stored, is_text = np.isfinite(iso), parts[0].notna()
+    may_be_swapped = stored.any() and np.isfinite(swapped[stored]).all()
+    if len(possible) == 1 and may_be_swapped and (parts[is_text].max(axis=1) > 12).all():
+        (first,) = possible
+        ways, possible = {first: np.where(stored, swapped, ways[first]), not first: ways[first]}, []
     numbered = _numbered_days(numbers)
-    return [np.where(np.isnan(numbered), way[codes], numbered) for way in possible or [day_first]]
+    return {
+        first: np.where(np.isnan(numbered), ways[first][codes], numbered)
+        for first in possible or ways
+    }
 
 
 def _numbered_days(numbers: Floats) -> Floats:
@@ -166,7 +227,3 @@ def _numbered_days(numbers: Floats) -> Floats:
 
 def _from_1970(dates: pd.Series) -> Floats:
     return (dates.to_numpy("datetime64[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")
-
-
-def _ranks(times: np.ndarray) -> Ints:
-    return pd.Series(times).ffill().bfill().to_numpy().argsort(kind="stable").argsort()

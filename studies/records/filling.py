@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from studies.findings import Finding, detail
 from studies.records.roles import quoted
 from wrf.data.arrays import Ints
 from wrf.tables.table import Table
@@ -12,7 +13,7 @@ from wrf.tables.table import Table
 
 def fill_down(
     table: Table, anchor: str, never: Collection[str | None] = (), nested: Collection[str] = ()
-) -> tuple[Table, list[str]]:
+) -> tuple[Table, list[Finding]]:
     """Copy down what is written only on each group's first row, as merged cells export.
 
     A `nested` column may start again within a group, and is then copied down from there.
@@ -24,7 +25,7 @@ def fill_down(
         return table, []
     filled = {name: by_line.columns[name].take(rows[line_of]) for name, rows in sources.items()}
     note = f"Written once for several rows, and so copied down: {quoted(sources)}."
-    return replace(table, columns=table.columns | filled), [note]
+    return replace(table, columns=table.columns | filled), [detail(note)]
 
 
 def _sources(

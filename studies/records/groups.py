@@ -7,9 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.records.layout import Layout
+from studies.findings import detail
+from studies.records.dates import Dates, as_date
+from studies.records.layout import Layout, mentions
 from studies.records.roles import Cast, candidates, heading_of, quoted
-from studies.records.rules import Dates, Results
+from studies.records.rules import Results, Sheet
+from studies.records.sorting import sorted_by
 from studies.records.values import content, labels
 from wrf.data.arrays import Ints
 from wrf.tables.table import Table
@@ -55,13 +58,12 @@ def find_groups(
         design = {name: cells(name) for name in [*naming, *shared, *marks]}
         if dates:
             design[dates.column] = dates.keys
-        # One number alone recurs by chance, so then the rows must also be neighbours.
         found, notes = _inferred_groups(
             list(design.values()),
             len(table),
             label,
             quoted(design) if design else "inputs",
-            consecutive=len(design) == 1,
+            consecutive=len(design) == 1 and _lie_together(next(iter(design.values())), table),
         )
     else:
         # What changes with the stage, or under one name, tells no groups apart.
@@ -83,23 +85,52 @@ def find_groups(
     return joined, notes + repeats
 
 
-def name_groups(table: Table, cast: Cast, layout: Layout, dates: Dates | None) -> np.ndarray:
-    """Each row's group as a decision names it: by its label, or else by its own cells."""
-    shared = [role for role in layout.roles if role.per_group]
-    roles = shared or [role for role in layout.roles if not role.within_group]
-    columns = [dates.column] if dates else []
-    columns += [cast.roles[role.name] for role in roles if role.name in cast.roles]
-    cells = zip(table.lines, *(table.columns[name].text for name in columns), strict=True)
-    names = pd.Series([", ".join(row) for _, *row in cells], dtype=object)
-    if cast.group:
-        names = pd.Series(labels(table.columns[cast.group]), dtype=object).fillna(names)
-    return names.to_numpy()
+def name_groups(sheet: Sheet, group: str | None, layout: Layout) -> np.ndarray:
+    """Each row's group as a decision names it: by its label, or else by its date and design."""
+    table = sheet.table
+    days = pd.Series(sheet.dates.days if sheet.dates else np.full(len(table), np.nan))
+    dates = days.map({day: as_date(day) for day in days.dropna().unique()}).astype(object)
+    design = [table.columns[name].labels for name in _defining(table, sheet.roles, layout)]
+    names = _joined([dates.to_numpy(), *design])
+    if (nameless := names == "").any():
+        names[nameless] = _joined([each.labels[nameless] for each in table.columns.values()])
+    if group is None:
+        return names
+    given = pd.Series(labels(table.columns[group]), dtype=object)
+    # A name that is used again on a later day is another group's, which no old decision covers.
+    is_reused = (days > days.groupby(given).transform("min")).reindex(days.index, fill_value=False)
+    given[is_reused] = given[is_reused] + ", " + dates[is_reused]
+    return np.where(given.isna(), names, given)
+
+
+def _defining(table: Table, roles: Mapping[str, str], layout: Layout) -> list[str]:
+    """The columns that a group's rows share, as far as their headings tell."""
+    present = [role for role in layout.roles if role.name in roles]
+    if layout.design:
+        marks = [roles[role.name] for role in present if role.per_group]
+        return marks + [name for role in layout.design for name in candidates(table, role)]
+    stages = [roles[role.name] for role in present if role.within_group]
+    return [
+        name
+        for name, column in table.columns.items()
+        if name not in stages
+        and (name in roles.values() or mentions(heading_of(column).words, layout.quantities))
+    ]
+
+
+def _joined(columns: list[np.ndarray]) -> np.ndarray:
+    rows = zip(*columns, strict=True)
+    names = [", ".join(cell for cell in row if isinstance(cell, str) and cell) for row in rows]
+    return np.array(names, dtype=object)
 
 
 def with_batches(table: Table, cast: Cast, layout: Layout) -> Cast:
     """In a log of a few recipes that are made again and again, each batch is a group."""
     if not cast.group or cast.is_group_asked:
         return cast
+    if _parts_the_stages(table, cast.group, cast, layout):
+        why = f"numbers the rows, since the rows of one {layout.group.label} differ in it"
+        return replace(cast, group=None, aside=cast.aside | {cast.group: why})
     finer = candidates(table, layout.group, [cast.group])
     if not finer:
         return cast
@@ -108,7 +139,29 @@ def with_batches(table: Table, cast: Cast, layout: Layout) -> Cast:
     if not is_nested or not _are_batches(batches, recipes, _stages(table, cast, layout)):
         return cast
     note = _on_batches(layout.group.label, f"each '{finer[0]}'", batches)
-    return replace(cast, group=finer[0], notes=[*cast.notes, note])
+    return replace(cast, group=finer[0], findings=[*cast.findings, detail(note)])
+
+
+def _parts_the_stages(table: Table, name: str, cast: Cast, layout: Layout) -> bool:
+    """Whether each row has a name of its own, though each recipe is one series of stages."""
+    stages, recipe = _stages(table, cast, layout), _defining(table, cast.roles, layout)
+    if stages is None or not recipe or len(set(labels(table.columns[name]))) < len(table):
+        return False
+    recipes = same_rows([content(table.columns[each]) for each in recipe])
+    repeats = len(table) / (same_rows([recipes, stages]).max() + 1)
+    return series_length(recipes, stages) >= 1.5 and repeats < _FEWEST_BATCHES
+
+
+def _lie_together(marks: np.ndarray, table: Table) -> bool:
+    """Whether only neighbours that share a number are one group, since it recurs by chance.
+
+    In a sheet that was sorted or shuffled, all rows that share it are: parting a group would count
+    its evidence several times.
+    """
+    codes = same_rows([marks])
+    are_runs_long = 1.5 * (find_runs(codes).max() + 1) <= len(codes)
+    seldom_recurs = 2 * (codes.max() + 1) > len(codes)
+    return bool(are_runs_long or seldom_recurs) and not sorted_by(table)
 
 
 def _stages(table: Table, cast: Cast, layout: Layout) -> Ints | None:
@@ -184,15 +237,19 @@ def _recorded_groups(
     codes = same_names(names)
     if not marks:
         return codes, []
-    runs = find_runs(codes)
-    marks_hold = same_rows([runs, *marks.values()]).max() == runs.max()
-    runs_are_long = 1.5 * runs.max() < len(runs)
-    keys = [codes, *marks.values()] if marks_hold and runs_are_long else [codes]
+    split = same_rows([codes, *marks.values()])
     if dates:
-        keys = [codes, pd.Series(dates.keys).ffill().to_numpy()]
-    split = same_rows(keys)
-    # A few odd dates or marks are slips of the pen, not new groups.
-    if split.max() + 1 < 1.2 * len(set(codes)):
+        # An undated row goes with the rows that share its name and marks.
+        days = pd.Series(dates.keys)
+        days = days.fillna(days.groupby(split).transform("min"))
+        days = days.fillna(days.groupby(codes).transform("min"))
+        by_marks, split = split, same_rows([codes, days.to_numpy()])
+        # A few odd dates are slips of the pen, unless the marks change with them.
+        if split.max() + 1 < 1.2 * len(set(codes)):
+            split = _linked(split, by_marks)
+    elif (np.bincount(split) > 1).sum() < max(0.8 * (split.max() + 1), 1.2 * len(set(codes))):
+        return codes, []
+    if split.max() + 1 == len(set(codes)):
         return codes, []
     sign = quoted([dates.column] if dates else marks)
     return split, [
@@ -232,8 +289,13 @@ def _join_repeats(
     note = f"Rows that repeat an earlier record ({repeats:,}) stay with it in every split."
     if 2 * repeats >= rows:
         note += f" Of {rows:,} rows that is many: if they are copies, remove them."
-    first_group = groups[np.unique(records, return_index=True)[1]][records]
-    return pd.factorize(_merged(groups, first_group))[0], [note]
+    return _linked(groups, records), [note]
+
+
+def _linked(groups: Ints, keys: Ints) -> Ints:
+    """The groups, with those that share a key made one. Both are numbered from 0."""
+    first_group = groups[np.unique(keys, return_index=True)[1]][keys]
+    return pd.factorize(_merged(groups, first_group))[0]
 
 
 def _merged(groups: Ints, linked: Ints) -> Ints:

@@ -19,6 +19,7 @@ from studies.records.roles import (
     quoted,
 )
 from studies.records.values import content, holds_numbers, holds_signs, quantities, unit_of
+from studies.records.words import is_flag, sense_of
 from wrf.tables.table import Column, Table
 
 MEASURED = "measured with the target, so not known beforehand"
@@ -83,7 +84,7 @@ def _why_not(column: Column, layout: Layout) -> str | None:
         (column.empty.all(), "empty"),
         (mentions(heading.words, f"{PREDICTED}|{LIMITS}"), "a prediction or a limit"),
         *((mentions(heading.words, words), reason) for words, reason in layout.never_inputs),
-        (is_outcome, MEASURED),
+        (is_outcome or (is_flag(column) and sense_of(column.name, layout.target).sides), MEASURED),
         (is_time(column), "a date or time"),
         (mentions(heading.words, _IDENTIFIER) or names(layout.group), "an identifier"),
         (names(*places) and not is_category(column), "an identifier"),
@@ -124,8 +125,9 @@ def _holds_verdicts(labels: pd.Series) -> bool:
 
 
 def _counts_rows(values: np.ndarray) -> bool:
-    steps = np.diff(values)
-    if len(steps) < 9 or max(np.mean(steps == 1), np.mean(steps == -1)) <= 0.9:
+    # A count may start again, and the sheet may have been sorted since it was made.
+    steps = np.abs([np.diff(values), np.diff(np.sort(values))])
+    if len(values) < 10 or np.mean(steps == 1, axis=1).max() <= 0.9:
         return False
     # A count starts near 1, or is a ticket's number. In between, it may be a percentage.
     return bool(values.min() <= 3 or values.max() > 100)

@@ -16,6 +16,8 @@ class RangeEnd:
     """A regular expression for the plain words of such a cell."""
     zero: bool = False
     """A result of 0 says it too."""
+    adverse: bool = False
+    """Results at this end are the dangerous ones, so losing one could make an answer unsafe."""
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,16 @@ class Role:
             return f"--{self.name}"
         return f"--{self.name.replace('_', '-')}-column"
 
+    @property
+    def ends(self) -> dict[int, RangeEnd]:
+        """The floor under −1, and the ceiling under +1."""
+        return {-1: self.floor, 1: self.ceiling}
+
+    @property
+    def adverse(self) -> int:
+        """+1 if high results are the dangerous ones, −1 if low ones are, and 0 if neither."""
+        return int(self.ceiling.adverse) - int(self.floor.adverse)
+
     def rank(self, words: str) -> int | None:
         """How well a heading suits the role.
 
@@ -187,4 +199,14 @@ class Layout:
 
 def mentions(words: str, pattern: str) -> bool:
     """Whether the pattern matches whole words. In Chinese, every character is a word."""
-    return bool(pattern and re.search(rf"(?<![a-zа-я0-9])(?:{pattern})(?![a-zа-я0-9])", words))
+    return bool(pattern and re.search(_whole(pattern), words))
+
+
+def without(words: str, pattern: str) -> str:
+    """The words that are left once those that the pattern matches are gone."""
+    return " ".join(re.sub(_whole(pattern), " ", words).split())
+
+
+def _whole(pattern: str) -> str:
+    letter, chinese = "[a-zа-я0-9]", "[\u4e00-\u9fff]"
+    return f"(?:(?<!{letter})|(?={chinese}))(?:{pattern})(?:(?!{letter})|(?<={chinese}))"

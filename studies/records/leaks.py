@@ -104,7 +104,8 @@ def _is_copy(values: Floats, y: Floats) -> bool:
     given = np.isfinite(values) & (y != 0)
     if len(np.unique(values[given])) < 4:
         return False
-    return agree(np.median(values[given] / y[given]) * y, values)
+    factor = np.median(values[given] / y[given])
+    return bool(factor) and agree(factor * y, values)
 
 
 def _summarises(values: Floats, y: Floats) -> bool:

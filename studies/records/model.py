@@ -47,6 +47,8 @@ class Schema:
     """Conditions that never varied, and so are no inputs: the model knows no other value."""
     meaning: str | None = None
     """Which of its role's `meanings` the target has."""
+    day_first: bool | None = None
+    """Whether the records write 05/11 for 5 November. None if they do not tell."""
 
     def label(self, column: str) -> str:
         """The column's name with its unit, for an axis or a heading."""
@@ -73,7 +75,7 @@ class Records(HasFindings):
     lines: Ints
     """Each row's line in the file, from 1."""
     order: Ints
-    """Each row's rank in time: by date where the file has dates, else by position."""
+    """Each row's rank in time: by what `timing` says. With `none` it is arbitrary."""
     source: str
     """The file's name (and sheet), or what was simulated."""
     simulated: bool = False

@@ -7,7 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.findings import NONE_SETTLED, Decisions, Finding, HasFindings, detail
+from studies.findings import (
+    NONE_SETTLED,
+    Decisions,
+    Finding,
+    HasFindings,
+    caution,
+    detail,
+    name_lines,
+)
 from studies.records import values
 from studies.records.dates import is_date
 from studies.records.filling import fill_down
@@ -16,6 +24,7 @@ from studies.records.layout import Layout, Role
 from studies.records.model import Schema
 from studies.records.roles import candidates, heading_of, match_name, quoted, with_partners
 from studies.records.rules import Sheet
+from studies.records.timing import with_dates_and_names
 from studies.records.units import convert, kind_of, parse_quantity
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
@@ -50,13 +59,13 @@ def read_planned(
     decisions: Decisions = NONE_SETTLED,
 ) -> Planned:
     """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
-    given, table, matched, notes = understand_table(
-        source, sheet, lambda table: _understand(table, schema, layout)
+    given, table, matched, findings = understand_table(
+        source, sheet, lambda table: _understand(table, schema, layout, decisions)
     )
     role_of = _roles_of(schema, layout)
     columns = {name: table.columns[theirs] for name, theirs in matched.items()}
     numeric = {name: c for name, c in columns.items() if name not in schema.text_inputs}
-    notes += _reconcile_units(numeric, schema, role_of)
+    findings += _reconcile_units(numeric, schema, role_of)
     X = pd.DataFrame(np.nan, pd.RangeIndex(len(table)), schema.inputs)
     X[schema.text_inputs] = X[schema.text_inputs].astype(object)
     problems: dict[int, str] = {}
@@ -76,14 +85,15 @@ def read_planned(
         problems |= values.impossible(column, numbers, None)
         if unread:
             first = f"line {table.lines[unread[0]]}, {column.why_no_number(unread[0])}"
-            notes.append(f"Cells taken as empty: {len(unread)}, the first on {first}.")
+            text = f"Cells taken as empty: {len(unread)}, the first on {first}."
+            findings.append(caution(text, table.lines[unread]))
     for row in np.flatnonzero(np.isin(table.lines, list(table.broken))).tolist():
         problems[row] = table.broken[table.lines[row]]
     for name, law in schema.derived.items():
         powers = [X[base].where(X[base] > 0) ** power for base, power in law.powers.items()]
         X[name] = law.factor * np.prod(powers, axis=0)
     if absent := [n for n in schema.inputs if n not in matched and n not in schema.derived]:
-        notes.append(f"{table.name} has no column for {quoted(absent)}.")
+        findings.append(detail(f"{table.name} has no column for {quoted(absent)}."))
     others = {name: c for name, c in table.columns.items() if name not in matched.values()}
     untested = np.zeros(len(table), dtype=bool)
     for name in schema.constants:
@@ -91,30 +101,40 @@ def read_planned(
             changed = _changes_constant(others[theirs], name, schema)
             untested |= changed
             if changed.any():
-                notes.append(f"{_only_value(name, schema)} Rows with another are outside the data.")
+                text = f"{_only_value(name, schema)} Rows with another are outside the data."
+                findings.append(caution(text, table.lines[changed]))
     echo = pd.DataFrame({name: column.text for name, column in given.columns.items()})
     roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
     problems = dict(sorted(problems.items()))
-    findings = list(map(detail, notes))
-    return Planned(echo, X, table.lines, problems, untested, findings, Sheet(table, roles))
+    groups = [name for name in (schema.group, *candidates(table, layout.group)) if name]
+    group = next((name for name in groups if name in table.columns), None)
+    stated = Sheet(table, roles, [], decisions, schema.day_first)
+    stated = with_dates_and_names(stated, group, layout)
+    return Planned(echo, X, table.lines, problems, untested, findings, stated)
 
 
 def _understand(
-    given: Table, schema: Schema, layout: Layout
-) -> tuple[Table, Table, dict[str, str], list[str]]:
-    """The rows to echo, the same with gaps filled, the column for each input, and notes."""
-    notes = [f"Line {line} is passed over: {why}." for line, why in sorted(given.skipped.items())]
-    notes += given.notes
+    given: Table, schema: Schema, layout: Layout, decisions: Decisions
+) -> tuple[Table, Table, dict[str, str], list[Finding]]:
+    """The rows to echo, the same with gaps filled, the column for each input, and findings."""
+    findings = [
+        detail(f"Line {line} is passed over: {why}.", [line])
+        for line, why in sorted(given.skipped.items())
+    ]
+    findings += map(caution, given.notes)
+    if lines := list(given.suspect):
+        text = f"What may be a comment or a total is read as a row, on {name_lines(lines)}."
+        findings.append(caution(text, lines))
     rules = layout.rules()
     rules.check(given)
     # Only a model that tells a group's rows apart has a use for several rows from one line.
     if any(role.within_group and role.name in schema.roles for role in layout.roles):
         long = rules.unfold(given, None, _find_roles(given, schema, layout))
-        given, notes = long.table, notes + long.notes
+        given, findings = long.table, findings + long.findings
     elif any(role.spread and role.name in schema.roles for role in layout.roles):
         named = {role: name for role, name in schema.roles.items() if name in given.columns}
         long = rules.unfold(given, None, named)
-        given, notes = long.table, notes + long.notes
+        given, findings = long.table, findings + long.findings
     table = values.with_unit_columns(given)
     roles = _find_roles(table, schema, layout)
     dates = [name for name, column in table.columns.items() if is_date(column)]
@@ -125,9 +145,12 @@ def _understand(
             n for n, c in table.columns.items() if heading_of(c).rank(layout.target) is not None
         ]
         table, filled = fill_down(table, anchors[0], [schema.target, *results], nested)
-        notes += filled
+        findings += filled
+    for role in layout.roles:
+        if role.spread and role.name in roles:
+            table = values.with_settled_names(table, roles[role.name], decisions)
     units = {role: schema.units[n] for role, n in schema.roles.items() if n in schema.units}
-    sheet = rules.complete(Sheet(table, roles, notes), units)
+    sheet = rules.complete(Sheet(table, roles, findings, decisions), units)
     withdrawn = [name for role, name in roles.items() if role not in sheet.roles]
     matched = _match(sheet.table, schema, layout)
     # An input that has no role in the model stays as it was written.
@@ -145,7 +168,7 @@ def _understand(
             )
     if not matched:
         raise InputError(f"{table.name} has none of the model's inputs: {quoted(schema.inputs)}.")
-    return given, table, matched, sheet.notes
+    return given, table, matched, sheet.findings
 
 
 def _find_roles(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
@@ -281,7 +304,7 @@ def _match(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
 
 def _reconcile_units(
     columns: dict[str, Column], schema: Schema, role_of: dict[str, Role]
-) -> list[str]:
+) -> list[Finding]:
     """Say what is converted or assumed, and refuse what would be a guess."""
     notes, unstated, converted = [], [], False
     for name, column in columns.items():
@@ -311,7 +334,7 @@ def _reconcile_units(
             f"'{unstated[0]}' states no unit, and other columns are not in the model's units. "
             "Add the unit to its heading, in brackets."
         )
-    return notes
+    return list(map(detail, notes))
 
 
 def _in_unit(column: Column, role: Role | None, unit: str | None) -> Floats:

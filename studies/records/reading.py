@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.findings import NONE_SETTLED, Decisions, caution, detail
+from studies.findings import NONE_SETTLED, Decisions, Finding, caution, detail
 from studies.records import values
 from studies.records.assumed import on_assumed_inputs
-from studies.records.dates import find_dates, is_date
+from studies.records.dates import is_date
 from studies.records.filling import fill_down
-from studies.records.groups import name_groups, same_rows, with_batches
+from studies.records.groups import same_rows, with_batches
 from studies.records.held_out import HeldOut
 from studies.records.inputs import CONSTANT
 from studies.records.layout import Layout
@@ -37,6 +37,7 @@ from studies.records.split_column import (
     parting_note,
     refuse_other_uses,
 )
+from studies.records.timing import find_order, with_dates_and_names
 from studies.records.unnamed import guess_target, with_guessed_roles
 from studies.records.usable_rows import usable_rows
 from wrf.choices import TEST_SIZE
@@ -68,15 +69,15 @@ def read_records(
     Their targets have no say in which columns are inputs.
     """
 
-    def understand(table: Table) -> tuple[Table, Cast]:
-        return _understand(table, layout, target, group, roles or {}, split)
+    def understand(table: Table) -> tuple[Table, Table, Cast]:
+        return table, *_understand(table, layout, target, group, roles or {}, split, decisions)
 
-    table, cast = understand_table(source, sheet, understand)
-    usable = usable_rows(table, cast, layout)
-    table, results = usable.table, usable.results
+    as_written, table, cast = understand_table(source, sheet, understand)
+    whole = with_dates_and_names(Sheet(table, cast.roles, [], decisions), cast.group, layout)
+    usable = usable_rows(whole, cast, layout)
+    table, dates, results = usable.sheet.table, usable.sheet.dates, usable.results
     measured = results.column
 
-    dates = layout.rules().dates(Sheet(table, cast.roles)) or find_dates(table)
     marking = find_column(table, split) if split else None
     asked = [] if inputs is None else _named_inputs(table, cast, layout, inputs, roles or {})
     if marking:
@@ -90,11 +91,13 @@ def read_records(
     warnings = selection.doubts + on_assumed_inputs(table, defaults, grouping, cast, layout)
     if inputs is not None:
         names = asked
-        warnings = [f"'{n}' is an input as asked ({unused[n]})." for n in names if n in unused]
+        warnings = [
+            caution(f"'{n}' is an input as asked ({unused[n]}).") for n in names if n in unused
+        ]
         unused = dict.fromkeys(defaults, "not among --inputs") | unused
     if not names:
         problem = f"{table.name} has no column to predict from. Name some with --inputs."
-        raise InputError(" ".join([problem, *warnings]))
+        raise InputError(" ".join([problem, *(each.text for each in warnings)]))
     X, text_inputs, cells = _read_inputs(table, names, cast, layout)
     _refuse_copies(table, grouping)
     constant = [name for name, why in unused.items() if why == CONSTANT and name not in names]
@@ -115,19 +118,21 @@ def read_records(
         levels={name: sorted(X[name].dropna().unique()) for name in text_inputs},
         constants={name: fixed[name].dropna().tolist()[0] for name in constant},
         meaning=meaning,
+        day_first=dates.day_first if dates else None,
     )
-    notes = [
-        *table.notes,
-        *cast.notes,
+    order = find_order(usable.sheet, as_written, cast.group, grouping, layout)
+    findings = [
+        *_with_one_guess(cast.findings),
+        *map(caution, table.notes),
         *on_meaning,
-        *usable.notes,
+        *usable.sheet.findings,
         *warnings,
     ]
     test_lines = None
     if marking and test is not None:
         test_lines = np.unique(table.lines[test])
-        notes += parting_note(table, marking, test, grouping, layout.group.label)
-    notes += [*_doubts(table, X, schema), *selection.on_groups, *([dates.note] if dates else [])]
+        findings += parting_note(table, marking, test, grouping, layout.group.label)
+    findings += [*_doubts(table, X, schema), *selection.on_groups, *order.findings]
     # A line of several results is still used when one of them is not.
     lines = set(table.lines.tolist())
     cells += [entry for entry in usable.left_out if entry.line in lines]
@@ -137,18 +142,18 @@ def read_records(
         y=results.y,
         groups=grouping,
         lines=table.lines,
-        order=dates.order if dates else np.arange(len(table)),
+        order=order.ranks,
         source=table.name,
         left_out=[entry for entry in usable.left_out if entry.line not in lines],
         cells_left_out=sorted(cells, key=lambda cell: cell.line),
         unused={name: reason for name, reason in unused.items() if name not in names},
-        findings=[caution(note) if AS_A_GUESS in note else detail(note) for note in notes],
+        findings=findings,
         censoring=results.censoring,
         test_lines=test_lines,
-        days=dates.days if dates else np.full(len(table), np.nan),
+        days=order.days,
         beside=layout.rules().beside(table),
-        timing="dates" if dates else "file",
-        group_names=name_groups(table, cast, layout, dates),
+        timing=order.timing,
+        group_names=np.array(usable.sheet.names_of(range(len(table))), dtype=object),
         decisions=decisions,
     )
 
@@ -160,6 +165,7 @@ def _understand(
     group: str | None,
     roles: Mapping[str, str],
     split: str | None,
+    decisions: Decisions,
 ) -> tuple[Table, Cast]:
     """The table with its gaps filled and a column for each required role, or an InputError."""
     rules, table = layout.rules(), values.with_unit_columns(table)
@@ -168,23 +174,34 @@ def _understand(
     long = rules.unfold(table, target, named_columns(table, layout, asked))
     named = named_columns(long.table, layout, asked | {"target": target or long.target})
     marking = {find_column(long.table, split): MARKS_THE_SPLIT} if split else {}
-    aside, notes = {**long.aside, **marking}, list(long.notes)
+    aside, findings = {**long.aside, **marking}, list(long.findings)
     taken = [*named.values(), *aside]
     if "target" not in named and (guessed := guess_target(long.table, layout, taken)):
         named["target"] = guessed
-        notes.append(on_guess(guessed, layout.target))
+        findings.append(on_guess(guessed, layout.target))
     cast = cast_columns(long.table, layout, named, aside)
     table, filled = _fill_down(long.table, cast, layout)
-    sheet = rules.complete(Sheet(table, cast.roles, [*notes, *cast.notes, *filled]), {})
-    sheet = with_guessed_roles(sheet, cast, layout)
+    sheet = Sheet(table, cast.roles, [*findings, *cast.findings, *filled], decisions)
+    sheet = with_guessed_roles(rules.complete(sheet, {}), cast, layout)
+    for role in layout.roles:
+        if role.spread and role.name in sheet.roles:
+            renamed = values.with_settled_names(sheet.table, sheet.roles[role.name], decisions)
+            sheet = replace(sheet, table=renamed)
     for role in layout.roles:
         if role.required and role.name not in sheet.roles:
             raise InputError(absence(table, role))
-    cast = replace(cast, roles=with_partners(sheet.roles, layout), notes=sheet.notes)
+    cast = replace(cast, roles=with_partners(sheet.roles, layout), findings=sheet.findings)
     return sheet.table, with_batches(sheet.table, cast, layout)
 
 
-def _fill_down(table: Table, cast: Cast, layout: Layout) -> tuple[Table, list[str]]:
+def _with_one_guess(findings: list[Finding]) -> list[Finding]:
+    """All the guessed roles together make one caution."""
+    guesses = [each.text for each in findings if AS_A_GUESS in each.text]
+    others = [each for each in findings if each.text not in guesses]
+    return [caution(" ".join(guesses)), *others] if guesses else others
+
+
+def _fill_down(table: Table, cast: Cast, layout: Layout) -> tuple[Table, list[Finding]]:
     anchor = cast.group or next((n for n, c in table.columns.items() if is_date(c)), None)
     if anchor is None:
         return table, []
@@ -226,10 +243,11 @@ def _read_inputs(
 
 def _meaning(
     table: Table, results: Results, cast: Cast, layout: Layout
-) -> tuple[str | None, list[str]]:
+) -> tuple[str | None, list[Finding]]:
     """What the target is, as the columns of its directions prove, or else as its heading says."""
     if cast.target is None:
-        return "largest", [f"The target is the largest of {quoted(cast.components)} in each row."]
+        text = f"The target is the largest of {quoted(cast.components)} in each row."
+        return "largest", [detail(text)]
     meanings = {role.name: role for role in layout.target.meanings}
     if not meanings:
         return None, []
@@ -242,30 +260,26 @@ def _meaning(
     proved = combination(y, [columns[name] for name in directions]) if directions else None
     if proved in meanings and cast.target not in cast.components:
         label = meanings[proved].label
-        return proved, [f"{quoted(directions)} show that '{cast.target}' is {label}."]
+        return proved, [detail(f"{quoted(directions)} show that '{cast.target}' is {label}.")]
     named = [r for r in meanings.values() if heading_of(results.column).rank(r) is not None]
     if not named:
         return None, []
-    return named[0].name, [f"'{cast.target}' is taken as {named[0].label}."]
+    return named[0].name, [detail(f"'{cast.target}' is taken as {named[0].label}.")]
 
 
-def _doubts(table: Table, X: pd.DataFrame, schema: Schema) -> list[str]:
-    """Notes on cells without a value, and on percentages that look like fractions."""
-    notes = []
-    for name in (name for name in schema.roles.values() if schema.units.get(name) == "%"):
-        shares = X[name].to_numpy()
-        if X[name].max() < 1:
-            notes.append(
-                f"'{name}' is in % but never over 1. If 0.05 there means 5%, multiply it by 100."
-            )
-        elif len(slips := np.flatnonzero((shares > 0) & (30 * shares < X[name].median()))):
-            notes.append(
-                f"'{name}' is far below the rest on {table.name_lines(slips)}. If "
-                f"{shares[slips[0]]:g} there means {100 * shares[slips[0]]:g}%, correct it."
-            )
-    if gaps := [f"{count} in '{name}'" for name, count in X.isna().sum().items() if count]:
-        notes.append(f"Cells without a value, in rows that are used: {', '.join(gaps)}.")
-    return notes
+def _doubts(table: Table, X: pd.DataFrame, schema: Schema) -> list[Finding]:
+    """On cells without a value, and on percentages that look like fractions."""
+    findings = [
+        caution(f"'{name}' is in % but never over 1. If 0.05 there means 5%, multiply it by 100.")
+        for name in schema.roles.values()
+        if schema.units.get(name) == "%" and X[name].max() < 1
+    ]
+    if gaps := {name: count for name, count in X.isna().sum().items() if count}:
+        counts = ", ".join(f"{count} in '{name}'" for name, count in gaps.items())
+        level = caution if gaps.keys() & set(schema.roles.values()) else detail
+        text = f"Cells without a value, in rows that are used: {counts}."
+        findings.append(level(text, table.lines[X.isna().any(axis=1)]))
+    return findings
 
 
 def _refuse_copies(table: Table, groups: Ints) -> None:

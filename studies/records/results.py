@@ -1,87 +1,244 @@
-"""The target's cells: numbers, and bounds such as `<2` for what could not be measured."""
+"""The target's cells: numbers, bounds such as `<2`, and words in place of a result.
+
+One rule serves every field. A known word may put a result at the adverse end of the range. It may
+put one at the other end, or leave it out, only if every word of it is known. The rest is asked.
+"""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from studies.records.headings import plain_words
-from studies.records.layout import RangeEnd, Role, mentions
-from studies.records.roles import REMARKS, heading_of, quoted
-from studies.records.rules import Results
-from studies.records.values import SIGNS, faults, holds_signs, quantities, unit_of
+from studies.findings import Ambiguity, Finding, caution, detail, name_lines
+from studies.records.layout import Layout, Role
+from studies.records.roles import heading_of, quoted
+from studies.records.rules import Fault, Results, Sheet
+from studies.records.settling import settle_faults
+from studies.records.values import SIGNS, holds_signs, impossible, quantities, unit_of
+from studies.records.words import Remarks, find_remarks, only_marks_a_number, sense_of
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.tables.numbers import MARKED
 from wrf.tables.table import Column, Table
 
+NO_RESULT, A_REMARK = "no result", "a remark on the number"
 _PLACEHOLDERS = (9999, 99999, 999999)
 _BELOW, _ABOVE = ("<", "≤"), (">", "≥")
-_BOUND_AMONG_WORDS = re.compile(r"[<>≤≥]=? ?(\d+(?:[.,]\d+)?)")
+# A number among words, but not that of a code such as B21. Three digits after a comma may be
+# thousands or decimals, so such a number is not taken either.
+_AMONG_WORDS = re.compile(r"([^\d.,-]*(?:\. )?)(?<![\w.])(\d+(?:\.\d+|,\d\d?)?)(?![.,])(\D*)")
 
 
-def read_results(column: Column, role: Role) -> tuple[Results, dict[int, str]]:
-    """The column's results, and row → why it has none."""
+@dataclass(frozen=True)
+class Target:
+    """A column of results, understood."""
+
+    results: Results
+    reasons: dict[int, str]
+    """Row → why it has no result."""
+    doubtful: Bools
+    """Those of them that may hide one: they are open, or were left out by a decision."""
+    findings: list[Finding]
+
+
+@dataclass(frozen=True)
+class _Said:
+    """What the words of one row come to."""
+
+    words: str = ""
+    side: int | None = None
+    """0 if the number stands as it is; None if there is no result."""
+    is_unknown: bool = False
+
+
+def read_target(column: Column, sheet: Sheet, layout: Layout) -> Target:
+    """The results in a column of records, or of a file that is checked."""
+    role = layout.target
     column.check()
-    censoring = _signs(column, role)
-    codes, affixes = pd.factorize(column.affixes)
-    bare = np.array([affix.lstrip(SIGNS) for affix in affixes], dtype=object)[codes]
-    y = quantities(replace(column, affixes=bare))
-    for row in np.flatnonzero(np.isnan(y) & (censoring != 0)).tolist():
-        if bound := _BOUND_AMONG_WORDS.search(column.text[row]):
-            y[row] = float(bound[1].replace(",", "."))
-    if role.floor.zero:
-        censoring[y == 0], y[y == 0] = -1, np.nan
+    column = _with_signs(column, sheet.table)
+    y, censoring, words = _read_cells(column, role)
+    for row in np.flatnonzero(_are_codes(y, censoring, sheet, layout)).tolist():
+        y[row], words[row] = np.nan, f"{y[row]:g}"
+    remarks = find_remarks(sheet, column, np.isfinite(y) & (y != 0))
+    said = _what_rows_say(y, censoring, words, remarks, role)
+    said, doubtful, findings = _settle_words(said, y, sheet, role)
+    reasons, cells = {}, column.cells.copy()
+    for row, each in said.items():
+        censoring[row] = each.side or 0
+        if each.side is None:
+            y[row], reasons[row] = np.nan, _why_none(column, row, each)
+        elif each.side and cells[row] == "":
+            cells[row] = each.words
     # A column that the user chose may be some other quantity, which may well be negative.
     is_other = not role.positive and heading_of(column).rank(role) is None
-    reasons = faults(column, y, replace(role, signed=True, units=()) if is_other else role)
-    reasons = {
-        row: why for row, why in reasons.items() if not (censoring[row] and np.isnan(y[row]))
-    }
-    if role.positive:
-        for row in np.flatnonzero(np.isin(y, _PLACEHOLDERS)).tolist():
-            reasons[row] = f"{column.name} is {y[row]:g}, a placeholder for no reading"
-    return Results(column, y, censoring), reasons
+    untrue = impossible(column, y, replace(role, signed=True, units=()) if is_other else role)
+    faults = {row: Fault("that cannot be true", why) for row, why in untrue.items()}
+    settled = settle_faults(faults, sheet, role)
+    y[list(untrue)], censoring[list(untrue)], doubtful[list(untrue)] = np.nan, 0, True
+    marked = pd.Series(column.text).str.contains(MARKED).to_numpy() & np.isfinite(y)
+    if len(lines := sheet.table.lines[marked]):
+        text = f"A marked result, such as {column.quote(marked.argmax())}, is used as its number"
+        findings.append(detail(f"{text}: {name_lines(lines)}.", lines))
+    results = Results(replace(column, cells=cells), y, censoring)
+    return Target(results, reasons | untrue, doubtful, findings + settled.findings)
 
 
-def with_remarks(column: Column, table: Table, role: Role) -> Column:
-    """The column with the bounds that others give it: a sign beside it, or a remark on a gap."""
+def _with_signs(column: Column, table: Table) -> Column:
+    """The column with the signs, such as `<`, that stand in a column beside it."""
     for left, right in pairwise(table.columns.values()):
         other = left if right is column else right
         if (left is column or right is column) and holds_signs(other):
             signs = np.where(other.empty | (other.text == "="), "", other.text)
             return replace(column, affixes=signs + column.affixes)
-    gaps = np.flatnonzero(column.empty)
-    if not len(gaps):
-        return column
-    cells = column.cells.copy()
-    for other in table.columns.values():
-        for row, remark in zip(gaps, _remarks(other.take(gaps)), strict=True):
-            ends = (role.floor, role.ceiling)
-            if remark and any(mentions(plain_words(remark), end.words) for end in ends):
-                cells[row] = remark
-    return replace(column, cells=cells)
+    return column
 
 
-def _remarks(column: Column) -> np.ndarray:
-    """What each cell remarks, where `No` under a heading denies that heading."""
-    if mentions(heading_of(column).words, REMARKS):
-        return np.where(column.empty, "", column.text)
-    return np.where(np.isin(column.text, ["No", "no", "NO", "N"]), f"Not {column.name}", "")
+def _read_cells(column: Column, role: Role) -> tuple[Floats, Ints, np.ndarray]:
+    """Each cell's number, the sign before it, and the words that are yet to be understood."""
+    codes, affixes = pd.factorize(column.affixes)
+    bare = np.array([affix.lstrip(SIGNS) for affix in affixes], dtype=object)[codes]
+    y = quantities(replace(column, affixes=bare))
+    censoring = np.where(np.isfinite(y), _signs_before(column), 0)
+    words = np.full(len(y), "", dtype=object)
+    for row in np.flatnonzero(np.isnan(y) & (column.cells != "")).tolist():
+        text = column.text[row]
+        if np.isfinite(column.amounts[row]) and bare[row]:
+            y[row], words[row] = column.amounts[row], column.affixes[row]
+        elif not column.failed[row] and (among := _AMONG_WORDS.fullmatch(text)):
+            before, number, after = among.groups()
+            y[row], words[row] = float(number.replace(",", ".")), f"{before} {after}".strip()
+        elif column.given[row] or sense_of(text, role).sides:
+            words[row] = text
+    if role.floor.zero:
+        is_zero = (y == 0) & (words == "")
+        censoring[is_zero], y[is_zero] = -1, np.nan
+    return y, censoring, words
+
+
+def _are_codes(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) -> Bools:
+    """Numbers that stand for words: 9999, or a 0 in a group whose other results are sound."""
+    role, is_nines = layout.target, np.isin(y, _PLACEHOLDERS) & (censoring == 0)
+    others = y[(y > 0) & ~is_nines]
+    if role.positive or not role.adverse or not len(others):
+        return is_nines & role.positive
+    codes = is_nines & (y > 2 * others.max())
+    stages = [r.name for r in layout.roles if r.within_group and r.name in sheet.roles]
+    stage = quantities(sheet.column(stages[0])) if stages else np.zeros(len(y))
+    names = np.array(sheet.names_of(range(len(y))), dtype=object)
+    is_sound = y >= np.quantile(others, 0.25)
+    for row in np.flatnonzero((y == 0) & (censoring == 0)).tolist():
+        codes[row] = (is_sound & (names == names[row]) & (stage <= stage[row])).any()
+    return codes
+
+
+def _what_rows_say(
+    y: Floats, censoring: Ints, words: np.ndarray, remarks: list[Remarks], role: Role
+) -> dict[int, _Said]:
+    """For each row that has no plain number, or has a remark that the instrument overran."""
+    said: dict[int, _Said] = {}
+    for each in remarks if role.adverse > 0 else ():
+        for text in set(each.texts) - {""}:
+            if (sense := sense_of(text, role)).is_known and sense.sides == {1}:
+                rows = np.flatnonzero((each.texts == text) & np.isfinite(y) & (censoring == 0))
+                said |= dict.fromkeys(rows.tolist(), _Said(text, 1))
+    for row in np.flatnonzero(np.isnan(y) | (words != "")).tolist():
+        if np.isfinite(y[row]):
+            said.setdefault(row, _beside_a_number(words[row], role))
+            continue
+        beside = {each.texts[row]: each.is_routine[row] for each in remarks if each.texts[row]}
+        own = _Said("0", -1) if censoring[row] else _in_place_of_one(words[row], role)
+        said[row] = _with_remarks(own, beside, role)
+    return said
+
+
+def _beside_a_number(words: str, role: Role) -> _Said:
+    sense = sense_of(words, role)
+    is_signed = any(sign in words for sign in (*_BELOW, *_ABOVE))
+    if role.adverse > 0 and (1 in sense.sides or words == "+"):
+        return _Said(words, 1)
+    if is_signed and len(sense.sides) == 1 and sense.is_known:
+        return _Said(words, min(sense.sides))
+    if (sense.is_known and sense.sides) or only_marks_a_number(words):
+        return _Said(words, 0)
+    return _Said(words, is_unknown=True)
+
+
+def _in_place_of_one(words: str, role: Role) -> _Said:
+    sense = sense_of(words, role)
+    if role.adverse in sense.sides:
+        return _Said(words, role.adverse)
+    if words and (not sense.is_known or len(sense.sides) > 1):
+        return _Said(words, is_unknown=True)
+    return _Said(words, None if sense.no_result else min(sense.sides, default=None))
+
+
+def _with_remarks(own: _Said, remarks: dict[str, bool], role: Role) -> _Said:
+    """The most cautious of what the cell and its remarks say. Each remark may be routine."""
+    others = [_in_place_of_one(text, role) for text in remarks]
+    others = [each for each in others if not (each.is_unknown and remarks[each.words])]
+    if own.is_unknown and not any(each.side == role.adverse for each in others):
+        return own
+    ranked = [each for each in (own, *others) if each.side == role.adverse]
+    if own.side is None:
+        ranked += [each for each in others if each.is_unknown]
+    # An instrument with a flat battery does not trigger, however hard the ground shakes.
+    ranked += [_Said(e.words) for e in (own, *others) if sense_of(e.words, role).no_result]
+    ranked += [each for each in (own, *others) if each.side]
+    return ranked[0] if ranked else own
+
+
+def _settle_words(
+    said: dict[int, _Said], y: Floats, sheet: Sheet, role: Role
+) -> tuple[dict[int, _Said], Bools, list[Finding]]:
+    """Apply the user's decisions, and ask about each unknown word that has none."""
+    ends = sorted(role.ends, key=lambda side: side != role.adverse)
+    sides: dict[str, int | None] = {role.ends[side].label: side for side in ends}
+    by_words: dict[tuple[str, bool], list[int]] = {}
+    for row, each in said.items():
+        if each.words:
+            by_words.setdefault((each.words.casefold(), bool(np.isfinite(y[row]))), []).append(row)
+    settled, doubtful, findings = dict(said), np.zeros(len(y), dtype=bool), []
+    for (_, has_number), rows in by_words.items():
+        words = said[rows[0]].words
+        meanings = sides | ({A_REMARK: 0} if has_number else {}) | {NO_RESULT: None}
+        doubt = Ambiguity("word", words, tuple(meanings), (NO_RESULT,))
+        meant = doubt.meanings_for(sheet.decisions, sheet.names_of(rows))
+        for row, meaning in zip(rows, meant, strict=True):
+            if meaning:
+                settled[row] = _Said(words, meanings[meaning])
+            doubtful[row] = meaning == NO_RESULT or settled[row].is_unknown
+        if unknown := [row for row in rows if settled[row].is_unknown]:
+            lines, place = sheet.table.lines[unknown], "beside" if has_number else "in place of"
+            text = f"'{words}' stands {place} the {role.label} on {name_lines(lines)}"
+            if role.adverse:
+                text += ". What it means is not known, and a guess could make the answer unsafe."
+                findings.append(doubt.ask(text, lines, sheet.names_of(unknown)))
+            else:
+                findings.append(caution(f"{text}. Such rows are left out.", lines))
+    return settled, doubtful, findings
+
+
+def _why_none(column: Column, row: int, said: _Said) -> str:
+    if column.numbers[row] in (0, *_PLACEHOLDERS):
+        return f"{column.name} is {column.numbers[row]:g}, a placeholder for no reading"
+    if column.given[row]:
+        return column.why_no_number(row)
+    return f"no {column.name}: '{said.words}'" if said.words else f"no {column.name}"
 
 
 def with_levels(
     results: Results, floors: Floats | None, role: Role, table: Table
-) -> tuple[Results, list[str]]:
-    """Give a level to each bound that is only a word, and say which. Some row must be measured."""
-    y, notes = results.y.copy(), []
-    measured = y[results.censoring == 0]
+) -> tuple[Results, list[Finding]]:
+    """Give a level to each bound that is only a word, and say which."""
+    y, findings = results.y.copy(), []
+    measured = pd.Series(y[results.censoring == 0])
     tops = y[(results.censoring > 0) & np.isfinite(y)]
     stated = {-1: floors, 1: np.full(len(y), tops.min()) if len(tops) else None}
     implied = {-1: ("smallest", measured.min()), 1: ("largest", measured.max())}
     unit = unit_of(results.column)
-    for sign, end in ((-1, role.floor), (1, role.ceiling)):
+    for sign, end in role.ends.items():
         rows = results.censoring == sign
         if not rows.any():
             continue
@@ -91,15 +248,15 @@ def with_levels(
         extreme, level = implied[sign]
         y[unknown] = level
         side = "below" if sign < 0 else "above"
-        note = (
+        text = (
             f"Results {end.label}: {rows.sum():,}, on {table.name_lines(np.flatnonzero(rows))}. "
             f"Each counts as lying {side} {_span(y[rows], unit)}."
         )
         if unknown.any():
             word = results.column.text[unknown][0]
-            note += f" The sheet gives no level for '{word}', so the {extreme} measured is used."
-        notes.append(note)
-    return replace(results, y=y), notes
+            text += f" The sheet gives no level for '{word}', so the {extreme} measured is used."
+        findings.append(detail(text, table.lines[rows]))
+    return replace(results, y=y), findings
 
 
 def largest_component(table: Table, names: list[str], role: Role) -> Column:
@@ -112,8 +269,10 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
         raise InputError(f"{quoted(names)} differ in unit. Choose one with --target.")
     sizes = np.abs([column.amounts for column in columns])
     signs = np.array([_signs(column, role) for column in columns])
-    # A word for "over" outranks any number, and one for "under" only an empty cell.
-    wordy = np.select([signs > 0, signs < 0], [np.inf, -1], -2)
+    # A word for "over" outranks any number, as does one that we do not know, which is then asked
+    # about. A word for "under" outranks only an empty cell.
+    unread = np.array([column.given for column in columns]) & (signs == 0)
+    wordy = np.select([(signs > 0) | unread, signs < 0], [np.inf, -1], -2)
     largest = np.lexsort((-signs, -np.where(np.isnan(sizes), wordy, sizes)), axis=0)[0]
     affixes = np.choose(largest, [column.affixes for column in columns])
     # If any component went over the range, the largest may have been larger still.
@@ -131,24 +290,16 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
 
 def _signs(column: Column, role: Role) -> Ints:
     """−1 for each cell that says the result lay below something, and +1 for above."""
-    signs = np.zeros(len(column.cells), dtype=int)
-    rows = np.flatnonzero(np.isnan(column.numbers) & (column.cells != ""))
-    if len(rows):
-        worded = column.take(rows)
-        below, above = _says(worded, _BELOW, role.floor), _says(worded, _ABOVE, role.ceiling)
-        signs[rows] = np.select([above, below], [1, -1], 0)
+    signs = _signs_before(column)
+    for row in np.flatnonzero(np.isnan(column.amounts) & (column.cells != "")).tolist():
+        signs[row] = _in_place_of_one(column.text[row], role).side or 0
     return signs
 
 
-def _says(column: Column, marks: tuple[str, str], end: RangeEnd) -> Bools:
-    codes, texts = pd.factorize(column.text)
-    in_words = [
-        any(mark in text for mark in marks) or mentions(plain_words(text), end.words)
-        for text in texts
-    ]
-    marked = np.array([affix.startswith(marks) for affix in column.affixes])
-    # Beside a number, a word such as `soft` is a remark on it.
-    return marked | (np.array(in_words)[codes] & np.isnan(column.amounts))
+def _signs_before(column: Column) -> Ints:
+    codes, affixes = pd.factorize(column.affixes)
+    signs = [affix.startswith(_ABOVE) - affix.startswith(_BELOW) for affix in affixes]
+    return np.array(signs, dtype=int)[codes]
 
 
 def _span(levels: Floats, unit: str | None) -> str:

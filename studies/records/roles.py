@@ -7,11 +7,13 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from studies.findings import Finding, caution, detail, open_point
 from studies.records.headings import Heading, plain_words, read_heading
 from studies.records.layout import Layout, Role, mentions
 from studies.records.model import AS_A_GUESS
 from studies.records.parts import combination, correlation
-from studies.records.values import holds_numbers, labels, quantities, unit_of
+from studies.records.units import convert
+from studies.records.values import holds_numbers, holds_results, labels, quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -23,10 +25,12 @@ LIMITS = (
     r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|criteri\w*|threshold|required|pass"
     r"|exceed\w*|complian\w*|cumpl\w*|conform\w*|eingehalten"
 )
-REMARKS = (
+NOTES = (
     r"remarks?|comments?|notes?|observations?|observaciones|observacoes|comentarios?|remarques?"
-    r"|bemerkung\w*|description|status|result|operator|engineer|technician|by|备注"
+    r"|bemerkung\w*|description|status|result|备注"
 )
+PEOPLE = r"operator|engineer|technician|by"
+REMARKS = f"{NOTES}|{PEOPLE}"
 MAX_LEVELS = 50
 _MOST_QUANTITIES = 50
 
@@ -41,7 +45,7 @@ class Cast:
     """The target's directions, if each has a column."""
     roles: dict[str, str]
     group: str | None
-    notes: list[str]
+    findings: list[Finding]
     aside: dict[str, str] = field(default_factory=dict)
     """Column → why the field takes it for no input."""
     is_group_asked: bool = False
@@ -56,9 +60,9 @@ def cast_columns(
     Only the target must be found, since a field may yet work out another role.
     """
     chosen = dict(named)
-    notes: list[str] = []
+    findings: list[Finding] = []
     components = find_components(table, layout.target)
-    notes += _sent_elsewhere(table, layout, chosen.get("target"), bool(components))
+    findings += _sent_elsewhere(table, layout, chosen.get("target"), bool(components))
     # Labels follow the group, by which they are judged, and pairs take what is left.
     rest = sorted(layout.roles, key=lambda role: (role.partner is not None, role.text))
     first = [role for role in rest if not role.text and not role.partner]
@@ -68,7 +72,7 @@ def cast_columns(
         taken = [*chosen.values(), *components, *aside]
         if role.text and role is not layout.group:
             found, doubts = _labels_for(role, table, taken, chosen.get("group"), layout)
-            notes += doubts
+            findings += doubts
         else:
             found = candidates(table, role, taken)
         if role is layout.target and not found:
@@ -79,25 +83,27 @@ def cast_columns(
             doubt = f"{quoted(found)} could each be the {role.label}. Choose with {role.option}."
             if role.required:
                 raise InputError(doubt)
-            notes.append(doubt)
+            findings.append(caution(doubt) if role.text else open_point(doubt))
         if len(found) == 1 or (found and role.text):
             chosen[role.name] = found[0]
-            notes += _guess(table, found[0], role)
+            findings += _guess(table, found[0], role)
     for role in (layout.target, *layout.roles):
         if role.name in chosen and not role.text:
             require_numbers(table.columns[chosen[role.name]], role)
     paired = with_partners(chosen, layout)
-    notes += [
-        f"'{chosen[role.name]}' is not used as the {role.label}, since its pair has no column."
+    findings += [
+        caution(f"'{chosen[role.name]}' is not used as the {role.label}: its pair has no column.")
         for role in layout.roles
         if role.name in chosen and role.name not in paired
     ]
     target, group = chosen.get("target"), chosen.get("group")
-    return Cast(target, components, paired, group, notes, dict(aside), "group" in named)
+    return Cast(target, components, paired, group, findings, dict(aside), "group" in named)
 
 
-def _sent_elsewhere(table: Table, layout: Layout, target: str | None, has_parts: bool) -> list[str]:
-    """Notes on the targets of other studies. One that is meant as this study's is refused."""
+def _sent_elsewhere(
+    table: Table, layout: Layout, target: str | None, has_parts: bool
+) -> list[Finding]:
+    """A detail on the targets of other studies. One that is meant as this study's is refused."""
     notes, own = [], candidates(table, layout.target)
     for role, program in layout.elsewhere:
         for name, column in table.columns.items():
@@ -108,7 +114,7 @@ def _sent_elsewhere(table: Table, layout: Layout, target: str | None, has_parts:
             advice = f"'{name}' is {role.label}, which has a study of its own: run `{program}`."
             if name == target or not (target or own or has_parts):
                 raise InputError(f"{advice} This one is for {layout.target.label}.")
-            notes.append(advice)
+            notes.append(detail(advice))
     return notes[:1]
 
 
@@ -137,13 +143,22 @@ def named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None])
     return chosen
 
 
-def on_guess(name: str, role: Role) -> str:
-    """The note for a column that may well not have the role that it is given."""
-    return f"'{name}' is taken as the {role.label}{AS_A_GUESS}{role.option} changes that."
+def on_guess(name: str, role: Role) -> Finding:
+    """The caution for a column that may well not have the role that it is given."""
+    return caution(f"'{name}' is taken as the {role.label}{AS_A_GUESS}{role.option} changes that.")
 
 
-def _guess(table: Table, name: str, role: Role) -> list[str]:
-    """A note, if the column has its role by a weak match."""
+def is_usual(column: Column, role: Role) -> bool:
+    """Whether a column in one of the role's units, or in none, has values of the `usual` size."""
+    if role.usual is None or not holds_numbers(column):
+        return False
+    unit = role.units[0]
+    median = convert(np.nanmedian(quantities(column)), unit_of(column) or unit, unit)
+    return bool(role.usual[0] <= median <= role.usual[1])
+
+
+def _guess(table: Table, name: str, role: Role) -> list[Finding]:
+    """A finding, if the column has its role by a weak match."""
     rank = _rank(table.columns[name], role) or 0
     if not role.is_guess(rank):
         return []
@@ -152,6 +167,15 @@ def _guess(table: Table, name: str, role: Role) -> list[str]:
         raise InputError(
             f"{problem} '{name}' would be a guess. Name the column with {role.option}."
         )
+    column = table.columns[name]
+    # A whole blast's explosive, taken for the charge per delay, would allow many times too much.
+    if role.per_group and (is_last_resort or (unit_of(column) and not is_usual(column, role))):
+        key = role.option.removeprefix("--")
+        text = (
+            f"'{name}' may be the {role.label}, or a total. If it is the {role.label}, write "
+            f'{key} = "{name}" in site.toml, or give {role.option}. If not, add a column that is.'
+        )
+        return [open_point(text)]
     return [on_guess(name, role)]
 
 
@@ -167,8 +191,8 @@ def misfit(table: Table, role: Role, better_than: float = np.inf) -> str | None:
 
 def _labels_for(
     role: Role, table: Table, taken: list[str], group: str | None, layout: Layout
-) -> tuple[list[str], list[str]]:
-    """The columns of text for a role, and notes on those that their values rule out."""
+) -> tuple[list[str], list[Finding]]:
+    """The columns of text for a role, and findings on those that their values rule out."""
     numeric = [name for name, column in table.columns.items() if holds_numbers(column)]
     taken, notes = [*taken, *numeric], []
     while found := candidates(table, role, taken):
@@ -181,8 +205,10 @@ def _labels_for(
             break
         taken += unfit
         notes += [
-            f"'{name}' never changes within a {layout.group.label}, so it is not taken as the "
-            f"{role.label}; {role.option} changes that."
+            caution(
+                f"'{name}' never changes within a {layout.group.label}, so it is not taken as the "
+                f"{role.label}; {role.option} changes that."
+            )
             for name in unfit
         ]
     return found, notes
@@ -208,7 +234,7 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
         rank = None if name in taken else _rank(column, role)
         if rank is None or column.empty.all() or not has_fitting_unit(column, role):
             continue
-        if role.text or holds_numbers(column, role, share=0 if role.required else 0.5):
+        if role.text or (holds_results if role.required else holds_numbers)(column, role):
             ranks[name] = rank
     surest = min(ranks.values(), default=0)
     best: list[Column] = []
@@ -267,7 +293,7 @@ def match_name(name: str, names: Collection[str]) -> str | None:
 
 
 def require_numbers(column: Column, role: Role) -> None:
-    if not holds_numbers(column, role, share=0):
+    if not holds_results(column, role):
         given = np.flatnonzero(column.given)
         if len(given) and column.failed[given[0]]:
             raise InputError(f"The {role.label} has no numbers. {column.why_no_number(given[0])}.")

@@ -2,27 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from studies.findings import NONE_SETTLED, Decisions, Finding
+
 if TYPE_CHECKING:
+    import numpy as np
+
+    from studies.records.dates import Dates
     from wrf.data.arrays import Floats, Ints
     from wrf.tables.table import Column, Table
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table, with the columns that have a role."""
+    """A table, with the columns that have a role and what is known of its rows."""
 
     table: Table
     roles: dict[str, str]
     """Role → column."""
-    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    decisions: Decisions = NONE_SETTLED
+    day_first: bool | None = None
+    """How the site's records write a date such as 05/11, if they tell."""
+    dates: Dates | None = None
+    group_names: np.ndarray | None = None
+    """Each row's blast or mix, as a decision names it."""
 
     def column(self, role: str) -> Column:
         """The column that has the role."""
         return self.table.columns[self.roles[role]]
+
+    def names_of(self, rows: Iterable[int]) -> list[str]:
+        """The names of these rows' groups."""
+        return ["" if self.group_names is None else self.group_names[row] for row in rows]
+
+    def noting(self, *findings: Finding) -> Sheet:
+        """The sheet with more findings."""
+        return replace(self, findings=[*self.findings, *findings])
+
+    def take(self, rows: Ints) -> Sheet:
+        """The sheet of these rows."""
+        return replace(
+            self,
+            table=self.table.take(rows),
+            dates=self.dates.take(rows) if self.dates else None,
+            group_names=None if self.group_names is None else self.group_names[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a row that has a result cannot be used as it stands."""
+
+    kind: str
+    """It follows the target's label in a decision's subject, as in `with no distance`. Users'
+    files hold it, so it never changes."""
+    reason: str
+    may_be_true: bool = False
+    """The user may vouch for the row, which is then used."""
 
 
 @dataclass(frozen=True)
@@ -41,19 +81,6 @@ class Results:
 
 
 @dataclass(frozen=True)
-class Dates:
-    """When each row was recorded."""
-
-    column: str
-    days: Floats
-    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
-    keys: Floats
-    """Equal for rows of one day, even if it is written in words that we cannot read."""
-    order: Ints
-    note: str
-
-
-@dataclass(frozen=True)
 class Unfolded:
     """A table with one result in each row. Rows that came from one line share its number."""
 
@@ -62,7 +89,7 @@ class Unfolded:
     """The column of results, unless it is yet to be found by its heading."""
     aside: dict[str, str] = field(default_factory=dict)
     """Column → why it is no input."""
-    notes: list[str] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 class Rules:
@@ -85,8 +112,8 @@ class Rules:
         """
         return sheet
 
-    def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
-        """Row → why its values cannot be true, and notes on rows that are only doubtful."""
+    def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
+        """Row → why its values cannot be true, and findings on rows that are only doubtful."""
         return {}, []
 
     def floors(self, sheet: Sheet, results: Results) -> Floats | None:

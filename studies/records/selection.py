@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from studies.findings import Finding, detail
 from studies.records.assumed import is_setting
 from studies.records.bookkeeping import find_bookkeeping, find_naming
+from studies.records.dates import Dates
 from studies.records.groups import find_groups
 from studies.records.held_out import HeldOut
 from studies.records.inputs import MEASURED, judge_columns, may_be_the_target
@@ -19,8 +21,9 @@ from studies.records.leaks import (
 )
 from studies.records.model import Derived
 from studies.records.roles import MAX_LEVELS, Cast
-from studies.records.rules import Dates, Results
+from studies.records.rules import Results
 from studies.records.values import content, holds_numbers, quantities
+from studies.records.words import is_flag
 from wrf.data.arrays import Ints
 from wrf.tables.table import Table
 
@@ -35,10 +38,10 @@ class Selection:
     unused: dict[str, str]
     """Column → why it is not an input."""
     derived: dict[str, Derived]
-    doubts: list[str]
-    """Notes on the columns that were left out by their values alone."""
+    doubts: list[Finding]
+    """On the columns that were left out by their values alone."""
     groups: Ints
-    on_groups: list[str]
+    on_groups: list[Finding]
 
 
 @dataclass(frozen=True)
@@ -62,6 +65,13 @@ def select_inputs(
     The inputs that the user `asked` for tell groups apart only where there is no default one.
     """
     unused, derived = judge_columns(table, cast, layout)
+    measured = results.censoring == 0
+    if measured.any() and not measured.all():
+        # A flag that is raised only where there is no number, such as `Swollen`, is a result.
+        flags = [n for n, column in table.columns.items() if is_flag(column) and n not in unused]
+        for name in (name for name in flags if name not in cast.roles.values()):
+            if len(set(table.columns[name].text[measured])) == 1:
+                unused[name] = MEASURED
     possible = [name for name in table.columns if name not in unused and name != cast.target]
     free = [name for name in possible if name not in cast.roles.values()]
 
@@ -79,7 +89,6 @@ def select_inputs(
     with_all = grouping_without([])
     groups_follow_inputs = not any(role.required for role in layout.roles)
     without_finest = grouping_without(finest) if finest and groups_follow_inputs else with_all
-    measured = results.censoring == 0
     rows = np.intersect1d(
         held_out.training_rows(with_all.groups, measured),
         held_out.training_rows(without_finest.groups, measured),
@@ -88,13 +97,13 @@ def select_inputs(
     grouping = without_finest if set(finest) <= set(leaks) else with_all
     by_values = grouping.bookkeeping | leaks
     doubts = [
-        f"'{name}' is left out by its values ({by_values[name]}). --inputs would keep it."
+        detail(f"'{name}' is left out by its values ({by_values[name]}). --inputs would keep it.")
         for name in free
         if name in by_values
     ]
     unused |= by_values
     in_order = {name: unused[name] for name in table.columns if name in unused}
-    return Selection(in_order, derived, doubts, grouping.groups, grouping.notes)
+    return Selection(in_order, derived, doubts, grouping.groups, list(map(detail, grouping.notes)))
 
 
 def _finest(table: Table, names: list[str]) -> list[str]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from studies.findings import Finding, caution
 from studies.records.headings import plain_words
 from studies.records.layout import mentions
 from wrf.data.arrays import Bools, Ints
@@ -50,14 +51,15 @@ def _marks(column: Column, words: pd.Series) -> tuple[str, str]:
     return _TRAINING, _TEST if has_test_rows else _VALIDATION
 
 
-def parting_note(table: Table, name: str, test: Bools, groups: Ints, label: str) -> list[str]:
+def parting_note(table: Table, name: str, test: Bools, groups: Ints, label: str) -> list[Finding]:
     """A warning, if some group has rows on both sides."""
     parted = np.intersect1d(groups[test], groups[~test])
     if not len(parted):
         return []
     leaking = np.flatnonzero(test & np.isin(groups, parted))
-    return [
+    text = (
         f"'{name}' parts a {label} between training and test rows, in {len(parted):,} of "
         f"{len(np.unique(groups)):,} cases (test {table.name_lines(leaking)}). The split is used "
         f"as given, so the test scores may be better than a new {label} would give."
-    ]
+    )
+    return [caution(text, table.lines[leaking])]

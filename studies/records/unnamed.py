@@ -1,6 +1,7 @@
 """Roles that no heading names, guessed from units and values, and so in any language."""
 
 from collections.abc import Collection
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,12 +18,12 @@ from studies.records.roles import (
     has_fitting_unit,
     heading_of,
     is_category,
+    is_usual,
     misfit,
     on_guess,
 )
 from studies.records.rules import Sheet
-from studies.records.units import convert
-from studies.records.values import content, holds_numbers, labels, quantities, unit_of
+from studies.records.values import content, labels, quantities, unit_of
 from wrf.data.arrays import Ints
 from wrf.tables.table import Column, Table
 
@@ -46,7 +47,7 @@ def guess_target(table: Table, layout: Layout, taken: Collection[str]) -> str | 
 
 def with_guessed_roles(sheet: Sheet, cast: Cast, layout: Layout) -> Sheet:
     """The sheet with each role that no heading names and just one column suits."""
-    table, roles, notes = sheet.table, dict(sheet.roles), list(sheet.notes)
+    table, roles, findings = sheet.table, dict(sheet.roles), list(sheet.findings)
     for role in layout.roles:
         if role.name in roles or (not role.text and candidates(table, role)):
             continue
@@ -61,17 +62,8 @@ def with_guessed_roles(sheet: Sheet, cast: Cast, layout: Layout) -> Sheet:
             found = [c for c in _unknown(table, role, taken, layout) if _is_spread(c, groups)]
         if len(found) == 1:
             roles[role.name] = found[0].name
-            notes.append(on_guess(found[0].name, role))
-    return Sheet(table, roles, notes)
-
-
-def is_usual(column: Column, role: Role) -> bool:
-    """Whether a column in one of the role's units, or in none, has values of the `usual` size."""
-    if role.usual is None or not holds_numbers(column):
-        return False
-    unit = role.units[0]
-    median = convert(np.nanmedian(quantities(column)), unit_of(column) or unit, unit)
-    return bool(role.usual[0] <= median <= role.usual[1])
+            findings.append(on_guess(found[0].name, role))
+    return replace(sheet, roles=roles, findings=findings)
 
 
 def _in_its_unit(

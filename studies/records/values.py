@@ -11,8 +11,9 @@ from typing import TypeVar
 import numpy as np
 import pandas as pd
 
-from studies.records.headings import read_heading
-from studies.records.layout import Role
+from studies.findings import Ambiguity, Decisions
+from studies.records.headings import plain_words, read_heading
+from studies.records.layout import Role, mentions
 from studies.records.units import convert, find_unit, kind_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table
@@ -20,6 +21,8 @@ from wrf.tables.table import Column, Table
 Label = TypeVar("Label")
 
 SIGNS = "<>≤≥="
+ANOTHER_PLACE = "another place"
+"""What a name means that is nobody else's, and so stays as it is."""
 _LARGEST = 1e30  # a forest works in 32 bits
 _LARGEST_MEASURE = 1e12
 _UNIT_WORDS = {"unit", "units", "uom", "unidad", "unidades", "unite", "einheit"}
@@ -66,6 +69,35 @@ def holds_numbers(column: Column, role: Role | None = None, share: float = 0.5) 
     return bool(np.isfinite(quantities(column, role)).sum() > share * (~column.empty).sum())
 
 
+def holds_results(column: Column, role: Role) -> bool:
+    """Whether any cell is a number or, for a target, a bound such as `<0.5` or `No trigger`."""
+    if holds_numbers(column, role, share=0):
+        return True
+    if not role.floor.words:
+        return False
+    texts = set(column.text[column.given])
+    return any(
+        re.match(r"[<>≤≥]=? ?[\d.]", text) or mentions(plain_words(text), role.floor.words)
+        for text in texts
+    )
+
+
+def with_settled_names(table: Table, name: str, decisions: Decisions) -> Table:
+    """The table with each of the column's names that the user says is another's made that one."""
+    meant = {_spelling(each.subject): each for each in decisions.on("name")}
+    if not meant:
+        return table
+    column = table.columns[name]
+    codes, texts = pd.factorize(column.text)
+    names = list(texts)
+    for place, text in enumerate(texts):
+        if decision := meant.get(_spelling(text)):
+            rivals = tuple(each.means for each in decisions.on("name", decision.subject))
+            meaning = Ambiguity("name", decision.subject, rivals).meaning(decisions) or text
+            names[place] = text if _spelling(meaning) == ANOTHER_PLACE else meaning
+    return table.with_column(replace(column, cells=np.array(names, dtype=object)[codes]))
+
+
 def content(column: Column) -> np.ndarray:
     """The column's quantities, or its labels if it is text."""
     return quantities(column) if holds_numbers(column) else labels(column)
@@ -76,7 +108,7 @@ def labels(column: Column) -> np.ndarray:
     codes, distinct = pd.factorize(column.labels)
     keys = [_spelling(label) for label in distinct]
     commonest: dict[str, str] = {}
-    for code in np.argsort(-np.bincount(codes[codes >= 0]), kind="stable"):
+    for code in np.lexsort([distinct.astype(str), -np.bincount(codes[codes >= 0])]):
         commonest.setdefault(keys[code], distinct[code])
     return np.array([*(commonest[key] for key in keys), np.nan], dtype=object)[codes]
 

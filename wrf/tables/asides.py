@@ -45,6 +45,24 @@ def find_asides(table: Table, header: list[np.ndarray]) -> dict[int, str]:
     return asides
 
 
+def like_records(table: Table, asides: dict[int, str]) -> list[int]:
+    """Those of the asides that have a record's cells, as the row of a shot named `#21` has."""
+    records = np.delete(np.arange(len(table)), list(asides))
+    if not asides or not len(records):
+        return []
+    usual = [c for c in table.columns.values() if (c.cells[records] != "").mean() >= 0.9]
+    numeric = [c for c in usual if np.isfinite(c.amounts[records]).mean() > 0.5]
+    worded = [c for c in usual if all(c is not other for other in numeric)]
+    first, found = next(iter(table.columns.values())), []
+    for row in asides:
+        numbers = sum(np.isfinite(column.amounts[row]) for column in numeric)
+        # A total has numbers too, but no date or name beside its label.
+        names = sum(column.cells[row] != "" for column in worded)
+        if numbers >= 2 and (is_comment(first.cells[row]) or names == len(worded) > 1):
+            found.append(row)
+    return found
+
+
 def _summaries(
     columns: list[Column], numeric: list[bool], filled: Bools, wordy: Bools
 ) -> dict[int, str]:

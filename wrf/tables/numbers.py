@@ -30,6 +30,8 @@ _WRITTEN = re.compile(
 )
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _DEVIATION = re.compile(r"(?<=\d) ?(±|\+/-) ?[\d.,]+(?![\d.,]| ?%)")
+MARKED = re.compile(r"^[*†‡~≈∼]+ ?(?=[\d.<>])|(?<=\d) ?[*†‡§!?]+$|(?<=\d)(?<!^10)[¹²³⁴-⁹]\)?$")
+"""A footnote's mark, or one for "about". The number stands as it is."""
 _SIMPLE = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 
 
@@ -85,7 +87,7 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
             return float(cell), float(cell), ""
         if point != len(cell) - 4:
             return float(cell), np.nan, ""
-    text = unicodedata.normalize("NFKC", cell).replace("−", "-").replace("–", "-")
+    text = unicodedata.normalize("NFKC", MARKED.sub("", cell)).replace("−", "-").replace("–", "-")
     # Spreadsheets mark a number kept as text with a quote, or write it as ="12".
     text = re.sub(r'^[\'`]|^="(.*)"$', r"\1", text)
     text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # accountants' negatives

@@ -15,7 +15,7 @@ from python_calamine import CellError
 
 from wrf.data.arrays import Ints
 from wrf.errors import InputError
-from wrf.tables.asides import find_asides
+from wrf.tables.asides import find_asides, like_records
 from wrf.tables.files import read_grids
 from wrf.tables.grid import Grid, check_size
 from wrf.tables.header import Header, as_text, find_header
@@ -58,8 +58,9 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     1     240.0  2.9
     """
     table = understand_table(path, sheet, _with_numbers)
-    left_out = [*table.skipped.items(), *table.broken.items()]
-    table = table.take(np.flatnonzero(~np.isin(table.lines, list(table.broken))))
+    unread = table.broken | table.suspect
+    left_out = [*table.skipped.items(), *unread.items()]
+    table = table.take(np.flatnonzero(~np.isin(table.lines, list(unread))))
     data = {}
     for name, column in table.columns.items():
         data[name] = column.labels
@@ -153,6 +154,7 @@ def _from_grid(grid: Grid) -> Table:
     cells = cells[:, kept]
     table = _table(grid.name, header, cells[header.end :], lines[header.end :], grid.separator)
     asides = find_asides(table, list(cells[header.row : header.end]))
+    suspect = {int(table.lines[row]): asides.pop(row) for row in like_records(table, asides)}
     skipped = {int(table.lines[row]): reason for row, reason in asides.items()}
     table = table.take(np.delete(np.arange(len(table)), list(asides)))
     if not len(table):
@@ -161,7 +163,9 @@ def _from_grid(grid: Grid) -> Table:
     notes = []
     if len(hidden := np.flatnonzero(np.isin(table.lines, grid.hidden_lines))):
         notes.append(f"Hidden rows are used like any other: {table.name_lines(hidden)}.")
-    return replace(table, skipped=skipped, broken=broken, titles=titles, notes=tuple(notes))
+    return replace(
+        table, skipped=skipped, broken=broken, suspect=suspect, titles=titles, notes=tuple(notes)
+    )
 
 
 def _percent_columns(grid: Grid, cells: np.ndarray) -> dict[int, str]:

@@ -117,6 +117,8 @@ class Table:
     """Line → why it is not a row: a total, a note or the header again."""
     broken: dict[int, str] = field(default_factory=dict)
     """Line → why that row's cells cannot be matched to the columns."""
+    suspect: dict[int, str] = field(default_factory=dict)
+    """Line → why that row may be no record, though it has the cells of one."""
     titles: tuple[str, ...] = ()
     """The cells above the header."""
     notes: tuple[str, ...] = ()

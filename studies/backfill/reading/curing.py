@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from studies.backfill.reading.result_columns import split_age
-from studies.records.dates import days_between, is_date, read_dates
+from studies.findings import caution, detail
+from studies.records.dates import Dates, days_between, is_date, read_dates
 from studies.records.layout import Role, mentions
 from studies.records.roles import candidates, heading_of, on_guess, quoted
-from studies.records.rules import Dates, Sheet
+from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of
 from studies.records.values import quantities, unit_of
 from wrf.data.arrays import Floats
@@ -33,7 +34,7 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
     ]
     if len(periods) == 1 and periods[0] not in sheet.roles.values():
         guess = on_guess(periods[0], age)
-        return Sheet(table, sheet.roles | {age.name: periods[0]}, [*sheet.notes, guess])
+        return replace(sheet, roles=sheet.roles | {age.name: periods[0]}).noting(guess)
     dates = [column for column in table.columns.values() if is_date(column)]
     cast, tested = _cast_and_tested(dates)
     if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0]:
@@ -43,16 +44,14 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
         advice = (
             f"No age is read from {names}. If two give it, call them 'Cast date' and 'Test date'."
         )
-        return replace(sheet, notes=[*sheet.notes, advice])
+        return sheet.noting(caution(advice))
     span = f"from '{cast[0].name}' to '{tested[0].name}'"
     if (days := days_between(cast[0], tested[0])) is None:
         unclear = f"The days {span} are unclear. Add a column of ages."
-        return replace(sheet, notes=[*sheet.notes, unclear])
-    return Sheet(
-        table.with_column(Column.of_numbers(AGE_COLUMN, days)),
-        sheet.roles | {age.name: AGE_COLUMN},
-        [*sheet.notes, f"'{AGE_COLUMN}' is counted {span}."],
-    )
+        return sheet.noting(caution(unclear))
+    table = table.with_column(Column.of_numbers(AGE_COLUMN, days))
+    counted = detail(f"'{AGE_COLUMN}' is counted {span}.")
+    return replace(sheet, table=table, roles=sheet.roles | {age.name: AGE_COLUMN}).noting(counted)
 
 
 def casting_dates(sheet: Sheet, age: Role) -> Dates | None:
@@ -62,13 +61,11 @@ def casting_dates(sheet: Sheet, age: Role) -> Dates | None:
     aged = [column for column in dates if split_age(column.name)[0] is not None]
     later = {column.name for column in (*tested, *aged)}
     if first := [*cast, *(column for column in dates if column.name not in later)]:
-        return read_dates(first[0])
+        return read_dates(first[0], sheet.decisions, sheet.day_first)
     ages = split_age(aged[0].name)[0] if aged else _ages_in_days(sheet, age)
     if not dates or ages is None:
         return None
-    found = read_dates((aged or tested)[0])
-    note = f"{found.note} The day of casting is that day less the age."
-    return replace(found, days=found.days - ages, keys=found.keys - ages, note=note)
+    return read_dates((aged or tested)[0], sheet.decisions, sheet.day_first).earlier(ages)
 
 
 def _ages_in_days(sheet: Sheet, age: Role) -> Floats | None:

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from studies.backfill.reading.curing import casting_dates, with_age
 from studies.backfill.reading.passing import is_passing_name
 from studies.backfill.reading.wide import unfold
+from studies.findings import Finding
+from studies.records.dates import Dates
 from studies.records.layout import Role
-from studies.records.rules import Dates, Results, Rules, Sheet, Unfolded
+from studies.records.rules import Fault, Results, Rules, Sheet, Unfolded
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -34,7 +36,7 @@ class LabRules(Rules):
             return "bookkeeping: each of its names is in use only for a while"
         return None
 
-    def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
+    def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
         # A negative strength has been left out as a slip, so these are of some other quantity.
         if negative := int((results.y < 0).sum()):
             raise InputError(

@@ -9,6 +9,7 @@ import pandas as pd
 
 from studies.backfill.reading.curing import AGE_COLUMN
 from studies.backfill.reading.result_columns import ResultHeading, read_result_heading
+from studies.findings import caution, detail
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Role, mentions
 from studies.records.model import AS_A_GUESS
@@ -66,7 +67,7 @@ def unfold(
             f"{quoted(guessed)} are taken as strengths by their unit{AS_A_GUESS}--target "
             "changes that."
         )
-        return replace(long, notes=[guess, *long.notes])
+        return replace(long, findings=[caution(guess), *long.findings])
     return long
 
 
@@ -222,7 +223,7 @@ def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str |
     note = f"Each cell of {quoted(read)} is read as a row of '{strengths.name}'"
     days = dict.fromkeys(f"{results[name].days:g}" for name in names if name not in undated)
     note += f", at {', '.join(days)} days." if days else "."
-    return Unfolded(replace(long, columns=kept), strengths.name, aside, [note])
+    return Unfolded(replace(long, columns=kept), strengths.name, aside, [detail(note)])
 
 
 def _cells_to_read(columns: list[Column], headings: list[ResultHeading]) -> Bools:

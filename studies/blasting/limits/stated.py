@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.blasting.layout import OVERPRESSURE, PPV
+from studies.blasting.layout import LAYOUT, OVERPRESSURE, PPV
 from studies.blasting.limits.columns import (
     limit_columns,
     limit_texts,
@@ -18,7 +18,7 @@ from studies.blasting.readings import Logs
 from studies.findings import Finding, caution, detail
 from studies.records.layout import Role
 from studies.records.model import Schema
-from studies.records.results import largest_component, read_results, with_levels, with_remarks
+from studies.records.results import largest_component, read_target, with_levels
 from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.values import unit_of
@@ -55,7 +55,8 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
             with_units.append((table.columns[sheet.roles[name]], schema.roles[name]))
     require_clear_units(with_units, schema)
     if column:
-        results, on_results = _results(sheet, column, role)
+        results, on_cells = _results(sheet, column, role)
+        on_results = []
         unit = unit_of(column)
         if unit and unit != schema.units.get(schema.target):
             results = replace(results, y=logs.converted(results.y, unit))
@@ -70,7 +71,7 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
             text = f"A component is larger than '{column.name}' on {table.name_lines(under)}"
             findings.append(caution(f"{text}, and is taken as the reading.", table.lines[under]))
         stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
-        findings += map(detail, on_results)
+        findings += [*on_cells, *map(detail, on_results)]
     return stated, findings
 
 
@@ -104,17 +105,17 @@ def _largest_components(table: Table, logs: Logs, role: Role) -> Floats:
     return largest
 
 
-def _results(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[str]]:
+def _results(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[Finding]]:
     """Unlike the records, these may all be bounds, or be missing."""
     table = sheet.table
-    results, reasons = read_results(with_remarks(column, table, role), role)
-    results.y[list(reasons)] = np.nan
+    target = read_target(column, sheet, replace(LAYOUT, target=role))
+    results = target.results
     floors = trigger_levels(sheet, results)
     y = np.where((results.censoring < 0) & np.isnan(results.y), floors, results.y)
     read = np.flatnonzero(np.isfinite(y) | (results.censoring != 0))
     results = replace(results, y=y)
-    notes: list[str] = []
+    findings: list[Finding] = []
     if (results.censoring[read] == 0).any():
-        levelled, notes = with_levels(results.take(read), None, role, table.take(read))
+        levelled, findings = with_levels(results.take(read), None, role, table.take(read))
         y[read] = levelled.y
-    return results, notes
+    return results, target.findings + findings

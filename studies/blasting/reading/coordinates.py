@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from studies.findings import caution, detail
 from studies.records.layout import mentions
 from studies.records.roles import heading_of, quoted
 from studies.records.rules import Sheet
@@ -33,7 +34,7 @@ def with_monitors(sheet: Sheet, places: Mapping[str, Floats], unit: str | None) 
         roles[f"monitor_{axis}"] = name = f"Monitor {axis} ({unit})" if unit else f"Monitor {axis}"
         table = table.with_column(Column.of_numbers(name, values))
     note = "Each monitor is taken to stand at the receptor of its name."
-    return Sheet(table, roles, [*sheet.notes, note])
+    return replace(sheet, table=table, roles=roles).noting(detail(note))
 
 
 def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
@@ -51,7 +52,7 @@ def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
             "degrees, so they do not place shots and monitors for the model."
         )
         others = {role: name for role, name in sheet.roles.items() if role not in _ROLES}
-        sheet = Sheet(sheet.table, others, [*sheet.notes, note])
+        sheet = replace(sheet, roles=others).noting(detail(note))
         if in_degrees == [True, True]:
             return _with_spans(sheet, _great_circle(columns), "m", columns)
         return sheet
@@ -61,7 +62,7 @@ def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         for column in unstated:
             table = table.with_column(replace(column, caption=unit))
         note = f"Coordinates that state no unit are taken to be in {unit}."
-        sheet = Sheet(table, sheet.roles, [*sheet.notes, note])
+        sheet = replace(sheet, table=table).noting(detail(note))
     if len(columns) < len(_ROLES):
         return sheet
     places = [_converted(quantities(column), unit_of(column), unit) for column in columns]
@@ -130,27 +131,27 @@ def _with_spans(sheet: Sheet, spans: Floats, unit: str | None, columns: list[Col
     if "distance" not in sheet.roles:
         column = Column.of_numbers(f"Distance ({unit})" if unit else "Distance", spans)
         last = max((each.name for each in columns), key=list(table.columns).index)
-        return Sheet(
-            table.with_column(column, after=last),
-            sheet.roles | {"distance": column.name},
-            [*sheet.notes, f"'{column.name}' is worked out from the coordinates."],
-        )
-    column, notes = sheet.column("distance"), list(sheet.notes)
+        table, roles = table.with_column(column, last), sheet.roles | {"distance": column.name}
+        worked_out = detail(f"'{column.name}' is worked out from the coordinates.")
+        return replace(sheet, table=table, roles=roles).noting(worked_out)
+    column = sheet.column("distance")
     own = unit_of(column) or unit
     if own and kind_of(own) != "length":
         return sheet
     spans, written = _converted(spans, unit, own), quantities(column)
     slack = np.maximum(_SLACK_SHARE * written, convert(_SLACK_METRES, "m", own or "m"))
     if len(apart := np.flatnonzero(np.abs(spans - written) > slack)):
-        notes.append(
+        text = (
             f"'{column.name}' and the coordinates disagree on {table.name_lines(apart)}: the first "
             f"has {written[apart[0]]:g}, where they give {spans[apart[0]]:.0f}. The written "
             "distance is used; check both."
         )
+        sheet = sheet.noting(caution(text, table.lines[apart]))
     if (gaps := column.empty & np.isfinite(spans)).any():
         cells = np.where(gaps, spans.astype(object), column.cells)
         amounts = np.where(gaps, spans, column.amounts)
         table = table.with_column(replace(column, cells=cells, amounts=amounts))
         where = table.name_lines(np.flatnonzero(gaps))
-        notes.append(f"'{column.name}' is worked out from the coordinates on {where}.")
-    return Sheet(table, sheet.roles, notes)
+        text = f"'{column.name}' is worked out from the coordinates on {where}."
+        sheet = sheet.noting(detail(text, table.lines[gaps]))
+    return replace(sheet, table=table)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from studies.findings import detail
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Role
 from studies.records.roles import candidates, quoted
@@ -48,7 +49,7 @@ def unfold_monitors(
     used = {column.name for columns in sets.values() for column in columns}
     kept = {name: column for name, column in long.columns.items() if name not in used}
     note = f"The columns of {quoted(monitors)} are read as a row for each monitor."
-    return Unfolded(replace(long, columns=kept), notes=[note])
+    return Unfolded(replace(long, columns=kept), findings=[detail(note)])
 
 
 def _own_words(names: list[str]) -> list[str]:

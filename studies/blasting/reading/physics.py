@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from studies.findings import Finding, caution
 from studies.records.layout import Role
 from studies.records.roles import heading_of, quoted
-from studies.records.rules import Results, Sheet
+from studies.records.rules import Fault, Results, Sheet
 from studies.records.units import convert, kind_of
 from studies.records.values import quantities, unit_of
 from wrf.data.arrays import Bools, Floats
@@ -16,8 +17,8 @@ CRATER = 0.3
 _USUAL_DECIBELS = (60, 170)
 
 
-def impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
-    """Row → why it cannot be true, and a note on the rows that are only doubtful."""
+def impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
+    """Row → why it cannot be true, and a caution on the rows that are only doubtful."""
     measured = results.censoring == 0
     if not measured.any():
         return {}, []
@@ -30,19 +31,25 @@ def impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, str],
     in_crater = scaled < min(CRATER, float(np.median(scaled[measured])) / 20)
     pair = quoted([distance.name, results.column.name])
     reasons = {
-        row: f"impossible: {distance.name} {d[row]:g} is within the crater, yet reads "
-        f"{results.column.text[row]}"
+        row: Fault(
+            "from within the crater",
+            f"impossible: {distance.name} {d[row]:g} is within the crater, yet reads "
+            f"{results.column.text[row]}",
+            may_be_true=True,
+        )
         for row in np.flatnonzero(in_crater & everyday).tolist()
     }
     for row in np.flatnonzero(swapped).tolist():
-        reasons[row] = f"{pair} look swapped: {d[row]:g} and {y[row]:g}"
+        reason = f"{pair} look swapped: {d[row]:g} and {y[row]:g}"
+        reasons[row] = Fault("that looks swapped with its distance", reason, may_be_true=True)
     doubtful = np.setdiff1d(np.flatnonzero(suspect | (scaled < CRATER)), list(reasons))
     if not len(doubtful):
         return reasons, []
-    return reasons, [
+    text = (
         f"The reading is very close to the blast on {sheet.table.name_lines(doubtful)}. It is "
         f"used; check the units, and that {pair} are not swapped."
-    ]
+    )
+    return reasons, [caution(text, sheet.table.lines[doubtful])]
 
 
 def require_decibels_stated(results: Results, overpressure: Role) -> None:

@@ -11,8 +11,9 @@ from studies.blasting.reading.instruments import names_an_instrument, refuse_a_w
 from studies.blasting.reading.monitor_columns import unfold_monitors
 from studies.blasting.reading.physics import impossible_readings, require_decibels_stated
 from studies.blasting.reading.triggers import trigger_levels
+from studies.findings import Finding
 from studies.records.layout import Role
-from studies.records.rules import Results, Rules, Sheet, Unfolded
+from studies.records.rules import Fault, Results, Rules, Sheet, Unfolded
 from studies.records.values import unit_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table
@@ -42,7 +43,7 @@ class BlastRules(Rules):
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return with_distance(with_monitors(sheet, self.places, self.grid_unit), model_units)
 
-    def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, str], list[str]]:
+    def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
         require_decibels_stated(results, self.overpressure)
         return impossible_readings(sheet, results)
 

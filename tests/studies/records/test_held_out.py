@@ -65,7 +65,7 @@ def test_an_input_stays_in_though_the_test_rows_follow_it(kind, heading):
     test = before.test.lines - 2
     # Values this large would decide any correlation over all the rows.
     table.loc[test, heading] *= 40
-    table.loc[test, target] = 1000 * table.loc[test, heading]
+    table.loc[test, target] = 100 * table.loc[test, heading]
     after = plan_of(study, table, target=target)
     assert heading in after.records.schema.inputs
     assert after.test.lines.tolist() == before.test.lines.tolist()

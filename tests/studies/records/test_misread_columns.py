@@ -6,6 +6,7 @@ import pytest
 
 from studies.backfill.layout import LAYOUT as BACKFILL
 from studies.blasting.layout import LAYOUT as PPV
+from studies.findings import at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
 from wrf.errors import InputError
@@ -190,7 +191,8 @@ def test_a_weak_match_is_shown_as_a_guess(lab):
 
 def test_one_fraction_among_percentages_is_pointed_out(lab):
     lab["Binder (%)"] = [0.03, *lab["Binder (%)"][1:]]
-    assert any("on line 2. If 0.03" in note for note in read_records(lab, BACKFILL).notes)
+    (point,) = at_level(read_records(lab, BACKFILL).findings, "open")
+    assert point.lines == (2,) and "0.03 is about 200 times below" in point.text
 
 
 def test_one_label_with_a_stop_or_in_wide_letters(lab):

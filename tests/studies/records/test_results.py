@@ -81,10 +81,11 @@ def test_the_largest_component_is_a_bound_only_if_it_must_be(site):
     assert bounds(records) == {0: (-1, 0.5), 2: (-1, 0.5), 3: (1, 12), 4: (-1, 0.5)}
 
 
-def test_a_sheet_of_nothing_but_bounds_is_refused(site):
-    site.loc[0, "D (m)"] = 0
+def test_a_sheet_of_nothing_but_bounds_needs_a_level(site):
+    records = read_records(site.assign(PPV="<2"), PPV)
+    assert list(bounds(records).values()) == [(-1, 2)] * 60
     with pytest.raises(InputError, match="only bounds"):
-        read_records(with_cells(site, "PPV", dict.fromkeys(range(1, 60), "<2")), PPV)
+        read_records(site.assign(PPV="NT"), PPV)
 
 
 def test_cylinders_that_never_set_are_rows(samples):
