@@ -30,9 +30,15 @@ UNEVEN_DESIGNS = {
 }
 
 
-def _chance(lab, rows, strengths):
+def chance_of_reaching(lab, rows, strengths):
     """That a cylinder of a new batch reaches its strength."""
     return ndtr(np.log(lab.median(rows) / np.maximum(strengths, 1e-9)) / lab.spread(rows))
+
+
+def strength_needing(lab, asked, binder):
+    """That which 95% of cylinders reach with just this much binder."""
+    exact = asked.assign(**{BINDER: binder})
+    return (lab.median(exact) * np.exp(-ndtri(0.95) * lab.spread(exact))).item()
 
 
 def offered(law, design, seed):
@@ -41,14 +47,13 @@ def offered(law, design, seed):
     model = model_of(lab.sheet(design, rng))
     settings = {TYPE: rng.choice(design[TYPE].unique()), SOLIDS: rng.choice([72, 74, 76, 78])}
     asked, need = pd.DataFrame([settings | {AGE: rng.choice([14, 28, 56])}]), rng.uniform(3.5, 8)
-    exact = asked.assign(**{BINDER: need})
-    strength = (lab.median(exact) * np.exp(-ndtri(0.95) * lab.spread(exact))).item()
+    strength = strength_needing(lab, asked, need)
     settings = {name: value for name, value in settings.items() if name in model.schema.inputs}
     try:
         binder = model.mixes(strength, asked.at[0, AGE], settings=settings).table.at[0, BINDER]
     except InputError:
         return {"refused": 1.0}
-    reach = _chance(lab, asked.assign(**{BINDER: binder}), strength).item()
+    reach = chance_of_reaching(lab, asked.assign(**{BINDER: binder}), strength).item()
     return {"reach the strength": reach, "binder ÷ true need": binder / need, "refused": 0.0}
 
 
@@ -72,7 +77,7 @@ def covered(law, design, seed):
         name: rng.uniform(design[name].min(), design[name].max(), 200) for name in (BINDER, SOLIDS)
     }
     new = pd.DataFrame(new | {TYPE: np.repeat(_BOTH, 100), AGE: rng.choice(AGES, 200)})
-    return _chance(lab, new, model.predict(new)["lower"]).groupby(new[TYPE]).mean()
+    return chance_of_reaching(lab, new, model.predict(new)["lower"]).groupby(new[TYPE]).mean()
 
 
 def coverage(seeds):

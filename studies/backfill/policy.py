@@ -3,15 +3,26 @@
 Each rule is a constant or a function, with its reason. The searches and `predict` only apply them.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
 from studies.backfill.ages import ON_TIME
 from studies.backfill.metering import metering_of
-from studies.backfill.programme import Programme, positions_among
+from studies.backfill.programme import Programme, listing, positions_among
 from studies.backfill.recipes import Recipes
-from studies.findings import OpenPointError, open_point
+from studies.findings import (
+    Ambiguity,
+    Finding,
+    OpenPointError,
+    caution,
+    detail,
+    name_lines,
+    open_point,
+)
 from studies.questions.amounts import Amount, read_amount, with_unit
+from studies.records.model import Records
 from studies.records.units import parse_quantity
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.digits import plain
@@ -42,6 +53,76 @@ def required_strength(strength: Amount, programme: Programme, safety_factor: flo
         text = f"A strength of {value:g} is far below the weakest mix on record, {weakest}."
         raise OpenPointError([open_point(f"{text} {way}")])
     return round(value * safety_factor, 12)
+
+
+# A value far from all its neighbours may be mistyped
+
+
+class FarValue(NamedTuple):
+    ratio: float
+    """To the nearest value that other batches have."""
+    least_power: float
+    """Strength follows a true value at least as this power. Real ones are three times as large."""
+
+
+FAR_VALUES = {"binder": FarValue(2, 0.4), "solids": FarValue(1.08, 1.5), "age": FarValue(1.5, 0.15)}
+"""An input so far beyond the others', which the strengths do not follow, is taken for a slip. It
+would stretch the range in which mixes are offered, as 47 typed for 74 would."""
+FAR_FROM_OTHER_MIXES, CHANCE_OF_A_FALSE_SLIP = 1.25, 0.004
+"""A mix is suspect if it lies this many times from what the other mixes predict, and so few sound
+laboratories would have any such mix. A dose of 7 typed as 4 looks like that."""
+FAR_FROM_TWINS, FAR_IN_USUAL_GAPS = 1.7, 4
+"""A specimen is suspect if it lies this many times from the others of its batch and age, and this
+many times as far as nine specimens in ten do."""
+_LEFT_OUT, _AS_WRITTEN = "left out", "as written"
+
+
+def on_far_results(rows: Records, sides: Ints, what: str, is_leanest: Bools) -> list[Finding]:
+    """What is far too strong is left out, and what is far too weak counts. Both are cautious.
+
+    Strength falls steeply towards the least dose that sets, so there a weak result is no surprise.
+    """
+    left_out = "It may be mistyped, so the model leaves it out"
+    counts = "It counts, and lowers the bounds: correct it if it is mistyped"
+    cases = [
+        (sides > 0, caution, "stronger", left_out),
+        ((sides < 0) & ~is_leanest, caution, "weaker", counts),
+        ((sides < 0) & is_leanest, detail, "weaker", counts),
+    ]
+    findings = []
+    for chosen, level, way, outcome in cases:
+        if len(lines := rows.lines[chosen]):
+            text = f"A {what} on {name_lines(lines)} is far {way} than those like it. {outcome}."
+            findings.append(level(text, lines))
+    return findings
+
+
+def on_far_values(rows: Records, role: str, sides: Ints) -> tuple[Bools, list[Finding]]:
+    """Which rows with a far input are left out. `sides` is +1 if too strong, and −1 if too weak.
+
+    Leaving out a weak one could hide a failure, and keeping it would bend the law. So it is open.
+    """
+    column, both = rows.schema.roles[role], (_LEFT_OUT, _AS_WRITTEN)
+    point = Ambiguity("rows", f"{column} far from the other mixes", both, both)
+    settled = np.array(point.meanings_for(rows.decisions, rows.group_names), dtype=object)
+
+    def named(chosen: Bools) -> tuple[str, Ints]:
+        values, lines = listing(rows.X[column][chosen]), rows.lines[chosen]
+        return f"{column} = {values} on {name_lines(lines)} is far from all the others", lines
+
+    findings, left_out = [], (sides != 0) & (settled != _AS_WRITTEN)
+    if (lean := left_out & (sides > 0) & pd.isna(settled)).any():
+        fact, lines = named(lean)
+        text = f"{fact}, yet hardly weaker. It may be mistyped, so the model leaves it out."
+        findings.append(caution(text, lines))
+    if (rich := left_out & (sides < 0) & pd.isna(settled)).any():
+        fact, lines = named(rich)
+        text = f"{fact}, yet hardly stronger. It may be mistyped, or that mix may have failed."
+        findings.append(point.ask(text, lines, rows.group_names[rich]))
+    if (chosen := left_out & (settled == _LEFT_OUT)).any():
+        fact, lines = named(chosen)
+        findings.append(detail(f"{fact}. It is left out, as site.toml says.", lines))
+    return left_out, findings
 
 
 # What the laboratory measured outranks the model

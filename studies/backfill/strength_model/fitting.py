@@ -13,7 +13,7 @@ from studies.backfill.strength_model.base import Base
 from studies.backfill.strength_model.change import Change, latest_changes
 from studies.backfill.strength_model.model import StrengthModel, expected_of_base
 from studies.backfill.strength_model.scales import Scales
-from studies.backfill.strength_model.screening import far_from_the_law, on_slips
+from studies.backfill.strength_model.screening import screen
 from studies.findings import Finding
 from studies.records.model import Records
 from wrf.data.arrays import Floats, Ints
@@ -48,12 +48,16 @@ class Fit:
 def fit_strength_model(records: Records, base: Base | None = None) -> Fit:
     """With a `base`, the records hold its predictions under `BY_THE_BASE`."""
     every = by_batch(with_zeros_censored(records))
-    programme, binder = Programme.fit(every), Binder.of(every)
-    scales, drifts = Scales.fit(every.X, programme, binder), is_log(every, binder)
-    too_strong, too_weak = far_from_the_law(every, scales)
-    used = np.flatnonzero(~too_strong)
-    if too_strong.any():
-        programme = Programme.fit(every.take(used))
+    binder = Binder.of(every)
+    drifts = is_log(every, binder)
+    with one_blas_thread():
+        screened = screen(every, drifts)
+    used = np.flatnonzero(~screened.left_out)
+    believed = every.take(used)
+    programme = Programme.fit(believed)
+    if screened.left_out.any():
+        binder = Binder.of(believed)
+    scales = Scales.fit(believed.X, programme, binder)
     times = every.times[used] if drifts else _shuffled(every.times[used])
     used, times = (
         used[np.argsort(times, kind="stable")],
@@ -63,8 +67,8 @@ def fit_strength_model(records: Records, base: Base | None = None) -> Fit:
     with one_blas_thread():
         model, scores = _fitted(every.take(used), times, scales, base, drifts)
     deviations[used] = -scores
-    flagged = np.flatnonzero(too_strong), np.flatnonzero(too_weak)
-    return Fit(model, programme, binder, every, deviations, *flagged, on_slips(every, *flagged))
+    flagged = np.flatnonzero(screened.too_strong), np.flatnonzero(screened.too_weak)
+    return Fit(model, programme, binder, every, deviations, *flagged, screened.findings)
 
 
 def _shuffled(batches: Ints) -> Ints:

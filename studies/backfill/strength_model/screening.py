@@ -1,25 +1,86 @@
-"""Results that lie far from the laboratory's law, as one with a mistyped strength does."""
+"""Values that lie far from all their neighbours, as mistyped ones do.
+
+This finds them. `studies.backfill.policy` says how far is far, and what becomes of them.
+"""
+
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
+import pandas as pd
+from scipy.special import ndtr, softmax
 
-from studies.backfill.strength_model.scales import Scales
-from studies.findings import Finding, caution, name_lines
+from studies.backfill import policy
+from studies.backfill.binder import Binder
+from studies.backfill.programme import Programme
+from studies.backfill.strength_model import causes
+from studies.backfill.strength_model.scales import AGE, BINDER, Scales
+from studies.findings import Finding
 from studies.records.groups import same_rows
 from studies.records.model import Records
-from wrf.data.arrays import Bools, Ints
+from wrf.data.arrays import Bools, Floats, Ints
+from wrf.uncertainty.gaussian.filtering import Loaded
 from wrf.uncertainty.outliers import far_below
 
-_FEWEST_SCREENED = 8
-_SCATTER = 0.2
+_FEWEST_ROWS, _SCATTER = 8, 0.2
+_FEWEST_MIXES, _MOST_MIXES, _MOST_SUSPECTS = 5, 200, 6
+_FEW = 0.1
+"""Values that no more than this share of the batches have may all be slips."""
+_BATCH_SCATTERS = np.geomspace(0.02, 0.6, 16)
+_LOG_PRIOR = -0.5 * (np.log(_BATCH_SCATTERS / 0.06) / 0.7) ** 2
 
 
-def far_from_the_law(records: Records, scales: Scales) -> tuple[Bools, Bools]:
-    """The results that are far too strong to be believed, and those that are far too weak."""
-    strong, weak = np.zeros((2, len(records)), dtype=bool)
-    measured = np.flatnonzero(records.censoring == 0)
-    if len(measured) < _FEWEST_SCREENED:
-        return strong, weak
-    records = records.take(measured)
+@dataclass(frozen=True)
+class Screened:
+    """For each of the records."""
+
+    too_strong: Bools
+    too_weak: Bools
+    left_out: Bools
+    findings: list[Finding]
+
+
+def screen(records: Records, is_log: bool) -> Screened:
+    """In a plant's log, a batch that differs from the others is a matter of time, not typing."""
+    beyond = {role: _beyond_the_others(records, role) for role in policy.FAR_VALUES}
+    is_beyond = np.any([edges.notna() for edges in beyond.values()], axis=0)
+    ordinary = np.flatnonzero((records.censoring == 0) & ~is_beyond)
+    strong, weak, left_out = np.zeros((3, len(records)), dtype=bool)
+    if not len(ordinary):
+        return Screened(strong, weak, left_out, [])
+    others, findings = records.take(ordinary), []
+    scales = Scales.fit(others.X, Programme.fit(others), Binder.of(others))
+
+    is_leanest = np.zeros(len(records), dtype=bool)
+    if scales.binder:
+        doses = scales.binder.amounts(others.X)
+        is_leanest[ordinary] = (doses == np.fmin.reduce(doses)) & (doses < np.median(doses))
+
+    def note(sides: Ints, at: Ints, what: str, is_lean: Bools) -> None:
+        strong[at[sides > 0]] = left_out[at[sides > 0]] = weak[at[sides < 0]] = True
+        findings.extend(policy.on_far_results(records.take(at), sides, what, is_lean))
+
+    by_law, by_twins = _far_from_the_law(others, scales), _far_from_their_twins(others)
+    note(np.sign(by_law + by_twins), ordinary, "result", is_leanest[ordinary] & (by_twins == 0))
+    ordinary = ordinary[~(strong | weak)[ordinary]]
+    if not is_log:
+        note(_far_mixes(records.take(ordinary), scales), ordinary, "mix", is_leanest[ordinary])
+    sound = records.take(np.flatnonzero((records.censoring == 0) & ~(is_beyond | strong | weak)))
+    for role, edges in beyond.items():
+        positions = np.flatnonzero(edges.notna() & (records.censoring == 0) & ~left_out)
+        if len(positions) and len(sound):
+            far = records.take(positions)
+            sides = _unlike_their_values(far, role, edges.iloc[positions], sound, scales)
+            strong[positions[sides > 0]], weak[positions[sides < 0]] = True, True
+            left_out[positions], on_values = policy.on_far_values(far, role, sides)
+            findings += on_values
+    return Screened(strong, weak, left_out, findings)
+
+
+def _far_from_the_law(records: Records, scales: Scales) -> Ints:
+    """+1 for a result that is several times too strong, and −1 for one that is as much too weak."""
+    if len(records) < _FEWEST_ROWS:
+        return np.zeros(len(records), dtype=int)
     rows, logs = scales.columns(records.X), np.log(records.y)
     slopes = rows["numbers"]
     materials = [rows[f"material {index}"] for index in range(len(scales.levels))]
@@ -28,25 +89,110 @@ def far_from_the_law(records: Records, scales: Scales) -> tuple[Bools, Bools]:
         slopes = np.column_stack([slopes, *(rows[f"uncured {n}"] for n in range(scales.kinds))])
     labels = same_rows(materials) if materials else np.full(len(records), -1)
     doubts, odd = np.ones(slopes.shape[1]), np.zeros(len(records), dtype=bool)
-    strong[measured], weak[measured] = (
+    strong, weak = (
         far_below(slopes, doubts, values, records.times, labels, odd, _SCATTER)
         for values in (-logs, logs)
     )
-    return strong, weak
+    return strong.astype(int) - weak
 
 
-def on_slips(records: Records, too_strong: Ints, too_weak: Ints) -> list[Finding]:
-    findings = []
-    if len(lines := records.lines[too_strong]):
-        text = (
-            f"A result on {name_lines(lines)} is several times as strong as its mix should be. "
-            "It may be mistyped, so the model leaves it out."
-        )
-        findings.append(caution(text, lines))
-    if len(lines := records.lines[too_weak]):
-        text = (
-            f"A result on {name_lines(lines)} is several times as weak as its mix should be. It "
-            "counts, and lowers the bounds: correct it if it is mistyped."
-        )
-        findings.append(caution(text, lines))
-    return findings
+def _far_from_their_twins(records: Records) -> Ints:
+    """The same for a specimen among at least two others of its batch and age."""
+    logs = pd.Series(np.log(records.y))
+    twins = logs.groupby(
+        same_rows([records.groups, *(each.to_numpy() for _, each in records.X.items())])
+    )
+    gaps = (logs - twins.transform("median")).where(twins.transform("size") > 2)
+    least = np.fmax(
+        np.log(policy.FAR_FROM_TWINS), policy.FAR_IN_USUAL_GAPS * gaps.abs().quantile(0.9)
+    )
+    return np.where(gaps.abs() > least, np.sign(gaps), 0).astype(int)
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """Each batch's mean log strength, under the law's prior: a small Gaussian process."""
+
+    values: Floats
+    covariance: Floats
+
+    @classmethod
+    def of(cls, X: pd.DataFrame, y: Floats, batches: Ints, scales: Scales) -> Self:
+        rows = scales.columns(X) | {"unset": np.zeros(len(X))}
+        terms = [t for t in causes.terms_of(scales, rows, False, False) if t.name == causes.LAW]
+        features = pd.DataFrame(np.hstack(Loaded.of(terms, rows).features)).groupby(batches).mean()
+        values = pd.Series(np.log(y)).groupby(batches).mean().to_numpy()
+        return cls(values - np.median(values), (features @ features.T).to_numpy())
+
+    def residuals(self, known: Bools) -> tuple[Floats, Floats]:
+        """Of each batch from the other known ones; and the chance of one so large, either way."""
+        sizes, axes = np.linalg.eigh(self.covariance[np.ix_(known, known)])
+        inverses = 1 / (sizes + _BATCH_SCATTERS[:, None] ** 2)
+        rotated = self.values[known] @ axes
+        weights = softmax(_LOG_PRIOR + 0.5 * (np.log(inverses) - inverses * rotated**2).sum(axis=1))
+        residuals, variances = np.empty((2, len(_BATCH_SCATTERS), len(known)))
+        # Rasmussen and Williams (2006), equation 5.12, leaves each known batch out in turn.
+        variances[:, known] = 1 / (inverses @ (axes**2).T)
+        residuals[:, known] = (inverses * rotated) @ axes.T * variances[:, known]
+        across = self.covariance[np.ix_(~known, known)] @ axes
+        residuals[:, ~known] = self.values[~known] - (inverses * rotated) @ across.T
+        prior = np.diag(self.covariance)[~known] + _BATCH_SCATTERS[:, None] ** 2
+        variances[:, ~known] = prior - inverses @ (across**2).T
+        return weights @ residuals, weights @ (2 * ndtr(-np.abs(residuals) / np.sqrt(variances)))
+
+
+def _far_mixes(records: Records, scales: Scales) -> Ints:
+    """+1 and −1 for the rows of a whole batch. Among very many, no one batch sways the law.
+
+    As in Rosner's (1983) test, the suspects are set aside together, so that none can mask another.
+    """
+    names, batches = np.unique(records.groups, return_inverse=True)
+    if not _FEWEST_MIXES <= len(names) <= _MOST_MIXES:
+        return np.zeros(len(records), dtype=int)
+    levels, sound = _Levels.of(records.X, records.y, batches, scales), np.ones(len(names), bool)
+    for _ in range(min(len(names) // _FEWEST_MIXES, _MOST_SUSPECTS)):
+        sound[np.where(sound, levels.residuals(sound)[1], 1).argmin()] = False
+    while True:
+        residuals, chances = levels.residuals(sound)
+        is_far = np.abs(residuals) > np.log(policy.FAR_FROM_OTHER_MIXES)
+        cleared = ~sound & ~(is_far & (chances * len(names) < policy.CHANCE_OF_A_FALSE_SLIP))
+        if not cleared.any():
+            return np.where(sound, 0, np.sign(residuals)).astype(int)[batches]
+        sound |= cleared
+
+
+def _beyond_the_others(records: Records, role: str) -> pd.Series:
+    """For the rows whose value of a role is far beyond nearly all others, the nearest of those."""
+    column, edges = records.schema.roles.get(role, ""), pd.Series(np.nan, records.X.index)
+    if column not in records.X or column in records.schema.text_inputs:
+        return edges
+    values = records.X[column].where(records.X[column] > 0)
+    ordered = np.sort(pd.DataFrame({0: values, 1: records.groups}).dropna().drop_duplicates()[0])
+    few = max(int(_FEW * len(np.unique(records.groups))), 1)
+    if len(ordered) <= 2 * few:
+        return edges
+    low, high, gap = ordered[few], ordered[-few - 1], policy.FAR_VALUES[role].ratio
+    edges[values < low / gap] = low
+    if role != AGE:  # An old specimen may rightly be no stronger than a younger one.
+        edges[values > high * max(gap, high / low)] = high
+    return edges
+
+
+def _unlike_their_values(
+    far: Records, role: str, edges: pd.Series, sound: Records, scales: Scales
+) -> Ints:
+    """+1 where a far value should have made a batch much weaker and has not; −1 for the reverse."""
+    column, names = far.schema.roles[role], np.unique(sound.groups)
+    some = names[:: 1 + len(names) // _MOST_MIXES]
+    sound, at_edge = sound.take(np.flatnonzero(np.isin(sound.groups, some))), far.X.copy()
+    at_edge[column] = edges.to_numpy()
+    own = same_rows([far.groups, far.X[column].to_numpy()])
+    batches = np.append(own, own.max() + 1 + same_rows([sound.groups]))
+    levels = _Levels.of(pd.concat([at_edge, sound.X]), np.append(far.y, sound.y), batches, scales)
+    gains = levels.residuals(np.arange(batches.max() + 1) > own.max())[0][own]
+    richer = np.log(far.X[column] / at_edge[column]).to_numpy()
+    if role == BINDER and scales.binder:
+        richer = np.log(scales.binder.amounts(far.X) / scales.binder.amounts(at_edge))
+    return np.where(
+        gains / richer < policy.FAR_VALUES[role].least_power, -np.sign(richer), 0
+    ).astype(int)

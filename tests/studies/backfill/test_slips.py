@@ -1,0 +1,121 @@
+"""Mistyped values and doubtful questions, on laboratories whose true law is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from driving import SLIPS, for_use
+
+from benchmarks.strength_model import slips
+from studies.backfill import STUDY
+from studies.findings import OpenPointError, at_level
+from wrf import InputError
+
+LAB = SLIPS / "lab"
+BINDER, SOLIDS, AGE, UCS = "Binder (%)", "Solids (%)", "Age (days)", "UCS (kPa)"
+LONG = pd.read_csv(SLIPS.parent / "lab" / "twelve_mixes.csv")
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def true_median(mixes):
+    return 700 * (mixes[BINDER] / 5) ** 1.4 * np.exp(0.075 * (mixes[SOLIDS] - 74))
+
+
+def cautioned_lines(answer):
+    return {line for each in at_level(answer.findings, "caution") for line in each.lines}
+
+
+def saved(sheet, folder):
+    sheet.to_csv(folder / "lab.csv", index=False)
+    return folder / "lab.csv"
+
+
+def test_a_mix_with_its_solids_mistyped_is_named_and_never_offered():
+    model = for_use(STUDY, LAB / "solids_47.csv")
+    for strength in (400, 600, 900):
+        found = model.mixes(strength, 28)
+        assert cautioned_lines(found) == {3} and found.table[SOLIDS].min() >= 70
+        assert (true_median(found.table) > 1.05 * strength).all()
+    with pytest.raises(InputError, match="No mix was tested with"):
+        model.mixes(400, 28, max_solids=60)
+
+
+def test_a_mix_far_stronger_than_its_dose_is_named_and_earns_nothing():
+    found = for_use(STUDY, LAB / "dose_7_as_4.csv").mixes(800, 28, max_solids=74)
+    assert cautioned_lines(found) == {9}
+    assert 1.07 < true_median(found.table)[0] / 800 < 1.25
+
+
+@pytest.mark.parametrize(
+    ("column", "slip"), [(UCS, lambda ucs: 2.2 * ucs), (AGE, lambda age: age // 10)]
+)
+def test_one_mistyped_specimen_is_named_and_left_out(column, slip, tmp_path):
+    sheet, row = LONG.astype({column: float}), LONG.index[LONG[AGE] == 28][10]
+    sheet.loc[row, column] = slip(sheet.loc[row, column])
+    model = for_use(STUDY, saved(sheet, tmp_path))
+    assert cautioned_lines(model.mixes(800, 28)) == {row + 2}
+    assert model.programme.counts.sum() == len(sheet) - 1
+    with pytest.raises(InputError, match="beyond those tested"):
+        model.mixes(200, 3)
+
+
+def test_a_far_richer_mix_that_is_no_stronger_is_open_until_either_way_settles_it(tmp_path):
+    mistyped = LONG["Mix ID"] == LONG["Mix ID"][LONG[BINDER] == 5].iloc[0]
+    path = saved(LONG.assign(**{BINDER: LONG[BINDER].mask(mistyped, 50)}), tmp_path)
+    model, mix = for_use(STUDY, path), LONG.head(1).drop(columns=UCS)
+    for question in (
+        lambda: model.mixes(800, 28),
+        lambda: model.predict(mix),
+        lambda: model.cautions(mix),
+        lambda: model.days(300, mix.iloc[0][["Binder type", BINDER, SOLIDS]].to_dict()),
+        lambda: STUDY.field().advice(model),
+    ):
+        with pytest.raises(OpenPointError, match=r"Binder \(%\) = 50 on lines") as refusal:
+            question()
+    assert model.summary() and STUDY.field().sections(model, model.records)
+    (point,) = refusal.value.findings
+    assert point.lines == tuple(LONG.index[mistyped] + 2)
+    richest = [for_use(STUDY, path, [way]).recipes.table[BINDER].max() for way in point.ways]
+    assert richest == [LONG[BINDER].max(), 50]
+    for way in point.ways:
+        assert not at_level(for_use(STUDY, path, [way]).provenance.findings, "open")
+
+
+@pytest.mark.parametrize("slip", slips.SLIPS)
+def test_no_slip_makes_the_offered_mix_unsafe(slip):
+    for seed in range(2):
+        assert slips.mistyped(*slips.SLIPS[slip], seed).get("reach the strength", 1) > 0.85
+
+
+def test_sound_laboratories_are_not_troubled():
+    assert not slips.clean(range(12)).to_numpy().any()
+
+
+@pytest.mark.parametrize("name", ["backfill.csv", "concrete.xls", "slump.csv"])
+def test_the_real_tables_have_nothing_open(name, shared):
+    assert not at_level(for_use(STUDY, shared / "data" / name).findings, "open")
+
+
+def test_a_bare_strength_far_below_every_result_is_refused_by_every_question():
+    model, mix = for_use(STUDY, LAB / "clean.csv"), {BINDER: 5, SOLIDS: 74}
+    for question in (
+        lambda strength: model.mixes(strength, 28),
+        lambda strength: model.days(strength, mix),
+        lambda strength: model.predict(pd.DataFrame([mix | {AGE: 28}]), strength=strength),
+        lambda strength: model.check(LAB / "clean.csv", strength, 28),
+        lambda strength: STUDY.field().advice(model, strength=strength, age=28),
+    ):
+        for bare in (1.2, "1.2"):
+            with pytest.raises(OpenPointError, match=r"'1\.2 MPa' or '1\.2 kPa'"):
+                question(bare)
+    assert model.mixes("1.2 kPa", 28).table.at[0, BINDER] == 3
+
+
+def test_mixes_that_fell_apart_late_had_set_and_then_weakened():
+    model = for_use(STUDY, LAB / "disintegrated.csv")
+    found = model.mixes(500, 28, settings={SOLIDS: 74})
+    assert 4 < found.table.at[0, BINDER] < 4.8
+    assert "weakens" in " ".join(found.notes) and "have set" not in " ".join(found.notes)
+    assert model.mixes(500, 180).table[BINDER].min() == 7
+    with pytest.raises(InputError, match="but weakens"):
+        model.days(500, {BINDER: 5, SOLIDS: 74})
