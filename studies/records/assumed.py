@@ -4,7 +4,7 @@ import re
 
 import numpy as np
 
-from studies.findings import Finding, caution
+from studies.findings import Finding, caution, detail
 from studies.records.groups import changes_within
 from studies.records.layout import Layout, Role, mentions
 from studies.records.roles import Cast, has_fitting_unit, heading_of, is_usual, quoted
@@ -45,11 +45,13 @@ def on_assumed_inputs(
     else:
         which, note = "one", f"{names} are inputs on the assumption that they are known beforehand."
     note += f" If {which} is a result or bookkeeping, name the other inputs with --inputs."
+    level = detail
     for role in layout.roles:
         is_vacant = role.name not in cast.roles and not role.partner
         if is_vacant and any(_may_have(column, role) for column in assumed):
+            level = caution
             note += f" If {which} is the {role.label}, name it with {role.option}."
-    return [caution(note)]
+    return [level(note)]
 
 
 def _may_have(column: Column, role: Role) -> bool:

@@ -81,6 +81,8 @@ def find_groups(
         found, notes = _inferred_groups(recipe, len(table), label, alike, consecutive=False)
     required = [cast.roles[role.name] for role in layout.roles if role.required]
     record = [*map(cells, required or inputs), results.y]
+    # What is alike on two days is so by chance, and joining them would move one in time.
+    record += [dates.keys] if dates else []
     joined, repeats = _join_repeats(found, record, results.censoring)
     return joined, notes + repeats
 

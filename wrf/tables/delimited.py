@@ -1,5 +1,6 @@
 """From the bytes of a text file to a grid."""
 
+import codecs
 import csv
 import io
 import re
@@ -11,7 +12,9 @@ from wrf.tables.grid import MAX_COLUMNS, MAX_ROWS, Grid, check_size
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp850", "mac-roman")
 _ENCODINGS = (
     *_CODE_PAGES,
+    *("cp1255", "cp1256", "cp1257", "cp874"),
     "gb18030",
+    "big5hkscs",
     "cp932",
     "cp949",
     "utf-8",
@@ -30,7 +33,7 @@ _NUMERIC = re.compile(r"\s*[-+]?\d+([.,]\d+)*\s*[a-zA-Z/%]*")
 
 def read_delimited(data: bytes, file: str) -> Grid:
     """The rows that hold anything, whatever the encoding and the separator."""
-    text = _decode(data, file)
+    text, encoding = _decode(data, file)
     stream = io.StringIO(text, newline=None)
     sample = [line[:10_000] for line in islice(stream, 200)]
     stream.seek(0)
@@ -61,10 +64,22 @@ def read_delimited(data: bytes, file: str) -> Grid:
     check_size(file, len(rows), width, f"line {line:,} and column {width:,}")
     for each in rows:
         del each[width + 1 :]  # One empty cell is enough to show that a row goes on.
-    return Grid(file, rows, lines, separator)
+    return Grid(file, rows, lines, separator, notes=_on_encoding(text, encoding, file))
 
 
-def _decode(data: bytes, file: str) -> str:
+def _on_encoding(text: str, encoding: str, file: str) -> tuple[str, ...]:
+    """A few names do not always tell one code page from another, so the user is shown one."""
+    if codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
+        return ()
+    words = (word for word in re.findall(r"\w+", text[:100_000]) if not word.isascii())
+    return (
+        f"{file} is taken to be in the encoding {encoding}, which gives '{next(words, '')[:40]}'. "
+        "If that is garbled, save the file as UTF-8.",
+    )
+
+
+def _decode(data: bytes, file: str) -> tuple[str, str]:
+    encoding: str | None = "utf-8"
     try:
         text = data.decode("utf-8")
     except UnicodeDecodeError:
@@ -79,7 +94,7 @@ def _decode(data: bytes, file: str) -> str:
         text = data.decode(encoding, errors="replace") if encoding else None
     if text is None or text.lstrip().lower().startswith(("%pdf", "<?xml", "<html", "<!doc")):
         raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
-    return text.lstrip("\ufeff").rstrip("\x1a")
+    return text.lstrip("\ufeff").rstrip("\x1a"), encoding or "utf-8"
 
 
 def _encodings(sample: bytes) -> list[str]:

@@ -23,6 +23,7 @@ class Grid:
     hidden_lines: list[int] = field(default_factory=list)
     percent_lines: dict[int, list[int]] = field(default_factory=dict)
     """A column's position → the lines on which it shows a percentage."""
+    notes: tuple[str, ...] = ()
 
 
 class TooLargeError(InputError):

@@ -84,7 +84,8 @@ def _find_header(cells: np.ndarray, lines: Ints) -> Header | None:
         if not pairs_with_next(upper):
             break
         fills = gaps.any() and labels[upper][gaps].all() and scores[upper] >= 2
-        if fills or (upper == row - 1 and scores[upper] >= scores[row]):
+        is_next = upper == row - 1
+        if fills or (is_next and (scores[upper] >= scores[row] or _parts(top[upper], top[row]))):
             row = upper
             break
     if completes(row + 1):
@@ -95,6 +96,14 @@ def _find_header(cells: np.ndarray, lines: Ints) -> Header | None:
         return Header(row, end, *_two_rows(upper_row, top[end - 1]))
     names = [_tidy(cell) for cell in top[row]]
     return Header(row, row + 1, _distinct(names), [""] * len(names))
+
+
+def _parts(upper: np.ndarray, lower: np.ndarray) -> bool:
+    """Whether headings recur, and names above them, such as North and South, tell them apart."""
+    headings = [cell for cell in lower if cell != ""]
+    spans = np.cumsum(upper != "")
+    named = {(span, cell) for span, cell in zip(spans, lower, strict=True) if cell != ""}
+    return spans[-1] > 1 and len(set(headings)) < len(headings) == len(named)
 
 
 def _amounts_are_headings(row: int, top: np.ndarray, numbers: Bools, labels: Bools) -> bool:

@@ -119,6 +119,9 @@ def settle(column: Readings, file: Counter[str], separator: str | None) -> tuple
     if own["comma"] >= own["point"] and (mostly_commas or file["comma"] > file["point"]):
         values = np.where(np.isnan(column.comma), column.point, column.comma)
         return values, np.zeros_like(ambiguous)
+    # Where commas part the cells, "1,499" beside whole hundreds is 1499.
+    if separator == "," and not own.total() and (column.point[~ambiguous] >= 100).any():
+        return column.point, np.zeros_like(ambiguous)
     # Among commas and tabs, 1.234 is a decimal; among semicolons it may be a thousand.
     doubtful = ambiguous if separator == ";" else column.point > column.comma
     return column.point, doubtful & (file.total() == 0)

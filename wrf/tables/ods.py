@@ -9,7 +9,10 @@ from wrf.tables.appearance import Appearance
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
-_WORTH_PARSING = re.compile(rb"percentage|visibility=|rows-spanned=|formula=")
+_SIGN = re.compile(r"[<>]=?|[≤≥]")
+_WORTH_PARSING = re.compile(
+    rb"percentage|visibility=|rows-spanned=|formula=|<text:p>(&[lg]t;|>|\xe2\x89)"
+)
 
 
 def read_open_appearance(content: bytes, name: str, height: int, width: int) -> Appearance:
@@ -43,6 +46,8 @@ def _add_row(appearance: Appearance, cells: ElementTree.Element, row: int, width
                 appearance.percentages.append((row, column))
             elif cell.get(f"{_CALC}value-type") == "error":
                 appearance.errors[row, column] = "".join(cell.itertext())
+            elif kind == "float" and (sign := _SIGN.match("".join(cell.itertext()).strip())):
+                appearance.affixes[row, column] = sign[0], ""
             elif cell.get(f"{_TABLE}formula") and kind is None and not len(cell):
                 appearance.unsaved_formulas.append((row, column))
             if (span := _count(cell, "rows-spanned")) > 1:

@@ -36,7 +36,7 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     The separator, encoding, decimal mark and header are found, and titles, notes and totals are
     passed over. A column that is mostly numbers becomes floats, with NaN for its other cells.
     `attrs["left_out"]` lists the line and reason for every row and cell that was not read, and
-    `attrs["notes"]` tells of hidden rows and of sheets that were too large to read.
+    `attrs["notes"]` tells of hidden rows, a guessed encoding, and sheets too large to read.
 
     Parameters
     ----------
@@ -160,7 +160,7 @@ def _from_grid(grid: Grid) -> Table:
     if not len(table):
         raise InputError(f"{grid.name} has no rows below its header.")
     broken = {line: reason for line, reason in broken.items() if line not in skipped}
-    notes = []
+    notes = list(grid.notes)
     if len(hidden := np.flatnonzero(np.isin(table.lines, grid.hidden_lines))):
         notes.append(f"Hidden rows are used like any other: {table.name_lines(hidden)}.")
     return replace(

@@ -100,6 +100,7 @@ def _show(rows: list[list[object]], appearance: Appearance) -> dict[int, list[in
     for (row, column), text in failures.items():
         if row < height and column < width:
             rows[row][column] = text
+    _show_affixes(rows, appearance)
     lines: dict[int, list[int]] = {}
     for row, column in appearance.percentages:
         share = rows[row][column] if row < height and column < width else None
@@ -109,6 +110,21 @@ def _show(rows: list[list[object]], appearance: Appearance) -> dict[int, list[in
             rows[row][column] = float(f"{100 * share:.15g}")
             lines.setdefault(column, []).append(row + 1)
     return lines
+
+
+def _show_affixes(rows: list[list[object]], appearance: Appearance) -> None:
+    """Put in the signs that formats show, and the units that only some of a column's cells show."""
+    for column in {column for _, column in appearance.affixes if column < len(rows[0])}:
+        shown = {
+            row: appearance.affixes.get((row, column), ("", ""))
+            for row, cells in enumerate(rows)
+            if type(cells[column]) in (int, float)
+        }
+        units_differ = len({after for _, after in shown.values()}) > 1
+        for row, (before, after) in shown.items():
+            unit = after if units_differ and after != "%" else ""
+            if before or unit:
+                rows[row][column] = f"{before}{rows[row][column]:.15g} {unit}".strip()
 
 
 def _share_in(text: str) -> float | None:

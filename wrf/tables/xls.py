@@ -5,11 +5,11 @@ import io
 import xlrd
 
 from wrf.errors import InputError
-from wrf.tables.appearance import Appearance, shows_percent
+from wrf.tables.appearance import Appearance, shown_affixes, shows_percent
 
 
 def read_appearance(data: bytes, name: str) -> Appearance:
-    """The percentages and hidden rows of the named sheet. This format saves every value."""
+    """How the named sheet shows its cells and rows. This format saves every value."""
     try:
         book = xlrd.open_workbook(
             file_contents=data,
@@ -24,13 +24,17 @@ def read_appearance(data: bytes, name: str) -> Appearance:
         raise InputError(
             f"Cannot read the formats of sheet '{name}' ({error}). Save it again as .xlsx or CSV."
         ) from error
-    formats = {key for key, each in book.format_map.items() if shows_percent(each.format_str or "")}
-    styles = {style.xf_index for style in book.xf_list if style.format_key in formats}
-    percentages = [
-        (row, column)
-        for row in range(sheet.nrows if styles else 0)
+    formats = {key: each.format_str or "" for key, each in book.format_map.items()}
+    codes = {style.xf_index: formats.get(style.format_key, "") for style in book.xf_list}
+    percent = {style for style, code in codes.items() if shows_percent(code)}
+    shown = {style: pair for style, code in codes.items() if any(pair := shown_affixes(code))}
+    styles = {
+        (row, column): sheet.cell_xf_index(row, column)
+        for row in range(sheet.nrows if percent or shown else 0)
         for column in range(sheet.row_len(row))
-        if sheet.cell_xf_index(row, column) in styles
-    ]
-    hidden = sorted(row for row, shown in sheet.rowinfo_map.items() if shown.hidden)
-    return Appearance(percentages, [], hidden)
+    }
+    return Appearance(
+        [place for place, style in styles.items() if style in percent],
+        {place: shown[style] for place, style in styles.items() if style in shown},
+        hidden_rows=sorted(row for row, info in sheet.rowinfo_map.items() if info.hidden),
+    )

@@ -10,10 +10,10 @@ import zipfile
 from functools import cached_property
 from xml.etree import ElementTree
 
-from wrf.tables.appearance import Appearance, Place, shows_percent
+from wrf.tables.appearance import Appearance, Place, shown_affixes, shows_percent
 from wrf.tables.grid import MAX_UNPACKED_BYTES, TooLargeError, check_limit, check_size
 
-_PERCENT_FORMATS = {"9", "10"}  # built in
+_BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
 _CELL = rb"<(?:\w+:)?c "
 _ADDRESS = rb'(?=[^>]*?\br="([A-Z]{1,3})(\d{1,9})")'
 _FAR_CELL = re.compile(_CELL + rb'[^>]*?r="(?=[A-Z]{2}|.\d{5})([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
@@ -22,6 +22,8 @@ _UNSAVED = re.compile(
     _CELL + _ADDRESS + rb'(?![^>]*\bt="str")[^>]*>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</(?:\w+:)?f>)'
     rb"\s*(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v></(?:\w+:)?v>)?\s*</(?:\w+:)?c>"
 )
+_ROW_OR_CELL = re.compile(rb"(<(?:\w+:)?(row|c))((?:\s[^>]*)?/?>)")
+_OWN_ADDRESS = re.compile(rb'\br="([A-Z]{0,3})(\d{1,9})"')
 _HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d{1,9})"')
 
 
@@ -48,7 +50,7 @@ class Archive:
         parts = [each for each in self._zip.infolist() if each.filename == path or not known]
         size = sum(each.file_size for each in parts if each.filename not in self._parts)
         check_limit(label, self._shared_size + size, MAX_UNPACKED_BYTES, "bytes unpacked")
-        return self._zip.read(path) if path and known else b""
+        return _with_addresses(self._zip.read(path)) if path and known else b""
 
     def trimmed(self, sheet: str, markup: bytes, label: str) -> bytes | None:
         """The workbook without the sheet's blank cells, if with them it is over a limit.
@@ -69,15 +71,19 @@ class Archive:
 
     def appearance(self, markup: bytes) -> Appearance:
         """How Excel shows the sheet."""
-        percentages, unsaved, hidden = [], [], []
-        if styles := b"|".join(self._percent_styles):
-            styled = _CELL + rb'(?=[^>]*?\bs="(?:' + styles + rb')")' + _ADDRESS
-            percentages = [_place(*address) for address in re.findall(styled, markup)]
+        percentages, affixes, unsaved, hidden = [], {}, [], []
+        if styles := b"|".join(self._telling_styles):
+            styled = _CELL + rb'(?=[^>]*?\bs="(' + styles + rb')")' + _ADDRESS
+            for style, *address in re.findall(styled, markup):
+                if shown := self._telling_styles[style]:
+                    affixes[_place(*address)] = shown
+                else:
+                    percentages.append(_place(*address))
         if b"f>" in markup:
             unsaved = [_place(*address) for address in _UNSAVED.findall(markup)]
         if b"hidden=" in markup:
             hidden = [int(line) - 1 for line in _HIDDEN_ROW.findall(markup)]
-        return Appearance(percentages, unsaved, hidden)
+        return Appearance(percentages, affixes, unsaved, hidden)
 
     def _elements(self, part: str, path: str) -> list[ElementTree.Element]:
         if part not in self._parts:
@@ -97,14 +103,17 @@ class Archive:
         }
 
     @cached_property
-    def _percent_styles(self) -> list[bytes]:
+    def _telling_styles(self) -> dict[bytes, tuple[str, str] | None]:
+        """A style's number → the affixes that it shows, or None if it shows a percentage."""
         own = self._elements("xl/styles.xml", "{*}numFmts/{*}numFmt")
-        formats = {
-            each.get("numFmtId") for each in own if shows_percent(each.get("formatCode", ""))
+        formats = _BUILT_IN_FORMATS | {e.get("numFmtId", ""): e.get("formatCode", "") for e in own}
+        styles = self._elements("xl/styles.xml", "{*}cellXfs/{*}xf")
+        codes = [formats.get(style.get("numFmtId", ""), "") for style in styles]
+        return {
+            b"%d" % place: None if shows_percent(code) else shown_affixes(code)
+            for place, code in enumerate(codes)
+            if shows_percent(code) or any(shown_affixes(code))
         }
-        styles = enumerate(self._elements("xl/styles.xml", "{*}cellXfs/{*}xf"))
-        percent = formats | _PERCENT_FORMATS
-        return [b"%d" % place for place, style in styles if style.get("numFmtId") in percent]
 
     @cached_property
     def _blank_strings(self) -> set[str]:
@@ -116,6 +125,30 @@ class Archive:
         value = content.decode(errors="replace").strip()
         is_blank = not value or (b't="s"' in cell[1] and value in self._blank_strings)
         return b"" if is_blank else cell[0]
+
+
+def _with_addresses(markup: bytes) -> bytes:
+    """The markup with an address for each row and cell. Power BI leaves them to their order."""
+    if not re.search(rb'<(?:\w+:)?(?:row|c)(?=[\s>/])(?![^>]*\br=")', markup):
+        return markup
+    line = column = 0
+
+    def addressed(tag: re.Match[bytes]) -> bytes:
+        nonlocal line, column
+        own = _OWN_ADDRESS.search(tag[3])
+        if tag[2] == b"row":
+            line, column = int(own[2]) if own else line + 1, 0
+        else:
+            column = _place(*own.groups())[1] + 1 if own else column + 1
+        return tag[0] if own else b'%s r="%s%d"%s' % (tag[1], _letters(column), line, tag[3])
+
+    return _ROW_OR_CELL.sub(addressed, markup)
+
+
+def _letters(column: int) -> bytes:
+    """`AB` for the 28th column, and nothing for 0."""
+    higher, last = divmod(column - 1, 26)
+    return _letters(higher) + bytes([ord("A") + last]) if column else b""
 
 
 def _check_extent(markup: bytes, label: str) -> None:

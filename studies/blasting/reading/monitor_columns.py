@@ -13,7 +13,8 @@ from studies.records.roles import candidates, quoted
 from studies.records.rules import Unfolded
 from wrf.tables.table import Column, Table
 
-_WORD = re.compile(r"[^\W\d_]+|\d+")
+_WORD = re.compile(r"[^\W_]+")
+_WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+")
 _MONITOR = "Monitor"
 
 
@@ -21,7 +22,11 @@ def unfold_monitors(
     table: Table, distance: Role, location: Role, readings: Sequence[Role]
 ) -> Unfolded:
     """One row for each reading, if several distances each have a reading under the same name."""
-    monitors = _own_words(candidates(table, distance))
+    distances = candidates(table, distance)
+    # The name is `2` in `Dist2`, but the whole of a code such as `G3R`.
+    monitors = _own_words(distances, _WORD)
+    if any(read_heading(monitor).rank(distance) is not None for monitor in monitors):
+        monitors = _own_words(distances, _WORD_OR_NUMBER)
     # A vertical and a radial distance are of one monitor.
     directions = [part for role in readings for part in role.components]
     if len(monitors) < 2 or any(
@@ -52,9 +57,9 @@ def unfold_monitors(
     return Unfolded(replace(long, columns=kept), findings=[detail(note)])
 
 
-def _own_words(names: list[str]) -> list[str]:
+def _own_words(names: list[str], pattern: re.Pattern[str]) -> list[str]:
     """What tells each heading from the others, if each has something: `Farm`, or `2`."""
-    words = [list(_WORD.finditer(name)) for name in names]
+    words = [list(pattern.finditer(name)) for name in names]
     folded = [{word[0].casefold() for word in each} for each in words]
     own = [[w for w in each if any(w[0].casefold() not in f for f in folded)] for each in words]
     if not all(own):

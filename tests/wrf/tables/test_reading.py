@@ -328,3 +328,49 @@ def test_a_very_long_cell_is_named_and_not_repeated(read):
 def test_a_single_column_may_have_spaces_in_its_heading(tmp_path):
     (tmp_path / "one.csv").write_text("Pile depth (m)\n20\n7.5\n")
     assert read_table(tmp_path / "one.csv").to_dict("list") == {"Pile depth (m)": [20, 7.5]}
+
+
+def test_a_workbook_without_cell_addresses_is_read_as_it_is_shown():
+    table = read_table(Path(__file__).parents[2] / "data" / "slips" / "no_cell_addresses.xlsx")
+    assert table["Binder"].tolist() == [5, 6, 7, 8]
+    assert set(table["PPV"]) == {">31.7"}
+
+
+def test_a_format_may_give_one_cell_a_sign_or_a_unit(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("D", "PPV"), *((100 * n, 0.5 * n) for n in range(1, 7))]:
+        book.active.append(row)
+    book.active["B2"].number_format, book.active["B3"].number_format = '"<"0.0', '0.0 "in/s"'
+    book.save(tmp_path / "log.xlsx")
+    assert read_table(tmp_path / "log.xlsx").attrs["left_out"] == [
+        (2, "PPV: '<0.5' is not a number"),
+        (3, "PPV: '1 in/s' is not a number"),
+    ]
+
+
+def test_a_quoted_thousand_beside_whole_hundreds(tmp_path):
+    (tmp_path / "lab.csv").write_text('Binder,UCS (kPa)\n3,135\n9,"1,499"\n')
+    assert read_table(tmp_path / "lab.csv")["UCS (kPa)"].tolist() == [135, 1499]
+
+
+@pytest.mark.parametrize("cell", ["8.4*", "*8.4", "8.4 †", "~8.4", "8.4?", "8.4¹"])
+def test_a_marked_number_is_that_number(tmp_path, cell):
+    (tmp_path / "log.csv").write_text(f"D,PPV\n100,{cell}\n200,3.1\n", encoding="utf-8")
+    assert read_table(tmp_path / "log.csv")["PPV"].tolist() == [8.4, 3.1]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1256", ["مدرسة", "مزرعة التل", "مسجد"]),
+        ("cp874", ["โรงเรียน", "วัด", "บ้านสวน"]),
+        ("cp950", ["學校", "農場", "觀音廟"]),
+        ("cp1257", ["Bažnyčia", "Mokykla", "Ūkininkų sodyba"]),
+    ],
+)
+def test_a_guessed_code_page_is_named_with_a_word_in_it(tmp_path, encoding, names):
+    rows = "".join(f"{name},{100 + place}\n" for place, name in enumerate(names * 4))
+    (tmp_path / "log.csv").write_bytes(f"Monitor,D\n{rows}".encode(encoding))
+    table = read_table(tmp_path / "log.csv")
+    assert table["Monitor"].tolist() == names * 4
+    assert names[0][:3] in table.attrs["notes"][0]
