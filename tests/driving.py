@@ -92,9 +92,13 @@ def blank_figures_in(*modules):
     def start_drawing(cores, figures, first=False):
         return {name: cores.start(partial(blank, draw)) for name, draw in figures.items()}
 
+    def start_drawing_alike(cores, figures):
+        return cores.start(lambda: {name: blank(draw) for name, draw in figures.items()})
+
     with pytest.MonkeyPatch.context() as patch:
         for module in modules:
-            patch.setattr(f"{module}.start_drawing", start_drawing)
+            blanking = start_drawing_alike if module == MODEL_RUNS else start_drawing
+            patch.setattr(f"{module}.{blanking.__name__}", blanking)
         yield
 
 
@@ -118,6 +122,14 @@ def runs_of(result, tracking_uri=None):
 
 def artifact(result, run_id, path):
     return MlflowClient(result["tracking_uri"]).download_artifacts(run_id, path)
+
+
+def model_folder(tracking_uri, run_id):
+    mlflow.set_tracking_uri(tracking_uri)
+    try:
+        return mlflow.artifacts.download_artifacts(f"runs:/{run_id}/model")
+    finally:
+        mlflow.set_tracking_uri(None)
 
 
 def description_of(run_id, tracking_uri):

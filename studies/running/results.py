@@ -21,8 +21,10 @@ from studies.tracking.current import make_current
 from studies.tracking.experiments import Experiments
 from studies.tracking.logging import FOR_USE, log_study
 from studies.tracking.model_images import Images
+from studies.tracking.trial_runs import start_logging_trials
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
+from wrf.processes import SpareCores
 
 
 def finish(
@@ -34,8 +36,10 @@ def finish(
     runs: Experiments,
     revision: str,
     step: Callable[[str], None],
+    cores: SpareCores,
 ) -> Finished:
     plan = outcome.plan
+    trial_runs = start_logging_trials(cores, runs.trials.place, outcome.trials)
     findings = dict.fromkeys([*outcome.provenance.findings, *report.advice.findings])
     advised = {
         "advice": for_terminal(report.advice, outcome.coverage),
@@ -47,7 +51,7 @@ def finish(
 
     step("Logging to MLflow")
     model_path = home.folder_of(plan.name) / MODEL
-    ids = log_study(runs, outcome, found, report, images, model_path, revision)
+    ids = log_study(runs.main, outcome, found, report, images, model_path, revision)
     logged = {
         "experiment_id": runs.main.experiment_id,
         "model_uri": runs.main.model_uri(ids[FOR_USE]),
@@ -56,7 +60,7 @@ def finish(
         finished,
         result=_result(outcome, ids) | advised | logged,
         compared=_compared(outcome, found, ids),
-        run_ids=sorted(runs.run_ids()),
+        run_ids=sorted(runs.main.run_ids() | trial_runs.result()),
     )
     return make_current(runs, plan.study.title, home, finished)
 

@@ -131,7 +131,9 @@ def _resume(
         cores.prepare("studies.training.candidates", "wrf.plots.drawing")
         from studies.training.candidates import Procedure, Training
 
-        return Training.start(Procedure.of(plan), plan.train, cores)
+        started = Training.start(Procedure.of(plan), plan.train, cores)
+        tracker.open_ahead(cores)
+        return started
 
     study = store.study(plan.name, plan.identity, plan.rules)
     plan = replace(plan, began_with=rules_of(study))
@@ -191,7 +193,8 @@ def _resume(
             from studies.running.results import finish
 
             step("Writing the report")
-            return finish(outcome, found, finish_report(), images, home, runs, revision, step)
+            report = finish_report()
+            return finish(outcome, found, report, images, home, runs, revision, step, cores)
 
 
 def _additions_left_out(plan: Plan, earlier: Finished) -> list[str]:

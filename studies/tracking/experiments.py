@@ -5,7 +5,7 @@ from typing import Self
 
 from studies.training.plan import Plan
 from wrf.identity import fingerprint
-from wrf.tracking.runs import StudyRuns
+from wrf.tracking.runs import Place, StudyRuns
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,8 @@ class Experiments:
         tags = {"study": plan.name, "simulated": str(plan.records.simulated).lower()}
         study_id = fingerprint(plan.name, plan.identity)[:16]
         name = f"wrf-{plan.study.name}"
-        return cls(*(StudyRuns(uri, each, study_id, tags) for each in (name, f"{name}-trials")))
+        places = (Place(uri, each, study_id, tags) for each in (name, f"{name}-trials"))
+        return cls(*map(StudyRuns, places))
 
     def run_ids(self) -> set[str]:
         return self.main.run_ids() | self.trials.run_ids()

@@ -1,4 +1,4 @@
-"""What a study logs: a run of its own, a run for each model, and a light run for each trial."""
+"""What a study logs: a run of its own, and a run for each model."""
 
 import json
 from dataclasses import replace
@@ -8,22 +8,26 @@ import numpy as np
 
 from studies.papers.comparison import Comparison
 from studies.report.page import Report
-from studies.tracking.experiments import Experiments
 from studies.tracking.model_images import Images
-from studies.tracking.model_runs import FOR_USE, for_use_run, scored_run, scores_of
-from studies.tracking.trial_runs import log_trials
+from studies.tracking.model_runs import (
+    FOR_USE,
+    for_use_run,
+    scored_interface,
+    scored_run,
+    scores_of,
+)
 from studies.training.choice import Outcome
 from studies.training.plan import Plan
 from wrf.names import distinct_names
 from wrf.tracking.datasets import Dataset, describe_dataset
-from wrf.tracking.runs import Run
+from wrf.tracking.runs import Run, StudyRuns
 from wrf.tuning.trials import best_trial
 
 __all__ = ["FOR_USE", "log_study"]
 
 
 def log_study(
-    experiments: Experiments,
+    runs: StudyRuns,
     outcome: Outcome,
     found: Comparison | None,
     report: Report,
@@ -32,17 +36,19 @@ def log_study(
     revision: str,
 ) -> dict[str, str]:
     """Log whatever is not there yet. Returns the run ids of `study` and of each model."""
-    runs, plan = experiments.main, outcome.plan
+    plan = outcome.plan
     shared, dataset = _shared_params(plan), _dataset(plan)
     settings = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared}
     parent = runs.ensure("study", "1", None, Run(plan.name, params=shared | settings))
-    log_trials(experiments.trials, outcome.trials)
     for slots in ("tuning", "trial/"):  # format 1 kept them among the studies
         runs.supersede(slots)
 
     runs.supersede("model/", revision)
     models = outcome.models | (found.models if found else {})
-    children = [scored_run(outcome, name, model, images[name]) for name, model in models.items()]
+    interface = scored_interface(plan)
+    children = [
+        scored_run(outcome, name, model, images[name], interface) for name, model in models.items()
+    ]
     ids = {"study": parent}
     for run in [*children, for_use_run(outcome, model_path)]:
         whole = replace(run, params={**shared, **run.params}, dataset=dataset)

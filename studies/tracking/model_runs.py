@@ -18,12 +18,12 @@ from wrf.plots.colours import colour_of
 from wrf.saving.archive import save_model
 from wrf.tables import write_csv
 from wrf.tracking.descriptions import as_typed
-from wrf.tracking.pyfunc import Pyfunc
+from wrf.tracking.pyfunc import Interface, Pyfunc
 from wrf.tracking.runs import Run
 
 FOR_USE = "model for use"
 _LOADER = "studies.model_file"
-_MOST_STEPS = 120
+_MOST_STEPS = 50
 _EXAMPLE_ROWS = 3
 
 
@@ -32,7 +32,14 @@ def scores_of(model: Scored) -> dict[str, float]:
     return {f"{part}_{key}": value for part in scores for key, value in scores[part].items()}
 
 
-def scored_run(outcome: Outcome, name: str, model: Scored, images: Images) -> Run:
+def scored_interface(plan: Plan) -> Interface:
+    """That of every model that was scored."""
+    return Interface(_LOADER, _example(plan), {"prediction": float})
+
+
+def scored_run(
+    outcome: Outcome, name: str, model: Scored, images: Images, interface: Interface
+) -> Run:
     """Its scores and files, and its marks if it is the chosen or the answering model."""
     is_compared, is_weighting = name in outcome.models, model.convergence is not None
     marks = {"chosen": name == outcome.chosen, "answering": name == outcome.answering}
@@ -47,18 +54,14 @@ def scored_run(outcome: Outcome, name: str, model: Scored, images: Images) -> Ru
             "mark": ", ".join(mark for mark, holds in marks.items() if holds),
             "mlflow.runColor": colour_of(name),
         },
-        write_artifacts=partial(_write_files, outcome, model, images),
+        write_artifacts=partial(_write_files, outcome, name, model, images),
     )
     if model.convergence is not None:
         run = replace(run, curves=_curves(outcome, model, model.convergence))
     if is_compared and model.convergence is not None:
         run = replace(run, tags={**run.tags, "weighting": _sort_of(name, model.convergence)})
     if (is_compared or is_weighting) and model.storable:
-        save, example = partial(save_model, model.model), _example(outcome.plan)
-        pyfunc = Pyfunc(
-            f"{name} of {outcome.plan.name}", save, _LOADER, example, {"prediction": float}
-        )
-        run = replace(run, model=pyfunc)
+        run = replace(run, model=Pyfunc(partial(save_model, model.model), interface))
     return run
 
 
@@ -67,16 +70,16 @@ def for_use_run(outcome: Outcome, model_path: Path) -> Run:
     plan, predictor = outcome.plan, outcome.predictor
     example = _example(plan).drop(columns=list(plan.records.schema.derived))
     outputs = ServedPredictor(predictor, plan.study.layout).usual_columns(example)
-    pyfunc = Pyfunc(
-        f"{FOR_USE} of {plan.name}",
-        partial(shutil.copyfile, model_path),
+    interface = Interface(
         _LOADER,
         example,
         outputs,
         any_columns=True,
         parameters=parameters_of(plan.study, predictor),
         settings={"study": plan.study.name},
+        with_wheel=True,
     )
+    pyfunc = Pyfunc(partial(shutil.copyfile, model_path), interface)
     about = "The model that answers questions. Its source run says how to load it."
     return Run(
         FOR_USE, about, {"refitted": outcome.answering}, tags={"kind": "for use"}, model=pyfunc
@@ -111,7 +114,7 @@ def _curves(outcome: Outcome, model: Scored, convergence: Floats) -> dict[str, d
     }
 
 
-def _write_files(outcome: Outcome, model: Scored, images: Images, folder: Path) -> None:
+def _write_files(outcome: Outcome, name: str, model: Scored, images: Images, folder: Path) -> None:
     plan, records = outcome.plan, outcome.plan.measured
     held = np.isin(np.arange(len(records)), plan.split[1])
     predictions = {
@@ -126,4 +129,4 @@ def _write_files(outcome: Outcome, model: Scored, images: Images, folder: Path) 
         table = model.weights.rename_axis("member").reset_index(name="weight")
         write_csv(table, folder / "weights.csv")
     for file, image in images.items():
-        (folder / f"{file}.png").write_bytes(image.result())
+        (folder / f"{file}.png").write_bytes(image.result()[name])

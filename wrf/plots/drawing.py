@@ -2,28 +2,48 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from wrf.plots.style import png
+from wrf.plots.style import png, pngs_on_one_frame
 from wrf.processes import SpareCores, Task
+
+Figures = Mapping[str, Callable[[], Figure]]
+Drawn = TypeVar("Drawn")
 
 
 def start_drawing(
-    cores: SpareCores, figures: Mapping[str, Callable[[], Figure]], first: bool = False
+    cores: SpareCores, figures: Figures, first: bool = False
 ) -> dict[str, Task[bytes]]:
     """A task for each figure's PNG file. They go `first`, or else after the tasks that wait."""
-    # Another process knows Matplotlib's settings only as they were when it was imported.
-    now, at_import = matplotlib.rcParams, matplotlib.rcParamsOrig
-    changed = {key: now[key] for key in now if key != "backend" and now[key] != at_import[key]}
+    settings = _changed_settings()
     return {
-        name: cores.start(partial(_drawn, figure, changed), first)
+        name: cores.start(partial(_under, settings, _alone, figure), first)
         for name, figure in figures.items()
     }
 
 
-def _drawn(figure: Callable[[], Figure], settings: dict[Any, object]) -> bytes:
+def start_drawing_alike(cores: SpareCores, figures: Figures) -> Task[dict[str, bytes]]:
+    """One task for the PNG files of figures that can share their axes. Each bears its name."""
+    return cores.start(partial(_under, _changed_settings(), _alike, figures))
+
+
+def _changed_settings() -> dict[Any, object]:
+    # Another process knows Matplotlib's settings only as they were when it was imported.
+    now, at_import = matplotlib.rcParams, matplotlib.rcParamsOrig
+    return {key: now[key] for key in now if key != "backend" and now[key] != at_import[key]}
+
+
+def _under(settings: dict[Any, object], draw: Callable[[Any], Drawn], what: object) -> Drawn:
     with matplotlib.rc_context(settings):
-        return png(figure())
+        return draw(what)
+
+
+def _alone(figure: Callable[[], Figure]) -> bytes:
+    return png(figure())
+
+
+def _alike(figures: Figures) -> dict[str, bytes]:
+    return pngs_on_one_frame({name: figure() for name, figure in figures.items()})

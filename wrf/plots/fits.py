@@ -38,7 +38,7 @@ def measured_against_predicted(parts: Parts, target_label: str) -> Figure:
         axes.plot(measured, predicted, marker=_MARKERS[index % 4], label=name, **look)
     ends = (*axes.get_xlim(), *axes.get_ylim())
     span = (min(ends), max(ends))
-    axes.plot(span, span, label="equal", **_GUIDE)
+    axes.axline((span[0], span[0]), slope=1, label="equal", **_GUIDE)
     axes.set(xlim=span, xlabel=f"Measured {target_label}")
     axes.set(ylim=span, ylabel=f"Predicted {target_label}")
     legend_beside(axes)

@@ -3,11 +3,14 @@
 import io
 import textwrap
 import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numpy as np
 from matplotlib import font_manager, ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backend_bases import RendererBase
@@ -18,7 +21,6 @@ from matplotlib.text import Text
 from PIL import Image
 
 from wrf.digits import plain
-from wrf.internals.of_matplotlib import measuring_once
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
@@ -88,9 +90,67 @@ def png(figure: Figure) -> bytes:
     """
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
+    return _encoded(canvas)
+
+
+def pngs_on_one_frame(figures: Mapping[str, Figure]) -> dict[str, bytes]:
+    """PNG files of figures that differ only in their marks, each under its name as a title.
+
+    They get the same scales, so they can be compared by eye, and the axes are drawn only once.
+
+    Parameters
+    ----------
+    figures
+        By their names. Each has one panel, with the same labels. They are changed in place.
+
+    Examples
+    --------
+    >>> from wrf.plots.weights import tree_weights
+    >>> list(pngs_on_one_frame({"gwo": tree_weights([0.6, 0.4]), "woa": tree_weights([1, 0])}))
+    ['gwo', 'woa']
+    """
+    for name, figure in figures.items():
+        figure.suptitle(shorten(name))
+    frame = max(figures.values(), key=lambda figure: figure.get_figwidth())  # the widest legend
+    panels = [figure.axes[0] for figure in figures.values()]
+    scales = {
+        "xlim": _covering([axes.get_xlim() for axes in panels]),
+        "ylim": _covering([axes.get_ylim() for axes in panels]),
+    }
+    frame.axes[0].set(**scales)
+    for mark in _marks_of(frame):
+        mark.set_animated(True)  # which gives it room, but leaves it out
+    canvas = FigureCanvasAgg(frame)
+    canvas.draw()
+    empty, files = canvas.copy_from_bbox(frame.bbox), {}
+    for name, figure in figures.items():
+        figure.set_size_inches(*frame.get_size_inches())
+        figure.axes[0].set(position=frame.axes[0].get_position(), **scales)
+        canvas.restore_region(empty)
+        with _any_script():
+            for mark in _marks_of(figure):
+                _as_typed(mark.findobj(Text))
+                mark.draw(canvas.get_renderer())
+        files[name] = _encoded(canvas)
+    return files
+
+
+def _covering(limits: list[tuple[float, float]]) -> tuple[float, float]:
+    low, high = float(np.min(limits)), float(np.max(limits))
+    return (low, high) if limits[0][0] < limits[0][1] else (high, low)
+
+
+def _marks_of(figure: Figure) -> list[Artist]:
+    (axes,) = figure.axes
+    legend = axes.get_legend()
+    data = [*axes.patches, *axes.collections, *axes.lines, *axes.texts]
+    return [*data, *([legend] if legend else []), axes.title, *figure.texts]
+
+
+def _encoded(canvas: FigureCanvasAgg) -> bytes:
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     file = io.BytesIO()
-    image.quantize(method=Image.Quantize.FASTOCTREE).save(file, "png", compress_level=3)
+    image.quantize(method=Image.Quantize.FASTOCTREE).save(file, "png")
     return file.getvalue()
 
 
@@ -107,22 +167,15 @@ class _PlainFigure(Figure):
     """Tidies itself when drawn, so that whoever fills it need take no care."""
 
     def draw(self, renderer: RendererBase) -> None:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", MISSING_GLYPHS)
+        with _any_script():
             for axes in self.axes:
                 _fit_ticks(axes.xaxis)
                 _fit_ticks(axes.yaxis)
                 for text in legend.get_texts() if (legend := axes.get_legend()) else []:
                     text.set_text(shorten(text.get_text(), _LONGEST_LEGEND))
-            texts = self.findobj(Text)
-            for text in texts:
-                text.set_parse_math(False)
-                text.set_usetex(False)
-                text.set_fontfamily(_fonts())
-            sides = [axis for axes in self.axes for axis in (axes.xaxis, axes.yaxis)]
-            with measuring_once(sides, texts):
-                self._lay_out(renderer)
-                super().draw(renderer)
+            _as_typed(self.findobj(Text))
+            self._lay_out(renderer)
+            super().draw(renderer)
 
     def _lay_out(self, renderer: RendererBase) -> None:
         # A figure with a layout engine of its own is measured twice and drawn twice.
@@ -141,6 +194,20 @@ class _PlainFigure(Figure):
 
     def _repr_png_(self) -> bytes:
         return png(self)
+
+
+@contextmanager
+def _any_script() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", MISSING_GLYPHS)
+        yield
+
+
+def _as_typed(texts: Iterable[Text]) -> None:
+    for text in texts:
+        text.set_parse_math(False)
+        text.set_usetex(False)
+        text.set_fontfamily(_fonts())
 
 
 @cache

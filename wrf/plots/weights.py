@@ -10,6 +10,7 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from wrf.data.arrays import Floats
+from wrf.digits import plain
 from wrf.plots.colours import colour_of
 from wrf.plots.marks import named_rows
 from wrf.plots.style import INK, PALETTE, new_figure, shorten
@@ -29,9 +30,12 @@ def tree_weights(weights: ArrayLike, colour: str = PALETTE[0]) -> Figure:
     --------
     >>> figure = tree_weights([0.5, 0.3, 0.2])
     """
+    weights = np.asarray(weights)
     figure, axes = new_figure(size=(6.4, 3.2))
-    _draw_trees(axes, np.asarray(weights), "", colour)
-    axes.set(xlabel="Tree (dashed: equal weights)", ylabel="Weight")
+    _draw_bars(axes, weights, colour)
+    _number_trees(axes, len(weights))
+    axes.set_title(_concentration(weights), size=9, pad=3)
+    axes.set(ylabel="Weight", ylim=(0, 1.05 * weights.max()))
     return figure
 
 
@@ -47,13 +51,19 @@ def weights_by_method(weights: Mapping[str, ArrayLike]) -> Figure:
     --------
     >>> figure = weights_by_method({"uniform": [0.5, 0.5], "exact": [0.8, 0.2]})
     """
-    size = (7.0, 0.8 + 0.95 * len(weights))
-    figure, grid = new_figure(len(weights), size=size, sharex=True, sharey=True, squeeze=False)
-    for axes, (name, values) in zip(grid.flat, weights.items(), strict=True):
-        _draw_trees(axes, np.asarray(values), f"{shorten(name)}: ", colour_of(name))
-        axes.locator_params(axis="y", nbins=2)
-    grid[-1, 0].set_xlabel("Tree (dashed: equal weights)")
-    figure.supylabel("Weight", fontsize=10)
+    strips = {name: np.asarray(values) for name, values in weights.items()}
+    tallest = max(values.max() for values in strips.values())
+    pitch = 1.35 * tallest  # which leaves room for a strip's name
+    figure, axes = new_figure(size=(7.0, 0.8 + 0.85 * len(strips)))
+    for place, (name, values) in enumerate(reversed(strips.items())):
+        _draw_bars(axes, values, colour_of(name), place * pitch)
+        about = f"{shorten(name)}: {_concentration(values)}"
+        where = axes.get_yaxis_transform()
+        axes.text(0.01, place * pitch + 1.03 * tallest, about, size=9, va="bottom", transform=where)
+    _number_trees(axes, max(map(len, strips.values())))
+    levels = (np.arange(len(strips))[:, None] * pitch + [0, tallest]).ravel()
+    axes.set_yticks(levels, ["0", plain(tallest, 2)] * len(strips))
+    axes.set(ylabel="Weight", ylim=(0, len(strips) * pitch))
     return figure
 
 
@@ -77,17 +87,22 @@ def member_weights(weights: pd.Series) -> Figure:
     return figure
 
 
-def _draw_trees(axes: Axes, weights: Floats, prefix: str, colour: str) -> None:
+def _draw_bars(axes: Axes, weights: Floats, colour: str, base: float = 0) -> None:
     count = len(weights)
     # One outline with gaps draws many times faster than a rectangle per tree.
     edges = (np.arange(1, count + 1)[:, None] + [-0.4, 0.4]).ravel()
-    heights = np.column_stack([weights, np.zeros(count)]).ravel()
-    bars = axes.fill_between(edges, heights, step="post", color=colour, linewidth=0, snap=False)
-    bars.sticky_edges.y.append(0)
-    axes.axhline(1 / count, color=INK, dashes=(6, 3), linewidth=0.8)
+    tops = base + np.column_stack([weights, np.zeros(count)]).ravel()
+    axes.fill_between(edges, tops, base, step="post", color=colour, linewidth=0, snap=False)
+    axes.axhline(base + 1 / count, color=INK, dashes=(6, 3), linewidth=0.8)
+
+
+def _concentration(weights: Floats) -> str:
     # A search leaves a trace of weight on most trees, so counting those above zero says nothing.
     heaviest = np.sort(weights)[::-1].cumsum().searchsorted((0.99 - 1e-9) * weights.sum()) + 1
-    axes.set_title(f"{prefix}99% of the weight is on {heaviest} of {count} trees", size=9, pad=3)
-    axes.set_xlim(0.3, count + 0.7)
+    return f"99% of the weight is on {heaviest} of {len(weights)} trees"
+
+
+def _number_trees(axes: Axes, count: int) -> None:
+    axes.set(xlim=(0.3, count + 0.7), xlabel="Tree (dashed: equal weights)")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.grid(False, axis="x")

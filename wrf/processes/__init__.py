@@ -1,10 +1,7 @@
 """Python work for the cores that a run leaves idle. Threads cannot do it, since it holds the GIL.
 
-The other processes only save time. Whatever they have not begun when it is needed, cannot be sent,
-or fail at, is done in this process. So results and errors are the same without them.
-
-They are plain child processes. The pools of `multiprocessing` run the user's script again, and
-those of `loky` outlive a killed parent; and neither gives back a task that it has queued.
+The pool is joblib's loky, which does not run the user's script again as `multiprocessing` would.
+It only saves time: a task that it has not begun when the result is needed is done in this process.
 """
 
 from wrf.processes.spare_cores import SpareCores, Task

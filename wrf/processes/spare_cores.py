@@ -1,22 +1,20 @@
 """The tasks, and which process gets each."""
 
-import os
-import subprocess
-import sys
 import threading
+import warnings
 from collections import deque
 from collections.abc import Callable
+from concurrent.futures import BrokenExecutor, Future
 from contextlib import suppress
 from typing import Generic, Self, TypeVar
 
 from joblib import effective_n_jobs
 
-from wrf.processes.messages import BROKEN, receive, request_for, result_in, send
+from wrf.processes.pool import Pool, sendable
 
 Result = TypeVar("Result")
 
 _MOST_PROCESSES = 3  # each takes some 200 MiB
-_PIPE_BYTES = 2**20  # a fitted model is megabytes, and each read waits its turn for the GIL
 
 
 class Task(Generic[Result]):
@@ -26,18 +24,26 @@ class Task(Generic[Result]):
         self._cores, self.call = cores, call
         self.sent = False
         """Whether another process is at it."""
-        self.reply = b""
-        self._results: list[Result] = []
+        self.outcome: Future[tuple[Result, list[Warning | str]]] = Future()
+        """The result with the warnings of another process, or the error."""
 
     def result(self) -> Result:
-        """The call's result. While another process is at it, this one does other tasks."""
+        """The call's result, or its error. Meanwhile this process does other tasks."""
         while other := self._cores.other_task_before(self):
-            with suppress(Exception):  # it is raised again, if that result is needed
-                other.result()
-        if not self._results:
-            self._results.append(result_in(self.reply) if self.reply else self.call())
-            self.reply = b""
-        return self._results[0]
+            other.do_here()
+        self.do_here()
+        result, warned = self.outcome.result()
+        while warned:
+            warnings.warn(warned.pop(0), stacklevel=2)  # here, where the user's filters are
+        return result
+
+    def do_here(self) -> None:
+        """Unless it has been done. An error is kept for whoever needs the result."""
+        if not self.outcome.done():
+            try:
+                self.outcome.set_result((self.call(), []))
+            except Exception as error:
+                self.outcome.set_exception(error)
 
 
 class SpareCores:
@@ -48,10 +54,12 @@ class SpareCores:
 
     def __init__(self, n_jobs: int | None = 1) -> None:
         self._count = min(effective_n_jobs(n_jobs) - 1, _MOST_PROCESSES)
+        # A pool does not give back what it has queued, so it is handed one task for each process.
         self._waiting: deque[Task] = deque()
         self._changed = threading.Condition()
-        self._processes: list[subprocess.Popen[bytes]] = []
+        self._pool: Pool | None = None
         self._feeders: list[threading.Thread] = []
+        self._breakdown: Exception | None = None
         self._closed = False
 
     def __enter__(self) -> Self:
@@ -59,27 +67,41 @@ class SpareCores:
 
     def __exit__(self, *_: object) -> None:
         with self._changed:
-            self._closed = True
+            self._closed, breakdown = True, self._breakdown
             self._changed.notify_all()
-        for process in self._processes:
-            process.kill()
+        if self._pool:
+            self._pool.close()
         for feeder in self._feeders:
             feeder.join()
+        if breakdown:
+            cause = " ".join(str(breakdown).split())
+            warnings.warn(
+                f"The other processes failed, so this one did their work. The results are the "
+                f"same, and --jobs 1 does without them. The cause: {cause}",
+                RuntimeWarning,
+                stacklevel=2,
+            )
 
     def prepare(self, *modules: str) -> None:
         """Start the processes now, which import `modules` while this one does something else."""
-        while len(self._processes) < self._count:
-            try:
-                self._add_process(modules)
-            except OSError:
-                self._count = len(self._processes)
+        if self._pool or self._breakdown or self._count < 1:
+            return
+        try:
+            self._pool = Pool(self._count, modules)
+        except (OSError, NotImplementedError) as refusal:  # a system without semaphores, say
+            self._breakdown = refusal
+            return
+        for _ in range(self._count):
+            feeder = threading.Thread(target=self._feed, args=[self._pool], daemon=True)
+            feeder.start()
+            self._feeders.append(feeder)
 
     def start(self, call: Callable[[], Result], first: bool = False) -> Task[Result]:
         """Queue `call`: last, or `first`. Only a `partial` of a named function can be sent."""
         task = Task(self, call)
         self.prepare()
         with self._changed:
-            if self._processes:
+            if self._pool:
                 self._waiting.insert(0 if first else len(self._waiting), task)
             self._changed.notify_all()
         return task
@@ -90,36 +112,30 @@ class SpareCores:
             self._changed.wait_for(lambda: not task.sent or self._waiting)
             if task.sent:
                 return self._waiting.popleft()
-            if task in self._waiting:
+            with suppress(ValueError):
                 self._waiting.remove(task)
             return None
 
-    def _add_process(self, modules: tuple[str, ...]) -> None:
-        process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __package__, *modules],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            pipesize=_PIPE_BYTES,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(map(str, sys.path))},
-        )
-        self._processes.append(process)
-        self._feeders.append(threading.Thread(target=self._feed, args=[process], daemon=True))
-        self._feeders[-1].start()
-
-    def _feed(self, process: subprocess.Popen[bytes]) -> None:
-        assert process.stdin and process.stdout
-        with suppress(*BROKEN), process:  # it has been killed
-            receive(process.stdout)  # it is ready
+    def _feed(self, pool: Pool) -> None:
+        try:
+            pool.ready.result()
             while task := self._next_task():
-                try:
-                    if request := request_for(task.call):
-                        send(request, process.stdin)
-                        task.reply = receive(process.stdout)
-                finally:
-                    with self._changed:
-                        task.sent = False
-                        self._changed.notify_all()
+                self._send(task, pool)
+        except RuntimeError as breakdown:  # the pool is broken, or we have closed it
+            self._breakdown = breakdown
+
+    def _send(self, task: Task, pool: Pool) -> None:
+        try:
+            if pickled := sendable(task.call):
+                task.outcome.set_result(pool.call(pickled))
+        except BrokenExecutor:
+            raise  # no fault of the task, which is left for this process
+        except Exception as error:
+            task.outcome.set_exception(error)
+        finally:
+            with self._changed:
+                task.sent = False
+                self._changed.notify_all()
 
     def _next_task(self) -> Task | None:
         with self._changed:

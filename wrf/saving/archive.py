@@ -11,6 +11,7 @@ from wrf.identity import FORMAT, check_format
 from wrf.saving import format1, manifest
 
 _MANIFEST = "manifest.json"
+_COMPRESSION = 3  # trees shrink to a quarter; higher levels take twice as long for a tenth more
 _SIGNS_OF_DAMAGE = (
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
     *(ValueError, LookupError, TypeError, AttributeError, RuntimeError),
@@ -21,13 +22,17 @@ def save_model(model: object, path: Path) -> None:
     """Write `model`, or any other value made of tagged classes, to `path`."""
     with zipfile.ZipFile(path, "w") as archive:
 
+        def store(name: str, content: bytes | str) -> None:
+            undated = zipfile.ZipInfo(name)  # equal models, equal files
+            archive.writestr(undated, content, zipfile.ZIP_DEFLATED, _COMPRESSION)
+
         def attach(content: bytes, suffix: str) -> str:
             name = f"{len(archive.filelist)}{suffix}"
-            archive.writestr(zipfile.ZipInfo(name), content)  # undated: equal models, equal files
+            store(name, content)
             return name
 
         text = json.dumps(manifest.encode(model, attach), allow_nan=False)
-        archive.writestr(zipfile.ZipInfo(_MANIFEST), text)
+        store(_MANIFEST, text)
         # In the archive's comment, the version can be read before anything is unpacked.
         archive.comment = str(FORMAT).encode()
 

@@ -21,6 +21,8 @@ Attach = Callable[[bytes, str], str]
 """Stores a file's content under a suffix, and returns its name."""
 Fetch = Callable[[str], bytes]
 
+_ROWS_WORTH_HALVING = 30
+
 
 def encode(value: Any, attach: Attach) -> Node:
     def each(values: Any) -> list[Node]:
@@ -49,6 +51,8 @@ def encode(value: Any, attach: Attach) -> Node:
     if isinstance(value, np.ndarray) and value.dtype == object:
         cells = [None if cell is np.nan else cell for cell in value.flat]
         return {"cells": [each(cells), each(value.shape)]}
+    if isinstance(value, np.ndarray) and _is_large_and_symmetric(value):
+        return {"symmetric": encode(np.tril(value), attach)}  # its zeros take no room in a zip
     if isinstance(value, np.ndarray):
         file = io.BytesIO()
         np.save(file, value, allow_pickle=False)
@@ -86,6 +90,9 @@ def decode(node: Any, fetch: Fetch) -> Any:
         case {"cells": [cells, shape]}:
             filled = (np.nan if cell is None else cell for cell in each(cells))
             return np.fromiter(filled, dtype=object).reshape(shape)
+        case {"symmetric": half}:
+            lower = decode(half, fetch)
+            return lower + np.tril(lower, -1).T
         case {"array": name}:
             return read_array(fetch(name))
         case {"scikit-learn": name}:
@@ -93,6 +100,11 @@ def decode(node: Any, fetch: Fetch) -> Any:
         case dict():
             raise ValueError(f"unknown entry {sorted(node)}")
     return node
+
+
+def _is_large_and_symmetric(array: np.ndarray) -> bool:
+    is_large = array.ndim == 2 and array.dtype == float and len(array) >= _ROWS_WORTH_HALVING
+    return is_large and np.array_equal(array, array.T)
 
 
 def read_array(content: bytes) -> np.ndarray:

@@ -2,25 +2,29 @@
 
 import shlex
 import sqlite3
+import uuid
+import warnings
 from contextlib import closing
+from functools import cache
 from pathlib import Path
-from urllib.parse import urlsplit
-from urllib.request import url2pathname
 
 import mlflow
 import requests
 from filelock import FileLock
+from mlflow.entities import ViewType
 
 from wrf.databases.folder import files_folder
 from wrf.databases.sqlite import file_of, is_new, naming_damage, sqlite_url
 from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.tracking import mlflow_internals
+from wrf.tracking.artifacts import local_folder
 from wrf.tracking.descriptions import uri_line
-from wrf.tracking.mlflow_internals import BUSY_SECONDS
+from wrf.tracking.mlflow_internals import UnavailableError
 
 FORMAT_TAG = "wrf.format"
-_PATIENCE_SECONDS = 5
+_PATIENCE_SECONDS, _BUSY_SECONDS = 5, 60
+_PAGE_BYTES = 1024  # each of some 250 tables and indexes takes a page, and most stay empty
 
 
 def check_uri(uri: str) -> None:
@@ -45,7 +49,7 @@ def prepare(uri: str) -> Path | None:
     with FileLock(artifacts / f"{database.name}.lock"), naming_damage(database):
         if is_new(database):
             _create(database, artifacts)
-        _follow_move(database, artifacts)
+        _follow_move(uri, database, artifacts)
     return artifacts
 
 
@@ -68,18 +72,48 @@ def _check_database(database: Path) -> None:
         raise InputError(f"{database} is a folder. Track to a file, such as mlflow.db inside it.")
     if is_new(database):
         return
-    with naming_damage(database), closing(sqlite3.connect(database, BUSY_SECONDS)) as connection:
-        schema = mlflow_internals.stored_schema(connection)
-    if schema is None:
+    with naming_damage(database), closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection:
+        tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
+        schema = _schema_of(connection) if "alembic_version" in tables else None
+    # The client upgrades a database as it opens it, so it cannot be asked whether it would.
+    if schema == _expected_schema():
+        return
+    if schema is None or not {"experiments", "runs"} <= tables:
         raise InputError(f"{database} is not an MLflow database. Track to another file.")
-    if schema != mlflow_internals.expected_schema():
-        upgrade = shlex.join(["mlflow", "db", "upgrade", sqlite_url(database)])
-        raise InputError(
-            f"{database} was written by another version of MLflow than this one "
-            f"({mlflow.__version__}), and is left as it is. To keep it so, give another --home or "
-            "--tracking-uri. If that version is newer, install it. If it is older, back the file "
-            f"up and run `{upgrade}`, after which the older MLflow cannot open it."
-        )
+    upgrade = shlex.join(["mlflow", "db", "upgrade", sqlite_url(database)])
+    raise InputError(
+        f"{database} was written by another version of MLflow than this one "
+        f"({mlflow.__version__}), and is left as it is. To keep it so, give another --home or "
+        "--tracking-uri. If that version is newer, install it. If it is older, back the file "
+        f"up and run `{upgrade}`, after which the older MLflow cannot open it."
+    )
+
+
+def _schema_of(connection: sqlite3.Connection) -> str:
+    """The version of its tables, where Alembic notes it."""
+    return connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
+
+
+@cache
+def _expected_schema() -> str:
+    try:
+        return mlflow_internals.expected_schema()
+    except UnavailableError:
+        with closing(sqlite3.connect(":memory:")) as connection:
+            connection.deserialize(_empty_database())
+            return _schema_of(connection)
+
+
+@cache
+def _empty_database() -> bytes:
+    """MLflow makes its tables by replaying every migration. In memory, none waits for the disk."""
+    shared = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
+    with closing(sqlite3.connect(shared, uri=True)) as connection, warnings.catch_warnings():
+        connection.executescript(f"PRAGMA page_size = {_PAGE_BYTES}; VACUUM")
+        warnings.simplefilter("ignore", DeprecationWarning)  # of which pool SQLAlchemy will take
+        url = f"sqlite:///{shared}&uri=true"
+        mlflow.MlflowClient(url, registry_uri=url).search_experiments(max_results=1)
+        return connection.serialize()
 
 
 def _create(database: Path, artifacts: Path) -> None:
@@ -87,17 +121,25 @@ def _create(database: Path, artifacts: Path) -> None:
     draft = artifacts / f"{database.name}.draft"
     for stale in (draft, Path(f"{draft}-journal"), Path(f"{database}-journal")):
         stale.unlink(missing_ok=True)
-    mlflow_internals.create_database(draft, artifacts)
+    draft.write_bytes(_empty_database())
     draft.replace(database)
 
 
-def _follow_move(database: Path, artifacts: Path) -> None:
+def _follow_move(uri: str, database: Path, artifacts: Path) -> None:
     # Otherwise a moved or copied folder would use the old one's files.
-    new = f"{artifacts.as_uri()}/"
-    with closing(sqlite3.connect(database, BUSY_SECONDS)) as connection, connection:
-        ours = mlflow_internals.tagged_experiment_locations(connection, FORMAT_TAG)
-        for old in {f"{location.rpartition('/')[0]}/" for location in ours} - {new}:
-            mlflow_internals.move_paths(connection, old, new)
-            was = Path(url2pathname(urlsplit(old).path)).parent / database.name
-            lines = (uri_line(sqlite_url(path)) for path in (was, database))
-            mlflow_internals.reword_descriptions(connection, *lines)
+    client, new = mlflow.MlflowClient(uri, registry_uri=uri), f"{artifacts.as_uri()}/"
+    ours = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{FORMAT_TAG}` LIKE '%'")
+    for old in {f"{each.artifact_location.rpartition('/')[0]}/" for each in ours} - {new}:
+        if (folder := local_folder(old)) is None:
+            continue
+        lines = (uri_line(sqlite_url(path)) for path in (folder.parent / database.name, database))
+        try:
+            with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection, connection:
+                mlflow_internals.move_paths(connection, old, new)
+                mlflow_internals.reword_descriptions(connection, *lines)
+        except UnavailableError as reason:
+            raise InputError(
+                f"{database} has moved from {folder.parent}, and its paths cannot be repaired: "
+                f"{reason}. Nothing was changed, and questions are still answered. Move the "
+                f"folder back, or move {database.name} away so that the study is logged anew."
+            ) from None

@@ -1,8 +1,11 @@
 """A saved model as a folder that MLflow can load, install and serve."""
 
+import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import deepcopy
 from dataclasses import dataclass, field
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,6 +22,7 @@ from wrf.tracking.wheel import own_wheel
 
 # The wheel asks for the rest. These could change a number, or the way that it is served.
 _PINNED = ("mlflow", "scikit-learn", "numpy", "pandas", "scipy")
+_DATA = "data/model.zip"  # on Windows, MLflow would write a backslash, which Linux cannot follow
 _TYPES = {float: "double", int: "long", str: "string", bool: "boolean"}
 
 
@@ -30,15 +34,12 @@ class Parameter:
     default: object = None
 
 
-@dataclass(frozen=True)
-class Pyfunc:
-    """A model, with what MLflow must know to call it."""
+@dataclass(frozen=True, eq=False)
+class Interface:
+    """What MLflow must know to call a model. Many models may share one."""
 
-    name: str
-    save: Callable[[Path], object]
-    """Writes the model to a file."""
     loader: str
-    """The module whose `_load_pyfunc` opens that file."""
+    """The module whose `_load_pyfunc` opens the model's file."""
     example: pd.DataFrame
     outputs: Mapping[str, type]
     any_columns: bool = False
@@ -47,29 +48,60 @@ class Pyfunc:
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     settings: Mapping[str, str] = field(default_factory=dict)
     """For the loader."""
+    with_wheel: bool = False
+    """Whether it carries our code, and so can be installed where this package is not."""
+
+
+@dataclass(frozen=True)
+class Pyfunc:
+    """A model, as MLflow logs it."""
+
+    save: Callable[[Path], object]
+    """Writes the model to a file."""
+    interface: Interface
 
 
 def write_pyfunc(folder: Path, model: Pyfunc, run_id: str, model_id: str) -> None:
-    """Write `model` into `folder`, with a wheel of our code among its requirements."""
-    wheel_name, wheel = own_wheel()
-    pins = [f"{package}=={version(package)}" for package in _PINNED]
+    """Write `model` into `folder`."""
+    shared, files = _without_a_model(model.interface)
+    for name, content in {**files, _DATA: b""}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    model.save(folder / _DATA)
+    own = deepcopy(shared)
+    own.run_id, own.model_id, own.model_uuid = run_id, model_id, uuid.uuid4().hex
+    own.model_size_bytes = (folder / _DATA).stat().st_size
+    own.flavors[mlflow.pyfunc.FLAVOR_NAME][mlflow.pyfunc.DATA] = _DATA
+    own.save(folder / "MLmodel")
+
+
+@lru_cache(maxsize=1)
+def _without_a_model(interface: Interface) -> tuple[Model, dict[str, bytes]]:
+    """The description and the files that models share. MLflow is slow to check them."""
+    wheels = {}
+    if interface.with_wheel:
+        name, wheel = own_wheel()
+        wheels[f"wheels/{name}"] = wheel
     with TemporaryDirectory() as aside:
-        model.save(file := Path(aside, "model.zip"))
         mlflow.pyfunc.save_model(
-            str(folder),
-            loader_module=model.loader,
-            data_path=str(file),
-            mlflow_model=Model(run_id=run_id, model_id=model_id),
-            signature=_signature(model),
-            input_example=model.example,
-            model_config=dict(model.settings) or None,
-            pip_requirements=[f"wheels/{wheel_name}", *pins],
+            aside,
+            loader_module=interface.loader,
+            mlflow_model=(described := Model()),
+            signature=_signature(interface),
+            input_example=interface.example,
+            model_config=dict(interface.settings) or None,
+            pip_requirements=[*wheels, *_pins()],
         )
-    (folder / "wheels").mkdir()
-    (folder / "wheels" / wheel_name).write_bytes(wheel)
+        files = {path.name: path.read_bytes() for path in Path(aside).iterdir() if path.is_file()}
+    return described, files | wheels
 
 
-def _signature(model: Pyfunc) -> ModelSignature:
+@cache
+def _pins() -> list[str]:
+    return [f"{package}=={version(package)}" for package in _PINNED]
+
+
+def _signature(model: Interface) -> ModelSignature:
     # A column of doubles would refuse whole numbers, and one of integers the others.
     inputs = Schema([ColSpec(AnyType(), name) for name in model.example])
     outputs = Schema([ColSpec(_TYPES[kind], name) for name, kind in model.outputs.items()])

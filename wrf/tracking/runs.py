@@ -1,6 +1,5 @@
 """A study's runs in MLflow. Logging the same thing twice leaves one run."""
 
-import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,21 +9,21 @@ from tempfile import TemporaryDirectory
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
 
-from wrf.identity import FORMAT, check_format, fingerprint
+from wrf.identity import FORMAT, check_format
 from wrf.tracking.artifacts import replace_files
 from wrf.tracking.database import FORMAT_TAG, prepare
 from wrf.tracking.datasets import Dataset
 from wrf.tracking.descriptions import wording_of
 from wrf.tracking.experiments import all_pages, open_experiment
-from wrf.tracking.mlflow_internals import PlainRun, artifact_folder, insert_runs
 from wrf.tracking.pyfunc import Pyfunc, write_pyfunc
 
-__all__ = ["MlflowException", "Run", "StudyRuns", "relabel"]
+__all__ = ["MlflowException", "Place", "Run", "StudyRuns", "relabel"]
 
 _STUDY, _SLOT, _REVISION, _LIVE = "wrf.study_id", "wrf.slot", "wrf.revision", "wrf.live"
 _PARENT, _DESCRIPTION, _WORDING = "mlflow.parentRunId", "mlflow.note.content", "wrf.wording"
 _SUPERSEDED, _MODEL_URI = "superseded", "model_uri"
 _LABELS = (_SUPERSEDED, "current", "earlier", "best")
+_MODEL_NAME = "model"  # by which MLflow finds `runs:/RUN_ID/model`
 _LONGEST_VALUE = 6000
 _RUNS_A_PAGE = 1000
 _DESCRIPTION_OF_FORMAT_1 = (
@@ -46,7 +45,17 @@ class Run:
     write_artifacts: Callable[[Path], None] | None = None
     dataset: Dataset | None = None
     model: Pyfunc | None = None
-    """It becomes a logged model, and also the run's folder `model`."""
+    """It becomes a logged model."""
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a study's runs go, and the tags that they all get."""
+
+    uri: str
+    experiment: str
+    study_id: str
+    tags: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -64,14 +73,14 @@ class StudyRuns:
     One worker at a time may use it: the caller holds the study's lock.
     """
 
-    def __init__(self, uri: str, experiment: str, study_id: str, tags: Mapping[str, str]) -> None:
-        artifacts = prepare(uri)
-        self.uri, self.study_id = uri, study_id
-        self.client = MlflowClient(uri, registry_uri=uri)
-        self.experiment_id = open_experiment(self.client, experiment, artifacts)
-        self._tags = {**tags, _STUDY: study_id, FORMAT_TAG: str(FORMAT)}
+    def __init__(self, place: Place) -> None:
+        artifacts = prepare(place.uri)
+        self.place, self.uri, self.study_id = place, place.uri, place.study_id
+        self.client = MlflowClient(self.uri, registry_uri=self.uri)
+        self.experiment_id = open_experiment(self.client, place.experiment, artifacts)
+        self._tags = {**place.tags, _STUDY: self.study_id, FORMAT_TAG: str(FORMAT)}
         self._current: dict[str, _Filled] = {}
-        ours = f"tags.`{_STUDY}` = '{study_id}'"
+        ours = f"tags.`{_STUDY}` = '{self.study_id}'"
         models = all_pages(self.client.search_logged_models, [self.experiment_id], ours)
         self._model_ids = {model.source_run_id: model.model_id for model in models}
         for run in self.search(ours):
@@ -111,30 +120,14 @@ class StudyRuns:
         """The id of the slot's run at this revision, which is logged now if it is not there."""
         earlier = self._current.get(slot)
         if earlier is None or (earlier.revision, earlier.parent) != (revision, parent):
-            tags = self._tags_of(slot, revision, parent, run)
+            tags = self._tags_of(slot, revision, parent, run) | _as_text(run.tags)
             created = self.client.create_run(self.experiment_id, tags=tags, run_name=run.name)
-            self._fill(created.info, run)
+            self._fill(created.info.run_id, run, tags={})
             if earlier:
                 self._retire(slot)
             self.client.set_terminated(created.info.run_id)
             self._current[slot] = _Filled(created.info.run_id, revision, parent)
         return self._current[slot].run_id
-
-    def ensure_plain(self, runs: Mapping[str, tuple[str, Run]]) -> dict[str, str]:
-        """`ensure`, for many runs with no parent and only parameters, finite metrics and tags.
-
-        `runs` has each slot's revision and run. A database file takes all the new ones at once.
-        """
-        new = {slot: entry for slot, entry in runs.items() if slot not in self._current}
-        if new and self.uri.startswith("sqlite"):
-            plain = []
-            for slot, (revision, run) in new.items():
-                tags = self._tags_of(slot, revision, None, run) | _as_text(run.tags)
-                plain.append(PlainRun(run.name, _as_text(run.params), run.metrics, tags))
-            ids = insert_runs(self.uri, self.client.get_experiment(self.experiment_id), plain)
-            for run_id, (slot, (revision, _)) in zip(ids, new.items(), strict=True):
-                self._current[slot] = _Filled(run_id, revision, None)
-        return {slot: self.ensure(slot, rev, None, run) for slot, (rev, run) in runs.items()}
 
     def _tags_of(self, slot: str, revision: str, parent: str | None, run: Run) -> dict[str, str]:
         place = {_REVISION: revision, _PARENT: parent, _SLOT: slot, _LIVE: self.study_id}
@@ -166,9 +159,9 @@ class StudyRuns:
         for key, curve in run.curves.items():
             logged = {(m.step, m.value) for m in self.client.get_metric_history(info.run_id, key)}
             unseen[key] = dict(point for point in curve.items() if point not in logged)
-        self._fill(info, replace(run, curves=unseen, write_artifacts=None))
+        self._fill(info.run_id, replace(run, curves=unseen, write_artifacts=None), dict(run.tags))
         if run.write_artifacts:
-            replace_files(artifact_folder(info.artifact_uri, self.uri), run.write_artifacts)
+            replace_files(self.client, info, run.write_artifacts)
 
     def describe(self, run_id: str, description: str) -> None:
         """Set a run's description, unless the user has written their own."""
@@ -179,18 +172,17 @@ class StudyRuns:
             written = {_DESCRIPTION: description, _WORDING: wording_of(description)}
             _set_tags(self.client, run_id, written)
 
-    def _fill(self, info: entities.RunInfo, run: Run) -> None:
-        tags, model_id = dict(run.tags), None
+    def _fill(self, run_id: str, run: Run, tags: dict[str, str]) -> None:
+        model_id = None
         if run.dataset:
-            self.client.log_inputs(info.run_id, [run.dataset])
-        if run.model or run.write_artifacts:
+            self.client.log_inputs(run_id, [run.dataset])
+        if run.model:
+            model_id = self._log_model(run_id, run, run.model)
+            tags[_MODEL_URI] = self.model_uri(run_id)
+        if run.write_artifacts:
             with TemporaryDirectory() as folder:
-                if run.model:
-                    model_id = self._log_model(info.run_id, run, run.model, Path(folder, "model"))
-                    tags[_MODEL_URI] = self.model_uri(info.run_id)
-                if run.write_artifacts:
-                    run.write_artifacts(Path(folder))
-                artifact_folder(info.artifact_uri, self.uri).log_artifacts(folder)
+                run.write_artifacts(Path(folder))
+                self.client.log_artifacts(run_id, folder)
         now = int(time.time() * 1000)
         scores = [
             entities.Metric(key, float(value), now, 0, model_id=model_id)
@@ -202,27 +194,28 @@ class StudyRuns:
             for step, value in curve.items()
         ]
         self.client.log_batch(
-            info.run_id,
+            run_id,
             metrics=scores + points,
             params=[entities.Param(key, value) for key, value in _as_text(run.params).items()],
             tags=[entities.RunTag(key, value) for key, value in _as_text(tags).items()],
             synchronous=True,
         )
 
-    def _log_model(self, run_id: str, run: Run, model: Pyfunc, folder: Path) -> str:
+    def _log_model(self, run_id: str, run: Run, model: Pyfunc) -> str:
         tags = {key: value for key, value in run.tags.items() if not key.startswith("mlflow.")}
         if run.description:
             tags[_DESCRIPTION] = run.description
         logged = self.client.create_logged_model(
             self.experiment_id,
-            _model_name(model.name),
+            _MODEL_NAME,
             run_id,
             self._tags | tags,
             _as_text(run.params),
         )
         self._model_ids[run_id] = logged.model_id
-        write_pyfunc(folder, model, run_id, logged.model_id)
-        artifact_folder(logged.artifact_location, self.uri).log_artifacts(str(folder))
+        with TemporaryDirectory() as folder:
+            write_pyfunc(Path(folder), model, run_id, logged.model_id)
+            self.client.log_model_artifacts(logged.model_id, folder)
         self.client.finalize_logged_model(logged.model_id, "READY")
         self.client.log_outputs(run_id, [entities.LoggedModelOutput(logged.model_id, step=0)])
         return logged.model_id
@@ -242,11 +235,6 @@ def relabel(
     wanted = {**tags, "mlflow.runName": f"{label}: {name}" if label else name}
     if changed := {key: value for key, value in wanted.items() if run.data.tags.get(key) != value}:
         _set_tags(client, run.info.run_id, changed)
-
-
-def _model_name(text: str) -> str:
-    allowed = re.sub(r"""[/:.%"']""", "_", text)
-    return text if allowed == text else f"{allowed}-{fingerprint(text)[:8]}"
 
 
 def _set_tags(client: MlflowClient, run_id: str, tags: Mapping[str, str]) -> None:

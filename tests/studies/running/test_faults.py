@@ -19,6 +19,7 @@ from driving import (
     assert_whole,
     call,
     free_port,
+    model_folder,
     runs_of,
     start,
 )
@@ -212,7 +213,7 @@ def test_the_way_to_the_runs_follows_the_tracking_file(finished, home):
 
 def test_a_logged_model_names_a_column_that_is_missing(finished):
     result = finished[1]
-    model = load_model(artifact(result, result["models"]["gwo"]["run_id"], "model"))
+    model = load_model(model_folder(result["tracking_uri"], result["models"]["gwo"]["run_id"]))
     given = {result["inputs"][0]: [1.0]}
     for table in (given, [given], pd.DataFrame(given)):
         with pytest.raises(MlflowException, match=r"missing inputs.*Charge"):

@@ -9,7 +9,7 @@ from pathlib import Path
 import mlflow
 import pandas as pd
 import pytest
-from driving import artifact, call
+from driving import call, model_folder
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import scoring_server
 from packaging.requirements import Requirement
@@ -21,7 +21,7 @@ from wrf import InputError
 
 @pytest.fixture(scope="module")
 def folder(finished):
-    return Path(artifact(finished[1], finished[1]["model_run_id"], "model"))
+    return Path(model_folder(finished[1]["tracking_uri"], finished[1]["model_run_id"]))
 
 
 @pytest.fixture(scope="module")

@@ -3,10 +3,11 @@ import subprocess
 import sys
 
 import matplotlib
+import numpy as np
 import pytest
 from PIL import Image
 
-from wrf.plots.style import new_figure, png
+from wrf.plots.style import new_figure, png, pngs_on_one_frame
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -47,6 +48,31 @@ def test_log_axes_have_plain_numbers(limits, expected):
     low, high = limits
     labels = axes.get_xticklabels(which="both")
     assert [t.get_text() for t in labels if low <= t.get_position()[0] <= high] == expected
+
+
+def test_a_figure_on_a_shared_frame_is_as_it_would_be_alone_on_the_same_scales():
+    def figure_of(heights, name):
+        figure, axes = new_figure()
+        axes.plot(heights, "o-", label=name)
+        axes.set_title(f"Up to {max(heights)}")
+        axes.legend(loc="upper left")
+        return figure
+
+    def dots(file):
+        return np.asarray(Image.open(io.BytesIO(file)).convert("L"), dtype=int)
+
+    heights = {"low": [1, 2], "$x_{$ 距离": [3, 9, 4]}
+    figures = {name: figure_of(values, name) for name, values in heights.items()}
+    files = pngs_on_one_frame(figures)
+    for name, values in heights.items():
+        alone = figure_of(values, name)
+        alone.suptitle(name)
+        alone.axes[0].set(
+            xlim=figures[name].axes[0].get_xlim(), ylim=figures[name].axes[0].get_ylim()
+        )
+        assert (np.abs(dots(files[name]) - dots(png(alone))) > 40).sum() < 20
+    low, high = figures["low"].axes[0].get_ylim()
+    assert low < 1 and high > 9
 
 
 def test_pyplot_is_never_imported():

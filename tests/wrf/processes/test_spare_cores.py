@@ -6,7 +6,6 @@ import sys
 import threading
 import time
 import warnings
-from contextlib import suppress
 from functools import partial
 
 import matplotlib
@@ -54,16 +53,27 @@ def test_a_users_own_code_stays_in_this_process(cores, call):
     assert once_taken(cores.start(call), cores) == os.getpid()
 
 
-def test_an_error_and_a_warning_reach_whoever_needs_the_result(cores):
-    with pytest.raises(ZeroDivisionError):
-        once_taken(cores.start(partial(operator.truediv, 1, 0)), cores)
+def test_a_warning_reaches_whoever_needs_the_result(cores):
     with pytest.warns(UserWarning, match="take care"):
         once_taken(cores.start(partial(warnings.warn, "take care")), cores)
 
 
-def test_what_a_task_prints_does_not_spoil_its_result(cores):
-    assert once_taken(cores.start(partial(os.write, 1, b"noise")), cores) == len(b"noise")
+def test_an_error_of_another_process_is_raised_with_its_traceback_and_not_tried_again(cores):
+    only_there = partial(exec, f"import os; assert os.getpid() == {os.getpid()}, 'there'", {})
+    with pytest.raises(AssertionError, match="there") as raised:
+        once_taken(cores.start(only_there), cores)
+    assert "Traceback" in str(raised.value.__cause__)
     assert once_taken(cores.start(os.getpid), cores) != os.getpid()
+
+
+def test_an_error_in_a_task_done_meanwhile_waits_for_whoever_needs_it(cores):
+    slow = cores.start(partial(time.sleep, 0.3))
+    while not slow.sent:
+        time.sleep(0.01)
+    failing = cores.start(partial(operator.truediv, 1, 0))
+    slow.result()
+    with pytest.raises(ZeroDivisionError):
+        failing.result()
 
 
 def test_while_it_waits_this_process_does_other_tasks(cores):
@@ -76,10 +86,12 @@ def test_while_it_waits_this_process_does_other_tasks(cores):
     assert calls == ["meanwhile"]
 
 
-def test_when_the_other_process_is_killed_this_one_does_its_work():
-    with SpareCores(2) as spare:
+def test_when_the_other_process_is_killed_this_one_does_its_work_and_says_so():
+    with pytest.warns(RuntimeWarning, match="SIGKILL"), SpareCores(2) as spare:
         psutil.Process(once_taken(spare.start(os.getpid), spare)).kill()
-        assert [spare.start(os.getpid).result() for _ in range(3)] == [os.getpid()] * 3
+        assert once_taken(spare.start(os.getpid), spare) == os.getpid()
+        assert spare.start(os.getpid).result() == os.getpid()
+        time.sleep(0.2)
 
 
 def test_ctrl_c_is_left_to_this_process(cores):
@@ -88,29 +100,37 @@ def test_ctrl_c_is_left_to_this_process(cores):
     assert once_taken(cores.start(os.getpid), cores) == other
 
 
-def test_where_no_process_can_be_started_this_one_does_the_work(monkeypatch, tmp_path):
-    monkeypatch.setattr(sys, "executable", str(tmp_path / "absent"))
-    with SpareCores(2) as spare:
+def test_where_no_process_can_be_started_this_one_does_the_work_and_says_so(monkeypatch):
+    def refuse(*arguments, **options):
+        raise OSError("no semaphores")
+
+    monkeypatch.setattr("wrf.processes.pool.ProcessPoolExecutor", refuse)
+    with pytest.warns(RuntimeWarning, match="no semaphores"), SpareCores(2) as spare:
         assert spare.start(os.getpid).result() == os.getpid()
 
 
-def test_a_script_needs_no_main_guard_and_leaves_no_process_when_it_is_killed(tmp_path):
+def test_the_end_of_the_block_stops_a_task_that_is_under_way():
+    with SpareCores(2) as spare:
+        other = once_taken(spare.start(os.getpid), spare)
+        endless = spare.start(partial(time.sleep, 1000))
+        while not endless.sent:
+            time.sleep(0.01)
+    assert not psutil.pid_exists(other)
+
+
+def test_a_script_needs_no_main_guard_and_when_killed_leaves_no_process_or_message(tmp_path):
     (tmp_path / "script.py").write_text(
         "import functools, time, wrf.processes\n"
-        "task = wrf.processes.SpareCores(2).start(functools.partial(time.sleep, 100))\n"
+        "task = wrf.processes.SpareCores(2).start(functools.partial(time.sleep, 1000))\n"
         "while not task.sent: time.sleep(0.01)\n"
         "print('sent', flush=True); task.result()"
     )
-    script = psutil.Popen([sys.executable, tmp_path / "script.py"], stdout=subprocess.PIPE)
-    script.stdout.readline()
-    (other,) = script.children(recursive=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    script = psutil.Popen([sys.executable, tmp_path / "script.py"], **pipes)
+    assert script.stdout.readline() == b"sent\n" and script.children()
     script.kill()
-    assert script.communicate()[0] == b""
-    deadline = time.monotonic() + 30
-    with suppress(psutil.NoSuchProcess):
-        while other.status() != psutil.STATUS_ZOMBIE:
-            assert time.monotonic() < deadline, "it outlived its parent"
-            time.sleep(0.05)
+    # The pipes stay open for as long as any of its processes lives.
+    assert script.communicate(timeout=60) == (b"", b"")
 
 
 def test_a_figure_is_the_same_from_either_process_under_the_users_settings(cores):
@@ -119,6 +139,6 @@ def test_a_figure_is_the_same_from_either_process_under_the_users_settings(cores
     with matplotlib.rc_context({"axes.facecolor": "yellow"}):
         here = start_drawing(SpareCores(), figures)["weights"].result()
         there = start_drawing(cores, figures)["weights"]
-    while not there.reply:
+    while not there.outcome.done():
         time.sleep(0.01)
     assert there.result() == here != usual

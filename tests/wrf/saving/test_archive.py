@@ -143,3 +143,12 @@ def test_a_later_format_is_refused(path):
     rewrite(path, {}, b"99")
     with pytest.raises(InputError, match="later wrf-studies"):
         load_model(path)
+
+
+def test_a_symmetric_matrix_takes_half_the_room_and_any_matrix_comes_back_whole(tmp_path):
+    square = np.random.default_rng(0).random((100, 100))
+    matrices = {"square": square, "symmetric": square + square.T}
+    for name, matrix in matrices.items():
+        save_model(matrix, tmp_path / name)
+        assert np.array_equal(load_model(tmp_path / name), matrix)
+    assert (tmp_path / "symmetric").stat().st_size < 0.55 * square.nbytes

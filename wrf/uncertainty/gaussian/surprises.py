@@ -48,4 +48,5 @@ def allow_for(
     total = moves.sum(axis=0)
     growth = links.T * (chances * (wide_variance - variance + shifts**2)) @ links
     growth -= np.outer(total, total) if surprise.only_one else moves.T @ moves
+    growth = (growth + growth.T) / 2  # to the last digit, so that half of it need not be stored
     return replace(belief, mean=belief.mean + total, learned=belief.learned - growth), chances
