@@ -14,7 +14,7 @@ from studies.records.roles import Cast, candidates, heading_of, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.sorting import sorted_by
 from studies.records.values import content, labels
-from wrf.data.arrays import Ints
+from wrf.data.arrays import Bools, Ints
 from wrf.tables.table import Table
 
 FEWEST_INFERRED = 10
@@ -83,7 +83,11 @@ def find_groups(
     record = [*map(cells, required or inputs), results.y]
     # What is alike on two days is so by chance, and joining them would move one in time.
     record += [dates.keys] if dates else []
-    joined, repeats = _join_repeats(found, record, results.censoring)
+    # Bounds are alike because the range is, and not because one was copied from another.
+    may_be_copies = results.censoring == 0
+    if cast.group and stages is not None:
+        may_be_copies &= _are_copied_whole(found, same_rows(record))
+    joined, repeats = _join_repeats(found, record, may_be_copies)
     return joined, notes + repeats
 
 
@@ -277,13 +281,19 @@ def _inferred_groups(
     ]
 
 
+def _are_copied_whole(groups: Ints, records: Ints) -> Bools:
+    """Whether most of a row's group recurs elsewhere. One result recurs in batches by chance."""
+    recurs = pd.Series(groups).groupby(records).transform("nunique") > 1
+    is_copy = recurs.groupby(groups).transform("mean") > 0.5
+    return is_copy.groupby(records).transform("any").to_numpy()
+
+
 def _join_repeats(
-    groups: Ints, record: Sequence[np.ndarray], censoring: Ints
+    groups: Ints, record: Sequence[np.ndarray], may_be_copies: Bools
 ) -> tuple[Ints, list[str]]:
     """Merge the groups that share a record, and number them from 0 in order of appearance."""
     rows = len(groups)
-    # Bounds are alike because the range is, and not because one was copied from another.
-    unlike = np.where(censoring == 0, -1, np.arange(rows))
+    unlike = np.where(may_be_copies, -1, np.arange(rows))
     groups, records = pd.factorize(groups)[0], same_rows([*record, unlike])
     repeats = rows - records.max() - 1
     if not repeats:

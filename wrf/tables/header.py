@@ -84,8 +84,8 @@ def _find_header(cells: np.ndarray, lines: Ints) -> Header | None:
         if not pairs_with_next(upper):
             break
         fills = gaps.any() and labels[upper][gaps].all() and scores[upper] >= 2
-        is_next = upper == row - 1
-        if fills or (is_next and (scores[upper] >= scores[row] or _parts(top[upper], top[row]))):
+        parts = labels[row][used].all() and _parts(top[upper], top[row])
+        if fills or (upper == row - 1 and (scores[upper] >= scores[row] or parts)):
             row = upper
             break
     if completes(row + 1):
