@@ -36,3 +36,8 @@ def receptors_option(required: bool) -> Decorator:
         required=required,
         help="A table of name, distance or coordinates, and limit.",
     )
+
+
+def require_page(output: Path | None) -> None:
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"It is a web page, so its name must end in .html, not {output}.")

@@ -13,8 +13,8 @@ from studies.blasting import cautions
 from studies.blasting.answers import Charge, SafeDistance, rounded
 from studies.blasting.bounded import Bounded
 from studies.blasting.compliance.answers import Compliance
-from studies.blasting.compliance.checking import Day, check_readings
-from studies.blasting.compliance.measured import read_measured
+from studies.blasting.compliance.checking import check_readings
+from studies.blasting.compliance.period import Day
 from studies.blasting.fitted import site_of
 from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.frequencies import (
@@ -39,7 +39,7 @@ from studies.blasting.planning.question import Question
 from studies.blasting.planning.shot import plan_shot, shot_in_metres
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
-from studies.blasting.receptors import Source, read_receptors
+from studies.blasting.receptors import Source
 from studies.blasting.search import SAFETY, Search
 from studies.blasting.site import Site
 from studies.blasting.site_bound import SiteBound
@@ -582,10 +582,17 @@ class BlastPredictor:
         >>> found.status, 83 in found.exceedances["line"].tolist()
         ('exceeds', True)
         """
-        asked = self._read_limit(limit, None)
-        places = None if receptors is None else read_receptors(receptors, self.logs)
-        measured = read_measured(data, self.logs, sheet, places)
-        return check_readings(self, measured, asked, places, (start, end))
+        return check_readings(
+            data,
+            limit,
+            receptors=receptors,
+            start=start,
+            end=end,
+            sheet=sheet,
+            airblast=self.logs.is_airblast,
+            fitted=self,
+            provenance=self.provenance,
+        )
 
     def compliance_page(self, found: Compliance, site: str | None = None) -> str:
         """A page for a regulator, which prints on A4.

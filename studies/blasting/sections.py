@@ -6,7 +6,6 @@ import numpy as np
 
 from studies.blasting import plots
 from studies.blasting.cautions import listed
-from studies.blasting.compliance.answers import UNUSUAL
 from studies.blasting.compliance.unusual import own_deviations
 from studies.blasting.fitted import site_of
 from studies.blasting.laws import regression_columns
@@ -19,6 +18,7 @@ from studies.records.model import Records
 from studies.report.listing import history_figure, listing
 from studies.spec.section import Section
 from wrf.digits import plain
+from wrf.uncertainty.outliers import UNUSUAL
 
 _FEWEST_FOR_A_LAW = 5
 _ENDS = ("nearest", "farthest")

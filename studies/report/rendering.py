@@ -2,11 +2,13 @@
 
 import base64
 import io
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 import jinja2
 import pandas as pd
 
+from studies.records.cells import as_text
 from studies.report.columns import blocks_of
 from studies.report.first_page import FirstPage
 from studies.spec.section import Section
@@ -16,23 +18,24 @@ from wrf.tables import write_csv
 EVIDENCE = "The evidence"
 # A user's text is escaped, so it can never hold these.
 _EVIDENCE_BEGINS, _EVIDENCE_ENDS = "<!-- evidence -->", "<!-- /evidence -->"
+_TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|`|python -m|site\.toml")
 
 
 def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, bytes]) -> str:
     """`parts` are by their titles, and `images` by their captions."""
-    return _render("evidence.html.jinja", parts=parts, images=images)
+    return render("evidence.html.jinja", parts=parts, images=images)
 
 
 def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | None) -> str:
     marked = evidence and f"{_EVIDENCE_BEGINS}{evidence}{_EVIDENCE_ENDS}"
-    return _render("report.html.jinja", page=page, images=images, evidence=marked)
+    return render("report.html.jinja", page=page, images=images, evidence=marked)
 
 
 def render_page(title: str, answer: list[str], warnings: list[str], sections: list[Section]) -> str:
     """A page in the report's style, for some other answer."""
     images = {caption: png(draw()) for part in sections for caption, draw in part.figures.items()}
     parts = {"title": title, "answer": answer, "warnings": warnings, "sections": sections}
-    return _render("page.html.jinja", images=images, **parts)
+    return render("page.html.jinja", images=images, **parts)
 
 
 def evidence_in(report: str) -> str | None:
@@ -40,13 +43,26 @@ def evidence_in(report: str) -> str | None:
     return report.partition(_EVIDENCE_BEGINS)[2].partition(_EVIDENCE_ENDS)[0] or None
 
 
-def _render(template: str, **values: object) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("studies.report", "templates"),
-        autoescape=True,
-        trim_blocks=True,
+def for_readers(texts: Iterable[str]) -> list[str]:
+    """Without the sentences that tell what to type, which a manager or a regulator never does.
+
+    >>> for_readers(["'Q' is taken as the charge. --charge-column changes that.", "Run `x`."])
+    ["'Q' is taken as the charge."]
+    """
+    kept = (
+        [each for each in re.split(r"(?<=[.;]) ", text) if not _TO_TYPE.search(each)]
+        for text in texts
     )
-    pages.filters |= {"blocks": blocks_of, "base64": _base64, "csv": _csv}
+    return list(dict.fromkeys(" ".join(each).rstrip(";.") + "." for each in kept if each))
+
+
+def render(template: str, package: str = "studies.report", /, **values: object) -> str:
+    """A template of that package's `templates`, which may use the report's style and parts."""
+    loaders = [jinja2.PackageLoader(each) for each in (package, "studies.report")]
+    pages = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders), autoescape=True, trim_blocks=True
+    )
+    pages.filters |= {"blocks": blocks_of, "base64": _base64, "csv": _csv, "cell": as_text}
     return pages.get_template(template).render(values)
 
 

@@ -58,7 +58,8 @@ def like_records(table: Table, asides: dict[int, str]) -> list[int]:
         numbers = sum(np.isfinite(column.amounts[row]) for column in numeric)
         # A total has numbers too, but no date or name beside its label.
         names = sum(column.cells[row] != "" for column in worded)
-        if numbers >= 2 and (is_comment(first.cells[row]) or names == len(worded) > 1):
+        has_numbers = numbers >= 2 or numbers == len(numeric) == 1
+        if has_numbers and (is_comment(first.cells[row]) or names == len(worded) > 1):
             found.append(row)
     return found
 

@@ -1,236 +1,261 @@
-"""Each measured reading against its limit, and the sums by month and by receptor."""
+"""A sheet of readings against their limits. "Met" needs every row judged, and none missing."""
 
-from dataclasses import replace
-from datetime import date
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from studies.blasting import cautions
-from studies.blasting.compliance.answers import NO_LIMIT, NO_READING, Compliance
-from studies.blasting.compliance.measured import Measured
+from studies.blasting.cautions import listed
+from studies.blasting.compliance import doubts, judging, monitors
+from studies.blasting.compliance.answers import NO_LIMIT, Compliance
+from studies.blasting.compliance.judging import undecide
+from studies.blasting.compliance.measured import (
+    Measured,
+    NoReadingsError,
+    read_measured,
+    read_schema,
+)
+from studies.blasting.compliance.period import (
+    SWAPPED,
+    UNDATED,
+    UNLIKE_ITS_BLAST,
+    Day,
+    Period,
+    as_dates,
+    days_of,
+    place_rows,
+)
 from studies.blasting.compliance.unusual import deviations
 from studies.blasting.fitted import Fitted
 from studies.blasting.limits.limit import Limit
+from studies.blasting.limits.reading import Limits, OneLimit, by_quantity, read_limit
+from studies.blasting.limits.reading import listed as listed_limits
 from studies.blasting.limits.stated import FREQUENCY, LIMIT, READING, SIDE, WRITTEN
-from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS, UNDECIDED, judged, with_own_limits
+from studies.blasting.limits.verdicts import EXCEEDS
+from studies.blasting.planning.companion import site_limit_on_other
 from studies.blasting.priors import ASSUMED_FREQUENCY
 from studies.blasting.readings import Logs
-from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
-from studies.findings import texts
-from studies.records.values import respell
-from wrf.data.arrays import Bools, Floats, Ints
+from studies.blasting.receptors import Receptors, Source, read_receptors
+from studies.findings import (
+    Decisions,
+    Finding,
+    at_level,
+    caution,
+    detail,
+    open_point,
+)
+from studies.questions.amounts import on_missing_units
+from studies.records.model import Schema
+from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 
-Day = date | str | None
+_WORKING_COLUMNS = ["own limit", "day", "recorded", "sum", "owners", "name"]
 
-_UNNAMED, _UNDATED = "unnamed", "undated"
-_SHARE_COLUMNS = ["receptor", "limit", "required", "blasts", "over", "undecided", "met", "status"]
+
+@dataclass(frozen=True)
+class _Question:
+    data: Source
+    sheet: str | None
+    receptors: Source | None
+    period: Period
+    provenance: Provenance
+    fitted: Fitted | None
 
 
 def check_readings(
-    fitted: Fitted,
-    measured: Measured,
-    limit: Limit,
-    receptors: Receptors | None,
-    period: tuple[Day, Day],
+    data: Source,
+    limit: Limits | None = None,
+    *,
+    receptors: Source | None = None,
+    start: Day = None,
+    end: Day = None,
+    sheet: str | None = None,
+    airblast: bool = False,
+    fitted: Fitted | None = None,
+    provenance: Provenance,
 ) -> Compliance:
-    logs, names = fitted.logs, _receptor_names(fitted.logs, measured, receptors)
-    within, notes = _within(measured, *period)
-    scores, on_scores = deviations(fitted, measured)
-    readings = _table(logs, measured, names).assign(deviations=scores)[within]
-    groups = _limits(logs, limit, receptors, readings)
-    readings = pd.concat([_judge(readings.iloc[rows], each) for each, rows in groups]).sort_index()
-    if readings["limit"].isna().all():
-        raise InputError(_why_no_limit(logs, readings, receptors))
-    limits = {_name_of(each): each for each, _ in groups if each.clauses}
-    notes += cautions.on_units(logs) + _on_limits(logs, readings, limits)
-    shares = _shares(readings, limits)
+    """Vibration or `airblast`, and the other too if it has limits. `fitted` adds what is unusual.
+
+    `provenance` has the home and what was settled there. The other parameters are
+    those of `BlastPredictor.check`.
+    """
+    question = _Question(data, sheet, receptors, Period.of(start, end), provenance, fitted)
+    own, other = by_quantity(limit, airblast)
+    other += listed_limits(site_limit_on_other(provenance.home, airblast))
+    schema = read_schema(data, sheet, airblast, fitted.logs.schema if fitted else None)
+    places = None if receptors is None else read_receptors(receptors, Logs(schema))
+    found = _check(question, schema, own, places, None)
+    is_limited = bool(other or (places and places.has_other_limits))
+    return _with_companion(question, found, other, is_limited)
+
+
+def _with_companion(
+    question: _Question, first: Compliance, limits: list[OneLimit], is_limited: bool
+) -> Compliance:
+    """The same check of the other reading. A fault there does not hide the first one's breaches."""
+    if not (is_limited or first.has_other_limits):
+        return first
+    airblast, other = not first.logs.is_airblast, first.other_quantity
+    try:
+        logs = Logs(read_schema(question.data, question.sheet, airblast, first.logs.schema))
+        source = question.receptors
+        places = None if source is None else read_receptors(source, logs, asked_first=False)
+        return replace(first, companion=_check(question, logs.schema, limits, places, first))
+    except NoReadingsError:
+        return replace(first, has_other_limits=True)
+    except InputError as fault:
+        point = open_point(f"The limits on {other} cannot be checked. {fault}")
+        return replace(first, own_findings=[*first.own_findings, point])
+
+
+def _check(
+    question: _Question,
+    schema: Schema,
+    limits: list[OneLimit],
+    receptors: Receptors | None,
+    first: Compliance | None,
+) -> Compliance:
+    logs, decisions = Logs(schema), question.provenance.decisions
+    asked = read_limit(limits, schema)
+    measured = read_measured(question.data, logs, question.sheet, receptors, decisions, not first)
+    if not first:
+        measured = replace(measured, findings=measured.findings + _on_same_rows(question))
+    sure, unsure = place_rows(measured, question.period, decisions)
+    scores, on_scores = deviations(None if first else question.fitted, measured)
+    spots = logs.points(measured.X, "monitor")
+    readings = _table(logs, measured, spots, receptors, decisions).assign(deviations=scores)
+    own = monitors.limits_by_receptor(receptors, decisions)
+    groups = judging.limits_of(readings, asked, own, schema)
+    readings, by_name, unweighed = doubts.judged(readings, groups, measured.column, decisions)
+
+    owners = np.empty(len(readings), dtype=object)
     if receptors:
-        monitors = logs.points(measured.X, "monitor")[within]
-        doubtful = _may_breach_under_another_name(readings, monitors, receptors)
-        readings.loc[doubtful, "status"] = UNDECIDED
-        readings.loc[doubtful, "strict_status"] = UNDECIDED
-        notes += _on_receptors(logs, readings, receptors) + _on_doubtful(readings[doubtful])
+        owners = monitors.doubt_names(readings, spots, receptors, decisions)
+    readings["owners"] = owners
+    doubts.doubt_reading(readings, measured, logs, decisions)
+    if logs.is_airblast:
+        doubts.mark_untriggered(readings, measured, decisions)
+    matters = readings["limit"].notna() | (readings["why"] != "")
+    may_break = (readings["status"] == EXCEEDS) | (readings["why"] != "")
+    misdated = np.where(np.isin(unsure, [UNLIKE_ITS_BLAST, SWAPPED]), matters, may_break) & (
+        unsure != ""
+    )
+    undecide(readings, misdated, unsure)
+    counted = sure | (unsure == UNDATED)
+
+    limited = [name for name, limit in own.items() if limit.clauses or asked.clauses]
+    limited += [*readings["receptor"][readings["limit"].notna()]]
+    limited = [name for name in dict.fromkeys(limited) if name != monitors.UNNAMED]
+    records = question.fitted.records if question.fitted else None
+    recorded = monitors.recorded_rows(None if first else records, limited, decisions)
+    if not receptors and not monitors.repeats_any(recorded, readings):
+        recorded = recorded.iloc[:0]
+    span = question.period.within(readings["day"].to_numpy())
+    # A row whose date is unlike its blast's is undecided, so its receptor is not missing too.
+    shown = counted | misdated
+    of_blasts = counted | (misdated & readings["group"].isin(readings["group"][counted]))
+    measuring = monitors.monitoring(readings, np.asarray(of_blasts), recorded, limited, span)
+    if not (sure.any() or misdated.any() or len(measuring.missed)):
+        first_day, last_day = as_dates(readings["day"].agg(["min", "max"]).to_numpy())
+        raise InputError(f"No reading is in that period. They run from {first_day} to {last_day}.")
+    if not first and not matters.any() and not _is_settled_away(readings, decisions):
+        raise InputError(_why_no_limit(logs, readings, receptors))
+
+    outside = set(readings["line"][~shown])
+    on_sheet = [each for each in measured.findings if _concerns(each, outside)]
+    readings = readings[shown].assign(unsure=np.where(misdated, unsure, "")[shown])
+    by_name = {name: by_name[name] for name in readings["limit_name"].unique() if name}
+    findings = [
+        *on_sheet,
+        *(receptors.findings if receptors and not first else ()),
+        *map(caution, on_missing_units([], schema)),
+        *_on_limits(readings, by_name, measured),
+        *doubts.on_weighting(readings[unweighed[shown]], measured.column),
+        *monitors.ask_names(readings),
+        *doubts.on_dates(readings, measured),
+        *doubts.on_low_readings(readings, logs),
+        *doubts.on_untriggered(readings, first is not None),
+        *on_scores,
+    ]
     return Compliance(
-        readings.drop(columns=["own limit", "group"]).reset_index(drop=True),
-        _by_month(readings),
-        shares,
-        limits,
+        readings.drop(columns=[*_WORKING_COLUMNS, "unsure"]).reset_index(drop=True),
+        judging.shares(readings, by_name, _years(readings, question.period)),
+        by_name,
+        measuring.blasts,
+        measuring.missed,
+        measuring.never,
+        measuring.at_times,
+        tuple(as_dates(np.array([span.start, span.end])).dropna()),
         measured.source,
-        list(dict.fromkeys(measured.notes + notes + on_scores)),
+        findings,
         logs,
-        fitted.provenance,
+        question.provenance,
+        question.fitted is not None and not first,
+        measured.has_other_limits,
     )
 
 
-def _receptor_names(logs: Logs, measured: Measured, receptors: Receptors | None) -> pd.Series:
-    """A reading is a receptor's by its location's name, or else by where its monitor stood."""
-    names = pd.Series(measured.locations, dtype=object)
-    if receptors:
-        names = pd.Series(respell(names, receptors.names), dtype=object)
-        nearest, gaps = nearest_to(logs.points(measured.X, "monitor"), receptors.points)
-        beside = ~names.isin(receptors.names).to_numpy() & (gaps <= SAME_SPOT)
-        names[beside] = [receptors.names[place] for place in nearest[beside]]
-    return names.fillna(_UNNAMED)
-
-
-def _may_breach_under_another_name(
-    readings: pd.DataFrame, monitors: Floats, receptors: Receptors
-) -> Bools:
-    """Readings at no receptor, which may be over the limit of one that they could belong to."""
-    unmatched = ~readings["receptor"].isin(receptors.names) & (readings["own limit"] == "")
-    rows = np.flatnonzero(unmatched & readings["status"].isin([COMPLIES, NO_LIMIT]))
-    doubtful = np.zeros(len(readings), dtype=bool)
-    for point, limit in zip(receptors.points, receptors.limits, strict=True):
-        is_elsewhere = np.linalg.norm(monitors[rows] - point, axis=1) > NEARBY
-        if len(near := rows[~is_elsewhere]):
-            doubtful[near] |= np.isin(_statuses(readings.iloc[near], limit), [EXCEEDS, UNDECIDED])
-    return doubtful
-
-
-def _on_doubtful(readings: pd.DataFrame) -> list[str]:
-    if readings.empty:
-        return []
-    return [
-        f"Readings at {cautions.listed(list(readings['receptor'].unique()))} are undecided where "
-        "they would be over a receptor's limit, since they may be that receptor's. Correct the "
-        "name, or add the place to the receptors with its own limit."
-    ]
-
-
-def _within(measured: Measured, start: Day, end: Day) -> tuple[Bools, list[str]]:
-    days = np.floor(measured.days)
-    if start is None and end is None:
-        return np.ones(len(days), dtype=bool), []
-    if np.isnan(days).all():
-        raise InputError(f"{measured.source} has no dates, so leave out --from and --to.")
-    within = ~((days < _day_number(start, -np.inf)) | (days > _day_number(end, np.inf)))
-    if np.isnan(days[within]).all():
-        first, last = _as_dates(np.array([np.nanmin(days), np.nanmax(days)]))
-        raise InputError(f"No reading is in that period. They run from {first} to {last}.")
-    undated = int(np.isnan(days).sum())
-    return within, [f"Readings with no date are checked too: {undated:,}."] if undated else []
-
-
-def _day_number(day: Day, default: float) -> float:
-    if day is None:
-        return default
-    try:
-        given = date.fromisoformat(day) if isinstance(day, str) else day
-    except ValueError:
-        raise InputError(f"Write a date as 2026-03-31, and not as {day}.") from None
-    return given.toordinal() - date(1970, 1, 1).toordinal()
-
-
-def _as_dates(days: np.ndarray) -> pd.Series:
-    return pd.Series(np.floor(days).astype("datetime64[D]").astype(str)).where(np.isfinite(days))
-
-
-def _table(logs: Logs, measured: Measured, names: pd.Series) -> pd.DataFrame:
-    stated = measured.stated
+def _table(
+    logs: Logs,
+    measured: Measured,
+    spots: np.ndarray,
+    receptors: Receptors | None,
+    decisions: Decisions,
+) -> pd.DataFrame:
+    stated, days = measured.stated, days_of(measured)
+    names = monitors.settled_names(
+        measured.locations, receptors.names if receptors else [], decisions
+    )
     return pd.DataFrame(
         {
             "line": measured.lines,
-            "date": _as_dates(measured.days),
-            "blast": measured.blast_names,
-            "receptor": names,
+            "date": as_dates(days),
+            "blast": measured.blast_labels,
+            "receptor": monitors.with_unnamed(names, spots, receptors),
             "distance": measured.X[logs.distance],
             "charge": measured.X[logs.charge],
             "reading": stated[READING],
             "written": stated[WRITTEN],
             "side": stated[SIDE],
             "frequency": stated[FREQUENCY],
-            "own limit": stated[LIMIT].astype(object).fillna(""),
             "group": measured.blasts,
+            "own limit": stated[LIMIT].astype(object).fillna(""),
+            "day": days,
+            "recorded": pd.Series(measured.locations, dtype=object),
+            "sum": stated[READING] if measured.meaning == "vector sum" else measured.sums,
+            "name": measured.blast_names,
         }
     )
 
 
-def _limits(
-    logs: Logs, asked: Limit, receptors: Receptors | None, readings: pd.DataFrame
-) -> list[tuple[Limit, Ints]]:
-    """Each limit, with the positions of the readings that it applies to."""
-    own = dict(zip(receptors.names, receptors.limits, strict=True)) if receptors else {}
-    listed = readings["receptor"].where(readings["receptor"].isin(list(own)), "")
-    found = []
-    for limit, rows in with_own_limits(asked, readings["own limit"], logs.schema):
-        for name, places in listed.iloc[rows].groupby(listed.to_numpy()[rows]).indices.items():
-            found.append((own[name].joined(limit) if name else limit, rows[places]))
-    return found
+def _on_same_rows(question: _Question) -> list[Finding]:
+    """The study's open points on particular rows, if it rests on this very file."""
+    provenance = question.provenance
+    if isinstance(question.data, pd.DataFrame) or not provenance.sheet or provenance.stale:
+        return []
+    if question.sheet or Path(provenance.sheet).resolve() != Path(question.data).resolve():
+        return []
+    points = at_level(provenance.on_records, "open")
+    return [each for each in points if {way.topic for way in each.ways} & {"rows", "change"}]
 
 
-def _name_of(limit: Limit) -> str:
-    shares = (
-        clause.name
-        if clause.share == 1 or clause.source
-        else f"{clause.name} for {clause.share:.0%}"
-        for clause in limit.clauses
-    )
-    return " and ".join(dict.fromkeys(shares))
+def _concerns(finding: Finding, outside: set[int]) -> bool:
+    """One about a whole column does, whichever lines showed it."""
+    about_a_column = any(way.topic == "column" for way in finding.ways)
+    return about_a_column or not finding.lines or not outside.issuperset(finding.lines)
 
 
-def _judge(readings: pd.DataFrame, limit: Limit) -> pd.DataFrame:
-    strict = replace(limit, clauses=tuple(each for each in limit.clauses if each.share == 1))
-    # Where the reading gives no frequency, its receptor's stands in.
-    readings = readings.assign(frequency=readings["frequency"].fillna(limit.frequency or np.nan))
-    values = _values(readings, limit)
-    return readings.assign(
-        limit=np.where(np.isfinite(values), values, np.nan),
-        limit_name=_name_of(limit),
-        status=_statuses(readings, limit),
-        strict_status=_statuses(readings, strict),
-    )
+def _years(readings: pd.DataFrame, period: Period) -> pd.Series:
+    """Calendar years, unless the period that was asked for is no longer than one."""
+    years = readings["date"].str[:4].ffill().bfill().fillna("")
+    if period.end - period.start <= 365 and years.nunique() > 1:
+        return pd.Series(f"{years.min()} to {years.max()}", readings.index)
+    return years
 
 
-def _values(readings: pd.DataFrame, limit: Limit) -> np.ndarray:
-    return limit.at(readings["distance"].to_numpy(), readings["frequency"].to_numpy())
-
-
-def _statuses(readings: pd.DataFrame, limit: Limit) -> np.ndarray:
-    values, sides = _values(readings, limit), readings["side"].to_numpy()
-    statuses = judged(readings["reading"].to_numpy(), sides, values)
-    statuses[np.isinf(values)] = NO_LIMIT
-    statuses[(readings["written"] == "").to_numpy() & (sides == 0)] = NO_READING
-    return statuses
-
-
-def _shares(readings: pd.DataFrame, limits: dict[str, Limit]) -> pd.DataFrame:
-    rows = []
-    taken = readings[~readings["status"].isin([NO_LIMIT, NO_READING])]
-    for (receptor, name), own in taken.groupby(["receptor", "limit_name"]):
-        for clause in dict.fromkeys(each for each in limits[name].clauses if each.share < 1):
-            statuses = _statuses(own, Limit((clause,)))
-            over = set(own["group"][statuses == EXCEEDS])
-            undecided = set(own["group"][statuses == UNDECIDED]) - over
-            blasts = own["group"].nunique()
-            allowed = (1 - clause.share) * blasts + 1e-9
-            status = COMPLIES if len(over) + len(undecided) <= allowed else UNDECIDED
-            met = 1 - (len(over) + len(undecided)) / blasts
-            counts = (clause.share, blasts, len(over), len(undecided), met)
-            value = _values(own, Limit((clause,))).min()
-            rows.append((receptor, value, *counts, EXCEEDS if len(over) > allowed else status))
-    return pd.DataFrame(rows, columns=_SHARE_COLUMNS)
-
-
-def _by_month(readings: pd.DataFrame) -> pd.DataFrame:
-    taken = readings[readings["status"] != NO_READING].sort_values(
-        ["reading", "side"], na_position="first"
-    )
-    table = taken.assign(
-        month=taken["date"].astype(object).fillna(_UNDATED).map(lambda day: day[:7]),
-        over=taken["status"] == EXCEEDS,
-        undecided=taken["status"] == UNDECIDED,
-    )
-    sums = table.groupby(["month", "receptor"]).agg(
-        readings=("line", "size"),
-        judged=("limit", "count"),
-        over=("over", "sum"),
-        undecided=("undecided", "sum"),
-        highest=("reading", "last"),
-        side=("side", "last"),
-    )
-    return sums.reset_index()
+def _is_settled_away(readings: pd.DataFrame, decisions: Decisions) -> bool:
+    return any(decisions.on("name", name) for name in readings["recorded"].dropna().unique())
 
 
 def _why_no_limit(logs: Logs, readings: pd.DataFrame, receptors: Receptors | None) -> str:
@@ -238,30 +263,23 @@ def _why_no_limit(logs: Logs, readings: pd.DataFrame, receptors: Receptors | Non
         return "Give a limit with --limit, or each receptor's with --receptors."
     return (
         f"No reading is at a receptor that has a limit on {logs.quantity}. The readings are at "
-        f"{cautions.listed(list(readings['receptor'].unique()))}, and the receptors are "
-        f"{cautions.listed(receptors.names)}. Give them the same names."
+        f"{listed(list(readings['receptor'].unique()))}, and the receptors are "
+        f"{listed(receptors.names)}. Give them the same names."
     )
 
 
-def _on_limits(logs: Logs, readings: pd.DataFrame, limits: dict[str, Limit]) -> list[str]:
-    notes = texts(one for each in limits.values() for one in each.findings(logs.schema.meaning))
+def _on_limits(
+    readings: pd.DataFrame, limits: dict[str, Limit], measured: Measured
+) -> list[Finding]:
+    # Where the file has vector sums, a limit on them is judged by those.
+    has_sums = readings["sum"].notna().any() and measured.meaning == "largest"
+    meaning = None if has_sums else measured.meaning
+    found = [finding for each in limits.values() for finding in each.findings(meaning)]
     curves = [name for name, each in limits.items() if each.depends_on_frequency]
     assumed = readings["limit_name"].isin(curves) & readings["frequency"].isna()
-    if count := int((assumed & (readings["side"] >= 0) & readings["reading"].notna()).sum()):
-        notes.append(f"Readings with no frequency, judged at {ASSUMED_FREQUENCY:g} Hz: {count:,}.")
+    if len(lines := readings["line"][assumed & (readings["side"] >= 0)]):
+        text = f"Readings with no frequency, judged at {ASSUMED_FREQUENCY:g} Hz: {len(lines):,}."
+        found.append(caution(text, lines))
     if len(free := readings.loc[readings["status"] == NO_LIMIT, "receptor"].unique()):
-        notes.append(f"There is no limit for the readings at {cautions.listed(list(free))}.")
-    return notes
-
-
-def _on_receptors(logs: Logs, readings: pd.DataFrame, receptors: Receptors) -> list[str]:
-    notes, read = texts(receptors.findings), set(readings["receptor"])
-    if unread := [name for name in receptors.names if name not in read]:
-        notes.append(f"There are no readings at {cautions.listed(unread)}.")
-    if receptors.has_other_limits:
-        other, program = ("vibration", "ppv") if logs.is_airblast else ("airblast", "airblast")
-        notes.append(
-            f"The receptors' limits on {other} are not checked here, but by "
-            f"`python -m studies.{program} check`."
-        )
-    return notes
+        found.append(detail(f"There is no limit for the readings at {listed(list(free))}."))
+    return found

@@ -11,7 +11,7 @@ from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.readings import Logs
 from wrf.plots.style import PALETTE, new_figure
 
-_MOST_CHARTS = 8
+_MOST_CHARTS = 4
 _LOOKS = {COMPLIES: ("o", PALETTE[0]), UNDECIDED: ("D", PALETTE[1]), EXCEEDS: ("X", PALETTE[3])}
 
 
@@ -24,13 +24,15 @@ def charts(found: Compliance) -> dict[str, Figure]:
         own = drawn[drawn["limit_name"] == name]
         places = own["receptor"].unique()
         where = ", ".join(places) if len(places) <= 3 else f"{len(places)} locations"
-        figures[f"{where}: limit {name}"] = _chart(own, found.limits[name], found.logs)
+        figures[f"{found.logs.quantity.capitalize()} at {where}: limit {name}"] = _chart(
+            own, found.limits[name], found.logs
+        )
     return figures
 
 
 def _chart(readings: pd.DataFrame, limit: Limit, logs: Logs) -> Figure:
     """Against frequency if the readings have one, and otherwise against distance."""
-    figure, axes = new_figure(size=(7.0, 3.5))
+    figure, axes = new_figure(size=(5.2, 3.2))
     if readings["frequency"].notna().any():
         key, label = "frequency", "Frequency (Hz)"
         along = np.geomspace(min(readings[key].min(), 1), max(readings[key].max(), 100), 400)
@@ -47,10 +49,10 @@ def _chart(readings: pd.DataFrame, limit: Limit, logs: Logs) -> Figure:
         axes.plot(along, curve, color="black", label=None if place else "limit")
     _draw_readings(axes, readings[readings[key] > 0], key)
     if left_off := int((~(readings[key] > 0)).sum()):
-        label += f". Readings without one, which are not drawn: {left_off}"
+        label += f". Not drawn, for want of one: {left_off}"
     axes.set(xscale="log", xlabel=label, ylabel=logs.schema.label(logs.schema.target))
     axes.set_yscale("linear" if logs.in_decibels else "log")
-    axes.legend(frameon=False, fontsize=8, loc="upper left", bbox_to_anchor=(1, 1))
+    figure.legend(frameon=False, fontsize=8, loc="lower center", ncols=3)
     return figure
 
 

@@ -1,35 +1,39 @@
 """A check as one web page, to be sent to a regulator or printed on A4."""
 
-import base64
 from datetime import date
-
-import jinja2
 
 from studies.blasting.compliance.answers import Compliance
 from studies.blasting.compliance.drawing import charts
-from studies.blasting.compliance.tables import findings, listing
-from studies.records.cells import as_text
+from studies.blasting.compliance.tables import by_blast, by_receptor, listing, tables_of
+from studies.findings import at_level, texts
+from studies.report.rendering import for_readers, render
 from wrf.plots.style import png
 from wrf.uncertainty.outliers import UNUSUAL
 
-_MOST_ROWS_BEFORE_THE_CHARTS = 40
-
 
 def compliance_page(found: Compliance, site: str | None) -> str:
-    pages = jinja2.Environment(
-        loader=jinja2.PackageLoader("studies.blasting.compliance", "."),
-        autoescape=True,
-        trim_blocks=True,
-    )
-    pages.filters["cell"] = as_text
-    images = {name: base64.b64encode(png(each)).decode() for name, each in charts(found).items()}
-    return pages.get_template("page.html.jinja").render(
+    quantities = " and ".join(sorted((part.logs.quantity for part in found.parts), reverse=True))
+    # What the study's own records leave open has no bearing on these readings.
+    warnings = [*at_level(found.provenance.findings, "caution"), *found.findings]
+    return render(
+        "monthly.html.jinja",
+        "studies.blasting",
+        title=f"Blast {quantities}: {site or found.source}",
         found=found,
-        site=site or found.source,
-        today=date.today().isoformat(),
-        tables=findings(found),
-        images=images,
-        everything=listing(found.readings, found.logs).assign(status=found.readings["status"]),
+        gaps=for_readers(found.gaps),
+        cautions=for_readers(texts(at_level(warnings, "caution"))),
+        details=for_readers(texts(at_level(found.findings, "open", "detail"))),
+        tables={"Each blast": by_blast(found)}
+        | tables_of(found)
+        | {"By month and receptor": by_receptor(found)},
+        images={name: png(each) for part in found.parts for name, each in charts(part).items()},
+        limits=sum(len(part.limits) for part in found.parts),
+        everything={
+            f"Every reading of {part.logs.quantity}": listing(part.readings, part.logs).assign(
+                status=part.readings["status"]
+            )
+            for part in found.parts
+        },
         unusual=UNUSUAL,
-        most_before_charts=_MOST_ROWS_BEFORE_THE_CHARTS,
+        today=date.today().isoformat(),
     )

@@ -3,15 +3,20 @@
 import pandas as pd
 
 from studies.blasting.compliance.answers import Compliance
-from studies.blasting.compliance.tables import findings
+from studies.blasting.compliance.tables import by_receptor, tables_of
 from studies.cli.asking import Answerer
 
 
 def print_check(answerer: Answerer, found: Compliance, as_json: bool) -> None:
-    if as_json:
-        answerer.print_json(_as_json(found))
+    if not as_json:
+        tables = tables_of(found) | {"By month and receptor": by_receptor(found)}
+        answerer.print_check(found.summary, tables)
         return
-    answerer.print_check(found.summary, findings(found))
+    answer: dict[str, object] = {"status": found.status, "summary": found.summary}
+    answer |= {"checked": found.source, **_as_json(found)}
+    if other := found.companion:
+        answer[other.logs.quantity] = {"status": other.own_status, **_as_json(other)}
+    answerer.print_json(answer | {"notes": found.notes})
 
 
 def _as_json(found: Compliance) -> dict[str, object]:
@@ -20,19 +25,19 @@ def _as_json(found: Compliance) -> dict[str, object]:
     tables = {
         "exceedances": found.exceedances,
         "undecided": found.undecided,
+        "missed": found.missed,
         "unusual": found.unusual,
         "shares": found.shares,
         "by_month": found.by_month,
     }
     return {
-        "status": found.status,
-        "checked": found.source,
         "readings": len(found.readings),
         **{key: _objects(table) for key, table in tables.items()},
-        "notes": found.notes,
+        "never_monitored": found.never_monitored,
         "units": {key: logs.schema.units.get(column) for key, column in columns.items()},
     }
 
 
 def _objects(table: pd.DataFrame) -> list[dict[str, object]]:
+    table = table.drop(columns="group", errors="ignore")
     return table.astype(object).where(table.notna(), None).to_dict("records")

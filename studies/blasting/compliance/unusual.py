@@ -10,26 +10,29 @@ from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.stated import READING, SIDE
 from studies.blasting.readings import Logs
 from studies.blasting.site_model.model import SiteModel
+from studies.findings import Finding, detail
 from studies.questions.history import one_history
 from studies.records.model import Records
 from wrf.data.arrays import Floats
 
 
-def deviations(fitted: Fitted, measured: Measured) -> tuple[Floats, list[str]]:
-    """Each row's, in standard deviations, or NaN; and notes.
+def deviations(fitted: Fitted | None, measured: Measured) -> tuple[Floats, list[Finding]]:
+    """Each row's, in standard deviations, or NaN; and findings.
 
     The file may repeat the study's records, carry on from them, or both. A blast that is in both
     counts once, as the file has it.
     """
-    found, records = np.full(len(measured.lines), np.nan), fitted.records
-    if records is None or not isinstance(fitted.model, SiteModel):
-        return found, ["This model cannot tell which readings are unusual. Run its study again."]
+    found = np.full(len(measured.lines), np.nan)
+    if fitted is None:
+        return found, []
+    if (records := fitted.records) is None or not isinstance(fitted.model, SiteModel):
+        return found, [detail("This model cannot tell which readings are unusual.")]
     rows = np.flatnonzero(measured.complete & measured.stated[READING].notna())
     if not len(rows):
         return found, []
     new = Records(
         records.schema,
-        measured.X.iloc[rows].reset_index(drop=True),
+        measured.X[records.schema.inputs].iloc[rows].reset_index(drop=True),
         measured.stated[READING].to_numpy()[rows],
         measured.blasts[rows] + records.groups.max() + 1,
         rows,
@@ -42,7 +45,8 @@ def deviations(fitted: Fitted, measured: Measured) -> tuple[Floats, list[str]]:
     scores, is_new = _scores(fitted, history), history.groups > records.groups.max()
     found[history.lines[is_new]] = scores[is_new]
     if unscored := int(np.isnan(found[rows]).sum()):
-        return found, [f"The earliest {unscored:,} readings are not searched for unusual ones."]
+        text = f"The earliest {unscored:,} readings are not searched for unusual ones."
+        return found, [detail(text)]
     return found, []
 
 

@@ -10,9 +10,12 @@ from numpy.typing import ArrayLike
 from studies.blasting.limits.standards import Points
 from studies.blasting.priors import ASSUMED_FREQUENCY
 from studies.findings import Finding, caution, detail
+from studies.records.headings import plain_words
+from studies.records.layout import mentions
 from wrf.data.arrays import Floats
 
 _MEASURES = {"largest": "the largest component", "vector sum": "the vector sum"}
+_WEIGHTED = r"weighted|ponder\w*"
 # The slack keeps 300 ft on the same step when it is given as 91.44 m.
 _SLACK = 1e-9
 
@@ -31,6 +34,9 @@ class Clause:
     measure: str | None = None
     """`largest` or `vector sum`, if it says which it is for."""
     source: str | None = None
+    when_weighted: float | None = None
+    """Its flat value, for a reading that is weighted by frequency already."""
+    condition: str | None = None
 
     def at(self, distances: Floats, low: Floats, high: Floats) -> Floats:
         """Its lowest value between each pair of frequencies. With no distance, its lowest step."""
@@ -49,6 +55,8 @@ class Limit:
     clauses: tuple[Clause, ...] = ()
     frequency: float | None = None
     """In Hz, if the user gave one."""
+    weighted: bool = False
+    """Whether the readings are weighted by frequency already."""
 
     @property
     def name(self) -> str:
@@ -56,7 +64,20 @@ class Limit:
 
     @property
     def depends_on_frequency(self) -> bool:
-        return any(clause.by_frequency for clause in self.clauses)
+        return any(clause.by_frequency for clause in self._as_applied)
+
+    @property
+    def depends_on_weighting(self) -> bool:
+        return any(clause.when_weighted for clause in self.clauses)
+
+    @property
+    def _as_applied(self) -> list[Clause]:
+        return [
+            Clause(each.name, ((0, each.when_weighted),))
+            if self.weighted and each.when_weighted
+            else each
+            for each in self.clauses
+        ]
 
     @property
     def starts(self) -> Floats:
@@ -73,7 +94,7 @@ class Limit:
         """
         lows = np.full(len(distances), low, dtype=float)
         lows[np.isnan(lows)] = self.frequency or ASSUMED_FREQUENCY
-        values = [clause.at(distances, lows, np.fmax(high, lows)) for clause in self.clauses]
+        values = [clause.at(distances, lows, np.fmax(high, lows)) for clause in self._as_applied]
         return np.min([np.full(len(distances), np.inf), *values], axis=0)
 
     def findings(self, measure: str | None) -> list[Finding]:
@@ -87,12 +108,34 @@ class Limit:
                 found.append(
                     detail(
                         f"The limit {clause.name} has a level that {clause.share * 100:g}% of "
-                        f"blasts must meet. Planning takes a confidence of {clause.share:g} for it."
+                        f"each year's blasts must meet. Planning takes a confidence of "
+                        f"{clause.share:g} for it."
                     )
                 )
+            if clause.condition:
+                found.append(caution(clause.condition))
+            if clause.when_weighted:
+                found.append(_on_weighting(clause.name, self.weighted))
             if clause.measure and measure and clause.measure != measure:
                 found.append(_on_measures(clause.name, clause.measure, measure))
         return list(dict.fromkeys(found))
+
+
+def is_weighted(heading: str) -> bool | None:
+    """Whether it says that its readings are weighted by frequency; None if it does not say."""
+    words = plain_words(heading)
+    if mentions(words, rf"(un|non?|not|sans) ?({_WEIGHTED})|raw|brute?s?"):
+        return False
+    return True if mentions(words, _WEIGHTED) else None
+
+
+def _on_weighting(name: str, weighted: bool) -> Finding:
+    if weighted:
+        return detail(f"The readings are weighted already, so the limit {name} is flat.")
+    return caution(
+        f"The limit {name} takes the readings as not yet weighted by frequency. If they are, put "
+        "'weighted' in their heading."
+    )
 
 
 def _on_measures(name: str, wanted: str, held: str) -> Finding:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.layout import is_of_airblast
-from studies.blasting.limits.limit import Clause, Limit
+from studies.blasting.limits.limit import Clause, Limit, is_weighted
 from studies.blasting.limits.standards import (
     MOST_BLASTS,
     STANDARDS,
@@ -23,7 +23,7 @@ from studies.blasting.limits.tables import read_limit_table
 from studies.blasting.readings import Logs
 from studies.questions.amounts import Amount, in_unit_of, read_amount, with_unit
 from studies.records.model import Schema
-from studies.records.units import parse_quantity
+from studies.records.units import kind_of, parse_quantity
 from wrf.errors import InputError
 
 OneLimit: TypeAlias = Amount | Path | pd.DataFrame
@@ -44,7 +44,7 @@ def read_limit(limit: Limits | None, schema: Schema, frequency: float | None = N
     if frequency is not None and not 0 < frequency < np.inf:
         raise InputError(f"The frequency must be above zero, not {frequency:g}.")
     clauses = [clause for each in listed(limit) for clause in _clauses(each, schema)]
-    return Limit(tuple(clauses), frequency)
+    return Limit(tuple(clauses), frequency, bool(is_weighted(schema.target)))
 
 
 def listed(limit: Limits | None) -> list[OneLimit]:
@@ -55,6 +55,20 @@ def listed(limit: Limits | None) -> list[OneLimit]:
     if isinstance(limit, Sequence):
         return [part for each in limit for part in listed(each)]
     return [limit]
+
+
+def by_quantity(limit: Limits | None, airblast: bool) -> tuple[list[OneLimit], list[OneLimit]]:
+    """Those on airblast, or on vibration, and those that are plainly on the other."""
+    own: list[OneLimit] = []
+    other: list[OneLimit] = []
+    for each in listed(limit):
+        standard = STANDARDS.get(each.lower()) if isinstance(each, str) else None
+        unit = standard.unit if standard else unit_of_limit(each)
+        is_of_a_reading = unit and (is_of_airblast(unit) or kind_of(unit) == "velocity")
+        (other if unit and is_of_a_reading and is_of_airblast(unit) != airblast else own).append(
+            each
+        )
+    return own, other
 
 
 def require_use_of_frequency(limits: Sequence[Limit], frequency: float | None) -> None:
@@ -131,6 +145,8 @@ def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause
         (lambda hertz: converted(curve(hertz))) if curve else None,
         measure=None if is_of_airblast(standard.unit) else "largest",
         source=standard.source,
+        when_weighted=standard.when_weighted and converted(standard.when_weighted),
+        condition=standard.condition,
     )
     if standard.for_most_blasts is None:
         return [clause]

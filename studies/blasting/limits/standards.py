@@ -24,7 +24,11 @@ class Standard:
     by_distance: Points = ()
     """Steps of (feet beyond which it applies, limit)."""
     for_most_blasts: float | None = None
-    """A lower limit, which `MOST_BLASTS` must meet."""
+    """A lower limit, which `MOST_BLASTS` must meet in each year."""
+    when_weighted: float | None = None
+    """The flat limit on a reading that the instrument has weighted by frequency already."""
+    condition: str | None = None
+    """What must hold for it to apply, as a caution with every answer."""
 
 
 def along(points: Points, hertz: float, in_logs: bool = False) -> float:
@@ -72,10 +76,18 @@ def _flat(source: str, unit: str, limit: float, for_most_blasts: float | None = 
 
 _RI, _DIN, _DGMS = "USBM RI 8507", "DIN 4150-3, at the foundation", "DGMS Circular 7 of 1997"
 _AS, _BS, _CFR = "AS 2187.2", "BS 7385-2", "30 CFR 816.67"
+_ARRETE = "the French arrêté of 22 September 1994"
+_ANZEC = " (ANZEC has the same numbers, but may mean the vector sum)"
+_IF_MONITORED = (
+    "The limit osmre holds only for a blast that a seismograph records. For any other, the "
+    "scaled-distance rule caps the charge."
+)
 _HOUSES = ((4, 15), (15, 20), (40, 50))
 
 STANDARDS = {
-    "osmre": Standard(_CFR, "in/s", by_distance=((0, 1.25), (300, 1.0), (5000, 0.75))),
+    "osmre": Standard(
+        _CFR, "in/s", by_distance=((0, 1.25), (300, 1.0), (5000, 0.75)), condition=_IF_MONITORED
+    ),
     "usbm-plaster": Standard(f"{_RI}, plaster", "in/s", partial(_ri_8507, 0.5)),
     "usbm-drywall": Standard(f"{_RI}, drywall", "in/s", partial(_ri_8507, 0.75)),
     "din-commercial": Standard(f"{_DIN}, commercial", "mm/s", _din_4150(20, 40, 50)),
@@ -84,13 +96,13 @@ STANDARDS = {
     "dgms-industrial": Standard(f"{_DGMS}, industrial", "mm/s", partial(_dgms, (10, 20, 25))),
     "dgms-house": Standard(f"{_DGMS}, houses", "mm/s", partial(_dgms, (5, 10, 15))),
     "dgms-sensitive": Standard(f"{_DGMS}, sensitive", "mm/s", partial(_dgms, (2, 5, 10))),
-    "as2187-sensitive": _flat(f"{_AS}, sensitive sites", "mm/s", 10, for_most_blasts=5),
+    "as2187-sensitive": _flat(f"{_AS}, sensitive sites{_ANZEC}", "mm/s", 10, for_most_blasts=5),
     "as2187-short": _flat(f"{_AS}, short work at sensitive sites", "mm/s", 10),
     "as2187-occupied": _flat(f"{_AS}, occupied sites that are not sensitive", "mm/s", 25),
     "bs7385-framed": Standard(f"{_BS}, framed buildings", "mm/s", partial(_from_4_hz, ((4, 50),))),
     "bs7385-house": Standard(f"{_BS}, houses", "mm/s", partial(_from_4_hz, _HOUSES, in_logs=True)),
     "nbr9653": Standard("NBR 9653:2018", "mm/s", partial(_from_4_hz, _HOUSES)),
-    "france-1994": Standard("the French arrêté of 22 September 1994", "mm/s", _france),
+    "france-1994": Standard(_ARRETE, "mm/s", _france, when_weighted=10),
     "osmre-0.1hz": _flat(f"{_CFR}(b), a microphone flat to 0.1 Hz", "dB", 134),
     "osmre-2hz": _flat(f"{_CFR}(b), a microphone flat to 2 Hz", "dB", 133),
     "osmre-6hz": _flat(f"{_CFR}(b), a microphone flat to 6 Hz", "dB", 129),

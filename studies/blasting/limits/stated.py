@@ -22,7 +22,7 @@ from studies.records.results import largest_component, read_target, with_levels
 from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.values import unit_of
-from wrf.data.arrays import Floats
+from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -33,11 +33,13 @@ STATED = (LIMIT, FREQUENCY, READING, SIDE, WRITTEN)
 _ROUNDING = 1.02  # a peak may be written with fewer digits than its components
 
 
-def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Finding]]:
+def read_stated(
+    sheet: Sheet, schema: Schema, asked_first: bool = True
+) -> tuple[pd.DataFrame, list[Finding]]:
     """Those of the `STATED` columns that the sheet has, and findings."""
     table, logs = sheet.table, Logs(schema)
     stated = pd.DataFrame(index=range(len(table)))
-    limits = limit_columns(table, logs.is_airblast)
+    limits = limit_columns(table, logs.is_airblast, asked_first)
     findings = on_unused_limits(table, limits)
     if limits:
         stated[LIMIT] = limit_texts(limits, len(table))
@@ -48,10 +50,10 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
         stated[FREQUENCY] = frequencies
         findings += map(detail, on_frequencies)
     role = OVERPRESSURE if logs.is_airblast else PPV
-    column = _measured_column(table, schema, role)
+    column = measured_column(table, schema, role)
     with_units = [(each, schema.target) for each in (*limits, column) if each]
     for name in ("distance", "charge"):
-        if name in sheet.roles:
+        if name in sheet.roles and name in schema.roles:
             with_units.append((table.columns[sheet.roles[name]], schema.roles[name]))
     require_clear_units(with_units, schema)
     if column:
@@ -64,7 +66,9 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
         if column.name != schema.target:
             on_results.append(f"'{column.name}' is taken as what was measured.")
         stated[READING], stated[SIDE] = results.y, results.censoring
-        components = _largest_components(table, logs, role)
+        components, lacks_one = _largest_components(table, logs, role)
+        if column.name not in table.columns:  # the missing component may have been the largest
+            stated.loc[lacks_one & np.isfinite(results.y) & (results.censoring == 0), SIDE] = 1
         if len(under := np.flatnonzero(components > results.y * _ROUNDING)):
             stated.loc[under, READING] = components[under]
             stated.loc[under, SIDE] = results.censoring[under].clip(min=0)
@@ -75,7 +79,8 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     return stated, findings
 
 
-def _measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
+def measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
+    """The column of readings, or one made of the largest of their components."""
     named = schema.target if schema.target in table.columns else None
     found = [named] if named else candidates(table, role, schema.inputs)
     if len(found) > 1 and (alike := match_name(schema.target, found)):
@@ -93,16 +98,31 @@ def _measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
     return None
 
 
-def _largest_components(table: Table, logs: Logs, role: Role) -> Floats:
-    """In the records' unit; NaN where a row has none, or the records are of one direction."""
+def vector_sums(table: Table, logs: Logs) -> Floats:
+    """In the records' unit; NaN where the table has none."""
+    sums = replace(PPV, names=PPV.meanings[0].names)
+    if logs.is_airblast or not (names := candidates(table, sums)):
+        return np.full(len(table), np.nan)
+    column = table.columns[names[0]]
+    unit = unit_of(column)
+    return logs.converted(column.numbers, unit) if unit else column.numbers
+
+
+def _largest_components(table: Table, logs: Logs, role: Role) -> tuple[Floats, Bools]:
+    """In the records' unit, or NaN if the records are of one direction; and the rows with a gap."""
     largest, schema = np.full(len(table), np.nan), logs.schema
+    columns = [
+        table.columns[names[0]] for part in role.components if (names := candidates(table, part))
+    ]
+    lacks_one = np.any(
+        [np.zeros(len(table), bool), *(np.isnan(c.amounts) for c in columns)], axis=0
+    )
     if schema.meaning not in (None, "largest", "vector sum") or schema.target not in schema.units:
-        return largest
-    for names in filter(None, (candidates(table, part) for part in role.components)):
-        column = table.columns[names[0]]
+        return largest, lacks_one
+    for column in columns:
         if (unit := unit_of(column)) and has_fitting_unit(column, role):
             largest = np.fmax(largest, logs.converted(np.abs(column.numbers), unit))
-    return largest
+    return largest, lacks_one
 
 
 def _results(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[Finding]]:

@@ -27,11 +27,11 @@ def find_companion(fitted: Fitted) -> Fitted | None:
     return found.predictor if found else None
 
 
-def site_limit_on_other(fitted: Fitted) -> Limits | None:
+def site_limit_on_other(home: str | None, airblast: bool) -> Limits | None:
     """The limit on the other reading that its own table of site.toml gives."""
-    if fitted.provenance.home is None:
+    if home is None:
         return None
-    site = read_site_file(Home(fitted.provenance.home), _other_study(fitted).name)
+    site = read_site_file(Home(home), "ppv" if airblast else "airblast")
     if "limit" not in site.own_keys:
         return None
     return [as_limit(str(each)) for each in np.atleast_1d(site.options["limit"])]

@@ -43,7 +43,7 @@ class Question(HasFindings):
         other = "vibration" if logs.is_airblast else "airblast"
         if companion and companion.logs.quantity != other:
             raise InputError(f"The companion must be a model of {other}.")
-        for_all = site_limit_on_other(fitted)
+        for_all = site_limit_on_other(fitted.provenance.home, logs.is_airblast)
         if own.has_other_limits or for_all:
             if companion := companion or find_companion(fitted):
                 theirs = read_receptors(source, companion.logs, asked_first=False)
