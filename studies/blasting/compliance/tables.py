@@ -43,8 +43,10 @@ def by_receptor(found: Compliance) -> pd.DataFrame:
         months, schema = part.by_month.set_index(keys), part.logs.schema
         name = heading("highest", schema.target, schema)
         highest.append(as_written(months, "highest").rename(name))
-        counts.append(months[["readings", "judged", "over", "undecided"]])
-    sums = pd.concat(counts).groupby(keys).sum().rename(columns={"judged": "with a limit"})
+        counts.append(months[["readings", "over", "undecided"]])
+    sums = (
+        pd.concat(counts).groupby(keys).agg({"readings": "max", "over": "sum", "undecided": "sum"})
+    )
     return sums.join(pd.concat(highest, axis=1)).reset_index()
 
 
