@@ -11,7 +11,6 @@ from benchmarks.strength_model.laboratory import (
     LAWS,
     SOLIDS,
     TYPE,
-    UCS,
     Laboratory,
     grid,
     model_of,
@@ -87,44 +86,5 @@ def coverage(seeds):
             [covered(laws[s % len(laws)], design, s) for s in seeds]
         ).mean()
         for size, design in UNEVEN_DESIGNS.items()
-    }
-    return pd.DataFrame(rows).T
-
-
-def plant_log(batches, fall, rng):
-    """One recipe, metered, at 7 and 28 days. The last 15% of the batches are weaker by `fall`."""
-    cast = {
-        "Batch": [f"B{n:04}" for n in range(batches)],
-        "Cast date": pd.date_range("2025-01-01", periods=batches).strftime("%Y-%m-%d"),
-        BINDER: rng.normal(5, 0.12, batches).round(2),
-        SOLIDS: rng.normal(74, 0.7, batches).round(1),
-    }
-    levels = rng.normal(0, 0.15, batches) + np.log(1 - fall) * (
-        np.arange(batches) >= 0.85 * batches
-    )
-    rows = pd.DataFrame(cast).merge(pd.DataFrame({AGE: [7, 28]}), how="cross")
-    errors = np.repeat(levels, 2) + rng.normal(0, 0.06, len(rows))
-    strengths = Laboratory().median(rows.assign(**{TYPE: "GU"})) * np.exp(errors)
-    return rows.assign(**{UCS: strengths.round()})
-
-
-def followed(batches, fall, seed):
-    model = model_of(plant_log(batches, fall, np.random.default_rng(seed)))
-    lower = model.predict(pd.DataFrame({BINDER: [5], SOLIDS: 74, AGE: 28}))["lower"].item()
-    median, spread = 640 * (1 - fall), np.hypot(0.15, 0.06)
-    return {
-        "covers the next": ndtr(np.log(median / lower) / spread),
-        "bound ÷ true bound": lower / median / np.exp(-ndtri(0.95) * spread),
-        "announced": any("has fallen" in each or "has risen" in each for each in model.summary()),
-    }
-
-
-def plants(seeds):
-    rows = {
-        f"{batches} batches, a fall of {fall:.0%}": pd.DataFrame(
-            [followed(batches, fall, seed) for seed in seeds]
-        ).mean()
-        for fall in (0.35, 0)
-        for batches in (40, 100, 300)
     }
     return pd.DataFrame(rows).T

@@ -14,7 +14,8 @@ from studies.backfill.programme import Programme
 from studies.backfill.sections import sections
 from studies.backfill.stack import stacked
 from studies.backfill.strength_model.base import Base
-from studies.backfill.strength_model.fitting import BY_THE_BASE, fit_strength_model
+from studies.backfill.strength_model.fitting import fit_strength_model
+from studies.backfill.strength_model.over_time import BY_THE_BASE
 from studies.questions import coverage
 from studies.records.model import Records, Schema
 from studies.spec.section import Section
@@ -62,7 +63,7 @@ class BackfillField:
         records = train.whole or train.joined(test)
         batches, mixes = by_batch(records), len(np.unique(records.groups))
         held, latest = np.full(len(records), np.nan), {}
-        if is_log(batches, Binder.of(batches)):
+        if records.timing != "none" and is_log(batches, Binder.of(batches)):
             records, overall = batches, "later results, as predicted from earlier batches"
             held, last = coverage.replayed(records, refit)
             latest["the latest batches"] = held[last]

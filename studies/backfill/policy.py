@@ -297,3 +297,39 @@ def _between_recipes(rows: pd.DataFrame, recipes: Recipes) -> Bools:
         own = (families == theirs[row]) & (first <= ages[row]) & (ages[row] <= last)
         found[row] = own.any() and nnls(corners[own].T, point)[1] <= 1
     return found
+
+
+# Time only makes an answer more cautious
+
+CHANCE_OF_A_FALL, CHANCE_OF_A_FURTHER_SLIDE = 0.004, 0.1
+"""A fall counts before it is clear. Each way in which one may have begun has the first chance.
+After a clear fall, each way in which it may still be going on has the second."""
+
+
+def no_credit_for_time(now: Floats, pooled: Floats) -> Floats:
+    """The weaker of a strength as things are now, and as it is with the order of time ignored.
+
+    A strong spell may end, or be a slip, and the order of undated rows may be no order of time. So
+    it earns only its weight among all the batches, until the user says that the change is lasting.
+    """
+    return np.minimum(now, pooled)
+
+
+# A check says that the requirements are met only where that has been shown
+
+UNBELIEVABLE = 4.5
+"""A result that is this many standard deviations too strong may be a mistyped failure, so it is not
+judged. By chance, about one sound result in 300,000 is."""
+SUDDEN_RISE = 1.5
+"""Nor are the batches of a spell that is this many times as strong as the plant ever was."""
+NEARLY_DUE, LATEST = 0.85, 2.0
+"""Only between these shares of the required age does a result show what its batch had then."""
+
+
+def shown_at_the_age(strengths: pd.Series, lateness: pd.Series) -> pd.Series:
+    """The least that each batch had at its required age, of which its test's age is `lateness`.
+
+    Strength grows no faster than age does, so a late result still shows that much.
+    """
+    shown = strengths / lateness.where(lateness > 1 + ON_TIME, 1)
+    return shown.where(lateness.between(NEARLY_DUE, LATEST))

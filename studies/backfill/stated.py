@@ -6,8 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.backfill.layout import AGE, LAYOUT, MIX, STRENGTH
-from studies.backfill.reading.curing import casting_dates
+from studies.backfill.layout import LAYOUT, MIX, STRENGTH
 from studies.backfill.reading.result_columns import read_result_heading
 from studies.findings import NONE_SETTLED, Decisions, Finding, caution, detail
 from studies.records.groups import same_names
@@ -73,8 +72,7 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     table = sheet.table
     stated = pd.DataFrame({RESULT: np.nan, SIDE: 0, WRITTEN: "", LINE: table.lines})
     stated[NAME] = pd.Series(_names(table, schema), dtype=object)
-    dates = casting_dates(sheet, AGE)
-    stated[DAY] = dates.days if dates else np.nan
+    stated[DAY] = sheet.dates.days if sheet.dates else np.nan
     column, unused = _strength_column(table, schema)
     findings = list(map(caution, unused))
     if column is None:
@@ -96,7 +94,7 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     if unread := sorted(row for row in reasons if column.given[row]):
         where = table.name_lines(np.array(unread))
         text = f"No strength can be read on {where} ({reasons[unread[0]]})."
-        findings.append(caution(text, table.lines[unread]))
+        findings.append(detail(text, table.lines[unread]))
     return stated[list(STATED)], findings
 
 

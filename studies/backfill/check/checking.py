@@ -71,20 +71,23 @@ def check_results(
     rows, column = checker.recipes.completed(planned.X), checker.programme.age
     batches = early.number_batches(rows, said, checker.programme)
     ages = rows[column].to_numpy(dtype=float) if column else np.zeros(len(rows))
-    log = Log(said, batches, ages, in_days(np.ones(1), schema).item() if column else 1.0)
+    dates, names = planned.sheet.dates, np.array(planned.sheet.names_of(range(len(rows))), object)
+    days_per_unit = in_days(np.ones(1), schema).item() if column else 1.0
+    log = Log(said, batches, ages, days_per_unit, dates is None or dates.other_days is None)
     requirements = read_requirements(specimens, schema, batches, ages, asked, decisions)
 
     strengths = early.with_words_as_bounds(said, checker.programme)
     usable = np.isfinite(strengths) & ~rows.index.isin(list(planned.problems))
     measured = said.assign(**{RESULT: strengths})
-    fit = refitted(checker.model, records, rows, measured, batches, np.flatnonzero(usable))
+    fit = refitted(checker.model, records, rows, measured, batches, names, np.flatnonzero(usable))
     odd = oddness(fit, len(rows))
     # A row whose recipe cannot be read has only the strongest result on record to go by.
     too_strong = odd.pop("too_strong").to_numpy() | (~usable & (strengths > records.y.max()))
-    disbelieved, on_strong = _disbelieved(said, too_strong, decisions)
+    disbelieved, on_strong = _disbelieved(said, names, too_strong, decisions)
     on_file = [*specimens.findings, *on_age, *requirements.findings]
     doubts, gaps = _doubts(said, on_file)
     doubts[disbelieved] = "it is far stronger than its mix gives"
+    doubts[said[LINE].isin(planned.sheet.table.broken)] = "its cells do not match the columns"
     usual_ages = checker.programme.table[column].dropna().unique() if column else np.zeros(1)
     verdicts = judge(log, requirements.table, doubts, usual_ages)
 
@@ -109,6 +112,8 @@ def check_results(
         detail(f"Line {planned.lines[row]}: {why}.", [planned.lines[row]])
         for row, why in planned.problems.items()
     ]
+    if dates and not log.is_surely_dated and (len(unmet) or log.is_blank.any()):
+        findings.append(dates.ask_order(planned.sheet.table))  # What is overdue depends on it.
     if len(unlike := pending["line"][pending["outside"]]):
         text = f"The batch on {name_lines(unlike)} is unlike any tested at the required age."
         findings.append(caution(f"{text} Its bound promises nothing.", unlike))
@@ -135,10 +140,9 @@ def _dates(days: pd.Series) -> pd.Series:
 
 
 def _disbelieved(
-    said: pd.DataFrame, too_strong: Bools, decisions: Decisions
+    said: pd.DataFrame, names: np.ndarray, too_strong: Bools, decisions: Decisions
 ) -> tuple[Bools, list[Finding]]:
     """The results that are too strong, unless the user vouches for them."""
-    names = said[NAME].fillna(_dates(said[DAY])).fillna(said[WRITTEN])
     meanings = np.array(_TOO_STRONG.meanings_for(decisions, names), dtype=object)
     points = []
     if (unsettled := too_strong & pd.isna(meanings)).any():

@@ -5,18 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from studies.backfill import policy
 from studies.backfill.bounded import Bounded
 from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE
-from studies.backfill.strength_model.fitting import BY_THE_BASE, Fit, fit_strength_model
+from studies.backfill.strength_model.fitting import Fit, fit_strength_model
 from studies.backfill.strength_model.model import StrengthModel
+from studies.backfill.strength_model.over_time import BY_THE_BASE
 from studies.questions.history import one_history
 from studies.records.model import Records
-from wrf.data.arrays import Ints
+from wrf.data.arrays import Bools, Ints
 from wrf.uncertainty.outliers import UNUSUAL
 
 _POSITION = "position in the checked file"
-_UNBELIEVABLE = 4.5
-"""In standard deviations. By chance, about one sound result in 300,000 is that much too strong."""
 
 
 def refitted(
@@ -25,6 +25,7 @@ def refitted(
     rows: pd.DataFrame,
     said: pd.DataFrame,
     batches: Ints,
+    names: np.ndarray,
     usable: Ints,
 ) -> Fit:
     """On the records and the file together, so that a change since the study was run is seen."""
@@ -43,6 +44,7 @@ def refitted(
         records.source,
         censoring=said[SIDE].to_numpy(dtype=int),
         days=said[DAY].to_numpy(dtype=float),
+        group_names=names[usable],
         beside={_POSITION: usable.astype(float)},
     )
     if base:
@@ -69,8 +71,21 @@ def oddness(fit: Fit, count: int) -> pd.DataFrame:
     positions = fit.records.beside[_POSITION]
     rows = np.arange(len(positions))
     found = pd.DataFrame({"deviations": fit.deviations}, index=positions)
-    found["too_strong"] = np.isin(rows, fit.too_strong) | (fit.deviations > _UNBELIEVABLE)
+    found["too_strong"] = np.isin(rows, fit.too_strong) | (fit.deviations > policy.UNBELIEVABLE)
+    found["too_strong"] |= _in_sudden_rises(fit)
     is_far = np.isin(rows, fit.too_weak) | (np.abs(fit.deviations) > UNUSUAL)
     found["unusual"] = found["too_strong"] | is_far
     ours = found[np.isfinite(positions)].rename(index=int).reindex(range(count))
     return ours.assign(**{name: ours[name].eq(True) for name in ("too_strong", "unusual")})
+
+
+def _in_sudden_rises(fit: Fit) -> Bools:
+    """The rows of each spell that is far stronger than any that is believed before it."""
+    ago = fit.records.times.max() - fit.records.times
+    found, level, strongest = np.zeros(len(ago), dtype=bool), 1.0, 1.0
+    for change in fit.model.change.history if fit.model.change else []:
+        level *= change.ratio
+        is_sudden = level > policy.SUDDEN_RISE * strongest
+        found[ago < change.since] = is_sudden
+        strongest = strongest if is_sudden else max(strongest, level)
+    return found

@@ -6,15 +6,13 @@ from datetime import date
 import numpy as np
 import pandas as pd
 
-from studies.backfill import early
+from studies.backfill import early, policy
 from studies.backfill.ages import ON_TIME
-from studies.backfill.stated import DAY, LINE, RESULT, SIDE, WRITTEN
+from studies.backfill.stated import DAY, LINE, RESULT, SIDE
 from wrf.data.arrays import Bools, Floats, Ints
 
 PASSES, FAILS, EARLY, UNDECIDED, NO_RESULT = "passes", "fails", "early", "undecided", "no result"
 """A row with `NO_RESULT` needs none yet. One that does is `UNDECIDED`."""
-_NEARLY_DUE, _LATEST = 0.85, 2.0
-"""Between these shares of the required age, a result that is strong enough judges its batch."""
 _GRACE_DAYS = 2
 
 
@@ -28,6 +26,8 @@ class Log:
     """In the records' unit, or 0 if they have no ages."""
     days_per_unit: float
     """Of those ages."""
+    is_surely_dated: bool
+    """Day and month cannot be exchanged."""
 
     @property
     def test_days(self) -> Floats:
@@ -35,8 +35,8 @@ class Log:
 
     @property
     def is_blank(self) -> Bools:
-        """The rows without a result, and those whose words mean that there is none."""
-        return (self.stated[WRITTEN] == "").to_numpy()
+        """The rows without a result, whatever is written in its place."""
+        return (self.stated[RESULT].isna() & (self.stated[SIDE] == 0)).to_numpy()
 
     @property
     def last_day(self) -> float:
@@ -67,12 +67,12 @@ def judge(log: Log, requirements: pd.DataFrame, doubts: pd.Series, usual_ages: F
     is_due, is_early = required.notna().to_numpy(), required.isna() & np.isfinite(log.ages)
     reaches = (strengths >= most) & (sides >= 0)
     fails = is_due & early.falls_short(log.stated, required.to_numpy())
-    is_awaited = log.is_blank & (is_early | (log.test_days > _today()))
+    is_curing = log.is_surely_dated & (log.stated[DAY] <= _today()) & (log.test_days > _today())
+    is_awaited = is_early | is_curing
     reasons = [
         (doubts != "", doubts),
         (log.is_blank & ~is_awaited, "no result"),
         (log.is_blank, ""),
-        (np.isnan(strengths) & (sides >= 0), "the result cannot be read"),
         (np.isnan(log.ages), "its age is unknown"),
         (is_due & _lack_specimens(log), "another specimen of this age has no result"),
         (is_early & (strengths < highest) & _has_odd_age(log, usual_ages), "its age is unusual"),
@@ -90,12 +90,10 @@ def judge(log: Log, requirements: pd.DataFrame, doubts: pd.Series, usual_ages: F
 
 def _unmet(pairs: pd.DataFrame) -> pd.DataFrame:
     """`pairs` has each result beside each requirement of its batch."""
-    lateness = pairs["tested"] / pairs["age"].where(pairs["age"] > 0)
-    # Strength grows no faster than age does, so a late result still shows that much.
-    shown = pairs["result"] / lateness.where(lateness > 1 + ON_TIME, 1)
-    is_timely = lateness.fillna(1).between(_NEARLY_DUE, _LATEST)
-    vouches = pairs["status"].isin([PASSES, EARLY]) & is_timely & (shown >= pairs["most"])
-    fails = (pairs["status"] == FAILS) & (lateness.fillna(1) >= 1 - ON_TIME)
+    lateness = (pairs["tested"] / pairs["age"].where(pairs["age"] > 0)).fillna(1)
+    shown = policy.shown_at_the_age(pairs["result"], lateness)
+    vouches = pairs["status"].isin([PASSES, EARLY]) & (shown >= pairs["most"])
+    fails = (pairs["status"] == FAILS) & (lateness >= 1 - ON_TIME)
     found = (
         pairs.assign(decided=vouches | fails | (pairs["most"] == 0))
         .groupby(["batch", "age", "strength"], as_index=False)

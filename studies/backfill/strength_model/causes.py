@@ -1,11 +1,13 @@
 """Why one specimen is weaker than another: the terms, and how large each is expected to be.
 
-Variances are in natural logarithms, lengths in standard units, and memories in batches.
+Variances are in natural logarithms, and lengths in standard units.
 """
 
 import numpy as np
 
+from studies.backfill import policy
 from studies.backfill.strength_model.scales import AGE, BINDER, Scales
+from wrf.data.arrays import Floats, Ints
 from wrf.uncertainty.gaussian.bases import Basis, Labels, Linear, Own, Product, Surface
 from wrf.uncertainty.gaussian.surprises import Surprise
 from wrf.uncertainty.gaussian.terms import Columns, Term
@@ -13,29 +15,42 @@ from wrf.uncertainty.gaussian.terms import Columns, Term
 LAW, DRIFT, JUMP, UNSET = "law", "drift", "jump", "unset"
 BATCH, CURING, SPECIMEN = "batch", "curing", "specimen"
 
-SUDDEN_FALL = Surprise(chance=0.004, size=0.3, spread=0.2, only_one=True)
-JUMP_AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
-"""How many batches ago a sudden fall may have come."""
-FALL = Term(DRIFT, Linear("fallen"), 0.3**2, doubt=0)
-"""For the batches since a fall that the records clearly show, and since each other step."""
+_STEPS_AGO = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
+_SLIDES_AGO = np.array([12, 25, 50, 100, 200])
+FALL = Term(JUMP, Linear("since"), 1e-5, doubt=0)
+"""For the `falls` that need not be clear yet. It is nothing unless one of them has happened."""
+STEP = Term(DRIFT, Linear("fallen"), 0.3**2, doubt=0)
+"""For the batches since each change that the records clearly show, or that the user states."""
 NEW_GAIN = Term(DRIFT, Product(Linear("new gain"), Linear("uncured")), 0.5, doubt=0)
 """For the batches since a clear change in how they gain strength with age."""
 
 _MOST_PAIRED = 12
 
 
-def terms_of(scales: Scales, rows: Columns, drifts: bool, has_base: bool) -> list[Term]:
+def terms_of(scales: Scales, rows: Columns, has_base: bool) -> list[Term]:
     """With a base, another model has already found the law, and only its errors are left."""
     terms = [Term(LAW, Linear("one"), 1.0, doubt=0), *_scatter(scales, rows)]
     if not has_base:
         terms += [*_law(scales, rows), *_materials(scales, rows)]
-    if drifts:
-        terms.append(Term(DRIFT, Linear("one"), 0.005, doubt=2, memory=200))
-        terms.append(Term(JUMP, Linear("since"), 1e-5, doubt=0))
     if rows["unset"].any():
         # A mix may fail to set, however strong the law says that it should be.
         terms.append(Term(UNSET, Own("unset"), 0.1, doubt=3))
     return terms
+
+
+def falls(times: Ints, has_fallen: bool) -> tuple[Floats, Surprise]:
+    """Rows × the ways in which strength may lately have fallen, and how likely each is.
+
+    It falls at one step, or slides ever further. A row has had some share of each fall, and the
+    next batch has all of it. What the log shows as a step may be part of a slide.
+    """
+    count = times.max() + 1
+    ago = count - times[:, None]
+    steps = ago <= _STEPS_AGO[count > 2 * _STEPS_AGO + 1]
+    slides = np.maximum(1 - ago / np.unique(np.minimum(_SLIDES_AGO, count)), 0)
+    of_slide = policy.CHANCE_OF_A_FURTHER_SLIDE if has_fallen else policy.CHANCE_OF_A_FALL
+    chances = np.repeat([policy.CHANCE_OF_A_FALL, of_slide], [steps.shape[1], slides.shape[1]])
+    return np.hstack([steps, slides]), Surprise(chances, size=0.3, spread=0.2, only_one=True)
 
 
 def _curve(rows: Columns, name: str) -> Basis:

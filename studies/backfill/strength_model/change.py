@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,10 +11,12 @@ import pandas as pd
 from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats, Ints
 
+LASTING = "lasting"
+"""What the user says of a change after which the earlier batches no longer tell its level."""
 _CLEAR = 4.0  # in standard errors; it is the largest of many
 _LEAST_CHANGE = np.log(1.08)
 _LEAST_RISE_OF_GAIN = 1.2
-"""A smaller one may be chance, and believing it would raise every bound."""
+"""A smaller one may be chance."""
 _FEWEST_BEFORE, _FEWEST_SINCE = 8, 2
 _LONE = 4.0  # in standard deviations
 
@@ -29,6 +32,8 @@ class Change:
     day: float
     """Of the first batch since, in days from 1 January 1970, or NaN."""
     previous: Change | None = None
+    subject: str = ""
+    """The day or the batch by which the user can say that it is lasting, if time is known."""
 
     @property
     def history(self) -> list[Change]:
@@ -44,10 +49,19 @@ class Change:
                 f"It had {each._moved} by {each._size} from about {each._when}."
                 for each in self.history[-3:-1]
             ),
-            "Answers are for the plant as it is now. Look for a change in the binder, the tailings "
-            "or the testing.",
         ]
-        if np.isnan(self.day):
+        if self.ratio < 1:
+            sentences.append(
+                "Answers allow for the fall. Look for a change in the binder, the tailings or the "
+                "testing."
+            )
+        elif self.subject:
+            sentences.append(
+                "A strong spell may end, or be a slip, so it counts only as a share of all the "
+                "batches. If the change is lasting, say so in site.toml under [[settled]]: "
+                f'change = {json.dumps(self.subject, ensure_ascii=False)}, means = "{LASTING}".'
+            )
+        if np.isnan(self.day) and not self.subject:
             sentences.append("With no dates, the last row is taken to be the newest.")
         return " ".join(sentences)
 
@@ -55,7 +69,8 @@ class Change:
         way = "higher" if self.ratio > 1 else "lower"
         return (
             f"The gain with age has {self._moved}: from about {self._when}, later results are "
-            f"{self._size} {way} than the early ones used to promise. Answers allow for that."
+            f"{self._size} {way} than the early ones used to promise. Answers take the "
+            "weaker of the old gain and the new."
         )
 
     @property
@@ -104,8 +119,11 @@ def _latest_change(weakness: pd.Series, times: Ints, records: Records) -> Change
         first = np.searchsorted(times, time)
         ratio = float(np.exp(values[begin:split].mean() - values[split:end].mean()))
         counts = (time - start, int(times[-1]) + 1 - time)
-        where = (int(records.lines[first]), float(records.days[first]))
-        change, start = Change(*counts, ratio, *where, change), time
+        day, subject = float(records.days[first]), ""
+        if records.timing in ("dates", "numbers"):
+            subject = str(np.datetime64(int(day), "D") if day >= 0 else records.group_names[first])
+        change = Change(*counts, ratio, int(records.lines[first]), day, change, subject)
+        start = time
     return change
 
 

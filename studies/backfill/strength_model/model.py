@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill.bounded import Early
+from studies.backfill.policy import no_credit_for_time
 from studies.backfill.strength_model import causes
 from studies.backfill.strength_model.base import Base
 from studies.backfill.strength_model.change import Change
@@ -36,12 +37,15 @@ class StrengthModel:
     stretch: float
     """Of the margins, as the errors on each batch, predicted from the earlier ones, ask."""
     jumps: int
+    """How many weights `causes.FALL` has."""
     usual: float
     """What time has added to the weakness, on average over the records."""
     change: Change | None
     change_of_gain: Change | None = None
     steps: int = 1
-    """How many weights `causes.FALL` has, if it is among the terms."""
+    """How many weights `causes.STEP` has, if it is among the terms."""
+    pooled: "StrengthModel | None" = None
+    """Of a plant's log: the same model, fitted without regard to the order of the batches."""
 
     @property
     def is_smooth(self) -> bool:
@@ -50,8 +54,17 @@ class StrengthModel:
     def strengths(
         self, rows: pd.DataFrame, confidences: Floats, early: Early | None = None
     ) -> tuple[Floats, Floats]:
+        found = self._strengths(rows, confidences, early)
+        if self.pooled is None:
+            return found
+        pooled = self.pooled.strengths(rows, confidences, early)
+        return no_credit_for_time(found[0], pooled[0]), no_credit_for_time(found[1], pooled[1])
+
+    def _strengths(
+        self, rows: pd.DataFrame, confidences: Floats, early: Early | None
+    ) -> tuple[Floats, Floats]:
         expected, bounds = self._before_records(rows), np.empty((len(rows), len(confidences)))
-        columns, means = self._columns(rows), np.empty(len(rows))
+        columns, means = self.columns(rows), np.empty(len(rows))
         for part in _parts(early.batches if early else np.arange(len(rows))):
             with one_blas_thread():
                 if early is None:
@@ -68,7 +81,9 @@ class StrengthModel:
 
     def at_any_time(self, rows: pd.DataFrame) -> Floats:
         """The expected strength over the whole period of the records, and not as things are now."""
-        columns, factors = self._columns(rows), np.empty(len(rows))
+        if self.pooled:
+            return self.pooled.at_any_time(rows)
+        columns, factors = self.columns(rows), np.empty(len(rows))
         for part in _parts(np.arange(len(rows))):
             with one_blas_thread():
                 forecast = self.gaussian.forecast(take(columns, part), ahead=1)
@@ -84,7 +99,8 @@ class StrengthModel:
             return np.full(len(rows), self.typical)
         return expected_of_base(self.base.strengths(rows), self.typical)
 
-    def _columns(self, rows: pd.DataFrame) -> Columns:
+    def columns(self, rows: pd.DataFrame) -> Columns:
+        """The rows as the terms see them, if they are of the next batch."""
         ones = np.ones(len(rows))
         now = {
             "since": np.ones((len(rows), self.jumps)),

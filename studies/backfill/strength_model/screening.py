@@ -119,7 +119,7 @@ class _Levels:
     @classmethod
     def of(cls, X: pd.DataFrame, y: Floats, batches: Ints, scales: Scales) -> Self:
         rows = scales.columns(X) | {"unset": np.zeros(len(X))}
-        terms = [t for t in causes.terms_of(scales, rows, False, False) if t.name == causes.LAW]
+        terms = [t for t in causes.terms_of(scales, rows, has_base=False) if t.name == causes.LAW]
         features = pd.DataFrame(np.hstack(Loaded.of(terms, rows).features)).groupby(batches).mean()
         values = pd.Series(np.log(y)).groupby(batches).mean().to_numpy()
         return cls(values - np.median(values), (features @ features.T).to_numpy())

@@ -53,12 +53,14 @@ def test_a_clean_log_complies(plant, log):
 @pytest.mark.parametrize(
     ("name", "status", "failures", "undecided"),
     [
+        ("crumbled_yes_plant", "fails", [4, 5], []),
         ("crumbled_no_plant", "undecided", [], [4, 5]),
+        ("not_crumbled_remark", "undecided", [], [4, 5]),
         ("swollen_remark", "undecided", [], [4, 5]),
         ("no_results", "undecided", [], [8, 9]),
         ("typo_4200", "undecided", [], [4, 5]),
         ("required_column", "fails", [4, 5], []),
-    ][1:],
+    ],
 )
 def test_a_slip_is_listed_and_prevents_met(plant, name, status, failures, undecided):
     found = plant.check(LAB / f"{name}.csv", 500, 28)
@@ -125,6 +127,25 @@ def test_a_result_that_is_too_strong_is_judged_only_once_it_is_vouched_for(plant
     assert settled(plant, point.ways[1]).check(log, 500, 28).undecided["line"].tolist() == [5]
 
 
+def test_a_spell_far_stronger_than_the_plant_ever_was_is_not_judged(plant):
+    log = LOG.iloc[80:140].reset_index(drop=True)
+    log.loc[40:, UCS] *= 2
+    assert plant.check(log, 500, 28).undecided["line"].tolist() == list(range(42, 62))
+
+
+def test_a_word_that_the_user_leaves_out_is_never_judged_and_one_that_fails_is(plant):
+    log = recent(ucs="cracked")
+    (point,) = at_level(plant.check(log, 500, 28).findings, "open")
+    statuses = {settled(plant, way).check(log, 500, 28).status for way in point.ways}
+    assert statuses == {"fails", "undecided"}
+
+
+def test_an_early_cylinder_that_was_not_tested_is_no_matter_once_its_batch_has_passed(plant):
+    log = recent()
+    log.loc[0, UCS] = "not tested"
+    assert plant.check(log, 500, 28).status == "complies"
+
+
 @pytest.mark.parametrize(
     ("age", "strength", "status"),
     [(26, 600, "complies"), (26, 480, "undecided"), (31, 600, "complies"), (56, 600, "undecided")],
@@ -154,7 +175,7 @@ def test_a_batch_that_is_still_curing_is_named_but_not_in_doubt(plant):
     assert found.undecided.empty and found.overdue.empty
 
 
-GARBLED = ["", "?", "n/a", "-", "4l0", "#REF!", "see note", "B/21?", "41000", "31/02/2026"]
+GARBLED = ["", "?", "n/a", "-", "4l0", "#REF!", "see note", "#21", "Total", "41000", "31/02/2026"]
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -9,7 +9,7 @@ import pytest
 from driving import answer, call, keep_in
 
 from benchmarks.strength_model.laboratory import AGE, BINDER, SOLIDS, UCS, model_of
-from benchmarks.strength_model.simulated import plant_log
+from benchmarks.strength_model.plants import plant_log
 from studies.backfill.batches import is_large_programme
 from studies.backfill.metering import number_recipes
 from wrf import InputError

@@ -15,7 +15,7 @@ from wrf.uncertainty.gaussian.filtering import Belief
 
 @dataclass(frozen=True)
 class Surprise:
-    chance: float
+    chance: float | Floats
     """For each weight, before any rows."""
     size: float
     spread: float
