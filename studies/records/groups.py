@@ -91,9 +91,9 @@ def find_groups(
     return joined, notes + repeats
 
 
-def name_groups(sheet: Sheet, group: str | None, layout: Layout) -> np.ndarray:
+def name_groups(sheet: Sheet, layout: Layout) -> np.ndarray:
     """Each row's group as a decision names it: by its label, or else by its date and design."""
-    table = sheet.table
+    table, group = sheet.table, sheet.group
     days = pd.Series(sheet.dates.days if sheet.dates else np.full(len(table), np.nan))
     dates = days.map({day: as_date(day) for day in days.dropna().unique()}).astype(object)
     design = [table.columns[name].labels for name in _defining(table, sheet.roles, layout)]

@@ -120,7 +120,7 @@ def read_records(
         meaning=meaning,
         day_first=dates.day_first if dates else None,
     )
-    order = find_order(usable.sheet, as_written, cast.group, grouping, layout)
+    order = find_order(usable.sheet, as_written, grouping, layout)
     findings = [
         *_with_one_guess(cast.findings),
         *map(caution, table.notes),

@@ -61,7 +61,7 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> Target:
     y, censoring, words = _read_cells(column, role)
     for row in np.flatnonzero(_are_codes(y, censoring, sheet, layout)).tolist():
         y[row], words[row] = np.nan, f"{y[row]:g}"
-    remarks = find_remarks(sheet, column, np.isfinite(y) & (y != 0))
+    remarks = find_remarks(sheet, column, np.isfinite(y) & (y != 0), layout)
     said = _what_rows_say(y, censoring, words, remarks, role)
     said, doubtful, findings = _settle_words(said, y, sheet, role)
     reasons, cells = {}, column.cells.copy()
@@ -109,7 +109,7 @@ def _read_cells(column: Column, role: Role) -> tuple[Floats, Ints, np.ndarray]:
         elif not column.failed[row] and (among := _AMONG_WORDS.fullmatch(text)):
             before, number, after = among.groups()
             y[row], words[row] = float(number.replace(",", ".")), f"{before} {after}".strip()
-        elif column.given[row] or sense_of(text, role).sides:
+        elif column.given[row] or text == "?" or sense_of(text, role).sides:
             words[row] = text
     if role.floor.zero:
         is_zero = (y == 0) & (words == "")

@@ -28,6 +28,8 @@ class Sheet:
     day_first: bool | None = None
     """How the site's records write a date such as 05/11, if they tell."""
     dates: Dates | None = None
+    group: str | None = None
+    """The column that names the groups."""
     group_names: np.ndarray | None = None
     """Each row's blast or mix, as a decision names it."""
 

@@ -22,6 +22,8 @@ from wrf.tables.table import Table
 _IN_LINE = 0.8
 """The share of groups that must follow a sequence for it to say anything of the others."""
 _FAR_DAYS = 150
+_OUT_OF_TURN_DAYS = 20
+"""A numbered group may be put off for a while, but a wrong month moves it farther than this."""
 _FEWEST_GROUPS = 6
 """Fewer may follow the file's order by chance."""
 _LATEST, _EARLIEST, _DATED_RIGHTLY = "the latest", "the earliest", "dated rightly"
@@ -40,16 +42,14 @@ class Order:
 def with_dates_and_names(sheet: Sheet, group: str | None, layout: Layout) -> Sheet:
     """The sheet with each row's date, and the name of its group."""
     dates = layout.rules().dates(sheet) or find_dates(sheet.table, sheet.decisions, sheet.day_first)
-    sheet = replace(sheet, dates=dates)
-    return replace(sheet, group_names=name_groups(sheet, group, layout))
+    sheet = replace(sheet, dates=dates, group=group)
+    return replace(sheet, group_names=name_groups(sheet, layout))
 
 
-def find_order(
-    sheet: Sheet, as_written: Table, group: str | None, groups: Ints, layout: Layout
-) -> Order:
+def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) -> Order:
     """Only with the timing `file` does the order of the groups depend on that of the rows."""
-    rows = np.arange(len(sheet.table))
-    numbers = _group_numbers(sheet, group, groups, layout)
+    rows, group = np.arange(len(sheet.table)), sheet.group
+    numbers = _group_numbers(sheet, groups, layout)
     days = np.full(len(rows), np.nan)
     places = pd.Series(rows, dtype=float).groupby(groups).transform("min").to_numpy()
     timing: Timing
@@ -87,11 +87,11 @@ def _scrambled(sheet: Sheet, groups: Ints) -> Floats:
     return pd.util.hash_array(hashes.groupby(groups).transform("min").to_numpy()).astype(float)
 
 
-def _group_numbers(sheet: Sheet, group: str | None, groups: Ints, layout: Layout) -> Floats | None:
+def _group_numbers(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
     """Each row's place among the groups' numbers, if they are one series; NaN outside it."""
-    if group is None or not layout.roles:
+    if sheet.group is None or not layout.roles:
         return None
-    codes, names = pd.factorize(labels(sheet.table.columns[group]))
+    codes, names = pd.factorize(labels(sheet.table.columns[sheet.group]))
     parts = [tuple(map(int, re.findall(r"\d+", name))) for name in names]
     forms = [
         (re.sub(r"[\W_]|\d.*", "", name.casefold()), len(each))
@@ -210,14 +210,15 @@ def _along(times: Floats, sequence: Floats) -> Floats | None:
 def _on_far_dates(
     sheet: Sheet, days: Floats, sequence: Floats, is_numbered: bool, layout: Layout
 ) -> list[Finding]:
-    """A wrong year would hide a rise: by sending it into the past, or by putting calm after it."""
+    """A wrong date would hide a rise: by sending it into the past, or by putting calm after it."""
     distinct = np.unique(days[np.isfinite(days)])
     if len(distinct) < 4 or not layout.target.adverse:
         return []
     expected = _along(days, sequence)
     far = np.zeros(len(days), dtype=bool)
     if expected is not None and (is_numbered or len(distinct) >= _FEWEST_GROUPS):
-        far = np.abs(days - expected) > _FAR_DAYS
+        is_strict = is_numbered and _in_line(days, sequence).mean() >= 0.9
+        far = np.abs(days - expected) > (_OUT_OF_TURN_DAYS if is_strict else _FAR_DAYS)
     if expected is None or not is_numbered:
         gaps = np.diff(distinct)
         breaks = gaps > max(_FAR_DAYS, 10 * float(np.median(gaps)))
@@ -232,8 +233,8 @@ def _on_far_dates(
         return []
     lines = sheet.table.lines[rows]
     text = (
-        f"The date is months from its neighbours' on {name_lines(lines)}: the first is "
-        f"{as_date(days[rows[0]])}. A wrong year could hide a recent change."
+        f"The date is far from its neighbours' on {name_lines(lines)}: the first is "
+        f"{as_date(days[rows[0]])}. A wrong month or year could hide a recent change."
     )
     return [doubt.ask(text, lines, sheet.names_of(rows))]
 

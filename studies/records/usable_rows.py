@@ -55,6 +55,8 @@ def usable_rows(sheet: Sheet, cast: Cast, layout: Layout) -> Usable:
     impossible, doubts = rules.screen(usable.sheet, usable.results)
     usable = _settled(usable, impossible, role)
     usable = _settled(usable, _in_another_unit(usable, layout), role)
+    used = set(usable.sheet.table.lines.tolist())
+    doubts = [each for each in doubts if not each.lines or used.intersection(each.lines)]
     sheet, results = usable.sheet.noting(*doubts), usable.results
     if not results.censoring.any():
         return Usable(sheet, results, usable.left_out)
@@ -70,7 +72,9 @@ def usable_rows(sheet: Sheet, cast: Cast, layout: Layout) -> Usable:
 
 def _incomplete(sheet: Sheet, layout: Layout) -> dict[int, Fault]:
     found: dict[int, Fault] = {}
-    for role in (role for role in layout.roles if role.required):
+    # A result says nothing without its stage, such as its age, if the others have one.
+    needed = [r for r in layout.roles if r.required or (r.within_group and r.name in sheet.roles)]
+    for role in (role for role in needed if not role.text):
         column = sheet.column(role.name)
         column.check()
         reasons = faults(column, quantities(column, role), role)

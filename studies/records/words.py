@@ -8,7 +8,7 @@ import pandas as pd
 
 from studies.records.dates import is_time
 from studies.records.headings import plain_words
-from studies.records.layout import Role, mentions, without
+from studies.records.layout import Layout, Role, mentions, without
 from studies.records.roles import NOTES, PEOPLE, heading_of
 from studies.records.rules import Sheet
 from wrf.data.arrays import Bools
@@ -18,6 +18,7 @@ _NOT = r"not|no|non|never|t|without|sin|nicht|pas|nao|keine?"
 _NO_RESULT = (
     r"(not|no|never|un) ?(yet )?(tested|test|monitored|monitor(ing)?|measured|deployed|installed"
     r"|set up|sampled|sample|cast|due|available|data|result)|lost|missing|missed|pending|awaiting"
+    r"|planned|scheduled|cancell?ed|postponed|not (yet )?fired"
     r"|to be tested|tb[acd]|(still )?curing|false trigger|(battery (flat|dead)|(flat|dead) battery)"
     r"|perdid[oa]|pendiente|no ensayad[oa]|non teste|nicht (gemessen|gepruft)|未测"
 )
@@ -47,7 +48,7 @@ def sense_of(text: str, role: Role) -> Sense:
     """`too soft` names an end of the range, and `not crumbled, cylinder lost` names none."""
     signs = {-1: "<≤", 1: ">≥"}
     sides = {side for side in signs if any(sign in text for sign in signs[side])}
-    no_result, is_known = False, bool(sides or plain_words(text))
+    no_result, is_known = False, bool(sides or plain_words(text)) and "?" not in text
     for words in map(plain_words, re.split(r"[,;:()]", text)):
         for side, end in role.ends.items():
             if end.words:
@@ -74,24 +75,25 @@ class Remarks:
     texts: np.ndarray
     """A flag's is its heading, as in `Crumbled` and `not Crumbled`. Empty is `""`."""
     is_routine: Bools
-    """Most measured rows have the same text, so it does not tell why a result is missing."""
+    """It does not tell why a result is missing: most measured rows have the same text, or the
+    sheet is a plan, with no result at all."""
 
 
-def find_remarks(sheet: Sheet, target: Column, measured: Bools) -> list[Remarks]:
+def find_remarks(sheet: Sheet, target: Column, measured: Bools, layout: Layout) -> list[Remarks]:
     """The columns that may say what became of a result, whatever their language."""
     found = []
     for name, column in sheet.table.columns.items():
-        if name == target.name or name in sheet.roles.values() or column.empty.all():
+        if name in (target.name, sheet.group, *sheet.roles.values()) or column.empty.all():
             continue
         if is_flag(column):
             texts = _flags(column)
-        elif _holds_remarks(column, measured):
+        elif _holds_remarks(column, measured, layout):
             texts = np.where(column.empty, "", column.text)
         else:
             continue
         counts = pd.Series(texts[measured]).value_counts()
-        routine = counts.index[2 * counts > measured.sum()]
-        found.append(Remarks(texts, pd.Series(texts).isin(routine).to_numpy()))
+        is_routine = pd.Series(texts).isin(counts.index[2 * counts > measured.sum()]).to_numpy()
+        found.append(Remarks(texts, is_routine | target.empty.all()))
     return found
 
 
@@ -109,13 +111,15 @@ def _flags(column: Column) -> np.ndarray:
     return np.array([said[answer] for answer in answers], dtype=object)[codes]
 
 
-def _holds_remarks(column: Column, measured: Bools) -> bool:
+def _holds_remarks(column: Column, measured: Bools, layout: Layout) -> bool:
     """By its heading, or as words of which the measured rows mostly have none, or all the same."""
     words = heading_of(column).words
+    if mentions(words, NOTES):
+        return not mentions(words, PEOPLE)
     if column.is_numeric or mentions(words, f"{PEOPLE}|type|tipo"):
         return False
-    if mentions(words, NOTES):
-        return True
+    if mentions(words, layout.quantities):
+        return False
     texts = pd.Series(np.where(column.empty, "", column.text))
     if not measured.any() or texts[~measured].str.fullmatch(r"\S*\d\S*").any() or is_time(column):
         return False

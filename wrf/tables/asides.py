@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from wrf.data.arrays import Bools
+from wrf.errors import InputError
 from wrf.tables.header import is_comment
 from wrf.tables.table import Column, Table
 
@@ -32,6 +33,11 @@ def find_asides(table: Table, header: list[np.ndarray]) -> dict[int, str]:
         is_name = not numeric[place] and len(text.split()) <= 2 and text[0].isalnum()
         if any((cells[row] == heading).all() for heading in header):
             asides[row] = "repeats the header"
+        elif row + 1 < len(table) and _heads_other_columns(cells[row], header[0]):
+            raise InputError(
+                f"Line {table.lines[row]} of {table.name} is a second header, with other columns "
+                "or units than the first. Put all the rows under one header, in its units."
+            )
         elif text.startswith("# ") or (filled[row].sum() == 1 < len(columns) and not is_name):
             asides[row] = f"a note, not a record: '{text[:40]}'"
     rows = np.flatnonzero(wordy[:, 0])
@@ -43,6 +49,14 @@ def find_asides(table: Table, header: list[np.ndarray]) -> dict[int, str]:
     if _sums_the_rest(columns):
         asides.setdefault(len(table) - 1, "the total of the rows above")
     return asides
+
+
+def _heads_other_columns(cells: np.ndarray, header: np.ndarray) -> bool:
+    """Whether a row of words has half of the header's, but for their units, and yet differs."""
+    ours, theirs = ([str(cell).casefold() for cell in row] for row in (header, cells))
+    stems = [{re.split(r" ?[(\[]", name)[0] for name in row} - {""} for row in (ours, theirs)]
+    differs = any(new not in (old, "") for old, new in zip(ours, theirs, strict=True))
+    return differs and len(stems[0] & stems[1]) >= max(2, len(stems[0]) / 2)
 
 
 def like_records(table: Table, asides: dict[int, str]) -> list[int]:

@@ -12,6 +12,7 @@ from studies.blasting.layout import LAYOUT as SITE
 from studies.findings import Decision, Decisions, at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
+from studies.records.results import read_target
 from wrf.errors import InputError
 
 DATA = Path(__file__).parents[2] / "data"
@@ -61,7 +62,8 @@ def test_known_words_beside_a_number(cell, side):
 
 
 @pytest.mark.parametrize(
-    "cell", ["below limit", "NT, cable cut", "see B21", "#DIV/0!", "0.3 zoll/s", "8.4/9.1", 9999]
+    "cell",
+    ["below limit", "NT, cable cut", "see B21", "?", "#DIV/0!", "0.3 zoll/s", "8.4/9.1", 9999],
 )
 def test_a_list_of_words_never_decides_that_a_reading_was_low(cell):
     (point,) = points(read(changed(season(), 4, **{PPV: cell}), SITE))
@@ -120,6 +122,9 @@ OPEN = {
     "a word by a number": (lambda: changed(season(), 7, **{PPV: "8.4 dubious"}), SITE, [9]),
     "no distance": (lambda: changed(season(), 7, **{"Distance (m)": None}), SITE, [9]),
     "no charge": (lambda: changed(season(), 7, **{"Charge per delay (kg)": "85/75"}), SITE, [9]),
+    "no age": (lambda: changed(programme(), 7, **{"Age (days)": "28ish"}), LAB, [9]),
+    "in the next column": (lambda: changed(season(), 7, **{PPV: None, "Notes": 14.2}), SITE, [9]),
+    "a wrong month": (lambda: changed(season(), [6, 7, 8], Date="2026-03-13"), SITE, [8, 9, 10]),
     "negative": (lambda: changed(season(), 7, **{PPV: -12}), SITE, [9]),
     "swapped": (lambda: swapped(season()), SITE, [9]),
     "grams": (lambda: changed(season(), 7, **{"Charge per delay (kg)": 65000}), SITE, [9]),
@@ -170,6 +175,19 @@ def test_a_line_with_a_lost_separator_is_open(tmp_path):
     lines[5] = lines[5].replace(",", "", 1)
     (tmp_path / "log.csv").write_text("\n".join(lines))
     assert [point.lines for point in points(read(tmp_path / "log.csv", SITE))] == [(6,)]
+
+
+def test_a_second_header_in_other_units_is_refused(tmp_path):
+    feet = season().rename(columns={"Distance (m)": "Distance (ft)"})
+    (tmp_path / "log.csv").write_text(season().to_csv(index=False) + feet.to_csv(index=False))
+    with pytest.raises(InputError, match=r"Line 62 .* second header"):
+        read(tmp_path / "log.csv", SITE)
+
+
+def test_remarks_on_blasts_that_are_all_still_to_come_hide_no_result():
+    schema = read(season(), SITE).schema
+    sheet = read_planned(season().assign(**{PPV: None, "Notes": "north wall"}), schema, SITE).sheet
+    assert read_target(sheet.table.columns[PPV], sheet, SITE).findings == []
 
 
 def test_a_reading_under_the_trigger_needs_no_distance():
