@@ -54,6 +54,7 @@ MODELS = [
     "woa",
     "tsa",
     "exact",
+    "rf",
     "stacked",
     "site_law",
     "site_model",

@@ -4,6 +4,9 @@ from wrf.errors import InputError
 
 SAMPLER_NAMES = ("tpe", "random", "firefly", "gwo", "woa", "tsa")
 WEIGHTINGS = ("uniform", "r2", "rmse", "gwo", "woa", "tsa", "exact")
+FORESTS = ("published", "mixed")
+UNTUNED = "rf"
+"""The name of the forest that tuning and weighting have to beat."""
 SWARM_RULES = ("published", "improved")
 SWARM_SIZE = 100
 ITERATIONS = 1000

@@ -10,7 +10,7 @@ from click.core import ParameterSource
 from studies.cli.output import AS_JSON, VERBOSE
 from studies.spec.options import Options
 from studies.spec.study import Study
-from wrf.choices import SAMPLER_NAMES, SWARM_RULES, WEIGHTINGS
+from wrf.choices import FORESTS, SAMPLER_NAMES, SWARM_RULES, WEIGHTINGS
 from wrf.tuning.space import SearchSpace
 
 Decorator = Callable[[Any], Any]
@@ -97,6 +97,7 @@ def run_options(folds: int) -> Decorator:
         setting("--test-size", Options, "The share of rows held out."),
         split_option,
         setting("--sampler", Options, "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
+        setting("--forest", Options, "mixed is more accurate, and slower.", click.Choice(FORESTS)),
         setting("--weighting", Options, "The one used in tuning.", click.Choice(WEIGHTINGS)),
         setting("--max-trees", SearchSpace, "The most trees searched."),
         setting("--max-depth", SearchSpace, "[default: 10 to 20, by the table's size]", int),

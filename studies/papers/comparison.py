@@ -10,6 +10,7 @@ import pandas as pd
 
 from studies.papers.edition import EDITION
 from studies.papers.learners import SCREENED, score_learners
+from studies.papers.other_forest import other_forest, score_other_forest
 from studies.papers.race import FIREFLY, RACED, score_firefly_forest, search_with
 from studies.papers.repeats import BASELINE, CHOSEN, outer_folds, outer_splits, whole_procedure
 from studies.papers.rules import other_rules
@@ -99,10 +100,14 @@ def compare(
     for method, rules, name in other_rules(plan.rules):
         models[name] = score_weighting(plan, candidates, method, Store(), revision, rules=rules)
     best_sizes = {method: _best_size(plan, method, outcome.models | models) for method in SWARMS}
+    other = other_forest(plan.options.forest)
+    step(f"Tuning the {other} forest")
+    models[other] = score_other_forest(outcome)
     step("Screening the inputs, and fitting the other learners")
     models |= score_learners(outcome)
+    every = outcome.models | models
     importance = {
-        name: permutation_importance(models[name].model, test.X, test.y, seed) for name in LEARNERS
+        name: permutation_importance(every[name].model, test.X, test.y, seed) for name in LEARNERS
     }
     step("Tuning again with the firefly, TPE and random search")
     searches = {
@@ -138,7 +143,8 @@ def _names_of_its_own(plan: Plan) -> list[str]:
     return [
         *sizes,
         *(name for _, _, name in other_rules(plan.rules)),
-        *learners,
+        *(name for name in learners if name != BASELINE),
+        other_forest(plan.options.forest),
         FIREFLY,
         CHOSEN,
         MEAN,
@@ -152,7 +158,7 @@ def _best_size(plan: Plan, method: str, models: dict[str, Scored]) -> int:
 def _sweeps(outcome: Outcome) -> tuple[pd.Series, pd.Series]:
     """As study A did, with equal weights: trees at full depth, then depth at the best of those."""
     search = outcome.candidates.search
-    deepest = search.space.depth_for(len(search.y))
+    deepest = search.deepest
 
     def error(trees: int, depth: int) -> float:
         setting = {"n_estimators": trees, "max_depth": depth, "gamma": 0}

@@ -3,18 +3,20 @@
 import numpy as np
 
 from studies.papers.learners import learner_errors
+from studies.papers.other_forest import fit_other_forest, other_forest
 from studies.papers.rules import other_rules
 from studies.records.model import Records
 from studies.training.candidates import Candidates, Procedure, Training, error_on
 from studies.training.plan import Plan
 from wrf import weights
+from wrf.choices import UNTUNED
 from wrf.data.splits import Split, k_folds
 from wrf.forest.weighted import WeightedForestRegressor
 from wrf.metrics import rmse
 from wrf.processes import SpareCores
 from wrf.verdict import MEAN
 
-BASELINE = "rf"
+BASELINE = UNTUNED
 CHOSEN = "chosen"
 _MOST_FOLDS = 5
 
@@ -43,7 +45,7 @@ def whole_procedure(
 
     def weighted(method: weights.Method, rules: str) -> WeightedForestRegressor:
         budget = (candidates.best_params["gamma"], options.swarm_size, options.iterations)
-        found = weights.solve_gram(candidates.gram, method, *budget, seed=seed, rules=rules)
+        found = weights.solve_gram(candidates.forest.gram_, method, *budget, seed=seed, rules=rules)
         return candidates.forest.reweighted(found)
 
     models = {
@@ -53,6 +55,7 @@ def whole_procedure(
         name: weighted(method, rules) for method, rules, name in other_rules(procedure.rules)
     }
     models |= {name: rival.whole.result() for name, rival in candidates.rivals.items()}
+    models[other_forest(options.forest)] = fit_other_forest(procedure, train, trials)
     choices = [*weights.FORMULAS, "exact", *candidates.rivals]
     chosen = min(choices, key=lambda name: candidates.cv_errors(name).mean())
     errors = {name: error_on(model, test) for name, model in models.items()}

@@ -15,6 +15,8 @@ _MODELS = {
     "stacked": "blend of a trend and forests",
     "firefly": "forest, tuned by fireflies",
     "rf": "plain forest, untuned",
+    "mixed": "tuned forest of trees that differ",
+    "published": "tuned forest, as published",
     "cart": "tree of two-way splits",
     "chaid": "tree of multiway splits",
     "ann": "neural network",

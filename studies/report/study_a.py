@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from studies.papers.comparison import SWARM_SIZES, Comparison, sized
+from studies.papers.other_forest import other_forest
 from studies.papers.rules import ruled
 from studies.report.model_figures import (
     dependence_figure,
@@ -21,7 +22,7 @@ from studies.report.tables import cv_errors, least_error, model_table, rank_tabl
 from studies.spec.section import Section
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
-from wrf.choices import SWARM_RULES
+from wrf.choices import SWARM_RULES, UNTUNED
 from wrf.digits import plain
 from wrf.explain import partial_dependence
 from wrf.learners import parents_of
@@ -29,6 +30,10 @@ from wrf.plots import inputs, searches
 from wrf.weights import FORMULAS, SWARMS
 
 _OTHER_METHODS = ("rf", "nlmr", "gep", "bayesian_network", "cart", "chaid", "ann", "svm")
+_IMPORTANCES = {
+    "published": ("impurity", "Share of the fall in impurity"),
+    "mixed": ("shuffling", "Share of the change in predictions"),
+}
 _PAPER = (
     "Estimation of Blast-Induced Peak Particle Velocity through the Improved Weighted Random "
     "Forest Technique"
@@ -51,6 +56,7 @@ def study_a(outcome: Outcome, found: Comparison) -> Section:
         "Study A: do swarms weight a forest better?",
         [
             _on_swarms(outcome, found),
+            _on_both_forests(outcome, found),
             f"This part and the next follow the paper “{_PAPER}”.",
             "The sweeps use equal weights: first the trees, at full depth, and then the depth.",
             f"The swarms of each size follow the {plan.rules} rules. The first table sets the "
@@ -73,6 +79,16 @@ def _on_swarms(outcome: Outcome, found: Comparison) -> str:
         conclusion = f"Detectably better than a plain forest on these records: {', '.join(better)}."
     compared = {name: outcome.models[name] for name in ("uniform", *SWARMS, "exact")}
     return f"{conclusion} The CV RMSE of the tuned forest is {cv_errors(compared)}."
+
+
+def _on_both_forests(outcome: Outcome, found: Comparison) -> str:
+    options, other = outcome.plan.options, other_forest(outcome.plan.options.forest)
+    used, untuned = outcome.models[options.weighting], outcome.models[UNTUNED]
+    return (
+        f"This study weights the {options.forest} forest, whose CV RMSE is {plain(used.cv_rmse)}. "
+        f"Tuned in the same way, the {other} forest has {plain(found.models[other].cv_rmse)}. "
+        f"The untuned forest has {plain(untuned.cv_rmse)}."
+    )
 
 
 def _both_rules(outcome: Outcome, models: dict[str, Scored]) -> pd.DataFrame:
@@ -104,7 +120,8 @@ def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
     name = min(swarms, key=lambda each: swarms[each].cv_rmse)
     best, weighted = swarms[name], {rule: models[rule] for rule in FORMULAS} | swarms
     others = {other: models[other] for other in _OTHER_METHODS}
-    impurity = pd.Series(best.model.feature_importances_, index=plan.train.X.columns)
+    measure, share = _IMPORTANCES[plan.options.forest]
+    importance = pd.Series(best.model.feature_importances_, index=plan.train.X.columns)
     parents = parents_of(models["bayesian_network"].model)
     return Section(
         "Study A: the best weighted forest",
@@ -130,8 +147,8 @@ def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
             "Weighted forests: scores": score_bars(plan, weighted),
             **taylor_diagrams("Weighted forests: Taylor diagram", plan, weighted),
             "Best weighted forest: measured against predicted": fit_figure(plan, best),
-            "Best weighted forest: impurity importance": partial(
-                inputs.importance_bars, impurity, "Share of the fall in impurity"
+            f"Best weighted forest: {measure} importance": partial(
+                inputs.importance_bars, importance, share
             ),
             "Best weighted forest: partial dependence": dependence_figure(
                 plan, partial_dependence(best.model, plan.train.X)

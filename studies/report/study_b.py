@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studies.papers.comparison import Comparison
-from studies.papers.learners import SCREENED
+from studies.papers.learners import DESCRIPTIONS, SCREENED
 from studies.report.model_figures import (
     error_label,
 )
@@ -14,7 +14,7 @@ from studies.report.run_sections import A_METRICS
 from studies.report.tables import least_error, rank_table, score_table
 from studies.spec.section import Section
 from studies.training.choice import Outcome
-from wrf.learners import DESCRIPTIONS, LEARNERS
+from wrf.learners import LEARNERS
 from wrf.plots import comparisons, fits, inputs
 from wrf.screening import importances
 
@@ -27,9 +27,10 @@ _PAPER = (
 
 def study_b(outcome: Outcome, found: Comparison) -> Section:
     records, (_, held) = outcome.plan.measured, outcome.plan.split
+    models = outcome.models | found.models
     names = [name + suffix for name in LEARNERS for suffix in ("", SCREENED)]
-    cv = [pd.Series({k: found.models[k + s].cv_rmse for k in LEARNERS}) for s in ("", SCREENED)]
-    five = {name: found.models[name] for name in _FIVE_LEARNERS}
+    cv = [pd.Series({k: models[k + s].cv_rmse for k in LEARNERS}) for s in ("", SCREENED)]
+    five = {name: models[name] for name in _FIVE_LEARNERS}
     gains = {k: v.predicted[held] for k, v in five.items()}
     metrics = (*A_METRICS, "a20")
     helped = int((cv[1] < cv[0]).sum())
@@ -44,18 +45,18 @@ def study_b(outcome: Outcome, found: Comparison) -> Section:
         [
             f"Of the five learners, the least CV RMSE is {least_error(five)}. {on_screening}",
             f"This part follows the paper “{_PAPER}”. Screening is repeated inside each fold.",
-            "These learners are for comparison: the model for use is never one of them. In the "
-            "gain chart, a hit is a held-out row above the training rows' median.",
+            "These learners are for comparison: but for rf, none is ever the model for use. In "
+            "the gain chart, a hit is a held-out row above the training rows' median.",
         ],
         {
             "Screening importance": _screening_table(outcome, found),
             "Inputs dropped by screening": pd.DataFrame(
                 found.dropped.items(), columns=["input", "reason"]
             ),
-            "Scores of the learners": score_table({name: found.models[name] for name in names}),
+            "Scores of the learners": score_table({name: models[name] for name in names}),
             "Ranks of the five learners": rank_table(five, metrics),
             "Ranks of the five learners, screened": rank_table(
-                {name: found.models[name + SCREENED] for name in five}, metrics
+                {name: models[name + SCREENED] for name in five}, metrics
             ),
             "Importance per learner": found.importance.reset_index(names="input"),
             "The learners": pd.DataFrame(DESCRIPTIONS.items(), columns=["model", "what it is"]),

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 from studies.findings import NONE_SETTLED, Decisions
 from studies.records.layout import Layout
 from wrf.choices import (
+    FORESTS,
     ITERATIONS,
     SAMPLER_NAMES,
     SWARM_RULES,
@@ -67,6 +68,7 @@ class Options:
     seed: int = 0
     test_size: float = TEST_SIZE
     sampler: str | BaseSampler = "tpe"
+    forest: str = "published"
     weighting: str = "exact"
     space: SearchSpace = field(default_factory=SearchSpace)
     swarm_size: int = SWARM_SIZE
@@ -97,6 +99,7 @@ class Options:
                 flag = "--" + name.replace("_", "-")
                 raise InputError(f"{flag} must be from {low:,} to {high:,}, not {value}.")
         self._check_additions()
+        check_choice("forest", self.forest, FORESTS)
         check_choice("weighting", self.weighting, self.weighting_names)
         if self.swarm_rules is not None:
             check_choice("swarm rules", self.swarm_rules, SWARM_RULES)

@@ -15,7 +15,7 @@ from sklearn.base import BaseEstimator, clone
 
 from studies.spec.options import Metric
 from studies.training.plan import Plan
-from wrf.choices import WEIGHTINGS
+from wrf.choices import UNTUNED, WEIGHTINGS
 from wrf.data.arrays import Floats
 from wrf.data.own_regressor import OwnRegressor
 from wrf.data.splits import k_folds
@@ -48,7 +48,7 @@ def fingerprint_additions(plan: Plan) -> dict[str, str]:
     """Try each addition on the training rows alone. Returns a digest of what each gave."""
     options, train = plan.options, plan.train
     ours = plan.study.field().models(train.schema, options.seed, options.jobs)
-    refuse_names([*options.rivals, *options.weightings], [*WEIGHTINGS, *ours, "study"])
+    refuse_names([*options.rivals, *options.weightings], [*WEIGHTINGS, *ours, UNTUNED, "study"])
     refuse_names(options.rivals, options.weightings)
     refuse_names(options.metrics, HIGHER_IS_BETTER)
     digests = {}

@@ -12,6 +12,7 @@ from studies.records.model import Records
 from studies.spec.options import Metric, Options
 from studies.training.additions import own_rivals
 from studies.training.plan import Plan
+from wrf.choices import UNTUNED
 from wrf.data.arrays import Floats
 from wrf.data.regressor import Regressor
 from wrf.data.splits import Split
@@ -25,6 +26,13 @@ MOST_DRAWS = 10_000
 """The most rows that one tree draws. This bounds a tree's time and size, whatever the table."""
 
 
+def untuned_forest(seed: int, n_jobs: int | None = 1) -> WeightedForestRegressor:
+    """A random forest with scikit-learn's defaults, which we can store."""
+    return WeightedForestRegressor(
+        weighting="uniform", random_state=seed, n_jobs=n_jobs, max_samples=MOST_DRAWS
+    )
+
+
 @dataclass(frozen=True)
 class Procedure:
     """What a plan does with any training rows. Unlike a plan, it can go to another process."""
@@ -33,13 +41,14 @@ class Procedure:
     rules: str
     folds: int
     rivals: dict[str, BaseEstimator]
-    """The field's models and the user's, unfitted."""
+    """The untuned forest, the field's models and the user's, unfitted."""
 
     @classmethod
     def of(cls, plan: Plan) -> Self:
         options = plan.options
         ours = plan.study.field().models(plan.train.schema, options.seed, options.jobs)
-        return cls(options, plan.rules, plan.folds, ours | own_rivals(plan))
+        untuned = {UNTUNED: untuned_forest(options.seed, options.jobs)}
+        return cls(options, plan.rules, plan.folds, untuned | ours | own_rivals(plan))
 
     def search(self, train: Records) -> ForestSearch:
         options = self.options
@@ -50,6 +59,7 @@ class Procedure:
             folds=min(self.folds, len(np.unique(train.groups))),
             seed=options.seed,
             space=options.space,
+            forest=options.forest,
             weighting=options.method_of(options.weighting),
             swarm_size=options.swarm_size,
             iterations=options.iterations,
@@ -70,6 +80,7 @@ class Procedure:
             random_state=options.seed,
             n_jobs=options.jobs,
             max_samples=MOST_DRAWS,
+            forest=options.forest,
             **params,
         )
 
@@ -134,15 +145,13 @@ class Candidates(Training):
     fold_params: list[Params]
     """For each fold, the settings picked without it, so that tuning gives no unfair edge."""
     forest: WeightedForestRegressor
-    gram: Floats
 
     @classmethod
     def after_tuning(cls, training: Training, trials: list[FrozenTrial]) -> Self:
         procedure, train, search = training.procedure, training.train, training.search
         best, fold_params = best_trial(trials).params, search.unbiased_params(trials)
         forest = fitted(procedure.forest(best).set_params(weighting="uniform"), train)
-        gram = forest.residual_gram(train.X, train.y)
-        return cls(procedure, train, search, training.rivals, best, fold_params, forest, gram)
+        return cls(procedure, train, search, training.rivals, best, fold_params, forest)
 
     def cv_errors(self, name: str) -> Floats:
         """Each fold's RMSE for a rival, or for one of our weightings."""

@@ -164,7 +164,7 @@ class Plan:
         options = self.options
         further: dict[str, object] = {
             name: getattr(options, name)
-            for name in ("swarm_size", "iterations", "swarm_rules")
+            for name in ("swarm_size", "iterations", "swarm_rules", "forest")
             if getattr(options, name) != getattr(Options, name)
         }
         if options.split_column:

@@ -12,13 +12,14 @@ from studies.training.additions import can_be_saved
 from studies.training.candidates import MOST_DRAWS, Candidates
 from studies.training.plan import Plan
 from wrf import weights
-from wrf.choices import name_of
+from wrf.choices import UNTUNED, name_of
 from wrf.data.arrays import Floats, Ints
 from wrf.metrics import score
 from wrf.tuning.storage import Store
 from wrf.tuning.weight_search import search_weights
 
 DESCRIPTIONS = {
+    UNTUNED: "An untuned random forest: 100 full-grown trees, with equal weights.",
     "uniform": "The tuned forest with equal weights: an ordinary random forest.",
     "r2": "The tuned forest, each tree weighted by its R² on the training rows.",
     "rmse": "The tuned forest, each tree weighted by 1/RMSE on the training rows.",
@@ -32,6 +33,12 @@ DESCRIPTIONS = {
     "site_model": "The site law, with terms for the blast, the place, time and the design.",
 }
 _OWN_SWARM = "The tuned forest, with weights searched by your own swarm, {}."
+_MIXED_WORDS = {
+    "tuned forest": "tuned mixed forest",
+    ": an ordinary random forest": "",
+    "each tree": "each member",
+    "the training rows": "rows that it has not seen",
+}
 
 
 @dataclass(frozen=True)
@@ -98,7 +105,9 @@ def score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
     own_cv = own_cv_scores(plan, candidates, lambda: folds)
     errors = candidates.errors_of(folds)
     if name not in plan.options.rivals:
-        return scored(plan, DESCRIPTIONS.get(name, name), model, errors, own_cv=own_cv)
+        params = {"n_estimators": model.n_estimators} if name == UNTUNED else {}
+        description = DESCRIPTIONS.get(name, name)
+        return scored(plan, description, model, errors, params=params, own_cv=own_cv)
     settings = model.estimator.get_params().items()
     return scored(
         plan,
@@ -109,6 +118,12 @@ def score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
         own_cv=own_cv,
         storable=can_be_saved(model),
     )
+
+
+def _of_the_mixed_forest(description: str) -> str:
+    for published, mixed in _MIXED_WORDS.items():
+        description = description.replace(published, mixed)
+    return description
 
 
 def score_weighting(
@@ -124,9 +139,12 @@ def score_weighting(
     options, search = plan.options, candidates.search
     method = options.method_of(name)
     size, rules = swarm_size or options.swarm_size, rules or plan.rules
-    gram, gamma = candidates.gram, candidates.best_params["gamma"]
+    gram, gamma = candidates.forest.gram_, candidates.best_params["gamma"]
     params = {**candidates.best_params, "weighting": name}
     description = DESCRIPTIONS.get(name, _OWN_SWARM.format(name_of(method)))
+    if options.forest == "mixed":
+        params["forest"] = options.forest
+        description = _of_the_mixed_forest(description)
     if len(candidates.train) > MOST_DRAWS:
         params["max_samples"] = MOST_DRAWS
         description += f" Each tree draws {MOST_DRAWS:,} rows."

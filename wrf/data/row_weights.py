@@ -7,7 +7,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.utils import check_consistent_length
 
-from wrf.data.arrays import Bools, Floats
+from wrf.data.arrays import Bools, Floats, Ints
+from wrf.data.splits import number_groups
 from wrf.errors import InputError
 
 
@@ -39,6 +40,12 @@ class Counted:
     weights: Floats
     kept: Bools | None = None
     """Which of the rows given they are; None if they are all."""
+
+    def number(self, groups: ArrayLike | None) -> Ints:
+        """From a label for each row given, to the number of each counted row's group."""
+        if self.kept is None:
+            return number_groups(groups, len(self.weights))
+        return number_groups(number_groups(groups, len(self.kept))[self.kept], len(self.weights))
 
 
 def rows_that_count(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Counted:

@@ -39,6 +39,12 @@ def number_groups(groups: ArrayLike | None, rows: int) -> Ints:
     return codes
 
 
+def positions_by_label(labels: Ints, count: int = 0) -> list[Ints]:
+    """Where each label from 0 occurs, for at least `count` labels."""
+    ends = np.bincount(labels, minlength=count).cumsum()
+    return np.split(labels.argsort(kind="stable"), ends[:-1])
+
+
 def hold_out(groups: Ints, share: float, seed: int) -> Split:
     """Hold out whole groups, drawn at random, as near to `share` of the rows as they come."""
     groups = number_groups(groups, len(groups))

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 from wrf.autologging import fit_unlogged
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
-from wrf.internals.of_sklearn import assemble_tree, predict_unchecked
+from wrf.internals.of_sklearn import assemble_tree
 from wrf.threads import in_threads
 
 _LEAF = -1
@@ -62,6 +62,11 @@ def grow(
     return tree
 
 
+def predict_tree(tree: DecisionTreeRegressor, rows: Floats) -> Floats:
+    """For `as_tree_input` rows. The checks in the estimator's `predict` cost more than one row."""
+    return tree.tree_.predict(rows)[:, 0]
+
+
 class Trees:
     """Fitted trees. They are stored as a few plain arrays, whatever scikit-learn's version."""
 
@@ -77,7 +82,7 @@ class Trees:
         each = np.empty((len(self), len(rows)))
 
         def fill(index: int) -> None:
-            each[index] = predict_unchecked(self.estimators[index], rows)
+            each[index] = predict_tree(self.estimators[index], rows)
 
         in_threads(fill, range(len(self)), n_jobs if len(rows) > _ROWS_WORTH_A_THREAD else 1)
         return each.T
@@ -89,7 +94,7 @@ class Trees:
         def total(rows: Floats) -> Floats:
             result = np.zeros(len(rows))
             for tree, weight in used:
-                result += weight * predict_unchecked(tree, rows)
+                result += weight * predict_tree(tree, rows)
             return result
 
         parts = max(1, min(effective_n_jobs(n_jobs), len(X) // _ROWS_WORTH_A_THREAD))
@@ -102,11 +107,13 @@ class Trees:
     def __getstate__(self) -> dict[str, Any]:
         """What a saved model holds: no more than predicting needs."""
         trees = [estimator.tree_ for estimator in self.estimators]
+        # Zeros at the splits, whose values are never read, halve the compressed file.
+        values = [np.where(tree.children_left == _LEAF, tree.value.ravel(), 0) for tree in trees]
         return {
             "inputs": int(self.estimators[0].n_features_in_),
             "sizes": np.array([tree.node_count for tree in trees]),
             "depths": np.array([tree.max_depth for tree in trees]),
-            "value": np.concatenate([tree.value.ravel() for tree in trees]),
+            "value": np.concatenate(values),
             **{
                 field: np.concatenate([getattr(tree, name) for tree in trees], dtype=dtype)
                 for field, (name, dtype) in _STORED_FIELDS.items()

@@ -1,6 +1,7 @@
 """The weighted random forest."""
 
 import copy
+from functools import partial
 from numbers import Integral
 from typing import Any, Self
 
@@ -12,35 +13,15 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from wrf import weights
-from wrf.choices import name_of
+from wrf.choices import FORESTS, check_choice, name_of
 from wrf.data.arrays import Floats
 from wrf.data.encoding import EncodingEstimator
 from wrf.data.row_weights import rows_that_count
-from wrf.forest.trees import Trees, as_tree_input, bootstrap, grow
+from wrf.forest.growers import GROWERS, ROWS_WORTH_THREADS
+from wrf.forest.mixed import MixedTrees
+from wrf.forest.rounds import Round
+from wrf.forest.shuffling import rows_to_shuffle, shuffled_shares
 from wrf.threads import in_threads, one_blas_thread
-
-ROWS_WORTH_THREADS = 400
-"""Below this, growing a tree is mostly Python, and threads only contend."""
-
-
-def grow_member(
-    X: Floats,
-    y: Floats,
-    seed: int,
-    index: int,
-    max_depth: int | None,
-    sample_weight: Floats | None = None,
-    max_samples: int | None = None,
-) -> DecisionTreeRegressor:
-    """Tree `index` of the forest `seed`. It does not depend on how many others there are."""
-    draws = min(len(y), max_samples or len(y))
-    if sample_weight is None or not np.ptp(sample_weight):
-        counts = bootstrap([seed, index], np.arange(len(y)), draws)
-    else:
-        # A light row is seldom drawn. Were it drawn and then weighted, it would still fill a leaf.
-        chances = sample_weight / sample_weight.sum()
-        counts = np.random.default_rng([seed, index]).multinomial(draws, chances).astype(float)
-    return grow(X, y, counts, (seed + index) % 2**32, max_depth=max_depth)
 
 
 class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
@@ -63,11 +44,17 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         `published` moves a swarm as its authors' program does, and `improved` as we do.
     max_samples
         The most rows that a tree draws. By default it draws as many as there are.
+    forest
+        `published` weights a random forest's trees on the rows that they were grown on. `mixed`
+        weights members that differ, on rows that they have not seen, and is more accurate. Each of
+        its `n_estimators` members is a smooth start, or none, and three trees.
 
     Attributes
     ----------
     weights_
-        One for each tree. They are not negative, and sum to one.
+        One for each tree, or each member of a mixed forest. They are not negative, and sum to one.
+    gram_
+        The trees' errors, from which `wrf.weights.solve_gram` weights them. It is not saved.
     trees_
         The trees. `trees_.predict_each(encoder_.encode(X))` gives rows × trees.
     encoder_
@@ -96,6 +83,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         *,
         rules: str = "published",
         max_samples: int | None = None,
+        forest: str = "published",
     ) -> None:
         self.n_estimators = n_estimators
         self.max_depth = max_depth
@@ -107,6 +95,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         self.n_jobs = n_jobs
         self.rules = rules
         self.max_samples = max_samples
+        self.forest = forest
 
     def fit(
         self,
@@ -126,35 +115,39 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
             How often each row is drawn, and how much it counts in the trees' weights. Zero leaves
             it out.
         groups
-            Ignored: as published, each tree draws rows.
+            A mixed forest leaves rows with the same label out together, unless all have one label.
+            The published forest ignores them: each of its trees draws rows.
         """
+        check_choice("forest", self.forest, FORESTS)
         check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)
         for name in ("max_depth", "max_samples"):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=1)
         counted = rows_that_count(X, y, sample_weight)
         matrix, target = self._encode_training(counted.X, counted.y)
-        rows = as_tree_input(matrix)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        settings = (self.max_depth, counted.weights, self.max_samples)
-        grown = in_threads(
-            lambda index: grow_member(rows, target, seed, index, *settings),
-            range(self.n_estimators),
-            self.n_jobs if len(target) >= ROWS_WORTH_THREADS else 1,
-        )
-        self.trees_ = Trees(grown)
-        self._tree_importances = np.array([tree.feature_importances_ for tree in grown])
-        self.weights_ = weights.solve(
-            self.trees_.predict_each(rows, self.n_jobs),
-            target,
-            self.weighting,
-            self.gamma,
-            self.swarm_size,
-            self.iterations,
-            seed=seed,
-            rules=self.rules,
-            sample_weight=counted.weights,
-        )
+        labels = counted.number(groups)
+        with one_blas_thread():
+            make = GROWERS[self.forest]
+            grower = make(matrix, target, labels, counted.weights, seed, self.max_samples)
+
+            def grow(member: int) -> tuple[Round, Floats]:
+                grown = grower.grow(member, self.max_depth)
+                return grown, grown.training_predictions(grower.training.seen_by(member))
+
+            threads = self.n_jobs if len(target) >= ROWS_WORTH_THREADS else 1
+            members, added = zip(*in_threads(grow, range(self.n_estimators), threads), strict=True)
+            self.trees_ = grower.assemble(list(members))
+            each = grower.training.in_unit(np.array(added), np.arange(len(target))).T
+            unit = weights.spread(target, counted.weights)
+            self.gram_ = weights.residual_gram(each, target, unit, counted.weights)
+            search = (self.weighting, self.gamma, self.swarm_size, self.iterations)
+            self.weights_ = weights.solve_gram(self.gram_, *search, seed=seed, rules=self.rules)
+        if isinstance(self.trees_, MixedTrees):
+            self._sample = rows_to_shuffle(matrix, seed)
+        else:
+            trees = self.trees_.estimators
+            self._tree_importances = np.array([tree.feature_importances_ for tree in trees])
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
@@ -171,28 +164,6 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         """
         check_is_fitted(self)
         return self.trees_.predict(self._encode(X), self.weights_, self.n_jobs)
-
-    def residual_gram(self, X: ArrayLike, y: Floats) -> Floats:
-        """The trees' errors on these rows, from which they can be weighted again.
-
-        Parameters
-        ----------
-        X, y
-            The inputs and the target.
-
-        Returns
-        -------
-        Trees × trees, as `wrf.weights.solve_gram` takes it.
-
-        Examples
-        --------
-        >>> X, y = [[1], [2], [3], [4]], np.array([1.0, 2.0, 3.0, 4.0])
-        >>> WeightedForestRegressor(10).fit(X, y).residual_gram(X, y).shape
-        (10, 10)
-        """
-        with one_blas_thread():
-            predictions = self.trees_.predict_each(self._encode(X), self.n_jobs)
-            return weights.residual_gram(predictions, y, weights.spread(y))
 
     def reweighted(self, tree_weights: Floats, **params: object) -> Self:
         """The same trees under other weights.
@@ -231,16 +202,24 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         >>> WeightedForestRegressor(weighting=Firefly).stored_state()["weighting"]
         'Firefly'
         """
-        return {**vars(self), "weighting": name_of(self.weighting)}
+        kept = {name: value for name, value in vars(self).items() if name != "gram_"}
+        return kept | {"weighting": name_of(self.weighting)}
 
     @property
-    def estimators_(self) -> list[DecisionTreeRegressor]:
-        """The fitted trees, in the order of `weights_`."""
+    def estimators_(self) -> list[DecisionTreeRegressor] | list[MixedTrees]:
+        """The fitted trees, or a mixed forest's members, in the order of `weights_`."""
         return self.trees_.estimators
 
     @property
     def feature_importances_(self) -> Floats:
-        """Each input's share of the fall in impurity, with the trees weighted."""
+        """Each input's share of the fall in impurity, with the trees weighted.
+
+        For a mixed forest, it is the share of how far predictions move when it is shuffled.
+        """
+        check_is_fitted(self)
+        if isinstance(self.trees_, MixedTrees):
+            predict = partial(self.trees_.predict, weights=self.weights_)
+            return shuffled_shares(predict, self._sample, self.encoder_.sources)
         by_column = self.weights_ @ self._tree_importances
         return weights.normalise(np.bincount(self.encoder_.sources, by_column))
 

@@ -1,13 +1,21 @@
-"""What we need of scikit-learn and cannot reach by a public name."""
+"""What we need of scikit-learn and cannot reach by a public name. Only stored models need it.
+
+Its one public way to store a tree is a pickle, which runs code when it is opened, and serves one
+version alone. So we store a tree's nodes, and hand them back in the layout of its pickles.
+"""
 
 from collections.abc import Mapping
+from functools import cache
+from typing import Any
 
 import numpy as np
+import sklearn
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeRegressor
-from sklearn.tree._tree import NODE_DTYPE, Tree
 
+from wrf.autologging import fit_unlogged
 from wrf.data.arrays import Floats
+from wrf.errors import InputError
 
 PLAIN_PARTS = (
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
@@ -16,30 +24,37 @@ PLAIN_PARTS = (
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.tree._tree.Tree",
 )
-"""Classes within fitted estimators that hold arrays and name no code, so are safe to load."""
+"""Classes within fitted estimators that hold arrays and name no code, so are safe to load.
 
-
-def predict_unchecked(tree: DecisionTreeRegressor, rows: Floats) -> Floats:
-    """For contiguous float32 rows. The checks in `predict` cost more than one row does."""
-    return tree.tree_.predict(rows)[:, 0]
+Should one be renamed, a user's rival that holds it is scored but not saved, and the run says so.
+"""
 
 
 def assemble_tree(
     fields: Mapping[str, NDArray[np.generic]], values: Floats, depth: int, inputs: int
 ) -> DecisionTreeRegressor:
     """A fitted tree from its nodes' `left_child`, `right_child`, `feature` and `threshold`."""
-    nodes = np.zeros(len(values), dtype=NODE_DTYPE)
-    for name, column in fields.items():
-        nodes[name] = column
     tree = DecisionTreeRegressor()
     tree.n_features_in_, tree.n_outputs_ = inputs, 1
-    tree.tree_ = Tree(inputs, np.ones(1, dtype=np.intp), 1)
-    tree.tree_.__setstate__(
-        {
-            "max_depth": depth,
-            "node_count": len(nodes),
-            "nodes": nodes,
-            "values": np.array(values).reshape(-1, 1, 1),
-        }
-    )
+    try:
+        kind, state = _layout()
+        nodes = np.zeros(len(values), dtype=state["nodes"].dtype)
+        for name, column in fields.items():
+            nodes[name] = column
+        ours = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
+        tree.tree_ = kind(inputs, np.ones(1, dtype=np.intp), 1)
+        tree.tree_.__setstate__(state | ours | {"values": np.array(values).reshape(-1, 1, 1)})
+    except (AttributeError, KeyError, TypeError, ValueError) as failure:
+        raise InputError(
+            f"A stored forest cannot be opened with scikit-learn {sklearn.__version__}, which lays "
+            f"out its trees in a new way ({failure}). Upgrade wrf-studies, or install "
+            "scikit-learn 1.9."
+        ) from failure
     return tree
+
+
+@cache
+def _layout() -> tuple[type, dict[str, Any]]:
+    """The class of a fitted tree's nodes, and the state of one."""
+    nodes = fit_unlogged(DecisionTreeRegressor(), [[0], [1]], [0, 1]).tree_
+    return type(nodes), nodes.__getstate__()

@@ -1,7 +1,6 @@
 """Optuna samplers over the swarms, for any single objective."""
 
 from wrf.samplers.swarm_samplers import (
-    LEG_HISTORY,
     SAMPLERS,
     FireflySampler,
     GWOSampler,
@@ -11,7 +10,6 @@ from wrf.samplers.swarm_samplers import (
 )
 
 __all__ = [
-    "LEG_HISTORY",
     "SAMPLERS",
     "FireflySampler",
     "GWOSampler",

@@ -4,11 +4,13 @@ import threading
 import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import ClassVar
 
 import numpy as np
 from optuna import Study
 from optuna.distributions import BaseDistribution, CategoricalChoiceType
+from optuna.logging import get_logger
 from optuna.samplers import BaseSampler
 from optuna.search_space import intersection_search_space
 from optuna.study import StudyDirection
@@ -17,15 +19,13 @@ from optuna.trial import FrozenTrial, TrialState
 from wrf.choices import SWARM_RULES, check_choice
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
-from wrf.internals.of_optuna import every_trial, place_of, set_system_attr
 from wrf.samplers.repeats import TriedPoints
 from wrf.samplers.unit_box import UnitBox
 from wrf.swarms import BY_RULES, Fitness, Swarm
 
 Space = dict[str, BaseDistribution]
 
-LEG_HISTORY = "wrf:leg_history"
-"""The trial system attribute that holds the best fitness after each generation of a leg."""
+_logger = get_logger("optuna.samplers.wrf")  # so that Optuna's verbosity governs it
 
 _INFEASIBLE = 1e100
 """Above any objective's value. Swarms only compare values, so its size does no harm."""
@@ -61,17 +61,19 @@ class SwarmSampler(BaseSampler):
         Fixes every proposal. Workers that share a study should share it.
     search_space
         Without it, the swarm moves the parameters that all complete trials share. Other parameters
-        are drawn at random.
+        are drawn at random, with a warning in Optuna's log.
     fitness, generations_per_trial
         The objective for a whole generation: it takes agents × parameters, in the order of
         `search_space`, and returns a value for each agent. Each trial then runs a leg of
-        `generations_per_trial` generations.
+        `generations_per_trial` generations, or what is left of the schedule.
     patience
         With `fitness`: stop after this many generations without gain.
     rules
         `improved` moves the swarm as we do, and `published` as its authors' program does.
     swarm
         A subclass of `wrf.swarms.Swarm`, to move in place of the sampler's own.
+    warn_independent_sampling
+        Whether to warn of a parameter that is drawn at random because the swarm does not move it.
 
     Examples
     --------
@@ -83,10 +85,11 @@ class SwarmSampler(BaseSampler):
     """
 
     swarm_name: ClassVar[str | None] = None
-    _study: tuple[object, int] | None
+    _study: tuple[str, datetime | None] | None
     _search: _Search | None
     _inferred: Space | None
     _inferred_from: int
+    _warned_of: set[str]
 
     def __init__(
         self,
@@ -100,6 +103,7 @@ class SwarmSampler(BaseSampler):
         patience: int | None = None,
         rules: str = "improved",
         swarm: type[Swarm] | None = None,
+        warn_independent_sampling: bool = True,
     ) -> None:
         check_choice("swarm rules", rules, SWARM_RULES)
         if swarm is None:
@@ -117,16 +121,22 @@ class SwarmSampler(BaseSampler):
         self._fitness = fitness
         self._leg = min(generations_per_trial, iterations)
         self._lock = threading.Lock()
+        self._warns = warn_independent_sampling
         self._forget()
+
+    @property
+    def history(self) -> list[float]:
+        """The least value after each generation so far. It is negated in a study that maximises."""
+        return list(self._search.swarm.history) if self._search else []
 
     def infer_relative_search_space(self, study: Study, trial: FrozenTrial) -> Space:
         if self._given_space:
             return self._given_space
         with self._lock:
-            self._follow(study)
+            self._follow(study, trial)
             closed = trial.number // self._size * self._size
             if closed > self._inferred_from:
-                fresh = every_trial(study)[self._inferred_from : closed]
+                fresh = _every_trial(study)[self._inferred_from : closed]
                 self._inferred_from = closed
                 if any(each.state == TrialState.COMPLETE for each in fresh):
                     shared = intersection_search_space(fresh)
@@ -141,7 +151,7 @@ class SwarmSampler(BaseSampler):
         if not search_space:
             return {}
         with self._lock:
-            self._follow(study)
+            self._follow(study, trial)
             if self._search is None or self._search.box.space != search_space:
                 swarm = self._swarm(len(search_space), self._size, self._iterations, self._seed)
                 self._search = _Search(UnitBox(search_space), swarm)
@@ -149,7 +159,7 @@ class SwarmSampler(BaseSampler):
                 point = self._candidate(self._search, study, trial.number)
                 if self._search.box.is_grid:
                     point = self._search.tried.untried_near(
-                        point, self._search.box, every_trial(study), trial.number, self._seed
+                        point, self._search.box, _every_trial(study), trial.number, self._seed
                     )
             else:
                 point = self._best_after_leg(self._search, self._fitness, study, trial)
@@ -163,12 +173,26 @@ class SwarmSampler(BaseSampler):
         param_distribution: BaseDistribution,
     ) -> CategoricalChoiceType:
         _refuse_several_objectives(study)
+        # A swarm starts at random in any case, and only then learns the space.
+        if self._warns and (self._given_space or self._inferred is not None):
+            self._warn_of(param_name, trial)
         rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(param_name.encode())])
         return UnitBox({param_name: param_distribution}).params(rng.random(1))[param_name]
 
+    def _warn_of(self, name: str, trial: FrozenTrial) -> None:
+        if name in self._warned_of:
+            return
+        self._warned_of.add(name)
+        _logger.warning(
+            f"The parameter `{name}` in trial {trial.number} is sampled independently, at random, "
+            f"and not by {type(self).__name__}. A swarm moves only the parameters of its "
+            "`search_space`, or those that all complete trials share with the same range. For a "
+            "conditional space use TPESampler, or set `warn_independent_sampling=False`."
+        )
+
     def _candidate(self, search: _Search, study: Study, number: int) -> Floats:
         generation, agent = divmod(number, self._size)
-        trials = every_trial(study) if len(search.proposals) <= generation else []
+        trials = _every_trial(study) if len(search.proposals) <= generation else []
         while len(search.proposals) <= generation:
             if search.proposals:
                 self._close_generation(search, trials, _sign(study))
@@ -198,30 +222,37 @@ class SwarmSampler(BaseSampler):
     ) -> Floats:
         sign = _sign(study)
         while len(search.proposals) <= trial.number:
+            to_go = self._iterations - len(search.swarm.history) % self._iterations
             search.swarm.run(
                 lambda points: sign * np.asarray(fitness(search.box.values(points))),
-                self._leg,
+                min(self._leg, to_go),
                 self._patience,
             )
             search.proposals.append(search.swarm.best)
-        leg = search.swarm.history[trial.number * self._leg :][: self._leg]
-        set_system_attr(study, trial, LEG_HISTORY, [sign * v for v in leg])
         return search.proposals[trial.number]
 
-    def _follow(self, study: Study) -> None:
-        if self._study != place_of(study):
+    def _follow(self, study: Study, trial: FrozenTrial) -> None:
+        """Start afresh in another study. Two in separate storages may share a name."""
+        first = _every_trial(study)[0] if trial.number else trial
+        mark = (study.study_name, first.datetime_start)
+        if self._study != mark or not trial.number:
             self._forget()
-            self._study = place_of(study)
+            self._study = mark
 
     def _forget(self) -> None:
         self._study = self._search = self._inferred = None
-        self._inferred_from = 0
+        self._inferred_from, self._warned_of = 0, set()
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_lock": None, "_study": None, "_search": None}
 
     def __setstate__(self, state: dict[str, object]) -> None:
         self.__dict__.update(state, _lock=threading.Lock())
+
+
+def _every_trial(study: Study) -> list[FrozenTrial]:
+    # Under a Hyperband pruner a sampler gets a subclass, whose own method shows only one bracket.
+    return Study.get_trials(study, deepcopy=False)
 
 
 def _refuse_several_objectives(study: Study) -> None:
@@ -248,7 +279,7 @@ class GWOSampler(SwarmSampler):
     ----------
     swarm_size, iterations, seed
         The agents, the generations over which the search narrows, and what fixes every proposal.
-    search_space, fitness, generations_per_trial, patience, rules, swarm
+    search_space, fitness, generations_per_trial, patience, rules, swarm, warn_independent_sampling
         See `SwarmSampler`.
 
     Examples
@@ -270,7 +301,7 @@ class WOASampler(SwarmSampler):
     ----------
     swarm_size, iterations, seed
         The agents, the generations over which the search narrows, and what fixes every proposal.
-    search_space, fitness, generations_per_trial, patience, rules, swarm
+    search_space, fitness, generations_per_trial, patience, rules, swarm, warn_independent_sampling
         See `SwarmSampler`.
 
     Examples
@@ -292,7 +323,7 @@ class TSASampler(SwarmSampler):
     ----------
     swarm_size, iterations, seed
         The agents, the generations over which the search narrows, and what fixes every proposal.
-    search_space, fitness, generations_per_trial, patience, rules, swarm
+    search_space, fitness, generations_per_trial, patience, rules, swarm, warn_independent_sampling
         See `SwarmSampler`.
 
     Examples
@@ -314,7 +345,7 @@ class FireflySampler(SwarmSampler):
     ----------
     swarm_size, iterations, seed
         The agents, the generations over which the search narrows, and what fixes every proposal.
-    search_space, fitness, generations_per_trial, patience, rules, swarm
+    search_space, fitness, generations_per_trial, patience, rules, swarm, warn_independent_sampling
         See `SwarmSampler`.
 
     Examples

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import positions_by_label
 
 
 @dataclass(frozen=True)
@@ -41,12 +42,6 @@ class Cells:
             beyond = np.einsum("ij,ij->i", X, self.normals[nodes]) > self.offsets[nodes]
             nodes = 2 * nodes + 1 + beyond
         return positions_by_label(nodes - len(self.offsets), len(self))
-
-
-def positions_by_label(labels: Ints, count: int = 0) -> list[Ints]:
-    """Where each label from 0 occurs, for at least `count` labels."""
-    ends = np.bincount(labels, minlength=count).cumsum()
-    return np.split(labels.argsort(kind="stable"), ends[:-1])
 
 
 def _middle_gap(values: Floats) -> float:

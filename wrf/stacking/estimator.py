@@ -11,20 +11,18 @@ from sklearn.utils.validation import check_is_fitted
 
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.data.encoding import EncodingEstimator
+from wrf.data.input_scale import InputScale
 from wrf.data.row_weights import rows_that_count, take_rows
-from wrf.data.splits import number_groups
 from wrf.errors import InputError
+from wrf.forest.shuffling import rows_to_shuffle, shuffled_shares
 from wrf.stacking.blend import Blend, blend_out_of_group
-from wrf.stacking.inputs import InputScale
 from wrf.stacking.members import fit_members
 from wrf.stacking.trends import Terms, Trends
 from wrf.threads import one_blas_thread
 from wrf.uncertainty.intervals import OutOfBag
-from wrf.weights import normalise
 
 _ROWS_WORTH_THREADS = 300
 _ROWS_AT_ONCE = 25_000  # the members make several copies of them
-_SHUFFLED_ROWS = 256
 _STORED_WITHOUT = "This stack was saved by version 0.1, which kept no {}. Fit it again."
 
 
@@ -96,9 +94,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         counted = rows_that_count(X, y, sample_weight)
         matrix, target = self._encode_training(counted.X, counted.y)
         kept = np.ones(len(target), dtype=bool) if counted.kept is None else counted.kept
-        labels = number_groups(groups, len(kept))
-        if counted.kept is not None:
-            labels = number_groups(labels[kept], len(target))
+        labels = counted.number(groups)
         self._fit_stack(matrix, self._empty_numbers(counted.X), target, labels, counted.weights)
         self.oob_prediction_ = np.empty(len(kept))
         self.oob_prediction_[kept] = self._out_of_bag.predicted
@@ -131,8 +127,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         self.learners_ = {name: fitted.learners[name] for name in sorted(self.blend_.learners)}
         self.member_names_, self.weights_ = list(fitted.members), self.blend_.weights
         self._out_of_bag = OutOfBag(y.copy(), unseen, groups)
-        drawn = np.random.default_rng(seed).permutation(max(len(y), _SHUFFLED_ROWS)) % len(y)
-        self._sample = rows[drawn[:_SHUFFLED_ROWS], : matrix.shape[1]]
+        self._sample = rows_to_shuffle(rows[:, : matrix.shape[1]], seed)
 
     def predict(self, X: ArrayLike) -> Floats:
         """The weighted sum of the members' predictions.
@@ -181,14 +176,12 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         check_is_fitted(self)
         if not hasattr(self, "_sample"):
             raise AttributeError(_STORED_WITHOUT.format("importances"))
-        donors, changes = np.roll(self._sample, 1, axis=0), []  # the sample is in random order
+
+        def predict(rows: Floats) -> Floats:
+            return self._predict_scaled(self.input_scale_.with_compounds(rows))
+
         with one_blas_thread():
-            intact = self._predict_scaled(self.input_scale_.with_compounds(self._sample))
-            for source in range(self.n_features_in_):
-                shuffled = np.where(self.encoder_.sources == source, donors, self._sample)
-                moved = self._predict_scaled(self.input_scale_.with_compounds(shuffled))
-                changes.append(np.mean((moved - intact) ** 2))
-        return normalise(changes)
+            return shuffled_shares(predict, self._sample, self.encoder_.sources)
 
     def _predict_scaled(self, rows: Floats) -> Floats:
         outputs = {name: each.predict(rows, self.n_jobs) for name, each in self.learners_.items()}

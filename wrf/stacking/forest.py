@@ -4,20 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.tree import DecisionTreeRegressor
 
 from wrf.data.arrays import Floats, Ints
-from wrf.data.splits import k_folds
-from wrf.forest.trees import Trees, as_tree_input, grow
-from wrf.internals.of_sklearn import predict_unchecked
+from wrf.forest.rounds import Round, grow_round, round_size
+from wrf.forest.trees import Trees, as_tree_input
 from wrf.threads import in_threads
 
 _TREES = 48
-_FOLDS = 3
-_ROWS_PER_LEAF_ROW = 4000
-"""Leaves grow with the table, which bounds the size of a tree."""
 _MOST_ROWS = 15_000
-"""Past this a tree sees a sample, with leaves as much smaller, which bounds its time too."""
 
 
 @dataclass(frozen=True)
@@ -38,28 +32,14 @@ def fit_forest(
     leaf: int,
     **settings: Any,
 ) -> tuple[Forest, Floats]:
-    """The forest, and each row's mean prediction by the trees that did not see its group.
-
-    Trees come in rounds that each leave every group out once. A bootstrap could leave a group
-    out of none, and leaves some out of too few.
-    """
+    """The forest, and each row's mean prediction by the trees that did not see its group."""
     rows = as_tree_input(X)
-    folds = min(_FOLDS, groups.max() + 1)
-    share = min(1, _MOST_ROWS / (len(y) * (1 - 1 / folds)))
-    settings["min_samples_leaf"] = max(leaf, 1 + int(share * len(y)) // _ROWS_PER_LEAF_ROW)
 
-    def grow_round(round_seed: int) -> tuple[list[DecisionTreeRegressor], Floats]:
-        trees, out_of_bag = [], np.empty(len(y))
-        for fold, (_, held) in enumerate(k_folds(groups, folds, round_seed)):
-            seen = counts.copy()
-            seen[held] = 0
-            if share < 1:
-                seen[np.random.default_rng([round_seed, fold]).random(len(y)) > share] = 0
-            trees.append(grow(rows, y, seen, round_seed + fold, **settings))
-            out_of_bag[held] = predict_unchecked(trees[-1], rows[held])
-        return trees, out_of_bag
+    def grow(round_seed: int) -> tuple[Round, Floats]:
+        grown = grow_round(rows, y, groups, counts, round_seed, _MOST_ROWS, leaf, **settings)
+        return grown, grown.training_predictions(rows)
 
-    seeds = np.random.default_rng(seed).integers(2**31, size=_TREES // folds).tolist()
-    grown, predictions = zip(*in_threads(grow_round, seeds, n_jobs), strict=True)
-    forest = Forest(Trees([tree for trees in grown for tree in trees]))
+    seeds = np.random.default_rng(seed).integers(2**31, size=_TREES // round_size(groups)).tolist()
+    rounds, predictions = zip(*in_threads(grow, seeds, n_jobs), strict=True)
+    forest = Forest(Trees([tree for each in rounds for tree in each.trees]))
     return forest, np.mean(predictions, axis=0)[:, None]

@@ -7,11 +7,11 @@ import numpy as np
 
 from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import sample_rows
+from wrf.data.target_scale import TargetScale, likeliest_power
+from wrf.forest.ridge import fit_line
 from wrf.stacking.evidence import Prior
 from wrf.stacking.forest import fit_forest
-from wrf.stacking.linear import fit_line
 from wrf.stacking.process import fit_process
-from wrf.stacking.target import TargetScale, likeliest_power
 
 _ROWS_FOR_THE_POWER = 300
 _PENALTIES = (1.0, 10.0, 100.0, 1000.0)

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wrf.data.arrays import Floats, Ints
-from wrf.data.splits import k_folds, sample_rows
-from wrf.stacking.cells import Cells, positions_by_label
+from wrf.data.splits import k_folds, positions_by_label, sample_rows
+from wrf.stacking.cells import Cells
 from wrf.stacking.curves import Curves
 from wrf.stacking.evidence import Prior, learn_kernel
 from wrf.stacking.kernel import Kernel

@@ -1,31 +1,48 @@
 """The Optuna study of a weighted forest's trees, depth and γ, under k-fold cross-validation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import FloatDistribution, IntDistribution
-from optuna.samplers import BaseSampler, RandomSampler
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.samplers import BaseSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial
 
-from wrf.choices import ITERATIONS, SWARM_SIZE
+from wrf.choices import FORESTS, ITERATIONS, SWARM_SIZE, check_choice
 from wrf.data.arrays import Floats
 from wrf.data.encoding import encode_training
 from wrf.data.splits import Folds, number_groups, splits_of
-from wrf.internals.of_optuna import OneTrialTPE
+from wrf.forest.growers import GROWERS, Grower
 from wrf.processes import SpareCores, Task
 from wrf.samplers import SAMPLERS
 from wrf.threads import one_blas_thread
 from wrf.tuning.fold_forests import FoldForest, cut_predictions, grow_fold
 from wrf.tuning.space import SearchSpace
 from wrf.tuning.storage import Store
-from wrf.tuning.trials import Ranges, run_trials
+from wrf.tuning.trials import Callback, Ranges, run_trials
 from wrf.weights import Method, solve_gram, swarm_of
 
 Params = dict[str, Any]
+
+
+FOLD_RMSE = "fold_rmse"
+"""The user attribute of a trial that lists each fold's RMSE."""
+
+
+class _TPEOnKnownSpace(TPESampler):
+    """Proposes what a new `TPESampler` would, without working out the space from every trial."""
+
+    def __init__(self, space: Ranges, seed: int) -> None:
+        super().__init__(seed=seed, constant_liar=False)
+        self.space = space
+
+    def infer_relative_search_space(
+        self, study: optuna.Study, trial: FrozenTrial
+    ) -> dict[str, BaseDistribution]:
+        return {name: each for name, each in sorted(self.space.items()) if not each.single()}
 
 
 def _sampler_for(
@@ -47,7 +64,7 @@ def _sampler_for(
         swarm = SAMPLERS[sampler](seed=seed, search_space=space, rules=rules)
         return lambda number: swarm
 
-    fresh = partial(OneTrialTPE, spaces={}) if sampler == "tpe" else RandomSampler
+    fresh = partial(_TPEOnKnownSpace, space) if sampler == "tpe" else RandomSampler
 
     def seeded(number: int) -> BaseSampler:
         # Afresh for each trial, so that a resumed study does not repeat its opening.
@@ -68,6 +85,7 @@ class ForestSearch:
         folds: Folds = 4,
         seed: int = 0,
         space: SearchSpace | None = None,
+        forest: str = "published",
         weighting: Method = "exact",
         swarm_size: int = SWARM_SIZE,
         iterations: int = ITERATIONS,
@@ -77,6 +95,7 @@ class ForestSearch:
         n_jobs: int | None = -1,
     ) -> None:
         swarm_of(weighting, rules)  # refuses unknown names before anything is stored
+        check_choice("forest", forest, FORESTS)
         _, self.X, self.y = encode_training(X, y)
         self.groups = number_groups(groups, len(self.y))
         self.splits = splits_of(folds, self.X, self.y, groups, seed)
@@ -84,7 +103,7 @@ class ForestSearch:
         self.seed, self.weighting, self.n_jobs = seed, weighting, n_jobs
         self.swarm_size, self.iterations = swarm_size, iterations
         self.rules, self.sampler_rules = rules, sampler_rules
-        self.max_samples = max_samples
+        self.forest, self.max_samples = forest, max_samples
         seeds = np.random.default_rng([seed, 2]).integers(2**31, size=len(self.splits))
         self._seeds: list[int] = seeds.tolist()
         self._no_cores = SpareCores()
@@ -93,12 +112,22 @@ class ForestSearch:
 
     @cached_property
     def forests(self) -> list[FoldForest]:
-        trees, depth = self.space.most_trees, self.space.depth_for(len(self.y))
+        size = (self.space.most_trees, self.deepest, self.n_jobs)
         with one_blas_thread():
             return [
-                grow_fold(self.X, self.y, split, trees, depth, seed, self.n_jobs, self.max_samples)
-                for split, seed in zip(self.splits, self._seeds, strict=True)
+                grow_fold(self._grower(fold), self.y[fitted], self.X[scored], self.y[scored], *size)
+                for fold, (fitted, scored) in enumerate(self.splits)
             ]
+
+    @property
+    def deepest(self) -> int:
+        return self.space.depth_for(len(self.y))
+
+    def _grower(self, fold: int) -> Grower:
+        rows = self.splits[fold][0]
+        groups, counts = number_groups(self.groups[rows], len(rows)), np.ones(len(rows))
+        seed, make = self._seeds[fold], GROWERS[self.forest]
+        return make(self.X[rows], self.y[rows], groups, counts, seed, self.max_samples)
 
     def fold_errors(
         self,
@@ -124,21 +153,14 @@ class ForestSearch:
         rules: str | None = None,
     ) -> list[Floats]:
         """The predictions behind `fold_errors`, which cost far more than the errors do."""
-        deepest = self.space.depth_for(len(self.y))
         predictions: list[Floats] = []
         with one_blas_thread():
             for fold, setting in enumerate(params):
                 trees, cut = setting["n_estimators"], setting["max_depth"]
                 if (fold, trees, cut) not in self._each_tree:
+                    unseen = self.X[self.splits[fold][1]]
                     self._each_tree[fold, trees, cut] = cut_predictions(
-                        self.X,
-                        self.y,
-                        self.splits[fold],
-                        trees,
-                        deepest,
-                        cut,
-                        self._seeds[fold],
-                        self.max_samples,
+                        self._grower(fold), unseen, trees, self.deepest, cut
                     )
                 found = self._tree_weights(fold, setting, weighting, swarm_size, rules)
                 predictions.append(self._each_tree[fold, trees, cut] @ found)
@@ -190,16 +212,18 @@ class ForestSearch:
         sampler: str | BaseSampler = "tpe",
         sampler_seed: int | None = None,
         progress: Callable[[int], None] = lambda done: None,
+        callbacks: Sequence[Callback] = (),
     ) -> None:
         """Bring `study` up to `trials` complete trials."""
         space, trials = self._ranges(), self.space.trials_worth_running(trials)
         seed = self.seed if sampler_seed is None else sampler_seed
         sampler_for = _sampler_for(sampler, seed, space, self.sampler_rules)
 
-        def objective(params: Params) -> float:
-            return float(self.fold_errors(params).mean())
+        def objective(params: Params) -> tuple[float, dict[str, object]]:
+            errors = self.fold_errors(params)
+            return float(errors.mean()), {FOLD_RMSE: errors.tolist()}
 
-        run_trials(store, study, space, objective, trials, sampler_for, progress)
+        run_trials(store, study, space, objective, trials, sampler_for, progress, callbacks)
         study.sampler = sampler_for(trials)  # for a caller who goes on with `study.optimize`
 
     def _ranges(self) -> Ranges:
@@ -209,7 +233,7 @@ class ForestSearch:
             gamma = FloatDistribution(space.gamma, space.gamma)
         return {
             "n_estimators": IntDistribution(space.trees or 1, space.most_trees),
-            "max_depth": IntDistribution(space.depth or 1, space.depth_for(len(self.y))),
+            "max_depth": IntDistribution(space.depth or 1, self.deepest),
             "gamma": gamma,
         }
 

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import optuna
 import sqlalchemy as sql
 from filelock import FileLock
-from optuna.storages import BaseStorage, InMemoryStorage, RDBStorage
+from optuna.storages import BaseStorage, InMemoryStorage, JournalStorage, RDBStorage
 from optuna.study import StudyDirection
 
 from wrf.databases.sqlite import naming_damage
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format, fingerprint
-from wrf.internals.of_optuna import journal_file
 from wrf.tuning.database import engine_options, open_database
 
 _IDENTITY = "wrf.identity"
@@ -36,12 +36,15 @@ class Store:
 
     def __init__(self, storage: str | BaseStorage | None = None) -> None:
         url = _parse(storage.url if isinstance(storage, RDBStorage) else storage)
-        self._file = journal_file(storage)
+        self._file: Path | None = None
         self._server: sql.Engine | None = None
         if url is not None and url.get_backend_name() == "postgresql":
             self._server = _server_at(url)
         elif url is not None and url.database and url.database != ":memory:":
             self._file = Path(url.database)
+        elif isinstance(storage, JournalStorage):
+            # It does not tell where its file is, so only this machine's workers can take turns.
+            self._file = Path(gettempdir(), f"wrf-journals-{fingerprint(str(Path.home()))[:8]}")
         if isinstance(storage, str):
             with naming_damage(self._file):
                 storage = open_database(storage, self.lock("tables"))

@@ -5,10 +5,12 @@ copy of the study in memory, and trials are stored once they are complete, a few
 killed worker leaves nothing half done, and loses at most a second of finished trials.
 """
 
+import math
 import time
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import optuna
@@ -18,10 +20,11 @@ from optuna.storages import InMemoryStorage
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from wrf.choices import name_of
-from wrf.internals.of_optuna import add_trials
 from wrf.tuning.storage import Store, quiet_optuna
 
-Objective = Callable[[dict[str, Any]], float]
+Objective = Callable[[dict[str, Any]], tuple[float, dict[str, object]]]
+"""From a trial's parameters to its value and its user attributes."""
+Callback = Callable[[optuna.Study, FrozenTrial], None]
 Ranges = Mapping[str, IntDistribution | FloatDistribution]
 
 _SAMPLER_STATE = "wrf.sampler_state"
@@ -55,10 +58,14 @@ def run_trials(
     total: int,
     sampler_for: Callable[[int], BaseSampler],
     progress: Callable[[int], None] = lambda done: None,
+    callbacks: Sequence[Callback] = (),
 ) -> None:
     """Stop when `total` trials are complete. `sampler_for` is given each new trial's number."""
     with quiet_optuna(), store.lock(f"trials of {study.study_name}"):
-        _finish_unfinished(study, space, objective)
+        evaluate = partial(_evaluate, space, objective)
+        _finish_running(store, study, space, objective)
+        if enqueued := study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
+            study.optimize(evaluate, len(enqueued), callbacks=callbacks)
         done = len(complete_trials(study))
         if done >= total:
             return
@@ -67,33 +74,31 @@ def run_trials(
         def after_trial(_: optuna.Study, trial: FrozenTrial) -> None:
             nonlocal done
             done += trial.state == TrialState.COMPLETE
-            copy.note(trial)
+            copy.note(trial, at_once=bool(callbacks))  # a callback may open the stored study
             copy.study.sampler = sampler_for(trial.number + 1)
             progress(done)
 
         copy.study.sampler = sampler_for(len(copy.study.get_trials(deepcopy=False)))
         try:
-            copy.study.optimize(
-                lambda trial: objective(_suggest(trial, space)),
-                total - done,
-                callbacks=[after_trial],
-            )
+            copy.study.optimize(evaluate, total - done, callbacks=[after_trial, *callbacks])
         finally:
             copy.store()
+        study.add_trials(copy.study.get_trials(deepcopy=False, states=[TrialState.WAITING]))
 
 
 class _CopyInMemory:
-    """A study's trials, and what its sampler has noted on it, such as its place in a sequence."""
+    """A study's trials, and what its sampler and its callbacks have noted on it."""
 
     def __init__(self, stored: optuna.Study) -> None:
         self._stored, self._memory = stored, InMemoryStorage()
         self.study = optuna.create_study(storage=self._memory, study_name=stored.study_name)
         self._id = self._memory.get_study_id_from_name(stored.study_name)
-        self._state = dict(stored.user_attrs.get(_SAMPLER_STATE, {}))
-        self._stored_state = self._state
+        self._stored_attrs = stored.user_attrs
         self._unstored: list[FrozenTrial] = []
         self._stored_at = time.monotonic()
-        for key, value in self._state.items():
+        for key, value in stored.user_attrs.items():
+            self.study.set_user_attr(key, value)
+        for key, value in self._stored_attrs.get(_SAMPLER_STATE, {}).items():
             self._memory.set_study_system_attr(self._id, key, value)
         for trial in stored.get_trials(deepcopy=False):
             try:
@@ -101,47 +106,65 @@ class _CopyInMemory:
             except ValueError:  # it lies outside its ranges; a blank keeps the numbers in step
                 self.study.add_trial(create_trial(state=TrialState.FAIL))
 
-    def note(self, trial: FrozenTrial) -> None:
-        """Take a trial that has just finished, and store it soon."""
-        self._state = dict(self._memory.get_study_system_attrs(self._id))
+    def note(self, trial: FrozenTrial, at_once: bool) -> None:
+        """Take a trial that has just finished, and store it now or soon."""
+        if state := self._memory.get_study_system_attrs(self._id):
+            self.study.set_user_attr(_SAMPLER_STATE, dict(state))  # such as its place in a sequence
         self._unstored.append(trial)
-        if time.monotonic() - self._stored_at > _SECONDS_BETWEEN_WRITES:
+        if at_once or time.monotonic() - self._stored_at > _SECONDS_BETWEEN_WRITES:
             self.store()
 
     def store(self) -> None:
         trials, self._unstored = self._unstored, []
-        if not trials:
-            return
-        if self._state != self._stored_state:
-            self._stored.set_user_attr(_SAMPLER_STATE, self._state)
-            self._stored_state = self._state
-        add_trials(self._stored, trials)
-        self._stored_at = time.monotonic()
+        attrs = self.study.user_attrs
+        for key, value in attrs.items():
+            if key not in self._stored_attrs or self._stored_attrs[key] != value:
+                self._stored.set_user_attr(key, value)
+        self._stored.add_trials(trials)
+        self._stored_attrs, self._stored_at = attrs, time.monotonic()
 
 
-def _suggest(trial: optuna.Trial, space: Ranges) -> dict[str, Any]:
-    for name, each in space.items():
-        if isinstance(each, IntDistribution):
-            trial.suggest_int(name, each.low, each.high)
-        else:
-            trial.suggest_float(name, each.low, each.high, log=each.log)
-    return trial.params
+def _evaluate(space: Ranges, objective: Objective, trial: optuna.Trial) -> float:
+    """The trial's value; or NaN, which fails it, if it was enqueued outside the ranges."""
+    with suppress(ValueError):  # a value that is no number, and so is missing below
+        for name, each in space.items():
+            if isinstance(each, IntDistribution):
+                trial.suggest_int(name, each.low, each.high)
+            else:
+                trial.suggest_float(name, each.low, each.high, log=each.log)
+    params = trial.params
+    if not _is_whole(trial.number, params, space):
+        return math.nan
+    value, attrs = objective(params)
+    for key, item in attrs.items():
+        trial.set_user_attr(key, item)
+    return value
 
 
-def _finish_unfinished(study: optuna.Study, space: Ranges, objective: Objective) -> None:
-    """Run the trials that were enqueued, or that another program left running."""
-    for _ in study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
-        with suppress(ValueError):  # a value that is no number; the trial fails below
-            study.ask(dict(space))
+def _finish_running(store: Store, study: optuna.Study, space: Ranges, objective: Objective) -> None:
+    """Finish the trials that another program, or a killed one, left running."""
+    storage = store.storage
     for trial in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
-        try:
-            create_trial(params=trial.params, distributions=dict(space), value=0)
-        except ValueError:
+        if not _is_whole(trial.number, trial.params, space):
             study.tell(trial.number, state=TrialState.FAIL)
-            warnings.warn(
-                f"Trial {trial.number} is marked as failed: {trial.params} is not a whole setting "
-                "within the ranges searched.",
-                stacklevel=2,
-            )
-        else:
-            study.tell(trial.number, objective(trial.params))
+            continue
+        value, attrs = objective(trial.params)
+        study_id = storage.get_study_id_from_name(study.study_name)
+        trial_id = storage.get_trial_id_from_study_id_trial_number(study_id, trial.number)
+        for key, item in attrs.items():
+            storage.set_trial_user_attr(trial_id, key, item)
+        study.tell(trial.number, value)
+
+
+def _is_whole(number: int, params: dict[str, Any], space: Ranges) -> bool:
+    """Whether each setting is there and within its range. If not, it warns."""
+    try:
+        create_trial(params=params, distributions=dict(space), value=0)
+    except ValueError:
+        warnings.warn(
+            f"Trial {number} is marked as failed: {params} is not a whole setting within the "
+            "ranges searched.",
+            stacklevel=2,
+        )
+        return False
+    return True

@@ -1,5 +1,6 @@
 """Tuning a weighted forest in one call."""
 
+from collections.abc import Iterable
 from numbers import Integral
 
 import optuna
@@ -14,7 +15,7 @@ from wrf.identity import fingerprint
 from wrf.tuning.search import ForestSearch
 from wrf.tuning.space import SearchSpace
 from wrf.tuning.storage import Store, rules_of
-from wrf.tuning.trials import warn_of_kept_trials
+from wrf.tuning.trials import Callback, warn_of_kept_trials
 from wrf.weights import Method
 from wrf.weights.trace import swarm_trace
 
@@ -29,6 +30,8 @@ def tune(
     seed: int = 0,
     sampler: str | BaseSampler | None = None,
     *,
+    forest: str = "published",
+    callbacks: Iterable[Callback] | None = None,
     space: SearchSpace | None = None,
     weighting: Method = "exact",
     rules: str | None = None,
@@ -53,6 +56,11 @@ def tune(
         Fixes the folds, the trees and a named sampler.
     sampler
         An Optuna sampler, or `tpe` (the default), `random`, `firefly`, `gwo`, `woa` or `tsa`.
+    forest
+        `published` or `mixed`, as for `WeightedForestRegressor`. Give that the same one.
+    callbacks
+        As for `optuna.Study.optimize`: each is called with the study and each new trial, and may
+        call `study.stop()`.
     space
         The ranges searched, and any settings that are fixed.
     weighting
@@ -83,6 +91,9 @@ def tune(
         raise InputError("A study needs at least 1 trial.")
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed must be a whole number, zero or more, not {seed!r}.")
+    callbacks = list(callbacks) if isinstance(callbacks, Iterable) else callbacks or []
+    if not isinstance(callbacks, list) or not all(map(callable, callbacks)):
+        raise InputError("callbacks must be a list of functions, each of a study and a trial.")
     search = ForestSearch(
         X,
         y,
@@ -90,6 +101,7 @@ def tune(
         folds=folds,
         seed=seed,
         space=space,
+        forest=forest,
         weighting=weighting,
         rules=rules or "published",
         sampler_rules=rules or "improved",
@@ -104,6 +116,8 @@ def tune(
         "weighting": name_of(weighting),
         **search.space.identity,
     }
+    if forest != "published":
+        identity["forest"] = forest
     if rules:
         identity["swarm_rules"] = rules
     if not isinstance(weighting, str):
@@ -112,5 +126,5 @@ def tune(
     study = store.study(study_name or f"wrf-{fingerprint(identity)[:10]}", identity, search.rules)
     search.rules = rules_of(study)
     warn_of_kept_trials(study, sampler)
-    search.run(store, study, trials, sampler)
+    search.run(store, study, trials, sampler, callbacks=callbacks)
     return study

@@ -50,6 +50,9 @@ def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypat
     assert {"gwo", "woa", "tsa", "gep", "bayesian_network"} < set(result["verdicts"])
     assert result["models"]["woa_improved"]["train"] != result["models"]["woa"]["train"]
     assert {"gwo_improved", "woa_improved", "tsa_improved"} < set(result["verdicts"])
+    assert result["models"]["mixed"]["cv"]["rmse"] < result["models"]["exact"]["cv"]["rmse"]
+    assert "mixed" in result["verdicts"]
+    assert result["models"]["rf"] == finished[1]["models"]["rf"]
     gep = pd.read_csv(artifact(result, result["models"]["gep"]["run_id"], "predictions.csv"))
     printed = pd.read_csv(CLEAN).eval(result["formula"])
     assert printed.tolist() == pytest.approx(gep["predicted"].tolist(), rel=1e-3, abs=1e-3)

@@ -146,6 +146,7 @@ def test_an_edited_addition_is_told_from_the_same_one_made_again(kind, make):
         ({"rivals": [Ridge()]}, "dictionary"),
         ({"rivals": {"a/b": Ridge()}}, "cannot name"),
         ({"rivals": {"stacked": Ridge()}}, "is taken"),
+        ({"rivals": {"rf": Ridge()}}, "is taken"),
         ({"rivals": {"mine": Ridge}}, r"Write Ridge\(\)"),
         ({"rivals": {"mine": Ridge(alpha=-1)}}, "rival mine failed.*alpha"),
         ({"weightings": {"gwo": jitter(1)}}, "is taken"),

@@ -55,6 +55,7 @@ def test_fixed_settings_and_a_split_column_score_exactly_that_forest_on_those_ro
         ({"swarm_size": 50}, "--swarm-size=50"),
         ({"iterations": 50}, "--iterations=50"),
         ({"swarm_rules": "improved"}, "--swarm-rules=improved"),
+        ({"forest": "mixed"}, "--forest=mixed"),
         ({"split_column": "Use"}, "--split-column=Use"),
     ],
 )

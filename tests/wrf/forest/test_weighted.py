@@ -15,7 +15,8 @@ UNLIKE_COPIES = {"check_sample_weight_equivalence_on_dense_data": "each tree dra
 
 
 @parametrize_with_checks(
-    [WeightedForestRegressor(10)], expected_failed_checks=lambda _: UNLIKE_COPIES
+    [WeightedForestRegressor(10), WeightedForestRegressor(10, forest="mixed")],
+    expected_failed_checks=lambda _: UNLIKE_COPIES,
 )
 def test_is_a_scikit_learn_estimator(estimator, check):
     check(estimator)

@@ -1,17 +1,20 @@
 import pkgutil
 
+import numpy as np
+import pytest
 from sklearn.datasets import make_friedman1
 from sklearn.tree import DecisionTreeRegressor
 
-from wrf.forest.trees import as_tree_input
-from wrf.internals.of_sklearn import PLAIN_PARTS, assemble_tree, predict_unchecked
+from wrf import InputError
+from wrf.forest.trees import as_tree_input, predict_tree
+from wrf.internals.of_sklearn import PLAIN_PARTS, assemble_tree
 
 X, y = make_friedman1(100, random_state=0)
 TREE = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, y)
 
 
 def test_skipping_the_checks_changes_no_prediction():
-    assert list(predict_unchecked(TREE, as_tree_input(X))) == list(TREE.predict(X))
+    assert list(predict_tree(TREE, as_tree_input(X))) == list(TREE.predict(X))
 
 
 def test_a_tree_assembled_from_its_nodes_predicts_as_it_did():
@@ -30,3 +33,8 @@ def test_a_tree_assembled_from_its_nodes_predicts_as_it_did():
 def test_the_parts_that_may_be_loaded_still_have_their_names():
     found = map(pkgutil.resolve_name, PLAIN_PARTS)
     assert tuple(f"{part.__module__}.{part.__name__}" for part in found) == PLAIN_PARTS
+
+
+def test_a_new_layout_of_the_nodes_is_named_as_the_cause():
+    with pytest.raises(InputError, match=r"scikit-learn \d.* in a new way"):
+        assemble_tree({"renamed": np.zeros(1)}, np.zeros(1), 0, 1)

@@ -2,6 +2,7 @@ import json
 import pickle
 import subprocess
 import sys
+from logging.handlers import BufferingHandler
 
 import numpy as np
 import optuna
@@ -161,3 +162,50 @@ def test_the_rules_are_the_improved_ones_unless_asked(kind):
         for rules in ({}, {"rules": "improved"}, {"rules": "published"})
     )
     assert default == improved != published
+
+
+def conditional(trial):
+    return objective(trial) + trial.suggest_float("yz"[trial.number % 2], 0, 1)
+
+
+def warnings_of(sampler, objective):
+    logger, heard = optuna.logging.get_logger("optuna"), BufferingHandler(100)
+    logger.addHandler(heard)
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        optimised(sampler, 40, objective)
+    finally:
+        logger.removeHandler(heard)
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+    return [record.getMessage() for record in heard.buffer]
+
+
+def test_warns_once_of_each_parameter_that_it_draws_at_random(kind):
+    said = warnings_of(kind(seed=0), conditional)
+    assert [message.split("`")[1] for message in said] == ["y", "z"]
+    assert all("at random" in message and kind.__name__ in message for message in said)
+
+
+def test_does_not_warn_of_its_random_start_nor_when_told_not_to(kind):
+    assert warnings_of(kind(seed=0), objective) == []
+    assert warnings_of(kind(seed=0, warn_independent_sampling=False), conditional) == []
+
+
+def test_sees_every_bracket_of_a_hyperband_pruner(kind):
+    def reporting(trial):
+        trial.report(1.0, 1)
+        trial.should_prune()
+        return objective(trial)
+
+    study = optuna.create_study(sampler=kind(seed=0), pruner=optuna.pruners.HyperbandPruner(1, 27))
+    study.optimize(reporting, 30)
+    assert study.trials[-1].params == optimised(kind(seed=0), 30).trials[-1].params
+
+
+def test_starts_afresh_in_another_study_of_the_same_name(kind):
+    sampler, begun = kind(seed=0), optimised(kind(seed=0), 15).trials
+    optuna.create_study(study_name="same", sampler=sampler).optimize(lambda t: -objective(t), 35)
+    study = optuna.create_study(study_name="same", sampler=sampler)
+    study.add_trials(begun)
+    study.optimize(objective, 15)
+    assert study.trials[-1].params == optimised(kind(seed=0), 30).trials[-1].params

@@ -10,10 +10,9 @@ from optuna.storages.journal import JournalFileBackend
 from sklearn.datasets import make_friedman1
 from sklearn.model_selection import GroupKFold, LeavePGroupsOut, TimeSeriesSplit
 
-from wrf import InputError, SearchSpace, tune, weights
+from wrf import InputError, SearchSpace, WeightedForestRegressor, tune, weights
 from wrf.data.splits import hold_out, k_folds
-from wrf.forest.trees import Trees, as_tree_input
-from wrf.forest.weighted import grow_member
+from wrf.forest.growers import GROWERS
 from wrf.tuning.fold_forests import grow_fold
 from wrf.tuning.search import ForestSearch
 
@@ -22,7 +21,7 @@ SMALL = SearchSpace(max_trees=20)
 
 
 def tried(study):
-    return [(trial.params, trial.value, trial.state.name) for trial in study.trials]
+    return [(t.params, t.value, t.state.name, t.user_attrs) for t in study.trials]
 
 
 @pytest.fixture
@@ -30,17 +29,19 @@ def storage(tmp_path):
     return f"sqlite:///{tmp_path}/optuna.db"
 
 
-@pytest.mark.parametrize(("depth", "draws"), [(1, None), (3, None), (3, 500)])
-def test_a_cut_forest_scores_as_one_grown_to_that_size(depth, draws):
+@pytest.mark.parametrize(
+    ("forest", "depth", "draws"),
+    [("published", 1, None), ("published", 3, None), ("published", 3, 500), ("mixed", 1, None)],
+)
+def test_a_cut_forest_scores_as_one_grown_to_that_size(forest, depth, draws):
     X, y = make_friedman1(3000, 6, noise=1, random_state=0)
-    fitted, scored = np.arange(2500), np.arange(2500, 3000)
-    rows = as_tree_input(X)[fitted]
-    small = Trees(
-        [grow_member(rows, y[fitted], 5, index, depth, None, draws) for index in range(6)]
-    )
-    w = weights.solve(small.predict_each(rows), y[fitted], "exact", 0.05)
-    expected = np.sqrt(np.mean((small.predict(X[scored], w) - y[scored]) ** 2))
-    fold = grow_fold(X, y, (fitted, scored), 10, 9, 5, n_jobs=2, max_samples=draws)
+    small = WeightedForestRegressor(
+        6, depth, gamma=0.05, random_state=5, max_samples=draws, forest=forest
+    ).fit(X[:2500], y[:2500])
+    expected = np.sqrt(np.mean((small.predict(X[2500:]) - y[2500:]) ** 2))
+    seed = np.random.RandomState(5).randint(2**31)
+    grower = GROWERS[forest](X[:2500], y[:2500], np.arange(2500), np.ones(2500), seed, draws)
+    fold = grow_fold(grower, y[:2500], X[2500:], y[2500:], 10, 9, n_jobs=2)
     found = weights.solve_gram(fold.gram(6, depth), "exact", 0.05)
     assert fold.error(depth, found) == pytest.approx(expected)
 
@@ -170,7 +171,16 @@ def test_numpy_numbers_name_the_same_study():
     assert study.study_name == tune(X, y, trials=1, space=SMALL).study_name
 
 
-@pytest.mark.parametrize("mistake", [{"seed": None}, {"seed": -1}, {"storage": Path("a.db")}])
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        {"seed": None},
+        {"seed": -1},
+        {"storage": Path("a.db")},
+        {"forest": "pine"},
+        {"callbacks": print},
+    ],
+)
 def test_a_mistake_is_named(mistake):
     with pytest.raises(InputError, match=next(iter(mistake))):
         tune(X, y, **mistake)
@@ -236,9 +246,65 @@ def test_a_study_of_the_first_release_keeps_its_name_its_rules_and_its_trials(st
     assert new.best_value != old.best_value
 
 
-def test_a_folds_predictions_are_those_behind_its_error():
-    search = ForestSearch(X, y, space=SMALL)
+@pytest.mark.parametrize("forest", ["published", "mixed"])
+def test_a_folds_predictions_are_those_behind_its_error(forest):
+    search = ForestSearch(X, y, space=SMALL, forest=forest)
     settings = [{"n_estimators": 9, "max_depth": depth, "gamma": 0.1} for depth in (1, 3, 7, 10)]
     pairs = zip(search.splits, search.fold_predictions(settings, "r2"), strict=True)
     errors = [np.sqrt(np.mean((y[scored] - found) ** 2)) for (_, scored), found in pairs]
     assert errors == pytest.approx(search.fold_errors(settings, "r2"))
+
+
+def test_a_trial_has_each_folds_error(storage):
+    study = tune(X, y, 3, 2, storage=storage, space=SMALL)
+    study.enqueue_trial({"n_estimators": 7, "max_depth": 3, "gamma": 0.08})
+    search = ForestSearch(X, y, folds=3, space=SMALL)
+    for trial in tune(X, y, 3, 4, storage=storage, space=SMALL).trials:
+        assert trial.user_attrs["fold_rmse"] == search.fold_errors(trial.params).tolist()
+        assert trial.value == pytest.approx(np.mean(trial.user_attrs["fold_rmse"]))
+
+
+def test_the_mixed_forest_has_a_study_of_its_own_which_resumes(storage):
+    published = tune(X, y, trials=3, storage=storage, space=SMALL)
+    for total in (2, 3):
+        mixed = tune(X, y, trials=total, storage=storage, space=SMALL, forest="mixed")
+    assert mixed.study_name != published.study_name
+    assert tried(mixed) == tried(tune(X, y, trials=3, space=SMALL, forest="mixed"))
+    assert mixed.best_value < 0.8 * published.best_value
+
+
+def test_a_callback_sees_each_new_trial_once_it_is_stored(storage):
+    seen = []
+
+    def watch(study, trial):
+        stored = optuna.load_study(study_name=study.study_name, storage=storage)
+        assert stored.trials[-1].user_attrs == trial.user_attrs
+        assert study.best_value == stored.best_value
+        seen.append(trial.number)
+
+    tune(X, y, trials=2, storage=storage, space=SMALL).enqueue_trial({"max_depth": 2})
+    tune(X, y, trials=5, storage=storage, space=SMALL, callbacks=[watch])
+    assert seen == [2, 3, 4]
+
+
+def test_what_a_callback_does_to_the_study_lasts(storage):
+    def stop(study, trial):
+        if trial.number == 2:
+            study.set_user_attr("why", "enough")
+            study.enqueue_trial({"max_depth": 2})
+            study.stop()
+
+    study = tune(X, y, trials=9, storage=storage, space=SMALL, callbacks=[stop])
+    assert [trial.state.name for trial in study.trials] == ["COMPLETE"] * 3 + ["WAITING"]
+    assert study.user_attrs["why"] == "enough"
+    assert tune(X, y, trials=5, storage=storage, space=SMALL).trials[3].params["max_depth"] == 2
+
+
+def test_our_tpe_proposes_what_optunas_does():
+    ours, theirs = tune(X, y, trials=14, space=SMALL), optuna.create_study()
+    for trial in ours.trials:
+        seed = int(np.random.SeedSequence([0, trial.number]).generate_state(1)[0])
+        theirs.sampler = optuna.samplers.TPESampler(seed=seed, constant_liar=False)
+        asked = theirs.ask(trial.distributions)
+        assert asked.params == trial.params
+        theirs.tell(asked, trial.value)

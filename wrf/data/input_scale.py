@@ -1,4 +1,4 @@
-"""The inputs as the members see them: in logs where that helps, without units, and complete."""
+"""The inputs as smooth models take them: in logs where that helps, without units, and complete."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from wrf.data.arrays import Bools, Floats, Ints
-from wrf.stacking.cells import positions_by_label
-from wrf.stacking.standard import Standardiser, log_shift
+from wrf.data.splits import positions_by_label
+from wrf.data.standard import Standardiser, log_shift
 
 _SKEW_WORTH_A_LOG = 0.15
 _REACH = 0.25
@@ -83,9 +83,10 @@ class InputScale:
         low, high = scaled.min(axis=0) - reach, scaled.max(axis=0) + reach
         return cls(logs, standard, precision, low, high, compounds)
 
-    def apply(self, matrix: Floats, empty: Bools) -> Floats:
+    def apply(self, matrix: Floats, empty: Bools | None = None) -> Floats:
         scaled = self.standard.apply(self.logs.apply(matrix)).clip(self.low, self.high)
-        self._fill(scaled, empty)
+        if empty is not None:
+            self._fill(scaled, empty)
         return self.with_compounds(scaled)
 
     def with_compounds(self, scaled: Floats) -> Floats:

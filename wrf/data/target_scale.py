@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
 from wrf.data.arrays import Floats
-from wrf.stacking.standard import Standardiser, log_shift
+from wrf.data.standard import Standardiser, log_shift
 
 _POWERS = (1.0, 0.75, 0.5, 0.25, 0.0)
 _NOISE_SHARES = np.logspace(-4, 1, 11)
