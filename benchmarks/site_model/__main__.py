@@ -31,7 +31,7 @@ def _each(measure, kinds, seeds):
 def main(folder, parts, sites):
     for part in parts or PARTS:
         table = PARTS[part](folder, range(1000, 1000 + sites))
-        click.echo(f"{part}\n\n{table.to_markdown(floatfmt='.3f')}\n")
+        click.echo(f"{part}\n\n{table.to_string(float_format='{:.3f}'.format)}\n")
 
 
 main()

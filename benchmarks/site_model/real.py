@@ -47,7 +47,9 @@ def replay(folder: Path) -> pd.DataFrame:
     """Each fifth of the blasts after the first, predicted from all the earlier ones."""
     figures = {}
     for table in without_design(folder):
-        times, parts = pd.factorize(table.groups)[0], []
+        # The quarry's file is sorted by its paper's classes, and its blasts' numbers are in order.
+        times, parts = pd.factorize(table.groups, sort=table.name == "quarry")[0], []
+        table, times = table.take(np.argsort(times, kind="stable")), np.sort(times)
         for fifth in np.array_split(np.arange(times.max() + 1), 5)[1:]:
             train, later = (
                 table.take(np.flatnonzero(rows))

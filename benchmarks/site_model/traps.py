@@ -99,6 +99,21 @@ def doubled(rng: np.random.Generator) -> Trap:
     return Trap(Truth().records(rng, _between(rng, 100, 800, (40, 3)), factors), Truth(2280), 300)
 
 
+def one_house_rises(rng: np.random.Generator) -> Trap:
+    """Of three houses and 20 blasts, the last four readings at one are doubled."""
+    factors = np.ones((20, 3))
+    factors[-4:, 0] = 2
+    records = Truth().records(rng, _between(rng, 100, 800, factors.shape), factors)
+    return Trap(_located(records, np.tile([0, 1, 2], 20)), Truth(2280), 300, location="house 0")
+
+
+def in_pounds(rng: np.random.Generator) -> Trap:
+    """The last 8 of 20 charges are written in pounds."""
+    records = Truth().records(rng, _between(rng, 100, 800, (20, 3)))
+    charges = records.X["charge"] * np.where(records.groups >= 12, 2.2046, 1)
+    return Trap(replace(records, X=records.X.assign(charge=charges)), Truth(), 300)
+
+
 def fixed_monitor(rng: np.random.Generator) -> Trap:
     """One is always at 150 m. The other, at 400 m on ground that reads double, is asked about."""
     records = Truth().records(rng, np.tile([150.0, 400.0], (30, 1)), np.array([1, 2]))
@@ -114,6 +129,8 @@ TRAPS = {
     "one loud house among 60 alike": loud_house(0),
     "the loudest of 60 that differ": loud_house(0.3),
     "just after six blasts that read double": doubled,
+    "just after four doubled readings at one house": one_house_rises,
+    "the last 8 of 20 charges in pounds": in_pounds,
     "a fixed monitor on soft ground, nearer": fixed_monitor,
 }
 

@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting import policy
+from studies.blasting.kinds import A_KIND
+from studies.blasting.names import ANOTHER_PLACE
 from studies.blasting.quoting import both_lines
 from studies.blasting.readings import Logs
 from studies.blasting.site import Site
@@ -93,7 +95,7 @@ def on_records(site: Site, records: Records | None) -> list[Finding]:
         )
     if records is not None and laws.blasts < policy.FEWEST_TO_SHOW_A_SLIP:
         found.append(_on_first_blasts(site, records))
-    return found + on_far_rows(site)
+    return found + site.findings + on_far_rows(site)
 
 
 def _on_first_blasts(site: Site, records: Records) -> Finding:
@@ -118,9 +120,9 @@ def _on_first_blasts(site: Site, records: Records) -> Finding:
 
 def on_far_rows(site: Site) -> list[Finding]:
     found = []
-    for lines, side, treatment in (
-        (site.too_low, "below", "The law and the answers leave such rows out."),
-        (site.too_high, "above", "Such rows count in full, and make the answers more cautious."),
+    for lines, level, side, treatment in (
+        (site.too_low, caution, "below", "The law and the answers leave such rows out."),
+        (site.too_high, detail, "above", "Such rows count in full, which errs on the safe side."),
     ):
         if lines:
             subject = "Line {} reads" if len(lines) == 1 else "Lines {} read"
@@ -128,64 +130,108 @@ def on_far_rows(site: Site) -> list[Finding]:
                 f"{subject.format(listed(lines))} far {side} the site's law, as a mistyped charge "
                 f"or distance would. {treatment} Check them in the sheet."
             )
-            found.append(caution(text, lines))
+            found.append(level(text, lines))
     return found
 
 
 def on_governing(site: Site, cases: pd.DataFrame, ground_hides_distance: bool) -> list[Finding]:
     """`cases` has the worst case of each row that was asked about: see `SiteBound`."""
-    found = _on_thin_records(site, cases)
-    if cases["chosen"].any():
-        worst = listed(cases["place"][cases["chosen"]].unique().tolist())
+    # These all say that the place is poorly known, so the gravest stands for the rest.
+    doubts = _on_thin_records(site, cases) + _on_ground(cases, ground_hides_distance)
+    found = [*map(caution, doubts[:1]), *map(detail, doubts[1:])]
+    if cases["unnamed"].any():
+        worst = listed(cases["place"][cases["unnamed"]].unique().tolist())
         text = f"Where no monitored location is named, the answer is for the worst: {worst}."
         found.append(detail(text))
-    loud = cases[(cases["location"] > policy.LOUD_GROUND) | (cases["loud_chance"] > 0.5)]
-    if len(loud):
-        place, ground = loud.loc[loud["location"].idxmax(), ["place", "location"]]
+    if len(kinds := cases["kinds"][cases["kind not given"]].unique()):
+        found.append(_on_worst_kind(site.logs, kinds.tolist()))
+    for own, place in cases[["in place of", "place"]].dropna().drop_duplicates().to_numpy():
         found.append(
             caution(
-                f"The ground at {place} reads about {np.exp(ground):.1f} times the site's law. The "
-                "answer allows for that, but may hold less often than asked."
-            )
-        )
-    if ground_hides_distance:
-        found.append(
-            caution(
-                "Each monitor has always stood about as far from the blasts, so the records cannot "
-                "tell loud ground from the effect of distance. At a new distance the answer may "
-                "hold less often than asked. Monitor such a shot."
+                f"'{place}' reads higher than '{own}' and may be the same place, so the answer is "
+                f'for it. Say which in site.toml: under [[settled]], name = "{place}" and '
+                f'means = "{own}" or "{ANOTHER_PLACE}".'
             )
         )
     return found + _on_rise(cases)
 
 
-def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[Finding]:
+def _on_worst_kind(logs: Logs, kinds: list[str]) -> Finding:
+    text = f"The answer is for the worst kind of blast: {' or '.join(kinds)}."
+    if not logs.unconfirmed:
+        return caution(f"{text} Name the kind with --set.")
+    column = logs.unconfirmed[0]
+    return caution(
+        f"{text} If '{column}' is known before the shot, say so in site.toml, and it can be set: "
+        f'under [[settled]], column = "{column}" and means = "{A_KIND}".'
+    )
+
+
+def on_step_up() -> Finding:
+    return caution(
+        f"Until {policy.MEASURED_BEFORE_FREE_STEPS} blasts have a measured reading, an answer is "
+        f"at most {np.exp(policy.STEP_UP):g} times the larger of a new site's and the largest "
+        "charge fired. A monitor nearer the blast would measure one sooner."
+    )
+
+
+def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[str]:
     sentences, blasts = [], site.laws.blasts
     if policy.FEWEST_TO_SHOW_A_SLIP <= blasts < policy.FEW_BLASTS:
         sentences.append(
             f"With {count_of_blasts(site)} on record, the answer leans on published figures from "
             "other sites, and its margin is wide."
         )
+    if len(new := cases["never monitored"].dropna()):
+        sentences.append(on_unmonitored(sorted(set(new))))
     thin = cases[cases["readings"].between(1, policy.FEW_READINGS - 1)]
-    if len(thin) and blasts >= policy.FEWEST_TO_SHOW_A_SLIP:
+    if len(thin := thin[thin["never monitored"].isna()]):
         place, count = thin.loc[thin["readings"].idxmin(), ["place", "readings"]]
         readings = "1 reading" if count == 1 else f"{count:.0f} readings"
         sentences.append(
-            f"The answer hangs on {place}, which has only {readings}. Monitor the next blasts "
-            "there."
+            f"The answer hangs on {place}, which has only {readings}. More monitoring there could "
+            "raise the charge."
         )
-    return [caution(" ".join(sentences))] if sentences else []
+    return [" ".join(sentences)] if sentences else []
+
+
+def on_unmonitored(names: list[str]) -> str:
+    return (
+        f"There are no readings at {listed(names)}. Such a place is answered as the worst location "
+        "would be, so a monitor there could raise the charge."
+    )
+
+
+def _on_ground(cases: pd.DataFrame, hides_distance: bool) -> list[str]:
+    sentences = []
+    if hides_distance:
+        sentences.append(
+            "Each monitor has always stood about as far from the blasts, so the records cannot "
+            "tell loud ground from the effect of distance. At a new distance the answer may hold "
+            "less often than asked. Monitor such a shot."
+        )
+    loud = cases[(cases["location"] > policy.LOUD_GROUND) | (cases["loud chance"] > 0.5)]
+    if len(loud):
+        place, ground = loud.loc[loud["location"].idxmax(), ["place", "location"]]
+        sentences.append(
+            f"The ground at {place} reads about {np.exp(ground):.1f} times the site's law. The "
+            "answer allows for that, but may hold less often than asked."
+        )
+    return sentences
 
 
 def _on_rise(cases: pd.DataFrame) -> list[Finding]:
-    risen = cases[(cases["recent blasts"] > policy.CLEAR_RISE) | (cases["rise_chance"] > 0.5)]
+    is_likely = cases["rise chance"] + cases["local rise chance"] > 0.5
+    risen = cases[(cases["recent blasts"] > policy.CLEAR_RISE) | is_likely]
     if risen.empty:
         return []
+    worst = risen.sort_values("recent blasts").iloc[-1]
+    where = f"at {worst['place']}" if worst["local rise chance"] > worst["rise chance"] else "here"
     return [
         caution(
-            f"The latest blasts read about {np.exp(risen['recent blasts'].max()):.1f} times as "
-            "high as is usual here. The answer allows for that, but may hold less often than "
-            "asked. Look for a change in the ground, the design or the monitoring."
+            f"The latest blasts read about {np.exp(worst['recent blasts']):.1f} times as high as "
+            f"is usual {where}. The answer allows for that, but may hold less often than asked. "
+            "Look for a change in the ground, the design or the monitoring."
         )
     ]
 
@@ -218,16 +264,8 @@ def on_rows(site: Site, rows: pd.DataFrame) -> list[Finding]:
                 "Such a design is impossible, so they are answered without it."
             )
         )
-    if (location := site.logs.location) and (
-        new := set(rows[location].dropna()) - {*site.locations}
-    ):
-        found.append(
-            caution(
-                f"There are no readings at {listed(sorted(new))}. Such a place is answered as the "
-                "worst location would be."
-            )
-        )
-    ending = " Such rows are answered without their design."
+    worst = ", and for the worst kind of blast" if site.logs.kinds else ""
+    ending = f" Such rows are answered without their design{worst}."
     return found + [caution(sentence + ending) for sentence in _on_unknown_values(site, rows)]
 
 
@@ -279,7 +317,7 @@ def summary(site: Site) -> list[str]:
         require_charge_law(site)
     except InputError as refusal:
         sentences.append(str(refusal))
-    return sentences + texts(on_far_rows(site))
+    return sentences + texts(site.findings + on_far_rows(site))
 
 
 def count_of_blasts(site: Site) -> str:

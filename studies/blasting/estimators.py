@@ -2,29 +2,26 @@
 
 from typing import Self
 
-import numpy as np
 import pandas as pd
 
+from studies.blasting.fits import Screened
 from studies.blasting.laws import SiteLaws
 from studies.blasting.priors import Prior
 from studies.blasting.readings import Logs
-from studies.blasting.site_model.fitting import fit_site_model
-from studies.blasting.site_model.screening import too_low
 from studies.records.model import Records, Schema
 from studies.spec.from_records import FromRecords
 from wrf.data.arrays import Floats
 
 
 class SiteModelRegressor(FromRecords):
-    """The model that answers. It predicts the mean reading of a blast that is still to come."""
+    """The model that answers. It predicts the mean reading of a blast at no particular time."""
 
     def __init__(self, schema: Schema, prior: Prior) -> None:
         self.schema = schema
         self.prior = prior
 
     def fit_records(self, records: Records) -> Self:
-        self.used_ = ~too_low(records, self.prior)
-        self.model_ = fit_site_model(records.take(np.flatnonzero(self.used_)), self.prior)
+        self.model_ = Screened.of(records, self.prior).model()
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:

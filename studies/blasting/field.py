@@ -7,14 +7,15 @@ from sklearn.base import BaseEstimator
 
 from studies.blasting.advice import advice
 from studies.blasting.estimators import SiteLaw, SiteModelRegressor
+from studies.blasting.fits import Screened
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.priors import VIBRATION, Prior
+from studies.blasting.published import prior_line
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.sections import sections
 from studies.blasting.site import Site
 from studies.blasting.stack import stacked
-from studies.blasting.without_records import prior_line
 from studies.questions import coverage
 from studies.records.model import Records, Schema
 from studies.spec.provenance import Provenance
@@ -39,7 +40,9 @@ class BlastField:
         self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> BlastPredictor:
         assert isinstance(model, SiteModelRegressor)  # the study's own model always answers
-        logs, site = Logs(records.schema), Site.fit(records, model.used_, self.prior)
+        screened = Screened.of(records, self.prior)
+        others, on_order = screened.other_models()
+        logs, site = screened.logs, Site.fit(screened, screened.findings + on_order)
         if site.laws.attenuates:
             line = QuotedLine.of(logs, site.laws.chosen, site.laws.chosen.margin)
         else:
@@ -47,7 +50,7 @@ class BlastField:
         provenance = Provenance(
             source=records.source, rows=len(records), simulated=records.simulated
         )
-        return BlastPredictor(logs, model.model_, line, site, provenance, records)
+        return BlastPredictor(logs, model.model_, line, site, provenance, records, others)
 
     def predictor(self, records: Records) -> BlastPredictor:
         """The model for use, straight from the records."""
@@ -60,7 +63,8 @@ class BlastField:
         """A replay: each fifth of the blasts as `charge` would have seen it, from those before."""
         records = train.whole or train.joined(test)
         logs = Logs(records.schema)
-        unknown = [*logs.design, *logs.coordinates("shot")]
+        kinds = Screened.of(records, self.prior).logs.kinds
+        unknown = [*(name for name in logs.design if name not in kinds), *logs.coordinates("shot")]
         held, latest = coverage.replayed(records, self.predictor, unknown)
         parts = {"later readings, as predicted from earlier blasts": held}
         parts |= coverage.by_band(records.X[logs.distance], logs.schema.label(logs.distance), held)

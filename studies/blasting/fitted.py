@@ -7,7 +7,7 @@ from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.site import Site
 from studies.blasting.site_model.model import SiteModel
-from studies.findings import Finding
+from studies.findings import Decisions, Finding
 from studies.records.model import Records
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
@@ -34,6 +34,9 @@ class Fitted(Protocol):
 
     @property
     def records(self) -> Records | None: ...
+
+    @property
+    def decisions(self) -> Decisions: ...
 
     @property
     def findings(self) -> list[Finding]: ...

@@ -145,6 +145,17 @@ BLAST = Role(
     text=True,
     sure=1,
 )
+_KIND = r"type|kind|class|category|tipo|typ|art|tipi|turu|тип|вид"
+KIND_OF_BLAST = Role(
+    "kind",
+    "kind of blast",
+    (
+        rf"^({_BLAST}|firing|взрыв\w*) ?({_KIND})$",
+        rf"^({_KIND}) ((of|de|del|du|do|da|di|der) )?({_BLAST}|volata|взрыв\w*)$",
+        r"^爆破(类型|种类)$",
+    ),
+    text=True,
+)
 _PLACES = {
     "shot": rf"{_BLAST}|source|src|взрыв\w*|爆源|爆心",
     "monitor": r"monitor\w*|mon|station|seis\w*|sismografo|geophone|geofono|sensor|instrument"

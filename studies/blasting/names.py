@@ -6,11 +6,14 @@ Likeness only ever raises the question. Two names are joined when the user says 
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import permutations
+
+import pandas as pd
 
 from studies.findings import Ambiguity, Decisions
 from studies.findings.decisions import folded
-from studies.records.values import ANOTHER_PLACE
+from studies.records.values import ANOTHER_PLACE, respell
 
 _FILLERS = frozenset({"the", "at", "of", "no", "nr", "mr", "mrs", "de", "la", "el", "le", "du"})
 _OF_ANY_PLACE = frozenset(
@@ -40,6 +43,20 @@ def meaning_of(name: str, decisions: Decisions) -> str | None:
     return whose(name, others).meaning(decisions)
 
 
+def joined(names: pd.Series, known: Iterable[str], decisions: Decisions) -> pd.Series:
+    """Each name as that of the place that the user says it is, in the spelling that is `known`."""
+    meanings = {name: meaning_of(name, decisions) for name in names.dropna().unique()}
+    said = {name: place for name, place in meanings.items() if place and place != ANOTHER_PLACE}
+    return names.replace(dict(zip(said, respell(said.values(), known), strict=True)))
+
+
+def unsettled(name: str, others: Iterable[str], decisions: Decisions) -> list[str]:
+    """Those of `others` that are `alike`, unless the user says that either is another place."""
+    if meaning_of(name, decisions) == ANOTHER_PLACE:
+        return []
+    return [each for each in alike(name, others) if meaning_of(each, decisions) != ANOTHER_PLACE]
+
+
 def alike(name: str, others: Iterable[str]) -> list[str]:
     """Those of `others` that may be the same place, apart from the name itself.
 
@@ -62,6 +79,7 @@ def may_be_same(one: str, other: str) -> bool:
     return _has_each(short, long) or _has_each(*sorted(telling, key=len))
 
 
+@lru_cache(4096)
 def _words(name: str) -> list[str]:
     letters = unicodedata.normalize("NFKD", re.sub("['\N{RIGHT SINGLE QUOTATION MARK}]", "", name))
     plain = "".join(each for each in letters if not unicodedata.combining(each)).casefold()

@@ -8,7 +8,8 @@ import numpy as np
 
 from studies.blasting.site_model import causes
 from studies.blasting.site_model.model import LEAST_EXPONENT, Outlook, SiteModel
-from wrf.data.arrays import Floats
+from wrf.data.arrays import Bools, Floats
+from wrf.uncertainty.outliers import Gap
 
 # How much confidence the records support
 
@@ -21,6 +22,82 @@ def highest_confidence(blasts: int, has_prior: bool) -> float:
     if not has_prior:
         return 1 - 1 / (5 * blasts) if blasts >= FEWEST_WITHOUT_PRIOR else 0.0
     return 1 - 1 / max(100, 5 * blasts)
+
+
+# Slips in the sheet
+
+FAR_FROM_THE_LAW = Gap(deviations=3.2, least=np.log(3), odd_share=0.65)
+"""A row or a blast this far below the law is left out, since believing it would allow too much.
+One sound row in 1,500 lies lower. One as far above is named, but counts, since it may be true."""
+ODD_CHARGE = np.log(2.5)
+"""A charge this much over every other blast's already looks mistyped, so less of a gap will do."""
+MANY_SLIPS = 0.1
+"""A larger share of low rows is no slip of the pen. Leaving them out may have made up the law, so
+the records must bear it out with them too."""
+FEWEST_ROWS_TO_CONTRADICT = 5
+"""With this many, readings that do not fall with distance or rise with charge get no charge. The
+prior fills in what few records leave open, but must not overrule what they show."""
+
+# Time only makes an answer more cautious
+#
+# The bound is the highest of several models' (`fits.Screened`). The first ignores the order of the
+# rows, so a quiet spell earns only its weight among them. Another follows the blasts in time, so a
+# rise at one place or all counts at once. It is not fitted if the order says nothing of time. Only
+# a lasting change that the user declares gives the latest blasts a lower level of their own.
+
+SHORTEST_SPELL, FEWEST_BESIDE_A_SPELL, LONGEST_SPELL = 2, 5, 0.75
+"""In blasts, and as a share of them. A longer one is the site's norm, and the rest were loud."""
+_QUIETER, _USUAL_DRIFT = np.log(1.5), 0.1
+
+
+def sudden_quiet(shifts: Floats, errors: Floats, heavier: Floats, is_latest: Bools) -> Floats:
+    """Above 0 for a run of blasts that may be a slip. The answer is no higher than without it.
+
+    `shifts` are of their readings, with standard `errors`, and `heavier` is Student's t of their
+    charges. Charges in pounds are heavier than the rest, and so need less evidence. Real sites have
+    quiet spells that pass, so one that is over counts only if its charges are clearly heavier.
+    """
+    scores = shifts / np.hypot(errors, _USUAL_DRIFT)
+    evidence = 0.4 * heavier.clip(0, 3) - scores - np.where(is_latest, 3.0, 3.6)
+    return np.where((shifts < -_QUIETER) & (is_latest | (heavier > 2)), evidence, -np.inf)
+
+
+# Whatever a question leaves open is taken at its worst (`site_bound`)
+#
+# A place that is not named, or was never monitored, gets the worst location and new ground, since
+# neighbouring buildings differ as much as distant ones. A name that may be another's gets the worse
+# of the two. A blast whose kind is not given gets the worst kind.
+
+PARTING = 0.02
+"""The p-value under which a column of a few words is taken to part the blasts into kinds, though
+its heading does not say so. It may be known only after the shot, so it may only lower an answer:
+the bound is for its worst kind, and no lower than without it, until the user confirms it."""
+SAME_SPOT = 3.0
+"""In metres. A monitor with no name is a building's own only this near. One with another name is
+never, unless the user says so."""
+
+# The first blasts
+
+MEASURED_BEFORE_FREE_STEPS = 3
+STEP_UP = np.log(2)
+"""Until that many blasts have a measured reading, an answer is at most this much over the larger of
+a new site's answer and the largest charge fired. One quiet blast may be luck, or a dead monitor."""
+
+# Where the shot is
+
+ASTRAY = 200.0
+"""In metres. A shot that far from every recorded one is outside the records."""
+FARTHEST_FIRST_RECEPTOR = 3000.0
+"""In metres: how far a site is taken to reach, before it has records."""
+
+
+def is_nowhere_near(gap: float, nearest_receptor: float, reach: float) -> bool:
+    """Whether a shot's place may be mistyped, which would put it far from every receptor.
+
+    `gap` is from the nearest recorded shot, and ∞ if none has a place. `reach` is the farthest
+    distance on record.
+    """
+    return gap > reach if np.isfinite(gap) else nearest_receptor > 2 * reach
 
 
 # Beyond the records

@@ -33,6 +33,7 @@ from studies.blasting.limits.reading import (
 )
 from studies.blasting.limits.stated import read_stated
 from studies.blasting.limits.verdicts import EXCEEDS, UNDECIDED, StatedRows
+from studies.blasting.names import joined
 from studies.blasting.planning.answers import ShotPlan
 from studies.blasting.planning.pit import survey_pit
 from studies.blasting.planning.question import Question
@@ -44,7 +45,7 @@ from studies.blasting.search import SAFETY, Search
 from studies.blasting.site import Site
 from studies.blasting.site_bound import SiteBound
 from studies.blasting.site_model.model import SiteModel
-from studies.findings import Finding, caution, require_settled, texts
+from studies.findings import Decisions, Finding, caution, require_settled, texts
 from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
 from studies.questions.answer import Answer
 from studies.questions.given import read_given
@@ -97,6 +98,8 @@ class BlastPredictor:
     provenance: Provenance
     records: Records | None = None
     """What it was fitted on. A model of format 1 did not keep them."""
+    others: tuple[SiteModel, ...] = ()
+    """Further models, such as the one that follows time. They can only raise the bound."""
 
     @property
     def schema(self) -> Schema:
@@ -108,7 +111,13 @@ class BlastPredictor:
         """The bound that answers rest on: the model's, under the safety rules."""
         if not isinstance(self.model, SiteModel):
             return self.model
-        return SiteBound(site_of(self), (self.model,))
+        return SiteBound(site_of(self), (self.model, *self.others), self.records, self.decisions)
+
+    @property
+    def decisions(self) -> Decisions:
+        """What the user has settled."""
+        fitted_with = self.records.decisions.entries if self.records else ()
+        return Decisions(self.provenance.decisions.entries or fitted_with)
 
     @property
     def findings(self) -> list[Finding]:
@@ -722,6 +731,8 @@ class BlastPredictor:
         rows = as_inputs(X, self.schema, shot)
         if (wrong := (rows[shot] <= 0).any(axis=1)).any():
             raise InputError(f"Row {wrong.argmax() + 1}: distance and charge must be above zero.")
+        if (location := self.logs.location) and self.site:
+            rows[location] = joined(rows[location], self.site.locations, self.decisions)
         return rows
 
     def _usable(self, rows: pd.DataFrame) -> pd.DataFrame:

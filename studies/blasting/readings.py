@@ -21,6 +21,10 @@ class Logs:
     """Takes a table's columns to logarithms and back. A reading in decibels is one already."""
 
     schema: Schema
+    kinds: tuple[str, ...] = ()
+    """The inputs that tell the kind of blast. They are no part of its design."""
+    unconfirmed: tuple[str, ...] = ()
+    """Those of them that may be known only after the shot, and so may only lower an answer."""
 
     @property
     def distance(self) -> str:
@@ -61,8 +65,8 @@ class Logs:
 
     @property
     def design(self) -> list[str]:
-        """The inputs that describe the blast, beside its charge and its place."""
-        spared = {*self.schema.roles.values(), *self.schema.derived}
+        """The inputs that describe the blast, beside its charge, its kind and its place."""
+        spared = {*self.schema.roles.values(), *self.schema.derived, *self.kinds}
         return [column for column in self.schema.inputs if column not in spared]
 
     def to_metric(self, unit: str) -> tuple[Floats, float] | None:

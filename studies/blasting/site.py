@@ -6,10 +6,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from studies.blasting import policy
+from studies.blasting.chronology import order_ignored
+from studies.blasting.fits import Screened
 from studies.blasting.laws import SiteLaws
 from studies.blasting.priors import Prior
 from studies.blasting.readings import Logs
-from studies.blasting.site_model.screening import too_high
+from studies.blasting.site_model.kinds import BLANK
+from studies.findings import Finding
 from studies.records.headings import read_heading
 from studies.records.layout import mentions
 from studies.records.model import Records
@@ -18,9 +22,7 @@ from wrf.data.arrays import Bools, Floats
 from wrf.uncertainty.domain import Domain
 
 _OFTEN_EMPTY = 0.2
-_NEARLY_ALL = 0.9
 _ROUNDING = 1e-9
-_FEWEST_ROWS_TO_CONTRADICT = 5
 
 
 @dataclass(frozen=True)
@@ -48,25 +50,24 @@ class Site:
     positive: list[str] = field(default_factory=list)
     """The inputs of the design that are sizes: they have always been above zero."""
     levels: dict[str, list[str]] = field(default_factory=dict)
-    """What each text input of the design has been."""
+    """What each text input of the design, and each column of kinds, has been."""
     has_prior: bool = True
     """Whether published figures support its model. None did in format 1."""
+    findings: list[Finding] = field(default_factory=list)
+    """On the order of its blasts."""
 
     @classmethod
-    def fit(cls, given: Records, used: Bools, prior: Prior) -> Self:
-        """`used` is false for the rows that lie far below the law."""
-        records = given.take(np.flatnonzero(used))
-        logs, X = Logs(records.schema), records.X
+    def fit(cls, screened: Screened, findings: list[Finding]) -> Self:
+        """Of the rows that do not lie far below the law."""
+        records, logs, prior = order_ignored(screened.used), screened.logs, screened.prior
+        X, every, low = records.X, screened.levelled, screened.too_low
         laws, shot = SiteLaws.fit(records, prior.scaling), [logs.distance, logs.charge]
         varied = [name for name in logs.design if X[name].nunique() > 1]
-        texts, contradiction = records.schema.text_inputs, _contradiction(records, laws, prior)
-        if (
-            not contradiction
-            and len(np.unique(given.times[~used])) > 1
-            and used.mean() < _NEARLY_ALL
-        ):
-            # So many low rows are no slip of the pen: leaving them out may have made up the law.
-            contradiction = _contradiction(given, SiteLaws.fit(given, prior.scaling), prior)
+        texts = records.schema.text_inputs
+        labelled = [*(name for name in varied if name in texts), *logs.kinds]
+        contradiction = _contradiction(every.take(np.flatnonzero(~low)), prior)
+        if not contradiction and len(set(every.groups[low])) > 1 and low.mean() > policy.MANY_SLIPS:
+            contradiction = _contradiction(every, prior)
         return cls(
             logs,
             laws,
@@ -78,16 +79,17 @@ class Site:
             shot + varied,
             contradiction,
             _totals(logs, X),
-            sorted(given.lines[~used].tolist()),
-            sorted(records.lines[too_high(records, prior)].tolist()),
+            sorted(every.lines[low].tolist()),
+            sorted(every.lines[screened.too_high].tolist()),
             [name for name in varied if name not in texts and not (X[name] <= 0).any()],
-            {name: sorted(X[name].dropna().unique()) for name in varied if name in texts},
+            {name: sorted(X[name].dropna().unique()) for name in labelled},
+            findings=findings,
         )
 
     def with_usable_designs(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows, with any design blanked that is incomplete or impossible."""
         whole = rows[self.design].notna().all(axis=1)
-        whole &= ~self.unknown_values(rows).any(axis=1)
+        whole &= ~self.unknown_values(rows).drop(columns=list(self.logs.kinds)).any(axis=1)
         whole &= rows[self.logs.charge] <= self.largest_possible(rows)
         return rows.assign(**{name: rows[name].where(whole) for name in self.logs.design})
 
@@ -95,7 +97,7 @@ class Site:
         """Per input, the rows with a size below zero, or with a text that was never recorded."""
         negative = {name: rows[name] < 0 for name in self.positive}
         new = {
-            name: rows[name].notna() & ~rows[name].isin(known)
+            name: rows[name].notna() & ~rows[name].isin([*known, BLANK])
             for name, known in self.levels.items()
         }
         return pd.DataFrame(negative | new, rows.index)
@@ -113,16 +115,18 @@ class Site:
         nearer = self.nearest_scaled - (shots @ laws.scaled.terms)[:, 0]
         outside = np.maximum(past, nearer) > _ROUNDING
         outside |= self.domain.novelty(rows[[logs.distance, logs.charge]]) > 1
+        outside |= self.unknown_values(rows)[list(logs.kinds)].to_numpy(dtype=bool).any(axis=1)
         designed = rows[logs.design].notna().to_numpy(dtype=bool).any(axis=1)
         if self.design_domain and designed.any():
             outside[designed] |= self.design_domain.novelty(rows[self.domain_columns][designed]) > 1
         return outside
 
 
-def _contradiction(records: Records, laws: SiteLaws, prior: Prior) -> str | None:
+def _contradiction(records: Records, prior: Prior) -> str | None:
     """The prior fills in what few records leave open, but must not overrule what they show."""
-    if len(records) < _FEWEST_ROWS_TO_CONTRADICT:
+    if len(records) < policy.FEWEST_ROWS_TO_CONTRADICT:
         return None
+    laws = SiteLaws.fit(records, prior.scaling)
     logs, (by_distance, by_charge) = Logs(records.schema), laws.varied
     law = laws.general if by_distance and by_charge else laws.scaled
     powers = law.terms @ law.line.coefficients[1:] * [-1, 1]

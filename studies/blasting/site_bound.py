@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,10 +10,14 @@ from scipy.special import ndtri
 
 from studies.blasting import cautions, policy
 from studies.blasting.bounded import Bound
+from studies.blasting.names import unsettled
+from studies.blasting.published import Published
 from studies.blasting.site import Site
 from studies.blasting.site_model import causes
 from studies.blasting.site_model.model import Outlook, SiteModel
-from studies.findings import Finding
+from studies.findings import Decisions, Finding
+from studies.records.cells import as_text
+from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.uncertainty.gaussian.terms import Columns, take
 
@@ -20,7 +25,8 @@ _ROWS_AT_ONCE = 4000
 _PARTS = {
     "location": (causes.LOCATION, causes.GROUND),
     "path": (causes.PATH, causes.WANDER),
-    "recent blasts": (causes.DRIFT, causes.JUMP),
+    "recent blasts": (causes.DRIFT, causes.JUMP, causes.LOCAL_JUMP),
+    "kind of blast": (causes.KIND,),
     "design": (causes.DESIGN,),
 }
 
@@ -31,35 +37,78 @@ class SiteBound:
 
     site: Site
     models: tuple[SiteModel, ...]
+    """The first ignores the order of the blasts."""
+    records: Records | None
+    decisions: Decisions
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         found = [each.levels(rows, confidences) for each in self._each]
         expected, bounds = map(np.array, zip(*found, strict=True))
         risen = expected.max(axis=0) - expected[0] > policy.CLEAR_RISE
-        return np.where(risen, expected.max(axis=0), expected[0]), bounds.max(axis=0)
+        highest = np.maximum(bounds.max(axis=0), self._step_up(self._shots(rows), confidences))
+        return np.where(risen, expected.max(axis=0), expected[0]), highest
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
         bounds = [each.bound_for(row, confidence) for each in self._each]
+        bounds.append(lambda shots: self._step_up(shots, np.array([confidence]))[:, 0])
         return lambda shots: np.max([bound(shots) for bound in bounds], axis=0)
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
         distances, charges = zip(*(each.breaks(row) for each in self.models), strict=True)
-        return _distinct(distances), _distinct(charges)
+        step = self._largest_step + np.array([0, 1e-7] if self._is_starting else [])
+        return _distinct(distances), _distinct((*charges, step))
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
-        return self._governing(rows, confidence)[["law", *_PARTS, "few records", "scatter"]]
+        governing = self._governing(rows, confidence)
+        if self._is_starting:
+            step_up = self._step_up(self._shots(rows), np.array([confidence]))[:, 0]
+            governing["few records"] += np.maximum(step_up - governing["bound"], 0)
+        names = [name for name in _PARTS if name != "kind of blast" or self.site.logs.kinds]
+        return governing[["law", *names, "few records", "scatter"]]
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
         logs = self.site.logs
-        # Which place is the worst changes only slowly with the distance.
+        # Which case is the worst changes only slowly with the distance.
         alike = rows.drop(columns=[logs.charge, *logs.design, *logs.schema.derived])
         alike[logs.distance] = (2 * np.log(alike[logs.distance])).round()
         governing = self._governing(rows[~alike.duplicated()], 0.95)
-        return cautions.on_governing(self.site, governing, self.models[0].ground_hides_distance)
+        found = cautions.on_governing(self.site, governing, self.models[0].ground_hides_distance)
+        if self._is_starting and (self._shots(rows)[:, 1] > self._largest_step - 1e-3).any():
+            found.append(cautions.on_step_up())
+        return found
+
+    def worst_kinds(self, row: pd.DataFrame, confidence: float) -> str | None:
+        """The kind of blast that the bound of one row is for, in words, if the site has kinds."""
+        return self._each[0].accounts(row, confidence)["kinds"].item() or None
+
+    @cached_property
+    def _each(self) -> list["_WorstCase"]:
+        return [_WorstCase(model, self.decisions) for model in self.models]
+
+    @cached_property
+    def _is_starting(self) -> bool:
+        if self.records is None:
+            return False
+        measured = self.records.groups[self.records.censoring == 0]
+        return len(np.unique(measured)) < policy.MEASURED_BEFORE_FREE_STEPS
 
     @property
-    def _each(self) -> list["_WorstCase"]:
-        return [_WorstCase(model) for model in self.models]
+    def _largest_step(self) -> float:
+        return float(self.site.laws.most[1] + policy.STEP_UP + 1e-9)
+
+    def _step_up(self, shots: Floats, confidences: Floats) -> Floats:
+        """The bound that holds a new site to `policy.STEP_UP`; −∞ where that does not apply."""
+        if not self._is_starting:
+            return np.full((len(shots), len(confidences)), -np.inf)
+        smaller, known = shots - [0, policy.STEP_UP], self.models[0].shots
+        if self.site.logs.to_metric(known.prior.unit):
+            bounds = Published(self.site.logs, known.prior, None).bounds(smaller, confidences)
+        else:  # without units, nothing is known of a new site's level
+            bounds = known.expected(smaller)[:, None] + known.level_doubt * ndtri(confidences)
+        return np.where(shots[:, 1:] > self._largest_step + 1e-9, bounds, -np.inf)
+
+    def _shots(self, rows: pd.DataFrame) -> Floats:
+        return self.site.logs.shots(rows)
 
     def _governing(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """For each row, the account of whichever model gives the highest bound."""
@@ -70,9 +119,10 @@ class SiteBound:
 
 @dataclass(frozen=True)
 class _WorstCase:
-    """One model's bound. A row that names no location has a case for each that may be the worst."""
+    """One model's bound. A row has a case for each location and each kind that it may be."""
 
     model: SiteModel
+    decisions: Decisions
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         expected: list[Floats] = [np.empty(0)]
@@ -100,18 +150,38 @@ class _WorstCase:
         """Each row's worst case: its `bound`, the parts of that, and the facts of its place."""
         worst = []
         for owners, cases, outlook in self._in_parts(rows):
-            table = _parts(outlook, confidence).assign(label=cases["location"])
+            labels = {key: cases[key] for key in ("location", *self.model.kinds.keys.values())}
+            table = _parts(outlook, confidence).join(pd.DataFrame(labels).add_prefix("which "))
             worst.append(table.loc[table.groupby(owners)["bound"].idxmax()])
-        table, model = pd.concat(worst, ignore_index=True), self.model
-        labels, places = table["label"].to_numpy(), model.places
+        table = pd.concat(worst, ignore_index=True)
+        places = self._on_places(rows, table["which location"].to_numpy())
+        return pd.concat([table, places, self._on_kinds(rows, table)], axis=1)
+
+    def _on_places(self, rows: pd.DataFrame, labels: Ints) -> pd.DataFrame:
+        model, places = self.model, self.model.places
         names = [cautions.name_of_place(places, each) for each in (*range(len(places.names)), -1)]
-        return table.assign(
-            place=np.array(names)[labels],
-            readings=places.readings_at(labels),
-            chosen=_is_unplaced(model.columns(rows)) & bool(places.names),
-            loud_chance=np.append(model.loud_chances, 0)[labels],
-            rise_chance=model.jump_chances.sum(),
-        )
+        given, local = model.columns(rows), np.zeros(len(names))
+        local[: len(model.local_rise_chances)] = model.local_rise_chances
+        asked, is_named = model.logs.locations(rows), _is_named(model, rows)
+        facts = {
+            "place": np.array(names)[labels],
+            "readings": places.readings_at(labels),
+            "unnamed": _is_unplaced(given) & asked.isna().to_numpy() & bool(places.names),
+            "never monitored": asked.where(~is_named).to_numpy(),
+            "in place of": asked.where(is_named & (labels != given["location"])).to_numpy(),
+            "loud chance": np.append(model.loud_chances, 0)[labels],
+            "rise chance": model.jump_chances.sum(),
+            "local rise chance": local[labels],
+        }
+        return pd.DataFrame(facts)
+
+    def _on_kinds(self, rows: pd.DataFrame, worst: pd.DataFrame) -> pd.DataFrame:
+        kinds, is_open = self.model.kinds, self._open_kinds(self.model.columns(rows))
+        words, chosen = pd.Series("", worst.index), np.zeros(len(rows), dtype=bool)
+        for name, key in kinds.keys.items():
+            texts = np.array([f", {name} = {as_text(each)}" for each in kinds.names[name]])
+            words, chosen = words + texts[worst[f"which {key}"]], chosen | is_open[key]
+        return pd.DataFrame({"kinds": words.str.removeprefix(", "), "kind not given": chosen})
 
     def _in_parts(self, rows: pd.DataFrame) -> Iterator[tuple[Ints, Columns, Outlook]]:
         """The row of each case, the cases and their outlook, for a few thousand at a time."""
@@ -124,15 +194,37 @@ class _WorstCase:
     def _cases(self, rows: pd.DataFrame) -> tuple[Ints, Columns]:
         """The row of each case, in order, and the cases."""
         model, columns = self.model, self.model.columns(rows)
-        unplaced = _is_unplaced(columns)
+        owners, labels = self._locations(rows, columns)
+        cases = take(columns, owners)
+        moved = labels != cases["location"]
+        for name, values in model.places.at(labels[moved]).items():
+            cases[name][moved] = values
+        for name, key in model.kinds.keys.items():
+            is_open, count = self._open_kinds(cases)[key], len(model.kinds.names[name])
+            copies = np.repeat(np.arange(len(owners)), np.where(is_open, count, 1))
+            owners, cases = owners[copies], take(cases, copies)
+            cases[key][is_open[copies]] = np.tile(np.arange(count), is_open.sum())
+        return owners, cases
+
+    def _locations(self, rows: pd.DataFrame, columns: Columns) -> tuple[Ints, Ints]:
+        """Pairs of a row and a location: its own, and those that `policy` adds."""
+        model, own, names = self.model, columns["location"], self.model.logs.locations(rows)
+        is_new = names.notna().to_numpy() & ~_is_named(model, rows)
+        unknown = np.flatnonzero(_is_unplaced(columns) | is_new)
         anywhere = np.arange(-1, len(model.places.names))
         # With the shot's place known, any location may lie on the worst path.
-        choices = anywhere if np.isfinite(columns["shot"][unplaced]).any() else model.suspects
-        owners = np.repeat(np.arange(len(unplaced)), np.where(unplaced, len(choices), 1))
-        cases = take(columns, owners)
-        for name, values in model.places.at(np.tile(choices, unplaced.sum())).items():
-            cases[name][unplaced[owners]] = values
-        return owners, cases
+        choices = anywhere if np.isfinite(columns["shot"][unknown]).any() else model.suspects
+        pairs = [(np.arange(len(rows)), own), _every_pair(unknown, choices)]
+        for name, named in names.groupby(names.to_numpy()).indices.items():
+            alike = unsettled(str(name), model.places.names, self.decisions)
+            pairs.append(_every_pair(named, pd.Index(model.places.names).get_indexer(alike)))
+        owners, labels = np.unique(np.hstack(pairs), axis=1)
+        return owners, labels
+
+    def _open_kinds(self, columns: Columns) -> dict[str, Bools]:
+        """For each column of kinds, the rows that are answered for the worst."""
+        unconfirmed, keys = self.model.logs.unconfirmed, self.model.kinds.keys
+        return {key: (columns[key] < 0) | (name in unconfirmed) for name, key in keys.items()}
 
     def _outlook(self, cases: Columns, shots: Floats) -> Outlook:
         outlook = self.model.outlook(cases, shots)
@@ -146,6 +238,14 @@ def _parts(outlook: Outlook, confidence: float) -> pd.DataFrame:
     scatter = outlook.calibration * ndtri(confidence) * np.sqrt(outlook.forecast.scatter)
     rest = {"few records": bound - outlook.median - scatter, "scatter": scatter, "bound": bound}
     return pd.DataFrame({"law": outlook.median - sum(named.values()), **named, **rest})
+
+
+def _is_named(model: SiteModel, rows: pd.DataFrame) -> Bools:
+    return model.logs.locations(rows).isin(model.places.names).to_numpy()
+
+
+def _every_pair(rows: Ints, labels: Ints) -> tuple[Ints, Ints]:
+    return np.repeat(rows, len(labels)), np.tile(labels, len(rows))
 
 
 def _is_unplaced(columns: Columns) -> Bools:

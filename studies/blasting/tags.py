@@ -12,6 +12,7 @@ TAGS = {
     "site-model-regressor": "studies.blasting.estimators:SiteModelRegressor",
     "site-model": "studies.blasting.site_model.model:SiteModel",
     "site-model-design": "studies.blasting.site_model.design:Design",
+    "site-model-kinds": "studies.blasting.site_model.kinds:Kinds",
     "site-model-lift": "studies.blasting.site_model.lift:Lift",
     "site-model-places": "studies.blasting.site_model.places:Places",
     "site-model-shots": "studies.blasting.site_model.shots:Shots",

@@ -90,7 +90,8 @@ def with_bounds_filled(X: Floats, y: Floats, sides: Ints) -> Floats:
             break
     # Give the expected values their scatter back, in a way that leaves the line where it is.
     scatter = np.zeros(len(y))
-    scatter[rows] = np.sqrt(unseen) * (-1) ** np.arange(len(rows))
+    ranks = np.lexsort([y[rows], line[rows].round(9)]).argsort()  # whatever the rows' order
+    scatter[rows] = np.sqrt(unseen) * (-1) ** ranks
     return filled + scatter - design @ (inverse @ scatter)
 
 

@@ -1,5 +1,7 @@
 """Rows that lie so far on the harmless side of a law that they are probably mistyped."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from wrf.data.arrays import Bools, Floats, Ints
@@ -7,12 +9,22 @@ from wrf.data.arrays import Bools, Floats, Ints
 UNUSUAL = 3.0
 """In standard deviations. By chance, about one row in 400 is that far out."""
 
-_FAR = 3.2  # in standard deviations: one sound row in 1,500 lies lower
-_LEAST_GAP = np.log(3)
-_ODD_SHARE = 0.65  # of those gaps, for a row whose inputs are odd as well
 _TUKEY = 4.0
 _PRIOR_ROWS = 4
 _ROUNDS, _STEPS = 4, 5
+
+
+class Gap(NamedTuple):
+    """How far below is far. A row must pass both of the first two."""
+
+    deviations: float
+    least: float
+    """In logarithms."""
+    odd_share: float
+    """Of those two, for a row whose inputs are odd as well."""
+
+
+_FAR = Gap(3.2, np.log(3), 0.65)
 
 
 def far_below(
@@ -23,6 +35,7 @@ def far_below(
     labels: Ints,
     odd: Bools,
     scatter: float,
+    gap: Gap = _FAR,
 ) -> Bools:
     """Which rows, alone or as a whole group, lie far below a line that they cannot pull.
 
@@ -38,18 +51,21 @@ def far_below(
         Rows whose inputs already look like a slip, so that a smaller gap is evidence enough.
     scatter
         What is expected of it before any rows.
+    gap
+        How far below is far.
     """
     # Among few rows, a slip would pull even a robust line to itself, so all suspects start out.
-    low = (values < np.quantile(values, 0.5, method="higher") - _LEAST_GAP) | (odd & ~odd.all())
+    low = (values < np.quantile(values, 0.5, method="higher") - gap.least) | (odd & ~odd.all())
     low &= ~low.all()
-    shares = np.where(odd, _ODD_SHARE, 1)
+    shares = np.where(odd, gap.odd_share, 1)
     for _ in range(_ROUNDS):
         # Judged by the other rows alone, the verdicts are as if the low ones were never there.
         residuals = _residuals(slopes, doubts, values, labels, ~low, scatter)
         by_group = _by_label(residuals, groups, groups)[0]
         one_of_each = np.unique(groups[~low], return_index=True)[1]
         spreads = (_spread(residuals[~low], scatter), _spread(by_group[~low][one_of_each], scatter))
-        for_row, for_group = np.outer(np.maximum(_FAR * np.array(spreads), _LEAST_GAP), shares)
+        gaps = np.maximum(gap.deviations * np.array(spreads), gap.least)
+        for_row, for_group = np.outer(gaps, shares)
         sizes = np.bincount(groups)[groups]
         shared_slip = (by_group < -for_group) & (sizes >= np.median(sizes[~low][one_of_each]) / 2)
         found = (residuals < -for_row) | (shared_slip & (residuals < -spreads[0]))

@@ -25,7 +25,7 @@ class Allowance:
     frequency: str | None
     """At which the limit on vibration is read, in words, if that matters."""
     monitored: str
-    """`yes`; `nearby`; or `no`, and then it is allowed no more than the worst location."""
+    """`yes`, `nearby` or `no`. Unless `yes`, it is allowed no more than the worst location."""
     outside: bool
     verdict: str | None = None
     chance_of_exceeding: float | None = None

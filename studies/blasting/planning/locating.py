@@ -6,9 +6,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from studies.blasting import policy
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.frequencies import recorded_bands
-from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
+from studies.blasting.names import joined
+from studies.blasting.receptors import NEARBY, Receptors, nearest_to
 from studies.blasting.site_model.model import SiteModel
 from studies.questions.rows import as_inputs
 from wrf.data.arrays import Bools, Floats, Ints
@@ -49,17 +51,16 @@ class Located:
     @classmethod
     def of(cls, fitted: Fitted, receptors: Receptors) -> Self:
         names, spots = _places(fitted)
-        given, points = pd.Series(receptors.names, dtype=object), receptors.points
-        locations = given.where(given.isin(site_of(fitted).locations))
+        known, points = site_of(fitted).locations, receptors.points
+        given = joined(pd.Series(receptors.names, dtype=object), known, fitted.decisions)
+        locations = given.where(given.isin(known))
         named = locations.notna().to_numpy()
         _require_names_to_fit_places(fitted, receptors)
         spot_of = np.vstack([spots, [np.nan, np.nan]])
         unplaced = np.isnan(points) & np.isnan(receptors.distances)[:, None]
         points = np.where(unplaced, spot_of[pd.Index(names).get_indexer(given)], points)
         nearest, gaps = nearest_to(points, spots)
-        at_a_monitor = ~named & (gaps <= SAME_SPOT)
-        if fitted.logs.location:
-            locations[at_a_monitor] = [names[place] for place in nearest[at_a_monitor]]
+        at_a_monitor = (gaps <= policy.SAME_SPOT) & (not fitted.logs.location)
         monitored = np.select([named | at_a_monitor, gaps <= NEARBY], ["yes", "nearby"], "no")
         asked = np.where(at_a_monitor[:, None], spot_of[nearest], points)
         bands = recorded_bands(fitted.records, locations)
@@ -75,7 +76,7 @@ class Located:
         """For shots at about these places and distances. A receptor with no limit has none."""
         limited = np.array([bool(limit.clauses) for limit in self.receptors.limits])
         own: Ints = np.flatnonzero(limited)
-        unknown = np.flatnonzero(limited & (self.monitored == "no"))
+        unknown = np.flatnonzero(limited & (self.monitored != "yes"))
         rows = _rows_at(self.fitted, self.locations.to_numpy()[own], self.spots[own])
         own, rows = self._with_neighbours(own, rows)
         placed = rows.notna().any(axis=1).to_numpy() | (not _places(self.fitted)[0])
@@ -120,11 +121,16 @@ def _require_names_to_fit_places(fitted: Fitted, receptors: Receptors) -> None:
 
 
 def _places(fitted: Fitted) -> tuple[list[str], Floats]:
-    """The monitored locations, and where each is in metres."""
+    """The monitored locations, and where each was last monitored, in metres."""
     if not isinstance(fitted.model, SiteModel):
         return [], np.empty((0, 2))
     places = fitted.model.places
-    return places.names, places.spots + places.origin
+    spots = places.spots + places.origin
+    if fitted.records is not None and fitted.logs.location and np.isfinite(spots).any():
+        X = fitted.records.X.iloc[np.argsort(fitted.records.order)]
+        latest = pd.DataFrame(fitted.logs.points(X, "monitor"), X[fitted.logs.location])
+        spots = latest.groupby(level=0).last().loc[places.names].to_numpy()
+    return places.names, spots
 
 
 def _rows_at(fitted: Fitted, names: np.ndarray, spots: Floats) -> pd.DataFrame:

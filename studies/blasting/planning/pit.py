@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from studies.blasting import cautions
+from studies.blasting import cautions, policy
 from studies.blasting.fitted import site_of
 from studies.blasting.planning.locating import Located
 from studies.blasting.planning.question import Question
-from studies.blasting.planning.trials import ASTRAY, Trials, recorded_shots
+from studies.blasting.planning.trials import Trials, recorded_shots
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
 _CELLS = 24
-_MARGIN = 1.25 * ASTRAY
+_MARGIN = 1.25 * policy.ASTRAY
 _GUISES_TRIED = 12
 _NUDGE = 0.00314  # metres, so that no point of the grid lies on a receptor
 

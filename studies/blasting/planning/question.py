@@ -102,7 +102,7 @@ def _on_monitoring(side: Located) -> list[Finding]:
                 "reads high may be over its limit more often than this plan says."
             )
         ]
-    if unknown := [side.receptors.names[at] for at in np.flatnonzero(side.monitored == "no")]:
+    if unknown := [side.receptors.names[at] for at in np.flatnonzero(side.monitored != "yes")]:
         names = cautions.listed(unknown)
         text = f"Never monitored, and so allowed no more than the worst location: {names}."
         return [detail(text)]

@@ -6,7 +6,7 @@ from decimal import ROUND_FLOOR
 import numpy as np
 import pandas as pd
 
-from studies.blasting import cautions
+from studies.blasting import cautions, policy
 from studies.blasting.answers import rounded
 from studies.blasting.fitted import site_of
 from studies.blasting.limits.frequencies import frequency_used
@@ -14,10 +14,12 @@ from studies.blasting.planning.answers import Allowance, ShotPlan
 from studies.blasting.planning.chances import chances_of_exceeding
 from studies.blasting.planning.locating import Located
 from studies.blasting.planning.question import Question
-from studies.blasting.planning.trials import ASTRAY, Trials
-from studies.findings import Finding, caution, detail, require_settled
+from studies.blasting.planning.trials import Trials, recorded_shots
+from studies.blasting.receptors import nearest_to
+from studies.findings import Ambiguity, Finding, caution, detail, require_settled
 from studies.questions.amounts import in_unit_of, with_unit
 from wrf.data.arrays import Floats
+from wrf.digits import plain
 from wrf.errors import InputError
 
 _FARTHEST = 100_000.0  # metres
@@ -42,11 +44,14 @@ def plan_shot(question: Question, at: tuple[float, float] | None, charge: float 
     first = question.sides[0]
     shot = shot_in_metres(first, at)
     distances = _distances(first, shot)
+    require_settled(_on_far_shot(first, at, distances))
     sides = [_answer(question, located, shot) for located in question.sides]
     allowances = [_allowance(sides, place, float(far)) for place, far in enumerate(distances)]
     place = int(np.argmin([each.max_charge for each in allowances]))
     least = allowances[place]
     (side,) = (each for each in sides if each.quantity == least.limited_by)
+    if side.table.at[place, "unanswered"]:
+        raise InputError(f"At {least.name}, the limit is too far from the records for a charge.")
     findings = question.findings + _on_place(first, shot) + _on_answer(question, side, place)
     require_settled(findings)
     plan = ShotPlan(
@@ -92,6 +97,31 @@ def _distances(located: Located, shot: Floats) -> Floats:
     return distances
 
 
+def _on_far_shot(
+    located: Located, at: tuple[float, float] | None, distances: Floats
+) -> list[Finding]:
+    if at is None:
+        return []
+    fitted, size = located.fitted, located.fitted.logs.metres_per_distance
+    reach = np.exp(fitted.site.laws.most[0]) * size if fitted.site else None
+    (gap,) = nearest_to(shot_in_metres(located, at), recorded_shots(fitted))[1]
+    placed = distances[np.isfinite(located.points[:, 0])] * size
+    nearest = placed.min() if len(placed) else 0.0
+    place = Ambiguity("shot", ",".join(plain(each, 12) for each in at[:2]), ("as planned",))
+    if not policy.is_nowhere_near(gap, nearest, reach or policy.FARTHEST_FIRST_RECEPTOR / 2):
+        return []
+    if place.meaning(fitted.decisions):
+        return []
+    metres, what = (gap, "shot on record") if np.isfinite(gap) else (nearest, "receptor")
+    apart = with_unit(float(f"{metres / size:.3g}"), fitted.logs.distance, fitted.logs.schema)
+    return [
+        place.ask(
+            f"The shot at {place.subject} is nowhere near the site: the nearest {what} is {apart} "
+            "away. Check --at, and that the easting comes first."
+        )
+    ]
+
+
 def _answer(question: Question, located: Located, shot: Floats) -> _Side:
     guises = located.guises(shot, _distances(located, shot)[None], question.confidence)
     every = np.arange(len(guises.receptors))
@@ -106,6 +136,7 @@ def _answer(question: Question, located: Located, shot: Floats) -> _Side:
             "limit": trials.limits_at(governing, np.log(allowed / scale)),
             "outside": trials.outside(governing, np.log(allowed / scale)),
             "trial": governing,
+            "unanswered": trials.is_beyond_search(charges),
         },
         trials.receptors[governing],
     )
@@ -156,9 +187,14 @@ def _on_answer(question: Question, side: _Side, place: int) -> list[Finding]:
     fitted, trial = side.located.fitted, side.table.at[place, "trial"]
     charge = side.table.at[place, "charge"] / question.to_own_unit(side.located)
     row = side.trials.at(np.array([trial]), np.log([charge]))
-    found = fitted.findings + fitted.bound.findings(row)
+    found, name = fitted.findings, side.located.receptors.names[place]
+    if side.located.monitored[place] != "yes" and fitted.logs.location:
+        row[fitted.logs.location] = name
+    elif side.located.monitored[place] != "yes" and fitted.logs.has_places:
+        found.append(caution(cautions.on_unmonitored([name])))
+    found += fitted.bound.findings(row)
     if side.trials.astray[trial]:
-        found.append(detail(f"The shot is over {ASTRAY:g} m from any on record."))
+        found.append(detail(f"The shot is over {policy.ASTRAY:g} m from any on record."))
     return found + cautions.on_answer(site_of(fitted), charge, side.table.at[place, "outside"])
 
 

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from studies.blasting import policy
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.frequencies import PlannedLimits, largest_inside
 from studies.blasting.planning.locating import Guises, Located
@@ -13,8 +14,6 @@ from studies.blasting.receptors import nearest_to
 from studies.blasting.search import SAFETY, last_passing
 from wrf.data.arrays import Bools, Floats, Ints
 
-ASTRAY = 200.0
-"""In metres. A shot that far from every recorded one is outside the records."""
 _WIDEST = 12.0  # in logs: how far the search looks past the recorded charges
 
 
@@ -47,7 +46,7 @@ class Trials:
             limits = PlannedLimits.of(located.receptors.limits[receptor], distances[own], bands)
             inside[own], outside[own] = limits.inside, limits.outside
         gaps = nearest_to(shots, recorded_shots(fitted))[1]
-        astray = (np.isfinite(gaps) & (gaps > ASTRAY))[shot]
+        astray = (np.isfinite(gaps) & (gaps > policy.ASTRAY))[shot]
         limits = PlannedLimits(inside, outside)
         return cls(fitted, confidence, rows, receptors, distances, limits, astray)
 
@@ -91,6 +90,14 @@ class Trials:
                 left, excess = left[excess > 0], excess[excess > 0]
         return charges, governing
 
+    def is_beyond_search(self, charges: Floats) -> Bools:
+        """Whether each of `largest_charges` is only where the search gave up."""
+        return (charges <= self._breaks[0] - _WIDEST) | (charges >= self._breaks[-1] + _WIDEST)
+
+    @property
+    def _breaks(self) -> Floats:
+        return self.fitted.bound.breaks(self.at(np.zeros(1, int), np.zeros(1)))[1]
+
     def _search(self, trials: Ints) -> Floats:
         charges = self._last_under(trials, self.limits.outside[trials])
         open_ = np.flatnonzero(self.limits.inside[trials] > self.limits.outside[trials])
@@ -109,7 +116,7 @@ class Trials:
             bounds = self._bounds(trials[curves.ravel()], charges.ravel())
             return bounds.reshape(curves.shape) - levels[curves]
 
-        breaks = self.fitted.bound.breaks(self.at(trials[:1], np.zeros(1)))[1]
+        breaks = self._breaks
         charges = last_passing(excess, len(trials), breaks, 0.0)
         return charges.clip(breaks[0] - _WIDEST, breaks[-1] + _WIDEST)
 

@@ -6,6 +6,7 @@ Variances are in natural logarithms, lengths in metres, and memories in blasts.
 import numpy as np
 
 from studies.blasting.site_model.design import Design
+from studies.blasting.site_model.kinds import Kinds
 from studies.blasting.site_model.shots import Shots
 from wrf.uncertainty.gaussian.bases import (
     Basis,
@@ -24,24 +25,47 @@ from wrf.uncertainty.gaussian.terms import Columns, Term
 LEVEL, SLOPE, EXPONENT, BEND = "level", "slope", "charge exponent", "bend"
 GROUND, LOCATION, PATH, WANDER = "ground", "location", "path", "wandering path"
 DRIFT, JUMP, DESIGN, NOISE = "drift", "jump", "design", "noise"
+LOCAL_JUMP, CHANGE, KIND = "jump at a location", "lasting change", "kind of blast"
 
 LOUD_GROUND = Surprise(chance=0.1, size=0.7, spread=0.45)
 SUDDEN_RISE = Surprise(chance=0.004, size=0.7, spread=0.35, only_one=True)
 JUMP_AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 30])
 """How many blasts ago a sudden rise may have come."""
+LOCAL_RISE = Surprise(chance=0.03, size=0.7, spread=0.3, only_one=True)
+LOCAL_AGES = np.array([1, 2, 3, 4, 6, 9, 14])
+"""How many of its own readings ago one location may have begun to read higher."""
 
 _MOST_WANDERING, _MOST_BENDING = 150, 20
 _BLASTS_TO_SHOW_A_DESIGN = 60
 
 
-def terms_of(shots: Shots, design: Design, evidence: Evidence, locations: int) -> list[Term]:
+def terms_of(
+    shots: Shots, design: Design, kinds: Kinds, evidence: Evidence, locations: int
+) -> list[Term]:
+    """Those that do not depend on the order of the blasts."""
     return [
         *_law(shots),
         *_blasts(),
+        *_strata(kinds, evidence.rows),
         *_locations(shots, evidence.rows, locations),
         *_coordinates(evidence.rows),
         *_design(shots, design, evidence),
     ]
+
+
+def terms_in_time(locations: int, watched: int) -> list[Term]:
+    """The first `watched` locations may each have risen on their own."""
+    terms = [
+        Term(DRIFT, Linear("one"), 0.02, memory=300),
+        Term(JUMP, Linear("since"), 1e-4, doubt=0),
+    ]
+    if locations:
+        wandering = Labels("location", min(locations, _MOST_WANDERING))
+        terms.append(Term(WANDER, wandering, 0.015, doubt=1.5, memory=8))
+    if watched:
+        rises = Product(Labels("location", watched), Linear("since here"))
+        terms.append(Term(LOCAL_JUMP, rises, 1e-4, doubt=0))
+    return terms
 
 
 def _law(shots: Shots) -> list[Term]:
@@ -64,8 +88,6 @@ def _bend(shots: Shots, rates: list[list[float]]) -> Bend:
 
 def _blasts() -> list[Term]:
     return [
-        Term(DRIFT, Linear("one"), 0.02, memory=300),
-        Term(JUMP, Linear("since"), 1e-4, doubt=0),
         Term(NOISE, Linear("one"), 0.07, memory=0),
         Term(NOISE, Own("one"), 0.08, memory=0),
         Term(NOISE, Own("near"), 0.03, doubt=1.5, memory=0),
@@ -73,13 +95,21 @@ def _blasts() -> list[Term]:
     ]
 
 
+def _strata(kinds: Kinds, rows: Columns) -> list[Term]:
+    """Confined blasts read two or three times as high as others, and a change may be as large."""
+    terms = [
+        Term(KIND, Labels(key, len(kinds.names[name])), 0.25, doubt=0.3)
+        for name, key in kinds.keys.items()
+    ]
+    if rows["before"].size:
+        terms.append(Term(CHANGE, Linear("before"), 1.0, doubt=0))
+    return terms
+
+
 def _locations(shots: Shots, rows: Columns, count: int) -> list[Term]:
     if not count:
         return []
-    terms = [
-        Term(LOCATION, Labels("location", count), 0.05),
-        Term(WANDER, Labels("location", min(count, _MOST_WANDERING)), 0.015, doubt=1.5, memory=8),
-    ]
+    terms = [Term(LOCATION, Labels("location", count), 0.05)]
     if np.isnan(rows["shot"]).all():
         # Without coordinates, only its distance from a location tells where a shot was.
         along = Product(Labels("location", min(count, _MOST_BENDING)), _bend(shots, [[7], [0]]))

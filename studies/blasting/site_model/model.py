@@ -1,6 +1,6 @@
 """The fitted site model: what a shot is expected to read, and how far above that it may."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -8,6 +8,7 @@ import pandas as pd
 from studies.blasting.readings import Logs
 from studies.blasting.site_model import causes
 from studies.blasting.site_model.design import Design
+from studies.blasting.site_model.kinds import Kinds
 from studies.blasting.site_model.lift import Lift
 from studies.blasting.site_model.places import Places
 from studies.blasting.site_model.shots import Shots
@@ -60,6 +61,11 @@ class SiteModel:
     suspects: Ints
     """The locations to try for a row that names none."""
     lift: Lift
+    kinds: Kinds = field(default_factory=Kinds)
+    changes: int = 0
+    """How many lasting changes the user has declared."""
+    local_rise_chances: Floats = field(default_factory=lambda: np.empty(0))
+    """That each of the first locations has lately begun to read higher."""
 
     @property
     def blast_variance(self) -> float:
@@ -75,8 +81,13 @@ class SiteModel:
 
     def columns(self, rows: pd.DataFrame) -> Columns:
         """Planned rows as the terms see them, but for their distance and charge."""
-        since = np.ones((len(rows), len(self.jump_chances)))
-        return self.places.columns(rows) | self.design.columns(rows) | {"since": since}
+        times = {
+            "since": np.ones((len(rows), len(self.jump_chances))),
+            "since here": np.ones((len(rows), len(causes.LOCAL_AGES))),
+            "before": np.zeros((len(rows), self.changes)),
+        }
+        given = self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
+        return given | times
 
     def outlook(self, columns: Columns, shots: Floats) -> Outlook:
         """For the next blast."""

@@ -43,7 +43,7 @@ def test_the_loud_house_governs_and_predict_agrees(season):
         assert season.predict(rows, limit=each.limit)["verdict"].tolist() == ["pass", "fail"]
 
 
-def test_a_house_never_monitored_gets_the_worst_unless_a_monitor_is_near(season):
+def test_a_house_never_monitored_gets_the_worst_even_if_a_monitor_is_near(season):
     names = [*season.site.locations, "Elsewhere"]
     plan = season.plan(pd.DataFrame({"Name": names, "Distance (ft)": 1500, "Limit (mm/s)": 5}), AT)
     *monitored, new = (each.max_charge for each in plan.receptors)
@@ -51,8 +51,9 @@ def test_a_house_never_monitored_gets_the_worst_unless_a_monitor_is_near(season)
 
     houses = "Name,E,N,Limit\nFar,451500,5619800,3\nNear,451190,5619490,3\nAt,451155,5619480,3"
     far, near, at = season.plan(table(houses), AT).receptors
-    assert [each.monitored for each in (far, near, at)] == ["no", "nearby", "yes"]
-    assert far.max_charge < near.max_charge < at.max_charge
+    assert [each.monitored for each in (far, near, at)] == ["no", "nearby", "nearby"]
+    own = season.plan(table(houses.replace("At,", "School,")), AT).receptors[2]
+    assert own.monitored == "yes" and at.max_charge < 0.7 * own.max_charge
 
 
 def test_a_charge_passes_or_fails_with_the_chance_of_any_exceedance(season):

@@ -33,6 +33,7 @@ def allow_for(
     size, spread = surprise.size / deviation, 1 + (surprise.spread / deviation) ** 2
     covariances = np.eye(len(belief.mean))[weights] - belief.learned[weights]
     mean, variance = belief.mean[weights], covariances[:, weights].diagonal()
+    variance = np.minimum(variance, 1)  # an earlier surprise may have widened it past its prior
     # What the rows alone say of each weight, as a precision and a precision times a mean.
     precision, pull = 1 / variance - 1, mean / variance
     wide_variance = 1 / (precision + 1 / spread)

@@ -29,7 +29,7 @@ def site(name):
 @pytest.mark.parametrize(
     ("sheet", "distance", "limit", "location", "true", "warning"),
     [
-        ("clipped.csv", 150, 12.5, None, 35.8, ""),
+        ("clipped.csv", 150, 12.5, None, 35.8, None),
         ("drift.csv", 300, 10, "Cottage", 19.1, "The latest blasts read about"),
         ("fixed_monitors.csv", 150, 20, "House", 27.1, "cannot tell loud ground from"),
         ("many_houses.csv", 300, 10, "House 7", 35, "at House 7 reads about 3"),
@@ -39,13 +39,15 @@ def site(name):
 def test_the_charge_is_near_the_true_one(sheet, distance, limit, location, true, warning):
     answer = site(sheet).max_charge(distance, limit, design=location and {"location": location})
     assert 0.45 < answer.max_charge / true < 1.15
-    assert warning in " ".join(answer.notes)
+    assert warning is None or warning in " ".join(answer.notes)
 
 
-@pytest.mark.parametrize("name", [name for name in TRAPS if "60" not in name])
-def test_blasts_loaded_to_the_answer_mostly_stay_under_the_limit(name):
-    figures = trap_figures(TRAPS[name], range(15))
-    assert figures["under the limit"] > 0.92 and figures["of the true charge"] > 0.4
+@pytest.mark.parametrize("name", TRAPS)
+def test_blasts_loaded_to_the_answer_stay_under_the_limit(name):
+    has_many_houses = "60" in name
+    figures = trap_figures(TRAPS[name], range(4 if has_many_houses else 15))
+    floor = 0.9 if has_many_houses else 0.92 if "just after" in name else 0.94
+    assert figures["under the limit"] > floor and figures["of the true charge"] > 0.4
 
 
 def test_naming_no_location_never_allows_more_than_naming_one():

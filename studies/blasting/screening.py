@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from studies.blasting import policy
 from studies.blasting.priors import Prior
 from studies.blasting.readings import Logs
 from studies.blasting.site_model.places import Places
@@ -11,9 +12,6 @@ from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.uncertainty.least_squares import with_bounds_filled
 from wrf.uncertainty.outliers import far_below
-
-_FEWEST_SCREENED = 3
-_ODD_CHARGE = np.log(2.5)
 
 
 def too_low(records: Records, prior: Prior) -> Bools:
@@ -28,7 +26,7 @@ def too_high(records: Records, prior: Prior) -> Bools:
 
 def _far(records: Records, prior: Prior, sign: int) -> Bools:
     """With a sign of −1 everything is mirrored, so that "low" means high."""
-    if len(records) < _FEWEST_SCREENED:
+    if len(records) < policy.FEWEST_TO_SHOW_A_SLIP:
         return np.zeros(len(records), dtype=bool)
     logs, blasts = Logs(records.schema), records.times
     points, levels = logs.shots(records.X), logs.level(records.y)
@@ -39,14 +37,15 @@ def _far(records: Records, prior: Prior, sign: int) -> Bools:
     # A bound says that a row is low only if even the bound itself is.
     values = np.where(sides > 0, with_bounds_filled(terms, levels, records.censoring), levels)
     values = sign * (values - shots.expected(points))
-    doubts, odd = np.array([prior.b_doubt]), _towers(sign * points[:, 1], blasts)
-    low = far_below(terms, doubts, values, blasts, labels, odd, 0.7 * prior.scatter)
+    doubts, odd = np.array([prior.b_doubt]), _far_heavier(sign * points[:, 1], blasts)
+    scatter, gap = 0.7 * prior.scatter, policy.FAR_FROM_THE_LAW
+    low = far_below(terms, doubts, values, blasts, labels, odd, scatter, gap)
     # A reading over the range shares the slip of a blast whose other readings are all too low.
     others = pd.Series(low, dtype=float).where(sides <= 0).groupby(blasts).transform("min")
     return low | ((sides > 0) & (others == 1).to_numpy())
 
 
-def _towers(charges: Floats, blasts: Ints) -> Bools:
+def _far_heavier(charges: Floats, blasts: Ints) -> Bools:
     """The rows whose charge is several times that of every other blast."""
     others = charges[blasts != blasts[charges.argmax()]]
-    return charges > (others.max() if len(others) else np.inf) + _ODD_CHARGE
+    return charges > (others.max() if len(others) else np.inf) + policy.ODD_CHARGE
