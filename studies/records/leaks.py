@@ -35,8 +35,6 @@ def find_leaks(
             leaks[name] = "the target's mean or maximum over several rows"
         elif name in numeric and _predicts_too_well(values, y, causes, is_law):
             leaks[name] = TOO_CLOSE
-        elif name in numeric and is_law and _lies_within(values, y):
-            leaks[name] = _PART
         elif is_law and _classes_the_target(values, y, causes):
             leaks[name] = "the target again, in classes"
     others = {name: values for name, values in numeric.items() if not _is_copy(values, y)}
@@ -135,14 +133,6 @@ def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], is_l
         return False
     beside = min(1 - correlation(_residuals(x, known), rest) ** 2 for x in _scales(values))
     return beside <= 0.02 or (is_law and alone <= 0.05 and beside <= 0.2)
-
-
-def _lies_within(values: Floats, y: Floats) -> bool:
-    """Whether it is always a fair share of the target, as one direction of a motion is."""
-    given = np.isfinite(values) & (y > 0)
-    shares = np.abs(values[given]) / y[given]
-    is_share = len(shares) >= _FEWEST_ROWS and np.mean((shares > 0.1) & (shares <= 1)) >= 0.95
-    return bool(is_share and correlation(np.abs(values), y) > 0.7)
 
 
 def _classes_the_target(values: np.ndarray, y: Floats, causes: Sequence[Floats]) -> bool:

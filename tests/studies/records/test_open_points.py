@@ -5,11 +5,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from driving import for_use
 
-from studies import airblast, backfill, ppv
+from studies import airblast, backfill, ppv, samples
 from studies.backfill.layout import LAYOUT as LAB
 from studies.blasting.layout import LAYOUT as SITE
-from studies.findings import Decision, Decisions, at_level
+from studies.findings import Decision, Decisions, OpenPointError, at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
 from studies.records.results import read_target
@@ -259,6 +260,27 @@ def test_unknown_words_are_open_until_any_way_settles_them(make, layout, target,
     assert not points(read(table, layout, *ways))
 
 
+def largest_charge(model):
+    return model.max_charge(250, 8.2).max_charge
+
+
+def test_words_in_place_of_the_highest_readings_never_raise_the_charge():
+    table = season()
+    worded = changed(table, table[PPV].nlargest(13).index, **{PPV: "offscreen"})
+    with pytest.raises(OpenPointError, match="offscreen") as refusal:
+        largest_charge(for_use(ppv.STUDY, worded))
+    over_range = refusal.value.findings[0].ways[0]
+    settled = largest_charge(for_use(ppv.STUDY, worded, [over_range]))
+    starred = largest_charge(for_use(ppv.STUDY, SLIPS / "site" / "starred.csv"))
+    assert 24 < starred < 48  # the truth is 36 kg
+    assert settled < 48
+
+
+def test_words_in_place_of_the_weakest_cylinders_refuse_a_mix():
+    with pytest.raises(OpenPointError, match="cracked"):
+        for_use(backfill.STUDY, SLIPS / "lab" / "cracked_sulphate.csv").mixes(600, 28)
+
+
 SOUND = [
     path
     for folder in ("", "site", "lab", "foreign")
@@ -280,6 +302,13 @@ def test_sound_sheets_have_nothing_to_settle():
 def test_simulated_sheets_have_nothing_to_settle(study):
     for seed in range(5):
         assert not at_level(read(study.simulate(seed), study.layout).findings, "open", "caution")
+
+
+@pytest.mark.parametrize(
+    ("name", "layout"), [("season", SITE), ("quarry", SITE), ("lab", LAB), ("plant", LAB)]
+)
+def test_the_samples_have_nothing_to_settle(name, layout):
+    assert not points(read(Path(samples.__file__).with_name(f"simulated-{name}.csv"), layout))
 
 
 def test_real_tables_have_nothing_to_settle(shared):
