@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting import cautions, plots
-from studies.blasting.answers import Charge
+from studies.blasting.answers import Charge, as_loaded, charge_text
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.reading import Limits, read_limit
 from studies.blasting.planning.companion import how_its_bound_held
@@ -181,7 +181,7 @@ def _charge_table(
         [
             f"At a distance of {with_unit(example.distance, logs.distance, schema)}, under a limit "
             f"of {with_unit(float(plain(example.limit)), schema.target, schema)}, load at most "
-            f"{with_unit(example.max_charge, logs.charge, schema)} per delay.",
+            f"{charge_text(example.max_charge, logs)} per delay.",
             _promise("Each charge in the table", logs),
         ],
         "Charge table",
@@ -207,15 +207,14 @@ def _for_receptors(
         where = f"where the latest on record was fired (easting {at[0]:.0f}, northing {at[1]:.0f})"
     question = Question.of(predictor, receptors, 0.95, limit, frequency, None)
     plan = plan_shot(question, at, None)
-    loaded = plan_shot(question, at, plan.max_charge) if plan.max_charge > 0 else plan
+    loaded = plan_shot(question, at, as_loaded(plan.max_charge)) if plan.max_charge > 0 else plan
     other = question.sides[1].fitted if len(question.sides) > 1 else None
     in_the_basis = other.provenance.weak_spots if other else ()
     trial = ["That is unlike any shot on record, so fire it only as a monitored trial."]
     return Advice(
         _TITLE,
         [
-            f"Load at most {with_unit(plan.max_charge, logs.charge, logs.schema)} per delay, for "
-            f"a shot {where}.",
+            f"Load at most {charge_text(plan.max_charge, logs)} per delay, for a shot {where}.",
             *(trial if plan.outside else []),
             f"The limit on {plan.limited_by} at {plan.governed_by} governs.",
             _promise("Each receptor's charge", logs, *([other.logs] if other else [])),
@@ -298,5 +297,5 @@ def _example(charges: list[Charge]) -> Charge:
 def _as_cell(charge: Charge, site: Site) -> str:
     if not charge.max_charge >= _LEAST_PRACTICAL * np.exp(site.laws.least[1]):
         return _NONE
-    amount = with_unit(charge.max_charge, site.logs.charge, site.logs.schema)
+    amount = charge_text(charge.max_charge, site.logs)
     return f"{amount} *" if charge.outside else amount

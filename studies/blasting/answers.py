@@ -1,14 +1,16 @@
 """The answers to a blaster's questions, in the units of the records."""
 
 from dataclasses import dataclass
-from decimal import Context
+from decimal import ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 
 from studies.blasting.quoting import QuotedLine
+from studies.blasting.readings import Logs
 from studies.findings import Finding, HasFindings
+from studies.questions.amounts import with_unit
 
-_DIGITS = 4
+_DIGITS, _DIGITS_TO_LOAD = 4, 2
 
 
 @dataclass(frozen=True)
@@ -53,3 +55,17 @@ def rounded(value: float, rounding: str) -> float:
     if not 0 < value < np.inf:
         return np.nan
     return float(Context(_DIGITS, rounding).create_decimal_from_float(value))
+
+
+def as_loaded(charge: float) -> float:
+    """An allowed charge as people read it: rounded down to two significant digits.
+
+    >>> as_loaded(54.99), as_loaded(1290), as_loaded(0.29)
+    (54.0, 1200.0, 0.29)
+    """
+    return float(Context(_DIGITS_TO_LOAD, ROUND_FLOOR).create_decimal(Decimal(str(charge))))
+
+
+def charge_text(charge: float, logs: Logs) -> str:
+    """The same, with its unit."""
+    return with_unit(as_loaded(charge), logs.charge, logs.schema)

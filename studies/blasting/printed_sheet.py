@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 
 from studies.blasting.cautions import on_units
 from studies.blasting.readings import Logs
+from studies.report.rendering import for_readers
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Floats
 from wrf.plots.style import INK, PALETTE, new_figure, shorten
@@ -42,7 +43,7 @@ def new_sheet(
         "Printed": date.today().isoformat(),
     }
     # Under the figure, which makes room for them, however many there are.
-    warnings = " ".join([*provenance.warnings, *on_units(logs)])
+    warnings = " ".join(for_readers([*provenance.warnings, *on_units(logs)]))
     footer = [
         f"Study: {provenance.title}",
         *textwrap.wrap(warnings, _FOOTER_LETTERS, break_on_hyphens=False),

@@ -6,7 +6,7 @@ from dataclasses import asdict
 import numpy as np
 import pandas as pd
 
-from studies.blasting.answers import Charge, SafeDistance
+from studies.blasting.answers import Charge, SafeDistance, as_loaded
 from studies.blasting.readings import Logs
 from studies.cli.asking import Answerer
 from studies.cli.output import print_table
@@ -53,6 +53,8 @@ def print_as_table(
     schema, table, shown = logs.schema, pd.DataFrame(map(vars, answers)), pd.DataFrame()
     for key in table.columns.intersection(list(_columns(schema))):
         unit = schema.units.get(_columns(schema)[key])
+        if key.endswith("_charge"):
+            table[key] = table[key].map(as_loaded)
         # As text, so that no later rounding can raise a charge or shorten a distance.
         shown[key.replace("_", " ") + (f" ({unit})" if unit else "")] = [
             "none" if _is_nan(value) else plain(value, 4 if key == "limit" else 10)

@@ -6,7 +6,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
-from studies.blasting.answers import Charge
+from studies.blasting.answers import Charge, as_loaded
 from studies.blasting.limits.frequencies import frequency_used
 from studies.blasting.limits.limit import Limit
 from studies.blasting.printed_sheet import new_sheet, round_numbers
@@ -87,7 +87,7 @@ def _mark(axes: Axes, distances: Floats, charges: Floats, marked: np.ndarray) ->
     axes.plot(distances[marked], charges[marked], "o", color=PALETTE[0])
     for place in marked[:: 1 + len(marked) // _MOST_LABELLED]:
         point, box = (distances[place], charges[place]), {"color": "white", "pad": 1}
-        text = plain(charges[place])
+        text = plain(as_loaded(charges[place]))
         axes.annotate(text, point, (-4, 8), textcoords="offset points", ha="right", bbox=box)
 
 

@@ -18,7 +18,7 @@ from wrf.tables import write_csv
 EVIDENCE = "The evidence"
 # A user's text is escaped, so it can never hold these.
 _EVIDENCE_BEGINS, _EVIDENCE_ENDS = "<!-- evidence -->", "<!-- /evidence -->"
-_TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|`|python -m|site\.toml")
+_TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|`|python -m|site\.toml|MLflow")
 
 
 def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, bytes]) -> str:

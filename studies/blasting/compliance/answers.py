@@ -155,7 +155,7 @@ class Compliance(HasFindings):
             found.append(f"The sheet has no readings of {self.other_quantity}.")
         for words, name in (("Only at times", "seldom_monitored"), ("Never", "never_monitored")):
             if places := [*dict.fromkeys(p for part in self.parts for p in getattr(part, name))]:
-                found.append(f"{words} monitored: {', '.join(places)}.")
+                found.append(f"{words} monitored: {'; '.join(places)}.")
         return list(dict.fromkeys(found))
 
     @property
@@ -212,10 +212,11 @@ class Compliance(HasFindings):
             outcome = "Not measured" if why in (NO_READING, NOT_TRIGGERED) else "Not judged"
             cause = "" if why == NO_READING else f", as {why}"
             found.append(f"{outcome}: {where}{cause}.")
-        for receptor, own in self.missed.groupby("receptor", sort=False):
-            blasts = listed(own["blast"].fillna(own["date"]).fillna("undated").tolist())
-            count = f"{len(own):,} of {len(self.blasts):,} blasts"
-            found.append(f"Not measured: {receptor}, at {count} ({blasts}).")
+        missed = self.missed.assign(name=lambda each: each["blast"].fillna(each["date"]))
+        names = missed["name"].fillna("undated").groupby(missed["receptor"], sort=False)
+        if len(missed):
+            each = (f"{receptor} (at {listed(own.tolist())})" for receptor, own in names)
+            found.append(f"Not measured: {'; '.join(each)}.")
         shown = set(self.undecided["line"])
         for point in at_level(self.own_findings, "open"):
             if not shown.intersection(point.lines):

@@ -241,7 +241,9 @@ def _on_same_rows(question: _Question) -> list[Finding]:
 
 
 def _concerns(finding: Finding, outside: set[int]) -> bool:
-    """One about a whole column does, whichever lines showed it."""
+    """Whether it bears on the period. One about a whole column does, whichever lines showed it."""
+    if finding.level == "detail":  # its counts must be of the period alone
+        return outside.isdisjoint(finding.lines)
     about_a_column = any(way.topic == "column" for way in finding.ways)
     return about_a_column or not finding.lines or not outside.issuperset(finding.lines)
 

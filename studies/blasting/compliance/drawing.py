@@ -49,7 +49,7 @@ def _chart(readings: pd.DataFrame, limit: Limit, logs: Logs) -> Figure:
         axes.plot(along, curve, color="black", label=None if place else "limit")
     _draw_readings(axes, readings[readings[key] > 0], key)
     if left_off := int((~(readings[key] > 0)).sum()):
-        label += f". Not drawn, for want of one: {left_off}"
+        label += f"; {left_off} with none are not drawn"
     axes.set(xscale="log", xlabel=label, ylabel=logs.schema.label(logs.schema.target))
     axes.set_yscale("linear" if logs.in_decibels else "log")
     figure.legend(frameon=False, fontsize=8, loc="lower center", ncols=3)

@@ -5,12 +5,13 @@ import pandas as pd
 from studies.blasting.compliance.answers import Compliance
 from studies.blasting.compliance.tables import by_receptor, tables_of
 from studies.cli.asking import Answerer
+from studies.cli.output import wrapped
 
 
 def print_check(answerer: Answerer, found: Compliance, as_json: bool) -> None:
     if not as_json:
         tables = tables_of(found) | {"By month and receptor": by_receptor(found)}
-        answerer.print_check(found.summary, tables)
+        answerer.print_check([wrapped(text) for text in found.summary], tables)
         return
     answer: dict[str, object] = {"status": found.status, "summary": found.summary}
     answer |= {"checked": found.source, **_as_json(found)}

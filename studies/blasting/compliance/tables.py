@@ -59,7 +59,7 @@ def by_blast(found: Compliance) -> pd.DataFrame:
     is_whole = blank.groupby(["group", "receptor"])["line"].transform("size") >= len(found.parts)
     lacking = blank["receptor"].where(is_whole, blank["receptor"] + " (" + blank["quantity"] + ")")
     missed = pd.concat([*(part.absent for part in found.parts), blank.assign(receptor=lacking)])
-    names = missed.groupby("group")["receptor"].agg(lambda each: ", ".join(dict.fromkeys(each)))
+    names = missed.groupby("group")["receptor"].agg(lambda each: "; ".join(dict.fromkeys(each)))
     table = found.blasts[["date", "blast"]].assign(result=COMPLIES, missed=names)
     unsure = [*missed["group"], *rows["group"][rows["why"] != ""]]
     table.loc[~table.index.isin(rows["group"][rows["status"] == COMPLIES]), "result"] = "no limit"
@@ -67,6 +67,20 @@ def by_blast(found: Compliance) -> pd.DataFrame:
     table.loc[table.index.isin(rows["group"][rows["status"] == EXCEEDS]), "result"] = EXCEEDS
     table["missed"] = table["missed"].astype(object).fillna("none")
     return table.dropna(axis=1, how="all").rename(columns={"missed": "readings missed"})
+
+
+def every_reading(found: Compliance) -> pd.DataFrame:
+    """A row of the sheet has its vibration and its airblast side by side, and the worse status."""
+    table = listing(found.readings, found.logs).assign(status=found.readings["status"])
+    if other := found.companion:
+        keys = ["line", "receptor"]
+        theirs = listing(other.readings, other.logs, (*keys, "reading", "limit"))
+        theirs = theirs.assign(other=other.readings["status"])
+        table = table.merge(theirs, "outer", keys, suffixes=("", f", {other.logs.quantity}"))
+        statuses = table.pop("status"), table.pop("other")
+        is_worse = statuses[1].isin([EXCEEDS, UNDECIDED]) & (statuses[0] != EXCEEDS)
+        table["status"] = statuses[0].mask(is_worse | statuses[0].isna(), statuses[1])
+    return table
 
 
 def listing(

@@ -1,4 +1,4 @@
-"""The map of the allowed charge."""
+"""Maps: of the allowed charge over the pit, and of one shot among its receptors."""
 
 import numpy as np
 from matplotlib import colormaps
@@ -8,13 +8,13 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
+from studies.blasting.answers import charge_text
 from studies.blasting.planning.answers import ShotPlan
 from studies.blasting.planning.pit import Pit
 from studies.blasting.planning.question import Question
 from studies.blasting.printed_sheet import new_sheet, round_numbers
-from studies.questions.amounts import with_unit
 from wrf.data.arrays import Floats
-from wrf.plots.style import INK, PALETTE, shorten
+from wrf.plots.style import INK, PALETTE, new_figure, shorten
 
 _MOST_NAMED, _MOST_LEVELS, _WIDEST_RANGE = 15, 14, 100
 _UNDER_THE_SCALE = "#f2c4b0"
@@ -66,6 +66,33 @@ def draw_map(
     return figure
 
 
+def draw_shot(shot: Floats, points: Floats, listed: int, past: Floats, unit: str | None) -> Figure:
+    """`points` are the receptors, the strictest first, of which `listed` have a number."""
+    figure, axes = new_figure(size=(3.9, 3.6))
+    reach = _REACH * np.nanmax(np.abs(np.vstack([points[:listed], shot + 1]) - shot))
+    past, others = (
+        each[np.abs(each - shot).max(axis=1) < reach] for each in (past, points[listed:])
+    )
+    if len(past):
+        axes.plot(*past.T, ".", color=PALETTE[7], markersize=3, label="past shots")
+    if len(others):
+        axes.plot(*others.T, "o", mfc="white", mec=INK, markersize=5, label="other receptors")
+    axes.plot(*np.transpose([shot, points[0]]), "--", color=PALETTE[3], linewidth=1)
+    for number, point in reversed(list(enumerate(points[:listed], 1))):
+        if np.isfinite(point).all():
+            colour = PALETTE[3] if number == 1 else PALETTE[0]
+            axes.plot(*point, "o", color=colour, mec="white", markersize=14, zorder=30 - number)
+            style = {"color": "white", "size": 8, "weight": "bold", "zorder": 30.5 - number}
+            axes.text(*point, str(number), ha="center", va="center_baseline", **style)
+    axes.plot(*shot, "*", color=PALETTE[1], mec="black", ms=14, zorder=31, label="this shot")
+    _draw_frame(axes, unit)
+    axes.set(xticks=[], yticks=[], xlabel="", ylabel="")
+    axes.spines[:].set_visible(True)
+    axes.text(0.98, 0.97, "↑ N", transform=axes.transAxes, ha="right", va="top")
+    figure.legend(loc="lower center", ncols=3, frameon=False, fontsize=8, columnspacing=0.8)
+    return figure
+
+
 def _facts(question: Question, plan: ShotPlan | None, left_off: int) -> dict[str, str]:
     logs, count = question.sides[0].fitted.logs, len(question.sides[0].points)
     facts = {
@@ -76,11 +103,11 @@ def _facts(question: Question, plan: ShotPlan | None, left_off: int) -> dict[str
         facts[f"Limits on {side.fitted.logs.quantity}"] = ", ".join(names)
     facts["Confidence"] = f"{question.confidence * 100:g}% at each receptor"
     if plan:
-        charge = with_unit(plan.max_charge, logs.charge, logs.schema)
+        charge = charge_text(plan.max_charge, logs)
         facts["This shot"] = f"{charge} per delay, governed by {plan.governed_by}"
     facts["To read it"] = (
         "Take a band's lower number. Pink is less than any on the scale. Confirm each shot with "
-        "the plan command."
+        "a shot sheet."
     )
     return facts
 
@@ -119,6 +146,4 @@ def _draw_frame(axes: Axes, unit: str | None) -> None:
     left, bottom = west + 0.04 * (east - west), south + 0.03 * (north - south)
     axes.plot([left, left + length], [bottom] * 2, color="black", lw=3, scalex=False, scaley=False)
     text = f"{length:g} {unit or ''}"
-    axes.annotate(
-        text, (left + length / 2, bottom), (0, 5), textcoords="offset points", ha="center"
-    )
+    axes.annotate(text, (left, bottom), (0, 5), textcoords="offset points")

@@ -9,6 +9,7 @@ from matplotlib.text import Text
 from scipy import stats
 
 from benchmarks.site_model.known_site import KnownSite
+from studies.blasting.answers import as_loaded
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 from studies.report.advising import advice_of
@@ -26,7 +27,7 @@ def test_the_example_charges_are_the_commands(predictor):
     advice = advice_of(STUDY, predictor)
     row = advice.table.iloc[3]
     allowed = predictor.max_charge(row.iloc[0], row.index[1].removeprefix("limit "))
-    assert float(row.iloc[1].split()[0]) == allowed.max_charge
+    assert float(row.iloc[1].split()[0]) == as_loaded(allowed.max_charge)
     assert row.iloc[1].endswith("*") == allowed.outside
     assert "only examples" in advice.answer[0]
 
@@ -92,7 +93,7 @@ def test_receptors_are_planned_at_the_latest_shot_unless_another_is_given(season
             advice_of(STUDY, season, receptors=receptors, at=given),
             season.plan(receptors, at),
         )
-        assert f"at most {plan.max_charge:g} kg" in advice.answer[0]
+        assert f"at most {as_loaded(plan.max_charge):g} kg" in advice.answer[0]
         assert f"easting {at[0]:.0f}, northing {at[1]:.0f}" in advice.answer[0]
         assert advice.table["receptor"].iloc[0] == plan.governed_by
 
@@ -101,7 +102,7 @@ def test_each_monitored_location_has_its_own_charges_overleaf(season):
     advice = advice_of(STUDY, season, limit=5)
     (table,) = advice.detail.tables.values()
     allowed = season.max_charge(table.iat[4, 0], 5, design={"location": "Hill Farm"}).max_charge
-    assert table.at[4, "Hill Farm"].startswith(f"{allowed:g} kg")
+    assert table.at[4, "Hill Farm"].startswith(f"{as_loaded(allowed):g} kg")
 
 
 def test_a_charge_of_a_few_milligrams_is_shown_as_none(predictor):

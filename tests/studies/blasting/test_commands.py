@@ -10,6 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import studies
+from studies.blasting.answers import as_loaded
 from studies.cli.main import command_line
 from studies.ppv import STUDY
 
@@ -46,8 +47,8 @@ def test_several_distances_give_a_table_and_a_chart(home, tmp_path):
     result = ask(home, "charge", "--distance", "200,400", "--limit", 5, "--chart", chart)
     near, far = studies.load(STUDY, home).charge_table([200, 400], 5)["max_charge"]
     assert [line.split()[2] for line in result.stdout.splitlines()[3:5]] == [
-        f"{near:g}",
-        f"{far:g}",
+        f"{as_loaded(near):g}",
+        f"{as_loaded(far):g}",
     ]
     assert chart.read_bytes().startswith(b"%PDF")
 

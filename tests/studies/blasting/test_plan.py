@@ -8,6 +8,7 @@ from driving import SITE, answer, call, keep_in
 
 from benchmarks.week import directions
 from studies import airblast, ppv
+from studies.blasting.answers import as_loaded
 from studies.blasting.planning.chances import chance_of_any
 from studies.blasting.planning.companion import find_companion
 from studies.blasting.planning.pit import survey_pit
@@ -103,7 +104,9 @@ def test_a_report_gives_the_evidence_for_airblast_if_that_is_limited(season, air
 
 def test_a_report_gives_the_chance_of_any_exceedance_if_several_limits_are_near(season):
     houses = table("Name,Distance (m),Limit (mm/s)\nMill,400,5\nBarn,400,5\nInn,400,5")
-    chance = season.plan(houses, charge=season.plan(houses).max_charge).chance_of_exceeding
+    chance = season.plan(
+        houses, charge=as_loaded(season.plan(houses).max_charge)
+    ).chance_of_exceeding
     assert 0.08 < chance < 1 - 0.95**3
     assert advice_of(ppv.STUDY, season, receptors=houses).answer[-1].endswith(f"{chance:.0%}.")
     assert "at least one" not in advice_of(ppv.STUDY, season, receptors=houses[:1]).answer[-1]
@@ -154,7 +157,7 @@ def test_the_command_prints_the_plan_and_draws_the_map(finished, tmp_path):
     assert (found["governed_by"], found["study"]) == ("A", finished[1]["study"])
     assert [(r["distance"], r["limit"]) for r in found["receptors"]] == [(400, 6), (500, 20)]
     printed = call(*words, "--map", drawn, "--site", "North Pit").stdout
-    assert printed.startswith(f"{found['max_charge']:g} kg per delay, governed by A")
+    assert printed.startswith(f"Load at most {as_loaded(found['max_charge']):g} kg per delay.")
     assert all(text in drawn.read_text() for text in ("North Pit", "outside the records"))
 
 
@@ -169,8 +172,7 @@ def test_a_house_that_looks_like_a_comment_is_not_passed_over(season, tmp_path):
     names = ["A", "B", "C", "D", "#3 Mill Lane"]
     path = tmp_path / "houses.csv"
     pd.DataFrame({"Name": names, "Distance": 300, "Limit": 5}).to_csv(path, index=False)
-    with pytest.raises(InputError, match="#3 Mill Lane"):
-        season.plan(path)
+    assert [each.name for each in season.plan(path).receptors] == names
 
 
 def test_a_house_near_the_loud_one_is_allowed_no_more_than_it_would_be(season):

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from driving import CLEAN, answer, call, first_page_of
 
+from studies.blasting.answers import as_loaded
 from studies.blasting.estimators import SiteModelRegressor
 from studies.report.rendering import evidence_in
 
@@ -22,7 +23,7 @@ def test_the_first_page_is_for_the_users_limit_and_the_rest_is_as_it_was(home, m
 
     allowed = answer("charge", "--distance", 400, "--limit", 12.7, "--home", home)["max_charge"]
     text = first_page_of(page)
-    assert f" 400 12.7 mm/s {allowed:g} kg" in text and "examples" not in text
+    assert f" 400 12.7 mm/s {as_loaded(allowed):g} kg" in text and "examples" not in text
     for words in (
         "<b>North</b> Pit",
         CLEAN.name,

@@ -215,6 +215,7 @@ def test_the_monthly_page_needs_no_study_and_shows_no_option(tmp_path):
     text = re.sub(r"<style>.*?</style>|<[^>]*>", " ", page.read_text(), flags=re.S)
     assert "Blast vibration and airblast" in text and "2026-03-31: 9." in text
     assert not re.search(r"--[a-z]|python|site\.toml", text)
+    assert "36" not in text.partition("How this was checked")[2].partition("Checked by")[0]
     assert call(*words).stdout.startswith("The limits are not met.")
 
 

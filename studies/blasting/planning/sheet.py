@@ -1,0 +1,72 @@
+"""The shot sheet: a plan on one page of A4, for the shotfirer to sign."""
+
+from datetime import date
+
+import numpy as np
+
+from studies.blasting.fitted import Fitted
+from studies.blasting.planning.answers import ShotPlan
+from studies.blasting.planning.drawing import draw_shot
+from studies.blasting.planning.tables import brief_table, strictest_first, verdict_of
+from studies.blasting.planning.trials import recorded_shots
+from studies.blasting.receptors import Receptors
+from studies.findings import at_level, texts
+from studies.report.rendering import for_readers, render
+from wrf.digits import plain
+from wrf.plots.style import png, shorten
+
+# What the page holds beside its map, in lines of the widest of the usual fonts.
+_LINES, _LETTERS, _ROW_HEIGHT = 31, 100, 1.3
+_FEWEST_ROWS, _LONGEST_NAME = 3, 48
+
+
+def shot_sheet(
+    fitted: Fitted,
+    plan: ShotPlan,
+    receptors: Receptors,
+    at: tuple[float, ...] | None,
+    site: str | None,
+) -> str:
+    """The page as HTML. Its table of receptors gives way before any caution does."""
+    logs, provenance = fitted.logs, plan.provenance
+    title = f"Shot sheet: {site or provenance.source}"
+    verdict = verdict_of(plan, logs)
+    cautions = for_readers(texts(at_level([*provenance.findings, *plan.findings], "caution")))
+    lines = sum(1 + len(text) // _LETTERS for text in (*verdict, *cautions, 2 * title))
+    table, rest = brief_table(plan, logs, max(int((_LINES - lines) / _ROW_HEIGHT), _FEWEST_ROWS))
+    table["receptor"] = [shorten(name, _LONGEST_NAME) for name in table["receptor"]]
+    picture = None
+    if at is not None and np.isfinite(receptors.points).any():
+        order = [receptors.names.index(each.name) for each in strictest_first(plan)]
+        size = receptors.metres_per_unit
+        points, shots = receptors.points[order, :2] / size, recorded_shots(fitted)[:, :2] / size
+        picture = png(draw_shot(np.array(at[:2]), points, len(table), shots, receptors.grid_unit))
+        table.insert(0, "no.", range(1, len(table) + 1))
+    return render(
+        "shot.html.jinja",
+        "studies.blasting",
+        title=title,
+        outcome=plan.verdict or "",
+        verdict=verdict,
+        facts=_facts(plan, at, receptors.grid_unit),
+        picture=picture,
+        cautions=cautions,
+        table=table,
+        rest=rest,
+        today=date.today().isoformat(),
+    )
+
+
+def _facts(plan: ShotPlan, at: tuple[float, ...] | None, unit: str | None) -> dict[str, str]:
+    governing = strictest_first(plan)[0]
+    axes = zip(("easting", "northing", "level"), at or (), strict=False)
+    place = ", ".join(f"{axis} {plain(value, 10)} {unit or ''}".strip() for axis, value in axes)
+    limit = governing.limits[plan.limited_by]
+    if governing.frequency and plan.limited_by == "vibration":
+        limit += f", at {governing.frequency}"
+    return {
+        "Shot": place or "at the distances in the table",
+        "Governing limit": limit,
+        "Confidence": f"{plan.confidence * 100:g}% of readings should stay under each limit",
+        "Study": plan.provenance.title,
+    }
