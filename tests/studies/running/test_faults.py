@@ -198,7 +198,7 @@ def test_a_damaged_file_is_named_and_the_same_command_mends_it(home, file):
 def test_names_that_cannot_be_stored_are_refused_first(tmp_path, monkeypatch, flags, cause):
     monkeypatch.chdir(tmp_path)
     shutil.copy(CLEAN, "caf\udce9.csv")
-    result = call(*STUDY, *flags)
+    result = call(*(QUICK if "--data" in flags else STUDY), *flags)
     assert result.exit_code == 2 and cause in result.stderr
     assert len(list(tmp_path.iterdir())) == 1
 

@@ -133,7 +133,7 @@ def test_an_edited_file_never_continues_the_old_study(finished, home, tmp_path):
 
     # Restored, the file finds its study finished, and that one answers again.
     edited.write_text(CLEAN.read_text())
-    assert answer(*charge)["stale"] is True
+    assert answer(*charge)["refitted"] is True
     answer("--data", edited, *QUICK, "--home", home)
     assert (answer(*charge)["study"], answer(*charge)["stale"]) == (finished[1]["study"], False)
 

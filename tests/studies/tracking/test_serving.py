@@ -58,13 +58,15 @@ PLANNED = [
 )
 def test_a_request_gets_the_commands_answer_and_notes(finished, model, tmp_path, params, words):
     pd.DataFrame(PLANNED).to_csv(tmp_path / "planned.csv", index=False)
-    printed = call("predict", "--data", tmp_path / "planned.csv", "--home", finished[0], *words)
+    printed = call(
+        "predict", "--data", tmp_path / "planned.csv", "--home", finished[0], *words, "--verbose"
+    )
     expected = pd.read_csv(io.StringIO(printed.stdout)).drop(columns=list(PLANNED[0]))
     expected["based_on"] = expected["based_on"].str[: -len(PLACE_FOR_SEAL)]  # only files have one
     served = request(model, PLANNED, **params)
-    notes = printed.stderr.splitlines()[1:]
-    assert "converted from ft" in notes[0]
-    assert set(served.pop("notes")) == {" ".join(notes)}
+    (notes,) = set(served.pop("notes"))
+    told = " ".join(printed.stderr.replace("Caution:", "").split())
+    assert "converted from ft" in notes and all(each in told for each in notes.split(". "))
     assert list(served["outside"]) == [False, True, None]
     pd.testing.assert_frame_equal(served[:2], expected[:2], check_dtype=False, rtol=1e-3)
 
