@@ -5,15 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
+from studies.backfill.layout import BINDER_PARTS
 from studies.records.headings import plain_words
 from studies.records.layout import mentions
 from studies.records.model import Schema
 from studies.records.roles import quoted
 
-_PARTS = (
-    r"cement|opc|slag|ggbf?s|bfs|(fly ?)?ash|pfa|lime|gypsum|silica fume|metakaolin|pozzolan\w*"
-    r"|escoria|laitier|huttensand|cenizas?|cinzas?|cendres?|flugasche|矿渣|矿粉|粉煤灰"
-)
 _NO_AMOUNT = r"grade|type|class|strength|fineness|blaine|water|w|price|cost|density|tailings?"
 _OF_THE_BINDER = r"binder|replace\w*|substitut\w*|blend|share|fraction"
 _ALL_THE_BINDER = r"binder|liant|aglomerante|total"
@@ -63,7 +60,7 @@ def find_blend(X: pd.DataFrame, schema: Schema) -> Blend:
         name
         for name in schema.inputs
         if name not in (*schema.text_inputs, *schema.roles.values())
-        if mentions(plain_words(name), _PARTS) and not mentions(plain_words(name), _NO_AMOUNT)
+        if mentions(plain_words(name), BINDER_PARTS) and not mentions(plain_words(name), _NO_AMOUNT)
     ]
     is_cement = not mentions(words, f"{_ALL_THE_BINDER}|ratio|tailings?|ctr|tcr|c t|t c")
     alike = [name for name in parts if schema.units.get(name) == unit]

@@ -10,6 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
+from studies.backfill.layout import SPECIMEN_TYPE
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import mentions
 from studies.records.model import Records, Schema
@@ -37,7 +38,8 @@ class Programme:
     strengths: Floats
     """Each row's mean measured strength."""
     tailings: list[str]
-    """The columns that tell one tailings from another, if the table pools several."""
+    """The columns that tell one tailings from another, if the table pools several, and likewise
+    the type of specimen. Neither is the user's to choose."""
     counts: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     unset: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     """Each row's specimens, and how many of them never set. Format 1 kept neither."""
@@ -102,8 +104,9 @@ class Programme:
         pooled = table.loc[chosen, self.tailings].drop_duplicates()
         if self.tailings and len(pooled) > 1:
             key = pooled.nunique().idxmax()
+            what = "types of specimen" if self.tailings == [SPECIMEN_TYPE] else "tailings"
             raise InputError(
-                f"The records pool {len(pooled)} tailings, told apart by "
+                f"The records pool {len(pooled)} {what}, told apart by "
                 f"{', '.join(self.tailings)}. Say which is yours with --set '{key}=VALUE', "
                 f"from: {listing(pooled[key])}."
             )
@@ -159,6 +162,7 @@ def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
         column
         for column in candidates
         if _PROPERTY_OF_TAILINGS.match(column)
+        or column == SPECIMEN_TYPE
         or (column in schema.text_inputs and _NAMES_A_MATERIAL.search(column.replace("_", " ")))
     }
     counts = tested[candidates].nunique(dropna=False)

@@ -23,7 +23,7 @@ from studies.records.words import is_flag, sense_of
 from wrf.tables.table import Column, Table
 
 MEASURED = "measured with the target, so not known beforehand"
-CONSTANT = "never varies"
+CONSTANT, MOSTLY_EMPTY, REMARK = "never varies", "mostly empty", "remarks"
 
 _VERDICTS = r"^(pass(ed)?|fail(ed)?|(not? ?|n)?ok|(non ?)?(complian\w+|conform\w*)|exceed\w*)$"
 _IDENTIFIER = (
@@ -89,10 +89,10 @@ def _why_not(column: Column, layout: Layout) -> str | None:
         (mentions(heading.words, _IDENTIFIER) or names(layout.group), "an identifier"),
         (names(*places) and not is_category(column), "an identifier"),
         (numeric and not is_quantity and _counts_rows(values.to_numpy()), "a row number"),
-        (not numeric and (mentions(heading.words, REMARKS) or holds_signs(column)), "remarks"),
+        (not numeric and (mentions(heading.words, REMARKS) or holds_signs(column)), REMARK),
         (not numeric and _holds_verdicts(values), "a verdict on the result"),
         (numeric and rival, "another column has its role"),
-        (5 * len(values) < len(column.cells), "mostly empty"),
+        (5 * len(values) < len(column.cells), MOSTLY_EMPTY),
         (values.nunique() < 2, CONSTANT),
         (not numeric and not is_category(column), "text with too many different values"),
     )

@@ -29,7 +29,7 @@ from studies.records.roles import (
     quoted,
     with_partners,
 )
-from studies.records.rules import Results, Sheet
+from studies.records.rules import Chosen, Results, Sheet
 from studies.records.selection import select_inputs
 from studies.records.split_column import (
     MARKS_THE_SPLIT,
@@ -133,6 +133,8 @@ def read_records(
         test_lines = np.unique(table.lines[test])
         findings += parting_note(table, marking, test, grouping, layout.group.label)
     findings += [*_doubts(table, X, schema), *selection.on_groups, *order.findings]
+    unused = {name: reason for name, reason in unused.items() if name not in names}
+    findings += layout.rules().review(Chosen(usable.sheet, results, X, grouping, unused))
     # A line of several results is still used when one of them is not.
     lines = set(table.lines.tolist())
     cells += [entry for entry in usable.left_out if entry.line in lines]
@@ -146,7 +148,7 @@ def read_records(
         source=table.name,
         left_out=[entry for entry in usable.left_out if entry.line not in lines],
         cells_left_out=sorted(cells, key=lambda cell: cell.line),
-        unused={name: reason for name, reason in unused.items() if name not in names},
+        unused=unused,
         findings=findings,
         censoring=results.censoring,
         test_lines=test_lines,

@@ -10,6 +10,7 @@ from studies.findings import NONE_SETTLED, Decisions, Finding
 
 if TYPE_CHECKING:
     import numpy as np
+    import pandas as pd
 
     from studies.records.dates import Dates
     from wrf.data.arrays import Floats, Ints
@@ -94,6 +95,18 @@ class Unfolded:
     findings: list[Finding] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class Chosen:
+    """The usable rows, with the inputs that were chosen and the columns that were not."""
+
+    sheet: Sheet
+    results: Results
+    X: pd.DataFrame
+    groups: Ints
+    unused: Mapping[str, str]
+    """Column → why it is no input."""
+
+
 class Rules:
     """The steps of reading that a field may add to. Each does nothing until it is overridden."""
 
@@ -133,3 +146,7 @@ class Rules:
     def why_not_an_input(self, column: Column, table: Table) -> str | None:
         """The field's own reason to leave out a column that has no role, if it has one."""
         return None
+
+    def review(self, chosen: Chosen) -> list[Finding]:
+        """What the field finds once the inputs are chosen."""
+        return []

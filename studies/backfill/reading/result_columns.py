@@ -35,6 +35,7 @@ _SPREAD = (
     r"|desv\w*|ecart( type)?|cv|cov|variance|range"
     r"|median|min|minimum|count|nb|anzahl|标准差|^(n|max|maximum)$|(no|number) of"
 )
+_PLAIN = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
 _FILLER = r"at|after|a|los|aux?|aos|nach|de|no|nr|of|curing|cured?|age|time|period|days?"
 
 
@@ -51,6 +52,8 @@ class ResultHeading:
     summary: Summary | None
     lettered: bool
     """It ends in a letter that tells specimens apart, as `UCS B` does."""
+    condition: str = ""
+    """Its words beside those for strength and specimens, such as `soaked`."""
 
 
 def read_result_heading(column: Column, strength: Role) -> ResultHeading:
@@ -75,7 +78,8 @@ def read_result_heading(column: Column, strength: Role) -> ResultHeading:
     subject = _subject(words, strength) if fits else "other"
     if subject == "nothing" and summary == "mean" and unit:
         subject = "strength"
-    return ResultHeading(words, days, numbers, subject, summary, lettered)
+    condition = _without(words, "|".join([*strength.names, _SPECIMEN, _PLAIN]))
+    return ResultHeading(words, days, numbers, subject, summary, lettered, condition)
 
 
 def _summary(words: str) -> Summary | None:

@@ -1,15 +1,19 @@
 """The backfill study's own steps of reading."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from studies.backfill.reading.curing import casting_dates, with_age
+from studies.backfill.reading.ingredients import ratios_beside_a_content, with_none_for_empty
 from studies.backfill.reading.passing import is_passing_name
+from studies.backfill.reading.specimens import with_specimen_type
+from studies.backfill.reading.unused import on_unused_columns
 from studies.backfill.reading.wide import unfold
 from studies.findings import Finding
 from studies.records.dates import Dates
 from studies.records.layout import Role
-from studies.records.rules import Fault, Results, Rules, Sheet, Unfolded
+from studies.records.model import Records
+from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -23,10 +27,14 @@ class LabRules(Rules):
     other_results: Role
 
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
-        return unfold(table, self.strength, self.age, self.other_results, target, named)
+        long = unfold(table, self.strength, self.age, self.other_results, target, named)
+        return replace(long, aside=long.aside | ratios_beside_a_content(long.table, named))
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
-        return with_age(sheet, self.age)
+        return with_specimen_type(with_none_for_empty(with_age(sheet, self.age)))
+
+    def review(self, chosen: Chosen) -> list[Finding]:
+        return on_unused_columns(chosen)
 
     def dates(self, sheet: Sheet) -> Dates | None:
         return casting_dates(sheet, self.age)

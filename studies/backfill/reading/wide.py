@@ -9,6 +9,7 @@ import pandas as pd
 
 from studies.backfill.reading.curing import AGE_COLUMN
 from studies.backfill.reading.result_columns import ResultHeading, read_result_heading
+from studies.backfill.reading.specimens import type_column, types_in_headings
 from studies.findings import caution, detail
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Role, mentions
@@ -217,6 +218,9 @@ def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str |
     if results[names[0]].days is not None:
         ages = np.array([results[name].days for name in names], dtype=float)[places]
         long = long.with_column(Column.of_numbers(AGE_COLUMN, ages), after=names[0])
+    if types := types_in_headings({name: results[name] for name in names}):
+        column = type_column(np.array([types[name] for name in names])[places])
+        long = long.with_column(column, after=names[0])
     aged = {results[name].days for name in names if not results[name].summary}
     read = [name for name in names if not results[name].summary or results[name].days not in aged]
     kept = {name: column for name, column in long.columns.items() if name not in read}
