@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from studies.backfill.layout import BINDER_PARTS
+from studies.backfill.reading.ingredients import BINDER_PARTS
 from studies.records.headings import plain_words
 from studies.records.layout import mentions
 from studies.records.model import Schema

@@ -11,17 +11,6 @@ _BEFORE_ANY_PART = r"^(?:(?!slag|ggbf?s|ash\b|lime|gypsum|silica|replace|substit
 _MIX = r"mix|mixture|recipe|recette|rezeptur|mezcla|melange|mistura|mischung"
 _NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
 _AIMED_AT = r"(target|design|specified) (\d+ ?(d|days?) )?(ucs|strength)"
-BINDER_PARTS = (
-    r"cement|opc|slag|ggbf?s|bfs|(fly ?)?ash|pfa|lime|gypsum|silica fume|metakaolin|pozzolan\w*"
-    r"|escoria|laitier|huttensand|cenizas?|cinzas?|cendres?|flugasche|矿渣|矿粉|粉煤灰"
-)
-ADDITIVES = (
-    r"admixtures?|additives?|fib(er|re)s?|\w*plastici[sz]ers?|retarders?|accelerators?|activators?"
-    r"|reducers?|polymers?|flocculants?|sand|aggregate|treatment|aditivos?|adjuvants?|fibras?"
-    r"|zusatz\w*|外加剂|纤维"
-)
-SPECIMEN_TYPE = "Specimen type"
-"""The column that keeps cubes and cylinders apart. A question must say which it is about."""
 REQUIRED = (
     r"required|requirement|reqd?|target|design|specified|spec|specification|criteri\w*|limite?"
     r"|requerid[ao]|requise?|exigid[ao]|exigee?|especificad[ao]|diseno|objetivo|soll\w*|设计|要求"
@@ -142,7 +131,7 @@ _SPECIMEN = (
 def _rules() -> Rules:
     from studies.backfill.reading.rules import LabRules
 
-    return LabRules(STRENGTH, AGE, OTHER_RESULTS)
+    return LabRules(STRENGTH, AGE, BINDER, OTHER_RESULTS)
 
 
 LAYOUT = Layout(

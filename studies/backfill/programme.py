@@ -10,7 +10,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from studies.backfill.layout import SPECIMEN_TYPE
+from studies.backfill.reading.specimens import SPECIMEN_TYPE
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import mentions
 from studies.records.model import Records, Schema

@@ -5,16 +5,24 @@ from dataclasses import replace
 
 import numpy as np
 
-from studies.backfill.layout import ADDITIVES, BINDER, BINDER_PARTS, OTHER_RESULTS
 from studies.findings import Ambiguity, caution, detail, name_lines
-from studies.records.layout import mentions
+from studies.records.layout import Role, mentions
 from studies.records.roles import candidates, heading_of
 from studies.records.rules import Sheet
 from studies.records.values import holds_numbers, quantities, unit_of
 from wrf.tables.table import Column, Table
 
+BINDER_PARTS = (
+    r"cement|opc|slag|ggbf?s|bfs|(fly ?)?ash|pfa|lime|gypsum|silica fume|metakaolin|pozzolan\w*"
+    r"|escoria|laitier|huttensand|cenizas?|cinzas?|cendres?|flugasche|矿渣|矿粉|粉煤灰"
+)
+_ADDITIVES = (
+    r"admixtures?|additives?|fib(er|re)s?|\w*plastici[sz]ers?|retarders?|accelerators?|activators?"
+    r"|reducers?|polymers?|flocculants?|sand|aggregate|treatment|aditivos?|adjuvants?|fibras?"
+    r"|zusatz\w*|外加剂|纤维"
+)
 NONE_WHERE_EMPTY, NO_PART = "part of the mix, and none where empty", "no part of the mix"
-_PROPERTY = r"grade|class|strength|fineness|blaine|price|cost|density|gravity|moisture|lot|date"
+_PROPERTY = r"grade|class|strength|fineness|blaine|price|cost|density|gravity|moisture|lot|date|ucs"
 _PER_VOLUME = ("kg/m³", "t/m³", "lb/yd³")
 _HABIT = 0.2
 """If this share of a column is empty, and it never says 0, then empty is how the sheet says so."""
@@ -29,8 +37,7 @@ def part_of_the_mix(
 def is_additive(column: Column) -> bool:
     """Whether it says what a mix may or may not hold, or how some were treated."""
     words = heading_of(column).words
-    is_other = mentions(words, _PROPERTY) or OTHER_RESULTS.rank(words) is not None
-    return mentions(words, f"{BINDER_PARTS}|{ADDITIVES}") and not is_other
+    return mentions(words, f"{BINDER_PARTS}|{_ADDITIVES}") and not mentions(words, _PROPERTY)
 
 
 def with_none_for_empty(sheet: Sheet) -> Sheet:
@@ -75,11 +82,11 @@ def _filled(column: Column) -> Column:
     )
 
 
-def ratios_beside_a_content(table: Table, named: Mapping[str, str]) -> dict[str, str]:
+def ratios_beside_a_content(table: Table, binder: Role, named: Mapping[str, str]) -> dict[str, str]:
     """Column → why it is no input. A ratio falls as sand is added, though no cement is saved."""
-    ratios = [name for name in candidates(table, BINDER) if unit_of(table.columns[name]) is None]
+    ratios = [name for name in candidates(table, binder) if unit_of(table.columns[name]) is None]
     ratios = [name for name in ratios if heading_of(table.columns[name]).words != "binder"]
-    others = candidates(table, BINDER, ratios) if ratios and BINDER.name not in named else []
+    others = candidates(table, binder, ratios) if ratios and binder.name not in named else []
     if len(others) != 1 or unit_of(table.columns[others[0]]) not in _PER_VOLUME:
         return {}
     return dict.fromkeys(ratios, f"'{others[0]}' gives the binder as an amount")

@@ -12,7 +12,6 @@ from studies.backfill.reading.wide import unfold
 from studies.findings import Finding
 from studies.records.dates import Dates
 from studies.records.layout import Role
-from studies.records.model import Records
 from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -24,11 +23,12 @@ class LabRules(Rules):
 
     strength: Role
     age: Role
+    binder: Role
     other_results: Role
 
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
         long = unfold(table, self.strength, self.age, self.other_results, target, named)
-        return replace(long, aside=long.aside | ratios_beside_a_content(long.table, named))
+        return replace(long, aside=long.aside | ratios_beside_a_content(long.table, self.binder, named))
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return with_specimen_type(with_none_for_empty(with_age(sheet, self.age)))

@@ -7,7 +7,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.backfill.layout import SPECIMEN_TYPE
 from studies.backfill.reading.result_columns import ResultHeading
 from studies.records.headings import plain_words
 from studies.records.layout import mentions
@@ -15,6 +14,8 @@ from studies.records.rules import Sheet
 from studies.records.values import holds_numbers, labels
 from wrf.tables.table import Column
 
+SPECIMEN_TYPE = "Specimen type"
+"""The column that keeps cubes and cylinders apart. A question must say which it is about."""
 _SHAPES = {
     "cube": r"cubes?|cubos?|cubic[oa]?|wurfel\w*|立方体",
     "cylinder": r"cyl|cylinders?|cilindr[oi]s?|cylindres?|zylinder\w*|圆柱体?",

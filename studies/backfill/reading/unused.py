@@ -4,18 +4,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from studies.backfill.layout import SPECIMEN_TYPE
 from studies.backfill.reading.ingredients import NO_PART, is_additive, part_of_the_mix
+from studies.backfill.reading.specimens import SPECIMEN_TYPE
 from studies.findings import Ambiguity, Finding, name_lines
-from studies.chosen.groups import same_rows
+from studies.records.groups import same_rows
 from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
 from studies.records.layout import mentions
-from studies.records.rules import Chosen
 from studies.records.roles import heading_of
+from studies.records.rules import Chosen
 from studies.records.values import holds_numbers, labels, quantities
 from wrf.data.arrays import Bools, Floats
 from wrf.data.encoding import Encoder
-from wrf.tables.table import Column, Table
+from wrf.tables.table import Column
 
 _SIZES = r"diameter|dia|diametro|diametre|durchmesser|height|ht|altura|hauteur|hohe|[hl] d"
 _MOST_REMARKS, _FEWEST_SPARE = 12, 4
