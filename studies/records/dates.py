@@ -2,16 +2,15 @@
 
 import re
 import warnings
-from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, name_lines
+from studies.findings import NONE_SETTLED, Decisions
+from studies.records.dating import DAY_FIRST, Dates, order_of
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import mentions
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.data.arrays import Bools, Floats
 from wrf.tables.table import Column, Table
 
 _DATE_WORDS = r"date|dated|datetime|timestamp|fecha|\w*datum|data|tarih\w*|tanggal|дата|日期"
@@ -45,43 +44,6 @@ _MONTHS = {
 _CLOCK = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?|\d\d?(\.\d\d?)? ?[ap]m"
 _FIRST_SERIAL = 20_000  # 1954, in a spreadsheet's count of days
 _SERIAL_OF_1970 = 25_569
-_DAY_FIRST, _MONTH_FIRST_WAY = "day first", "month first"
-
-
-@dataclass(frozen=True)
-class Dates:
-    """When each row was recorded."""
-
-    column: str
-    days: Floats
-    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
-    keys: Floats
-    """Equal for rows of one day, even if it is written in words that we cannot read."""
-    day_first: bool | None = None
-    """Whether 05/11 is 5 November, if that is known."""
-    other_days: Floats | None = None
-    """The days with day and month exchanged, for as long as they may be meant so."""
-
-    def take(self, rows: Ints) -> Self:
-        """The dates of these rows."""
-        other = None if self.other_days is None else self.other_days[rows]
-        return replace(self, days=self.days[rows], keys=self.keys[rows], other_days=other)
-
-    def earlier(self, days: Floats | float) -> Self:
-        """The dates so many days before."""
-        other = None if self.other_days is None else self.other_days - days
-        return replace(self, days=self.days - days, keys=self.keys - days, other_days=other)
-
-    def ask_order(self, table: Table) -> Finding:
-        """The open point on the order of day and month, for dates that have `other_days`."""
-        other = self.days if self.other_days is None else self.other_days
-        rows = np.flatnonzero(np.abs(self.days - other) > 0)
-        example = table.columns[self.column].quote(rows[0] if len(rows) else 0)
-        text = (
-            f"The dates in '{self.column}', such as {example}, could have the day or the month "
-            f"first, on {name_lines(table.lines[rows])}."
-        )
-        return _order_of(self.column).ask(text, table.lines[rows])
 
 
 def is_time(column: Column) -> bool:
@@ -124,8 +86,8 @@ def read_dates(
     or else as `day_first` says that the site's records do."""
     written = _days(column)
     ways = _readings(written, column.numbers)
-    if len(ways) > 1 and (meaning := _order_of(column.name).meaning(decisions)):
-        day_first = meaning == _DAY_FIRST
+    if len(ways) > 1 and (meaning := order_of(column.name).meaning(decisions)):
+        day_first = meaning == DAY_FIRST
     if len(ways) > 1 and day_first is not None:
         ways = {day_first: ways[day_first]}
     known = next(iter(ways)) if len(ways) == 1 else None
@@ -134,10 +96,6 @@ def read_dates(
     other = next((way for way in others if not np.array_equal(way, days, equal_nan=True)), None)
     unread = np.where(written.isna(), np.nan, pd.factorize(written)[0] + 0.5)
     return Dates(column.name, days, np.where(np.isnan(days), unread, days), known, other)
-
-
-def _order_of(column: str) -> Ambiguity:
-    return Ambiguity("column", column, (_DAY_FIRST, _MONTH_FIRST_WAY))
 
 
 def as_date(days: float) -> str:

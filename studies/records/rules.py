@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from studies.records.dates import Dates
+    from studies.records.dating import Dates
     from wrf.data.arrays import Floats, Ints
     from wrf.tables.table import Column, Table
 

@@ -28,7 +28,9 @@ class LabRules(Rules):
 
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
         long = unfold(table, self.strength, self.age, self.other_results, target, named)
-        return replace(long, aside=long.aside | ratios_beside_a_content(long.table, self.binder, named))
+        return replace(
+            long, aside=long.aside | ratios_beside_a_content(long.table, self.binder, named)
+        )
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return with_specimen_type(with_none_for_empty(with_age(sheet, self.age)))
