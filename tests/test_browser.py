@@ -8,8 +8,10 @@ import signal
 import sys
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import psutil
 import pypdfium2
@@ -26,7 +28,11 @@ from driving import (
 )
 from playwright.sync_api import expect, sync_playwright
 
+from studies.blasting.planning.sheet import shot_sheet
+from studies.blasting.receptors import read_receptors
+from studies.findings import caution
 from studies.ppv import STUDY
+from studies.report.advising import advice_of
 from studies.report.first_page import first_page
 from studies.report.rendering import render_evidence, render_report
 from studies.spec.advice import Advice
@@ -213,6 +219,44 @@ def test_the_report_fits_a_phone_prints_whole_and_needs_nothing_else(finished, p
     assert all(any(end in text for text in with_rows) for end in ends)
 
 
+def long_named_receptors():
+    rng = np.random.default_rng(0)
+    bearings, distances = rng.uniform(0, 2 * np.pi, 30), rng.uniform(350, 900, 30)
+    school = "St Bartholomew the Less Church of England Primary School"
+    return pd.DataFrame(
+        {
+            "Name": [f"{number} Upper Quarry Lane, {school}" for number in range(30)],
+            "Easting (m)": 451000 + distances * np.cos(bearings),
+            "Northing (m)": 5620000 + distances * np.sin(bearings),
+            "Limit (mm/s)": rng.choice(["din-dwelling", "osmre", "5"], 30),
+            "Airblast limit (dB)": 125,
+        }
+    )
+
+
+def test_the_pages_of_thirty_long_names_fit_a_phone_and_their_first_sheet(season, page):
+    houses, at = long_named_receptors(), (451000, 5620000)
+    site = "The North-Eastern Aggregates and Roadstone Company Limited, Upper Llanfair Quarry"
+    plan = season.plan(houses, at, 60)
+    shot = shot_sheet(season, plan, read_receptors(houses, season.logs), at, site)
+    readings = pd.DataFrame({"Monitor": houses["Name"], "PPV (mm/s)": [40] + [1] * 29})
+    month = season.compliance_page(season.check(readings, receptors=houses), site)
+    page.set_viewport_size({"width": 390, "height": 800})
+    for content, headline in ((month, ".breaches"), (shot, ".verdict")):
+        page.set_content(content)
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert_in_sight(page.locator(headline))
+    (sheet,), smallest = printed(page)
+    assert "Shotfirer's signature" in sheet and plan.governed_by in sheet and smallest >= 7
+
+    advice = advice_of(STUDY, season, receptors=houses, at=at)
+    wide = advice.table.assign(**{"airblast limit": "125 dB", "limited by": "vibration"})
+    coverage = pd.DataFrame({"where": ["rows"], "rows": [40], "coverage": [0.95]})
+    first = first_page(STUDY, Provenance(rows=40), replace(advice, table=wide), coverage, site)
+    page.set_content(render_report(first, {}, None))
+    assert STUDY.disclaimer in printed(page)[0][0]
+
+
 def test_what_a_sheet_has_no_room_for_goes_overleaf_and_is_not_shrunk(page):
     wide = pd.DataFrame({f"learner_{n}": [0.001234] for n in range(30)})
     evidence = render_evidence({"Evidence": [Section("Wide", tables={"Wide": wide})]}, {})
@@ -221,7 +265,14 @@ def test_what_a_sheet_has_no_room_for_goes_overleaf_and_is_not_shrunk(page):
             {"house": [f"Number {n} Quarry Lane" for n in range(rows)], "charge": 1.5}
         )
         notes = [f"Caution {n} is " + "rather long, " * 12 + "too." for n in range(cautions)]
-        advice = Advice("Title", ["Load little."], "Houses", table, cautions=notes, not_for=["fun"])
+        advice = Advice(
+            "Title",
+            ["Load little."],
+            "Houses",
+            table,
+            findings=list(map(caution, notes)),
+            not_for=["fun"],
+        )
         coverage = pd.DataFrame({"where": ["rows"], "rows": [40], "coverage": [0.95]})
         first = first_page(STUDY, Provenance(rows=40), advice, coverage)
         page.set_content(render_report(first, {}, evidence))

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from studies.blasting.cautions import on_units
 from studies.blasting.readings import Logs
-from studies.report.rendering import for_readers
+from studies.report.wording import for_readers
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Floats
 from wrf.plots.style import INK, PALETTE, new_figure, shorten

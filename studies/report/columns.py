@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -51,6 +53,21 @@ def blocks_of(table: pd.DataFrame) -> list[list[Column]]:
         for name, cells in table.items()
     ]
     return in_blocks(columns, _SHEET_LETTERS, lambda each: each.least_width(_BOLD) + _PADDING)
+
+
+def lines_of(block: list[Column]) -> list[int]:
+    """Of the heading and of each row on A4, where a browser shares the spare width by need."""
+    least = [each.least_width(_BOLD) for each in block]
+    wanted = [max(each.longest_cell, len(each.heading) * _BOLD) for each in block]
+    lacking = [max(most - fewest, 0) for most, fewest in zip(wanted, least, strict=True)]
+    spare = max(_SHEET_LETTERS - sum(least) - _PADDING * len(block), 0)
+    share = min(spare / (sum(lacking) or 1), 1)
+    widths = [math.ceil(own + share * lack) or 1 for own, lack in zip(least, lacking, strict=True)]
+    wrapped = (
+        [len(textwrap.wrap(text, width)) or 1 for text in (each.heading, *each.cells)]
+        for each, width in zip(block, widths, strict=True)
+    )
+    return [max(row) for row in zip(*wrapped, strict=True)]
 
 
 def in_blocks(

@@ -6,10 +6,10 @@ from datetime import date
 
 import pandas as pd
 
-from studies.findings import at_level, texts
+from studies.findings import at_level, caution, texts
 from studies.questions.coverage import how_it_held
-from studies.records.cells import as_text
-from studies.report.columns import blocks_of
+from studies.report.columns import blocks_of, lines_of
+from studies.report.wording import for_readers
 from studies.spec.advice import Advice
 from studies.spec.provenance import Provenance
 from studies.spec.section import Section
@@ -17,9 +17,9 @@ from studies.spec.study import Study
 
 # What the sheet holds beside its headings, in the widest of the usual fonts.
 _LINES, _LETTERS = 47, 98
-_PARAGRAPH_GAP, _ROW_HEIGHT = 0.3, 1.3
+_PARAGRAPH_GAP, _ROW_PADDING = 0.3, 0.3
 _TITLE_HEIGHT, _TITLE_LETTERS = 1.5, 50
-_FEWEST_ROWS, _FEWEST_CAUTIONS = 6, 1
+_FEWEST_ROWS, _FEWEST_CAUTIONS = 3, 1
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,17 @@ def first_page(
     warnings = texts(at_level(others, "caution"))
     if provenance.simulated:
         warnings.insert(0, "These records are simulated. Do not plan real work from them.")
+    warnings = for_readers(warnings)
+    advice = replace(
+        advice,
+        answer=for_readers(advice.answer) or advice.answer,
+        key=for_readers(advice.key),
+        basis=for_readers(advice.basis),
+        findings=[
+            *at_level(advice.findings, "open"),
+            *map(caution, for_readers(advice.cautions)),
+        ],
+    )
     counts = len(advice.table), len(advice.cautions)
     held = how_it_held(coverage)
     page = FirstPage(study, site or provenance.source, facts, warnings, held, advice, *counts)
@@ -93,7 +104,5 @@ def _height(page: FirstPage) -> float:
     lines += _TITLE_HEIGHT * (len(page.study.title + page.site) // _TITLE_LETTERS)
     if page.table.empty:
         return lines
-    # A row that is too long is either wrapped, or continued in a second block.
-    rows = [page.table.columns, *page.table.map(as_text).to_numpy()]
-    wrapped = sum(math.ceil(sum(len(cell) + 3 for cell in row) / _LETTERS) for row in rows)
-    return lines + _ROW_HEIGHT * max(wrapped, len(rows) * len(blocks_of(page.table)))
+    heights = [height for block in blocks_of(page.table) for height in lines_of(block)]
+    return lines + sum(heights) + _ROW_PADDING * len(heights)

@@ -2,8 +2,7 @@
 
 import base64
 import io
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 import jinja2
 import pandas as pd
@@ -18,7 +17,6 @@ from wrf.tables import write_csv
 EVIDENCE = "The evidence"
 # A user's text is escaped, so it can never hold these.
 _EVIDENCE_BEGINS, _EVIDENCE_ENDS = "<!-- evidence -->", "<!-- /evidence -->"
-_TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|`|python -m|site\.toml|MLflow")
 
 
 def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, bytes]) -> str:
@@ -41,19 +39,6 @@ def render_page(title: str, answer: list[str], warnings: list[str], sections: li
 def evidence_in(report: str) -> str | None:
     """None for a report of the first release, which did not keep it apart from the answer."""
     return report.partition(_EVIDENCE_BEGINS)[2].partition(_EVIDENCE_ENDS)[0] or None
-
-
-def for_readers(texts: Iterable[str]) -> list[str]:
-    """Without the sentences that tell what to type, which a manager or a regulator never does.
-
-    >>> for_readers(["'Q' is taken as the charge. --charge-column changes that.", "Run `x`."])
-    ["'Q' is taken as the charge."]
-    """
-    kept = (
-        [each for each in re.split(r"(?<=[.;]) ", text) if not _TO_TYPE.search(each)]
-        for text in texts
-    )
-    return list(dict.fromkeys(" ".join(each).rstrip(";.") + "." for each in kept if each))
 
 
 def render(template: str, package: str = "studies.report", /, **values: object) -> str:

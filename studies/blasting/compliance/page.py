@@ -6,7 +6,8 @@ from studies.blasting.compliance.answers import Compliance
 from studies.blasting.compliance.drawing import charts
 from studies.blasting.compliance.tables import by_blast, by_receptor, every_reading, tables_of
 from studies.findings import at_level, texts
-from studies.report.rendering import for_readers, render
+from studies.report.rendering import render
+from studies.report.wording import for_readers
 from wrf.plots.style import png
 from wrf.uncertainty.outliers import UNUSUAL
 

@@ -11,12 +11,13 @@ from studies.blasting.planning.tables import brief_table, strictest_first, verdi
 from studies.blasting.planning.trials import recorded_shots
 from studies.blasting.receptors import Receptors
 from studies.findings import at_level, texts
-from studies.report.rendering import for_readers, render
+from studies.report.rendering import render
+from studies.report.wording import for_readers
 from wrf.digits import plain
 from wrf.plots.style import png, shorten
 
 # What the page holds beside its map, in lines of the widest of the usual fonts.
-_LINES, _LETTERS, _ROW_HEIGHT = 31, 100, 1.3
+_LINES, _LETTERS, _ROW_HEIGHT = 30, 100, 1.3
 _FEWEST_ROWS, _LONGEST_NAME = 3, 48
 
 

@@ -24,6 +24,7 @@ def test_the_first_page_is_for_the_users_limit_and_the_rest_is_as_it_was(home, m
     allowed = answer("charge", "--distance", 400, "--limit", 12.7, "--home", home)["max_charge"]
     text = first_page_of(page)
     assert f" 400 12.7 mm/s {as_loaded(allowed):g} kg" in text and "examples" not in text
+    assert "--" not in first_page_of(stored.read_text("utf-8"))
     for words in (
         "<b>North</b> Pit",
         CLEAN.name,
