@@ -7,12 +7,14 @@ from pathlib import Path
 
 import click
 
-from benchmarks.strength_model import plants, real, simulated, slips
+from benchmarks.strength_model import plants, real, requirements, simulated, slips
 
 PARTS = {
     "mixes": lambda folder, seeds: simulated.mixes(seeds),
     "coverage": lambda folder, seeds: simulated.coverage(seeds),
     "plants": lambda folder, seeds: plants.plants(seeds),
+    "requirements": lambda folder, seeds: requirements.requirements(seeds),
+    "schedule": lambda folder, seeds: requirements.schedule(seeds),
     "clean": lambda folder, seeds: slips.clean(seeds),
     "slips": lambda folder, seeds: slips.slips(seeds),
     "real": lambda folder, seeds: real.tables(folder),

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from studies.backfill import tags
 from studies.backfill.commands import COMMANDS
 from studies.backfill.layout import LAYOUT
-from studies.backfill.report_command import REPORT
 from studies.spec.study import Study
 from wrf.saving.tags import register
 
@@ -45,7 +44,7 @@ STUDY = Study(
     10,
     _field,
     _simulate,
-    (*COMMANDS, REPORT),
+    COMMANDS,
     "python -m studies.backfill",
     own_model="strength_model",
     model_names=(("strength_model", "strength law, batches and time"),),

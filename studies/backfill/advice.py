@@ -5,18 +5,22 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR, Context
 from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from studies.backfill import policy
 from studies.backfill.ages import read_age
-from studies.backfill.candidates import Settings
-from studies.backfill.mix_table import mix_table, on_batching, recipe_in_words
-from studies.backfill.mixes import Mixes
+from studies.backfill.mix import present
+from studies.backfill.mix.mixes import Mixes
+from studies.backfill.mix.question import Amounts, Requirement, listed, read_requirements
+from studies.backfill.mix.schedule import Schedule
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.programme import Programme
-from studies.questions.amounts import Amount, heading, with_unit
+from studies.backfill.recipes import Settings
+from studies.findings import OpenPointError
+from studies.questions.amounts import heading, read_amount, with_unit
 from studies.records.cells import as_text
 from studies.records.model import Schema
 from studies.records.units import convert
@@ -31,6 +35,11 @@ _EXAMPLE_QUANTILES = (0.25, 0.5, 0.75)
 _DETAILS = ["prediction", "measured"]  # left out where each row answers a question of its own
 _ROLES = {"binder": "the dose of binder", "solids": "the solids content", "age": "the age"}
 _LONGEST_ABBREVIATION = 5
+_LIMITS = {
+    "max_solids": "solids of at most",
+    "max_yield_stress": "a yield stress of at most",
+    "min_slump": "a slump of at least",
+}
 _STRENGTHS = "“Expected” is the mix's average strength, and “measured” that of its specimens."
 _PROMISE = (
     "It is the leanest whose 95% lower bound reaches that strength: 95 in 100 laboratory specimens "
@@ -49,72 +58,49 @@ class _Question:
     predictor: BackfillPredictor
     search: Callable[..., Mixes]
     """`mixes`, with all but the strength and the settings filled in."""
-    safety_factor: float
+    requirements: Callable[[Amounts], tuple[Requirement, ...]]
     days: float | None
-    """None if the records have no ages."""
+    """Of the examples. None if the records have no ages."""
 
-    @property
-    def when(self) -> str:
-        return "" if self.days is None else f" at {plain(self.days)} days"
-
-    def ask(self, strength: float, settings: Settings) -> Mixes | str:
+    def ask(self, strength: Amounts, settings: Settings) -> Mixes | str:
         """The mixes, or why there are none."""
         try:
-            schema = self.predictor.schema
-            return self.search(with_unit(strength, schema.target, schema), settings=settings)
+            return self.search(strength, settings=settings)
+        except OpenPointError:
+            raise
         except InputError as refusal:
             return str(refusal)
 
-    def goal(self, strength: float) -> str:
-        schema = self.predictor.schema
-        required = with_unit(strength * self.safety_factor, schema.target, schema)
-        return f"a strength of {required}{self.when}"
+    def goal(self, strength: Amounts) -> str:
+        each = (one.in_words(self.predictor.schema) for one in self.requirements(strength))
+        return f"a strength of {' and '.join(each)}"
 
 
 def advice(
     predictor: BackfillPredictor,
-    strength: Amount | None = None,
-    age: Amount | None = None,
-    settings: Settings | None = None,
-    safety_factor: float = 1.0,
-    max_solids: float | None = None,
+    strength: Amounts | None = None,
+    age: Amounts | None = None,
+    stopes: Path | None = None,
+    **asked: Any,
 ) -> Advice:
+    """`asked` holds the other arguments of `mixes`, or with `stopes` those of `schedule`."""
     predictor.provenance.require_settled()
-    programme, settings = predictor.programme, settings or {}
-    materials = _materials(programme, settings)
-    if strength is None and age is None and predictor.age:
-        age = _usual_days(programme, predictor.age)
-    own_age = read_age(age, predictor.schema)
-    days = None if own_age is None else _in_days(own_age, programme)
-    search = partial(predictor.mixes, age=age, safety_factor=safety_factor, max_solids=max_solids)
-    question = _Question(predictor, search, safety_factor, days)
-    if strength is None:
-        strengths = _example_strengths(predictor, own_age, materials)
+    if stopes is None:
+        found = _for_mixes(predictor, strength, age, **asked)
     else:
-        strengths = [policy.required_strength(strength, programme)]
-
-    if len(materials) > 1:
-        found = _for_each_tailings(question, strengths[(len(strengths) - 1) // 2], materials)
-    elif strength is None:
-        found = _for_each_strength(question, strengths, materials[0])
-    else:
-        asked = (strengths[0], materials[0])
-        found = _for_one(question, *asked, question.ask(*asked))
-    if strength is None and len(found.table):
-        first, *rest = found.answer
-        own = "Give your own strength to the report command, with --strength and --age."
-        found = replace(found, answer=[f"{first} That strength is only an example.", *rest, own])
+        found = _for_stopes(predictor, predictor.schedule(stopes, **asked))
     binder = [str(predictor.binder)] if predictor.binder else []
+    pumps = asked.keys() & {"max_yield_stress", "min_slump"} or stopes
     return replace(
         found,
-        key=found.key + _conditions(settings, safety_factor, max_solids),
+        key=found.key + _conditions(asked),
         basis=[_extent(predictor), *_on_unset(predictor), *binder, predictor.margin],
         findings=list(dict.fromkeys([*predictor.findings, *found.findings])),
         not_for=[
             "other tailings, binders or curing conditions than those tested",
             "ages beyond those tested",
             "the strength of fill in the stope, which differs from a laboratory specimen's",
-            "whether a mix will pump",
+            "the design of the pipeline" if pumps else "whether a mix will pump",
         ],
         terms=_TERMS,
         next_steps=found.next_steps
@@ -122,49 +108,104 @@ def advice(
     )
 
 
-def _for_one(
-    question: _Question, strength: float, settings: Settings, found: Mixes | str
+def _for_stopes(predictor: BackfillPredictor, found: Schedule) -> Advice:
+    table, sentences = present.schedule_table(found, predictor.schema)
+    count = f"{found.table['problem'].isna().sum():,} of {len(table):,}"
+    answer = [f"Use the mix in each stope's row. Stopes that have one: {count}.", _PROMISE]
+    caption = "The leanest mix for each stope"
+    return Advice(_TITLE, answer, caption, table, key=sentences, findings=found.findings)
+
+
+def _for_mixes(
+    predictor: BackfillPredictor,
+    strength: Amounts | None,
+    age: Amounts | None,
+    settings: Settings | None = None,
+    safety_factor: float = 1.0,
+    **limits: Any,
 ) -> Advice:
+    schema, programme = predictor.schema, predictor.programme
+    materials = _materials(programme, settings or {})
+    if strength is None and age is None and predictor.age:
+        age = _usual_days(programme, predictor.age)
+    own_age = read_age(next(iter(listed(age)), None), schema)
+    question = _Question(
+        predictor,
+        partial(predictor.mixes, age=age, safety_factor=safety_factor, **limits),
+        partial(read_requirements, age=age, programme=programme, safety_factor=safety_factor),
+        None if own_age is None else _in_days(own_age, programme),
+    )
+    strengths: list[Amounts] = [] if strength is None else [strength]
+    if strength is None:
+        examples = _example_strengths(predictor, own_age, materials)
+        strengths = [with_unit(each, schema.target, schema) for each in examples]
+    question.requirements(strengths[0])  # it refuses a strength that is in doubt
+
+    if len(materials) > 1:
+        found = _for_each_tailings(question, strengths[(len(strengths) - 1) // 2], materials)
+    elif strength is None:
+        found = _for_each_strength(question, strengths, materials[0])
+    else:
+        found = _for_one(question, question.ask(strength, materials[0]))
+    if strength is None and len(found.table):
+        first, *rest = found.answer
+        own = "Give your own strength to the report command, with --strength and --age."
+        found = replace(found, answer=[f"{first} That strength is only an example.", *rest, own])
+    return found
+
+
+def _for_one(question: _Question, found: Mixes | str) -> Advice:
     schema = question.predictor.schema
     if isinstance(found, str):
         return Advice(_TITLE, [found])
-    table, shared = mix_table(found.table, schema)
+    table, shared = present.mix_table(found.table, schema, [found.question])
     # The sentence is read on its own, so it names what the user has fixed too.
-    recipe = recipe_in_words(found.table, schema, question.predictor.programme.tailings)
+    recipe = present.recipe_in_words(found.table, schema, question.predictor.programme.tailings)
     if not found.table.at[0, "batched"]:
         recipe += ", once a trial batch has confirmed it"
     return Advice(
         _TITLE,
-        [f"For {question.goal(strength)}, use {recipe}.", _PROMISE],
+        [
+            f"For a strength of {present.goal(found.question, schema)}, use {recipe}.",
+            *present.on_governing(found, schema),
+            _PROMISE,
+        ],
         "The leanest mixes that are strong enough",
         table,
-        key=[" ".join([*shared, *on_batching(found, schema), *_on_columns(schema), _STRENGTHS])],
+        key=[
+            " ".join(
+                [*shared, *present.on_batching(found, schema), *_on_columns(schema), _STRENGTHS]
+            )
+        ],
         findings=found.findings,
     )
 
 
-def _for_each_strength(question: _Question, strengths: list[float], settings: Settings) -> Advice:
+def _for_each_strength(question: _Question, strengths: list[Amounts], settings: Settings) -> Advice:
     schema = question.predictor.schema
     answers = {each: question.ask(each, settings) for each in strengths}
     reached = {each: found for each, found in answers.items() if isinstance(found, Mixes)}
     if not reached:
         return Advice(_TITLE, [str(answers[strengths[0]])])
     leanest = pd.concat([found.table.head(1) for found in reached.values()], ignore_index=True)
-    table, shared = mix_table(leanest.drop(columns=_DETAILS), schema)
+    table, shared = present.mix_table(
+        leanest.drop(columns=_DETAILS), schema, [each.question for each in reached.values()]
+    )
     table.insert(
         0, heading("to reach", schema.target, schema), [m.required for m in reached.values()]
     )
     example = list(reached)[len(reached) // 2]
+    when = reached[example].question.requirements[0].when(schema)
     return replace(
-        _for_one(question, example, settings, reached[example]),
-        caption=f"The leanest mix for each strength{question.when}",
+        _for_one(question, reached[example]),
+        caption=f"The leanest mix for each strength{when}",
         table=table,
-        key=[" ".join([*shared, *_on_between(leanest), *_on_columns(schema)])],
+        key=[" ".join([*shared, *present.on_between(leanest), *_on_columns(schema)])],
         next_steps=_next_steps(question, example, {}),
     )
 
 
-def _for_each_tailings(question: _Question, strength: float, materials: list[Settings]) -> Advice:
+def _for_each_tailings(question: _Question, strength: Amounts, materials: list[Settings]) -> Advice:
     schema, programme = question.predictor.schema, question.predictor.programme
     answers = [question.ask(strength, each) for each in materials]
     reached = [found for found in answers if isinstance(found, Mixes)]
@@ -173,7 +214,11 @@ def _for_each_tailings(question: _Question, strength: float, materials: list[Set
         return Advice(_TITLE, [none], detail=_why_not(programme, materials, answers))
     leanest = pd.concat([found.table.head(1) for found in reached], ignore_index=True)
     names = _telling_columns(programme)
-    table, shared = mix_table(leanest.drop(columns=[*programme.tailings, *_DETAILS]), schema)
+    table, shared = present.mix_table(
+        leanest.drop(columns=[*programme.tailings, *_DETAILS]),
+        schema,
+        [each.question for each in reached],
+    )
     table = leanest[names].rename(columns=lambda name: f"tailings: {name}").join(table)
     key = [f"Each row is one tailings, known by its {' and '.join(names)}.", *shared]
     if lacking := len(materials) - len(reached):
@@ -187,7 +232,7 @@ def _for_each_tailings(question: _Question, strength: float, materials: list[Set
         ],
         f"The leanest mix of each tailings for {question.goal(strength)}",
         table,
-        key=[" ".join([*key, *_on_between(leanest), *_on_columns(schema)])],
+        key=[" ".join([*key, *present.on_between(leanest), *_on_columns(schema)])],
         findings=[each for found in reached for each in found.findings],
         detail=_why_not(programme, materials, answers),
         next_steps=_next_steps(question, strength, {n: leanest[n].iloc[0] for n in names}),
@@ -207,8 +252,9 @@ def _why_not(
     return Section(ANSWER_IN_DETAIL, tables=tables)
 
 
-def _next_steps(question: _Question, strength: float, settings: Settings) -> dict[str, list[str]]:
-    words = ["--strength", plain(strength)]
+def _next_steps(question: _Question, strength: Amounts, settings: Settings) -> dict[str, list[str]]:
+    schema = question.predictor.schema
+    words = ["--strength", plain(read_amount(listed(strength)[0], schema.target, schema))]
     if question.days is not None:
         words += ["--age", plain(question.days, 9)]
     for name, value in settings.items():
@@ -217,12 +263,6 @@ def _next_steps(question: _Question, strength: float, settings: Settings) -> dic
         "with your own strength": ["mix", *words],
         "for a report to hand in, with your own strength": ["report", *words],
     }
-
-
-def _on_between(mixes: pd.DataFrame) -> list[str]:
-    if mixes["batched"].all():
-        return []
-    return ["A mix that lies between batched ones must be confirmed with a trial batch."]
 
 
 def _on_columns(schema: Schema) -> list[str]:
@@ -291,13 +331,16 @@ def _example_strengths(
     return sorted(examples) or [float(plain(programme.strengths.max(), 1))]
 
 
-def _conditions(settings: Settings, safety_factor: float, max_solids: float | None) -> list[str]:
-    asked = [f"{name} = {as_text(value)}" for name, value in settings.items()]
-    if safety_factor != 1:
-        asked.append(f"a safety factor of {plain(safety_factor)}, which the strengths include")
-    if max_solids is not None:
-        asked.append(f"solids of at most {plain(max_solids)}")
-    return [f"As asked: {'; '.join(asked)}."] if asked else []
+def _conditions(asked: dict[str, Any]) -> list[str]:
+    said = [f"{name} = {as_text(value)}" for name, value in (asked.get("settings") or {}).items()]
+    if (factor := asked.get("safety_factor", 1)) != 1:
+        said.append(f"a safety factor of {plain(factor)}, which the strengths include")
+    for name, words in _LIMITS.items():
+        if asked.get(name) is not None:
+            said.append(f"{words} {as_text(asked[name])}")
+    if asked.get("costs") is not None:
+        said.append("the cheapest mix at the prices given")
+    return [f"As asked: {'; '.join(said)}."] if said else []
 
 
 def _extent(predictor: BackfillPredictor) -> str:

@@ -8,10 +8,9 @@ import pandas as pd
 
 from studies.backfill import policy
 from studies.backfill.ages import in_days
-from studies.backfill.candidates import Settings, by_column
 from studies.backfill.metering import metering_of
 from studies.backfill.programme import listing
-from studies.backfill.recipes import Recipes
+from studies.backfill.recipes import Recipes, Settings
 from studies.findings import Finding, HasFindings, caution, detail
 from studies.questions.amounts import with_unit
 from wrf.data.arrays import Bools, Floats
@@ -54,7 +53,7 @@ def first_day(
     schema, age = recipes.schema, recipes.programme.age
     if age is None or recipes.results["age"].nunique() < 2:
         raise InputError("These records are of one age, so they cannot tell when a mix is ready.")
-    mix, family, same = _whole_mix(recipes, by_column(settings, recipes))
+    mix, family, same = _whole_mix(recipes, recipes.by_column(settings))
     tested = np.unique(recipes.ages_of(family))
     tested = tested[~policy.too_lean_for_its_age(recipes, pd.DataFrame({**mix, age: tested}))]
     unit = in_days(np.ones(1), schema).item()
@@ -64,7 +63,7 @@ def first_day(
     # A mix is not ready at an age at which it measured too low, nor before a test that it failed.
     own = recipes.results[same[recipes.results["recipe"]]]
     nexts = np.append(own["strength"], np.inf)[np.searchsorted(own["age"], ages)]
-    assured = np.minimum(curve["lower"], nexts).to_numpy()
+    assured = policy.assured(curve["lower"].to_numpy(), nexts)
     if (curve["outside"] & (curve["lower"] > 0)).all():
         raise InputError("Nothing like this mix was tested, so the bound says nothing about it.")
     short = np.flatnonzero(~(assured >= required))

@@ -1,11 +1,13 @@
 """Strength against age."""
 
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from studies.backfill.mix.question import Requirement
 from studies.backfill.predictor import BackfillPredictor
 from studies.records.cells import as_text
 from studies.records.headings import read_heading
@@ -48,15 +50,17 @@ def _short_name(column: str, columns: list[str]) -> str:
 
 
 def strength_against_age(
-    schema: Schema, curves: dict[str, pd.DataFrame], required: float | None = None
+    schema: Schema, curves: dict[str, pd.DataFrame], requirements: Sequence[Requirement] = ()
 ) -> Figure:
     figure, axes = new_figure(size=(7.6, 4.2))
     for (name, curve), colour in zip(curves.items(), PALETTE, strict=False):
         axes.plot(curve["age"], curve["prediction"], color=colour, label=name)
         axes.plot(curve["age"], curve["lower"], "_--", color=colour, linewidth=1)
         axes.plot(curve["age"], curve["measured"], "o", color=colour, markersize=4)
-    if required is not None:
-        axes.axhline(required, color="black", linestyle=":", label="required")
+    for place, (strength, age) in enumerate(requirements):
+        label = None if place else "required"
+        axes.axhline(strength, color="black", linestyle=":", label=label)
+        axes.plot(age or np.nan, strength, "k^", markersize=6)
     ages = np.unique(np.concatenate([curve["age"] for curve in curves.values()]))
     if ages.min() > 0:
         axes.set_xscale("log")

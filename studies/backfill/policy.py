@@ -34,6 +34,8 @@ from wrf.uncertainty.domain import Domain
 FAR_BELOW_THE_RESULTS = 20
 """A bare strength that is below every result, and this many times below their median, was probably
 meant in a larger unit. Taken as it stands, 1.2 for 1.2 MPa would let any mix pass."""
+FAR_SLACKER = 5
+"""The same for a limit on flow, whose readings lie closer together."""
 
 
 def required_strength(strength: Amount, programme: Programme, safety_factor: float = 1.0) -> float:
@@ -42,8 +44,9 @@ def required_strength(strength: Amount, programme: Programme, safety_factor: flo
         raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
     schema, results = programme.schema, programme.strengths
     value = read_amount(strength, schema.target, schema)
-    is_bare = not isinstance(strength, str) or parse_quantity(strength)[1] is None
-    if is_bare and value < min(results.min(), np.median(results) / FAR_BELOW_THE_RESULTS):
+    if _is_bare(strength) and value < min(
+        results.min(), np.median(results) / FAR_BELOW_THE_RESULTS
+    ):
         weakest = with_unit(float(plain(results.min(), 3)), schema.target, schema)
         way = (
             f"Give its unit, as in '{value:g} MPa' or '{with_unit(value, schema.target, schema)}'."
@@ -53,6 +56,26 @@ def required_strength(strength: Amount, programme: Programme, safety_factor: flo
         text = f"A strength of {value:g} is far below the weakest mix on record, {weakest}."
         raise OpenPointError([open_point(f"{text} {way}")])
     return round(value * safety_factor, 12)
+
+
+def require_plausible_limit(
+    amount: Amount, value: float, readings: Floats, stiffer: int, name: str
+) -> None:
+    """A bare limit on flow that lets far stiffer paste through than any on record is refused.
+
+    A slump of 7 inches, taken as 7 mm, would limit nothing.
+    """
+    is_slack = value * FAR_SLACKER < np.median(readings) and value < readings.min() / 2
+    if stiffer > 0:
+        is_slack = value > FAR_SLACKER**2 * readings.max()
+    if _is_bare(amount) and is_slack:
+        span = f"{plain(readings.min())} to {plain(readings.max())}"
+        text = f"A {name} of {value:g} is far from those on record, {span}. Give it with its unit."
+        raise OpenPointError([open_point(text)])
+
+
+def _is_bare(amount: Amount) -> bool:
+    return not isinstance(amount, str) or parse_quantity(amount)[1] is None
 
 
 # A value far from all its neighbours may be mistyped
@@ -132,6 +155,8 @@ UNSET_SHARE = 0.05
 A plant's one spoilt batch among hundreds does not condemn its recipe."""
 AS_GOOD_AS = 0.005
 """Doses that are within this share of each other count as the same."""
+KEPT_WITH_AGE = 0.9
+"""A mix that keeps less than this share of its highest strength is said to weaken."""
 
 
 def track_record(recipes: Recipes, age: float) -> pd.DataFrame:
@@ -152,6 +177,29 @@ def track_record(recipes: Recipes, age: float) -> pd.DataFrame:
             "under": after["strength"].where(after["unset"].eq(True) & before["unset"].ne(False)),
         }
     )
+
+
+def assured(lower: Floats, measured: Floats) -> Floats:
+    """A mix is never offered for more than it measured, whatever the model says. NaN is no test."""
+    return np.fmin(lower, measured)
+
+
+def weakens(
+    then: Floats, expected: Floats, lower: Floats, measured: Floats, required: float
+) -> Bools:
+    """Mixes × later ages: where a mix has lost strength, as under sulphate attack. It is marked.
+
+    `then` is what was expected at the required age. Any loss that takes it under the requirement
+    counts, but a bound that only widens with age is no loss.
+    """
+    peaks = np.maximum.accumulate(np.column_stack([then, expected]), axis=1)[:, 1:]
+    has_fallen = (expected < then[:, None]) | (lower == 0) | (measured < required)
+    return (expected < KEPT_WITH_AGE * peaks) | (has_fallen & (assured(lower, measured) < required))
+
+
+def pumps(bounds: Floats, measured: Floats, limit: float) -> Bools:
+    """In terms of stiffness. Both the bound and a mix's own reading must be within the limit."""
+    return (bounds <= limit) & ~(measured > limit)
 
 
 def towards_failures(recipes: Recipes, rows: pd.DataFrame, failed: Bools, sound: Bools) -> Bools:
@@ -230,6 +278,17 @@ def at_the_edge(rows: pd.DataFrame, programme: Programme) -> pd.DataFrame | None
     if np.array_equal(values, inside, equal_nan=True):
         return None
     return rows.assign(**dict(zip(programme.numbers, inside.T, strict=True)))
+
+
+def no_higher_than_the_chord(lower: Floats, chords: Floats) -> Floats:
+    """A forest is level between tested doses, so its bound there is held to a straight line."""
+    return np.fmin(lower, np.exp(chords))
+
+
+def thicker_than_measured(rows: pd.DataFrame, recipes: Recipes, thickest: float) -> Bools:
+    """Paste stiffens ever faster, so flow is not promised beyond the thickest with a reading."""
+    solids = recipes.schema.roles.get("solids", "")
+    return rows[solids].to_numpy() > thickest if solids in rows else np.zeros(len(rows), dtype=bool)
 
 
 def too_lean_for_its_age(recipes: Recipes, rows: pd.DataFrame) -> Bools:

@@ -15,14 +15,19 @@ from studies.backfill import early, policy, stated
 from studies.backfill.ages import check_one_age, read_age
 from studies.backfill.binder import Binder
 from studies.backfill.bounded import Bounded
-from studies.backfill.candidates import Settings
 from studies.backfill.check.answer import Checked
 from studies.backfill.check.checking import check_results
 from studies.backfill.curing import Curing, first_day
-from studies.backfill.mixes import Mixes, Search
-from studies.backfill.pricing import Costs
+from studies.backfill.flow import Flow, FlowLimit
+from studies.backfill.mix.mixes import Mixes, leanest_mixes
+from studies.backfill.mix.pricing import Costs
+from studies.backfill.mix.question import Amounts, Question, listed, read_requirements, solids_cap
+from studies.backfill.mix.schedule import Schedule, make_schedule
+from studies.backfill.mix.search import Search
+from studies.backfill.mix.stopes import on_lines, read_stopes
 from studies.backfill.programme import Programme
-from studies.backfill.recipes import Recipes
+from studies.backfill.reading.flow import SLUMP, YIELD_STRESS, FlowTest
+from studies.backfill.recipes import Recipes, Settings
 from studies.backfill.strength_model.fitting import Fit
 from studies.findings import Finding, at_level, caution, require_settled
 from studies.questions.amounts import Amount, with_unit
@@ -71,6 +76,9 @@ class BackfillPredictor:
     'pass'
     >>> model.days(800, mix.drop(columns=model.age).iloc[0].to_dict()).days
     28.0
+    >>> stopes = pd.DataFrame({"Stope": ["S1", "S1"], "Strength (kPa)": [170, 800], "Age": [7, 28]})
+    >>> model.schedule(stopes).table["governs"].item()
+    '800 kPa at 28 days'
     >>> len(model.check("simulated-lab.csv", strength=50, age=28).failures)
     0
     >>> model.answer(mix).notes == model.cautions(mix)
@@ -183,11 +191,10 @@ class BackfillPredictor:
         scores = np.array([asked]) if required is None else np.union1d(_SCORES, asked)
         expected, bounds, is_outside, is_unset = self._forecast(rows, ndtr(scores), informed)
         lower = bounds[:, np.searchsorted(scores, asked)]
-        is_outside |= given.untested
         answer: dict[str, np.ndarray] = {
             "prediction": expected,
             "lower": lower,
-            "outside": is_outside | is_unset,
+            "outside": is_outside | is_unset | given.untested,
         }
         if said is not None:
             findings += early.on_parted_batches(said)
@@ -208,13 +215,15 @@ class BackfillPredictor:
 
     def mixes(
         self,
-        strength: Amount,
-        age: Amount | None = None,
+        strength: Amounts,
+        age: Amounts | None = None,
         confidence: float = 0.95,
         *,
         settings: Settings | None = None,
         safety_factor: float = 1.0,
         max_solids: float | None = None,
+        max_yield_stress: Amount | None = None,
+        min_slump: Amount | None = None,
         costs: Costs | None = None,
     ) -> Mixes:
         """The leanest mixes whose lower bound reaches a strength, batched or between batched ones.
@@ -222,9 +231,9 @@ class BackfillPredictor:
         Parameters
         ----------
         strength
-            To be reached, such as 1.5 or "800 kPa".
+            To be reached, such as 1.5 or "800 kPa". Give a list for several requirements.
         age
-            In days, unless it has a unit. Leave it out if the records have only one.
+            For each strength, in days unless it has a unit. Leave it out if the records have one.
         confidence
             The share of specimens that should reach the strength.
         settings
@@ -233,6 +242,8 @@ class BackfillPredictor:
             It multiplies the strength.
         max_solids
             The highest solids content that will pump.
+        max_yield_stress, min_slump
+            Limits that a new batch should keep to, with the same confidence, such as "250 Pa".
         costs
             The price of a tonne of binder; or of each type, and of each part such as slag. The
             cheapest mix then comes first.
@@ -241,17 +252,66 @@ class BackfillPredictor:
         -------
         Up to five mixes in `table`, and the `nearest_batched` one that is enough.
         """
-        self.provenance.require_settled()
-        if self.binder is None:
-            raise InputError(
-                "Choosing a mix needs the binder among the inputs. Run the study again with "
-                "--binder-column."
-            )
-        required = policy.required_strength(strength, self.programme, safety_factor)
-        when = read_age(age, self.schema)
-        predict = partial(self._bounded, confidence=confidence)
-        search = Search(predict, self.recipes, self.model.is_smooth, required, when, costs)
-        found = search.leanest(settings or {}, max_solids)
+        search = self._search(confidence, costs)
+        question = Question(
+            read_requirements(strength, age, self.programme, safety_factor),
+            settings or {},
+            solids_cap(max_solids, self.recipes),
+            self._flow_limits(listed(max_yield_stress), listed(min_slump), confidence),
+        )
+        found = leanest_mixes(search, question)
+        return replace(found, findings=self._settled(found.findings))
+
+    def schedule(
+        self,
+        stopes: Path | str | pd.DataFrame,
+        confidence: float = 0.95,
+        *,
+        settings: Settings | None = None,
+        safety_factor: float = 1.0,
+        max_solids: float | None = None,
+        max_yield_stress: Amount | None = None,
+        min_slump: Amount | None = None,
+        costs: Costs | None = None,
+        specific_gravity: float | None = None,
+        sheet: str | None = None,
+    ) -> Schedule:
+        """The leanest mix for each of a list of stopes, with its binder and cost.
+
+        Parameters
+        ----------
+        stopes
+            A file or a table, with a row for each requirement: `Stope`, `Strength (kPa)` and
+            `Age (days)`. It may add dry tonnes or a volume, limits on the solids, slump or yield
+            stress, a safety factor, and inputs to fix.
+        confidence, settings, safety_factor, max_solids, max_yield_stress, min_slump, costs
+            As for `mixes`, and for every stope. Where a stope has its own too, the stricter holds.
+        specific_gravity
+            Of the solids, to turn a volume into tonnes.
+        sheet
+            The workbook's sheet.
+
+        Returns
+        -------
+        A row for each stope in `table`, and the `totals`.
+        """
+        search, questions = self._search(confidence, costs), []
+        fixed, listing = (
+            self.recipes.by_column(settings or {}),
+            read_stopes(stopes, self.schema, sheet),
+        )
+        common = Question(
+            (),
+            fixed,
+            solids_cap(max_solids, self.recipes),
+            self._flow_limits(listed(max_yield_stress), listed(min_slump), confidence),
+        )
+        for stope in listing.stopes:
+            with on_lines(listing.source, stope.lines):
+                own = (stope.limits[YIELD_STRESS.name], stope.limits[SLUMP.name])
+                limits = self._flow_limits(*own, confidence)
+            questions.append(stope.question(common, limits, self.recipes, safety_factor))
+        found = make_schedule(search, listing, questions, specific_gravity)
         return replace(found, findings=self._settled(found.findings))
 
     def days(
@@ -369,6 +429,34 @@ class BackfillPredictor:
         require_settled(of_question)
         of_fit = at_level(self.findings, "caution", "detail")
         return list(dict.fromkeys([*self.provenance.findings, *of_fit, *of_question]))
+
+    def _search(self, confidence: float, costs: Costs | None) -> Search:
+        self.provenance.require_settled()
+        check_confidence(confidence)
+        if self.binder is None:
+            raise InputError(
+                "Choosing a mix needs the binder among the inputs. Run the study again with "
+                "--binder-column."
+            )
+
+        def strengths(rows: pd.DataFrame) -> Floats:
+            return self._bounded(rows, confidence).to_numpy(dtype=float)
+
+        return Search(self.recipes, strengths, self.model.is_smooth, costs)
+
+    def _flow_limits(
+        self, yield_stresses: list[Amount], slumps: list[Amount], confidence: float
+    ) -> tuple[FlowLimit, ...]:
+        asked = {YIELD_STRESS: yield_stresses, SLUMP: slumps}
+        for kind in asked:
+            if asked[kind] and kind not in self._flows:
+                self._flows[kind] = Flow.fit(kind, self.records, self.recipes)
+        return tuple(self._flows[k].limit(each, confidence) for k in asked for each in asked[k])
+
+    @cached_property
+    def _flows(self) -> dict[FlowTest, Flow]:
+        """Each is fitted when it is first asked about."""
+        return {}
 
     def _bounded(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """`predict`, for the searches, whose rows need no reading."""

@@ -5,13 +5,18 @@ import json
 import pandas as pd
 
 from studies.backfill.curing import Curing
-from studies.backfill.mix_table import mix_table, on_batching
-from studies.backfill.mixes import Mixes
+from studies.backfill.mix import present
+from studies.backfill.mix.mixes import Mixes
+from studies.backfill.mix.question import Question
+from studies.backfill.mix.schedule import OF_THE_STOPE, Schedule
 from studies.cli.asking import Answerer
 from studies.cli.output import say
 from studies.questions.amounts import heading, with_unit
 from studies.records.cells import as_text
 from studies.records.model import Schema
+
+_ALWAYS = ("measured", "later_age", "later_lower")
+"""Other empty cells of a stope's mix belong to other stopes' questions."""
 
 
 def print_mixes(
@@ -22,6 +27,7 @@ def print_mixes(
             {
                 "required": found.required,
                 "age": found.age,
+                **_asked(found.question),
                 "confidence": confidence,
                 "mixes": _objects(found.table),
                 "nearest_batched": next(iter(_objects(found.nearest_batched)), None),
@@ -30,15 +36,36 @@ def print_mixes(
             }
         )
         return
-    when = (
-        "" if found.age is None else f" at age {with_unit(found.age, schema.roles['age'], schema)}"
-    )
-    title = (
-        f"Mixes that reach {with_unit(found.required, schema.target, schema)}{when}, "
-        f"at {confidence * 100:g}% confidence"
-    )
-    table, shared = mix_table(found.table, schema)
-    answerer.print_table(table, title, *shared, *on_batching(found, schema))
+    goal = present.goal(found.question, schema)
+    title = f"Mixes that reach {goal}, at {confidence * 100:g}% confidence"
+    table, shared = present.mix_table(found.table, schema, [found.question])
+    on_first = [*present.on_governing(found, schema), *present.on_batching(found, schema)]
+    answerer.print_table(table, title, *shared, *on_first)
+
+
+def print_schedule(
+    answerer: Answerer, found: Schedule, schema: Schema, confidence: float, as_json: bool
+) -> None:
+    if not as_json:
+        table, sentences = present.schedule_table(found, schema)
+        title = f"The leanest mix for each stope, at {confidence * 100:g}% confidence"
+        answerer.print_table(table, title, *sentences)
+        return
+    stopes = []
+    for row, question in zip(_objects(found.table), found.questions, strict=True):
+        own = {name: row.pop(name, None) for name in OF_THE_STOPE}
+        mix = {k: v for k, v in row.items() if v is not None or k in _ALWAYS or k in schema.inputs}
+        stopes.append(own | _asked(question) | {"mix": None if own["problem"] else mix})
+    rest = {"confidence": confidence, "units": schema.units, "notes": found.notes}
+    answerer.print_json({"stopes": stopes, "totals": found.totals, **rest})
+
+
+def _asked(question: Question) -> dict[str, object]:
+    limits = {each.flow.kind.name: (each.value, each.flow.unit) for each in question.flow_limits}
+    return {
+        "requirements": [each._asdict() for each in question.requirements],
+        "limits": {name: {"value": value, "unit": unit} for name, (value, unit) in limits.items()},
+    }
 
 
 def print_days(

@@ -18,9 +18,13 @@ from studies.backfill.metering import (
     number_recipes,
 )
 from studies.backfill.programme import Programme, positions_among
+from studies.questions.rows import as_inputs
 from studies.records.model import Schema
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+
+Settings = Mapping[str, float | str]
+"""Inputs that are fixed, by their column's name or their role's."""
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class Recipes:
     first. With no ages among the inputs, each is 0."""
     moving: list[str]
     """The inputs that may lie between two recipes'. Recipes that agree in the rest are a family."""
+    numbers: Ints
+    """The recipe of each row of the programme."""
 
     @classmethod
     def of(cls, programme: Programme, binder: Binder | None) -> Self:
@@ -56,7 +62,7 @@ class Recipes:
         results = pd.DataFrame(cells).groupby(["age", "recipe"]).sum().reset_index()
         results["strength"] = results.pop("sum") / results["count"]
         results["unset"] = results["unset"] / results.pop("count")
-        return cls(programme, binder, table, results, moving)
+        return cls(programme, binder, table, results, moving, numbers)
 
     @property
     def schema(self) -> Schema:
@@ -74,7 +80,18 @@ class Recipes:
     def _families(self) -> Ints:
         return positions_among(self.table, self.table, self.held)
 
-    def matching(self, settings: Mapping[str, float | str]) -> Bools:
+    def by_column(self, settings: Settings) -> dict[str, float | str]:
+        """The settings under their columns' names, as numbers or text."""
+        settable = list(self.table)
+        named = {self.schema.roles.get(name, name): value for name, value in settings.items()}
+        if unknown := [name for name in named if name not in settable]:
+            raise InputError(
+                f"{unknown[0]!r} cannot be set. Those that can: {', '.join(settable)}."
+            )
+        row = as_inputs(pd.DataFrame([named]), self.schema, [])
+        return {name: row.at[0, name] for name in named}
+
+    def matching(self, settings: Settings) -> Bools:
         """The recipes with these values of the inputs that are held."""
         held = {name: value for name, value in settings.items() if name not in self.moving}
         families, tested = self.families(self.programme.table)

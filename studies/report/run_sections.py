@@ -69,7 +69,7 @@ def _scores(outcome: Outcome) -> str:
         return (
             f"The model that answers is {name}. The records are too few to tune forests or to "
             f"score models, so both are skipped: they need {FEWEST_ROWS} measured rows, in more "
-            f"{plan.study.layout.group.label}s than the {plan.folds} folds."
+            f"groups than the {plan.folds} folds."
         )
     schema, model = plan.records.schema, outcome.models[name]
     unit = f" {schema.units[schema.target]}" if schema.target in schema.units else ""

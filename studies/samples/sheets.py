@@ -11,6 +11,8 @@ SHEETS = {
     "simulated-planned.csv": "its next two blasts",
     "simulated-quarry.csv": "102 blasts with their designs, as in a paper",
     "simulated-lab.csv": "24 backfill mixes, with three cylinders at each of four ages",
+    "simulated-paste.csv": "12 such mixes, with their slump and yield stress",
+    "simulated-stopes.csv": "four stopes to be filled with them",
     "simulated-plant.csv": "a backfill plant's log of 300 batches",
     "simulated-pours.csv": "its next two batches, with their 7-day results",
 }

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from studies.backfill.reading.curing import casting_dates, with_age
+from studies.backfill.reading.flow import FLOW_TESTS, read_flows
 from studies.backfill.reading.ingredients import ratios_beside_a_content, with_none_for_empty
 from studies.backfill.reading.passing import is_passing_name
 from studies.backfill.reading.specimens import with_specimen_type
@@ -13,6 +14,7 @@ from studies.findings import Finding
 from studies.records.dates import Dates
 from studies.records.layout import Role
 from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
+from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -41,7 +43,12 @@ class LabRules(Rules):
     def dates(self, sheet: Sheet) -> Dates | None:
         return casting_dates(sheet, self.age)
 
+    def beside(self, table: Table) -> dict[str, Floats]:
+        return read_flows(table)
+
     def why_not_an_input(self, column: Column, table: Table) -> str | None:
+        if any(test.is_named_by(column) for test in FLOW_TESTS):
+            return self.other_results.label
         if is_passing_name(column, table):
             return "bookkeeping: each of its names is in use only for a while"
         return None

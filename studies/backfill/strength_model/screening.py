@@ -60,11 +60,11 @@ def screen(records: Records, is_log: bool) -> Screened:
         strong[at[sides > 0]] = left_out[at[sides > 0]] = weak[at[sides < 0]] = True
         findings.extend(policy.on_far_results(records.take(at), sides, what, is_lean))
 
-    by_law, by_twins = _far_from_the_law(others, scales), _far_from_their_twins(others)
+    by_law, by_twins = far_from_the_law(others, scales), _far_from_their_twins(others)
     note(np.sign(by_law + by_twins), ordinary, "result", is_leanest[ordinary] & (by_twins == 0))
     ordinary = ordinary[~(strong | weak)[ordinary]]
     if not is_log:
-        note(_far_mixes(records.take(ordinary), scales), ordinary, "mix", is_leanest[ordinary])
+        note(far_mixes(records.take(ordinary), scales), ordinary, "mix", is_leanest[ordinary])
     sound = records.take(np.flatnonzero((records.censoring == 0) & ~(is_beyond | strong | weak)))
     for role, edges in beyond.items():
         positions = np.flatnonzero(edges.notna() & (records.censoring == 0) & ~left_out)
@@ -77,7 +77,7 @@ def screen(records: Records, is_log: bool) -> Screened:
     return Screened(strong, weak, left_out, findings)
 
 
-def _far_from_the_law(records: Records, scales: Scales) -> Ints:
+def far_from_the_law(records: Records, scales: Scales) -> Ints:
     """+1 for a result that is several times too strong, and −1 for one that is as much too weak."""
     if len(records) < _FEWEST_ROWS:
         return np.zeros(len(records), dtype=int)
@@ -141,7 +141,7 @@ class _Levels:
         return weights @ residuals, weights @ (2 * ndtr(-np.abs(residuals) / np.sqrt(variances)))
 
 
-def _far_mixes(records: Records, scales: Scales) -> Ints:
+def far_mixes(records: Records, scales: Scales) -> Ints:
     """+1 and −1 for the rows of a whole batch. Among very many, no one batch sways the law.
 
     As in Rosner's (1983) test, the suspects are set aside together, so that none can mask another.

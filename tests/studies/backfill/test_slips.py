@@ -1,9 +1,11 @@
 """Mistyped values and doubtful questions, on laboratories whose true law is known."""
 
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
-from driving import SLIPS, for_use
+from driving import MODEL_RUNS, REPORT, SLIPS, blank_figures_in, call, for_use
 
 from benchmarks.strength_model import slips
 from studies.backfill import STUDY
@@ -108,14 +110,33 @@ def test_a_bare_strength_far_below_every_result_is_refused_by_every_question():
         for bare in (1.2, "1.2"):
             with pytest.raises(OpenPointError, match=r"'1\.2 MPa' or '1\.2 kPa'"):
                 question(bare)
-    assert model.mixes("1.2 kPa", 28).table.at[0, BINDER] == 3
+        question("1.2 kPa")
+
+
+def test_every_listed_mix_that_weakens_is_marked():
+    found = for_use(STUDY, LAB / "sulphate_gu.csv").mixes(800, 28)
+    table = found.table
+    assert table["weakens"].tolist() == (table["Binder type"] == "GU").tolist()
+    seven = table[table["weakens"] & (table[BINDER] == 7)]
+    assert seven["later_age"].item() == 180 and 450 < seven["later_lower"].item() <= 548
+    assert "weaken later" in at_level(found.findings, "caution")[-1].text
+
+
+def test_one_dose_of_binder_is_answered_without_a_warning(tmp_path):
+    words = ("--data", LAB / "one_binder.csv", "--trials", 2, "--max-trees", 5, "--jobs", 1)
+    with blank_figures_in(MODEL_RUNS, REPORT), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        result = call(*words, "--home", tmp_path, kind="backfill")
+    assert result.exit_code == 0 and "mixs" not in result.output
+    assert [str(each.message) for each in caught if each.category is RuntimeWarning] == []
+    assert not any("mixs" in each.read_text("utf-8") for each in tmp_path.rglob("report.html"))
 
 
 def test_mixes_that_fell_apart_late_had_set_and_then_weakened():
     model = for_use(STUDY, LAB / "disintegrated.csv")
     found = model.mixes(500, 28, settings={SOLIDS: 74})
     assert 4 < found.table.at[0, BINDER] < 4.8
-    assert "weakens" in " ".join(found.notes) and "have set" not in " ".join(found.notes)
+    assert "weakens" in " ".join(found.notes) and "be set" not in " ".join(found.notes)
     assert model.mixes(500, 180).table[BINDER].min() == 7
     with pytest.raises(InputError, match="but weakens"):
         model.days(500, {BINDER: 5, SOLIDS: 74})

@@ -23,15 +23,23 @@ def cost_of(rows: pd.DataFrame, costs: Costs, binder: Binder, schema: Schema) ->
     prices = list(costs.values()) if isinstance(costs, Mapping) else [costs]
     if not all(0 < price < np.inf for price in prices):
         raise InputError("A price must be a number above zero.")
-    unit = schema.units.get(binder.column, "")
-    if (tonnes := binder.share(rows)) is not None:
-        name = "cost_per_tonne"
-    elif binder.kind == "amount" and unit in _TONNES_IN_A_CUBIC_METRE:
-        name, tonnes = "cost_per_m3", binder.amounts(rows) * _TONNES_IN_A_CUBIC_METRE[unit]
-    else:
+    per, tonnes = tonnes_of_binder(rows, binder, schema)
+    if per is None:
         raise InputError(f"{binder.column!r} does not give the binder per tonne to be priced.")
     price = _price(rows, costs, binder, schema) if isinstance(costs, Mapping) else costs
-    return pd.Series(tonnes * price, rows.index, name=name)
+    return pd.Series(tonnes * price, rows.index, name=f"cost_per_{per}")
+
+
+def tonnes_of_binder(
+    rows: pd.DataFrame, binder: Binder, schema: Schema
+) -> tuple[str | None, Floats]:
+    """Whether they are for a `tonne` of dry solids or an `m3` of the mix, and how many."""
+    unit = schema.units.get(binder.column, "")
+    if (share := binder.share(rows)) is not None:
+        return "tonne", share
+    if binder.kind == "amount" and unit in _TONNES_IN_A_CUBIC_METRE:
+        return "m3", binder.amounts(rows) * _TONNES_IN_A_CUBIC_METRE[unit]
+    return None, np.full(len(rows), np.nan)
 
 
 def _price(

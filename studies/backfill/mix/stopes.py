@@ -1,0 +1,275 @@
+"""A mine's list of stopes, with a row for each requirement."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from studies.backfill.flow import FlowLimit
+from studies.backfill.layout import AGE, LAYOUT, SOLIDS, STRENGTH
+from studies.backfill.mix.question import (
+    Question,
+    Requirement,
+    read_requirements,
+    solids_cap,
+    strictest,
+)
+from studies.backfill.reading.flow import FLOW_TESTS, SLUMP, YIELD_STRESS
+from studies.backfill.reading.result_columns import split_age
+from studies.backfill.recipes import Recipes
+from studies.findings import (
+    Finding,
+    OpenPointError,
+    caution,
+    detail,
+    name_lines,
+    open_point,
+    require_settled,
+)
+from studies.questions.amounts import Amount, in_unit_of
+from studies.records.groups import same_names
+from studies.records.layout import mentions
+from studies.records.model import Schema
+from studies.records.planned import parse_settings
+from studies.records.roles import heading_of, match_name, quoted
+from studies.records.units import convert, find_unit, kind_of
+from studies.records.values import SIGNS, unit_of
+from wrf.errors import InputError
+from wrf.tables.reading import understand_table
+from wrf.tables.table import Column, Table
+
+_LEAST, _MOST = r"min|minimum|least|lower", r"max|maximum|most|upper"
+_WET = r"wet|slurry|paste|pulp"
+
+
+def _says(words: str, unless: str = "") -> Callable[[Column], bool]:
+    def test(column: Column) -> bool:
+        own = heading_of(column).words
+        return mentions(own, words) and not mentions(own, unless)
+
+    return test
+
+
+def _is_in(kind: str, column: Column) -> bool:
+    return (unit := unit_of(column)) is not None and kind_of(unit) == kind
+
+
+_MEANINGS: dict[str, Callable[[Column], bool]] = {
+    YIELD_STRESS.name: lambda c: YIELD_STRESS.is_named_by(c) and not _says(_LEAST)(c),
+    SLUMP.name: lambda c: SLUMP.is_named_by(c) and not _says(_MOST)(c),
+    "solids": lambda c: heading_of(c).rank(SOLIDS) is not None and not _says(_LEAST)(c),
+    "safety factor": _says(r"safety|fos|^(sf|fs)$"),
+    "strength": lambda c: (
+        (
+            not _is_in("time", c)
+            and _says(
+                "|".join([*STRENGTH.names, "require\\w*|target"]), "tensile|shear|age|date|days?$"
+            )(c)
+        )
+        or (_is_in("pressure", c) and split_age(c.name)[0] is not None)
+    ),
+    "age": lambda c: (
+        _is_in("time", c) or heading_of(c).rank(AGE) is not None or _says("age|days")(c)
+    ),
+    "volume": lambda c: _is_in("volume", c) or _says(r"volumen?|vol")(c),
+    "tonnes": lambda c: _is_in("mass", c) or _says(r"tonnes?|tons?|tonnage|toneladas|mass|^t$")(c),
+    "stope": _says(r"stopes?|tajeo|caseron|realce|chantier|采场|^(name|id|location|pour|panel)$"),
+}
+"""Each column takes the first that fits."""
+_OF_SEVERAL_COLUMNS = ("strength", "solids", *(each.name for each in FLOW_TESTS))
+
+
+@dataclass(frozen=True)
+class Stope:
+    source: str
+    name: str
+    lines: list[int]
+    requirements: list[tuple[int, Amount, Amount | None]]
+    """Each one's line, strength and age."""
+    limits: dict[str, list[Amount]]
+    """On the solids, the slump and the yield stress."""
+    safety_factor: float
+    settings: dict[str, float | str]
+    tonnes: float
+    """NaN if it is not given, as is the `volume`, in m³."""
+    volume: float
+
+    def question(
+        self,
+        common: Question,
+        limits: tuple[FlowLimit, ...],
+        recipes: Recipes,
+        safety_factor: float,
+    ) -> Question:
+        """With what is asked of every stope, and its own `limits` on flow. The stricter holds."""
+        requirements: list[Requirement] = []
+        factor = max(safety_factor, self.safety_factor) if safety_factor >= 1 else safety_factor
+        for line, strength, age in self.requirements:
+            with on_lines(self.source, [line]):
+                requirements += read_requirements(strength, age, recipes.programme, factor)
+        with on_lines(self.source, self.lines):
+            caps = [solids_cap(float(each), recipes) for each in self.limits["solids"]]
+            for name in self.settings.keys() & common.settings.keys():
+                if self.settings[name] != common.settings[name]:
+                    raise InputError(f"'{name}' is not what --set gives. Leave one of them out.")
+        slackest_first = sorted([*common.flow_limits, *limits], key=lambda each: -each.stiffness)
+        return Question(
+            strictest(requirements),
+            {**common.settings, **self.settings},
+            min(filter(None, [common.max_solids, *caps]), default=None),
+            tuple({each.flow.kind: each for each in slackest_first}.values()),
+        )
+
+
+@dataclass(frozen=True)
+class Stopes:
+    source: str
+    stopes: list[Stope]
+    are_tonnes_wet: bool
+    findings: list[Finding]
+
+
+@contextmanager
+def on_lines(source: str, lines: list[int]) -> Iterator[None]:
+    """Say where in the list a refusal's cause is."""
+    try:
+        yield
+    except InputError as error:
+        cause = error.findings[0].text if isinstance(error, OpenPointError) else error
+        point = open_point(f"In {source}, on {name_lines(lines)}: {cause}", lines)
+        raise OpenPointError([point]) from error
+
+
+def read_stopes(source: Path | str | pd.DataFrame, schema: Schema, sheet: str | None) -> Stopes:
+    """Whatever cannot be read is refused, since a requirement that is lost would go unmet."""
+    table, columns = understand_table(source, sheet, lambda each: (each, _cast(each, schema)))
+    unread = table.broken | table.suspect
+    require_settled(
+        open_point(f"In {table.name}, line {line} cannot be read: {why}. Correct it.", [line])
+        for line, why in unread.items()
+    )
+    findings = [*map(detail, table.notes), *_on_unused(table, columns)]
+    if skipped := [line for line, why in table.skipped.items() if "total" not in why]:
+        text = f"In {table.name}, no stope is read on {name_lines(skipped)}."
+        findings.append(caution(text, skipped))
+    names = pd.Series(columns["stope"][0].labels)
+    if pd.isna(names[0]):
+        raise InputError(f"In {table.name}, line {table.lines[0]} names no stope.")
+    if len(unnamed := table.lines[names.isna()]):
+        text = f"With no name, {name_lines(unnamed)} of {table.name} count for the stope above."
+        findings.append(caution(text, unnamed))
+    names = names.ffill()
+    rows_of = names.groupby(same_names(names.to_numpy()), sort=False).indices.values()
+    stopes = [_stope(table, columns, schema, names[rows[0]], list(rows)) for rows in rows_of]
+    return Stopes(table.name, stopes, any(map(_says(_WET, "dry"), columns["tonnes"])), findings)
+
+
+def _cast(table: Table, schema: Schema) -> dict[str, list[Column]]:
+    """Meaning → its columns. One that names another of the model's inputs is a setting."""
+    found: dict[str, list[Column]] = {name: [] for name in (*_MEANINGS, "setting", "unused")}
+    roles = [schema.roles.get(role) for role in ("age", "solids")]
+    settable = [name for name in (*schema.inputs, *schema.constants) if name not in roles]
+    for column in table.columns.values():
+        meaning = next((name for name, fits in _MEANINGS.items() if fits(column)), "unused")
+        if match_name(column.name, settable):
+            meaning = "setting"
+        if column.given.any():
+            found[meaning].append(column)
+    for meaning in ("stope", "strength"):
+        if not found[meaning]:
+            raise InputError(
+                f"{table.name} has no column for the {meaning}. It needs 'Stope', 'Strength (kPa)' "
+                f"and 'Age (days)', and has {quoted(table.columns)}."
+            )
+    # Such as `Stope` beside `Stope type`.
+    found["stope"].sort(key=lambda column: -pd.Series(column.labels).nunique())
+    found["unused"] += found["stope"][1:]
+    for meaning in _MEANINGS.keys() - {*_OF_SEVERAL_COLUMNS, "stope"}:
+        if len(found[meaning]) > 1:
+            rivals = quoted(each.name for each in found[meaning])
+            raise InputError(f"In {table.name}, {rivals} could each be the {meaning}. Keep one.")
+    return found
+
+
+def _on_unused(table: Table, columns: dict[str, list[Column]]) -> list[Finding]:
+    if asking := [each.name for each in columns["unused"] if _is_in("pressure", each)]:
+        text = (
+            f"In {table.name}, {quoted(asking)} may be a requirement, but is not understood. Call "
+            "it 'Strength' or 'Max yield stress', with its unit, or remove it."
+        )
+        raise OpenPointError([open_point(text)])
+    unused = [each.name for each in columns["unused"]]
+    return [caution(f"Not used in {table.name}: {quoted(unused)}.")] if unused else []
+
+
+def _stope(
+    table: Table, columns: dict[str, list[Column]], schema: Schema, name: str, rows: list[int]
+) -> Stope:
+    lines, requirements = [int(table.lines[row]) for row in rows], []
+    for row, line in zip(rows, lines, strict=True):
+        with on_lines(table.name, [line]):
+            requirements += [(line, *each) for each in _requirements(columns, row, schema)]
+
+    def cells(meaning: str) -> list[tuple[float, str | None]]:
+        return [_cell(each, row) for each in columns[meaning] for row in rows if each.given[row]]
+
+    def size(meaning: str, unit: str) -> float:
+        sizes = {convert(value, own or unit, unit) for value, own in cells(meaning)}
+        if len(sizes) > 1:
+            raise InputError(f"The rows of {name} differ in their {meaning}. Give its total once.")
+        return sizes.pop() if sizes else np.nan
+
+    with on_lines(table.name, lines):
+        limits: dict[str, list[Amount]] = {"solids": [value for value, _ in cells("solids")]}
+        for test in FLOW_TESTS:
+            limits[test.name] = [f"{value} {unit or ''}" for value, unit in cells(test.name)]
+        settings: dict[str, str] = {}
+        for column in columns["setting"]:
+            if len(texts := {column.text[row] for row in rows if column.given[row]}) > 1:
+                raise InputError(f"The rows of {name} differ in '{column.name}'.")
+            if texts:
+                settings[column.name] = texts.pop()
+        factor = max((value for value, _ in cells("safety factor")), default=1.0)
+        sizes = size("tonnes", "t"), size("volume", "m³")
+        chosen = parse_settings(settings, schema, LAYOUT)
+        return Stope(table.name, name, lines, requirements, limits, factor, chosen, *sizes)
+
+
+def _requirements(
+    columns: dict[str, list[Column]], row: int, schema: Schema
+) -> list[tuple[Amount, Amount | None]]:
+    """A heading such as `UCS 7d` gives its own age."""
+    ages = [_cell(each, row) for each in columns["age"] if each.given[row]]
+    age = f"{ages[0][0]} {ages[0][1] or ''}" if ages else None
+    found: list[tuple[Amount, Amount | None]] = []
+    for column in (each for each in columns["strength"] if each.given[row]):
+        (value, unit), days = _cell(column, row), split_age(column.name)[0]
+        strength: Amount = f"{value} {unit or ''}"
+        if unit and not find_unit(column.affixes[row].lstrip(SIGNS)):
+            # It stays bare, so that 0.8 under a heading in kPa is doubted as it is in a question.
+            strength = in_unit_of(schema.target, schema, value, unit)
+        if days is None and age is None and schema.roles.get("age") in schema.inputs:
+            raise InputError("The strength has no age. Give it in a column 'Age (days)'.")
+        found.append((strength, age if days is None else days))
+    if age and not found:
+        raise InputError("There is an age, but no strength.")
+    return found
+
+
+def _cell(column: Column, row: int) -> tuple[float, str | None]:
+    """Its number, and the unit of the cell or else of the column."""
+    column.check()
+    value, affix, heading = (
+        column.amounts[row],
+        column.affixes[row].lstrip(SIGNS),
+        heading_of(column),
+    )
+    if not value > 0 or (affix and not find_unit(affix)):
+        raise InputError(f"{column.quote(row)} under '{column.name}' is not a number above zero.")
+    unit = find_unit(affix) or unit_of(column)
+    if unit is None and (unknown := heading.other_unit or heading.aside):
+        raise InputError(f"'{unknown}' in the heading '{column.name}' is not a known unit.")
+    return float(value), unit
