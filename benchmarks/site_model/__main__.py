@@ -8,13 +8,15 @@ from pathlib import Path
 import click
 import pandas as pd
 
-from benchmarks.site_model import known, real, speed, traps
+from benchmarks.site_model import known, real, shots, speed, traps
 
 PARTS = {
     "replay": lambda folder, seeds: real.replay(folder),
     "cross-validation": lambda folder, seeds: real.cross_validation(folder),
     "ten-blasts": lambda folder, seeds: real.ten_blasts(folder),
     "traps": lambda folder, seeds: _each(traps.trap_figures, traps.TRAPS, seeds),
+    "shots": lambda folder, seeds: _each(shots.shot_figures, shots.SITES, seeds),
+    "nagging": lambda folder, seeds: pd.DataFrame({"clean sites": shots.nagging(seeds)}).T,
     "known": lambda folder, seeds: _each(known.simulated_figures, known.SITES, seeds),
     "speed": lambda folder, seeds: speed.fitting(),
 }

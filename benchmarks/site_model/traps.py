@@ -41,7 +41,7 @@ class Truth:
     ) -> Records:
         """`distances` and `factors` are blasts × monitors."""
         blasts, monitors = distances.shape
-        charges = _between(rng, 20, 200, (blasts, 1)).repeat(monitors, axis=1)
+        charges = between(rng, 20, 200, (blasts, 1)).repeat(monitors, axis=1)
         errors = rng.normal(0, self.blast_scatter, (blasts, 1))
         errors = errors + rng.normal(0, self.own_scatter, distances.shape)
         y = (self.median(distances, charges) * factors * np.exp(errors)).ravel()
@@ -62,21 +62,26 @@ class Trap:
 
 
 def clipped(rng: np.random.Generator) -> Trap:
-    records = Truth().records(rng, _between(rng, 100, 800, (40, 3)))
+    records = Truth().records(rng, between(rng, 100, 800, (40, 3)))
     low, high = np.quantile(records.y, [0.3, 0.9])
     sides = (records.y > high).astype(int) - (records.y < low)
     return Trap(replace(records, y=records.y.clip(low, high), censoring=sides), Truth(), 150)
+
+
+def drawn_truth(rng: np.random.Generator) -> Truth:
+    """K, b and the scatter are each drawn on their own from the range of the four real sites."""
+    scatter = rng.uniform(0.33, 0.76)
+    K, b = between(rng, 49, 793, ()), rng.uniform(0.8, 1.7)
+    return Truth(float(K), b, 0.6 * scatter, 0.8 * scatter)
 
 
 def early(blasts: int) -> Callable[[np.random.Generator], Trap]:
     """A site from the range of the four real ones, with three monitors."""
 
     def trap(rng: np.random.Generator) -> Trap:
-        scatter = rng.uniform(0.33, 0.76)
-        K, b = _between(rng, 49, 793, ()), rng.uniform(0.8, 1.7)
-        truth = Truth(float(K), b, 0.6 * scatter, 0.8 * scatter)
-        records = truth.records(rng, _between(rng, 100, 800, (blasts, 3)))
-        return Trap(records, truth, float(_between(rng, 150, 600, ())))
+        truth = drawn_truth(rng)
+        records = truth.records(rng, between(rng, 100, 800, (blasts, 3)))
+        return Trap(records, truth, float(between(rng, 150, 600, ())))
 
     return trap
 
@@ -87,7 +92,7 @@ def loud_house(spread: float) -> Callable[[np.random.Generator], Trap]:
     def trap(rng: np.random.Generator) -> Trap:
         factors = np.append(3, rng.lognormal(0, spread, 59))
         houses = rng.permuted(np.tile(np.arange(60), (6, 1)), axis=1).reshape(90, 4)
-        records = Truth().records(rng, _between(rng, 100, 800, houses.shape), factors[houses])
+        records = Truth().records(rng, between(rng, 100, 800, houses.shape), factors[houses])
         truth, loudest = Truth(1140 * factors.max()), f"house {factors.argmax()}"
         return Trap(_located(records, houses), truth, 300, location=loudest)
 
@@ -96,20 +101,20 @@ def loud_house(spread: float) -> Callable[[np.random.Generator], Trap]:
 
 def doubled(rng: np.random.Generator) -> Trap:
     factors = np.where(np.arange(40) < 34, 1, 2)[:, None]
-    return Trap(Truth().records(rng, _between(rng, 100, 800, (40, 3)), factors), Truth(2280), 300)
+    return Trap(Truth().records(rng, between(rng, 100, 800, (40, 3)), factors), Truth(2280), 300)
 
 
 def one_house_rises(rng: np.random.Generator) -> Trap:
     """Of three houses and 20 blasts, the last four readings at one are doubled."""
     factors = np.ones((20, 3))
     factors[-4:, 0] = 2
-    records = Truth().records(rng, _between(rng, 100, 800, factors.shape), factors)
+    records = Truth().records(rng, between(rng, 100, 800, factors.shape), factors)
     return Trap(_located(records, np.tile([0, 1, 2], 20)), Truth(2280), 300, location="house 0")
 
 
 def in_pounds(rng: np.random.Generator) -> Trap:
     """The last 8 of 20 charges are written in pounds."""
-    records = Truth().records(rng, _between(rng, 100, 800, (20, 3)))
+    records = Truth().records(rng, between(rng, 100, 800, (20, 3)))
     charges = records.X["charge"] * np.where(records.groups >= 12, 2.2046, 1)
     return Trap(replace(records, X=records.X.assign(charge=charges)), Truth(), 300)
 
@@ -159,7 +164,7 @@ def trap_figures(make: Callable[[np.random.Generator], Trap], seeds: range) -> d
     return pd.DataFrame(figures).mean().to_dict()
 
 
-def _between(rng: np.random.Generator, low: float, high: float, shape: tuple[int, ...]) -> Floats:
+def between(rng: np.random.Generator, low: float, high: float, shape: tuple[int, ...]) -> Floats:
     return np.exp(rng.uniform(np.log(low), np.log(high), shape))
 
 

@@ -1,5 +1,6 @@
 """What may be loaded: a charge table, or a plan for the user's receptors."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -43,7 +44,7 @@ def advice(
     frequency: float | None = None,
     design: Settings = None,
     receptors: Source | None = None,
-    at: tuple[float, float] | None = None,
+    at: Sequence[float] | None = None,
 ) -> Advice:
     predictor.provenance.require_settled()
     site, logs = site_of(predictor), predictor.logs
@@ -55,7 +56,7 @@ def advice(
         found = Advice(_TITLE, [str(refusal)], next_steps=steps)
     else:
         if receptors is not None:
-            found = _for_receptors(predictor, receptors, at, limit, frequency)
+            found = _for_receptors(predictor, receptors, at, limit, frequency, design)
         elif limit is not None:
             found = _for_limit(predictor, limit, frequency, design)
         else:
@@ -196,16 +197,18 @@ def _charge_table(
 def _for_receptors(
     predictor: BlastPredictor,
     receptors: Source,
-    at: tuple[float, float] | None,
+    at: Sequence[float] | None,
     limit: Limits | None,
     frequency: float | None,
+    design: Settings,
 ) -> Advice:
     logs, where = predictor.logs, "at the distances in the table"
     if at is not None:
         where = f"at easting {plain(at[0], 7)}, northing {plain(at[1], 7)}"
+        where += f", level {plain(at[2], 7)}" if len(at) > 2 else ""
     elif at := _latest_shot(predictor, receptors):
         where = f"where the latest on record was fired (easting {at[0]:.0f}, northing {at[1]:.0f})"
-    question = Question.of(predictor, receptors, 0.95, limit, frequency, None)
+    question = Question.of(predictor, receptors, 0.95, limit, frequency, None, design)
     plan = plan_shot(question, at, None)
     loaded = plan_shot(question, at, as_loaded(plan.max_charge)) if plan.max_charge > 0 else plan
     other = question.sides[1].fitted if len(question.sides) > 1 else None
@@ -249,14 +252,16 @@ def _on_other_reading(fitted: Fitted, companion: Fitted) -> list[str]:
     ]
 
 
-def _latest_shot(predictor: BlastPredictor, source: Source) -> tuple[float, float] | None:
+def _latest_shot(predictor: BlastPredictor, source: Source) -> list[float] | None:
     """On the receptors' grid, if some have no distance and the records place their shots."""
     records, receptors = predictor.records, read_receptors(source, predictor.logs)
     if records is None or np.isfinite(receptors.distances).all():
         return None
-    shots = predictor.logs.points(records.X, "shot")[np.argsort(records.order)]
-    placed = shots[np.isfinite(shots).all(axis=1)] / receptors.metres_per_unit
-    return (float(placed[-1, 0]), float(placed[-1, 1])) if len(placed) else None
+    logs, X = predictor.logs, records.X.iloc[np.argsort(records.order)]
+    levels, depths = (logs.heights(X, role) for role in ("shot_level", "shot_depth"))
+    shots = np.column_stack([logs.points(X, "shot"), np.where(np.isnan(levels), depths, levels)])
+    placed = shots[np.isfinite(shots[:, 0])] / receptors.metres_per_unit
+    return placed[-1][np.isfinite(placed[-1])].tolist() if len(placed) else None
 
 
 def _promise(charge: str, *limited: Logs) -> str:

@@ -22,7 +22,7 @@ class Charge(HasFindings):
     confidence: float
     max_charge: float
     site_law_charge: float
-    """By the site law's bound alone. NaN if that allows none."""
+    """By the quoted `line` alone. NaN if the records give no law."""
     outside: bool
     findings: list[Finding]
     line: QuotedLine
@@ -31,6 +31,8 @@ class Charge(HasFindings):
     """That line's reading for this shot, times all of these, is the bound."""
     on_shot: list[Finding]
     """Those of the findings that are of this charge alone, and not of the whole question."""
+    unmonitored_charge: float | None = None
+    """Under `osmre`, all that a blast may use if no seismograph records it."""
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import click
 from studies.blasting.compliance.command import check_command
 from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.options import frequency_option, limit_option
+from studies.blasting.options import new_site_options, require_new_site_options
 from studies.blasting.planning.command import plan_command
 from studies.blasting.priors import Prior
 from studies.blasting.report_command import blast_report_command
@@ -31,8 +32,6 @@ if TYPE_CHECKING:
     from studies.blasting.limits.reading import Limits
     from studies.blasting.predictor import BlastPredictor
 
-_US_UNITS = ("ft", "yd", "mi", "lb")
-
 
 def _charge_command(prior: Prior) -> click.Command:
     @click.command()
@@ -47,10 +46,7 @@ def _charge_command(prior: Prior) -> click.Command:
     @frequency_option
     @confidence_option
     @set_option
-    @click.option("--new-site", is_flag=True, help="Answer with no records, from published laws.")
-    @click.option(
-        "--law", metavar="K,b", help=f"With --new-site: a median law, in {prior.unit}, m and kg."
-    )
+    @new_site_options
     @chart_option
     @site_option
     @json_option
@@ -61,6 +57,7 @@ def _charge_command(prior: Prior) -> click.Command:
         load: str | None,
         new_site: bool,
         law: str | None,
+        law_units: str | None,
         home: Path,
         name: str | None,
         **asked: Any,
@@ -70,13 +67,16 @@ def _charge_command(prior: Prior) -> click.Command:
             raise InputError(
                 "Give either --distance, for a charge, or --charge, for a safe distance."
             )
-        if is_typed("law") and not new_site:
-            raise InputError("--law is for a site with no records, so add --new-site.")
-        if new_site and name:
-            raise InputError("--new-site uses no study, so leave out one of the two.")
+        require_new_site_options(new_site, law, name)
         listed = _split_distances(distances)
         if new_site:
-            predictor = _without_records(prior, law, load or listed[0], asked["limit"])
+            from studies.blasting.limits.reading import listed as limits_in
+            from studies.blasting.limits.reading import unit_of_limit
+            from studies.blasting.without_records import asked_in
+
+            unit = parse_quantity(load or listed[0])[1]
+            reading = unit_of_limit(limits_in(asked["limit"])[0])
+            predictor = asked_in(unit, reading, law, law_units, prior)
             answerer = Answerer(predictor.provenance)
         else:
             picked = pick_study(home, name)
@@ -84,23 +84,6 @@ def _charge_command(prior: Prior) -> click.Command:
         _answer(predictor, answerer, listed, load, **asked)
 
     return charge
-
-
-def _without_records(prior: Prior, law: str | None, amount: str, limit: Limits) -> BlastPredictor:
-    """It answers in the kind of units that it is asked in."""
-    from studies.blasting.limits.reading import listed, unit_of_limit
-    from studies.blasting.without_records import new_site
-
-    numbers = None
-    if law is not None:
-        try:
-            K, b = map(float, law.split(","))
-        except ValueError:
-            raise InputError(f"Write --law as K,b, such as 1140,1.6, and not as {law}.") from None
-        numbers = K, b
-    shot_units = ("ft", "lb") if parse_quantity(amount)[1] in _US_UNITS else ("m", "kg")
-    limit_unit = unit_of_limit(listed(limit)[0])
-    return new_site(numbers, units=(*shot_units, limit_unit or prior.unit), prior=prior)
 
 
 def _answer(

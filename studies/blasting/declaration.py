@@ -60,4 +60,5 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[Blas
         commands=commands,
         own_model="site_model",
         model_names=_MODEL_NAMES,
+        learns_from_floors=True,
     )

@@ -185,6 +185,42 @@ def _coordinate(place: str, axis: str) -> Role:
 
 
 COORDINATES = tuple(_coordinate(place, axis) for place in _PLACES for axis in _AXES)
+LEVEL = r"elev|elevation|level|lvl|rl|m ?rl|z|alt|altitude|cota|cote|kote|niveau|hohe|高程|标高"
+DEPTH = r"depth|profundidade?|profondeur|tiefe|深度"
+_FACE = rf"{_PLACES['shot']}|face|tunnel|heading|stope"
+
+
+def _height(name: str, place: str, words: str, *alone: str) -> Role:
+    """A role for headings such as `Shot RL` and `Level of monitor`."""
+    filler = rf" ?({_COORDINATE_WORDS}|(reduced|ground) )*"
+    either_order = ((place, words), (words, place))
+    names = [rf"^{filler}({one}){filler}({two}){filler}$" for one, two in either_order]
+    label = name.replace("_", "'s ")
+    return Role(name, label, ("|".join([*names, *alone]),), units=_LENGTHS, signed=True)
+
+
+HEIGHTS = (
+    _height("shot_level", _FACE, LEVEL),
+    _height("monitor_level", rf"{_PLACES['monitor']}|building|surface", LEVEL),
+    _height(
+        "shot_depth",
+        r"tunnel|face",
+        DEPTH,
+        r"^((rock|depth of) )?cover( depth)?$|^depth below (ground|surface)( level)?$",
+        r"^(uberdeckung|埋深)$",
+    ),
+)
+LEVEL_ALONE = Role(
+    "level",
+    "level",
+    (
+        rf"^((ground|reduced|bench|floor) )?({LEVEL})( coord\w*)?$",
+        rf"^(({_BLAST}) )?({DEPTH})( of ({_BLAST}))?$|^overburden$",
+    ),
+    units=_LENGTHS,
+    signed=True,
+)
+"""It does not say whose it is. In a quarry, a blast's depth is that of its holes."""
 OVERPRESSURE = Role(
     "target",
     "air overpressure",
@@ -263,7 +299,7 @@ def _rules() -> Rules:
 
 LAYOUT = Layout(
     target=PPV,
-    roles=(DISTANCE, CHARGE, LOCATION, *COORDINATES),
+    roles=(DISTANCE, CHARGE, LOCATION, *COORDINATES, *HEIGHTS),
     group=BLAST,
     outcomes=(PPV, OVERPRESSURE, *_DIRECTIONS, _SEISMOGRAPH, _BY_UNIT, _AFTERMATH),
     design=(_HOLES, _TOTAL),

@@ -1,10 +1,11 @@
 """Options that the blasting commands share. Nothing heavy is imported here."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import click
 
-from studies.cli.options import Decorator
+from studies.cli.options import Decorator, is_typed, with_options
 from wrf.errors import InputError
 
 A_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -12,20 +13,22 @@ A_FILE = click.Path(dir_okay=False, path_type=Path)
 
 def _place(
     _context: click.Context, _option: click.Parameter, text: str | None
-) -> tuple[float, float] | None:
+) -> tuple[float, ...] | None:
     if text is None:
         return None
-    try:
-        east, north = map(float, text.split(","))
-    except ValueError:
-        raise InputError(
-            f"Write --at as EAST,NORTH, such as 451000,5620000, and not as {text}."
-        ) from None
-    return east, north
+    with suppress(ValueError):
+        if len(numbers := tuple(map(float, text.split(",")))) in (2, 3):
+            return numbers
+    raise InputError(
+        f"Write --at as EAST,NORTH or EAST,NORTH,LEVEL, such as 451000,5620000, and not as {text}."
+    )
 
 
 at_option = click.option(
-    "--at", metavar="EAST,NORTH", callback=_place, help="Where the shot is, on the receptors' grid."
+    "--at",
+    metavar="EAST,NORTH[,LEVEL]",
+    callback=_place,
+    help="Where the shot is, on the receptors' grid.",
 )
 
 
@@ -41,3 +44,23 @@ def receptors_option(required: bool) -> Decorator:
 def require_page(output: Path | None) -> None:
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"It is a web page, so its name must end in .html, not {output}.")
+
+
+new_site_options = with_options(
+    click.option("--new-site", is_flag=True, help="Answer with no records, from published laws."),
+    click.option("--law", metavar="K,b", help="With --new-site: a median law of your own."),
+    click.option(
+        "--law-units",
+        type=click.Choice(["metric", "us"]),
+        help="Those of --law: mm/s or kPa, m and kg; or in/s or psi, ft and lb.",
+    ),
+)
+
+
+def require_new_site_options(new_site: bool, law: str | None, name: str | None) -> None:
+    if is_typed("law") and not new_site:
+        raise InputError("--law is for a site with no records, so add --new-site.")
+    if is_typed("law_units") and not law:
+        raise InputError("--law-units are those of --law, so add that.")
+    if new_site and name:
+        raise InputError("--new-site uses no study, so leave out one of the two.")

@@ -100,6 +100,14 @@ def is_nowhere_near(gap: float, nearest_receptor: float, reach: float) -> bool:
     return gap > reach if np.isfinite(gap) else nearest_receptor > 2 * reach
 
 
+def is_odd_level(rise: float, steepest: float) -> bool:
+    """Whether a shot's level may be mistyped, or on another datum, which would put it far below.
+
+    `rise` is the least to any receptor and `steepest` the most on record, or ∞, in metres.
+    """
+    return rise > (1.5 * steepest + 5 if np.isfinite(steepest) else 100)
+
+
 # Beyond the records
 
 _BEND_REACH = 0.5

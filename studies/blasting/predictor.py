@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 
 from studies.blasting import cautions
 from studies.blasting.answers import Charge, SafeDistance, rounded
@@ -37,10 +37,11 @@ from studies.blasting.names import joined
 from studies.blasting.planning.answers import ShotPlan
 from studies.blasting.planning.pit import survey_pit
 from studies.blasting.planning.question import Question
-from studies.blasting.planning.shot import plan_shot, shot_in_metres
+from studies.blasting.planning.shot import at_level_of, plan_shot, shot_in_metres
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import Source
+from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonitored_charge
 from studies.blasting.search import SAFETY, Search
 from studies.blasting.site import Site
 from studies.blasting.site_bound import SiteBound
@@ -294,7 +295,9 @@ class BlastPredictor:
         outside, factors = self._outside(rows), self._factors(rows, confidence)
         limits = planned.where(outside)
         by_law = self._largest_charges(of_law, at, limits)
-        shared = self._settled(rows, self._on_limit(asked, rows, outside))
+        by_rule = [unmonitored_charge(asked, each, logs) for each in at.tolist()]
+        on_limit = self._on_limit(asked, rows, outside) + on_unmonitored_charge(by_rule, logs)
+        shared = self._settled(rows, on_limit)
         answers = []
         for index, (distance, charge) in enumerate(zip(at.tolist(), charges.tolist(), strict=True)):
             if np.isnan(charge):
@@ -318,6 +321,7 @@ class BlastPredictor:
                     self.line,
                     {} if np.isnan(charge) else factors[index],
                     own,
+                    by_rule[index],
                 )
             )
         return answers
@@ -351,6 +355,7 @@ class BlastPredictor:
         """
         answers = self.max_charges(distances, limit, confidence, design=design, frequency=frequency)
         shown = ["distance", "limit", "max_charge", "site_law_charge", "outside"]
+        shown += ["unmonitored_charge"] if any(each.unmonitored_charge for each in answers) else []
         findings = (each for answer in answers for each in answer.findings)
         return self.provenance.stamp(pd.DataFrame(map(vars, answers))[shown], findings)
 
@@ -448,13 +453,14 @@ class BlastPredictor:
     def plan(
         self,
         receptors: Source,
-        at: tuple[float, float] | None = None,
+        at: Sequence[float] | None = None,
         charge: Amount | None = None,
         confidence: float = 0.95,
         *,
         limit: Limits | None = None,
         frequency: float | None = None,
         companion: "BlastPredictor | None" = None,
+        design: Settings = None,
     ) -> ShotPlan:
         """The largest charge per delay that every receptor allows, and each one's own.
 
@@ -463,7 +469,7 @@ class BlastPredictor:
         receptors
             A file or a table: a name, a distance or coordinates, and a limit for each.
         at
-            The shot's easting and northing, on the receptors' grid.
+            The shot's easting and northing, and perhaps its level, on the receptors' grid.
         charge
             A charge per delay to pass or fail.
         limit, frequency
@@ -471,6 +477,8 @@ class BlastPredictor:
         companion
             The model of the site's airblast, or of its vibration if this is of airblast. By default
             it is looked for in the home that this model was loaded from.
+        design
+            The kind of blast, or its whole design. With no kind, the answer is for the worst.
         confidence
             The share of readings that should stay under the limit, at each receptor on its own.
 
@@ -486,26 +494,27 @@ class BlastPredictor:
         >>> model.plan("simulated-receptors.csv", at=(451000, 5620000)).governed_by
         'Rose Cottage'
         """
-        question = Question.of(self, receptors, confidence, limit, frequency, companion)
+        question = Question.of(self, receptors, confidence, limit, frequency, companion, design)
         load = None if charge is None else self._amount(charge, self.logs.charge)
         return plan_shot(question, at, load)
 
     def charge_map(
         self,
         receptors: Source,
-        at: tuple[float, float] | None = None,
+        at: Sequence[float] | None = None,
         confidence: float = 0.95,
         *,
         limit: Limits | None = None,
         frequency: float | None = None,
         companion: "BlastPredictor | None" = None,
+        design: Settings = None,
         site: str | None = None,
     ) -> "Figure":
         """What `plan` allows all over the pit.
 
         Parameters
         ----------
-        receptors, confidence, limit, frequency, companion
+        receptors, confidence, limit, frequency, companion, design
             As for `plan`.
         at
             A shot to mark on the map.
@@ -524,9 +533,12 @@ class BlastPredictor:
         """
         from studies.blasting.planning.drawing import draw_map
 
-        question = Question.of(self, receptors, confidence, limit, frequency, companion)
-        plan = None if at is None else plan_shot(question, at, None)
-        shot = np.empty((0, 2)) if at is None else shot_in_metres(question.sides[0], at)
+        question = Question.of(self, receptors, confidence, limit, frequency, companion, design)
+        shot: Floats = np.empty((0, 2))
+        plan = None
+        if at is not None:
+            plan, shot = plan_shot(question, at, None), shot_in_metres(question.sides[0], at)
+            question = at_level_of(question, at)
         return draw_map(question, survey_pit(question, shot), shot, plan, site)
 
     def plan_cautions(
@@ -537,12 +549,13 @@ class BlastPredictor:
         limit: Limits | None = None,
         frequency: float | None = None,
         companion: "BlastPredictor | None" = None,
+        design: Settings = None,
     ) -> list[str]:
         """What to know before acting on `charge_map`.
 
         Parameters
         ----------
-        receptors, confidence, limit, frequency, companion
+        receptors, confidence, limit, frequency, companion, design
             As for `plan`.
 
         Returns
@@ -556,7 +569,7 @@ class BlastPredictor:
         >>> any("airblast" in note for note in model.plan_cautions("simulated-receptors.csv"))
         True
         """
-        return Question.of(self, receptors, confidence, limit, frequency, companion).notes
+        return Question.of(self, receptors, confidence, limit, frequency, companion, design).notes
 
     def check(
         self,
@@ -758,13 +771,15 @@ class BlastPredictor:
         return row
 
     def _searches(self, row: pd.DataFrame, confidence: float) -> tuple[Search, Search | None]:
-        """Of our bound, and of the site law's if the records give one."""
+        """Of our bound, and of the quoted line if the records give one."""
         ours = Search(self.bound.bound_for(row, confidence), *self.bound.breaks(row))
         if self.site is None or not self.site.laws.attenuates:
             return ours, None
-        laws, asked = self.site.laws, np.array([confidence])
+        laws = self.site.laws
+        low, high = stdtrit(laws.chosen.line.textbook.freedom, [0.95, confidence])
+        shift = laws.chosen.margin * (high / low - 1)
         distances, charges = np.transpose([laws.least, laws.most])
-        return ours, Search(lambda at: laws.upper(laws.chosen, at, asked)[:, 0], distances, charges)
+        return ours, Search(lambda at: self.line.level(self.logs, at) + shift, distances, charges)
 
     def _allowed_charges(
         self, search: Search, rows: pd.DataFrame, at: Floats, limits: PlannedLimits

@@ -19,7 +19,7 @@ def _columns(schema: Schema) -> dict[str, str]:
     distance, load = schema.roles["distance"], schema.roles["charge"]
     return {
         **dict.fromkeys(("distance", "safe_distance", "site_law_distance"), distance),
-        **dict.fromkeys(("charge", "max_charge", "site_law_charge"), load),
+        **dict.fromkeys(("charge", "max_charge", "site_law_charge", "unmonitored_charge"), load),
         "limit": schema.target,
     }
 
@@ -51,6 +51,7 @@ def print_as_table(
     answerer: Answerer, answers: list[Charge] | list[SafeDistance], logs: Logs
 ) -> None:
     schema, table, shown = logs.schema, pd.DataFrame(map(vars, answers)), pd.DataFrame()
+    table = table.drop(columns=[key for key in table if table[key][0] is None])
     for key in table.columns.intersection(list(_columns(schema))):
         unit = schema.units.get(_columns(schema)[key])
         if key.endswith("_charge"):

@@ -98,6 +98,14 @@ class Logs:
         points = X[columns].to_numpy(dtype=float) * sizes
         return np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, points)
 
+    def heights(self, X: pd.DataFrame, role: str) -> Floats:
+        """The `shot_level`, `monitor_level` or `shot_depth` in metres; NaN if not given."""
+        if not (column := self.schema.roles.get(role)):
+            return np.full(len(X), np.nan)
+        beside = [*self.coordinates("shot"), self.distance][0]  # its unit, if it states none
+        size = self._size(column, "m") or self._size(beside, "m") or 1.0
+        return X[column].to_numpy(dtype=float) * size
+
     def placed(self, X: pd.DataFrame, place: str, points: Floats) -> pd.DataFrame:
         """The same rows with the `shot` or the `monitor` at these `points`, if that is an input."""
         axes = zip(self.coordinates(place), points.T, strict=False)

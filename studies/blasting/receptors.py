@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from studies.blasting.layout import DISTANCE, LOCATION
+from studies.blasting.layout import DEPTH, DISTANCE, LEVEL, LOCATION
 from studies.blasting.limits.columns import (
     is_in_unit_of_a_reading,
     limit_columns,
@@ -16,7 +16,7 @@ from studies.blasting.limits.columns import (
 )
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.options import as_limit
-from studies.blasting.limits.reading import read_limit
+from studies.blasting.limits.reading import is_bare_number, read_limit
 from studies.blasting.reading.frequency_column import FREQUENCY, read_frequencies
 from studies.blasting.readings import Logs
 from studies.findings import Finding, detail
@@ -24,7 +24,7 @@ from studies.questions.amounts import in_unit_of
 from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert
-from studies.records.values import quantities, respell, unit_of
+from studies.records.values import holds_numbers, quantities, respell, unit_of
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
@@ -46,6 +46,10 @@ _AXES = [
         ("northing", r"northings?|north|n|y|norte|nord|hochwert"),
     )
 ]
+_HEIGHTS = [
+    Role(name, name, (words,), "shot|blast|alert|alarm|trigger", DISTANCE.units, signed=True)
+    for name, words in (("level", LEVEL), ("depth", DEPTH))
+]
 
 
 @dataclass(frozen=True)
@@ -63,6 +67,12 @@ class Receptors:
     has_other_limits: bool
     """Whether the file also limits the other reading: airblast, or vibration."""
     findings: list[Finding]
+    levels: Floats
+    """In metres; NaN where none is given. A depth is a level below zero."""
+    by_depth: bool
+    length_unit: str | None
+    """That of the file's distances or coordinates, if each of them states one."""
+    has_bare_limits: bool
 
     @property
     def metres_per_unit(self) -> float:
@@ -107,6 +117,9 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
     used = [column.name for column in (*own, *other)]
     distance, east, north = (_column(table, role, used) for role in (DISTANCE, *_AXES))
     used += [column.name for column in (distance, east, north) if column]
+    worded = [name for name, column in table.columns.items() if not holds_numbers(column)]
+    level, depth = (_column(table, role, used + worded) for role in _HEIGHTS)
+    used += [column.name for column in (level or depth,) if column]
     name = _column(table, _NAME, used) or next(iter(table.columns.values()))
     if name.name in used:
         raise InputError(f"{table.name} needs a column 'Name'. It has {quoted(table.columns)}.")
@@ -131,6 +144,12 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
     if len(halves := np.flatnonzero(np.isnan(points).sum(axis=1) == 1)):
         raise InputError(f"{table.name} gives only one coordinate on {table.name_lines(halves)}.")
 
+    levels = np.full(len(table), np.nan)
+    if height := level or depth:
+        levels = convert(_numbers(table, height), unit_of(height) or grid_unit or "m", "m")
+    lengths = [unit_of(column) for column in (east, north, distance) if column]
+    parts = (part for text in limit_texts(own, len(table)) for part in text.split(";"))
+
     frequencies, notes = read_frequencies(table)
     if frequencies is not None:
         used += [
@@ -151,6 +170,10 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
         grid_unit,
         any(limit_texts(other, len(table))),
         [detail(text) for text in (*table.notes, *notes)],
+        levels if level else -np.abs(levels),
+        by_depth=bool(depth and not level),
+        length_unit=lengths[0] if lengths and all(lengths) else None,
+        has_bare_limits=any(is_bare_number(part.strip()) for part in parts if part.strip()),
     )
 
 

@@ -33,7 +33,7 @@ def _read_options(
     frequency: float | None,
     settings: dict[str, str],
     receptors: Path | None,
-    at: tuple[float, float] | None,
+    at: tuple[float, ...] | None,
 ) -> dict[str, object]:
     from studies.records.planned import parse_settings
 

@@ -77,9 +77,9 @@ class SiteBound:
             found.append(cautions.on_step_up())
         return found
 
-    def worst_kinds(self, row: pd.DataFrame, confidence: float) -> str | None:
-        """The kind of blast that the bound of one row is for, in words, if the site has kinds."""
-        return self._each[0].accounts(row, confidence)["kinds"].item() or None
+    def kind_of(self, row: pd.DataFrame) -> str:
+        """The kind of blast that the bound of one row is for, in words."""
+        return str(self._each[0].accounts(row, 0.95)["kinds"].item())
 
     @cached_property
     def _each(self) -> list["_WorstCase"]:

@@ -55,6 +55,8 @@ class Study(Generic[Answering]):
         Each of its field's `models` by name, and what it is in a few words.
     own_model_yields
         Whether, on these training records, the best rival answers unless it is clearly worse.
+    learns_from_floors
+        Whether its own model can answer when every result lay below what could be measured.
 
     Examples
     --------
@@ -76,3 +78,4 @@ class Study(Generic[Answering]):
     own_model: str | None = None
     model_names: tuple[tuple[str, str], ...] = ()
     own_model_yields: Callable[[Records], bool] | None = None
+    learns_from_floors: bool = False

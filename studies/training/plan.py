@@ -69,9 +69,10 @@ class Plan:
         records = self.records
         if any("\ud800" <= letter <= "\udfff" for letter in records.source):
             raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
-        if not len(self.measured):
+        from_floors = self.study.learns_from_floors and (records.censoring < 0).all()
+        if not (len(self.measured) or from_floors):
             raise InputError(f"{records.source} has no measured value, but only bounds on them.")
-        if len(records) >= FEWEST_ROWS and not np.ptp(records.y):
+        if len(records) >= FEWEST_ROWS and not (np.ptp(records.y) or from_floors):
             raise InputError(f"{records.schema.target!r} never varies: there is nothing to model.")
         if self.options.split_column and not all(map(len, self.split)):
             raise InputError(
@@ -155,7 +156,7 @@ class Plan:
             "test_size": options.test_size,
             "sampler": name_of(options.sampler),
             "weighting": options.weighting,
-            **replace(options.space, max_depth=options.space.depth_for(rows)).identity,
+            **replace(options.space, max_depth=options.space.depth_for(rows or 1)).identity,
             **self._further_identity(),
         }
 

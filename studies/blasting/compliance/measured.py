@@ -187,7 +187,8 @@ def _layout(logs: Logs, receptors: Receptors | None) -> Layout:
     layout = replace(LAYOUT, target=OVERPRESSURE if logs.is_airblast else PPV, roles=roles)
     if not receptors:
         return layout
-    places = zip(receptors.names, receptors.points / receptors.metres_per_unit, strict=True)
+    points = np.column_stack([receptors.points, receptors.levels])
+    places = zip(receptors.names, points / receptors.metres_per_unit, strict=True)
     known = (PPV, OVERPRESSURE, DISTANCE, LOCATION)
     return replace(layout, rules=partial(BlastRules, *known, dict(places), receptors.grid_unit))
 

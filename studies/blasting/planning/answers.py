@@ -27,6 +27,10 @@ class Allowance:
     monitored: str
     """`yes`, `nearby` or `no`. Unless `yes`, it is allowed no more than the worst location."""
     outside: bool
+    readings: int
+    """How many the records have at it."""
+    unmonitored_charge: float | None
+    """Under `osmre`, all that a blast may use if no seismograph records it."""
     verdict: str | None = None
     chance_of_exceeding: float | None = None
 
@@ -45,6 +49,10 @@ class ShotPlan(HasFindings):
     """In the order of their file."""
     findings: list[Finding]
     provenance: Provenance = field(repr=False)
+    kind: str | None = None
+    """The kind of blast that it is for, if the records have several."""
+    unmonitored_charge: float | None = None
+    """The least of the receptors'."""
     charge: float | None = None
     """The one that was asked about. The rest is None without it."""
     verdict: str | None = None

@@ -8,7 +8,7 @@ from studies.blasting.planning.trials import Trials
 from studies.blasting.site_model.model import SiteModel
 from wrf.data.arrays import Floats
 
-_NODES = 60
+_NODES, _FARTHEST = 60, 4.2  # the latter in standard deviations
 _MOST_SHARED = 0.9
 
 
@@ -20,11 +20,11 @@ def chances_of_exceeding(trials: Trials, charge: float) -> tuple[pd.Series, floa
     """
     every, model = np.arange(len(trials.rows)), trials.fitted.model
     charges = np.full(len(every), np.log(charge))
-    confidence = max(trials.confidence, 0.9)
-    rows, asked = trials.at(every, charges), np.array([0.5, confidence])
-    median, upper = trials.fitted.bound.levels(rows, asked)[1].T
-    spreads = (upper - median) / ndtri(confidence)
-    scores = (trials.fitted.logs.level(trials.limits_at(every, charges)) - median) / spreads
+    grid = np.union1d(np.linspace(-_FARTHEST, _FARTHEST, 15), ndtri(trials.confidence))
+    bounds = trials.fitted.bound.levels(trials.at(every, charges), ndtr(grid))[1]
+    limits = trials.fitted.logs.level(trials.limits_at(every, charges))
+    scores = np.array([np.interp(*pair, grid) for pair in zip(limits, bounds, strict=True)])
+    spreads = (bounds[:, -1] - bounds[:, 0]) / (2 * _FARTHEST)
     worst = pd.Series(scores).groupby(trials.receptors).idxmin()
     of_blast = model.blast_variance if isinstance(model, SiteModel) else 0.0
     shared = np.minimum(of_blast / spreads[worst] ** 2, _MOST_SHARED)

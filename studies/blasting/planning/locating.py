@@ -1,10 +1,12 @@
 """How the model is asked about each receptor: as itself and, if need be, as the worst locations."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from studies.blasting import policy
 from studies.blasting.fitted import Fitted, site_of
@@ -22,7 +24,7 @@ _TIE = 1e-6
 
 @dataclass(frozen=True)
 class Guises:
-    """Each is one way to ask about a receptor. A receptor gets the worst of its guises."""
+    """Each is one way to ask about a receptor, which gets the worst of its cases."""
 
     rows: pd.DataFrame
     """The model's inputs, with nothing in them but a location."""
@@ -47,11 +49,15 @@ class Located:
     """`yes`, `nearby` or `no`."""
     bands: Floats
     """Of the frequencies recorded at each."""
+    settings: Mapping[str, float | str]
+    """The kind of blast and its design, as far as they are given."""
+    rises: Floats
+    """How far each is above the shot, in metres."""
 
     @classmethod
-    def of(cls, fitted: Fitted, receptors: Receptors) -> Self:
+    def of(cls, fitted: Fitted, receptors: Receptors, settings: Mapping[str, float | str]) -> Self:
         names, spots = _places(fitted)
-        known, points = site_of(fitted).locations, receptors.points
+        known, points = fitted.site.locations if fitted.site else [], receptors.points
         given = joined(pd.Series(receptors.names, dtype=object), known, fitted.decisions)
         locations = given.where(given.isin(known))
         named = locations.notna().to_numpy()
@@ -64,11 +70,24 @@ class Located:
         monitored = np.select([named | at_a_monitor, gaps <= NEARBY], ["yes", "nearby"], "no")
         asked = np.where(at_a_monitor[:, None], spot_of[nearest], points)
         bands = recorded_bands(fitted.records, locations)
-        return cls(fitted, receptors, points, locations, asked, monitored, bands)
+        level = np.zeros(len(points))
+        return cls(fitted, receptors, points, locations, asked, monitored, bands, settings, level)
+
+    @property
+    def readings(self) -> Ints:
+        """How many the records have at each."""
+        fitted = self.fitted
+        if fitted.records is None:
+            return np.zeros(len(self.points), dtype=int)
+        if fitted.logs.location:
+            counts = fitted.records.X[fitted.logs.location].value_counts()
+            return counts.reindex(self.locations, fill_value=0).to_numpy()
+        monitors = fitted.logs.points(fitted.records.X, "monitor")
+        return (cdist(self.spots, monitors) <= policy.SAME_SPOT).sum(axis=1)
 
     def distances_from(self, shots: Floats) -> Floats:
         """Shots × receptors, in the records' unit. Without coordinates, as the file gives them."""
-        metres = np.linalg.norm(shots[:, None] - self.points, axis=2)
+        metres = np.hypot(np.linalg.norm(shots[:, None] - self.points, axis=2), self.rises)
         spans = metres / self.fitted.logs.metres_per_distance
         return np.where(np.isnan(spans), self.receptors.distances, spans)
 

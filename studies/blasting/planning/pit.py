@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from studies.blasting import cautions, policy
-from studies.blasting.fitted import site_of
 from studies.blasting.planning.locating import Located
 from studies.blasting.planning.question import Question
 from studies.blasting.planning.trials import Trials, recorded_shots
@@ -75,8 +74,7 @@ def _over(question: Question, located: Located, cells: Floats) -> tuple[Floats, 
 def _likeliest(from_centre: Trials, distances: Floats) -> Ints:
     """Rows of (cell, guise): those that would be worst if only the distance changed."""
     fitted, every = from_centre.fitted, np.arange(len(from_centre.rows))
-    laws = site_of(fitted).laws
-    excess = from_centre.excess(every, np.full(len(every), (laws.least[1] + laws.most[1]) / 2))
+    excess = from_centre.excess(every, np.full(len(every), from_centre.usual_charge))
     nearer = np.log(from_centre.distances / distances[:, from_centre.receptors])
     worst = np.argsort(-(excess + fitted.line.b * nearer), axis=1)[:, :_GUISES_TRIED]
     return np.column_stack([np.repeat(np.arange(len(worst)), worst.shape[1]), worst.ravel()])

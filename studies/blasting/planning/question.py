@@ -1,17 +1,28 @@
 """What a plan is asked: the receptors, as each of the site's models sees them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from studies.blasting import cautions
 from studies.blasting.fitted import Fitted, site_of
-from studies.blasting.limits.reading import Limits, read_limit, require_use_of_frequency
+from studies.blasting.limits.reading import (
+    Limits,
+    is_bare_number,
+    listed,
+    read_limit,
+    require_use_of_frequency,
+)
 from studies.blasting.planning.companion import find_companion, site_limit_on_other
 from studies.blasting.planning.locating import Located
-from studies.blasting.receptors import Source, read_receptors
+from studies.blasting.readings import Logs
+from studies.blasting.receptors import Receptors, Source, read_receptors
 from studies.findings import Finding, HasFindings, at_level, caution, detail, require_settled
+from studies.questions.amounts import require_unit
+from studies.questions.rows import as_inputs
 from studies.records.roles import quoted
 from wrf.errors import InputError
 
@@ -32,10 +43,14 @@ class Question(HasFindings):
         limit: Limits | None,
         frequency: float | None,
         companion: Fitted | None = None,
+        design: Mapping[str, float | str] | None = None,
     ) -> Self:
         fitted.provenance.require_settled()
         logs = fitted.logs
         own = read_receptors(source, logs).with_limit(read_limit(limit, logs.schema, frequency))
+        if fitted.site is None:
+            _require_units(own, limit, logs)
+        settings = _settings(fitted, design or {})
         require_use_of_frequency(own.limits, frequency)
         limits = [replace(each, frequency=each.frequency or frequency) for each in own.limits]
         pairs = [(fitted, replace(own, limits=limits))]
@@ -61,10 +76,14 @@ class Question(HasFindings):
         for (model, receptors), has_limit in zip(pairs, limited, strict=True):
             try:
                 cautions.require_bound(model.site, confidence)
-                cautions.require_charge_law(site_of(model))
+                if model.site:
+                    cautions.require_charge_law(model.site)
             except InputError as refusal:
                 raise InputError(f"There is no plan for {model.logs.quantity}. {refusal}") from None
-            sides.append(Located.of(model, receptors))
+            # The other reading's records may have another design, so it takes only the kind.
+            known = settings if model is fitted else model.logs.kinds
+            fixed = {name: value for name, value in settings.items() if name in known}
+            sides.append(Located.of(model, receptors, fixed))
             if without := [own.names[place] for place in np.flatnonzero(~has_limit)]:
                 names = cautions.listed(without)
                 found.append(detail(f"There is no limit on {model.logs.quantity} at {names}."))
@@ -94,7 +113,33 @@ def _on_companion(companion: Fitted | None, other: str, known: list[Finding]) ->
     ]
 
 
+def _settings(fitted: Fitted, design: Mapping[str, float | str]) -> dict[str, float | str]:
+    """The kind of blast and its design, under the model's own names."""
+    if not design:
+        return {}
+    logs = fitted.logs
+    if others := [name for name in design if name not in (*logs.kinds, *logs.design)]:
+        choices = ", ".join([*logs.kinds, *logs.design]) or "none"
+        raise InputError(f"{others[0]!r} cannot be set in a plan. Those that can: {choices}.")
+    row = as_inputs(pd.DataFrame([dict(design)]), logs.schema, [])
+    cautions.require_design(site_of(fitted), row, list(design))
+    return {name: row.at[0, name] for name in design}
+
+
+def _require_units(receptors: Receptors, limit: Limits | None, logs: Logs) -> None:
+    """With no records, nothing tells what a bare number is in."""
+    for bare in filter(is_bare_number, listed(limit)):
+        require_unit(str(bare), logs.schema.units[logs.schema.target])
+    if receptors.length_unit is None or receptors.has_bare_limits:
+        raise InputError(
+            "With no records, the receptors must state their units, in headings such as "
+            "'Distance (m)' or 'Easting (ft)', and 'Limit (mm/s)'."
+        )
+
+
 def _on_monitoring(side: Located) -> list[Finding]:
+    if side.fitted.site is None:
+        return []
     if not side.fitted.logs.has_places:
         return [
             caution(

@@ -67,6 +67,7 @@ def _facts(plan: ShotPlan, at: tuple[float, ...] | None, unit: str | None) -> di
         limit += f", at {governing.frequency}"
     return {
         "Shot": place or "at the distances in the table",
+        **({"Kind of blast": plan.kind} if plan.kind else {}),
         "Governing limit": limit,
         "Confidence": f"{plan.confidence * 100:g}% of readings should stay under each limit",
         "Study": plan.provenance.title,

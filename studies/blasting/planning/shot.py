@@ -1,21 +1,26 @@
 """The plan for one shot."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from decimal import ROUND_FLOOR
+from functools import reduce
 
 import numpy as np
 import pandas as pd
 
 from studies.blasting import cautions, policy
 from studies.blasting.answers import rounded
-from studies.blasting.fitted import site_of
 from studies.blasting.limits.frequencies import frequency_used
+from studies.blasting.limits.limit import Limit
 from studies.blasting.planning.answers import Allowance, ShotPlan
 from studies.blasting.planning.chances import chances_of_exceeding
+from studies.blasting.planning.heights import rises_to
 from studies.blasting.planning.locating import Located
 from studies.blasting.planning.question import Question
 from studies.blasting.planning.trials import Trials, recorded_shots
 from studies.blasting.receptors import nearest_to
+from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonitored_charge
+from studies.blasting.site_bound import SiteBound
 from studies.findings import Ambiguity, Finding, caution, detail, require_settled
 from studies.questions.amounts import in_unit_of, with_unit
 from wrf.data.arrays import Floats
@@ -39,8 +44,9 @@ class _Side:
         return self.located.fitted.logs.quantity
 
 
-def plan_shot(question: Question, at: tuple[float, float] | None, charge: float | None) -> ShotPlan:
+def plan_shot(question: Question, at: Sequence[float] | None, charge: float | None) -> ShotPlan:
     """`at` is in the unit of the receptors' coordinates, and `charge` in the records'."""
+    question = question if at is None else at_level_of(question, at)
     first = question.sides[0]
     shot = shot_in_metres(first, at)
     distances = _distances(first, shot)
@@ -53,6 +59,8 @@ def plan_shot(question: Question, at: tuple[float, float] | None, charge: float 
     if side.table.at[place, "unanswered"]:
         raise InputError(f"At {least.name}, the limit is too far from the records for a charge.")
     findings = question.findings + _on_place(first, shot) + _on_answer(question, side, place)
+    by_rule = min(filter(None, (each.unmonitored_charge for each in allowances)), default=None)
+    findings += on_unmonitored_charge([by_rule], first.fitted.logs)
     require_settled(findings)
     plan = ShotPlan(
         least.max_charge,
@@ -63,17 +71,29 @@ def plan_shot(question: Question, at: tuple[float, float] | None, charge: float 
         allowances,
         list(dict.fromkeys(findings)),
         first.fitted.provenance,
+        _kind(side, place),
+        by_rule,
     )
     return plan if charge is None else _with_verdicts(question, sides, plan, charge)
 
 
-def shot_in_metres(located: Located, at: tuple[float, float] | None) -> Floats:
+def at_level_of(question: Question, at: Sequence[float]) -> Question:
+    """The question with each receptor's height above this shot."""
+    first = question.sides[0]
+    level = at[2] * first.receptors.metres_per_unit if len(at) > 2 else np.nan
+    rises, findings = rises_to(first, shot_in_metres(first, at), level)
+    require_settled(findings)
+    sides = [replace(side, rises=rises) for side in question.sides]
+    return replace(question, sides=sides, findings=question.findings + findings)
+
+
+def shot_in_metres(located: Located, at: Sequence[float] | None) -> Floats:
     """As one row, in metres; NaN if its place is not given."""
     if at is None:
         return np.full((1, 2), np.nan)
-    if np.shape(at) != (2,) or not np.isfinite(at).all():
-        raise InputError(f"The shot's place must be an easting and a northing, not {at}.")
-    return np.array([at], dtype=float) * located.receptors.metres_per_unit
+    if np.shape(at) not in ((2,), (3,)) or not np.isfinite(at).all():
+        raise InputError(f"A shot is at an easting, a northing and perhaps a level, not at {at}.")
+    return np.array([at[:2]], dtype=float) * located.receptors.metres_per_unit
 
 
 def _distances(located: Located, shot: Floats) -> Floats:
@@ -97,9 +117,7 @@ def _distances(located: Located, shot: Floats) -> Floats:
     return distances
 
 
-def _on_far_shot(
-    located: Located, at: tuple[float, float] | None, distances: Floats
-) -> list[Finding]:
+def _on_far_shot(located: Located, at: Sequence[float] | None, distances: Floats) -> list[Finding]:
     if at is None:
         return []
     fitted, size = located.fitted, located.fitted.logs.metres_per_distance
@@ -165,7 +183,22 @@ def _allowance(sides: list[_Side], place: int, distance: float) -> Allowance:
         frequency,
         str(first.located.monitored[place]),
         outside[limited_by],
+        int(first.located.readings[place]),
+        _by_rule(sides, place, distance),
     )
+
+
+def _by_rule(sides: list[_Side], place: int, distance: float) -> float | None:
+    limits = (side.located.receptors.limits[place] for side in sides)
+    return unmonitored_charge(reduce(Limit.joined, limits), distance, sides[0].located.fitted.logs)
+
+
+def _kind(side: _Side, place: int) -> str | None:
+    bound, trial = side.located.fitted.bound, side.table.at[place, "trial"]
+    if not (isinstance(bound, SiteBound) and bound.site.logs.kinds):
+        return None
+    row = side.trials.at(np.array([trial]), np.array([side.trials.usual_charge]))
+    return bound.kind_of(row)
 
 
 def _on_place(located: Located, shot: Floats) -> list[Finding]:
@@ -195,7 +228,9 @@ def _on_answer(question: Question, side: _Side, place: int) -> list[Finding]:
     found += fitted.bound.findings(row)
     if side.trials.astray[trial]:
         found.append(detail(f"The shot is over {policy.ASTRAY:g} m from any on record."))
-    return found + cautions.on_answer(site_of(fitted), charge, side.table.at[place, "outside"])
+    if fitted.site:
+        found += cautions.on_answer(fitted.site, charge, side.table.at[place, "outside"])
+    return found
 
 
 def _with_verdicts(

@@ -1,13 +1,14 @@
 """Shots tried against receptors, and the largest charges that they allow. Charges are in logs."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from studies.blasting import policy
-from studies.blasting.fitted import Fitted, site_of
+from studies.blasting.fitted import Fitted
 from studies.blasting.limits.frequencies import PlannedLimits, largest_inside
 from studies.blasting.planning.locating import Guises, Located
 from studies.blasting.receptors import nearest_to
@@ -19,7 +20,7 @@ _WIDEST = 12.0  # in logs: how far the search looks past the recorded charges
 
 @dataclass(frozen=True)
 class Trials:
-    """Each is one shot at one guise of a receptor."""
+    """Each pairs a shot with one of the cases of a receptor."""
 
     fitted: Fitted
     confidence: float
@@ -39,6 +40,7 @@ class Trials:
         distances = located.distances_from(shots)[shot, receptors]
         told = np.where(guises.with_shot[guise, None], shots[shot], np.nan)
         rows = fitted.logs.placed(guises.rows.iloc[guise].reset_index(drop=True), "shot", told)
+        rows = rows.assign(**located.settings)
         inside, outside = np.empty((2, len(pairs)))
         for receptor in np.unique(receptors):
             own = receptors == receptor
@@ -55,7 +57,9 @@ class Trials:
         return self.fitted.logs.moved(self.rows.iloc[trials], shots).reset_index(drop=True)
 
     def outside(self, trials: Ints, charges: Floats) -> Bools:
-        return site_of(self.fitted).outside(self.at(trials, charges)) | self.astray[trials]
+        if self.fitted.site is None:
+            return np.ones(len(trials), dtype=bool)
+        return self.fitted.site.outside(self.at(trials, charges)) | self.astray[trials]
 
     def limits_at(self, trials: Ints, charges: Floats) -> Floats:
         limits = self.limits.outside[trials]
@@ -74,10 +78,10 @@ class Trials:
 
         Only the trial that looks worst is searched. The rest are then tested at its answer.
         """
-        laws, (_, owners) = site_of(self.fitted).laws, np.unique(owners, return_inverse=True)
+        owners = np.unique(owners, return_inverse=True)[1]
         charges, governing = np.full(owners.max() + 1, np.inf), np.zeros(owners.max() + 1, int)
         left = np.arange(len(owners))
-        excess = self.excess(left, np.full(len(left), (laws.least[1] + laws.most[1]) / 2))
+        excess = self.excess(left, np.full(len(left), self.usual_charge))
         while len(left):
             worst = pd.Series(excess, left).groupby(owners[left]).idxmax().to_numpy()
             found = self._search(worst)
@@ -88,6 +92,8 @@ class Trials:
             if len(left):
                 excess = self.excess(left, charges[owners[left]])
                 left, excess = left[excess > 0], excess[excess > 0]
+        if self.fitted.site:
+            charges = np.minimum(charges, np.log(self.fitted.site.largest_possible(self.rows[:1])))
         return charges, governing
 
     def is_beyond_search(self, charges: Floats) -> Bools:
@@ -95,6 +101,10 @@ class Trials:
         return (charges <= self._breaks[0] - _WIDEST) | (charges >= self._breaks[-1] + _WIDEST)
 
     @property
+    def usual_charge(self) -> float:
+        return float(np.median(self._breaks))
+
+    @cached_property
     def _breaks(self) -> Floats:
         return self.fitted.bound.breaks(self.at(np.zeros(1, int), np.zeros(1)))[1]
 

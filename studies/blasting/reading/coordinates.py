@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from studies.blasting.reading import levels
 from studies.findings import caution, detail
 from studies.records.layout import mentions
 from studies.records.roles import heading_of, quoted
@@ -17,6 +18,7 @@ from wrf.tables.table import Column
 
 _ROLES = ("shot_easting", "shot_northing", "monitor_easting", "monitor_northing")
 _DEGREES = r"lat|latitude?|lon|lng|long|longitude?"
+_AGREEING, _LEVEL_ENOUGH = 0.03, 0.1  # as shares of a distance
 _EARTH_RADIUS = 6_371_000
 # A written distance may be a slant, or be taken from the nearest hole.
 _SLACK_SHARE, _SLACK_METRES = 0.25, 30
@@ -28,9 +30,12 @@ def with_monitors(sheet: Sheet, places: Mapping[str, Floats], unit: str | None) 
     if not (places and lacks_them and sheet.roles.keys() >= {"location", "shot_easting"}):
         return sheet
     names = respell(sheet.column("location").labels, places)
-    points = np.array([places.get(name, (np.nan, np.nan)) for name in names])
+    nowhere = next(iter(places.values())) * np.nan
+    points = np.array([places.get(name, nowhere) for name in names])
     table, roles = sheet.table, dict(sheet.roles)
-    for axis, values in zip(("easting", "northing"), points.T, strict=True):
+    for axis, values in zip(("easting", "northing", "level"), points.T, strict=False):
+        if axis == "level" and ("monitor_level" in roles or np.isnan(values).all()):
+            continue
         roles[f"monitor_{axis}"] = name = f"Monitor {axis} ({unit})" if unit else f"Monitor {axis}"
         table = table.with_column(Column.of_numbers(name, values))
     note = "Each monitor is taken to stand at the receptor of its name."
@@ -40,6 +45,9 @@ def with_monitors(sheet: Sheet, places: Mapping[str, Floats], unit: str | None) 
 def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
     """The sheet with a unit for its coordinates, and with the distances that it left to them."""
     roles = [role for role in _ROLES if role in sheet.roles]
+    sheet = levels.with_level_roles(sheet)
+    if len(roles) < len(_ROLES):
+        sheet = _with_stated_slant(sheet)
     if not roles:
         return sheet
     columns = [sheet.column(role) for role in roles]
@@ -125,10 +133,35 @@ def _great_circle(columns: list[Column]) -> Floats:
     return 2 * _EARTH_RADIUS * np.arcsin(np.sqrt(haversine.clip(0, 1)))
 
 
-def _with_spans(sheet: Sheet, spans: Floats, unit: str | None, columns: list[Column]) -> Sheet:
+def _with_stated_slant(sheet: Sheet) -> Sheet:
+    """Without coordinates, only its heading can say that a distance is along the ground."""
+    if "distance" not in sheet.roles or not levels.is_horizontal(sheet.roles["distance"]):
+        return sheet
+    return _with_slant(sheet, unit_of(sheet.column("distance")))
+
+
+def _with_slant(sheet: Sheet, unit: str | None) -> Sheet:
+    """The sheet with its written distances, which are along the ground, made straight lines."""
+    column = sheet.column("distance")
+    along = quantities(column)
+    sheet, rises = levels.on_unused_levels(sheet, along, unit), levels.rises(sheet, unit)
+    if not (steep := np.isfinite(along + rises) & (np.abs(rises) > _LEVEL_ENOUGH * along)).any():
+        return sheet
+    slant = np.hypot(along, rises)
+    cells, amounts = (
+        np.where(steep, slant.astype(old.dtype), old)
+        for old in (column.cells.astype(object), column.amounts)
+    )
+    table = sheet.table.with_column(replace(column, cells=cells, amounts=amounts))
+    text = f"'{column.name}' is along the ground, so the levels are added to it."
+    return replace(sheet, table=table).noting(detail(text))
+
+
+def _with_spans(sheet: Sheet, along: Floats, unit: str | None, columns: list[Column]) -> Sheet:
     """Give the sheet the distances that it lacks, and compare those that it has."""
-    table = sheet.table
+    table, spans = sheet.table, np.hypot(along, np.nan_to_num(levels.rises(sheet, unit)))
     if "distance" not in sheet.roles:
+        sheet = levels.on_unused_levels(sheet, along, unit)
         column = Column.of_numbers(f"Distance ({unit})" if unit else "Distance", spans)
         last = max((each.name for each in columns), key=list(table.columns).index)
         table, roles = table.with_column(column, last), sheet.roles | {"distance": column.name}
@@ -138,7 +171,11 @@ def _with_spans(sheet: Sheet, spans: Floats, unit: str | None, columns: list[Col
     own = unit_of(column) or unit
     if own and kind_of(own) != "length":
         return sheet
-    spans, written = _converted(spans, unit, own), quantities(column)
+    along, spans = _converted(along, unit, own), _converted(spans, unit, own)
+    if _is_along_the_ground(quantities(column), along, spans):
+        sheet = _with_slant(sheet, own)
+        table, column = sheet.table, sheet.column("distance")
+    written = quantities(column)
     slack = np.maximum(_SLACK_SHARE * written, convert(_SLACK_METRES, "m", own or "m"))
     if len(apart := np.flatnonzero(np.abs(spans - written) > slack)):
         text = (
@@ -155,3 +192,11 @@ def _with_spans(sheet: Sheet, spans: Floats, unit: str | None, columns: list[Col
         text = f"'{column.name}' is worked out from the coordinates on {where}."
         sheet = sheet.noting(detail(text, table.lines[gaps]))
     return replace(sheet, table=table)
+
+
+def _is_along_the_ground(written: Floats, along: Floats, slant: Floats) -> bool:
+    known = np.isfinite(written + along)
+    flat, steep = (np.abs(written - each)[known] for each in (along, slant))
+    if np.array_equal(flat, steep):  # there are no levels to tell by
+        return bool(known.any() and np.median(flat - _AGREEING * along[known]) <= 0)
+    return bool(np.median((flat - steep)[flat != steep]) < 0)

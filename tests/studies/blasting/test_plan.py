@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from driving import SITE, answer, call, keep_in
+from driving import SITE, SLIPS, answer, call, for_use, keep_in
 
 from benchmarks.week import directions
 from studies import airblast, ppv
@@ -53,7 +53,7 @@ def test_a_house_never_monitored_gets_the_worst_even_if_a_monitor_is_near(season
     houses = "Name,E,N,Limit\nFar,451500,5619800,3\nNear,451190,5619490,3\nAt,451155,5619480,3"
     far, near, at = season.plan(table(houses), AT).receptors
     assert [each.monitored for each in (far, near, at)] == ["no", "nearby", "nearby"]
-    own = season.plan(table(houses.replace("At,", "School,")), AT).receptors[2]
+    own = season.plan(table(houses.replace("At,", "Old Chapel,")), AT).receptors[2]
     assert own.monitored == "yes" and at.max_charge < 0.7 * own.max_charge
 
 
@@ -184,3 +184,14 @@ def test_a_house_near_the_loud_one_is_allowed_no_more_than_it_would_be(season):
     houses = houses.assign(Name=["Rose Cottage", "Next door"], Limit=3)
     cottage, neighbour = season.plan(houses, AT).receptors
     assert neighbour.monitored == "nearby" and neighbour.max_charge <= cottage.max_charge
+
+
+def test_a_plan_is_for_the_kind_of_blast_that_is_set_or_else_the_worst():
+    model = for_use(ppv.STUDY, SLIPS / "site" / "presplit.csv")
+    houses = table("Name,Distance (m),Limit (mm/s)\nHill Farm,250,14.7")
+    worst = model.plan(houses, charge=40)
+    usual = model.plan(houses, charge=40, design={"Blast type": "Production"})
+    assert (worst.verdict, worst.kind) == ("fail", "Blast type = Presplit")
+    assert (usual.verdict, usual.kind) == ("pass", "Blast type = Production")
+    with pytest.raises(InputError, match="'Monitor' cannot be set in a plan"):
+        model.plan(houses, design={"Monitor": "School"})

@@ -48,3 +48,42 @@ def test_a_question_in_feet_is_answered_in_pounds():
 def test_nothing_is_guessed(words, message):
     result = call(*words)
     assert (result.exit_code, result.stdout) == (2, "") and message in result.stderr
+
+
+def test_a_law_in_a_question_in_feet_must_say_its_units():
+    asked = (*NEW, "--law", "160,1.6", "--distance", "1000 ft", "--limit", "1 in/s")
+    refused = call(*asked)
+    assert refused.exit_code == 2 and "--law-units" in refused.stderr
+    assert answer(*asked, "--law-units", "us")["max_charge"] == pytest.approx(569, rel=0.005)
+    assert answer(*asked, "--law-units", "metric")["max_charge"] == pytest.approx(6624, rel=0.005)
+
+
+@pytest.mark.parametrize(("length", "reading"), [("m", "10 mm/s"), ("ft", "0.5 in/s")])
+def test_a_new_site_is_planned_for_its_receptors_in_their_units(tmp_path, length, reading):
+    houses = tmp_path / "houses.csv"
+    houses.write_text(
+        f"Name,E ({length}),N ({length}),Limit\nFar,0,900,osmre\nNear,400,0,{reading}"
+    )
+    words = ("plan", "--new-site", "--receptors", houses, "--at", "0,0", "--home", tmp_path)
+    plan = answer(*words, "--charge", "500 kg")
+    alone = answer(*NEW, "--distance", f"400 {length}", "--limit", reading)
+    assert (plan["governed_by"], plan["verdict"]) == ("Near", "fail")
+    assert plan["max_charge"] == pytest.approx(alone["max_charge"], rel=1e-3)
+    assert plan["units"]["max_charge"] == alone["units"]["max_charge"]
+    assert call(*words, "--output", tmp_path / "shot.html").exit_code == 0
+
+
+@pytest.mark.parametrize("headings", ["Distance,Limit (mm/s)", "Distance (m),Limit"])
+def test_a_new_sites_receptors_must_state_their_units(tmp_path, headings):
+    (tmp_path / "houses.csv").write_text(f"Name,{headings}\nMill,400,5")
+    result = call("plan", "--new-site", "--receptors", tmp_path / "houses.csv", "--home", tmp_path)
+    assert result.exit_code == 2 and "must state their units" in result.stderr
+
+
+@pytest.mark.parametrize(("feet", "pounds"), [(300, 36), (1100, 400), (6500, 10_000)])
+def test_osmre_comes_with_the_charge_of_its_scaled_distance_rule(feet, pounds):
+    asked = (*NEW, "--distance", f"{feet} ft", "--limit")
+    found = answer(*asked, "osmre")
+    assert found["unmonitored_charge"] == pounds and "seismograph" in " ".join(found["notes"])
+    assert "unmonitored charge" in call(*asked, "osmre").stdout
+    assert "unmonitored" not in call(*asked, "1 in/s").stdout

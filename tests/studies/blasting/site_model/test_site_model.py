@@ -8,7 +8,9 @@ import pytest
 from driving import fitted
 
 from benchmarks.site_model.known_site import KnownSite
+from benchmarks.site_model.shots import SITES, shot_figures
 from benchmarks.site_model.traps import TRAPS, Truth, trap_figures
+from studies import airblast
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 from wrf import InputError
@@ -192,3 +194,19 @@ def test_a_design_that_the_records_know_nothing_of_is_not_used(design, refusal):
 def test_a_location_without_readings_is_named():
     shots = pd.DataFrame({"distance": 300, "charge": 50, "location": ["House 7", "Mill"]})
     assert "no readings at Mill." in " ".join(site("many_houses.csv").cautions(shots))
+
+
+@pytest.mark.parametrize("name", [name for name in SITES if "new site" not in name])
+def test_tomorrows_shot_is_safe_and_useful_on_each_kind_of_site(name):
+    figures = shot_figures(SITES[name], range(6))
+    assert figures["under the limit"] > 0.94 and figures["sites refused"] == 0
+    assert figures["of the true charge"] > 0.4
+
+
+@pytest.mark.parametrize("study", [STUDY, airblast.STUDY])
+def test_the_site_laws_charge_is_that_of_the_printed_line(study):
+    model = study.field().predictor(read_records(SHEETS / "season.xlsx", study.layout))
+    limit = np.quantile(model.records.y, 0.9)
+    answer = model.max_charge(400, limit)
+    reading = model.line.level(model.logs, np.log([400, answer.site_law_charge]))
+    assert reading == pytest.approx(model.logs.level(limit), abs=1e-3)

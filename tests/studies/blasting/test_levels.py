@@ -1,0 +1,103 @@
+"""With levels, a distance is the straight line through the rock."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from driving import SLIPS, answer, call, for_use, keep_run
+
+from studies.findings import OpenPointError, at_level
+from studies.ppv import STUDY
+from studies.records.reading import read_records
+
+SHEETS = SLIPS / "site"
+TUNNEL, RECEPTORS = pd.read_csv(SHEETS / "tunnel_levels.csv"), SHEETS / "tunnel_receptors.csv"
+SHOT, MONITOR = "Shot Elevation (m)", "Monitor Elevation (m)"
+SLANT = pd.read_csv(SHEETS / "tunnel_slant.csv")["Distance (m)"]
+ALONG = np.sqrt(SLANT**2 - 35**2).round(1)
+PLAIN = TUNNEL.drop(columns=[SHOT, MONITOR])
+AT = (2600124, 1200000, 415)
+
+
+def model_of(table, folder, *settled):
+    table.to_csv(folder / "tunnel.csv", index=False)
+    return for_use(STUDY, folder / "tunnel.csv", settled)
+
+
+@pytest.fixture(scope="module")
+def tunnel():
+    return for_use(STUDY, SHEETS / "tunnel_slant.csv")
+
+
+@pytest.mark.parametrize(
+    "table",
+    [
+        TUNNEL,
+        TUNNEL.rename(columns={SHOT: "Face RL", MONITOR: "Monitor Z"}),
+        TUNNEL.rename(columns={MONITOR: "Ground level (m)"}),
+        TUNNEL.assign(**{"Distance (m)": ALONG}),
+        TUNNEL.assign(**{"Distance (m)": SLANT}),
+        PLAIN.assign(**{"Cover (ft)": 35 / 0.3048}),
+        PLAIN.filter(regex="^(?!.*ing)").assign(**{"Horizontal distance (m)": ALONG, "Cover": 35}),
+    ],
+)
+def test_the_recorded_distances_are_straight_lines(table):
+    records = read_records(table, STUDY.layout)
+    distances = records.X[records.schema.roles["distance"]]
+    assert distances.to_numpy() == pytest.approx(SLANT, rel=0.01)
+    assert not at_level(records.findings, "open", "caution")
+
+
+def test_a_nearer_shot_gets_about_the_true_charge():
+    assert 0.6 < for_use(STUDY, SHEETS / "tunnel_levels.csv").max_charge(20, 15).max_charge < 1.25
+
+
+@pytest.mark.parametrize("table", [TUNNEL.drop(columns=MONITOR), PLAIN.assign(**{"Depth (m)": 35})])
+def test_a_level_that_cannot_be_used_is_open_until_it_is_settled(table, tmp_path):
+    with pytest.raises(OpenPointError, match="may be a level or a depth") as refusal:
+        model_of(table, tmp_path).max_charge(20, 15)
+    for way in refusal.value.findings[0].ways:
+        charge = model_of(table, tmp_path, way).max_charge(20, 15).max_charge
+        assert (charge < 1.25) == (way.means == "depth of the shot")
+
+
+def test_a_quarrys_bench_level_and_depth_of_holes_are_no_open_point():
+    table = PLAIN.assign(**{"Shot RL": 415, "Depth (m)": 12, "Monitor Northing (m)": 1200400})
+    assert not at_level(read_records(table, STUDY.layout).findings, "open")
+
+
+def test_a_plan_measures_through_the_rock_even_under_the_house(tunnel):
+    assert 2 < tunnel.plan(RECEPTORS, AT).max_charge < 3.7
+    (under,) = tunnel.plan(RECEPTORS, (2600135, 1200008.9, 430)).receptors
+    assert under.distance == pytest.approx(20)
+    # A receptor with no level has its monitor's.
+    bare = pd.read_csv(RECEPTORS).drop(columns="Elevation (m)")
+    assert tunnel.plan(bare, AT).max_charge == tunnel.plan(RECEPTORS, AT).max_charge
+
+
+def test_a_plan_may_give_the_shots_depth_if_the_records_do(tmp_path):
+    model = model_of(PLAIN.assign(**{"Cover (m)": 35}), tmp_path)
+    bare = pd.read_csv(RECEPTORS).drop(columns="Elevation (m)")
+    assert model.plan(bare, (2600135, 1200008.9, 20)).receptors[0].distance == pytest.approx(20)
+
+
+@pytest.mark.parametrize(
+    ("table", "at", "message"),
+    [
+        (TUNNEL, AT[:2], "no level for the shot"),
+        (TUNNEL, (*AT[:2], 35), "far more than is usual"),
+        (PLAIN, AT, "the records have none"),
+    ],
+)
+def test_levels_on_one_side_or_another_datum_are_open(table, at, message, tmp_path):
+    with pytest.raises(OpenPointError, match=message) as refusal:
+        model_of(table, tmp_path).plan(RECEPTORS, at)
+    for way in refusal.value.findings[0].ways:
+        assert model_of(table, tmp_path, way).plan(RECEPTORS, at).max_charge > 0
+
+
+def test_the_command_takes_a_level(tunnel, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    keep_run(STUDY, SHEETS / "tunnel_slant.csv")
+    words = ("plan", "--receptors", RECEPTORS, "--at", "2600124,1200000,415")
+    assert answer(*words)["max_charge"] == tunnel.plan(RECEPTORS, AT).max_charge
+    assert call(*words[:-1], "1,2,3,4").exit_code == 2
