@@ -78,6 +78,8 @@ class BlastPredictor:
     ----------
     logs, model, site
         How readings become logarithms, the model of those, and what is known of the records' range.
+    others
+        Further models, such as the one that follows time. They can only raise the bound.
     line
         The 95% line that each answer's factors start from.
     provenance, records
@@ -100,7 +102,6 @@ class BlastPredictor:
     records: Records | None = None
     """What it was fitted on. A model of format 1 did not keep them."""
     others: tuple[SiteModel, ...] = ()
-    """Further models, such as the one that follows time. They can only raise the bound."""
 
     @property
     def schema(self) -> Schema:

@@ -26,7 +26,7 @@ def too_high(records: Records, prior: Prior) -> Bools:
 
 def _far(records: Records, prior: Prior, sign: int) -> Bools:
     """With a sign of −1 everything is mirrored, so that "low" means high."""
-    if len(records) < policy.FEWEST_TO_SHOW_A_SLIP:
+    if (records.censoring >= 0).sum() < policy.FEWEST_TO_SHOW_A_SLIP:
         return np.zeros(len(records), dtype=bool)
     logs, blasts = Logs(records.schema), records.times
     points, levels = logs.shots(records.X), logs.level(records.y)

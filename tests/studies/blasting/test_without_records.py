@@ -61,9 +61,8 @@ def test_a_law_in_a_question_in_feet_must_say_its_units():
 @pytest.mark.parametrize(("length", "reading"), [("m", "10 mm/s"), ("ft", "0.5 in/s")])
 def test_a_new_site_is_planned_for_its_receptors_in_their_units(tmp_path, length, reading):
     houses = tmp_path / "houses.csv"
-    houses.write_text(
-        f"Name,E ({length}),N ({length}),Limit\nFar,0,900,osmre\nNear,400,0,{reading}"
-    )
+    headings = f"Name,E ({length}),N ({length}),Limit"
+    houses.write_text(f"{headings}\nFar,0,900,osmre\nNear,400,0,{reading}")
     words = ("plan", "--new-site", "--receptors", houses, "--at", "0,0", "--home", tmp_path)
     plan = answer(*words, "--charge", "500 kg")
     alone = answer(*NEW, "--distance", f"400 {length}", "--limit", reading)
