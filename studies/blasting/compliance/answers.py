@@ -166,8 +166,8 @@ class Compliance(HasFindings):
         for part in self.parts:
             text = f"{part._judged:,} judged, {len(part.exceedances):,} over the limit"
             text += f", {len(part.undecided):,} undecided"
-            if unlimited := (part.readings["status"] == NO_LIMIT).sum():
-                text += f", {unlimited:,} with no limit"
+            if len(free := part.readings["receptor"][part.readings["status"] == NO_LIMIT]):
+                text += f", {len(free):,} with no limit ({listed(list(free.unique()))})"
             found.append(f"Readings of {part.logs.quantity}: {text}.")
         if self.status == COMPLIES and self.breaches:
             found.append("No more blasts are over than the limit allows.")

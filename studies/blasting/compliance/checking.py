@@ -8,7 +8,7 @@ import pandas as pd
 
 from studies.blasting.cautions import listed
 from studies.blasting.compliance import doubts, judging, monitors
-from studies.blasting.compliance.answers import NO_LIMIT, Compliance
+from studies.blasting.compliance.answers import NOT_TRIGGERED, Compliance
 from studies.blasting.compliance.judging import undecide
 from studies.blasting.compliance.measured import (
     Measured,
@@ -42,15 +42,18 @@ from studies.findings import (
     Finding,
     at_level,
     caution,
-    detail,
     open_point,
 )
 from studies.questions.amounts import on_missing_units
 from studies.records.model import Schema
 from studies.spec.provenance import Provenance
+from wrf.data.arrays import Floats
 from wrf.errors import InputError
 
-_WORKING_COLUMNS = ["own limit", "day", "recorded", "sum", "owners", "name"]
+_WORKING_COLUMNS = [
+    *("own limit", "day", "recorded", "sum", "name"),
+    *("owners", "shown", "of_period", "unsure"),
+]
 
 
 @dataclass(frozen=True)
@@ -77,8 +80,8 @@ def check_readings(
 ) -> Compliance:
     """Vibration or `airblast`, and the other too if it has limits. `fitted` adds what is unusual.
 
-    `provenance` has the home and what was settled there. The other parameters are
-    those of `BlastPredictor.check`.
+    `provenance` has the home and what was settled there. The other parameters are those of
+    `BlastPredictor.check`.
     """
     question = _Question(data, sheet, receptors, Period.of(start, end), provenance, fitted)
     own, other = by_quantity(limit, airblast)
@@ -116,71 +119,45 @@ def _check(
     receptors: Receptors | None,
     first: Compliance | None,
 ) -> Compliance:
-    logs, decisions = Logs(schema), question.provenance.decisions
-    asked = read_limit(limits, schema)
+    """Of one reading. `first` is the check of the other, if that was asked for first."""
+    logs, decisions, period = Logs(schema), question.provenance.decisions, question.period
+    asked, fitted = read_limit(limits, schema), None if first else question.fitted
     measured = read_measured(question.data, logs, question.sheet, receptors, decisions, not first)
     if not first:
         measured = replace(measured, findings=measured.findings + _on_same_rows(question))
-    sure, unsure = place_rows(measured, question.period, decisions)
-    scores, on_scores = deviations(None if first else question.fitted, measured)
-    spots = logs.points(measured.X, "monitor")
-    readings = _table(logs, measured, spots, receptors, decisions).assign(deviations=scores)
-    own = monitors.limits_by_receptor(receptors, decisions)
-    groups = judging.limits_of(readings, asked, own, schema)
-    readings, by_name, unweighed = doubts.judged(readings, groups, measured.column, decisions)
+    scores, on_scores = deviations(fitted, measured)
+    sheet, by_name = _judge_sheet(logs, measured, scores, asked, receptors, decisions)
+    _place_in_period(sheet, measured, period, decisions)
 
-    owners = np.empty(len(readings), dtype=object)
-    if receptors:
-        owners = monitors.doubt_names(readings, spots, receptors, decisions)
-    readings["owners"] = owners
-    doubts.doubt_reading(readings, measured, logs, decisions)
-    if logs.is_airblast:
-        doubts.mark_untriggered(readings, measured, decisions)
-    matters = readings["limit"].notna() | (readings["why"] != "")
-    may_break = (readings["status"] == EXCEEDS) | (readings["why"] != "")
-    misdated = np.where(np.isin(unsure, [UNLIKE_ITS_BLAST, SWAPPED]), matters, may_break) & (
-        unsure != ""
-    )
-    undecide(readings, misdated, unsure)
-    counted = sure | (unsure == UNDATED)
+    span = period.within(sheet["day"].to_numpy())
+    places = _limited_places(sheet, asked, receptors)
+    recorded = monitors.recorded_rows(fitted.records if fitted else None, places, decisions)
+    if not receptors and not monitors.repeats_any(recorded, sheet):
+        recorded = recorded.iloc[:0]  # nothing says that this sheet should have those monitors
+    measuring = monitors.monitoring(sheet, recorded, places, span)
+    readings = sheet[sheet["shown"]]
+    is_empty = readings["day"].isna().all() and (readings["unsure"] == "").all()
+    if period.is_chosen and is_empty and measuring.missed.empty:
+        start, end = as_dates(sheet["day"].agg(["min", "max"]).to_numpy())
+        raise InputError(f"No reading is in that period. They run from {start} to {end}.")
+    if not first:
+        _require_a_limit(logs, sheet, receptors, decisions)
 
-    limited = [name for name, limit in own.items() if limit.clauses or asked.clauses]
-    limited += [*readings["receptor"][readings["limit"].notna()]]
-    limited = [name for name in dict.fromkeys(limited) if name != monitors.UNNAMED]
-    records = question.fitted.records if question.fitted else None
-    recorded = monitors.recorded_rows(None if first else records, limited, decisions)
-    if not receptors and not monitors.repeats_any(recorded, readings):
-        recorded = recorded.iloc[:0]
-    span = question.period.within(readings["day"].to_numpy())
-    # A row whose date is unlike its blast's is undecided, so its receptor is not missing too.
-    shown = counted | misdated
-    of_blasts = counted | (misdated & readings["group"].isin(readings["group"][counted]))
-    measuring = monitors.monitoring(readings, np.asarray(of_blasts), recorded, limited, span)
-    if not (sure.any() or misdated.any() or len(measuring.missed)):
-        first_day, last_day = as_dates(readings["day"].agg(["min", "max"]).to_numpy())
-        raise InputError(f"No reading is in that period. They run from {first_day} to {last_day}.")
-    if not first and not matters.any() and not _is_settled_away(readings, decisions):
-        raise InputError(_why_no_limit(logs, readings, receptors))
-
-    outside = set(readings["line"][~shown])
-    on_sheet = [each for each in measured.findings if _concerns(each, outside)]
-    readings = readings[shown].assign(unsure=np.where(misdated, unsure, "")[shown])
     by_name = {name: by_name[name] for name in readings["limit_name"].unique() if name}
+    outside = set(sheet["line"][~sheet["shown"]])
     findings = [
-        *on_sheet,
+        *(each for each in measured.findings if _concerns(each, outside)),
         *(receptors.findings if receptors and not first else ()),
         *map(caution, on_missing_units([], schema)),
         *_on_limits(readings, by_name, measured),
-        *doubts.on_weighting(readings[unweighed[shown]], measured.column),
         *monitors.ask_names(readings),
-        *doubts.on_dates(readings, measured),
-        *doubts.on_low_readings(readings, logs),
-        *doubts.on_untriggered(readings, first is not None),
+        *doubts.open_points(readings, measured, logs),
+        *([] if first else doubts.on_untriggered(readings)),
         *on_scores,
     ]
     return Compliance(
-        readings.drop(columns=[*_WORKING_COLUMNS, "unsure"]).reset_index(drop=True),
-        judging.shares(readings, by_name, _years(readings, question.period)),
+        readings.drop(columns=_WORKING_COLUMNS).reset_index(drop=True),
+        judging.shares(readings, by_name, _years(readings, period)),
         by_name,
         measuring.blasts,
         measuring.missed,
@@ -191,15 +168,62 @@ def _check(
         findings,
         logs,
         question.provenance,
-        question.fitted is not None and not first,
-        measured.has_other_limits,
+        has_study=fitted is not None,
+        has_other_limits=measured.has_other_limits,
     )
+
+
+def _judge_sheet(
+    logs: Logs,
+    measured: Measured,
+    scores: Floats,
+    asked: Limit,
+    receptors: Receptors | None,
+    decisions: Decisions,
+) -> tuple[pd.DataFrame, dict[str, Limit]]:
+    """Every row with its status, whatever its date; and the limits, by name."""
+    spots = logs.points(measured.X, "monitor")
+    sheet = _table(logs, measured, spots, receptors, decisions).assign(deviations=scores)
+    own = monitors.limits_by_receptor(receptors, decisions)
+    groups = judging.limits_of(sheet, asked, own, logs.schema)
+    sheet, by_name = doubts.judged(sheet, groups, measured.column, decisions)
+    sheet["owners"] = monitors.doubt_names(sheet, spots, receptors, decisions)
+    doubts.doubt_reading(sheet, measured, logs, decisions)
+    if logs.is_airblast:
+        doubts.mark_untriggered(sheet, measured, decisions)
+    doubts.doubt_blank_limits(sheet, own if not logs.is_airblast else {}, decisions)
+    return sheet, by_name
+
+
+def _place_in_period(
+    sheet: pd.DataFrame, measured: Measured, period: Period, decisions: Decisions
+) -> None:
+    """Add whether each row is `shown` and is `of_period`, and why its date is `unsure`.
+
+    A row that only may be of the period is shown as undecided, if it could change the outcome.
+    """
+    sure, unsure = place_rows(measured, period, decisions)
+    is_in_doubt = (sheet["why"] != "") & (sheet["why"] != NOT_TRIGGERED)
+    # These two also leave it open whether the period's blasts were measured everywhere.
+    shifts_a_blast = np.isin(unsure, [UNLIKE_ITS_BLAST, SWAPPED]) & sheet["limit"].notna()
+    misdated = (unsure != "") & (is_in_doubt | shifts_a_blast | (sheet["status"] == EXCEEDS))
+    undecide(sheet, misdated, unsure)
+    counted = sure | (unsure == UNDATED)
+    sheet["shown"], sheet["unsure"] = counted | misdated, np.where(misdated, unsure, "")
+    sheet["of_period"] = counted | (misdated & sheet["group"].isin(sheet["group"][counted]))
+
+
+def _limited_places(sheet: pd.DataFrame, asked: Limit, receptors: Receptors | None) -> list[str]:
+    pairs = zip(receptors.names, receptors.limits, strict=True) if receptors else ()
+    names = [name for name, limit in pairs if limit.clauses or asked.clauses]
+    names += [*sheet["receptor"][sheet["limit"].notna()]]
+    return [name for name in dict.fromkeys(names) if name != monitors.UNNAMED]
 
 
 def _table(
     logs: Logs,
     measured: Measured,
-    spots: np.ndarray,
+    spots: Floats,
     receptors: Receptors | None,
     decisions: Decisions,
 ) -> pd.DataFrame:
@@ -256,16 +280,18 @@ def _years(readings: pd.DataFrame, period: Period) -> pd.Series:
     return years
 
 
-def _is_settled_away(readings: pd.DataFrame, decisions: Decisions) -> bool:
-    return any(decisions.on("name", name) for name in readings["recorded"].dropna().unique())
-
-
-def _why_no_limit(logs: Logs, readings: pd.DataFrame, receptors: Receptors | None) -> str:
+def _require_a_limit(
+    logs: Logs, sheet: pd.DataFrame, receptors: Receptors | None, decisions: Decisions
+) -> None:
+    """Refuse a check of nothing, unless the user's own word on a name made it so."""
+    is_settled = any(decisions.on("name", name) for name in sheet["recorded"].dropna().unique())
+    if sheet["limit"].notna().any() or (sheet["why"] != "").any() or (receptors and is_settled):
+        return
     if receptors is None:
-        return "Give a limit with --limit, or each receptor's with --receptors."
-    return (
+        raise InputError("Give a limit with --limit, or each receptor's with --receptors.")
+    raise InputError(
         f"No reading is at a receptor that has a limit on {logs.quantity}. The readings are at "
-        f"{listed(list(readings['receptor'].unique()))}, and the receptors are "
+        f"{listed(list(sheet['receptor'].unique()))}, and the receptors are "
         f"{listed(receptors.names)}. Give them the same names."
     )
 
@@ -282,6 +308,4 @@ def _on_limits(
     if len(lines := readings["line"][assumed & (readings["side"] >= 0)]):
         text = f"Readings with no frequency, judged at {ASSUMED_FREQUENCY:g} Hz: {len(lines):,}."
         found.append(caution(text, lines))
-    if len(free := readings.loc[readings["status"] == NO_LIMIT, "receptor"].unique()):
-        found.append(detail(f"There is no limit for the readings at {listed(list(free))}."))
     return found

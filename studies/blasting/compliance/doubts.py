@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.compliance import judging
-from studies.blasting.compliance.answers import NO_READING, NOT_TRIGGERED
+from studies.blasting.compliance.answers import NO_LIMIT, NO_READING, NOT_TRIGGERED
 from studies.blasting.compliance.judging import undecide
 from studies.blasting.compliance.measured import (
     Measured,
@@ -19,7 +19,7 @@ from studies.blasting.compliance.period import (
     UNLIKE_ITS_BLAST,
 )
 from studies.blasting.limits.limit import Limit, is_weighted
-from studies.blasting.limits.verdicts import COMPLIES
+from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.readings import Logs
 from studies.findings import (
     Ambiguity,
@@ -29,12 +29,14 @@ from studies.findings import (
     name_lines,
     open_point,
 )
+from studies.records.settling import LEFT_OUT
 from wrf.data.arrays import Ints
 
 FAR_BELOW = 3.5
 """In standard deviations. One true reading in 4,000 is so low, but most in the wrong unit are."""
-_LEFT_OUT = "left out"
 _UNTRIGGERED = Ambiguity("column", "airblast where there was no trigger", ("under the limit",))
+_MAY_BE_WEIGHTED = "the reading may be weighted already"
+_NO_ROW_LIMIT, _NO_RECEPTOR_LIMIT = "the row's limit is blank", "the receptor has no limit"
 _FAR_BELOW = "the reading is far below what was expected"
 
 
@@ -44,8 +46,8 @@ def _weighting(column: str) -> Ambiguity:
 
 def judged(
     readings: pd.DataFrame, groups: list[tuple[Limit, Ints]], column: str, decisions: Decisions
-) -> tuple[pd.DataFrame, dict[str, Limit], np.ndarray]:
-    """With the limits by name, and the rows that meet theirs only if they are not weighted yet."""
+) -> tuple[pd.DataFrame, dict[str, Limit]]:
+    """And the limits, by name. A reading that may be weighted already must meet both."""
     said = _weighting(column).meaning(decisions)
     weighted = is_weighted(column) if said is None else said == "already weighted"
 
@@ -56,12 +58,12 @@ def judged(
         ]
         return pd.concat(parts).sort_index()
 
-    found, unsure = taken_as(bool(weighted)), np.zeros(len(readings), dtype=bool)
+    found = taken_as(bool(weighted))
     if weighted is None and any(limit.depends_on_weighting for limit, _ in groups):
         unsure = ((found["status"] == COMPLIES) & (taken_as(True)["status"] != COMPLIES)).to_numpy()
-        undecide(found, unsure, "the reading may be weighted already")
+        undecide(found, unsure, _MAY_BE_WEIGHTED)
     limits = {judging.name_of(each): replace(each, weighted=bool(weighted)) for each, _ in groups}
-    return found, limits, unsure
+    return found, limits
 
 
 def _low_readings(logs: Logs) -> Ambiguity:
@@ -77,13 +79,34 @@ def doubt_reading(
     is_open = readings["line"].isin(lines)
     undecide(readings, is_open & (readings["status"] == COMPLIES), "the row is in doubt")
     left_out = [
-        blast for each in decisions.on("rows") if each.means == _LEFT_OUT for blast in each.covers
+        blast for each in decisions.on("rows") if each.means == LEFT_OUT for blast in each.covers
     ]
     is_left_out = readings["name"].isin(left_out) & (readings["status"] == COMPLIES)
     undecide(readings, is_left_out, "readings of the blast are left out of the records")
     vouched = pd.notna(np.array(_low_readings(logs).meanings_for(decisions, readings["name"])))
     is_low = (readings["deviations"] < -FAR_BELOW) & ~vouched
     undecide(readings, is_low & (readings["status"] == COMPLIES), _FAR_BELOW)
+
+
+def _unlimited(receptor: str) -> Ambiguity:
+    return Ambiguity("rows", f"vibration at {receptor}", ("not limited",))
+
+
+def doubt_blank_limits(readings: pd.DataFrame, own: dict[str, Limit], decisions: Decisions) -> None:
+    """An empty cell may have lost its limit. `own` are the receptors' that must not be empty."""
+    is_blank, names = readings["own limit"] == "", readings["receptor"]
+    passes = readings["status"].isin([COMPLIES, NO_LIMIT])
+    usual = readings["limit"].mask(is_blank).groupby(names).transform("min")
+    undecide(readings, passes & is_blank & (readings["reading"] > usual), _NO_ROW_LIMIT)
+    blank = [
+        name
+        for name, limit in own.items()
+        if not limit.clauses and not _unlimited(name).meaning(decisions)
+    ]
+    if (free := names.isin(blank) & (readings["status"] == NO_LIMIT)).any():
+        every = Limit(tuple(clause for limit in own.values() for clause in limit.clauses))
+        breaks = np.isin(judging.statuses(readings, every), [EXCEEDS, UNDECIDED])
+        undecide(readings, free & breaks, _NO_RECEPTOR_LIMIT)
 
 
 def mark_untriggered(readings: pd.DataFrame, measured: Measured, decisions: Decisions) -> None:
@@ -95,9 +118,9 @@ def mark_untriggered(readings: pd.DataFrame, measured: Measured, decisions: Deci
         readings.loc[quiet, "why"] = NOT_TRIGGERED
 
 
-def on_untriggered(readings: pd.DataFrame, is_second: bool) -> list[Finding]:
+def on_untriggered(readings: pd.DataFrame) -> list[Finding]:
     lines = readings["line"][readings["why"] == NOT_TRIGGERED]
-    if is_second or lines.empty:
+    if lines.empty:
         return []
     text = (
         f"On {name_lines(lines)} the seismograph was not triggered, and has no airblast. That "
@@ -106,7 +129,31 @@ def on_untriggered(readings: pd.DataFrame, is_second: bool) -> list[Finding]:
     return [_UNTRIGGERED.ask(text, lines)]
 
 
-def on_weighting(readings: pd.DataFrame, column: str) -> list[Finding]:
+def open_points(readings: pd.DataFrame, measured: Measured, logs: Logs) -> list[Finding]:
+    """How to settle the doubts that this module and `period` raised over these rows."""
+    return [
+        *_on_weighting(readings[readings["why"] == _MAY_BE_WEIGHTED], measured.column),
+        *_on_dates(readings, measured),
+        *_on_low_readings(readings, logs),
+        *_on_blank_limits(readings),
+    ]
+
+
+def _on_blank_limits(readings: pd.DataFrame) -> list[Finding]:
+    found = []
+    if len(lines := readings["line"][readings["why"] == _NO_ROW_LIMIT]):
+        text = f"The limit is blank on {name_lines(lines)}, unlike on that monitor's other rows."
+        found.append(open_point(f"{text} Write it in the sheet.", lines))
+    for name, own in readings[readings["why"] == _NO_RECEPTOR_LIMIT].groupby("receptor"):
+        text = (
+            f"The receptors give {name} no limit on vibration, and its reading on "
+            f"{name_lines(own['line'])} would break another's."
+        )
+        found.append(_unlimited(str(name)).ask(text, own["line"]))
+    return found
+
+
+def _on_weighting(readings: pd.DataFrame, column: str) -> list[Finding]:
     if readings.empty:
         return []
     text = (
@@ -116,7 +163,7 @@ def on_weighting(readings: pd.DataFrame, column: str) -> list[Finding]:
     return [_weighting(column).ask(text, readings["line"])]
 
 
-def on_dates(readings: pd.DataFrame, measured: Measured) -> list[Finding]:
+def _on_dates(readings: pd.DataFrame, measured: Measured) -> list[Finding]:
     found = []
     if measured.on_order and (readings["unsure"] == SWAPPED).any():
         found.append(measured.on_order)
@@ -132,7 +179,7 @@ def on_dates(readings: pd.DataFrame, measured: Measured) -> list[Finding]:
     return found
 
 
-def on_low_readings(readings: pd.DataFrame, logs: Logs) -> list[Finding]:
+def _on_low_readings(readings: pd.DataFrame, logs: Logs) -> list[Finding]:
     low = readings[readings["why"] == _FAR_BELOW]
     if low.empty:
         return []

@@ -17,7 +17,7 @@ from studies.findings import Decisions, Finding, name_lines, open_point
 from studies.records.groups import same_names
 from studies.records.model import Records
 from studies.records.values import respell
-from wrf.data.arrays import Bools, Floats
+from wrf.data.arrays import Floats
 
 UNNAMED, EVERY_MONITOR = "unnamed", "any monitor"
 MAY_BE_A_RECEPTORS = "the monitor may be a receptor's"
@@ -60,21 +60,23 @@ def limits_by_receptor(receptors: Receptors | None, decisions: Decisions) -> dic
 
 
 def doubt_names(
-    readings: pd.DataFrame, monitors: Floats, receptors: Receptors, decisions: Decisions
+    readings: pd.DataFrame, monitors: Floats, receptors: Receptors | None, decisions: Decisions
 ) -> np.ndarray:
     """Undecide the readings that may be a receptor's, and give each row's possible receptors.
 
     One that is named like a receptor, or was taken at its spot, is in doubt if the receptor has
     no reading of that blast. Any other is in doubt only if it would not meet that limit.
     """
+    owners = np.empty(len(readings), dtype=object)
+    owners.fill(())
+    if receptors is None:
+        return owners
     names, recorded = readings["receptor"], readings["recorded"].fillna("")
     elsewhere = [name for name in set(recorded) if meaning_of(name, decisions) == ANOTHER_PLACE]
     unplaced = ~names.isin(receptors.names) & ~recorded.isin(elsewhere)
     unplaced &= readings["strict_status"] != EXCEEDS
     is_fixed = readings.groupby("receptor")["group"].transform("nunique")
     is_fixed = (is_fixed >= _BLASTS_OF_A_FIXED_MONITOR) & (names != UNNAMED)
-    owners = np.empty(len(readings), dtype=object)
-    owners.fill(())
     for name, point, limit in zip(receptors.names, receptors.points, receptors.limits, strict=True):
         gaps = np.linalg.norm(monitors - point, axis=1)
         if not limit.clauses or not (near := unplaced & ~(gaps > NEARBY)).any():
@@ -120,16 +122,16 @@ class Monitoring:
 
 
 def monitoring(
-    readings: pd.DataFrame, counted: Bools, recorded: pd.DataFrame, places: list[str], span: Period
+    readings: pd.DataFrame, recorded: pd.DataFrame, places: list[str], span: Period
 ) -> Monitoring:
-    """`readings` are the whole sheet's, of which the period has those that are `counted`.
+    """`readings` are the whole sheet's, of which some are `of_period`.
 
     `recorded` are the study's, from `recorded_rows`.
     """
     columns = ["group", "blast", "day", "receptor"]
     absent = _of_other_blasts(recorded, readings)
     rows = pd.concat([readings[columns], absent[columns]], ignore_index=True)
-    counted = np.append(counted, span.has(absent["day"].to_numpy(dtype=float)))
+    counted = np.append(readings["of_period"], span.has(absent["day"].to_numpy(dtype=float)))
     blasts = rows.groupby("group")[["blast", "day"]].first()
     blasts.update(rows[counted].groupby("group")[["day"]].first())
     blasts = blasts.sort_values("day", kind="stable")

@@ -26,7 +26,7 @@ def test_the_breach_is_found_at_its_own_frequency_and_is_unusual(checked):
     months = checked.by_month.set_index(["month", "receptor"])
     assert months.loc[("2026-03", "Rose Cottage"), "highest"] == 13.09
     assert months["readings"].sum() == 160 and months["over"].sum() == len(checked.exceedances)
-    assert "no limit for the readings at Weighbridge" in " ".join(checked.notes)
+    assert "40 with no limit (Weighbridge)" in " ".join(checked.summary)
 
 
 def test_a_reading_is_judged_by_the_blasts_before_it_whichever_file_has_them(season, checked):

@@ -136,6 +136,19 @@ def test_a_share_of_the_blasts_is_for_each_year(season):
     assert found.shares[["year", "over"]].to_numpy().tolist() == [["2025", 0], ["2026", 4]]
 
 
+def test_a_sign_in_a_cells_format_makes_it_a_bound(season):
+    assert season.check(SHEETS / "sign_in_format.xlsx", 50).status == "undecided"
+
+
+def test_a_blank_limit_does_not_hide_a_breach():
+    table = changed(log(np.random.default_rng(0)), 7, PPV, 12.5)
+    assert check(changed(table.assign(Limit=10.0), 7, "Limit", None)).status == "undecided"
+    houses = HOUSES.assign(**{"Limit (mm/s)": [10, None]})
+    (point,) = at_level(check(table, receptors=houses).findings, "open")
+    assert point.lines == (9,)
+    assert check(table, receptors=houses, settled=point.ways).status == "complies"
+
+
 def test_a_limit_on_the_vector_sum_is_not_met_by_a_component_just_under_it():
     table = pd.DataFrame({"Monitor": "Hill Farm", PPV: [2, 4.5]})
     assert check(table, "5 vector sum").readings["status"].tolist() == ["complies", "undecided"]
