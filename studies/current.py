@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
-from studies.findings import Finding, name_lines, open_point
+from studies.findings import Finding, at_level, name_lines, open_point
 from studies.spec.field import Answering
 from studies.spec.options import Options, options_from, reading_keys
 from studies.spec.provenance import METHOD, Provenance
@@ -165,7 +165,9 @@ def up_to_date(
     if is_edited:
         before += _stored_records(home, finished)
     if point := _on_lost_rows(as_stored, before, records, sheet):
-        return replace(as_stored, provenance=replace(stored, on_records=(point,)))
+        # Rows that cannot be read only seem lost, so that cause is told first.
+        points = at_level(records.findings, "open") or [point]
+        return replace(as_stored, provenance=replace(stored, on_records=tuple(points)))
     if is_as_run:
         return as_stored
     if is_edited:

@@ -6,9 +6,10 @@ import shlex
 import shutil
 from pathlib import Path
 
+import mlflow
 import pandas as pd
 import pytest
-from driving import CLEAN, SLIPS, answer, call, first_page_of, for_use, keep_run
+from driving import CLEAN, SLIPS, answer, call, first_page_of, for_use, keep_run, model_folder
 
 import studies
 from studies import airblast, backfill, general, ppv
@@ -107,6 +108,38 @@ def test_a_sheet_that_has_lost_rows_is_open_until_it_is_run(later, cause):
         command = re.findall(r"run: python -m studies.ppv (.*)", refused.stderr)[-1]
         assert call(*shlex.split(command)).exit_code == 0
         assert answer(*CHARGE)["rows"] == len(later)
+
+
+def test_a_result_that_became_a_word_is_asked_about_and_not_called_lost():
+    keep_run(ppv.STUDY, save(SITE))
+    save(SITE.assign(**{PPV: SITE[PPV].astype(object).where(SITE.index != 3, "EXCEEDED")}))
+    (point,) = json.loads(call(*CHARGE, "--json").stdout)["findings"]
+    assert point["lines"] == [5] and "EXCEEDED" in point["text"]
+    for way in point["ways"]:
+        Path("site.toml").write_text(way["toml"])
+        assert answer(*CHARGE)["refitted"]
+
+
+@pytest.mark.usefixtures("blank_figures")
+def test_a_run_ends_on_its_open_points_and_every_way_to_an_answer_is_refused():
+    save(SITE.assign(**{PPV: SITE[PPV].astype(object).where(SITE.index != 3, "EXCEEDED")}))
+    run = ("--data", "site.csv", "--trials", 1, "--max-trees", 2)
+    ran, result = call(*run), answer(*run)
+    assert ran.exit_code == 0 and "load at most" not in ran.stdout
+    assert ran.stdout.rstrip().endswith('reason = ""')
+    (point,) = (each for each in result["findings"] if each["level"] == "open")
+    page = first_page_of(Path(result["report"]).read_text("utf-8"))
+    assert "EXCEEDED" in page and "load at most" not in page
+    for words in (CHARGE, ("predict", "--data", CLEAN), ("report", "--limit", 5)):
+        refused = call(*words)
+        assert refused.exit_code == 2 and refused.stderr.count("[[settled]]") == len(point["ways"])
+    served = mlflow.pyfunc.load_model(model_folder(result["tracking_uri"], result["model_run_id"]))
+    with pytest.raises(Exception, match="EXCEEDED"):
+        served.predict(SITE.head(2).drop(columns=PPV))
+    assert answer("check", "--data", "site.csv", "--limit", 99)["status"] == "undecided"
+
+    Path("site.toml").write_text(point["ways"][0]["toml"])
+    assert answer(*CHARGE)["max_charge"] > 0 and "load at most" in call(*run).stdout
 
 
 def test_rows_that_only_a_refit_has_seen_cannot_be_taken_back_unnoticed():

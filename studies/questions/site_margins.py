@@ -1,0 +1,35 @@
+"""The limits and margins of site.toml, for a model that is asked from Python."""
+
+import inspect
+from collections.abc import Callable
+from functools import wraps
+from typing import Any, TypeVar
+
+Predicting = TypeVar("Predicting", bound=type)
+_MARGINS = ("confidence", "safety_factor", "max_solids", "max_yield_stress", "min_slump")
+
+
+def with_site_margins(cls: Predicting) -> Predicting:
+    """Let each public method of a predictor follow `provenance.site_options`, as commands do."""
+    for name, method in list(vars(cls).items()):
+        if inspect.isfunction(method) and not name.startswith("_"):
+            setattr(cls, name, _following(method))
+    return cls
+
+
+def _following(method: Callable[..., Any]) -> Callable[..., Any]:
+    signature = inspect.signature(method)
+
+    @wraps(method)
+    def asked(self: Any, *arguments: Any, **keywords: Any) -> Any:
+        call = signature.bind_partial(self, *arguments, **keywords)
+        for key, value in self.provenance.site_options.items():
+            name = key.replace("-", "_")
+            if name == "limit" and name in signature.parameters:
+                own = call.arguments.get(name)
+                call.arguments[name] = value if own is None else [own, value]
+            elif name in _MARGINS and name in signature.parameters:
+                call.arguments.setdefault(name, float(value))
+        return method(*call.args, **call.kwargs)
+
+    return asked
