@@ -98,7 +98,8 @@ def load(study: Study[Answering], home: str | Path = ".", name: str | None = Non
     found = answering(study, Home(home), name)
     if found.refit or found.provenance.outdated:
         warnings.warn(" ".join(found.provenance.sentences), stacklevel=2)
-    return found.predictor
+    options = read_site_file(found.home, study.name).options
+    return replace(found, provenance=replace(found.provenance, site_options=options)).predictor
 
 
 def answering(
@@ -160,7 +161,13 @@ def up_to_date(
 
     from studies.training.plan import gather_records
 
-    records = gather_records(study, options)
+    try:
+        records = gather_records(study, options)
+    except InputError as refusal:
+        raise InputError(
+            f"{sheet.name} must be read again, and cannot be. {refusal} A question takes such "
+            f'options from {SITE_FILE}, as in sheet = "June".'
+        ) from None
     before = [last.records] if last and last.key[0] != key[0] else []
     if is_edited:
         before += _stored_records(home, finished)

@@ -66,7 +66,12 @@ class _Commands(click.Group):
     ) -> dict[str, Any]:
         site = read_site_file(Home(typed.get("home") or "."), context.obj.name)
         known = site_options.keys_of(self)
-        site_options.require_known(set(site.own_keys), known)
+        for name, keys in site.keys_by_table.items():
+            if name == context.obj.name:
+                site_options.require_known(keys, known, name)
+            elif name in SHIPPED:
+                theirs = site_options.keys_of(command_line(shipped(name)))
+                site_options.require_known(keys, theirs, name)
         if not known >= site.options.keys():  # the top level also serves the other studies
             known.update(*(site_options.keys_of(command_line(shipped(each))) for each in SHIPPED))
             site_options.require_known(set(site.options), known)

@@ -38,12 +38,16 @@ def keys_of(commands: click.Group) -> set[str]:
     return {key for each in (commands, *commands.commands.values()) for key in options_of(each)}
 
 
-def require_known(keys: set[str], known: set[str]) -> None:
+def require_known(keys: set[str], known: set[str], table: str | None = None) -> None:
     """A misspelt limit must not be passed over."""
     for key in sorted(keys - known):
         near = get_close_matches(key.lstrip("-").replace("_", "-").lower(), known, n=1)
-        advice = f"Did you mean '{near[0]}'?" if near else "Remove it."
-        raise InputError(f"{SITE_FILE} has '{key}', which is not an option. {advice}")
+        advice = f"Did you mean '{near[0]}'?" if near else "Otherwise remove it."
+        if table:
+            advice = f"of {table}. If it is another study's, move it above [{table}]. {advice}"
+        else:
+            advice = f"of any study. {advice}"
+        raise InputError(f"{SITE_FILE} has '{key}', which is not an option {advice}")
 
 
 def defaults_for(command: click.Command, typed: dict[str, Any], site: SiteFile) -> dict[str, Any]:

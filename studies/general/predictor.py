@@ -11,6 +11,7 @@ import pandas as pd
 
 from studies.questions.given import read_given
 from studies.questions.rows import as_inputs
+from studies.questions.site_margins import with_site_margins
 from studies.records.model import Records, Schema
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from sklearn.base import RegressorMixin
 
 
+@with_site_margins
 @dataclass(frozen=True)
 class GeneralPredictor:
     """The chosen model, refitted on all rows, with its interval.

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from studies.findings import (
@@ -55,6 +55,8 @@ class Provenance:
     """What the user has settled, for the points that a question raises."""
     sheet: str | None = None
     """The data file's path, if it is at hand."""
+    site_options: Mapping[str, object] = field(default_factory=dict)
+    """Those of site.toml, for a model that was loaded in Python."""
     refitted: str = ""
     """Why a question fitted the model again, if one did."""
 

@@ -1,5 +1,6 @@
 """site.toml: a home's options, and what its user has settled. We read it, and never change it."""
 
+import json
 import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -26,12 +27,16 @@ class SiteFile:
     options: dict[str, Any] = field(default_factory=dict)
     """By the option's name without its dashes. Files are found from the home."""
     decisions: Decisions = NONE_SETTLED
-    own_keys: tuple[str, ...] = ()
-    """Those options that stand in the study's own table, and so must be its own."""
+    keys_by_table: dict[str, set[str]] = field(default_factory=dict)
+    """The options that stand in each study's table."""
 
     @property
     def data(self) -> Path | None:
         return Path(str(self.options["data"])) if "data" in self.options else None
+
+    def has_own(self, kind: str, key: str) -> bool:
+        """Whether the option stands in the table of that study."""
+        return key in self.keys_by_table.get(kind, ())
 
     def names_another_file(self, data: str | Path) -> bool:
         """If so, its `sheet` is of that other workbook."""
@@ -40,10 +45,8 @@ class SiteFile:
     @property
     def without_passwords(self) -> dict[str, Any]:
         """The options, as they may be stored."""
-        return {
-            key: masked(value) if isinstance(value, str) else value
-            for key, value in self.options.items()
-        }
+        plain = json.loads(json.dumps(self.options, default=str))
+        return {key: masked(each) if isinstance(each, str) else each for key, each in plain.items()}
 
 
 def read_site_file(home: Home, kind: str) -> SiteFile:
@@ -52,10 +55,11 @@ def read_site_file(home: Home, kind: str) -> SiteFile:
     tables = {key: top.pop(key) for key in list(top) if isinstance(top[key], dict)}
     for name in tables.keys() - {kind, *SHIPPED}:
         _require_study(name, home)
+    keys = {name: set(table) - {_SETTLED} for name, table in tables.items()}
     own = tables.get(kind, {})
     entries = [entry for part in (top, own) for entry in _as_list(part.pop(_SETTLED, []))]
     options = {key: _option(key, value, home) for key, value in (top | own).items()}
-    return SiteFile(options, Decisions(tuple(map(_decision, entries))), tuple(own))
+    return SiteFile(options, Decisions(tuple(map(_decision, entries))), keys)
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -101,8 +105,10 @@ def _option(key: str, value: object, home: Home) -> object:
 
 def _from_home(key: str, value: object, home: Home) -> object:
     """A file is named as seen from the home, wherever the command is given."""
-    path = home.folder / Path(str(value)).expanduser() if key in (*_NAME_FILES, "limit") else None
-    return str(path) if path and (key in _NAME_FILES or path.is_file()) else value
+    if key not in (*_NAME_FILES, "limit"):
+        return value
+    path = home.folder / Path(str(value)).expanduser()
+    return path if key in _NAME_FILES or path.is_file() else value
 
 
 def _decision(entry: object) -> Decision:

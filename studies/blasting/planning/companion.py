@@ -7,7 +7,6 @@ from pathlib import Path
 import numpy as np
 
 from studies.blasting.fitted import Fitted
-from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import Limits
 from studies.current import Current, beside, up_to_date
 from studies.findings import at_level
@@ -31,10 +30,9 @@ def site_limit_on_other(home: str | None, airblast: bool) -> Limits | None:
     """The limit on the other reading that its own table of site.toml gives."""
     if home is None:
         return None
-    site = read_site_file(Home(home), "ppv" if airblast else "airblast")
-    if "limit" not in site.own_keys:
-        return None
-    return [as_limit(str(each)) for each in np.atleast_1d(site.options["limit"])]
+    kind = "ppv" if airblast else "airblast"
+    site = read_site_file(Home(home), kind)
+    return site.options["limit"] if site.has_own(kind, "limit") else None
 
 
 def how_its_bound_held(fitted: Fitted) -> list[str]:
@@ -49,7 +47,7 @@ def _companion(fitted: Fitted) -> Current | None:
     home, study = Home(fitted.provenance.home), _other_study(fitted)
     site = read_site_file(home, study.name)
     ours = Path(fitted.provenance.sheet) if fitted.provenance.sheet and _has_other(fitted) else None
-    named = site.data if "data" in site.own_keys else None
+    named = site.data if site.has_own(study.name, "data") else None
     if finished := _study_of_same_shots(fitted, home, study):
         if ours and not named:
             # Its own file may be last month's copy of ours. It may also be a log of its own.

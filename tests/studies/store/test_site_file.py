@@ -30,6 +30,14 @@ def test_the_command_line_wins_but_limits_from_both_apply(site):
     assert answer(*CHARGE, "--confidence", 0.97)["confidence"] == 0.97
 
 
+def test_a_model_in_python_keeps_the_sites_limit_and_margin(site):
+    site("limit = 6\nconfidence = 0.98")
+    model = studies.load(ppv.STUDY)
+    assert model.max_charge(300, 9).max_charge == answer(*CHARGE)["max_charge"]
+    asked = model.max_charge(300, 4, 0.9)
+    assert (asked.limit, asked.confidence) == (4, 0.9)
+
+
 def test_a_studys_table_serves_it_alone(site):
     site('limit = 9\n[airblast]\nlimit = "2 dB"\n[ppv]\nconfidence = 0.9')
     found = answer(*CHARGE)
@@ -52,6 +60,7 @@ def test_files_are_found_from_the_home_and_data_is_never_the_planned_rows(site, 
         ("limt = 5", "Did you mean 'limit'"),
         ("charge_column = 'Q'", "Did you mean 'charge-column'"),
         ("[ppv]\nstrength = 5", "'strength', which is not an option"),
+        ("[airblast]\nsafety-factor = 1.5", "move it above [airblast]"),
         ("[airblst]\nlimit = 115", "no such study"),
         ("charge = 50", "belongs to one question"),
         ("confidence = [0.9, 0.95]", "only one value"),
