@@ -139,3 +139,16 @@ FEW_READINGS = 5
 """At the location that governs. With fewer, its ground is mostly a guess."""
 FEWEST_TO_SHOW_A_SLIP = 3
 """Blasts. With fewer, a mistyped charge cannot be seen, so every answer shows its rows."""
+
+
+# When a check says that the limits are met (`compliance`)
+#
+# Every row of the period that has, or may have, a limit must be judged, and each receptor that is
+# usually monitored must be measured at every blast. A row that a decision leaves out is not judged.
+
+USUALLY_MONITORED, USUALLY_OF_LATE = 0.5, 0.75
+"""The share of all the blasts at which it was measured; or of the period's, or of the few before.
+Among a few blasts, a roving monitor would often reach half by chance."""
+FEWEST_TO_SHOW_A_HABIT, BLASTS_OF_LATE = 4, 10
+FAR_BELOW_EXPECTED = 3.75
+"""In standard deviations. One true reading in 11,000 is so low, but most in the wrong unit are."""

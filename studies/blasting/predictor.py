@@ -35,6 +35,7 @@ from studies.blasting.limits.stated import read_stated
 from studies.blasting.limits.verdicts import EXCEEDS, UNDECIDED, StatedRows
 from studies.blasting.names import joined
 from studies.blasting.planning.answers import ShotPlan
+from studies.blasting.planning.companion import with_other_limits
 from studies.blasting.planning.pit import survey_pit
 from studies.blasting.planning.question import Question
 from studies.blasting.planning.shot import at_level_of, plan_shot, shot_in_metres
@@ -188,6 +189,7 @@ class BlastPredictor:
         answer = pd.DataFrame(
             {"prediction": logs.reading(expected), "upper": upper, "outside": outside}, X.index
         )
+        on_other: list[Finding] = []
         if stated.any_limit:
             limits = stated.values(rows[logs.distance].to_numpy(), self._bands(rows), outside)
             reached = [
@@ -196,13 +198,16 @@ class BlastPredictor:
             answer["limit"] = limits
             measured = stated.measured(limits)
             passes = (upper <= limits) & ~np.isin(measured, [EXCEEDS, UNDECIDED])
-            answer["verdict"] = np.select([np.isnan(limits), passes], ["", "pass"], "fail")
+            verdicts = np.select([np.isnan(limits), passes], ["", "pass"], "fail")
+            answer["verdict"], on_other = with_other_limits(
+                self, given.X, verdicts, stated.other_limits, confidence
+            )
             if (measured != "").any():
                 answer["as_measured"] = measured
             chances = np.round(1 - ndtr(reached), 9)  # or 0.005 would be 0.005000000000000004
             answer["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances)
         on_limits = stated.findings(self._bands(rows), outside, self.schema.meaning)
-        return Answer(answer, self._settled(as_given, on_limits + given.findings))
+        return Answer(answer, self._settled(as_given, on_limits + on_other + given.findings))
 
     def max_charge(
         self,

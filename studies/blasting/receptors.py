@@ -17,6 +17,7 @@ from studies.blasting.limits.columns import (
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import is_bare_number, read_limit
+from studies.blasting.limits.remarks import on_remarks
 from studies.blasting.reading.frequency_column import FREQUENCY, read_frequencies
 from studies.blasting.readings import Logs
 from studies.findings import Finding, detail
@@ -151,6 +152,8 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
     parts = (part for text in limit_texts(own, len(table)) for part in text.split(";"))
 
     frequencies, notes = read_frequencies(table)
+    _require_frequencies(table, frequencies)
+    limits = _limits(table, own, frequencies, logs, folder)
     if frequencies is not None:
         used += [
             n for n, column in table.columns.items() if heading_of(column).rank(FREQUENCY) == 0
@@ -166,15 +169,26 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
         _names(table, name, logs),
         distances,
         points,
-        _limits(table, own, frequencies, logs, folder),
+        limits,
         grid_unit,
         any(limit_texts(other, len(table))),
-        [detail(text) for text in (*table.notes, *notes)],
+        [*map(detail, (*table.notes, *notes)), *on_remarks(table, unused, limits, logs)],
         levels if level else -np.abs(levels),
         by_depth=bool(depth and not level),
         length_unit=lengths[0] if lengths and all(lengths) else None,
         has_bare_limits=any(is_bare_number(part.strip()) for part in parts if part.strip()),
     )
+
+
+def _require_frequencies(table: Table, frequencies: Floats | None) -> None:
+    unread = np.ones(len(table), dtype=bool) if frequencies is None else np.isnan(frequencies)
+    for column in table.columns.values():
+        is_of_frequency = heading_of(column).rank(FREQUENCY) == 0
+        if is_of_frequency and len(wrong := np.flatnonzero(column.given & unread)):
+            raise InputError(
+                f"'{column.name}' cannot be {column.quote(wrong[0])}, on line "
+                f"{table.lines[wrong[0]]} of {table.name}. Give a number of Hz, or leave it empty."
+            )
 
 
 def _column(table: Table, role: Role, used: list[str]) -> Column | None:

@@ -11,7 +11,7 @@ import pandas as pd
 from studies.findings import Ambiguity, Finding, detail, name_lines
 from studies.records.dates import as_date, find_dates
 from studies.records.groups import find_runs, name_groups, same_rows
-from studies.records.layout import Layout
+from studies.records.layout import Layout, Role
 from studies.records.model import Timing
 from studies.records.rules import Sheet
 from studies.records.sorting import sorted_by
@@ -225,8 +225,7 @@ def _on_far_dates(
         spells = np.r_[0, np.cumsum(breaks)]
         is_stray = np.bincount(spells)[spells] <= min(3, len(distinct) / 4)
         far |= np.isin(days, distinct[is_stray])
-    subject = f"{layout.group.label} with a date far from its neighbours'"
-    doubt = Ambiguity("rows", subject, (_DATED_RIGHTLY,), (_DATED_RIGHTLY,))
+    doubt = odd_dates(layout.group)
     rows = np.flatnonzero(far)
     rows = rows[pd.isna(np.array(doubt.meanings_for(sheet.decisions, sheet.names_of(rows))))]
     if not len(rows):
@@ -261,3 +260,9 @@ def _with_gaps_filled(
         "change could be missed."
     )
     return times, [doubt.ask(text, lines, sheet.names_of(rows))]
+
+
+def odd_dates(group: Role) -> Ambiguity:
+    """One entry vouches for a group's date, both in the records and in a check."""
+    subject = f"{group.label} with a date far from its neighbours'"
+    return Ambiguity("rows", subject, (_DATED_RIGHTLY,), (_DATED_RIGHTLY,))

@@ -147,7 +147,7 @@ def _check(
     outside = set(sheet["line"][~sheet["shown"]])
     findings = [
         *(each for each in measured.findings if _concerns(each, outside)),
-        *(receptors.findings if receptors and not first else ()),
+        *(receptors.findings if receptors else ()),
         *map(caution, on_missing_units([], schema)),
         *_on_limits(readings, by_name, measured),
         *monitors.ask_names(readings),

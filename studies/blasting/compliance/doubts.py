@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from studies.blasting import policy
 from studies.blasting.compliance import judging
 from studies.blasting.compliance.answers import NO_LIMIT, NO_READING, NOT_TRIGGERED
 from studies.blasting.compliance.judging import undecide
@@ -32,8 +33,6 @@ from studies.findings import (
 from studies.records.settling import LEFT_OUT
 from wrf.data.arrays import Ints
 
-FAR_BELOW = 3.5
-"""In standard deviations. One true reading in 4,000 is so low, but most in the wrong unit are."""
 _UNTRIGGERED = Ambiguity("column", "airblast where there was no trigger", ("under the limit",))
 _MAY_BE_WEIGHTED = "the reading may be weighted already"
 _NO_ROW_LIMIT, _NO_RECEPTOR_LIMIT = "the row's limit is blank", "the receptor has no limit"
@@ -84,7 +83,7 @@ def doubt_reading(
     is_left_out = readings["name"].isin(left_out) & (readings["status"] == COMPLIES)
     undecide(readings, is_left_out, "readings of the blast are left out of the records")
     vouched = pd.notna(np.array(_low_readings(logs).meanings_for(decisions, readings["name"])))
-    is_low = (readings["deviations"] < -FAR_BELOW) & ~vouched
+    is_low = (readings["deviations"] < -policy.FAR_BELOW_EXPECTED) & ~vouched
     undecide(readings, is_low & (readings["status"] == COMPLIES), _FAR_BELOW)
 
 

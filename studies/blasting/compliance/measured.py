@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.layout import DISTANCE, LAYOUT, LOCATION, OVERPRESSURE, PPV
-from studies.blasting.limits.columns import limit_columns, limit_texts
 from studies.blasting.limits.stated import (
+    OTHER_LIMIT,
     READING,
     SIDE,
     STATED,
@@ -176,7 +176,7 @@ def read_measured(
         locations.to_numpy(),
         complete,
         _untriggered(planned.sheet, schema) if logs.is_airblast else stated[SIDE].to_numpy() < 0,
-        any(limit_texts(limit_columns(table, not logs.is_airblast, not asked_first), len(table))),
+        any(stated[OTHER_LIMIT].dropna()),
         planned.findings + findings,
     )
 

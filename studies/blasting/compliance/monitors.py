@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from studies.blasting import policy
 from studies.blasting.cautions import listed
 from studies.blasting.compliance.judging import statuses, undecide
 from studies.blasting.compliance.period import Period, as_dates
@@ -22,9 +23,6 @@ from wrf.data.arrays import Floats
 UNNAMED, EVERY_MONITOR = "unnamed", "any monitor"
 MAY_BE_A_RECEPTORS = "the monitor may be a receptor's"
 
-USUALLY, USUALLY_OF_LATE = 0.5, 0.75
-"""The share of all the blasts, or of a few recent ones, at which a usual receptor was measured."""
-_FEW_BLASTS, _RECENT_BLASTS = 4, 10
 _BLASTS_OF_A_FIXED_MONITOR = 3
 
 
@@ -142,9 +140,11 @@ def monitoring(
 
     known, ours = has_row(pd.concat([rows, _as_the_sheet_has(recorded, readings)])), rows[counted]
     in_period, before = blasts.index.isin(ours["group"]), known[blasts["day"] < span.start]
-    usual = known.mean() >= USUALLY
-    for few in (known[in_period], before.tail(_RECENT_BLASTS)):
-        usual |= (few.mean() >= USUALLY_OF_LATE) & (len(few) >= _FEW_BLASTS)
+    usual = known.mean() >= policy.USUALLY_MONITORED
+    for few in (known[in_period], before.tail(policy.BLASTS_OF_LATE)):
+        usual |= (few.mean() >= policy.USUALLY_OF_LATE) & (
+            len(few) >= policy.FEWEST_TO_SHOW_A_HABIT
+        )
     lacking = ~has_row(ours[ours.index < len(readings)])[in_period]
     pairs = lacking.loc[:, usual].stack()
     missed = [*pairs.index[pairs.to_numpy(dtype=bool)]]

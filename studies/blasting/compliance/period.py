@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.compliance.measured import Measured
-from studies.findings import Ambiguity, Decisions
+from studies.blasting.layout import BLAST
+from studies.findings import Decisions
+from studies.records.timing import odd_dates
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
@@ -17,7 +19,7 @@ Day: TypeAlias = date | str | None
 
 UNDATED, SWAPPED = "no date can be read", "day and month may be either way round"
 UNLIKE_ITS_BLAST, OUT_OF_ORDER = "the date is not the blast's", "the date is out of order"
-ODD_DATE = Ambiguity("rows", "date out of order", ("as written",), ("as written",))
+ODD_DATE = odd_dates(BLAST)
 
 _IN_ORDER = 0.7
 """The share of its rows that must be in order of date, for a sheet to be kept in that order."""

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from studies.blasting.layout import OVERPRESSURE, is_of_airblast, measure_named
-from studies.findings import Finding, caution, detail
+from studies.findings import Finding, caution
 from studies.records.layout import mentions
 from studies.records.model import Schema
 from studies.records.roles import heading_of
@@ -49,14 +49,12 @@ def limit_texts(columns: list[Column], rows: int) -> list[str]:
 
 
 def on_unused_limits(table: Table, used: list[Column]) -> list[Finding]:
-    """Each other column that speaks of a limit. One on the other reading is no surprise."""
+    """Each other column that speaks of a limit."""
     names = {column.name for column in used}
     if table.columns.keys() >= _COLUMNS_OF_AN_ANSWER:
         names.add("limit")
     return [
-        (detail if _holds_limits(column) else caution)(
-            f"'{name}' is not applied, since it is no limit on this study's reading."
-        )
+        caution(f"'{name}' is not applied, since it is no limit on vibration or airblast.")
         for name, column in table.columns.items()
         if name not in names and mentions(heading_of(column).words, _LIMIT)
     ]

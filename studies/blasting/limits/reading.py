@@ -169,5 +169,10 @@ def _from_table(source: Path | pd.DataFrame, schema: Schema) -> Clause:
 def _converter(unit: str, schema: Schema) -> Callable[[float], float]:
     """It refuses at once a unit that the records' readings cannot be in."""
     logs = Logs(schema)
+    if schema.target not in schema.units:
+        raise InputError(
+            f"The readings state no unit for '{schema.target}', so a limit in {unit} cannot be "
+            f"applied. Add their unit to the heading, as in '{schema.target} ({unit})'."
+        )
     logs.converted(np.ones(1), unit)
     return lambda value: logs.converted(np.array([value]), unit).item()

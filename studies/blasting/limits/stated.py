@@ -29,7 +29,8 @@ from wrf.tables.table import Column, Table
 LIMIT, FREQUENCY = "stated: limit", "stated: frequency"
 READING, SIDE, WRITTEN = "stated: reading", "stated: side", "stated: reading as written"
 """The reading in the records' unit, its censoring, and its cell."""
-STATED = (LIMIT, FREQUENCY, READING, SIDE, WRITTEN)
+OTHER_LIMIT = "stated: limit on the other reading"
+STATED = (LIMIT, OTHER_LIMIT, FREQUENCY, READING, SIDE, WRITTEN)
 _ROUNDING = 1.02  # a peak may be written with fewer digits than its components
 
 
@@ -40,7 +41,10 @@ def read_stated(
     table, logs = sheet.table, Logs(schema)
     stated = pd.DataFrame(index=range(len(table)))
     limits = limit_columns(table, logs.is_airblast, asked_first)
-    findings = on_unused_limits(table, limits)
+    others = limit_columns(table, not logs.is_airblast, not asked_first)
+    findings = on_unused_limits(table, [*limits, *others])
+    if others:
+        stated[OTHER_LIMIT] = limit_texts(others, len(table))
     if limits:
         stated[LIMIT] = limit_texts(limits, len(table))
         names = quoted(column.name for column in limits)

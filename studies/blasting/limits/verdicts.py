@@ -12,6 +12,7 @@ from studies.blasting.limits.reading import read_limit
 from studies.blasting.limits.stated import (
     FREQUENCY,
     LIMIT,
+    OTHER_LIMIT,
     READING,
     SIDE,
     STATED,
@@ -65,6 +66,11 @@ class StatedRows:
     @property
     def any_limit(self) -> bool:
         return any(limit.clauses for limit, _ in self.limits)
+
+    @property
+    def other_limits(self) -> np.ndarray:
+        """Each row's own on the other reading, airblast or vibration; empty where it has none."""
+        return self.stated[OTHER_LIMIT].astype(object).fillna("").to_numpy()
 
     def values(self, distances: Floats, bands: Floats, outside: Bools) -> Floats:
         """Each row's limit; NaN where it has none."""

@@ -5,11 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from studies.blasting.fitted import Fitted
 from studies.blasting.limits.reading import Limits
+from studies.blasting.limits.stated import LIMIT
+from studies.blasting.limits.verdicts import UNDECIDED
 from studies.current import Current, beside, up_to_date
-from studies.findings import at_level
+from studies.findings import Finding, at_level, caution, detail
 from studies.questions.coverage import from_rows, how_it_held
 from studies.records.headings import read_heading
 from studies.spec.study import Study, shipped
@@ -24,6 +27,25 @@ def find_companion(fitted: Fitted) -> Fitted | None:
     """It is kept as current as this model is, and fitted on the same sheet if it was never run."""
     found = _companion(fitted)
     return found.predictor if found else None
+
+
+def with_other_limits(
+    fitted: Fitted, rows: pd.DataFrame, verdicts: np.ndarray, limits: np.ndarray, confidence: float
+) -> tuple[np.ndarray, list[Finding]]:
+    """The verdicts of planned rows that also state `limits` on the other reading.
+
+    Such a row passes only if the companion passes it too.
+    """
+    is_limited, other = limits != "", "vibration" if fitted.logs.is_airblast else "airblast"
+    if not is_limited.any():
+        return verdicts, []
+    if (companion := _companion(fitted)) is None:
+        text = f"A row with a limit on {other} cannot pass, since there are no records of {other}."
+        return np.where(is_limited & (verdicts == "pass"), UNDECIDED, verdicts), [caution(text)]
+    theirs = companion.predictor.answer(rows.assign(**{LIMIT: limits}), confidence).table["verdict"]
+    fails = (theirs == "fail").to_numpy()
+    text = f"The rows' limits on {other} apply too. Rows that fail on {other}: {fails.sum():,}."
+    return np.where(fails, "fail", verdicts), [caution(text) if fails.any() else detail(text)]
 
 
 def site_limit_on_other(home: str | None, airblast: bool) -> Limits | None:

@@ -64,6 +64,7 @@ class Question(HasFindings):
                 theirs = read_receptors(source, companion.logs, asked_first=False)
                 theirs = theirs.with_limit(read_limit(for_all, companion.logs.schema))
                 pairs.append((companion, theirs))
+                found += at_level(theirs.findings, "open")
             found += _on_companion(companion, other, found)
 
         limited = np.array([[bool(each.clauses) for each in read.limits] for _, read in pairs])

@@ -1,5 +1,7 @@
 """The frequency that a seismograph gives with each reading."""
 
+import re
+
 import numpy as np
 
 from studies.blasting.priors import ASSUMED_FREQUENCY
@@ -17,6 +19,9 @@ FREQUENCY = Role(
     ("Hz",),
     sure=1,
 )
+_RANGE = re.compile(
+    r"(?i)(\d+(?:[.,]\d+)?) ?(?:hz)? ?(?:[-\N{EN DASH}~]|to) ?(\d+(?:[.,]\d+)?) ?(?:hz)?"
+)
 _PLACEHOLDER = 999.0  # Hz, beyond any geophone
 
 
@@ -31,7 +36,7 @@ def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
         for name, column in table.columns.items()
         if (rank := heading_of(column).rank(FREQUENCY)) is not None
         and (unit_of(column) == "Hz" or not FREQUENCY.is_guess(rank))
-        and (column.amounts > 0).any()
+        and (_numbers(column) > 0).any()
     }
     if not found:
         return None, []
@@ -39,7 +44,17 @@ def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
     return np.fmin.reduce(list(found.values())), notes
 
 
+def _numbers(column: Column) -> Floats:
+    """A range counts as its lower end, where limits are strictest."""
+    numbers = column.amounts.copy()
+    for row in np.flatnonzero(np.isnan(column.numbers) & column.given):
+        if ends := _RANGE.fullmatch(column.text[row]):
+            numbers[row] = min(float(end.replace(",", ".")) for end in ends.groups())
+    return numbers
+
+
 def _hertz(column: Column) -> Floats:
-    hertz = np.where((column.amounts > 0) & (column.amounts < _PLACEHOLDER), column.amounts, np.nan)
+    numbers = _numbers(column)
+    hertz = np.where((numbers > 0) & (numbers < _PLACEHOLDER), numbers, np.nan)
     is_below = [affix.startswith(("<", "≤")) for affix in column.affixes]
     return np.where(is_below, np.minimum(hertz, ASSUMED_FREQUENCY), hertz)

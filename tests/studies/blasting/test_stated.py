@@ -41,8 +41,8 @@ def test_a_reading_that_is_only_a_bound_complies_only_if_that_is_certain(season)
 def test_a_row_without_a_limit_has_no_verdict_and_other_limits_are_pointed_out(season):
     rows = pd.DataFrame({**FAR, "Limit": ["din-dwelling", None], "Airblast limit (dB)": 120})
     found = predicted(season, rows)
-    assert found.answer["verdict"].tolist() == ["pass", ""]
-    assert "'Airblast limit (dB)' is not applied" in " ".join(found.notes)
+    assert found.answer["verdict"].tolist() == ["undecided", ""]
+    assert "a limit on airblast cannot pass" in " ".join(found.notes)
 
 
 def test_a_limit_that_cannot_be_read_is_refused(season):

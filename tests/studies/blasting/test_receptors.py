@@ -1,0 +1,46 @@
+"""No limit that a file gives is passed over."""
+
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from driving import SITE, keep_run
+
+import studies
+from studies import ppv
+from studies.blasting.receptors import read_receptors
+from wrf import InputError
+
+
+def school(**columns):
+    return pd.DataFrame({"Name": ["School"], "Distance (m)": 400, "Limit (mm/s)": 10, **columns})
+
+
+@pytest.mark.parametrize("remark", ["lowered to 5 mm/s from May", "now 0.2 in/s", "limit is 5."])
+def test_a_remark_that_may_be_a_stricter_limit_is_open(season, remark):
+    with pytest.raises(studies.OpenPointError, match="may be a stricter limit"):
+        season.plan(school(Notes=remark))
+
+
+@pytest.mark.parametrize("remark", ["was 12 mm/s", "5 m from the road", "limit set 2026-03-01"])
+def test_other_remarks_are_not(season, remark):
+    assert season.plan(school(Notes=remark)).max_charge == season.plan(school()).max_charge
+
+
+def test_a_range_of_frequencies_is_its_lower_end_and_other_words_are_refused(season):
+    (limit,) = read_receptors(school(**{"Frequency (Hz)": "2-50"}), season.logs).limits
+    assert limit.frequency == 2
+    with pytest.raises(InputError, match="cannot be 'low'"):
+        read_receptors(school(**{"Frequency (Hz)": "low"}), season.logs)
+
+
+def test_a_planned_row_passes_only_if_it_meets_its_limit_on_airblast_too(
+    season, tmp_path, monkeypatch
+):
+    shot = {"Monitor": "Hill Farm", "Distance (m)": 400, "MIC (kg)": 35}
+    rows = pd.DataFrame({**shot, "Airblast limit (dB)": [105, 135, None]})
+    assert season.predict(rows, limit=20)["verdict"].tolist() == ["undecided", "undecided", "pass"]
+    monkeypatch.chdir(tmp_path)
+    keep_run(ppv.STUDY, Path(SITE / "season.xlsx"))
+    verdicts = studies.load(ppv.STUDY).predict(rows, limit=20)["verdict"]
+    assert verdicts.tolist() == ["fail", "pass", "pass"]
