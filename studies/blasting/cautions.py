@@ -112,8 +112,9 @@ def _on_first_blasts(site: Site, records: Records) -> Finding:
         lines = name_lines(records.lines[rows.index])
         blasts.append(f"{charge} per delay read {listed(rows.tolist())} ({lines})")
     return caution(
-        f"With {count_of_blasts(site)} on record, the answer leans on published figures, and a "
-        f"mistyped number cannot be seen. Check what it rests on: {'; '.join(blasts)}.",
+        f"With {count_of_blasts(site)} on record, the answer hangs on few readings and leans on "
+        "published figures. A mistyped number cannot be seen, so check these: "
+        f"{'; '.join(blasts)}.",
         records.lines,
     )
 
@@ -185,7 +186,8 @@ def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[str]:
     if len(new := cases["never monitored"].dropna()):
         sentences.append(on_unmonitored(sorted(set(new))))
     thin = cases[cases["readings"].between(1, policy.FEW_READINGS - 1)]
-    if len(thin := thin[thin["never monitored"].isna()]):
+    thin = thin[thin["never monitored"].isna()]
+    if len(thin) and blasts >= policy.FEWEST_TO_SHOW_A_SLIP:  # or else all the rows are shown
         place, count = thin.loc[thin["readings"].idxmin(), ["place", "readings"]]
         readings = "1 reading" if count == 1 else f"{count:.0f} readings"
         sentences.append(

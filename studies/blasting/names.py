@@ -116,6 +116,8 @@ def _is_same_word(one: str, other: str) -> bool:
 
 
 def _is_typo(one: str, other: str) -> bool:
+    if one[0] != other[0] and max(len(one), len(other)) <= _LETTERS_FOR_A_TYPO:
+        return False  # as Mill is not Hill
     allowed = min(max(len(one), len(other)) // _LETTERS_FOR_A_TYPO, 2)
     return abs(len(one) - len(other)) <= allowed and _edits(one, other) <= allowed
 

@@ -169,7 +169,24 @@ class BlastPredictor:
         limit: Limits | None = None,
         frequency: float | None = None,
     ) -> Answer:
-        """The table of `predict`, with its findings."""
+        """`predict` and its findings, worked out together.
+
+        Parameters
+        ----------
+        X, confidence, limit, frequency
+            As for `predict`.
+
+        Returns
+        -------
+        The `table`, and its `findings`.
+
+        Examples
+        --------
+        >>> import studies.ppv
+        >>> model = studies.load(studies.ppv.STUDY)
+        >>> model.answer(pd.DataFrame({"distance": [400], "charge": [60]})).findings[0].level
+        'detail'
+        """
         self.provenance.require_settled()
         cautions.require_bound(self.site, confidence)
         stated = self._stated(X, limit, frequency)

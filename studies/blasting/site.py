@@ -131,6 +131,9 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
     law = laws.general if by_distance and by_charge else laws.scaled
     powers = law.terms @ law.line.coefficients[1:] * [-1, 1]
     doubts = np.abs(law.terms) @ law.line.grouped.half_widths(0.95)[1:]
+    if laws.blasts < policy.FEW_BLASTS:
+        # A new site asks after every blast, and so few may agree by chance.
+        doubts *= max(prior.scatter / np.sqrt(law.line.textbook.variance + _ROUNDING), 1)
     weak = (powers <= doubts + _ROUNDING) & (
         powers + doubts < np.array([1, prior.scaling]) * prior.b / 3
     )

@@ -25,7 +25,7 @@ from wrf.uncertainty.gaussian.terms import Columns
 
 _ROWS_FOR_THE_LIFT = 5000
 _PROBES, _WORST_AT_EACH_PROBE = 4, 6
-_FOR_FEW = 2.0  # less than the usual allowance, since the bound is the higher of two models'
+_FOR_FEW = 1.5  # less than the usual allowance, since the bound is the higher of two models'
 _MOST_WATCHED, _FEWEST_WATCHED_READINGS = 30, 4
 
 CHANGES_SINCE = "changes since"

@@ -29,6 +29,8 @@ class Shots:
     level_doubt: float
     nearest_scaled: float
     """The least log scaled distance on record."""
+    charge_in_beyond: float = 1.0
+    """What a step past the recorded charges counts for, beside one past the distances."""
 
     @classmethod
     def fit(cls, prior: Prior, logs: Logs, shots: Floats, levels: Floats) -> Self:
@@ -42,7 +44,8 @@ class Shots:
             level = float(np.log(prior.K) - prior.b * typical - level_shift)
             doubt = prior.level_doubt
         least, most = shots.min(axis=0), shots.max(axis=0)
-        return cls(prior, least, most, pivot, level, doubt, float((shots @ powers).min()))
+        nearest = float((shots @ powers).min())
+        return cls(prior, least, most, pivot, level, doubt, nearest, prior.scaling)
 
     @property
     def outermost(self) -> Floats:
@@ -80,7 +83,7 @@ class Shots:
         inside = shots.clip(self.least, self.most)
         far = (inside[:, 0] - self.least[0]) / max(self.most[0] - self.least[0], 1)
         ones, (scaled, charge) = np.ones(len(shots)), self.law_terms(shots).T
-        beyond = np.linalg.norm(shots - inside, axis=1)
+        beyond = np.linalg.norm((shots - inside) * [1, self.charge_in_beyond], axis=1)
         inside[:, 1] = inside[:, 1].clip(*usual_charges.T)
         return {
             "one": ones,
