@@ -18,7 +18,7 @@ from wrf.data.arrays import Bools, Ints
 _LASTING = "lasting"
 _GOLDEN = (5**0.5 - 1) / 2
 _LEAST_SPREAD, _NEARLY = 0.05, 0.4
-_EDGES, _LATEST_EDGES = 60, 30
+_EDGES, _LATEST_EDGES, _MOST_WATCHED = 60, 30, 12
 
 
 def order_ignored(records: Records) -> Records:
@@ -63,16 +63,36 @@ def with_changes(records: Records) -> tuple[Records, list[Finding]]:
     return replace(records, beside={**records.beside, CHANGES_SINCE: since}), found
 
 
-def quiet_spell(records: Records, prior: Prior, strata: Ints) -> tuple[Bools, list[Finding]]:
-    """The rows of the run of blasts that is most clearly too quiet, if any is, and its caution."""
+def quiet_spells(records: Records, prior: Prior, strata: Ints) -> tuple[Bools, list[Finding]]:
+    """The rows of blasts in a row that are too quiet, everywhere or at a location, and cautions."""
+    quiet, shift = _quietest(records, prior, strata, everywhere=True)
+    if quiet.any():
+        return quiet, [_on_spell(records, quiet, shift, None)]
+    locations, found = Logs(records.schema).locations(records.X), []
+    counts = locations.value_counts()
+    watched = counts[counts >= 2 * policy.FEWEST_BESIDE_A_SPELL].index[:_MOST_WATCHED]
+    for name in watched if len(counts) > 1 else ():
+        rows = np.flatnonzero(locations == name)
+        here, shift = _quietest(records.take(rows), prior, strata[rows], everywhere=False)
+        if here.any():
+            quiet[rows[here]] = True
+            found.append(_on_spell(records.take(rows), here, shift, name))
+    return quiet, found
+
+
+def _quietest(
+    records: Records, prior: Prior, strata: Ints, everywhere: bool
+) -> tuple[Bools, float]:
+    """The rows of the spell that is most clearly too quiet, if any is, and by how much."""
     times, count = records.times, int(records.times.max()) + 1
     edges = np.union1d(np.linspace(0, count, _EDGES).round(), np.arange(count)[-_LATEST_EDGES:])
     starts, ends = edges.astype(int)[np.array(np.triu_indices(len(edges), 1))]
     sizes = ends - starts
     fit = (sizes >= policy.SHORTEST_SPELL) & (count - sizes >= policy.FEWEST_BESIDE_A_SPELL)
     fit &= sizes <= policy.LONGEST_SPELL * count
+    fit &= everywhere | (ends == count)
     if not fit.any():
-        return np.zeros(len(records), dtype=bool), []
+        return np.zeros(len(records), dtype=bool), 0.0
     starts, ends, sizes = starts[fit], ends[fit], sizes[fit]
     shifts, errors = Contrasts.fit(records, prior, strata).of_spells(starts, ends)
     charges = pd.Series(Logs(records.schema).shots(records.X)[:, 1]).groupby(times).mean()
@@ -80,22 +100,27 @@ def quiet_spell(records: Records, prior: Prior, strata: Ints) -> tuple[Bools, li
     spread = np.sqrt(sizes * (count - sizes) / count) * max(charges.std(), _LEAST_SPREAD)
     heavier = (sums[ends] - sums[starts]) / spread
     evidence = policy.sudden_quiet(shifts, errors, heavier, is_latest=ends == count)
-    if evidence.max() <= 0:
-        return np.zeros(len(records), dtype=bool), []
+    if evidence.max() <= (0 if everywhere else policy.MORE_FOR_ONE_LOCATION):
+        return np.zeros(len(records), dtype=bool), 0.0
     # Where it began is seldom sharp, so the longest that is nearly as likely is taken.
     spell = np.where(evidence > evidence.max() - _NEARLY, sizes, 0).argmax()
-    rows = (times >= starts[spell]) & (times < ends[spell])
+    return (times >= starts[spell]) & (times < ends[spell]), float(shifts[spell])
+
+
+def _on_spell(records: Records, rows: Bools, shift: float, location: str | None) -> Finding:
+    times = records.times
+    first, where = np.where(rows, times, np.inf).argmin(), f" at {location}" if location else ""
     text = (
-        f"{sizes[spell]} blasts in a row read about {np.exp(shifts[spell]):.1f} times as high as "
-        f"the others, from {name_lines(records.lines[times == starts[spell]][:1])} on. Check their "
-        "units and the monitors. The answer is no higher than without them."
+        f"{len(set(times[rows]))} blasts in a row read about {np.exp(shift):.1f} times as high as "
+        f"the others{where}, from {name_lines([records.lines[first]])} on. Check their units and "
+        "the monitors. The answer is no higher than without them."
     )
-    if ends[spell] == count and (first := records.group_names[times == starts[spell]][0]):
+    if not location and rows[times.argmax()] and (name := records.group_names[first]):
         text += (
             " If the site has changed for good, say so in site.toml: under [[settled]], "
-            f'change = "{first}" and means = "{_LASTING}".'
+            f'change = "{name}" and means = "{_LASTING}".'
         )
-    return rows, [caution(text, records.lines[rows])]
+    return caution(text, records.lines[rows])
 
 
 def _change(subject: str) -> Ambiguity:

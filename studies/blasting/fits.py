@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from studies.blasting.chronology import order_ignored, quiet_spell, with_changes
+from studies.blasting.chronology import order_ignored, quiet_spells, with_changes
 from studies.blasting.kinds import strata_of, with_kinds
 from studies.blasting.priors import Prior
 from studies.blasting.readings import Logs
@@ -57,7 +57,7 @@ class Screened:
             models.append(fit_site_model(order_ignored(used), logs, prior, logs.unconfirmed))
         if used.timing == "none" or not used.times.any():
             return tuple(models), []
-        quiet, findings = quiet_spell(used, prior, _strata(used, logs))
+        quiet, findings = quiet_spells(used, prior, _strata(used, logs))
         if quiet.any():
             used = used.take(np.flatnonzero(~quiet))
             models.append(fit_site_model(order_ignored(used), logs, prior))

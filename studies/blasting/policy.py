@@ -47,6 +47,8 @@ prior fills in what few records leave open, but must not overrule what they show
 
 SHORTEST_SPELL, FEWEST_BESIDE_A_SPELL, LONGEST_SPELL = 2, 5, 0.75
 """In blasts, and as a share of them. A longer one is the site's norm, and the rest were loud."""
+MORE_FOR_ONE_LOCATION = 0.3
+"""Of `sudden_quiet`, for a monitor that may have come loose, since there are several to try."""
 _QUIETER, _USUAL_DRIFT = np.log(1.5), 0.1
 
 

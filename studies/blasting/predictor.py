@@ -52,6 +52,7 @@ from studies.questions.amounts import Amount, read_amount, require_unit, with_un
 from studies.questions.answer import Answer
 from studies.questions.given import read_given
 from studies.questions.rows import as_inputs
+from studies.questions.site_margins import with_site_margins
 from studies.records.model import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import Provenance
@@ -65,6 +66,7 @@ Settings = Mapping[str, float | str] | None
 """Values of other inputs: the location, coordinates, or the blast's whole design."""
 
 
+@with_site_margins
 @dataclass(frozen=True)
 class BlastPredictor:
     """What `studies.load` returns for a blasting study.

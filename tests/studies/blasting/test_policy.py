@@ -55,6 +55,15 @@ def test_charges_in_pounds_earn_nothing():
     assert with_them.max_charge < 1.03 * without.max_charge
 
 
+def test_a_monitor_that_has_come_loose_earns_nothing():
+    table = pd.read_csv(SHEETS / "one_house_rises.csv")[:48]
+    loose = (table["Monitor"] == "Hill Farm") & (table.index >= 30)
+    table.loc[loose, "PPV (mm/s)"] *= 0.4
+    with_them, without = (of_table(each).plan(hill_farm(7.7)) for each in (table, table[~loose]))
+    assert with_them.max_charge < 1.03 * without.max_charge
+    assert "as the others at Hill Farm" in cautions(with_them)
+
+
 @pytest.mark.parametrize("subject", ["B13", "2026-02-22"])
 def test_a_lasting_change_is_followed_once_the_user_says_so(subject):
     sheet = "last_eight_in_lb.csv"
