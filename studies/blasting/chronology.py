@@ -90,7 +90,7 @@ def _quietest(
     sizes = ends - starts
     fit = (sizes >= policy.SHORTEST_SPELL) & (count - sizes >= policy.FEWEST_BESIDE_A_SPELL)
     fit &= sizes <= policy.LONGEST_SPELL * count
-    fit &= everywhere | (ends == count)
+    fit &= everywhere | ((ends == count) & (sizes > policy.SHORTEST_SPELL))
     if not fit.any():
         return np.zeros(len(records), dtype=bool), 0.0
     starts, ends, sizes = starts[fit], ends[fit], sizes[fit]

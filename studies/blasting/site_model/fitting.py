@@ -25,6 +25,7 @@ from wrf.uncertainty.gaussian.terms import Columns
 
 _ROWS_FOR_THE_LIFT = 5000
 _PROBES, _WORST_AT_EACH_PROBE = 4, 6
+_NARROWEST = 0.7
 _FOR_FEW = 1.5  # less than the usual allowance, since the bound is the higher of two models'
 _MOST_WATCHED, _FEWEST_WATCHED_READINGS = 30, 4
 
@@ -68,13 +69,15 @@ def fit_site_model(
             gaussian, loud = gaussian.allowing_for(causes.LOUD_GROUND, causes.LOCATION)
         if in_time and watched:
             gaussian, local = _allowing_for_local_rises(gaussian)
+        # Small errors of the commonest kind of blast say little of a rare one's.
+        narrowest = 1.0 if kinds.names else _NARROWEST
         model = SiteModel(
             logs,
             shots,
             places,
             design,
             gaussian,
-            stretch=stretch_of(scores[-1], times, for_few=_FOR_FEW),
+            stretch=stretch_of(scores[-1], times, narrowest, _FOR_FEW),
             stretch_in_detail=stretch_of(scores[0], times, narrowest=1.0, for_few=_FOR_FEW),
             blasts=int(times[-1]) + 1,
             jump_chances=jumps,
