@@ -41,14 +41,10 @@ _LIMITS = {
     "min_slump": "a slump of at least",
 }
 _STRENGTHS = "“Expected” is the mix's average strength, and “measured” that of its specimens."
-_PROMISE = (
-    "It is the leanest whose 95% lower bound reaches that strength: 95 in 100 laboratory specimens "
-    "should be at least that strong, and about 1 in 20 may not."
-)
 _TERMS = {
     "binder": "The cement, with any slag or fly ash, that makes the fill set.",
     "leanest": "With the least binder for each tonne of solids.",
-    "lower bound": "The strength that 95 in 100 laboratory specimens of a mix should reach.",
+    "lower bound": "The strength that a stated share of a mix's laboratory specimens should reach.",
     "UCS": "Unconfined compressive strength: the stress at which a specimen crushes.",
 }
 
@@ -85,10 +81,14 @@ def advice(
 ) -> Advice:
     """`asked` holds the other arguments of `mixes`, or with `stopes` those of `schedule`."""
     predictor.provenance.require_settled()
+    asked.setdefault("confidence", 0.95)
     if stopes is None:
         found = _for_mixes(predictor, strength, age, **asked)
     else:
         found = _for_stopes(predictor, predictor.schedule(stopes, **asked))
+    if len(found.table):
+        first, *rest = found.answer
+        found = replace(found, answer=[first, _promise(asked), *rest])
     binder = [str(predictor.binder)] if predictor.binder else []
     pumps = asked.keys() & {"max_yield_stress", "min_slump"} or stopes
     return replace(
@@ -108,10 +108,19 @@ def advice(
     )
 
 
+def _promise(asked: dict[str, Any]) -> str:
+    best, share = "leanest" if asked.get("costs") is None else "cheapest", asked["confidence"]
+    return (
+        f"It is the {best} whose {100 * share:g}% lower bound is enough: {100 * share:g} in 100 "
+        f"laboratory specimens should reach the strength, and about 1 in {1 / (1 - share):.0f} may "
+        "not."
+    )
+
+
 def _for_stopes(predictor: BackfillPredictor, found: Schedule) -> Advice:
     table, sentences = present.schedule_table(found, predictor.schema)
     count = f"{found.table['problem'].isna().sum():,} of {len(table):,}"
-    answer = [f"Use the mix in each stope's row. Stopes that have one: {count}.", _PROMISE]
+    answer = [f"Use the mix in each stope's row. Stopes that have one: {count}."]
     caption = "The leanest mix for each stope"
     return Advice(_TITLE, answer, caption, table, key=sentences, findings=found.findings)
 
@@ -168,7 +177,6 @@ def _for_one(question: _Question, found: Mixes | str) -> Advice:
         [
             f"For a strength of {present.goal(found.question, schema)}, use {recipe}.",
             *present.on_governing(found, schema),
-            _PROMISE,
         ],
         "The leanest mixes that are strong enough",
         table,
@@ -227,7 +235,6 @@ def _for_each_tailings(question: _Question, strength: Amounts, materials: list[S
         _TITLE,
         [
             f"For {question.goal(strength)}, use the mix in the row of your own tailings.",
-            _PROMISE,
             f"The records pool {len(materials)} tailings, and a mix holds only for its own.",
         ],
         f"The leanest mix of each tailings for {question.goal(strength)}",

@@ -180,6 +180,9 @@ _required_option = click.option(
 _report = report_command(
     requirement_options,
     _stopes_options,
+    click.option(
+        "--confidence", type=float, help="That a specimen reaches the bound.  [default: 0.95]"
+    ),
     set_option,
     click.option("--safety-factor", type=click.FloatRange(min=1), help="Multiplies the strength."),
     pumping_options,
@@ -187,4 +190,4 @@ _report = report_command(
     site_option,
     read_options=_as_asked,
 )
-COMMANDS = (predict_command(_required_option), mix, days, check, _report)
+COMMANDS = (predict_command(_required_option, _safety_option), mix, days, check, _report)

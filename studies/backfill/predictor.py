@@ -43,7 +43,7 @@ from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 from wrf.uncertainty.domain import Domain
 
-_SCORES = np.linspace(-3.1, 3.1, 31)
+_SCORES, _LEAST_CHANCE = np.linspace(-3.1, 3.1, 31), 0.001
 """Chances are told from 0.1% to 99.9%."""
 _UNSET = "A mix that is like one too weak to test at that age has a lower bound of 0."
 _OUTSIDE = "Outside what was tested, the lower bound promises nothing. Test such a mix first."
@@ -127,7 +127,12 @@ class BackfillPredictor:
         return [*map(caution, self.model.notes()), *self.slips]
 
     def predict(
-        self, X: pd.DataFrame, confidence: float = 0.95, strength: Amount | None = None
+        self,
+        X: pd.DataFrame,
+        confidence: float = 0.95,
+        strength: Amount | None = None,
+        *,
+        safety_factor: float = 1.0,
     ) -> pd.DataFrame:
         """The strength of one specimen from a new batch of each row's mix.
 
@@ -140,6 +145,8 @@ class BackfillPredictor:
             The share of specimens that should reach the lower bound.
         strength
             A required strength, such as 0.8 or "800 kPa".
+        safety_factor
+            It multiplies the strength.
 
         Returns
         -------
@@ -147,17 +154,22 @@ class BackfillPredictor:
         number, in `early_results`. With a `strength`, also `required`, `verdict` and
         `chance_of_reaching`.
         """
-        answer = self.answer(X, confidence, strength)
+        answer = self.answer(X, confidence, strength, safety_factor=safety_factor)
         return self.provenance.stamp(answer.table, answer.findings)
 
     def answer(
-        self, X: pd.DataFrame, confidence: float = 0.95, strength: Amount | None = None
+        self,
+        X: pd.DataFrame,
+        confidence: float = 0.95,
+        strength: Amount | None = None,
+        *,
+        safety_factor: float = 1.0,
     ) -> Answer:
         """`predict`'s table with its findings, which are worked out together.
 
         Parameters
         ----------
-        X, confidence, strength
+        X, confidence, strength, safety_factor
             As for `predict`.
 
         Returns
@@ -165,7 +177,9 @@ class BackfillPredictor:
         With `table`, `findings` and `notes`.
         """
         self.provenance.require_settled()
-        required = None if strength is None else policy.required_strength(strength, self.programme)
+        required = None
+        if strength is not None:
+            required = policy.required_strength(strength, self.programme, safety_factor)
         found = self.outlook(X, confidence, required)
         return replace(found, findings=self._settled(found.findings))
 
@@ -208,7 +222,7 @@ class BackfillPredictor:
                 passes &= ~early.falls_short(said, required)
             answer["verdict"] = np.where(passes, "pass", "fail")
             chances = [ndtr(np.interp(-required, -each, scores)) for each in bounds]
-            answer["chance_of_reaching"] = np.array(chances)
+            answer["chance_of_reaching"] = np.clip(chances, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
         marks = {self._too_few(confidence): np.isnan(lower), _UNSET: is_unset, _OUTSIDE: is_outside}
         findings += [caution(text) for text, marked in marks.items() if marked.any()]
         return Answer(pd.DataFrame(answer, index=X.index), findings)
@@ -381,20 +395,25 @@ class BackfillPredictor:
         return check_results(self, self.records, specimens, [(required, when)], confidence)
 
     def cautions(
-        self, X: pd.DataFrame, confidence: float = 0.95, strength: Amount | None = None
+        self,
+        X: pd.DataFrame,
+        confidence: float = 0.95,
+        strength: Amount | None = None,
+        *,
+        safety_factor: float = 1.0,
     ) -> list[str]:
         """What to know before acting on `predict`'s answer, as sentences.
 
         Parameters
         ----------
-        X, confidence, strength
+        X, confidence, strength, safety_factor
             As for `predict`.
 
         Returns
         -------
         Sentences.
         """
-        return self.answer(X, confidence, strength).notes
+        return self.answer(X, confidence, strength, safety_factor=safety_factor).notes
 
     def summary(self) -> list[str]:
         """A few sentences on the model, for the terminal and the report.

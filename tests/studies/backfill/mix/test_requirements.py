@@ -79,6 +79,16 @@ def test_the_command_and_the_report_keep_both_requirements(tmp_path, monkeypatch
     assert f"Binder (%) = {found['mixes'][0][BINDER]}" in page
 
 
+def test_a_margin_and_a_confidence_hold_in_predict_and_in_the_report(model):
+    rows = pd.DataFrame({BINDER: [3, 5, 7], SOLIDS: 74, AGE: 28})
+    table = model.predict(rows, strength=500, safety_factor=1.5)
+    assert set(table["required"]) == {750} and table["verdict"].tolist() == ["fail", "fail", "pass"]
+    assert table["chance_of_reaching"].iloc[[0, 2]].tolist() == [0.001, 0.999]
+    advice = STUDY.field().advice(model, strength=800, age=28, confidence=0.99)
+    assert advice.table.at[0, BINDER] == model.mixes(800, 28, 0.99).table.at[0, BINDER]
+    assert "99 in 100" in advice.answer[1]
+
+
 @pytest.mark.parametrize("limit", [{"max_yield_stress": "0.45 kPa"}, {"min_slump": "16 cm"}])
 def test_a_limit_on_flow_holds_the_solids_down_and_is_no_input(model, limit, tmp_path):
     assert model.schema.inputs == [BINDER, SOLIDS, AGE]
