@@ -34,6 +34,7 @@ from studies.questions.amounts import Amount, with_unit
 from studies.questions.answer import Answer
 from studies.questions.given import FIRST_LINE, read_given
 from studies.questions.rows import as_inputs
+from studies.questions.site_margins import with_site_margins
 from studies.records.model import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
@@ -49,6 +50,7 @@ _UNSET = "A mix that is like one too weak to test at that age has a lower bound 
 _OUTSIDE = "Outside what was tested, the lower bound promises nothing. Test such a mix first."
 
 
+@with_site_margins
 @dataclass(frozen=True)
 class BackfillPredictor:
     """A laboratory's or a plant's model of strength, as `studies.load` returns it.

@@ -6,7 +6,8 @@ from functools import wraps
 from typing import Any, TypeVar
 
 Predicting = TypeVar("Predicting", bound=type)
-_MARGINS = ("confidence", "safety_factor", "max_solids", "max_yield_stress", "min_slump")
+_WITH_UNITS = ("max_yield_stress", "min_slump")
+_MARGINS = ("confidence", "safety_factor", "max_solids", *_WITH_UNITS)
 
 
 def with_site_margins(cls: Predicting) -> Predicting:
@@ -29,7 +30,7 @@ def _following(method: Callable[..., Any]) -> Callable[..., Any]:
                 own = call.arguments.get(name)
                 call.arguments[name] = value if own is None else [own, value]
             elif name in _MARGINS and name in signature.parameters:
-                call.arguments.setdefault(name, float(value))
+                call.arguments.setdefault(name, value if name in _WITH_UNITS else float(value))
         return method(*call.args, **call.kwargs)
 
     return asked

@@ -8,6 +8,7 @@ from studies.backfill.reading.ingredients import NO_PART, is_additive, part_of_t
 from studies.backfill.reading.specimens import SPECIMEN_TYPE
 from studies.findings import Ambiguity, Finding, name_lines
 from studies.records.groups import same_rows
+from studies.records.headings import plain_words
 from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
 from studies.records.layout import mentions
 from studies.records.roles import heading_of
@@ -18,10 +19,16 @@ from wrf.data.encoding import Encoder
 from wrf.tables.table import Column
 
 _SIZES = r"diameter|dia|diametro|diametre|durchmesser|height|ht|altura|hauteur|hohe|[hl] d"
+_TREATMENTS = (
+    r"accelerat\w*|steam\w*|autoclav\w*|oven|heat(ed)?|(hot|warm) (cur\w*|bath|room|box)|dried"
+    r"|[3-9]\d ?(deg )?c|under (load|pressure|stress)|consolidated|admixtures?|additives?|activator"
+    r"|fib(er|re)s|\w*plastici[sz]er|(added|extra|with) (slag|cement|binder|lime|fly ?ash)"
+)
 _MOST_REMARKS, _FEWEST_SPARE = 12, 4
 _A_REAL_EFFECT, _CHANCE_OF_NO_EFFECT = 1.1, 0.001
 """A column matters if it marks mixes that are this many times stronger than their inputs explain,
 and so few columns that do nothing would seem to."""
+_CHANCE_OF_A_HIDDEN_EFFECT = 0.1
 _ANOTHER_SIZE = 1.3
 """Specimens whose sizes differ this many times came from other moulds."""
 
@@ -75,7 +82,25 @@ def _on_effect(column: Column, why: str, chosen: Chosen) -> list[Finding]:
             if not can_be_filled:
                 text += " If it is part of the mix, name it with the others in --inputs."
             return [point.ask(text, lines)]
-    return []
+    return _on_treatment(column, point, chosen) if why == REMARK else []
+
+
+def _on_treatment(column: Column, point: Ambiguity, chosen: Chosen) -> list[Finding]:
+    """One that goes with the dose or the age hides its effect, so its words are enough to ask."""
+    said = [each for each in set(column.text) if mentions(plain_words(each), _TREATMENTS)]
+    treated = np.isin(column.text, said)
+    if not treated.any() or treated.all():
+        return []
+    excess, chance = _effect(chosen, treated, beyond=np.log(_A_REAL_EFFECT))
+    if excess < 0 and chance < _CHANCE_OF_A_HIDDEN_EFFECT:
+        return []
+    lines = chosen.sheet.table.lines[treated]
+    text = (
+        f"'{column.name}' says {column.quote(int(treated.argmax()))} on {name_lines(lines)}, so "
+        "those specimens may be stronger than their mix would be. If they were made or cured "
+        "another way, say so for every row in a column of its own, such as 'Curing'."
+    )
+    return [point.ask(text, lines)]
 
 
 def _ways_to_part(column: Column) -> list[Bools]:
@@ -90,7 +115,7 @@ def _ways_to_part(column: Column) -> list[Bools]:
     return list({way.tobytes(): way for way in ways if way.any() and not way.all()}.values())
 
 
-def _effect(chosen: Chosen, marked: Bools) -> tuple[float, float]:
+def _effect(chosen: Chosen, marked: Bools, beyond: float = 0.0) -> tuple[float, float]:
     """On log strength, of the marked mixes beside the inputs; and the chance of one so large."""
     rows = np.flatnonzero((chosen.results.censoring == 0) & (chosen.results.y > 0))
     X, batches = chosen.X.iloc[rows], same_rows([chosen.groups[rows], marked[rows]])
@@ -99,7 +124,8 @@ def _effect(chosen: Chosen, marked: Bools) -> tuple[float, float]:
     inputs = Encoder.fit(X).encode(X)
     is_positive = inputs.min(axis=0) > 0
     inputs[:, is_positive] = np.log(inputs[:, is_positive])
-    columns = [np.log(chosen.results.y[rows]), marked[rows], np.ones(len(rows)), inputs]
+    logs = np.log(chosen.results.y[rows]) - beyond * marked[rows]
+    columns = [logs, marked[rows], np.ones(len(rows)), inputs]
     means = pd.DataFrame(np.column_stack(columns)).groupby(batches).mean().to_numpy()
     return _partial_slope(means[:, :2], means[:, 2:])
 

@@ -24,6 +24,8 @@ from wrf.uncertainty.outliers import far_below
 
 _FEWEST_ROWS, _SCATTER = 8, 0.2
 _FEWEST_MIXES, _MOST_MIXES, _MOST_SUSPECTS = 5, 200, 6
+_LEAN = 1.5
+"""A dose this many times below the median is among the leanest."""
 _FEW = 0.1
 """Values that no more than this share of the batches have may all be slips."""
 _BATCH_SCATTERS = np.geomspace(0.02, 0.6, 16)
@@ -54,7 +56,7 @@ def screen(records: Records, is_log: bool) -> Screened:
     is_leanest = np.zeros(len(records), dtype=bool)
     if scales.binder:
         doses = scales.binder.amounts(others.X)
-        is_leanest[ordinary] = (doses == np.fmin.reduce(doses)) & (doses < np.median(doses))
+        is_leanest[ordinary] = doses * _LEAN < np.median(doses)
 
     def note(sides: Ints, at: Ints, what: str, is_lean: Bools) -> None:
         strong[at[sides > 0]] = left_out[at[sides > 0]] = weak[at[sides < 0]] = True

@@ -140,3 +140,14 @@ def test_mixes_that_fell_apart_late_had_set_and_then_weakened():
     assert model.mixes(500, 180).table[BINDER].min() == 7
     with pytest.raises(InputError, match="but weakens"):
         model.days(500, {BINDER: 5, SOLIDS: 74})
+
+
+@pytest.mark.parametrize("treated", [LONG[AGE] >= 28, LONG[BINDER] > 5], ids=["ages", "doses"])
+def test_a_remark_on_curing_is_asked_about_where_its_effect_cannot_be_seen(treated, tmp_path):
+    harmless = LONG.assign(Remarks=np.where(treated, "ends capped", ""))
+    assert for_use(STUDY, saved(harmless, tmp_path)).mixes(800, 28)
+    cured = {"Remarks": np.where(treated, "cured at 40°C", ""), UCS: LONG[UCS] * (1 + treated / 8)}
+    path = saved(LONG.assign(**cured), tmp_path)
+    with pytest.raises(OpenPointError, match="cured at 40") as refusal:
+        for_use(STUDY, path).mixes(800, 28)
+    assert for_use(STUDY, path, refusal.value.findings[0].ways).mixes(800, 28)

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from driving import SLIPS, answer, call, first_page_of, for_use, keep_run
 
+import studies
 from benchmarks.strength_model import requirements
 from benchmarks.strength_model.laboratory import AGE, BINDER, LAWS, SOLIDS, UCS, model_of
 from benchmarks.strength_model.requirements import SLUMP, YIELD
@@ -149,3 +150,10 @@ def test_the_slump_of_a_real_table_is_bounded(shared):
     assert found["slump_lower"].min() >= 10 and UCS not in found
     batched = table.merge(found[found["batched"]])
     assert len(batched) and np.all(batched["SLUMP(cm)"] >= 10)
+
+
+def test_a_sites_limit_on_flow_holds_from_python_in_its_own_unit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    keep_run(STUDY, CLEAN)
+    (tmp_path / "site.toml").write_text('max-yield-stress = "0.45 kPa"')
+    assert studies.load(STUDY).mixes(800, 28).table["yield_stress_upper"].max() <= 450
