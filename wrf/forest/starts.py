@@ -16,6 +16,7 @@ _INPUT_REACH = 0.1
 _TARGET_REACH = 0.5
 """How far past the training targets a prediction may lie, as a share of their range."""
 _CLEARLY_LESS = 0.7
+_CROWDING_PENALTY = 3.0
 _MOST_MULTIPLIED = 14
 _WAVES = 150
 _LINE_PENALTIES = [(slopes, 0.0) for slopes in (0.01, 0.1, 1, 10, 100, 1000)]
@@ -123,6 +124,10 @@ def fit_starts(
     rows, target = scales.inputs.apply(X), scales.target.apply(y)
     # Rows of one group repeat each other, so the penalties are for each group's worth of rows.
     rows_in_a_group = len(y) / (groups.max() + 1)
+    products = Products.fit(rows, target, ~_is_indicator(X))
+    # With about as many products as groups, a light penalty can win by luck, and then runs away.
+    least = _CROWDING_PENALTY * (products.terms(rows[:1]).size / (groups.max() + 1)) ** 2
+    on_products = sorted({(slopes, max(more, least)) for slopes, more in _PRODUCT_PENALTIES})
 
     def fitted(
         basis: Products | Waves | None, choices: list[tuple[float, float]]
@@ -136,7 +141,7 @@ def fit_starts(
     return {
         "nothing": (Start(), np.zeros(len(y))),
         "line": fitted(None, _LINE_PENALTIES),
-        "products": fitted(Products.fit(rows, target, ~_is_indicator(X)), _PRODUCT_PENALTIES),
+        "products": fitted(products, on_products),
         "surface": fitted(Waves.draw(X.shape[1], seed), _WAVE_PENALTIES),
     }
 
