@@ -101,7 +101,7 @@ def run_options(folds: int) -> Decorator:
         setting("--weighting", Options, "The one used in tuning.", click.Choice(WEIGHTINGS)),
         setting("--max-trees", SearchSpace, "The most trees searched."),
         setting("--max-depth", SearchSpace, "[default: 10 to 20, by the table's size]", int),
-        setting("--min-gamma", SearchSpace, "The least γ searched."),
+        setting("--min-gamma", SearchSpace, "The least γ.  [default: 0.001; mixed, 0.08]", float),
         setting("--max-gamma", SearchSpace, "The greatest γ searched."),
         setting("--trees", SearchSpace, "Fixes the number of trees.  [default: tuned]", int),
         setting("--depth", SearchSpace, "Fixes the trees' depth.  [default: tuned]", int),

@@ -22,7 +22,7 @@ from wrf.choices import name_of
 from wrf.data.splits import Split, hold_out
 from wrf.errors import InputError
 from wrf.identity import digest_of, fingerprint
-from wrf.tuning.space import FIXABLE, SearchSpace
+from wrf.tuning.space import FIXABLE, SearchSpace, identity_of
 
 
 def gather_records(study: Study, options: Options) -> Records:
@@ -145,6 +145,7 @@ class Plan:
         """All that would make two studies differ, but for the number of trials."""
         schema, options = self.records.schema, self.options
         rows = len(self.measured if self.too_few else self.train)
+        deepest = options.space.depth_for(rows or 1)
         # Only these, so that adding to the schema orphans no stored study.
         columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
         return {
@@ -156,7 +157,7 @@ class Plan:
             "test_size": options.test_size,
             "sampler": name_of(options.sampler),
             "weighting": options.weighting,
-            **replace(options.space, max_depth=options.space.depth_for(rows or 1)).identity,
+            **identity_of(replace(options.space, max_depth=deepest), options.forest),
             **self._further_identity(),
         }
 
@@ -165,7 +166,7 @@ class Plan:
         options = self.options
         further: dict[str, object] = {
             name: getattr(options, name)
-            for name in ("swarm_size", "iterations", "swarm_rules", "forest")
+            for name in ("swarm_size", "iterations", "swarm_rules")
             if getattr(options, name) != getattr(Options, name)
         }
         if options.split_column:

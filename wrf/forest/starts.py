@@ -16,7 +16,7 @@ _INPUT_REACH = 0.1
 _TARGET_REACH = 0.5
 """How far past the training targets a prediction may lie, as a share of their range."""
 _CLEARLY_LESS = 0.7
-_CROWDING_PENALTY = 3.0
+_CROWDING_PENALTY = 10.0
 _MOST_MULTIPLIED = 14
 _WAVES = 150
 _LINE_PENALTIES = [(slopes, 0.0) for slopes in (0.01, 0.1, 1, 10, 100, 1000)]

@@ -228,11 +228,11 @@ class ForestSearch:
 
     def _ranges(self) -> Ranges:
         space = self.space
-        gamma = FloatDistribution(space.min_gamma, space.max_gamma, log=True)
+        gamma = FloatDistribution(space.least_gamma(self.forest), space.max_gamma, log=True)
         if space.gamma is not None:
             gamma = FloatDistribution(space.gamma, space.gamma)
         return {
-            "n_estimators": IntDistribution(space.trees or 1, space.most_trees),
+            "n_estimators": IntDistribution(space.fewest_trees(self.forest), space.most_trees),
             "max_depth": IntDistribution(space.depth or 1, self.deepest),
             "gamma": gamma,
         }

@@ -23,9 +23,10 @@ class SearchSpace:
     ----------
     max_trees, max_depth
         Trees and depth are searched from 1 to these. The depth's default is 10, or more on a
-        table large enough to use it.
+        table large enough to use it. A mixed forest is searched from a quarter of `max_trees`.
     min_gamma, max_gamma
-        γ is searched between these, on a log scale.
+        γ is searched between these, on a log scale. The lower end's default is 0.001, and 0.08
+        for the mixed forest.
     trees, depth, gamma
         Each fixes that setting, in place of its range.
 
@@ -34,11 +35,13 @@ class SearchSpace:
     >>> space = SearchSpace(trees=51, gamma=0.08)  # only the depth is tuned
     >>> space.depth_for(rows=100), space.trials_worth_running(30)
     (10, 30)
+    >>> SearchSpace().fewest_trees("mixed"), SearchSpace().least_gamma("mixed")
+    (50, 0.08)
     """
 
     max_trees: int = 200
     max_depth: int | None = None
-    min_gamma: float = 0.001
+    min_gamma: float | None = None
     max_gamma: float = 10.0
     trees: int | None = None
     depth: int | None = None
@@ -50,7 +53,7 @@ class SearchSpace:
             raise InputError(f"The most trees to search must be from 1 to {MOST_TREES}.")
         if self.max_depth is not None and not 1 <= self.max_depth <= DEEPEST:
             raise InputError(f"The greatest depth to search must be from 1 to {DEEPEST}.")
-        if not 0 < self.min_gamma <= self.max_gamma < math.inf:
+        if not 0 < self.least_gamma("published") <= self.max_gamma < math.inf:
             raise InputError("The range of gamma must be above zero, with the lower end first.")
         if self.trees is not None and not 1 <= self.trees <= MOST_TREES:
             raise InputError(f"The trees must number from 1 to {MOST_TREES}, not {self.trees}.")
@@ -63,6 +66,36 @@ class SearchSpace:
     def most_trees(self) -> int:
         """The most trees that a trial may have."""
         return self.trees or self.max_trees
+
+    def fewest_trees(self, forest: str) -> int:
+        """Where the search of the trees begins.
+
+        Parameters
+        ----------
+        forest
+            `published` or `mixed`. A few members that differ would often win the folds by luck.
+
+        Returns
+        -------
+        The fewest trees, or members, that a trial may have.
+        """
+        return self.trees or (math.ceil(self.max_trees / 4) if forest == "mixed" else 1)
+
+    def least_gamma(self, forest: str) -> float:
+        """Where the search of γ begins.
+
+        Parameters
+        ----------
+        forest
+            `published` or `mixed`. Under a slight γ, a mixed forest's weights follow a few rows.
+
+        Returns
+        -------
+        `min_gamma`, or that forest's default.
+        """
+        if self.min_gamma is not None:
+            return self.min_gamma
+        return min(0.08, self.max_gamma / 10) if forest == "mixed" else 0.001
 
     def depth_for(self, rows: int) -> int:
         """How deep the search goes.
@@ -92,11 +125,13 @@ class SearchSpace:
         """
         return asked if None in (self.trees, self.depth, self.gamma) else 1
 
-    @property
-    def identity(self) -> dict[str, int | float | None]:
-        """Its part of a study's identity. A setting that is not fixed adds nothing to it."""
-        unset = [name for name in FIXABLE if getattr(self, name) is None]
-        return {name: value for name, value in asdict(self).items() if name not in unset}
+
+def identity_of(space: SearchSpace, forest: str) -> dict[str, object]:
+    """The search's part of a study's identity. What is not fixed, or as published, adds nothing."""
+    unset = [name for name in FIXABLE if getattr(space, name) is None]
+    ranges = {name: value for name, value in asdict(space).items() if name not in unset}
+    ranges["min_gamma"] = space.least_gamma(forest)
+    return ranges if forest == "published" else ranges | {"forest": forest}
 
 
 def store_plain_numbers(settings: "DataclassInstance", whole: tuple[str, ...]) -> None:

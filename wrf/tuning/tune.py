@@ -13,7 +13,7 @@ from wrf.data.splits import Folds
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.tuning.search import ForestSearch
-from wrf.tuning.space import SearchSpace
+from wrf.tuning.space import SearchSpace, identity_of
 from wrf.tuning.storage import Store, rules_of
 from wrf.tuning.trials import Callback, warn_of_kept_trials
 from wrf.weights import Method
@@ -114,10 +114,8 @@ def tune(
         "seed": int(seed),
         "sampler": name_of(sampler),
         "weighting": name_of(weighting),
-        **search.space.identity,
+        **identity_of(search.space, forest),
     }
-    if forest != "published":
-        identity["forest"] = forest
     if rules:
         identity["swarm_rules"] = rules
     if not isinstance(weighting, str):

@@ -308,3 +308,13 @@ def test_our_tpe_proposes_what_optunas_does():
         asked = theirs.ask(trial.distributions)
         assert asked.params == trial.params
         theirs.tell(asked, trial.value)
+
+
+@pytest.mark.parametrize(
+    ("forest", "asked", "lowest"),
+    [("published", None, (1, 0.001)), ("mixed", None, (2, 0.08)), ("mixed", 0.001, (2, 0.001))],
+)
+def test_each_forest_has_its_own_lower_ends_unless_told(forest, asked, lowest):
+    study = tune(X, y, 2, 1, space=SearchSpace(8, min_gamma=asked), forest=forest)
+    ranges = study.trials[0].distributions
+    assert (ranges["n_estimators"].low, ranges["gamma"].low) == lowest
