@@ -1,22 +1,19 @@
 """A swarm's search for tree weights, as an Optuna study whose trials are legs of that search."""
 
 import math
-from copy import copy
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import optuna
-from optuna.distributions import FloatDistribution, IntDistribution
-from optuna.trial import FrozenTrial
+from optuna.distributions import BaseDistribution, FloatDistribution, IntDistribution
+from optuna.trial import FrozenTrial, create_trial
 
 from wrf import weights
 from wrf.choices import name_of
 from wrf.data.arrays import Floats
 from wrf.samplers import SwarmSampler
 from wrf.threads import one_blas_thread
-from wrf.tuning.storage import Store
-from wrf.tuning.trials import complete_trials, run_trials
+from wrf.tuning.storage import Store, quiet_optuna
 
 _LEGS = 10
 
@@ -40,9 +37,10 @@ def search_weights(
     rules: str = "published",
 ) -> Searched:
     """Find the weights that `wrf.weights.solve` finds, and keep the search as the study `name`."""
-    space = {f"tree_{index:03}": FloatDistribution(0, 1) for index in range(len(gram))}
+    space: dict[str, BaseDistribution] = {
+        f"tree_{index:03}": FloatDistribution(0, 1) for index in range(len(gram))
+    }
     leg = max(1, iterations // _LEGS)
-    legs = math.ceil(iterations / leg)
     sampler = SwarmSampler(
         swarm_size,
         iterations,
@@ -54,31 +52,28 @@ def search_weights(
         swarm=weights.swarm_of(method, rules),
     )
 
-    def objective(params: dict[str, Any]) -> tuple[float, dict[str, object]]:
-        found = weights.normalise(np.array([params[tree] for tree in space]))
-        notes = {"weights": found.tolist(), "generations": len(sampler.history)}
-        return weights.fitness(gram, found, gamma), notes
-
     # The search takes a moment and always ends alike, so it is made again rather than resumed.
-    memory = Store()
-    searched = memory.study(name, {})
-    with one_blas_thread():
-        run_trials(memory, searched, space, objective, legs, lambda number: sampler)
-    trials = complete_trials(searched)
+    with one_blas_thread(), quiet_optuna():
+        searched, kept = optuna.create_study(sampler=sampler), []
+        for _ in range(math.ceil(iterations / leg)):
+            trial = searched.ask(space)
+            params = trial.params
+            found = weights.normalise([params[tree] for tree in space])
+            value = weights.fitness(gram, found, gamma)
+            searched.tell(trial, value)
+            kept.append(_as_stored(found, value, len(sampler.history), iterations))
     identity = {"method": name_of(method), "swarm_size": swarm_size, "seed": seed}
-    _store(store, store.study(name, identity, rules), trials, iterations)
-    return Searched(np.array(trials[-1].user_attrs["weights"]), np.array(sampler.history))
+    study = store.study(name, identity, rules)
+    with store.lock(f"trials of {name}"):
+        study.add_trials(kept[len(study.get_trials(deepcopy=False)) :])
+    return Searched(found, np.array(sampler.history))
 
 
-def _store(store: Store, study: optuna.Study, trials: list[FrozenTrial], iterations: int) -> None:
-    """Add the legs that the study lacks, each with its weights as one user attribute.
-
-    As parameters, the weights of 200 trees would take Optuna seconds to store.
-    """
-    with store.lock(f"trials of {study.study_name}"):
-        for trial in trials[len(study.get_trials(deepcopy=False)) :]:
-            leg = copy(trial)
-            leg.params = {"generations": trial.user_attrs["generations"]}
-            leg.distributions = {"generations": IntDistribution(1, iterations)}
-            leg.user_attrs = {"weights": np.round(trial.user_attrs["weights"], 8).tolist()}
-            study.add_trial(leg)
+def _as_stored(found: Floats, fitness: float, generations: int, iterations: int) -> FrozenTrial:
+    """A leg, with its weights as one attribute: as parameters they would take seconds to store."""
+    return create_trial(
+        value=fitness,
+        params={"generations": generations},
+        distributions={"generations": IntDistribution(1, iterations)},
+        user_attrs={"weights": found.round(8).tolist()},
+    )
