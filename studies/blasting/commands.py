@@ -12,7 +12,7 @@ from studies.blasting.compliance.command import check_command
 from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.options import new_site_options, require_new_site_options
-from studies.blasting.planning.command import plan_command
+from studies.blasting.plan_command import plan_command
 from studies.blasting.priors import Prior
 from studies.blasting.report_command import blast_report_command
 from studies.cli.asking import Answerer, pick_study, study_option

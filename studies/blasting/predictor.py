@@ -468,7 +468,7 @@ class BlastPredictor:
         outside = bool(self._outside(row).item())
         # Every point beyond it must pass, and some of those are outside the records.
         on_limit = self._on_limit(asked, row, np.ones(1, dtype=bool))
-        findings = self._settled(row, on_limit + self._on_answer(load, outside))
+        findings = self._settled(row, on_limit + asked.conditions + self._on_answer(load, outside))
         value = self._planned_limits(asked, row).outside.item()
         (factors,) = self._factors(row, confidence)
         return SafeDistance(

@@ -151,6 +151,7 @@ def _check(
         *map(caution, on_missing_units([], schema)),
         *_on_limits(readings, by_name, measured),
         *monitors.ask_names(readings),
+        *([] if receptors else monitors.ask_spellings(readings, measuring.missed, decisions)),
         *doubts.open_points(readings, measured, logs),
         *([] if first else doubts.on_untriggered(readings)),
         *on_scores,
@@ -303,6 +304,7 @@ def _on_limits(
     has_sums = readings["sum"].notna().any() and measured.meaning == "largest"
     meaning = None if has_sums else measured.meaning
     found = [finding for each in limits.values() for finding in each.findings(meaning)]
+    found += [finding for each in limits.values() for finding in each.conditions]
     curves = [name for name, each in limits.items() if each.depends_on_frequency]
     assumed = readings["limit_name"].isin(curves) & readings["frequency"].isna()
     if len(lines := readings["line"][assumed & (readings["side"] >= 0)]):

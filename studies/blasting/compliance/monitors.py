@@ -11,7 +11,7 @@ from studies.blasting.compliance.judging import statuses, undecide
 from studies.blasting.compliance.period import Period, as_dates
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS
-from studies.blasting.names import ANOTHER_PLACE, may_be_same, meaning_of, whose
+from studies.blasting.names import ANOTHER_PLACE, alike, may_be_same, meaning_of, whose
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
 from studies.findings import Decisions, Finding, name_lines, open_point
@@ -79,8 +79,8 @@ def doubt_names(
         gaps = np.linalg.norm(monitors - point, axis=1)
         if not limit.clauses or not (near := unplaced & ~(gaps > NEARBY)).any():
             continue
-        alike = [each for each in recorded[near].unique() if may_be_same(each, name)]
-        likely = recorded.isin(alike) | (gaps <= SAME_SPOT)
+        spellings = [each for each in recorded[near].unique() if may_be_same(each, name)]
+        likely = recorded.isin(spellings) | (gaps <= SAME_SPOT)
         is_read = readings["group"].isin(readings["group"][names == name])
         is_another = (is_fixed & is_read) | (readings["own limit"] != "")
         may_break = statuses(readings, limit) != COMPLIES
@@ -103,6 +103,19 @@ def ask_names(readings: pd.DataFrame) -> list[Finding]:
         else:
             text = f"No monitor is named on {lines}. It {may_be}. Write its name in the sheet."
             points.append(open_point(text, own["line"]))
+    return points
+
+
+def ask_spellings(
+    readings: pd.DataFrame, missed: pd.DataFrame, decisions: Decisions
+) -> list[Finding]:
+    """With no receptors: an open point for each name that is like a monitor missed at its blast."""
+    points = []
+    for name, own in readings[readings["group"].isin(missed["group"])].groupby("recorded"):
+        absent = missed["receptor"][missed["group"].isin(own["group"])].unique()
+        if not meaning_of(str(name), decisions) and (places := alike(str(name), absent)):
+            text = f"The monitor '{name}', on {name_lines(own['line'])}, may be {listed(places)}."
+            points.append(whose(str(name), places).ask(text, own["line"]))
     return points
 
 

@@ -97,6 +97,11 @@ class Limit:
         values = [clause.at(distances, lows, np.fmax(high, lows)) for clause in self._as_applied]
         return np.min([np.full(len(distances), np.inf), *values], axis=0)
 
+    @property
+    def conditions(self) -> list[Finding]:
+        """For an answer that cannot apply them itself, as one that gives a charge does."""
+        return [caution(clause.condition) for clause in self.clauses if clause.condition]
+
     def findings(self, measure: str | None) -> list[Finding]:
         """Where it comes from, and whether it is for what the records hold, which is `measure`."""
         found = []
@@ -112,8 +117,6 @@ class Limit:
                         f"{clause.share:g} for it."
                     )
                 )
-            if clause.condition:
-                found.append(caution(clause.condition))
             if clause.when_weighted:
                 found.append(_on_weighting(clause.name, self.weighted))
             if clause.measure and measure and clause.measure != measure:

@@ -28,7 +28,7 @@ class Standard:
     when_weighted: float | None = None
     """The flat limit on a reading that the instrument has weighted by frequency already."""
     condition: str | None = None
-    """What must hold for it to apply, as a caution with every answer."""
+    """What must hold for it to apply, as a sentence."""
 
 
 def along(points: Points, hertz: float, in_logs: bool = False) -> float:

@@ -97,6 +97,7 @@ class StatedRows:
             if limit.depends_on_frequency and len(others) < len(rows):
                 found.append(detail("A row that gives a frequency is judged at that frequency."))
             found += on_frequencies(limit, bands[others], outside[others]) + limit.findings(measure)
+            found += limit.conditions
         return list(dict.fromkeys(found))
 
 

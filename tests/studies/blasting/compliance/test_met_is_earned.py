@@ -104,6 +104,13 @@ def test_a_monitor_of_another_name_is_not_the_churchs_until_the_user_says_so():
     assert said.exceedances["line"].tolist() == (flats.index[flats[PPV] > 12] + 2).tolist() != []
 
 
+def test_a_second_spelling_is_asked_about_without_receptors_too():
+    (point,) = at_level(check(SHEETS / "two_spellings.csv", 500).findings, "open")
+    found = [check(SHEETS / "two_spellings.csv", 500, settled=[way]) for way in point.ways]
+    assert [each.status for each in found] == ["complies", "undecided"]
+    assert not any(at_level(each.findings, "open") for each in found)
+
+
 def test_the_records_order_of_day_and_month_holds_and_with_none_it_is_open():
     may = {"receptors": SHEETS / "us_receptors.csv", "start": "2026-05-01", "end": "2026-05-31"}
     found = for_use(ppv.STUDY, SHEETS / "us_log.csv").check(SHEETS / "us_may.csv", **may)
@@ -118,6 +125,7 @@ def test_the_records_order_of_day_and_month_holds_and_with_none_it_is_open():
 def test_a_blank_component_may_have_been_the_largest():
     may = pd.read_csv(SHEETS / "us_may.csv")
     found = check(changed(may, 7, "Vert (in/s)", None), "osmre")
+    assert "scaled-distance rule" in " ".join(found.notes)
     assert (found.status, found.undecided["line"].tolist()) == ("undecided", [9])
 
 
