@@ -24,6 +24,7 @@ from studies.records.roles import (
     quoted,
 )
 from studies.records.rules import Sheet
+from studies.records.second_columns import with_second_columns
 from studies.records.units import convert
 from studies.records.values import labels, unit_of
 from wrf.errors import InputError
@@ -77,9 +78,10 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     findings = list(map(caution, unused))
     if column is None:
         return stated[list(STATED)], findings
-    target = read_target(column, sheet, LAYOUT)
+    joined = with_second_columns(column, STRENGTH, sheet, LAYOUT, schema.inputs)
+    target = read_target(joined.column, sheet, LAYOUT)
     results, reasons = target.results, target.reasons
-    findings += target.findings
+    findings += joined.findings + target.findings
     theirs, ours = unit_of(column), schema.units.get(schema.target)
     stated[RESULT] = convert(results.y, theirs, ours) if theirs and ours else results.y
     stated[SIDE] = results.censoring

@@ -98,6 +98,7 @@ DISTANCE = Role(
     positive=True,
     sure=1,
     usual=(20, 5000),
+    floor=RangeEnd("nearer", adverse=True),
 )
 CHARGE = Role(
     "charge",
@@ -118,6 +119,7 @@ CHARGE = Role(
     positive=True,
     per_group=True,
     usual=(0.1, 1000),
+    ceiling=RangeEnd("heavier", adverse=True),
     sure=3,
 )
 LOCATION = Role(

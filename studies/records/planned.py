@@ -24,6 +24,7 @@ from studies.records.layout import Layout, Role
 from studies.records.model import Schema
 from studies.records.roles import candidates, heading_of, match_name, quoted, with_partners
 from studies.records.rules import Sheet
+from studies.records.second_columns import with_second_columns
 from studies.records.timing import with_dates_and_names
 from studies.records.units import convert, kind_of, parse_quantity
 from wrf.data.arrays import Bools, Floats, Ints
@@ -63,6 +64,8 @@ def read_planned(
         source, sheet, lambda table: _understand(table, schema, layout, decisions)
     )
     role_of = _roles_of(schema, layout)
+    table, on_second = _with_second_columns(table, matched, schema, layout, decisions)
+    findings += on_second
     columns = {name: table.columns[theirs] for name, theirs in matched.items()}
     numeric = {name: c for name, c in columns.items() if name not in schema.text_inputs}
     findings += _reconcile_units(numeric, schema, role_of)
@@ -169,6 +172,20 @@ def _understand(
     if not matched:
         raise InputError(f"{table.name} has none of the model's inputs: {quoted(schema.inputs)}.")
     return given, table, matched, sheet.findings
+
+
+def _with_second_columns(
+    table: Table, matched: dict[str, str], schema: Schema, layout: Layout, decisions: Decisions
+) -> tuple[Table, list[Finding]]:
+    """The table with all that its columns say of each amount that has a role."""
+    findings, taken = [], [*matched.values(), schema.target, *schema.constants]
+    for name, role in _roles_of(schema, layout).items():
+        if name in matched and not (role.text or role.signed):
+            own, sheet = table.columns[matched[name]], Sheet(table, {}, [], decisions)
+            joined = with_second_columns(own, role, sheet, layout, taken, is_planned=True)
+            table = table.with_column(joined.column)
+            findings += joined.findings
+    return table, findings
 
 
 def _find_roles(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:

@@ -15,7 +15,7 @@ from studies.records.filling import fill_down
 from studies.records.groups import same_rows, with_batches
 from studies.records.held_out import HeldOut
 from studies.records.inputs import CONSTANT
-from studies.records.layout import Layout
+from studies.records.layout import Layout, RangeEnd
 from studies.records.model import AS_A_GUESS, LeftOut, Records, Schema
 from studies.records.parts import combination, find_directions
 from studies.records.roles import (
@@ -30,6 +30,7 @@ from studies.records.roles import (
     with_partners,
 )
 from studies.records.rules import Chosen, Results, Sheet
+from studies.records.second_columns import with_second_columns
 from studies.records.selection import select_inputs
 from studies.records.split_column import (
     MARKS_THE_SPLIT,
@@ -192,8 +193,38 @@ def _understand(
     for role in layout.roles:
         if role.required and role.name not in sheet.roles:
             raise InputError(absence(table, role))
-    cast = replace(cast, roles=with_partners(sheet.roles, layout), findings=sheet.findings)
+    sheet, read = _with_second_columns(sheet, cast, layout, is_chosen=target is not None)
+    roles = with_partners(sheet.roles, layout)
+    cast = replace(cast, roles=roles, findings=sheet.findings, aside=cast.aside | read)
     return sheet.table, with_batches(sheet.table, cast, layout)
+
+
+def _with_second_columns(
+    sheet: Sheet, cast: Cast, layout: Layout, is_chosen: bool
+) -> tuple[Sheet, dict[str, str]]:
+    """The sheet with all that its columns say of each required role, and those that were read."""
+    # In the records no charge or distance is plainly the cautious one: each also tilts the law.
+    columns = {
+        sheet.roles[role.name]: replace(role, floor=RangeEnd(""), ceiling=RangeEnd(""))
+        for role in layout.roles
+        if role.required
+    }
+    if cast.target:
+        columns[cast.target] = layout.target
+    read: dict[str, str] = {}
+    for name, role in columns.items():
+        joined = with_second_columns(
+            sheet.table.columns[name],
+            role,
+            sheet,
+            layout,
+            [cast.target, cast.group, *cast.aside, *read],
+            is_chosen=is_chosen or name != cast.target,
+        )
+        sheet = replace(sheet, table=sheet.table.with_column(joined.column))
+        sheet = sheet.noting(*joined.findings)
+        read |= dict.fromkeys(joined.read, f"read as a part of '{name}'")
+    return sheet, read
 
 
 def _with_one_guess(findings: list[Finding]) -> list[Finding]:

@@ -127,6 +127,10 @@ class Rules:
         """
         return sheet
 
+    def tells_apart(self, own: Column, other: Column) -> bool:
+        """Whether the field knows that the `other` column is no second one for the same thing."""
+        return False
+
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
         """Row → why its values cannot be true, and findings on rows that are only doubtful."""
         return {}, []

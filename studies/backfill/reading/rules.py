@@ -3,16 +3,19 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from studies.backfill.layout import REQUIRED
 from studies.backfill.reading.curing import casting_dates, with_age
 from studies.backfill.reading.flow import FLOW_TESTS, read_flows
 from studies.backfill.reading.ingredients import ratios_beside_a_content, with_none_for_empty
 from studies.backfill.reading.passing import is_passing_name
+from studies.backfill.reading.result_columns import read_result_heading
 from studies.backfill.reading.specimens import with_specimen_type
 from studies.backfill.reading.unused import on_unused_columns
 from studies.backfill.reading.wide import unfold
 from studies.findings import Finding
 from studies.records.dates import Dates
-from studies.records.layout import Role
+from studies.records.layout import Role, mentions
+from studies.records.roles import heading_of
 from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
@@ -36,6 +39,13 @@ class LabRules(Rules):
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return with_specimen_type(with_none_for_empty(with_age(sheet, self.age)))
+
+    def tells_apart(self, own: Column, other: Column) -> bool:
+        ours, theirs = (read_result_heading(each, self.strength) for each in (own, other))
+        is_other_age = theirs.days not in (None, ours.days)
+        is_in_a_series = bool(ours.numbers and theirs.numbers)  # `UCS 7` beside `UCS 28`
+        is_required = mentions(heading_of(other).words, REQUIRED)
+        return is_other_age or is_in_a_series or is_required or theirs.summary is not None
 
     def review(self, chosen: Chosen) -> list[Finding]:
         return on_unused_columns(chosen)

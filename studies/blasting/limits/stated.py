@@ -21,6 +21,7 @@ from studies.records.model import Schema
 from studies.records.results import largest_component, read_target, with_levels
 from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
 from studies.records.rules import Results, Sheet
+from studies.records.second_columns import with_second_columns
 from studies.records.values import unit_of
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
@@ -61,7 +62,9 @@ def read_stated(
             with_units.append((table.columns[sheet.roles[name]], schema.roles[name]))
     require_clear_units(with_units, schema)
     if column:
-        results, on_cells = _results(sheet, column, role)
+        taken = [*schema.inputs, *(each.name for each in limits)]
+        joined = with_second_columns(column, role, sheet, replace(LAYOUT, target=role), taken)
+        results, on_cells = _results(sheet, joined.column, role)
         on_results = []
         unit = unit_of(column)
         if unit and unit != schema.units.get(schema.target):
@@ -79,7 +82,7 @@ def read_stated(
             text = f"A component is larger than '{column.name}' on {table.name_lines(under)}"
             findings.append(caution(f"{text}, and is taken as the reading.", table.lines[under]))
         stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
-        findings += [*on_cells, *map(detail, on_results)]
+        findings += [*joined.findings, *on_cells, *map(detail, on_results)]
     return stated, findings
 
 

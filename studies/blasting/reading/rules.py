@@ -12,11 +12,14 @@ from studies.blasting.reading.monitor_columns import unfold_monitors
 from studies.blasting.reading.physics import impossible_readings, require_decibels_stated
 from studies.blasting.reading.triggers import trigger_levels
 from studies.findings import Finding
-from studies.records.layout import Role
+from studies.records.layout import Role, mentions
+from studies.records.roles import heading_of
 from studies.records.rules import Fault, Results, Rules, Sheet, Unfolded
 from studies.records.values import unit_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table
+
+_A_SETTING = r"alert|alarm|warning|action|target|goal|range|background|ambient"
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,9 @@ class BlastRules(Rules):
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         return with_distance(with_monitors(sheet, self.places, self.grid_unit), model_units)
+
+    def tells_apart(self, own: Column, other: Column) -> bool:
+        return mentions(heading_of(other).words, _A_SETTING)
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
         require_decibels_stated(results, self.overpressure)
