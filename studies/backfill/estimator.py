@@ -1,4 +1,4 @@
-"""The strength model, as a rival in the comparison of models."""
+"""The two models that backfill adds to the comparison: its own, and a stacked forest."""
 
 from typing import Self
 
@@ -8,6 +8,7 @@ from studies.backfill.strength_model.fitting import fit_strength_model
 from studies.records.model import Records, Schema
 from studies.spec.from_records import FromRecords
 from wrf.data.arrays import Floats
+from wrf.stacking import StackedForestRegressor
 
 
 class StrengthRegressor(FromRecords):
@@ -22,3 +23,10 @@ class StrengthRegressor(FromRecords):
 
     def predict(self, X: pd.DataFrame) -> Floats:
         return self.fit_.model.at_any_time(X)
+
+
+def stacked(schema: Schema, seed: int, n_jobs: int | None) -> StackedForestRegressor:
+    """Strength starts as fitted powers of age and binder, so a ratio may be either way up."""
+    columns = [schema.roles[role] for role in ("age", "binder", "solids") if role in schema.roles]
+    terms = [{column: 1.0} for column in columns if column not in schema.text_inputs]
+    return StackedForestRegressor(seed, n_jobs, trends={"strength law": terms})

@@ -8,11 +8,10 @@ import pandas as pd
 from studies.backfill.advice import advice
 from studies.backfill.batches import by_batch, is_log
 from studies.backfill.binder import Binder
-from studies.backfill.estimator import StrengthRegressor
+from studies.backfill.estimator import StrengthRegressor, stacked
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.programme import Programme
 from studies.backfill.sections import sections
-from studies.backfill.stack import stacked
 from studies.backfill.strength_model.base import Base
 from studies.backfill.strength_model.fitting import fit_strength_model
 from studies.backfill.strength_model.over_time import BY_THE_BASE

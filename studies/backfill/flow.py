@@ -13,7 +13,7 @@ import pandas as pd
 from studies.backfill import policy
 from studies.backfill.batches import is_log
 from studies.backfill.programme import positions_among
-from studies.backfill.reading.flow import SLUMP, FlowTest
+from studies.backfill.reading.flow import SLUMP, FlowTest, flow_headings, flow_units
 from studies.backfill.recipes import Recipes
 from studies.backfill.strength_model.model import StrengthModel
 from studies.backfill.strength_model.over_time import fit_over_time
@@ -21,7 +21,6 @@ from studies.backfill.strength_model.scales import BINDER, Scales
 from studies.backfill.strength_model.screening import far_from_the_law, far_mixes
 from studies.findings import Finding, caution, detail, name_lines
 from studies.questions.amounts import Amount, read_amount
-from studies.records.headings import read_heading
 from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.digits import plain
@@ -51,13 +50,13 @@ class Flow:
 
     @classmethod
     def fit(cls, kind: FlowTest, records: Records | None, recipes: Recipes) -> Self:
-        headings = [n for n in (records.beside if records else ()) if n.startswith(kind.name)]
-        if records is None or not headings:
+        heading = flow_headings(records.beside if records else ()).get(kind.name)
+        if records is None or heading is None:
             raise InputError(
                 f"The records have no {kind.name} to hold a mix to. Add a column such as "
                 f"'{kind.name.capitalize()} ({kind.usual_unit})', or use --max-solids."
             )
-        heading, programme = headings[0], recipes.programme
+        programme = recipes.programme
         tested = positions_among(records.X, programme.table, records.schema.inputs)
         given = np.flatnonzero((tested >= 0) & ~np.isnan(records.beside[heading]))
         batches = records.groups[given]
@@ -90,7 +89,7 @@ class Flow:
             if len(lines)
         ]
         by_recipe = measured.reindex(recipes.table.index).to_numpy()
-        unit = read_heading(heading).unit
+        unit = flow_units(records.beside).get(kind.name)
         return cls(kind, unit, model, values, by_recipe, recipes, thickest, findings)
 
     def limit(self, amount: Amount, confidence: float) -> "FlowLimit":

@@ -26,7 +26,7 @@ from studies.backfill.mix.schedule import Schedule, make_schedule
 from studies.backfill.mix.search import Search
 from studies.backfill.mix.stopes import on_lines, read_stopes
 from studies.backfill.programme import Programme
-from studies.backfill.reading.flow import SLUMP, YIELD_STRESS, FlowTest
+from studies.backfill.reading.flow import SLUMP, YIELD_STRESS, FlowTest, flow_units
 from studies.backfill.recipes import Recipes, Settings
 from studies.backfill.strength_model.fitting import Fit
 from studies.findings import Finding, at_level, caution, require_settled
@@ -312,13 +312,11 @@ class BackfillPredictor:
         A row for each stope in `table`, and the `totals`.
         """
         search, questions = self._search(confidence, costs), []
-        fixed, listing = (
-            self.recipes.by_column(settings or {}),
-            read_stopes(stopes, self.schema, sheet),
-        )
+        units = self.schema.units | flow_units(self.records.beside if self.records else ())
+        listing = read_stopes(stopes, replace(self.schema, units=units), sheet)
         common = Question(
             (),
-            fixed,
+            self.recipes.by_column(settings or {}),
             solids_cap(max_solids, self.recipes),
             self._flow_limits(listed(max_yield_stress), listed(min_slump), confidence),
         )

@@ -32,7 +32,7 @@ class Requirement(NamedTuple):
         if self.age is None:
             return ""
         unit = schema.units.get(schema.roles["age"], "days")
-        return f" at {self.age:g} {unit}"
+        return f" at {self.age:g} {unit.removesuffix('s') if self.age == 1 else unit}"
 
     def in_words(self, schema: Schema) -> str:
         return f"{with_unit(self.strength, schema.target, schema)}{self.when(schema)}"
@@ -84,7 +84,7 @@ def listed(amounts: Amounts | None) -> list[Amount]:
 
 
 def solids_cap(max_solids: float | None, recipes: Recipes) -> float | None:
-    """On the records' own scale: 70 is 0.7 where they hold fractions."""
+    """On the records' own scale: 70 is 0.7 where they hold fractions, and the other way round."""
     solids = recipes.schema.roles.get("solids")
     if max_solids is None:
         return None
@@ -92,5 +92,5 @@ def solids_cap(max_solids: float | None, recipes: Recipes) -> float | None:
         raise InputError("The records have no solids content to cap.")
     if not 0 < max_solids <= 100:
         raise InputError(f"The solids must be capped between 0 and 100%, not at {max_solids:g}.")
-    is_fraction = recipes.table[solids].max() <= 1 < max_solids
-    return round(max_solids / 100, 9) if is_fraction else max_solids
+    percent = 100 * max_solids if max_solids <= 1 else max_solids
+    return round(percent / 100 if recipes.table[solids].max() <= 1 else percent, 9)

@@ -1,5 +1,6 @@
 """A mine's list of stopes, with a row for each requirement."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -29,7 +30,7 @@ from studies.findings import (
     open_point,
     require_settled,
 )
-from studies.questions.amounts import Amount, in_unit_of
+from studies.questions.amounts import Amount
 from studies.records.groups import same_names
 from studies.records.layout import mentions
 from studies.records.model import Schema
@@ -42,6 +43,9 @@ from wrf.tables.reading import understand_table
 from wrf.tables.table import Column, Table
 
 _LEAST, _MOST = r"min|minimum|least|lower", r"max|maximum|most|upper"
+_STOPE, _NAME = r"stopes?|tajeo|caseron|realce|chantier|采场", r"name|id|no|nr|number|ref|code"
+_NO_STRENGTH = r"tensile|shear|age|date|by|days?$|tonnes|volume"
+_A_STRESS = re.compile(r"\d ?([km]?pa|psi)\b", re.IGNORECASE)
 _WET = r"wet|slurry|paste|pulp"
 
 
@@ -57,26 +61,23 @@ def _is_in(kind: str, column: Column) -> bool:
     return (unit := unit_of(column)) is not None and kind_of(unit) == kind
 
 
+def _is_strength(column: Column) -> bool:
+    if unit_of(column) and not _is_in("pressure", column):
+        return False
+    is_named = _says("|".join([*STRENGTH.names, r"require\w*|target"]), _NO_STRENGTH)(column)
+    return is_named or (_is_in("pressure", column) and split_age(column.name)[0] is not None)
+
+
 _MEANINGS: dict[str, Callable[[Column], bool]] = {
     YIELD_STRESS.name: lambda c: YIELD_STRESS.is_named_by(c) and not _says(_LEAST)(c),
     SLUMP.name: lambda c: SLUMP.is_named_by(c) and not _says(_MOST)(c),
     "solids": lambda c: heading_of(c).rank(SOLIDS) is not None and not _says(_LEAST)(c),
     "safety factor": _says(r"safety|fos|^(sf|fs)$"),
-    "strength": lambda c: (
-        (
-            not _is_in("time", c)
-            and _says(
-                "|".join([*STRENGTH.names, "require\\w*|target"]), "tensile|shear|age|date|days?$"
-            )(c)
-        )
-        or (_is_in("pressure", c) and split_age(c.name)[0] is not None)
-    ),
-    "age": lambda c: (
-        _is_in("time", c) or heading_of(c).rank(AGE) is not None or _says("age|days")(c)
-    ),
+    "strength": _is_strength,
+    "age": lambda c: _is_in("time", c) or heading_of(c).rank(AGE) is not None or _says("age")(c),
     "volume": lambda c: _is_in("volume", c) or _says(r"volumen?|vol")(c),
     "tonnes": lambda c: _is_in("mass", c) or _says(r"tonnes?|tons?|tonnage|toneladas|mass|^t$")(c),
-    "stope": _says(r"stopes?|tajeo|caseron|realce|chantier|采场|^(name|id|location|pour|panel)$"),
+    "stope": _says(rf"^({_STOPE})( ({_NAME}))?$|^({_NAME}|location|pour|panel)$"),
 }
 """Each column takes the first that fits."""
 _OF_SEVERAL_COLUMNS = ("strength", "solids", *(each.name for each in FLOW_TESTS))
@@ -144,7 +145,10 @@ def on_lines(source: str, lines: list[int]) -> Iterator[None]:
 
 
 def read_stopes(source: Path | str | pd.DataFrame, schema: Schema, sheet: str | None) -> Stopes:
-    """Whatever cannot be read is refused, since a requirement that is lost would go unmet."""
+    """Whatever cannot be read is refused, since a requirement that is lost would go unmet.
+
+    The units of `schema` include those of the slump and the yield stress.
+    """
     table, columns = understand_table(source, sheet, lambda each: (each, _cast(each, schema)))
     unread = table.broken | table.suspect
     require_settled(
@@ -152,17 +156,18 @@ def read_stopes(source: Path | str | pd.DataFrame, schema: Schema, sheet: str | 
         for line, why in unread.items()
     )
     findings = [*map(detail, table.notes), *_on_unused(table, columns)]
-    if skipped := [line for line, why in table.skipped.items() if "total" not in why]:
+    if skipped := [line for line, why in table.skipped.items() if "'total" not in why.lower()]:
         text = f"In {table.name}, no stope is read on {name_lines(skipped)}."
         findings.append(caution(text, skipped))
-    names = pd.Series(columns["stope"][0].labels)
-    if pd.isna(names[0]):
-        raise InputError(f"In {table.name}, line {table.lines[0]} names no stope.")
-    if len(unnamed := table.lines[names.isna()]):
+    is_used = np.any([each.given for each in table.columns.values()], axis=0)
+    names = pd.Series(columns["stope"][0].labels)[is_used]
+    if pd.isna(names.iloc[0]):
+        raise InputError(f"In {table.name}, line {table.lines[is_used][0]} names no stope.")
+    if len(unnamed := table.lines[is_used][names.isna()]):
         text = f"With no name, {name_lines(unnamed)} of {table.name} count for the stope above."
         findings.append(caution(text, unnamed))
     names = names.ffill()
-    rows_of = names.groupby(same_names(names.to_numpy()), sort=False).indices.values()
+    rows_of = names.groupby(same_names(names.to_numpy()), sort=False).groups.values()
     stopes = [_stope(table, columns, schema, names[rows[0]], list(rows)) for rows in rows_of]
     return Stopes(table.name, stopes, any(map(_says(_WET, "dry"), columns["tonnes"])), findings)
 
@@ -184,21 +189,28 @@ def _cast(table: Table, schema: Schema) -> dict[str, list[Column]]:
                 f"{table.name} has no column for the {meaning}. It needs 'Stope', 'Strength (kPa)' "
                 f"and 'Age (days)', and has {quoted(table.columns)}."
             )
-    # Such as `Stope` beside `Stope type`.
-    found["stope"].sort(key=lambda column: -pd.Series(column.labels).nunique())
+    found["stope"].sort(key=lambda column: not _says(_STOPE)(column))
     found["unused"] += found["stope"][1:]
     for meaning in _MEANINGS.keys() - {*_OF_SEVERAL_COLUMNS, "stope"}:
         if len(found[meaning]) > 1:
             rivals = quoted(each.name for each in found[meaning])
-            raise InputError(f"In {table.name}, {rivals} could each be the {meaning}. Keep one.")
+            raise InputError(
+                f"In {table.name}, {rivals} could each be the {meaning}. "
+                "Keep one such column, with a row for each requirement."
+            )
     return found
 
 
 def _on_unused(table: Table, columns: dict[str, list[Column]]) -> list[Finding]:
-    if asking := [each.name for each in columns["unused"] if _is_in("pressure", each)]:
+    asking = [
+        each.name
+        for each in columns["unused"]
+        if _is_in("pressure", each) or any(map(_A_STRESS.search, each.text))
+    ]
+    if asking:
         text = (
-            f"In {table.name}, {quoted(asking)} may be a requirement, but is not understood. Call "
-            "it 'Strength' or 'Max yield stress', with its unit, or remove it."
+            f"In {table.name}, {quoted(asking)} may hold a requirement, but is not understood. Put "
+            "each under 'Strength' or 'Max yield stress', and take it out of that column."
         )
         raise OpenPointError([open_point(text)])
     unused = [each.name for each in columns["unused"]]
@@ -225,7 +237,12 @@ def _stope(
     with on_lines(table.name, lines):
         limits: dict[str, list[Amount]] = {"solids": [value for value, _ in cells("solids")]}
         for test in FLOW_TESTS:
-            limits[test.name] = [f"{value} {unit or ''}" for value, unit in cells(test.name)]
+            limits[test.name] = [
+                _amount(each, row, test.name, schema)
+                for each in columns[test.name]
+                for row in rows
+                if each.given[row]
+            ]
         settings: dict[str, str] = {}
         for column in columns["setting"]:
             if len(texts := {column.text[row] for row in rows if column.given[row]}) > 1:
@@ -246,17 +263,21 @@ def _requirements(
     age = f"{ages[0][0]} {ages[0][1] or ''}" if ages else None
     found: list[tuple[Amount, Amount | None]] = []
     for column in (each for each in columns["strength"] if each.given[row]):
-        (value, unit), days = _cell(column, row), split_age(column.name)[0]
-        strength: Amount = f"{value} {unit or ''}"
-        if unit and not find_unit(column.affixes[row].lstrip(SIGNS)):
-            # It stays bare, so that 0.8 under a heading in kPa is doubted as it is in a question.
-            strength = in_unit_of(schema.target, schema, value, unit)
+        strength, days = _amount(column, row, schema.target, schema), split_age(column.name)[0]
         if days is None and age is None and schema.roles.get("age") in schema.inputs:
             raise InputError("The strength has no age. Give it in a column 'Age (days)'.")
         found.append((strength, age if days is None else days))
     if age and not found:
         raise InputError("There is an age, but no strength.")
     return found
+
+
+def _amount(column: Column, row: int, name: str, schema: Schema) -> Amount:
+    """A cell with no unit of its own stays bare, so that 0.8 under `kPa` is still doubted."""
+    value, unit = _cell(column, row)
+    if unit and name in schema.units and not find_unit(column.affixes[row].lstrip(SIGNS)):
+        return convert(value, unit, schema.units[name])
+    return f"{value} {unit or ''}"
 
 
 def _cell(column: Column, row: int) -> tuple[float, str | None]:

@@ -1,9 +1,11 @@
 """The columns of slump and yield stress, which say whether a mix will pump."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
 
+from studies.records.headings import read_heading
 from studies.records.layout import mentions
 from studies.records.roles import LIMITS, PREDICTED, heading_of
 from studies.records.units import convert, find_unit, kind_of
@@ -67,6 +69,17 @@ def read_flows(table: Table) -> dict[str, Floats]:
             stiffest = np.fmax.reduce([test.stiffer * _readings(e, test, unit) for e in columns])
             found[f"{test.name} ({unit})" if unit else test.name] = test.stiffer * stiffest
     return found
+
+
+def flow_headings(beside: Iterable[str]) -> dict[str, str]:
+    """The name of each test that `read_flows` found → its heading there."""
+    return {test.name: each for each in beside for test in FLOW_TESTS if each.startswith(test.name)}
+
+
+def flow_units(beside: Iterable[str]) -> dict[str, str]:
+    """The same → its unit, where it has one."""
+    units = {name: read_heading(each).unit for name, each in flow_headings(beside).items()}
+    return {name: unit for name, unit in units.items() if unit}
 
 
 def _holds(column: Column, test: FlowTest) -> bool:

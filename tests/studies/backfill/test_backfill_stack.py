@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 
-from studies.backfill.stack import stacked
+from studies.backfill.estimator import stacked
 from studies.records.model import Schema
 
 SCHEMA = Schema("ucs", ["days", "cement"], [], None, {"age": "days", "binder": "cement"}, {})

@@ -72,6 +72,7 @@ def test_the_stricter_of_a_stopes_limit_and_the_common_one_holds(schedule):
     [
         "Stope ID;Required UCS (MPa);Curing time (weeks)\nA-1;0,17;1\n;0,8;4\n",
         "Stope,UCS 7d (kPa),UCS 28d (kPa),Level\nA-1,170,800,920\n",
+        "Stope height (m),Stope,UCS (kPa),Age,Required by\n9,A,170,7,2026-01-03\n8,A,800,28,\n",
         "Stope,Design strength,Age\nA-1,170 kPa,7 days\na1,≥0.8 MPa,28\n",
         "Stope,Target strength (kPa),Age (days),Safety factor\nA-1,85,7,2\nA-1,400,28,\n",
     ],
@@ -92,7 +93,17 @@ def test_a_list_that_is_kept_another_way_gives_the_same_mix(model, schedule, tex
         ("28,,76", "28,1200,76", "differ in their tonnes"),
         (",450", ",high", "line 3: 'high'"),
         ("Strength (kPa)", "Strength (bar)", "'bar' .* is not a known unit"),
-        ("Max yield stress", "Line pressure", "may be a requirement"),
+        ("Max yield stress", "Line pressure", "may hold a requirement"),
+        (
+            "Tonnes,Max solids (%),Max yield stress (Pa)\nA-1,170,7,1000",
+            "Notes,,\nA-1,170,7,or 1 MPa",
+            "'Notes'",
+        ),
+        (
+            "Max solids (%),Max yield stress (Pa)\nA-1,170,7,1000,74",
+            "Slump (mm),\nA-1,170,7,1000,7",
+            "A slump of 7 is far",
+        ),
         ("Stope,", "Where,", "no column for the stope"),
     ],
 )
