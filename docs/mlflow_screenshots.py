@@ -21,6 +21,7 @@ WINDOW = {"width": 1440, "height": 900}
 LAST_TO_APPEAR = {
     "models": ".ag-row a",
     "weightings": ".js-plotly-plot >> nth=1 >> .js-line",
+    "weightings-table": ".ag-row a",
     "trials": ".js-plotly-plot >> nth=2 >> .point",
     "studies": ".ag-row a",
 }
@@ -28,7 +29,7 @@ LAST_TO_APPEAR = {
 
 def run_studies(home: Path) -> dict[str, str]:
     """Two sites; the first gains rows, and that study is then extended. Returns its links."""
-    north, south = STUDY.simulate(0), STUDY.simulate(1)
+    north, south = STUDY.simulate(2), STUDY.simulate(1)
     tables = {"sim_north_may": north[:80], "sim_south": south, "sim_north_june": north}
     for name, table in tables.items():
         table.to_csv(file := home / f"{name}.csv", index=False)
@@ -39,7 +40,8 @@ def run_studies(home: Path) -> dict[str, str]:
 def photograph(links: dict[str, str], address: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        for name, link in links.items():
+        table = {"weightings-table": links["weightings"].replace("CHART", "TABLE")}
+        for name, link in (links | table).items():
             page = browser.new_page(viewport=WINDOW)
             page.set_default_timeout(120_000)
             page.goto(link.replace(LOCAL_SERVER, address))

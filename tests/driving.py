@@ -93,12 +93,12 @@ def blank_figures_in(*modules):
     def start_drawing(cores, figures, first=False):
         return {name: cores.start(partial(blank, draw)) for name, draw in figures.items()}
 
-    def start_drawing_alike(cores, figures):
-        return cores.start(lambda: {name: blank(draw) for name, draw in figures.items()})
+    def start_drawing_layers(cores, layers):
+        return cores.start(lambda: dict.fromkeys(layers().marks, dot.getvalue()))
 
     with pytest.MonkeyPatch.context() as patch:
         for module in modules:
-            blanking = start_drawing_alike if module == MODEL_RUNS else start_drawing
+            blanking = start_drawing_layers if module == MODEL_RUNS else start_drawing
             patch.setattr(f"{module}.{blanking.__name__}", blanking)
         yield
 

@@ -89,6 +89,8 @@ def assert_links_show_their_content(page, result, links):
     assert_in_sight(page.locator('.ag-row[row-index="0"]').get_by_text("chosen"))
     answering = [name for name, _ in ranked].index(result["answering"])
     assert_in_sight(page.locator(f'.ag-row[row-index="{answering}"]').get_by_text("answering"))
+    standing = f"current: {result['study']}"
+    assert_in_sight(page.locator('.ag-row[row-index="0"]').get_by_text(standing))
     keep(page, "models")
 
     visit(page, links["weightings"])
@@ -104,7 +106,15 @@ def assert_links_show_their_content(page, result, links):
         if metric == "fitness":
             assert len(set(lines["exact"]["y"])) == 1 < len(set(lines["gwo"]["y"]))
             assert lines["exact"]["x"][-1] >= lines["gwo"]["x"][-1]
+    assert_in_sight(page.get_by_text(standing))
     keep(page, "weightings")
+
+    visit(page, links["weightings"].replace("CHART", "TABLE"))
+    for column, value in result["best_params"].items():
+        cells = page.locator(f'.ag-row [col-id*="{column}"]')
+        expect(cells).to_have_text([str(value)] * len(WEIGHTINGS))
+        assert_in_sight(cells.first)
+    assert_in_sight(page.locator('.ag-row [col-id*="test_rmse"]').first)
 
     visit(page, links["trials"])
     for place in range(len(result["best_params"])):
@@ -113,13 +123,22 @@ def assert_links_show_their_content(page, result, links):
         assert_in_sight(charts.nth(place))
         colours = Counter(points.evaluate_all("all => all.map(point => point.style.fill)"))
         assert sorted(colours.values()) == [1, 99]
+    assert_in_sight(page.get_by_text(standing))
     keep(page, "trials")
 
-    # The plain address shows the same as the view of the studies, in case MLflow drops its views.
-    for link in (links["studies"], links["studies"].partition("&")[0]):
+    visit(page, links["studies"].replace("/runs?", "/models?").partition("&")[0])
+    expect(page.locator(".ag-row").get_by_text(standing)).to_be_in_viewport()
+
+    # The plain address lists the studies too, in case MLflow drops its views.
+    for link in (links["studies"].partition("&")[0], links["studies"]):
         visit(page, link)
-        assert_in_sight(page.get_by_role("link", name=f"current: {result['study']}").locator(".."))
-        expect(page.locator(".ag-row").get_by_text(CLEAN.name)).to_be_in_viewport()
+        assert_in_sight(page.get_by_role("link", name=standing).locator(".."))
+    error = result["models"][result["answering"]]["test"]["rmse"]
+    shown = {"`answering`": result["answering"], "trials": "100", "seed": "0"}
+    for column, text in (shown | {"answering_test_rmse": str(error)[:5]}).items():
+        cell = page.locator(f'.ag-row[row-index="0"] [col-id*="{column}"]')
+        assert_in_sight(cell)
+        expect(cell).to_contain_text(text)
     keep(page, "studies")
 
 

@@ -43,7 +43,8 @@ def public_names():
     for package in map(import_module, PACKAGES):
         found += [getattr(package, name) for name in package.__all__]
     for module in map(import_module, MODULES):
-        members = [each for name, each in vars(module).items() if not name.startswith("_")]
+        names = getattr(module, "__all__", vars(module))
+        members = [getattr(module, name) for name in names if not name.startswith("_")]
         found += [each for each in members if inspect.getmodule(each) is module]
     for module, name in (each.split(":") for each in OTHERS):
         found.append(getattr(import_module(module), name))

@@ -8,18 +8,18 @@ from tempfile import TemporaryDirectory
 import click
 import pandas as pd
 
-from benchmarks.speed import interfaces, peers, releases, tuning
+from benchmarks.speed import default_runs, interfaces, peers, releases, tuning
 from benchmarks.speed.measuring import Bench
 
-TARGETS = (
-    releases.runs,
+AGAINST_A_RELEASE = (
+    default_runs.runs,
     releases.questions,
     releases.mixes,
     releases.longer,
-    tuning.tuning,
     releases.large,
 )
 OTHERS = (
+    tuning.tuning,
     peers.swarms,
     peers.whole,
     peers.forests,
@@ -28,7 +28,7 @@ OTHERS = (
     interfaces.commands,
     interfaces.calls,
 )
-PARTS = {part.__name__: part for part in (*TARGETS, *OTHERS)}
+PARTS = {part.__name__: part for part in (*AGAINST_A_RELEASE, *OTHERS)}
 
 
 @click.command()
@@ -39,19 +39,24 @@ PARTS = {part.__name__: part for part in (*TARGETS, *OTHERS)}
     help="A checkout of the release to compare with.",
 )
 @click.option("--rows", multiple=True, default=[100, 1000, 10_000, 100_000], help="Table sizes.")
-def main(names, release, rows):
-    """Measure the PARTS named. By default: with --release the targets, and without it the rest.
+@click.option(
+    "--data",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="The folder with the real tables quarry.xlsx and backfill.csv.",
+)
+def main(names, release, rows, data):
+    """Measure the PARTS named. By default: with --release `runs`, and without it the others.
 
-    The targets are runs, questions, mixes, longer, tuning and large. The rest are swarms, whole,
-    forests, draws, samplers, commands and calls.
+    `runs` takes about five minutes. It, questions, mixes, longer and large need --release. The
+    others are tuning, swarms, whole, forests, draws, samplers, commands and calls.
     """
-    parts = [PARTS[name] for name in names] or (TARGETS if release else OTHERS)
-    if release is None and any(part.__module__ == releases.__name__ for part in parts):
+    parts = [PARTS[name] for name in names] or ([default_runs.runs] if release else OTHERS)
+    if release is None and any(part in AGAINST_A_RELEASE for part in parts):
         raise click.UsageError("Give a checkout of the release to compare with, by --release.")
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     start = time.monotonic()
     with TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), rows, release)
+        bench = Bench(Path(folder), rows, release, data)
         for part in parts:
             found = []
             for row in part(bench):

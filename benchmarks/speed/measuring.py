@@ -27,6 +27,7 @@ class Bench:
     sizes: tuple[int, ...]
     checkout: Path | None
     """Of the release to compare with."""
+    real_tables: Path | None = None
 
     @cached_property
     def ours(self):
@@ -118,7 +119,9 @@ def peak_mib(work):
 _STOPWATCH = """
 import resource, subprocess, sys, time
 start = time.perf_counter()
-subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, check=True)
+ended = subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+if ended.returncode:
+    sys.exit(ended.stderr.decode())
 seconds, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
 print(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss / 1024)
 """

@@ -2,11 +2,8 @@
 
 import shutil
 
-import numpy as np
-
 from benchmarks.speed.measuring import (
     Bench,
-    Cost,
     backfill_lab,
     blast_site,
     python,
@@ -41,20 +38,8 @@ _ON_A_LARGE_TABLE = {
 }
 
 
-def runs(bench: Bench):
-    """A default run in an empty folder. The target is 0.55, and the goal 0.36."""
-    for kind in _TABLES:
-        for rows in _RUN_SIZES:
-            # The versions take turns, so that a slow spell of the machine falls on both.
-            pairs = [
-                [_run(bench, code, kind, rows) for code in bench.both()] for _ in range(_REPEATS)
-            ]
-            ours, theirs = (Cost(*each) for each in np.median(pairs, axis=0))
-            yield _row(f"{kind}, {rows:,} rows", ours, theirs)
-
-
 def questions(bench: Bench):
-    """PPV questions on 100 rows. None may be slower; `charge` and `plan` under half the imports."""
+    """PPV questions on 100 rows."""
     places = _finished(bench, "ppv", _SMALL)
     receptors().to_csv(places[bench.ours] / "receptors.csv", index=False)
     imports = python("-c", _IMPORTS, repeats=_REPEATS).seconds
@@ -67,7 +52,7 @@ def questions(bench: Bench):
 
 
 def mixes(bench: Bench):
-    """Backfill questions, each against the release's `mix`. None may be slower."""
+    """Backfill questions, each against the release's `mix`."""
     for rows in _RUN_SIZES:
         places = _finished(bench, "backfill", rows)
         theirs = _ask(bench.release, places[bench.release], "backfill", _BACKFILL_QUESTIONS["mix"])
@@ -77,14 +62,14 @@ def mixes(bench: Bench):
 
 
 def longer(bench: Bench):
-    """PPV on 100 rows. Targets: `compare` 1, with a goal of 0.6; `--trials 1500` 0.5."""
+    """PPV on 100 rows: a long tuning, and `compare`."""
     for words in ("--trials 1500", "compare"):
         ours, theirs = (_run(bench, code, "ppv", _SMALL, words) for code in bench.both())
         yield _row(words, ours, theirs)
 
 
 def large(bench: Bench):
-    """100,000 rows: PPV with no blasts, then 25,000 mixes. Targets: 0.6 and 1,536 MiB."""
+    """100,000 rows: PPV with no blasts, then 25,000 mixes."""
     places = {code: _place(bench, code, "ppv", _LARGE) for code in bench.both()}
     for place in places.values():
         without_blasts(_LARGE).to_csv(place / "table.csv", index=False)

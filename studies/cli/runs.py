@@ -19,17 +19,22 @@ def _options(study: Study, given: dict[str, Any]) -> Options:
 
 
 def run_study(study: Study, as_json: bool, **given: Any) -> None:
-    from studies.cli.ending import print_ending
-    from studies.cli.inspection import tell_what_was_read
-    from studies.training.plan import Plan, gather_records
+    from studies.running.cores import warm_up
+    from wrf.processes import SpareCores
 
     options = _options(study, given)
-    plan = Plan(study, options, gather_records(study, options))
-    tell_what_was_read(plan.records)
-    with progress() as step:
-        from studies.running.steps import carry_out
+    with SpareCores(options.jobs) as cores:
+        warm_up(cores)
+        from studies.cli.ending import print_ending
+        from studies.cli.inspection import tell_what_was_read
+        from studies.training.plan import Plan, gather_records
 
-        result = carry_out(plan, step)
+        plan = Plan(study, options, gather_records(study, options))
+        tell_what_was_read(plan.records)
+        with progress() as step:
+            from studies.running.steps import carry_out
+
+            result = carry_out(plan, step, cores)
     for text in result["notes"]:
         note(text)
     if as_json:

@@ -24,9 +24,12 @@ def print_links(result: dict[str, Any], home: Path) -> None:
     """A run's links, after the command that serves them if no server does, and its model."""
     from studies.store.home import Home
     from wrf.databases.sqlite import sqlite_url
+    from wrf.tracking.ui import port_of
 
-    uri = result["tracking_uri"]
-    if uri == sqlite_url(Home(home).mlflow_db):
+    uri, database = result["tracking_uri"], Home(home).mlflow_db
+    if uri == sqlite_url(database) and port_of(database):
+        say("MLflow, which `ui` is serving:")
+    elif uri == sqlite_url(database):
         program = click.get_current_context().find_root().info_name
         where = "" if home == Path() else f" --home {shlex.quote(str(home))}"
         say(f"MLflow: run `{program} ui{where}`, which opens the first of these.")
@@ -43,19 +46,19 @@ def _listed(links: dict[str, str]) -> str:
     return "\n".join(f"  {name + ':':<12}{link}" for name, link in links.items())
 
 
-def _links_of_latest(home: Home, kind: str, server: str) -> dict[str, str]:
-    """Those of the study that was last logged to a database file, as `server` will serve them."""
-    from wrf.tracking.views import LOCAL_SERVER, experiment_path
+def _links_of_latest(home: Home, kind: str, port: int) -> dict[str, str]:
+    """Those of the study that was last logged to a database file, as they will be on `port`."""
+    from wrf.tracking.views import LOCAL_SERVER, experiment_path, on_port
 
     for finished in home.finished(kind):
         if not finished.run_ids:
             continue
         if "links" not in finished.result:  # format 1 prepared no views
-            return {"runs": server + experiment_path(finished.result["experiment_id"])}
+            return on_port({"runs": experiment_path(finished.result["experiment_id"])}, port)
         links = finished.result["links"]
         if all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):
-            return {name: server + link.removeprefix(LOCAL_SERVER) for name, link in links.items()}
-    return {"runs": server}
+            return on_port(links, port)
+    return on_port({"runs": ""}, port)
 
 
 @click.command()
@@ -68,7 +71,7 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
     import webbrowser
 
     from studies.store.home import Home
-    from wrf.tracking.ui import check_port, start_server, wait_for
+    from wrf.tracking.ui import announced, check_port, start_server, wait_for
 
     place = Home(home)
     if not place.mlflow_db.exists():
@@ -77,7 +80,8 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
             advice += " MLFLOW_TRACKING_URI sends runs elsewhere."
         raise InputError(f"There is no {place.mlflow_db}. {advice}")
     check_port(port)
-    links = _links_of_latest(place, study.name, f"http://127.0.0.1:{port}")
+    links = _links_of_latest(place, study.name, port)
     server = start_server(place.mlflow_db, port)
     note(f"Starting MLflow; Ctrl-C stops it.\n{_listed(links)}")
-    wait_for(server, port, lambda: no_browser or webbrowser.open(next(iter(links.values()))))
+    with announced(place.mlflow_db, port):
+        wait_for(server, port, lambda: no_browser or webbrowser.open(next(iter(links.values()))))

@@ -43,10 +43,12 @@ def dependence_figure(plan: Plan, dependence: dict[Hashable, pd.Series]) -> part
     return partial(inputs.partial_dependence_curves, curves, target_label(plan.records))
 
 
-def score_bars(plan: Plan, models: dict[str, Scored]) -> partial[Figure]:
-    schema, errors = plan.records.schema, ["CV RMSE", "test RMSE", "test MAE"]
-    bars = score_table(models).set_index("model")[[*errors, "test R²"]]
+def score_bars(plan: Plan, models: dict[str, Scored], *more: str) -> partial[Figure]:
+    """A panel for each RMSE, and for each of the `more` columns of the table of scores."""
+    schema = plan.records.schema
+    bars = score_table(models).set_index("model")[["CV RMSE", "test RMSE", *more]]
     if unit := schema.units.get(schema.target):
+        errors = ("CV RMSE", "test RMSE", "test MAE")
         bars = bars.rename(columns={name: f"{name} ({unit})" for name in errors})
     return partial(comparisons.metric_bars, bars)
 

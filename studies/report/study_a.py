@@ -144,7 +144,7 @@ def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
             ),
         },
         {
-            "Weighted forests: scores": score_bars(plan, weighted),
+            "Weighted forests: scores": score_bars(plan, weighted, "test MAE", "test R²"),
             **taylor_diagrams("Weighted forests: Taylor diagram", plan, weighted),
             "Best weighted forest: measured against predicted": fit_figure(plan, best),
             f"Best weighted forest: {measure} importance": partial(

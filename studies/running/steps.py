@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, cast
 import pandas as pd
 
 from studies.papers.edition import EDITION
+from studies.running.cores import MOST_ROWS_SHARED, warm_up
 from studies.running.failures import explained
 from studies.running.keeping import run_now
 from studies.running.tracker import Tracker
@@ -36,8 +37,6 @@ if TYPE_CHECKING:
     from studies.training.candidates import Training
 
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
-_MOST_ROWS_SHARED = 20_000
-"""On a larger table threads fill the cores, and a second process would double the memory."""
 
 
 def run(
@@ -83,8 +82,14 @@ def run(
     return cast(RunResult, carry_out(Plan(study, chosen, gather_records(study, chosen))))
 
 
-def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> dict[str, Any]:
+def carry_out(
+    plan: Plan, step: Callable[[str], None] = lambda text: None, cores: SpareCores | None = None
+) -> dict[str, Any]:
+    """Run the plan, telling each `step`. `cores` may have been started already, and are closed."""
     options, home = plan.options, Home(plan.options.home)
+    cores = cores or SpareCores(options.jobs)
+    if len(plan.records) > MOST_ROWS_SHARED:
+        cores.close()
     storage = absolute_url(options.storage or sqlite_url(home.optuna_db))
     tracking = absolute_url(
         options.tracking_uri or os.environ.get("MLFLOW_TRACKING_URI") or sqlite_url(home.mlflow_db)
@@ -103,16 +108,28 @@ def carry_out(plan: Plan, step: Callable[[str], None] = lambda text: None) -> di
             plan = replace(plan, began_with=earlier.result.get("swarm_rules", "improved"))
             notes += _additions_left_out(plan, earlier)
         tracker.check()
-        with SpareCores(options.jobs if len(plan.records) <= _MOST_ROWS_SHARED else 1) as cores:
+        with cores:
             finished = _resume(plan, home, Store(storage), tracker, step, cores)
     return {
         **finished.result,
         **(finished.compared if options.compare else {}),
+        "links": _links(finished, home, tracking),
         "notes": notes,
         "storage": masked(storage),
         "tracking_uri": masked(tracking),
         "report": str(home.folder_of(plan.name) / REPORT),
     }
+
+
+def _links(finished: Finished, home: Home, tracking: str) -> dict[str, str]:
+    """On the port where the home's `ui` is serving, or else where it would."""
+    from wrf.tracking.ui import port_of
+    from wrf.tracking.views import USUAL_PORT, on_port
+
+    if tracking != sqlite_url(home.mlflow_db):
+        return finished.result["links"]
+    port = port_of(home.mlflow_db) or finished.site_options.get("port", USUAL_PORT)
+    return on_port(finished.result["links"], port)
 
 
 def _resume(
@@ -128,7 +145,7 @@ def _resume(
 
     @cache
     def training() -> "Training":
-        cores.prepare("studies.training.candidates", "wrf.plots.drawing")
+        warm_up(cores)
         from studies.training.candidates import Procedure, Training
 
         started = Training.start(Procedure.of(plan), plan.train, cores)

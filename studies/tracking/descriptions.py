@@ -16,7 +16,8 @@ def of_study(title: str, finished: Finished, uri: str, paths: Mapping[str, str])
     if result["models"]:
         summary.append(
             f"The scores under Metrics are those of the chosen model, {result['chosen']}, "
-            "which has the least error in cross-validation."
+            "which has the least error in cross-validation. But `answering_test_rmse` is that of "
+            f"the model that answers, {result['answering']}."
         )
     links = ", ".join(f"[{name}]({path.removeprefix('/')})" for name, path in paths.items())
     return _paragraphs(

@@ -1,48 +1,73 @@
 """The figures in each model's run. They are begun as soon as the model is scored."""
 
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
 
 import numpy as np
-from matplotlib.figure import Figure
 
-from studies.report.model_figures import fit_figure, residuals_figure
+from studies.report.model_figures import parts, target_label
 from studies.training.plan import Plan
 from studies.training.scoring import Scored
-from wrf.plots import searches, weights
+from wrf.data.arrays import Floats
+from wrf.plots import fits, searches, weights
 from wrf.plots.colours import colour_of
-from wrf.plots.drawing import start_drawing_alike
+from wrf.plots.drawing import start_drawing_layers
+from wrf.plots.style import Layers
 from wrf.processes import SpareCores, Task
 
+Models = dict[str, Scored]
 Images = dict[str, Task[dict[str, bytes]]]
 """By a file's name, the task that draws it for this model and for those that share its axes."""
 
 
 def start_images(
-    plan: Plan, models: dict[str, Scored], optimum: float, cores: SpareCores, with_members: bool
+    plan: Plan, models: Models, optimum: float, cores: SpareCores, with_members: bool
 ) -> dict[str, Images]:
-    """Each model's. `with_members` draws the weights of those that are not weighted forests."""
-    curves = [model.convergence for model in models.values() if model.convergence is not None]
-    longest = max(map(len, curves), default=0)
-    alike: dict[tuple[str, str], dict[str, Callable[[], Figure]]] = defaultdict(dict)
-    for name, model in models.items():
-        axes = name if _is_far_out(plan, model) else ""
-        alike["measured_vs_predicted", axes][name] = fit_figure(plan, model)
-        alike["residuals", axes][name] = residuals_figure(plan, model)
-        if (curve := model.convergence) is not None:
-            curve = curve if len(curve) > 1 else np.repeat(curve, longest)  # a rule: a level line
-            alike["convergence", ""][name] = partial(searches.convergence, {name: curve}, optimum)
-            bars = partial(weights.tree_weights, model.weights, colour_of(name))
-            alike["weights", ""][name] = bars
-        elif with_members:
-            alike["weights", name][name] = partial(weights.member_weights, model.weights)
+    """Each model's. `with_members` draws the weights of those that are not weightings."""
     images: dict[str, Images] = {name: {} for name in models}
-    for (file, _), figures in alike.items():
-        task = start_drawing_alike(cores, figures)
-        for name in figures:
+
+    def start(file: str, group: Models, layers: Callable[[], Layers]) -> None:
+        task = start_drawing_layers(cores, layers)
+        for name in group:
             images[name][file] = task
+
+    for group in _grouped(models, lambda name: _is_far_out(plan, models[name]) and name):
+        data = ({name: parts(plan, group[name]) for name in group}, target_label(plan.records))
+        start("measured_vs_predicted", group, partial(fits.fit_layers, *data))
+        start("residuals", group, partial(fits.residual_layers, *data))
+    weightings = {name: model for name, model in models.items() if model.convergence is not None}
+    if weightings:
+        curves = _curves(weightings)
+        start("convergence", weightings, partial(searches.convergence_layers, curves, optimum))
+    weighted = models if with_members else weightings
+    for group in _grouped(weighted, lambda name: tuple(models[name].weights.index)):
+        shares = {name: model.weights for name, model in group.items()}
+        if any(map(_is_a_forest, group.values())):
+            colours = {name: colour_of(name) for name in group}
+            start("weights", group, partial(weights.tree_weight_layers, shares, colours))
+        else:
+            start("weights", group, partial(weights.member_weight_layers, shares))
     return images
+
+
+def _grouped(models: Models, key: Callable[[str], Hashable]) -> list[Models]:
+    groups: dict[Hashable, Models] = {}
+    for name, model in models.items():
+        groups.setdefault(key(name), {})[name] = model
+    return list(groups.values())
+
+
+def _curves(weightings: Models) -> dict[str, Floats]:
+    """A rule searches nothing, so it is a level line as long as the searches."""
+    curves = {name: np.asarray(model.convergence) for name, model in weightings.items()}
+    longest = max(map(len, curves.values()))
+    return {name: c if len(c) > 1 else np.repeat(c, longest) for name, c in curves.items()}
+
+
+def _is_a_forest(model: Scored) -> bool:
+    """Trees are numbered, where a stack's members are named."""
+    names = model.weights.index
+    return model.convergence is not None or (len(names) > 1 and names.dtype.kind == "i")
 
 
 def _is_far_out(plan: Plan, model: Scored) -> bool:

@@ -7,15 +7,14 @@ from typing import Any, TypeVar
 import matplotlib
 from matplotlib.figure import Figure
 
-from wrf.plots.style import png, pngs_on_one_frame
+from wrf.plots.style import Layers, png
 from wrf.processes import SpareCores, Task
 
-Figures = Mapping[str, Callable[[], Figure]]
 Drawn = TypeVar("Drawn")
 
 
 def start_drawing(
-    cores: SpareCores, figures: Figures, first: bool = False
+    cores: SpareCores, figures: Mapping[str, Callable[[], Figure]], first: bool = False
 ) -> dict[str, Task[bytes]]:
     """A task for each figure's PNG file. They go `first`, or else after the tasks that wait."""
     settings = _changed_settings()
@@ -25,9 +24,9 @@ def start_drawing(
     }
 
 
-def start_drawing_alike(cores: SpareCores, figures: Figures) -> Task[dict[str, bytes]]:
-    """One task for the PNG files of figures that can share their axes. Each bears its name."""
-    return cores.start(partial(_under, _changed_settings(), _alike, figures))
+def start_drawing_layers(cores: SpareCores, layers: Callable[[], Layers]) -> Task[dict[str, bytes]]:
+    """One task for the PNG files of pictures that share a frame."""
+    return cores.start(partial(_under, _changed_settings(), _layered, layers))
 
 
 def _changed_settings() -> dict[Any, object]:
@@ -45,5 +44,5 @@ def _alone(figure: Callable[[], Figure]) -> bytes:
     return png(figure())
 
 
-def _alike(figures: Figures) -> dict[str, bytes]:
-    return pngs_on_one_frame({name: figure() for name, figure in figures.items()})
+def _layered(layers: Callable[[], Layers]) -> dict[str, bytes]:
+    return layers().pngs()

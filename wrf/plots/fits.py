@@ -4,13 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
 from wrf.data.arrays import Bools, Floats, Numbers
 from wrf.digits import plain
 from wrf.plots.marks import legend_beside, line_style, point_style
-from wrf.plots.style import INK, new_figure
+from wrf.plots.style import INK, PALETTE, Layers, new_figure
+
+__all__ = ["gain_chart", "measured_against_predicted", "residuals_by_sample"]
 
 Parts = Mapping[str, tuple[Numbers, Numbers]]
 
@@ -32,17 +36,20 @@ def measured_against_predicted(parts: Parts, target_label: str) -> Figure:
     --------
     >>> figure = measured_against_predicted({"test": ([1, 2], [1.1, 1.8])}, "PPV (mm/s)")
     """
+    return fit_layers({"": parts}, target_label).frame
+
+
+def fit_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
+    """`measured_against_predicted`, for each of several models."""
     figure, axes = new_figure(size=(4.8, 4.5))
-    for index, (name, (measured, predicted)) in enumerate(parts.items()):
-        look = point_style(len(measured))
-        axes.plot(measured, predicted, marker=_MARKERS[index % 4], label=name, **look)
+    marks = _draw_parts(axes, models)
     ends = (*axes.get_xlim(), *axes.get_ylim())
     span = (min(ends), max(ends))
-    axes.axline((span[0], span[0]), slope=1, label="equal", **_GUIDE)
+    axes.plot(span, span, label="equal", **_GUIDE)
     axes.set(xlim=span, xlabel=f"Measured {target_label}")
     axes.set(ylim=span, ylabel=f"Predicted {target_label}")
     legend_beside(axes)
-    return figure
+    return Layers(figure, marks)
 
 
 def residuals_by_sample(parts: Parts, target_label: str) -> Figure:
@@ -59,18 +66,38 @@ def residuals_by_sample(parts: Parts, target_label: str) -> Figure:
     --------
     >>> figure = residuals_by_sample({"test": ([1, 2], [1.1, 1.8])}, "PPV (mm/s)")
     """
+    return residual_layers({"": parts}, target_label).frame
+
+
+def residual_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
+    """`residuals_by_sample`, for each of several models."""
     figure, axes = new_figure(size=(6.2, 3.6))
-    first = 1
-    for index, (name, (measured, predicted)) in enumerate(parts.items()):
-        residuals = np.asarray(measured, dtype=float) - np.asarray(predicted, dtype=float)
-        rows, look = first + np.arange(len(residuals)), point_style(len(residuals))
-        axes.plot(rows, residuals, marker=_MARKERS[index % 4], label=name, **look)
-        first += len(residuals)
+    marks = _draw_parts(axes, {name: _numbered_residuals(parts) for name, parts in models.items()})
     axes.axhline(0, **_GUIDE)
     axes.set_title("Measured minus predicted", fontsize=10)
     axes.set(xlabel="Sample", ylabel=f"Residual of {target_label}")
     legend_beside(axes)
-    return figure
+    return Layers(figure, marks)
+
+
+def _numbered_residuals(parts: Parts) -> Parts:
+    points, first = {}, 1.0
+    for name, (measured, predicted) in parts.items():
+        residuals = np.asarray(measured, dtype=float) - np.asarray(predicted, dtype=float)
+        points[name] = (first + np.arange(len(residuals)), residuals)
+        first += len(residuals)
+    return points
+
+
+def _draw_parts(axes: Axes, models: Mapping[str, Parts]) -> dict[str, list[Line2D]]:
+    """Each model's clouds of points. A part looks the same in all, and is named once."""
+    marks: dict[str, list[Line2D]] = {name: [] for name in models}
+    for number, (model, parts) in enumerate(models.items()):
+        for index, (name, (x, y)) in enumerate(parts.items()):
+            look: dict[str, Any] = point_style(len(x)) | ({} if number else {"label": name})
+            colour = PALETTE[index % len(PALETTE)]
+            marks[model] += axes.plot(x, y, marker=_MARKERS[index % 4], color=colour, **look)
+    return marks
 
 
 def gain_chart(

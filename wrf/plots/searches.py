@@ -13,7 +13,9 @@ from wrf.data.arrays import Numbers
 from wrf.digits import plain
 from wrf.plots.colours import WEIGHTING_COLOURS
 from wrf.plots.marks import legend_beside, line_style, point_style
-from wrf.plots.style import PALETTE, new_figure
+from wrf.plots.style import PALETTE, Layers, new_figure
+
+__all__ = ["convergence", "error_against_setting", "sampler_progress", "tuning_history"]
 
 _SIZE = (5.6, 3.8)
 
@@ -57,13 +59,22 @@ def convergence(curves: Mapping[str, Numbers | pd.Series], optimum: float | None
     --------
     >>> figure = convergence({"gwo": [0.9, 0.5, 0.42]}, optimum=0.4)
     """
+    figure = convergence_layers(curves, optimum).frame
+    figure.axes[0].set_xlabel("Iteration")
+    legend_beside(figure.axes[0])
+    return figure
+
+
+def convergence_layers(curves: Mapping[str, Numbers | pd.Series], optimum: float | None) -> Layers:
+    """`convergence`, for each search alone."""
     figure, axes = new_figure(size=_SIZE)
+    marks = {}
     for index, (name, curve) in enumerate(curves.items()):
         steps = curve.index if isinstance(curve, pd.Series) else np.arange(1, len(curve) + 1)
         look = line_style(index)
         if name in WEIGHTING_COLOURS:
             look["color"] = WEIGHTING_COLOURS[name]
-        axes.plot(steps, np.asarray(curve), label=name, **look)
+        marks[name] = axes.plot(steps, np.asarray(curve), label=name, **look)
     if optimum is not None:
         axes.axhline(
             optimum,
@@ -72,10 +83,9 @@ def convergence(curves: Mapping[str, Numbers | pd.Series], optimum: float | None
             linewidth=1,
             label="exact optimum",
         )
-    axes.set(xlabel="Iteration", ylabel="Best fitness (standardised)")
+    axes.set(xlabel="Iteration (dashed: the exact optimum)", ylabel="Best fitness (standardised)")
     _count_along(axes)
-    legend_beside(axes)
-    return figure
+    return Layers(figure, marks)
 
 
 def tuning_history(errors: ArrayLike, error_label: str) -> Figure:

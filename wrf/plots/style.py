@@ -3,9 +3,11 @@
 import io
 import textwrap
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -93,58 +95,30 @@ def png(figure: Figure) -> bytes:
     return _encoded(canvas)
 
 
-def pngs_on_one_frame(figures: Mapping[str, Figure]) -> dict[str, bytes]:
-    """PNG files of figures that differ only in their marks, each under its name as a title.
+@dataclass(frozen=True)
+class Layers:
+    """Pictures that differ only in their marks. They share scales, so they compare by eye."""
 
-    They get the same scales, so they can be compared by eye, and the axes are drawn only once.
+    frame: Figure
+    marks: Mapping[str, Sequence[Artist]]
+    """By each picture's name, which becomes its title. They are all in the frame."""
 
-    Parameters
-    ----------
-    figures
-        By their names. Each has one panel, with the same labels. They are changed in place.
-
-    Examples
-    --------
-    >>> from wrf.plots.weights import tree_weights
-    >>> list(pngs_on_one_frame({"gwo": tree_weights([0.6, 0.4]), "woa": tree_weights([1, 0])}))
-    ['gwo', 'woa']
-    """
-    for name, figure in figures.items():
-        figure.suptitle(shorten(name))
-    frame = max(figures.values(), key=lambda figure: figure.get_figwidth())  # the widest legend
-    panels = [figure.axes[0] for figure in figures.values()]
-    scales = {
-        "xlim": _covering([axes.get_xlim() for axes in panels]),
-        "ylim": _covering([axes.get_ylim() for axes in panels]),
-    }
-    frame.axes[0].set(**scales)
-    for mark in _marks_of(frame):
-        mark.set_animated(True)  # which gives it room, but leaves it out
-    canvas = FigureCanvasAgg(frame)
-    canvas.draw()
-    empty, files = canvas.copy_from_bbox(frame.bbox), {}
-    for name, figure in figures.items():
-        figure.set_size_inches(*frame.get_size_inches())
-        figure.axes[0].set(position=frame.axes[0].get_position(), **scales)
-        canvas.restore_region(empty)
-        with _any_script():
-            for mark in _marks_of(figure):
-                _as_typed(mark.findobj(Text))
-                mark.draw(canvas.get_renderer())
-        files[name] = _encoded(canvas)
-    return files
-
-
-def _covering(limits: list[tuple[float, float]]) -> tuple[float, float]:
-    low, high = float(np.min(limits)), float(np.max(limits))
-    return (low, high) if limits[0][0] < limits[0][1] else (high, low)
-
-
-def _marks_of(figure: Figure) -> list[Artist]:
-    (axes,) = figure.axes
-    legend = axes.get_legend()
-    data = [*axes.patches, *axes.collections, *axes.lines, *axes.texts]
-    return [*data, *([legend] if legend else []), axes.title, *figure.texts]
+    def pngs(self) -> dict[str, bytes]:
+        """A PNG file for each name. The frame is laid out and drawn only once."""
+        title = self.frame.suptitle("Title")
+        for mark in (title, *chain(*self.marks.values())):
+            mark.set_animated(True)  # which gives it room, but leaves it out
+        canvas = FigureCanvasAgg(self.frame)
+        canvas.draw()
+        empty, files = canvas.copy_from_bbox(self.frame.bbox), {}
+        for name, marks in self.marks.items():
+            canvas.restore_region(empty)
+            title.set_text(shorten(name))
+            with _any_script():
+                for mark in (*marks, title):
+                    self.frame.draw_artist(mark)
+            files[name] = _encoded(canvas)
+        return files
 
 
 def _encoded(canvas: FigureCanvasAgg) -> bytes:
@@ -173,7 +147,10 @@ class _PlainFigure(Figure):
                 _fit_ticks(axes.yaxis)
                 for text in legend.get_texts() if (legend := axes.get_legend()) else []:
                     text.set_text(shorten(text.get_text(), _LONGEST_LEGEND))
-            _as_typed(self.findobj(Text))
+            for text in self.findobj(Text):
+                text.set_parse_math(False)
+                text.set_usetex(False)
+                text.set_fontfamily(_fonts())
             self._lay_out(renderer)
             super().draw(renderer)
 
@@ -184,7 +161,8 @@ class _PlainFigure(Figure):
         for axes in self.axes:
             axes.set_aspect("auto")
         below = max((each.get_window_extent(renderer).y1 for each in self.legends), default=0)
-        layout = TightLayoutEngine(pad=0.9, rect=(0, below / self.bbox.height, 1, 1))
+        room: Any = (0, below / self.bbox.height, 1, 1) if below else None  # None measures once
+        layout = TightLayoutEngine(pad=0.9, rect=room)
         layout.execute(self)
         if sum(_wrap_labels(axes, renderer) for axes in self.axes):
             layout.execute(self)
@@ -201,13 +179,6 @@ def _any_script() -> Iterator[None]:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", MISSING_GLYPHS)
         yield
-
-
-def _as_typed(texts: Iterable[Text]) -> None:
-    for text in texts:
-        text.set_parse_math(False)
-        text.set_usetex(False)
-        text.set_fontfamily(_fonts())
 
 
 @cache

@@ -1,9 +1,11 @@
 """The weights that a model gives its trees or members."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -13,7 +15,9 @@ from wrf.data.arrays import Floats
 from wrf.digits import plain
 from wrf.plots.colours import colour_of
 from wrf.plots.marks import named_rows
-from wrf.plots.style import INK, PALETTE, new_figure, shorten
+from wrf.plots.style import INK, PALETTE, Layers, new_figure, shorten
+
+__all__ = ["member_weights", "tree_weights", "weights_by_method"]
 
 
 def tree_weights(weights: ArrayLike, colour: str = PALETTE[0]) -> Figure:
@@ -30,13 +34,21 @@ def tree_weights(weights: ArrayLike, colour: str = PALETTE[0]) -> Figure:
     --------
     >>> figure = tree_weights([0.5, 0.3, 0.2])
     """
-    weights = np.asarray(weights)
+    return tree_weight_layers({"": weights}, {"": colour}).frame
+
+
+def tree_weight_layers(forests: Mapping[str, ArrayLike], colours: Mapping[str, str]) -> Layers:
+    """`tree_weights`, for each of several forests."""
+    shares = {name: np.asarray(values) for name, values in forests.items()}
     figure, axes = new_figure(size=(6.4, 3.2))
-    _draw_bars(axes, weights, colour)
-    _number_trees(axes, len(weights))
-    axes.set_title(_concentration(weights), size=9, pad=3)
-    axes.set(ylabel="Weight", ylim=(0, 1.05 * weights.max()))
-    return figure
+    marks = {}
+    above: dict[str, Any] = {"transform": axes.transAxes, "ha": "center", "va": "bottom", "size": 9}
+    for name, values in shares.items():
+        about = axes.text(0.5, 1.01, _concentration(values), **above)
+        marks[name] = [*_draw_bars(axes, values, colours[name]), about]
+    _number_trees(axes, max(map(len, shares.values())))
+    axes.set(ylabel="Weight", ylim=(0, 1.05 * max(map(max, shares.values()))))
+    return Layers(figure, marks)
 
 
 def weights_by_method(weights: Mapping[str, ArrayLike]) -> Figure:
@@ -79,21 +91,28 @@ def member_weights(weights: pd.Series) -> Figure:
     --------
     >>> figure = member_weights(pd.Series({"process": 0.7, "extra trees": 0.3}))
     """
-    figure, (axes,) = named_rows(weights.index)
-    bars = axes.barh(range(len(weights)), weights.to_numpy(), height=0.7)
-    axes.bar_label(bars, fmt="{:.2f}", padding=3, fontsize=8, color=INK)
+    return member_weight_layers({"": weights}).frame
+
+
+def member_weight_layers(stacks: Mapping[str, pd.Series]) -> Layers:
+    """`member_weights`, for each of several models with the same members."""
+    figure, (axes,) = named_rows(next(iter(stacks.values())).index)
+    marks = {}
+    for name, weights in stacks.items():
+        bars = axes.barh(range(len(weights)), weights.to_numpy(), height=0.7, color=PALETTE[0])
+        marks[name] = [*bars, *axes.bar_label(bars, fmt="{:.2f}", padding=3, fontsize=8, color=INK)]
     axes.margins(x=0.12)
     axes.set_xlabel("Weight")
-    return figure
+    return Layers(figure, marks)
 
 
-def _draw_bars(axes: Axes, weights: Floats, colour: str, base: float = 0) -> None:
+def _draw_bars(axes: Axes, weights: Floats, colour: str, base: float = 0) -> list[Artist]:
     count = len(weights)
     # One outline with gaps draws many times faster than a rectangle per tree.
     edges = (np.arange(1, count + 1)[:, None] + [-0.4, 0.4]).ravel()
     tops = base + np.column_stack([weights, np.zeros(count)]).ravel()
-    axes.fill_between(edges, tops, base, step="post", color=colour, linewidth=0, snap=False)
-    axes.axhline(base + 1 / count, color=INK, dashes=(6, 3), linewidth=0.8)
+    bars = axes.fill_between(edges, tops, base, step="post", color=colour, linewidth=0, snap=False)
+    return [bars, axes.axhline(base + 1 / count, color=INK, dashes=(6, 3), linewidth=0.8)]
 
 
 def _concentration(weights: Floats) -> str:

@@ -10,15 +10,13 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from multiprocessing.connection import Connection
 from types import FunctionType
 from typing import Any
 
 from joblib.externals.loky import ProcessPoolExecutor
-
-from wrf.threads import one_blas_thread
 
 _PACKAGES_SENT = sys.stdlib_module_names | {
     *("wrf", "studies"),
@@ -74,12 +72,18 @@ class _OurCodeOnly(pickle.Pickler):
 
 @contextmanager
 def _starting_quietly() -> Iterator[None]:
-    """A run may be stopped at any moment, and loky's watchdog would report that as a leak."""
-    sys.warnoptions.append(option := "ignore:resource_tracker")
-    try:
+    """A run may be stopped at any moment, and its other processes must have nothing to say then."""
+    with ExitStack() as undo:
+        sys.warnoptions.append(option := "ignore:resource_tracker")  # loky would report a leak
+        undo.callback(sys.warnoptions.remove, option)
+        if threading.current_thread() is threading.main_thread() and signal.getsignal(
+            signal.SIGINT
+        ):
+            # They inherit this, so Ctrl-C leaves them to this process even as they start.
+            undo.callback(
+                signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, signal.SIG_IGN)
+            )
         yield
-    finally:
-        sys.warnoptions.remove(option)
 
 
 def _begin(lifeline: Connection, modules: tuple[str, ...]) -> None:
@@ -88,7 +92,7 @@ def _begin(lifeline: Connection, modules: tuple[str, ...]) -> None:
             lifeline.recv()  # nothing is ever sent
         os._exit(0)
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=end_with_the_parent, daemon=True).start()
     gc.set_threshold(100_000)  # the libraries make millions of lasting objects
     for module in modules:
@@ -96,6 +100,8 @@ def _begin(lifeline: Connection, modules: tuple[str, ...]) -> None:
 
 
 def _call(pickled: bytes) -> tuple[Any, list[Warning | str]]:
+    from wrf.threads import one_blas_thread  # with SciPy, which would hold up the pool's start
+
     call = pickle.loads(pickled)
     with warnings.catch_warnings(record=True) as warned, one_blas_thread():
         return call(), [each.message for each in warned]

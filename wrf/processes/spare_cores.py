@@ -66,6 +66,12 @@ class SpareCores:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Stop the other processes. Any later task is done in this one."""
+        if self._closed:
+            return
         with self._changed:
             self._closed, breakdown = True, self._breakdown
             self._changed.notify_all()
@@ -84,7 +90,7 @@ class SpareCores:
 
     def prepare(self, *modules: str) -> None:
         """Start the processes now, which import `modules` while this one does something else."""
-        if self._pool or self._breakdown or self._count < 1:
+        if self._pool or self._breakdown or self._closed or self._count < 1:
             return
         try:
             self._pool = Pool(self._count, modules)
@@ -101,7 +107,7 @@ class SpareCores:
         task = Task(self, call)
         self.prepare()
         with self._changed:
-            if self._pool:
+            if self._pool and not self._closed:
                 self._waiting.insert(0 if first else len(self._waiting), task)
             self._changed.notify_all()
         return task

@@ -25,14 +25,19 @@ def uri_line(tracking_uri: str) -> str:
 
 
 def how_to_load(tracking_uri: str, model_uri: str, parameters: str = "") -> str:
-    """A program that loads a model and predicts its example, as a block of code."""
+    """A program that loads a model for use and predicts its example, as a block of code.
+
+    It prints few columns, since pandas would hide the middle of a wide table, and so the bound.
+    """
     params = f", params={parameters}" if parameters else ""
     program = f"""\
         import mlflow
 
         {uri_line(tracking_uri)}
         model = mlflow.pyfunc.load_model({json.dumps(model_uri, ensure_ascii=False)})
-        print(model.predict(model.input_example{params}))"""
+        answer = model.predict(model.input_example{params})
+        print(answer.filter(["prediction", "lower", "upper", "outside"]))
+        print(answer["notes"][0])"""
     return f"```python\n{textwrap.dedent(program)}\n```"
 
 

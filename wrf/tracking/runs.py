@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeAlias
 
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
@@ -17,13 +18,16 @@ from wrf.tracking.descriptions import wording_of
 from wrf.tracking.experiments import all_pages, open_experiment
 from wrf.tracking.pyfunc import Pyfunc, write_pyfunc
 
-__all__ = ["MlflowException", "Place", "Run", "StudyRuns", "relabel"]
+__all__ = ["LoggedRun", "MlflowException", "Place", "Run", "StudyRuns", "relabel", "study_id_of"]
+
+LoggedRun: TypeAlias = entities.Run
 
 _STUDY, _SLOT, _REVISION, _LIVE = "wrf.study_id", "wrf.slot", "wrf.revision", "wrf.live"
 _PARENT, _DESCRIPTION, _WORDING = "mlflow.parentRunId", "mlflow.note.content", "wrf.wording"
 _SUPERSEDED, _MODEL_URI = "superseded", "model_uri"
 _LABELS = (_SUPERSEDED, "current", "earlier", "best")
 _MODEL_NAME = "model"  # by which MLflow finds `runs:/RUN_ID/model`
+_LOGGED_FROM = "mlflow.source.name"  # the one text on the Models tab that can be changed
 _LONGEST_VALUE = 6000
 _RUNS_A_PAGE = 1000
 _DESCRIPTION_OF_FORMAT_1 = (
@@ -102,7 +106,11 @@ class StudyRuns:
     @property
     def live(self) -> str:
         """The search that finds this study's runs, but for the superseded ones."""
-        return f"tags.`{_LIVE}` = '{self.study_id}'"
+        return self.live_of(self.study_id)
+
+    @staticmethod
+    def live_of(study_id: str) -> str:
+        return f"tags.`{_LIVE}` = '{study_id}'"
 
     def search(self, condition: str) -> list[entities.Run]:
         """The runs in this experiment, of any study, that meet `condition`."""
@@ -146,11 +154,22 @@ class StudyRuns:
         run = self.client.get_run(self._current.pop(slot).run_id)
         tags = {_SUPERSEDED: "true", _LIVE: "false"}
         tags |= {key: "false" for key in ("chosen", "answering") if key in run.data.tags}
-        if model_id := self._model_ids.get(run.info.run_id):
-            self.client.set_logged_model_tags(model_id, tags)
+        self.label_model(run, f"{_SUPERSEDED}: {run.info.run_name}", tags | {"current": "false"})
         if "mark" in run.data.tags:
             tags["mark"] = _SUPERSEDED
         relabel(self.client, run, _SUPERSEDED, tags)
+
+    def label_model(self, run: entities.Run, label: str, tags: Mapping[str, str]) -> None:
+        """Show `label` beside a run's logged model, if it has one, and set the model's `tags`."""
+        if not (model_id := run.data.tags.get(_MODEL_URI, "").removeprefix("models:/")):
+            return
+        try:
+            self.client.get_logged_model(model_id)
+        except MlflowException as failure:
+            if failure.error_code == "RESOURCE_DOES_NOT_EXIST":  # the user deleted it
+                return
+            raise
+        self.client.set_logged_model_tags(model_id, {**tags, **_logged_from(label)})
 
     def add(self, slot: str, run: Run) -> None:
         """Log the values and files of `run` into the slot's existing one."""
@@ -209,7 +228,7 @@ class StudyRuns:
             self.experiment_id,
             _MODEL_NAME,
             run_id,
-            self._tags | tags,
+            self._tags | tags | _logged_from(f"{run.name} of {self._tags.get('study', '')}"),
             _as_text(run.params),
         )
         self._model_ids[run_id] = logged.model_id
@@ -235,6 +254,15 @@ def relabel(
     wanted = {**tags, "mlflow.runName": f"{label}: {name}" if label else name}
     if changed := {key: value for key, value in wanted.items() if run.data.tags.get(key) != value}:
         _set_tags(client, run.info.run_id, changed)
+
+
+def study_id_of(run: entities.Run) -> str:
+    return run.data.tags[_STUDY]
+
+
+def _logged_from(label: str) -> dict[str, str]:
+    # The page takes it for a path, and would show only what follows a slash.
+    return {_LOGGED_FROM: label.replace("/", "∕"), "mlflow.source.type": "LOCAL"}
 
 
 def _set_tags(client: MlflowClient, run_id: str, tags: Mapping[str, str]) -> None:

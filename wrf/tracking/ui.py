@@ -1,14 +1,19 @@
 """Serving MLflow's user interface, for this machine alone."""
 
+import glob
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock, Timeout
+
+from wrf.databases.folder import files_folder
 from wrf.databases.sqlite import sqlite_url
 from wrf.errors import InputError
 from wrf.tracking.database import prepare
@@ -34,14 +39,33 @@ def start_server(database: Path, port: int) -> subprocess.Popen[bytes]:
     uri = sqlite_url(database)
     artifacts = prepare(uri)
     options = ["--host", _HOST, "--port", str(port), "--workers", "1"]
-    options += ["--uvicorn-opts", "--no-access-log"]  # or the links scroll away
+    options += ["--uvicorn-opts", "--log-level warning"]  # or the links scroll away
     stores = ["--backend-store-uri", uri, "--registry-store-uri", uri]
     stores += ["--default-artifact-root", str(artifacts)]
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
+    quiet["PYTHONWARNINGS"] = "ignore"  # about its own dependencies
     return subprocess.Popen(
         [sys.executable, "-m", "mlflow", "ui", *options, *stores],
         env={**os.environ, **our_variables(), **quiet},
     )
+
+
+@contextmanager
+def announced(database: Path, port: int) -> Iterator[None]:
+    """Let runs know the port, for their links. The system frees a lock however its holder ends."""
+    with FileLock(files_folder(database.parent) / f"{database.name}.port-{port}"):
+        yield
+
+
+def port_of(database: Path) -> int | None:
+    """The port on which `database` is being served, if it is."""
+    for lock in files_folder(database.parent).glob(f"{glob.escape(database.name)}.port-*"):
+        try:
+            with FileLock(lock, timeout=0):
+                pass
+        except Timeout:
+            return int(lock.name.rpartition("-")[2])
+    return None
 
 
 def wait_for(server: subprocess.Popen[bytes], port: int, when_up: Callable[[], object]) -> None:

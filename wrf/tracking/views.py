@@ -5,13 +5,15 @@ MLflow does not document how it stores a view. Without it, a link still opens th
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from mlflow import MlflowClient
 
 Chart = dict[str, object]
 
-LOCAL_SERVER = "http://127.0.0.1:5000"
+USUAL_PORT = 5000
+LOCAL_SERVER = f"http://127.0.0.1:{USUAL_PORT}"
+_CREATED, _CREATED_WIDTH = "runDateAndNestInfo", 40  # a column that cannot be hidden
 _CHART_HEIGHT = 480  # which fills a window 900 pixels high
 
 
@@ -22,18 +24,19 @@ class View:
     condition: str
     """Which runs, in the language of MLflow's search box."""
     order_by: str
+    columns: Mapping[str, int]
+    """Column → its width in pixels, from the left. The first is the run's name."""
     ascending: bool = True
-    columns: Mapping[str, int] = field(default_factory=dict)
-    """Column → its width in pixels, from the left."""
     charts: Sequence[Chart] = ()
     """They stand side by side, under `heading`."""
     heading: str = ""
 
 
-def line_chart(metric: str) -> Chart:
+def line_chart(metric: str, title: str) -> Chart:
     """A line for each run, by step."""
     return {
         "type": "LINE",
+        "displayName": title,
         "metricKey": metric,
         "scaleType": "linear",
         "xAxisKey": "step",
@@ -50,7 +53,7 @@ def scatter_chart(parameter: str, metric: str) -> Chart:
         "xaxis": {"key": parameter, "type": "PARAM"},
         "yaxis": {"key": metric, "type": "METRIC"},
     }
-    return {"type": "SCATTER", **axes}
+    return {"type": "SCATTER", "displayName": parameter, **axes}
 
 
 def save_view(client: MlflowClient, experiment: str, key: str, view: View) -> str:
@@ -65,6 +68,12 @@ def server_of(tracking_uri: str) -> str:
     return LOCAL_SERVER if tracking_uri.startswith("sqlite") else tracking_uri.rstrip("/")
 
 
+def on_port(links: Mapping[str, str], port: int) -> dict[str, str]:
+    """Links to a database file's pages, as they are when `ui` serves it on `port`."""
+    server = f"http://127.0.0.1:{port}"
+    return {name: server + link.removeprefix(LOCAL_SERVER) for name, link in links.items()}
+
+
 def experiment_path(experiment: str) -> str:
     """What follows a server's address in a link to an experiment's runs."""
     # Without workflowType, the page opens on traces rather than on runs.
@@ -72,13 +81,14 @@ def experiment_path(experiment: str) -> str:
 
 
 def _state(view: View) -> dict[str, object]:
+    name, *others = view.columns
     state: dict[str, object] = {
         "searchFilter": view.condition,
         "orderByKey": view.order_by,
         "orderByAsc": view.ascending,
         "selectedColumns": list(view.columns),
-        "columnOrder": list(view.columns),
-        "columnWidths": dict(view.columns),
+        "columnOrder": [name, _CREATED, *others],
+        "columnWidths": {**view.columns, _CREATED: _CREATED_WIDTH},
         "runsHiddenMode": "SHOW_ALL",
     }
     if view.charts:

@@ -2,9 +2,11 @@
 
 import html
 import json
+import re
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 from driving import CLEAN, QUICK, answer, description_of, follow_instructions, runs_of
 from mlflow import MlflowClient
@@ -35,6 +37,22 @@ def test_the_studys_page_says_whose_scores_it_has_and_names_the_alias(finished):
     page = html.unescape(description_of(result["run_id"], result["tracking_uri"]))
     assert f"those of the chosen model, {result['chosen']}," in page
     assert result["registered_model"] in page
+
+
+def test_the_list_of_studies_has_the_error_of_the_model_that_answers(finished):
+    _, result = finished
+    run = client_of(result).get_run(result["run_id"]).data
+    assert run.tags["answering"] == result["answering"]
+    answering = result["models"][result["answering"]]
+    assert run.metrics["answering_test_rmse"] == answering["test"]["rmse"]
+    assert (run.metrics["trials"], run.params["seed"]) == (6, "0")
+
+
+def test_the_program_on_a_page_prints_the_bound_in_a_narrow_terminal(finished):
+    _, result = finished
+    printed = follow_instructions(description_of(result["run_id"], result["tracking_uri"]))
+    with pd.option_context("display.max_columns", 4):
+        assert "upper" in str(printed) and "..." not in str(printed)
 
 
 def test_a_run_prints_the_address_that_serving_needs(finished, capsys):
@@ -84,6 +102,18 @@ def test_the_mark_and_the_alias_follow_the_study_run_last(finished, home, tmp_pa
         version = client.get_model_version_by_alias(registered_name(first), "current")
         return {run.info.run_name for run in runs}, version.run_id
 
+    def standing(result):
+        """What each of a study's pages calls it: its models, its charts, and the Models tab."""
+        runs = [run for run in runs_of(result) if run.data.tags["kind"] in ("model", "for use")]
+        said = {run.data.tags["of_study"] for run in runs}
+        for view in ("weightings", "trials"):
+            link = result["links"][view]
+            experiment, key = re.search(r"experiments/(\d+).*ShareKey=([\w-]+)", link).groups()
+            saved = client.get_experiment(experiment).tags[f"mlflow.sharedViewState.{key}"]
+            said.add(json.loads(saved)["compareRunSections"][0]["name"])
+        model = client.get_logged_model(result["model_uri"].removeprefix("models:/"))
+        return said | {model.tags["mlflow.source.name"].replace("∕", "/")}
+
     # Users' text in every script, with the marks that MLflow's names and Markdown give a meaning.
     name = "北坑/'खदान': 100% *new*.v2"
     edited = tmp_path / "北坑 <b>#2.csv"
@@ -92,12 +122,16 @@ def test_the_mark_and_the_alias_follow_the_study_run_last(finished, home, tmp_pa
     assert second["registered_model"] == first["registered_model"]
     names = {"earlier: my own name", f"current: {name}", "current: elsewhere"}
     assert state() == (names, second["model_run_id"])
+    assert standing(first) == {f"earlier: {first['study']}"}
+    assert standing(second) == {f"current: {name}"}
     description = description_of(second["run_id"], second["tracking_uri"])
     assert "北坑" in description and "<b>" not in description and "*new*" not in description
 
     assert answer("--data", CLEAN, *QUICK, "--home", home) == first
     names = {"current: my own name", f"earlier: {name}", "current: elsewhere"}
     assert state() == (names, first["model_run_id"])
+    assert standing(first) == {f"current: {first['study']}"}
+    assert standing(second) == {f"earlier: {name}"}
     assert len(client.search_model_versions()) == 2
 
 

@@ -2,7 +2,7 @@ import socket
 import webbrowser
 
 import pytest
-from driving import call, free_port
+from driving import CLEAN, QUICK, answer, call, free_port
 
 from wrf.tracking import ui
 
@@ -24,3 +24,14 @@ def test_the_links_are_printed_and_the_first_opens_unless_declined(finished, mon
     links = [link.replace(":5000", f":{port}") for link in finished[1]["links"].values()]
     assert result.exit_code == 0 and all(link in result.stderr for link in links)
     assert opened == ([] if flags else links[:1])
+
+
+def test_a_run_prints_the_port_that_is_being_served_and_otherwise_the_usual_one(home, monkeypatch):
+    command, port, meanwhile = ("--data", CLEAN, *QUICK, "--home", home), free_port(), []
+    monkeypatch.setattr(ui, "start_server", lambda database, port: None)
+    monkeypatch.setattr(ui, "wait_for", lambda *_: meanwhile.append(call(*command).stdout))
+    call("ui", "--home", home, "--port", port)
+    assert f"127.0.0.1:{port}/" in meanwhile[0] and ":5000/" not in meanwhile[0]
+    assert all(":5000/" in link for link in answer(*command)["links"].values())
+    (home / "site.toml").write_text("port = 5600")
+    assert all(":5600/" in link for link in answer(*command)["links"].values())

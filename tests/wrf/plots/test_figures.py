@@ -114,5 +114,5 @@ def test_models_that_coincide_share_one_mark_and_are_all_named():
 
 
 def test_a_trace_of_weight_does_not_count_as_a_tree_in_use():
-    title = weights.tree_weights([0.5, 0.495, *[0.001] * 5]).axes[0].get_title()
-    assert title == "99% of the weight is on 2 of 7 trees"
+    (title,) = weights.tree_weights([0.5, 0.495, *[0.001] * 5]).axes[0].texts
+    assert title.get_text() == "99% of the weight is on 2 of 7 trees"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from wrf.plots.style import new_figure, png, pngs_on_one_frame
+from wrf.plots.style import Layers, new_figure, png
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -50,29 +50,22 @@ def test_log_axes_have_plain_numbers(limits, expected):
     assert [t.get_text() for t in labels if low <= t.get_position()[0] <= high] == expected
 
 
-def test_a_figure_on_a_shared_frame_is_as_it_would_be_alone_on_the_same_scales():
-    def figure_of(heights, name):
+def test_each_layer_is_as_it_would_be_drawn_alone_on_the_same_scales():
+    def figure_of(lines):
         figure, axes = new_figure()
-        axes.plot(heights, "o-", label=name)
-        axes.set_title(f"Up to {max(heights)}")
-        axes.legend(loc="upper left")
-        return figure
+        axes.set(xlim=(-1, 3), ylim=(0, 10))
+        return figure, {name: axes.plot(lines[name], "ko-") for name in lines}
 
     def dots(file):
         return np.asarray(Image.open(io.BytesIO(file)).convert("L"), dtype=int)
 
-    heights = {"low": [1, 2], "$x_{$ 距离": [3, 9, 4]}
-    figures = {name: figure_of(values, name) for name, values in heights.items()}
-    files = pngs_on_one_frame(figures)
-    for name, values in heights.items():
-        alone = figure_of(values, name)
-        alone.suptitle(name)
-        alone.axes[0].set(
-            xlim=figures[name].axes[0].get_xlim(), ylim=figures[name].axes[0].get_ylim()
-        )
-        assert (np.abs(dots(files[name]) - dots(png(alone))) > 40).sum() < 20
-    low, high = figures["low"].axes[0].get_ylim()
-    assert low < 1 and high > 9
+    heights = {"Tall": [3, 9, 4], "$x_{$ 距离": [1, 2]}
+    files = Layers(*figure_of(heights)).pngs()
+    alone, _ = figure_of({"Tall": heights["Tall"]})
+    alone.suptitle("Tall")
+    expected = dots(png(alone))
+    differing = [(np.abs(dots(file) - expected) > 40).sum() for file in files.values()]
+    assert differing[0] < 20 and differing[1] > 1000
 
 
 def test_pyplot_is_never_imported():

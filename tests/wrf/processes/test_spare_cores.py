@@ -109,6 +109,15 @@ def test_where_no_process_can_be_started_this_one_does_the_work_and_says_so(monk
         assert spare.start(os.getpid).result() == os.getpid()
 
 
+def test_ctrl_c_spares_a_process_that_is_still_starting():
+    with SpareCores(2) as spare:
+        before = set(psutil.Process().children())
+        spare.prepare()
+        for process in set(psutil.Process().children()) - before:
+            process.send_signal(signal.SIGINT)
+        assert once_taken(spare.start(os.getpid), spare) != os.getpid()
+
+
 def test_the_end_of_the_block_stops_a_task_that_is_under_way():
     with SpareCores(2) as spare:
         other = once_taken(spare.start(os.getpid), spare)
