@@ -1,6 +1,7 @@
 """A question keeps its study current: the model that answers follows the sheet and site.toml.
 
 A refit needs no tuning and no database. It is kept beside its study, whose own files never change.
+So the sheet that site.toml names can answer before any study of it has been run.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
-from studies.findings import Finding, at_level, name_lines, open_point
+from studies.findings import Ambiguity, Finding, at_level, name_lines, open_point
 from studies.spec.field import Answering
 from studies.spec.options import Options, options_from, reading_keys
 from studies.spec.provenance import METHOD, Provenance
@@ -27,6 +28,10 @@ from wrf.identity import digest_of
 
 if TYPE_CHECKING:
     from studies.records.model import Records
+
+LOST_ROWS = Ambiguity(
+    "rows", "no longer in the sheet", ("removed on purpose",), ("removed on purpose",)
+)
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,7 @@ def load(study: Study[Answering], home: str | Path = ".", name: str | None = Non
     'PPV (mm/s)'
     """
     found = answering(study, Home(home), name)
-    if found.refit or found.provenance.outdated:
+    if found.provenance.refitted or found.provenance.outdated:
         warnings.warn(" ".join(found.provenance.sentences), stacklevel=2)
     options = read_site_file(found.home, study.name).options
     return replace(found, provenance=replace(found.provenance, site_options=options)).predictor
@@ -107,12 +112,25 @@ def answering(
 ) -> Current[Answering]:
     """The named study as it was; or else the site's latest, brought up to date."""
     site = read_site_file(home, study.name)
+    if name is None and refits:
+        finished = latest_study(study, home, site)
+        return up_to_date(study, home, finished, site, site.data)
     finished = _of_sheet(study, home, site) if name is None else None
     finished = finished or pick(home, study.name, name)
-    if name is None and refits:
-        return up_to_date(study, home, finished, site, site.data)
     provenance = provenance_of(study, home, finished)
     return Current(study, home, finished, replace(provenance, decisions=site.decisions))
+
+
+def latest_study(study: Study, home: Home, site: SiteFile) -> Finished:
+    """The one that questions go to. Before the first run, one with no results stands in for it."""
+    if site.data and not home.current(study.name) and not home.survey()[1]:
+        return _never_run(study, f"{study.name}-not-yet-run", site.data)
+    return _of_sheet(study, home, site) or pick(home, study.name, None)
+
+
+def _never_run(study: Study, name: str, sheet: Path) -> Finished:
+    result = {"source": sheet.name, "rows": None, "simulated": False}
+    return Finished(study.name, name, {}, "", METHOD, "", "", result)
 
 
 def _of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None:
@@ -127,7 +145,7 @@ def _of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None:
     from studies.store.sites import site_of
     from studies.training.plan import gather_records
 
-    records = gather_records(study, _options(study, latest[0], site, site.data))
+    records = gather_records(study, options_now(study, latest[0], site, site.data))
     its_site = site_of(home, study.name, records, records.fingerprint)
     return next((each for each in latest if each.site == its_site), latest[0])
 
@@ -145,16 +163,18 @@ def up_to_date(
     if not sheet.is_file():
         raise InputError(f"There is no file {sheet}, which {SITE_FILE} names as the data.")
 
-    options = _options(study, finished, site, sheet)
+    options = options_now(study, finished, site, sheet)
     key = _key(digest_of(sheet), options)
     last = _last_refit(study, home, finished)
     if last and last.key == key:
         return _refitted(as_stored, last, sheet)
+    if not finished.was_run:
+        return _before_any_run(as_stored, last, options, key, sheet)
     if finished.data_file:
         is_edited = key[0] != finished.data_file.digest
     else:
         is_edited = bool(stored.stale) or str(sheet) != stored.sheet
-    as_run = _options(study, finished, _as_run(finished), sheet)
+    as_run = options_now(study, finished, _as_run(finished), sheet)
     is_as_run = not is_edited and key == _key(key[0], as_run) and finished.method == METHOD
     if is_as_run and last is None:
         return as_stored
@@ -172,9 +192,7 @@ def up_to_date(
     if is_edited:
         before += _stored_records(home, finished)
     if point := _on_lost_rows(as_stored, before, records, sheet):
-        # Rows that cannot be read only seem lost, so that cause is told first.
-        points = at_level(records.findings, "open") or [point]
-        return replace(as_stored, provenance=replace(stored, on_records=tuple(points)))
+        return _refused(as_stored, records, point)
     if is_as_run:
         return as_stored
     if is_edited:
@@ -184,20 +202,42 @@ def up_to_date(
     return _refitted(as_stored, _refit(as_stored, records, options, key, why), sheet)
 
 
-def beside(
-    study: Study[Answering], home: Home, host: Finished, site: SiteFile, sheet: Path
+def _before_any_run(
+    unfitted: Current[Answering], last: Refit | None, options: Options, key: list[Any], sheet: Path
 ) -> Current[Answering]:
-    """A study that was never run, fitted on the sheet of another kind of study, its `host`."""
     from studies.training.plan import gather_records
 
-    shared = [word for word in host.command if word.partition("=")[0].endswith("-column")]
-    shared += [word for word in host.command if word.startswith(("--sheet=", "--group="))]
-    result = {"source": host.result["source"], "simulated": host.simulated}
-    never_run = replace(host, command=shared, site_options={}, result=result)
-    options = _options(study, never_run, site, sheet)
-    named = Provenance(f"{study.name} beside {host.name}", home=str(home.folder))
+    records = gather_records(unfitted.study, options)
+    is_edited = last and last.key[0] != key[0] and not last.records.simulated
+    if last and is_edited and (point := _on_lost_rows(unfitted, [last.records], records, sheet)):
+        return _refused(_refitted(unfitted, last, sheet), records, point)
+    return _refitted(unfitted, _refit(unfitted, records, options, key, ""), sheet)
+
+
+def _refused(earlier: Current[Answering], records: Records, point: Finding) -> Current[Answering]:
+    """Rows that cannot be read only seem lost, so that cause is told first."""
+    points = tuple(at_level(records.findings, "open") or [point])
+    return replace(earlier, provenance=replace(earlier.provenance, on_records=points))
+
+
+def beside(
+    study: Study[Answering], home: Home, host_name: str, site: SiteFile, sheet: Path
+) -> Current[Answering]:
+    """A study that was never run, fitted on the sheet of another kind of study, its host.
+
+    The host guards that sheet against lost rows.
+    """
+    from studies.training.plan import gather_records
+
+    host = home.find_sound(host_name)
+    words = host.command if host else []
+    shared = [word for word in words if word.partition("=")[0].endswith("-column")]
+    shared += [word for word in words if word.startswith(("--sheet=", "--group="))]
+    never_run = replace(_never_run(study, host_name, sheet), command=shared)
+    options = options_now(study, never_run, site, sheet)
+    named = Provenance(f"{study.name} beside {host_name}", home=str(home.folder))
     unfitted = Current(study, home, never_run, replace(named, decisions=site.decisions))
-    key, refit = _key(digest_of(sheet), options), _last_refit(study, home, host)
+    key, refit = _key(digest_of(sheet), options), _last_refit(study, home, never_run)
     if refit is None or refit.key != key:
         refit = _refit(unfitted, gather_records(study, options), options, key, "")
     return _refitted(unfitted, refit, sheet)
@@ -208,7 +248,7 @@ def _without_sheet(as_stored: Current[Answering], site: SiteFile) -> Current[Ans
     study, home, finished = as_stored.study, as_stored.home, as_stored.finished
     refit = _last_refit(study, home, finished)
     if refit is None and finished.method < METHOD:
-        options = _options(study, finished, _as_run(finished), None)
+        options = options_now(study, finished, _as_run(finished), None)
         for records in _stored_records(home, finished):
             key = _key(finished.data_file.digest if finished.data_file else None, options)
             refit = _refit(as_stored, records, options, key, "The method is newer")
@@ -220,7 +260,7 @@ def _as_run(finished: Finished) -> SiteFile:
     return SiteFile(finished.site_options, finished.decisions)
 
 
-def _options(study: Study, finished: Finished, site: SiteFile, sheet: Path | None) -> Options:
+def options_now(study: Study, finished: Finished, site: SiteFile, sheet: Path | None) -> Options:
     """Those of the study's run, with whatever site.toml has said differently since."""
     pairs = (word.removeprefix("--").partition("=") for word in finished.command)
     given: dict[str, Any] = {key: value for key, _, value in pairs if key != "data"}
@@ -249,6 +289,8 @@ def _on_lost_rows(
     as_stored: Current, before: list[Records], records: Records, sheet: Path
 ) -> Finding | None:
     """Rows that are gone may be the very ones that kept the answer cautious."""
+    import numpy as np
+
     from studies.store.sites import has_outgrown, lost_lines
 
     finished = as_stored.finished
@@ -256,13 +298,15 @@ def _on_lost_rows(
     settle = f"Put the right sheet back or, if this one is meant, run: {run}"
     for earlier in before:
         if len(lost := lost_lines(earlier, records)) == len(earlier):
-            return open_point(f"{sheet.name} is not of the site of {finished.name}. {settle}")
+            theirs = finished.name if finished.was_run else earlier.source
+            return open_point(f"{sheet.name} is not of the site of {theirs}. {settle}")
         if len(lost):
-            return open_point(
+            text = (
                 f"{sheet.name} no longer has {len(lost):,} of the {len(earlier):,} rows that were "
-                f"read from {earlier.source} (then on {name_lines(lost)}). {settle}",
-                lost,
+                f"read from {earlier.source} (then on {name_lines(lost)}). {settle}"
             )
+            groups = earlier.group_names[np.isin(earlier.lines, lost)]
+            return LOST_ROWS.ask(text, lost, groups) if all(groups) else open_point(text, lost)
     if finished.format == 1 and not has_outgrown(as_stored.home, finished, records):
         return open_point(f"{sheet.name} lacks rows that {finished.name} was fitted on. {settle}")
     return None

@@ -13,6 +13,7 @@ import click
 
 from studies.cli.options import home_option, verbose_option, with_options
 from studies.cli.output import note, print_findings, print_json, print_table, say, wrapped
+from studies.cli.transcript import open_transcript
 from studies.current import Current, answering
 from studies.findings import Finding, caution, texts
 from studies.spec.provenance import Provenance
@@ -33,6 +34,7 @@ class Answerer:
         self._findings = list(provenance.findings)
         if provenance.outdated:  # the one caution that comes before its answer
             note(provenance.outdated.text)
+        self._transcript = open_transcript()
         click.get_current_context().call_on_close(self._print_findings)
 
     def tell(self, findings: Iterable[Finding | str]) -> None:
@@ -47,6 +49,10 @@ class Answerer:
         print_json({**answer, **self.provenance.as_json(), "findings": findings})
 
     def _print_findings(self) -> None:
+        if self._transcript:
+            self._transcript.provenance = self.provenance
+            self._transcript.findings = list(dict.fromkeys(self._findings))
+            return
         study, *others = dict.fromkeys(self._findings)
         refusal = sys.exception()
         told = [self.provenance.outdated, *getattr(refusal, "findings", ())]
@@ -56,10 +62,8 @@ class Answerer:
     def print_table(self, table: pd.DataFrame, title: str, *footnotes: str) -> None:
         """A table that is redirected leaves the notes behind, so it takes its provenance along."""
         print_table(table, title)
-        footer = [
-            *footnotes,
-            *([] if sys.stdout.isatty() else map(wrapped, self.provenance.sentences)),
-        ]
+        is_redirected = not (self._transcript or sys.stdout.isatty())
+        footer = [*footnotes, *map(wrapped, self.provenance.sentences if is_redirected else [])]
         if footer:
             say("\n".join(["", *footer]))
 
@@ -68,10 +72,11 @@ class Answerer:
         say("\n".join(summary))
         tables = {f"\n{title}": table for title, table in findings.items() if len(table)}
         for place, (title, table) in enumerate(tables.items(), 1):
-            if len(table) > _MOST_ROWS:
+            if len(table) > _MOST_ROWS and not self._transcript:
                 title += f": the last {_MOST_ROWS} of {len(table):,}. --output and --json have all"
+                table = table.tail(_MOST_ROWS)
             show = self.print_table if place == len(tables) else print_table
-            show(table.tail(_MOST_ROWS), title)
+            show(table, title)
 
 
 @dataclass(frozen=True)

@@ -48,20 +48,25 @@ def _print_models(study: Study, result: dict[str, Any]) -> None:
     if not result["models"]:
         say(f"\nStudy {result['study']}")
         return
+    unit = f", errors in {result['unit']}" if result["unit"] else ""
+    title = f"\nStudy {result['study']}: {result['trials']} trials{unit}"
+    print_table(models_table(study, result), title)
+    say("")
+
+
+def models_table(study: Study, result: dict[str, Any]) -> pd.DataFrame:
+    """The best first."""
     table = pd.DataFrame(
         {
             "model": name,
-            "what it is": in_few_words(name, study, result["added"]),
+            "what it is": in_few_words(name, study, result.get("added", [])),
             "CV RMSE": scores["cv"]["rmse"],
             "test RMSE": scores["test"]["rmse"],
             "test R²": scores["test"]["r2"],
         }
         for name, scores in result["models"].items()
     )
-    unit = f", errors in {result['unit']}" if result["unit"] else ""
-    title = f"\nStudy {result['study']}: {result['trials']} trials{unit}"
-    print_table(table.sort_values("CV RMSE", kind="stable"), title)
-    say("")
+    return table.sort_values("CV RMSE", kind="stable")
 
 
 def _way_to(study: Study, home: Path, name: str) -> list[str]:

@@ -29,6 +29,7 @@ from studies.cli.options import (
 from studies.cli.output import AS_JSON, note, print_json
 from studies.cli.report import report_command
 from studies.cli.runs import inspect_records, run_study
+from studies.cli.transcript import open_transcript
 from studies.cli.ui import ui
 from studies.findings import OpenPointError
 from studies.spec.options import Options
@@ -85,6 +86,8 @@ def _mistakes_told(context: click.Context) -> Iterator[None]:
     except BrokenPipeError:
         raise  # click ends quietly on it
     except (InputError, OSError) as mistake:
+        if open_transcript():
+            raise
         if isinstance(mistake, OpenPointError) and context.meta.get(AS_JSON):
             print_json({"findings": [point.as_json() for point in mistake.findings]})
         note(f"Error: {mistake}")

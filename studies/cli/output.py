@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from studies.cli.transcript import open_transcript
 from studies.findings import Finding, at_level
 from studies.records.cells import as_text
 from studies.report.columns import Column, in_blocks
@@ -30,15 +31,21 @@ def printable(text: str) -> str:
 
 
 def note(text: str) -> None:
-    click.echo(printable(text), err=True)
+    if not open_transcript():
+        click.echo(printable(text), err=True)
 
 
 def say(text: str) -> None:
-    click.echo(printable(text))
+    if transcript := open_transcript():
+        transcript.parts.append((text, None))
+    else:
+        click.echo(printable(text))
 
 
 def wrapped(text: str) -> str:
     """A command in the text stays on one line, so that it can be copied."""
+    if open_transcript():
+        return text
     prose, run, command = text.partition(" run: ")
     lines = textwrap.fill(
         prose + run,
@@ -67,6 +74,9 @@ def print_json(answer: Any) -> None:
 
 
 def print_table(frame: pd.DataFrame, title: str) -> None:
+    if transcript := open_transcript():
+        transcript.parts.append((title, frame))
+        return
     is_number = [(str(name), dtype.kind in "iuf") for name, dtype in frame.dtypes.items()]
     print_rows(is_number, frame.itertuples(index=False, name=None), title)
 
@@ -118,6 +128,9 @@ def progress() -> Iterator[Callable[[str], None]]:
     """A live line in a terminal. In a log, a line for each step, whatever its count."""
     from rich.console import Console
 
+    if transcript := open_transcript():
+        yield transcript.on_step
+        return
     console = Console(stderr=True)
     if console.is_terminal:
         with console.status("Starting") as status:

@@ -73,7 +73,8 @@ def _write_anew(
     from studies.report.as_asked import report_as_asked
     from wrf.identity import fingerprint
 
-    page, advice = report_as_asked(picked, stored.read_text("utf-8"), site, asked)
+    earlier = "" if picked.refit else stored.read_text("utf-8")
+    page, advice = report_as_asked(picked, earlier, site, asked)
     path = output or stored.with_stem(f"report-{fingerprint(repr((site, asked)))[:8]}")
     write_output(path, partial(Path.write_text, data=page, encoding="utf-8"))
     note(advice.answer[0])

@@ -77,6 +77,15 @@ def _other_unit(name: str, asides: list[str]) -> str | None:
     return per[0] if per else None
 
 
+def in_unit(name: str, unit: str) -> str:
+    """The heading with this unit, in place of any that it states."""
+    stated, rest = _bracketed_unit(name)
+    if stated is None:
+        stated, rest = _unbracketed_unit(name)
+    bare = re.sub(r"\s*[(\[{]\W*[)\]}]", "", rest).strip(" _-") if stated else name
+    return f"{bare} ({unit})"
+
+
 def plain_words(text: str) -> str:
     """Lower-case words without accents or punctuation: `MaxCharge_Año` is `max charge ano`."""
     text = _CAMEL.sub(" ", re.sub(r"[º°#№]", " ", text))

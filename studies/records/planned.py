@@ -61,7 +61,9 @@ def read_planned(
 ) -> Planned:
     """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
     given, table, matched, findings = understand_table(
-        source, sheet, lambda table: _understand(table, schema, layout, decisions)
+        source,
+        sheet,
+        lambda t: _understand(values.with_settled_units(t, decisions), schema, layout, decisions),
     )
     role_of = _roles_of(schema, layout)
     table, on_second = _with_second_columns(table, matched, schema, layout, decisions)

@@ -71,6 +71,7 @@ def read_records(
     """
 
     def understand(table: Table) -> tuple[Table, Table, Cast]:
+        table = values.with_settled_units(table, decisions)
         return table, *_understand(table, layout, target, group, roles or {}, split, decisions)
 
     as_written, table, cast = understand_table(source, sheet, understand)

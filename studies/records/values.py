@@ -12,10 +12,11 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Ambiguity, Decisions
-from studies.records.headings import plain_words, read_heading
+from studies.records.headings import in_unit, plain_words, read_heading
 from studies.records.layout import Role, mentions
 from studies.records.units import convert, find_unit, kind_of
 from wrf.data.arrays import Floats
+from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
 Label = TypeVar("Label")
@@ -129,6 +130,23 @@ def holds_signs(column: Column) -> bool:
         return False
     cells = set(column.text[~column.empty])
     return bool(cells) and not any(cell.strip(SIGNS) for cell in cells)
+
+
+def with_settled_units(table: Table, decisions: Decisions) -> Table:
+    """A column whose unit the user has given gets it in its heading, where every reader sees it."""
+    columns, notes = {}, []
+    for name, column in table.columns.items():
+        said = {find_unit(each.means): each.means for each in decisions.on("column", name)}
+        meanings = tuple(means for unit, means in said.items() if unit)
+        unit = find_unit(Ambiguity("column", name, meanings).meaning(decisions) or "")
+        if unit and unit != (stated := unit_of(column)):
+            column = replace(column, name=in_unit(name, unit))
+            if column.name in table.columns:
+                raise InputError(f"'{name}' cannot be in {unit}, beside '{column.name}'.")
+            if stated:
+                notes.append(f"As settled, '{name}' is read in {unit}, and not in {stated}.")
+        columns[column.name] = column
+    return replace(table, columns=columns, notes=(*table.notes, *notes))
 
 
 def with_unit_columns(table: Table) -> Table:

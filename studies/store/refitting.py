@@ -33,6 +33,11 @@ def run_command(
     study: Study, home: Home, finished: Finished, data: Path | None, name: bool = True
 ) -> str:
     """The study's run, on `data` if that is given. Other records cannot keep its `name`."""
+    return f"{study.program} {shlex.join(run_words(home, finished, data, name))}".strip()
+
+
+def run_words(home: Home, finished: Finished, data: Path | None, name: bool) -> list[str]:
+    """The same, as the program's arguments."""
     words = options_of(home, finished)
     if not name:
         words = [word for word in words if not word.startswith("--study=")]
@@ -43,7 +48,7 @@ def run_command(
         words.insert(0, "compare")
     if home.folder != Path.cwd():
         words.append(f"--home={_shortest(home.folder)}")
-    return f"{study.program} {shlex.join(words)}".strip()
+    return words
 
 
 def options_of(home: Home, finished: Finished) -> list[str]:

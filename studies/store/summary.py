@@ -73,6 +73,11 @@ class Finished:
         return bool(self.result["simulated"])
 
     @property
+    def was_run(self) -> bool:
+        """False of what stands in for a sheet's first study, so that questions need not wait."""
+        return bool(self.finished_at or self.identity)
+
+    @property
     def decisions(self) -> Decisions:
         return Decisions(tuple(map(Decision.from_json, self.settled)))
 

@@ -204,3 +204,46 @@ def test_a_plan_keeps_airblast_current_too(airblast_was_run):
     shutil.copy(SLIPS / "site" / "us_log_loud_air.csv", sheet)
     loud = answer(*plan)
     assert (loud["verdict"], loud["limited_by"]) == ("fail", "airblast")
+
+
+def test_the_sheet_in_site_toml_answers_before_any_run_and_is_fitted_once(monkeypatch):
+    Path("site.toml").write_text(f'data = "{save(SITE)}"\n')
+    first = answer(*CHARGE)
+    assert first["max_charge"] == for_use(ppv.STUDY, "site.csv").max_charge(300, 8).max_charge
+    assert (first["study"], first["rows"], first["refitted"]) == ("ppv-not-yet-run", 60, False)
+    assert Home(".").survey() == ([], {})
+    monkeypatch.setattr("studies.training.choice.refitted", lambda *_: pytest.fail("again"))
+    assert answer(*CHARGE) == first
+
+
+@pytest.mark.parametrize("is_run", [False, True])
+def test_lost_rows_are_refused_until_they_are_settled(is_run):
+    shots = LOUD.assign(Blast=[f"B{row // 3}" for row in range(60)])
+    Path("site.toml").write_text(f'data = "{save(shots)}"\n')
+    if is_run:
+        keep_run(ppv.STUDY, "site.csv")
+    answer(*CHARGE)
+    save(shots.head(54))
+    (point,) = json.loads(call(*CHARGE, "--json").stdout)["findings"]
+    assert "no longer has 6 of the 60 rows" in point["text"]
+    with Path("site.toml").open("a") as file:
+        file.write(point["ways"][0]["toml"])
+    assert answer(*CHARGE)["rows"] == 54
+    save(shots.head(51))
+    assert "no longer has 3 of" in call(*CHARGE).stderr
+
+
+@pytest.mark.parametrize("heading", ["PPV", "PPV (mm/s)", "ppv_mm_s"])
+def test_a_settled_unit_is_as_good_as_one_in_the_heading(heading):
+    in_inches = SITE.assign(**{PPV: SITE[PPV] / 25.4})
+    questions = (
+        ("charge", "--distance", 300, "--limit", "8 mm/s"),
+        ("check", "--limit", "8 mm/s"),
+    )
+    Path("site.toml").write_text(f'data = "{save(in_inches.rename(columns={PPV: "PPV (in/s)"}))}"')
+    charge, check = (answer(*words) for words in questions)
+    save(in_inches.rename(columns={PPV: heading}))
+    with Path("site.toml").open("a") as file:
+        file.write(f'\ntarget = "{heading}"\n[[settled]]\ncolumn = "{heading}"\nmeans = "in/s"\n')
+    assert answer(*questions[0])["max_charge"] == charge["max_charge"]
+    assert answer(*questions[1])["exceedances"] == check["exceedances"] != []

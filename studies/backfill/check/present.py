@@ -8,6 +8,7 @@ import pandas as pd
 
 from studies.backfill.check.answer import Checked
 from studies.cli.asking import Answerer
+from studies.cli.transcript import tell_status
 from studies.questions.amounts import heading
 from wrf.digits import plain
 
@@ -16,6 +17,7 @@ _IN_JSON = ("failures", "undecided", "unjudged", "overdue", "unusual", "at_risk"
 
 
 def print_check(answerer: Answerer, found: Checked, as_json: bool) -> None:
+    tell_status(found.status)
     if not as_json:
         answerer.print_check(found.summary, tables(found))
         return

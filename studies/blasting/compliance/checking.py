@@ -86,7 +86,8 @@ def check_readings(
     question = _Question(data, sheet, receptors, Period.of(start, end), provenance, fitted)
     own, other = by_quantity(limit, airblast)
     other += listed_limits(site_limit_on_other(provenance.home, airblast))
-    schema = read_schema(data, sheet, airblast, fitted.logs.schema if fitted else None)
+    known = fitted.logs.schema if fitted else None
+    schema = read_schema(data, sheet, airblast, known, provenance.decisions)
     places = None if receptors is None else read_receptors(receptors, Logs(schema))
     found = _check(question, schema, own, places, None)
     is_limited = bool(other or (places and places.has_other_limits))
@@ -101,7 +102,8 @@ def _with_companion(
         return first
     airblast, other = not first.logs.is_airblast, first.other_quantity
     try:
-        logs = Logs(read_schema(question.data, question.sheet, airblast, first.logs.schema))
+        known, decisions = first.logs.schema, question.provenance.decisions
+        logs = Logs(read_schema(question.data, question.sheet, airblast, known, decisions))
         source = question.receptors
         places = None if source is None else read_receptors(source, logs, asked_first=False)
         return replace(first, companion=_check(question, logs.schema, limits, places, first))

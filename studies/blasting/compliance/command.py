@@ -78,8 +78,8 @@ def check_command(prior: Prior) -> click.Command:
 def _study_if_any(home: Path, name: str | None, data: Path) -> tuple[Fitted | None, Answerer]:
     """A study that cannot answer must not keep a breach from being listed."""
     kind, place, findings = click.get_current_context().obj.name, Home(home), []
-    decisions = read_site_file(place, kind).decisions
-    if name or place.current(kind):
+    site = read_site_file(place, kind)
+    if name or site.data or place.current(kind):
         try:
             picked = pick_study(home, name)
             return picked.predictor, picked.answerer
@@ -87,6 +87,6 @@ def _study_if_any(home: Path, name: str | None, data: Path) -> tuple[Fitted | No
             if name:
                 raise
             findings = [caution(f"No study is used, so no reading is called unusual. {refusal}")]
-    answerer = Answerer(Provenance("none", data.name, home=str(home), decisions=decisions))
+    answerer = Answerer(Provenance("none", data.name, home=str(home), decisions=site.decisions))
     answerer.tell(findings)
     return None, answerer

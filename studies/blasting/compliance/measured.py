@@ -28,7 +28,7 @@ from studies.records.planned import read_planned
 from studies.records.results import read_target
 from studies.records.roles import Cast, candidates, heading_of, quoted, with_partners
 from studies.records.rules import Results, Sheet
-from studies.records.values import labels, unit_of, with_unit_columns
+from studies.records.values import labels, unit_of, with_settled_units, with_unit_columns
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
@@ -73,9 +73,13 @@ class Measured:
     findings: list[Finding]
 
 
-def read_schema(source: Source, sheet: str | None, airblast: bool, known: Schema | None) -> Schema:
+def read_schema(
+    source: Source, sheet: str | None, airblast: bool, known: Schema | None, decisions: Decisions
+) -> Schema:
     """What the file's columns mean. Those that are `known`, from a study, keep its units."""
-    return understand_table(source, sheet, partial(_schema, airblast=airblast, known=known))
+    return understand_table(
+        source, sheet, lambda table: _schema(with_settled_units(table, decisions), airblast, known)
+    )
 
 
 def _schema(table: Table, airblast: bool, known: Schema | None) -> Schema:

@@ -6,9 +6,11 @@ from studies.blasting.compliance.answers import Compliance
 from studies.blasting.compliance.tables import by_receptor, tables_of
 from studies.cli.asking import Answerer
 from studies.cli.output import wrapped
+from studies.cli.transcript import tell_status
 
 
 def print_check(answerer: Answerer, found: Compliance, as_json: bool) -> None:
+    tell_status(found.status)
     if not as_json:
         tables = tables_of(found) | {"By month and receptor": by_receptor(found)}
         answerer.print_check([wrapped(text) for text in found.summary], tables)

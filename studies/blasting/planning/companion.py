@@ -78,8 +78,8 @@ def _companion(fitted: Fitted) -> Current | None:
                 if on_ours.refit or not at_level(on_ours.provenance.findings, "open"):
                     return on_ours
         return up_to_date(study, home, finished, site, named)
-    host, sheet = home.find_sound(fitted.provenance.study), named or ours
-    return beside(study, home, host, site, sheet) if host and sheet else None
+    sheet = named or ours
+    return beside(study, home, fitted.provenance.study, site, sheet) if sheet else None
 
 
 def _other_study(fitted: Fitted) -> Study:

@@ -9,6 +9,7 @@ from studies.blasting.planning.tables import on_others, receptor_table, verdict_
 from studies.blasting.readings import Logs
 from studies.cli.asking import Answerer
 from studies.cli.output import VERBOSE, say, wrapped
+from studies.cli.transcript import tell_status
 
 _MOST_NAMED = 3
 
@@ -21,6 +22,7 @@ def print_plan(answerer: Answerer, plan: ShotPlan, logs: Logs, as_json: bool) ->
         units = {key: schema.units.get(column) for key, column in columns.items()}
         answerer.print_json({**answer, "notes": plan.notes, "units": units})
         return
+    tell_status(plan.verdict)
     say("\n".join(map(wrapped, verdict_of(plan, logs))))
     if click.get_current_context().meta.get(VERBOSE):
         answerer.print_table(receptor_table(plan, logs), "\nEach receptor")
