@@ -115,8 +115,8 @@ def answering(
     if name is None and refits:
         finished = latest_study(study, home, site)
         return up_to_date(study, home, finished, site, site.data)
-    finished = _of_sheet(study, home, site) if name is None else None
-    finished = finished or pick(home, study.name, name)
+    of_sheet = _of_sheet(study, home, site) if name is None else None
+    finished = of_sheet or pick(home, study.name, name)
     provenance = provenance_of(study, home, finished)
     return Current(study, home, finished, replace(provenance, decisions=site.decisions))
 
