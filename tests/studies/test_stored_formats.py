@@ -18,7 +18,9 @@ from studies.records.reading import read_records
 from studies.store.home import Home
 from studies.store.sites import site_of
 from wrf import InputError
+from wrf.databases.sqlite import sqlite_url
 from wrf.saving.archive import load_model
+from wrf.tracking.database import prepare
 
 DATA = Path(__file__).parents[1] / "data"
 STUDIES = {"ppv": ppv.STUDY, "backfill": backfill.STUDY}
@@ -62,6 +64,24 @@ def test_a_home_opens_whole(pinned, kind):
     for run_id, predicted in expected["logged"].items():
         (folder,) = Path().glob(f"mlruns/*/{run_id}/artifacts/model")
         assert mlflow.pyfunc.load_model(str(folder)).predict(rows) == pytest.approx(predicted)
+
+
+@pytest.mark.parametrize("kind", STUDIES)
+def test_each_address_in_a_homes_summary_loads_once_its_paths_are_repaired(pinned, kind):
+    expected, rows = pinned[kind], pd.read_csv(SHEETS[kind]).head(8)
+    result, uri = Home(".").find(expected["study"]).result, sqlite_url(Home(".").mlflow_db)
+    prepare(uri)
+    named = [result[key] for key in ("model_uri", "registered_model") if key in result]
+    mlflow.set_tracking_uri(uri)
+    try:
+        for address in (f"runs:/{expected['model_run_id']}/model", *named):
+            answers = mlflow.pyfunc.load_model(address).predict(rows)
+            assert_as_good(answers, pd.DataFrame(expected["answers"]))
+        for run_id, predicted in expected["logged"].items():
+            scored = mlflow.pyfunc.load_model(f"runs:/{run_id}/model")
+            assert scored.predict(rows) == pytest.approx(predicted)
+    finally:
+        mlflow.set_tracking_uri(None)
 
 
 def test_a_laboratorys_model_offers_the_mixes_that_it_did(pinned):
