@@ -12,6 +12,7 @@ from wrf.tables.numbers import ERRORS, NO_NUMBER, Cell, read_cell
 SEARCHED_ROWS = 200
 _MOST_ROWS = 3
 _COMMENT = re.compile(r"#.|//|% ")
+_DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}")
 _PLACEHOLDER = re.compile(r"[A-Za-z]+ ?\d+|.*:|Unnamed: \d+")
 
 
@@ -76,7 +77,10 @@ def _find_header(cells: np.ndarray, lines: Ints) -> Header | None:
 
     def completes(lower: int) -> bool:
         # Text in the first column alone is a row's name or a section's, and not a unit.
-        return pairs_with_next(lower - 1) and bool((labels[lower] & numeric)[1:].any())
+        if not (pairs_with_next(lower - 1) and (labels[lower] & numeric)[1:].any()):
+            return False
+        # With a date above a column of dates, it is a record whose numbers are in words.
+        return not (_are_dates(top[lower]) & _are_dates(top[is_data]).any(axis=0)).any()
 
     # Names above their units, or above the parts of a merged heading, leave no gap.
     gaps = used & (~labels[row] | (top[row] == top[row - 1])) if row else used
@@ -160,6 +164,10 @@ def as_text(cell: Cell) -> str:
 def _is_amount(cell: Cell) -> bool:
     point, comma, affix = read_cell(cell)
     return len(affix) < 6 and " " not in affix and not np.isnan([point, comma]).all()
+
+
+def _are_dates(cells: np.ndarray) -> Bools:
+    return np.vectorize(lambda cell: bool(_DATE.match(str(cell))), otypes=[bool])(cells)
 
 
 def _is_label(cell: Cell) -> bool:

@@ -148,6 +148,12 @@ def test_a_sign_in_a_cells_format_makes_it_a_bound(season):
     assert season.check(SHEETS / "sign_in_format.xlsx", 50).status == "undecided"
 
 
+def test_a_first_row_with_no_number_is_not_taken_for_a_row_of_units(tmp_path):
+    table, path = log(np.random.default_rng(0), monitors=["Hill Farm"]), tmp_path / "log.csv"
+    changed(table, 0, PPV, "see trace").to_csv(path, index=False)
+    assert check(path, 10).undecided["line"].tolist() == [2]
+
+
 def test_a_blank_limit_does_not_hide_a_breach():
     table = changed(log(np.random.default_rng(0)), 7, PPV, 12.5)
     assert check(changed(table.assign(Limit=10.0), 7, "Limit", None)).status == "undecided"
