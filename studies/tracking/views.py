@@ -48,8 +48,8 @@ def _weightings(live: str, standing: str) -> View:
         ascending=False,
         columns=columns,
         charts=[
-            line_chart("fitness", "Fitness (grey: uniform)"),
-            line_chart("weight", "Weight, by rank"),
+            line_chart("fitness"),
+            line_chart("weight"),
         ],
         heading=standing,
     )

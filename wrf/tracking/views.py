@@ -32,11 +32,10 @@ class View:
     heading: str = ""
 
 
-def line_chart(metric: str, title: str) -> Chart:
+def line_chart(metric: str) -> Chart:
     """A line for each run, by step."""
     return {
         "type": "LINE",
-        "displayName": title,
         "metricKey": metric,
         "scaleType": "linear",
         "xAxisKey": "step",
@@ -53,7 +52,7 @@ def scatter_chart(parameter: str, metric: str) -> Chart:
         "xaxis": {"key": parameter, "type": "PARAM"},
         "yaxis": {"key": metric, "type": "METRIC"},
     }
-    return {"type": "SCATTER", "displayName": parameter, **axes}
+    return {"type": "SCATTER", **axes}
 
 
 def save_view(client: MlflowClient, experiment: str, key: str, view: View) -> str:
