@@ -89,7 +89,7 @@ a new site's answer and the largest charge fired. One quiet blast may be luck, o
 
 ASTRAY = 200.0
 """In metres. A shot that far from every recorded one is outside the records."""
-FARTHEST_FIRST_RECEPTOR = 3000.0
+REACH_OF_A_NEW_SITE = 1500.0
 """In metres: how far a site is taken to reach, before it has records."""
 
 
@@ -100,6 +100,11 @@ def is_nowhere_near(gap: float, nearest_receptor: float, reach: float) -> bool:
     distance on record.
     """
     return gap > reach if np.isfinite(gap) else nearest_receptor > 2 * reach
+
+
+def are_stray(distances: Floats, reach: float) -> Bools:
+    """Which receptors may have a mistyped coordinate, and so would never govern."""
+    return distances > 8 * max(reach, distances.min())
 
 
 def is_odd_level(rise: float, steepest: float) -> bool:

@@ -37,8 +37,9 @@ from studies.blasting.names import joined
 from studies.blasting.planning.answers import ShotPlan
 from studies.blasting.planning.companion import with_other_limits
 from studies.blasting.planning.pit import survey_pit
+from studies.blasting.planning.placing import at_level_of, shot_in_metres
 from studies.blasting.planning.question import Question
-from studies.blasting.planning.shot import at_level_of, plan_shot, shot_in_metres
+from studies.blasting.planning.shot import plan_shot
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import Source

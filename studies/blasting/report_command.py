@@ -41,8 +41,6 @@ def _read_options(
         raise InputError("--at places the shot among the receptors, so add --receptors.")
     if settings and not is_typed("receptors"):
         receptors = None
-    if settings and receptors:
-        raise InputError("--set is for the charge table, so leave out either it or --receptors.")
     if is_typed("frequency") and not (limit or receptors):
         raise InputError("--frequency is that of a limit, so add --limit or --receptors.")
     design = parse_settings(settings, picked.predictor.schema, LAYOUT)

@@ -23,8 +23,8 @@ _TIE = 1e-6
 
 
 @dataclass(frozen=True)
-class Guises:
-    """Each is one way to ask about a receptor, which gets the worst of its cases."""
+class Grounds:
+    """The grounds that receptors may stand on. A receptor gets the worst of its own."""
 
     rows: pd.DataFrame
     """The model's inputs, with nothing in them but a location."""
@@ -91,7 +91,7 @@ class Located:
         spans = metres / self.fitted.logs.metres_per_distance
         return np.where(np.isnan(spans), self.receptors.distances, spans)
 
-    def guises(self, shots: Floats, distances: Floats, confidence: float) -> Guises:
+    def grounds(self, shots: Floats, distances: Floats, confidence: float) -> Grounds:
         """For shots at about these places and distances. A receptor with no limit has none."""
         limited = np.array([bool(limit.clauses) for limit in self.receptors.limits])
         own: Ints = np.flatnonzero(limited)
@@ -100,12 +100,12 @@ class Located:
         own, rows = self._with_neighbours(own, rows)
         placed = rows.notna().any(axis=1).to_numpy() | (not _places(self.fitted)[0])
         if not len(unknown) or not _places(self.fitted)[0]:
-            return Guises(rows, own, placed)
+            return Grounds(rows, own, placed)
         worst, with_shot = _worst_places(self.fitted, shots, distances[:, unknown], confidence)
         # A row that says nothing of its place is tried at many, which `worst` has done already.
         rows, own, placed = rows[placed], own[placed], placed[placed]
         each = np.tile(np.arange(len(worst)), len(unknown))
-        return Guises(
+        return Grounds(
             pd.concat([rows, worst.iloc[each]], ignore_index=True),
             np.concatenate([own, np.repeat(unknown, len(worst))]),
             np.concatenate([placed, with_shot[each]]),

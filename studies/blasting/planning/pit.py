@@ -5,15 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from studies.blasting import cautions, policy
+from studies.blasting.planning.cases import Cases, recorded_shots
 from studies.blasting.planning.locating import Located
 from studies.blasting.planning.question import Question
-from studies.blasting.planning.trials import Trials, recorded_shots
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
 _CELLS = 24
 _MARGIN = 1.25 * policy.ASTRAY
-_GUISES_TRIED = 12
+_GROUNDS_TRIED = 12
 _NUDGE = 0.00314  # metres, so that no point of the grid lies on a receptor
 
 
@@ -60,21 +60,21 @@ def _over(question: Question, located: Located, cells: Floats) -> tuple[Floats, 
     centre, confidence = cells.mean(axis=0, keepdims=True), question.confidence
     distances = located.distances_from(cells)
     probes = np.vstack([centre, (centre + cells[[0, _CELLS - 1, -_CELLS, -1]]) / 2])
-    guises = located.guises(probes, distances, confidence)
-    every = np.arange(len(guises.receptors))
-    from_centre = Trials.of(
-        located, guises, centre, np.column_stack([np.zeros_like(every), every]), confidence
+    grounds = located.grounds(probes, distances, confidence)
+    every = np.arange(len(grounds.receptors))
+    from_centre = Cases.of(
+        located, grounds, centre, np.column_stack([np.zeros_like(every), every]), confidence
     )
     pairs = _likeliest(from_centre, distances)
-    trials = Trials.of(located, guises, cells, pairs, confidence)
-    charges, governing = trials.largest_charges(pairs[:, 0])
-    return np.exp(charges) * question.to_own_unit(located), trials.outside(governing, charges)
+    cases = Cases.of(located, grounds, cells, pairs, confidence)
+    charges, governing = cases.largest_charges(pairs[:, 0])
+    return np.exp(charges) * question.to_own_unit(located), cases.outside(governing, charges)
 
 
-def _likeliest(from_centre: Trials, distances: Floats) -> Ints:
-    """Rows of (cell, guise): those that would be worst if only the distance changed."""
+def _likeliest(from_centre: Cases, distances: Floats) -> Ints:
+    """Rows of (cell, ground): those that would be worst if only the distance changed."""
     fitted, every = from_centre.fitted, np.arange(len(from_centre.rows))
     excess = from_centre.excess(every, np.full(len(every), from_centre.usual_charge))
     nearer = np.log(from_centre.distances / distances[:, from_centre.receptors])
-    worst = np.argsort(-(excess + fitted.line.b * nearer), axis=1)[:, :_GUISES_TRIED]
+    worst = np.argsort(-(excess + fitted.line.b * nearer), axis=1)[:, :_GROUNDS_TRIED]
     return np.column_stack([np.repeat(np.arange(len(worst)), worst.shape[1]), worst.ravel()])

@@ -6,9 +6,9 @@ import numpy as np
 
 from studies.blasting.fitted import Fitted
 from studies.blasting.planning.answers import ShotPlan
+from studies.blasting.planning.cases import recorded_shots
 from studies.blasting.planning.drawing import draw_shot
 from studies.blasting.planning.tables import brief_table, strictest_first, verdict_of
-from studies.blasting.planning.trials import recorded_shots
 from studies.blasting.receptors import Receptors
 from studies.findings import at_level, texts
 from studies.report.rendering import render

@@ -126,6 +126,14 @@ def test_a_far_shot_is_open_even_if_the_records_place_none():
         model.plan(houses, (300, 9000))
 
 
+def test_a_receptor_far_beyond_the_others_is_open_until_it_is_settled(season):
+    houses = pd.read_csv(RECEPTORS).replace(5619750, 5691750)
+    with pytest.raises(OpenPointError, match="New Bungalow is 71800 m") as refusal:
+        season.plan(houses, AT)
+    settled = for_use(STUDY, SITE / "season.xlsx", refusal.value.findings[0].ways)
+    assert settled.plan(houses, AT).governed_by == "Rose Cottage"
+
+
 def test_a_limit_that_no_charge_meets_is_refused(season):
     with pytest.raises(InputError, match="too far from the records"):
         season.plan(RECEPTORS, AT, 0.00005, limit=0.000001)

@@ -10,7 +10,7 @@ import pandas as pd
 from studies.blasting import policy
 from studies.blasting.fitted import Fitted
 from studies.blasting.limits.frequencies import PlannedLimits, largest_inside
-from studies.blasting.planning.locating import Guises, Located
+from studies.blasting.planning.locating import Grounds, Located
 from studies.blasting.receptors import nearest_to
 from studies.blasting.search import SAFETY, last_passing
 from wrf.data.arrays import Bools, Floats, Ints
@@ -19,8 +19,8 @@ _WIDEST = 12.0  # in logs: how far the search looks past the recorded charges
 
 
 @dataclass(frozen=True)
-class Trials:
-    """Each pairs a shot with one of the cases of a receptor."""
+class Cases:
+    """Each pairs a shot with a receptor, on one of the grounds that it may stand on."""
 
     fitted: Fitted
     confidence: float
@@ -32,14 +32,14 @@ class Trials:
 
     @classmethod
     def of(
-        cls, located: Located, guises: Guises, shots: Floats, pairs: Ints, confidence: float
+        cls, located: Located, grounds: Grounds, shots: Floats, pairs: Ints, confidence: float
     ) -> Self:
-        """`pairs` is rows of (position among `shots`, position among `guises`)."""
-        fitted, (shot, guise) = located.fitted, pairs.T
-        receptors = guises.receptors[guise]
+        """`pairs` is rows of (position among `shots`, position among `grounds`)."""
+        fitted, (shot, ground) = located.fitted, pairs.T
+        receptors = grounds.receptors[ground]
         distances = located.distances_from(shots)[shot, receptors]
-        told = np.where(guises.with_shot[guise, None], shots[shot], np.nan)
-        rows = fitted.logs.placed(guises.rows.iloc[guise].reset_index(drop=True), "shot", told)
+        told = np.where(grounds.with_shot[ground, None], shots[shot], np.nan)
+        rows = fitted.logs.placed(grounds.rows.iloc[ground].reset_index(drop=True), "shot", told)
         rows = rows.assign(**located.settings)
         inside, outside = np.empty((2, len(pairs)))
         for receptor in np.unique(receptors):
@@ -52,31 +52,31 @@ class Trials:
         limits = PlannedLimits(inside, outside)
         return cls(fitted, confidence, rows, receptors, distances, limits, astray)
 
-    def at(self, trials: Ints, charges: Floats) -> pd.DataFrame:
-        shots = np.column_stack([np.log(self.distances[trials]), charges])
-        return self.fitted.logs.moved(self.rows.iloc[trials], shots).reset_index(drop=True)
+    def at(self, cases: Ints, charges: Floats) -> pd.DataFrame:
+        shots = np.column_stack([np.log(self.distances[cases]), charges])
+        return self.fitted.logs.moved(self.rows.iloc[cases], shots).reset_index(drop=True)
 
-    def outside(self, trials: Ints, charges: Floats) -> Bools:
+    def outside(self, cases: Ints, charges: Floats) -> Bools:
         if self.fitted.site is None:
-            return np.ones(len(trials), dtype=bool)
-        return self.fitted.site.outside(self.at(trials, charges)) | self.astray[trials]
+            return np.ones(len(cases), dtype=bool)
+        return self.fitted.site.outside(self.at(cases, charges)) | self.astray[cases]
 
-    def limits_at(self, trials: Ints, charges: Floats) -> Floats:
-        limits = self.limits.outside[trials]
-        if len(open_ := np.flatnonzero(self.limits.inside[trials] > limits)):
-            inside = open_[~self.outside(trials[open_], charges[open_])]
-            limits[inside] = self.limits.inside[trials[inside]]
+    def limits_at(self, cases: Ints, charges: Floats) -> Floats:
+        limits = self.limits.outside[cases]
+        if len(open_ := np.flatnonzero(self.limits.inside[cases] > limits)):
+            inside = open_[~self.outside(cases[open_], charges[open_])]
+            limits[inside] = self.limits.inside[cases[inside]]
         return limits
 
-    def excess(self, trials: Ints, charges: Floats) -> Floats:
+    def excess(self, cases: Ints, charges: Floats) -> Floats:
         """By how much each bound is over its limit, in logs."""
-        limits = self.fitted.logs.level(self.limits_at(trials, charges))
-        return self._bounds(trials, charges) - limits
+        limits = self.fitted.logs.level(self.limits_at(cases, charges))
+        return self._bounds(cases, charges) - limits
 
     def largest_charges(self, owners: Ints) -> tuple[Floats, Ints]:
-        """For each owner, in order, the charge that all its trials allow and the one that governs.
+        """For each owner, in order, the charge that all its cases allow and the one that governs.
 
-        Only the trial that looks worst is searched. The rest are then tested at its answer.
+        Only the case that looks worst is searched. The rest are then tested at its answer.
         """
         owners = np.unique(owners, return_inverse=True)[1]
         charges, governing = np.full(owners.max() + 1, np.inf), np.zeros(owners.max() + 1, int)
@@ -108,30 +108,30 @@ class Trials:
     def _breaks(self) -> Floats:
         return self.fitted.bound.breaks(self.at(np.zeros(1, int), np.zeros(1)))[1]
 
-    def _search(self, trials: Ints) -> Floats:
-        charges = self._last_under(trials, self.limits.outside[trials])
-        open_ = np.flatnonzero(self.limits.inside[trials] > self.limits.outside[trials])
+    def _search(self, cases: Ints) -> Floats:
+        charges = self._last_under(cases, self.limits.outside[cases])
+        open_ = np.flatnonzero(self.limits.inside[cases] > self.limits.outside[cases])
         if len(open_):
-            generous = self._last_under(trials[open_], self.limits.inside[trials[open_]])
+            generous = self._last_under(cases[open_], self.limits.inside[cases[open_]])
             charges[open_] = largest_inside(
-                charges[open_], generous, lambda at, loads: self.outside(trials[open_[at]], loads)
+                charges[open_], generous, lambda at, loads: self.outside(cases[open_[at]], loads)
             )
         return charges
 
-    def _last_under(self, trials: Ints, limits: Floats) -> Floats:
+    def _last_under(self, cases: Ints, limits: Floats) -> Floats:
         levels = self.fitted.logs.level(limits) - SAFETY
 
         def excess(curves: np.ndarray, charges: Floats) -> Floats:
             curves, charges = np.broadcast_arrays(curves, charges)
-            bounds = self._bounds(trials[curves.ravel()], charges.ravel())
+            bounds = self._bounds(cases[curves.ravel()], charges.ravel())
             return bounds.reshape(curves.shape) - levels[curves]
 
         breaks = self._breaks
-        charges = last_passing(excess, len(trials), breaks, 0.0)
+        charges = last_passing(excess, len(cases), breaks, 0.0)
         return charges.clip(breaks[0] - _WIDEST, breaks[-1] + _WIDEST)
 
-    def _bounds(self, trials: Ints, charges: Floats) -> Floats:
-        rows = self.at(trials, charges)
+    def _bounds(self, cases: Ints, charges: Floats) -> Floats:
+        rows = self.at(cases, charges)
         return self.fitted.bound.levels(rows, np.array([self.confidence]))[1][:, 0]
 
 
