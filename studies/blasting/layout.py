@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from studies.blasting.reading.level_headings import DEPTH, LEVEL
 from studies.records.layout import Layout, RangeEnd, Role, mentions
 from studies.records.rules import Rules
 from studies.records.units import kind_of
@@ -187,8 +188,6 @@ def _coordinate(place: str, axis: str) -> Role:
 
 
 COORDINATES = tuple(_coordinate(place, axis) for place in _PLACES for axis in _AXES)
-LEVEL = r"elev|elevation|level|lvl|rl|m ?rl|z|alt|altitude|cota|cote|kote|niveau|hohe|高程|标高"
-DEPTH = r"depth|profundidade?|profondeur|tiefe|深度"
 _FACE = rf"{_PLACES['shot']}|face|tunnel|heading|stope"
 
 
@@ -212,17 +211,6 @@ HEIGHTS = (
         r"^(uberdeckung|埋深)$",
     ),
 )
-LEVEL_ALONE = Role(
-    "level",
-    "level",
-    (
-        rf"^((ground|reduced|bench|floor) )?({LEVEL})( coord\w*)?$",
-        rf"^(({_BLAST}) )?({DEPTH})( of ({_BLAST}))?$|^overburden$",
-    ),
-    units=_LENGTHS,
-    signed=True,
-)
-"""It does not say whose it is. In a quarry, a blast's depth is that of its holes."""
 OVERPRESSURE = Role(
     "target",
     "air overpressure",

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from studies.blasting.layout import DEPTH, DISTANCE, LEVEL, LOCATION
+from studies.blasting.layout import DISTANCE, LOCATION
 from studies.blasting.limits.columns import (
     is_in_unit_of_a_reading,
     limit_columns,
@@ -19,6 +19,7 @@ from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import is_bare_number, read_limit
 from studies.blasting.limits.remarks import on_remarks
 from studies.blasting.reading.frequency_column import FREQUENCY, read_frequencies
+from studies.blasting.reading.level_headings import DEPTH, LEVEL
 from studies.blasting.readings import Logs
 from studies.findings import Finding, detail
 from studies.questions.amounts import in_unit_of

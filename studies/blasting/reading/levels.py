@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from studies.blasting.layout import LEVEL_ALONE
+from studies.blasting.reading.level_headings import LEVEL_ALONE
 from studies.findings import Ambiguity, detail
 from studies.records.headings import read_heading
 from studies.records.layout import mentions

@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import click
 import numpy as np
 import pandas as pd
 import pytest
@@ -42,7 +43,8 @@ def test_poor_coverage_is_said_in_a_sentence():
         {"where": ["rows", "House", "Gate"], "rows": [200, 20, 5], "coverage": [0.94, 0.8, 0.8]}
     )
     assert weak_spots(table) == [
-        "It held too seldom for House (80% of 20 rows). Allow a further margin there."
+        "When it was checked, the 95% bound held too seldom for House (80% of 20 rows). Allow a "
+        "further margin there."
     ]
     assert how_it_held(table) == [
         "The 95% bound was checked on rows. It held for 188 of 200 (94%), and failed for 12.",
@@ -70,7 +72,8 @@ def test_airblast_gives_the_same_charges_in_pascals_and_decibels(capsys):
     assert charges[0] == pytest.approx(charges[1], rel=0.01)
 
     found = predictor.max_charge(300, 100)
-    print_as_table(Answerer(predictor.provenance), [found], predictor.logs)
+    with click.Context(click.Command("charge")):
+        print_as_table(Answerer(predictor.provenance), [found], predictor.logs)
     row = capsys.readouterr().out.partition("plus these decibels:")[2].splitlines()[3]
     line = found.line.K + 20 * np.log10(300**-found.line.b * found.max_charge**found.line.a)
     assert line + sum(map(float, row.split()[1:])) == pytest.approx(100, abs=0.1)
