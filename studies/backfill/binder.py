@@ -48,7 +48,7 @@ class Binder:
         values, name = blend.total(records.X, column), column.replace("_", " ")
         effect = _effect(records, column, values)
         # A unit leaves no doubt about the way up, so then the strengths need only not deny it.
-        is_plain = unit and (effect > 0 or values.max() < _NEARLY_ONE_DOSE * values.min())
+        is_plain = unit and (effect >= 0 or values.max() < _NEARLY_ONE_DOSE * values.min())
         richer = np.sign(effect) if abs(effect) > 1 else int(bool(is_plain))
         ratio = "%" not in unit and "%" not in name
         if richer == 0:
@@ -72,6 +72,11 @@ class Binder:
     def parts(self) -> list[str]:
         """The columns of slag, fly ash and the like."""
         return self.blend.parts
+
+    @property
+    def is_inverse(self) -> bool:
+        """Whether a higher value is a leaner mix."""
+        return self.kind in ("tailings to binder", "inverse")
 
     def share(self, rows: pd.DataFrame) -> Floats | None:
         """Tonnes of binder per tonne of dry solids, if the columns tell that."""

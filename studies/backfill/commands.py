@@ -10,6 +10,13 @@ import click
 
 from studies.backfill.check.command import check
 from studies.backfill.layout import LAYOUT
+from studies.backfill.next.command import next_mixes
+from studies.backfill.options import (
+    cost_option,
+    pumping_options,
+    requirement_options,
+    safety_option,
+)
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import is_typed, json_option, with_options
 from studies.cli.output import note
@@ -18,7 +25,6 @@ from studies.cli.predict import (
     confidence_option,
     predict_command,
     set_option,
-    split_pairs,
 )
 from studies.cli.report import report_command, site_option
 from studies.cli.writing import check_table_output, save_chart, write_output
@@ -29,40 +35,7 @@ if TYPE_CHECKING:
     from studies.backfill.predictor import BackfillPredictor
 
 
-def _prices(
-    context: click.Context, option: click.Parameter, given: tuple[str, ...]
-) -> float | dict[str, float] | None:
-    if len(given) == 1 and "=" not in given[0]:
-        return click.FLOAT(given[0], option, context)
-    pairs = split_pairs(context, option, given)
-    return {name: click.FLOAT(price, option, context) for name, price in pairs.items()} or None
-
-
 _A_FILE = click.Path(dir_okay=False, path_type=Path)
-_safety_option = click.option(
-    "--safety-factor", default=1.0, show_default=True, help="Multiplies the strength."
-)
-requirement_options = with_options(
-    click.option(
-        "--strength",
-        multiple=True,
-        help="Such as 1.5 or '800 kPa'. Repeat it, each with its --age.",
-    ),
-    click.option("--age", multiple=True, help="In days. Leave it out if the records have no age."),
-)
-pumping_options = with_options(
-    click.option("--max-solids", type=float, help="The highest solids content that will pump."),
-    click.option("--max-yield-stress", help="The highest that will pump, such as '250 Pa'."),
-    click.option("--min-slump", help="The lowest that will pump, such as '180 mm'."),
-)
-cost_option = click.option(
-    "--cost",
-    "costs",
-    multiple=True,
-    metavar="[TYPE=]PRICE",
-    callback=_prices,
-    help="The price of a tonne of binder, or of each type or part. Puts the cheapest mix first.",
-)
 _stopes_options = with_options(
     click.option("--stopes", type=_A_FILE, help="A list of stopes, in place of --strength."),
     click.option("--sheet", metavar="NAME", help="The sheet of its workbook."),
@@ -95,7 +68,7 @@ def _as_asked(picked: Picked, settings: dict[str, str], **given: Any) -> dict[st
 @_stopes_options
 @confidence_option
 @set_option
-@_safety_option
+@safety_option
 @pumping_options
 @cost_option
 @chart_option
@@ -152,7 +125,7 @@ def _schedule(picked: Picked, asked: dict[str, Any], output: Path | None, as_jso
 @click.option("--strength", required=True, help="To be reached, such as 1.5 or '800 kPa'.")
 @set_option
 @confidence_option
-@_safety_option
+@safety_option
 @json_option
 @with_finished_study
 def days(
@@ -190,4 +163,4 @@ _report = report_command(
     site_option,
     read_options=_as_asked,
 )
-COMMANDS = (predict_command(_required_option, _safety_option), mix, days, check, _report)
+COMMANDS = (predict_command(_required_option, safety_option), mix, next_mixes, days, check, _report)

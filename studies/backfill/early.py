@@ -1,10 +1,12 @@
 """Results that planned rows already have, as evidence about the empty rows of their batch."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from studies.backfill.ages import in_days
 from studies.backfill.bounded import Bounded, Early
 from studies.backfill.programme import Programme
 from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE
@@ -14,6 +16,7 @@ from wrf.data.arrays import Bools, Floats, Ints
 
 _BARELY_POSSIBLE, _FAR_STRONGER = 1e-5, 1.5
 _USUAL = 0.998
+_SLACK_DAYS, _MOST_PAIRS = 3, 2_000_000
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Informed:
     shortfalls: Floats
     """For the empty rows of a batch whose latest results are unusually weak, what share of the
     recipe's expected strength those reached. NaN for every other row."""
+    unsure: Bools
+    """The empty rows that only may be of the batch that they lean on. It can only lower them."""
 
 
 def number_batches(rows: pd.DataFrame, stated: pd.DataFrame, programme: Programme) -> Ints:
@@ -34,8 +39,68 @@ def number_batches(rows: pd.DataFrame, stated: pd.DataFrame, programme: Programm
     recipe = rows.drop(columns=programme.age or [])
     # A name may stand for a batch whose rows were metered apart.
     recipe = recipe.where(stated[NAME].isna(), axis=0)
-    keys = [stated[NAME], np.floor(stated[DAY]), *(recipe[name] for name in recipe)]
-    return same_rows([key.to_numpy() for key in keys])
+    others = [recipe[name].to_numpy() for name in recipe]
+    names, days = stated[NAME], np.floor(stated[DAY].to_numpy())
+    if not programme.age:
+        return same_rows([names.to_numpy(), days, *others])
+    ages = in_days(rows[programme.age].to_numpy(dtype=float), programme.schema)
+    stems = [_without_age(name, age) for name, age in zip(names, ages, strict=True)]
+    if names.notna().any() and (names != stems)[names.notna()].all():
+        names = pd.Series(stems, dtype=object)
+    found = same_rows([names.to_numpy(), days, *others])
+    # Dates that part every batch's ages by just their difference are those of its tests.
+    if_tested = same_rows([names.to_numpy(), days - ages.round(), *others])
+    is_better = names.notna().all() and 3 * (if_tested.max() + 1) <= 2 * (found.max() + 1)
+    return if_tested if is_better else found
+
+
+def _without_age(name: object, age: float) -> object:
+    """`B101` for `B101-28` at 28 days."""
+    found = (
+        re.fullmatch(rf"(?i)(.*\d.*?)[-_/ .]+d?0*{age:g} ?d?", name)
+        if isinstance(name, str)
+        else None
+    )
+    return found[1] if found else name
+
+
+def _possible_results(
+    rows: pd.DataFrame, stated: pd.DataFrame, batches: Ints, programme: Programme
+) -> pd.DataFrame:
+    """Pairs of an `empty` row whose batch has no result, and a `result` that may yet be its own.
+
+    That result's batch has no row of the empty one's age, and a like name, or its recipe and day.
+    """
+    age, has_result = programme.age, stated[RESULT].notna() | (stated[SIDE] != 0)
+    table = pd.DataFrame({"batch": batches, "name": stated[NAME], "day": np.floor(stated[DAY])})
+    table["age"] = in_days(rows[age].to_numpy(dtype=float), programme.schema) if age else 0.0
+    table["recipe"] = same_rows([0 * batches, *(rows[n].to_numpy() for n in rows if n != age)])
+    table["stem"] = table["name"].astype(object).map(_stem)
+    table["namesakes"] = table.groupby("stem")["batch"].transform("nunique")
+    table["oldest"] = table.groupby("batch")["age"].transform("max")
+    empty = table[~has_result.groupby(batches).transform("any")].rename_axis("empty").reset_index()
+    results = table[has_result & (table["oldest"] < empty["age"].max())]
+    results = results.rename_axis("result").reset_index()
+    if len(empty) * len(results) > _MOST_PAIRS:
+        results = results.tail(_MOST_PAIRS // len(empty) + 1)
+    pairs = empty.merge(results, how="cross", suffixes=("", " of result"))
+    gap = pairs["day"] - pairs["day of result"]
+    is_near = ~(
+        np.fmin(gap.abs(), (gap - pairs["age"] + pairs["age of result"]).abs()) > _SLACK_DAYS
+    )
+    is_nameless = pairs["name"].isna() | pairs["name of result"].isna()
+    by_name = (pairs["stem"] == pairs["stem of result"]) & (is_near | (pairs["namesakes"] <= 2))
+    by_recipe = (pairs["recipe"] == pairs["recipe of result"]) & (
+        (gap == 0) | (is_nameless & is_near)
+    )
+    return pairs[(by_name | by_recipe) & (pairs["oldest of result"] < pairs["age"])]
+
+
+def _stem(name: object) -> object:
+    """`B101` for `B101-2` and `B101a`."""
+    if not isinstance(name, str):
+        return name
+    return re.sub(r"(?<=\d)([-_/ .]+\w{1,3}|[a-z])$", "", name.casefold())
 
 
 def with_words_as_bounds(stated: pd.DataFrame, programme: Programme) -> Floats:
@@ -54,7 +119,8 @@ def informed(
     sides = np.where(stated[RESULT] == 0, -1, stated[SIDE].to_numpy(dtype=int))
     given, batches = np.isfinite(strengths), number_batches(rows, stated, programme)
     asked = ~given & (sides == 0)
-    used = given & np.isin(batches, batches[asked])
+    pairs = _possible_results(rows, stated, batches, programme)
+    used = given & np.isin(batches, np.append(batches[asked], pairs["batch of result"]))
     if not used.any():
         return None
     # Believing a mistyped result, such as 4380 for 438, would promise far too much.
@@ -63,6 +129,10 @@ def informed(
     highest[used], lowest[used] = bounds.T
     unbelieved = (strengths > np.maximum(highest, _FAR_STRONGER * expected)) & (sides >= 0)
     used &= ~unbelieved
+    weakest_first = np.argsort((strengths / expected)[pairs["result"]])
+    pairs = pairs.iloc[weakest_first].drop_duplicates("empty")
+    unsure = np.isin(np.arange(len(rows)), pairs["empty"])
+    batches[pairs["empty"]] = pairs["batch of result"]
     results = np.bincount(batches, used)[batches].astype(int) * asked
     ages = rows[programme.age].fillna(0) if programme.age else pd.Series(0, rows.index)
     is_latest = ages == ages.where(used).groupby(batches).transform("max")
@@ -74,7 +144,7 @@ def informed(
         ratios.where(is_latest & used & (sides == 0), axis=0).groupby(batches).transform("mean")
     )
     shortfalls = latest["share"].where(asked & (latest["over lowest"] < 1)).to_numpy()
-    return Informed(known, results, unbelieved, unset, shortfalls)
+    return Informed(known, results, unbelieved, unset, shortfalls, unsure)
 
 
 def kept_by_weak_batches(
@@ -104,6 +174,8 @@ def on_early_results(found: Informed, stated: pd.DataFrame) -> list[Finding]:
             )
         )
     cases = {
+        "The row on {} may be of the same batch as a result with another name or date. It gets the "
+        "weaker answer, with that result or without.": found.unsure,
         "The batch on {} had not set at its latest test, so its lower bound is 0.": found.unset,
         "The batch on {} is unusually weak so far, and is not expected to catch up. To see whether "
         "the whole plant has slipped, use check.": np.isfinite(found.shortfalls),
@@ -111,20 +183,6 @@ def on_early_results(found: Informed, stated: pd.DataFrame) -> list[Finding]:
         "unit.": found.unbelieved,
     }
     return findings + [_on(stated, rows, text) for text, rows in cases.items() if rows.any()]
-
-
-def on_parted_batches(stated: pd.DataFrame) -> list[Finding]:
-    """Empty rows that get no help from a result of their name, because the dates differ."""
-    given = stated[RESULT].notna() | (stated[SIDE] != 0)
-    by_name = given.groupby(stated[NAME], dropna=False).transform("any") & stated[NAME].notna()
-    by_day = given.groupby([stated[NAME], np.floor(stated[DAY])], dropna=False).transform("any")
-    if not (parted := (by_name & ~by_day).to_numpy()).any():
-        return []
-    text = (
-        "The row on {} has the name of a result, but not its day of casting, so it is taken for "
-        "another batch. If it is the same, correct the date."
-    )
-    return [_on(stated, parted, text)]
 
 
 def _on(stated: pd.DataFrame, chosen: Bools, text: str) -> Finding:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from pathlib import Path
@@ -19,22 +20,28 @@ from studies.backfill.check.answer import Checked
 from studies.backfill.check.checking import check_results
 from studies.backfill.curing import Curing, first_day
 from studies.backfill.flow import Flow, FlowLimit
+from studies.backfill.layout import STRENGTH
 from studies.backfill.mix.mixes import Mixes, leanest_mixes
 from studies.backfill.mix.pricing import Costs
 from studies.backfill.mix.question import Amounts, Question, listed, read_requirements, solids_cap
 from studies.backfill.mix.schedule import Schedule, make_schedule
 from studies.backfill.mix.search import Search
 from studies.backfill.mix.stopes import on_lines, read_stopes
+from studies.backfill.next.further import further_mixes
+from studies.backfill.next.proposal import Proposal, check_count
+from studies.backfill.next.ranges import AskedRanges, read_ranges
 from studies.backfill.programme import Programme
 from studies.backfill.reading.flow import SLUMP, YIELD_STRESS, FlowTest, flow_units
 from studies.backfill.recipes import Recipes, Settings
 from studies.backfill.strength_model.fitting import Fit
-from studies.findings import Finding, at_level, caution, require_settled
+from studies.backfill.strength_model.model import StrengthModel
+from studies.findings import Finding, at_level, caution, open_point, require_settled
 from studies.questions.amounts import Amount, with_unit
 from studies.questions.answer import Answer
 from studies.questions.given import FIRST_LINE, read_given
 from studies.questions.rows import as_inputs
 from studies.questions.site_margins import with_site_margins
+from studies.records.headings import read_heading
 from studies.records.model import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
@@ -212,11 +219,9 @@ class BackfillPredictor:
             "lower": lower,
             "outside": is_outside | is_unset | given.untested,
         }
-        if said is not None:
-            findings += early.on_parted_batches(said)
-            if informed:
-                answer["early_results"] = informed.results
-                findings += early.on_early_results(informed, said)
+        if informed and said is not None:
+            answer["early_results"] = informed.results
+            findings += early.on_early_results(informed, said)
         if required is not None:
             answer["required"] = np.full(len(rows), required)
             passes = lower >= required
@@ -328,6 +333,52 @@ class BackfillPredictor:
         found = make_schedule(search, listing, questions, specific_gravity)
         return replace(found, findings=self._settled(found.findings))
 
+    def next_mixes(
+        self,
+        strength: Amounts,
+        age: Amounts | None = None,
+        confidence: float = 0.95,
+        *,
+        count: int,
+        ranges: AskedRanges | None = None,
+        settings: Settings | None = None,
+        safety_factor: float = 1.0,
+        max_solids: float | None = None,
+        max_yield_stress: Amount | None = None,
+        min_slump: Amount | None = None,
+        costs: Costs | None = None,
+    ) -> Proposal:
+        """The mixes whose tests should most lower the cost of the leanest assured one.
+
+        Parameters
+        ----------
+        strength, age, confidence
+            As for `mixes`.
+        count
+            How many mixes to cast.
+        ranges
+            The least and the most of any input, such as `{"binder": (3, 9)}`; for text, a list.
+            Without one, the binder may go a third beyond what was tested, and nothing else beyond.
+        settings, safety_factor, max_solids, max_yield_stress, min_slump, costs
+            As for `mixes`.
+
+        Returns
+        -------
+        The `mixes`, a `sheet` for their results, and the `saving` that they should bring.
+        """
+        search = self._search(confidence, costs)
+        check_count(count)
+        if self.records is None or not isinstance(self.model, StrengthModel):
+            raise InputError(f"This model kept no records to go on from. {self.provenance.refit}")
+        question = Question(
+            read_requirements(strength, age, self.programme, safety_factor),
+            max_solids=solids_cap(max_solids, self.recipes),
+            flow_limits=self._flow_limits(listed(max_yield_stress), listed(min_slump), confidence),
+        )
+        within = read_ranges(ranges or {}, settings or {}, self.schema)
+        found = further_mixes(search, self.model, self.records, question, within, count, confidence)
+        return replace(found, findings=self._settled(found.findings))
+
     def days(
         self,
         strength: Amount,
@@ -362,8 +413,8 @@ class BackfillPredictor:
     def check(
         self,
         data: Path | str | pd.DataFrame,
-        strength: Amount | None = None,
-        age: Amount | None = None,
+        strength: Amounts | None = None,
+        age: Amounts | None = None,
         confidence: float = 0.95,
         *,
         sheet: str | None = None,
@@ -375,8 +426,8 @@ class BackfillPredictor:
         data
             A plant's log, as a file or a table. It may repeat the records, or carry on from them.
         strength, age
-            What each batch must reach, and by when. A bare age is in days. A requirement in the
-            log itself applies as well, and then these may be left out.
+            What each batch must reach, and by when. Give lists for several requirements. One in
+            the log itself applies as well, and then these may be left out.
         confidence
             A batch that is less likely than this to reach the strength is at risk.
         sheet
@@ -390,9 +441,12 @@ class BackfillPredictor:
         if self.records is None:
             raise InputError(f"This model kept no records to compare with. {self.provenance.refit}")
         specimens = stated.read_specimens(data, self.schema, sheet, self.provenance.decisions)
-        required = None if strength is None else policy.required_strength(strength, self.programme)
-        when = None if strength is None and age is None else read_age(age, self.schema)
-        return check_results(self, self.records, specimens, [(required, when)], confidence)
+        asked: Sequence[tuple[float | None, float | None]]
+        if listed(strength) or len(listed(age)) > 1:
+            asked = read_requirements(listed(strength), age, self.programme)
+        else:
+            asked = [(None, read_age(each, self.schema)) for each in listed(age)] or [(None, None)]
+        return check_results(self, self.records, specimens, asked, confidence)
 
     def cautions(
         self,
@@ -499,13 +553,15 @@ class BackfillPredictor:
         others = X.loc[:, ~X.columns.isin([*self.schema.inputs, *self.schema.roles])]
         gaps = others.isna() | (others == "")
         may_state = self.schema.target in others or not self.age or (gaps.any() & ~gaps.all()).any()
+        headings = [read_heading(str(name)) for name in others]
+        may_state |= any(h.unit in STRENGTH.units or h.rank(STRENGTH) is not None for h in headings)
         if others.empty or not may_state:
             return None, []
-        planned = stated.read_specimens(X, self.schema).planned
+        planned = stated.read_specimens(X, self.schema, None, self.provenance.decisions).planned
         said, findings = self.read_stated(planned.sheet)
         if said[stated.LINE].duplicated().any():
             text = "Results in a wide table are not used here. Give each a row of its own."
-            return None, [caution(text)]
+            return None, [open_point(text)]
         said = said.set_axis(planned.lines - FIRST_LINE).reindex(range(len(X)))
         return said.fillna({stated.SIDE: 0}), findings
 
@@ -527,6 +583,10 @@ class BackfillPredictor:
             doubtful |= informed.unset
             kept = early.kept_by_weak_batches(self.model, rows, informed, expected)
             expected, bounds = expected * kept, bounds * kept[:, None]
+            if (unsure := informed.unsure).any():
+                alone = self._forecast(rows[unsure], confidences, None)
+                expected[unsure] = np.minimum(expected[unsure], alone[0])
+                bounds[unsure] = np.minimum(bounds[unsure], alone[1])
         bounds[doubtful] = 0
         is_outside = policy.outside(rows, self.recipes, self.domain, self.model.is_smooth)
         return np.minimum(expected, under), bounds, is_outside, doubtful

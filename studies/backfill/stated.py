@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.backfill.layout import LAYOUT, MIX, STRENGTH
+from studies.backfill.layout import LAYOUT, MIX, OTHER_RESULTS, REQUIRED, STRENGTH
 from studies.backfill.reading.result_columns import read_result_heading
-from studies.findings import NONE_SETTLED, Decisions, Finding, caution, detail
+from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, detail
 from studies.records.groups import same_names
 from studies.records.layout import mentions
 from studies.records.model import Schema
@@ -41,6 +41,7 @@ DAY = "stated: day"
 """Of casting, in days from 1 January 1970; NaN where it has none."""
 LINE = "stated: line"
 STATED = (RESULT, SIDE, WRITTEN, NAME, DAY, LINE)
+_RESULTS, _NOT_TO_BE_USED = "the compressive strength", "not to be used"
 
 
 @dataclass(frozen=True)
@@ -64,7 +65,7 @@ def read_specimens(
     """Read a long or a wide sheet in the model's names and units, with all that it states."""
     planned = read_planned(source, schema, LAYOUT, sheet=sheet, decisions=decisions)
     stated, findings = read_stated(planned.sheet, schema)
-    column = _strength_column(planned.sheet.table, schema)[0]
+    column = _strength_column(planned.sheet, schema)[0]
     return Specimens(planned, stated, column.name if column else None, planned.findings + findings)
 
 
@@ -74,8 +75,7 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     stated = pd.DataFrame({RESULT: np.nan, SIDE: 0, WRITTEN: "", LINE: table.lines})
     stated[NAME] = pd.Series(_names(table, schema), dtype=object)
     stated[DAY] = sheet.dates.days if sheet.dates else np.nan
-    column, unused = _strength_column(table, schema)
-    findings = list(map(caution, unused))
+    column, findings = _strength_column(sheet, schema)
     if column is None:
         return stated[list(STATED)], findings
     joined = with_second_columns(column, STRENGTH, sheet, LAYOUT, schema.inputs)
@@ -109,11 +109,27 @@ def _names(table: Table, schema: Schema) -> np.ndarray:
     return pd.Series(names).groupby(same_names(names)).transform("first").to_numpy()
 
 
-def _strength_column(table: Table, schema: Schema) -> tuple[Column | None, list[str]]:
-    """The column that holds what the model predicts, or else a note on why none does."""
+def _strength_column(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[Finding]]:
+    """The column that holds what the model predicts, or else open points on those that may.
+
+    A weak result that went unread would leave its batch to pass on its recipe alone.
+    """
+    table = sheet.table
     found = [schema.target] if schema.target in table.columns else _strengths(table, schema)
-    if not found:
-        return None, []
+    unknown = [] if found else [n for n in table.columns if _may_hold_strengths(n, table, schema)]
+    meanings = {name: _column_doubt(name).meaning(sheet.decisions) for name in [*found, *unknown]}
+    points = [
+        _column_doubt(name).ask(f"'{name}' may hold results of the {STRENGTH.label}.")
+        for name in unknown
+        if meanings[name] is None and not _is_plainly_a_result(table.columns[name])
+    ]
+    found += [
+        name
+        for name in unknown
+        if meanings[name] == _RESULTS or _is_plainly_a_result(table.columns[name])
+    ]
+    if not (found := [name for name in found if meanings[name] != _NOT_TO_BE_USED]):
+        return None, points
     target = Column.of_numbers(schema.target, np.empty(0))
     days = None if "age" in schema.roles else read_result_heading(target, STRENGTH).days
     fitting = [
@@ -127,19 +143,43 @@ def _strength_column(table: Table, schema: Schema) -> tuple[Column | None, list[
             f"{quoted(fitting)} could each be what was measured. Call the right one "
             f"'{schema.target}'."
         )
+    column = table.columns[(fitting or found)[0]]
+    unit, why = unit_of(column), ""
     if not fitting:
-        return None, [
-            f"The results in {quoted(found)} are not used, since they may be of another age than "
-            f"their row. Give each a row of its own, under '{schema.target}'."
-        ]
-    column = table.columns[fitting[0]]
-    unit = unit_of(column)
-    if unit and column.name != schema.target and schema.target not in schema.units:
-        return None, [
-            f"'{column.name}' is not used: it is in {unit}, and the records state no unit. If they "
-            f"are in {unit} too, call it '{schema.target}' and give bare numbers."
-        ]
-    return column, []
+        why = f"may be of another age than their row. Give each a row, under '{schema.target}'."
+    elif unit and column.name != schema.target and schema.target not in schema.units:
+        why = (
+            f"are in {unit}, and the records state no unit. If those are in {unit} too, call the "
+            f"column '{schema.target}' and give bare numbers."
+        )
+    if not why:
+        return column, points
+    doubts = [Ambiguity("column", name, (_NOT_TO_BE_USED,)) for name in fitting or found]
+    return None, [each.ask(f"The results in '{each.subject}' {why}") for each in doubts]
+
+
+def _column_doubt(name: str) -> Ambiguity:
+    return Ambiguity("column", name, (_RESULTS, _NOT_TO_BE_USED))
+
+
+def _may_hold_strengths(name: str, table: Table, schema: Schema) -> bool:
+    """A free column of numbers in a strength's unit, or called `Result`, that is nothing known."""
+    column = table.columns[name]
+    words = heading_of(column).words
+    if name in (*schema.inputs, *schema.constants) or not np.isfinite(column.amounts).any():
+        return False
+    if mentions(words, f"{PREDICTED}|{LIMITS}|{REQUIRED}|{STRENGTH.unless}"):
+        return False
+    if mentions(words, r"^(test )?(results?|measured|actual)$"):
+        return unit_of(column) in (None, *STRENGTH.units)
+    is_known = OTHER_RESULTS.rank(words) is not None and not mentions(words, "result")
+    return unit_of(column) in STRENGTH.units and unit_of(column) != "Pa" and not is_known
+
+
+def _is_plainly_a_result(column: Column) -> bool:
+    """Such as `Result (kPa)` or `Cylinder (MPa)`."""
+    is_named = read_result_heading(column, STRENGTH).subject == "specimen"
+    return is_named and unit_of(column) is not None
 
 
 def _strengths(table: Table, schema: Schema) -> list[str]:

@@ -14,6 +14,8 @@ from wrf.identity import fingerprint
 AS_A_GUESS = ", as a guess; "
 """In a note, it stands between a guessed role and the option that settles it."""
 
+AWAITED_GROUP = "awaited: group"
+
 Timing: TypeAlias = Literal["dates", "numbers", "file", "none"]
 """What the order of rows in time rests on: dates, the groups' numbers, or their place in the file.
 It is `none` where the file is sorted by another column, and so says nothing of time."""
@@ -103,6 +105,8 @@ class Records(HasFindings):
     """Each row's blast or mix, as a decision names it. Sorting or adding rows changes none."""
     decisions: Decisions = NONE_SETTLED
     """What the user had settled when these were read."""
+    awaited: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The inputs of the rows that have no result yet, and their `AWAITED_GROUP`."""
 
     def __post_init__(self) -> None:
         if not len(self.group_names):

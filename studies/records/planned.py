@@ -147,7 +147,12 @@ def _understand(
         nested = [roles[r.name] for r in layout.roles if r.within_group and r.name in roles]
         # An empty result is one that is still to come.
         results = [
-            n for n, c in table.columns.items() if heading_of(c).rank(layout.target) is not None
+            name
+            for name, column in table.columns.items()
+            if any(
+                heading_of(column).rank(r) is not None for r in (layout.target, *layout.outcomes)
+            )
+            or (values.unit_of(column) in layout.target.units and name not in schema.inputs)
         ]
         table, filled = fill_down(table, anchors[0], [schema.target, *results], nested)
         findings += filled

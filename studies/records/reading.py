@@ -16,7 +16,7 @@ from studies.records.groups import same_rows, with_batches
 from studies.records.held_out import HeldOut
 from studies.records.inputs import CONSTANT
 from studies.records.layout import Layout, RangeEnd
-from studies.records.model import AS_A_GUESS, LeftOut, Records, Schema
+from studies.records.model import AS_A_GUESS, AWAITED_GROUP, LeftOut, Records, Schema
 from studies.records.parts import combination, find_directions
 from studies.records.roles import (
     Cast,
@@ -159,7 +159,23 @@ def read_records(
         timing=order.timing,
         group_names=np.array(usable.sheet.names_of(range(len(table))), dtype=object),
         decisions=decisions,
+        awaited=_awaited(whole, usable.blank, schema, layout),
     )
+
+
+def _awaited(whole: Sheet, rows: list[int], schema: Schema, layout: Layout) -> pd.DataFrame:
+    if not rows:
+        return pd.DataFrame()
+    role_of = {schema.roles[role.name]: role for role in layout.roles if role.name in schema.roles}
+    found = pd.DataFrame({AWAITED_GROUP: whole.names_of(rows)}, dtype=object)
+    for name in schema.inputs:
+        column = whole.table.columns[name]
+        if name in schema.text_inputs:
+            labels = values.respell(column.labels[rows], schema.levels[name])
+            found[name] = pd.Series(labels, dtype=object)
+        else:
+            found[name] = values.quantities(column, role_of.get(name))[rows]
+    return found
 
 
 def _understand(

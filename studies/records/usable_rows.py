@@ -1,6 +1,6 @@
 """Which rows can be used. A row that has a result is left out only on the user's word."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,6 +29,8 @@ class Usable:
     sheet: Sheet
     results: Results
     left_out: list[LeftOut]
+    blank: list[int] = field(default_factory=list)
+    """The rows of the whole sheet that simply have no result."""
 
 
 def usable_rows(sheet: Sheet, cast: Cast, layout: Layout) -> Usable:
@@ -59,7 +61,7 @@ def usable_rows(sheet: Sheet, cast: Cast, layout: Layout) -> Usable:
     doubts = [each for each in doubts if not each.lines or used.intersection(each.lines)]
     sheet, results = usable.sheet.noting(*doubts), usable.results
     if not results.censoring.any():
-        return Usable(sheet, results, usable.left_out)
+        return Usable(sheet, results, usable.left_out, blank)
     results, bounded = with_levels(results, rules.floors(sheet, results), role, sheet.table)
     if np.isnan(results.y).any():
         raise InputError(
@@ -67,7 +69,7 @@ def usable_rows(sheet: Sheet, cast: Cast, layout: Layout) -> Usable:
             f"no level for {results.column.quote(int(np.isnan(results.y).argmax()))}. Write the "
             "level in the cell, as in <0.5."
         )
-    return Usable(sheet.noting(*bounded), results, usable.left_out)
+    return Usable(sheet.noting(*bounded), results, usable.left_out, blank)
 
 
 def _incomplete(sheet: Sheet, layout: Layout) -> dict[int, Fault]:

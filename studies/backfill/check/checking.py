@@ -64,7 +64,7 @@ def check_results(
     if specimens.column is None:
         raise InputError(
             f"{source} has no results to check. Put them in a column named '{schema.target}'. "
-            f"{' '.join(each.text for each in at_level(specimens.findings, 'caution'))}".strip()
+            f"{' '.join(each.with_ways for each in at_level(specimens.findings, 'open'))}".strip()
         )
     on_age = map(detail, check_one_age(planned.sheet.table, schema))
     said = said.assign(**{SIDE: said[SIDE].mask(said[RESULT] == 0, -1)})

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from studies.backfill.options import requirement_options
 from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import json_option
 from studies.cli.output import note
@@ -18,10 +19,7 @@ _A_FILE = click.Path(dir_okay=False, path_type=Path)
 @click.command()
 @click.option("--data", required=True, type=_A_FILE, help="The results, such as a plant's log.")
 @click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
-@click.option(
-    "--strength", help="To be reached, such as '800 kPa'. Any in the file itself applies as well."
-)
-@click.option("--age", help="In days, such as 28. Leave it out if the records have no age.")
+@requirement_options
 @confidence_option
 @click.option(
     "--output", type=_A_FILE, help="Write a page (.html), or its chart (.png, .pdf, .svg)."
@@ -32,8 +30,8 @@ def check(
     picked: Picked,
     data: Path,
     sheet: str | None,
-    strength: str | None,
-    age: str | None,
+    strength: tuple[str, ...],
+    age: tuple[str, ...],
     confidence: float,
     output: Path | None,
     as_json: bool,

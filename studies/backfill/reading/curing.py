@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 
+import numpy as np
+
 from studies.backfill.reading.result_columns import split_age
-from studies.findings import caution, detail
+from studies.findings import Ambiguity, caution, detail, name_lines
 from studies.records.dates import Dates, days_between, is_date, read_dates
 from studies.records.layout import Role, mentions
 from studies.records.roles import candidates, heading_of, on_guess, quoted
@@ -14,6 +16,9 @@ from wrf.data.arrays import Floats
 from wrf.tables.table import Column
 
 AGE_COLUMN = "Age (days)"
+_SLACK_DAYS, _SLACK = 3, 0.1
+"""A test that waits for the end of a weekend is still of its age."""
+_DAY_OF_THE_TEST, _ANOTHER_DAY = "the day of the test", "not the day of the test"
 _CAST_AND_TESTED = (
     r"cast\w*|pour\w*|batch\w*|made|mix\w*|mou?ld\w*|prep\w*|sampled|sampling|herstell\w*|vaciado"
     r"|colado|elaboracion|muestreo|fabrica\w*|coulage|confection|getto|изготовлени\w|成型|浇筑",
@@ -25,7 +30,9 @@ _CAST_AND_TESTED = (
 def with_age(sheet: Sheet, age: Role) -> Sheet:
     """The sheet with a column of ages, if only a unit or its dates tell them."""
     table = sheet.table
-    if age.name in sheet.roles or candidates(table, age):
+    if age.name in sheet.roles:
+        return _against_the_dates(sheet, age)
+    if candidates(table, age):
         return sheet
     periods = [
         name
@@ -52,6 +59,44 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
     table = table.with_column(Column.of_numbers(AGE_COLUMN, days))
     counted = detail(f"'{AGE_COLUMN}' is counted {span}.")
     return replace(sheet, table=table, roles=sheet.roles | {age.name: AGE_COLUMN}).noting(counted)
+
+
+def _against_the_dates(sheet: Sheet, age: Role) -> Sheet:
+    """A specimen that was crushed later than its age says would promise its strength too soon."""
+    table, column = sheet.table, sheet.column(age.name)
+    cast, tested = _cast_and_tested([each for each in table.columns.values() if is_date(each)])
+    written = _ages_in_days(sheet, age)
+    if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0] or written is None:
+        return sheet
+    if len(set(zip(table.lines, np.nan_to_num(written), strict=True))) > len(set(table.lines)):
+        return sheet  # One line has several ages, and a date for only one of them.
+    start, end = (read_dates(each[0], sheet.decisions, sheet.day_first) for each in (cast, tested))
+    spans = end.days - start.days
+    if start.other_days is not None or end.other_days is not None:
+        first, last = (d.days if d.other_days is None else d.other_days for d in (start, end))
+        spans = np.where(
+            np.abs(last - first - written) < np.abs(spans - written), last - first, spans
+        )
+    is_late = spans > written + np.maximum(_SLACK_DAYS, _SLACK * written)
+    doubt = Ambiguity("column", tested[0].name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
+    if not is_late.any() or (meaning := doubt.meaning(sheet.decisions)) == _ANOTHER_DAY:
+        return sheet
+    row, lines = int(is_late.argmax()), table.lines[is_late]
+    text = (
+        f"On {name_lines(lines)} the dates are further apart than '{column.name}' says, such as "
+        f"{spans[row]:g} days against {written[row]:g}."
+    )
+    found = detail(f"{text} The dates count.", lines) if meaning else doubt.ask(text, lines)
+    unit = unit_of(column) or "days"
+    ages = np.where(is_late, convert(spans, "days", unit), quantities(column))
+    affix = "" if heading_of(column).unit or not unit_of(column) else unit
+    counted = replace(
+        column,
+        cells=np.where(is_late, ages.astype(object), column.cells),
+        amounts=np.where(is_late, ages, column.amounts),
+        affixes=np.where(is_late, affix, column.affixes),
+    )
+    return replace(sheet, table=table.with_column(counted)).noting(found)
 
 
 def casting_dates(sheet: Sheet, age: Role) -> Dates | None:

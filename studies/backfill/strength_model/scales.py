@@ -93,7 +93,7 @@ class Scales:
         columns |= {f"number {name}": known[:, [at]] for at, name in enumerate(self.numbers)}
         if AGE in self.numbers:
             days = np.nan_to_num(raw[:, 0].clip(0), nan=np.exp(self.centre[0]))
-            columns["uncured"] = np.log((days + _HALF_CURED_DAYS) / (days + 1))
+            columns["uncured"] = uncured(days)
         for index, (names, levels) in enumerate(zip(self.materials, self.levels, strict=True)):
             columns[f"material {index}"] = pd.Index(levels).get_indexer(_names(X, names))
         # A binder that was never tested has the scatter of all the others together.
@@ -103,6 +103,11 @@ class Scales:
             if AGE in self.numbers:
                 columns[f"uncured {kind}"] = is_kind * columns["uncured"]
         return columns
+
+
+def uncured(days: Floats) -> Floats:
+    """It falls to 0 with age, much as the log of the strength that is still to be gained does."""
+    return np.log((days + _HALF_CURED_DAYS) / (days + 1))
 
 
 def _raw(X: pd.DataFrame, numbers: list[str], schema: Schema, binder: Binder | None) -> Floats:

@@ -207,3 +207,20 @@ def test_the_command_exits_0_with_its_status_and_the_open_points(plant, tmp_path
     assert [row["line"] for row in found["undecided"]] == [4, 5]
     assert [each["lines"] for each in found["findings"] if each["level"] == "open"] == [[4, 5]]
     assert "does not show whether" in (tmp_path / "check.html").read_text()
+
+
+def test_a_result_that_the_dates_show_to_be_later_than_its_age_is_not_judged(plant):
+    log = recent()
+    tested = pd.to_datetime(log["Cast date"], dayfirst=True) + pd.to_timedelta(list(log[AGE]), "D")
+    log["Test date"] = tested.dt.strftime("%d/%m/%Y")
+    assert plant.check(log, 500, 28).status == "complies"
+    log.loc[23, "Test date"] = "20/05/2026"
+    assert plant.check(log, 500, 28).undecided["line"].tolist() == [25]
+
+
+def test_several_requirements_are_judged_each_at_its_age(plant):
+    found = plant.check(recent(), [500, 410], [28, 7])
+    assert found.failures[["days", "strength", "required"]].to_numpy().tolist() == [
+        [7, 406, 410],
+        [7, 398, 410],
+    ]

@@ -1,6 +1,7 @@
 """A simulated plant's log: 300 batches of one recipe, of which the last 45 are 35% weaker."""
 
 import io
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +13,7 @@ from benchmarks.strength_model.laboratory import AGE, BINDER, SOLIDS, UCS, model
 from benchmarks.strength_model.plants import plant_log
 from studies.backfill.batches import is_large_programme
 from studies.backfill.metering import number_recipes
+from studies.findings import Decisions, OpenPointError
 from wrf import InputError
 
 LOG = pd.read_csv(Path(__file__).parents[2] / "data" / "lab" / "plant_log.csv")
@@ -116,9 +118,49 @@ def test_a_row_whose_own_result_is_too_low_never_passes(plant):
     assert plant.predict(rows, strength=200)["verdict"].tolist() == ["fail", "fail", "pass"]
 
 
-def test_a_result_that_another_date_keeps_from_its_batch_is_pointed_out(plant):
-    rows = planned(("A", 200)).assign(**{"Cast date": ["2025-11-01", "2025-11-22"]})
-    assert any("line 3 has the name of a result" in note for note in plant.cautions(rows))
+@pytest.mark.parametrize(
+    ("columns", "is_sure"),
+    [
+        ({"Batch": ["B101-7", "B101-28"]}, True),
+        ({"Date": ["2025-11-08", "2025-11-29"]}, True),
+        ({"Cast date": ["2025-11-01", "2025-11-02"]}, False),
+        ({"Cast date": ["2025-11-01", "2052-11-01"]}, False),
+        ({"Cast date": [None, "2025-11-01"]}, False),
+        ({"Batch": ["B101a", "B101b"]}, False),
+        ({"Batch": [None, "B101"]}, False),
+        ({"Batch": ["B101", "BI01"], "Cast date": "2025-11-01"}, False),
+    ],
+)
+def test_a_result_that_may_be_a_rows_own_counts_against_it_and_never_for_it(
+    plant, columns, is_sure
+):
+    def lower(early, **changed):
+        return plant.predict(planned(("B101", early)).assign(**changed))["lower"].iloc[1]
+
+    assert lower(180, **columns) == pytest.approx(lower(180))
+    alone = plant.predict(USUAL)["lower"].item()
+    assert lower(340, **columns) == pytest.approx(lower(340) if is_sure else alone)
+
+
+def test_another_batchs_weak_result_does_not_count(plant):
+    rows = planned(("B101", 180)).assign(Batch=["B101", "B102"], Date=["2025-11-01", "2025-11-02"])
+    assert plant.predict(rows)["lower"].iloc[1] == pytest.approx(plant.predict(USUAL)["lower"][0])
+
+
+def test_an_early_result_under_another_heading_is_used_or_asked_about(plant):
+    rows = planned(("A", 180))
+    weak = plant.predict(rows)["lower"].iloc[1]
+    assert plant.predict(rows.rename(columns={UCS: "Result (kPa)"}))["lower"].iloc[1] == weak
+    for unclear in (
+        rows.rename(columns={UCS: "Lujuus (kPa)"}),
+        USUAL.assign(**{"7d UCS (kPa)": 180}),
+    ):
+        with pytest.raises(OpenPointError) as refusal:
+            plant.predict(unclear)
+        for way in refusal.value.findings[0].ways:
+            provenance = replace(plant.provenance, decisions=Decisions((way,)))
+            lower = replace(plant, provenance=provenance).predict(unclear)["lower"].iloc[-1]
+            assert (lower == weak) == (way.means == "the compressive strength")
 
 
 def test_a_specimen_crushed_a_day_early_can_fail(before_the_fall):

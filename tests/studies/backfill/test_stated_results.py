@@ -4,6 +4,7 @@ import pytest
 
 from studies.backfill.layout import LAYOUT
 from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE, read_specimens
+from studies.findings import Decisions, at_level
 from studies.records.reading import read_records
 
 NEW_YEAR = 20089  # 1 January 2025
@@ -89,3 +90,14 @@ def test_a_pour_names_its_batch(schema):
     pours = log().rename(columns={"Batch": "Pour ID"})
     assert read_records(pours, LAYOUT).schema.group == "Pour ID"
     assert read_specimens(pours, schema).stated[NAME].tolist() == pours["Pour ID"].tolist()
+
+
+def test_an_age_that_the_dates_exceed_is_open_and_meanwhile_the_dates_count():
+    sheet = log(**{"Cast date": "cast", "Test date": "tested"})
+    sheet.loc[[1, 3], "Test date"] = ["2025-02-20", "2025-02-01"]
+    records = read_records(sheet, LAYOUT)
+    (point,) = at_level(records.findings, "open")
+    assert point.lines == (3,) and sorted(set(records.X["Age (days)"])) == [7, 28, 50]
+    for way, oldest in zip(point.ways, (50, 28), strict=True):
+        settled = read_records(sheet, LAYOUT, decisions=Decisions((way,)))
+        assert settled.X["Age (days)"].max() == oldest and not at_level(settled.findings, "open")

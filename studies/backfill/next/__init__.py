@@ -1,0 +1,1 @@
+"""Which mixes to cast next. Nothing heavy is imported here."""
