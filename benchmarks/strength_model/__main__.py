@@ -7,11 +7,12 @@ from pathlib import Path
 
 import click
 
-from benchmarks.strength_model import plants, real, requirements, simulated, slips
+from benchmarks.strength_model import plants, real, requirements, rounds, simulated, slips
 
 PARTS = {
     "mixes": lambda folder, seeds: simulated.mixes(seeds),
     "coverage": lambda folder, seeds: simulated.coverage(seeds),
+    "rounds": lambda folder, seeds: rounds.rounds(seeds),
     "plants": lambda folder, seeds: plants.plants(seeds),
     "requirements": lambda folder, seeds: requirements.requirements(seeds),
     "schedule": lambda folder, seeds: requirements.schedule(seeds),

@@ -40,11 +40,19 @@ def spread_mixes(ranges: Ranges, count: int, schema: Schema, tests_flow: bool) -
     shares[solids] = np.concatenate([_by_dose(np.resize(turns, each)) for each in counts])
     for name, (least, most) in ranges.spans.items():
         if name == binder:
-            doses = np.concatenate([np.geomspace(least, most, each) for each in counts])
+            doses = _doses(least, most, counts)
         else:
             doses = least + shares[name] * (most - least)
         mixes[name] = weighable(doses).clip(least, most)
     return mixes.drop_duplicates(ignore_index=True)
+
+
+def _doses(least: float, most: float, counts: list[int]) -> np.ndarray:
+    """Two doses cannot show a bend, so types that have only two take turns among more."""
+    if min(counts) > _FEWEST_DOSES:
+        return np.concatenate([np.geomspace(least, most, each) for each in counts])
+    doses = np.geomspace(least, most, sum(counts))
+    return np.concatenate([doses[start :: len(counts)] for start in range(len(counts))])
 
 
 def _by_dose(turns: np.ndarray) -> np.ndarray:

@@ -20,6 +20,7 @@ from studies.records.groups import same_rows
 from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.uncertainty.gaussian.filtering import Loaded
+from wrf.uncertainty.gaussian.terms import Columns
 from wrf.uncertainty.outliers import far_below
 
 _FEWEST_ROWS, _SCATTER = 8, 0.2
@@ -95,7 +96,13 @@ def far_from_the_law(records: Records, scales: Scales) -> Ints:
         far_below(slopes, doubts, values, records.times, labels, odd, _SCATTER)
         for values in (-logs, logs)
     )
-    return strong.astype(int) - weak
+    return (strong & _can_tell(rows, strong)).astype(int) - (weak & _can_tell(rows, weak))
+
+
+def _can_tell(rows: Columns, suspects: Bools) -> bool:
+    """Rows of one dose, or of one age, say nothing of how strong another should be."""
+    laws = [rows[key] for key in (f"number {BINDER}", f"number {AGE}") if key in rows]
+    return not suspects.all() and all(np.ptp(each[~suspects]) >= np.ptp(each) / 4 for each in laws)
 
 
 def _far_from_their_twins(records: Records) -> Ints:
