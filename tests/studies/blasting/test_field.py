@@ -48,7 +48,7 @@ def test_poor_coverage_is_said_in_a_sentence():
     ]
     assert how_it_held(table) == [
         "The 95% bound was checked on rows. It held for 188 of 200 (94%), and failed for 12.",
-        *weak_spots(table),
+        "It held too seldom for House (80% of 20 rows). Allow a further margin there.",
     ]
     assert "least often for Gate (80% of 5 rows)" in how_it_held(table.drop(index=1))[1]
 
