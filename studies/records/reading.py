@@ -96,7 +96,7 @@ def read_records(
         warnings = [
             caution(f"'{n}' is an input as asked ({unused[n]}).") for n in names if n in unused
         ]
-        unused = dict.fromkeys(defaults, "not among --inputs") | unused
+        unused = dict.fromkeys(defaults, "not among those asked for") | unused
     if not names:
         problem = f"{table.name} has no column to predict from. Name some with --inputs."
         raise InputError(" ".join([problem, *(each.text for each in warnings)]))

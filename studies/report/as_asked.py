@@ -7,7 +7,13 @@ from studies.questions.coverage import from_rows
 from studies.report import run_sections
 from studies.report.advising import advice_of
 from studies.report.first_page import first_page
-from studies.report.rendering import EVIDENCE, evidence_in, render_evidence, render_report
+from studies.report.rendering import (
+    EVIDENCE,
+    FOR_THE_ENGINEER,
+    evidence_in,
+    render_evidence,
+    render_report,
+)
 from studies.report.terms import terms
 from studies.spec.advice import Advice
 from studies.spec.section import Section
@@ -34,7 +40,8 @@ def _evidence(study: Study, refit: Refit, advice: Advice) -> str:
         run_sections.data_read(refit.records),
     ]
     sections.append(terms(sections, advice.terms))
-    return render_evidence({EVIDENCE: sections}, _drawn(sections))
+    parts = {EVIDENCE: sections, FOR_THE_ENGINEER: run_sections.what_to_type(refit.records)}
+    return render_evidence(parts, _drawn(sections))
 
 
 def _drawn(sections: list[Section]) -> dict[str, bytes]:

@@ -10,7 +10,7 @@ from studies.papers.comparison import Comparison
 from studies.report import run_sections
 from studies.report.advising import advice_of, as_section
 from studies.report.first_page import first_page
-from studies.report.rendering import EVIDENCE, render_evidence, render_report
+from studies.report.rendering import EVIDENCE, FOR_THE_ENGINEER, render_evidence, render_report
 from studies.report.study_a import best_weighted_forest, study_a
 from studies.report.study_b import study_b
 from studies.report.study_c import study_c
@@ -56,25 +56,22 @@ def start_report(
     plan, records = outcome.plan, outcome.plan.records
     advice = advice_of(plan.study, outcome.predictor, outcome.provenance)
     of_field = plan.study.field().sections(outcome.predictor, records)
-    checks = [
-        run_sections.bound_checked(outcome.coverage),
-        run_sections.data_read(records),
-        run_sections.repeating(outcome),
-    ]
+    checks = [run_sections.bound_checked(outcome.coverage), run_sections.data_read(records)]
+    to_type = [*run_sections.what_to_type(records), run_sections.repeating(outcome)]
     comparison = _comparison(outcome, found)
     checks.append(terms([*of_field, *checks, *comparison], advice.terms))
-    sections = [as_section(advice), *of_field, *checks, *comparison]
+    sections = [as_section(advice), *of_field, *checks, *to_type, *comparison]
     figures = {caption: draw for part in sections for caption, draw in part.figures.items()}
     drawn = start_drawing(cores, figures, first=True)
 
-    parts = {EVIDENCE: [*of_field, *checks]} | ({_COMPARISON: comparison} if comparison else {})
+    parts = {EVIDENCE: [*of_field, *checks], FOR_THE_ENGINEER: to_type, _COMPARISON: comparison}
     page = first_page(plan.study, outcome.provenance, advice, outcome.coverage)
     tables = {caption: table for part in sections for caption, table in part.tables.items()}
 
     def finish() -> Report:
         images = {caption: image.result() for caption, image in drawn.items()}
         html = render_report(page, images, render_evidence(parts, images))
-        return Report(html, tables, images, [*checks, *comparison], advice)
+        return Report(html, tables, images, [*checks, *to_type, *comparison], advice)
 
     return finish
 

@@ -14,14 +14,15 @@ from studies.spec.section import Section
 from wrf.plots.style import png
 from wrf.tables import write_csv
 
-EVIDENCE = "The evidence"
+EVIDENCE, FOR_THE_ENGINEER = "The evidence", "For whoever runs the study"
 # A user's text is escaped, so it can never hold these.
 _EVIDENCE_BEGINS, _EVIDENCE_ENDS = "<!-- evidence -->", "<!-- /evidence -->"
 
 
 def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, bytes]) -> str:
     """`parts` are by their titles, and `images` by their captions."""
-    return render("evidence.html.jinja", parts=parts, images=images)
+    filled = {title: sections for title, sections in parts.items() if sections}
+    return render("evidence.html.jinja", parts=filled, images=images)
 
 
 def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | None) -> str:

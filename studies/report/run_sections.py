@@ -22,6 +22,7 @@ from studies.report.model_figures import (
     taylor_diagrams,
 )
 from studies.report.tables import model_table, rank_table, score_table, statistics_table
+from studies.report.wording import for_readers
 from studies.spec.section import Section
 from studies.training.choice import Outcome
 from wrf.choices import name_of
@@ -112,11 +113,17 @@ def data_read(records: Records) -> Section:
         [
             f"From {records.source}: {len(records):,} rows used, {len(records.left_out):,} left "
             f"out. The rows form {len(set(records.groups)):,} groups, {whole}.",
-            *records.notes,
+            *for_readers(records.notes),
         ],
         tables,
         {"Correlations": partial(inputs.correlation_matrix, everything)},
     )
+
+
+def what_to_type(records: Records) -> list[Section]:
+    """In full, the notes that `data_read` cut short."""
+    notes = [note for note in records.notes if for_readers([note]) != [note]]
+    return [Section("Notes on the sheet", notes)] if notes else []
 
 
 def comparison(outcome: Outcome) -> Section:

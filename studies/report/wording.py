@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 
-_TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|`|python -m|site\.toml|MLflow|\bcommand\b")
+# A name such as O`Brien's is not one of these.
+_TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|(?<!\w)`\w|python -m|site\.toml|MLflow|study's command")
 _PARTS = re.compile(r"(?<=[.;]) |(?<=,) (?=so )")
 
 
@@ -12,6 +13,8 @@ def for_readers(texts: Iterable[str]) -> list[str]:
 
     >>> for_readers(["'Q' is taken as the charge, so check it with --charge-column.", "Run `x`."])
     ["'Q' is taken as the charge."]
+    >>> for_readers(["Not measured: O`Brien, Fire command."])
+    ['Not measured: O`Brien, Fire command.']
     """
     return list(dict.fromkeys(filter(None, map(_without_options, texts))))
 

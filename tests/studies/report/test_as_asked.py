@@ -1,15 +1,16 @@
 import json
+import re
 import shutil
 import tarfile
 from datetime import date
 from pathlib import Path
 
 import pytest
-from driving import CLEAN, answer, call, first_page_of
+from driving import CLEAN, SITE, answer, call, first_page_of
 
 from studies.blasting.answers import as_loaded
 from studies.blasting.estimators import SiteModelRegressor
-from studies.report.rendering import evidence_in
+from studies.report.rendering import FOR_THE_ENGINEER, evidence_in
 
 
 def test_the_first_page_is_for_the_users_limit_and_the_rest_is_as_it_was(home, monkeypatch):
@@ -33,6 +34,17 @@ def test_the_first_page_is_for_the_users_limit_and_the_rest_is_as_it_was(home, m
         "Not for",
     ):
         assert words in text
+
+
+def test_what_to_type_is_kept_from_the_first_page_and_the_evidence(finished, tmp_path):
+    (tmp_path / "site.toml").write_text(f"data = '{SITE / 'season.xlsx'}'")
+    call("report", "--home", tmp_path, "--limit", 5, "--output", tmp_path / "refitted.html")
+    pages = {finished[1]["report"]: "--data=", tmp_path / "refitted.html": "python -m"}
+    for path, to_type in pages.items():
+        text = re.sub(r"<style>.*?</style>|<[^>]*>", " ", Path(path).read_text("utf-8"), flags=re.S)
+        for_readers, _, rest = text.rpartition(FOR_THE_ENGINEER)
+        assert "Data read and left out" in for_readers and to_type in rest
+        assert not re.search(r"--[a-z]|python|site\.toml", for_readers)
 
 
 def test_a_file_of_the_users_is_never_replaced(finished, tmp_path):
