@@ -8,10 +8,11 @@ import pandas as pd
 
 from studies.backfill.layout import LAYOUT, MIX, OTHER_RESULTS, REQUIRED, STRENGTH
 from studies.backfill.reading.result_columns import read_result_heading
-from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, detail
+from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail
 from studies.records.groups import same_names
 from studies.records.layout import mentions
 from studies.records.model import Schema
+from studies.records.other_sheets import on_other_sheets
 from studies.records.planned import Planned, read_planned
 from studies.records.results import read_target
 from studies.records.roles import (
@@ -26,7 +27,7 @@ from studies.records.roles import (
 from studies.records.rules import Sheet
 from studies.records.second_columns import with_second_columns
 from studies.records.units import convert
-from studies.records.values import labels, unit_of
+from studies.records.values import labels, quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -42,6 +43,8 @@ DAY = "stated: day"
 LINE = "stated: line"
 STATED = (RESULT, SIDE, WRITTEN, NAME, DAY, LINE)
 _RESULTS, _NOT_TO_BE_USED = "the compressive strength", "not to be used"
+_LEAST = r"min|minimum|lowest|weakest"
+_ROUNDING = 0.99
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ def read_specimens(
     """Read a long or a wide sheet in the model's names and units, with all that it states."""
     planned = read_planned(source, schema, LAYOUT, sheet=sheet, decisions=decisions)
     stated, findings = read_stated(planned.sheet, schema)
+    findings += on_other_sheets(planned.as_written, LAYOUT, decisions)
     column = _strength_column(planned.sheet, schema)[0]
     return Specimens(planned, stated, column.name if column else None, planned.findings + findings)
 
@@ -89,6 +93,7 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     # The cells of a broken line may be in the wrong columns.
     unusable = [*reasons, *np.flatnonzero(np.isin(table.lines, list(table.broken)))]
     stated.loc[unusable, [RESULT, SIDE]] = [np.nan, 0]
+    findings += _lower_to_minima(stated, sheet, schema)
     if theirs and ours and theirs != ours:
         findings.append(detail(f"'{column.name}' is converted from {theirs} to {ours}."))
     elif ours and not theirs:
@@ -98,6 +103,33 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
         text = f"No strength can be read on {where} ({reasons[unread[0]]})."
         findings.append(detail(text, table.lines[unread]))
     return stated[list(STATED)], findings
+
+
+def _lower_to_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema) -> list[Finding]:
+    """Where a line gives the weakest specimen of an age but only their mean, the weakest counts."""
+    findings, ours = [], schema.units.get(schema.target)
+    for column in sheet.table.columns.values():
+        heading, words = read_result_heading(column, STRENGTH), heading_of(column).words
+        is_strength = heading.subject != "other" and not mentions(words, f"{REQUIRED}|{LIMITS}")
+        if not is_strength or not mentions(words, _LEAST) or column.name in schema.inputs:
+            continue
+        theirs = unit_of(column)
+        least = (
+            convert(column.numbers, theirs, ours)
+            if theirs in STRENGTH.units and ours
+            else column.numbers
+        )
+        results = stated[RESULT]
+        if heading.days and "age" in sheet.roles:
+            age = sheet.column("age")
+            days = convert(quantities(age), unit_of(age) or "days", "days")
+            results = results[np.isclose(days, heading.days)]
+        weakest = results.dropna().groupby(stated[LINE]).idxmin().to_numpy(dtype=int)
+        if len(rows := weakest[least[weakest] < _ROUNDING * results[weakest]]):
+            stated.loc[rows, RESULT], stated.loc[rows, WRITTEN] = least[rows], column.text[rows]
+            text = f"'{column.name}' is taken as the result on {sheet.table.name_lines(rows)}"
+            findings.append(caution(f"{text}, since it is the weakest.", sheet.table.lines[rows]))
+    return findings
 
 
 def _names(table: Table, schema: Schema) -> np.ndarray:

@@ -29,7 +29,7 @@ from studies.records.timing import with_dates_and_names
 from studies.records.units import convert, kind_of, parse_quantity
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import BY_OPTION, understand_table
 from wrf.tables.table import Column, Table
 
 _SAME = 0.01  # so that 4 in is the recorded 102 mm
@@ -49,6 +49,7 @@ class Planned(HasFindings):
     findings: list[Finding]
     sheet: Sheet
     """The table with its gaps filled, for what it holds beside the inputs."""
+    as_written: Table
 
 
 def read_planned(
@@ -60,10 +61,13 @@ def read_planned(
     decisions: Decisions = NONE_SETTLED,
 ) -> Planned:
     """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
-    given, table, matched, findings = understand_table(
-        source,
-        sheet,
-        lambda t: _understand(values.with_settled_units(t, decisions), schema, layout, decisions),
+
+    def understand(table: Table) -> tuple[Table, Table, Table, dict[str, str], list[Finding]]:
+        table = values.with_settled_units(table, decisions)
+        return table, *_understand(table, schema, layout, decisions)
+
+    as_written, given, table, matched, findings = understand_table(
+        source, sheet, understand, BY_OPTION
     )
     role_of = _roles_of(schema, layout)
     table, on_second = _with_second_columns(table, matched, schema, layout, decisions)
@@ -115,7 +119,7 @@ def read_planned(
     group = next((name for name in groups if name in table.columns), None)
     stated = Sheet(table, roles, [], decisions, schema.day_first)
     stated = with_dates_and_names(stated, group, layout)
-    return Planned(echo, X, table.lines, problems, untested, findings, stated)
+    return Planned(echo, X, table.lines, problems, untested, findings, stated, as_written)
 
 
 def _understand(

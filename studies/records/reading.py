@@ -17,6 +17,7 @@ from studies.records.held_out import HeldOut
 from studies.records.inputs import CONSTANT
 from studies.records.layout import Layout, RangeEnd
 from studies.records.model import AS_A_GUESS, AWAITED_GROUP, LeftOut, Records, Schema
+from studies.records.other_sheets import on_other_sheets
 from studies.records.parts import combination, find_directions
 from studies.records.roles import (
     Cast,
@@ -48,6 +49,10 @@ from wrf.tables.reading import understand_table
 from wrf.tables.table import Table
 
 _FEWEST_DIFFERENT = 15
+_TO_CHOOSE = (
+    "If they are one site's records, put all their rows on one sheet. If not, write "
+    'sheet = "NAME" in site.toml, or run the study with --sheet.'
+)
 
 
 def read_records(
@@ -74,7 +79,7 @@ def read_records(
         table = values.with_settled_units(table, decisions)
         return table, *_understand(table, layout, target, group, roles or {}, split, decisions)
 
-    as_written, table, cast = understand_table(source, sheet, understand)
+    as_written, table, cast = understand_table(source, sheet, understand, _TO_CHOOSE)
     whole = with_dates_and_names(Sheet(table, cast.roles, [], decisions), cast.group, layout)
     usable = usable_rows(whole, cast, layout)
     table, dates, results = usable.sheet.table, usable.sheet.dates, usable.results
@@ -126,6 +131,7 @@ def read_records(
     findings = [
         *_with_one_guess(cast.findings),
         *map(caution, table.notes),
+        *on_other_sheets(as_written, layout, decisions),
         *on_meaning,
         *usable.sheet.findings,
         *warnings,

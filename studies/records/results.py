@@ -17,13 +17,22 @@ from studies.records.roles import heading_of, quoted
 from studies.records.rules import Fault, Results, Sheet
 from studies.records.settling import settle_faults
 from studies.records.values import SIGNS, holds_signs, impossible, quantities, unit_of
-from studies.records.words import Remarks, find_remarks, only_marks_a_number, sense_of
+from studies.records.words import (
+    Remarks,
+    doubts_the_number,
+    find_remarks,
+    only_marks_a_number,
+    results_mentioned,
+    sense_of,
+)
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.numbers import MARKED
 from wrf.tables.table import Column, Table
 
 NO_RESULT, A_REMARK = "no result", "a remark on the number"
+NO_RECORD = "only a note"
+_ROUNDING = 0.05
 _PLACEHOLDERS = (9999, 99999, 999999)
 _BELOW, _ABOVE = ("<", "≤"), (">", "≥")
 # A number among words, but not that of a code such as B21. Three digits after a comma may be
@@ -62,8 +71,10 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> Target:
     for row in np.flatnonzero(_are_codes(y, censoring, sheet, layout)).tolist():
         y[row], words[row] = np.nan, f"{y[row]:g}"
     remarks = find_remarks(sheet, column, np.isfinite(y) & (y != 0), layout)
-    said = _what_rows_say(y, censoring, words, remarks, role)
+    said = _remarks_on_numbers(Results(column, y, censoring), remarks, role)
+    said = _what_rows_say(said, y, censoring, words, remarks, role)
     said, doubtful, findings = _settle_words(said, y, sheet, role)
+    findings += _on_notes(Results(column, y, censoring), sheet, role)
     reasons, cells = {}, column.cells.copy()
     for row, each in said.items():
         censoring[row] = each.side or 0
@@ -133,16 +144,51 @@ def _are_codes(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) -> Bool
     return codes
 
 
-def _what_rows_say(
-    y: Floats, censoring: Ints, words: np.ndarray, remarks: list[Remarks], role: Role
-) -> dict[int, _Said]:
-    """For each row that has no plain number, or has a remark that the instrument overran."""
+def _remarks_on_numbers(results: Results, remarks: list[Remarks], role: Role) -> dict[int, _Said]:
+    """For each number whose remark says that it is only a bound, or may say that it is too mild."""
     said: dict[int, _Said] = {}
-    for each in remarks if role.adverse > 0 else ():
-        for text in set(each.texts) - {""}:
-            if (sense := sense_of(text, role)).is_known and sense.sides == {1}:
-                rows = np.flatnonzero((each.texts == text) & np.isfinite(y) & (censoring == 0))
+    y, unit = results.y, unit_of(results.column)
+    for each in remarks if role.adverse else ():
+        texts = pd.Series(each.texts)[np.isfinite(y) & (results.censoring == 0) & ~each.is_denial]
+        for text, rows in texts[texts != ""].groupby(texts).groups.items():
+            sense = sense_of(text, role)
+            if role.adverse > 0 and sense.is_known and sense.sides == {1}:
                 said |= dict.fromkeys(rows.tolist(), _Said(text, 1))
+                continue
+            if not doubts_the_number(text, role):
+                worst = max(
+                    (role.adverse * n for n in results_mentioned(text, role, unit)), default=-np.inf
+                )
+                rows = rows[worst > role.adverse * y[rows] + _ROUNDING * y[rows]]
+            said = dict.fromkeys(rows.tolist(), _Said(text, is_unknown=True)) | said
+    return said
+
+
+def _on_notes(results: Results, sheet: Sheet, role: Role) -> list[Finding]:
+    """An open point for each line of free text with a result that no row has, unless it is mild."""
+    y, findings = results.y[np.isfinite(results.y)], []
+    for line, note in sheet.table.free_text.items() if len(y) else ():
+        is_lost = any(
+            role.adverse * (amount - np.median(y)) > 0 and not np.isclose(y, amount, 1e-3).any()
+            for amount in results_mentioned(note, role, unit_of(results.column))
+        )
+        doubt = Ambiguity("word", note, (NO_RECORD,))
+        if is_lost and not doubt.meaning(sheet.decisions):
+            text = f"The note on line {line} may hold a result that no row has: '{note}'."
+            findings.append(doubt.ask(f"{text} If it does, give it a row.", [line]))
+    return findings
+
+
+def _what_rows_say(
+    on_numbers: dict[int, _Said],
+    y: Floats,
+    censoring: Ints,
+    words: np.ndarray,
+    remarks: list[Remarks],
+    role: Role,
+) -> dict[int, _Said]:
+    """For each row that has no plain number, or has a remark that bears on its number."""
+    said = dict(on_numbers)
     for row in np.flatnonzero(np.isnan(y) | (words != "")).tolist():
         if np.isfinite(y[row]):
             said.setdefault(row, _beside_a_number(words[row], role))
@@ -214,6 +260,8 @@ def _settle_words(
             text = f"'{words}' stands {place} the {role.label} on {name_lines(lines)}"
             if role.adverse:
                 text += ". What it means is not known, and a guess could make the answer unsafe."
+                if re.search(r"\d", words):
+                    text += " If it holds a result, write each alone in its cell, on its own row."
                 findings.append(doubt.ask(text, lines, sheet.names_of(unknown)))
             else:
                 findings.append(caution(f"{text}. Such rows are left out.", lines))

@@ -9,8 +9,9 @@ import pandas as pd
 from studies.records.dates import is_time
 from studies.records.headings import plain_words
 from studies.records.layout import Layout, Role, mentions, without
-from studies.records.roles import NOTES, PEOPLE, heading_of
+from studies.records.roles import LIMITS, NOTES, PEOPLE, PREDICTED, heading_of
 from studies.records.rules import Sheet
+from studies.records.units import convert, find_unit, kind_of
 from wrf.data.arrays import Bools
 from wrf.tables.table import Column
 
@@ -28,6 +29,18 @@ _FILLER = (
     r"|threshold|detection|lo[dq]|recorded"
 )
 _ABOUT = r"est|estimated?|approx\w*|about|ca|circa|aprox\w*|env|peak|max|[a-flrtvxyz]"
+# These three only propose a remark, which is then asked about.
+_THE_RESULT = (
+    r"true|actual|real|peak|reading|value|result|ppv|strength|ucs|range|scale|geophone|sensor"
+    r"|instrument|seismograph|channel"
+)
+_BEYOND = {
+    1: r"higher|greater|larger|more than|at least|minimum|lower bound|beyond|out of|outside|above"
+    r"|full|maxed|pegged|topped|capped|truncated|cut off|under ?(read|stat|report)\w*",
+    -1: r"lower|weaker|less than|at most|upper bound|over ?(read|stat|report)\w*",
+}
+_A_SETTING = r"trigger\w*|alert|alarm|target|design|specs?|specified|range"
+_AMOUNT = re.compile(r"(?<![\w.,])(\d+(?:[.,]\d+)?) ?([^\s\d,;()]+)")
 _YES = ("yes", "y", "true", "x", "✓", "✔", "si", "sí", "sim", "oui", "ja", "да", "是", "1")
 _NO = ("no", "n", "false", "não", "nao", "non", "nein", "нет", "否", "0")
 
@@ -63,6 +76,30 @@ def sense_of(text: str, role: Role) -> Sense:
     return Sense(frozenset(sides), no_result, is_known and says_something)
 
 
+def doubts_the_number(text: str, role: Role) -> bool:
+    """Whether a phrase may say that the true result lay beyond the number that it stands by."""
+    words = plain_words(text)
+    if role.adverse > 0 and 1 in sense_of(re.sub("[<>≤≥]", " ", text), role).sides:
+        return True
+    beyond = _BEYOND.get(role.adverse, "")
+    is_about_it = mentions(words, _THE_RESULT) and not mentions(words, LIMITS)
+    has_sign = (">" if role.adverse > 0 else "<") in text
+    return bool(beyond) and is_about_it and (mentions(words, beyond) or has_sign)
+
+
+def results_mentioned(text: str, role: Role, unit: str | None) -> list[float]:
+    """The amounts in a text that may be results, as in `re-read as 18.4 mm/s`, in the `unit`."""
+    if not unit or mentions(plain_words(text), f"{LIMITS}|{PREDICTED}|{_A_SETTING}"):
+        return []
+    amounts = [(number, find_unit(word.rstrip("."))) for number, word in _AMOUNT.findall(text)]
+    return [
+        convert(float(number.replace(",", ".")), written, unit)
+        for number, written in amounts
+        if written and written in role.units and kind_of(written) == kind_of(unit)
+        if written != "m/s" or unit == written  # as the wind's speed is
+    ]
+
+
 def only_marks_a_number(text: str) -> bool:
     """Whether it is a footnote's letter, a direction, or a word such as `approx`."""
     return bool(re.fullmatch(_ABOUT, plain_words(text)))
@@ -77,6 +114,8 @@ class Remarks:
     is_routine: Bools
     """It does not tell why a result is missing: most measured rows have the same text, or the
     sheet is a plan, with no result at all."""
+    is_denial: Bools
+    """It is a flag that says no."""
 
 
 def find_remarks(sheet: Sheet, target: Column, measured: Bools, layout: Layout) -> list[Remarks]:
@@ -93,7 +132,8 @@ def find_remarks(sheet: Sheet, target: Column, measured: Bools, layout: Layout) 
             continue
         counts = pd.Series(texts[measured]).value_counts()
         is_routine = pd.Series(texts).isin(counts.index[2 * counts > measured.sum()]).to_numpy()
-        found.append(Remarks(texts, is_routine | target.empty.all()))
+        is_denial = (texts != column.text) & pd.Series(texts).str.startswith("not ").to_numpy(bool)
+        found.append(Remarks(texts, is_routine | target.empty.all(), is_denial))
     return found
 
 

@@ -24,6 +24,8 @@ class Grid:
     percent_lines: dict[int, list[int]] = field(default_factory=dict)
     """A column's position → the lines on which it shows a percentage."""
     notes: tuple[str, ...] = ()
+    sheet: str | None = None
+    """Its name in its workbook."""
 
 
 class TooLargeError(InputError):

@@ -5,7 +5,9 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
@@ -21,8 +23,12 @@ from wrf.tables.grid import Grid, check_size
 from wrf.tables.header import Header, as_text, find_header
 from wrf.tables.numbers import read_cells, settle
 from wrf.tables.table import Column, Table
+from wrf.tables.workbook import read_other_sheets
 
 Meaning = TypeVar("Meaning")
+
+BY_OPTION = "Choose one with --sheet."
+_BY_SAVING = "Put all their rows on one sheet, or save the one that is meant as a file of its own."
 
 _PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 # By these a cell could command a terminal, or reverse the text around it.
@@ -57,7 +63,7 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     0     120.0  8.5
     1     240.0  2.9
     """
-    table = understand_table(path, sheet, _with_numbers)
+    table = understand_table(path, sheet, _with_numbers, "Choose one with `sheet`.")
     unread = table.broken | table.suspect
     left_out = [*table.skipped.items(), *unread.items()]
     table = table.take(np.flatnonzero(~np.isin(table.lines, list(unread))))
@@ -78,9 +84,15 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
 
 
 def understand_table(
-    source: Path | str | pd.DataFrame, sheet: str | None, understand: Callable[[Table], Meaning]
+    source: Path | str | pd.DataFrame,
+    sheet: str | None,
+    understand: Callable[[Table], Meaning],
+    to_choose: str = _BY_SAVING,
 ) -> Meaning:
-    """What `understand` makes of the one sheet for which it raises no InputError."""
+    """What `understand` makes of the one sheet for which it raises no InputError.
+
+    Where there are several, `to_choose` tells the user what to do.
+    """
     if isinstance(source, pd.DataFrame):
         return understand(_from_frame(source))
     grids, too_large = read_grids(Path(source), sheet)
@@ -89,17 +101,29 @@ def understand_table(
     for grid in grids:
         try:
             table = _from_grid(grid)
+            if grid.sheet is not None:
+                table = replace(
+                    table, other_sheets=partial(_other_sheets, Path(source), grid.sheet)
+                )
             tables[grid.name] = understand(replace(table, notes=table.notes + passed_over))
         except InputError as error:
             errors.append((len(grid.rows), error))
     if len(tables) > 1:
         names = "; ".join(tables)
-        raise InputError(f"Several sheets could be meant ({names}). Choose one with --sheet.")
+        raise InputError(f"Several sheets could be meant ({names}). {to_choose}")
     if not tables:
         errors.sort(key=lambda failure: -failure[0])
         causes = [*too_large, *(error for _, error in errors[:1])]
         raise InputError(" ".join(map(str, causes)) or f"{source} has no visible sheet.")
     return next(iter(tables.values()))
+
+
+def _other_sheets(path: Path, sheet: str) -> dict[str, Table]:
+    tables = {}
+    for grid in read_other_sheets(path.expanduser().read_bytes(), path.name, sheet):
+        with suppress(InputError):  # it holds no table
+            tables[grid.name] = _from_grid(grid)
+    return tables
 
 
 def _with_numbers(table: Table) -> Table:
@@ -156,7 +180,12 @@ def _from_grid(grid: Grid) -> Table:
     asides = find_asides(table, list(cells[header.row : header.end]))
     suspect = {int(table.lines[row]): asides.pop(row) for row in like_records(table, asides)}
     skipped = {int(table.lines[row]): reason for row, reason in asides.items()}
-    table = table.take(np.delete(np.arange(len(table)), list(asides)))
+    texts = {
+        int(table.lines[row]): [each.text[row] for each in table.columns.values() if each.text[row]]
+        for row in asides
+    }
+    free_text = {line: each[0] for line, each in texts.items() if len(each) == 1}
+    table = replace(table, free_text=free_text).take(np.delete(np.arange(len(table)), list(asides)))
     if not len(table):
         raise InputError(f"{grid.name} has no rows below its header.")
     broken = {line: reason for line, reason in broken.items() if line not in skipped}

@@ -1,6 +1,7 @@
 """A table with its header found, its numbers read, and every row tied to its line."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
@@ -123,6 +124,10 @@ class Table:
     """The cells above the header."""
     notes: tuple[str, ...] = ()
     """What else a user should know of how the file was read."""
+    other_sheets: Callable[[], dict[str, "Table"]] = dict
+    """Reads the tables on its workbook's other sheets, and gives them by their sheets' names."""
+    free_text: dict[int, str] = field(default_factory=dict)
+    """Line → the whole text of a skipped one that is a note."""
 
     def __len__(self) -> int:
         return len(self.lines)

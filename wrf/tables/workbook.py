@@ -3,6 +3,7 @@
 import io
 import zipfile
 import zlib
+from contextlib import suppress
 from xml.etree.ElementTree import ParseError
 
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
@@ -48,6 +49,17 @@ def read_sheets(
     return grids, refusals
 
 
+def read_other_sheets(data: bytes, file: str, sheet: str) -> list[Grid]:
+    """Every sheet but one, be it visible or not, as far as they can be read."""
+    book, grids = CalamineWorkbook.from_filelike(io.BytesIO(data)), []
+    others = [name for name in book.sheet_names if name != sheet]
+    archive = Archive(data, file) if others and data.startswith(ZIP) else None
+    for name in others:
+        with suppress(InputError, *_DAMAGE):
+            grids.append(_grid(book, data, archive, name, name, name))
+    return grids
+
+
 def _names(book: CalamineWorkbook, file: str, sheet: str | None) -> list[str]:
     if sheet is None:
         return [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
@@ -84,7 +96,7 @@ def _grid(
             if left < len(row):
                 row[left] = rows[top][left]
     hidden = [row + 1 for row in appearance.hidden_rows]
-    return Grid(label, rows, list(range(1, height + 1)), None, hidden, percent_lines)
+    return Grid(label, rows, list(range(1, height + 1)), None, hidden, percent_lines, sheet=name)
 
 
 def _old_appearance(data: bytes, name: str) -> Appearance:

@@ -39,7 +39,7 @@ from studies.records.roles import heading_of, match_name, quoted
 from studies.records.units import convert, find_unit, kind_of
 from studies.records.values import SIGNS, unit_of
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import BY_OPTION, understand_table
 from wrf.tables.table import Column, Table
 
 _LEAST, _MOST = r"min|minimum|least|lower", r"max|maximum|most|upper"
@@ -149,7 +149,9 @@ def read_stopes(source: Path | str | pd.DataFrame, schema: Schema, sheet: str | 
 
     The units of `schema` include those of the slump and the yield stress.
     """
-    table, columns = understand_table(source, sheet, lambda each: (each, _cast(each, schema)))
+    table, columns = understand_table(
+        source, sheet, lambda each: (each, _cast(each, schema)), BY_OPTION
+    )
     unread = table.broken | table.suspect
     require_settled(
         open_point(f"In {table.name}, line {line} cannot be read: {why}. Correct it.", [line])

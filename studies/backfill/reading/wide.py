@@ -138,12 +138,21 @@ def _results(table: Table, headings: Headings, has_ages: bool) -> Headings:
         if is_strength and (parts := parts_of_mean(numeric[name], numeric)):
             means[name] = replace(ours[name], summary="mean")
             marked |= {part: replace(ours[name], summary=None) for part in parts}
+    if len(plain) == 1 and plain[0] not in means and _are_repeats(ours[plain[0]], marked):
+        return {name: ours[name] for name in ours if name in (*plain, *marked)}
     if any(name not in means for name in plain):
         return {}
     specimens = {name: heading for name, heading in marked.items() if not heading.summary}
     if len(specimens) == 1 and not any(h.days for h in (specimens | means).values()):
         return {}  # `Specimen 1` alone may be anything.
     return specimens | means if marked else {}
+
+
+def _are_repeats(first: ResultHeading, marked: Headings) -> bool:
+    """Whether they go on counting from a heading that has no number, as `UCS 2` does from `UCS`."""
+    counts = sorted(heading.numbers for heading in marked.values())
+    are_alike = all(h.words == first.words and not (h.days or h.summary) for h in marked.values())
+    return bool(marked) and are_alike and counts == [(n + 2,) for n in range(len(marked))]
 
 
 def _is_marked(heading: ResultHeading) -> bool:

@@ -24,6 +24,7 @@ from studies.records.dates import Dates
 from studies.records.groups import find_groups, find_runs, same_rows
 from studies.records.layout import Layout, Role
 from studies.records.model import Schema
+from studies.records.other_sheets import on_other_sheets
 from studies.records.planned import read_planned
 from studies.records.results import read_target
 from studies.records.roles import Cast, candidates, heading_of, quoted, with_partners
@@ -31,7 +32,7 @@ from studies.records.rules import Results, Sheet
 from studies.records.values import labels, unit_of, with_settled_units, with_unit_columns
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import BY_OPTION, understand_table
 from wrf.tables.table import Column, Table
 
 
@@ -78,7 +79,10 @@ def read_schema(
 ) -> Schema:
     """What the file's columns mean. Those that are `known`, from a study, keep its units."""
     return understand_table(
-        source, sheet, lambda table: _schema(with_settled_units(table, decisions), airblast, known)
+        source,
+        sheet,
+        lambda table: _schema(with_settled_units(table, decisions), airblast, known),
+        BY_OPTION,
     )
 
 
@@ -135,6 +139,9 @@ def read_measured(
     planned = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
     table, X = planned.sheet.table, planned.X
     stated, findings = read_stated(planned.sheet, schema, asked_first)
+    findings += on_other_sheets(
+        planned.as_written, replace(LAYOUT, target=layout.target), decisions
+    )
     stated = stated.reindex(columns=list(STATED))
     broken = np.isin(table.lines, list(table.broken))
     stated.loc[broken, READING] = np.nan  # its cells may be in the wrong columns

@@ -17,6 +17,13 @@ def site(samples):
 
 
 @pytest.fixture
+def season(samples):
+    """Twenty dated blasts, each read at three houses."""
+    table = pd.read_csv(samples / "slips" / "site" / "starred.csv")
+    return table.assign(**{"PPV (mm/s)": table["PPV (mm/s)"].str.rstrip("*").astype(float)})
+
+
+@pytest.fixture
 def lab():
     """Twelve mixes, each tested at three ages."""
     rows = [

@@ -1,7 +1,5 @@
 """What a second column says of a result, a charge or a distance is used, or asked about."""
 
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,12 +14,6 @@ from studies.records.reading import read_records
 
 PPV, UCS, CHARGE = "PPV (mm/s)", "UCS (MPa)", "Charge per delay (kg)"
 DIRECTIONS = {"Tran": 0.5, "Vert": 1.0, "Long": 0.7}
-
-
-@pytest.fixture
-def season():
-    table = pd.read_csv(Path(__file__).parents[2] / "data" / "slips" / "site" / "starred.csv")
-    return table.assign(**{PPV: table[PPV].str.rstrip("*").astype(float)})
 
 
 def moved(table, own, other, factor=1.0):

@@ -173,7 +173,7 @@ def test_a_workbook_with_notes_dates_and_merged_cells(workbook):
 def test_of_two_sheets_of_numbers_one_must_be_named(workbook):
     path = workbook(May=[["a"], [1]], June=[["a"], [2]])
     assert read_table(path, sheet="june")["a"].tolist() == [2]
-    with pytest.raises(InputError, match=r"May.*June.*--sheet"):
+    with pytest.raises(InputError, match=r"May.*June.*`sheet`"):
         read_table(path)
     with pytest.raises(InputError, match=r"no sheet 'July'.*May, June"):
         read_table(path, sheet="July")

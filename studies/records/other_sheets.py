@@ -1,0 +1,63 @@
+"""The other sheets of a workbook, where they seem to hold more rows of the same kind."""
+
+from studies.findings import Ambiguity, Decisions, Finding, detail
+from studies.records.layout import Layout
+from studies.records.roles import candidates, find_components, heading_of
+from wrf.tables.table import Table
+
+OTHER_RECORDS = "other records"
+
+
+def on_other_sheets(table: Table, layout: Layout, decisions: Decisions) -> list[Finding]:
+    """An open point for each sheet with results that are not read. `table` is as it was written."""
+    findings = []
+    for name, other in table.other_sheets().items():
+        shared = _shared_columns(table, other)
+        if not _has_like_results(table, other, shared, layout):
+            continue
+        if not (count := _count_new_rows(table, other, shared)):
+            continue
+        doubt = Ambiguity("rows", f"sheet {name}", (OTHER_RECORDS,))
+        text = f"Sheet '{name}' is not read, and {count:,} of its rows are not in {table.name}."
+        if doubt.meaning(decisions):
+            findings.append(detail(f"{text} As settled, they are {OTHER_RECORDS}."))
+        else:
+            findings.append(doubt.ask(f"{text} If they belong together, copy them there."))
+    return findings
+
+
+def _shared_columns(table: Table, other: Table) -> dict[str, str]:
+    """Each of our columns → theirs with the same words in its heading."""
+    theirs = {heading_of(column).words: name for name, column in other.columns.items()}
+    ours = {name: heading_of(column).words for name, column in table.columns.items()}
+    return {
+        name: name if name in other.columns else theirs[words]
+        for name, words in ours.items()
+        if words in theirs
+    }
+
+
+def _has_like_results(table: Table, other: Table, shared: dict[str, str], layout: Layout) -> bool:
+    """A plan has no results, and a summary has few of the columns."""
+    target = layout.target
+    if not candidates(table, target) and not find_components(table, target):
+        # The results have no heading of their own, as under `7 day` and `28 day`.
+        numeric = [name for name, column in table.columns.items() if column.is_numeric]
+        filled = [
+            name for name in numeric if name in shared and other.columns[shared[name]].given.any()
+        ]
+        return 4 * len(filled) >= 3 * len(numeric) > 0
+    if not candidates(other, target) and not find_components(other, target):
+        return False
+    required = [role for role in layout.roles if role.required]
+    has_roles = bool(required) and all(candidates(other, role) for role in required)
+    return has_roles or 2 * len(shared) > min(len(table.columns), max(len(other.columns), 4))
+
+
+def _count_new_rows(table: Table, other: Table, shared: dict[str, str]) -> int:
+    """A copy, or a selection of our own rows, has none."""
+    if 2 * len(shared) <= len(other.columns):
+        return len(other)
+    ours = set(zip(*(table.columns[name].text for name in shared), strict=True))
+    theirs = zip(*(other.columns[name].text for name in shared.values()), strict=True)
+    return sum(row not in ours for row in theirs)
