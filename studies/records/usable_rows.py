@@ -57,6 +57,7 @@ def usable_rows(sheet: Sheet, cast: Cast, layout: Layout) -> Usable:
     impossible, doubts = rules.screen(usable.sheet, usable.results)
     usable = _settled(usable, impossible, role)
     usable = _settled(usable, _in_another_unit(usable, layout), role)
+    usable = _settled(usable, _unplaced(usable.sheet, layout), role)
     used = set(usable.sheet.table.lines.tolist())
     doubts = [each for each in doubts if not each.lines or used.intersection(each.lines)]
     sheet, results = usable.sheet.noting(*doubts), usable.results
@@ -81,6 +82,26 @@ def _incomplete(sheet: Sheet, layout: Layout) -> dict[int, Fault]:
         column.check()
         reasons = faults(column, quantities(column, role), role)
         found = {row: Fault(f"with no {role.label}", why) for row, why in reasons.items()} | found
+    return found
+
+
+def _unplaced(sheet: Sheet, layout: Layout) -> dict[int, Fault]:
+    """The rows that lack an amount or a place which most rows have.
+
+    Their results would be credited to the usual binder, or be lost to the house that they are of.
+    """
+    found: dict[int, Fault] = {}
+    for role in layout.roles if layout.target.adverse else ():
+        if role.name not in sheet.roles or role.signed or (role.text and not role.spread):
+            continue
+        column = sheet.column(role.name)
+        if role.text:
+            reasons = dict.fromkeys(np.flatnonzero(column.empty).tolist(), f"no {column.name}")
+        else:
+            reasons = faults(column, quantities(column, role), role)
+        if 2 * len(reasons) < len(sheet.table):
+            kind = f"with no {role.label}"
+            found |= {row: Fault(kind, why, may_be_true=True) for row, why in reasons.items()}
     return found
 
 

@@ -152,6 +152,13 @@ def with_settled_units(table: Table, decisions: Decisions) -> Table:
 def with_unit_columns(table: Table) -> Table:
     """Give the units in a column such as `PPV unit` to the numbers that they belong to."""
     columns = dict(table.columns)
+    for name, column in columns.items():
+        headed, shown = read_heading(name).unit, find_unit(column.caption)
+        if headed and shown and headed != shown and kind_of(headed) == kind_of(shown):
+            raise InputError(
+                f"'{name}' of {table.name} is headed as {headed}, but its numbers are shown in "
+                f"{shown}. Correct the heading, or the format of its cells."
+            )
     for left, column in pairwise(table.columns.values()):
         words = read_heading(column.name).words.split()
         if not _UNIT_WORDS & set(words) or not all(map(find_unit, set(column.text[~column.empty]))):

@@ -24,6 +24,8 @@ class Grid:
     percent_lines: dict[int, list[int]] = field(default_factory=dict)
     """A column's position → the lines on which it shows a percentage."""
     notes: tuple[str, ...] = ()
+    suffixes: dict[int, str] = field(default_factory=dict)
+    """A column's position → what its format shows after every number, which may be a unit."""
     sheet: str | None = None
     """Its name in its workbook."""
 

@@ -168,7 +168,7 @@ def _from_grid(grid: Grid) -> Table:
     lengths = np.array([len(row) for row in grid.rows])[rows[header.end :]]
     broken = _misaligned(grid, cells[header.end :], lengths, width, lines[header.end :])
     kept = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0)).tolist()
-    units = _percent_columns(grid, cells[header.end :])
+    units = grid.suffixes | _percent_columns(grid, cells[header.end :])
     header = replace(
         header,
         names=[header.names[place] for place in kept],

@@ -89,6 +89,7 @@ def _grid(
         appearance.merged.extend(sheet.merged_cell_ranges)
     cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     rows: list[list[object]] = [[*row] for row in cells]
+    suffixes = _show_affixes(rows, appearance)
     percent_lines = _show(rows, appearance)
     # A cell merged downwards holds for each of its rows.
     for (top, left), (bottom, _) in appearance.merged:
@@ -96,7 +97,16 @@ def _grid(
             if left < len(row):
                 row[left] = rows[top][left]
     hidden = [row + 1 for row in appearance.hidden_rows]
-    return Grid(label, rows, list(range(1, height + 1)), None, hidden, percent_lines, sheet=name)
+    return Grid(
+        label,
+        rows,
+        list(range(1, height + 1)),
+        None,
+        hidden,
+        percent_lines,
+        suffixes=suffixes,
+        sheet=name,
+    )
 
 
 def _old_appearance(data: bytes, name: str) -> Appearance:
@@ -112,7 +122,6 @@ def _show(rows: list[list[object]], appearance: Appearance) -> dict[int, list[in
     for (row, column), text in failures.items():
         if row < height and column < width:
             rows[row][column] = text
-    _show_affixes(rows, appearance)
     lines: dict[int, list[int]] = {}
     for row, column in appearance.percentages:
         share = rows[row][column] if row < height and column < width else None
@@ -124,19 +133,24 @@ def _show(rows: list[list[object]], appearance: Appearance) -> dict[int, list[in
     return lines
 
 
-def _show_affixes(rows: list[list[object]], appearance: Appearance) -> None:
-    """Put in the signs that formats show, and the units that only some of a column's cells show."""
+def _show_affixes(rows: list[list[object]], appearance: Appearance) -> dict[int, str]:
+    """Put in the signs and the units that only some cells show; return those of whole columns."""
+    suffixes = {}
     for column in {column for _, column in appearance.affixes if column < len(rows[0])}:
         shown = {
             row: appearance.affixes.get((row, column), ("", ""))
             for row, cells in enumerate(rows)
             if type(cells[column]) in (int, float)
         }
-        units_differ = len({after for _, after in shown.values()}) > 1
+        afters = {after for _, after in shown.values()}
+        units_differ = len(afters) > 1
+        if len(afters) == 1 and (only := afters.pop()):
+            suffixes[column] = only
         for row, (before, after) in shown.items():
             unit = after if units_differ and after != "%" else ""
             if before or unit:
                 rows[row][column] = f"{before}{rows[row][column]:.15g} {unit}".strip()
+    return suffixes
 
 
 def _share_in(text: str) -> float | None:

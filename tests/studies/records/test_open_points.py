@@ -124,6 +124,8 @@ OPEN = {
     "no distance": (lambda: changed(season(), 7, **{"Distance (m)": None}), SITE, [9]),
     "no charge": (lambda: changed(season(), 7, **{"Charge per delay (kg)": "85/75"}), SITE, [9]),
     "no age": (lambda: changed(programme(), 7, **{"Age (days)": "28ish"}), LAB, [9]),
+    "no binder": (lambda: changed(programme(), 7, **{"Binder (%)": "5 or 7"}), LAB, [9]),
+    "no place": (lambda: changed(season(), 7, Monitor=None), SITE, [9]),
     "in the next column": (lambda: changed(season(), 7, **{PPV: None, "Notes": 14.2}), SITE, [9]),
     "a wrong month": (lambda: changed(season(), [6, 7, 8], Date="2026-03-13"), SITE, [8, 9, 10]),
     "negative": (lambda: changed(season(), 7, **{PPV: -12}), SITE, [9]),

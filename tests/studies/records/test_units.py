@@ -1,6 +1,8 @@
 import numpy as np
 import pytest
 
+from studies.blasting.layout import LAYOUT as SITE
+from studies.records.reading import read_records
 from studies.records.units import convert, parse_quantity
 from wrf.errors import InputError
 
@@ -36,3 +38,16 @@ def test_quantities(text, expected):
 def test_anything_else_is_refused(text):
     with pytest.raises(InputError):
         parse_quantity(text)
+
+
+def test_a_unit_in_a_whole_columns_format_is_its_unit(workbook, site):
+    def in_inches(sheet):
+        for cell in sheet["D"][1:]:
+            cell.number_format = '0.00 "in/s"'
+
+    assert (
+        read_records(workbook(site.to_dict("list"), in_inches), SITE).schema.units["PPV"] == "in/s"
+    )
+    headed = site.rename(columns={"PPV": "PPV (mm/s)"}).to_dict("list")
+    with pytest.raises(InputError, match="headed as mm/s, but its numbers are shown in in/s"):
+        read_records(workbook(headed, in_inches), SITE)
