@@ -15,7 +15,7 @@ from studies.cli.options import home_option, verbose_option, with_options
 from studies.cli.output import note, print_findings, print_json, print_table, say, wrapped
 from studies.cli.transcript import open_transcript
 from studies.current import Current, answering
-from studies.findings import Finding, caution, texts
+from studies.findings import Finding, caution
 from studies.spec.provenance import Provenance
 from studies.store.home import Home
 
@@ -37,12 +37,9 @@ class Answerer:
         self._transcript = open_transcript()
         click.get_current_context().call_on_close(self._print_findings)
 
-    def tell(self, findings: Iterable[Finding | str]) -> None:
+    def tell(self, findings: Iterable[Finding]) -> None:
         """Add to the answer's findings."""
-        known = texts(self._findings)
-        self._findings += [
-            caution(e) if isinstance(e, str) else e for e in findings if e not in known
-        ]
+        self._findings += findings
 
     def print_json(self, answer: Mapping[str, object]) -> None:
         findings = [each.as_json() for each in dict.fromkeys(self._findings)]

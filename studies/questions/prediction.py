@@ -22,7 +22,7 @@ _MOST_PROBLEMS = 10
 class ReadsStatements(Protocol):
     """A predictor whose answer also depends on what rows state beside their inputs."""
 
-    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, Sequence[Finding | str]]:
+    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, Sequence[Finding]]:
         """Columns to be given to `predict` with the inputs, and notes on them."""
 
 
@@ -57,7 +57,7 @@ def predict_planned(
     if isinstance(predictor, ReadsStatements):
         stated, on_stated = predictor.read_stated(planned.sheet)
         rows = rows.join(stated)
-        findings += [detail(each) if isinstance(each, str) else each for each in on_stated]
+        findings += on_stated
     rows = rows.drop(index=list(planned.problems))
     if rows.empty:
         name = source if isinstance(source, Path) else "The table"

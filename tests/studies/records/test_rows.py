@@ -146,7 +146,8 @@ def test_a_binder_ratio_may_be_written_with_a_colon(lab):
     assert set(read_records(lab, BACKFILL).X["Cement:tailings"]) == {0.05, 0.1, 0.125, 0.25}
 
 
-def test_an_unreadable_input_costs_a_cell_and_not_its_row(lab):
-    records = read_records(with_cell(lab, 2, "Solids (%)", "70-72"), BACKFILL)
-    assert np.isnan(records.X["Solids (%)"][2])
+def test_an_unreadable_input_costs_a_cell_and_not_its_row(site):
+    site["Burden (m)"] = np.resize([3.0, 3.5, 4.0], len(site))
+    records = read_records(with_cell(site, 2, "Burden (m)", "3-4"), PPV)
+    assert np.isnan(records.X["Burden (m)"][2])
     assert [cell.line for cell in records.cells_left_out] == [4]
