@@ -30,7 +30,7 @@ from studies.records.groups import same_rows
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
-_LINES_OF_A_FAMILY, _MOST_FAMILIES, _PROBES = 5, 12, 7
+_LINES_FOR_A_DOSE, _MOST_FAMILIES, _PROBES = 5, 12, 7
 _LINES_TO_STIFF_MIXES = 20
 _AS_LEAN = 1.005
 _METERINGS_IN_A_RANGE = 5
@@ -414,15 +414,16 @@ class _Inquiry:
     def _lines(self, corners: Judged, ranks: Floats) -> list[Line]:
         """For each family, those on which the requirements look cheapest to meet."""
         points, gaps, promising = corners.points, corners.margins.min(axis=1), []
+        count = _LINES_FOR_A_DOSE * max(len(self.recipes.moving) - 1, 1)
         for family in np.unique(points.family):
             enough, short = (
-                _best_value(np.flatnonzero((points.family == family) & side), ranks, gaps)
+                _best_value(np.flatnonzero((points.family == family) & side), ranks, gaps, count)
                 for side in (gaps >= 0, gaps < 0)
             )
             shares = gaps[enough, None] / (gaps[enough, None] - gaps[short])
             savings = ranks[enough, None] - ranks[short]
             guesses = np.where(savings > 1e-12, ranks[enough, None] - shares * savings, np.inf)
-            best = np.argsort(guesses, axis=None, kind="stable")[:_LINES_OF_A_FAMILY]
+            best = np.argsort(guesses, axis=None, kind="stable")[:count]
             if len(best := best[np.isfinite(guesses.flat[best])]):
                 one, other = np.unravel_index(best, guesses.shape)
                 promising.append((guesses.min(), np.column_stack([enough[one], short[other]])))
@@ -486,10 +487,10 @@ def _probes(count: int) -> list[int]:
     return sorted({count * step // (_PROBES + 1) for step in range(1, _PROBES + 1)})
 
 
-def _best_value(points: Ints, ranks: Floats, gaps: Floats) -> Ints:
+def _best_value(points: Ints, ranks: Floats, gaps: Floats, layers: int) -> Ints:
     """Those that few others beat in both cost and strength. Only they can end a promising line."""
     left, kept = points[np.argsort(ranks[points], kind="stable")], []
-    for _ in range(_LINES_OF_A_FAMILY):
+    for _ in range(layers):
         unbeaten = gaps[left] >= np.fmax.accumulate(gaps[left])
         kept.append(left[unbeaten])
         left = left[~unbeaten]
