@@ -30,6 +30,7 @@ SLIPS = {
     "a dose with a 1 before it": (BINDER, lambda dose: dose + 10),
     "a dose 10 times too high": (BINDER, lambda dose: dose * 10),
     "a dose 10 times too low": (BINDER, lambda dose: dose / 10),
+    "a dose typed as 0": (BINDER, lambda dose: dose * 0),
     "solids with the digits swapped": (SOLIDS, lambda solids: solids % 10 * 10 + solids // 10),
     "solids 10 too low": (SOLIDS, lambda solids: solids - 10),
     "solids 10 too high": (SOLIDS, lambda solids: solids + 10),

@@ -86,14 +86,22 @@ class FarValue(NamedTuple):
     """To the nearest value that other batches have."""
     least_power: float
     """Strength follows a true value at least as this power. Real ones are three times as large."""
+    share: float
+    """Low values that this share of the batches have may all be one slip, copied down a column."""
 
 
-FAR_VALUES = {"binder": FarValue(2, 0.4), "solids": FarValue(1.08, 1.5), "age": FarValue(1.5, 0.15)}
+FAR_VALUES = {
+    "binder": FarValue(2, 0.4, 0.34),
+    "solids": FarValue(1.08, 1.5, 0.34),
+    "age": FarValue(1.5, 0.15, 0.1),
+}
 """An input so far beyond the others', which the strengths do not follow, is taken for a slip. It
 would stretch the range in which mixes are offered, as 47 typed for 74 would."""
 FAR_FROM_OTHER_MIXES, CHANCE_OF_A_FALSE_SLIP = 1.25, 0.004
 """A mix is suspect if it lies this many times from what the other mixes predict, and so few sound
 laboratories would have any such mix. A dose of 7 typed as 4 looks like that."""
+GAINS_UNTIL = 28
+"""In days. No fill weakens so young, so an earlier age that is far stronger is a wrong age."""
 FAR_FROM_TWINS, FAR_IN_USUAL_GAPS = 1.7, 4
 """A specimen is suspect if it lies this many times from the others of its batch and age, and this
 many times as far as nine specimens in ten do."""

@@ -11,6 +11,7 @@ import pandas as pd
 from scipy.special import ndtr, softmax
 
 from studies.backfill import policy
+from studies.backfill.ages import in_days
 from studies.backfill.binder import Binder
 from studies.backfill.programme import Programme
 from studies.backfill.strength_model import causes
@@ -24,11 +25,15 @@ from wrf.uncertainty.gaussian.terms import Columns
 from wrf.uncertainty.outliers import far_below
 
 _FEWEST_ROWS, _SCATTER = 8, 0.2
-_FEWEST_MIXES, _MOST_MIXES, _MOST_SUSPECTS = 5, 200, 6
+_FEWEST_MIXES, _MOST_MIXES = 4, 200
+_FEWEST_DOSES, _MOST_DOSES = 3, 8
+_MIXES_FOR_A_SUSPECT, _MOST_SUSPECTS = 5, 6
 _LEAN = 1.5
 """A dose this many times below the median is among the leanest."""
 _FEW = 0.1
-"""Values that no more than this share of the batches have may all be slips."""
+"""High values that no more than this share of the batches have may all be slips."""
+_NONE_AS_A_SHARE = 0.25
+"""Zero has no logarithm, so it is judged as this share of the nearest value."""
 _BATCH_SCATTERS = np.geomspace(0.02, 0.6, 16)
 _LOG_PRIOR = -0.5 * (np.log(_BATCH_SCATTERS / 0.06) / 0.7) ** 2
 
@@ -66,6 +71,9 @@ def screen(records: Records, is_log: bool) -> Screened:
     by_law, by_twins = far_from_the_law(others, scales), _far_from_their_twins(others)
     note(np.sign(by_law + by_twins), ordinary, "result", is_leanest[ordinary] & (by_twins == 0))
     ordinary = ordinary[~(strong | weak)[ordinary]]
+    if AGE in scales.numbers:
+        note(_stronger_than_later(records.take(ordinary)), ordinary, "result", is_leanest[ordinary])
+        ordinary = ordinary[~strong[ordinary]]
     if not is_log:
         note(far_mixes(records.take(ordinary), scales), ordinary, "mix", is_leanest[ordinary])
     sound = records.take(np.flatnonzero((records.censoring == 0) & ~(is_beyond | strong | weak)))
@@ -151,23 +159,66 @@ class _Levels:
 
 
 def far_mixes(records: Records, scales: Scales) -> Ints:
-    """+1 and −1 for the rows of a whole batch. Among very many, no one batch sways the law.
-
-    As in Rosner's (1983) test, the suspects are set aside together, so that none can mask another.
-    """
+    """+1 and −1 for the rows of a whole batch. Among very many, no one batch sways the law."""
     names, batches = np.unique(records.groups, return_inverse=True)
     if not _FEWEST_MIXES <= len(names) <= _MOST_MIXES:
         return np.zeros(len(records), dtype=int)
-    levels, sound = _Levels.of(records.X, records.y, batches, scales), np.ones(len(names), bool)
-    for _ in range(min(len(names) // _FEWEST_MIXES, _MOST_SUSPECTS)):
+    levels = _Levels.of(records.X, records.y, batches, scales)
+    rows = scales.columns(records.X)
+    doses = {role: rows[f"number {role}"][:, 0] for role in scales.roles if role != AGE}
+    shared = _far_stronger_dose(
+        levels, pd.DataFrame(doses, records.X.index).groupby(batches).first()
+    )
+    return (shared.astype(int) if shared.any() else _far_batches(levels))[batches]
+
+
+def _is_far(residuals: Floats, chances: Floats, tests: int) -> Bools:
+    is_large = np.abs(residuals) > np.log(policy.FAR_FROM_OTHER_MIXES)
+    return is_large & (chances * tests < policy.CHANCE_OF_A_FALSE_SLIP)
+
+
+def _far_stronger_dose(levels: _Levels, doses: pd.DataFrame) -> Bools:
+    """The batches of one dose, if all are far too strong: a slip may be copied down a column.
+
+    A dose that is typed too low makes richer ones look strong too, so the leanest is taken.
+    """
+    sets = [
+        (column == dose).to_numpy()
+        for _, column in doses.items()
+        if _FEWEST_DOSES <= column.nunique() <= _MOST_DOSES
+        for dose in np.unique(column)
+    ]
+    for own in sets:
+        residuals, chances = (each[own] for each in levels.residuals(~own))
+        is_strong = _is_far(residuals, chances, len(sets)) & (residuals > 0)
+        if is_strong.mean() > 0.5 and own.mean() < 0.5:
+            return own
+    return np.zeros(len(doses), dtype=bool)
+
+
+def _far_batches(levels: _Levels) -> Ints:
+    """As in Rosner's (1983) test, the suspects are set aside together, lest one mask another."""
+    count = len(levels.values)
+    sound = np.ones(count, dtype=bool)
+    for _ in range(min(count // _MIXES_FOR_A_SUSPECT, _MOST_SUSPECTS)):
         sound[np.where(sound, levels.residuals(sound)[1], 1).argmin()] = False
     while True:
         residuals, chances = levels.residuals(sound)
-        is_far = np.abs(residuals) > np.log(policy.FAR_FROM_OTHER_MIXES)
-        cleared = ~sound & ~(is_far & (chances * len(names) < policy.CHANCE_OF_A_FALSE_SLIP))
+        cleared = ~sound & ~_is_far(residuals, chances, count)
         if not cleared.any():
-            return np.where(sound, 0, np.sign(residuals)).astype(int)[batches]
+            return np.where(sound, 0, np.sign(residuals)).astype(int)
         sound |= cleared
+
+
+def _stronger_than_later(records: Records) -> Ints:
+    """+1 for the results of an early age that are, in most batches, far above a later age's."""
+    days = in_days(records.X[records.schema.roles[AGE]].to_numpy(), records.schema)
+    early = days <= policy.GAINS_UNTIL
+    logs = pd.Series(np.log(records.y[early])).groupby([records.groups[early], days[early]]).mean()
+    weakest_later = logs[::-1].groupby(level=0).cummin()[::-1].groupby(level=0).shift(-1)
+    losses = (logs - weakest_later).dropna().groupby(level=1)
+    is_far = (losses.median() > np.log(policy.FAR_FROM_OTHER_MIXES)) & (losses.size() > 2)
+    return np.isin(days, is_far.index[is_far]).astype(int)
 
 
 def _beyond_the_others(records: Records, role: str) -> pd.Series:
@@ -175,15 +226,18 @@ def _beyond_the_others(records: Records, role: str) -> pd.Series:
     column, edges = records.schema.roles.get(role, ""), pd.Series(np.nan, records.X.index)
     if column not in records.X or column in records.schema.text_inputs:
         return edges
-    values = records.X[column].where(records.X[column] > 0)
+    values = records.X[column]
     ordered = np.sort(pd.DataFrame({0: values, 1: records.groups}).dropna().drop_duplicates()[0])
     few = max(int(_FEW * len(np.unique(records.groups))), 1)
     if len(ordered) <= 2 * few:
         return edges
     low, high, gap = ordered[few], ordered[-few - 1], policy.FAR_VALUES[role].ratio
-    edges[values < low / gap] = low
-    if role != AGE:  # An old specimen may rightly be no stronger than a younger one.
-        edges[values > high * max(gap, high / low)] = high
+    most = max(int(policy.FAR_VALUES[role].share * len(np.unique(records.groups))), few)
+    if len(leaps := np.flatnonzero(ordered[1:][:most] > gap * ordered[:-1][:most])):
+        low = ordered[leaps[-1] + 1]
+        edges[values < low] = low
+    if role != AGE and high > 0:  # An old specimen may rightly be no stronger than a younger one.
+        edges[(values > high * gap) & (values * low > high**2)] = high
     return edges
 
 
@@ -199,9 +253,9 @@ def _unlike_their_values(
     batches = np.append(own, own.max() + 1 + same_rows([sound.groups]))
     levels = _Levels.of(pd.concat([at_edge, sound.X]), np.append(far.y, sound.y), batches, scales)
     gains = levels.residuals(np.arange(batches.max() + 1) > own.max())[0][own]
-    richer = np.log(far.X[column] / at_edge[column]).to_numpy()
+    amounts = far.X[column].to_numpy() / edges.to_numpy()
     if role == BINDER and scales.binder:
-        richer = np.log(scales.binder.amounts(far.X) / scales.binder.amounts(at_edge))
-    return np.where(
-        gains / richer < policy.FAR_VALUES[role].least_power, -np.sign(richer), 0
-    ).astype(int)
+        amounts = scales.binder.amounts(far.X) / scales.binder.amounts(at_edge)
+    richer = np.log(np.where(amounts > 0, amounts, _NONE_AS_A_SHARE))
+    powers = pd.Series(gains / richer).groupby(far.X[column]).transform("median")
+    return np.where(powers < policy.FAR_VALUES[role].least_power, -np.sign(richer), 0).astype(int)

@@ -8,6 +8,7 @@ import pytest
 from driving import MODEL_RUNS, REPORT, SLIPS, blank_figures_in, call, for_use
 
 from benchmarks.strength_model import slips
+from benchmarks.strength_model.laboratory import Laboratory, grid, model_of
 from studies.backfill import STUDY
 from studies.findings import OpenPointError, at_level
 from wrf import InputError
@@ -151,3 +152,14 @@ def test_a_remark_on_curing_is_asked_about_where_its_effect_cannot_be_seen(treat
     with pytest.raises(OpenPointError, match="cured at 40") as refusal:
         for_use(STUDY, path).mixes(800, 28)
     assert for_use(STUDY, path, refusal.value.findings[0].ways).mixes(800, 28)
+
+
+@pytest.mark.parametrize(
+    ("column", "mistyped"), [(BINDER, {7: 4}), (SOLIDS, {74: 47}), (AGE, {7: 28, 28: 7})]
+)
+def test_a_slip_that_is_copied_down_a_column_is_named_and_left_out(column, mistyped):
+    lab, (true, typed) = Laboratory(), [*mistyped.items()][-1]
+    sheet = lab.sheet(grid(["GU"], (3, 5, 7, 9), (70, 74, 78)), np.random.default_rng(0))
+    model = model_of(sheet.assign(**{column: sheet[column].replace(mistyped)}))
+    assert cautioned_lines(model) >= set(sheet.index[sheet[column] == true] + 2)
+    assert typed not in set(model.programme.table[column])
