@@ -131,7 +131,7 @@ _SPECIMEN = (
 def _rules() -> Rules:
     from studies.backfill.reading.rules import LabRules
 
-    return LabRules(STRENGTH, AGE, BINDER, OTHER_RESULTS)
+    return LabRules(STRENGTH, AGE, BINDER, OTHER_RESULTS, REQUIRED)
 
 
 LAYOUT = Layout(

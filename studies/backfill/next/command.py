@@ -21,6 +21,7 @@ from studies.cli.output import note, print_findings, print_json, print_table, sa
 from studies.cli.predict import confidence_option, set_option, split_pairs
 from studies.cli.writing import check_table_output, write_output
 from studies.store.home import Home
+from studies.store.site_file import read_site_file
 
 if TYPE_CHECKING:
     from studies.backfill.next.proposal import Proposal
@@ -61,7 +62,7 @@ def next_mixes(
     place = Home(home)
     if output:
         check_table_output(output, place, place.folder)
-    if name is None and not place.current("backfill") and not place.survey()[1]:
+    if name is None and not _has_records(place):
         found = first_programme(**{key: asked[key] for key in asked if key not in _OF_A_MODEL})
         _write(found, output)
         if as_json:
@@ -79,6 +80,11 @@ def next_mixes(
         picked.answerer.print_json(_as_json(found))
     else:
         picked.answerer.print_table(*_as_table(found), _outlook(found))
+
+
+def _has_records(home: Home) -> bool:
+    sheet = read_site_file(home, "backfill").data
+    return bool(home.current("backfill") or home.survey()[1] or (sheet and sheet.is_file()))
 
 
 def _write(found: Proposal, output: Path | None) -> None:

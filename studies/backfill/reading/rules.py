@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from studies.backfill.layout import REQUIRED
 from studies.backfill.reading.curing import casting_dates, with_age
 from studies.backfill.reading.flow import FLOW_TESTS, read_flows
 from studies.backfill.reading.ingredients import ratios_beside_a_content, with_none_for_empty
@@ -30,6 +29,8 @@ class LabRules(Rules):
     age: Role
     binder: Role
     other_results: Role
+    required: str
+    """The words for what a batch must reach."""
 
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
         long = unfold(table, self.strength, self.age, self.other_results, target, named)
@@ -44,7 +45,7 @@ class LabRules(Rules):
         ours, theirs = (read_result_heading(each, self.strength) for each in (own, other))
         is_other_age = theirs.days not in (None, ours.days)
         is_in_a_series = bool(ours.numbers and theirs.numbers)  # `UCS 7` beside `UCS 28`
-        is_required = mentions(heading_of(other).words, REQUIRED)
+        is_required = mentions(heading_of(other).words, self.required)
         return is_other_age or is_in_a_series or is_required or theirs.summary is not None
 
     def review(self, chosen: Chosen) -> list[Finding]:

@@ -177,3 +177,12 @@ def test_the_command_writes_sheets_that_a_run_reads_back(tmp_path, monkeypatch):
     printed = call(*question, "--output", "more.csv", kind="backfill").stdout
     assert "M05" in printed and "should lower the cost" in printed
     assert list(pd.read_csv("more.csv")) == list(sheet)
+
+
+def test_the_sheet_that_site_toml_names_is_built_on_before_any_run(first, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "site.toml").write_text('data = "lab.csv"')
+    question = ["next", "--strength", 800, "--age", 28, "--count", 4, "--range", "binder=3:9"]
+    assert answer(*question, kind="backfill")["names"][0] == "M01"
+    first.to_csv("lab.csv", index=False)
+    assert answer(*question, kind="backfill")["names"][0] == "M05"
