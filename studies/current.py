@@ -25,6 +25,7 @@ from studies.store.site_file import SITE_FILE, SiteFile, read_site_file
 from studies.store.summary import Finished
 from wrf.errors import InputError
 from wrf.identity import digest_of
+from wrf.paths import full_path
 
 if TYPE_CHECKING:
     from studies.records.model import Records
@@ -139,7 +140,7 @@ def _of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None:
     if site.data is None or len(latest) < 2:
         return None
     for each in latest:
-        if each.data_file and each.data_file.find(home.folder) == site.data.resolve():
+        if each.data_file and each.data_file.find(home.folder) == full_path(site.data):
             return each
 
     from studies.store.sites import site_of

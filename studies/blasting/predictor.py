@@ -63,6 +63,8 @@ from wrf.errors import InputError
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+_MOST_DISTANCES = 1000
+
 Settings = Mapping[str, float | str] | None
 """Values of other inputs: the location, coordinates, or the blast's whole design."""
 
@@ -287,7 +289,7 @@ class BlastPredictor:
         Parameters
         ----------
         distances
-            From the blast to each place.
+            From the blast to each place. There may be up to 1,000.
         limit, confidence, design, frequency
             As for `max_charge`.
 
@@ -303,6 +305,8 @@ class BlastPredictor:
         >>> near.max_charge < far.max_charge
         True
         """
+        if len(distances) > _MOST_DISTANCES:
+            raise InputError(f"Give at most {_MOST_DISTANCES:,} distances, not {len(distances):,}.")
         at = np.array([self._amount(each, self.logs.distance) for each in distances])
         return self._charges_at(at, self._limit(limit, frequency), confidence, design)
 

@@ -95,12 +95,12 @@ class Site:
 
     def unknown_values(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Per input, the rows with a size below zero, or with a text that was never recorded."""
-        negative = {name: rows[name] < 0 for name in self.positive}
+        too_low = {name: rows[name] <= 0 for name in self.positive}
         new = {
             name: rows[name].notna() & ~rows[name].isin([*known, BLANK])
             for name, known in self.levels.items()
         }
-        return pd.DataFrame(negative | new, rows.index)
+        return pd.DataFrame(too_low | new, rows.index)
 
     def largest_possible(self, rows: pd.DataFrame) -> Floats:
         """No more can go off in one delay than there is in the whole shot."""

@@ -1,13 +1,11 @@
 """Answers for a site that has no records yet: from the prior, or from the user's own law."""
 
-import numpy as np
-
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.priors import VIBRATION, Prior
 from studies.blasting.published import Published
 from studies.blasting.readings import Logs
 from studies.records.model import Schema
-from studies.records.units import convert, kind_of
+from studies.records.units import LARGEST_MEASURE, convert, kind_of
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 
@@ -46,7 +44,7 @@ def new_site(
     >>> new_site().max_charge("300 m", "10 mm/s").max_charge
     29.63
     """
-    if law and not (0 < law[0] < np.inf and 0 < law[1] <= _MOST_B):
+    if law and not (0 < law[0] < LARGEST_MEASURE and 0 < law[1] <= _MOST_B):
         raise InputError(
             f"A law needs K above zero and b from 0 to {_MOST_B:g}, such as 1140,1.6; "
             f"not {law[0]:g},{law[1]:g}."

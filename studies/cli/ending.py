@@ -1,9 +1,9 @@
 """How a run ends in the terminal: the models, then the answer, then the next command to type."""
 
-import shlex
 from pathlib import Path
 from typing import Any
 
+import oslex
 import pandas as pd
 
 from studies.cli.output import print_findings, print_table, say
@@ -38,7 +38,7 @@ def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None
     say(f"Report: {result['report']}")
     where = _way_to(study, Path(options.home), result["study"])
     for purpose, words in advice["next_steps"].items():
-        say(f"Next, {purpose}:\n  {study.program} {shlex.join([*words, *where])}")
+        say(f"Next, {purpose}:\n  {study.program} {oslex.join([*words, *where])}")
     if points := at_level(findings, "open"):
         say("")
         print_findings(points, say)

@@ -3,7 +3,6 @@
 import gc
 import io
 import os
-import shlex
 import signal
 import sys
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from dataclasses import replace
 from typing import Any
 
 import click
+import oslex
 
 from studies.cli import site_options
 from studies.cli.browsing import list_studies
@@ -164,7 +164,7 @@ def main(study: Study) -> None:
     True
     """
     if study.program == Study.program:
-        study = replace(study, program=shlex.join(["python", sys.argv[0]]))
+        study = replace(study, program=oslex.join(["python", sys.argv[0]]))
     signal.signal(signal.SIGINT, _stop)
     # The libraries make millions of lasting objects, which the collector would search for seconds.
     gc.set_threshold(100_000)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import oslex
 
 from studies.cli.options import home_option
 from studies.cli.output import note, say
@@ -31,10 +31,10 @@ def print_links(result: dict[str, Any], home: Path) -> None:
         say("MLflow, which `ui` is serving:")
     elif uri == sqlite_url(database):
         program = click.get_current_context().find_root().info_name
-        where = "" if home == Path() else f" --home {shlex.quote(str(home))}"
+        where = "" if home == Path() else f" --home {oslex.quote(str(home))}"
         say(f"MLflow: run `{program} ui{where}`, which opens the first of these.")
     elif uri.startswith("sqlite"):
-        command = shlex.join(["mlflow", "ui", "--backend-store-uri", uri])
+        command = oslex.join(["mlflow", "ui", "--backend-store-uri", uri])
         say(f"MLflow: run `{command}`, and open these.")
     else:
         say("MLflow:")

@@ -1,10 +1,7 @@
 """Which files an export holds."""
 
-import io
 import warnings
 from pathlib import Path
-
-import pandas as pd
 
 from studies.current import Current, answering
 from studies.exporting import latex
@@ -19,7 +16,7 @@ from studies.store.home import EXHIBITS, RECORDS, Home
 from wrf.errors import InputError
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.saving.archive import load_model
-from wrf.tables import write_csv
+from wrf.tables.writing import csv_bytes
 
 DOCUMENT = "all.tex"
 _NARROWEST, _WIDEST = 75, 190
@@ -97,7 +94,7 @@ def _files(sections: list[Section], provenance: Provenance, width: float) -> dic
     for name, caption in by_file_name(tables).items():
         source = latex.tabular(tables[caption])
         text += source
-        files[f"tables/{name}.csv"] = _csv(numbers[caption])
+        files[f"tables/{name}.csv"] = csv_bytes(numbers[caption])
         files[f"tables/{name}.tex"] = source.encode()
         table_files[caption] = f"tables/{name}.tex"
     for name, caption in by_file_name(figures).items():
@@ -107,9 +104,3 @@ def _files(sections: list[Section], provenance: Provenance, width: float) -> dic
         figure_files[caption] = f"figures/{name}.pdf"
     files[DOCUMENT] = latex.document(provenance.sentences, table_files, figure_files, text).encode()
     return files
-
-
-def _csv(table: pd.DataFrame) -> bytes:
-    text = io.StringIO()
-    write_csv(table, text)
-    return text.getvalue().encode()

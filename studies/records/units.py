@@ -73,6 +73,7 @@ _OTHER_UNITS = {
     "€",
 }
 _OTHER_DIVISORS = {"s", "l", "ml", "lm", "ton", "bcm", "bcy"}
+LARGEST_MEASURE = 1e12
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
 
 
@@ -131,6 +132,8 @@ def parse_quantity(text: str) -> tuple[float, str | None]:
         raise InputError(
             f"'{text}' is not a number. Write one like 1250 or 12.5, with its unit if you wish."
         )
+    if abs(float(match[1])) > LARGEST_MEASURE:
+        raise InputError(f"'{text}' is too large to be a measurement.")
     return float(match[1]), _known(match[2]) if match[2] else None
 
 

@@ -14,7 +14,7 @@ import pandas as pd
 from studies.findings import Ambiguity, Decisions
 from studies.records.headings import in_unit, plain_words, read_heading
 from studies.records.layout import Role, mentions
-from studies.records.units import convert, find_unit, kind_of
+from studies.records.units import LARGEST_MEASURE, convert, find_unit, kind_of
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -25,7 +25,6 @@ SIGNS = "<>≤≥="
 ANOTHER_PLACE = "another place"
 """What a name means that is nobody else's, and so stays as it is."""
 _LARGEST = 1e30  # a forest works in 32 bits
-_LARGEST_MEASURE = 1e12
 _UNIT_WORDS = {"unit", "units", "uom", "unidad", "unidades", "unite", "einheit"}
 # A spreadsheet turns a typed 1:4 into the time 01:04:00.
 _RATIO = re.compile(r"(\d+(?:[.,]\d+)?) ?[:/：] ?(\d+(?:[.,]\d+)?)(?::00)?")
@@ -185,7 +184,7 @@ def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
 
 def impossible(column: Column, values: Floats, role: Role | None) -> dict[int, str]:
     """Row → why its number cannot be true."""
-    largest = _LARGEST_MEASURE if role and role.units else _LARGEST
+    largest = LARGEST_MEASURE if role and role.units else _LARGEST
     found = {
         row: f"{column.name}: {values[row]:.3g} is too large to be a measurement"
         for row in np.flatnonzero(np.abs(values) > largest).tolist()

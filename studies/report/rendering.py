@@ -1,18 +1,16 @@
 """The report as HTML: the answer, which a user may ask anew, and the evidence, which stays."""
 
 import base64
-import io
 from collections.abc import Mapping
 
 import jinja2
-import pandas as pd
 
 from studies.records.cells import as_text
 from studies.report.columns import blocks_of
 from studies.report.first_page import FirstPage
 from studies.spec.section import Section
 from wrf.plots.style import png
-from wrf.tables import write_csv
+from wrf.tables.writing import csv_bytes
 
 EVIDENCE, FOR_THE_ENGINEER = "The evidence", "For whoever runs the study"
 # A user's text is escaped, so it can never hold these.
@@ -48,15 +46,9 @@ def render(template: str, package: str = "studies.report", /, **values: object) 
     pages = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders), autoescape=True, trim_blocks=True
     )
-    pages.filters |= {"blocks": blocks_of, "base64": _base64, "csv": _csv, "cell": as_text}
+    pages.filters |= {"blocks": blocks_of, "base64": _base64, "csv": csv_bytes, "cell": as_text}
     return pages.get_template(template).render(values)
 
 
 def _base64(content: bytes) -> str:
     return base64.b64encode(content).decode()
-
-
-def _csv(table: pd.DataFrame) -> bytes:
-    text = io.StringIO()
-    write_csv(table, text)
-    return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read it as UTF-8

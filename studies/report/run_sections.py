@@ -1,10 +1,10 @@
 """The sections that every report has."""
 
-import shlex
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
 
+import oslex
 import pandas as pd
 
 from studies.questions.coverage import how_it_held
@@ -206,7 +206,7 @@ def repeating(outcome: Outcome) -> Section:
     facts = {
         "study": plan.name,
         "command": "compare" if options.compare else "a plain run",
-        "options": shlex.join(words),
+        "options": oslex.join(words),
         "data fingerprint": plan.identity["data"],
         "versions": ", ".join(f"{package} {version(package)}" for package in packages),
     }

@@ -15,6 +15,7 @@ from studies.store.summary import DamagedError, Finished, read_summary
 from wrf.databases.folder import files_folder
 from wrf.errors import InputError
 from wrf.identity import digest_of, fingerprint
+from wrf.paths import full_path
 
 MODEL, RECORDS, REPORT, _SUMMARY = "model.zip", "records.zip", "report.html", "summary.json"
 EXHIBITS = "exhibits.zip"
@@ -28,7 +29,7 @@ def refit_file(kind: str) -> str:
 
 class Home:
     def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder).expanduser().resolve()
+        self.folder = full_path(folder)
         self.mlflow_db = self.folder / "mlflow.db"
         self.optuna_db = files_folder(self.folder) / "optuna.db"
         self._studies = files_folder(self.folder) / "studies"

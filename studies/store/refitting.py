@@ -1,7 +1,8 @@
 """What to do about a study whose file has changed, or whose method is older."""
 
-import shlex
 from pathlib import Path
+
+import oslex
 
 from studies.spec.provenance import METHOD
 from studies.spec.study import Study
@@ -17,7 +18,7 @@ def successor_name(name: str, data: str) -> str:
 def refit_advice(study: Study, home: Home, finished: Finished, data: Path | None) -> str:
     """The study that replaced it, or the command that refits it. `data` is its sheet, if found."""
     if successor := _successor(home, finished):
-        option = shlex.quote(f"--study={successor.name}")
+        option = oslex.quote(f"--study={successor.name}")
         return f"{successor.name} has replaced it. Ask that one, with {option}."
     if finished.data_file:
         data = data or Path(finished.data_file.path)
@@ -33,7 +34,7 @@ def run_command(
     study: Study, home: Home, finished: Finished, data: Path | None, name: bool = True
 ) -> str:
     """The study's run, on `data` if that is given. Other records cannot keep its `name`."""
-    return f"{study.program} {shlex.join(run_words(home, finished, data, name))}".strip()
+    return f"{study.program} {oslex.join(run_words(home, finished, data, name))}".strip()
 
 
 def run_words(home: Home, finished: Finished, data: Path | None, name: bool) -> list[str]:

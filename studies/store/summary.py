@@ -9,6 +9,7 @@ from typing import Any, Self
 from studies.findings import Decision, Decisions, caution
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format
+from wrf.paths import full_path
 
 
 class DamagedError(InputError):
@@ -26,7 +27,7 @@ class DataFile:
 
     @classmethod
     def at(cls, path: Path, home: Path, digest: str) -> Self:
-        path = path.resolve()
+        path = full_path(path)
         same_drive = path.anchor == home.anchor
         return cls(str(path), os.path.relpath(path, home) if same_drive else "", digest)
 

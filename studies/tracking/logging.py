@@ -19,6 +19,7 @@ from studies.tracking.model_runs import (
 from studies.training.choice import Outcome
 from studies.training.plan import Plan
 from wrf.names import distinct_names
+from wrf.paths import full_path
 from wrf.tracking.datasets import Dataset, describe_dataset
 from wrf.tracking.runs import Run, StudyRuns
 from wrf.tuning.trials import best_trial
@@ -72,7 +73,7 @@ def _shared_params(plan: Plan) -> dict[str, object]:
 def _dataset(plan: Plan) -> Dataset:
     records = plan.records
     table = records.X.assign(**{records.schema.target: records.y})
-    file = plan.data_path.resolve() if plan.data_path else None
+    file = full_path(plan.data_path) if plan.data_path else None
     return describe_dataset(records.source, plan.identity["data"][:8], table, file)
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import sqlalchemy as sql
 
 from wrf.errors import InputError
+from wrf.paths import full_path
 
 
 def sqlite_url(path: Path) -> str:
@@ -18,7 +19,7 @@ def file_of(url: str) -> Path | None:
     """The file that a SQLite URL names, or None for any other URL."""
     if not url.startswith("sqlite:///") or url.endswith(("///", ":memory:")):
         return None
-    return Path(str(sql.make_url(url).database)).expanduser().resolve()
+    return full_path(str(sql.make_url(url).database))
 
 
 def is_new(database: Path) -> bool:

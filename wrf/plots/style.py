@@ -1,6 +1,7 @@
 """The one look of all figures. It uses no pyplot and leaves Matplotlib's settings alone."""
 
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -33,6 +34,7 @@ CELL_NUMBER = "cell number"
 """The label of a text that must fit a cell one unit wide, and is left out where it cannot."""
 
 _DOTS_PER_INCH = 110
+_CONTROL_CHARACTERS = re.compile("[\\x00-\\x09\\x0b-\\x1f\\ufffe\\uffff]")  # no SVG may hold them
 _LONGEST_NAME = 36
 _LONGEST_LEGEND = 60
 _OVERHANG = 20  # dots by which a label may be longer than its axis
@@ -148,6 +150,7 @@ class _PlainFigure(Figure):
                 for text in legend.get_texts() if (legend := axes.get_legend()) else []:
                     text.set_text(shorten(text.get_text(), _LONGEST_LEGEND))
             for text in self.findobj(Text):
+                text.set_text(_CONTROL_CHARACTERS.sub(" ", text.get_text()))
                 text.set_parse_math(False)
                 text.set_usetex(False)
                 text.set_fontfamily(_fonts())

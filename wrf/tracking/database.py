@@ -1,6 +1,5 @@
 """Making a tracking URI ready for use: checked, created safely, and following its folder."""
 
-import shlex
 import sqlite3
 import uuid
 import warnings
@@ -9,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import mlflow
+import oslex
 import requests
 from filelock import FileLock
 from mlflow.entities import ViewType
@@ -80,7 +80,7 @@ def _check_database(database: Path) -> None:
         return
     if schema is None or not {"experiments", "runs"} <= tables:
         raise InputError(f"{database} is not an MLflow database. Track to another file.")
-    upgrade = shlex.join(["mlflow", "db", "upgrade", sqlite_url(database)])
+    upgrade = oslex.join(["mlflow", "db", "upgrade", sqlite_url(database)])
     raise InputError(
         f"{database} was written by another version of MLflow than this one "
         f"({mlflow.__version__}), and is left as it is. To keep it so, give another --home or "

@@ -137,3 +137,11 @@ def test_a_charge_table_is_smooth(name):
     charges = predictor.charge_table(DISTANCES, 6, design=design)["max_charge"]
     exponents = np.diff(np.log(charges)) / np.diff(np.log(DISTANCES))
     assert exponents.min() > 0.8 and np.abs(np.diff(exponents)).max() < 0.8
+
+
+@pytest.mark.parametrize(
+    ("distances", "refusal"), [([300] * 1001, "at most 1,000"), (["1e308 m"], "too large")]
+)
+def test_a_question_past_a_limit_is_refused(distances, refusal):
+    with pytest.raises(InputError, match=refusal):
+        site("clean")[0].max_charges(distances, 5)

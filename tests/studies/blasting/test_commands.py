@@ -83,7 +83,7 @@ def test_an_old_verdict_never_stands_beside_a_new_bound(home, tmp_path):
         (["--distance", "300,400 ft"], "a unit with every distance"),
         (["--distance", "300 kg"], "Cannot convert"),
         (["--distance", "300", "--set", "depth"], "COL=VALUE"),
-        (["--charge", "1e30"], "too far from the records"),
+        (["--charge", "1e30"], "too large to be a measurement"),
     ],
 )
 def test_mistakes_exit_2_and_print_no_number(home, words, message):

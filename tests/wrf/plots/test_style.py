@@ -1,6 +1,7 @@
 import io
 import subprocess
 import sys
+from xml.etree import ElementTree
 
 import matplotlib
 import numpy as np
@@ -23,6 +24,13 @@ def test_any_text_draws_anywhere_and_settings_are_untouched(name):
     assert image.size == (704, 440)
     assert image.getpixel((0, 0)) >= 254
     assert matplotlib.rcParams.copy() == before
+
+
+def test_a_control_character_leaves_an_svg_valid():
+    figure, axes = new_figure()
+    axes.set_title("North\x01Pit\x0b")
+    figure.savefig(file := io.BytesIO(), format="svg")
+    assert ElementTree.fromstring(file.getvalue()).tag.endswith("svg")
 
 
 def test_dollar_signs_are_drawn_rather_than_read_as_a_formula():

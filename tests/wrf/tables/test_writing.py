@@ -27,6 +27,7 @@ def test_a_carriage_return_starts_no_row():
     assert written(pd.DataFrame({"a": ["x\r=1+1"]})) == [["a"], ["x\n=1+1"]]
 
 
-def test_a_file_is_utf8(tmp_path):
-    write_csv(pd.DataFrame({"é": [1]}), tmp_path / "out.csv")
-    assert (tmp_path / "out.csv").read_bytes() == "é\n1\n".encode()
+@pytest.mark.parametrize(("name", "encoding"), [("Église", "utf-8-sig"), ("Church", "ascii")])
+def test_a_file_is_marked_as_utf8_where_excel_needs_that(name, encoding, tmp_path):
+    write_csv(pd.DataFrame({name: [1]}), tmp_path / "out.csv")
+    assert (tmp_path / "out.csv").read_bytes() == f"{name}\n1\n".encode(encoding)

@@ -175,6 +175,7 @@ def test_four_readings_give_no_site_law():
     ("design", "refusal"),
     [
         ({"burden": -3, "rock": "shale"}, "always been above zero"),
+        ({"burden": 0, "rock": "shale"}, "always been above zero"),
         ({"burden": 3, "rock": "granite"}, "never been 'granite'"),
     ],
 )
