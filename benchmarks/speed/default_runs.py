@@ -26,8 +26,8 @@ class Case:
 def runs(bench: Bench):
     """A default run in an empty folder, and a question that must first refit. Medians of three.
 
-    Both are divided by the release's run. The run may take 1.25 of it, and the question 0.4. A
-    study of 160 rows may add 6 MB to its home, and a refit 1 MB.
+    Both are divided by the release's run. The runs lack the table's last three rows, and one is
+    added before each question.
     """
     for case in _cases(bench):
         # The versions take turns, so that a slow spell of the machine falls on both.
@@ -35,7 +35,8 @@ def runs(bench: Bench):
         ours, theirs = (Cost(*each) for each in np.median(pairs, axis=0))
         home = _home(bench, bench.ours)
         study = _megabytes(home, case)
-        question = np.median([_question_after_a_change(bench, case) for _ in range(_REPEATS)])
+        lacking = reversed(range(_REPEATS))
+        question = np.median([_question_after_a_change(bench, case, rows) for rows in lacking])
         yield {
             "table": case.name,
             "run (s)": ours.seconds,
@@ -69,15 +70,15 @@ def _home(bench, code):
 def _run(bench, code, case):
     shutil.rmtree(home := _home(bench, code), ignore_errors=True)
     home.mkdir()
-    shutil.copyfile(case.table, home / case.table.name)
+    _copy_without_last_rows(case.table, home, _REPEATS)
     words = ["--data", case.table.name, *case.options.split()]
     return python("-m", f"studies.{case.kind}", *words, cwd=home, code=code)
 
 
-def _question_after_a_change(bench, case):
+def _question_after_a_change(bench, case, lacking):
     home = _home(bench, bench.ours)
     before = _refits(home)
-    _drop_last_row(home / case.table.name)
+    _copy_without_last_rows(case.table, home, lacking)
     words = case.question.split()
     cost = python("-m", f"studies.{case.kind}", *words, cwd=home, code=bench.ours)
     if _refits(home) == before:
@@ -89,14 +90,15 @@ def _refits(home):
     return [path.read_bytes() for path in home.rglob("refit-*")]
 
 
-def _drop_last_row(table):
+def _copy_without_last_rows(table, folder, rows):
     if table.suffix == ".xlsx":
         book = openpyxl.load_workbook(table, data_only=True)
         filled = [row[0].row for row in book.active if any(c.value is not None for c in row)]
-        book.active.delete_rows(filled[-1])
-        book.save(table)
+        book.active.delete_rows(filled[-1] + 1 - rows, rows)
+        book.save(folder / table.name)
     else:
-        table.write_bytes(b"".join(table.read_bytes().splitlines(keepends=True)[:-1]))
+        lines = table.read_bytes().splitlines(keepends=True)
+        (folder / table.name).write_bytes(b"".join(lines[: len(lines) - rows]))
 
 
 def _megabytes(home, case):
