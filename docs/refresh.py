@@ -20,17 +20,20 @@ from playwright.sync_api import sync_playwright
 from docs.pages import GUIDES, PAGES, Command, Output, Picture, steps_of
 
 A4 = {"width": 794, "height": 1123}
+APART = ("README", "guide-research")
+"""These pages run in folders of their own, or their quarry would answer the others' questions."""
 
 
 def refresh(page: Path, folder: Path) -> None:
     steps = steps_of(page)
     text, shown, printed = page.read_text("utf-8"), [], ("", "")
+    from_nothing = page in GUIDES or page.stem in APART
     for step, following in zip(steps, [*steps[1:], None], strict=False):
         if isinstance(step, Output):
             shown.append((step.span, step.taken_from(*printed, folder)))
         elif isinstance(step, Picture):
             take_picture(folder / step.made, step.shown)
-        elif page in GUIDES or "--home" in step.line or isinstance(following, Output | Picture):
+        elif from_nothing or "--home" in step.line or isinstance(following, Output | Picture):
             printed = run(step, folder)
     for (start, end), output in reversed(shown):
         text = text[:start] + output + text[end:]
@@ -70,8 +73,7 @@ def take_picture(made: Path, shown: Path) -> None:
 def main(keep: Path | None, pages: tuple[Path, ...]) -> None:
     with TemporaryDirectory() as temporary:
         for page in sorted(pages or PAGES, key=lambda page: page not in GUIDES):
-            # The researcher's quarry would otherwise answer the other pages' questions.
-            own = "research" if page.stem == "guide-research" else "site"
+            own = page.stem if page.stem in APART else "site"
             folder = (keep or Path(temporary)).resolve() / own
             folder.mkdir(parents=True, exist_ok=True)
             refresh(page, folder)

@@ -39,7 +39,7 @@ def run_line(line, *, whole=True):
         return printed_by(samples, shlex.split(line, comments=True)[3:])
     for program, study in PROGRAMS.items():
         if line.startswith(program):
-            words = shlex.split(line.removeprefix(program), comments=True)
+            words = shlex.split(line.removeprefix(program), comments=True) or [*QUICK]
             if words[0] == "ui" or "--storage" in words or "--split-column" in words:
                 return None  # these need servers or other sheets, and have their own tests
             if not whole and words[0] in ("compare", "report", "export"):
