@@ -44,10 +44,11 @@ PARTS = {part.__name__: part for part in (*AGAINST_A_RELEASE, *OTHERS)}
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="The folder with the real tables quarry.xlsx and backfill.csv.",
 )
-def main(names, release, rows, data):
+@click.option("--repeats", default=3, help="How many times `runs` and `swarms` take a median of.")
+def main(names, release, rows, data, repeats):
     """Measure the PARTS named. By default: with --release `runs`, and without it the others.
 
-    `runs` takes about five minutes. It, questions, mixes, longer and large need --release. The
+    The parts runs, questions, mixes, longer and large need --release. The
     others are tuning, swarms, whole, forests, draws, samplers, commands and calls.
     """
     parts = [PARTS[name] for name in names] or ([default_runs.runs] if release else OTHERS)
@@ -56,7 +57,7 @@ def main(names, release, rows, data):
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     start = time.monotonic()
     with TemporaryDirectory() as folder:
-        bench = Bench(Path(folder), rows, release, data)
+        bench = Bench(Path(folder), rows, release, data, repeats)
         for part in parts:
             found = []
             for row in part(bench):

@@ -9,7 +9,6 @@ import openpyxl
 
 from benchmarks.speed.measuring import HERE, Bench, Cost, backfill_lab, blast_site, python
 
-_REPEATS = 3
 _SEASON = HERE.parents[1] / "studies" / "samples" / "simulated-season.csv"
 _CHARGE, _MIX = "charge --distance 300 --limit 10", "mix --strength 1 --age 28"
 
@@ -24,18 +23,18 @@ class Case:
 
 
 def runs(bench: Bench):
-    """A default run in an empty folder, and a question that must first refit. Medians of three.
+    """A default run in an empty folder, and a question that must first refit.
 
-    Both are divided by the release's run. The runs lack the table's last three rows, and one is
-    added before each question.
+    Both are divided by the release's run. The runs lack the table's last rows, and one is added
+    before each question.
     """
     for case in _cases(bench):
         # The versions take turns, so that a slow spell of the machine falls on both.
-        pairs = [[_run(bench, code, case) for code in bench.both()] for _ in range(_REPEATS)]
+        pairs = [[_run(bench, code, case) for code in bench.both()] for _ in range(bench.repeats)]
         ours, theirs = (Cost(*each) for each in np.median(pairs, axis=0))
         home = _home(bench, bench.ours)
         study = _megabytes(home, case)
-        lacking = reversed(range(_REPEATS))
+        lacking = reversed(range(bench.repeats))
         question = np.median([_question_after_a_change(bench, case, rows) for rows in lacking])
         yield {
             "table": case.name,
@@ -70,7 +69,7 @@ def _home(bench, code):
 def _run(bench, code, case):
     shutil.rmtree(home := _home(bench, code), ignore_errors=True)
     home.mkdir()
-    _copy_without_last_rows(case.table, home, _REPEATS)
+    _copy_without_last_rows(case.table, home, bench.repeats)
     words = ["--data", case.table.name, *case.options.split()]
     return python("-m", f"studies.{case.kind}", *words, cwd=home, code=code)
 

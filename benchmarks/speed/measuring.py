@@ -28,6 +28,7 @@ class Bench:
     checkout: Path | None
     """Of the release to compare with."""
     real_tables: Path | None = None
+    repeats: int = 3
 
     @cached_property
     def ours(self):

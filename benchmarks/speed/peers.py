@@ -24,7 +24,7 @@ from wrf.samplers import SAMPLERS
 
 
 def swarms(bench):
-    """Against mealpy: 51 trees, 100 agents, 1,000 iterations, no early stop; medians of 5 seeds."""
+    """Against mealpy: 51 trees, 100 agents, 1,000 iterations, no early stop; medians over seeds."""
     for rows in (81, 1000):
         X, y = arrays(rows)
         each = wrf.WeightedForestRegressor(51, 7, random_state=0).fit(X, y).trees_.predict_each(X)
@@ -32,7 +32,7 @@ def swarms(bench):
         least = wrf.weights.fitness(gram, wrf.weights.solve(each, y), 0.08)
         for method in wrf.weights.SWARMS:
             runs = {rules: [] for rules in SWARM_RULES}
-            for seed in range(5):
+            for seed in range(bench.repeats):
                 peer = mealpy_search(mealpy_command(), bench.folder, each, y, method, seed)
                 for rules, results in runs.items():
                     options = {"patience": None, "seed": seed, "rules": rules}

@@ -10,7 +10,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _DISTRIBUTION, _PACKAGES = "wrf-studies", ("wrf", "studies")
-_SHIPPED = (".py", ".pyi", ".typed", ".jinja", ".csv")
+_SHIPPED = (".py", ".pyi", ".typed", ".jinja", ".css", ".js", ".csv")
 _WHEEL = (
     f"Wheel-Version: 1.0\nGenerator: {_DISTRIBUTION}\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 )
