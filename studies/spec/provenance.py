@@ -88,7 +88,7 @@ class Provenance:
         if self.stale is None and not self.sheet:
             found.append(caution(f"{self.source} was not found, so no change to it can be seen."))
         if self.simulated:
-            found.append(caution("Its records are simulated. Do not plan real work from this."))
+            found.append(caution("The records are simulated. Do not plan real work from this."))
         return [*found, *self.on_records, *map(caution, self.weak_spots)]
 
     @property

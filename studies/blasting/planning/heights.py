@@ -22,10 +22,17 @@ def rises_to(located: Located, shot: Floats, level: float) -> tuple[Floats, list
     along = np.linalg.norm(shot - located.points, axis=1)
     recorded, levels = _recorded_rises(fitted), _levels(located)
     by_depth = located.receptors.by_depth or "shot_depth" in fitted.logs.schema.roles
+    found = []
     if by_depth and not (levels > 0).any():  # all is measured down from the surface
         level, levels = -abs(level), np.nan_to_num(levels)
+    elif by_depth and abs(level) < np.nanmin(np.abs(levels - level)):
+        level, levels = -abs(level), np.zeros_like(levels)
+        text = (
+            "The records give depths and the receptors levels, so the shot's third number may be "
+            "either. It is taken as a depth, which puts the shot nearer."
+        )
+        found.append(caution(text))
     rises = np.where(np.isfinite(along), levels - level, 0.0)
-    found = []
     if (unknown := np.isnan(rises)).any() and (
         np.isfinite([level, *levels]).any() or len(recorded)
     ):

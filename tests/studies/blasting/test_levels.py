@@ -78,6 +78,10 @@ def test_a_plan_may_give_the_shots_depth_if_the_records_do(tmp_path):
     model = model_of(PLAIN.assign(**{"Cover (m)": 35}), tmp_path)
     bare = pd.read_csv(RECEPTORS).drop(columns="Elevation (m)")
     assert model.plan(bare, (2600135, 1200008.9, 20)).receptors[0].distance == pytest.approx(20)
+    # Beside receptors with levels, it is whichever of a depth and a level is nearer.
+    for third in (20, 45):
+        plan = model.plan(bare.assign(Level=65), (2600135, 1200008.9, third))
+        assert plan.receptors[0].distance == pytest.approx(20)
 
 
 @pytest.mark.parametrize(
