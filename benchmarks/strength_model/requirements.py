@@ -22,7 +22,7 @@ from benchmarks.strength_model.simulated import DESIGNS, chance_of_reaching, str
 from wrf import InputError
 
 YIELD, SLUMP = "Yield stress (Pa)", "Slump (mm)"
-_YIELD_SCATTER, _SLUMP_SCATTER = 0.1, 8
+YIELD_SCATTER, _SLUMP_SCATTER = 0.1, 8
 _STOPES, _REPEATS = 200, 3
 
 
@@ -44,7 +44,7 @@ def with_flow(sheet, flow, rng):
     """One reading of each mix."""
     mixes = sheet.drop_duplicates("Mix ID")
     readings = {
-        YIELD: (flow(mixes) * rng.lognormal(0, _YIELD_SCATTER, len(mixes))).round(),
+        YIELD: (flow(mixes) * rng.lognormal(0, YIELD_SCATTER, len(mixes))).round(),
         SLUMP: (_slump(flow(mixes)) + rng.normal(0, _SLUMP_SCATTER, len(mixes))).round(),
     }
     return sheet.merge(mixes[["Mix ID"]].assign(**readings))
@@ -83,7 +83,7 @@ def pumped(law, seed, limit=YIELD):
     kind, need = rng.choice(["GU", "Slag"]), rng.uniform(3.5, 8)
     best = pd.DataFrame([{TYPE: kind, BINDER: need, SOLIDS: rng.uniform(71.5, 77.5), AGE: 28}])
     strength, stress = strength_needing(lab, best, need), flow(best).item()
-    most = stress * np.exp(ndtri(0.95) * _YIELD_SCATTER)
+    most = stress * np.exp(ndtri(0.95) * YIELD_SCATTER)
     least = _slump(stress) - ndtri(0.95) * _SLUMP_SCATTER
     asked = {"max_yield_stress": most} if limit == YIELD else {"min_slump": least}
     try:
@@ -91,7 +91,7 @@ def pumped(law, seed, limit=YIELD):
     except InputError:
         return {"refused": 1.0}
     scores = {
-        YIELD: np.log(most / flow(mix).item()) / _YIELD_SCATTER,
+        YIELD: np.log(most / flow(mix).item()) / YIELD_SCATTER,
         SLUMP: (_slump(flow(mix).item()) - least) / _SLUMP_SCATTER,
     }
     return {

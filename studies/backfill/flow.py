@@ -26,6 +26,7 @@ from wrf.data.arrays import Bools, Floats, Ints
 from wrf.digits import plain
 from wrf.errors import InputError
 from wrf.threads import one_blas_thread
+from wrf.uncertainty.gaussian.margins import margins
 
 _FEWEST_BATCHES = 3
 _BINDER_MATTERS_LESS = 3
@@ -110,12 +111,24 @@ class FlowBounds:
     flow: Flow
     confidence: float
 
-    def __call__(self, rows: pd.DataFrame) -> Floats:
+    def __call__(self, rows: pd.DataFrame, more_batches: int = 0) -> Floats:
+        """With `more_batches`, as the bound should be once so many like each row are measured."""
         flow = self.flow
         medians, bounds = flow.model.strengths(rows, np.array([0.5, self.confidence]))[1].T
+        if more_batches:
+            bounds = medians * (bounds / medians) ** self._narrowing(rows, more_batches)
         found = _reading(flow.kind, np.column_stack([medians, bounds]), flow.readings)
-        found[policy.thicker_than_measured(rows, flow.recipes, flow.thickest), 1] = np.nan
+        if not more_batches:
+            found[policy.thicker_than_measured(rows, flow.recipes, flow.thickest), 1] = np.nan
         return found
+
+    def _narrowing(self, rows: pd.DataFrame, batches: int) -> Floats:
+        """The share of each margin that should be left."""
+        model, usual = self.flow.model, np.array([0.95])
+        now, freedom = model.gaussian.forecast(model.columns(rows), ahead=1), model.gaussian.freedom
+        later = replace(now, doubt=now.doubt / (1 + batches * now.doubt / now.scatter))
+        more_freedom = freedom * (1 + batches / len(self.flow.readings))
+        return (margins(later, more_freedom, usual) / margins(now, freedom, usual))[:, 0]
 
 
 @dataclass(frozen=True)

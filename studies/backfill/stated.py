@@ -28,6 +28,7 @@ from studies.records.rules import Sheet
 from studies.records.second_columns import with_second_columns
 from studies.records.units import convert
 from studies.records.values import labels, quantities, unit_of
+from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -121,9 +122,7 @@ def _lower_to_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema) -> list
         )
         results = stated[RESULT]
         if heading.days and "age" in sheet.roles:
-            age = sheet.column("age")
-            days = convert(quantities(age), unit_of(age) or "days", "days")
-            results = results[np.isclose(days, heading.days)]
+            results = results[np.isclose(_days_of(sheet), heading.days)]
         weakest = results.dropna().groupby(stated[LINE]).idxmin().to_numpy(dtype=int)
         if len(rows := weakest[least[weakest] < _ROUNDING * results[weakest]]):
             stated.loc[rows, RESULT], stated.loc[rows, WRITTEN] = least[rows], column.text[rows]
@@ -163,14 +162,18 @@ def _strength_column(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[
     if not (found := [name for name in found if meanings[name] != _NOT_TO_BE_USED]):
         return None, points
     target = Column.of_numbers(schema.target, np.empty(0))
-    days = None if "age" in schema.roles else read_result_heading(target, STRENGTH).days
+    days = (
+        _age_of_all(sheet) if "age" in schema.roles else read_result_heading(target, STRENGTH).days
+    )
     fitting = [
         name
         for name in found
         if name == schema.target
         or read_result_heading(table.columns[name], STRENGTH).days in (None, days)
     ]
-    if len(fitting) > 1:
+    # The weakest of a line's specimens is no rival to their mean: see `_lower_to_minima`.
+    means = [n for n in fitting if not mentions(heading_of(table.columns[n]).words, _LEAST)]
+    if len(fitting := means or fitting) > 1:
         raise InputError(
             f"{quoted(fitting)} could each be what was measured. Call the right one "
             f"'{schema.target}'."
@@ -188,6 +191,17 @@ def _strength_column(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[
         return column, points
     doubts = [Ambiguity("column", name, (_NOT_TO_BE_USED,)) for name in fitting or found]
     return None, [each.ask(f"The results in '{each.subject}' {why}") for each in doubts]
+
+
+def _days_of(sheet: Sheet) -> Floats:
+    age = sheet.column("age")
+    return convert(quantities(age), unit_of(age) or "days", "days")
+
+
+def _age_of_all(sheet: Sheet) -> float | None:
+    """In days, if every row has the same."""
+    days = np.unique(_days_of(sheet)) if "age" in sheet.roles else []
+    return float(days[0]) if len(days) == 1 else None
 
 
 def _column_doubt(name: str) -> Ambiguity:

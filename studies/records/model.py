@@ -107,6 +107,8 @@ class Records(HasFindings):
     """What the user had settled when these were read."""
     awaited: pd.DataFrame = field(default_factory=pd.DataFrame)
     """The inputs of the rows that have no result yet, and their `AWAITED_GROUP`."""
+    headings: list[str] = field(default_factory=list)
+    """The file's own columns, in its order."""
 
     def __post_init__(self) -> None:
         if not len(self.group_names):

@@ -166,6 +166,7 @@ def read_records(
         group_names=np.array(usable.sheet.names_of(range(len(table))), dtype=object),
         decisions=decisions,
         awaited=_awaited(whole, usable.blank, schema, layout),
+        headings=list(as_written.columns),
     )
 
 

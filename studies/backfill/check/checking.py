@@ -62,10 +62,9 @@ def check_results(
     planned, said, schema = specimens.planned, specimens.stated, records.schema
     source, decisions = planned.sheet.table.name, checker.provenance.decisions
     if specimens.column is None:
-        raise InputError(
-            f"{source} has no results to check. Put them in a column named '{schema.target}'. "
-            f"{' '.join(each.with_ways for each in at_level(specimens.findings, 'open'))}".strip()
-        )
+        text = f"{source} has no results to check. Put them in a column named '{schema.target}'."
+        points = [each.with_ways for each in at_level(specimens.findings, "open")]
+        raise InputError("\n\n".join([text, *points]))
     on_age = map(detail, check_one_age(planned.sheet.table, schema))
     said = said.assign(**{SIDE: said[SIDE].mask(said[RESULT] == 0, -1)})
     rows, column = checker.recipes.completed(planned.X), checker.programme.age

@@ -56,7 +56,7 @@ def read_requirements(
     """The first strength goes with the first age, and so on."""
     strengths, ages = listed(strength), listed(age)
     if not strengths:
-        raise InputError("Say what strength is needed, with --strength, or list it in --stopes.")
+        raise InputError("Say what strength is needed, with --strength.")
     if len(ages) not in (0, len(strengths)):
         raise InputError(
             f"Give each strength its own age, as in --strength 800 --age 28 --strength 170 --age "

@@ -16,7 +16,6 @@ from studies.backfill.next.ranges import Ranges
 from studies.backfill.next.spread import spread_mixes
 from studies.backfill.next.worth import Posterior, choose_mixes
 from studies.backfill.programme import positions_among
-from studies.backfill.reading.flow import FLOW_TESTS
 from studies.backfill.recipes import Recipes
 from studies.backfill.strength_model.model import StrengthModel
 from studies.backfill.strength_model.scales import uncured
@@ -61,10 +60,9 @@ def further_mixes(
     results = recipes.results
     is_usual = 2 * results["age"].value_counts() >= len(recipes.table)
     ages = [*is_usual.index[is_usual], *(each.age for each in question.requirements if each.age)]
-    flows = [n for n in records.beside if any(n.startswith(kind.name) for kind in FLOW_TESTS)]
-    readings = [name[0].upper() + name[1:] for name in flows]
     taken = [*records.group_names, *records.awaited.get(AWAITED_GROUP, [])]
-    return Proposal.of(mixes, schema, ages, readings, taken, saving, findings)
+    found = Proposal.of(mixes, schema, ages, taken=taken, saving=saving, findings=findings)
+    return found.under(records.headings) if records.headings else found
 
 
 def _never_varied(recipes: Recipes, ranges: Ranges, search: Search) -> list[str]:
@@ -106,14 +104,16 @@ class _Round:
     def best(
         self, ranges: Ranges, count: int, confidence: float
     ) -> tuple[pd.DataFrame, float | None, list[Finding]]:
+        cast, tested = self._cast(), self.search.recipes.table
         lines = promising_lines(
             self.search.recipes,
             self.question,
             ranges,
             self.search.ranks,
             lambda mixes: self._margins(mixes).min(axis=1) - self._usual_allowance,
+            int((positions_among(cast, tested, list(tested)) < 0).sum()),
+            count,
         )
-        cast = self._cast()
         mixes = pd.concat([lines.mixes, cast], ignore_index=True)
         batches = len(np.unique(self.records.groups))
         posterior = Posterior.of(self.model, self._aged(mixes), self._margins(mixes), batches)
@@ -125,7 +125,9 @@ class _Round:
         steps = self._steps(cast, lines)
         choice = choose_mixes(posterior, lines.costs, inside, steps, count, confidence)
 
-        findings, saving = [], choice.saving if inside.any() and choice.is_in_reach else None
+        findings, saving = [], None
+        if inside.any() and choice.is_in_reach:
+            saving = 1 - (1 - choice.saving) * float(np.exp(-lines.saved_by_flow))
         if len(cast):
             text = f"Mixes that are taken to be cast, and to await their results: {len(cast)}."
             findings.append(detail(text))
@@ -141,10 +143,11 @@ class _Round:
                 )
             )
         elif saving is not None and saving < WORTH_A_ROUND:
+            beside = " beside the mixes that await their results" if len(cast) else ""
             findings.append(
                 caution(
-                    f"More testing is unlikely to pay: these mixes should lower the cost of binder "
-                    f"by only {saving:.1%}."
+                    f"More testing{beside} is unlikely to pay: these mixes should lower the cost "
+                    f"of binder by only {saving:.1%}."
                 )
             )
         return lines.mixes.iloc[choice.mixes], saving, findings

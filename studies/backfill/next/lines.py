@@ -1,7 +1,7 @@
 """Where the cheapest assured mix may lie: on a few lines, along which only the binder changes."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,8 +17,6 @@ _BEYOND = 1.35
 _COARSE_STEPS, _STEP, _MOST_STEPS = 9, 0.025, 80
 _LEVELS_OF_SOLIDS, _MOST_LINES, _MOST_RECIPES = 17, 4, 150
 _AS_CHEAP = 0.03
-_UNMEASURED_FLOW = 0.2
-"""The margin on a flow that is expected of paste thicker than any with a reading."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +25,8 @@ class Lines:
     """Every input but the age. Each line's mixes are together, the cheapest first."""
     costs: Floats
     """Lines × steps, in logarithms."""
+    saved_by_flow: float = 0.0
+    """The same for what thicker paste should save, once more readings narrow the bound on flow."""
 
 
 def promising_lines(
@@ -35,8 +35,13 @@ def promising_lines(
     ranges: Ranges,
     costs_of: Callable[[pd.DataFrame], Floats],
     margins_of: Callable[[pd.DataFrame], Floats],
+    unmeasured: int,
+    count: int,
 ) -> Lines:
-    """`margins_of` gives the log of each mix's expected strength over the most that it needs."""
+    """`margins_of` gives the log of each mix's expected strength over the most that it needs.
+
+    Readings of flow are yet to come from the `unmeasured` mixes, and from `count` new ones.
+    """
     binder = recipes.binder
     assert binder
     tested = recipes.table[binder.column][recipes.table[binder.column] > 0]
@@ -58,8 +63,9 @@ def promising_lines(
     coarse = along(starts, _COARSE_STEPS)
     needs = least_cost(margins_of(coarse.mixes).reshape(coarse.costs.shape), coarse.costs)
     nearest = np.abs(coarse.costs - needs[:, None]).argmin(axis=1)
-    pumps = _may_pump(coarse.mixes, question).reshape(coarse.costs.shape)
-    if not (pumps := pumps[np.arange(len(starts)), nearest]).any():
+    enough = coarse.mixes.iloc[_COARSE_STEPS * np.arange(len(starts)) + nearest]
+    now, later = (_room_to_pump(enough, question, n) for n in (unmeasured, unmeasured + count))
+    if not (pumps := later >= 0).any():
         limits = " and ".join(map(str, question.flow_limits))
         raise InputError(
             f"No mix within these ranges is expected to have {limits}. Allow a wetter paste, as "
@@ -67,7 +73,10 @@ def promising_lines(
         )
     best = _thickest_of_the_cheapest(starts[pumps], pd.Series(needs)[pumps], recipes)
     steps = min(int(np.log(span[1] / span[0]) / _STEP) + 2, _MOST_STEPS)
-    return along(starts.loc[best[:_MOST_LINES]], steps)
+    own = np.flatnonzero(_but_for_solids(starts, recipes).pipe(lambda each: each == each[best[0]]))
+    own = own[np.argsort(needs[own])]
+    saved = least_cost(now[own], needs[own]) - least_cost(later[own], needs[own])
+    return replace(along(starts.loc[best[:_MOST_LINES]], steps), saved_by_flow=float(saved))
 
 
 def least_cost(margins: Floats, costs: Floats, allowed: Bools | None = None) -> Floats:
@@ -118,22 +127,27 @@ def _starts(recipes: Recipes, question: Question, ranges: Ranges) -> pd.DataFram
     return starts.merge(pd.DataFrame({solids: levels}), how="cross")[recipes.table.columns]
 
 
-def _may_pump(mixes: pd.DataFrame, question: Question) -> Bools:
-    found = np.ones(len(mixes), dtype=bool)
+def _room_to_pump(mixes: pd.DataFrame, question: Question, more_batches: int) -> Floats:
+    """The least share of a limit on flow that each bound leaves. Under 0, a limit is broken."""
+    room = np.ones(len(mixes))
     for limit in question.flow_limits:
         age, sign = limit.flow.recipes.programme.age, limit.flow.kind.stiffer
-        expected, bounds = limit.bounds(mixes.assign(**{age: 0.0} if age else {})).T
-        bounds = np.where(np.isnan(bounds), expected * (1 + sign * _UNMEASURED_FLOW), bounds)
-        # More readings will narrow the bound, so a mix that it just rules out is worth testing.
-        found &= sign * (expected + 3 * bounds) / 4 <= limit.stiffness
-    return found
+        bounds = limit.bounds(mixes.assign(**{age: 0.0} if age else {}), more_batches)[:, 1]
+        room = np.minimum(room, np.nan_to_num(sign * (1 - bounds / limit.value), nan=-1))
+    return room
+
+
+def _but_for_solids(starts: pd.DataFrame, recipes: Recipes) -> pd.Series:
+    """A number for each recipe, whatever its solids content."""
+    others = starts.columns.drop(recipes.schema.roles.get("solids", ""), errors="ignore")
+    return starts.groupby(list(others), dropna=False).ngroup()
 
 
 def _thickest_of_the_cheapest(starts: pd.DataFrame, needs: pd.Series, recipes: Recipes) -> pd.Index:
     """One solids content for each recipe, the cheapest recipe first."""
     solids = recipes.schema.roles.get("solids", "")
     if solids in starts:
-        others = starts.groupby(list(starts.columns.drop(solids)), dropna=False).ngroup()
+        others = _but_for_solids(starts, recipes)
         is_cheap = needs <= needs.groupby(others).transform("min") + _AS_CHEAP
         needs = needs[starts[solids][is_cheap].groupby(others).idxmax()]
     return needs.sort_values(kind="stable").index

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from studies.backfill.next.worth import SPECIMENS
+from studies.backfill.reading.result_columns import split_age
 from studies.findings import Finding, HasFindings
 from studies.records.model import Schema
 from wrf.errors import InputError
@@ -25,7 +26,8 @@ class Proposal(HasFindings):
     mixes
         A row for each, with every column of its recipe, indexed by a name that is not yet in use.
     sheet
-        A row for each specimen, with its result left empty. A run reads it once that is filled in.
+        The mixes in the layout of the records, or else with a row for each specimen. A run reads
+        it once its results are filled in.
     saving
         The share of the cheapest assured mix's cost that testing them should save. None where the
         records cannot tell.
@@ -62,6 +64,24 @@ class Proposal(HasFindings):
         sheet = sheet.loc[sheet.index.repeat(SPECIMENS)].assign(**{schema.target: np.nan})
         sheet = sheet.rename(columns=schema.label).reset_index(drop=True)
         return cls(mixes, sheet, saving, list(findings), schema)
+
+    def under(self, headings: Sequence[str]) -> Self:
+        """With the columns of the laboratory's own sheet, so that the rows can be pasted below it.
+
+        A required age that has no place there gets a column at the end.
+        """
+        schema, columns = self.schema, list(headings)
+        sheet = self.sheet.rename(columns={schema.label(n): n for n in [*columns, *schema.inputs]})
+        age, is_wide = schema.roles.get("age"), schema.target not in columns
+        if age in sheet and age not in columns and is_wide:
+            have = {split_age(name)[0] for name in columns}
+            lacking = [days for days in sheet.pop(age).unique() if days not in have]
+            columns += [schema.target.replace("UCS", f"UCS {days:g}d") for days in lacking]
+        elif age in sheet and age not in columns:
+            columns.append(age)
+        if is_wide:
+            sheet = sheet.drop_duplicates(ignore_index=True)
+        return replace(self, sheet=sheet.reindex(columns=columns))
 
 
 def check_count(count: int) -> None:

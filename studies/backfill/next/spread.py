@@ -10,9 +10,10 @@ from studies.backfill.next.ranges import Ranges, weighable
 from studies.records.model import Schema
 from wrf.errors import InputError
 
-_SOLIDS_FOR_STRENGTH, _SOLIDS_FOR_FLOW = (1, 1, 0, 1, 0.5), (1, 0, 0.5, 0, 1, 0.5)
+_SOLIDS_FOR_STRENGTH, _SOLIDS_FOR_FLOW = (1, 1, 0, 1, 0.5), (0.25, 0.75, 1, 0, 1, 0)
 """Each mix's place in the range of solids, in turn. The thickest paste needs the least binder, so
-most mixes are cast there, unless it is yet to be learned how thick a paste will pump."""
+most mixes are cast there, unless it is yet to be learned how thick a paste will pump.
+Then the solids must not move with the dose, or the effect of one would be taken for the other's."""
 _FEWEST_DOSES = 2
 
 
@@ -37,7 +38,10 @@ def spread_mixes(ranges: Ranges, count: int, schema: Schema, tests_flow: bool) -
     places = qmc.Sobol(len(others) + 1, scramble=False).random_base2(count.bit_length())[:, 1:]
     shares = dict(zip(others, np.insert(places, 1, 1, axis=0)[:count].T, strict=True))
     turns = _SOLIDS_FOR_FLOW if tests_flow else _SOLIDS_FOR_STRENGTH
-    shares[solids] = np.concatenate([_by_dose(np.resize(turns, each)) for each in counts])
+    by_type = [_by_dose(np.resize(turns, each)) for each in counts]
+    if tests_flow:
+        by_type[1::2] = [1 - each for each in by_type[1::2]]
+    shares[solids] = np.concatenate(by_type)
     for name, (least, most) in ranges.spans.items():
         if name == binder:
             doses = _doses(least, most, counts)

@@ -14,13 +14,16 @@ from scipy.spatial.distance import cdist
 from scipy.special import ndtri, stdtrit
 
 from studies.backfill.next.lines import least_cost
+from studies.backfill.strength_model import causes
 from studies.backfill.strength_model.model import StrengthModel
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.uncertainty.gaussian.filtering import Loaded
+from wrf.uncertainty.gaussian.terms import Term
 
 SPECIMENS = 3
 """Of each mix at each age."""
 _OUTCOMES, _SPARE_CANDIDATES = 64, 8
+_BATCHES_FOR_THE_LAW = 4
 _ROUGHNESS = 0.5
 """In standard units: how far what the model's anchors leave unexplained is alike."""
 
@@ -45,13 +48,14 @@ class Posterior:
     def of(cls, model: StrengthModel, rows: pd.DataFrame, margins: Floats, batches: int) -> Self:
         """`margins` is mixes × ages, and the model has seen so many `batches`."""
         gaussian, columns = model.gaussian, model.columns(rows)
-        loaded = Loaded.of(gaussian.terms, columns)
         is_fresh = np.array([term.memory == 0 for term in gaussian.terms])
+        loaded = Loaded.of([_as_it_will_prove(term, batches) for term in gaussian.terms], columns)
+        misfit = Loaded.of(gaussian.terms, columns).prior_variances - loaded.prior_variances
         lasting = loaded.across(np.array(1))
         covariance = lasting @ lasting.T - lasting @ gaussian.belief.learned @ lasting.T
         kinds = [values for name, values in columns.items() if name.startswith("material")]
         places = np.column_stack([columns["numbers"] / _ROUGHNESS, *(9.0 * k for k in kinds)])
-        rough = np.sqrt(loaded.rest[~is_fresh].sum(axis=0))
+        rough = np.sqrt(loaded.rest[~is_fresh].sum(axis=0) + misfit.sum(axis=0))
         covariance += np.outer(rough, rough) * np.exp(-cdist(places, places, "sqeuclidean") / 2)
 
         shared = np.hstack(
@@ -93,6 +97,19 @@ class Posterior:
         factor = np.linalg.cholesky(self.covariance[own, own] + self.noise[mix])
         gains = solve_triangular(factor, self.covariance[own], lower=True)
         return draws @ gains, gains
+
+
+def _as_it_will_prove(term: Term, batches: int) -> Term:
+    """Among a few mixes, a bend in the law passes for scatter between batches.
+
+    Mixes that lie close together will tell the two apart, so that part is planned for as learnable.
+    """
+    if term.name != causes.BATCH or term.variance <= causes.USUAL_BATCH_VARIANCE:
+        return term
+    learnable = min(_BATCHES_FOR_THE_LAW / batches, 1)
+    return replace(
+        term, variance=term.variance * (causes.USUAL_BATCH_VARIANCE / term.variance) ** learnable
+    )
 
 
 @dataclass(frozen=True)

@@ -77,9 +77,15 @@ def _against_the_dates(sheet: Sheet, age: Role) -> Sheet:
         spans = np.where(
             np.abs(last - first - written) < np.abs(spans - written), last - first, spans
         )
-    is_late = spans > written + np.maximum(_SLACK_DAYS, _SLACK * written)
+    slack = np.maximum(_SLACK_DAYS, _SLACK * written)
+    is_late, is_soon = spans > written + slack, spans < written - slack
     doubt = Ambiguity("column", tested[0].name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
-    if not is_late.any() or (meaning := doubt.meaning(sheet.decisions)) == _ANOTHER_DAY:
+    if (meaning := doubt.meaning(sheet.decisions)) == _ANOTHER_DAY:
+        return sheet
+    if len(soon := table.lines[is_soon]):
+        text = f"On {name_lines(soon)} the dates are closer than '{column.name}' says."
+        sheet = sheet.noting(caution(f"{text} The later age counts.", soon))
+    if not is_late.any():
         return sheet
     row, lines = int(is_late.argmax()), table.lines[is_late]
     text = (

@@ -3,7 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from studies.backfill.reading.curing import casting_dates, with_age
+import numpy as np
+
+from studies.backfill.reading.curing import AGE_COLUMN, casting_dates, with_age
 from studies.backfill.reading.flow import FLOW_TESTS, read_flows
 from studies.backfill.reading.ingredients import ratios_beside_a_content, with_none_for_empty
 from studies.backfill.reading.passing import is_passing_name
@@ -39,7 +41,24 @@ class LabRules(Rules):
         )
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
-        return with_specimen_type(with_none_for_empty(with_age(sheet, self.age)))
+        sheet = with_age(sheet, self.age)
+        if self.age.name in model_units and self.age.name not in sheet.roles:
+            sheet = self._with_age_of_the_results(sheet)
+        return with_specimen_type(with_none_for_empty(sheet))
+
+    def _with_age_of_the_results(self, sheet: Sheet) -> Sheet:
+        """A model of several ages must be told that of a lone column such as `UCS 28d`."""
+        headings = [
+            read_result_heading(column, self.strength)
+            for column in sheet.table.columns.values()
+            if not mentions(heading_of(column).words, self.required)
+        ]
+        ages = {each.days for each in headings if each.subject == "strength"}
+        if len(ages) != 1 or None in ages:
+            return sheet
+        column = Column.of_numbers(AGE_COLUMN, np.full(len(sheet.table), ages.pop()))
+        roles = sheet.roles | {self.age.name: AGE_COLUMN}
+        return replace(sheet, table=sheet.table.with_column(column), roles=roles)
 
     def tells_apart(self, own: Column, other: Column) -> bool:
         ours, theirs = (read_result_heading(each, self.strength) for each in (own, other))

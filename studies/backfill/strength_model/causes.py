@@ -14,6 +14,7 @@ from wrf.uncertainty.gaussian.terms import Columns, Term
 
 LAW, DRIFT, JUMP, UNSET = "law", "drift", "jump", "unset"
 BATCH, CURING, SPECIMEN = "batch", "curing", "specimen"
+USUAL_BATCH_VARIANCE = 0.004
 
 _STEPS_AGO = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
 _SLIDES_AGO = np.array([12, 25, 50, 100, 200])
@@ -105,7 +106,7 @@ def _scatter(scales: Scales, rows: Columns) -> list[Term]:
     for kind in range(scales.kinds):
         key = f"kind {kind}"
         parts: list[tuple[str, Basis, float]] = [
-            (BATCH, Linear(key), 0.004),
+            (BATCH, Linear(key), USUAL_BATCH_VARIANCE),
             (SPECIMEN, Own(key), 0.005),
         ]
         if AGE in scales.numbers:

@@ -16,6 +16,7 @@ from benchmarks.strength_model.laboratory import (
     grid,
     model_of,
 )
+from benchmarks.strength_model.requirements import SLUMP, YIELD, exponential, with_flow
 from benchmarks.strength_model.rounds import crushed, offered, two_rounds
 from studies.backfill import STUDY
 from studies.backfill.next.first import first_programme
@@ -94,6 +95,7 @@ def test_mixes_that_await_their_results_are_not_proposed_again(first, second):
     third = waiting.next_mixes(800, 28, count=4)
     assert not set(third.mixes[BINDER]) & set(second.mixes[BINDER])
     assert third.mixes.index[0] == "M09" and third.saving < second.saving / 2
+    assert "await their results" in cautions(third)
 
 
 def test_weak_early_results_move_the_next_mixes_up(first, second):
@@ -142,6 +144,36 @@ def test_prices_choose_the_binder_and_a_limit_on_yield_stress_the_solids():
     found = model.next_mixes(800, 28, count=2, costs={"GU": 100, "Slag": 200}, max_yield_stress=260)
     assert set(found.mixes[TYPE]) == {"GU"} and found.mixes[SOLIDS].between(73, 75).all()
     assert found.sheet["Yield stress (Pa)"].isna().all()
+
+
+def test_a_first_programme_that_tests_flow_varies_its_solids_apart_from_its_doses():
+    mixes = first_programme(RANGES, 4, max_yield_stress=300).mixes
+    assert abs(np.log(mixes[BINDER]).corr(mixes[SOLIDS])) < 0.2 and np.ptp(mixes[SOLIDS]) == 6
+
+
+def test_the_saving_counts_the_thicker_paste_that_more_readings_will_allow():
+    rng = np.random.default_rng(0)
+    sheet = LAB.sheet(grid(["GU"], (3, 4, 5, 6, 7, 9), (70, 73, 76)), rng)
+    sheet = with_flow(sheet, exponential, rng).drop(columns=SLUMP)
+    sheet[YIELD] = sheet[YIELD].where(sheet["Mix ID"].isin(["M000", "M010", "M017"]))
+    found = model_of(sheet).next_mixes(800, 28, count=4, max_yield_stress=330)
+    assert found.saving > 0.02 and "unlikely to pay" not in cautions(found)
+
+
+def test_a_bend_that_four_mixes_take_for_scatter_does_not_drive_the_next_ones_up():
+    found = offered(LAWS["saturating"], ["GU"], two_rounds, seed=2, must_pump=True)
+    assert found["binder ÷ true need"] < 1.08
+
+
+def test_the_sheet_has_the_laboratorys_own_columns_and_is_read_back_below_them():
+    sheet = LAB.sheet(grid(["GU"], (3, 5, 8), (72, 76)), np.random.default_rng(0))
+    means = sheet[sheet[AGE].isin([7, 56])].pivot_table(UCS, [SOLIDS, BINDER, "Mix ID"], AGE)
+    wide = means.rename(columns="UCS {}d (kPa)".format).reset_index().assign(Remarks="")
+    found = model_of(wide).next_mixes(800, 28, count=2)
+    assert list(found.sheet) == [*wide, "UCS 28d (kPa)"] and len(found.sheet) == 2
+    assert found.sheet[BINDER].tolist() == found.mixes[BINDER].tolist()
+    later = model_of(pd.concat([wide, found.sheet])).next_mixes(800, 28, count=2)
+    assert not set(later.mixes[BINDER]) & set(found.mixes[BINDER])
 
 
 def test_a_binder_that_was_never_tested_gets_a_spread_of_its_own(model):

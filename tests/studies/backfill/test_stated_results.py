@@ -101,3 +101,24 @@ def test_an_age_that_the_dates_exceed_is_open_and_meanwhile_the_dates_count():
     for way, oldest in zip(point.ways, (50, 28), strict=True):
         settled = read_records(sheet, LAYOUT, decisions=Decisions((way,)))
         assert settled.X["Age (days)"].max() == oldest and not at_level(settled.findings, "open")
+
+
+def test_an_age_that_the_dates_fall_short_of_is_named():
+    sheet = log(**{"Cast date": "cast", "Test date": "tested"})
+    sheet.loc[1, "Test date"] = "2025-01-08"
+    (found,) = at_level(read_records(sheet, LAYOUT).findings, "caution", "open")
+    assert found.level == "caution" and found.lines == (3,)
+
+
+@pytest.mark.parametrize(
+    "results",
+    [
+        {"UCS 28d (kPa)": 420},
+        {"UCS 28d (kPa)": 420, "Age (days)": 28},
+        {"UCS 28d (kPa)": 420, "Required UCS 7d (kPa)": 170},
+        {"UCS 28d avg (kPa)": 600, "UCS 28d min (kPa)": 420},
+    ],
+)
+def test_results_of_one_age_may_have_it_in_their_heading(results, schema):
+    found = read_specimens(pd.DataFrame({"Binder (%)": [5]} | results), schema)
+    assert found.stated[RESULT].tolist() == [420] and found.planned.X["Age (days)"].item() == 28
