@@ -46,7 +46,7 @@ def _listed(links: dict[str, str]) -> str:
     return "\n".join(f"  {name + ':':<12}{link}" for name, link in links.items())
 
 
-def _links_of_latest(home: Home, kind: str, port: int) -> dict[str, str]:
+def links_of_latest(home: Home, kind: str, port: int) -> dict[str, str]:
     """Those of the study that was last logged to a database file, as they will be on `port`."""
     from wrf.tracking.views import LOCAL_SERVER, experiment_path, on_port
 
@@ -80,7 +80,7 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
             advice += " MLFLOW_TRACKING_URI sends runs elsewhere."
         raise InputError(f"There is no {place.mlflow_db}. {advice}")
     check_port(port)
-    links = _links_of_latest(place, study.name, port)
+    links = links_of_latest(place, study.name, port)
     server = start_server(place.mlflow_db, port)
     note(f"Starting MLflow; Ctrl-C stops it.\n{_listed(links)}")
     with announced(place.mlflow_db, port):

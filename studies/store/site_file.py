@@ -1,4 +1,4 @@
-"""site.toml: a home's options, and what its user has settled. We read it, and never change it."""
+"""site.toml: a home's options, and what its user has settled. Commands only read it."""
 
 import json
 import tomllib
@@ -13,7 +13,7 @@ from studies.store.home import Home
 from wrf.databases.urls import masked
 from wrf.errors import InputError
 
-SITE_FILE, _SETTLED = "site.toml", "settled"
+SITE_FILE, SETTLED = "site.toml", "settled"
 _OF_ONE_QUESTION = ("at", "charge", "set", "from", "to", "study", "new-site")
 _OF_ONE_COMMAND = (*_OF_ONE_QUESTION, "output", "chart", "map", "home")
 _NAME_FILES = ("data", "receptors", "stopes")
@@ -55,11 +55,17 @@ def read_site_file(home: Home, kind: str) -> SiteFile:
     tables = {key: top.pop(key) for key in list(top) if isinstance(top[key], dict)}
     for name in tables.keys() - {kind, *SHIPPED}:
         _require_study(name, home)
-    keys = {name: set(table) - {_SETTLED} for name, table in tables.items()}
+    keys = {name: set(table) - {SETTLED} for name, table in tables.items()}
     own = tables.get(kind, {})
-    entries = [entry for part in (top, own) for entry in _as_list(part.pop(_SETTLED, []))]
+    entries = [entry for part in (top, own) for entry in _as_list(part.pop(SETTLED, []))]
     options = {key: _option(key, value, home) for key, value in (top | own).items()}
-    return SiteFile(options, Decisions(tuple(map(_decision, entries))), keys)
+    return SiteFile(options, Decisions(tuple(map(read_decision, entries))), keys)
+
+
+def studies_named(home: Home) -> set[str]:
+    """Those that have a table in the file."""
+    top = _parsed(home.folder / SITE_FILE)
+    return {key for key in top if isinstance(top[key], dict)}
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -81,8 +87,8 @@ def _parsed(path: Path) -> dict[str, Any]:
 
 
 def _require_study(name: str, home: Home) -> None:
-    if name == _SETTLED:
-        raise InputError(f"In {SITE_FILE}, write [[{_SETTLED}]] with two pairs of brackets.")
+    if name == SETTLED:
+        raise InputError(f"In {SITE_FILE}, write [[{SETTLED}]] with two pairs of brackets.")
     if not home.finished(name):
         raise InputError(
             f"{SITE_FILE} has a table [{name}], but there is no such study. The studies are "
@@ -111,17 +117,18 @@ def _from_home(key: str, value: object, home: Home) -> object:
     return path if key in _NAME_FILES or path.is_file() else value
 
 
-def _decision(entry: object) -> Decision:
+def read_decision(entry: object) -> Decision:
+    """From one `[[settled]]` entry."""
     keys = dict(entry) if isinstance(entry, dict) else {}
     topics = [topic for topic in TOPICS if topic in keys]
     if stray := sorted(keys.keys() - {*TOPICS, "means", "covers", "reason"}):
         raise InputError(
-            f"'{stray[0]}' has no place in a [[{_SETTLED}]] entry of {SITE_FILE}. If it is an "
+            f"'{stray[0]}' has no place in a [[{SETTLED}]] entry of {SITE_FILE}. If it is an "
             "option, move it above the first line in brackets."
         )
     if len(topics) != 1 or "means" not in keys:
         raise InputError(
-            f"Each [[{_SETTLED}]] entry of {SITE_FILE} needs 'means' and just one of "
+            f"Each [[{SETTLED}]] entry of {SITE_FILE} needs 'means' and just one of "
             f"{', '.join(TOPICS)}. One has {', '.join(keys) or 'no keys'}."
         )
     (topic,), covers = topics, tuple(map(str, _as_list(keys.get("covers", []))))

@@ -100,7 +100,7 @@ def understand_table(
     tables, errors = {}, []
     for grid in grids:
         try:
-            table = _from_grid(grid)
+            table = table_of(grid)
             if grid.sheet is not None:
                 table = replace(
                     table, other_sheets=partial(_other_sheets, Path(source), grid.sheet)
@@ -122,7 +122,7 @@ def _other_sheets(path: Path, sheet: str) -> dict[str, Table]:
     tables = {}
     for grid in read_other_sheets(path.expanduser().read_bytes(), path.name, sheet):
         with suppress(InputError):  # it holds no table
-            tables[grid.name] = _from_grid(grid)
+            tables[grid.name] = table_of(grid)
     return tables
 
 
@@ -142,7 +142,8 @@ def _from_frame(frame: pd.DataFrame) -> Table:
     return _table("the table", header, cells, np.arange(len(frame)) + 2, None)
 
 
-def _from_grid(grid: Grid) -> Table:
+def table_of(grid: Grid) -> Table:
+    """With its header found, and its notes and totals set aside."""
     width = max(map(len, grid.rows), default=0)
     padded = [row if len(row) == width else row + [""] * (width - len(row)) for row in grid.rows]
     cells = _tidy(np.array(padded, dtype=object).reshape(len(padded), width))

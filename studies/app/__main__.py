@@ -1,0 +1,4 @@
+from studies.app.command import serve
+
+if __name__ == "__main__":
+    serve()

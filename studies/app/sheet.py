@@ -1,0 +1,234 @@
+"""A site's sheet as the page shows it: its rows as written, and each column's role and unit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from studies.app.site_edits import editing
+from studies.app.sites import Site
+from studies.current import answering, latest_study, options_now
+from studies.findings import Decision, Finding
+from studies.records.layout import Role
+from studies.records.model import Records
+from studies.records.roles import match_name
+from studies.records.units import find_unit
+from studies.records.values import holds_numbers, unit_of, with_settled_units
+from studies.spec.options import Options, options_from, reading_keys
+from studies.spec.study import shipped
+from studies.store.site_file import read_site_file
+from studies.training.plan import gather_records
+from wrf.errors import InputError
+from wrf.tables.files import read_grids
+from wrf.tables.reading import table_of
+from wrf.tables.table import Table
+
+INPUT, NO_INPUT, AIRBLAST = "input", "no input", "airblast"
+"""What a column may be, beside the roles, which go by their keys in site.toml."""
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    heading: str
+    """As written."""
+    name: str
+    """As the records have it: with the unit that the user gave it, if any."""
+    use: str
+    """Empty if it is not known."""
+    why: str
+    unit: str
+    units: list[str]
+    """Those that it could have. None for text."""
+
+
+@dataclass
+class Reading:
+    """What is made of the sheet. One that is refused still shows its rows."""
+
+    table: Table | None = None
+    worksheets: list[str] = field(default_factory=list)
+    worksheet: str = ""
+    records: Records | None = None
+    findings: list[Finding] = field(default_factory=list)
+    refusal: str = ""
+
+
+def tables_in(path: Path) -> dict[str, Table]:
+    """Each worksheet that holds a table, by its name. A text file's has none."""
+    grids, refusals = read_grids(path, None)
+    tables: dict[str, Table] = {}
+    errors: list[InputError] = [*refusals]
+    for grid in grids:
+        try:
+            tables[grid.sheet] = table_of(grid)
+        except InputError as error:
+            errors.append(error)
+    if not tables:
+        raise InputError(" ".join(map(str, errors[:1])) or f"{path.name} has no visible sheet.")
+    return tables
+
+
+def read_sheet(site: Site, path: Path) -> Reading:
+    """As the site's questions read it."""
+    reading, tables = Reading(), {}
+    try:
+        tables = tables_in(path)
+        reading.records = gather_records(site.study, _options(site, path))
+        reading.findings = answering(site.study, site.home, None).provenance.findings
+    except InputError as refusal:
+        reading.refusal = str(refusal)
+    source = reading.records.source if reading.records else None
+    read = [name for name, table in tables.items() if table.name == source]
+    asked = [name for name in tables if name == site.file.options.get("sheet")]
+    if shown := read or asked or sorted(tables, key=lambda name: -len(tables[name])):
+        reading.table, reading.worksheets = tables[shown[0]], list(tables)
+        reading.worksheet = shown[0] if read or asked else ""
+    return reading
+
+
+def _options(site: Site, path: Path) -> Options:
+    file = site.file
+    return options_now(site.study, latest_study(site.study, site.home, file), file, path)
+
+
+def adopt_sheet(site: Site, path: Path) -> None:
+    """Make it the site's records. Its replies and its columns' roles carry over."""
+    tables = tables_in(path)
+    options: dict[str, Any] = {"data": site.relative(path)}
+    if site.file.options.get("sheet") not in tables:
+        options["sheet"] = None
+    is_first = site.sheet is None
+    site.set_options(options)
+    if is_first and site.study.name == "ppv" and _reads(AIRBLAST, path) and not _reads("ppv", path):
+        with editing(site.home) as edit:
+            if not edit.table("ppv"):  # a log of airblast alone
+                del edit.document["ppv"]
+                edit.table(AIRBLAST)
+
+
+def _reads(study: str, path: Path) -> bool:
+    with suppress(InputError):
+        return bool(gather_records(shipped(study), Options(data=path)))
+    return False
+
+
+def _roles(site: Site) -> dict[str, Role]:
+    layout = site.study.layout
+    roles = {
+        role.option.removeprefix("--"): role
+        for role in (layout.target, *layout.roles, layout.group)
+    }
+    return roles | ({AIRBLAST: shipped(AIRBLAST).layout.target} if site.study.name == "ppv" else {})
+
+
+def uses_offered(site: Site) -> dict[str, str]:
+    """Each use that a column may be given → its words."""
+    roles = {key: role.label.capitalize() for key, role in _roles(site).items()}
+    return roles | {INPUT: "Another input", NO_INPUT: "Not an input"}
+
+
+def column_uses(site: Site, reading: Reading) -> list[ColumnUse]:
+    assert reading.table is not None
+    written, records, roles = reading.table, reading.records, _roles(site)
+    settled = written
+    with suppress(InputError):  # the refusal says why
+        settled = with_settled_units(written, site.file.decisions)
+    uses = _uses_found(site, records) if records else _uses_asked(site, settled)
+    all_units = list(dict.fromkeys(unit for role in roles.values() for unit in role.units))
+    found = []
+    for heading, column in zip(written.columns, settled.columns.values(), strict=True):
+        use, unit = uses.get(column.name, ""), unit_of(column) or ""
+        why = records.unused.get(column.name, "") if records and use == NO_INPUT else ""
+        units = list(roles[use].units) if use in roles else all_units
+        if records and not use:  # the reader made one column of several
+            units = list(roles["target"].units)
+        if not holds_numbers(column, share=0) or (use in roles and roles[use].text):
+            units = []
+        units = list(dict.fromkeys([*filter(None, [unit]), *units]))
+        found.append(ColumnUse(heading, column.name, use, why, unit, units))
+    return found
+
+
+def _uses_found(site: Site, records: Records) -> dict[str, str]:
+    schema, keys = records.schema, {role.name: key for key, role in _roles(site).items()}
+    uses = dict.fromkeys(records.unused, NO_INPUT) | dict.fromkeys(schema.inputs, INPUT)
+    if site.study.name == "ppv" and (airblast := _airblast_column(site)):
+        uses[airblast] = AIRBLAST
+    if schema.group:
+        uses[schema.group] = "group"
+    uses |= {column: keys[role] for role, column in schema.roles.items()}
+    return uses | {schema.target: "target"}
+
+
+def _airblast_column(site: Site) -> str | None:
+    study, file = shipped(AIRBLAST), read_site_file(site.home, AIRBLAST)
+    named = file.options | {"data": site.sheet, "decisions": file.decisions}
+    with suppress(InputError):
+        return gather_records(study, options_from(study.layout, named)).schema.target
+    return None
+
+
+def _uses_asked(site: Site, table: Table) -> dict[str, str]:
+    options, uses = site.file.options, {}
+    for key in _roles(site).keys() & options.keys():
+        with suppress(InputError):
+            uses[match_name(str(options[key]), table.columns) or ""] = key
+    return uses
+
+
+def change_columns(
+    site: Site, reading: Reading, uses: Mapping[str, str], units: Mapping[str, str]
+) -> None:
+    """`uses` and `units` hold only what the user has changed, by the columns' headings."""
+    columns = {each.heading: each for each in column_uses(site, reading)}
+    offered, study = uses_offered(site), site.study.name
+    if unknown := (uses.keys() | units.keys()) - columns.keys():
+        raise InputError(f"The sheet has changed meanwhile, and has no column '{min(unknown)}'.")
+    roles = [use for use in uses.values() if use not in (INPUT, NO_INPUT, "")]
+    if twice := [use for use in roles if roles.count(use) > 1 or use not in offered]:
+        raise InputError(f"Only one column can be the {offered.get(twice[0], 'same').lower()}.")
+
+    asked = _uses_asked(site, reading.table) if reading.table else {}
+    options: dict[str, Any] = {key: None for name, key in asked.items() if name in {"", *uses}}
+    options |= {use: heading for heading, use in uses.items() if use in roles}
+    added = [columns[heading].name for heading, use in uses.items() if use == INPUT]
+    dropped = [columns[h].name for h, use in uses.items() if use in (NO_INPUT, "target", AIRBLAST)]
+    inputs = reading.records.schema.inputs if reading.records else []
+    if inputs and (added or NO_INPUT in uses.values() or "inputs" in site.file.options):
+        options["inputs"] = [n for n in dict.fromkeys([*inputs, *added]) if n not in dropped]
+    if airblast := options.pop(AIRBLAST, None):
+        site.set_options({"target": airblast}, AIRBLAST)
+    own = {key: options.pop(key) for key in ("target", "inputs") if key in options}
+    site.set_options(own, study)
+    site.set_options(options)
+    with editing(site.home) as edit:
+        for heading, unit in units.items():
+            for earlier in _unit_decisions(site, heading):
+                edit.withdraw(earlier, study)
+            if find_unit(unit):
+                edit.add(Decision("column", heading, unit))
+
+
+def reset_columns(site: Site) -> None:
+    """Let every role and unit be found from the headings again."""
+    site.set_options(dict.fromkeys(set(reading_keys(site.study.layout)) - {"sheet"}))
+    with editing(site.home) as edit:
+        for decision in _unit_decisions(site):
+            edit.withdraw(decision, site.study.name)
+        if edit.has("target", AIRBLAST):
+            edit.set("target", None, AIRBLAST)
+
+
+def has_changed_columns(site: Site) -> bool:
+    keys = set(reading_keys(site.study.layout)) - {"sheet"}
+    file = site.file
+    return bool(
+        keys & file.options.keys() or file.has_own(AIRBLAST, "target") or _unit_decisions(site)
+    )
+
+
+def _unit_decisions(site: Site, heading: str | None = None) -> list[Decision]:
+    return [each for each in site.file.decisions.on("column", heading) if find_unit(each.means)]

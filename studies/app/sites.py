@@ -1,0 +1,154 @@
+"""The sites and laboratories of the page. Each is a home: the page's own, or a folder in it."""
+
+import json
+import re
+import unicodedata
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from studies.app.site_edits import editing
+from studies.spec.study import Study, shipped
+from studies.store.files import replace_whole
+from studies.store.home import Home
+from studies.store.site_file import SITE_FILE, SiteFile, read_site_file, studies_named
+from wrf.databases.folder import files_folder
+from wrf.errors import InputError
+
+FIELDS = {"blasting": ("ppv", "airblast"), "backfill": ("backfill",)}
+"""Each field's studies. The first that a home has is the one that its page asks."""
+OWN_FOLDER = "~"
+"""In an address, the folder that the page was started in."""
+
+_LONGEST_NAME = 60
+_TAKEN = r"con|prn|aux|nul|(com|lpt)\d|mlruns|wrf-runs"
+
+
+@dataclass(frozen=True)
+class Site:
+    """A home, as one field sees it. It is made anew for each request, so nothing goes stale."""
+
+    field: str
+    slug: str
+    folder: Path
+
+    @cached_property
+    def home(self) -> Home:
+        return Home(self.folder)
+
+    @cached_property
+    def studies(self) -> set[str]:
+        """Those that were run here, or that have a table in site.toml."""
+        found = {each.kind for each in self.home.survey()[0]}
+        with suppress(InputError):  # its pages say what is wrong with the file
+            found |= studies_named(self.home)
+        return found
+
+    @property
+    def study(self) -> Study:
+        names = FIELDS[self.field]
+        return shipped(next((name for name in names if name in self.studies), names[0]))
+
+    @property
+    def is_shared(self) -> bool:
+        """Whether another field's study lives here too."""
+        return bool(self.studies - set(FIELDS[self.field]))
+
+    @property
+    def file(self) -> SiteFile:
+        return read_site_file(self.home, self.study.name)
+
+    @property
+    def name(self) -> str:
+        with suppress(InputError):
+            return str(self.file.options.get("site", self.folder.name))
+        return self.folder.name
+
+    @property
+    def sheet(self) -> Path | None:
+        """The records: those that site.toml names, or else those of the last run."""
+        return self.file.data or next(iter(self.sheets_run), None)
+
+    @property
+    def sheets_run(self) -> list[Path]:
+        files = (each.data_file for each in self.home.current(self.study.name))
+        return [path for file in files if file and (path := file.find(self.folder))]
+
+    @property
+    def receptors(self) -> Path | None:
+        options = self.file.options
+        return Path(str(options["receptors"])) if "receptors" in options else None
+
+    def relative(self, path: Path) -> str:
+        """As site.toml names it, so that the folder can be moved."""
+        is_inside = path.is_relative_to(self.folder)
+        return (path.relative_to(self.folder) if is_inside else path).as_posix()
+
+    def set_options(self, options: dict[str, Any], study: str | None = None) -> None:
+        """For one `study`, or else for all of the field's. None removes an option."""
+        with editing(self.home) as edit:
+            for key, value in options.items():
+                table = study or (self.study.name if self.is_shared else None)
+                if table is None and edit.has(key, self.study.name):
+                    table = self.study.name
+                edit.set(key, value, table)
+
+    def note_file(self, name: str) -> Path:
+        """Where the page keeps something of its own."""
+        return files_folder(self.folder) / "page" / f"{self.field}-{name}"
+
+    def recall(self, name: str) -> dict[str, Any]:
+        with suppress(OSError, ValueError):
+            return json.loads(self.note_file(f"{name}.json").read_text())
+        return {}
+
+    def remember(self, name: str, values: dict[str, Any]) -> None:
+        path = self.note_file(f"{name}.json")
+        with suppress(OSError):  # a home that is read-only still answers
+            path.parent.mkdir(parents=True, exist_ok=True)
+            replace_whole(path, lambda draft: draft.write_text(json.dumps(values)))
+
+
+def sites_in(home: Path) -> list[Site]:
+    """A home whose site.toml does not tell its field is listed under each."""
+    inside = (each for each in sorted(home.iterdir()) if not each.is_symlink())
+    found = []
+    for slug, folder in {OWN_FOLDER: home, **{each.name: each for each in inside}}.items():
+        with suppress(OSError):  # a folder that may not be read
+            views = [Site(field, slug, folder) for field in FIELDS]
+            known = [each for each in views if each.studies & set(FIELDS[each.field])]
+            found += known or (views if (folder / SITE_FILE).is_file() else [])
+    return found
+
+
+def find_site(home: Path, field: str, slug: str) -> Site | None:
+    return next((each for each in sites_in(home) if (each.field, each.slug) == (field, slug)), None)
+
+
+def create_site(home: Path, field: str, name: str) -> Site:
+    """In a new folder of about that name."""
+    name = " ".join(name.split())
+    if not (slug := safe_name(name)):
+        raise InputError("Give it a name, with a letter or a digit in it.")
+    try:
+        (home / slug).mkdir()
+    except FileExistsError:
+        raise InputError(f"There is a folder '{slug}' already. Choose another name.") from None
+    site = Site(field, slug, home / slug)
+    with editing(site.home) as edit:
+        edit.set("site", name)
+        edit.table(FIELDS[field][0])
+    return site
+
+
+def safe_name(name: str) -> str:
+    """One that any system takes for a plain file or folder. It may be empty.
+
+    >>> safe_name("Carrière: nord/sud?"), safe_name(".."), safe_name("NUL")
+    ('Carrière- nord-sud', '', 'NUL-')
+    """
+    plain = re.sub(r"[^\w .,()&+'-]", "-", unicodedata.normalize("NFC", name))
+    plain = plain[:_LONGEST_NAME].strip(" .-")
+    return re.sub(rf"(?i)^({_TAKEN}|site(?=\.toml)|mlflow(?=\.db))(?=\.|$)", r"\1-", plain)

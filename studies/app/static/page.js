@@ -1,0 +1,92 @@
+// Conveniences only: each page is a plain form, and every number comes from the server.
+"use strict";
+
+const all = (selector, within = document) => [...within.querySelectorAll(selector)];
+const on = (selector, type, handle) =>
+  all(selector).forEach((element) => element.addEventListener(type, (event) => handle(element, event)));
+
+// A first question fits the model, which takes a moment.
+on("form:not([target])", "submit", (form, event) => {
+  form.setAttribute("aria-busy", "true");
+  (event.submitter ?? form.querySelector("button"))?.classList.add("is-pressed");
+});
+addEventListener("pageshow", () => {
+  all("[aria-busy]").forEach((form) => form.removeAttribute("aria-busy"));
+  all(".is-pressed").forEach((button) => button.classList.remove("is-pressed"));
+  const wrong = document.querySelector("[aria-invalid]");
+  if (wrong) setTimeout(() => wrong.focus());
+  else if (!location.hash) document.querySelector(".mistake")?.scrollIntoView({ block: "center" });
+});
+
+// An answer must not pass for that of a question that has since been edited.
+on("#question", "input", () => {
+  if (!document.querySelector("#answer .actions")) return;
+  document.querySelector("#answer").classList.add("is-outdated");
+  document.querySelector(".outdated").hidden = false;
+  all("#answer .actions").forEach((actions) => (actions.inert = true));
+});
+
+on("[data-print]", "click", () => print());
+
+// A file that is dropped beside its box would take the page's place.
+for (const type of ["dragover", "drop"]) {
+  addEventListener(type, (event) => {
+    const isFile = event.dataTransfer.types.includes("Files");
+    if (isFile && event.target.type !== "file") event.preventDefault();
+  });
+}
+on("[data-drop]", "dragover", (form) => form.classList.add("is-under"));
+on("[data-drop]", "dragleave", (form) => form.classList.remove("is-under"));
+on("[data-drop]", "change", (form) => form.elements.file.files.length && form.requestSubmit());
+on("[data-drop]", "drop", (form, event) => {
+  event.preventDefault();
+  form.elements.file.files = event.dataTransfer.files;
+  form.requestSubmit();
+});
+
+on(".entry", "click", (table, event) => {
+  if (!event.target.matches("[data-clear]")) return;
+  all("input", event.target.closest("tr")).forEach((input) => (input.value = ""));
+});
+on("[data-add-row]", "click", () => {
+  const last = document.querySelector(".entry tbody tr:last-child");
+  const row = last.cloneNode(true);
+  const line = Number(last.cells[0].textContent) + 1;
+  row.cells[0].textContent = line;
+  for (const control of all("input, button", row)) {
+    control.value = "";
+    control.removeAttribute("aria-invalid");
+    control.setAttribute("aria-label", control.getAttribute("aria-label").replace(/\d+$/, line));
+  }
+  last.after(row);
+  row.querySelector("input").focus();
+});
+
+function placeOf(map, event) {
+  const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
+  const [west, north, step] = ["west", "north", "step"].map((name) => Number(map.dataset[name]));
+  return [west + point.x * step, north - point.y * step].map((each) => each.toFixed(step < 0.5 ? 1 : 0));
+}
+on(".map svg", "pointermove", (map, event) => {
+  document.querySelector("[data-pointer]").textContent = placeOf(map, event).join(", ");
+});
+on(".map svg", "click", (map, event) => {
+  const form = document.querySelector("#question");
+  [form.elements.easting.value, form.elements.northing.value] = placeOf(map, event);
+  form.requestSubmit();
+});
+
+for (const bar of all("[data-follow]")) {
+  const step = document.querySelector("label[data-step]");
+  const follow = async () => {
+    try {
+      const progress = await (await fetch(bar.dataset.follow)).json();
+      if (!progress.is_running) return location.replace(location.pathname);
+      [bar.value, step.textContent] = [progress.share, progress.step];
+    } catch {
+      step.textContent = "wrf-studies has stopped. Start it again, and resume the run.";
+    }
+    setTimeout(follow, 1000);
+  };
+  follow();
+}

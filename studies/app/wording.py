@@ -1,0 +1,69 @@
+"""The commands' messages, with the page's own names for what they say to type."""
+
+import re
+from collections.abc import Mapping
+
+from studies.findings import Decision
+
+_OF_THE_SHEET = r"--(?:[a-z-]+-column|target|group|inputs|sheet)\b"
+_ON_THE_SHEET = "on the Sheet page"
+_PHRASES = {
+    r" MLflow's @current is behind until the next run\.": "",
+    r" A question takes such options from site\.toml.*": "",
+    r"site\.toml has changed": "What you have said of the sheet has changed",
+    r"as site\.toml says": "as you have said",
+    r"(?:,| say so)? in site\.toml(, and it can be set)?:? under \[\[settled\]\].*?\"\.": r" here\1.",
+    r'write [a-z-]+ = ".*?" in site\.toml, or give ' + _OF_THE_SHEET: f"say so {_ON_THE_SHEET}",
+    r", which has a study of its own: run `.*?`": "",
+    r" run: .*": " run the study, on the Study page.",
+    r"Choose one with --study, or by data in site\.toml": f"Choose its sheet {_ON_THE_SHEET}",
+    r"Run one first, with --data FILE.*?--home": f"Add the records {_ON_THE_SHEET}",
+    r"[Rr]un the study's command again": "Run the study again",
+    r"Run the study on their results": "Add their results to the sheet",
+    r"run the study on its readings": f"add its readings {_ON_THE_SHEET}",
+    r"Add the unit to its header, as in .*?, and run the study again": (
+        f"Give its unit {_ON_THE_SHEET}"
+    ),
+    r"un the study again with " + _OF_THE_SHEET: r"ead a column as such, " + _ON_THE_SHEET,
+    r"not among --inputs": "left out, as you have said",
+    r"--inputs would keep it": f"You can make it an input {_ON_THE_SHEET}",
+    r"\. " + _OF_THE_SHEET + " changes that": f". You can change that {_ON_THE_SHEET}",
+    _OF_THE_SHEET + " changes that": f"you can change that {_ON_THE_SHEET}",
+    rf"(?:with|in) (?:{_OF_THE_SHEET}|`inspect`)": _ON_THE_SHEET,
+    _OF_THE_SHEET: "the Sheet page",
+    r"with --receptors": "on the Receptors page",
+    r", as (?:in|with) --.*?(?=\.(?:\s|$))": "",
+    r"or repeat --distance": "or put a space after the comma",
+    r"Add --law-units us if .*": "Choose them under --law-units.",
+    r" Run `python -m studies\.general`.*": "",
+}
+_OPTION = re.compile(r"(?<![\w-])--([a-z][a-z-]*)(?: '[^']*=VALUE'| EAST,NORTH(?:,LEVEL)?)?")
+
+_QUESTIONS = {
+    "word": "What does “{}” mean?",
+    "name": "Which place is “{}”?",
+    "column": "Which is true of “{}”?",
+    "rows": "Which is true of these rows?",
+    "change": "Which is true of the change from {} on?",
+    "shot": "Which is true of the shot?",
+}
+
+
+def in_page_words(text: str, labels: Mapping[str, str]) -> str:
+    """`labels` has the form's name for each option.
+
+    >>> in_page_words("Say where the shot is, with --at EAST,NORTH.", {"at": "Place"})
+    'Say where the shot is, with “Place”.'
+    """
+    for pattern, words in _PHRASES.items():
+        text = re.sub(pattern, words, text)
+    return _OPTION.sub(lambda at: f"“{labels[at[1]]}”" if at[1] in labels else at[0], text)
+
+
+def options_in(text: str) -> list[str]:
+    return _OPTION.findall(text)
+
+
+def question_for(way: Decision) -> str:
+    """The plain question to which this is a reply."""
+    return _QUESTIONS[way.topic].format(way.subject)

@@ -1,0 +1,60 @@
+"""A table saved for Excel. In a workbook, unlike in CSV, text stays text in every language."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+
+import xlsxwriter
+
+from wrf.digits import plain
+
+_NARROWEST, _WIDEST = 9, 50
+_NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,15})?")
+
+
+def workbook(
+    headings: Sequence[str], rows: Sequence[Sequence[str]], notes: Iterable[str] = ()
+) -> bytes:
+    """The `notes` say what the table rests on, in a sheet of their own."""
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        sheet, bold = book.add_worksheet("Table"), book.add_format({"bold": True})
+        for place, (heading, *cells) in enumerate(zip(headings, *rows, strict=True)):
+            longest = max(map(len, (heading, *cells)))
+            sheet.set_column(place, place, min(max(longest + 2, _NARROWEST), _WIDEST))
+            sheet.write_string(0, place, heading, bold)
+            for row, cell in enumerate(cells, 1):
+                if is_number(cell):
+                    sheet.write_number(row, place, float(cell))
+                elif cell:
+                    sheet.write_string(row, place, cell)
+        sheet.freeze_panes(1, 0)
+        if notes := list(notes):
+            about = book.add_worksheet("About it")
+            about.set_column(0, 0, 2 * _WIDEST, book.add_format({"text_wrap": True}))
+            for row, note in enumerate(notes):
+                about.write_string(row, 0, note)
+    return content.getvalue()
+
+
+def from_csv(content: bytes) -> bytes:
+    """A command's CSV, without the `'` that keeps its text from being taken for a formula."""
+    lines = csv.reader(io.StringIO(content.decode()))
+    headings, *rows = ([_unguarded(cell) for cell in line] for line in lines)
+    return workbook(headings, rows)
+
+
+def _unguarded(cell: str) -> str:
+    if re.fullmatch(r"-?\d+\.0", cell):  # as pandas writes a whole number
+        return cell.removesuffix(".0")
+    return re.sub(r"^'(?=\s*[=+\-@])", "", cell)
+
+
+def is_number(cell: str) -> bool:
+    """Only if Excel would show it as it is written, so that a name such as 007 or 3.10 stays.
+
+    >>> [is_number(cell) for cell in ("8.9", "-2", "007", "3.10", "3-14")]
+    [True, True, False, False, False]
+    """
+    return bool(_NUMBER.fullmatch(cell)) and plain(float(cell), 15) == cell
