@@ -12,7 +12,7 @@ from werkzeug.serving import make_server
 
 from studies.app.asking import warm_up
 from studies.app.guards import LOOPBACK
-from studies.app.pages import create_app
+from studies.app.pages.server import create_app
 from studies.app.runs import Programs
 
 

@@ -170,7 +170,7 @@ def _mix(known: Known) -> list[Field]:
     return [
         *_requirements(known, is_required="strength" not in known.options),
         *_recipe(known, "Any"),
-        *_pumping(),
+        *_pumping(known),
         *_mix_extras(known),
     ]
 
@@ -197,7 +197,7 @@ def _stopes(known: Known) -> list[Field]:
     return [
         Field("stopes", "List of stopes", hint, "file", files, is_required=True, about=r"\bline"),
         *_recipe(known, "Any"),
-        *_pumping(),
+        *_pumping(known),
         *_mix_extras(known),
         replace(gravity, is_extra=True, about="gravity"),
         _worksheet(),
@@ -212,17 +212,18 @@ def _next(known: Known) -> list[Field]:
         name = schema.roles[role] if schema else role
         ends = [
             Field(f"{role}-{end}", end.capitalize(), kind="number", is_required=True)
-            for end in ("least", "most")
+            for end in ("from", "to")
         ]
         label = schema.label(name) if schema else f"{role.capitalize()} (%)"
+        is_needed = not schema and role == "binder"
         ranges.append(
             Field(
                 f"range:{name}",
-                f"Range of {label}",
-                "Optional: by default, about what was tested." if schema else "",
+                f"{label}, to try",
+                "" if is_needed else "Optional.",
                 parts=ends,
                 joiner=":",
-                is_required=not schema and role == "binder",
+                is_required=is_needed,
                 about=re.escape(label),
             )
         )
@@ -232,13 +233,13 @@ def _next(known: Known) -> list[Field]:
         Field("count", "Number of mixes", kind="number", is_required=True, about="number of"),
         *ranges,
         *([replace(each, is_extra=True) for each in _recipe(known, "Any")] if schema else [types]),
-        *_pumping(),
+        *_pumping(known),
         *(_mix_extras(known) if schema else []),
     ]
 
 
 def _plant(known: Known) -> list[Field]:
-    return [*_requirements(known, False), *_other_file(known, "Log"), _confidence(known)]
+    return [*_requirements(known, False), *_other_file(known, "Results"), _confidence(known)]
 
 
 def _requirements(known: Known, is_required: bool) -> list[Field]:
@@ -290,13 +291,25 @@ def _settings(known: Known, names: Iterable[str], unset: str) -> list[Field]:
     return fields
 
 
-def _pumping() -> list[Field]:
+def _pumping(known: Known) -> list[Field]:
+    """In sight where the records have that test."""
+    from studies.backfill.reading.flow import flow_headings
+
+    tested = flow_headings(
+        known.model.records.beside if known.model and known.model.records else ()
+    )
     limits = [
-        Field("max-solids", "Most solids (%)", kind="number", about="solids"),
-        Field("max-yield-stress", "Most yield stress", "Such as 300 Pa.", "amount", about="yield"),
-        Field("min-slump", "Least slump", "Such as 180 mm.", "amount", about="slump"),
+        Field("max-solids", "Highest solids (%)", kind="number", about="solids"),
+        Field(
+            "max-yield-stress",
+            "Highest yield stress",
+            "Optional, such as 300 Pa.",
+            "amount",
+            about="yield",
+        ),
+        Field("min-slump", "Lowest slump", "Optional, such as 180 mm.", "amount", about="slump"),
     ]
-    return [replace(each, is_extra=True) for each in limits]
+    return [replace(e, is_extra=not any(test in e.label for test in tested)) for e in limits]
 
 
 def _mix_extras(known: Known) -> list[Field]:
@@ -320,7 +333,7 @@ def _confidence(known: Known) -> Field:
 def _other_file(known: Known, label: str) -> list[Field]:
     """For a check, which may be of rows that are not yet in the site's own sheet."""
     sheet = known.site.sheet
-    files = {"": f"The site's sheet, {sheet.name}"} if sheet else {}
+    files = {"": "Those in the site's sheet"} if sheet else {}
     files |= {str(each): each.name for each in uploaded(known.site, "data")}
     return [Field("data", label, "", "file", files, is_required=not sheet), _worksheet()]
 

@@ -15,7 +15,7 @@ from studies.findings import Decision, Finding
 from studies.records.layout import Role
 from studies.records.model import Records
 from studies.records.roles import match_name
-from studies.records.units import find_unit
+from studies.records.units import find_unit, units_like
 from studies.records.values import holds_numbers, unit_of, with_settled_units
 from studies.spec.options import Options, options_from, reading_keys
 from studies.spec.study import shipped
@@ -63,7 +63,7 @@ def tables_in(path: Path) -> dict[str, Table]:
     errors: list[InputError] = [*refusals]
     for grid in grids:
         try:
-            tables[grid.sheet] = table_of(grid)
+            tables[grid.sheet or ""] = table_of(grid)
         except InputError as error:
             errors.append(error)
     if not tables:
@@ -124,6 +124,19 @@ def _roles(site: Site) -> dict[str, Role]:
     return roles | ({AIRBLAST: shipped(AIRBLAST).layout.target} if site.study.name == "ppv" else {})
 
 
+def main_roles(site: Site, records: Records) -> dict[str, str]:
+    """What a user should look over first: each role's words → its column, with its unit."""
+    schema, layout = records.schema, site.study.layout
+    columns = {layout.target: schema.target}
+    columns |= {role: schema.roles.get(role.name, "") for role in layout.roles if not role.partner}
+    return {
+        role.label.capitalize(): schema.label(name)
+        + ("" if role.text or name in schema.units else ", with no unit")
+        for role, name in columns.items()
+        if name
+    }
+
+
 def uses_offered(site: Site) -> dict[str, str]:
     """Each use that a column may be given → its words."""
     roles = {key: role.label.capitalize() for key, role in _roles(site).items()}
@@ -137,14 +150,11 @@ def column_uses(site: Site, reading: Reading) -> list[ColumnUse]:
     with suppress(InputError):  # the refusal says why
         settled = with_settled_units(written, site.file.decisions)
     uses = _uses_found(site, records) if records else _uses_asked(site, settled)
-    all_units = list(dict.fromkeys(unit for role in roles.values() for unit in role.units))
     found = []
     for heading, column in zip(written.columns, settled.columns.values(), strict=True):
         use, unit = uses.get(column.name, ""), unit_of(column) or ""
         why = records.unused.get(column.name, "") if records and use == NO_INPUT else ""
-        units = list(roles[use].units) if use in roles else all_units
-        if records and not use:  # the reader made one column of several
-            units = list(roles["target"].units)
+        units = list(roles[use].units) if use in roles else units_like(unit or None)
         if not holds_numbers(column, share=0) or (use in roles and roles[use].text):
             units = []
         units = list(dict.fromkeys([*filter(None, [unit]), *units]))

@@ -12,7 +12,7 @@ _PHRASES = {
     r" A question takes such options from site\.toml.*": "",
     r"site\.toml has changed": "What you have said of the sheet has changed",
     r"as site\.toml says": "as you have said",
-    r"(?:,| say so)? in site\.toml(, and it can be set)?:? under \[\[settled\]\].*?\"\.": r" here\1.",
+    r' in site\.toml(, and it can be set)?:? under \[\[settled\]\].*?"\.': r" in a reply\1.",
     r'write [a-z-]+ = ".*?" in site\.toml, or give ' + _OF_THE_SHEET: f"say so {_ON_THE_SHEET}",
     r", which has a study of its own: run `.*?`": "",
     r" run: .*": " run the study, on the Study page.",

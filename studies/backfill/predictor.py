@@ -133,7 +133,7 @@ class BackfillPredictor:
     @property
     def findings(self) -> list[Finding]:
         """What the fit found in the records: changes over time, and values that look mistyped."""
-        return [*map(caution, self.model.notes()), *self.slips]
+        return [*self.model.findings(), *self.slips]
 
     def predict(
         self,

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting import policy
-from studies.blasting.kinds import A_KIND
-from studies.blasting.names import ANOTHER_PLACE
+from studies.blasting.kinds import A_KIND, ambiguity
+from studies.blasting.names import ANOTHER_PLACE, whose
 from studies.blasting.quoting import both_lines
 from studies.blasting.readings import Logs
 from studies.blasting.site import Site
@@ -148,7 +148,7 @@ def on_governing(site: Site, cases: pd.DataFrame, ground_hides_distance: bool) -
         found.append(_on_worst_kind(site.logs, kinds.tolist()))
     for own, place in cases[["in place of", "place"]].dropna().drop_duplicates().to_numpy():
         found.append(
-            caution(
+            whose(place, [own]).offer(
                 f"'{place}' reads higher than '{own}' and may be the same place, so the answer is "
                 f'for it. Say which in site.toml: under [[settled]], name = "{place}" and '
                 f'means = "{own}" or "{ANOTHER_PLACE}".'
@@ -162,7 +162,7 @@ def _on_worst_kind(logs: Logs, kinds: list[str]) -> Finding:
     if not logs.unconfirmed:
         return caution(f"{text} Name the kind with --set.")
     column = logs.unconfirmed[0]
-    return caution(
+    return ambiguity(column).offer(
         f"{text} If '{column}' is known before the shot, say so in site.toml, and it can be set: "
         f'under [[settled]], column = "{column}" and means = "{A_KIND}".'
     )

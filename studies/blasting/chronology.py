@@ -120,6 +120,7 @@ def _on_spell(records: Records, rows: Bools, shift: float, location: str | None)
             " If the site has changed for good, say so in site.toml: under [[settled]], "
             f'change = "{name}" and means = "{_LASTING}".'
         )
+        return _change(str(name)).offer(text, records.lines[rows])
     return caution(text, records.lines[rows])
 
 

@@ -1,7 +1,7 @@
 """Something that can be taken in several ways: how the user took it, or the question to ask."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import SupportsInt
 
 from studies.findings.decisions import Decision, Decisions, folded
@@ -57,6 +57,10 @@ class Ambiguity:
             for each in self.meanings
         )
         return open_point(text, lines, ways)
+
+    def offer(self, text: str, lines: Iterable[SupportsInt] = ()) -> Finding:
+        """A caution with the same ways, where the answer takes the cautious side meanwhile."""
+        return replace(self.ask(text, lines), level="caution")
 
     def _only(self, meanings: set[str]) -> str | None:
         if len(meanings) > 1:

@@ -117,6 +117,11 @@ def kind_of(unit: str) -> str:
     return _UNITS[_known(unit)][0]
 
 
+def units_like(unit: str | None) -> list[str]:
+    """All of the same kind; or with None, every unit."""
+    return [each for each in _UNITS if unit is None or kind_of(each) == kind_of(unit)]
+
+
 def convert(value: Numbers, from_unit: str, to_unit: str) -> Numbers:
     """A number or an array, in another unit of the same kind."""
     (kind, size, _), (new_kind, new_size, _) = _UNITS[_known(from_unit)], _UNITS[_known(to_unit)]

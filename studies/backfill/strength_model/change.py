@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from studies.findings import Ambiguity, Finding, caution
 from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats, Ints
 
@@ -39,6 +40,12 @@ class Change:
     def history(self) -> list[Change]:
         """The oldest first, and this one last."""
         return [*(self.previous.history if self.previous else []), self]
+
+    def finding(self) -> Finding:
+        """`on_strength`, with the way to say that a rise is lasting."""
+        if self.ratio < 1 or not self.subject:
+            return caution(self.on_strength())
+        return Ambiguity("change", self.subject, (LASTING,)).offer(self.on_strength())
 
     def on_strength(self) -> str:
         way = "stronger" if self.ratio > 1 else "weaker"

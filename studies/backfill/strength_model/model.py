@@ -11,6 +11,7 @@ from studies.backfill.strength_model import causes
 from studies.backfill.strength_model.base import Base
 from studies.backfill.strength_model.change import Change
 from studies.backfill.strength_model.scales import Scales
+from studies.findings import Finding, caution, texts
 from wrf.data.arrays import Floats
 from wrf.threads import one_blas_thread
 from wrf.uncertainty.gaussian.conditioning import forecast_beside
@@ -90,9 +91,12 @@ class StrengthModel:
             factors[part] = np.exp(-forecast.effects[causes.LAW] - self.usual) * _lift(forecast)
         return self._before_records(rows) * factors
 
+    def findings(self) -> list[Finding]:
+        found = [self.change.finding()] if self.change else []
+        return found + ([caution(self.change_of_gain.on_gain())] if self.change_of_gain else [])
+
     def notes(self) -> list[str]:
-        notes = [self.change.on_strength()] if self.change else []
-        return notes + ([self.change_of_gain.on_gain()] if self.change_of_gain else [])
+        return texts(self.findings())
 
     def _before_records(self, rows: pd.DataFrame) -> Floats:
         if self.base is None or rows.empty:

@@ -1,0 +1,1 @@
+"""Each page's addresses: what they show, and what their forms do."""

@@ -1,0 +1,159 @@
+import io
+import tomllib
+from concurrent.futures import ThreadPoolExecutor
+
+import pandas as pd
+import pytest
+from driving import answer, call
+from visiting import KEY, TO_TYPE, Visitor, season
+
+from studies.app.site_edits import editing
+from studies.findings import Decision
+from studies.store.home import Home
+from studies.store.site_file import read_site_file
+
+CHARGE = {"distance": "400", "limit": "5"}
+
+
+def site_file(visitor):
+    return tomllib.loads((visitor.folder / "site.toml").read_text())
+
+
+def change(visitor, **choices):
+    form = {name: value for kind, each in choices.items() for name, value in _named(kind, each)}
+    return visitor.post("", form | {"action": "columns"})
+
+
+def _named(kind, choices):
+    return [(f"{kind}:{heading}", value) for heading, value in choices.items()]
+
+
+def test_an_open_point_is_a_question_beside_its_rows_and_next_weeks_sheet_keeps_the_reply(visitor):
+    visitor.add("blasting", "Pit")
+    page = visitor.upload(season(6, [7]))
+    point = page.html.partition('class="point"')[2].partition("</section>")[0]
+    assert "What does “flat battery” mean?" in point and point.count("<tr") == 2
+    assert "B002" in point and "Rose Cottage" in point and not TO_TYPE.search(page.text)
+    asked = visitor.ask("charge", CHARGE)
+    assert "no answer until" in asked.text and "max charge" not in asked.text
+
+    assert "max charge" in visitor.reply(asked, 2, 'It was "off".').text
+    entry = {"word": "flat battery", "means": "no result", "covers": ["B002"]}
+    assert site_file(visitor)["settled"] == [entry | {"reason": 'It was "off".'}]
+    assert "ready for questions" in visitor.upload(season(7, [7]), "week 2.csv").text
+    again = visitor.upload(season(8, [7, 31]), "week 3.csv")
+    assert "only for B008" in again.text
+
+
+def test_two_tabs_cannot_give_one_point_two_replies_and_a_reply_can_be_withdrawn(visitor):
+    visitor.add("blasting", "Pit")
+    page = visitor.upload(season(4, [7]))
+    visitor.reply(page, 2)
+    settled = visitor.reply(page, 2)
+    assert "has been settled meanwhile" in visitor.reply(page, 0).text
+    assert len(site_file(visitor)["settled"]) == 1
+    page = visitor.post("", {"action": "withdraw", "reply": settled.values("reply")[0]})
+    assert "What does “flat battery” mean?" in page.text and not site_file(visitor).get("settled")
+
+
+def test_roles_and_units_are_changed_for_the_commands_too(visitor):
+    visitor.add("blasting", "Pit")
+    page = visitor.upload(season(6).replace("Charge per delay (kg)", "Zorp"))
+    assert "It cannot be used yet" in page.text and "B001" in page.text
+    assert not TO_TYPE.search(page.text)
+    page = change(visitor, use={"Zorp": "charge-column"}, unit={"Zorp": "lb"})
+    assert (page.chosen("use:Zorp"), page.chosen("unit:Zorp")) == ("Charge per delay", "lb")
+    page = change(visitor, use={"Holes": "no input"}, unit={"Zorp": "kg"})
+    assert page.chosen("use:Holes") == "Not an input"
+    read = answer("inspect", "--home", visitor.folder)
+    assert read["units"][read["roles"]["charge"]] == "kg" and "Holes" not in read["inputs"]
+    assert change(visitor, use={"Holes": "input"}).chosen("use:Holes") == "Another input"
+    twice = change(visitor, use={"Holes": "group", "Date": "group"})
+    assert twice.mistakes == {"columns": "Only one column can be the blast."}
+    assert twice.chosen("use:Holes") == "Blast"
+    assert "It cannot be used yet" in visitor.post("", {"action": "reset"}).text
+
+
+def test_a_tab_saves_only_what_it_has_changed(pit):
+    change(pit, use={"Holes": "no input"})
+    stale = {"use:Holes": "input", "was-use:Holes": "input", "unit:Holes": "m"}
+    assert pit.post("", stale | {"action": "columns"}).chosen("use:Holes") == "Not an input"
+
+
+def test_a_worksheet_is_chosen_from_a_list_and_forgotten_when_a_later_file_lacks_it(visitor):
+    book, table = io.BytesIO(), pd.read_csv(io.StringIO(season(5)))
+    with pd.ExcelWriter(book) as writer:
+        table.head(16).to_excel(writer, sheet_name="Old", index=False)
+        table.to_excel(writer, sheet_name="New", index=False)
+    visitor.add("blasting", "Pit")
+    assert "Several sheets" in visitor.upload(book.getvalue(), "log.xlsx").text
+    assert "Results used 20" in visitor.post("", {"action": "worksheet", "worksheet": "New"}).text
+    assert "Results used 24" in visitor.upload(season(6)).text
+
+
+def test_rows_that_a_newer_sheet_lacks_are_shown_and_the_earlier_sheet_can_be_had_back(pit):
+    page = pit.upload(season(11), "short.csv")
+    point = page.html.partition('class="point"')[2].partition("</section>")[0]
+    assert point.count('<td class="">B012') == 4 and not TO_TYPE.search(page.text)
+    back = {"action": "earlier", "path": str(pit.folder / "sheets" / "log.csv")}
+    assert "ready for questions" in pit.post("", back).text
+
+
+def test_a_log_of_airblast_alone_is_asked_as_such(visitor):
+    visitor.add("blasting", "Pit")
+    visitor.upload(
+        pd.read_csv(io.StringIO(season(6))).drop(columns="PPV (mm/s)").to_csv(index=False)
+    )
+    assert "limit (dB)" in visitor.ask("charge", {"distance": "400", "limit": "125"}).text
+
+
+def test_the_folder_that_the_page_starts_in_is_a_site_too(home):
+    visitor = Visitor(home, "/blasting/~")
+    assert f"/{KEY}/blasting/~/" in visitor.get(f"/{KEY}/").html
+    assert "clean.csv" in visitor.get().text
+    assert "site_model" in visitor.get("study").text
+    assert "The comparison of models" in visitor.get(visitor.get("study").link("Open the")).text
+    shown = call("charge", "--distance", 400, "--limit", 5, "--home", home).stdout.splitlines()
+    assert " ".join(shown[3].split()) in visitor.ask("charge", CHARGE).text
+
+
+def test_a_broken_site_file_is_explained_and_left_alone(pit):
+    (pit.folder / "site.toml").write_text("data = ")
+    assert "Pit" in pit.get(f"/{KEY}/").text
+    assert "cannot be read" in pit.upload(season()).text
+    assert (pit.folder / "site.toml").read_text() == "data = "
+
+
+@pytest.mark.parametrize("ending", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    "theirs",
+    [
+        "# Ours\nlimit  =  '5'  # the permit\n\n[airblast]\nlimit = 120 # dB",
+        '[[settled]] # ours\nword = "a"\nmeans = "b"\n\n[ppv]\nseed = 1\n',
+        'settled = [{word = "a", means = "b"}]\n',
+    ],
+)
+def test_the_users_own_text_survives_an_edit(tmp_path, theirs, ending):
+    (tmp_path / "site.toml").write_bytes(theirs.replace("\n", ending).encode("utf-8-sig"))
+    before, reply = (
+        read_site_file(Home(tmp_path), "ppv"),
+        Decision("word", "é\\", "x", ("1",), "\n"),
+    )
+    with editing(Home(tmp_path)) as edit:
+        edit.set("site", "Pit")
+        edit.set("target", "PPV", "ppv")
+        edit.settle(reply, [reply], "ppv")
+    after, text = read_site_file(Home(tmp_path), "ppv"), (tmp_path / "site.toml").read_text()
+    assert after.options == before.options | {"site": "Pit", "target": "PPV"}
+    assert after.decisions.entries == (*before.decisions.entries, reply)
+    assert all(line.removesuffix("]") in text for line in theirs.splitlines())
+
+
+def test_edits_at_the_same_time_are_all_kept(tmp_path):
+    def add(number):
+        with editing(Home(tmp_path)) as edit:
+            edit.add(Decision("word", str(number), "no result"))
+
+    with ThreadPoolExecutor(4) as tabs:
+        list(tabs.map(add, range(12)))
+    assert len(read_site_file(Home(tmp_path), "ppv").decisions.entries) == 12
