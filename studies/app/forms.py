@@ -128,5 +128,11 @@ def field_at_fault(refusal: str, fields: Sequence[Field], typed: Typed) -> Field
 
 
 def _is_quoted(field: Field, refusal: str, typed: Typed) -> bool:
-    texts = filter(None, (typed.get(box.name, "").strip() for box in field.boxes))
-    return any(re.search(rf"(?<![\w.]){re.escape(text)}(?!\w|\.\d)", refusal) for text in texts)
+    """Whether the refusal repeats what was typed there, or quotes a part of it such as its unit."""
+    texts = list(filter(None, (typed.get(box.name, "").strip() for box in field.boxes)))
+    parts = ["".join(each) for each in re.findall(r"'([^']+)'|Cannot convert (\S+)", refusal)]
+    return any(
+        re.search(rf"(?<![\w.]){re.escape(text)}(?!\w|\.\d)", refusal)
+        or any(re.search(rf"(?<![^\W\d]){re.escape(part)}(?!\w)", text) for part in parts)
+        for text in texts
+    )

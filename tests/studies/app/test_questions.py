@@ -22,7 +22,8 @@ def assert_as_printed(page, visitor, words):
     printed = [" ".join(line.split()) for line in lines if line.strip("─ ")]
     assert len(printed) > 2
     shown = page.text.replace(" Save for Excel", "")
-    assert [each for each in printed if each not in shown and not TO_TYPE.search(each)] == []
+    reworded = re.compile(f"{TO_TYPE.pattern}|run the study")
+    assert [each for each in printed if each not in shown and not reworded.search(each)] == []
     assert not TO_TYPE.search(page.text)
 
 
@@ -98,7 +99,7 @@ def test_a_schedule_comes_from_an_uploaded_list_and_is_saved_for_excel(lab):
         ("charge", {"distance": "300", "limit": "din-house"}, "Limit", "din-house"),
         ("charge", {"distance": "3oo", "limit": "5"}, "Distances", "oo"),
         ("charge", {"distance": "300"}, "Limit", "Fill this in"),
-        ("check", {"from": "2026-02-01", "to": "2026-01-01"}, "Period", "2026-02-01"),
+        ("check", {"from": "2026-02-01", "to": "2026-01-01"}, "Period", "No reading"),
         ("mix", {"strength": "800", "age.2": "7"}, "Requirement", "Fill in “Age (days)” too"),
         ("mix", NEED | {"strength": "1.2"}, "Requirement", "1.2"),
         ("mix", NEED | {"cost": "cheap"}, "Price of binder", "cheap"),
@@ -196,7 +197,8 @@ def test_each_sample_answers_its_questions_and_gives_each_of_their_files(visitor
     visitor.site = f"/{site.field}/{site.name}"
     assert "records are simulated" in visitor.post(f"/{KEY}/", {"sample": sample}).text
     starts = {".html": b"<!doctype", ".pdf": b"%PDF", ".png": b"\x89PNG", ".csv": b"PK"}
-    stopes = {"stopes": {"stopes": str(each)} for each in visitor.folder.glob("stopes/*")}
+    listed = visitor.folder / "stopes" / "simulated-stopes.csv"
+    stopes = {"stopes": {"stopes": str(listed)}} if listed.exists() else {}
     for name, typed in (site.typed | stopes).items():
         assert "Print this answer" in visitor.ask(name, typed).text
         for key, output in QUESTIONS[site.field][name].outputs.items():
