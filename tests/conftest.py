@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -50,6 +51,23 @@ def season():
 def home(finished, tmp_path):
     """A copy of the finished study's home."""
     return Path(shutil.copytree(finished[0], tmp_path / "home"))
+
+
+@pytest.fixture
+def page():
+    """A tab of Chromium, which reaches nothing but this machine."""
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("Chromium is not installed")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
+        page = browser.new_page(viewport={"width": 1440, "height": 900})
+        page.set_default_timeout(60_000)
+        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
+        yield page
+        browser.close()
 
 
 @pytest.fixture

@@ -3,7 +3,6 @@
 import os
 import re
 import shlex
-import shutil
 import signal
 import sys
 from collections import Counter
@@ -26,7 +25,7 @@ from driving import (
     free_port,
     serving,
 )
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from studies.blasting.planning.sheet import shot_sheet
 from studies.blasting.receptors import read_receptors
@@ -44,20 +43,6 @@ from wrf.plots.style import new_figure
 
 WEIGHTINGS = MODELS[:7]
 HUNDRED_TRIALS = ("--data", CLEAN, "--trials", 100, "--max-trees", 12)
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def page():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=chromium, args=["--disable-quic"])
-        page = browser.new_page(viewport={"width": 1440, "height": 900})
-        page.set_default_timeout(60_000)
-        page.route(re.compile(r"^https?://(?!127\.0\.0\.1)"), lambda route: route.abort())
-        yield page
-        browser.close()
 
 
 def keep(page, name):

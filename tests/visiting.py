@@ -20,12 +20,12 @@ KEY, ORIGIN = "the-key", "http://127.0.0.1:8000"
 TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|python -m|site\.toml|`")
 
 
-def season(blasts=12, flat_battery=()):
+def season(blasts=12, see_diary=()):
     """The first blasts of the simulated quarry, with a word for the reading on some lines."""
     lines = (SAMPLES / "simulated-season.csv").read_text().splitlines()[: 1 + 4 * blasts]
     rows = [line.split(",") for line in lines]
-    for line in flat_battery:
-        rows[line - 1][10] = "flat battery"
+    for line in see_diary:
+        rows[line - 1][10] = "see diary"
     return "".join(",".join(row) + "\n" for row in rows)
 
 

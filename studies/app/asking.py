@@ -94,6 +94,10 @@ class Asking:
         try:
             self._run(self.question.command, typed, self.question.words, transcript)
         except OpenPointError as refusal:
+            point, *others = refusal.findings
+            is_of_question = not (others or point.ways or point.lines or self.before.findings)
+            if is_of_question and (at := field_at_fault(point.text, self.fields, typed)):
+                return Reply(mistakes={at.name: point.text})
             return Reply(findings=refusal.findings)
         except FormError as refusal:
             return Reply(mistakes=refusal.mistakes)

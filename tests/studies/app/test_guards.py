@@ -139,7 +139,7 @@ def test_users_text_stays_text_on_pages_and_in_workbooks(visitor):
     visitor.post(f"/{KEY}/", {"field": "blasting", "name": MARKUP})
     visitor.site = f"/blasting/{safe_name(MARKUP)}"
     sheet = season(4, [3]).replace("Hill Farm", MARKUP).replace("Holes", f"Holes {MARKUP}")
-    asked = visitor.upload(sheet.replace("flat battery", f"{MARKUP} off"), f"{MARKUP}.csv")
+    asked = visitor.upload(sheet.replace("see diary", f"{MARKUP} off"), f"{MARKUP}.csv")
     pages = [asked, visitor.reply(asked, 2, MARKUP), visitor.get(f"/{KEY}/")]
     names = [MARKUP, "=1+1", "{=2+2}", "Église", "3-14", "007"]
     cells = [cell for name in names for cell in (name, "500", "10")]

@@ -32,13 +32,13 @@ def test_an_open_point_is_a_question_beside_its_rows_and_next_weeks_sheet_keeps_
     visitor.add("blasting", "Pit")
     page = visitor.upload(season(6, [7]))
     point = page.html.partition('class="point"')[2].partition("</section>")[0]
-    assert "What does “flat battery” mean?" in point and point.count("<tr") == 2
+    assert "What does “see diary” mean?" in point and point.count("<tr") == 2
     assert "B002" in point and "Rose Cottage" in point and not TO_TYPE.search(page.text)
     asked = visitor.ask("charge", CHARGE)
     assert "no answer until" in asked.text and "max charge" not in asked.text
 
     assert "max charge" in visitor.reply(asked, 2, 'It was "off".').text
-    entry = {"word": "flat battery", "means": "no result", "covers": ["B002"]}
+    entry = {"word": "see diary", "means": "no result", "covers": ["B002"]}
     assert site_file(visitor)["settled"] == [entry | {"reason": 'It was "off".'}]
     assert "ready for questions" in visitor.upload(season(7, [7]), "week 2.csv").text
     again = visitor.upload(season(8, [7, 31]), "week 3.csv")
@@ -53,7 +53,7 @@ def test_two_tabs_cannot_give_one_point_two_replies_and_a_reply_can_be_withdrawn
     assert "has been settled meanwhile" in visitor.reply(page, 0).text
     assert len(site_file(visitor)["settled"]) == 1
     page = visitor.post("", {"action": "withdraw", "reply": settled.values("reply")[0]})
-    assert "What does “flat battery” mean?" in page.text and not site_file(visitor).get("settled")
+    assert "What does “see diary” mean?" in page.text and not site_file(visitor).get("settled")
 
 
 def test_roles_and_units_are_changed_for_the_commands_too(visitor):
