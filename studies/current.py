@@ -91,7 +91,7 @@ def load(study: Study[Answering], home: str | Path = ".", name: str | None = Non
     Returns
     -------
     The model, whose methods are the study's questions. While the records have an open point, they
-    raise `studies.OpenPointError`.
+    raise `studies.OpenPointError`. So they do if the sheet or site.toml changes after the loading.
 
     Examples
     --------
@@ -105,7 +105,12 @@ def load(study: Study[Answering], home: str | Path = ".", name: str | None = Non
     if found.provenance.refitted or found.provenance.outdated:
         warnings.warn(" ".join(found.provenance.sentences), stacklevel=2)
     options = read_site_file(found.home, study.name).options
-    return replace(found, provenance=replace(found.provenance, site_options=options)).predictor
+    files = [found.home.folder / SITE_FILE, *filter(None, [found.provenance.sheet])]
+    digests = {str(file): digest_of(Path(file)) if Path(file).is_file() else "" for file in files}
+    provenance = replace(
+        found.provenance, site_options=options, loaded_from=digests if name is None else {}
+    )
+    return replace(found, provenance=provenance).predictor
 
 
 def answering(
@@ -125,7 +130,7 @@ def answering(
 def latest_study(study: Study, home: Home, site: SiteFile) -> Finished:
     """The one that questions go to. Before the first run, one with no results stands in for it."""
     if site.data and not home.current(study.name) and not home.survey()[1]:
-        return _never_run(study, f"{study.name}-not-yet-run", site.data)
+        return _never_run(study, f"{study.name}-untuned", site.data)
     return _of_sheet(study, home, site) or pick(home, study.name, None)
 
 

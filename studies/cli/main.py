@@ -8,6 +8,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import click
@@ -35,7 +36,7 @@ from studies.findings import OpenPointError
 from studies.spec.options import Options
 from studies.spec.study import SHIPPED, Study, shipped
 from studies.store.home import Home
-from studies.store.site_file import read_site_file
+from studies.store.site_file import SITE_FILE, read_site_file
 from wrf.errors import InputError
 
 _MISTAKE, _INTERRUPTED = 2, 130
@@ -65,7 +66,13 @@ class _Commands(click.Group):
     def _defaults(
         self, context: click.Context, command: click.Command, typed: dict[str, Any]
     ) -> dict[str, Any]:
-        site = read_site_file(Home(typed.get("home") or "."), context.obj.name)
+        home = Home(typed.get("home") or ".")
+        if Path(SITE_FILE).is_file() and not (home.folder / SITE_FILE).exists():
+            raise InputError(
+                f"The {SITE_FILE} in this folder would not be read, since --home is {home.folder}. "
+                "Move it there or, if it is another site's, put an empty one there."
+            )
+        site = read_site_file(home, context.obj.name)
         known = site_options.keys_of(self)
         for name, keys in site.keys_by_table.items():
             if name == context.obj.name:

@@ -15,6 +15,7 @@ from studies.records.rules import Results, Sheet
 from studies.records.sorting import sorted_by
 from studies.records.values import content, labels
 from wrf.data.arrays import Bools, Ints
+from wrf.errors import InputError
 from wrf.tables.table import Table
 
 FEWEST_INFERRED = 10
@@ -107,6 +108,19 @@ def name_groups(sheet: Sheet, layout: Layout) -> np.ndarray:
     is_reused = (days > days.groupby(given).transform("min")).reindex(days.index, fill_value=False)
     given[is_reused] = given[is_reused] + ", " + dates[is_reused]
     return np.where(given.isna(), names, given)
+
+
+def require_one_block(table: Table, layout: Layout) -> None:
+    """A log that goes on to the right would have its results charged to the rows on the left."""
+    for name in candidates(table, layout.group):
+        ours = table.columns[name]
+        for other in table.columns.values():
+            is_repeat = other.name.startswith(f"{name} (column ")
+            if is_repeat and (other.text != ours.text)[other.given].any():
+                raise InputError(
+                    f"'{name}' heads two different columns of {table.name}, as if it held two "
+                    "tables side by side. Move the rows of the second under the first."
+                )
 
 
 def _defining(table: Table, roles: Mapping[str, str], layout: Layout) -> list[str]:

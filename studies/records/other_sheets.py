@@ -3,6 +3,7 @@
 from studies.findings import Ambiguity, Decisions, Finding, detail
 from studies.records.layout import Layout
 from studies.records.roles import candidates, find_components, heading_of
+from wrf.errors import InputError
 from wrf.tables.table import Table
 
 OTHER_RECORDS = "other records"
@@ -48,10 +49,20 @@ def _has_like_results(table: Table, other: Table, shared: dict[str, str], layout
         ]
         return 4 * len(filled) >= 3 * len(numeric) > 0
     if not candidates(other, target) and not find_components(other, target):
-        return False
+        is_of_groups = any(name in shared for name in candidates(table, layout.group))
+        return is_of_groups and _is_wide(other, layout)
     required = [role for role in layout.roles if role.required]
     has_roles = bool(required) and all(candidates(other, role) for role in required)
     return has_roles or 2 * len(shared) > min(len(table.columns), max(len(other.columns), 4))
+
+
+def _is_wide(table: Table, layout: Layout) -> bool:
+    """Whether the field finds results in it under such headings as `7 day` and `28 day`."""
+    try:
+        long = layout.rules().unfold(table, None, {})
+    except InputError:
+        return False
+    return long.target is not None and bool(long.table.columns[long.target].given.any())
 
 
 def _count_new_rows(table: Table, other: Table, shared: dict[str, str]) -> int:

@@ -19,6 +19,7 @@ from studies.findings import (
 from studies.records import values
 from studies.records.dates import is_date
 from studies.records.filling import fill_down
+from studies.records.groups import require_one_block
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Layout, Role
 from studies.records.model import Schema
@@ -136,6 +137,7 @@ def _understand(
         findings.append(caution(text, lines))
     rules = layout.rules()
     rules.check(given)
+    require_one_block(given, layout)
     # Only a model that tells a group's rows apart has a use for several rows from one line.
     if any(role.within_group and role.name in schema.roles for role in layout.roles):
         long = rules.unfold(given, None, _find_roles(given, schema, layout))

@@ -12,7 +12,7 @@ from studies.records import values
 from studies.records.assumed import on_assumed_inputs
 from studies.records.dates import is_date
 from studies.records.filling import fill_down
-from studies.records.groups import same_rows, with_batches
+from studies.records.groups import require_one_block, same_rows, with_batches
 from studies.records.held_out import HeldOut
 from studies.records.inputs import CONSTANT
 from studies.records.layout import Layout, RangeEnd
@@ -197,6 +197,7 @@ def _understand(
     """The table with its gaps filled and a column for each required role, or an InputError."""
     rules, table = layout.rules(), values.with_unit_columns(table)
     rules.check(table)
+    require_one_block(table, layout)
     asked = {**roles, "group": group}
     long = rules.unfold(table, target, named_columns(table, layout, asked))
     named = named_columns(long.table, layout, asked | {"target": target or long.target})

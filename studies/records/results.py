@@ -250,7 +250,7 @@ def _settle_words(
         words = said[rows[0]].words
         meanings = sides | ({A_REMARK: 0} if has_number else {}) | {NO_RESULT: None}
         doubt = Ambiguity("word", words, tuple(meanings), (NO_RESULT,))
-        meant = doubt.meanings_for(sheet.decisions, sheet.names_of(rows))
+        meant = doubt.meanings_for(sheet.decisions, sheet.covers_of(rows))
         for row, meaning in zip(rows, meant, strict=True):
             if meaning:
                 settled[row] = _Said(words, meanings[meaning])
@@ -262,7 +262,7 @@ def _settle_words(
                 text += ". What it means is not known, and a guess could make the answer unsafe."
                 if re.search(r"\d", words):
                     text += " If it holds a result, write each alone in its cell, on its own row."
-                findings.append(doubt.ask(text, lines, sheet.names_of(unknown)))
+                findings.append(doubt.ask(text, lines, sheet.covers_of(unknown)))
             else:
                 findings.append(caution(f"{text}. Such rows are left out.", lines))
     return settled, doubtful, findings

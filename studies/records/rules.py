@@ -33,6 +33,8 @@ class Sheet:
     """The column that names the groups."""
     group_names: np.ndarray | None = None
     """Each row's blast or mix, as a decision names it."""
+    stage: str | None = None
+    """The role that tells a group's results apart in time, as a specimen's age does."""
 
     def column(self, role: str) -> Column:
         """The column that has the role."""
@@ -41,6 +43,17 @@ class Sheet:
     def names_of(self, rows: Iterable[int]) -> list[str]:
         """The names of these rows' groups."""
         return ["" if self.group_names is None else self.group_names[row] for row in rows]
+
+    def covers_of(self, rows: Ints | list[int]) -> list[str]:
+        """What a decision on these rows' results covers. A mix's later ages are not among it."""
+        names = self.names_of(rows)
+        if self.stage not in self.roles:
+            return names
+        stages = self.column(self.stage).text[rows]
+        return [
+            f"{name}, {self.stage} {stage}" if stage else name
+            for name, stage in zip(names, stages, strict=True)
+        ]
 
     def noting(self, *findings: Finding) -> Sheet:
         """The sheet with more findings."""

@@ -207,6 +207,8 @@ def _may_repeat(pair: _Pair, layout: Layout) -> bool:
         return is_target or bool(unit_of(other)) or heading.rank(role) is not None
     if unit_of(other):
         return pair.is_occasional and (is_target or role.required)
+    if is_target and not other.has_heading:
+        return pair.is_occasional and not is_flag(other)
     # With neither a name nor a unit, only its place speaks for it: it is filled where ours is not.
     return is_target and not is_flag(other) and bool(pair.gaps.sum() > pair.both.sum())
 

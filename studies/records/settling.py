@@ -30,7 +30,7 @@ def settle_faults(faults: Mapping[int, Fault], sheet: Sheet, target: Role) -> Se
         rows = np.array([row for row in sorted(faults) if faults[row].kind == kind])
         ways = (LEFT_OUT, AS_WRITTEN) if faults[rows[0]].may_be_true else (LEFT_OUT,)
         doubt = Ambiguity("rows", f"{target.label} {kind}", ways, ways)
-        said = np.array(doubt.meanings_for(sheet.decisions, sheet.names_of(rows)), dtype=object)
+        said = np.array(doubt.meanings_for(sheet.decisions, sheet.covers_of(rows)), dtype=object)
         left_out |= {row: faults[row].reason for row in rows[said != AS_WRITTEN].tolist()}
         if len(unsettled := rows[pd.isna(said)]):
             lines = sheet.table.lines[unsettled]
@@ -39,7 +39,7 @@ def settle_faults(faults: Mapping[int, Fault], sheet: Sheet, target: Role) -> Se
             if target.adverse:
                 either = "Using it, or leaving it out," if first.may_be_true else "Leaving it out"
                 text += f" {either} could make the answer unsafe."
-                findings.append(doubt.ask(text, lines, sheet.names_of(unsettled)))
+                findings.append(doubt.ask(text, lines, sheet.covers_of(unsettled)))
             else:
                 findings.append(caution(f"{text} Such rows are left out.", lines))
         if len(lines := sheet.table.lines[rows[said == LEFT_OUT]]):

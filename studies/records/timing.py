@@ -42,7 +42,8 @@ class Order:
 def with_dates_and_names(sheet: Sheet, group: str | None, layout: Layout) -> Sheet:
     """The sheet with each row's date, and the name of its group."""
     dates = layout.rules().dates(sheet) or find_dates(sheet.table, sheet.decisions, sheet.day_first)
-    sheet = replace(sheet, dates=dates, group=group)
+    stage = next((role.name for role in layout.roles if role.within_group), None)
+    sheet = replace(sheet, dates=dates, group=group, stage=stage)
     return replace(sheet, group_names=name_groups(sheet, layout))
 
 
@@ -219,6 +220,8 @@ def _on_far_dates(
     if expected is not None and (is_numbered or len(distinct) >= _FEWEST_GROUPS):
         is_strict = is_numbered and _in_line(days, sequence).mean() >= 0.9
         far = np.abs(days - expected) > (_OUT_OF_TURN_DAYS if is_strict else _FAR_DAYS)
+    if expected is None and len(distinct) >= _FEWEST_GROUPS:
+        far = _a_year_out(days, sequence)
     if expected is None or not is_numbered:
         gaps = np.diff(distinct)
         breaks = gaps > max(_FAR_DAYS, 10 * float(np.median(gaps)))
@@ -236,6 +239,13 @@ def _on_far_dates(
         f"{as_date(days[rows[0]])}. A wrong month or year could hide a recent change."
     )
     return [doubt.ask(text, lines, sheet.names_of(rows))]
+
+
+def _a_year_out(days: Floats, sequence: Floats) -> Bools:
+    """Rows that another year would bring into line, as when January keeps the old year."""
+    is_out = ~_in_line(days, sequence)
+    is_mended = any(_in_line(days + is_out * shift, sequence).all() for shift in (365, -365))
+    return is_out & is_mended
 
 
 def _with_gaps_filled(

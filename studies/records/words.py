@@ -121,6 +121,10 @@ class Remarks:
 def find_remarks(sheet: Sheet, target: Column, measured: Bools, layout: Layout) -> list[Remarks]:
     """The columns that may say what became of a result, whatever their language."""
     found = []
+    if comments := sheet.table.comments:
+        texts = np.array([comments.get(line, "") for line in sheet.table.lines], dtype=object)
+        never = np.zeros(len(texts), dtype=bool)
+        found.append(Remarks(texts, never | target.empty.all(), never))
     for name, column in sheet.table.columns.items():
         if name in (target.name, sheet.group, *sheet.roles.values()) or column.empty.all():
             continue

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from studies.findings import (
@@ -13,9 +14,11 @@ from studies.findings import (
     at_level,
     caution,
     detail,
+    open_point,
     require_settled,
     texts,
 )
+from wrf.identity import digest_of
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -57,6 +60,8 @@ class Provenance:
     """The data file's path, if it is at hand."""
     site_options: Mapping[str, object] = field(default_factory=dict)
     """Those of site.toml, for a model that was loaded in Python."""
+    loaded_from: Mapping[str, str] = field(default_factory=dict)
+    """For such a model: the path of its sheet and of site.toml → its digest, or "" if absent."""
     refitted: str = ""
     """Why a question fitted the model again, if one did."""
 
@@ -102,8 +107,13 @@ class Provenance:
         return [f"Study: {self.title}.", *self.warnings]
 
     def require_settled(self) -> None:
-        """Refuse a question while the records have an open point."""
+        """Refuse a question while the records have an open point, or have since changed."""
         require_settled(self.on_records)
+        require_settled(
+            open_point(f"{path} has changed since this model was loaded. Call studies.load again.")
+            for path, digest in self.loaded_from.items()
+            if Path(path).is_file() and digest_of(Path(path)) != digest
+        )
 
     def stamp(self, answer: pd.DataFrame, findings: Iterable[Finding] = ()) -> pd.DataFrame:
         """The table, with these facts and the answer's findings in its `attrs`."""

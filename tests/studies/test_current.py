@@ -51,6 +51,23 @@ def test_a_grown_sheet_is_refitted_once_beside_its_study(monkeypatch):
         assert studies.load(ppv.STUDY).max_charge(300, 8).max_charge == now["max_charge"]
 
 
+@pytest.mark.parametrize("edit", [lambda: save(LOUD), lambda: Path("site.toml").write_text("#")])
+def test_a_model_that_is_held_refuses_once_its_files_have_changed(edit):
+    keep_run(ppv.STUDY, save(SITE))
+    model = studies.load(ppv.STUDY)
+    save(SITE)
+    assert model.max_charge(300, 8).max_charge > 0
+    edit()
+    with pytest.raises(studies.OpenPointError, match="changed since this model was loaded"):
+        model.max_charge(300, 8)
+
+
+def test_a_site_file_that_another_home_would_pass_over_is_refused():
+    Path("site.toml").write_text("confidence = 0.99")
+    asked = call(*CHARGE, "--home", "results")
+    assert asked.exit_code == 2 and "would not be read" in asked.output
+
+
 def test_a_named_study_answers_as_it_was_and_says_first_that_its_sheet_has_changed():
     study = keep_run(ppv.STUDY, save(LOUD.head(48)))
     then = answer(*CHARGE)["max_charge"]
@@ -210,7 +227,7 @@ def test_the_sheet_in_site_toml_answers_before_any_run_and_is_fitted_once(monkey
     Path("site.toml").write_text(f'data = "{save(SITE)}"\n')
     first = answer(*CHARGE)
     assert first["max_charge"] == for_use(ppv.STUDY, "site.csv").max_charge(300, 8).max_charge
-    assert (first["study"], first["rows"], first["refitted"]) == ("ppv-not-yet-run", 60, False)
+    assert (first["study"], first["rows"], first["refitted"]) == ("ppv-untuned", 60, False)
     assert Home(".").survey() == ([], {})
     monkeypatch.setattr("studies.training.choice.refitted", lambda *_: pytest.fail("again"))
     assert answer(*CHARGE) == first

@@ -23,6 +23,7 @@ class Appearance:
     """Error cells whose value does not say so."""
     merged: list[tuple[Place, Place]] = field(default_factory=list)
     """The first and the last cell of each merged range."""
+    comments: dict[Place, str] = field(default_factory=dict)
 
 
 def shows_percent(number_format: str) -> bool:

@@ -28,6 +28,8 @@ class Grid:
     """A column's position → what its format shows after every number, which may be a unit."""
     sheet: str | None = None
     """Its name in its workbook."""
+    comments: dict[int, str] = field(default_factory=dict)
+    """Line → the comments on its cells."""
 
 
 class TooLargeError(InputError):

@@ -11,7 +11,7 @@ _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
 _SIGN = re.compile(r"[<>]=?|[≤≥]")
 _WORTH_PARSING = re.compile(
-    rb"percentage|visibility=|rows-spanned=|formula=|<text:p>(&[lg]t;|>|\xe2\x89)"
+    rb"annotation|percentage|visibility=|rows-spanned=|formula=|<text:p>(&[lg]t;|>|\xe2\x89)"
 )
 
 
@@ -50,6 +50,9 @@ def _add_row(appearance: Appearance, cells: ElementTree.Element, row: int, width
                 appearance.affixes[row, column] = sign[0], ""
             elif cell.get(f"{_TABLE}formula") and kind is None and not len(cell):
                 appearance.unsaved_formulas.append((row, column))
+            if (comment := cell.find(f"{_OFFICE}annotation")) is not None:
+                paragraphs = ("".join(each.itertext()) for each in comment.findall("{*}p"))
+                appearance.comments[row, column] = " ".join(paragraphs)
             if (span := _count(cell, "rows-spanned")) > 1:
                 appearance.merged.append(((row, column), (row + span - 1, column)))
         left = right

@@ -186,7 +186,9 @@ def table_of(grid: Grid) -> Table:
         for row in asides
     }
     free_text = {line: each[0] for line, each in texts.items() if len(each) == 1}
-    table = replace(table, free_text=free_text).take(np.delete(np.arange(len(table)), list(asides)))
+    comments = {line: str(_tidy_cell(text)) for line, text in grid.comments.items()}
+    table = replace(table, free_text=free_text, comments=comments)
+    table = table.take(np.delete(np.arange(len(table)), list(asides)))
     if not len(table):
         raise InputError(f"{grid.name} has no rows below its header.")
     broken = {line: reason for line, reason in broken.items() if line not in skipped}

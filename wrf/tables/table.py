@@ -38,6 +38,11 @@ class Column:
         cells = np.where(np.isnan(numbers), "", numbers.astype(object))
         return cls(name, "", cells, numbers, np.full(len(numbers), "", dtype=object))
 
+    @property
+    def has_heading(self) -> bool:
+        """If not, it is named by its place."""
+        return not re.fullmatch(r"column \d+", self.name)
+
     @cached_property
     def numbers(self) -> Floats:
         return np.where(self.affixes == "", self.amounts, np.nan)
@@ -128,6 +133,8 @@ class Table:
     """Reads the tables on its workbook's other sheets, and gives them by their sheets' names."""
     free_text: dict[int, str] = field(default_factory=dict)
     """Line → the whole text of a skipped one that is a note."""
+    comments: dict[int, str] = field(default_factory=dict)
+    """Line → the comments on its cells, in a workbook."""
 
     def __len__(self) -> int:
         return len(self.lines)

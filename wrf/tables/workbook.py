@@ -87,6 +87,7 @@ def _grid(
     else:
         appearance = archive.appearance(markup) if archive else _old_appearance(data, name)
         appearance.merged.extend(sheet.merged_cell_ranges)
+        appearance.comments.update(archive.comments(name) if archive else {})
     cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
     rows: list[list[object]] = [[*row] for row in cells]
     suffixes = _show_affixes(rows, appearance)
@@ -97,6 +98,9 @@ def _grid(
             if left < len(row):
                 row[left] = rows[top][left]
     hidden = [row + 1 for row in appearance.hidden_rows]
+    comments: dict[int, str] = {}
+    for (top, _), comment in sorted(appearance.comments.items()):
+        comments[top + 1] = " ".join(f"{comments.get(top + 1, '')} {comment}".split())
     return Grid(
         label,
         rows,
@@ -106,6 +110,7 @@ def _grid(
         percent_lines,
         suffixes=suffixes,
         sheet=name,
+        comments=comments,
     )
 
 

@@ -37,4 +37,5 @@ def read_appearance(data: bytes, name: str) -> Appearance:
         [place for place, style in styles.items() if style in percent],
         {place: shown[style] for place, style in styles.items() if style in shown},
         hidden_rows=sorted(row for row, info in sheet.rowinfo_map.items() if info.hidden),
+        comments={place: note.text for place, note in sheet.cell_note_map.items()},
     )

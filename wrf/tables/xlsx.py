@@ -14,6 +14,8 @@ from wrf.tables.appearance import Appearance, Place, shown_affixes, shows_percen
 from wrf.tables.grid import MAX_UNPACKED_BYTES, TooLargeError, check_limit, check_size
 
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
+_SHEET = re.compile(r"xl/worksheets/[^/]*")
+_THREAD_PREAMBLE = re.compile(r"\[Threaded comment\].*?Comment:", re.DOTALL)
 _CELL = rb"<(?:\w+:)?c "
 _ADDRESS = rb'(?=[^>]*?\br="([A-Z]{1,3})(\d{1,9})")'
 _FAR_CELL = re.compile(_CELL + rb'[^>]*?r="(?=[A-Z]{2}|.\d{5})([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
@@ -33,7 +35,7 @@ class Archive:
     def __init__(self, data: bytes, file: str) -> None:
         self._zip = zipfile.ZipFile(io.BytesIO(data))
         members = self._zip.infolist()
-        shared = [each for each in members if not each.filename.startswith("xl/worksheets/")]
+        shared = [each for each in members if not _SHEET.fullmatch(each.filename)]
         self._shared_size = sum(each.file_size for each in shared)
         check_limit(file, self._shared_size, MAX_UNPACKED_BYTES, "bytes unpacked")
         # Reading a part checks its stated size.
@@ -84,6 +86,20 @@ class Archive:
         if b"hidden=" in markup:
             hidden = [int(line) - 1 for line in _HIDDEN_ROW.findall(markup)]
         return Appearance(percentages, affixes, unsaved, hidden)
+
+    def comments(self, sheet: str) -> dict[Place, str]:
+        """The comments, or notes, on the sheet's cells."""
+        folder, file = posixpath.split(self._paths.get(sheet, ""))
+        found = {}
+        for link in self._elements(f"{folder}/_rels/{file}.rels", "{*}Relationship"):
+            if not link.get("Type", "").endswith("/comments"):
+                continue
+            part = posixpath.normpath(posixpath.join("/", folder, link.get("Target", "")))
+            for comment in self._elements(part.lstrip("/"), "{*}commentList/{*}comment"):
+                if cell := re.match(rb"([A-Z]{1,3})(\d{1,9})", comment.get("ref", "").encode()):
+                    text = "".join(comment.itertext())
+                    found[_place(*cell.groups())] = _THREAD_PREAMBLE.sub("", text)
+        return found
 
     def _elements(self, part: str, path: str) -> list[ElementTree.Element]:
         if part not in self._parts:

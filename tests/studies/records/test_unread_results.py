@@ -2,6 +2,7 @@
 
 import pandas as pd
 import pytest
+from openpyxl.comments import Comment
 
 from studies.backfill.layout import LAYOUT as LAB
 from studies.backfill.stated import RESULT, read_specimens
@@ -51,6 +52,62 @@ def test_a_laboratorys_other_sheet_is_open(book, lab, is_wide):
     path = book(Old=lab[:-3], New=lab[-3:])
     records = read_records(path, LAB, sheet="Old")
     assert len(points(records)) == len(points(read_specimens(path, records.schema, "Old"))) == 1
+
+
+@pytest.fixture
+def log():
+    """Forty dated batches of one recipe, with a result at two ages."""
+    days = pd.date_range("2025-10-01", periods=40, freq="3D").strftime("%Y-%m-%d")
+    rows = [
+        (f"B{place:02d}", day, 5, age, round(0.1 * age**0.5 * (1 + place % 7 / 50), 3))
+        for place, day in enumerate(days)
+        for age in (7, 28)
+    ]
+    return pd.DataFrame(rows, columns=["Batch", "Cast date", "Binder (%)", "Age (days)", UCS])
+
+
+def test_a_months_sheet_in_another_form_is_open(book, log):
+    wide = pd.DataFrame({"Batch": ["B41", "B42"], "7 day": [0.2, 0.21], "28 day": [0.4, 0.41]})
+    (point,) = points(read_records(book(Log=log, March=wide), LAB, sheet="Log"))
+    assert "'March' is not read" in point.text
+
+
+def test_a_log_that_goes_on_to_the_right_is_refused(log, tmp_path):
+    both = pd.concat([log[:40], log[40:].reset_index(drop=True)], axis=1)
+    both.to_csv(tmp_path / "log.csv", index=False)
+    with pytest.raises(InputError, match="side by side"):
+        read_records(tmp_path / "log.csv", LAB, target=UCS)
+
+
+def test_a_lower_result_under_no_heading_is_open(text, log):
+    log.loc[[71, 79], ""] = 0.3
+    (point,) = points(read_records(text(log), LAB))
+    assert point.lines == (73, 81)
+
+
+@pytest.mark.parametrize(("comment", "lines"), [("Certificate says 0.3 MPa", [(5,)]), ("Seen", [])])
+def test_a_comment_on_a_cell_is_a_remark(workbook, log, comment, lines):
+    def commented(sheet):
+        sheet["E5"].comment = Comment(comment, "Laboratory")
+
+    records = read_records(workbook(log.to_dict("list"), commented), LAB)
+    assert [point.lines for point in points(records)] == lines
+
+
+def test_a_january_that_keeps_the_old_year_is_open(log):
+    log["Cast date"] = log["Cast date"].str.replace("2026", "2025")
+    (point,) = points(read_records(log, LAB))
+    assert point.lines == tuple(range(64, 82))
+
+
+def test_leaving_out_an_early_specimen_covers_no_later_age(log):
+    log[UCS] = log[UCS].astype(object)
+    log.loc[0, UCS] = "cracked"
+    way = points(read_records(log, LAB))[0].ways[-1]
+    assert way.covers == ("B00, age 7",)
+    log.loc[1, UCS] = "cracked"
+    (point,) = points(read_records(log, LAB, decisions=Decisions((way,))))
+    assert point.lines == (3,)
 
 
 def test_a_plan_a_summary_and_a_selection_are_no_more_records(book, season):
