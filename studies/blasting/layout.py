@@ -252,6 +252,13 @@ _AFTERMATH = Role(
     ),
 )
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), _DELAY)
+HOLES_PER_DELAY = Role(
+    "holes per delay",
+    "number of holes on one delay",
+    (rf"(holes|taladros|furos|trous) (\w+ ){{0,3}}({_DELAY})$",),
+    rf"{_EXPLOSIVE}|between|time|interval",
+    units=("",),
+)
 _TOTAL = Role("total", "total charge", (rf"total ({_EXPLOSIVE})|carga total|^explosives?$",))
 _SETTINGS = (
     r"(hole|charge|stemming) length|rows?|drill\w*"

@@ -35,7 +35,7 @@ from studies.blasting.limits.stated import read_stated
 from studies.blasting.limits.verdicts import EXCEEDS, UNDECIDED, StatedRows
 from studies.blasting.names import joined
 from studies.blasting.planning.answers import ShotPlan
-from studies.blasting.planning.companion import with_other_limits
+from studies.blasting.planning.companion import on_unapplied_limit, with_other_limits
 from studies.blasting.planning.pit import survey_pit
 from studies.blasting.planning.placing import at_level_of, shot_in_metres
 from studies.blasting.planning.question import Question
@@ -224,6 +224,7 @@ class BlastPredictor:
             answer["verdict"], on_other = with_other_limits(
                 self, given.X, verdicts, stated.other_limits, confidence
             )
+            on_other += on_unapplied_limit(self)
             if (measured != "").any():
                 answer["as_measured"] = measured
             chances = np.round(1 - ndtr(reached), 9)  # or 0.005 would be 0.005000000000000004
@@ -767,7 +768,7 @@ class BlastPredictor:
 
     def _on_limit(self, limit: Limit, rows: pd.DataFrame, outside: Bools) -> list[Finding]:
         frequencies = on_frequencies(limit, self._bands(rows), outside)
-        return frequencies + limit.findings(self.schema.meaning)
+        return frequencies + limit.findings(self.schema.meaning) + on_unapplied_limit(self)
 
     def _rows(self, X: pd.DataFrame) -> pd.DataFrame:
         shot = [self.logs.distance, self.logs.charge]

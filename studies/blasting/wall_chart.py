@@ -74,6 +74,7 @@ def facts_of(
         "Receptor": str(named.pop(logs.location or "", f"any: {anywhere}")),
         "Limit": f"{limit.name} ({sources})" if sources else limit.name,
         "Its value": f"{amounts}, on {schema.target}",
+        "Not applied": f"any limit on {'vibration' if logs.is_airblast else 'airblast'}",
         "Frequency": "; ".join(filter(None, used)) or "any: the limit does not depend on it",
         "Confidence": f"{curve[0].confidence * 100:g}% of readings should stay under the limit",
     }

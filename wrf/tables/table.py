@@ -102,6 +102,11 @@ class Column:
             self, cells=self.cells[rows], amounts=self.amounts[rows], affixes=self.affixes[rows]
         )
 
+    def with_amounts(self, rows: Bools, amounts: Floats) -> Self:
+        """With these in place of its own numbers, on those rows."""
+        cells = np.where(rows, amounts.astype(object), self.cells)
+        return replace(self, cells=cells, amounts=np.where(rows, amounts, self.amounts))
+
     def check(self) -> None:
         if self.doubt:
             raise InputError(self.doubt)

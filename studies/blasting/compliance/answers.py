@@ -59,7 +59,9 @@ class Compliance(HasFindings):
 
     @property
     def findings(self) -> list[Finding]:  # type: ignore[override]
-        return list(dict.fromkeys(each for part in self.parts for each in part.own_findings))
+        found = (each for part in self.parts for each in part.own_findings)
+        # Points that the same entry settles are asked once.
+        return list({(each.level, each.ways or each): each for each in found}.values())
 
     @property
     def exceedances(self) -> pd.DataFrame:

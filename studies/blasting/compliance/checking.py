@@ -1,5 +1,6 @@
 """A sheet of readings against their limits. "Met" needs every row judged, and none missing."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -33,7 +34,7 @@ from studies.blasting.limits.reading import Limits, OneLimit, by_quantity, read_
 from studies.blasting.limits.reading import listed as listed_limits
 from studies.blasting.limits.stated import FREQUENCY, LIMIT, READING, SIDE, WRITTEN
 from studies.blasting.limits.verdicts import EXCEEDS
-from studies.blasting.planning.companion import site_limit_on_other
+from studies.blasting.planning.companion import find_companion, site_limit_on_other
 from studies.blasting.priors import ASSUMED_FREQUENCY
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import Receptors, Source, read_receptors
@@ -101,8 +102,12 @@ def _with_companion(
     if not (is_limited or first.has_other_limits):
         return first
     airblast, other = not first.logs.is_airblast, first.other_quantity
+    own, question = question.fitted, replace(question, fitted=None)
+    with suppress(InputError):  # the readings are judged without it
+        question = replace(question, fitted=own and find_companion(own))
     try:
-        known, decisions = first.logs.schema, question.provenance.decisions
+        known = (question.fitted.logs if question.fitted else first.logs).schema
+        decisions = question.provenance.decisions
         logs = Logs(read_schema(question.data, question.sheet, airblast, known, decisions))
         source = question.receptors
         places = None if source is None else read_receptors(source, logs, asked_first=False)
@@ -123,7 +128,7 @@ def _check(
 ) -> Compliance:
     """Of one reading. `first` is the check of the other, if that was asked for first."""
     logs, decisions, period = Logs(schema), question.provenance.decisions, question.period
-    asked, fitted = read_limit(limits, schema), None if first else question.fitted
+    asked, fitted = read_limit(limits, schema), question.fitted
     measured = read_measured(question.data, logs, question.sheet, receptors, decisions, not first)
     if not first:
         measured = replace(measured, findings=measured.findings + _on_same_rows(question))

@@ -7,6 +7,8 @@ import numpy as np
 
 from studies.blasting.layout import is_of_airblast
 from studies.blasting.limits.limit import Limit
+from studies.blasting.limits.reading import read_limit
+from studies.blasting.limits.standards import names_of_standards
 from studies.blasting.readings import Logs
 from studies.findings import Finding, open_point
 from studies.records.units import find_unit, kind_of
@@ -16,22 +18,34 @@ _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _WITH_A_UNIT = re.compile(rf"{_NUMBER} ?([^\W\d]+(?:/[^\W\d]+)?)")
 _AFTER_THE_WORD = re.compile(rf"(?i)\blimit\D{{0,24}}?{_NUMBER}(?![\d/-]|[.,]\d| ?[^\W\d]+/| ?db)")
 _HIGH_FREQUENCY = 100.0  # Hz, where a limit that depends on it is at its highest
+_FREQUENCIES = np.geomspace(1, _HIGH_FREQUENCY, 20)
 
 
 def on_remarks(table: Table, unused: list[str], limits: list[Limit], logs: Logs) -> list[Finding]:
-    """An open point for each unused cell that names an amount under its row's limit."""
+    """An open point for each unused cell that names a stricter amount or standard."""
     found = []
     for column in (table.columns[name] for name in unused):
         for row in np.flatnonzero(column.given & np.isnan(column.numbers)).tolist():
             highest = limits[row].at(np.ones(1), _HIGH_FREQUENCY).item()
-            if any(amount < highest * (1 - 1e-9) for amount in _amounts(column.text[row], logs)):
+            amounts = _amounts(remark := column.text[row], logs)
+            is_lower = any(amount < highest * (1 - 1e-9) for amount in amounts)
+            if is_lower or _names_a_stricter_standard(remark, limits[row], logs):
                 text = (
                     f"Line {table.lines[row]} of {table.name} says {column.quote(row)} under "
                     f"'{column.name}', which may be a stricter limit on {logs.quantity}. If it is, "
-                    "write it in the column of limits. If not, take its number out."
+                    "write it in the column of limits. If not, take it out of the remark."
                 )
                 found.append(open_point(text))
     return found
+
+
+def _names_a_stricter_standard(text: str, own: Limit, logs: Logs) -> bool:
+    words, far = "-".join(re.findall(r"\w+", text.casefold())), np.full(len(_FREQUENCIES), np.nan)
+    named = [name for name in names_of_standards(logs.is_airblast) if name in words]
+    return logs.schema.target in logs.schema.units and any(
+        (read_limit(name, logs.schema).at(far, _FREQUENCIES) < own.at(far, _FREQUENCIES)).any()
+        for name in named
+    )
 
 
 def _amounts(text: str, logs: Logs) -> Iterator[float]:

@@ -57,6 +57,19 @@ def site_limit_on_other(home: str | None, airblast: bool) -> Limits | None:
     return site.options["limit"] if site.has_own(kind, "limit") else None
 
 
+def on_unapplied_limit(fitted: Fitted) -> list[Finding]:
+    """For an answer that is for one reading alone, at a site that also limits the other."""
+    logs = fitted.logs
+    if not site_limit_on_other(fitted.provenance.home, logs.is_airblast):
+        return []
+    text = (
+        f"This is for {logs.quantity} alone. The site's limit on "
+        f"{'vibration' if logs.is_airblast else 'airblast'} is not applied, and may allow far "
+        "less. The `plan` command applies both."
+    )
+    return [caution(text)]
+
+
 def how_its_bound_held(fitted: Fitted) -> list[str]:
     """Of the companion of this model, as its run or its refit found."""
     found = _companion(fitted)

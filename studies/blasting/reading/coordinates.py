@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from studies.blasting.reading import levels
-from studies.findings import caution, detail
+from studies.findings import Ambiguity, caution, detail
 from studies.records.layout import mentions
 from studies.records.roles import heading_of, quoted
 from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of
 from studies.records.values import quantities, respell, unit_of
-from wrf.data.arrays import Floats
+from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column
 
@@ -20,8 +20,13 @@ _ROLES = ("shot_easting", "shot_northing", "monitor_easting", "monitor_northing"
 _DEGREES = r"lat|latitude?|lon|lng|long|longitude?"
 _AGREEING, _LEVEL_ENOUGH = 0.03, 0.1  # as shares of a distance
 _EARTH_RADIUS = 6_371_000
-# A written distance may be a slant, or be taken from the nearest hole.
-_SLACK_SHARE, _SLACK_METRES = 0.25, 30
+_SLACK_SHARE = 0.25
+# In metres. A written distance may be rounded, be from the nearest hole, or be a slant.
+_ROUNDING, _PATTERN, _DEEP = 2, 30, 100
+_BY_COORDINATES = "from the coordinates"
+_CONTRADICTED = Ambiguity(
+    "rows", "distances that the coordinates contradict", (_BY_COORDINATES, "as written")
+)
 
 
 def with_monitors(sheet: Sheet, places: Mapping[str, Floats], unit: str | None) -> Sheet:
@@ -147,12 +152,7 @@ def _with_slant(sheet: Sheet, unit: str | None) -> Sheet:
     sheet, rises = levels.on_unused_levels(sheet, along, unit), levels.rises(sheet, unit)
     if not (steep := np.isfinite(along + rises) & (np.abs(rises) > _LEVEL_ENOUGH * along)).any():
         return sheet
-    slant = np.hypot(along, rises)
-    cells, amounts = (
-        np.where(steep, slant.astype(old.dtype), old)
-        for old in (column.cells.astype(object), column.amounts)
-    )
-    table = sheet.table.with_column(replace(column, cells=cells, amounts=amounts))
+    table = sheet.table.with_column(column.with_amounts(steep, np.hypot(along, rises)))
     text = f"'{column.name}' is along the ground, so the levels are added to it."
     return replace(sheet, table=table).noting(detail(text))
 
@@ -174,24 +174,40 @@ def _with_spans(sheet: Sheet, along: Floats, unit: str | None, columns: list[Col
     along, spans = _converted(along, unit, own), _converted(spans, unit, own)
     if _is_along_the_ground(quantities(column), along, spans):
         sheet = _with_slant(sheet, own)
-        table, column = sheet.table, sheet.column("distance")
-    written = quantities(column)
-    slack = np.maximum(_SLACK_SHARE * written, convert(_SLACK_METRES, "m", own or "m"))
-    if len(apart := np.flatnonzero(np.abs(spans - written) > slack)):
-        text = (
-            f"'{column.name}' and the coordinates disagree on {table.name_lines(apart)}: the first "
-            f"has {written[apart[0]]:g}, where they give {spans[apart[0]]:.0f}. The written "
-            "distance is used; check both."
-        )
-        sheet = sheet.noting(caution(text, table.lines[apart]))
-    if (gaps := column.empty & np.isfinite(spans)).any():
-        cells = np.where(gaps, spans.astype(object), column.cells)
-        amounts = np.where(gaps, spans, column.amounts)
-        table = table.with_column(replace(column, cells=cells, amounts=amounts))
+    sheet, replaced = _on_disagreement(sheet, spans, own)
+    table, column = sheet.table, sheet.column("distance")
+    if (gaps := replaced | (column.empty & np.isfinite(spans))).any():
+        table = table.with_column(column.with_amounts(gaps, spans))
         where = table.name_lines(np.flatnonzero(gaps))
         text = f"'{column.name}' is worked out from the coordinates on {where}."
         sheet = sheet.noting(detail(text, table.lines[gaps]))
     return replace(sheet, table=table)
+
+
+def _on_disagreement(sheet: Sheet, spans: Floats, unit: str | None) -> tuple[Sheet, Bools]:
+    """The sheet with its finding, and the rows whose distance the user says is the coordinates'.
+
+    A plan goes by coordinates, so a law of other distances does not hold for it.
+    """
+    column, table = sheet.column("distance"), sheet.table
+    written, metre = quantities(column), convert(1.0, "m", unit or "m")
+    slack = np.clip(_PATTERN * metre, _LEVEL_ENOUGH * spans, _SLACK_SHARE * spans)
+    apart = np.abs(spans - written) > np.maximum(slack, _ROUNDING * metre)
+    has_no_levels = np.isnan(levels.rises(sheet, unit))
+    apart &= ~(has_no_levels & (written > spans) & (written < np.hypot(spans, _DEEP * metre)))
+    meaning = _CONTRADICTED.meaning(sheet.decisions)
+    if not apart.any() or meaning == _BY_COORDINATES:
+        return sheet, apart
+    rows = np.flatnonzero(apart)
+    text = (
+        f"'{column.name}' and the coordinates disagree on {table.name_lines(rows)}: the first has "
+        f"{written[rows[0]]:g}, where they give {spans[rows[0]]:.0f}."
+    )
+    if meaning:
+        found = caution(f"{text} The written distance is used.", table.lines[rows])
+    else:
+        found = _CONTRADICTED.ask(text, table.lines[rows])
+    return sheet.noting(found), np.zeros_like(apart)
 
 
 def _is_along_the_ground(written: Floats, along: Floats, slant: Floats) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from studies.blasting.reading.coordinates import with_distance, with_monitors
 from studies.blasting.reading.frequency_column import read_frequencies
+from studies.blasting.reading.holes import with_charge_per_delay
 from studies.blasting.reading.instruments import names_an_instrument, refuse_a_waveform
 from studies.blasting.reading.monitor_columns import unfold_monitors
 from studies.blasting.reading.physics import impossible_readings, require_decibels_stated
@@ -44,7 +45,8 @@ class BlastRules(Rules):
         return unfold_monitors(table, self.distance, self.location, readings)
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
-        return with_distance(with_monitors(sheet, self.places, self.grid_unit), model_units)
+        sheet = with_monitors(with_charge_per_delay(sheet), self.places, self.grid_unit)
+        return with_distance(sheet, model_units)
 
     def tells_apart(self, own: Column, other: Column) -> bool:
         return mentions(heading_of(other).words, _A_SETTING)

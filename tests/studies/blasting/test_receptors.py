@@ -16,13 +16,17 @@ def school(**columns):
     return pd.DataFrame({"Name": ["School"], "Distance (m)": 400, "Limit (mm/s)": 10, **columns})
 
 
-@pytest.mark.parametrize("remark", ["lowered to 5 mm/s from May", "now 0.2 in/s", "limit is 5."])
+@pytest.mark.parametrize(
+    "remark", ["lowered to 5 mm/s from May", "now 0.2 in/s", "limit is 5.", "now DIN sensitive"]
+)
 def test_a_remark_that_may_be_a_stricter_limit_is_open(season, remark):
     with pytest.raises(studies.OpenPointError, match="may be a stricter limit"):
         season.plan(school(Notes=remark))
 
 
-@pytest.mark.parametrize("remark", ["was 12 mm/s", "5 m from the road", "limit set 2026-03-01"])
+@pytest.mark.parametrize(
+    "remark", ["was 12 mm/s", "5 m from the road", "limit set 2026-03-01", "was din-commercial"]
+)
 def test_other_remarks_are_not(season, remark):
     assert season.plan(school(Notes=remark)).max_charge == season.plan(school()).max_charge
 

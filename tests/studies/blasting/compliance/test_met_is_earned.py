@@ -250,3 +250,13 @@ def test_a_page_with_open_points_tells_nobody_what_to_type(sheet):
     table = changed(sheet, row_of(sheet, "B008", "Rose Cottage"), "Monitor", "Rose Cott.")
     page = compliance_page(check(table, receptors=RECEPTORS, **JANUARY), None)
     assert "Rose Cott." in page and "site.toml" not in page
+
+
+def test_the_sites_airblast_is_doubted_in_a_check_and_named_beside_a_charge(sheet, tmp_path):
+    (row,) = row_of(sheet, "B008", "Rose Cottage")
+    changed(sheet, row, "Airblast (dB)", 92).to_csv(tmp_path / "log.csv", index=False)
+    (tmp_path / "site.toml").write_text('data = "log.csv"\n[airblast]\nlimit = "140 dB"\n')
+    found = answer("check", "--receptors", RECEPTORS, "--home", tmp_path)["airblast"]
+    assert [each["line"] for each in found["undecided"] if "far below" in each["why"]] == [row + 2]
+    notes = answer("charge", "--distance", 400, "--limit", 5, "--home", tmp_path)["notes"]
+    assert "limit on airblast is not applied" in " ".join(notes)

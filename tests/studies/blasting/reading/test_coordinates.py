@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from studies.blasting.layout import LAYOUT
+from studies.findings import Decisions, at_level
 from studies.records.model import Schema
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
@@ -64,7 +65,22 @@ def test_empty_distances_are_filled_and_wrong_ones_pointed_out():
     table.loc[[0, 5], "Distance (ft)"] = np.nan, 115
     records = read_records(table, LAYOUT)
     assert records.X["Distance (ft)"][[0, 5]].tolist() == pytest.approx([100 / 0.3048, 115])
-    assert any("disagree on line 7" in note for note in records.notes)
+    (point,) = at_level(records.findings, "open")
+    assert "disagree on line 7" in point.text
+    for way, distance in zip(point.ways, (DISTANCES[5] / 0.3048, 115), strict=True):
+        settled = read_records(table, LAYOUT, decisions=Decisions((way,)))
+        assert settled.X["Distance (ft)"][5] == pytest.approx(distance)
+        assert not at_level(settled.findings, "open")
+
+
+def test_a_bare_charge_beside_holes_per_delay_is_open_until_it_is_settled():
+    table = sheet(GRID, "Charge (kg)").assign(**{"Holes per delay": 2})
+    (point,) = at_level(read_records(table, LAYOUT).findings, "open")
+    for way, holes in zip(point.ways, (2, 1), strict=True):
+        settled = read_records(table, LAYOUT, decisions=Decisions((way,)))
+        assert settled.X["Charge (kg)"].tolist() == (table["Charge (kg)"] * holes).tolist()
+    for plain in ({"Charge (kg)": "MIC (kg)"}, {"Holes per delay": "Hole delay (ms)"}):
+        assert not at_level(read_records(table.rename(columns=plain), LAYOUT).findings, "open")
 
 
 def test_a_grid_without_a_unit_takes_the_one_that_the_distances_show():
