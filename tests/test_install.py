@@ -1,9 +1,11 @@
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import requests
 from driving import QUICK
 
 from studies.samples import SHEETS
@@ -24,3 +26,15 @@ def test_the_wheel_is_complete_and_runs_in_an_empty_folder(tmp_path):
     shown = subprocess.check_output(command, cwd=work, env={**os.environ, "PYTHONPATH": str(site)})
     assert b"The model that answers" in shown
     assert sorted(path.name for path in work.iterdir()) == ["mlflow.db", "mlruns"]
+
+    command = [site / "bin" / "wrf-studies", "--no-browser"]
+    installed = {**os.environ, "PYTHONPATH": str(site)}
+    with subprocess.Popen(command, cwd=work, env=installed, stdout=subprocess.PIPE) as server:
+        try:
+            address = server.stdout.readline().decode().strip()
+            page = requests.post(address, {"sample": "quarry"}).text
+            assert "Load at most" in page
+            files = set(re.findall(r'/(static/[^"]*)"', page))
+            assert len(files) == 3 and all(requests.get(address + each).ok for each in files)
+        finally:
+            server.terminate()

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 import click
 import pandas as pd
 
-from benchmarks.speed import default_runs, interfaces, peers, releases, tuning
+from benchmarks.speed import default_runs, interfaces, page, peers, releases, tuning
 from benchmarks.speed.measuring import Bench
 
 AGAINST_A_RELEASE = (
@@ -27,6 +27,7 @@ OTHERS = (
     peers.samplers,
     interfaces.commands,
     interfaces.calls,
+    page.page,
 )
 PARTS = {part.__name__: part for part in (*AGAINST_A_RELEASE, *OTHERS)}
 
@@ -49,7 +50,7 @@ def main(names, release, rows, data, repeats):
     """Measure the PARTS named. By default: with --release `runs`, and without it the others.
 
     The parts runs, questions, mixes, longer and large need --release. The
-    others are tuning, swarms, whole, forests, draws, samplers, commands and calls.
+    others are tuning, swarms, whole, forests, draws, samplers, commands, calls and page.
     """
     parts = [PARTS[name] for name in names] or ([default_runs.runs] if release else OTHERS)
     if release is None and any(part in AGAINST_A_RELEASE for part in parts):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -39,6 +40,7 @@ def warm_up() -> None:
     for module in _HEAVY:
         with ONE_AT_A_TIME:
             import_module(module)
+    gc.freeze()  # or the collector would search their objects in the middle of an answer
 
 
 def run_command(study: Study, words: Sequence[str], transcript: Transcript) -> None:
@@ -130,5 +132,6 @@ class Asking:
     def _from_site(self, word: str) -> str:
         """A table of limits lies beside the receptors, wherever the page was started."""
         option, _, value = word.partition("=")
-        folder = self.site.receptors.parent if self.site.receptors else self.site.folder
-        return f"{option}={as_limit(value, folder)}" if option == "--limit" else word
+        if option != "--limit":
+            return word
+        return f"{option}={as_limit(value, self.site.receptors_folder)}"

@@ -33,6 +33,8 @@ class Field:
     """For a part: once any other part is filled in."""
     is_extra: bool = False
     """Kept out of sight until it is wanted."""
+    is_of_one_day: bool = False
+    """It is not filled in again, or yesterday's shot could be signed for today's."""
     about: str = ""
     """A pattern for the words by which a refusal shows that it is about this field."""
 
@@ -58,7 +60,8 @@ class FormError(InputError):
 
 def words_of(fields: Sequence[Field], typed: Typed) -> list[str]:
     """An empty field gives none, so site.toml and the command's defaults apply as usual."""
-    words, mistakes = [], {}
+    words: list[str] = []
+    mistakes = {}
     for each in fields:
         try:
             words += _words(each, typed)

@@ -101,14 +101,23 @@ def _plan(known: Known) -> list[Field]:
         "On the receptors' grid, or by a click on the map. The level is for tunnels and streets."
     )
     return [
-        Field("at", "Place of the shot", where, parts=place, joiner=",", about="easting comes"),
+        Field(
+            "at",
+            "Place of the shot",
+            where,
+            parts=place,
+            joiner=",",
+            is_of_one_day=True,
+            about="easting comes",
+        ),
         Field(
             "charge",
             known.with_unit("Charge per delay", "charge"),
             "Optional: pass or fail the charge that you have in mind.",
             "amount",
+            is_of_one_day=True,
         ),
-        *_blast_settings(known, with_location=False),
+        *(replace(e, is_of_one_day=True) for e in _blast_settings(known, with_location=False)),
         replace(_limit(known, "Limit for every receptor"), is_extra=True),
         *_blast_extras(known),
     ]

@@ -11,8 +11,8 @@ from typing import IO, Any
 import numpy as np
 
 from studies.app.sheet import tables_in
-from studies.app.sites import Site
-from studies.app.uploads import RECEPTORS, keep_upload
+from studies.app.sites import RECEPTORS, Site
+from studies.app.uploads import keep_upload
 from studies.app.workbooks import workbook
 from studies.blasting.planning.cases import recorded_shots
 from studies.blasting.priors import AIRBLAST, VIBRATION
@@ -96,7 +96,7 @@ def save_grid(site: Site, grid: Grid, logs: Logs) -> None:
 
 def adopt_receptors(site: Site, name: str, content: IO[bytes], logs: Logs) -> None:
     """They go beside the earlier ones, where any table of limits that they name is."""
-    folder = site.receptors.parent if site.receptors else site.folder / RECEPTORS
+    folder = site.receptors_folder
     beside = site.relative(folder) if folder.is_relative_to(site.folder) else RECEPTORS
     path = keep_upload(site, beside, name, content, lambda path: read_receptors(path, logs))
     site.set_options({"receptors": site.relative(path)})

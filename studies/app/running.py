@@ -1,5 +1,6 @@
 """The program of a run from the page: the study's own command, with its steps written down."""
 
+import gc
 import re
 import signal
 import sys
@@ -57,6 +58,7 @@ def run(site: Site, words: list[str]) -> None:
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # a run survives being cut off anywhere
+    gc.set_threshold(100_000)  # as in the terminal
     field, folder, *words = sys.argv[1:]
     site = Site(field, "", Path(folder))
     with suppress(Timeout), run_lock(site, _PATIENCE):

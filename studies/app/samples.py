@@ -5,8 +5,7 @@ from importlib import resources
 from itertools import count
 from pathlib import Path
 
-from studies.app.sites import Site, create_site, find_site
-from studies.app.uploads import RECEPTORS, SHEETS
+from studies.app.sites import RECEPTORS, SHEETS, Site, create_site, find_site
 
 
 @dataclass(frozen=True)

@@ -100,13 +100,14 @@ def adopt_sheet(site: Site, path: Path) -> None:
     options: dict[str, Any] = {"data": site.relative(path)}
     if site.file.options.get("sheet") not in tables:
         options["sheet"] = None
-    is_first = site.sheet is None
-    site.set_options(options)
-    if is_first and site.study.name == "ppv" and _reads(AIRBLAST, path) and not _reads("ppv", path):
+    is_first = site.study.name == "ppv" and site.sheet is None
+    if is_first and not _reads("ppv", path) and _reads(AIRBLAST, path):
+        site.set_options(options, AIRBLAST)
         with editing(site.home) as edit:
-            if not edit.table("ppv"):  # a log of airblast alone
+            if not edit.table("ppv"):
                 del edit.document["ppv"]
-                edit.table(AIRBLAST)
+    else:
+        site.set_options(options)
 
 
 def _reads(study: str, path: Path) -> bool:
@@ -202,6 +203,13 @@ def change_columns(
         raise InputError(f"Only one column can be the {offered.get(twice[0], 'same').lower()}.")
 
     asked = _uses_asked(site, reading.table) if reading.table else {}
+    for heading, use in uses.items():
+        column, role = columns[heading], _roles(site).get(columns[heading].use)
+        is_kept = role and (use == INPUT or role.required or column.use == "group")
+        if role and is_kept and use not in roles and not {column.use} & {*roles, *asked.values()}:
+            raise InputError(
+                f"'{heading}' stays the {role.label} until another column is given that role."
+            )
     options: dict[str, Any] = {key: None for name, key in asked.items() if name in {"", *uses}}
     options |= {use: heading for heading, use in uses.items() if use in roles}
     added = [columns[heading].name for heading, use in uses.items() if use == INPUT]
@@ -211,7 +219,7 @@ def change_columns(
         options["inputs"] = [n for n in dict.fromkeys([*inputs, *added]) if n not in dropped]
     if airblast := options.pop(AIRBLAST, None):
         site.set_options({"target": airblast}, AIRBLAST)
-    own = {key: options.pop(key) for key in ("target", "inputs") if key in options}
+    own: dict[str, Any] = {key: options.pop(key) for key in ("target", "inputs") if key in options}
     site.set_options(own, study)
     site.set_options(options)
     with editing(site.home) as edit:

@@ -10,8 +10,8 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from studies.app.sites import Site
-from studies.app.uploads import SHEETS, uploaded
+from studies.app.sites import SHEETS, Site
+from studies.app.uploads import uploaded
 from studies.app.workbooks import is_number
 from studies.findings import Finding
 from studies.records.cells import as_text

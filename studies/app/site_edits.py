@@ -60,7 +60,7 @@ class Edit:
         self.add(reply)
 
     def add(self, decision: Decision) -> None:
-        (entry,) = tomlkit.parse(f"{decision.as_toml()}\n\n")[SETTLED]  # type: ignore[misc]
+        (entry,) = tomlkit.parse(f"{decision.as_toml()}\n\n")[SETTLED]
         entries = self.document.setdefault(SETTLED, tomlkit.aot())
         entries.append(entry if isinstance(entries, AoT) else entry.unwrap())
 

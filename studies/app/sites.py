@@ -18,7 +18,9 @@ from wrf.databases.folder import files_folder
 from wrf.errors import InputError
 
 FIELDS = {"blasting": ("ppv", "airblast"), "backfill": ("backfill",)}
-"""Each field's studies. The first that a home has is the one that its page asks."""
+"""Each field's studies. Its page asks the first, unless a site has records of airblast alone."""
+SHEETS, RECEPTORS = "sheets", "receptors"
+"""In a site, the folders of the records and of the receptors that were uploaded."""
 OWN_FOLDER = "~"
 """In an address, the folder that the page was started in."""
 
@@ -46,10 +48,15 @@ class Site:
             found |= studies_named(self.home)
         return found
 
-    @property
+    @cached_property
     def study(self) -> Study:
-        names = FIELDS[self.field]
-        return shipped(next((name for name in names if name in self.studies), names[0]))
+        first, *others = FIELDS[self.field]
+        for name in others if first not in self.studies else ():
+            with suppress(InputError):
+                has_own_sheet = read_site_file(self.home, name).has_own(name, "data")
+                if has_own_sheet or self.home.finished(name):
+                    return shipped(name)
+        return shipped(first)
 
     @property
     def is_shared(self) -> bool:
@@ -80,6 +87,11 @@ class Site:
     def receptors(self) -> Path | None:
         options = self.file.options
         return Path(str(options["receptors"])) if "receptors" in options else None
+
+    @property
+    def receptors_folder(self) -> Path:
+        """Where the tables of limits are, too."""
+        return self.receptors.parent if self.receptors else self.folder / RECEPTORS
 
     def relative(self, path: Path) -> str:
         """As site.toml names it, so that the folder can be moved."""
@@ -112,19 +124,28 @@ class Site:
 
 
 def sites_in(home: Path) -> list[Site]:
-    """A home whose site.toml does not tell its field is listed under each."""
-    inside = (each for each in sorted(home.iterdir()) if not each.is_symlink())
-    found = []
-    for slug, folder in {OWN_FOLDER: home, **{each.name: each for each in inside}}.items():
-        with suppress(OSError):  # a folder that may not be read
-            views = [Site(field, slug, folder) for field in FIELDS]
-            known = [each for each in views if each.studies & set(FIELDS[each.field])]
-            found += known or (views if (folder / SITE_FILE).is_file() else [])
-    return found
+    return [site for slug, folder in _folders(home).items() for site in _sites_of(slug, folder)]
 
 
 def find_site(home: Path, field: str, slug: str) -> Site | None:
-    return next((each for each in sites_in(home) if (each.field, each.slug) == (field, slug)), None)
+    folder = _folders(home).get(slug)
+    sites = _sites_of(slug, folder) if folder else []
+    return next((each for each in sites if each.field == field), None)
+
+
+def _folders(home: Path) -> dict[str, Path]:
+    """A link could lead out of the home, so it is none."""
+    inside = {each.name: each for each in sorted(home.iterdir()) if not each.is_symlink()}
+    return {OWN_FOLDER: home} | inside
+
+
+def _sites_of(slug: str, folder: Path) -> list[Site]:
+    """A home whose site.toml does not tell its field counts as one of each."""
+    with suppress(OSError):  # a folder that may not be read
+        views = [Site(field, slug, folder) for field in FIELDS]
+        known = [each for each in views if each.studies & set(FIELDS[each.field])]
+        return known or (views if (folder / SITE_FILE).is_file() else [])
+    return []
 
 
 def create_site(home: Path, field: str, name: str) -> Site:

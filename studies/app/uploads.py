@@ -13,8 +13,6 @@ from studies.app.sites import Site, safe_name
 from wrf.errors import InputError
 
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".csv", ".tsv", ".txt")
-SHEETS, RECEPTORS = "sheets", "receptors"
-"""The folders of the records and of the receptors."""
 
 
 def keep_upload(

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import pandas as pd
 
+from studies.findings import Finding
 from wrf.data.arrays import Floats, Ints
 
 
@@ -29,5 +30,5 @@ class Bounded(Protocol):
     ) -> tuple[Floats, Floats]:
         """Each row's expected strength, and its lower bounds: rows × confidences, or NaN."""
 
-    def notes(self) -> list[str]:
+    def findings(self) -> list[Finding]:
         """What to know before acting on any of its answers."""

@@ -8,6 +8,7 @@ import pandas as pd
 from studies.backfill.bounded import Early
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.strength_model.base import Base
+from studies.findings import Finding
 from wrf.data.arrays import Floats
 from wrf.saving.objects import State
 from wrf.uncertainty.conformal import ConformalBound
@@ -36,5 +37,5 @@ class ConformalStrength:
         bounds = np.maximum(expected[:, None] - self.shortfall.margins(sizes, confidences), 0)
         return expected, np.where(confidences <= self.shortfall.highest_confidence, bounds, np.nan)
 
-    def notes(self) -> list[str]:
+    def findings(self) -> list[Finding]:
         return []

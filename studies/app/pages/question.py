@@ -24,9 +24,6 @@ from studies.app.workbooks import from_csv
 from studies.findings import at_level, texts
 from wrf.errors import InputError
 
-_OF_ONE_SHOT = ("charge", "easting", "northing", "level")
-"""These are not filled in again, or yesterday's shot could be signed for today's."""
-
 
 def _asking(site: Site, name: str) -> Asking:
     asking = Asking(site, QUESTIONS[site.field].get(name) or abort(404))
@@ -59,16 +56,14 @@ def question(site: Site, name: str) -> ResponseReturnValue:
             except InputError as refusal:
                 reply.mistakes[each.name] = str(refusal)
         if not reply.mistakes:
-            of_one_shot = _OF_ONE_SHOT if name == "plan" else ()
-            site.remember(name, {k: v for k, v in typed.items() if k not in of_one_shot})
+            site.remember(name, typed)
             return to_answer(name, typed)
     elif "ask" in request.args:
         typed = typed_in(fields, request.args)
         reply = asking.reply(typed)
     else:
-        typed = typed_in(fields, site.recall(name))
-        if name == "plan":
-            typed = {k: v for k, v in typed.items() if k not in _OF_ONE_SHOT}
+        lasting = (each for each in fields if each.kind != "file" and not each.is_of_one_day)
+        typed = typed_in(lasting, site.recall(name))
 
     transcript, model = reply.transcript, asking.known.model
     parts = [
@@ -82,6 +77,9 @@ def question(site: Site, name: str) -> ResponseReturnValue:
     others = told([e for e in reply.findings if e not in on_records], site, files, source)
     found = replace(others, points=found.points + others.points)
     sentences = [line for part in parts if isinstance(part, str) for line in part.splitlines()]
+    found.cautions = [
+        each for each in found.cautions if each.finding.ways or each.finding.text not in sentences
+    ]
     warnings = texts(at_level(reply.findings, "open", "caution"))
     return show(
         "question",

@@ -10,7 +10,7 @@ from flask.typing import ResponseReturnValue
 from studies.app.pages.frame import go, in_turn, of_site, show, upload_of
 from studies.app.showing import Shown
 from studies.app.sites import Site
-from studies.app.uploads import RECEPTORS, keep_upload
+from studies.app.uploads import keep_upload
 from wrf.errors import InputError
 
 
@@ -38,9 +38,8 @@ def receptors(site: Site) -> ResponseReturnValue:
             elif not (upload := upload_of("file")):
                 raise InputError("Choose a file first.")
             elif action == "limits":
-                folder = site.receptors.parent if site.receptors else site.folder / RECEPTORS
-                table = keep_upload(site, site.relative(folder), *upload)
-                return go("site.receptors", done=action, table=table.name)
+                kept = keep_upload(site, site.relative(site.receptors_folder), *upload)
+                return go("site.receptors", done=action, table=kept.name)
             else:
                 places.adopt_receptors(site, *upload, logs)
             return go("site.receptors", done=action)

@@ -12,8 +12,8 @@ from flask.typing import ResponseReturnValue
 from studies.app.pages.frame import go, in_turn, of_site, show, upload_of
 from studies.app.showing import Shown, told
 from studies.app.site_edits import editing
-from studies.app.sites import Site
-from studies.app.uploads import SHEETS, keep_upload, uploaded
+from studies.app.sites import SHEETS, Site
+from studies.app.uploads import keep_upload, uploaded
 from studies.findings import Decision
 from studies.findings.decisions import TOPICS
 from wrf.errors import InputError
@@ -78,9 +78,10 @@ def _change_sheet(site: Site, action: str) -> None:
 
     form, path = request.form, site.sheet
     if action in ("upload", "earlier"):
+        chosen = Path(form.get("path", ""))
         if upload := upload_of("file"):
             chosen = keep_upload(site, SHEETS, *upload)
-        elif not (chosen := {str(e): e for e in _sheets_of(site)}.get(form.get("path", ""))):
+        elif chosen not in _sheets_of(site):
             raise InputError("Choose a file first.")
         if path:
             site.remember("sheets", site.recall("sheets") | {site.relative(path): True})

@@ -68,6 +68,7 @@ def test_roles_and_units_are_changed_for_the_commands_too(visitor):
     read = answer("inspect", "--home", visitor.folder)
     assert read["units"][read["roles"]["charge"]] == "kg" and "Holes" not in read["inputs"]
     assert change(visitor, use={"Holes": "input"}).chosen("use:Holes") == "Another input"
+    assert "stays the blast" in change(visitor, use={"Shot No": "no input"}).mistakes["columns"]
     twice = change(visitor, use={"Holes": "group", "Date": "group"})
     assert twice.mistakes == {"columns": "Only one column can be the blast."}
     assert twice.chosen("use:Holes") == "Blast"
@@ -94,7 +95,7 @@ def test_a_worksheet_is_chosen_from_a_list_and_forgotten_when_a_later_file_lacks
 def test_rows_that_a_newer_sheet_lacks_are_shown_and_the_earlier_sheet_can_be_had_back(pit):
     page = pit.upload(season(11), "short.csv")
     point = page.html.partition('class="point"')[2].partition("</section>")[0]
-    assert point.count('<td class="">B012') == 4 and not TO_TYPE.search(page.text)
+    assert point.count(">B012<") == 4 and not TO_TYPE.search(page.text)
     back = {"action": "earlier", "path": str(pit.folder / "sheets" / "log.csv")}
     assert "ready for questions" in pit.post("", back).text
 
@@ -105,6 +106,16 @@ def test_a_log_of_airblast_alone_is_asked_as_such(visitor):
         pd.read_csv(io.StringIO(season(6))).drop(columns="PPV (mm/s)").to_csv(index=False)
     )
     assert "limit (dB)" in visitor.ask("charge", {"distance": "400", "limit": "125"}).text
+
+
+def test_a_limit_on_airblast_does_not_make_it_a_log_of_airblast_alone(pit):
+    text = (pit.folder / "site.toml").read_text().replace("[ppv]", "[airblast]\nlimit = 120")
+    (pit.folder / "site.toml").write_text(text)
+    assert "limit (mm/s)" in pit.ask("charge", CHARGE).text
+    assert (
+        "limit (dB)"
+        in pit.ask("charge", {"distance": "400", "limit": "125", "reading": "airblast"}).text
+    )
 
 
 def test_the_folder_that_the_page_starts_in_is_a_site_too(home):
