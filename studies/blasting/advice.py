@@ -253,9 +253,11 @@ def _on_other_reading(fitted: Fitted, companion: Fitted) -> list[str]:
 
 
 def _latest_shot(predictor: BlastPredictor, source: Source) -> list[float] | None:
-    """On the receptors' grid, if some have no distance and the records place their shots."""
+    """On the receptors' grid, unless they have only distances or the records place no shot."""
     records, receptors = predictor.records, read_receptors(source, predictor.logs)
-    if records is None or np.isfinite(receptors.distances).all():
+    if records is None or (
+        np.isfinite(receptors.distances).all() and np.isnan(receptors.points).all()
+    ):
         return None
     logs, X = predictor.logs, records.X.iloc[np.argsort(records.order)]
     levels, depths = (logs.heights(X, role) for role in ("shot_level", "shot_depth"))

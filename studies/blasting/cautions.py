@@ -9,6 +9,7 @@ from studies.blasting.names import ANOTHER_PLACE, whose
 from studies.blasting.quoting import both_lines
 from studies.blasting.readings import Logs
 from studies.blasting.site import Site
+from studies.blasting.site_model.kinds import BLANK
 from studies.blasting.site_model.places import Places
 from studies.findings import Finding, caution, detail, name_lines, texts
 from studies.questions.amounts import on_missing_units, with_unit
@@ -42,7 +43,7 @@ def require_charge_law(site: Site) -> None:
         raise InputError(
             f"The records cannot support a charge or a safe distance: {site.contradiction}. Check "
             "the columns with `inspect`, or record blasts over a wider range of charges and "
-            "distances."
+            "distances. If some blasts are presplits, say which in a column 'Blast type'."
         )
 
 
@@ -278,6 +279,8 @@ def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
             value = rows[name][unknown].iloc[0]
             if name in site.levels:
                 known = listed(site.levels[str(name)])
+                if name in site.logs.kinds and BLANK not in known:
+                    known += f", or '{BLANK}' for any rows that name none"
                 sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")
             else:
                 sentences.append(f"{name} is {value:g}, but has always been above zero.")

@@ -67,7 +67,7 @@ def _charge_command(prior: Prior) -> click.Command:
             raise InputError(
                 "Give either --distance, for a charge, or --charge, for a safe distance."
             )
-        require_new_site_options(new_site, law, name)
+        require_new_site_options(new_site, law, name, home)
         listed = _split_distances(distances)
         if new_site:
             from studies.blasting.limits.reading import listed as limits_in

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from studies.blasting.reading.level_headings import DEPTH, LEVEL
+from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
 from studies.records.layout import Layout, RangeEnd, Role, mentions
 from studies.records.rules import Rules
 from studies.records.units import kind_of
@@ -207,8 +207,8 @@ HEIGHTS = (
         "shot_depth",
         r"tunnel|face",
         DEPTH,
-        r"^((rock|depth of) )?cover( depth)?$|^depth below (ground|surface)( level)?$",
-        r"^(uberdeckung|埋深)$",
+        COVER,
+        r"^depth below (ground|surface)( level)?$",
     ),
 )
 OVERPRESSURE = Role(

@@ -6,6 +6,8 @@ from pathlib import Path
 import click
 
 from studies.cli.options import Decorator, is_typed, with_options
+from studies.store.home import Home
+from studies.store.site_file import read_site_file
 from wrf.errors import InputError
 
 A_FILE = click.Path(dir_okay=False, path_type=Path)
@@ -57,10 +59,26 @@ new_site_options = with_options(
 )
 
 
-def require_new_site_options(new_site: bool, law: str | None, name: str | None) -> None:
+def require_new_site_options(new_site: bool, law: str | None, name: str | None, home: Path) -> None:
     if is_typed("law") and not new_site:
         raise InputError("--law is for a site with no records, so add --new-site.")
     if is_typed("law_units") and not law:
         raise InputError("--law-units are those of --law, so add that.")
     if new_site and name:
         raise InputError("--new-site uses no study, so leave out one of the two.")
+    if new_site and (sheet := _sheet_with_rows(home)):
+        raise InputError(
+            f"The site has records in {sheet.name}, which may allow far less. Leave out "
+            "--new-site, or for another site give --home a folder of its own."
+        )
+
+
+def _sheet_with_rows(home: Path) -> Path | None:
+    """The one that site.toml names. Before the first blast it may be absent, or only headings."""
+    from wrf.tables.reading import read_table
+
+    site = read_site_file(Home(home), click.get_current_context().obj.name)
+    with suppress(InputError):
+        if site.data and len(read_table(site.data)):
+            return site.data
+    return None

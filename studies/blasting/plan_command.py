@@ -74,7 +74,7 @@ def plan_command(prior: Prior) -> click.Command:
         require_page(output)
         if is_typed("site") and not (map_ or output):
             raise InputError("--site is the name on the page, so add --output or --map.")
-        require_new_site_options(new_site, law, name)
+        require_new_site_options(new_site, law, name, home)
         if new_site:
             model = _without_records(prior, receptors, law, law_units, home)
             answerer = Answerer(model.provenance)

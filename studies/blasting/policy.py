@@ -115,6 +115,11 @@ def is_odd_level(rise: float, steepest: float) -> bool:
     return rise > (1.5 * steepest + 5 if np.isfinite(steepest) else 100)
 
 
+def has_stray_level(rise: float, least: float, steepest: float) -> bool:
+    """Whether one receptor's level may be mistyped, since the `least` rise is so much smaller."""
+    return is_odd_level(rise, steepest) and rise > 2 * least + 30
+
+
 # Beyond the records
 
 _BEND_REACH = 0.5

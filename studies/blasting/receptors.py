@@ -19,7 +19,7 @@ from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import is_bare_number, read_limit
 from studies.blasting.limits.remarks import on_remarks
 from studies.blasting.reading.frequency_column import FREQUENCY, read_frequencies
-from studies.blasting.reading.level_headings import DEPTH, LEVEL
+from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
 from studies.blasting.readings import Logs
 from studies.findings import Finding, detail
 from studies.questions.amounts import in_unit_of
@@ -50,7 +50,7 @@ _AXES = [
 ]
 _HEIGHTS = [
     Role(name, name, (words,), "shot|blast|alert|alarm|trigger", DISTANCE.units, signed=True)
-    for name, words in (("level", LEVEL), ("depth", DEPTH))
+    for name, words in (("cover", f"{COVER}|overburden"), ("level", LEVEL), ("depth", DEPTH))
 ]
 
 
@@ -71,6 +71,8 @@ class Receptors:
     findings: list[Finding]
     levels: Floats
     """In metres; NaN where none is given. A depth is a level below zero."""
+    covers: Floats
+    """Of rock between each and the workings, in metres; NaN where none is given."""
     by_depth: bool
     length_unit: str | None
     """That of the file's distances or coordinates, if each of them states one."""
@@ -120,7 +122,9 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
     distance, east, north = (_column(table, role, used) for role in (DISTANCE, *_AXES))
     used += [column.name for column in (distance, east, north) if column]
     worded = [name for name, column in table.columns.items() if not holds_numbers(column)]
-    level, depth = (_column(table, role, used + worded) for role in _HEIGHTS)
+    cover = _column(table, _HEIGHTS[0], used + worded)
+    used += [cover.name] if cover else []
+    level, depth = (_column(table, role, used + worded) for role in _HEIGHTS[1:])
     used += [column.name for column in (level or depth,) if column]
     name = _column(table, _NAME, used) or next(iter(table.columns.values()))
     if name.name in used:
@@ -146,9 +150,7 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
     if len(halves := np.flatnonzero(np.isnan(points).sum(axis=1) == 1)):
         raise InputError(f"{table.name} gives only one coordinate on {table.name_lines(halves)}.")
 
-    levels = np.full(len(table), np.nan)
-    if height := level or depth:
-        levels = convert(_numbers(table, height), unit_of(height) or grid_unit or "m", "m")
+    levels, covers = (_metres(table, each, grid_unit) for each in (level or depth, cover))
     lengths = [unit_of(column) for column in (east, north, distance) if column]
     parts = (part for text in limit_texts(own, len(table)) for part in text.split(";"))
 
@@ -175,6 +177,7 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
         any(limit_texts(other, len(table))),
         [*map(detail, (*table.notes, *notes)), *on_remarks(table, unused, limits, logs)],
         levels if level else -np.abs(levels),
+        np.abs(covers),
         by_depth=bool(depth and not level),
         length_unit=lengths[0] if lengths and all(lengths) else None,
         has_bare_limits=any(is_bare_number(part.strip()) for part in parts if part.strip()),
@@ -209,6 +212,12 @@ def _numbers(table: Table, column: Column, positive: bool = False) -> Floats:
             f"{table.lines[wrong[0]]} of {table.name}."
         )
     return numbers
+
+
+def _metres(table: Table, column: Column | None, usual: str | None) -> Floats:
+    if column is None:
+        return np.full(len(table), np.nan)
+    return convert(_numbers(table, column), unit_of(column) or usual or "m", "m")
 
 
 def _grid_unit(logs: Logs, *axes: Column | None) -> str | None:

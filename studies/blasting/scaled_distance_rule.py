@@ -27,10 +27,10 @@ def on_unmonitored_charge(charges: list[float | None], logs: Logs) -> list[Findi
     """One caution, for the charges of one shot or of a table."""
     if not (given := [charge_text(each, logs) for each in charges if each is not None]):
         return []
-    amounts = given[0] if len(given) == 1 else "its own, given beside each answer"
+    amounts = given[0] if len(given) == 1 else "the one given beside each answer"
     return [
         caution(
             "The limit osmre applies only with a seismograph record of the blast. Without one, the "
-            f"scaled-distance rule sets the charge: {amounts}."
+            f"scaled-distance rule also caps the charge, at {amounts}."
         )
     ]

@@ -69,7 +69,7 @@ class Provenance:
     def title(self) -> str:
         facts = [self.source]
         if self.rows:
-            facts.append(f"{self.rows:,} rows")
+            facts.append("1 row" if self.rows == 1 else f"{self.rows:,} rows")
         if self.dates:
             facts.append(" to ".join(dict.fromkeys(self.dates)))
         return f"{self.study} ({', '.join(facts)})"

@@ -201,7 +201,8 @@ class Compliance(HasFindings):
             reading = f"{shown} {schema.units.get(schema.target, '')}".strip()
             if row["reading"] < row["limit"]:
                 reading += ", with its vector sum"
-            found.append(f"{where}: {reading}, over the limit of {plain(row['limit'], 4)}.")
+            limit = f"{plain(row['limit'], 4)} {schema.units.get(schema.target, '')}".strip()
+            found.append(f"{where}: {reading}, over the limit of {limit}.")
         return found
 
     def _gaps(self) -> list[str]:

@@ -33,6 +33,7 @@ Text is never taken for a path, so that no request to a served model can name a 
 """
 Limits: TypeAlias = OneLimit | Sequence[OneLimit]
 
+_MOST_INCHES = 2.0
 _QUALIFIED = re.compile(
     r"(?is)(?P<amount>.*?)(?: (?P<measure>vector sum|pvs|(?:largest )?component))?"
     r"(?: for (?P<share>\d\d?(?:\.\d+)?) ?%(?: of blasts)?)?"
@@ -117,6 +118,12 @@ def _clauses(limit: OneLimit, schema: Schema) -> list[Clause]:
 
 
 def _flat(value: float, schema: Schema) -> Clause:
+    """Of a number with no unit."""
+    if schema.units.get(schema.target) == "in/s" and value > _MOST_INCHES:
+        raise InputError(
+            f"A limit of {value:g} in/s is over any standard's, so it may be in mm/s. Write its "
+            "unit after it."
+        )
     return Clause(with_unit(value, schema.target, schema), ((0, value),))
 
 
@@ -124,9 +131,10 @@ def _from_text(text: str, schema: Schema) -> Clause:
     parts = _parts(text)
     number, unit = parse_quantity(parts["amount"])
     value = read_amount(number, schema.target, schema)
-    clause = _flat(value, schema)
     if unit:
         clause = Clause(f"{value:g} {unit}", ((0, _converter(unit, schema)(value)),))
+    else:
+        clause = _flat(value, schema)
     if parts["measure"]:
         is_component = "component" in parts["measure"].lower()
         clause = replace(clause, measure="largest" if is_component else "vector sum")

@@ -84,7 +84,7 @@ def draw_shot(shot: Floats, points: Floats, listed: int, past: Floats, unit: str
             axes.plot(*point, "o", color=colour, mec="white", markersize=14, zorder=30 - number)
             style = {"color": "white", "size": 8, "weight": "bold", "zorder": 30.5 - number}
             axes.text(*point, str(number), ha="center", va="center_baseline", **style)
-    axes.plot(*shot, "*", color=PALETTE[1], mec="black", ms=14, zorder=31, label="this shot")
+    axes.plot(*shot, "*", color=PALETTE[1], mec="black", ms=18, zorder=28.9, label="this shot")
     _draw_frame(axes, unit)
     axes.set(xticks=[], yticks=[], xlabel="", ylabel="")
     axes.spines[:].set_visible(True)

@@ -33,6 +33,10 @@ def rises_to(located: Located, shot: Floats, level: float) -> tuple[Floats, list
         )
         found.append(caution(text))
     rises = np.where(np.isfinite(along), levels - level, 0.0)
+    if (shallower := located.receptors.covers < np.abs(rises)).any():
+        rises = np.where(shallower, located.receptors.covers, rises)
+        places = cautions.listed(names[shallower].tolist())
+        found.append(detail(f"The cover at {places} is less than the shot's depth, so it is used."))
     if (unknown := np.isnan(rises)).any() and (
         np.isfinite([level, *levels]).any() or len(recorded)
     ):
@@ -45,7 +49,12 @@ def rises_to(located: Located, shot: Floats, level: float) -> tuple[Floats, list
     if fitted.records is not None and not len(recorded):
         return _without_recorded_levels(fitted, rises, found)
     steepest = np.abs(recorded).max() if len(recorded) else np.inf
-    return rises, found + _on_odd_level(fitted, np.abs(rises[np.isfinite(along)]).min(), steepest)
+    least = np.abs(rises[np.isfinite(along)]).min()
+    found += _on_odd_level(fitted, least, steepest)
+    for name, rise, far in zip(names.tolist(), np.abs(rises), along, strict=True):
+        if policy.has_stray_level(rise, least, steepest) and could_matter(rise, far):
+            found += _on_stray_level(fitted, name, rise)
+    return rises, found
 
 
 def _levels(located: Located) -> Floats:
@@ -85,8 +94,11 @@ def _on_one_side(fitted: Fitted, has_shot: bool, names: list[str], matters: bool
     lack = f"There is no level for {cautions.listed(names) if has_shot else 'the shot'}"
     if not matters or _ONE_SIDED.meaning(fitted.decisions):
         return detail(f"{lack}, so distances are along the ground, which errs on the safe side.")
-    remedy = "the receptors a column 'Level'" if has_shot else "it as --at EAST,NORTH,LEVEL"
-    return _ONE_SIDED.ask(f"{lack}, and here that could matter to the distance. Give {remedy}.")
+    remedy = "each receptor one under 'Level'" if has_shot else "it as --at EAST,NORTH,LEVEL"
+    return _ONE_SIDED.ask(
+        f"{lack}, and here that could matter to the distance. Give {remedy}. "
+        "Distances along the ground are shorter, and so allow less."
+    )
 
 
 def _without_recorded_levels(
@@ -113,11 +125,26 @@ def _without_recorded_levels(
 def _on_odd_level(fitted: Fitted, least: float, steepest: float) -> list[Finding]:
     if not policy.is_odd_level(least, steepest):
         return []
-    size, logs = fitted.logs.metres_per_distance, fitted.logs
-    rise = with_unit(float(f"{least / size:.3g}"), logs.distance, logs.schema)
-    odd = Ambiguity("shot", f"{rise} from the receptors' level", ("as planned",))
+    odd = Ambiguity(
+        "shot", f"{length_text(least, fitted)} from the receptors' level", ("as planned",)
+    )
     text = (
         f"The shot is at least {odd.subject}, which is far more than is usual. Check the level in "
         "--at, and that it has the receptors' datum."
     )
     return [] if odd.meaning(fitted.decisions) else [odd.ask(text)]
+
+
+def _on_stray_level(fitted: Fitted, name: str, rise: float) -> list[Finding]:
+    stray = Ambiguity("shot", f"far from the level of {name}", ("as planned",))
+    text = (
+        f"{name} is {length_text(rise, fitted)} above or below the shot, far more than other "
+        "receptors are. If its level is mistyped, the plan does not protect it."
+    )
+    return [] if stray.meaning(fitted.decisions) else [stray.ask(text)]
+
+
+def length_text(metres: float, fitted: Fitted) -> str:
+    """In the records' unit."""
+    logs = fitted.logs
+    return with_unit(float(f"{metres / logs.metres_per_distance:.3g}"), logs.distance, logs.schema)

@@ -8,12 +8,12 @@ import numpy as np
 from studies.blasting import cautions, policy
 from studies.blasting.fitted import Fitted
 from studies.blasting.planning.cases import recorded_shots
-from studies.blasting.planning.heights import rises_to
+from studies.blasting.planning.heights import length_text, rises_to
 from studies.blasting.planning.locating import Located
 from studies.blasting.planning.question import Question
 from studies.blasting.receptors import nearest_to
 from studies.findings import Ambiguity, Finding, caution, detail, require_settled
-from studies.questions.amounts import in_unit_of, with_unit
+from studies.questions.amounts import in_unit_of
 from wrf.data.arrays import Floats
 from wrf.digits import plain
 from wrf.errors import InputError
@@ -68,7 +68,7 @@ def require_near_site(located: Located, at: Sequence[float] | None, distances: F
 
 def _on_far_shot(located: Located, at: Sequence[float] | None, distances: Floats) -> list[Finding]:
     if at is None:
-        return []
+        return _on_fixed_distances(located)
     fitted, size = located.fitted, located.fitted.logs.metres_per_distance
     (gap,) = nearest_to(shot_in_metres(located, at), recorded_shots(fitted))[1]
     placed = distances[np.isfinite(located.points[:, 0])] * size
@@ -77,13 +77,25 @@ def _on_far_shot(located: Located, at: Sequence[float] | None, distances: Floats
     if not policy.is_nowhere_near(gap, nearest, _reach(fitted)) or place.meaning(fitted.decisions):
         return []
     metres, what = (gap, "shot on record") if np.isfinite(gap) else (nearest, "receptor")
-    apart = _length(metres, fitted)
+    apart = length_text(metres, fitted)
     return [
         place.ask(
             f"The shot at {place.subject} is nowhere near the site: the nearest {what} is {apart} "
             "away. Check --at, and that the easting comes first."
         )
     ]
+
+
+def _on_fixed_distances(located: Located) -> list[Finding]:
+    """Beside coordinates, a distance may be that of some earlier shot."""
+    fixed = Ambiguity("shot", "at the receptors' distances", ("as planned",))
+    if np.isnan(located.receptors.points).all() or fixed.meaning(located.fitted.decisions):
+        return []
+    text = (
+        "The receptors have coordinates, so their distances may be from an earlier shot. Say "
+        "where this one is, with --at EAST,NORTH."
+    )
+    return [fixed.ask(text)]
 
 
 def _on_far_receptors(located: Located, distances: Floats) -> list[Finding]:
@@ -95,8 +107,8 @@ def _on_far_receptors(located: Located, distances: Floats) -> list[Finding]:
         stray = Ambiguity("shot", f"far from {name}", ("as planned",))
         if not stray.meaning(fitted.decisions):
             text = (
-                f"{name} is {_length(metres[place], fitted)} from the shot, far beyond the other "
-                "receptors. If its coordinates are mistyped, the plan does not protect it."
+                f"{name} is {length_text(metres[place], fitted)} from the shot, far beyond the "
+                "other receptors. If its coordinates are mistyped, the plan does not protect it."
             )
             found.append(stray.ask(text))
     return found
@@ -107,11 +119,6 @@ def _reach(fitted: Fitted) -> float:
     if fitted.site is None:
         return policy.REACH_OF_A_NEW_SITE
     return float(np.exp(fitted.site.laws.most[0]) * fitted.logs.metres_per_distance)
-
-
-def _length(metres: float, fitted: Fitted) -> str:
-    logs = fitted.logs
-    return with_unit(float(f"{metres / logs.metres_per_distance:.3g}"), logs.distance, logs.schema)
 
 
 def on_place(located: Located, shot: Floats) -> list[Finding]:

@@ -9,6 +9,7 @@ from studies.blasting.planning.answers import ShotPlan
 from studies.blasting.planning.cases import recorded_shots
 from studies.blasting.planning.drawing import draw_shot
 from studies.blasting.planning.tables import brief_table, strictest_first, verdict_of
+from studies.blasting.readings import Logs
 from studies.blasting.receptors import Receptors
 from studies.findings import at_level, texts
 from studies.report.rendering import render
@@ -49,7 +50,7 @@ def shot_sheet(
         title=title,
         outcome=plan.verdict or "",
         verdict=verdict,
-        facts=_facts(plan, at, receptors.grid_unit),
+        facts=_facts(plan, at, receptors, logs),
         picture=picture,
         cautions=cautions,
         table=table,
@@ -58,16 +59,21 @@ def shot_sheet(
     )
 
 
-def _facts(plan: ShotPlan, at: tuple[float, ...] | None, unit: str | None) -> dict[str, str]:
-    governing = strictest_first(plan)[0]
-    axes = zip(("easting", "northing", "level"), at or (), strict=False)
+def _facts(
+    plan: ShotPlan, at: tuple[float, ...] | None, receptors: Receptors, logs: Logs
+) -> dict[str, str]:
+    governing, unit = strictest_first(plan)[0], receptors.grid_unit
+    third = "level"
+    if receptors.by_depth or "shot_depth" in logs.schema.roles:
+        third = "depth or level" if (receptors.levels > 0).any() else "depth"
+    axes = zip(("easting", "northing", third), at or (), strict=False)
     place = ", ".join(f"{axis} {plain(value, 10)} {unit or ''}".strip() for axis, value in axes)
     limit = governing.limits[plan.limited_by]
     if governing.frequency and plan.limited_by == "vibration":
         limit += f", at {governing.frequency}"
     return {
         "Shot": place or "at the distances in the table",
-        **({"Kind of blast": plan.kind} if plan.kind else {}),
+        **({"Kind of blast": plan.kind.replace(" = ", ": ")} if plan.kind else {}),
         "Governing limit": limit,
         "Confidence": f"{plan.confidence * 100:g}% of readings should stay under each limit",
         "Study": plan.provenance.title,

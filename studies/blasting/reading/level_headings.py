@@ -4,6 +4,7 @@ from studies.records.layout import Role
 
 LEVEL = r"elev|elevation|level|lvl|rl|m ?rl|z|alt|altitude|cota|cote|kote|niveau|hohe|高程|标高"
 DEPTH = r"depth|profundidade?|profondeur|tiefe|深度"
+COVER = r"^((rock|depth of) )?cover( depth)?$|^(uberdeckung|埋深)$"
 LEVEL_ALONE = Role(
     "level",
     "level",

@@ -105,3 +105,21 @@ def test_the_command_takes_a_level(tunnel, tmp_path, monkeypatch):
     words = ("plan", "--receptors", RECEPTORS, "--at", "2600124,1200000,415")
     assert answer(*words)["max_charge"] == tunnel.plan(RECEPTORS, AT).max_charge
     assert call(*words[:-1], "1,2,3,4").exit_code == 2
+
+
+@pytest.mark.parametrize("level", [0, 18])
+def test_one_receptors_mistyped_level_is_open(level, tmp_path):
+    houses = pd.read_csv(RECEPTORS)
+    bakery = houses.assign(Name="Bakery", **{"Elevation (m)": level})
+    houses = pd.concat([houses, bakery], ignore_index=True)
+    with pytest.raises(OpenPointError, match=r"Bakery is .* far more than other") as refusal:
+        model_of(TUNNEL, tmp_path).plan(houses, AT)
+    settled = model_of(TUNNEL, tmp_path, *refusal.value.findings[0].ways)
+    assert settled.plan(houses, AT).governed_by != "Bakery"
+
+
+def test_a_receptors_cover_is_used_where_it_puts_the_shot_nearer(tunnel):
+    for cover, distance in ((18, 18), (50, 35)):
+        houses = pd.read_csv(RECEPTORS).assign(**{"Cover (m)": cover})
+        (under,) = tunnel.plan(houses, (2600135, 1200008.9, 415)).receptors
+        assert under.distance == pytest.approx(distance)

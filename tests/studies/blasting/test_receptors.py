@@ -1,5 +1,6 @@
 """No limit that a file gives is passed over."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ from driving import SITE, keep_run
 
 import studies
 from studies import ppv
+from studies.blasting.limits.reading import read_limit
 from studies.blasting.receptors import read_receptors
 from wrf import InputError
 
@@ -48,3 +50,16 @@ def test_a_planned_row_passes_only_if_it_meets_its_limit_on_airblast_too(
     keep_run(ppv.STUDY, Path(SITE / "season.xlsx"))
     verdicts = studies.load(ppv.STUDY).predict(rows, limit=20)["verdict"]
     assert verdicts.tolist() == ["fail", "pass", "pass"]
+
+
+def test_a_distance_beside_coordinates_may_be_an_earlier_shots(season):
+    with pytest.raises(studies.OpenPointError, match="from an earlier shot"):
+        season.plan(school(**{"Easting (m)": 451300, "Northing (m)": 5619700}))
+
+
+def test_a_bare_limit_that_is_too_high_for_inches_is_refused(season):
+    schema = replace(season.schema, units=season.schema.units | {season.schema.target: "in/s"})
+    for bare in (12.7, "5 for 95%"):
+        with pytest.raises(InputError, match="may be in mm/s"):
+            read_limit(bare, schema)
+    assert [read_limit(each, schema).name for each in (2, "5 in/s")] == ["2 in/s", "5 in/s"]

@@ -86,3 +86,13 @@ def test_osmre_comes_with_the_charge_of_its_scaled_distance_rule(feet, pounds):
     assert found["unmonitored_charge"] == pounds and "seismograph" in " ".join(found["notes"])
     assert "unmonitored charge" in call(*asked, "osmre").stdout
     assert "unmonitored" not in call(*asked, "1 in/s").stdout
+
+
+def test_a_site_whose_sheet_has_rows_is_no_longer_new(tmp_path):
+    (tmp_path / "site.toml").write_text('data = "log.csv"')
+    words = (*NEW, "--distance", "300 m", "--limit", "5 mm/s", "--home", tmp_path)
+    assert call(*words).exit_code == 0
+    (tmp_path / "log.csv").write_text("Distance (m),MIC (kg),PPV (mm/s)\n")
+    assert call(*words).exit_code == 0
+    (tmp_path / "log.csv").write_text("Distance (m),MIC (kg),PPV (mm/s)\n300,5,6.8\n")
+    assert "has records in log.csv" in call(*words).stderr
