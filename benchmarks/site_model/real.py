@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from benchmarks.protocol import folds, forest, usbm
 from benchmarks.real_tables import Table, erzberg_places, ppv_tables
+from benchmarks.site_model.shots import model_of
 from studies.blasting.field import BlastField
 from studies.blasting.predictor import BlastPredictor
 from studies.records.model import Records
@@ -28,6 +29,16 @@ def predictor_of(table: Table) -> BlastPredictor:
 def without_design(folder: Path) -> list[Table]:
     tables = [*ppv_tables(folder)[:-1], erzberg_places(folder)]
     return [replace(table, X=table.X[list(table.roles.values())]) for table in tables]
+
+
+def as_sheet(table: Table) -> pd.DataFrame:
+    """The shots under plain headings, so that they are read and doubted as a user's would be."""
+    headings = {"charge": "Charge per delay (kg)", "location": "Monitor"}
+    names = {
+        column: headings.get(role, f"{role.replace('_', ' ').capitalize()} (m)")
+        for role, column in table.roles.items()
+    }
+    return table.X.rename(columns=names).reset_index(drop=True)
 
 
 def usbm_line(train: Table, X: pd.DataFrame) -> np.ndarray:
@@ -55,7 +66,9 @@ def replay(folder: Path) -> pd.DataFrame:
                 table.take(np.flatnonzero(rows))
                 for rows in (times < fifth[0], np.isin(times, fifth))
             )
-            ours = np.log(predictor_of(train).predict(later.X)["upper"])
+            numbers = times[times < fifth[0]] + 1
+            sheet = as_sheet(train).assign(**{"Blast": numbers, "PPV (mm/s)": train.y})
+            ours = np.log(model_of(sheet).predict(as_sheet(later))["upper"])
             parts.append([np.log(later.y), ours, usbm_line(train, later.X)])
         y, ours, theirs = np.hstack(parts)
         figures[table.name] = {

@@ -17,6 +17,7 @@ def predictor():
     return fitted(SITE.records(0))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["50 of 4", "8 of 25", "50 of 4, noisier when near"])
 def test_bounds_and_allowed_charges_hold_on_known_sites(name):
     figures = simulated_figures(SITES[name], range(12))

@@ -16,6 +16,10 @@ from studies.records.reading import read_records
 from wrf import InputError
 
 SHEETS = Path(__file__).parents[3] / "data" / "site"
+# One site's share strays by about 0.04, so only many can be held to the floor itself.
+FEW_SITES_AND_MANY = pytest.mark.parametrize(
+    ("sites", "by_chance"), [(4, 0.04), pytest.param(30, 0, marks=pytest.mark.slow)]
+)
 
 
 @cache
@@ -44,12 +48,13 @@ def test_the_charge_is_near_the_true_one(sheet, distance, limit, location, true,
     assert warning is None or warning in " ".join(answer.notes)
 
 
+@FEW_SITES_AND_MANY
 @pytest.mark.parametrize("name", TRAPS)
-def test_blasts_loaded_to_the_answer_stay_under_the_limit(name):
+def test_blasts_loaded_to_the_answer_stay_under_the_limit(name, sites, by_chance):
     has_many_houses = "60" in name
-    figures = trap_figures(TRAPS[name], range(4 if has_many_houses else 15))
+    figures = trap_figures(TRAPS[name], range(sites // 2 if has_many_houses else sites))
     floor = 0.9 if has_many_houses else 0.92 if "just after" in name else 0.94
-    assert figures["under the limit"] > floor and figures["of the true charge"] > 0.4
+    assert figures["under the limit"] > floor - by_chance and figures["of the true charge"] > 0.4
 
 
 def test_naming_no_location_never_allows_more_than_naming_one():
@@ -197,10 +202,11 @@ def test_a_location_without_readings_is_named():
     assert "no readings at Mill." in " ".join(site("many_houses.csv").cautions(shots))
 
 
+@FEW_SITES_AND_MANY
 @pytest.mark.parametrize("name", [name for name in SITES if "new site" not in name])
-def test_tomorrows_shot_is_safe_and_useful_on_each_kind_of_site(name):
-    figures = shot_figures(SITES[name], range(6))
-    assert figures["under the limit"] > 0.94 and figures["sites refused"] == 0
+def test_tomorrows_shot_is_safe_and_useful_on_each_kind_of_site(name, sites, by_chance):
+    figures = shot_figures(SITES[name], range(sites))
+    assert figures["under the limit"] > 0.94 - by_chance and figures["sites refused"] == 0
     assert figures["of the true charge"] > 0.4
 
 
