@@ -110,11 +110,12 @@ CASES = {
 
 
 def requirements(seeds):
-    rows = {}
-    for case, ask in CASES.items():
-        by_law = {n: pd.DataFrame([ask(law, s) for s in seeds]).mean() for n, law in LAWS.items()}
-        by_law["all laws"] = pd.DataFrame(by_law).mean(axis=1)
-        rows |= {f"{case}, {name}": figures for name, figures in by_law.items()}
+    """The laws take turns."""
+    laws = list(LAWS.values())
+    rows = {
+        case: pd.DataFrame([ask(laws[seed % len(laws)], seed) for seed in seeds]).mean()
+        for case, ask in CASES.items()
+    }
     return pd.DataFrame(rows).T
 
 
