@@ -17,9 +17,9 @@ from studies.backfill.reading.flow import SLUMP, FlowTest, flow_headings, flow_u
 from studies.backfill.recipes import Recipes
 from studies.backfill.strength_model.model import StrengthModel
 from studies.backfill.strength_model.over_time import fit_over_time
-from studies.backfill.strength_model.scales import BINDER, Scales
+from studies.backfill.strength_model.scales import BINDER, SOLIDS, Scales
 from studies.backfill.strength_model.screening import far_from_the_law, far_mixes
-from studies.findings import Finding, caution, detail, name_lines
+from studies.findings import Finding, at_level, caution, detail, name_lines, texts
 from studies.questions.amounts import Amount, read_amount
 from studies.records.model import Records
 from wrf.data.arrays import Bools, Floats, Ints
@@ -150,9 +150,10 @@ class FlowLimit:
 
     def why_not_met(self, bounds: Floats) -> str:
         sign, asked = self.flow.kind.stiffer, f"The question asks for {self}"
+        doubts = texts(at_level(self.flow.findings, "caution"))
         if np.isnan(best := sign * np.fmin.reduce(sign * bounds)):
-            return f"{asked}, but none so thick has a reading."
-        return f"{asked}, and the best bound is {self.flow.in_words(best)}."
+            return " ".join([f"{asked}, but none so thick has a reading.", *doubts])
+        return " ".join([f"{asked}, and the best bound is {self.flow.in_words(best)}.", *doubts])
 
     def __str__(self) -> str:
         way = "at most" if self.flow.kind.stiffer > 0 else "at least"
@@ -171,7 +172,7 @@ def _fitted(batches: Records, recipes: Recipes) -> tuple[StrengthModel, Bools]:
     is_binder = np.array(scales.numbers) == BINDER
     scales = replace(scales, spread=scales.spread * np.where(is_binder, _BINDER_MATTERS_LESS, 1))
     with one_blas_thread():
-        too_runny = far_from_the_law(batches, scales) > 0
+        too_runny = far_from_the_law(batches, scales, [SOLIDS]) > 0
         if not drifts:
             too_runny |= far_mixes(batches, scales) > 0
         model, *_ = fit_over_time(batches.take(np.flatnonzero(~too_runny)), scales, None, drifts)

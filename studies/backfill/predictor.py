@@ -88,6 +88,8 @@ class BackfillPredictor:
     >>> stopes = pd.DataFrame({"Stope": ["S1", "S1"], "Strength (kPa)": [170, 800], "Age": [7, 28]})
     >>> model.schedule(stopes).table["governs"].item()
     '800 kPa at 28 days'
+    >>> len(model.next_mixes(800, age=28, count=2).mixes)
+    2
     >>> len(model.check("simulated-lab.csv", strength=50, age=28).failures)
     0
     >>> model.answer(mix).notes == model.cautions(mix)
@@ -318,7 +320,8 @@ class BackfillPredictor:
         """
         search, questions = self._search(confidence, costs), []
         units = self.schema.units | flow_units(self.records.beside if self.records else ())
-        listing = read_stopes(stopes, replace(self.schema, units=units), sheet)
+        schema = replace(self.schema, units=units)
+        listing = read_stopes(stopes, schema, sheet, self.provenance.decisions)
         common = Question(
             (),
             self.recipes.by_column(settings or {}),

@@ -8,6 +8,7 @@ import pandas as pd
 
 from studies.backfill.layout import LAYOUT, MIX, OTHER_RESULTS, REQUIRED, STRENGTH
 from studies.backfill.reading.result_columns import read_result_heading
+from studies.backfill.side_columns import A_REQUIREMENT, doubt_of
 from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail
 from studies.records.groups import same_names
 from studies.records.layout import mentions
@@ -113,6 +114,8 @@ def _lower_to_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema) -> list
         heading, words = read_result_heading(column, STRENGTH), heading_of(column).words
         is_strength = heading.subject != "other" and not mentions(words, f"{REQUIRED}|{LIMITS}")
         if not is_strength or not mentions(words, _LEAST) or column.name in schema.inputs:
+            continue
+        if doubt_of(column, A_REQUIREMENT).meaning(sheet.decisions) == A_REQUIREMENT:
             continue
         theirs = unit_of(column)
         least = (

@@ -91,12 +91,21 @@ def results_mentioned(text: str, role: Role, unit: str | None) -> list[float]:
     """The amounts in a text that may be results, as in `re-read as 18.4 mm/s`, in the `unit`."""
     if not unit or mentions(plain_words(text), f"{LIMITS}|{PREDICTED}|{_A_SETTING}"):
         return []
+    return [
+        convert(number, written, unit)
+        for number, written in amounts_in(text, unit)
+        if written in role.units
+        if written not in ("m/s", "Pa") or unit == written  # the wind's speed, or a yield stress
+    ]
+
+
+def amounts_in(text: str, unit: str) -> list[tuple[float, str]]:
+    """Each number in a text that has this kind of unit, with its own. A comma is a decimal one."""
     amounts = [(number, find_unit(word.rstrip("."))) for number, word in _AMOUNT.findall(text)]
     return [
-        convert(float(number.replace(",", ".")), written, unit)
+        (float(number.replace(",", ".")), written)
         for number, written in amounts
-        if written and written in role.units and kind_of(written) == kind_of(unit)
-        if written != "m/s" or unit == written  # as the wind's speed is
+        if written and kind_of(written) == kind_of(unit)
     ]
 
 

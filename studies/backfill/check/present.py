@@ -44,13 +44,16 @@ def tables(found: Checked) -> dict[str, pd.DataFrame]:
         for by in unusual["deviations"]
     ]
     chances = (np.floor(100 * risky["chance_of_reaching"])).map("{:.0f}%".format)
+    chances = chances.replace("0%", "under 1%")
     outlook = {
         heading("expected", schema.target, schema): risky["prediction"],
         heading("lower bound", schema.target, schema): risky["lower"],
         "chance of reaching it": chances,
     }
     doubtful, overdue = found.undecided, found.overdue
-    listed = pd.concat([doubtful, overdue, found.pending])
+    tested = found.results.dropna(subset="strength").groupby("batch")["days"].max()
+    is_curing = ~(found.pending["batch"].map(tested) > found.pending["days"])
+    listed = pd.concat([doubtful, overdue, found.pending[is_curing]])
     is_listed = found.unjudged["batch"].isin(listed["batch"].dropna())
     others = found.unjudged[~is_listed & ~found.unjudged["line"].isin(listed["line"])]
     return {

@@ -71,6 +71,7 @@ def judge(log: Log, requirements: pd.DataFrame, doubts: pd.Series, usual_ages: F
     is_awaited = is_early | is_curing
     reasons = [
         (doubts != "", doubts),
+        (log.is_blank & ~is_awaited & (log.test_days > log.last_day), "no result yet"),
         (log.is_blank & ~is_awaited, "no result"),
         (log.is_blank, ""),
         (np.isnan(log.ages), "its age is unknown"),

@@ -104,7 +104,9 @@ def on_totals(found: Schedule) -> list[str]:
     if not (totals := found.totals):
         return []
     cost = f", which costs {totals['cost']:,.0f}" if "cost" in totals else ""
-    return [f"In all, {totals['binder_tonnes']:,.1f} t of binder{cost}. Tonnes are of dry solids."]
+    count, counted = len(found.table), found.table["binder_tonnes"].count()
+    whole = "In all" if counted == count else f"For {counted:,} of the {count:,} stopes"
+    return [f"{whole}, {totals['binder_tonnes']:,.1f} t of binder{cost}. Tonnes are of dry solids."]
 
 
 def on_between(mixes: pd.DataFrame) -> list[str]:

@@ -1,6 +1,5 @@
 """A mine's list of stopes, with a row for each requirement."""
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -21,7 +20,9 @@ from studies.backfill.mix.question import (
 from studies.backfill.reading.flow import FLOW_TESTS, SLUMP, YIELD_STRESS
 from studies.backfill.reading.result_columns import split_age
 from studies.backfill.recipes import Recipes
+from studies.backfill.side_columns import doubt_of, may_be_a_factor, mentioned
 from studies.findings import (
+    Decisions,
     Finding,
     OpenPointError,
     caution,
@@ -31,13 +32,14 @@ from studies.findings import (
     require_settled,
 )
 from studies.questions.amounts import Amount
+from studies.records.dates import is_date, read_dates
 from studies.records.groups import same_names
 from studies.records.layout import mentions
 from studies.records.model import Schema
 from studies.records.planned import parse_settings
 from studies.records.roles import heading_of, match_name, quoted
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.values import SIGNS, unit_of
+from studies.records.values import SIGNS, quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.reading import BY_OPTION, understand_table
 from wrf.tables.table import Column, Table
@@ -45,7 +47,7 @@ from wrf.tables.table import Column, Table
 _LEAST, _MOST = r"min|minimum|least|lower", r"max|maximum|most|upper"
 _STOPE, _NAME = r"stopes?|tajeo|caseron|realce|chantier|采场", r"name|id|no|nr|number|ref|code"
 _NO_STRENGTH = r"tensile|shear|age|date|by|days?$|tonnes|volume"
-_A_STRESS = re.compile(r"\d ?([km]?pa|psi)\b", re.IGNORECASE)
+_TONNES, _NOT_OF_FILL = r"tonnes?|tons?|tonnage|toneladas|mass|^t$", r"ore|mined|binder|cement"
 _WET = r"wet|slurry|paste|pulp"
 
 
@@ -76,7 +78,7 @@ _MEANINGS: dict[str, Callable[[Column], bool]] = {
     "strength": _is_strength,
     "age": lambda c: _is_in("time", c) or heading_of(c).rank(AGE) is not None or _says("age")(c),
     "volume": lambda c: _is_in("volume", c) or _says(r"volumen?|vol")(c),
-    "tonnes": lambda c: _is_in("mass", c) or _says(r"tonnes?|tons?|tonnage|toneladas|mass|^t$")(c),
+    "tonnes": lambda c: (_is_in("mass", c) or _says(_TONNES)(c)) and not _says(_NOT_OF_FILL)(c),
     "stope": _says(rf"^({_STOPE})( ({_NAME}))?$|^({_NAME}|location|pour|panel)$"),
 }
 """Each column takes the first that fits."""
@@ -144,7 +146,9 @@ def on_lines(source: str, lines: list[int]) -> Iterator[None]:
         raise OpenPointError([point]) from error
 
 
-def read_stopes(source: Path | str | pd.DataFrame, schema: Schema, sheet: str | None) -> Stopes:
+def read_stopes(
+    source: Path | str | pd.DataFrame, schema: Schema, sheet: str | None, decisions: Decisions
+) -> Stopes:
     """Whatever cannot be read is refused, since a requirement that is lost would go unmet.
 
     The units of `schema` include those of the slump and the yield stress.
@@ -157,7 +161,7 @@ def read_stopes(source: Path | str | pd.DataFrame, schema: Schema, sheet: str | 
         open_point(f"In {table.name}, line {line} cannot be read: {why}. Correct it.", [line])
         for line, why in unread.items()
     )
-    findings = [*map(detail, table.notes), *_on_unused(table, columns)]
+    findings = [*map(detail, table.notes), *_on_unused(table, columns, decisions)]
     if skipped := [line for line, why in table.skipped.items() if "'total" not in why.lower()]:
         text = f"In {table.name}, no stope is read on {name_lines(skipped)}."
         findings.append(caution(text, skipped))
@@ -171,6 +175,13 @@ def read_stopes(source: Path | str | pd.DataFrame, schema: Schema, sheet: str | 
     names = names.ffill()
     rows_of = names.groupby(same_names(names.to_numpy()), sort=False).groups.values()
     stopes = [_stope(table, columns, schema, names[rows[0]], list(rows)) for rows in rows_of]
+    for limit in stopes[0].limits:
+        if 0 < len(free := [each for each in stopes if not each.limits[limit]]) < len(stopes):
+            lines = [each.lines[0] for each in free]
+            text = (
+                f"{table.name} limits the {limit} for other stopes, but not on {name_lines(lines)}."
+            )
+            findings.append(caution(text, lines))
     return Stopes(table.name, stopes, any(map(_says(_WET, "dry"), columns["tonnes"])), findings)
 
 
@@ -203,20 +214,38 @@ def _cast(table: Table, schema: Schema) -> dict[str, list[Column]]:
     return found
 
 
-def _on_unused(table: Table, columns: dict[str, list[Column]]) -> list[Finding]:
-    asking = [
-        each.name
-        for each in columns["unused"]
-        if _is_in("pressure", each) or any(map(_A_STRESS.search, each.text))
-    ]
-    if asking:
-        text = (
-            f"In {table.name}, {quoted(asking)} may hold a requirement, but is not understood. Put "
-            "each under 'Strength' or 'Max yield stress', and take it out of that column."
+def _on_unused(
+    table: Table, columns: dict[str, list[Column]], decisions: Decisions
+) -> list[Finding]:
+    unused = [each for each in columns["unused"] if doubt_of(each).meaning(decisions) is None]
+    require_settled(
+        doubt_of(each).ask(
+            f"In {table.name}, '{each.name}' may hold a requirement, but is not understood. Put "
+            f"each under {headings}, and take it out of that column."
         )
-        raise OpenPointError([open_point(text)])
-    unused = [each.name for each in columns["unused"]]
-    return [caution(f"Not used in {table.name}: {quoted(unused)}.")] if unused else []
+        for each in unused
+        if (headings := _may_belong_under(each, columns, decisions))
+    )
+    names = [each.name for each in unused]
+    return [caution(f"Not used in {table.name}: {quoted(names)}.")] if names else []
+
+
+def _may_belong_under(
+    column: Column, columns: dict[str, list[Column]], decisions: Decisions
+) -> str:
+    """The headings under which it would ask more of a stope than is read, if there are any."""
+    if _is_in("pressure", column) or any(mentioned(column, "kPa")):
+        return "'Strength' or 'Max yield stress'"
+    if may_be_a_factor(column):
+        return "'Safety factor'"
+    ages = [convert(quantities(c), unit_of(c) or "days", "days") for c in columns["age"]]
+    ages += [np.where(c.given, split_age(c.name)[0] or 0, 0) for c in columns["strength"]]
+    spans = [np.array([min(each, default=np.nan) for each in mentioned(column, "days")])]
+    if is_date(column):
+        days = read_dates(column, decisions).days
+        spans += [days - read_dates(c, decisions).days for c in columns["unused"] if is_date(c)]
+    is_sooner = (np.array(spans) > 0) & (np.array(spans) < np.fmax.reduce(ages))
+    return "'Age (days)'" if is_sooner.any() else ""
 
 
 def _stope(
@@ -232,8 +261,13 @@ def _stope(
 
     def size(meaning: str, unit: str) -> float:
         sizes = {convert(value, own or unit, unit) for value, own in cells(meaning)}
-        if len(sizes) > 1:
-            raise InputError(f"The rows of {name} differ in their {meaning}. Give its total once.")
+        sized = {table.lines[r] for c in columns[meaning] for r in rows if c.given[r]}
+        ages = [age for line, _, age in requirements if line in sized]
+        if len(sizes) > 1 or (len(sized) > 1 and len(set(ages)) < len(ages)):
+            raise InputError(
+                f"Several rows of {name} give a size. If they are parts of it, or other stopes, "
+                "name them apart. If not, give its total once."
+            )
         return sizes.pop() if sizes else np.nan
 
     with on_lines(table.name, lines):
@@ -271,6 +305,12 @@ def _requirements(
         found.append((strength, age if days is None else days))
     if age and not found:
         raise InputError("There is an age, but no strength.")
+    days = convert(ages[0][0], ages[0][1] or "days", "days") if ages else None
+    if age and not any(own in (age, days) for _, own in found):
+        raise InputError(
+            f"'{columns['age'][0].name}' gives an age for which there is no strength. Give each "
+            "requirement a row, with its 'Strength' and its 'Age (days)'."
+        )
     return found
 
 

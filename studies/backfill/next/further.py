@@ -118,22 +118,23 @@ class _Round:
         batches = len(np.unique(self.records.groups))
         posterior = Posterior.of(self.model, self._aged(mixes), self._margins(mixes), batches)
         gains = np.tile(self._gains * _DOUBT_OF_GAIN, len(mixes))
-        posterior = replace(posterior, covariance=posterior.covariance + np.outer(gains, gains))
+        kinds = np.repeat(self.search.recipes.families(mixes)[1], len(self._ages))
+        of_gain = np.outer(gains, gains) * (kinds[:, None] == kinds)  # Each cures at its own pace.
+        posterior = replace(posterior, covariance=posterior.covariance + of_gain)
         # A mix is judged to be like the tested ones at their own ages, if it is older than any.
         is_outside = self.search.strengths(self._aged(lines.mixes, as_tested=True))[:, 2] > 0
         inside = is_outside.reshape(*lines.costs.shape, -1).sum(axis=2) == 0
         steps = self._steps(cast, lines)
         choice = choose_mixes(posterior, lines.costs, inside, steps, count, confidence)
 
-        findings, saving = [], None
-        if inside.any() and choice.is_in_reach:
+        chosen, unknown = lines.mixes.iloc[choice.mixes], self._on_untested_ages()
+        findings, saving = [*unknown, *self._on_thickest(chosen, ranges)], None
+        is_all_seen = not findings
+        if inside.any() and choice.is_in_reach and not unknown:
             saving = 1 - (1 - choice.saving) * float(np.exp(-lines.saved_by_flow))
         if len(cast):
             text = f"Mixes that are taken to be cast, and to await their results: {len(cast)}."
             findings.append(detail(text))
-        if self._gains.any():
-            text = "The records have results at one age only, so a usual gain with age is assumed."
-            findings.append(caution(f"{text} Ask again once later results are in."))
         if not choice.is_in_reach:
             findings.append(
                 caution(
@@ -142,7 +143,7 @@ class _Round:
                     "more binder with --range."
                 )
             )
-        elif saving is not None and saving < WORTH_A_ROUND:
+        elif is_all_seen and saving is not None and saving < WORTH_A_ROUND:
             beside = " beside the mixes that await their results" if len(cast) else ""
             findings.append(
                 caution(
@@ -150,7 +151,37 @@ class _Round:
                     f"of binder by only {saving:.1%}."
                 )
             )
-        return lines.mixes.iloc[choice.mixes], saving, findings
+        return chosen, saving, findings
+
+    def _on_untested_ages(self) -> list[Finding]:
+        """No recipe can be offered for such an age, so testing must go on whatever it saves."""
+        tested, schema = self.search.recipes.results["age"], self.records.schema
+        low, high = tested.min() * (1 - ON_TIME), tested.max() * (1 + ON_TIME)
+        asked = self.question.requirements
+        ages = [e.when(schema) for e in asked if e.age is not None and not low <= e.age <= high]
+        text = f"There are no results{' or'.join(ages)} yet, and no mix is assured without them."
+        if self._gains.any():
+            text += " The records are of one age only, so a usual gain with age is assumed."
+        return [caution(text)] if ages else []
+
+    def _on_thickest(self, chosen: pd.DataFrame, ranges: Ranges) -> list[Finding]:
+        """Where the tested range, and no limit, keeps the paste from being thicker."""
+        recipes, question = self.search.recipes, self.question
+        solids = recipes.schema.roles.get("solids", "")
+        if solids not in chosen or solids in ranges.spans:
+            return []
+        thickest, cap = recipes.table[solids].max(), question.max_solids
+        has_room = (
+            bool(question.flow_limits) if cap is None else cap > thickest * (1 + policy.AS_GOOD_AS)
+        )
+        if not has_room or chosen[solids].max() < thickest:
+            return []
+        most = f"{cap:g}" if cap else "MOST"
+        text = (
+            f"Nothing thicker than {solids} = {thickest:g} was tested, though your limits may "
+            f"allow it. It should need less binder: try it with --range solids={thickest:g}:{most}."
+        )
+        return [caution(text)]
 
     @property
     def _ages(self) -> Floats:

@@ -45,7 +45,8 @@ def promising_lines(
     binder = recipes.binder
     assert binder
     tested = recipes.table[binder.column][recipes.table[binder.column] > 0]
-    span = ranges.spans.get(binder.column, (tested.min() / _BEYOND, tested.max() * _BEYOND))
+    usual = tuple(weighable(np.array([tested.min() / _BEYOND, tested.max() * _BEYOND])))
+    span = ranges.spans.get(binder.column, usual)
     if span[0] == span[1]:
         raise InputError(f"'{binder.column}' is what is sought, so give it a --range or nothing.")
 

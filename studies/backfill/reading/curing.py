@@ -119,6 +119,11 @@ def casting_dates(sheet: Sheet, age: Role) -> Dates | None:
     return read_dates((aged or tested)[0], sheet.decisions, sheet.day_first).earlier(ages)
 
 
+def is_test_date(column: Column) -> bool:
+    """As `Date tested` and `7 day date` are."""
+    return bool(_cast_and_tested([column])[1]) or split_age(column.name)[0] is not None
+
+
 def _ages_in_days(sheet: Sheet, age: Role) -> Floats | None:
     if age.name not in sheet.roles:
         return None

@@ -18,6 +18,7 @@ from studies.records.dates import Dates
 from studies.records.layout import Role, mentions
 from studies.records.roles import heading_of
 from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
+from studies.records.values import unit_of
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -79,6 +80,10 @@ class LabRules(Rules):
     def why_not_an_input(self, column: Column, table: Table) -> str | None:
         if any(test.is_named_by(column) for test in FLOW_TESTS):
             return self.other_results.label
+        if unit_of(column) in self.strength.units and mentions(
+            heading_of(column).words, self.required
+        ):
+            return "a requirement"
         if is_passing_name(column, table):
             return "bookkeeping: each of its names is in use only for a while"
         return None

@@ -3,6 +3,7 @@
 This finds them. `studies.backfill.policy` says how far is far, and what becomes of them.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -88,8 +89,13 @@ def screen(records: Records, is_log: bool) -> Screened:
     return Screened(strong, weak, left_out, findings)
 
 
-def far_from_the_law(records: Records, scales: Scales) -> Ints:
-    """+1 for a result that is several times too strong, and −1 for one that is as much too weak."""
+def far_from_the_law(
+    records: Records, scales: Scales, steep: Sequence[str] = (BINDER, AGE)
+) -> Ints:
+    """+1 for a result that is several times too strong, and −1 for one that is as much too weak.
+
+    The `steep` inputs may rightly change a result by as much.
+    """
     if len(records) < _FEWEST_ROWS:
         return np.zeros(len(records), dtype=int)
     rows, logs = scales.columns(records.X), np.log(records.y)
@@ -104,12 +110,14 @@ def far_from_the_law(records: Records, scales: Scales) -> Ints:
         far_below(slopes, doubts, values, records.times, labels, odd, _SCATTER)
         for values in (-logs, logs)
     )
-    return (strong & _can_tell(rows, strong)).astype(int) - (weak & _can_tell(rows, weak))
+    return (strong & _can_tell(rows, strong, steep)).astype(int) - (
+        weak & _can_tell(rows, weak, steep)
+    )
 
 
-def _can_tell(rows: Columns, suspects: Bools) -> bool:
+def _can_tell(rows: Columns, suspects: Bools, steep: Sequence[str]) -> bool:
     """Rows of one dose, or of one age, say nothing of how strong another should be."""
-    laws = [rows[key] for key in (f"number {BINDER}", f"number {AGE}") if key in rows]
+    laws = [rows[key] for name in steep if (key := f"number {name}") in rows]
     return not suspects.all() and all(np.ptp(each[~suspects]) >= np.ptp(each) / 4 for each in laws)
 
 

@@ -224,3 +224,57 @@ def test_several_requirements_are_judged_each_at_its_age(plant):
         [7, 406, 410],
         [7, 398, 410],
     ]
+
+
+def checked_on_itself(log, tmp_path, *ways):
+    """As when the study is run on the very log, whose every column may then be an input."""
+    log.to_csv(tmp_path / "log.csv", index=False)
+    return for_use(STUDY, tmp_path / "log.csv", ways).check(tmp_path / "log.csv", 500, 28)
+
+
+def for_one_pour(usual, own):
+    """A log of 20 sound batches, and a column in which the last one differs."""
+    log = LOG.head(80).drop(columns=[REQUIRED, "Stope"])
+    return log, np.where(log["Batch"] == log["Batch"].iloc[-1], own, usual)
+
+
+@pytest.mark.parametrize("heading", ["Target (kPa)", "Spec (kPa)", "Req'd kPa"])
+def test_a_requirement_is_no_input_under_any_of_its_usual_headings(heading, tmp_path):
+    log, column = for_one_pour(500, 2000)
+    found = checked_on_itself(log.assign(**{heading: column}), tmp_path)
+    assert len(found.failures) == 2 and heading not in found.schema.inputs
+
+
+@pytest.mark.parametrize(
+    ("heading", "usual", "own"),
+    [
+        ("Fill class (kPa)", 500, 2000),
+        ("Exposure (days)", 28, 3),
+        ("Blast date", "31/12/2026", "24/03/2026"),
+        ("FoS", 1, 4),
+        ("K", 1, 2.9),
+        ("Comments", "", "sill pour, needs 2 MPa"),
+    ],
+)
+def test_a_column_that_may_ask_more_of_a_pour_is_open(heading, usual, own, tmp_path):
+    log, column = for_one_pour(usual, own)
+    log[heading] = column
+    found = checked_on_itself(log, tmp_path)
+    (point,) = at_level(found.findings, "open")
+    assert found.status == "undecided" and heading in point.text
+    *stricter, harmless = point.ways
+    assert checked_on_itself(log, tmp_path, harmless).status == "complies"
+    assert all(checked_on_itself(log, tmp_path, way).status != "complies" for way in stricter)
+
+
+def test_a_pours_own_age_applies_to_the_strength_that_is_asked(plant):
+    log = recent().drop(columns=REQUIRED).assign(**{"Required by (days)": 7})
+    assert set(plant.check(log, 600, 28).failures["days"]) == {7}
+
+
+def test_ordinary_columns_beside_the_results_raise_no_doubt(plant):
+    log = recent().assign(Shift=np.repeat([1, 2] * 3, 4), Comments="slump 180 mm, yield 250 Pa")
+    cast = pd.to_datetime(log["Cast date"], dayfirst=True)
+    log["Demoulded date"] = (cast + pd.Timedelta(days=1)).dt.strftime("%Y-%m-%d")
+    log["Mean UCS (kPa)"] = log.groupby(["Batch", AGE])[UCS].transform("mean")
+    assert plant.check(log, 500, 28).status == "complies"

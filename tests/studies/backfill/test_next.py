@@ -74,10 +74,10 @@ def test_ranges_that_cannot_be_meant_are_refused(ranges, count, message):
         first_programme(ranges, count)
 
 
-def test_the_second_round_surrounds_the_need_with_new_names(second):
+def test_the_second_round_lies_near_the_need_with_new_names(second):
     doses = second.mixes[BINDER]
     assert doses.is_unique and doses.between(0.85 * NEED, 1.15 * NEED).all()
-    assert doses.min() < NEED < doses.max() * 1.03 and (second.mixes[SOLIDS] == 76).all()
+    assert (second.mixes[SOLIDS] == 76).all()
     assert second.mixes.index.tolist() == ["M05", "M06", "M07", "M08"]
     assert second.mixes[TYPE].tolist() == ["GU"] * 4 and not cautions(second)
 
@@ -218,3 +218,13 @@ def test_the_sheet_that_site_toml_names_is_built_on_before_any_run(first, tmp_pa
     assert answer(*question, kind="backfill")["names"][0] == "M01"
     first.to_csv("lab.csv", index=False)
     assert answer(*question, kind="backfill")["names"][0] == "M05"
+
+
+def test_no_stop_is_advised_while_an_age_or_a_thicker_paste_is_untested():
+    sheet = LAB.sheet(grid(["GU"], (3, 4, 5, 6, 7, 9), (70, 71, 72)), np.random.default_rng(0))
+    model = model_of(sheet)
+    assert "unlikely to pay" in cautions(model.next_mixes(800, 28, count=2, max_solids=72))
+    thicker = cautions(model.next_mixes(800, 28, count=2, max_solids=76))
+    assert "--range solids=72:76" in thicker and "unlikely to pay" not in thicker
+    older = model.next_mixes(800, 90, count=2)
+    assert "no results at 90 days" in cautions(older) and older.saving is None

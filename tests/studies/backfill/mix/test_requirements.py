@@ -7,7 +7,16 @@ from driving import SLIPS, answer, call, first_page_of, for_use, keep_run
 
 import studies
 from benchmarks.strength_model import requirements
-from benchmarks.strength_model.laboratory import AGE, BINDER, LAWS, SOLIDS, UCS, model_of
+from benchmarks.strength_model.laboratory import (
+    AGE,
+    BINDER,
+    LAWS,
+    SOLIDS,
+    UCS,
+    Laboratory,
+    grid,
+    model_of,
+)
 from benchmarks.strength_model.requirements import SLUMP, YIELD
 from studies.backfill import STUDY
 from studies.findings import OpenPointError, at_level
@@ -157,3 +166,11 @@ def test_a_sites_limit_on_flow_holds_from_python_in_its_own_unit(tmp_path, monke
     keep_run(STUDY, CLEAN)
     (tmp_path / "site.toml").write_text('max-yield-stress = "0.45 kPa"')
     assert studies.load(STUDY).mixes(800, 28).table["yield_stress_upper"].max() <= 450
+
+
+def test_the_thinner_of_two_solids_contents_is_not_taken_for_a_slip():
+    rng = np.random.default_rng(0)
+    sheet = Laboratory().sheet(grid(["GU", "Slag"], (3, 5, 8), (70, 77)), rng)
+    model = model_of(requirements.with_flow(sheet, requirements.exponential, rng))
+    found = model.mixes(700, 28, max_yield_stress=330)
+    assert 72 < found.table.at[0, SOLIDS] < 74.5 and "runnier" not in " ".join(found.notes)

@@ -10,7 +10,7 @@ from driving import SLIPS, answer, call, first_page_of, for_use, keep_run
 
 from benchmarks.strength_model.laboratory import BINDER, SOLIDS
 from studies.backfill import STUDY
-from studies.findings import at_level
+from studies.findings import Decisions, OpenPointError, at_level
 from wrf import InputError
 
 CLEAN = SLIPS / "lab" / "clean.csv"
@@ -90,7 +90,7 @@ def test_a_list_that_is_kept_another_way_gives_the_same_mix(model, schedule, tex
         ("A-1,800,28", "A-1,,28", "line 4: There is an age, but no strength"),
         ("A-1,800,28", "A-1,800,", "line 4: The strength has no age"),
         ("A-1,800,28", "A-1,0.8,28", r"line 4: .*'0\.8 MPa'"),
-        ("28,,76", "28,1200,76", "differ in their tonnes"),
+        ("28,,76", "28,1200,76", "give a size"),
         (",450", ",high", "line 3: 'high'"),
         ("Strength (kPa)", "Strength (bar)", "'bar' .* is not a known unit"),
         ("Max yield stress", "Line pressure", "may hold a requirement"),
@@ -178,3 +178,40 @@ def test_the_command_prints_writes_and_reports_the_same_schedule(tmp_path, monke
     ]:
         refused = call("mix", *asked, *words, kind="backfill")
         assert refused.exit_code == 2 and message in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("headings", "cells"),
+    [
+        ("Design factor", "1.5"),
+        ("Fill date,Blast date", "2025-03-01,2025-03-11"),
+        ("Notes", "exposed after 10 days"),
+        ("Notes", "sill: 1.3 MPa"),
+    ],
+)
+def test_a_column_that_may_ask_more_is_open_until_it_is_settled(headings, cells, model):
+    stopes = pd.read_csv(io.StringIO(f"Stope,UCS 28d (kPa),{headings}\nA,800,{cells}"))
+    with pytest.raises(OpenPointError, match=headings.split(",")[-1]) as refusal:
+        model.schedule(stopes)
+    decisions = Decisions(refusal.value.findings[0].ways)
+    settled = replace(model, provenance=replace(model.provenance, decisions=decisions))
+    assert settled.schedule(stopes).table["requirements"].item() == "800 kPa at 28 days"
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("Stope,UCS 28d (kPa),Exposure (days)\nA,800,10", "an age for which there is no strength"),
+        ("Level,Stope,UCS 28d (kPa),Tonnes\n920,14,900,80\n1040,14,400,80", "name them apart"),
+    ],
+)
+def test_an_age_or_a_tonnage_is_never_dropped(text, message, schedule):
+    with pytest.raises(InputError, match=message):
+        schedule(text)
+
+
+def test_ore_is_not_fill_and_a_limit_that_only_some_stopes_have_is_named(schedule):
+    text = "Stope,UCS 28d (kPa),Ore tonnes,Volume (m3),Max solids (%)\nA,800,3000,1000,74\nB,800,,,"
+    found = schedule(text)
+    assert found.table.at[0, "dry_tonnes"] == pytest.approx(1386, abs=1)
+    assert "limits the solids for other stopes, but not on line 3" in cautions(found)

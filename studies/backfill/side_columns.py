@@ -1,0 +1,47 @@
+"""Columns of a log or of a list of stopes that are not understood, yet may ask more of the fill.
+
+To pass one over could approve fill that is too weak, so each is open until the user settles it.
+"""
+
+import re
+
+import numpy as np
+
+from studies.findings import Ambiguity
+from studies.records.layout import mentions
+from studies.records.roles import heading_of
+from studies.records.units import convert
+from studies.records.values import quantities, unit_of
+from studies.records.words import amounts_in
+from wrf.tables.table import Column
+
+A_REQUIREMENT, NO_REQUIREMENT = "the required strength", "no requirement"
+_THOUSANDS = re.compile(r"(?<=\d)(?<!\b0),(?=\d{3}\b)")
+_MOST_FACTOR, _FACTOR_STEP = 3, 0.05
+
+
+def doubt_of(column: Column, *meanings: str) -> Ambiguity:
+    return Ambiguity("column", column.name, (*meanings, NO_REQUIREMENT))
+
+
+def mentioned(column: Column, unit: str) -> list[list[float]]:
+    """What each cell names in this kind of unit, as `sill pour, 1.3 MPa` does."""
+    return [
+        [convert(*each, unit) for each in amounts_in(_THOUSANDS.sub("", text), unit)]
+        for text in column.text
+    ]
+
+
+def may_be_a_factor(column: Column) -> bool:
+    """Bare numbers, some over 1, that are called a factor or are as small and round as one."""
+    values = quantities(column)
+    values = values[np.isfinite(values)]
+    if unit_of(column) or not (values > 1).any():
+        return False
+    is_round = np.allclose(values / _FACTOR_STEP, np.round(values / _FACTOR_STEP))
+    is_like_one = (
+        is_round and 1 <= values.min() <= values.max() <= _MOST_FACTOR and (values % 1).any()
+    )
+    return bool(
+        is_like_one or mentions(heading_of(column).words, r"factor|safety|fos|margin|^(sf|fs)$")
+    )
