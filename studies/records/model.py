@@ -121,7 +121,9 @@ class Records(HasFindings):
     @property
     def fingerprint(self) -> str:
         """Of the rows as they were read. It is part of a study's identity."""
-        arrays = [self.y, self.groups, self.lines, self.order]
+        # An order that was made up follows from the rows, and is no part of what was read.
+        order = np.arange(len(self.y)) if self.timing == "none" else self.order
+        arrays = [self.y, self.groups, self.lines, order]
         if self.censoring.any():
             arrays.append(self.censoring)
         # Only the lines, so that rewording a reason orphans no stored study.

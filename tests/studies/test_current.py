@@ -168,11 +168,11 @@ def test_rows_that_only_a_refit_has_seen_cannot_be_taken_back_unnoticed():
 
 
 def test_a_column_that_site_toml_names_later_takes_effect_but_a_limit_refits_nothing():
-    keep_run(ppv.STUDY, save(SITE.assign(Corrected=(SITE[PPV] * 2).round(2))))
+    keep_run(ppv.STUDY, save(SITE.assign(Predicted=(SITE[PPV] * 2).round(2))))
     then = answer(*CHARGE)
     Path("site.toml").write_text("confidence = 0.95\nlimit = 8")
     assert answer(*CHARGE[:3]) == then
-    Path("site.toml").write_text('target = "Corrected"')
+    Path("site.toml").write_text('target = "Predicted"')
     now = answer(*CHARGE)
     assert now["max_charge"] < 0.6 * then["max_charge"] and "site.toml has" in str(now["notes"])
 

@@ -53,6 +53,7 @@ def stop_after(process, step, delay, how=signal.SIGKILL):
     return process.communicate()[1]
 
 
+@pytest.mark.slow
 def test_killed_at_each_step_the_same_command_finishes(finished, tmp_path):
     for step, delay in [("Tuning", 0), ("Weighting", 0.2), ("Opening", 0.8), ("Logging", 0.7)]:
         stop_after(start(*STUDY, "--home", tmp_path), step, delay)
