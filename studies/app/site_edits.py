@@ -9,7 +9,7 @@ import tomlkit
 from filelock import FileLock
 from tomlkit.items import AoT
 
-from studies.findings import Decision
+from studies.findings import Decision, Decisions
 from studies.findings.decisions import folded
 from studies.store.files import replace_whole
 from studies.store.home import Home
@@ -41,18 +41,14 @@ class Edit:
     def settle(self, reply: Decision, ways: Sequence[Decision], study: str) -> None:
         """Add the reply, unless the same point has had another of its `ways` meanwhile."""
         rivals = {folded(each.means) for each in ways}
-        for earlier in (each for entries in self._lists(study) for each in _decisions(entries)):
-            is_same_subject = (earlier.topic, folded(earlier.subject)) == (
-                reply.topic,
-                folded(reply.subject),
-            )
-            if not is_same_subject or folded(earlier.means) not in rivals:
-                continue
-            covered, covers = ({folded(name) for name in each.covers} for each in (earlier, reply))
+        groups = {folded(name) for each in ways for name in each.covers}
+        entries = tuple(each for entries in self._lists(study) for each in _decisions(entries))
+        for earlier in Decisions(entries).on(reply.topic, reply.subject):
+            covered = set(map(folded, earlier.covers))
             if folded(earlier.means) == folded(reply.means):
-                if covers <= covered and bool(covers) == bool(covered):
+                if groups <= covered if reply.covers else not covered:
                     return
-            elif covers & covered or not (covers or covered):
+            elif folded(earlier.means) in rivals and (groups & covered or not covered):
                 raise InputError(
                     f"'{reply.subject}' has been settled meanwhile, as '{earlier.means}'. To "
                     "change that, withdraw the reply on the Sheet page first."

@@ -6,7 +6,7 @@ from visiting import KEY, ORIGIN, season
 
 from studies.app.sites import safe_name
 
-MARKUP = "<img src=x onerror=alert(1)>"
+MARKUP = "<img src=x onerror=alert()>"
 
 
 def files_in(folder):
