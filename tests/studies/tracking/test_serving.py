@@ -117,7 +117,7 @@ def test_every_model_is_a_logged_model_with_a_signature_and_an_example(finished)
 
 def test_the_loader_knows_every_study_that_we_ship():
     shipped = {path.parent.name for path in Path(model_file.__file__).parent.glob("*/__main__.py")}
-    assert set(model_file._LAYOUTS) == shipped - {"samples"}
+    assert set(model_file._LAYOUTS) == shipped - {"samples", "app"}
 
 
 LOAD = """
