@@ -21,7 +21,10 @@ def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFr
         if column in schema.text_inputs:
             rows[column] = cells.astype(str).str.strip().astype(object).where(cells.notna())
             continue
-        numbers = pd.to_numeric(cells, errors="coerce").astype(float)
+        # pandas would turn a time into its count of ticks.
+        is_time = cells.dtype.kind in "mM"
+        numbers = pd.to_numeric(cells.astype(str) if is_time else cells, errors="coerce")
+        numbers = numbers.astype(float)
         wrong = ~np.isfinite(numbers) & (cells.notna() | (column in required))
         if wrong.any():
             row = int(np.argmax(wrong))
