@@ -1,10 +1,11 @@
 """The other sheets of a workbook, where they seem to hold more rows of the same kind."""
 
 from studies.findings import Ambiguity, Decisions, Finding, detail
-from studies.records.layout import Layout
-from studies.records.roles import candidates, find_components, heading_of
+from studies.records.layout import Layout, Role, mentions
+from studies.records.roles import LIMITS, PREDICTED, candidates, find_components, heading_of
+from studies.records.values import unit_of
 from wrf.errors import InputError
-from wrf.tables.table import Table
+from wrf.tables.table import Column, Table
 
 OTHER_RECORDS = "other records"
 
@@ -41,6 +42,9 @@ def _shared_columns(table: Table, other: Table) -> dict[str, str]:
 def _has_like_results(table: Table, other: Table, shared: dict[str, str], layout: Layout) -> bool:
     """A plan has no results, and a summary has few of the columns."""
     target = layout.target
+    results = {name for name, each in other.columns.items() if _may_be_results(each, target)}
+    if results and len(set(shared.values()) - results) > 1:
+        return True
     if not candidates(table, target) and not find_components(table, target):
         # The results have no heading of their own, as under `7 day` and `28 day`.
         numeric = [name for name, column in table.columns.items() if column.is_numeric]
@@ -54,6 +58,12 @@ def _has_like_results(table: Table, other: Table, shared: dict[str, str], layout
     required = [role for role in layout.roles if role.required]
     has_roles = bool(required) and all(candidates(other, role) for role in required)
     return has_roles or 2 * len(shared) > min(len(table.columns), max(len(other.columns), 4))
+
+
+def _may_be_results(column: Column, target: Role) -> bool:
+    """Numbers in the target's unit, under a heading that does not call them anything else."""
+    is_other = mentions(heading_of(column).words, f"{LIMITS}|{PREDICTED}")
+    return column.is_numeric and unit_of(column) in target.units and not is_other
 
 
 def _is_wide(table: Table, layout: Layout) -> bool:

@@ -72,6 +72,13 @@ def test_a_months_sheet_in_another_form_is_open(book, log):
     assert "'March' is not read" in point.text
 
 
+def test_a_few_columns_of_anothers_readings_are_open(book, season):
+    theirs = pd.DataFrame({"Date": ["2026-11-30"], "Monitor": "Hill Farm", "Peak (mm/s)": 14.2})
+    assert points(read_records(book(Log=season, Contractor=theirs), SITE, sheet="Log"))
+    limits = theirs.rename(columns={"Peak (mm/s)": "Limit (mm/s)"})
+    assert not points(read_records(book(Log=season, Permit=limits), SITE, sheet="Log"))
+
+
 def test_a_log_that_goes_on_to_the_right_is_refused(log, tmp_path):
     both = pd.concat([log[:40], log[40:].reset_index(drop=True)], axis=1)
     both.to_csv(tmp_path / "log.csv", index=False)
