@@ -17,7 +17,7 @@ from benchmarks.real_tables import Table, general_tables, ppv_tables, r_tables
 from wrf.choices import FORESTS
 from wrf.data.arrays import Floats, Ints
 
-_DRAWS_OF_TEN = 20
+_DRAWS_OF_TEN = 10
 _YARDSTICK = "default forest"
 
 PARTS = {
