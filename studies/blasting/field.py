@@ -1,11 +1,11 @@
 """What the shared workflow needs to know about blasting."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from studies.blasting.advice import advice
 from studies.blasting.estimators import SiteLaw, SiteModelRegressor
 from studies.blasting.fits import Screened
 from studies.blasting.predictor import BlastPredictor
@@ -13,11 +13,11 @@ from studies.blasting.priors import VIBRATION, Prior
 from studies.blasting.published import prior_line
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
-from studies.blasting.sections import sections
 from studies.blasting.site import Site
 from studies.blasting.stack import stacked
 from studies.questions import coverage
 from studies.records.model import Records, Schema
+from studies.spec.advice import Advice
 from studies.spec.provenance import Provenance
 from studies.spec.section import Section
 from wrf.data.regressor import Regressor
@@ -73,6 +73,12 @@ class BlastField:
         return coverage.coverage_table(parts | {"the latest blasts": held[latest]})
 
     def sections(self, predictor: BlastPredictor, records: Records) -> list[Section]:
+        # The late imports spare a question that refits the loading of Matplotlib.
+        from studies.blasting.sections import sections
+
         return sections(predictor, records)
 
-    advice = staticmethod(advice)
+    def advice(self, predictor: BlastPredictor, **asked: Any) -> Advice:
+        from studies.blasting.advice import advice
+
+        return advice(predictor, **asked)

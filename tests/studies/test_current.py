@@ -4,6 +4,8 @@ import json
 import re
 import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import mlflow
@@ -66,6 +68,14 @@ def test_a_site_file_that_another_home_would_pass_over_is_refused():
     Path("site.toml").write_text("confidence = 0.99")
     asked = call(*CHARGE, "--home", "results")
     assert asked.exit_code == 2 and "would not be read" in asked.output
+
+
+def test_a_refit_loads_neither_mlflow_nor_matplotlib():
+    Path("site.toml").write_text(f'data = "{save(SITE)}"')
+    words = [sys.executable, "-X", "importtime", "-m", "studies.ppv", *map(str, CHARGE)]
+    lines = subprocess.run(words, capture_output=True, check=True).stderr.decode().splitlines()
+    imported = {line.split("|")[-1].strip() for line in lines}
+    assert "sklearn" in imported and not imported & {"mlflow", "matplotlib"}
 
 
 def test_a_named_study_answers_as_it_was_and_says_first_that_its_sheet_has_changed():

@@ -10,7 +10,8 @@ from importlib.util import find_spec
 from pathlib import Path
 
 _DISTRIBUTION, _PACKAGES = "wrf-studies", ("wrf", "studies")
-_SHIPPED = (".py", ".pyi", ".typed", ".jinja", ".css", ".js", ".csv")
+_SHIPPED = (".py", ".pyi", ".typed", ".jinja", ".css", ".csv")
+_PAGE = "studies/app/"  # no model needs it
 _WHEEL = (
     f"Wheel-Version: 1.0\nGenerator: {_DISTRIBUTION}\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 )
@@ -41,7 +42,8 @@ def _sources(package: str) -> dict[str, bytes]:
     assert spec and spec.origin
     folder = Path(spec.origin).parent
     paths = sorted(path for path in folder.rglob("*") if path.suffix in _SHIPPED)
-    return {path.relative_to(folder.parent).as_posix(): path.read_bytes() for path in paths}
+    named = {path.relative_to(folder.parent).as_posix(): path for path in paths}
+    return {name: path.read_bytes() for name, path in named.items() if not name.startswith(_PAGE)}
 
 
 def _digest(content: bytes) -> str:

@@ -27,7 +27,7 @@ def test_a_run_ends_on_the_answer_and_on_commands_that_work(home):
 
 
 def test_every_model_is_explained_in_words_of_its_own():
-    names = [*MODELS, *LEARNERS, "cart_bagged_screened", "woa_200", "tsa_improved", "firefly"]
+    names = {*MODELS, *LEARNERS, "cart_bagged_screened", "woa_200", "tsa_improved", "firefly"}
     words = [in_few_words(name, STUDY, []) for name in names]
     assert len(set(words)) == len(names) and not any("own model" in each for each in words)
     assert in_few_words("cart", STUDY, ["cart"]) == "your own"

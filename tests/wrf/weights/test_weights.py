@@ -99,14 +99,20 @@ def test_a_published_search_resumes_from_sqlite(tmp_path, monkeypatch):
     predictions, y = forest_predictions(60, 20, 5)
     problem = (weights.residual_gram(predictions, y, y.std()), "woa", 0.08, 30, 4, 100, "published")
     url = f"sqlite:///{tmp_path}/optuna.db"
-    with monkeypatch.context() as patch, pytest.raises(StopIteration):
-        values = iter([1.0])
-        patch.setattr(weights, "fitness", lambda *_: next(values))
+
+    def stopped_after_one(study, trials):
+        study.add_trial(trials[0])
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(optuna.Study, "add_trials", stopped_after_one)
         search_weights(Store(url), "weights", *problem)
     assert len(optuna.load_study(study_name="weights", storage=url).trials) == 1
     resumed, whole = (search_weights(Store(at), "weights", *problem) for at in (url, None))
     assert list(resumed.weights) == list(whole.weights)
     assert list(resumed.history) == list(whole.history)
+    legs = optuna.load_study(study_name="weights", storage=url).trials
+    assert [leg.params["generations"] for leg in legs] == list(range(10, 101, 10))
 
 
 def test_a_row_that_counts_twice_is_two_rows():

@@ -1,6 +1,7 @@
 """The shapes that a term can have: a line, a level for each label, a bend or a surface."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -109,7 +110,6 @@ class Surface:
     anchors: dict[str, Floats]
     typical: dict[str, Floats]
     """Key → each anchor's mean likeness to the rows."""
-    whitening: Floats
 
     @classmethod
     def over(
@@ -121,12 +121,15 @@ class Surface:
         points = take(points, _thinned(known))
         anchors = take(points, _spread_out(np.hstack(list(points.values())), most))
         typical = {key: _likeness(points[key], anchors[key], smooth).mean(axis=0) for key in points}
-        among = np.prod([_likeness(each, each, smooth) for each in anchors.values()], axis=0)
+        return cls(lengths, smooth, anchors, typical)
+
+    @cached_property
+    def whitening(self) -> Floats:
+        """It is not stored: it follows from the anchors, and would be a quarter of a model."""
+        among = np.prod([_likeness(each, each, self.smooth) for each in self.anchors.values()], 0)
         identity = np.eye(len(among))
         factor = np.linalg.cholesky(among + _JITTER * identity)
-        return cls(
-            lengths, smooth, anchors, typical, solve_triangular(factor, identity, lower=True)
-        )
+        return solve_triangular(factor, identity, lower=True)
 
     def load(self, rows: Columns) -> Loading:
         likeness: Floats = np.ones(1)
