@@ -156,7 +156,9 @@ def _resume(
     study = store.study(plan.name, plan.identity, plan.rules)
     plan = replace(plan, began_with=rules_of(study))
     warn_of_kept_trials(study, options.sampler)
-    if not plan.too_few and len(complete_trials(study)) < plan.trials:
+    if not plan.too_few and (kept := len(complete_trials(study))) < plan.trials:
+        if kept:
+            step(f"Resuming after trial {kept}")
         step("Growing a forest for each fold")
         training().search.run(
             store,

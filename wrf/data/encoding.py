@@ -11,6 +11,7 @@ from sklearn.utils.validation import check_array, check_X_y, validate_data
 
 from wrf.data.arrays import Floats
 from wrf.data.encoder import Encoder
+from wrf.errors import InputError
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -39,6 +40,8 @@ def encode_training(
     X: ArrayLike, y: ArrayLike, owner: BaseEstimator | None = None
 ) -> tuple[Encoder, Floats, Floats]:
     """Check a training table, and return its encoder, its matrix and its target."""
+    if y is not None and len(empty := np.flatnonzero(pd.isna(np.asarray(y)))):
+        raise InputError(f"y is NaN at position {empty[0]}. Leave out the rows without a target.")
     X = _typed(X)
     if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
         encoder = Encoder.fit(X)

@@ -86,7 +86,20 @@ def splits_of(
         raise InputError(f"The folds cannot be made from {len(y)} rows: {failure}") from failure
     if not splits or not all(np.ndim(part) and len(part) for split in splits for part in split):
         raise InputError("Each of the folds needs rows to fit on, and rows to score.")
+    if leaking := folds_sharing(rows, splits):
+        raise InputError(
+            f"Number {leaking[0]} of the folds is scored on rows that it is fitted on."
+        )
     return splits
+
+
+def folds_sharing(labels: Ints, splits: list[Split]) -> list[int]:
+    """The folds, counted from 1, that have a label on both sides."""
+    return [
+        number
+        for number, (fitted, scored) in enumerate(splits, start=1)
+        if np.isin(labels[scored], labels[fitted]).any()
+    ]
 
 
 def sample_rows(groups: Ints, size: int, seed: int) -> Ints:

@@ -1,15 +1,17 @@
 """Tuning a weighted forest in one call."""
 
+import warnings
 from collections.abc import Iterable
 from numbers import Integral
 
+import numpy as np
 import optuna
 from numpy.typing import ArrayLike
 from optuna.samplers import BaseSampler
 from optuna.storages import BaseStorage
 
 from wrf.choices import SAMPLER_NAMES, check_choice, name_of
-from wrf.data.splits import Folds
+from wrf.data.splits import Folds, folds_sharing
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.tuning.search import ForestSearch
@@ -49,7 +51,8 @@ def tune(
     trials
         The study's total: with a `storage`, the same call again resumes.
     groups
-        Rows that share a label stay in one fold. A splitter is given the labels.
+        Rows that share a label stay in one fold. A splitter is given the labels, and there is a
+        warning if it parts them. Without labels, there is one if the folds part identical rows.
     storage
         A SQLite or PostgreSQL URL, an Optuna storage, or None for memory.
     seed
@@ -107,6 +110,7 @@ def tune(
         sampler_rules=rules or "improved",
         n_jobs=n_jobs,
     )
+    _warn_of_leaks(search, has_groups=groups is not None)
     parts = [part for split in search.splits for part in split]
     identity = {
         "data": fingerprint(search.X, search.y, search.groups),
@@ -126,3 +130,17 @@ def tune(
     warn_of_kept_trials(study, sampler)
     search.run(store, study, trials, sampler, callbacks=callbacks)
     return study
+
+
+def _warn_of_leaks(search: ForestSearch, has_groups: bool) -> None:
+    if has_groups:
+        labels, parted = search.groups, "Rows of one group"
+        remedy = "Give a number of folds, or a splitter that keeps groups whole."
+    else:
+        labels = np.unique(np.column_stack([search.X, search.y]), axis=0, return_inverse=True)[1]
+        parted, remedy = "Identical rows", "If they are copies, give them one label in `groups`."
+    if folds_sharing(labels, search.splits):
+        warnings.warn(
+            f"{parted} lie on both sides of a fold, so the errors may be too low. {remedy}",
+            stacklevel=3,
+        )
