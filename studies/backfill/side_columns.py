@@ -43,5 +43,6 @@ def may_be_a_factor(column: Column) -> bool:
         is_round and 1 <= values.min() <= values.max() <= _MOST_FACTOR and (values % 1).any()
     )
     return bool(
-        is_like_one or mentions(heading_of(column).words, r"factor|safety|fos|margin|^(sf|fs)$")
+        is_like_one
+        or mentions(heading_of(column).words, r"factor|safety|f ?o ?s|margin|^(s ?f|f ?s)$")
     )

@@ -116,6 +116,8 @@ def check_results(
     if len(unlike := pending["line"][pending["outside"]]):
         text = f"The batch on {name_lines(unlike)} is unlike any tested at the required age."
         findings.append(caution(f"{text} Its bound promises nothing.", unlike))
+    # An open point on the records, or on the dates, may bear on any row.
+    gaps += [each.text for each in at_level(findings, "open") if each not in on_file + on_strong]
     question = [(s, only if age is None else age * log.days_per_unit) for s, age in asked]
     return Checked(
         results,

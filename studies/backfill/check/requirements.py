@@ -21,6 +21,7 @@ from studies.backfill.side_columns import (
 from studies.backfill.stated import DAY, RESULT, Specimens
 from studies.findings import Ambiguity, Decisions, Finding, caution, detail, name_lines
 from studies.records.dates import is_date, read_dates
+from studies.records.headings import plain_words
 from studies.records.layout import mentions
 from studies.records.model import Schema
 from studies.records.roles import PREDICTED, heading_of
@@ -114,6 +115,7 @@ class _Columns:
         for column in self.free:
             words, unit = heading_of(column).words, unit_of(column)
             is_named = mentions(words, "|".join(STRENGTH.names)) or _is_only_required(column)
+            is_named = is_named or mentions(plain_words(column.name), "kpa|mpa|psi")
             is_strength = unit in STRENGTH.units or (unit is None and is_named)
             if not is_strength or _is_other_quantity(words):
                 continue

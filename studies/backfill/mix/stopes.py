@@ -39,7 +39,7 @@ from studies.records.model import Schema
 from studies.records.planned import parse_settings
 from studies.records.roles import heading_of, match_name, quoted
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.values import SIGNS, quantities, unit_of
+from studies.records.values import SIGNS, holds_numbers, quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.reading import BY_OPTION, understand_table
 from wrf.tables.table import Column, Table
@@ -74,12 +74,12 @@ _MEANINGS: dict[str, Callable[[Column], bool]] = {
     YIELD_STRESS.name: lambda c: YIELD_STRESS.is_named_by(c) and not _says(_LEAST)(c),
     SLUMP.name: lambda c: SLUMP.is_named_by(c) and not _says(_MOST)(c),
     "solids": lambda c: heading_of(c).rank(SOLIDS) is not None and not _says(_LEAST)(c),
-    "safety factor": _says(r"safety|fos|^(sf|fs)$"),
+    "safety factor": _says(r"safety|f ?o ?s|^(s ?f|f ?s)$"),
     "strength": _is_strength,
     "age": lambda c: _is_in("time", c) or heading_of(c).rank(AGE) is not None or _says("age")(c),
     "volume": lambda c: _is_in("volume", c) or _says(r"volumen?|vol")(c),
     "tonnes": lambda c: (_is_in("mass", c) or _says(_TONNES)(c)) and not _says(_NOT_OF_FILL)(c),
-    "stope": _says(rf"^({_STOPE})( ({_NAME}))?$|^({_NAME}|location|pour|panel)$"),
+    "stope": _says(rf"^({_STOPE})( ({_NAME}))?$|^({_NAME}|location|pour|panel|level)$"),
 }
 """Each column takes the first that fits."""
 _OF_SEVERAL_COLUMNS = ("strength", "solids", *(each.name for each in FLOW_TESTS))
@@ -238,6 +238,11 @@ def _may_belong_under(
         return "'Strength' or 'Max yield stress'"
     if may_be_a_factor(column):
         return "'Safety factor'"
+    is_a_name = any(column is each for each in columns["stope"])
+    if holds_numbers(column) and not (
+        unit_of(column) or is_date(column) or is_a_name or _says(_TONNES)(column)
+    ):
+        return "'Strength', 'Age (days)' or 'Safety factor'"
     ages = [convert(quantities(c), unit_of(c) or "days", "days") for c in columns["age"]]
     ages += [np.where(c.given, split_age(c.name)[0] or 0, 0) for c in columns["strength"]]
     spans = [np.array([min(each, default=np.nan) for each in mentioned(column, "days")])]

@@ -3,15 +3,17 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from studies.backfill.reading.result_columns import split_age
 from studies.findings import Ambiguity, caution, detail, name_lines
 from studies.records.dates import Dates, days_between, is_date, read_dates
 from studies.records.layout import Role, mentions
-from studies.records.roles import candidates, heading_of, on_guess, quoted
+from studies.records.roles import NOTES, candidates, heading_of, on_guess, quoted
 from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of
 from studies.records.values import quantities, unit_of
+from studies.records.words import amounts_in
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column
 
@@ -19,6 +21,7 @@ AGE_COLUMN = "Age (days)"
 _SLACK_DAYS, _SLACK = 3, 0.1
 """A test that waits for the end of a weekend is still of its age."""
 _DAY_OF_THE_TEST, _ANOTHER_DAY = "the day of the test", "not the day of the test"
+_NOT_THE_AGE = "not the age at which it was tested"
 _CAST_AND_TESTED = (
     r"cast\w*|pour\w*|batch\w*|made|mix\w*|mou?ld\w*|prep\w*|sampled|sampling|herstell\w*|vaciado"
     r"|colado|elaboracion|muestreo|fabrica\w*|coulage|confection|getto|изготовлени\w|成型|浇筑",
@@ -31,7 +34,7 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
     """The sheet with a column of ages, if only a unit or its dates tell them."""
     table = sheet.table
     if age.name in sheet.roles:
-        return _against_the_dates(sheet, age)
+        return _against_the_remarks(_against_the_dates(sheet, age), age)
     if candidates(table, age):
         return sheet
     periods = [
@@ -61,25 +64,64 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
     return replace(sheet, table=table, roles=sheet.roles | {age.name: AGE_COLUMN}).noting(counted)
 
 
+def _against_the_remarks(sheet: Sheet, age: Role) -> Sheet:
+    """A remark that names a later age, as `7d crushed at 14 days` does, may give the true one."""
+    table, written = sheet.table, _ages_in_days(sheet, age)
+    if written is None:
+        return sheet
+    remarks = [c.text for c in table.columns.values() if mentions(heading_of(c).words, NOTES)]
+    remarks.append(np.array([table.comments.get(line, "") for line in table.lines]))
+    for texts in remarks:
+        for text in pd.unique(texts):
+            named = np.array([convert(*each, "days") for each in amounts_in(str(text), "days")])
+            doubt = Ambiguity("word", str(text), (_NOT_THE_AGE,))
+            if not len(named) or doubt.meaning(sheet.decisions):
+                continue
+            rows = np.flatnonzero(texts == text)
+            gaps, slack = named - written[rows, None], _slack(written[rows, None])
+            is_near = np.abs(gaps) <= slack
+            # It may only be about another of the specimens that it stands beside.
+            is_another = is_near.any(axis=0) & ~is_near.any(axis=1, keepdims=True)
+            if len(lines := table.lines[rows[((gaps > slack) & ~is_another).any(axis=1)]]):
+                says = f"'{text}' on {name_lines(lines)} names a later age than its result has."
+                sheet = sheet.noting(doubt.ask(f"{says} Give each its true age.", lines))
+    return sheet
+
+
+def _slack(days: Floats) -> Floats:
+    return np.maximum(_SLACK_DAYS, _SLACK * days)
+
+
 def _against_the_dates(sheet: Sheet, age: Role) -> Sheet:
     """A specimen that was crushed later than its age says would promise its strength too soon."""
-    table, column = sheet.table, sheet.column(age.name)
-    cast, tested = _cast_and_tested([each for each in table.columns.values() if is_date(each)])
-    written = _ages_in_days(sheet, age)
-    if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0] or written is None:
+    dates = [each for each in sheet.table.columns.values() if is_date(each)]
+    tested, written = list(filter(is_test_date, dates)), _ages_in_days(sheet, age)
+    cast = [each for each in _cast_and_tested(dates)[0] if not is_test_date(each)]
+    if len(cast) != 1 or written is None:
         return sheet
-    if len(set(zip(table.lines, np.nan_to_num(written), strict=True))) > len(set(table.lines)):
-        return sheet  # One line has several ages, and a date for only one of them.
-    start, end = (read_dates(each[0], sheet.decisions, sheet.day_first) for each in (cast, tested))
+    # A date is of the age that its heading names, or else of its line's last test.
+    last = pd.Series(written).groupby(sheet.table.lines).transform("max").to_numpy()
+    for column in tested:
+        own = np.where(np.isclose(written, split_age(column.name)[0] or last), written, np.nan)
+        sheet = _against_one_date(sheet, sheet.column(age.name), own, cast[0], column)
+    return sheet
+
+
+def _against_one_date(
+    sheet: Sheet, column: Column, written: Floats, cast: Column, tested: Column
+) -> Sheet:
+    """`written` has the `column` of ages in days, and NaN where the date is of another test."""
+    table = sheet.table
+    start, end = (read_dates(each, sheet.decisions, sheet.day_first) for each in (cast, tested))
     spans = end.days - start.days
     if start.other_days is not None or end.other_days is not None:
         first, last = (d.days if d.other_days is None else d.other_days for d in (start, end))
         spans = np.where(
             np.abs(last - first - written) < np.abs(spans - written), last - first, spans
         )
-    slack = np.maximum(_SLACK_DAYS, _SLACK * written)
+    slack = _slack(written)
     is_late, is_soon = spans > written + slack, spans < written - slack
-    doubt = Ambiguity("column", tested[0].name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
+    doubt = Ambiguity("column", tested.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
     if (meaning := doubt.meaning(sheet.decisions)) == _ANOTHER_DAY:
         return sheet
     if len(soon := table.lines[is_soon]):

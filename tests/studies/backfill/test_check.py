@@ -11,7 +11,7 @@ from driving import SLIPS, call, for_use, keep_in
 
 from benchmarks.strength_model.laboratory import AGE, UCS
 from studies.backfill import STUDY
-from studies.findings import Decisions, at_level
+from studies.findings import Decisions, at_level, open_point
 from wrf import InputError
 
 LAB, REQUIRED = SLIPS / "lab", "Required UCS (kPa)"
@@ -278,3 +278,19 @@ def test_ordinary_columns_beside_the_results_raise_no_doubt(plant):
     log["Demoulded date"] = (cast + pd.Timedelta(days=1)).dt.strftime("%Y-%m-%d")
     log["Mean UCS (kPa)"] = log.groupby(["Batch", AGE])[UCS].transform("mean")
     assert plant.check(log, 500, 28).status == "complies"
+
+
+def test_an_open_point_on_the_records_prevents_met(plant):
+    point = open_point("'Duplicate (kPa)' may hold results.", [50])
+    doubted = replace(plant, provenance=replace(plant.provenance, on_records=(point,)))
+    found = doubted.check(recent(), 500, 28)
+    assert found.status == "undecided" and point.text in found.summary[0]
+
+
+def test_each_age_of_a_wide_log_is_held_to_its_own_test_date(plant):
+    log = wide(recent())
+    cast = pd.to_datetime(log["Cast date"], dayfirst=True)
+    for age, days in {7: 7, 28: [28] * 5 + [56]}.items():
+        log[f"{age}d test date"] = (cast + pd.to_timedelta(days, unit="D")).dt.strftime("%Y-%m-%d")
+    assert set(plant.check(log, 500, 28).undecided["line"]) == {7}
+    assert plant.check(log.head(5), 500, 28).status == "complies"

@@ -122,3 +122,15 @@ def test_an_age_that_the_dates_fall_short_of_is_named():
 def test_results_of_one_age_may_have_it_in_their_heading(results, schema):
     found = read_specimens(pd.DataFrame({"Binder (%)": [5]} | results), schema)
     assert found.stated[RESULT].tolist() == [420] and found.planned.X["Age (days)"].item() == 28
+
+
+@pytest.mark.parametrize(
+    ("remark", "lines"),
+    [("7d crushed at 14 days", [(2,)]), ("7d crushed at 28 days", [(2,)]), ("28d one chipped", [])],
+)
+def test_a_remark_that_names_a_later_age_is_open(remark, lines):
+    sheet = log().assign(Remarks=[remark] * 2 + [""] * 22)
+    points = at_level(read_records(sheet, LAYOUT).findings, "open")
+    assert [each.lines for each in points] == lines
+    settled = Decisions(tuple(way for each in points for way in each.ways))
+    assert not at_level(read_records(sheet, LAYOUT, decisions=settled).findings, "open")

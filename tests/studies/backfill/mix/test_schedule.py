@@ -1,6 +1,7 @@
 """A list of stopes, as mines keep it, and the recipes that it gets."""
 
 import io
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -101,7 +102,7 @@ def test_a_list_that_is_kept_another_way_gives_the_same_mix(model, schedule, tex
         ),
         (
             "Max solids (%),Max yield stress (Pa)\nA-1,170,7,1000,74",
-            "Slump (mm),\nA-1,170,7,1000,7",
+            "Slump (mm),Max yield stress (Pa)\nA-1,170,7,1000,7",
             "A slump of 7 is far",
         ),
         ("Stope,", "Where,", "no column for the stope"),
@@ -184,6 +185,7 @@ def test_the_command_prints_writes_and_reports_the_same_schedule(tmp_path, monke
     ("headings", "cells"),
     [
         ("Design factor", "1.5"),
+        ("Plug (kPa at 7 days)", "600"),
         ("Fill date,Blast date", "2025-03-01,2025-03-11"),
         ("Notes", "exposed after 10 days"),
         ("Notes", "sill: 1.3 MPa"),
@@ -191,7 +193,7 @@ def test_the_command_prints_writes_and_reports_the_same_schedule(tmp_path, monke
 )
 def test_a_column_that_may_ask_more_is_open_until_it_is_settled(headings, cells, model):
     stopes = pd.read_csv(io.StringIO(f"Stope,UCS 28d (kPa),{headings}\nA,800,{cells}"))
-    with pytest.raises(OpenPointError, match=headings.split(",")[-1]) as refusal:
+    with pytest.raises(OpenPointError, match=re.escape(headings.split(",")[-1])) as refusal:
         model.schedule(stopes)
     decisions = Decisions(refusal.value.findings[0].ways)
     settled = replace(model, provenance=replace(model.provenance, decisions=decisions))
@@ -202,7 +204,7 @@ def test_a_column_that_may_ask_more_is_open_until_it_is_settled(headings, cells,
     ("text", "message"),
     [
         ("Stope,UCS 28d (kPa),Exposure (days)\nA,800,10", "an age for which there is no strength"),
-        ("Level,Stope,UCS 28d (kPa),Tonnes\n920,14,900,80\n1040,14,400,80", "name them apart"),
+        ("Zone,Stope,UCS 28d (kPa),Tonnes\nEast,14,900,80\nWest,14,400,80", "name them apart"),
     ],
 )
 def test_an_age_or_a_tonnage_is_never_dropped(text, message, schedule):
