@@ -102,9 +102,13 @@ def is_nowhere_near(gap: float, nearest_receptor: float, reach: float) -> bool:
     return gap > reach if np.isfinite(gap) else nearest_receptor > 2 * reach
 
 
-def are_stray(distances: Floats, reach: float) -> Bools:
-    """Which receptors may have a mistyped coordinate, and so would never govern."""
-    return distances > 8 * max(reach, distances.min())
+def are_stray(distances: Floats, swapped: Floats, reach: float) -> Bools:
+    """Which receptors may have a mistyped coordinate, and so would never govern.
+
+    `swapped` is the distance of each with its easting and northing the other way round.
+    """
+    usual = max(reach, distances.min())
+    return (distances > 8 * usual) | ((distances > 2 * usual) & (swapped < usual))
 
 
 def is_odd_level(rise: float, steepest: float) -> bool:

@@ -42,7 +42,7 @@ from studies.blasting.planning.question import Question
 from studies.blasting.planning.shot import plan_shot
 from studies.blasting.quoting import QuotedLine
 from studies.blasting.readings import Logs
-from studies.blasting.receptors import Source
+from studies.blasting.receptors import Source, limits_in_home
 from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonitored_charge
 from studies.blasting.search import SAFETY, Search
 from studies.blasting.site import Site
@@ -200,6 +200,8 @@ class BlastPredictor:
         rows = self._usable(as_given)
         scores = np.array([ndtri(confidence)])
         if stated.any_limit:
+            for own, named in self._receptors_limits(rows):
+                stated = stated.with_limit(own, named)
             farthest = ndtri(cautions.highest_confidence(self.site))
             scores = np.union1d(np.linspace(-farthest, farthest, 15), scores)
         expected, bounds = self.bound.levels(rows, ndtr(scores))
@@ -309,7 +311,7 @@ class BlastPredictor:
         if len(distances) > _MOST_DISTANCES:
             raise InputError(f"Give at most {_MOST_DISTANCES:,} distances, not {len(distances):,}.")
         at = np.array([self._amount(each, self.logs.distance) for each in distances])
-        return self._charges_at(at, self._limit(limit, frequency), confidence, design)
+        return self._charges_at(at, self._limit(limit, frequency, design), confidence, design)
 
     def _charges_at(
         self, at: Floats, asked: Limit, confidence: float, design: Settings
@@ -421,7 +423,7 @@ class BlastPredictor:
         """
         from studies.blasting.wall_chart import distances_to_draw, facts_of, wall_chart
 
-        asked = self._limit(limit, frequency)
+        asked = self._limit(limit, frequency, design)
         marked = np.array([self._amount(each, self.logs.distance) for each in distances])
         at = distances_to_draw(marked, asked)
         curve = self._charges_at(at, asked, confidence, design)
@@ -459,7 +461,7 @@ class BlastPredictor:
         300.0
         """
         logs, row = self.logs, self._row_of(design, confidence)
-        asked, load = self._limit(limit, frequency), self._amount(charge, logs.charge)
+        asked, load = self._limit(limit, frequency, design), self._amount(charge, logs.charge)
         amount = with_unit(load, logs.charge, self.schema)
         if self.site and load > self.site.largest_possible(row).item():
             totals = " or ".join(self.site.totals)
@@ -742,12 +744,20 @@ class BlastPredictor:
             require_unit(amount, self.schema.units[column])
         return read_amount(amount, column, self.schema)
 
-    def _limit(self, limit: Limits | None, frequency: float | None) -> Limit:
+    def _limit(self, limit: Limits | None, frequency: float | None, design: Settings) -> Limit:
         asked = self._read_limit(limit, frequency)
         if not asked.clauses:
             raise InputError("Give a limit.")
+        for own, _ in self._receptors_limits(self._planned(design)):
+            asked = asked.joined(own)
         require_use_of_frequency([asked], frequency)
         return asked
+
+    def _receptors_limits(self, rows: pd.DataFrame) -> list[tuple[Limit, Bools]]:
+        """That of each of the site's receptors which some rows name, with those rows."""
+        names = self.logs.locations(rows)
+        own = limits_in_home(self.provenance.home, self.logs) if names.notna().any() else {}
+        return [(own[name], (names == name).to_numpy()) for name in own if name in set(names)]
 
     def _stated(self, X: pd.DataFrame, limit: Limits | None, frequency: float | None) -> StatedRows:
         stated = StatedRows.of(X, self.schema, self._read_limit(limit, frequency))

@@ -9,9 +9,9 @@ import pandas as pd
 
 from studies.blasting.layout import DISTANCE, LOCATION
 from studies.blasting.limits.columns import (
-    is_in_unit_of_a_reading,
     limit_columns,
     limit_texts,
+    may_hold_limits,
     require_clear_units,
 )
 from studies.blasting.limits.limit import Limit
@@ -21,12 +21,14 @@ from studies.blasting.limits.remarks import on_remarks
 from studies.blasting.reading.frequency_column import FREQUENCY, read_frequencies
 from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
 from studies.blasting.readings import Logs
-from studies.findings import Finding, detail
+from studies.findings import Ambiguity, Finding, detail
 from studies.questions.amounts import in_unit_of
 from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert
 from studies.records.values import holds_numbers, quantities, respell, unit_of
+from studies.store.home import Home
+from studies.store.site_file import read_site_file
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
@@ -93,6 +95,21 @@ def read_receptors(source: Source, logs: Logs, asked_first: bool = True) -> Rece
     return understand_table(
         source, None, lambda table: _understand(table, logs, asked_first, folder)
     )
+
+
+def unlimited(quantity: str, receptor: str) -> Ambiguity:
+    """Whether a receptor's empty cell means that it has no limit on that reading."""
+    return Ambiguity("rows", f"{quantity} at {receptor}", ("not limited",))
+
+
+def limits_in_home(home: str | None, logs: Logs) -> dict[str, Limit]:
+    """Those of the receptors that the home's site.toml names, by name."""
+    kind = "airblast" if logs.is_airblast else "ppv"
+    path = home and read_site_file(Home(home), kind).options.get("receptors")
+    if not path or not Path(path).exists():
+        return {}
+    found = read_receptors(path, logs, asked_first=not logs.is_airblast)
+    return dict(zip(found.names, found.limits, strict=True))
 
 
 def nearest_to(points: Floats, others: Floats) -> tuple[Ints, Floats]:
@@ -162,10 +179,10 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
             n for n, column in table.columns.items() if heading_of(column).rank(FREQUENCY) == 0
         ]
     if unused := [each for each in table.columns if each not in (*used, name.name)]:
-        if unclear := [each for each in unused if is_in_unit_of_a_reading(table.columns[each])]:
+        if unclear := [each for each in unused if may_hold_limits(table.columns[each])]:
             raise InputError(
-                f"'{unclear[0]}' in {table.name} may be a limit. If it is, put the word 'limit' in "
-                "its heading. If not, remove it."
+                f"'{unclear[0]}' in {table.name} may be a limit. If it is, head it with the word "
+                "'limit' and its unit. If not, remove it."
             )
         notes.append(f"Columns of {table.name} that are not used: {quoted(unused)}.")
     return Receptors(

@@ -22,6 +22,7 @@ from studies.blasting.compliance.period import (
 from studies.blasting.limits.limit import Limit, is_weighted
 from studies.blasting.limits.verdicts import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.readings import Logs
+from studies.blasting.receptors import unlimited
 from studies.findings import (
     Ambiguity,
     Decisions,
@@ -87,10 +88,6 @@ def doubt_reading(
     undecide(readings, is_low & (readings["status"] == COMPLIES), _FAR_BELOW)
 
 
-def _unlimited(receptor: str) -> Ambiguity:
-    return Ambiguity("rows", f"vibration at {receptor}", ("not limited",))
-
-
 def doubt_blank_limits(readings: pd.DataFrame, own: dict[str, Limit], decisions: Decisions) -> None:
     """An empty cell may have lost its limit. `own` are the receptors' that must not be empty."""
     is_blank, names = readings["own limit"] == "", readings["receptor"]
@@ -100,7 +97,7 @@ def doubt_blank_limits(readings: pd.DataFrame, own: dict[str, Limit], decisions:
     blank = [
         name
         for name, limit in own.items()
-        if not limit.clauses and not _unlimited(name).meaning(decisions)
+        if not limit.clauses and not unlimited("vibration", name).meaning(decisions)
     ]
     if (free := names.isin(blank) & (readings["status"] == NO_LIMIT)).any():
         every = Limit(tuple(clause for limit in own.values() for clause in limit.clauses))
@@ -148,7 +145,7 @@ def _on_blank_limits(readings: pd.DataFrame) -> list[Finding]:
             f"The receptors give {name} no limit on vibration, and its reading on "
             f"{name_lines(own['line'])} would break another's."
         )
-        found.append(_unlimited(str(name)).ask(text, own["line"]))
+        found.append(unlimited("vibration", str(name)).ask(text, own["line"]))
     return found
 
 

@@ -5,6 +5,7 @@ import re
 import numpy as np
 
 from studies.blasting.layout import OVERPRESSURE, is_of_airblast, measure_named
+from studies.blasting.limits.standards import STANDARDS
 from studies.findings import Finding, caution
 from studies.records.layout import mentions
 from studies.records.model import Schema
@@ -81,15 +82,25 @@ def require_clear_units(columns: list[tuple[Column, str]], schema: Schema) -> No
         )
 
 
-def is_in_unit_of_a_reading(column: Column) -> bool:
+def _is_in_unit_of_a_reading(column: Column) -> bool:
     unit = unit_of(column)
     return unit is not None and (kind_of(unit) == "velocity" or is_of_airblast(unit))
+
+
+def may_hold_limits(column: Column) -> bool:
+    """Of one that is not applied, such as `New limit` or `Peak (mm/s)`."""
+    if unit_of(column):
+        return _is_in_unit_of_a_reading(column)
+    has_values = np.isfinite(column.amounts).any() or any(
+        text.lower() in STANDARDS for text in column.text
+    )
+    return bool(has_values) and mentions(heading_of(column).words, _LIMIT)
 
 
 def _holds_limits(column: Column) -> bool:
     words, unit = heading_of(column).words, unit_of(column)
     if unit:
-        return is_in_unit_of_a_reading(column) and mentions(words, f"{_LIMIT}|{_PERMIT}")
+        return _is_in_unit_of_a_reading(column) and mentions(words, f"{_LIMIT}|{_PERMIT}")
     if not mentions(words, _LIMIT):
         return False
     return not re.sub(rf"\b({_LIMIT}|{_OF_A_READING})\b", "", words).strip()

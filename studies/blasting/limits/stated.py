@@ -93,10 +93,9 @@ def measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
     if len(found) > 1 and (alike := match_name(schema.target, found)):
         found = [alike]
     if len(found) > 1:
-        raise InputError(
-            f"{quoted(found)} could each be what was measured. Call the right one "
-            f"'{schema.target}'."
-        )
+        remedy = "Keep one, and copy into it the readings that only the other has"
+        remedy = f"Call the right one '{schema.target}'" if schema.target else remedy
+        raise InputError(f"{quoted(found)} could each be what was measured. {remedy}.")
     directions = [names[0] for part in role.components if (names := candidates(table, part))]
     if len(set(directions)) == 3 and not set(found) - set(directions) and not named:
         return largest_component(table, directions, role)

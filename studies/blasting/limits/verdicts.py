@@ -1,6 +1,6 @@
 """Rows that each have a limit of their own, and measured readings against their limits."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -62,6 +62,15 @@ class StatedRows:
     def of(cls, X: pd.DataFrame, schema: Schema, asked: Limit) -> Self:
         stated = _stated_in(X, schema).reindex(columns=list(STATED))
         return cls(stated, with_own_limits(asked, stated[LIMIT].astype(object).fillna(""), schema))
+
+    def with_limit(self, limit: Limit, rows: Bools) -> Self:
+        """With one more limit, on those rows alone."""
+        parts = [
+            part
+            for own, at in self.limits
+            for part in ((own.joined(limit), at[rows[at]]), (own, at[~rows[at]]))
+        ]
+        return replace(self, limits=[part for part in parts if len(part[1])])
 
     @property
     def any_limit(self) -> bool:

@@ -63,7 +63,9 @@ def distances_to(located: Located, shot: Floats) -> Floats:
 
 def require_near_site(located: Located, at: Sequence[float] | None, distances: Floats) -> None:
     """A mistyped coordinate puts a receptor far from the shot, and so allows too much."""
-    require_settled(_on_far_shot(located, at, distances) or _on_far_receptors(located, distances))
+    require_settled(
+        _on_far_shot(located, at, distances) or _on_far_receptors(located, at, distances)
+    )
 
 
 def _on_far_shot(located: Located, at: Sequence[float] | None, distances: Floats) -> list[Finding]:
@@ -98,17 +100,21 @@ def _on_fixed_distances(located: Located) -> list[Finding]:
     return [fixed.ask(text)]
 
 
-def _on_far_receptors(located: Located, distances: Floats) -> list[Finding]:
+def _on_far_receptors(
+    located: Located, at: Sequence[float] | None, distances: Floats
+) -> list[Finding]:
     fitted, found = located.fitted, []
     is_worked_out = np.isfinite(located.receptors.points[:, 0])
     metres = distances * fitted.logs.metres_per_distance
-    for place in np.flatnonzero(is_worked_out & policy.are_stray(metres, _reach(fitted))):
+    swapped = np.linalg.norm(located.points[:, ::-1] - shot_in_metres(located, at), axis=1)
+    for place in np.flatnonzero(is_worked_out & policy.are_stray(metres, swapped, _reach(fitted))):
         name = located.receptors.names[place]
         stray = Ambiguity("shot", f"far from {name}", ("as planned",))
         if not stray.meaning(fitted.decisions):
             text = (
                 f"{name} is {length_text(metres[place], fitted)} from the shot, far beyond the "
-                "other receptors. If its coordinates are mistyped, the plan does not protect it."
+                "other receptors. If its coordinates are mistyped or swapped, the plan does not "
+                "protect it."
             )
             found.append(stray.ask(text))
     return found

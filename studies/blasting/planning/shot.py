@@ -24,6 +24,7 @@ from studies.blasting.planning.placing import (
     shot_in_metres,
 )
 from studies.blasting.planning.question import Question
+from studies.blasting.receptors import unlimited
 from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonitored_charge
 from studies.blasting.site_bound import SiteBound
 from studies.findings import Finding, caution, detail, require_settled
@@ -63,6 +64,9 @@ def plan_shot(question: Question, at: Sequence[float] | None, charge: float | No
     findings = question.findings + on_place(first, shot) + _on_answer(question, side, place)
     by_rule = min(filter(None, (each.unmonitored_charge for each in allowances)), default=None)
     findings += on_unmonitored_charge([by_rule], first.fitted.logs)
+    findings += [
+        each for located in question.sides for each in _on_blank_limits(located, distances)
+    ]
     require_settled(findings)
     plan = ShotPlan(
         least.max_charge,
@@ -130,6 +134,19 @@ def _allowance(sides: list[_Side], place: int, distance: float) -> Allowance:
 def _by_rule(sides: list[_Side], place: int, distance: float) -> float | None:
     limits = (side.located.receptors.limits[place] for side in sides)
     return unmonitored_charge(reduce(Limit.joined, limits), distance, sides[0].located.fitted.logs)
+
+
+def _on_blank_limits(located: Located, distances: Floats) -> list[Finding]:
+    """A receptor with no limit, which would govern if it had the others'."""
+    receptors, quantity = located.receptors, located.fitted.logs.quantity
+    is_limited = np.array([bool(limit.clauses) for limit in receptors.limits])
+    found = []
+    for place in np.flatnonzero(distances < distances[is_limited].min(initial=np.inf)):
+        blank = unlimited(quantity, name := receptors.names[place])
+        if is_limited.any() and not blank.meaning(located.fitted.decisions):
+            text = f"{name} has no limit on {quantity}, but is nearer than any receptor that has."
+            found.append(blank.ask(text))
+    return found
 
 
 def _kind(side: _Side, place: int) -> str | None:

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
-from driving import SITE, keep_run
+from driving import SITE, fitted, keep_run
 
 import studies
+from benchmarks.site_model.known_site import KnownSite
 from studies import ppv
 from studies.blasting.limits.reading import read_limit
 from studies.blasting.receptors import read_receptors
@@ -63,3 +64,38 @@ def test_a_bare_limit_that_is_too_high_for_inches_is_refused(season):
         with pytest.raises(InputError, match="may be in mm/s"):
             read_limit(bare, schema)
     assert [read_limit(each, schema).name for each in (2, "5 in/s")] == ["2 in/s", "5 in/s"]
+
+
+@pytest.mark.parametrize("heading", ["New limit", "Limit from 1 Nov 2026"])
+def test_a_further_column_that_speaks_of_a_limit_is_refused(season, heading):
+    with pytest.raises(InputError, match="may be a limit"):
+        season.plan(school(**{heading: 3}))
+
+
+def test_a_receptor_that_would_be_near_with_its_coordinates_swapped_is_open():
+    model = fitted(KnownSite(20, 3).records(0))
+    houses = {"Name": ["Mill", "Inn"], "E (m)": [5300, 8100], "N (m)": [8000, 5200], "Limit": 5}
+    with pytest.raises(studies.OpenPointError, match="Inn is 4180 m"):
+        model.plan(pd.DataFrame(houses), (5000, 8000))
+
+
+def test_the_nearest_receptors_blank_limit_is_open_until_it_is_settled(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("site.toml").write_text(f"data = '{SITE / 'season.xlsx'}'\n")
+    houses = pd.concat([school(**{"Airblast limit (dB)": 120}), school(Name=["Inn"])])
+    houses["Distance (m)"] = 400, 300
+    with pytest.raises(studies.OpenPointError, match="Inn has no limit on airblast") as refusal:
+        studies.load(ppv.STUDY).plan(houses)
+    with Path("site.toml").open("a") as file:
+        file.write(refusal.value.findings[0].ways[0].as_toml())
+    assert studies.load(ppv.STUDY).plan(houses).max_charge > 0
+
+
+def test_a_named_location_gets_its_receptors_limit_too(season, tmp_path):
+    (tmp_path / "site.toml").write_text(f"receptors = '{SITE / 'receptors.csv'}'")
+    model = replace(season, provenance=replace(season.provenance, home=str(tmp_path)))
+    chapel = {"location": "Old Chapel"}
+    assert model.max_charge(500, 8, design=chapel).limit == 3
+    assert model.max_charge(500, 8).limit == 8
+    rows = pd.DataFrame({"distance": 500, "charge": 50, "location": ["Hill Farm", "Old Chapel"]})
+    assert model.predict(rows, limit=8)["limit"].tolist() == [8, 3]
