@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 
 READING = "reading"
 """The field that picks the study to ask, and so is no option of its command."""
+FILES = ("data", "stopes")
+"""The fields that take an upload, each into a folder of its name."""
 _MOST_INPUTS_SHOWN = 4
 _CONFIDENCES = {"0.9": "90%", "0.95": "95%", "0.99": "99%"}
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from studies.app.sites import SHEETS, Site
 from studies.app.uploads import uploaded
 from studies.app.workbooks import is_number
-from studies.findings import Finding
+from studies.findings import Finding, name_lines
 from studies.records.cells import as_text
 from wrf.errors import InputError
 
@@ -21,8 +21,6 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from wrf.tables.table import Table
-
-_MOST_ROWS_BESIDE = 50
 
 
 @dataclass(frozen=True)
@@ -73,6 +71,10 @@ class Told:
     details: list[str] = field(default_factory=list)
     study: str = ""
 
+    @property
+    def tables(self) -> list[Shown]:
+        return [each.rows for each in (*self.points, *self.cautions) if each.rows]
+
 
 def told(
     findings: Iterable[Finding], site: Site, asked_about: Sequence[Path] = (), source: str = ""
@@ -116,4 +118,5 @@ def _rows_of(finding: Finding, tables: Mapping[str, Table], source: str) -> Show
         return None
     table, lines = (meant or list(tables.values()))[0], set(finding.lines)
     rows = [row for row, line in enumerate(table.lines.tolist()) if line in lines]
-    return Shown.as_written(table, rows[:_MOST_ROWS_BESIDE]) if rows else None
+    title = f"{table.name}, {name_lines(lines)}"
+    return replace(Shown.as_written(table, rows), title=title) if rows else None

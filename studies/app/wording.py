@@ -25,6 +25,9 @@ _PHRASES = {
         f"Give its unit {_ON_THE_SHEET}"
     ),
     r"un the study again with " + _OF_THE_SHEET: r"ead a column as such, " + _ON_THE_SHEET,
+    rf"Name it with {_OF_THE_SHEET}; the columns are .*": (
+        f"Give its column that role {_ON_THE_SHEET}."
+    ),
     r"not among --inputs": "left out, as you have said",
     r"--inputs would keep it": f"You can make it an input {_ON_THE_SHEET}",
     r"\. " + _OF_THE_SHEET + " changes that": f". You can change that {_ON_THE_SHEET}",

@@ -14,14 +14,14 @@ from flask.typing import ResponseReturnValue
 from werkzeug import Response
 
 from studies.app.asking import Asking, Reply
-from studies.app.forms import Field, labels_of
+from studies.app.forms import Field, Typed, labels_of
 from studies.app.pages.frame import download, in_turn, of_site, show, upload_of
-from studies.app.questions import QUESTIONS, Output
-from studies.app.showing import Shown, told
+from studies.app.questions import FILES, QUESTIONS, Output
+from studies.app.showing import Shown, Told, told
 from studies.app.sites import Site
 from studies.app.uploads import keep_upload
 from studies.app.workbooks import from_csv
-from studies.findings import at_level, texts
+from studies.findings import Finding, at_level, texts
 from wrf.errors import InputError
 
 
@@ -42,48 +42,46 @@ def to_answer(name: str, typed: Mapping[str, str]) -> Response:
     return redirect(f"{url_for('site.question', name=name)}?{query}#answer", 303)
 
 
-@of_site.route("/ask/<name>", methods=["GET", "POST"])
+@of_site.post("/ask/<name>")
+@in_turn
+def ask(site: Site, name: str) -> ResponseReturnValue:
+    if name not in QUESTIONS[site.field]:
+        abort(404)
+    typed = {field: text for field, text in request.form.items() if text.strip()}
+    for field in FILES:
+        try:
+            if upload := upload_of(f"new-{field}"):
+                typed[field] = str(keep_upload(site, field, *upload))
+        except InputError as refusal:
+            return _shown(_asking(site, name), name, typed, Reply(mistakes={field: str(refusal)}))
+    site.remember(name, typed)
+    return to_answer(name, typed)
+
+
+@of_site.get("/ask/<name>")
 @in_turn
 def question(site: Site, name: str) -> ResponseReturnValue:
     asking = _asking(site, name)
-    fields, reply = asking.fields, asking.before
-    if request.method == "POST":
-        typed, reply = typed_in(fields, request.form), Reply()
-        for each in fields:
-            try:
-                if each.kind == "file" and (upload := upload_of(f"new-{each.name}")):
-                    typed[each.name] = str(keep_upload(site, each.name, *upload))
-            except InputError as refusal:
-                reply.mistakes[each.name] = str(refusal)
-        if not reply.mistakes:
-            site.remember(name, typed)
-            return to_answer(name, typed)
-    elif "ask" in request.args:
-        typed = typed_in(fields, request.args)
-        reply = asking.reply(typed)
-    else:
-        lasting = (each for each in fields if each.kind != "file" and not each.is_of_one_day)
-        typed = typed_in(lasting, site.recall(name))
+    if "ask" in request.args:
+        typed = typed_in(asking.fields, request.args)
+        return _shown(asking, name, typed, asking.reply(typed))
+    lasting = (each for each in asking.fields if each.kind != "file" and not each.is_of_one_day)
+    return _shown(asking, name, typed_in(lasting, site.recall(name)), asking.before)
 
+
+def _shown(asking: Asking, name: str, typed: Typed, reply: Reply) -> Response:
     transcript, model = reply.transcript, asking.known.model
     parts = [
         text.strip() if table is None else Shown.of(text, table)
         for text, table in (transcript.parts if transcript else ())
     ]
-    on_records = at_level(asking.before.findings, "open")
-    files = [Path(typed[each.name]) for each in fields if typed.get(each.name) in _files(each)]
-    source = model.provenance.source if model else ""
-    found = told([each for each in reply.findings if each in on_records], site, source=source)
-    others = told([e for e in reply.findings if e not in on_records], site, files, source)
-    found = replace(others, points=found.points + others.points)
+    tables = [part for part in parts if isinstance(part, Shown)]
     sentences = [line for part in parts if isinstance(part, str) for line in part.splitlines()]
-    found.cautions = [
-        each for each in found.cautions if each.finding.ways or each.finding.text not in sentences
-    ]
+    found = _told(asking, typed, [e for e in reply.findings if e.ways or e.text not in sentences])
     warnings = texts(at_level(reply.findings, "open", "caution"))
     return show(
         "question",
-        [part for part in parts if isinstance(part, Shown)],
+        [*tables, *found.tables],
         name=name,
         asking=asking,
         typed=typed,
@@ -91,9 +89,29 @@ def question(site: Site, name: str) -> ResponseReturnValue:
         parts=parts,
         told=found,
         outputs=asking.outputs(typed) if transcript else {},
-        notes=[*sentences, *warnings, found.study],
-        map=_map(site, model, typed) if name == "plan" else None,
+        notes=list(dict.fromkeys([*sentences, *warnings, found.study])),
+        map=_map(asking.site, model, typed) if name == "plan" else None,
+        of_first_mix=_day_of(tables[0], asking, typed) if name == "mix" and tables else None,
     )
+
+
+def _told(asking: Asking, typed: Typed, findings: list[Finding]) -> Told:
+    """The records' open points are on their lines, and the others on the question's own file's."""
+    site, model, on_records = asking.site, asking.known.model, asking.before.findings
+    files = [Path(typed[e.name]) for e in asking.fields if typed.get(e.name) in _files(e)]
+    source = model.provenance.source if model else ""
+    first = told([each for each in findings if each in on_records], site, source=source)
+    others = told([each for each in findings if each not in on_records], site, files, source)
+    return replace(others, points=first.points + others.points)
+
+
+def _day_of(mixes: Shown, asking: Asking, typed: Typed) -> Typed | None:
+    """The question of the day on which the first mix reaches the first requirement."""
+    schema, first = asking.known.model.schema, dict(zip(mixes.headings, mixes.rows[0], strict=True))
+    if "age" not in schema.roles:
+        return None
+    recipe = {f"set:{name}": first.get(schema.label(name)) for name in schema.inputs}
+    return {**typed, **{name: value for name, value in recipe.items() if value}}
 
 
 def _files(field: Field) -> list[str]:

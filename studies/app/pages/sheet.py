@@ -45,9 +45,10 @@ def sheet(site: Site) -> ResponseReturnValue:
     left_out += [[str(line), "a cell", why] for line, why in cells]
     left_out.sort(key=lambda row: int(row[0]))
     account = Shown("Left out", ["line", "what", "why"], left_out)
+    found = told(reading.findings, site, source=records.source if records else "")
     page = show(
         "sheet",
-        [account, *([rows] if rows else [])],
+        [account, *found.tables, *([rows] if rows else [])],
         mistakes=mistakes,
         path=path,
         earlier=[each for each in _sheets_of(site) if each != path],
@@ -60,7 +61,7 @@ def sheet(site: Site) -> ResponseReturnValue:
         main_roles=sheets.main_roles(site, records) if records else {},
         uses=sheets.uses_offered(site),
         has_changed_columns=sheets.has_changed_columns(site),
-        told=told(reading.findings, site, source=records.source if records else ""),
+        told=found,
         replies=site.file.decisions.entries,
     )
     return page, status

@@ -26,6 +26,11 @@ on("#question", "input", () => {
   all("#answer .actions").forEach((actions) => (actions.inert = true));
 });
 
+// The cell that an open point is about may lie far to the right.
+for (const box of all(".scroll:has(mark)")) {
+  box.scrollLeft = box.querySelector("mark").closest("td").offsetLeft - box.clientWidth / 2;
+}
+
 on("[data-print]", "click", () => print());
 
 // A file that is dropped beside its box would take the page's place.
@@ -82,7 +87,8 @@ for (const bar of all("[data-follow]")) {
     try {
       const progress = await (await fetch(bar.dataset.follow)).json();
       if (!progress.is_running) return location.replace(location.pathname);
-      [bar.value, step.textContent] = [progress.share, progress.step];
+      step.textContent = progress.step;
+      if (progress.share) bar.value = progress.share;
     } catch {
       step.textContent = "wrf-studies has stopped. Start it again, and resume the run.";
     }

@@ -73,6 +73,12 @@ def test_a_backfill_answer_is_its_commands(lab, question, typed, words):
     assert_as_printed(lab.ask(question, typed), lab, words.split("|"))
 
 
+def test_the_first_mix_leads_to_the_day_on_which_it_is_ready(lab):
+    mixes = lab.ask("mix", NEED | {"set:Solids (%)": "74", "safety-factor": "1.1"})
+    day = lab.get(mixes.link("When is the first mix ready?"))
+    assert "From 28 days on, 95% of specimens should reach 880 kPa" in day.text
+
+
 def test_a_schedule_comes_from_an_uploaded_list_and_is_saved_for_excel(lab):
     stopes = (SAMPLES / "simulated-stopes.csv").read_text().replace("920-14", "=3-14")
     page = lab.ask("stopes", {"new-stopes": (io.BytesIO(stopes.encode()), "May.csv")})
@@ -210,7 +216,7 @@ def test_each_sample_answers_its_questions_and_gives_each_of_their_files(visitor
 @pytest.mark.parametrize(
     ("message", "shown"),
     [
-        ("Name it with --charge-column; the columns", "Name it on the Sheet page; the columns"),
+        ("Name it with --charge-column.", "Name it on the Sheet page."),
         ("3 in all. --group changes that.", "3 in all. You can change that on the Sheet page."),
         ("Say which, with --set 'Mine=VALUE'. Tested", "Say which, with “Mine”. Tested"),
         ("Allow a wetter paste, as with --range solids=66.5:72.", "Allow a wetter paste."),
