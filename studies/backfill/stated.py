@@ -203,7 +203,7 @@ def _days_of(sheet: Sheet) -> Floats:
 
 def _age_of_all(sheet: Sheet) -> float | None:
     """In days, if every row has the same."""
-    days = np.unique(_days_of(sheet)) if "age" in sheet.roles else []
+    days = np.unique(_days_of(sheet)) if "age" in sheet.roles else np.empty(0)
     return float(days[0]) if len(days) == 1 else None
 
 

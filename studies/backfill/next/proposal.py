@@ -72,7 +72,7 @@ class Proposal(HasFindings):
         """
         schema, columns = self.schema, list(headings)
         sheet = self.sheet.rename(columns={schema.label(n): n for n in [*columns, *schema.inputs]})
-        age, is_wide = schema.roles.get("age"), schema.target not in columns
+        age, is_wide = schema.roles.get("age", ""), schema.target not in columns
         if age in sheet and age not in columns and is_wide:
             have = {split_age(name)[0] for name in columns}
             lacking = [days for days in sheet.pop(age).unique() if days not in have]
