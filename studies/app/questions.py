@@ -244,7 +244,7 @@ def _next(known: Known) -> list[Field]:
         Field("count", "Number of mixes", kind="number", is_required=True, about="number of"),
         *ranges,
         *([replace(each, is_extra=True) for each in _recipe(known, "Any")] if schema else [types]),
-        *_pumping(known),
+        *(_pumping(known) if schema else map(_before_any_test, _pumping(known))),
         *(_mix_extras(known) if schema else []),
     ]
 
@@ -323,6 +323,11 @@ def _pumping(known: Known) -> list[Field]:
     return [replace(e, is_extra=not any(test in e.label for test in tested)) for e in limits]
 
 
+def _before_any_test(limit: Field) -> Field:
+    hint = limit.hint and f"{limit.hint} With it, the sheet has a column for that test."
+    return replace(limit, hint=hint, is_extra=not hint)
+
+
 def _mix_extras(known: Known) -> list[Field]:
     hint = "For a tonne. Or one for each type or part, as in GU=140; Slag=170."
     price = Field("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+", about="price|cost")
@@ -358,7 +363,7 @@ def _has_ages(known: Known, typed: Typed) -> bool:
     return bool(known.schema and "age" in known.schema.roles)
 
 
-_REPORT = Output("Report to sign", "output", ".html", command="report")
+_REPORT = Output("Full report", "output", ".html", command="report")
 QUESTIONS = {
     "blasting": {
         "charge": Question(

@@ -10,7 +10,7 @@ from typing import IO, Any
 
 import numpy as np
 
-from studies.app.sheet import tables_in
+from studies.app.sheet import as_plain_rows, tables_in
 from studies.app.sites import RECEPTORS, Site
 from studies.app.uploads import keep_upload
 from studies.app.workbooks import workbook
@@ -20,15 +20,14 @@ from studies.blasting.readings import Logs
 from studies.blasting.receptors import read_receptors
 from studies.blasting.without_records import asked_in
 from studies.current import answering
-from studies.records.headings import in_unit, plain_words
-from studies.records.values import unit_of
+from studies.records.headings import plain_words
 from wrf.data.arrays import Floats
 from wrf.digits import plain
 from wrf.errors import InputError
-from wrf.tables.table import Column
 
 WIDTH, HEIGHT = 720, 460
 """Of the map, in its own units."""
+_TYPED = "receptors.xlsx"
 _MARGIN, _LEAST_SPAN, _MOST_NAMED, _MOST_SHOTS = 0.3, 200.0, 20, 1500
 
 
@@ -58,31 +57,16 @@ def grid_of(site: Site, logs: Logs) -> Grid:
     optional = ["Frequency (Hz)", heading("Level", on_grid)]
     if not logs.is_airblast:
         optional.insert(0, "Airblast limit (dB)")
+    place = [heading(axis, on_grid) for axis in ("Easting", "Northing")]
+    place.append(heading("Distance", logs.distance))
     if site.receptors is None:
-        place = [heading(axis, on_grid) for axis in ("Easting", "Northing")]
-        limit, distance = heading("Limit", logs.schema.target), heading("Distance", logs.distance)
-        return Grid(["Name", *place, distance, limit, *optional], [])
+        return Grid(["Name", *place, heading("Limit", logs.schema.target), *optional], [])
     tables = list(tables_in(site.receptors).values())
     with_limits = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
-    columns = list(next(with_limits, tables[0]).columns.values())
-    headings = [_heading(column) for column in columns]
+    headings, rows = as_plain_rows(next(with_limits, tables[0]))
     words = plain_words(" ".join(headings)).split()
-    lacking = [each for each in optional if plain_words(each).split()[0] not in words]
-    rows = [[*cells, *[""] * len(lacking)] for cells in zip(*map(_cells, columns), strict=True)]
-    return Grid(headings + lacking, rows)
-
-
-def _heading(column: Column) -> str:
-    unit = unit_of(column)
-    return in_unit(column.name, unit) if unit and column.caption else column.name
-
-
-def _cells(column: Column) -> list[str]:
-    """Numbers lose their file's decimal commas, which would be in doubt beside typed ones."""
-    return [
-        plain(number, 12) if np.isfinite(number) and "," in text else text
-        for text, number in zip(column.text, column.numbers, strict=True)
-    ]
+    lacking = [each for each in [*place, *optional] if plain_words(each).split()[0] not in words]
+    return Grid(headings + lacking, [row + [""] * len(lacking) for row in rows])
 
 
 def save_grid(site: Site, grid: Grid, logs: Logs) -> None:
@@ -91,7 +75,11 @@ def save_grid(site: Site, grid: Grid, logs: Logs) -> None:
         raise InputError("Enter at least one receptor, with its name, its place and its limit.")
     used = [at for at in range(len(grid.headings)) if any(row[at] for row in grid.rows)]
     headings, *rows = ([row[at] for at in used] for row in (grid.headings, *grid.rows))
-    adopt_receptors(site, "receptors.xlsx", io.BytesIO(workbook(headings, rows)), logs)
+    try:
+        adopt_receptors(site, _TYPED, io.BytesIO(workbook(headings, rows)), logs)
+    except InputError as refusal:  # the user knows of no such file
+        text = str(refusal).replace(f" of {_TYPED}", "").replace(_TYPED, "The list")
+        raise InputError(text) from None
 
 
 def adopt_receptors(site: Site, name: str, content: IO[bytes], logs: Logs) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -10,8 +11,11 @@ from typing import Any
 
 from studies.app.site_edits import editing
 from studies.app.sites import Site
+from studies.app.wording import options_in
+from studies.app.workbooks import workbook
 from studies.current import answering, latest_study, options_now
-from studies.findings import Decision, Finding
+from studies.findings import Decision, Finding, at_level, texts
+from studies.records.headings import in_unit
 from studies.records.layout import Role
 from studies.records.model import Records
 from studies.records.roles import match_name
@@ -21,10 +25,11 @@ from studies.spec.options import Options, options_from, reading_keys
 from studies.spec.study import shipped
 from studies.store.site_file import read_site_file
 from studies.training.plan import gather_records
+from wrf.digits import plain
 from wrf.errors import InputError
 from wrf.tables.files import read_grids
 from wrf.tables.reading import table_of
-from wrf.tables.table import Table
+from wrf.tables.table import Column, Table
 
 INPUT, NO_INPUT, AIRBLAST = "input", "no input", "airblast"
 """What a column may be, beside the roles, which go by their keys in site.toml."""
@@ -110,6 +115,46 @@ def adopt_sheet(site: Site, path: Path) -> None:
         site.set_options(options)
 
 
+def as_plain_rows(table: Table) -> tuple[list[str], list[list[str]]]:
+    """Its headings and its rows, in a form that reads the same in any other file."""
+    columns = table.columns.values()
+    rows = zip(*map(_plain_cells, columns), strict=True)
+    return list(map(_with_unit, columns)), list(map(list, rows))
+
+
+def _with_unit(column: Column) -> str:
+    unit = unit_of(column)
+    return in_unit(column.name, unit) if unit and column.caption else column.name
+
+
+def _plain_cells(column: Column) -> list[str]:
+    """Numbers lose their file's decimal commas, which would be in doubt beside other numbers."""
+    return [
+        plain(number, 12) if math.isfinite(number) and "," in text else text
+        for text, number in zip(column.text, column.numbers, strict=True)
+    ]
+
+
+def joined(earlier: Path, later: Path) -> bytes | None:
+    """A workbook of the rows of both, if the later holds only new rows under the same headings.
+
+    None also if either has anything but its table, since that could not be kept.
+    """
+    tables = [table for path in (earlier, later) for table in tables_in(path).values()]
+    if len(tables) > 2 or any(e.skipped or e.broken or e.suspect or e.titles for e in tables):
+        return None
+    if any(column.doubt for table in tables for column in table.columns.values()):
+        return None
+    parts = list(map(as_plain_rows, tables))
+    fewer, headings = sorted((each for each, _ in parts), key=len)
+    old, new = (
+        [tuple(dict(zip(own, row, strict=True)).get(name, "") for name in headings) for row in rows]
+        for own, rows in parts
+    )
+    is_addition = set(fewer) <= set(headings) and not set(old) & set(new)
+    return workbook(headings, old + new) if is_addition else None
+
+
 def _reads(study: str, path: Path) -> bool:
     with suppress(InputError):
         return bool(gather_records(shipped(study), Options(data=path)))
@@ -193,7 +238,10 @@ def _uses_asked(site: Site, table: Table) -> dict[str, str]:
 def change_columns(
     site: Site, reading: Reading, uses: Mapping[str, str], units: Mapping[str, str]
 ) -> None:
-    """`uses` and `units` hold only what the user has changed, by the columns' headings."""
+    """`uses` and `units` hold only what the user has changed, by the columns' headings.
+
+    A role that was only a guess, and that the user has let stand, is confirmed.
+    """
     columns = {each.heading: each for each in column_uses(site, reading)}
     offered, study = uses_offered(site), site.study.name
     if unknown := (uses.keys() | units.keys()) - columns.keys():
@@ -211,6 +259,9 @@ def change_columns(
                 f"'{heading}' stays the {role.label} until another column is given that role."
             )
     options: dict[str, Any] = {key: None for name, key in asked.items() if name in {"", *uses}}
+    doubts = texts(at_level(reading.findings, "open", "caution"))
+    in_doubt = {option for text in doubts for option in options_in(text)} & offered.keys()
+    options |= {e.use: h for h, e in columns.items() if e.use in in_doubt and h not in uses}
     options |= {use: heading for heading, use in uses.items() if use in roles}
     added = [columns[heading].name for heading, use in uses.items() if use == INPUT]
     dropped = [columns[h].name for h, use in uses.items() if use in (NO_INPUT, "target", AIRBLAST)]
@@ -219,8 +270,8 @@ def change_columns(
         options["inputs"] = [n for n in dict.fromkeys([*inputs, *added]) if n not in dropped]
     if airblast := options.pop(AIRBLAST, None):
         site.set_options({"target": airblast}, AIRBLAST)
-    own: dict[str, Any] = {key: options.pop(key) for key in ("target", "inputs") if key in options}
-    site.set_options(own, study)
+    if "target" in options:  # the rest holds for airblast too
+        site.set_options({"target": options.pop("target")}, study)
     site.set_options(options)
     with editing(site.home) as edit:
         for heading, unit in units.items():

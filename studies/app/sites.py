@@ -16,6 +16,7 @@ from studies.store.home import Home
 from studies.store.site_file import SITE_FILE, SiteFile, read_site_file, studies_named
 from wrf.databases.folder import files_folder
 from wrf.errors import InputError
+from wrf.identity import digest_of, fingerprint
 
 FIELDS = {"blasting": ("ppv", "airblast"), "backfill": ("backfill",)}
 """Each field's studies. Its page asks the first, unless a site has records of airblast alone."""
@@ -92,6 +93,12 @@ class Site:
     def receptors_folder(self) -> Path:
         """Where the tables of limits are, too."""
         return self.receptors.parent if self.receptors else self.folder / RECEPTORS
+
+    @cached_property
+    def state(self) -> str:
+        """It changes with any file that the site's answers rest on."""
+        files = (self.folder / SITE_FILE, self.sheet, self.receptors)
+        return fingerprint([digest_of(each) for each in files if each and each.is_file()])[:12]
 
     def relative(self, path: Path) -> str:
         """As site.toml names it, so that the folder can be moved."""

@@ -13,8 +13,18 @@ _PHRASES = {
     r"site\.toml has changed": "What you have said of the sheet has changed",
     r"as site\.toml says": "as you have said",
     r' in site\.toml(, and it can be set)?:? under \[\[settled\]\].*?"\.': r" in a reply\1.",
-    r'write [a-z-]+ = ".*?" in site\.toml, or give ' + _OF_THE_SHEET: f"say so {_ON_THE_SHEET}",
+    r'write \S+ = ".*?" in site\.toml, or give ' + _OF_THE_SHEET: f"say so {_ON_THE_SHEET}",
     r", which has a study of its own: run `.*?`": "",
+    r"Put the right sheet back or, if this one is meant, run: .*": (
+        "If it holds only the new rows, they belong under the earlier ones, in one sheet. If it is "
+        f"the wrong file, go back to the other {_ON_THE_SHEET}. To give up the earlier rows, run "
+        "the study."
+    ),
+    r'write sheet = "NAME" in site\.toml, or run the study with --sheet': (
+        f"choose the worksheet {_ON_THE_SHEET}"
+    ),
+    r"The `plan` command applies": "“Plan a shot” applies",
+    r", which site\.toml names as the data": ". Upload the sheet again",
     r" run: .*": " run the study, on the Study page.",
     r"Choose one with --study, or by data in site\.toml": f"Choose its sheet {_ON_THE_SHEET}",
     r"Run one first, with --data FILE.*?--home": f"Add the records {_ON_THE_SHEET}",
@@ -28,10 +38,10 @@ _PHRASES = {
     rf"Name it with {_OF_THE_SHEET}; the columns are .*": (
         f"Give its column that role {_ON_THE_SHEET}."
     ),
-    r"not among --inputs": "left out, as you have said",
+    r"not among (--inputs|those asked for)": "left out by your choice",
     r"--inputs would keep it": f"You can make it an input {_ON_THE_SHEET}",
-    r"\. " + _OF_THE_SHEET + " changes that": f". You can change that {_ON_THE_SHEET}",
-    _OF_THE_SHEET + " changes that": f"you can change that {_ON_THE_SHEET}",
+    r"\. " + _OF_THE_SHEET + " changes that": f". Confirm or change that {_ON_THE_SHEET}",
+    _OF_THE_SHEET + " changes that": f"confirm or change that {_ON_THE_SHEET}",
     rf"(?:with|in) (?:{_OF_THE_SHEET}|`inspect`)": _ON_THE_SHEET,
     _OF_THE_SHEET: "the Sheet page",
     r"with --receptors": "on the Receptors page",

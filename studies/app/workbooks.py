@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import date
 
 import xlsxwriter
 
@@ -20,6 +22,7 @@ def workbook(
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         sheet, bold = book.add_worksheet("Table"), book.add_format({"bold": True})
+        dated = book.add_format({"num_format": "yyyy-mm-dd"})
         for place, (heading, *cells) in enumerate(zip(headings, *rows, strict=True)):
             longest = max(map(len, (heading, *cells)))
             sheet.set_column(place, place, min(max(longest + 2, _NARROWEST), _WIDEST))
@@ -27,6 +30,8 @@ def workbook(
             for row, cell in enumerate(cells, 1):
                 if is_number(cell):
                     sheet.write_number(row, place, float(cell))
+                elif day := _as_day(cell):
+                    sheet.write_datetime(row, place, day, dated)
                 elif cell:
                     sheet.write_string(row, place, cell)
         sheet.freeze_panes(1, 0)
@@ -49,6 +54,12 @@ def _unguarded(cell: str) -> str:
     if re.fullmatch(r"-?\d+\.0", cell):  # as pandas writes a whole number
         return cell.removesuffix(".0")
     return re.sub(r"^'(?=\s*[=+\-@])", "", cell)
+
+
+def _as_day(cell: str) -> date | None:
+    with suppress(ValueError):
+        return date.fromisoformat(cell) if re.fullmatch(r"(19|2\d)\d\d-\d\d-\d\d", cell) else None
+    return None
 
 
 def is_number(cell: str) -> bool:

@@ -91,12 +91,13 @@ def download(content: bytes, name: str, suffix: str, to_save: bool = True) -> Re
 def worded(text: str) -> str:
     if "site" in g:  # the user knows their files by name, not by where the page keeps them
         text = re.sub(rf"{re.escape(str(g.site.folder))}[/\\]([a-z]+[/\\])?", "", text)
-    return in_page_words(text, g.get("labels", {}))
+    text = in_page_words(text, g.get("labels", {}))
+    return text.replace("on the Sheet page", "on this page") if g.get("is_on_sheet") else text
 
 
 def here(**changes: object) -> str:
     """This page's address, with these changes to its query."""
-    kept = {name: value for name, value in request.args.items() if name != "done"}
+    kept = {name: value for name, value in request.args.items() if name not in ("done", "changed")}
     query = urlencode(kept | changes)
     return url_for(request.endpoint or "", **(request.view_args or {})) + (
         f"?{query}" if query else ""

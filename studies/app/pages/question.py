@@ -20,6 +20,7 @@ from studies.app.questions import FILES, QUESTIONS, Output
 from studies.app.showing import Shown, Told, told
 from studies.app.sites import Site
 from studies.app.uploads import keep_upload
+from studies.app.wording import options_in
 from studies.app.workbooks import from_csv
 from studies.findings import Finding, at_level, texts
 from wrf.errors import InputError
@@ -62,11 +63,20 @@ def ask(site: Site, name: str) -> ResponseReturnValue:
 @in_turn
 def question(site: Site, name: str) -> ResponseReturnValue:
     asking = _asking(site, name)
+    if anew := _if_changed(asking, name):
+        return anew
     if "ask" in request.args:
         typed = typed_in(asking.fields, request.args)
         return _shown(asking, name, typed, asking.reply(typed))
     lasting = (each for each in asking.fields if each.kind != "file" and not each.is_of_one_day)
     return _shown(asking, name, typed_in(lasting, site.recall(name)), asking.before)
+
+
+def _if_changed(asking: Asking, name: str) -> Response | None:
+    """A sheet to sign must be of the answer that the user saw, so a newer one is shown first."""
+    if request.args.get("as-of", asking.site.state) == asking.site.state:
+        return None
+    return to_answer(name, typed_in(asking.fields, request.args) | {"changed": ""})
 
 
 def _shown(asking: Asking, name: str, typed: Typed, reply: Reply) -> Response:
@@ -88,6 +98,7 @@ def _shown(asking: Asking, name: str, typed: Typed, reply: Reply) -> Response:
         reply=reply,
         parts=parts,
         told=found,
+        options_named=[option for text in warnings for option in options_in(text)],
         outputs=asking.outputs(typed) if transcript else {},
         notes=list(dict.fromkeys([*sentences, *warnings, found.study])),
         map=_map(asking.site, model, typed) if name == "plan" else None,
@@ -134,7 +145,9 @@ def _map(site: Site, model: Any, typed: Mapping[str, str]) -> Any:
 def output(site: Site, name: str, output: str) -> ResponseReturnValue:
     asking = _asking(site, name)
     wanted = asking.question.outputs.get(output) or abort(404)
-    return file_of(asking, wanted, typed_in(asking.fields, request.args))
+    return _if_changed(asking, name) or file_of(
+        asking, wanted, typed_in(asking.fields, request.args)
+    )
 
 
 def file_of(asking: Asking, wanted: Output, typed: Mapping[str, str]) -> Response:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import io
 import json
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from flask import abort, redirect, request
+from flask import abort, g, redirect, request
 from flask.typing import ResponseReturnValue
 
 from studies.app.pages.frame import go, in_turn, of_site, show, upload_of
@@ -24,7 +26,7 @@ from wrf.errors import InputError
 def sheet(site: Site) -> ResponseReturnValue:
     from studies.app import sheet as sheets
 
-    mistakes = {}
+    mistakes, g.is_on_sheet = {}, True
     if request.method == "POST":
         action = request.form.get("action", "")
         try:
@@ -52,6 +54,7 @@ def sheet(site: Site) -> ResponseReturnValue:
         mistakes=mistakes,
         path=path,
         earlier=[each for each in _sheets_of(site) if each != path],
+        may_be_added_to=_may_be_added_to(site, path) if found.points or reading.refusal else None,
         reading=reading,
         rows=rows,
         start=max(request.args.get("start", 0, int), 0),
@@ -69,9 +72,29 @@ def sheet(site: Site) -> ResponseReturnValue:
 
 def _sheets_of(site: Site) -> list[Path]:
     """All that it has had as its records."""
-    before = [site.folder / each for each in site.recall("sheets")]
+    before = [site.folder / each for each in site.recall("sheets").get("earlier", ())]
     every = dict.fromkeys([*uploaded(site, SHEETS), *site.sheets_run, *before])
     return list(filter(Path.is_file, every))
+
+
+def _sheet_before(site: Site) -> Path | None:
+    earlier = (site.folder / each for each in site.recall("sheets").get("earlier", ()))
+    return next(filter(Path.is_file, earlier), None)
+
+
+def _note_as_earlier(site: Site, path: Path, successor: Path) -> None:
+    if path != successor:
+        earlier = [site.relative(path), *site.recall("sheets").get("earlier", ())]
+        site.remember("sheets", {"earlier": list(dict.fromkeys(earlier))})
+
+
+def _may_be_added_to(site: Site, path: Path) -> Path | None:
+    """The sheet before, if this one only carries on from it."""
+    from studies.app.sheet import joined
+
+    with suppress(InputError):
+        return earlier if (earlier := _sheet_before(site)) and joined(earlier, path) else None
+    return None
 
 
 def _change_sheet(site: Site, action: str) -> None:
@@ -85,7 +108,13 @@ def _change_sheet(site: Site, action: str) -> None:
         elif chosen not in _sheets_of(site):
             raise InputError("Choose a file first.")
         if path:
-            site.remember("sheets", site.recall("sheets") | {site.relative(path): True})
+            _note_as_earlier(site, path, chosen)
+        sheets.adopt_sheet(site, chosen)
+    elif action == "join" and path:
+        if not (earlier := _sheet_before(site)) or not (both := sheets.joined(earlier, path)):
+            raise InputError("The sheet has changed meanwhile, so nothing was added.")
+        chosen = keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(both))
+        _note_as_earlier(site, path, chosen)
         sheets.adopt_sheet(site, chosen)
     elif action == "worksheet":
         site.set_options({"sheet": form.get("worksheet") or None})

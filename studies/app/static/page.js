@@ -10,9 +10,12 @@ on("form:not([target])", "submit", (form, event) => {
   form.setAttribute("aria-busy", "true");
   (event.submitter ?? form.querySelector("button"))?.classList.add("is-pressed");
 });
-addEventListener("pageshow", () => {
+function rest() {
   all("[aria-busy]").forEach((form) => form.removeAttribute("aria-busy"));
   all(".is-pressed").forEach((button) => button.classList.remove("is-pressed"));
+}
+addEventListener("pageshow", () => {
+  rest();
   const wrong = document.querySelector("[aria-invalid]");
   if (wrong) setTimeout(() => wrong.focus());
   else if (!location.hash) document.querySelector(".mistake")?.scrollIntoView({ block: "center" });
@@ -30,6 +33,17 @@ on("#question", "input", () => {
 for (const box of all(".scroll:has(mark)")) {
   box.scrollLeft = box.querySelector("mark").closest("td").offsetLeft - box.clientWidth / 2;
 }
+
+// What was typed into a table, and not yet saved, is not left without a word.
+on("[data-keep]", "input", (form) => form.toggleAttribute("data-unsaved", true));
+on("[data-keep]", "submit", (form) => form.removeAttribute("data-unsaved"));
+let isSavingAFile = false;
+on("body", "click", (_, event) => (isSavingAFile = event.target.matches(".save")));
+addEventListener("beforeunload", (event) => {
+  if (isSavingAFile || !document.querySelector("[data-unsaved]")) return;
+  event.preventDefault();
+  setTimeout(rest);
+});
 
 on("[data-print]", "click", () => print());
 
@@ -52,6 +66,7 @@ on("[data-drop]", "drop", (form, event) => {
 on(".entry", "click", (table, event) => {
   if (!event.target.matches("[data-clear]")) return;
   all("input", event.target.closest("tr")).forEach((input) => (input.value = ""));
+  table.closest("form").toggleAttribute("data-unsaved", true);
 });
 on("[data-add-row]", "click", () => {
   const last = document.querySelector(".entry tbody tr:last-child");

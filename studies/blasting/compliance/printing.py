@@ -3,16 +3,18 @@
 import pandas as pd
 
 from studies.blasting.compliance.answers import Compliance
-from studies.blasting.compliance.tables import by_receptor, tables_of
+from studies.blasting.compliance.tables import by_receptor, every_reading, tables_of
 from studies.cli.asking import Answerer
 from studies.cli.output import wrapped
-from studies.cli.transcript import tell_status
+from studies.cli.transcript import open_transcript, tell_status
 
 
 def print_check(answerer: Answerer, found: Compliance, as_json: bool) -> None:
     tell_status(found.status)
     if not as_json:
         tables = tables_of(found) | {"By month and receptor": by_receptor(found)}
+        if open_transcript():  # a page has room for it
+            tables["Every reading"] = every_reading(found)
         answerer.print_check([wrapped(text) for text in found.summary], tables)
         return
     answer: dict[str, object] = {"status": found.status, "summary": found.summary}

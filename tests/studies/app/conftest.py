@@ -15,7 +15,7 @@ def _sites(tmp_path_factory):
     """Fitted once, since each test's copy keeps the fit."""
     visitor = Visitor(tmp_path_factory.mktemp("sites"))
     visitor.add("blasting", "Pit")
-    visitor.upload(season())
+    visitor.upload(season(8))
     receptors = (SAMPLES / "simulated-receptors.csv").read_text()
     visitor.upload(receptors, "houses.csv", "receptors")
     visitor.ask("plan", {"easting": 451000, "northing": 5620000})

@@ -100,9 +100,9 @@ def test_no_address_or_link_leads_out_of_the_home(visitor, tmp_path):
 def test_an_upload_never_replaces_a_file_and_is_kept_once(pit):
     first = (pit.folder / "sheets" / "log.csv").read_bytes()
     for _ in range(2):
-        pit.upload(season(13))
+        pit.upload("a,b\n1,2\n3,4\n")
     kept = {path.name: path.read_bytes() for path in (pit.folder / "sheets").iterdir()}
-    assert kept == {"log.csv": first, "log (2).csv": season(13).encode()}
+    assert kept == {"log.csv": first, "log (2).csv": b"a,b\n1,2\n3,4\n"}
     assert "already" in pit.add("backfill", "Pit").mistakes["name"]
 
 
@@ -139,7 +139,7 @@ def test_users_text_stays_text_on_pages_and_in_workbooks(visitor):
     visitor.post(f"/{KEY}/", {"field": "blasting", "name": MARKUP})
     visitor.site = f"/blasting/{safe_name(MARKUP)}"
     sheet = season(4, [3]).replace("Hill Farm", MARKUP).replace("Holes", f"Holes {MARKUP}")
-    asked = visitor.upload(sheet.replace("see diary", f"{MARKUP} off"), f"{MARKUP}.csv")
+    asked = visitor.upload(sheet, f"{MARKUP}.csv")
     pages = [asked, visitor.reply(asked, 2, MARKUP), visitor.get(f"/{KEY}/")]
     names = [MARKUP, "=1+1", "{=2+2}", "Église", "3-14", "007"]
     cells = [cell for name in names for cell in (name, "500", "10")]
@@ -156,5 +156,5 @@ def test_users_text_stays_text_on_pages_and_in_workbooks(visitor):
 def test_what_is_typed_is_never_taken_for_an_option(pit, tmp_path):
     page = pit.ask("charge", {"distance": "300,400", "limit": f"--chart={tmp_path}/out.png"})
     assert page.mistakes and not (tmp_path / "out.png").exists()
-    page = pit.post("ask/check", {"new-data": (io.BytesIO(season().encode()), "--help.csv")})
+    page = pit.post("ask/check", {"new-data": (io.BytesIO(season(2).encode()), "--help.csv")})
     assert "Blasts in help.csv" in page.text

@@ -44,6 +44,7 @@ def assert_as_printed(page, visitor, words):
         ("check", {"from": "2026-01-10", "limit": "3"}, "check|--from=2026-01-10|--limit=3"),
     ],
 )
+@pytest.mark.slow
 def test_a_blasting_answer_is_its_commands(pit, question, typed, words):
     assert_as_printed(pit.ask(question, typed), pit, words.split("|"))
 
@@ -79,6 +80,7 @@ def test_the_first_mix_leads_to_the_day_on_which_it_is_ready(lab):
     assert "From 28 days on, 95% of specimens should reach 880 kPa" in day.text
 
 
+@pytest.mark.slow
 def test_a_schedule_comes_from_an_uploaded_list_and_is_saved_for_excel(lab):
     stopes = (SAMPLES / "simulated-stopes.csv").read_text().replace("920-14", "=3-14")
     page = lab.ask("stopes", {"new-stopes": (io.BytesIO(stopes.encode()), "May.csv")})
@@ -125,6 +127,7 @@ def test_a_mistake_stands_beside_its_field_and_what_was_typed_stays(
     assert all(page.values(name) == [text] for name, text in typed.items())
 
 
+@pytest.mark.slow
 def test_a_form_is_remembered_by_a_later_page_but_never_a_shot(pit):
     pit.ask("charge", {"distance": "300", "limit": "7"})
     pit.ask("plan", AT | {"charge": "60", "limit": "7"})
@@ -132,6 +135,15 @@ def test_a_form_is_remembered_by_a_later_page_but_never_a_shot(pit):
     assert later.get("ask/charge").values("limit") == ["7"]
     plan = later.get("ask/plan")
     assert [plan.values(name) for name in ("limit", "charge", "easting")] == [["7"], [""], [""]]
+
+
+def test_a_sheet_to_sign_is_never_of_another_answer_than_the_one_shown(pit):
+    shown = pit.ask("plan", AT)
+    pit.upload("Name,Distance (m),Limit (mm/s)\nFarm,900,10\n", "houses.csv", "receptors")
+    for link in ("Shot sheet", "Save for Excel"):
+        page = pit.get(shown.link(link))
+        assert "have changed since you asked" in page.text and "at Farm" in page.text
+    assert "Shotfirer's signature" in pit.get(page.link("Shot sheet")).text
 
 
 def test_an_option_of_the_site_applies_and_is_shown(pit):
@@ -176,12 +188,14 @@ def test_typed_receptors_are_checked_and_a_second_tab_is_warned(pit):
     assert (pit.folder / "receptors" / "houses.csv").read_text().count("din-dwelling") == 1
 
 
+@pytest.mark.slow
 def test_an_open_point_of_the_question_is_settled_where_it_is_asked(pit):
     page = pit.ask("plan", AT | {"northing": "5602000"})
     assert "Which is true of the shot?" in page.text and "“Place of the shot”" in page.text
     assert "Load at most" in pit.reply(page, 0).text
 
 
+@pytest.mark.slow
 def test_a_caution_that_can_be_settled_takes_a_reply(visitor):
     visitor.add("blasting", "Pit")
     sheet = (SLIPS / "site" / "last_eight_in_lb.csv").read_text()
@@ -191,9 +205,9 @@ def test_a_caution_that_can_be_settled_takes_a_reply(visitor):
 
 
 def test_a_check_shows_a_doubt_beside_the_rows_of_the_file_that_was_checked(pit):
-    checked = season(13, [51]).encode()
+    checked = season(9, [35]).encode()
     page = pit.ask("check", {"new-data": (io.BytesIO(checked), "March.csv")})
-    assert "B013" in page.html.partition('class="point"')[2].partition("</section>")[0]
+    assert "B009" in page.html.partition('class="point"')[2].partition("</section>")[0]
 
 
 @pytest.mark.slow
@@ -217,7 +231,7 @@ def test_each_sample_answers_its_questions_and_gives_each_of_their_files(visitor
     ("message", "shown"),
     [
         ("Name it with --charge-column.", "Name it on the Sheet page."),
-        ("3 in all. --group changes that.", "3 in all. You can change that on the Sheet page."),
+        ("3 in all. --group changes that.", "3 in all. Confirm or change that on the Sheet page."),
         ("Say which, with --set 'Mine=VALUE'. Tested", "Say which, with “Mine”. Tested"),
         ("Allow a wetter paste, as with --range solids=66.5:72.", "Allow a wetter paste."),
         ("A--B, `x` and --lane stay.", "A--B, `x` and --lane stay."),

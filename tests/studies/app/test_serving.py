@@ -110,6 +110,7 @@ def test_mlflow_opens_on_the_studys_models_and_stops_with_the_page(home):
     assert not psutil.wait_procs(programs, 60)[1]
 
 
+@pytest.mark.slow
 def test_a_port_that_is_taken_is_refused_plainly(tmp_path):
     with socket.create_server(("127.0.0.1", port := free_port())):
         command = [sys.executable, "-m", "studies.app", "--no-browser", "--port", str(port)]

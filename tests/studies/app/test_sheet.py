@@ -28,6 +28,7 @@ def _named(kind, choices):
     return [(f"{kind}:{heading}", value) for heading, value in choices.items()]
 
 
+@pytest.mark.slow
 def test_an_open_point_is_a_question_beside_its_rows_and_next_weeks_sheet_keeps_the_reply(visitor):
     visitor.add("blasting", "Pit")
     page = visitor.upload(season(6, [7]))
@@ -45,6 +46,7 @@ def test_an_open_point_is_a_question_beside_its_rows_and_next_weeks_sheet_keeps_
     assert "only for B008" in again.text
 
 
+@pytest.mark.slow
 def test_two_tabs_cannot_give_one_point_two_replies_and_a_reply_can_be_withdrawn(visitor):
     visitor.add("blasting", "Pit")
     page = visitor.upload(season(4, [7]))
@@ -56,6 +58,7 @@ def test_two_tabs_cannot_give_one_point_two_replies_and_a_reply_can_be_withdrawn
     assert "What does “see diary” mean?" in page.text and not site_file(visitor).get("settled")
 
 
+@pytest.mark.slow
 def test_roles_and_units_are_changed_for_the_commands_too(visitor):
     visitor.add("blasting", "Pit")
     page = visitor.upload(season(6).replace("Charge per delay (kg)", "Zorp"))
@@ -75,12 +78,33 @@ def test_roles_and_units_are_changed_for_the_commands_too(visitor):
     assert "It cannot be used yet" in visitor.post("", {"action": "reset"}).text
 
 
+@pytest.mark.slow
+def test_saving_confirms_a_guessed_role_and_an_input_is_left_out_of_airblast_too(visitor):
+    visitor.add("blasting", "Pit")
+    assert "as a guess" in visitor.upload(season(4).replace("Monitor,", "Where measured,")).text
+    assert "as a guess" not in change(visitor, use={"Holes": "no input"}).text
+    options = read_site_file(Home(visitor.folder), "airblast").options
+    assert options["location-column"] == "Where measured" and "Holes" not in options["inputs"]
+
+
+@pytest.mark.slow
+def test_a_sheet_of_new_rows_alone_can_be_added_to_the_earlier_ones(lab):
+    headings, *rows = (lab.folder / "sheets" / "lab.csv").read_text().split("\n")
+    more = [row.replace("P0", "Q0").replace(",5,", ",5.5,") for row in rows[3:6]]
+    page = lab.upload("\n".join([headings, *more]), "round 2.csv")
+    assert "further rows for lab.csv?" in page.text and not TO_TYPE.search(page.text)
+    assert "Results used 180" in lab.post("", {"action": "join"}).text
+    assert "further rows" not in lab.upload("\n".join([headings, *rows[:9]]), "part.csv").text
+
+
+@pytest.mark.slow
 def test_a_tab_saves_only_what_it_has_changed(pit):
     change(pit, use={"Holes": "no input"})
     stale = {"use:Holes": "input", "was-use:Holes": "input", "unit:Holes": "m"}
     assert pit.post("", stale | {"action": "columns"}).chosen("use:Holes") == "Not an input"
 
 
+@pytest.mark.slow
 def test_a_worksheet_is_chosen_from_a_list_and_forgotten_when_a_later_file_lacks_it(visitor):
     book, table = io.BytesIO(), pd.read_csv(io.StringIO(season(5)))
     with pd.ExcelWriter(book) as writer:
@@ -93,13 +117,14 @@ def test_a_worksheet_is_chosen_from_a_list_and_forgotten_when_a_later_file_lacks
 
 
 def test_rows_that_a_newer_sheet_lacks_are_shown_and_the_earlier_sheet_can_be_had_back(pit):
-    page = pit.upload(season(11), "short.csv")
+    page = pit.upload(season(7), "short.csv")
     point = page.html.partition('class="point"')[2].partition("</section>")[0]
-    assert point.count(">B012<") == 4 and not TO_TYPE.search(page.text)
+    assert point.count(">B008<") == 4 and not TO_TYPE.search(page.text)
     back = {"action": "earlier", "path": str(pit.folder / "sheets" / "log.csv")}
     assert "ready for questions" in pit.post("", back).text
 
 
+@pytest.mark.slow
 def test_a_log_of_airblast_alone_is_asked_as_such(visitor):
     visitor.add("blasting", "Pit")
     visitor.upload(
@@ -108,6 +133,7 @@ def test_a_log_of_airblast_alone_is_asked_as_such(visitor):
     assert "limit (dB)" in visitor.ask("charge", {"distance": "400", "limit": "125"}).text
 
 
+@pytest.mark.slow
 def test_a_limit_on_airblast_does_not_make_it_a_log_of_airblast_alone(pit):
     text = (pit.folder / "site.toml").read_text().replace("[ppv]", "[airblast]\nlimit = 120")
     (pit.folder / "site.toml").write_text(text)
@@ -118,6 +144,7 @@ def test_a_limit_on_airblast_does_not_make_it_a_log_of_airblast_alone(pit):
     )
 
 
+@pytest.mark.slow
 def test_the_folder_that_the_page_starts_in_is_a_site_too(home):
     visitor = Visitor(home, "/blasting/~")
     assert f"/{KEY}/blasting/~/" in visitor.get(f"/{KEY}/").html
