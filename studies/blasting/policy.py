@@ -108,7 +108,12 @@ def are_stray(distances: Floats, swapped: Floats, reach: float) -> Bools:
     `swapped` is the distance of each with its easting and northing the other way round.
     """
     usual = max(reach, distances.min())
-    return (distances > 8 * usual) | ((distances > 2 * usual) & (swapped < usual))
+    return (distances > 8 * usual) | ((distances > 2 * reach) & (swapped < reach))
+
+
+def are_past_their_monitors(distances: Floats, gap: float, reach: float) -> Bools:
+    """Which monitored receptors are too far from a shot that is `gap` from a recorded one."""
+    return distances > 2 * reach + gap
 
 
 def is_odd_level(rise: float, steepest: float) -> bool:

@@ -44,6 +44,8 @@ class SiteBound:
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         found = [each.levels(rows, confidences) for each in self._each]
         expected, bounds = map(np.array, zip(*found, strict=True))
+        # The other models are there for the bound. Only a rise makes one the better guess.
+        expected = expected[[True, *(each.has_jumped for each in self.models[1:])]]
         risen = expected.max(axis=0) - expected[0] > policy.CLEAR_RISE
         highest = np.maximum(bounds.max(axis=0), self._step_up(self._shots(rows), confidences))
         return np.where(risen, expected.max(axis=0), expected[0]), highest

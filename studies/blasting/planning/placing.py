@@ -106,14 +106,18 @@ def _on_far_receptors(
     fitted, found = located.fitted, []
     is_worked_out = np.isfinite(located.receptors.points[:, 0])
     metres = distances * fitted.logs.metres_per_distance
-    swapped = np.linalg.norm(located.points[:, ::-1] - shot_in_metres(located, at), axis=1)
-    for place in np.flatnonzero(is_worked_out & policy.are_stray(metres, swapped, _reach(fitted))):
+    shot = shot_in_metres(located, at)
+    swapped = np.linalg.norm(located.points[:, ::-1] - shot, axis=1)
+    (gap,), reach = nearest_to(shot, recorded_shots(fitted))[1], _reach(fitted)
+    is_stray = policy.are_stray(metres, swapped, reach)
+    is_stray |= (located.monitored == "yes") & policy.are_past_their_monitors(metres, gap, reach)
+    for place in np.flatnonzero(is_worked_out & is_stray):
         name = located.receptors.names[place]
         stray = Ambiguity("shot", f"far from {name}", ("as planned",))
         if not stray.meaning(fitted.decisions):
             text = (
                 f"{name} is {length_text(metres[place], fitted)} from the shot, far beyond the "
-                "other receptors. If its coordinates are mistyped or swapped, the plan does not "
+                "records. If its coordinates are mistyped or swapped, the plan does not "
                 "protect it."
             )
             found.append(stray.ask(text))

@@ -82,9 +82,10 @@ def _row(allowance: Allowance, plan: ShotPlan, logs: Logs) -> dict[str, object]:
     }
     for quantity in ("vibration", "airblast"):
         row[f"{quantity} limit"] = allowance.limits.get(quantity)
+    limited = {quantity for each in plan.receptors for quantity in each.limits}
     return row | {
         "frequency": allowance.frequency,
-        "limited by": allowance.limited_by if len(allowance.limits) > 1 else None,
+        "limited by": allowance.limited_by if len(limited) > 1 else None,
         "monitored": allowance.monitored,
         "outside the data": "yes" if allowance.outside else "no",
     }

@@ -101,6 +101,11 @@ class SiteModel:
         calibration = np.where(detailed, self.stretch_in_detail, self.stretch)
         return Outlook(forecast, median, calibration, self.gaussian.freedom)
 
+    @property
+    def has_jumped(self) -> bool:
+        """Whether the latest blasts have probably risen, at one location or all."""
+        return bool(self.jump_chances.sum() + self.local_rise_chances.max(initial=0) > 0.5)
+
     def mean(self, outlook: Outlook) -> Floats:
         """The mean reading of a blast at no particular time, unless the site has clearly risen."""
         passing = sum(outlook.forecast.effects.get(name, 0) for name in _PASSING)

@@ -229,3 +229,16 @@ def test_blasts_that_triggered_nothing_earn_one_step_up():
         assert "Until 3 blasts have a measured reading" in cautions(answer)
         shots = pd.DataFrame({"distance": answer.distance, "charge": [1.99 * first, 2.01 * first]})
         assert model.predict(shots, limit=10)["verdict"].tolist() == ["pass", "fail"]
+
+
+def test_a_quiet_spell_that_may_be_a_slip_raises_the_bound_and_not_the_prediction():
+    model, shot = model_of("last_eight_in_lb.csv"), pd.DataFrame({"distance": [250], "charge": 60})
+    ours, plain = (each.predict(shot).iloc[0] for each in (model, replace(model, others=())))
+    assert ours["prediction"] == plain["prediction"] and ours["upper"] > plain["upper"]
+
+
+def test_a_monitored_receptor_far_past_its_recorded_distances_is_open():
+    table = pd.read_excel(SITE / "season.xlsx", engine="openpyxl").filter(regex="^(?!Monitor .)")
+    cottage = pd.read_csv(RECEPTORS)[1:2].replace(5620330, 5623330)
+    with pytest.raises(OpenPointError, match="Rose Cottage is 3340 m"):
+        of_table(table).plan(cottage.filter(regex="^(?!Airblast)"), AT)
