@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -56,7 +56,9 @@ class Programs:
                     pass
             except Timeout:
                 is_running = True
-        return Progress(**site.recall(PROGRESS), is_running=is_running)
+        found = Progress(**site.recall(PROGRESS))
+        has_ended = found.is_finished or found.refusal  # its program takes a moment more
+        return replace(found, is_running=is_running and not has_ended)
 
     def is_ours(self, site: Site) -> bool:
         return site in self.runs and self.runs[site].poll() is None
