@@ -7,16 +7,18 @@ import re
 
 import numpy as np
 
-from studies.findings import Ambiguity
+from studies.findings import Ambiguity, Decisions, Finding
+from studies.records.headings import plain_words
 from studies.records.layout import mentions
 from studies.records.roles import heading_of
 from studies.records.units import convert
 from studies.records.values import quantities, unit_of
 from studies.records.words import amounts_in
-from wrf.tables.table import Column
+from wrf.tables.table import Column, Table
 
 A_REQUIREMENT, NO_REQUIREMENT = "the required strength", "no requirement"
 _THOUSANDS = re.compile(r"(?<=\d)(?<!\b0),(?=\d{3}\b)")
+_A_FACTOR = r"factor|safety|f ?o ?s|margin|^(s ?f|f ?s)$"
 _MOST_FACTOR, _FACTOR_STEP = 3, 0.05
 
 
@@ -42,7 +44,21 @@ def may_be_a_factor(column: Column) -> bool:
     is_like_one = (
         is_round and 1 <= values.min() <= values.max() <= _MOST_FACTOR and (values % 1).any()
     )
-    return bool(
-        is_like_one
-        or mentions(heading_of(column).words, r"factor|safety|f ?o ?s|margin|^(s ?f|f ?s)$")
-    )
+    return bool(is_like_one or mentions(heading_of(column).words, _A_FACTOR))
+
+
+def on_notes(table: Table, decisions: Decisions, *, any_number: bool) -> list[Finding]:
+    """An open point for each title, note or comment that speaks of a factor.
+
+    With `any_number`, also for a title that names a stress, and for any other with a number.
+    """
+    asides = {*table.free_text.values(), *table.comments.values()} - {*table.titles}
+    points = []
+    for text in [*table.titles, *sorted(asides)]:
+        has_number = bool(re.search(r"\d", text) if text in asides else amounts_in(text, "kPa"))
+        doubt = Ambiguity("word", text, (NO_REQUIREMENT,))
+        may_ask = mentions(plain_words(text), _A_FACTOR) or (any_number and has_number)
+        if may_ask and doubt.meaning(decisions) is None:
+            says = f"In {table.name}, the note '{text}' may ask for more than the columns do."
+            points.append(doubt.ask(f"{says} If so, put that in a column, and remove the note."))
+    return points

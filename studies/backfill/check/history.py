@@ -53,6 +53,8 @@ def refitted(
         again = known.reindex(_hashed(X)).to_numpy()
         new.beside[BY_THE_BASE] = np.where(np.isnan(again), base.strengths(X), again)
     history = one_history(records, new, _result)
+    if history.timing == "none" and np.isfinite(new.days).all():
+        history = replace(history, timing="dates")  # A dated log follows a laboratory's mixes.
     return fit_strength_model(history, base)
 
 

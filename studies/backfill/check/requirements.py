@@ -17,6 +17,7 @@ from studies.backfill.side_columns import (
     doubt_of,
     may_be_a_factor,
     mentioned,
+    on_notes,
 )
 from studies.backfill.stated import DAY, RESULT, Specimens
 from studies.findings import Ambiguity, Decisions, Finding, caution, detail, name_lines
@@ -89,6 +90,7 @@ def read_requirements(
     own[["strength", "most"]] = own[["strength", "most"]].mul(log.factors(), axis=0)
     table = pd.concat([table, own.reset_index()]).groupby(["batch", "age"], as_index=False).max()
     log.ask_about_remarks(columns, own["strength"])
+    log.findings.extend(on_notes(specimens.planned.as_written, decisions, any_number=False))
     return Requirements(table, [column.name for column in columns], log.findings)
 
 

@@ -20,7 +20,7 @@ from studies.backfill.mix.question import (
 from studies.backfill.reading.flow import FLOW_TESTS, SLUMP, YIELD_STRESS
 from studies.backfill.reading.result_columns import split_age
 from studies.backfill.recipes import Recipes
-from studies.backfill.side_columns import doubt_of, may_be_a_factor, mentioned
+from studies.backfill.side_columns import doubt_of, may_be_a_factor, mentioned, on_notes
 from studies.findings import (
     Decisions,
     Finding,
@@ -161,6 +161,7 @@ def read_stopes(
         open_point(f"In {table.name}, line {line} cannot be read: {why}. Correct it.", [line])
         for line, why in unread.items()
     )
+    require_settled(on_notes(table, decisions, any_number=True))
     findings = [*map(detail, table.notes), *_on_unused(table, columns, decisions)]
     if skipped := [line for line, why in table.skipped.items() if "'total" not in why.lower()]:
         text = f"In {table.name}, no stope is read on {name_lines(skipped)}."

@@ -10,6 +10,7 @@ import pytest
 from driving import SLIPS, call, for_use, keep_in
 
 from benchmarks.strength_model.laboratory import AGE, UCS
+from benchmarks.strength_model.plants import plant_log
 from studies.backfill import STUDY
 from studies.findings import Decisions, at_level, open_point
 from wrf import InputError
@@ -294,3 +295,8 @@ def test_each_age_of_a_wide_log_is_held_to_its_own_test_date(plant):
         log[f"{age}d test date"] = (cast + pd.to_timedelta(days, unit="D")).dt.strftime("%Y-%m-%d")
     assert set(plant.check(log, 500, 28).undecided["line"]) == {7}
     assert plant.check(log.head(5), 500, 28).status == "complies"
+
+
+def test_a_fall_is_announced_where_the_records_are_a_laboratorys():
+    log = plant_log(80, 0.35, np.random.default_rng(0))
+    assert "has fallen" in " ".join(for_use(STUDY, LAB / "clean.csv").check(log, 300, 28).changes)

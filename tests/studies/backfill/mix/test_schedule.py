@@ -217,3 +217,9 @@ def test_ore_is_not_fill_and_a_limit_that_only_some_stopes_have_is_named(schedul
     found = schedule(text)
     assert found.table.at[0, "dry_tonnes"] == pytest.approx(1386, abs=1)
     assert "limits the solids for other stopes, but not on line 3" in cautions(found)
+
+
+def test_a_footnote_that_may_ask_more_is_quoted(schedule):
+    with pytest.raises(OpenPointError, match="before the factor of safety"):
+        schedule(f"{STOPES}\nNote: all strengths are before the factor of safety of 1.5\n")
+    assert len(schedule(f"Fill plan for March 2026\n{STOPES}").table) == 3
