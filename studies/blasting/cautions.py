@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
 from studies.blasting import policy
 from studies.blasting.kinds import A_KIND, ambiguity
@@ -11,7 +12,7 @@ from studies.blasting.readings import Logs
 from studies.blasting.site import Site
 from studies.blasting.site_model.kinds import BLANK
 from studies.blasting.site_model.places import Places
-from studies.findings import Finding, caution, detail, name_lines, texts
+from studies.findings import Finding, caution, detail, name_lines, open_point, texts
 from studies.questions.amounts import on_missing_units, with_unit
 from studies.records.model import Records
 from wrf.errors import InputError
@@ -270,6 +271,29 @@ def on_rows(site: Site, rows: pd.DataFrame) -> list[Finding]:
     worst = ", and for the worst kind of blast" if site.logs.kinds else ""
     ending = f" Such rows are answered without their design{worst}."
     return found + [caution(sentence + ending) for sentence in _on_unknown_values(site, rows)]
+
+
+def on_stale_distances(logs: Logs, records: Records | None, rows: pd.DataFrame) -> list[Finding]:
+    """A planned shot that was moved may have kept its old distance to a recorded location."""
+    if records is None or not logs.location or not logs.coordinates("monitor"):
+        return []
+    shots, farthest = logs.points(rows, "shot"), np.full(len(rows), np.nan)
+    shots[np.isfinite(logs.points(rows, "monitor")[:, 0])] = np.nan  # those are compared as read
+    spots = pd.DataFrame(logs.points(records.X, "monitor"), records.X[logs.location]).dropna()
+    for name, own in spots.groupby(level=0):
+        at = (rows[logs.location] == name).to_numpy()
+        farthest[at] = cdist(shots[at], own.drop_duplicates()).max(axis=1)
+    rises = logs.heights(records.X, "monitor_level") - logs.heights(records.X, "shot_level")
+    rise = np.nanmax(np.abs([*rises, *logs.heights(records.X, "shot_depth"), 0]))
+    written = rows[logs.distance].to_numpy() * logs.metres_per_distance
+    stale = np.flatnonzero(policy.is_past_its_place(written, np.hypot(farthest, rise)))
+    if not len(stale):
+        return []
+    text = (
+        f"Row {listed((stale + 1).tolist())}: the shot's coordinates put it nearer to its monitor "
+        f"than '{logs.distance}' says. Correct whichever is wrong."
+    )
+    return [open_point(text)]
 
 
 def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:

@@ -116,6 +116,11 @@ def are_past_their_monitors(distances: Floats, gap: float, reach: float) -> Bool
     return distances > 2 * reach + gap
 
 
+def is_past_its_place(written: Floats, by_coordinates: Floats) -> Bools:
+    """Which planned distances, in metres, are too long to be only rounded or a slant."""
+    return written > 1.1 * by_coordinates + 30
+
+
 def is_odd_level(rise: float, steepest: float) -> bool:
     """Whether a shot's level may be mistyped, or on another datum, which would put it far below.
 

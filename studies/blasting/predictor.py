@@ -232,7 +232,8 @@ class BlastPredictor:
             chances = np.round(1 - ndtr(reached), 9)  # or 0.005 would be 0.005000000000000004
             answer["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances)
         on_limits = stated.findings(self._bands(rows), outside, self.schema.meaning)
-        return Answer(answer, self._settled(as_given, on_limits + on_other + given.findings))
+        on_rows = given.findings + cautions.on_stale_distances(logs, self.records, as_given)
+        return Answer(answer, self._settled(as_given, on_limits + on_other + on_rows))
 
     def max_charge(
         self,

@@ -13,6 +13,7 @@ from studies.blasting.limits.columns import (
     require_clear_units,
 )
 from studies.blasting.reading.frequency_column import read_frequencies
+from studies.blasting.reading.remarks import on_larger_charges, on_other_units
 from studies.blasting.reading.triggers import trigger_levels
 from studies.blasting.readings import Logs
 from studies.findings import Finding, caution, detail
@@ -83,6 +84,9 @@ def read_stated(
             findings.append(caution(f"{text}, and is taken as the reading.", table.lines[under]))
         stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
         findings += [*joined.findings, *on_cells, *map(detail, on_results)]
+        findings += on_other_units(table, column)
+    elif "charge" in sheet.roles:
+        findings += on_larger_charges(table, sheet.column("charge"))
     return stated, findings
 
 

@@ -19,13 +19,15 @@ from studies.blasting.limits.stated import (
     WRITTEN,
     read_stated,
 )
-from studies.findings import Finding, detail
+from studies.blasting.reading.remarks import on_larger_charges
+from studies.findings import Finding, detail, require_settled
 from studies.questions.given import FIRST_LINE
 from studies.records.model import Schema
 from studies.records.rules import Sheet
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
+from wrf.tables.table import Column
 
 COMPLIES, EXCEEDS, UNDECIDED = "complies", "exceeds", "undecided"
 _ROUNDING = 1e-9  # so that 0.5 in/s meets 12.7 mm/s
@@ -120,4 +122,9 @@ def _stated_in(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
         return pd.DataFrame(index=range(len(X)))
     table = understand_table(others, None, lambda table: table)
     stated, _ = read_stated(Sheet(table, {}), schema)
+    if name := next((each for each in (schema.roles["charge"], "charge") if each in X), None):
+        charges = pd.to_numeric(X.loc[:, ~X.columns.duplicated()][name], errors="coerce")
+        written = charges.to_numpy(dtype=float)[table.lines - FIRST_LINE]
+        column = Column.of_numbers(schema.roles["charge"], written)
+        require_settled(on_larger_charges(table, column))
     return stated.set_axis(table.lines - FIRST_LINE).reindex(range(len(X)))

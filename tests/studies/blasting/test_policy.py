@@ -242,3 +242,22 @@ def test_a_monitored_receptor_far_past_its_recorded_distances_is_open():
     cottage = pd.read_csv(RECEPTORS)[1:2].replace(5620330, 5623330)
     with pytest.raises(OpenPointError, match="Rose Cottage is 3340 m"):
         of_table(table).plan(cottage.filter(regex="^(?!Airblast)"), AT)
+
+
+def test_a_planned_shot_that_kept_its_old_distance_is_open(season):
+    place = {"shot_easting": 451200, "shot_northing": 5620160, "location": "Hill Farm"}
+    rows = pd.DataFrame({"distance": [205, 400], "charge": 50, **place})
+    assert len(season.predict(rows[:1])) == 1
+    with pytest.raises(OpenPointError, match="Row 2: the shot's coordinates"):
+        season.predict(rows)
+
+
+def test_a_remark_that_contradicts_its_row_is_open(season):
+    rows = pd.DataFrame({"Distance (m)": [400], "MIC (kg)": 35})
+    for remark in ("2000 kg in all", "35 kg per delay"):
+        assert len(season.predict(rows.assign(Remarks=remark), limit=5)) == 1
+    with pytest.raises(OpenPointError, match="charge per delay may be over"):
+        season.predict(rows.assign(Remarks="2 holes, 70 kg firing together"), limit=5)
+    measured = rows.assign(**{"PPV (mm/s)": 1.5})
+    for remark, status in (("in mm/s, in rain", "complies"), ("read in in/s", "undecided")):
+        assert season.check(measured.assign(Remarks=remark), 5).status == status
