@@ -1,6 +1,7 @@
 """The other sheets of a workbook, where they seem to hold more rows of the same kind."""
 
 from studies.findings import Ambiguity, Decisions, Finding, detail
+from studies.records.dates import is_time
 from studies.records.layout import Layout, Role, mentions
 from studies.records.roles import LIMITS, PREDICTED, candidates, find_components, heading_of
 from studies.records.values import unit_of
@@ -57,7 +58,9 @@ def _has_like_results(table: Table, other: Table, shared: dict[str, str], layout
         return is_of_groups and _is_wide(other, layout)
     required = [role for role in layout.roles if role.required]
     has_roles = bool(required) and all(candidates(other, role) for role in required)
-    return has_roles or 2 * len(shared) > min(len(table.columns), max(len(other.columns), 4))
+    if has_roles or any(is_time(table.columns[name]) for name in shared):
+        return True
+    return 2 * len(shared) > min(len(table.columns), max(len(other.columns), 4))
 
 
 def _may_be_results(column: Column, target: Role) -> bool:

@@ -207,10 +207,13 @@ def _may_repeat(pair: _Pair, layout: Layout) -> bool:
         return is_target or bool(unit_of(other)) or heading.rank(role) is not None
     if unit_of(other):
         return pair.is_occasional and (is_target or role.required)
-    if is_target and not other.has_heading:
-        return pair.is_occasional and not is_flag(other)
-    # With neither a name nor a unit, only its place speaks for it: it is filled where ours is not.
-    return is_target and not is_flag(other) and bool(pair.gaps.sum() > pair.both.sum())
+    if not is_target or is_flag(other):
+        return False
+    # With neither a name nor a unit, only its cells speak for it: they fill our gaps, or are few
+    # and much like ours.
+    is_aside = pair.is_occasional and 2 * other.given.sum() <= pair.own.given.sum()
+    is_near = np.nanmin(pair.ours, initial=np.inf) / 2 <= np.nanmedian(pair.theirs)
+    return bool(pair.gaps.sum() > pair.both.sum() or (is_aside and is_near))
 
 
 def _names_a_direction(column: Column, role: Role) -> bool:

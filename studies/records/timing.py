@@ -244,8 +244,11 @@ def _on_far_dates(
 def _a_year_out(days: Floats, sequence: Floats) -> Bools:
     """Rows that another year would bring into line, as when January keeps the old year."""
     is_out = ~_in_line(days, sequence)
-    is_mended = any(_in_line(days + is_out * shift, sequence).all() for shift in (365, -365))
-    return is_out & is_mended
+    for shifted in (days + 365 * is_out, days - 365 * is_out):
+        runs_on = np.nanmax(np.diff(np.sort(shifted))) < _FAR_DAYS
+        if runs_on and _in_line(shifted, sequence).all():
+            return is_out
+    return np.zeros(len(days), dtype=bool)
 
 
 def _with_gaps_filled(

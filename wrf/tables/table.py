@@ -38,11 +38,6 @@ class Column:
         cells = np.where(np.isnan(numbers), "", numbers.astype(object))
         return cls(name, "", cells, numbers, np.full(len(numbers), "", dtype=object))
 
-    @property
-    def has_heading(self) -> bool:
-        """If not, it is named by its place."""
-        return not re.fullmatch(r"column \d+", self.name)
-
     @cached_property
     def numbers(self) -> Floats:
         return np.where(self.affixes == "", self.amounts, np.nan)

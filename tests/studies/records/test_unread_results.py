@@ -75,8 +75,15 @@ def test_a_months_sheet_in_another_form_is_open(book, log):
 def test_a_few_columns_of_anothers_readings_are_open(book, season):
     theirs = pd.DataFrame({"Date": ["2026-11-30"], "Monitor": "Hill Farm", "Peak (mm/s)": 14.2})
     assert points(read_records(book(Log=season, Contractor=theirs), SITE, sheet="Log"))
+    parts = pd.DataFrame({"Date": ["2026-11-30"], "Tran": 8.1, "Vert": 13.6, "Long": 7.2})
+    assert points(read_records(book(Log=season, Consultant=parts), SITE, sheet="Log"))
     limits = theirs.rename(columns={"Peak (mm/s)": "Limit (mm/s)"})
     assert not points(read_records(book(Log=season, Permit=limits), SITE, sheet="Log"))
+
+
+def test_a_few_higher_readings_in_an_added_column_are_open(season):
+    season.loc[7, "2nd event"] = 2 * season[PPV][7]
+    assert [point.lines for point in points(read_records(season, SITE))] == [(9,)]
 
 
 def test_a_log_that_goes_on_to_the_right_is_refused(log, tmp_path):
@@ -86,8 +93,9 @@ def test_a_log_that_goes_on_to_the_right_is_refused(log, tmp_path):
         read_records(tmp_path / "log.csv", LAB, target=UCS)
 
 
-def test_a_lower_result_under_no_heading_is_open(text, log):
-    log.loc[[71, 79], ""] = 0.3
+@pytest.mark.parametrize("heading", ["", "Spare"])
+def test_a_lower_result_under_a_heading_that_says_nothing_is_open(text, log, heading):
+    log.loc[[71, 79], heading] = 0.3
     (point,) = points(read_records(text(log), LAB))
     assert point.lines == (73, 81)
 
