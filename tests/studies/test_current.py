@@ -231,6 +231,8 @@ def test_a_plan_keeps_airblast_current_too(airblast_was_run):
     shutil.copy(SLIPS / "site" / "us_log_loud_air.csv", sheet)
     loud = answer(*plan)
     assert (loud["verdict"], loud["limited_by"]) == ("fail", "airblast")
+    Path("site.toml").write_text("[airblast]\nconfidence = 0.99")
+    assert "0.99 under [airblast]" in call(*plan).stderr
 
 
 def test_the_sheet_in_site_toml_answers_before_any_run_and_is_fitted_once(monkeypatch):

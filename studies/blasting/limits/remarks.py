@@ -10,7 +10,7 @@ from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.reading import read_limit
 from studies.blasting.limits.standards import names_of_standards
 from studies.blasting.readings import Logs
-from studies.findings import Finding, open_point
+from studies.findings import Finding, caution, open_point
 from studies.records.units import find_unit, kind_of
 from wrf.tables.table import Table
 
@@ -22,20 +22,33 @@ _FREQUENCIES = np.geomspace(1, _HIGH_FREQUENCY, 20)
 
 
 def on_remarks(table: Table, unused: list[str], limits: list[Limit], logs: Logs) -> list[Finding]:
-    """An open point for each unused cell that names a stricter amount or standard."""
+    """An open point for each unused cell or comment that names a stricter amount or standard.
+
+    Any other comment is quoted, since it is out of sight in the workbook too.
+    """
+    remarks = [
+        (row, column.text[row], f"{column.quote(row)} under '{column.name}'")
+        for column in (table.columns[name] for name in unused)
+        for row in np.flatnonzero(column.given & np.isnan(column.numbers)).tolist()
+    ]
+    comments = [
+        (row, comment, f"'{comment}' in a comment")
+        for row, line in enumerate(table.lines.tolist())
+        if (comment := table.comments.get(line))
+    ]
     found = []
-    for column in (table.columns[name] for name in unused):
-        for row in np.flatnonzero(column.given & np.isnan(column.numbers)).tolist():
-            highest = limits[row].at(np.ones(1), _HIGH_FREQUENCY).item()
-            amounts = _amounts(remark := column.text[row], logs)
-            is_lower = any(amount < highest * (1 - 1e-9) for amount in amounts)
-            if is_lower or _names_a_stricter_standard(remark, limits[row], logs):
-                text = (
-                    f"Line {table.lines[row]} of {table.name} says {column.quote(row)} under "
-                    f"'{column.name}', which may be a stricter limit on {logs.quantity}. If it is, "
-                    "write it in the column of limits. If not, take it out of the remark."
-                )
-                found.append(open_point(text))
+    for row, remark, where in remarks + comments:
+        said = f"Line {table.lines[row]} of {table.name} says {where}"
+        highest = limits[row].at(np.ones(1), _HIGH_FREQUENCY).item()
+        is_lower = any(amount < highest * (1 - 1e-9) for amount in _amounts(remark, logs))
+        if is_lower or _names_a_stricter_standard(remark, limits[row], logs):
+            text = (
+                f"{said}, which may be a stricter limit on {logs.quantity}. If it is, write it in "
+                "the column of limits. If not, take it out of the remark."
+            )
+            found.append(open_point(text))
+        elif (row, remark, where) in comments:
+            found.append(caution(f"{said}, which is not applied."))
     return found
 
 

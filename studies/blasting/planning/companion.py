@@ -12,7 +12,7 @@ from studies.blasting.limits.reading import Limits
 from studies.blasting.limits.stated import LIMIT
 from studies.blasting.limits.verdicts import UNDECIDED
 from studies.current import Current, beside, up_to_date
-from studies.findings import Finding, at_level, caution, detail
+from studies.findings import Finding, at_level, caution, detail, open_point
 from studies.questions.coverage import from_rows, how_it_held
 from studies.records.headings import read_heading
 from studies.spec.study import Study, shipped
@@ -55,6 +55,23 @@ def site_limit_on_other(home: str | None, airblast: bool) -> Limits | None:
     kind = "ppv" if airblast else "airblast"
     site = read_site_file(Home(home), kind)
     return site.options["limit"] if site.has_own(kind, "limit") else None
+
+
+def on_other_confidence(fitted: Fitted, confidence: float) -> list[Finding]:
+    """A plan holds both readings to one confidence, so the other's table may not ask for more."""
+    if fitted.provenance.home is None:
+        return []
+    kind = _other_study(fitted).name
+    site = read_site_file(Home(fitted.provenance.home), kind)
+    theirs = site.options["confidence"] if site.has_own(kind, "confidence") else None
+    if not isinstance(theirs, float) or theirs <= confidence:
+        return []
+    text = (
+        f"site.toml asks for a confidence of {theirs:g} under [{kind}], but this plan, which is "
+        f"for both readings, is at {confidence:g}. Move that line above the first line in "
+        "brackets, or ask with that confidence."
+    )
+    return [open_point(text)]
 
 
 def on_unapplied_limit(fitted: Fitted) -> list[Finding]:

@@ -16,7 +16,11 @@ from studies.blasting.limits.reading import (
     read_limit,
     require_use_of_frequency,
 )
-from studies.blasting.planning.companion import find_companion, site_limit_on_other
+from studies.blasting.planning.companion import (
+    find_companion,
+    on_other_confidence,
+    site_limit_on_other,
+)
 from studies.blasting.planning.locating import Located
 from studies.blasting.readings import Logs
 from studies.blasting.receptors import Receptors, Source, read_receptors
@@ -64,7 +68,7 @@ class Question(HasFindings):
                 theirs = read_receptors(source, companion.logs, asked_first=False)
                 theirs = theirs.with_limit(read_limit(for_all, companion.logs.schema))
                 pairs.append((companion, theirs))
-                found += at_level(theirs.findings, "open")
+                found += at_level(theirs.findings, "open") + on_other_confidence(fitted, confidence)
             found += _on_companion(companion, other, found)
 
         limited = np.array([[bool(each.clauses) for each in read.limits] for _, read in pairs])

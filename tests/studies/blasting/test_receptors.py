@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 from driving import SITE, fitted, keep_run
+from openpyxl.comments import Comment
 
 import studies
 from benchmarks.site_model.known_site import KnownSite
@@ -32,6 +33,15 @@ def test_a_remark_that_may_be_a_stricter_limit_is_open(season, remark):
 )
 def test_other_remarks_are_not(season, remark):
     assert season.plan(school(Notes=remark)).max_charge == season.plan(school()).max_charge
+
+
+@pytest.mark.parametrize(("comment", "level"), [("now 5 mm/s", "open"), ("halved", "caution")])
+def test_a_comment_on_a_receptors_cell_is_told(season, tmp_path, comment, level):
+    with pd.ExcelWriter(tmp_path / "receptors.xlsx", engine="openpyxl") as book:
+        school().to_excel(book, sheet_name="Houses", index=False)
+        book.sheets["Houses"]["C2"].comment = Comment(comment, "Council")
+    found = read_receptors(tmp_path / "receptors.xlsx", season.logs).findings
+    assert [each.level for each in found if comment in each.text] == [level]
 
 
 def test_a_range_of_frequencies_is_its_lower_end_and_other_words_are_refused(season):
