@@ -135,24 +135,26 @@ def _plain_cells(column: Column) -> list[str]:
     ]
 
 
-def joined(earlier: Path, later: Path) -> bytes | None:
+def joined(site: Site, earlier: Path, later: Path) -> bytes | None:
     """A workbook of the rows of both, if the later holds only new rows under the same headings.
 
-    None also if either has anything but its table, since that could not be kept.
+    None also if either has notes or totals among its rows, since those could not be kept.
     """
     tables = [table for path in (earlier, later) for table in tables_in(path).values()]
-    if len(tables) > 2 or any(e.skipped or e.broken or e.suspect or e.titles for e in tables):
+    if len(tables) > 2 or any(e.skipped or e.broken or e.suspect for e in tables):
+        return None
+    if tables[1].titles not in ((), tables[0].titles):  # a title may give a unit or an age
         return None
     if any(column.doubt for table in tables for column in table.columns.values()):
         return None
-    parts = list(map(as_plain_rows, tables))
+    parts = [as_plain_rows(with_settled_units(each, site.file.decisions)) for each in tables]
     fewer, headings = sorted((each for each, _ in parts), key=len)
     old, new = (
         [tuple(dict(zip(own, row, strict=True)).get(name, "") for name in headings) for row in rows]
         for own, rows in parts
     )
     is_addition = set(fewer) <= set(headings) and not set(old) & set(new)
-    return workbook(headings, old + new) if is_addition else None
+    return workbook(headings, old + new, titles=tables[0].titles) if is_addition else None
 
 
 def _reads(study: str, path: Path) -> bool:

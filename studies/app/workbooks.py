@@ -16,25 +16,31 @@ _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,15})?")
 
 
 def workbook(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], notes: Iterable[str] = ()
+    headings: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    notes: Iterable[str] = (),
+    titles: Sequence[str] = (),
 ) -> bytes:
-    """The `notes` say what the table rests on, in a sheet of their own."""
+    """The `notes` say what the table rests on, in a sheet of their own. `titles` go above it."""
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         sheet, bold = book.add_worksheet("Table"), book.add_format({"bold": True})
         dated = book.add_format({"num_format": "yyyy-mm-dd"})
+        top = len(titles) + 1 if titles else 0
+        for row, title in enumerate(titles):
+            sheet.write_string(row, 0, title)
         for place, (heading, *cells) in enumerate(zip(headings, *rows, strict=True)):
             longest = max(map(len, (heading, *cells)))
             sheet.set_column(place, place, min(max(longest + 2, _NARROWEST), _WIDEST))
-            sheet.write_string(0, place, heading, bold)
-            for row, cell in enumerate(cells, 1):
+            sheet.write_string(top, place, heading, bold)
+            for row, cell in enumerate(cells, top + 1):
                 if is_number(cell):
                     sheet.write_number(row, place, float(cell))
                 elif day := _as_day(cell):
                     sheet.write_datetime(row, place, day, dated)
                 elif cell:
                     sheet.write_string(row, place, cell)
-        sheet.freeze_panes(1, 0)
+        sheet.freeze_panes(top + 1, 0)
         if notes := list(notes):
             about = book.add_worksheet("About it")
             about.set_column(0, 0, 2 * _WIDEST, book.add_format({"text_wrap": True}))

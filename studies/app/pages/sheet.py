@@ -93,7 +93,7 @@ def _may_be_added_to(site: Site, path: Path) -> Path | None:
     from studies.app.sheet import joined
 
     with suppress(InputError):
-        return earlier if (earlier := _sheet_before(site)) and joined(earlier, path) else None
+        return earlier if (earlier := _sheet_before(site)) and joined(site, earlier, path) else None
     return None
 
 
@@ -111,7 +111,7 @@ def _change_sheet(site: Site, action: str) -> None:
             _note_as_earlier(site, path, chosen)
         sheets.adopt_sheet(site, chosen)
     elif action == "join" and path:
-        if not (earlier := _sheet_before(site)) or not (both := sheets.joined(earlier, path)):
+        if not (earlier := _sheet_before(site)) or not (both := sheets.joined(site, earlier, path)):
             raise InputError("The sheet has changed meanwhile, so nothing was added.")
         chosen = keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(both))
         _note_as_earlier(site, path, chosen)

@@ -46,7 +46,10 @@ def assert_as_printed(page, visitor, words):
 )
 @pytest.mark.slow
 def test_a_blasting_answer_is_its_commands(pit, question, typed, words):
-    assert_as_printed(pit.ask(question, typed), pit, words.split("|"))
+    page = pit.ask(question, typed)
+    assert_as_printed(page, pit, words.split("|"))
+    on_paper = page.html.partition('<ul class="on-paper">')[2].partition("</ul>")[0]
+    assert all(text in on_paper for name, text in typed.items() if name != "confidence")
 
 
 @pytest.mark.parametrize(

@@ -90,10 +90,12 @@ def test_saving_confirms_a_guessed_role_and_an_input_is_left_out_of_airblast_too
 @pytest.mark.slow
 def test_a_sheet_of_new_rows_alone_can_be_added_to_the_earlier_ones(lab):
     headings, *rows = (lab.folder / "sheets" / "lab.csv").read_text().split("\n")
+    lab.upload("\n".join(["Trials of May", "", headings, *rows]), "titled.csv")
     more = [row.replace("P0", "Q0").replace(",5,", ",5.5,") for row in rows[3:6]]
     page = lab.upload("\n".join([headings, *more]), "round 2.csv")
-    assert "further rows for lab.csv?" in page.text and not TO_TYPE.search(page.text)
+    assert "further rows for titled.csv?" in page.text and not TO_TYPE.search(page.text)
     assert "Results used 180" in lab.post("", {"action": "join"}).text
+    assert "Trials of May" in pd.read_excel(lab.folder / "sheets" / "titled.xlsx")
     assert "further rows" not in lab.upload("\n".join([headings, *rows[:9]]), "part.csv").text
 
 
