@@ -24,12 +24,6 @@ _COMMANDS = {
     ("laboratory", "next"): f"backfill next {_NEED} --count 4",
     ("plant", "plant"): "backfill check --strength 330 --age 28",
 }
-_RUNS = (
-    ("quarry", "ppv"),
-    ("quarry", "airblast"),
-    ("laboratory", "backfill"),
-    ("plant", "backfill"),
-)
 
 
 @contextmanager
@@ -66,20 +60,11 @@ def page(bench):
     first = np.median([_first_page(home, code) for _ in range(repeats)])
     yield _row("the first page", first, python("-c", "import mlflow", repeats=repeats).seconds)
     with _served(home, code) as address:
-        for name in SAMPLES:
-            requests.post(address, {"sample": name})
-        yield from _questions(address, home, bench, "before a run")
-        for name, study in _RUNS:
-            python("-m", f"studies.{study}", "--trials=4", cwd=home / SAMPLES[name].name, code=code)
-        yield from _questions(address, home, bench, "after a run")
-
-
-def _questions(address, home, bench, when):
-    for (name, question), command in _COMMANDS.items():
-        sample, folder = SAMPLES[name], home / SAMPLES[name].name
-        typed = sample.typed.get(question, {"stopes": folder / command.split()[-1]})
-        ask = partial(_ask, f"{address}{sample.field}/{sample.name}/ask/{question}", typed)
-        ask()  # so that neither is timed while it fits the model
-        words = f"studies.{command}".split()
-        printed = python("-m", *words, cwd=folder, code=bench.ours, repeats=bench.repeats)
-        yield _row(f"{name}: {question}, {when}", seconds(ask, bench.repeats), printed.seconds)
+        for (name, question), command in _COMMANDS.items():
+            sample, folder = SAMPLES[name], home / SAMPLES[name].name
+            requests.post(address, {"sample": name})  # the first answer fits the model for both
+            typed = sample.typed.get(question, {"stopes": folder / command.split()[-1]})
+            ask = partial(_ask, f"{address}{sample.field}/{sample.name}/ask/{question}", typed)
+            words = f"studies.{command}".split()
+            printed = python("-m", *words, cwd=folder, code=code, repeats=repeats)
+            yield _row(f"{name}: {question}", seconds(ask, repeats), printed.seconds)

@@ -38,7 +38,7 @@ _PHRASES = {
     rf"Name it with {_OF_THE_SHEET}; the columns are .*": (
         f"Give its column that role {_ON_THE_SHEET}."
     ),
-    rf"If (it|one) is a result or bookkeeping, name the other inputs with --inputs\.( If .*)?": (
+    r"If (it|one) is a result or bookkeeping, name the other inputs with --inputs\.( If .*)?": (
         rf"If \1 is a result or bookkeeping, or has a role, say so {_ON_THE_SHEET}."
     ),
     r"is not of the site of .*?\. (?=If it holds)": "has none of the site's earlier rows. ",

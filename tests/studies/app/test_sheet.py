@@ -95,7 +95,9 @@ def test_a_sheet_of_new_rows_alone_can_be_added_to_the_earlier_ones(lab):
     page = lab.upload("\n".join([headings, *more]), "round 2.csv")
     assert "further rows for titled.csv?" in page.text and not TO_TYPE.search(page.text)
     assert "Results used 180" in lab.post("", {"action": "join"}).text
-    assert "Trials of May" in pd.read_excel(lab.folder / "sheets" / "titled.xlsx")
+    assert "Trials of May" in pd.read_excel(
+        lab.folder / "sheets" / "titled.xlsx", engine="openpyxl"
+    )
     assert "further rows" not in lab.upload("\n".join([headings, *rows[:9]]), "part.csv").text
 
 
