@@ -291,7 +291,7 @@ def measure_named(words: str) -> str | None:
 def _rules() -> Rules:
     from studies.blasting.reading.rules import BlastRules
 
-    return BlastRules(PPV, OVERPRESSURE, DISTANCE, LOCATION)
+    return BlastRules(PPV, OVERPRESSURE, DISTANCE, LOCATION, CHARGE, HOLES_PER_DELAY)
 
 
 LAYOUT = Layout(

@@ -6,7 +6,15 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from studies.blasting.layout import DISTANCE, LAYOUT, LOCATION, OVERPRESSURE, PPV
+from studies.blasting.layout import (
+    CHARGE,
+    DISTANCE,
+    HOLES_PER_DELAY,
+    LAYOUT,
+    LOCATION,
+    OVERPRESSURE,
+    PPV,
+)
 from studies.blasting.limits.stated import (
     OTHER_LIMIT,
     READING,
@@ -200,7 +208,7 @@ def _layout(logs: Logs, receptors: Receptors | None) -> Layout:
         return layout
     points = np.column_stack([receptors.points, receptors.levels])
     places = zip(receptors.names, points / receptors.metres_per_unit, strict=True)
-    known = (PPV, OVERPRESSURE, DISTANCE, LOCATION)
+    known = (PPV, OVERPRESSURE, DISTANCE, LOCATION, CHARGE, HOLES_PER_DELAY)
     return replace(layout, rules=partial(BlastRules, *known, dict(places), receptors.grid_unit))
 
 

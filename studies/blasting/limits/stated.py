@@ -12,8 +12,8 @@ from studies.blasting.limits.columns import (
     on_unused_limits,
     require_clear_units,
 )
+from studies.blasting.limits.row_remarks import on_larger_charges, on_other_units
 from studies.blasting.reading.frequency_column import read_frequencies
-from studies.blasting.reading.remarks import on_larger_charges, on_other_units
 from studies.blasting.reading.triggers import trigger_levels
 from studies.blasting.readings import Logs
 from studies.findings import Finding, caution, detail

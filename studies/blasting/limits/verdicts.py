@@ -9,6 +9,7 @@ import pandas as pd
 from studies.blasting.limits.frequencies import PlannedLimits, on_frequencies
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.reading import read_limit
+from studies.blasting.limits.row_remarks import on_larger_charges
 from studies.blasting.limits.stated import (
     FREQUENCY,
     LIMIT,
@@ -19,7 +20,6 @@ from studies.blasting.limits.stated import (
     WRITTEN,
     read_stated,
 )
-from studies.blasting.reading.remarks import on_larger_charges
 from studies.findings import Finding, detail, require_settled
 from studies.questions.given import FIRST_LINE
 from studies.records.model import Schema

@@ -31,6 +31,8 @@ class BlastRules(Rules):
     overpressure: Role
     distance: Role
     location: Role
+    charge: Role
+    holes_per_delay: Role
     places: Mapping[str, Floats] = field(default_factory=dict)
     """Where monitors of these names stand, in `grid_unit`, for a sheet that does not say."""
     grid_unit: str | None = None
@@ -45,7 +47,8 @@ class BlastRules(Rules):
         return unfold_monitors(table, self.distance, self.location, readings)
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
-        sheet = with_monitors(with_charge_per_delay(sheet), self.places, self.grid_unit)
+        sheet = with_charge_per_delay(sheet, self.charge, self.holes_per_delay)
+        sheet = with_monitors(sheet, self.places, self.grid_unit)
         return with_distance(sheet, model_units)
 
     def tells_apart(self, own: Column, other: Column) -> bool:
