@@ -68,6 +68,7 @@ def tab_to(page, control):
     pytest.fail("The keyboard does not reach it.")
 
 
+@pytest.mark.slow
 def test_from_an_empty_folder_to_a_shot_sheet_and_a_monthly_page(tab, started):
     home = started[0] / "North Pit"
     assert_sound(tab)
