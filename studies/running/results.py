@@ -21,9 +21,10 @@ from studies.tracking.current import make_current
 from studies.tracking.experiments import Experiments
 from studies.tracking.logging import FOR_USE, log_study
 from studies.tracking.model_images import Images
+from studies.tracking.trial_runs import start_logging_trials
 from studies.training.choice import Outcome
 from studies.training.scoring import Scored
-from wrf.processes import Task
+from wrf.processes import SpareCores
 
 
 def finish(
@@ -35,9 +36,10 @@ def finish(
     runs: Experiments,
     revision: str,
     step: Callable[[str], None],
-    trial_runs: Task[set[str]],
+    cores: SpareCores,
 ) -> Finished:
     plan = outcome.plan
+    trial_runs = start_logging_trials(cores, runs.trials.place, outcome.trials)
     findings = dict.fromkeys([*outcome.provenance.findings, *report.advice.findings])
     advised = {
         "advice": for_terminal(report.advice, outcome.coverage),

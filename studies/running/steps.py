@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 import pandas as pd
-from optuna.trial import FrozenTrial
 
 from studies.papers.edition import EDITION
 from studies.running.cores import MOST_ROWS_SHARED, warm_up
@@ -28,7 +27,7 @@ from wrf.databases.sqlite import absolute_url, sqlite_url
 from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.identity import fingerprint
-from wrf.processes import SpareCores, Task
+from wrf.processes import SpareCores
 from wrf.tuning.space import FIXABLE
 from wrf.tuning.storage import Store, check_identity, rules_of
 from wrf.tuning.trials import complete_trials, warn_of_kept_trials
@@ -197,35 +196,24 @@ def _resume(
         drawing = SpareCores() if is_redone else cores
         with one_blas_thread():
             if plan.too_few:
-                trial_runs = _start_trial_runs(tracker, plan, trials, cores)
                 outcome = without_forests(plan, cores)
             else:
                 step("Weighting the trees")
                 candidates = Candidates.after_tuning(training(), trials)
                 models = score_models(plan, candidates, store, revision, step, cores)
                 images = start_images(plan, models, optimum_of(models), drawing, with_members=True)
-                trial_runs = _start_trial_runs(tracker, plan, trials, cores)
                 outcome = choose(plan, candidates, trials, models, step, cores)
             if plan.options.compare:
                 found = compare(outcome, study, revision, step, cores)
                 optimum = outcome.optimum
                 images |= start_images(plan, found.models, optimum, cores, with_members=False)
             finish_report = start_report(outcome, found, cores)
+            runs = tracker.runs(plan)  # while the other cores draw
             from studies.running.results import finish
 
             step("Writing the report")
-            report, runs = finish_report(), tracker.runs(plan)
-            return finish(outcome, found, report, images, home, runs, revision, step, trial_runs)
-
-
-def _start_trial_runs(
-    tracker: Tracker, plan: Plan, trials: list[FrozenTrial], cores: SpareCores
-) -> Task[set[str]]:
-    """They begin well before the models' runs, since SQLite takes one writer at a time."""
-    runs = tracker.runs(plan)
-    from studies.tracking.trial_runs import start_logging_trials
-
-    return start_logging_trials(cores, runs.trials.place, trials)
+            report = finish_report()
+            return finish(outcome, found, report, images, home, runs, revision, step, cores)
 
 
 def _additions_left_out(plan: Plan, earlier: Finished) -> list[str]:
