@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[1]
 AIRBLAST = ROOT / "examples" / "airblast.py"
 RESEARCH = ROOT / "docs" / "guide-research.md"
 ONCE = ("--repeats", "1", "--sampler-seeds", "1")
-OF_OTHER_PROGRAMS = ("--env-manager", "--release", "--labs")
+OF_OTHER_PROGRAMS = ("--env-manager", "--release", "--labs", "--sites")
 PROGRAMS = {
     "python -m studies.ppv": ppv.STUDY,
     "python -m studies.airblast": airblast.STUDY,
