@@ -105,8 +105,10 @@ def load(study: Study[Answering], home: str | Path = ".", name: str | None = Non
     if found.provenance.refitted or found.provenance.outdated:
         warnings.warn(" ".join(found.provenance.sentences), stacklevel=2)
     options = read_site_file(found.home, study.name).options
-    files = [found.home.folder / SITE_FILE, *filter(None, [found.provenance.sheet])]
-    digests = {str(file): digest_of(Path(file)) if Path(file).is_file() else "" for file in files}
+    files = [found.home.folder / SITE_FILE]
+    if found.provenance.sheet:
+        files.append(Path(found.provenance.sheet))
+    digests = {str(file): digest_of(file) if file.is_file() else "" for file in files}
     provenance = replace(
         found.provenance, site_options=options, loaded_from=digests if name is None else {}
     )

@@ -10,6 +10,7 @@ from studies.cli.options import json_option
 from studies.cli.output import note
 from studies.cli.predict import confidence_option
 from studies.cli.writing import save_chart, write_output
+from studies.findings import caution
 from studies.store.site_file import read_site_file
 from wrf.errors import InputError
 
@@ -45,9 +46,8 @@ def check(
     found = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
     picked.answerer.tell(found.findings)
     if "safety-factor" in read_site_file(picked.home, picked.study.name).options:
-        picked.answerer.tell(
-            ["The safety factor in site.toml is for choosing a mix. It is not applied here."]
-        )
+        text = "The safety factor in site.toml is for choosing a mix. It is not applied here."
+        picked.answerer.tell([caution(text)])
     if output:
         from studies.backfill.check.page import check_page, strength_against_date
 
