@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from studies.records.model import Schema
+from studies.records.records import Schema
 from wrf.data.arrays import Floats, Ints
 
 

@@ -1,12 +1,12 @@
 from .cli.main import main as main
 from .cli.predict import predict_command as predict_command
 from .current import load as load
-from .exporting.files import export as export
 from .findings import OpenPointError as OpenPointError
 from .records.layout import Layout as Layout
 from .records.layout import Role as Role
+from .report.export import export as export
 from .running.steps import run as run
-from .spec.field import Field as Field
-from .spec.field import Predictor as Predictor
+from .spec.study import Field as Field
+from .spec.study import Predictor as Predictor
 from .spec.study import Study as Study
 from .spec.tags import stored as stored

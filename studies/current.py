@@ -14,21 +14,25 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
 from studies.findings import Ambiguity, Finding, at_level, name_lines, open_point
-from studies.spec.field import Answering
+from studies.home.answering import (
+    load_predictor,
+    options_of,
+    pick,
+    provenance_of,
+    run_command,
+    with_provenance,
+)
+from studies.home.folder import RECORDS, Finished, Home, refit_file
+from studies.home.site_file import SITE_FILE, SiteFile, read_site_file
 from studies.spec.options import Options, options_from, reading_keys
 from studies.spec.provenance import METHOD, Provenance
-from studies.spec.study import Study
-from studies.store.answering import load_predictor, pick, provenance_of, with_provenance
-from studies.store.home import RECORDS, Home, refit_file
-from studies.store.refitting import options_of, run_command
-from studies.store.site_file import SITE_FILE, SiteFile, read_site_file
-from studies.store.summary import Finished
+from studies.spec.study import Answering, Study
 from wrf.errors import InputError
 from wrf.identity import digest_of
 from wrf.paths import full_path
 
 if TYPE_CHECKING:
-    from studies.records.model import Records
+    from studies.records.records import Records
 
 LOST_ROWS = Ambiguity(
     "rows", "no longer in the sheet", ("removed on purpose",), ("removed on purpose",)
@@ -150,7 +154,7 @@ def _of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None:
         if each.data_file and each.data_file.find(home.folder) == full_path(site.data):
             return each
 
-    from studies.store.sites import site_of
+    from studies.home.sites import site_of
     from studies.training.plan import gather_records
 
     records = gather_records(study, options_now(study, latest[0], site, site.data))
@@ -299,7 +303,7 @@ def _on_lost_rows(
     """Rows that are gone may be the very ones that kept the answer cautious."""
     import numpy as np
 
-    from studies.store.sites import has_outgrown, lost_lines
+    from studies.home.sites import has_outgrown, lost_lines
 
     finished = as_stored.finished
     run = run_command(as_stored.study, as_stored.home, finished, sheet, name=False)
@@ -324,7 +328,7 @@ def _refit(
     as_stored: Current, records: Records, options: Options, key: list[Any], why: str
 ) -> Refit:
     """`why` is empty for a study that was never run."""
-    from studies.questions.coverage import as_rows
+    from studies.answers.coverage import as_rows
     from studies.training.choice import refitted
     from studies.training.plan import Plan
     from wrf.saving.archive import save_model

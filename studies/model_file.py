@@ -6,7 +6,7 @@ from pathlib import Path
 from sklearn.base import BaseEstimator
 
 from studies import airblast, backfill, general, ppv
-from studies.questions.given import plain_layout
+from studies.answers.rows import plain_layout
 from studies.tracking.serving import ServedEstimator, ServedPredictor
 from wrf.saving.archive import load_model
 

@@ -26,16 +26,15 @@ from mlflow import MlflowClient
 from PIL import Image
 
 from studies import backfill, ppv
+from studies.answers.coverage import as_rows
 from studies.cli.main import command_line
 from studies.findings import Decisions
-from studies.questions.coverage import as_rows
+from studies.home.answering import with_provenance
+from studies.home.folder import MODEL, Finished, Home
 from studies.running.keeping import keep
-from studies.spec.field import findings_of_fit
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD
-from studies.store.answering import with_provenance
-from studies.store.home import MODEL, Home
-from studies.store.summary import Finished
+from studies.spec.study import findings_of_fit
 from studies.training.choice import refitted
 from studies.training.plan import Plan, gather_records
 from wrf import SearchSpace

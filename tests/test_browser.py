@@ -27,19 +27,18 @@ from driving import (
 )
 from playwright.sync_api import expect
 
-from studies.blasting.planning.sheet import shot_sheet
+from studies.blasting.present.sheets import shot_sheet
 from studies.blasting.receptors import read_receptors
 from studies.findings import caution
 from studies.ppv import STUDY
-from studies.report.advising import advice_of
-from studies.report.first_page import first_page
+from studies.report.first_page import advice_of, first_page
 from studies.report.rendering import render_evidence, render_report
 from studies.spec.advice import Advice
 from studies.spec.provenance import Provenance
-from studies.spec.section import Section
-from wrf.digits import plain
+from studies.spec.study import Section
 from wrf.plots.colours import colour_of
 from wrf.plots.style import new_figure
+from wrf.text import plain
 
 WEIGHTINGS = MODELS[:7]
 HUNDRED_TRIALS = ("--data", CLEAN, "--trials", 100, "--max-trees", 12)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from studies.records.model import Records, Schema
+from studies.records.records import Records, Schema
 from wrf.data.arrays import Floats
 
 DISTANCES, CHARGES = (100.0, 800.0), (20.0, 200.0)

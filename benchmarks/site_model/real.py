@@ -12,7 +12,7 @@ from benchmarks.real_tables import Table, erzberg_places, ppv_tables
 from benchmarks.site_model.shots import model_of
 from studies.blasting.field import BlastField
 from studies.blasting.predictor import BlastPredictor
-from studies.records.model import Records
+from studies.records.records import Records
 from wrf.metrics import rmse
 
 _DRAWS_OF_TEN = 40

@@ -13,7 +13,7 @@ from studies.blasting.predictor import BlastPredictor
 from studies.findings import OpenPointError, at_level
 from studies.ppv import STUDY
 from studies.records.reading import read_records
-from studies.spec.field import findings_of_fit
+from studies.spec.study import findings_of_fit
 from wrf import InputError
 from wrf.data.arrays import Floats
 

@@ -6,7 +6,7 @@ import pandas as pd
 from benchmarks.protocol import folds
 from benchmarks.real_tables import Table, general_tables
 from studies.backfill import STUDY
-from studies.records.model import Records
+from studies.records.records import Records
 from studies.spec.options import Options
 from studies.training.candidates import Candidates, Procedure, Training
 from studies.training.choice import Outcome, choose, score_models

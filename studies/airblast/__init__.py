@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from studies.blasting.declaration import blast_study
-from studies.blasting.layout import OVERPRESSURE
-from studies.blasting.priors import AIRBLAST
+from studies.blasting.model.priors import AIRBLAST
+from studies.blasting.reading.layout import OVERPRESSURE
 
 if TYPE_CHECKING:
     import pandas as pd

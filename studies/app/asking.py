@@ -18,7 +18,7 @@ from studies.app.questions import READING, Known, Output, Question
 from studies.app.sites import Site
 from studies.blasting.limits.options import as_limit
 from studies.cli.main import command_line
-from studies.cli.transcript import Transcript, transcribed
+from studies.cli.output import Transcript, transcribed
 from studies.current import answering
 from studies.findings import Finding, OpenPointError, at_level
 from studies.spec.study import Study, shipped
@@ -30,8 +30,8 @@ _HEAVY = (
     "studies.training.choice",
     "studies.blasting.field",
     "studies.backfill.field",
-    "studies.backfill.printing",
-    "studies.blasting.compliance.page",
+    "studies.backfill.present.tables",
+    "studies.blasting.present.sheets",
 )
 
 

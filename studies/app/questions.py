@@ -14,7 +14,7 @@ from studies.blasting.limits.standards import STANDARDS, names_of_standards
 from studies.records.cells import as_text
 
 if TYPE_CHECKING:
-    from studies.records.model import Schema
+    from studies.records.records import Schema
 
 READING = "reading"
 """The field that picks the study to ask, and so is no option of its command."""
@@ -304,7 +304,7 @@ def _settings(known: Known, names: Iterable[str], unset: str) -> list[Field]:
 
 def _pumping(known: Known) -> list[Field]:
     """In sight where the records have that test."""
-    from studies.backfill.reading.flow import flow_headings
+    from studies.backfill.reading.columns import flow_headings
 
     tested = flow_headings(
         known.model.records.beside if known.model and known.model.records else ()

@@ -14,16 +14,16 @@ from studies.app.sheet import as_plain_rows, tables_in
 from studies.app.sites import RECEPTORS, Site
 from studies.app.uploads import keep_upload
 from studies.app.workbooks import workbook
-from studies.blasting.planning.cases import recorded_shots
-from studies.blasting.priors import AIRBLAST, VIBRATION
-from studies.blasting.readings import Logs
+from studies.blasting.model.priors import AIRBLAST, VIBRATION
+from studies.blasting.model.scale import Logs
+from studies.blasting.plan.cases import recorded_shots
 from studies.blasting.receptors import read_receptors
 from studies.blasting.without_records import asked_in
 from studies.current import answering
 from studies.records.headings import plain_words
 from wrf.data.arrays import Floats
-from wrf.digits import plain
 from wrf.errors import InputError
+from wrf.text import plain
 
 WIDTH, HEIGHT = 720, 460
 """Of the map, in its own units."""

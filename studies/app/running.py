@@ -12,7 +12,7 @@ from filelock import Timeout
 from studies.app.asking import run_command
 from studies.app.runs import PROGRESS, run_lock
 from studies.app.sites import Site
-from studies.cli.transcript import Transcript
+from studies.cli.output import Transcript
 from wrf.errors import InputError
 
 _SHARES = {

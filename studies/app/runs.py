@@ -15,8 +15,8 @@ from filelock import FileLock, Timeout
 
 from studies.app.guards import LOOPBACK
 from studies.app.sites import Site
+from studies.home.answering import options_of
 from studies.spec.options import reading_keys
-from studies.store.refitting import options_of
 
 PROGRESS = "run"
 _OF_ANOTHER_RUN = ("data", "study", "trials", "repeats", "sampler-seeds")
@@ -92,7 +92,7 @@ class Programs:
 
     def mlflow_link(self, site: Site) -> str | None:
         """None until it listens."""
-        from studies.cli.ui import links_of_latest
+        from studies.cli.finished import links_of_latest
 
         port = self.mlflows[site.folder][1]
         with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):

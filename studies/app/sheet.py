@@ -9,27 +9,25 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from studies.app.site_edits import editing
-from studies.app.sites import Site
+from studies.app.sites import Site, editing
 from studies.app.wording import options_in
 from studies.app.workbooks import workbook
 from studies.current import answering, latest_study, options_now
 from studies.findings import Decision, Finding, at_level, texts
+from studies.home.site_file import read_site_file
 from studies.records.headings import in_unit
 from studies.records.layout import Role
-from studies.records.model import Records
+from studies.records.records import Records
 from studies.records.roles import match_name
 from studies.records.units import find_unit, units_like
 from studies.records.values import holds_numbers, unit_of, with_settled_units
 from studies.spec.options import Options, options_from, reading_keys
 from studies.spec.study import shipped
-from studies.store.site_file import read_site_file
 from studies.training.plan import gather_records
-from wrf.digits import plain
 from wrf.errors import InputError
-from wrf.tables.files import read_grids
-from wrf.tables.reading import table_of
+from wrf.tables.reading import read_grids, table_of
 from wrf.tables.table import Column, Table
+from wrf.text import plain
 
 INPUT, NO_INPUT, AIRBLAST = "input", "no input", "airblast"
 """What a column may be, beside the roles, which go by their keys in site.toml."""

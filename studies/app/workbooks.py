@@ -9,7 +9,7 @@ from datetime import date
 
 import xlsxwriter
 
-from wrf.digits import plain
+from wrf.text import plain
 
 _NARROWEST, _WIDEST = 9, 50
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,15})?")

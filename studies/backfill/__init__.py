@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from studies.backfill import tags
 from studies.backfill.commands import COMMANDS
-from studies.backfill.layout import LAYOUT
+from studies.backfill.reading.layout import LAYOUT
 from studies.spec.study import Study
 from wrf.saving.tags import register
 
@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from studies.backfill.predictor import BackfillPredictor
-    from studies.records.model import Records
-    from studies.spec.field import Field
+    from studies.records.records import Records
+    from studies.spec.study import Field
 
 
 def _field() -> Field[BackfillPredictor]:
@@ -31,7 +31,7 @@ def _simulate(seed: int) -> pd.DataFrame:
 
 
 def _is_large_programme(records: Records) -> bool:
-    from studies.backfill.batches import is_large_programme
+    from studies.backfill.recipes import is_large_programme
 
     return is_large_programme(records)
 

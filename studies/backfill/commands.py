@@ -2,38 +2,214 @@
 
 from __future__ import annotations
 
+import json
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from studies.backfill.check.command import check
-from studies.backfill.layout import LAYOUT
-from studies.backfill.next.command import next_mixes
-from studies.backfill.options import (
-    cost_option,
-    pumping_options,
-    requirement_options,
-    safety_option,
-)
-from studies.cli.asking import Picked, with_finished_study
-from studies.cli.options import is_typed, json_option, with_options
-from studies.cli.output import note
+from studies.backfill.reading.layout import LAYOUT
+from studies.cli.asking import Picked, pick_study, study_option, with_finished_study
+from studies.cli.finished import report_command, site_option
+from studies.cli.options import home_option, is_typed, json_option, with_options
+from studies.cli.output import note, print_findings, print_json, print_table, say
 from studies.cli.predict import (
     chart_option,
     confidence_option,
     predict_command,
     set_option,
+    split_pairs,
 )
-from studies.cli.report import report_command, site_option
 from studies.cli.writing import check_table_output, save_chart, write_output
-from studies.store.seals import PLACE_FOR_SEAL
+from studies.findings import caution
+from studies.home.folder import Home
+from studies.home.seals import PLACE_FOR_SEAL
+from studies.home.site_file import read_site_file
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
+    from studies.backfill.next.proposal import Proposal
     from studies.backfill.predictor import BackfillPredictor
 
+
+# JOINED options: The options that several of the backfill study's questions share.
+
+
+def _prices(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> float | dict[str, float] | None:
+    if len(given) == 1 and "=" not in given[0]:
+        return click.FLOAT(given[0], option, context)
+    pairs = split_pairs(context, option, given)
+    return {name: click.FLOAT(price, option, context) for name, price in pairs.items()} or None
+
+
+safety_option = click.option(
+    "--safety-factor", default=1.0, show_default=True, help="Multiplies the strength."
+)
+requirement_options = with_options(
+    click.option(
+        "--strength",
+        multiple=True,
+        help="Such as 1.5 or '800 kPa'. Repeat it, each with its --age.",
+    ),
+    click.option("--age", multiple=True, help="In days. Leave it out if the records have no age."),
+)
+pumping_options = with_options(
+    click.option("--max-solids", type=float, help="The highest solids content that will pump."),
+    click.option("--max-yield-stress", help="The highest that will pump, such as '250 Pa'."),
+    click.option("--min-slump", help="The lowest that will pump, such as '180 mm'."),
+)
+cost_option = click.option(
+    "--cost",
+    "costs",
+    multiple=True,
+    metavar="[TYPE=]PRICE",
+    callback=_prices,
+    help="The price of a tonne of binder, or of each type or part. Puts the cheapest mix first.",
+)
+
+
+# JOINED command: The check on the command line. Nothing heavy is imported until it is asked.
+
+_PAGES = (".html", ".htm")
+_A_FILE__check_command = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@click.option(
+    "--data", required=True, type=_A_FILE__check_command, help="The results, such as a plant's log."
+)
+@click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
+@requirement_options
+@confidence_option
+@click.option(
+    "--output",
+    type=_A_FILE__check_command,
+    help="Write a page (.html), or its chart (.png, .pdf, .svg).",
+)
+@json_option
+@with_finished_study
+def check(
+    picked: Picked,
+    data: Path,
+    sheet: str | None,
+    strength: tuple[str, ...],
+    age: tuple[str, ...],
+    confidence: float,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Say whether every batch is strong enough, and list failures, doubts and risks."""
+    from studies.backfill.present.tables import print_check
+
+    if output and output.suffix.lower() not in (*_PAGES, ".png", ".pdf", ".svg"):
+        raise InputError(f"The name must end in .html, .png, .pdf or .svg, unlike {output}.")
+    found = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
+    picked.answerer.tell(found.findings)
+    if "safety-factor" in read_site_file(picked.home, picked.study.name).options:
+        text = "The safety factor in site.toml is for choosing a mix. It is not applied here."
+        picked.answerer.tell([caution(text)])
+    if output:
+        from studies.backfill.present.sheets import check_page, strength_against_date
+
+        if output.suffix.lower() in _PAGES:
+            write_output(output, lambda path: path.write_text(check_page(found), encoding="utf-8"))
+            note(f"Page: {output}")
+        else:
+            save_chart(strength_against_date(found), output, picked.answerer.provenance)
+    print_check(picked.answerer, found, as_json)
+
+
+# JOINED command: `next` on the command line. Nothing heavy is imported until it is asked.
+
+_OF_A_MODEL = ("confidence", "safety_factor", "costs")
+
+
+@click.command("next")
+@requirement_options
+@click.option("--count", type=int, required=True, help="How many mixes to cast.")
+@click.option(
+    "--range",
+    "ranges",
+    multiple=True,
+    metavar="COL=LOW:HIGH",
+    callback=split_pairs,
+    help="What the mixes may hold, such as binder=3:9 or type=GU,Slag. Needed with no records.",
+)
+@confidence_option
+@set_option
+@safety_option
+@pumping_options
+@cost_option
+@click.option(
+    "--output",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write a sheet for the laboratory to fill in, as CSV.",
+)
+@json_option
+@home_option
+@study_option
+def next_mixes(
+    home: Path, name: str | None, output: Path | None, as_json: bool, **asked: Any
+) -> None:
+    """The mixes whose tests should most lower the cost of the leanest assured one."""
+    from studies.backfill.next.first import first_programme
+
+    place = Home(home)
+    if output:
+        check_table_output(output, place, place.folder)
+    if name is None and not _has_records(place):
+        found = first_programme(**{key: asked[key] for key in asked if key not in _OF_A_MODEL})
+        _write(found, output)
+        if as_json:
+            print_json({**_as_json(found), "findings": [e.as_json() for e in found.findings]})
+        else:
+            print_table(*_as_table(found))
+            say(f"\n{_outlook(found)}")
+        print_findings(found.findings)
+        return
+    picked = pick_study(home, name)
+    found = picked.predictor.next_mixes(**asked)
+    picked.answerer.tell(found.findings)
+    _write(found, output)
+    if as_json:
+        picked.answerer.print_json(_as_json(found))
+    else:
+        picked.answerer.print_table(*_as_table(found), _outlook(found))
+
+
+def _has_records(home: Home) -> bool:
+    sheet = read_site_file(home, "backfill").data
+    return bool(home.current("backfill") or home.survey()[1] or (sheet and sheet.is_file()))
+
+
+def _write(found: Proposal, output: Path | None) -> None:
+    from wrf.tables import write_csv
+
+    if output:
+        write_output(output, partial(write_csv, found.sheet))
+        note(f"Sheet: {output}")
+
+
+def _as_json(found: Proposal) -> dict[str, object]:
+    mixes = json.loads(found.mixes.to_json(orient="records"))
+    rest = {"saving": found.saving, "units": found.schema.units, "notes": found.notes}
+    return {"mixes": mixes, "names": found.mixes.index.tolist(), **rest}
+
+
+def _as_table(found: Proposal) -> tuple[Any, str]:
+    return found.mixes.reset_index().rename(columns=found.schema.label), "Mixes to cast"
+
+
+def _outlook(found: Proposal) -> str:
+    if found.saving is None:
+        return "Run the study on their results, and then ask again."
+    return f"Testing them should lower the cost of binder by about {found.saving:.1%}."
+
+
+# JOINED commands: The backfill study's questions on the command line. Nothing heavy is imported until asked.
 
 _A_FILE = click.Path(dir_okay=False, path_type=Path)
 _stopes_options = with_options(
@@ -79,7 +255,7 @@ def mix(
     picked: Picked, chart: Path | None, output: Path | None, as_json: bool, **given: Any
 ) -> None:
     """The leanest mixes that are strong enough and will pump, or one for each stope."""
-    from studies.backfill.printing import print_mixes
+    from studies.backfill.present.tables import print_mixes
 
     asked = _as_asked(picked, **given)
     if "stopes" in asked:
@@ -96,7 +272,7 @@ def mix(
     found = predictor.mixes(asked.pop("strength", ()), **asked)
     answerer.tell(found.findings)
     if chart:
-        from studies.backfill.plots import curing_curves, strength_against_age
+        from studies.backfill.present.charts import curing_curves, strength_against_age
 
         curves = curing_curves(predictor, found.table, confidence)
         figure = strength_against_age(schema, curves, found.question.requirements)
@@ -105,8 +281,7 @@ def mix(
 
 
 def _schedule(picked: Picked, asked: dict[str, Any], output: Path | None, as_json: bool) -> None:
-    from studies.backfill.mix.present import schedule_sheet
-    from studies.backfill.printing import print_schedule
+    from studies.backfill.present.tables import print_schedule, schedule_sheet
     from wrf.tables import write_csv
 
     if output:
@@ -137,7 +312,7 @@ def days(
     as_json: bool,
 ) -> None:
     """The first age from which a mix's lower bound stays above a strength."""
-    from studies.backfill.printing import print_days
+    from studies.backfill.present.tables import print_days
     from studies.records.planned import parse_settings
 
     predictor: BackfillPredictor = picked.predictor

@@ -1,27 +1,54 @@
 """What the shared workflow needs to know about backfill."""
 
 from dataclasses import replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from studies.backfill.advice import advice
-from studies.backfill.batches import by_batch, is_log
+from studies.answers import coverage
 from studies.backfill.binder import Binder
-from studies.backfill.estimator import StrengthRegressor, stacked
+from studies.backfill.model.fitting import BY_THE_BASE, fit_strength_model
+from studies.backfill.model.strength import Base
 from studies.backfill.predictor import BackfillPredictor
+from studies.backfill.present.report import advice, sections
 from studies.backfill.programme import Programme
-from studies.backfill.sections import sections
-from studies.backfill.strength_model.base import Base
-from studies.backfill.strength_model.fitting import fit_strength_model
-from studies.backfill.strength_model.over_time import BY_THE_BASE
-from studies.questions import coverage
-from studies.records.model import Records, Schema
-from studies.spec.section import Section
+from studies.backfill.recipes import by_batch, is_log
+from studies.records.records import Records, Schema
+from studies.spec.from_records import FromRecords
+from studies.spec.study import Section
 from studies.training.candidates import fitted
+from wrf.data.arrays import Floats
 from wrf.data.regressor import Regressor
 from wrf.data.splits import k_folds
+from wrf.stacking import StackedForestRegressor
 from wrf.uncertainty.conformal import out_of_group_predictions
+
+# JOINED estimator: The two models that backfill adds to the comparison: its own, and a stacked forest.
+
+
+class StrengthRegressor(FromRecords):
+    """It predicts the mean strength of a new batch, cast at no particular time."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    def fit_records(self, records: Records) -> Self:
+        self.fit_ = fit_strength_model(records)
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        return self.fit_.model.at_any_time(X)
+
+
+def stacked(schema: Schema, seed: int, n_jobs: int | None) -> StackedForestRegressor:
+    """Strength starts as fitted powers of age and binder, so a ratio may be either way up."""
+    columns = [schema.roles[role] for role in ("age", "binder", "solids") if role in schema.roles]
+    terms = [{column: 1.0} for column in columns if column not in schema.text_inputs]
+    return StackedForestRegressor(seed, n_jobs, trends={"strength law": terms})
+
+
+# JOINED field: What the shared workflow needs to know about backfill.
 
 _FOLDS, _FEWEST_TO_CHECK, _ENOUGH_HELD_OUT = 5, 4, 20
 

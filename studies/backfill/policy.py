@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from studies.backfill.ages import ON_TIME
-from studies.backfill.metering import metering_of
-from studies.backfill.programme import Programme, listing, positions_among
-from studies.backfill.recipes import Recipes
+from studies.answers.amounts import Amount, read_amount, with_unit
+from studies.backfill.programme import ON_TIME, Programme, listing, positions_among
+from studies.backfill.recipes import Recipes, metering_of
 from studies.findings import (
     Ambiguity,
     Finding,
@@ -21,12 +20,11 @@ from studies.findings import (
     name_lines,
     open_point,
 )
-from studies.questions.amounts import Amount, read_amount, with_unit
-from studies.records.model import Records
+from studies.records.records import Records
 from studies.records.units import parse_quantity
 from wrf.data.arrays import Bools, Floats, Ints
-from wrf.digits import plain
 from wrf.errors import InputError
+from wrf.text import plain
 from wrf.uncertainty.domain import Domain
 
 # The question

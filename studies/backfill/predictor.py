@@ -12,42 +12,45 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from studies.backfill import early, policy, stated
-from studies.backfill.ages import check_one_age, read_age
+from studies.answers.amounts import Amount, with_unit
+from studies.answers.rows import FIRST_LINE, Answer, as_inputs, read_given
+from studies.answers.site_margins import with_site_margins
+from studies.backfill import policy, stated
+from studies.backfill import stated as early
 from studies.backfill.binder import Binder
 from studies.backfill.bounded import Bounded
 from studies.backfill.check.answer import Checked
 from studies.backfill.check.checking import check_results
-from studies.backfill.curing import Curing, first_day
-from studies.backfill.flow import Flow, FlowLimit
-from studies.backfill.layout import STRENGTH
+from studies.backfill.mix.days import Curing, first_day
 from studies.backfill.mix.mixes import Mixes, leanest_mixes
-from studies.backfill.mix.pricing import Costs
-from studies.backfill.mix.question import Amounts, Question, listed, read_requirements, solids_cap
-from studies.backfill.mix.schedule import Schedule, make_schedule
+from studies.backfill.mix.question import (
+    Amounts,
+    Costs,
+    Question,
+    listed,
+    read_requirements,
+    solids_cap,
+)
+from studies.backfill.mix.schedule import Schedule, make_schedule, on_lines, read_stopes
 from studies.backfill.mix.search import Search
-from studies.backfill.mix.stopes import on_lines, read_stopes
+from studies.backfill.model.fitting import Fit
+from studies.backfill.model.flow import Flow, FlowLimit
+from studies.backfill.model.strength import StrengthModel
 from studies.backfill.next.further import further_mixes
 from studies.backfill.next.proposal import Proposal, check_count
 from studies.backfill.next.ranges import AskedRanges, read_ranges
-from studies.backfill.programme import Programme
-from studies.backfill.reading.flow import SLUMP, YIELD_STRESS, FlowTest, flow_units
+from studies.backfill.programme import Programme, check_one_age, read_age
+from studies.backfill.reading.columns import SLUMP, YIELD_STRESS, FlowTest, flow_units
+from studies.backfill.reading.layout import STRENGTH
 from studies.backfill.recipes import Recipes, Settings
-from studies.backfill.strength_model.fitting import Fit
-from studies.backfill.strength_model.model import StrengthModel
 from studies.findings import Finding, at_level, caution, open_point, require_settled
-from studies.questions.amounts import Amount, with_unit
-from studies.questions.answer import Answer
-from studies.questions.given import FIRST_LINE, read_given
-from studies.questions.rows import as_inputs
-from studies.questions.site_margins import with_site_margins
 from studies.records.headings import read_heading
-from studies.records.model import Records, Schema
+from studies.records.records import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
 from wrf.data.arrays import Bools, Floats
-from wrf.digits import plain
 from wrf.errors import InputError
+from wrf.text import plain
 from wrf.uncertainty.conformal import check_confidence
 from wrf.uncertainty.domain import Domain
 

@@ -1,27 +1,115 @@
 """The recipes that were batched, and how each of them did."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from studies.backfill.ages import another_age, in_days
+from studies.answers.rows import as_inputs
 from studies.backfill.binder import Binder
-from studies.backfill.metering import (
-    dosed_columns,
-    is_metered,
-    measured_columns,
-    metering_of,
-    number_recipes,
+from studies.backfill.programme import (
+    Programme,
+    another_age,
+    in_days,
+    is_ingredient,
+    positions_among,
 )
-from studies.backfill.programme import Programme, positions_among
-from studies.questions.rows import as_inputs
-from studies.records.model import Schema
+from studies.records.groups import same_rows, series_length
+from studies.records.headings import plain_words
+from studies.records.layout import mentions
+from studies.records.records import Records, Schema
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+
+# JOINED metering: Batches that differ only by the scatter of a plant's meters, and so are of one recipe.
+
+_METERING, _METERING_OF_SOLIDS = 0.025, 0.008
+"""As a share of the value: how finely two doses can be told apart."""
+_WIDEST = 3.0  # times the metering; values that scatter more were meant to differ
+_STEPS, _VALLEY = 4, 0.5
+_NAMES_A_KIND = r"grade|type|class|strength|fineness|blaine"
+
+
+def metering_of(column: str, schema: Schema) -> float:
+    return _METERING_OF_SOLIDS if column == schema.roles.get("solids") else _METERING
+
+
+def dosed_columns(schema: Schema, binder: Binder | None) -> list[str]:
+    """The inputs that say how much of something is in the mix."""
+    named = {
+        schema.roles.get("binder"),
+        schema.roles.get("solids"),
+        *(binder.parts if binder else ()),
+    }
+    return [
+        name
+        for name in schema.inputs
+        if name not in (*schema.text_inputs, schema.roles.get("age"))
+        if name in named
+        or (is_ingredient(name, schema) and not mentions(plain_words(name), _NAMES_A_KIND))
+    ]
+
+
+def measured_columns(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> list[str]:
+    """Other numbers that take a new value for most batches, as the day's temperature does."""
+    others = [name for name in schema.inputs if name != schema.roles.get("age")]
+    batches, dosed = len(X[others].drop_duplicates()), dosed_columns(schema, binder)
+    return [
+        name
+        for name in others
+        if name not in (*schema.text_inputs, *dosed)
+        if X[name].nunique() > min(max(batches / 2, 4), 20)
+    ]
+
+
+def number_recipes(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> Ints:
+    """Number the rows so that those of one recipe share a number, whatever their age."""
+    dosed = dosed_columns(schema, binder)
+    apart = {schema.roles.get("age"), *measured_columns(X, schema, binder)}
+    keys = [
+        _as_meant(X[name].to_numpy(), metering_of(name, schema)) if name in dosed else X[name]
+        for name in schema.inputs
+        if name not in apart
+    ]
+    return same_rows([np.zeros(len(X)), *map(np.asarray, keys)])
+
+
+def is_metered(doses: pd.Series, metering: float) -> bool:
+    """Whether some of them differ only by the scatter of the meter."""
+    return pd.Series(_as_meant(doses.to_numpy(), metering)).nunique() < doses.nunique()
+
+
+def _as_meant(values: Floats, metering: float) -> Floats:
+    """Each dense and narrow heap of values, replaced by its median."""
+    meant, positive = values.astype(float), np.flatnonzero(values > 0)
+    if not len(positive):
+        return meant
+    logs = np.log(values[positive]) / metering
+    heaps = _heaps(logs - logs.min())
+    for heap in np.unique(heaps):
+        own = logs[heaps == heap]
+        gaps = np.diff(np.unique(own))
+        # Levels that were chosen lie well apart, however near they are to each other.
+        if len(gaps) and np.median(gaps) <= 0.5 and own.std() <= _WIDEST:
+            rows = positive[heaps == heap]
+            meant[rows] = np.median(values[rows])
+    return meant
+
+
+def _heaps(values: Floats) -> Ints:
+    """Cut at each deep valley of the values' density, as blurred by one unit."""
+    bins, reach = np.round(values * _STEPS).astype(int), 4 * _STEPS
+    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / _STEPS) ** 2)
+    density = np.convolve(np.bincount(bins), bell)[reach:-reach]
+    sides = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
+    lowest = (density <= np.roll(density, 1)) & (density <= np.roll(density, -1))
+    return np.cumsum(lowest & (density < _VALLEY * sides))[bins]
+
+
+# JOINED recipes: The recipes that were batched, and how each of them did.
 
 Settings = Mapping[str, float | str]
 """Inputs that are fixed, by their column's name or their role's."""
@@ -142,3 +230,72 @@ class Recipes:
         if solids in self.moving:
             doses[:, 1] = rows[solids]
         return doses
+
+
+# JOINED batches: Which results came from one batch, and whether the batches make a plant's log.
+
+_FEWEST_OF_FEW_RECIPES, _FEWEST_DATED = 12, 40
+_ONE_AGE = 1.15
+_MANY_RECIPES, _FURTHER_NUMBERS = 60, 2
+_BATCHES_OF_A_RUN = 8
+
+
+def with_zeros_censored(records: Records) -> Records:
+    """A strength of zero says only that the specimen was weaker than any that was measured."""
+    zero = records.y <= 0
+    if not zero.any():
+        return records
+    weakest = records.y[~zero].min() if not zero.all() else 1.0
+    censoring = np.where(zero, -1, records.censoring)
+    return replace(records, y=np.where(zero, weakest, records.y), censoring=censoring)
+
+
+def by_batch(records: Records) -> Records:
+    """The records in the order of casting. A mix cast on several days is several groups."""
+    batches, age = (
+        same_rows([records.groups, np.floor(records.days)]),
+        records.schema.roles.get("age"),
+    )
+    ages = same_rows([records.X[age].to_numpy() if age in records.X else np.zeros(len(records))])
+    # Dates that part a mix's ages from each other are those of its tests.
+    if series_length(batches, ages) > _ONE_AGE or series_length(records.groups, ages) <= _ONE_AGE:
+        records = replace(records, groups=batches)
+    return records.take(np.lexsort([records.order, records.times]))
+
+
+def is_log(records: Records, binder: Binder | None) -> bool:
+    """Whether the order of the batches is one of time, and long enough to show a drift.
+
+    A laboratory lists its mixes by recipe, so that their order would only mimic the law.
+    """
+    firsts = np.unique(records.groups, return_index=True)[1]
+    if len(firsts) < _FEWEST_OF_FEW_RECIPES:
+        return False
+    days = records.days[firsts]
+    if len(np.unique(days[np.isfinite(days)])) >= _FEWEST_DATED:
+        return True
+    recipes = number_recipes(records.X.iloc[firsts], records.schema, binder)
+    return bool(2 * (recipes.max() + 1) <= len(firsts))
+
+
+def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> int:
+    """How many batches ago a plant last gave up all its recipes for others, or 0 if it never did.
+
+    The log cannot tell what the new recipes did from whatever else changed on that day.
+    """
+    recipes = number_recipes(records.X, records.schema, binder)
+    if np.isnan(records.days).all() or times[-1] < _BATCHES_OF_A_RUN * (recipes.max() + 1):
+        return 0
+    runs = pd.Series(times).groupby(recipes).agg(["min", "max", "nunique"]).sort_values("min")
+    runs = runs[runs["nunique"] >= _BATCHES_OF_A_RUN]
+    starts = runs["min"][runs["min"] > runs["max"].cummax().shift()]
+    return int(times[-1] + 1 - starts.max()) if len(starts) else 0
+
+
+def is_large_programme(records: Records) -> bool:
+    """Whether forests can add to the law: many recipes of many inputs, and no drift to follow."""
+    schema, binder = records.schema, Binder.of(records)
+    further = set(schema.inputs) - {*schema.roles.values(), *schema.text_inputs}
+    recipes = number_recipes(records.X, schema, binder).max() + 1
+    is_large = len(further) >= _FURTHER_NUMBERS and recipes >= _MANY_RECIPES
+    return bool(is_large and not is_log(by_batch(records), binder))

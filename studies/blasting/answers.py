@@ -5,10 +5,10 @@ from decimal import ROUND_FLOOR, Context, Decimal
 
 import numpy as np
 
-from studies.blasting.quoting import QuotedLine
-from studies.blasting.readings import Logs
+from studies.answers.amounts import with_unit
+from studies.blasting.model.quoting import QuotedLine
+from studies.blasting.model.scale import Logs
 from studies.findings import Finding, HasFindings
-from studies.questions.amounts import with_unit
 
 _DIGITS, _DIGITS_TO_LOAD = 4, 2
 

@@ -4,17 +4,16 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
+from studies.answers.amounts import on_missing_units, with_unit
 from studies.blasting import policy
-from studies.blasting.kinds import A_KIND, ambiguity
+from studies.blasting.model.inputs import BLANK, Places
+from studies.blasting.model.quoting import both_lines
+from studies.blasting.model.scale import Logs
+from studies.blasting.model.site import Site
 from studies.blasting.names import ANOTHER_PLACE, whose
-from studies.blasting.quoting import both_lines
-from studies.blasting.readings import Logs
-from studies.blasting.site import Site
-from studies.blasting.site_model.kinds import BLANK
-from studies.blasting.site_model.places import Places
+from studies.blasting.screening import A_KIND, ambiguity
 from studies.findings import Finding, caution, detail, name_lines, open_point, texts
-from studies.questions.amounts import on_missing_units, with_unit
-from studies.records.model import Records
+from studies.records.records import Records
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 

@@ -3,34 +3,316 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from studies.blasting.compliance.command import check_command
-from studies.blasting.layout import LAYOUT
 from studies.blasting.limits.options import frequency_option, limit_option
-from studies.blasting.options import new_site_options, require_new_site_options
-from studies.blasting.plan_command import plan_command
-from studies.blasting.priors import Prior
-from studies.blasting.report_command import blast_report_command
-from studies.cli.asking import Answerer, pick_study, study_option
-from studies.cli.options import home_option, is_typed, json_option
+from studies.blasting.model.priors import Prior
+from studies.blasting.reading.layout import LAYOUT, is_of_airblast
+from studies.cli.asking import Answerer, Picked, pick_study, study_option
+from studies.cli.finished import report_command, site_option
+from studies.cli.options import Decorator, home_option, is_typed, json_option, with_options
+from studies.cli.output import note
 from studies.cli.predict import (
     chart_option,
     confidence_option,
     predict_command,
     set_option,
 )
-from studies.cli.report import site_option
-from studies.cli.writing import save_figure
+from studies.cli.writing import save_figure, write_output
+from studies.findings import caution
+from studies.home.folder import Home
+from studies.home.site_file import read_site_file
 from studies.records.units import parse_quantity
+from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
+    from studies.blasting.fitted import Fitted
     from studies.blasting.limits.reading import Limits
     from studies.blasting.predictor import BlastPredictor
+
+
+# JOINED options: Options that the blasting commands share. Nothing heavy is imported here.
+
+A_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def _place(
+    _context: click.Context, _option: click.Parameter, text: str | None
+) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        if len(numbers := tuple(map(float, text.split(",")))) in (2, 3):
+            return numbers
+    raise InputError(
+        f"Write --at as EAST,NORTH or EAST,NORTH,LEVEL, such as 451000,5620000, and not as {text}."
+    )
+
+
+at_option = click.option(
+    "--at",
+    metavar="EAST,NORTH[,LEVEL]",
+    callback=_place,
+    help="Where the shot is, on the receptors' grid.",
+)
+
+
+def receptors_option(required: bool) -> Decorator:
+    return click.option(
+        "--receptors",
+        type=A_FILE,
+        required=required,
+        help="A table of name, distance or coordinates, and limit.",
+    )
+
+
+def require_page(output: Path | None) -> None:
+    if output and output.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"It is a web page, so its name must end in .html, not {output}.")
+
+
+new_site_options = with_options(
+    click.option("--new-site", is_flag=True, help="Answer with no records, from published laws."),
+    click.option("--law", metavar="K,b", help="With --new-site: a median law of your own."),
+    click.option(
+        "--law-units",
+        type=click.Choice(["metric", "us"]),
+        help="Those of --law: mm/s or kPa, m and kg; or in/s or psi, ft and lb.",
+    ),
+)
+
+
+def require_new_site_options(new_site: bool, law: str | None, name: str | None, home: Path) -> None:
+    if is_typed("law") and not new_site:
+        raise InputError("--law is for a site with no records, so add --new-site.")
+    if is_typed("law_units") and not law:
+        raise InputError("--law-units are those of --law, so add that.")
+    if new_site and name:
+        raise InputError("--new-site uses no study, so leave out one of the two.")
+    if new_site and (sheet := _sheet_with_rows(home)):
+        raise InputError(
+            f"The site has records in {sheet.name}, which may allow far less. Leave out "
+            "--new-site, or for another site give --home a folder of its own."
+        )
+
+
+def _sheet_with_rows(home: Path) -> Path | None:
+    """The one that site.toml names. Before the first blast it may be absent, or only headings."""
+    from wrf.tables.reading import read_table
+
+    site = read_site_file(Home(home), click.get_current_context().obj.name)
+    with suppress(InputError):
+        if site.data and len(read_table(site.data)):
+            return site.data
+    return None
+
+
+# JOINED plan_command: The `plan` command. Nothing heavy is imported until it runs.
+
+
+def plan_command(prior: Prior) -> click.Command:
+    @click.command()
+    @receptors_option(required=True)
+    @at_option
+    @click.option("--charge", help="Pass or fail this charge per delay, such as 60 or '130 lb'.")
+    @limit_option(prior, "For every receptor, beside its own.")
+    @frequency_option
+    @confidence_option
+    @set_option
+    @new_site_options
+    @click.option("--output", type=A_FILE, help="Write a shot sheet to sign to this HTML file.")
+    @click.option("--map", "map_", type=A_FILE, help="Draw the pit to this PNG, PDF or SVG.")
+    @site_option
+    @json_option
+    @home_option
+    @study_option
+    def plan(
+        receptors: Path,
+        at: tuple[float, ...] | None,
+        charge: str | None,
+        limit: Limits | None,
+        frequency: float | None,
+        confidence: float,
+        settings: dict[str, str],
+        new_site: bool,
+        law: str | None,
+        law_units: str | None,
+        output: Path | None,
+        map_: Path | None,
+        site: str | None,
+        as_json: bool,
+        home: Path,
+        name: str | None,
+    ) -> None:
+        """The largest charge per delay that all the site's receptors allow."""
+        from studies.blasting.plan.question import Question
+        from studies.blasting.present.tables import print_plan
+        from studies.records.planned import parse_settings
+
+        require_page(output)
+        if is_typed("site") and not (map_ or output):
+            raise InputError("--site is the name on the page, so add --output or --map.")
+        require_new_site_options(new_site, law, name, home)
+        if new_site:
+            model = _without_records(prior, receptors, law, law_units, home)
+            answerer = Answerer(model.provenance)
+        else:
+            picked = pick_study(home, name)
+            model, answerer = picked.predictor, picked.answerer
+        asked: dict[str, Any] = {"confidence": confidence, "limit": limit, "frequency": frequency}
+        asked["design"] = parse_settings(settings, model.schema, LAYOUT)
+        only_a_map = map_ and at is None and charge is None and not (as_json or output)
+        found = None if only_a_map else model.plan(receptors, at, charge, **asked)
+        answerer.tell((found or Question.of(model, receptors, **asked)).findings)
+        if map_:
+            save_figure(model.charge_map(receptors, at, site=site, **asked), map_)
+        if found and output:
+            from studies.blasting.present.sheets import shot_sheet
+            from studies.blasting.receptors import read_receptors
+
+            page = shot_sheet(model, found, read_receptors(receptors, model.logs), at, site)
+            write_output(output, lambda path: path.write_text(page, encoding="utf-8"))
+        if found:
+            print_plan(answerer, found, model.logs, as_json)
+        if output:
+            note(f"Shot sheet: {output}")
+
+    return plan
+
+
+def _without_records(
+    prior: Prior, receptors: Path, law: str | None, law_units: str | None, home: Path
+) -> BlastPredictor:
+    """It answers in the receptors' kind of units, and heeds what site.toml has settled."""
+    from studies.blasting.receptors import read_receptors
+    from studies.blasting.without_records import asked_in
+    from studies.home.folder import Home
+    from studies.home.site_file import read_site_file
+
+    reading = "dB" if is_of_airblast(prior.unit) else None
+    metric = asked_in("m", reading, None, None, prior)
+    unit = read_receptors(receptors, metric.logs).length_unit
+    model = asked_in(unit, reading, law, law_units, prior)
+    decisions = read_site_file(Home(home), click.get_current_context().obj.name).decisions
+    return replace(model, provenance=replace(model.provenance, decisions=decisions))
+
+
+# JOINED report_command: The blast study's `report`, for the user's own limit or receptors.
+
+
+def blast_report_command(prior: Prior) -> click.Command:
+    return report_command(
+        limit_option(prior, "For the first page."),
+        frequency_option,
+        set_option,
+        receptors_option(required=False),
+        at_option,
+        site_option,
+        read_options=_read_options,
+    )
+
+
+def _read_options(
+    picked: Picked,
+    limit: list[str | Path] | None,
+    frequency: float | None,
+    settings: dict[str, str],
+    receptors: Path | None,
+    at: tuple[float, ...] | None,
+) -> dict[str, object]:
+    from studies.records.planned import parse_settings
+
+    if at and not receptors:
+        raise InputError("--at places the shot among the receptors, so add --receptors.")
+    if settings and not is_typed("receptors"):
+        receptors = None
+    if is_typed("frequency") and not (limit or receptors):
+        raise InputError("--frequency is that of a limit, so add --limit or --receptors.")
+    design = parse_settings(settings, picked.predictor.schema, LAYOUT)
+    return {
+        "limit": limit,
+        "frequency": frequency,
+        "design": design,
+        "receptors": receptors,
+        "at": at,
+    }
+
+
+# JOINED command: The `check` command. Nothing heavy is imported until it runs.
+
+
+def check_command(prior: Prior) -> click.Command:
+    @click.command()
+    @click.option("--data", required=True, type=A_FILE, help="The measured readings.")
+    @click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
+    @limit_option(prior, "For every reading.")
+    @receptors_option(required=False)
+    @click.option("--from", "start", metavar="DATE", help="The first day, such as 2026-03-01.")
+    @click.option("--to", "end", metavar="DATE", help="The last day.")
+    @click.option("--output", type=A_FILE, help="Write a page for the regulator to this HTML file.")
+    @site_option
+    @json_option
+    @home_option
+    @study_option
+    def check(
+        data: Path,
+        limit: Limits | None,
+        output: Path | None,
+        site: str | None,
+        as_json: bool,
+        home: Path,
+        name: str | None,
+        **asked: Any,
+    ) -> None:
+        """Compare measured readings with their limits. With a study, find the unusual ones too."""
+        from studies.blasting.check.checking import check_readings
+        from studies.blasting.present.tables import print_check
+
+        require_page(output)
+        if is_typed("site") and not output:
+            raise InputError("--site is the name on the page, so add --output.")
+        model, answerer = _study_if_any(home, name, data)
+        airblast = is_of_airblast(prior.unit)
+        found = check_readings(
+            data, limit, airblast=airblast, fitted=model, provenance=answerer.provenance, **asked
+        )
+        answerer.tell(found.findings)
+        if output:
+            from studies.blasting.present.sheets import compliance_page
+
+            page = compliance_page(found, site)
+            write_output(output, lambda path: path.write_text(page, encoding="utf-8"))
+        print_check(answerer, found, as_json)
+        if output:
+            note(f"Page: {output}")
+
+    return check
+
+
+def _study_if_any(home: Path, name: str | None, data: Path) -> tuple[Fitted | None, Answerer]:
+    """A study that cannot answer must not keep a breach from being listed."""
+    kind, place, findings = click.get_current_context().obj.name, Home(home), []
+    site = read_site_file(place, kind)
+    if name or site.data or place.current(kind):
+        try:
+            picked = pick_study(home, name)
+            return picked.predictor, picked.answerer
+        except InputError as refusal:
+            if name:
+                raise
+            findings = [caution(f"No study is used, so no reading is called unusual. {refusal}")]
+    answerer = Answerer(Provenance("none", data.name, home=str(home), decisions=site.decisions))
+    answerer.tell(findings)
+    return None, answerer
+
+
+# JOINED commands: The blast study's questions on the command line. Nothing heavy is imported until one is asked.
 
 
 def _charge_command(prior: Prior) -> click.Command:
@@ -99,7 +381,7 @@ def _answer(
     site: str | None,
     as_json: bool,
 ) -> None:
-    from studies.blasting import printing
+    from studies.blasting.present import tables as printing
     from studies.records.planned import parse_settings
 
     schema = predictor.schema

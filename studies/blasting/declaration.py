@@ -6,14 +6,14 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from studies.blasting.commands import commands_for
-from studies.blasting.layout import LAYOUT
-from studies.blasting.priors import Prior
+from studies.blasting.model.priors import Prior
+from studies.blasting.reading.layout import LAYOUT
 from studies.records.layout import Role
 from studies.spec.study import Study
 
 if TYPE_CHECKING:
     from studies.blasting.predictor import BlastPredictor
-    from studies.spec.field import Field
+    from studies.spec.study import Field
 
 _MODEL_NAMES = (
     ("site_law", "scaled-distance law alone"),

@@ -1,26 +1,84 @@
 """What the shared workflow needs to know about blasting."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 from sklearn.base import BaseEstimator
 
-from studies.blasting.estimators import SiteLaw, SiteModelRegressor
-from studies.blasting.fits import Screened
+from studies.answers import coverage
+from studies.blasting.bound import prior_line
+from studies.blasting.model.laws import SiteLaws
+from studies.blasting.model.priors import VIBRATION, Prior
+from studies.blasting.model.quoting import QuotedLine
+from studies.blasting.model.scale import Logs
+from studies.blasting.model.site import Site
 from studies.blasting.predictor import BlastPredictor
-from studies.blasting.priors import VIBRATION, Prior
-from studies.blasting.published import prior_line
-from studies.blasting.quoting import QuotedLine
-from studies.blasting.readings import Logs
-from studies.blasting.site import Site
-from studies.blasting.stack import stacked
-from studies.questions import coverage
-from studies.records.model import Records, Schema
+from studies.blasting.screening import Screened
+from studies.records.records import Records, Schema
 from studies.spec.advice import Advice
+from studies.spec.from_records import FromRecords
 from studies.spec.provenance import Provenance
-from studies.spec.section import Section
+from studies.spec.study import Section
+from wrf.data.arrays import Floats
 from wrf.data.regressor import Regressor
+from wrf.stacking import StackedForestRegressor
+
+# JOINED estimators: The site model and the plain site law, as rivals in the comparison of models.
+
+
+class SiteModelRegressor(FromRecords):
+    """The model that answers. It predicts the mean reading of a blast at no particular time."""
+
+    def __init__(self, schema: Schema, prior: Prior) -> None:
+        self.schema = schema
+        self.prior = prior
+
+    def fit_records(self, records: Records) -> Self:
+        self.model_ = Screened.of(records, self.prior).model()
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        return Logs(self.schema).reading(self.model_.expected(X))
+
+
+class SiteLaw(FromRecords):
+    """The scaled-distance law, or the general law where that is clearly better.
+
+    It predicts the mean reading, which lies above the law's median.
+    """
+
+    def __init__(self, schema: Schema, scaling: float = 0.5) -> None:
+        self.schema = schema
+        self.scaling = scaling
+
+    def fit_records(self, records: Records) -> Self:
+        logs, law = Logs(self.schema), SiteLaws.fit(records, self.scaling).chosen
+        self.terms_, self.line_ = law.terms, law.line
+        self.mean_shift_ = 0.0 if logs.in_decibels else law.line.textbook.variance / 2
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        logs = Logs(self.schema)
+        return logs.reading(self.line_.predict(logs.shots(X) @ self.terms_) + self.mean_shift_)
+
+
+# JOINED stack: The stacked forest for blast vibration: it starts from the site laws.
+
+
+def stacked(
+    schema: Schema, seed: int, n_jobs: int | None, *, scaling: float = 0.5
+) -> StackedForestRegressor:
+    """`scaling` is the charge's root in scaled distance: ½ for vibration, ⅓ for airblast."""
+    distance, charge = schema.roles["distance"], schema.roles["charge"]
+    laws = {
+        "scaled-distance law": [{distance: 1.0, charge: -scaling}],
+        "general law": [{distance: 1.0}, {charge: 1.0}],
+    }
+    return StackedForestRegressor(seed, n_jobs, trends=laws)
+
+
+# JOINED field: What the shared workflow needs to know about blasting.
 
 
 @dataclass(frozen=True)
@@ -74,11 +132,11 @@ class BlastField:
 
     def sections(self, predictor: BlastPredictor, records: Records) -> list[Section]:
         # The late imports spare a question that refits the loading of Matplotlib.
-        from studies.blasting.sections import sections
+        from studies.blasting.present.report import sections
 
         return sections(predictor, records)
 
     def advice(self, predictor: BlastPredictor, **asked: Any) -> Advice:
-        from studies.blasting.advice import advice
+        from studies.blasting.present.report import advice
 
         return advice(predictor, **asked)

@@ -3,12 +3,12 @@
 from typing import Protocol
 
 from studies.blasting.bounded import Bounded
-from studies.blasting.quoting import QuotedLine
-from studies.blasting.readings import Logs
-from studies.blasting.site import Site
-from studies.blasting.site_model.model import SiteModel
+from studies.blasting.model.quoting import QuotedLine
+from studies.blasting.model.scale import Logs
+from studies.blasting.model.site import Site
+from studies.blasting.model.site_model import SiteModel
 from studies.findings import Decisions, Finding
-from studies.records.model import Records
+from studies.records.records import Records
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 

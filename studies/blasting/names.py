@@ -11,8 +11,7 @@ from itertools import permutations
 
 import pandas as pd
 
-from studies.findings import Ambiguity, Decisions
-from studies.findings.decisions import folded
+from studies.findings import Ambiguity, Decisions, folded
 from studies.records.values import ANOTHER_PLACE, respell
 
 _FILLERS = frozenset({"the", "at", "of", "no", "nr", "mr", "mrs", "de", "la", "el", "le", "du"})

@@ -6,8 +6,8 @@ a search for the name finds where it is applied. Readings, distances and charges
 
 import numpy as np
 
-from studies.blasting.site_model import causes
-from studies.blasting.site_model.model import LEAST_EXPONENT, Outlook, SiteModel
+from studies.blasting.model import terms as causes
+from studies.blasting.model.site_model import LEAST_EXPONENT, Outlook, SiteModel
 from wrf.data.arrays import Bools, Floats
 from wrf.uncertainty.outliers import Gap
 

@@ -9,21 +9,24 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri, stdtrit
 
+from studies.answers.amounts import Amount, read_amount, require_unit, with_unit
+from studies.answers.rows import Answer, as_inputs, read_given
+from studies.answers.site_margins import with_site_margins
 from studies.blasting import cautions
 from studies.blasting.answers import Charge, SafeDistance, rounded
+from studies.blasting.bound import SiteBound
 from studies.blasting.bounded import Bounded
-from studies.blasting.compliance.answers import Compliance
-from studies.blasting.compliance.checking import check_readings
-from studies.blasting.compliance.period import Day
+from studies.blasting.check.answer import Compliance
+from studies.blasting.check.checking import check_readings
+from studies.blasting.check.measured import Day
 from studies.blasting.fitted import site_of
-from studies.blasting.layout import LAYOUT
-from studies.blasting.limits.frequencies import (
+from studies.blasting.limits.limit import (
+    Limit,
     PlannedLimits,
     largest_inside,
     on_frequencies,
     recorded_bands,
 )
-from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.reading import (
     Limits,
     is_bare_number,
@@ -31,30 +34,21 @@ from studies.blasting.limits.reading import (
     read_limit,
     require_use_of_frequency,
 )
-from studies.blasting.limits.stated import read_stated
-from studies.blasting.limits.verdicts import EXCEEDS, UNDECIDED, StatedRows
+from studies.blasting.limits.stated import EXCEEDS, UNDECIDED, StatedRows, read_stated
+from studies.blasting.model.quoting import QuotedLine
+from studies.blasting.model.scale import Logs
+from studies.blasting.model.site import Site
+from studies.blasting.model.site_model import SiteModel
 from studies.blasting.names import joined
-from studies.blasting.planning.answers import ShotPlan
-from studies.blasting.planning.companion import on_unapplied_limit, with_other_limits
-from studies.blasting.planning.pit import survey_pit
-from studies.blasting.planning.placing import at_level_of, shot_in_metres
-from studies.blasting.planning.question import Question
-from studies.blasting.planning.shot import plan_shot
-from studies.blasting.quoting import QuotedLine
-from studies.blasting.readings import Logs
+from studies.blasting.plan.placing import at_level_of, shot_in_metres
+from studies.blasting.plan.question import Question, on_unapplied_limit, with_other_limits
+from studies.blasting.plan.shot import ShotPlan, plan_shot, survey_pit
+from studies.blasting.reading.layout import LAYOUT
 from studies.blasting.receptors import Source, limits_in_home
 from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonitored_charge
 from studies.blasting.search import SAFETY, Search
-from studies.blasting.site import Site
-from studies.blasting.site_bound import SiteBound
-from studies.blasting.site_model.model import SiteModel
 from studies.findings import Decisions, Finding, caution, require_settled, texts
-from studies.questions.amounts import Amount, read_amount, require_unit, with_unit
-from studies.questions.answer import Answer
-from studies.questions.given import read_given
-from studies.questions.rows import as_inputs
-from studies.questions.site_margins import with_site_margins
-from studies.records.model import Records, Schema
+from studies.records.records import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats, Ints
@@ -422,7 +416,7 @@ class BlastPredictor:
         >>> model = studies.load(studies.ppv.STUDY)
         >>> chart = model.charge_chart([200, 400], limit=10, site="North Pit")
         """
-        from studies.blasting.wall_chart import distances_to_draw, facts_of, wall_chart
+        from studies.blasting.present.charts import distances_to_draw, facts_of, wall_chart
 
         asked = self._limit(limit, frequency, design)
         marked = np.array([self._amount(each, self.logs.distance) for each in distances])
@@ -565,7 +559,7 @@ class BlastPredictor:
         >>> model = studies.load(studies.ppv.STUDY)
         >>> pit = model.charge_map("simulated-receptors.csv", site="North Pit")
         """
-        from studies.blasting.planning.drawing import draw_map
+        from studies.blasting.present.maps import draw_map
 
         question = Question.of(self, receptors, confidence, limit, frequency, companion, design)
         shot: Floats = np.empty((0, 2))
@@ -672,7 +666,7 @@ class BlastPredictor:
         >>> "North Pit" in model.compliance_page(found, site="North Pit")
         True
         """
-        from studies.blasting.compliance.page import compliance_page
+        from studies.blasting.present.sheets import compliance_page
 
         return compliance_page(found, site)
 

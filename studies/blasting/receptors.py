@@ -7,28 +7,28 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from studies.blasting.layout import DISTANCE, LOCATION
+from studies.answers.amounts import in_unit_of
 from studies.blasting.limits.columns import (
     limit_columns,
     limit_texts,
     may_hold_limits,
+    on_remarks,
     require_clear_units,
 )
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import is_bare_number, read_limit
-from studies.blasting.limits.remarks import on_remarks
-from studies.blasting.reading.frequency_column import FREQUENCY, read_frequencies
+from studies.blasting.model.scale import Logs
+from studies.blasting.reading.layout import DISTANCE, LOCATION
 from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
-from studies.blasting.readings import Logs
+from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
 from studies.findings import Ambiguity, Finding, detail
-from studies.questions.amounts import in_unit_of
+from studies.home.folder import Home
+from studies.home.site_file import read_site_file
 from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert
 from studies.records.values import holds_numbers, quantities, respell, unit_of
-from studies.store.home import Home
-from studies.store.site_file import read_site_file
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table

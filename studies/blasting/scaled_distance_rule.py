@@ -4,7 +4,7 @@ from decimal import ROUND_FLOOR
 
 from studies.blasting.answers import charge_text, rounded
 from studies.blasting.limits.limit import Limit
-from studies.blasting.readings import Logs
+from studies.blasting.model.scale import Logs
 from studies.findings import Finding, caution
 from studies.records.units import convert
 

@@ -2,27 +2,27 @@
 
 TAGS = {
     "blast-predictor": "studies.blasting.predictor:BlastPredictor",
-    "blast-prior": "studies.blasting.priors:Prior",
-    "blast-logs": "studies.blasting.readings:Logs",
-    "blast-site": "studies.blasting.site:Site",
-    "blast-law": "studies.blasting.laws:Law",
-    "blast-laws": "studies.blasting.laws:SiteLaws",
-    "blast-line": "studies.blasting.quoting:QuotedLine",
-    "site-law": "studies.blasting.estimators:SiteLaw",
-    "site-model-regressor": "studies.blasting.estimators:SiteModelRegressor",
-    "site-model": "studies.blasting.site_model.model:SiteModel",
-    "site-model-design": "studies.blasting.site_model.design:Design",
-    "site-model-kinds": "studies.blasting.site_model.kinds:Kinds",
-    "site-model-lift": "studies.blasting.site_model.lift:Lift",
-    "site-model-places": "studies.blasting.site_model.places:Places",
-    "site-model-shots": "studies.blasting.site_model.shots:Shots",
+    "blast-prior": "studies.blasting.model.priors:Prior",
+    "blast-logs": "studies.blasting.model.scale:Logs",
+    "blast-site": "studies.blasting.model.site:Site",
+    "blast-law": "studies.blasting.model.laws:Law",
+    "blast-laws": "studies.blasting.model.laws:SiteLaws",
+    "blast-line": "studies.blasting.model.quoting:QuotedLine",
+    "site-law": "studies.blasting.field:SiteLaw",
+    "site-model-regressor": "studies.blasting.field:SiteModelRegressor",
+    "site-model": "studies.blasting.model.site_model:SiteModel",
+    "site-model-design": "studies.blasting.model.inputs:Design",
+    "site-model-kinds": "studies.blasting.model.inputs:Kinds",
+    "site-model-lift": "studies.blasting.model.site_model:Lift",
+    "site-model-places": "studies.blasting.model.inputs:Places",
+    "site-model-shots": "studies.blasting.model.inputs:Shots",
 }
 
 _NUMBERS_ONLY = "builtins:dict"
 
 MIGRATIONS = {
-    "studies.ppv.predictor.BlastPredictor": "studies.blasting.format1:predictor",
-    "studies.ppv.estimators.SiteLaw": "studies.blasting.format1:site_law",
+    "studies.ppv.predictor.BlastPredictor": "studies.legacy.blasting:predictor",
+    "studies.ppv.estimators.SiteLaw": "studies.legacy.blasting:site_law",
     "studies.ppv.laws.Law": "blast-law",
     "studies.ppv.laws.SiteLaws": "blast-laws",
     "studies.ppv.readings.Logs": "blast-logs",

@@ -12,12 +12,19 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from studies.cli.options import home_option, verbose_option, with_options
-from studies.cli.output import note, print_findings, print_json, print_table, say, wrapped
-from studies.cli.transcript import open_transcript
+from studies.cli.output import (
+    note,
+    open_transcript,
+    print_findings,
+    print_json,
+    print_table,
+    say,
+    wrapped,
+)
 from studies.current import Current, answering
 from studies.findings import Finding, caution
+from studies.home.folder import Home
 from studies.spec.provenance import Provenance
-from studies.store.home import Home
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -1,5 +1,7 @@
 """A study's command line."""
 
+from __future__ import annotations
+
 import gc
 import io
 import os
@@ -14,9 +16,8 @@ from typing import Any
 import click
 import oslex
 
-from studies.cli import site_options
-from studies.cli.browsing import list_studies
-from studies.cli.export import export
+from studies.cli import options as site_options
+from studies.cli.finished import export, list_studies, report_command, ui
 from studies.cli.options import (
     data_options,
     home_option,
@@ -27,17 +28,57 @@ from studies.cli.options import (
     split_option,
     verbose_option,
 )
-from studies.cli.output import AS_JSON, note, print_json
-from studies.cli.report import report_command
-from studies.cli.runs import inspect_records, run_study
-from studies.cli.transcript import open_transcript
-from studies.cli.ui import ui
+from studies.cli.output import AS_JSON, note, open_transcript, print_json, progress
 from studies.findings import OpenPointError
-from studies.spec.options import Options
+from studies.home.folder import Home
+from studies.home.site_file import SITE_FILE, read_site_file
+from studies.spec.options import Options, options_from
 from studies.spec.study import SHIPPED, Study, shipped
-from studies.store.home import Home
-from studies.store.site_file import SITE_FILE, read_site_file
 from wrf.errors import InputError
+
+# JOINED runs: The commands that read a site's records: a run, `compare` and `inspect`.
+
+
+def _options(study: Study, given: dict[str, Any]) -> Options:
+    """Click has already put site.toml's options among those that are `given`."""
+    site = read_site_file(Home(given["home"]), study.name)
+    stored = {"decisions": site.decisions, "site_options": site.without_passwords}
+    return options_from(study.layout, given | stored)
+
+
+def run_study(study: Study, as_json: bool, **given: Any) -> None:
+    from studies.running.cores import warm_up
+    from wrf.processes import SpareCores
+
+    options = _options(study, given)
+    with SpareCores(options.jobs) as cores:
+        warm_up(cores)
+        from studies.cli.run_output import print_ending, tell_what_was_read
+        from studies.training.plan import Plan, gather_records
+
+        plan = Plan(study, options, gather_records(study, options))
+        tell_what_was_read(plan.records)
+        with progress() as step:
+            from studies.running.steps import carry_out
+
+            result = carry_out(plan, step, cores)
+    for text in result["notes"]:
+        note(text)
+    if as_json:
+        print_json(result)
+    else:
+        print_ending(study, options, result)
+
+
+def inspect_records(study: Study, as_json: bool, **given: Any) -> None:
+    from studies.cli.run_output import show_records
+    from studies.training.plan import gather_records
+
+    records = gather_records(study, _options(study, given))
+    show_records(records, records.findings, as_json)
+
+
+# JOINED main: A study's command line.
 
 _MISTAKE, _INTERRUPTED = 2, 130
 

@@ -7,17 +7,60 @@ import re
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from studies.cli.transcript import open_transcript
 from studies.findings import Finding, at_level
 from studies.records.cells import as_text
 from studies.report.columns import Column, in_blocks
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from studies.spec.provenance import Provenance
+
+
+# JOINED transcript: A command's output, kept in its parts for a page to show, in place of being printed.
+
+
+@dataclass
+class Transcript:
+    parts: list[tuple[str, pd.DataFrame | None]] = field(default_factory=list)
+    """In order: a text alone, or a table after its title."""
+    findings: list[Finding] = field(default_factory=list)
+    provenance: Provenance | None = None
+    status: str | None = None
+    """The verdict in one word, as in --json, if the answer has one."""
+    on_step: Callable[[str], None] = lambda text: None
+
+
+_OPEN: ContextVar[Transcript | None] = ContextVar("transcript", default=None)
+
+
+def open_transcript() -> Transcript | None:
+    """None in the terminal."""
+    return _OPEN.get()
+
+
+@contextmanager
+def transcribed(transcript: Transcript) -> Iterator[Transcript]:
+    """Commands that this thread calls meanwhile print nothing, and let their errors through."""
+    token = _OPEN.set(transcript)
+    try:
+        yield transcript
+    finally:
+        _OPEN.reset(token)
+
+
+def tell_status(status: str | None) -> None:
+    if transcript := open_transcript():
+        transcript.status = status
+
+
+# JOINED output: Answers go to standard output; progress and notes to standard error.
 
 VERBOSE, AS_JSON = "studies.verbose", "studies.json"
 """The keys of --verbose and --json in click's `meta`."""

@@ -14,7 +14,7 @@ from studies.cli.asking import Picked, with_finished_study
 from studies.cli.options import Decorator, with_options
 from studies.cli.writing import check_table_output, write_output
 from studies.findings import caution
-from studies.store.seals import PLACE_FOR_SEAL, sealed
+from studies.home.seals import PLACE_FOR_SEAL, sealed
 
 _PART_OF_AN_ANSWER = [
     "early_results",
@@ -88,7 +88,7 @@ def predict_command(*field_options: Decorator) -> click.Command:
         **asked: Any,
     ) -> None:
         """Add a prediction and its bound to each planned row, as CSV."""
-        from studies.questions.prediction import predict_planned
+        from studies.answers.rows import predict_planned
         from wrf.tables import write_csv
 
         if output:

@@ -11,15 +11,15 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from studies.cli.output import note
+from studies.home.folder import replace_whole
+from studies.home.seals import is_untouched, sealed
 from studies.spec.provenance import Provenance
-from studies.store.files import replace_whole
-from studies.store.seals import is_untouched, sealed
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from studies.store.home import Home
+    from studies.home.folder import Home
 
 _TEXT_SUFFIXES = ("", ".csv", ".txt")
 _FOOTER_LETTERS_PER_INCH, _FOOTER_LINE_INCHES = 16, 0.14

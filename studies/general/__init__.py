@@ -11,7 +11,7 @@ from wrf.saving.tags import register
 
 if TYPE_CHECKING:
     from studies.general.predictor import GeneralPredictor
-    from studies.spec.field import Field
+    from studies.spec.study import Field
 
 # No heading gives either away, so the user names them.
 LAYOUT = Layout(

@@ -3,10 +3,10 @@
 import pandas as pd
 from sklearn.base import RegressorMixin
 
+from studies.answers.coverage import coverage_table, within_bound
 from studies.general.predictor import GeneralPredictor
-from studies.questions.coverage import coverage_table, within_bound
-from studies.records.model import Records, Schema
-from studies.spec.section import Section
+from studies.records.records import Records, Schema
+from studies.spec.study import Section
 from wrf.stacking import StackedForestRegressor
 
 

@@ -9,17 +9,15 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
-from studies.questions.given import read_given
-from studies.questions.rows import as_inputs
-from studies.questions.site_margins import with_site_margins
-from studies.records.model import Records, Schema
+from studies.answers.rows import as_inputs, read_given
+from studies.answers.site_margins import with_site_margins
+from studies.records.records import Records, Schema
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats
-from wrf.digits import plain
 from wrf.errors import InputError
-from wrf.uncertainty.conformal import check_confidence, out_of_group_predictions
+from wrf.text import plain
+from wrf.uncertainty.conformal import OutOfBag, check_confidence, out_of_group_predictions
 from wrf.uncertainty.domain import Domain
-from wrf.uncertainty.intervals import OutOfBag
 
 if TYPE_CHECKING:
     from sklearn.base import RegressorMixin

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from studies.blasting.declaration import blast_study
-from studies.blasting.layout import OVERPRESSURE, PPV
-from studies.blasting.priors import VIBRATION
+from studies.blasting.model.priors import VIBRATION
+from studies.blasting.reading.layout import OVERPRESSURE, PPV
 
 if TYPE_CHECKING:
     import pandas as pd

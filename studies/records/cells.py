@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from wrf.digits import plain
+from wrf.text import plain
 
 
 def as_printed(number: float) -> float:

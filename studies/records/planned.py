@@ -18,11 +18,11 @@ from studies.findings import (
 )
 from studies.records import values
 from studies.records.dates import is_date
-from studies.records.filling import fill_down
 from studies.records.groups import require_one_block
 from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Layout, Role
-from studies.records.model import Schema
+from studies.records.reading import fill_down
+from studies.records.records import Schema
 from studies.records.roles import candidates, heading_of, match_name, quoted, with_partners
 from studies.records.rules import Sheet
 from studies.records.second_columns import with_second_columns

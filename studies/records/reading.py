@@ -1,29 +1,29 @@
 """From a site's file to records."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from studies.findings import NONE_SETTLED, Decisions, Finding, caution, detail
+from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail
 from studies.records import values
-from studies.records.assumed import on_assumed_inputs
-from studies.records.dates import is_date
-from studies.records.filling import fill_down
+from studies.records.dates import is_date, is_time
 from studies.records.groups import require_one_block, same_rows, with_batches
-from studies.records.held_out import HeldOut
-from studies.records.inputs import CONSTANT
-from studies.records.layout import Layout, RangeEnd
-from studies.records.model import AS_A_GUESS, AWAITED_GROUP, LeftOut, Records, Schema
-from studies.records.other_sheets import on_other_sheets
-from studies.records.parts import combination, find_directions
+from studies.records.inputs import CONSTANT, on_assumed_inputs, select_inputs
+from studies.records.layout import Layout, RangeEnd, Role, mentions
+from studies.records.leaks import combination, find_directions
+from studies.records.records import AS_A_GUESS, AWAITED_GROUP, LeftOut, Records, Schema
 from studies.records.roles import (
+    LIMITS,
+    PREDICTED,
     Cast,
     absence,
+    candidates,
     cast_columns,
     find_column,
+    find_components,
     heading_of,
     named_columns,
     on_guess,
@@ -32,9 +32,9 @@ from studies.records.roles import (
 )
 from studies.records.rules import Chosen, Results, Sheet
 from studies.records.second_columns import with_second_columns
-from studies.records.selection import select_inputs
-from studies.records.split_column import (
+from studies.records.test_rows import (
     MARKS_THE_SPLIT,
+    HeldOut,
     marked_for_testing,
     parting_note,
     refuse_other_uses,
@@ -42,11 +42,139 @@ from studies.records.split_column import (
 from studies.records.timing import find_order, with_dates_and_names
 from studies.records.unnamed import guess_target, with_guessed_roles
 from studies.records.usable_rows import usable_rows
+from studies.records.values import unit_of
 from wrf.choices import TEST_SIZE
 from wrf.data.arrays import Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
-from wrf.tables.table import Table
+from wrf.tables.table import Column, Table
+
+# JOINED other_sheets: The other sheets of a workbook, where they seem to hold more rows of the same kind.
+
+OTHER_RECORDS = "other records"
+
+
+def on_other_sheets(table: Table, layout: Layout, decisions: Decisions) -> list[Finding]:
+    """An open point for each sheet with results that are not read. `table` is as it was written."""
+    findings = []
+    for name, other in table.other_sheets().items():
+        shared = _shared_columns(table, other)
+        if not _has_like_results(table, other, shared, layout):
+            continue
+        if not (count := _count_new_rows(table, other, shared)):
+            continue
+        doubt = Ambiguity("rows", f"sheet {name}", (OTHER_RECORDS,))
+        text = f"Sheet '{name}' is not read, and {count:,} of its rows are not in {table.name}."
+        if doubt.meaning(decisions):
+            findings.append(detail(f"{text} As settled, they are {OTHER_RECORDS}."))
+        else:
+            findings.append(doubt.ask(f"{text} If they belong together, copy them there."))
+    return findings
+
+
+def _shared_columns(table: Table, other: Table) -> dict[str, str]:
+    """Each of our columns → theirs with the same words in its heading."""
+    theirs = {heading_of(column).words: name for name, column in other.columns.items()}
+    ours = {name: heading_of(column).words for name, column in table.columns.items()}
+    return {
+        name: name if name in other.columns else theirs[words]
+        for name, words in ours.items()
+        if words in theirs
+    }
+
+
+def _has_like_results(table: Table, other: Table, shared: dict[str, str], layout: Layout) -> bool:
+    """A plan has no results, and a summary has few of the columns."""
+    target = layout.target
+    results = {name for name, each in other.columns.items() if _may_be_results(each, target)}
+    if results and len(set(shared.values()) - results) > 1:
+        return True
+    if not candidates(table, target) and not find_components(table, target):
+        # The results have no heading of their own, as under `7 day` and `28 day`.
+        numeric = [name for name, column in table.columns.items() if column.is_numeric]
+        filled = [
+            name for name in numeric if name in shared and other.columns[shared[name]].given.any()
+        ]
+        return 4 * len(filled) >= 3 * len(numeric) > 0
+    if not candidates(other, target) and not find_components(other, target):
+        is_of_groups = any(name in shared for name in candidates(table, layout.group))
+        return is_of_groups and _is_wide(other, layout)
+    required = [role for role in layout.roles if role.required]
+    has_roles = bool(required) and all(candidates(other, role) for role in required)
+    if has_roles or any(is_time(table.columns[name]) for name in shared):
+        return True
+    return 2 * len(shared) > min(len(table.columns), max(len(other.columns), 4))
+
+
+def _may_be_results(column: Column, target: Role) -> bool:
+    """Numbers in the target's unit, under a heading that does not call them anything else."""
+    is_other = mentions(heading_of(column).words, f"{LIMITS}|{PREDICTED}")
+    return column.is_numeric and unit_of(column) in target.units and not is_other
+
+
+def _is_wide(table: Table, layout: Layout) -> bool:
+    """Whether the field finds results in it under such headings as `7 day` and `28 day`."""
+    try:
+        long = layout.rules().unfold(table, None, {})
+    except InputError:
+        return False
+    return long.target is not None and bool(long.table.columns[long.target].given.any())
+
+
+def _count_new_rows(table: Table, other: Table, shared: dict[str, str]) -> int:
+    """A copy, or a selection of our own rows, has none."""
+    if 2 * len(shared) <= len(other.columns):
+        return len(other)
+    ours = set(zip(*(table.columns[name].text for name in shared), strict=True))
+    theirs = zip(*(other.columns[name].text for name in shared.values()), strict=True)
+    return sum(row not in ours for row in theirs)
+
+
+# JOINED filling: Values that are written once for several rows.
+
+
+def fill_down(
+    table: Table, anchor: str, never: Collection[str | None] = (), nested: Collection[str] = ()
+) -> tuple[Table, list[Finding]]:
+    """Copy down what is written only on each group's first row, as merged cells export.
+
+    A `nested` column may start again within a group, and is then copied down from there.
+    """
+    _, firsts, line_of = np.unique(table.lines, return_index=True, return_inverse=True)
+    by_line = table if len(firsts) == len(table) else table.take(firsts)
+    sources = _sources(by_line, anchor, never, nested)
+    if not sources:
+        return table, []
+    filled = {name: by_line.columns[name].take(rows[line_of]) for name, rows in sources.items()}
+    note = f"Written once for several rows, and so copied down: {quoted(sources)}."
+    return replace(table, columns=table.columns | filled), [detail(note)]
+
+
+def _sources(
+    table: Table, anchor: str, never: Collection[str | None], nested: Collection[str]
+) -> dict[str, Ints]:
+    """Column → the row from which each of its rows takes its value."""
+    cells = table.columns[anchor].cells
+    written = np.flatnonzero(cells != "")
+    starts = np.zeros(len(table), dtype=bool)
+    starts[written] = np.r_[True, cells[written][1:] != cells[written][:-1]][: len(written)]
+    if starts.all() or not starts[0]:
+        return {}
+    first = np.maximum.accumulate(np.where(starts, np.arange(len(table)), 0))
+    blank = {name: column.cells == "" for name, column in table.columns.items()}
+    sources = {
+        name: first
+        for name in table.columns
+        if name not in never and blank[name][~starts].all() and blank[name][starts].mean() < 0.2
+    }
+    for name in nested:
+        if not blank[name][starts].any() and blank[name].mean() >= 0.5:
+            sources[name] = np.maximum.accumulate(np.where(blank[name], 0, np.arange(len(table))))
+    # One row with gaps is a row with gaps, not a habit.
+    return {} if (~starts).sum() < min(3, len(table) / 4) else sources
+
+
+# JOINED reading: From a site's file to records.
 
 _FEWEST_DIFFERENT = 15
 _TO_CHOOSE = (

@@ -10,8 +10,8 @@ import pandas as pd
 from studies.findings import Finding, caution, detail, open_point
 from studies.records.headings import Heading, plain_words, read_heading
 from studies.records.layout import Layout, Role, mentions
-from studies.records.model import AS_A_GUESS
-from studies.records.parts import combination, correlation
+from studies.records.leaks import combination, correlation
+from studies.records.records import AS_A_GUESS
 from studies.records.units import convert
 from studies.records.values import holds_numbers, holds_results, labels, quantities, unit_of
 from wrf.errors import InputError

@@ -8,8 +8,8 @@ import numpy as np
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines
 from studies.records.dates import is_time
 from studies.records.layout import Layout, Role, mentions
-from studies.records.parts import correlation, rounding
-from studies.records.results import largest_component
+from studies.records.leaks import correlation, rounding
+from studies.records.results import is_flag, largest_component, sense_of
 from studies.records.roles import (
     LIMITS,
     PREDICTED,
@@ -21,7 +21,6 @@ from studies.records.roles import (
 from studies.records.rules import Sheet
 from studies.records.units import convert, find_unit, kind_of
 from studies.records.values import SIGNS, quantities, unit_of
-from studies.records.words import is_flag, sense_of
 from wrf.data.arrays import Bools, Floats
 from wrf.tables.table import Column
 

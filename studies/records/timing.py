@@ -12,7 +12,7 @@ from studies.findings import Ambiguity, Finding, detail, name_lines
 from studies.records.dates import as_date, find_dates
 from studies.records.groups import find_runs, name_groups, same_rows
 from studies.records.layout import Layout, Role
-from studies.records.model import Timing
+from studies.records.records import Timing
 from studies.records.rules import Sheet
 from studies.records.sorting import sorted_by
 from studies.records.values import content, labels

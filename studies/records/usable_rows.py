@@ -6,7 +6,7 @@ import numpy as np
 
 from studies.findings import detail, name_lines
 from studies.records.layout import Layout, Role
-from studies.records.model import LeftOut
+from studies.records.records import LeftOut
 from studies.records.results import largest_component, read_target, with_levels
 from studies.records.roles import Cast
 from studies.records.rules import Fault, Results, Sheet

@@ -6,14 +6,17 @@ from datetime import date
 
 import pandas as pd
 
-from studies.findings import at_level, caution, texts
-from studies.questions.coverage import how_it_held
+from studies.answers.amounts import on_missing_units
+from studies.answers.coverage import how_it_held
+from studies.findings import at_level, caution, no_answer, texts
+from studies.records.cells import as_text
 from studies.report.columns import blocks_of, lines_of
 from studies.report.wording import for_readers
-from studies.spec.advice import Advice
+from studies.spec.advice import Advice, Advises
 from studies.spec.provenance import Provenance
-from studies.spec.section import Section
-from studies.spec.study import Study
+from studies.spec.study import Predictor, Section, Study
+
+# JOINED first_page: The report's first page, which must stand alone on one sheet of A4.
 
 # What the sheet holds beside its headings, in the widest of the usual fonts.
 _LINES, _LETTERS = 47, 98
@@ -106,3 +109,61 @@ def _height(page: FirstPage) -> float:
         return lines
     heights = [height for block in blocks_of(page.table) for height in lines_of(block)]
     return lines + sum(heights) + _ROW_PADDING * len(heights)
+
+
+# JOINED advising: A study's advice: its field's own, or else what any predictor can say of itself.
+
+
+def advice_of(
+    study: Study, predictor: Predictor, provenance: Provenance | None = None, **asked: object
+) -> Advice:
+    """With an open point there is no advice, but how to settle it."""
+    provenance = provenance or getattr(predictor, "provenance", None) or Provenance()
+    if points := at_level(provenance.on_records, "open"):
+        return Advice("Open points", [no_answer(points)], findings=points)
+    knows = study.field()
+    if isinstance(knows, Advises):
+        advice = knows.advice(predictor, **asked)
+    else:
+        advice = _on_predictions(study, predictor)
+    units = on_missing_units(advice.amounts, predictor.schema)
+    # Every page and the terminal show the provenance's findings in a place of their own.
+    own = [each for each in advice.findings if each not in provenance.findings]
+    return replace(advice, findings=[*map(caution, units), *own])
+
+
+def as_section(advice: Advice) -> Section:
+    """Its tables and figures, to be written as files."""
+    tables = {advice.caption: advice.table} if len(advice.table) else {}
+    numbers = {} if advice.numbers is None else {advice.caption: advice.numbers}
+    detail = advice.detail
+    return replace(detail, tables=tables | detail.tables, numbers=numbers | detail.numbers)
+
+
+def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
+    """As plain values, so that a finished study can print it again without its model."""
+    return {
+        "title": advice.title,
+        "answer": advice.answer,
+        "table": advice.table.map(as_text).to_dict("list"),
+        "key": advice.key,
+        "notes": [*how_it_held(coverage), *advice.basis, *advice.cautions],
+        "next_steps": advice.next_steps,
+    }
+
+
+def _on_predictions(study: Study, predictor: Predictor) -> Advice:
+    schema = predictor.schema
+    inputs = ", ".join(map(schema.label, schema.inputs))
+    steps = {}
+    if any(command.name == "predict" for command in study.commands):
+        steps["to predict the rows of a file"] = ["predict", "--data", "planned.csv"]
+    return Advice(
+        "What the model can tell",
+        [f"It predicts {schema.label(schema.target)} from {inputs}.", *predictor.summary()],
+        not_for=[
+            "rows unlike those on record, of which its bound promises nothing",
+            "proving that changing an input will change the result",
+        ],
+        next_steps=steps,
+    )

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from studies.records.model import Records
+from studies.records.records import Records
 from wrf.data.arrays import Bools, Floats
-from wrf.plots import history
+from wrf.plots import fits as history
 
 _SIDES = {-1: "an upper limit", 0: "measured", 1: "a lower limit"}
 

@@ -1,28 +1,34 @@
 """The order of the report."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 import pandas as pd
 
-from studies.papers.comparison import Comparison
-from studies.report import run_sections
-from studies.report.advising import advice_of, as_section
-from studies.report.first_page import first_page
-from studies.report.rendering import EVIDENCE, FOR_THE_ENGINEER, render_evidence, render_report
-from studies.report.study_a import best_weighted_forest, study_a
-from studies.report.study_b import study_b
-from studies.report.study_c import study_c
+from studies.answers.coverage import from_rows
+from studies.current import Current, Refit
+from studies.home.exhibits import save_exhibits
+from studies.report import sections as run_sections
+from studies.report.first_page import advice_of, as_section, first_page
+from studies.report.papers import best_weighted_forest, study_a, study_b, study_c, verdict
+from studies.report.rendering import (
+    EVIDENCE,
+    FOR_THE_ENGINEER,
+    evidence_in,
+    render_evidence,
+    render_report,
+)
 from studies.report.terms import terms
-from studies.report.verdict import verdict
 from studies.spec.advice import Advice
-from studies.spec.section import Section, by_file_name
-from studies.store.exhibits import save_exhibits
+from studies.spec.study import Section, Study, by_file_name
 from studies.training.choice import Outcome
-from wrf.plots.drawing import start_drawing
+from studies.training.compare import Comparison
+from wrf.plots.style import png, start_drawing
 from wrf.processes import SpareCores
 from wrf.tables import write_csv
+
+# JOINED page: The order of the report.
 
 _COMPARISON = "The comparison of models, for the researcher"
 
@@ -84,3 +90,33 @@ def _comparison(outcome: Outcome, found: Comparison | None) -> list[Section]:
         return [scores, *figures]
     papers = [paper(outcome, found) for paper in (study_a, best_weighted_forest, study_b, study_c)]
     return [verdict(outcome, found), scores, *figures, *papers]
+
+
+# JOINED as_asked: A finished study's report, with a first page for the user's own question.
+
+
+def report_as_asked(
+    current: Current, stored: str, site: str | None, asked: Mapping[str, object]
+) -> tuple[str, Advice]:
+    """The HTML, and the advice in it. The `stored` report's evidence serves until a refit."""
+    study, provenance = current.study, current.provenance
+    advice = advice_of(study, current.predictor, provenance, **asked)
+    page = first_page(study, provenance, advice, from_rows(current.coverage), site)
+    evidence = _evidence(study, current.refit, advice) if current.refit else evidence_in(stored)
+    return render_report(page, _drawn([advice.detail]), evidence), advice
+
+
+def _evidence(study: Study, refit: Refit, advice: Advice) -> str:
+    """Without the comparison of models, which takes a run."""
+    sections = [
+        *study.field().sections(refit.predictor, refit.records),
+        run_sections.bound_checked(from_rows(refit.coverage)),
+        run_sections.data_read(refit.records),
+    ]
+    sections.append(terms(sections, advice.terms))
+    parts = {EVIDENCE: sections, FOR_THE_ENGINEER: run_sections.what_to_type(refit.records)}
+    return render_evidence(parts, _drawn(sections))
+
+
+def _drawn(sections: list[Section]) -> dict[str, bytes]:
+    return {caption: png(draw()) for each in sections for caption, draw in each.figures.items()}

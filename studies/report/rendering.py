@@ -8,7 +8,7 @@ import jinja2
 from studies.records.cells import as_text
 from studies.report.columns import blocks_of
 from studies.report.first_page import FirstPage
-from studies.spec.section import Section
+from studies.spec.study import Section
 from wrf.plots.style import png
 from wrf.tables.writing import csv_bytes
 

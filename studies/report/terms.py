@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from studies.spec.section import Section
+from studies.spec.study import Section
 
 _TERMS = {
     "95% bound": "What 95 in 100 new measurements should stay within.",

@@ -1,7 +1,11 @@
 """A finding's words for a page that a manager or a regulator reads."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+
+from studies.spec.study import Study
+
+# JOINED wording: A finding's words for a page that a manager or a regulator reads.
 
 # A name such as O`Brien's is not one of these.
 _TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|(?<!\w)`\w|python -m|site\.toml|MLflow|study's command")
@@ -27,3 +31,52 @@ def _without_options(text: str) -> str:
         elif kept:
             kept[-1] = kept[-1].rstrip(".,;") + "."
     return " ".join(kept)
+
+
+# JOINED model_names: Each model's name, explained in a few words. Nothing heavy is imported here.
+
+_MODELS = {
+    "uniform": "forest, trees weighted equally",
+    "r2": "forest, trees weighted by R²",
+    "rmse": "forest, trees weighted by error",
+    "gwo": "forest, grey wolf weights",
+    "woa": "forest, whale weights",
+    "tsa": "forest, tunicate weights",
+    "exact": "forest, exactly solved weights",
+    "stacked": "blend of a trend and forests",
+    "firefly": "forest, tuned by fireflies",
+    "rf": "plain forest, untuned",
+    "mixed": "tuned forest of trees that differ",
+    "published": "tuned forest, as published",
+    "cart": "tree of two-way splits",
+    "chaid": "tree of multiway splits",
+    "ann": "neural network",
+    "svm": "support vector machine",
+    "nlmr": "power law in all inputs",
+    "gep": "formula found by evolution",
+    "bayesian_network": "network of probabilities",
+    "mean": "the average, with no inputs",
+    "chosen": "each repeat's own choice",
+}
+_VARIANTS = {
+    "bagged": "bagged",
+    "boosted": "boosted",
+    "screened": "screened inputs",
+    "improved": "improved rules",
+    "published": "published rules",
+}
+
+
+def in_few_words(name: str, study: Study, added: Collection[str]) -> str:
+    """`added` names the user's own models."""
+    known = _MODELS | dict(study.model_names)
+    if name in added:
+        return "your own"
+    if name in known:
+        return known[name]
+    stem, _, variant = name.rpartition("_")
+    if stem and variant.isdigit():
+        return f"{in_few_words(stem, study, added)}, {variant} agents"
+    if stem and variant in _VARIANTS:
+        return f"{in_few_words(stem, study, added)}, {_VARIANTS[variant]}"
+    return "this field's own model"

@@ -7,13 +7,21 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from studies.spec.field import Predictor, findings_of_fit
+from studies.home.answering import as_fitted, with_provenance
+from studies.home.folder import (
+    EXHIBITS,
+    MODEL,
+    RECORDS,
+    REPORT,
+    DataFile,
+    Finished,
+    Home,
+    refit_file,
+)
+from studies.home.seals import sealed
+from studies.home.sites import site_of
 from studies.spec.provenance import METHOD
-from studies.store.answering import as_fitted, with_provenance
-from studies.store.home import EXHIBITS, MODEL, RECORDS, REPORT, Home, refit_file
-from studies.store.seals import sealed
-from studies.store.sites import site_of
-from studies.store.summary import DataFile, Finished
+from studies.spec.study import Predictor, findings_of_fit
 from studies.training.plan import Plan
 from wrf.saving.archive import save_model
 

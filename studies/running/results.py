@@ -6,23 +6,20 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from studies.papers.comparison import Comparison
-from studies.papers.edition import EDITION
-from studies.questions.coverage import as_rows, weak_spots
-from studies.report.advising import for_terminal
+from studies.answers.coverage import as_rows, weak_spots
+from studies.home.folder import MODEL, Finished, Home
+from studies.report.first_page import for_terminal
 from studies.report.page import Report
-from studies.report.run_sections import headline
-from studies.report.study_a import formula_sentence
-from studies.report.verdict import verdict_sentence
+from studies.report.papers import formula_sentence, verdict_sentence
+from studies.report.sections import headline
 from studies.running.keeping import keep
-from studies.store.home import MODEL, Home
-from studies.store.summary import Finished
-from studies.tracking.current import make_current
-from studies.tracking.experiments import Experiments
+from studies.spec.provenance import EDITION
 from studies.tracking.logging import FOR_USE, log_study
 from studies.tracking.model_images import Images
+from studies.tracking.pages import Experiments, make_current
 from studies.tracking.trial_runs import start_logging_trials
 from studies.training.choice import Outcome
+from studies.training.compare import Comparison
 from studies.training.scoring import Scored
 from wrf.processes import SpareCores
 

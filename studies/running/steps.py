@@ -1,40 +1,181 @@
 """A run from end to end. Whatever an earlier run finished is kept, and the rest is done now."""
 
 import os
-from collections.abc import Callable
+import sqlite3
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import pandas as pd
+from optuna.exceptions import StorageInternalError
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from studies.papers.edition import EDITION
+from studies.home.answering import successor_name
+from studies.home.folder import REPORT, Finished, Home
+from studies.home.site_file import read_site_file
 from studies.running.cores import MOST_ROWS_SHARED, warm_up
-from studies.running.failures import explained
 from studies.running.keeping import run_now
-from studies.running.tracker import Tracker
-from studies.running.upgrading import after_upgrade
 from studies.spec.options import options_from
-from studies.spec.provenance import METHOD
+from studies.spec.provenance import EDITION, METHOD
 from studies.spec.result import RunResult
 from studies.spec.study import Study
-from studies.store.home import REPORT, Home
-from studies.store.site_file import read_site_file
-from studies.store.summary import Finished
 from studies.training.plan import Plan, gather_records
-from wrf.databases.sqlite import absolute_url, sqlite_url
-from wrf.databases.urls import masked
 from wrf.errors import InputError
 from wrf.identity import fingerprint
-from wrf.processes import SpareCores
+from wrf.paths import masked, without_passwords
+from wrf.processes import SpareCores, Task
+from wrf.sqlite import absolute_url, file_of, is_new, sqlite_url
 from wrf.tuning.space import FIXABLE
 from wrf.tuning.storage import Store, check_identity, rules_of
 from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 
 if TYPE_CHECKING:
-    from studies.tracking.experiments import Experiments
+    from studies.tracking.pages import Experiments
     from studies.training.candidates import Training
+
+
+# JOINED tracker: MLflow, for one run. It takes seconds to import and open, so that waits until it is needed.
+
+
+class Tracker:
+    """A session of MLflow, which ends with the `with` block."""
+
+    def __init__(self, uri: str, step: Callable[[str], None]) -> None:
+        self._uri, self._step = uri, step
+        self._exits = ExitStack()
+        self._runs: Experiments | None = None
+        self._in_session = False
+        self._opening: Task[None] | None = None
+
+    def __enter__(self) -> Self:
+        if "mlflow" in sys.modules:
+            self._begin_session(may_be_autologging=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exits.close()
+
+    def check(self) -> None:
+        """Refuse a store that cannot be used, before any work. A file yet to be made can be."""
+        file = file_of(self._uri)
+        if file is None or not is_new(file):
+            self._begin_session()
+            from wrf.tracking.database import check_uri
+
+            check_uri(self._uri)
+
+    def open_ahead(self, cores: SpareCores) -> None:
+        """Let a spare core make a new store. It is then also ready to log the trials."""
+        self._opening = cores.start(partial(_open, self._uri))
+
+    def runs(self, plan: Plan) -> "Experiments":
+        if self._runs is None:
+            self._step("Opening MLflow")
+            self._begin_session()
+            from studies.tracking.pages import Experiments
+
+            if self._opening:
+                self._opening.result()
+            self._runs = Experiments.open(plan, self._uri)
+        return self._runs
+
+    def _begin_session(self, may_be_autologging: bool = False) -> None:
+        from wrf.tracking.session import mlflow_session
+
+        if not self._in_session:
+            self._exits.enter_context(mlflow_session(may_be_autologging))
+            self._in_session = True
+
+
+def _open(uri: str) -> None:
+    from wrf.tracking.database import prepare
+    from wrf.tracking.session import mlflow_session
+
+    with mlflow_session():
+        prepare(uri)
+
+
+# JOINED failures: Failures of disks, databases and servers, as messages that hold no password.
+
+_FAILURES = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
+
+
+@contextmanager
+def explained(storage: str, tracking_uri: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as failure:
+        from wrf.tracking.runs import MlflowException  # a run imports MLflow as late as it can
+
+        failures = (*_FAILURES, MlflowException)
+        if not isinstance(failure, failures):
+            raise
+        cause: BaseException = failure
+        while isinstance(cause.__cause__, failures):
+            cause = cause.__cause__
+        if isinstance(cause, DBAPIError):
+            cause = cause.orig or cause
+        reason = without_passwords(str(cause).strip(), storage, tracking_uri).partition("\n")[0]
+        raise InputError(
+            f"Could not store the study: {reason.rstrip('.')}. Its trials go to {masked(storage)} "
+            f"and its runs to {masked(tracking_uri)}. Nothing finished is lost: put this right, "
+            "and the same command will resume."
+        ) from None
+
+
+# JOINED upgrading: A sheet that an earlier release read differently gets a new study, and the user is told why.
+
+
+def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
+    """The plan, under a new name if the old study has the one asked for; and the reason."""
+    asked_name = plan.options.name
+    older = [
+        each
+        for each in home.finished(plan.study.name)
+        if each.method < METHOD and asked_name in (None, each.name) and _read_otherwise(plan, each)
+    ]
+    if not older:
+        return plan, []
+    if asked_name:
+        name = successor_name(asked_name, plan.identity["data"])
+        plan = replace(plan, options=replace(plan.options, name=name))
+    if home.find_sound(plan.name):
+        return plan, []
+    return plan, [_reason(plan, older[0])]
+
+
+def _read_otherwise(plan: Plan, earlier: Finished) -> bool:
+    same_reading = all(earlier.identity[key] == plan.identity[key] for key in ("data", "columns"))
+    if same_reading or earlier.result["source"] != plan.records.source:
+        return False
+    # Format 1 kept nothing by which to tell an edit.
+    return earlier.data_file is None or earlier.data_file.digest == plan.data_digest
+
+
+def _reason(plan: Plan, earlier: Finished) -> str:
+    schema, then = plan.records.schema, earlier.result
+    facts = {
+        "rows": (then["rows"], len(plan.records)),
+        "target": (then["target"], schema.target),
+        "inputs": (", ".join(then["inputs"]), ", ".join(schema.inputs)),
+        "group": (then["group"], schema.group),
+    }
+    changes = [f"{what}: {old} then, {new} now" for what, (old, new) in facts.items() if old != new]
+    cause = "This release" if earlier.data_file else "Either it has been edited, or this release"
+    return (
+        f"An earlier release made {earlier.name} from {then['source']}. {cause} reads it "
+        f"differently ({'; '.join(changes) or 'in some values, roles or units'}). So {plan.name} "
+        "is a new study, and the old one is kept."
+    )
+
+
+# JOINED steps: A run from end to end. Whatever an earlier run finished is kept, and the rest is done now.
 
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
 
@@ -176,7 +317,7 @@ def _resume(
         earlier = home.find_sound(plan.name)
         is_redone = earlier is not None and earlier.revision == revision
         if earlier and is_redone and _is_whole(earlier, plan, home, tracker.runs(plan)):
-            from studies.tracking.current import make_current
+            from studies.tracking.pages import make_current
 
             earlier = run_now(plan, home, earlier)
             home.record(earlier)
@@ -184,11 +325,11 @@ def _resume(
         if earlier and earlier.compared and earlier.result["trials"] == len(trials):
             plan = _with_comparison(plan, earlier)
 
-        from studies.papers.comparison import compare
         from studies.report.page import start_report
         from studies.tracking.model_images import start_images
         from studies.training.candidates import Candidates
         from studies.training.choice import choose, optimum_of, score_models, without_forests
+        from studies.training.compare import compare
         from wrf.threads import one_blas_thread
 
         images, found = {}, None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from studies.samples.sheets import SHEETS, copy_to
+from studies.samples import SHEETS, copy_to
 from wrf.errors import InputError
 
 

@@ -6,7 +6,7 @@ from typing import Protocol, runtime_checkable
 import pandas as pd
 
 from studies.findings import Finding, at_level, texts
-from studies.spec.section import Section
+from studies.spec.study import Section
 
 ANSWER_IN_DETAIL = "The answer in detail"
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin
 
-from studies.records.model import Records, Schema
+from studies.records.records import Records, Schema
 from wrf.data.splits import number_groups
 
 

@@ -23,6 +23,9 @@ from wrf.identity import digest_of
 if TYPE_CHECKING:
     import pandas as pd
 
+
+# JOINED provenance: What an answer rests on: its study, its records and the version of the method.
+
 METHOD = 3
 """Raise it when a release reads sheets or fits models differently. Old studies are then refitted
 by their next question or run."""
@@ -138,3 +141,9 @@ class Provenance:
 
 UNRECORDED = Provenance(method=1)
 """That of a model which was saved without one, as in format 1."""
+
+
+# JOINED edition: Which comparison this is. It is apart, so that a finished study can check it at no cost.
+
+EDITION = 3
+"""Raise it when `compare` gives other results, so that those stored before are worked out again."""

@@ -9,19 +9,19 @@ from wrf.saving.tags import MIGRATIONS, TAGS
 Stored = TypeVar("Stored", bound=type)
 
 SHARED_TAGS = {
-    "schema": "studies.records.model:Schema",
-    "derived": "studies.records.model:Derived",
-    "records-3": "studies.records.model:Records",
-    "left-out": "studies.records.model:LeftOut",
+    "schema": "studies.records.records:Schema",
+    "derived": "studies.records.records:Derived",
+    "records-3": "studies.records.records:Records",
+    "left-out": "studies.records.records:LeftOut",
     "provenance-3": "studies.spec.provenance:Provenance",
-    "finding": "studies.findings.finding:Finding",
-    "decision": "studies.findings.decisions:Decision",
-    "decisions": "studies.findings.decisions:Decisions",
+    "finding": "studies.findings:Finding",
+    "decision": "studies.findings:Decision",
+    "decisions": "studies.findings:Decisions",
 }
 
 SHARED_MIGRATIONS = {
-    "records": "studies.legacy.format2:records",
-    "provenance": "studies.legacy.format2:provenance",
+    "records": "studies.legacy.records:records",
+    "provenance": "studies.legacy.records:provenance",
     "studies.records.model.Schema": "schema",
     "studies.records.model.Derived": "derived",
 }

@@ -5,14 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from studies.report.model_figures import parts, target_label
+from studies.report.sections import parts, target_label
 from studies.training.plan import Plan
 from studies.training.scoring import Scored
 from wrf.data.arrays import Floats
 from wrf.plots import fits, searches, weights
 from wrf.plots.colours import colour_of
-from wrf.plots.drawing import start_drawing_layers
-from wrf.plots.style import Layers
+from wrf.plots.style import Layers, start_drawing_layers
 from wrf.processes import SpareCores, Task
 
 Models = dict[str, Scored]

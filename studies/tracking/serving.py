@@ -10,14 +10,12 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from studies.questions.given import FIRST_LINE
-from studies.questions.prediction import predict_planned
+from studies.answers.rows import FIRST_LINE, predict_planned
 from studies.records.layout import Layout
-from studies.spec.field import Predictor
-from studies.spec.study import Study
+from studies.spec.study import Predictor, Study
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
-from wrf.tracking.pyfunc import Parameter, explaining_mistakes
+from wrf.tracking.models import Parameter, explaining_mistakes
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | list[object] | np.ndarray
 

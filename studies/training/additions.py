@@ -17,14 +17,14 @@ from studies.spec.options import Metric
 from studies.training.plan import Plan
 from wrf.choices import UNTUNED, WEIGHTINGS
 from wrf.data.arrays import Floats
-from wrf.data.own_regressor import OwnRegressor
+from wrf.data.encoding import OwnRegressor
 from wrf.data.splits import k_folds
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.metrics import HIGHER_IS_BETTER
 from wrf.saving.archive import save_model
 from wrf.swarms import Swarm
-from wrf.weights.trace import swarm_trace
+from wrf.weights import swarm_trace
 
 _ERROR_SHARES = np.geomspace(1e-4, 1, 40)
 

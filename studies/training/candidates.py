@@ -8,7 +8,7 @@ import numpy as np
 from optuna.trial import FrozenTrial
 from sklearn.base import BaseEstimator, clone
 
-from studies.records.model import Records
+from studies.records.records import Records
 from studies.spec.options import Metric, Options
 from studies.training.additions import own_rivals
 from studies.training.plan import Plan

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
-from studies.questions.coverage import weak_spots
-from studies.records.model import Records
-from studies.spec.field import Predictor, findings_of_fit
+from studies.answers.coverage import weak_spots
+from studies.records.records import Records
 from studies.spec.provenance import Provenance
+from studies.spec.study import Predictor, findings_of_fit
 from studies.training.candidates import Candidates, Procedure, fitted
 from studies.training.plan import Plan
 from studies.training.scoring import Scored, score_rival, score_weighting

@@ -15,7 +15,7 @@ from driving import CLEAN, SLIPS, answer, call, first_page_of, for_use, keep_run
 
 import studies
 from studies import airblast, backfill, general, ppv
-from studies.store.home import Home
+from studies.home.folder import Home
 
 SITE = pd.read_csv(CLEAN)
 PPV = "PPV (mm/s)"

@@ -14,12 +14,12 @@ from driving import answer, artifact, call
 
 import studies
 from studies import backfill, ppv
+from studies.home.folder import Home
+from studies.home.sites import site_of
 from studies.records.reading import read_records
-from studies.store.home import Home
-from studies.store.sites import site_of
 from wrf import InputError
-from wrf.databases.sqlite import sqlite_url
 from wrf.saving.archive import load_model
+from wrf.sqlite import sqlite_url
 from wrf.tracking.database import prepare
 
 DATA = Path(__file__).parents[1] / "data"

@@ -1,6 +1,6 @@
 import pytest
 
-from wrf.digits import plain
+from wrf.text import plain
 
 
 @pytest.mark.parametrize(

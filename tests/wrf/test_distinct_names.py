@@ -2,7 +2,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from mlflow.utils.validation import _validate_metric_name
 
-from wrf.names import distinct_names
+from wrf.text import distinct_names
 
 AWKWARD = [
     "北坑",

@@ -1,17 +1,27 @@
 """Tables with text and empty cells, as the matrices of numbers that learners need."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_array, check_X_y, validate_data
+from sklearn.utils.validation import (
+    check_array,
+    check_is_fitted,
+    check_X_y,
+    has_fit_parameter,
+    validate_data,
+)
 
 from wrf.data.arrays import Floats
 from wrf.data.encoder import Encoder
 from wrf.errors import InputError
+
+# JOINED encoding: Tables with text and empty cells, as the matrices of numbers that learners need.
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
 
@@ -75,3 +85,38 @@ class EncodingEstimator(BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = True
         return tags
+
+
+# JOINED own_regressor: Any scikit-learn regressor, made to take a table with text and empty cells.
+
+
+class OwnRegressor(RegressorMixin, EncodingEstimator):
+    """Fits `estimator` to a DataFrame of numbers, with empty cells as medians.
+
+    A text column becomes a column `name=level` for each level. A pipeline that begins with a
+    `ColumnTransformer` has its own plan for each column, so it gets the table as it is.
+    """
+
+    def __init__(self, estimator: BaseEstimator) -> None:
+        self.estimator = estimator
+
+    def fit(self, X: pd.DataFrame, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
+        """`groups` is passed on if the estimator takes it."""
+        _, target = self._encode_training(X, y)
+        grouping = {"groups": groups} if has_fit_parameter(self.estimator, "groups") else {}
+        self.estimator_ = clone(self.estimator)
+        self.estimator_.fit(self._table(X), target, **grouping)
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        check_is_fitted(self)
+        return np.asarray(self.estimator_.predict(self._table(X)), dtype=float).ravel()
+
+    def _table(self, X: pd.DataFrame) -> pd.DataFrame:
+        model = self.estimator
+        if isinstance(model, Pipeline) and isinstance(model[0], ColumnTransformer):
+            return X
+        names = []
+        for name, levels in zip(X.columns, self.encoder_.levels, strict=True):
+            names += [name] if levels is None else [f"{name}={level}" for level in levels]
+        return pd.DataFrame(self._encode(X), columns=names)

@@ -3,6 +3,7 @@
 A bootstrap could leave a group out of no tree, and leaves some out of too few.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,10 @@ from sklearn.tree import DecisionTreeRegressor
 from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import k_folds
 from wrf.forest.trees import grow, predict_tree
+
+# JOINED rounds: Rounds of trees that leave each group out once, so that every row has an honest prediction.
+#
+# A bootstrap could leave a group out of no tree, and leaves some out of too few.
 
 _TREES_IN_A_ROUND = 3
 _ROWS_PER_LEAF_ROW = 4000
@@ -64,3 +69,41 @@ def grow_round(
         trees.append(grow(rows, y, seen, seed + fold, **settings))
         judged.append(held)
     return Round(trees, judged)
+
+
+# JOINED ridge: Straight-line fits, with each row's prediction from the other groups.
+
+_FOLDS = 20
+
+
+@dataclass(frozen=True)
+class Ridge:
+    columns: Ints
+    coefficients: Floats
+    """The intercept, then a slope for each column."""
+
+    def predict(self, X: Floats, n_jobs: int | None) -> Floats:
+        return (self.coefficients[0] + X[:, self.columns] @ self.coefficients[1:])[:, None]
+
+
+def fit_line(
+    X: Floats,
+    y: Floats,
+    groups: Ints,
+    counts: Floats,
+    columns: Ints,
+    penalties: Sequence[Floats],
+    seed: int,
+) -> tuple[Ridge, Floats]:
+    """Ridge regression on `columns`, with whichever of the `penalties` predicts best."""
+    design = np.column_stack([np.ones(len(X)), X[:, columns]])
+    weighted, target = design * np.sqrt(counts)[:, None], y * np.sqrt(counts)
+    gram, moments = weighted.T @ weighted, weighted.T @ target
+    ridges = np.array([np.diag(np.append(0, penalty)) for penalty in penalties])
+    out_of_bag = np.empty((len(y), len(ridges)))
+    for _, held in k_folds(groups, min(_FOLDS, groups.max() + 1), seed):
+        rows = weighted[held]
+        fitted = np.linalg.solve(gram - rows.T @ rows + ridges, moments - rows.T @ target[held])
+        out_of_bag[held] = design[held] @ fitted.T
+    best = (counts[:, None] * np.square(out_of_bag - y[:, None])).sum(axis=0).argmin()
+    return Ridge(columns, np.linalg.solve(gram + ridges[best], moments)), out_of_bag[:, [best]]

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 from wrf.autologging import fit_unlogged
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
-from wrf.internals.of_sklearn import assemble_tree
+from wrf.sklearn_internals import assemble_tree
 from wrf.threads import in_threads
 
 _LEAF = -1

@@ -1,6 +1,7 @@
 """The weighted random forest."""
 
 import copy
+from collections.abc import Callable
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -14,14 +15,37 @@ from sklearn.utils.validation import check_is_fitted
 
 from wrf import weights
 from wrf.choices import FORESTS, check_choice, name_of
-from wrf.data.arrays import Floats
+from wrf.data.arrays import Floats, Ints
 from wrf.data.encoding import EncodingEstimator
 from wrf.data.row_weights import rows_that_count
 from wrf.forest.growers import GROWERS, ROWS_WORTH_THREADS
 from wrf.forest.mixed import MixedTrees
 from wrf.forest.rounds import Round
-from wrf.forest.shuffling import rows_to_shuffle, shuffled_shares
 from wrf.threads import in_threads, one_blas_thread
+from wrf.weights import normalise
+
+# JOINED shuffling: Inputs' importances, for a model whose trees are only a part of it.
+
+_ROWS = 256
+
+
+def rows_to_shuffle(rows: Floats, seed: int) -> Floats:
+    """A sample in random order."""
+    drawn = np.random.default_rng(seed).permutation(max(len(rows), _ROWS)) % len(rows)
+    return rows[drawn[:_ROWS]]
+
+
+def shuffled_shares(predict: Callable[[Floats], Floats], sample: Floats, sources: Ints) -> Floats:
+    """Each input's share of the mean squared change in predictions when it is shuffled.
+
+    `sources` gives the input that each column of the sample comes from.
+    """
+    donors, intact = np.roll(sample, 1, axis=0), predict(sample)
+    shuffled = (np.where(sources == each, donors, sample) for each in range(sources.max() + 1))
+    return normalise([np.mean((predict(rows) - intact) ** 2) for rows in shuffled])
+
+
+# JOINED weighted: The weighted random forest.
 
 
 class WeightedForestRegressor(RegressorMixin, EncodingEstimator):

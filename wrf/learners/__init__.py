@@ -9,14 +9,10 @@ from collections.abc import Callable
 from functools import partial
 
 from wrf.learners.bayesian_network import fit_bayesian_network, parents_of
-from wrf.learners.cart import fit_cart, fit_full_tree
-from wrf.learners.chaid import fit_chaid
-from wrf.learners.ensembles import MEMBERS, bag, boost
 from wrf.learners.gep import fit_gep, formula_of
-from wrf.learners.learner import Learner, Method
-from wrf.learners.network import fit_network
-from wrf.learners.power_law import fit_power_law
-from wrf.learners.svm import MOST_ROWS, fit_svm
+from wrf.learners.learner import MEMBERS, Learner, Method, bag, boost
+from wrf.learners.regressions import MOST_ROWS, fit_network, fit_power_law, fit_svm
+from wrf.learners.trees import fit_cart, fit_chaid, fit_full_tree
 
 __all__ = ["DESCRIPTIONS", "LEARNERS", "Learner", "formula_of", "parents_of"]
 

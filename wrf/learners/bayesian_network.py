@@ -11,8 +11,7 @@ from scipy.special import softmax, xlogy
 
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
-from wrf.learners.categories import Categories, bin_edges, categorise
-from wrf.learners.learner import Learner, Rows
+from wrf.learners.learner import Categories, Learner, Rows, bin_edges, categorise
 
 _FEWEST_BINS, _MOST_BINS = 3, 10
 _PRIOR_ROWS = 5

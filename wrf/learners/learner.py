@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Self
 
 import numpy as np
@@ -13,6 +14,8 @@ from wrf.data.arrays import Bools, Floats, Ints
 from wrf.data.encoding import EncodingEstimator
 from wrf.data.splits import hold_out, number_groups
 from wrf.threads import one_blas_thread
+
+# JOINED learner: The estimator that every learner shares. A learner itself is a function of training rows.
 
 _HELD_SHARE = 0.3
 _DECIMALS = 9
@@ -130,3 +133,95 @@ def _scale(values: Floats) -> Floats:
 def _unitless(values: Floats, scale: Floats) -> Floats:
     # Rounded, or the last bits left by a change of unit would break ties between splits.
     return np.round(values / scale, _DECIMALS)
+
+
+# JOINED categories: Inputs as categories, for the learners that count rows: numbers by bin, texts by level.
+
+
+@dataclass(frozen=True)
+class Categories:
+    """How one input becomes categories: a number by its bin, a text by its level."""
+
+    columns: Ints
+    edges: Floats | None
+    """None for a text."""
+
+    @property
+    def count(self) -> int:
+        return 1 + len(self.columns if self.edges is None else self.edges)
+
+    def of(self, X: Floats) -> Ints:
+        if self.edges is None:  # 0 is the empty or unknown text
+            return (X[:, self.columns] @ np.arange(1, self.count)).astype(int)
+        return np.searchsorted(self.edges, X[:, self.columns[0]])
+
+
+def categorise(rows: Rows, bins: int) -> list[Categories]:
+    """The categories of each input, with a number in at most `bins` bins."""
+    inputs = []
+    for index, is_text in enumerate(rows.is_text):
+        columns = np.flatnonzero(rows.sources == index)
+        edges = None if is_text else bin_edges(rows.X[:, columns[0]], bins)
+        inputs.append(Categories(columns, edges))
+    return inputs
+
+
+def bin_edges(numbers: Floats, bins: int) -> Floats:
+    """Edges that share the numbers out equally, and never part equal ones."""
+    values, counts = np.unique(numbers, return_counts=True)
+    last = np.arange(len(values) - 1)  # the last value of each bin but the top one
+    if len(values) > bins:
+        quantiles = np.searchsorted(counts.cumsum(), len(numbers) * np.arange(1, bins) / bins)
+        last = np.unique(np.minimum(quantiles, last[-1]))
+    return (values[last] + values[last + 1]) / 2
+
+
+# JOINED ensembles: Bagging and boosting of any learner. Unlike scikit-learn's, they draw whole groups.
+
+MEMBERS = 10
+
+
+def bag(method: Method, rows: Rows, rng: np.random.Generator, members: int = MEMBERS) -> Predict:
+    """The mean of members fitted to bootstrap samples."""
+    equal = np.ones(rows.groups.max() + 1)
+    fitted = [method(rows.take(_draw(rows.groups, equal, rng)), rng) for _ in range(members)]
+    return partial(_mean, fitted)
+
+
+def boost(method: Method, rows: Rows, rng: np.random.Generator) -> Predict:
+    """AdaBoost.R2 (Drucker 1997): each member draws more of the groups that the last got wrong."""
+    sizes = np.bincount(rows.groups)
+    chances = np.ones(len(sizes))
+    members: list[Predict] = []
+    votes = []
+    for _ in range(MEMBERS):
+        member = method(rows.take(_draw(rows.groups, chances, rng)), rng)
+        errors = np.bincount(rows.groups, np.abs(member(rows.X) - rows.y)) / sizes
+        if errors.max() == 0:
+            return member
+        losses = errors / errors.max()
+        loss = np.average(losses, weights=chances)
+        if loss >= 0.5:
+            continue
+        beta = loss / (1 - loss)
+        members.append(member)
+        votes.append(-np.log(beta))
+        chances *= beta ** (1 - losses)
+    return partial(_weighted_median, members, np.array(votes)) if members else member
+
+
+def _draw(groups: Ints, chances: Floats, rng: np.random.Generator) -> Ints:
+    counts = rng.multinomial(len(chances), chances / chances.sum())
+    return np.repeat(np.arange(len(groups)), counts[groups])
+
+
+def _mean(members: list[Predict], X: Floats) -> Floats:
+    return sum((member(X) for member in members), np.zeros(len(X))) / len(members)
+
+
+def _weighted_median(members: list[Predict], votes: Floats, X: Floats) -> Floats:
+    each = np.array([member(X) for member in members])
+    order = each.argsort(axis=0)
+    middle = (votes[order].cumsum(axis=0) >= votes.sum() / 2).argmax(axis=0)
+    rows = np.arange(len(X))
+    return each[order[middle, rows], rows]

@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from wrf.digits import plain
 from wrf.plots.marks import legend_beside, named_rows
 from wrf.plots.style import INK, PALETTE
+from wrf.text import plain
 
 _VERDICT_LOOKS = {"better": (PALETTE[0], "<"), "worse": (PALETTE[3], ">")}
 

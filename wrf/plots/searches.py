@@ -10,10 +10,10 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from wrf.data.arrays import Numbers
-from wrf.digits import plain
 from wrf.plots.colours import WEIGHTING_COLOURS
 from wrf.plots.marks import legend_beside, line_style, point_style
 from wrf.plots.style import PALETTE, Layers, new_figure
+from wrf.text import plain
 
 __all__ = ["convergence", "error_against_setting", "sampler_progress", "tuning_history"]
 

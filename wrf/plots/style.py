@@ -4,13 +4,14 @@ import io
 import re
 import textwrap
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
+import matplotlib
 import numpy as np
 from matplotlib import font_manager, ticker
 from matplotlib.artist import Artist
@@ -23,7 +24,10 @@ from matplotlib.layout_engine import TightLayoutEngine
 from matplotlib.text import Text
 from PIL import Image
 
-from wrf.digits import plain
+from wrf.processes import SpareCores, Task
+from wrf.text import plain
+
+# JOINED style: The one look of all figures. It uses no pyplot and leaves Matplotlib's settings alone.
 
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
@@ -230,3 +234,43 @@ def _fit_ticks(axis: Axis) -> None:
     names = axis.get_major_formatter().format_ticks(places)
     if any(len(line) > _LONGEST_NAME for name in names for line in name.splitlines()):
         axis.set_ticks(places, [shorten(name) for name in names])
+
+
+# JOINED drawing: Drawing many figures, on whichever cores are free.
+
+Drawn = TypeVar("Drawn")
+
+
+def start_drawing(
+    cores: SpareCores, figures: Mapping[str, Callable[[], Figure]], first: bool = False
+) -> dict[str, Task[bytes]]:
+    """A task for each figure's PNG file. They go `first`, or else after the tasks that wait."""
+    settings = _changed_settings()
+    return {
+        name: cores.start(partial(_under, settings, _alone, figure), first)
+        for name, figure in figures.items()
+    }
+
+
+def start_drawing_layers(cores: SpareCores, layers: Callable[[], Layers]) -> Task[dict[str, bytes]]:
+    """One task for the PNG files of pictures that share a frame."""
+    return cores.start(partial(_under, _changed_settings(), _layered, layers))
+
+
+def _changed_settings() -> dict[Any, object]:
+    # Another process knows Matplotlib's settings only as they were when it was imported.
+    now, at_import = matplotlib.rcParams, matplotlib.rcParamsOrig
+    return {key: now[key] for key in now if key != "backend" and now[key] != at_import[key]}
+
+
+def _under(settings: dict[Any, object], draw: Callable[[Any], Drawn], what: object) -> Drawn:
+    with matplotlib.rc_context(settings):
+        return draw(what)
+
+
+def _alone(figure: Callable[[], Figure]) -> bytes:
+    return png(figure())
+
+
+def _layered(layers: Callable[[], Layers]) -> dict[str, bytes]:
+    return layers().pngs()

@@ -12,10 +12,10 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from wrf.data.arrays import Floats
-from wrf.digits import plain
 from wrf.plots.colours import colour_of
 from wrf.plots.marks import named_rows
 from wrf.plots.style import INK, PALETTE, Layers, new_figure, shorten
+from wrf.text import plain
 
 __all__ = ["member_weights", "tree_weights", "weights_by_method"]
 

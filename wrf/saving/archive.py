@@ -8,7 +8,8 @@ from typing import Any
 
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format
-from wrf.saving import format1, manifest
+from wrf.saving import legacy as format1
+from wrf.saving import manifest
 
 _MANIFEST = "manifest.json"
 _COMPRESSION = 3  # trees shrink to a quarter; higher levels take twice as long for a tenth more

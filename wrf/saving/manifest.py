@@ -128,7 +128,7 @@ def _load_estimator(content: bytes) -> object:
 def _trusted_types(content: bytes) -> list[str]:
     import skops.io
 
-    from wrf.internals.of_sklearn import PLAIN_PARTS
+    from wrf.sklearn_internals import PLAIN_PARTS
 
     # skops leaves these to the caller's judgement.
     trusted = {"numpy.dtype", *PLAIN_PARTS}

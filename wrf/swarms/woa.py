@@ -5,8 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from wrf.data.arrays import Bools, Floats
-from wrf.swarms.noise import Noise
-from wrf.swarms.swarm import NeverWorse, Swarm
+from wrf.swarms.swarm import NeverWorse, Noise, Swarm
 
 _GENERATIONS_AT_ONCE = 100
 

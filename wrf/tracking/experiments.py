@@ -10,7 +10,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 
 from wrf.identity import FORMAT, fingerprint
-from wrf.names import plain_name
+from wrf.text import plain_name
 from wrf.tracking.database import FORMAT_TAG
 
 Found = TypeVar("Found")

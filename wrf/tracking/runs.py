@@ -1,5 +1,6 @@
 """A study's runs in MLflow. Logging the same thing twice leaves one run."""
 
+import json
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -7,16 +8,38 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeAlias
 
+import pandas as pd
 from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
+from mlflow.types import ColSpec, Schema
 
 from wrf.identity import FORMAT, check_format
-from wrf.tracking.artifacts import replace_files
-from wrf.tracking.database import FORMAT_TAG, prepare
-from wrf.tracking.datasets import Dataset
+from wrf.tracking.database import FORMAT_TAG, prepare, replace_files
 from wrf.tracking.descriptions import wording_of
 from wrf.tracking.experiments import all_pages, open_experiment
-from wrf.tracking.pyfunc import Pyfunc, write_pyfunc
+from wrf.tracking.models import Pyfunc, write_pyfunc
+
+# JOINED datasets: The records of a study, as MLflow lists them beside a run.
+
+Dataset = entities.DatasetInput
+
+
+def describe_dataset(name: str, digest: str, table: pd.DataFrame, file: Path | None) -> Dataset:
+    """The name, columns and size of `table`, and its `file` if it has one. No row is stored."""
+    types = {str(k): "double" if v.kind == "f" else "string" for k, v in table.dtypes.items()}
+    schema = Schema([ColSpec(kind, column) for column, kind in types.items()])
+    dataset = entities.Dataset(
+        name,
+        digest,
+        "local" if file else "code",
+        json.dumps({"uri": str(file)} if file else {"tags": {}}),
+        json.dumps({"mlflow_colspec": schema.to_dict()}),
+        json.dumps({"num_rows": len(table), "num_elements": table.size}),
+    )
+    return Dataset(dataset, [entities.InputTag("mlflow.data.context", "training")])
+
+
+# JOINED runs: A study's runs in MLflow. Logging the same thing twice leaves one run.
 
 __all__ = ["LoggedRun", "MlflowException", "Place", "Run", "StudyRuns", "relabel", "study_id_of"]
 

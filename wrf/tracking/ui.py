@@ -13,9 +13,9 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from wrf.databases.folder import files_folder
-from wrf.databases.sqlite import sqlite_url
 from wrf.errors import InputError
+from wrf.paths import files_folder
+from wrf.sqlite import sqlite_url
 from wrf.tracking.database import prepare
 from wrf.tracking.settings import our_variables
 

@@ -18,8 +18,7 @@ from wrf.tuning.search import ForestSearch
 from wrf.tuning.space import SearchSpace, identity_of
 from wrf.tuning.storage import Store, rules_of
 from wrf.tuning.trials import Callback, warn_of_kept_trials
-from wrf.weights import Method
-from wrf.weights.trace import swarm_trace
+from wrf.weights import Method, swarm_trace
 
 
 def tune(

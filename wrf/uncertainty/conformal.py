@@ -1,5 +1,6 @@
 """One-sided conformal bounds, from the errors made on groups that a model had not seen."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Self
 
@@ -11,6 +12,8 @@ from wrf.data.regressor import Regressor
 from wrf.data.splits import k_folds, number_groups
 from wrf.errors import InputError
 from wrf.uncertainty.least_squares import Line
+
+# JOINED conformal: One-sided conformal bounds, from the errors made on groups that a model had not seen.
 
 _FOLDS = 5
 _SCORING_STEPS = 6
@@ -110,3 +113,51 @@ def _scatter_slope(errors: Floats, position: Floats, groups: Ints) -> float:
         log_scale = line.predict(X)
     slope, variance = float(line.coefficients[1]), float(line.grouped.covariance[1, 1])
     return float(np.sign(slope) * np.sqrt(max(slope**2 - _CLEAR_TREND**2 * variance, 0.0)))
+
+
+# JOINED intervals: Intervals for new rows, from the errors that a model made on groups it had not seen.
+
+
+@dataclass(frozen=True)
+class OutOfBag:
+    """The training rows, each predicted without its group."""
+
+    measured: Floats
+    predicted: Floats
+    groups: Ints
+
+    @property
+    def group_count(self) -> int:
+        return len(np.unique(self.groups))
+
+    @property
+    def highest_confidence(self) -> float:
+        """A new group is the highest or the lowest of all with a chance of two in `groups + 1`."""
+        return (self.group_count - 1) / (self.group_count + 1)
+
+    def interval(self, predictions: Floats, confidence: float) -> Floats:
+        """Rows × (lower, upper). Each end is missed equally often."""
+        check_confidence(confidence)
+        errors, one_side = self.measured - self.predicted, np.array([(1 + confidence) / 2])
+        ends = []
+        for sign in (-1, 1):
+            bound = ConformalBound.calibrate(
+                sign * errors, self._level(self.predicted), self.groups
+            )
+            margins = bound.margins(self._level(predictions), one_side)[:, 0]
+            ends.append(predictions + sign * np.maximum(margins, 0))
+        if confidence > self.highest_confidence:
+            warnings.warn(
+                f"{self.group_count} independent rows or groups support a confidence of at most "
+                f"{self.highest_confidence:.1%}, not {confidence:.1%}. The interval is "
+                "the widest that they support.",
+                stacklevel=3,
+            )
+        lowest = 0 if self.measured.min() >= 0 else -np.inf
+        return np.maximum(np.column_stack(ends), lowest)
+
+    def _level(self, predictions: Floats) -> Floats:
+        """What the scatter may follow. That of a positive target goes by a power of it."""
+        if self.measured.min() <= 0:
+            return predictions
+        return np.log(np.maximum(predictions, self.measured.min()))

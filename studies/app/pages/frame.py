@@ -32,8 +32,7 @@ from studies.app.showing import Shown
 from studies.app.sites import FIELDS, find_site, safe_name
 from studies.app.wording import in_page_words
 from studies.app.workbooks import workbook
-from studies.findings import OpenPointError, texts
-from studies.findings.finding import no_answer
+from studies.findings import OpenPointError, no_answer, texts
 from wrf.errors import InputError
 
 ROWS_ON_A_PAGE = 200

@@ -15,7 +15,7 @@ from studies.app.questions import QUESTIONS
 from studies.app.runs import Programs
 from studies.app.uploads import SUFFIXES
 from studies.app.wording import question_for
-from studies.findings.finding import no_answer
+from studies.findings import no_answer
 
 
 def create_app(home: Path, key: str, programs: Programs, stop: Callable[[], object]) -> Flask:

@@ -13,11 +13,9 @@ from flask.typing import ResponseReturnValue
 
 from studies.app.pages.frame import go, in_turn, of_site, show, upload_of
 from studies.app.showing import Shown, told
-from studies.app.site_edits import editing
-from studies.app.sites import SHEETS, Site
+from studies.app.sites import SHEETS, Site, editing
 from studies.app.uploads import keep_upload, uploaded
-from studies.findings import Decision
-from studies.findings.decisions import TOPICS
+from studies.findings import TOPICS, Decision
 from wrf.errors import InputError
 
 

@@ -26,7 +26,7 @@ _REPORT = Question("Report", "", "", "report", lambda known: [], {})
 @of_site.route("/study", methods=["GET", "POST"])
 @in_turn
 def study(site: Site) -> ResponseReturnValue:
-    from studies.cli.ending import models_table
+    from studies.cli.run_output import models_table
 
     programs, mistakes = _programs(), {}
     usual = site.file.options.get("trials", Options.trials)
@@ -91,7 +91,7 @@ def progress() -> ResponseReturnValue:
 @in_turn
 def report(site: Site) -> ResponseReturnValue:
     from studies.current import answering
-    from studies.store.home import REPORT
+    from studies.home.folder import REPORT
 
     if "current" in request.args:
         return file_of(Asking(site, _REPORT), Output("Report", "output", ".html"), {})

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.typing import SeriesGroupBy
 
-from studies.backfill.ages import ON_TIME, read_age
-from studies.backfill.layout import AGE, OTHER_RESULTS, REQUIRED, STRENGTH
+from studies.backfill.programme import ON_TIME, read_age
 from studies.backfill.reading.curing import is_test_date
+from studies.backfill.reading.layout import AGE, OTHER_RESULTS, REQUIRED, STRENGTH
 from studies.backfill.reading.result_columns import read_result_heading, split_age
 from studies.backfill.side_columns import (
     A_REQUIREMENT,
@@ -24,7 +24,7 @@ from studies.findings import Ambiguity, Decisions, Finding, caution, detail, nam
 from studies.records.dates import is_date, read_dates
 from studies.records.headings import plain_words
 from studies.records.layout import mentions
-from studies.records.model import Schema
+from studies.records.records import Schema
 from studies.records.roles import PREDICTED, heading_of
 from studies.records.units import convert, kind_of
 from studies.records.values import holds_numbers, quantities, unit_of

@@ -6,15 +6,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from studies.backfill.mix.points import Points
-from studies.backfill.mix.pricing import cost_of
-from studies.backfill.mix.question import Question, Requirement
-from studies.backfill.mix.search import Found, Search
+from studies.answers.amounts import with_unit
+from studies.backfill.mix.question import Question, Requirement, cost_of
+from studies.backfill.mix.search import Found, Points, Search
 from studies.findings import Finding, HasFindings, caution, detail
-from studies.questions.amounts import with_unit
-from studies.records.model import Schema
-from wrf.digits import plain
+from studies.records.records import Schema
 from wrf.errors import InputError
+from wrf.text import plain
 
 _SHOWN = 5
 

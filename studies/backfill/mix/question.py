@@ -1,19 +1,24 @@
 """What a mix is asked to do: its strengths at their ages, and the limits within which it pumps."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+import pandas as pd
 
+from studies.answers.amounts import Amount, with_unit
 from studies.backfill import policy
-from studies.backfill.ages import read_age
-from studies.backfill.flow import FlowLimit
-from studies.backfill.programme import Programme
+from studies.backfill.binder import Binder
+from studies.backfill.model.flow import FlowLimit
+from studies.backfill.programme import Programme, listing, read_age
 from studies.backfill.recipes import Recipes, Settings
-from studies.questions.amounts import Amount, with_unit
-from studies.records.model import Schema
+from studies.records.headings import plain_words, read_heading
+from studies.records.records import Schema
+from wrf.data.arrays import Floats
 from wrf.errors import InputError
+
+# JOINED question: What a mix is asked to do: its strengths at their ages, and the limits within which it pumps.
 
 Amounts: TypeAlias = Amount | Sequence[Amount]
 """One amount, or one for each of several requirements."""
@@ -94,3 +99,83 @@ def solids_cap(max_solids: float | None, recipes: Recipes) -> float | None:
         raise InputError(f"The solids must be capped between 0 and 100%, not at {max_solids:g}.")
     percent = 100 * max_solids if max_solids <= 1 else max_solids
     return round(percent / 100 if recipes.table[solids].max() <= 1 else percent, 9)
+
+
+# JOINED pricing: What a mix's binder costs.
+
+Costs = float | Mapping[str, float]
+"""The price of a tonne of any binder; or of each binder type, and each part such as slag."""
+
+_TONNES_IN_A_CUBIC_METRE = {"kg/m³": 0.001, "t/m³": 1.0}
+
+
+def cost_of(rows: pd.DataFrame, costs: Costs, binder: Binder, schema: Schema) -> pd.Series:
+    """For each row, named `cost_per_tonne` of dry solids, or `cost_per_m3` of the mix."""
+    prices = list(costs.values()) if isinstance(costs, Mapping) else [costs]
+    if not all(0 < price < np.inf for price in prices):
+        raise InputError("A price must be a number above zero.")
+    per, tonnes = tonnes_of_binder(rows, binder, schema)
+    if per is None:
+        raise InputError(f"{binder.column!r} does not give the binder per tonne to be priced.")
+    price = _price(rows, costs, binder, schema) if isinstance(costs, Mapping) else costs
+    return pd.Series(tonnes * price, rows.index, name=f"cost_per_{per}")
+
+
+def tonnes_of_binder(
+    rows: pd.DataFrame, binder: Binder, schema: Schema
+) -> tuple[str | None, Floats]:
+    """Whether they are for a `tonne` of dry solids or an `m3` of the mix, and how many."""
+    unit = schema.units.get(binder.column, "")
+    if (share := binder.share(rows)) is not None:
+        return "tonne", share
+    if binder.kind == "amount" and unit in _TONNES_IN_A_CUBIC_METRE:
+        return "m3", binder.amounts(rows) * _TONNES_IN_A_CUBIC_METRE[unit]
+    return None, np.full(len(rows), np.nan)
+
+
+def _price(
+    rows: pd.DataFrame, costs: Mapping[str, float], binder: Binder, schema: Schema
+) -> Floats:
+    """Of a tonne of each row's blend."""
+    by_name = {plain_words(name): price for name, price in costs.items()}
+    total = np.zeros(len(rows))
+    for column, shares in binder.blend.make_up(rows, binder.column).items():
+        if not shares.any():
+            continue
+        price: Floats | float | None
+        price = _by_type(rows, by_name, binder, schema) if column == binder.column else None
+        if price is None:
+            price = _by_heading(column, by_name, is_the_rest=column == binder.column)
+        if price is None:
+            raise InputError(_what_to_price(rows, binder, schema))
+        total += shares.to_numpy() * price
+    return total
+
+
+def _by_type(
+    rows: pd.DataFrame, by_name: Mapping[str, float], binder: Binder, schema: Schema
+) -> Floats | None:
+    for column in rows.columns.intersection(schema.inputs).drop(binder.column):
+        spelt = "{}" if column in schema.text_inputs else "{:g}"
+        prices = rows[column].map(spelt.format).map(plain_words).map(by_name)
+        if prices.notna().all():
+            return prices.to_numpy(dtype=float)
+    return None
+
+
+def _by_heading(column: str, by_name: Mapping[str, float], is_the_rest: bool) -> float | None:
+    words = f" {plain_words(read_heading(column).stem)} "
+    names = [name for name in by_name if f" {name} " in words or name == plain_words(column)]
+    if is_the_rest and not names:
+        names = [name for name in ("cement", "binder") if name in by_name]
+    return by_name[max(names, key=len)] if names else None
+
+
+def _what_to_price(rows: pd.DataFrame, binder: Binder, schema: Schema) -> str:
+    choices = [f"{column}: {listing(rows[column])}" for column in schema.text_inputs]
+    if binder.parts:
+        stems = [read_heading(name).stem for name in (binder.column, *binder.parts)]
+        choices.append(f"The binder's parts: {', '.join(stems)}")
+    return " ".join(
+        ["Give a price for every binder type, or one for all.", *(f"{each}." for each in choices)]
+    )

@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping
 
-from studies.backfill.ages import read_age
-from studies.backfill.layout import STRENGTH
+from studies.answers.amounts import Amount
 from studies.backfill.mix.question import Amounts, listed
 from studies.backfill.next.proposal import Proposal, check_count
-from studies.backfill.next.ranges import AskedRanges, read_ranges, schema_before_records
-from studies.backfill.next.spread import spread_mixes
-from studies.backfill.reading.flow import SLUMP, YIELD_STRESS
+from studies.backfill.next.ranges import (
+    AskedRanges,
+    read_ranges,
+    schema_before_records,
+    spread_mixes,
+)
+from studies.backfill.programme import read_age
+from studies.backfill.reading.columns import SLUMP, YIELD_STRESS
+from studies.backfill.reading.layout import STRENGTH
 from studies.findings import detail
-from studies.questions.amounts import Amount
 from studies.records.units import parse_quantity
 from wrf.errors import InputError
 

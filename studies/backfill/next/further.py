@@ -6,21 +6,17 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill import policy
-from studies.backfill.ages import ON_TIME, in_days
-from studies.backfill.metering import metering_of
 from studies.backfill.mix.question import Question
 from studies.backfill.mix.search import Search
-from studies.backfill.next.lines import Lines, promising_lines
+from studies.backfill.model.strength import StrengthModel
+from studies.backfill.model.terms import uncured
 from studies.backfill.next.proposal import Proposal
-from studies.backfill.next.ranges import Ranges
-from studies.backfill.next.spread import spread_mixes
-from studies.backfill.next.worth import Posterior, choose_mixes
-from studies.backfill.programme import positions_among
-from studies.backfill.recipes import Recipes
-from studies.backfill.strength_model.model import StrengthModel
-from studies.backfill.strength_model.scales import uncured
+from studies.backfill.next.ranges import Ranges, spread_mixes
+from studies.backfill.next.worth import Lines, Posterior, choose_mixes, promising_lines
+from studies.backfill.programme import ON_TIME, in_days, positions_among
+from studies.backfill.recipes import Recipes, metering_of
 from studies.findings import Finding, caution, detail
-from studies.records.model import AWAITED_GROUP, Records
+from studies.records.records import AWAITED_GROUP, Records
 from studies.records.roles import quoted
 from wrf.data.arrays import Floats, Ints
 from wrf.threads import one_blas_thread

@@ -11,7 +11,7 @@ import pandas as pd
 from studies.backfill.next.worth import SPECIMENS
 from studies.backfill.reading.result_columns import split_age
 from studies.findings import Finding, HasFindings
-from studies.records.model import Schema
+from studies.records.records import Schema
 from wrf.errors import InputError
 
 _MOST_MIXES = 100

@@ -9,11 +9,11 @@ from studies.backfill.reading.result_columns import split_age
 from studies.findings import Ambiguity, caution, detail, name_lines
 from studies.records.dates import Dates, days_between, is_date, read_dates
 from studies.records.layout import Role, mentions
+from studies.records.results import amounts_in
 from studies.records.roles import NOTES, candidates, heading_of, on_guess, quoted
 from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of
 from studies.records.values import quantities, unit_of
-from studies.records.words import amounts_in
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column
 

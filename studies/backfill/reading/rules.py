@@ -5,12 +5,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from studies.backfill.reading.columns import (
+    FLOW_TESTS,
+    ratios_beside_a_content,
+    read_flows,
+    with_none_for_empty,
+    with_specimen_type,
+)
 from studies.backfill.reading.curing import AGE_COLUMN, casting_dates, with_age
-from studies.backfill.reading.flow import FLOW_TESTS, read_flows
-from studies.backfill.reading.ingredients import ratios_beside_a_content, with_none_for_empty
 from studies.backfill.reading.passing import is_passing_name
 from studies.backfill.reading.result_columns import read_result_heading
-from studies.backfill.reading.specimens import with_specimen_type
 from studies.backfill.reading.unused import on_unused_columns
 from studies.backfill.reading.wide import unfold
 from studies.findings import Finding

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtr
 
-from studies.backfill.reading.ingredients import NO_PART, is_additive, part_of_the_mix
-from studies.backfill.reading.specimens import SPECIMEN_TYPE
+from studies.backfill.reading.columns import NO_PART, SPECIMEN_TYPE, is_additive, part_of_the_mix
 from studies.findings import Ambiguity, Finding, name_lines
 from studies.records.groups import same_rows
 from studies.records.headings import plain_words

@@ -1,19 +1,25 @@
 """The limits that a file gives in its own columns."""
 
 import re
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from studies.blasting.layout import OVERPRESSURE, is_of_airblast, measure_named
-from studies.blasting.limits.standards import STANDARDS
-from studies.findings import Finding, caution
+from studies.blasting.limits.limit import Limit
+from studies.blasting.limits.reading import read_limit
+from studies.blasting.limits.standards import STANDARDS, names_of_standards
+from studies.blasting.model.scale import Logs
+from studies.blasting.reading.layout import OVERPRESSURE, is_of_airblast, measure_named
+from studies.findings import Finding, caution, open_point
 from studies.records.layout import mentions
-from studies.records.model import Schema
+from studies.records.records import Schema
 from studies.records.roles import heading_of
-from studies.records.units import kind_of
-from studies.records.values import unit_of
+from studies.records.units import convert, find_unit, kind_of
+from studies.records.values import quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
+
+# JOINED columns: The limits that a file gives in its own columns.
 
 _LIMIT = r"limite?s?|allow\w*|permi(tted|ssible|tido)|grenzwert|criteri\w*|standard|限值"
 _PERMIT = r"permit|consent|licen[cs]e"  # with no unit, such a column may hold its number
@@ -127,4 +133,117 @@ def _texts(column: Column) -> list[str]:
         for number, text, given in zip(
             column.numbers.tolist(), column.text, column.given, strict=True
         )
+    ]
+
+
+# JOINED remarks: Remarks beside a receptor's limit that may give a stricter one.
+
+_NUMBER = r"(\d+(?:[.,]\d+)?)"
+_WITH_A_UNIT = re.compile(rf"{_NUMBER} ?([^\W\d]+(?:/[^\W\d]+)?)")
+_AFTER_THE_WORD = re.compile(rf"(?i)\blimit\D{{0,24}}?{_NUMBER}(?![\d/-]|[.,]\d| ?[^\W\d]+/| ?db)")
+_HIGH_FREQUENCY = 100.0  # Hz, where a limit that depends on it is at its highest
+_FREQUENCIES = np.geomspace(1, _HIGH_FREQUENCY, 20)
+
+
+def on_remarks(table: Table, unused: list[str], limits: list[Limit], logs: Logs) -> list[Finding]:
+    """An open point for each unused cell or comment that names a stricter amount or standard.
+
+    Any other comment is quoted, since it is out of sight in the workbook too.
+    """
+    remarks = [
+        (row, column.text[row], f"{column.quote(row)} under '{column.name}'")
+        for column in (table.columns[name] for name in unused)
+        for row in np.flatnonzero(column.given & np.isnan(column.numbers)).tolist()
+    ]
+    comments = [
+        (row, comment, f"'{comment}' in a comment")
+        for row, line in enumerate(table.lines.tolist())
+        if (comment := table.comments.get(line))
+    ]
+    found = []
+    for row, remark, where in remarks + comments:
+        said = f"Line {table.lines[row]} of {table.name} says {where}"
+        highest = limits[row].at(np.ones(1), _HIGH_FREQUENCY).item()
+        is_lower = any(amount < highest * (1 - 1e-9) for amount in _amounts(remark, logs))
+        if is_lower or _names_a_stricter_standard(remark, limits[row], logs):
+            text = (
+                f"{said}, which may be a stricter limit on {logs.quantity}. If it is, write it in "
+                "the column of limits. If not, take it out of the remark."
+            )
+            found.append(open_point(text))
+        elif (row, remark, where) in comments:
+            found.append(caution(f"{said}, which is not applied."))
+    return found
+
+
+def _names_a_stricter_standard(text: str, own: Limit, logs: Logs) -> bool:
+    words, far = "-".join(re.findall(r"\w+", text.casefold())), np.full(len(_FREQUENCIES), np.nan)
+    named = [name for name in names_of_standards(logs.is_airblast) if name in words]
+    return logs.schema.target in logs.schema.units and any(
+        (read_limit(name, logs.schema).at(far, _FREQUENCIES) < own.at(far, _FREQUENCIES)).any()
+        for name in named
+    )
+
+
+def _amounts(text: str, logs: Logs) -> Iterator[float]:
+    """In the records' unit: those in a unit of its kind, and a bare one after the word `limit`."""
+    for number, word in _WITH_A_UNIT.findall(text):
+        unit = find_unit(word)
+        fits = unit and (is_of_airblast(unit) if logs.is_airblast else kind_of(unit) == "velocity")
+        if unit and fits and logs.schema.target in logs.schema.units:
+            yield logs.converted(np.array([float(number.replace(",", "."))]), unit).item()
+    if not logs.is_airblast:
+        yield from (float(number.replace(",", ".")) for number in _AFTER_THE_WORD.findall(text))
+
+
+# JOINED row_remarks: Remarks that contradict their row's reading or charge.
+
+_IN_A_UNIT = re.compile(r"(?i)\bin (?=([^\W\d]+(?:/[^\W\d]+)?))")
+_A_MASS = re.compile(r"(?i)(?<![\d.,])(\d+(?:\.\d+)?) ?(kg|lb)")
+_AT_ONCE = re.compile(r"(?i)(per|one|same) delay|together|simultan")
+
+
+def on_other_units(table: Table, readings: Column) -> list[Finding]:
+    """An open point for a remark such as `air in Pa` beside a column in dB."""
+    if not (own := unit_of(readings)):
+        return []
+
+    def names_another(text: str, _row: int) -> bool:
+        units = filter(None, map(find_unit, _IN_A_UNIT.findall(text)))
+        return any(
+            unit != own
+            and (is_of_airblast(unit) if is_of_airblast(own) else kind_of(unit) == kind_of(own))
+            for unit in units
+        )
+
+    return _open_points(table, names_another, f"'{readings.name}' may be in another unit")
+
+
+def on_larger_charges(table: Table, charges: Column) -> list[Finding]:
+    """An open point for a remark such as `70 kg firing together` beside a charge of 35."""
+    own, written = unit_of(charges), quantities(charges)
+
+    def names_more(text: str, row: int) -> bool:
+        masses = _A_MASS.findall(text) if _AT_ONCE.search(text) else []
+        return any(
+            convert(float(number), unit.lower(), own or unit.lower()) > 1.05 * written[row]
+            for number, unit in masses
+        )
+
+    return _open_points(table, names_more, f"the charge per delay may be over '{charges.name}'")
+
+
+def _open_points(
+    table: Table, contradicts: Callable[[str, int], bool], doubt: str
+) -> list[Finding]:
+    return [
+        open_point(
+            f"Line {table.lines[row]} says {column.quote(row)}, so {doubt}. Correct the number if "
+            "it is wrong, and reword the remark.",
+            [table.lines[row]],
+        )
+        for column in table.columns.values()
+        if not column.is_numeric
+        for row in np.flatnonzero(column.given).tolist()
+        if contradicts(column.text[row], row)
     ]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TypeAlias
@@ -10,21 +10,71 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from studies.blasting.layout import is_of_airblast
+from studies.answers.amounts import Amount, in_unit_of, read_amount, with_unit
 from studies.blasting.limits.limit import Clause, Limit, is_weighted
 from studies.blasting.limits.standards import (
     MOST_BLASTS,
     STANDARDS,
+    Points,
     Standard,
     along,
     names_of_standards,
 )
-from studies.blasting.limits.tables import read_limit_table
-from studies.blasting.readings import Logs
-from studies.questions.amounts import Amount, in_unit_of, read_amount, with_unit
-from studies.records.model import Schema
+from studies.blasting.model.scale import Logs
+from studies.blasting.reading.layout import is_of_airblast, measure_named
+from studies.blasting.reading.monitors import FREQUENCY
+from studies.records.records import Schema
+from studies.records.roles import heading_of, quoted
 from studies.records.units import kind_of, parse_quantity
+from studies.records.values import quantities, unit_of
 from wrf.errors import InputError
+from wrf.tables.reading import understand_table
+from wrf.tables.table import Table
+
+# JOINED tables: A user's own table of frequency and limit.
+
+
+@dataclass(frozen=True)
+class LimitTable:
+    name: str
+    points: Points
+    """In the order of frequency. A frequency that is given twice makes a step."""
+    unit: str | None
+    measure: str | None
+
+
+def read_limit_table(source: Path | pd.DataFrame) -> LimitTable:
+    return understand_table(source, None, _understand)
+
+
+def _understand(table: Table) -> LimitTable:
+    columns = [column for column in table.columns.values() if not column.empty.all()]
+    in_hertz = [c for c in columns if unit_of(c) == "Hz" or heading_of(c).rank(FREQUENCY) == 0]
+    if len(columns) != 2 or len(in_hertz) != 1:
+        raise InputError(
+            "A table of limits needs two columns, such as 'Frequency (Hz)' and 'Limit (mm/s)'. "
+            f"{table.name} has {quoted(table.columns)}."
+        )
+    (frequency,), (limit,) = in_hertz, [c for c in columns if c is not in_hertz[0]]
+    for column in columns:
+        column.check()
+    if (heading := heading_of(limit)).other_unit or (heading.aside and not unit_of(limit)):
+        raise InputError(f"'{limit.name}' of {table.name} is in no known unit. Use mm/s or in/s.")
+    hertz, values = quantities(frequency), quantities(limit)
+    if len(wrong := np.flatnonzero(~((hertz >= 0) & (values > 0)))):
+        raise InputError(
+            f"{table.name} needs a frequency and a limit above zero on {table.name_lines(wrong)}."
+        )
+    if len(falling := np.flatnonzero(np.diff(hertz) < 0)):
+        raise InputError(
+            f"The frequencies of {table.name} fall on {table.name_lines(falling + 1)}. List them "
+            "from the lowest to the highest."
+        )
+    points = tuple(zip(hertz.tolist(), values.tolist(), strict=True))
+    return LimitTable(table.name, points, unit_of(limit), measure_named(heading.words))
+
+
+# JOINED reading: From what a user gives as a limit to a `Limit`.
 
 OneLimit: TypeAlias = Amount | Path | pd.DataFrame
 """A number, text such as "0.5 in/s", a standard's name, or a table of frequency and limit.

@@ -7,10 +7,10 @@ import pytest
 from driving import answer, call
 from visiting import KEY, TO_TYPE, Visitor, season
 
-from studies.app.site_edits import editing
+from studies.app.sites import editing
 from studies.findings import Decision
-from studies.store.home import Home
-from studies.store.site_file import read_site_file
+from studies.home.folder import Home
+from studies.home.site_file import read_site_file
 
 CHARGE = {"distance": "400", "limit": "5"}
 

@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 
-from studies.backfill.estimator import stacked
-from studies.records.model import Schema
+from studies.backfill.field import stacked
+from studies.records.records import Schema
 
 SCHEMA = Schema("ucs", ["days", "cement"], [], None, {"age": "days", "binder": "cement"}, {})
 RANDOM = np.random.default_rng(0)

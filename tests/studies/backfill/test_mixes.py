@@ -6,7 +6,7 @@ import pytest
 
 import studies
 from studies.backfill import STUDY
-from studies.backfill.plots import curing_curves, strength_against_age
+from studies.backfill.present.charts import curing_curves, strength_against_age
 from studies.records.reading import read_records
 from wrf import InputError, WeightedForestRegressor
 from wrf.plots.style import png

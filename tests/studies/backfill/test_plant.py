@@ -11,8 +11,7 @@ from driving import answer, call, keep_in
 
 from benchmarks.strength_model.laboratory import AGE, BINDER, SOLIDS, UCS, model_of
 from benchmarks.strength_model.plants import plant_log
-from studies.backfill.batches import is_large_programme
-from studies.backfill.metering import number_recipes
+from studies.backfill.recipes import is_large_programme, number_recipes
 from studies.findings import Decisions, OpenPointError
 from wrf import InputError
 

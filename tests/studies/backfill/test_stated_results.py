@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.backfill.layout import LAYOUT
+from studies.backfill.reading.layout import LAYOUT
 from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE, read_specimens
 from studies.findings import Decisions, at_level
 from studies.records.reading import read_records

@@ -7,12 +7,12 @@ import pytest
 from driving import fitted
 
 from benchmarks.site_model.known_site import KnownSite
+from studies.answers.coverage import how_it_held, weak_spots
 from studies.blasting import AIRBLAST
 from studies.blasting.field import BlastField
-from studies.blasting.printing import print_as_table
+from studies.blasting.present.tables import print_as_table
 from studies.cli.asking import Answerer
 from studies.ppv import STUDY
-from studies.questions.coverage import how_it_held, weak_spots
 from studies.records.reading import read_records
 
 RECORDS = read_records(STUDY.simulate(0), STUDY.layout)

@@ -9,9 +9,9 @@ from scipy.optimize import minimize
 from scipy.stats import norm
 
 from benchmarks.site_model.known_site import KnownSite
-from studies.blasting.estimators import SiteLaw
-from studies.blasting.laws import Law, scaled_distance
-from studies.blasting.quoting import both_lines, fit_forms, law_numbers, law_table
+from studies.blasting.field import SiteLaw
+from studies.blasting.model.laws import Law, scaled_distance
+from studies.blasting.model.quoting import both_lines, fit_forms, law_numbers, law_table
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 

@@ -9,12 +9,11 @@ from driving import SITE, SLIPS, answer, call, for_use, keep_in
 from benchmarks.week import directions
 from studies import airblast, ppv
 from studies.blasting.answers import as_loaded
-from studies.blasting.planning.chances import chance_of_any
-from studies.blasting.planning.companion import find_companion
-from studies.blasting.planning.pit import survey_pit
-from studies.blasting.planning.question import Question
+from studies.blasting.plan.cases import chance_of_any
+from studies.blasting.plan.question import Question, find_companion
+from studies.blasting.plan.shot import survey_pit
 from studies.records.reading import read_records
-from studies.report.advising import advice_of
+from studies.report.first_page import advice_of
 from wrf import InputError
 
 RECEPTORS, AT = SITE / "receptors.csv", (451000, 5620000)

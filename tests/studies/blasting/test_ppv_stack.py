@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.blasting.stack import stacked
-from studies.records.model import Schema
+from studies.blasting.field import stacked
+from studies.records.records import Schema
 
 SCHEMA = Schema("v", ["D", "Q"], [], None, {"distance": "D", "charge": "Q"}, {})
 

@@ -2,8 +2,8 @@ import pandas as pd
 import pytest
 from driving import SITE
 
-from studies.blasting.layout import LAYOUT
-from studies.questions.prediction import predict_planned
+from studies.answers.rows import predict_planned
+from studies.blasting.reading.layout import LAYOUT
 from wrf import InputError
 
 FAR = {"Distance (m)": 600, "MIC (kg)": 40}

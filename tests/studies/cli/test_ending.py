@@ -7,7 +7,7 @@ import pytest
 from driving import CLEAN, MODELS, QUICK, UNREADABLE_NUMBER, answer, call, first_page_of
 
 from studies.ppv import STUDY
-from studies.report.model_names import in_few_words
+from studies.report.wording import in_few_words
 from wrf.learners import LEARNERS
 
 

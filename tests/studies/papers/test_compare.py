@@ -20,10 +20,11 @@ from driving import (
 )
 
 from studies.backfill import STUDY
-from studies.papers import comparison, repeats
+from studies.home.exhibits import load_exhibits
 from studies.spec.options import Options
-from studies.spec.section import by_file_name
-from studies.store.exhibits import load_exhibits
+from studies.spec.study import by_file_name
+from studies.training import compare as comparison
+from studies.training import compare as repeats
 from studies.training.candidates import Procedure
 from studies.training.plan import Plan, gather_records
 from wrf import InputError, SearchSpace

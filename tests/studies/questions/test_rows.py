@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
-from studies.questions.rows import as_inputs
-from studies.records.model import Schema
+from studies.answers.rows import as_inputs
+from studies.records.records import Schema
 from wrf import InputError
 
 

@@ -5,7 +5,7 @@ import pytest
 from driving import CLEAN, fitted
 
 from studies import backfill, ppv
-from studies.questions.prediction import predict_planned
+from studies.answers.rows import predict_planned
 from studies.records.reading import read_records
 from wrf import InputError, WeightedForestRegressor
 

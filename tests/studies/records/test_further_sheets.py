@@ -27,8 +27,8 @@ from simulated_sheets import (
     said,
 )
 
-from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.blasting.layout import LAYOUT as PPV
+from studies.backfill.reading.layout import LAYOUT as BACKFILL
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.records.reading import read_records
 from wrf.errors import InputError
 

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.blasting.layout import LAYOUT as PPV
+from studies.backfill.reading.layout import LAYOUT as BACKFILL
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.findings import at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records

@@ -8,8 +8,8 @@ import pytest
 from driving import for_use
 
 from studies import airblast, backfill, ppv, samples
-from studies.backfill.layout import LAYOUT as LAB
-from studies.blasting.layout import LAYOUT as SITE
+from studies.backfill.reading.layout import LAYOUT as LAB
+from studies.blasting.reading.layout import LAYOUT as SITE
 from studies.findings import Decision, Decisions, OpenPointError, at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records

@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.blasting.layout import LAYOUT as PPV
-from studies.records.model import Derived, Schema
+from studies.backfill.reading.layout import LAYOUT as BACKFILL
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.records.planned import parse_settings, read_planned
 from studies.records.reading import read_records
+from studies.records.records import Derived, Schema
 from wrf.errors import InputError
 
 D, Q = "Distance (m)", "MIC (kg)"

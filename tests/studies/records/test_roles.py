@@ -4,9 +4,9 @@ from datetime import time
 import numpy as np
 import pytest
 
-from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.blasting.layout import LAYOUT as PPV
-from studies.blasting.layout import OVERPRESSURE
+from studies.backfill.reading.layout import LAYOUT as BACKFILL
+from studies.blasting.reading.layout import LAYOUT as PPV
+from studies.blasting.reading.layout import OVERPRESSURE
 from studies.records.reading import read_records
 from wrf.errors import InputError
 

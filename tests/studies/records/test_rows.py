@@ -2,8 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.blasting.layout import LAYOUT as PPV
+from studies.backfill.reading.layout import LAYOUT as BACKFILL
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.records.reading import read_records
 
 BLASTS = np.repeat(np.arange(20), 3).tolist()

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from studies.backfill.layout import LAYOUT as BACKFILL
-from studies.blasting.layout import LAYOUT as PPV
+from studies.backfill.reading.layout import LAYOUT as BACKFILL
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.records.reading import read_records
 from studies.records.units import convert
 from wrf.errors import InputError

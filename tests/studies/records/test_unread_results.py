@@ -4,11 +4,11 @@ import pandas as pd
 import pytest
 from openpyxl.comments import Comment
 
-from studies.backfill.layout import LAYOUT as LAB
+from studies.backfill.reading.layout import LAYOUT as LAB
 from studies.backfill.stated import RESULT, read_specimens
-from studies.blasting.compliance.measured import read_measured
-from studies.blasting.layout import LAYOUT as SITE
-from studies.blasting.readings import Logs
+from studies.blasting.check.measured import read_measured
+from studies.blasting.model.scale import Logs
+from studies.blasting.reading.layout import LAYOUT as SITE
 from studies.blasting.receptors import read_receptors
 from studies.findings import NONE_SETTLED, Decisions, at_level
 from studies.records.reading import read_records

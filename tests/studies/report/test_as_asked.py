@@ -9,7 +9,7 @@ import pytest
 from driving import CLEAN, SITE, answer, call, first_page_of
 
 from studies.blasting.answers import as_loaded
-from studies.blasting.estimators import SiteModelRegressor
+from studies.blasting.field import SiteModelRegressor
 from studies.report.rendering import FOR_THE_ENGINEER, evidence_in
 
 

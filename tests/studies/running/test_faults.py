@@ -27,7 +27,7 @@ from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.pyfunc import load_model
 
-from wrf.databases.urls import masked, without_passwords
+from wrf.paths import masked, without_passwords
 
 STUDY = ("--data", CLEAN, *QUICK)
 CHARGE = ("charge", "--distance", 300, "--limit", 5)

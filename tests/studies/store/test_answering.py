@@ -11,11 +11,11 @@ import pytest
 from driving import CLEAN, answer, call
 
 from studies import backfill, ppv
+from studies.home.answering import pick, provenance_of
+from studies.home.folder import RECORDS, Home
 from studies.running.keeping import keep
-from studies.running.upgrading import after_upgrade
+from studies.running.steps import after_upgrade
 from studies.spec.options import Options
-from studies.store.answering import pick, provenance_of
-from studies.store.home import RECORDS, Home
 from studies.training.plan import Plan, gather_records
 from wrf import InputError
 from wrf.saving.archive import load_model

@@ -8,8 +8,8 @@ from driving import CLEAN, answer, call, keep_run
 import studies
 from studies import ppv
 from studies.findings import Ambiguity, Decision, Decisions
-from studies.store.home import Home
-from studies.store.site_file import read_site_file
+from studies.home.folder import Home
+from studies.home.site_file import read_site_file
 from wrf import InputError
 
 CHARGE = ("charge", "--distance", 300)

@@ -15,7 +15,7 @@ from mlflow.pyfunc import scoring_server
 from packaging.requirements import Requirement
 
 from studies import model_file
-from studies.store.seals import PLACE_FOR_SEAL
+from studies.home.seals import PLACE_FOR_SEAL
 from wrf import InputError
 
 

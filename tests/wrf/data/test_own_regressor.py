@@ -6,7 +6,7 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from wrf.data.own_regressor import OwnRegressor
+from wrf.data.encoding import OwnRegressor
 
 X = pd.DataFrame({"rock": ["granite", "shale"] * 3, "depth": [1, 2, 3, np.nan, 4, 5]})
 y = X["depth"].fillna(3) + 10 * (X["rock"] == "shale")

@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from wrf import InputError
 from wrf.forest.trees import as_tree_input, predict_tree
-from wrf.internals.of_sklearn import PLAIN_PARTS, assemble_tree
+from wrf.sklearn_internals import PLAIN_PARTS, assemble_tree
 
 X, y = make_friedman1(100, random_state=0)
 TREE = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, y)

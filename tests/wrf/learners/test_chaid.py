@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from wrf.learners import LEARNERS
-from wrf.learners.chaid import ALPHA
+from wrf.learners.trees import ALPHA
 
 
 def fit(X, y):

@@ -4,7 +4,8 @@ import pytest
 
 from wrf import InputError
 from wrf.learners import LEARNERS, formula_of
-from wrf.learners.gep import breeding, genes
+from wrf.learners import gep as breeding
+from wrf.learners import gep as genes
 from wrf.metrics import score
 
 pytestmark = pytest.mark.filterwarnings("error")

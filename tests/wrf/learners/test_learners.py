@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from wrf.learners import DESCRIPTIONS, LEARNERS, Learner, svm
-from wrf.learners.ensembles import bag, boost
+from wrf.learners import DESCRIPTIONS, LEARNERS, Learner
+from wrf.learners import regressions as svm
+from wrf.learners.learner import bag, boost
 from wrf.metrics import rmse, score
 
 pytestmark = pytest.mark.filterwarnings("error")

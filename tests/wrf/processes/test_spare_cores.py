@@ -12,7 +12,7 @@ import matplotlib
 import psutil
 import pytest
 
-from wrf.plots.drawing import start_drawing
+from wrf.plots.style import start_drawing
 from wrf.plots.weights import tree_weights
 from wrf.processes import SpareCores
 
@@ -104,7 +104,7 @@ def test_where_no_process_can_be_started_this_one_does_the_work_and_says_so(monk
     def refuse(*arguments, **options):
         raise OSError("no semaphores")
 
-    monkeypatch.setattr("wrf.processes.pool.ProcessPoolExecutor", refuse)
+    monkeypatch.setattr("wrf.processes.ProcessPoolExecutor", refuse)
     with pytest.warns(RuntimeWarning, match="no semaphores"), SpareCores(2) as spare:
         assert spare.start(os.getpid).result() == os.getpid()
 

@@ -7,7 +7,8 @@ from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.utils.estimator_checks import check_estimator
 
 from wrf import InputError, StackedForestRegressor
-from wrf.stacking import forest, process
+from wrf.stacking import gaussian_process as process
+from wrf.stacking import members as forest
 
 
 def mixed_table(rows, seed=0):

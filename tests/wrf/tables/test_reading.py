@@ -10,7 +10,8 @@ import pytest
 import xlwt
 
 from wrf.errors import InputError
-from wrf.tables import read_table, xlsx
+from wrf.tables import read_table
+from wrf.tables import workbook as xlsx
 
 SITE = Path(__file__).parents[2] / "data" / "site"
 

@@ -9,7 +9,8 @@ import pytest
 from driving import CLEAN, QUICK, answer, assert_whole, call
 from mlflow import MlflowClient
 
-from wrf.tracking import artifacts, database, mlflow_internals
+from wrf.tracking import database, mlflow_internals
+from wrf.tracking import database as artifacts
 from wrf.tracking.runs import Place, Run, StudyRuns
 from wrf.tracking.session import mlflow_session
 

@@ -5,7 +5,7 @@ from mlflow import MlflowClient
 from mlflow.models import Model
 
 from wrf.tracking import runs as runs_module
-from wrf.tracking.pyfunc import Interface, Pyfunc
+from wrf.tracking.models import Interface, Pyfunc
 from wrf.tracking.runs import Place, Run, StudyRuns
 
 MODEL = Pyfunc(lambda path: path.touch(), Interface("json", pd.DataFrame({"x": [1]}), {"y": float}))

@@ -13,8 +13,7 @@ from sklearn.model_selection import GroupKFold, LeavePGroupsOut, TimeSeriesSplit
 from wrf import InputError, SearchSpace, WeightedForestRegressor, tune, weights
 from wrf.data.splits import hold_out, k_folds
 from wrf.forest.growers import GROWERS
-from wrf.tuning.fold_forests import grow_fold
-from wrf.tuning.search import ForestSearch
+from wrf.tuning.search import ForestSearch, grow_fold
 
 X, y = make_friedman1(120, 6, noise=1, random_state=0)
 SMALL = SearchSpace(max_trees=20)

@@ -5,7 +5,7 @@ import optuna
 import pytest
 
 from wrf import InputError
-from wrf.databases.sqlite import absolute_url, sqlite_url
+from wrf.sqlite import absolute_url, sqlite_url
 from wrf.tracking.database import prepare
 from wrf.tuning.storage import Store
 

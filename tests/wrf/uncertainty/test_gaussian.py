@@ -7,10 +7,8 @@ import pytest
 from scipy.stats import truncnorm
 
 from wrf.uncertainty.censoring import truncated_moments
-from wrf.uncertainty.gaussian.bases import Labels, Linear, Own
-from wrf.uncertainty.gaussian.evidence import Evidence
 from wrf.uncertainty.gaussian.model import GaussianModel
-from wrf.uncertainty.gaussian.terms import Term, take
+from wrf.uncertainty.gaussian.terms import Evidence, Labels, Linear, Own, Term, take
 
 TERMS = [
     Term("line", Linear("x"), 1.0),
@@ -45,7 +43,7 @@ def test_batch_by_batch_it_forecasts_as_an_exact_process_does():
     fixed = [replace(term, doubt=1e-9) for term in TERMS]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("wrf.uncertainty.gaussian.model.fit_variances", lambda *_: (fixed, 99.0))
-        patch.setattr("wrf.uncertainty.gaussian.stand_ins._LOW", -9)
+        patch.setattr("wrf.uncertainty.gaussian.fitting._LOW", -9)
         model, scores = GaussianModel.fit(fixed, known, [known.rows, dict(known.rows)])
 
     def exact(row, earlier):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.backfill.layout import LAYOUT
+from studies.backfill.reading.layout import LAYOUT
 from studies.records.reading import read_records
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.backfill.layout import LAYOUT
+from studies.backfill.reading.layout import LAYOUT
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
 from wrf.errors import InputError

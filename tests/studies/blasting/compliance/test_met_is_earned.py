@@ -9,9 +9,9 @@ import pytest
 from driving import SITE, SLIPS, answer, call, for_use
 
 from studies import ppv
-from studies.blasting.compliance.checking import check_readings
-from studies.blasting.compliance.page import compliance_page
-from studies.blasting.compliance.tables import by_blast
+from studies.blasting.check.checking import check_readings
+from studies.blasting.present.sheets import compliance_page
+from studies.blasting.present.tables import by_blast
 from studies.findings import Decision, Decisions, at_level
 from studies.spec.provenance import Provenance
 

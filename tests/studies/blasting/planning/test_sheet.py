@@ -11,8 +11,8 @@ from driving import SITE, answer, call, keep_run
 
 from studies import ppv
 from studies.blasting.answers import as_loaded
-from studies.blasting.planning.sheet import shot_sheet
-from studies.blasting.planning.tables import verdict_of
+from studies.blasting.present.sheets import shot_sheet
+from studies.blasting.present.tables import verdict_of
 from studies.blasting.receptors import read_receptors
 from studies.findings import caution
 

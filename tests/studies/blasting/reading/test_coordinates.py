@@ -4,11 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.blasting.layout import LAYOUT
+from studies.blasting.reading.layout import LAYOUT
 from studies.findings import Decisions, at_level
-from studies.records.model import Schema
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
+from studies.records.records import Schema
 from wrf.errors import InputError
 
 SITE = Path(__file__).parents[3] / "data" / "site"

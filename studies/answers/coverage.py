@@ -1,0 +1,138 @@
+"""How often a bound holds on rows it has not seen: overall, in bands, and on the latest."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import bdtrc
+
+from studies.records.records import Records
+from studies.spec.study import Predictor
+from wrf.data.arrays import Floats, Ints
+from wrf.errors import InputError
+from wrf.text import plain
+
+_MOST_LEVELS, _REPLAY_PARTS = 12, 5
+_FEWEST_TO_TELL = 20
+_POOR, _SHORT, _UNLIKELY = 0.87, 0.93, 0.05
+
+
+def within_bound(predictor: Predictor, records: Records) -> Floats:
+    """Per row, 1 if the 95% bound holds, 0 if not, and NaN if there is none.
+
+    A censored row is judged by the value that was recorded, and is NaN if that settles nothing.
+    """
+    try:
+        answer = predictor.predict(records.X)
+    except InputError:
+        return np.full(len(records), np.nan)
+    upper, lower = answer.get("upper", np.inf), answer.get("lower", -np.inf)
+    above, below = np.asarray(records.y > upper), np.asarray(records.y < lower)
+    unsettled = np.select(
+        [records.censoring > 0, records.censoring < 0],
+        [below | (~above & ("upper" in answer)), above | (~below & ("lower" in answer))],
+        False,
+    )
+    return np.where(np.isnan(upper - lower) | unsettled, np.nan, ~(above | below))
+
+
+def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
+    """`held` for each third of the values, or for each value if they are few."""
+    few = values.nunique() <= 4
+    bands = values if few else pd.qcut(values, 3, duplicates="drop")
+    parts = {}
+    for _, band in values.groupby(bands, observed=True):
+        ends = dict.fromkeys(plain(end, 5) for end in (band.min(), band.max()))
+        parts[f"{label} {' to '.join(ends)}"] = held[band.index]
+    return parts
+
+
+def by_level(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
+    """`held` for each of the commonest values, and for those where it failed most often."""
+    misses = values[held == 0].value_counts()
+    failing = misses[misses > 1].index[:_MOST_LEVELS]
+    levels = sorted({*values.value_counts().index[:_MOST_LEVELS], *failing})
+    return {f"{label} {level}": held[(values == level).to_numpy()] for level in levels}
+
+
+def replayed(
+    records: Records, fit: Callable[[Records], Predictor], unknown: Sequence[str] = ()
+) -> tuple[Floats, Ints]:
+    """`within_bound` for each fifth of the groups, from those before; and the last fifth's rows.
+
+    The `unknown` inputs are withheld from each question.
+    """
+    times, asked = records.times, replace(records, X=records.X.drop(columns=list(unknown)))
+    held, latest = np.full(len(records), np.nan), np.empty(0, dtype=int)
+    for part in np.array_split(np.arange(times.max() + 1), _REPLAY_PARTS)[1:]:
+        if len(part):
+            earlier = fit(records.take(np.flatnonzero(times < part[0])))
+            latest = np.flatnonzero(np.isin(times, part))
+            held[latest] = within_bound(earlier, asked.take(latest))
+    return held, latest
+
+
+def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
+    rows = [
+        (where, pd.Series(held).count(), pd.Series(held).mean()) for where, held in parts.items()
+    ]
+    return pd.DataFrame(rows, columns=["where", "rows", "coverage"])
+
+
+def as_rows(coverage: pd.DataFrame) -> list[dict[str, Any]]:
+    """A `coverage_table` as JSON has it."""
+    return json.loads(coverage.to_json(orient="records"))
+
+
+def from_rows(rows: list[dict[str, Any]]) -> pd.DataFrame:
+    return pd.DataFrame(rows).astype({"coverage": float})
+
+
+def how_it_held(coverage: pd.DataFrame) -> list[str]:
+    """A `coverage_table` in plain words: how often the 95% bound held, and where it did not."""
+    (where, rows, share), parts = coverage.iloc[0], coverage.iloc[1:].dropna()
+    if pd.isna(share):
+        return ["There are too few records to check the 95% bound."]
+    misses = round(rows * (1 - share))
+    sentences = [
+        f"The 95% bound was checked on {where}. It held for {rows - misses:,} of {rows:,} "
+        f"({_percent(share)}), and failed for {misses or 'none'}."
+    ]
+    if rows < _FEWEST_TO_TELL:
+        sentences.append("That is too few to show that it holds 95 times in 100.")
+    if (spots := weak_spots(coverage, "It")) or not misses or parts.empty:
+        return sentences + spots
+    where, rows, share = parts.loc[parts["coverage"].idxmin()]
+    if share >= 0.95:
+        return [
+            *sentences,
+            "It held at least 95% of the time in each subset of them that was checked.",
+        ]
+    weakest = f"{where} ({_percent(share)} of {rows:,} rows)"
+    return [*sentences, f"It held least often for {weakest}, which chance can explain."]
+
+
+def _percent(share: float) -> str:
+    """Rounded down, so that no failure is hidden."""
+    return f"{np.floor(100 * share + 1e-6):.0f}%"
+
+
+def weak_spots(
+    coverage: pd.DataFrame, subject: str = "When it was checked, the 95% bound"
+) -> list[str]:
+    """A sentence on the parts of a `coverage_table` where the 95% bound held too seldom, if any."""
+    spots = []
+    for index, where, rows, share in coverage[["where", "rows", "coverage"]].dropna().itertuples():
+        misses = round(rows * (1 - share))
+        chance = bdtrc(misses - 1, int(rows), 0.05)
+        if (share < _POOR and misses > 1) or (share < _SHORT and chance < _UNLIKELY):
+            spots.append(
+                f"for {where} ({_percent(share)} of {rows:,} rows)" if index else "overall"
+            )
+    if not spots:
+        return []
+    there = "" if "overall" in spots else " there"
+    return [f"{subject} held too seldom {', and '.join(spots)}. Allow a further margin{there}."]

@@ -1,0 +1,239 @@
+"""The answer for a table of planned rows, which is the same by command, in Python and served."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Protocol, runtime_checkable
+
+import numpy as np
+import pandas as pd
+
+from studies.findings import NONE_SETTLED, Finding, HasFindings, caution, detail, require_settled
+from studies.records.headings import read_heading
+from studies.records.layout import Layout, Role
+from studies.records.planned import Planned, read_planned
+from studies.records.records import Records, Schema
+from studies.records.roles import match_name
+from studies.records.rules import Sheet
+from studies.spec.study import Predictor
+from wrf.data.arrays import Bools
+from wrf.errors import InputError
+
+# JOINED answer: The answer for planned rows: a table and its findings, which are worked out together.
+
+
+@dataclass(frozen=True)
+class Answer(HasFindings):
+    """A predictor's `answer` returns it. Its `predict` is the table, and `cautions` the notes."""
+
+    table: pd.DataFrame
+    findings: list[Finding]
+
+
+# JOINED prediction: The answer for a table of planned rows, which is the same by command, in Python and served.
+
+_MOST_PROBLEMS = 10
+
+
+@runtime_checkable
+class ReadsStatements(Protocol):
+    """A predictor whose answer also depends on what rows state beside their inputs."""
+
+    def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, Sequence[Finding]]:
+        """Columns to be given to `predict` with the inputs, and notes on them."""
+
+
+@dataclass(frozen=True)
+class Prediction(HasFindings):
+    planned: Planned
+    answer: pd.DataFrame
+    """A row for each planned one. Those that cannot be answered are empty but for `problem`."""
+    findings: list[Finding]
+
+
+def predict_planned(
+    predictor: Predictor,
+    layout: Layout,
+    source: Path | pd.DataFrame,
+    confidence: float,
+    asked: Mapping[str, object],
+    sheet: str | None = None,
+) -> Prediction:
+    """Read the rows in the model's names and units, and answer them.
+
+    `asked` holds the field's own options, such as a limit.
+    """
+    schema = predictor.schema
+    provenance = getattr(predictor, "provenance", None)
+    if provenance:
+        provenance.require_settled()
+    decisions = provenance.decisions if provenance else NONE_SETTLED
+    planned = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
+    problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
+    rows, findings = planned.X, list(planned.findings)
+    if isinstance(predictor, ReadsStatements):
+        stated, on_stated = predictor.read_stated(planned.sheet)
+        rows = rows.join(stated)
+        findings += on_stated
+    rows = rows.drop(index=list(planned.problems))
+    if rows.empty:
+        name = source if isinstance(source, Path) else "The table"
+        raise InputError(" ".join([f"{name} has no row to answer.", *problems[:1]]))
+    found = _answer(predictor, rows, confidence, asked)
+    answer, findings = found.table, findings + found.findings
+    require_settled(findings)
+    answer["outside"] |= planned.untested[rows.index]
+    if len(outside := planned.lines[rows.index[answer["outside"]]]):
+        findings.append(caution(f"Rows outside the data: {len(outside)} of {len(rows)}.", outside))
+    if problems:
+        text = " ".join([f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS]])
+        findings.append(caution(text, planned.lines[list(planned.problems)]))
+        answer = answer.reindex(planned.X.index)
+        answer["problem"] = answer.index.map(planned.problems)
+    target = schema.label(schema.target)
+    findings.append(detail(f"Answers are for {target}, at {confidence * 100:g}% confidence."))
+    return Prediction(planned, answer, findings)
+
+
+def _answer(
+    predictor: Predictor, rows: pd.DataFrame, confidence: float, asked: Mapping[str, object]
+) -> Answer:
+    if hasattr(predictor, "answer"):
+        return predictor.answer(rows, confidence, **asked)
+    # A user's own predictor needs only the two methods of `studies.Predictor`.
+    table = predictor.predict(rows, confidence, **asked)
+    return Answer(table, list(map(caution, predictor.cautions(rows, confidence, **asked))))
+
+
+# JOINED rows: A caller's table as a model's inputs.
+
+
+def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFrame:
+    """A caller's table as the model's inputs, indexed from 0, with NaN for what it leaves out.
+
+    A column may go by its role's name, such as `distance`.
+    """
+    aliases = {role: column for role, column in schema.roles.items() if column not in X}
+    named = X.rename(columns=lambda name: str(name).strip()).rename(columns=aliases)
+    if absent := [column for column in required if column not in named]:
+        raise InputError(f"The table needs the column {absent[0]!r}; it has {list(X.columns)}.")
+    rows = named.reindex(columns=schema.inputs).reset_index(drop=True)
+    for column, cells in rows.items():
+        if column in schema.text_inputs:
+            rows[column] = cells.astype(str).str.strip().astype(object).where(cells.notna())
+            continue
+        # pandas would turn a time into its count of ticks.
+        is_time = cells.dtype.kind in "mM"
+        numbers = pd.to_numeric(cells.astype(str) if is_time else cells, errors="coerce")
+        numbers = numbers.astype(float)
+        wrong = ~np.isfinite(numbers) & (cells.notna() | (column in required))
+        if wrong.any():
+            row = int(np.argmax(wrong))
+            raise InputError(f"Row {row + 1}: {column!r} must be a number, not {cells[row]}.")
+        rows[column] = numbers
+    return rows
+
+
+def with_derived(rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
+    """The rows, with inputs such as scaled distance worked out afresh."""
+    derived = {
+        name: rule.factor * np.prod([rows[column] ** p for column, p in rule.powers.items()], 0)
+        for name, rule in schema.derived.items()
+        if name in rows
+    }
+    return rows.assign(**derived)
+
+
+# JOINED given: A table that is handed to a model in Python, read as the `predict` command reads a file.
+
+FIRST_LINE = 2
+"""The line that a DataFrame's first row counts as, below its headings."""
+
+
+@dataclass(frozen=True)
+class Given(HasFindings):
+    X: pd.DataFrame
+    """The caller's rows on their own index, with each input under a name that the model knows."""
+    untested: Bools
+    """Rows that change a condition which never varied in the records."""
+    findings: list[Finding]
+
+
+def read_given(X: pd.DataFrame, schema: Schema, layout: Layout | None = None) -> Given:
+    """Convert the inputs that are in other units, and flag changes to what never varied.
+
+    With its study's `layout`, a required input that the table lacks may follow from other columns.
+    """
+    names = [str(name).strip() for name in X.columns]
+    named = [schema.roles.get(name, name) for name in names]
+    others = [name for name, ours in zip(names, named, strict=True) if ours not in schema.inputs]
+    sought = [name for name in (*schema.inputs, *schema.constants) if name not in named]
+    has_constant = any(name in schema.constants for name in others)
+    if layout and _may_be_completed(X.set_axis(named, axis=1), schema, layout):
+        planned = read_planned(X.rename(columns=schema.roles), schema, layout)
+    elif not X.empty and (has_constant or any(match_name(name, others) for name in sought)):
+        planned = read_planned(X, schema, plain_layout(schema))
+    else:
+        return Given(X, np.zeros(len(X), dtype=bool), [])
+    positions = planned.lines - FIRST_LINE
+    if planned.problems:
+        row, why = next(iter(planned.problems.items()))
+        raise InputError(f"Row {positions[row] + 1}: {why}.")
+    rows = planned.X.set_axis(positions).reindex(range(len(X))).set_axis(X.index)
+    untested = np.isin(np.arange(len(X)), positions[planned.untested])
+    return Given(rows, untested, planned.findings)
+
+
+def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
+    """Whether a required input is absent or has gaps, and a pair of roles may give it."""
+    required = [schema.roles[role.name] for role in layout.roles if role.required]
+    if X.empty or all(name in X and X[name].notna().all(axis=None) for name in required):
+        return False
+    paired = [role for role in layout.roles if role.partner]
+    return any(
+        name == schema.roles.get(role.name) or read_heading(name).rank(role) is not None
+        for name in X.columns
+        for role in paired
+    )
+
+
+def plain_layout(schema: Schema) -> Layout:
+    """Where the study is not known: a column goes by its own name, or by its role's."""
+    # Which roles may be negative is not known here, so the model itself refuses those.
+    roles = tuple(Role(role, role, (role.replace("_", " "),), signed=True) for role in schema.roles)
+    return Layout(Role("target", schema.target), roles, Role("group", "group"))
+
+
+# JOINED history: A study's records and a file of results, which may repeat them, carry on from them, or both.
+
+Identity = Callable[[Records], pd.DataFrame]
+"""The columns in which two rows agree if they are the same result."""
+
+
+def one_history(records: Records, new: Records, identity: Identity) -> Records:
+    """Both, in the order of time. A group that is in both counts once, as `new` has it."""
+    dated = bool(np.isfinite(records.days).any() and np.isfinite(new.days).any())
+    ours, theirs = _keys(records, identity, dated), _keys(new, identity, dated)
+    times = pd.Series(records.times, ours).groupby(level=0).first()
+    repeated = pd.Series(times.reindex(theirs).to_numpy()).groupby(new.groups).transform("min")
+    kept = np.flatnonzero(~np.isin(records.times, repeated))
+
+    # A new group follows the recorded ones of its day and before; with no date, all of them.
+    days = pd.Series(new.days).groupby(new.groups).transform("min").fillna(np.inf).to_numpy()
+    recorded_days = np.sort(pd.Series(records.days).groupby(records.times).min().fillna(-np.inf))
+    after = np.searchsorted(recorded_days, days, side="right") - 0.5
+    places = np.concatenate([records.times[kept], repeated.fillna(pd.Series(after))])
+    ties = np.concatenate([np.zeros(len(kept)), days])
+    groups = np.concatenate([records.groups[kept], new.groups])
+    order = np.argsort(np.lexsort((groups, ties, places)))
+    earlier = replace(records.take(kept), order=order[: len(kept)])
+    return earlier.joined(replace(new, order=order[len(kept) :]))
+
+
+def _keys(records: Records, identity: Identity, dated: bool) -> np.ndarray:
+    """Equal for one row in two files. Without dates, a bound could be any group's."""
+    table = identity(records).round(4)
+    if dated:
+        table["day"] = np.floor(records.days)
+    keys = pd.util.hash_pandas_object(table, index=False).to_numpy(dtype=float)
+    return np.where((records.censoring == 0) | dated, keys, np.nan)

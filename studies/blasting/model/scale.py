@@ -1,0 +1,146 @@
+"""A site's readings in logarithms, where the laws are straight lines."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from studies.answers.amounts import in_unit_of
+from studies.blasting.reading.layout import OVERPRESSURE, is_of_airblast
+from studies.records.headings import read_heading
+from studies.records.records import Schema
+from studies.records.units import convert, kind_of
+from wrf.data.arrays import Floats
+
+_LOG_PER_DECIBEL = np.log(10) / 20
+_PASCALS_AT_0_DB = 2e-5
+
+
+@dataclass(frozen=True)
+class Logs:
+    """Takes a table's columns to logarithms and back. A reading in decibels is one already."""
+
+    schema: Schema
+    kinds: tuple[str, ...] = ()
+    """The inputs that tell the kind of blast. They are no part of its design."""
+    unconfirmed: tuple[str, ...] = ()
+    """Those of them that may be known only after the shot, and so may only lower an answer."""
+
+    @property
+    def distance(self) -> str:
+        return self.schema.roles["distance"]
+
+    @property
+    def charge(self) -> str:
+        return self.schema.roles["charge"]
+
+    @property
+    def location(self) -> str | None:
+        column = self.schema.roles.get("location")
+        return column if column in self.schema.inputs else None
+
+    @property
+    def in_decibels(self) -> bool:
+        return self.schema.units.get(self.schema.target, "").lower().startswith("db")
+
+    @property
+    def is_airblast(self) -> bool:
+        if unit := self.schema.units.get(self.schema.target):
+            return is_of_airblast(unit)
+        return read_heading(self.schema.target).rank(OVERPRESSURE) is not None
+
+    @property
+    def quantity(self) -> str:
+        return "airblast" if self.is_airblast else "vibration"
+
+    @property
+    def metres_per_distance(self) -> float:
+        """The size of the distance's unit; 1 if it has none."""
+        return self._size(self.distance, "m") or 1.0
+
+    @property
+    def kilograms_per_charge(self) -> float:
+        """The size of the charge's unit; 1 if it has none."""
+        return self._size(self.charge, "kg") or 1.0
+
+    @property
+    def design(self) -> list[str]:
+        """The inputs that describe the blast, beside its charge, its kind and its place."""
+        spared = {*self.schema.roles.values(), *self.schema.derived, *self.kinds}
+        return [column for column in self.schema.inputs if column not in spared]
+
+    def to_metric(self, unit: str) -> tuple[Floats, float] | None:
+        """What takes a shot to metres and kilograms, and a level to `unit`, if units are stated."""
+        sizes = [self._size(self.distance, "m"), self._size(self.charge, "kg")]
+        reading = self._size(self.schema.target, unit)
+        if self.in_decibels and kind_of(unit) == "pressure":
+            reading = convert(_PASCALS_AT_0_DB, "Pa", unit)
+        if reading is None or None in sizes:
+            return None
+        return np.log(np.array(sizes)), float(np.log(reading))
+
+    @property
+    def has_places(self) -> bool:
+        """Whether the records say where each reading was taken."""
+        return bool(self.location or self.coordinates("monitor"))
+
+    def coordinates(self, place: str) -> list[str]:
+        """The columns of the easting and the northing of the `shot` or the `monitor`, or none."""
+        roles = [f"{place}_{axis}" for axis in ("easting", "northing")]
+        columns = [self.schema.roles[role] for role in roles if role in self.schema.roles]
+        return columns if len(columns) == 2 else []
+
+    def points(self, X: pd.DataFrame, place: str) -> Floats:
+        """Rows × (east, north) of the `shot` or the `monitor`, in metres; NaN if not given."""
+        if not (columns := self.coordinates(place)):
+            return np.full((len(X), 2), np.nan)
+        sizes = [self._size(column, "m") or 1.0 for column in columns]
+        points = X[columns].to_numpy(dtype=float) * sizes
+        return np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, points)
+
+    def heights(self, X: pd.DataFrame, role: str) -> Floats:
+        """The `shot_level`, `monitor_level` or `shot_depth` in metres; NaN if not given."""
+        if not (column := self.schema.roles.get(role)):
+            return np.full(len(X), np.nan)
+        beside = [*self.coordinates("shot"), self.distance][0]  # its unit, if it states none
+        size = self._size(column, "m") or self._size(beside, "m") or 1.0
+        return X[column].to_numpy(dtype=float) * size
+
+    def placed(self, X: pd.DataFrame, place: str, points: Floats) -> pd.DataFrame:
+        """The same rows with the `shot` or the `monitor` at these `points`, if that is an input."""
+        axes = zip(self.coordinates(place), points.T, strict=False)
+        return X.assign(**{name: axis / (self._size(name, "m") or 1.0) for name, axis in axes})
+
+    def locations(self, X: pd.DataFrame) -> pd.Series:
+        """Each row's location; NaN if it names none."""
+        return X[self.location] if self.location else pd.Series(np.nan, X.index, dtype=object)
+
+    def _size(self, column: str, unit: str) -> float | None:
+        own = self.schema.units.get(column)
+        return convert(1.0, own, unit) if own and kind_of(own) == kind_of(unit) else None
+
+    def shots(self, X: pd.DataFrame) -> Floats:
+        """Rows × (log distance, log charge)."""
+        return np.log(np.column_stack([X[self.distance], X[self.charge]]).astype(float))
+
+    def moved(self, X: pd.DataFrame, shots: Floats) -> pd.DataFrame:
+        """The same rows at other distances and charges."""
+        distances, charges = np.exp(shots).T
+        return X.assign(**{self.distance: distances, self.charge: charges})
+
+    def converted(self, readings: Floats, unit: str) -> Floats:
+        """Readings in `unit`, in the records' own. Decibels and pressures are one quantity."""
+        own = self.schema.units.get(self.schema.target)
+        if own == "dB" and kind_of(unit) == "pressure":
+            return np.log(convert(readings, unit, "Pa") / _PASCALS_AT_0_DB) / _LOG_PER_DECIBEL
+        if own and unit == "dB" and kind_of(own) == "pressure":
+            return convert(_PASCALS_AT_0_DB * np.exp(readings * _LOG_PER_DECIBEL), "Pa", own)
+        return readings * in_unit_of(self.schema.target, self.schema, 1.0, unit)
+
+    def level(self, readings: Floats) -> Floats:
+        if self.in_decibels:
+            return readings * _LOG_PER_DECIBEL
+        return np.log(np.maximum(readings, 1e-12))
+
+    def reading(self, levels: Floats) -> Floats:
+        return levels / _LOG_PER_DECIBEL if self.in_decibels else np.exp(levels)

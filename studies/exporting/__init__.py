@@ -1,1 +1,0 @@
-"""A finished study's tables and figures, as files for a paper."""

@@ -1,0 +1,140 @@
+"""site.toml: a home's options, and what its user has settled. Commands only read it."""
+
+import json
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from studies.findings import NONE_SETTLED, TOPICS, Decision, Decisions
+from studies.home.folder import Home
+from studies.spec.study import SHIPPED
+from wrf.errors import InputError
+from wrf.paths import masked
+
+SITE_FILE, SETTLED = "site.toml", "settled"
+_OF_ONE_QUESTION = ("at", "charge", "set", "from", "to", "study", "new-site")
+_OF_ONE_COMMAND = (*_OF_ONE_QUESTION, "output", "chart", "map", "home")
+_NAME_FILES = ("data", "receptors", "stopes")
+_MOST_BYTES = 5_000_000
+
+
+@dataclass(frozen=True)
+class SiteFile:
+    """What the file says for one study. A home without one has this, empty."""
+
+    options: dict[str, Any] = field(default_factory=dict)
+    """By the option's name without its dashes. Files are found from the home."""
+    decisions: Decisions = NONE_SETTLED
+    keys_by_table: dict[str, set[str]] = field(default_factory=dict)
+    """The options that stand in each study's table."""
+
+    @property
+    def data(self) -> Path | None:
+        return Path(str(self.options["data"])) if "data" in self.options else None
+
+    def has_own(self, kind: str, key: str) -> bool:
+        """Whether the option stands in the table of that study."""
+        return key in self.keys_by_table.get(kind, ())
+
+    def names_another_file(self, data: str | Path) -> bool:
+        """If so, its `sheet` is of that other workbook."""
+        return self.data is not None and self.data.resolve() != Path(data).resolve()
+
+    @property
+    def without_passwords(self) -> dict[str, Any]:
+        """The options, as they may be stored."""
+        plain = json.loads(json.dumps(self.options, default=str))
+        return {key: masked(each) if isinstance(each, str) else each for key, each in plain.items()}
+
+
+def read_site_file(home: Home, kind: str) -> SiteFile:
+    """The top level, and over it the table of the study whose name is `kind`."""
+    top = _parsed(home.folder / SITE_FILE)
+    tables = {key: top.pop(key) for key in list(top) if isinstance(top[key], dict)}
+    for name in tables.keys() - {kind, *SHIPPED}:
+        _require_study(name, home)
+    keys = {name: set(table) - {SETTLED} for name, table in tables.items()}
+    own = tables.get(kind, {})
+    entries = [entry for part in (top, own) for entry in _as_list(part.pop(SETTLED, []))]
+    options = {key: _option(key, value, home) for key, value in (top | own).items()}
+    return SiteFile(options, Decisions(tuple(map(read_decision, entries))), keys)
+
+
+def studies_named(home: Home) -> set[str]:
+    """Those that have a table in the file."""
+    top = _parsed(home.folder / SITE_FILE)
+    return {key for key in top if isinstance(top[key], dict)}
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        if (misnamed := path.with_name(f"{SITE_FILE}.txt")).exists():
+            raise InputError(f"{misnamed} is not read under that name. Take the .txt off.")
+        return {}
+    if path.stat().st_size > _MOST_BYTES:
+        raise InputError(f"{path} is too large: the limit is {_MOST_BYTES:,} bytes.")
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not in UTF-8. Save it again with that encoding.") from None
+    except tomllib.TOMLDecodeError as mistake:
+        raise InputError(
+            f'{path} cannot be read: {mistake}. Write each key once, as name = "text", with '
+            "straight quotation marks, and with / for \\ in a path."
+        ) from None
+
+
+def _require_study(name: str, home: Home) -> None:
+    if name == SETTLED:
+        raise InputError(f"In {SITE_FILE}, write [[{SETTLED}]] with two pairs of brackets.")
+    if not home.finished(name):
+        raise InputError(
+            f"{SITE_FILE} has a table [{name}], but there is no such study. The studies are "
+            f"{', '.join(SHIPPED)}."
+        )
+
+
+def _option(key: str, value: object, home: Home) -> object:
+    if key in _OF_ONE_COMMAND:
+        raise InputError(
+            f"'{key}' belongs to one question, so it cannot stand in {SITE_FILE}. Give it on the "
+            f"command line, as --{key}."
+        )
+    values = _as_list(value)
+    if not values or not all(isinstance(each, str | int | float) for each in values):
+        raise InputError(f"In {SITE_FILE}, '{key}' must be a text, a number or a list of those.")
+    found = [_from_home(key, each, home) for each in values]
+    return found if isinstance(value, list) else found[0]
+
+
+def _from_home(key: str, value: object, home: Home) -> object:
+    """A file is named as seen from the home, wherever the command is given."""
+    if key not in (*_NAME_FILES, "limit"):
+        return value
+    path = home.folder / Path(str(value)).expanduser()
+    return path if key in _NAME_FILES or path.is_file() else value
+
+
+def read_decision(entry: object) -> Decision:
+    """From one `[[settled]]` entry."""
+    keys = dict(entry) if isinstance(entry, dict) else {}
+    topics = [topic for topic in TOPICS if topic in keys]
+    if stray := sorted(keys.keys() - {*TOPICS, "means", "covers", "reason"}):
+        raise InputError(
+            f"'{stray[0]}' has no place in a [[{SETTLED}]] entry of {SITE_FILE}. If it is an "
+            "option, move it above the first line in brackets."
+        )
+    if len(topics) != 1 or "means" not in keys:
+        raise InputError(
+            f"Each [[{SETTLED}]] entry of {SITE_FILE} needs 'means' and just one of "
+            f"{', '.join(TOPICS)}. One has {', '.join(keys) or 'no keys'}."
+        )
+    (topic,), covers = topics, tuple(map(str, _as_list(keys.get("covers", []))))
+    return Decision(
+        topic, str(keys[topic]), str(keys["means"]), covers, str(keys.get("reason", ""))
+    )
+
+
+def _as_list(value: object) -> list[Any]:
+    return value if isinstance(value, list) else [value]

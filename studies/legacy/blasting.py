@@ -1,0 +1,178 @@
+"""Blast models of format 1, converted as they are loaded.
+
+They kept no records, so no site model can be fitted for them. Their estimators still predict. The
+bound is the highest of all that the old one was blended from, on the grid that it was drawn on.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy.interpolate import RegularGridInterpolator
+
+from studies.answers.rows import with_derived
+from studies.blasting.bounded import Bound
+from studies.blasting.field import SiteLaw
+from studies.blasting.model.laws import SiteLaws
+from studies.blasting.model.quoting import QuotedLine
+from studies.blasting.model.site import Site
+from studies.blasting.policy import FEWEST_WITHOUT_PRIOR
+from studies.blasting.predictor import BlastPredictor
+from studies.findings import Finding, caution
+from studies.spec.provenance import UNRECORDED
+from wrf.data.arrays import Floats
+from wrf.data.regressor import Regressor
+from wrf.saving.objects import State
+
+_NODES_INSIDE = 40
+_STEPS_BEYOND = np.array([1e-6, *np.geomspace(0.05, 12, 12)])
+_WORST_LOCATIONS = 8
+
+
+def site_law(state: State) -> SiteLaw | State:
+    """One that was logged is today's estimator. One inside a model for use stays as its numbers."""
+    if state["refined"]:
+        return state
+    law = SiteLaw(state["schema"], state["scaling"])
+    law.terms_, law.line_, law.mean_shift_ = state["terms_"], state["line_"], state["mean_shift_"]
+    return law
+
+
+def predictor(state: State) -> BlastPredictor:
+    old, full, plain = state["site"], state["full"], state["plain"]
+    logs, laws, offsets = old["logs"], old["laws"], old["locations"]["offsets"]
+    design = [name for name in logs.design if name in full["columns"]]
+    site = Site(
+        logs,
+        laws,
+        old["domain"],
+        old["nearest_scaled"],
+        locations=sorted(offsets),
+        design=[name for name in design if name not in state["sparse"]],
+        design_domain=full["domain"] if design else None,
+        domain_columns=full["columns"],
+        contradiction=_refusal(laws),
+        has_prior=False,
+    )
+    model = _Converted(site, plain, full, offsets, state["drift"])
+    line = QuotedLine.of(logs, laws.chosen, laws.chosen.margin)
+    return BlastPredictor(logs, model, line, site, UNRECORDED)
+
+
+def _refusal(laws: SiteLaws) -> str | None:
+    """Without the prior, such a model needs more from its records."""
+    if laws.blasts < FEWEST_WITHOUT_PRIOR or not laws.varied[1]:
+        return "there are too few blasts, or charges, for a model of an earlier release"
+    rises = not laws.general_is_better or laws.general.line.coefficients[2] > 0
+    falls = laws.attenuates and (not laws.general_is_better or laws.general.signs[0] < 0)
+    return None if rises and falls else "the readings do not clearly follow scaled distance"
+
+
+@dataclass(frozen=True)
+class _Converted:
+    """See `studies.blasting.bounded`."""
+
+    site: Site
+    plain: State
+    full: State
+    """Each holds an estimator, its columns and its conformal bound: without and with a design."""
+    offsets: dict[str, float]
+    drift: State | None
+    """Set if the latest blasts read high."""
+
+    def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
+        logs, bounds = self.site.logs, np.zeros((len(rows), len(confidences)))
+        distances, charges = map(_neighbours, self.breaks(rows), logs.shots(rows).T)
+        for (distance, across), (charge, along) in product(distances, charges):
+            if (shares := (across * along)[:, None]).any():
+                corner = logs.moved(rows, np.column_stack([distance, charge]))
+                bounds += shares * self._at_worst(corner, confidences)[:, 1:]
+        return self._at_worst(rows, np.empty(0))[:, 0], bounds
+
+    def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
+        """At each node, the highest bound of any shot that is as far or farther, and no larger."""
+        axes = self.breaks(row)
+        nodes = np.dstack(np.meshgrid(*axes, indexing="ij")).reshape(-1, 2)
+        rows = self.site.logs.moved(row.iloc[[0] * len(nodes)], nodes).reset_index(drop=True)
+        bounds = self._at_worst(rows, np.array([confidence]))[:, 1].reshape(len(axes[0]), -1)
+        highest = np.maximum.accumulate(np.maximum.accumulate(bounds, axis=1)[::-1])[::-1]
+        return RegularGridInterpolator(axes, highest, bounds_error=False, fill_value=None)
+
+    def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
+        distances, charges = map(_axis, self.site.laws.least, self.site.laws.most)
+        return distances, charges
+
+    def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
+        expected, bounds = self.levels(rows, np.array([confidence]))
+        return pd.DataFrame({"law": expected, "scatter": bounds[:, 0] - expected})
+
+    def findings(self, rows: pd.DataFrame) -> list[Finding]:
+        checked = np.floor(self.plain["conformal"].highest_confidence * 1e4) / 1e4
+        notes = [
+            f"{self.site.laws.blasts} blasts are too few to check a confidence above {checked:g} "
+            "against the model's own errors. The bound is at least the site law's, which assumes "
+            "lognormal scatter."
+        ]
+        location = self.site.logs.location
+        if len(self.offsets) > 1 and not rows[location].isin(list(self.offsets)).all():
+            notes.append("Where no monitored location is named, the answer is for the worst.")
+        if drift := self.drift:
+            notes.append(
+                f"{drift['exceeded']} of the latest {drift['readings']} readings exceed the 95% "
+                "bound of a law fitted on the earlier blasts. Answers therefore use no less than "
+                f"{np.exp(drift['widening']):.2f} × the site law's bound. Look for a change in the "
+                "ground, the design or the monitoring."
+            )
+        return list(map(caution, notes))
+
+    def _at_worst(self, rows: pd.DataFrame, confidences: Floats) -> Floats:
+        """Rows × (the expected level, then the bounds)."""
+        logs, offsets = self.site.logs, np.zeros(len(rows))
+        if logs.location and self.offsets:
+            known, worst = rows[logs.location].isin(list(self.offsets)), list(self.offsets)
+            copies = [rows[~known].assign(**{logs.location: n}) for n in worst[:_WORST_LOCATIONS]]
+            rows = pd.concat([rows[known], *copies])
+            offsets = rows[logs.location].map(self.offsets).to_numpy(dtype=float)
+        designed = rows[logs.design].notna().to_numpy(dtype=bool).any(axis=1)
+        levels = np.empty((len(rows), 1 + len(confidences)))
+        for part, chosen in ((self.full, designed), (self.plain, ~designed)):
+            if chosen.any():
+                levels[chosen] = self._by(part, rows[chosen], offsets[chosen], confidences)
+        return pd.DataFrame(levels).groupby(rows.index).max().to_numpy(copy=True)
+
+    def _by(self, part: State, rows: pd.DataFrame, offsets: Floats, confidences: Floats) -> Floats:
+        """The estimator within the recorded ranges, and past them along the site law."""
+        logs, laws = self.site.logs, self.site.laws
+        shots = logs.shots(rows)
+        edge = shots.clip(laws.least, laws.most)
+        edge[:, 0] += np.maximum(self.site.nearest_scaled - (edge @ laws.scaled.terms)[:, 0], 0)
+        inputs = with_derived(logs.moved(rows[part["columns"]], edge), logs.schema)
+        expected = self._estimate(part["model"], inputs, offsets)
+        expected += laws.chosen.median(shots) - laws.chosen.median(edge)
+        margins = part["conformal"].margins((shots @ laws.scaled.terms)[:, 0], confidences)
+        sound = [laws.scaled, laws.general] if laws.general_is_sound else [laws.scaled]
+        by_law = np.max([laws.upper(law, shots, confidences) for law in sound], axis=0)
+        by_law += np.maximum(offsets, 0)[:, None] + (self.drift["widening"] if self.drift else 0)
+        return np.column_stack([expected, np.maximum(expected[:, None] + margins, by_law)])
+
+    def _estimate(self, model: Regressor, inputs: pd.DataFrame, offsets: Floats) -> Floats:
+        logs = self.site.logs
+        if not isinstance(model, dict):
+            return logs.level(model.predict(inputs))
+        terms = logs.shots(inputs) @ model["terms_"]
+        if model["bends_"]:
+            terms = np.column_stack([terms, terms[:, 0] ** 2])
+        return model["line_"].predict(terms) + offsets + model["mean_shift_"]
+
+
+def _axis(low: float, high: float) -> Floats:
+    inside = np.linspace(low, high, _NODES_INSIDE if high - low > 1e-9 else 1)
+    return np.concatenate([low - _STEPS_BEYOND[::-1], inside, high + _STEPS_BEYOND])
+
+
+def _neighbours(axis: Floats, values: Floats) -> list[tuple[Floats, Floats]]:
+    """The nodes below and above each value, with their shares in it."""
+    above = np.clip(np.searchsorted(axis, values), 1, len(axis) - 1)
+    share = (values - axis[above - 1]) / (axis[above] - axis[above - 1])
+    return [(axis[above - 1], 1 - share), (axis[above], share)]

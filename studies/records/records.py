@@ -1,0 +1,208 @@
+"""A site's table once it has been understood."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from studies.findings import NONE_SETTLED, Decisions, Finding, HasFindings
+from studies.records.headings import read_heading
+from wrf.data.arrays import Floats, Ints
+from wrf.identity import fingerprint
+
+# JOINED model: A site's table once it has been understood.
+
+AS_A_GUESS = ", as a guess; "
+"""In a note, it stands between a guessed role and the option that settles it."""
+
+AWAITED_GROUP = "awaited: group"
+
+Timing: TypeAlias = Literal["dates", "numbers", "file", "none"]
+"""What the order of rows in time rests on: dates, the groups' numbers, or their place in the file.
+It is `none` where the file is sorted by another column, and so says nothing of time."""
+
+
+@dataclass(frozen=True)
+class Derived:
+    """An input that is `factor · Π column^power` of others, such as scaled distance."""
+
+    factor: float
+    powers: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Schema:
+    """What the columns mean. It is saved with a model. Names are the file's own, trimmed."""
+
+    target: str
+    inputs: list[str]
+    text_inputs: list[str]
+    group: str | None
+    roles: dict[str, str]
+    """The name of a role of the study's layout → its column."""
+    units: dict[str, str]
+    """Column → unit, in the spelling of `studies.records.units`, where the file states one."""
+    derived: dict[str, Derived] = field(default_factory=dict)
+    """Inputs that follow from the roles, and so are recomputed whenever a role's value changes."""
+    levels: dict[str, list[str]] = field(default_factory=dict)
+    """Text input → its values, so that planned rows may spell them in another case."""
+    constants: dict[str, float | str] = field(default_factory=dict)
+    """Conditions that never varied, and so are no inputs: the model knows no other value."""
+    meaning: str | None = None
+    """Which of its role's `meanings` the target has."""
+    day_first: bool | None = None
+    """Whether the records write 05/11 for 5 November. None if they do not tell."""
+
+    def label(self, column: str) -> str:
+        """The column's name with its unit, for an axis or a heading."""
+        unit = self.units.get(column)
+        return column if unit in (None, read_heading(column).unit) else f"{column} ({unit})"
+
+
+@dataclass(frozen=True)
+class LeftOut:
+    line: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Records(HasFindings):
+    """The usable rows, in file order and in the file's own units."""
+
+    schema: Schema
+    X: pd.DataFrame
+    """The inputs: floats, or text for `text_inputs`; NaN where empty. Indexed from 0."""
+    y: Floats
+    groups: Ints
+    """Equal for rows that must stay on one side of every split."""
+    lines: Ints
+    """Each row's line in the file, from 1."""
+    order: Ints
+    """Each row's rank in time: by what `timing` says. With `none` it is arbitrary."""
+    source: str
+    """The file's name (and sheet), or what was simulated."""
+    simulated: bool = False
+    left_out: list[LeftOut] = field(default_factory=list)
+    """Rows that are not used."""
+    cells_left_out: list[LeftOut] = field(default_factory=list)
+    """Cells that could not be read, in rows that are used."""
+    unused: dict[str, str] = field(default_factory=dict)
+    """Column → why it is not an input."""
+    findings: list[Finding] = field(default_factory=list)
+    """What is open, and whatever else was decided on the user's behalf."""
+    censoring: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    """0 where `y` was measured; −1 where the truth lies below `y`, and +1 where above."""
+    days: Floats = field(default_factory=lambda: np.empty(0))
+    """Each row's date, in days from 1 January 1970; NaN where it has none."""
+    test_lines: Ints | None = None
+    """The lines that the user marked for testing, if a column marks them."""
+    beside: dict[str, Floats] = field(default_factory=dict)
+    """What else was measured in each row and the field keeps, such as its frequency."""
+    whole: "Records | None" = None
+    """If these are some of the `measured` rows: all the records, with the censored ones."""
+
+    timing: Timing = "file"
+    group_names: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=object))
+    """Each row's blast or mix, as a decision names it. Sorting or adding rows changes none."""
+    decisions: Decisions = NONE_SETTLED
+    """What the user had settled when these were read."""
+    awaited: pd.DataFrame = field(default_factory=pd.DataFrame)
+    """The inputs of the rows that have no result yet, and their `AWAITED_GROUP`."""
+    headings: list[str] = field(default_factory=list)
+    """The file's own columns, in its order."""
+
+    def __post_init__(self) -> None:
+        if not len(self.group_names):
+            object.__setattr__(self, "group_names", np.full(len(self.y), "", dtype=object))
+        if not len(self.censoring):
+            object.__setattr__(self, "censoring", np.zeros(len(self.y), dtype=int))
+        if not len(self.days):
+            object.__setattr__(self, "days", np.full(len(self.y), np.nan))
+
+    @property
+    def fingerprint(self) -> str:
+        """Of the rows as they were read. It is part of a study's identity."""
+        # An order that was made up follows from the rows, and is no part of what was read.
+        order = np.arange(len(self.y)) if self.timing == "none" else self.order
+        arrays = [self.y, self.groups, self.lines, order]
+        if self.censoring.any():
+            arrays.append(self.censoring)
+        # Only the lines, so that rewording a reason orphans no stored study.
+        left_out = [row.line for row in self.left_out]
+        return fingerprint(self.X, *arrays, left_out, self.simulated)[:16]
+
+    @property
+    def guesses(self) -> tuple[str, ...]:
+        """The notes on columns that may well not have the role that they were given."""
+        return tuple(note for note in self.notes if AS_A_GUESS in note)
+
+    @property
+    def times(self) -> Ints:
+        """Each row's group, numbered from 0 in the order in which the groups began."""
+        began = pd.Series(self.order).groupby(self.groups).transform("min")
+        return np.unique(began, return_inverse=True)[1]
+
+    @property
+    def measured(self) -> Self:
+        """The rows whose target is a number, and not only a bound on one."""
+        if not self.censoring.any():
+            return self
+        return replace(self.take(np.flatnonzero(self.censoring == 0)), whole=self)
+
+    def with_censored(self) -> "Records":
+        """These rows, and the censored ones of their groups and of groups with no measured row."""
+        if self.whole is None:
+            return self
+        groups, censored = self.whole.groups, self.whole.censoring != 0
+        ours = np.isin(groups, self.groups) | ~np.isin(groups, groups[~censored])
+        if self.test_lines is not None and not np.isin(self.lines, self.test_lines).any():
+            ours &= ~np.isin(self.whole.lines, self.test_lines)  # the user holds these out too
+        return self.joined(self.whole.take(np.flatnonzero(censored & ours)))
+
+    def joined(self, other: "Records") -> "Records":
+        """These rows and those of `other`, in the order of time."""
+        names = ("y", "groups", "lines", "order", "censoring", "days", "group_names")
+        arrays: dict[str, Any] = {
+            name: np.concatenate([getattr(self, name), getattr(other, name)]) for name in names
+        }
+        arrays["beside"] = {
+            name: np.concatenate([self.beside[name], other.beside[name]])
+            for name in self.beside.keys() & other.beside.keys()
+        }
+        both = replace(self, X=pd.concat([self.X, other.X]), whole=None, **arrays)
+        return both.take(np.argsort(both.order, kind="stable"))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def take(self, rows: Ints) -> Self:
+        return replace(
+            self,
+            X=self.X.iloc[rows].reset_index(drop=True),
+            y=self.y[rows],
+            groups=self.groups[rows],
+            lines=self.lines[rows],
+            order=self.order[rows],
+            censoring=self.censoring[rows],
+            days=self.days[rows],
+            group_names=self.group_names[rows],
+            beside={name: values[rows] for name, values in self.beside.items()},
+        )
+
+
+# JOINED description: What was decided about each column, for `inspect` and the report.
+
+
+def column_table(records: Records) -> pd.DataFrame:
+    schema = records.schema
+    roles = {column: f"input: {role}" for role, column in schema.roles.items()}
+    uses = {schema.target: "target"}
+    for column in schema.inputs:
+        uses[column] = roles.get(column, "input: text" if column in schema.text_inputs else "input")
+    if schema.group:
+        uses.setdefault(schema.group, "group: its rows stay on one side of every split")
+    for column, reason in records.unused.items():
+        uses.setdefault(column, f"not an input: {reason}")
+    rows = [(column, schema.units.get(column, ""), use) for column, use in uses.items()]
+    return pd.DataFrame(rows, columns=["column", "unit", "use"])

@@ -1,0 +1,222 @@
+"""The inputs as smooth models take them: in logs where that helps, without units, and complete."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import boxcox, inv_boxcox
+
+from wrf.data.arrays import Bools, Floats, Ints
+from wrf.data.splits import positions_by_label
+
+# JOINED standard: Numbers with no unit left in them.
+
+_GRID = 2.0**20
+
+
+@dataclass(frozen=True)
+class Standardiser:
+    """Centres and scales columns, then rounds them.
+
+    A tree breaks ties on the last bit. Rounding makes the same records in other units the very
+    same numbers, and so gives them the same model.
+    """
+
+    centre: Floats
+    spread: Floats
+
+    @classmethod
+    def fit(cls, values: Floats) -> Self:
+        spread = values.std(axis=0)
+        varies = spread > 1e-12 * np.abs(values).max(axis=0)
+        return cls(np.asarray(values.mean(axis=0)), np.where(varies, spread, 0.0))
+
+    def apply(self, values: Floats) -> Floats:
+        scaled = (values - self.centre) / np.where(self.spread > 0, self.spread, np.inf)
+        return np.round(scaled * _GRID) / _GRID
+
+    def undo(self, scaled: Floats) -> Floats:
+        return self.centre + self.spread * scaled
+
+
+def log_shift(values: Floats) -> float:
+    """What to add to values that are not negative before a log: nothing, unless some are zero."""
+    positive = values[values > 0]
+    if len(positive) == len(values):
+        return 0.0
+    return float(np.quantile(positive, 0.25)) if len(positive) else 1.0
+
+
+# JOINED input_scale: The inputs as smooth models take them: in logs where that helps, without units, and complete.
+
+_SKEW_WORTH_A_LOG = 0.15
+_REACH = 0.25
+"""How far past its range an input is followed, as a share of that range."""
+_INDICATOR_STEP = 1.4
+"""How many standard deviations a level of a text column stands from its absence."""
+_FILL_RIDGE = 0.05
+
+
+@dataclass(frozen=True)
+class LoggedColumns:
+    """The columns taken in logs."""
+
+    columns: Ints
+    shift: Floats
+    floor: Floats
+
+    @classmethod
+    def fit(cls, matrix: Floats, wanted: Bools) -> Self:
+        """Take the `wanted` columns, and those that a log makes clearly less skewed."""
+        columns, shifts, floors = [], [], []
+        for index, values in enumerate(matrix.T):
+            if values.min() < 0:
+                continue
+            shift = log_shift(values)
+            shifted = values + shift
+            if wanted[index] or _skew(np.log(shifted)) < _skew(values) - _SKEW_WORTH_A_LOG:
+                columns.append(index)
+                shifts.append(shift)
+                floors.append(shifted.min() / 100)
+        return cls(np.array(columns, dtype=int), np.array(shifts), np.array(floors))
+
+    def apply(self, matrix: Floats) -> Floats:
+        logged = matrix.copy()
+        logged[:, self.columns] = np.log(
+            np.maximum(matrix[:, self.columns] + self.shift, self.floor)
+        )
+        return logged
+
+
+@dataclass(frozen=True)
+class InputScale:
+    """Turns an encoded table into standard columns, followed by one for each compound term."""
+
+    logs: LoggedColumns
+    standard: Standardiser
+    precision: Floats
+    """The inverse covariance of the standard columns, from which empty cells are filled."""
+    low: Floats
+    high: Floats
+    compounds: Floats
+    """Columns × compound terms: the weights that make each term, in standard form."""
+
+    @classmethod
+    def fit(
+        cls, matrix: Floats, indicators: Bools, in_trend: Bools, compound_terms: Floats
+    ) -> Self:
+        """`compound_terms` is columns × terms: the power of each column in each term."""
+        logs = LoggedColumns.fit(matrix, in_trend & ~indicators)
+        logged = logs.apply(matrix)
+        standard = Standardiser.fit(logged)
+        # In standard deviations, a rare level would be far from everything.
+        spread = np.where(indicators, np.ptp(logged, axis=0) / _INDICATOR_STEP, standard.spread)
+        standard = Standardiser(standard.centre, spread)
+        scaled = standard.apply(logged)
+        covariance = scaled.T @ scaled / len(scaled)
+        precision = np.linalg.inv(covariance + _FILL_RIDGE * np.eye(len(covariance)))
+        reach = np.where(in_trend, np.inf, _REACH * np.ptp(scaled, axis=0))
+        compounds = compound_terms * standard.spread[:, None]
+        # A term that hardly varies, such as a scaled distance held constant, stays small.
+        size = np.maximum((scaled @ compounds).std(axis=0), np.abs(compounds).max(axis=0) / 10)
+        compounds = (compounds / np.where(size > 0, size, 1)).round(6)
+        low, high = scaled.min(axis=0) - reach, scaled.max(axis=0) + reach
+        return cls(logs, standard, precision, low, high, compounds)
+
+    def apply(self, matrix: Floats, empty: Bools | None = None) -> Floats:
+        scaled = self.standard.apply(self.logs.apply(matrix)).clip(self.low, self.high)
+        if empty is not None:
+            self._fill(scaled, empty)
+        return self.with_compounds(scaled)
+
+    def with_compounds(self, scaled: Floats) -> Floats:
+        return np.hstack([scaled, scaled @ self.compounds])
+
+    def _fill(self, scaled: Floats, empty: Bools) -> None:
+        """Give empty cells their expected value, given the rest of the row.
+
+        A median would tell a model that a large charge came with an ordinary total of explosive.
+        """
+        gaps = np.flatnonzero(empty.any(axis=1))
+        if not len(gaps):
+            return
+        scaled[empty] = 0
+        pattern = np.unique(np.packbits(empty[gaps], axis=1), axis=0, return_inverse=True)[1]
+        for rows in (gaps[alike] for alike in positions_by_label(pattern)):
+            unknown = np.flatnonzero(empty[rows[0]])
+            links = self.precision[unknown]
+            expected = -np.linalg.solve(links[:, unknown], links @ scaled[rows].T).T
+            scaled[rows[:, None], unknown] = expected.clip(self.low[unknown], self.high[unknown])
+
+
+def _skew(values: Floats) -> float:
+    return abs(float(np.mean(Standardiser.fit(values).apply(values) ** 3)))
+
+
+# JOINED target_scale: The scales on which the target is fitted, and the way back to its unit.
+
+_POWERS = (1.0, 0.75, 0.5, 0.25, 0.0)
+_NOISE_SHARES = np.logspace(-4, 1, 11)
+_REACH__target_scale = 10.0
+"""How many times smaller or larger than any seen a prediction of a positive target may be."""
+
+
+@dataclass(frozen=True)
+class TargetScale:
+    """A Box–Cox power of the target, in standard form. Power 0 is its log."""
+
+    power: float | None
+    """None for a target with negative values, which is fitted as it is."""
+    unit: float
+    shift: float
+    standard: Standardiser
+    limits: Floats
+    correction: float = 1.0
+
+    @classmethod
+    def fit(cls, y: Floats, power: float) -> Self:
+        if y.min() < 0 or y.max() == 0:
+            return cls(None, 1.0, 0.0, Standardiser.fit(y), np.array([-np.inf, np.inf]))
+        unit = float(y.mean())
+        shift = log_shift(y / unit)
+        limits = boxcox(
+            np.array([y.min() / _REACH__target_scale, y.max() * _REACH__target_scale]) / unit
+            + shift,
+            power,
+        )
+        return cls(power, unit, shift, Standardiser.fit(boxcox(y / unit + shift, power)), limits)
+
+    def apply(self, y: Floats) -> Floats:
+        if self.power is None:
+            return self.standard.apply(y)
+        return self.standard.apply(boxcox(y / self.unit + self.shift, self.power))
+
+    def undo(self, scaled: Floats) -> Floats:
+        values = self.standard.undo(scaled).clip(*self.limits)
+        if self.power is None:
+            return values
+        shifted = self.correction * inv_boxcox(values, self.power)
+        return self.unit * np.maximum(shifted - self.shift, 0)
+
+    def unbiased(self, y: Floats, scaled: Floats, counts: Floats) -> Self:
+        """Undoing a log gives a median. Rescale it so that these predictions have `y`'s mean."""
+        if self.power in (None, 1):
+            return self
+        shift = self.unit * self.shift
+        wanted, found = (np.average(each, weights=counts) for each in (y, self.undo(scaled)))
+        return replace(self, correction=float((wanted + shift) / (found + shift)))
+
+
+def likeliest_power(y: Floats, covariance: Floats) -> float:
+    """The power that makes `y` likeliest, as a noisy draw with a multiple of this covariance."""
+    if y.min() < 0 or np.ptp(y) == 0:
+        return 1.0
+    shifted = y / y.mean() + log_shift(y / y.mean())
+    # At a geometric mean of one, every power has the same Jacobian.
+    values = boxcox(shifted[:, None] / np.exp(np.log(shifted).mean()), _POWERS)
+    signal, axes = np.linalg.eigh(covariance)
+    variances = signal + _NOISE_SHARES[:, None]
+    misfit = (1 / variances) @ (axes.T @ (values - values.mean(axis=0))) ** 2
+    cost = np.log(misfit) + np.log(variances).mean(axis=1, keepdims=True)
+    # A target with two values is as likely under any power; the first is then taken.
+    return _POWERS[int(cost.min(axis=0).round(9).argmin())]

@@ -1,1 +1,0 @@
-"""What Optuna's and MLflow's databases share: their URLs, and checks of a SQLite file."""

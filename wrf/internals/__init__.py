@@ -1,1 +1,0 @@
-"""The private names of other libraries that we rely on: one module for each library."""

@@ -1,0 +1,378 @@
+"""Gaussian process regression, with each row's prediction from the other groups."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from wrf.data.arrays import Floats, Ints
+from wrf.data.splits import k_folds, positions_by_label, sample_rows
+from wrf.threads import in_threads
+from wrf.uncertainty.matrices import distances, invert
+
+# JOINED kernel: The covariance of the Gaussian process.
+
+_JITTER = 1e-5
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """A constant, lines and curves, a surface over all inputs, a group effect and noise."""
+
+    stretch: Floats
+    """Per input: one over the surface's length scale."""
+    amplitudes: Floats
+    """Per feature of `Curves`: the standard deviation of its coefficient."""
+    matern: Floats
+    """The surface's variance at Matérn smoothness 1/2, 3/2 and 5/2."""
+    group: float
+    noise: float
+
+    def surface(self, distance: Floats, decay: Floats) -> Floats:
+        """`decay` is `exp(−distance)`, which the three smoothnesses share."""
+        _, middling, smooth = self.matern
+        covariance = distance * (smooth / 3)
+        covariance += middling + smooth
+        covariance *= distance
+        covariance += self.matern.sum()
+        covariance *= decay
+        return covariance
+
+    def between(self, X: Floats, others: Floats) -> Floats:
+        """The surface's covariance between two sets of rows."""
+        distance = distances(X * self.stretch, others * self.stretch)
+        return self.surface(distance, np.exp(-distance))
+
+    def of_readings(
+        self, surface: Floats, features: Floats, groups: Ints, counts: Floats | float = 1.0
+    ) -> Floats:
+        """Add the other parts to `surface`, in place. Counting a row twice halves its noise."""
+        weighted = np.column_stack([features * self.amplitudes, np.ones(len(features))])
+        surface += weighted @ weighted.T
+        np.add(surface, self.group, out=surface, where=groups[:, None] == groups)
+        surface.flat[:: len(surface) + 1] += self.noise / counts + _JITTER
+        return surface
+
+
+# JOINED curves: Features whose weighted sum is a line plus a curve in each input.
+
+_HARMONICS = np.arange(1, 13)
+_KNOTS = np.linspace(0, 1, 17)
+
+
+@dataclass(frozen=True)
+class Curves:
+    """Cosines of an input's position in its range. Together they make a random walk along it."""
+
+    columns: Ints
+    """The inputs with more than two values."""
+    knots: Floats
+    positions: Floats
+    """From 0 to 1, halfway between rank and value: the curves are finer where rows are dense."""
+
+    @classmethod
+    def fit(cls, X: Floats) -> Self:
+        columns = np.flatnonzero(((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0))
+        knots = np.quantile(X[:, columns], _KNOTS, axis=0).T.reshape(-1, len(_KNOTS))
+        ranks = np.sign(knots[:, :, None] - knots[:, None, :]).sum(axis=2)
+        return cls(columns, knots, (_from_0_to_1(ranks) + _from_0_to_1(knots)) / 2)
+
+    @property
+    def sources(self) -> Ints:
+        """For each cosine, its input."""
+        return np.repeat(self.columns, len(_HARMONICS))
+
+    def features(self, X: Floats) -> Floats:
+        """The inputs themselves, then the cosines."""
+        positions = np.empty((len(X), len(self.columns)))
+        for index, column in enumerate(self.columns):
+            positions[:, index] = np.interp(X[:, column], self.knots[index], self.positions[index])
+        cosines = np.cos(np.pi * positions[:, :, None] * _HARMONICS) / _HARMONICS
+        return np.hstack([X, cosines.reshape(len(X), len(self.sources))])
+
+
+def _from_0_to_1(rising: Floats) -> Floats:
+    return (rising - rising[:, :1]) / (rising[:, -1:] - rising[:, :1])
+
+
+# JOINED evidence: Learning a kernel: the parameters that are likeliest, given some rows and a prior.
+
+_STEPS = 12
+_FIRST_STEP, _LONGEST_STEP = 0.8, 1.5
+_GROW, _SHRINK = 1.2, 0.5
+_SHARE_BESIDE_A_TREND = 0.1
+_MATERN, _GROUP, _NOISE = (0.1, 0.2, 0.25), 0.03, 0.1
+
+
+@dataclass(frozen=True)
+class Prior:
+    """A normal prior on the logs of a kernel's parameters.
+
+    The parameters are a stretch for each input, a variance for each input's line, one for each
+    input's curve, the three Matérn variances, the group effect's and the noise's. The indicators
+    of a text column count as one input.
+    """
+
+    curves: Curves
+    sources: Ints
+    """For each column, its input."""
+    mean: Floats
+    deviation: Floats
+
+    @classmethod
+    def fit(cls, X: Floats, sources: Ints, trends: Sequence[Ints]) -> Self:
+        """`trends` lists each law's columns. The first law is expected to explain the most."""
+        inputs = sources.max() + 1
+        share = (_SHARE_BESIDE_A_TREND if trends else 1.0) / inputs
+        stretches = np.full(inputs, 0.9 / np.sqrt(inputs))
+        lines, curves = np.full(inputs, 0.2 * share), np.full(inputs, 0.05 * share)
+        for rank, columns in reversed(list(enumerate(trends))):
+            lines[sources[columns]] = 0.05 if rank else 0.5
+        mean = np.log([*stretches, *lines, *curves, *_MATERN, _GROUP, _NOISE])
+        deviation = np.repeat([1.0, 1.3, 2.0, 3.0], [inputs, 2 * inputs, 4, 1])
+        return cls(Curves.fit(X), sources, mean, deviation)
+
+    @property
+    def inputs(self) -> int:
+        return int(self.sources.max()) + 1
+
+    @property
+    def feature_variances(self) -> Ints:
+        """For each feature, which parameter is its variance."""
+        curves = self.inputs + self.sources[self.curves.sources]
+        return self.inputs + np.concatenate([self.sources, curves])
+
+    def kernel(self, logs: Floats) -> Kernel:
+        values = np.exp(logs)
+        amplitudes = np.sqrt(values[self.feature_variances])
+        return Kernel(values[self.sources], amplitudes, values[-5:-2], *values[-2:].tolist())
+
+    def gradient(self, logs: Floats) -> Floats:
+        """Of the negative log prior. Each family of parameters may shift as one, at little cost."""
+        scores = (logs - self.mean) / self.deviation
+        families = scores[:-5].reshape(3, self.inputs)
+        families -= families.sum(axis=1, keepdims=True) / (self.inputs + 1)
+        return scores / self.deviation
+
+
+def learn_kernel(prior: Prior, X: Floats, y: Floats, groups: Ints, counts: Floats) -> Kernel:
+    """Descend by Rprop, which needs no line search and gets near enough in a few steps."""
+    features = prior.curves.features(X)
+    logs = prior.mean.copy()
+    steps, previous = np.full(len(logs), _FIRST_STEP), np.zeros(len(logs))
+    for _ in range(_STEPS):
+        misfit = misfit_gradient(prior, logs, X, features, y, groups, counts)
+        gradient = misfit + prior.gradient(logs)
+        agreement = gradient * previous
+        steps[agreement > 0] *= _GROW
+        steps[agreement < 0] *= _SHRINK
+        logs -= np.sign(gradient) * steps.clip(max=_LONGEST_STEP, out=steps)
+        previous = np.where(agreement < 0, 0, gradient)
+    return prior.kernel(logs)
+
+
+def misfit_gradient(
+    prior: Prior,
+    logs: Floats,
+    X: Floats,
+    features: Floats,
+    y: Floats,
+    groups: Ints,
+    counts: Floats,
+) -> Floats:
+    """Of the negative log likelihood, by the parameters' logs: `½ Σ (K⁻¹ − ααᵀ) ∘ ∂K`."""
+    kernel = prior.kernel(logs)
+    rough, middling, smooth = kernel.matern
+    stretched = X * kernel.stretch
+    distance = distances(stretched, stretched)
+    decay = np.exp(-distance)
+    pull = invert(kernel.of_readings(kernel.surface(distance, decay), features, groups, counts))
+    alpha = pull @ y
+    pull -= np.outer(alpha, alpha)
+
+    weighted = features * kernel.amplitudes
+    by_feature = np.einsum("ij,ij->j", weighted, pull @ weighted) / 2
+    gradient = np.bincount(prior.feature_variances, by_feature, len(logs)).astype(float)
+    gradient[-2] = kernel.group * pull.sum(where=groups[:, None] == groups) / 2
+    gradient[-1] = kernel.noise * (pull.diagonal() / counts).sum() / 2
+
+    decay *= pull
+    sloped = decay * distance
+    moments = [decay.sum(), sloped.sum(), np.vdot(sloped, distance) / 3]
+    gradient[-5:-2] = kernel.matern * np.cumsum(moments) / 2
+
+    # The slope of the surface over the distance. Where that is zero, it is multiplied by zero.
+    decay *= rough / np.maximum(distance, 1e-4, out=distance) + (middling + smooth / 3)
+    decay += smooth / 3 * sloped
+    spread = decay.sum(axis=1) @ stretched**2 - np.einsum("ij,ij->j", stretched, decay @ stretched)
+    gradient[: prior.inputs] = -np.bincount(prior.sources, spread)
+    return gradient
+
+
+# JOINED cells: Cutting a large table into neighbourhoods, so that a cubic cost becomes a linear one.
+
+
+@dataclass(frozen=True)
+class Cells:
+    """A complete binary tree of cuts, stored level by level."""
+
+    normals: Floats
+    offsets: Floats
+
+    @classmethod
+    def fit(cls, X: Floats, most: int) -> Self:
+        """Halve the rows across their longest direction, until there are about `most` in a cell."""
+        count = 2 ** max(0, int(np.ceil(np.log2(len(X) / most))))
+        normals, offsets = np.zeros((count - 1, X.shape[1])), np.zeros(count - 1)
+        waiting = [X]
+        for node in range(count - 1):
+            rows = waiting.pop(0)
+            if len(rows):
+                centred = rows - rows.mean(axis=0)
+                normals[node] = np.linalg.eigh(centred.T @ centred)[1][:, -1]
+                offsets[node] = _middle_gap(rows @ normals[node])
+            beyond = rows @ normals[node] > offsets[node]
+            waiting += [rows[~beyond], rows[beyond]]
+        return cls(normals, offsets)
+
+    def __len__(self) -> int:
+        return len(self.offsets) + 1
+
+    def sort(self, X: Floats) -> list[Ints]:
+        """The positions of the rows in each cell."""
+        nodes = np.zeros(len(X), dtype=int)
+        for _ in range(len(self.offsets).bit_length()):
+            beyond = np.einsum("ij,ij->i", X, self.normals[nodes]) > self.offsets[nodes]
+            nodes = 2 * nodes + 1 + beyond
+        return positions_by_label(nodes - len(self.offsets), len(self))
+
+
+def _middle_gap(values: Floats) -> float:
+    """A cut near the median that no value lies on, so that rounding cannot move one across it."""
+    ordered = np.sort(values)
+    gaps = np.flatnonzero(np.diff(ordered) > 1e-9)
+    if not len(gaps):
+        return np.inf
+    gap = gaps[np.abs(gaps + 1 - len(values) / 2).argmin()]
+    return float(ordered[gap : gap + 2].mean())
+
+
+# JOINED process: Gaussian process regression, with each row's prediction from the other groups.
+
+_CELL_ROWS = 1500
+_BATCH_ROWS = 256
+_KERNEL_ROWS, _MOST_KERNEL_ROWS = 450, 1000
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """One kernel's exact process in each cell of the table."""
+
+    kernel: Kernel
+    cells: Cells
+    members: Ints
+    """The training rows, cell after cell."""
+    starts: Ints
+    alpha: Floats
+    """Members × outputs."""
+    coefficients: Floats
+    """Cells × features × outputs."""
+
+    def predict(self, X: Floats, training: Floats, curves: Curves, n_jobs: int | None) -> Floats:
+        result = np.empty((len(X), self.alpha.shape[1]))
+
+        def fill(batch: tuple[int, Ints]) -> None:
+            cell, rows = batch
+            own = slice(*self.starts[cell : cell + 2])
+            surface = self.kernel.between(X[rows], training[self.members[own]])
+            result[rows] = surface @ self.alpha[own] + self.alpha[own].sum(axis=0)
+            result[rows] += curves.features(X[rows]) @ self.coefficients[cell]
+
+        batches = [
+            (cell, rows[start : start + _BATCH_ROWS])
+            for cell, rows in enumerate(self.cells.sort(X * self.kernel.stretch))
+            for start in range(0, len(rows), _BATCH_ROWS)
+        ]
+        in_threads(fill, batches, n_jobs if len(X) > _BATCH_ROWS else 1)
+        return result
+
+
+@dataclass(frozen=True)
+class Process:
+    """The mean of several posteriors, whose kernels were learned on different groups."""
+
+    training: Floats
+    curves: Curves
+    posteriors: list[Posterior]
+
+    def predict(self, X: Floats, n_jobs: int | None) -> Floats:
+        each = [part.predict(X, self.training, self.curves, n_jobs) for part in self.posteriors]
+        return np.mean(each, axis=0)
+
+
+def fit_process(
+    X: Floats, Y: Floats, groups: Ints, counts: Floats, prior: Prior, seed: int, n_jobs: int | None
+) -> tuple[Process, Floats]:
+    """Fit the columns of `Y` with the first one's kernels, and predict each row out of group.
+
+    A kernel with many parameters flatters the rows it was learned on. So each fold's predictions
+    come from a kernel learned on the other folds.
+    """
+    count = 2 if len(X) > 500 else 3 if len(X) > 200 else 5
+    folds = k_folds(groups, min(count, groups.max() + 1), seed)
+    size = min(int(_KERNEL_ROWS * max(1, len(X) / 1000) ** 0.4), _MOST_KERNEL_ROWS)
+
+    def learn(kept: Ints) -> Kernel:
+        rows = kept[sample_rows(groups[kept], size, seed)]
+        return learn_kernel(prior, X[rows], Y[rows, 0], groups[rows], counts[rows])
+
+    kernels = in_threads(learn, [kept for kept, _ in folds], n_jobs)
+    posteriors, out_of_bag = [], np.empty(Y.shape)
+    for kernel, (_, held) in zip(kernels, folds, strict=True):
+        posterior, predictions = condition(kernel, prior.curves, X, Y, groups, counts, n_jobs)
+        posteriors.append(posterior)
+        out_of_bag[held] = predictions[held]
+    return Process(X.astype(np.float32), prior.curves, posteriors), out_of_bag
+
+
+def condition(
+    kernel: Kernel,
+    curves: Curves,
+    X: Floats,
+    Y: Floats,
+    groups: Ints,
+    counts: Floats,
+    n_jobs: int | None,
+) -> tuple[Posterior, Floats]:
+    """The posterior, and in closed form each row's prediction without its group."""
+    cells = Cells.fit(X * kernel.stretch, _CELL_ROWS)
+    out_of_bag = np.empty(Y.shape)
+
+    def solve(rows: Ints) -> tuple[Ints, Floats, Floats]:
+        if not len(rows):
+            return rows, Y[rows], np.zeros((len(kernel.amplitudes), Y.shape[1]))
+        if len(rows) > 1.2 * _CELL_ROWS:
+            # No cut can part rows with the same inputs. Half of them say nearly as much.
+            solve(rows[1::2])
+            return solve(rows[::2])
+        features = curves.features(X[rows])
+        surface = kernel.between(X[rows], X[rows])
+        inverse = invert(kernel.of_readings(surface, features, groups[rows], counts[rows]))
+        alpha = inverse @ Y[rows]
+        errors = alpha / inverse.diagonal()[:, None]
+        labels = np.unique(groups[rows], return_inverse=True)[1]
+        for group in positions_by_label(labels):
+            if len(group) > 1:
+                errors[group] = np.linalg.solve(inverse[group[:, None], group], alpha[group])
+        out_of_bag[rows] = Y[rows] - errors
+        return rows, alpha, kernel.amplitudes[:, None] ** 2 * (features.T @ alpha)
+
+    members, alphas, coefficients = zip(
+        *in_threads(solve, cells.sort(X * kernel.stretch), n_jobs), strict=True
+    )
+    starts = np.cumsum([0, *map(len, members)])
+    posterior = Posterior(
+        kernel, cells, np.concatenate(members), starts, np.vstack(alphas), np.array(coefficients)
+    )
+    return posterior, out_of_bag

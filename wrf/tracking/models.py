@@ -1,0 +1,174 @@
+"""A saved model as a folder that MLflow can load, install and serve."""
+
+import base64
+import hashlib
+import io
+import uuid
+import zipfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field
+from functools import cache, lru_cache
+from importlib.metadata import distribution, version
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import mlflow.pyfunc
+import pandas as pd
+from mlflow.exceptions import MlflowException
+from mlflow.models import Model, ModelSignature
+from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
+from mlflow.types.schema import AnyType
+
+from wrf.errors import InputError
+
+# JOINED wheel: This package as a wheel, for a logged model to carry: no index has it.
+
+_DISTRIBUTION, _PACKAGES = "wrf-studies", ("wrf", "studies")
+_SHIPPED = (".py", ".pyi", ".typed", ".jinja", ".css", ".csv")
+_PAGE = "studies/app/"  # no model needs it
+_WHEEL = (
+    f"Wheel-Version: 1.0\nGenerator: {_DISTRIBUTION}\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
+)
+
+
+@cache
+def own_wheel() -> tuple[str, bytes]:
+    """The file name and the content of a wheel of the code that is running."""
+    installed = distribution(_DISTRIBUTION)
+    stem = f"{_DISTRIBUTION.replace('-', '_')}-{installed.version}"
+    files = {name: content for package in _PACKAGES for name, content in _sources(package).items()}
+    files[f"{stem}.dist-info/METADATA"] = (installed.read_text("METADATA") or "").encode()
+    files[f"{stem}.dist-info/WHEEL"] = _WHEEL.encode()
+    record = f"{stem}.dist-info/RECORD"
+    lines = [f"{name},sha256={_digest(content)},{len(content)}" for name, content in files.items()]
+    files[record] = "\n".join([*lines, f"{record},,", ""]).encode()
+    wheel = io.BytesIO()
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    # MLflow reuses an environment with the same requirements, so other code needs another name.
+    build = f"0{hashlib.sha256(files[record]).hexdigest()[:8]}"
+    return f"{stem}-{build}-py3-none-any.whl", wheel.getvalue()
+
+
+def _sources(package: str) -> dict[str, bytes]:
+    spec = find_spec(package)
+    assert spec and spec.origin
+    folder = Path(spec.origin).parent
+    paths = sorted(path for path in folder.rglob("*") if path.suffix in _SHIPPED)
+    named = {path.relative_to(folder.parent).as_posix(): path for path in paths}
+    return {name: path.read_bytes() for name, path in named.items() if not name.startswith(_PAGE)}
+
+
+def _digest(content: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
+
+
+# JOINED pyfunc: A saved model as a folder that MLflow can load, install and serve.
+
+# The wheel asks for the rest. These could change a number, or the way that it is served.
+_PINNED = ("mlflow", "scikit-learn", "numpy", "pandas", "scipy")
+_DATA = "data/model.zip"  # on Windows, MLflow would write a backslash, which Linux cannot follow
+_TYPES = {float: "double", int: "long", str: "string", bool: "boolean"}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A setting that goes with a request."""
+
+    kind: type
+    default: object = None
+
+
+@dataclass(frozen=True, eq=False)
+class Interface:
+    """What MLflow must know to call a model. Many models may share one."""
+
+    loader: str
+    """The module whose `_load_pyfunc` opens the model's file."""
+    example: pd.DataFrame
+    outputs: Mapping[str, type]
+    any_columns: bool = False
+    """Whether the model reads a table's headings itself. MLflow drops the columns that a signature
+    does not list, so such a model lists none."""
+    parameters: Mapping[str, Parameter] = field(default_factory=dict)
+    settings: Mapping[str, str] = field(default_factory=dict)
+    """For the loader."""
+    with_wheel: bool = False
+    """Whether it carries our code, and so can be installed where this package is not."""
+
+
+@dataclass(frozen=True)
+class Pyfunc:
+    """A model, as MLflow logs it."""
+
+    save: Callable[[Path], object]
+    """Writes the model to a file."""
+    interface: Interface
+
+
+def write_pyfunc(folder: Path, model: Pyfunc, run_id: str, model_id: str) -> None:
+    """Write `model` into `folder`."""
+    shared, files = _without_a_model(model.interface)
+    for name, content in {**files, _DATA: b""}.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(content)
+    model.save(folder / _DATA)
+    own = deepcopy(shared)
+    own.run_id, own.model_id, own.model_uuid = run_id, model_id, uuid.uuid4().hex
+    own.model_size_bytes = (folder / _DATA).stat().st_size
+    own.flavors[mlflow.pyfunc.FLAVOR_NAME][mlflow.pyfunc.DATA] = _DATA
+    own.save(folder / "MLmodel")
+
+
+@lru_cache(maxsize=1)
+def _without_a_model(interface: Interface) -> tuple[Model, dict[str, bytes]]:
+    """The description and the files that models share. MLflow is slow to check them."""
+    wheels = {}
+    if interface.with_wheel:
+        name, wheel = own_wheel()
+        wheels[f"wheels/{name}"] = wheel
+    with TemporaryDirectory() as aside:
+        mlflow.pyfunc.save_model(
+            aside,
+            loader_module=interface.loader,
+            mlflow_model=(described := Model()),
+            signature=_signature(interface),
+            input_example=interface.example,
+            model_config=dict(interface.settings) or None,
+            pip_requirements=[*wheels, *_pins()],
+        )
+        files = {path.name: path.read_bytes() for path in Path(aside).iterdir() if path.is_file()}
+    return described, files | wheels
+
+
+@cache
+def _pins() -> list[str]:
+    return [f"{package}=={version(package)}" for package in _PINNED]
+
+
+def _signature(model: Interface) -> ModelSignature:
+    # A column of doubles would refuse whole numbers, and one of integers the others.
+    inputs = Schema([ColSpec(AnyType(), name) for name in model.example])
+    outputs = Schema([ColSpec(_TYPES[kind], name) for name, kind in model.outputs.items()])
+    parameters = [ParamSpec(k, _TYPES[p.kind], p.default) for k, p in model.parameters.items()]
+    signature = ModelSignature(None if model.any_columns else inputs, outputs)
+    if parameters:
+        signature.params = ParamSchema(parameters)
+    return signature
+
+
+class RequestError(MlflowException, InputError):
+    """A mistake in a request. MLflow's server passes on the message of its own errors only."""
+
+
+@contextmanager
+def explaining_mistakes() -> Iterator[None]:
+    """Let the message of an `InputError` reach whoever sent the request."""
+    try:
+        yield
+    except InputError as mistake:
+        raise RequestError.invalid_parameter_value(str(mistake)) from None
