@@ -96,7 +96,13 @@ def test_levels_on_one_side_or_another_datum_are_open(table, at, message, tmp_pa
     with pytest.raises(OpenPointError, match=message) as refusal:
         model_of(table, tmp_path).plan(RECEPTORS, at)
     for way in refusal.value.findings[0].ways:
-        assert model_of(table, tmp_path, way).plan(RECEPTORS, at).max_charge > 0
+        try:
+            plan = model_of(table, tmp_path, way).plan(RECEPTORS, at)
+        except OpenPointError as further:  # a shot that is truly 415 m down is beyond the records
+            (point,) = further.findings
+            assert "far beyond the records" in point.text
+            plan = model_of(table, tmp_path, way, *point.ways).plan(RECEPTORS, at)
+        assert plan.max_charge > 0
 
 
 def test_the_command_takes_a_level(tunnel, tmp_path, monkeypatch):
