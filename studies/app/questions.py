@@ -153,10 +153,10 @@ def _limit(known: Known, label: str, is_required: bool = False) -> Field:
 def _blast_settings(known: Known, with_location: bool) -> list[Field]:
     if not known.model:
         return []
-    logs = known.model.logs
-    places = [logs.location] if with_location and logs.location else []
-    kinds = [name for name in logs.kinds if name not in logs.unconfirmed]
-    design = _settings(known, logs.design, "Any")
+    scale = known.model.scale
+    places = [scale.location] if with_location and scale.location else []
+    kinds = [name for name in scale.kinds if name not in scale.unconfirmed]
+    design = _settings(known, scale.design, "Any")
     return [
         *_settings(known, [*places, *kinds], "The worst"),
         *(replace(each, is_extra=True) for each in design),

@@ -15,7 +15,7 @@ from studies.app.sites import RECEPTORS, Site
 from studies.app.uploads import keep_upload
 from studies.app.workbooks import workbook
 from studies.blasting.model.priors import AIRBLAST, VIBRATION
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.cases import recorded_shots
 from studies.blasting.receptors import read_receptors
 from studies.blasting.without_records import asked_in
@@ -37,30 +37,30 @@ class Grid:
     rows: list[list[str]]
 
 
-def logs_of(site: Site) -> Logs:
+def logs_of(site: Site) -> LogScale:
     """Those of the site's records; or of a new site, while it has none that can be read."""
     with suppress(InputError):
         if site.sheet:
-            return answering(site.study, site.home, None).predictor.logs
+            return answering(site.study, site.home, None).predictor.scale
     prior = AIRBLAST if site.study.name == "airblast" else VIBRATION
-    return asked_in("m", None, None, None, prior).logs
+    return asked_in("m", None, None, None, prior).scale
 
 
-def grid_of(site: Site, logs: Logs) -> Grid:
+def grid_of(site: Site, scale: LogScale) -> Grid:
     """The site's file with all its columns, and any optional ones that it lacks."""
-    units = logs.schema.units
-    on_grid = [*logs.coordinates("shot"), logs.distance][0]
+    units = scale.schema.units
+    on_grid = [*scale.coordinates("shot"), scale.distance][0]
 
     def heading(words: str, column: str) -> str:
         return f"{words} ({units[column]})" if column in units else words
 
     optional = ["Frequency (Hz)", heading("Level", on_grid)]
-    if not logs.is_airblast:
+    if not scale.is_airblast:
         optional.insert(0, "Airblast limit (dB)")
     place = [heading(axis, on_grid) for axis in ("Easting", "Northing")]
-    place.append(heading("Distance", logs.distance))
+    place.append(heading("Distance", scale.distance))
     if site.receptors is None:
-        return Grid(["Name", *place, heading("Limit", logs.schema.target), *optional], [])
+        return Grid(["Name", *place, heading("Limit", scale.schema.target), *optional], [])
     tables = list(tables_in(site.receptors).values())
     with_limits = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
     headings, rows = as_plain_rows(next(with_limits, tables[0]))
@@ -69,24 +69,24 @@ def grid_of(site: Site, logs: Logs) -> Grid:
     return Grid(headings + lacking, [row + [""] * len(lacking) for row in rows])
 
 
-def save_grid(site: Site, grid: Grid, logs: Logs) -> None:
+def save_grid(site: Site, grid: Grid, scale: LogScale) -> None:
     """As a new file, without its empty columns. The one that it was made from stays."""
     if not grid.rows:
         raise InputError("Enter at least one receptor, with its name, its place and its limit.")
     used = [at for at in range(len(grid.headings)) if any(row[at] for row in grid.rows)]
     headings, *rows = ([row[at] for at in used] for row in (grid.headings, *grid.rows))
     try:
-        adopt_receptors(site, _TYPED, io.BytesIO(workbook(headings, rows)), logs)
+        adopt_receptors(site, _TYPED, io.BytesIO(workbook(headings, rows)), scale)
     except InputError as refusal:  # the user knows of no such file
         text = str(refusal).replace(f" of {_TYPED}", "").replace(_TYPED, "The list")
         raise InputError(text) from None
 
 
-def adopt_receptors(site: Site, name: str, content: IO[bytes], logs: Logs) -> None:
+def adopt_receptors(site: Site, name: str, content: IO[bytes], scale: LogScale) -> None:
     """They go beside the earlier ones, where any table of limits that they name is."""
     folder = site.receptors_folder
     beside = site.relative(folder) if folder.is_relative_to(site.folder) else RECEPTORS
-    path = keep_upload(site, beside, name, content, lambda path: read_receptors(path, logs))
+    path = keep_upload(site, beside, name, content, lambda path: read_receptors(path, scale))
     site.set_options({"receptors": site.relative(path)})
 
 
@@ -122,7 +122,7 @@ class Map:
 
 def map_of(site: Site, path: Path, model: Any, at: Sequence[float] | None) -> Map | None:
     """None if nothing has coordinates."""
-    receptors = read_receptors(path, model.logs if model else logs_of(site))
+    receptors = read_receptors(path, model.scale if model else logs_of(site))
     size = receptors.metres_per_unit
     is_placed = np.isfinite(receptors.points).all(axis=1)
     if not is_placed.any():

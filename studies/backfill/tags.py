@@ -21,3 +21,5 @@ MIGRATIONS = {
     "studies.backfill.programme.Programme": "backfill-programme",
     "studies.backfill.binder.Binder": "backfill-binder",
 }
+
+RENAMED: dict[str, dict[str, str]] = {}

@@ -7,7 +7,7 @@ import numpy as np
 
 from studies.answers.amounts import with_unit
 from studies.blasting.model.quoting import QuotedLine
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.findings import Finding, HasFindings
 
 _DIGITS, _DIGITS_TO_LOAD = 4, 2
@@ -68,6 +68,6 @@ def as_loaded(charge: float) -> float:
     return float(Context(_DIGITS_TO_LOAD, ROUND_FLOOR).create_decimal(Decimal(str(charge))))
 
 
-def charge_text(charge: float, logs: Logs) -> str:
+def charge_text(charge: float, scale: LogScale) -> str:
     """The same, with its unit."""
-    return with_unit(as_loaded(charge), logs.charge, logs.schema)
+    return with_unit(as_loaded(charge), scale.charge, scale.schema)

@@ -14,7 +14,7 @@ from studies.blasting.model import terms as causes
 from studies.blasting.model.inputs import Shots
 from studies.blasting.model.priors import Prior
 from studies.blasting.model.quoting import QuotedLine
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.blasting.model.site_model import Outlook, SiteModel
 from studies.blasting.names import unsettled
@@ -28,14 +28,14 @@ from wrf.uncertainty.gaussian.terms import Columns, take
 # JOINED published: The bound of a site that has no records: from the prior, or from the user's own law.
 
 
-def prior_line(logs: Logs, shots: Shots) -> QuotedLine:
+def prior_line(scale: LogScale, shots: Shots) -> QuotedLine:
     """The prior's law with its scatter, for records that are too few to give a line themselves."""
     at_one = shots.expected(np.zeros((1, 2))).item()
-    return _line(logs, at_one + ndtri(0.95) * shots.prior.scatter, shots.prior.b, shots.prior)
+    return _line(scale, at_one + ndtri(0.95) * shots.prior.scatter, shots.prior.b, shots.prior)
 
 
-def _line(logs: Logs, constant: float, b: float, prior: Prior) -> QuotedLine:
-    K = float(logs.reading(np.array(constant)))
+def _line(scale: LogScale, constant: float, b: float, prior: Prior) -> QuotedLine:
+    K = float(scale.reading(np.array(constant)))
     return QuotedLine(float(f"{K:.4g}"), b, round(b * prior.scaling, 3))
 
 
@@ -43,17 +43,17 @@ def _line(logs: Logs, constant: float, b: float, prior: Prior) -> QuotedLine:
 class Published:
     """See `studies.blasting.bounded`."""
 
-    logs: Logs
+    scale: LogScale
     prior: Prior
     law: tuple[float, float] | None
 
     @property
     def line(self) -> QuotedLine:
         at_one = self._median(np.zeros((1, 2))).item() + ndtri(0.95) * self.prior.scatter
-        return _line(self.logs, at_one, self.law[1] if self.law else self.prior.b, self.prior)
+        return _line(self.scale, at_one, self.law[1] if self.law else self.prior.b, self.prior)
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
-        shots = self.logs.shots(rows)
+        shots = self.scale.shots(rows)
         return self._median(shots), self.bounds(shots, confidences)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
@@ -102,7 +102,7 @@ class Published:
 
     @property
     def _to_metric(self) -> tuple[Floats, float]:
-        if shifts := self.logs.to_metric(self.prior.unit):
+        if shifts := self.scale.to_metric(self.prior.unit):
             return shifts
         raise InputError(f"The units must be a length, a mass and one like {self.prior.unit}.")
 
@@ -153,14 +153,14 @@ class SiteBound:
         if self._is_starting:
             step_up = self._step_up(self._shots(rows), np.array([confidence]))[:, 0]
             governing["few records"] += np.maximum(step_up - governing["bound"], 0)
-        names = [name for name in _PARTS if name != "kind of blast" or self.site.logs.kinds]
+        names = [name for name in _PARTS if name != "kind of blast" or self.site.scale.kinds]
         return governing[["law", *names, "few records", "scatter"]]
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
-        logs = self.site.logs
+        scale = self.site.scale
         # Which case is the worst changes only slowly with the distance.
-        alike = rows.drop(columns=[logs.charge, *logs.design, *logs.schema.derived])
-        alike[logs.distance] = (2 * np.log(alike[logs.distance])).round()
+        alike = rows.drop(columns=[scale.charge, *scale.design, *scale.schema.derived])
+        alike[scale.distance] = (2 * np.log(alike[scale.distance])).round()
         governing = self._governing(rows[~alike.duplicated()], 0.95)
         found = cautions.on_governing(self.site, governing, self.models[0].ground_hides_distance)
         if self._is_starting and (self._shots(rows)[:, 1] > self._largest_step - 1e-3).any():
@@ -191,14 +191,14 @@ class SiteBound:
         if not self._is_starting:
             return np.full((len(shots), len(confidences)), -np.inf)
         smaller, known = shots - [0, policy.STEP_UP], self.models[0].shots
-        if self.site.logs.to_metric(known.prior.unit):
-            bounds = Published(self.site.logs, known.prior, None).bounds(smaller, confidences)
+        if self.site.scale.to_metric(known.prior.unit):
+            bounds = Published(self.site.scale, known.prior, None).bounds(smaller, confidences)
         else:  # without units, nothing is known of a new site's level
             bounds = known.expected(smaller)[:, None] + known.level_doubt * ndtri(confidences)
         return np.where(shots[:, 1:] > self._largest_step + 1e-9, bounds, -np.inf)
 
     def _shots(self, rows: pd.DataFrame) -> Floats:
-        return self.site.logs.shots(rows)
+        return self.site.scale.shots(rows)
 
     def _governing(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """For each row, the account of whichever model gives the highest bound."""
@@ -252,7 +252,7 @@ class _WorstCase:
         names = [cautions.name_of_place(places, each) for each in (*range(len(places.names)), -1)]
         given, local = model.columns(rows), np.zeros(len(names))
         local[: len(model.local_rise_chances)] = model.local_rise_chances
-        asked, is_named = model.logs.locations(rows), _is_named(model, rows)
+        asked, is_named = model.scale.locations(rows), _is_named(model, rows)
         facts = {
             "place": np.array(names)[labels],
             "readings": places.readings_at(labels),
@@ -275,7 +275,7 @@ class _WorstCase:
 
     def _in_parts(self, rows: pd.DataFrame) -> Iterator[tuple[Ints, Columns, Outlook]]:
         """The row of each case, the cases and their outlook, for a few thousand at a time."""
-        (owners, cases), shots = self._cases(rows), self.model.logs.shots(rows)
+        (owners, cases), shots = self._cases(rows), self.model.scale.shots(rows)
         starts = np.unique(np.searchsorted(owners, owners[::_ROWS_AT_ONCE]))
         for part in map(slice, starts, [*starts[1:], None]):
             some = take(cases, part)
@@ -298,7 +298,7 @@ class _WorstCase:
 
     def _locations(self, rows: pd.DataFrame, columns: Columns) -> tuple[Ints, Ints]:
         """Pairs of a row and a location: its own, and those that `policy` adds."""
-        model, own, names = self.model, columns["location"], self.model.logs.locations(rows)
+        model, own, names = self.model, columns["location"], self.model.scale.locations(rows)
         is_new = names.notna().to_numpy() & ~_is_named(model, rows)
         unknown = np.flatnonzero(_is_unplaced(columns) | is_new)
         anywhere = np.arange(-1, len(model.places.names))
@@ -313,7 +313,7 @@ class _WorstCase:
 
     def _open_kinds(self, columns: Columns) -> dict[str, Bools]:
         """For each column of kinds, the rows that are answered for the worst."""
-        unconfirmed, keys = self.model.logs.unconfirmed, self.model.kinds.keys
+        unconfirmed, keys = self.model.scale.unconfirmed, self.model.kinds.keys
         return {key: (columns[key] < 0) | (name in unconfirmed) for name, key in keys.items()}
 
     def _outlook(self, cases: Columns, shots: Floats) -> Outlook:
@@ -331,7 +331,7 @@ def _parts(outlook: Outlook, confidence: float) -> pd.DataFrame:
 
 
 def _is_named(model: SiteModel, rows: pd.DataFrame) -> Bools:
-    return model.logs.locations(rows).isin(model.places.names).to_numpy()
+    return model.scale.locations(rows).isin(model.places.names).to_numpy()
 
 
 def _every_pair(rows: Ints, labels: Ints) -> tuple[Ints, Ints]:

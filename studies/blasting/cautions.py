@@ -8,7 +8,7 @@ from studies.answers.amounts import on_missing_units, with_unit
 from studies.blasting import policy
 from studies.blasting.model.inputs import BLANK, Places
 from studies.blasting.model.quoting import both_lines
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.blasting.names import ANOTHER_PLACE, whose
 from studies.blasting.screening import A_KIND, ambiguity
@@ -49,15 +49,15 @@ def require_charge_law(site: Site) -> None:
 
 def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
     """`row` holds the values of the `given` names."""
-    logs, schema = site.logs, site.logs.schema
-    fixed = {logs.distance, logs.charge, *schema.derived}
+    scale, schema = site.scale, site.scale.schema
+    fixed = {scale.distance, scale.charge, *schema.derived}
     settable = [column for column in schema.inputs if column not in fixed]
     for name in given:
         if name not in settable and schema.roles.get(name) not in settable:
             choices = ", ".join(settable) or "none, as the model has no other inputs"
             raise InputError(f"{name!r} cannot be set. Those that can: {choices}.")
     absent = [column for column in site.design if row[column].isna().all()]
-    if absent and row[logs.design].notna().any(axis=None):
+    if absent and row[scale.design].notna().any(axis=None):
         raise InputError(
             "Give the whole design or none of it, since its parts move together. "
             f"Still missing: {', '.join(absent)}."
@@ -65,23 +65,23 @@ def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
     if unknown := _on_unknown_values(site, row):
         raise InputError(unknown[0])
     for place in ("shot", "monitor"):
-        pair = logs.coordinates(place)
+        pair = scale.coordinates(place)
         if row[pair].notna().sum(axis=1).item() == 1:
             raise InputError(f"Give both of the {place}'s coordinates: {' and '.join(pair)}.")
-    if logs.location and not row[logs.location].dropna().isin(site.locations).all():
+    if scale.location and not row[scale.location].dropna().isin(site.locations).all():
         raise InputError(
-            f"There are no readings at {row[logs.location].iloc[0]!r}. Leave the location out to "
+            f"There are no readings at {row[scale.location].iloc[0]!r}. Leave the location out to "
             f"design for the worst, or name one of: {listed(site.locations)}."
         )
 
 
-def on_units(logs: Logs) -> list[str]:
-    return on_missing_units([logs.distance, logs.charge], logs.schema)
+def on_units(scale: LogScale) -> list[str]:
+    return on_missing_units([scale.distance, scale.charge], scale.schema)
 
 
 def on_records(site: Site, records: Records | None) -> list[Finding]:
     """What the fit found, which goes with every answer."""
-    laws, found = site.laws, list(map(caution, on_units(site.logs)))
+    laws, found = site.laws, list(map(caution, on_units(site.scale)))
     if site.contradiction:
         found.append(caution(f"There is no answer outside the data, as {site.contradiction}."))
     elif not laws.varied[1]:
@@ -100,15 +100,15 @@ def on_records(site: Site, records: Records | None) -> list[Finding]:
 
 
 def _on_first_blasts(site: Site, records: Records) -> Finding:
-    logs, blasts = site.logs, []
+    scale, blasts = site.scale, []
 
     def amounts(values: pd.Series, column: str) -> list[str]:
-        return [with_unit(float(f"{each:.5g}"), column, logs.schema) for each in values]
+        return [with_unit(float(f"{each:.5g}"), column, scale.schema) for each in values]
 
     signs = np.array(["", "over ", "under "], dtype=object)[records.censoring]
-    readings = signs + amounts(pd.Series(records.y), logs.schema.target)
-    readings += " at " + np.array(amounts(records.X[logs.distance], logs.distance), dtype=object)
-    charges = amounts(records.X[logs.charge], logs.charge)
+    readings = signs + amounts(pd.Series(records.y), scale.schema.target)
+    readings += " at " + np.array(amounts(records.X[scale.distance], scale.distance), dtype=object)
+    charges = amounts(records.X[scale.charge], scale.charge)
     for charge, rows in pd.Series(readings).groupby(np.array(charges), sort=False):
         lines = name_lines(records.lines[rows.index])
         blasts.append(f"{charge} per delay read {listed(rows.tolist())} ({lines})")
@@ -146,7 +146,7 @@ def on_governing(site: Site, cases: pd.DataFrame, ground_hides_distance: bool) -
         text = f"Where no monitored location is named, the answer is for the worst: {worst}."
         found.append(detail(text))
     if len(kinds := cases["kinds"][cases["kind not given"]].unique()):
-        found.append(_on_worst_kind(site.logs, kinds.tolist()))
+        found.append(_on_worst_kind(site.scale, kinds.tolist()))
     for own, place in cases[["in place of", "place"]].dropna().drop_duplicates().to_numpy():
         found.append(
             whose(place, [own]).offer(
@@ -158,11 +158,11 @@ def on_governing(site: Site, cases: pd.DataFrame, ground_hides_distance: bool) -
     return found + _on_rise(cases)
 
 
-def _on_worst_kind(logs: Logs, kinds: list[str]) -> Finding:
+def _on_worst_kind(scale: LogScale, kinds: list[str]) -> Finding:
     text = f"The answer is for the worst kind of blast: {' or '.join(kinds)}."
-    if not logs.unconfirmed:
+    if not scale.unconfirmed:
         return caution(f"{text} Name the kind with --set.")
-    column = logs.unconfirmed[0]
+    column = scale.unconfirmed[0]
     return ambiguity(column).offer(
         f"{text} If '{column}' is known before the shot, say so in site.toml, and it can be set: "
         f'under [[settled]], column = "{column}" and means = "{A_KIND}".'
@@ -242,7 +242,7 @@ def _on_rise(cases: pd.DataFrame) -> list[Finding]:
 def name_of_place(places: Places, label: int) -> str:
     if label < 0:
         return "a place that was never monitored"
-    if places.logs.location:
+    if places.scale.location:
         return places.names[label]
     east, north = places.spots[label] + places.origin
     return f"the monitor at {east:.0f} m east, {north:.0f} m north"
@@ -260,37 +260,39 @@ def on_rows(site: Site, rows: pd.DataFrame) -> list[Finding]:
                 "that was not given in full."
             )
         )
-    if impossible := int((rows[site.logs.charge] > site.largest_possible(rows)).sum()):
+    if impossible := int((rows[site.scale.charge] > site.largest_possible(rows)).sum()):
         found.append(
             caution(
                 f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible}. "
                 "Such a design is impossible, so they are answered without it."
             )
         )
-    worst = ", and for the worst kind of blast" if site.logs.kinds else ""
+    worst = ", and for the worst kind of blast" if site.scale.kinds else ""
     ending = f" Such rows are answered without their design{worst}."
     return found + [caution(sentence + ending) for sentence in _on_unknown_values(site, rows)]
 
 
-def on_stale_distances(logs: Logs, records: Records | None, rows: pd.DataFrame) -> list[Finding]:
+def on_stale_distances(
+    scale: LogScale, records: Records | None, rows: pd.DataFrame
+) -> list[Finding]:
     """A planned shot that was moved may have kept its old distance to a recorded location."""
-    if records is None or not logs.location or not logs.coordinates("monitor"):
+    if records is None or not scale.location or not scale.coordinates("monitor"):
         return []
-    shots, farthest = logs.points(rows, "shot"), np.full(len(rows), np.nan)
-    shots[np.isfinite(logs.points(rows, "monitor")[:, 0])] = np.nan  # those are compared as read
-    spots = pd.DataFrame(logs.points(records.X, "monitor"), records.X[logs.location]).dropna()
+    shots, farthest = scale.points(rows, "shot"), np.full(len(rows), np.nan)
+    shots[np.isfinite(scale.points(rows, "monitor")[:, 0])] = np.nan  # those are compared as read
+    spots = pd.DataFrame(scale.points(records.X, "monitor"), records.X[scale.location]).dropna()
     for name, own in spots.groupby(level=0):
-        at = (rows[logs.location] == name).to_numpy()
+        at = (rows[scale.location] == name).to_numpy()
         farthest[at] = cdist(shots[at], own.drop_duplicates()).max(axis=1)
-    rises = logs.heights(records.X, "monitor_level") - logs.heights(records.X, "shot_level")
-    rise = np.nanmax(np.abs([*rises, *logs.heights(records.X, "shot_depth"), 0]))
-    written = rows[logs.distance].to_numpy() * logs.metres_per_distance
+    rises = scale.heights(records.X, "monitor_level") - scale.heights(records.X, "shot_level")
+    rise = np.nanmax(np.abs([*rises, *scale.heights(records.X, "shot_depth"), 0]))
+    written = rows[scale.distance].to_numpy() * scale.metres_per_distance
     stale = np.flatnonzero(policy.is_past_its_place(written, np.hypot(farthest, rise)))
     if not len(stale):
         return []
     text = (
         f"Row {listed((stale + 1).tolist())}: the shot's coordinates put it nearer to its monitor "
-        f"than '{logs.distance}' says. Correct whichever is wrong."
+        f"than '{scale.distance}' says. Correct whichever is wrong."
     )
     return [open_point(text)]
 
@@ -302,7 +304,7 @@ def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
             value = rows[name][unknown].iloc[0]
             if name in site.levels:
                 known = listed(site.levels[str(name)])
-                if name in site.logs.kinds and BLANK not in known:
+                if name in site.scale.kinds and BLANK not in known:
                     known += f", or '{BLANK}' for any rows that name none"
                 sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")
             else:
@@ -313,7 +315,7 @@ def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
 def on_answer(site: Site, charge: float, outside: bool) -> list[Finding]:
     least, most = np.exp([site.laws.least[1], site.laws.most[1]])
     smallest, largest = (
-        f"{edge:g} {site.logs.schema.units.get(site.logs.charge, '')}".strip()
+        f"{edge:g} {site.scale.schema.units.get(site.scale.charge, '')}".strip()
         for edge in (least, most)
     )
     trial = "Confirm it with a monitored trial."
@@ -334,7 +336,7 @@ def on_law(site: Site) -> list[str]:
     if not site.laws.attenuates:
         return []
     return [
-        f"{both_lines(site.logs, site.laws.chosen)} Half of all readings exceed the median, so "
+        f"{both_lines(site.scale, site.laws.chosen)} Half of all readings exceed the median, so "
         "never load to it."
     ]
 

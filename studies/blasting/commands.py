@@ -176,10 +176,10 @@ def plan_command(prior: Prior) -> click.Command:
             from studies.blasting.present.sheets import shot_sheet
             from studies.blasting.receptors import read_receptors
 
-            page = shot_sheet(model, found, read_receptors(receptors, model.logs), at, site)
+            page = shot_sheet(model, found, read_receptors(receptors, model.scale), at, site)
             write_output(output, lambda path: path.write_text(page, encoding="utf-8"))
         if found:
-            print_plan(answerer, found, model.logs, as_json)
+            print_plan(answerer, found, model.scale, as_json)
         if output:
             note(f"Shot sheet: {output}")
 
@@ -197,7 +197,7 @@ def _without_records(
 
     reading = "dB" if is_of_airblast(prior.unit) else None
     metric = asked_in("m", reading, None, None, prior)
-    unit = read_receptors(receptors, metric.logs).length_unit
+    unit = read_receptors(receptors, metric.scale).length_unit
     model = asked_in(unit, reading, law, law_units, prior)
     decisions = read_site_file(Home(home), click.get_current_context().obj.name).decisions
     return replace(model, provenance=replace(model.provenance, decisions=decisions))
@@ -407,7 +407,7 @@ def _answer(
     if as_json:
         printing.print_as_json(answerer, answers, schema)
     else:
-        printing.print_as_table(answerer, answers, predictor.logs)
+        printing.print_as_table(answerer, answers, predictor.scale)
 
 
 def _split_distances(distances: tuple[str, ...]) -> list[str]:

@@ -11,7 +11,7 @@ from studies.blasting.bound import prior_line
 from studies.blasting.model.laws import SiteLaws
 from studies.blasting.model.priors import VIBRATION, Prior
 from studies.blasting.model.quoting import QuotedLine
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.screening import Screened
@@ -39,7 +39,7 @@ class SiteModelRegressor(FromRecords):
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
-        return Logs(self.schema).reading(self.model_.expected(X))
+        return LogScale(self.schema).reading(self.model_.expected(X))
 
 
 class SiteLaw(FromRecords):
@@ -53,14 +53,14 @@ class SiteLaw(FromRecords):
         self.scaling = scaling
 
     def fit_records(self, records: Records) -> Self:
-        logs, law = Logs(self.schema), SiteLaws.fit(records, self.scaling).chosen
+        scale, law = LogScale(self.schema), SiteLaws.fit(records, self.scaling).chosen
         self.terms_, self.line_ = law.terms, law.line
-        self.mean_shift_ = 0.0 if logs.in_decibels else law.line.textbook.variance / 2
+        self.mean_shift_ = 0.0 if scale.in_decibels else law.line.textbook.variance / 2
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
-        logs = Logs(self.schema)
-        return logs.reading(self.line_.predict(logs.shots(X) @ self.terms_) + self.mean_shift_)
+        scale = LogScale(self.schema)
+        return scale.reading(self.line_.predict(scale.shots(X) @ self.terms_) + self.mean_shift_)
 
 
 # JOINED stack: The stacked forest for blast vibration: it starts from the site laws.
@@ -100,15 +100,15 @@ class BlastField:
         assert isinstance(model, SiteModelRegressor)  # the study's own model always answers
         screened = Screened.of(records, self.prior)
         others, on_order = screened.other_models()
-        logs, site = screened.logs, Site.fit(screened, screened.findings + on_order)
+        scale, site = screened.scale, Site.fit(screened, screened.findings + on_order)
         if site.laws.attenuates:
-            line = QuotedLine.of(logs, site.laws.chosen, site.laws.chosen.margin)
+            line = QuotedLine.of(scale, site.laws.chosen, site.laws.chosen.margin)
         else:
-            line = prior_line(logs, model.model_.shots)
+            line = prior_line(scale, model.model_.shots)
         provenance = Provenance(
             source=records.source, rows=len(records), simulated=records.simulated
         )
-        return BlastPredictor(logs, model.model_, line, site, provenance, records, others)
+        return BlastPredictor(scale, model.model_, line, site, provenance, records, others)
 
     def predictor(self, records: Records) -> BlastPredictor:
         """The model for use, straight from the records."""
@@ -120,14 +120,19 @@ class BlastField:
     ) -> pd.DataFrame:
         """A replay: each fifth of the blasts as `charge` would have seen it, from those before."""
         records = train.whole or train.joined(test)
-        logs = Logs(records.schema)
-        kinds = Screened.of(records, self.prior).logs.kinds
-        unknown = [*(name for name in logs.design if name not in kinds), *logs.coordinates("shot")]
+        scale = LogScale(records.schema)
+        kinds = Screened.of(records, self.prior).scale.kinds
+        unknown = [
+            *(name for name in scale.design if name not in kinds),
+            *scale.coordinates("shot"),
+        ]
         held, latest = coverage.replayed(records, self.predictor, unknown)
         parts = {"later readings, as predicted from earlier blasts": held}
-        parts |= coverage.by_band(records.X[logs.distance], logs.schema.label(logs.distance), held)
-        if logs.location:
-            parts |= coverage.by_level(records.X[logs.location], logs.location, held)
+        parts |= coverage.by_band(
+            records.X[scale.distance], scale.schema.label(scale.distance), held
+        )
+        if scale.location:
+            parts |= coverage.by_level(records.X[scale.location], scale.location, held)
         return coverage.coverage_table(parts | {"the latest blasts": held[latest]})
 
     def sections(self, predictor: BlastPredictor, records: Records) -> list[Section]:

@@ -4,7 +4,7 @@ from typing import Protocol
 
 from studies.blasting.bounded import Bounded
 from studies.blasting.model.quoting import QuotedLine
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.blasting.model.site_model import SiteModel
 from studies.findings import Decisions, Finding
@@ -15,7 +15,7 @@ from wrf.errors import InputError
 
 class Fitted(Protocol):
     @property
-    def logs(self) -> Logs: ...
+    def scale(self) -> LogScale: ...
 
     @property
     def model(self) -> SiteModel | Bounded: ...

@@ -36,7 +36,7 @@ from studies.blasting.limits.reading import (
 )
 from studies.blasting.limits.stated import EXCEEDS, UNDECIDED, StatedRows, read_stated
 from studies.blasting.model.quoting import QuotedLine
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.names import joined
@@ -76,7 +76,7 @@ class BlastPredictor:
 
     Attributes
     ----------
-    logs, model, site
+    scale, model, site
         How readings become logarithms, the model of those, and what is known of the records' range.
     others
         Further models, such as the one that follows time. They can only raise the bound.
@@ -93,7 +93,7 @@ class BlastPredictor:
     True
     """
 
-    logs: Logs
+    scale: LogScale
     model: SiteModel | Bounded
     line: QuotedLine
     site: Site | None
@@ -106,7 +106,7 @@ class BlastPredictor:
     @property
     def schema(self) -> Schema:
         """The records' columns, with their roles and units."""
-        return self.logs.schema
+        return self.scale.schema
 
     @property
     def bound(self) -> Bounded:
@@ -190,7 +190,7 @@ class BlastPredictor:
         cautions.require_bound(self.site, confidence)
         stated = self._stated(X, limit, frequency)
         given = read_given(X, self.schema, LAYOUT)
-        as_given, logs = self._rows(given.X), self.logs
+        as_given, scale = self._rows(given.X), self.scale
         rows = self._usable(as_given)
         scores = np.array([ndtri(confidence)])
         if stated.any_limit:
@@ -203,15 +203,15 @@ class BlastPredictor:
         if self.site and self.site.contradiction:
             expected[outside] = bounds[outside] = np.nan  # only a law could answer there
         outside = outside | given.untested
-        upper = logs.reading(bounds[:, np.searchsorted(scores, ndtri(confidence))])
+        upper = scale.reading(bounds[:, np.searchsorted(scores, ndtri(confidence))])
         answer = pd.DataFrame(
-            {"prediction": logs.reading(expected), "upper": upper, "outside": outside}, X.index
+            {"prediction": scale.reading(expected), "upper": upper, "outside": outside}, X.index
         )
         on_other: list[Finding] = []
         if stated.any_limit:
-            limits = stated.values(rows[logs.distance].to_numpy(), self._bands(rows), outside)
+            limits = stated.values(rows[scale.distance].to_numpy(), self._bands(rows), outside)
             reached = [
-                np.interp(*pair, scores) for pair in zip(logs.level(limits), bounds, strict=True)
+                np.interp(*pair, scores) for pair in zip(scale.level(limits), bounds, strict=True)
             ]
             answer["limit"] = limits
             measured = stated.measured(limits)
@@ -226,7 +226,7 @@ class BlastPredictor:
             chances = np.round(1 - ndtr(reached), 9)  # or 0.005 would be 0.005000000000000004
             answer["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances)
         on_limits = stated.findings(self._bands(rows), outside, self.schema.meaning)
-        on_rows = given.findings + cautions.on_stale_distances(logs, self.records, as_given)
+        on_rows = given.findings + cautions.on_stale_distances(scale, self.records, as_given)
         return Answer(answer, self._settled(as_given, on_limits + on_other + on_rows))
 
     def max_charge(
@@ -305,31 +305,31 @@ class BlastPredictor:
         """
         if len(distances) > _MOST_DISTANCES:
             raise InputError(f"Give at most {_MOST_DISTANCES:,} distances, not {len(distances):,}.")
-        at = np.array([self._amount(each, self.logs.distance) for each in distances])
+        at = np.array([self._amount(each, self.scale.distance) for each in distances])
         return self._charges_at(at, self._limit(limit, frequency, design), confidence, design)
 
     def _charges_at(
         self, at: Floats, asked: Limit, confidence: float, design: Settings
     ) -> list[Charge]:
-        logs, row = self.logs, self._row_of(design, confidence)
+        scale, row = self.scale, self._row_of(design, confidence)
         rows = row.iloc[[0] * len(at)].reset_index(drop=True)
-        planned = self._planned_limits(asked, rows.assign(**{logs.distance: at}))
+        planned = self._planned_limits(asked, rows.assign(**{scale.distance: at}))
         ours, of_law = self._searches(row, confidence)
         charges = self._allowed_charges(ours, rows, at, planned)
         possible = self.site.largest_possible(row).item() if self.site else np.inf
         capped = charges > possible
         charges = np.array([rounded(each, ROUND_FLOOR) for each in np.minimum(charges, possible)])
-        rows = logs.moved(rows, np.log([at, np.nan_to_num(charges, nan=1)]).T)
+        rows = scale.moved(rows, np.log([at, np.nan_to_num(charges, nan=1)]).T)
         outside, factors = self._outside(rows), self._factors(rows, confidence)
         limits = planned.where(outside)
         by_law = self._largest_charges(of_law, at, limits)
-        by_rule = [unmonitored_charge(asked, each, logs) for each in at.tolist()]
-        on_limit = self._on_limit(asked, rows, outside) + on_unmonitored_charge(by_rule, logs)
+        by_rule = [unmonitored_charge(asked, each, scale) for each in at.tolist()]
+        on_limit = self._on_limit(asked, rows, outside) + on_unmonitored_charge(by_rule, scale)
         shared = self._settled(rows, on_limit)
         answers = []
         for index, (distance, charge) in enumerate(zip(at.tolist(), charges.tolist(), strict=True)):
             if np.isnan(charge):
-                place = with_unit(distance, logs.distance, self.schema)
+                place = with_unit(distance, scale.distance, self.schema)
                 text = f"At {place}, this limit is too far from the records for a charge."
                 own = [caution(text)]
             else:
@@ -419,12 +419,12 @@ class BlastPredictor:
         from studies.blasting.present.charts import distances_to_draw, facts_of, wall_chart
 
         asked = self._limit(limit, frequency, design)
-        marked = np.array([self._amount(each, self.logs.distance) for each in distances])
+        marked = np.array([self._amount(each, self.scale.distance) for each in distances])
         at = distances_to_draw(marked, asked)
         curve = self._charges_at(at, asked, confidence, design)
         (band,) = self._bands(self._planned(design))
-        facts = facts_of(self.logs, curve, asked, band, dict(design or {}))
-        return wall_chart(self.logs, curve, marked, facts, self.provenance, site)
+        facts = facts_of(self.scale, curve, asked, band, dict(design or {}))
+        return wall_chart(self.scale, curve, marked, facts, self.provenance, site)
 
     def safe_distance(
         self,
@@ -455,9 +455,9 @@ class BlastPredictor:
         >>> round(model.safe_distance(60, limit=10).safe_distance, -2)
         300.0
         """
-        logs, row = self.logs, self._row_of(design, confidence)
-        asked, load = self._limit(limit, frequency, design), self._amount(charge, logs.charge)
-        amount = with_unit(load, logs.charge, self.schema)
+        scale, row = self.scale, self._row_of(design, confidence)
+        asked, load = self._limit(limit, frequency, design), self._amount(charge, scale.charge)
+        amount = with_unit(load, scale.charge, self.schema)
         if self.site and load > self.site.largest_possible(row).item():
             totals = " or ".join(self.site.totals)
             raise InputError(f"{amount} per delay is more than this design's {totals}.")
@@ -467,7 +467,7 @@ class BlastPredictor:
         )
         if np.isnan(distance):
             raise InputError(f"{amount} at this limit is too far from the records to place.")
-        row = logs.moved(row, np.log([[distance, load]]))
+        row = scale.moved(row, np.log([[distance, load]]))
         outside = bool(self._outside(row).item())
         # Every point beyond it must pass, and some of those are outside the records.
         on_limit = self._on_limit(asked, row, np.ones(1, dtype=bool))
@@ -523,7 +523,7 @@ class BlastPredictor:
         'Rose Cottage'
         """
         question = Question.of(self, receptors, confidence, limit, frequency, companion, design)
-        load = None if charge is None else self._amount(charge, self.logs.charge)
+        load = None if charge is None else self._amount(charge, self.scale.charge)
         return plan_shot(question, at, load)
 
     def charge_map(
@@ -639,7 +639,7 @@ class BlastPredictor:
             start=start,
             end=end,
             sheet=sheet,
-            airblast=self.logs.is_airblast,
+            airblast=self.scale.is_airblast,
             fitted=self,
             provenance=self.provenance,
         )
@@ -719,7 +719,7 @@ class BlastPredictor:
         if self.site is None:
             return []
         middle = (self.site.laws.least + self.site.laws.most)[None] / 2
-        row = self.logs.moved(self._planned(None), middle)
+        row = self.scale.moved(self._planned(None), middle)
         return cautions.summary(self.site) + texts(self.bound.findings(row))
 
     def _settled(self, rows: pd.DataFrame, on_question: list[Finding]) -> list[Finding]:
@@ -750,8 +750,8 @@ class BlastPredictor:
 
     def _receptors_limits(self, rows: pd.DataFrame) -> list[tuple[Limit, Bools]]:
         """That of each of the site's receptors which some rows name, with those rows."""
-        names = self.logs.locations(rows)
-        own = limits_in_home(self.provenance.home, self.logs) if names.notna().any() else {}
+        names = self.scale.locations(rows)
+        own = limits_in_home(self.provenance.home, self.scale) if names.notna().any() else {}
         return [(own[name], (names == name).to_numpy()) for name in own if name in set(names)]
 
     def _stated(self, X: pd.DataFrame, limit: Limits | None, frequency: float | None) -> StatedRows:
@@ -766,21 +766,21 @@ class BlastPredictor:
         return asked
 
     def _bands(self, rows: pd.DataFrame) -> Floats:
-        return recorded_bands(self.records, self.logs.locations(rows))
+        return recorded_bands(self.records, self.scale.locations(rows))
 
     def _planned_limits(self, limit: Limit, rows: pd.DataFrame) -> PlannedLimits:
-        return PlannedLimits.of(limit, rows[self.logs.distance].to_numpy(), self._bands(rows))
+        return PlannedLimits.of(limit, rows[self.scale.distance].to_numpy(), self._bands(rows))
 
     def _on_limit(self, limit: Limit, rows: pd.DataFrame, outside: Bools) -> list[Finding]:
         frequencies = on_frequencies(limit, self._bands(rows), outside)
         return frequencies + limit.findings(self.schema.meaning) + on_unapplied_limit(self)
 
     def _rows(self, X: pd.DataFrame) -> pd.DataFrame:
-        shot = [self.logs.distance, self.logs.charge]
+        shot = [self.scale.distance, self.scale.charge]
         rows = as_inputs(X, self.schema, shot)
         if (wrong := (rows[shot] <= 0).any(axis=1)).any():
             raise InputError(f"Row {wrong.argmax() + 1}: distance and charge must be above zero.")
-        if (location := self.logs.location) and self.site:
+        if (location := self.scale.location) and self.site:
             rows[location] = joined(rows[location], self.site.locations, self.decisions)
         return rows
 
@@ -792,7 +792,7 @@ class BlastPredictor:
 
     def _planned(self, design: Settings) -> pd.DataFrame:
         """One row with this design, at a distance and a charge that are still to be set."""
-        shot = {self.logs.distance: 1.0, self.logs.charge: 1.0}
+        shot = {self.scale.distance: 1.0, self.scale.charge: 1.0}
         return self._rows(pd.DataFrame([{**(design or {}), **shot}]))
 
     def _row_of(self, design: Settings, confidence: float) -> pd.DataFrame:
@@ -815,7 +815,7 @@ class BlastPredictor:
         low, high = stdtrit(laws.chosen.line.textbook.freedom, [0.95, confidence])
         shift = laws.chosen.margin * (high / low - 1)
         distances, charges = np.transpose([laws.least, laws.most])
-        return ours, Search(lambda at: self.line.level(self.logs, at) + shift, distances, charges)
+        return ours, Search(lambda at: self.line.level(self.scale, at) + shift, distances, charges)
 
     def _allowed_charges(
         self, search: Search, rows: pd.DataFrame, at: Floats, limits: PlannedLimits
@@ -826,7 +826,7 @@ class BlastPredictor:
 
         def is_outside(places: Ints, charges: Floats) -> Bools:
             shots = np.column_stack([np.log(at[places]), charges])
-            return self._outside(self.logs.moved(rows.iloc[places], shots))
+            return self._outside(self.scale.moved(rows.iloc[places], shots))
 
         with np.errstate(divide="ignore"):  # where no charge passes
             ends = np.log([cautious, self._largest_charges(search, at, limits.inside)])
@@ -836,7 +836,7 @@ class BlastPredictor:
         charges = np.full(len(at), np.nan)
         for limit in np.unique(limits) if search else ():
             assert search is not None
-            level, rows = float(self.logs.level(limit)) - SAFETY, limits == limit
+            level, rows = float(self.scale.level(limit)) - SAFETY, limits == limit
             charges[rows] = np.exp(search.largest_charges(np.log(at[rows]), level))
         return charges
 
@@ -848,7 +848,7 @@ class BlastPredictor:
         starts = limit.starts
         bands = self._bands(row).repeat(len(starts), axis=0)
         values = PlannedLimits.of(limit, np.append(starts[1:], np.inf), bands).outside
-        levels = self.logs.level(values) - SAFETY
+        levels = self.scale.level(values) - SAFETY
         nearest = np.exp([search.nearest_distance(np.log(charge), level) for level in levels])
         # A limit that steps down can fail again farther out.
         failing_to = np.minimum(nearest, [*starts[1:], np.inf])[nearest > starts]
@@ -857,6 +857,6 @@ class BlastPredictor:
     def _factors(self, rows: pd.DataFrame, confidence: float) -> list[dict[str, float]]:
         """For each row, what leads from the quoted 95% line to its bound."""
         parts = self.bound.parts(rows, confidence)
-        quoted = self.line.level(self.logs, self.logs.shots(rows))
+        quoted = self.line.level(self.scale, self.scale.shots(rows))
         parts.insert(0, "law and scatter", parts.pop("law") + parts.pop("scatter") - quoted)
         return np.exp(parts).round(3).to_dict("records")

@@ -18,7 +18,7 @@ from studies.blasting.limits.columns import (
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import is_bare_number, read_limit
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.layout import DISTANCE, LOCATION
 from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
 from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
@@ -89,11 +89,11 @@ class Receptors:
         return replace(self, limits=[own.joined(limit) for own in self.limits])
 
 
-def read_receptors(source: Source, logs: Logs, asked_first: bool = True) -> Receptors:
+def read_receptors(source: Source, scale: LogScale, asked_first: bool = True) -> Receptors:
     """`asked_first` says whether a plain `Limit` column is for this model's reading."""
     folder = None if isinstance(source, pd.DataFrame) else Path(source).parent
     return understand_table(
-        source, None, lambda table: _understand(table, logs, asked_first, folder)
+        source, None, lambda table: _understand(table, scale, asked_first, folder)
     )
 
 
@@ -102,13 +102,13 @@ def unlimited(quantity: str, receptor: str) -> Ambiguity:
     return Ambiguity("rows", f"{quantity} at {receptor}", ("not limited",))
 
 
-def limits_in_home(home: str | None, logs: Logs) -> dict[str, Limit]:
+def limits_in_home(home: str | None, scale: LogScale) -> dict[str, Limit]:
     """Those of the receptors that the home's site.toml names, by name."""
-    kind = "airblast" if logs.is_airblast else "ppv"
+    kind = "airblast" if scale.is_airblast else "ppv"
     path = home and read_site_file(Home(home), kind).options.get("receptors")
     if not path or not Path(path).exists():
         return {}
-    found = read_receptors(path, logs, asked_first=not logs.is_airblast)
+    found = read_receptors(path, scale, asked_first=not scale.is_airblast)
     return dict(zip(found.names, found.limits, strict=True))
 
 
@@ -123,7 +123,7 @@ def nearest_to(points: Floats, others: Floats) -> tuple[Ints, Floats]:
     return nearest, gaps
 
 
-def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None) -> Receptors:
+def _understand(table: Table, scale: LogScale, asked_first: bool, folder: Path | None) -> Receptors:
     if table.broken:
         line, why = next(iter(table.broken.items()))
         raise InputError(f"Line {line} of {table.name} cannot be read: {why}.")
@@ -133,8 +133,8 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
             f"Line {line} of {table.name} looks like {why}. If it is a receptor, reword its name. "
             "If not, remove the line."
         )
-    own = limit_columns(table, logs.is_airblast, asked_first)
-    other = limit_columns(table, not logs.is_airblast, not asked_first)
+    own = limit_columns(table, scale.is_airblast, asked_first)
+    other = limit_columns(table, not scale.is_airblast, not asked_first)
     used = [column.name for column in (*own, *other)]
     distance, east, north = (_column(table, role, used) for role in (DISTANCE, *_AXES))
     used += [column.name for column in (distance, east, north) if column]
@@ -147,16 +147,16 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
     if name.name in used:
         raise InputError(f"{table.name} needs a column 'Name'. It has {quoted(table.columns)}.")
 
-    with_units = [(column, logs.schema.target) for column in own]
+    with_units = [(column, scale.schema.target) for column in own]
     if distance:
-        with_units.append((distance, logs.distance))
-    require_clear_units(with_units, logs.schema)
+        with_units.append((distance, scale.distance))
+    require_clear_units(with_units, scale.schema)
 
     distances, points = np.full(len(table), np.nan), np.full((len(table), 2), np.nan)
     if distance:
         distances, unit = _numbers(table, distance, positive=True), unit_of(distance)
-        distances *= in_unit_of(logs.distance, logs.schema, 1.0, unit) if unit else 1.0
-    grid_unit = _grid_unit(logs, east, north)
+        distances *= in_unit_of(scale.distance, scale.schema, 1.0, unit) if unit else 1.0
+    grid_unit = _grid_unit(scale, east, north)
     if east and north:
         points = np.column_stack(
             [
@@ -173,7 +173,7 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
 
     frequencies, notes = read_frequencies(table)
     _require_frequencies(table, frequencies)
-    limits = _limits(table, own, frequencies, logs, folder)
+    limits = _limits(table, own, frequencies, scale, folder)
     if frequencies is not None:
         used += [
             n for n, column in table.columns.items() if heading_of(column).rank(FREQUENCY) == 0
@@ -186,13 +186,13 @@ def _understand(table: Table, logs: Logs, asked_first: bool, folder: Path | None
             )
         notes.append(f"Columns of {table.name} that are not used: {quoted(unused)}.")
     return Receptors(
-        _names(table, name, logs),
+        _names(table, name, scale),
         distances,
         points,
         limits,
         grid_unit,
         any(limit_texts(other, len(table))),
-        [*map(detail, (*table.notes, *notes)), *on_remarks(table, unused, limits, logs)],
+        [*map(detail, (*table.notes, *notes)), *on_remarks(table, unused, limits, scale)],
         levels if level else -np.abs(levels),
         np.abs(covers),
         by_depth=bool(depth and not level),
@@ -237,15 +237,15 @@ def _metres(table: Table, column: Column | None, usual: str | None) -> Floats:
     return convert(_numbers(table, column), unit_of(column) or usual or "m", "m")
 
 
-def _grid_unit(logs: Logs, *axes: Column | None) -> str | None:
+def _grid_unit(scale: LogScale, *axes: Column | None) -> str | None:
     """As stated, or else that of the records' coordinates, or of their distances."""
-    recorded = [*logs.coordinates("shot"), *logs.coordinates("monitor"), logs.distance]
-    units = [*(unit_of(axis) for axis in axes if axis), *map(logs.schema.units.get, recorded)]
+    recorded = [*scale.coordinates("shot"), *scale.coordinates("monitor"), scale.distance]
+    units = [*(unit_of(axis) for axis in axes if axis), *map(scale.schema.units.get, recorded)]
     return next(filter(None, units), None)
 
 
-def _names(table: Table, column: Column, logs: Logs) -> list[str]:
-    names = pd.Series(respell(column.labels, logs.schema.levels.get(logs.location or "", ())))
+def _names(table: Table, column: Column, scale: LogScale) -> list[str]:
+    names = pd.Series(respell(column.labels, scale.schema.levels.get(scale.location or "", ())))
     if len(wrong := np.flatnonzero(names.isna() | names.duplicated())):
         raise InputError(
             f"Each receptor needs a name of its own, unlike on {table.name_lines(wrong)} of "
@@ -255,14 +255,18 @@ def _names(table: Table, column: Column, logs: Logs) -> list[str]:
 
 
 def _limits(
-    table: Table, columns: list[Column], frequencies: Floats | None, logs: Logs, folder: Path | None
+    table: Table,
+    columns: list[Column],
+    frequencies: Floats | None,
+    scale: LogScale,
+    folder: Path | None,
 ) -> list[Limit]:
     texts, read = limit_texts(columns, len(table)), {}
     for text in dict.fromkeys(texts):
         parts = [part.strip() for part in text.split(";") if part.strip()]
         try:
             read[text] = read_limit(
-                [as_limit(p, folder) if folder else p for p in parts], logs.schema
+                [as_limit(p, folder) if folder else p for p in parts], scale.schema
             )
         except InputError as mistake:
             line = table.lines[texts.index(text)]

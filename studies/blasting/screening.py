@@ -10,7 +10,7 @@ from scipy.special import fdtrc
 from studies.blasting import policy
 from studies.blasting.model.inputs import Places, Shots, marked
 from studies.blasting.model.priors import Prior
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import CHANGES_SINCE, SiteModel, fit_site_model
 from studies.blasting.reading.layout import KIND_OF_BLAST
 from studies.findings import Ambiguity, Finding, caution, detail, folded, name_lines, open_point
@@ -37,12 +37,12 @@ def _far(records: Records, prior: Prior, sign: int) -> Bools:
     """With a sign of −1 everything is mirrored, so that "low" means high."""
     if (records.censoring >= 0).sum() < policy.FEWEST_TO_SHOW_A_SLIP:
         return np.zeros(len(records), dtype=bool)
-    logs, blasts = Logs(records.schema), records.times
-    points, levels = logs.shots(records.X), logs.level(records.y)
-    shots = Shots.fit(prior, logs, points, levels)
+    scale, blasts = LogScale(records.schema), records.times
+    points, levels = scale.shots(records.X), scale.level(records.y)
+    shots = Shots.fit(prior, scale, points, levels)
     # With an exponent of its own, a mistyped charge would bend the line towards itself.
     terms, sides = shots.law_terms(points)[:, :1], sign * records.censoring
-    labels = Places.fit(logs, records.X, levels).columns(records.X)["location"]
+    labels = Places.fit(scale, records.X, levels).columns(records.X)["location"]
     # A bound says that a row is low only if even the bound itself is.
     values = np.where(sides > 0, with_bounds_filled(terms, levels, records.censoring), levels)
     values = sign * (values - shots.expected(points))
@@ -82,11 +82,11 @@ class Contrasts:
     @classmethod
     def fit(cls, records: Records, prior: Prior, strata: Ints) -> Self:
         """`strata` numbers the rows, from 0, that are already known to differ in level."""
-        logs, blasts, scatter = Logs(records.schema), records.times, prior.scatter * 0.6
-        scaled, levels = logs.shots(records.X) @ [1, -prior.scaling], logs.level(records.y)
+        scale, blasts, scatter = LogScale(records.schema), records.times, prior.scatter * 0.6
+        scaled, levels = scale.shots(records.X) @ [1, -prior.scaling], scale.level(records.y)
         filled = with_bounds_filled(scaled[:, None], levels, records.censoring)
         rows = pd.DataFrame({"value": filled + prior.b * scaled, "scaled": scaled})
-        locations = Places.fit(logs, records.X, levels).columns(records.X)["location"]
+        locations = Places.fit(scale, records.X, levels).columns(records.X)["location"]
         rows -= rows.mean()
         counts = rows.groupby(locations)["value"].transform("size")
         rows -= rows.groupby(locations).transform("sum").div(counts + 1, axis=0)
@@ -139,7 +139,7 @@ def order_ignored(records: Records) -> Records:
     The blasts are dealt so that any first few span the charges. The bound is calibrated on each
     as predicted from those before it, which would otherwise always be an extrapolation.
     """
-    distances, charges = Logs(records.schema).shots(records.X).round(9).T
+    distances, charges = LogScale(records.schema).shots(records.X).round(9).T
     others = pd.util.hash_pandas_object(records.X, index=False).to_numpy()
     records = records.take(np.lexsort([others, records.censoring, records.y, distances, charges]))
     blasts = np.unique(pd.factorize(records.groups)[0] * _GOLDEN % 1, return_inverse=True)[1]
@@ -180,7 +180,7 @@ def quiet_spells(records: Records, prior: Prior, strata: Ints) -> tuple[Bools, l
     quiet, shift = _quietest(records, prior, strata, everywhere=True)
     if quiet.any():
         return quiet, [_on_spell(records, quiet, shift, None)]
-    locations, found = Logs(records.schema).locations(records.X), []
+    locations, found = LogScale(records.schema).locations(records.X), []
     counts = locations.value_counts()
     watched = counts[counts >= 2 * policy.FEWEST_BESIDE_A_SPELL].index[:_MOST_WATCHED]
     for name in watched if len(counts) > 1 else ():
@@ -207,7 +207,7 @@ def _quietest(
         return np.zeros(len(records), dtype=bool), 0.0
     starts, ends, sizes = starts[fit], ends[fit], sizes[fit]
     shifts, errors = Contrasts.fit(records, prior, strata).of_spells(starts, ends)
-    charges = pd.Series(Logs(records.schema).shots(records.X)[:, 1]).groupby(times).mean()
+    charges = pd.Series(LogScale(records.schema).shots(records.X)[:, 1]).groupby(times).mean()
     sums = np.append(0, np.cumsum(charges - charges.mean()))
     spread = np.sqrt(sizes * (count - sizes) / count) * max(charges.std(), _LEAST_SPREAD)
     heavier = (sums[ends] - sums[starts]) / spread
@@ -261,10 +261,10 @@ _NEARLY_ALL = 0.9
 _CODES = {0.0, 1.0, 2.0, 3.0}
 
 
-def with_kinds(records: Records, prior: Prior, eras: Ints) -> Logs:
+def with_kinds(records: Records, prior: Prior, eras: Ints) -> LogScale:
     """The records' columns, with those that are kinds of blast told from the design."""
-    logs, X = Logs(records.schema), records.X
-    cells = {name: each for name, each in marked(X[logs.design]).items() if each.nunique() > 1}
+    scale, X = LogScale(records.schema), records.X
+    cells = {name: each for name, each in marked(X[scale.design]).items() if each.nunique() > 1}
     said = {name: ambiguity(name).meaning(records.decisions) for name in cells}
     confirmed = [
         name
@@ -285,7 +285,7 @@ def with_kinds(records: Records, prior: Prior, eras: Ints) -> Logs:
             chances[name] = contrasts.chance_alike(pd.factorize(of_blasts)[0])
     parting = [n for n in sorted(chances, key=chances.__getitem__) if chances[n] < policy.PARTING]
     unconfirmed = tuple(parting[: max(_MOST_COLUMNS - len(confirmed), 0)])
-    return replace(logs, kinds=(*confirmed, *unconfirmed), unconfirmed=unconfirmed)
+    return replace(scale, kinds=(*confirmed, *unconfirmed), unconfirmed=unconfirmed)
 
 
 def strata_of(X: pd.DataFrame, kinds: list[str], eras: Ints) -> Ints:
@@ -320,7 +320,7 @@ def _may_be_kinds(records: Records, name: str, cells: pd.Series) -> bool:
 class Screened:
     """A site's records, once the user's decisions are applied and its slips are found."""
 
-    logs: Logs
+    scale: LogScale
     prior: Prior
     levelled: Records
     """The same rows with their order ignored, as if all were of one kind and one era."""
@@ -336,43 +336,43 @@ class Screened:
         dated, findings = with_changes(records)
         rows = {"row": np.arange(len(dated), dtype=float)}
         unordered = order_ignored(replace(dated, beside=dated.beside | rows))
-        logs = with_kinds(unordered, prior, _eras(unordered))
-        levelled = _levelled(unordered, logs, prior)
+        scale = with_kinds(unordered, prior, _eras(unordered))
+        levelled = _levelled(unordered, scale, prior)
         low = too_low(levelled, prior)
         high = np.zeros_like(low)
         high[~low] = too_high(levelled.take(np.flatnonzero(~low)), prior)
         used = dated.take(np.sort(unordered.beside["row"][~low]).astype(int))
-        return cls(logs, prior, levelled, low, high, used, findings)
+        return cls(scale, prior, levelled, low, high, used, findings)
 
     def model(self) -> SiteModel:
         """Of all the rows, with their order ignored. No answer is less cautious than its own."""
-        return fit_site_model(order_ignored(self.used), self.logs, self.prior)
+        return fit_site_model(order_ignored(self.used), self.scale, self.prior)
 
     def other_models(self) -> tuple[tuple[SiteModel, ...], list[Finding]]:
         """Those that can only raise the bound, and what was found on the way."""
-        used, logs, prior, models = self.used, self.logs, self.prior, []
-        if logs.unconfirmed:
-            models.append(fit_site_model(order_ignored(used), logs, prior, logs.unconfirmed))
+        used, scale, prior, models = self.used, self.scale, self.prior, []
+        if scale.unconfirmed:
+            models.append(fit_site_model(order_ignored(used), scale, prior, scale.unconfirmed))
         if used.timing == "none" or not used.times.any():
             return tuple(models), []
-        quiet, findings = quiet_spells(used, prior, _strata(used, logs))
+        quiet, findings = quiet_spells(used, prior, _strata(used, scale))
         if quiet.any():
             used = used.take(np.flatnonzero(~quiet))
-            models.append(fit_site_model(order_ignored(used), logs, prior))
-        return (*models, fit_site_model(used, logs, prior)), findings
+            models.append(fit_site_model(order_ignored(used), scale, prior))
+        return (*models, fit_site_model(used, scale, prior)), findings
 
 
 def _eras(records: Records) -> Ints:
     return records.beside[CHANGES_SINCE].astype(int)
 
 
-def _strata(records: Records, logs: Logs) -> Ints:
-    return strata_of(records.X, list(logs.kinds), _eras(records))
+def _strata(records: Records, scale: LogScale) -> Ints:
+    return strata_of(records.X, list(scale.kinds), _eras(records))
 
 
-def _levelled(records: Records, logs: Logs, prior: Prior) -> Records:
+def _levelled(records: Records, scale: LogScale, prior: Prior) -> Records:
     """Else a quiet kind of blast would look like a slip, and a light, loud one like no law."""
-    strata = _strata(records, logs)
+    strata = _strata(records, scale)
     if not strata.any():
         return records
     offsets = Contrasts.fit(records, prior, strata).by_stratum[strata]
@@ -380,4 +380,4 @@ def _levelled(records: Records, logs: Logs, prior: Prior) -> Records:
     blasts = np.bincount(strata[np.unique(records.groups, return_index=True)[1]], None, len(strata))
     # A slip in the only blast of its kind would pass for that kind's own level.
     offsets = np.where(blasts[strata] > 1, offsets, np.maximum(offsets, 0))
-    return replace(records, y=logs.reading(logs.level(records.y) - offsets))
+    return replace(records, y=scale.reading(scale.level(records.y) - offsets))

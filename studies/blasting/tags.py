@@ -3,7 +3,7 @@
 TAGS = {
     "blast-predictor": "studies.blasting.predictor:BlastPredictor",
     "blast-prior": "studies.blasting.model.priors:Prior",
-    "blast-logs": "studies.blasting.model.scale:Logs",
+    "blast-logs": "studies.blasting.model.scale:LogScale",
     "blast-site": "studies.blasting.model.site:Site",
     "blast-law": "studies.blasting.model.laws:Law",
     "blast-laws": "studies.blasting.model.laws:SiteLaws",
@@ -30,4 +30,11 @@ MIGRATIONS = {
     "studies.ppv.bound.Site": _NUMBERS_ONLY,
     "studies.ppv.drift.Drift": _NUMBERS_ONLY,
     "studies.ppv.locations.Locations": _NUMBERS_ONLY,
+}
+
+RENAMED = {
+    "blast-predictor": {"logs": "scale"},
+    "blast-site": {"logs": "scale"},
+    "site-model": {"logs": "scale"},
+    "site-model-places": {"logs": "scale"},
 }

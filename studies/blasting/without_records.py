@@ -2,7 +2,7 @@
 
 from studies.blasting.bound import Published
 from studies.blasting.model.priors import VIBRATION, Prior
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.predictor import BlastPredictor
 from studies.records.records import Schema
 from studies.records.units import LARGEST_MEASURE, convert, kind_of
@@ -52,7 +52,7 @@ def new_site(
     names = ("distance", "charge", "reading")
     stated = dict(zip(names, units or ("m", "kg", prior.unit), strict=True))
     roles = {name: name for name in names[:2]}
-    logs = Logs(Schema("reading", list(roles), [], None, roles, stated))
+    scale = LogScale(Schema("reading", list(roles), [], None, roles, stated))
     if law and law_units is None and US_UNITS.intersection(stated.values()):
         raise InputError(
             "The question is in US units, so the law may be too. Add --law-units us if it is in "
@@ -60,11 +60,11 @@ def new_site(
         )
     if law_units not in (None, "metric", "us"):
         raise InputError(f"A law's units are 'metric' or 'us', not {law_units!r}.")
-    model = Published(logs, prior, _in_metric(law, prior) if law and law_units == "us" else law)
+    model = Published(scale, prior, _in_metric(law, prior) if law and law_units == "us" else law)
     source = f"the law K = {law[0]:g}, b = {law[1]:g}" if law else "published figures"
     source += " in US units" if law and law_units == "us" else ""
     provenance = Provenance("a new site", f"no records, but {source}", rows=0)
-    return BlastPredictor(logs, model, model.line, None, provenance)
+    return BlastPredictor(scale, model, model.line, None, provenance)
 
 
 def asked_in(

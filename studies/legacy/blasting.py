@@ -41,10 +41,10 @@ def site_law(state: State) -> SiteLaw | State:
 
 def predictor(state: State) -> BlastPredictor:
     old, full, plain = state["site"], state["full"], state["plain"]
-    logs, laws, offsets = old["logs"], old["laws"], old["locations"]["offsets"]
-    design = [name for name in logs.design if name in full["columns"]]
+    scale, laws, offsets = old["logs"], old["laws"], old["locations"]["offsets"]
+    design = [name for name in scale.design if name in full["columns"]]
     site = Site(
-        logs,
+        scale,
         laws,
         old["domain"],
         old["nearest_scaled"],
@@ -56,8 +56,8 @@ def predictor(state: State) -> BlastPredictor:
         has_prior=False,
     )
     model = _Converted(site, plain, full, offsets, state["drift"])
-    line = QuotedLine.of(logs, laws.chosen, laws.chosen.margin)
-    return BlastPredictor(logs, model, line, site, UNRECORDED)
+    line = QuotedLine.of(scale, laws.chosen, laws.chosen.margin)
+    return BlastPredictor(scale, model, line, site, UNRECORDED)
 
 
 def _refusal(laws: SiteLaws) -> str | None:
@@ -82,11 +82,11 @@ class _Converted:
     """Set if the latest blasts read high."""
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
-        logs, bounds = self.site.logs, np.zeros((len(rows), len(confidences)))
-        distances, charges = map(_neighbours, self.breaks(rows), logs.shots(rows).T)
+        scale, bounds = self.site.scale, np.zeros((len(rows), len(confidences)))
+        distances, charges = map(_neighbours, self.breaks(rows), scale.shots(rows).T)
         for (distance, across), (charge, along) in product(distances, charges):
             if (shares := (across * along)[:, None]).any():
-                corner = logs.moved(rows, np.column_stack([distance, charge]))
+                corner = scale.moved(rows, np.column_stack([distance, charge]))
                 bounds += shares * self._at_worst(corner, confidences)[:, 1:]
         return self._at_worst(rows, np.empty(0))[:, 0], bounds
 
@@ -94,7 +94,7 @@ class _Converted:
         """At each node, the highest bound of any shot that is as far or farther, and no larger."""
         axes = self.breaks(row)
         nodes = np.dstack(np.meshgrid(*axes, indexing="ij")).reshape(-1, 2)
-        rows = self.site.logs.moved(row.iloc[[0] * len(nodes)], nodes).reset_index(drop=True)
+        rows = self.site.scale.moved(row.iloc[[0] * len(nodes)], nodes).reset_index(drop=True)
         bounds = self._at_worst(rows, np.array([confidence]))[:, 1].reshape(len(axes[0]), -1)
         highest = np.maximum.accumulate(np.maximum.accumulate(bounds, axis=1)[::-1])[::-1]
         return RegularGridInterpolator(axes, highest, bounds_error=False, fill_value=None)
@@ -114,7 +114,7 @@ class _Converted:
             "against the model's own errors. The bound is at least the site law's, which assumes "
             "lognormal scatter."
         ]
-        location = self.site.logs.location
+        location = self.site.scale.location
         if len(self.offsets) > 1 and not rows[location].isin(list(self.offsets)).all():
             notes.append("Where no monitored location is named, the answer is for the worst.")
         if drift := self.drift:
@@ -128,13 +128,13 @@ class _Converted:
 
     def _at_worst(self, rows: pd.DataFrame, confidences: Floats) -> Floats:
         """Rows × (the expected level, then the bounds)."""
-        logs, offsets = self.site.logs, np.zeros(len(rows))
-        if logs.location and self.offsets:
-            known, worst = rows[logs.location].isin(list(self.offsets)), list(self.offsets)
-            copies = [rows[~known].assign(**{logs.location: n}) for n in worst[:_WORST_LOCATIONS]]
+        scale, offsets = self.site.scale, np.zeros(len(rows))
+        if scale.location and self.offsets:
+            known, worst = rows[scale.location].isin(list(self.offsets)), list(self.offsets)
+            copies = [rows[~known].assign(**{scale.location: n}) for n in worst[:_WORST_LOCATIONS]]
             rows = pd.concat([rows[known], *copies])
-            offsets = rows[logs.location].map(self.offsets).to_numpy(dtype=float)
-        designed = rows[logs.design].notna().to_numpy(dtype=bool).any(axis=1)
+            offsets = rows[scale.location].map(self.offsets).to_numpy(dtype=float)
+        designed = rows[scale.design].notna().to_numpy(dtype=bool).any(axis=1)
         levels = np.empty((len(rows), 1 + len(confidences)))
         for part, chosen in ((self.full, designed), (self.plain, ~designed)):
             if chosen.any():
@@ -143,11 +143,11 @@ class _Converted:
 
     def _by(self, part: State, rows: pd.DataFrame, offsets: Floats, confidences: Floats) -> Floats:
         """The estimator within the recorded ranges, and past them along the site law."""
-        logs, laws = self.site.logs, self.site.laws
-        shots = logs.shots(rows)
+        scale, laws = self.site.scale, self.site.laws
+        shots = scale.shots(rows)
         edge = shots.clip(laws.least, laws.most)
         edge[:, 0] += np.maximum(self.site.nearest_scaled - (edge @ laws.scaled.terms)[:, 0], 0)
-        inputs = with_derived(logs.moved(rows[part["columns"]], edge), logs.schema)
+        inputs = with_derived(scale.moved(rows[part["columns"]], edge), scale.schema)
         expected = self._estimate(part["model"], inputs, offsets)
         expected += laws.chosen.median(shots) - laws.chosen.median(edge)
         margins = part["conformal"].margins((shots @ laws.scaled.terms)[:, 0], confidences)
@@ -157,10 +157,10 @@ class _Converted:
         return np.column_stack([expected, np.maximum(expected[:, None] + margins, by_law)])
 
     def _estimate(self, model: Regressor, inputs: pd.DataFrame, offsets: Floats) -> Floats:
-        logs = self.site.logs
+        scale = self.site.scale
         if not isinstance(model, dict):
-            return logs.level(model.predict(inputs))
-        terms = logs.shots(inputs) @ model["terms_"]
+            return scale.level(model.predict(inputs))
+        terms = scale.shots(inputs) @ model["terms_"]
         if model["bends_"]:
             terms = np.column_stack([terms, terms[:, 0] ** 2])
         return model["line_"].predict(terms) + offsets + model["mean_shift_"]

@@ -3,4 +3,4 @@
 from studies.spec import tags
 from wrf.saving.tags import register
 
-register(tags.SHARED_TAGS, tags.SHARED_MIGRATIONS)
+register(tags.SHARED_TAGS, tags.SHARED_MIGRATIONS, tags.SHARED_RENAMED)

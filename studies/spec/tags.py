@@ -26,6 +26,8 @@ SHARED_MIGRATIONS = {
     "studies.records.model.Derived": "derived",
 }
 
+SHARED_RENAMED: dict[str, dict[str, str]] = {}
+
 
 def stored(tag: str) -> Callable[[Stored], Stored]:
     """A decorator that lets a class of your own be saved with a study, and loaded again.

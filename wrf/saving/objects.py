@@ -6,7 +6,7 @@ import pkgutil
 from functools import cached_property
 from typing import Any
 
-from wrf.saving.tags import MIGRATIONS, class_of
+from wrf.saving.tags import MIGRATIONS, RENAMED, class_of
 
 State = dict[str, Any]
 
@@ -26,7 +26,9 @@ def restored(tag: str, state: State) -> Any:
     """The object that was stored under `tag`, in this format or an earlier one."""
     if ":" in MIGRATIONS.get(tag, ""):
         return pkgutil.resolve_name(MIGRATIONS[tag])(state)
-    cls = class_of(MIGRATIONS.get(tag, tag))
+    tag = MIGRATIONS.get(tag, tag)
+    cls, renamed = class_of(tag), RENAMED.get(tag, {})
+    state = {renamed.get(name, name): value for name, value in state.items()}
     state = _later_attributes(cls, state) | state
     instance: Any = object.__new__(cls)
     if hasattr(instance, "__setstate__"):

@@ -75,13 +75,19 @@ MIGRATIONS: dict[str, str] = {
 }
 """A retired name → today's tag, or the `module:function` that converts its state."""
 
+RENAMED: dict[str, dict[str, str]] = {}
+"""For each tag, an attribute's name in older files → its name today."""
+
 
 class UnknownTagError(InputError):
     """A file holds a tag that no class has been given yet."""
 
 
-def register(tags: Mapping[str, str], migrations: Mapping[str, str]) -> None:
-    """Add a package's rows to `TAGS` and `MIGRATIONS`."""
+def register(
+    tags: Mapping[str, str], migrations: Mapping[str, str], renamed: Mapping[str, dict[str, str]]
+) -> None:
+    """Add a package's rows to `TAGS`, `MIGRATIONS` and `RENAMED`."""
+    RENAMED.update(renamed)
     TAGS.update(tags)
     MIGRATIONS.update(migrations)
 

@@ -22,7 +22,7 @@ def receptors(site: Site) -> ResponseReturnValue:
 
     if site.field != "blasting":
         abort(404)
-    logs, form, mistakes, grid = places.logs_of(site), request.form, {}, None
+    scale, form, mistakes, grid = places.logs_of(site), request.form, {}, None
     based_on = site.receptors.name if site.receptors else ""
     if request.method == "POST":
         action = form.get("action", "")
@@ -34,19 +34,19 @@ def receptors(site: Site) -> ResponseReturnValue:
                         "The receptors were changed in another tab meanwhile. Open this page in a "
                         "new tab to see them, or save again to replace them with these."
                     )
-                places.save_grid(site, grid, logs)
+                places.save_grid(site, grid, scale)
             elif not (upload := upload_of("file")):
                 raise InputError("Choose a file first.")
             elif action == "limits":
                 kept = keep_upload(site, site.relative(site.receptors_folder), *upload)
                 return go("site.receptors", done=action, table=kept.name)
             else:
-                places.adopt_receptors(site, *upload, logs)
+                places.adopt_receptors(site, *upload, scale)
             return go("site.receptors", done=action)
         except InputError as refusal:
             mistakes[action] = str(refusal)
     try:
-        grid = grid or places.grid_of(site, logs)
+        grid = grid or places.grid_of(site, scale)
     except InputError as refusal:
         mistakes.setdefault("upload", str(refusal))
         grid = places.Grid([], [])
@@ -58,7 +58,7 @@ def receptors(site: Site) -> ResponseReturnValue:
         based_on=based_on,
         mistakes=mistakes,
         wrong_lines=places.lines_named(mistakes.get("grid", "")),
-        monitors=logs.schema.levels.get(logs.location or "", []),
+        monitors=scale.schema.levels.get(scale.location or "", []),
         standards={name: each.source for name, each in STANDARDS.items()},
     )
     return page, 400 if request.method == "POST" else 200

@@ -9,7 +9,7 @@ from studies.answers.amounts import with_unit
 from studies.blasting.cautions import listed
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.stated import COMPLIES, EXCEEDS, UNDECIDED
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.findings import Finding, HasFindings, at_level, name_lines
 from studies.spec.provenance import Provenance
 from wrf.text import plain
@@ -42,7 +42,7 @@ class Compliance(HasFindings):
     """The period's first and last day, if they are known."""
     source: str
     own_findings: list[Finding]
-    logs: Logs = field(repr=False)
+    scale: LogScale = field(repr=False)
     provenance: Provenance = field(repr=False)
     has_study: bool = False
     has_other_limits: bool = False
@@ -55,7 +55,7 @@ class Compliance(HasFindings):
 
     @property
     def other_quantity(self) -> str:
-        return "vibration" if self.logs.is_airblast else "airblast"
+        return "vibration" if self.scale.is_airblast else "airblast"
 
     @property
     def findings(self) -> list[Finding]:  # type: ignore[override]
@@ -142,7 +142,7 @@ class Compliance(HasFindings):
         is_whole = self.companion.own_status == COMPLIES if self.companion else None
         if is_whole or (is_whole is None and not self.has_other_limits):
             return "The limits are met."
-        return f"The limits are met for {self.logs.quantity}."
+        return f"The limits are met for {self.scale.quantity}."
 
     @property
     def breaches(self) -> list[str]:
@@ -170,7 +170,7 @@ class Compliance(HasFindings):
             text += f", {len(part.undecided):,} undecided"
             if len(free := part.readings["receptor"][part.readings["status"] == NO_LIMIT]):
                 text += f", {len(free):,} with no limit ({listed(list(free.unique()))})"
-            found.append(f"Readings of {part.logs.quantity}: {text}.")
+            found.append(f"Readings of {part.scale.quantity}: {text}.")
         if self.status == COMPLIES and self.breaches:
             found.append("No more blasts are over than the limit allows.")
         return found
@@ -185,7 +185,7 @@ class Compliance(HasFindings):
         return [self.verdict, *breaches, *self.gaps, *self.counts]
 
     def _breaches(self) -> list[str]:
-        schema, found = self.logs.schema, []
+        schema, found = self.scale.schema, []
         for share in self.shares[self.shares["status"] == EXCEEDS].to_dict("records"):
             year = f", {share['year']}" if share["year"] else ""
             found.append(
@@ -206,7 +206,7 @@ class Compliance(HasFindings):
         return found
 
     def _gaps(self) -> list[str]:
-        found, quantity = [], self.logs.quantity
+        found, quantity = [], self.scale.quantity
         for why, own in self.undecided.groupby("why", sort=False):
             lines = (
                 f"{len(own):,} rows" if len(own) > _MOST_IN_A_SUMMARY else name_lines(own["line"])

@@ -33,7 +33,7 @@ from studies.blasting.limits.reading import Limits, OneLimit, by_quantity, read_
 from studies.blasting.limits.reading import listed as listed_limits
 from studies.blasting.limits.stated import EXCEEDS, FREQUENCY, LIMIT, READING, SIDE, WRITTEN
 from studies.blasting.model.priors import ASSUMED_FREQUENCY
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.question import find_companion, site_limit_on_other
 from studies.blasting.receptors import Receptors, Source, read_receptors
 from studies.findings import (
@@ -84,9 +84,9 @@ def check_readings(
     question = _Question(data, sheet, receptors, Period.of(start, end), provenance, fitted)
     own, other = by_quantity(limit, airblast)
     other += listed_limits(site_limit_on_other(provenance.home, airblast))
-    known = fitted.logs.schema if fitted else None
+    known = fitted.scale.schema if fitted else None
     schema = read_schema(data, sheet, airblast, known, provenance.decisions)
-    places = None if receptors is None else read_receptors(receptors, Logs(schema))
+    places = None if receptors is None else read_receptors(receptors, LogScale(schema))
     found = _check(question, schema, own, places, None)
     is_limited = bool(other or (places and places.has_other_limits))
     return _with_companion(question, found, other, is_limited)
@@ -98,17 +98,17 @@ def _with_companion(
     """The same check of the other reading. A fault there does not hide the first one's breaches."""
     if not (is_limited or first.has_other_limits):
         return first
-    airblast, other = not first.logs.is_airblast, first.other_quantity
+    airblast, other = not first.scale.is_airblast, first.other_quantity
     own, question = question.fitted, replace(question, fitted=None)
     with suppress(InputError):  # the readings are judged without it
         question = replace(question, fitted=own and find_companion(own))
     try:
-        known = (question.fitted.logs if question.fitted else first.logs).schema
+        known = (question.fitted.scale if question.fitted else first.scale).schema
         decisions = question.provenance.decisions
-        logs = Logs(read_schema(question.data, question.sheet, airblast, known, decisions))
+        scale = LogScale(read_schema(question.data, question.sheet, airblast, known, decisions))
         source = question.receptors
-        places = None if source is None else read_receptors(source, logs, asked_first=False)
-        return replace(first, companion=_check(question, logs.schema, limits, places, first))
+        places = None if source is None else read_receptors(source, scale, asked_first=False)
+        return replace(first, companion=_check(question, scale.schema, limits, places, first))
     except NoReadingsError:
         return replace(first, has_other_limits=True)
     except InputError as fault:
@@ -124,13 +124,13 @@ def _check(
     first: Compliance | None,
 ) -> Compliance:
     """Of one reading. `first` is the check of the other, if that was asked for first."""
-    logs, decisions, period = Logs(schema), question.provenance.decisions, question.period
+    scale, decisions, period = LogScale(schema), question.provenance.decisions, question.period
     asked, fitted = read_limit(limits, schema), question.fitted
-    measured = read_measured(question.data, logs, question.sheet, receptors, decisions, not first)
+    measured = read_measured(question.data, scale, question.sheet, receptors, decisions, not first)
     if not first:
         measured = replace(measured, findings=measured.findings + _on_same_rows(question))
     scores, on_scores = deviations(fitted, measured)
-    sheet, by_name = _judge_sheet(logs, measured, scores, asked, receptors, decisions)
+    sheet, by_name = _judge_sheet(scale, measured, scores, asked, receptors, decisions)
     _place_in_period(sheet, measured, period, decisions)
 
     span = period.within(sheet["day"].to_numpy())
@@ -145,7 +145,7 @@ def _check(
         start, end = as_dates(sheet["day"].agg(["min", "max"]).to_numpy())
         raise InputError(f"No reading is in that period. They run from {start} to {end}.")
     if not first:
-        _require_a_limit(logs, sheet, receptors, decisions)
+        _require_a_limit(scale, sheet, receptors, decisions)
 
     by_name = {name: by_name[name] for name in readings["limit_name"].unique() if name}
     outside = set(sheet["line"][~sheet["shown"]])
@@ -156,7 +156,7 @@ def _check(
         *_on_limits(readings, by_name, measured),
         *monitors.ask_names(readings),
         *([] if receptors else monitors.ask_spellings(readings, measuring.missed, decisions)),
-        *doubts.open_points(readings, measured, logs),
+        *doubts.open_points(readings, measured, scale),
         *([] if first else doubts.on_untriggered(readings)),
         *on_scores,
     ]
@@ -171,7 +171,7 @@ def _check(
         tuple(as_dates(np.array([span.start, span.end])).dropna()),
         measured.source,
         findings,
-        logs,
+        scale,
         question.provenance,
         has_study=fitted is not None,
         has_other_limits=measured.has_other_limits,
@@ -179,7 +179,7 @@ def _check(
 
 
 def _judge_sheet(
-    logs: Logs,
+    scale: LogScale,
     measured: Measured,
     scores: Floats,
     asked: Limit,
@@ -187,16 +187,16 @@ def _judge_sheet(
     decisions: Decisions,
 ) -> tuple[pd.DataFrame, dict[str, Limit]]:
     """Every row with its status, whatever its date; and the limits, by name."""
-    spots = logs.points(measured.X, "monitor")
-    sheet = _table(logs, measured, spots, receptors, decisions).assign(deviations=scores)
+    spots = scale.points(measured.X, "monitor")
+    sheet = _table(scale, measured, spots, receptors, decisions).assign(deviations=scores)
     own = monitors.limits_by_receptor(receptors, decisions)
-    groups = judging.limits_of(sheet, asked, own, logs.schema)
+    groups = judging.limits_of(sheet, asked, own, scale.schema)
     sheet, by_name = doubts.judged__doubts(sheet, groups, measured.column, decisions)
     sheet["owners"] = monitors.doubt_names(sheet, spots, receptors, decisions)
-    doubts.doubt_reading(sheet, measured, logs, decisions)
-    if logs.is_airblast:
+    doubts.doubt_reading(sheet, measured, scale, decisions)
+    if scale.is_airblast:
         doubts.mark_untriggered(sheet, measured, decisions)
-    doubts.doubt_blank_limits(sheet, own if not logs.is_airblast else {}, decisions)
+    doubts.doubt_blank_limits(sheet, own if not scale.is_airblast else {}, decisions)
     return sheet, by_name
 
 
@@ -226,7 +226,7 @@ def _limited_places(sheet: pd.DataFrame, asked: Limit, receptors: Receptors | No
 
 
 def _table(
-    logs: Logs,
+    scale: LogScale,
     measured: Measured,
     spots: Floats,
     receptors: Receptors | None,
@@ -242,8 +242,8 @@ def _table(
             "date": as_dates(days),
             "blast": measured.blast_labels,
             "receptor": monitors.with_unnamed(names, spots, receptors),
-            "distance": measured.X[logs.distance],
-            "charge": measured.X[logs.charge],
+            "distance": measured.X[scale.distance],
+            "charge": measured.X[scale.charge],
             "reading": stated[READING],
             "written": stated[WRITTEN],
             "side": stated[SIDE],
@@ -286,7 +286,7 @@ def _years(readings: pd.DataFrame, period: Period) -> pd.Series:
 
 
 def _require_a_limit(
-    logs: Logs, sheet: pd.DataFrame, receptors: Receptors | None, decisions: Decisions
+    scale: LogScale, sheet: pd.DataFrame, receptors: Receptors | None, decisions: Decisions
 ) -> None:
     """Refuse a check of nothing, unless the user's own word on a name made it so."""
     is_settled = any(decisions.on("name", name) for name in sheet["recorded"].dropna().unique())
@@ -295,7 +295,7 @@ def _require_a_limit(
     if receptors is None:
         raise InputError("Give a limit with --limit, or each receptor's with --receptors.")
     raise InputError(
-        f"No reading is at a receptor that has a limit on {logs.quantity}. The readings are at "
+        f"No reading is at a receptor that has a limit on {scale.quantity}. The readings are at "
         f"{listed(list(sheet['receptor'].unique()))}, and the receptors are "
         f"{listed(receptors.names)}. Give them the same names."
     )

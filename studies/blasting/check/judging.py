@@ -27,7 +27,7 @@ from studies.blasting.limits.stated import (
     judged,
     with_own_limits,
 )
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.receptors import unlimited
 from studies.findings import (
@@ -175,13 +175,13 @@ def judged__doubts(
     return found, limits
 
 
-def _low_readings(logs: Logs) -> Ambiguity:
-    subject = f"{logs.quantity} far below what was expected"
+def _low_readings(scale: LogScale) -> Ambiguity:
+    subject = f"{scale.quantity} far below what was expected"
     return Ambiguity("rows", subject, ("true readings",), ("true readings",))
 
 
 def doubt_reading(
-    readings: pd.DataFrame, measured: Measured, logs: Logs, decisions: Decisions
+    readings: pd.DataFrame, measured: Measured, scale: LogScale, decisions: Decisions
 ) -> None:
     """A reading that seems to meet its limit is not taken at its word while it is in doubt."""
     lines = [line for point in at_level(measured.findings, "open") for line in point.lines]
@@ -192,7 +192,7 @@ def doubt_reading(
     ]
     is_left_out = readings["name"].isin(left_out) & (readings["status"] == COMPLIES)
     undecide(readings, is_left_out, "readings of the blast are left out of the records")
-    vouched = pd.notna(np.array(_low_readings(logs).meanings_for(decisions, readings["name"])))
+    vouched = pd.notna(np.array(_low_readings(scale).meanings_for(decisions, readings["name"])))
     is_low = (readings["deviations"] < -policy.FAR_BELOW_EXPECTED) & ~vouched
     undecide(readings, is_low & (readings["status"] == COMPLIES), _FAR_BELOW)
 
@@ -234,12 +234,12 @@ def on_untriggered(readings: pd.DataFrame) -> list[Finding]:
     return [_UNTRIGGERED.ask(text, lines)]
 
 
-def open_points(readings: pd.DataFrame, measured: Measured, logs: Logs) -> list[Finding]:
+def open_points(readings: pd.DataFrame, measured: Measured, scale: LogScale) -> list[Finding]:
     """How to settle the doubts that this module and `period` raised over these rows."""
     return [
         *_on_weighting(readings[readings["why"] == _MAY_BE_WEIGHTED], measured.column),
         *_on_dates(readings, measured),
-        *_on_low_readings(readings, logs),
+        *_on_low_readings(readings, scale),
         *_on_blank_limits(readings),
     ]
 
@@ -284,15 +284,15 @@ def _on_dates(readings: pd.DataFrame, measured: Measured) -> list[Finding]:
     return found
 
 
-def _on_low_readings(readings: pd.DataFrame, logs: Logs) -> list[Finding]:
+def _on_low_readings(readings: pd.DataFrame, scale: LogScale) -> list[Finding]:
     low = readings[readings["why"] == _FAR_BELOW]
     if low.empty:
         return []
     text = (
-        f"The {logs.quantity} on {name_lines(low['line'])} is far below what the earlier blasts "
+        f"The {scale.quantity} on {name_lines(low['line'])} is far below what the earlier blasts "
         "predict. It may be mistyped or in another unit, or the instrument may have failed."
     )
-    return [_low_readings(logs).ask(text, low["line"], low["name"])]
+    return [_low_readings(scale).ask(text, low["line"], low["name"])]
 
 
 # JOINED unusual: How far each measured reading lies from what the blasts before it led the model to expect.
@@ -344,5 +344,5 @@ def _scores(fitted: Fitted, history: Records) -> Floats:
 
 
 def _reading(records: Records) -> pd.DataFrame:
-    logs = Logs(records.schema)
-    return pd.DataFrame(np.column_stack([logs.shots(records.X), logs.level(records.y)]))
+    scale = LogScale(records.schema)
+    return pd.DataFrame(np.column_stack([scale.shots(records.X), scale.level(records.y)]))

@@ -18,7 +18,7 @@ from studies.blasting.limits.stated import (
     read_stated,
     vector_sums,
 )
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.layout import (
     BLAST,
     CHARGE,
@@ -106,7 +106,7 @@ def _schema(table: Table, airblast: bool, known: Schema | None) -> Schema:
     schema = known or Schema("", [], [], None, {}, {})
     named = {each: name for each, name in schema.roles.items() if name in table.columns}
     table = with_unit_columns(rules.unfold(table, None, named).table)
-    is_studied = known is not None and Logs(known).is_airblast == airblast
+    is_studied = known is not None and LogScale(known).is_airblast == airblast
     if not is_studied:
         schema = replace(schema, target="", meaning=None)
     if (column := measured_column(table, schema, role)) is None:
@@ -143,14 +143,14 @@ def _schema(table: Table, airblast: bool, known: Schema | None) -> Schema:
 
 def read_measured(
     source: Source,
-    logs: Logs,
+    scale: LogScale,
     sheet: str | None,
     receptors: Receptors | None,
     decisions: Decisions,
     asked_first: bool,
 ) -> Measured:
-    """`logs` has the schema from `read_schema`. For `asked_first`, see `limit_columns`."""
-    schema, layout = logs.schema, _layout(logs, receptors)
+    """`scale` has the schema from `read_schema`. For `asked_first`, see `limit_columns`."""
+    schema, layout = scale.schema, _layout(scale, receptors)
     planned = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
     table, X = planned.sheet.table, planned.X
     stated, findings = read_stated(planned.sheet, schema, asked_first)
@@ -163,7 +163,7 @@ def read_measured(
     column = measured_column(table, schema, layout.target)
     assert column is not None  # `read_schema` found it
 
-    complete = (X[[logs.distance, logs.charge]] > 0).all(axis=1).to_numpy(copy=True)
+    complete = (X[[scale.distance, scale.charge]] > 0).all(axis=1).to_numpy(copy=True)
     complete[list(planned.problems)] = False
     if planned.problems:
         rows, why = np.array(list(planned.problems)), next(iter(planned.problems.values()))
@@ -176,7 +176,7 @@ def read_measured(
     group = next((name for name in named if name in table.columns), None)
     cast, dates = Cast(None, [], planned.sheet.roles, group, []), planned.sheet.dates
     blank = np.full(len(table), np.nan)
-    days, locations = dates.days if dates else blank, logs.locations(X)
+    days, locations = dates.days if dates else blank, scale.locations(X)
     other_days, on_order = days, None
     if dates and dates.other_days is not None:
         other_days, on_order = dates.other_days, dates.ask_order(table)
@@ -184,14 +184,14 @@ def read_measured(
         table = _with_blasts_of_the_day(table, group, days)
         blasts = _named_blasts(table, cast, layout, dates)
     else:
-        blasts = _unnamed_blasts(dates, X[logs.charge], locations)
+        blasts = _unnamed_blasts(dates, X[scale.charge], locations)
     return Measured(
         table.name,
         column.name,
         _meaning(column, schema, layout.target),
         X,
         stated,
-        vector_sums(table, logs),
+        vector_sums(table, scale),
         table.lines,
         days,
         other_days,
@@ -201,16 +201,16 @@ def read_measured(
         np.array(planned.sheet.names_of(range(len(table))), dtype=object),
         locations.to_numpy(),
         complete,
-        _untriggered(planned.sheet, schema) if logs.is_airblast else stated[SIDE].to_numpy() < 0,
+        _untriggered(planned.sheet, schema) if scale.is_airblast else stated[SIDE].to_numpy() < 0,
         any(stated[OTHER_LIMIT].dropna()),
         planned.findings + findings,
     )
 
 
-def _layout(logs: Logs, receptors: Receptors | None) -> Layout:
+def _layout(scale: LogScale, receptors: Receptors | None) -> Layout:
     """A reading can be judged without its distance or its charge."""
     roles = tuple(replace(role, required=False) for role in LAYOUT.roles)
-    layout = replace(LAYOUT, target=OVERPRESSURE if logs.is_airblast else PPV, roles=roles)
+    layout = replace(LAYOUT, target=OVERPRESSURE if scale.is_airblast else PPV, roles=roles)
     if not receptors:
         return layout
     points = np.column_stack([receptors.points, receptors.levels])

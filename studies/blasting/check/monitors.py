@@ -11,7 +11,7 @@ from studies.blasting.check.judging import statuses, undecide
 from studies.blasting.check.measured import Period, as_dates
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.stated import COMPLIES, EXCEEDS
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.names import ANOTHER_PLACE, alike, may_be_same, meaning_of, whose
 from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
 from studies.findings import Decisions, Finding, name_lines, open_point
@@ -176,7 +176,9 @@ def recorded_rows(records: Records | None, places: list[str], decisions: Decisio
     """The blast, day and place of each of a study's readings. Their groups are below zero."""
     if records is None:
         return pd.DataFrame({"group": 0, "blast": "", "day": 0.0, "receptor": ""}, index=[])
-    names = settled_names(Logs(records.schema).locations(records.X).to_numpy(), places, decisions)
+    names = settled_names(
+        LogScale(records.schema).locations(records.X).to_numpy(), places, decisions
+    )
     return pd.DataFrame(
         {
             "group": -1 - records.groups,

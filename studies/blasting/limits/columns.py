@@ -8,7 +8,7 @@ import numpy as np
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.reading import read_limit
 from studies.blasting.limits.standards import STANDARDS, names_of_standards
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.layout import OVERPRESSURE, is_of_airblast, measure_named
 from studies.findings import Finding, caution, open_point
 from studies.records.layout import mentions
@@ -145,7 +145,9 @@ _HIGH_FREQUENCY = 100.0  # Hz, where a limit that depends on it is at its highes
 _FREQUENCIES = np.geomspace(1, _HIGH_FREQUENCY, 20)
 
 
-def on_remarks(table: Table, unused: list[str], limits: list[Limit], logs: Logs) -> list[Finding]:
+def on_remarks(
+    table: Table, unused: list[str], limits: list[Limit], scale: LogScale
+) -> list[Finding]:
     """An open point for each unused cell or comment that names a stricter amount or standard.
 
     Any other comment is quoted, since it is out of sight in the workbook too.
@@ -164,10 +166,10 @@ def on_remarks(table: Table, unused: list[str], limits: list[Limit], logs: Logs)
     for row, remark, where in remarks + comments:
         said = f"Line {table.lines[row]} of {table.name} says {where}"
         highest = limits[row].at(np.ones(1), _HIGH_FREQUENCY).item()
-        is_lower = any(amount < highest * (1 - 1e-9) for amount in _amounts(remark, logs))
-        if is_lower or _names_a_stricter_standard(remark, limits[row], logs):
+        is_lower = any(amount < highest * (1 - 1e-9) for amount in _amounts(remark, scale))
+        if is_lower or _names_a_stricter_standard(remark, limits[row], scale):
             text = (
-                f"{said}, which may be a stricter limit on {logs.quantity}. If it is, write it in "
+                f"{said}, which may be a stricter limit on {scale.quantity}. If it is, write it in "
                 "the column of limits. If not, take it out of the remark."
             )
             found.append(open_point(text))
@@ -176,23 +178,23 @@ def on_remarks(table: Table, unused: list[str], limits: list[Limit], logs: Logs)
     return found
 
 
-def _names_a_stricter_standard(text: str, own: Limit, logs: Logs) -> bool:
+def _names_a_stricter_standard(text: str, own: Limit, scale: LogScale) -> bool:
     words, far = "-".join(re.findall(r"\w+", text.casefold())), np.full(len(_FREQUENCIES), np.nan)
-    named = [name for name in names_of_standards(logs.is_airblast) if name in words]
-    return logs.schema.target in logs.schema.units and any(
-        (read_limit(name, logs.schema).at(far, _FREQUENCIES) < own.at(far, _FREQUENCIES)).any()
+    named = [name for name in names_of_standards(scale.is_airblast) if name in words]
+    return scale.schema.target in scale.schema.units and any(
+        (read_limit(name, scale.schema).at(far, _FREQUENCIES) < own.at(far, _FREQUENCIES)).any()
         for name in named
     )
 
 
-def _amounts(text: str, logs: Logs) -> Iterator[float]:
+def _amounts(text: str, scale: LogScale) -> Iterator[float]:
     """In the records' unit: those in a unit of its kind, and a bare one after the word `limit`."""
     for number, word in _WITH_A_UNIT.findall(text):
         unit = find_unit(word)
-        fits = unit and (is_of_airblast(unit) if logs.is_airblast else kind_of(unit) == "velocity")
-        if unit and fits and logs.schema.target in logs.schema.units:
-            yield logs.converted(np.array([float(number.replace(",", "."))]), unit).item()
-    if not logs.is_airblast:
+        fits = unit and (is_of_airblast(unit) if scale.is_airblast else kind_of(unit) == "velocity")
+        if unit and fits and scale.schema.target in scale.schema.units:
+            yield scale.converted(np.array([float(number.replace(",", "."))]), unit).item()
+    if not scale.is_airblast:
         yield from (float(number.replace(",", ".")) for number in _AFTER_THE_WORD.findall(text))
 
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from studies.blasting.limits.standards import Points
 from studies.blasting.model.priors import ASSUMED_FREQUENCY
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.findings import Finding, caution, detail
 from studies.records.headings import plain_words
 from studies.records.layout import mentions
@@ -168,7 +168,7 @@ _STEPS, _PASSES = 12, 3
 
 def recorded_bands(records: Records | None, locations: pd.Series) -> Floats:
     """Rows × the 5th and 95th percentiles of each location's frequencies; NaN with too few."""
-    column = Logs(records.schema).location if records else None
+    column = LogScale(records.schema).location if records else None
     if records is None or column is None or "frequency" not in records.beside:
         return np.full((len(locations), 2), np.nan)
     by_location = pd.Series(records.beside["frequency"]).groupby(records.X[column])

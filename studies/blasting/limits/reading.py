@@ -20,7 +20,7 @@ from studies.blasting.limits.standards import (
     along,
     names_of_standards,
 )
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.layout import is_of_airblast, measure_named
 from studies.blasting.reading.monitors import FREQUENCY
 from studies.records.records import Schema
@@ -160,7 +160,7 @@ def _clauses(limit: OneLimit, schema: Schema) -> list[Clause]:
     if standard := STANDARDS.get(text.lower()):
         return _from_standard(text.lower(), standard, schema)
     if isinstance(limit, str) and not _is_number(text):
-        names = ", ".join(names_of_standards(Logs(schema).is_airblast))
+        names = ", ".join(names_of_standards(LogScale(schema).is_airblast))
         raise InputError(f"There is no limit named {limit!r}. Give a number, or one of: {names}.")
     if not isinstance(limit, str):
         return [_flat(read_amount(limit, schema.target, schema), schema)]
@@ -226,11 +226,11 @@ def _from_table(source: Path | pd.DataFrame, schema: Schema) -> Clause:
 
 def _converter(unit: str, schema: Schema) -> Callable[[float], float]:
     """It refuses at once a unit that the records' readings cannot be in."""
-    logs = Logs(schema)
+    scale = LogScale(schema)
     if schema.target not in schema.units:
         raise InputError(
             f"The readings state no unit for '{schema.target}', so a limit in {unit} cannot be "
             f"applied. Add their unit to the heading, as in '{schema.target} ({unit})'."
         )
-    logs.converted(np.ones(1), unit)
-    return lambda value: logs.converted(np.array([value]), unit).item()
+    scale.converted(np.ones(1), unit)
+    return lambda value: scale.converted(np.array([value]), unit).item()

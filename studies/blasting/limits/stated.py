@@ -17,7 +17,7 @@ from studies.blasting.limits.columns import (
 )
 from studies.blasting.limits.limit import Limit, PlannedLimits, on_frequencies
 from studies.blasting.limits.reading import read_limit
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.layout import LAYOUT, OVERPRESSURE, PPV
 from studies.blasting.reading.monitors import read_frequencies, trigger_levels
 from studies.findings import Finding, caution, detail, require_settled
@@ -47,10 +47,10 @@ def read_stated(
     sheet: Sheet, schema: Schema, asked_first: bool = True
 ) -> tuple[pd.DataFrame, list[Finding]]:
     """Those of the `STATED` columns that the sheet has, and findings."""
-    table, logs = sheet.table, Logs(schema)
+    table, scale = sheet.table, LogScale(schema)
     stated = pd.DataFrame(index=range(len(table)))
-    limits = limit_columns(table, logs.is_airblast, asked_first)
-    others = limit_columns(table, not logs.is_airblast, not asked_first)
+    limits = limit_columns(table, scale.is_airblast, asked_first)
+    others = limit_columns(table, not scale.is_airblast, not asked_first)
     findings = on_unused_limits(table, [*limits, *others])
     if others:
         stated[OTHER_LIMIT] = limit_texts(others, len(table))
@@ -59,10 +59,10 @@ def read_stated(
         names = quoted(column.name for column in limits)
         findings.append(detail(f"Each row's own limit applies, from {names}."))
     frequencies, on_frequencies = read_frequencies(table)
-    if frequencies is not None and not logs.is_airblast:
+    if frequencies is not None and not scale.is_airblast:
         stated[FREQUENCY] = frequencies
         findings += map(detail, on_frequencies)
-    role = OVERPRESSURE if logs.is_airblast else PPV
+    role = OVERPRESSURE if scale.is_airblast else PPV
     column = measured_column(table, schema, role)
     with_units = [(each, schema.target) for each in (*limits, column) if each]
     for name in ("distance", "charge"):
@@ -76,12 +76,12 @@ def read_stated(
         on_results = []
         unit = unit_of(column)
         if unit and unit != schema.units.get(schema.target):
-            results = replace(results, y=logs.converted(results.y, unit))
+            results = replace(results, y=scale.converted(results.y, unit))
             on_results.append(f"'{column.name}' is converted to {schema.units[schema.target]}.")
         if column.name != schema.target:
             on_results.append(f"'{column.name}' is taken as what was measured.")
         stated[READING], stated[SIDE] = results.y, results.censoring
-        components, lacks_one = _largest_components(table, logs, role)
+        components, lacks_one = _largest_components(table, scale, role)
         if column.name not in table.columns:  # the missing component may have been the largest
             stated.loc[lacks_one & np.isfinite(results.y) & (results.censoring == 0), SIDE] = 1
         if len(under := np.flatnonzero(components > results.y * _ROUNDING)):
@@ -115,19 +115,19 @@ def measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
     return None
 
 
-def vector_sums(table: Table, logs: Logs) -> Floats:
+def vector_sums(table: Table, scale: LogScale) -> Floats:
     """In the records' unit; NaN where the table has none."""
     sums = replace(PPV, names=PPV.meanings[0].names)
-    if logs.is_airblast or not (names := candidates(table, sums)):
+    if scale.is_airblast or not (names := candidates(table, sums)):
         return np.full(len(table), np.nan)
     column = table.columns[names[0]]
     unit = unit_of(column)
-    return logs.converted(column.numbers, unit) if unit else column.numbers
+    return scale.converted(column.numbers, unit) if unit else column.numbers
 
 
-def _largest_components(table: Table, logs: Logs, role: Role) -> tuple[Floats, Bools]:
+def _largest_components(table: Table, scale: LogScale, role: Role) -> tuple[Floats, Bools]:
     """In the records' unit, or NaN if the records are of one direction; and the rows with a gap."""
-    largest, schema = np.full(len(table), np.nan), logs.schema
+    largest, schema = np.full(len(table), np.nan), scale.schema
     columns = [
         table.columns[names[0]] for part in role.components if (names := candidates(table, part))
     ]
@@ -138,7 +138,7 @@ def _largest_components(table: Table, logs: Logs, role: Role) -> tuple[Floats, B
         return largest, lacks_one
     for column in columns:
         if (unit := unit_of(column)) and has_fitting_unit(column, role):
-            largest = np.fmax(largest, logs.converted(np.abs(column.numbers), unit))
+            largest = np.fmax(largest, scale.converted(np.abs(column.numbers), unit))
     return largest, lacks_one
 
 

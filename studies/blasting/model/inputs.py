@@ -8,7 +8,7 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from studies.blasting.model.priors import Prior
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from wrf.data.arrays import Floats, Ints
 from wrf.uncertainty.gaussian.terms import Columns
 
@@ -37,11 +37,11 @@ class Shots:
     """What a step past the recorded charges counts for, beside one past the distances."""
 
     @classmethod
-    def fit(cls, prior: Prior, logs: Logs, shots: Floats, levels: Floats) -> Self:
+    def fit(cls, prior: Prior, scale: LogScale, shots: Floats, levels: Floats) -> Self:
         """Where the records state no units, the prior gives only its slope."""
         pivot, powers = shots.mean(axis=0), np.array([1, -prior.scaling])
         level, doubt = float(levels.mean()), _LEVEL_DOUBT_WITHOUT_UNITS
-        if metric := logs.to_metric(prior.unit):
+        if metric := scale.to_metric(prior.unit):
             shot_shift, level_shift = metric
             typical = np.log(prior.typical_scaled_distance)
             pivot[0] += typical - (pivot + shot_shift) @ powers
@@ -111,7 +111,7 @@ _SAME_SPOT, _SAME_GROUND, _LOUD_GROUND = 3.0, 10.0, 50.0  # metres
 class Places:
     """A location is a name or, where the sheet gives none, the spot that a monitor stood on."""
 
-    logs: Logs
+    scale: LogScale
     origin: Floats
     names: list[str]
     """Those with a level of their own, the most read first."""
@@ -123,36 +123,36 @@ class Places:
     """How many each has. A model of format 2 did not count them."""
 
     @classmethod
-    def fit(cls, logs: Logs, X: pd.DataFrame, residuals: Floats) -> Self:
+    def fit(cls, scale: LogScale, X: pd.DataFrame, residuals: Floats) -> Self:
         """`X` is in the order of firing. Of too many locations, the loudest are kept apart."""
-        points = np.vstack([logs.points(X, place) for place in ("shot", "monitor")])
+        points = np.vstack([scale.points(X, place) for place in ("shot", "monitor")])
         points = points[np.isfinite(points[:, 0])]
         origin = np.median(points, axis=0).round() if len(points) else np.zeros(2)
-        if not (logs.location or logs.coordinates("monitor")):
-            return cls(logs, origin, [], np.empty((0, 2)), np.empty(0))
-        monitors = logs.points(X, "monitor") - origin
+        if not (scale.location or scale.coordinates("monitor")):
+            return cls(scale, origin, [], np.empty((0, 2)), np.empty(0))
+        monitors = scale.points(X, "monitor") - origin
         table = pd.DataFrame(
             {"residual": residuals, "east": monitors[:, 0], "north": monitors[:, 1]}
         )
-        by_name = table.groupby(_names(logs, X, monitors), sort=False)
+        by_name = table.groupby(_names(scale, X, monitors), sort=False)
         counts = by_name.size()
         loudest = (by_name["residual"].sum() / (counts + 2)).nlargest(_MOST_LOCATIONS).index
         names = counts[counts.index.isin(loudest)].sort_values(ascending=False, kind="stable").index
         spots = by_name[["east", "north"]].last().loc[names].to_numpy()
         reaches = np.where(by_name["residual"].mean()[names] > 0, _LOUD_GROUND, _SAME_GROUND)
-        return cls(logs, origin, list(names), spots, reaches, counts[names].to_numpy())
+        return cls(scale, origin, list(names), spots, reaches, counts[names].to_numpy())
 
     def columns(self, X: pd.DataFrame) -> Columns:
         """`location`, `shot` and `monitor`. A known location needs no coordinates."""
-        monitors = self.logs.points(X, "monitor") - self.origin
+        monitors = self.scale.points(X, "monitor") - self.origin
         numbers = {name: label for label, name in enumerate(self.names)}
-        labels = np.array([numbers.get(name, -1) for name in _names(self.logs, X, monitors)], int)
+        labels = np.array([numbers.get(name, -1) for name in _names(self.scale, X, monitors)], int)
         given = np.isfinite(monitors[:, 0])
         if self.names and (unnamed := (labels < 0) & given).any():
             labels[unnamed] = self._neighbours(monitors[unnamed])
         placed = self.at(labels)
         placed["monitor"] = np.where(given[:, None], monitors, placed["monitor"])
-        return placed | {"shot": self.logs.points(X, "shot") - self.origin}
+        return placed | {"shot": self.scale.points(X, "shot") - self.origin}
 
     def _neighbours(self, monitors: Floats) -> Ints:
         """The location whose ground each monitor shares, or −1."""
@@ -170,9 +170,9 @@ class Places:
         return np.append(self.readings, 0.0)[labels]
 
 
-def _names(logs: Logs, X: pd.DataFrame, monitors: Floats) -> np.ndarray:
-    if logs.location:
-        return X[logs.location].to_numpy(dtype=object)
+def _names(scale: LogScale, X: pd.DataFrame, monitors: Floats) -> np.ndarray:
+    if scale.location:
+        return X[scale.location].to_numpy(dtype=object)
     names = np.full(len(X), np.nan, dtype=object)
     given = np.isfinite(monitors).all(axis=1)
     cells = (monitors[given] / _SAME_SPOT).round().astype(int)
@@ -206,9 +206,9 @@ class Design:
     """Which numbers differ between the readings of most blasts."""
 
     @classmethod
-    def fit(cls, logs: Logs, X: pd.DataFrame, blasts: Ints) -> Self:
-        varied = [name for name in logs.design if X[name].nunique() > 1]
-        numbers = [name for name in varied if name not in logs.schema.text_inputs]
+    def fit(cls, scale: LogScale, X: pd.DataFrame, blasts: Ints) -> Self:
+        varied = [name for name in scale.design if X[name].nunique() > 1]
+        numbers = [name for name in varied if name not in scale.schema.text_inputs]
         levels = {
             name: list(X[name].value_counts().index[:_MOST_LEVELS])
             for name in varied
@@ -221,7 +221,7 @@ class Design:
         values = (values - centre) / spread
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         limits = np.array([low - _REACH * (high - low), high + _REACH * (high - low)])
-        inputs, charges = _with_ones(values), logs.shots(X)[:, 1]
+        inputs, charges = _with_ones(values), scale.shots(X)[:, 1]
         ridge = np.diag(np.append(0, np.ones(len(numbers))))
         line = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ charges)
         scatter = float(np.std(charges - inputs @ line))

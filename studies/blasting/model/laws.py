@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.records.records import Records
 from wrf.data.arrays import Floats
 from wrf.uncertainty.least_squares import Line, clearly_better, with_bounds_filled
@@ -48,9 +48,9 @@ class Law:
 
 def regression_columns(terms: Floats, records: Records) -> tuple[Floats, Floats]:
     """The terms and the levels whose least-squares line is the law."""
-    logs = Logs(records.schema)
-    X = logs.shots(records.X) @ terms
-    return X, with_bounds_filled(X, logs.level(records.y), records.censoring)
+    scale = LogScale(records.schema)
+    X = scale.shots(records.X) @ terms
+    return X, with_bounds_filled(X, scale.level(records.y), records.censoring)
 
 
 def scaled_distance(scaling: float) -> Floats:
@@ -75,9 +75,9 @@ class SiteLaws:
 
     @classmethod
     def fit(cls, records: Records, scaling: float) -> Self:
-        logs, terms = Logs(records.schema), scaled_distance(scaling)
-        shots = logs.shots(records.X)
-        levels = with_bounds_filled(shots, logs.level(records.y), records.censoring)
+        scale, terms = LogScale(records.schema), scaled_distance(scaling)
+        shots = scale.shots(records.X)
+        levels = with_bounds_filled(shots, scale.level(records.y), records.censoring)
         varied = bool((np.ptp(shots, axis=0) > _LEAST_VARIATION).all())
         return cls(
             scaling,

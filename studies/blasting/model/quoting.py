@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.model.laws import Law, scaled_distance
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.records.records import Records
 from wrf.data.arrays import Floats
@@ -63,7 +63,7 @@ def _estimate(symbol: str, span: Floats) -> dict[str, float]:
 
 def law_numbers(site: Site, records: Records) -> pd.DataFrame:
     """Least-squares figures, as a spreadsheet gives them, and K₉₅ with the blast effect too."""
-    shots = site.logs.shots(records.X)
+    shots = site.scale.shots(records.X)
     rows = []
     for form, law in fit_forms(site, records):
         line, centre = law.line, shots.mean(axis=0, keepdims=True) @ law.terms
@@ -72,12 +72,12 @@ def law_numbers(site: Site, records: Records) -> pd.DataFrame:
         explained, left = law.median(shots).var(), scatter**2 * line.textbook.freedom / len(shots)
         wider = line.upper(centre, np.array([0.95])).item() - line.predict(centre).item()
         margins = np.array([law.margin, wider])
-        upper = site.logs.reading(line.coefficients[0] + margins)
+        upper = site.scale.reading(line.coefficients[0] + margins)
         rows.append(
             {
                 "law": form.name,
                 "form": form.formula,
-                **_estimate("K", site.logs.reading(spans[:, 0])),
+                **_estimate("K", site.scale.reading(spans[:, 0])),
                 **_estimate("b", -spans[:, 1]),
                 **_estimate("a", spans[:, 2] if spans.shape[1] > 2 else np.full(3, np.nan)),
                 "R² in logs": explained / max(explained + left, 1e-300),
@@ -98,22 +98,22 @@ class QuotedLine:
     a: float
 
     @classmethod
-    def of(cls, logs: Logs, law: Law, margin: float) -> Self:
+    def of(cls, scale: LogScale, law: Law, margin: float) -> Self:
         """The law, raised by `margin`, in the very digits that are printed."""
         constant, *exponents = law.line.coefficients
         by_distance, by_charge = law.terms @ exponents
-        K = float(logs.reading(constant + margin))
+        K = float(scale.reading(constant + margin))
         return cls(float(f"{K:.4g}"), round(-float(by_distance), 3), round(float(by_charge), 3))
 
-    def level(self, logs: Logs, shots: Floats) -> Floats:
-        return logs.level(np.array(self.K)) + shots @ [-self.b, self.a]
+    def level(self, scale: LogScale, shots: Floats) -> Floats:
+        return scale.level(np.array(self.K)) + shots @ [-self.b, self.a]
 
-    def text(self, logs: Logs) -> str:
-        right = _right_side(logs, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
-        return f"{logs.schema.label(logs.schema.target)} = {right}, {_symbols(logs)}"
+    def text(self, scale: LogScale) -> str:
+        right = _right_side(scale, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
+        return f"{scale.schema.label(scale.schema.target)} = {right}, {_symbols(scale)}"
 
 
-def both_lines(logs: Logs, law: Law) -> str:
+def both_lines(scale: LogScale, law: Law) -> str:
     """A sentence with the law's median and its 95% line."""
     constant, *exponents = law.line.coefficients
     if len(exponents) == 2:
@@ -121,22 +121,22 @@ def both_lines(logs: Logs, law: Law) -> str:
     else:
         body = f"(D/Q^{-law.terms[1, 0]:.3g})^{exponents[0]:.3f}"
     median, upper = (
-        _right_side(logs, float(logs.reading(level)), body)
+        _right_side(scale, float(scale.reading(level)), body)
         for level in (constant, constant + law.margin)
     )
     return (
-        f"The site law's median is {logs.schema.label(logs.schema.target)} = {median} and its 95% "
-        f"line is {upper}, {_symbols(logs)}."
+        f"The site law's median is {scale.schema.label(scale.schema.target)} = {median} and its 95% "
+        f"line is {upper}, {_symbols(scale)}."
     )
 
 
-def _right_side(logs: Logs, K: float, body: str) -> str:
-    return f"{K:.1f} + 20·log₁₀({body})" if logs.in_decibels else f"{plain(K)} · {body}"
+def _right_side(scale: LogScale, K: float, body: str) -> str:
+    return f"{K:.1f} + 20·log₁₀({body})" if scale.in_decibels else f"{plain(K)} · {body}"
 
 
-def _symbols(logs: Logs) -> str:
-    label = logs.schema.label
-    return f"where D is {label(logs.distance)} and Q is {label(logs.charge)}"
+def _symbols(scale: LogScale) -> str:
+    label = scale.schema.label
+    return f"where D is {label(scale.distance)} and Q is {label(scale.charge)}"
 
 
 def _with_interval(values: Floats) -> str:

@@ -17,7 +17,7 @@ _PASCALS_AT_0_DB = 2e-5
 
 
 @dataclass(frozen=True)
-class Logs:
+class LogScale:
     """Takes a table's columns to logarithms and back. A reading in decibels is one already."""
 
     schema: Schema

@@ -10,7 +10,7 @@ from studies.blasting import policy
 from studies.blasting.model.inputs import BLANK
 from studies.blasting.model.laws import SiteLaws
 from studies.blasting.model.priors import Prior
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.screening import Screened, order_ignored
 from studies.findings import Finding
 from studies.records.headings import read_heading
@@ -26,7 +26,7 @@ _ROUNDING = 1e-9
 
 @dataclass(frozen=True)
 class Site:
-    logs: Logs
+    scale: LogScale
     laws: SiteLaws
     domain: Domain
     """Of distance and charge."""
@@ -58,26 +58,26 @@ class Site:
     @classmethod
     def fit(cls, screened: Screened, findings: list[Finding]) -> Self:
         """Of the rows that do not lie far below the law."""
-        records, logs, prior = order_ignored(screened.used), screened.logs, screened.prior
+        records, scale, prior = order_ignored(screened.used), screened.scale, screened.prior
         X, every, low = records.X, screened.levelled, screened.too_low
-        laws, shot = SiteLaws.fit(records, prior.scaling), [logs.distance, logs.charge]
-        varied = [name for name in logs.design if X[name].nunique() > 1]
+        laws, shot = SiteLaws.fit(records, prior.scaling), [scale.distance, scale.charge]
+        varied = [name for name in scale.design if X[name].nunique() > 1]
         texts = records.schema.text_inputs
-        labelled = [*(name for name in varied if name in texts), *logs.kinds]
+        labelled = [*(name for name in varied if name in texts), *scale.kinds]
         contradiction = _contradiction(every.take(np.flatnonzero(~low)), prior)
         if not contradiction and len(set(every.groups[low])) > 1 and low.mean() > policy.MANY_SLIPS:
             contradiction = _contradiction(every, prior)
         return cls(
-            logs,
+            scale,
             laws,
             Domain.fit(X[shot], records.groups),
-            float((logs.shots(X) @ laws.scaled.terms).min()),
-            sorted(X[logs.location].dropna().unique()) if logs.location else [],
+            float((scale.shots(X) @ laws.scaled.terms).min()),
+            sorted(X[scale.location].dropna().unique()) if scale.location else [],
             [name for name in varied if X[name].isna().mean() <= _OFTEN_EMPTY],
             Domain.fit(X[shot + varied], records.groups) if varied else None,
             shot + varied,
             contradiction,
-            _totals(logs, X),
+            _totals(scale, X),
             sorted(every.lines[low].tolist()),
             sorted(every.lines[screened.too_high].tolist()),
             [name for name in varied if name not in texts and not (X[name] <= 0).any()],
@@ -88,9 +88,9 @@ class Site:
     def with_usable_designs(self, rows: pd.DataFrame) -> pd.DataFrame:
         """The rows, with any design blanked that is incomplete or impossible."""
         whole = rows[self.design].notna().all(axis=1)
-        whole &= ~self.unknown_values(rows).drop(columns=list(self.logs.kinds)).any(axis=1)
-        whole &= rows[self.logs.charge] <= self.largest_possible(rows)
-        return rows.assign(**{name: rows[name].where(whole) for name in self.logs.design})
+        whole &= ~self.unknown_values(rows).drop(columns=list(self.scale.kinds)).any(axis=1)
+        whole &= rows[self.scale.charge] <= self.largest_possible(rows)
+        return rows.assign(**{name: rows[name].where(whole) for name in self.scale.design})
 
     def unknown_values(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Per input, the rows with a size below zero, or with a text that was never recorded."""
@@ -108,14 +108,14 @@ class Site:
 
     def outside(self, rows: pd.DataFrame) -> Bools:
         """Whether each row is unlike those on record."""
-        logs, laws = self.logs, self.laws
-        shots = logs.shots(rows)
+        scale, laws = self.scale, self.laws
+        shots = scale.shots(rows)
         past = np.maximum(laws.least - shots, shots - laws.most).max(axis=1)
         nearer = self.nearest_scaled - (shots @ laws.scaled.terms)[:, 0]
         outside = np.maximum(past, nearer) > _ROUNDING
-        outside |= self.domain.novelty(rows[[logs.distance, logs.charge]]) > 1
-        outside |= self.unknown_values(rows)[list(logs.kinds)].to_numpy(dtype=bool).any(axis=1)
-        designed = rows[logs.design].notna().to_numpy(dtype=bool).any(axis=1)
+        outside |= self.domain.novelty(rows[[scale.distance, scale.charge]]) > 1
+        outside |= self.unknown_values(rows)[list(scale.kinds)].to_numpy(dtype=bool).any(axis=1)
+        designed = rows[scale.design].notna().to_numpy(dtype=bool).any(axis=1)
         if self.design_domain and designed.any():
             outside[designed] |= self.design_domain.novelty(rows[self.domain_columns][designed]) > 1
         return outside
@@ -126,7 +126,7 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
     if len(records) < policy.FEWEST_ROWS_TO_CONTRADICT:
         return None
     laws = SiteLaws.fit(records, prior.scaling)
-    logs, (by_distance, by_charge) = Logs(records.schema), laws.varied
+    scale, (by_distance, by_charge) = LogScale(records.schema), laws.varied
     law = laws.general if by_distance and by_charge else laws.scaled
     powers = law.terms @ law.line.coefficients[1:] * [-1, 1]
     doubts = np.abs(law.terms) @ law.line.grouped.half_widths(0.95)[1:]
@@ -138,7 +138,7 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
     )
     if by_distance and weak[0]:
         # Monitors that never move may stand on ground that is loud enough to cancel the distance.
-        spans = records.X.groupby(logs.location)[logs.distance] if logs.location else None
+        spans = records.X.groupby(scale.location)[scale.distance] if scale.location else None
         fixed = spans is not None and (spans.max() < 1.3 * spans.min()).all()
         if not fixed or powers[0] + doubts[0] < 0:
             return "the readings do not clearly fall with distance"
@@ -147,16 +147,16 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
     return None
 
 
-def _totals(logs: Logs, X: pd.DataFrame) -> dict[str, float]:
+def _totals(scale: LogScale, X: pd.DataFrame) -> dict[str, float]:
     """The masses among the inputs that have hardly ever been under the charge per delay."""
-    units, totals = logs.schema.units, {}
-    for name in logs.design:
-        unit, charge_unit = units.get(name), units.get(logs.charge)
+    units, totals = scale.schema.units, {}
+    for name in scale.design:
+        unit, charge_unit = units.get(name), units.get(scale.charge)
         named = mentions(read_heading(name).words, r"total\w* (charge|explosives?)|^explosives?$")
-        if name in logs.schema.text_inputs or not (kind_of(unit) == "mass" if unit else named):
+        if name in scale.schema.text_inputs or not (kind_of(unit) == "mass" if unit else named):
             continue
         size = convert(1.0, unit, charge_unit) if unit and charge_unit else 1.0
-        shares = (X[logs.charge] / (X[name] * size)).dropna()
+        shares = (X[scale.charge] / (X[name] * size)).dropna()
         if (shares <= 1 + _ROUNDING).mean() > 0.95 and (named or shares.median() < 0.9):
             totals[name] = size
     return totals

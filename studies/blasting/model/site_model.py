@@ -9,7 +9,7 @@ import pandas as pd
 from studies.blasting.model import terms as causes
 from studies.blasting.model.inputs import Design, Kinds, Places, Shots, marked
 from studies.blasting.model.priors import Prior
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.records.records import Records
 from wrf.data.arrays import Floats, Ints
 from wrf.threads import one_blas_thread
@@ -77,7 +77,7 @@ class Outlook:
 
 @dataclass(frozen=True)
 class SiteModel:
-    logs: Logs
+    scale: LogScale
     shots: Shots
     places: Places
     design: Design
@@ -149,7 +149,7 @@ class SiteModel:
         """That mean, for rows as they are given."""
         starts = range(0, len(rows), _ROWS_AT_ONCE)
         parts = (rows.iloc[start : start + _ROWS_AT_ONCE] for start in starts)
-        means = [self.mean(self.outlook(self.columns(X), self.logs.shots(X))) for X in parts]
+        means = [self.mean(self.outlook(self.columns(X), self.scale.shots(X))) for X in parts]
         return np.concatenate([np.empty(0), *means])
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
@@ -165,17 +165,17 @@ class SiteModel:
 
         The records are in the order of firing. Rows too old to be scored get NaN.
         """
-        shots, rows = self.logs.shots(records.X), self.columns(records.X)
+        shots, rows = self.scale.shots(records.X), self.columns(records.X)
         rows |= self.shots.columns(shots, rows["usual charges"])
         rows["since"] = np.zeros_like(rows["since"])
-        values = self.logs.level(records.y) - self.shots.expected(shots)
+        values = self.scale.level(records.y) - self.shots.expected(shots)
         evidence = Evidence(rows, records.times, values, records.censoring)
         with one_blas_thread():
             return filter_rows(self.gaussian.terms, evidence, [rows])[1][0]
 
     def bounds_at(self, labels: Ints, shots: Floats, confidences: Floats) -> Floats:
         """For shots that give nothing but a location's label."""
-        blank = pd.DataFrame(np.nan, range(len(labels)), self.logs.schema.inputs)
+        blank = pd.DataFrame(np.nan, range(len(labels)), self.scale.schema.inputs)
         columns = self.columns(blank) | self.places.at(labels)
         return self.outlook(columns, shots).bounds(confidences)
 
@@ -193,7 +193,7 @@ CHANGES_SINCE = "changes since"
 
 
 def fit_site_model(
-    records: Records, logs: Logs, prior: Prior, ignored: tuple[str, ...] = ()
+    records: Records, scale: LogScale, prior: Prior, ignored: tuple[str, ...] = ()
 ) -> SiteModel:
     """Every row counts, so leave out slips first. It has no term for the `ignored` kinds.
 
@@ -201,11 +201,11 @@ def fit_site_model(
     """
     records = records.take(np.argsort(records.times, kind="stable"))
     X, times, in_time = records.X, records.times, records.timing != "none"
-    points, levels = logs.shots(X), logs.level(records.y)
-    shots = Shots.fit(prior, logs, points, levels)
+    points, levels = scale.shots(X), scale.level(records.y)
+    shots = Shots.fit(prior, scale, points, levels)
     values = levels - shots.expected(points)
-    places, design = Places.fit(logs, X, values - values.mean()), Design.fit(logs, X, times)
-    kinds = Kinds.fit(X[[name for name in logs.kinds if name not in ignored]])
+    places, design = Places.fit(scale, X, values - values.mean()), Design.fit(scale, X, times)
+    kinds = Kinds.fit(X[[name for name in scale.kinds if name not in ignored]])
     X = X.assign(**marked(X[list(kinds.names)]))
     rows = places.columns(X) | design.columns(X) | kinds.columns(X)
     rows |= shots.columns(points, rows["usual charges"])
@@ -231,7 +231,7 @@ def fit_site_model(
         # Small errors of the commonest kind of blast say little of a rare one's.
         narrowest = 1.0 if kinds.names else _NARROWEST
         model = SiteModel(
-            logs,
+            scale,
             shots,
             places,
             design,
@@ -250,7 +250,7 @@ def fit_site_model(
         )
         model = replace(model, suspects=_suspects(model))
         return (
-            model if logs.in_decibels else replace(model, lift=_lift(model, replace(records, X=X)))
+            model if scale.in_decibels else replace(model, lift=_lift(model, replace(records, X=X)))
         )
 
 
@@ -282,7 +282,7 @@ def _allowing_for_local_rises(gaussian: GaussianModel) -> tuple[GaussianModel, F
 def _lift(model: SiteModel, records: Records) -> Lift:
     records = records.take(np.arange(0, len(records), 1 + len(records) // _ROWS_FOR_THE_LIFT))
     medians = model.expected(records.X)
-    levels = model.logs.level(records.y)
+    levels = model.scale.level(records.y)
     # A bound says that its reading was no nearer the median than itself.
     filled = np.where(records.censoring * (medians - levels) > 0, medians, levels)
     return Lift.fit(medians, filled, model.blasts)

@@ -43,7 +43,7 @@ class Cases:
         receptors = grounds.receptors[ground]
         distances = located.distances_from(shots)[shot, receptors]
         told = np.where(grounds.with_shot[ground, None], shots[shot], np.nan)
-        rows = fitted.logs.placed(grounds.rows.iloc[ground].reset_index(drop=True), "shot", told)
+        rows = fitted.scale.placed(grounds.rows.iloc[ground].reset_index(drop=True), "shot", told)
         rows = rows.assign(**located.settings)
         inside, outside = np.empty((2, len(pairs)))
         for receptor in np.unique(receptors):
@@ -58,7 +58,7 @@ class Cases:
 
     def at(self, cases: Ints, charges: Floats) -> pd.DataFrame:
         shots = np.column_stack([np.log(self.distances[cases]), charges])
-        return self.fitted.logs.moved(self.rows.iloc[cases], shots).reset_index(drop=True)
+        return self.fitted.scale.moved(self.rows.iloc[cases], shots).reset_index(drop=True)
 
     def outside(self, cases: Ints, charges: Floats) -> Bools:
         if self.fitted.site is None:
@@ -74,7 +74,7 @@ class Cases:
 
     def excess(self, cases: Ints, charges: Floats) -> Floats:
         """By how much each bound is over its limit, in logs."""
-        limits = self.fitted.logs.level(self.limits_at(cases, charges))
+        limits = self.fitted.scale.level(self.limits_at(cases, charges))
         return self._bounds(cases, charges) - limits
 
     def largest_charges(self, owners: Ints) -> tuple[Floats, Ints]:
@@ -123,7 +123,7 @@ class Cases:
         return charges
 
     def _last_under(self, cases: Ints, limits: Floats) -> Floats:
-        levels = self.fitted.logs.level(limits) - SAFETY
+        levels = self.fitted.scale.level(limits) - SAFETY
 
         def excess(curves: np.ndarray, charges: Floats) -> Floats:
             curves, charges = np.broadcast_arrays(curves, charges)
@@ -143,7 +143,7 @@ def recorded_shots(fitted: Fitted) -> Floats:
     """The distinct places of the shots on record, in metres."""
     if fitted.records is None:
         return np.empty((0, 2))
-    points = fitted.logs.points(fitted.records.X, "shot")
+    points = fitted.scale.points(fitted.records.X, "shot")
     return np.unique(points[np.isfinite(points[:, 0])], axis=0)
 
 
@@ -163,7 +163,7 @@ def chances_of_exceeding(cases: Cases, charge: float) -> tuple[pd.Series, float]
     charges = np.full(len(every), np.log(charge))
     grid = np.union1d(np.linspace(-_FARTHEST, _FARTHEST, 15), ndtri(cases.confidence))
     bounds = cases.fitted.bound.levels(cases.at(every, charges), ndtr(grid))[1]
-    limits = cases.fitted.logs.level(cases.limits_at(every, charges))
+    limits = cases.fitted.scale.level(cases.limits_at(every, charges))
     scores = np.array([np.interp(*pair, grid) for pair in zip(limits, bounds, strict=True)])
     spreads = (bounds[:, -1] - bounds[:, 0]) / (2 * _FARTHEST)
     worst = pd.Series(scores).groupby(cases.receptors).idxmin()

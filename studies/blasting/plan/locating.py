@@ -66,7 +66,7 @@ class Located:
         unplaced = np.isnan(points) & np.isnan(receptors.distances)[:, None]
         points = np.where(unplaced, spot_of[pd.Index(names).get_indexer(given)], points)
         nearest, gaps = nearest_to(points, spots)
-        at_a_monitor = (gaps <= policy.SAME_SPOT) & (not fitted.logs.location)
+        at_a_monitor = (gaps <= policy.SAME_SPOT) & (not fitted.scale.location)
         monitored = np.select([named | at_a_monitor, gaps <= NEARBY], ["yes", "nearby"], "no")
         asked = np.where(at_a_monitor[:, None], spot_of[nearest], points)
         bands = recorded_bands(fitted.records, locations)
@@ -79,16 +79,16 @@ class Located:
         fitted = self.fitted
         if fitted.records is None:
             return np.zeros(len(self.points), dtype=int)
-        if fitted.logs.location:
-            counts = fitted.records.X[fitted.logs.location].value_counts()
+        if fitted.scale.location:
+            counts = fitted.records.X[fitted.scale.location].value_counts()
             return counts.reindex(self.locations, fill_value=0).to_numpy()
-        monitors = fitted.logs.points(fitted.records.X, "monitor")
+        monitors = fitted.scale.points(fitted.records.X, "monitor")
         return (cdist(self.spots, monitors) <= policy.SAME_SPOT).sum(axis=1)
 
     def distances_from(self, shots: Floats) -> Floats:
         """Shots × receptors, in the records' unit. Without coordinates, as the file gives them."""
         metres = np.hypot(np.linalg.norm(shots[:, None] - self.points, axis=2), self.rises)
-        spans = metres / self.fitted.logs.metres_per_distance
+        spans = metres / self.fitted.scale.metres_per_distance
         return np.where(np.isnan(spans), self.receptors.distances, spans)
 
     def grounds(self, shots: Floats, distances: Floats, confidence: float) -> Grounds:
@@ -122,11 +122,11 @@ class Located:
 
 def _require_names_to_fit_places(fitted: Fitted, receptors: Receptors) -> None:
     """A mistyped coordinate gives a wrong distance, and a wrong name another house's ground."""
-    logs = fitted.logs
-    if fitted.records is None or not logs.location:
+    scale = fitted.scale
+    if fitted.records is None or not scale.location:
         return
-    monitors = logs.points(fitted.records.X, "monitor")
-    rows_of = fitted.records.X.groupby(logs.location).indices
+    monitors = scale.points(fitted.records.X, "monitor")
+    rows_of = fitted.records.X.groupby(scale.location).indices
     for name, point in zip(receptors.names, receptors.points, strict=True):
         if name not in rows_of:
             continue
@@ -145,25 +145,25 @@ def _places(fitted: Fitted) -> tuple[list[str], Floats]:
         return [], np.empty((0, 2))
     places = fitted.model.places
     spots = places.spots + places.origin
-    if fitted.records is not None and fitted.logs.location and np.isfinite(spots).any():
+    if fitted.records is not None and fitted.scale.location and np.isfinite(spots).any():
         X = fitted.records.X.iloc[np.argsort(fitted.records.order)]
-        latest = pd.DataFrame(fitted.logs.points(X, "monitor"), X[fitted.logs.location])
+        latest = pd.DataFrame(fitted.scale.points(X, "monitor"), X[fitted.scale.location])
         spots = latest.groupby(level=0).last().loc[places.names].to_numpy()
     return places.names, spots
 
 
 def _rows_at(fitted: Fitted, names: np.ndarray, spots: Floats) -> pd.DataFrame:
-    logs = fitted.logs
-    named = {logs.location: names} if logs.location else {}
-    rows = logs.placed(pd.DataFrame(named, range(len(spots))), "monitor", spots)
-    return as_inputs(rows, logs.schema, [])
+    scale = fitted.scale
+    named = {scale.location: names} if scale.location else {}
+    rows = scale.placed(pd.DataFrame(named, range(len(spots))), "monitor", spots)
+    return as_inputs(rows, scale.schema, [])
 
 
 def _worst_places(
     fitted: Fitted, shots: Floats, distances: Floats, confidence: float
 ) -> tuple[pd.DataFrame, Bools]:
     """The locations that read highest at some such distance, for these shots or for any shot."""
-    logs, laws = fitted.logs, site_of(fitted).laws
+    scale, laws = fitted.scale, site_of(fitted).laws
     names, spots = _places(fitted)
     # The last is nowhere in particular, and so is the worst if new ground might be louder still.
     anywhere = np.array([*names, np.nan], dtype=object), np.vstack([spots, [np.nan, np.nan]])
@@ -171,12 +171,12 @@ def _worst_places(
     reaches = np.unique(np.log(np.geomspace(distances.min(), distances.max(), _PROBED_DISTANCES)))
     repeated = places.iloc[np.tile(np.arange(len(places)), len(reaches))]
     sizes = np.full(len(repeated), (laws.least[1] + laws.most[1]) / 2)
-    probes = logs.moved(repeated, np.column_stack([np.repeat(reaches, len(places)), sizes]))
-    known = shots[np.isfinite(shots).all(axis=1) & bool(logs.coordinates("shot"))]
+    probes = scale.moved(repeated, np.column_stack([np.repeat(reaches, len(places)), sizes]))
+    known = shots[np.isfinite(shots).all(axis=1) & bool(scale.coordinates("shot"))]
     worst, is_anywhere = set(), probes.index.to_numpy() == len(names)
     for shot in [np.full(2, np.nan), *known]:
         told = np.where(is_anywhere[:, None], np.nan, shot)
-        rows = logs.placed(probes, "shot", told)
+        rows = scale.placed(probes, "shot", told)
         bounds = fitted.bound.levels(rows, np.array([confidence]))[1].reshape(len(reaches), -1)
         bounds[:, -1] -= _TIE if np.isnan(shot[0]) else np.inf
         worst |= {(place, np.isfinite(shot[0])) for place in bounds.argmax(axis=1).tolist()}

@@ -31,7 +31,7 @@ def rises_to(located: Located, shot: Floats, level: float) -> tuple[Floats, list
     fitted, names = located.fitted, np.array(located.receptors.names)
     along = np.linalg.norm(shot - located.points, axis=1)
     recorded, levels = _recorded_rises(fitted), _levels(located)
-    by_depth = located.receptors.by_depth or "shot_depth" in fitted.logs.schema.roles
+    by_depth = located.receptors.by_depth or "shot_depth" in fitted.scale.schema.roles
     found = []
     if by_depth and not (levels > 0).any():  # all is measured down from the surface
         level, levels = -abs(level), np.nan_to_num(levels)
@@ -70,10 +70,10 @@ def rises_to(located: Located, shot: Floats, level: float) -> tuple[Floats, list
 def _levels(located: Located) -> Floats:
     """Each receptor's own, or else its monitor's."""
     fitted, own = located.fitted, located.receptors.levels
-    if fitted.records is None or not fitted.logs.location:
+    if fitted.records is None or not fitted.scale.location:
         return own
     X = fitted.records.X.iloc[np.argsort(fitted.records.order)]
-    monitors = pd.Series(fitted.logs.heights(X, "monitor_level"), X[fitted.logs.location])
+    monitors = pd.Series(fitted.scale.heights(X, "monitor_level"), X[fitted.scale.location])
     latest = monitors.groupby(level=0).last().reindex(located.locations).to_numpy()
     return np.where(np.isnan(own), latest, own)
 
@@ -82,9 +82,9 @@ def _recorded_rises(fitted: Fitted) -> Floats:
     """Those that the records give, or that their distances show beside their coordinates."""
     if fitted.records is None:
         return np.empty(0)
-    logs, X = fitted.logs, fitted.records.X
-    rises = logs.heights(X, "monitor_level") - logs.heights(X, "shot_level")
-    rises = np.where(np.isnan(rises), logs.heights(X, "shot_depth"), rises)
+    scale, X = fitted.scale, fitted.records.X
+    rises = scale.heights(X, "monitor_level") - scale.heights(X, "shot_level")
+    rises = np.where(np.isnan(rises), scale.heights(X, "shot_depth"), rises)
     if np.isnan(rises).all():
         written, along = _written_and_along(fitted)
         if len(written) and np.median(written / along) > 1 + 2 * _SAME_LENGTH:
@@ -95,9 +95,9 @@ def _recorded_rises(fitted: Fitted) -> Floats:
 def _written_and_along(fitted: Fitted) -> tuple[Floats, Floats]:
     """The distances of the rows that have coordinates, and those along the ground, in metres."""
     assert fitted.records is not None
-    logs, X = fitted.logs, fitted.records.X
-    along = np.linalg.norm(logs.points(X, "shot") - logs.points(X, "monitor"), axis=1)
-    return X[logs.distance].to_numpy()[along > 0] * logs.metres_per_distance, along[along > 0]
+    scale, X = fitted.scale, fitted.records.X
+    along = np.linalg.norm(scale.points(X, "shot") - scale.points(X, "monitor"), axis=1)
+    return X[scale.distance].to_numpy()[along > 0] * scale.metres_per_distance, along[along > 0]
 
 
 def _on_one_side(fitted: Fitted, has_shot: bool, names: list[str], matters: bool) -> Finding:
@@ -115,14 +115,14 @@ def _without_recorded_levels(
     fitted: Fitted, rises: Floats, found: list[Finding]
 ) -> tuple[Floats, list[Finding]]:
     """A law of distances along the ground reads too low at the longer, straight one."""
-    column = Ambiguity("column", fitted.logs.distance, (ALONG_THE_GROUND, _STRAIGHT))
+    column = Ambiguity("column", fitted.scale.distance, (ALONG_THE_GROUND, _STRAIGHT))
     meaning = column.meaning(fitted.decisions)
     if meaning == ALONG_THE_GROUND:
         text = "The recorded distances are along the ground, so the levels are not used."
         return rises * 0, [*found, caution(text)]
     if meaning == _STRAIGHT:
         return rises, found
-    if not (len(_written_and_along(fitted)[0]) or is_horizontal(fitted.logs.distance)):
+    if not (len(_written_and_along(fitted)[0]) or is_horizontal(fitted.scale.distance)):
         text = "The records have no levels, so their distances are taken to be straight lines."
         return rises, [*found, caution(text)]
     point = column.ask(
@@ -156,8 +156,10 @@ def _on_stray_level(fitted: Fitted, name: str, rise: float) -> list[Finding]:
 
 def length_text(metres: float, fitted: Fitted) -> str:
     """In the records' unit."""
-    logs = fitted.logs
-    return with_unit(float(f"{metres / logs.metres_per_distance:.3g}"), logs.distance, logs.schema)
+    scale = fitted.scale
+    return with_unit(
+        float(f"{metres / scale.metres_per_distance:.3g}"), scale.distance, scale.schema
+    )
 
 
 # JOINED placing: Where the shot is among the receptors, and whether that can be true.
@@ -186,10 +188,10 @@ def shot_in_metres(located: Located, at: Sequence[float] | None) -> Floats:
 
 def distances_to(located: Located, shot: Floats) -> Floats:
     (distances,), names = located.distances_from(shot), located.receptors.names
-    logs = located.fitted.logs
+    scale = located.fitted.scale
     is_worked_out = np.isfinite(shot).all() and np.isfinite(located.points).any()
     if is_worked_out and (unit := located.receptors.grid_unit):
-        in_unit_of(logs.distance, logs.schema, 1.0, unit)  # refuses records that state no unit
+        in_unit_of(scale.distance, scale.schema, 1.0, unit)  # refuses records that state no unit
     if np.isnan(distances).any():
         place = np.isnan(distances).argmax()
         if np.isfinite(located.points[place]).all():
@@ -197,7 +199,7 @@ def distances_to(located: Located, shot: Floats) -> Floats:
         raise InputError(f"{names[place]} needs a distance, or an easting and a northing.")
     if (distances <= 0).any():
         raise InputError(f"The shot is at {names[distances.argmin()]} itself. Check --at.")
-    if (metres := distances.max() * logs.metres_per_distance) > _FARTHEST:
+    if (metres := distances.max() * scale.metres_per_distance) > _FARTHEST:
         raise InputError(
             f"{names[distances.argmax()]} is {metres / 1000:,.0f} km from the shot. Check that "
             "both are on one grid, and that the easting comes first."
@@ -215,7 +217,7 @@ def require_near_site(located: Located, at: Sequence[float] | None, distances: F
 def _on_far_shot(located: Located, at: Sequence[float] | None, distances: Floats) -> list[Finding]:
     if at is None:
         return _on_fixed_distances(located)
-    fitted, size = located.fitted, located.fitted.logs.metres_per_distance
+    fitted, size = located.fitted, located.fitted.scale.metres_per_distance
     (gap,) = nearest_to(shot_in_metres(located, at), recorded_shots(fitted))[1]
     placed = distances[np.isfinite(located.points[:, 0])] * size
     nearest = placed.min() if len(placed) else 0.0
@@ -249,7 +251,7 @@ def _on_far_receptors(
 ) -> list[Finding]:
     fitted, found = located.fitted, []
     is_worked_out = np.isfinite(located.receptors.points[:, 0])
-    metres = distances * fitted.logs.metres_per_distance
+    metres = distances * fitted.scale.metres_per_distance
     shot = shot_in_metres(located, at)
     swapped = np.linalg.norm(located.points[:, ::-1] - shot, axis=1)
     (gap,), reach = nearest_to(shot, recorded_shots(fitted))[1], _reach(fitted)
@@ -272,7 +274,7 @@ def _reach(fitted: Fitted) -> float:
     """The farthest distance on record, in metres."""
     if fitted.site is None:
         return policy.REACH_OF_A_NEW_SITE
-    return float(np.exp(fitted.site.laws.most[0]) * fitted.logs.metres_per_distance)
+    return float(np.exp(fitted.site.laws.most[0]) * fitted.scale.metres_per_distance)
 
 
 def on_place(located: Located, shot: Floats) -> list[Finding]:

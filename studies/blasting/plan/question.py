@@ -23,7 +23,7 @@ from studies.blasting.limits.reading import (
     require_use_of_frequency,
 )
 from studies.blasting.limits.stated import LIMIT, UNDECIDED
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.locating import Located
 from studies.blasting.receptors import Receptors, Source, read_receptors
 from studies.current import Current, beside, up_to_date
@@ -60,7 +60,7 @@ def with_other_limits(
 
     Such a row passes only if the companion passes it too.
     """
-    is_limited, other = limits != "", "vibration" if fitted.logs.is_airblast else "airblast"
+    is_limited, other = limits != "", "vibration" if fitted.scale.is_airblast else "airblast"
     if not is_limited.any():
         return verdicts, []
     if (companion := _companion(fitted)) is None:
@@ -100,12 +100,12 @@ def on_other_confidence(fitted: Fitted, confidence: float) -> list[Finding]:
 
 def on_unapplied_limit(fitted: Fitted) -> list[Finding]:
     """For an answer that is for one reading alone, at a site that also limits the other."""
-    logs = fitted.logs
-    if not site_limit_on_other(fitted.provenance.home, logs.is_airblast):
+    scale = fitted.scale
+    if not site_limit_on_other(fitted.provenance.home, scale.is_airblast):
         return []
     text = (
-        f"This is for {logs.quantity} alone. The site's limit on "
-        f"{'vibration' if logs.is_airblast else 'airblast'} is not applied, and may allow far "
+        f"This is for {scale.quantity} alone. The site's limit on "
+        f"{'vibration' if scale.is_airblast else 'airblast'} is not applied, and may allow far "
         "less. The `plan` command applies both."
     )
     return [caution(text)]
@@ -137,7 +137,7 @@ def _companion(fitted: Fitted) -> Current | None:
 
 
 def _other_study(fitted: Fitted) -> Study:
-    return shipped("ppv" if fitted.logs.is_airblast else "airblast")
+    return shipped("ppv" if fitted.scale.is_airblast else "airblast")
 
 
 def _has_other(fitted: Fitted) -> bool:
@@ -162,9 +162,9 @@ def _shots(fitted: Fitted) -> Counter[tuple[float, ...]]:
     """Each reading's distance and charge, roughly enough to survive a change of units."""
     if fitted.records is None:
         return Counter()
-    logs = fitted.logs
-    metric = np.log([logs.metres_per_distance, logs.kilograms_per_charge])
-    return Counter(map(tuple, (logs.shots(fitted.records.X) + metric).round(2).tolist()))
+    scale = fitted.scale
+    metric = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
+    return Counter(map(tuple, (scale.shots(fitted.records.X) + metric).round(2).tolist()))
 
 
 # JOINED question: What a plan is asked: the receptors, as each of the site's models sees them.
@@ -189,23 +189,23 @@ class Question(HasFindings):
         design: Mapping[str, float | str] | None = None,
     ) -> Self:
         fitted.provenance.require_settled()
-        logs = fitted.logs
-        own = read_receptors(source, logs).with_limit(read_limit(limit, logs.schema, frequency))
+        scale = fitted.scale
+        own = read_receptors(source, scale).with_limit(read_limit(limit, scale.schema, frequency))
         if fitted.site is None:
-            _require_units(own, limit, logs)
+            _require_units(own, limit, scale)
         settings = _settings(fitted, design or {})
         require_use_of_frequency(own.limits, frequency)
         limits = [replace(each, frequency=each.frequency or frequency) for each in own.limits]
         pairs = [(fitted, replace(own, limits=limits))]
         found = [*fitted.provenance.findings, *fitted.findings, *own.findings]
-        other = "vibration" if logs.is_airblast else "airblast"
-        if companion and companion.logs.quantity != other:
+        other = "vibration" if scale.is_airblast else "airblast"
+        if companion and companion.scale.quantity != other:
             raise InputError(f"The companion must be a model of {other}.")
-        for_all = site_limit_on_other(fitted.provenance.home, logs.is_airblast)
+        for_all = site_limit_on_other(fitted.provenance.home, scale.is_airblast)
         if own.has_other_limits or for_all:
             if companion := companion or find_companion(fitted):
-                theirs = read_receptors(source, companion.logs, asked_first=False)
-                theirs = theirs.with_limit(read_limit(for_all, companion.logs.schema))
+                theirs = read_receptors(source, companion.scale, asked_first=False)
+                theirs = theirs.with_limit(read_limit(for_all, companion.scale.schema))
                 pairs.append((companion, theirs))
                 found += at_level(theirs.findings, "open") + on_other_confidence(fitted, confidence)
             found += _on_companion(companion, other, found)
@@ -213,7 +213,7 @@ class Question(HasFindings):
         limited = np.array([[bool(each.clauses) for each in read.limits] for _, read in pairs])
         if free := [own.names[place] for place in np.flatnonzero(~limited.any(axis=0))]:
             raise InputError(
-                f"There is no limit on {logs.quantity} for {quoted(free[:5])}. Give each receptor "
+                f"There is no limit on {scale.quantity} for {quoted(free[:5])}. Give each receptor "
                 "one in a column named 'Limit', or give --limit for all."
             )
         sides = []
@@ -223,25 +223,27 @@ class Question(HasFindings):
                 if model.site:
                     cautions.require_charge_law(model.site)
             except InputError as refusal:
-                raise InputError(f"There is no plan for {model.logs.quantity}. {refusal}") from None
+                raise InputError(
+                    f"There is no plan for {model.scale.quantity}. {refusal}"
+                ) from None
             # The other reading's records may have another design, so it takes only the kind.
-            known = settings if model is fitted else model.logs.kinds
+            known = settings if model is fitted else model.scale.kinds
             fixed = {name: value for name, value in settings.items() if name in known}
             sides.append(Located.of(model, receptors, fixed))
             if without := [own.names[place] for place in np.flatnonzero(~has_limit)]:
                 names = cautions.listed(without)
-                found.append(detail(f"There is no limit on {model.logs.quantity} at {names}."))
+                found.append(detail(f"There is no limit on {model.scale.quantity} at {names}."))
             for each in receptors.limits:
-                found += each.findings(model.logs.schema.meaning)
+                found += each.findings(model.scale.schema.meaning)
         if not limited[0].any():
-            raise InputError(f"No receptor has a limit on {logs.quantity}. Ask the {other} study.")
+            raise InputError(f"No receptor has a limit on {scale.quantity}. Ask the {other} study.")
         found += _on_monitoring(sides[0])
         require_settled(found)
         return cls(sides, confidence, list(dict.fromkeys(found)))
 
     def to_own_unit(self, side: Located) -> float:
         """What takes that side's charges to the unit of the model that was asked."""
-        ours, theirs = self.sides[0].fitted.logs, side.fitted.logs
+        ours, theirs = self.sides[0].fitted.scale, side.fitted.scale
         return theirs.kilograms_per_charge / ours.kilograms_per_charge
 
 
@@ -261,19 +263,19 @@ def _settings(fitted: Fitted, design: Mapping[str, float | str]) -> dict[str, fl
     """The kind of blast and its design, under the model's own names."""
     if not design:
         return {}
-    logs = fitted.logs
-    if others := [name for name in design if name not in (*logs.kinds, *logs.design)]:
-        choices = ", ".join([*logs.kinds, *logs.design]) or "none"
+    scale = fitted.scale
+    if others := [name for name in design if name not in (*scale.kinds, *scale.design)]:
+        choices = ", ".join([*scale.kinds, *scale.design]) or "none"
         raise InputError(f"{others[0]!r} cannot be set in a plan. Those that can: {choices}.")
-    row = as_inputs(pd.DataFrame([dict(design)]), logs.schema, [])
+    row = as_inputs(pd.DataFrame([dict(design)]), scale.schema, [])
     cautions.require_design(site_of(fitted), row, list(design))
     return {name: row.at[0, name] for name in design}
 
 
-def _require_units(receptors: Receptors, limit: Limits | None, logs: Logs) -> None:
+def _require_units(receptors: Receptors, limit: Limits | None, scale: LogScale) -> None:
     """With no records, nothing tells what a bare number is in."""
     for bare in filter(is_bare_number, listed(limit)):
-        require_unit(str(bare), logs.schema.units[logs.schema.target])
+        require_unit(str(bare), scale.schema.units[scale.schema.target])
     if receptors.length_unit is None or receptors.has_bare_limits:
         raise InputError(
             "With no records, the receptors must state their units, in headings such as "
@@ -284,7 +286,7 @@ def _require_units(receptors: Receptors, limit: Limits | None, logs: Logs) -> No
 def _on_monitoring(side: Located) -> list[Finding]:
     if side.fitted.site is None:
         return []
-    if not side.fitted.logs.has_places:
+    if not side.fitted.scale.has_places:
         return [
             caution(
                 "The records do not say where each reading was taken. So a receptor on ground that "

@@ -101,7 +101,7 @@ class _Side:
 
     @property
     def quantity(self) -> str:
-        return self.located.fitted.logs.quantity
+        return self.located.fitted.scale.quantity
 
 
 def plan_shot(question: Question, at: Sequence[float] | None, charge: float | None) -> ShotPlan:
@@ -120,7 +120,7 @@ def plan_shot(question: Question, at: Sequence[float] | None, charge: float | No
         raise InputError(f"At {least.name}, the limit is too far from the records for a charge.")
     findings = question.findings + on_place(first, shot) + _on_answer(question, side, place)
     by_rule = min(filter(None, (each.unmonitored_charge for each in allowances)), default=None)
-    findings += on_unmonitored_charge([by_rule], first.fitted.logs)
+    findings += on_unmonitored_charge([by_rule], first.fitted.scale)
     findings += [
         each for located in question.sides for each in _on_blank_limits(located, distances)
     ]
@@ -146,13 +146,13 @@ def _answer(question: Question, located: Located, shot: Floats) -> _Side:
     pairs = np.column_stack([np.zeros_like(every), every])
     cases = Cases.of(located, grounds, shot, pairs, question.confidence)
     charges, governing = cases.largest_charges(cases.receptors)
-    scale = question.to_own_unit(located)
-    allowed = np.array([rounded(each, ROUND_FLOOR) for each in np.exp(charges) * scale])
+    to_own_unit = question.to_own_unit(located)
+    allowed = np.array([rounded(each, ROUND_FLOOR) for each in np.exp(charges) * to_own_unit])
     table = pd.DataFrame(
         {
             "charge": allowed,
-            "limit": cases.limits_at(governing, np.log(allowed / scale)),
-            "outside": cases.outside(governing, np.log(allowed / scale)),
+            "limit": cases.limits_at(governing, np.log(allowed / to_own_unit)),
+            "outside": cases.outside(governing, np.log(allowed / to_own_unit)),
             "case": governing,
             "unanswered": cases.is_beyond_search(charges),
         },
@@ -164,7 +164,7 @@ def _answer(question: Question, located: Located, shot: Floats) -> _Side:
 def _allowance(sides: list[_Side], place: int, distance: float) -> Allowance:
     limits, charges, outside, frequency = {}, {}, {}, None
     for side in (each for each in sides if place in each.table.index):
-        schema, table = side.located.fitted.logs.schema, side.table
+        schema, table = side.located.fitted.scale.schema, side.table
         limit = float(f"{table.at[place, 'limit']:.4g}")
         limits[side.quantity] = with_unit(limit, schema.target, schema)
         charges[side.quantity] = float(table.at[place, "charge"])
@@ -190,12 +190,12 @@ def _allowance(sides: list[_Side], place: int, distance: float) -> Allowance:
 
 def _by_rule(sides: list[_Side], place: int, distance: float) -> float | None:
     limits = (side.located.receptors.limits[place] for side in sides)
-    return unmonitored_charge(reduce(Limit.joined, limits), distance, sides[0].located.fitted.logs)
+    return unmonitored_charge(reduce(Limit.joined, limits), distance, sides[0].located.fitted.scale)
 
 
 def _on_blank_limits(located: Located, distances: Floats) -> list[Finding]:
     """A receptor with no limit, which would govern if it had the others'."""
-    receptors, quantity = located.receptors, located.fitted.logs.quantity
+    receptors, quantity = located.receptors, located.fitted.scale.quantity
     is_limited = np.array([bool(limit.clauses) for limit in receptors.limits])
     found = []
     for place in np.flatnonzero(distances < distances[is_limited].min(initial=np.inf)):
@@ -208,7 +208,7 @@ def _on_blank_limits(located: Located, distances: Floats) -> list[Finding]:
 
 def _kind(side: _Side, place: int) -> str | None:
     bound, case = side.located.fitted.bound, side.table.at[place, "case"]
-    if not (isinstance(bound, SiteBound) and bound.site.logs.kinds):
+    if not (isinstance(bound, SiteBound) and bound.site.scale.kinds):
         return None
     row = side.cases.at(np.array([case]), np.array([side.cases.usual_charge]))
     return bound.kind_of(row)
@@ -219,9 +219,9 @@ def _on_answer(question: Question, side: _Side, place: int) -> list[Finding]:
     charge = side.table.at[place, "charge"] / question.to_own_unit(side.located)
     row = side.cases.at(np.array([case]), np.log([charge]))
     found, name = fitted.findings, side.located.receptors.names[place]
-    if side.located.monitored[place] != "yes" and fitted.logs.location:
-        row[fitted.logs.location] = name
-    elif side.located.monitored[place] != "yes" and fitted.logs.has_places:
+    if side.located.monitored[place] != "yes" and fitted.scale.location:
+        row[fitted.scale.location] = name
+    elif side.located.monitored[place] != "yes" and fitted.scale.has_places:
         found.append(caution(cautions.on_unmonitored([name])))
     found += fitted.bound.findings(row)
     if side.cases.astray[case]:

@@ -19,7 +19,7 @@ from studies.blasting.limits.limit import Limit, frequency_used
 from studies.blasting.limits.stated import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.model.laws import Law
 from studies.blasting.model.quoting import Form
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.report.wording import for_readers
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Floats
@@ -32,7 +32,9 @@ from wrf.text import plain
 _MOST_POINTS = 3000
 
 
-def site_laws(logs: Logs, laws: list[tuple[Form, Law]], shots: Floats, readings: Floats) -> Figure:
+def site_laws(
+    scale: LogScale, laws: list[tuple[Form, Law]], shots: Floats, readings: Floats
+) -> Figure:
     """A panel for each law: the readings against its scaled distance, with its 95% lines."""
     columns = min(len(laws), 2)
     rows = -(-len(laws) // columns)
@@ -55,19 +57,19 @@ def site_laws(logs: Logs, laws: list[tuple[Form, Law]], shots: Floats, readings:
         }
         axes.plot(np.exp(scaled[shown]), readings[shown], ".", alpha=0.45, label="readings")
         for label, (levels, style, colour) in lines.items():
-            axes.plot(np.exp(along), logs.reading(levels), style, color=colour, label=label)
-        units = [logs.schema.units.get(column) for column in (logs.distance, logs.charge)]
+            axes.plot(np.exp(along), scale.reading(levels), style, color=colour, label=label)
+        units = [scale.schema.units.get(column) for column in (scale.distance, scale.charge)]
         unit = f" ({units[0]}/{units[1]}^{root:.2g})" if all(units) else ""
         axes.set_title(form.name, fontsize=10)
         axes.set(xlabel=f"Scaled distance D/Q^{root:.2g}{unit}", xscale="log")
-        axes.set_yscale("linear" if logs.in_decibels else "log")
+        axes.set_yscale("linear" if scale.in_decibels else "log")
     for axes in grid[:, 0]:
-        axes.set_ylabel(logs.schema.label(logs.schema.target))
+        axes.set_ylabel(scale.schema.label(scale.schema.target))
     grid[0, 0].legend(frameon=False, fontsize=8, loc="upper right")
     return figure
 
 
-def charge_chart(logs: Logs, answers: dict[str, list[Charge]]) -> Figure:
+def charge_chart(scale: LogScale, answers: dict[str, list[Charge]]) -> Figure:
     """A line for each named limit. Hollow marks are outside the data."""
     figure, axes = new_figure(size=(6.4, 4.4))
     for (name, charges), colour in zip(answers.items(), PALETTE, strict=False):
@@ -76,8 +78,8 @@ def charge_chart(logs: Logs, answers: dict[str, list[Charge]]) -> Figure:
         beyond = table[table["outside"]]
         axes.plot(beyond["distance"], beyond["max_charge"], "o", color=colour, mfc="white")
     axes.plot([], [], "o", color="grey", mfc="white", label="outside the data")
-    label = logs.schema.label
-    axes.set(xscale="log", yscale="log", xlabel=label(logs.distance), ylabel=label(logs.charge))
+    label = scale.schema.label
+    axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
     axes.set_title(f"Largest charge per delay, at {charges[0].confidence * 100:g}% confidence")
     axes.legend(frameon=False, fontsize=9)
     return figure
@@ -98,7 +100,7 @@ _STEPS = (
 
 
 def new_sheet(
-    title: str, facts: Mapping[str, str], logs: Logs, provenance: Provenance, site: str | None
+    title: str, facts: Mapping[str, str], scale: LogScale, provenance: Provenance, site: str | None
 ) -> tuple[Figure, Axes]:
     """The figure, and the axes to draw on. By default the site goes by its records' name."""
     figure, (axes, margin) = new_figure(1, 2, size=_A4, width_ratios=[2.5, 1])
@@ -113,7 +115,7 @@ def new_sheet(
         "Printed": date.today().isoformat(),
     }
     # Under the figure, which makes room for them, however many there are.
-    warnings = " ".join(for_readers([*provenance.warnings, *on_units(logs)]))
+    warnings = " ".join(for_readers([*provenance.warnings, *on_units(scale)]))
     footer = [
         f"Study: {provenance.title}",
         *textwrap.wrap(warnings, _FOOTER_LETTERS, break_on_hyphens=False),
@@ -165,7 +167,7 @@ def distances_to_draw(asked: Floats, limit: Limit) -> Floats:
 
 
 def wall_chart(
-    logs: Logs,
+    scale: LogScale,
     curve: list[Charge],
     marked: Floats,
     facts: dict[str, str],
@@ -176,7 +178,7 @@ def wall_chart(
     distances, charges = np.transpose([(each.distance, each.max_charge) for each in curve])
     if np.isnan(charges).all():
         raise InputError(curve[0].notes[-1])
-    figure, axes = new_sheet("Largest charge per delay", facts, logs, provenance, site)
+    figure, axes = new_sheet("Largest charge per delay", facts, scale, provenance, site)
     outside = np.array([each.outside for each in curve])
     if outside.any():
         axes.plot(distances, charges, "--", color=PALETTE[0], label="outside the records")
@@ -184,8 +186,8 @@ def wall_chart(
         inside = np.where(outside, np.nan, charges)
         axes.plot(distances, inside, color=PALETTE[0], linewidth=2.5, label="inside the records")
     _mark(axes, distances, charges, np.flatnonzero(np.isin(distances, marked)))
-    label = logs.schema.label
-    axes.set(xscale="log", yscale="log", xlabel=label(logs.distance), ylabel=label(logs.charge))
+    label = scale.schema.label
+    axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
     axes.set_xlim(_rule(axes.xaxis, distances / 1.05, distances * 1.02, _MOST_LINES[0]))
     axes.set_ylim(_rule(axes.yaxis, charges / 1.02, charges * 1.08, _MOST_LINES[1]))
     axes.grid(color="#bbbbbb", linewidth=0.6)
@@ -194,20 +196,20 @@ def wall_chart(
 
 
 def facts_of(
-    logs: Logs, curve: list[Charge], limit: Limit, band: Floats, design: dict[str, float | str]
+    scale: LogScale, curve: list[Charge], limit: Limit, band: Floats, design: dict[str, float | str]
 ) -> dict[str, str]:
     """What a chart holds for. `band` is of the frequencies recorded at its location."""
-    schema, named = logs.schema, {logs.schema.roles.get(k, k): v for k, v in design.items()}
+    schema, named = scale.schema, {scale.schema.roles.get(k, k): v for k, v in design.items()}
     values = dict.fromkeys(float(f"{each.limit:.4g}") for each in curve)
     amounts = ", then ".join(with_unit(value, schema.target, schema) for value in values)
     sources = "; ".join(dict.fromkeys(each.source for each in limit.clauses if each.source))
     used = dict.fromkeys(frequency_used(limit, band, each.outside) for each in curve)
-    anywhere = "it is for the worst location" if logs.has_places else "the records name no places"
+    anywhere = "it is for the worst location" if scale.has_places else "the records name no places"
     facts = {
-        "Receptor": str(named.pop(logs.location or "", f"any: {anywhere}")),
+        "Receptor": str(named.pop(scale.location or "", f"any: {anywhere}")),
         "Limit": f"{limit.name} ({sources})" if sources else limit.name,
         "Its value": f"{amounts}, on {schema.target}",
-        "Not applied": f"any limit on {'vibration' if logs.is_airblast else 'airblast'}",
+        "Not applied": f"any limit on {'vibration' if scale.is_airblast else 'airblast'}",
         "Frequency": "; ".join(filter(None, used)) or "any: the limit does not depend on it",
         "Confidence": f"{curve[0].confidence * 100:g}% of readings should stay under the limit",
     }
@@ -248,13 +250,13 @@ def charts(found: Compliance) -> dict[str, Figure]:
         own = drawn[drawn["limit_name"] == name]
         places = own["receptor"].unique()
         where = ", ".join(places) if len(places) <= 3 else f"{len(places)} locations"
-        figures[f"{found.logs.quantity.capitalize()} at {where}: limit {name}"] = _chart(
-            own, found.limits[name], found.logs
+        figures[f"{found.scale.quantity.capitalize()} at {where}: limit {name}"] = _chart(
+            own, found.limits[name], found.scale
         )
     return figures
 
 
-def _chart(readings: pd.DataFrame, limit: Limit, logs: Logs) -> Figure:
+def _chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Figure:
     """Against frequency if the readings have one, and otherwise against distance."""
     figure, axes = new_figure(size=(5.2, 3.2))
     if readings["frequency"].notna().any():
@@ -265,7 +267,7 @@ def _chart(readings: pd.DataFrame, limit: Limit, logs: Logs) -> Figure:
         steps = np.unique(limit.at(distances, along[-1]), return_index=True)[1]
         curves = [limit.at(np.full(len(along), far), along) for far in distances[steps]]
     else:
-        key, label = "distance", logs.schema.label(logs.distance)
+        key, label = "distance", scale.schema.label(scale.distance)
         known = np.append(readings[key][readings[key] > 0], [] if readings[key].max() > 0 else [1])
         along = np.geomspace(known.min() / 1.1, known.max() * 1.1, 400)
         curves = [limit.at(along)]
@@ -274,8 +276,8 @@ def _chart(readings: pd.DataFrame, limit: Limit, logs: Logs) -> Figure:
     _draw_readings(axes, readings[readings[key] > 0], key)
     if left_off := int((~(readings[key] > 0)).sum()):
         label += f"; {left_off} with none are not drawn"
-    axes.set(xscale="log", xlabel=label, ylabel=logs.schema.label(logs.schema.target))
-    axes.set_yscale("linear" if logs.in_decibels else "log")
+    axes.set(xscale="log", xlabel=label, ylabel=scale.schema.label(scale.schema.target))
+    axes.set_yscale("linear" if scale.in_decibels else "log")
     figure.legend(frameon=False, fontsize=8, loc="lower center", ncols=3)
     return figure
 

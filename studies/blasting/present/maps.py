@@ -25,18 +25,18 @@ def draw_map(
     question: Question, pit: Pit, shot: Floats, plan: ShotPlan | None, site: str | None
 ) -> Figure:
     located = question.sides[0]
-    logs, size = located.fitted.logs, located.receptors.metres_per_unit
+    scale, size = located.fitted.scale, located.receptors.metres_per_unit
     centre = np.array([pit.eastings.mean(), pit.northings.mean()])
     gaps = np.abs(located.points - centre).max(axis=1)
     shown = np.flatnonzero(gaps <= _REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings)))
     figure, axes = new_sheet(
         "Largest charge per delay, by where the shot is",
         _facts(question, plan, len(gaps) - len(shown)),
-        logs,
+        scale,
         located.fitted.provenance,
         site,
     )
-    _draw_charges(figure, axes, pit, size, logs.schema.label(logs.charge))
+    _draw_charges(figure, axes, pit, size, scale.schema.label(scale.charge))
     axes.plot(*(pit.shots / size).T, ".", color=INK, markersize=4, label="past shots")
     points = located.points / size
     axes.plot(*points[shown].T, "^", color=PALETTE[3], mec="white", markersize=9, label="receptors")
@@ -93,16 +93,16 @@ def draw_shot(shot: Floats, points: Floats, listed: int, past: Floats, unit: str
 
 
 def _facts(question: Question, plan: ShotPlan | None, left_off: int) -> dict[str, str]:
-    logs, count = question.sides[0].fitted.logs, len(question.sides[0].points)
+    scale, count = question.sides[0].fitted.scale, len(question.sides[0].points)
     facts = {
         "Receptors": f"{count}, of which {left_off} beyond the map" if left_off else f"{count}"
     }
     for side in question.sides:
         names = dict.fromkeys(limit.name for limit in side.receptors.limits if limit.clauses)
-        facts[f"Limits on {side.fitted.logs.quantity}"] = ", ".join(names)
+        facts[f"Limits on {side.fitted.scale.quantity}"] = ", ".join(names)
     facts["Confidence"] = f"{question.confidence * 100:g}% at each receptor"
     if plan:
-        charge = charge_text(plan.max_charge, logs)
+        charge = charge_text(plan.max_charge, scale)
         facts["This shot"] = f"{charge} per delay, governed by {plan.governed_by}"
     facts["To read it"] = (
         "Take a band's lower number. Pink is less than any on the scale. Confirm each shot with "
@@ -128,8 +128,8 @@ def _draw_charges(figure: Figure, axes: Axes, pit: Pit, size: float, label: str)
     axes.clabel(lines, fmt=names, fontsize=9)
     hatched = axes.contourf(*grid, pit.outside, [0.25, 2], colors="none", hatches=["//"])
     hatched.set(edgecolor=PALETTE[7], linewidth=0)
-    scale = figure.colorbar(bands, axes.inset_axes((1.02, 0.1, 0.025, 0.8)), label=label)
-    scale.set_ticks(list(names), labels=list(names.values()))
+    bar = figure.colorbar(bands, axes.inset_axes((1.02, 0.1, 0.025, 0.8)), label=label)
+    bar.set_ticks(list(names), labels=list(names.values()))
 
 
 def _draw_frame(axes: Axes, unit: str | None) -> None:

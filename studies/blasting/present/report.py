@@ -16,7 +16,7 @@ from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.reading import Limits, read_limit
 from studies.blasting.model.laws import regression_columns
 from studies.blasting.model.quoting import both_lines, fit_forms, law_numbers, law_table
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.blasting.plan.question import Question, how_its_bound_held
 from studies.blasting.plan.shot import plan_shot
@@ -52,12 +52,12 @@ _OF_VIBRATION = {"PPV": "Peak particle velocity: the greatest speed at which the
 _OF_AIRBLAST = {"airblast": "The peak pressure of the wave that a blast sends through the air."}
 
 
-def terms_of(logs: Logs) -> dict[str, str]:
-    return _TERMS | (_OF_AIRBLAST if logs.is_airblast else _OF_VIBRATION)
+def terms_of(scale: LogScale) -> dict[str, str]:
+    return _TERMS | (_OF_AIRBLAST if scale.is_airblast else _OF_VIBRATION)
 
 
-def reading_in_words(logs: Logs) -> str:
-    if logs.is_airblast:
+def reading_in_words(scale: LogScale) -> str:
+    if scale.is_airblast:
         return "airblast (peak air overpressure)"
     return "ground vibration (peak particle velocity, PPV)"
 
@@ -83,7 +83,7 @@ def advice(
     at: Sequence[float] | None = None,
 ) -> Advice:
     predictor.provenance.require_settled()
-    site, logs = site_of(predictor), predictor.logs
+    site, scale = site_of(predictor), predictor.scale
     try:
         cautions.require_bound(site, 0.95)
         cautions.require_charge_law(site)
@@ -97,7 +97,7 @@ def advice(
             found = _for_limit(predictor, limit, frequency, design)
         else:
             found = _for_examples(predictor, design)
-    other = "ground vibration" if logs.is_airblast else "airblast"
+    other = "ground vibration" if scale.is_airblast else "airblast"
     others = f"flyrock, or {other}"
     if receptors is not None:
         others += " where the table has no limit on it"
@@ -116,16 +116,16 @@ def advice(
             others,
             "proving that a fired blast met its limit, which takes a measurement",
         ],
-        amounts=[logs.distance, logs.charge],
-        terms=terms_of(logs),
+        amounts=[scale.distance, scale.charge],
+        terms=terms_of(scale),
     )
 
 
 def _for_examples(predictor: BlastPredictor, design: Settings) -> Advice:
-    logs, schema = predictor.logs, predictor.schema
+    scale, schema = predictor.scale, predictor.schema
     if predictor.records is None:
         raise InputError("An earlier release made this study. Give --limit or --receptors.")
-    digits = 3 if logs.in_decibels else 1
+    digits = 3 if scale.in_decibels else 1
     readings = np.quantile(predictor.records.y, _EXAMPLE_QUANTILES)
     limits = sorted({float(f"{each:.{digits}g}") for each in readings})
     columns = {
@@ -161,7 +161,7 @@ def _for_examples(predictor: BlastPredictor, design: Settings) -> Advice:
 def _for_limit(
     predictor: BlastPredictor, limit: Limits, frequency: float | None, design: Settings
 ) -> Advice:
-    logs, schema, distances = predictor.logs, predictor.schema, _distances(predictor)
+    scale, schema, distances = predictor.scale, predictor.schema, _distances(predictor)
     ask = partial(predictor.max_charges, distances, limit, frequency=frequency)
     charges, name = ask(design=design), read_limit(limit, schema, frequency).name
     found = _charge_table(predictor, {f"limit {name}": charges}, _example(charges), design)
@@ -172,12 +172,12 @@ def _for_limit(
     table.insert(1, "limit" if set(values) == {name} else f"limit ({name})", values)
     found = replace(found, table=table)
     locations = site_of(predictor).locations
-    if design or not logs.location or not 1 < len(locations) <= _MOST_LOCATIONS:
+    if design or not scale.location or not 1 < len(locations) <= _MOST_LOCATIONS:
         return found
-    table = pd.DataFrame({heading("distance", logs.distance, schema): distances})
+    table = pd.DataFrame({heading("distance", scale.distance, schema): distances})
     for place in locations:
         table[place] = [
-            _as_cell(each, site_of(predictor)) for each in ask(design={logs.location: place})
+            _as_cell(each, site_of(predictor)) for each in ask(design={scale.location: place})
         ]
     return replace(
         found,
@@ -192,8 +192,8 @@ def _charge_table(
     predictor: BlastPredictor, columns: dict[str, list[Charge]], example: Charge, design: Settings
 ) -> Advice:
     """`columns` holds the charges under each named limit."""
-    logs, schema = predictor.logs, predictor.schema
-    table = pd.DataFrame({heading("distance", logs.distance, schema): _distances(predictor)})
+    scale, schema = predictor.scale, predictor.schema
+    table = pd.DataFrame({heading("distance", scale.distance, schema): _distances(predictor)})
     numbers = table.copy()
     for name, charges in columns.items():
         table[name] = [_as_cell(each, site_of(predictor)) for each in charges]
@@ -212,14 +212,14 @@ def _charge_table(
         return Advice(_TITLE, example.notes[-1:])
     # The stars and the extent of the records stand for each answer's own findings.
     shared = [found for each in every for found in each.findings if found not in each.on_shot]
-    chart = partial(plots.charge_chart, logs, columns)
+    chart = partial(plots.charge_chart, scale, columns)
     return Advice(
         _TITLE,
         [
-            f"At a distance of {with_unit(example.distance, logs.distance, schema)}, under a limit "
+            f"At a distance of {with_unit(example.distance, scale.distance, schema)}, under a limit "
             f"of {with_unit(float(plain(example.limit)), schema.target, schema)}, load at most "
-            f"{charge_text(example.max_charge, logs)} per delay.",
-            _promise("Each charge in the table", logs),
+            f"{charge_text(example.max_charge, scale)} per delay.",
+            _promise("Each charge in the table", scale),
         ],
         "Charge table",
         table,
@@ -238,7 +238,7 @@ def _for_receptors(
     frequency: float | None,
     design: Settings,
 ) -> Advice:
-    logs, where = predictor.logs, "at the distances in the table"
+    scale, where = predictor.scale, "at the distances in the table"
     if at is not None:
         where = f"at easting {plain(at[0], 7)}, northing {plain(at[1], 7)}"
         where += f", level {plain(at[2], 7)}" if len(at) > 2 else ""
@@ -253,14 +253,14 @@ def _for_receptors(
     return Advice(
         _TITLE,
         [
-            f"Load at most {charge_text(plan.max_charge, logs)} per delay, for a shot {where}.",
+            f"Load at most {charge_text(plan.max_charge, scale)} per delay, for a shot {where}.",
             *(trial if plan.outside else []),
             f"The limit on {plan.limited_by} at {plan.governed_by} governs.",
-            _promise("Each receptor's charge", logs, *([other.logs] if other else [])),
+            _promise("Each receptor's charge", scale, *([other.scale] if other else [])),
             *_on_all_limits(loaded.chance_of_exceeding),
         ],
         "What each receptor allows, the strictest first",
-        receptor_table(plan, logs),
+        receptor_table(plan, scale),
         key=[
             "A shot anywhere else needs an answer of its own. A charge that is outside the data is "
             "unlike any on record at that distance: confirm it with a monitored trial."
@@ -282,7 +282,7 @@ def _on_all_limits(chance_of_any: float | None) -> list[str]:
 
 def _on_other_reading(fitted: Fitted, companion: Fitted) -> list[str]:
     return [
-        f"All that is about {fitted.logs.quantity}. The charges for {companion.logs.quantity} rest "
+        f"All that is about {fitted.scale.quantity}. The charges for {companion.scale.quantity} rest "
         "on a study of their own.",
         *how_its_bound_held(fitted),
     ]
@@ -290,19 +290,19 @@ def _on_other_reading(fitted: Fitted, companion: Fitted) -> list[str]:
 
 def _latest_shot(predictor: BlastPredictor, source: Source) -> list[float] | None:
     """On the receptors' grid, unless they have only distances or the records place no shot."""
-    records, receptors = predictor.records, read_receptors(source, predictor.logs)
+    records, receptors = predictor.records, read_receptors(source, predictor.scale)
     if records is None or (
         np.isfinite(receptors.distances).all() and np.isnan(receptors.points).all()
     ):
         return None
-    logs, X = predictor.logs, records.X.iloc[np.argsort(records.order)]
-    levels, depths = (logs.heights(X, role) for role in ("shot_level", "shot_depth"))
-    shots = np.column_stack([logs.points(X, "shot"), np.where(np.isnan(levels), depths, levels)])
+    scale, X = predictor.scale, records.X.iloc[np.argsort(records.order)]
+    levels, depths = (scale.heights(X, role) for role in ("shot_level", "shot_depth"))
+    shots = np.column_stack([scale.points(X, "shot"), np.where(np.isnan(levels), depths, levels)])
     placed = shots[np.isfinite(shots[:, 0])] / receptors.metres_per_unit
     return placed[-1][np.isfinite(placed[-1])].tolist() if len(placed) else None
 
 
-def _promise(charge: str, *limited: Logs) -> str:
+def _promise(charge: str, *limited: LogScale) -> str:
     readings = " and of the ".join(map(reading_in_words, limited))
     return (
         f"{charge} keeps the 95% bound of the {readings} under the limit: 95 of 100 "
@@ -311,10 +311,10 @@ def _promise(charge: str, *limited: Logs) -> str:
 
 
 def _extent(predictor: BlastPredictor) -> str:
-    site, logs = site_of(predictor), predictor.logs
-    ends = zip((logs.distance, logs.charge), site.laws.least, site.laws.most, strict=True)
+    site, scale = site_of(predictor), predictor.scale
+    ends = zip((scale.distance, scale.charge), site.laws.least, site.laws.most, strict=True)
     distances, charges = (
-        f"{plain(np.exp(least))} to {with_unit(float(plain(np.exp(most))), column, logs.schema)}"
+        f"{plain(np.exp(least))} to {with_unit(float(plain(np.exp(most))), column, scale.schema)}"
         for column, least, most in ends
     )
     return (
@@ -340,7 +340,7 @@ def _example(charges: list[Charge]) -> Charge:
 def _as_cell(charge: Charge, site: Site) -> str:
     if not charge.max_charge >= _LEAST_PRACTICAL * np.exp(site.laws.least[1]):
         return _NONE
-    amount = charge_text(charge.max_charge, site.logs)
+    amount = charge_text(charge.max_charge, site.scale)
     return f"{amount} *" if charge.outside else amount
 
 
@@ -357,13 +357,13 @@ def sections(predictor: BlastPredictor, records: Records) -> list[Section]:
     located = [_locations(predictor, used)] if site.locations else []
     if not any(site.laws.varied) or len(used) < _FEWEST_FOR_A_LAW:
         why = "The readings are too few, or too alike, to fit a law."
-        rows = {"The readings": listing(records, _shot_columns(site.logs))}
+        rows = {"The readings": listing(records, _shot_columns(site.scale))}
         return [Section("The site law", [why], rows), *located]
     return [_laws(site, used), _regression(site, used), _residuals(predictor, records), *located]
 
 
-def _shot_columns(logs: Logs) -> list[str]:
-    return [name for name in (logs.location, logs.distance, logs.charge) if name]
+def _shot_columns(scale: LogScale) -> list[str]:
+    return [name for name in (scale.location, scale.distance, scale.charge) if name]
 
 
 def _laws(site: Site, records: Records) -> Section:
@@ -373,7 +373,7 @@ def _laws(site: Site, records: Records) -> Section:
         else "The site law is the first in the table"
     )
     paragraphs = [
-        f"{which}. {both_lines(site.logs, site.laws.chosen)}",
+        f"{which}. {both_lines(site.scale, site.laws.chosen)}",
         "Half of all readings exceed the median, so never load to it. The charges on the first "
         "page come from the site model, which also allows for the location, the latest blasts and "
         "the number of records. So they may be above or below those of the 95% line.",
@@ -389,7 +389,7 @@ def _laws(site: Site, records: Records) -> Section:
             "as written, which would be too flat. The chart draws each such reading at its bound."
         )
     drawn = [pair for pair in fit_forms(site, records) if pair[0].name != "Indian standard"]
-    chart = partial(plots.site_laws, site.logs, drawn, site.logs.shots(records.X), records.y)
+    chart = partial(plots.site_laws, site.scale, drawn, site.scale.shots(records.X), records.y)
     numbers = law_numbers(site, records)
     return Section(
         "The site law",
@@ -401,18 +401,18 @@ def _laws(site: Site, records: Records) -> Section:
 
 
 def _regression(site: Site, records: Records) -> Section:
-    logs, law = site.logs, site.laws.chosen
-    level = "reading ÷ 8.686" if logs.in_decibels else "ln reading"
+    scale, law = site.scale, site.laws.chosen
+    level = "reading ÷ 8.686" if scale.in_decibels else "ln reading"
     if records.censoring.any():
         level += ", filled in"
     if law is site.laws.general:
         terms, slopes = ["ln D", "ln Q"], "The slopes are −b and a"
     else:
         terms, slopes = [f"ln (D/Q^{site.laws.scaling:.3g})"], "The slope is −b"
-    table = listing(records, _shot_columns(logs))
+    table = listing(records, _shot_columns(scale))
     table[terms], table[level] = regression_columns(law.terms, records)
     (constant, *exponents), fit = law.line.coefficients, law.line.textbook
-    to_K = "8.686 times it" if logs.in_decibels else "EXP of it"
+    to_K = "8.686 times it" if scale.in_decibels else "EXP of it"
     paragraphs = [
         f"To redo the site law in a spreadsheet, regress “{level}” on “{'” and “'.join(terms)}” "
         f"over these {len(records):,} rows, with LINEST. {slopes}: "
@@ -434,14 +434,14 @@ def _regression(site: Site, records: Records) -> Section:
 
 
 def _residuals(predictor: BlastPredictor, records: Records) -> Section:
-    site, logs = site_of(predictor), predictor.logs
+    site, scale = site_of(predictor), predictor.scale
     law, deviations = site.laws.chosen, own_deviations(predictor, records)
-    residuals = logs.level(records.y) - law.median(logs.shots(records.X))
+    residuals = scale.level(records.y) - law.median(scale.shots(records.X))
     unusual = (np.abs(deviations) > UNUSUAL) | np.isin(records.lines, site.too_low + site.too_high)
-    table = listing(records, _shot_columns(logs))
-    if logs.in_decibels:
-        label, drawn = "dB over the median", logs.reading(residuals)
-        margin = float(logs.reading(np.array(law.margin)))
+    table = listing(records, _shot_columns(scale))
+    if scale.in_decibels:
+        label, drawn = "dB over the median", scale.reading(residuals)
+        margin = float(scale.reading(np.array(law.margin)))
         table[label] = drawn
     else:
         label, drawn, margin = "ln (reading ÷ median)", residuals, law.margin
@@ -469,12 +469,12 @@ def _residuals(predictor: BlastPredictor, records: Records) -> Section:
 
 
 def _locations(predictor: BlastPredictor, records: Records) -> Section:
-    logs = predictor.logs
-    by_location = records.X.groupby(logs.location)
-    table = by_location[logs.distance].agg(readings="size", nearest="min", farthest="max")
-    table = table.rename(columns={end: heading(end, logs.distance, logs.schema) for end in _ENDS})
-    usual = by_location[[logs.distance, logs.charge]].median().reset_index()
-    parts = predictor.bound.parts(usual.reindex(columns=logs.schema.inputs), 0.95)
+    scale = predictor.scale
+    by_location = records.X.groupby(scale.location)
+    table = by_location[scale.distance].agg(readings="size", nearest="min", farthest="max")
+    table = table.rename(columns={end: heading(end, scale.distance, scale.schema) for end in _ENDS})
+    usual = by_location[[scale.distance, scale.charge]].median().reset_index()
+    parts = predictor.bound.parts(usual.reindex(columns=scale.schema.inputs), 0.95)
     table["reads × the site law"] = np.exp(parts["location"].to_numpy())
     table = table.sort_values("reads × the site law", ascending=False).reset_index()
     paragraph = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from studies.blasting.check.answer import Compliance
 from studies.blasting.fitted import Fitted
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.cases import recorded_shots
 from studies.blasting.plan.shot import ShotPlan
 from studies.blasting.present.charts import charts
@@ -43,12 +43,12 @@ def shot_sheet(
     site: str | None,
 ) -> str:
     """The page as HTML. Its table of receptors gives way before any caution does."""
-    logs, provenance = fitted.logs, plan.provenance
+    scale, provenance = fitted.scale, plan.provenance
     title = f"Shot sheet: {site or provenance.source}"
-    verdict = verdict_of(plan, logs)
+    verdict = verdict_of(plan, scale)
     cautions = for_readers(texts(at_level([*provenance.findings, *plan.findings], "caution")))
     lines = sum(1 + len(text) // _LETTERS for text in (*verdict, *cautions, 2 * title))
-    table, rest = brief_table(plan, logs, max(int((_LINES - lines) / _ROW_HEIGHT), _FEWEST_ROWS))
+    table, rest = brief_table(plan, scale, max(int((_LINES - lines) / _ROW_HEIGHT), _FEWEST_ROWS))
     table["receptor"] = [shorten(name, _LONGEST_NAME) for name in table["receptor"]]
     picture = None
     if at is not None and np.isfinite(receptors.points).any():
@@ -63,7 +63,7 @@ def shot_sheet(
         title=title,
         outcome=plan.verdict or "",
         verdict=verdict,
-        facts=_facts(plan, at, receptors, logs),
+        facts=_facts(plan, at, receptors, scale),
         picture=picture,
         cautions=cautions,
         table=table,
@@ -73,11 +73,11 @@ def shot_sheet(
 
 
 def _facts(
-    plan: ShotPlan, at: tuple[float, ...] | None, receptors: Receptors, logs: Logs
+    plan: ShotPlan, at: tuple[float, ...] | None, receptors: Receptors, scale: LogScale
 ) -> dict[str, str]:
     governing, unit = strictest_first(plan)[0], receptors.grid_unit
     third = "level"
-    if receptors.by_depth or "shot_depth" in logs.schema.roles:
+    if receptors.by_depth or "shot_depth" in scale.schema.roles:
         third = "depth or level" if (receptors.levels > 0).any() else "depth"
     axes = zip(("easting", "northing", third), at or (), strict=False)
     place = ", ".join(f"{axis} {plain(value, 10)} {unit or ''}".strip() for axis, value in axes)
@@ -97,7 +97,7 @@ def _facts(
 
 
 def compliance_page(found: Compliance, site: str | None) -> str:
-    quantities = " and ".join(sorted((part.logs.quantity for part in found.parts), reverse=True))
+    quantities = " and ".join(sorted((part.scale.quantity for part in found.parts), reverse=True))
     # How the study was fitted has no bearing on whether these readings met their limits.
     warnings = ["The site's records are simulated."] if found.provenance.simulated else []
     return render(

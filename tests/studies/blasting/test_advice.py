@@ -87,7 +87,7 @@ def test_the_unusual_readings_are_those_of_check_and_are_named_in_the_chart(seas
 
 def test_receptors_are_planned_at_the_latest_shot_unless_another_is_given(season):
     receptors = SITE / "receptors.csv"
-    latest = tuple(season.logs.points(season.records.X, "shot")[-1])
+    latest = tuple(season.scale.points(season.records.X, "shot")[-1])
     for given, at in ((None, latest), ((451000, 5619900),) * 2):
         advice, plan = (
             advice_of(STUDY, season, receptors=receptors, at=given),

@@ -34,7 +34,7 @@ def test_each_law_and_its_bound_are_statsmodels(name):
     (law,) = (law for form, law in fit_forms(SITE, CLEAN) if form.name == name)
     signs = [1, -1, 1][: len(reference.params)]
     assert law.line.coefficients * signs == pytest.approx(reference.params, abs=1e-8)
-    upper = law.line.textbook_upper(SITE.logs.shots(CLEAN.X) @ law.terms, np.array([0.95]))
+    upper = law.line.textbook_upper(SITE.scale.shots(CLEAN.X) @ law.terms, np.array([0.95]))
     expected = reference.get_prediction().conf_int(obs=True, alpha=0.1)[:, 1]
     assert upper[:, 0] == pytest.approx(expected, abs=1e-8)
 
@@ -44,7 +44,7 @@ def test_each_law_and_its_bound_are_statsmodels(name):
 
 
 def test_the_site_law_is_quoted_with_its_units():
-    assert both_lines(SITE.logs, SITE.laws.chosen).startswith(
+    assert both_lines(SITE.scale, SITE.laws.chosen).startswith(
         "The site law's median is PPV (mm/s) = 765.7 · (D/Q^0.5)^-1.526 and its 95% line is"
     )
 

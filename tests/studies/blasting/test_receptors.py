@@ -40,15 +40,15 @@ def test_a_comment_on_a_receptors_cell_is_told(season, tmp_path, comment, level)
     with pd.ExcelWriter(tmp_path / "receptors.xlsx", engine="openpyxl") as book:
         school().to_excel(book, sheet_name="Houses", index=False)
         book.sheets["Houses"]["C2"].comment = Comment(comment, "Council")
-    found = read_receptors(tmp_path / "receptors.xlsx", season.logs).findings
+    found = read_receptors(tmp_path / "receptors.xlsx", season.scale).findings
     assert [each.level for each in found if comment in each.text] == [level]
 
 
 def test_a_range_of_frequencies_is_its_lower_end_and_other_words_are_refused(season):
-    (limit,) = read_receptors(school(**{"Frequency (Hz)": "2-50"}), season.logs).limits
+    (limit,) = read_receptors(school(**{"Frequency (Hz)": "2-50"}), season.scale).limits
     assert limit.frequency == 2
     with pytest.raises(InputError, match="cannot be 'low'"):
-        read_receptors(school(**{"Frequency (Hz)": "low"}), season.logs)
+        read_receptors(school(**{"Frequency (Hz)": "low"}), season.scale)
 
 
 def test_a_planned_row_passes_only_if_it_meets_its_limit_on_airblast_too(

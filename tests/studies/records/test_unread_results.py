@@ -7,7 +7,7 @@ from openpyxl.comments import Comment
 from studies.backfill.reading.layout import LAYOUT as LAB
 from studies.backfill.stated import RESULT, read_specimens
 from studies.blasting.check.measured import read_measured
-from studies.blasting.model.scale import Logs
+from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.layout import LAYOUT as SITE
 from studies.blasting.receptors import read_receptors
 from studies.findings import NONE_SETTLED, Decisions, at_level
@@ -38,9 +38,9 @@ def test_a_new_months_sheet_is_open_in_records_and_in_a_check(book, season, rena
     records = read_records(path, SITE, sheet="May")
     (point,) = points(records)
     assert "'June' is not read, and 6 of its rows" in point.text
-    assert points(read_measured(path, Logs(records.schema), "May", None, NONE_SETTLED, True)) == [
-        point
-    ]
+    assert points(
+        read_measured(path, LogScale(records.schema), "May", None, NONE_SETTLED, True)
+    ) == [point]
     assert not points(read_records(path, SITE, sheet="May", decisions=Decisions(point.ways)))
 
 
@@ -137,7 +137,9 @@ def test_a_refusal_of_several_sheets_says_what_can_be_done(book, season):
         read_records(book(May=season, June=season), SITE)
     houses = pd.DataFrame({"Name": ["Farm"], "Distance (m)": [400], "Limit (mm/s)": [5]})
     with pytest.raises(InputError, match="a file of its own") as refusal:
-        read_receptors(book(North=houses, South=houses), Logs(read_records(season, SITE).schema))
+        read_receptors(
+            book(North=houses, South=houses), LogScale(read_records(season, SITE).schema)
+        )
     assert "--sheet" not in str(refusal.value)
 
 

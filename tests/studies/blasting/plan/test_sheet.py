@@ -46,7 +46,7 @@ def test_a_charge_that_passes_is_never_over_the_most_that_is_shown(season):
     receptors = pd.DataFrame({"Name": ["Hill Farm"], "Distance (m)": 300, "Limit (mm/s)": 5})
     most = season.plan(receptors).max_charge
     assert as_loaded(most) < most
-    first = verdict_of(season.plan(receptors, charge=most), season.logs)[0]
+    first = verdict_of(season.plan(receptors, charge=most), season.scale)[0]
     assert first == f"{most:g} kg per delay passes. Load at most {most:g} kg per delay."
 
 
@@ -56,6 +56,6 @@ def test_the_sheet_keeps_names_as_text_and_shows_no_option(season, at):
     receptors = pd.DataFrame({"Name": ["<b>Inn</b>"], **place, "Limit (mm/s)": 5})
     plan = season.plan(receptors, at)
     plan = replace(plan, findings=[caution("It is for presplit. Give --set for another kind.")])
-    page = shot_sheet(season, plan, read_receptors(receptors, season.logs), at, "<i>Pit</i>")
+    page = shot_sheet(season, plan, read_receptors(receptors, season.scale), at, "<i>Pit</i>")
     assert "<b>" not in page and "<i>" not in page and ("<img" in page) == bool(at)
     assert "It is for presplit." in text_of(page) and "--" not in text_of(page)
