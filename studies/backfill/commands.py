@@ -11,16 +11,19 @@ import click
 
 from studies.backfill.reading.layout import LAYOUT
 from studies.cli.asking import Picked, pick_study, study_option, with_finished_study
-from studies.cli.finished import report_command, site_option
-from studies.cli.options import home_option, is_typed, json_option, with_options
-from studies.cli.output import note, print_findings, print_json, print_table, say
-from studies.cli.predict import (
+from studies.cli.finished import report_command
+from studies.cli.options import (
     chart_option,
-    confidence_option,
-    predict_command,
+    home_option,
+    is_typed,
+    json_option,
     set_option,
+    site_option,
     split_pairs,
+    with_options,
 )
+from studies.cli.output import note, print_findings, print_json, print_table, say
+from studies.cli.predict import confidence_option, predict_command
 from studies.cli.writing import check_table_output, save_chart, write_output
 from studies.findings import caution
 from studies.home.folder import Home
@@ -107,10 +110,10 @@ def check(
     if output and output.suffix.lower() not in (*_PAGES, ".png", ".pdf", ".svg"):
         raise InputError(f"The name must end in .html, .png, .pdf or .svg, unlike {output}.")
     found = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
-    picked.answerer.tell(found.findings)
+    picked.printer.add_findings(found.findings)
     if "safety-factor" in read_site_file(picked.home, picked.study.name).options:
         text = "The safety factor in site.toml is for choosing a mix. It is not applied here."
-        picked.answerer.tell([caution(text)])
+        picked.printer.add_findings([caution(text)])
     if output:
         from studies.backfill.present.sheets import check_page, strength_against_date
 
@@ -118,8 +121,8 @@ def check(
             write_output(output, lambda path: path.write_text(check_page(found), encoding="utf-8"))
             note(f"Page: {output}")
         else:
-            save_chart(strength_against_date(found), output, picked.answerer.provenance)
-    print_check(picked.answerer, found, as_json)
+            save_chart(strength_against_date(found), output, picked.printer.provenance)
+    print_check(picked.printer, found, as_json)
 
 
 # JOINED command: `next` on the command line. Nothing heavy is imported until it is asked.
@@ -172,12 +175,12 @@ def next_mixes(
         return
     picked = pick_study(home, name)
     found = picked.predictor.next_mixes(**asked)
-    picked.answerer.tell(found.findings)
+    picked.printer.add_findings(found.findings)
     _write(found, output)
     if as_json:
-        picked.answerer.print_json(_as_json(found))
+        picked.printer.print_json(_as_json(found))
     else:
-        picked.answerer.print_table(*_as_table(found), _outlook(found))
+        picked.printer.print_table(*_as_table(found), _outlook(found))
 
 
 def _has_records(home: Home) -> bool:
@@ -264,20 +267,20 @@ def mix(
         _schedule(picked, asked, output, as_json)
         return
     predictor: BackfillPredictor = picked.predictor
-    answerer, schema, confidence = picked.answerer, predictor.schema, asked["confidence"]
+    printer, schema, confidence = picked.printer, predictor.schema, asked["confidence"]
     if output:
         raise InputError("--output needs --stopes. For one mix, use --json or the report command.")
     if chart and predictor.age is None:
         raise InputError("A chart of strength against age needs an age column in the records.")
     found = predictor.mixes(asked.pop("strength", ()), **asked)
-    answerer.tell(found.findings)
+    printer.add_findings(found.findings)
     if chart:
         from studies.backfill.present.charts import curing_curves, strength_against_age
 
         curves = curing_curves(predictor, found.table, confidence)
         figure = strength_against_age(schema, curves, found.question.requirements)
-        save_chart(figure, chart, answerer.provenance)
-    print_mixes(answerer, found, schema, confidence, as_json)
+        save_chart(figure, chart, printer.provenance)
+    print_mixes(printer, found, schema, confidence, as_json)
 
 
 def _schedule(picked: Picked, asked: dict[str, Any], output: Path | None, as_json: bool) -> None:
@@ -287,13 +290,13 @@ def _schedule(picked: Picked, asked: dict[str, Any], output: Path | None, as_jso
     if output:
         check_table_output(output, picked.home, asked["stopes"])
     found, schema = picked.predictor.schedule(**asked), picked.predictor.schema
-    picked.answerer.tell(found.findings)
+    picked.printer.add_findings(found.findings)
     if output:
-        based_on = " ".join(picked.answerer.provenance.sentences) + PLACE_FOR_SEAL
+        based_on = " ".join(picked.printer.provenance.sentences) + PLACE_FOR_SEAL
         sheet = schedule_sheet(found, schema).assign(based_on=based_on)
         write_output(output, partial(write_csv, sheet))
         note(f"Schedule: {output}")
-    print_schedule(picked.answerer, found, schema, asked["confidence"], as_json)
+    print_schedule(picked.printer, found, schema, asked["confidence"], as_json)
 
 
 @click.command()
@@ -318,8 +321,8 @@ def days(
     predictor: BackfillPredictor = picked.predictor
     chosen = parse_settings(settings, predictor.schema, LAYOUT)
     found = predictor.days(strength, chosen, confidence, safety_factor=safety_factor)
-    picked.answerer.tell(found.findings)
-    print_days(picked.answerer, found, predictor.schema, confidence, as_json)
+    picked.printer.add_findings(found.findings)
+    print_days(picked.printer, found, predictor.schema, confidence, as_json)
 
 
 _required_option = click.option(

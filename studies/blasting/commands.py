@@ -13,16 +13,20 @@ import click
 from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.model.priors import Prior
 from studies.blasting.reading.layout import LAYOUT, is_of_airblast
-from studies.cli.asking import Answerer, Picked, pick_study, study_option
-from studies.cli.finished import report_command, site_option
-from studies.cli.options import Decorator, home_option, is_typed, json_option, with_options
-from studies.cli.output import note
-from studies.cli.predict import (
+from studies.cli.asking import AnswerPrinter, Picked, pick_study, study_option
+from studies.cli.finished import report_command
+from studies.cli.options import (
+    Decorator,
     chart_option,
-    confidence_option,
-    predict_command,
+    home_option,
+    is_typed,
+    json_option,
     set_option,
+    site_option,
+    with_options,
 )
+from studies.cli.output import note
+from studies.cli.predict import confidence_option, predict_command
 from studies.cli.writing import save_figure, write_output
 from studies.findings import caution
 from studies.home.folder import Home
@@ -161,15 +165,15 @@ def plan_command(prior: Prior) -> click.Command:
         require_new_site_options(new_site, law, name, home)
         if new_site:
             model = _without_records(prior, receptors, law, law_units, home)
-            answerer = Answerer(model.provenance)
+            printer = AnswerPrinter(model.provenance)
         else:
             picked = pick_study(home, name)
-            model, answerer = picked.predictor, picked.answerer
+            model, printer = picked.predictor, picked.printer
         asked: dict[str, Any] = {"confidence": confidence, "limit": limit, "frequency": frequency}
         asked["design"] = parse_settings(settings, model.schema, LAYOUT)
         only_a_map = map_ and at is None and charge is None and not (as_json or output)
         found = None if only_a_map else model.plan(receptors, at, charge, **asked)
-        answerer.tell((found or Question.of(model, receptors, **asked)).findings)
+        printer.add_findings((found or Question.of(model, receptors, **asked)).findings)
         if map_:
             save_figure(model.charge_map(receptors, at, site=site, **asked), map_)
         if found and output:
@@ -179,7 +183,7 @@ def plan_command(prior: Prior) -> click.Command:
             page = shot_sheet(model, found, read_receptors(receptors, model.scale), at, site)
             write_output(output, lambda path: path.write_text(page, encoding="utf-8"))
         if found:
-            print_plan(answerer, found, model.scale, as_json)
+            print_plan(printer, found, model.scale, as_json)
         if output:
             note(f"Shot sheet: {output}")
 
@@ -277,39 +281,39 @@ def check_command(prior: Prior) -> click.Command:
         require_page(output)
         if is_typed("site") and not output:
             raise InputError("--site is the name on the page, so add --output.")
-        model, answerer = _study_if_any(home, name, data)
+        model, printer = _study_if_any(home, name, data)
         airblast = is_of_airblast(prior.unit)
         found = check_readings(
-            data, limit, airblast=airblast, fitted=model, provenance=answerer.provenance, **asked
+            data, limit, airblast=airblast, fitted=model, provenance=printer.provenance, **asked
         )
-        answerer.tell(found.findings)
+        printer.add_findings(found.findings)
         if output:
             from studies.blasting.present.sheets import compliance_page
 
             page = compliance_page(found, site)
             write_output(output, lambda path: path.write_text(page, encoding="utf-8"))
-        print_check(answerer, found, as_json)
+        print_check(printer, found, as_json)
         if output:
             note(f"Page: {output}")
 
     return check
 
 
-def _study_if_any(home: Path, name: str | None, data: Path) -> tuple[Fitted | None, Answerer]:
+def _study_if_any(home: Path, name: str | None, data: Path) -> tuple[Fitted | None, AnswerPrinter]:
     """A study that cannot answer must not keep a breach from being listed."""
     kind, place, findings = click.get_current_context().obj.name, Home(home), []
     site = read_site_file(place, kind)
     if name or site.data or place.current(kind):
         try:
             picked = pick_study(home, name)
-            return picked.predictor, picked.answerer
+            return picked.predictor, picked.printer
         except InputError as refusal:
             if name:
                 raise
             findings = [caution(f"No study is used, so no reading is called unusual. {refusal}")]
-    answerer = Answerer(Provenance("none", data.name, home=str(home), decisions=site.decisions))
-    answerer.tell(findings)
-    return None, answerer
+    printer = AnswerPrinter(Provenance("none", data.name, home=str(home), decisions=site.decisions))
+    printer.add_findings(findings)
+    return None, printer
 
 
 # JOINED commands: The blast study's questions on the command line. Nothing heavy is imported until one is asked.
@@ -359,18 +363,18 @@ def _charge_command(prior: Prior) -> click.Command:
             unit = parse_quantity(load or listed[0])[1]
             reading = unit_of_limit(limits_in(asked["limit"])[0])
             predictor = asked_in(unit, reading, law, law_units, prior)
-            answerer = Answerer(predictor.provenance)
+            printer = AnswerPrinter(predictor.provenance)
         else:
             picked = pick_study(home, name)
-            predictor, answerer = picked.predictor, picked.answerer
-        _answer(predictor, answerer, listed, load, **asked)
+            predictor, printer = picked.predictor, picked.printer
+        _answer(predictor, printer, listed, load, **asked)
 
     return charge
 
 
 def _answer(
     predictor: BlastPredictor,
-    answerer: Answerer,
+    printer: AnswerPrinter,
     distances: list[str],
     load: str | None,
     limit: Limits,
@@ -401,13 +405,13 @@ def _answer(
     else:
         answers = predictor.max_charges(distances, limit, confidence, **asked)
 
-    answerer.tell(each for answer in answers for each in answer.findings)
+    printer.add_findings(each for answer in answers for each in answer.findings)
     if chart:
         save_figure(predictor.charge_chart(distances, limit, confidence, site=site, **asked), chart)
     if as_json:
-        printing.print_as_json(answerer, answers, schema)
+        printing.print_as_json(printer, answers, schema)
     else:
-        printing.print_as_table(answerer, answers, predictor.scale)
+        printing.print_as_table(printer, answers, predictor.scale)
 
 
 def _split_distances(distances: tuple[str, ...]) -> list[str]:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from studies.cli.options import home_option, verbose_option, with_options
+from studies.cli.options import home_option, study_option
 from studies.cli.output import (
     note,
     open_transcript,
@@ -33,7 +33,7 @@ if TYPE_CHECKING:
 _MOST_ROWS = 60
 
 
-class Answerer:
+class AnswerPrinter:
     """Prints a question's answer, in whichever form. Its findings follow when the command ends."""
 
     def __init__(self, provenance: Provenance) -> None:
@@ -44,7 +44,7 @@ class Answerer:
         self._transcript = open_transcript()
         click.get_current_context().call_on_close(self._print_findings)
 
-    def tell(self, findings: Iterable[Finding]) -> None:
+    def add_findings(self, findings: Iterable[Finding]) -> None:
         """Add to the answer's findings."""
         self._findings += findings
 
@@ -87,21 +87,15 @@ class Answerer:
 class Picked(Current[Any]):
     """The study that --home and --study point to, and where its answers are printed."""
 
-    answerer: Answerer = field(kw_only=True)
+    printer: AnswerPrinter = field(kw_only=True)
 
 
 def pick_study(home: Path, name: str | None, *, refits: bool = True) -> Picked:
     place = Home(home)
     current = answering(click.get_current_context().obj, place, name, refits=refits)
-    answerer = Answerer(current.provenance)
-    answerer.tell(map(caution, place.survey()[1].values()))
-    return Picked(**vars(current), answerer=answerer)
-
-
-study_option = with_options(
-    click.option("--study", "name", help="Ask this one, as it was.  [default: the current one]"),
-    verbose_option,
-)
+    printer = AnswerPrinter(current.provenance)
+    printer.add_findings(map(caution, place.survey()[1].values()))
+    return Picked(**vars(current), printer=printer)
 
 
 def with_finished_study(command: Callable[..., None]) -> Callable[..., None]:

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any
 import click
 import oslex
 
-from studies.cli.asking import Picked, pick_study, study_option, with_finished_study
-from studies.cli.options import Decorator, home_option, json_option, with_options
+from studies.cli.asking import Picked, pick_study, with_finished_study
+from studies.cli.options import Decorator, home_option, json_option, study_option, with_options
 from studies.cli.output import note, print_json, print_rows, progress, say
 from studies.cli.writing import write_output
 from studies.spec.options import COLUMN_WIDTH
@@ -104,7 +104,7 @@ def export(output: Path, width: float, as_json: bool, home: Path, name: str | No
     if not picked.finished.compared:
         note("This is a plain run. For all of the papers' tables and figures, run `compare` first.")
     if as_json:
-        picked.answerer.print_json({"files": list(map(str, files))})
+        picked.printer.print_json({"files": list(map(str, files))})
         return
     suffixes = [file.suffix for file in files]
     say(f"Wrote {suffixes.count('.csv')} tables and {suffixes.count('.pdf')} figures to {output}.")
@@ -112,10 +112,6 @@ def export(output: Path, width: float, as_json: bool, home: Path, name: str | No
 
 
 # JOINED report: The `report` command.
-
-site_option = click.option(
-    "--site", metavar="NAME", help="The site's name, to be printed.  [default: the records' file]"
-)
 
 
 def report_command(
@@ -176,7 +172,7 @@ def _write_anew(
     path = output or stored.with_stem(f"report-{fingerprint(repr((site, asked)))[:8]}")
     write_output(path, partial(Path.write_text, data=page, encoding="utf-8"))
     note(advice.answer[0])
-    picked.answerer.tell(advice.findings)
+    picked.printer.add_findings(advice.findings)
     return path
 
 

@@ -70,6 +70,47 @@ def with_options(*options: Decorator) -> Decorator:
     return decorate
 
 
+A_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def split_pairs(_: Any, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
+    parts = [pair.rpartition("=") for pair in pairs]
+    if not all(name.strip() for name, _, _ in parts):
+        raise click.BadParameter(f"write each as {option.metavar}.")
+    settings = {name.strip(): value for name, _, value in parts}
+    if len(settings) < len(parts):
+        raise click.BadParameter("the same name is given twice.")
+    return settings
+
+
+confidence_option = click.option(
+    "--confidence", default=0.95, show_default=True, help="That the truth lies within the bound."
+)
+set_option = click.option(
+    "--set",
+    "settings",
+    multiple=True,
+    metavar="COL=VALUE",
+    callback=split_pairs,
+    help="Fix another input. May be repeated.",
+)
+chart_option = click.option("--chart", type=A_FILE, help="Draw a chart to this PNG, PDF or SVG.")
+
+
+study_option = with_options(
+    click.option("--study", "name", help="Ask this one, as it was.  [default: the current one]"),
+    verbose_option,
+)
+
+
+site_option = click.option(
+    "--site", metavar="NAME", help="The site's name, to be printed.  [default: the records' file]"
+)
+
+
+sheet_option = click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
+
+
 def data_options(study: Study) -> Decorator:
     layout = study.layout
     default = "[default: a simulated site]" if study.simulate else "[required]"

@@ -55,7 +55,7 @@ def transcribed(transcript: Transcript) -> Iterator[Transcript]:
         _OPEN.reset(token)
 
 
-def tell_status(status: str | None) -> None:
+def record_status(status: str | None) -> None:
     if transcript := open_transcript():
         transcript.status = status
 
@@ -66,6 +66,10 @@ VERBOSE, AS_JSON = "studies.verbose", "studies.json"
 """The keys of --verbose and --json in click's `meta`."""
 _WIDEST_TEXT = 100
 _PIPED_WIDTH, _GAP = 200, 3
+
+
+def is_verbose() -> bool:
+    return bool(click.get_current_context().meta.get(VERBOSE))
 
 
 def printable(text: str) -> str:

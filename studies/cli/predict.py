@@ -11,7 +11,7 @@ from typing import Any
 import click
 
 from studies.cli.asking import Picked, with_finished_study
-from studies.cli.options import Decorator, with_options
+from studies.cli.options import A_FILE, Decorator, confidence_option, sheet_option, with_options
 from studies.cli.writing import check_table_output, write_output
 from studies.findings import caution
 from studies.home.seals import PLACE_FOR_SEAL, sealed
@@ -27,31 +27,6 @@ _PART_OF_AN_ANSWER = [
     "problem",
 ]
 _DIGITS_TO_READ, _DIGITS_TO_KEEP = 4, 8
-_A_FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-def split_pairs(_: Any, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
-    parts = [pair.rpartition("=") for pair in pairs]
-    if not all(name.strip() for name, _, _ in parts):
-        raise click.BadParameter(f"write each as {option.metavar}.")
-    settings = {name.strip(): value for name, _, value in parts}
-    if len(settings) < len(parts):
-        raise click.BadParameter("the same name is given twice.")
-    return settings
-
-
-confidence_option = click.option(
-    "--confidence", default=0.95, show_default=True, help="That the truth lies within the bound."
-)
-set_option = click.option(
-    "--set",
-    "settings",
-    multiple=True,
-    metavar="COL=VALUE",
-    callback=split_pairs,
-    help="Fix another input. May be repeated.",
-)
-chart_option = click.option("--chart", type=_A_FILE, help="Draw a chart to this PNG, PDF or SVG.")
 
 
 def predict_command(*field_options: Decorator) -> click.Command:
@@ -73,11 +48,11 @@ def predict_command(*field_options: Decorator) -> click.Command:
     """
 
     @click.command()
-    @click.option("--data", required=True, type=_A_FILE, help="The planned rows.")
-    @click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
+    @click.option("--data", required=True, type=A_FILE, help="The planned rows.")
+    @sheet_option
     @confidence_option
     @with_options(*field_options)
-    @click.option("--output", type=_A_FILE, help="Write here, not to standard output.")
+    @click.option("--output", type=A_FILE, help="Write here, not to standard output.")
     @with_finished_study
     def predict(
         picked: Picked,
@@ -97,18 +72,18 @@ def predict_command(*field_options: Decorator) -> click.Command:
         layout = picked.study.layout
         found = predict_planned(picked.predictor, layout, data, confidence, asked, sheet)
         planned, answer = found.planned, found.answer
-        picked.answerer.tell(found.findings)
+        picked.printer.add_findings(found.findings)
         is_read = output is None and sys.stdout.isatty()
         for name in answer.select_dtypes("float"):
             digits = _DIGITS_TO_READ if is_read else _DIGITS_TO_KEEP
             answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
-        answer["based_on"] = " ".join(picked.answerer.provenance.sentences) + PLACE_FOR_SEAL
+        answer["based_on"] = " ".join(picked.printer.provenance.sentences) + PLACE_FOR_SEAL
         # No part of an earlier answer may stay, or an old verdict would stand by a new bound.
         stale = [*answer, *(_PART_OF_AN_ANSWER if "outside" in planned.table else [])]
         echo = planned.table.drop(columns=stale, errors="ignore")
         if replaced := [name for name in planned.table if name not in echo]:
             gave_way = f"The file's own {', '.join(replaced)} gave way to this answer."
-            picked.answerer.tell([caution(gave_way)])
+            picked.printer.add_findings([caution(gave_way)])
         if output:
             write_output(output, partial(write_csv, echo.join(answer)))
         else:

@@ -62,6 +62,16 @@ def write_output(path: Path, write: Callable[[Path], object]) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
+def require_html(path: Path | None) -> None:
+    """Refuse a name that is not a web page's, before any work is done for it."""
+    if path and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(f"It is a web page, so its name must end in .html, not {path}.")
+
+
+def write_html(path: Path, page: str) -> None:
+    write_output(path, partial(Path.write_text, data=page, encoding="utf-8"))
+
+
 def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
     """A chart leaves the terminal behind, so what it rests on is printed under it."""
     width, height = figure.get_size_inches()

@@ -14,8 +14,8 @@ from studies.backfill.mix.days import Curing
 from studies.backfill.mix.mixes import Mixes, bound_at
 from studies.backfill.mix.question import Question, Requirement
 from studies.backfill.mix.schedule import OF_THE_STOPE, Schedule
-from studies.cli.asking import Answerer
-from studies.cli.output import say, tell_status
+from studies.cli.asking import AnswerPrinter
+from studies.cli.output import record_status, say
 from studies.records.cells import as_text
 from studies.records.records import Schema
 from wrf.text import plain
@@ -178,10 +178,10 @@ _ALWAYS = ("measured", "later_age", "later_lower")
 
 
 def print_mixes(
-    answerer: Answerer, found: Mixes, schema: Schema, confidence: float, as_json: bool
+    printer: AnswerPrinter, found: Mixes, schema: Schema, confidence: float, as_json: bool
 ) -> None:
     if as_json:
-        answerer.print_json(
+        printer.print_json(
             {
                 "required": found.required,
                 "age": found.age,
@@ -198,16 +198,16 @@ def print_mixes(
     title = f"Mixes that reach {asked}, at {confidence * 100:g}% confidence"
     table, shared = mix_table(found.table, schema, [found.question])
     on_first = [*on_governing(found, schema), *on_batching(found, schema)]
-    answerer.print_table(table, title, *shared, *on_first)
+    printer.print_table(table, title, *shared, *on_first)
 
 
 def print_schedule(
-    answerer: Answerer, found: Schedule, schema: Schema, confidence: float, as_json: bool
+    printer: AnswerPrinter, found: Schedule, schema: Schema, confidence: float, as_json: bool
 ) -> None:
     if not as_json:
         table, sentences = schedule_table(found, schema)
         title = f"The leanest mix for each stope, at {confidence * 100:g}% confidence"
-        answerer.print_table(table, title, *sentences)
+        printer.print_table(table, title, *sentences)
         return
     stopes = []
     for row, question in zip(_objects(found.table), found.questions, strict=True):
@@ -215,7 +215,7 @@ def print_schedule(
         mix = {k: v for k, v in row.items() if v is not None or k in _ALWAYS or k in schema.inputs}
         stopes.append(own | _asked(question) | {"mix": None if own["problem"] else mix})
     rest = {"confidence": confidence, "units": schema.units, "notes": found.notes}
-    answerer.print_json({"stopes": stopes, "totals": found.totals, **rest})
+    printer.print_json({"stopes": stopes, "totals": found.totals, **rest})
 
 
 def _asked(question: Question) -> dict[str, object]:
@@ -227,13 +227,13 @@ def _asked(question: Question) -> dict[str, object]:
 
 
 def print_days(
-    answerer: Answerer, found: Curing, schema: Schema, confidence: float, as_json: bool
+    printer: AnswerPrinter, found: Curing, schema: Schema, confidence: float, as_json: bool
 ) -> None:
     then = found.curve[found.curve["days"] == found.days]
     if as_json:
         question = {"required": found.required, "confidence": confidence, "mix": found.mix}
         rest = {"units": schema.units, "notes": found.notes}
-        answerer.print_json({**_objects(then)[0], **question, **rest})
+        printer.print_json({**_objects(then)[0], **question, **rest})
         return
     mix = ", ".join(f"{schema.label(name)} = {as_text(value)}" for name, value in found.mix.items())
     say(
@@ -245,7 +245,7 @@ def print_days(
         "prediction": heading("expected", schema.target, schema),
         "lower": heading("lower bound", schema.target, schema),
     }
-    answerer.print_table(shown.rename(columns=headings), f"The mix with {mix}")
+    printer.print_table(shown.rename(columns=headings), f"The mix with {mix}")
 
 
 def _objects(table: pd.DataFrame) -> list[dict[str, object]]:
@@ -258,12 +258,12 @@ _SIGNS = {-1: "<", 0: "", 1: ">"}
 _IN_JSON = ("failures", "undecided", "unjudged", "overdue", "unusual", "at_risk")
 
 
-def print_check(answerer: Answerer, found: Checked, as_json: bool) -> None:
-    tell_status(found.status)
+def print_check(printer: AnswerPrinter, found: Checked, as_json: bool) -> None:
+    record_status(found.status)
     if not as_json:
-        answerer.print_check(found.summary, tables(found))
+        printer.print_check(found.summary, tables(found))
         return
-    answerer.print_json(
+    printer.print_json(
         {
             "status": found.status,
             "required": found.required,

@@ -13,8 +13,8 @@ from studies.blasting.check.answer import NO_READING, NOT_TRIGGERED, Compliance,
 from studies.blasting.limits.stated import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.shot import Allowance, ShotPlan
-from studies.cli.asking import Answerer
-from studies.cli.output import VERBOSE, open_transcript, print_table, say, tell_status, wrapped
+from studies.cli.asking import AnswerPrinter
+from studies.cli.output import VERBOSE, open_transcript, print_table, record_status, say, wrapped
 from studies.records.records import Schema
 from wrf.text import plain
 
@@ -32,7 +32,7 @@ def _columns(schema: Schema) -> dict[str, str]:
 
 
 def print_as_json(
-    answerer: Answerer, answers: list[Charge] | list[SafeDistance], schema: Schema
+    printer: AnswerPrinter, answers: list[Charge] | list[SafeDistance], schema: Schema
 ) -> None:
     rows = [
         {
@@ -47,15 +47,13 @@ def print_as_json(
     ]
     units = {key: schema.units.get(of) for key, of in _columns(schema).items() if key in rows[0]}
     if len(rows) == 1:
-        answerer.print_json({**rows[0], "units": units})
+        printer.print_json({**rows[0], "units": units})
     else:
-        answerer.print_json(
-            {**{key: [row[key] for row in rows] for key in rows[0]}, "units": units}
-        )
+        printer.print_json({**{key: [row[key] for row in rows] for key in rows[0]}, "units": units})
 
 
 def print_as_table(
-    answerer: Answerer, answers: list[Charge] | list[SafeDistance], scale: LogScale
+    printer: AnswerPrinter, answers: list[Charge] | list[SafeDistance], scale: LogScale
 ) -> None:
     schema, table, shown = scale.schema, pd.DataFrame(map(vars, answers)), pd.DataFrame()
     table = table.drop(columns=[key for key in table if table[key][0] is None])
@@ -78,7 +76,7 @@ def print_as_table(
     if scale.in_decibels:
         factors = factors.apply(lambda ratios: scale.reading(np.log(ratios))).round(2)
         reached = "plus these decibels"
-    answerer.print_table(
+    printer.print_table(
         shown.iloc[:, :1].join(factors),
         f"\nThe 95% line is {answers[0].line.text(scale)}.\n"
         f"The bound of each answer is that line's reading {reached}:",
@@ -185,18 +183,18 @@ def percent(chance: float) -> str:
 _MOST_NAMED = 3
 
 
-def print_plan(answerer: Answerer, plan: ShotPlan, scale: LogScale, as_json: bool) -> None:
+def print_plan(printer: AnswerPrinter, plan: ShotPlan, scale: LogScale, as_json: bool) -> None:
     schema = scale.schema
     if as_json:
         columns = {"distance": scale.distance, "max_charge": scale.charge, "limit": schema.target}
         answer = {k: v for k, v in asdict(plan).items() if k not in ("provenance", "findings")}
         units = {key: schema.units.get(column) for key, column in columns.items()}
-        answerer.print_json({**answer, "notes": plan.notes, "units": units})
+        printer.print_json({**answer, "notes": plan.notes, "units": units})
         return
-    tell_status(plan.verdict)
+    record_status(plan.verdict)
     say("\n".join(map(wrapped, verdict_of(plan, scale))))
     if click.get_current_context().meta.get(VERBOSE):
-        answerer.print_table(receptor_table(plan, scale), "\nEach receptor")
+        printer.print_table(receptor_table(plan, scale), "\nEach receptor")
     elif len(plan.receptors) > 1:
         say(wrapped(on_others(plan, scale, _MOST_NAMED)))
 
@@ -300,19 +298,19 @@ def listing(
 # JOINED printing: A check in the terminal.
 
 
-def print_check(answerer: Answerer, found: Compliance, as_json: bool) -> None:
-    tell_status(found.status)
+def print_check(printer: AnswerPrinter, found: Compliance, as_json: bool) -> None:
+    record_status(found.status)
     if not as_json:
         tables = tables_of(found) | {"By month and receptor": by_receptor(found)}
         if open_transcript():  # a page has room for it
             tables["Every reading"] = every_reading(found)
-        answerer.print_check([wrapped(text) for text in found.summary], tables)
+        printer.print_check([wrapped(text) for text in found.summary], tables)
         return
     answer: dict[str, object] = {"status": found.status, "summary": found.summary}
     answer |= {"checked": found.source, **_as_json(found)}
     if other := found.companion:
         answer[other.scale.quantity] = {"status": other.own_status, **_as_json(other)}
-    answerer.print_json(answer | {"notes": found.notes})
+    printer.print_json(answer | {"notes": found.notes})
 
 
 def _as_json(found: Compliance) -> dict[str, object]:

@@ -11,7 +11,7 @@ from studies.answers.coverage import how_it_held, weak_spots
 from studies.blasting import AIRBLAST
 from studies.blasting.field import BlastField
 from studies.blasting.present.tables import print_as_table
-from studies.cli.asking import Answerer
+from studies.cli.asking import AnswerPrinter
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 
@@ -73,7 +73,7 @@ def test_airblast_gives_the_same_charges_in_pascals_and_decibels(capsys):
 
     found = predictor.max_charge(300, 100)
     with click.Context(click.Command("charge")):
-        print_as_table(Answerer(predictor.provenance), [found], predictor.scale)
+        print_as_table(AnswerPrinter(predictor.provenance), [found], predictor.scale)
     row = capsys.readouterr().out.partition("plus these decibels:")[2].splitlines()[3]
     line = found.line.K + 20 * np.log10(300**-found.line.b * found.max_charge**found.line.a)
     assert line + sum(map(float, row.split()[1:])) == pytest.approx(100, abs=0.1)
