@@ -1,5 +1,6 @@
 """Numbers as people write them."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -50,3 +51,15 @@ def distinct_names(texts: Iterable[str]) -> dict[str, str]:
         if not name or uses[name] > 1:
             names[text] = f"{name}-{fingerprint(text)[:8]}".lstrip("-")
     return names
+
+
+def as_text(cell: object) -> str:
+    """A table's cell as the terminal and the report show it, with a dash for an empty one."""
+    if cell is None or (isinstance(cell, float) and math.isnan(cell)):
+        return "–"
+    return plain(cell) if isinstance(cell, float) else str(cell)
+
+
+def as_printed(number: float) -> float:
+    """The number, rounded as `as_text` shows it."""
+    return number if math.isnan(number) else float(plain(number))

@@ -38,7 +38,7 @@ def heading(words: str, column: str, schema: Schema) -> str:
     return f"{words} ({unit})" if unit else words
 
 
-def on_missing_units(inputs: list[str], schema: Schema) -> list[str]:
+def missing_unit_notes(inputs: list[str], schema: Schema) -> list[str]:
     """A note on those of the inputs and the target for which the file states no unit."""
     bare = [repr(column) for column in (*inputs, schema.target) if column not in schema.units]
     if not bare:

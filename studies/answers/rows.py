@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import NONE_SETTLED, Finding, HasFindings, caution, detail, require_settled
-from studies.records.headings import read_heading
+from studies.records.columns import read_heading
 from studies.records.layout import Layout, Role
 from studies.records.planned import Planned, read_planned
 from studies.records.records import Records, Schema

@@ -11,7 +11,7 @@ from studies.app.forms import Field, Typed
 from studies.app.sites import Site
 from studies.app.uploads import uploaded
 from studies.blasting.limits.standards import STANDARDS, names_of_standards
-from studies.records.cells import as_text
+from wrf.text import as_text
 
 if TYPE_CHECKING:
     from studies.records.records import Schema

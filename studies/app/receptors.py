@@ -20,7 +20,7 @@ from studies.blasting.plan.cases import recorded_shots
 from studies.blasting.receptors import read_receptors
 from studies.blasting.without_records import asked_in
 from studies.current import answering
-from studies.records.headings import plain_words
+from studies.records.columns import plain_words
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.text import plain

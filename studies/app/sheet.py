@@ -15,12 +15,11 @@ from studies.app.workbooks import workbook
 from studies.current import answering, latest_study, options_now
 from studies.findings import Decision, Finding, at_level, texts
 from studies.home.site_file import read_site_file
-from studies.records.headings import in_unit
+from studies.records.columns import holds_numbers, in_unit, unit_of, with_settled_units
 from studies.records.layout import Role
 from studies.records.records import Records
 from studies.records.roles import match_name
 from studies.records.units import find_unit, units_like
-from studies.records.values import holds_numbers, unit_of, with_settled_units
 from studies.spec.options import Options, options_from, reading_keys
 from studies.spec.study import shipped
 from studies.training.plan import gather_records
@@ -143,7 +142,7 @@ def joined(site: Site, earlier: Path, later: Path) -> bytes | None:
         return None
     if tables[1].titles not in ((), tables[0].titles):  # a title may give a unit or an age
         return None
-    if any(column.doubt for table in tables for column in table.columns.values()):
+    if any(column.ambiguity for table in tables for column in table.columns.values()):
         return None
     parts = [as_plain_rows(with_settled_units(each, site.file.decisions)) for each in tables]
     fewer, headings = sorted((each for each, _ in parts), key=len)

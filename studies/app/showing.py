@@ -14,8 +14,8 @@ from studies.app.sites import SHEETS, Site
 from studies.app.uploads import uploaded
 from studies.app.workbooks import is_number
 from studies.findings import Finding, name_lines
-from studies.records.cells import as_text
 from wrf.errors import InputError
+from wrf.text import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

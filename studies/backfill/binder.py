@@ -9,7 +9,7 @@ import pandas as pd
 
 from studies.backfill.programme import is_ingredient
 from studies.backfill.reading.columns import BINDER_PARTS
-from studies.records.headings import plain_words
+from studies.records.columns import plain_words
 from studies.records.layout import mentions
 from studies.records.records import Records, Schema
 from studies.records.roles import quoted

@@ -44,7 +44,7 @@ from studies.backfill.reading.columns import SLUMP, YIELD_STRESS, FlowTest, flow
 from studies.backfill.reading.layout import STRENGTH
 from studies.backfill.recipes import Recipes, Settings
 from studies.findings import Finding, at_level, caution, open_point, require_settled
-from studies.records.headings import read_heading
+from studies.records.columns import read_heading
 from studies.records.records import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance

@@ -14,12 +14,11 @@ from studies.answers.amounts import Amount
 from studies.backfill.reading.columns import SPECIMEN_TYPE
 from studies.backfill.reading.layout import AGE, STRENGTH
 from studies.backfill.reading.result_columns import read_result_heading
-from studies.records.headings import plain_words, read_heading
+from studies.records.columns import plain_words, quantities, read_heading, unit_of
 from studies.records.layout import mentions
 from studies.records.records import Records, Schema
 from studies.records.roles import candidates
 from studies.records.units import convert, parse_quantity
-from studies.records.values import quantities, unit_of
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table

@@ -17,8 +17,8 @@ from studies.backfill.programme import (
     is_ingredient,
     positions_among,
 )
+from studies.records.columns import plain_words
 from studies.records.groups import same_rows, series_length
-from studies.records.headings import plain_words
 from studies.records.layout import mentions
 from studies.records.records import Records, Schema
 from wrf.data.arrays import Bools, Floats, Ints

@@ -21,10 +21,11 @@ from studies.findings import (
     detail,
     name_lines,
 )
+from studies.records.columns import labels, quantities, unit_of
 from studies.records.groups import same_names, same_rows
 from studies.records.layout import mentions
 from studies.records.planned import Planned, read_planned
-from studies.records.reading import on_other_sheets
+from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
 from studies.records.roles import (
@@ -39,7 +40,6 @@ from studies.records.roles import (
 from studies.records.rules import Sheet
 from studies.records.second_columns import with_second_columns
 from studies.records.units import convert
-from studies.records.values import labels, quantities, unit_of
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -83,7 +83,7 @@ def read_specimens(
     """Read a long or a wide sheet in the model's names and units, with all that it states."""
     planned = read_planned(source, schema, LAYOUT, sheet=sheet, decisions=decisions)
     stated, findings = read_stated(planned.sheet, schema)
-    findings += on_other_sheets(planned.as_written, LAYOUT, decisions)
+    findings += other_sheet_findings(planned.as_written, LAYOUT, decisions)
     column = _strength_column(planned.sheet, schema)[0]
     return Specimens(planned, stated, column.name if column else None, planned.findings + findings)
 

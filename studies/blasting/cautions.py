@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.spatial.distance import cdist
 
-from studies.answers.amounts import on_missing_units, with_unit
+from studies.answers.amounts import missing_unit_notes, with_unit
 from studies.blasting import policy
 from studies.blasting.model.inputs import BLANK, Places
 from studies.blasting.model.quoting import both_lines
@@ -76,7 +76,7 @@ def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
 
 
 def on_units(scale: LogScale) -> list[str]:
-    return on_missing_units([scale.distance, scale.charge], scale.schema)
+    return missing_unit_notes([scale.distance, scale.charge], scale.schema)
 
 
 def on_records(site: Site, records: Records | None) -> list[Finding]:

@@ -12,7 +12,7 @@ from itertools import permutations
 import pandas as pd
 
 from studies.findings import Ambiguity, Decisions, folded
-from studies.records.values import ANOTHER_PLACE, respell
+from studies.records.columns import ANOTHER_PLACE, respell
 
 _FILLERS = frozenset({"the", "at", "of", "no", "nr", "mr", "mrs", "de", "la", "el", "le", "du"})
 _OF_ANY_PLACE = frozenset(

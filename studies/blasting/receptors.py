@@ -25,10 +25,10 @@ from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
 from studies.findings import Ambiguity, Finding, detail
 from studies.home.folder import Home
 from studies.home.site_file import read_site_file
+from studies.records.columns import holds_numbers, quantities, respell, unit_of
 from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert
-from studies.records.values import holds_numbers, quantities, respell, unit_of
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from studies.findings import Finding, at_level
-from studies.records.cells import as_text
 from studies.report.columns import Column, in_blocks
+from wrf.text import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

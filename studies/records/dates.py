@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import NONE_SETTLED, Decisions
+from studies.records.columns import plain_words, read_heading
 from studies.records.dating import DAY_FIRST, Dates, order_of
-from studies.records.headings import plain_words, read_heading
 from studies.records.layout import mentions
 from wrf.data.arrays import Bools, Floats
 from wrf.tables.table import Column, Table

@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import detail
+from studies.records.columns import content, labels
 from studies.records.dates import Dates, as_date
 from studies.records.layout import Layout, mentions
 from studies.records.roles import Cast, candidates, heading_of, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.sorting import sorted_by
-from studies.records.values import content, labels
 from wrf.data.arrays import Bools, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Table
@@ -347,3 +347,14 @@ def _spelling(name: str) -> str:
 def find_runs(codes: Ints) -> Ints:
     """Number the stretches of neighbouring rows that have the same code."""
     return np.r_[0, np.cumsum(codes[1:] != codes[:-1])]
+
+
+def recorded_groups(sheet: Sheet, layout: Layout) -> tuple[Ints, list[str]]:
+    column = sheet.table.columns[sheet.group or ""]
+    marks = [sheet.column(r.name) for r in layout.roles if r.per_group and r.name in sheet.roles]
+    if heading_of(column).rank(layout.group) is None:
+        marks = []
+    found, notes = _recorded_groups(
+        labels(column), layout.group.label, sheet.dates, {c.name: content(c) for c in marks}
+    )
+    return pd.factorize(found)[0], notes

@@ -8,6 +8,15 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Finding, caution, detail
+from studies.records.columns import (
+    content,
+    holds_numbers,
+    holds_signs,
+    plain_words,
+    quantities,
+    read_heading,
+    unit_of,
+)
 from studies.records.dates import Dates, is_time
 from studies.records.groups import (
     FEWEST_INFERRED,
@@ -16,7 +25,6 @@ from studies.records.groups import (
     same_rows,
     series_length,
 )
-from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Layout, Role, mentions
 from studies.records.leaks import (
     TOO_CLOSE,
@@ -42,7 +50,6 @@ from studies.records.roles import (
 )
 from studies.records.rules import Results
 from studies.records.test_rows import HeldOut
-from studies.records.values import content, holds_numbers, holds_signs, quantities, unit_of
 from wrf.data.arrays import Floats, Ints
 from wrf.tables.table import Column, Table
 

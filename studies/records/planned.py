@@ -16,10 +16,10 @@ from studies.findings import (
     detail,
     name_lines,
 )
-from studies.records import values
+from studies.records import columns as values
+from studies.records.columns import plain_words, read_heading
 from studies.records.dates import is_date
 from studies.records.groups import require_one_block
-from studies.records.headings import plain_words, read_heading
 from studies.records.layout import Layout, Role
 from studies.records.reading import fill_down
 from studies.records.records import Schema

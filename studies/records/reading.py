@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail
-from studies.records import values
+from studies.records import columns as values
+from studies.records.columns import unit_of
 from studies.records.dates import is_date, is_time
 from studies.records.groups import require_one_block, same_rows, with_batches
 from studies.records.inputs import CONSTANT, on_assumed_inputs, select_inputs
@@ -24,9 +25,9 @@ from studies.records.roles import (
     cast_columns,
     find_column,
     find_components,
+    guess_caution,
     heading_of,
     named_columns,
-    on_guess,
     quoted,
     with_partners,
 )
@@ -42,7 +43,6 @@ from studies.records.test_rows import (
 from studies.records.timing import find_order, with_dates_and_names
 from studies.records.unnamed import guess_target, with_guessed_roles
 from studies.records.usable_rows import usable_rows
-from studies.records.values import unit_of
 from wrf.choices import TEST_SIZE
 from wrf.data.arrays import Ints
 from wrf.errors import InputError
@@ -54,7 +54,7 @@ from wrf.tables.table import Column, Table
 OTHER_RECORDS = "other records"
 
 
-def on_other_sheets(table: Table, layout: Layout, decisions: Decisions) -> list[Finding]:
+def other_sheet_findings(table: Table, layout: Layout, decisions: Decisions) -> list[Finding]:
     """An open point for each sheet with results that are not read. `table` is as it was written."""
     findings = []
     for name, other in table.other_sheets().items():
@@ -259,7 +259,7 @@ def read_records(
     findings = [
         *_with_one_guess(cast.findings),
         *map(caution, table.notes),
-        *on_other_sheets(as_written, layout, decisions),
+        *other_sheet_findings(as_written, layout, decisions),
         *on_meaning,
         *usable.sheet.findings,
         *warnings,
@@ -334,7 +334,7 @@ def _understand(
     taken = [*named.values(), *aside]
     if "target" not in named and (guessed := guess_target(long.table, layout, taken)):
         named["target"] = guessed
-        findings.append(on_guess(guessed, layout.target))
+        findings.append(guess_caution(guessed, layout.target))
     cast = cast_columns(long.table, layout, named, aside)
     table, filled = _fill_down(long.table, cast, layout)
     sheet = Sheet(table, cast.roles, [*findings, *cast.findings, *filled], decisions)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import NONE_SETTLED, Decisions, Finding, HasFindings
-from studies.records.headings import read_heading
+from studies.records.columns import read_heading
 from wrf.data.arrays import Floats, Ints
 from wrf.identity import fingerprint
 

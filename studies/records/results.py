@@ -12,14 +12,13 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines
+from studies.records.columns import SIGNS, holds_signs, impossible, plain_words, quantities, unit_of
 from studies.records.dates import is_time
-from studies.records.headings import plain_words
 from studies.records.layout import Layout, Role, mentions, without
 from studies.records.roles import LIMITS, NOTES, PEOPLE, PREDICTED, heading_of, quoted
 from studies.records.rules import Fault, Results, Sheet
 from studies.records.settling import settle_faults
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.values import SIGNS, holds_signs, impossible, quantities, unit_of
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.numbers import MARKED
@@ -443,7 +442,7 @@ def _why_none(column: Column, row: int, said: _Said) -> str:
     return f"no {column.name}: '{said.words}'" if said.words else f"no {column.name}"
 
 
-def with_levels(
+def with_censoring_limits(
     results: Results, floors: Floats | None, role: Role, table: Table
 ) -> tuple[Results, list[Finding]]:
     """Give a level to each bound that is only a word, and say which."""

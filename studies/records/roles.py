@@ -8,12 +8,20 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Finding, caution, detail, open_point
-from studies.records.headings import Heading, plain_words, read_heading
+from studies.records.columns import (
+    Heading,
+    holds_numbers,
+    holds_results,
+    labels,
+    plain_words,
+    quantities,
+    read_heading,
+    unit_of,
+)
 from studies.records.layout import Layout, Role, mentions
 from studies.records.leaks import combination, correlation
 from studies.records.records import AS_A_GUESS
 from studies.records.units import convert
-from studies.records.values import holds_numbers, holds_results, labels, quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -143,7 +151,7 @@ def named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None])
     return chosen
 
 
-def on_guess(name: str, role: Role) -> Finding:
+def guess_caution(name: str, role: Role) -> Finding:
     """The caution for a column that may well not have the role that it is given."""
     return caution(f"'{name}' is taken as the {role.label}{AS_A_GUESS}{role.option} changes that.")
 
@@ -176,7 +184,7 @@ def _guess(table: Table, name: str, role: Role) -> list[Finding]:
             f'{key} = "{name}" in site.toml, or give {role.option}. If not, add a column that is.'
         )
         return [open_point(text)]
-    return [on_guess(name, role)]
+    return [guess_caution(name, role)]
 
 
 def misfit(table: Table, role: Role, better_than: float = np.inf) -> str | None:

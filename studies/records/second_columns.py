@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines
+from studies.records.columns import SIGNS, quantities, unit_of
 from studies.records.dates import is_time
 from studies.records.layout import Layout, Role, mentions
 from studies.records.leaks import correlation, rounding
@@ -20,7 +21,6 @@ from studies.records.roles import (
 )
 from studies.records.rules import Sheet
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.values import SIGNS, quantities, unit_of
 from wrf.data.arrays import Bools, Floats
 from wrf.tables.table import Column
 

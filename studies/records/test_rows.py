@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Finding, caution
-from studies.records.headings import plain_words
+from studies.records.columns import plain_words
 from studies.records.layout import mentions
 from wrf.data.arrays import Bools, Ints
 from wrf.data.splits import hold_out

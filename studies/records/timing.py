@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Ambiguity, Finding, detail, name_lines
+from studies.records.columns import content, labels
 from studies.records.dates import as_date, find_dates
 from studies.records.groups import find_runs, name_groups, same_rows
 from studies.records.layout import Layout, Role
 from studies.records.records import Timing
 from studies.records.rules import Sheet
 from studies.records.sorting import sorted_by
-from studies.records.values import content, labels
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.tables.table import Table
 
@@ -228,7 +228,7 @@ def _on_far_dates(
         spells = np.r_[0, np.cumsum(breaks)]
         is_stray = np.bincount(spells)[spells] <= min(3, len(distinct) / 4)
         far |= np.isin(days, distinct[is_stray])
-    doubt = odd_dates(layout.group)
+    doubt = far_date_ambiguity(layout.group)
     rows = np.flatnonzero(far)
     rows = rows[pd.isna(np.array(doubt.meanings_for(sheet.decisions, sheet.names_of(rows))))]
     if not len(rows):
@@ -275,7 +275,7 @@ def _with_gaps_filled(
     return times, [doubt.ask(text, lines, sheet.names_of(rows))]
 
 
-def odd_dates(group: Role) -> Ambiguity:
+def far_date_ambiguity(group: Role) -> Ambiguity:
     """One entry vouches for a group's date, both in the records and in a check."""
     subject = f"{group.label} with a date far from its neighbours'"
     return Ambiguity("rows", subject, (_DATED_RIGHTLY,), (_DATED_RIGHTLY,))

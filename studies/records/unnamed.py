@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from studies.records.columns import content, labels, quantities, unit_of
 from studies.records.dates import is_time
 from studies.records.groups import find_runs, same_rows
 from studies.records.layout import Layout, Role, mentions
@@ -15,15 +16,14 @@ from studies.records.roles import (
     Cast,
     candidates,
     find_components,
+    guess_caution,
     has_fitting_unit,
     heading_of,
     is_category,
     is_usual,
     misfit,
-    on_guess,
 )
 from studies.records.rules import Sheet
-from studies.records.values import content, labels, quantities, unit_of
 from wrf.data.arrays import Ints
 from wrf.tables.table import Column, Table
 
@@ -62,7 +62,7 @@ def with_guessed_roles(sheet: Sheet, cast: Cast, layout: Layout) -> Sheet:
             found = [c for c in _unknown(table, role, taken, layout) if _is_spread(c, groups)]
         if len(found) == 1:
             roles[role.name] = found[0].name
-            findings.append(on_guess(found[0].name, role))
+            findings.append(guess_caution(found[0].name, role))
     return replace(sheet, roles=roles, findings=findings)
 
 

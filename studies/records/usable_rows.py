@@ -5,13 +5,13 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from studies.findings import detail, name_lines
+from studies.records.columns import faults, quantities, unit_of
 from studies.records.layout import Layout, Role
 from studies.records.records import LeftOut
-from studies.records.results import largest_component, read_target, with_levels
+from studies.records.results import largest_component, read_target, with_censoring_limits
 from studies.records.roles import Cast
 from studies.records.rules import Fault, Results, Sheet
 from studies.records.settling import settle_faults
-from studies.records.values import faults, quantities, unit_of
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column
@@ -63,7 +63,9 @@ def usable_rows(sheet: Sheet, cast: Cast, layout: Layout) -> Usable:
     sheet, results = usable.sheet.noting(*doubts), usable.results
     if not results.censoring.any():
         return Usable(sheet, results, usable.left_out, blank)
-    results, bounded = with_levels(results, rules.floors(sheet, results), role, sheet.table)
+    results, bounded = with_censoring_limits(
+        results, rules.floors(sheet, results), role, sheet.table
+    )
     if np.isnan(results.y).any():
         raise InputError(
             f"No result of {table.name} was measured: '{column.name}' holds only bounds, and gives "

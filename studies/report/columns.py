@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from studies.records.cells import as_text
+from wrf.text import as_text
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -15,7 +15,6 @@ import pandas as pd
 from studies.current import Current, answering
 from studies.home.exhibits import load_exhibits
 from studies.home.folder import EXHIBITS, RECORDS, Home, replace_whole
-from studies.records.cells import as_text
 from studies.report.first_page import advice_of, as_section
 from studies.spec.options import COLUMN_WIDTH
 from studies.spec.provenance import Provenance
@@ -24,6 +23,7 @@ from wrf.errors import InputError
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.saving.archive import load_model
 from wrf.tables.writing import csv_bytes
+from wrf.text import as_text
 
 # JOINED folder: Filling a folder without harm to anything in it that an earlier export did not write.
 

@@ -6,15 +6,15 @@ from datetime import date
 
 import pandas as pd
 
-from studies.answers.amounts import on_missing_units
+from studies.answers.amounts import missing_unit_notes
 from studies.answers.coverage import how_it_held
 from studies.findings import at_level, caution, no_answer, texts
-from studies.records.cells import as_text
 from studies.report.columns import blocks_of, lines_of
 from studies.report.wording import for_readers
 from studies.spec.advice import Advice, Advises
 from studies.spec.provenance import Provenance
 from studies.spec.study import Predictor, Section, Study
+from wrf.text import as_text
 
 # JOINED first_page: The report's first page, which must stand alone on one sheet of A4.
 
@@ -126,7 +126,7 @@ def advice_of(
         advice = knows.advice(predictor, **asked)
     else:
         advice = _on_predictions(study, predictor)
-    units = on_missing_units(advice.amounts, predictor.schema)
+    units = missing_unit_notes(advice.amounts, predictor.schema)
     # Every page and the terminal show the provenance's findings in a place of their own.
     own = [each for each in advice.findings if each not in provenance.findings]
     return replace(advice, findings=[*map(caution, units), *own])

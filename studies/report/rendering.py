@@ -5,12 +5,12 @@ from collections.abc import Mapping
 
 import jinja2
 
-from studies.records.cells import as_text
 from studies.report.columns import blocks_of
 from studies.report.first_page import FirstPage
 from studies.spec.study import Section
 from wrf.plots.style import png
 from wrf.tables.writing import csv_bytes
+from wrf.text import as_text
 
 EVIDENCE, FOR_THE_ENGINEER = "The evidence", "For whoever runs the study"
 # A user's text is escaped, so it can never hold these.

@@ -10,7 +10,6 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from studies.answers.coverage import how_it_held
-from studies.records.cells import as_printed
 from studies.records.records import Records, column_table
 from studies.records.test_rows import FEWEST_ROWS
 from studies.report.wording import for_readers, in_few_words
@@ -21,7 +20,7 @@ from studies.training.scoring import Scored
 from wrf.choices import name_of
 from wrf.metrics import rank_scores
 from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
-from wrf.text import plain
+from wrf.text import as_printed, plain
 from wrf.weights import SWARMS
 
 # JOINED tables: Scores, in tables and in words.

@@ -156,7 +156,7 @@ def _best_row(scores: list[float], is_data: Bools, could_head: Bools) -> int | N
     return int(max(possible[possible < data], key=lambda row: (scores[row], row)))
 
 
-def as_text(cell: Cell) -> str:
+def cell_text(cell: Cell) -> str:
     """A cell as a spreadsheet would show it."""
     return cell if isinstance(cell, str) else f"{cell:.15g}"
 
@@ -175,11 +175,11 @@ def _is_label(cell: Cell) -> bool:
 
 
 def _score(labels: np.ndarray) -> float:
-    return sum(0.5 if _PLACEHOLDER.fullmatch(as_text(label)) else 1 for label in set(labels))
+    return sum(0.5 if _PLACEHOLDER.fullmatch(cell_text(label)) else 1 for label in set(labels))
 
 
 def _tidy(cell: Cell) -> str:
-    return re.sub(r"\s*[\r\n]\s*", " ", as_text(cell))
+    return re.sub(r"\s*[\r\n]\s*", " ", cell_text(cell))
 
 
 def _joined(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:

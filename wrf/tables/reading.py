@@ -19,7 +19,7 @@ from wrf.data.arrays import Bools, Ints
 from wrf.errors import InputError
 from wrf.tables.delimited import read_delimited
 from wrf.tables.grid import MAX_BYTES, Grid, TooLargeError, check_limit, check_size
-from wrf.tables.header import Header, as_text, find_header, is_comment
+from wrf.tables.header import Header, cell_text, find_header, is_comment
 from wrf.tables.numbers import read_cells, settle
 from wrf.tables.table import Column, Table
 from wrf.tables.workbook import OLD_EXCEL, ZIP, read_other_sheets, read_sheets
@@ -297,7 +297,7 @@ def table_of(grid: Grid) -> Table:
         names=[header.names[place] for place in kept],
         captions=[header.captions[place] or units.get(place, "") for place in kept],
     )
-    titles = tuple(as_text(cell) for cell in cells[: header.row].flat if cell != "")
+    titles = tuple(cell_text(cell) for cell in cells[: header.row].flat if cell != "")
     cells = cells[:, kept]
     table = _table(grid.name, header, cells[header.end :], lines[header.end :], grid.separator)
     asides = find_asides(table, list(cells[header.row : header.end]))

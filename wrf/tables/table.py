@@ -11,7 +11,7 @@ import pandas as pd
 
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
-from wrf.tables.header import as_text
+from wrf.tables.header import cell_text
 from wrf.tables.numbers import ERRORS, MISSING, NO_NUMBER, UNSAVED_FORMULA
 
 _MOST_LINES = 10
@@ -29,7 +29,7 @@ class Column:
     """The number in each cell, whatever stands around it; NaN where there is none."""
     affixes: np.ndarray
     """What stands around each number, such as `<` or `kg`."""
-    doubt: str = ""
+    ambiguity: str = ""
     """Why the numbers cannot be trusted, if they cannot."""
 
     @classmethod
@@ -50,7 +50,7 @@ class Column:
     @cached_property
     def text(self) -> np.ndarray:
         codes, distinct = pd.factorize(self.cells)
-        return np.array([as_text(cell) for cell in distinct], dtype=object)[codes]
+        return np.array([cell_text(cell) for cell in distinct], dtype=object)[codes]
 
     @cached_property
     def labels(self) -> np.ndarray:
@@ -76,7 +76,7 @@ class Column:
 
     def quote(self, row: int) -> str:
         """A cell for a message, in quotation marks, and cut short if it is long."""
-        text = as_text(self.cells[row])
+        text = cell_text(self.cells[row])
         return f"'{text[:_MOST_QUOTED]}…'" if len(text) > _MOST_QUOTED else f"'{text}'"
 
     def why_no_number(self, row: int) -> str:
@@ -103,8 +103,8 @@ class Column:
         return replace(self, cells=cells, amounts=np.where(rows, amounts, self.amounts))
 
     def check(self) -> None:
-        if self.doubt:
-            raise InputError(self.doubt)
+        if self.ambiguity:
+            raise InputError(self.ambiguity)
 
     def _says(self, words: frozenset[str]) -> Bools:
         says = np.isnan(self.amounts)

@@ -13,7 +13,7 @@ from studies.backfill.binder import Binder
 from studies.backfill.model.flow import FlowLimit
 from studies.backfill.programme import Programme, listing, read_age
 from studies.backfill.recipes import Recipes, Settings
-from studies.records.headings import plain_words, read_heading
+from studies.records.columns import plain_words, read_heading
 from studies.records.records import Schema
 from wrf.data.arrays import Floats
 from wrf.errors import InputError

@@ -36,6 +36,7 @@ from studies.findings import (
     open_point,
     require_settled,
 )
+from studies.records.columns import SIGNS, holds_numbers, quantities, unit_of
 from studies.records.dates import is_date, read_dates
 from studies.records.groups import same_names
 from studies.records.layout import mentions
@@ -43,7 +44,6 @@ from studies.records.planned import parse_settings
 from studies.records.records import Schema
 from studies.records.roles import heading_of, match_name, quoted
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.values import SIGNS, holds_numbers, quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.reading import BY_OPTION, understand_table
 from wrf.tables.table import Column, Table

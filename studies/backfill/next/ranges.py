@@ -11,7 +11,7 @@ import pandas as pd
 from scipy.stats import qmc
 
 from studies.backfill.reading.layout import BINDER, LAYOUT, SOLIDS
-from studies.records.headings import read_heading
+from studies.records.columns import read_heading
 from studies.records.planned import parse_settings
 from studies.records.records import Schema
 from wrf.data.arrays import Floats

@@ -9,10 +9,10 @@ from matplotlib.figure import Figure
 
 from studies.backfill.mix.question import Requirement
 from studies.backfill.predictor import BackfillPredictor
-from studies.records.cells import as_text
-from studies.records.headings import read_heading
+from studies.records.columns import read_heading
 from studies.records.records import Schema
 from wrf.plots.style import PALETTE, new_figure, shorten
+from wrf.text import as_text
 
 _LEGEND_WIDTH = 36
 

@@ -22,14 +22,13 @@ from studies.backfill.present import tables as present
 from studies.backfill.programme import Programme, read_age
 from studies.backfill.recipes import Settings
 from studies.findings import OpenPointError, texts
-from studies.records.cells import as_text
 from studies.records.records import Records, Schema
 from studies.records.units import convert
 from studies.report.listing import history_figure, listing
 from studies.spec.advice import ANSWER_IN_DETAIL, Advice
 from studies.spec.study import Section
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import as_text, plain
 from wrf.uncertainty.outliers import UNUSUAL
 
 # JOINED advice: Which mix to use: the leanest for the user's strength, or for some examples.

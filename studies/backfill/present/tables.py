@@ -16,9 +16,8 @@ from studies.backfill.mix.question import Question, Requirement
 from studies.backfill.mix.schedule import OF_THE_STOPE, Schedule
 from studies.cli.asking import AnswerPrinter
 from studies.cli.output import record_status, say
-from studies.records.cells import as_text
 from studies.records.records import Schema
-from wrf.text import plain
+from wrf.text import as_text, plain
 
 # JOINED present: Mixes as people read them, in the terminal and in the report.
 

@@ -9,12 +9,19 @@ import pandas as pd
 
 from studies.backfill.reading.result_columns import ResultHeading
 from studies.findings import Ambiguity, caution, detail, name_lines
-from studies.records.headings import plain_words, read_heading
+from studies.records.columns import (
+    SIGNS,
+    holds_numbers,
+    labels,
+    plain_words,
+    quantities,
+    read_heading,
+    unit_of,
+)
 from studies.records.layout import Role, mentions
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of
 from studies.records.rules import Sheet
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.values import SIGNS, holds_numbers, labels, quantities, unit_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table
 
@@ -182,7 +189,7 @@ def _readings(column: Column, test: FlowTest, unit: str | None) -> Floats:
         is_runnier = affix[0] in ("<≤" if test.stiffer > 0 else ">≥")
         if is_runnier and find_unit(affix.lstrip(SIGNS)) in (None, own):
             values[column.affixes == affix] = column.amounts[column.affixes == affix]
-    values[~(values >= 0) | bool(column.doubt)] = test.stiffer * np.inf
+    values[~(values >= 0) | bool(column.ambiguity)] = test.stiffer * np.inf
     values[~column.given] = np.nan
     return convert(values, own, unit) if own and unit else values
 

@@ -7,13 +7,13 @@ import pandas as pd
 
 from studies.backfill.reading.result_columns import split_age
 from studies.findings import Ambiguity, caution, detail, name_lines
+from studies.records.columns import quantities, unit_of
 from studies.records.dates import Dates, days_between, is_date, read_dates
 from studies.records.layout import Role, mentions
 from studies.records.results import amounts_in
-from studies.records.roles import NOTES, candidates, heading_of, on_guess, quoted
+from studies.records.roles import NOTES, candidates, guess_caution, heading_of, quoted
 from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of
-from studies.records.values import quantities, unit_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column
 
@@ -43,7 +43,7 @@ def with_age(sheet: Sheet, age: Role) -> Sheet:
         if heading_of(column).unit in ("days", "weeks") and column.is_numeric
     ]
     if len(periods) == 1 and periods[0] not in sheet.roles.values():
-        guess = on_guess(periods[0], age)
+        guess = guess_caution(periods[0], age)
         return replace(sheet, roles=sheet.roles | {age.name: periods[0]}).noting(guess)
     dates = [column for column in table.columns.values() if is_date(column)]
     cast, tested = _cast_and_tested(dates)

@@ -7,10 +7,10 @@ plant as it once was.
 import numpy as np
 import pandas as pd
 
+from studies.records.columns import holds_numbers, labels
 from studies.records.dates import find_dates
 from studies.records.layout import mentions
 from studies.records.roles import heading_of
-from studies.records.values import holds_numbers, labels
 from wrf.tables.table import Column, Table
 
 _FEWEST_NAMES, _FEWEST_DAYS = 6, 40

@@ -5,7 +5,7 @@ import unicodedata
 from dataclasses import dataclass
 from typing import Literal
 
-from studies.records.headings import plain_words, read_heading
+from studies.records.columns import plain_words, read_heading
 from studies.records.layout import Role, mentions
 from studies.records.units import convert, find_unit
 from wrf.tables.table import Column

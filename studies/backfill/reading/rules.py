@@ -18,11 +18,11 @@ from studies.backfill.reading.result_columns import read_result_heading
 from studies.backfill.reading.unused import on_unused_columns
 from studies.backfill.reading.wide import unfold
 from studies.findings import Finding
+from studies.records.columns import unit_of
 from studies.records.dates import Dates
 from studies.records.layout import Role, mentions
 from studies.records.roles import heading_of
 from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
-from studies.records.values import unit_of
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table

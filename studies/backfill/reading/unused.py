@@ -6,13 +6,12 @@ from scipy.special import stdtr
 
 from studies.backfill.reading.columns import NO_PART, SPECIMEN_TYPE, is_additive, part_of_the_mix
 from studies.findings import Ambiguity, Finding, name_lines
+from studies.records.columns import holds_numbers, labels, plain_words, quantities
 from studies.records.groups import same_rows
-from studies.records.headings import plain_words
 from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
 from studies.records.layout import mentions
 from studies.records.roles import heading_of
 from studies.records.rules import Chosen
-from studies.records.values import holds_numbers, labels, quantities
 from wrf.data.arrays import Bools, Floats
 from wrf.data.encoding import Encoder
 from wrf.tables.table import Column

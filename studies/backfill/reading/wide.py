@@ -11,14 +11,13 @@ from studies.backfill.reading.columns import type_column, types_in_headings
 from studies.backfill.reading.curing import AGE_COLUMN
 from studies.backfill.reading.result_columns import ResultHeading, read_result_heading
 from studies.findings import caution, detail
-from studies.records.headings import plain_words, read_heading
+from studies.records.columns import plain_words, read_heading, unit_of
 from studies.records.layout import Role, mentions
 from studies.records.leaks import is_near, parts_of_mean
 from studies.records.records import AS_A_GUESS
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
 from studies.records.rules import Unfolded
 from studies.records.units import kind_of
-from studies.records.values import unit_of
 from wrf.data.arrays import Bools
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table

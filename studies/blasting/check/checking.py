@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.answers.amounts import on_missing_units
+from studies.answers.amounts import missing_unit_notes
 from studies.blasting.cautions import listed
 from studies.blasting.check import judging, monitors
 from studies.blasting.check import judging as doubts
@@ -152,7 +152,7 @@ def _check(
     findings = [
         *(each for each in measured.findings if _concerns(each, outside)),
         *(receptors.findings if receptors else ()),
-        *map(caution, on_missing_units([], schema)),
+        *map(caution, missing_unit_notes([], schema)),
         *_on_limits(readings, by_name, measured),
         *monitors.ask_names(readings),
         *([] if receptors else monitors.ask_spellings(readings, measuring.missed, decisions)),

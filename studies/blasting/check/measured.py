@@ -32,17 +32,17 @@ from studies.blasting.reading.layout import (
 from studies.blasting.reading.rules import BlastRules
 from studies.blasting.receptors import Receptors, Source
 from studies.findings import Decisions, Finding, detail
+from studies.records.columns import labels, unit_of, with_settled_units, with_unit_columns
 from studies.records.dates import Dates
-from studies.records.groups import find_groups, find_runs, same_rows
+from studies.records.groups import find_runs, recorded_groups, same_rows
 from studies.records.layout import Layout, Role
 from studies.records.planned import read_planned
-from studies.records.reading import on_other_sheets
+from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
-from studies.records.roles import Cast, candidates, heading_of, quoted, with_partners
-from studies.records.rules import Results, Sheet
-from studies.records.timing import odd_dates
-from studies.records.values import labels, unit_of, with_settled_units, with_unit_columns
+from studies.records.roles import candidates, heading_of, quoted, with_partners
+from studies.records.rules import Sheet
+from studies.records.timing import far_date_ambiguity
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import BY_OPTION, understand_table
@@ -154,7 +154,7 @@ def read_measured(
     planned = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
     table, X = planned.sheet.table, planned.X
     stated, findings = read_stated(planned.sheet, schema, asked_first)
-    findings += on_other_sheets(
+    findings += other_sheet_findings(
         planned.as_written, replace(LAYOUT, target=layout.target), decisions
     )
     stated = stated.reindex(columns=list(STATED))
@@ -174,7 +174,7 @@ def read_measured(
         findings.append(detail(text, table.lines[rows]))
     named = [schema.group or "", *candidates(table, layout.group)]
     group = next((name for name in named if name in table.columns), None)
-    cast, dates = Cast(None, [], planned.sheet.roles, group, []), planned.sheet.dates
+    dates = planned.sheet.dates
     blank = np.full(len(table), np.nan)
     days, locations = dates.days if dates else blank, scale.locations(X)
     other_days, on_order = days, None
@@ -182,7 +182,7 @@ def read_measured(
         other_days, on_order = dates.other_days, dates.ask_order(table)
     if group:
         table = _with_blasts_of_the_day(table, group, days)
-        blasts = _named_blasts(table, cast, layout, dates)
+        blasts = recorded_groups(replace(planned.sheet, table=table), layout)[0]
     else:
         blasts = _unnamed_blasts(dates, X[scale.charge], locations)
     return Measured(
@@ -242,13 +242,6 @@ def _with_blasts_of_the_day(table: Table, group: str, days: Floats) -> Table:
     return table.with_column(replace(column, cells=cells))
 
 
-def _named_blasts(table: Table, cast: Cast, layout: Layout, dates: Dates | None) -> Ints:
-    # With results that all differ, two blasts that read alike are not taken for one.
-    distinct = np.arange(len(table), dtype=float)
-    results = Results(Column.of_numbers("row", distinct), distinct, np.zeros(len(table), int))
-    return find_groups(table, cast, layout, list(cast.roles.values()), dates, results)[0]
-
-
 def _unnamed_blasts(dates: Dates | None, charges: pd.Series, locations: pd.Series) -> Ints:
     """A day's readings, or a run of one charge, until a monitor is read again."""
     loads = pd.factorize(charges.ffill())[0]
@@ -265,7 +258,7 @@ Day: TypeAlias = date | str | None
 
 UNDATED, SWAPPED = "no date can be read", "day and month may be either way round"
 UNLIKE_ITS_BLAST, OUT_OF_ORDER = "the date is not the blast's", "the date is out of order"
-ODD_DATE = odd_dates(BLAST)
+ODD_DATE = far_date_ambiguity(BLAST)
 
 _IN_ORDER = 0.7
 """The share of its rows that must be in order of date, for a sheet to be kept in that order."""

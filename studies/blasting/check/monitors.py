@@ -15,9 +15,9 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.names import ANOTHER_PLACE, alike, may_be_same, meaning_of, whose
 from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
 from studies.findings import Decisions, Finding, name_lines, open_point
+from studies.records.columns import respell
 from studies.records.groups import same_names
 from studies.records.records import Records
-from studies.records.values import respell
 from wrf.data.arrays import Floats
 
 UNNAMED, EVERY_MONITOR = "unnamed", "any monitor"

@@ -12,7 +12,7 @@ from studies.blasting.limits.standards import Points
 from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
 from studies.findings import Finding, caution, detail
-from studies.records.headings import plain_words
+from studies.records.columns import plain_words
 from studies.records.layout import mentions
 from studies.records.records import Records
 from wrf.data.arrays import Bools, Floats

@@ -23,10 +23,10 @@ from studies.blasting.limits.standards import (
 from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.layout import is_of_airblast, measure_named
 from studies.blasting.reading.monitors import FREQUENCY
+from studies.records.columns import quantities, unit_of
 from studies.records.records import Schema
 from studies.records.roles import heading_of, quoted
 from studies.records.units import kind_of, parse_quantity
-from studies.records.values import quantities, unit_of
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
 from wrf.tables.table import Table

@@ -21,13 +21,13 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.layout import LAYOUT, OVERPRESSURE, PPV
 from studies.blasting.reading.monitors import read_frequencies, trigger_levels
 from studies.findings import Finding, caution, detail, require_settled
+from studies.records.columns import unit_of
 from studies.records.layout import Role
 from studies.records.records import Schema
-from studies.records.results import largest_component, read_target, with_levels
+from studies.records.results import largest_component, read_target, with_censoring_limits
 from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.second_columns import with_second_columns
-from studies.records.values import unit_of
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
@@ -153,7 +153,7 @@ def _results(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[Fi
     results = replace(results, y=y)
     findings: list[Finding] = []
     if (results.censoring[read] == 0).any():
-        levelled, findings = with_levels(results.take(read), None, role, table.take(read))
+        levelled, findings = with_censoring_limits(results.take(read), None, role, table.take(read))
         y[read] = levelled.y
     return results, target.findings + findings
 

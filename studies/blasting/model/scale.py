@@ -7,7 +7,7 @@ import pandas as pd
 
 from studies.answers.amounts import in_unit_of
 from studies.blasting.reading.layout import OVERPRESSURE, is_of_airblast
-from studies.records.headings import read_heading
+from studies.records.columns import read_heading
 from studies.records.records import Schema
 from studies.records.units import convert, kind_of
 from wrf.data.arrays import Floats

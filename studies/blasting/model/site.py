@@ -13,7 +13,7 @@ from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
 from studies.blasting.screening import Screened, order_ignored
 from studies.findings import Finding
-from studies.records.headings import read_heading
+from studies.records.columns import read_heading
 from studies.records.layout import mentions
 from studies.records.records import Records
 from studies.records.units import convert, kind_of

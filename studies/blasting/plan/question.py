@@ -38,7 +38,7 @@ from studies.findings import (
 )
 from studies.home.folder import Finished, Home
 from studies.home.site_file import read_site_file
-from studies.records.headings import read_heading
+from studies.records.columns import read_heading
 from studies.records.roles import quoted
 from studies.spec.study import Study, shipped
 from wrf.errors import InputError

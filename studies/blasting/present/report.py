@@ -25,13 +25,12 @@ from studies.blasting.present import charts as plots
 from studies.blasting.present.charts import round_numbers
 from studies.blasting.present.tables import receptor_table
 from studies.blasting.receptors import Source, read_receptors
-from studies.records.cells import as_text
 from studies.records.records import Records
 from studies.report.listing import history_figure, listing
 from studies.spec.advice import ANSWER_IN_DETAIL, Advice
 from studies.spec.study import Section
 from wrf.errors import InputError
-from wrf.text import plain
+from wrf.text import as_text, plain
 from wrf.uncertainty.outliers import UNUSUAL
 
 # JOINED terms: The blaster's words, spelled out for the reader of a report.

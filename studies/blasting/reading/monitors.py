@@ -9,13 +9,12 @@ import pandas as pd
 
 from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.findings import detail
-from studies.records.headings import plain_words, read_heading
+from studies.records.columns import labels, plain_words, quantities, read_heading, unit_of
 from studies.records.layout import Role, mentions
 from studies.records.leaks import correlation
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.rules import Results, Sheet, Unfolded
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.values import labels, quantities, unit_of
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -103,7 +102,7 @@ def _stacked(name: str, columns: list[Column], rows: np.ndarray, places: np.ndar
         np.array([column.cells for column in columns])[places, rows],
         np.array([column.amounts for column in columns])[places, rows],
         np.array([column.affixes for column in columns])[places, rows],
-        next((column.doubt for column in columns if column.doubt), ""),
+        next((column.ambiguity for column in columns if column.ambiguity), ""),
     )
 
 

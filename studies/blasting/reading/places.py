@@ -7,12 +7,11 @@ import numpy as np
 
 from studies.blasting.reading.level_headings import LEVEL_ALONE
 from studies.findings import Ambiguity, caution, detail
-from studies.records.headings import read_heading
+from studies.records.columns import quantities, read_heading, respell, unit_of
 from studies.records.layout import mentions
 from studies.records.roles import heading_of, quoted
 from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of
-from studies.records.values import quantities, respell, unit_of
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column

@@ -14,11 +14,11 @@ from studies.blasting.reading.monitors import (
 )
 from studies.blasting.reading.places import with_distance, with_monitors
 from studies.findings import Ambiguity, Finding, caution, detail
+from studies.records.columns import quantities, unit_of
 from studies.records.layout import Role, mentions
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.rules import Fault, Results, Rules, Sheet, Unfolded
 from studies.records.units import convert, kind_of
-from studies.records.values import quantities, unit_of
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
