@@ -16,9 +16,8 @@ from studies.app.uploads import keep_upload
 from studies.app.workbooks import workbook
 from studies.blasting.model.priors import AIRBLAST, VIBRATION
 from studies.blasting.model.scale import LogScale
-from studies.blasting.plan.cases import recorded_shots
 from studies.blasting.receptors import read_receptors
-from studies.blasting.without_records import asked_in
+from studies.blasting.without_records import new_site
 from studies.current import answering
 from studies.records.headings import plain_words
 from wrf.data.arrays import Floats
@@ -43,7 +42,7 @@ def logs_of(site: Site) -> LogScale:
         if site.sheet:
             return answering(site.study, site.home, None).predictor.scale
     prior = AIRBLAST if site.study.name == "airblast" else VIBRATION
-    return asked_in("m", None, None, None, prior).scale
+    return new_site(prior=prior).scale
 
 
 def grid_of(site: Site, scale: LogScale) -> Grid:
@@ -128,7 +127,7 @@ def map_of(site: Site, path: Path, model: Any, at: Sequence[float] | None) -> Ma
     if not is_placed.any():
         return None
     points = receptors.points[is_placed] / size
-    past = recorded_shots(model) / size if model else np.empty((0, 2))
+    past = model.recorded_shots / size if model else np.empty((0, 2))
     everything = np.vstack([points, past])
     low, high = everything.min(axis=0), everything.max(axis=0)
     spans = np.fmax(high - low, _LEAST_SPAN if len(everything) == 1 else 1.0)

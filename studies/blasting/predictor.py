@@ -40,6 +40,7 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.names import joined
+from studies.blasting.plan.cases import recorded_shots
 from studies.blasting.plan.placing import at_level_of, shot_in_metres
 from studies.blasting.plan.question import Question, on_unapplied_limit, with_other_limits
 from studies.blasting.plan.shot import ShotPlan, plan_shot, survey_pit
@@ -125,6 +126,11 @@ class BlastPredictor:
     def findings(self) -> list[Finding]:
         """What the fit found in the records."""
         return cautions.on_records(self.site, self.records) if self.site else []
+
+    @property
+    def recorded_shots(self) -> Floats:
+        """The distinct places of the shots on record, in metres."""
+        return recorded_shots(self)
 
     def predict(
         self,
