@@ -1,5 +1,5 @@
 from .cli.main import main as main
-from .cli.predict import predict_command as predict_command
+from .cli.commands import predict_command as predict_command
 from .current import load as load
 from .findings import OpenPointError as OpenPointError
 from .records.layout import Layout as Layout

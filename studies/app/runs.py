@@ -92,7 +92,7 @@ class Programs:
 
     def mlflow_link(self, site: Site) -> str | None:
         """None until it listens."""
-        from studies.cli.finished import links_of_latest
+        from studies.cli.commands import links_of_latest
 
         port = self.mlflows[site.folder][1]
         with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):

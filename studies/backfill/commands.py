@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from studies.backfill.reading.layout import LAYOUT
-from studies.cli.asking import Picked, pick_study, study_option, with_finished_study
-from studies.cli.finished import report_command
+from studies.cli.asking import PickedStudy, pick_study, study_option, with_finished_study
+from studies.cli.commands import report_command
 from studies.cli.options import (
     chart_option,
     home_option,
@@ -23,7 +23,8 @@ from studies.cli.options import (
     with_options,
 )
 from studies.cli.output import note, print_findings, print_json, print_table, say
-from studies.cli.predict import confidence_option, predict_command
+from studies.cli.commands import confidence_option
+from studies.cli.commands import predict_command
 from studies.cli.writing import check_table_output, save_chart, write_output
 from studies.findings import caution
 from studies.home.folder import Home
@@ -95,7 +96,7 @@ _A_FILE__check_command = click.Path(dir_okay=False, path_type=Path)
 @json_option
 @with_finished_study
 def check(
-    picked: Picked,
+    picked: PickedStudy,
     data: Path,
     sheet: str | None,
     strength: tuple[str, ...],
@@ -222,7 +223,7 @@ _stopes_options = with_options(
 )
 
 
-def _as_asked(picked: Picked, settings: dict[str, str], **given: Any) -> dict[str, Any]:
+def _as_asked(picked: PickedStudy, settings: dict[str, str], **given: Any) -> dict[str, Any]:
     """The arguments of `mixes`, or of `schedule` if they hold `stopes`.
 
     site.toml may have options of both, and then those that were typed decide.
@@ -255,7 +256,7 @@ def _as_asked(picked: Picked, settings: dict[str, str], **given: Any) -> dict[st
 @json_option
 @with_finished_study
 def mix(
-    picked: Picked, chart: Path | None, output: Path | None, as_json: bool, **given: Any
+    picked: PickedStudy, chart: Path | None, output: Path | None, as_json: bool, **given: Any
 ) -> None:
     """The leanest mixes that are strong enough and will pump, or one for each stope."""
     from studies.backfill.present.tables import print_mixes
@@ -283,7 +284,9 @@ def mix(
     print_mixes(printer, found, schema, confidence, as_json)
 
 
-def _schedule(picked: Picked, asked: dict[str, Any], output: Path | None, as_json: bool) -> None:
+def _schedule(
+    picked: PickedStudy, asked: dict[str, Any], output: Path | None, as_json: bool
+) -> None:
     from studies.backfill.present.tables import print_schedule, schedule_sheet
     from wrf.tables import write_csv
 
@@ -307,7 +310,7 @@ def _schedule(picked: Picked, asked: dict[str, Any], output: Path | None, as_jso
 @json_option
 @with_finished_study
 def days(
-    picked: Picked,
+    picked: PickedStudy,
     strength: str,
     settings: dict[str, str],
     confidence: float,

@@ -13,8 +13,8 @@ import click
 from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.model.priors import Prior
 from studies.blasting.reading.layout import LAYOUT, is_of_airblast
-from studies.cli.asking import AnswerPrinter, Picked, pick_study, study_option
-from studies.cli.finished import report_command
+from studies.cli.asking import AnswerPrinter, PickedStudy, pick_study, study_option
+from studies.cli.commands import report_command
 from studies.cli.options import (
     Decorator,
     chart_option,
@@ -26,7 +26,8 @@ from studies.cli.options import (
     with_options,
 )
 from studies.cli.output import note
-from studies.cli.predict import confidence_option, predict_command
+from studies.cli.commands import confidence_option
+from studies.cli.commands import predict_command
 from studies.cli.writing import save_figure, write_output
 from studies.findings import caution
 from studies.home.folder import Home
@@ -223,7 +224,7 @@ def blast_report_command(prior: Prior) -> click.Command:
 
 
 def _read_options(
-    picked: Picked,
+    picked: PickedStudy,
     limit: list[str | Path] | None,
     frequency: float | None,
     settings: dict[str, str],

@@ -84,18 +84,18 @@ class AnswerPrinter:
 
 
 @dataclass(frozen=True)
-class Picked(Current[Any]):
+class PickedStudy(Current[Any]):
     """The study that --home and --study point to, and where its answers are printed."""
 
     printer: AnswerPrinter = field(kw_only=True)
 
 
-def pick_study(home: Path, name: str | None, *, refits: bool = True) -> Picked:
+def pick_study(home: Path, name: str | None, *, refits: bool = True) -> PickedStudy:
     place = Home(home)
     current = answering(click.get_current_context().obj, place, name, refits=refits)
     printer = AnswerPrinter(current.provenance)
     printer.add_findings(map(caution, place.survey()[1].values()))
-    return Picked(**vars(current), printer=printer)
+    return PickedStudy(**vars(current), printer=printer)
 
 
 def with_finished_study(command: Callable[..., None]) -> Callable[..., None]:

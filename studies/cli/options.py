@@ -70,7 +70,7 @@ def with_options(*options: Decorator) -> Decorator:
     return decorate
 
 
-A_FILE = click.Path(dir_okay=False, path_type=Path)
+FILE_PATH = click.Path(dir_okay=False, path_type=Path)
 
 
 def split_pairs(_: Any, option: click.Parameter, pairs: tuple[str, ...]) -> dict[str, str]:
@@ -94,7 +94,7 @@ set_option = click.option(
     callback=split_pairs,
     help="Fix another input. May be repeated.",
 )
-chart_option = click.option("--chart", type=A_FILE, help="Draw a chart to this PNG, PDF or SVG.")
+chart_option = click.option("--chart", type=FILE_PATH, help="Draw a chart to this PNG, PDF or SVG.")
 
 
 study_option = with_options(

@@ -9,7 +9,7 @@ from typing import Any
 import oslex
 import pandas as pd
 
-from studies.cli.finished import print_links
+from studies.cli.commands import print_links
 from studies.cli.output import note, print_findings, print_json, print_table, say
 from studies.findings import Finding, at_level, texts
 from studies.home.answering import pick

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from studies.cli.predict import predict_command
+from studies.cli.commands import predict_command
 from studies.records.layout import Layout, Role
 from studies.spec.study import Study
 from wrf.saving.tags import register

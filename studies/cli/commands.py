@@ -1,24 +1,34 @@
 """The `list` command."""
 
 from __future__ import annotations
-
+from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
 import click
 import oslex
-
-from studies.cli.asking import Picked, pick_study, with_finished_study
+from studies.cli.asking import PickedStudy, pick_study, with_finished_study
 from studies.cli.options import Decorator, home_option, json_option, study_option, with_options
 from studies.cli.output import note, print_json, print_rows, progress, say
 from studies.cli.writing import write_output
 from studies.spec.options import COLUMN_WIDTH
 from studies.spec.study import Study
 from wrf.errors import InputError
+import io
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+import click
+from studies.cli.asking import PickedStudy, with_finished_study
+from studies.cli.options import FILE_PATH, Decorator, confidence_option, sheet_option, with_options
+from studies.cli.writing import check_table_output, write_output
+from studies.findings import caution
+from studies.home.seals import PLACE_FOR_SEAL, sealed
+
 
 if TYPE_CHECKING:
     from studies.home.folder import Home
@@ -125,7 +135,7 @@ def report_command(
     @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Put it here.")
     @with_finished_study
     def report(
-        picked: Picked, output: Path | None, site: str | None = None, **given: object
+        picked: PickedStudy, output: Path | None, site: str | None = None, **given: object
     ) -> None:
         """Print the path of a study's report, or write one to hand in."""
         stored = _stored_report(picked)
@@ -149,7 +159,7 @@ def report_command(
     return report
 
 
-def _stored_report(picked: Picked) -> Path:
+def _stored_report(picked: PickedStudy) -> Path:
     from studies.home.folder import REPORT
 
     path = picked.home.folder_of(picked.finished.name) / REPORT
@@ -161,7 +171,11 @@ def _stored_report(picked: Picked) -> Path:
 
 
 def _write_anew(
-    picked: Picked, stored: Path, output: Path | None, site: str | None, asked: Mapping[str, object]
+    picked: PickedStudy,
+    stored: Path,
+    output: Path | None,
+    site: str | None,
+    asked: Mapping[str, object],
 ) -> Path:
     """By default it goes beside the stored report, under a name that its question alone has."""
     from studies.report.page import report_as_asked
@@ -246,3 +260,81 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
     note(f"Starting MLflow; Ctrl-C stops it.\n{_listed(links)}")
     with announced(place.mlflow_db, port):
         wait_for(server, port, lambda: no_browser or webbrowser.open(next(iter(links.values()))))
+
+
+_PART_OF_AN_ANSWER = [
+    "early_results",
+    "required",
+    "chance_of_reaching",
+    "upper_recent",
+    "verdict",
+    "as_measured",
+    "chance_of_exceeding",
+    "problem",
+]
+_DIGITS_TO_READ, _DIGITS_TO_KEEP = 4, 8
+
+
+def predict_command(*field_options: Decorator) -> click.Command:
+    """The `predict` command, for a study of your own.
+
+    Parameters
+    ----------
+    field_options
+        Further click options, whose values go to the predictor's `predict` and `cautions`.
+
+    Returns
+    -------
+    A command for the study's `commands`.
+
+    Examples
+    --------
+    >>> predict_command(click.option("--safety-factor", default=1.0)).name
+    'predict'
+    """
+
+    @click.command()
+    @click.option("--data", required=True, type=FILE_PATH, help="The planned rows.")
+    @sheet_option
+    @confidence_option
+    @with_options(*field_options)
+    @click.option("--output", type=FILE_PATH, help="Write here, not to standard output.")
+    @with_finished_study
+    def predict(
+        picked: PickedStudy,
+        data: Path,
+        sheet: str | None,
+        confidence: float,
+        output: Path | None,
+        **asked: Any,
+    ) -> None:
+        """Add a prediction and its bound to each planned row, as CSV."""
+        from studies.answers.rows import predict_planned
+        from wrf.tables import write_csv
+
+        if output:
+            check_table_output(output, picked.home, data)
+        picked.provenance.require_settled()
+        layout = picked.study.layout
+        found = predict_planned(picked.predictor, layout, data, confidence, asked, sheet)
+        planned, answer = found.planned, found.answer
+        picked.printer.add_findings(found.findings)
+        is_read = output is None and sys.stdout.isatty()
+        for name in answer.select_dtypes("float"):
+            digits = _DIGITS_TO_READ if is_read else _DIGITS_TO_KEEP
+            answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
+        answer["based_on"] = " ".join(picked.printer.provenance.sentences) + PLACE_FOR_SEAL
+        # No part of an earlier answer may stay, or an old verdict would stand by a new bound.
+        stale = [*answer, *(_PART_OF_AN_ANSWER if "outside" in planned.table else [])]
+        echo = planned.table.drop(columns=stale, errors="ignore")
+        if replaced := [name for name in planned.table if name not in echo]:
+            gave_way = f"The file's own {', '.join(replaced)} gave way to this answer."
+            picked.printer.add_findings([caution(gave_way)])
+        if output:
+            write_output(output, partial(write_csv, echo.join(answer)))
+        else:
+            text = io.StringIO()
+            write_csv(echo.join(answer), text)
+            sys.stdout.write(sealed(text.getvalue().encode(), ".csv").decode())
+
+    return predict
