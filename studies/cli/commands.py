@@ -1,34 +1,37 @@
 """The `list` command."""
 
 from __future__ import annotations
-from __future__ import annotations
+
+import io
 import os
 import shutil
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
 import click
 import oslex
+
 from studies.cli.asking import PickedStudy, pick_study, with_finished_study
-from studies.cli.options import Decorator, home_option, json_option, study_option, with_options
+from studies.cli.options import (
+    FILE_PATH,
+    Decorator,
+    confidence_option,
+    home_option,
+    json_option,
+    sheet_option,
+    study_option,
+    with_options,
+)
 from studies.cli.output import note, print_json, print_rows, progress, say
-from studies.cli.writing import write_output
-from studies.spec.options import COLUMN_WIDTH
-from studies.spec.study import Study
-from wrf.errors import InputError
-import io
-import sys
-from functools import partial
-from pathlib import Path
-from typing import Any
-import click
-from studies.cli.asking import PickedStudy, with_finished_study
-from studies.cli.options import FILE_PATH, Decorator, confidence_option, sheet_option, with_options
 from studies.cli.writing import check_table_output, write_output
 from studies.findings import caution
 from studies.home.seals import PLACE_FOR_SEAL, sealed
-
+from studies.spec.options import COLUMN_WIDTH
+from studies.spec.study import Study
+from wrf.errors import InputError
 
 if TYPE_CHECKING:
     from studies.home.folder import Home

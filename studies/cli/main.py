@@ -17,10 +17,7 @@ import click
 import oslex
 
 from studies.cli import options as site_options
-from studies.cli.commands import export
-from studies.cli.commands import list_studies
-from studies.cli.commands import report_command
-from studies.cli.commands import ui
+from studies.cli.commands import export, list_studies, report_command, ui
 from studies.cli.options import (
     data_options,
     home_option,
