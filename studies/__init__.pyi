@@ -4,8 +4,8 @@ from .current import load as load
 from .findings import OpenPointError as OpenPointError
 from .records.layout import Layout as Layout
 from .records.layout import Role as Role
-from .report.export import export as export
-from .running.steps import run as run
+from .exporting import export as export
+from .runs.steps import run as run
 from .spec.study import Field as Field
 from .spec.study import Predictor as Predictor
 from .spec.study import Study as Study

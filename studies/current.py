@@ -14,14 +14,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
 from studies.findings import Ambiguity, Finding, at_level, name_lines, open_point
-from studies.home.answering import (
-    load_predictor,
-    options_of,
-    pick,
-    provenance_of,
-    run_command,
-    with_provenance,
-)
+from studies.home.picking import load_predictor
+from studies.home.picking import options_of
+from studies.home.picking import pick
+from studies.home.picking import provenance_of
+from studies.home.picking import run_command
+from studies.home.picking import with_provenance
 from studies.home.folder import RECORDS, Finished, Home, refit_file
 from studies.home.site_file import SITE_FILE, SiteFile, read_site_file
 from studies.spec.options import Options, options_from, reading_keys
@@ -155,7 +153,7 @@ def _of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None:
             return each
 
     from studies.home.sites import site_of
-    from studies.training.plan import gather_records
+    from studies.runs.plan import gather_records
 
     records = gather_records(study, options_now(study, latest[0], site, site.data))
     its_site = site_of(home, study.name, records, records.fingerprint)
@@ -191,7 +189,7 @@ def up_to_date(
     if is_as_run and last is None:
         return as_stored
 
-    from studies.training.plan import gather_records
+    from studies.runs.plan import gather_records
 
     try:
         records = gather_records(study, options)
@@ -217,7 +215,7 @@ def up_to_date(
 def _before_any_run(
     unfitted: Current[Answering], last: Refit | None, options: Options, key: list[Any], sheet: Path
 ) -> Current[Answering]:
-    from studies.training.plan import gather_records
+    from studies.runs.plan import gather_records
 
     records = gather_records(unfitted.study, options)
     is_edited = last and last.key[0] != key[0] and not last.records.simulated
@@ -239,7 +237,7 @@ def beside(
 
     The host guards that sheet against lost rows.
     """
-    from studies.training.plan import gather_records
+    from studies.runs.plan import gather_records
 
     host = home.find_sound(host_name)
     words = host.command if host else []
@@ -329,8 +327,8 @@ def _refit(
 ) -> Refit:
     """`why` is empty for a study that was never run."""
     from studies.answers.coverage import as_rows
-    from studies.training.choice import refitted
-    from studies.training.plan import Plan
+    from studies.runs.scoring import refitted
+    from studies.runs.plan import Plan
     from wrf.saving.archive import save_model
 
     study, home, finished = as_stored.study, as_stored.home, as_stored.finished

@@ -29,14 +29,15 @@ from studies import backfill, ppv
 from studies.answers.coverage import as_rows
 from studies.cli.main import command_line
 from studies.findings import Decisions
-from studies.home.answering import with_provenance
+from studies.home.picking import with_provenance
 from studies.home.folder import MODEL, Finished, Home
-from studies.running.keeping import keep
+from studies.runs.summary import keep
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD
 from studies.spec.study import findings_of_fit
-from studies.training.choice import refitted
-from studies.training.plan import Plan, gather_records
+from studies.runs.scoring import refitted
+from studies.runs.plan import Plan
+from studies.runs.plan import gather_records
 from wrf import SearchSpace
 from wrf.saving.archive import save_model
 
@@ -44,7 +45,7 @@ CLEAN = Path(__file__).parent / "data" / "clean.csv"
 SLIPS = Path(__file__).parent / "data" / "slips"
 SITE = Path(__file__).parent / "data" / "site"
 QUICK = ("--trials", "6", "--max-trees", "12")
-MODEL_RUNS, REPORT = "studies.tracking.model_images", "studies.report.page"
+MODEL_RUNS, REPORT = "studies.runs.mlflow_runs", "studies.runs.results"
 MODELS = [
     "uniform",
     "r2",

@@ -6,7 +6,7 @@ from importlib import import_module
 
 import pytest
 
-from studies.spec.result import RunResult
+from studies.runs.summary import RunResult
 
 PACKAGES = [
     "wrf",

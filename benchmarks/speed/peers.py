@@ -18,7 +18,7 @@ from benchmarks.speed.measuring import (
     without_blasts,
 )
 from benchmarks.speed.usual import mealpy_search
-from studies.training.candidates import MOST_DRAWS
+from studies.runs.candidates import MOST_DRAWS
 from wrf.choices import SWARM_RULES
 from wrf.samplers import SAMPLERS
 

@@ -27,7 +27,7 @@ from wrf.errors import InputError
 ONE_AT_A_TIME = threading.RLock()
 """Matplotlib, and modules that are half imported, cannot serve two threads."""
 _HEAVY = (
-    "studies.training.choice",
+    "studies.runs.scoring",
     "studies.blasting.field",
     "studies.backfill.field",
     "studies.backfill.present.tables",

@@ -15,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from studies.app.guards import LOOPBACK
 from studies.app.sites import Site
-from studies.home.answering import options_of
+from studies.home.picking import options_of
 from studies.spec.options import reading_keys
 
 PROGRESS = "run"

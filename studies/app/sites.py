@@ -15,7 +15,8 @@ from filelock import FileLock
 from tomlkit.items import AoT
 
 from studies.findings import Decision, Decisions, folded
-from studies.home.folder import Home, replace_whole
+from studies.home.folder import Home
+from studies.home.user_files import replace_whole
 from studies.home.site_file import (
     SETTLED,
     SITE_FILE,

@@ -28,7 +28,6 @@ from studies.cli.commands import predict_command
 from studies.cli.writing import check_table_output, save_chart, write_output
 from studies.findings import caution
 from studies.home.folder import Home
-from studies.home.seals import PLACE_FOR_SEAL
 from studies.home.site_file import read_site_file
 from wrf.errors import InputError
 
@@ -295,7 +294,7 @@ def _schedule(
     found, schema = picked.predictor.schedule(**asked), picked.predictor.schema
     picked.printer.add_findings(found.findings)
     if output:
-        based_on = " ".join(picked.printer.provenance.sentences) + PLACE_FOR_SEAL
+        based_on = " ".join(picked.printer.provenance.sentences)
         sheet = schedule_sheet(found, schema).assign(based_on=based_on)
         write_output(output, partial(write_csv, sheet))
         note(f"Schedule: {output}")

@@ -17,7 +17,7 @@ from studies.backfill.recipes import by_batch, is_log
 from studies.records.records import Records, Schema
 from studies.spec.from_records import FromRecords
 from studies.spec.study import Section
-from studies.training.candidates import fitted
+from studies.spec.from_records import fitted
 from wrf.data.arrays import Floats
 from wrf.data.regressor import Regressor
 from wrf.data.splits import k_folds

@@ -16,7 +16,7 @@ from studies.blasting.model.site import Site
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.screening import Screened
 from studies.records.records import Records, Schema
-from studies.spec.advice import Advice
+from studies.spec.study import Advice
 from studies.spec.from_records import FromRecords
 from studies.spec.provenance import Provenance
 from studies.spec.study import Section

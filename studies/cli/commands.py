@@ -28,7 +28,6 @@ from studies.cli.options import (
 from studies.cli.output import note, print_json, print_rows, progress, say
 from studies.cli.writing import check_table_output, write_output
 from studies.findings import caution
-from studies.home.seals import PLACE_FOR_SEAL, sealed
 from studies.spec.options import COLUMN_WIDTH
 from studies.spec.study import Study
 from wrf.errors import InputError
@@ -54,7 +53,7 @@ _STATES = {
 @click.pass_obj
 def list_studies(study: Study, home: Path, as_json: bool) -> None:
     """List the finished studies, the last run first."""
-    from studies.home.answering import provenance_of
+    from studies.home.picking import provenance_of
     from studies.home.folder import Home
 
     place = Home(home)
@@ -111,7 +110,8 @@ def export(output: Path, width: float, as_json: bool, home: Path, name: str | No
     picked = pick_study(home, name, refits=False)
     with progress() as step:
         step("Drawing the figures")
-        from studies.report.export import DOCUMENT, export_study
+        from studies.exporting import DOCUMENT
+        from studies.exporting import export_study
 
         files = export_study(picked, output, width)
     if not picked.finished.compared:
@@ -181,7 +181,7 @@ def _write_anew(
     asked: Mapping[str, object],
 ) -> Path:
     """By default it goes beside the stored report, under a name that its question alone has."""
-    from studies.report.page import report_as_asked
+    from studies.runs.results import report_as_asked
     from wrf.identity import fingerprint
 
     earlier = "" if picked.refit else stored.read_text("utf-8")
@@ -226,7 +226,9 @@ def _listed(links: dict[str, str]) -> str:
 
 def links_of_latest(home: Home, kind: str, port: int) -> dict[str, str]:
     """Those of the study that was last logged to a database file, as they will be on `port`."""
-    from wrf.tracking.views import LOCAL_SERVER, experiment_path, on_port
+    from wrf.tracking.ui import LOCAL_SERVER
+    from wrf.tracking.ui import experiment_path
+    from wrf.tracking.ui import on_port
 
     for finished in home.finished(kind):
         if not finished.run_ids:
@@ -326,7 +328,7 @@ def predict_command(*field_options: Decorator) -> click.Command:
         for name in answer.select_dtypes("float"):
             digits = _DIGITS_TO_READ if is_read else _DIGITS_TO_KEEP
             answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
-        answer["based_on"] = " ".join(picked.printer.provenance.sentences) + PLACE_FOR_SEAL
+        answer["based_on"] = " ".join(picked.printer.provenance.sentences)
         # No part of an earlier answer may stay, or an old verdict would stand by a new bound.
         stale = [*answer, *(_PART_OF_AN_ANSWER if "outside" in planned.table else [])]
         echo = planned.table.drop(columns=stale, errors="ignore")
@@ -338,6 +340,6 @@ def predict_command(*field_options: Decorator) -> click.Command:
         else:
             text = io.StringIO()
             write_csv(echo.join(answer), text)
-            sys.stdout.write(sealed(text.getvalue().encode(), ".csv").decode())
+            sys.stdout.write(text.getvalue())
 
     return predict

@@ -47,19 +47,20 @@ def _options(study: Study, given: dict[str, Any]) -> Options:
 
 
 def run_study(study: Study, as_json: bool, **given: Any) -> None:
-    from studies.running.cores import warm_up
+    from studies.runs import warm_up
     from wrf.processes import SpareCores
 
     options = _options(study, given)
     with SpareCores(options.jobs) as cores:
         warm_up(cores)
         from studies.cli.run_output import print_ending, tell_what_was_read
-        from studies.training.plan import Plan, gather_records
+        from studies.runs.plan import Plan
+        from studies.runs.plan import gather_records
 
         plan = Plan(study, options, gather_records(study, options))
         tell_what_was_read(plan.records)
         with progress() as step:
-            from studies.running.steps import carry_out
+            from studies.runs.steps import carry_out
 
             result = carry_out(plan, step, cores)
     for text in result["notes"]:
@@ -72,7 +73,7 @@ def run_study(study: Study, as_json: bool, **given: Any) -> None:
 
 def inspect_records(study: Study, as_json: bool, **given: Any) -> None:
     from studies.cli.run_output import show_records
-    from studies.training.plan import gather_records
+    from studies.runs.plan import gather_records
 
     records = gather_records(study, _options(study, given))
     show_records(records, records.findings, as_json)

@@ -11,8 +11,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from studies.cli.output import note
-from studies.home.folder import replace_whole
-from studies.home.seals import is_untouched, sealed
+from studies.home.user_files import OUTPUTS_LIST, require_replaceable, write_files
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 
@@ -31,33 +30,25 @@ def check_table_output(path: Path, home: Home, planned: Path) -> None:
     in_use = [sheet for sheet in (planned, *sheets) if sheet and sheet.exists()]
     if path.is_file() and any(map(path.samefile, in_use)):
         raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
-    _require_ours(path)
+    if path.is_file():
+        file = path.resolve()
+        require_replaceable(file.with_name(OUTPUTS_LIST), {file.name: b""})
     if path.suffix.lower() not in _TEXT_SUFFIXES:
         raise InputError(f"The answer is CSV, so name it {path.with_suffix('.csv')}, not {path}.")
 
 
-def _require_ours(path: Path) -> None:
-    with suppress(OSError):  # what cannot be read is not known to be ours
-        if not (path.is_file() and path.stat().st_size) or is_untouched(path.read_bytes()):
-            return
-    raise InputError(
-        f"This would overwrite {path}, which is not an earlier answer, or has been edited since. "
-        "Choose another name, or delete that file first."
-    )
-
-
 def write_output(path: Path, write: Callable[[Path], object]) -> None:
-    """Only an untouched earlier output is replaced, and it stays if the writing fails."""
-    _require_ours(path)
+    """Only an unedited earlier output is replaced, and it stays if the writing fails."""
     try:
         with TemporaryDirectory() as aside:
             draft = Path(aside, f"draft{path.suffix.lower()}")
             write(draft)
-            content = sealed(draft.read_bytes(), draft.suffix)
+            content = draft.read_bytes()
         if path.exists() and not path.is_file():
             path.write_bytes(content)  # a pipe or a device, such as /dev/stdout
         else:
-            replace_whole(path, partial(Path.write_bytes, data=content))
+            file = path.resolve()
+            write_files(file.with_name(OUTPUTS_LIST), {file.name: content})
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 

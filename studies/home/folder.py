@@ -17,6 +17,7 @@ from typing import Any, Self
 from uuid import uuid4
 
 from studies.findings import Decision, Decisions, caution
+from studies.home.user_files import replace_whole
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format, digest_of, fingerprint
 from wrf.paths import files_folder, full_path
@@ -119,25 +120,6 @@ def read_summary(path: Path) -> Finished:
         raise DamagedError(
             f"{path} is {state}. Run that study's command again, which rebuilds it."
         ) from None
-
-
-# JOINED files: Writing a file whole or not at all.
-
-
-def replace_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Let `write` fill a draft of the same name, which takes the place of `path` once complete."""
-    path = path.resolve()
-    # On Windows, `tempfile` would retry for hours in a folder that is read-only.
-    aside = path.with_name(f".draft-{uuid4().hex}")
-    aside.mkdir()
-    try:
-        draft = aside / path.name
-        write(draft)
-        if path.exists():
-            shutil.copymode(path, draft)
-        draft.replace(path)
-    finally:
-        shutil.rmtree(aside, ignore_errors=True)
 
 
 # JOINED home: The home folder, and the finished studies in it.

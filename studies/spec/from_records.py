@@ -1,11 +1,12 @@
 """The base of a field's own estimators, which are given more than inputs and targets."""
 
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.base import BaseEstimator, RegressorMixin, clone
+from wrf.data.regressor import Regressor
 
 from studies.records.records import Records, Schema
 from wrf.data.splits import number_groups
@@ -24,3 +25,12 @@ class FromRecords(RegressorMixin, BaseEstimator):
 
     def fit_records(self, records: Records) -> Self:
         raise NotImplementedError
+
+
+Model = TypeVar("Model", bound=Regressor)
+
+
+def fitted(model: Model, records: Records) -> Model:
+    if hasattr(model, "fit_records"):
+        return clone(model).fit_records(records.with_censored())
+    return clone(model).fit(records.X, records.y, groups=records.groups)

@@ -1,14 +1,16 @@
 """What a study declares. Nothing heavy is imported here, so that --help stays quick."""
 
 from __future__ import annotations
-
 import pkgutil
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
-
 from studies.records.layout import Layout
+from dataclasses import dataclass, field
+from typing import Protocol, runtime_checkable
+from studies.findings import Finding, at_level, texts
+
 
 if TYPE_CHECKING:
     import click
@@ -264,3 +266,53 @@ def by_file_name(captions: Iterable[str]) -> dict[str, str]:
         name = re.sub(r"[^a-z0-9]+", "_", caption.lower()).strip("_")[:80] or "untitled"
         named[f"{name}__{len(named)}" if name in named else name] = caption
     return named
+
+
+ANSWER_IN_DETAIL = "The answer in detail"
+
+
+def _empty_table() -> pd.DataFrame:
+    import pandas as pd
+
+    return pd.DataFrame()
+
+
+@dataclass(frozen=True)
+class Advice:
+    """All text is in whole sentences, for a reader who knows no statistics."""
+
+    title: str
+    answer: list[str]
+    """The first sentence is the one to remember."""
+    caption: str = ""
+    table: pd.DataFrame = field(default_factory=_empty_table)
+    """The rows that matter most come first, since a long one is continued overleaf."""
+    numbers: pd.DataFrame | None = None
+    """The same in plain numbers, if its cells join a number to a mark."""
+    key: list[str] = field(default_factory=list)
+    """How to read the table."""
+    basis: list[str] = field(default_factory=list)
+    """What the answer rests on."""
+    findings: list[Finding] = field(default_factory=list)
+    """Those of these records and this question, the gravest first."""
+    not_for: list[str] = field(default_factory=list)
+    """What the answer may not be used for, each to follow the words "Not for"."""
+    amounts: list[str] = field(default_factory=list)
+    """The columns, beside the target, whose units a reader needs."""
+    terms: dict[str, str] = field(default_factory=dict)
+    """The field's own words, spelled out."""
+    detail: Section = field(default_factory=lambda: Section(ANSWER_IN_DETAIL))
+    next_steps: dict[str, list[str]] = field(default_factory=dict)
+    """What to do next → the words of that command, after the program's name."""
+
+    @property
+    def cautions(self) -> list[str]:
+        return texts(at_level(self.findings, "caution"))
+
+
+@runtime_checkable
+class Advises(Protocol):
+    """A field that answers a question of its own, and not only with predictions."""
+
+    def advice(self, predictor: object, **asked: object) -> Advice:
+        """`asked` holds the options of the field's `report` command. With none, give examples."""

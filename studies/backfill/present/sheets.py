@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from studies.backfill.check.answer import EARLY, FAILS, PASSES, UNDECIDED, Checked
 from studies.backfill.present.tables import tables
 from studies.findings import at_level
-from studies.report.rendering import render_page
+from studies.report.pages import render_page
 from studies.spec.study import Section
 from wrf.plots.style import INK, PALETTE, new_figure
 from wrf.uncertainty.outliers import UNUSUAL

@@ -26,8 +26,10 @@ from studies.blasting.present.charts import round_numbers
 from studies.blasting.present.tables import receptor_table
 from studies.blasting.receptors import Source, read_receptors
 from studies.records.records import Records
-from studies.report.listing import history_figure, listing
-from studies.spec.advice import ANSWER_IN_DETAIL, Advice
+from studies.report.evidence import history_figure
+from studies.report.evidence import listing
+from studies.spec.study import ANSWER_IN_DETAIL
+from studies.spec.study import Advice
 from studies.spec.study import Section
 from wrf.errors import InputError
 from wrf.text import as_text, plain

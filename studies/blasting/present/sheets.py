@@ -22,7 +22,7 @@ from studies.blasting.present.tables import (
 )
 from studies.blasting.receptors import Receptors
 from studies.findings import at_level, texts
-from studies.report.rendering import render
+from studies.report.pages import render
 from studies.report.wording import for_readers
 from wrf.plots.style import png, shorten
 from wrf.text import plain

@@ -12,7 +12,7 @@ from benchmarks.site_model.known_site import KnownSite
 from studies.blasting.answers import as_loaded
 from studies.ppv import STUDY
 from studies.records.reading import read_records
-from studies.report.first_page import advice_of
+from studies.report.pages import advice_of
 from wrf.plots.style import png
 
 RECORDS = KnownSite(20, 3).records(0)

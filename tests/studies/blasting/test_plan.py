@@ -13,7 +13,7 @@ from studies.blasting.plan.cases import chance_of_any
 from studies.blasting.plan.question import Question, find_companion
 from studies.blasting.plan.shot import survey_pit
 from studies.records.reading import read_records
-from studies.report.first_page import advice_of
+from studies.report.pages import advice_of
 from wrf import InputError
 
 RECEPTORS, AT = SITE / "receptors.csv", (451000, 5620000)

@@ -11,12 +11,14 @@ import pytest
 from driving import CLEAN, answer, call
 
 from studies import backfill, ppv
-from studies.home.answering import pick, provenance_of
+from studies.home.picking import pick
+from studies.home.picking import provenance_of
 from studies.home.folder import RECORDS, Home
-from studies.running.keeping import keep
-from studies.running.steps import after_upgrade
+from studies.runs.summary import keep
+from studies.runs.steps import after_upgrade
 from studies.spec.options import Options
-from studies.training.plan import Plan, gather_records
+from studies.runs.plan import Plan
+from studies.runs.plan import gather_records
 from wrf import InputError
 from wrf.saving.archive import load_model
 

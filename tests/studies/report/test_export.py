@@ -9,7 +9,7 @@ from driving import CLEAN, call
 
 import studies
 from studies import ppv
-from studies.report import export as files
+from studies import exporting as files
 
 
 @pytest.fixture

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from studies.report.export import fill
+from studies.exporting import fill
 from wrf import InputError
 
 FIRST = {"tables/a.csv": b"1", "tables/b.csv": b"2", "figures/c.pdf": b"3"}

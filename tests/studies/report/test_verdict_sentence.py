@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pandas as pd
 
-from studies.report.papers import verdict_sentence
+from studies.runs.papers import verdict_sentence
 from wrf.verdict import verdicts
 
 

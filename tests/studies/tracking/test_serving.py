@@ -15,7 +15,6 @@ from mlflow.pyfunc import scoring_server
 from packaging.requirements import Requirement
 
 from studies import model_file
-from studies.home.seals import PLACE_FOR_SEAL
 from wrf import InputError
 
 
@@ -62,7 +61,7 @@ def test_a_request_gets_the_commands_answer_and_notes(finished, model, tmp_path,
         "predict", "--data", tmp_path / "planned.csv", "--home", finished[0], *words, "--verbose"
     )
     expected = pd.read_csv(io.StringIO(printed.stdout)).drop(columns=list(PLANNED[0]))
-    expected["based_on"] = expected["based_on"].str[: -len(PLACE_FOR_SEAL)]  # only files have one
+
     served = request(model, PLANNED, **params)
     (notes,) = set(served.pop("notes"))
     told = " ".join(printed.stderr.replace("Caution:", "").split())

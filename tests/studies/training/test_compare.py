@@ -20,13 +20,14 @@ from driving import (
 )
 
 from studies.backfill import STUDY
-from studies.home.exhibits import load_exhibits
+from studies.report.evidence import load_exhibits
 from studies.spec.options import Options
 from studies.spec.study import by_file_name
-from studies.training import compare as comparison
-from studies.training import compare as repeats
-from studies.training.candidates import Procedure
-from studies.training.plan import Plan, gather_records
+from studies.runs import comparison
+from studies.runs import comparison as repeats
+from studies.runs.candidates import Procedure
+from studies.runs.plan import Plan
+from studies.runs.plan import gather_records
 from wrf import InputError, SearchSpace
 from wrf.verdict import verdicts
 

@@ -9,21 +9,21 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
-
 import pandas as pd
 from optuna.exceptions import StorageInternalError
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
-
-from studies.home.answering import successor_name
+from studies.home.picking import successor_name
 from studies.home.folder import REPORT, Finished, Home
 from studies.home.site_file import read_site_file
-from studies.running.cores import MOST_ROWS_SHARED, warm_up
-from studies.running.keeping import run_now
+from studies.runs import MOST_ROWS_SHARED
+from studies.runs import warm_up
+from studies.runs.summary import run_now
 from studies.spec.options import options_from
 from studies.spec.provenance import EDITION, METHOD
-from studies.spec.result import RunResult
+from studies.runs.summary import RunResult
 from studies.spec.study import Study
-from studies.training.plan import Plan, gather_records
+from studies.runs.plan import Plan
+from studies.runs.plan import gather_records
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.paths import masked, without_passwords
@@ -33,9 +33,10 @@ from wrf.tuning.space import FIXABLE
 from wrf.tuning.storage import Store, check_identity, rules_of
 from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 
+
 if TYPE_CHECKING:
-    from studies.tracking.pages import Experiments
-    from studies.training.candidates import Training
+    from studies.runs.mlflow_pages import Experiments
+    from studies.runs.candidates import Training
 
 
 # JOINED tracker: MLflow, for one run. It takes seconds to import and open, so that waits until it is needed.
@@ -76,7 +77,7 @@ class Tracker:
         if self._runs is None:
             self._step("Opening MLflow")
             self._begin_session()
-            from studies.tracking.pages import Experiments
+            from studies.runs.mlflow_pages import Experiments
 
             if self._opening:
                 self._opening.result()
@@ -239,7 +240,7 @@ def carry_out(
         raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
     with Tracker(tracking, step) as tracker, explained(storage, tracking):
         if options.added:
-            from studies.training.additions import fingerprint_additions
+            from studies.runs.candidates import fingerprint_additions
 
             plan = replace(plan, additions=fingerprint_additions(plan))
         plan, notes = after_upgrade(plan, home)
@@ -265,7 +266,8 @@ def carry_out(
 def _links(finished: Finished, home: Home, tracking: str) -> dict[str, str]:
     """On the port where the home's `ui` is serving, or else where it would."""
     from wrf.tracking.ui import port_of
-    from wrf.tracking.views import USUAL_PORT, on_port
+    from wrf.tracking.ui import USUAL_PORT
+    from wrf.tracking.ui import on_port
 
     if tracking != sqlite_url(home.mlflow_db):
         return finished.result["links"]
@@ -287,7 +289,8 @@ def _resume(
     @cache
     def training() -> "Training":
         warm_up(cores)
-        from studies.training.candidates import Procedure, Training
+        from studies.runs.candidates import Procedure
+        from studies.runs.candidates import Training
 
         started = Training.start(Procedure.of(plan), plan.train, cores)
         tracker.open_ahead(cores)
@@ -317,7 +320,7 @@ def _resume(
         earlier = home.find_sound(plan.name)
         is_redone = earlier is not None and earlier.revision == revision
         if earlier and is_redone and _is_whole(earlier, plan, home, tracker.runs(plan)):
-            from studies.tracking.pages import make_current
+            from studies.runs.mlflow_pages import make_current
 
             earlier = run_now(plan, home, earlier)
             home.record(earlier)
@@ -325,11 +328,14 @@ def _resume(
         if earlier and earlier.compared and earlier.result["trials"] == len(trials):
             plan = _with_comparison(plan, earlier)
 
-        from studies.report.page import start_report
-        from studies.tracking.model_images import start_images
-        from studies.training.candidates import Candidates
-        from studies.training.choice import choose, optimum_of, score_models, without_forests
-        from studies.training.compare import compare
+        from studies.runs.results import start_report
+        from studies.runs.mlflow_runs import start_images
+        from studies.runs.candidates import Candidates
+        from studies.runs.scoring import choose
+        from studies.runs.scoring import optimum_of
+        from studies.runs.scoring import score_models
+        from studies.runs.scoring import without_forests
+        from studies.runs.comparison import compare
         from wrf.threads import one_blas_thread
 
         images, found = {}, None
@@ -350,7 +356,7 @@ def _resume(
                 images |= start_images(plan, found.models, optimum, cores, with_members=False)
             finish_report = start_report(outcome, found, cores)
             runs = tracker.runs(plan)  # while the other cores draw
-            from studies.running.results import finish
+            from studies.runs.results import finish
 
             step("Writing the report")
             report = finish_report()

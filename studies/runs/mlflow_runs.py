@@ -5,17 +5,15 @@ import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-
 import numpy as np
 import pandas as pd
-
-from studies.report.page import Report
-from studies.tracking.model_images import Images
-from studies.tracking.serving import ServedPredictor, parameters_of
-from studies.training.choice import Outcome
-from studies.training.compare import Comparison
-from studies.training.plan import Plan
-from studies.training.scoring import Scored
+from studies.runs.results import Report
+from studies.runs.serving import ServedPredictor
+from studies.runs.serving import parameters_of
+from studies.runs.scoring import Outcome
+from studies.runs.comparison import Comparison
+from studies.runs.plan import Plan
+from studies.runs.scoring import Scored
 from wrf.data.arrays import Floats
 from wrf.paths import full_path
 from wrf.plots.colours import colour_of
@@ -26,6 +24,28 @@ from wrf.tracking.descriptions import as_typed
 from wrf.tracking.models import Interface, Pyfunc
 from wrf.tracking.runs import Dataset, Run, StudyRuns, describe_dataset
 from wrf.tuning.trials import best_trial
+from collections.abc import Callable, Hashable
+from functools import partial
+import numpy as np
+from studies.runs.sections import parts
+from studies.runs.sections import target_label
+from studies.runs.plan import Plan
+from studies.runs.scoring import Scored
+from wrf.data.arrays import Floats
+from wrf.plots import fits, searches, weights
+from wrf.plots.colours import colour_of
+from wrf.plots.style import Layers, start_drawing_layers
+from wrf.processes import SpareCores, Task
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import partial
+from optuna.trial import FrozenTrial
+from wrf.identity import fingerprint
+from wrf.processes import SpareCores, Task
+from wrf.tracking.runs import Place, Run, StudyRuns, relabel
+from wrf.tracking.session import mlflow_session
+from wrf.tuning.trials import best_trial
+
 
 # JOINED model_runs: The run of each model that was scored, and that of the model for use.
 
@@ -217,3 +237,108 @@ def _coverage(outcome: Outcome) -> dict[str, float]:
     (_, overall), *bands = zip(outcome.coverage["where"], outcome.coverage["coverage"], strict=True)
     names = distinct_names(where for where, _ in bands)
     return {"coverage": overall, **{f"coverage/{names[where]}": share for where, share in bands}}
+
+
+Models = dict[str, Scored]
+Images = dict[str, Task[dict[str, bytes]]]
+"""By a file's name, the task that draws it for this model and for those that share its axes."""
+
+
+def start_images(
+    plan: Plan, models: Models, optimum: float, cores: SpareCores, with_members: bool
+) -> dict[str, Images]:
+    """Each model's. `with_members` draws the weights of those that are not weightings."""
+    images: dict[str, Images] = {name: {} for name in models}
+
+    def start(file: str, group: Models, layers: Callable[[], Layers]) -> None:
+        task = start_drawing_layers(cores, layers)
+        for name in group:
+            images[name][file] = task
+
+    for group in _grouped(models, lambda name: _is_far_out(plan, models[name]) and name):
+        data = ({name: parts(plan, group[name]) for name in group}, target_label(plan.records))
+        start("measured_vs_predicted", group, partial(fits.fit_layers, *data))
+        start("residuals", group, partial(fits.residual_layers, *data))
+    weightings = {name: model for name, model in models.items() if model.convergence is not None}
+    if weightings:
+        curves = _padded_curves(weightings)
+        start("convergence", weightings, partial(searches.convergence_layers, curves, optimum))
+    weighted = models if with_members else weightings
+    for group in _grouped(weighted, lambda name: tuple(models[name].weights.index)):
+        shares = {name: model.weights for name, model in group.items()}
+        if any(map(_is_a_forest, group.values())):
+            colours = {name: colour_of(name) for name in group}
+            start("weights", group, partial(weights.tree_weight_layers, shares, colours))
+        else:
+            start("weights", group, partial(weights.member_weight_layers, shares))
+    return images
+
+
+def _grouped(models: Models, key: Callable[[str], Hashable]) -> list[Models]:
+    groups: dict[Hashable, Models] = {}
+    for name, model in models.items():
+        groups.setdefault(key(name), {})[name] = model
+    return list(groups.values())
+
+
+def _padded_curves(weightings: Models) -> dict[str, Floats]:
+    """A rule searches nothing, so it is a level line as long as the searches."""
+    curves = {name: np.asarray(model.convergence) for name, model in weightings.items()}
+    longest = max(map(len, curves.values()))
+    return {name: c if len(c) > 1 else np.repeat(c, longest) for name, c in curves.items()}
+
+
+def _is_a_forest(model: Scored) -> bool:
+    """Trees are numbered, where a stack's members are named."""
+    names = model.weights.index
+    return model.convergence is not None or (len(names) > 1 and names.dtype.kind == "i")
+
+
+def _is_far_out(plan: Plan, model: Scored) -> bool:
+    """Whether its predictions would squeeze the other models' into a corner of shared axes."""
+    y = plan.measured.y
+    return not np.abs(model.predicted - (y.min() + y.max()) / 2).max() <= np.ptp(y)
+
+
+_BEST = {"best": "true", "mlflow.runColor": "#D55E00"}
+_OTHER = {"best": "false", "mlflow.runColor": "#A6C8E0"}
+
+
+@dataclass(frozen=True)
+class _Trial:
+    number: int
+    params: Mapping[str, object]
+    cv_rmse: float
+
+
+def start_logging_trials(
+    cores: SpareCores, place: Place, trials: list[FrozenTrial]
+) -> Task[set[str]]:
+    """Log those that are not there yet, and move the mark to the best. It gives their run ids.
+
+    A hundred trials take as long as all the other runs, so another process logs them meanwhile.
+    """
+    plain = [_Trial(trial.number, trial.params, trial.values[0]) for trial in trials]
+    best = best_trial(trials).number if trials else None
+    return cores.start(partial(_log_trials, place, plain, best), first=True)
+
+
+def _log_trials(place: Place, trials: list[_Trial], best: int | None) -> set[str]:
+    if best is None:
+        return set()
+    with mlflow_session():
+        runs, ids = StudyRuns(place), {}
+        for trial in trials:
+            run = Run(
+                f"trial {trial.number}",
+                params=trial.params,
+                metrics={"cv_rmse": trial.cv_rmse},
+                tags={"kind": "trial", **_OTHER},
+            )
+            revision = fingerprint(trial.params, trial.cv_rmse)[:8]
+            ids[trial.number] = runs.ensure(f"trial/{trial.number}", revision, None, run)
+        for marked in runs.search(f"{runs.live} and tags.best = 'true'"):
+            if marked.info.run_id != ids[best]:
+                relabel(runs.client, marked, None, _OTHER)
+        relabel(runs.client, runs.client.get_run(ids[best]), "best", _BEST)
+        return runs.run_ids()

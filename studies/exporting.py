@@ -9,86 +9,39 @@ import warnings
 from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
-
 import pandas as pd
-
 from studies.current import Current, answering
-from studies.home.exhibits import load_exhibits
+from studies.report.evidence import load_exhibits
 from studies.home.folder import EXHIBITS, RECORDS, Home, replace_whole
-from studies.report.first_page import advice_of, as_section
+from studies.report.pages import advice_of
+from studies.report.pages import as_section
 from studies.spec.options import COLUMN_WIDTH
 from studies.spec.provenance import Provenance
 from studies.spec.study import Section, Study, by_file_name
+from studies.home.user_files import require_replaceable, unedited_files, write_files
 from wrf.errors import InputError
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.saving.archive import load_model
 from wrf.tables.writing import csv_bytes
 from wrf.text import as_text
 
-# JOINED folder: Filling a folder without harm to anything in it that an earlier export did not write.
 
 CONTENTS = "export.json"
 """Says what was exported, with a digest of each file, by which a later export knows its own."""
 
-_DIGESTS = "exported_files"
 _OUR_NAMES = re.compile(r"((tables|figures)/)?\w+\.(csv|tex|pdf|svg)")
 
 
 def fill(folder: Path, files: Mapping[str, bytes], about: Mapping[str, object]) -> None:
     """Write `files`, by their names within `folder`, and remove what only an earlier export had."""
-    untouched = _untouched(folder)
-    digests = {name: _digest(content) for name, content in files.items()}
-    # A file that already holds the new content is what an export that was cut short left behind.
-    theirs = [
-        name
-        for name in files
-        if _exists(folder / name)
-        and name not in untouched
-        and not _holds(folder / name, digests[name])
-    ]
-    if theirs:
-        raise _refusal(folder / theirs[0], len(theirs) - 1)
-    for name in untouched - set(files):
-        (folder / name).unlink()
-    contents = json.dumps({**about, _DIGESTS: digests}, indent=1).encode()
-    for name, content in {**files, CONTENTS: contents}.items():
+    listing = folder / CONTENTS
+    require_replaceable(listing, files)
+    for name in unedited_files(listing).keys() - files.keys():
+        if _OUR_NAMES.fullmatch(name):
+            (folder / name).unlink()
+    for name in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        replace_whole(folder / name, partial(Path.write_bytes, data=content))
-
-
-def _untouched(folder: Path) -> set[str]:
-    """The files that are still as an earlier export wrote them."""
-    if not _exists(folder / CONTENTS):
-        return set()
-    try:
-        digests = dict(json.loads((folder / CONTENTS).read_bytes())[_DIGESTS])
-    except (OSError, ValueError, LookupError, TypeError):
-        raise _refusal(folder / CONTENTS, 0) from None
-    return {
-        name
-        for name, digest in digests.items()
-        if _OUR_NAMES.fullmatch(str(name)) and _holds(folder / name, digest)
-    }
-
-
-def _exists(path: Path) -> bool:
-    return path.exists() or path.is_symlink()
-
-
-def _holds(path: Path, digest: str) -> bool:
-    return path.is_file() and not path.is_symlink() and _digest(path.read_bytes()) == digest
-
-
-def _digest(content: bytes) -> str:
-    return hashlib.sha256(content).hexdigest()
-
-
-def _refusal(path: Path, others: int) -> InputError:
-    more = f" (and {others} more)" if others else ""
-    return InputError(
-        f"The export would overwrite {path}{more}, which no export wrote, or which has been edited "
-        "since. Nothing was written. Choose another folder, or move that file."
-    )
+    write_files(listing, files, about)
 
 
 # JOINED latex: Tables as LaTeX that needs no package, and a document that shows them with the figures.

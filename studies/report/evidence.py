@@ -1,11 +1,50 @@
-"""The words of the report that a reader may not know, each spelled out once."""
+"""A study's rows as a reader would find them in the sheet, and their residuals in time."""
 
+from functools import partial
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from studies.records.records import Records
+from wrf.data.arrays import Bools, Floats
+from wrf.plots import fits as history
 import re
 from collections.abc import Mapping
-
 import pandas as pd
-
 from studies.spec.study import Section
+from functools import partial
+from inspect import getmembers, isfunction
+from pathlib import Path
+from studies.spec.study import Section
+from wrf.errors import InputError
+from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
+from wrf.saving.archive import load_model, save_model
+
+
+_SIDES = {-1: "an upper limit", 0: "measured", 1: "a lower limit"}
+
+
+def listing(records: Records, inputs: list[str]) -> pd.DataFrame:
+    """Each row's line, its date if any has one, these inputs and the target."""
+    schema, table = records.schema, pd.DataFrame({"line": records.lines})
+    if (dated := np.isfinite(records.days)).any():
+        days = np.floor(records.days).astype("datetime64[D]")
+        table["date"] = pd.Series(days.astype(str)).where(dated)
+    shown = records.X[inputs].assign(**{schema.target: records.y})
+    if records.censoring.any():
+        shown["that value is"] = [_SIDES[side] for side in records.censoring]
+    shown = shown.rename(columns=schema.label)
+    return table.join(shown.rename(columns={ours: f"{ours} (in the sheet)" for ours in table}))
+
+
+def history_figure(
+    records: Records, residuals: Floats, unusual: Bools, label: str, guides: dict[str, float]
+) -> partial[Figure]:
+    """Against the date if every row has one, and otherwise against the order of the rows."""
+    is_dated = bool(np.isfinite(records.days).all())
+    times = records.days.astype("datetime64[D]") if is_dated else records.order + 1
+    names = {int(row): f"line {records.lines[row]}" for row in np.flatnonzero(unusual)}
+    return partial(history.residuals_in_time, times, residuals, names, label, guides)
+
 
 _TERMS = {
     "95% bound": "What 95 in 100 new measurements should stay within.",
@@ -67,3 +106,36 @@ def terms(sections: list[Section], of_field: Mapping[str, str]) -> Section:
 def _words(section: Section) -> list[str]:
     headings = [str(name) for table in section.tables.values() for name in table]
     return [section.title, *section.paragraphs, *section.tables, *section.figures, *headings]
+
+
+_DRAWINGS = {
+    name: function
+    for module in (comparisons, fits, inputs, searches, taylor, weights)
+    for name, function in getmembers(module, isfunction)
+    if function.__module__ == module.__name__
+}
+
+
+def save_exhibits(sections: list[Section], path: Path) -> None:
+    """Each figure must be a `partial` of a function in `wrf.plots`."""
+    stored = []
+    for section in sections:
+        figures = {}
+        for caption, draw in section.figures.items():
+            assert isinstance(draw, partial) and draw.func in _DRAWINGS.values(), caption
+            figures[caption] = (draw.func.__name__, draw.args, draw.keywords)
+        stored.append((section.title, section.tables, figures, section.numbers))
+    save_model(stored, path)
+
+
+def load_exhibits(path: Path) -> list[Section]:
+    """The sections, without their paragraphs."""
+    sections = []
+    for title, tables, figures, numbers in load_model(path):
+        section = Section(title, tables=tables, numbers=numbers)
+        for caption, (name, arguments, keywords) in figures.items():
+            if name not in _DRAWINGS:
+                raise InputError(f"{path} names a figure that this release lacks: {name!r}.")
+            section.figures[caption] = partial(_DRAWINGS[name], *arguments, **keywords)
+        sections.append(section)
+    return sections

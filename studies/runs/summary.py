@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-from studies.home.answering import as_fitted, with_provenance
+from studies.home.picking import as_fitted
+from studies.home.picking import with_provenance
 from studies.home.folder import (
     EXHIBITS,
     MODEL,
@@ -18,15 +18,16 @@ from studies.home.folder import (
     Home,
     refit_file,
 )
-from studies.home.seals import sealed
 from studies.home.sites import site_of
 from studies.spec.provenance import METHOD
 from studies.spec.study import Predictor, findings_of_fit
-from studies.training.plan import Plan
+from studies.runs.plan import Plan
 from wrf.saving.archive import save_model
+from typing import NotRequired, TypedDict
+
 
 if TYPE_CHECKING:
-    from studies.report.page import Report
+    from studies.runs.results import Report
 
 
 def keep(
@@ -49,7 +50,7 @@ def keep(
         MODEL: partial(save_model, with_provenance(predictor, provenance)),
         RECORDS: partial(save_model, plan.records),
         EXHIBITS: report.save_exhibits,
-        REPORT: lambda path: path.write_bytes(sealed(report.html.encode(), ".html")),
+        REPORT: lambda path: path.write_bytes(report.html.encode()),
     }
     digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
     return run_now(plan, home, replace(finished, digests=digests))
@@ -74,3 +75,75 @@ def run_now(plan: Plan, home: Home, finished: Finished) -> Finished:
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+class ModelResult(TypedDict):
+    """One model's scores by the metric's name, and its run in MLflow."""
+
+    cv: dict[str, float | None]
+    train: dict[str, float | None]
+    test: dict[str, float | None]
+    run_id: str | None
+
+
+class Coverage(TypedDict):
+    """How often the 95% bound held on one part of the records."""
+
+    where: str
+    rows: int
+    coverage: float
+
+
+class Verdict(TypedDict):
+    """A row of `wrf.verdict.verdicts`."""
+
+    difference: float
+    low: float
+    high: float
+    beats_mean: bool
+    verdict: str
+
+
+class RunResult(TypedDict):
+    """A finished study. The keys that are not required come from `compare`."""
+
+    study: str
+    storage: str
+    source: str
+    simulated: bool
+    guesses: list[str]
+    rows: int
+    dates: list[str] | None
+    target: str
+    unit: str | None
+    inputs: list[str]
+    group: str | None
+    folds: int
+    trials: int
+    best_params: dict[str, float]
+    swarm_rules: str
+    added: list[str]
+    models: dict[str, ModelResult]
+    chosen: str
+    answering: str
+    notes: list[str]
+    findings: list[dict[str, object]]
+    coverage: list[Coverage]
+    weak_spots: list[str]
+    summary: list[str]
+    advice: dict[str, object]
+    report: str
+    tracking_uri: str
+    experiment_id: str
+    run_id: str
+    model_run_id: str
+    model_uri: str
+    registered_model: str
+    links: dict[str, str]
+    edition: NotRequired[int]
+    repeats: NotRequired[int]
+    sampler_seeds: NotRequired[int]
+    screened_out: NotRequired[dict[str, str]]
+    formula: NotRequired[str]
+    samplers: NotRequired[dict[str, list[float]]]
+    verdicts: NotRequired[dict[str, Verdict]]

@@ -1,1 +1,0 @@
-"""What a study logs to MLflow."""

@@ -1,1 +1,0 @@
-"""From records to scored models: the plan, the candidates and the choice."""
