@@ -14,8 +14,7 @@ from requests.adapters import HTTPAdapter, Retry
 
 import studies
 from studies.ppv import STUDY
-from wrf.tracking.ui import start_server
-from wrf.tracking.ui import LOCAL_SERVER
+from wrf.tracking.ui import LOCAL_SERVER, start_server
 
 WINDOW = {"width": 1440, "height": 900}
 LAST_TO_APPEAR = {

@@ -1,10 +1,10 @@
-from .cli.main import main as main
 from .cli.commands import predict_command as predict_command
+from .cli.main import main as main
 from .current import load as load
+from .exporting import export as export
 from .findings import OpenPointError as OpenPointError
 from .records.layout import Layout as Layout
 from .records.layout import Role as Role
-from .exporting import export as export
 from .runs.steps import run as run
 from .spec.study import Field as Field
 from .spec.study import Predictor as Predictor

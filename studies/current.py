@@ -14,13 +14,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
 from studies.findings import Ambiguity, Finding, at_level, name_lines, open_point
-from studies.home.picking import load_predictor
-from studies.home.picking import options_of
-from studies.home.picking import pick
-from studies.home.picking import provenance_of
-from studies.home.picking import run_command
-from studies.home.picking import with_provenance
 from studies.home.folder import RECORDS, Finished, Home, refit_file
+from studies.home.picking import (
+    load_predictor,
+    options_of,
+    pick,
+    provenance_of,
+    run_command,
+    with_provenance,
+)
 from studies.home.site_file import SITE_FILE, SiteFile, read_site_file
 from studies.spec.options import Options, options_from, reading_keys
 from studies.spec.provenance import METHOD, Provenance
@@ -327,8 +329,8 @@ def _refit(
 ) -> Refit:
     """`why` is empty for a study that was never run."""
     from studies.answers.coverage import as_rows
-    from studies.runs.scoring import refitted
     from studies.runs.plan import Plan
+    from studies.runs.scoring import refitted
     from wrf.saving.archive import save_model
 
     study, home, finished = as_stored.study, as_stored.home, as_stored.finished

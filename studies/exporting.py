@@ -1,30 +1,27 @@
 """Which files an export holds."""
 
-import hashlib
-import json
 import math
 import re
 import unicodedata
 import warnings
 from collections.abc import Iterable, Mapping
-from functools import partial
 from pathlib import Path
+
 import pandas as pd
+
 from studies.current import Current, answering
+from studies.home.folder import EXHIBITS, RECORDS, Home
+from studies.home.user_files import require_replaceable, unedited_files, write_files
 from studies.report.evidence import load_exhibits
-from studies.home.folder import EXHIBITS, RECORDS, Home, replace_whole
-from studies.report.pages import advice_of
-from studies.report.pages import as_section
+from studies.report.pages import advice_of, as_section
 from studies.spec.options import COLUMN_WIDTH
 from studies.spec.provenance import Provenance
 from studies.spec.study import Section, Study, by_file_name
-from studies.home.user_files import require_replaceable, unedited_files, write_files
 from wrf.errors import InputError
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.saving.archive import load_model
 from wrf.tables.writing import csv_bytes
 from wrf.text import as_text
-
 
 CONTENTS = "export.json"
 """Says what was exported, with a digest of each file, by which a later export knows its own."""

@@ -7,8 +7,7 @@ from sklearn.base import BaseEstimator
 
 from studies import airblast, backfill, general, ppv
 from studies.answers.rows import plain_layout
-from studies.runs.serving import ServedEstimator
-from studies.runs.serving import ServedPredictor
+from studies.runs.serving import ServedEstimator, ServedPredictor
 from wrf.saving.archive import load_model
 
 # Importing a study also registers the tags of its models.

@@ -29,15 +29,14 @@ from studies import backfill, ppv
 from studies.answers.coverage import as_rows
 from studies.cli.main import command_line
 from studies.findings import Decisions
-from studies.home.picking import with_provenance
 from studies.home.folder import MODEL, Finished, Home
+from studies.home.picking import with_provenance
+from studies.runs.plan import Plan, gather_records
+from studies.runs.scoring import refitted
 from studies.runs.summary import keep
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD
 from studies.spec.study import findings_of_fit
-from studies.runs.scoring import refitted
-from studies.runs.plan import Plan
-from studies.runs.plan import gather_records
 from wrf import SearchSpace
 from wrf.saving.archive import save_model
 

@@ -31,13 +31,9 @@ from studies.blasting.present.sheets import shot_sheet
 from studies.blasting.receptors import read_receptors
 from studies.findings import caution
 from studies.ppv import STUDY
-from studies.report.pages import advice_of
-from studies.report.pages import first_page
-from studies.report.pages import render_evidence
-from studies.report.pages import render_report
-from studies.spec.study import Advice
+from studies.report.pages import advice_of, first_page, render_evidence, render_report
 from studies.spec.provenance import Provenance
-from studies.spec.study import Section
+from studies.spec.study import Advice, Section
 from wrf.plots.colours import colour_of
 from wrf.plots.style import new_figure
 from wrf.text import plain

@@ -7,14 +7,10 @@ from benchmarks.protocol import folds
 from benchmarks.real_tables import Table, general_tables
 from studies.backfill import STUDY
 from studies.records.records import Records
-from studies.spec.options import Options
-from studies.runs.candidates import Candidates
-from studies.runs.candidates import Procedure
-from studies.runs.candidates import Training
-from studies.runs.scoring import Outcome
-from studies.runs.scoring import choose
-from studies.runs.scoring import score_models
+from studies.runs.candidates import Candidates, Procedure, Training
 from studies.runs.plan import Plan
+from studies.runs.scoring import Outcome, choose, score_models
+from studies.spec.options import Options
 from wrf.processes import SpareCores
 from wrf.threads import one_blas_thread
 from wrf.tuning.storage import Store

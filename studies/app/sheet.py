@@ -20,9 +20,9 @@ from studies.records.layout import Role
 from studies.records.records import Records
 from studies.records.roles import match_name
 from studies.records.units import find_unit, units_like
+from studies.runs.plan import gather_records
 from studies.spec.options import Options, options_from, reading_keys
 from studies.spec.study import shipped
-from studies.runs.plan import gather_records
 from wrf.errors import InputError
 from wrf.tables.reading import read_grids, table_of
 from wrf.tables.table import Column, Table

@@ -16,7 +16,6 @@ from tomlkit.items import AoT
 
 from studies.findings import Decision, Decisions, folded
 from studies.home.folder import Home
-from studies.home.user_files import replace_whole
 from studies.home.site_file import (
     SETTLED,
     SITE_FILE,
@@ -25,6 +24,7 @@ from studies.home.site_file import (
     read_site_file,
     studies_named,
 )
+from studies.home.user_files import replace_whole
 from studies.spec.study import Study, shipped
 from wrf.errors import InputError
 from wrf.identity import digest_of, fingerprint

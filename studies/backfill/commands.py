@@ -11,7 +11,7 @@ import click
 
 from studies.backfill.reading.layout import LAYOUT
 from studies.cli.asking import PickedStudy, pick_study, study_option, with_finished_study
-from studies.cli.commands import report_command
+from studies.cli.commands import confidence_option, predict_command, report_command
 from studies.cli.options import (
     chart_option,
     home_option,
@@ -23,8 +23,6 @@ from studies.cli.options import (
     with_options,
 )
 from studies.cli.output import note, print_findings, print_json, print_table, say
-from studies.cli.commands import confidence_option
-from studies.cli.commands import predict_command
 from studies.cli.writing import check_table_output, save_chart, write_output
 from studies.findings import caution
 from studies.home.folder import Home

@@ -15,9 +15,8 @@ from studies.backfill.present.report import advice, sections
 from studies.backfill.programme import Programme
 from studies.backfill.recipes import by_batch, is_log
 from studies.records.records import Records, Schema
-from studies.spec.from_records import FromRecords
+from studies.spec.from_records import FromRecords, fitted
 from studies.spec.study import Section
-from studies.spec.from_records import fitted
 from wrf.data.arrays import Floats
 from wrf.data.regressor import Regressor
 from wrf.data.splits import k_folds

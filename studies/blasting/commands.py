@@ -14,7 +14,7 @@ from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.model.priors import Prior
 from studies.blasting.reading.layout import LAYOUT, is_of_airblast
 from studies.cli.asking import AnswerPrinter, PickedStudy, pick_study, study_option
-from studies.cli.commands import report_command
+from studies.cli.commands import confidence_option, predict_command, report_command
 from studies.cli.options import (
     Decorator,
     chart_option,
@@ -26,8 +26,6 @@ from studies.cli.options import (
     with_options,
 )
 from studies.cli.output import note
-from studies.cli.commands import confidence_option
-from studies.cli.commands import predict_command
 from studies.cli.writing import save_figure, write_output
 from studies.findings import caution
 from studies.home.folder import Home

@@ -16,10 +16,9 @@ from studies.blasting.model.site import Site
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.screening import Screened
 from studies.records.records import Records, Schema
-from studies.spec.study import Advice
 from studies.spec.from_records import FromRecords
 from studies.spec.provenance import Provenance
-from studies.spec.study import Section
+from studies.spec.study import Advice, Section
 from wrf.data.arrays import Floats
 from wrf.data.regressor import Regressor
 from wrf.stacking import StackedForestRegressor

@@ -53,8 +53,8 @@ _STATES = {
 @click.pass_obj
 def list_studies(study: Study, home: Path, as_json: bool) -> None:
     """List the finished studies, the last run first."""
-    from studies.home.picking import provenance_of
     from studies.home.folder import Home
+    from studies.home.picking import provenance_of
 
     place = Home(home)
     current = [each.name for each in place.current(study.name)]
@@ -110,8 +110,7 @@ def export(output: Path, width: float, as_json: bool, home: Path, name: str | No
     picked = pick_study(home, name, refits=False)
     with progress() as step:
         step("Drawing the figures")
-        from studies.exporting import DOCUMENT
-        from studies.exporting import export_study
+        from studies.exporting import DOCUMENT, export_study
 
         files = export_study(picked, output, width)
     if not picked.finished.compared:
@@ -226,9 +225,7 @@ def _listed(links: dict[str, str]) -> str:
 
 def links_of_latest(home: Home, kind: str, port: int) -> dict[str, str]:
     """Those of the study that was last logged to a database file, as they will be on `port`."""
-    from wrf.tracking.ui import LOCAL_SERVER
-    from wrf.tracking.ui import experiment_path
-    from wrf.tracking.ui import on_port
+    from wrf.tracking.ui import LOCAL_SERVER, experiment_path, on_port
 
     for finished in home.finished(kind):
         if not finished.run_ids:

@@ -54,8 +54,7 @@ def run_study(study: Study, as_json: bool, **given: Any) -> None:
     with SpareCores(options.jobs) as cores:
         warm_up(cores)
         from studies.cli.run_output import print_ending, tell_what_was_read
-        from studies.runs.plan import Plan
-        from studies.runs.plan import gather_records
+        from studies.runs.plan import Plan, gather_records
 
         plan = Plan(study, options, gather_records(study, options))
         tell_what_was_read(plan.records)

@@ -12,8 +12,8 @@ import pandas as pd
 from studies.cli.commands import print_links
 from studies.cli.output import note, print_findings, print_json, print_table, say
 from studies.findings import Finding, at_level, texts
-from studies.home.picking import pick
 from studies.home.folder import Home
+from studies.home.picking import pick
 from studies.records.records import LeftOut, Records, column_table
 from studies.report.wording import in_few_words
 from studies.spec.options import Options

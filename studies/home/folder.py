@@ -7,14 +7,12 @@ these alone, so they need neither database nor server.
 import json
 import os
 import re
-import shutil
 import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
-from uuid import uuid4
 
 from studies.findings import Decision, Decisions, caution
 from studies.home.user_files import replace_whole

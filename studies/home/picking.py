@@ -3,7 +3,9 @@
 import re
 from dataclasses import replace
 from pathlib import Path
+
 import oslex
+
 from studies.findings import Finding
 from studies.home.folder import Finished, Home
 from studies.spec.provenance import METHOD, Provenance
@@ -11,7 +13,6 @@ from studies.spec.study import Answering, Study
 from wrf.errors import InputError
 from wrf.identity import digest_of
 from wrf.saving.tags import UnknownTagError
-
 
 # JOINED refitting: What to do about a study whose file has changed, or whose method is older.
 

@@ -1,24 +1,22 @@
 """A study's rows as a reader would find them in the sheet, and their residuals in time."""
 
-from functools import partial
-import numpy as np
-import pandas as pd
-from matplotlib.figure import Figure
-from studies.records.records import Records
-from wrf.data.arrays import Bools, Floats
-from wrf.plots import fits as history
 import re
 from collections.abc import Mapping
-import pandas as pd
-from studies.spec.study import Section
 from functools import partial
 from inspect import getmembers, isfunction
 from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from studies.records.records import Records
 from studies.spec.study import Section
+from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
+from wrf.plots import fits as history
 from wrf.saving.archive import load_model, save_model
-
 
 _SIDES = {-1: "an upper limit", 0: "measured", 1: "a lower limit"}
 

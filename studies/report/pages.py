@@ -1,28 +1,24 @@
 """The report's first page, which must stand alone on one sheet of A4."""
 
+import base64
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from datetime import date
+
+import jinja2
 import pandas as pd
+
 from studies.answers.amounts import missing_unit_notes
 from studies.answers.coverage import how_it_held
 from studies.findings import at_level, caution, no_answer, texts
 from studies.report.columns import blocks_of, lines_of
 from studies.report.wording import for_readers
-from studies.spec.study import Advice
-from studies.spec.study import Advises
 from studies.spec.provenance import Provenance
-from studies.spec.study import Predictor, Section, Study
-from wrf.text import as_text
-import base64
-from collections.abc import Mapping
-import jinja2
-from studies.report.columns import blocks_of
-from studies.spec.study import Section
+from studies.spec.study import Advice, Advises, Predictor, Section, Study
 from wrf.plots.style import png
 from wrf.tables.writing import csv_bytes
 from wrf.text import as_text
-
 
 # JOINED first_page: The report's first page, which must stand alone on one sheet of A4.
 

@@ -2,7 +2,6 @@
 
 from wrf.processes import SpareCores
 
-
 MOST_ROWS_SHARED = 20_000
 """On a larger table threads fill the cores, and a second process would double the memory."""
 

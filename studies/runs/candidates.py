@@ -1,44 +1,36 @@
 """Cross-validating the candidate models on training rows, and fitting them."""
 
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, Self, TypeVar
-import numpy as np
-from optuna.trial import FrozenTrial
-from sklearn.base import BaseEstimator, clone
-from studies.records.records import Records
-from studies.spec.options import Metric, Options
-from studies.runs.plan import Plan
-from wrf.choices import UNTUNED
-from wrf.data.arrays import Floats
-from wrf.data.regressor import Regressor
-from studies.spec.from_records import fitted
-from wrf.data.splits import Split
-from wrf.forest.weighted import WeightedForestRegressor
-from wrf.metrics import rmse
-from wrf.processes import SpareCores, Task
-from wrf.tuning.search import ForestSearch, Params
-from wrf.tuning.trials import best_trial
 from collections.abc import Callable, Collection
+from dataclasses import dataclass
 from functools import partial
 from numbers import Real
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, Self
+
 import numpy as np
+from optuna.trial import FrozenTrial
 from sklearn.base import BaseEstimator, clone
-from studies.spec.options import Metric
+
+from studies.records.records import Records
 from studies.runs.plan import Plan
+from studies.spec.from_records import fitted
+from studies.spec.options import Metric, Options
 from wrf.choices import UNTUNED, WEIGHTINGS
 from wrf.data.arrays import Floats
 from wrf.data.encoding import OwnRegressor
-from wrf.data.splits import k_folds
+from wrf.data.regressor import Regressor
+from wrf.data.splits import Split, k_folds
 from wrf.errors import InputError
+from wrf.forest.weighted import WeightedForestRegressor
 from wrf.identity import fingerprint
-from wrf.metrics import HIGHER_IS_BETTER
+from wrf.metrics import HIGHER_IS_BETTER, rmse
+from wrf.processes import SpareCores, Task
 from wrf.saving.archive import save_model
 from wrf.swarms import Swarm
+from wrf.tuning.search import ForestSearch, Params
+from wrf.tuning.trials import best_trial
 from wrf.weights import swarm_trace
-
 
 MOST_DRAWS = 10_000
 """The most rows that one tree draws. This bounds a tree's time and size, whatever the table."""

@@ -5,25 +5,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypedDict
+
 import numpy as np
 import optuna
 import pandas as pd
+
 from studies.records.records import Records
-from studies.spec.provenance import EDITION
-from studies.runs.candidates import refuse_names
-from studies.runs.candidates import Candidates
-from studies.runs.candidates import Procedure
-from studies.runs.candidates import Training
-from studies.runs.candidates import error_on
-from studies.runs.candidates import fitted
-from studies.runs.candidates import untuned_forest
-from studies.runs.scoring import Outcome
+from studies.runs.candidates import (
+    Candidates,
+    Procedure,
+    Training,
+    error_on,
+    fitted,
+    refuse_names,
+    untuned_forest,
+)
 from studies.runs.plan import Plan
 from studies.runs.scoring import DESCRIPTIONS as OF_A_RUN
-from studies.runs.scoring import Scored
-from studies.runs.scoring import own_cv_scores
-from studies.runs.scoring import score_weighting
-from studies.runs.scoring import scored
+from studies.runs.scoring import Outcome, Scored, own_cv_scores, score_weighting, scored
+from studies.spec.provenance import EDITION
 from wrf import learners, weights
 from wrf.choices import FORESTS, SWARM_RULES, UNTUNED
 from wrf.data.arrays import Floats
@@ -40,7 +40,6 @@ from wrf.tuning.storage import Store
 from wrf.tuning.trials import best_trial
 from wrf.verdict import MEAN, verdicts
 from wrf.weights import SWARMS
-
 
 # JOINED learners: Study B: the other learners, with and without screening.
 

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import Self
-from studies.home.picking import as_fitted
+
 from studies.home.folder import Finished, Home
+from studies.home.picking import as_fitted
 from studies.runs.plan import Plan
 from wrf.identity import fingerprint
 from wrf.paths import without_credentials
@@ -14,12 +15,7 @@ from wrf.tracking import registry
 from wrf.tracking.descriptions import as_typed, how_to_load
 from wrf.tracking.registry import ALIAS
 from wrf.tracking.runs import LoggedRun, Place, StudyRuns, relabel, study_id_of
-from wrf.tracking.ui import View
-from wrf.tracking.ui import line_chart
-from wrf.tracking.ui import save_view
-from wrf.tracking.ui import scatter_chart
-from wrf.tracking.ui import server_of
-
+from wrf.tracking.ui import View, line_chart, save_view, scatter_chart, server_of
 
 # JOINED descriptions: What the pages of a study, its model for use and its site say.
 

@@ -1,51 +1,39 @@
 """What a study logs: a run of its own, and a run for each model."""
 
+from __future__ import annotations
+
 import json
 import shutil
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
 import numpy as np
 import pandas as pd
-from studies.runs.results import Report
-from studies.runs.serving import ServedPredictor
-from studies.runs.serving import parameters_of
-from studies.runs.scoring import Outcome
+from optuna.trial import FrozenTrial
+
 from studies.runs.comparison import Comparison
 from studies.runs.plan import Plan
-from studies.runs.scoring import Scored
+from studies.runs.results import Report
+from studies.runs.scoring import Outcome, Scored
+from studies.runs.sections import parts, target_label
+from studies.runs.serving import ServedPredictor, parameters_of
 from wrf.data.arrays import Floats
+from wrf.identity import fingerprint
 from wrf.paths import full_path
+from wrf.plots import fits, searches, weights
 from wrf.plots.colours import colour_of
+from wrf.plots.style import Layers, start_drawing_layers
+from wrf.processes import SpareCores, Task
 from wrf.saving.archive import save_model
 from wrf.tables import write_csv
 from wrf.text import distinct_names
 from wrf.tracking.descriptions import as_typed
 from wrf.tracking.models import Interface, Pyfunc
-from wrf.tracking.runs import Dataset, Run, StudyRuns, describe_dataset
-from wrf.tuning.trials import best_trial
-from collections.abc import Callable, Hashable
-from functools import partial
-import numpy as np
-from studies.runs.sections import parts
-from studies.runs.sections import target_label
-from studies.runs.plan import Plan
-from studies.runs.scoring import Scored
-from wrf.data.arrays import Floats
-from wrf.plots import fits, searches, weights
-from wrf.plots.colours import colour_of
-from wrf.plots.style import Layers, start_drawing_layers
-from wrf.processes import SpareCores, Task
-from collections.abc import Mapping
-from dataclasses import dataclass
-from functools import partial
-from optuna.trial import FrozenTrial
-from wrf.identity import fingerprint
-from wrf.processes import SpareCores, Task
-from wrf.tracking.runs import Place, Run, StudyRuns, relabel
+from wrf.tracking.runs import Dataset, Place, Run, StudyRuns, describe_dataset, relabel
 from wrf.tracking.session import mlflow_session
 from wrf.tuning.trials import best_trial
-
 
 # JOINED model_runs: The run of each model that was scored, and that of the model for use.
 

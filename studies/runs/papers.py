@@ -2,36 +2,41 @@
 
 from functools import partial
 from itertools import product
+
 import numpy as np
 import pandas as pd
-from studies.runs.sections import A_METRICS
-from studies.runs.sections import METRIC_NAMES
-from studies.runs.sections import cv_errors
-from studies.runs.sections import dependence_figure
-from studies.runs.sections import error_label
-from studies.runs.sections import fit_figure
-from studies.runs.sections import least_error
-from studies.runs.sections import model_table
-from studies.runs.sections import permutation_figure
-from studies.runs.sections import rank_table
-from studies.runs.sections import residuals_figure
-from studies.runs.sections import score_bars
-from studies.runs.sections import score_table
-from studies.runs.sections import target_label
-from studies.runs.sections import taylor_diagrams
+
+from studies.runs.comparison import (
+    BASELINE,
+    CHOSEN,
+    DESCRIPTIONS,
+    FIREFLY,
+    SCREENED,
+    SWARM_SIZES,
+    Comparison,
+    other_forest,
+    ruled,
+    sized,
+)
+from studies.runs.scoring import Outcome, Scored
+from studies.runs.sections import (
+    A_METRICS,
+    METRIC_NAMES,
+    cv_errors,
+    dependence_figure,
+    error_label,
+    fit_figure,
+    least_error,
+    model_table,
+    permutation_figure,
+    rank_table,
+    residuals_figure,
+    score_bars,
+    score_table,
+    target_label,
+    taylor_diagrams,
+)
 from studies.spec.study import Section
-from studies.runs.scoring import Outcome
-from studies.runs.comparison import BASELINE
-from studies.runs.comparison import CHOSEN
-from studies.runs.comparison import DESCRIPTIONS
-from studies.runs.comparison import FIREFLY
-from studies.runs.comparison import SCREENED
-from studies.runs.comparison import SWARM_SIZES
-from studies.runs.comparison import Comparison
-from studies.runs.comparison import other_forest
-from studies.runs.comparison import ruled
-from studies.runs.comparison import sized
-from studies.runs.scoring import Scored
 from wrf.choices import SWARM_RULES, UNTUNED
 from wrf.explain import partial_dependence, permutation_importance
 from wrf.learners import LEARNERS, parents_of
@@ -39,7 +44,6 @@ from wrf.plots import comparisons, fits, inputs, searches
 from wrf.screening import importances
 from wrf.text import plain
 from wrf.weights import FORMULAS, SWARMS
-
 
 # JOINED study_a: The report's sections on study A: the swarms, and its best weighted forest.
 

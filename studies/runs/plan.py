@@ -7,7 +7,9 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
 import numpy as np
+
 from studies.findings import Finding
 from studies.records.reading import read_records
 from studies.records.records import Records

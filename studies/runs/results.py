@@ -1,54 +1,49 @@
 """From a study's models to its report, its runs and its summary."""
 
+from __future__ import annotations
+
 import json
 import math
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
-from studies.answers.coverage import as_rows, weak_spots
+
+import pandas as pd
+
+from studies.answers.coverage import as_rows, from_rows, weak_spots
+from studies.current import Current, Refit
 from studies.home.folder import MODEL, Finished, Home
-from studies.report.pages import for_terminal
-from studies.runs.papers import formula_sentence
-from studies.runs.papers import verdict_sentence
+from studies.report.evidence import save_exhibits, terms
+from studies.report.pages import (
+    EVIDENCE,
+    FOR_THE_ENGINEER,
+    advice_of,
+    as_section,
+    evidence_in,
+    first_page,
+    for_terminal,
+    render_evidence,
+    render_report,
+)
+from studies.runs import sections as run_sections
+from studies.runs.comparison import Comparison
+from studies.runs.mlflow_pages import Experiments, make_current
+from studies.runs.mlflow_runs import FOR_USE, Images, log_study, start_logging_trials
+from studies.runs.papers import (
+    best_weighted_forest,
+    formula_sentence,
+    study_a,
+    study_b,
+    study_c,
+    verdict,
+    verdict_sentence,
+)
+from studies.runs.scoring import Outcome, Scored
 from studies.runs.sections import headline
 from studies.runs.summary import keep
 from studies.spec.provenance import EDITION
-from studies.runs.mlflow_runs import FOR_USE
-from studies.runs.mlflow_runs import log_study
-from studies.runs.mlflow_runs import Images
-from studies.runs.mlflow_pages import Experiments
-from studies.runs.mlflow_pages import make_current
-from studies.runs.mlflow_runs import start_logging_trials
-from studies.runs.scoring import Outcome
-from studies.runs.comparison import Comparison
-from studies.runs.scoring import Scored
-from wrf.processes import SpareCores
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
-import pandas as pd
-from studies.answers.coverage import from_rows
-from studies.current import Current, Refit
-from studies.report.evidence import save_exhibits
-from studies.runs import sections as run_sections
-from studies.report.pages import advice_of
-from studies.report.pages import as_section
-from studies.report.pages import first_page
-from studies.runs.papers import best_weighted_forest
-from studies.runs.papers import study_a
-from studies.runs.papers import study_b
-from studies.runs.papers import study_c
-from studies.runs.papers import verdict
-from studies.report.pages import EVIDENCE
-from studies.report.pages import FOR_THE_ENGINEER
-from studies.report.pages import evidence_in
-from studies.report.pages import render_evidence
-from studies.report.pages import render_report
-from studies.report.evidence import terms
-from studies.spec.study import Advice
-from studies.spec.study import Section, Study, by_file_name
-from studies.runs.scoring import Outcome
-from studies.runs.comparison import Comparison
+from studies.spec.study import Advice, Section, Study, by_file_name
 from wrf.plots.style import png, start_drawing
 from wrf.processes import SpareCores
 from wrf.tables import write_csv

@@ -1,43 +1,30 @@
 """Models fitted on the training rows, with their scores."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
-from typing import Any
-import numpy as np
-import pandas as pd
-from studies.runs.candidates import can_be_saved
-from studies.runs.candidates import MOST_DRAWS
-from studies.runs.candidates import Candidates
-from studies.runs.plan import Plan
-from wrf import weights
-from wrf.choices import UNTUNED, name_of
-from wrf.data.arrays import Floats, Ints
-from wrf.metrics import score
-from wrf.tuning.storage import Store
-from wrf.tuning.weight_search import search_weights
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
+
 import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
+
 from studies.answers.coverage import weak_spots
 from studies.records.records import Records
+from studies.runs.candidates import MOST_DRAWS, Candidates, Procedure, can_be_saved, fitted
+from studies.runs.plan import Plan
 from studies.spec.provenance import Provenance
 from studies.spec.study import Predictor, findings_of_fit
-from studies.runs.candidates import Candidates
-from studies.runs.candidates import Procedure
-from studies.runs.candidates import fitted
-from studies.runs.plan import Plan
-from wrf.choices import WEIGHTINGS
+from wrf import weights
+from wrf.choices import UNTUNED, WEIGHTINGS, name_of
+from wrf.data.arrays import Floats, Ints
 from wrf.data.regressor import Regressor
 from wrf.explain import partial_dependence, permutation_importance
+from wrf.metrics import score
 from wrf.processes import SpareCores
 from wrf.tuning.storage import Store
+from wrf.tuning.weight_search import search_weights
 from wrf.weights import SWARMS
-
 
 DESCRIPTIONS = {
     UNTUNED: "An untuned random forest: 100 full-grown trees, with equal weights.",

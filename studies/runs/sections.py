@@ -4,23 +4,23 @@ from collections.abc import Hashable, Iterable
 from dataclasses import asdict
 from functools import partial
 from importlib.metadata import version
+
 import oslex
 import pandas as pd
 from matplotlib.figure import Figure
+
 from studies.answers.coverage import how_it_held
 from studies.records.records import Records, column_table
 from studies.records.test_rows import FEWEST_ROWS
 from studies.report.wording import for_readers, in_few_words
-from studies.spec.study import Section
-from studies.runs.scoring import Outcome
 from studies.runs.plan import Plan
-from studies.runs.scoring import Scored
+from studies.runs.scoring import Outcome, Scored
+from studies.spec.study import Section
 from wrf.choices import name_of
 from wrf.metrics import rank_scores
 from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
 from wrf.text import as_printed, plain
 from wrf.weights import SWARMS
-
 
 # JOINED tables: Scores, in tables and in words.
 

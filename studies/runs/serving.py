@@ -4,17 +4,18 @@ import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
+
 from studies.answers.rows import FIRST_LINE, predict_planned
 from studies.records.layout import Layout
 from studies.spec.study import Predictor, Study
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tracking.models import Parameter, explaining_mistakes
-
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | list[object] | np.ndarray
 

@@ -9,21 +9,20 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
+
 import pandas as pd
 from optuna.exceptions import StorageInternalError
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
-from studies.home.picking import successor_name
+
 from studies.home.folder import REPORT, Finished, Home
+from studies.home.picking import successor_name
 from studies.home.site_file import read_site_file
-from studies.runs import MOST_ROWS_SHARED
-from studies.runs import warm_up
-from studies.runs.summary import run_now
+from studies.runs import MOST_ROWS_SHARED, warm_up
+from studies.runs.plan import Plan, gather_records
+from studies.runs.summary import RunResult, run_now
 from studies.spec.options import options_from
 from studies.spec.provenance import EDITION, METHOD
-from studies.runs.summary import RunResult
 from studies.spec.study import Study
-from studies.runs.plan import Plan
-from studies.runs.plan import gather_records
 from wrf.errors import InputError
 from wrf.identity import fingerprint
 from wrf.paths import masked, without_passwords
@@ -33,10 +32,9 @@ from wrf.tuning.space import FIXABLE
 from wrf.tuning.storage import Store, check_identity, rules_of
 from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 
-
 if TYPE_CHECKING:
-    from studies.runs.mlflow_pages import Experiments
     from studies.runs.candidates import Training
+    from studies.runs.mlflow_pages import Experiments
 
 
 # JOINED tracker: MLflow, for one run. It takes seconds to import and open, so that waits until it is needed.
@@ -265,9 +263,7 @@ def carry_out(
 
 def _links(finished: Finished, home: Home, tracking: str) -> dict[str, str]:
     """On the port where the home's `ui` is serving, or else where it would."""
-    from wrf.tracking.ui import port_of
-    from wrf.tracking.ui import USUAL_PORT
-    from wrf.tracking.ui import on_port
+    from wrf.tracking.ui import USUAL_PORT, on_port, port_of
 
     if tracking != sqlite_url(home.mlflow_db):
         return finished.result["links"]
@@ -289,8 +285,7 @@ def _resume(
     @cache
     def training() -> "Training":
         warm_up(cores)
-        from studies.runs.candidates import Procedure
-        from studies.runs.candidates import Training
+        from studies.runs.candidates import Procedure, Training
 
         started = Training.start(Procedure.of(plan), plan.train, cores)
         tracker.open_ahead(cores)
@@ -328,14 +323,11 @@ def _resume(
         if earlier and earlier.compared and earlier.result["trials"] == len(trials):
             plan = _with_comparison(plan, earlier)
 
-        from studies.runs.results import start_report
-        from studies.runs.mlflow_runs import start_images
         from studies.runs.candidates import Candidates
-        from studies.runs.scoring import choose
-        from studies.runs.scoring import optimum_of
-        from studies.runs.scoring import score_models
-        from studies.runs.scoring import without_forests
         from studies.runs.comparison import compare
+        from studies.runs.mlflow_runs import start_images
+        from studies.runs.results import start_report
+        from studies.runs.scoring import choose, optimum_of, score_models, without_forests
         from wrf.threads import one_blas_thread
 
         images, found = {}, None

@@ -5,9 +5,8 @@ from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
-from studies.home.picking import as_fitted
-from studies.home.picking import with_provenance
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
+
 from studies.home.folder import (
     EXHIBITS,
     MODEL,
@@ -18,13 +17,12 @@ from studies.home.folder import (
     Home,
     refit_file,
 )
+from studies.home.picking import as_fitted, with_provenance
 from studies.home.sites import site_of
+from studies.runs.plan import Plan
 from studies.spec.provenance import METHOD
 from studies.spec.study import Predictor, findings_of_fit
-from studies.runs.plan import Plan
 from wrf.saving.archive import save_model
-from typing import NotRequired, TypedDict
-
 
 if TYPE_CHECKING:
     from studies.runs.results import Report

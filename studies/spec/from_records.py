@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, clone
-from wrf.data.regressor import Regressor
 
 from studies.records.records import Records, Schema
+from wrf.data.regressor import Regressor
 from wrf.data.splits import number_groups
 
 

@@ -1,16 +1,15 @@
 """What a study declares. Nothing heavy is imported here, so that --help stays quick."""
 
 from __future__ import annotations
+
 import pkgutil
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Generic, Protocol, TypeVar
-from studies.records.layout import Layout
-from dataclasses import dataclass, field
-from typing import Protocol, runtime_checkable
-from studies.findings import Finding, at_level, texts
+from typing import TYPE_CHECKING, Generic, Protocol, TypeVar, runtime_checkable
 
+from studies.findings import Finding, at_level, texts
+from studies.records.layout import Layout
 
 if TYPE_CHECKING:
     import click

@@ -5,9 +5,9 @@ import pytest
 from click.testing import CliRunner
 
 from studies import backfill, ppv, samples
+from studies.runs.plan import gather_records
 from studies.samples.command import samples as command
 from studies.spec.options import Options
-from studies.runs.plan import gather_records
 
 
 def test_every_shipped_sheet_is_written_and_called_simulated(tmp_path):

@@ -1,26 +1,26 @@
 """Serving MLflow's user interface, for this machine alone."""
 
 import glob
+import json
 import os
 import signal
 import socket
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+
 from filelock import FileLock, Timeout
+from mlflow import MlflowClient
+
 from wrf.errors import InputError
 from wrf.paths import files_folder
 from wrf.sqlite import sqlite_url
 from wrf.tracking.database import prepare
 from wrf.tracking.settings import our_variables
-import json
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from mlflow import MlflowClient
-
 
 _HOST = "127.0.0.1"
 _POLL_SECONDS = 0.2

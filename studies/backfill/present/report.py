@@ -24,11 +24,8 @@ from studies.backfill.recipes import Settings
 from studies.findings import OpenPointError, texts
 from studies.records.records import Records, Schema
 from studies.records.units import convert
-from studies.report.evidence import history_figure
-from studies.report.evidence import listing
-from studies.spec.study import ANSWER_IN_DETAIL
-from studies.spec.study import Advice
-from studies.spec.study import Section
+from studies.report.evidence import history_figure, listing
+from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.text import as_text, plain
 from wrf.uncertainty.outliers import UNUSUAL

@@ -26,11 +26,8 @@ from studies.blasting.present.charts import round_numbers
 from studies.blasting.present.tables import receptor_table
 from studies.blasting.receptors import Source, read_receptors
 from studies.records.records import Records
-from studies.report.evidence import history_figure
-from studies.report.evidence import listing
-from studies.spec.study import ANSWER_IN_DETAIL
-from studies.spec.study import Advice
-from studies.spec.study import Section
+from studies.report.evidence import history_figure, listing
+from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.text import as_text, plain
 from wrf.uncertainty.outliers import UNUSUAL

@@ -4,8 +4,7 @@ from driving import CLEAN, UNREADABLE_NUMBER
 
 from studies.backfill import STUDY
 from studies.records.reading import read_records
-from studies.report.pages import advice_of
-from studies.report.pages import for_terminal
+from studies.report.pages import advice_of, for_terminal
 from wrf import InputError
 
 COVERAGE = pd.DataFrame({"where": ["rows"], "rows": [40], "coverage": [0.95]})

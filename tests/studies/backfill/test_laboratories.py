@@ -22,10 +22,9 @@ from benchmarks.strength_model.laboratory import (
 from studies.backfill import STUDY
 from studies.backfill.policy import _at_least, _at_least_any
 from studies.records.reading import read_records
-from studies.spec.options import Options
-from studies.runs.scoring import _answering
 from studies.runs.plan import Plan
-from studies.runs.scoring import Scored
+from studies.runs.scoring import Scored, _answering
+from studies.spec.options import Options
 from wrf import InputError
 
 SHEETS = Path(__file__).parents[2] / "data" / "lab"

@@ -11,14 +11,12 @@ import pytest
 from driving import CLEAN, answer, call
 
 from studies import backfill, ppv
-from studies.home.picking import pick
-from studies.home.picking import provenance_of
 from studies.home.folder import RECORDS, Home
-from studies.runs.summary import keep
+from studies.home.picking import pick, provenance_of
+from studies.runs.plan import Plan, gather_records
 from studies.runs.steps import after_upgrade
+from studies.runs.summary import keep
 from studies.spec.options import Options
-from studies.runs.plan import Plan
-from studies.runs.plan import gather_records
 from wrf import InputError
 from wrf.saving.archive import load_model
 

@@ -9,9 +9,8 @@ from click.testing import CliRunner
 
 from studies import backfill, general, ppv
 from studies.cli.main import command_line
+from studies.runs.plan import Plan, gather_records
 from studies.spec.options import Options
-from studies.runs.plan import Plan
-from studies.runs.plan import gather_records
 
 RANDOM = np.random.default_rng(5)
 

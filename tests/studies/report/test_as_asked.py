@@ -10,8 +10,7 @@ from driving import CLEAN, SITE, answer, call, first_page_of
 
 from studies.blasting.answers import as_loaded
 from studies.blasting.field import SiteModelRegressor
-from studies.report.pages import FOR_THE_ENGINEER
-from studies.report.pages import evidence_in
+from studies.report.pages import FOR_THE_ENGINEER, evidence_in
 
 
 def test_the_first_page_is_for_the_users_limit_and_the_rest_is_as_it_was(home, monkeypatch):

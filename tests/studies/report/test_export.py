@@ -8,8 +8,8 @@ import pytest
 from driving import CLEAN, call
 
 import studies
-from studies import ppv
 from studies import exporting as files
+from studies import ppv
 
 
 @pytest.fixture

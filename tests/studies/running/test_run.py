@@ -12,9 +12,8 @@ from sklearn import metrics
 
 import studies
 from studies.ppv import STUDY
+from studies.runs.plan import Plan, gather_records
 from studies.spec.options import Options
-from studies.runs.plan import Plan
-from studies.runs.plan import gather_records
 from wrf import SearchSpace
 
 

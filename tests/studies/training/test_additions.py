@@ -19,10 +19,9 @@ from sklearn.preprocessing import PolynomialFeatures
 
 import studies
 from studies.general import STUDY
-from studies.spec.options import Options
 from studies.runs.candidates import fingerprint_additions
-from studies.runs.plan import Plan
-from studies.runs.plan import gather_records
+from studies.runs.plan import Plan, gather_records
+from studies.spec.options import Options
 from wrf import InputError
 from wrf.data.splits import k_folds
 from wrf.swarms import Swarm

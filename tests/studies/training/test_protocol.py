@@ -9,10 +9,9 @@ import pytest
 from driving import CLEAN, answer, artifact
 
 from studies.ppv import STUDY
-from studies.spec.options import Options
 from studies.runs.candidates import Procedure
-from studies.runs.plan import Plan
-from studies.runs.plan import gather_records
+from studies.runs.plan import Plan, gather_records
+from studies.spec.options import Options
 from wrf import InputError, SearchSpace, WeightedForestRegressor, weights
 from wrf.samplers import WOASampler
 
