@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from studies.general import LAYOUT
-from studies.general.field import GeneralField
+from studies.general.predictor import GeneralField
 from studies.records.reading import read_records
 from wrf.data.arrays import Floats
 

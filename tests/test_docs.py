@@ -13,7 +13,7 @@ from mlflow import MlflowClient
 from docs.pages import GUIDES, PAGES, Command, Output, steps_of
 from studies import airblast, backfill, general, ppv
 from studies.cli.main import command_line
-from studies.samples.command import samples
+from studies.samples.__main__ import samples
 
 ROOT = Path(__file__).parents[1]
 AIRBLAST = ROOT / "examples" / "airblast.py"

@@ -1,4 +1,4 @@
-"""The study that a question goes to, and answers that say what they rest on."""
+"""Picks the study that a question goes to, and prints the answer with its findings."""
 
 from __future__ import annotations
 
@@ -31,56 +31,55 @@ if TYPE_CHECKING:
 
 
 _MOST_ROWS = 60
+"""The terminal shows only this many rows of each table of a check."""
 
 
 class AnswerPrinter:
-    """Prints a question's answer, in whichever form. Its findings follow when the command ends."""
+    """Prints a question's answer, and prints the findings when the command ends."""
 
     def __init__(self, provenance: Provenance) -> None:
         self.provenance = provenance
         self._findings = list(provenance.findings)
-        if provenance.outdated:  # the one caution that comes before its answer
+        if provenance.outdated:  # this is the only caution that is printed before the answer
             note(provenance.outdated.text)
         self._transcript = open_transcript()
         click.get_current_context().call_on_close(self._print_findings)
 
     def add_findings(self, findings: Iterable[Finding]) -> None:
-        """Add to the answer's findings."""
         self._findings += findings
 
     def print_json(self, answer: Mapping[str, object]) -> None:
         findings = [each.as_json() for each in dict.fromkeys(self._findings)]
         print_json({**answer, **self.provenance.as_json(), "findings": findings})
 
-    def _print_findings(self) -> None:
-        if self._transcript:
-            self._transcript.provenance = self.provenance
-            self._transcript.findings = list(dict.fromkeys(self._findings))
-            return
-        study, *others = dict.fromkeys(self._findings)
-        refusal = sys.exception()
-        told = [self.provenance.outdated, *getattr(refusal, "findings", ())]
-        print_findings(each for each in others if each not in told)
-        note(wrapped(study.text))
-
     def print_table(self, table: pd.DataFrame, title: str, *footnotes: str) -> None:
-        """A table that is redirected leaves the notes behind, so it takes its provenance along."""
+        """Output that is redirected loses the notes, so there the provenance follows the table."""
         print_table(table, title)
         is_redirected = not (self._transcript or sys.stdout.isatty())
         footer = [*footnotes, *map(wrapped, self.provenance.sentences if is_redirected else [])]
         if footer:
             say("\n".join(["", *footer]))
 
-    def print_check(self, summary: list[str], findings: Mapping[str, pd.DataFrame]) -> None:
-        """A check's sentences, and the end of each of its tables that is not empty."""
+    def print_check(self, summary: list[str], tables: Mapping[str, pd.DataFrame]) -> None:
+        """Print a check's summary, and the last rows of each table that is not empty."""
         say("\n".join(summary))
-        tables = {f"\n{title}": table for title, table in findings.items() if len(table)}
+        tables = {f"\n{title}": table for title, table in tables.items() if len(table)}
         for place, (title, table) in enumerate(tables.items(), 1):
             if len(table) > _MOST_ROWS and not self._transcript:
                 title += f": the last {_MOST_ROWS} of {len(table):,}. --output and --json have all"
                 table = table.tail(_MOST_ROWS)
             show = self.print_table if place == len(tables) else print_table
             show(table, title)
+
+    def _print_findings(self) -> None:
+        if self._transcript:
+            self._transcript.findings = list(dict.fromkeys(self._findings))
+            return
+        study, *others = dict.fromkeys(self._findings)
+        refusal = sys.exception()
+        already_printed = [self.provenance.outdated, *getattr(refusal, "findings", ())]
+        print_findings(each for each in others if each not in already_printed)
+        note(wrapped(study.text))
 
 
 @dataclass(frozen=True)
@@ -91,6 +90,7 @@ class PickedStudy(Current[Any]):
 
 
 def pick_study(home: Path, name: str | None, *, refits: bool = True) -> PickedStudy:
+    """The study called `name`, or else the current one, with cautions on any unreadable study."""
     place = Home(home)
     current = answering(click.get_current_context().obj, place, name, refits=refits)
     printer = AnswerPrinter(current.provenance)
@@ -99,7 +99,7 @@ def pick_study(home: Path, name: str | None, *, refits: bool = True) -> PickedSt
 
 
 def with_finished_study(command: Callable[..., None]) -> Callable[..., None]:
-    """Add --home and --study, and pass what they pick."""
+    """Add --home and --study, and pass the `PickedStudy` as the command's first argument."""
 
     @home_option
     @study_option

@@ -1,15 +1,15 @@
-"""How a run ends in the terminal: the models, then the answer, then the next command to type."""
+"""What a run and `inspect` print: the records that were read, the models, and the answer."""
 
 import re
-from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import click
 import oslex
 import pandas as pd
 
-from studies.cli.commands import print_links
+from studies.cli.commands import links_as_text
 from studies.cli.output import note, print_findings, print_json, print_table, say
 from studies.findings import Finding, at_level, texts
 from studies.home.answering import pick
@@ -20,11 +20,12 @@ from studies.spec.options import Options
 from studies.spec.study import Study
 from wrf.errors import InputError
 
-# JOINED ending: How a run ends in the terminal: the models, then the answer, then the next command to type.
+_MOST_LINES = 8
+"""`inspect` lists this many lines for each reason for leaving rows out."""
 
 
 def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None:
-    """`result` is what --json prints."""
+    """Print the models, the answer and the next commands. `result` is what --json prints."""
     advice = result["advice"]
     _print_models(study, result)
     in_advice = {*advice["answer"], *advice["notes"]}
@@ -42,12 +43,33 @@ def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None
         say(answer)
     print_findings(at_level(findings, "caution", "detail"), say)
     say(f"Report: {result['report']}")
-    where = _way_to(study, Path(options.home), result["study"])
+    where = _options_to_reach(study, Path(options.home), result["study"])
     for purpose, words in advice["next_steps"].items():
         say(f"Next, {purpose}:\n  {study.program} {oslex.join([*words, *where])}")
     if points := at_level(findings, "open"):
         say("")
         print_findings(points, say)
+
+
+def print_links(result: dict[str, Any], home: Path) -> None:
+    """Print a run's links to MLflow, and the command that serves them if nothing does yet."""
+    from wrf.sqlite import sqlite_url
+    from wrf.tracking.ui import port_of
+
+    uri, database = result["tracking_uri"], Home(home).mlflow_db
+    if uri == sqlite_url(database) and port_of(database):
+        say("MLflow, which `ui` is serving:")
+    elif uri == sqlite_url(database):
+        program = click.get_current_context().find_root().info_name
+        where = "" if home == Path() else f" --home {oslex.quote(str(home))}"
+        say(f"MLflow: run `{program} ui{where}`, which opens the first of these.")
+    elif uri.startswith("sqlite"):
+        command = oslex.join(["mlflow", "ui", "--backend-store-uri", uri])
+        say(f"MLflow: run `{command}`, and open these.")
+    else:
+        say("MLflow:")
+    say(links_as_text(result["links"]))
+    say(f"The registered model in MLflow: {result['registered_model']}")
 
 
 def _print_models(study: Study, result: dict[str, Any]) -> None:
@@ -61,7 +83,7 @@ def _print_models(study: Study, result: dict[str, Any]) -> None:
 
 
 def models_table(study: Study, result: dict[str, Any]) -> pd.DataFrame:
-    """The best first."""
+    """Each model with its plain name and its errors, the best first."""
     table = pd.DataFrame(
         {
             "model": name,
@@ -75,7 +97,7 @@ def models_table(study: Study, result: dict[str, Any]) -> pd.DataFrame:
     return table.sort_values("CV RMSE", kind="stable")
 
 
-def _way_to(study: Study, home: Path, name: str) -> list[str]:
+def _options_to_reach(study: Study, home: Path, name: str) -> list[str]:
     """The options without which a question would not reach this study."""
     words = [] if home == Path() else ["--home", str(home)]
     try:
@@ -85,13 +107,8 @@ def _way_to(study: Study, home: Path, name: str) -> list[str]:
     return words if is_default else [*words, "--study", name]
 
 
-# JOINED inspection: What was read from a sheet, for `inspect` and for the start of a run.
-
-_MOST_LINES = 8
-
-
-def tell_what_was_read(records: Records) -> None:
-    """The short account with which a run starts."""
+def print_what_was_read(records: Records) -> None:
+    """Print the short account of the records with which a run starts."""
     schema = records.schema
     roles = {column: f"{column} [{role}]" for role, column in schema.roles.items()}
     note(f"Read {len(records):,} rows from {records.source}.")
@@ -107,14 +124,15 @@ def tell_what_was_read(records: Records) -> None:
         note(f"{' '.join(counts)} The report and `inspect` give their lines and reasons.")
 
 
-def show_records(records: Records, findings: Sequence[Finding], as_json: bool) -> None:
-    """Each column's use, and every row and cell that is left out."""
+def print_records(records: Records, as_json: bool) -> None:
+    """Print each column's use, and every row and cell that is left out, for `inspect`."""
+    findings = records.findings
     if as_json:
-        told = ("target", "inputs", "group", "roles", "units")
+        of_schema = ("target", "inputs", "group", "roles", "units")
         print_json(
             {
                 "rows": len(records),
-                **{key: getattr(records.schema, key) for key in told},
+                **{key: getattr(records.schema, key) for key in of_schema},
                 "censored": len(records) - len(records.measured),
                 "groups": len(set(records.groups)),
                 "left_out": list(map(asdict, records.left_out)),
@@ -140,7 +158,7 @@ def _left_out(records: Records) -> dict[str, list[LeftOut]]:
 
 
 def _by_reason(entries: list[LeftOut]) -> pd.DataFrame:
-    """Reasons that differ only in their numbers go together, so that none hides in a long list."""
+    """Count the entries by reason. Reasons that differ only in their numbers are one reason."""
     kinds: dict[str, list[LeftOut]] = {}
     for entry in entries:
         kinds.setdefault(re.sub(r"[\d.,]+", "", entry.reason), []).append(entry)

@@ -1,4 +1,4 @@
-"""Writing an answer to the file that the user names, without harm to anything of theirs."""
+"""Writes an answer to a file that the user names, and never overwrites the user's own work."""
 
 from __future__ import annotations
 
@@ -31,13 +31,14 @@ def check_table_output(path: Path, home: Home, planned: Path) -> None:
     in_use = [sheet for sheet in (planned, *sheets) if sheet and sheet.exists()]
     if path.is_file() and any(map(path.samefile, in_use)):
         raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
-    _require_ours(path)
+    _require_replaceable(path)
     if path.suffix.lower() not in _TEXT_SUFFIXES:
         raise InputError(f"The answer is CSV, so name it {path.with_suffix('.csv')}, not {path}.")
 
 
-def _require_ours(path: Path) -> None:
-    with suppress(OSError):  # what cannot be read is not known to be ours
+def _require_replaceable(path: Path) -> None:
+    """Refuse an existing file, unless it is empty or an earlier answer that was not edited."""
+    with suppress(OSError):  # a file that cannot be read is refused
         if not (path.is_file() and path.stat().st_size) or is_untouched(path.read_bytes()):
             return
     raise InputError(
@@ -47,8 +48,8 @@ def _require_ours(path: Path) -> None:
 
 
 def write_output(path: Path, write: Callable[[Path], object]) -> None:
-    """Only an untouched earlier output is replaced, and it stays if the writing fails."""
-    _require_ours(path)
+    """Call `write` on a draft, and then put it at `path`. If that fails, `path` is unchanged."""
+    _require_replaceable(path)
     try:
         with TemporaryDirectory() as aside:
             draft = Path(aside, f"draft{path.suffix.lower()}")
@@ -73,7 +74,7 @@ def write_html(path: Path, page: str) -> None:
 
 
 def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
-    """A chart leaves the terminal behind, so what it rests on is printed under it."""
+    """Save a chart with its provenance under it, since it is read away from the terminal."""
     width, height = figure.get_size_inches()
     lines = textwrap.wrap(" ".join(provenance.sentences), int(width * _FOOTER_LETTERS_PER_INCH))
     figure.set_size_inches(width, height + len(lines) * _FOOTER_LINE_INCHES)
@@ -82,7 +83,7 @@ def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    """For a figure that says itself what it rests on."""
+    """Save a figure that already shows its provenance."""
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"The chart's name must end in .png, .pdf or .svg, unlike {path}.")
     write_output(path, figure.savefig)

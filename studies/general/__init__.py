@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from studies.general.predictor import GeneralPredictor
     from studies.spec.study import Field
 
-# No heading gives either away, so the user names them.
+# The target and the group have no typical headings, so the user must name them.
 LAYOUT = Layout(
     target=Role("target", "quantity to predict", required=True, signed=True),
     roles=(),
@@ -23,7 +23,7 @@ LAYOUT = Layout(
 
 
 def _field() -> Field[GeneralPredictor]:
-    from studies.general.field import GeneralField
+    from studies.general.predictor import GeneralField
 
     return GeneralField()
 

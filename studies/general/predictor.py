@@ -1,4 +1,4 @@
-"""The general model for use: a prediction, its interval, and whether the row is like the data."""
+"""The model of the general study: a prediction with a two-sided conformal interval."""
 
 from __future__ import annotations
 
@@ -9,12 +9,15 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 import pandas as pd
 
+from studies.answers.coverage import coverage_table, within_bound
 from studies.answers.rows import as_inputs, read_given
 from studies.answers.site_margins import with_site_margins
 from studies.records.records import Records, Schema
 from studies.spec.provenance import Provenance
+from studies.spec.study import Section
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
+from wrf.stacking import StackedForestRegressor
 from wrf.text import plain
 from wrf.uncertainty.conformal import OutOfBag, check_confidence, out_of_group_predictions
 from wrf.uncertainty.domain import Domain
@@ -59,7 +62,7 @@ class GeneralPredictor:
 
     @classmethod
     def calibrate(cls, records: Records, model: RegressorMixin, seed: int) -> Self:
-        """`model` has been fitted on exactly these records."""
+        """Find the interval of a `model` that has been fitted on exactly these records."""
         X, schema = records.X, records.schema
         unseen = out_of_group_predictions(model, X, records.y, records.groups, seed)
         numbers = X.drop(columns=schema.text_inputs)
@@ -98,34 +101,19 @@ class GeneralPredictor:
         return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
 
     def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
-        """What to know before acting on `predict`.
-
-        Parameters
-        ----------
-        X, confidence
-            As for `predict`.
-
-        Returns
-        -------
-        Sentences.
-        """
+        """Sentences to read before acting on a prediction. Parameters are as for `predict`."""
         given = read_given(X, self.schema)
-        sentences = given.notes + self._lack_of_rows(confidence)
+        sentences = given.notes + self._too_few_rows(confidence)
         if self._outside(self._inputs(given.X)).any():
             sentences.append("For a row outside the data, the interval promises nothing.")
         return sentences
 
     def summary(self) -> list[str]:
-        """How wide the interval is.
-
-        Returns
-        -------
-        Sentences, for the terminal and the report.
-        """
+        """Sentences on how wide the interval is, for the terminal and the report."""
         typical = float(np.median(self.out_of_bag.measured))
         lower, upper = self._interval(np.array([typical]), 0.95)
         target = self.schema.label(self.schema.target)
-        return self._lack_of_rows(0.95) or [
+        return self._too_few_rows(0.95) or [
             f"Where {target} is predicted to be {plain(typical)}, 95% of new rows should lie "
             f"between {plain(lower[0])} and {plain(upper[0])}."
         ]
@@ -144,7 +132,8 @@ class GeneralPredictor:
             return np.full((2, len(predicted)), np.nan)
         return self.out_of_bag.interval(predicted, confidence).T
 
-    def _lack_of_rows(self, confidence: float) -> list[str]:
+    def _too_few_rows(self, confidence: float) -> list[str]:
+        """A sentence if the records are too few for this confidence, and otherwise none."""
         highest = self.out_of_bag.highest_confidence
         if confidence <= highest:
             return []
@@ -161,3 +150,24 @@ class GeneralPredictor:
         unfilled = rows[self.always_filled].isna()
         outside = beyond.any(axis=1) | unfilled.any(axis=1)
         return outside.to_numpy() | (self.domain.novelty(rows) > 1)
+
+
+class GeneralField:
+    """The `Field` of a table that belongs to no particular field."""
+
+    def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, RegressorMixin]:
+        return {"stacked": StackedForestRegressor(random_state=seed, n_jobs=n_jobs)}
+
+    def fit(
+        self, records: Records, model: RegressorMixin, *, seed: int, n_jobs: int | None
+    ) -> GeneralPredictor:
+        return GeneralPredictor.calibrate(records, model, seed)
+
+    def assess(
+        self, train: Records, test: Records, model: RegressorMixin, *, seed: int, n_jobs: int | None
+    ) -> pd.DataFrame:
+        predictor = GeneralPredictor.calibrate(train, model, seed)
+        return coverage_table({"held-out rows": within_bound(predictor, test)})
+
+    def sections(self, predictor: GeneralPredictor, records: Records) -> list[Section]:
+        return []

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wrf.errors import InputError
 
-# JOINED sheets: The simulated sheets that come with the package: handing them out, and knowing them again.
+__all__ = ["SHEETS", "copy_to"]
 
 SHEETS = {
     "simulated-season.csv": "40 blasts at a quarry, each read by four seismographs",
@@ -29,7 +29,7 @@ def copy_to(folder: str | Path = ".") -> list[Path]:
     Parameters
     ----------
     folder
-        It is made if need be.
+        The folder, which is created if it does not exist.
 
     Returns
     -------
@@ -64,8 +64,3 @@ def is_sample(path: Path) -> bool:
 
 def _is_copy_of(name: str, path: Path) -> bool:
     return path.is_file() and filecmp.cmp(path, _SHIPPED / name, shallow=False)
-
-
-# JOINED samples: Simulated sheets to try the commands on. `python -m studies.samples` writes them to a folder.
-
-__all__ = ["SHEETS", "copy_to"]

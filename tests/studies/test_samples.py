@@ -5,7 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from studies import backfill, ppv, samples
-from studies.samples.command import samples as command
+from studies.samples.__main__ import samples as command
 from studies.spec.options import Options
 from studies.training.plan import gather_records
 

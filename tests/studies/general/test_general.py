@@ -10,7 +10,7 @@ from driving import CLEAN, call
 import studies
 from studies.cli.main import command_line
 from studies.general import LAYOUT, STUDY
-from studies.general.field import GeneralField
+from studies.general.predictor import GeneralField
 from studies.records.reading import read_records
 from wrf.learners import LEARNERS
 

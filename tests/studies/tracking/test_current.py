@@ -11,7 +11,7 @@ import pytest
 from driving import CLEAN, QUICK, answer, description_of, follow_instructions, runs_of
 from mlflow import MlflowClient
 
-from studies.cli.commands import print_links
+from studies.cli.run_output import print_links
 
 
 def client_of(result):

@@ -1,0 +1,105 @@
+"""Turns the options in site.toml into a command's defaults. The command line wins over them."""
+
+import csv
+import io
+from collections import Counter
+from collections.abc import Callable
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+import click
+
+from studies.home.folder import Home
+from studies.home.site_file import SITE_FILE, SiteFile, read_site_file
+from studies.spec.study import SHIPPED, Study, shipped
+from wrf.errors import InputError
+
+CommandLine = Callable[[Study], click.Group]
+"""The function that builds the commands of a study."""
+
+
+def site_defaults(
+    command: click.Command, words: list[str], context: click.Context, command_line: CommandLine
+) -> tuple[dict[str, Any], list[str]]:
+    """The command's `default_map`, and further words to put before the typed `words`.
+
+    A typed option replaces the site's, except that limits from both places apply.
+    """
+    typed = typed_options(command, words, context)
+    home = Home(typed.get("home") or ".")
+    if Path(SITE_FILE).is_file() and not (home.folder / SITE_FILE).exists():
+        raise InputError(
+            f"The {SITE_FILE} in this folder would not be read, since --home is {home.folder}. "
+            "Move it there or, if it is another site's, put an empty one there."
+        )
+    site = read_site_file(home, context.obj.name)
+    _refuse_unknown_keys(site, context, command_line)
+    values = dict(site.options)
+    if command.name == "predict" or ("data" in typed and site.names_another_file(typed["data"])):
+        # The site's `data` and `sheet` name its records, and this command reads another file.
+        values = {key: value for key, value in values.items() if key not in ("data", "sheet")}
+    defaults = {
+        str(option.name): _as_text(key, values[key], option)
+        for key, option in _options_by_key(command).items()
+        if key in values
+    }
+    site_limits = defaults.get("limit", ()) if "limit" in typed else ()
+    return defaults, [f"--limit={limit}" for limit in site_limits]
+
+
+def typed_options(
+    command: click.Command, words: list[str], parent: click.Context
+) -> dict[str, Any]:
+    """The options in `words`, unconverted. A single-valued option that is repeated is refused."""
+    context = click.Context(command, parent, resilient_parsing=True)
+    typed, _, order = command.make_parser(context).parse_args(list(words))
+    for option, count in Counter(order).items():
+        if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
+            raise InputError(f"{option.opts[0]} is given {count} times, but takes only one value.")
+    options = _options_by_key(command)
+    return {key: typed[option.name] for key, option in options.items() if option in order}
+
+
+def _options_by_key(command: click.Command) -> dict[str, click.Parameter]:
+    """An option's key in site.toml is its name without the dashes."""
+    return {option.opts[0].lstrip("-"): option for option in command.params}
+
+
+def _keys_of(group: Any) -> set[str]:
+    """The keys of all options of all of a study's commands."""
+    return {key for each in (group, *group.commands.values()) for key in _options_by_key(each)}
+
+
+def _refuse_unknown_keys(site: SiteFile, context: click.Context, command_line: CommandLine) -> None:
+    """A key that was ignored could be a misspelt limit."""
+    known = _keys_of(context.command)
+    for table, keys in site.keys_by_table.items():
+        if table == context.obj.name or table in SHIPPED:
+            theirs = known if table == context.obj.name else _keys_of(command_line(shipped(table)))
+            where = f"of {table}. If it is another study's, move it above [{table}]."
+            _require_known(keys, theirs, where)
+    if not known >= site.options.keys():  # the top level also serves the other studies
+        known.update(*(_keys_of(command_line(shipped(name))) for name in SHIPPED))
+        _require_known(set(site.options), known, "of any study.")
+
+
+def _require_known(keys: set[str], known: set[str], where: str) -> None:
+    for key in sorted(keys - known):
+        near = get_close_matches(key.lstrip("-").replace("_", "-").lower(), known, n=1)
+        advice = f"Did you mean '{near[0]}'?" if near else "Otherwise remove it."
+        raise InputError(f"{SITE_FILE} has '{key}', which is not an option {where} {advice}")
+
+
+def _as_text(key: str, value: object, option: click.Parameter) -> str | list[str]:
+    """A TOML value as it would be typed, so that click checks it in the same way."""
+    values = [str(each) for each in (value if isinstance(value, list) else [value])]
+    if option.multiple:
+        return values
+    if key == "inputs" and isinstance(value, list):
+        line = io.StringIO()
+        csv.writer(line, lineterminator="").writerow(values)
+        return line.getvalue()
+    if len(values) > 1:
+        raise InputError(f"In {SITE_FILE}, '{key}' takes only one value.")
+    return values[0]
