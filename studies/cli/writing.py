@@ -1,4 +1,4 @@
-"""Writing an answer to the file that the user names, without harm to anything of theirs."""
+"""Writes an answer to a file that the user names, and never overwrites the user's own work."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ def check_table_output(path: Path, home: Home, planned: Path) -> None:
 
 
 def write_output(path: Path, write: Callable[[Path], object]) -> None:
-    """Only an unedited earlier output is replaced, and it stays if the writing fails."""
+    """Call `write` on a draft, and then put it at `path`. If that fails, `path` is unchanged."""
     try:
         with TemporaryDirectory() as aside:
             draft = Path(aside, f"draft{path.suffix.lower()}")
@@ -63,7 +63,7 @@ def write_html(path: Path, page: str) -> None:
 
 
 def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
-    """A chart leaves the terminal behind, so what it rests on is printed under it."""
+    """Save a chart with its provenance under it, since it is read away from the terminal."""
     width, height = figure.get_size_inches()
     lines = textwrap.wrap(" ".join(provenance.sentences), int(width * _FOOTER_LETTERS_PER_INCH))
     figure.set_size_inches(width, height + len(lines) * _FOOTER_LINE_INCHES)
@@ -72,7 +72,7 @@ def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    """For a figure that says itself what it rests on."""
+    """Save a figure that already shows its provenance."""
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"The chart's name must end in .png, .pdf or .svg, unlike {path}.")
     write_output(path, figure.savefig)

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from studies import backfill, ppv, samples
 from studies.runs.plan import gather_records
-from studies.samples.command import samples as command
+from studies.samples.__main__ import samples as command
 from studies.spec.options import Options
 
 
