@@ -15,9 +15,8 @@ from optuna.trial import FrozenTrial
 
 from studies.runs.comparison import Comparison
 from studies.runs.plan import Plan
-from studies.runs.results import Report
 from studies.runs.scoring import Outcome, Scored
-from studies.runs.sections import parts, target_label
+from studies.runs.sections import Report, parts, target_label
 from studies.runs.serving import ServedPredictor, parameters_of
 from wrf.data.arrays import Floats
 from wrf.identity import fingerprint

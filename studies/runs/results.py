@@ -5,16 +5,13 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
-
-import pandas as pd
 
 from studies.answers.coverage import as_rows, from_rows, weak_spots
 from studies.current import Current, Refit
 from studies.home.folder import MODEL, Finished, Home
-from studies.report.evidence import save_exhibits, terms
+from studies.report.evidence import terms
 from studies.report.pages import (
     EVIDENCE,
     FOR_THE_ENGINEER,
@@ -40,13 +37,12 @@ from studies.runs.papers import (
     verdict_sentence,
 )
 from studies.runs.scoring import Outcome, Scored
-from studies.runs.sections import headline
+from studies.runs.sections import Report, headline
 from studies.runs.summary import keep
 from studies.spec.provenance import EDITION
-from studies.spec.study import Advice, Section, Study, by_file_name
+from studies.spec.study import Advice, Section, Study
 from wrf.plots.style import png, start_drawing
 from wrf.processes import SpareCores
-from wrf.tables import write_csv
 
 
 def finish(
@@ -154,28 +150,6 @@ def _scores(models: dict[str, Scored], ids: dict[str, str]) -> dict[str, Any]:
 # JOINED page: The order of the report.
 
 _COMPARISON = "The comparison of models, for the researcher"
-
-
-@dataclass(frozen=True)
-class Report:
-    html: str
-    tables: dict[str, pd.DataFrame]
-    images: dict[str, bytes]
-    shared_sections: list[Section]
-    """All but the field's own, which its saved model can give again."""
-    advice: Advice
-
-    def save_exhibits(self, path: Path) -> None:
-        save_exhibits(self.shared_sections, path)
-
-    def write(self, folder: Path) -> None:
-        (folder / "report.html").write_text(self.html, encoding="utf-8")
-        for kind in ("tables", "figures"):
-            (folder / kind).mkdir()
-        for name, caption in by_file_name(self.tables).items():
-            write_csv(self.tables[caption], folder / "tables" / f"{name}.csv")
-        for name, caption in by_file_name(self.images).items():
-            (folder / "figures" / f"{name}.png").write_bytes(self.images[caption])
 
 
 def start_report(

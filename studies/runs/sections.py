@@ -1,9 +1,10 @@
 """The sections that every report has."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import partial
 from importlib.metadata import version
+from pathlib import Path
 
 import oslex
 import pandas as pd
@@ -12,13 +13,15 @@ from matplotlib.figure import Figure
 from studies.answers.coverage import how_it_held
 from studies.records.records import Records, column_table
 from studies.records.test_rows import FEWEST_ROWS
+from studies.report.evidence import save_exhibits
 from studies.report.wording import for_readers, in_few_words
 from studies.runs.plan import Plan
 from studies.runs.scoring import Outcome, Scored
-from studies.spec.study import Section
+from studies.spec.study import Advice, Section, by_file_name
 from wrf.choices import name_of
 from wrf.metrics import rank_scores
 from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
+from wrf.tables import write_csv
 from wrf.text import as_printed, plain
 from wrf.weights import SWARMS
 
@@ -330,3 +333,25 @@ def repeating(outcome: Outcome) -> Section:
     table = pd.DataFrame(facts.items(), columns=["what", "value"])
     skipped = [] if outcome.models else [_scores(outcome)]
     return Section("To repeat this", skipped, tables={"Settings": table})
+
+
+@dataclass(frozen=True)
+class Report:
+    html: str
+    tables: dict[str, pd.DataFrame]
+    images: dict[str, bytes]
+    shared_sections: list[Section]
+    """All but the field's own, which its saved model can give again."""
+    advice: Advice
+
+    def save_exhibits(self, path: Path) -> None:
+        save_exhibits(self.shared_sections, path)
+
+    def write(self, folder: Path) -> None:
+        (folder / "report.html").write_text(self.html, encoding="utf-8")
+        for kind in ("tables", "figures"):
+            (folder / kind).mkdir()
+        for name, caption in by_file_name(self.tables).items():
+            write_csv(self.tables[caption], folder / "tables" / f"{name}.csv")
+        for name, caption in by_file_name(self.images).items():
+            (folder / "figures" / f"{name}.png").write_bytes(self.images[caption])

@@ -25,7 +25,7 @@ from studies.spec.study import Predictor, findings_of_fit
 from wrf.saving.archive import save_model
 
 if TYPE_CHECKING:
-    from studies.runs.results import Report
+    from studies.runs.sections import Report
 
 
 def keep(
