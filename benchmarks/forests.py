@@ -15,7 +15,7 @@ import wrf
 from benchmarks import protocol
 from benchmarks.real_tables import Table, general_tables, ppv_tables, r_tables
 from wrf.choices import FORESTS
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 
 _DRAWS_OF_TEN = 10
 _YARDSTICK = "default forest"

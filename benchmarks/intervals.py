@@ -9,7 +9,7 @@ import pandas as pd
 from studies.general import LAYOUT
 from studies.general.predictor import GeneralField
 from studies.records.reading import read_records
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 Noise = Callable[[np.random.Generator, Floats, Floats], Floats]
 """Given the true values and the rows' groups."""

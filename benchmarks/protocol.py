@@ -9,8 +9,8 @@ from sklearn.model_selection import GroupKFold
 
 from benchmarks.real_tables import Table
 from wrf import StackedForestRegressor
-from wrf.data.arrays import Floats, Ints
 from wrf.data.encoder import Encoder
+from wrf.typing import Floats, Ints
 
 Model = Callable[[Table, pd.DataFrame, int], Floats]
 """Given training rows, the inputs of held-out rows and a seed: the predictions."""

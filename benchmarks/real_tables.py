@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from studies.records.records import Schema
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from scipy.special import stdtrit
 from sklearn.datasets import make_friedman1
 
 from wrf import StackedForestRegressor, WeightedForestRegressor
-from wrf.data.arrays import Floats
 from wrf.data.splits import k_folds
 from wrf.metrics import rmse
+from wrf.typing import Floats
 from wrf.verdict import MEAN, verdicts
 
 FOLDS, REPEATS = 5, 3

@@ -34,8 +34,7 @@ from studies.ppv import STUDY
 from studies.report.pages import advice_of, first_page, render_evidence, render_report
 from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Section
-from wrf.plots.colours import colour_of
-from wrf.plots.style import new_figure
+from wrf.plots.style import colour_of, new_figure
 from wrf.text import plain
 
 WEIGHTINGS = MODELS[:7]

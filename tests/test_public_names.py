@@ -19,7 +19,7 @@ PACKAGES = [
     "studies.blasting",
     "studies.samples",
 ]
-FIGURES = ["comparisons", "fits", "inputs", "searches", "taylor", "weights"]
+FIGURES = ["comparisons", "fits", "inputs", "searches", "weights"]
 MODULES = [
     "wrf.explain",
     "wrf.metrics",

@@ -11,9 +11,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from wrf.data.arrays import Floats, Ints
-from wrf.data.regressor import Regressor
 from wrf.metrics import rmse
+from wrf.typing import Floats, Ints, Regressor
 
 _SHUFFLED_ROWS = 1000
 _SHUFFLES = 5

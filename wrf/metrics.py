@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
+from wrf.typing import Floats
 
 HIGHER_IS_BETTER = {"r2": True, "rmse": False, "mae": False, "vaf": True, "a20": True, "r": True}
 

@@ -22,9 +22,9 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial, TrialState
 
 from wrf.choices import SWARM_RULES, check_choice
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.swarms import BY_RULES, Fitness, Swarm
+from wrf.typing import Floats
 
 # JOINED unit_box: An Optuna search space as the unit box that swarms search.
 

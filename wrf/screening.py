@@ -10,8 +10,7 @@ from scipy.special import fdtrc
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from wrf.data.arrays import Floats
-from wrf.data.regressor import Regressor
+from wrf.typing import Floats, Regressor
 
 _MOST_EMPTY = 0.7
 _MOST_IN_ONE_CATEGORY = 0.9

@@ -4,20 +4,21 @@ Its one public way to store a tree is a pickle, which runs code when it is opene
 version alone. So we store a tree's nodes, and hand them back in the layout of its pickles.
 """
 
+import inspect
 from collections.abc import Mapping
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import sklearn
 from numpy.typing import NDArray
+from sklearn.base import BaseEstimator
 from sklearn.tree import DecisionTreeRegressor
 
-from wrf.autologging import fit_unlogged
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
+from wrf.typing import Floats
 
-PLAIN_PARTS = (
+SAFE_TO_LOAD = (
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.metrics._dist_metrics.EuclideanDistance64",
     "sklearn.neighbors._kd_tree.KDTree",
@@ -58,3 +59,15 @@ def _layout() -> tuple[type, dict[str, Any]]:
     """The class of a fitted tree's nodes, and the state of one."""
     nodes = fit_unlogged(DecisionTreeRegressor(), [[0], [1]], [0, 1]).tree_
     return type(nodes), nodes.__getstate__()
+
+
+Estimator = TypeVar("Estimator", bound=BaseEstimator)
+
+
+def fit_unlogged(estimator: Estimator, *data: object, **options: object) -> Estimator:
+    """`estimator.fit`, without what has been wrapped around it, or the check of its parameters.
+
+    Autologging wraps each class's `fit`, and would make a run of every tree. Going past the
+    wrapper switches nothing off, so the user's own fits are logged meanwhile, in any thread.
+    """
+    return inspect.unwrap(type(estimator).fit)(estimator, *data, **options)

@@ -11,11 +11,11 @@ from scipy.linalg.lapack import dpotrf, dpotrs
 from scipy.optimize import nnls
 
 from wrf.choices import ITERATIONS, SWARM_RULES, SWARM_SIZE, WEIGHTINGS, check_choice
-from wrf.data.arrays import Bools, Floats
-from wrf.data.row_weights import row_weights
+from wrf.data.estimators import row_weights
 from wrf.errors import InputError
+from wrf.parallel import one_blas_thread
 from wrf.swarms import BY_RULES, Fitness, Swarm
-from wrf.threads import one_blas_thread
+from wrf.typing import Bools, Floats
 
 # JOINED simplex: The exact minimum of `√(wᵀGw) + γ‖w‖` over weights that are non-negative and sum to one.
 #

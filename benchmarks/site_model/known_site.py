@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from studies.records.records import Records, Schema
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 DISTANCES, CHARGES = (100.0, 800.0), (20.0, 200.0)
 SCHEMA = Schema(

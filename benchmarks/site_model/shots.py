@@ -15,7 +15,7 @@ from studies.ppv import STUDY
 from studies.records.reading import read_records
 from studies.spec.study import findings_of_fit
 from wrf import InputError
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 _CHARGE, _PPV, _TRIGGER = "Charge per delay (kg)", "PPV (mm/s)", 0.5
 _HOUSES = ["Hill Farm", "Rose Cottage", "School", "Mill", "Old Chapel"]

@@ -10,7 +10,7 @@ from scipy.special import ndtr, ndtri
 from benchmarks.site_model.known_site import SCHEMA
 from studies.blasting.field import BlastField
 from studies.records.records import Records
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 _WITH_LOCATION = replace(
     SCHEMA,

@@ -11,8 +11,7 @@ from studies.runs.candidates import Candidates, Procedure, Training
 from studies.runs.plan import Plan
 from studies.runs.scoring import Outcome, choose, score_models
 from studies.spec.options import Options
-from wrf.processes import SpareCores
-from wrf.threads import one_blas_thread
+from wrf.parallel import SpareCores, one_blas_thread
 from wrf.tuning.storage import Store
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 BLAST_SCATTER, READING_SCATTER, TRIGGER = 3.0, 3.0, 110.0
 """In dB."""

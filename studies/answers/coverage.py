@@ -11,9 +11,9 @@ from scipy.special import bdtrc
 
 from studies.records.records import Records
 from studies.spec.study import Predictor
-from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.text import plain
+from wrf.typing import Floats, Ints
 
 _MOST_LEVELS, _REPLAY_PARTS = 12, 5
 _FEWEST_TO_TELL = 20

@@ -16,8 +16,8 @@ from studies.records.records import Records, Schema
 from studies.records.roles import match_name
 from studies.records.rules import Sheet
 from studies.spec.study import Predictor
-from wrf.data.arrays import Bools
 from wrf.errors import InputError
+from wrf.typing import Bools
 
 # JOINED answer: The answer for planned rows: a table and its findings, which are worked out together.
 

@@ -20,9 +20,9 @@ from studies.blasting.receptors import read_receptors
 from studies.blasting.without_records import new_site
 from studies.current import answering
 from studies.records.columns import plain_words
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.text import plain
+from wrf.typing import Floats
 
 WIDTH, HEIGHT = 720, 460
 """Of the map, in its own units."""

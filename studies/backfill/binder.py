@@ -13,8 +13,8 @@ from studies.records.columns import plain_words
 from studies.records.layout import mentions
 from studies.records.records import Records, Schema
 from studies.records.roles import quoted
-from wrf.data.arrays import Floats
-from wrf.data.encoding import Encoder
+from wrf.data.encoder import Encoder
+from wrf.typing import Floats
 from wrf.uncertainty.least_squares import Line
 
 # JOINED blends: Slag, fly ash and the like, which count as binder.

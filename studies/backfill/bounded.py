@@ -6,7 +6,7 @@ from typing import Protocol
 import pandas as pd
 
 from studies.findings import Finding
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 
 
 @dataclass(frozen=True)

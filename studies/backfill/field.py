@@ -17,10 +17,9 @@ from studies.backfill.recipes import by_batch, is_log
 from studies.records.records import Records, Schema
 from studies.spec.from_records import FromRecords, fitted
 from studies.spec.study import Section
-from wrf.data.arrays import Floats
-from wrf.data.regressor import Regressor
 from wrf.data.splits import k_folds
 from wrf.stacking import StackedForestRegressor
+from wrf.typing import Floats, Regressor
 from wrf.uncertainty.conformal import out_of_group_predictions
 
 # JOINED estimator: The two models that backfill adds to the comparison: its own, and a stacked forest.

@@ -22,9 +22,9 @@ from studies.findings import (
 )
 from studies.records.records import Records
 from studies.records.units import parse_quantity
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.text import plain
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.domain import Domain
 
 # The question

@@ -48,9 +48,9 @@ from studies.records.columns import read_heading
 from studies.records.records import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
-from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.text import plain
+from wrf.typing import Bools, Floats
 from wrf.uncertainty.conformal import check_confidence
 from wrf.uncertainty.domain import Domain
 

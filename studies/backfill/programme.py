@@ -19,9 +19,9 @@ from studies.records.layout import mentions
 from studies.records.records import Records, Schema
 from studies.records.roles import candidates
 from studies.records.units import convert, parse_quantity
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED programme: What a laboratory has tested: which tailings, which mixes, at which ages.
 

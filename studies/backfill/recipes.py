@@ -21,8 +21,8 @@ from studies.records.columns import plain_words
 from studies.records.groups import same_rows, series_length
 from studies.records.layout import mentions
 from studies.records.records import Records, Schema
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED metering: Batches that differ only by the scatter of a plant's meters, and so are of one recipe.
 

@@ -40,9 +40,9 @@ from studies.records.roles import (
 from studies.records.rules import Sheet
 from studies.records.second_columns import with_second_columns
 from studies.records.units import convert
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED stated: What a file of mixes states beside their inputs: strengths, names and days of casting.
 

@@ -20,9 +20,9 @@ from studies.blasting.model.site_model import Outlook, SiteModel
 from studies.blasting.names import unsettled
 from studies.findings import Decisions, Finding, caution
 from studies.records.records import Records
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.text import as_text
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian.terms import Columns, take
 
 # JOINED published: The bound of a site that has no records: from the prior, or from the user's own law.

@@ -6,7 +6,7 @@ from typing import Protocol
 import pandas as pd
 
 from studies.findings import Finding
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 Bound = Callable[[Floats], Floats]
 """The upper bound of each shot, given as rows of (distance, charge)."""

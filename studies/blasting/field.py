@@ -19,9 +19,8 @@ from studies.records.records import Records, Schema
 from studies.spec.from_records import FromRecords
 from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Section
-from wrf.data.arrays import Floats
-from wrf.data.regressor import Regressor
 from wrf.stacking import StackedForestRegressor
+from wrf.typing import Floats, Regressor
 
 # JOINED estimators: The site model and the plain site law, as rivals in the comparison of models.
 

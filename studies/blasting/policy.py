@@ -8,7 +8,7 @@ import numpy as np
 
 from studies.blasting.model import terms as causes
 from studies.blasting.model.site_model import LEAST_EXPONENT, Outlook, SiteModel
-from wrf.data.arrays import Bools, Floats
+from wrf.typing import Bools, Floats
 from wrf.uncertainty.outliers import Gap
 
 # How much confidence the records support

@@ -52,8 +52,8 @@ from studies.findings import Decisions, Finding, caution, require_settled, texts
 from studies.records.records import Records, Schema
 from studies.records.rules import Sheet
 from studies.spec.provenance import Provenance
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats, Ints
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

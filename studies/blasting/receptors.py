@@ -29,10 +29,10 @@ from studies.records.columns import holds_numbers, quantities, respell, unit_of
 from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert
-from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
 from wrf.tables.table import Column, Table
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.matrices import distances as distances_between
 
 Source: TypeAlias = str | Path | pd.DataFrame

@@ -16,7 +16,7 @@ from studies.blasting.reading.layout import KIND_OF_BLAST
 from studies.findings import Ambiguity, Finding, caution, detail, folded, name_lines, open_point
 from studies.records.columns import read_heading
 from studies.records.records import Records
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.least_squares import with_bounds_filled
 from wrf.uncertainty.outliers import far_below
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from studies.blasting.bounded import Bound
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 SAFETY = 1e-9
 """Taken off a limit, so that rounding never tips an answer over it."""

@@ -141,7 +141,7 @@ def command_line(study: Study) -> click.Group:
 
 def _run_study(study: Study, as_json: bool, **given: Any) -> None:
     from studies.runs import warm_up
-    from wrf.processes import SpareCores
+    from wrf.parallel import SpareCores
 
     options = _options(study, given)
     with SpareCores(options.jobs) as cores:

@@ -15,10 +15,10 @@ from studies.answers.site_margins import with_site_margins
 from studies.records.records import Records, Schema
 from studies.spec.provenance import Provenance
 from studies.spec.study import Section
-from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.stacking import StackedForestRegressor
 from wrf.text import plain
+from wrf.typing import Bools, Floats
 from wrf.uncertainty.conformal import OutOfBag, check_confidence, out_of_group_predictions
 from wrf.uncertainty.domain import Domain
 

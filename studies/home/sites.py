@@ -11,9 +11,9 @@ from studies.findings import folded
 from studies.home.folder import RECORDS, Finished, Home
 from studies.legacy import summaries as format1
 from studies.records.records import Records
-from wrf.data.arrays import Bools, Ints
 from wrf.errors import InputError
 from wrf.saving.archive import load_model
+from wrf.typing import Bools, Ints
 
 _Keys = Counter[object]
 

@@ -9,8 +9,8 @@ from studies.backfill.bounded import Early
 from studies.backfill.model.strength import Base
 from studies.backfill.predictor import BackfillPredictor
 from studies.findings import Finding, caution
-from wrf.data.arrays import Floats
 from wrf.saving.objects import State
+from wrf.typing import Floats
 from wrf.uncertainty.conformal import ConformalBound
 
 # JOINED format1: Backfill models of format 1. They kept no records, so they answer as they did.

@@ -21,9 +21,8 @@ from studies.blasting.policy import FEWEST_WITHOUT_PRIOR
 from studies.blasting.predictor import BlastPredictor
 from studies.findings import Finding, caution
 from studies.spec.provenance import UNRECORDED
-from wrf.data.arrays import Floats
-from wrf.data.regressor import Regressor
 from wrf.saving.objects import State
+from wrf.typing import Floats, Regressor
 
 _NODES_INSIDE = 40
 _STEPS_BEYOND = np.array([1e-6, *np.geomspace(0.05, 12, 12)])

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from studies.home.folder import REPORT, Finished, Home
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.identity import fingerprint
+from wrf.typing import Floats
 
 
 def measured_values(home: Home, finished: Finished) -> Floats:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 _BLASTS = 102
 

@@ -15,9 +15,9 @@ import pandas as pd
 from studies.findings import Ambiguity, Decisions
 from studies.records.layout import Role, mentions
 from studies.records.units import LARGEST_MEASURE, convert, find_unit, is_other_unit, kind_of
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
+from wrf.typing import Floats
 
 # JOINED headings: What a column's heading says: its words and its unit.
 

@@ -10,8 +10,8 @@ from studies.findings import NONE_SETTLED, Decisions
 from studies.records.columns import plain_words, read_heading
 from studies.records.dating import DAY_FIRST, Dates, order_of
 from studies.records.layout import mentions
-from wrf.data.arrays import Bools, Floats
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats
 
 _DATE_WORDS = r"date|dated|datetime|timestamp|fecha|\w*datum|data|tarih\w*|tanggal|дата|日期"
 _DAY_WORDS = (

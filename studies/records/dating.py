@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from studies.findings import Ambiguity, Finding, name_lines
-from wrf.data.arrays import Floats, Ints
 from wrf.tables.table import Table
+from wrf.typing import Floats, Ints
 
 DAY_FIRST, MONTH_FIRST = "day first", "month first"
 

@@ -14,9 +14,9 @@ from studies.records.layout import Layout, mentions
 from studies.records.roles import Cast, candidates, heading_of, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.sorting import sorted_by
-from wrf.data.arrays import Bools, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Table
+from wrf.typing import Bools, Ints
 
 FEWEST_INFERRED = 10
 _FEWEST_BATCHES = 5

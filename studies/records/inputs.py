@@ -50,8 +50,8 @@ from studies.records.roles import (
 )
 from studies.records.rules import Results
 from studies.records.test_rows import HeldOut
-from wrf.data.arrays import Floats, Ints
 from wrf.tables.table import Column, Table
+from wrf.typing import Floats, Ints
 
 # JOINED derived: Columns that only restate the required roles, as a product of their powers.
 

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED parts: Columns of which another is the mean, the largest or the vector sum, found by their values.
 

@@ -28,10 +28,10 @@ from studies.records.rules import Sheet
 from studies.records.second_columns import with_second_columns
 from studies.records.timing import with_dates_and_names
 from studies.records.units import convert, kind_of, parse_quantity
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import BY_OPTION, understand_table
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 _SAME = 0.01  # so that 4 in is the recorded 102 mm
 

@@ -44,10 +44,10 @@ from studies.records.timing import find_order, with_dates_and_names
 from studies.records.unnamed import guess_target, with_guessed_roles
 from studies.records.usable_rows import usable_rows
 from wrf.choices import TEST_SIZE
-from wrf.data.arrays import Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
 from wrf.tables.table import Column, Table
+from wrf.typing import Ints
 
 # JOINED other_sheets: The other sheets of a workbook, where they seem to hold more rows of the same kind.
 

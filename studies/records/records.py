@@ -8,8 +8,8 @@ import pandas as pd
 
 from studies.findings import NONE_SETTLED, Decisions, Finding, HasFindings
 from studies.records.columns import read_heading
-from wrf.data.arrays import Floats, Ints
 from wrf.identity import fingerprint
+from wrf.typing import Floats, Ints
 
 # JOINED model: A site's table once it has been understood.
 

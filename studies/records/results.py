@@ -19,10 +19,10 @@ from studies.records.roles import LIMITS, NOTES, PEOPLE, PREDICTED, heading_of, 
 from studies.records.rules import Fault, Results, Sheet
 from studies.records.settling import settle_faults
 from studies.records.units import convert, find_unit, kind_of
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.numbers import MARKED
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED words: What words in place of a result say, be they in its cell, in a remark or over a flag.
 

@@ -13,8 +13,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from studies.records.dating import Dates
-    from wrf.data.arrays import Floats, Ints
     from wrf.tables.table import Column, Table
+    from wrf.typing import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -21,8 +21,8 @@ from studies.records.roles import (
 )
 from studies.records.rules import Sheet
 from studies.records.units import convert, find_unit, kind_of
-from wrf.data.arrays import Bools, Floats
 from wrf.tables.table import Column
+from wrf.typing import Bools, Floats
 
 _AGAIN = (
     r"re ?(test|read|check|measur|survey|break|vis)\w*|corr|correct\w*|corregid[oa]|corrig\w*"

@@ -8,10 +8,10 @@ import pandas as pd
 from studies.findings import Finding, caution
 from studies.records.columns import plain_words
 from studies.records.layout import mentions
-from wrf.data.arrays import Bools, Ints
 from wrf.data.splits import hold_out
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Ints
 
 # JOINED held_out: The rows that are held out for testing, whose targets no choice may look at.
 

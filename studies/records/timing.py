@@ -16,8 +16,8 @@ from studies.records.layout import Layout, Role
 from studies.records.records import Timing
 from studies.records.rules import Sheet
 from studies.records.sorting import sorted_by
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.tables.table import Table
+from wrf.typing import Bools, Floats, Ints
 
 _IN_LINE = 0.8
 """The share of groups that must follow a sequence for it to say anything of the others."""

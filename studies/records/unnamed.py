@@ -24,8 +24,8 @@ from studies.records.roles import (
     misfit,
 )
 from studies.records.rules import Sheet
-from wrf.data.arrays import Ints
 from wrf.tables.table import Column, Table
+from wrf.typing import Ints
 
 _MOST_LIMITS = 8
 """A column of limits has a few values, where results have many."""

@@ -12,9 +12,9 @@ from studies.records.results import largest_component, read_target, with_censori
 from studies.records.roles import Cast
 from studies.records.rules import Fault, Results, Sheet
 from studies.records.settling import settle_faults
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column
+from wrf.typing import Floats
 
 _GAP = 20
 """A factor between neighbouring values that parts a column into two sets."""

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 
 from studies.records.records import Records
 from studies.spec.study import Section
-from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
-from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
+from wrf.plots import comparisons, fits, inputs, searches, weights
 from wrf.plots import fits as history
 from wrf.saving.archive import load_model, save_model
+from wrf.typing import Bools, Floats
 
 _SIDES = {-1: "an upper limit", 0: "measured", 1: "a lower limit"}
 
@@ -108,7 +108,7 @@ def _words(section: Section) -> list[str]:
 
 _DRAWINGS = {
     name: function
-    for module in (comparisons, fits, inputs, searches, taylor, weights)
+    for module in (comparisons, fits, inputs, searches, weights)
     for name, function in getmembers(module, isfunction)
     if function.__module__ == module.__name__
 }

@@ -1,6 +1,6 @@
 """The other processes of a run. This module is quick to import, so that they can start early."""
 
-from wrf.processes import SpareCores
+from wrf.parallel import SpareCores
 
 MOST_ROWS_SHARED = 20_000
 """On a larger table threads fill the cores, and a second process would double the memory."""

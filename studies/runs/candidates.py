@@ -17,19 +17,18 @@ from studies.runs.plan import Plan
 from studies.spec.from_records import fitted
 from studies.spec.options import Metric, Options
 from wrf.choices import UNTUNED, WEIGHTINGS
-from wrf.data.arrays import Floats
-from wrf.data.encoding import OwnRegressor
-from wrf.data.regressor import Regressor
+from wrf.data.estimators import EncodingRegressor
 from wrf.data.splits import Split, k_folds
 from wrf.errors import InputError
 from wrf.forest.weighted import WeightedForestRegressor
 from wrf.identity import fingerprint
 from wrf.metrics import HIGHER_IS_BETTER, rmse
-from wrf.processes import SpareCores, Task
+from wrf.parallel import SpareCores, Task
 from wrf.saving.archive import save_model
 from wrf.swarms import Swarm
-from wrf.tuning.search import ForestSearch, Params
 from wrf.tuning.trials import best_trial
+from wrf.tuning.tune import ForestTuner, Params
+from wrf.typing import Floats, Regressor
 from wrf.weights import swarm_trace
 
 MOST_DRAWS = 10_000
@@ -60,9 +59,9 @@ class Procedure:
         untuned = {UNTUNED: untuned_forest(options.seed, options.jobs)}
         return cls(options, plan.rules, plan.folds, untuned | ours | own_rivals(plan))
 
-    def search(self, train: Records) -> ForestSearch:
+    def search(self, train: Records) -> ForestTuner:
         options = self.options
-        return ForestSearch(
+        return ForestTuner(
             train.X,
             train.y,
             train.groups,
@@ -123,7 +122,7 @@ class Training:
 
     procedure: Procedure
     train: Records
-    search: ForestSearch
+    search: ForestTuner
     rivals: dict[str, Rival]
 
     @classmethod
@@ -171,7 +170,7 @@ class Candidates(Training):
 _ERROR_SHARES = np.geomspace(1e-4, 1, 40)
 
 
-def own_rivals(plan: Plan) -> dict[str, OwnRegressor]:
+def own_rivals(plan: Plan) -> dict[str, EncodingRegressor]:
     """Unfitted. Each `random_state` that was left open takes the study's seed."""
     rivals = {}
     for name, given in plan.options.rivals.items():
@@ -182,7 +181,7 @@ def own_rivals(plan: Plan) -> dict[str, OwnRegressor]:
         settings = given.get_params()
         open_seeds = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
         seeded = clone(given).set_params(**dict.fromkeys(open_seeds, plan.options.seed))
-        rivals[name] = OwnRegressor(seeded)
+        rivals[name] = EncodingRegressor(seeded)
     return rivals
 
 
@@ -232,7 +231,7 @@ def _tried(what: str, attempt: Callable[[], Floats]) -> str:
     return fingerprint(result.astype(np.float32))[:8]
 
 
-def _predictions(rival: OwnRegressor, plan: Plan) -> Floats:
+def _predictions(rival: EncodingRegressor, plan: Plan) -> Floats:
     """Of rows seen and unseen, since many models repeat the seen ones whatever their settings."""
     train = plan.train
     fitted_rows, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
@@ -243,7 +242,7 @@ def _predictions(rival: OwnRegressor, plan: Plan) -> Floats:
     return predicted
 
 
-def _plain_settings(rival: OwnRegressor) -> dict[str, str]:
+def _plain_settings(rival: EncodingRegressor) -> dict[str, str]:
     """A limit, such as a depth, may bind on the other rows and not on those that were tried."""
     settings = rival.get_params().items()
     return {key: str(value) for key, value in settings if isinstance(value, str | Real | None)}

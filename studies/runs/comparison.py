@@ -26,18 +26,18 @@ from studies.runs.scoring import Outcome, Scored, own_cv_scores, score_weighting
 from studies.spec.provenance import EDITION
 from wrf import learners, weights
 from wrf.choices import FORESTS, SWARM_RULES, UNTUNED
-from wrf.data.arrays import Floats
 from wrf.data.splits import Split, k_folds
 from wrf.explain import permutation_importance
 from wrf.forest.weighted import WeightedForestRegressor
 from wrf.identity import fingerprint
 from wrf.learners import LEARNERS, formula_of
 from wrf.metrics import rmse
-from wrf.processes import SpareCores, Task
+from wrf.parallel import SpareCores, Task
 from wrf.screening import Screened, screen
-from wrf.tuning.search import Params
 from wrf.tuning.storage import Store
 from wrf.tuning.trials import best_trial
+from wrf.tuning.tune import Params
+from wrf.typing import Floats
 from wrf.verdict import MEAN, verdicts
 from wrf.weights import SWARMS
 

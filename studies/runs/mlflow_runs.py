@@ -18,13 +18,11 @@ from studies.runs.plan import Plan
 from studies.runs.scoring import Outcome, Scored
 from studies.runs.sections import Report, parts, target_label
 from studies.runs.serving import ServedPredictor, parameters_of
-from wrf.data.arrays import Floats
 from wrf.identity import fingerprint
+from wrf.parallel import SpareCores, Task
 from wrf.paths import full_path
 from wrf.plots import fits, searches, weights
-from wrf.plots.colours import colour_of
-from wrf.plots.style import Layers, start_drawing_layers
-from wrf.processes import SpareCores, Task
+from wrf.plots.style import Layers, colour_of, start_drawing_layers
 from wrf.saving.archive import save_model
 from wrf.tables import write_csv
 from wrf.text import distinct_names
@@ -33,6 +31,7 @@ from wrf.tracking.models import Interface, Pyfunc
 from wrf.tracking.runs import Dataset, Place, Run, StudyRuns, describe_dataset, relabel
 from wrf.tracking.session import mlflow_session
 from wrf.tuning.trials import best_trial
+from wrf.typing import Floats
 
 # JOINED model_runs: The run of each model that was scored, and that of the model for use.
 

@@ -41,8 +41,8 @@ from studies.runs.sections import Report, headline
 from studies.runs.summary import keep
 from studies.spec.provenance import EDITION
 from studies.spec.study import Advice, Section, Study
+from wrf.parallel import SpareCores
 from wrf.plots.style import png, start_drawing
-from wrf.processes import SpareCores
 
 
 def finish(

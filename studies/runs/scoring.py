@@ -17,13 +17,12 @@ from studies.spec.provenance import Provenance
 from studies.spec.study import Predictor, findings_of_fit
 from wrf import weights
 from wrf.choices import UNTUNED, WEIGHTINGS, name_of
-from wrf.data.arrays import Floats, Ints
-from wrf.data.regressor import Regressor
 from wrf.explain import partial_dependence, permutation_importance
 from wrf.metrics import score
-from wrf.processes import SpareCores
+from wrf.parallel import SpareCores
 from wrf.tuning.storage import Store
-from wrf.tuning.weight_search import search_weights
+from wrf.tuning.weight_study import run_weight_study
+from wrf.typing import Floats, Ints, Regressor
 from wrf.weights import SWARMS
 
 DESCRIPTIONS = {
@@ -163,7 +162,7 @@ def score_weighting(
             params["rules"] = rules
             description += f" It follows the {rules} rules."
         study = f"{plan.name}/{name} weights/{revision}"
-        found = search_weights(
+        found = run_weight_study(
             store, study, gram, method, gamma, size, options.seed, options.iterations, rules
         )
         shares, history = found.weights, found.history[:-1]

@@ -20,7 +20,7 @@ from studies.runs.scoring import Outcome, Scored
 from studies.spec.study import Advice, Section, by_file_name
 from wrf.choices import name_of
 from wrf.metrics import rank_scores
-from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
+from wrf.plots import comparisons, fits, inputs, searches, weights
 from wrf.tables import write_csv
 from wrf.text import as_printed, plain
 from wrf.weights import SWARMS
@@ -136,7 +136,7 @@ def taylor_diagrams(
     """One of the training rows and one of the held-out rows, by their captions."""
     return {
         f"{caption}, {name} rows": partial(
-            taylor.taylor_diagram,
+            comparisons.taylor_diagram,
             plan.measured.y[rows],
             {key: each.predicted[rows] for key, each in models.items()},
             target_label(plan.records),

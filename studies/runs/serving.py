@@ -13,9 +13,9 @@ from sklearn.base import BaseEstimator
 from studies.answers.rows import FIRST_LINE, predict_planned
 from studies.records.layout import Layout
 from studies.spec.study import Predictor, Study
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tracking.models import Parameter, explaining_mistakes
+from wrf.typing import Floats
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | list[object] | np.ndarray
 

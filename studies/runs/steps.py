@@ -25,8 +25,8 @@ from studies.spec.provenance import EDITION, METHOD
 from studies.spec.study import Study
 from wrf.errors import InputError
 from wrf.identity import fingerprint
+from wrf.parallel import SpareCores, Task
 from wrf.paths import masked, without_passwords
-from wrf.processes import SpareCores, Task
 from wrf.sqlite import absolute_url, file_of, is_new, sqlite_url
 from wrf.tuning.space import FIXABLE
 from wrf.tuning.storage import Store, check_identity, rules_of
@@ -328,7 +328,7 @@ def _resume(
         from studies.runs.mlflow_runs import start_images
         from studies.runs.results import start_report
         from studies.runs.scoring import choose, optimum_of, score_models, without_forests
-        from wrf.threads import one_blas_thread
+        from wrf.parallel import one_blas_thread
 
         images, found = {}, None
         # Runs that are already logged will ask for no figures, so none is drawn ahead.

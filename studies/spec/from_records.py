@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 
 from studies.records.records import Records, Schema
-from wrf.data.regressor import Regressor
 from wrf.data.splits import number_groups
+from wrf.typing import Regressor
 
 
 class FromRecords(RegressorMixin, BaseEstimator):

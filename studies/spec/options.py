@@ -29,8 +29,8 @@ if TYPE_CHECKING:
     from optuna.samplers import BaseSampler
     from sklearn.base import BaseEstimator
 
-    from wrf.data.arrays import Floats
     from wrf.swarms import Swarm
+    from wrf.typing import Floats
 
 Metric: TypeAlias = Callable[["Floats", "Floats"], float]
 """A score of measured values and their predictions, in that order."""

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from studies.findings import Finding
     from studies.records.records import Records, Schema
-    from wrf.data.regressor import Regressor
+    from wrf.typing import Regressor
 
 
 # JOINED field: What the shared workflow asks of a field, and of the model that is saved for use.

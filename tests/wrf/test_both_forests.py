@@ -11,7 +11,8 @@ from sklearn import config_context
 from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.tree import export_text
 
-from wrf import InputError, StackedForestRegressor, WeightedForestRegressor, threads
+from wrf import InputError, StackedForestRegressor, WeightedForestRegressor
+from wrf import parallel as threads
 from wrf.stacking import members as forest
 
 RANDOM = np.random.default_rng(0)

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 
 MOST_LEVELS = 64
 """A text column keeps its commonest levels; the rarer ones count as unknown."""

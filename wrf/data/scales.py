@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import boxcox, inv_boxcox
 
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.data.splits import positions_by_label
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED standard: Numbers with no unit left in them.
 

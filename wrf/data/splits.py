@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Floats, Ints
 
 _ROWS_OF_A_GROUP = 8
 

@@ -6,10 +6,10 @@ from typing import Protocol
 
 import numpy as np
 
-from wrf.data.arrays import Floats, Ints
 from wrf.forest.mixed import MixedGrower, MixedTrees
 from wrf.forest.rounds import Round
 from wrf.forest.trees import Trees, as_tree_input, bootstrap, grow
+from wrf.typing import Floats, Ints
 
 ROWS_WORTH_THREADS = 400
 """Below this, growing a tree is mostly Python, and threads only contend."""

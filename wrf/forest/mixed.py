@@ -7,12 +7,12 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.data.scales import InputScale, TargetScale
 from wrf.errors import InputError
 from wrf.forest.rounds import Ridge, Round, fit_line, grow_round
 from wrf.forest.trees import Trees, as_tree_input
-from wrf.threads import one_blas_thread
+from wrf.parallel import one_blas_thread
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED starts: What the mixed forest's trees start from: smooth fits that are kept near the data.
 

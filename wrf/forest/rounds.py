@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 from sklearn.tree import DecisionTreeRegressor
 
-from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import k_folds
 from wrf.forest.trees import grow, predict_tree
+from wrf.typing import Floats, Ints
 
 # JOINED rounds: Rounds of trees that leave each group out once, so that every row has an honest prediction.
 #

@@ -9,11 +9,10 @@ from joblib import effective_n_jobs
 from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 
-from wrf.autologging import fit_unlogged
-from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
-from wrf.sklearn_internals import assemble_tree
-from wrf.threads import in_threads
+from wrf.parallel import in_threads
+from wrf.sklearn_internals import assemble_tree, fit_unlogged
+from wrf.typing import Floats, Ints
 
 _LEAF = -1
 _ROWS_WORTH_A_THREAD = 1000

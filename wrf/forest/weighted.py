@@ -15,13 +15,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from wrf import weights
 from wrf.choices import FORESTS, check_choice, name_of
-from wrf.data.arrays import Floats, Ints
-from wrf.data.encoding import EncodingEstimator
-from wrf.data.row_weights import rows_that_count
+from wrf.data.estimators import EncodingEstimator, rows_that_count
 from wrf.forest.growers import GROWERS, ROWS_WORTH_THREADS
 from wrf.forest.mixed import MixedTrees
 from wrf.forest.rounds import Round
-from wrf.threads import in_threads, one_blas_thread
+from wrf.parallel import in_threads, one_blas_thread
+from wrf.typing import Floats, Ints
 from wrf.weights import normalise
 
 # JOINED shuffling: Inputs' importances, for a model whose trees are only a part of it.

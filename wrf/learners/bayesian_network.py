@@ -9,9 +9,9 @@ from itertools import combinations
 import numpy as np
 from scipy.special import softmax, xlogy
 
-from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.learners.learner import Categories, Learner, Rows, bin_edges, categorise
+from wrf.typing import Floats, Ints
 
 _FEWEST_BINS, _MOST_BINS = 3, 10
 _PRIOR_ROWS = 5

@@ -10,9 +10,9 @@ from itertools import product
 import numpy as np
 from scipy.optimize import least_squares
 
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.learners.learner import Learner, Rows
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED genes: Genes, and their values on rows of data. A whole population is worked out at once.
 #

@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 from sklearn.base import RegressorMixin
 from sklearn.utils.validation import check_is_fitted
 
-from wrf.data.arrays import Bools, Floats, Ints
-from wrf.data.encoding import EncodingEstimator
+from wrf.data.estimators import EncodingEstimator
 from wrf.data.splits import hold_out, number_groups
-from wrf.threads import one_blas_thread
+from wrf.parallel import one_blas_thread
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED learner: The estimator that every learner shares. A learner itself is a function of training rows.
 

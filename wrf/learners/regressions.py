@@ -9,9 +9,9 @@ import numpy as np
 from scipy.optimize import least_squares, minimize
 from sklearn.svm import SVR
 
-from wrf.autologging import fit_unlogged
-from wrf.data.arrays import Floats
 from wrf.learners.learner import Predict, Rows
+from wrf.sklearn_internals import fit_unlogged
+from wrf.typing import Floats
 
 # JOINED network: A perceptron with one hidden layer, stopped early on held-out groups.
 #

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import fdtrc, stirling2
 
-from wrf.data.arrays import Floats, Ints
 from wrf.forest.trees import as_tree_input, grow
 from wrf.learners.learner import Categories, Predict, Rows, categorise
+from wrf.typing import Floats, Ints
 
 # JOINED cart: Binary regression trees: pruned ones, and the full-grown ones of a random forest.
 

@@ -1,11 +1,17 @@
 """Models side by side, a row each."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import ArrayLike
+from scipy.cluster.hierarchy import fcluster, linkage
 
-from wrf.plots.marks import legend_beside, named_rows
-from wrf.plots.style import INK, PALETTE
+from wrf.metrics import score
+from wrf.plots.style import INK, PALETTE, legend_beside, named_rows, new_figure
 from wrf.text import plain
 
 _VERDICT_LOOKS = {"better": (PALETTE[0], "<"), "worse": (PALETTE[3], ">")}
@@ -91,3 +97,105 @@ def differences(verdicts: pd.DataFrame, difference_label: str) -> Figure:
 
 def _short_number(value: float) -> str:
     return plain(value, 3)
+
+
+_CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)
+_MARKERS = "os^Dv"
+_COINCIDING = 0.03  # of the radius, which is about the size of a mark
+
+
+def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.DataFrame:
+    """Where each model lies in the Taylor diagram.
+
+    Parameters
+    ----------
+    y, predictions
+        The measured values, and each model's predictions by its name.
+
+    Returns
+    -------
+    For each model: `std`, `r`, `centred_rmse`, and its place (`x`, `y`). A point is `std` from the
+    origin, and `centred_rmse` from the measurements at (their std, 0).
+
+    Examples
+    --------
+    >>> taylor_points([1, 3], {"forest": [1.5, 2.5]})["centred_rmse"].tolist()
+    [0.5]
+    """
+    y = np.asarray(y, dtype=float)
+    points = {}
+    for name, predicted in predictions.items():
+        predicted = np.asarray(predicted, dtype=float)
+        std, r = predicted.std(), score(y, predicted)["r"]
+        angle = np.arccos(np.nan_to_num(r))
+        points[name] = (std, r, (predicted - y).std(), std * np.cos(angle), std * np.sin(angle))
+    return pd.DataFrame.from_dict(points, "index", columns=["std", "r", "centred_rmse", "x", "y"])
+
+
+def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_label: str) -> Figure:
+    """The nearer a model is to the star, the better. It has two quadrants if any R is negative.
+
+    Models that are too near to be drawn apart share one mark.
+
+    Parameters
+    ----------
+    y, predictions
+        The measured values, and each model's predictions by its name.
+    target_label
+        The target's name and unit.
+
+    Examples
+    --------
+    >>> figure = taylor_diagram([1, 5, 9], {"forest": [2, 4, 7]}, "PPV (mm/s)")
+    """
+    points, measured = taylor_points(y, predictions), float(np.asarray(y).std())
+    radius = 1.15 * max(measured, points["std"].max()) or 1.0
+    both_sides = bool((points["r"] < 0).any())
+    figure, axes = new_figure(size=(6.6, 4.0) if both_sides else (5.4, 5.2))
+    _draw_frame(axes, measured, radius, both_sides)
+    axes.plot(measured, 0, "*", color=INK, ms=13, clip_on=False, label="measured")
+    groups = _coinciding(points, _COINCIDING * radius)
+    for index, names in enumerate(groups):
+        x, y = points.loc[names, ["x", "y"]].mean()
+        look = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
+        for name in names:
+            axes.plot(x, y, _MARKERS[index % len(_MARKERS)], clip_on=False, label=str(name), **look)
+    axes.set_xlabel(f"Standard deviation of {target_label}")
+    shared = "\nModels that coincide share a mark" if len(groups) < len(points) else ""
+    axes.set_title(f"Rays: correlation. Dashed arcs: centred RMSE{shared}", fontsize=10)
+    legend_beside(axes)
+    return figure
+
+
+def _coinciding(points: pd.DataFrame, reach: float) -> list[list[str]]:
+    """The models' names, grouped where one mark would hide another."""
+    if len(points) < 2:
+        return [[name] for name in points.index]
+    labels = fcluster(linkage(points[["x", "y"]], "centroid"), reach, "distance")
+    return [list(group.index) for _, group in points.groupby(labels, sort=False)]
+
+
+def _draw_frame(axes: Axes, measured: float, radius: float, both_sides: bool) -> None:
+    turn = np.linspace(0, np.pi, 361)
+    arc = np.array([np.cos(turn), np.sin(turn)])
+    left = -radius if both_sides else 0
+    ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, radius))
+    ticks = ticks[(ticks > 0) & (ticks < radius)]
+    axes.plot(*radius * arc, color="#999999", linewidth=0.9)
+    for tick in ticks:
+        axes.plot(*tick * arc, color="#e0e0e0", linewidth=0.7)
+        ring = tick * arc + [[measured], [0]]
+        ring = ring[:, (np.hypot(*ring) <= radius) & (ring[0] >= left)]
+        axes.plot(*ring, "--", color="#999999", linewidth=0.7)
+        if ring.size:
+            x, y = ring[:, ring.shape[1] * 2 // 3]
+            axes.text(x, y, f"{tick:g}", fontsize=8, color="#777777", ha="right", va="bottom")
+    for r in (0, *_CORRELATIONS, *(-r for r in _CORRELATIONS if both_sides)):
+        x, y = radius * r, radius * np.sqrt(1 - r * r)
+        axes.plot([0, x], [0, y], color="#e0e0e0", linewidth=0.7)
+        axes.text(1.07 * x, 1.04 * y, f"{r:g}", fontsize=9, color=INK, ha="center", va="center")
+    axes.grid(False)
+    axes.spines["left"].set(visible=not both_sides, bounds=(0, radius))
+    axes.spines["bottom"].set_bounds(left, radius)
+    axes.set(xlim=(1.14 * left, 1.14 * radius), ylim=(0, 1.1 * radius), aspect="equal", anchor="N")
+    axes.set(xticks=[0, *ticks], yticks=[])

@@ -10,10 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from numpy.typing import ArrayLike
 
-from wrf.data.arrays import Bools, Floats, Numbers
-from wrf.plots.marks import legend_beside, line_style, point_style
-from wrf.plots.style import INK, PALETTE, Layers, new_figure
+from wrf.plots.style import INK, PALETTE, Layers, legend_beside, line_style, new_figure, point_style
 from wrf.text import plain
+from wrf.typing import Bools, Floats, Numbers
 
 # JOINED fits: Predictions beside measurements. `parts` maps a name, such as "test", to the two of them.
 

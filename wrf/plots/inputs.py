@@ -6,8 +6,7 @@ from collections.abc import Mapping
 import pandas as pd
 from matplotlib.figure import Figure
 
-from wrf.plots.marks import colour_grid, named_rows
-from wrf.plots.style import new_figure, shorten
+from wrf.plots.style import colour_grid, named_rows, new_figure, shorten
 
 _MOST_PANELS = 12
 _MOST_LEVELS = 10

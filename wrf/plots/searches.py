@@ -9,11 +9,17 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from wrf.data.arrays import Numbers
-from wrf.plots.colours import WEIGHTING_COLOURS
-from wrf.plots.marks import legend_beside, line_style, point_style
-from wrf.plots.style import PALETTE, Layers, new_figure
+from wrf.plots.style import (
+    PALETTE,
+    WEIGHTING_COLOURS,
+    Layers,
+    legend_beside,
+    line_style,
+    new_figure,
+    point_style,
+)
 from wrf.text import plain
+from wrf.typing import Numbers
 
 __all__ = ["convergence", "error_against_setting", "sampler_progress", "tuning_history"]
 

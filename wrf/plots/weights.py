@@ -11,11 +11,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
-from wrf.data.arrays import Floats
-from wrf.plots.colours import colour_of
-from wrf.plots.marks import named_rows
-from wrf.plots.style import INK, PALETTE, Layers, new_figure, shorten
+from wrf.plots.style import INK, PALETTE, Layers, colour_of, named_rows, new_figure, shorten
 from wrf.text import plain
+from wrf.typing import Floats
 
 __all__ = ["member_weights", "tree_weights", "weights_by_method"]
 

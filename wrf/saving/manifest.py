@@ -128,10 +128,10 @@ def _load_estimator(content: bytes) -> object:
 def _trusted_types(content: bytes) -> list[str]:
     import skops.io
 
-    from wrf.sklearn_internals import PLAIN_PARTS
+    from wrf.sklearn_internals import SAFE_TO_LOAD
 
     # skops leaves these to the caller's judgement.
-    trusted = {"numpy.dtype", *PLAIN_PARTS}
+    trusted = {"numpy.dtype", *SAFE_TO_LOAD}
     names = skops.io.get_untrusted_types(data=content)
     if foreign := [name for name in names if name not in trusted]:
         raise InputError(f"The estimator holds {foreign[0]}, which we do not load.")

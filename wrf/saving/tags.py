@@ -11,7 +11,7 @@ from wrf.errors import InputError
 
 TAGS: dict[str, str | type] = {
     "encoder": "wrf.data.encoder:Encoder",
-    "own-regressor": "wrf.data.encoding:OwnRegressor",
+    "own-regressor": "wrf.data.estimators:EncodingRegressor",
     "trees": "wrf.forest.trees:Trees",
     "weighted-forest": "wrf.forest.weighted:WeightedForestRegressor",
     "mixed-trees": "wrf.forest.mixed:MixedTrees",

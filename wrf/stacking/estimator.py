@@ -10,14 +10,13 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from wrf.data.arrays import Bools, Floats, Ints
-from wrf.data.encoding import EncodingEstimator
-from wrf.data.row_weights import rows_that_count, take_rows
+from wrf.data.estimators import EncodingEstimator, rows_that_count, take_rows
 from wrf.data.scales import InputScale
 from wrf.errors import InputError
 from wrf.forest.weighted import rows_to_shuffle, shuffled_shares
+from wrf.parallel import one_blas_thread
 from wrf.stacking.members import Blend, blend_out_of_group, fit_members
-from wrf.threads import one_blas_thread
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.conformal import OutOfBag
 
 # JOINED trends: A field's laws, from column names to column positions.

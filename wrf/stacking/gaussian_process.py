@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import k_folds, positions_by_label, sample_rows
-from wrf.threads import in_threads
+from wrf.parallel import in_threads
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.matrices import distances, invert
 
 # JOINED kernel: The covariance of the Gaussian process.

@@ -5,13 +5,13 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from wrf.data.arrays import Floats, Ints
 from wrf.data.scales import TargetScale, likeliest_power
 from wrf.data.splits import k_folds, sample_rows
 from wrf.forest.rounds import Round, fit_line, grow_round, round_size
 from wrf.forest.trees import Trees, as_tree_input
+from wrf.parallel import in_threads
 from wrf.stacking.gaussian_process import Prior, fit_process
-from wrf.threads import in_threads
+from wrf.typing import Floats, Ints
 from wrf.weights import minimise
 
 # JOINED forest: Forests in which every group is left out of the same number of trees.

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from wrf.data.arrays import Floats
 from wrf.swarms.swarm import NeverWorse, Swarm
+from wrf.typing import Floats
 
 _BETA, _KAPPA, _ALPHA = 1.0, 1.0, 0.2
 

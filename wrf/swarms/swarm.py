@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
+from wrf.typing import Floats
 
 # JOINED swarm: What all swarms share: the population and the best point so far.
 

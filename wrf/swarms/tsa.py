@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from wrf.data.arrays import Floats
 from wrf.swarms.swarm import NeverWorse, Noise, Swarm
+from wrf.typing import Floats
 
 _P_MIN, _P_MAX = 1, 4
 

@@ -4,8 +4,8 @@ from functools import cached_property
 
 import numpy as np
 
-from wrf.data.arrays import Bools, Floats
 from wrf.swarms.swarm import NeverWorse, Noise, Swarm
+from wrf.typing import Bools, Floats
 
 _GENERATIONS_AT_ONCE = 100
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from wrf.data.arrays import Bools, Ints
 from wrf.tables.numbers import ERRORS, NO_NUMBER, Cell, read_cell
+from wrf.typing import Bools, Ints
 
 SEARCHED_ROWS = 200
 _MOST_ROWS = 3

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wrf.data.arrays import Bools, Floats
+from wrf.typing import Bools, Floats
 
 Cell = str | float
 

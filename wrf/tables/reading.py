@@ -15,7 +15,6 @@ import numpy as np
 import pandas as pd
 from python_calamine import CellError
 
-from wrf.data.arrays import Bools, Ints
 from wrf.errors import InputError
 from wrf.tables.delimited import read_delimited
 from wrf.tables.grid import MAX_BYTES, Grid, TooLargeError, check_limit, check_size
@@ -23,6 +22,7 @@ from wrf.tables.header import Header, cell_text, find_header, is_comment
 from wrf.tables.numbers import read_cells, settle
 from wrf.tables.table import Column, Table
 from wrf.tables.workbook import OLD_EXCEL, ZIP, read_other_sheets, read_sheets
+from wrf.typing import Bools, Ints
 
 # JOINED files: From a file to its grids. The content tells the format, not the name.
 

@@ -9,10 +9,10 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.header import cell_text
 from wrf.tables.numbers import ERRORS, MISSING, NO_NUMBER, UNSAVED_FORMULA
+from wrf.typing import Bools, Floats, Ints
 
 _MOST_LINES = 10
 _MOST_QUOTED = 40

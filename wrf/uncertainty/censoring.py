@@ -6,7 +6,7 @@ Everywhere, `sides` is 0 for a measured row, −1 for one below its value and +1
 import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtri_exp
 
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 
 _FAINTEST = 1e-6
 _GOLDEN = (5**0.5 - 1) / 2

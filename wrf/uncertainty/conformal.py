@@ -7,10 +7,9 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from wrf.data.arrays import Floats, Ints
-from wrf.data.regressor import Regressor
 from wrf.data.splits import k_folds, number_groups
 from wrf.errors import InputError
+from wrf.typing import Floats, Ints, Regressor
 from wrf.uncertainty.least_squares import Line
 
 # JOINED conformal: One-sided conformal bounds, from the errors made on groups that a model had not seen.

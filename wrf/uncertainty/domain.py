@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.data.encoder import Encoder
+from wrf.typing import Bools, Floats, Ints
 
 FARTHEST = 3.0
 """Novelty is not measured beyond this."""

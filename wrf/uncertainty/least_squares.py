@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy.special import stdtrit
 
-from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import number_groups
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.censoring import truncated_moments
 
 _RANK_TOLERANCE = 1e-9

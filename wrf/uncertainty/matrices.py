@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.linalg.lapack import dpotrf, dpotri
 
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 
 def distances(X: Floats, others: Floats) -> Floats:

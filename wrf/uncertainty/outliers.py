@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 UNUSUAL = 3.0
 """In standard deviations. By chance, about one row in 400 is that far out."""

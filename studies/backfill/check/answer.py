@@ -15,7 +15,7 @@ from studies.findings import Finding, HasFindings
 from studies.records.records import Schema
 from studies.records.roles import quoted
 from studies.spec.provenance import Provenance
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED verdicts: Each result's verdict, and which batches have been shown to meet their requirements.
 

@@ -21,8 +21,8 @@ from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE, STATED, WRITT
 from studies.findings import Ambiguity, Decisions, Finding, at_level, caution, detail, name_lines
 from studies.records.records import Records
 from studies.spec.provenance import Provenance
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.outliers import UNUSUAL
 
 # JOINED history: The model refitted on the records and a log together, and what it makes of each result.

@@ -27,9 +27,9 @@ from studies.records.layout import mentions
 from studies.records.records import Schema
 from studies.records.roles import PREDICTED, heading_of
 from studies.records.units import convert, kind_of
-from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Column
+from wrf.typing import Floats, Ints
 
 _AN_AGE, _A_FACTOR = "the age by which the strength is required", "a safety factor to apply"
 _SOONEST_DAYS = 3

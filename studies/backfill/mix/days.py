@@ -11,8 +11,8 @@ from studies.backfill import policy
 from studies.backfill.programme import in_days, listing
 from studies.backfill.recipes import Recipes, Settings, metering_of
 from studies.findings import Finding, HasFindings, caution, detail
-from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats
 
 _DAYS_COUNTED_WHOLE = 5
 

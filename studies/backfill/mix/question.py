@@ -15,8 +15,8 @@ from studies.backfill.programme import Programme, listing, read_age
 from studies.backfill.recipes import Recipes, Settings
 from studies.records.columns import plain_words, read_heading
 from studies.records.records import Schema
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
+from wrf.typing import Floats
 
 # JOINED question: What a mix is asked to do: its strengths at their ages, and the limits within which it pumps.
 

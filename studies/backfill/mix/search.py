@@ -24,8 +24,8 @@ from studies.backfill.programme import listing
 from studies.backfill.recipes import Recipes, Settings, metering_of
 from studies.findings import Finding, caution
 from studies.records.groups import same_rows
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED points: Mixes as points. Each is batched, or a weighted mean of batched ones, so inside their hull.
 

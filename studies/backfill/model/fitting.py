@@ -22,8 +22,8 @@ from studies.backfill.programme import Programme
 from studies.backfill.recipes import by_batch, is_log, since_new_recipes, with_zeros_censored
 from studies.findings import Finding, caution, folded
 from studies.records.records import Records
-from wrf.data.arrays import Bools, Floats, Ints
-from wrf.threads import one_blas_thread
+from wrf.parallel import one_blas_thread
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian.model import GaussianModel, stretch_of
 from wrf.uncertainty.gaussian.terms import Evidence
 

@@ -21,10 +21,10 @@ from studies.backfill.reading.columns import SLUMP, FlowTest, flow_headings, flo
 from studies.backfill.recipes import Recipes, is_log
 from studies.findings import Finding, at_level, caution, detail, name_lines, texts
 from studies.records.records import Records
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.parallel import one_blas_thread
 from wrf.text import plain
-from wrf.threads import one_blas_thread
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian.model import margins
 
 _FEWEST_BATCHES = 3

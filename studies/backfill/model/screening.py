@@ -19,7 +19,7 @@ from studies.backfill.programme import Programme, in_days
 from studies.findings import Finding
 from studies.records.groups import same_rows
 from studies.records.records import Records
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian.fitting import Loaded
 from wrf.uncertainty.gaussian.terms import Columns
 from wrf.uncertainty.outliers import far_below

@@ -15,9 +15,8 @@ from studies.backfill.policy import no_credit_for_time
 from studies.backfill.programme import Programme
 from studies.findings import Ambiguity, Finding, caution, texts
 from studies.records.records import Records
-from wrf.data.arrays import Bools, Floats, Ints
-from wrf.data.regressor import Regressor
-from wrf.threads import one_blas_thread
+from wrf.parallel import one_blas_thread
+from wrf.typing import Bools, Floats, Ints, Regressor
 from wrf.uncertainty.gaussian.model import Forecast, GaussianModel, forecast_beside, margins
 from wrf.uncertainty.gaussian.terms import Columns, Evidence, take
 

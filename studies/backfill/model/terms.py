@@ -14,7 +14,7 @@ from studies.backfill import policy
 from studies.backfill.binder import Binder
 from studies.backfill.programme import Programme, in_days, is_ingredient
 from studies.records.records import Schema
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.gaussian.fitting import Surprise
 from wrf.uncertainty.gaussian.terms import (
     Basis,

@@ -18,8 +18,8 @@ from studies.backfill.recipes import Recipes, metering_of
 from studies.findings import Finding, caution, detail
 from studies.records.records import AWAITED_GROUP, Records
 from studies.records.roles import quoted
-from wrf.data.arrays import Floats, Ints
-from wrf.threads import one_blas_thread
+from wrf.parallel import one_blas_thread
+from wrf.typing import Floats, Ints
 
 WORTH_A_ROUND = 0.01
 """A round that should save less than this share of the binder's cost is unlikely to pay."""

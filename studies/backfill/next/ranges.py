@@ -14,8 +14,8 @@ from studies.backfill.reading.layout import BINDER, LAYOUT, SOLIDS
 from studies.records.columns import read_heading
 from studies.records.planned import parse_settings
 from studies.records.records import Schema
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
+from wrf.typing import Floats
 
 # JOINED ranges: The ranges within which mixes may be proposed, and the doses that can be weighed out.
 

@@ -19,8 +19,8 @@ from studies.backfill.model import terms as causes
 from studies.backfill.model.strength import StrengthModel
 from studies.backfill.next.ranges import Ranges, weighable
 from studies.backfill.recipes import Recipes
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian.fitting import Loaded
 from wrf.uncertainty.gaussian.terms import Term
 

@@ -22,8 +22,8 @@ from studies.records.layout import Role, mentions
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of
 from studies.records.rules import Sheet
 from studies.records.units import convert, find_unit, kind_of
-from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table
+from wrf.typing import Floats
 
 # JOINED ingredients: A mix is read whole: with what only some mixes hold, and with its binder as an amount.
 

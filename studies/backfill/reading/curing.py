@@ -14,8 +14,8 @@ from studies.records.results import amounts_in
 from studies.records.roles import NOTES, candidates, guess_caution, heading_of, quoted
 from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of
-from wrf.data.arrays import Floats
 from wrf.tables.table import Column
+from wrf.typing import Floats
 
 AGE_COLUMN = "Age (days)"
 _SLACK_DAYS, _SLACK = 3, 0.1

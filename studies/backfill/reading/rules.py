@@ -23,9 +23,9 @@ from studies.records.dates import Dates
 from studies.records.layout import Role, mentions
 from studies.records.roles import heading_of
 from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
+from wrf.typing import Floats
 
 
 @dataclass(frozen=True)

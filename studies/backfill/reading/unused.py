@@ -12,9 +12,9 @@ from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
 from studies.records.layout import mentions
 from studies.records.roles import heading_of
 from studies.records.rules import Chosen
-from wrf.data.arrays import Bools, Floats
-from wrf.data.encoding import Encoder
+from wrf.data.encoder import Encoder
 from wrf.tables.table import Column
+from wrf.typing import Bools, Floats
 
 _SIZES = r"diameter|dia|diametro|diametre|durchmesser|height|ht|altura|hauteur|hohe|[hl] d"
 _TREATMENTS = (

@@ -18,9 +18,9 @@ from studies.records.records import AS_A_GUESS
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
 from studies.records.rules import Unfolded
 from studies.records.units import kind_of
-from wrf.data.arrays import Bools
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools
 
 Headings = dict[str, ResultHeading]
 

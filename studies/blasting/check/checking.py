@@ -45,8 +45,8 @@ from studies.findings import (
 )
 from studies.records.records import Schema
 from studies.spec.provenance import Provenance
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
+from wrf.typing import Floats
 
 _WORKING_COLUMNS = [
     *("own limit", "day", "recorded", "sum", "name"),

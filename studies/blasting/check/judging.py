@@ -41,7 +41,7 @@ from studies.findings import (
 )
 from studies.records.records import Records, Schema
 from studies.records.settling import LEFT_OUT
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED judging: Each reading against its limit, and each receptor's blasts against a limit on their share.
 

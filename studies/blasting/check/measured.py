@@ -43,10 +43,10 @@ from studies.records.results import read_target
 from studies.records.roles import candidates, heading_of, quoted, with_partners
 from studies.records.rules import Sheet
 from studies.records.timing import far_date_ambiguity
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import BY_OPTION, understand_table
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED measured: A file of measured readings. Unlike the records, it loses no row for being odd or incomplete.
 

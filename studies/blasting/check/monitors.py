@@ -18,7 +18,7 @@ from studies.findings import Decisions, Finding, name_lines, open_point
 from studies.records.columns import respell
 from studies.records.groups import same_names
 from studies.records.records import Records
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 UNNAMED, EVERY_MONITOR = "unnamed", "any monitor"
 MAY_BE_A_RECEPTORS = "the monitor may be a receptor's"

@@ -15,8 +15,8 @@ from studies.findings import Finding, caution, detail
 from studies.records.columns import plain_words
 from studies.records.layout import mentions
 from studies.records.records import Records
-from wrf.data.arrays import Bools, Floats
 from wrf.text import plain
+from wrf.typing import Bools, Floats
 
 # JOINED limit: A limit in a model's own units: one or more clauses, of which the strictest applies.
 

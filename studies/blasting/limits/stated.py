@@ -28,10 +28,10 @@ from studies.records.results import largest_component, read_target, with_censori
 from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.second_columns import with_second_columns
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED stated: What a file of shots states beside their inputs: limits, frequencies and measured readings.
 

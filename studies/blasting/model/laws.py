@@ -8,7 +8,7 @@ from scipy.special import stdtrit
 
 from studies.blasting.model.scale import LogScale
 from studies.records.records import Records
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 from wrf.uncertainty.least_squares import Line, clearly_better, with_bounds_filled
 
 _LEAST_FREEDOM = 3

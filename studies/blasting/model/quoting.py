@@ -10,8 +10,8 @@ from studies.blasting.model.laws import Law, scaled_distance
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.records.records import Records
-from wrf.data.arrays import Floats
 from wrf.text import plain
+from wrf.typing import Floats
 
 
 @dataclass(frozen=True)

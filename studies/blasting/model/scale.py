@@ -10,7 +10,7 @@ from studies.blasting.reading.layout import OVERPRESSURE, is_of_airblast
 from studies.records.columns import read_heading
 from studies.records.records import Schema
 from studies.records.units import convert, kind_of
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 _LOG_PER_DECIBEL = np.log(10) / 20
 _PASCALS_AT_0_DB = 2e-5

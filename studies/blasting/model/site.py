@@ -17,7 +17,7 @@ from studies.records.columns import read_heading
 from studies.records.layout import mentions
 from studies.records.records import Records
 from studies.records.units import convert, kind_of
-from wrf.data.arrays import Bools, Floats
+from wrf.typing import Bools, Floats
 from wrf.uncertainty.domain import Domain
 
 _OFTEN_EMPTY = 0.2

@@ -11,8 +11,8 @@ from studies.blasting.model.inputs import Design, Kinds, Places, Shots, marked
 from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
 from studies.records.records import Records
-from wrf.data.arrays import Floats, Ints
-from wrf.threads import one_blas_thread
+from wrf.parallel import one_blas_thread
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.gaussian.fitting import allow_for, filter_rows
 from wrf.uncertainty.gaussian.model import Forecast, GaussianModel, margins, stretch_of
 from wrf.uncertainty.gaussian.terms import Columns, Evidence, Linear

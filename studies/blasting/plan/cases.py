@@ -15,7 +15,7 @@ from studies.blasting.model.site_model import SiteModel
 from studies.blasting.plan.locating import Grounds, Located
 from studies.blasting.receptors import nearest_to
 from studies.blasting.search import SAFETY, last_passing
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED cases: Shots tried against receptors, and the largest charges that they allow. Charges are in logs.
 

@@ -15,8 +15,8 @@ from studies.blasting.limits.limit import recorded_bands
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.names import joined
 from studies.blasting.receptors import NEARBY, Receptors, nearest_to
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats, Ints
 
 _PROBED_DISTANCES = 4
 _TIE = 1e-6

@@ -15,9 +15,9 @@ from studies.blasting.plan.question import Question
 from studies.blasting.reading.places import ALONG_THE_GROUND, could_matter, is_horizontal
 from studies.blasting.receptors import nearest_to
 from studies.findings import Ambiguity, Finding, caution, detail, require_settled
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.text import plain
+from wrf.typing import Floats
 
 # JOINED heights: How far each receptor is above the shot, and whether the question says enough of that.
 

@@ -27,8 +27,8 @@ from studies.blasting.receptors import unlimited
 from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonitored_charge
 from studies.findings import Finding, HasFindings, caution, detail, require_settled
 from studies.spec.provenance import Provenance
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED answers: A plan, in the units of the records.
 

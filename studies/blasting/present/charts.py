@@ -22,10 +22,10 @@ from studies.blasting.model.quoting import Form
 from studies.blasting.model.scale import LogScale
 from studies.report.wording import for_readers
 from studies.spec.provenance import Provenance
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.plots.style import INK, PALETTE, new_figure, shorten
 from wrf.text import plain
+from wrf.typing import Floats
 
 # JOINED plots: The two charts of a site office: the site law, and the charge against distance.
 

@@ -12,8 +12,8 @@ from studies.blasting.answers import charge_text
 from studies.blasting.plan.question import Question
 from studies.blasting.plan.shot import Pit, ShotPlan
 from studies.blasting.present.charts import new_sheet, round_numbers
-from wrf.data.arrays import Floats
 from wrf.plots.style import INK, PALETTE, new_figure, shorten
+from wrf.typing import Floats
 
 _MOST_NAMED, _MOST_LEVELS, _WIDEST_RANGE = 15, 14, 100
 _UNDER_THE_SCALE = "#f2c4b0"

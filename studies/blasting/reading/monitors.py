@@ -15,9 +15,9 @@ from studies.records.leaks import correlation
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.rules import Results, Sheet, Unfolded
 from studies.records.units import convert, find_unit, kind_of
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
+from wrf.typing import Floats
 
 # JOINED monitor_columns: A sheet with a set of columns for each monitor, as the long sheet that it stands for.
 

@@ -12,9 +12,9 @@ from studies.records.layout import mentions
 from studies.records.roles import heading_of, quoted
 from studies.records.rules import Sheet
 from studies.records.units import convert, kind_of
-from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column
+from wrf.typing import Bools, Floats
 
 # JOINED levels: The levels of shots and monitors, which make a distance the straight line through the rock.
 

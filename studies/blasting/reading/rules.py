@@ -19,9 +19,9 @@ from studies.records.layout import Role, mentions
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.rules import Fault, Results, Rules, Sheet, Unfolded
 from studies.records.units import convert, kind_of
-from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats
 
 # JOINED holes: A charge that may be one hole's, where the sheet says that several holes share a delay.
 

@@ -6,14 +6,14 @@ from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
-from wrf.data.encoding import OwnRegressor
+from wrf.data.estimators import EncodingRegressor
 
 X = pd.DataFrame({"rock": ["granite", "shale"] * 3, "depth": [1, 2, 3, np.nan, 4, 5]})
 y = X["depth"].fillna(3) + 10 * (X["rock"] == "shale")
 
 
 def test_a_regressor_gets_named_numbers_without_gaps():
-    model = OwnRegressor(LinearRegression()).fit(X, y, groups=np.arange(6))
+    model = EncodingRegressor(LinearRegression()).fit(X, y, groups=np.arange(6))
     assert list(model.estimator_.feature_names_in_) == ["rock=granite", "rock=shale", "depth"]
     assert model.predict(X) == pytest.approx(y)
 
@@ -23,4 +23,4 @@ def test_a_pipeline_that_picks_its_columns_gets_the_table_as_it_is():
         make_column_transformer((OneHotEncoder(), ["rock"])), LinearRegression()
     )
     means = y.groupby(X["rock"]).transform("mean")
-    assert OwnRegressor(by_rock).fit(X, y).predict(X) == pytest.approx(means)
+    assert EncodingRegressor(by_rock).fit(X, y).predict(X) == pytest.approx(means)

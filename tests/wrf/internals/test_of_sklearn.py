@@ -7,7 +7,7 @@ from sklearn.tree import DecisionTreeRegressor
 
 from wrf import InputError
 from wrf.forest.trees import as_tree_input, predict_tree
-from wrf.sklearn_internals import PLAIN_PARTS, assemble_tree
+from wrf.sklearn_internals import SAFE_TO_LOAD, assemble_tree
 
 X, y = make_friedman1(100, random_state=0)
 TREE = DecisionTreeRegressor(max_depth=4, random_state=0).fit(X, y)
@@ -31,8 +31,8 @@ def test_a_tree_assembled_from_its_nodes_predicts_as_it_did():
 
 
 def test_the_parts_that_may_be_loaded_still_have_their_names():
-    found = map(pkgutil.resolve_name, PLAIN_PARTS)
-    assert tuple(f"{part.__module__}.{part.__name__}" for part in found) == PLAIN_PARTS
+    found = map(pkgutil.resolve_name, SAFE_TO_LOAD)
+    assert tuple(f"{part.__module__}.{part.__name__}" for part in found) == SAFE_TO_LOAD
 
 
 def test_a_new_layout_of_the_nodes_is_named_as_the_cause():

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from wrf.plots import comparisons, fits, inputs, searches, taylor, weights
+from wrf.plots import comparisons, fits, inputs, searches, weights
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.plots.style import png
 
@@ -31,8 +31,8 @@ CALLS = [
     (comparisons.metric_bars, TABLE.iloc[:, 2:6].where(TABLE < 0.9) - 0.2),
     (comparisons.with_and_without_screening, VALUES, VALUES**2, LABEL),
     (comparisons.differences, VERDICTS, LABEL),
-    (taylor.taylor_diagram, VALUES, ARRAYS, LABEL),
-    (taylor.taylor_diagram, [1, 1], {"constant": [1, 1]}, LABEL),
+    (comparisons.taylor_diagram, VALUES, ARRAYS, LABEL),
+    (comparisons.taylor_diagram, [1, 1], {"constant": [1, 1]}, LABEL),
     (inputs.importance_bars, VALUES, LABEL),
     (inputs.importance_by_learner, TABLE.iloc[:, :12].assign(idle=0.0)),
     (inputs.partial_dependence_curves, CURVES, LABEL),
@@ -51,7 +51,7 @@ def test_nothing_reaches_the_edge_of_a_crowded_figure(call):
     assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255
 
 
-@pytest.mark.parametrize("draw", [fits.gain_chart, taylor.taylor_diagram])
+@pytest.mark.parametrize("draw", [fits.gain_chart, comparisons.taylor_diagram])
 def test_in_a_column_the_legend_is_below_and_the_type_is_legible(draw):
     extra = [0.5] if draw is fits.gain_chart else []
     figure = set_in_column(draw(VALUES, FEW, *extra, "PPV (mm/s)"), 89)
@@ -71,7 +71,7 @@ def lines(figure):
 
 
 def test_taylor_points_satisfy_the_cosine_identity():
-    points = taylor.taylor_points(VALUES, ARRAYS)
+    points = comparisons.taylor_points(VALUES, ARRAYS)
     std, measured = points["std"], VALUES.std(ddof=0)
     squared = std**2 + measured**2 - 2 * std * measured * points["r"]
     assert np.allclose(points["centred_rmse"] ** 2, squared)
@@ -107,7 +107,7 @@ def test_a_name_with_a_leading_underscore_stays_in_the_legend():
 
 def test_models_that_coincide_share_one_mark_and_are_all_named():
     near = {"a": VALUES**2, "b": VALUES**2 * 1.001, "far": VALUES / 2}
-    figure = taylor.taylor_diagram(VALUES, near, "y")
+    figure = comparisons.taylor_diagram(VALUES, near, "y")
     drawn = lines(figure)
     assert drawn["a"] == drawn["b"] != drawn["far"]
     assert "share a mark" in figure.axes[0].get_title()

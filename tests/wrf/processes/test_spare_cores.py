@@ -12,9 +12,9 @@ import matplotlib
 import psutil
 import pytest
 
+from wrf.parallel import SpareCores
 from wrf.plots.style import start_drawing
 from wrf.plots.weights import tree_weights
-from wrf.processes import SpareCores
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +104,7 @@ def test_where_no_process_can_be_started_this_one_does_the_work_and_says_so(monk
     def refuse(*arguments, **options):
         raise OSError("no semaphores")
 
-    monkeypatch.setattr("wrf.processes.ProcessPoolExecutor", refuse)
+    monkeypatch.setattr("wrf.parallel.ProcessPoolExecutor", refuse)
     with pytest.warns(RuntimeWarning, match="no semaphores"), SpareCores(2) as spare:
         assert spare.start(os.getpid).result() == os.getpid()
 
@@ -129,8 +129,8 @@ def test_the_end_of_the_block_stops_a_task_that_is_under_way():
 
 def test_a_script_needs_no_main_guard_and_when_killed_leaves_no_process_or_message(tmp_path):
     (tmp_path / "script.py").write_text(
-        "import functools, time, wrf.processes\n"
-        "task = wrf.processes.SpareCores(2).start(functools.partial(time.sleep, 1000))\n"
+        "import functools, time, wrf.parallel\n"
+        "task = wrf.parallel.SpareCores(2).start(functools.partial(time.sleep, 1000))\n"
         "while not task.sent: time.sleep(0.01)\n"
         "print('sent', flush=True); task.result()"
     )

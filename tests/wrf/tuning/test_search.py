@@ -13,7 +13,7 @@ from sklearn.model_selection import GroupKFold, LeavePGroupsOut, TimeSeriesSplit
 from wrf import InputError, SearchSpace, WeightedForestRegressor, tune, weights
 from wrf.data.splits import hold_out, k_folds
 from wrf.forest.growers import GROWERS
-from wrf.tuning.search import ForestSearch, grow_fold
+from wrf.tuning.tune import ForestTuner, grow_fold
 
 X, y = make_friedman1(120, 6, noise=1, random_state=0)
 SMALL = SearchSpace(max_trees=20)
@@ -128,7 +128,7 @@ def test_a_study_of_a_later_format_is_refused(storage):
         tune(X, y, trials=2, storage=storage, space=SMALL)
 
 
-class Lottery(ForestSearch):
+class Lottery(ForestTuner):
     """Every setting's true error is 1, and each fold measures it with noise of its own."""
 
     def __init__(self, errors):
@@ -199,7 +199,7 @@ GROUPS = np.arange(len(y)) // 6
 @pytest.mark.filterwarnings("ignore:The groups parameter")
 def test_a_splitter_makes_the_folds(splitter):
     splits = list(splitter.split(X, y, GROUPS))
-    search = ForestSearch(X, y, GROUPS, folds=splitter, space=SearchSpace(3))
+    search = ForestTuner(X, y, GROUPS, folds=splitter, space=SearchSpace(3))
     assert all(
         np.array_equal(ours[1], theirs[1])
         for ours, theirs in zip(search.splits, splits, strict=True)
@@ -247,7 +247,7 @@ def test_a_study_of_the_first_release_keeps_its_name_its_rules_and_its_trials(st
 
 @pytest.mark.parametrize("forest", ["published", "mixed"])
 def test_a_folds_predictions_are_those_behind_its_error(forest):
-    search = ForestSearch(X, y, space=SMALL, forest=forest)
+    search = ForestTuner(X, y, space=SMALL, forest=forest)
     settings = [{"n_estimators": 9, "max_depth": depth, "gamma": 0.1} for depth in (1, 3, 7, 10)]
     pairs = zip(search.splits, search.fold_predictions(settings, "r2"), strict=True)
     errors = [np.sqrt(np.mean((y[scored] - found) ** 2)) for (_, scored), found in pairs]
@@ -257,7 +257,7 @@ def test_a_folds_predictions_are_those_behind_its_error(forest):
 def test_a_trial_has_each_folds_error(storage):
     study = tune(X, y, 3, 2, storage=storage, space=SMALL)
     study.enqueue_trial({"n_estimators": 7, "max_depth": 3, "gamma": 0.08})
-    search = ForestSearch(X, y, folds=3, space=SMALL)
+    search = ForestTuner(X, y, folds=3, space=SMALL)
     for trial in tune(X, y, 3, 4, storage=storage, space=SMALL).trials:
         assert trial.user_attrs["fold_rmse"] == search.fold_errors(trial.params).tolist()
         assert trial.value == pytest.approx(np.mean(trial.user_attrs["fold_rmse"]))

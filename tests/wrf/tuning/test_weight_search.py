@@ -4,7 +4,7 @@ import pytest
 
 from wrf import weights
 from wrf.tuning.storage import Store
-from wrf.tuning.weight_search import search_weights
+from wrf.tuning.weight_study import run_weight_study
 
 GRAM = np.cov(np.random.default_rng(0).normal(size=(12, 30)))
 
@@ -14,7 +14,7 @@ GRAM = np.cov(np.random.default_rng(0).normal(size=(12, 30)))
 def test_the_study_shows_the_search_that_finds_the_weights(method, iterations):
     store = Store()
     for _ in range(2):
-        found = search_weights(store, "search", GRAM, method, 0.08, 10, 3, iterations)
+        found = run_weight_study(store, "search", GRAM, method, 0.08, 10, 3, iterations)
     solved = weights.solve_gram(GRAM, method, 0.08, 10, iterations, seed=3)
     assert found.weights == pytest.approx(solved) and len(found.history) == iterations
 

@@ -10,7 +10,7 @@ from wrf import InputError, WeightedForestRegressor, weights
 from wrf.choices import WEIGHTINGS
 from wrf.swarms import BY_RULES
 from wrf.tuning.storage import Store
-from wrf.tuning.weight_search import search_weights
+from wrf.tuning.weight_study import run_weight_study
 
 
 def forest_predictions(rows, trees, depth):
@@ -88,7 +88,7 @@ def test_gamma_means_the_same_in_every_unit():
 def test_the_optuna_study_finds_what_the_bare_swarm_finds(method, rules, iterations):
     predictions, y = forest_predictions(60, 20, 5)
     gram = weights.residual_gram(predictions, y, y.std())
-    found = search_weights(Store(), "weights", gram, method, 0.08, 30, 4, iterations, rules)
+    found = run_weight_study(Store(), "weights", gram, method, 0.08, 30, 4, iterations, rules)
     bare = weights.solve(predictions, y, method, 0.08, 30, iterations, seed=4, rules=rules)
     assert list(found.weights) == list(bare)
     assert len(found.history) == iterations
@@ -106,9 +106,9 @@ def test_a_published_search_resumes_from_sqlite(tmp_path, monkeypatch):
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(optuna.Study, "add_trials", stopped_after_one)
-        search_weights(Store(url), "weights", *problem)
+        run_weight_study(Store(url), "weights", *problem)
     assert len(optuna.load_study(study_name="weights", storage=url).trials) == 1
-    resumed, whole = (search_weights(Store(at), "weights", *problem) for at in (url, None))
+    resumed, whole = (run_weight_study(Store(at), "weights", *problem) for at in (url, None))
     assert list(resumed.weights) == list(whole.weights)
     assert list(resumed.history) == list(whole.history)
     legs = optuna.load_study(study_name="weights", storage=url).trials

@@ -12,8 +12,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.special import expit, logit, softmax
 
-from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import sample_rows
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.censoring import filled_in, truncated_moments
 from wrf.uncertainty.gaussian.terms import Columns, Evidence, Term, take
 from wrf.uncertainty.matrices import invert

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.censoring import truncated_moments
 from wrf.uncertainty.gaussian.fitting import (
     Belief,

@@ -8,7 +8,7 @@ from typing import Protocol, Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.matrices import distances
 
 # JOINED terms: A term: one cause of variation, such as the ground at a location or a drift in time.

@@ -14,9 +14,10 @@ import sys
 import threading
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future
-from contextlib import ExitStack, contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import cache
 from importlib import import_module
 from multiprocessing.connection import Connection
 from types import FunctionType
@@ -24,6 +25,7 @@ from typing import Any, Generic, Self, TypeVar
 
 from joblib import effective_n_jobs
 from joblib.externals.loky import ProcessPoolExecutor
+from threadpoolctl import ThreadpoolController
 
 # JOINED pool: A pool of loky's processes that end with their parent, and how a call is made in one.
 
@@ -109,7 +111,6 @@ def _begin(lifeline: Connection, modules: tuple[str, ...]) -> None:
 
 
 def _call(pickled: bytes) -> tuple[Any, list[Warning | str]]:
-    from wrf.threads import one_blas_thread  # with SciPy, which would hold up the pool's start
 
     call = pickle.loads(pickled)
     with warnings.catch_warnings(record=True) as warned, one_blas_thread():
@@ -265,3 +266,28 @@ class SpareCores:
 # It only saves time: a task that it has not begun when the result is needed is done in this process.
 
 __all__ = ["SpareCores", "Task"]
+
+
+Item = TypeVar("Item")
+
+
+_controller = cache(ThreadpoolController)
+
+
+def one_blas_thread() -> AbstractContextManager[object]:
+    """Our matrices are small: more BLAS threads are slower, and change the rounding."""
+    import scipy.linalg  # noqa: F401
+
+    return _controller().limit(limits=1, user_api="blas")
+
+
+def in_threads(
+    work: Callable[[Item], Result], items: Iterable[Item], n_jobs: int | None
+) -> list[Result]:
+    """`[work(item) for item in items]`, with `n_jobs` as scikit-learn reads it."""
+    workers = effective_n_jobs(n_jobs)
+    if workers == 1:
+        return [work(item) for item in items]
+    # joblib.Parallel polls every 10 ms, which is longer than much of this work.
+    with ThreadPoolExecutor(workers) as pool:
+        return list(pool.map(work, items))

@@ -10,22 +10,22 @@ from optuna.trial import FrozenTrial, create_trial
 
 from wrf import weights
 from wrf.choices import name_of
-from wrf.data.arrays import Floats
+from wrf.parallel import one_blas_thread
 from wrf.samplers import SwarmSampler
-from wrf.threads import one_blas_thread
 from wrf.tuning.storage import Store, quiet_optuna
+from wrf.typing import Floats
 
 _LEGS = 10
 
 
 @dataclass(frozen=True)
-class Searched:
+class SwarmResult:
     weights: Floats
     history: Floats
     """The best fitness after each generation."""
 
 
-def search_weights(
+def run_weight_study(
     store: Store,
     name: str,
     gram: Floats,
@@ -35,7 +35,7 @@ def search_weights(
     seed: int,
     iterations: int = weights.ITERATIONS,
     rules: str = "published",
-) -> Searched:
+) -> SwarmResult:
     """Find the weights that `wrf.weights.solve` finds, and keep the search as the study `name`."""
     space: dict[str, BaseDistribution] = {
         f"tree_{index:03}": FloatDistribution(0, 1) for index in range(len(gram))
@@ -66,7 +66,7 @@ def search_weights(
     study = store.study(name, identity, rules)
     with store.lock(f"trials of {name}"):
         study.add_trials(kept[len(study.get_trials(deepcopy=False)) :])
-    return Searched(found, np.array(sampler.history))
+    return SwarmResult(found, np.array(sampler.history))
 
 
 def _as_stored(found: Floats, fitness: float, generations: int, iterations: int) -> FrozenTrial:

@@ -1,0 +1,20 @@
+"""Names for the array types in signatures."""
+
+from collections.abc import Sequence
+from typing import Protocol, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.floating]
+Ints = NDArray[np.integer]
+Bools = NDArray[np.bool_]
+Numbers = Sequence[float] | Floats
+
+
+class Regressor(Protocol):
+    """A model that learns a number from the rows of a table."""
+
+    def fit(self, X: ArrayLike, y: ArrayLike) -> Self: ...
+
+    def predict(self, X: ArrayLike) -> Floats: ...
