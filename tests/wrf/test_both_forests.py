@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.tree import export_text
 
 from wrf import InputError, StackedForestRegressor, WeightedForestRegressor
-from wrf import parallel as threads
+from wrf import parallel
 from wrf.stacking import members as forest
 
 RANDOM = np.random.default_rng(0)
@@ -83,7 +83,7 @@ def test_trees_stay_whole_through_pickling(make, copied):
 
 def test_every_core_is_the_default_and_none_means_one(make, monkeypatch):
     assert make().n_jobs == -1
-    monkeypatch.setattr(threads, "ThreadPoolExecutor", None)
+    monkeypatch.setattr(parallel, "ThreadPoolExecutor", None)
     many = pd.concat([X] * 30)
     assert len(make(n_jobs=None).fit(many[:400], np.tile(y, 5)).predict(many)) == 2400
     with pytest.raises(TypeError):

@@ -143,7 +143,7 @@ def tune(
     return study
 
 
-def _warn_of_leaks(search: ForestTuner, has_groups: bool) -> None:
+def _warn_of_leaks(search: "ForestTuner", has_groups: bool) -> None:
     if has_groups:
         labels, parted = search.groups, "Rows of one group"
         remedy = "Give a number of folds, or a splitter that keeps groups whole."
