@@ -1,7 +1,10 @@
-"""A question keeps its study current: the model that answers follows the sheet and site.toml.
+"""Keeps a study current: the model that answers a question follows the sheet and site.toml.
 
-A refit needs no tuning and no database. It is kept beside its study, whose own files never change.
-So the sheet that site.toml names can answer before any study of it has been run.
+When either has changed, the question refits the model, which needs no tuning and no database. The
+refit is stored beside its study, whose own files never change. The sheet that site.toml names can
+answer in the same way before any study of it has been run.
+
+The heavy imports are late, so that a question on an unchanged study does not wait for them.
 """
 
 from __future__ import annotations
@@ -14,19 +17,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic
 
 from studies.findings import Ambiguity, Finding, at_level, name_lines, open_point
-from studies.home.folder import RECORDS, Finished, Home, refit_file
-from studies.home.picking import (
-    load_predictor,
-    options_of,
-    pick,
-    provenance_of,
-    run_command,
-    with_provenance,
-)
+from studies.home.folder import RECORDS, Finished, Home
+from studies.home.picking import pick, provenance_of, run_command
 from studies.home.site_file import SITE_FILE, SiteFile, read_site_file
-from studies.spec.options import Options, options_from, reading_keys
-from studies.spec.provenance import METHOD, Provenance
-from studies.spec.study import Answering, Study
+from studies.spec.options import Options, options_from, options_in, reading_keys
+from studies.spec.provenance import METHOD, Provenance, with_provenance
+from studies.spec.study import PredictorT, Study
 from wrf.errors import InputError
 from wrf.identity import digest_of
 from wrf.paths import full_path
@@ -37,14 +33,17 @@ if TYPE_CHECKING:
 LOST_ROWS = Ambiguity(
     "rows", "no longer in the sheet", ("removed on purpose",), ("removed on purpose",)
 )
+_NEWER_METHOD = "The method is newer"
 
 
 @dataclass(frozen=True)
 class Refit:
-    """The model that answers, fitted again."""
+    """A study's model for use, fitted again by a question."""
 
-    key: list[Any]
-    """All that it was made from."""
+    digest: str | None
+    """The digest of the sheet that it was fitted on."""
+    reading: list[Any]
+    """The method's version, and the options and decisions with which the sheet was read."""
     records: Records
     predictor: Any
     coverage: list[dict[str, Any]]
@@ -52,24 +51,24 @@ class Refit:
 
 
 @dataclass(frozen=True)
-class Current(Generic[Answering]):
-    """A study as it answers now."""
+class Current(Generic[PredictorT]):
+    """A study as it answers now: with its stored model, or with a refit."""
 
-    study: Study[Answering]
+    study: Study[PredictorT]
     home: Home
     finished: Finished
     provenance: Provenance
     refit: Refit | None = None
 
     @cached_property
-    def predictor(self) -> Answering:
+    def predictor(self) -> PredictorT:
         if self.refit:
-            predictor = with_provenance(self.refit.predictor, self.provenance)
+            predictor = self.refit.predictor
         else:
-            predictor = load_predictor(self.study, self.home, self.finished, self.provenance)
-        if not hasattr(predictor, "provenance"):  # a user's own, which cannot refuse by itself
+            predictor = _load(self.study, self.home.model_of(self.finished))
+        if not hasattr(predictor, "provenance"):  # a user's own class cannot refuse by itself
             self.provenance.require_settled()
-        return predictor
+        return with_provenance(predictor, self.provenance)
 
     @property
     def coverage(self) -> list[dict[str, Any]]:
@@ -77,7 +76,7 @@ class Current(Generic[Answering]):
         return self.refit.coverage if self.refit else self.finished.result.get("coverage", [])
 
 
-def load(study: Study[Answering], home: str | Path = ".", name: str | None = None) -> Answering:
+def load(study: Study[PredictorT], home: str | Path = ".", name: str | None = None) -> PredictorT:
     """The model for use of a finished study.
 
     If its sheet or site.toml has changed, or an earlier release fitted it, the model is first
@@ -120,32 +119,117 @@ def load(study: Study[Answering], home: str | Path = ".", name: str | None = Non
 
 
 def answering(
-    study: Study[Answering], home: Home, name: str | None, *, refits: bool = True
-) -> Current[Answering]:
-    """The named study as it was; or else the site's latest, brought up to date."""
+    study: Study[PredictorT], home: Home, name: str | None, *, refits: bool = True
+) -> Current[PredictorT]:
+    """The named study as it was; or else the site's latest, brought up to date if `refits`."""
     site = read_site_file(home, study.name)
     if name is None and refits:
-        finished = latest_study(study, home, site)
-        return up_to_date(study, home, finished, site, site.data)
-    of_sheet = _of_sheet(study, home, site) if name is None else None
-    finished = of_sheet or pick(home, study.name, name)
-    provenance = provenance_of(study, home, finished)
-    return Current(study, home, finished, replace(provenance, decisions=site.decisions))
+        return up_to_date(study, home, latest_study(study, home, site), site, site.data)
+    of_sheet = _study_of_sheet(study, home, site) if name is None else None
+    return _as_stored(study, home, of_sheet or pick(home, study.name, name), site)
 
 
 def latest_study(study: Study, home: Home, site: SiteFile) -> Finished:
-    """The one that questions go to. Before the first run, one with no results stands in for it."""
+    """The study that questions go to. Before the first run, it is a placeholder with no results."""
     if site.data and not home.current(study.name) and not home.survey()[1]:
-        return _never_run(study, f"{study.name}-untuned", site.data)
-    return _of_sheet(study, home, site) or pick(home, study.name, None)
+        return _placeholder(study, f"{study.name}-untuned", site.data)
+    return _study_of_sheet(study, home, site) or pick(home, study.name, None)
 
 
-def _never_run(study: Study, name: str, sheet: Path) -> Finished:
+def up_to_date(
+    study: Study[PredictorT], home: Home, finished: Finished, site: SiteFile, sheet: Path | None
+) -> Current[PredictorT]:
+    """The study on today's `sheet`, which by default is the file that it was run on."""
+    stored = _as_stored(study, home, finished, site)
+    own_sheet = stored.provenance.sheet
+    sheet = sheet or (Path(own_sheet) if own_sheet else None)
+    if sheet is None:
+        return _without_sheet(stored)
+    if not sheet.is_file():
+        raise InputError(f"There is no file {sheet}, which {SITE_FILE} names as the data.")
+
+    options, digest = options_now(study, finished, site, sheet), digest_of(sheet)
+    last = _last_refit(stored)
+    if last and (last.digest, last.reading) == (digest, _reading(options)):
+        return _with_refit(stored, last, sheet)
+    if not finished.was_run:
+        return _before_any_run(stored, last, options, digest, sheet)
+
+    if finished.data_file:
+        is_edited = digest != finished.data_file.digest
+    else:
+        is_edited = bool(stored.provenance.stale) or str(sheet) != own_sheet
+    reason = ""
+    if is_edited:
+        reason = f"{sheet.name} has changed"
+    elif finished.method != METHOD:
+        reason = _NEWER_METHOD
+    elif _reading(options) != _reading(_options_of_run(stored)):
+        reason = f"{SITE_FILE} has changed"
+    elif last is None:
+        return stored
+
+    try:
+        records = _read(study, options)
+    except InputError as refusal:
+        raise InputError(
+            f"{sheet.name} must be read again, and cannot be. {refusal} A question takes such "
+            f'options from {SITE_FILE}, as in sheet = "June".'
+        ) from None
+    earlier = [last.records] if last and last.digest != digest else []
+    if is_edited:
+        earlier += _stored_records(stored)
+    if points := _lost_rows(stored, earlier, records, sheet):
+        return _refusing(stored, points)
+    if not reason:
+        return stored
+    return _with_refit(stored, _refit(stored, records, options, digest, reason), sheet)
+
+
+def beside(
+    study: Study[PredictorT], home: Home, host_name: str, site: SiteFile, sheet: Path
+) -> Current[PredictorT]:
+    """A study that was never run, fitted on the sheet of a study of another kind, its host.
+
+    Airblast answers so beside vibration. The host has already checked the sheet for lost rows.
+    """
+    host = home.find_undamaged(host_name)
+    words = host.command if host else []
+    shared = [word for word in words if word.partition("=")[0].endswith("-column")]
+    shared += [word for word in words if word.startswith(("--sheet=", "--group="))]
+    placeholder = replace(_placeholder(study, host_name, sheet), command=shared)
+    options, digest = options_now(study, placeholder, site, sheet), digest_of(sheet)
+    name = f"{study.name} beside {host_name}"
+    provenance = Provenance(name, home=str(home.folder), decisions=site.decisions)
+    unfitted = Current(study, home, placeholder, provenance)
+    refit = _last_refit(unfitted)
+    if refit is None or (refit.digest, refit.reading) != (digest, _reading(options)):
+        refit = _refit(unfitted, _read(study, options), options, digest)
+    return _with_refit(unfitted, refit, sheet)
+
+
+def options_now(study: Study, finished: Finished, site: SiteFile, sheet: Path | None) -> Options:
+    """The options of the study's run, with whatever site.toml has said differently since."""
+    given = options_in(finished.command)
+    for key in reading_keys(study.layout):
+        if site.options.get(key) != finished.site_options.get(key):
+            given[key] = site.options.get(key)
+    return options_from(study.layout, given | {"data": sheet, "decisions": site.decisions})
+
+
+def _as_stored(
+    study: Study[PredictorT], home: Home, finished: Finished, site: SiteFile
+) -> Current[PredictorT]:
+    provenance = replace(provenance_of(study, home, finished), decisions=site.decisions)
+    return Current(study, home, finished, provenance)
+
+
+def _placeholder(study: Study, name: str, sheet: Path) -> Finished:
     result = {"source": sheet.name, "rows": None, "simulated": False}
     return Finished(study.name, name, {}, "", METHOD, "", "", result)
 
 
-def _of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None:
+def _study_of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None:
     """In a home of several sites, the study of the sheet that site.toml names."""
     latest = home.current(study.name)
     if site.data is None or len(latest) < 2:
@@ -155,216 +239,150 @@ def _of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None:
             return each
 
     from studies.home.sites import site_of
-    from studies.runs.plan import gather_records
 
-    records = gather_records(study, options_now(study, latest[0], site, site.data))
+    records = _read(study, options_now(study, latest[0], site, site.data))
     its_site = site_of(home, study.name, records, records.fingerprint)
     return next((each for each in latest if each.site == its_site), latest[0])
 
 
-def up_to_date(
-    study: Study[Answering], home: Home, finished: Finished, site: SiteFile, sheet: Path | None
-) -> Current[Answering]:
-    """The study on today's `sheet`, which by default is its own."""
-    finished = replace(finished, command=options_of(home, finished))
-    stored = replace(provenance_of(study, home, finished), decisions=site.decisions)
-    as_stored = Current(study, home, finished, stored)
-    sheet = sheet or (Path(stored.sheet) if stored.sheet else None)
-    if sheet is None:
-        return _without_sheet(as_stored, site)
-    if not sheet.is_file():
-        raise InputError(f"There is no file {sheet}, which {SITE_FILE} names as the data.")
-
-    options = options_now(study, finished, site, sheet)
-    key = _key(digest_of(sheet), options)
-    last = _last_refit(study, home, finished)
-    if last and last.key == key:
-        return _refitted(as_stored, last, sheet)
-    if not finished.was_run:
-        return _before_any_run(as_stored, last, options, key, sheet)
-    if finished.data_file:
-        is_edited = key[0] != finished.data_file.digest
-    else:
-        is_edited = bool(stored.stale) or str(sheet) != stored.sheet
-    as_run = options_now(study, finished, _as_run(finished), sheet)
-    is_as_run = not is_edited and key == _key(key[0], as_run) and finished.method == METHOD
-    if is_as_run and last is None:
-        return as_stored
-
-    from studies.runs.plan import gather_records
-
-    try:
-        records = gather_records(study, options)
-    except InputError as refusal:
-        raise InputError(
-            f"{sheet.name} must be read again, and cannot be. {refusal} A question takes such "
-            f'options from {SITE_FILE}, as in sheet = "June".'
-        ) from None
-    before = [last.records] if last and last.key[0] != key[0] else []
-    if is_edited:
-        before += _stored_records(home, finished)
-    if point := _on_lost_rows(as_stored, before, records, sheet):
-        return _refused(as_stored, records, point)
-    if is_as_run:
-        return as_stored
-    if is_edited:
-        why = f"{sheet.name} has changed"
-    else:
-        why = f"{SITE_FILE} has changed" if finished.method == METHOD else "The method is newer"
-    return _refitted(as_stored, _refit(as_stored, records, options, key, why), sheet)
-
-
 def _before_any_run(
-    unfitted: Current[Answering], last: Refit | None, options: Options, key: list[Any], sheet: Path
-) -> Current[Answering]:
-    from studies.runs.plan import gather_records
-
-    records = gather_records(unfitted.study, options)
-    is_edited = last and last.key[0] != key[0] and not last.records.simulated
-    if last and is_edited and (point := _on_lost_rows(unfitted, [last.records], records, sheet)):
-        return _refused(_refitted(unfitted, last, sheet), records, point)
-    return _refitted(unfitted, _refit(unfitted, records, options, key, ""), sheet)
+    unfitted: Current[PredictorT], last: Refit | None, options: Options, digest: str, sheet: Path
+) -> Current[PredictorT]:
+    records = _read(unfitted.study, options)
+    is_edited = last and last.digest != digest and not last.records.simulated
+    if last and is_edited and (points := _lost_rows(unfitted, [last.records], records, sheet)):
+        return _refusing(_with_refit(unfitted, last, sheet), points)
+    return _with_refit(unfitted, _refit(unfitted, records, options, digest), sheet)
 
 
-def _refused(earlier: Current[Answering], records: Records, point: Finding) -> Current[Answering]:
-    """Rows that cannot be read only seem lost, so that cause is told first."""
-    points = tuple(at_level(records.findings, "open") or [point])
-    return replace(earlier, provenance=replace(earlier.provenance, on_records=points))
+def _without_sheet(stored: Current[PredictorT]) -> Current[PredictorT]:
+    """When the sheet cannot be found, the records that were last read serve in its place."""
+    refit, file = _last_refit(stored), stored.finished.data_file
+    if refit is None and stored.finished.method < METHOD:
+        for records in _stored_records(stored):
+            digest = file.digest if file else None
+            refit = _refit(stored, records, _options_of_run(stored), digest, _NEWER_METHOD)
+    return _with_refit(stored, refit, None) if refit else stored
 
 
-def beside(
-    study: Study[Answering], home: Home, host_name: str, site: SiteFile, sheet: Path
-) -> Current[Answering]:
-    """A study that was never run, fitted on the sheet of another kind of study, its host.
+def _lost_rows(
+    stored: Current, earlier: list[Records], records: Records, sheet: Path
+) -> list[Finding]:
+    """The open points to raise if `records` lack rows of the `earlier` ones.
 
-    The host guards that sheet against lost rows.
+    The rows that are gone may be the very ones that kept the answer cautious.
     """
-    from studies.runs.plan import gather_records
-
-    host = home.find_sound(host_name)
-    words = host.command if host else []
-    shared = [word for word in words if word.partition("=")[0].endswith("-column")]
-    shared += [word for word in words if word.startswith(("--sheet=", "--group="))]
-    never_run = replace(_never_run(study, host_name, sheet), command=shared)
-    options = options_now(study, never_run, site, sheet)
-    named = Provenance(f"{study.name} beside {host_name}", home=str(home.folder))
-    unfitted = Current(study, home, never_run, replace(named, decisions=site.decisions))
-    key, refit = _key(digest_of(sheet), options), _last_refit(study, home, never_run)
-    if refit is None or refit.key != key:
-        refit = _refit(unfitted, gather_records(study, options), options, key, "")
-    return _refitted(unfitted, refit, sheet)
-
-
-def _without_sheet(as_stored: Current[Answering], site: SiteFile) -> Current[Answering]:
-    """The last records that were read still serve, for today's method."""
-    study, home, finished = as_stored.study, as_stored.home, as_stored.finished
-    refit = _last_refit(study, home, finished)
-    if refit is None and finished.method < METHOD:
-        options = options_now(study, finished, _as_run(finished), None)
-        for records in _stored_records(home, finished):
-            key = _key(finished.data_file.digest if finished.data_file else None, options)
-            refit = _refit(as_stored, records, options, key, "The method is newer")
-    return _refitted(as_stored, refit, None) if refit else as_stored
-
-
-def _as_run(finished: Finished) -> SiteFile:
-    """site.toml as it stood at the study's last run."""
-    return SiteFile(finished.site_options, finished.decisions)
-
-
-def options_now(study: Study, finished: Finished, site: SiteFile, sheet: Path | None) -> Options:
-    """Those of the study's run, with whatever site.toml has said differently since."""
-    pairs = (word.removeprefix("--").partition("=") for word in finished.command)
-    given: dict[str, Any] = {key: value for key, _, value in pairs if key != "data"}
-    for key in reading_keys(study.layout):
-        if site.options.get(key) != finished.site_options.get(key):
-            given[key] = site.options.get(key)
-    return replace(options_from(study.layout, given), data=sheet, decisions=site.decisions)
-
-
-def _key(digest: str | None, options: Options) -> list[Any]:
-    inputs = options.inputs and list(options.inputs)
-    reading = [options.sheet, options.target, inputs, options.group, dict(options.roles)]
-    return [digest, METHOD, reading, options.decisions]
-
-
-def _stored_records(home: Home, finished: Finished) -> list[Records]:
-    """None were kept in format 1."""
-    from wrf.saving.archive import load_model
-
-    if RECORDS not in finished.digests:
+    point = _first_loss(stored, earlier, records, sheet)
+    if point is None:
         return []
-    return [load_model(home.folder_of(finished.name) / RECORDS)]
+    # Rows that cannot be read only seem lost, so their own open points come first.
+    return at_level(records.findings, "open") or [point]
 
 
-def _on_lost_rows(
-    as_stored: Current, before: list[Records], records: Records, sheet: Path
+def _first_loss(
+    stored: Current, earlier: list[Records], records: Records, sheet: Path
 ) -> Finding | None:
-    """Rows that are gone may be the very ones that kept the answer cautious."""
     import numpy as np
 
-    from studies.home.sites import has_outgrown, lost_lines
+    from studies.home.sites import lost_lines
+    from studies.legacy.homes import has_all_rows
 
-    finished = as_stored.finished
-    run = run_command(as_stored.study, as_stored.home, finished, sheet, name=False)
-    settle = f"Put the right sheet back or, if this one is meant, run: {run}"
-    for earlier in before:
-        if len(lost := lost_lines(earlier, records)) == len(earlier):
-            theirs = finished.name if finished.was_run else earlier.source
-            return open_point(f"{sheet.name} is not of the site of {theirs}. {settle}")
+    finished = stored.finished
+    unnamed = [word for word in finished.command if not word.startswith("--study=")]
+    command = run_command(stored.study, stored.home, unnamed, sheet)
+    remedy = f"Put the right sheet back or, if this one is meant, run: {command}"
+    for then in earlier:
+        lost = lost_lines(then, records)
+        if len(lost) == len(then):
+            theirs = finished.name if finished.was_run else then.source
+            return open_point(f"{sheet.name} is not of the site of {theirs}. {remedy}")
         if len(lost):
             text = (
-                f"{sheet.name} no longer has {len(lost):,} of the {len(earlier):,} rows that were "
-                f"read from {earlier.source} (then on {name_lines(lost)}). {settle}"
+                f"{sheet.name} no longer has {len(lost):,} of the {len(then):,} rows that were "
+                f"read from {then.source} (then on {name_lines(lost)}). {remedy}"
             )
-            groups = earlier.group_names[np.isin(earlier.lines, lost)]
+            groups = then.group_names[np.isin(then.lines, lost)]
             return LOST_ROWS.ask(text, lost, groups) if all(groups) else open_point(text, lost)
-    if finished.format == 1 and not has_outgrown(as_stored.home, finished, records):
-        return open_point(f"{sheet.name} lacks rows that {finished.name} was fitted on. {settle}")
+    if finished.format == 1 and not has_all_rows(stored.home, finished, records):
+        return open_point(f"{sheet.name} lacks rows that {finished.name} was fitted on. {remedy}")
     return None
 
 
+def _refusing(current: Current[PredictorT], points: list[Finding]) -> Current[PredictorT]:
+    return replace(current, provenance=replace(current.provenance, on_records=tuple(points)))
+
+
 def _refit(
-    as_stored: Current, records: Records, options: Options, key: list[Any], why: str
+    stored: Current, records: Records, options: Options, digest: str | None, reason: str = ""
 ) -> Refit:
-    """`why` is empty for a study that was never run."""
-    from studies.answers.coverage import as_rows
+    """Fit the model for use again, and store it. A study that was never run gives no `reason`."""
+    from studies.answers.coverage import coverage_to_json
     from studies.runs.plan import Plan
     from studies.runs.scoring import refitted
     from wrf.saving.archive import save_model
 
-    study, home, finished = as_stored.study, as_stored.home, as_stored.finished
-    plan = Plan(study, options, records)
-    outcome = refitted(plan, finished.result)
-    provenance = replace(outcome.provenance, study=as_stored.provenance.study, refitted=why)
-    refit = Refit(key, records, outcome.predictor, as_rows(outcome.coverage), provenance)
+    study, home, name = stored.study, stored.home, stored.finished.name
+    outcome = refitted(Plan(study, options, records), stored.finished.result)
+    provenance = replace(outcome.provenance, study=stored.provenance.study, refitted=reason)
+    coverage = coverage_to_json(outcome.coverage)
+    refit = Refit(digest, _reading(options), records, outcome.predictor, coverage, provenance)
     with suppress(OSError):  # a home that is read-only still answers
-        home.write(finished.name, refit_file(study.name), partial(save_model, vars(refit)))
+        home.write(name, home.refit_of(name, study.name).name, partial(save_model, vars(refit)))
     return refit
 
 
-def _refitted(
-    as_stored: Current[Answering], refit: Refit, sheet: Path | None
-) -> Current[Answering]:
-    stored = as_stored.provenance
+def _with_refit(
+    stored: Current[PredictorT], refit: Refit, sheet: Path | None
+) -> Current[PredictorT]:
     provenance = replace(
         refit.provenance,
-        home=stored.home,
+        home=stored.provenance.home,
         sheet=str(sheet) if sheet else None,
-        stale=False if sheet else stored.stale,
-        decisions=stored.decisions,
+        stale=False if sheet else stored.provenance.stale,
+        decisions=stored.provenance.decisions,
     )
-    return replace(as_stored, provenance=provenance, refit=refit)
+    return replace(stored, provenance=provenance, refit=refit)
 
 
-def _last_refit(study: Study, home: Home, finished: Finished) -> Refit | None:
-    path = home.folder_of(finished.name) / refit_file(study.name)
-    if not path.is_file():
-        return None
-
-    from wrf.saving.archive import load_model
-
-    study.field()  # a user's field gives its classes their tags as it is imported
-    with suppress(InputError):  # a damaged one is made again
-        return Refit(**load_model(path))
+def _last_refit(stored: Current) -> Refit | None:
+    path = stored.home.refit_of(stored.finished.name, stored.study.name)
+    if path.is_file():
+        with suppress(InputError):  # a damaged refit is made again
+            return Refit(**_load(stored.study, path))
     return None
+
+
+def _stored_records(stored: Current) -> list[Records]:
+    """The records of the study's run, or an empty list if it kept none."""
+    if RECORDS not in stored.finished.digests:
+        return []
+    return [_load(stored.study, stored.home.folder_of(stored.finished.name) / RECORDS)]
+
+
+def _options_of_run(stored: Current) -> Options:
+    finished = stored.finished
+    site_then = SiteFile(finished.site_options, finished.decisions)
+    return options_now(stored.study, finished, site_then, None)
+
+
+def _reading(options: Options) -> list[Any]:
+    inputs = options.inputs and list(options.inputs)
+    columns = [options.target, inputs, options.group, dict(options.roles)]
+    return [METHOD, options.sheet, *columns, options.decisions]
+
+
+def _read(study: Study, options: Options) -> Records:
+    from studies.runs.plan import gather_records
+
+    return gather_records(study, options)
+
+
+def _load(study: Study, path: Path) -> Any:
+    from wrf.saving.archive import load_model
+    from wrf.saving.tags import UnknownTagError
+
+    try:
+        return load_model(path)
+    except UnknownTagError:
+        study.field()  # a user's field gives its classes their tags as it is imported
+        return load_model(path)

@@ -30,12 +30,11 @@ from studies.answers.coverage import as_rows
 from studies.cli.main import command_line
 from studies.findings import Decisions
 from studies.home.folder import MODEL, Finished, Home
-from studies.home.picking import with_provenance
 from studies.runs.plan import Plan, gather_records
 from studies.runs.scoring import refitted
 from studies.runs.summary import keep
 from studies.spec.options import Options
-from studies.spec.provenance import METHOD
+from studies.spec.provenance import METHOD, with_provenance
 from studies.spec.study import findings_of_fit
 from wrf import SearchSpace
 from wrf.saving.archive import save_model

@@ -35,7 +35,7 @@ def absolute_url(url: str) -> str:
 
 @contextmanager
 def naming_damage(database: object) -> Iterator[None]:
-    """SQLite's own message does not say which file it means."""
+    """Turn SQLite's error on a damaged file into one that names the file and says what to do."""
     try:
         yield
     except (sqlite3.Error, sql.exc.DBAPIError) as failure:

@@ -15,7 +15,6 @@ from filelock import FileLock, Timeout
 
 from studies.app.guards import LOOPBACK
 from studies.app.sites import Site
-from studies.home.picking import options_of
 from studies.spec.options import reading_keys
 
 PROGRESS = "run"
@@ -117,5 +116,5 @@ def _as_before(site: Site) -> list[str]:
         keys = {*reading_keys(site.study.layout), *options}
         changed = [key for key in keys if options.get(key) != last.site_options.get(key)]
         dropped = tuple(f"--{key}=" for key in (*_OF_ANOTHER_RUN, *changed))
-        words = [word for word in options_of(site.home, last) if not word.startswith(dropped)]
+        words = [word for word in last.command if not word.startswith(dropped)]
     return words

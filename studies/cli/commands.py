@@ -167,7 +167,7 @@ def _write_report(
     asked: Mapping[str, object],
 ) -> Path:
     """Write a report that answers `asked`. By default it goes beside the stored report."""
-    from studies.runs.results import report_as_asked
+    from studies.exporting import report_as_asked
     from wrf.identity import fingerprint
 
     earlier = "" if picked.refit else stored.read_text("utf-8")

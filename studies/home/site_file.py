@@ -14,17 +14,17 @@ from wrf.paths import masked
 
 SITE_FILE, SETTLED = "site.toml", "settled"
 _OF_ONE_QUESTION = ("at", "charge", "set", "from", "to", "study", "new-site")
-_OF_ONE_COMMAND = (*_OF_ONE_QUESTION, "output", "chart", "map", "home")
-_NAME_FILES = ("data", "receptors", "stopes")
+_COMMAND_LINE_ONLY = (*_OF_ONE_QUESTION, "output", "chart", "map", "home")
+_FILE_OPTIONS = ("data", "receptors", "stopes")
 _MOST_BYTES = 5_000_000
 
 
 @dataclass(frozen=True)
 class SiteFile:
-    """What the file says for one study. A home without one has this, empty."""
+    """What site.toml says for one study. It is empty if the home has no such file."""
 
     options: dict[str, Any] = field(default_factory=dict)
-    """By the option's name without its dashes. Files are found from the home."""
+    """Each option's value, by its name without dashes. Paths are resolved against the home."""
     decisions: Decisions = NONE_SETTLED
     keys_by_table: dict[str, set[str]] = field(default_factory=dict)
     """The options that stand in each study's table."""
@@ -38,18 +38,18 @@ class SiteFile:
         return key in self.keys_by_table.get(kind, ())
 
     def names_another_file(self, data: str | Path) -> bool:
-        """If so, its `sheet` is of that other workbook."""
+        """Whether its `data` is another file, in which case its `sheet` does not apply."""
         return self.data is not None and self.data.resolve() != Path(data).resolve()
 
     @property
     def without_passwords(self) -> dict[str, Any]:
-        """The options, as they may be stored."""
+        """The options as plain values with passwords masked, fit to be stored."""
         plain = json.loads(json.dumps(self.options, default=str))
         return {key: masked(each) if isinstance(each, str) else each for key, each in plain.items()}
 
 
 def read_site_file(home: Home, kind: str) -> SiteFile:
-    """The top level, and over it the table of the study whose name is `kind`."""
+    """The file's top level, overridden by the table of the study whose name is `kind`."""
     top = _parsed(home.folder / SITE_FILE)
     tables = {key: top.pop(key) for key in list(top) if isinstance(top[key], dict)}
     for name in tables.keys() - {kind, *SHIPPED}:
@@ -62,9 +62,29 @@ def read_site_file(home: Home, kind: str) -> SiteFile:
 
 
 def studies_named(home: Home) -> set[str]:
-    """Those that have a table in the file."""
+    """The names of the studies that have a table in site.toml."""
     top = _parsed(home.folder / SITE_FILE)
     return {key for key in top if isinstance(top[key], dict)}
+
+
+def read_decision(entry: object) -> Decision:
+    """The decision that one `[[settled]]` entry states."""
+    keys = dict(entry) if isinstance(entry, dict) else {}
+    topics = [topic for topic in TOPICS if topic in keys]
+    if stray := sorted(keys.keys() - {*TOPICS, "means", "covers", "reason"}):
+        raise InputError(
+            f"'{stray[0]}' has no place in a [[{SETTLED}]] entry of {SITE_FILE}. If it is an "
+            "option, move it above the first line in brackets."
+        )
+    if len(topics) != 1 or "means" not in keys:
+        raise InputError(
+            f"Each [[{SETTLED}]] entry of {SITE_FILE} needs 'means' and just one of "
+            f"{', '.join(TOPICS)}. One has {', '.join(keys) or 'no keys'}."
+        )
+    (topic,), covers = topics, tuple(map(str, _as_list(keys.get("covers", []))))
+    return Decision(
+        topic, str(keys[topic]), str(keys["means"]), covers, str(keys.get("reason", ""))
+    )
 
 
 def _parsed(path: Path) -> dict[str, Any]:
@@ -96,7 +116,7 @@ def _require_study(name: str, home: Home) -> None:
 
 
 def _option(key: str, value: object, home: Home) -> object:
-    if key in _OF_ONE_COMMAND:
+    if key in _COMMAND_LINE_ONLY:
         raise InputError(
             f"'{key}' belongs to one question, so it cannot stand in {SITE_FILE}. Give it on the "
             f"command line, as --{key}."
@@ -109,31 +129,11 @@ def _option(key: str, value: object, home: Home) -> object:
 
 
 def _from_home(key: str, value: object, home: Home) -> object:
-    """A file is named as seen from the home, wherever the command is given."""
-    if key not in (*_NAME_FILES, "limit"):
+    """Resolve a file's name against the home, whichever folder the command is given in."""
+    if key not in (*_FILE_OPTIONS, "limit"):
         return value
     path = home.folder / Path(str(value)).expanduser()
-    return path if key in _NAME_FILES or path.is_file() else value
-
-
-def read_decision(entry: object) -> Decision:
-    """From one `[[settled]]` entry."""
-    keys = dict(entry) if isinstance(entry, dict) else {}
-    topics = [topic for topic in TOPICS if topic in keys]
-    if stray := sorted(keys.keys() - {*TOPICS, "means", "covers", "reason"}):
-        raise InputError(
-            f"'{stray[0]}' has no place in a [[{SETTLED}]] entry of {SITE_FILE}. If it is an "
-            "option, move it above the first line in brackets."
-        )
-    if len(topics) != 1 or "means" not in keys:
-        raise InputError(
-            f"Each [[{SETTLED}]] entry of {SITE_FILE} needs 'means' and just one of "
-            f"{', '.join(TOPICS)}. One has {', '.join(keys) or 'no keys'}."
-        )
-    (topic,), covers = topics, tuple(map(str, _as_list(keys.get("covers", []))))
-    return Decision(
-        topic, str(keys[topic]), str(keys["means"]), covers, str(keys.get("reason", ""))
-    )
+    return path if key in _FILE_OPTIONS or path.is_file() else value
 
 
 def _as_list(value: object) -> list[Any]:

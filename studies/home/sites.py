@@ -1,4 +1,7 @@
-"""Which studies are of one site: those that share over half of the smaller one's records."""
+"""Compares records: whether two sets are of one site, and which rows a sheet has lost.
+
+Two sets of records are of one site if they share over half of the rows of the smaller set.
+"""
 
 from collections import Counter
 from contextlib import suppress
@@ -9,20 +12,18 @@ import pandas as pd
 
 from studies.findings import folded
 from studies.home.folder import RECORDS, Finished, Home
-from studies.legacy import summaries as format1
+from studies.legacy.homes import measured_values
 from studies.records.records import Records
 from wrf.errors import InputError
 from wrf.saving.archive import load_model
 from wrf.typing import Bools, Ints
 
-_Keys = Counter[object]
-
 
 def site_of(home: Home, kind: str, records: Records, data: str) -> str:
-    """The site of the most similar study among those of the same site, or else a new one.
+    """The site of the stored study whose records are most like these, or else a new site.
 
-    `data` is the fingerprint of the records. A sheet that pools two sites joins only one of them,
-    so the two stay apart.
+    `data` is the fingerprint of the records, and names a new site. A sheet that pools two sites
+    joins only one of them, so the two stay apart.
     """
     best, site = 0.0, data
     for other in home.finished(kind):
@@ -31,7 +32,7 @@ def site_of(home: Home, kind: str, records: Records, data: str) -> str:
         if other.identity["data"] == data:
             return other.site
         with suppress(InputError):  # its records are damaged
-            ours, theirs = _keys(home, other, records)
+            ours, theirs = _row_counts(home, other, records)
             shared = (ours & theirs).total()
             if 2 * shared > min(ours.total(), theirs.total()):
                 similarity = shared / (ours | theirs).total()
@@ -47,10 +48,12 @@ def lost_lines(earlier: Records, later: Records) -> Ints:
     """
     columns = _shared_columns(earlier, later)
     then, now = _cells(earlier, list(columns)), _cells(later, list(columns.values()))
-    if 2 * _is_unmatched(then, now).sum() >= 2 * len(then) - min(len(then), len(now)):
+    shared = len(then) - _is_unmatched(then, now).sum()
+    if 2 * shared <= min(len(then), len(now)):
         return earlier.lines
     if np.isfinite(earlier.days).any() and np.isfinite(later.days).any():
         then["day"], now["day"] = np.floor(earlier.days), np.floor(later.days)
+    # Match whole rows first, and then the remaining rows with each column ignored in turn.
     for corrected in ([], *([name] for name in then)):
         ours, theirs = then.drop(columns=corrected), now.drop(columns=corrected)
         then, now = then[_is_unmatched(ours, theirs)], now[_is_unmatched(theirs, ours)]
@@ -59,31 +62,26 @@ def lost_lines(earlier: Records, later: Records) -> Ints:
     return earlier.lines[lost]
 
 
-def has_outgrown(home: Home, finished: Finished, records: Records) -> bool:
-    """For a study that kept no records: whether these are of its site, and at least as many."""
-    is_its_site = site_of(home, finished.kind, records, records.fingerprint) == finished.site
-    return is_its_site and len(records) + len(records.left_out) >= finished.result["rows"]
-
-
 def _is_unmatched(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     """Which rows find no equal among the others, each of which matches only once."""
     ours, theirs = (pd.util.hash_pandas_object(each, index=False) for each in (rows, others))
     return (ours.groupby(ours).cumcount() >= ours.map(theirs.value_counts()).fillna(0)).to_numpy()
 
 
-def _keys(home: Home, other: Finished, records: Records) -> tuple[_Keys, _Keys]:
+def _row_counts(home: Home, other: Finished, records: Records) -> tuple[Counter, Counter]:
+    """How often each distinct row occurs in `records`, and in the records of `other`."""
     if other.format == 1:
-        # Only its readings were kept. One may recur by chance, but hardly two in a row.
-        readings = (records.measured.y, format1.measured_values(home, other))
-        ours, theirs = (_Keys(pairwise(_rounded(values).tolist())) for values in readings)
+        # Only its targets were kept. Single values recur by chance, so pairs are compared.
+        readings = (records.measured.y, measured_values(home, other))
+        ours, theirs = (Counter(pairwise(_rounded(values).tolist())) for values in readings)
         return ours, theirs
     stored: Records = load_model(home.folder_of(other.name) / RECORDS)
     columns = _shared_columns(records, stored)
-    return _rows(records, list(columns)), _rows(stored, list(columns.values()))
+    return _counted(records, list(columns)), _counted(stored, list(columns.values()))
 
 
 def _shared_columns(ours: Records, theirs: Records) -> dict[str, str]:
-    """Our columns of numbers → theirs: those with a role in both, or failing that a name."""
+    """Pairs the numeric inputs of two sets of records by role or, failing that, by heading."""
     roles = ours.schema.roles.keys() & theirs.schema.roles.keys()
     by_role = {ours.schema.roles[role]: theirs.schema.roles[role] for role in roles}
     by_name = {name: name for name in ours.schema.inputs if name in theirs.schema.inputs}
@@ -98,8 +96,8 @@ def _shared_columns(ours: Records, theirs: Records) -> dict[str, str]:
     return numbers(by_role) or numbers(by_name)
 
 
-def _rows(records: Records, columns: list[str]) -> _Keys:
-    return _Keys(pd.util.hash_pandas_object(_cells(records, columns), index=False).tolist())
+def _counted(records: Records, columns: list[str]) -> Counter:
+    return Counter(pd.util.hash_pandas_object(_cells(records, columns), index=False).tolist())
 
 
 def _cells(records: Records, columns: list[str]) -> pd.DataFrame:
@@ -108,5 +106,5 @@ def _cells(records: Records, columns: list[str]) -> pd.DataFrame:
 
 
 def _rounded(values: np.ndarray) -> np.ndarray:
-    """To about seven digits, which survive being saved in another kind of file."""
+    """Round to about seven digits, which survive being saved in another kind of file."""
     return values.astype(np.float32)

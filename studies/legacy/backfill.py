@@ -9,7 +9,7 @@ from studies.backfill.bounded import Early
 from studies.backfill.model.strength import Base
 from studies.backfill.predictor import BackfillPredictor
 from studies.findings import Finding, caution
-from wrf.saving.objects import State
+from wrf.saving.tags import State
 from wrf.typing import Floats
 from wrf.uncertainty.conformal import ConformalBound
 

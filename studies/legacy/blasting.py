@@ -21,7 +21,7 @@ from studies.blasting.policy import FEWEST_WITHOUT_PRIOR
 from studies.blasting.predictor import BlastPredictor
 from studies.findings import Finding, caution
 from studies.spec.provenance import UNRECORDED
-from wrf.saving.objects import State
+from wrf.saving.tags import State
 from wrf.typing import Floats, Regressor
 
 _NODES_INSIDE = 40

@@ -5,7 +5,7 @@ import numpy as np
 from studies.findings import caution, detail
 from studies.records.records import Records, Timing
 from studies.spec.provenance import Provenance
-from wrf.saving.objects import State
+from wrf.saving.tags import State
 
 
 def records(state: State) -> Records:

@@ -1,7 +1,11 @@
-"""A study's rows as a reader would find them in the sheet, and their residuals in time."""
+"""The sections of evidence that every field's report has, and how sections are stored.
+
+It also has the table of rows and the figure of residuals that the fields' own sections use.
+"""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import asdict
 from functools import partial
 from inspect import getmembers, isfunction
 from pathlib import Path
@@ -10,39 +14,15 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from studies.records.records import Records
+from studies.records.records import Records, column_table
+from studies.report.wording import for_readers
 from studies.spec.study import Section
 from wrf.errors import InputError
 from wrf.plots import comparisons, fits, inputs, searches, weights
-from wrf.plots import fits as history
 from wrf.saving.archive import load_model, save_model
 from wrf.typing import Bools, Floats
 
-_SIDES = {-1: "an upper limit", 0: "measured", 1: "a lower limit"}
-
-
-def listing(records: Records, inputs: list[str]) -> pd.DataFrame:
-    """Each row's line, its date if any has one, these inputs and the target."""
-    schema, table = records.schema, pd.DataFrame({"line": records.lines})
-    if (dated := np.isfinite(records.days)).any():
-        days = np.floor(records.days).astype("datetime64[D]")
-        table["date"] = pd.Series(days.astype(str)).where(dated)
-    shown = records.X[inputs].assign(**{schema.target: records.y})
-    if records.censoring.any():
-        shown["that value is"] = [_SIDES[side] for side in records.censoring]
-    shown = shown.rename(columns=schema.label)
-    return table.join(shown.rename(columns={ours: f"{ours} (in the sheet)" for ours in table}))
-
-
-def history_figure(
-    records: Records, residuals: Floats, unusual: Bools, label: str, guides: dict[str, float]
-) -> partial[Figure]:
-    """Against the date if every row has one, and otherwise against the order of the rows."""
-    is_dated = bool(np.isfinite(records.days).all())
-    times = records.days.astype("datetime64[D]") if is_dated else records.order + 1
-    names = {int(row): f"line {records.lines[row]}" for row in np.flatnonzero(unusual)}
-    return partial(history.residuals_in_time, times, residuals, names, label, guides)
-
+_CENSORING_WORDS = {-1: "an upper limit", 0: "measured", 1: "a lower limit"}
 
 _TERMS = {
     "95% bound": "What 95 in 100 new measurements should stay within.",
@@ -84,10 +64,33 @@ _TERMS = {
     "γ": "Gamma: the penalty on uneven tree weights.",
     "σ": "Sigma, one standard deviation: the usual size of a residual.",
 }
+_DRAWINGS = {
+    name: function
+    for module in (comparisons, fits, inputs, searches, weights)
+    for name, function in getmembers(module, isfunction)
+    if function.__module__ == module.__name__
+}
+
+
+def checks(coverage: pd.DataFrame, records: Records) -> list[Section]:
+    """How often the bound held, and what was read from the sheet and left out."""
+    paragraphs = [
+        " ".join(describe_coverage(coverage)),
+        "The first row of the table is the whole check, and any others look for weak spots. A "
+        "coverage of 0.95 is the aim.",
+    ]
+    tables = {"Coverage of the 95% bound": coverage}
+    return [Section("How often the bound held", paragraphs, tables), _data_read(records)]
+
+
+def notes_on_sheet(records: Records) -> list[Section]:
+    """The notes on the sheet that name a command or an option, which the evidence cuts short."""
+    notes = [note for note in records.notes if for_readers([note]) != [note]]
+    return [Section("Notes on the sheet", notes)] if notes else []
 
 
 def terms(sections: list[Section], of_field: Mapping[str, str]) -> Section:
-    """The field's own terms, and those of ours that these sections use."""
+    """A glossary of the field's own terms, and of the general terms that these sections use."""
     text = " ".join(word for section in sections for word in _words(section))
     used = {
         term: meaning
@@ -101,21 +104,43 @@ def terms(sections: list[Section], of_field: Mapping[str, str]) -> Section:
     )
 
 
-def _words(section: Section) -> list[str]:
-    headings = [str(name) for table in section.tables.values() for name in table]
-    return [section.title, *section.paragraphs, *section.tables, *section.figures, *headings]
+def listing(records: Records, inputs: list[str]) -> pd.DataFrame:
+    """Each row's line, its date if any has one, these inputs and the target."""
+    schema, table = records.schema, pd.DataFrame({"line": records.lines})
+    if (dated := np.isfinite(records.days)).any():
+        days = np.floor(records.days).astype("datetime64[D]")
+        table["date"] = pd.Series(days.astype(str)).where(dated)
+    shown = records.X[inputs].assign(**{schema.target: records.y})
+    if records.censoring.any():
+        shown["that value is"] = [_CENSORING_WORDS[side] for side in records.censoring]
+    shown = shown.rename(columns=schema.label)
+    return table.join(shown.rename(columns={ours: f"{ours} (in the sheet)" for ours in table}))
 
 
-_DRAWINGS = {
-    name: function
-    for module in (comparisons, fits, inputs, searches, weights)
-    for name, function in getmembers(module, isfunction)
-    if function.__module__ == module.__name__
-}
+def history_figure(
+    records: Records, residuals: Floats, unusual: Bools, label: str, guides: dict[str, float]
+) -> partial[Figure]:
+    """The residuals against the date if every row has one, and otherwise in the rows' order."""
+    is_dated = bool(np.isfinite(records.days).all())
+    times = records.days.astype("datetime64[D]") if is_dated else records.order + 1
+    names = {int(row): f"line {records.lines[row]}" for row in np.flatnonzero(unusual)}
+    return partial(fits.residuals_in_time, times, residuals, names, label, guides)
 
 
-def save_exhibits(sections: list[Section], path: Path) -> None:
-    """Each figure must be a `partial` of a function in `wrf.plots`."""
+def by_file_name(captions: Iterable[str]) -> dict[str, str]:
+    """The captions, each under a plain and distinct file name."""
+    named: dict[str, str] = {}
+    for caption in captions:
+        name = re.sub(r"[^a-z0-9]+", "_", caption.lower()).strip("_")[:80] or "untitled"
+        named[f"{name}__{len(named)}" if name in named else name] = caption
+    return named
+
+
+def save_sections(sections: list[Section], path: Path) -> None:
+    """Store the tables and figures, so that `export` can make them again without any model.
+
+    A figure is stored as the name of its function in `wrf.plots` and that function's arguments.
+    """
     stored = []
     for section in sections:
         figures = {}
@@ -126,8 +151,8 @@ def save_exhibits(sections: list[Section], path: Path) -> None:
     save_model(stored, path)
 
 
-def load_exhibits(path: Path) -> list[Section]:
-    """The sections, without their paragraphs."""
+def load_sections(path: Path) -> list[Section]:
+    """The sections that `save_sections` stored, which have no paragraphs."""
     sections = []
     for title, tables, figures, numbers in load_model(path):
         section = Section(title, tables=tables, numbers=numbers)
@@ -137,3 +162,46 @@ def load_exhibits(path: Path) -> list[Section]:
             section.figures[caption] = partial(_DRAWINGS[name], *arguments, **keywords)
         sections.append(section)
     return sections
+
+
+def _data_read(records: Records) -> Section:
+    tables = {
+        "Columns": column_table(records),
+        "Descriptive statistics": _statistics_table(records.measured),
+    }
+    for caption, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
+        if entries:
+            tables[f"{caption} left out"] = pd.DataFrame(map(asdict, entries))
+    if settled := records.decisions.entries:
+        rows = [
+            (f"{e.topic}: {e.subject}", e.means, ", ".join(e.covers), e.reason) for e in settled
+        ]
+        tables["What was settled"] = pd.DataFrame(
+            rows, columns=["on", "means", "only for", "reason"]
+        )
+    whole = "which no split divides" if records.test_lines is None else "which our folds keep whole"
+    everything = records.X.assign(**{records.schema.target: records.y})
+    return Section(
+        "Data read and left out",
+        [
+            f"From {records.source}: {len(records):,} rows used, {len(records.left_out):,} left "
+            f"out. The rows form {len(set(records.groups)):,} groups, {whole}.",
+            *for_readers(records.notes),
+        ],
+        tables,
+        {"Correlations": partial(inputs.correlation_matrix, everything)},
+    )
+
+
+def _statistics_table(records: Records) -> pd.DataFrame:
+    """The range, mean and variance of each numeric input, and of the target."""
+    schema = records.schema
+    numbers = records.X.drop(columns=schema.text_inputs).assign(**{schema.target: records.y})
+    table = numbers.agg(["count", "min", "max", "mean", "var", "std"]).T.astype({"count": int})
+    table.columns = ["values", "min", "max", "mean", "variance", "standard deviation"]
+    return table.rename(index=schema.label).reset_index(names="column")
+
+
+def _words(section: Section) -> list[str]:
+    headings = [str(name) for table in section.tables.values() for name in table]
+    return [section.title, *section.paragraphs, *section.tables, *section.figures, *headings]

@@ -1,4 +1,8 @@
-"""The report's first page, which must stand alone on one sheet of A4."""
+"""A report as HTML: its first page, which must stand alone on one sheet of A4, and the rest.
+
+The first page holds the answer, which a user may ask for again with other options. The evidence
+is marked off in the HTML, so that a later report can reuse it.
+"""
 
 import base64
 import math
@@ -15,14 +19,16 @@ from studies.findings import at_level, caution, no_answer, texts
 from studies.report.columns import blocks_of, lines_of
 from studies.report.wording import for_readers
 from studies.spec.provenance import Provenance
-from studies.spec.study import Advice, Advises, Predictor, Section, Study
+from studies.spec.study import Advice, Predictor, Section, Study
 from wrf.plots.style import png
 from wrf.tables.writing import csv_bytes
 from wrf.text import as_text
 
-# JOINED first_page: The report's first page, which must stand alone on one sheet of A4.
+EVIDENCE, FOR_THE_ENGINEER = "The evidence", "For whoever runs the study"
+# A user's text is escaped, so it can never hold these marks.
+_EVIDENCE_BEGINS, _EVIDENCE_ENDS = "<!-- evidence -->", "<!-- /evidence -->"
 
-# What the sheet holds beside its headings, in the widest of the usual fonts.
+# The lines and letters that fit on A4 beside the page's headings, in the widest usual font.
 _LINES, _LETTERS = 47, 98
 _PARAGRAPH_GAP, _ROW_PADDING = 0.3, 0.3
 _TITLE_HEIGHT, _TITLE_LETTERS = 1.5, 50
@@ -31,11 +37,14 @@ _FEWEST_ROWS, _FEWEST_CAUTIONS = 3, 1
 
 @dataclass(frozen=True)
 class FirstPage:
+    """What the first page shows. The rows and cautions that do not fit go on the next page."""
+
     study: Study
     site: str
     facts: dict[str, str]
     warnings: list[str]
     held: list[str]
+    """Sentences on how often the bound held."""
     advice: Advice
     rows_shown: int
     cautions_shown: int
@@ -57,6 +66,43 @@ class FirstPage:
         return replace(detail, paragraphs=paragraphs, tables=tables | detail.tables)
 
 
+def advice_of(
+    study: Study, predictor: Predictor, provenance: Provenance | None = None, **asked: object
+) -> Advice:
+    """The field's advice, or a general one. While a point is open, it only says how to settle it."""
+    provenance = provenance or getattr(predictor, "provenance", None) or Provenance()
+    if points := at_level(provenance.on_records, "open"):
+        return Advice("Open points", [no_answer(points)], findings=points)
+    if advise := getattr(study.field(), "advice", None):
+        advice = advise(predictor, **asked)
+    else:
+        advice = _general_advice(study, predictor)
+    units = missing_unit_notes(advice.amounts, predictor.schema)
+    # Every page and the terminal show the provenance's findings in a place of their own.
+    own = [each for each in advice.findings if each not in provenance.findings]
+    return replace(advice, findings=[*map(caution, units), *own])
+
+
+def as_section(advice: Advice) -> Section:
+    """The advice's tables and figures, to be written as files."""
+    tables = {advice.caption: advice.table} if len(advice.table) else {}
+    numbers = {} if advice.numbers is None else {advice.caption: advice.numbers}
+    detail = advice.detail
+    return replace(detail, tables=tables | detail.tables, numbers=numbers | detail.numbers)
+
+
+def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
+    """The advice as plain values, so that a finished study can print it without its model."""
+    return {
+        "title": advice.title,
+        "answer": advice.answer,
+        "table": advice.table.map(as_text).to_dict("list"),
+        "key": advice.key,
+        "notes": [*how_it_held(coverage), *advice.basis, *advice.cautions],
+        "next_steps": advice.next_steps,
+    }
+
+
 def first_page(
     study: Study,
     provenance: Provenance,
@@ -64,13 +110,13 @@ def first_page(
     coverage: pd.DataFrame,
     site: str | None = None,
 ) -> FirstPage:
-    """By default the site goes by its records' name."""
+    """Fit the advice on one page. The `site` in its title is by default the sheet's name."""
     dates = " to ".join(dict.fromkeys(provenance.dates)) if provenance.dates else "with no dates"
     facts = {
         "Records": f"{provenance.source}, {provenance.rows:,} rows, {dates}",
         "Written": f"{date.today().isoformat()}, from the study {provenance.study}",
     }
-    # The page has its own words for these two.
+    # The page has its own wording for simulated records and for the bound's weak spots.
     others = replace(provenance, simulated=False, weak_spots=()).findings
     warnings = texts(at_level(others, "caution"))
     if provenance.simulated:
@@ -89,7 +135,7 @@ def first_page(
     counts = len(advice.table), len(advice.cautions)
     held = how_it_held(coverage)
     page = FirstPage(study, site or provenance.source, facts, warnings, held, advice, *counts)
-    # A long table gives way before any caution does.
+    # Rows of the table move to the next page before any caution does.
     while _height(page) > _LINES and page.rows_shown > _FEWEST_ROWS:
         page = replace(page, rows_shown=page.rows_shown - 1)
     while _height(page) > _LINES and page.cautions_shown > _FEWEST_CAUTIONS:
@@ -97,66 +143,44 @@ def first_page(
     return page
 
 
-def _height(page: FirstPage) -> float:
-    """In lines of text."""
-    advice = page.advice
-    paragraphs = [
-        *map(" ".join, (page.warnings, advice.answer, page.held, advice.basis)),
-        *advice.key,
-    ]
-    shown = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
-    lines = sum(math.ceil(len(text) / _LETTERS) for text in shown) + _PARAGRAPH_GAP * len(
-        paragraphs
+def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, bytes]) -> str:
+    """The HTML of all that follows the answer. `parts` go by title, and `images` by caption."""
+    filled = {title: sections for title, sections in parts.items() if sections}
+    return render("evidence.html.jinja", parts=filled, images=images)
+
+
+def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | None) -> str:
+    marked = evidence and f"{_EVIDENCE_BEGINS}{evidence}{_EVIDENCE_ENDS}"
+    return render("report.html.jinja", page=page, images=images, evidence=marked)
+
+
+def render_page(title: str, answer: list[str], warnings: list[str], sections: list[Section]) -> str:
+    """A page in the report's style, for some other answer."""
+    parts = {"title": title, "answer": answer, "warnings": warnings, "sections": sections}
+    return render("page.html.jinja", images=drawn(sections), **parts)
+
+
+def evidence_in(report: str) -> str | None:
+    """The HTML of a report's evidence, or None if the report does not mark it off."""
+    return report.partition(_EVIDENCE_BEGINS)[2].partition(_EVIDENCE_ENDS)[0] or None
+
+
+def render(template: str, package: str = "studies.report", /, **values: object) -> str:
+    """A template of that package's `templates`, which may use the report's style and parts."""
+    loaders = [jinja2.PackageLoader(each) for each in (package, "studies.report")]
+    pages = jinja2.Environment(
+        loader=jinja2.ChoiceLoader(loaders), autoescape=True, trim_blocks=True
     )
-    lines += _TITLE_HEIGHT * (len(page.study.title + page.site) // _TITLE_LETTERS)
-    if page.table.empty:
-        return lines
-    heights = [height for block in blocks_of(page.table) for height in lines_of(block)]
-    return lines + sum(heights) + _ROW_PADDING * len(heights)
+    pages.filters |= {"blocks": blocks_of, "base64": _base64, "csv": csv_bytes, "cell": as_text}
+    return pages.get_template(template).render(values)
 
 
-# JOINED advising: A study's advice: its field's own, or else what any predictor can say of itself.
+def drawn(sections: list[Section]) -> dict[str, bytes]:
+    """Each figure of these sections as a PNG file, by its caption."""
+    return {caption: png(draw()) for each in sections for caption, draw in each.figures.items()}
 
 
-def advice_of(
-    study: Study, predictor: Predictor, provenance: Provenance | None = None, **asked: object
-) -> Advice:
-    """With an open point there is no advice, but how to settle it."""
-    provenance = provenance or getattr(predictor, "provenance", None) or Provenance()
-    if points := at_level(provenance.on_records, "open"):
-        return Advice("Open points", [no_answer(points)], findings=points)
-    knows = study.field()
-    if isinstance(knows, Advises):
-        advice = knows.advice(predictor, **asked)
-    else:
-        advice = _on_predictions(study, predictor)
-    units = missing_unit_notes(advice.amounts, predictor.schema)
-    # Every page and the terminal show the provenance's findings in a place of their own.
-    own = [each for each in advice.findings if each not in provenance.findings]
-    return replace(advice, findings=[*map(caution, units), *own])
-
-
-def as_section(advice: Advice) -> Section:
-    """Its tables and figures, to be written as files."""
-    tables = {advice.caption: advice.table} if len(advice.table) else {}
-    numbers = {} if advice.numbers is None else {advice.caption: advice.numbers}
-    detail = advice.detail
-    return replace(detail, tables=tables | detail.tables, numbers=numbers | detail.numbers)
-
-
-def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
-    """As plain values, so that a finished study can print it again without its model."""
-    return {
-        "title": advice.title,
-        "answer": advice.answer,
-        "table": advice.table.map(as_text).to_dict("list"),
-        "key": advice.key,
-        "notes": [*how_it_held(coverage), *advice.basis, *advice.cautions],
-        "next_steps": advice.next_steps,
-    }
-
-
-def _on_predictions(study: Study, predictor: Predictor) -> Advice:
+def _general_advice(study: Study, predictor: Predictor) -> Advice:
     schema = predictor.schema
     inputs = ", ".join(map(schema.label, schema.inputs))
     steps = {}
@@ -173,42 +197,21 @@ def _on_predictions(study: Study, predictor: Predictor) -> Advice:
     )
 
 
-EVIDENCE, FOR_THE_ENGINEER = "The evidence", "For whoever runs the study"
-# A user's text is escaped, so it can never hold these.
-_EVIDENCE_BEGINS, _EVIDENCE_ENDS = "<!-- evidence -->", "<!-- /evidence -->"
-
-
-def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, bytes]) -> str:
-    """`parts` are by their titles, and `images` by their captions."""
-    filled = {title: sections for title, sections in parts.items() if sections}
-    return render("evidence.html.jinja", parts=filled, images=images)
-
-
-def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | None) -> str:
-    marked = evidence and f"{_EVIDENCE_BEGINS}{evidence}{_EVIDENCE_ENDS}"
-    return render("report.html.jinja", page=page, images=images, evidence=marked)
-
-
-def render_page(title: str, answer: list[str], warnings: list[str], sections: list[Section]) -> str:
-    """A page in the report's style, for some other answer."""
-    images = {caption: png(draw()) for part in sections for caption, draw in part.figures.items()}
-    parts = {"title": title, "answer": answer, "warnings": warnings, "sections": sections}
-    return render("page.html.jinja", images=images, **parts)
-
-
-def evidence_in(report: str) -> str | None:
-    """None for a report of the first release, which did not keep it apart from the answer."""
-    return report.partition(_EVIDENCE_BEGINS)[2].partition(_EVIDENCE_ENDS)[0] or None
-
-
-def render(template: str, package: str = "studies.report", /, **values: object) -> str:
-    """A template of that package's `templates`, which may use the report's style and parts."""
-    loaders = [jinja2.PackageLoader(each) for each in (package, "studies.report")]
-    pages = jinja2.Environment(
-        loader=jinja2.ChoiceLoader(loaders), autoescape=True, trim_blocks=True
-    )
-    pages.filters |= {"blocks": blocks_of, "base64": _base64, "csv": csv_bytes, "cell": as_text}
-    return pages.get_template(template).render(values)
+def _height(page: FirstPage) -> float:
+    """An estimate of the page's height, in lines of text."""
+    advice = page.advice
+    paragraphs = [
+        *map(" ".join, (page.warnings, advice.answer, page.held, advice.basis)),
+        *advice.key,
+    ]
+    shown = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
+    lines = sum(math.ceil(len(text) / _LETTERS) for text in shown)
+    lines += _PARAGRAPH_GAP * len(paragraphs)
+    lines += _TITLE_HEIGHT * (len(page.study.title + page.site) // _TITLE_LETTERS)
+    if page.table.empty:
+        return lines
+    heights = [height for block in blocks_of(page.table) for height in lines_of(block)]
+    return lines + sum(heights) + _ROW_PADDING * len(heights)
 
 
 def _base64(content: bytes) -> str:

@@ -1,40 +1,13 @@
-"""A finding's words for a page that a manager or a regulator reads."""
+"""Plain words for pages that a manager or a regulator reads. Nothing heavy is imported here."""
 
 import re
 from collections.abc import Collection, Iterable
 
 from studies.spec.study import Study
 
-# JOINED wording: A finding's words for a page that a manager or a regulator reads.
-
-# A name such as O`Brien's is not one of these.
+# Matches an option, a command or a file of ours, but not the mark in a name such as O`Brien.
 _TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|(?<!\w)`\w|python -m|site\.toml|MLflow|study's command")
-_PARTS = re.compile(r"(?<=[.;]) |(?<=,) (?=so )")
-
-
-def for_readers(texts: Iterable[str]) -> list[str]:
-    """Without the sentences, or their last clauses, that tell what to type.
-
-    >>> for_readers(["'Q' is taken as the charge, so check it with --charge-column.", "Run `x`."])
-    ["'Q' is taken as the charge."]
-    >>> for_readers(["Not measured: O`Brien, Fire command."])
-    ['Not measured: O`Brien, Fire command.']
-    """
-    return list(dict.fromkeys(filter(None, map(_without_options, texts))))
-
-
-def _without_options(text: str) -> str:
-    kept: list[str] = []
-    for part in _PARTS.split(text):
-        if not _TO_TYPE.search(part):
-            kept.append(part)
-        elif kept:
-            kept[-1] = kept[-1].rstrip(".,;") + "."
-    return " ".join(kept)
-
-
-# JOINED model_names: Each model's name, explained in a few words. Nothing heavy is imported here.
-
+_CLAUSE_ENDS = re.compile(r"(?<=[.;]) |(?<=,) (?=so )")
 _MODELS = {
     "uniform": "forest, trees weighted equally",
     "r2": "forest, trees weighted by R²",
@@ -67,8 +40,19 @@ _VARIANTS = {
 }
 
 
+def for_readers(texts: Iterable[str]) -> list[str]:
+    """The texts without the sentences or clauses that tell the user what to type.
+
+    >>> for_readers(["'Q' is taken as the charge, so check it with --charge-column.", "Run `x`."])
+    ["'Q' is taken as the charge."]
+    >>> for_readers(["Not measured: O`Brien, Fire command."])
+    ['Not measured: O`Brien, Fire command.']
+    """
+    return list(dict.fromkeys(filter(None, map(_without_options, texts))))
+
+
 def in_few_words(name: str, study: Study, added: Collection[str]) -> str:
-    """`added` names the user's own models."""
+    """What the model of this name is. `added` names the user's own models."""
     known = _MODELS | dict(study.model_names)
     if name in added:
         return "your own"
@@ -80,3 +64,13 @@ def in_few_words(name: str, study: Study, added: Collection[str]) -> str:
     if stem and variant in _VARIANTS:
         return f"{in_few_words(stem, study, added)}, {_VARIANTS[variant]}"
     return "this field's own model"
+
+
+def _without_options(text: str) -> str:
+    kept: list[str] = []
+    for part in _CLAUSE_ENDS.split(text):
+        if not _TO_TYPE.search(part):
+            kept.append(part)
+        elif kept:
+            kept[-1] = kept[-1].rstrip(".,;") + "."
+    return " ".join(kept)

@@ -1,11 +1,12 @@
-"""The other processes of a run. This module is quick to import, so that they can start early."""
+"""A run: it tunes, compares and logs a study's models. `steps` calls the rest in order.
+
+A question that refits its model uses only `plan`, `candidates` and `scoring`. This module is quick
+to import, so that a run's other processes can start before anything else.
+"""
 
 from wrf.parallel import SpareCores
 
-MOST_ROWS_SHARED = 20_000
-"""On a larger table threads fill the cores, and a second process would double the memory."""
-
 
 def warm_up(cores: SpareCores) -> None:
-    """Start them now. Their imports take over a second, which this process can use meanwhile."""
-    cores.prepare("studies.training.candidates", "wrf.plots.style")
+    """Start the other processes now, since their imports take over a second."""
+    cores.prepare("studies.runs.candidates", "wrf.plots.style")

@@ -1,4 +1,8 @@
-"""Cross-validating the candidate models on training rows, and fitting them."""
+"""The models that compete in a run: the tuned forest, and its rivals, which need no tuning.
+
+A researcher may add rivals, swarms and metrics of their own. Edited code keeps its name, so each
+addition is tried once before a run, and a study is scored again when the result differs.
+"""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -28,26 +32,22 @@ from wrf.saving.archive import save_model
 from wrf.swarms import Swarm
 from wrf.tuning.trials import best_trial
 from wrf.tuning.tune import ForestTuner, Params
-from wrf.typing import Floats, Regressor
+from wrf.typing import Floats
 from wrf.weights import swarm_trace
 
 MOST_DRAWS = 10_000
 """The most rows that one tree draws. This bounds a tree's time and size, whatever the table."""
 
-
-def untuned_forest(seed: int, n_jobs: int | None = 1) -> WeightedForestRegressor:
-    """A random forest with scikit-learn's defaults, which we can store."""
-    return WeightedForestRegressor(
-        weighting="uniform", random_state=seed, n_jobs=n_jobs, max_samples=MOST_DRAWS
-    )
+_ERROR_SHARES = np.geomspace(1e-4, 1, 40)
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """What a plan does with any training rows. Unlike a plan, it can go to another process."""
+    """What a plan does with any training rows. It can be sent to another process."""
 
     options: Options
     rules: str
+    """The rules of the swarms that search for tree weights."""
     folds: int
     rivals: dict[str, BaseEstimator]
     """The untuned forest, the field's models and the user's, unfitted."""
@@ -57,9 +57,9 @@ class Procedure:
         options = plan.options
         ours = plan.study.field().models(plan.train.schema, options.seed, options.jobs)
         untuned = {UNTUNED: untuned_forest(options.seed, options.jobs)}
-        return cls(options, plan.rules, plan.folds, untuned | ours | own_rivals(plan))
+        return cls(options, plan.rules, plan.folds, untuned | ours | _own_rivals(plan))
 
-    def search(self, train: Records) -> ForestTuner:
+    def tuner(self, train: Records) -> ForestTuner:
         options = self.options
         return ForestTuner(
             train.X,
@@ -79,7 +79,7 @@ class Procedure:
         )
 
     def forest(self, params: Params) -> WeightedForestRegressor:
-        """Unfitted, with a trial's settings, and weighted as in tuning."""
+        """An unfitted forest with a trial's settings, weighted as in tuning."""
         options = self.options
         return WeightedForestRegressor(
             weighting=options.method_of(options.weighting),
@@ -94,95 +94,66 @@ class Procedure:
         )
 
 
-def error_on(model: Regressor, records: Records) -> float:
-    return rmse(records.y, model.predict(records.X))
-
-
-def _predicted_in_fold(model: BaseEstimator, train: Records, split: Split) -> Floats:
-    seen, unseen = split
-    return fitted(model, train.take(seen)).predict(train.take(unseen).X)
-
-
-@dataclass(frozen=True)
-class Rival:
-    """The fits of a model that needs no tuning."""
-
-    whole: Task[Any]
-    """The model, fitted on all the training rows."""
-    in_folds: list[Task[Floats]]
-
-    def fold_predictions(self) -> list[Floats]:
-        """For each fold, its rows as predicted from the other folds."""
-        return [fold.result() for fold in self.in_folds]
-
-
 @dataclass(frozen=True)
 class Training:
     """A procedure under way on one set of training rows. The rivals are fitted during tuning."""
 
     procedure: Procedure
     train: Records
-    search: ForestTuner
-    rivals: dict[str, Rival]
+    tuner: ForestTuner
+    rivals: dict[str, Task[Any]]
+    """Each rival, fitted on all the training rows."""
+    rival_folds: dict[str, list[Task[Floats]]]
+    """Each rival's predictions of each fold, from a fit on the other folds."""
 
     @classmethod
     def start(cls, procedure: Procedure, train: Records, cores: SpareCores) -> Self:
-        search, rivals = procedure.search(train), {}
+        tuner, rivals, folds = procedure.tuner(train), {}, {}
         for name, model in procedure.rivals.items():
-            in_fold = partial(_predicted_in_fold, model, train)
-            rivals[name] = Rival(
-                cores.start(partial(fitted, model, train)),
-                [cores.start(partial(in_fold, split)) for split in search.splits],
-            )
-        return cls(procedure, train, search, rivals)
+            rivals[name] = cores.start(partial(fitted, model, train))
+            predict = partial(_predict_fold, model, train)
+            folds[name] = [cores.start(partial(predict, split)) for split in tuner.splits]
+        return cls(procedure, train, tuner, rivals, folds)
+
+    def fold_predictions(self, rival: str) -> list[Floats]:
+        return [fold.result() for fold in self.rival_folds[rival]]
 
 
 @dataclass(frozen=True)
 class Candidates(Training):
-    """With the tuned forest."""
+    """The rivals together with the tuned forest, whose trees still have equal weights."""
 
     best_params: Params
     fold_params: list[Params]
-    """For each fold, the settings picked without it, so that tuning gives no unfair edge."""
+    """For each fold, the settings that were best on the other folds (nested cross-validation)."""
     forest: WeightedForestRegressor
 
     @classmethod
     def after_tuning(cls, training: Training, trials: list[FrozenTrial]) -> Self:
-        procedure, train, search = training.procedure, training.train, training.search
-        best, fold_params = best_trial(trials).params, search.unbiased_params(trials)
-        forest = fitted(procedure.forest(best).set_params(weighting="uniform"), train)
-        return cls(procedure, train, search, training.rivals, best, fold_params, forest)
+        best, fold_params = best_trial(trials).params, training.tuner.unbiased_params(trials)
+        forest = training.procedure.forest(best).set_params(weighting="uniform")
+        forest = fitted(forest, training.train)
+        return cls(**vars(training), best_params=best, fold_params=fold_params, forest=forest)
 
     def cv_errors(self, name: str) -> Floats:
         """Each fold's RMSE for a rival, or for one of our weightings."""
         if name in self.rivals:
-            return self.errors_of(self.rivals[name].fold_predictions())
-        return self.search.fold_errors(self.fold_params, name)
+            return self.errors_of(self.fold_predictions(name))
+        return self.tuner.fold_errors(self.fold_params, name)
 
     def errors_of(self, predictions: list[Floats], metric: Metric = rmse) -> Floats:
         """Each fold's score, given each fold's predictions."""
-        pairs = zip(self.search.splits, predictions, strict=True)
+        pairs = zip(self.tuner.splits, predictions, strict=True)
         return np.array(
             [metric(self.train.y[unseen], found.copy()) for (_, unseen), found in pairs]
         )
 
 
-_ERROR_SHARES = np.geomspace(1e-4, 1, 40)
-
-
-def own_rivals(plan: Plan) -> dict[str, EncodingRegressor]:
-    """Unfitted. Each `random_state` that was left open takes the study's seed."""
-    rivals = {}
-    for name, given in plan.options.rivals.items():
-        if not all(hasattr(given, each) for each in ("fit", "predict", "get_params")):
-            raise InputError(f"The rival {name!r} must be a scikit-learn regressor, not {given!r}.")
-        if isinstance(given, type):
-            raise InputError(f"The rival {name!r} is a class. Write {given.__name__}() instead.")
-        settings = given.get_params()
-        open_seeds = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
-        seeded = clone(given).set_params(**dict.fromkeys(open_seeds, plan.options.seed))
-        rivals[name] = EncodingRegressor(seeded)
-    return rivals
+def untuned_forest(seed: int, n_jobs: int | None = 1) -> WeightedForestRegressor:
+    """A random forest with scikit-learn's defaults, which we can store."""
+    return WeightedForestRegressor(
+        weighting="uniform", random_state=seed, n_jobs=n_jobs, max_samples=MOST_DRAWS
+    )
 
 
 def fingerprint_additions(plan: Plan) -> dict[str, str]:
@@ -193,21 +164,23 @@ def fingerprint_additions(plan: Plan) -> dict[str, str]:
     refuse_names(options.rivals, options.weightings)
     refuse_names(options.metrics, HIGHER_IS_BETTER)
     digests = {}
-    for name, rival in own_rivals(plan).items():
-        tried = _tried(f"rival {name}", partial(_predictions, rival, plan))
+    for name, rival in _own_rivals(plan).items():
+        tried = _digest_of_result(f"rival {name}", partial(_predictions, rival, plan))
         digests[f"rival {name}"] = fingerprint(tried, _plain_settings(rival))[:8]
     for name, swarm in options.weightings.items():
         if not (isinstance(swarm, type) and issubclass(swarm, Swarm)):
             raise InputError(f"The weighting {name!r} must be a subclass of wrf.swarms.Swarm.")
         search = partial(swarm_trace, swarm, options.swarm_size, options.iterations)
-        digests[f"weighting {name}"] = _tried(f"weighting {name}", search)
+        digests[f"weighting {name}"] = _digest_of_result(f"weighting {name}", search)
     for name, metric in options.metrics.items():
-        digests[f"metric {name}"] = _tried(f"metric {name}", partial(_measure, metric, train.y))
+        digests[f"metric {name}"] = _digest_of_result(
+            f"metric {name}", partial(_measure, metric, train.y)
+        )
     return digests
 
 
 def refuse_names(given: Collection[str], taken: Collection[str]) -> None:
-    """Two models or metrics of one name would hide each other."""
+    """Refuse a name that is taken, since two models or metrics of one name would hide each other."""
     if clashes := [name for name in given if name in taken]:
         raise InputError(f"The name {clashes[0]!r} is taken in this study. Give yours another.")
 
@@ -222,17 +195,37 @@ def can_be_saved(model: BaseEstimator) -> bool:
     return True
 
 
-def _tried(what: str, attempt: Callable[[], Floats]) -> str:
+def _predict_fold(model: BaseEstimator, train: Records, split: Split) -> Floats:
+    seen, unseen = split
+    return fitted(model, train.take(seen)).predict(train.take(unseen).X)
+
+
+def _own_rivals(plan: Plan) -> dict[str, EncodingRegressor]:
+    """The user's rivals, unfitted. Each `random_state` that is None takes the study's seed."""
+    rivals = {}
+    for name, given in plan.options.rivals.items():
+        if not all(hasattr(given, each) for each in ("fit", "predict", "get_params")):
+            raise InputError(f"The rival {name!r} must be a scikit-learn regressor, not {given!r}.")
+        if isinstance(given, type):
+            raise InputError(f"The rival {name!r} is a class. Write {given.__name__}() instead.")
+        settings = given.get_params()
+        open_seeds = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
+        seeded = clone(given).set_params(**dict.fromkeys(open_seeds, plan.options.seed))
+        rivals[name] = EncodingRegressor(seeded)
+    return rivals
+
+
+def _digest_of_result(what: str, attempt: Callable[[], Floats]) -> str:
     try:
         result = attempt()
     except Exception as failure:
         raise InputError(f"The {what} failed when it was tried: {failure!r}") from failure
-    # In single precision, so that the order of a sum over threads does not count as an edit.
+    # Single precision hides the rounding that depends on the order in which threads add.
     return fingerprint(result.astype(np.float32))[:8]
 
 
 def _predictions(rival: EncodingRegressor, plan: Plan) -> Floats:
-    """Of rows seen and unseen, since many models repeat the seen ones whatever their settings."""
+    """Predict unseen rows too, since many models repeat the seen ones whatever their settings."""
     train = plan.train
     fitted_rows, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
     seen = train.take(fitted_rows)
@@ -243,12 +236,12 @@ def _predictions(rival: EncodingRegressor, plan: Plan) -> Floats:
 
 
 def _plain_settings(rival: EncodingRegressor) -> dict[str, str]:
-    """A limit, such as a depth, may bind on the other rows and not on those that were tried."""
+    """A setting, such as a limit on depth, may change later fits though it left the first alone."""
     settings = rival.get_params().items()
     return {key: str(value) for key, value in settings if isinstance(value, str | Real | None)}
 
 
 def _measure(metric: Metric, y: Floats) -> Floats:
-    """On errors of many sizes, so that a change of tolerance shows."""
+    """The metric on errors of many sizes, so that a change of its tolerance shows."""
     errors = np.roll(y, 1) - y
     return np.array([float(metric(y.copy(), y + share * errors)) for share in _ERROR_SHARES])

@@ -1,11 +1,8 @@
-"""What a study logs: a run of its own, and a run for each model."""
-
-from __future__ import annotations
+"""What a study logs to MLflow: a run of its own, a run for each model, and one for each trial."""
 
 import json
 import shutil
-from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -13,74 +10,148 @@ import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
-from studies.runs.comparison import Comparison
+from studies.runs.figures import (
+    Images,
+)
+from studies.runs.mlflow_pages import escape_markdown
 from studies.runs.plan import Plan
 from studies.runs.scoring import Outcome, Scored
-from studies.runs.sections import Report, parts, target_label
+from studies.runs.sections import Report
 from studies.runs.serving import ServedPredictor, parameters_of
 from wrf.identity import fingerprint
 from wrf.parallel import SpareCores, Task
 from wrf.paths import full_path
-from wrf.plots import fits, searches, weights
-from wrf.plots.style import Layers, colour_of, start_drawing_layers
+from wrf.plots.style import colour_of
 from wrf.saving.archive import save_model
 from wrf.tables import write_csv
 from wrf.text import distinct_names
-from wrf.tracking.descriptions import as_typed
 from wrf.tracking.models import Interface, Pyfunc
-from wrf.tracking.runs import Dataset, Place, Run, StudyRuns, describe_dataset, relabel
+from wrf.tracking.runs import Dataset, Place, Run, StudyRuns, describe_dataset, live_runs
 from wrf.tracking.session import mlflow_session
 from wrf.tuning.trials import best_trial
 from wrf.typing import Floats
 
-# JOINED model_runs: The run of each model that was scored, and that of the model for use.
-
 FOR_USE = "model for use"
 _LOADER = "studies.model_file"
 _MOST_STEPS = 50
+"""The most points that are logged of a convergence curve."""
 _EXAMPLE_ROWS = 3
+_BEST_TRIAL = {"best": "true", "mlflow.runColor": "#D55E00"}
+_OTHER_TRIAL = {"best": "false", "mlflow.runColor": "#A6C8E0"}
 
 
-def scores_of(model: Scored) -> dict[str, float]:
-    scores = {"cv": model.cv, "train": model.train, "test": model.test}
-    return {f"{part}_{key}": value for part in scores for key, value in scores[part].items()}
+def log_study(
+    runs: StudyRuns,
+    outcome: Outcome,
+    models: dict[str, Scored],
+    report: Report,
+    images: dict[str, Images],
+    model_path: Path,
+    revision: str,
+) -> dict[str, str]:
+    """Log whatever is not there yet. Returns the run ids of `study` and of each model, by name.
+
+    `model_path` is the file of the saved model for use.
+    """
+    plan = outcome.plan
+    shared, dataset = _shared_params(plan), _dataset(plan)
+    settings = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared}
+    parent = runs.ensure("study", "1", None, Run(plan.name, params=shared | settings))
+    for slots in ("tuning", "trial/"):  # format 1 logged its trials in this experiment
+        runs.supersede(slots)
+
+    runs.supersede("model/", revision)
+    interface = Interface(_LOADER, _example(plan), {"prediction": float})
+    children = [_model_run(outcome, name, models[name], images[name], interface) for name in models]
+    ids = {"study": parent}
+    for run in [*children, _for_use_run(outcome, model_path)]:
+        whole = replace(run, params={**shared, **run.params}, dataset=dataset)
+        ids[run.name] = runs.ensure(f"model/{run.name}", revision, parent, whole)
+    runs.add("study", replace(_study_run(outcome, report), dataset=dataset))
+    return ids
 
 
-def scored_interface(plan: Plan) -> Interface:
-    """That of every model that was scored."""
-    return Interface(_LOADER, _example(plan), {"prediction": float})
+def start_logging_trials(
+    cores: SpareCores, place: Place, trials: list[FrozenTrial]
+) -> Task[set[str]]:
+    """Log the trials that are not there yet, and mark the best. The task gives their run ids.
+
+    A hundred trials take as long as all the other runs, so another process logs them meanwhile.
+    """
+    return cores.start(partial(_log_trials, place, trials), first=True)
 
 
-def scored_run(
+def _log_trials(place: Place, trials: list[FrozenTrial]) -> set[str]:
+    if not trials:
+        return set()
+    with mlflow_session():
+        runs, ids = StudyRuns(place), {}
+        for trial in trials:
+            error, tags = trial.values[0], {"kind": "trial", **_OTHER_TRIAL}
+            run = Run(f"trial {trial.number}", "", trial.params, {"cv_rmse": error}, tags=tags)
+            revision = fingerprint(trial.params, error)[:8]
+            ids[trial.number] = runs.ensure(f"trial/{trial.number}", revision, None, run)
+        best = ids[best_trial(trials).number]
+        for marked in runs.search(f"{live_runs(place.study_id)} and tags.best = 'true'"):
+            if marked.info.run_id != best:
+                runs.relabel(marked, None, _OTHER_TRIAL)
+        runs.relabel(runs.client.get_run(best), "best", _BEST_TRIAL)
+        return runs.run_ids()
+
+
+def _study_run(outcome: Outcome, report: Report) -> Run:
+    metrics = {"trials": len(outcome.trials), **_coverage(outcome)}
+    tags, curves = {"kind": "study", "answering": outcome.answering}, {}
+    if outcome.models:
+        metrics |= _scores(outcome.models[outcome.chosen])
+        tags["chosen"] = outcome.chosen
+    if outcome.trials:
+        metrics |= {f"best_{k}": value for k, value in best_trial(outcome.trials).params.items()}
+        errors = np.array([trial.values[0] for trial in outcome.trials])
+        curves["trial_cv_rmse"] = dict(enumerate(errors))
+        curves["best_cv_rmse"] = dict(enumerate(np.minimum.accumulate(errors)))
+    name = outcome.plan.name
+    return Run(name, metrics=metrics, curves=curves, tags=tags, write_artifacts=report.write)
+
+
+def _coverage(outcome: Outcome) -> dict[str, float]:
+    """The bound's coverage as metrics: of all held-out rows, and then of each part of them."""
+    if outcome.coverage.empty:
+        return {}
+    (_, overall), *bands = zip(outcome.coverage["where"], outcome.coverage["coverage"], strict=True)
+    names = distinct_names(where for where, _ in bands)
+    return {"coverage": overall, **{f"coverage/{names[where]}": share for where, share in bands}}
+
+
+def _model_run(
     outcome: Outcome, name: str, model: Scored, images: Images, interface: Interface
 ) -> Run:
-    """Its scores and files, and its marks if it is the chosen or the answering model."""
-    is_compared, is_weighting = name in outcome.models, model.convergence is not None
     marks = {"chosen": name == outcome.chosen, "answering": name == outcome.answering}
-    run = Run(
-        name,
-        as_typed(model.description),
-        {"model": name, **model.params},
-        scores_of(model),
-        tags={
-            "kind": "model",
-            **{mark: str(holds).lower() for mark, holds in marks.items()},
-            "mark": ", ".join(mark for mark, holds in marks.items() if holds),
-            "mlflow.runColor": colour_of(name),
-        },
-        write_artifacts=partial(_write_files, outcome, name, model, images),
-    )
+    tags = {
+        "kind": "model",
+        **{mark: str(holds).lower() for mark, holds in marks.items()},
+        "mark": ", ".join(mark for mark, holds in marks.items() if holds),
+        "mlflow.runColor": colour_of(name),
+    }
+    curves, of_plain_run = {}, name in outcome.models
     if model.convergence is not None:
-        run = replace(run, curves=_curves(outcome, model, model.convergence))
-    if is_compared and model.convergence is not None:
-        run = replace(run, tags={**run.tags, "weighting": _sort_of(name, model.convergence)})
-    if (is_compared or is_weighting) and model.storable:
-        run = replace(run, model=Pyfunc(partial(save_model, model.model), interface))
-    return run
+        curves = _curves(outcome, model, model.convergence)
+        if of_plain_run:
+            tags["weighting"] = _kind_of_weighting(name, model.convergence)
+    is_saved = model.storable and (of_plain_run or model.convergence is not None)
+    return Run(
+        name,
+        escape_markdown(model.description),
+        {"model": name, **model.params},
+        _scores(model),
+        curves,
+        tags,
+        partial(_write_files, outcome.plan, name, model, images),
+        model=Pyfunc(partial(save_model, model.model), interface) if is_saved else None,
+    )
 
 
-def for_use_run(outcome: Outcome, model_path: Path) -> Run:
-    """`model_path` is the saved model for use."""
+def _for_use_run(outcome: Outcome, model_path: Path) -> Run:
     plan, predictor = outcome.plan, outcome.predictor
     example = _example(plan).drop(columns=list(plan.records.schema.derived))
     outputs = ServedPredictor(predictor, plan.study.layout).usual_columns(example)
@@ -100,7 +171,7 @@ def for_use_run(outcome: Outcome, model_path: Path) -> Run:
     )
 
 
-def _sort_of(weighting: str, convergence: Floats) -> str:
+def _kind_of_weighting(weighting: str, convergence: Floats) -> str:
     if weighting == "uniform":
         return "equal"
     return "search" if weighting == "exact" or len(convergence) > 1 else "rule"
@@ -115,7 +186,7 @@ def _example(plan: Plan) -> pd.DataFrame:
 
 def _curves(outcome: Outcome, model: Scored, convergence: Floats) -> dict[str, dict[int, float]]:
     if len(convergence) == 1:
-        # A rule searches nothing, so it is a level line as long as the searches.
+        # Weights from a formula have one fitness, shown as a level line as long as the searches.
         lengths = (len(m.convergence) for m in outcome.models.values() if m.convergence is not None)
         fitness = dict.fromkeys((0, max(lengths) - 1), float(convergence[0]))
     else:
@@ -128,8 +199,8 @@ def _curves(outcome: Outcome, model: Scored, convergence: Floats) -> dict[str, d
     }
 
 
-def _write_files(outcome: Outcome, name: str, model: Scored, images: Images, folder: Path) -> None:
-    plan, records = outcome.plan, outcome.plan.measured
+def _write_files(plan: Plan, name: str, model: Scored, images: Images, folder: Path) -> None:
+    records = plan.measured
     held = np.isin(np.arange(len(records)), plan.split[1])
     predictions = {
         "line": records.lines,
@@ -146,40 +217,9 @@ def _write_files(outcome: Outcome, name: str, model: Scored, images: Images, fol
         (folder / f"{file}.png").write_bytes(image.result()[name])
 
 
-# JOINED logging: What a study logs: a run of its own, and a run for each model.
-
-__all__ = ["FOR_USE", "log_study"]
-
-
-def log_study(
-    runs: StudyRuns,
-    outcome: Outcome,
-    found: Comparison | None,
-    report: Report,
-    images: dict[str, Images],
-    model_path: Path,
-    revision: str,
-) -> dict[str, str]:
-    """Log whatever is not there yet. Returns the run ids of `study` and of each model."""
-    plan = outcome.plan
-    shared, dataset = _shared_params(plan), _dataset(plan)
-    settings = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared}
-    parent = runs.ensure("study", "1", None, Run(plan.name, params=shared | settings))
-    for slots in ("tuning", "trial/"):  # format 1 kept them among the studies
-        runs.supersede(slots)
-
-    runs.supersede("model/", revision)
-    models = outcome.models | (found.models if found else {})
-    interface = scored_interface(plan)
-    children = [
-        scored_run(outcome, name, model, images[name], interface) for name, model in models.items()
-    ]
-    ids = {"study": parent}
-    for run in [*children, for_use_run(outcome, model_path)]:
-        whole = replace(run, params={**shared, **run.params}, dataset=dataset)
-        ids[run.name] = runs.ensure(f"model/{run.name}", revision, parent, whole)
-    runs.add("study", replace(_conclusions(outcome, report), dataset=dataset))
-    return ids
+def _scores(model: Scored) -> dict[str, float]:
+    scores = {"cv": model.cv, "train": model.train, "test": model.test}
+    return {f"{part}_{key}": value for part in scores for key, value in scores[part].items()}
 
 
 def _shared_params(plan: Plan) -> dict[str, object]:
@@ -199,132 +239,3 @@ def _dataset(plan: Plan) -> Dataset:
     table = records.X.assign(**{records.schema.target: records.y})
     file = full_path(plan.data_path) if plan.data_path else None
     return describe_dataset(records.source, plan.identity["data"][:8], table, file)
-
-
-def _conclusions(outcome: Outcome, report: Report) -> Run:
-    metrics = {"trials": len(outcome.trials), **_coverage(outcome)}
-    tags, curves = {"kind": "study", "answering": outcome.answering}, {}
-    if outcome.models:
-        metrics |= scores_of(outcome.models[outcome.chosen])
-        tags["chosen"] = outcome.chosen
-    if outcome.trials:
-        metrics |= {f"best_{k}": value for k, value in best_trial(outcome.trials).params.items()}
-        errors = np.array([trial.values[0] for trial in outcome.trials])
-        curves["trial_cv_rmse"] = dict(enumerate(errors))
-        curves["best_cv_rmse"] = dict(enumerate(np.minimum.accumulate(errors)))
-    name = outcome.plan.name
-    return Run(name, metrics=metrics, curves=curves, tags=tags, write_artifacts=report.write)
-
-
-def _coverage(outcome: Outcome) -> dict[str, float]:
-    """The first row is of all the held-out rows. The others' names hold users' text."""
-    if outcome.coverage.empty:
-        return {}
-    (_, overall), *bands = zip(outcome.coverage["where"], outcome.coverage["coverage"], strict=True)
-    names = distinct_names(where for where, _ in bands)
-    return {"coverage": overall, **{f"coverage/{names[where]}": share for where, share in bands}}
-
-
-Models = dict[str, Scored]
-Images = dict[str, Task[dict[str, bytes]]]
-"""By a file's name, the task that draws it for this model and for those that share its axes."""
-
-
-def start_images(
-    plan: Plan, models: Models, optimum: float, cores: SpareCores, with_members: bool
-) -> dict[str, Images]:
-    """Each model's. `with_members` draws the weights of those that are not weightings."""
-    images: dict[str, Images] = {name: {} for name in models}
-
-    def start(file: str, group: Models, layers: Callable[[], Layers]) -> None:
-        task = start_drawing_layers(cores, layers)
-        for name in group:
-            images[name][file] = task
-
-    for group in _grouped(models, lambda name: _is_far_out(plan, models[name]) and name):
-        data = ({name: parts(plan, group[name]) for name in group}, target_label(plan.records))
-        start("measured_vs_predicted", group, partial(fits.fit_layers, *data))
-        start("residuals", group, partial(fits.residual_layers, *data))
-    weightings = {name: model for name, model in models.items() if model.convergence is not None}
-    if weightings:
-        curves = _padded_curves(weightings)
-        start("convergence", weightings, partial(searches.convergence_layers, curves, optimum))
-    weighted = models if with_members else weightings
-    for group in _grouped(weighted, lambda name: tuple(models[name].weights.index)):
-        shares = {name: model.weights for name, model in group.items()}
-        if any(map(_is_a_forest, group.values())):
-            colours = {name: colour_of(name) for name in group}
-            start("weights", group, partial(weights.tree_weight_layers, shares, colours))
-        else:
-            start("weights", group, partial(weights.member_weight_layers, shares))
-    return images
-
-
-def _grouped(models: Models, key: Callable[[str], Hashable]) -> list[Models]:
-    groups: dict[Hashable, Models] = {}
-    for name, model in models.items():
-        groups.setdefault(key(name), {})[name] = model
-    return list(groups.values())
-
-
-def _padded_curves(weightings: Models) -> dict[str, Floats]:
-    """A rule searches nothing, so it is a level line as long as the searches."""
-    curves = {name: np.asarray(model.convergence) for name, model in weightings.items()}
-    longest = max(map(len, curves.values()))
-    return {name: c if len(c) > 1 else np.repeat(c, longest) for name, c in curves.items()}
-
-
-def _is_a_forest(model: Scored) -> bool:
-    """Trees are numbered, where a stack's members are named."""
-    names = model.weights.index
-    return model.convergence is not None or (len(names) > 1 and names.dtype.kind == "i")
-
-
-def _is_far_out(plan: Plan, model: Scored) -> bool:
-    """Whether its predictions would squeeze the other models' into a corner of shared axes."""
-    y = plan.measured.y
-    return not np.abs(model.predicted - (y.min() + y.max()) / 2).max() <= np.ptp(y)
-
-
-_BEST = {"best": "true", "mlflow.runColor": "#D55E00"}
-_OTHER = {"best": "false", "mlflow.runColor": "#A6C8E0"}
-
-
-@dataclass(frozen=True)
-class _Trial:
-    number: int
-    params: Mapping[str, object]
-    cv_rmse: float
-
-
-def start_logging_trials(
-    cores: SpareCores, place: Place, trials: list[FrozenTrial]
-) -> Task[set[str]]:
-    """Log those that are not there yet, and move the mark to the best. It gives their run ids.
-
-    A hundred trials take as long as all the other runs, so another process logs them meanwhile.
-    """
-    plain = [_Trial(trial.number, trial.params, trial.values[0]) for trial in trials]
-    best = best_trial(trials).number if trials else None
-    return cores.start(partial(_log_trials, place, plain, best), first=True)
-
-
-def _log_trials(place: Place, trials: list[_Trial], best: int | None) -> set[str]:
-    if best is None:
-        return set()
-    with mlflow_session():
-        runs, ids = StudyRuns(place), {}
-        for trial in trials:
-            run = Run(
-                f"trial {trial.number}",
-                params=trial.params,
-                metrics={"cv_rmse": trial.cv_rmse},
-                tags={"kind": "trial", **_OTHER},
-            )
-            revision = fingerprint(trial.params, trial.cv_rmse)[:8]
-            ids[trial.number] = runs.ensure(f"trial/{trial.number}", revision, None, run)
-        for marked in runs.search(f"{runs.live} and tags.best = 'true'"):
-            if marked.info.run_id != ids[best]:
-                relabel(runs.client, marked, None, _OTHER)
-        relabel(runs.client, runs.client.get_run(ids[best]), "best", _BEST)
-        return runs.run_ids()

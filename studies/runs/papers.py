@@ -1,4 +1,7 @@
-"""The report's sections on study A: the swarms, and its best weighted forest."""
+"""The sections that `compare` adds to the report: its verdict, and each paper's results.
+
+docs/methods.md describes the three papers, which it calls A, B and C.
+"""
 
 from functools import partial
 from itertools import product
@@ -7,26 +10,22 @@ import numpy as np
 import pandas as pd
 
 from studies.runs.comparison import (
-    BASELINE,
     CHOSEN,
     DESCRIPTIONS,
     FIREFLY,
     SCREENED,
     SWARM_SIZES,
     Comparison,
+    name_with_rules,
+    name_with_size,
     other_forest,
-    ruled,
-    sized,
 )
-from studies.runs.scoring import Outcome, Scored
-from studies.runs.sections import (
-    A_METRICS,
+from studies.runs.figures import (
     METRIC_NAMES,
-    cv_errors,
+    RANKED_METRICS,
     dependence_figure,
     error_label,
     fit_figure,
-    least_error,
     model_table,
     permutation_figure,
     rank_table,
@@ -36,6 +35,7 @@ from studies.runs.sections import (
     target_label,
     taylor_diagrams,
 )
+from studies.runs.scoring import Outcome, Scored
 from studies.spec.study import Section
 from wrf.choices import SWARM_RULES, UNTUNED
 from wrf.explain import partial_dependence, permutation_importance
@@ -45,37 +45,101 @@ from wrf.screening import importances
 from wrf.text import plain
 from wrf.weights import FORMULAS, SWARMS
 
-# JOINED study_a: The report's sections on study A: the swarms, and its best weighted forest.
-
+_PAPER_A = (
+    "Estimation of Blast-Induced Peak Particle Velocity through the Improved Weighted Random "
+    "Forest Technique"
+)
+_PAPER_B = (
+    "A Combination of Feature Selection and Random Forest Techniques to Solve a Problem Related to "
+    "Blast-Induced Ground Vibration"
+)
+_PAPER_C = (
+    "Simulation of the Compressive Strength of Cemented Tailing Backfill through the Use of "
+    "Firefly Algorithm and Random Forest Model"
+)
+_FIVE_LEARNERS = ("rf", "cart", "chaid", "ann", "svm")
 _OTHER_METHODS = ("rf", "nlmr", "gep", "bayesian_network", "cart", "chaid", "ann", "svm")
 _IMPORTANCES = {
     "published": ("impurity", "Share of the fall in impurity"),
     "mixed": ("shuffling", "Share of the change in predictions"),
 }
-_PAPER = (
-    "Estimation of Blast-Induced Peak Particle Velocity through the Improved Weighted Random "
-    "Forest Technique"
-)
+"""For each kind of forest: how it measures an input's importance, and the label of that axis."""
 
 
-def study_a(outcome: Outcome, found: Comparison) -> Section:
-    plan, models = outcome.plan, outcome.models | found.models
+def verdict_section(outcome: Outcome, comparison: Comparison) -> Section:
+    table = comparison.verdicts.drop(columns="beats_mean")
+    table.insert(0, "RMSE", comparison.errors.mean())
+    words = model_table(outcome.plan, table.index).set_index("model")
+    return Section(
+        "Is any model really better?",
+        [
+            verdict_sentence(comparison, outcome.own_model),
+            f"The whole procedure, tuning and choice included, was repeated on {len(comparison.errors)} "
+            f"folds of all rows. “{CHOSEN}” is whichever model each repeat chose, and "
+            f"“{UNTUNED}” is the plain forest. To be called better, a model must also detectably "
+            "beat “mean”, which ignores the inputs.",
+            "Each 95% interval allows for overlapping folds, but not for the number of models. "
+            f"Among so many, one may narrowly pass by luck, so quote “{CHOSEN}”, or a model that "
+            "you named beforehand.",
+        ],
+        {"Differences from the plain forest": table.join(words).reset_index(names="model")},
+        {
+            "Differences, with intervals": partial(
+                comparisons.differences,
+                comparison.verdicts.drop(index=UNTUNED),
+                error_label(outcome.plan.measured, "Difference in RMSE"),
+            )
+        },
+    )
+
+
+def paper_sections(outcome: Outcome, comparison: Comparison) -> list[Section]:
+    return [
+        make(outcome, comparison) for make in (_study_a, _best_weighted_forest, _study_b, _study_c)
+    ]
+
+
+def verdict_sentence(comparison: Comparison, own_model: str | None) -> str:
+    """On the model that answers: the field's `own_model` if it has one, or else the chosen one."""
+    judged, verdict = own_model or CHOSEN, comparison.verdicts["verdict"]
+    winners = [name for name in verdict.index[verdict == "better"] if name not in (judged, CHOSEN)]
+    others = "Among the rest, no winner is detectable."
+    if winners:
+        others = f"Better than that forest, each judged on its own: {', '.join(winners)}."
+    ahead = (comparison.errors[judged] < comparison.errors[UNTUNED]).sum()
+    return (
+        f"Over repeated cross-validation, {own_model or 'the chosen model'} had less error than a "
+        f"plain forest in {ahead} of {len(comparison.errors)} folds. Allowing for their overlap, the "
+        f"verdict is: {verdict[judged]}. {others}"
+    )
+
+
+def formula_sentence(outcome: Outcome, comparison: Comparison) -> str:
+    target = target_label(outcome.plan.records)
+    return (
+        f"On the training rows, gene expression programming found: {target} = {comparison.formula}"
+    )
+
+
+def _study_a(outcome: Outcome, comparison: Comparison) -> Section:
+    plan, models = outcome.plan, comparison.models
     label, sweep = error_label(outcome.plan.measured), searches.error_against_setting
     tables, curves = {}, {}
     for method in SWARMS:
         by_size = {
-            f"{method}, {size} agents": models[sized(plan, method, size)] for size in SWARM_SIZES
+            f"{method}, {size} agents": models[name_with_size(plan, method, size)]
+            for size in SWARM_SIZES
         }
-        tables[f"Ranks of {method.upper()} by swarm size"] = rank_table(by_size, A_METRICS)
+        tables[f"Ranks of {method.upper()} by swarm size"] = rank_table(by_size)
         curves[f"Convergence of {method.upper()} by swarm size"] = partial(
             searches.convergence, {k: v.convergence for k, v in by_size.items()}, outcome.optimum
         )
     return Section(
         "Study A: do swarms weight a forest better?",
         [
-            _on_swarms(outcome, found),
-            _on_both_forests(outcome, found),
-            f"This part and the next follow the paper “{_PAPER}”.",
+            _on_swarms(outcome, comparison),
+            _on_both_forests(outcome, comparison),
+            f"This part and the next follow the paper “{_PAPER_A}”.",
             "The sweeps use equal weights: first the trees, at full depth, and then the depth.",
             f"The swarms of each size follow the {plan.rules} rules. The first table sets the "
             "authors' rules beside our improved ones; the gap is the fitness's excess over the "
@@ -83,28 +147,28 @@ def study_a(outcome: Outcome, found: Comparison) -> Section:
         ],
         {"Published and improved rules": _both_rules(outcome, models), **tables},
         {
-            "Error against trees": partial(sweep, found.by_trees, "Trees", label),
-            "Error against depth": partial(sweep, found.by_depth, "Depth", label),
+            "Error against trees": partial(sweep, comparison.by_trees, "Trees", label),
+            "Error against depth": partial(sweep, comparison.by_depth, "Depth", label),
             **curves,
         },
     )
 
 
-def _on_swarms(outcome: Outcome, found: Comparison) -> str:
-    better = [name for name in SWARMS if found.verdicts["verdict"][name] == "better"]
+def _on_swarms(outcome: Outcome, comparison: Comparison) -> str:
+    better = [name for name in SWARMS if comparison.verdicts["verdict"][name] == "better"]
     conclusion = "No swarm's forest is detectably better than a plain forest on these records."
     if better:
         conclusion = f"Detectably better than a plain forest on these records: {', '.join(better)}."
     compared = {name: outcome.models[name] for name in ("uniform", *SWARMS, "exact")}
-    return f"{conclusion} The CV RMSE of the tuned forest is {cv_errors(compared)}."
+    return f"{conclusion} The CV RMSE of the tuned forest is {_cv_errors(compared)}."
 
 
-def _on_both_forests(outcome: Outcome, found: Comparison) -> str:
+def _on_both_forests(outcome: Outcome, comparison: Comparison) -> str:
     options, other = outcome.plan.options, other_forest(outcome.plan.options.forest)
     used, untuned = outcome.models[options.weighting], outcome.models[UNTUNED]
     return (
         f"This study weights the {options.forest} forest, whose CV RMSE is {plain(used.cv_rmse)}. "
-        f"Tuned in the same way, the {other} forest has {plain(found.models[other].cv_rmse)}. "
+        f"Tuned in the same way, the {other} forest has {plain(comparison.models[other].cv_rmse)}. "
         f"The untuned forest has {plain(untuned.cv_rmse)}."
     )
 
@@ -112,7 +176,7 @@ def _on_both_forests(outcome: Outcome, found: Comparison) -> str:
 def _both_rules(outcome: Outcome, models: dict[str, Scored]) -> pd.DataFrame:
     rows = []
     for method, rules in product(SWARMS, SWARM_RULES):
-        model = models[ruled(outcome.plan, method, rules)]
+        model = models[name_with_rules(outcome.plan, method, rules)]
         assert model.convergence is not None
         excess = model.convergence[-1] - outcome.optimum
         rows.append(
@@ -128,12 +192,12 @@ def _both_rules(outcome: Outcome, models: dict[str, Scored]) -> pd.DataFrame:
     return pd.DataFrame(rows)
 
 
-def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
-    """A's closing tables and figures. A picked its best by the test rows, and we pick by CV."""
-    plan, models = outcome.plan, outcome.models | found.models
+def _best_weighted_forest(outcome: Outcome, comparison: Comparison) -> Section:
+    """Paper A's closing tables. It picked its best forest by the test rows; this picks by CV."""
+    plan, models = outcome.plan, comparison.models
     swarms = {
-        f"{method}, {size} agents": models[sized(plan, method, size)]
-        for method, size in found.best_sizes.items()
+        f"{method}, {size} agents": models[name_with_size(plan, method, size)]
+        for method, size in comparison.best_sizes.items()
     }
     name = min(swarms, key=lambda each: swarms[each].cv_rmse)
     best, weighted = swarms[name], {rule: models[rule] for rule in FORMULAS} | swarms
@@ -145,17 +209,17 @@ def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
         "Study A: the best weighted forest",
         [
             f"The best swarm's forest is that of {name}, with a CV RMSE of "
-            f"{plain(best.cv_rmse)}. Of the other methods, the least is {least_error(others)}.",
+            f"{plain(best.cv_rmse)}. Of the other methods, the least is {_least_error(others)}.",
             "Each swarm is at its best size by cross-validation on the training rows. The last "
             "three figures are of the best one's forest.",
-            formula_sentence(outcome, found),
+            formula_sentence(outcome, comparison),
         ],
         {
-            "Ranks of the weighted forests": rank_table(weighted, A_METRICS),
+            "Ranks of the weighted forests": rank_table(weighted),
             "Best weighted forest against other methods": score_table({name: best} | others),
             "The other methods": model_table(plan, others),
             "GEP formula": pd.DataFrame(
-                {"target": [target_label(plan.records)], "formula": [found.formula]}
+                {"target": [target_label(plan.records)], "formula": [comparison.formula]}
             ),
             "Bayesian network": pd.DataFrame(
                 parents.items(), columns=["input", "depends on the target and on"]
@@ -175,99 +239,80 @@ def best_weighted_forest(outcome: Outcome, found: Comparison) -> Section:
     )
 
 
-def formula_sentence(outcome: Outcome, found: Comparison) -> str:
-    target = target_label(outcome.plan.records)
-    return f"On the training rows, gene expression programming found: {target} = {found.formula}"
-
-
-# JOINED study_b: The report's section on study B: screening, and the learners that are not forests.
-
-_FIVE_LEARNERS = ("rf", "cart", "chaid", "ann", "svm")
-_PAPER__study_b = (
-    "A Combination of Feature Selection and Random Forest Techniques to Solve a Problem Related to "
-    "Blast-Induced Ground Vibration"
-)
-
-
-def study_b(outcome: Outcome, found: Comparison) -> Section:
+def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
     records, (_, held) = outcome.plan.measured, outcome.plan.split
-    models = outcome.models | found.models
+    models = comparison.models
     names = [name + suffix for name in LEARNERS for suffix in ("", SCREENED)]
-    cv = [pd.Series({k: models[k + s].cv_rmse for k in LEARNERS}) for s in ("", SCREENED)]
+    unscreened = pd.Series({name: models[name].cv_rmse for name in LEARNERS})
+    screened = pd.Series({name: models[name + SCREENED].cv_rmse for name in LEARNERS})
     five = {name: models[name] for name in _FIVE_LEARNERS}
     gains = {k: v.predicted[held] for k, v in five.items()}
-    metrics = (*A_METRICS, "a20")
-    helped = int((cv[1] < cv[0]).sum())
-    on_screening = {
-        0: "Screening dropped no input.",
-        records.X.shape[1]: "No input passed screening, so the screened learners use them all.",
-    }.get(
-        len(found.dropped), f"Screening lowered the error of {helped} of {len(LEARNERS)} learners."
-    )
+    metrics = (*RANKED_METRICS, "a20")
+    if not comparison.screened_out:
+        on_screening = "Screening dropped no input."
+    elif len(comparison.screened_out) == records.X.shape[1]:
+        on_screening = "No input passed screening, so the screened learners use them all."
+    else:
+        helped = (screened < unscreened).sum()
+        on_screening = f"Screening lowered the error of {helped} of {len(LEARNERS)} learners."
     return Section(
         "Study B: which learner is best, and does screening help?",
         [
-            f"Of the five learners, the least CV RMSE is {least_error(five)}. {on_screening}",
-            f"This part follows the paper “{_PAPER__study_b}”. Screening is repeated inside each fold.",
+            f"Of the five learners, the least CV RMSE is {_least_error(five)}. {on_screening}",
+            f"This part follows the paper “{_PAPER_B}”. Screening is repeated inside each fold.",
             "These learners are for comparison: but for rf, none is ever the model for use. In "
             "the gain chart, a hit is a held-out row above the training rows' median.",
         ],
         {
-            "Screening importance": _screening_table(outcome, found),
+            "Screening importance": _screening_table(outcome, comparison),
             "Inputs dropped by screening": pd.DataFrame(
-                found.dropped.items(), columns=["input", "reason"]
+                comparison.screened_out.items(), columns=["input", "reason"]
             ),
             "Scores of the learners": score_table({name: models[name] for name in names}),
             "Ranks of the five learners": rank_table(five, metrics),
             "Ranks of the five learners, screened": rank_table(
                 {name: models[name + SCREENED] for name in five}, metrics
             ),
-            "Importance per learner": found.importance.reset_index(names="input"),
+            "Importance per learner": comparison.importance.reset_index(names="input"),
             "The learners": pd.DataFrame(DESCRIPTIONS.items(), columns=["model", "what it is"]),
         },
         {
             "With and without screening": partial(
-                comparisons.with_and_without_screening, cv[0], cv[1], error_label(records)
+                comparisons.with_and_without_screening, unscreened, screened, error_label(records)
             ),
-            "Importance per learner": partial(inputs.importance_by_learner, found.importance),
+            "Importance per learner": partial(inputs.importance_by_learner, comparison.importance),
             "Gain chart": partial(
                 fits.gain_chart,
                 records.y[held],
                 gains | {outcome.chosen: outcome.models[outcome.chosen].predicted[held]},
                 float(np.median(outcome.plan.train.y)),
-                records.schema.label(records.schema.target),
+                target_label(records),
             ),
         },
     )
 
 
-def _screening_table(outcome: Outcome, found: Comparison) -> pd.DataFrame:
+def _screening_table(outcome: Outcome, comparison: Comparison) -> pd.DataFrame:
     importance = importances(outcome.plan.train.X, outcome.plan.train.y)
     importance = importance.sort_values(ascending=False, kind="stable")
     table = importance.rename_axis("input").reset_index(name="importance (1 − p)")
     return table.assign(
-        passes=["no" if name in found.dropped else "yes" for name in table["input"]]
+        passes=["no" if name in comparison.screened_out else "yes" for name in table["input"]]
     )
 
 
-# JOINED study_c: The report's section on study C: the firefly algorithm and its forest.
-
-_PAPER__study_c = (
-    "Simulation of the Compressive Strength of Cemented Tailing Backfill through the Use of "
-    "Firefly Algorithm and Random Forest Model"
-)
-
-
-def study_c(outcome: Outcome, found: Comparison) -> Section:
-    plan, forest = outcome.plan, found.models[FIREFLY]
-    best = pd.DataFrame({name: np.min(runs, axis=1) for name, runs in found.race.items()})
+def _study_c(outcome: Outcome, comparison: Comparison) -> Section:
+    plan, forest = outcome.plan, comparison.models[FIREFLY]
+    best = pd.DataFrame(
+        {name: np.min(runs, axis=1) for name, runs in comparison.sampler_errors.items()}
+    )
     importance = permutation_importance(forest.model, plan.test.X, plan.test.y, plan.options.seed)
     scores = pd.DataFrame([forest.train, forest.test], index=["train", "test"])
     return Section(
         "Study C: do fireflies tune a forest better?",
         [
-            _conclusion(best),
-            f"This part follows the paper “{_PAPER__study_c}”.",
+            _on_samplers(best),
+            f"This part follows the paper “{_PAPER_C}”.",
             f"Each sampler had {len(outcome.trials)} trials on the same folds, with {len(best)} "
             f"{'seed' if len(best) == 1 else 'seeds'}. Random search is the control.",
             "The firefly's forest is the best that it found with the first seed: "
@@ -282,7 +327,7 @@ def study_c(outcome: Outcome, found: Comparison) -> Section:
         },
         {
             "Best error against trials": partial(
-                searches.sampler_progress, found.race, error_label(plan.measured)
+                searches.sampler_progress, comparison.sampler_errors, error_label(plan.measured)
             ),
             "Firefly forest: measured against predicted": fit_figure(plan, forest),
             "Firefly forest: residuals by sample": residuals_figure(plan, forest),
@@ -291,7 +336,7 @@ def study_c(outcome: Outcome, found: Comparison) -> Section:
     )
 
 
-def _conclusion(best: pd.DataFrame) -> str:
+def _on_samplers(best: pd.DataFrame) -> str:
     """`best` holds the least error of each sampler, a row for each seed."""
     means = best.mean().sort_values(kind="stable")
     leader, errors = means.index[0], ", ".join(f"{plain(v)} for {k}" for k, v in means.items())
@@ -304,46 +349,10 @@ def _conclusion(best: pd.DataFrame) -> str:
     return f"{conclusion} The best CV RMSE averages {errors}."
 
 
-# JOINED verdict: The report's verdict on repeated cross-validation.
+def _cv_errors(models: dict[str, Scored]) -> str:
+    return ", ".join(f"{plain(each.cv_rmse)} for {name}" for name, each in models.items())
 
 
-def verdict_sentence(found: Comparison, own_model: str | None) -> str:
-    """On the model that answers: the field's `own_model` if it has one, or else the chosen one."""
-    judged, verdict = own_model or CHOSEN, found.verdicts["verdict"]
-    winners = [name for name in verdict.index[verdict == "better"] if name not in (judged, CHOSEN)]
-    others = "Among the rest, no winner is detectable."
-    if winners:
-        others = f"Better than that forest, each judged on its own: {', '.join(winners)}."
-    ahead = (found.errors[judged] < found.errors[BASELINE]).sum()
-    return (
-        f"Over repeated cross-validation, {own_model or 'the chosen model'} had less error than a "
-        f"plain forest in {ahead} of {len(found.errors)} folds. Allowing for their overlap, the "
-        f"verdict is: {verdict[judged]}. {others}"
-    )
-
-
-def verdict(outcome: Outcome, found: Comparison) -> Section:
-    table = found.verdicts.drop(columns="beats_mean")
-    table.insert(0, "RMSE", found.errors.mean())
-    words = model_table(outcome.plan, table.index).set_index("model")
-    return Section(
-        "Is any model really better?",
-        [
-            verdict_sentence(found, outcome.own_model),
-            f"The whole procedure, tuning and choice included, was repeated on {len(found.errors)} "
-            f"folds of all rows. “{CHOSEN}” is whichever model each repeat chose, and "
-            f"“{BASELINE}” is the plain forest. To be called better, a model must also detectably "
-            "beat “mean”, which ignores the inputs.",
-            "Each 95% interval allows for overlapping folds, but not for the number of models. "
-            f"Among so many, one may narrowly pass by luck, so quote “{CHOSEN}”, or a model that "
-            "you named beforehand.",
-        ],
-        {"Differences from the plain forest": table.join(words).reset_index(names="model")},
-        {
-            "Differences, with intervals": partial(
-                comparisons.differences,
-                found.verdicts.drop(index=BASELINE),
-                error_label(outcome.plan.measured, "Difference in RMSE"),
-            )
-        },
-    )
+def _least_error(models: dict[str, Scored]) -> str:
+    name = min(models, key=lambda each: models[each].cv_rmse)
+    return _cv_errors({name: models[name]})

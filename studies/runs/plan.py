@@ -10,13 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from studies.findings import Finding
 from studies.records.reading import read_records
 from studies.records.records import Records
 from studies.records.test_rows import FEWEST_GROUPS, FEWEST_ROWS
 from studies.samples import is_sample
 from studies.spec.options import Options
-from studies.spec.provenance import Provenance
 from studies.spec.study import Study
 from wrf.choices import name_of
 from wrf.data.splits import Split, hold_out
@@ -25,47 +23,23 @@ from wrf.identity import digest_of, fingerprint
 from wrf.tuning.space import FIXABLE, SearchSpace, identity_of
 
 
-def gather_records(study: Study, options: Options) -> Records:
-    """The user's records, or the simulated site's."""
-    source = options.data
-    if source is None:
-        if study.simulate is None:
-            raise InputError("Give the records with --data FILE.")
-        source = study.simulate(options.seed)
-    records = read_records(
-        source,
-        study.layout,
-        sheet=options.sheet,
-        target=options.target,
-        inputs=options.inputs,
-        group=options.group,
-        roles=options.roles,
-        split=options.split_column,
-        test_size=options.test_size,
-        seed=options.seed,
-        decisions=options.decisions,
-    )
-    if options.data is None:
-        return replace(records, source="a simulated site", simulated=True)
-    if isinstance(source, str | Path) and is_sample(Path(source)):
-        return replace(records, simulated=True)
-    return records
-
-
 @dataclass(frozen=True)
 class Plan:
+    """A study's records and options, with the split, the identity and the name that follow."""
+
     study: Study
     options: Options
     records: Records
     began_with: str = "published"
-    """The swarm rules for tree weights when the study was made. Version 0.1 had the improved."""
+    """The swarm rules for tree weights with which the study was first run."""
     additions: Mapping[str, str] = field(default_factory=dict)
     """A fingerprint of each of the user's own rivals, weightings and metrics."""
-    data_digest: str | None = field(init=False)
-    """Of the data file, taken now: the user may edit it while the study runs."""
+    data_digest: str | None = None
+    """The data file's digest. It is taken once, since the user may edit the file during a run."""
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "data_digest", self.data_path and digest_of(self.data_path))
+        if self.data_path and self.data_digest is None:
+            object.__setattr__(self, "data_digest", digest_of(self.data_path))
         records = self.records
         if any("\ud800" <= letter <= "\udfff" for letter in records.source):
             raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
@@ -116,17 +90,17 @@ class Plan:
 
     @property
     def rules(self) -> str:
-        """Of the swarms that search for tree weights."""
+        """The rules of the swarms that search for tree weights."""
         return self.options.swarm_rules or self.began_with
 
     @cached_property
     def measured(self) -> Records:
-        """The rows that models are scored on. A forest needs a number, and not a bound on one."""
+        """The uncensored rows, on which models are scored."""
         return self.records.measured
 
     @cached_property
     def split(self) -> Split:
-        """Positions among the measured rows."""
+        """The positions of the training rows and of the test rows, among the measured rows."""
         if self.records.test_lines is not None:
             marked = np.isin(self.measured.lines, self.records.test_lines)
             return np.flatnonzero(~marked), np.flatnonzero(marked)
@@ -146,7 +120,7 @@ class Plan:
         schema, options = self.records.schema, self.options
         rows = len(self.measured if self.too_few else self.train)
         deepest = options.space.depth_for(rows or 1)
-        # Only these, so that adding to the schema orphans no stored study.
+        # The parts are named, so that a new field of the schema does not rename stored studies.
         columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
         return {
             "kind": self.study.name,
@@ -193,14 +167,6 @@ class Plan:
         days = self.records.days[np.isfinite(self.records.days)].astype("datetime64[D]")
         return [str(days.min()), str(days.max())] if len(days) else None
 
-    def provenance(self, on_records: tuple[Finding, ...]) -> Provenance:
-        """Of a model that is fitted now, and in which those findings were made."""
-        records, dates = self.records, (self.dates[0], self.dates[1]) if self.dates else None
-        facts = (self.name, records.source, len(records), dates, records.simulated)
-        return Provenance(
-            *facts, guesses=records.guesses, on_records=on_records, decisions=records.decisions
-        )
-
     def command(self, trials: int) -> list[str]:
         """The options that make this study again, but for --data. Defaults are left out."""
         options = self.options
@@ -215,7 +181,7 @@ class Plan:
         flags = {
             "sheet": options.sheet,
             "target": options.target,
-            "inputs": _listed(options.inputs) if options.inputs else None,
+            "inputs": _as_csv_line(options.inputs) if options.inputs else None,
             "group": options.group,
             **{f"{role}_column": column for role, column in options.roles.items()},
             **{key: asked[key] for key in settings if asked[key] != defaults[key]},
@@ -224,8 +190,35 @@ class Plan:
         return [f"--{k.replace('_', '-')}={v}" for k, v in flags.items() if v is not None]
 
 
-def _listed(names: Sequence[str]) -> str:
-    """As --inputs reads them: a name that holds a comma is quoted."""
+def gather_records(study: Study, options: Options) -> Records:
+    """The user's records, or the simulated site's."""
+    source = options.data
+    if source is None:
+        if study.simulate is None:
+            raise InputError("Give the records with --data FILE.")
+        source = study.simulate(options.seed)
+    records = read_records(
+        source,
+        study.layout,
+        sheet=options.sheet,
+        target=options.target,
+        inputs=options.inputs,
+        group=options.group,
+        roles=options.roles,
+        split=options.split_column,
+        test_size=options.test_size,
+        seed=options.seed,
+        decisions=options.decisions,
+    )
+    if options.data is None:
+        return replace(records, source="a simulated site", simulated=True)
+    if isinstance(source, str | Path) and is_sample(Path(source)):
+        return replace(records, simulated=True)
+    return records
+
+
+def _as_csv_line(names: Sequence[str]) -> str:
+    """The names as --inputs reads them: one that holds a comma is quoted."""
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(names)
     return line.getvalue()

@@ -1,15 +1,14 @@
-"""Models fitted on the training rows, with their scores."""
+"""Scores the candidate models, chooses the one that answers, and fits it on all rows for use."""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
-from studies.answers.coverage import weak_spots
 from studies.records.records import Records
 from studies.runs.candidates import MOST_DRAWS, Candidates, Procedure, can_be_saved, fitted
 from studies.runs.plan import Plan
@@ -17,10 +16,11 @@ from studies.spec.provenance import Provenance
 from studies.spec.study import Predictor, findings_of_fit
 from wrf import weights
 from wrf.choices import UNTUNED, WEIGHTINGS, name_of
-from wrf.explain import partial_dependence, permutation_importance
+from wrf.explain import cached_property, partial_dependence, permutation_importance
 from wrf.metrics import score
 from wrf.parallel import SpareCores
 from wrf.tuning.storage import Store
+from wrf.tuning.tune import Params
 from wrf.tuning.weight_study import run_weight_study
 from wrf.typing import Floats, Ints, Regressor
 from wrf.weights import SWARMS
@@ -46,20 +46,24 @@ _MIXED_WORDS = {
     "each tree": "each member",
     "the training rows": "rows that it has not seen",
 }
+"""The replacements that turn a description of the published forest into one of the mixed forest."""
+_CLEAR_STANDARD_ERRORS = 2.0
 
 
 @dataclass(frozen=True)
 class Scored:
+    """A model that was fitted on the training rows, with its scores."""
+
     description: str
     model: Any
     cv_errors: Floats
     predicted: Floats
-    """For every row of the records, in their order."""
+    """Its prediction for every measured row, in their order."""
     train: dict[str, float]
     test: dict[str, float]
     params: dict[str, Any] = field(default_factory=dict)
     convergence: Floats | None = None
-    """A weighting's best fitness after each generation; a rule has one."""
+    """For a weighting, the best fitness after each generation. A formula has just one value."""
     own_cv: dict[str, float] = field(default_factory=dict)
     """The mean over the folds of each of the user's own metrics."""
     storable: bool = True
@@ -74,136 +78,47 @@ class Scored:
 
     @property
     def weights(self) -> pd.Series:
-        """Of its trees or members. A single model has all the weight."""
+        """The weights of its trees or members. A single model has all the weight."""
         shares = getattr(self.model, "weights_", [1.0])
         names = getattr(self.model, "member_names_", range(1, len(shares) + 1))
         return pd.Series(shares, index=list(names))
 
 
-def scored(plan: Plan, description: str, model: Any, cv_errors: Floats, **details: Any) -> Scored:
-    predicted, y = model.predict(plan.measured.X), plan.measured.y
-
-    def scores(rows: Ints) -> dict[str, float]:
-        own = plan.options.metrics.items()
-        return score(y[rows], predicted[rows]) | {
-            name: float(metric(y[rows], predicted[rows])) for name, metric in own
-        }
-
-    train, test = map(scores, plan.split)
-    return Scored(description, model, cv_errors, predicted, train, test, **details)
-
-
-def own_cv_scores(
-    plan: Plan, candidates: Candidates, predict_folds: Callable[[], list[Floats]]
-) -> dict[str, float]:
-    """The folds are predicted only if the user has metrics, since a forest's RMSE needs none."""
-    if not plan.options.metrics:
-        return {}
-    predictions = predict_folds()
-    return {
-        name: float(candidates.errors_of(predictions, metric).mean())
-        for name, metric in plan.options.metrics.items()
-    }
-
-
-def score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
-    rival = candidates.rivals[name]
-    model, folds = rival.whole.result(), rival.fold_predictions()
-    own_cv = own_cv_scores(plan, candidates, lambda: folds)
-    errors = candidates.errors_of(folds)
-    if name not in plan.options.rivals:
-        params = {"n_estimators": model.n_estimators} if name == UNTUNED else {}
-        description = DESCRIPTIONS.get(name, name)
-        return scored(plan, description, model, errors, params=params, own_cv=own_cv)
-    settings = model.estimator.get_params().items()
-    return scored(
-        plan,
-        f"Your own {name_of(model.estimator)}.",
-        model,
-        errors,
-        params={f"own_{k}": v for k, v in settings if isinstance(v, str | int | float | None)},
-        own_cv=own_cv,
-        storable=can_be_saved(model),
-    )
-
-
-def _of_the_mixed_forest(description: str) -> str:
-    for published, mixed in _MIXED_WORDS.items():
-        description = description.replace(published, mixed)
-    return description
-
-
-def score_weighting(
-    plan: Plan,
-    candidates: Candidates,
-    name: str,
-    store: Store,
-    revision: str,
-    swarm_size: int | None = None,
-    rules: str | None = None,
-) -> Scored:
-    """The tuned forest under a weighting. A swarm has the study's size and rules by default."""
-    options, search = plan.options, candidates.search
-    method = options.method_of(name)
-    size, rules = swarm_size or options.swarm_size, rules or plan.rules
-    gram, gamma = candidates.forest.gram_, candidates.best_params["gamma"]
-    params = {**candidates.best_params, "weighting": name}
-    description = DESCRIPTIONS.get(name, _OWN_SWARM.format(name_of(method)))
-    if options.forest == "mixed":
-        params["forest"] = options.forest
-        description = _of_the_mixed_forest(description)
-    if len(candidates.train) > MOST_DRAWS:
-        params["max_samples"] = MOST_DRAWS
-        description += f" Each tree draws {MOST_DRAWS:,} rows."
-    history: Floats = np.empty(0)
-    if weights.swarm_of(method, rules):
-        params |= {"swarm_size": size, "iterations": options.iterations}
-        if name in weights.SWARMS:
-            params["rules"] = rules
-            description += f" It follows the {rules} rules."
-        study = f"{plan.name}/{name} weights/{revision}"
-        found = run_weight_study(
-            store, study, gram, method, gamma, size, options.seed, options.iterations, rules
-        )
-        shares, history = found.weights, found.history[:-1]
-    else:
-        shares = weights.solve_gram(gram, method, gamma)
-    # The search adds in single precision, so its last value is worked out again.
-    final = weights.fitness(gram, shares, gamma)
-    in_folds = (candidates.fold_params, method, size, rules)
-    return scored(
-        plan,
-        description,
-        candidates.forest.reweighted(shares, **params | {"weighting": method}),
-        search.fold_errors(*in_folds),
-        params=params,
-        convergence=np.append(np.maximum(history, final), final),
-        own_cv=own_cv_scores(plan, candidates, partial(search.fold_predictions, *in_folds)),
-    )
-
-
-_CLEAR = 2.0  # in standard errors
-
-
 @dataclass(frozen=True)
 class Outcome:
+    """The model for use, and the scored models among which it was chosen."""
+
     plan: Plan
     answering: str
-    """The study's own model if it has one, and otherwise the best that can be saved."""
+    """The name of the model that answers questions."""
     predictor: Predictor
     """That model, refitted on all rows."""
     coverage: pd.DataFrame
     trials: list[FrozenTrial] = field(default_factory=list)
     models: dict[str, Scored] = field(default_factory=dict)
-    """Empty, as is all that follows, where the records are too few for forests."""
+    """This and the other optional fields are empty if the records are too few for forests."""
     tuned: Candidates | None = None
     importance: pd.Series = field(default_factory=pd.Series)
     dependence: dict[Hashable, pd.Series] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def provenance(self) -> Provenance:
-        found = self.plan.provenance(findings_of_fit(self.plan.records, self.predictor))
-        return replace(found, weak_spots=tuple(weak_spots(self.coverage)))
+        plan, records, dates = self.plan, self.plan.records, self.plan.dates
+        return Provenance(
+            plan.name,
+            records.source,
+            len(records),
+            (dates[0], dates[1]) if dates else None,
+            records.simulated,
+            guesses=records.guesses,
+            weak_spots=tuple(coverage_warnings(self.coverage)),
+            on_records=findings_of_fit(records, self.predictor),
+            decisions=records.decisions,
+        )
+
+    @property
+    def best_params(self) -> Params:
+        return self.tuned.best_params if self.tuned else {}
 
     @property
     def candidates(self) -> Candidates:
@@ -222,8 +137,7 @@ class Outcome:
 
     @property
     def optimum(self) -> float:
-        """The least fitness that any weights can have."""
-        return optimum_of(self.models)
+        return least_fitness(self.models)
 
 
 def score_models(
@@ -236,14 +150,14 @@ def score_models(
 ) -> dict[str, Scored]:
     """The tuned forest under each weighting, and then its rivals."""
     for name in SWARMS:
-        candidates.search.start_weighting(cores, candidates.fold_params, name)
+        candidates.tuner.start_weighting(cores, candidates.fold_params, name)
     models = {
         name: score_weighting(plan, candidates, name, store, revision)
         for name in plan.options.weighting_names
     }
     for name in candidates.rivals:
         step(f"Fitting {name}")
-        models[name] = score_rival(plan, candidates, name)
+        models[name] = _score_rival(plan, candidates, name)
     return models
 
 
@@ -255,6 +169,7 @@ def choose(
     step: Callable[[str], None],
     cores: SpareCores,
 ) -> Outcome:
+    """Pick the model that answers among those that can be saved, and fit it on all rows."""
     storable = {name: model for name, model in models.items() if model.storable}
     answering = _answering(plan, storable)
 
@@ -293,34 +208,133 @@ def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
     return _for_use(plan, name, model, plan.train, plan.test, SpareCores())
 
 
-def optimum_of(models: dict[str, Scored]) -> float:
+def least_fitness(models: dict[str, Scored]) -> float:
     """The least fitness that any weights can have."""
     convergence = models["exact"].convergence
     assert convergence is not None
     return float(convergence[-1])
 
 
+def scored(plan: Plan, description: str, model: Any, cv_errors: Floats, **details: Any) -> Scored:
+    """Score a fitted model on the training and test rows. `details` are fields of `Scored`."""
+    predicted, y = model.predict(plan.measured.X), plan.measured.y
+
+    def scores(rows: Ints) -> dict[str, float]:
+        own = plan.options.metrics.items()
+        return score(y[rows], predicted[rows]) | {
+            name: float(metric(y[rows], predicted[rows])) for name, metric in own
+        }
+
+    train, test = map(scores, plan.split)
+    return Scored(description, model, cv_errors, predicted, train, test, **details)
+
+
+def own_cv_scores(
+    plan: Plan, candidates: Candidates, predict_folds: Callable[[], list[Floats]]
+) -> dict[str, float]:
+    """The mean of each of the user's own metrics over the folds, which are predicted only then."""
+    if not plan.options.metrics:
+        return {}
+    predictions = predict_folds()
+    return {
+        name: float(candidates.errors_of(predictions, metric).mean())
+        for name, metric in plan.options.metrics.items()
+    }
+
+
+def score_weighting(
+    plan: Plan,
+    candidates: Candidates,
+    name: str,
+    store: Store,
+    revision: str,
+    swarm_size: int | None = None,
+    rules: str | None = None,
+) -> Scored:
+    """The tuned forest under a weighting. A swarm has the study's size and rules by default."""
+    options, tuner = plan.options, candidates.tuner
+    method = options.method_of(name)
+    size, rules = swarm_size or options.swarm_size, rules or plan.rules
+    gram, gamma = candidates.forest.gram_, candidates.best_params["gamma"]
+    params = {**candidates.best_params, "weighting": name}
+    description = DESCRIPTIONS.get(name, _OWN_SWARM.format(name_of(method)))
+    if options.forest == "mixed":
+        params["forest"] = options.forest
+        for published, mixed in _MIXED_WORDS.items():
+            description = description.replace(published, mixed)
+    if len(candidates.train) > MOST_DRAWS:
+        params["max_samples"] = MOST_DRAWS
+        description += f" Each tree draws {MOST_DRAWS:,} rows."
+    history: Floats = np.empty(0)
+    if weights.swarm_of(method, rules):
+        params |= {"swarm_size": size, "iterations": options.iterations}
+        if name in weights.SWARMS:
+            params["rules"] = rules
+            description += f" It follows the {rules} rules."
+        study = f"{plan.name}/{name} weights/{revision}"
+        found = run_weight_study(
+            store, study, gram, method, gamma, size, options.seed, options.iterations, rules
+        )
+        shares, history = found.weights, found.history[:-1]
+    else:
+        shares = weights.solve_gram(gram, method, gamma)
+    # The search adds in single precision, so its last value is worked out again.
+    final = weights.fitness(gram, shares, gamma)
+    in_folds = (candidates.fold_params, method, size, rules)
+    return scored(
+        plan,
+        description,
+        candidates.forest.reweighted(shares, **params | {"weighting": method}),
+        tuner.fold_errors(*in_folds),
+        params=params,
+        convergence=np.append(np.maximum(history, final), final),
+        own_cv=own_cv_scores(plan, candidates, partial(tuner.fold_predictions, *in_folds)),
+    )
+
+
+def _score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
+    model, folds = candidates.rivals[name].result(), candidates.fold_predictions(name)
+    own_cv = own_cv_scores(plan, candidates, lambda: folds)
+    errors = candidates.errors_of(folds)
+    if name not in plan.options.rivals:
+        params = {"n_estimators": model.n_estimators} if name == UNTUNED else {}
+        description = DESCRIPTIONS.get(name, name)
+        return scored(plan, description, model, errors, params=params, own_cv=own_cv)
+    settings = model.estimator.get_params().items()
+    return scored(
+        plan,
+        f"Your own {name_of(model.estimator)}.",
+        model,
+        errors,
+        params={f"own_{k}": v for k, v in settings if isinstance(v, str | int | float | None)},
+        own_cv=own_cv,
+        storable=can_be_saved(model),
+    )
+
+
 def _for_use(
     plan: Plan, name: str, model: Regressor, train: Records, test: Records, cores: SpareCores
 ) -> Outcome:
-    knows, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
-    assess = partial(knows.assess, train, test, model, seed=seed, n_jobs=jobs)
+    of_field, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
+    assess = partial(of_field.assess, train, test, model, seed=seed, n_jobs=jobs)
     coverage = cores.start(assess, first=True)
     records = plan.records if hasattr(model, "fit_records") else plan.measured
-    predictor = knows.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
+    predictor = of_field.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
     return Outcome(plan, name, predictor, coverage.result())
 
 
 def _answering(plan: Plan, models: dict[str, Scored]) -> str:
+    """The study's own model if it has one, and otherwise the one with the least CV error."""
     own, yields = plan.study.own_model, plan.study.own_model_yields
     if own is None:
         return _least_error(models)
     if not (yields and yields(plan.train)):
         return own
-    # Between near equals, the folds would only toss a coin.
+    # The own model must win by a clear margin, since a small difference over folds is only noise.
     rival = _least_error({name: model for name, model in models.items() if name != own})
     gains = models[rival].cv_errors - models[own].cv_errors
-    return own if gains.mean() > _CLEAR * gains.std(ddof=1) / np.sqrt(len(gains)) else rival
+    standard_error = gains.std(ddof=1) / np.sqrt(len(gains))
+    return own if gains.mean() > _CLEAR_STANDARD_ERRORS * standard_error else rival
 
 
 def _least_error(models: dict[str, Scored]) -> str:

@@ -1,166 +1,122 @@
-"""The sections that every report has."""
+"""The report of a run: its sections on the models and their tuning, and the order of all of it."""
 
-from collections.abc import Hashable, Iterable
-from dataclasses import asdict, dataclass
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
 import oslex
 import pandas as pd
-from matplotlib.figure import Figure
 
 from studies.answers.coverage import how_it_held
-from studies.records.records import Records, column_table
 from studies.records.test_rows import FEWEST_ROWS
-from studies.report.evidence import save_exhibits
-from studies.report.wording import for_readers, in_few_words
-from studies.runs.plan import Plan
-from studies.runs.scoring import Outcome, Scored
-from studies.spec.study import Advice, Section, by_file_name
+from studies.report.evidence import by_file_name, checks, notes_on_sheet, terms
+from studies.report.pages import (
+    EVIDENCE,
+    FOR_THE_ENGINEER,
+    advice_of,
+    as_section,
+    first_page,
+    render_evidence,
+    render_report,
+)
+from studies.runs.comparison import Comparison
+from studies.runs.figures import (
+    dependence_figure,
+    error_label,
+    fit_figure,
+    model_table,
+    permutation_figure,
+    rank_table,
+    residuals_figure,
+    score_bars,
+    score_table,
+    target_label,
+    taylor_diagrams,
+)
+from studies.runs.papers import paper_sections, verdict_section
+from studies.runs.scoring import Outcome
+from studies.spec.study import Advice, Section
 from wrf.choices import name_of
-from wrf.metrics import rank_scores
-from wrf.plots import comparisons, fits, inputs, searches, weights
+from wrf.parallel import SpareCores
+from wrf.plots import searches, weights
+from wrf.plots.style import start_drawing
 from wrf.tables import write_csv
-from wrf.text import as_printed, plain
+from wrf.text import plain
 from wrf.weights import SWARMS
 
-# JOINED tables: Scores, in tables and in words.
-
-METRIC_NAMES = {"r2": "R²", "rmse": "RMSE", "mae": "MAE", "vaf": "VAF", "a20": "a20", "r": "R"}
-
-
-def cv_errors(models: dict[str, Scored]) -> str:
-    return ", ".join(f"{plain(each.cv_rmse)} for {name}" for name, each in models.items())
+_FOR_THE_RESEARCHER = "The comparison of models, for the researcher"
+_PACKAGES = ("wrf-studies", "scikit-learn", "optuna", "numpy", "scipy", "pandas", "mlflow")
 
 
-def least_error(models: dict[str, Scored]) -> str:
-    name = min(models, key=lambda each: models[each].cv_rmse)
-    return cv_errors({name: models[name]})
+@dataclass(frozen=True)
+class Report:
+    html: str
+    tables: dict[str, pd.DataFrame]
+    images: dict[str, bytes]
+    shared_sections: list[Section]
+    """All sections but the field's own, which the saved model can make again."""
+    advice: Advice
+
+    def write(self, folder: Path) -> None:
+        (folder / "report.html").write_text(self.html, encoding="utf-8")
+        for kind in ("tables", "figures"):
+            (folder / kind).mkdir()
+        for name, caption in by_file_name(self.tables).items():
+            write_csv(self.tables[caption], folder / "tables" / f"{name}.csv")
+        for name, caption in by_file_name(self.images).items():
+            (folder / "figures" / f"{name}.png").write_bytes(self.images[caption])
 
 
-def model_table(plan: Plan, names: Iterable[str]) -> pd.DataFrame:
-    rows = [(name, in_few_words(name, plan.study, plan.options.added)) for name in names]
-    return pd.DataFrame(rows, columns=["model", "what it is"])
+def start_report(
+    outcome: Outcome, comparison: Comparison | None, cores: SpareCores
+) -> Callable[[], Report]:
+    """Start drawing the report's figures. The function that is returned waits for them."""
+    study, records = outcome.plan.study, outcome.plan.records
+    advice = advice_of(study, outcome.predictor, outcome.provenance)
+    of_field = study.field().sections(outcome.predictor, records)
+    for_engineer = [*notes_on_sheet(records), _to_repeat(outcome)]
+    for_researcher = []
+    if outcome.models:
+        for_researcher = [_scores(outcome), _inside_the_model(outcome), _tuning(outcome)]
+    if comparison:
+        verdict, papers = verdict_section(outcome, comparison), paper_sections(outcome, comparison)
+        for_researcher = [verdict, *for_researcher, *papers]
+    evidence = checks(outcome.coverage, records)
+    evidence.append(terms([*of_field, *evidence, *for_researcher], advice.terms))
+    shared = [*evidence, *for_engineer, *for_researcher]
 
-
-def score_table(models: dict[str, Scored]) -> pd.DataFrame:
-    rows = [
-        {
-            "model": name,
-            "CV RMSE": each.cv_rmse,
-            "train RMSE": each.train["rmse"],
-            **{f"test {label}": each.test[key] for key, label in METRIC_NAMES.items()},
-            **{f"CV {key}": value for key, value in each.own_cv.items()},
-            **{f"test {key}": each.test[key] for key in each.own_cv},
-        }
-        for name, each in models.items()
-    ]
-    return pd.DataFrame(rows)
-
-
-def rank_table(models: dict[str, Scored], metrics: tuple[str, ...]) -> pd.DataFrame:
-    """A row for each model's training rows and one for its test rows, as the papers set it out.
-
-    Each value, as printed, has its rank score beside it. `total` sums the scores of both rows.
-    """
-    halves = []
-    for part in ("train", "test"):
-        values = pd.DataFrame({name: getattr(each, part) for name, each in models.items()}).T
-        values = values[list(metrics)].map(as_printed)
-        scores = rank_scores(values)
-        half = pd.DataFrame({"rows": part}, index=values.index)
-        for metric in metrics:
-            half[METRIC_NAMES[metric]] = values[metric]
-            half[f"{METRIC_NAMES[metric]} rank"] = scores[metric]
-        halves.append(half.assign(sum=scores.sum(axis=1)))
-    table = pd.concat(halves).assign(total=halves[0]["sum"] + halves[1]["sum"])
-    return table.loc[list(models)].reset_index(names="model")
-
-
-def statistics_table(records: Records) -> pd.DataFrame:
-    """The range, mean and variance of each numeric input, and of the target."""
-    schema = records.schema
-    numbers = records.X.drop(columns=schema.text_inputs).assign(**{schema.target: records.y})
-    table = numbers.agg(["count", "min", "max", "mean", "var", "std"]).T.astype({"count": int})
-    table.columns = ["values", "min", "max", "mean", "variance", "standard deviation"]
-    return table.rename(index=schema.label).reset_index(names="column")
-
-
-# JOINED model_figures: Figures of scored models that several sections show. Each is drawn when it is called.
-
-
-def target_label(records: Records) -> str:
-    return records.schema.label(records.schema.target)
-
-
-def error_label(records: Records, what: str = "CV RMSE") -> str:
-    return f"{what} of {target_label(records)}"
-
-
-def parts(plan: Plan, model: Scored) -> fits.Parts:
-    named = zip(("train", "test"), plan.split, strict=True)
-    return {name: (plan.measured.y[rows], model.predicted[rows]) for name, rows in named}
-
-
-def fit_figure(plan: Plan, model: Scored) -> partial[Figure]:
-    return partial(fits.measured_against_predicted, parts(plan, model), target_label(plan.records))
-
-
-def residuals_figure(plan: Plan, model: Scored) -> partial[Figure]:
-    return partial(fits.residuals_by_sample, parts(plan, model), target_label(plan.records))
-
-
-def permutation_figure(plan: Plan, importance: pd.Series) -> partial[Figure]:
-    return partial(inputs.importance_bars, importance, error_label(plan.records, "Rise in RMSE"))
-
-
-def dependence_figure(plan: Plan, dependence: dict[Hashable, pd.Series]) -> partial[Figure]:
-    curves = {plan.records.schema.label(str(name)): curve for name, curve in dependence.items()}
-    return partial(inputs.partial_dependence_curves, curves, target_label(plan.records))
-
-
-def score_bars(plan: Plan, models: dict[str, Scored], *more: str) -> partial[Figure]:
-    """A panel for each RMSE, and for each of the `more` columns of the table of scores."""
-    schema = plan.records.schema
-    bars = score_table(models).set_index("model")[["CV RMSE", "test RMSE", *more]]
-    if unit := schema.units.get(schema.target):
-        errors = ("CV RMSE", "test RMSE", "test MAE")
-        bars = bars.rename(columns={name: f"{name} ({unit})" for name in errors})
-    return partial(comparisons.metric_bars, bars)
-
-
-def taylor_diagrams(
-    caption: str, plan: Plan, models: dict[str, Scored]
-) -> dict[str, partial[Figure]]:
-    """One of the training rows and one of the held-out rows, by their captions."""
-    return {
-        f"{caption}, {name} rows": partial(
-            comparisons.taylor_diagram,
-            plan.measured.y[rows],
-            {key: each.predicted[rows] for key, each in models.items()},
-            target_label(plan.records),
-        )
-        for name, rows in zip(("training", "held-out"), plan.split, strict=True)
+    sections = [as_section(advice), *of_field, *shared]
+    figures = {caption: draw for part in sections for caption, draw in part.figures.items()}
+    drawing = start_drawing(cores, figures, first=True)
+    tables = {caption: table for part in sections for caption, table in part.tables.items()}
+    page = first_page(study, outcome.provenance, advice, outcome.coverage)
+    parts = {
+        EVIDENCE: [*of_field, *evidence],
+        FOR_THE_ENGINEER: for_engineer,
+        _FOR_THE_RESEARCHER: for_researcher,
     }
 
+    def finish() -> Report:
+        images = {caption: image.result() for caption, image in drawing.items()}
+        html = render_report(page, images, render_evidence(parts, images))
+        return Report(html, tables, images, shared, advice)
 
-# JOINED run_sections: The sections that every report has.
-
-A_METRICS = ("r2", "rmse", "mae", "vaf")
+    return finish
 
 
 def headline(outcome: Outcome) -> list[str]:
-    """The model that answers, its scores, and how its bound held."""
+    """Sentences on the model that answers, its errors, and how often its bound held."""
     return [
-        _scores(outcome),
+        _on_the_errors(outcome),
         *how_it_held(outcome.coverage),
-        *_not_stored(outcome),
+        *_on_unsaved_models(outcome),
         *outcome.predictor.summary(),
     ]
 
 
-def _not_stored(outcome: Outcome) -> list[str]:
+def _on_unsaved_models(outcome: Outcome) -> list[str]:
     return [
         f"Your {name} holds code that we do not store, so it is scored but never saved for use."
         for name, model in outcome.models.items()
@@ -181,7 +137,7 @@ def _on_the_choice(outcome: Outcome) -> list[str]:
     return sentences
 
 
-def _scores(outcome: Outcome) -> str:
+def _on_the_errors(outcome: Outcome) -> str:
     plan, name = outcome.plan, outcome.answering
     if not outcome.models:
         return (
@@ -198,52 +154,7 @@ def _scores(outcome: Outcome) -> str:
     )
 
 
-def bound_checked(coverage: pd.DataFrame) -> Section:
-    paragraphs = [
-        " ".join(how_it_held(coverage)),
-        "The first row of the table is the whole check, and any others look for weak spots. A "
-        "coverage of 0.95 is the aim.",
-    ]
-    tables = {"Coverage of the 95% bound": coverage}
-    return Section("How often the bound held", paragraphs, tables)
-
-
-def data_read(records: Records) -> Section:
-    tables = {
-        "Columns": column_table(records),
-        "Descriptive statistics": statistics_table(records.measured),
-    }
-    for caption, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
-        if entries:
-            tables[f"{caption} left out"] = pd.DataFrame(map(asdict, entries))
-    if settled := records.decisions.entries:
-        rows = [
-            (f"{e.topic}: {e.subject}", e.means, ", ".join(e.covers), e.reason) for e in settled
-        ]
-        tables["What was settled"] = pd.DataFrame(
-            rows, columns=["on", "means", "only for", "reason"]
-        )
-    whole = "which no split divides" if records.test_lines is None else "which our folds keep whole"
-    everything = records.X.assign(**{records.schema.target: records.y})
-    return Section(
-        "Data read and left out",
-        [
-            f"From {records.source}: {len(records):,} rows used, {len(records.left_out):,} left "
-            f"out. The rows form {len(set(records.groups)):,} groups, {whole}.",
-            *for_readers(records.notes),
-        ],
-        tables,
-        {"Correlations": partial(inputs.correlation_matrix, everything)},
-    )
-
-
-def what_to_type(records: Records) -> list[Section]:
-    """In full, the notes that `data_read` cut short."""
-    notes = [note for note in records.notes if for_readers([note]) != [note]]
-    return [Section("Notes on the sheet", notes)] if notes else []
-
-
-def comparison(outcome: Outcome) -> Section:
+def _scores(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
     target = target_label(plan.records)
     weighted = {name: models[name] for name in plan.options.weighting_names}
@@ -251,7 +162,9 @@ def comparison(outcome: Outcome) -> Section:
     return Section(
         "The models and their scores",
         [
-            " ".join([_scores(outcome), *_on_the_choice(outcome), *_not_stored(outcome)]),
+            " ".join(
+                [_on_the_errors(outcome), *_on_the_choice(outcome), *_on_unsaved_models(outcome)]
+            ),
             f"Errors are in the unit of {target}. CV is the mean over {plan.folds} folds of the "
             "training rows, and it alone chooses the model. In each fold the forest has the "
             "settings that were best on the other folds, so tuning gives it no unfair edge.",
@@ -261,16 +174,15 @@ def comparison(outcome: Outcome) -> Section:
         {
             "The models": model_table(plan, models),
             "Scores": score_table(models),
-            "Ranks of the weightings": rank_table(weighted, A_METRICS),
+            "Ranks of the weightings": rank_table(weighted),
         },
         {"Scores by model": score_bars(plan, models), **diagrams},
     )
 
 
-def figures(outcome: Outcome) -> list[Section]:
+def _inside_the_model(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
-    best = outcome.candidates.best_params
-    chosen = Section(
+    return Section(
         "Inside the model that answers",
         [
             f"These are of {outcome.answering}, as fitted on the training rows. The model for use "
@@ -284,11 +196,15 @@ def figures(outcome: Outcome) -> list[Section]:
             "Partial dependence": dependence_figure(plan, outcome.dependence),
         },
     )
+
+
+def _tuning(outcome: Outcome) -> Section:
+    plan, models, best = outcome.plan, outcome.models, outcome.best_params
     swarms = [*SWARMS, *plan.options.weightings]
     history = pd.DataFrame(
         {"trial": trial.number, **trial.params, "CV RMSE": trial.value} for trial in outcome.trials
     )
-    tuning = Section(
+    return Section(
         "Tuning and weighting the forest",
         [
             f"The best of {len(history)} trials has {best['n_estimators']} trees, depth "
@@ -310,48 +226,24 @@ def figures(outcome: Outcome) -> list[Section]:
             ),
         },
     )
-    return [chosen, tuning]
 
 
-def repeating(outcome: Outcome) -> Section:
+def _to_repeat(outcome: Outcome) -> Section:
     plan, options = outcome.plan, outcome.plan.options
     words = [f"--data={plan.data_path.name}"] if plan.data_path else []
     words += plan.command(len(outcome.trials) or options.trials)
     if options.compare:
         words += [f"--repeats={options.repeats}", f"--sampler-seeds={options.sampler_seeds}"]
-    packages = ("wrf-studies", "scikit-learn", "optuna", "numpy", "scipy", "pandas", "mlflow")
     facts = {
         "study": plan.name,
         "command": "compare" if options.compare else "a plain run",
         "options": oslex.join(words),
         "data fingerprint": plan.identity["data"],
-        "versions": ", ".join(f"{package} {version(package)}" for package in packages),
+        "versions": ", ".join(f"{package} {version(package)}" for package in _PACKAGES),
     }
     own_sampler = [] if isinstance(options.sampler, str) else [name_of(options.sampler)]
     if added := [*options.added, *own_sampler]:
         facts["added from Python"] = ", ".join(added)
     table = pd.DataFrame(facts.items(), columns=["what", "value"])
-    skipped = [] if outcome.models else [_scores(outcome)]
+    skipped = [] if outcome.models else [_on_the_errors(outcome)]
     return Section("To repeat this", skipped, tables={"Settings": table})
-
-
-@dataclass(frozen=True)
-class Report:
-    html: str
-    tables: dict[str, pd.DataFrame]
-    images: dict[str, bytes]
-    shared_sections: list[Section]
-    """All but the field's own, which its saved model can give again."""
-    advice: Advice
-
-    def save_exhibits(self, path: Path) -> None:
-        save_exhibits(self.shared_sections, path)
-
-    def write(self, folder: Path) -> None:
-        (folder / "report.html").write_text(self.html, encoding="utf-8")
-        for kind in ("tables", "figures"):
-            (folder / kind).mkdir()
-        for name, caption in by_file_name(self.tables).items():
-            write_csv(self.tables[caption], folder / "tables" / f"{name}.csv")
-        for name, caption in by_file_name(self.images).items():
-            (folder / "figures" / f"{name}.png").write_bytes(self.images[caption])

@@ -20,7 +20,7 @@ from wrf.typing import Floats
 Table: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | list[object] | np.ndarray
 
 _CONFIDENCE = 0.95
-_KINDS = {"float": float, "integer": int, "boolean": bool}  # by the names of click's types
+_CLICK_TYPES = {"float": float, "integer": int, "boolean": bool}
 
 
 def parameters_of(study: Study, predictor: Predictor) -> dict[str, Parameter]:
@@ -33,7 +33,7 @@ def parameters_of(study: Study, predictor: Predictor) -> dict[str, Parameter]:
     options = [p for command in study.commands if command.name == "predict" for p in command.params]
     for option in options:
         if option.name in passed:
-            parameters[option.name] = Parameter(_KINDS.get(option.type.name, str))
+            parameters[option.name] = Parameter(_CLICK_TYPES.get(option.type.name, str))
     return parameters
 
 
@@ -58,7 +58,7 @@ class ServedPredictor:
         answer = found.answer.set_axis(rows.index[found.planned.lines - FIRST_LINE])
         provenance = getattr(self.predictor, "provenance", None)
         based_on = provenance.sentences if provenance else []
-        notes = [*self._misplaced(rows), *found.notes]
+        notes = [*self._on_confidence_column(rows), *found.notes]
         answer["notes"] = " ".join(text for text in notes if text not in based_on)
         if based_on:
             answer["based_on"] = " ".join(based_on)
@@ -67,7 +67,7 @@ class ServedPredictor:
         answer[gaps] = answer[gaps].astype(object).where(answer[gaps].notna(), None)
         return answer
 
-    def _misplaced(self, rows: pd.DataFrame) -> list[str]:
+    def _on_confidence_column(self, rows: pd.DataFrame) -> list[str]:
         """A row may state its own limit or frequency, but not its own confidence."""
         if "confidence" not in rows or "confidence" in self.predictor.schema.inputs:
             return []

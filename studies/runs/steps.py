@@ -1,27 +1,35 @@
-"""A run from end to end. Whatever an earlier run finished is kept, and the rest is done now."""
+"""A run from end to end. Whatever an earlier run finished is kept, and the rest is done now.
+
+scikit-learn, Matplotlib and MLflow take seconds to import. Each is imported only at the step that
+needs it, so that the other processes are already at work, and a finished study returns quickly.
+"""
+
+from __future__ import annotations
 
 import os
 import sqlite3
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, cast
 
+import optuna
 import pandas as pd
 from optuna.exceptions import StorageInternalError
+from optuna.trial import FrozenTrial
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
-from studies.home.folder import REPORT, Finished, Home
-from studies.home.picking import successor_name
+from studies.home.folder import MODEL, REPORT, SECTIONS, Finished, Home
 from studies.home.site_file import read_site_file
-from studies.runs import MOST_ROWS_SHARED, warm_up
+from studies.legacy.homes import after_upgrade
+from studies.runs import warm_up
 from studies.runs.plan import Plan, gather_records
-from studies.runs.summary import RunResult, run_now
+from studies.runs.summary import EDITION, as_just_run, compared_of, keep, result_of
 from studies.spec.options import options_from
-from studies.spec.provenance import EDITION, METHOD
+from studies.spec.provenance import METHOD
 from studies.spec.study import Study
 from wrf.errors import InputError
 from wrf.identity import fingerprint
@@ -34,149 +42,16 @@ from wrf.tuning.trials import complete_trials, warn_of_kept_trials
 
 if TYPE_CHECKING:
     from studies.runs.candidates import Training
+    from studies.runs.comparison import Comparison
+    from studies.runs.figures import Images
     from studies.runs.mlflow_pages import Experiments
+    from studies.runs.scoring import Outcome
+    from studies.runs.sections import Report
 
-
-# JOINED tracker: MLflow, for one run. It takes seconds to import and open, so that waits until it is needed.
-
-
-class Tracker:
-    """A session of MLflow, which ends with the `with` block."""
-
-    def __init__(self, uri: str, step: Callable[[str], None]) -> None:
-        self._uri, self._step = uri, step
-        self._exits = ExitStack()
-        self._runs: Experiments | None = None
-        self._in_session = False
-        self._opening: Task[None] | None = None
-
-    def __enter__(self) -> Self:
-        if "mlflow" in sys.modules:
-            self._begin_session(may_be_autologging=True)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._exits.close()
-
-    def check(self) -> None:
-        """Refuse a store that cannot be used, before any work. A file yet to be made can be."""
-        file = file_of(self._uri)
-        if file is None or not is_new(file):
-            self._begin_session()
-            from wrf.tracking.database import check_uri
-
-            check_uri(self._uri)
-
-    def open_ahead(self, cores: SpareCores) -> None:
-        """Let a spare core make a new store. It is then also ready to log the trials."""
-        self._opening = cores.start(partial(_open, self._uri))
-
-    def runs(self, plan: Plan) -> "Experiments":
-        if self._runs is None:
-            self._step("Opening MLflow")
-            self._begin_session()
-            from studies.runs.mlflow_pages import Experiments
-
-            if self._opening:
-                self._opening.result()
-            self._runs = Experiments.open(plan, self._uri)
-        return self._runs
-
-    def _begin_session(self, may_be_autologging: bool = False) -> None:
-        from wrf.tracking.session import mlflow_session
-
-        if not self._in_session:
-            self._exits.enter_context(mlflow_session(may_be_autologging))
-            self._in_session = True
-
-
-def _open(uri: str) -> None:
-    from wrf.tracking.database import prepare
-    from wrf.tracking.session import mlflow_session
-
-    with mlflow_session():
-        prepare(uri)
-
-
-# JOINED failures: Failures of disks, databases and servers, as messages that hold no password.
-
-_FAILURES = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
-
-
-@contextmanager
-def explained(storage: str, tracking_uri: str) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as failure:
-        from wrf.tracking.runs import MlflowException  # a run imports MLflow as late as it can
-
-        failures = (*_FAILURES, MlflowException)
-        if not isinstance(failure, failures):
-            raise
-        cause: BaseException = failure
-        while isinstance(cause.__cause__, failures):
-            cause = cause.__cause__
-        if isinstance(cause, DBAPIError):
-            cause = cause.orig or cause
-        reason = without_passwords(str(cause).strip(), storage, tracking_uri).partition("\n")[0]
-        raise InputError(
-            f"Could not store the study: {reason.rstrip('.')}. Its trials go to {masked(storage)} "
-            f"and its runs to {masked(tracking_uri)}. Nothing finished is lost: put this right, "
-            "and the same command will resume."
-        ) from None
-
-
-# JOINED upgrading: A sheet that an earlier release read differently gets a new study, and the user is told why.
-
-
-def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
-    """The plan, under a new name if the old study has the one asked for; and the reason."""
-    asked_name = plan.options.name
-    older = [
-        each
-        for each in home.finished(plan.study.name)
-        if each.method < METHOD and asked_name in (None, each.name) and _read_otherwise(plan, each)
-    ]
-    if not older:
-        return plan, []
-    if asked_name:
-        name = successor_name(asked_name, plan.identity["data"])
-        plan = replace(plan, options=replace(plan.options, name=name))
-    if home.find_sound(plan.name):
-        return plan, []
-    return plan, [_reason(plan, older[0])]
-
-
-def _read_otherwise(plan: Plan, earlier: Finished) -> bool:
-    same_reading = all(earlier.identity[key] == plan.identity[key] for key in ("data", "columns"))
-    if same_reading or earlier.result["source"] != plan.records.source:
-        return False
-    # Format 1 kept nothing by which to tell an edit.
-    return earlier.data_file is None or earlier.data_file.digest == plan.data_digest
-
-
-def _reason(plan: Plan, earlier: Finished) -> str:
-    schema, then = plan.records.schema, earlier.result
-    facts = {
-        "rows": (then["rows"], len(plan.records)),
-        "target": (then["target"], schema.target),
-        "inputs": (", ".join(then["inputs"]), ", ".join(schema.inputs)),
-        "group": (then["group"], schema.group),
-    }
-    changes = [f"{what}: {old} then, {new} now" for what, (old, new) in facts.items() if old != new]
-    cause = "This release" if earlier.data_file else "Either it has been edited, or this release"
-    return (
-        f"An earlier release made {earlier.name} from {then['source']}. {cause} reads it "
-        f"differently ({'; '.join(changes) or 'in some values, roles or units'}). So {plan.name} "
-        "is a new study, and the old one is kept."
-    )
-
-
-# JOINED steps: A run from end to end. Whatever an earlier run finished is kept, and the rest is done now.
-
+_MOST_ROWS_FOR_PROCESSES = 20_000
+"""On a larger table threads fill the cores, and a second process would double the memory."""
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
+_FAILURES = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
 
 
 def run(
@@ -225,10 +100,10 @@ def run(
 def carry_out(
     plan: Plan, step: Callable[[str], None] = lambda text: None, cores: SpareCores | None = None
 ) -> dict[str, Any]:
-    """Run the plan, telling each `step`. `cores` may have been started already, and are closed."""
+    """Run the plan, and call `step` with the words for each step. It closes any `cores` given."""
     options, home = plan.options, Home(plan.options.home)
     cores = cores or SpareCores(options.jobs)
-    if len(plan.records) > MOST_ROWS_SHARED:
+    if len(plan.records) > _MOST_ROWS_FOR_PROCESSES:
         cores.close()
     storage = absolute_url(options.storage or sqlite_url(home.optuna_db))
     tracking = absolute_url(
@@ -236,20 +111,20 @@ def carry_out(
     )
     if storage == tracking:
         raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
-    with Tracker(tracking, step) as tracker, explained(storage, tracking):
+    with Tracker(tracking, step) as tracker, _explaining_failures(storage, tracking):
         if options.added:
             from studies.runs.candidates import fingerprint_additions
 
             plan = replace(plan, additions=fingerprint_additions(plan))
         plan, notes = after_upgrade(plan, home)
-        if earlier := home.find_sound(plan.name):
+        if earlier := home.find_undamaged(plan.name):
             check_identity(plan.name, earlier.identity, plan.identity)
-            # These are the rules to go on with, should Optuna's database have been lost.
+            # If Optuna's database has been lost, only the summary still knows the study's rules.
             plan = replace(plan, began_with=earlier.result.get("swarm_rules", "improved"))
-            notes += _additions_left_out(plan, earlier)
+            notes += _on_missing_additions(plan, earlier)
         tracker.check()
         with cores:
-            finished = _resume(plan, home, Store(storage), tracker, step, cores)
+            finished = _Steps(plan, home, Store(storage), tracker, step, cores).resume()
     return {
         **finished.result,
         **(finished.compared if options.compare else {}),
@@ -261,108 +136,238 @@ def carry_out(
     }
 
 
-def _links(finished: Finished, home: Home, tracking: str) -> dict[str, str]:
-    """On the port where the home's `ui` is serving, or else where it would."""
-    from wrf.tracking.ui import USUAL_PORT, on_port, port_of
+class Tracker:
+    """MLflow for one run. It is opened when first needed, and closed when the `with` block ends."""
 
-    if tracking != sqlite_url(home.mlflow_db):
-        return finished.result["links"]
-    port = port_of(home.mlflow_db) or finished.site_options.get("port", USUAL_PORT)
-    return on_port(finished.result["links"], port)
+    def __init__(self, uri: str, step: Callable[[str], None]) -> None:
+        self._uri, self._step = uri, step
+        self._sessions = ExitStack()
+        self._experiments: Experiments | None = None
+        self._preparing: Task[None] | None = None
+
+    def __enter__(self) -> Self:
+        if "mlflow" in sys.modules:  # the user's autologging must not record the run's fits
+            self._begin_session(may_be_autologging=True)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._sessions.close()
+
+    def check(self) -> None:
+        """Refuse a server or an existing database that cannot be used, before any work is done."""
+        file = file_of(self._uri)
+        if file is None or not is_new(file):
+            self._begin_session()
+            from wrf.tracking.database import check_uri
+
+            check_uri(self._uri)
+
+    def prepare_ahead(self, cores: SpareCores) -> None:
+        """Let another process import MLflow and make a new database, while this one tunes."""
+        self._preparing = cores.start(partial(_prepare_database, self._uri))
+
+    def experiments(self, plan: Plan) -> Experiments:
+        if self._experiments is None:
+            self._step("Opening MLflow")
+            self._begin_session()
+            from studies.runs.mlflow_pages import Experiments
+
+            if self._preparing:
+                self._preparing.result()
+            self._experiments = Experiments.open(plan, self._uri)
+        return self._experiments
+
+    def _begin_session(self, may_be_autologging: bool = False) -> None:
+        from wrf.tracking.session import mlflow_session
+
+        self._sessions.enter_context(mlflow_session(may_be_autologging))
 
 
-def _resume(
-    plan: Plan,
-    home: Home,
-    store: Store,
-    tracker: Tracker,
-    step: Callable[[str], None],
-    cores: SpareCores,
-) -> Finished:
-    # The late imports spare a finished study the loading of scikit-learn and Matplotlib.
-    options = plan.options
+@dataclass
+class _Steps:
+    """The steps of one run, in order, and what they share."""
 
-    @cache
-    def training() -> "Training":
-        warm_up(cores)
-        from studies.runs.candidates import Procedure, Training
+    plan: Plan
+    home: Home
+    store: Store
+    tracker: Tracker
+    step: Callable[[str], None]
+    cores: SpareCores
 
-        started = Training.start(Procedure.of(plan), plan.train, cores)
-        tracker.open_ahead(cores)
-        return started
+    def resume(self) -> Finished:
+        study = self.store.study(self.plan.name, self.plan.identity, self.plan.rules)
+        self.plan = plan = replace(self.plan, began_with=rules_of(study))
+        self._tune(study)
+        with self.store.lock(f"results of {plan.name}"):
+            trials = complete_trials(study)
+            revision = _revision(plan, trials)
+            earlier = self.home.find_undamaged(plan.name)
+            is_same_revision = earlier is not None and earlier.revision == revision
+            if earlier and is_same_revision and self._is_complete(earlier):
+                finished = as_just_run(plan, self.home, earlier)
+                self.home.record(finished)
+            else:
+                if earlier and earlier.compared and earlier.result["trials"] == len(trials):
+                    self.plan = _with_comparison(plan, earlier)
+                finished = self._score_and_log(study, trials, revision, is_same_revision)
 
-    study = store.study(plan.name, plan.identity, plan.rules)
-    plan = replace(plan, began_with=rules_of(study))
-    warn_of_kept_trials(study, options.sampler)
-    if not plan.too_few and (kept := len(complete_trials(study))) < plan.trials:
-        if kept:
-            step(f"Resuming after trial {kept}")
-        step("Growing a forest for each fold")
-        training().search.run(
-            store,
-            study,
-            plan.trials,
-            options.sampler,
-            progress=lambda done: step(f"Tuning: {done} of {plan.trials}"),
-        )
-    with store.lock(f"results of {plan.name}"):
-        trials = complete_trials(study)
-        tried = [trial.params for trial in trials]
-        # The model and the report hold the findings, so they are made anew once one is settled.
-        settled = [each.as_toml() for each in options.decisions.entries]
-        made_by = (METHOD, plan.rules, plan.additions, *plan.records.notes, *settled)
-        revision = fingerprint(plan.identity, tried, plan.records.days, made_by)[:8]
-        earlier = home.find_sound(plan.name)
-        is_redone = earlier is not None and earlier.revision == revision
-        if earlier and is_redone and _is_whole(earlier, plan, home, tracker.runs(plan)):
             from studies.runs.mlflow_pages import make_current
 
-            earlier = run_now(plan, home, earlier)
-            home.record(earlier)
-            return make_current(tracker.runs(plan), plan.study.title, home, earlier)
-        if earlier and earlier.compared and earlier.result["trials"] == len(trials):
-            plan = _with_comparison(plan, earlier)
+            experiments = self.tracker.experiments(plan)
+            return make_current(experiments, plan.study.title, self.home, finished)
 
+    @cached_property
+    def _training(self) -> Training:
+        warm_up(self.cores)
+        from studies.runs.candidates import Procedure, Training
+
+        training = Training.start(Procedure.of(self.plan), self.plan.train, self.cores)
+        self.tracker.prepare_ahead(self.cores)
+        return training
+
+    def _tune(self, study: optuna.Study) -> None:
+        plan, kept = self.plan, len(complete_trials(study))
+        warn_of_kept_trials(study, plan.options.sampler)
+        if plan.too_few or kept >= plan.trials:
+            return
+        if kept:
+            self.step(f"Resuming after trial {kept}")
+        self.step("Growing a forest for each fold")
+        self._training.tuner.run(
+            self.store,
+            study,
+            plan.trials,
+            plan.options.sampler,
+            progress=lambda done: self.step(f"Tuning: {done} of {plan.trials}"),
+        )
+
+    def _is_complete(self, finished: Finished) -> bool:
+        """Whether the study's files and runs are all there, with any comparison that is asked."""
+        options = self.plan.options
+        asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS} | {"edition": EDITION}
+        return (
+            bool(finished.run_ids)
+            and (not options.compare or asked.items() <= finished.compared.items())
+            and not self.home.damaged_files(finished)
+            and set(finished.run_ids) <= self.tracker.experiments(self.plan).run_ids()
+        )
+
+    def _score_and_log(
+        self, study: optuna.Study, trials: list[FrozenTrial], revision: str, was_logged: bool
+    ) -> Finished:
         from studies.runs.candidates import Candidates
-        from studies.runs.comparison import compare
-        from studies.runs.mlflow_runs import start_images
-        from studies.runs.results import start_report
-        from studies.runs.scoring import choose, optimum_of, score_models, without_forests
+        from studies.runs.figures import start_images
+        from studies.runs.scoring import choose, least_fitness, score_models, without_forests
+        from studies.runs.sections import start_report
         from wrf.parallel import one_blas_thread
 
-        images, found = {}, None
-        # Runs that are already logged will ask for no figures, so none is drawn ahead.
-        drawing = SpareCores() if is_redone else cores
+        plan, step, cores = self.plan, self.step, self.cores
+        images, comparison = {}, None
         with one_blas_thread():
             if plan.too_few:
                 outcome = without_forests(plan, cores)
             else:
                 step("Weighting the trees")
-                candidates = Candidates.after_tuning(training(), trials)
-                models = score_models(plan, candidates, store, revision, step, cores)
-                images = start_images(plan, models, optimum_of(models), drawing, with_members=True)
+                candidates = Candidates.after_tuning(self._training, trials)
+                models = score_models(plan, candidates, self.store, revision, step, cores)
+                # Runs that are already logged need no figures, so those are not drawn ahead.
+                drawing = SpareCores() if was_logged else cores
+                optimum = least_fitness(models)
+                images = start_images(plan, models, optimum, drawing, with_members=True)
                 outcome = choose(plan, candidates, trials, models, step, cores)
-            if plan.options.compare:
-                found = compare(outcome, study, revision, step, cores)
-                optimum = outcome.optimum
-                images |= start_images(plan, found.models, optimum, cores, with_members=False)
-            finish_report = start_report(outcome, found, cores)
-            runs = tracker.runs(plan)  # while the other cores draw
-            from studies.runs.results import finish
+                if plan.options.compare:
+                    from studies.runs.comparison import compare
+
+                    comparison = compare(outcome, study, revision, step, cores)
+                    added = {k: v for k, v in comparison.models.items() if k not in models}
+                    images |= start_images(plan, added, optimum, cores, with_members=False)
+            finish_report = start_report(outcome, comparison, cores)
+            experiments = self.tracker.experiments(plan)  # while the other processes draw
+
+            from studies.runs.mlflow_runs import start_logging_trials
 
             step("Writing the report")
             report = finish_report()
-            return finish(outcome, found, report, images, home, runs, revision, step, cores)
+            trial_runs = start_logging_trials(cores, experiments.trials.place, trials)
+            finished = self._keep(outcome, comparison, report, revision)
+            step("Logging to MLflow")
+            finished = self._log(finished, outcome, comparison, report, images)
+            run_ids = experiments.main.run_ids() | trial_runs.result()
+            return replace(finished, run_ids=sorted(run_ids))
+
+    def _keep(
+        self, outcome: Outcome, comparison: Comparison | None, report: Report, revision: str
+    ) -> Finished:
+        """Store the study in the home. It then answers questions, even if the logging fails."""
+        from studies.report.evidence import save_sections
+        from studies.report.pages import for_terminal
+        from studies.runs.papers import formula_sentence, verdict_sentence
+        from studies.runs.sections import headline
+
+        findings = dict.fromkeys([*outcome.provenance.findings, *report.advice.findings])
+        result = result_of(outcome) | {
+            "summary": headline(outcome),
+            "advice": for_terminal(report.advice, outcome.coverage),
+            "findings": [each.as_json() for each in findings],
+        }
+        files: dict[str, Callable[[Path], object]] = {
+            SECTIONS: partial(save_sections, report.shared_sections),
+            REPORT: partial(Path.write_bytes, data=report.html.encode()),
+        }
+        finished = keep(self.plan, self.home, outcome.predictor, files, revision, result)
+        if comparison:
+            summary = [
+                *result["summary"],
+                formula_sentence(outcome, comparison),
+                verdict_sentence(comparison, outcome.own_model),
+            ]
+            compared = compared_of(outcome, comparison) | {"summary": summary}
+            finished = replace(finished, compared=compared)
+        self.home.record(finished)
+        return finished
+
+    def _log(
+        self,
+        finished: Finished,
+        outcome: Outcome,
+        comparison: Comparison | None,
+        report: Report,
+        images: dict[str, Images],
+    ) -> Finished:
+        """Log the study and its models, and put their ids in the summary."""
+        from studies.runs.mlflow_runs import FOR_USE, log_study
+
+        runs = self.tracker.experiments(self.plan).main
+        models = comparison.models if comparison else outcome.models
+        model_path = self.home.folder_of(finished.name) / MODEL
+        ids = log_study(runs, outcome, models, report, images, model_path, finished.revision)
+        for scores in (finished.result["models"], finished.compared.get("models", {})):
+            for name in scores:
+                scores[name]["run_id"] = ids[name]
+        logged = {
+            "run_id": ids["study"],
+            "model_run_id": ids[FOR_USE],
+            "experiment_id": runs.experiment_id,
+            "model_uri": runs.model_uri(ids[FOR_USE]),
+        }
+        return replace(finished, result=finished.result | logged)
 
 
-def _additions_left_out(plan: Plan, earlier: Finished) -> list[str]:
-    gone = [name for name in earlier.result.get("added", []) if name not in plan.options.added]
-    if not gone:
-        return []
-    return [
-        f"This study was last run with your own {', '.join(gone)}, which this run lacks. So its "
-        "report no longer has them; their runs stay in MLflow, marked as superseded."
-    ]
+def _revision(plan: Plan, trials: list[FrozenTrial]) -> str:
+    """A digest of all that the models and the report are made from."""
+    # The model and the report hold the findings, so they are made again once one is settled.
+    settled = [each.as_toml() for each in plan.options.decisions.entries]
+    made_by = (METHOD, plan.rules, plan.additions, *plan.records.notes, *settled)
+    tried = [trial.params for trial in trials]
+    return fingerprint(plan.identity, tried, plan.records.days, made_by)[:8]
+
+
+def _prepare_database(uri: str) -> None:
+    from wrf.tracking.database import prepare
+    from wrf.tracking.session import mlflow_session
+
+    with mlflow_session():
+        prepare(uri)
 
 
 def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
@@ -373,13 +378,47 @@ def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
     return replace(plan, options=replace(plan.options, compare=True, **kept))
 
 
-def _is_whole(finished: Finished, plan: Plan, home: Home, runs: "Experiments") -> bool:
-    options = plan.options
-    asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS} | {"edition": EDITION}
-    return (
-        bool(finished.run_ids)
-        and "advice" in finished.result
-        and set(finished.run_ids) <= runs.run_ids()
-        and home.is_whole(finished)
-        and (not options.compare or all(finished.compared.get(k) == v for k, v in asked.items()))
-    )
+def _on_missing_additions(plan: Plan, earlier: Finished) -> list[str]:
+    gone = [name for name in earlier.result.get("added", []) if name not in plan.options.added]
+    if not gone:
+        return []
+    return [
+        f"This study was last run with your own {', '.join(gone)}, which this run lacks. So its "
+        "report no longer has them; their runs stay in MLflow, marked as superseded."
+    ]
+
+
+def _links(finished: Finished, home: Home, tracking: str) -> dict[str, str]:
+    """The links to MLflow, on the port where the home's `ui` is serving or would serve."""
+    from wrf.tracking.ui import USUAL_PORT, on_port, port_of
+
+    if tracking != sqlite_url(home.mlflow_db):
+        return finished.result["links"]
+    port = port_of(home.mlflow_db) or finished.site_options.get("port", USUAL_PORT)
+    return on_port(finished.result["links"], port)
+
+
+@contextmanager
+def _explaining_failures(storage: str, tracking_uri: str) -> Iterator[None]:
+    """Turn a failure of a disk, a database or a server into a message that holds no password."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as failure:
+        from wrf.tracking.runs import MlflowException
+
+        failures = (*_FAILURES, MlflowException)
+        if not isinstance(failure, failures):
+            raise
+        cause: BaseException = failure
+        while isinstance(cause.__cause__, failures):
+            cause = cause.__cause__
+        if isinstance(cause, DBAPIError):
+            cause = cause.orig or cause
+        reason = without_passwords(str(cause).strip(), storage, tracking_uri).partition("\n")[0]
+        raise InputError(
+            f"Could not store the study: {reason.rstrip('.')}. Its trials go to {masked(storage)} "
+            f"and its runs to {masked(tracking_uri)}. Nothing finished is lost: put this right, "
+            "and the same command will resume."
+        ) from None

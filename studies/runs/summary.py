@@ -1,78 +1,30 @@
-"""A study's own folder: writing it, and keeping its summary true from run to run."""
+"""A run's summary: the result that it returns, and the folder in which it keeps the study."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
-from studies.home.folder import (
-    EXHIBITS,
-    MODEL,
-    RECORDS,
-    REPORT,
-    DataFile,
-    Finished,
-    Home,
-    refit_file,
-)
-from studies.home.picking import as_fitted, with_provenance
+from studies.home.folder import MODEL, RECORDS, DataFile, Finished, Home
+from studies.home.picking import stored_provenance
 from studies.home.sites import site_of
 from studies.runs.plan import Plan
-from studies.spec.provenance import METHOD
+from studies.spec.provenance import METHOD, with_provenance
 from studies.spec.study import Predictor, findings_of_fit
 from wrf.saving.archive import save_model
 
 if TYPE_CHECKING:
-    from studies.runs.sections import Report
+    from studies.runs.comparison import Comparison
+    from studies.runs.scoring import Outcome, Scored
 
-
-def keep(
-    plan: Plan,
-    home: Home,
-    predictor: Predictor,
-    report: "Report",
-    revision: str,
-    result: dict[str, Any],
-) -> Finished:
-    """Write the study's model, records and report. Its summary is returned, to be recorded."""
-    site = site_of(home, plan.study.name, plan.records, plan.identity["data"])
-    finished = Finished(
-        plan.study.name, plan.name, plan.identity, site, METHOD, revision, _now(), result
-    )
-    found = findings_of_fit(plan.records, predictor)
-    finished = replace(finished, findings=[each.as_json() for each in found])
-    provenance = replace(as_fitted(finished), decisions=plan.records.decisions)
-    writers: dict[str, Callable[[Path], object]] = {
-        MODEL: partial(save_model, with_provenance(predictor, provenance)),
-        RECORDS: partial(save_model, plan.records),
-        EXHIBITS: report.save_exhibits,
-        REPORT: lambda path: path.write_bytes(report.html.encode()),
-    }
-    digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
-    return run_now(plan, home, replace(finished, digests=digests))
-
-
-def run_now(plan: Plan, home: Home, finished: Finished) -> Finished:
-    """The summary of a study that has just been run, and so is its site's current one."""
-    file = None
-    if plan.data_path and plan.data_digest:
-        file = DataFile.at(plan.data_path, home.folder, plan.data_digest)
-    (home.folder_of(plan.name) / refit_file(plan.study.name)).unlink(missing_ok=True)
-    return replace(
-        finished,
-        site_options=dict(plan.options.site_options),
-        settled=list(map(asdict, plan.options.decisions.entries)),
-        run_at=_now(),
-        command=plan.command(finished.result["trials"] or plan.options.trials),
-        data_file=file,
-        result=finished.result | {"source": plan.records.source},
-    )
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="microseconds")
+EDITION = 3
+"""Raise it when `compare` gives other results, so that those stored before are worked out again."""
 
 
 class ModelResult(TypedDict):
@@ -103,7 +55,10 @@ class Verdict(TypedDict):
 
 
 class RunResult(TypedDict):
-    """A finished study. The keys that are not required come from `compare`."""
+    """A finished study. The keys that are not required come from `compare`.
+
+    It is also what --json prints, and docs/commands.md explains each key.
+    """
 
     study: str
     storage: str
@@ -145,3 +100,108 @@ class RunResult(TypedDict):
     formula: NotRequired[str]
     samplers: NotRequired[dict[str, list[float]]]
     verdicts: NotRequired[dict[str, Verdict]]
+
+
+def result_of(outcome: Outcome) -> dict[str, Any]:
+    """The keys of `RunResult` that follow from the records and the models alone."""
+    plan, schema = outcome.plan, outcome.plan.records.schema
+    return {
+        "study": plan.name,
+        "source": plan.records.source,
+        "simulated": plan.records.simulated,
+        "guesses": list(plan.records.guesses),
+        "rows": len(plan.records),
+        "dates": plan.dates,
+        "target": schema.target,
+        "unit": schema.units.get(schema.target),
+        "inputs": schema.inputs,
+        "group": schema.group,
+        "folds": plan.folds,
+        "trials": len(outcome.trials),
+        "best_params": outcome.best_params,
+        "swarm_rules": plan.rules,
+        "added": plan.options.added,
+        "models": _scores(outcome.models),
+        "chosen": outcome.chosen,
+        "answering": outcome.answering,
+        "coverage": as_rows(outcome.coverage),
+        "weak_spots": weak_spots(outcome.coverage),
+        "run_id": None,
+        "model_run_id": None,
+    }
+
+
+def compared_of(outcome: Outcome, comparison: Comparison) -> dict[str, Any]:
+    """The keys that `compare` adds to the result, or replaces in it."""
+    return {
+        "edition": EDITION,
+        "repeats": outcome.plan.options.repeats,
+        "sampler_seeds": outcome.plan.options.sampler_seeds,
+        "models": _scores(comparison.models),
+        "screened_out": comparison.screened_out,
+        "formula": comparison.formula,
+        "samplers": {name: list(map(min, e)) for name, e in comparison.sampler_errors.items()},
+        "verdicts": json.loads(comparison.verdicts.to_json(orient="index")),
+    }
+
+
+def keep(
+    plan: Plan,
+    home: Home,
+    predictor: Predictor,
+    report_files: Mapping[str, Callable[[Path], object]],
+    revision: str,
+    result: dict[str, Any],
+) -> Finished:
+    """Write the study's model and records, and its `report_files` by their names.
+
+    The summary is returned, for the caller to record.
+    """
+    site = site_of(home, plan.study.name, plan.records, plan.identity["data"])
+    facts = (plan.study.name, plan.name, plan.identity, site, METHOD, revision, _now(), result)
+    findings = [each.as_json() for each in findings_of_fit(plan.records, predictor)]
+    finished = Finished(*facts, findings=findings)
+    provenance = replace(stored_provenance(finished), decisions=plan.records.decisions)
+    writers = {
+        MODEL: partial(save_model, with_provenance(predictor, provenance)),
+        RECORDS: partial(save_model, plan.records),
+        **report_files,
+    }
+    digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
+    return as_just_run(plan, home, replace(finished, digests=digests))
+
+
+def as_just_run(plan: Plan, home: Home, finished: Finished) -> Finished:
+    """The summary with this run's time, file and options. A question's earlier refit is removed."""
+    file = None
+    if plan.data_path and plan.data_digest:
+        file = DataFile.at(plan.data_path, home.folder, plan.data_digest)
+    home.refit_of(plan.name, plan.study.name).unlink(missing_ok=True)
+    return replace(
+        finished,
+        site_options=dict(plan.options.site_options),
+        settled=list(map(asdict, plan.options.decisions.entries)),
+        run_at=_now(),
+        command=plan.command(finished.result["trials"] or plan.options.trials),
+        data_file=file,
+        result=finished.result | {"source": plan.records.source},
+    )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="microseconds")
+
+
+def _scores(models: dict[str, Scored]) -> dict[str, Any]:
+    def defined(scores: dict[str, float]) -> dict[str, float | None]:
+        return {key: value if math.isfinite(value) else None for key, value in scores.items()}
+
+    return {
+        name: {
+            "cv": defined(model.cv),
+            "train": defined(model.train),
+            "test": defined(model.test),
+            "run_id": None,
+        }
+        for name, model in models.items()
+    }

@@ -1,4 +1,4 @@
-"""The base of a field's own estimators, which are given more than inputs and targets."""
+"""Estimators that are fitted on whole records, and not only on inputs and targets."""
 
 from typing import Self, TypeVar
 
@@ -13,12 +13,12 @@ from wrf.typing import Regressor
 
 
 class FromRecords(RegressorMixin, BaseEstimator):
-    """A study calls `fit_records`, which also sees dates and results that are only bounds."""
+    """The base of a field's own estimators. `fit_records` also sees dates and censored rows."""
 
     schema: Schema
 
     def fit(self, X: pd.DataFrame, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
-        """For rows that were all measured, and are in the order of time."""
+        """Fit as scikit-learn does. The rows are taken to be uncensored, and in order of time."""
         rows, targets = np.arange(len(X)), np.asarray(y, dtype=float)
         labels, table = number_groups(groups, len(X)), X.reset_index(drop=True)
         return self.fit_records(Records(self.schema, table, targets, labels, rows + 1, rows, ""))
@@ -31,6 +31,7 @@ Model = TypeVar("Model", bound=Regressor)
 
 
 def fitted(model: Model, records: Records) -> Model:
+    """A copy of `model`, fitted on `records` in whichever way it accepts them."""
     if hasattr(model, "fit_records"):
         return clone(model).fit_records(records.with_censored())
     return clone(model).fit(records.X, records.y, groups=records.groups)

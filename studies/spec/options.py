@@ -36,7 +36,7 @@ Metric: TypeAlias = Callable[["Floats", "Floats"], float]
 """A score of measured values and their predictions, in that order."""
 
 COLUMN_WIDTH = 89.0
-"""Of an exported figure, in millimetres."""
+"""The default width of an exported figure, in millimetres."""
 
 _RANGES = {
     "trials": (1, 10_000),
@@ -52,6 +52,8 @@ _RANGES = {
 
 @dataclass(frozen=True)
 class Options:
+    """The options of one run, checked as they are made. docs/commands.md explains each."""
+
     data: str | Path | pd.DataFrame | None = None
     sheet: str | None = None
     target: str | None = None
@@ -59,9 +61,10 @@ class Options:
     group: str | None = None
     roles: Mapping[str, str] = field(default_factory=dict)
     split_column: str | None = None
+
+    # These two come from the home's site.toml, and are stored with the study.
     decisions: Decisions = NONE_SETTLED
     site_options: Mapping[str, object] = field(default_factory=dict)
-    """Both are from the home's site.toml, and are stored with the study."""
 
     trials: int = 100
     folds: int | None = None
@@ -74,9 +77,9 @@ class Options:
     swarm_size: int = SWARM_SIZE
     iterations: int = ITERATIONS
     swarm_rules: str | None = None
-    """None: published for tree weights, and improved for a swarm that is the sampler."""
+    """By default, tree weights follow the published rules, and a sampler the improved ones."""
 
-    # From Python only, each by the name that its results are to have.
+    # The user's own additions, by the names that their results get. Only Python can give them.
     rivals: Mapping[str, BaseEstimator] = field(default_factory=dict)
     weightings: Mapping[str, type[Swarm]] = field(default_factory=dict)
     metrics: Mapping[str, Metric] = field(default_factory=dict)
@@ -113,7 +116,7 @@ class Options:
 
     @property
     def weighting_names(self) -> tuple[str, ...]:
-        """Ours, and then the user's own."""
+        """The built-in weightings, and then the user's own."""
         return (*WEIGHTINGS, *self.weightings)
 
     @property
@@ -122,7 +125,7 @@ class Options:
         return [*self.rivals, *self.weightings, *self.metrics]
 
     def method_of(self, weighting: str) -> str | type[Swarm]:
-        """A weighting's name as `wrf.weights` takes it."""
+        """What `wrf.weights` takes for a weighting: a built-in name, or the user's swarm class."""
         return self.weightings.get(weighting, weighting)
 
     def _check_additions(self) -> None:
@@ -146,7 +149,7 @@ def reading_keys(layout: Layout) -> list[str]:
 
 
 def options_from(layout: Layout, named: Mapping[str, Any]) -> Options:
-    """From options under their names on the command line. Those of questions are passed over."""
+    """A run's options from values under their command-line names. Other names are ignored."""
     given = {key.replace("-", "_"): value for key, value in named.items() if value is not None}
     for key in given.keys() & {*_RANGES, *(each.name for each in fields(SearchSpace))}:
         given[key] = _as_number(key, given[key])
@@ -162,6 +165,12 @@ def options_from(layout: Layout, named: Mapping[str, Any]) -> Options:
         space=SearchSpace(**fields_of(SearchSpace)),
         **fields_of(Options),
     )
+
+
+def options_in(command: list[str]) -> dict[str, Any]:
+    """The values in a stored command, whose words are like `--trials=5`, by their names."""
+    parts = (word.removeprefix("--").partition("=") for word in command)
+    return {name: value for name, _, value in parts}
 
 
 def _as_number(key: str, value: object) -> object:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from studies.findings import (
     NONE_SETTLED,
@@ -24,19 +24,19 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-# JOINED provenance: What an answer rests on: its study, its records and the version of the method.
-
 METHOD = 3
 """Raise it when a release reads sheets or fits models differently. Old studies are then refitted
 by their next question or run."""
 
 OLDER_METHOD = "This model was fitted by an earlier release, whose method has since been mended."
-_BEHIND = "MLflow's @current is behind until the next run."
+_MLFLOW_IS_BEHIND = "MLflow's @current is behind until the next run."
+
+Model = TypeVar("Model")
 
 
 @dataclass(frozen=True)
 class Provenance:
-    """It goes with every answer, so that a number cannot be parted from its evidence."""
+    """The study, records and findings behind a model. Every answer of the model carries them."""
 
     study: str = "an unnamed study"
     source: str = "records of unknown origin"
@@ -62,9 +62,9 @@ class Provenance:
     sheet: str | None = None
     """The data file's path, if it is at hand."""
     site_options: Mapping[str, object] = field(default_factory=dict)
-    """Those of site.toml, for a model that was loaded in Python."""
+    """The options in site.toml, if the model was loaded with `studies.load`."""
     loaded_from: Mapping[str, str] = field(default_factory=dict)
-    """For such a model: the path of its sheet and of site.toml → its digest, or "" if absent."""
+    """The digests of the sheet and of site.toml at `studies.load`, by path; "" for an absent file."""
     refitted: str = ""
     """Why a question fitted the model again, if one did."""
 
@@ -79,7 +79,7 @@ class Provenance:
 
     @property
     def outdated(self) -> Finding | None:
-        """A caution, if this is a study that a question would have refitted."""
+        """A caution, if the sheet has changed since the fit or the method is an older one."""
         reasons = [f"{self.source} has changed since this study read it."] if self.stale else []
         if self.method < METHOD:
             reasons.append(OLDER_METHOD)
@@ -87,12 +87,13 @@ class Provenance:
 
     @property
     def findings(self) -> list[Finding]:
-        """Those that every answer of this model starts with."""
+        """The findings that every answer of this model starts with."""
         found = [detail(f"Study: {self.title}.")]
         if self.outdated:
             found.append(self.outdated)
         if self.refitted:
-            found.append(caution(f"{self.refitted}, so the model was refitted. {_BEHIND}"))
+            refitted = f"{self.refitted}, so the model was refitted."
+            found.append(caution(f"{refitted} {_MLFLOW_IS_BEHIND}"))
         if self.stale is None and not self.sheet:
             found.append(caution(f"{self.source} was not found, so no change to it can be seen."))
         if self.simulated:
@@ -106,7 +107,7 @@ class Provenance:
 
     @property
     def sentences(self) -> list[str]:
-        """For the foot of a table, a chart or a page."""
+        """The study's title and warnings, for the foot of a table, a chart or a page."""
         return [f"Study: {self.title}.", *self.warnings]
 
     def require_settled(self) -> None:
@@ -140,10 +141,11 @@ class Provenance:
 
 
 UNRECORDED = Provenance(method=1)
-"""That of a model which was saved without one, as in format 1."""
+"""The provenance of a model that was saved without one."""
 
 
-# JOINED edition: Which comparison this is. It is apart, so that a finished study can check it at no cost.
-
-EDITION = 3
-"""Raise it when `compare` gives other results, so that those stored before are worked out again."""
+def with_provenance(predictor: Model, provenance: Provenance) -> Model:
+    """Set the predictor's `provenance`, if it has that attribute, so that its answers carry it."""
+    if hasattr(predictor, "provenance"):
+        object.__setattr__(predictor, "provenance", provenance)
+    return predictor

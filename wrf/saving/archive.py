@@ -1,16 +1,34 @@
-"""Models and records on disk: a zip file of a JSON manifest and NumPy arrays, with no pickle."""
+"""Models and records on disk: a zip file of a JSON manifest and NumPy arrays, with no pickle.
 
+In the manifest, text, finite numbers and lists stand for themselves. A tagged class is
+`{"tag": ..., "state": {...}}`, and anything else is an object whose one key says what it is.
+"""
+
+import io
 import json
+import math
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format
-from wrf.saving import legacy as format1
-from wrf.saving import manifest
+from wrf.saving import legacy
+from wrf.saving.tags import restored, state_of, tag_of
 
+Node = None | bool | int | float | str | list["Node"] | dict[str, "Node"]
+Attach = Callable[[bytes, str], str]
+"""Stores a file's content under a suffix, and returns its name."""
+Fetch = Callable[[str], bytes]
+"""Returns the content of a stored file, given its name."""
+
+_ROWS_WORTH_HALVING = 30
+"""Of a symmetric matrix this large, only the lower triangle is stored."""
 _MANIFEST = "manifest.json"
 _COMPRESSION = 3  # trees shrink to a quarter; higher levels take twice as long for a tenth more
 _SIGNS_OF_DAMAGE = (
@@ -24,7 +42,7 @@ def save_model(model: object, path: Path) -> None:
     with zipfile.ZipFile(path, "w") as archive:
 
         def store(name: str, content: bytes | str) -> None:
-            undated = zipfile.ZipInfo(name)  # equal models, equal files
+            undated = zipfile.ZipInfo(name)  # so that equal models give equal files
             archive.writestr(undated, content, zipfile.ZIP_DEFLATED, _COMPRESSION)
 
         def attach(content: bytes, suffix: str) -> str:
@@ -32,7 +50,7 @@ def save_model(model: object, path: Path) -> None:
             store(name, content)
             return name
 
-        text = json.dumps(manifest.encode(model, attach), allow_nan=False)
+        text = json.dumps(_encode(model, attach), allow_nan=False)
         store(_MANIFEST, text)
         # In the archive's comment, the version can be read before anything is unpacked.
         archive.comment = str(FORMAT).encode()
@@ -45,11 +63,121 @@ def load_model(path: Path) -> Any:
             version = int(archive.comment)
             check_format(version, "The saved model")
             if version == 1:
-                return format1.decode(json.loads(archive.read(format1.SCHEMA)), archive.read)
-            return manifest.decode(json.loads(archive.read(_MANIFEST)), archive.read)
+                return legacy.load_format_1(archive)
+            return _decode(json.loads(archive.read(_MANIFEST)), archive.read)
     except InputError:
         raise
     except _SIGNS_OF_DAMAGE as damage:
         raise InputError(
             f"{path} is missing or damaged. Run the study's command again, which rebuilds it."
         ) from damage
+
+
+def _encode(value: Any, attach: Attach) -> Node:
+    def each(values: Any) -> list[Node]:
+        return [_encode(item, attach) for item in values]
+
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"number": str(value)}
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if tag := tag_of(type(value)):
+        state = {name: _encode(item, attach) for name, item in state_of(value).items()}
+        return {"tag": tag, "state": state}
+    if isinstance(value, list):
+        return each(value)
+    if isinstance(value, tuple):
+        return {"tuple": each(value)}
+    if isinstance(value, dict):
+        return {"dict": [each(value.keys()), each(value.values())]}
+    if isinstance(value, pd.DataFrame):
+        columns = [column.to_numpy() for _, column in value.items()]
+        return {"table": each([list(value.columns), columns, value.index.to_numpy()])}
+    if isinstance(value, pd.Series):
+        return {"series": each([value.to_numpy(), value.index.to_numpy(), value.name])}
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        cells = [None if cell is np.nan else cell for cell in value.flat]
+        return {"cells": [each(cells), each(value.shape)]}
+    if isinstance(value, np.ndarray) and _is_large_and_symmetric(value):
+        return {"symmetric": _encode(np.tril(value), attach)}  # its zeros take no room in a zip
+    if isinstance(value, np.ndarray):
+        file = io.BytesIO()
+        np.save(file, value, allow_pickle=False)
+        return {"array": attach(file.getvalue(), ".npy")}
+    if type(value).__module__.startswith("sklearn."):
+        return {"scikit-learn": attach(_dump_estimator(value), ".skops")}
+    raise InputError(
+        f"Cannot save a {type(value).__qualname__}. If the class is your own, give it a tag by "
+        'writing @studies.stored("a-name") above it.'
+    )
+
+
+def _decode(node: Any, fetch: Fetch) -> Any:
+    def each(nodes: list[Node]) -> list[Any]:
+        return [_decode(item, fetch) for item in nodes]
+
+    match node:
+        case list():
+            return each(node)
+        case {"tag": tag, "state": state}:
+            return restored(tag, {name: _decode(item, fetch) for name, item in state.items()})
+        case {"number": text}:
+            return float(text)
+        case {"tuple": items}:
+            return tuple(each(items))
+        case {"dict": [keys, values]}:
+            return dict(zip(each(keys), each(values), strict=True))
+        case {"table": parts}:
+            names, columns, index = each(parts)
+            series = [pd.Series(column, index, dtype=column.dtype) for column in columns]
+            return pd.DataFrame(dict(zip(names, series, strict=True)), index)
+        case {"series": parts}:
+            values, index, name = each(parts)
+            return pd.Series(values, index, dtype=values.dtype, name=name)
+        case {"cells": [cells, shape]}:
+            filled = (np.nan if cell is None else cell for cell in each(cells))
+            return np.fromiter(filled, dtype=object).reshape(shape)
+        case {"symmetric": half}:
+            lower = _decode(half, fetch)
+            return lower + np.tril(lower, -1).T
+        case {"array": name}:
+            return np.load(io.BytesIO(fetch(name)), allow_pickle=False)
+        case {"scikit-learn": name}:
+            return _load_estimator(fetch(name))
+        case dict():
+            raise ValueError(f"unknown entry {sorted(node)}")
+    return node
+
+
+def _is_large_and_symmetric(array: np.ndarray) -> bool:
+    is_large = array.ndim == 2 and array.dtype == float and len(array) >= _ROWS_WORTH_HALVING
+    return is_large and np.array_equal(array, array.T)
+
+
+def _dump_estimator(estimator: object) -> bytes:
+    import skops.io
+
+    content = skops.io.dumps(estimator)
+    _trusted_types(content)  # refuse now what could not be loaded later
+    return content
+
+
+def _load_estimator(content: bytes) -> object:
+    import skops.io
+
+    return skops.io.loads(content, trusted=_trusted_types(content))
+
+
+def _trusted_types(content: bytes) -> list[str]:
+    import skops.io
+
+    from wrf.sklearn_internals import SAFE_TO_LOAD
+
+    # These types hold only data, but skops does not trust them by itself.
+    trusted = {"numpy.dtype", *SAFE_TO_LOAD}
+    names = skops.io.get_untrusted_types(data=content)
+    if foreign := [name for name in names if name not in trusted]:
+        raise InputError(f"The estimator holds {foreign[0]}, which we do not load.")
+    return names

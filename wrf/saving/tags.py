@@ -4,10 +4,17 @@ A file holds tags and never a class's name, so moving or renaming a class change
 Rows are text, so that a class is imported only when a file needs it.
 """
 
+import dataclasses
+import inspect
 import pkgutil
 from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
 
 from wrf.errors import InputError
+
+State = dict[str, Any]
+"""An object's attributes by name, as they are stored."""
 
 TAGS: dict[str, str | type] = {
     "encoder": "wrf.data.encoder:Encoder",
@@ -107,3 +114,47 @@ def class_of(tag: str) -> type:
         )
     entry = TAGS[tag]
     return pkgutil.resolve_name(entry) if isinstance(entry, str) else entry
+
+
+def state_of(instance: Any) -> State:
+    """An object's attributes without cached properties, or its `stored_state()` if it has that."""
+    cls = type(instance)
+    state = getattr(instance, "stored_state", instance.__getstate__)()
+    return {
+        name: value
+        for name, value in (state or {}).items()
+        if not isinstance(getattr(cls, name, None), cached_property)
+    }
+
+
+def restored(tag: str, state: State) -> Any:
+    """The object that was stored under `tag`, in this format or an earlier one."""
+    if ":" in MIGRATIONS.get(tag, ""):
+        return pkgutil.resolve_name(MIGRATIONS[tag])(state)
+    tag = MIGRATIONS.get(tag, tag)
+    cls, renamed = class_of(tag), RENAMED.get(tag, {})
+    state = {renamed.get(name, name): value for name, value in state.items()}
+    state = _later_attributes(cls, state) | state
+    instance: Any = object.__new__(cls)
+    if hasattr(instance, "__setstate__"):
+        instance.__setstate__(state)
+    else:
+        vars(instance).update(state)
+    return instance
+
+
+def _later_attributes(cls: type, state: State) -> State:
+    """Defaults for the fields or parameters that a class has gained since it was stored."""
+    if dataclasses.is_dataclass(cls):
+        absent = [each for each in dataclasses.fields(cls) if each.init and each.name not in state]
+        return {each.name: _default_of(each) for each in absent}
+    parameters = inspect.signature(cls).parameters.values() if hasattr(cls, "get_params") else ()
+    return {each.name: each.default for each in parameters if each.default is not each.empty}
+
+
+def _default_of(field: dataclasses.Field[Any]) -> Any:
+    if field.default_factory is not dataclasses.MISSING:
+        return field.default_factory()
+    if field.default is dataclasses.MISSING:
+        raise KeyError(field.name)
+    return field.default

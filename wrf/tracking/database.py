@@ -1,6 +1,6 @@
-"""Making a tracking URI ready for use: checked, created safely, and following its folder."""
+"""Makes MLflow's store ready: checks it, creates a new database, and repairs one that has moved."""
 
-import shutil
+import json
 import sqlite3
 import uuid
 import warnings
@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import closing
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from typing import TypeVar
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
@@ -16,74 +16,20 @@ import mlflow
 import oslex
 import requests
 from filelock import FileLock
-from mlflow import MlflowClient
-from mlflow.entities import RunInfo, ViewType
+from mlflow.entities import ViewType
 
 from wrf.errors import InputError
 from wrf.paths import files_folder, masked
 from wrf.sqlite import file_of, is_new, naming_damage, sqlite_url
 from wrf.tracking import mlflow_internals
-from wrf.tracking.descriptions import uri_line
 from wrf.tracking.mlflow_internals import UnavailableError
 
-# JOINED artifacts: Replacing the files of a run that outlives its revisions, and no file of the user's.
-
-_CONTENTS = "contents.txt"
-
-
-def local_folder(artifact_uri: str) -> Path | None:
-    """The folder that a `file:` address names, or None for any other."""
-    parts = urlsplit(artifact_uri)
-    if parts.scheme != "file":
-        return None
-    return Path(url2pathname(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path))
-
-
-def replace_files(client: MlflowClient, run: RunInfo, write: Callable[[Path], None]) -> None:
-    """Log what `write` puts in a folder, and delete what it put there last time and not now."""
-    with TemporaryDirectory() as aside:
-        write(new := Path(aside))
-        written = {p.relative_to(new).as_posix() for p in new.rglob("*") if p.is_file()}
-        (new / _CONTENTS).write_text("\n".join(sorted(written)), encoding="utf-8")
-        # The client remembers a run's folder, and would write to a copied home's original.
-        if folder := local_folder(run.artifact_uri):
-            for stale in _listed_in(folder / _CONTENTS) - written:
-                (folder / stale).unlink(missing_ok=True)
-            shutil.copytree(new, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
-        else:
-            _delete_from_server(client, run, _listed_on_server(client, run) - written)
-            client.log_artifacts(run.run_id, aside)
-
-
-def _listed_in(contents: Path) -> set[str]:
-    lines = contents.read_text("utf-8").splitlines() if contents.exists() else []
-    return {line for line in lines if line and not Path(line).anchor and ".." not in line}
-
-
-def _listed_on_server(client: MlflowClient, run: RunInfo) -> set[str]:
-    if all(file.path != _CONTENTS for file in client.list_artifacts(run.run_id)):
-        return set()
-    with TemporaryDirectory() as aside:
-        return _listed_in(Path(client.download_artifacts(run.run_id, _CONTENTS, aside)))
-
-
-def _delete_from_server(client: MlflowClient, run: RunInfo, stale: set[str]) -> None:
-    try:
-        for path in stale:
-            mlflow_internals.delete_artifact(run.artifact_uri, client.tracking_uri, path)
-    except mlflow_internals.UnavailableError as reason:
-        warnings.warn(
-            f"{reason}, so these files of the study's earlier report stay in its run: "
-            f"{', '.join(sorted(stale))}. {_CONTENTS} there lists the current ones.",
-            stacklevel=2,
-        )
-
-
-# JOINED database: Making a tracking URI ready for use: checked, created safely, and following its folder.
-
 FORMAT_TAG = "wrf.format"
-_PATIENCE_SECONDS, _BUSY_SECONDS = 5, 60
+URI_LINE_START = "mlflow.set_tracking_uri("
+_SERVER_SECONDS, _BUSY_SECONDS = 5, 60
 _PAGE_BYTES = 1024  # each of some 250 tables and indexes takes a page, and most stay empty
+
+Found = TypeVar("Found")
 
 
 def check_uri(uri: str) -> None:
@@ -100,7 +46,7 @@ def check_uri(uri: str) -> None:
 
 
 def prepare(uri: str) -> Path | None:
-    """Return the folder for artifacts, or None where a server decides that."""
+    """Create or repair a database file. Returns its folder for artifacts, or None for a server."""
     if (database := file_of(uri)) is None:
         return None
     _check_database(database)
@@ -112,9 +58,35 @@ def prepare(uri: str) -> Path | None:
     return artifacts
 
 
+def local_folder(artifact_uri: str) -> Path | None:
+    """The folder that a `file:` address names, or None for any other."""
+    parts = urlsplit(artifact_uri)
+    if parts.scheme != "file":
+        return None
+    return Path(url2pathname(f"//{parts.netloc}{parts.path}" if parts.netloc else parts.path))
+
+
+def uri_line(tracking_uri: str) -> str:
+    """The line of Python that points MLflow at a store. Descriptions of runs quote it."""
+    return f"{URI_LINE_START}{json.dumps(tracking_uri, ensure_ascii=False)})"
+
+
+def all_pages(
+    search: Callable[..., list[Found]], *arguments: object, **options: object
+) -> list[Found]:
+    """All that one of the client's searches finds, from every page of its results."""
+    found: list[Found] = []
+    token = None
+    while True:
+        page = search(*arguments, **options, page_token=token)
+        found += page
+        if not (token := page.token):  # type: ignore[attr-defined]
+            return found
+
+
 def _check_server(uri: str) -> None:
     try:
-        requests.get(f"{uri.rstrip('/')}/health", timeout=_PATIENCE_SECONDS)
+        requests.get(f"{uri.rstrip('/')}/health", timeout=_SERVER_SECONDS)
     except requests.exceptions.SSLError:
         pass  # it answered; MLflow has its own settings for certificates
     except requests.RequestException:
@@ -165,18 +137,18 @@ def _expected_schema() -> str:
 
 @cache
 def _empty_database() -> bytes:
-    """MLflow makes its tables by replaying every migration. In memory, none waits for the disk."""
+    """A new database's bytes. MLflow replays every migration, which is much quicker in memory."""
     shared = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
     with closing(sqlite3.connect(shared, uri=True)) as connection, warnings.catch_warnings():
         connection.executescript(f"PRAGMA page_size = {_PAGE_BYTES}; VACUUM")
-        warnings.simplefilter("ignore", DeprecationWarning)  # of which pool SQLAlchemy will take
+        warnings.simplefilter("ignore", DeprecationWarning)  # SQLAlchemy's, on its choice of pool
         url = f"sqlite:///{shared}&uri=true"
         mlflow.MlflowClient(url, registry_uri=url).search_experiments(max_results=1)
         return connection.serialize()
 
 
 def _create(database: Path, artifacts: Path) -> None:
-    # A database whose creation was cut short never opens again, so it is made aside.
+    # A database whose creation was cut short never opens again, so it is made as a draft.
     draft = artifacts / f"{database.name}.draft"
     for stale in (draft, Path(f"{draft}-journal"), Path(f"{database}-journal")):
         stale.unlink(missing_ok=True)
@@ -185,7 +157,7 @@ def _create(database: Path, artifacts: Path) -> None:
 
 
 def _follow_move(uri: str, database: Path, artifacts: Path) -> None:
-    # Otherwise a moved or copied folder would use the old one's files.
+    """Point the stored paths at `artifacts`, or a moved or copied home would use the old files."""
     client, new = mlflow.MlflowClient(uri, registry_uri=uri), f"{artifacts.as_uri()}/"
     ours = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{FORMAT_TAG}` LIKE '%'")
     for old in {f"{each.artifact_location.rpartition('/')[0]}/" for each in ours} - {new}:

@@ -7,8 +7,7 @@ without it or says what it cannot do. Nothing here is needed to log a study.
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-
-import mlflow
+from importlib.metadata import version
 
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
@@ -33,14 +32,14 @@ def _unless_renamed() -> Iterator[None]:
         yield
     except (ImportError, AttributeError, TypeError, sqlite3.OperationalError) as change:
         if isinstance(change, sqlite3.Error) and not str(change).startswith("no such"):
-            raise  # a full disk, say
-        reason = f"MLflow {mlflow.__version__} is not as this release expects ({change})"
+            raise  # another failure, such as a full disk
+        reason = f"MLflow {version('mlflow')} is not as this release expects ({change})"
         raise UnavailableError(reason) from None
 
 
 @_unless_renamed()
 def paused_autologging() -> AbstractContextManager[object]:
-    """`mlflow.autolog(disable=True)` would forget the user's own settings."""
+    """Pause autologging. The public `mlflow.autolog(disable=True)` forgets the user's settings."""
     from mlflow.utils.autologging_utils import disable_autologging
 
     return disable_autologging()
@@ -56,7 +55,7 @@ def expected_schema() -> str:
 
 @_unless_renamed()
 def delete_artifact(artifact_uri: str, tracking_uri: str, path: str) -> None:
-    """The client can add a file to a run on a server, but not take one away."""
+    """Delete a run's file from a server. The public client can only add files."""
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
     get_artifact_repository(artifact_uri, tracking_uri).delete_artifacts(path)
@@ -64,7 +63,7 @@ def delete_artifact(artifact_uri: str, tracking_uri: str, path: str) -> None:
 
 @_unless_renamed()
 def move_paths(connection: sqlite3.Connection, old: str, new: str) -> None:
-    """MLflow stores absolute paths, and offers no way to change them."""
+    """Replace a prefix of the absolute paths that MLflow stores, and has no way to change."""
     for table, column in _PATH_COLUMNS:
         connection.execute(
             f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "

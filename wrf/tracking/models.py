@@ -1,8 +1,12 @@
-"""A saved model as a folder that MLflow can load, install and serve."""
+"""Logged models: a folder that MLflow can load, install and serve, and each site's registered model.
+
+No package index has wrf-studies, so the model for use carries it as a wheel.
+"""
 
 import base64
 import hashlib
 import io
+import json
 import uuid
 import zipfile
 from collections.abc import Callable, Iterator, Mapping
@@ -17,59 +21,28 @@ from tempfile import TemporaryDirectory
 
 import mlflow.pyfunc
 import pandas as pd
+from mlflow import MlflowClient
 from mlflow.exceptions import MlflowException
 from mlflow.models import Model, ModelSignature
 from mlflow.types import ColSpec, ParamSchema, ParamSpec, Schema
 from mlflow.types.schema import AnyType
 
 from wrf.errors import InputError
+from wrf.tracking.database import all_pages
 
-# JOINED wheel: This package as a wheel, for a logged model to carry: no index has it.
+ALIAS = "current"
+"""The alias of a site's registered model, which follows the site's current study."""
+_SITE, _VERSIONS = "wrf.site", "mlflow.modelVersions"
 
 _DISTRIBUTION, _PACKAGES = "wrf-studies", ("wrf", "studies")
-_SHIPPED = (".py", ".pyi", ".typed", ".jinja", ".css", ".csv")
-_PAGE = "studies/app/"  # no model needs it
+_SOURCE_SUFFIXES = (".py", ".pyi", ".typed", ".jinja", ".css", ".csv")
+_PAGE = "studies/app/"  # left out of the wheel, since no model needs the page
 _WHEEL = (
     f"Wheel-Version: 1.0\nGenerator: {_DISTRIBUTION}\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 )
 
 
-@cache
-def own_wheel() -> tuple[str, bytes]:
-    """The file name and the content of a wheel of the code that is running."""
-    installed = distribution(_DISTRIBUTION)
-    stem = f"{_DISTRIBUTION.replace('-', '_')}-{installed.version}"
-    files = {name: content for package in _PACKAGES for name, content in _sources(package).items()}
-    files[f"{stem}.dist-info/METADATA"] = (installed.read_text("METADATA") or "").encode()
-    files[f"{stem}.dist-info/WHEEL"] = _WHEEL.encode()
-    record = f"{stem}.dist-info/RECORD"
-    lines = [f"{name},sha256={_digest(content)},{len(content)}" for name, content in files.items()]
-    files[record] = "\n".join([*lines, f"{record},,", ""]).encode()
-    wheel = io.BytesIO()
-    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    # MLflow reuses an environment with the same requirements, so other code needs another name.
-    build = f"0{hashlib.sha256(files[record]).hexdigest()[:8]}"
-    return f"{stem}-{build}-py3-none-any.whl", wheel.getvalue()
-
-
-def _sources(package: str) -> dict[str, bytes]:
-    spec = find_spec(package)
-    assert spec and spec.origin
-    folder = Path(spec.origin).parent
-    paths = sorted(path for path in folder.rglob("*") if path.suffix in _SHIPPED)
-    named = {path.relative_to(folder.parent).as_posix(): path for path in paths}
-    return {name: path.read_bytes() for name, path in named.items() if not name.startswith(_PAGE)}
-
-
-def _digest(content: bytes) -> str:
-    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")
-
-
-# JOINED pyfunc: A saved model as a folder that MLflow can load, install and serve.
-
-# The wheel asks for the rest. These could change a number, or the way that it is served.
+# Other versions of these packages could change a number, or the way that it is served.
 _PINNED = ("mlflow", "scikit-learn", "numpy", "pandas", "scipy")
 _DATA = "data/model.zip"  # on Windows, MLflow would write a backslash, which Linux cannot follow
 _TYPES = {float: "double", int: "long", str: "string", bool: "boolean"}
@@ -96,7 +69,7 @@ class Interface:
     does not list, so such a model lists none."""
     parameters: Mapping[str, Parameter] = field(default_factory=dict)
     settings: Mapping[str, str] = field(default_factory=dict)
-    """For the loader."""
+    """The configuration that MLflow passes to the loader."""
     with_wheel: bool = False
     """Whether it carries our code, and so can be installed where this package is not."""
 
@@ -112,7 +85,7 @@ class Pyfunc:
 
 def write_pyfunc(folder: Path, model: Pyfunc, run_id: str, model_id: str) -> None:
     """Write `model` into `folder`."""
-    shared, files = _without_a_model(model.interface)
+    shared, files = _shared_files(model.interface)
     for name, content in {**files, _DATA: b""}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
@@ -124,12 +97,66 @@ def write_pyfunc(folder: Path, model: Pyfunc, run_id: str, model_id: str) -> Non
     own.save(folder / "MLmodel")
 
 
+def registered_name(client: MlflowClient, site: str) -> str | None:
+    """The name of the site's registered model, which the user may have changed."""
+    found = client.search_registered_models(f"tags.`{_SITE}` = '{site}'", max_results=1)
+    return found[0].name if found else None
+
+
+def register_site(client: MlflowClient, site: str, name: str, description: str) -> None:
+    """Make the site's registered model, unless another study has just done so."""
+    try:
+        client.create_registered_model(name, {_SITE: site}, description)
+    except MlflowException:
+        if registered_name(client, site) is None:
+            raise
+
+
+def point_alias(client: MlflowClient, name: str, model_uri: str, description: str) -> None:
+    """Point the alias at the version of a logged model, which is added if it is not there."""
+    model = client.get_logged_model(model_uri.removeprefix("models:/"))
+    versions = all_pages(client.search_model_versions, f"run_id = '{model.source_run_id}'")
+    version = next((each for each in versions if each.name == name), None)
+    if version is None:
+        # Given `models:/ID`, a database would look the model up in the process's default store.
+        version = client.create_model_version(
+            name,
+            model.artifact_location,
+            model.source_run_id,
+            tags={"study": model.tags["study"]},
+            description=description,
+            model_id=model.model_id,
+        )
+        _note_version(client, model.model_id, name, version.version)
+    client.set_registered_model_alias(name, ALIAS, version.version)
+
+
+class RequestError(MlflowException, InputError):
+    """A mistake in a request. MLflow's server passes on the message of its own errors only."""
+
+
+@contextmanager
+def explaining_mistakes() -> Iterator[None]:
+    """Let the message of an `InputError` reach whoever sent the request."""
+    try:
+        yield
+    except InputError as mistake:
+        raise RequestError.invalid_parameter_value(str(mistake)) from None
+
+
+def _note_version(client: MlflowClient, model_id: str, name: str, version: str) -> None:
+    """Tag a model as registered, for its page. A server does this itself, but a database does not."""
+    if _VERSIONS not in client.get_logged_model(model_id).tags:
+        versions = json.dumps([{"name": name, "version": version}])
+        client.set_logged_model_tags(model_id, {_VERSIONS: versions})
+
+
 @lru_cache(maxsize=1)
-def _without_a_model(interface: Interface) -> tuple[Model, dict[str, bytes]]:
-    """The description and the files that models share. MLflow is slow to check them."""
+def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
+    """The metadata and files of an interface's models. They are cached, as MLflow is slow here."""
     wheels = {}
     if interface.with_wheel:
-        name, wheel = own_wheel()
+        name, wheel = _own_wheel()
         wheels[f"wheels/{name}"] = wheel
     with TemporaryDirectory() as aside:
         mlflow.pyfunc.save_model(
@@ -161,14 +188,34 @@ def _signature(model: Interface) -> ModelSignature:
     return signature
 
 
-class RequestError(MlflowException, InputError):
-    """A mistake in a request. MLflow's server passes on the message of its own errors only."""
+@cache
+def _own_wheel() -> tuple[str, bytes]:
+    """The file name and the content of a wheel of the code that is running."""
+    installed = distribution(_DISTRIBUTION)
+    stem = f"{_DISTRIBUTION.replace('-', '_')}-{installed.version}"
+    files = {name: content for package in _PACKAGES for name, content in _sources(package).items()}
+    files[f"{stem}.dist-info/METADATA"] = (installed.read_text("METADATA") or "").encode()
+    files[f"{stem}.dist-info/WHEEL"] = _WHEEL.encode()
+    record = f"{stem}.dist-info/RECORD"
+    lines = [f"{name},sha256={_digest(content)},{len(content)}" for name, content in files.items()]
+    files[record] = "\n".join([*lines, f"{record},,", ""]).encode()
+    wheel = io.BytesIO()
+    with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    # MLflow reuses an environment with the same requirements, so other code needs another name.
+    build = f"0{hashlib.sha256(files[record]).hexdigest()[:8]}"
+    return f"{stem}-{build}-py3-none-any.whl", wheel.getvalue()
 
 
-@contextmanager
-def explaining_mistakes() -> Iterator[None]:
-    """Let the message of an `InputError` reach whoever sent the request."""
-    try:
-        yield
-    except InputError as mistake:
-        raise RequestError.invalid_parameter_value(str(mistake)) from None
+def _sources(package: str) -> dict[str, bytes]:
+    spec = find_spec(package)
+    assert spec and spec.origin
+    folder = Path(spec.origin).parent
+    paths = sorted(path for path in folder.rglob("*") if path.suffix in _SOURCE_SUFFIXES)
+    named = {path.relative_to(folder.parent).as_posix(): path for path in paths}
+    return {name: path.read_bytes() for name, path in named.items() if not name.startswith(_PAGE)}
+
+
+def _digest(content: bytes) -> str:
+    return base64.urlsafe_b64encode(hashlib.sha256(content).digest()).decode().rstrip("=")

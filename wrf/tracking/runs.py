@@ -1,7 +1,11 @@
 """A study's runs in MLflow. Logging the same thing twice leaves one run."""
 
+import itertools
 import json
+import re
+import shutil
 import time
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -13,36 +17,13 @@ from mlflow import MlflowClient, entities
 from mlflow.exceptions import MlflowException
 from mlflow.types import ColSpec, Schema
 
-from wrf.identity import FORMAT, check_format
-from wrf.tracking.database import FORMAT_TAG, prepare, replace_files
-from wrf.tracking.descriptions import wording_of
-from wrf.tracking.experiments import all_pages, open_experiment
+from wrf.identity import FORMAT, check_format, fingerprint
+from wrf.text import plain_name
+from wrf.tracking import mlflow_internals
+from wrf.tracking.database import FORMAT_TAG, URI_LINE_START, all_pages, local_folder, prepare
 from wrf.tracking.models import Pyfunc, write_pyfunc
 
-# JOINED datasets: The records of a study, as MLflow lists them beside a run.
-
-Dataset = entities.DatasetInput
-
-
-def describe_dataset(name: str, digest: str, table: pd.DataFrame, file: Path | None) -> Dataset:
-    """The name, columns and size of `table`, and its `file` if it has one. No row is stored."""
-    types = {str(k): "double" if v.kind == "f" else "string" for k, v in table.dtypes.items()}
-    schema = Schema([ColSpec(kind, column) for column, kind in types.items()])
-    dataset = entities.Dataset(
-        name,
-        digest,
-        "local" if file else "code",
-        json.dumps({"uri": str(file)} if file else {"tags": {}}),
-        json.dumps({"mlflow_colspec": schema.to_dict()}),
-        json.dumps({"num_rows": len(table), "num_elements": table.size}),
-    )
-    return Dataset(dataset, [entities.InputTag("mlflow.data.context", "training")])
-
-
-# JOINED runs: A study's runs in MLflow. Logging the same thing twice leaves one run.
-
-__all__ = ["LoggedRun", "MlflowException", "Place", "Run", "StudyRuns", "relabel", "study_id_of"]
-
+Dataset: TypeAlias = entities.DatasetInput
 LoggedRun: TypeAlias = entities.Run
 
 _STUDY, _SLOT, _REVISION, _LIVE = "wrf.study_id", "wrf.slot", "wrf.revision", "wrf.live"
@@ -51,6 +32,7 @@ _SUPERSEDED, _MODEL_URI = "superseded", "model_uri"
 _LABELS = (_SUPERSEDED, "current", "earlier", "best")
 _MODEL_NAME = "model"  # by which MLflow finds `runs:/RUN_ID/model`
 _LOGGED_FROM = "mlflow.source.name"  # the one text on the Models tab that can be changed
+_CONTENTS = "contents.txt"  # lists the files that we logged, so that none of the user's is deleted
 _LONGEST_VALUE = 6000
 _RUNS_A_PAGE = 1000
 _DESCRIPTION_OF_FORMAT_1 = (
@@ -67,12 +49,12 @@ class Run:
     params: Mapping[str, object] = field(default_factory=dict)
     metrics: Mapping[str, float] = field(default_factory=dict)
     curves: Mapping[str, Mapping[int, float]] = field(default_factory=dict)
-    """Stepped metrics."""
+    """Metrics with a value at each step."""
     tags: Mapping[str, str] = field(default_factory=dict)
     write_artifacts: Callable[[Path], None] | None = None
     dataset: Dataset | None = None
     model: Pyfunc | None = None
-    """It becomes a logged model."""
+    """The model to log with the run."""
 
 
 @dataclass(frozen=True)
@@ -95,7 +77,10 @@ class _Filled:
 
 
 class StudyRuns:
-    """Each run fills a named slot. A new revision supersedes the slot's earlier run.
+    """The runs of one study in one experiment.
+
+    Each run fills a named slot, such as "model/exact". A run of a new revision supersedes the
+    slot's earlier run.
 
     One worker at a time may use it: the caller holds the study's lock.
     """
@@ -104,7 +89,7 @@ class StudyRuns:
         artifacts = prepare(place.uri)
         self.place, self.uri, self.study_id = place, place.uri, place.study_id
         self.client = MlflowClient(self.uri, registry_uri=self.uri)
-        self.experiment_id = open_experiment(self.client, place.experiment, artifacts)
+        self.experiment_id = _open_experiment(self.client, place.experiment, artifacts)
         self._tags = {**place.tags, _STUDY: self.study_id, FORMAT_TAG: str(FORMAT)}
         self._current: dict[str, _Filled] = {}
         ours = f"tags.`{_STUDY}` = '{self.study_id}'"
@@ -112,30 +97,9 @@ class StudyRuns:
         self._model_ids = {model.source_run_id: model.model_id for model in models}
         for run in self.search(ours):
             check_format(run.data.tags[FORMAT_TAG], "This study's record in MLflow")
-            self._take_in(run)
+            self._adopt(run)
 
-    def _take_in(self, run: entities.Run) -> None:
-        run_id, tags = run.info.run_id, run.data.tags
-        if not run.info.end_time:
-            # Its writer was stopped part-way. One that the user reopened has ended before.
-            if run_id in self._model_ids:
-                self.client.delete_logged_model(self._model_ids.pop(run_id))
-            self.client.delete_run(run_id)
-        elif _SUPERSEDED not in tags:
-            self._current[tags[_SLOT]] = _Filled(run_id, tags[_REVISION], tags.get(_PARENT))
-            if _MODEL_URI in tags and run_id not in self._model_ids:  # the user deleted its model
-                self._retire(tags[_SLOT])
-
-    @property
-    def live(self) -> str:
-        """The search that finds this study's runs, but for the superseded ones."""
-        return self.live_of(self.study_id)
-
-    @staticmethod
-    def live_of(study_id: str) -> str:
-        return f"tags.`{_LIVE}` = '{study_id}'"
-
-    def search(self, condition: str) -> list[entities.Run]:
+    def search(self, condition: str) -> list[LoggedRun]:
         """The runs in this experiment, of any study, that meet `condition`."""
         experiments = [self.experiment_id]
         return all_pages(self.client.search_runs, experiments, condition, max_results=_RUNS_A_PAGE)
@@ -160,29 +124,28 @@ class StudyRuns:
             self._current[slot] = _Filled(created.info.run_id, revision, parent)
         return self._current[slot].run_id
 
-    def _tags_of(self, slot: str, revision: str, parent: str | None, run: Run) -> dict[str, str]:
-        place = {_REVISION: revision, _PARENT: parent, _SLOT: slot, _LIVE: self.study_id}
-        tags = {**self._tags, **place}
-        if run.description:
-            tags |= {_DESCRIPTION: run.description, _WORDING: wording_of(run.description)}
-        return {key: value for key, value in tags.items() if value}
-
     def supersede(self, slots: str, revision: str | None = None) -> None:
         """Mark the runs whose slot starts with `slots`, but for those at `revision`."""
         for slot, filled in list(self._current.items()):
             if slot.startswith(slots) and filled.revision != revision:
                 self._retire(slot)
 
-    def _retire(self, slot: str) -> None:
-        run = self.client.get_run(self._current.pop(slot).run_id)
-        tags = {_SUPERSEDED: "true", _LIVE: "false"}
-        tags |= {key: "false" for key in ("chosen", "answering") if key in run.data.tags}
-        self.label_model(run, f"{_SUPERSEDED}: {run.info.run_name}", tags | {"current": "false"})
-        if "mark" in run.data.tags:
-            tags["mark"] = _SUPERSEDED
-        relabel(self.client, run, _SUPERSEDED, tags)
+    def relabel(self, run: LoggedRun, label: str | None, tags: Mapping[str, str]) -> None:
+        """Put `label` before a run's name, in place of any earlier one, and set its `tags`.
 
-    def label_model(self, run: entities.Run, label: str, tags: Mapping[str, str]) -> None:
+        The name is all that MLflow's plain pages show of a run.
+        """
+        name = run.info.run_name
+        head, _, rest = name.partition(": ")
+        if rest and head in _LABELS:
+            name = rest
+        wanted = {**tags, "mlflow.runName": f"{label}: {name}" if label else name}
+        if changed := {
+            key: value for key, value in wanted.items() if run.data.tags.get(key) != value
+        }:
+            self._set_tags(run.info.run_id, changed)
+
+    def label_model(self, run: LoggedRun, label: str, tags: Mapping[str, str]) -> None:
         """Show `label` beside a run's logged model, if it has one, and set the model's `tags`."""
         if not (model_id := run.data.tags.get(_MODEL_URI, "").removeprefix("models:/")):
             return
@@ -203,16 +166,51 @@ class StudyRuns:
             unseen[key] = dict(point for point in curve.items() if point not in logged)
         self._fill(info.run_id, replace(run, curves=unseen, write_artifacts=None), dict(run.tags))
         if run.write_artifacts:
-            replace_files(self.client, info, run.write_artifacts)
+            _replace_files(self.client, info, run.write_artifacts)
 
     def describe(self, run_id: str, description: str) -> None:
         """Set a run's description, unless the user has written their own."""
         tags = self.client.get_run(run_id).data.tags
         there = tags.get(_DESCRIPTION, "")
-        is_ours = there in ("", _DESCRIPTION_OF_FORMAT_1) or wording_of(there) == tags.get(_WORDING)
+        is_ours = there in ("", _DESCRIPTION_OF_FORMAT_1) or _wording_of(there) == tags.get(
+            _WORDING
+        )
         if is_ours and there != description:
-            written = {_DESCRIPTION: description, _WORDING: wording_of(description)}
-            _set_tags(self.client, run_id, written)
+            written = {_DESCRIPTION: description, _WORDING: _wording_of(description)}
+            self._set_tags(run_id, written)
+
+    def _adopt(self, run: LoggedRun) -> None:
+        """Note the slot that an existing run fills, or delete the run if it is incomplete."""
+        run_id, tags = run.info.run_id, run.data.tags
+        if not run.info.end_time:
+            # Its logging was interrupted. A run that the user reopened still has an end time.
+            if run_id in self._model_ids:
+                self.client.delete_logged_model(self._model_ids.pop(run_id))
+            self.client.delete_run(run_id)
+        elif _SUPERSEDED not in tags:
+            self._current[tags[_SLOT]] = _Filled(run_id, tags[_REVISION], tags.get(_PARENT))
+            if _MODEL_URI in tags and run_id not in self._model_ids:  # the user deleted its model
+                self._retire(tags[_SLOT])
+
+    def _tags_of(self, slot: str, revision: str, parent: str | None, run: Run) -> dict[str, str]:
+        place = {_REVISION: revision, _PARENT: parent, _SLOT: slot, _LIVE: self.study_id}
+        tags = {**self._tags, **place}
+        if run.description:
+            tags |= {_DESCRIPTION: run.description, _WORDING: _wording_of(run.description)}
+        return {key: value for key, value in tags.items() if value}
+
+    def _retire(self, slot: str) -> None:
+        run = self.client.get_run(self._current.pop(slot).run_id)
+        tags = {_SUPERSEDED: "true", _LIVE: "false"}
+        tags |= {key: "false" for key in ("chosen", "answering") if key in run.data.tags}
+        self.label_model(run, f"{_SUPERSEDED}: {run.info.run_name}", tags | {"current": "false"})
+        if "mark" in run.data.tags:
+            tags["mark"] = _SUPERSEDED
+        self.relabel(run, _SUPERSEDED, tags)
+
+    def _set_tags(self, run_id: str, tags: Mapping[str, str]) -> None:
+        batch = [entities.RunTag(key, value) for key, value in tags.items()]
+        self.client.log_batch(run_id, tags=batch, synchronous=True)
 
     def _fill(self, run_id: str, run: Run, tags: dict[str, str]) -> None:
         model_id = None
@@ -263,35 +261,108 @@ class StudyRuns:
         return logged.model_id
 
 
-def relabel(
-    client: MlflowClient, run: entities.Run, label: str | None, tags: Mapping[str, str]
-) -> None:
-    """Put `label` before a run's name, in place of any earlier one, and set its `tags`.
-
-    The name is all that MLflow's plain pages show of a run.
-    """
-    name = run.info.run_name
-    head, _, rest = name.partition(": ")
-    if rest and head in _LABELS:
-        name = rest
-    wanted = {**tags, "mlflow.runName": f"{label}: {name}" if label else name}
-    if changed := {key: value for key, value in wanted.items() if run.data.tags.get(key) != value}:
-        _set_tags(client, run.info.run_id, changed)
+def live_runs(study_id: str) -> str:
+    """The search condition for a study's runs that have not been superseded."""
+    return f"tags.`{_LIVE}` = '{study_id}'"
 
 
-def study_id_of(run: entities.Run) -> str:
+def describe_dataset(name: str, digest: str, table: pd.DataFrame, file: Path | None) -> Dataset:
+    """The name, columns and size of `table`, and its `file` if it has one. No row is stored."""
+    types = {str(k): "double" if v.kind == "f" else "string" for k, v in table.dtypes.items()}
+    schema = Schema([ColSpec(kind, column) for column, kind in types.items()])
+    dataset = entities.Dataset(
+        name,
+        digest,
+        "local" if file else "code",
+        json.dumps({"uri": str(file)} if file else {"tags": {}}),
+        json.dumps({"mlflow_colspec": schema.to_dict()}),
+        json.dumps({"num_rows": len(table), "num_elements": table.size}),
+    )
+    return Dataset(dataset, [entities.InputTag("mlflow.data.context", "training")])
+
+
+def study_id_of(run: LoggedRun) -> str:
     return run.data.tags[_STUDY]
 
 
 def _logged_from(label: str) -> dict[str, str]:
-    # The page takes it for a path, and would show only what follows a slash.
+    # MLflow's page takes the label for a path, and would show only what follows a slash.
     return {_LOGGED_FROM: label.replace("/", "∕"), "mlflow.source.type": "LOCAL"}
-
-
-def _set_tags(client: MlflowClient, run_id: str, tags: Mapping[str, str]) -> None:
-    batch = [entities.RunTag(key, value) for key, value in tags.items()]
-    client.log_batch(run_id, tags=batch, synchronous=True)
 
 
 def _as_text(values: Mapping[str, object]) -> dict[str, str]:
     return {key: str(value)[:_LONGEST_VALUE] for key, value in values.items()}
+
+
+def _wording_of(description: str) -> str:
+    """A fingerprint of a description, which an edit changes and the move of a home does not."""
+    lines = [line for line in description.splitlines() if not line.startswith(URI_LINE_START)]
+    return fingerprint(lines)[:8]
+
+
+def _open_experiment(client: MlflowClient, base: str, artifacts: Path | None) -> str:
+    """The id of the experiment named `base`, whose files go under `artifacts` if it is new."""
+    # A deleted experiment keeps its name, and stays deleted: we take the next one.
+    name, numbers = base, itertools.count(2)
+    while True:
+        found = client.get_experiment_by_name(name)
+        if found is None:
+            tags = {FORMAT_TAG: str(FORMAT), "mlflow.experimentKind": "custom_model_development"}
+            location = None if artifacts is None else (artifacts / _folder_name(name)).as_uri()
+            try:
+                return client.create_experiment(name, location, tags)
+            except MlflowException:
+                found = client.get_experiment_by_name(name)  # another study was quicker
+                if found is None:
+                    raise
+        if found.lifecycle_stage == "active":
+            return found.experiment_id
+        name = f"{base}-{next(numbers)}"
+
+
+def _folder_name(name: str) -> str:
+    if re.fullmatch(r"[a-z0-9_-]{1,100}", name):
+        return name
+    return f"{plain_name(name)}-{fingerprint(name)[:8]}"
+
+
+def _replace_files(
+    client: MlflowClient, run: entities.RunInfo, write: Callable[[Path], None]
+) -> None:
+    """Log what `write` puts in a folder, and delete what it put there last time and not now."""
+    with TemporaryDirectory() as aside:
+        write(new := Path(aside))
+        written = {p.relative_to(new).as_posix() for p in new.rglob("*") if p.is_file()}
+        (new / _CONTENTS).write_text("\n".join(sorted(written)), encoding="utf-8")
+        # The client remembers a run's folder, and would write to a copied home's original.
+        if folder := local_folder(run.artifact_uri):
+            for stale in _listed_in(folder / _CONTENTS) - written:
+                (folder / stale).unlink(missing_ok=True)
+            shutil.copytree(new, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+        else:
+            _delete_from_server(client, run, _listed_on_server(client, run) - written)
+            client.log_artifacts(run.run_id, aside)
+
+
+def _listed_in(contents: Path) -> set[str]:
+    lines = contents.read_text("utf-8").splitlines() if contents.exists() else []
+    return {line for line in lines if line and not Path(line).anchor and ".." not in line}
+
+
+def _listed_on_server(client: MlflowClient, run: entities.RunInfo) -> set[str]:
+    if all(file.path != _CONTENTS for file in client.list_artifacts(run.run_id)):
+        return set()
+    with TemporaryDirectory() as aside:
+        return _listed_in(Path(client.download_artifacts(run.run_id, _CONTENTS, aside)))
+
+
+def _delete_from_server(client: MlflowClient, run: entities.RunInfo, stale: set[str]) -> None:
+    try:
+        for path in stale:
+            mlflow_internals.delete_artifact(run.artifact_uri, client.tracking_uri, path)
+    except mlflow_internals.UnavailableError as reason:
+        warnings.warn(
+            f"{reason}, so these files of the study's earlier report stay in its run: "
+            f"{', '.join(sorted(stale))}. {_CONTENTS} there lists the current ones.",
+            stacklevel=2,
+        )

@@ -1,12 +1,27 @@
-"""The time during which a study uses MLflow, after which the process is as the user had it."""
+"""MLflow's settings while we use it. Afterwards the process is as the user had it."""
 
+import logging
+import os
 import threading
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 
 from wrf.tracking import mlflow_internals
-from wrf.tracking.settings import our_environment, silenced_log
+
+_ALWAYS = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # the URL may hold a password
+    "MLFLOW_UV_AUTO_DETECT": "false",  # or the user's own project files go into each model
+}
+_UNLESS_SET = {
+    "MLFLOW_DISABLE_AGENT_HINT": "1",
+    "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
+    # By default, a server that is down blocks for four minutes.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "2",
+    "MLFLOW_HTTP_REQUEST_BACKOFF_FACTOR": "1",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
 
 _lock = threading.Lock()
 _changes = ExitStack()
@@ -15,16 +30,17 @@ _open_sessions = 0
 
 @contextmanager
 def mlflow_session(may_be_autologging: bool = False) -> Iterator[None]:
-    """No telemetry, no autologging and no chatter, until the block ends.
+    """Turn off MLflow's telemetry, autologging and log until the block ends.
 
-    These belong to the whole process, so of sessions in several threads the last restores them.
+    These settings belong to the whole process. Sessions may overlap, also in several threads, and
+    the last one to end restores the settings.
     """
     global _open_sessions
     with _lock:
         if _open_sessions == 0:
             _pause_autologging(may_be_autologging)
             _changes.enter_context(our_environment())
-            _changes.enter_context(silenced_log())
+            _changes.enter_context(_silenced_log())
         _open_sessions += 1
     try:
         yield
@@ -33,6 +49,40 @@ def mlflow_session(may_be_autologging: bool = False) -> Iterator[None]:
             _open_sessions -= 1
             if _open_sessions == 0:
                 _changes.close()
+
+
+def our_variables() -> Mapping[str, str]:
+    """What to add to the environment of a process that uses MLflow for us."""
+    return {name: os.environ.get(name, value) for name, value in _UNLESS_SET.items()} | _ALWAYS
+
+
+@contextmanager
+def our_environment() -> Iterator[None]:
+    """Set our variables, and put back what was there when the block ends."""
+    ours = our_variables()
+    before = {name: os.environ.get(name) for name in ours}
+    os.environ.update(ours)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
+
+
+@contextmanager
+def _silenced_log() -> Iterator[None]:
+    """Keep MLflow's log, which quotes URLs with their passwords, quiet unless it was asked for."""
+    logger = logging.getLogger("mlflow")
+    level = logger.level
+    if "MLFLOW_LOGGING_LEVEL" not in os.environ:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _pause_autologging(may_be_on: bool) -> None:

@@ -1,4 +1,7 @@
-"""Serving MLflow's user interface, for this machine alone."""
+"""MLflow's user interface: serving it to this machine alone, and views that a link opens in it.
+
+MLflow does not document how it stores a view. If that changes, a link still opens the experiment.
+"""
 
 import glob
 import json
@@ -20,10 +23,31 @@ from wrf.errors import InputError
 from wrf.paths import files_folder
 from wrf.sqlite import sqlite_url
 from wrf.tracking.database import prepare
-from wrf.tracking.settings import our_variables
+from wrf.tracking.session import our_variables
 
 _HOST = "127.0.0.1"
 _POLL_SECONDS = 0.2
+Chart = dict[str, object]
+
+USUAL_PORT = 5000
+LOCAL_SERVER = f"http://127.0.0.1:{USUAL_PORT}"
+_CREATED, _CREATED_WIDTH = "runDateAndNestInfo", 40  # a column that cannot be hidden
+_CHART_HEIGHT = 480  # which fills a window 900 pixels high
+
+
+@dataclass(frozen=True)
+class View:
+    """Some runs, as a table or as charts."""
+
+    condition: str
+    """Which runs, in the language of MLflow's search box."""
+    order_by: str
+    columns: Mapping[str, int]
+    """Column → its width in pixels, from the left. The first is the run's name."""
+    ascending: bool = True
+    charts: Sequence[Chart] = ()
+    """They stand side by side, under `heading`."""
+    heading: str = ""
 
 
 def check_port(port: int) -> None:
@@ -42,11 +66,11 @@ def start_server(database: Path, port: int) -> subprocess.Popen[bytes]:
     uri = sqlite_url(database)
     artifacts = prepare(uri)
     options = ["--host", _HOST, "--port", str(port), "--workers", "1"]
-    options += ["--uvicorn-opts", "--log-level warning"]  # or the links scroll away
+    options += ["--uvicorn-opts", "--log-level warning"]  # or its log would hide the links
     stores = ["--backend-store-uri", uri, "--registry-store-uri", uri]
     stores += ["--default-artifact-root", str(artifacts)]
     quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
-    quiet["PYTHONWARNINGS"] = "ignore"  # about its own dependencies
+    quiet["PYTHONWARNINGS"] = "ignore"  # MLflow warns about its own dependencies
     return subprocess.Popen(
         [sys.executable, "-m", "mlflow", "ui", *options, *stores],
         env={**os.environ, **our_variables(), **quiet},
@@ -55,7 +79,7 @@ def start_server(database: Path, port: int) -> subprocess.Popen[bytes]:
 
 @contextmanager
 def announced(database: Path, port: int) -> Iterator[None]:
-    """Let runs know the port, for their links. The system frees a lock however its holder ends."""
+    """Hold a lock file that names the port, so that `port_of` finds it while the server runs."""
     with FileLock(files_folder(database.parent) / f"{database.name}.port-{port}"):
         yield
 
@@ -88,34 +112,6 @@ def wait_for(server: subprocess.Popen[bytes], port: int, when_up: Callable[[], o
         when_up()
     if server.wait() != 0 and not stopped:
         raise InputError(f"MLflow stopped with code {server.returncode}. Its reason is above.")
-
-
-def _is_listening(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((_HOST, port)) == 0
-
-
-Chart = dict[str, object]
-
-USUAL_PORT = 5000
-LOCAL_SERVER = f"http://127.0.0.1:{USUAL_PORT}"
-_CREATED, _CREATED_WIDTH = "runDateAndNestInfo", 40  # a column that cannot be hidden
-_CHART_HEIGHT = 480  # which fills a window 900 pixels high
-
-
-@dataclass(frozen=True)
-class View:
-    """Some runs, as a table or as charts."""
-
-    condition: str
-    """Which runs, in the language of MLflow's search box."""
-    order_by: str
-    columns: Mapping[str, int]
-    """Column → its width in pixels, from the left. The first is the run's name."""
-    ascending: bool = True
-    charts: Sequence[Chart] = ()
-    """They stand side by side, under `heading`."""
-    heading: str = ""
 
 
 def line_chart(metric: str) -> Chart:
@@ -189,3 +185,8 @@ def _state(view: View) -> dict[str, object]:
             "runListHidden": True,
         }
     return state
+
+
+def _is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((_HOST, port)) == 0

@@ -20,13 +20,12 @@ from driving import (
 )
 
 from studies.backfill import STUDY
-from studies.report.evidence import load_exhibits
+from studies.report.evidence import by_file_name, load_exhibits
 from studies.runs import comparison
 from studies.runs import comparison as repeats
 from studies.runs.candidates import Procedure
 from studies.runs.plan import Plan, gather_records
 from studies.spec.options import Options
-from studies.spec.study import by_file_name
 from wrf import InputError, SearchSpace
 from wrf.verdict import verdicts
 

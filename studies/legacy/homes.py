@@ -1,0 +1,171 @@
+"""Studies that earlier releases left in a home: what their summaries lack, and their successors.
+
+A study of format 1 kept no records, no digests and no options, and of its sheet only the file's
+name. The heavy imports are late, since `list` reads every summary.
+"""
+
+from __future__ import annotations
+
+import html
+import re
+import shlex
+import zipfile
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from studies.findings import caution
+from studies.home.folder import MODEL_OF_FORMAT_1, REPORT, Finished, Home
+from studies.spec.options import options_from, options_in
+from studies.spec.provenance import METHOD
+from studies.spec.study import Study
+from wrf.errors import InputError
+from wrf.identity import fingerprint
+
+if TYPE_CHECKING:
+    from studies.records.records import Records
+    from studies.runs.plan import Plan
+    from wrf.typing import Floats
+
+
+def completed_summary(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """A summary of format 1 or 2, with the keys that today's summaries have."""
+    guesses = stored["result"].get("guesses", ())
+    stored["findings"] = [caution(guess).as_json() for guess in guesses]
+    if stored["format"] > 1:
+        return stored
+    # Format 1 wrote the study's options only in its report, under "To repeat this".
+    row = re.search(rb"<td>options</td><td>(.*?)</td>", _report_in(folder))
+    words = shlex.split(html.unescape(row[1].decode())) if row else []
+    if not stored["name"].endswith(fingerprint(stored["identity"])[:8]):
+        words.append(f"--study={stored['name']}")
+    site = stored.pop("origin")
+    return stored | {"site": site, "method": 1, "run_at": stored["finished_at"], "command": words}
+
+
+def truncated_files(folder: Path) -> list[str]:
+    """The files of a study of format 1 that are missing or cut short."""
+    is_whole = {
+        MODEL_OF_FORMAT_1: zipfile.is_zipfile(folder / MODEL_OF_FORMAT_1),
+        REPORT: _report_in(folder).rstrip().endswith(b"</html>"),
+    }
+    return [file for file in is_whole if not is_whole[file]]
+
+
+def measured_values(home: Home, finished: Finished) -> Floats:
+    """The target of each row of a study of format 1, from the predictions that it logged."""
+    import pandas as pd
+
+    run_id = finished.result["models"]["uniform"]["run_id"]
+    for path in home.folder.glob(f"mlruns/*/{run_id}/artifacts/predictions.csv"):
+        with suppress(ValueError, KeyError):
+            return pd.read_csv(path)["measured"].to_numpy(dtype=float)
+    raise InputError(f"The readings of {finished.name} are not in {home.folder}.")
+
+
+def find_sheet(study: Study, home: Home, finished: Finished) -> tuple[Path | None, bool | None]:
+    """The sheet of a study of format 1, and whether it has been edited. Either may be unknown.
+
+    It is looked for in the home, in the working folder, and beside the other studies' sheets.
+    """
+    from studies.runs.plan import gather_records
+
+    given = options_in(finished.command)
+    if "data" not in given:
+        return None, None
+    others = [each.data_file.find(home.folder) for each in home.survey()[0] if each.data_file]
+    folders = [home.folder, Path.cwd(), *(sheet.parent for sheet in others if sheet)]
+    paths = [folder / given["data"] for folder in dict.fromkeys(folders)]
+    in_place = [path for path in paths if _was_read_from(finished, path)]
+    for path in filter(Path.is_file, in_place + paths):
+        records = None
+        with suppress(InputError):
+            records = gather_records(study, options_from(study.layout, given | {"data": path}))
+        if records and records.fingerprint == finished.identity["data"]:
+            return path, False
+        if path in in_place or (records and _is_of_site(home, finished, records)):
+            # Either it was edited or it is read differently now, and only its date can tell.
+            model = home.model_of(finished)
+            is_newer = model.exists() and path.stat().st_mtime > model.stat().st_mtime
+            return path, is_newer or None
+    return None, None
+
+
+def has_all_rows(home: Home, finished: Finished, records: Records) -> bool:
+    """Whether `records` are of the site of a study of format 1, and at least as many as it had."""
+    rows = len(records) + len(records.left_out)
+    return _is_of_site(home, finished, records) and rows >= finished.result["rows"]
+
+
+def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
+    """A sheet that an earlier release read differently gets a new study, with a note that says why.
+
+    If the old study has the name that was asked for, the plan is returned under a new name.
+    """
+    asked_name = plan.options.name
+    older = [
+        each
+        for each in home.finished(plan.study.name)
+        if each.method < METHOD and asked_name in (None, each.name) and _read_otherwise(plan, each)
+    ]
+    if not older:
+        return plan, []
+    if asked_name:
+        name = _successor_name(asked_name, plan.identity)
+        plan = replace(plan, options=replace(plan.options, name=name))
+    return plan, [] if home.find_undamaged(plan.name) else [_why_a_new_study(plan, older[0])]
+
+
+def replaces(later: Finished, old: Finished) -> bool:
+    """Whether `later` was run on the sheet of `old`, though their sites were not found equal."""
+    if later.name == _successor_name(old.name, later.identity):
+        return True
+    if later.data_file is None or later.result["target"] != old.result["target"]:
+        return False
+    return _was_read_from(old, Path(later.data_file.path))
+
+
+def _report_in(folder: Path) -> bytes:
+    return (folder / REPORT).read_bytes() if (folder / REPORT).is_file() else b""
+
+
+def _was_read_from(finished: Finished, path: Path) -> bool:
+    """Format 1 named a site by a fingerprint of the sheet's path."""
+    origin = fingerprint(str(path.resolve()), finished.result["source"], finished.result["target"])
+    return origin[:16] == finished.site
+
+
+def _is_of_site(home: Home, finished: Finished, records: Records) -> bool:
+    from studies.home.sites import site_of
+
+    return site_of(home, finished.kind, records, records.fingerprint) == finished.site
+
+
+def _successor_name(name: str, identity: dict[str, Any]) -> str:
+    return f"{name}-{identity['data'][:8]}"
+
+
+def _read_otherwise(plan: Plan, earlier: Finished) -> bool:
+    same_reading = all(earlier.identity[key] == plan.identity[key] for key in ("data", "columns"))
+    if same_reading or earlier.result["source"] != plan.records.source:
+        return False
+    # Format 1 kept no digest by which to tell that the file was edited.
+    return earlier.data_file is None or earlier.data_file.digest == plan.data_digest
+
+
+def _why_a_new_study(plan: Plan, earlier: Finished) -> str:
+    schema, then = plan.records.schema, earlier.result
+    facts = {
+        "rows": (then["rows"], len(plan.records)),
+        "target": (then["target"], schema.target),
+        "inputs": (", ".join(then["inputs"]), ", ".join(schema.inputs)),
+        "group": (then["group"], schema.group),
+    }
+    changes = [f"{what}: {old} then, {new} now" for what, (old, new) in facts.items() if old != new]
+    cause = "This release" if earlier.data_file else "Either it has been edited, or this release"
+    return (
+        f"An earlier release made {earlier.name} from {then['source']}. {cause} reads it "
+        f"differently ({'; '.join(changes) or 'in some values, roles or units'}). So {plan.name} "
+        "is a new study, and the old one is kept."
+    )

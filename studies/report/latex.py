@@ -1,0 +1,120 @@
+"""Tables as LaTeX that needs no package, and a document that shows them with the figures."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+import pandas as pd
+
+from wrf.text import as_text
+
+_ROWS_PER_PAGE = 40
+_LONGEST_UNWRAPPED = 30
+_WRAPPED_SHARE = 0.7  # of the line, for all the columns of long text together
+_WRAPPED_LETTERS = 95  # that fit on such a line
+
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
+)
+_GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ", _GREEK_NAMES.split(), strict=True))
+_MATH = {"µ": "mu", "×": "times", "÷": "div", "·": "cdot", "±": "pm", "√": "surd", "≈": "approx"}
+_MATH |= {"≤": "leq", "≥": "geq", "→": "rightarrow", "∞": "infty"}
+_ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
+_SPELLINGS = {
+    **{sign: f"\\{sign}" for sign in "%_&#${}"},
+    # After a row's end LaTeX would take the first two for arguments. The third forms ligatures.
+    **{sign: f"{{{sign}}}" for sign in "[*`"},
+    **{sign: f"${sign}$" for sign in "<>|"},
+    **{sign: f"$\\{name}$" for sign, name in (_GREEK | _MATH).items()},
+    **{sign: f"$^{{{power}}}$" for sign, power in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-", strict=True)},
+    **{sign: f"$_{index}$" for index, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
+    **{'"': "''", "“": "``", "”": "''", "‘": "`", "’": "'", "−": "$-$"},
+    **{"–": r"\textendash{}", "—": r"\textemdash{}"},
+    **{"½": "1/2", "⅓": "1/3", "⅔": "2/3", "¼": "1/4", "¾": "3/4"},
+    **{"°": r"$^\circ$", "…": r"\ldots{}", "ß": r"\ss{}", "ø": r"\o{}", "Ø": r"\O{}"},
+}
+
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[a4paper,margin=12mm,includefoot]{geometry}
+\usepackage{graphicx}
+\setlength{\parindent}{0pt}
+\setlength{\tabcolsep}{4pt}
+% A table that is wider than the page is shrunk to fit.
+\newsavebox{\tablebox}
+\AddToHook{env/tabular/before}{\begin{lrbox}{\tablebox}}
+\AddToHook{env/tabular/after}{\end{lrbox}%
+  \resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{\usebox{\tablebox}}}"""
+
+
+def tabular(table: pd.DataFrame) -> str:
+    """A `tabular`. A long table becomes several, so that pages can break between them."""
+    heading = _row(escape(str(name)) for name in table.columns)
+    rows = [_row(map(_cell, row)) for row in table.itertuples(index=False, name=None)]
+    opening = [f"\\begin{{tabular}}{{{_alignments(table)}}}", r"\hline", heading, r"\hline"]
+    return "\n".join(
+        "\n".join([*opening, *rows[start : start + _ROWS_PER_PAGE], r"\hline", "\\end{tabular}\n"])
+        for start in range(0, max(len(rows), 1), _ROWS_PER_PAGE)
+    )
+
+
+def document(
+    about: list[str], tables: Mapping[str, str], figures: Mapping[str, str], text: str
+) -> str:
+    """Every table and figure under its caption. Both map captions to files.
+
+    `text` is all that the tables hold.
+    """
+    body = [f"{escape(sentence)}\n" for sentence in about]
+    for caption, file in tables.items():
+        body += [f"\\subsection*{{{escape(caption)}}}", f"{{\\scriptsize\\input{{{file}}}\\par}}"]
+    for caption, file in figures.items():
+        body += [f"\\subsection*{{{escape(caption)}}}", f"\\includegraphics{{{file}}}"]
+    # pdfLaTeX stops at a character that it has no font for, so there it prints the code instead.
+    foreign = sorted({ord(sign) for sign in "".join([text, *body]) if not sign.isascii()})
+    codes = [f"  \\DeclareUnicodeCharacter{{{code:04X}}}{{[U+{code:04X}]}}" for code in foreign]
+    declarations = [r"\ifdefined\pdftexversion", *codes, r"\fi"] if codes else []
+    return "\n".join([_PREAMBLE, *declarations, r"\begin{document}", *body, "\\end{document}\n"])
+
+
+def escape(text: str) -> str:
+    """Text that LaTeX prints as it stands. Other scripts, such as Chinese, are left as they are."""
+    words = " ".join(unicodedata.normalize("NFC", text).split())
+    spelt = "".join(_spelling(sign) for sign in words if sign.isprintable())
+    return re.sub(r"-(?=-)", "-{}", spelt)  # two hyphens would print as a dash
+
+
+def _spelling(sign: str) -> str:
+    parts = unicodedata.normalize("NFD", sign)
+    letter, marks = parts[0], parts[1:]
+    if letter.isascii() and letter.isalpha() and marks in _ACCENTS:
+        return f"\\{_ACCENTS[marks]}{{{letter}}}"
+    return _SPELLINGS.get(sign, sign)
+
+
+def _row(cells: Iterable[str]) -> str:
+    return " & ".join(cells) + r" \\"
+
+
+def _cell(value: object) -> str:
+    if not isinstance(value, int | float) or isinstance(value, bool) or not math.isfinite(value):
+        return escape(as_text(value))
+    digits, _, exponent = as_text(value).partition("e")
+    if exponent:
+        return f"${digits} \\times 10^{{{int(exponent)}}}$"
+    return digits.replace("-", "$-$")
+
+
+def _alignments(table: pd.DataFrame) -> str:
+    """Numbers to the right and text to the left. Long text wraps."""
+    lengths = [max(map(len, map(as_text, column)), default=0) for _, column in table.items()]
+    letters = max(sum(n for n in lengths if n > _LONGEST_UNWRAPPED), _WRAPPED_LETTERS)
+    alignments = ""
+    for dtype, length in zip(table.dtypes, lengths, strict=True):
+        if length > _LONGEST_UNWRAPPED:
+            alignments += f"p{{{_WRAPPED_SHARE * length / letters:.2f}\\linewidth}}"
+        else:
+            alignments += "r" if dtype.kind in "iuf" else "l"
+    return alignments
