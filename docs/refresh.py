@@ -20,7 +20,7 @@ from playwright.sync_api import sync_playwright
 from docs.pages import GUIDES, PAGES, Command, Output, Picture, steps_of
 
 A4 = {"width": 794, "height": 1123}
-APART = ("README", "guide-research", "airblast")
+APART = ("README", "guide-research")
 """These pages run in folders of their own, or their quarry would answer the others' questions."""
 
 
