@@ -7,10 +7,10 @@ from benchmarks.protocol import folds
 from benchmarks.real_tables import Table, general_tables
 from studies.backfill import STUDY
 from studies.records.records import Records
+from studies.runs.candidates import Candidates, Procedure, Training
+from studies.runs.plan import Plan
+from studies.runs.scoring import Outcome, choose, score_models
 from studies.spec.options import Options
-from studies.training.candidates import Candidates, Procedure, Training
-from studies.training.choice import Outcome, choose, score_models
-from studies.training.plan import Plan
 from wrf.processes import SpareCores
 from wrf.threads import one_blas_thread
 from wrf.tuning.storage import Store

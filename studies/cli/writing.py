@@ -1,18 +1,16 @@
-"""Writing an answer to the file that the user names, without harm to anything of theirs."""
+"""Writes an answer to a file that the user names, and never overwrites the user's own work."""
 
 from __future__ import annotations
 
 import textwrap
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from studies.cli.output import note
-from studies.home.folder import replace_whole
-from studies.home.seals import is_untouched, sealed
+from studies.home.user_files import OUTPUTS_LIST, require_replaceable, write_files
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 
@@ -31,33 +29,25 @@ def check_table_output(path: Path, home: Home, planned: Path) -> None:
     in_use = [sheet for sheet in (planned, *sheets) if sheet and sheet.exists()]
     if path.is_file() and any(map(path.samefile, in_use)):
         raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
-    _require_ours(path)
+    if path.is_file():
+        file = path.resolve()
+        require_replaceable(file.with_name(OUTPUTS_LIST), {file.name: b""})
     if path.suffix.lower() not in _TEXT_SUFFIXES:
         raise InputError(f"The answer is CSV, so name it {path.with_suffix('.csv')}, not {path}.")
 
 
-def _require_ours(path: Path) -> None:
-    with suppress(OSError):  # what cannot be read is not known to be ours
-        if not (path.is_file() and path.stat().st_size) or is_untouched(path.read_bytes()):
-            return
-    raise InputError(
-        f"This would overwrite {path}, which is not an earlier answer, or has been edited since. "
-        "Choose another name, or delete that file first."
-    )
-
-
 def write_output(path: Path, write: Callable[[Path], object]) -> None:
-    """Only an untouched earlier output is replaced, and it stays if the writing fails."""
-    _require_ours(path)
+    """Call `write` on a draft, and then put it at `path`. If that fails, `path` is unchanged."""
     try:
         with TemporaryDirectory() as aside:
             draft = Path(aside, f"draft{path.suffix.lower()}")
             write(draft)
-            content = sealed(draft.read_bytes(), draft.suffix)
+            content = draft.read_bytes()
         if path.exists() and not path.is_file():
             path.write_bytes(content)  # a pipe or a device, such as /dev/stdout
         else:
-            replace_whole(path, partial(Path.write_bytes, data=content))
+            file = path.resolve()
+            write_files(file.with_name(OUTPUTS_LIST), {file.name: content})
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
@@ -73,7 +63,7 @@ def write_html(path: Path, page: str) -> None:
 
 
 def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
-    """A chart leaves the terminal behind, so what it rests on is printed under it."""
+    """Save a chart with its provenance under it, since it is read away from the terminal."""
     width, height = figure.get_size_inches()
     lines = textwrap.wrap(" ".join(provenance.sentences), int(width * _FOOTER_LETTERS_PER_INCH))
     figure.set_size_inches(width, height + len(lines) * _FOOTER_LINE_INCHES)
@@ -82,7 +72,7 @@ def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
 
 
 def save_figure(figure: Figure, path: Path) -> None:
-    """For a figure that says itself what it rests on."""
+    """Save a figure that already shows its provenance."""
     if path.suffix.lower() not in (".png", ".pdf", ".svg"):
         raise InputError(f"The chart's name must end in .png, .pdf or .svg, unlike {path}.")
     write_output(path, figure.savefig)

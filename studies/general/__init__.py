@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from studies.cli.predict import predict_command
+from studies.cli.commands import predict_command
 from studies.records.layout import Layout, Role
 from studies.spec.study import Study
 from wrf.saving.tags import register
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from studies.general.predictor import GeneralPredictor
     from studies.spec.study import Field
 
-# No heading gives either away, so the user names them.
+# The target and the group have no typical headings, so the user must name them.
 LAYOUT = Layout(
     target=Role("target", "quantity to predict", required=True, signed=True),
     roles=(),
@@ -23,7 +23,7 @@ LAYOUT = Layout(
 
 
 def _field() -> Field[GeneralPredictor]:
-    from studies.general.field import GeneralField
+    from studies.general.predictor import GeneralField
 
     return GeneralField()
 

@@ -13,10 +13,9 @@ from studies.answers.coverage import how_it_held
 from studies.records.records import Records, column_table
 from studies.records.test_rows import FEWEST_ROWS
 from studies.report.wording import for_readers, in_few_words
+from studies.runs.plan import Plan
+from studies.runs.scoring import Outcome, Scored
 from studies.spec.study import Section
-from studies.training.choice import Outcome
-from studies.training.plan import Plan
-from studies.training.scoring import Scored
 from wrf.choices import name_of
 from wrf.metrics import rank_scores
 from wrf.plots import comparisons, fits, inputs, searches, taylor, weights

@@ -6,7 +6,20 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from studies.report.sections import (
+from studies.runs.comparison import (
+    BASELINE,
+    CHOSEN,
+    DESCRIPTIONS,
+    FIREFLY,
+    SCREENED,
+    SWARM_SIZES,
+    Comparison,
+    other_forest,
+    ruled,
+    sized,
+)
+from studies.runs.scoring import Outcome, Scored
+from studies.runs.sections import (
     A_METRICS,
     METRIC_NAMES,
     cv_errors,
@@ -24,20 +37,6 @@ from studies.report.sections import (
     taylor_diagrams,
 )
 from studies.spec.study import Section
-from studies.training.choice import Outcome
-from studies.training.compare import (
-    BASELINE,
-    CHOSEN,
-    DESCRIPTIONS,
-    FIREFLY,
-    SCREENED,
-    SWARM_SIZES,
-    Comparison,
-    other_forest,
-    ruled,
-    sized,
-)
-from studies.training.scoring import Scored
 from wrf.choices import SWARM_RULES, UNTUNED
 from wrf.explain import partial_dependence, permutation_importance
 from wrf.learners import LEARNERS, parents_of

@@ -11,20 +11,19 @@ import optuna
 import pandas as pd
 
 from studies.records.records import Records
-from studies.spec.provenance import EDITION
-from studies.training.additions import refuse_names
-from studies.training.candidates import (
+from studies.runs.candidates import (
     Candidates,
     Procedure,
     Training,
     error_on,
     fitted,
+    refuse_names,
     untuned_forest,
 )
-from studies.training.choice import Outcome
-from studies.training.plan import Plan
-from studies.training.scoring import DESCRIPTIONS as OF_A_RUN
-from studies.training.scoring import Scored, own_cv_scores, score_weighting, scored
+from studies.runs.plan import Plan
+from studies.runs.scoring import DESCRIPTIONS as OF_A_RUN
+from studies.runs.scoring import Outcome, Scored, own_cv_scores, score_weighting, scored
+from studies.spec.provenance import EDITION
 from wrf import learners, weights
 from wrf.choices import FORESTS, SWARM_RULES, UNTUNED
 from wrf.data.arrays import Floats

@@ -1,0 +1,297 @@
+"""The commands on a finished study that all fields share: predict, report, export, list and ui."""
+
+from __future__ import annotations
+
+import io
+import os
+import shutil
+import sys
+from collections.abc import Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from studies.cli.asking import PickedStudy, pick_study, with_finished_study
+from studies.cli.options import (
+    FILE_PATH,
+    Decorator,
+    confidence_option,
+    home_option,
+    json_option,
+    sheet_option,
+    study_option,
+    with_options,
+)
+from studies.cli.output import note, print_json, print_rows, progress, say
+from studies.cli.writing import check_table_output, write_html, write_output
+from studies.findings import caution
+from studies.spec.options import COLUMN_WIDTH
+from studies.spec.study import Study
+from wrf.errors import InputError
+from wrf.paths import full_path
+
+if TYPE_CHECKING:
+    from studies.home.folder import Home
+
+
+_ANSWER_COLUMNS = ["early_results", "required", "chance_of_reaching", "upper_recent", "verdict"]
+_ANSWER_COLUMNS += ["as_measured", "chance_of_exceeding", "problem"]
+"""The columns that `predict` adds to some answers only."""
+_DIGITS_ON_SCREEN, _DIGITS_IN_FILE = 4, 8
+_STATES = {
+    "current": "current",
+    "simulated": "simulated",
+    "stale": "file changed",
+    "older_method": "older method",
+    "damaged": "damaged",
+}
+"""A flag in the JSON of `list` → its words in the table."""
+
+
+def predict_command(*field_options: Decorator) -> click.Command:
+    """The `predict` command, to put among the `commands` of a study of your own.
+
+    Parameters
+    ----------
+    field_options
+        Further click options, whose values go to the predictor's `predict` and `cautions`.
+
+    Examples
+    --------
+    >>> predict_command(click.option("--safety-factor", default=1.0)).name
+    'predict'
+    """
+
+    @click.command()
+    @click.option("--data", required=True, type=FILE_PATH, help="The planned rows.")
+    @sheet_option
+    @confidence_option
+    @with_options(*field_options)
+    @click.option("--output", type=FILE_PATH, help="Write here, not to standard output.")
+    @with_finished_study
+    def predict(
+        picked: PickedStudy,
+        data: Path,
+        sheet: str | None,
+        confidence: float,
+        output: Path | None,
+        **asked: Any,
+    ) -> None:
+        """Add a prediction and its bound to each planned row, as CSV."""
+        from studies.answers.rows import predict_planned
+        from wrf.tables import write_csv
+
+        if output:
+            check_table_output(output, picked.home, data)
+        picked.provenance.require_settled()
+        layout = picked.study.layout
+        found = predict_planned(picked.predictor, layout, data, confidence, asked, sheet)
+        planned, answer = found.planned, found.answer
+        picked.printer.add_findings(found.findings)
+        digits = _DIGITS_ON_SCREEN if output is None and sys.stdout.isatty() else _DIGITS_IN_FILE
+        for name in answer.select_dtypes("float"):
+            answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
+        answer["based_on"] = " ".join(picked.printer.provenance.sentences)
+        # The file may be an earlier answer, whose old verdict must not stay beside a new bound.
+        stale = [*answer, *(_ANSWER_COLUMNS if "outside" in planned.table else [])]
+        given = planned.table.drop(columns=stale, errors="ignore")
+        if replaced := [name for name in planned.table if name not in given]:
+            gave_way = f"The file's own {', '.join(replaced)} gave way to this answer."
+            picked.printer.add_findings([caution(gave_way)])
+        if output:
+            write_output(output, partial(write_csv, given.join(answer)))
+        else:
+            text = io.StringIO()
+            write_csv(given.join(answer), text)
+            sys.stdout.write(text.getvalue())
+
+    return predict
+
+
+def report_command(
+    *field_options: Decorator,
+    read_options: Callable[..., Mapping[str, object]] = lambda picked: {},
+) -> click.Command:
+    """The `report` command, with a field's own options.
+
+    `read_options` turns the values of `field_options` into arguments of the field's `advice`.
+    """
+
+    @click.command()
+    @with_options(*field_options)
+    @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Put it here.")
+    @with_finished_study
+    def report(
+        picked: PickedStudy, output: Path | None, site: str | None = None, **given: object
+    ) -> None:
+        """Print the path of a study's report, or write one to hand in."""
+        stored = _stored_report(picked)
+        if output and output.suffix.lower() not in (".html", ".htm"):
+            raise InputError(
+                f"The report is a web page, so its name must end in .html, not {output}."
+            )
+        if output and output.exists() and output.samefile(stored):
+            raise InputError(f"{output} is the study's own report. Choose another name.")
+        is_asked = site or any(value not in (None, {}, ()) for value in given.values())
+        if is_asked or output:
+            picked.provenance.require_settled()
+        # A copy is read without the terminal's warning, so an outdated report is written again.
+        is_outdated = picked.provenance.stale and picked.finished.format > 1
+        if is_asked or picked.refit or (output and is_outdated):
+            output = _write_report(picked, stored, output, site, read_options(picked, **given))
+        elif output:
+            write_output(output, partial(shutil.copyfile, stored))
+        say(str(output or stored))
+
+    return report
+
+
+def _stored_report(picked: PickedStudy) -> Path:
+    from studies.home.folder import REPORT
+
+    path = picked.home.folder_of(picked.finished.name) / REPORT
+    if REPORT in picked.home.damaged_files(picked.finished):
+        raise InputError(
+            f"{path} is missing or damaged. Run the study's command again, which rebuilds it."
+        )
+    return path
+
+
+def _write_report(
+    picked: PickedStudy,
+    stored: Path,
+    output: Path | None,
+    site: str | None,
+    asked: Mapping[str, object],
+) -> Path:
+    """Write a report that answers `asked`. By default it goes beside the stored report."""
+    from studies.runs.results import report_as_asked
+    from wrf.identity import fingerprint
+
+    earlier = "" if picked.refit else stored.read_text("utf-8")
+    page, advice = report_as_asked(picked, earlier, site, asked)
+    path = output or stored.with_stem(f"report-{fingerprint(repr((site, asked)))[:8]}")
+    write_html(path, page)
+    note(advice.answer[0])
+    picked.printer.add_findings(advice.findings)
+    return path
+
+
+@click.command()
+@click.option(
+    "--output",
+    required=True,
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="FOLDER",
+    help="Write here. Only an earlier export's files are ever replaced.",
+)
+@click.option("--width", default=COLUMN_WIDTH, show_default=True, help="Of the figures, in mm.")
+@json_option
+@home_option
+@study_option
+def export(output: Path, width: float, as_json: bool, home: Path, name: str | None) -> None:
+    """Write every table as CSV and LaTeX, and every figure as PDF and SVG."""
+    picked = pick_study(home, name, refits=False)
+    with progress() as step:
+        step("Drawing the figures")
+        from studies.exporting import DOCUMENT, export_study
+
+        files = export_study(picked, output, width)
+    if not picked.finished.compared:
+        note("This is a plain run. For all of the papers' tables and figures, run `compare` first.")
+    if as_json:
+        picked.printer.print_json({"files": list(map(str, files))})
+        return
+    suffixes = [file.suffix for file in files]
+    say(f"Wrote {suffixes.count('.csv')} tables and {suffixes.count('.pdf')} figures to {output}.")
+    say(f"To see them all, compile {output / DOCUMENT} in that folder.")
+
+
+@click.command("list")
+@home_option
+@json_option
+@click.pass_obj
+def list_studies(study: Study, home: Path, as_json: bool) -> None:
+    """List the finished studies, the last run first."""
+    from studies.home.folder import Home
+    from studies.home.picking import provenance_of
+
+    place = Home(home)
+    current = [each.name for each in place.current(study.name)]
+    rows = [
+        {
+            **provenance_of(study, place, each).as_json(),
+            **{key: each.result[key] for key in ("target", "trials", "chosen")},
+            "finished": each.finished_at[:16].replace("T", " ") + " UTC",
+            "current": each.name in current,
+            "damaged": place.damaged_files(each),
+        }
+        for each in place.finished(study.name)
+    ]
+    for why in place.survey()[1].values():
+        note(why)
+    if as_json:
+        print_json({"studies": rows})
+    elif rows:
+        listed = [_table_row(row) for row in rows]
+        columns = [(name, name == "rows") for name in listed[0]]
+        print_rows(columns, (row.values() for row in listed), f"Finished {study.name} studies")
+    else:
+        say(f"There is no finished {study.name} study in {full_path(home)}.")
+
+
+def _table_row(row: dict[str, Any]) -> dict[str, Any]:
+    states = [words for key, words in _STATES.items() if row[key]]
+    return {
+        **{key: row[key] for key in ("study", "source", "target", "rows")},
+        "dates": " to ".join(row["dates"]) if row["dates"] else None,
+        "finished": row["finished"],
+        "state": ", ".join(states),
+    }
+
+
+def links_as_text(links: dict[str, str]) -> str:
+    return "\n".join(f"  {name + ':':<12}{link}" for name, link in links.items())
+
+
+def links_of_latest(home: Home, kind: str, port: int) -> dict[str, str]:
+    """The MLflow links of the study that was last logged to a local database, on `port`."""
+    from wrf.tracking.ui import LOCAL_SERVER, experiment_path, on_port
+
+    for finished in home.finished(kind):
+        if not finished.run_ids:
+            continue
+        if "links" not in finished.result:  # format 1 prepared no views
+            return on_port({"runs": experiment_path(finished.result["experiment_id"])}, port)
+        links = finished.result["links"]
+        if all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):
+            return on_port(links, port)
+    return on_port({"runs": ""}, port)
+
+
+@click.command()
+@home_option
+@click.option("--port", default=5000, type=click.IntRange(1, 65535), show_default=True)
+@click.option("--no-browser", is_flag=True, help="Print the links, and open none.")
+@click.pass_obj
+def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
+    """Open MLflow on the results, for this machine only."""
+    import webbrowser
+
+    from studies.home.folder import Home
+    from wrf.tracking.ui import announced, check_port, start_server, wait_for
+
+    place = Home(home)
+    if not place.mlflow_db.exists():
+        advice = "Run a study first."
+        if "MLFLOW_TRACKING_URI" in os.environ:
+            advice += " MLFLOW_TRACKING_URI sends runs elsewhere."
+        raise InputError(f"There is no {place.mlflow_db}. {advice}")
+    check_port(port)
+    links = links_of_latest(place, study.name, port)
+    server = start_server(place.mlflow_db, port)
+    note(f"Starting MLflow; Ctrl-C stops it.\n{links_as_text(links)}")
+    with announced(place.mlflow_db, port):
+        wait_for(server, port, lambda: no_browser or webbrowser.open(next(iter(links.values()))))
