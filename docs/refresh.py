@@ -2,8 +2,8 @@
 
     python -m docs.refresh [--keep FOLDER] [PAGE ...]
 
-The guides run first, since the other pages ask the studies that they leave. `docs.pages` says how a
-page marks what it shows. Pictures of reports need Chromium.
+The README and each guide run in a folder of their own. `docs.pages` says how a page marks what it
+shows. Pictures of reports need Chromium.
 """
 
 import shlex
@@ -17,23 +17,19 @@ import click
 from PIL import Image
 from playwright.sync_api import sync_playwright
 
-from docs.pages import GUIDES, PAGES, Command, Output, Picture, steps_of
+from docs.pages import GUIDES, README, Command, Output, Picture, steps_of
 
 A4 = {"width": 794, "height": 1123}
-APART = ("README", "guide-research")
-"""These pages run in folders of their own, or their quarry would answer the others' questions."""
 
 
 def refresh(page: Path, folder: Path) -> None:
-    steps = steps_of(page)
     text, shown, printed = page.read_text("utf-8"), [], ("", "")
-    from_nothing = page in GUIDES or page.stem in APART
-    for step, following in zip(steps, [*steps[1:], None], strict=False):
+    for step in steps_of(page):
         if isinstance(step, Output):
             shown.append((step.span, step.taken_from(*printed, folder)))
         elif isinstance(step, Picture):
             take_picture(folder / step.made, step.shown)
-        elif from_nothing or "--home" in step.line or isinstance(following, Output | Picture):
+        else:
             printed = run(step, folder)
     for (start, end), output in reversed(shown):
         text = text[:start] + output + text[end:]
@@ -42,7 +38,7 @@ def refresh(page: Path, folder: Path) -> None:
 
 def run(command: Command, folder: Path) -> tuple[str, str]:
     words = shlex.split(command.line, comments=True)[1:]
-    if "ui" in words:  # it serves until it is stopped
+    if "--split-column" in words:  # This example is for a sheet of the reader's own.
         return "", ""
     click.echo(command.line)
     done = subprocess.run(
@@ -72,9 +68,8 @@ def take_picture(made: Path, shown: Path) -> None:
 @click.argument("pages", nargs=-1, type=click.Path(exists=True, resolve_path=True, path_type=Path))
 def main(keep: Path | None, pages: tuple[Path, ...]) -> None:
     with TemporaryDirectory() as temporary:
-        for page in sorted(pages or PAGES, key=lambda page: page not in GUIDES):
-            own = page.stem if page.stem in APART else "site"
-            folder = (keep or Path(temporary)).resolve() / own
+        for page in pages or [README, *GUIDES]:
+            folder = (keep or Path(temporary)).resolve() / page.stem
             folder.mkdir(parents=True, exist_ok=True)
             refresh(page, folder)
     click.echo("Now read `git diff`, and see that the sentences still agree with the output.")

@@ -36,8 +36,8 @@ ONCE = ("--repeats", 1, "--sampler-seeds", 1)
 def assert_the_manual_lists_what_is_exported(home):
     sections = load_exhibits(next(home.glob("mlruns/studies/*/exhibits.zip")))
     captions = [caption for each in sections for caption in [*each.tables, *each.figures]]
-    manual = (Path(__file__).parents[3] / "docs" / "export.md").read_text("utf-8")
-    papers = manual.partition("## The papers")[2].partition("\n## ")[0]
+    manual = (Path(__file__).parents[3] / "docs" / "methods.md").read_text("utf-8")
+    papers = manual.partition("## The papers' tables and figures")[2]
     listed = set(re.findall(r"`(?:tables|figures)/(\w+)`", papers))
     assert len(listed) > 30 and listed <= {name for c in captions for name in by_file_name([c])}
 
