@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from studies.blasting.declaration import blast_study
 from studies.blasting.model.priors import AIRBLAST
-from studies.blasting.reading.layout import OVERPRESSURE
+from studies.blasting.reading.headings import OVERPRESSURE
 
 if TYPE_CHECKING:
     import pandas as pd

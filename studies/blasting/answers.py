@@ -6,7 +6,7 @@ from decimal import ROUND_FLOOR, Context, Decimal
 import numpy as np
 
 from studies.answers.amounts import with_unit
-from studies.blasting.model.quoting import QuotedLine
+from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model.scale import LogScale
 from studies.findings import Finding, HasFindings
 

@@ -12,7 +12,7 @@ import click
 
 from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.model.priors import Prior
-from studies.blasting.reading.layout import LAYOUT, is_of_airblast
+from studies.blasting.reading.headings import LAYOUT, is_of_airblast
 from studies.cli.asking import AnswerPrinter, PickedStudy, pick_study, study_option
 from studies.cli.commands import confidence_option, predict_command, report_command
 from studies.cli.options import (

@@ -2,11 +2,11 @@
 
 from typing import Protocol
 
-from studies.blasting.bounded import Bounded
-from studies.blasting.model.quoting import QuotedLine
+from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model.scale import LogScale
-from studies.blasting.model.site import Site
 from studies.blasting.model.site_model import SiteModel
+from studies.blasting.site_summary import Site
+from studies.blasting.upper_bound import Bounded
 from studies.findings import Decisions, Finding
 from studies.records.records import Records
 from studies.spec.provenance import Provenance

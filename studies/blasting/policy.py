@@ -26,7 +26,7 @@ def highest_confidence(blasts: int, has_prior: bool) -> float:
 
 # Slips in the sheet
 
-FAR_FROM_THE_LAW = Gap(deviations=3.2, least=np.log(3), odd_share=0.65)
+FAR_FROM_THE_LAW = Gap(sds=3.2, least=np.log(3), suspect_share=0.65)
 """A row or a blast this far below the law is left out, since believing it would allow too much.
 One sound row in 1,500 lies lower. One as far above is named, but counts, since it may be true."""
 ODD_CHARGE = np.log(2.5)

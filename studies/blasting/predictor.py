@@ -12,14 +12,13 @@ from scipy.special import ndtr, ndtri, stdtrit
 from studies.answers.amounts import Amount, read_amount, require_unit, with_unit
 from studies.answers.rows import Answer, as_inputs, read_given
 from studies.answers.site_margins import with_site_margins
-from studies.blasting import cautions
+from studies.blasting import site_findings as cautions
 from studies.blasting.answers import Charge, SafeDistance, rounded
-from studies.blasting.bound import SiteBound
-from studies.blasting.bounded import Bounded
 from studies.blasting.check.answer import Compliance
 from studies.blasting.check.checking import check_readings
 from studies.blasting.check.measured import Day
 from studies.blasting.fitted import site_of
+from studies.blasting.law_equations import QuotedLine
 from studies.blasting.limits.limit import (
     Limit,
     PlannedLimits,
@@ -35,19 +34,19 @@ from studies.blasting.limits.reading import (
     require_use_of_frequency,
 )
 from studies.blasting.limits.stated import EXCEEDS, UNDECIDED, StatedRows, read_stated
-from studies.blasting.model.quoting import QuotedLine
 from studies.blasting.model.scale import LogScale
-from studies.blasting.model.site import Site
 from studies.blasting.model.site_model import SiteModel
-from studies.blasting.names import joined
+from studies.blasting.place_names import joined
 from studies.blasting.plan.cases import recorded_shots
 from studies.blasting.plan.placing import at_level_of, shot_in_metres
 from studies.blasting.plan.question import Question, on_unapplied_limit, with_other_limits
 from studies.blasting.plan.shot import ShotPlan, plan_shot, survey_pit
-from studies.blasting.reading.layout import LAYOUT
+from studies.blasting.reading.headings import LAYOUT
 from studies.blasting.receptors import Source, limits_in_home
 from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonitored_charge
 from studies.blasting.search import SAFETY, Search
+from studies.blasting.site_summary import Site
+from studies.blasting.upper_bound import Bounded, SiteBound
 from studies.findings import Decisions, Finding, caution, require_settled, texts
 from studies.records.records import Records, Schema
 from studies.records.rules import Sheet

@@ -19,8 +19,7 @@ from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import is_bare_number, read_limit
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import DISTANCE, LOCATION
-from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
+from studies.blasting.reading.headings import COVER, DEPTH, DISTANCE, LEVEL, LOCATION
 from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
 from studies.findings import Ambiguity, Finding, detail
 from studies.home.folder import Home

@@ -12,12 +12,12 @@ from studies.blasting.model.inputs import Places, Shots, marked
 from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import CHANGES_SINCE, SiteModel, fit_site_model
-from studies.blasting.reading.layout import KIND_OF_BLAST
+from studies.blasting.reading.headings import KIND_OF_BLAST
 from studies.findings import Ambiguity, Finding, caution, detail, folded, name_lines, open_point
 from studies.records.columns import read_heading
 from studies.records.records import Records
 from wrf.data.arrays import Bools, Floats, Ints
-from wrf.uncertainty.least_squares import with_bounds_filled
+from wrf.uncertainty.censoring import tobit_imputed
 from wrf.uncertainty.outliers import far_below
 
 # JOINED screening: Rows that lie far from the site's law, as one with a mistyped charge or distance does.
@@ -44,7 +44,7 @@ def _far(records: Records, prior: Prior, sign: int) -> Bools:
     terms, sides = shots.law_terms(points)[:, :1], sign * records.censoring
     labels = Places.fit(scale, records.X, levels).columns(records.X)["location"]
     # A bound says that a row is low only if even the bound itself is.
-    values = np.where(sides > 0, with_bounds_filled(terms, levels, records.censoring), levels)
+    values = np.where(sides > 0, tobit_imputed(terms, levels, records.censoring), levels)
     values = sign * (values - shots.expected(points))
     doubts, odd = np.array([prior.b_doubt]), _far_heavier(sign * points[:, 1], blasts)
     scatter, gap = 0.7 * prior.scatter, policy.FAR_FROM_THE_LAW
@@ -84,7 +84,7 @@ class Contrasts:
         """`strata` numbers the rows, from 0, that are already known to differ in level."""
         scale, blasts, scatter = LogScale(records.schema), records.times, prior.scatter * 0.6
         scaled, levels = scale.shots(records.X) @ [1, -prior.scaling], scale.level(records.y)
-        filled = with_bounds_filled(scaled[:, None], levels, records.censoring)
+        filled = tobit_imputed(scaled[:, None], levels, records.censoring)
         rows = pd.DataFrame({"value": filled + prior.b * scaled, "scaled": scaled})
         locations = Places.fit(scale, records.X, levels).columns(records.X)["location"]
         rows -= rows.mean()

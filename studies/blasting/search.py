@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from studies.blasting.bounded import Bound
+from studies.blasting.upper_bound import Bound
 from wrf.data.arrays import Floats
 
 SAFETY = 1e-9

@@ -1,9 +1,9 @@
 """Answers for a site that has no records yet: from the prior, or from the user's own law."""
 
-from studies.blasting.bound import Published
 from studies.blasting.model.priors import VIBRATION, Prior
 from studies.blasting.model.scale import LogScale
 from studies.blasting.predictor import BlastPredictor
+from studies.blasting.upper_bound import Published
 from studies.records.records import Schema
 from studies.records.units import LARGEST_MEASURE, convert, kind_of
 from studies.spec.provenance import Provenance

@@ -12,13 +12,13 @@ import pandas as pd
 from scipy.interpolate import RegularGridInterpolator
 
 from studies.answers.rows import with_derived
-from studies.blasting.bounded import Bound
 from studies.blasting.field import SiteLaw
+from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model.laws import SiteLaws
-from studies.blasting.model.quoting import QuotedLine
-from studies.blasting.model.site import Site
 from studies.blasting.policy import FEWEST_WITHOUT_PRIOR
 from studies.blasting.predictor import BlastPredictor
+from studies.blasting.site_summary import Site
+from studies.blasting.upper_bound import Bound
 from studies.findings import Finding, caution
 from studies.spec.provenance import UNRECORDED
 from wrf.data.arrays import Floats
@@ -71,7 +71,7 @@ def _refusal(laws: SiteLaws) -> str | None:
 
 @dataclass(frozen=True)
 class _Converted:
-    """See `studies.blasting.bounded`."""
+    """See `studies.blasting.upper_bound`."""
 
     site: Site
     plain: State

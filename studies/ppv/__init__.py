@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from studies.blasting.declaration import blast_study
 from studies.blasting.model.priors import VIBRATION
-from studies.blasting.reading.layout import OVERPRESSURE, PPV
+from studies.blasting.reading.headings import OVERPRESSURE, PPV
 
 if TYPE_CHECKING:
     import pandas as pd

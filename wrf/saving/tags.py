@@ -35,19 +35,19 @@ TAGS: dict[str, str | type] = {
     "stack-standardiser": "wrf.data.scales:Standardiser",
     "stack-target": "wrf.data.scales:TargetScale",
     "conformal-bound": "wrf.uncertainty.conformal:ConformalBound",
-    "gaussian-model": "wrf.uncertainty.gaussian.model:GaussianModel",
-    "gaussian-belief": "wrf.uncertainty.gaussian.fitting:Belief",
-    "gaussian-term": "wrf.uncertainty.gaussian.terms:Term",
-    "basis-bend": "wrf.uncertainty.gaussian.terms:Bend",
-    "basis-beside": "wrf.uncertainty.gaussian.terms:Beside",
-    "basis-product": "wrf.uncertainty.gaussian.terms:Product",
-    "basis-labels": "wrf.uncertainty.gaussian.terms:Labels",
-    "basis-linear": "wrf.uncertainty.gaussian.terms:Linear",
-    "basis-own": "wrf.uncertainty.gaussian.terms:Own",
-    "basis-surface": "wrf.uncertainty.gaussian.terms:Surface",
+    "gaussian-model": "wrf.uncertainty.gaussian:GaussianModel",
+    "gaussian-belief": "wrf.uncertainty.gaussian_fitting:Posterior",
+    "gaussian-term": "wrf.uncertainty.gaussian_terms:Term",
+    "basis-bend": "wrf.uncertainty.gaussian_terms:Gridded",
+    "basis-beside": "wrf.uncertainty.gaussian_terms:Residualised",
+    "basis-product": "wrf.uncertainty.gaussian_terms:Product",
+    "basis-labels": "wrf.uncertainty.gaussian_terms:Labels",
+    "basis-linear": "wrf.uncertainty.gaussian_terms:Linear",
+    "basis-own": "wrf.uncertainty.gaussian_terms:Noise",
+    "basis-surface": "wrf.uncertainty.gaussian_terms:Surface",
     "domain": "wrf.uncertainty.domain:Domain",
     "line": "wrf.uncertainty.least_squares:Line",
-    "line-uncertainty": "wrf.uncertainty.least_squares:Uncertainty",
+    "line-uncertainty": "wrf.uncertainty.least_squares:ErrorModel",
 }
 
 MIGRATIONS: dict[str, str] = {
@@ -75,7 +75,12 @@ MIGRATIONS: dict[str, str] = {
 }
 """A retired name → today's tag, or the `module:function` that converts its state."""
 
-RENAMED: dict[str, dict[str, str]] = {}
+RENAMED: dict[str, dict[str, str]] = {
+    "gaussian-model": {"belief": "posterior"},
+    "gaussian-belief": {"learned": "explained"},
+    "gaussian-term": {"doubt": "log_variance_sd", "kin": "families"},
+    "basis-beside": {"scatter": "mean_variance"},
+}
 """For each tag, an attribute's name in older files → its name today."""
 
 

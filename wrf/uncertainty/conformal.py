@@ -1,4 +1,4 @@
-"""One-sided conformal bounds, from the errors made on groups that a model had not seen."""
+"""Conformal bounds and intervals, from a model's errors on groups that it had not seen."""
 
 import warnings
 from dataclasses import dataclass
@@ -12,8 +12,6 @@ from wrf.data.regressor import Regressor
 from wrf.data.splits import k_folds, number_groups
 from wrf.errors import InputError
 from wrf.uncertainty.least_squares import Line
-
-# JOINED conformal: One-sided conformal bounds, from the errors made on groups that a model had not seen.
 
 _FOLDS = 5
 _SCORING_STEPS = 6
@@ -32,7 +30,7 @@ class ConformalBound:
     scores: Floats
     """The scaled errors, sorted."""
     slope: float
-    """Of the scale's logarithm against the covariate."""
+    """The slope of the scale's logarithm against the covariate."""
     span: tuple[float, float]
     """The covariate's range. The scale is constant beyond it."""
     groups: int
@@ -75,7 +73,7 @@ def out_of_group_predictions(
     model: Regressor, X: pd.DataFrame, y: Floats, groups: Ints, seed: int
 ) -> Floats:
     """Each row as predicted without its group, by a model that has been fitted on these rows."""
-    from sklearn.base import clone  # a question needs the rest of this module, and not this
+    from sklearn.base import clone  # slow to import, and only a fit needs it
 
     if hasattr(model, "oob_prediction_"):
         return np.asarray(model.oob_prediction_)
@@ -90,7 +88,7 @@ def out_of_group_predictions(
 
 
 def independent_rows(values: Floats, groups: Ints) -> float:
-    """How many independent rows would tell as much, given how alike a group's rows are."""
+    """The effective sample size (Kish 1965), from the correlation within the groups."""
     groups = number_groups(groups, len(values))
     sizes, centred = np.bincount(groups), values - values.mean()
     pairs, variance = float(sizes @ (sizes - 1)), float(centred.var())
@@ -102,7 +100,7 @@ def independent_rows(values: Floats, groups: Ints) -> float:
 
 
 def _scatter_slope(errors: Floats, position: Floats, groups: Ints) -> float:
-    """A gamma regression of the errors' sizes, by Fisher scoring, shrunk unless it is clear."""
+    """The slope of a gamma regression of the absolute errors, shrunk unless it is significant."""
     sizes, X = np.abs(errors - np.median(errors)), position[:, None]
     if sizes.mean() == 0 or np.ptp(position) == 0:
         return 0.0
@@ -113,9 +111,6 @@ def _scatter_slope(errors: Floats, position: Floats, groups: Ints) -> float:
         log_scale = line.predict(X)
     slope, variance = float(line.coefficients[1]), float(line.grouped.covariance[1, 1])
     return float(np.sign(slope) * np.sqrt(max(slope**2 - _CLEAR_TREND**2 * variance, 0.0)))
-
-
-# JOINED intervals: Intervals for new rows, from the errors that a model made on groups it had not seen.
 
 
 @dataclass(frozen=True)
@@ -142,9 +137,9 @@ class OutOfBag:
         ends = []
         for sign in (-1, 1):
             bound = ConformalBound.calibrate(
-                sign * errors, self._level(self.predicted), self.groups
+                sign * errors, self._covariate(self.predicted), self.groups
             )
-            margins = bound.margins(self._level(predictions), one_side)[:, 0]
+            margins = bound.margins(self._covariate(predictions), one_side)[:, 0]
             ends.append(predictions + sign * np.maximum(margins, 0))
         if confidence > self.highest_confidence:
             warnings.warn(
@@ -156,8 +151,8 @@ class OutOfBag:
         lowest = 0 if self.measured.min() >= 0 else -np.inf
         return np.maximum(np.column_stack(ends), lowest)
 
-    def _level(self, predictions: Floats) -> Floats:
-        """What the scatter may follow. That of a positive target goes by a power of it."""
+    def _covariate(self, predictions: Floats) -> Floats:
+        """The covariate of the scatter: the prediction, in logs if the target is positive."""
         if self.measured.min() <= 0:
             return predictions
         return np.log(np.maximum(predictions, self.measured.min()))

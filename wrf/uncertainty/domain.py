@@ -1,4 +1,4 @@
-"""Whether a row is like those a model was fitted on, judged on all its columns together."""
+"""The applicability domain: whether a row is like those a model was fitted on, in all its columns."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -10,13 +10,11 @@ from scipy.spatial import KDTree
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.data.encoder import Encoder
 
-FARTHEST = 3.0
-"""Novelty is not measured beyond this."""
-
+_MOST_NOVELTY = 3.0
 _MOST_POINTS = 4000
 _ORDINARY_SHARE = 0.99
 _LEAST_REACH = 0.5  # in standard deviations, however densely the rows lie
-_LEAST_SPREAD = 0.01
+_LEAST_SD = 0.01
 _LEAST_VARIANCE = 0.05  # along any direction, so that collinear columns leave some room
 
 
@@ -46,13 +44,13 @@ class Domain:
         return cls(encoder, logged, transform, points, _reach(points, groups[first][kept]))
 
     def novelty(self, X: pd.DataFrame) -> Floats:
-        """0 on a known row, 1 at the edge of the data, and at most `FARTHEST`."""
+        """0 on a known row, 1 at the edge of the data, and at most 3."""
         points = _in_logs(self.encoder.encode(X), self.logged) @ self.transform
-        gaps = KDTree(self.points).query(points, distance_upper_bound=FARTHEST * self.reach)[0]
+        gaps = KDTree(self.points).query(points, distance_upper_bound=_MOST_NOVELTY * self.reach)[0]
         for (_, column), levels in zip(X.items(), self.encoder.levels, strict=True):
             if levels is not None:
                 gaps[(column.notna() & ~column.isin(levels)).to_numpy()] = np.inf
-        return np.minimum(gaps / self.reach, FARTHEST)
+        return np.minimum(gaps / self.reach, _MOST_NOVELTY)
 
 
 def _in_logs(matrix: Floats, logged: Bools) -> Floats:
@@ -60,10 +58,10 @@ def _in_logs(matrix: Floats, logged: Bools) -> Floats:
 
 
 def _whitening(matrix: Floats) -> Floats:
-    spread = np.maximum(matrix.std(axis=0), _LEAST_SPREAD)
-    standard = (matrix - matrix.mean(axis=0)) / spread
+    sd = np.maximum(matrix.std(axis=0), _LEAST_SD)
+    standard = (matrix - matrix.mean(axis=0)) / sd
     variances, directions = np.linalg.eigh(standard.T @ standard / len(matrix))
-    return directions / np.sqrt(np.maximum(variances, _LEAST_VARIANCE)) / spread[:, None]
+    return directions / np.sqrt(np.maximum(variances, _LEAST_VARIANCE)) / sd[:, None]
 
 
 def _reach(points: Floats, groups: Ints) -> float:
@@ -73,6 +71,6 @@ def _reach(points: Floats, groups: Ints) -> float:
     gaps = gaps[np.isfinite(gaps)]
     if not len(gaps):
         return _LEAST_REACH
-    # A few stray rows must not stretch the reach for all.
+    # A few stray rows must not lengthen the reach for all the others.
     reach = min(np.quantile(gaps, _ORDINARY_SHARE), 3 * np.quantile(gaps, 0.9))
     return max(float(reach), _LEAST_REACH)

@@ -8,28 +8,27 @@ from scipy.special import stdtrit
 
 from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import number_groups
-from wrf.uncertainty.censoring import truncated_moments
 
 _RANK_TOLERANCE = 1e-9
-_MOST_STEPS = 300
 
 
 @dataclass(frozen=True)
-class Uncertainty:
-    """What is unknown about a line, under one model of its errors."""
+class ErrorModel:
+    """The uncertainty of a line and of a new row, under one assumption about the errors."""
 
     variance: float
-    """Of one new row about the true line."""
+    """The variance of a new row about the true line."""
     covariance: Floats
-    """Of the coefficients."""
+    """The covariance of the coefficients."""
     freedom: float
+    """The degrees of freedom of `variance`."""
 
     def margins(self, design: Floats, confidences: Floats) -> Floats:
         variance = self.variance + ((design @ self.covariance) * design).sum(axis=1)
         return np.outer(np.sqrt(variance), stdtrit(self.freedom, confidences))
 
     def half_widths(self, confidence: float) -> Floats:
-        """Of the coefficients' two-sided intervals."""
+        """Half the width of each coefficient's two-sided interval."""
         return stdtrit(self.freedom, (1 + confidence) / 2) * np.sqrt(np.diag(self.covariance))
 
 
@@ -38,10 +37,10 @@ class Line:
     """`y = c₀ + X·c`, by ordinary least squares."""
 
     coefficients: Floats
-    textbook: Uncertainty
-    """If every row has an error of its own."""
-    grouped: Uncertainty
-    """If the rows of a group also share one."""
+    textbook: ErrorModel
+    """Assumes that the rows' errors are independent."""
+    grouped: ErrorModel
+    """Assumes that the rows of a group also share a random effect."""
 
     @classmethod
     def fit(cls, X: Floats, y: Floats, groups: Ints | None = None) -> Self:
@@ -51,7 +50,7 @@ class Line:
         residuals = y - design @ coefficients
         freedom = max(len(y) - design.shape[1], 1)
         variance = float(residuals @ residuals) / freedom
-        textbook = Uncertainty(variance, variance * inverse @ inverse.T, freedom)
+        textbook = ErrorModel(variance, variance * inverse @ inverse.T, freedom)
         grouped = _with_group_effect(design, residuals, number_groups(groups, len(y)), textbook)
         return cls(coefficients, textbook, grouped)
 
@@ -66,33 +65,6 @@ class Line:
         """One-sided prediction bounds for a row of a new group. Never under the textbook's."""
         grouped = self.predict(X)[:, None] + self.grouped.margins(_with_intercept(X), confidences)
         return np.maximum(grouped, self.textbook_upper(X, confidences))
-
-
-def with_bounds_filled(X: Floats, y: Floats, sides: Ints) -> Floats:
-    """`y` with a value for each censored row, such that least squares gives the likeliest line.
-
-    That line (Tobin 1958) is found by expectation maximisation. See `censoring` for `sides`.
-    """
-    rows = np.flatnonzero(sides)
-    if not len(rows):
-        return y
-    design = _with_intercept(X)
-    inverse = np.linalg.pinv(design, rcond=_RANK_TOLERANCE)
-    filled, unseen = y.copy(), np.zeros_like(y[rows])
-    for _ in range(_MOST_STEPS):
-        line = design @ (inverse @ filled)
-        variance = (np.square(filled - line).sum() + unseen.sum()) / len(y) + _RANK_TOLERANCE
-        before = filled[rows]
-        filled[rows], unseen = truncated_moments(
-            line[rows], np.array(variance), y[rows], sides[rows]
-        )
-        if np.abs(filled[rows] - before).max() < 1e-7:
-            break
-    # Give the expected values their scatter back, in a way that leaves the line where it is.
-    scatter = np.zeros(len(y))
-    ranks = np.lexsort([y[rows], line[rows].round(9)]).argsort()  # whatever the rows' order
-    scatter[rows] = np.sqrt(unseen) * (-1) ** ranks
-    return filled + scatter - design @ (inverse @ scatter)
 
 
 def clearly_better(candidate: Floats, incumbent: Floats, y: Floats, groups: Ints) -> bool:
@@ -112,6 +84,7 @@ def _group_sums(values: Floats, groups: Ints) -> Floats:
 
 
 def _left_out_residuals(X: Floats, y: Floats, groups: Ints) -> Floats:
+    """Each row's residual from the line that is fitted without its group."""
     design = _with_intercept(X - X.mean(axis=0))
     size = design.shape[1]
     products = (design[:, :, None] * design[:, None, :]).reshape(len(y), -1)
@@ -123,15 +96,15 @@ def _left_out_residuals(X: Floats, y: Floats, groups: Ints) -> Floats:
 
 
 def _with_group_effect(
-    design: Floats, residuals: Floats, groups: Ints, textbook: Uncertainty
-) -> Uncertainty:
+    design: Floats, residuals: Floats, groups: Ints, textbook: ErrorModel
+) -> ErrorModel:
     """Variance components by Henderson's method III, and Satterthwaite's degrees of freedom."""
     rows, sizes = len(residuals), np.bincount(groups)
     both = np.column_stack([design, residuals])
     sums = _group_sums(both, groups)
     within = both - (sums / sizes[:, None])[groups]
-    basis, strengths, _ = np.linalg.svd(within[:, :-1], full_matrices=False)
-    basis = basis[:, strengths > _RANK_TOLERANCE * np.linalg.norm(design)]
+    basis, singular_values, _ = np.linalg.svd(within[:, :-1], full_matrices=False)
+    basis = basis[:, singular_values > _RANK_TOLERANCE * np.linalg.norm(design)]
     own_freedom = rows - len(sizes) - basis.shape[1]
     shared_freedom = textbook.freedom - own_freedom
     if own_freedom < 1 or shared_freedom < 1 or textbook.variance == 0:
@@ -153,4 +126,4 @@ def _with_group_effect(
         from_between**2 / max(shared_freedom * balance, 1) + from_within**2 / own_freedom
     )
     covariance = own * inverse + shared * inverse @ group_products @ inverse
-    return Uncertainty(own + shared, covariance, min(freedom, textbook.freedom))
+    return ErrorModel(own + shared, covariance, min(freedom, textbook.freedom))

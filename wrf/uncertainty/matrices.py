@@ -7,6 +7,7 @@ from wrf.data.arrays import Floats
 
 
 def distances(X: Floats, others: Floats) -> Floats:
+    """The Euclidean distance from each row of `X` to each row of `others`."""
     squares = X @ (-2 * others.T)
     squares += np.square(X).sum(axis=1)[:, None]
     squares += np.square(others).sum(axis=1)

@@ -1,4 +1,4 @@
-"""Rows that lie so far on the harmless side of a law that they are probably mistyped."""
+"""Outliers: rows that lie so far below a robust line that they are probably mistyped."""
 
 from typing import NamedTuple
 
@@ -7,94 +7,89 @@ import numpy as np
 from wrf.data.arrays import Bools, Floats, Ints
 
 UNUSUAL = 3.0
-"""In standard deviations. By chance, about one row in 400 is that far out."""
+"""The standard score beyond which a row is pointed out. By chance, one row in 400 has it."""
 
-_TUKEY = 4.0
+_BIWEIGHT_SDS = 4.0
+_SD_PER_MAD = 1.4826
 _PRIOR_ROWS = 4
-_ROUNDS, _STEPS = 4, 5
+_ROUNDS, _REWEIGHTINGS = 4, 5
 
 
 class Gap(NamedTuple):
-    """How far below is far. A row must pass both of the first two."""
+    """How far below the line an outlier lies: by both `sds` and `least`."""
 
-    deviations: float
-    least: float
+    sds: float = 3.2
+    least: float = np.log(3)
     """In logarithms."""
-    odd_share: float
-    """Of those two, for a row whose inputs are odd as well."""
-
-
-_FAR = Gap(3.2, np.log(3), 0.65)
+    suspect_share: float = 0.65
+    """The share of that gap which is enough for a row whose inputs look mistyped too."""
 
 
 def far_below(
-    slopes: Floats,
-    doubts: Floats,
-    values: Floats,
+    X: Floats,
+    slope_sds: Floats,
+    y: Floats,
     groups: Ints,
     labels: Ints,
-    odd: Bools,
-    scatter: float,
-    gap: Gap = _FAR,
+    suspect: Bools,
+    prior_sd: float,
+    gap: Gap = Gap(),  # noqa: B008
 ) -> Bools:
-    """Which rows, alone or as a whole group, lie far below a line that they cannot pull.
+    """Which rows, alone or as a whole group, lie far below a line fitted to the other rows.
 
     Parameters
     ----------
-    slopes, doubts
-        Rows × terms of the line, and the standard deviation of each term's coefficient about 0.
-    values
-        In logarithms.
+    X, slope_sds
+        Rows × inputs of the line, and the prior sd of each slope about 0.
+    y
+        The target, in logarithms.
     groups, labels
-        Rows of a group may share a slip. Rows of a label (−1 for none) may share a level.
-    odd
-        Rows whose inputs already look like a slip, so that a smaller gap is evidence enough.
-    scatter
-        What is expected of it before any rows.
-    gap
-        How far below is far.
+        Rows of a group may share a mistake. Rows of a label (−1 for none) may share a level.
+    suspect
+        The rows whose inputs already look mistyped.
+    prior_sd
+        The sd that the residuals are expected to have.
     """
-    # Among few rows, a slip would pull even a robust line to itself, so all suspects start out.
-    low = (values < np.quantile(values, 0.5, method="higher") - gap.least) | (odd & ~odd.all())
+    # Among few rows, an outlier would pull even a robust line, so all candidates start outside it.
+    low = (y < np.quantile(y, 0.5, method="higher") - gap.least) | (suspect & ~suspect.all())
     low &= ~low.all()
-    shares = np.where(odd, gap.odd_share, 1)
+    shares, sizes = np.where(suspect, gap.suspect_share, 1), np.bincount(groups)[groups]
     for _ in range(_ROUNDS):
-        # Judged by the other rows alone, the verdicts are as if the low ones were never there.
-        residuals = _residuals(slopes, doubts, values, labels, ~low, scatter)
-        by_group = _by_label(residuals, groups, groups)[0]
+        residuals = _robust_residuals(X, slope_sds, y, labels, ~low, prior_sd)
+        group_medians = _medians_by_label(residuals, groups, groups)[0]
         one_of_each = np.unique(groups[~low], return_index=True)[1]
-        spreads = (_spread(residuals[~low], scatter), _spread(by_group[~low][one_of_each], scatter))
-        gaps = np.maximum(gap.deviations * np.array(spreads), gap.least)
-        for_row, for_group = np.outer(gaps, shares)
-        sizes = np.bincount(groups)[groups]
-        shared_slip = (by_group < -for_group) & (sizes >= np.median(sizes[~low][one_of_each]) / 2)
-        found = (residuals < -for_row) | (shared_slip & (residuals < -spreads[0]))
+        row_sd = _robust_sd(residuals[~low], prior_sd)
+        group_sd = _robust_sd(group_medians[~low][one_of_each], prior_sd)
+        low_row = residuals < -max(gap.sds * row_sd, gap.least) * shares
+        low_group = group_medians < -max(gap.sds * group_sd, gap.least) * shares
+        low_group &= sizes >= np.median(sizes[~low][one_of_each]) / 2
+        found = low_row | (low_group & (residuals < -row_sd))
         if np.array_equal(found, low):
             break
         low = found
     return low
 
 
-def _residuals(
-    slopes: Floats, doubts: Floats, values: Floats, labels: Ints, kept: Bools, scatter: float
+def _robust_residuals(
+    X: Floats, slope_sds: Floats, y: Floats, labels: Ints, kept: Bools, prior_sd: float
 ) -> Floats:
-    """About a line fitted with Tukey's biweight, and a shrunken level for each label."""
-    design = np.column_stack([np.ones(len(values)), slopes])
-    line, levels = np.full(len(values), np.median(values[kept])), np.zeros(len(values))
-    for _ in range(_STEPS):
-        residuals = values - line - levels
-        spread = _spread(residuals[kept], scatter)
-        weights = kept * np.maximum(1 - (residuals / (_TUKEY * spread)) ** 2, 1e-3) ** 2
-        ridge = np.diag(np.append(0, spread / doubts) ** 2)
+    """Residuals from a line through the `kept` rows, with Tukey's biweight and shrunken levels."""
+    design = np.column_stack([np.ones(len(y)), X])
+    line, levels = np.full(len(y), np.median(y[kept])), np.zeros(len(y))
+    labelled = kept & (labels >= 0)
+    for _ in range(_REWEIGHTINGS):
+        residuals = y - line - levels
+        sd = _robust_sd(residuals[kept], prior_sd)
+        weights = kept * np.maximum(1 - (residuals / (_BIWEIGHT_SDS * sd)) ** 2, 1e-3) ** 2
+        ridge = np.diag(np.append(0, sd / slope_sds) ** 2)
         weighted = design.T * weights
-        line = design @ np.linalg.solve(weighted @ design + ridge, weighted @ (values - levels))
-        counted = kept & (labels >= 0)
-        medians, counts = _by_label((values - line)[counted], labels[counted], labels)
+        line = design @ np.linalg.solve(weighted @ design + ridge, weighted @ (y - levels))
+        medians, counts = _medians_by_label((y - line)[labelled], labels[labelled], labels)
         levels = np.where(counts > 2, medians * counts / (counts + 1), 0)
-    return values - line - levels
+    return y - line - levels
 
 
-def _by_label(values: Floats, labels: Ints, asked: Ints) -> tuple[Floats, Ints]:
+def _medians_by_label(values: Floats, labels: Ints, asked: Ints) -> tuple[Floats, Ints]:
     """The median and the count of the values that have each of the `asked` labels."""
     order = np.lexsort([values, labels])
     starts, ends = (np.searchsorted(labels[order], asked, side) for side in ("left", "right"))
@@ -102,7 +97,7 @@ def _by_label(values: Floats, labels: Ints, asked: Ints) -> tuple[Floats, Ints]:
     return (ordered[(starts + ends - 1) // 2] + ordered[(starts + ends) // 2]) / 2, ends - starts
 
 
-def _spread(residuals: Floats, scatter: float) -> float:
-    """From the median size, with the expected scatter counting as a few more rows."""
-    variance, count = (1.4826 * np.median(np.abs(residuals))) ** 2, len(residuals)
-    return float(np.sqrt((count * variance + _PRIOR_ROWS * scatter**2) / (count + _PRIOR_ROWS)))
+def _robust_sd(residuals: Floats, prior_sd: float) -> float:
+    """The sd from the median absolute residual, with `prior_sd` counting as a few more rows."""
+    variance, count = (_SD_PER_MAD * np.median(np.abs(residuals))) ** 2, len(residuals)
+    return float(np.sqrt((count * variance + _PRIOR_ROWS * prior_sd**2) / (count + _PRIOR_ROWS)))

@@ -24,8 +24,8 @@ from studies.findings import Finding, caution, folded
 from studies.records.records import Records
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.threads import one_blas_thread
-from wrf.uncertainty.gaussian.model import GaussianModel, stretch_of
-from wrf.uncertainty.gaussian.terms import Evidence
+from wrf.uncertainty.gaussian import GaussianModel, calibration_factor
+from wrf.uncertainty.gaussian_fitting import Observations
 
 # JOINED over_time: A plant's strength over time: the steps that its log clearly shows, and a fall that it may.
 #
@@ -96,13 +96,13 @@ class _Fitter:
         if seen and seen.gain:
             rows["new gain"] = (cast.max() - cast < seen.gain.since).astype(float)
             terms.append(causes.NEW_GAIN)
-        evidence = Evidence(rows, times, self._weakness[order], -records.censoring)
+        evidence = Observations(rows, times, self._weakness[order], -records.censoring)
         gaussian, (scores,) = GaussianModel.fit(terms, evidence, [rows])
         usual = gaussian.forecast(rows, ahead=1).effects[causes.DRIFT].mean() if steps else 0.0
         if falls:
-            gaussian, _ = gaussian.allowing_for(falls, causes.JUMP)
+            gaussian, _ = gaussian.with_mixture_prior(falls, causes.JUMP)
         errors = np.where(records.censoring < 0, np.nan, scores)
-        stretch = stretch_of(errors, times, narrowest=1.0, for_few=_ALLOWANCE_FOR_FEW)
+        stretch = calibration_factor(errors, times, least=1.0, small_sample=_ALLOWANCE_FOR_FEW)
         in_time = (rows["since"].shape[1], float(usual), None, None, rows["fallen"].shape[1])
         model = StrengthModel(self.scales, gaussian, self._typical, self.base, stretch, *in_time)
         return model, scores[np.argsort(order)]

@@ -25,7 +25,7 @@ from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.text import plain
 from wrf.threads import one_blas_thread
-from wrf.uncertainty.gaussian.model import margins
+from wrf.uncertainty.gaussian import margins
 
 _FEWEST_BATCHES = 3
 _BINDER_MATTERS_LESS = 3
@@ -125,7 +125,11 @@ class FlowBounds:
         """The share of each margin that should be left."""
         model, usual = self.flow.model, np.array([0.95])
         now, freedom = model.gaussian.forecast(model.columns(rows), ahead=1), model.gaussian.freedom
-        later = replace(now, doubt=now.doubt / (1 + batches * now.doubt / now.scatter))
+        later = replace(
+            now,
+            model_variance=now.model_variance
+            / (1 + batches * now.model_variance / now.noise_variance),
+        )
         more_freedom = freedom * (1 + batches / len(self.flow.readings))
         return (margins(later, more_freedom, usual) / margins(now, freedom, usual))[:, 0]
 

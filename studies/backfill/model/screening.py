@@ -20,8 +20,8 @@ from studies.findings import Finding
 from studies.records.groups import same_rows
 from studies.records.records import Records
 from wrf.data.arrays import Bools, Floats, Ints
-from wrf.uncertainty.gaussian.fitting import Loaded
-from wrf.uncertainty.gaussian.terms import Columns
+from wrf.uncertainty.gaussian_fitting import Loadings
+from wrf.uncertainty.gaussian_terms import Columns
 from wrf.uncertainty.outliers import far_below
 
 _FEWEST_ROWS, _SCATTER = 8, 0.2
@@ -144,7 +144,9 @@ class _Levels:
     def of(cls, X: pd.DataFrame, y: Floats, batches: Ints, scales: Scales) -> Self:
         rows = scales.columns(X) | {"unset": np.zeros(len(X))}
         terms = [t for t in causes.terms_of(scales, rows, has_base=False) if t.name == causes.LAW]
-        features = pd.DataFrame(np.hstack(Loaded.of(terms, rows).features)).groupby(batches).mean()
+        features = (
+            pd.DataFrame(np.hstack(Loadings.of(terms, rows).features)).groupby(batches).mean()
+        )
         values = pd.Series(np.log(y)).groupby(batches).mean().to_numpy()
         return cls(values - np.median(values), (features @ features.T).to_numpy())
 

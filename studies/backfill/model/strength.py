@@ -18,8 +18,9 @@ from studies.records.records import Records
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.data.regressor import Regressor
 from wrf.threads import one_blas_thread
-from wrf.uncertainty.gaussian.model import Forecast, GaussianModel, forecast_beside, margins
-from wrf.uncertainty.gaussian.terms import Columns, Evidence, take
+from wrf.uncertainty.gaussian import Forecast, GaussianModel, margins
+from wrf.uncertainty.gaussian_fitting import Observations
+from wrf.uncertainty.gaussian_terms import Columns, take
 
 # JOINED base: Another model as the law, where it predicts a large programme better.
 
@@ -264,8 +265,8 @@ class StrengthModel:
                 else:
                     weakness = np.log(expected[part] / early.strengths[part])
                     sides = -early.sides[part]
-                    new = Evidence(take(columns, part), early.batches[part], weakness, sides)
-                    forecast = forecast_beside(self.gaussian, new, ahead=1)
+                    new = Observations(take(columns, part), early.batches[part], weakness, sides)
+                    forecast = self.gaussian.conditional_forecast(new, ahead=1)
             medians = expected[part] * np.exp(-forecast.mean)
             below = self.stretch * margins(forecast, self.gaussian.freedom, confidences)
             means[part], bounds[part] = medians * _lift(forecast), medians[:, None] * np.exp(-below)
@@ -308,7 +309,7 @@ class StrengthModel:
 
 def _lift(forecast: Forecast) -> Floats:
     """The mean over the median."""
-    return np.exp(forecast.scatter / 2)
+    return np.exp(forecast.noise_variance / 2)
 
 
 def _parts(batches: np.ndarray) -> list[np.ndarray]:

@@ -15,13 +15,13 @@ from studies.backfill.binder import Binder
 from studies.backfill.programme import Programme, in_days, is_ingredient
 from studies.records.records import Schema
 from wrf.data.arrays import Floats, Ints
-from wrf.uncertainty.gaussian.fitting import Surprise
-from wrf.uncertainty.gaussian.terms import (
+from wrf.uncertainty.gaussian import MixturePrior
+from wrf.uncertainty.gaussian_terms import (
     Basis,
     Columns,
     Labels,
     Linear,
-    Own,
+    Noise,
     Product,
     Surface,
     Term,
@@ -169,11 +169,11 @@ USUAL_BATCH_VARIANCE = 0.004
 
 _STEPS_AGO = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
 _SLIDES_AGO = np.array([12, 25, 50, 100, 200])
-FALL = Term(JUMP, Linear("since"), 1e-5, doubt=0)
+FALL = Term(JUMP, Linear("since"), 1e-5, log_variance_sd=0)
 """For the `falls` that need not be clear yet. It is nothing unless one of them has happened."""
-STEP = Term(DRIFT, Linear("fallen"), 0.3**2, doubt=0)
+STEP = Term(DRIFT, Linear("fallen"), 0.3**2, log_variance_sd=0)
 """For the batches since each change that the records clearly show, or that the user states."""
-NEW_GAIN = Term(DRIFT, Product(Linear("new gain"), Linear("uncured")), 0.5, doubt=0)
+NEW_GAIN = Term(DRIFT, Product(Linear("new gain"), Linear("uncured")), 0.5, log_variance_sd=0)
 """For the batches since a clear change in how they gain strength with age."""
 
 _MOST_PAIRED = 12
@@ -181,16 +181,16 @@ _MOST_PAIRED = 12
 
 def terms_of(scales: Scales, rows: Columns, has_base: bool) -> list[Term]:
     """With a base, another model has already found the law, and only its errors are left."""
-    terms = [Term(LAW, Linear("one"), 1.0, doubt=0), *_scatter(scales, rows)]
+    terms = [Term(LAW, Linear("one"), 1.0, log_variance_sd=0), *_scatter(scales, rows)]
     if not has_base:
         terms += [*_law(scales, rows), *_materials(scales, rows)]
     if rows["unset"].any():
         # A mix may fail to set, however strong the law says that it should be.
-        terms.append(Term(UNSET, Own("unset"), 0.1, doubt=3))
+        terms.append(Term(UNSET, Noise("unset"), 0.1, log_variance_sd=3))
     return terms
 
 
-def falls(times: Ints, has_fallen: bool) -> tuple[Floats, Surprise]:
+def falls(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
     """Rows × the ways in which strength may lately have fallen, and how likely each is.
 
     It falls at one step, or slides ever further. A row has had some share of each fall, and the
@@ -202,7 +202,7 @@ def falls(times: Ints, has_fallen: bool) -> tuple[Floats, Surprise]:
     slides = np.maximum(1 - ago / np.unique(np.minimum(_SLIDES_AGO, count)), 0)
     of_slide = policy.CHANCE_OF_A_FURTHER_SLIDE if has_fallen else policy.CHANCE_OF_A_FALL
     chances = np.repeat([policy.CHANCE_OF_A_FALL, of_slide], [steps.shape[1], slides.shape[1]])
-    return np.hstack([steps, slides]), Surprise(chances, size=0.3, spread=0.2, only_one=True)
+    return np.hstack([steps, slides]), MixturePrior(chances, mean=0.3, sd=0.2, exclusive=True)
 
 
 def _curve(rows: Columns, name: str) -> Basis:
@@ -216,9 +216,9 @@ def _surface(rows: Columns, key: str, length: float, most: int) -> Basis:
 def _law(scales: Scales, rows: Columns) -> list[Term]:
     """A power of binder, solids and age, which may bend wherever the results ask for that."""
     count, roles = len(scales.numbers), len(scales.roles)
-    straight = [Term(LAW, Linear("law"), 0.25, doubt=0)]
+    straight = [Term(LAW, Linear("law"), 0.25, log_variance_sd=0)]
     if AGE in scales.numbers:
-        straight.append(Term(LAW, Linear("uncured"), 0.5, doubt=0))
+        straight.append(Term(LAW, Linear("uncured"), 0.5, log_variance_sd=0))
     bases = [
         (_curve(rows, name), 0.005 if name in scales.roles else 0.01) for name in scales.numbers
     ]
@@ -233,7 +233,7 @@ def _law(scales: Scales, rows: Columns) -> list[Term]:
         bases.append((_surface(rows, "recipe", 0.6, 100), 0.005))
         if count <= _MOST_PAIRED:
             bases.append((Linear("squares"), 0.0005))
-    return straight + [Term(LAW, basis, variance, doubt=2) for basis, variance in bases]
+    return straight + [Term(LAW, basis, variance, log_variance_sd=2) for basis, variance in bases]
 
 
 def _materials(scales: Scales, rows: Columns) -> list[Term]:
@@ -248,7 +248,7 @@ def _materials(scales: Scales, rows: Columns) -> list[Term]:
         for name, variance in ((AGE, 0.01), (BINDER, 0.002)):
             if name in scales.numbers:
                 bases.append((Product(labels, _curve(rows, name)), variance))
-    return [Term(LAW, basis, variance, doubt=2) for basis, variance in bases]
+    return [Term(LAW, basis, variance, log_variance_sd=2) for basis, variance in bases]
 
 
 def _scatter(scales: Scales, rows: Columns) -> list[Term]:
@@ -258,18 +258,20 @@ def _scatter(scales: Scales, rows: Columns) -> list[Term]:
         key = f"kind {kind}"
         parts: list[tuple[str, Basis, float]] = [
             (BATCH, Linear(key), USUAL_BATCH_VARIANCE),
-            (SPECIMEN, Own(key), 0.005),
+            (SPECIMEN, Noise(key), 0.005),
         ]
         if AGE in scales.numbers:
             by_age = Surface.over(rows, {f"number {AGE}": 1.5}, most=14)
             parts.append((CURING, Product(Linear(key), by_age), 0.0005))
             parts.append((f"early {CURING}", Linear(f"uncured {kind}"), 0.0005))
         terms += [
-            Term(name, basis, variance, doubt=0.7, memory=0, kin=(name, key))
+            Term(name, basis, variance, log_variance_sd=0.7, memory=0, families=(name, key))
             for name, basis, variance in parts
         ]
         if AGE in scales.numbers:
             # Young specimens are soft, and in many laboratories scatter far more than cured ones.
-            name, young = f"early {SPECIMEN}", Own(f"uncured {kind}")
-            terms.append(Term(name, young, 0.001, doubt=1.5, memory=0, kin=(name, key)))
+            name, young = f"early {SPECIMEN}", Noise(f"uncured {kind}")
+            terms.append(
+                Term(name, young, 0.001, log_variance_sd=1.5, memory=0, families=(name, key))
+            )
     return terms

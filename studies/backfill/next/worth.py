@@ -21,8 +21,8 @@ from studies.backfill.next.ranges import Ranges, weighable
 from studies.backfill.recipes import Recipes
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
-from wrf.uncertainty.gaussian.fitting import Loaded
-from wrf.uncertainty.gaussian.terms import Term
+from wrf.uncertainty.gaussian_fitting import Loadings
+from wrf.uncertainty.gaussian_terms import Term
 
 # JOINED lines: Where the cheapest assured mix may lie: on a few lines, along which only the binder changes.
 
@@ -202,19 +202,19 @@ class Posterior:
         """`margins` is mixes × ages, and the model has seen so many `batches`."""
         gaussian, columns = model.gaussian, model.columns(rows)
         is_fresh = np.array([term.memory == 0 for term in gaussian.terms])
-        loaded = Loaded.of([_as_it_will_prove(term, batches) for term in gaussian.terms], columns)
-        misfit = Loaded.of(gaussian.terms, columns).prior_variances - loaded.prior_variances
-        lasting = loaded.across(np.array(1))
-        covariance = lasting @ lasting.T - lasting @ gaussian.belief.learned @ lasting.T
+        loaded = Loadings.of([_as_it_will_prove(term, batches) for term in gaussian.terms], columns)
+        misfit = Loadings.of(gaussian.terms, columns).prior_variances - loaded.prior_variances
+        lasting = loaded.at_lag(np.array(1))
+        covariance = lasting @ lasting.T - lasting @ gaussian.posterior.explained @ lasting.T
         kinds = [values for name, values in columns.items() if name.startswith("material")]
         places = np.column_stack([columns["numbers"] / _ROUGHNESS, *(9.0 * k for k in kinds)])
-        rough = np.sqrt(loaded.rest[~is_fresh].sum(axis=0) + misfit.sum(axis=0))
+        rough = np.sqrt(loaded.own_variances[~is_fresh].sum(axis=0) + misfit.sum(axis=0))
         covariance += np.outer(rough, rough) * np.exp(-cdist(places, places, "sqeuclidean") / 2)
 
         shared = np.hstack(
             [each for each, own in zip(loaded.features, is_fresh, strict=True) if own]
         )
-        shared, own = shared.reshape(*margins.shape, -1), loaded.rest[is_fresh].sum(axis=0)
+        shared, own = shared.reshape(*margins.shape, -1), loaded.own_variances[is_fresh].sum(axis=0)
         of_means = (own / SPECIMENS).reshape(*margins.shape, 1) * np.eye(margins.shape[1])
         scatter = loaded.prior_variances[is_fresh].sum(axis=0)
         noise, outcomes = shared @ shared.mT + of_means, np.tile(margins.ravel(), (_OUTCOMES, 1))

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import with_unit
-from studies.blasting.cautions import listed
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.stated import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.model.scale import LogScale
+from studies.blasting.site_findings import listed
 from studies.findings import Finding, HasFindings, at_level, name_lines
 from studies.spec.provenance import Provenance
 from wrf.text import plain

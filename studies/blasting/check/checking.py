@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import missing_unit_notes
-from studies.blasting.cautions import listed
 from studies.blasting.check import judging, monitors
 from studies.blasting.check import judging as doubts
 from studies.blasting.check.answer import NOT_TRIGGERED, Compliance
@@ -36,6 +35,7 @@ from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.question import find_companion, site_limit_on_other
 from studies.blasting.receptors import Receptors, Source, read_receptors
+from studies.blasting.site_findings import listed
 from studies.findings import (
     Decisions,
     Finding,

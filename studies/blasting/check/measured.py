@@ -19,7 +19,7 @@ from studies.blasting.limits.stated import (
     vector_sums,
 )
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import (
+from studies.blasting.reading.headings import (
     BLAST,
     CHARGE,
     DISTANCE,

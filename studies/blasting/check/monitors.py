@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting import policy
-from studies.blasting.cautions import listed
 from studies.blasting.check.judging import statuses, undecide
 from studies.blasting.check.measured import Period, as_dates
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.stated import COMPLIES, EXCEEDS
 from studies.blasting.model.scale import LogScale
-from studies.blasting.names import ANOTHER_PLACE, alike, may_be_same, meaning_of, whose
+from studies.blasting.place_names import ANOTHER_PLACE, alike, may_be_same, meaning_of, whose
 from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
+from studies.blasting.site_findings import listed
 from studies.findings import Decisions, Finding, name_lines, open_point
 from studies.records.columns import respell
 from studies.records.groups import same_names

@@ -9,7 +9,7 @@ from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.reading import read_limit
 from studies.blasting.limits.standards import STANDARDS, names_of_standards
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import OVERPRESSURE, is_of_airblast, measure_named
+from studies.blasting.reading.headings import OVERPRESSURE, is_of_airblast, measure_named
 from studies.findings import Finding, caution, open_point
 from studies.records.columns import quantities, unit_of
 from studies.records.layout import mentions

@@ -6,7 +6,7 @@ import click
 
 from studies.blasting.limits.standards import names_of_standards
 from studies.blasting.model.priors import ASSUMED_FREQUENCY, Prior
-from studies.blasting.reading.layout import is_of_airblast
+from studies.blasting.reading.headings import is_of_airblast
 from studies.cli.options import Decorator
 
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")

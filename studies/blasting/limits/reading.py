@@ -21,7 +21,7 @@ from studies.blasting.limits.standards import (
     names_of_standards,
 )
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import is_of_airblast, measure_named
+from studies.blasting.reading.headings import is_of_airblast, measure_named
 from studies.blasting.reading.monitors import FREQUENCY
 from studies.records.columns import quantities, unit_of
 from studies.records.records import Schema

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
 
-from studies.blasting.reading.layout import is_of_airblast
+from studies.blasting.reading.headings import is_of_airblast
 
 MOST_BLASTS = 0.95
 

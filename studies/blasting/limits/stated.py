@@ -18,7 +18,7 @@ from studies.blasting.limits.columns import (
 from studies.blasting.limits.limit import Limit, PlannedLimits, on_frequencies
 from studies.blasting.limits.reading import read_limit
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import LAYOUT, OVERPRESSURE, PPV
+from studies.blasting.reading.headings import LAYOUT, OVERPRESSURE, PPV
 from studies.blasting.reading.monitors import read_frequencies, trigger_levels
 from studies.findings import Finding, caution, detail, require_settled
 from studies.records.columns import unit_of

@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
 from wrf.data.arrays import Floats, Ints
-from wrf.uncertainty.gaussian.terms import Columns
+from wrf.uncertainty.gaussian_terms import Columns
 
 # JOINED shots: Distance and charge as the terms see them, and the law that is expected before any rows.
 

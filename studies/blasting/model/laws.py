@@ -9,7 +9,8 @@ from scipy.special import stdtrit
 from studies.blasting.model.scale import LogScale
 from studies.records.records import Records
 from wrf.data.arrays import Floats
-from wrf.uncertainty.least_squares import Line, clearly_better, with_bounds_filled
+from wrf.uncertainty.censoring import tobit_imputed
+from wrf.uncertainty.least_squares import Line, clearly_better
 
 _LEAST_FREEDOM = 3
 _LEAST_VARIATION = np.log(1.1)
@@ -50,7 +51,7 @@ def regression_columns(terms: Floats, records: Records) -> tuple[Floats, Floats]
     """The terms and the levels whose least-squares line is the law."""
     scale = LogScale(records.schema)
     X = scale.shots(records.X) @ terms
-    return X, with_bounds_filled(X, scale.level(records.y), records.censoring)
+    return X, tobit_imputed(X, scale.level(records.y), records.censoring)
 
 
 def scaled_distance(scaling: float) -> Floats:
@@ -77,7 +78,7 @@ class SiteLaws:
     def fit(cls, records: Records, scaling: float) -> Self:
         scale, terms = LogScale(records.schema), scaled_distance(scaling)
         shots = scale.shots(records.X)
-        levels = with_bounds_filled(shots, scale.level(records.y), records.censoring)
+        levels = tobit_imputed(shots, scale.level(records.y), records.censoring)
         varied = bool((np.ptp(shots, axis=0) > _LEAST_VARIATION).all())
         return cls(
             scaling,

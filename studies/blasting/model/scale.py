@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import in_unit_of
-from studies.blasting.reading.layout import OVERPRESSURE, is_of_airblast
+from studies.blasting.reading.headings import OVERPRESSURE, is_of_airblast
 from studies.records.columns import read_heading
 from studies.records.records import Schema
 from studies.records.units import convert, kind_of

@@ -13,9 +13,9 @@ from studies.blasting.model.scale import LogScale
 from studies.records.records import Records
 from wrf.data.arrays import Floats, Ints
 from wrf.threads import one_blas_thread
-from wrf.uncertainty.gaussian.fitting import allow_for, filter_rows
-from wrf.uncertainty.gaussian.model import Forecast, GaussianModel, margins, stretch_of
-from wrf.uncertainty.gaussian.terms import Columns, Evidence, Linear
+from wrf.uncertainty.gaussian import Forecast, GaussianModel, calibration_factor, margins
+from wrf.uncertainty.gaussian_fitting import Observations, kalman_filter
+from wrf.uncertainty.gaussian_terms import Columns, Linear
 
 # JOINED lift: From the median reading, which a model in logs gives, to the mean.
 
@@ -169,9 +169,9 @@ class SiteModel:
         rows |= self.shots.columns(shots, rows["usual charges"])
         rows["since"] = np.zeros_like(rows["since"])
         values = self.scale.level(records.y) - self.shots.expected(shots)
-        evidence = Evidence(rows, records.times, values, records.censoring)
+        evidence = Observations(rows, records.times, values, records.censoring)
         with one_blas_thread():
-            return filter_rows(self.gaussian.terms, evidence, [rows])[1][0]
+            return kalman_filter(self.gaussian.terms, evidence, [rows])[1][0]
 
     def bounds_at(self, labels: Ints, shots: Floats, confidences: Floats) -> Floats:
         """For shots that give nothing but a location's label."""
@@ -214,7 +214,7 @@ def fit_site_model(
     watched = min(int(watched), _MOST_WATCHED) if len(places.names) > 1 else 0
 
     with one_blas_thread():
-        evidence = Evidence(rows, times, values, records.censoring)
+        evidence = Observations(rows, times, values, records.censoring)
         terms = causes.terms_of(shots, design, kinds, evidence, len(places.names))
         if in_time:
             terms += causes.terms_in_time(len(places.names), watched)
@@ -222,10 +222,10 @@ def fit_site_model(
         jumps: Floats = np.empty(0)
         local: Floats = np.empty(0)
         if in_time:
-            gaussian, jumps = gaussian.allowing_for(causes.SUDDEN_RISE, causes.JUMP)
+            gaussian, jumps = gaussian.with_mixture_prior(causes.SUDDEN_RISE, causes.JUMP)
         loud: Floats = np.empty(0)
         if places.names:
-            gaussian, loud = gaussian.allowing_for(causes.LOUD_GROUND, causes.LOCATION)
+            gaussian, loud = gaussian.with_mixture_prior(causes.LOUD_GROUND, causes.LOCATION)
         if in_time and watched:
             gaussian, local = _allowing_for_local_rises(gaussian)
         # Small errors of the commonest kind of blast say little of a rare one's.
@@ -236,8 +236,10 @@ def fit_site_model(
             places,
             design,
             gaussian,
-            stretch=stretch_of(scores[-1], times, narrowest, _FOR_FEW),
-            stretch_in_detail=stretch_of(scores[0], times, narrowest=1.0, for_few=_FOR_FEW),
+            stretch=calibration_factor(scores[-1], times, narrowest, _FOR_FEW),
+            stretch_in_detail=calibration_factor(
+                scores[0], times, least=1.0, small_sample=_FOR_FEW
+            ),
             blasts=int(times[-1]) + 1,
             jump_chances=jumps,
             loud_chances=loud,
@@ -270,13 +272,13 @@ def _in_time(times: Ints, locations: Ints, changes_since: Floats) -> Columns:
 
 def _allowing_for_local_rises(gaussian: GaussianModel) -> tuple[GaussianModel, Floats]:
     """One location after another, and the chance that each has risen."""
+    ages, chances = len(causes.LOCAL_AGES), []
     index = [term.name for term in gaussian.terms].index(causes.LOCAL_JUMP)
-    belief, deviation = gaussian.belief, gaussian.terms[index].variance ** 0.5
-    weights, ages, chances = belief.slices[index], len(causes.LOCAL_AGES), []
-    for start in range(weights.start, weights.stop, ages):
-        belief, by_age = allow_for(causes.LOCAL_RISE, belief, slice(start, start + ages), deviation)
+    for start in range(0, gaussian.posterior.widths[index], ages):
+        part = slice(start, start + ages)
+        gaussian, by_age = gaussian.with_mixture_prior(causes.LOCAL_RISE, causes.LOCAL_JUMP, part)
         chances.append(by_age.sum())
-    return replace(gaussian, belief=belief), np.array(chances)
+    return gaussian, np.array(chances)
 
 
 def _lift(model: SiteModel, records: Records) -> Lift:

@@ -6,17 +6,17 @@ Variances are in natural logarithms, lengths in metres, and memories in blasts.
 import numpy as np
 
 from studies.blasting.model.inputs import Design, Kinds, Shots
-from wrf.uncertainty.gaussian.fitting import Surprise
-from wrf.uncertainty.gaussian.terms import (
+from wrf.uncertainty.gaussian import MixturePrior
+from wrf.uncertainty.gaussian_fitting import Observations
+from wrf.uncertainty.gaussian_terms import (
     Basis,
-    Bend,
-    Beside,
     Columns,
-    Evidence,
+    Gridded,
     Labels,
     Linear,
-    Own,
+    Noise,
     Product,
+    Residualised,
     Surface,
     Term,
 )
@@ -26,11 +26,11 @@ GROUND, LOCATION, PATH, WANDER = "ground", "location", "path", "wandering path"
 DRIFT, JUMP, DESIGN, NOISE = "drift", "jump", "design", "noise"
 LOCAL_JUMP, CHANGE, KIND = "jump at a location", "lasting change", "kind of blast"
 
-LOUD_GROUND = Surprise(chance=0.1, size=0.7, spread=0.45)
-SUDDEN_RISE = Surprise(chance=0.004, size=0.7, spread=0.35, only_one=True)
+LOUD_GROUND = MixturePrior(chance=0.1, mean=0.7, sd=0.45)
+SUDDEN_RISE = MixturePrior(chance=0.004, mean=0.7, sd=0.35, exclusive=True)
 JUMP_AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 30])
 """How many blasts ago a sudden rise may have come."""
-LOCAL_RISE = Surprise(chance=0.03, size=0.7, spread=0.3, only_one=True)
+LOCAL_RISE = MixturePrior(chance=0.03, mean=0.7, sd=0.3, exclusive=True)
 LOCAL_AGES = np.array([1, 2, 3, 4, 6, 9, 14])
 """How many of its own readings ago one location may have begun to read higher."""
 
@@ -39,7 +39,7 @@ _BLASTS_TO_SHOW_A_DESIGN = 60
 
 
 def terms_of(
-    shots: Shots, design: Design, kinds: Kinds, evidence: Evidence, locations: int
+    shots: Shots, design: Design, kinds: Kinds, evidence: Observations, locations: int
 ) -> list[Term]:
     """Those that do not depend on the order of the blasts."""
     return [
@@ -56,52 +56,54 @@ def terms_in_time(locations: int, watched: int) -> list[Term]:
     """The first `watched` locations may each have risen on their own."""
     terms = [
         Term(DRIFT, Linear("one"), 0.02, memory=300),
-        Term(JUMP, Linear("since"), 1e-4, doubt=0),
+        Term(JUMP, Linear("since"), 1e-4, log_variance_sd=0),
     ]
     if locations:
         wandering = Labels("location", min(locations, _MOST_WANDERING))
-        terms.append(Term(WANDER, wandering, 0.015, doubt=1.5, memory=8))
+        terms.append(Term(WANDER, wandering, 0.015, log_variance_sd=1.5, memory=8))
     if watched:
         rises = Product(Labels("location", watched), Linear("since here"))
-        terms.append(Term(LOCAL_JUMP, rises, 1e-4, doubt=0))
+        terms.append(Term(LOCAL_JUMP, rises, 1e-4, log_variance_sd=0))
     return terms
 
 
 def _law(shots: Shots) -> list[Term]:
     prior = shots.prior
     return [
-        Term(LEVEL, Linear("one"), shots.level_doubt**2, doubt=0),
-        Term(SLOPE, Linear("scaled distance"), prior.b_doubt**2, doubt=0),
-        Term(EXPONENT, Linear("charge"), prior.charge_doubt**2, doubt=1.5),
+        Term(LEVEL, Linear("one"), shots.level_doubt**2, log_variance_sd=0),
+        Term(SLOPE, Linear("scaled distance"), prior.b_doubt**2, log_variance_sd=0),
+        Term(EXPONENT, Linear("charge"), prior.charge_doubt**2, log_variance_sd=1.5),
         Term(
-            BEND, _bend(shots, [[2], [-2 * prior.scaling]]), 0.01, doubt=1.5
+            BEND, _bend(shots, [2, -2 * prior.scaling]), 0.01, log_variance_sd=1.5
         ),  # in scaled distance
-        Term(BEND, _bend(shots, [[2], [0]]), 0.01, doubt=1.5),
-        Term(BEND, Own("beyond"), 0.1**2, doubt=0),  # past the records, the law may go on bending
+        Term(BEND, _bend(shots, [2, 0]), 0.01, log_variance_sd=1.5),
+        Term(
+            BEND, Noise("beyond"), 0.1**2, log_variance_sd=0
+        ),  # past the records, the law may go on bending
     ]
 
 
-def _bend(shots: Shots, rates: list[list[float]]) -> Bend:
-    return Bend.over("size", shots.grid, np.array(rates))
+def _bend(shots: Shots, rates: list[float]) -> Gridded:
+    return Gridded.over("size", shots.grid, rates)
 
 
 def _blasts() -> list[Term]:
     return [
         Term(NOISE, Linear("one"), 0.07, memory=0),
-        Term(NOISE, Own("one"), 0.08, memory=0),
-        Term(NOISE, Own("near"), 0.03, doubt=1.5, memory=0),
-        Term(NOISE, Own("far"), 0.03, doubt=1.5, memory=0),
+        Term(NOISE, Noise("one"), 0.08, memory=0),
+        Term(NOISE, Noise("near"), 0.03, log_variance_sd=1.5, memory=0),
+        Term(NOISE, Noise("far"), 0.03, log_variance_sd=1.5, memory=0),
     ]
 
 
 def _strata(kinds: Kinds, rows: Columns) -> list[Term]:
     """Confined blasts read two or three times as high as others, and a change may be as large."""
     terms = [
-        Term(KIND, Labels(key, len(kinds.names[name])), 0.25, doubt=0.3)
+        Term(KIND, Labels(key, len(kinds.names[name])), 0.25, log_variance_sd=0.3)
         for name, key in kinds.keys.items()
     ]
     if rows["before"].size:
-        terms.append(Term(CHANGE, Linear("before"), 1.0, doubt=0))
+        terms.append(Term(CHANGE, Linear("before"), 1.0, log_variance_sd=0))
     return terms
 
 
@@ -111,8 +113,8 @@ def _locations(shots: Shots, rows: Columns, count: int) -> list[Term]:
     terms = [Term(LOCATION, Labels("location", count), 0.05)]
     if np.isnan(rows["shot"]).all():
         # Without coordinates, only its distance from a location tells where a shot was.
-        along = Product(Labels("location", min(count, _MOST_BENDING)), _bend(shots, [[7], [0]]))
-        terms.append(Term(PATH, along, 0.01, doubt=1.5))
+        along = Product(Labels("location", min(count, _MOST_BENDING)), _bend(shots, [7, 0]))
+        terms.append(Term(PATH, along, 0.01, log_variance_sd=1.5))
     return terms
 
 
@@ -130,7 +132,7 @@ def _coordinates(rows: Columns) -> list[Term]:
     return terms
 
 
-def _design(shots: Shots, design: Design, evidence: Evidence) -> list[Term]:
+def _design(shots: Shots, design: Design, evidence: Observations) -> list[Term]:
     if not design.inputs:
         return []
     # Among few blasts, some input always seems to explain the differences between them.
@@ -144,12 +146,17 @@ def _design(shots: Shots, design: Design, evidence: Evidence) -> list[Term]:
         bases += [(Linear(key), share), (curve, share)]
         if design.by_reading[index]:
             # Such an input describes the path, as a difference in height does.
-            bases.append((Product(curve, _bend(shots, [[2], [0]])), 0.03))
+            bases.append((Product(curve, _bend(shots, [2, 0])), 0.03))
     for index, levels in enumerate(design.levels.values(), count):
         bases.append((Labels(f"design {index}", len(levels)), whole))
     if count > 1:
         bases.append((Surface.over(rows, {"design": 0.6 * count**0.5}, 150, smooth=True), whole))
     return [
-        Term(DESIGN, Beside.over(rows, basis, "usual size", "designed"), variance, doubt=1.5)
+        Term(
+            DESIGN,
+            Residualised.over(rows, basis, "usual size", "designed"),
+            variance,
+            log_variance_sd=1.5,
+        )
         for basis, variance in bases
     ]

@@ -13,7 +13,7 @@ from studies.blasting import policy
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.limit import recorded_bands
 from studies.blasting.model.site_model import SiteModel
-from studies.blasting.names import joined
+from studies.blasting.place_names import joined
 from studies.blasting.receptors import NEARBY, Receptors, nearest_to
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError

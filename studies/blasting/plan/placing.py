@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import in_unit_of, with_unit
-from studies.blasting import cautions, policy
+from studies.blasting import policy
+from studies.blasting import site_findings as cautions
 from studies.blasting.fitted import Fitted
 from studies.blasting.plan.cases import recorded_shots
 from studies.blasting.plan.locating import Located

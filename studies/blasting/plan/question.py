@@ -13,7 +13,7 @@ import pandas as pd
 from studies.answers.amounts import require_unit
 from studies.answers.coverage import from_rows, how_it_held
 from studies.answers.rows import as_inputs
-from studies.blasting import cautions
+from studies.blasting import site_findings as cautions
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.reading import (
     Limits,

@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import with_unit
-from studies.blasting import cautions, policy
+from studies.blasting import policy
+from studies.blasting import site_findings as cautions
 from studies.blasting.answers import rounded
-from studies.blasting.bound import SiteBound
 from studies.blasting.limits.limit import Limit, frequency_used
 from studies.blasting.plan.cases import Cases, chances_of_exceeding, recorded_shots
 from studies.blasting.plan.locating import Located
@@ -25,6 +25,7 @@ from studies.blasting.plan.placing import (
 from studies.blasting.plan.question import Question
 from studies.blasting.receptors import unlimited
 from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonitored_charge
+from studies.blasting.upper_bound import SiteBound
 from studies.findings import Finding, HasFindings, caution, detail, require_settled
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats, Ints

@@ -13,13 +13,13 @@ from matplotlib.ticker import NullLocator
 
 from studies.answers.amounts import with_unit
 from studies.blasting.answers import Charge, as_loaded
-from studies.blasting.cautions import on_units
 from studies.blasting.check.answer import Compliance
+from studies.blasting.law_equations import Form
 from studies.blasting.limits.limit import Limit, frequency_used
 from studies.blasting.limits.stated import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.model.laws import Law
-from studies.blasting.model.quoting import Form
 from studies.blasting.model.scale import LogScale
+from studies.blasting.site_findings import on_units
 from studies.report.wording import for_readers
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Floats

@@ -8,16 +8,14 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import heading, with_unit
-from studies.blasting import cautions
+from studies.blasting import site_findings as cautions
 from studies.blasting.answers import Charge, as_loaded, charge_text
-from studies.blasting.cautions import listed
 from studies.blasting.check.judging import own_deviations
 from studies.blasting.fitted import Fitted, site_of
+from studies.blasting.law_equations import both_lines, fit_forms, law_numbers, law_table
 from studies.blasting.limits.reading import Limits, read_limit
 from studies.blasting.model.laws import regression_columns
-from studies.blasting.model.quoting import both_lines, fit_forms, law_numbers, law_table
 from studies.blasting.model.scale import LogScale
-from studies.blasting.model.site import Site
 from studies.blasting.plan.question import Question, how_its_bound_held
 from studies.blasting.plan.shot import plan_shot
 from studies.blasting.predictor import BlastPredictor, Settings
@@ -25,6 +23,8 @@ from studies.blasting.present import charts as plots
 from studies.blasting.present.charts import round_numbers
 from studies.blasting.present.tables import receptor_table
 from studies.blasting.receptors import Source, read_receptors
+from studies.blasting.site_findings import listed
+from studies.blasting.site_summary import Site
 from studies.records.records import Records
 from studies.report.evidence import history_figure, listing
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from studies.blasting.reading.level_headings import LEVEL_ALONE
+from studies.blasting.reading.headings import LEVEL_ALONE
 from studies.findings import Ambiguity, caution, detail
 from studies.records.columns import quantities, read_heading, respell, unit_of
 from studies.records.layout import mentions

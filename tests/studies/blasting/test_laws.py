@@ -10,8 +10,8 @@ from scipy.stats import norm
 
 from benchmarks.site_model.known_site import KnownSite
 from studies.blasting.field import SiteLaw
+from studies.blasting.law_equations import both_lines, fit_forms, law_numbers, law_table
 from studies.blasting.model.laws import Law, scaled_distance
-from studies.blasting.model.quoting import both_lines, fit_forms, law_numbers, law_table
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from studies.blasting.names import ANOTHER_PLACE, may_be_same, meaning_of, whose
+from studies.blasting.place_names import ANOTHER_PLACE, may_be_same, meaning_of, whose
 from studies.findings import NONE_SETTLED, Decisions
 
 

@@ -7,15 +7,16 @@ import pytest
 from scipy.stats import truncnorm
 
 from wrf.uncertainty.censoring import truncated_moments
-from wrf.uncertainty.gaussian.model import GaussianModel
-from wrf.uncertainty.gaussian.terms import Evidence, Labels, Linear, Own, Term, take
+from wrf.uncertainty.gaussian import GaussianModel
+from wrf.uncertainty.gaussian_fitting import Observations
+from wrf.uncertainty.gaussian_terms import Labels, Linear, Noise, Term, take
 
 TERMS = [
     Term("line", Linear("x"), 1.0),
     Term("label", Labels("label", 12), 0.3),
     Term("drift", Linear("one"), 0.2, memory=25),
     Term("group", Linear("one"), 0.1, memory=0),
-    Term("noise", Own("one"), 0.2, memory=0),
+    Term("noise", Noise("one"), 0.2, memory=0),
 ]
 
 
@@ -34,16 +35,16 @@ def simulated(count=453):
     }
     times = np.arange(count) // 3
     values = np.linalg.cholesky(covariance(rows, times)) @ rng.normal(size=count)
-    return Evidence(rows, times, values, np.zeros(count, dtype=int))
+    return Observations(rows, times, values, np.zeros(count, dtype=int))
 
 
 def test_batch_by_batch_it_forecasts_as_an_exact_process_does():
     everything = simulated()
     known, whole = everything.take(slice(450)), covariance(everything.rows, everything.times)
-    fixed = [replace(term, doubt=1e-9) for term in TERMS]
+    fixed = [replace(term, log_variance_sd=1e-9) for term in TERMS]
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("wrf.uncertainty.gaussian.model.fit_variances", lambda *_: (fixed, 99.0))
-        patch.setattr("wrf.uncertainty.gaussian.fitting._LOW", -9)
+        patch.setattr("wrf.uncertainty.gaussian.fit_variances", lambda *_: (fixed, 99.0))
+        patch.setattr("wrf.uncertainty.gaussian_fitting._LOW", -9)
         model, scores = GaussianModel.fit(fixed, known, [known.rows, dict(known.rows)])
 
     def exact(row, earlier):
@@ -51,7 +52,7 @@ def test_batch_by_batch_it_forecasts_as_an_exact_process_does():
         return gains @ everything.values[:earlier], whole[row, row] - gains @ whole[:earlier, row]
 
     forecast = model.forecast(take(everything.rows, slice(450, 451)), ahead=1)
-    found = (forecast.mean.item(), (forecast.scatter + forecast.doubt).item())
+    found = (forecast.mean.item(), (forecast.noise_variance + forecast.model_variance).item())
     assert found == pytest.approx(exact(450, 450), abs=1e-4)
     for row in (7, 200, 448):
         mean, variance = exact(row, row // 3 * 3)
@@ -66,7 +67,7 @@ def test_it_learns_the_variances_and_the_line(censored):
     if censored:
         low, high = np.quantile(evidence.values, [0.3, 0.85])
         sides = (evidence.values > high).astype(int) - (evidence.values < low)
-        evidence = replace(evidence, values=evidence.values.clip(low, high), sides=sides)
+        evidence = replace(evidence, values=evidence.values.clip(low, high), censoring=sides)
     model, _ = GaussianModel.fit(
         [replace(t, variance=0.05) for t in TERMS], evidence, [evidence.rows]
     )

@@ -1,29 +1,30 @@
 """A site's bound: its models, under the rules of `policy`. See `bounded` for what it answers."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from studies.blasting import cautions, policy
-from studies.blasting.bounded import Bound
+from studies.blasting import policy
+from studies.blasting import site_findings as cautions
+from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model import terms as causes
 from studies.blasting.model.inputs import Shots
 from studies.blasting.model.priors import Prior
-from studies.blasting.model.quoting import QuotedLine
 from studies.blasting.model.scale import LogScale
-from studies.blasting.model.site import Site
 from studies.blasting.model.site_model import Outlook, SiteModel
-from studies.blasting.names import unsettled
+from studies.blasting.place_names import unsettled
+from studies.blasting.site_summary import Site
 from studies.findings import Decisions, Finding, caution
 from studies.records.records import Records
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.text import as_text
-from wrf.uncertainty.gaussian.terms import Columns, take
+from wrf.uncertainty.gaussian_terms import Columns, take
 
 # JOINED published: The bound of a site that has no records: from the prior, or from the user's own law.
 
@@ -325,7 +326,7 @@ def _parts(outlook: Outlook, confidence: float) -> pd.DataFrame:
     effects, zero = outlook.forecast.effects, np.zeros(len(outlook.median))
     named = {part: sum(effects.get(n, zero) for n in names) for part, names in _PARTS.items()}
     bound = outlook.bounds(np.array([confidence]))[:, 0]
-    scatter = outlook.calibration * ndtri(confidence) * np.sqrt(outlook.forecast.scatter)
+    scatter = outlook.calibration * ndtri(confidence) * np.sqrt(outlook.forecast.noise_variance)
     rest = {"few records": bound - outlook.median - scatter, "scatter": scatter, "bound": bound}
     return pd.DataFrame({"law": outlook.median - sum(named.values()), **named, **rest})
 
@@ -349,3 +350,27 @@ def _worst(values: Floats, owners: Ints) -> Floats:
 def _distinct(breaks: tuple[Floats, ...]) -> Floats:
     """Those of several models, which mostly differ only by rounding."""
     return np.unique(np.concatenate(breaks).round(12))
+
+
+Bound = Callable[[Floats], Floats]
+"""The upper bound of each shot, given as rows of (distance, charge)."""
+
+
+class Bounded(Protocol):
+    def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
+        """Each row's expected reading, and its upper bounds: rows × confidences."""
+
+    def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
+        """The bound for one row, moved to any distance and charge."""
+
+    def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
+        """Distances and charges between which that bound has no peak.
+
+        Farther off than the last, and at smaller charges than the first, it only falls.
+        """
+
+    def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
+        """Each row's bound as a sum of named parts. The first is `law`, and the last `scatter`."""
+
+    def findings(self, rows: pd.DataFrame) -> list[Finding]:
+        """What to know before acting on its answers for these rows."""

@@ -6,12 +6,12 @@ from scipy.spatial.distance import cdist
 
 from studies.answers.amounts import missing_unit_notes, with_unit
 from studies.blasting import policy
+from studies.blasting.law_equations import both_lines
 from studies.blasting.model.inputs import BLANK, Places
-from studies.blasting.model.quoting import both_lines
 from studies.blasting.model.scale import LogScale
-from studies.blasting.model.site import Site
-from studies.blasting.names import ANOTHER_PLACE, whose
+from studies.blasting.place_names import ANOTHER_PLACE, whose
 from studies.blasting.screening import A_KIND, ambiguity
+from studies.blasting.site_summary import Site
 from studies.findings import Finding, caution, detail, name_lines, open_point, texts
 from studies.records.records import Records
 from wrf.errors import InputError

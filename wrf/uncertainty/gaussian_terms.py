@@ -1,0 +1,250 @@
+"""The terms of a Gaussian model: causes of variation, each with a basis and a prior variance.
+
+A basis turns rows into features. A term's effect on a row is the sum of those features, each times
+a weight that `wrf.uncertainty.gaussian` learns.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol, Self
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from wrf.data.arrays import Floats, Ints
+from wrf.uncertainty.matrices import distances
+
+Columns = dict[str, np.ndarray]
+"""Rows as arrays of equal length, by name. NaN is an unknown number, and −1 an unknown label."""
+
+_JITTER = 1e-6
+_NEGLIGIBLE_SHARE = 0.002
+_MOST_ROWS_AVERAGED = 1500
+
+
+def take(rows: Columns, positions: Ints | slice) -> Columns:
+    return {name: values[positions] for name, values in rows.items()}
+
+
+class Loading(NamedTuple):
+    """How rows depend on a term of unit variance."""
+
+    features: Floats
+    """Rows × weights. The weights have a standard normal prior."""
+    own_variance: Floats
+    """For each row, the variance that the features leave out and no other row shares."""
+
+
+class Basis(Protocol):
+    def load(self, rows: Columns) -> Loading: ...
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    """The cause that the term stands for. Several terms may have the same name."""
+    basis: Basis
+    variance: float
+    log_variance_sd: float = 1.0
+    """The prior sd of the logarithm of `variance`. With 0, the variance is not learned."""
+    memory: float = math.inf
+    """The correlation time of the weights. With 0, only rows of the same time share them."""
+    families: tuple[str, ...] = ()
+    """The variances of terms that share a family have correlated priors."""
+
+    def correlation(self, lags: np.ndarray) -> Floats:
+        """The correlation between a weight at one time and the same weight `lags` later."""
+        return np.exp(-np.abs(lags) / self.memory) if self.memory else (lags == 0).astype(float)
+
+    def covariance(self, one: Floats, other: Floats, lags: np.ndarray) -> Floats:
+        """The covariance of two sets of rows, given their features and the lags between them."""
+        products = one @ other.T
+        if self.memory < math.inf:
+            products *= self.correlation(lags)
+        return products
+
+
+@dataclass(frozen=True)
+class Noise:
+    """An independent error in each row, whose relative sd is in the column `key`."""
+
+    key: str
+
+    def load(self, rows: Columns) -> Loading:
+        sds = rows[self.key]
+        return Loading(np.empty((len(sds), 0)), sds**2)
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A straight line in each column of `key`. An unknown value has mean 0 and variance 1."""
+
+    key: str
+
+    def load(self, rows: Columns) -> Loading:
+        values = rows[self.key]
+        values = values[:, None] if values.ndim == 1 else values
+        unknown = np.isnan(values)
+        return Loading(np.where(unknown, 0.0, values), unknown.sum(axis=1).astype(float))
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A random effect for each of `count` labels, numbered from 0. Any other label is a new one."""
+
+    key: str
+    count: int
+
+    def load(self, rows: Columns) -> Loading:
+        features = (rows[self.key][:, None] == np.arange(self.count)).astype(float)
+        return Loading(features, 1 - features.sum(axis=1))
+
+
+@dataclass(frozen=True)
+class Product:
+    """The interaction of two bases, such as a curve for each label."""
+
+    one: Basis
+    other: Basis
+
+    def load(self, rows: Columns) -> Loading:
+        one, other = self.one.load(rows), self.other.load(rows)
+        own = one.own_variance * (np.vecdot(other.features, other.features) + other.own_variance)
+        own += other.own_variance * np.vecdot(one.features, one.features)
+        return Loading(_row_products(one.features, other.features), own)
+
+
+@dataclass(frozen=True)
+class Gridded:
+    """A Matérn process over the columns of `key`, interpolated linearly between a grid's nodes.
+
+    Beyond the grid it is constant.
+    """
+
+    key: str
+    axes: list[Floats]
+    shapes: Floats
+    """Nodes × weights: the scaled eigenvectors of the kernel. The last axis runs fastest."""
+
+    @classmethod
+    def over(cls, key: str, axes: list[Floats], direction: list[float]) -> Self:
+        """The process varies along `direction`, which has an inverse length for each axis."""
+        nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
+        points = (nodes - nodes.mean(axis=0)) @ np.array(direction)[:, None]
+        variances, shapes = np.linalg.eigh(_kernel(points, points, smooth=True))
+        kept = variances > _NEGLIGIBLE_SHARE * variances.sum()
+        return cls(key, axes, shapes[:, kept] * np.sqrt(variances[kept]))
+
+    def load(self, rows: Columns) -> Loading:
+        shares: Floats = np.ones((len(rows[self.key]), 1))
+        for values, axis in zip(rows[self.key].T, self.axes, strict=True):
+            steps = np.arange(len(axis))
+            nearness = np.maximum(1 - np.abs(np.interp(values, axis, steps)[:, None] - steps), 0)
+            shares = _row_products(shares, nearness)
+        return Loading(shares @ self.shapes, np.zeros(len(shares)))
+
+
+@dataclass(frozen=True)
+class Surface:
+    """A Gaussian process on inducing points, as in FITC (Snelson and Ghahramani 2006).
+
+    Its kernel is a product, with a factor for each key of `lengths`.
+    """
+
+    lengths: dict[str, float]
+    """Key → the kernel's length scale."""
+    smooth: bool
+    """Whether the kernel is Matérn 3/2 rather than exponential."""
+    anchors: dict[str, Floats]
+    """Key → the inducing points, in length scales."""
+    typical: dict[str, Floats]
+    """Key → the kernel's mean over the training rows, for a row in which the key is unknown."""
+
+    @classmethod
+    def over(
+        cls, rows: Columns, lengths: dict[str, float], most: int, smooth: bool = False
+    ) -> Self:
+        """Spread up to `most` inducing points over the rows that give every key."""
+        points = {key: rows[key] / length for key, length in lengths.items()}
+        known = np.flatnonzero(np.isfinite(np.hstack(list(points.values()))).all(axis=1))
+        points = take(points, _thinned(known))
+        anchors = take(points, _farthest_points(np.hstack(list(points.values())), most))
+        typical = {key: _kernel(points[key], anchors[key], smooth).mean(axis=0) for key in points}
+        return cls(lengths, smooth, anchors, typical)
+
+    @cached_property
+    def whitening(self) -> Floats:
+        """The inverse Cholesky factor of the kernel among the anchors. It is too large to store."""
+        among = np.prod([_kernel(each, each, self.smooth) for each in self.anchors.values()], 0)
+        identity = np.eye(len(among))
+        factor = np.linalg.cholesky(among + _JITTER * identity)
+        return solve_triangular(factor, identity, lower=True)
+
+    def load(self, rows: Columns) -> Loading:
+        kernel: Floats = np.ones(1)
+        for key, length in self.lengths.items():
+            factor = _kernel(rows[key] / length, self.anchors[key], self.smooth)
+            kernel = kernel * np.where(np.isnan(factor), self.typical[key], factor)
+        features = kernel @ self.whitening.T
+        return Loading(features, np.maximum(1 - np.vecdot(features, features), 0))
+
+
+@dataclass(frozen=True)
+class Residualised:
+    """A basis less its linear regression on the columns of `key`.
+
+    An input that is correlated with those columns then cannot take over their effect. A row that
+    lacks the basis's inputs gets no effect from it, and the basis's mean variance as noise.
+    """
+
+    basis: Basis
+    key: str
+    given: str
+    """The column that says which rows have the basis's inputs."""
+    slopes: Floats
+    mean_variance: float
+
+    @classmethod
+    def over(cls, rows: Columns, basis: Basis, key: str, given: str) -> Self:
+        rows = take(rows, _thinned(np.flatnonzero(rows[given])))
+        features, own_variance = basis.load(rows)
+        slopes = np.linalg.lstsq(rows[key], features, rcond=1e-4)[0]
+        residuals = features - rows[key] @ slopes
+        variances = np.vecdot(residuals, residuals) + own_variance
+        return cls(basis, key, given, slopes, float(variances.mean()))
+
+    def load(self, rows: Columns) -> Loading:
+        features, own_variance = self.basis.load(rows)
+        given = rows[self.given]
+        residuals = (features - rows[self.key] @ self.slopes) * given[:, None]
+        return Loading(residuals, np.where(given, own_variance, self.mean_variance))
+
+
+def _row_products(one: Floats, other: Floats) -> Floats:
+    """The Kronecker product of each row of `one` with the same row of `other`."""
+    return (one[:, :, None] * other[:, None, :]).reshape(len(one), one.shape[1] * other.shape[1])
+
+
+def _kernel(points: Floats, anchors: Floats, smooth: bool) -> Floats:
+    gaps = distances(points, anchors)
+    return np.exp(-gaps) * (1 + gaps) if smooth else np.exp(-gaps)
+
+
+def _thinned(positions: np.ndarray) -> np.ndarray:
+    """An evenly spaced sample of the positions, which includes the last."""
+    step = math.ceil(len(positions) / _MOST_ROWS_AVERAGED)
+    return positions[::-step][::-1]
+
+
+def _farthest_points(points: Floats, most: int) -> np.ndarray:
+    """Farthest-point sampling: each position chosen is the farthest from those before it."""
+    chosen, gaps = [len(points) - 1], np.full(len(points), np.inf)
+    squares = np.vecdot(points, points)
+    while len(chosen) < most:
+        last = chosen[-1]
+        np.minimum(gaps, squares - 2 * points @ points[last] + squares[last], out=gaps)
+        if gaps.max() < 1e-4:
+            break
+        chosen.append(int(gaps.round(6).argmax()))
+    return np.array(chosen)
