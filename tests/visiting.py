@@ -12,8 +12,8 @@ from pathlib import Path
 import openpyxl
 
 from studies import samples
-from studies.app.pages.server import create_app
 from studies.app.runs import Programs
+from studies.app.server import create_app
 
 SAMPLES = Path(samples.__file__).parent
 KEY, ORIGIN = "the-key", "http://127.0.0.1:8000"

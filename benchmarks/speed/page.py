@@ -11,7 +11,7 @@ import numpy as np
 import requests
 
 from benchmarks.speed.measuring import python, seconds
-from studies.app.samples import SAMPLES
+from studies.app.sites import SAMPLES
 
 _NEED = "--strength 800 --age 28"
 _COMMANDS = {

@@ -1,4 +1,4 @@
-from studies.app.command import serve
+from studies.app.server import serve
 
 if __name__ == "__main__":
     serve()

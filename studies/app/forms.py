@@ -15,26 +15,28 @@ Typed = Mapping[str, str]
 
 @dataclass(frozen=True)
 class Field:
+    """One question on a form, with one box or several."""
+
     name: str
-    """Its command's option. `set:Binder` gives `--set Binder=…`, and `age.2` a second `--age`."""
+    """The command's option. `set:Binder` gives `--set Binder=…`, and `age.2` a second `--age`."""
     label: str
     hint: str = ""
     kind: Literal["text", "amount", "number", "date", "file"] = "text"
     """An amount may have a unit, and a number may not."""
     choices: Mapping[str, str] = field(default_factory=dict)
-    """Value → its words. For a file, those that were uploaded before."""
+    """Each value → its label. For a file, these are the earlier uploads."""
     suggestions: Mapping[str, str] = field(default_factory=dict)
     separator: str = ""
-    """A pattern that parts several values, for an option that may be repeated."""
+    """A pattern that separates several values, for an option that may be repeated."""
     parts: Sequence["Field"] = ()
     joiner: str = ""
-    """Makes one value of the parts. Without it, each gives its own option."""
+    """Joins the parts into one value. Without it, each part gives its own option."""
     is_required: bool = False
-    """For a part: once any other part is filled in."""
+    """A part is required only once another part is filled in."""
     is_extra: bool = False
-    """Kept out of sight until it is wanted."""
-    is_of_one_day: bool = False
-    """It is not filled in again, or yesterday's shot could be signed for today's."""
+    """Whether the field is folded away until it is used."""
+    is_remembered: bool = True
+    """Whether the last value is filled in again. Yesterday's shot must not pass for today's."""
     about: str = ""
     """A pattern for the words by which a refusal shows that it is about this field."""
 
@@ -51,15 +53,21 @@ class Field:
 
 
 class FormError(InputError):
-    """Field's name → what is wrong with it."""
+    """Mistakes in a form. `mistakes` has what is wrong with each field, by its name."""
 
     def __init__(self, mistakes: dict[str, str]) -> None:
         super().__init__(" ".join(mistakes.values()))
         self.mistakes = mistakes
 
 
+def typed_in(fields: Sequence[Field], given: Mapping[str, str]) -> dict[str, str]:
+    """The values in `given` that belong to these fields and are not empty."""
+    names = [box.name for each in fields for box in each.boxes]
+    return {name: given[name] for name in names if given.get(name, "").strip()}
+
+
 def words_of(fields: Sequence[Field], typed: Typed) -> list[str]:
-    """An empty field gives none, so site.toml and the command's defaults apply as usual."""
+    """The command's options. An empty field gives none, so site.toml and the defaults apply."""
     words: list[str] = []
     mistakes = {}
     for each in fields:
@@ -94,7 +102,7 @@ def _words(field: Field, typed: Typed) -> Iterator[str]:
 
 
 def _check(box: Field, text: str) -> None:
-    """As the command would, but here it is known which field is wrong."""
+    """Check a value before the command does, since here it is known which field is wrong."""
     if not text.isprintable():
         raise InputError("This holds a character that cannot be shown. Type it again.")
     if box.kind == "file" and text not in box.choices:
@@ -117,7 +125,7 @@ def labels_of(fields: Sequence[Field]) -> dict[str, str]:
 
 
 def field_at_fault(refusal: str, fields: Sequence[Field], typed: Typed) -> Field | None:
-    """The one whose option the refusal names; or else the only one whose words it has."""
+    """The field whose option a refusal names, or else the only field that the refusal is about."""
     for option in options_in(refusal):
         named = [e for e in fields if option in {box.option for box in (e, *e.parts)}]
         by_column = [e for e in named if (name := e.name.partition(":")[2]) and name in refusal]

@@ -1,4 +1,4 @@
-"""The questions on the page: each one's command, its form, and what it has to print."""
+"""The questions on the page: for each, its command, its form, and the files that it can write."""
 
 from __future__ import annotations
 
@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 
 from studies.app.forms import Field, Typed
 from studies.app.sites import Site
-from studies.app.uploads import uploaded
 from studies.blasting.limits.standards import STANDARDS, names_of_standards
 from wrf.text import as_text
 
@@ -17,7 +16,7 @@ if TYPE_CHECKING:
     from studies.records.records import Schema
 
 READING = "reading"
-"""The field that picks the study to ask, and so is no option of its command."""
+"""The field that chooses between vibration and airblast. It is not an option of the command."""
 FILES = ("data", "stopes")
 """The fields that take an upload, each into a folder of its name."""
 _MOST_INPUTS_SHOWN = 4
@@ -25,21 +24,21 @@ _CONFIDENCES = {"0.9": "90%", "0.95": "95%", "0.99": "99%"}
 
 
 @dataclass(frozen=True)
-class Known:
-    """What a form is made from."""
+class FormContext:
+    """What a form is built from: the site, its model and its options."""
 
     site: Site
     model: Any
-    """None if the site has no records that can be read."""
+    """The site's predictor, or None if it has no records that can be read."""
     options: dict[str, Any]
-    """Those of site.toml."""
+    """The options in site.toml."""
 
     @property
     def schema(self) -> Schema | None:
         return self.model.schema if self.model else None
 
     def with_unit(self, label: str, role: str) -> str:
-        """With the records' unit for that role, or for the `target`."""
+        """The label, followed by the records' unit for that role or for the `target`."""
         if not (schema := self.schema):
             return label
         unit = schema.units.get(schema.target if role == "target" else schema.roles.get(role, ""))
@@ -54,46 +53,49 @@ class Output:
     option: str
     suffix: str
     """A PNG is shown with the answer, and the others are opened or saved."""
-    applies: Callable[[Known, Typed], object] = lambda known, typed: True
+    applies: Callable[[FormContext, Typed], object] = lambda context, typed: True
     command: str = ""
-    """If it is not the question's own."""
+    """The command that writes the file, if it is not the question's own."""
 
 
 @dataclass(frozen=True)
 class Question:
+    """A screen with a form, which a command answers."""
+
     title: str
     purpose: str
     button: str
     command: str
-    fields: Callable[[Known], list[Field]]
+    fields: Callable[[FormContext], list[Field]]
     outputs: dict[str, Output]
     needs_records: bool = True
     words: tuple[str, ...] = ()
+    """Options that the command always gets."""
 
 
-def _charge(known: Known) -> list[Field]:
+def _charge_form(context: FormContext) -> list[Field]:
     unit = "Several make a table and a chart, as in 200, 300, 400."
-    if not known.model:
+    if not context.model:
         unit = "With their unit, as in 200 m, 300 m, 400 m."
     readings = {"": "Ground vibration", "airblast": "Airblast"}
-    is_either = known.site.study.name == "ppv"
+    is_either = context.site.study.name == "ppv"
     return [
-        Field("distance", known.with_unit("Distances", "distance"), unit, about="distance"),
-        _limit(known, "Limit", is_required="limit" not in known.options),
+        Field("distance", context.with_unit("Distances", "distance"), unit, about="distance"),
+        _limit(context, "Limit", is_required="limit" not in context.options),
         *([Field(READING, "The limit is on", choices=readings)] if is_either else []),
-        *_blast_settings(known, with_location=True),
+        *_blast_settings(context, with_location=True),
         Field(
             "charge",
-            known.with_unit("Charge per delay", "charge"),
+            context.with_unit("Charge per delay", "charge"),
             "In place of distances: find the nearest safe distance for this charge.",
             "amount",
             is_extra=True,
         ),
-        *_blast_extras(known),
+        *_blast_extras(context),
     ]
 
 
-def _plan(known: Known) -> list[Field]:
+def _plan_form(context: FormContext) -> list[Field]:
     place = [
         Field("easting", "Easting", kind="number", is_required=True),
         Field("northing", "Northing", kind="number", is_required=True),
@@ -109,34 +111,34 @@ def _plan(known: Known) -> list[Field]:
             where,
             parts=place,
             joiner=",",
-            is_of_one_day=True,
+            is_remembered=False,
             about="easting comes",
         ),
         Field(
             "charge",
-            known.with_unit("Charge per delay", "charge"),
+            context.with_unit("Charge per delay", "charge"),
             "Optional: pass or fail the charge that you have in mind.",
             "amount",
-            is_of_one_day=True,
+            is_remembered=False,
         ),
-        *(replace(e, is_of_one_day=True) for e in _blast_settings(known, with_location=False)),
-        replace(_limit(known, "Limit for every receptor"), is_extra=True),
-        *_blast_extras(known),
+        *(replace(e, is_remembered=False) for e in _blast_settings(context, with_location=False)),
+        replace(_limit(context, "Limit for every receptor"), is_extra=True),
+        *_blast_extras(context),
     ]
 
 
-def _month(known: Known) -> list[Field]:
+def _month_form(context: FormContext) -> list[Field]:
     days = [Field("from", "First day", kind="date"), Field("to", "Last day", kind="date")]
-    limit = _limit(known, "Limit for every reading")
+    limit = _limit(context, "Limit for every reading")
     return [
         Field("period", "Period", "Leave it empty for every reading.", parts=days, about="period"),
-        replace(limit, is_extra="receptors" in known.options),
-        *_other_file(known, "Readings"),
+        replace(limit, is_extra="receptors" in context.options),
+        *_other_file(context, "Readings"),
     ]
 
 
-def _limit(known: Known, label: str, is_required: bool = False) -> Field:
-    kinds = [True] if known.site.study.name == "airblast" else [False, True]
+def _limit(context: FormContext, label: str, is_required: bool = False) -> Field:
+    kinds = [True] if context.site.study.name == "airblast" else [False, True]
     names = [name for airblast in kinds for name in names_of_standards(airblast)]
     hint = "A number with its unit, or a standard from the list. Part several with semicolons."
     return Field(
@@ -150,23 +152,23 @@ def _limit(known: Known, label: str, is_required: bool = False) -> Field:
     )
 
 
-def _blast_settings(known: Known, with_location: bool) -> list[Field]:
-    if not known.model:
+def _blast_settings(context: FormContext, with_location: bool) -> list[Field]:
+    if not context.model:
         return []
-    scale = known.model.scale
+    scale = context.model.scale
     places = [scale.location] if with_location and scale.location else []
     kinds = [name for name in scale.kinds if name not in scale.unconfirmed]
-    design = _settings(known, scale.design, "Any")
+    design = _settings(context, scale.design, "Any")
     return [
-        *_settings(known, [*places, *kinds], "The worst"),
+        *_settings(context, [*places, *kinds], "The worst"),
         *(replace(each, is_extra=True) for each in design),
     ]
 
 
-def _blast_extras(known: Known) -> list[Field]:
+def _blast_extras(context: FormContext) -> list[Field]:
     hint = "For a limit that depends on it. By default, as recorded."
     fields = [Field("frequency", "Frequency (Hz)", hint, "number", about="frequency")]
-    if not known.site.sheet:
+    if not context.site.sheet:
         law = [Field(name, name, kind="number", is_required=True) for name in ("K", "b")]
         units = {"": "", "metric": "mm/s or kPa, m, kg", "us": "in/s or psi, ft, lb"}
         hint = "A median law, in place of the published ones."
@@ -174,49 +176,49 @@ def _blast_extras(known: Known) -> list[Field]:
             Field("law", "A law of your own", hint, parts=law, joiner=",", about=r"\blaw\b"),
             Field("law-units", "Units of that law", choices=units),
         ]
-    return [*(replace(each, is_extra=True) for each in fields), _confidence(known)]
+    return [*(replace(each, is_extra=True) for each in fields), _confidence(context)]
 
 
-def _mix(known: Known) -> list[Field]:
+def _mix_form(context: FormContext) -> list[Field]:
     return [
-        *_requirements(known, is_required="strength" not in known.options),
-        *_recipe(known, "Any"),
-        *_pumping(known),
-        *_mix_extras(known),
+        *_requirements(context, is_required="strength" not in context.options),
+        *_recipe(context, "Any"),
+        *_pumping(context),
+        *_mix_extras(context),
     ]
 
 
-def _day(known: Known) -> list[Field]:
-    strength = known.with_unit("Strength", "target")
+def _day_form(context: FormContext) -> list[Field]:
+    strength = context.with_unit("Strength", "target")
     return [
         Field("strength", strength, kind="amount", is_required=True),
-        *(replace(each, is_extra=False) for each in _recipe(known, "")),
+        *(replace(each, is_extra=False) for each in _recipe(context, "")),
         _safety_factor(),
-        _confidence(known),
+        _confidence(context),
     ]
 
 
-def _stopes(known: Known) -> list[Field]:
+def _stopes_form(context: FormContext) -> list[Field]:
     hint = (
         "A row for each requirement, under the headings Stope, Strength (kPa) and Age (days). "
         "Tonnes, or Volume (m3), is optional."
     )
-    files = {str(each): each.name for each in uploaded(known.site, "stopes")}
-    if named := known.options.get("stopes"):
+    files = {str(each): each.name for each in context.site.uploaded("stopes")}
+    if named := context.options.get("stopes"):
         files = {str(named): named.name} | files
     gravity = Field("specific-gravity", "Specific gravity", "Of the solids.", "number")
     return [
         Field("stopes", "List of stopes", hint, "file", files, is_required=True, about=r"\bline"),
-        *_recipe(known, "Any"),
-        *_pumping(known),
-        *_mix_extras(known),
+        *_recipe(context, "Any"),
+        *_pumping(context),
+        *_mix_extras(context),
         replace(gravity, is_extra=True, about="gravity"),
         _worksheet(),
     ]
 
 
-def _next(known: Known) -> list[Field]:
-    schema, ranges = known.schema, []
+def _next_form(context: FormContext) -> list[Field]:
+    schema, ranges = context.schema, []
     for role in ("binder", "solids"):
         if schema and role not in schema.roles:
             continue
@@ -240,23 +242,27 @@ def _next(known: Known) -> list[Field]:
         )
     types = Field("range:type", "Types of binder", "Optional, as in GU, Slag.")
     return [
-        *_requirements(known, is_required="strength" not in known.options),
+        *_requirements(context, is_required="strength" not in context.options),
         Field("count", "Number of mixes", kind="number", is_required=True, about="number of"),
         *ranges,
-        *([replace(each, is_extra=True) for each in _recipe(known, "Any")] if schema else [types]),
-        *(_pumping(known) if schema else map(_before_any_test, _pumping(known))),
-        *(_mix_extras(known) if schema else []),
+        *(
+            [replace(each, is_extra=True) for each in _recipe(context, "Any")]
+            if schema
+            else [types]
+        ),
+        *(_pumping(context) if schema else map(_before_any_test, _pumping(context))),
+        *(_mix_extras(context) if schema else []),
     ]
 
 
-def _plant(known: Known) -> list[Field]:
-    return [*_requirements(known, False), *_other_file(known, "Results"), _confidence(known)]
+def _plant_form(context: FormContext) -> list[Field]:
+    return [*_requirements(context, False), *_other_file(context, "Results"), _confidence(context)]
 
 
-def _requirements(known: Known, is_required: bool) -> list[Field]:
-    has_age = not known.schema or "age" in known.schema.roles
-    strength = known.with_unit("Strength", "target")
-    age = known.with_unit("Age", "age") if known.schema else "Age (days)"
+def _requirements(context: FormContext, is_required: bool) -> list[Field]:
+    has_age = not context.schema or "age" in context.schema.roles
+    strength = context.with_unit("Strength", "target")
+    age = context.with_unit("Age", "age") if context.schema else "Age (days)"
     fields = []
     for number, label in enumerate(["Requirement", "Second requirement", "Third requirement"], 1):
         suffix = f".{number}" if number > 1 else ""
@@ -278,20 +284,20 @@ def _requirements(known: Known, is_required: bool) -> list[Field]:
     return fields if has_age else fields[:1]
 
 
-def _recipe(known: Known, unset: str) -> list[Field]:
-    if not (schema := known.schema):
+def _recipe(context: FormContext, unset: str) -> list[Field]:
+    if not (schema := context.schema):
         return []
     names = [name for name in schema.inputs if name != schema.roles.get("age")]
     shown = [name for name in names if name != schema.roles.get("binder")]
     shown = shown if len(shown) <= _MOST_INPUTS_SHOWN else schema.text_inputs
-    fields = _settings(known, names, unset)
+    fields = _settings(context, names, unset)
     return [replace(e, is_extra=name not in shown) for e, name in zip(fields, names, strict=True)]
 
 
-def _settings(known: Known, names: Iterable[str], unset: str) -> list[Field]:
-    """`unset` says what an input is taken as while it is left empty."""
-    schema, records, fields = known.model.schema, getattr(known.model, "records", None), []
-    table = records.X if records else known.model.programme.table
+def _settings(context: FormContext, names: Iterable[str], unset: str) -> list[Field]:
+    """A `--set` field for each input. `unset` says what an empty one is taken as."""
+    schema, records, fields = context.model.schema, getattr(context.model, "records", None), []
+    table = records.X if records else context.model.programme.table
     for name in names:
         field = Field(f"set:{name}", schema.label(name), about=re.escape(name))
         if levels := schema.levels.get(name):
@@ -302,12 +308,12 @@ def _settings(known: Known, names: Iterable[str], unset: str) -> list[Field]:
     return fields
 
 
-def _pumping(known: Known) -> list[Field]:
-    """In sight where the records have that test."""
+def _pumping(context: FormContext) -> list[Field]:
+    """The limits on pumping. Each is folded away unless the records have its test."""
     from studies.backfill.reading.columns import flow_headings
 
     tested = flow_headings(
-        known.model.records.beside if known.model and known.model.records else ()
+        context.model.records.beside if context.model and context.model.records else ()
     )
     limits = [
         Field("max-solids", "Highest solids (%)", kind="number", about="solids"),
@@ -324,14 +330,15 @@ def _pumping(known: Known) -> list[Field]:
 
 
 def _before_any_test(limit: Field) -> Field:
+    """A limit on pumping, as it is offered to a laboratory that has no records yet."""
     hint = limit.hint and f"{limit.hint} With it, the sheet has a column for that test."
     return replace(limit, hint=hint, is_extra=not hint)
 
 
-def _mix_extras(known: Known) -> list[Field]:
+def _mix_extras(context: FormContext) -> list[Field]:
     hint = "For a tonne. Or one for each type or part, as in GU=140; Slag=170."
     price = Field("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+", about="price|cost")
-    return [replace(price, is_extra=True), _safety_factor(), _confidence(known)]
+    return [replace(price, is_extra=True), _safety_factor(), _confidence(context)]
 
 
 def _safety_factor() -> Field:
@@ -339,18 +346,18 @@ def _safety_factor() -> Field:
     return Field("safety-factor", "Safety factor", hint, "number", is_extra=True, about="safety")
 
 
-def _confidence(known: Known) -> Field:
-    usual = str(known.options.get("confidence", 0.95))
+def _confidence(context: FormContext) -> Field:
+    usual = str(context.options.get("confidence", 0.95))
     others = {value: words for value, words in _CONFIDENCES.items() if value != usual}
     choices = {"": _CONFIDENCES.get(usual, usual)} | others
     return Field("confidence", "Confidence", choices=choices, is_extra=True, about="confidence")
 
 
-def _other_file(known: Known, label: str) -> list[Field]:
-    """For a check, which may be of rows that are not yet in the site's own sheet."""
-    sheet = known.site.sheet
+def _other_file(context: FormContext, label: str) -> list[Field]:
+    """The file to check, which may have rows that are not yet in the site's own sheet."""
+    sheet = context.site.sheet
     files = {"": "Those in the site's sheet"} if sheet else {}
-    files |= {str(each): each.name for each in uploaded(known.site, "data")}
+    files |= {str(each): each.name for each in context.site.uploaded("data")}
     return [Field("data", label, "", "file", files, is_required=not sheet), _worksheet()]
 
 
@@ -359,8 +366,8 @@ def _worksheet() -> Field:
     return Field("sheet", "Worksheet", hint, is_extra=True, about="has no sheet")
 
 
-def _has_ages(known: Known, typed: Typed) -> bool:
-    return bool(known.schema and "age" in known.schema.roles)
+def _has_ages(context: FormContext, typed: Typed) -> bool:
+    return bool(context.schema and "age" in context.schema.roles)
 
 
 _REPORT = Output("Full report", "output", ".html", command="report")
@@ -371,13 +378,13 @@ QUESTIONS = {
             "The largest charge per delay at each distance, for one limit.",
             "Get the charge table",
             "charge",
-            _charge,
+            _charge_form,
             {
                 "wall-chart": Output(
                     "Chart for the wall",
                     "chart",
                     ".pdf",
-                    lambda known, typed: "," in typed.get("distance", ""),
+                    lambda context, typed: "," in typed.get("distance", ""),
                 )
             },
             needs_records=False,
@@ -387,11 +394,11 @@ QUESTIONS = {
             "The largest charge per delay that suits every receptor at once.",
             "Plan the shot",
             "plan",
-            _plan,
+            _plan_form,
             {
                 "shot-sheet": Output("Shot sheet", "output", ".html"),
                 "pit-map": Output(
-                    "Map of the pit", "map", ".pdf", lambda known, typed: typed.get("easting")
+                    "Map of the pit", "map", ".pdf", lambda context, typed: typed.get("easting")
                 ),
             },
             needs_records=False,
@@ -402,7 +409,7 @@ QUESTIONS = {
             "What was measured, against its limits: vibration and airblast together.",
             "Check the readings",
             "check",
-            _month,
+            _month_form,
             {"monthly-page": Output("Monthly page", "output", ".html")},
             needs_records=False,
         ),
@@ -413,7 +420,7 @@ QUESTIONS = {
             "The leanest mixes that are strong enough, and will pump.",
             "Find the mix",
             "mix",
-            _mix,
+            _mix_form,
             {"curves": Output("Curing curves", "chart", ".png", _has_ages), "report": _REPORT},
         ),
         "day": Question(
@@ -421,7 +428,7 @@ QUESTIONS = {
             "The first day from which a mix is strong enough, and stays so.",
             "Find the day",
             "days",
-            _day,
+            _day_form,
             {},
         ),
         "stopes": Question(
@@ -429,7 +436,7 @@ QUESTIONS = {
             "A recipe for each stope, with the binder that it takes.",
             "Make the schedule",
             "mix",
-            _stopes,
+            _stopes_form,
             {"report": _REPORT, "schedule": Output("Schedule in full", "output", ".csv")},
         ),
         "next": Question(
@@ -437,7 +444,7 @@ QUESTIONS = {
             "The mixes whose tests should save the most binder.",
             "Propose mixes",
             "next",
-            _next,
+            _next_form,
             {"lab-sheet": Output("Sheet for the laboratory", "output", ".csv")},
             needs_records=False,
         ),
@@ -446,7 +453,7 @@ QUESTIONS = {
             "Whether every batch is strong enough, and whether strength is slipping.",
             "Check the log",
             "check",
-            _plant,
+            _plant_form,
             {
                 "chart": Output("Strength against date", "output", ".png"),
                 "page": Output("Page to print", "output", ".html"),
@@ -454,4 +461,4 @@ QUESTIONS = {
         ),
     },
 }
-"""Field → its questions, by their names in an address."""
+"""Each field of work → its questions, by their names in an address."""

@@ -1,9 +1,12 @@
-"""A study's run, and MLflow, as programs of their own beside the page.
+"""Starts and watches a study's run, and MLflow, as programs of their own beside the page.
 
-A run writes its progress into the home, and holds a lock there while it lives. So any tab, and any
-later page, can tell how it stands.
+A run is this module, executed as a program. It writes its progress into the home, and holds a lock
+there while it lives. So any tab, and any later page, can see how far it is.
 """
 
+import gc
+import re
+import signal
 import socket
 import subprocess
 import sys
@@ -11,19 +14,41 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import psutil
 from filelock import FileLock, Timeout
 
-from studies.app.guards import LOOPBACK
 from studies.app.sites import Site
+from studies.cli.commands import links_of_latest
+from studies.cli.main import run_for_page
+from studies.cli.output import Transcript
 from studies.home.picking import options_of
 from studies.spec.options import reading_keys
+from wrf.errors import InputError
 
+LOOPBACK = "127.0.0.1"
 PROGRESS = "run"
-_OF_ANOTHER_RUN = ("data", "study", "trials", "repeats", "sampler-seeds")
+"""The name under which a site remembers the progress of its run."""
+_NOT_INHERITED = ("data", "study", "trials", "repeats", "sampler-seeds")
+"""Options of the last run that a new run does not inherit."""
+_SHARES = {
+    "Growing": 0.08,
+    "Tuning": 0.12,
+    "Weighting": 0.55,
+    "Fitting": 0.62,
+    "Refitting": 0.72,
+    "Opening": 0.8,
+    "Writing": 0.85,
+    "Logging": 0.92,
+}
+"""A step's first word → about how much of a run is done when it begins."""
+_LOCK_WAIT_SECONDS = 3
+"""A run waits this long for its lock, since a page holds it briefly to check for a run."""
 
 
 @dataclass(frozen=True)
 class Progress:
+    """How far a site's last run has come."""
+
     step: str = ""
     share: float = 0.0
     trials: str = ""
@@ -37,19 +62,20 @@ class Progress:
 
 
 def run_lock(site: Site, timeout: float) -> FileLock:
-    """The system frees it however its holder ends."""
+    """The lock that a live run holds. The system frees it however the run ends."""
     return FileLock(site.note_file("run.lock"), timeout)
 
 
 @dataclass
 class Programs:
-    """Those that this page has started, and so may stop."""
+    """The programs that this page has started, and so may stop."""
 
     runs: dict[Site, subprocess.Popen[bytes]] = field(default_factory=dict)
     mlflows: dict[Path, tuple[subprocess.Popen[bytes], int]] = field(default_factory=dict)
+    """A site's folder → its MLflow server and port."""
 
     def progress(self, site: Site) -> Progress:
-        is_running = self.is_ours(site)
+        is_running = self.has_run(site)
         if not is_running and site.recall(PROGRESS):
             try:
                 with run_lock(site, timeout=0):
@@ -60,26 +86,26 @@ class Programs:
         has_ended = found.is_finished or found.refusal  # its program takes a moment more
         return replace(found, is_running=is_running and not has_ended)
 
-    def is_ours(self, site: Site) -> bool:
+    def has_run(self, site: Site) -> bool:
         return site in self.runs and self.runs[site].poll() is None
 
     def start_run(self, site: Site, trials: str) -> None:
-        """The same again resumes it."""
+        """Start a run, or resume one that was cut off."""
         if self.progress(site).is_running:
             return
         site.remember(PROGRESS, {"step": "Reading the sheet", "trials": trials})
-        words = [*_as_before(site), f"--data={site.sheet}", f"--home={site.folder}"]
+        words = [*_inherited_options(site), f"--data={site.sheet}", f"--home={site.folder}"]
         words += [f"--trials={trials}"] if trials else []
-        program = [sys.executable, "-m", "studies.app.running", site.field, str(site.folder)]
+        program = [sys.executable, "-m", "studies.app.runs", site.field, str(site.folder)]
         self.runs[site] = subprocess.Popen([*program, *words], stdin=subprocess.DEVNULL)
 
     def stop_run(self, site: Site) -> None:
-        if self.is_ours(site):
+        if self.has_run(site):
             self.runs[site].terminate()
             self.runs[site].wait()
 
     def start_mlflow(self, site: Site) -> None:
-        if site.folder in self.mlflows and self.mlflows[site.folder][0].poll() is None:
+        if self.has_mlflow(site):
             return
         with socket.create_server((LOOPBACK, 0)) as probe:
             port = probe.getsockname()[1]
@@ -91,16 +117,13 @@ class Programs:
         return site.folder in self.mlflows and self.mlflows[site.folder][0].poll() is None
 
     def mlflow_link(self, site: Site) -> str | None:
-        """None until it listens."""
-        from studies.cli.commands import links_of_latest
-
+        """The link to the site's models, or None while MLflow is still starting."""
         port = self.mlflows[site.folder][1]
         with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):
             return next(iter(links_of_latest(site.home, site.study.name, port).values()))
         return None
 
     def stop_all(self) -> None:
-        import psutil
 
         for program in (*self.runs.values(), *(each for each, _ in self.mlflows.values())):
             if program.poll() is None:
@@ -110,12 +133,49 @@ class Programs:
                 program.terminate()
 
 
-def _as_before(site: Site) -> list[str]:
-    """The options of the site's last run, but for those that site.toml has changed since."""
+def _inherited_options(site: Site) -> list[str]:
+    """The options of the site's last run, except those that site.toml has changed since."""
     options, words = site.file.options, []
     for last in site.home.current(site.study.name)[:1]:
         keys = {*reading_keys(site.study.layout), *options}
         changed = [key for key in keys if options.get(key) != last.site_options.get(key)]
-        dropped = tuple(f"--{key}=" for key in (*_OF_ANOTHER_RUN, *changed))
+        dropped = tuple(f"--{key}=" for key in (*_NOT_INHERITED, *changed))
         words = [word for word in options_of(site.home, last) if not word.startswith(dropped)]
     return words
+
+
+def share_done(step: str) -> float:
+    """About how much of a run is done at this step.
+
+    >>> [round(share_done(step), 3) for step in ("Tuning: 50 of 100", "Writing the report")]
+    [0.335, 0.85]
+    """
+    if trials := re.fullmatch(r"Tuning: (\d+) of (\d+)", step):
+        done = min(int(trials[1]) / int(trials[2]), 1)
+        return _SHARES["Tuning"] + done * (_SHARES["Weighting"] - _SHARES["Tuning"])
+    return _SHARES.get(step.partition(" ")[0], 0.0)
+
+
+def _run(site: Site, words: list[str]) -> None:
+    """Run the study's command, and write down each step and how it ends."""
+    progress = site.recall(PROGRESS)
+
+    def record(step: str) -> None:
+        progress.update(step=step, share=max(share_done(step), progress.get("share", 0)))
+        site.remember(PROGRESS, progress)
+
+    try:
+        run_for_page(site.study, words, Transcript(on_step=record))
+        progress["is_finished"] = True
+    except InputError as refusal:
+        progress["refusal"] = str(refusal)
+    site.remember(PROGRESS, progress)
+
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a run survives being cut off anywhere
+    gc.set_threshold(100_000)  # as in the terminal
+    field_name, folder, *words = sys.argv[1:]
+    site = Site(field_name, "", Path(folder))
+    with suppress(Timeout), run_lock(site, _LOCK_WAIT_SECONDS):
+        _run(site, words)

@@ -1,4 +1,7 @@
-"""The sites and laboratories of the page. Each is a home: the page's own, or a folder in it."""
+"""The sites and laboratories of the page, and the page's edits to their site.toml.
+
+Each site is a home: the folder that the page was started in, or a folder directly inside it.
+"""
 
 import json
 import re
@@ -7,6 +10,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import resources
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -30,96 +35,27 @@ from wrf.errors import InputError
 from wrf.identity import digest_of, fingerprint
 from wrf.paths import files_folder
 
-# JOINED site_edits: Changes to site.toml that the user asks for on the page. The rest stays as they wrote it.
-
-
-@dataclass(frozen=True)
-class Edit:
-    document: tomlkit.TOMLDocument
-
-    def table(self, study: str | None) -> Any:
-        """That study's, which is made if need be; or else the top level."""
-        if study and study not in self.document:
-            self.document[study] = tomlkit.table()
-        return self.document[study] if study else self.document
-
-    def has(self, key: str, study: str) -> bool:
-        return key in self.document.get(study, ())
-
-    def set(self, key: str, value: object, study: str | None = None) -> None:
-        """None removes the option, even where the study only has it from the top level."""
-        if value is not None:
-            self.table(study)[key] = value
-        else:
-            self.table(study if study and self.has(key, study) else None).pop(key, None)
-
-    def settle(self, reply: Decision, ways: Sequence[Decision], study: str) -> None:
-        """Add the reply, unless the same point has had another of its `ways` meanwhile."""
-        rivals = {folded(each.means) for each in ways}
-        groups = {folded(name) for each in ways for name in each.covers}
-        entries = tuple(each for entries in self._lists(study) for each in _decisions(entries))
-        for earlier in Decisions(entries).on(reply.topic, reply.subject):
-            covered = set(map(folded, earlier.covers))
-            if folded(earlier.means) == folded(reply.means):
-                if groups <= covered if reply.covers else not covered:
-                    return
-            elif folded(earlier.means) in rivals and (groups & covered or not covered):
-                raise InputError(
-                    f"'{reply.subject}' has been settled meanwhile, as '{earlier.means}'. To "
-                    "change that, withdraw the reply on the Sheet page first."
-                )
-        self.add(reply)
-
-    def add(self, decision: Decision) -> None:
-        (entry,) = tomlkit.parse(f"{decision.as_toml()}\n\n")[SETTLED]
-        entries = self.document.setdefault(SETTLED, tomlkit.aot())
-        entries.append(entry if isinstance(entries, AoT) else entry.unwrap())
-
-    def withdraw(self, decision: Decision, study: str) -> None:
-        for entries in self._lists(study):
-            while decision in (found := _decisions(entries)):
-                del entries[found.index(decision)]
-
-    def _lists(self, study: str) -> list[Any]:
-        parts = (self.document, self.document.get(study, {}))
-        return [part[SETTLED] for part in parts if SETTLED in part]
-
-
-@contextmanager
-def editing(home: Home) -> Iterator[Edit]:
-    """Tabs take turns, and a command never sees half of the file."""
-    path, locks = home.folder / SITE_FILE, files_folder(home.folder)
-    locks.mkdir(exist_ok=True)
-    with FileLock(locks / f"{SITE_FILE}.lock"):
-        studies_named(home)  # refuses a file that cannot be read, with the cause
-        edit = Edit(tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.exists() else ""))
-        yield edit
-        replace_whole(path, lambda draft: draft.write_bytes(edit.document.as_string().encode()))
-
-
-def _decisions(entries: Any) -> list[Decision]:
-    return list(map(read_decision, entries.unwrap()))
-
-
-# JOINED sites: The sites and laboratories of the page. Each is a home: the page's own, or a folder in it.
-
 FIELDS = {"blasting": ("ppv", "airblast"), "backfill": ("backfill",)}
 """Each field's studies. Its page asks the first, unless a site has records of airblast alone."""
 SHEETS, RECEPTORS = "sheets", "receptors"
 """In a site, the folders of the records and of the receptors that were uploaded."""
+SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".csv", ".tsv", ".txt")
+"""The kinds of file that can be uploaded."""
 OWN_FOLDER = "~"
 """In an address, the folder that the page was started in."""
 
 _LONGEST_NAME = 60
-_TAKEN = r"con|prn|aux|nul|(com|lpt)\d|mlruns|wrf-runs"
+_RESERVED_NAMES = r"con|prn|aux|nul|(com|lpt)\d|mlruns|wrf-runs"
+"""A pattern for the names that Windows or a home uses for something else."""
 
 
 @dataclass(frozen=True)
 class Site:
-    """A home, as one field sees it. It is made anew for each request, so nothing goes stale."""
+    """A home, and the field whose screens show it. Each request makes a new one."""
 
     field: str
     slug: str
+    """Its name in an address."""
     folder: Path
 
     @cached_property
@@ -128,7 +64,7 @@ class Site:
 
     @cached_property
     def studies(self) -> set[str]:
-        """Those that were run here, or that have a table in site.toml."""
+        """The names of the studies that were run here, or that have a table in site.toml."""
         found = {each.kind for each in self.home.survey()[0]}
         with suppress(InputError):  # its pages say what is wrong with the file
             found |= studies_named(self.home)
@@ -136,6 +72,7 @@ class Site:
 
     @cached_property
     def study(self) -> Study:
+        """The study that the screens ask."""
         first, *others = FIELDS[self.field]
         for name in others if first not in self.studies else ():
             with suppress(InputError):
@@ -143,11 +80,6 @@ class Site:
                 if has_own_sheet or self.home.finished(name):
                     return shipped(name)
         return shipped(first)
-
-    @property
-    def is_shared(self) -> bool:
-        """Whether another field's study lives here too."""
-        return bool(self.studies - set(FIELDS[self.field]))
 
     @property
     def file(self) -> SiteFile:
@@ -166,6 +98,7 @@ class Site:
 
     @property
     def sheets_run(self) -> list[Path]:
+        """The sheets that the site's current studies were run on."""
         files = (each.data_file for each in self.home.current(self.study.name))
         return [path for file in files if file and (path := file.find(self.folder))]
 
@@ -176,34 +109,39 @@ class Site:
 
     @property
     def receptors_folder(self) -> Path:
-        """Where the tables of limits are, too."""
+        """The folder of the receptors' file, and of the tables of limits that it names."""
         return self.receptors.parent if self.receptors else self.folder / RECEPTORS
 
     @cached_property
-    def state(self) -> str:
-        """It changes with any file that the site's answers rest on."""
+    def digest(self) -> str:
+        """A short text that changes with any file that the site's answers rest on."""
         files = (self.folder / SITE_FILE, self.sheet, self.receptors)
         return fingerprint([digest_of(each) for each in files if each and each.is_file()])[:12]
 
+    def uploaded(self, folder: str) -> list[Path]:
+        """The files in one of the site's folders, the newest first."""
+        files = (e for e in (self.folder / folder).glob("*") if e.suffix.lower() in SUFFIXES)
+        return sorted(filter(Path.is_file, files), key=lambda each: -each.stat().st_mtime)
+
     def relative(self, path: Path) -> str:
-        """As site.toml names it, so that the folder can be moved."""
+        """A path as it is written in site.toml, so that the site's folder can be moved."""
         is_inside = path.is_relative_to(self.folder)
         return (path.relative_to(self.folder) if is_inside else path).as_posix()
 
     def set_options(self, options: dict[str, Any], study: str | None = None) -> None:
-        """For one `study`, or else for all of the field's. None removes an option."""
+        """Write options for one `study`, or else for the whole field. None removes an option."""
+        own, has_other_field = self.study.name, self.studies - set(FIELDS[self.field])
         with editing(self.home) as edit:
             for key, value in options.items():
-                table = study or (self.study.name if self.is_shared else None)
-                if table is None and edit.has(key, self.study.name):
-                    table = self.study.name
-                edit.set(key, value, table)
+                table = own if has_other_field or edit.has(key, own) else None
+                edit.set(key, value, study or table)
 
     def note_file(self, name: str) -> Path:
-        """Where the page keeps something of its own."""
+        """The path of a file in which the page keeps its own state for this site."""
         return files_folder(self.folder) / "page" / f"{self.field}-{name}"
 
     def recall(self, name: str) -> dict[str, Any]:
+        """What `remember` last kept under this name, or nothing."""
         with suppress(OSError, ValueError):
             return json.loads(self.note_file(f"{name}.json").read_text())
         return {}
@@ -226,7 +164,7 @@ def find_site(home: Path, field: str, slug: str) -> Site | None:
 
 
 def _folders(home: Path) -> dict[str, Path]:
-    """A link could lead out of the home, so it is none."""
+    """Slug → folder. Symbolic links are left out, since they could lead out of the home."""
     inside = {each.name: each for each in sorted(home.iterdir()) if not each.is_symlink()}
     return {OWN_FOLDER: home} | inside
 
@@ -241,7 +179,7 @@ def _sites_of(slug: str, folder: Path) -> list[Site]:
 
 
 def create_site(home: Path, field: str, name: str) -> Site:
-    """In a new folder of about that name."""
+    """Create a site in a new folder, which is named after it."""
     name = " ".join(name.split())
     if not (slug := safe_name(name)):
         raise InputError("Give it a name, with a letter or a digit in it.")
@@ -257,11 +195,145 @@ def create_site(home: Path, field: str, name: str) -> Site:
 
 
 def safe_name(name: str) -> str:
-    """One that any system takes for a plain file or folder. It may be empty.
+    """A form of `name` that every system allows for a file or folder. It may be empty.
 
     >>> safe_name("Carrière: nord/sud?"), safe_name(".."), safe_name("NUL")
     ('Carrière- nord-sud', '', 'NUL-')
     """
     plain = re.sub(r"[^\w .,()&+'-]", "-", unicodedata.normalize("NFC", name))
     plain = plain[:_LONGEST_NAME].strip(" .-")
-    return re.sub(rf"(?i)^({_TAKEN}|site(?=\.toml)|mlflow(?=\.db))(?=\.|$)", r"\1-", plain)
+    return re.sub(rf"(?i)^({_RESERVED_NAMES}|site(?=\.toml)|mlflow(?=\.db))(?=\.|$)", r"\1-", plain)
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A simulated site to try the page on, with its questions filled in."""
+
+    name: str
+    field: str
+    about: str
+    files: dict[str, str]
+    """A folder of the site → the sample sheet to put in it."""
+    typed: dict[str, dict[str, str]]
+    """A question's name → what is typed in its form. The sample opens on the first."""
+
+
+_AT_28_DAYS = {"strength": "800", "age": "28"}
+SAMPLES = {
+    "quarry": Sample(
+        "Simulated quarry",
+        "blasting",
+        "40 blasts and four neighbours",
+        {SHEETS: "simulated-season.csv", RECEPTORS: "simulated-receptors.csv"},
+        {
+            "plan": {"easting": "451000", "northing": "5620000"},
+            "charge": {"distance": "200, 300, 400, 500, 600", "limit": "5 mm/s"},
+            "check": {"from": "2026-03-01", "to": "2026-03-31"},
+        },
+    ),
+    "laboratory": Sample(
+        "Simulated laboratory",
+        "backfill",
+        "12 paste mixes and four stopes",
+        {SHEETS: "simulated-paste.csv", "stopes": "simulated-stopes.csv"},
+        {
+            "mix": _AT_28_DAYS | {"max-yield-stress": "300 Pa"},
+            "day": {"strength": "600", "set:Binder (%)": "6.5", "set:Solids (%)": "74"},
+            "next": _AT_28_DAYS | {"count": "4"},
+        },
+    ),
+    "plant": Sample(
+        "Simulated plant",
+        "backfill",
+        "a log of 300 batches",
+        {SHEETS: "simulated-plant.csv"},
+        {"plant": {"strength": "330", "age": "28"}, "day": {"strength": "280"}},
+    ),
+}
+
+
+def sample_site(home: Path, sample: Sample) -> Site:
+    """The sample's site, which is created on first use."""
+    if site := find_site(home, sample.field, sample.name):
+        return site
+    names = (f"{sample.name} {number}" if number > 1 else sample.name for number in count(1))
+    site = create_site(home, sample.field, next(n for n in names if not (home / n).exists()))
+    for folder, name in sample.files.items():
+        path = site.folder / folder / name
+        path.parent.mkdir()
+        path.write_bytes(resources.files("studies.samples").joinpath(name).read_bytes())
+        if option := {SHEETS: "data", RECEPTORS: "receptors"}.get(folder):
+            site.set_options({option: site.relative(path)})
+    for question, typed in sample.typed.items():
+        site.remember(question, typed)
+    return site
+
+
+@dataclass(frozen=True)
+class Edit:
+    """Changes to site.toml. Whatever else the user wrote there stays, comments included."""
+
+    document: tomlkit.TOMLDocument
+
+    def table(self, study: str | None) -> Any:
+        """The study's table, which is created if it is missing. For None, the top level."""
+        if study and study not in self.document:
+            self.document[study] = tomlkit.table()
+        return self.document[study] if study else self.document
+
+    def has(self, key: str, study: str) -> bool:
+        return key in self.document.get(study, ())
+
+    def set(self, key: str, value: object, study: str | None = None) -> None:
+        """A value of None removes the option from the study's table, or else the top level."""
+        if value is not None:
+            self.table(study)[key] = value
+        else:
+            self.table(study if study and self.has(key, study) else None).pop(key, None)
+
+    def settle(self, reply: Decision, ways: Sequence[Decision], study: str) -> None:
+        """Add the reply, unless the same point has had another of its `ways` meanwhile."""
+        alternatives = {folded(each.means) for each in ways}
+        groups = {folded(name) for each in ways for name in each.covers}
+        entries = tuple(e for array in self._settled_arrays(study) for e in _decisions(array))
+        for earlier in Decisions(entries).on(reply.topic, reply.subject):
+            covered = set(map(folded, earlier.covers))
+            if folded(earlier.means) == folded(reply.means):
+                if groups <= covered if reply.covers else not covered:
+                    return
+            elif folded(earlier.means) in alternatives and (groups & covered or not covered):
+                raise InputError(
+                    f"'{reply.subject}' has been settled meanwhile, as '{earlier.means}'. To "
+                    "change that, withdraw the reply on the Sheet page first."
+                )
+        self.add(reply)
+
+    def add(self, decision: Decision) -> None:
+        (entry,) = tomlkit.parse(f"{decision.as_toml()}\n\n")[SETTLED]
+        entries = self.document.setdefault(SETTLED, tomlkit.aot())
+        entries.append(entry if isinstance(entries, AoT) else entry.unwrap())
+
+    def withdraw(self, decision: Decision, study: str) -> None:
+        for entries in self._settled_arrays(study):
+            while decision in (found := _decisions(entries)):
+                del entries[found.index(decision)]
+
+    def _settled_arrays(self, study: str) -> list[Any]:
+        parts = (self.document, self.document.get(study, {}))
+        return [part[SETTLED] for part in parts if SETTLED in part]
+
+
+@contextmanager
+def editing(home: Home) -> Iterator[Edit]:
+    """Edit site.toml under a lock, and replace it whole, so that no reader sees half of it."""
+    path, locks = home.folder / SITE_FILE, files_folder(home.folder)
+    locks.mkdir(exist_ok=True)
+    with FileLock(locks / f"{SITE_FILE}.lock"):
+        studies_named(home)  # refuses a file that cannot be read, with the cause
+        edit = Edit(tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.exists() else ""))
+        yield edit
+        replace_whole(path, lambda draft: draft.write_bytes(edit.document.as_string().encode()))
+
+
+def _decisions(entries: Any) -> list[Decision]:
+    return list(map(read_decision, entries.unwrap()))

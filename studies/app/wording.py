@@ -1,9 +1,7 @@
-"""The commands' messages, with the page's own names for what they say to type."""
+"""Rewords the commands' messages, so that they name the page's screens and fields, not options."""
 
 import re
 from collections.abc import Mapping
-
-from studies.findings import Decision
 
 _OF_THE_SHEET = r"--(?:[a-z-]+-column|target|group|inputs|sheet)\b"
 _ON_THE_SHEET = "on the Sheet page"
@@ -54,20 +52,12 @@ _PHRASES = {
     r"Add --law-units us if .*": "Choose them under --law-units.",
     r" Run `python -m studies\.general`.*": "",
 }
+"""A pattern in a message → its replacement. They are applied in this order."""
 _OPTION = re.compile(r"(?<![\w-])--([a-z][a-z-]*)(?: '[^']*=VALUE'| EAST,NORTH(?:,LEVEL)?)?")
-
-_QUESTIONS = {
-    "word": "What does “{}” mean?",
-    "name": "Which place is “{}”?",
-    "column": "Which is true of “{}”?",
-    "rows": "Which is true of these rows?",
-    "change": "Which is true of the change from {} on?",
-    "shot": "Which is true of the shot?",
-}
 
 
 def in_page_words(text: str, labels: Mapping[str, str]) -> str:
-    """`labels` has the form's name for each option.
+    """Reword a message. `labels` has the form's label for each option.
 
     >>> in_page_words("Say where the shot is, with --at EAST,NORTH.", {"at": "Place"})
     'Say where the shot is, with “Place”.'
@@ -78,9 +68,5 @@ def in_page_words(text: str, labels: Mapping[str, str]) -> str:
 
 
 def options_in(text: str) -> list[str]:
+    """The options that a message names, without their dashes."""
     return _OPTION.findall(text)
-
-
-def question_for(way: Decision) -> str:
-    """The plain question to which this is a reply."""
-    return _QUESTIONS[way.topic].format(way.subject)

@@ -6,7 +6,7 @@ from driving import SLIPS, call
 from visiting import KEY, SAMPLES, TO_TYPE, Visitor, season
 
 from studies.app.questions import QUESTIONS
-from studies.app.samples import SAMPLES as SAMPLE_SITES
+from studies.app.sites import SAMPLES as SAMPLE_SITES
 from studies.app.wording import in_page_words
 
 AT = {"easting": "451000", "northing": "5620000"}

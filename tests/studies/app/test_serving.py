@@ -41,8 +41,7 @@ def test_it_listens_on_loopback_alone_has_a_new_key_each_time_and_can_be_quit(tm
 def test_the_first_page_needs_nothing_heavy(pit):
     program = f"""
 import pathlib, sys
-import studies.app.command
-from studies.app.pages.server import create_app
+from studies.app.server import create_app
 app = create_app(pathlib.Path({str(pit.home)!r}), "key", None, None)
 assert "Pit" in app.test_client().get("/key/", base_url="http://127.0.0.1:1").text
 print(*sys.modules)"""

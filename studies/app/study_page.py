@@ -1,55 +1,53 @@
-"""The page of the study: its run, its models, its report and MLflow."""
-
-from __future__ import annotations
+"""The Study screen: the run, its models, its report and MLflow."""
 
 from contextlib import suppress
-from dataclasses import asdict
 
-from flask import current_app, g, jsonify, request
+from flask import current_app, g, request
 from flask.typing import ResponseReturnValue
 
-from studies.app.asking import Asking
-from studies.app.forms import Field, labels_of, words_of
-from studies.app.pages.frame import download, go, in_turn, of_site, show
-from studies.app.pages.question import file_of, typed_in
+from studies.app.forms import Field, labels_of, typed_in, words_of
+from studies.app.question_page import QuestionForm
 from studies.app.questions import Output, Question
-from studies.app.runs import Programs
-from studies.app.showing import Shown
+from studies.app.rendering import (
+    TextTable,
+    download,
+    go,
+    show,
+)
 from studies.app.sites import Site
+from studies.cli.run_output import models_table
+from studies.current import answering
 from studies.findings import at_level
+from studies.home.folder import REPORT
 from studies.spec.options import Options
 from wrf.errors import InputError
 
-_REPORT = Question("Report", "", "", "report", lambda known: [], {})
+_REPORT = Question("Report", "", "", "report", lambda context: [], {})
 
 
-@of_site.route("/study", methods=["GET", "POST"])
-@in_turn
 def study(site: Site) -> ResponseReturnValue:
-    from studies.cli.run_output import models_table
-
-    programs, mistakes = _programs(), {}
+    programs, mistakes = current_app.config["PROGRAMS"], {}
     usual = site.file.options.get("trials", Options.trials)
     hint = f"How many settings of the forest to try. By default, {usual}."
     field = Field("trials", "Trials", hint, "number")
     g.labels, typed = labels_of([field]), typed_in([field], request.form)
     if request.form.get("action") == "stop":
         programs.stop_run(site)
-        return go("site.study")
+        return go("study")
     if request.method == "POST" and site.sheet:
         try:
             words_of([field], typed)
             if trials := typed.get("trials", "").strip():
                 _check_trials(trials)
             programs.start_run(site, trials)
-            return go("site.study")
+            return go("study")
         except InputError as refusal:
             mistakes[field.name] = str(refusal)
     progress, last = programs.progress(site), next(iter(site.home.current(site.study.name)), None)
     models = None
     if last and last.result.get("models"):
         unit = f", with errors in {last.result['unit']}" if last.result.get("unit") else ""
-        models = Shown.of(
+        models = TextTable.of(
             f"The models, the best first{unit}", models_table(site.study, last.result)
         )
     return show(
@@ -59,7 +57,7 @@ def study(site: Site) -> ResponseReturnValue:
         typed=typed or {"trials": progress.trials},
         mistakes=mistakes,
         progress=progress,
-        may_stop=programs.is_ours(site),
+        may_stop=programs.has_run(site),
         last=last,
         is_behind=last and _is_behind(site),
         models=models,
@@ -73,40 +71,28 @@ def _check_trials(trials: str) -> None:
 
 
 def _is_behind(site: Site) -> bool:
-    """Whether the sheet, or what is said of it, has changed since the last run."""
-    from studies.current import answering
-
+    """Whether the sheet, or site.toml, has changed since the last run."""
     with suppress(InputError):
         current = answering(site.study, site.home, None)
         return bool(current.refit or at_level(current.provenance.findings, "open"))
     return True
 
 
-@of_site.get("/study/progress")
-def progress() -> ResponseReturnValue:
-    return jsonify(asdict(_programs().progress(g.site)))
-
-
-@of_site.get("/study/report")
-@in_turn
 def report(site: Site) -> ResponseReturnValue:
-    from studies.current import answering
-    from studies.home.folder import REPORT
-
+    """The report of the last run or, with `current` in the address, of the sheet as it is now."""
     if "current" in request.args:
-        return file_of(Asking(site, _REPORT), Output("Report", "output", ".html"), {})
+        return QuestionForm(site, _REPORT).download(Output("Report", "output", ".html"), {})
     finished = answering(site.study, site.home, None, refits=False).finished
     content = (site.home.folder_of(finished.name) / REPORT).read_bytes()
     return download(content, "Report", ".html", to_save="save" in request.args)
 
 
-@of_site.route("/study/mlflow", methods=["GET", "POST"])
-@in_turn
 def mlflow(site: Site) -> ResponseReturnValue:
-    programs = _programs()
+    """Start MLflow, and show a notice that reloads until it can go there."""
+    programs = current_app.config["PROGRAMS"]
     if request.method == "POST":
         programs.start_mlflow(site)
-        return go("site.mlflow")
+        return go("mlflow")
     if not programs.has_mlflow(site):
         raise InputError("MLflow is not running. Open it from the Study page, after a run.")
     link = programs.mlflow_link(site)
@@ -114,7 +100,3 @@ def mlflow(site: Site) -> ResponseReturnValue:
     page = show("message", title="Starting MLflow", text=text)
     page.headers["Refresh"] = f"0; url={link}" if link else "1"
     return page
-
-
-def _programs() -> Programs:
-    return current_app.config["PROGRAMS"]

@@ -1,1 +1,0 @@
-"""Each page's addresses: what they show, and what their forms do."""

@@ -1,0 +1,171 @@
+"""Turns what a view has found into a response: a screen, a redirection, or a file to save."""
+
+from __future__ import annotations
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import date
+from typing import TYPE_CHECKING, Any
+from urllib.parse import urlencode
+
+import xlsxwriter
+from flask import abort, g, make_response, redirect, render_template, request, send_file, url_for
+from werkzeug import Response
+
+from studies.app.sites import safe_name
+from studies.app.wording import in_page_words
+from wrf.text import as_text, plain
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from wrf.tables.table import Table
+
+NO_FRAMES = "frame-ancestors 'none'"
+_DOCUMENT_POLICY = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; {NO_FRAMES}"
+"""The content security policy of a page to print, whose pictures and style are inside it."""
+_NARROWEST_COLUMN, _WIDEST_COLUMN = 9, 50
+_NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,15})?")
+
+
+@dataclass(frozen=True)
+class TextTable:
+    """A table whose cells are text, ready for a template or a workbook."""
+
+    title: str
+    headings: list[str]
+    rows: list[list[str]]
+
+    @classmethod
+    def of(cls, title: str, table: pd.DataFrame) -> TextTable:
+        rows = table.itertuples(index=False, name=None)
+        return cls(title.strip(), list(map(str, table)), [list(map(as_text, row)) for row in rows])
+
+    @classmethod
+    def as_written(cls, table: Table, rows: Iterable[int]) -> TextTable:
+        """Some rows of a user's file, each preceded by its line number."""
+        columns = [column.text for column in table.columns.values()]
+        cells = [[str(table.lines[row]), *(each[row] for each in columns)] for row in rows]
+        return cls(table.name, ["line", *table.columns], cells)
+
+    @property
+    def numeric(self) -> list[bool]:
+        """Whether each column is mostly of numbers, and so is set to the right."""
+        columns = list(zip(*self.rows, strict=True)) or [()] * len(self.headings)
+        cells = ([cell.lstrip("<>") for cell in each if cell not in ("", "–")] for each in columns)
+        return [2 * sum(map(_is_number, each)) > len(each) for each in cells]
+
+
+def show(template: str, tables: Sequence[TextTable] = (), **values: Any) -> Response:
+    """Render a screen. If the address asks to save one of its `tables`, send that as a workbook."""
+    if (title := request.args.get("save")) is not None and tables:
+        table = next((each for each in tables if each.title == title), None) or abort(404)
+        notes = map(worded, [table.title, *values.get("notes", ())])
+        return download(workbook(table.headings, table.rows, notes), title, ".xlsx")
+    return make_response(render_template(f"{template}.html.jinja", site=g.get("site"), **values))
+
+
+def download(content: bytes, name: str, suffix: str, to_save: bool = True) -> Response:
+    """Send a file that is named after the site and the day, to be saved or else shown."""
+    name = f"{safe_name(g.site.name)}, {safe_name(name)}, {date.today()}{suffix}"
+    response = send_file(io.BytesIO(content), as_attachment=to_save, download_name=name)
+    # A browser's own viewer of PDF counts as a plug-in, which a stricter policy would stop.
+    policy = NO_FRAMES if suffix == ".pdf" else _DOCUMENT_POLICY
+    response.headers.update({"Content-Security-Policy": policy, "Cache-Control": "no-store"})
+    return response
+
+
+def worded(text: str) -> str:
+    """A command's message, in the words of the current screen."""
+    if "site" in g:  # the user knows their files by name, not by where the page keeps them
+        text = re.sub(rf"{re.escape(str(g.site.folder))}[/\\]([a-z]+[/\\])?", "", text)
+    text = in_page_words(text, g.get("labels", {}))
+    return text.replace("on the Sheet page", "on this page") if g.get("is_on_sheet") else text
+
+
+def here(**changes: object) -> str:
+    """This page's address, with these changes to its query."""
+    kept = {name: value for name, value in request.args.items() if name not in ("done", "changed")}
+    query = urlencode(kept | changes)
+    address = url_for(request.endpoint or "", **(request.view_args or {}))
+    return f"{address}?{query}" if query else address
+
+
+def go(endpoint: str, **values: Any) -> Response:
+    return redirect(url_for(endpoint, **values), 303)
+
+
+def go_to_answer(name: str, typed: Mapping[str, str]) -> Response:
+    """An answer has an address, so it can be reloaded, and opened in a second tab."""
+    query = urlencode({"ask": "", **typed})
+    return redirect(f"{url_for('question', name=name)}?{query}#answer", 303)
+
+
+def workbook(
+    headings: Sequence[str],
+    rows: Sequence[Sequence[str]],
+    notes: Iterable[str] = (),
+    titles: Sequence[str] = (),
+) -> bytes:
+    """A table for Excel. In a workbook, unlike in CSV, text stays text in every language.
+
+    `notes` go on a second worksheet, and `titles` above the table.
+    """
+    content = io.BytesIO()
+    with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
+        sheet, bold = book.add_worksheet("Table"), book.add_format({"bold": True})
+        dated = book.add_format({"num_format": "yyyy-mm-dd"})
+        top = len(titles) + 1 if titles else 0
+        for row, title in enumerate(titles):
+            sheet.write_string(row, 0, title)
+        for place, (heading, *cells) in enumerate(zip(headings, *rows, strict=True)):
+            longest = max(map(len, (heading, *cells)))
+            sheet.set_column(place, place, min(max(longest + 2, _NARROWEST_COLUMN), _WIDEST_COLUMN))
+            sheet.write_string(top, place, heading, bold)
+            for row, cell in enumerate(cells, top + 1):
+                if _is_number(cell):
+                    sheet.write_number(row, place, float(cell))
+                elif day := _as_day(cell):
+                    sheet.write_datetime(row, place, day, dated)
+                elif cell:
+                    sheet.write_string(row, place, cell)
+        sheet.freeze_panes(top + 1, 0)
+        if notes := list(notes):
+            about = book.add_worksheet("About it")
+            about.set_column(0, 0, 2 * _WIDEST_COLUMN, book.add_format({"text_wrap": True}))
+            for row, note in enumerate(notes):
+                about.write_string(row, 0, note)
+    return content.getvalue()
+
+
+def workbook_from_csv(content: bytes) -> bytes:
+    """A command's CSV output as a workbook."""
+    lines = csv.reader(io.StringIO(content.decode()))
+    headings, *rows = ([_unescaped(cell) for cell in line] for line in lines)
+    return workbook(headings, rows)
+
+
+def _unescaped(cell: str) -> str:
+    """Drop the `'` that keeps CSV text from being taken for a formula."""
+    if re.fullmatch(r"-?\d+\.0", cell):  # as pandas writes a whole number
+        return cell.removesuffix(".0")
+    return re.sub(r"^'(?=\s*[=+\-@])", "", cell)
+
+
+def _as_day(cell: str) -> date | None:
+    with suppress(ValueError):
+        return date.fromisoformat(cell) if re.fullmatch(r"(19|2\d)\d\d-\d\d-\d\d", cell) else None
+    return None
+
+
+def _is_number(cell: str) -> bool:
+    """Whether Excel would show the number just as it is written. Names such as 007 stay text.
+
+    >>> [_is_number(cell) for cell in ("8.9", "-2", "007", "3.10", "3-14")]
+    [True, True, False, False, False]
+    """
+    return bool(_NUMBER.fullmatch(cell)) and plain(float(cell), 15) == cell

@@ -1,0 +1,247 @@
+"""The page's server: its command, its addresses, its first screen, and what keeps it private."""
+
+import gc
+import logging
+import secrets
+import signal
+import threading
+import webbrowser
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from wsgiref.types import StartResponse, WSGIApplication, WSGIEnvironment
+
+import click
+from flask import Flask, abort, current_app, g, request
+from flask.typing import ResponseReturnValue
+from werkzeug import Request, Response
+from werkzeug.exceptions import HTTPException, RequestEntityTooLarge
+from werkzeug.serving import make_server
+
+from studies.app.questions import QUESTIONS
+from studies.app.rendering import NO_FRAMES, go, go_to_answer, here, show, worded
+from studies.app.runs import LOOPBACK, Programs
+from studies.app.sites import (
+    FIELDS,
+    SAMPLES,
+    SUFFIXES,
+    create_site,
+    find_site,
+    sample_site,
+    sites_in,
+)
+from studies.findings import OpenPointError, no_answer, texts
+from wrf.errors import InputError
+from wrf.paths import full_path
+
+_SITE = f"/<any({', '.join(FIELDS)}):field>/<slug>"
+_SITE_VIEWS = [
+    # The address within a site, its methods, and the module and function that answer it.
+    ("/", "GET POST", "sheet_page", "sheet"),
+    ("/settle", "POST", "open_points", "settle"),
+    ("/receptors", "GET POST", "receptors_page", "receptors"),
+    ("/ask/<name>", "GET", "question_page", "question"),
+    ("/ask/<name>", "POST", "question_page", "ask"),
+    ("/ask/<name>/<output>", "GET", "question_page", "output"),
+    ("/study", "GET POST", "study_page", "study"),
+    ("/study/report", "GET", "study_page", "report"),
+    ("/study/mlflow", "GET POST", "study_page", "mlflow"),
+]
+_SLOW_IMPORTS = (
+    "studies.runs.scoring",
+    "studies.blasting.field",
+    "studies.backfill.field",
+    "studies.backfill.present.tables",
+    "studies.blasting.present.sheets",
+    "studies.app.question_page",
+)
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; img-src 'self'; style-src 'self'; script-src 'self'; "
+        f"connect-src 'self'; form-action 'self'; base-uri 'none'; {NO_FRAMES}"
+    ),
+    # The address holds the key. With `no-referrer`, our own forms would come with no origin.
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+_HTTP_ERRORS = {
+    404: "There is no such page. Its site may have been moved or renamed.",
+    413: "That is too large to be sent.",
+    500: "wrf-studies has met a fault of its own. Its window has the details.",
+}
+_MOST_FORM_BYTES, _MOST_ROWS_SHOWN = 5_000_000, 200
+_ONE_AT_A_TIME = threading.Lock()
+"""Matplotlib, and modules that are half imported, cannot serve two threads at once."""
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"]})
+@click.option("--port", default=0, type=click.IntRange(0, 65535), help="[default: any free one]")
+@click.option("--no-browser", is_flag=True, help="Print the address, and do not open it.")
+@click.option(
+    "--home",
+    default=".",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The folder of your sites and laboratories.  [default: the current one]",
+)
+def serve(port: int, no_browser: bool, home: Path) -> None:
+    """Open a page, for this machine only, that goes from your sheet to an answer to sign."""
+    home = full_path(home)
+    try:
+        home.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise click.UsageError(f"Cannot make the folder {home}: {error.strerror}.") from error
+    logging.getLogger("werkzeug").setLevel(logging.CRITICAL)  # its log would repeat the key
+    key, programs = secrets.token_urlsafe(24), Programs()
+    app = create_app(home, key, programs, stop=lambda: server.shutdown())
+    server = make_server(LOOPBACK, port, app, threaded=True)
+    address = f"http://{LOOPBACK}:{server.port}/{key}/"
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    click.echo(address)
+    click.echo(f"Your sites are kept in {home}. Ctrl-C stops the page.", err=True)
+    threading.Thread(target=_import_ahead, daemon=True).start()
+    if not no_browser:
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+    try:
+        server.serve_forever()
+    finally:
+        programs.stop_all()
+
+
+def create_app(home: Path, key: str, programs: Programs, stop: Callable[[], object]) -> Flask:
+    """The page over the sites in `home`, which answers only under `/key/`."""
+    app = Flask("studies.app")
+    app.config.update(HOME=home, PROGRAMS=programs, STOP=stop)
+    app.config.update(MAX_CONTENT_LENGTH=_MOST_FORM_BYTES, MAX_FORM_MEMORY_SIZE=_MOST_FORM_BYTES)
+    app.jinja_options = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
+    app.jinja_env.filters |= {"worded": worded, "as_dict": asdict}
+    app.jinja_env.globals |= {"QUESTIONS": QUESTIONS, "SUFFIXES": SUFFIXES, "here": here}
+    app.jinja_env.globals |= {"no_answer": no_answer, "MOST_ROWS": _MOST_ROWS_SHOWN}
+    app.add_url_rule("/", "sites", _first_screen, methods=["GET", "POST"])
+    app.add_url_rule("/stop", "stop", _stop, methods=["POST"])
+    app.add_url_rule(f"{_SITE}/study/progress", "progress", _progress)
+    for address, methods, module, name in _SITE_VIEWS:
+        view = partial(_call_site_view, module, name)
+        app.add_url_rule(_SITE + address, name, view, methods=methods.split())
+    app.url_value_preprocessor(_site_from_address)
+    app.url_defaults(_site_into_address)
+    app.after_request(_with_headers)
+    for kind in (InputError, OSError, HTTPException):
+        app.register_error_handler(kind, _error_screen)
+    app.wsgi_app = _Guard(app.wsgi_app, key)  # type: ignore[method-assign]
+    return app
+
+
+@dataclass(frozen=True)
+class _Guard:
+    """Serves `app` under `/key/`, to this machine's browser alone. Every request passes here."""
+
+    app: WSGIApplication
+    key: str
+
+    def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
+        if refusal := self._refusal(Request(environ)):
+            return Response(refusal, 403, _HEADERS)(environ, start_response)
+        environ["SCRIPT_NAME"] = f"/{self.key}"
+        environ["PATH_INFO"] = environ["PATH_INFO"].removeprefix(f"/{self.key}")
+        return self.app(environ, start_response)
+
+    def _refusal(self, request: Request) -> str | None:
+        # A web site can point its own host name at this machine (DNS rebinding).
+        own = f"{LOOPBACK}:{request.environ['SERVER_PORT']}".removesuffix(":80")
+        if request.headers.get("Host") != own:
+            return f"Refused. This page answers only at {LOOPBACK}."
+        if not secrets.compare_digest(request.path.split("/")[1].encode(), self.key.encode()):
+            return (
+                "Refused. This address lacks the page's key, which is new each time wrf-studies "
+                "starts. Use the tab that it opened, or start it again. Your work is kept."
+            )
+        origin = request.headers.get("Origin", f"http://{own}")
+        sender = request.headers.get("Sec-Fetch-Site", "none")
+        is_ours = origin == f"http://{own}" and sender in ("same-origin", "none")
+        if request.method not in ("GET", "HEAD") and not is_ours:
+            return "Refused. Another site asked for this change."
+        return None
+
+
+def _with_headers(response: Response) -> Response:
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+def _import_ahead() -> None:
+    """Import what the questions need, while the user reads the first screen."""
+    for module in _SLOW_IMPORTS:
+        with _ONE_AT_A_TIME:
+            import_module(module)
+    gc.freeze()  # or the garbage collector would search those modules in the middle of an answer
+
+
+def _site_from_address(_endpoint: str | None, values: dict[str, Any] | None) -> None:
+    if values and "slug" in values:
+        field, slug = values.pop("field"), values.pop("slug")
+        g.site = find_site(current_app.config["HOME"], field, slug) or abort(404)
+
+
+def _site_into_address(endpoint: str, values: dict[str, Any]) -> None:
+    if "slug" not in values and current_app.url_map.is_endpoint_expecting(endpoint, "slug"):
+        values |= {"field": g.site.field, "slug": g.site.slug}
+
+
+def _call_site_view(module: str, function: str, **values: str) -> ResponseReturnValue:
+    """Import a view, and call it with the site. Such views may take an upload."""
+    with _ONE_AT_A_TIME:
+        from wrf.tables.grid import MAX_BYTES
+
+        request.max_content_length = MAX_BYTES + _MOST_FORM_BYTES
+        try:
+            return getattr(import_module(f"studies.app.{module}"), function)(g.site, **values)
+        except RequestEntityTooLarge:
+            too_large = f"That file is over the limit of {MAX_BYTES:,} bytes."
+            return show("message", title="That did not work", text=too_large), 413
+
+
+def _first_screen() -> ResponseReturnValue:
+    """List the sites. A form on this screen adds a site or opens a sample."""
+    home, form, mistake = current_app.config["HOME"], request.form, ""
+    if sample := SAMPLES.get(form.get("sample", "")):
+        with _ONE_AT_A_TIME:
+            g.site = sample_site(home, sample)
+        return go_to_answer(*next(iter(sample.typed.items())))
+    if form.get("field") in FIELDS:
+        try:
+            g.site = create_site(home, form["field"], form.get("name", ""))
+            return go("sheet")
+        except InputError as refusal:
+            mistake = str(refusal)
+    page = show("sites", sites=sites_in(home), samples=SAMPLES, home=home, mistake=mistake)
+    return page, 400 if mistake else 200
+
+
+def _progress() -> ResponseReturnValue:
+    """The state of the site's run, as JSON. It does not wait for other requests."""
+    return asdict(current_app.config["PROGRAMS"].progress(g.site))
+
+
+def _stop() -> ResponseReturnValue:
+    # The server stops a second later, so that the browser can still fetch the style sheet.
+    threading.Timer(1, current_app.config["STOP"]).start()
+    text = "Your work is kept. You can close this tab."
+    return show("message", title="wrf-studies has stopped", text=text, is_last=True)
+
+
+def _error_screen(error: Exception) -> ResponseReturnValue:
+    status, text = 400, str(error)
+    if isinstance(error, OpenPointError):
+        text = " ".join([no_answer(error.findings), *texts(error.findings)])
+    elif isinstance(error, OSError):
+        text = f"{error.strerror}: {error.filename}."
+    elif isinstance(error, HTTPException):
+        status = error.code or 500
+        text = _HTTP_ERRORS.get(status, "The page did not understand that request.")
+    return show("message", title="That did not work", text=text), status

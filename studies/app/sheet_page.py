@@ -1,0 +1,367 @@
+"""The Sheet screen: it takes the site's records, and lets the user change roles and units."""
+
+import io
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from flask import abort, g, request
+from flask.typing import ResponseReturnValue
+
+from studies.app.open_points import arrange_findings, decisions_in
+from studies.app.rendering import TextTable, go, show
+from studies.app.sites import SHEETS, Site, editing
+from studies.app.uploads import joined, keep_upload, tables_in, upload_of
+from studies.app.wording import options_in
+from studies.current import answering, latest_study, options_now
+from studies.findings import Decision, Finding, at_level, texts
+from studies.home.site_file import read_site_file
+from studies.records.columns import holds_numbers, unit_of, with_settled_units
+from studies.records.layout import Role
+from studies.records.records import Records
+from studies.records.roles import match_name
+from studies.records.units import find_unit, units_like
+from studies.runs.plan import gather_records
+from studies.spec.options import Options, options_from, reading_keys
+from studies.spec.study import shipped
+from wrf.errors import InputError
+from wrf.tables.table import Table
+
+INPUT, NO_INPUT, AIRBLAST = "input", "no input", "airblast"
+"""The uses that a column can have besides the study's roles, which go by their site.toml keys."""
+
+
+@dataclass(frozen=True)
+class ColumnUse:
+    """A column of the sheet, with its role and unit as the screen shows them."""
+
+    heading: str
+    name: str
+    """The heading, with the unit that the user gave the column, if any."""
+    use: str
+    """Its role or other use, which is empty if it is not known."""
+    why: str
+    """The reason why it is not an input."""
+    unit: str
+    units: list[str]
+    """The units that it can be given. A column of text has none."""
+
+
+@dataclass
+class Reading:
+    """The result of reading the sheet. A sheet that is refused may still have a `table` to show."""
+
+    table: Table | None = None
+    worksheets: list[str] = field(default_factory=list)
+    worksheet: str = ""
+    records: Records | None = None
+    findings: list[Finding] = field(default_factory=list)
+    refusal: str = ""
+
+
+def sheet(site: Site) -> ResponseReturnValue:
+    mistakes, g.is_on_sheet = {}, True
+    if request.method == "POST":
+        action = request.form.get("action", "")
+        try:
+            _change_sheet(site, action)
+            return go("sheet", done=action)
+        except InputError as refusal:
+            mistakes[action] = str(refusal)
+    status = 400 if mistakes else 200
+    if not (path := site.sheet):
+        return show("sheet", mistakes=mistakes), status
+    reading = _read_sheet(site, path)
+    records, table = reading.records, reading.table
+    rows = TextTable.as_written(table, range(len(table))) if table else None
+    left_out = _left_out(reading)
+    found = arrange_findings(reading.findings, site, source=records.source if records else "")
+    joinable = _joined_to_earlier(site, path) if found.points or reading.refusal else None
+    page = show(
+        "sheet",
+        [left_out, *found.tables, *([rows] if rows else [])],
+        mistakes=mistakes,
+        path=path,
+        earlier=[each for each in _all_sheets(site) if each != path],
+        may_be_added_to=joinable[0] if joinable else None,
+        reading=reading,
+        rows=rows,
+        start=max(request.args.get("start", 0, int), 0),
+        unused={line for line, what, _ in left_out.rows if what == "the row"},
+        left_out=left_out,
+        columns=_column_uses(site, reading),
+        main_roles=_main_roles(site, records) if records else {},
+        uses=_uses_offered(site),
+        has_changed_columns=_has_changed_columns(site),
+        findings=found,
+        replies=site.file.decisions.entries,
+    )
+    return page, status
+
+
+def _left_out(reading: Reading) -> TextTable:
+    """Each row and cell that is not used, with its reason, in the order of the file."""
+    records, table = reading.records, reading.table
+    reasons = {each.line: each.reason for each in records.left_out} if records else {}
+    reasons |= table.skipped if table else {}
+    rows = [[str(line), "the row", reason] for line, reason in reasons.items()]
+    if records:
+        rows += [[str(each.line), "a cell", each.reason] for each in records.cells_left_out]
+    return TextTable("Left out", ["line", "what", "why"], sorted(rows, key=lambda row: int(row[0])))
+
+
+def _change_sheet(site: Site, action: str) -> None:
+    """Do what one of the screen's forms asks."""
+    form, path = request.form, site.sheet
+    if action in ("upload", "earlier"):
+        chosen = Path(form.get("path", ""))
+        if upload := upload_of("file"):
+            chosen = keep_upload(site, SHEETS, *upload)
+        elif chosen not in _all_sheets(site):
+            raise InputError("Choose a file first.")
+        _adopt_sheet(site, chosen)
+    elif action == "join" and path:
+        if not (joinable := _joined_to_earlier(site, path)):
+            raise InputError("The sheet has changed meanwhile, so nothing was added.")
+        earlier, both = joinable
+        _adopt_sheet(site, keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(both)))
+    elif action == "worksheet":
+        site.set_options({"sheet": form.get("worksheet") or None})
+    elif action == "columns" and path:
+        reading = _read_sheet(site, path)
+        if reading.table is None:
+            raise InputError(reading.refusal)
+        _change_columns(site, reading, _changed("use"), _changed("unit"))
+    elif action == "reset":
+        _reset_columns(site)
+    elif action == "withdraw":
+        with editing(site.home) as edit:
+            for reply in decisions_in("reply"):
+                edit.withdraw(reply, site.study.name)
+    else:
+        abort(400)
+
+
+def _read_sheet(site: Site, path: Path) -> Reading:
+    """Read the sheet just as the site's questions read it."""
+    reading, tables = Reading(), {}
+    try:
+        tables = tables_in(path)
+        file = site.file
+        options = options_now(site.study, latest_study(site.study, site.home, file), file, path)
+        reading.records = gather_records(site.study, options)
+        reading.findings = answering(site.study, site.home, None).provenance.findings
+    except InputError as refusal:
+        reading.refusal = str(refusal)
+    source = reading.records.source if reading.records else None
+    read = [name for name, table in tables.items() if table.name == source]
+    asked = [name for name in tables if name == site.file.options.get("sheet")]
+    if shown := read or asked or sorted(tables, key=lambda name: -len(tables[name])):
+        reading.table, reading.worksheets = tables[shown[0]], list(tables)
+        reading.worksheet = shown[0] if read or asked else ""
+    return reading
+
+
+def _adopt_sheet(site: Site, path: Path) -> None:
+    """Make a sheet the site's records. The user's decisions and column roles carry over."""
+    tables = tables_in(path)
+    if site.sheet and site.sheet != path:
+        earlier = map(site.relative, dict.fromkeys([site.sheet, *_earlier_sheets(site)]))
+        site.remember("sheets", {"earlier": list(earlier)})
+    options: dict[str, Any] = {"data": site.relative(path)}
+    if site.file.options.get("sheet") not in tables:
+        options["sheet"] = None
+    is_first = site.study.name == "ppv" and site.sheet is None
+    if is_first and not _can_read("ppv", path) and _can_read(AIRBLAST, path):
+        site.set_options(options, AIRBLAST)
+        with editing(site.home) as edit:
+            if not edit.table("ppv"):
+                del edit.document["ppv"]
+    else:
+        site.set_options(options)
+
+
+def _can_read(study: str, path: Path) -> bool:
+    with suppress(InputError):
+        return bool(gather_records(shipped(study), Options(data=path)))
+    return False
+
+
+def _earlier_sheets(site: Site) -> list[Path]:
+    """The sheets that the page has replaced as the site's records, the latest first."""
+    earlier = (site.folder / each for each in site.recall("sheets").get("earlier", ()))
+    return list(filter(Path.is_file, earlier))
+
+
+def _all_sheets(site: Site) -> list[Path]:
+    """Every sheet that the site has had as its records."""
+    return list(dict.fromkeys([*site.uploaded(SHEETS), *site.sheets_run, *_earlier_sheets(site)]))
+
+
+def _joined_to_earlier(site: Site, path: Path) -> tuple[Path, bytes] | None:
+    """The previous sheet and a workbook of both, if the sheet at `path` has only new rows."""
+    for earlier in _earlier_sheets(site)[:1]:
+        with suppress(InputError):
+            if both := joined(site, earlier, path):
+                return earlier, both
+    return None
+
+
+def _roles(site: Site) -> dict[str, Role]:
+    """The roles that a column can be given, by their keys in site.toml."""
+    layout = site.study.layout
+    roles = {
+        role.option.removeprefix("--"): role
+        for role in (layout.target, *layout.roles, layout.group)
+    }
+    return roles | ({AIRBLAST: shipped(AIRBLAST).layout.target} if site.study.name == "ppv" else {})
+
+
+def _main_roles(site: Site, records: Records) -> dict[str, str]:
+    """The label of each main role → its column and unit, for the user to look over."""
+    schema, layout = records.schema, site.study.layout
+    columns = {layout.target: schema.target}
+    columns |= {role: schema.roles.get(role.name, "") for role in layout.roles if not role.partner}
+    return {
+        role.label.capitalize(): schema.label(name)
+        + ("" if role.text or name in schema.units else ", with no unit")
+        for role, name in columns.items()
+        if name
+    }
+
+
+def _uses_offered(site: Site) -> dict[str, str]:
+    """Each use that a column can be given → its label."""
+    roles = {key: role.label.capitalize() for key, role in _roles(site).items()}
+    return roles | {INPUT: "Another input", NO_INPUT: "Not an input"}
+
+
+def _column_uses(site: Site, reading: Reading) -> list[ColumnUse]:
+    if reading.table is None:
+        return []
+    written, records, roles = reading.table, reading.records, _roles(site)
+    settled = written
+    with suppress(InputError):  # the refusal says why
+        settled = with_settled_units(written, site.file.decisions)
+    uses = _uses_found(site, records) if records else _uses_in_site_file(site, settled)
+    found = []
+    for heading, column in zip(written.columns, settled.columns.values(), strict=True):
+        use, unit = uses.get(column.name, ""), unit_of(column) or ""
+        why = records.unused.get(column.name, "") if records and use == NO_INPUT else ""
+        units = list(roles[use].units) if use in roles else units_like(unit or None)
+        if not holds_numbers(column, share=0) or (use in roles and roles[use].text):
+            units = []
+        units = list(dict.fromkeys([*filter(None, [unit]), *units]))
+        found.append(ColumnUse(heading, column.name, use, why, unit, units))
+    return found
+
+
+def _uses_found(site: Site, records: Records) -> dict[str, str]:
+    """Each column's name → its use in the records."""
+    schema, keys = records.schema, {role.name: key for key, role in _roles(site).items()}
+    uses = dict.fromkeys(records.unused, NO_INPUT) | dict.fromkeys(schema.inputs, INPUT)
+    if site.study.name == "ppv" and (airblast := _airblast_column(site)):
+        uses[airblast] = AIRBLAST
+    if schema.group:
+        uses[schema.group] = "group"
+    uses |= {column: keys[role] for role, column in schema.roles.items()}
+    return uses | {schema.target: "target"}
+
+
+def _airblast_column(site: Site) -> str | None:
+    study, file = shipped(AIRBLAST), read_site_file(site.home, AIRBLAST)
+    named = file.options | {"data": site.sheet, "decisions": file.decisions}
+    with suppress(InputError):
+        return gather_records(study, options_from(study.layout, named)).schema.target
+    return None
+
+
+def _uses_in_site_file(site: Site, table: Table) -> dict[str, str]:
+    """Each column that site.toml gives a role → that role. "" stands for a missing column."""
+    options, uses = site.file.options, {}
+    for key in _roles(site).keys() & options.keys():
+        with suppress(InputError):
+            uses[match_name(str(options[key]), table.columns) or ""] = key
+    return uses
+
+
+def _change_columns(
+    site: Site, reading: Reading, uses: Mapping[str, str], units: Mapping[str, str]
+) -> None:
+    """Write the uses and units that the user has changed, by heading, to site.toml.
+
+    A role that was only a guess, and that the user has let stand, is written too.
+    """
+    columns = {each.heading: each for each in _column_uses(site, reading)}
+    offered, study = _uses_offered(site), site.study.name
+    if unknown := (uses.keys() | units.keys()) - columns.keys():
+        raise InputError(f"The sheet has changed meanwhile, and has no column '{min(unknown)}'.")
+    roles = [use for use in uses.values() if use not in (INPUT, NO_INPUT, "")]
+    if twice := [use for use in roles if roles.count(use) > 1 or use not in offered]:
+        raise InputError(f"Only one column can be the {offered.get(twice[0], 'same').lower()}.")
+
+    asked = _uses_in_site_file(site, reading.table) if reading.table else {}
+    for heading, use in uses.items():
+        column, role = columns[heading], _roles(site).get(columns[heading].use)
+        is_kept = role and (use == INPUT or role.required or column.use == "group")
+        if role and is_kept and use not in roles and not {column.use} & {*roles, *asked.values()}:
+            raise InputError(
+                f"'{heading}' stays the {role.label} until another column is given that role."
+            )
+    options: dict[str, Any] = {key: None for name, key in asked.items() if name in {"", *uses}}
+    warnings = texts(at_level(reading.findings, "open", "caution"))
+    guessed = {option for text in warnings for option in options_in(text)} & offered.keys()
+    options |= {e.use: h for h, e in columns.items() if e.use in guessed and h not in uses}
+    options |= {use: heading for heading, use in uses.items() if use in roles}
+    added = [columns[heading].name for heading, use in uses.items() if use == INPUT]
+    dropped = [columns[h].name for h, use in uses.items() if use in (NO_INPUT, "target", AIRBLAST)]
+    inputs = reading.records.schema.inputs if reading.records else []
+    if inputs and (added or NO_INPUT in uses.values() or "inputs" in site.file.options):
+        options["inputs"] = [n for n in dict.fromkeys([*inputs, *added]) if n not in dropped]
+    if airblast := options.pop(AIRBLAST, None):
+        site.set_options({"target": airblast}, AIRBLAST)
+    if (
+        "target" in options
+    ):  # the target is this study's alone, while other roles serve airblast too
+        site.set_options({"target": options.pop("target")}, study)
+    site.set_options(options)
+    with editing(site.home) as edit:
+        for heading, unit in units.items():
+            for earlier in _unit_decisions(site, heading):
+                edit.withdraw(earlier, study)
+            if find_unit(unit):
+                edit.add(Decision("column", heading, unit))
+
+
+def _reset_columns(site: Site) -> None:
+    """Let every role and unit be found from the headings again."""
+    site.set_options(dict.fromkeys(set(reading_keys(site.study.layout)) - {"sheet"}))
+    with editing(site.home) as edit:
+        for decision in _unit_decisions(site):
+            edit.withdraw(decision, site.study.name)
+        if edit.has("target", AIRBLAST):
+            edit.set("target", None, AIRBLAST)
+
+
+def _has_changed_columns(site: Site) -> bool:
+    keys = set(reading_keys(site.study.layout)) - {"sheet"}
+    file = site.file
+    return bool(
+        keys & file.options.keys() or file.has_own(AIRBLAST, "target") or _unit_decisions(site)
+    )
+
+
+def _unit_decisions(site: Site, heading: str | None = None) -> list[Decision]:
+    return [each for each in site.file.decisions.on("column", heading) if find_unit(each.means)]
+
+
+def _changed(kind: str) -> dict[str, str]:
+    """The uses or the units that this tab has changed. Another tab's changes are left alone."""
+    form = request.form
+    return {
+        name.removeprefix(f"{kind}:"): value
+        for name, value in form.items()
+        if name.startswith(f"{kind}:") and value != form.get(f"was-{name}")
+    }
