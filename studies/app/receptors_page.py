@@ -151,7 +151,7 @@ def _adopt_receptors(site: Site, name: str, content: IO[bytes], scale: LogScale)
 def _lines_named(refusal: str) -> set[int]:
     """The line numbers in a refusal, which are marked in the grid.
 
-    >>> sorted(_lines_named("Each receptor needs a name of its own, unlike on lines 3, 5 of a.csv."))
+    >>> sorted(_lines_named("A name is repeated on lines 3, 5 of a.csv."))
     [3, 5]
     """
     named = re.findall(r"\b[Ll]ines? (\d+(?:, \d+)*)", refusal)
