@@ -10,10 +10,7 @@ from pathlib import Path
 from flask import abort, redirect, request
 from flask.typing import ResponseReturnValue
 
-from studies.app.rendering import (
-    TextTable,
-    go,
-)
+from studies.app.rendering import TextTable, go
 from studies.app.sites import SHEETS, Site, editing
 from studies.app.uploads import tables_in
 from studies.findings import TOPICS, Decision, Finding, name_lines

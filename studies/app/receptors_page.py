@@ -11,12 +11,7 @@ import numpy as np
 from flask import abort, request
 from flask.typing import ResponseReturnValue
 
-from studies.app.rendering import (
-    TextTable,
-    go,
-    show,
-    workbook,
-)
+from studies.app.rendering import TextTable, go, show, workbook
 from studies.app.sites import RECEPTORS, Site
 from studies.app.uploads import as_plain_rows, keep_upload, tables_in, upload_of
 from studies.blasting.limits.standards import STANDARDS
@@ -26,9 +21,9 @@ from studies.blasting.receptors import read_receptors
 from studies.blasting.without_records import new_site
 from studies.current import answering
 from studies.records.columns import plain_words
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.text import plain
+from wrf.typing import Floats
 
 WIDTH, HEIGHT = 720, 460
 """The size of the map, in the units of its SVG."""

@@ -1,6 +1,8 @@
 """The Study screen: the run, its models, its report and MLflow."""
 
+import re
 from contextlib import suppress
+from typing import Any
 
 from flask import current_app, g, request
 from flask.typing import ResponseReturnValue
@@ -8,21 +10,18 @@ from flask.typing import ResponseReturnValue
 from studies.app.forms import Field, labels_of, typed_in, words_of
 from studies.app.question_page import QuestionForm
 from studies.app.questions import Output, Question
-from studies.app.rendering import (
-    TextTable,
-    download,
-    go,
-    show,
-)
+from studies.app.rendering import TextTable, download, go, show
 from studies.app.sites import Site
 from studies.cli.run_output import models_table
 from studies.current import answering
 from studies.findings import at_level
 from studies.home.folder import REPORT
+from studies.report.wording import in_few_words
 from studies.spec.options import Options
 from wrf.errors import InputError
 
 _REPORT = Question("Report", "", "", "report", lambda context: [], {})
+_MODEL_IN_A_SENTENCE = re.compile(r"\b(answers is|that of|But|so) (\w+)")
 
 
 def study(site: Site) -> ResponseReturnValue:
@@ -44,12 +43,7 @@ def study(site: Site) -> ResponseReturnValue:
         except InputError as refusal:
             mistakes[field.name] = str(refusal)
     progress, last = programs.progress(site), next(iter(site.home.current(site.study.name)), None)
-    models = None
-    if last and last.result.get("models"):
-        unit = f", with errors in {last.result['unit']}" if last.result.get("unit") else ""
-        models = TextTable.of(
-            f"The models, the best first{unit}", models_table(site.study, last.result)
-        )
+    models = _models(site, last.result) if last and last.result.get("models") else None
     return show(
         "study",
         [models] if models else [],
@@ -61,7 +55,31 @@ def study(site: Site) -> ResponseReturnValue:
         last=last,
         is_behind=last and _is_behind(site),
         models=models,
+        summary=_summary(site, last.result) if last else [],
     )
+
+
+def _models(site: Site, result: dict[str, Any]) -> TextTable:
+    """The models under their plain names. Their short names, which MLflow shows, come last."""
+    table = models_table(site.study, result)
+    short_names = table["model"]
+    table["model"] = [words[0].upper() + words[1:] for words in table.pop("what it is")]
+    table["short name"] = short_names
+    unit = f", with errors in {result['unit']}" if result.get("unit") else ""
+    return TextTable.of(f"The models, the best first{unit}", table)
+
+
+def _summary(site: Site, result: dict[str, Any]) -> list[str]:
+    """The run's sentences on its models, with a plain name in place of each short one."""
+
+    def plain_name(found: re.Match[str]) -> str:
+        if found[2] not in (result.get("answering"), result.get("chosen")):
+            return found[0]
+        return f"{found[1]} “{in_few_words(found[2], site.study, result.get('added', []))}”"
+
+    advice = result.get("advice", {}).get("answer", [])
+    sentences = [each for each in result.get("summary", []) if each not in advice]
+    return [_MODEL_IN_A_SENTENCE.sub(plain_name, each) for each in sentences]
 
 
 def _check_trials(trials: str) -> None:
@@ -71,7 +89,7 @@ def _check_trials(trials: str) -> None:
 
 
 def _is_behind(site: Site) -> bool:
-    """Whether the sheet, or site.toml, has changed since the last run."""
+    """Whether the sheet or site.toml has changed since the last run."""
     with suppress(InputError):
         current = answering(site.study, site.home, None)
         return bool(current.refit or at_level(current.provenance.findings, "open"))

@@ -12,9 +12,7 @@ from typing import IO
 
 from flask import request
 
-from studies.app.rendering import (
-    workbook,
-)
+from studies.app.rendering import workbook
 from studies.app.sites import SUFFIXES, Site, safe_name
 from studies.records.columns import in_unit, unit_of, with_settled_units
 from wrf.errors import InputError
