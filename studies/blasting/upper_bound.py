@@ -21,9 +21,9 @@ from studies.blasting.place_names import unsettled
 from studies.blasting.site_summary import Site
 from studies.findings import Decisions, Finding, caution
 from studies.records.records import Records
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.text import as_text
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian_terms import Columns, take
 
 # JOINED published: The bound of a site that has no records: from the prior, or from the user's own law.

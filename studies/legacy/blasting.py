@@ -21,9 +21,8 @@ from studies.blasting.site_summary import Site
 from studies.blasting.upper_bound import Bound
 from studies.findings import Finding, caution
 from studies.spec.provenance import UNRECORDED
-from wrf.data.arrays import Floats
-from wrf.data.regressor import Regressor
 from wrf.saving.objects import State
+from wrf.typing import Floats, Regressor
 
 _NODES_INSIDE = 40
 _STEPS_BEYOND = np.array([1e-6, *np.geomspace(0.05, 12, 12)])

@@ -6,7 +6,7 @@ Everywhere, `censoring` is 0 for a measured row, −1 for one below its value an
 import numpy as np
 from scipy.special import erfcx, log_ndtr, ndtri_exp
 
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 
 GOLDEN_RATIO = (5**0.5 - 1) / 2
 """Any first few of its multiples, modulo 1, are spread evenly."""

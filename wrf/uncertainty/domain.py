@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.data.encoder import Encoder
+from wrf.typing import Bools, Floats, Ints
 
 _MOST_NOVELTY = 3.0
 _MOST_POINTS = 4000

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit, ndtri, softmax, stdtrit
 
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.censoring import truncated_moments
 from wrf.uncertainty.gaussian_fitting import (
     JITTER,

@@ -13,8 +13,8 @@ from typing import Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from wrf.data.arrays import Floats, Ints
 from wrf.data.splits import sample_rows
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.censoring import imputed_scores, truncated_moments
 from wrf.uncertainty.gaussian_terms import Columns, Term, take
 from wrf.uncertainty.matrices import invert

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from wrf.data.arrays import Floats, Ints
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.matrices import distances
 
 Columns = dict[str, np.ndarray]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 UNUSUAL = 3.0
 """The standard score beyond which a row is pointed out. By chance, one row in 400 has it."""
