@@ -54,6 +54,10 @@ class LogScale:
         return "airblast" if self.is_airblast else "vibration"
 
     @property
+    def other_quantity(self) -> str:
+        return "vibration" if self.is_airblast else "airblast"
+
+    @property
     def metres_per_distance(self) -> float:
         """The size of the distance's unit; 1 if it has none."""
         return self._size(self.distance, "m") or 1.0
