@@ -19,8 +19,7 @@ from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import is_bare_number, read_limit
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import DISTANCE, LOCATION
-from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
+from studies.blasting.reading.headings import COVER, DEPTH, DISTANCE, LEVEL, LOCATION
 from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
 from studies.findings import Ambiguity, Finding, detail
 from studies.home.folder import Home
@@ -29,10 +28,10 @@ from studies.records.columns import holds_numbers, quantities, respell, unit_of
 from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert
-from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
 from wrf.tables.table import Column, Table
+from wrf.typing import Floats, Ints
 from wrf.uncertainty.matrices import distances as distances_between
 
 Source: TypeAlias = str | Path | pd.DataFrame

@@ -18,7 +18,7 @@ from studies.blasting.limits.columns import (
 from studies.blasting.limits.limit import Limit, PlannedLimits, on_frequencies
 from studies.blasting.limits.reading import read_limit
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import LAYOUT, OVERPRESSURE, PPV
+from studies.blasting.reading.headings import LAYOUT, OVERPRESSURE, PPV
 from studies.blasting.reading.monitors import read_frequencies, trigger_levels
 from studies.findings import Finding, caution, detail, require_settled
 from studies.records.columns import unit_of
@@ -28,10 +28,10 @@ from studies.records.results import largest_component, read_target, with_censori
 from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
 from studies.records.rules import Results, Sheet
 from studies.records.second_columns import with_second_columns
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import understand_table
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED stated: What a file of shots states beside their inputs: limits, frequencies and measured readings.
 
