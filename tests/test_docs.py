@@ -194,6 +194,14 @@ def test_links_lead_somewhere(page):
             assert anchor in [re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles]
 
 
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_source_files_that_a_page_names_exist(page):
+    paths = re.findall(
+        r"`((?:wrf|studies|tests|examples|benchmarks)/[\w./]*)`", page.read_text("utf-8")
+    )
+    assert [path for path in paths if not (ROOT / path).exists()] == []
+
+
 def test_the_pages_that_the_source_names_exist():
     for package in ("wrf", "studies", "benchmarks"):
         for module in (ROOT / package).rglob("*.py"):
