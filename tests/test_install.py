@@ -4,7 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import pytest
 import requests
 from driving import QUICK
 
@@ -13,7 +12,6 @@ from studies.samples import SHEETS
 ROOT = Path(__file__).parents[1]
 
 
-@pytest.mark.slow
 def test_the_wheel_is_complete_and_runs_in_an_empty_folder(tmp_path):
     site, work = tmp_path / "site", tmp_path / "work"
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--no-build-isolation"]

@@ -68,7 +68,6 @@ def tab_to(page, control):
     pytest.fail("The keyboard does not reach it.")
 
 
-@pytest.mark.slow
 def test_from_an_empty_folder_to_a_shot_sheet_and_a_monthly_page(tab, started):
     home = started[0] / "North Pit"
     assert_sound(tab)
@@ -123,7 +122,6 @@ def test_from_an_empty_folder_to_a_shot_sheet_and_a_monthly_page(tab, started):
     expect(opened(tab, "Monthly page")).to_contain_text(month["summary"][1])
 
 
-@pytest.mark.slow
 def test_from_an_empty_folder_to_a_mix_by_keyboard_alone(tab, started):
     tab_to(tab, tab.get_by_label("Name of a new laboratory"))
     tab.keyboard.type("Paste lab\n")

@@ -6,6 +6,19 @@ import pytest
 from driving import CLEAN, QUICK, answer
 
 
+def test_a_run_is_the_same_on_one_core_and_on_two(finished, tmp_path):
+    def made(home, result):
+        scores = {name: model | {"run_id": None} for name, model in result["models"].items()}
+        files = sorted(
+            path.read_bytes() for kind in ("png", "csv") for path in home.rglob(f"*.{kind}")
+        )
+        return scores, result["best_params"], result["coverage"], result["advice"], files
+
+    on_two = answer("--data", CLEAN, *QUICK, "--jobs", 2, "--home", tmp_path)
+    assert made(tmp_path, on_two) == made(*finished)  # `finished` had one core
+    assert Path(on_two["report"]).read_bytes() == Path(finished[1]["report"]).read_bytes()
+
+
 @pytest.mark.parametrize(("kind", "data"), [("ppv", ("--data", CLEAN)), ("backfill", ())])
 @pytest.mark.slow
 def test_a_comparison_is_the_same_on_one_core_and_on_two(tmp_path, kind, data):

@@ -80,7 +80,6 @@ def test_ctrl_c_says_how_to_go_on(tmp_path):
     assert process.returncode == 130 and "resumes" in errors and "Traceback" not in errors
 
 
-@pytest.mark.slow
 def test_two_started_together_in_an_empty_folder_share_one_study(tmp_path):
     command = ("--data", CLEAN, "--trials", 60, "--max-trees", 12, "--home", tmp_path, "--json")
     first, second = map(answer_of, [start(*command), start(*command)])

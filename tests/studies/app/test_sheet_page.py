@@ -1,10 +1,11 @@
 import io
+import re
 import tomllib
 from concurrent.futures import ThreadPoolExecutor
 
 import pandas as pd
 import pytest
-from driving import answer, call
+from driving import MODELS, answer, call
 from visiting import KEY, TO_TYPE, Visitor, season
 
 from studies.app.sites import editing
@@ -153,10 +154,17 @@ def test_the_folder_that_the_page_starts_in_is_a_site_too(home):
     visitor = Visitor(home, "/blasting/~")
     assert f"/{KEY}/blasting/~/" in visitor.get(f"/{KEY}/").html
     assert "clean.csv" in visitor.get().text
-    assert "site_model" in visitor.get("study").text
     assert "The comparison of models" in visitor.get(visitor.get("study").link("Open the")).text
     shown = call("charge", "--distance", 400, "--limit", 5, "--home", home).stdout.splitlines()
     assert " ".join(shown[3].split()) in visitor.ask("charge", CHARGE).text
+
+
+def test_the_study_screen_calls_the_models_by_their_plain_names(home):
+    page = Visitor(home, "/blasting/~").get("study")
+    names = re.findall(r'<td data-heading="model"[^>]*>(.*?)<', page.html)
+    assert len(names) == len(MODELS) and "Forest, grey wolf weights" in names
+    prose = page.html.partition("</table>")[2]
+    assert "The model that answers is “" in prose and "site_model" not in prose
 
 
 def test_a_broken_site_file_is_explained_and_left_alone(pit):
