@@ -328,7 +328,7 @@ def _refit(
     as_stored: Current, records: Records, options: Options, key: list[Any], why: str
 ) -> Refit:
     """`why` is empty for a study that was never run."""
-    from studies.answers.coverage import as_rows
+    from studies.answers.coverage import coverage_to_json
     from studies.runs.plan import Plan
     from studies.runs.scoring import refitted
     from wrf.saving.archive import save_model
@@ -337,7 +337,7 @@ def _refit(
     plan = Plan(study, options, records)
     outcome = refitted(plan, finished.result)
     provenance = replace(outcome.provenance, study=as_stored.provenance.study, refitted=why)
-    refit = Refit(key, records, outcome.predictor, as_rows(outcome.coverage), provenance)
+    refit = Refit(key, records, outcome.predictor, coverage_to_json(outcome.coverage), provenance)
     with suppress(OSError):  # a home that is read-only still answers
         home.write(finished.name, refit_file(study.name), partial(save_model, vars(refit)))
     return refit

@@ -20,7 +20,7 @@ from studies.spec.study import Section, Study, by_file_name
 from wrf.errors import InputError
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.saving.archive import load_model
-from wrf.tables.writing import csv_bytes
+from wrf.tables.delimited import csv_bytes
 from wrf.text import as_text
 
 CONTENTS = "export.json"

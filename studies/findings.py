@@ -275,3 +275,8 @@ __all__ = [
     "require_settled",
     "texts",
 ]
+
+
+def quoted(names: Iterable[str]) -> str:
+    *first, last = (f"'{name}'" for name in names)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -26,7 +26,7 @@ from mlflow import MlflowClient
 from PIL import Image
 
 from studies import backfill, ppv
-from studies.answers.coverage import as_rows
+from studies.answers.coverage import coverage_to_json
 from studies.cli.main import command_line
 from studies.findings import Decisions
 from studies.home.folder import MODEL, Finished, Home
@@ -218,7 +218,11 @@ def keep_run(study, data, facts=None, trees=None, **options):
     outcome = refitted(plan, facts or {})
     result = {"source": plan.records.source, "rows": len(plan.records), "dates": plan.dates}
     result |= {"simulated": False, "target": plan.records.schema.target, "run_id": None}
-    result |= {"trials": options.trials, "chosen": "", "coverage": as_rows(outcome.coverage)}
+    result |= {
+        "trials": options.trials,
+        "chosen": "",
+        "coverage": coverage_to_json(outcome.coverage),
+    }
     report = SimpleNamespace(html="<html></html>", save_exhibits=Path.touch)
     home.record(keep(plan, home, outcome.predictor, report, "", result | (facts or {})))
     return plan.name

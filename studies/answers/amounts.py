@@ -1,8 +1,16 @@
 """Numbers in a question, brought into the units of the model."""
 
 import math
+from collections.abc import Mapping
 
+import numpy as np
+
+from studies.records import columns as values
+from studies.records.columns import plain_words, read_heading
+from studies.records.layout import Layout, Role
+from studies.records.planned import _SAME, _model_unit, _only_value, _roles_of
 from studies.records.records import Schema
+from studies.records.roles import match_name, quoted
 from studies.records.units import convert, parse_quantity
 from wrf.errors import InputError
 from wrf.text import plain
@@ -56,3 +64,68 @@ def require_unit(amount: Amount, example: str) -> None:
         raise InputError(
             f"With no records, {amount} could be in any unit. Give it one: '{amount} {example}'."
         )
+
+
+def parse_settings(
+    pairs: Mapping[str, object], schema: Schema, layout: Layout
+) -> dict[str, float | str]:
+    """`--set COL=VALUE` pairs, under the model's own names and in its units."""
+    role_of = _roles_of(schema, layout)
+    settings: dict[str, float | str] = {}
+    for key, value in pairs.items():
+        known = [*schema.inputs, *schema.constants]
+        by_role, text = schema.roles.get(key.strip().casefold()), str(value).strip()
+        if by_role and text[:1].isdigit():
+            # Where a column `Binder` holds the types, `binder=5` still means the dose.
+            known = [name for name in known if not _holds_other_words(name, text, schema)]
+        name = match_name(key, known) or by_role or _named_by_stem(key, known)
+        if name is None:
+            raise InputError(f"The model has no input '{key}'. It has {quoted(schema.inputs)}.")
+        if name in settings:
+            raise InputError(f"'{name}' is set twice.")
+        if not text:
+            raise InputError(f"'{key}' is set to nothing. Give it a value.")
+        if name in schema.constants:
+            _require_constant(key, text, name, schema)
+        elif name in schema.text_inputs:
+            (settings[name],) = values.respell([text], schema.levels.get(name, ()))
+        else:
+            settings[name] = _setting(key, text, name, schema, role_of.get(name))
+    return settings
+
+
+def _holds_other_words(name: str, text: str, schema: Schema) -> bool:
+    """Whether a column is one of text, and never held this."""
+    only = schema.constants.get(name)
+    labels = [only] if isinstance(only, str) else schema.levels.get(name, ())
+    return bool(labels) and values.respell([text], labels)[0] not in labels
+
+
+def _named_by_stem(key: str, names: list[str]) -> str | None:
+    """`slag` for `Slag (% of binder)`, if no other heading begins so."""
+    found = [name for name in names if plain_words(name.partition("(")[0]) == plain_words(key)]
+    return found[0] if len(found) == 1 else None
+
+
+def _require_constant(key: str, text: str, name: str, schema: Schema) -> None:
+    only = schema.constants[name]
+    if isinstance(only, str):
+        same = values.respell([text], [only]) == [only]
+    else:
+        same = bool(np.isclose(_setting(key, text, name, schema, None), only, rtol=_SAME))
+    if not same:
+        raise InputError(f"{_only_value(name, schema)} They say nothing about {text}.")
+
+
+def _setting(key: str, text: str, name: str, schema: Schema, role: Role | None) -> float:
+    if role and role.ratios and np.isfinite(share := values.ratio(text)):
+        return share
+    try:
+        number, unit = parse_quantity(text)
+        unit = unit or (None if key == name else read_heading(key).unit)
+        ours = _model_unit(schema, name, role)
+        if unit and not ours:
+            raise InputError(f"The records state no unit to convert {unit} to. Give a bare number.")
+        return convert(number, unit, ours) if unit and ours else number
+    except InputError as error:
+        raise InputError(f"Cannot set '{name}': {error}") from None

@@ -58,7 +58,7 @@ def by_level(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
     return {f"{label} {level}": held[(values == level).to_numpy()] for level in levels}
 
 
-def replayed(
+def replay_coverage(
     records: Records, fit: Callable[[Records], Predictor], unknown: Sequence[str] = ()
 ) -> tuple[Floats, Ints]:
     """`within_bound` for each fifth of the groups, from those before; and the last fifth's rows.
@@ -82,16 +82,16 @@ def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["where", "rows", "coverage"])
 
 
-def as_rows(coverage: pd.DataFrame) -> list[dict[str, Any]]:
+def coverage_to_json(coverage: pd.DataFrame) -> list[dict[str, Any]]:
     """A `coverage_table` as JSON has it."""
     return json.loads(coverage.to_json(orient="records"))
 
 
-def from_rows(rows: list[dict[str, Any]]) -> pd.DataFrame:
+def coverage_from_json(rows: list[dict[str, Any]]) -> pd.DataFrame:
     return pd.DataFrame(rows).astype({"coverage": float})
 
 
-def how_it_held(coverage: pd.DataFrame) -> list[str]:
+def describe_coverage(coverage: pd.DataFrame) -> list[str]:
     """A `coverage_table` in plain words: how often the 95% bound held, and where it did not."""
     (where, rows, share), parts = coverage.iloc[0], coverage.iloc[1:].dropna()
     if pd.isna(share):
@@ -103,7 +103,7 @@ def how_it_held(coverage: pd.DataFrame) -> list[str]:
     ]
     if rows < _FEWEST_TO_TELL:
         sentences.append("That is too few to show that it holds 95 times in 100.")
-    if (spots := weak_spots(coverage, "It")) or not misses or parts.empty:
+    if (spots := coverage_warnings(coverage, "It")) or not misses or parts.empty:
         return sentences + spots
     where, rows, share = parts.loc[parts["coverage"].idxmin()]
     if share >= 0.95:
@@ -120,7 +120,7 @@ def _percent(share: float) -> str:
     return f"{np.floor(100 * share + 1e-6):.0f}%"
 
 
-def weak_spots(
+def coverage_warnings(
     coverage: pd.DataFrame, subject: str = "When it was checked, the 95% bound"
 ) -> list[str]:
     """A sentence on the parts of a `coverage_table` where the 95% bound held too seldom, if any."""

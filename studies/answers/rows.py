@@ -1,7 +1,7 @@
 """The answer for a table of planned rows, which is the same by command, in Python and served."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol, runtime_checkable
 
@@ -11,10 +11,10 @@ import pandas as pd
 from studies.findings import NONE_SETTLED, Finding, HasFindings, caution, detail, require_settled
 from studies.records.columns import read_heading
 from studies.records.layout import Layout, Role
-from studies.records.planned import Planned, read_planned
-from studies.records.records import Records, Schema
+from studies.records.planned import PlannedRows, read_planned
+from studies.records.records import Schema
 from studies.records.roles import match_name
-from studies.records.rules import Sheet
+from studies.records.sheet import Sheet
 from studies.spec.study import Predictor
 from wrf.data.arrays import Bools
 from wrf.errors import InputError
@@ -45,7 +45,7 @@ class ReadsStatements(Protocol):
 
 @dataclass(frozen=True)
 class Prediction(HasFindings):
-    planned: Planned
+    planned: PlannedRows
     answer: pd.DataFrame
     """A row for each planned one. Those that cannot be answered are empty but for `problem`."""
     findings: list[Finding]
@@ -205,35 +205,3 @@ def plain_layout(schema: Schema) -> Layout:
 
 
 # JOINED history: A study's records and a file of results, which may repeat them, carry on from them, or both.
-
-Identity = Callable[[Records], pd.DataFrame]
-"""The columns in which two rows agree if they are the same result."""
-
-
-def one_history(records: Records, new: Records, identity: Identity) -> Records:
-    """Both, in the order of time. A group that is in both counts once, as `new` has it."""
-    dated = bool(np.isfinite(records.days).any() and np.isfinite(new.days).any())
-    ours, theirs = _keys(records, identity, dated), _keys(new, identity, dated)
-    times = pd.Series(records.times, ours).groupby(level=0).first()
-    repeated = pd.Series(times.reindex(theirs).to_numpy()).groupby(new.groups).transform("min")
-    kept = np.flatnonzero(~np.isin(records.times, repeated))
-
-    # A new group follows the recorded ones of its day and before; with no date, all of them.
-    days = pd.Series(new.days).groupby(new.groups).transform("min").fillna(np.inf).to_numpy()
-    recorded_days = np.sort(pd.Series(records.days).groupby(records.times).min().fillna(-np.inf))
-    after = np.searchsorted(recorded_days, days, side="right") - 0.5
-    places = np.concatenate([records.times[kept], repeated.fillna(pd.Series(after))])
-    ties = np.concatenate([np.zeros(len(kept)), days])
-    groups = np.concatenate([records.groups[kept], new.groups])
-    order = np.argsort(np.lexsort((groups, ties, places)))
-    earlier = replace(records.take(kept), order=order[: len(kept)])
-    return earlier.joined(replace(new, order=order[len(kept) :]))
-
-
-def _keys(records: Records, identity: Identity, dated: bool) -> np.ndarray:
-    """Equal for one row in two files. Without dates, a bound could be any group's."""
-    table = identity(records).round(4)
-    if dated:
-        table["day"] = np.floor(records.days)
-    keys = pd.util.hash_pandas_object(table, index=False).to_numpy(dtype=float)
-    return np.where((records.censoring == 0) | dated, keys, np.nan)

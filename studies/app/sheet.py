@@ -15,7 +15,7 @@ from studies.app.workbooks import workbook
 from studies.current import answering, latest_study, options_now
 from studies.findings import Decision, Finding, at_level, texts
 from studies.home.site_file import read_site_file
-from studies.records.columns import holds_numbers, in_unit, unit_of, with_settled_units
+from studies.records.columns import heading_in_unit, holds_numbers, unit_of, with_settled_units
 from studies.records.layout import Role
 from studies.records.records import Records
 from studies.records.roles import match_name
@@ -121,7 +121,7 @@ def as_plain_rows(table: Table) -> tuple[list[str], list[list[str]]]:
 
 def _with_unit(column: Column) -> str:
     unit = unit_of(column)
-    return in_unit(column.name, unit) if unit and column.caption else column.name
+    return heading_in_unit(column.name, unit) if unit and column.caption else column.name
 
 
 def _plain_cells(column: Column) -> list[str]:

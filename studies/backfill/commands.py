@@ -225,7 +225,7 @@ def _as_asked(picked: PickedStudy, settings: dict[str, str], **given: Any) -> di
 
     site.toml may have options of both, and then those that were typed decide.
     """
-    from studies.records.planned import parse_settings
+    from studies.answers.amounts import parse_settings
 
     of_one, of_list = ("strength", "age"), ("stopes", "sheet", "specific_gravity")
     is_list = is_typed("stopes") or (given["stopes"] and not is_typed("strength"))
@@ -315,8 +315,8 @@ def days(
     as_json: bool,
 ) -> None:
     """The first age from which a mix's lower bound stays above a strength."""
+    from studies.answers.amounts import parse_settings
     from studies.backfill.present.tables import print_days
-    from studies.records.planned import parse_settings
 
     predictor: BackfillPredictor = picked.predictor
     chosen = parse_settings(settings, predictor.schema, LAYOUT)

@@ -90,7 +90,7 @@ class BackfillField:
         held, latest = np.full(len(records), np.nan), {}
         if records.timing != "none" and is_log(batches, Binder.of(batches)):
             records, overall = batches, "later results, as predicted from earlier batches"
-            held, last = coverage.replayed(records, refit)
+            held, last = coverage.replay_coverage(records, refit)
             latest["the latest batches"] = held[last]
         elif len(np.unique(test.groups)) >= _ENOUGH_HELD_OUT:
             records, overall = test, "results of mixes that were held out"

@@ -46,7 +46,7 @@ from studies.backfill.recipes import Recipes, Settings
 from studies.findings import Finding, at_level, caution, open_point, require_settled
 from studies.records.columns import read_heading
 from studies.records.records import Records, Schema
-from studies.records.rules import Sheet
+from studies.records.sheet import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError

@@ -24,7 +24,7 @@ from studies.findings import (
 from studies.records.columns import labels, quantities, unit_of
 from studies.records.groups import same_names, same_rows
 from studies.records.layout import mentions
-from studies.records.planned import Planned, read_planned
+from studies.records.planned import PlannedRows, read_planned
 from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
@@ -37,8 +37,8 @@ from studies.records.roles import (
     match_name,
     quoted,
 )
-from studies.records.rules import Sheet
 from studies.records.second_columns import with_second_columns
+from studies.records.sheet import Sheet
 from studies.records.units import convert
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
@@ -66,7 +66,7 @@ _ROUNDING = 0.99
 class Specimens:
     """A file of mixes, with one row for each result, be it measured or still to come."""
 
-    planned: Planned
+    planned: PlannedRows
     stated: pd.DataFrame
     """The `STATED` columns, for the same rows."""
     column: str | None

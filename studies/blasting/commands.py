@@ -154,9 +154,9 @@ def plan_command(prior: Prior) -> click.Command:
         name: str | None,
     ) -> None:
         """The largest charge per delay that all the site's receptors allow."""
+        from studies.answers.amounts import parse_settings
         from studies.blasting.plan.question import Question
         from studies.blasting.present.tables import print_plan
-        from studies.records.planned import parse_settings
 
         require_page(output)
         if is_typed("site") and not (map_ or output):
@@ -229,7 +229,7 @@ def _read_options(
     receptors: Path | None,
     at: tuple[float, ...] | None,
 ) -> dict[str, object]:
-    from studies.records.planned import parse_settings
+    from studies.answers.amounts import parse_settings
 
     if at and not receptors:
         raise InputError("--at places the shot among the receptors, so add --receptors.")
@@ -384,8 +384,8 @@ def _answer(
     site: str | None,
     as_json: bool,
 ) -> None:
+    from studies.answers.amounts import parse_settings
     from studies.blasting.present import tables as printing
-    from studies.records.planned import parse_settings
 
     schema = predictor.schema
     if chart and len(distances) < 2:

@@ -125,7 +125,7 @@ class BlastField:
             *(name for name in scale.design if name not in kinds),
             *scale.coordinates("shot"),
         ]
-        held, latest = coverage.replayed(records, self.predictor, unknown)
+        held, latest = coverage.replay_coverage(records, self.predictor, unknown)
         parts = {"later readings, as predicted from earlier blasts": held}
         parts |= coverage.by_band(
             records.X[scale.distance], scale.schema.label(scale.distance), held

@@ -50,7 +50,7 @@ from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonit
 from studies.blasting.search import SAFETY, Search
 from studies.findings import Decisions, Finding, caution, require_settled, texts
 from studies.records.records import Records, Schema
-from studies.records.rules import Sheet
+from studies.records.sheet import Sheet
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError

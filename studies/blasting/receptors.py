@@ -31,7 +31,7 @@ from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert
 from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Column, Table
 from wrf.uncertainty.matrices import distances as distances_between
 
@@ -92,7 +92,7 @@ class Receptors:
 def read_receptors(source: Source, scale: LogScale, asked_first: bool = True) -> Receptors:
     """`asked_first` says whether a plain `Limit` column is for this model's reading."""
     folder = None if isinstance(source, pd.DataFrame) else Path(source).parent
-    return understand_table(
+    return read_matching_sheet(
         source, None, lambda table: _understand(table, scale, asked_first, folder)
     )
 

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import pairwise
@@ -15,7 +15,11 @@ import pandas as pd
 from studies.findings import Ambiguity, Decisions
 from studies.records.layout import Role, mentions
 from studies.records.units import LARGEST_MEASURE, convert, find_unit, is_other_unit, kind_of
-from wrf.data.arrays import Floats
+from studies.records.vocabulary import (
+    _CAMEL,
+    plain_words,
+)
+from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
@@ -23,7 +27,6 @@ from wrf.tables.table import Column, Table
 
 _BRACKETS = re.compile(r"[(\[{]((?:[^()\[\]{}]|\([^()]*\))*)[)\]}]")
 _GAP = re.compile(r"[\s_,/-]+(?=(.+))")
-_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
 _MASS_PER = re.compile(r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.I)
 # Without brackets these are more often symbols or words, as in `PPV T` and `B/D`.
 _SYMBOLS = {"t", "g", "d", "day", "tag", "h", "j", "in", "mi", "cy", "oc", "um", "dia", "'", "ms"}
@@ -90,20 +93,13 @@ def _other_unit(name: str, asides: list[str]) -> str | None:
     return per[0] if per else None
 
 
-def in_unit(name: str, unit: str) -> str:
+def heading_in_unit(name: str, unit: str) -> str:
     """The heading with this unit, in place of any that it states."""
     stated, rest = _bracketed_unit(name)
     if stated is None:
         stated, rest = _unbracketed_unit(name)
     bare = re.sub(r"\s*[(\[{]\W*[)\]}]", "", rest).strip(" _-") if stated else name
     return f"{bare} ({unit})"
-
-
-def plain_words(text: str) -> str:
-    """Lower-case words without accents or punctuation: `MaxCharge_Año` is `max charge ano`."""
-    text = _CAMEL.sub(" ", re.sub(r"[º°#№]", " ", text))
-    text = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i").replace("ł", "l"))
-    return " ".join(re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", text)))
 
 
 def _bracketed_unit(name: str) -> tuple[str | None, str]:
@@ -260,7 +256,7 @@ def with_settled_units(table: Table, decisions: Decisions) -> Table:
         meanings = tuple(means for unit, means in said.items() if unit)
         unit = find_unit(Ambiguity("column", name, meanings).meaning(decisions) or "")
         if unit and unit != (stated := unit_of(column)):
-            column = replace(column, name=in_unit(name, unit))
+            column = replace(column, name=heading_in_unit(name, unit))
             if column.name in table.columns:
                 raise InputError(f"'{name}' cannot be in {unit}, beside '{column.name}'.")
             if stated:
@@ -314,3 +310,44 @@ def impossible(column: Column, values: Floats, role: Role | None) -> dict[int, s
         rows = np.flatnonzero(values <= 0 if role.positive else values < 0)
         found |= {row: f"{column.name} cannot be {column.text[row]}" for row in rows.tolist()}
     return found
+
+
+def has_fitting_unit(column: Column, role: Role) -> bool:
+    """Whether the unit in the heading or the cells, if there is one, is one of the role's."""
+    if not role.units:
+        return True
+    if heading_of(column).other_unit and not role.ratios:
+        return False
+    return unit_of(column) in (None, *role.units)
+
+
+def heading_of(column: Column) -> Heading:
+    return read_heading(column.name, column.caption)
+
+
+def factorize_rows(columns: Sequence[np.ndarray]) -> Ints:
+    """Number the rows as they appear, so that those equal in every column share a number."""
+    numbers = np.zeros(len(columns[0]), dtype=int)
+    for column in columns:
+        codes, distinct = pd.factorize(column)
+        numbers = pd.factorize(numbers * (len(distinct) + 1) + codes)[0]
+    return numbers
+
+
+def factorize_names(names: np.ndarray) -> Ints:
+    """Number the rows so that `B-07` and `b7` share a number. A row with no name shares none."""
+    codes, distinct = pd.factorize(names)
+    spellings = pd.factorize(np.array([_name_key(name) for name in distinct], dtype=object))[0]
+    codes = np.r_[spellings, -1][codes]
+    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+
+
+def _name_key(name: str) -> str:
+    """The same for `B-07` and `b7`."""
+    parts = re.findall(r"\d+|[^\d\s_#./-]+", name.casefold())
+    return " ".join(part.lstrip("0") or "0" for part in parts)
+
+
+def number_runs(codes: Ints) -> Ints:
+    """Number the stretches of neighbouring rows that have the same code."""
+    return np.r_[0, np.cumsum(codes[1:] != codes[:-1])]

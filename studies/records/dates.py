@@ -8,8 +8,8 @@ import pandas as pd
 
 from studies.findings import NONE_SETTLED, Decisions
 from studies.records.columns import plain_words, read_heading
-from studies.records.dating import DAY_FIRST, Dates, order_of
 from studies.records.layout import mentions
+from studies.records.sheet import DAY_FIRST, Dates, order_of
 from wrf.data.arrays import Bools, Floats
 from wrf.tables.table import Column, Table
 

@@ -1,6 +1,5 @@
 """Rows that must stay on one side of every split: an event, a recipe, or a repeated record."""
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -8,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import detail
-from studies.records.columns import content, labels
+from studies.records.columns import content, factorize_names, factorize_rows, labels, number_runs
 from studies.records.dates import Dates, as_date
 from studies.records.layout import Layout, mentions
 from studies.records.roles import Cast, candidates, heading_of, quoted
-from studies.records.rules import Results, Sheet
-from studies.records.sorting import sorted_by
+from studies.records.sheet import Results, Sheet
+from studies.records.time_order import sorted_by
 from wrf.data.arrays import Bools, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Table
@@ -52,7 +51,7 @@ def find_groups(
             labels(column), label, dates, {name: cells(name) for name in marks}
         )
         if not cast.is_group_asked and dates and _are_batches(dates.keys, found, stages):
-            found = same_rows([found, dates.keys])
+            found = factorize_rows([found, dates.keys])
             notes.append(_on_batches(label, f"each day in '{dates.column}'", found))
     elif layout.design:
         shared = [name for role in layout.design for name in candidates(table, role)]
@@ -72,12 +71,12 @@ def find_groups(
             others = [name for name in inputs if name not in cast.roles.values()]
             varying += [name for name in others if not changes_within(cells(name), stages)]
         if naming:
-            names = same_rows([cells(naming[0])])
+            names = factorize_rows([cells(naming[0])])
             varying += [n for n in inputs if n not in varying and changes_within(cells(n), names)]
         varying += _own_to_each_row(table, inputs, varying, cast)
         recipe = [cells(name) for name in inputs if name not in varying]
         alike = f"inputs, {quoted(varying)} apart," if varying else "inputs"
-        if recipe and dates and _are_batches(dates.keys, same_rows(recipe), stages):
+        if recipe and dates and _are_batches(dates.keys, factorize_rows(recipe), stages):
             recipe, alike = [*recipe, dates.keys], f"'{dates.column}' and {alike}"
         found, notes = _inferred_groups(recipe, len(table), label, alike, consecutive=False)
     required = [cast.roles[role.name] for role in layout.roles if role.required]
@@ -87,7 +86,7 @@ def find_groups(
     # Bounds are alike because the range is, and not because one was copied from another.
     may_be_copies = results.censoring == 0
     if cast.group and stages is not None:
-        may_be_copies &= _are_copied_whole(found, same_rows(record))
+        may_be_copies &= _are_copied_whole(found, factorize_rows(record))
     joined, repeats = _join_repeats(found, record, may_be_copies)
     return joined, notes + repeats
 
@@ -154,8 +153,8 @@ def with_batches(table: Table, cast: Cast, layout: Layout) -> Cast:
     finer = candidates(table, layout.group, [cast.group])
     if not finer:
         return cast
-    recipes, batches = (same_names(labels(table.columns[n])) for n in (cast.group, finer[0]))
-    is_nested = same_rows([recipes, batches]).max() == same_rows([batches]).max()
+    recipes, batches = (factorize_names(labels(table.columns[n])) for n in (cast.group, finer[0]))
+    is_nested = factorize_rows([recipes, batches]).max() == factorize_rows([batches]).max()
     if not is_nested or not _are_batches(batches, recipes, _stages(table, cast, layout)):
         return cast
     note = _on_batches(layout.group.label, f"each '{finer[0]}'", batches)
@@ -167,8 +166,8 @@ def _parts_the_stages(table: Table, name: str, cast: Cast, layout: Layout) -> bo
     stages, recipe = _stages(table, cast, layout), _defining(table, cast.roles, layout)
     if stages is None or not recipe or len(set(labels(table.columns[name]))) < len(table):
         return False
-    recipes = same_rows([content(table.columns[each]) for each in recipe])
-    repeats = len(table) / (same_rows([recipes, stages]).max() + 1)
+    recipes = factorize_rows([content(table.columns[each]) for each in recipe])
+    repeats = len(table) / (factorize_rows([recipes, stages]).max() + 1)
     return series_length(recipes, stages) >= 1.5 and repeats < _FEWEST_BATCHES
 
 
@@ -178,8 +177,8 @@ def _lie_together(marks: np.ndarray, table: Table) -> bool:
     In a sheet that was sorted or shuffled, all rows that share it are: parting a group would count
     its evidence several times.
     """
-    codes = same_rows([marks])
-    are_runs_long = 1.5 * (find_runs(codes).max() + 1) <= len(codes)
+    codes = factorize_rows([marks])
+    are_runs_long = 1.5 * (number_runs(codes).max() + 1) <= len(codes)
     seldom_recurs = 2 * (codes.max() + 1) > len(codes)
     return bool(are_runs_long or seldom_recurs) and not sorted_by(table)
 
@@ -188,14 +187,14 @@ def _stages(table: Table, cast: Cast, layout: Layout) -> Ints | None:
     """Each row's stage, such as its age, numbered. None in a field that has no stages."""
     roles = [role.name for role in layout.roles if role.within_group]
     columns = [content(table.columns[cast.roles[role]]) for role in roles if role in cast.roles]
-    return same_rows([np.zeros(len(table)), *columns]) if roles else None
+    return factorize_rows([np.zeros(len(table)), *columns]) if roles else None
 
 
 def _are_batches(keys: np.ndarray, recipes: Ints, stages: Ints | None) -> bool:
     """Whether the keys divide each recipe many times over, and yet keep its stages together."""
     if stages is None:
         return False
-    recipes, batches = same_rows([recipes]), same_rows([recipes, keys])
+    recipes, batches = factorize_rows([recipes]), factorize_rows([recipes, keys])
     are_many = batches.max() + 1 >= max(FEWEST_INFERRED, _FEWEST_BATCHES * (recipes.max() + 1))
     return are_many and series_length(batches, stages) >= min(1.5, series_length(recipes, stages))
 
@@ -209,7 +208,7 @@ def _on_batches(label: str, each: str, groups: Ints) -> str:
 
 def changes_within(cells: np.ndarray, groups: Ints) -> bool:
     """Whether any of the groups, which are numbered from 0, has several values."""
-    return bool(same_rows([groups, cells]).max() > groups.max())
+    return bool(factorize_rows([groups, cells]).max() > groups.max())
 
 
 def _own_to_each_row(table: Table, inputs: list[str], stages: list[str], cast: Cast) -> list[str]:
@@ -218,52 +217,35 @@ def _own_to_each_row(table: Table, inputs: list[str], stages: list[str], cast: C
     recipe = [content(table.columns[n]) for n in inputs if n not in others and n not in stages]
     if not (stages and recipe and others):
         return []
-    alike = same_rows(recipe)
-    stage = same_rows([content(table.columns[name]) for name in stages])
+    alike = factorize_rows(recipe)
+    stage = factorize_rows([content(table.columns[name]) for name in stages])
     counts = pd.DataFrame({"alike": alike, "stage": stage}).value_counts().groupby("alike")
     is_series = (counts.size() > 1) & (counts.min() == counts.max())
     if is_series.mean() < 0.8:
         return []
-    parted = {name: same_rows([alike, content(table.columns[name])]) for name in others}
+    parted = {name: factorize_rows([alike, content(table.columns[name])]) for name in others}
     return [name for name, groups in parted.items() if series_length(groups, stage) < 1.15]
 
 
 def series_length(groups: Ints, stages: Ints) -> float:
     """How many different stages, such as ages, a group has on average."""
-    return (same_rows([groups, stages]).max() + 1) / (groups.max() + 1)
-
-
-def same_rows(columns: Sequence[np.ndarray]) -> Ints:
-    """Number the rows as they appear, so that those equal in every column share a number."""
-    numbers = np.zeros(len(columns[0]), dtype=int)
-    for column in columns:
-        codes, distinct = pd.factorize(column)
-        numbers = pd.factorize(numbers * (len(distinct) + 1) + codes)[0]
-    return numbers
-
-
-def same_names(names: np.ndarray) -> Ints:
-    """Number the rows so that `B-07` and `b7` share a number. A row with no name shares none."""
-    codes, distinct = pd.factorize(names)
-    spellings = pd.factorize(np.array([_spelling(name) for name in distinct], dtype=object))[0]
-    codes = np.r_[spellings, -1][codes]
-    return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
+    return (factorize_rows([groups, stages]).max() + 1) / (groups.max() + 1)
 
 
 def _recorded_groups(
     names: np.ndarray, label: str, dates: Dates | None, marks: Mapping[str, np.ndarray]
 ) -> tuple[Ints, list[str]]:
     """Groups by their name. With `marks`, of which a group has one value, names may recur."""
-    codes = same_names(names)
+    codes = factorize_names(names)
     if not marks:
         return codes, []
-    split = same_rows([codes, *marks.values()])
+    split = factorize_rows([codes, *marks.values()])
     if dates:
         # An undated row goes with the rows that share its name and marks.
         days = pd.Series(dates.keys)
         days = days.fillna(days.groupby(split).transform("min"))
         days = days.fillna(days.groupby(codes).transform("min"))
-        by_marks, split = split, same_rows([codes, days.to_numpy()])
+        by_marks, split = split, factorize_rows([codes, days.to_numpy()])
         # A few odd dates are slips of the pen, unless the marks change with them.
         if split.max() + 1 < 1.2 * len(set(codes)):
             split = _linked(split, by_marks)
@@ -281,9 +263,9 @@ def _inferred_groups(
     design: Sequence[np.ndarray], rows: int, label: str, alike: str, consecutive: bool
 ) -> tuple[Ints, list[str]]:
     """Groups of rows with the same design, if that leaves enough of them to split."""
-    groups = same_rows(design) if design else np.arange(rows)
+    groups = factorize_rows(design) if design else np.arange(rows)
     if consecutive:
-        groups = find_runs(groups)
+        groups = number_runs(groups)
     count = groups.max() + 1
     if count == rows or count < min(FEWEST_INFERRED, rows / 4):
         note = f"No {label} is recorded, so each row stands alone. If one is, name it with --group."
@@ -308,7 +290,7 @@ def _join_repeats(
     """Merge the groups that share a record, and number them from 0 in order of appearance."""
     rows = len(groups)
     unlike = np.where(may_be_copies, -1, np.arange(rows))
-    groups, records = pd.factorize(groups)[0], same_rows([*record, unlike])
+    groups, records = pd.factorize(groups)[0], factorize_rows([*record, unlike])
     repeats = rows - records.max() - 1
     if not repeats:
         return groups, []
@@ -336,17 +318,6 @@ def _merged(groups: Ints, linked: Ints) -> Ints:
         while (lowest[lowest] != lowest).any():
             lowest = lowest[lowest]
     return lowest[groups]
-
-
-def _spelling(name: str) -> str:
-    """The same for `B-07` and `b7`."""
-    parts = re.findall(r"\d+|[^\d\s_#./-]+", name.casefold())
-    return " ".join(part.lstrip("0") or "0" for part in parts)
-
-
-def find_runs(codes: Ints) -> Ints:
-    """Number the stretches of neighbouring rows that have the same code."""
-    return np.r_[0, np.cumsum(codes[1:] != codes[:-1])]
 
 
 def recorded_groups(sheet: Sheet, layout: Layout) -> tuple[Ints, list[str]]:

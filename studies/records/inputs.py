@@ -25,6 +25,7 @@ from studies.records.groups import (
     same_rows,
     series_length,
 )
+from studies.records.held_out import HeldOut
 from studies.records.layout import Layout, Role, mentions
 from studies.records.leaks import (
     TOO_CLOSE,
@@ -40,7 +41,6 @@ from studies.records.roles import (
     LIMITS,
     MAX_LEVELS,
     PREDICTED,
-    REMARKS,
     Cast,
     has_fitting_unit,
     heading_of,
@@ -48,8 +48,8 @@ from studies.records.roles import (
     is_usual,
     quoted,
 )
-from studies.records.rules import Results
-from studies.records.test_rows import HeldOut
+from studies.records.sheet import Results
+from studies.records.vocabulary import REMARKS
 from wrf.data.arrays import Floats, Ints
 from wrf.tables.table import Column, Table
 

@@ -1,10 +1,10 @@
 """How a study's columns are recognised. Nothing heavy is imported here."""
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from studies.records.rules import Rules
+from studies.records.sheet import ReadingRules
+from studies.records.vocabulary import mentions
 
 
 @dataclass(frozen=True)
@@ -194,19 +194,4 @@ class Layout:
     never_inputs: tuple[tuple[str, str], ...] = ()
     derived: str = ""
     one_input_may_suffice: bool = False
-    rules: Callable[[], Rules] = Rules
-
-
-def mentions(words: str, pattern: str) -> bool:
-    """Whether the pattern matches whole words. In Chinese, every character is a word."""
-    return bool(pattern and re.search(_whole(pattern), words))
-
-
-def without(words: str, pattern: str) -> str:
-    """The words that are left once those that the pattern matches are gone."""
-    return " ".join(re.sub(_whole(pattern), " ", words).split())
-
-
-def _whole(pattern: str) -> str:
-    letter, chinese = "[a-zа-я0-9]", "[\u4e00-\u9fff]"
-    return f"(?:(?<!{letter})|(?={chinese}))(?:{pattern})(?:(?!{letter})|(?<={chinese}))"
+    rules: Callable[[], ReadingRules] = ReadingRules

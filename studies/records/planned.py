@@ -1,6 +1,5 @@
 """Planned rows, matched to the columns and units of a model."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -17,27 +16,27 @@ from studies.findings import (
     name_lines,
 )
 from studies.records import columns as values
-from studies.records.columns import plain_words, read_heading
+from studies.records.columns import read_heading
 from studies.records.dates import is_date
 from studies.records.groups import require_one_block
 from studies.records.layout import Layout, Role
 from studies.records.reading import fill_down
 from studies.records.records import Schema
 from studies.records.roles import candidates, heading_of, match_name, quoted, with_partners
-from studies.records.rules import Sheet
 from studies.records.second_columns import with_second_columns
-from studies.records.timing import with_dates_and_names
-from studies.records.units import convert, kind_of, parse_quantity
+from studies.records.sheet import Sheet
+from studies.records.time_order import with_dates_and_names
+from studies.records.units import convert, kind_of
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
-from wrf.tables.reading import BY_OPTION, understand_table
+from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
 
 _SAME = 0.01  # so that 4 in is the recorded 102 mm
 
 
 @dataclass(frozen=True)
-class Planned(HasFindings):
+class PlannedRows(HasFindings):
     table: pd.DataFrame
     """The user's rows in order, as text, to be echoed."""
     X: pd.DataFrame
@@ -60,15 +59,15 @@ def read_planned(
     *,
     sheet: str | None = None,
     decisions: Decisions = NONE_SETTLED,
-) -> Planned:
+) -> PlannedRows:
     """Read the rows to predict. Columns match by name, by name without its unit, or by role."""
 
     def understand(table: Table) -> tuple[Table, Table, Table, dict[str, str], list[Finding]]:
         table = values.with_settled_units(table, decisions)
         return table, *_understand(table, schema, layout, decisions)
 
-    as_written, given, table, matched, findings = understand_table(
-        source, sheet, understand, BY_OPTION
+    as_written, given, table, matched, findings = read_matching_sheet(
+        source, sheet, understand, CHOOSE_SHEET_BY_OPTION
     )
     role_of = _roles_of(schema, layout)
     table, on_second = _with_second_columns(table, matched, schema, layout, decisions)
@@ -120,7 +119,7 @@ def read_planned(
     group = next((name for name in groups if name in table.columns), None)
     stated = Sheet(table, roles, [], decisions, schema.day_first)
     stated = with_dates_and_names(stated, group, layout)
-    return Planned(echo, X, table.lines, problems, untested, findings, stated, as_written)
+    return PlannedRows(echo, X, table.lines, problems, untested, findings, stated, as_written)
 
 
 def _understand(
@@ -217,57 +216,6 @@ def _roles_of(schema: Schema, layout: Layout) -> dict[str, Role]:
     return {schema.roles[role.name]: role for role in layout.roles if role.name in schema.roles}
 
 
-def parse_settings(
-    pairs: Mapping[str, object], schema: Schema, layout: Layout
-) -> dict[str, float | str]:
-    """`--set COL=VALUE` pairs, under the model's own names and in its units."""
-    role_of = _roles_of(schema, layout)
-    settings: dict[str, float | str] = {}
-    for key, value in pairs.items():
-        known = [*schema.inputs, *schema.constants]
-        by_role, text = schema.roles.get(key.strip().casefold()), str(value).strip()
-        if by_role and text[:1].isdigit():
-            # Where a column `Binder` holds the types, `binder=5` still means the dose.
-            known = [name for name in known if not _holds_other_words(name, text, schema)]
-        name = match_name(key, known) or by_role or _named_by_stem(key, known)
-        if name is None:
-            raise InputError(f"The model has no input '{key}'. It has {quoted(schema.inputs)}.")
-        if name in settings:
-            raise InputError(f"'{name}' is set twice.")
-        if not text:
-            raise InputError(f"'{key}' is set to nothing. Give it a value.")
-        if name in schema.constants:
-            _require_constant(key, text, name, schema)
-        elif name in schema.text_inputs:
-            (settings[name],) = values.respell([text], schema.levels.get(name, ()))
-        else:
-            settings[name] = _setting(key, text, name, schema, role_of.get(name))
-    return settings
-
-
-def _holds_other_words(name: str, text: str, schema: Schema) -> bool:
-    """Whether a column is one of text, and never held this."""
-    only = schema.constants.get(name)
-    labels = [only] if isinstance(only, str) else schema.levels.get(name, ())
-    return bool(labels) and values.respell([text], labels)[0] not in labels
-
-
-def _named_by_stem(key: str, names: list[str]) -> str | None:
-    """`slag` for `Slag (% of binder)`, if no other heading begins so."""
-    found = [name for name in names if plain_words(name.partition("(")[0]) == plain_words(key)]
-    return found[0] if len(found) == 1 else None
-
-
-def _require_constant(key: str, text: str, name: str, schema: Schema) -> None:
-    only = schema.constants[name]
-    if isinstance(only, str):
-        same = values.respell([text], [only]) == [only]
-    else:
-        same = bool(np.isclose(_setting(key, text, name, schema, None), only, rtol=_SAME))
-    if not same:
-        raise InputError(f"{_only_value(name, schema)} They say nothing about {text}.")
-
-
 def _changes_constant(column: Column, name: str, schema: Schema) -> Bools:
     only, unit = schema.constants[name], schema.units.get(name)
     if isinstance(only, str):
@@ -283,20 +231,6 @@ def _only_value(name: str, schema: Schema) -> str:
     only = schema.constants[name]
     shown = only if isinstance(only, str) else f"{only:g}"
     return f"In the records, '{name}' is always {shown}."
-
-
-def _setting(key: str, text: str, name: str, schema: Schema, role: Role | None) -> float:
-    if role and role.ratios and np.isfinite(share := values.ratio(text)):
-        return share
-    try:
-        number, unit = parse_quantity(text)
-        unit = unit or (None if key == name else read_heading(key).unit)
-        ours = _model_unit(schema, name, role)
-        if unit and not ours:
-            raise InputError(f"The records state no unit to convert {unit} to. Give a bare number.")
-        return convert(number, unit, ours) if unit and ours else number
-    except InputError as error:
-        raise InputError(f"Cannot set '{name}': {error}") from None
 
 
 def _model_unit(schema: Schema, name: str, role: Role | None) -> str | None:

@@ -12,6 +12,13 @@ from studies.records import columns as values
 from studies.records.columns import unit_of
 from studies.records.dates import is_date, is_time
 from studies.records.groups import require_one_block, same_rows, with_batches
+from studies.records.held_out import (
+    MARKS_THE_SPLIT,
+    HeldOut,
+    marked_for_testing,
+    parting_note,
+    refuse_other_uses,
+)
 from studies.records.inputs import CONSTANT, on_assumed_inputs, select_inputs
 from studies.records.layout import Layout, RangeEnd, Role, mentions
 from studies.records.leaks import combination, find_directions
@@ -31,22 +38,15 @@ from studies.records.roles import (
     quoted,
     with_partners,
 )
-from studies.records.rules import Chosen, Results, Sheet
 from studies.records.second_columns import with_second_columns
-from studies.records.test_rows import (
-    MARKS_THE_SPLIT,
-    HeldOut,
-    marked_for_testing,
-    parting_note,
-    refuse_other_uses,
-)
-from studies.records.timing import find_order, with_dates_and_names
+from studies.records.sheet import ChosenInputs, Results, Sheet
+from studies.records.time_order import find_order, with_dates_and_names
 from studies.records.unnamed import guess_target, with_guessed_roles
 from studies.records.usable_rows import usable_rows
 from wrf.choices import TEST_SIZE
 from wrf.data.arrays import Ints
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Column, Table
 
 # JOINED other_sheets: The other sheets of a workbook, where they seem to hold more rows of the same kind.
@@ -207,7 +207,7 @@ def read_records(
         table = values.with_settled_units(table, decisions)
         return table, *_understand(table, layout, target, group, roles or {}, split, decisions)
 
-    as_written, table, cast = understand_table(source, sheet, understand, _TO_CHOOSE)
+    as_written, table, cast = read_matching_sheet(source, sheet, understand, _TO_CHOOSE)
     whole = with_dates_and_names(Sheet(table, cast.roles, [], decisions), cast.group, layout)
     usable = usable_rows(whole, cast, layout)
     table, dates, results = usable.sheet.table, usable.sheet.dates, usable.results
@@ -270,7 +270,7 @@ def read_records(
         findings += parting_note(table, marking, test, grouping, layout.group.label)
     findings += [*_doubts(table, X, schema), *selection.on_groups, *order.findings]
     unused = {name: reason for name, reason in unused.items() if name not in names}
-    findings += layout.rules().review(Chosen(usable.sheet, results, X, grouping, unused))
+    findings += layout.rules().review(ChosenInputs(usable.sheet, results, X, grouping, unused))
     # A line of several results is still used when one of them is not.
     lines = set(table.lines.tolist())
     cells += [entry for entry in usable.left_out if entry.line in lines]

@@ -1,15 +1,16 @@
 """Which column plays which role."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
-from studies.findings import Finding, caution, detail, open_point
+from studies.findings import Finding, caution, detail, open_point, quoted
 from studies.records.columns import (
-    Heading,
+    has_fitting_unit,
+    heading_of,
     holds_numbers,
     holds_results,
     labels,
@@ -22,23 +23,10 @@ from studies.records.layout import Layout, Role, mentions
 from studies.records.leaks import combination, correlation
 from studies.records.records import AS_A_GUESS
 from studies.records.units import convert
+from studies.records.vocabulary import LIMITS, PREDICTED
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
-PREDICTED = (
-    r"pred|predi[ck]\w*|estim\w*|est|calc\w*|expected|forecast|fitted|model\w*|theoretical|residual"
-    r"|error|previst[oa]|predich[oa]|^(upper|lower)$"
-)
-LIMITS = (
-    r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|criteri\w*|threshold|required|pass"
-    r"|exceed\w*|complian\w*|cumpl\w*|conform\w*|eingehalten"
-)
-NOTES = (
-    r"remarks?|comments?|notes?|observations?|observaciones|observacoes|comentarios?|remarques?"
-    r"|bemerkung\w*|description|status|result|备注"
-)
-PEOPLE = r"operator|engineer|technician|by"
-REMARKS = f"{NOTES}|{PEOPLE}"
 MAX_LEVELS = 50
 _MOST_QUANTITIES = 50
 
@@ -268,15 +256,6 @@ def _rank(column: Column, role: Role) -> int | None:
     return rank
 
 
-def has_fitting_unit(column: Column, role: Role) -> bool:
-    """Whether the unit in the heading or the cells, if there is one, is one of the role's."""
-    if not role.units:
-        return True
-    if heading_of(column).other_unit and not role.ratios:
-        return False
-    return unit_of(column) in (None, *role.units)
-
-
 def is_category(column: Column) -> bool:
     """Whether a column is text with a few values that recur, such as a rock type."""
     values = pd.Series(labels(column)).dropna()
@@ -310,15 +289,6 @@ def require_numbers(column: Column, role: Role) -> None:
             f"The {role.name} must be a number, but '{column.name}' {cells}. It needs at least one "
             "measured value."
         )
-
-
-def heading_of(column: Column) -> Heading:
-    return read_heading(column.name, column.caption)
-
-
-def quoted(names: Iterable[str]) -> str:
-    *first, last = (f"'{name}'" for name in names)
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _same(one: Column, other: Column) -> bool:

@@ -11,16 +11,10 @@ from studies.records.dates import is_time
 from studies.records.layout import Layout, Role, mentions
 from studies.records.leaks import correlation, rounding
 from studies.records.results import is_flag, largest_component, sense_of
-from studies.records.roles import (
-    LIMITS,
-    PREDICTED,
-    REMARKS,
-    find_components,
-    has_fitting_unit,
-    heading_of,
-)
-from studies.records.rules import Sheet
+from studies.records.roles import LIMITS, PREDICTED, find_components, has_fitting_unit, heading_of
+from studies.records.sheet import Sheet
 from studies.records.units import convert, find_unit, kind_of
+from studies.records.vocabulary import REMARKS
 from wrf.data.arrays import Bools, Floats
 from wrf.tables.table import Column
 

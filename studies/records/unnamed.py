@@ -12,7 +12,6 @@ from studies.records.layout import Layout, Role, mentions
 from studies.records.roles import (
     LIMITS,
     PREDICTED,
-    REMARKS,
     Cast,
     candidates,
     find_components,
@@ -23,7 +22,8 @@ from studies.records.roles import (
     is_usual,
     misfit,
 )
-from studies.records.rules import Sheet
+from studies.records.sheet import Sheet
+from studies.records.vocabulary import REMARKS
 from wrf.data.arrays import Ints
 from wrf.tables.table import Column, Table
 

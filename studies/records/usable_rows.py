@@ -8,10 +8,14 @@ from studies.findings import detail, name_lines
 from studies.records.columns import faults, quantities, unit_of
 from studies.records.layout import Layout, Role
 from studies.records.records import LeftOut
-from studies.records.results import largest_component, read_target, with_censoring_limits
+from studies.records.results import (
+    largest_component,
+    read_target,
+    settle_faults,
+    with_censoring_limits,
+)
 from studies.records.roles import Cast
-from studies.records.rules import Fault, Results, Sheet
-from studies.records.settling import settle_faults
+from studies.records.sheet import Fault, Results, Sheet
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column

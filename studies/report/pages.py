@@ -10,14 +10,14 @@ import jinja2
 import pandas as pd
 
 from studies.answers.amounts import missing_unit_notes
-from studies.answers.coverage import how_it_held
+from studies.answers.coverage import describe_coverage
 from studies.findings import at_level, caution, no_answer, texts
 from studies.report.columns import blocks_of, lines_of
 from studies.report.wording import for_readers
 from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Advises, Predictor, Section, Study
 from wrf.plots.style import png
-from wrf.tables.writing import csv_bytes
+from wrf.tables.delimited import csv_bytes
 from wrf.text import as_text
 
 # JOINED first_page: The report's first page, which must stand alone on one sheet of A4.
@@ -87,7 +87,7 @@ def first_page(
         ],
     )
     counts = len(advice.table), len(advice.cautions)
-    held = how_it_held(coverage)
+    held = describe_coverage(coverage)
     page = FirstPage(study, site or provenance.source, facts, warnings, held, advice, *counts)
     # A long table gives way before any caution does.
     while _height(page) > _LINES and page.rows_shown > _FEWEST_ROWS:
@@ -151,7 +151,7 @@ def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
         "answer": advice.answer,
         "table": advice.table.map(as_text).to_dict("list"),
         "key": advice.key,
-        "notes": [*how_it_held(coverage), *advice.basis, *advice.cautions],
+        "notes": [*describe_coverage(coverage), *advice.basis, *advice.cautions],
         "next_steps": advice.next_steps,
     }
 

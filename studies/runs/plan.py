@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from studies.findings import Finding
+from studies.records.held_out import FEWEST_GROUPS, FEWEST_ROWS
 from studies.records.reading import read_records
 from studies.records.records import Records
-from studies.records.test_rows import FEWEST_GROUPS, FEWEST_ROWS
 from studies.samples import is_sample
 from studies.spec.options import Options
 from studies.spec.provenance import Provenance

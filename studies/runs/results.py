@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from studies.answers.coverage import as_rows, from_rows, weak_spots
+from studies.answers.coverage import coverage_from_json, coverage_to_json, coverage_warnings
 from studies.current import Current, Refit
 from studies.home.folder import MODEL, Finished, Home
 from studies.report.evidence import terms
@@ -104,8 +104,8 @@ def _result(outcome: Outcome, ids: dict[str, str]) -> dict[str, Any]:
         "models": _scores(outcome.models, ids),
         "chosen": outcome.chosen,
         "answering": outcome.answering,
-        "coverage": as_rows(outcome.coverage),
-        "weak_spots": weak_spots(outcome.coverage),
+        "coverage": coverage_to_json(outcome.coverage),
+        "weak_spots": coverage_warnings(outcome.coverage),
         "summary": headline(outcome),
         "run_id": ids.get("study"),
         "model_run_id": ids.get(FOR_USE),
@@ -198,7 +198,7 @@ def report_as_asked(
     """The HTML, and the advice in it. The `stored` report's evidence serves until a refit."""
     study, provenance = current.study, current.provenance
     advice = advice_of(study, current.predictor, provenance, **asked)
-    page = first_page(study, provenance, advice, from_rows(current.coverage), site)
+    page = first_page(study, provenance, advice, coverage_from_json(current.coverage), site)
     evidence = _evidence(study, current.refit, advice) if current.refit else evidence_in(stored)
     return render_report(page, _drawn([advice.detail]), evidence), advice
 
@@ -207,7 +207,7 @@ def _evidence(study: Study, refit: Refit, advice: Advice) -> str:
     """Without the comparison of models, which takes a run."""
     sections = [
         *study.field().sections(refit.predictor, refit.records),
-        run_sections.bound_checked(from_rows(refit.coverage)),
+        run_sections.bound_checked(coverage_from_json(refit.coverage)),
         run_sections.data_read(refit.records),
     ]
     sections.append(terms(sections, advice.terms))

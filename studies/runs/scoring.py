@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
-from studies.answers.coverage import weak_spots
+from studies.answers.coverage import coverage_warnings
 from studies.records.records import Records
 from studies.runs.candidates import MOST_DRAWS, Candidates, Procedure, can_be_saved, fitted
 from studies.runs.plan import Plan
@@ -204,7 +204,7 @@ class Outcome:
     @property
     def provenance(self) -> Provenance:
         found = self.plan.provenance(findings_of_fit(self.plan.records, self.predictor))
-        return replace(found, weak_spots=tuple(weak_spots(self.coverage)))
+        return replace(found, weak_spots=tuple(coverage_warnings(self.coverage)))
 
     @property
     def candidates(self) -> Candidates:

@@ -10,9 +10,9 @@ import oslex
 import pandas as pd
 from matplotlib.figure import Figure
 
-from studies.answers.coverage import how_it_held
+from studies.answers.coverage import describe_coverage
+from studies.records.held_out import FEWEST_ROWS
 from studies.records.records import Records, column_table
-from studies.records.test_rows import FEWEST_ROWS
 from studies.report.evidence import save_exhibits
 from studies.report.wording import for_readers, in_few_words
 from studies.runs.plan import Plan
@@ -154,7 +154,7 @@ def headline(outcome: Outcome) -> list[str]:
     """The model that answers, its scores, and how its bound held."""
     return [
         _scores(outcome),
-        *how_it_held(outcome.coverage),
+        *describe_coverage(outcome.coverage),
         *_not_stored(outcome),
         *outcome.predictor.summary(),
     ]
@@ -200,7 +200,7 @@ def _scores(outcome: Outcome) -> str:
 
 def bound_checked(coverage: pd.DataFrame) -> Section:
     paragraphs = [
-        " ".join(how_it_held(coverage)),
+        " ".join(describe_coverage(coverage)),
         "The first row of the table is the whole check, and any others look for weak spots. A "
         "coverage of 0.95 is the aim.",
     ]

@@ -1,6 +1,6 @@
 """Tables as people keep them: CSV and workbooks, with titles, notes and local numbers."""
 
+from wrf.tables.delimited import write_csv
 from wrf.tables.reading import read_table
-from wrf.tables.writing import write_csv
 
 __all__ = ["read_table", "write_csv"]

@@ -5,9 +5,13 @@ import csv
 import io
 import re
 from itertools import islice
+from pathlib import Path
+from typing import TextIO
+
+import pandas as pd
 
 from wrf.errors import InputError
-from wrf.tables.grid import MAX_COLUMNS, MAX_ROWS, Grid, check_size
+from wrf.tables.table import MAX_COLUMNS, MAX_ROWS, Grid, check_size
 
 _CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp850", "mac-roman")
 _ENCODINGS = (
@@ -116,3 +120,53 @@ def _swallows_rows(row: list[str], separator: str) -> bool:
     """Whether a cell of several lines holds what look like the table's next rows."""
     inner = [line for cell in row for line in cell.splitlines()[1:]]
     return _numbers_found(inner, separator)[0] > 2
+
+
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_HARMLESS = re.compile(r"\s*(-|-[.,]?\d[\d.,]*([eE][-+]?\d+)?)\s*")
+
+
+def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
+    """Write UTF-8 CSV. Text that a spreadsheet would take for a formula gets a leading `'`.
+
+    A file with letters beyond ASCII begins with a byte-order mark, or Excel would garble them.
+
+    Parameters
+    ----------
+    frame
+        The table. Its index is not written.
+    destination
+        A file's path, or a file that is open for text.
+
+    Examples
+    --------
+    >>> import sys
+    >>> write_csv(pd.DataFrame({"house": ["=Farm"], "level": [-2]}), sys.stdout)
+    house,level
+    '=Farm,-2
+    """
+    if isinstance(destination, str | Path):
+        Path(destination).write_bytes(csv_bytes(frame))
+        return
+    safe = frame.rename(columns=_as_text)
+    for place, dtype in enumerate(frame.dtypes):
+        if not pd.api.types.is_numeric_dtype(dtype):
+            cells = [_as_text(cell) for cell in frame.iloc[:, place]]
+            safe.isetitem(place, pd.Series(cells, frame.index, dtype=object))
+    safe.to_csv(destination, index=False, lineterminator="\n")
+
+
+def csv_bytes(frame: pd.DataFrame) -> bytes:
+    """The content of the file that `write_csv` writes."""
+    stream = io.StringIO()
+    write_csv(frame, stream)
+    text = stream.getvalue()
+    return text.encode("ascii" if text.isascii() else "utf-8-sig")
+
+
+def _as_text(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    # A bare carriage return is not quoted, and would start a row of its own.
+    text = re.sub(r"\r\n?", "\n", cell)
+    return f"'{text}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else text

@@ -18,10 +18,9 @@ from python_calamine import CellError
 from wrf.data.arrays import Bools, Ints
 from wrf.errors import InputError
 from wrf.tables.delimited import read_delimited
-from wrf.tables.grid import MAX_BYTES, Grid, TooLargeError, check_limit, check_size
 from wrf.tables.header import Header, cell_text, find_header, is_comment
 from wrf.tables.numbers import read_cells, settle
-from wrf.tables.table import Column, Table
+from wrf.tables.table import MAX_BYTES, Column, Grid, Table, TooLargeError, check_limit, check_size
 from wrf.tables.workbook import OLD_EXCEL, ZIP, read_other_sheets, read_sheets
 
 # JOINED files: From a file to its grids. The content tells the format, not the name.
@@ -149,7 +148,7 @@ def _sums_the_rest(columns: list[Column]) -> bool:
 
 Meaning = TypeVar("Meaning")
 
-BY_OPTION = "Choose one with --sheet."
+CHOOSE_SHEET_BY_OPTION = "Choose one with --sheet."
 _BY_SAVING = "Put all their rows on one sheet, or save the one that is meant as a file of its own."
 
 _PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
@@ -185,7 +184,7 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     0     120.0  8.5
     1     240.0  2.9
     """
-    table = understand_table(path, sheet, _with_numbers, "Choose one with `sheet`.")
+    table = read_matching_sheet(path, sheet, _with_numbers, "Choose one with `sheet`.")
     unread = table.broken | table.suspect
     left_out = [*table.skipped.items(), *unread.items()]
     table = table.take(np.flatnonzero(~np.isin(table.lines, list(unread))))
@@ -205,7 +204,7 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     return frame
 
 
-def understand_table(
+def read_matching_sheet(
     source: Path | str | pd.DataFrame,
     sheet: str | None,
     understand: Callable[[Table], Meaning],

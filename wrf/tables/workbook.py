@@ -14,7 +14,8 @@ import xlrd
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from wrf.errors import InputError
-from wrf.tables.grid import (
+from wrf.tables.numbers import UNSAVED_FORMULA, read_cell
+from wrf.tables.table import (
     MAX_UNPACKED_BYTES,
     Appearance,
     Grid,
@@ -25,7 +26,6 @@ from wrf.tables.grid import (
     shown_affixes,
     shows_percent,
 )
-from wrf.tables.numbers import UNSAVED_FORMULA, read_cell
 
 # JOINED xlsx: What the markup of an .xlsx workbook says beyond its values: extent and appearance.
 #

@@ -126,7 +126,7 @@ def in_turn(view: Callable[..., ResponseReturnValue]) -> Callable[..., ResponseR
     @wraps(view)
     def waiting(**values: Any) -> ResponseReturnValue:
         with ONE_AT_A_TIME:
-            from wrf.tables.grid import MAX_BYTES
+            from wrf.tables.table import MAX_BYTES
 
             request.max_content_length = MAX_BYTES + MOST_TYPED
             try:

@@ -7,7 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 import pandas as pd
 
-from studies.answers.rows import Answer, one_history
+from studies.answers.rows import Answer
 from studies.backfill import policy
 from studies.backfill import stated as early
 from studies.backfill.bounded import Bounded
@@ -19,7 +19,7 @@ from studies.backfill.programme import Programme, check_one_age, in_days, only_a
 from studies.backfill.recipes import Recipes
 from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE, STATED, WRITTEN, Specimens
 from studies.findings import Ambiguity, Decisions, Finding, at_level, caution, detail, name_lines
-from studies.records.records import Records
+from studies.records.records import Records, merge_in_time
 from studies.spec.provenance import Provenance
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
@@ -63,7 +63,7 @@ def refitted(
         known = pd.Series(records.beside[BY_THE_BASE], _hashed(records.X)).groupby(level=0).mean()
         again = known.reindex(_hashed(X)).to_numpy()
         new.beside[BY_THE_BASE] = np.where(np.isnan(again), base.strengths(X), again)
-    history = one_history(records, new, _result)
+    history = merge_in_time(records, new, _result)
     if history.timing == "none" and np.isfinite(new.days).all():
         history = replace(history, timing="dates")  # A dated log follows a laboratory's mixes.
     return fit_strength_model(history, base)

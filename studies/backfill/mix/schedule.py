@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.answers.amounts import Amount
+from studies.answers.amounts import Amount, parse_settings
 from studies.backfill.mix.mixes import on_flows, tabulate
 from studies.backfill.mix.question import (
     Question,
@@ -40,12 +40,11 @@ from studies.records.columns import SIGNS, holds_numbers, quantities, unit_of
 from studies.records.dates import is_date, read_dates
 from studies.records.groups import same_names
 from studies.records.layout import mentions
-from studies.records.planned import parse_settings
 from studies.records.records import Schema
 from studies.records.roles import heading_of, match_name, quoted
 from studies.records.units import convert, find_unit, kind_of
 from wrf.errors import InputError
-from wrf.tables.reading import BY_OPTION, understand_table
+from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
 
 # JOINED stopes: A mine's list of stopes, with a row for each requirement.
@@ -159,8 +158,8 @@ def read_stopes(
 
     The units of `schema` include those of the slump and the yield stress.
     """
-    table, columns = understand_table(
-        source, sheet, lambda each: (each, _cast(each, schema)), BY_OPTION
+    table, columns = read_matching_sheet(
+        source, sheet, lambda each: (each, _cast(each, schema)), CHOOSE_SHEET_BY_OPTION
     )
     unread = table.broken | table.suspect
     require_settled(

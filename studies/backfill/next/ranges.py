@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import qmc
 
+from studies.answers.amounts import parse_settings
 from studies.backfill.reading.layout import BINDER, LAYOUT, SOLIDS
 from studies.records.columns import read_heading
-from studies.records.planned import parse_settings
 from studies.records.records import Schema
 from wrf.data.arrays import Floats
 from wrf.errors import InputError

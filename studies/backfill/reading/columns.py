@@ -20,7 +20,7 @@ from studies.records.columns import (
 )
 from studies.records.layout import Role, mentions
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of
-from studies.records.rules import Sheet
+from studies.records.sheet import Sheet
 from studies.records.units import convert, find_unit, kind_of
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column, Table

@@ -11,9 +11,10 @@ from studies.records.columns import quantities, unit_of
 from studies.records.dates import Dates, days_between, is_date, read_dates
 from studies.records.layout import Role, mentions
 from studies.records.results import amounts_in
-from studies.records.roles import NOTES, candidates, guess_caution, heading_of, quoted
-from studies.records.rules import Sheet
+from studies.records.roles import candidates, guess_caution, heading_of, quoted
+from studies.records.sheet import Sheet
 from studies.records.units import convert, kind_of
+from studies.records.vocabulary import NOTES
 from wrf.data.arrays import Floats
 from wrf.tables.table import Column
 

@@ -1,7 +1,7 @@
 """The columns of a backfill laboratory's sheet, in the words that laboratories use."""
 
 from studies.records.layout import Layout, RangeEnd, Role
-from studies.records.rules import Rules
+from studies.records.sheet import ReadingRules
 
 _BINDER = (
     r"binder|cement|opc|cemento|cimento|ciment|liant|zement|aglomerante|baglayici|цемент\w*|水泥"
@@ -128,7 +128,7 @@ _SPECIMEN = (
 )
 
 
-def _rules() -> Rules:
+def _rules() -> ReadingRules:
     from studies.backfill.reading.rules import LabRules
 
     return LabRules(STRENGTH, AGE, BINDER, OTHER_RESULTS, REQUIRED)

@@ -22,14 +22,14 @@ from studies.records.columns import unit_of
 from studies.records.dates import Dates
 from studies.records.layout import Role, mentions
 from studies.records.roles import heading_of
-from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
+from studies.records.sheet import ChosenInputs, Fault, LongForm, ReadingRules, Results, Sheet
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
 
 @dataclass(frozen=True)
-class LabRules(Rules):
+class LabRules(ReadingRules):
     """Wide sheets stand for long ones, and ages follow from dates."""
 
     strength: Role
@@ -39,7 +39,7 @@ class LabRules(Rules):
     required: str
     """The words for what a batch must reach."""
 
-    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
+    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
         long = unfold(table, self.strength, self.age, self.other_results, target, named)
         return replace(
             long, aside=long.aside | ratios_beside_a_content(long.table, self.binder, named)
@@ -72,7 +72,7 @@ class LabRules(Rules):
         is_required = mentions(heading_of(other).words, self.required)
         return is_other_age or is_in_a_series or is_required or theirs.summary is not None
 
-    def review(self, chosen: Chosen) -> list[Finding]:
+    def review(self, chosen: ChosenInputs) -> list[Finding]:
         return on_unused_columns(chosen)
 
     def dates(self, sheet: Sheet) -> Dates | None:

@@ -11,7 +11,7 @@ from studies.records.groups import same_rows
 from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
 from studies.records.layout import mentions
 from studies.records.roles import heading_of
-from studies.records.rules import Chosen
+from studies.records.sheet import ChosenInputs
 from wrf.data.arrays import Bools, Floats
 from wrf.data.encoding import Encoder
 from wrf.tables.table import Column
@@ -31,7 +31,7 @@ _ANOTHER_SIZE = 1.3
 """Specimens whose sizes differ this many times came from other moulds."""
 
 
-def on_unused_columns(chosen: Chosen) -> list[Finding]:
+def on_unused_columns(chosen: ChosenInputs) -> list[Finding]:
     """An open point for each that a mix would be offered without."""
     findings = []
     for name, why in chosen.unused.items():
@@ -43,7 +43,7 @@ def on_unused_columns(chosen: Chosen) -> list[Finding]:
     return findings
 
 
-def _on_sizes(column: Column, chosen: Chosen) -> list[Finding]:
+def _on_sizes(column: Column, chosen: ChosenInputs) -> list[Finding]:
     sizes, point = quantities(column), Ambiguity("column", column.name, ("no matter",))
     usual = pd.Series(sizes).quantile(0.5, interpolation="nearest")
     is_other = (sizes > usual * _ANOTHER_SIZE) | (sizes < usual / _ANOTHER_SIZE)
@@ -58,7 +58,7 @@ def _on_sizes(column: Column, chosen: Chosen) -> list[Finding]:
     return [point.ask(text, lines)]
 
 
-def _on_effect(column: Column, why: str, chosen: Chosen) -> list[Finding]:
+def _on_effect(column: Column, why: str, chosen: ChosenInputs) -> list[Finding]:
     can_be_filled = why in (MOSTLY_EMPTY, CONSTANT)
     point = (
         part_of_the_mix(column.name) if can_be_filled else part_of_the_mix(column.name, (NO_PART,))
@@ -83,7 +83,7 @@ def _on_effect(column: Column, why: str, chosen: Chosen) -> list[Finding]:
     return _on_treatment(column, point, chosen) if why == REMARK else []
 
 
-def _on_treatment(column: Column, point: Ambiguity, chosen: Chosen) -> list[Finding]:
+def _on_treatment(column: Column, point: Ambiguity, chosen: ChosenInputs) -> list[Finding]:
     """One that goes with the dose or the age hides its effect, so its words are enough to ask."""
     said = [each for each in set(column.text) if mentions(plain_words(each), _TREATMENTS)]
     treated = np.isin(column.text, said)
@@ -113,7 +113,7 @@ def _ways_to_part(column: Column) -> list[Bools]:
     return list({way.tobytes(): way for way in ways if way.any() and not way.all()}.values())
 
 
-def _effect(chosen: Chosen, marked: Bools, beyond: float = 0.0) -> tuple[float, float]:
+def _effect(chosen: ChosenInputs, marked: Bools, beyond: float = 0.0) -> tuple[float, float]:
     """On log strength, of the marked mixes beside the inputs; and the chance of one so large."""
     rows = np.flatnonzero((chosen.results.censoring == 0) & (chosen.results.y > 0))
     X, batches = chosen.X.iloc[rows], same_rows([chosen.groups[rows], marked[rows]])

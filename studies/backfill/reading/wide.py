@@ -16,7 +16,7 @@ from studies.records.layout import Role, mentions
 from studies.records.leaks import is_near, parts_of_mean
 from studies.records.records import AS_A_GUESS
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
-from studies.records.rules import Unfolded
+from studies.records.sheet import LongForm
 from studies.records.units import kind_of
 from wrf.data.arrays import Bools
 from wrf.errors import InputError
@@ -36,7 +36,7 @@ def unfold(
     others: Role,
     target: str | None,
     named: Mapping[str, str],
-) -> Unfolded:
+) -> LongForm:
     """One row for each result. A `target` that is one of the columns keeps the sheet as it is."""
     headings = _headings(table, strength, named.values())
     guessed: Headings = {}
@@ -51,14 +51,14 @@ def unfold(
     results = _results(table, headings, has_ages)
     chosen = match_name(target, table.columns) if target else None
     if chosen and (chosen not in headings or headings[chosen].subject == "other"):
-        return Unfolded(table, None, dict.fromkeys(results, _AT_AN_AGE))
+        return LongForm(table, None, dict.fromkeys(results, _AT_AN_AGE))
     aside = _set_aside(table, headings, results)
     if chosen or not results or (has_ages and any(each.days for each in results.values())):
-        return Unfolded(table, None, aside, [])
+        return LongForm(table, None, aside, [])
     if len(results) == 1:
         (name,) = results
         is_plain = heading_of(table.columns[name]).rank(strength) is not None
-        return Unfolded(table, None if is_plain else name, aside, [])
+        return LongForm(table, None if is_plain else name, aside, [])
     summaries = [name for name, why in aside.items() if why == _SUMMARY]
     unit = _unit(table, [*results, *summaries], strength)
     long = _stacked(table, results, aside, unit)
@@ -200,7 +200,7 @@ def _unit(table: Table, names: list[str], strength: Role) -> str | None:
     return next((unit for unit in units if unit in strength.units), None)
 
 
-def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str | None) -> Unfolded:
+def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str | None) -> LongForm:
     names = sorted(results, key=lambda name: results[name].days or 0)
     undated = [name for name in names if results[name].days is None]
     if 0 < len(undated) < len(names):
@@ -235,7 +235,7 @@ def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str |
     note = f"Each cell of {quoted(read)} is read as a row of '{strengths.name}'"
     days = dict.fromkeys(f"{results[name].days:g}" for name in names if name not in undated)
     note += f", at {', '.join(days)} days." if days else "."
-    return Unfolded(replace(long, columns=kept), strengths.name, aside, [detail(note)])
+    return LongForm(replace(long, columns=kept), strengths.name, aside, [detail(note)])
 
 
 def _cells_to_read(columns: list[Column], headings: list[ResultHeading]) -> Bools:

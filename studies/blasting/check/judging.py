@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.answers.rows import one_history
 from studies.blasting import policy
 from studies.blasting.check.answer import NO_LIMIT, NO_READING, NOT_TRIGGERED
 from studies.blasting.check.measured import (
@@ -39,8 +38,8 @@ from studies.findings import (
     name_lines,
     open_point,
 )
-from studies.records.records import Records, Schema
-from studies.records.settling import LEFT_OUT
+from studies.records.records import Records, Schema, merge_in_time
+from studies.records.results import LEFT_OUT
 from wrf.data.arrays import Bools, Floats, Ints
 
 # JOINED judging: Each reading against its limit, and each receptor's blasts against a limit on their share.
@@ -323,7 +322,7 @@ def deviations(fitted: Fitted | None, measured: Measured) -> tuple[Floats, list[
         censoring=measured.stated[SIDE].to_numpy(dtype=int)[rows],
         days=measured.days[rows],
     )
-    history = one_history(records, new, _reading)
+    history = merge_in_time(records, new, _reading)
     scores, is_new = _scores(fitted, history), history.groups > records.groups.max()
     found[history.lines[is_new]] = scores[is_new]
     if unscored := int(np.isnan(found[rows]).sum()):

@@ -41,11 +41,11 @@ from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
 from studies.records.roles import candidates, heading_of, quoted, with_partners
-from studies.records.rules import Sheet
-from studies.records.timing import far_date_ambiguity
+from studies.records.sheet import Sheet
+from studies.records.time_order import far_date_ambiguity
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
-from wrf.tables.reading import BY_OPTION, understand_table
+from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
 
 # JOINED measured: A file of measured readings. Unlike the records, it loses no row for being odd or incomplete.
@@ -93,11 +93,11 @@ def read_schema(
     source: Source, sheet: str | None, airblast: bool, known: Schema | None, decisions: Decisions
 ) -> Schema:
     """What the file's columns mean. Those that are `known`, from a study, keep its units."""
-    return understand_table(
+    return read_matching_sheet(
         source,
         sheet,
         lambda table: _schema(with_settled_units(table, decisions), airblast, known),
-        BY_OPTION,
+        CHOOSE_SHEET_BY_OPTION,
     )
 
 

@@ -28,7 +28,7 @@ from studies.records.records import Schema
 from studies.records.roles import heading_of, quoted
 from studies.records.units import kind_of, parse_quantity
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Table
 
 # JOINED tables: A user's own table of frequency and limit.
@@ -44,7 +44,7 @@ class LimitTable:
 
 
 def read_limit_table(source: Path | pd.DataFrame) -> LimitTable:
-    return understand_table(source, None, _understand)
+    return read_matching_sheet(source, None, _understand)
 
 
 def _understand(table: Table) -> LimitTable:

@@ -26,11 +26,11 @@ from studies.records.layout import Role
 from studies.records.records import Schema
 from studies.records.results import largest_component, read_target, with_censoring_limits
 from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
-from studies.records.rules import Results, Sheet
 from studies.records.second_columns import with_second_columns
+from studies.records.sheet import Results, Sheet
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Column, Table
 
 # JOINED stated: What a file of shots states beside their inputs: limits, frequencies and measured readings.
@@ -251,7 +251,7 @@ def _stated_in(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     others = X.loc[:, [name not in inputs for name in X.columns] & ~X.columns.duplicated()]
     if not others.notna().any(axis=None):
         return pd.DataFrame(index=range(len(X)))
-    table = understand_table(others, None, lambda table: table)
+    table = read_matching_sheet(others, None, lambda table: table)
     stated, _ = read_stated(Sheet(table, {}), schema)
     if name := next((each for each in (schema.roles["charge"], "charge") if each in X), None):
         charges = pd.to_numeric(X.loc[:, ~X.columns.duplicated()][name], errors="coerce")

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import require_unit
-from studies.answers.coverage import from_rows, how_it_held
+from studies.answers.coverage import coverage_from_json, describe_coverage
 from studies.answers.rows import as_inputs
 from studies.blasting import cautions
 from studies.blasting.fitted import Fitted, site_of
@@ -114,7 +114,7 @@ def on_unapplied_limit(fitted: Fitted) -> list[Finding]:
 def how_its_bound_held(fitted: Fitted) -> list[str]:
     """Of the companion of this model, as its run or its refit found."""
     found = _companion(fitted)
-    return how_it_held(from_rows(found.coverage)) if found and found.coverage else []
+    return describe_coverage(coverage_from_json(found.coverage)) if found and found.coverage else []
 
 
 def _companion(fitted: Fitted) -> Current | None:

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
 from studies.records.layout import Layout, RangeEnd, Role, mentions
-from studies.records.rules import Rules
+from studies.records.sheet import ReadingRules
 from studies.records.units import kind_of
 
 _VELOCITIES = ("mm/s", "cm/s", "m/s", "µm/s", "in/s")
@@ -288,7 +288,7 @@ def measure_named(words: str) -> str | None:
     return "largest" if mentions(words, r"components?|pcpv") else None
 
 
-def _rules() -> Rules:
+def _rules() -> ReadingRules:
     from studies.blasting.reading.rules import BlastRules
 
     return BlastRules(PPV, OVERPRESSURE, DISTANCE, LOCATION, CHARGE, HOLES_PER_DELAY)

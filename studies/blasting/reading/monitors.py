@@ -13,7 +13,7 @@ from studies.records.columns import labels, plain_words, quantities, read_headin
 from studies.records.layout import Role, mentions
 from studies.records.leaks import correlation
 from studies.records.roles import candidates, heading_of, quoted
-from studies.records.rules import Results, Sheet, Unfolded
+from studies.records.sheet import LongForm, Results, Sheet
 from studies.records.units import convert, find_unit, kind_of
 from wrf.data.arrays import Floats
 from wrf.errors import InputError
@@ -28,7 +28,7 @@ _MONITOR = "Monitor"
 
 def unfold_monitors(
     table: Table, distance: Role, location: Role, readings: Sequence[Role]
-) -> Unfolded:
+) -> LongForm:
     """One row for each reading, if several distances each have a reading under the same name."""
     distances = candidates(table, distance)
     # The name is `2` in `Dist2`, but the whole of a code such as `G3R`.
@@ -40,14 +40,14 @@ def unfold_monitors(
     if len(monitors) < 2 or any(
         part.rank(plain_words(monitor)) == 0 for part in directions for monitor in monitors
     ):
-        return Unfolded(table)
+        return LongForm(table)
     sets = _sets_of_columns(table, monitors)
 
     def has_set(role: Role) -> bool:
         return any(read_heading(name).rank(role) is not None for name in sets)
 
     if not has_set(distance) or not any(map(has_set, readings)):
-        return Unfolded(table)
+        return LongForm(table)
     read = np.any([[column.given for column in each] for each in sets.values()], axis=0).T
     read[:, 0] |= ~read.any(axis=1)  # so that a line with no reading is still reported
     rows, places = np.nonzero(read)
@@ -62,7 +62,7 @@ def unfold_monitors(
     used = {column.name for columns in sets.values() for column in columns}
     kept = {name: column for name, column in long.columns.items() if name not in used}
     note = f"The columns of {quoted(monitors)} are read as a row for each monitor."
-    return Unfolded(replace(long, columns=kept), findings=[detail(note)])
+    return LongForm(replace(long, columns=kept), findings=[detail(note)])
 
 
 def _own_words(names: list[str], pattern: re.Pattern[str]) -> list[str]:

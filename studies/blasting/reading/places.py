@@ -10,7 +10,7 @@ from studies.findings import Ambiguity, caution, detail
 from studies.records.columns import quantities, read_heading, respell, unit_of
 from studies.records.layout import mentions
 from studies.records.roles import heading_of, quoted
-from studies.records.rules import Sheet
+from studies.records.sheet import Sheet
 from studies.records.units import convert, kind_of
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError

@@ -17,7 +17,7 @@ from studies.findings import Ambiguity, Finding, caution, detail
 from studies.records.columns import quantities, unit_of
 from studies.records.layout import Role, mentions
 from studies.records.roles import candidates, heading_of, quoted
-from studies.records.rules import Fault, Results, Rules, Sheet, Unfolded
+from studies.records.sheet import Fault, LongForm, ReadingRules, Results, Sheet
 from studies.records.units import convert, kind_of
 from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
@@ -144,7 +144,7 @@ _A_SETTING = r"alert|alarm|warning|action|target|goal|range|background|ambient"
 
 
 @dataclass(frozen=True)
-class BlastRules(Rules):
+class BlastRules(ReadingRules):
     """Distances follow from coordinates, readings obey physics, and instruments have triggers."""
 
     vibration: Role
@@ -160,9 +160,9 @@ class BlastRules(Rules):
     def check(self, table: Table) -> None:
         refuse_a_waveform(table)
 
-    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
+    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
         if self.distance.name in named or target in table.columns:
-            return Unfolded(table)
+            return LongForm(table)
         readings = (self.vibration, self.overpressure)
         return unfold_monitors(table, self.distance, self.location, readings)
 

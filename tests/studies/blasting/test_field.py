@@ -7,7 +7,7 @@ import pytest
 from driving import fitted
 
 from benchmarks.site_model.known_site import KnownSite
-from studies.answers.coverage import how_it_held, weak_spots
+from studies.answers.coverage import coverage_warnings, describe_coverage
 from studies.blasting import AIRBLAST
 from studies.blasting.field import BlastField
 from studies.blasting.present.tables import print_as_table
@@ -42,15 +42,15 @@ def test_poor_coverage_is_said_in_a_sentence():
     table = pd.DataFrame(
         {"where": ["rows", "House", "Gate"], "rows": [200, 20, 5], "coverage": [0.94, 0.8, 0.8]}
     )
-    assert weak_spots(table) == [
+    assert coverage_warnings(table) == [
         "When it was checked, the 95% bound held too seldom for House (80% of 20 rows). Allow a "
         "further margin there."
     ]
-    assert how_it_held(table) == [
+    assert describe_coverage(table) == [
         "The 95% bound was checked on rows. It held for 188 of 200 (94%), and failed for 12.",
         "It held too seldom for House (80% of 20 rows). Allow a further margin there.",
     ]
-    assert "least often for Gate (80% of 5 rows)" in how_it_held(table.drop(index=1))[1]
+    assert "least often for Gate (80% of 5 rows)" in describe_coverage(table.drop(index=1))[1]
 
 
 def test_airblast_gives_the_same_charges_in_pascals_and_decibels(capsys):

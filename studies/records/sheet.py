@@ -1,18 +1,17 @@
-"""What a field knows of its own sheets, beyond their headings. Nothing heavy is imported here."""
+"""Sheet."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Self
 
-from studies.findings import NONE_SETTLED, Decisions, Finding
+from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, name_lines
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from studies.records.dating import Dates
     from wrf.data.arrays import Floats, Ints
     from wrf.tables.table import Column, Table
 
@@ -97,7 +96,7 @@ class Results:
 
 
 @dataclass(frozen=True)
-class Unfolded:
+class LongForm:
     """A table with one result in each row. Rows that came from one line share its number."""
 
     table: Table
@@ -109,7 +108,7 @@ class Unfolded:
 
 
 @dataclass(frozen=True)
-class Chosen:
+class ChosenInputs:
     """The usable rows, with the inputs that were chosen and the columns that were not."""
 
     sheet: Sheet
@@ -120,18 +119,18 @@ class Chosen:
     """Column → why it is no input."""
 
 
-class Rules:
+class ReadingRules:
     """The steps of reading that a field may add to. Each does nothing until it is overridden."""
 
     def check(self, table: Table) -> None:
         """Raise an InputError if the table is of another kind than the study's records."""
 
-    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
+    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
         """The long form of a table that has several results in a row.
 
         The user asked for `target`, and gave other roles to the columns in `named`.
         """
-        return Unfolded(table)
+        return LongForm(table)
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
         """The sheet with the roles that follow from its other columns.
@@ -164,6 +163,49 @@ class Rules:
         """The field's own reason to leave out a column that has no role, if it has one."""
         return None
 
-    def review(self, chosen: Chosen) -> list[Finding]:
+    def review(self, chosen: ChosenInputs) -> list[Finding]:
         """What the field finds once the inputs are chosen."""
         return []
+
+
+DAY_FIRST, MONTH_FIRST = "day first", "month first"
+
+
+@dataclass(frozen=True)
+class Dates:
+    """When each row was recorded."""
+
+    column: str
+    days: Floats
+    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
+    keys: Floats
+    """Equal for rows of one day, even if it is written in words that we cannot read."""
+    day_first: bool | None = None
+    """Whether 05/11 is 5 November, if that is known."""
+    other_days: Floats | None = None
+    """The days with day and month exchanged, for as long as they may be meant so."""
+
+    def take(self, rows: Ints) -> Self:
+        """The dates of these rows."""
+        other = None if self.other_days is None else self.other_days[rows]
+        return replace(self, days=self.days[rows], keys=self.keys[rows], other_days=other)
+
+    def earlier(self, days: Floats | float) -> Self:
+        """The dates so many days before."""
+        other = None if self.other_days is None else self.other_days - days
+        return replace(self, days=self.days - days, keys=self.keys - days, other_days=other)
+
+    def ask_order(self, table: Table) -> Finding:
+        """The open point on the order of day and month, for dates that have `other_days`."""
+        other = self.days if self.other_days is None else self.other_days
+        rows = (abs(self.days - other) > 0).nonzero()[0]
+        example = table.columns[self.column].quote(rows[0] if len(rows) else 0)
+        text = (
+            f"The dates in '{self.column}', such as {example}, could have the day or the month "
+            f"first, on {name_lines(table.lines[rows])}."
+        )
+        return order_of(self.column).ask(text, table.lines[rows])
+
+
+def order_of(column: str) -> Ambiguity:
+    return Ambiguity("column", column, (DAY_FIRST, MONTH_FIRST))

@@ -10,14 +10,13 @@ import pandas as pd
 
 from studies.findings import Ambiguity, Finding, detail, name_lines
 from studies.records.columns import content, labels
-from studies.records.dates import as_date, find_dates
+from studies.records.dates import as_date, find_dates, is_time
 from studies.records.groups import find_runs, name_groups, same_rows
 from studies.records.layout import Layout, Role
 from studies.records.records import Timing
-from studies.records.rules import Sheet
-from studies.records.sorting import sorted_by
+from studies.records.sheet import Sheet
 from wrf.data.arrays import Bools, Floats, Ints
-from wrf.tables.table import Table
+from wrf.tables.table import Column, Table
 
 _IN_LINE = 0.8
 """The share of groups that must follow a sequence for it to say anything of the others."""
@@ -279,3 +278,32 @@ def far_date_ambiguity(group: Role) -> Ambiguity:
     """One entry vouches for a group's date, both in the records and in a check."""
     subject = f"{group.label} with a date far from its neighbours'"
     return Ambiguity("rows", subject, (_DATED_RIGHTLY,), (_DATED_RIGHTLY,))
+
+
+_FEWEST_ROWS = 4
+_FEWEST_COUNTED = 7
+_IN_STEP = 0.95
+"""The share of a column's steps that go one way. A few rows may have been added or corrected."""
+
+
+def sorted_by(table: Table) -> str | None:
+    """The first column whose values only rise or only fall, unless it counts or dates the rows."""
+    found = (name for name, c in table.columns.items() if _is_sorted(c) and not is_time(c))
+    return next(found, None)
+
+
+def _is_sorted(column: Column) -> bool:
+    if 2 * np.isfinite(column.amounts).sum() > column.given.sum():
+        # A spreadsheet puts cells such as `<0.5` apart from the numbers.
+        values = column.numbers if column.is_numeric else column.amounts
+        steps = np.diff(values[np.isfinite(values)])
+        if np.isin(steps, (0, 1)).all() and steps.sum() >= _FEWEST_COUNTED:
+            return False
+    else:
+        texts = pd.Series(column.text[column.given], dtype=object).str.casefold()
+        codes, names = pd.factorize(texts, sort=True)
+        if len(names) > max(_FEWEST_COUNTED, len(texts) / 10) and names.str.contains(r"\d").all():
+            return False
+        steps = np.diff(codes)
+    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+    return len(steps) + 1 >= _FEWEST_ROWS and max(rises, falls) >= _IN_STEP * (rises + falls) > 0
