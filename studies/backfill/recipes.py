@@ -17,8 +17,8 @@ from studies.backfill.programme import (
     is_ingredient,
     positions_among,
 )
-from studies.records.columns import plain_words
-from studies.records.groups import same_rows, series_length
+from studies.records.columns import factorize_rows, plain_words
+from studies.records.groups import series_length
 from studies.records.layout import mentions
 from studies.records.records import Records, Schema
 from wrf.data.arrays import Bools, Floats, Ints
@@ -74,7 +74,7 @@ def number_recipes(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> In
         for name in schema.inputs
         if name not in apart
     ]
-    return same_rows([np.zeros(len(X)), *map(np.asarray, keys)])
+    return factorize_rows([np.zeros(len(X)), *map(np.asarray, keys)])
 
 
 def is_metered(doses: pd.Series, metering: float) -> bool:
@@ -253,10 +253,12 @@ def with_zeros_censored(records: Records) -> Records:
 def by_batch(records: Records) -> Records:
     """The records in the order of casting. A mix cast on several days is several groups."""
     batches, age = (
-        same_rows([records.groups, np.floor(records.days)]),
+        factorize_rows([records.groups, np.floor(records.days)]),
         records.schema.roles.get("age"),
     )
-    ages = same_rows([records.X[age].to_numpy() if age in records.X else np.zeros(len(records))])
+    ages = factorize_rows(
+        [records.X[age].to_numpy() if age in records.X else np.zeros(len(records))]
+    )
     # Dates that part a mix's ages from each other are those of its tests.
     if series_length(batches, ages) > _ONE_AGE or series_length(records.groups, ages) <= _ONE_AGE:
         records = replace(records, groups=batches)

@@ -21,8 +21,7 @@ from studies.findings import (
     detail,
     name_lines,
 )
-from studies.records.columns import labels, quantities, unit_of
-from studies.records.groups import same_names, same_rows
+from studies.records.columns import factorize_names, factorize_rows, labels, quantities, unit_of
 from studies.records.layout import mentions
 from studies.records.planned import PlannedRows, read_planned
 from studies.records.reading import other_sheet_findings
@@ -153,7 +152,7 @@ def _names(table: Table, schema: Schema) -> np.ndarray:
     if not found:
         return np.full(len(table), np.nan)
     names = labels(table.columns[found[0]])
-    return pd.Series(names).groupby(same_names(names)).transform("first").to_numpy()
+    return pd.Series(names).groupby(factorize_names(names)).transform("first").to_numpy()
 
 
 def _strength_column(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[Finding]]:
@@ -287,14 +286,14 @@ def number_batches(rows: pd.DataFrame, stated: pd.DataFrame, programme: Programm
     others = [recipe[name].to_numpy() for name in recipe]
     names, days = stated[NAME], np.floor(stated[DAY].to_numpy())
     if not programme.age:
-        return same_rows([names.to_numpy(), days, *others])
+        return factorize_rows([names.to_numpy(), days, *others])
     ages = in_days(rows[programme.age].to_numpy(dtype=float), programme.schema)
     stems = [_without_age(name, age) for name, age in zip(names, ages, strict=True)]
     if names.notna().any() and (names != stems)[names.notna()].all():
         names = pd.Series(stems, dtype=object)
-    found = same_rows([names.to_numpy(), days, *others])
+    found = factorize_rows([names.to_numpy(), days, *others])
     # Dates that part every batch's ages by just their difference are those of its tests.
-    if_tested = same_rows([names.to_numpy(), days - ages.round(), *others])
+    if_tested = factorize_rows([names.to_numpy(), days - ages.round(), *others])
     is_better = names.notna().all() and 3 * (if_tested.max() + 1) <= 2 * (found.max() + 1)
     return if_tested if is_better else found
 
@@ -319,7 +318,7 @@ def _possible_results(
     age, has_result = programme.age, stated[RESULT].notna() | (stated[SIDE] != 0)
     table = pd.DataFrame({"batch": batches, "name": stated[NAME], "day": np.floor(stated[DAY])})
     table["age"] = in_days(rows[age].to_numpy(dtype=float), programme.schema) if age else 0.0
-    table["recipe"] = same_rows([0 * batches, *(rows[n].to_numpy() for n in rows if n != age)])
+    table["recipe"] = factorize_rows([0 * batches, *(rows[n].to_numpy() for n in rows if n != age)])
     table["stem"] = table["name"].astype(object).map(_stem)
     table["namesakes"] = table.groupby("stem")["batch"].transform("nunique")
     table["oldest"] = table.groupby("batch")["age"].transform("max")

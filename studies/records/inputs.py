@@ -10,6 +10,7 @@ import pandas as pd
 from studies.findings import Finding, caution, detail
 from studies.records.columns import (
     content,
+    factorize_rows,
     holds_numbers,
     holds_signs,
     plain_words,
@@ -18,13 +19,7 @@ from studies.records.columns import (
     unit_of,
 )
 from studies.records.dates import Dates, is_time
-from studies.records.groups import (
-    FEWEST_INFERRED,
-    changes_within,
-    find_groups,
-    same_rows,
-    series_length,
-)
+from studies.records.groups import FEWEST_INFERRED, changes_within, find_groups, series_length
 from studies.records.held_out import HeldOut
 from studies.records.layout import Layout, Role, mentions
 from studies.records.leaks import (
@@ -334,18 +329,18 @@ def _not_named_as_settings(table: Table, names: list[str], layout: Layout) -> li
 
 
 def _alike(table: Table, names: list[str]) -> Ints:
-    return same_rows([np.zeros(len(table)), *(content(table.columns[name]) for name in names)])
+    return factorize_rows([np.zeros(len(table)), *(content(table.columns[name]) for name in names)])
 
 
 def _letters_rows(cells: np.ndarray, groups: Ints) -> bool:
     """Whether each group has its own A, B and so on, as its repeats do."""
     letters = sorted({str(cell).casefold() for cell in cells})
-    parts = same_rows([groups, cells]).max() + 1
+    parts = factorize_rows([groups, cells]).max() + 1
     return "".join(letters) == ascii_lowercase[: len(letters)] and parts >= 1.8 * (groups.max() + 1)
 
 
 def _breaks_series(cells: np.ndarray, groups: Ints, stages: Ints) -> bool:
-    parted = same_rows([groups, cells])
+    parted = factorize_rows([groups, cells])
     return series_length(parted, stages) < _BROKEN_SERIES * series_length(groups, stages)
 
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail
 from studies.records import columns as values
-from studies.records.columns import unit_of
+from studies.records.columns import factorize_rows, unit_of
 from studies.records.dates import is_date, is_time
-from studies.records.groups import require_one_block, same_rows, with_batches
+from studies.records.groups import require_one_block, with_batches
 from studies.records.held_out import (
     MARKS_THE_SPLIT,
     HeldOut,
@@ -472,7 +472,7 @@ def _refuse_copies(table: Table, groups: Ints) -> None:
     """Raise an InputError if the table is a handful of rows, pasted again and again."""
     if groups.max() >= _FEWEST_DIFFERENT or len(table) < _FEWEST_DIFFERENT:
         return
-    different = same_rows([column.text for column in table.columns.values()]).max() + 1
+    different = factorize_rows([column.text for column in table.columns.values()]).max() + 1
     if different < _FEWEST_DIFFERENT and 5 * different <= len(table):
         raise InputError(
             f"Of the {len(table):,} rows of {table.name}, {len(table) - different:,} are exact "

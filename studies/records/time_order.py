@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Ambiguity, Finding, detail, name_lines
-from studies.records.columns import content, labels
+from studies.records.columns import content, factorize_rows, labels, number_runs
 from studies.records.dates import as_date, find_dates, is_time
-from studies.records.groups import find_runs, name_groups, same_rows
+from studies.records.groups import name_groups
 from studies.records.layout import Layout, Role
 from studies.records.records import Timing
 from studies.records.sheet import Sheet
@@ -111,7 +111,7 @@ def _group_numbers(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
     keys = sorted(series, key=lambda part: part not in years)
     places = np.full(len(names) + 1, np.nan)
     places[np.flatnonzero([each == form for each in forms])] = series.groupby(keys).ngroup()
-    starts_again = same_rows([codes, groups])[codes >= 0]
+    starts_again = factorize_rows([codes, groups])[codes >= 0]
     if len(set(starts_again)) > len(names) or _starts_again(sheet, places[codes], layout):
         return None
     return places[codes]
@@ -128,12 +128,14 @@ def _starts_again(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
     """Whether the file counts up, and then uses its numbers again for groups of other designs."""
     marks = [r.name for r in layout.roles if r.per_group and r.name in sheet.roles]
     given = np.isfinite(numbers)
-    runs = find_runs(same_rows([numbers[given]]))
+    runs = number_runs(factorize_rows([numbers[given]]))
     counts_up = 5 * (np.diff(numbers[given]) < 0).sum() < runs.max()
     if sheet.dates or not marks or not counts_up:
         return False
     designs = pd.Series(content(sheet.column(marks[0]))[given]).groupby(runs).transform("min")
-    return bool(same_rows([numbers[given], designs.to_numpy()]).max() >= len(set(numbers[given])))
+    return bool(
+        factorize_rows([numbers[given], designs.to_numpy()]).max() >= len(set(numbers[given]))
+    )
 
 
 def _days(

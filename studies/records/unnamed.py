@@ -5,9 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from studies.records.columns import content, labels, quantities, unit_of
+from studies.records.columns import (
+    content,
+    factorize_rows,
+    labels,
+    number_runs,
+    quantities,
+    unit_of,
+)
 from studies.records.dates import is_time
-from studies.records.groups import find_runs, same_rows
 from studies.records.layout import Layout, Role, mentions
 from studies.records.roles import (
     LIMITS,
@@ -104,9 +110,11 @@ def _has_levels(column: Column, role: Role) -> bool:
 def _rough_groups(table: Table, group: str | None, roles: dict[str, str], layout: Layout) -> Ints:
     """The recorded groups, or else the neighbouring rows that agree in what a group shares."""
     if group:
-        return same_rows([labels(table.columns[group])])
+        return factorize_rows([labels(table.columns[group])])
     marks = [roles[role.name] for role in layout.roles if role.per_group and role.name in roles]
-    return find_runs(same_rows([np.zeros(len(table)), *(content(table.columns[n]) for n in marks)]))
+    return number_runs(
+        factorize_rows([np.zeros(len(table)), *(content(table.columns[n]) for n in marks)])
+    )
 
 
 def _is_spread(column: Column, groups: Ints) -> bool:
@@ -114,4 +122,4 @@ def _is_spread(column: Column, groups: Ints) -> bool:
     rows, count = len(groups), groups.max() + 1
     if rows - count < _FEWEST_GROUPS or not is_category(column) or is_time(column):
         return False
-    return bool(same_rows([groups, labels(column)]).max() + 1 - count >= 0.85 * (rows - count))
+    return bool(factorize_rows([groups, labels(column)]).max() + 1 - count >= 0.85 * (rows - count))

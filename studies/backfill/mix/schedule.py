@@ -36,9 +36,8 @@ from studies.findings import (
     open_point,
     require_settled,
 )
-from studies.records.columns import SIGNS, holds_numbers, quantities, unit_of
+from studies.records.columns import SIGNS, factorize_names, holds_numbers, quantities, unit_of
 from studies.records.dates import is_date, read_dates
-from studies.records.groups import same_names
 from studies.records.layout import mentions
 from studies.records.records import Schema
 from studies.records.roles import heading_of, match_name, quoted
@@ -179,7 +178,7 @@ def read_stopes(
         text = f"With no name, {name_lines(unnamed)} of {table.name} count for the stope above."
         findings.append(caution(text, unnamed))
     names = names.ffill()
-    rows_of = names.groupby(same_names(names.to_numpy()), sort=False).groups.values()
+    rows_of = names.groupby(factorize_names(names.to_numpy()), sort=False).groups.values()
     stopes = [_stope(table, columns, schema, names[rows[0]], list(rows)) for rows in rows_of]
     for limit in stopes[0].limits:
         if 0 < len(free := [each for each in stopes if not each.limits[limit]]) < len(stopes):

@@ -23,7 +23,7 @@ from studies.backfill.mix.question import Costs, Question, cost_of
 from studies.backfill.programme import listing
 from studies.backfill.recipes import Recipes, Settings, metering_of
 from studies.findings import Finding, caution
-from studies.records.groups import same_rows
+from studies.records.columns import factorize_rows
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 
@@ -259,7 +259,7 @@ class Search:
             points = Points.joined([replace(each, chords=each.chords[:, :0]) for each in parts])
             counts = list(map(len, parts))
             ages = np.repeat(np.array([requests[place].age for place in own], dtype=float), counts)
-            numbers = same_rows([points.family, ages, *points.doses.T])
+            numbers = factorize_rows([points.family, ages, *points.doses.T])
             firsts = np.unique(numbers, return_index=True)[1]
             rows = points[firsts].mixes(self.recipes)
             if age := self.recipes.programme.age:

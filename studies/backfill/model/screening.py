@@ -17,7 +17,7 @@ from studies.backfill.model import terms as causes
 from studies.backfill.model.terms import AGE, BINDER, Scales
 from studies.backfill.programme import Programme, in_days
 from studies.findings import Finding
-from studies.records.groups import same_rows
+from studies.records.columns import factorize_rows
 from studies.records.records import Records
 from wrf.data.arrays import Bools, Floats, Ints
 from wrf.uncertainty.gaussian.fitting import Loaded
@@ -103,7 +103,7 @@ def far_from_the_law(
     if "uncured" in rows:
         # Each binder cures at its own pace.
         slopes = np.column_stack([slopes, *(rows[f"uncured {n}"] for n in range(scales.kinds))])
-    labels = same_rows(materials) if materials else np.full(len(records), -1)
+    labels = factorize_rows(materials) if materials else np.full(len(records), -1)
     doubts, odd = np.ones(slopes.shape[1]), np.zeros(len(records), dtype=bool)
     strong, weak = (
         far_below(slopes, doubts, values, records.times, labels, odd, _SCATTER)
@@ -124,7 +124,7 @@ def _far_from_their_twins(records: Records) -> Ints:
     """The same for a specimen among at least two others of its batch and age."""
     logs = pd.Series(np.log(records.y))
     twins = logs.groupby(
-        same_rows([records.groups, *(each.to_numpy() for _, each in records.X.items())])
+        factorize_rows([records.groups, *(each.to_numpy() for _, each in records.X.items())])
     )
     gaps = (logs - twins.transform("median")).where(twins.transform("size") > 2)
     least = np.fmax(
@@ -256,8 +256,8 @@ def _unlike_their_values(
     some = names[:: 1 + len(names) // _MOST_MIXES]
     sound, at_edge = sound.take(np.flatnonzero(np.isin(sound.groups, some))), far.X.copy()
     at_edge[column] = edges.to_numpy()
-    own = same_rows([far.groups, far.X[column].to_numpy()])
-    batches = np.append(own, own.max() + 1 + same_rows([sound.groups]))
+    own = factorize_rows([far.groups, far.X[column].to_numpy()])
+    batches = np.append(own, own.max() + 1 + factorize_rows([sound.groups]))
     levels = _Levels.of(pd.concat([at_edge, sound.X]), np.append(far.y, sound.y), batches, scales)
     gains = levels.residuals(np.arange(batches.max() + 1) > own.max())[0][own]
     amounts = far.X[column].to_numpy() / edges.to_numpy()

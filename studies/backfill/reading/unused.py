@@ -6,8 +6,7 @@ from scipy.special import stdtr
 
 from studies.backfill.reading.columns import NO_PART, SPECIMEN_TYPE, is_additive, part_of_the_mix
 from studies.findings import Ambiguity, Finding, name_lines
-from studies.records.columns import holds_numbers, labels, plain_words, quantities
-from studies.records.groups import same_rows
+from studies.records.columns import factorize_rows, holds_numbers, labels, plain_words, quantities
 from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
 from studies.records.layout import mentions
 from studies.records.roles import heading_of
@@ -116,7 +115,7 @@ def _ways_to_part(column: Column) -> list[Bools]:
 def _effect(chosen: ChosenInputs, marked: Bools, beyond: float = 0.0) -> tuple[float, float]:
     """On log strength, of the marked mixes beside the inputs; and the chance of one so large."""
     rows = np.flatnonzero((chosen.results.censoring == 0) & (chosen.results.y > 0))
-    X, batches = chosen.X.iloc[rows], same_rows([chosen.groups[rows], marked[rows]])
+    X, batches = chosen.X.iloc[rows], factorize_rows([chosen.groups[rows], marked[rows]])
     if len(np.unique(batches[marked[rows]])) < 2:
         return 0.0, 1.0
     inputs = Encoder.fit(X).encode(X)

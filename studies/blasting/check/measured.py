@@ -32,9 +32,16 @@ from studies.blasting.reading.layout import (
 from studies.blasting.reading.rules import BlastRules
 from studies.blasting.receptors import Receptors, Source
 from studies.findings import Decisions, Finding, detail
-from studies.records.columns import labels, unit_of, with_settled_units, with_unit_columns
+from studies.records.columns import (
+    factorize_rows,
+    labels,
+    number_runs,
+    unit_of,
+    with_settled_units,
+    with_unit_columns,
+)
 from studies.records.dates import Dates
-from studies.records.groups import find_runs, recorded_groups, same_rows
+from studies.records.groups import recorded_groups
 from studies.records.layout import Layout, Role
 from studies.records.planned import read_planned
 from studies.records.reading import other_sheet_findings
@@ -245,11 +252,11 @@ def _with_blasts_of_the_day(table: Table, group: str, days: Floats) -> Table:
 def _unnamed_blasts(dates: Dates | None, charges: pd.Series, locations: pd.Series) -> Ints:
     """A day's readings, or a run of one charge, until a monitor is read again."""
     loads = pd.factorize(charges.ffill())[0]
-    times = same_rows([dates.keys]) if dates else find_runs(loads)
+    times = factorize_rows([dates.keys]) if dates else number_runs(loads)
     if locations.isna().all():
-        return same_rows([times, loads]) if charges.notna().any() else np.arange(len(times))
+        return factorize_rows([times, loads]) if charges.notna().any() else np.arange(len(times))
     again = locations.groupby([times, locations.fillna("")]).cumcount()
-    return same_rows([times, again.to_numpy()])
+    return factorize_rows([times, again.to_numpy()])
 
 
 # JOINED period: Which rows are of the period that is checked, and which may be.

@@ -15,8 +15,7 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.names import ANOTHER_PLACE, alike, may_be_same, meaning_of, whose
 from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
 from studies.findings import Decisions, Finding, name_lines, open_point
-from studies.records.columns import respell
-from studies.records.groups import same_names
+from studies.records.columns import factorize_names, respell
 from studies.records.records import Records
 from wrf.data.arrays import Floats
 
@@ -198,7 +197,7 @@ def _groups_in_sheet(recorded: pd.DataFrame, readings: pd.DataFrame) -> pd.Serie
     """For each recorded row, its blast among the sheet's: of the same day, and name if any."""
     ours, theirs = recorded[["day"]].fillna(-1), readings[["day", "group"]].fillna(-1)
     if recorded["blast"].notna().any() and readings["blast"].notna().any():
-        names = same_names(np.concatenate([recorded["blast"], readings["blast"]]))
+        names = factorize_names(np.concatenate([recorded["blast"], readings["blast"]]))
         ours, theirs = ours.assign(name=names[: len(ours)]), theirs.assign(name=names[len(ours) :])
     keys = list(ours.columns)
     found = ours.merge(theirs.drop_duplicates(keys), how="left", on=keys)["group"]
