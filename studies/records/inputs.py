@@ -45,8 +45,8 @@ from studies.records.roles import (
 )
 from studies.records.sheet import Results
 from studies.records.vocabulary import REMARKS
-from wrf.data.arrays import Floats, Ints
 from wrf.tables.table import Column, Table
+from wrf.typing import Floats, Ints
 
 # JOINED derived: Columns that only restate the required roles, as a product of their powers.
 

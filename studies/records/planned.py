@@ -27,10 +27,10 @@ from studies.records.second_columns import with_second_columns
 from studies.records.sheet import Sheet
 from studies.records.time_order import with_dates_and_names
 from studies.records.units import convert, kind_of
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 _SAME = 0.01  # so that 4 in is the recorded 102 mm
 

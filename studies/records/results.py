@@ -20,10 +20,10 @@ from studies.records.roles import LIMITS, PREDICTED, heading_of, quoted
 from studies.records.sheet import Fault, Results, Sheet
 from studies.records.units import convert, find_unit, kind_of
 from studies.records.vocabulary import NOTES, PEOPLE, without
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.numbers import MARKED
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED words: What words in place of a result say, be they in its cell, in a remark or over a flag.
 

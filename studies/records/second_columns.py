@@ -15,8 +15,8 @@ from studies.records.roles import LIMITS, PREDICTED, find_components, has_fittin
 from studies.records.sheet import Sheet
 from studies.records.units import convert, find_unit, kind_of
 from studies.records.vocabulary import REMARKS
-from wrf.data.arrays import Bools, Floats
 from wrf.tables.table import Column
+from wrf.typing import Bools, Floats
 
 _AGAIN = (
     r"re ?(test|read|check|measur|survey|break|vis)\w*|corr|correct\w*|corregid[oa]|corrig\w*"

@@ -12,8 +12,8 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from wrf.data.arrays import Floats, Ints
     from wrf.tables.table import Column, Table
+    from wrf.typing import Floats, Ints
 
 
 @dataclass(frozen=True)

@@ -15,8 +15,8 @@ from studies.records.groups import name_groups
 from studies.records.layout import Layout, Role
 from studies.records.records import Timing
 from studies.records.sheet import Sheet
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 _IN_LINE = 0.8
 """The share of groups that must follow a sequence for it to say anything of the others."""

@@ -30,8 +30,8 @@ from studies.records.roles import (
 )
 from studies.records.sheet import Sheet
 from studies.records.vocabulary import REMARKS
-from wrf.data.arrays import Ints
 from wrf.tables.table import Column, Table
+from wrf.typing import Ints
 
 _MOST_LIMITS = 8
 """A column of limits has a few values, where results have many."""

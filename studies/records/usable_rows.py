@@ -16,9 +16,9 @@ from studies.records.results import (
 )
 from studies.records.roles import Cast
 from studies.records.sheet import Fault, Results, Sheet
-from wrf.data.arrays import Floats
 from wrf.errors import InputError
 from wrf.tables.table import Column
+from wrf.typing import Floats
 
 _GAP = 20
 """A factor between neighbouring values that parts a column into two sets."""

@@ -15,8 +15,8 @@ from studies.records.roles import candidates, guess_caution, heading_of, quoted
 from studies.records.sheet import Sheet
 from studies.records.units import convert, kind_of
 from studies.records.vocabulary import NOTES
-from wrf.data.arrays import Floats
 from wrf.tables.table import Column
+from wrf.typing import Floats
 
 AGE_COLUMN = "Age (days)"
 _SLACK_DAYS, _SLACK = 3, 0.1

@@ -29,18 +29,10 @@ from studies.blasting.limits.stated import (
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.receptors import unlimited
-from studies.findings import (
-    Ambiguity,
-    Decisions,
-    Finding,
-    at_level,
-    detail,
-    name_lines,
-    open_point,
-)
+from studies.findings import Ambiguity, Decisions, Finding, at_level, detail, name_lines, open_point
 from studies.records.records import Records, Schema, merge_in_time
 from studies.records.results import LEFT_OUT
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED judging: Each reading against its limit, and each receptor's blasts against a limit on their share.
 

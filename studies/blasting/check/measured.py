@@ -19,7 +19,7 @@ from studies.blasting.limits.stated import (
     vector_sums,
 )
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import (
+from studies.blasting.reading.headings import (
     BLAST,
     CHARGE,
     DISTANCE,
@@ -50,10 +50,10 @@ from studies.records.results import read_target
 from studies.records.roles import candidates, heading_of, quoted, with_partners
 from studies.records.sheet import Sheet
 from studies.records.time_order import far_date_ambiguity
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 # JOINED measured: A file of measured readings. Unlike the records, it loses no row for being odd or incomplete.
 
