@@ -196,7 +196,7 @@ def _site_into_address(endpoint: str, values: dict[str, Any]) -> None:
 def _call_site_view(module: str, function: str, **values: str) -> ResponseReturnValue:
     """Import a view, and call it with the site. Such views may take an upload."""
     with _ONE_AT_A_TIME:
-        from wrf.tables.grid import MAX_BYTES
+        from wrf.tables.table import MAX_BYTES
 
         request.max_content_length = MAX_BYTES + _MOST_FORM_BYTES
         try:

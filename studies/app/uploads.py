@@ -14,7 +14,7 @@ from flask import request
 
 from studies.app.rendering import workbook
 from studies.app.sites import SUFFIXES, Site, safe_name
-from studies.records.columns import in_unit, unit_of, with_settled_units
+from studies.records.columns import heading_in_unit, unit_of, with_settled_units
 from wrf.errors import InputError
 from wrf.tables.reading import read_grids, table_of
 from wrf.tables.table import Column, Table
@@ -106,7 +106,7 @@ def as_plain_rows(table: Table) -> tuple[list[str], list[list[str]]]:
 
 def _with_unit(column: Column) -> str:
     unit = unit_of(column)
-    return in_unit(column.name, unit) if unit and column.caption else column.name
+    return heading_in_unit(column.name, unit) if unit and column.caption else column.name
 
 
 def _plain_cells(column: Column) -> list[str]:

@@ -19,8 +19,7 @@ from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.options import as_limit
 from studies.blasting.limits.reading import is_bare_number, read_limit
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import DISTANCE, LOCATION
-from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
+from studies.blasting.reading.headings import COVER, DEPTH, DISTANCE, LEVEL, LOCATION
 from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
 from studies.findings import Ambiguity, Finding, detail
 from studies.home.folder import Home
@@ -30,7 +29,7 @@ from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats, Ints
 from wrf.uncertainty.matrices import distances as distances_between
@@ -92,7 +91,7 @@ class Receptors:
 def read_receptors(source: Source, scale: LogScale, asked_first: bool = True) -> Receptors:
     """`asked_first` says whether a plain `Limit` column is for this model's reading."""
     folder = None if isinstance(source, pd.DataFrame) else Path(source).parent
-    return understand_table(
+    return read_matching_sheet(
         source, None, lambda table: _understand(table, scale, asked_first, folder)
     )
 

@@ -19,7 +19,7 @@ from studies.blasting.limits.stated import (
     vector_sums,
 )
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import (
+from studies.blasting.reading.headings import (
     BLAST,
     CHARGE,
     DISTANCE,
@@ -32,19 +32,26 @@ from studies.blasting.reading.layout import (
 from studies.blasting.reading.rules import BlastRules
 from studies.blasting.receptors import Receptors, Source
 from studies.findings import Decisions, Finding, detail
-from studies.records.columns import labels, unit_of, with_settled_units, with_unit_columns
+from studies.records.columns import (
+    factorize_rows,
+    labels,
+    number_runs,
+    unit_of,
+    with_settled_units,
+    with_unit_columns,
+)
 from studies.records.dates import Dates
-from studies.records.groups import find_runs, recorded_groups, same_rows
+from studies.records.groups import recorded_groups
 from studies.records.layout import Layout, Role
 from studies.records.planned import read_planned
 from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
 from studies.records.roles import candidates, heading_of, quoted, with_partners
-from studies.records.rules import Sheet
-from studies.records.timing import far_date_ambiguity
+from studies.records.sheet import Sheet
+from studies.records.time_order import far_date_ambiguity
 from wrf.errors import InputError
-from wrf.tables.reading import BY_OPTION, understand_table
+from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
@@ -93,11 +100,11 @@ def read_schema(
     source: Source, sheet: str | None, airblast: bool, known: Schema | None, decisions: Decisions
 ) -> Schema:
     """What the file's columns mean. Those that are `known`, from a study, keep its units."""
-    return understand_table(
+    return read_matching_sheet(
         source,
         sheet,
         lambda table: _schema(with_settled_units(table, decisions), airblast, known),
-        BY_OPTION,
+        CHOOSE_SHEET_BY_OPTION,
     )
 
 
@@ -245,11 +252,11 @@ def _with_blasts_of_the_day(table: Table, group: str, days: Floats) -> Table:
 def _unnamed_blasts(dates: Dates | None, charges: pd.Series, locations: pd.Series) -> Ints:
     """A day's readings, or a run of one charge, until a monitor is read again."""
     loads = pd.factorize(charges.ffill())[0]
-    times = same_rows([dates.keys]) if dates else find_runs(loads)
+    times = factorize_rows([dates.keys]) if dates else number_runs(loads)
     if locations.isna().all():
-        return same_rows([times, loads]) if charges.notna().any() else np.arange(len(times))
+        return factorize_rows([times, loads]) if charges.notna().any() else np.arange(len(times))
     again = locations.groupby([times, locations.fillna("")]).cumcount()
-    return same_rows([times, again.to_numpy()])
+    return factorize_rows([times, again.to_numpy()])
 
 
 # JOINED period: Which rows are of the period that is checked, and which may be.
