@@ -49,7 +49,7 @@ from studies.blasting.site_summary import Site
 from studies.blasting.upper_bound import Bounded, SiteBound
 from studies.findings import Decisions, Finding, caution, require_settled, texts
 from studies.records.records import Records, Schema
-from studies.records.rules import Sheet
+from studies.records.sheet import Sheet
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats, Ints

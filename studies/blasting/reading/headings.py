@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from studies.records.layout import Layout, RangeEnd, Role, mentions
-from studies.records.rules import Rules
+from studies.records.sheet import ReadingRules
 from studies.records.units import kind_of
 
 LEVEL = r"elev|elevation|level|lvl|rl|m ?rl|z|alt|altitude|cota|cote|kote|niveau|hohe|高程|标高"
@@ -303,7 +303,7 @@ def measure_named(words: str) -> str | None:
     return "largest" if mentions(words, r"components?|pcpv") else None
 
 
-def _rules() -> Rules:
+def _rules() -> ReadingRules:
     from studies.blasting.reading.rules import BlastRules
 
     return BlastRules(PPV, OVERPRESSURE, DISTANCE, LOCATION, CHARGE, HOLES_PER_DELAY)
