@@ -8,7 +8,7 @@ import pandas as pd
 
 from studies.findings import detail
 from studies.records.columns import content, factorize_names, factorize_rows, labels, number_runs
-from studies.records.dates import Dates, as_date
+from studies.records.dates import Dates, as_date, find_dates
 from studies.records.layout import Layout, mentions
 from studies.records.roles import Cast, candidates, heading_of, quoted
 from studies.records.sheet import Results, Sheet
@@ -329,3 +329,11 @@ def recorded_groups(sheet: Sheet, layout: Layout) -> tuple[Ints, list[str]]:
         labels(column), layout.group.label, sheet.dates, {c.name: content(c) for c in marks}
     )
     return pd.factorize(found)[0], notes
+
+
+def with_dates_and_names(sheet: Sheet, group: str | None, layout: Layout) -> Sheet:
+    """The sheet with each row's date, and the name of its group."""
+    dates = layout.rules().dates(sheet) or find_dates(sheet.table, sheet.decisions, sheet.day_first)
+    stage = next((role.name for role in layout.roles if role.within_group), None)
+    sheet = replace(sheet, dates=dates, group=group, stage=stage)
+    return replace(sheet, group_names=name_groups(sheet, layout))

@@ -18,14 +18,13 @@ from studies.findings import (
 from studies.records import columns as values
 from studies.records.columns import read_heading
 from studies.records.dates import is_date
-from studies.records.groups import require_one_block
+from studies.records.groups import require_one_block, with_dates_and_names
 from studies.records.layout import Layout, Role
 from studies.records.reading import fill_down
 from studies.records.records import Schema
 from studies.records.roles import candidates, heading_of, match_name, quoted, with_partners
 from studies.records.second_columns import with_second_columns
 from studies.records.sheet import Sheet
-from studies.records.time_order import with_dates_and_names
 from studies.records.units import convert, kind_of
 from wrf.errors import InputError
 from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet

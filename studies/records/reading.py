@@ -11,7 +11,7 @@ from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, cautio
 from studies.records import columns as values
 from studies.records.columns import factorize_rows, unit_of
 from studies.records.dates import is_date, is_time
-from studies.records.groups import require_one_block, with_batches
+from studies.records.groups import require_one_block, with_batches, with_dates_and_names
 from studies.records.held_out import (
     MARKS_THE_SPLIT,
     HeldOut,
@@ -40,7 +40,7 @@ from studies.records.roles import (
 )
 from studies.records.second_columns import with_second_columns
 from studies.records.sheet import ChosenInputs, Results, Sheet
-from studies.records.time_order import find_order, with_dates_and_names
+from studies.records.time_order import find_order
 from studies.records.unnamed import guess_target, with_guessed_roles
 from studies.records.usable_rows import usable_rows
 from wrf.choices import TEST_SIZE

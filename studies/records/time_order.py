@@ -10,8 +10,7 @@ import pandas as pd
 
 from studies.findings import Ambiguity, Finding, detail, name_lines
 from studies.records.columns import content, factorize_rows, labels, number_runs
-from studies.records.dates import as_date, find_dates, is_time
-from studies.records.groups import name_groups
+from studies.records.dates import as_date, is_time
 from studies.records.layout import Layout, Role
 from studies.records.records import Timing
 from studies.records.sheet import Sheet
@@ -36,14 +35,6 @@ class Order:
     ranks: Ints
     days: Floats
     findings: list[Finding]
-
-
-def with_dates_and_names(sheet: Sheet, group: str | None, layout: Layout) -> Sheet:
-    """The sheet with each row's date, and the name of its group."""
-    dates = layout.rules().dates(sheet) or find_dates(sheet.table, sheet.decisions, sheet.day_first)
-    stage = next((role.name for role in layout.roles if role.within_group), None)
-    sheet = replace(sheet, dates=dates, group=group, stage=stage)
-    return replace(sheet, group_names=name_groups(sheet, layout))
 
 
 def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) -> Order:
