@@ -125,11 +125,12 @@ class QuestionForm:
 
     def _run(self, command: str, typed: Typed, more: Sequence[str], transcript: Transcript) -> None:
         site, options = self.site, [each for each in self.fields if each.name != READING]
-        words = [
-            *map(self._with_limit_file_found, words_of(options, typed)),
-            *more,
-            f"--home={site.folder}",
-        ]
+        words = [*more, f"--home={site.folder}"]
+        for word in words_of(options, typed):
+            option, _, value = word.partition("=")
+            if option == "--limit":  # a limit's file is beside the site's receptors
+                word = f"--limit={as_limit(value, site.receptors_folder)}"
+            words.append(word)
         if command == "check" and not typed.get("data"):
             words.append(f"--data={site.sheet}")
         if command in ("charge", "plan") and not self.has_sheet:
@@ -137,13 +138,6 @@ class QuestionForm:
         is_airblast = len(options) < len(self.fields) and typed.get(READING)
         study = shipped("airblast") if is_airblast else site.study
         run_for_page(study, [command, *words], transcript)
-
-    def _with_limit_file_found(self, word: str) -> str:
-        """A limit that names a file means the one beside the site's receptors."""
-        option, _, value = word.partition("=")
-        if option != "--limit":
-            return word
-        return f"{option}={as_limit(value, self.site.receptors_folder)}"
 
 
 def _form(site: Site, name: str) -> QuestionForm:

@@ -25,7 +25,7 @@ from wrf.errors import InputError
 from wrf.text import plain
 from wrf.typing import Floats
 
-WIDTH, HEIGHT = 720, 460
+_WIDTH, _HEIGHT = 720, 460
 """The size of the map, in the units of its SVG."""
 _TYPED_FILE = "receptors.xlsx"
 _MARGIN = 0.3
@@ -34,7 +34,7 @@ _SPAN_OF_ONE_PLACE, _MOST_NAMES, _MOST_SHOTS = 200.0, 20, 1500
 
 
 def receptors(site: Site) -> ResponseReturnValue:
-
+    """Show the receptors, after saving a typed grid or an upload."""
     if site.field != "blasting":
         abort(404)
     scale, form, mistakes, grid = _scale_of(site), request.form, {}, None
@@ -111,9 +111,8 @@ def _grid_of(site: Site, scale: LogScale) -> TextTable:
     place = [heading(axis, on_grid) for axis in ("Easting", "Northing")]
     place.append(heading("Distance", scale.distance))
     if site.receptors is None:
-        return TextTable(
-            "Receptors", ["Name", *place, heading("Limit", scale.schema.target), *optional], []
-        )
+        limit = heading("Limit", scale.schema.target)
+        return TextTable("Receptors", ["Name", *place, limit, *optional], [])
     tables = list(tables_in(site.receptors).values())
     with_limits = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
     headings, rows = as_plain_rows(next(with_limits, tables[0]))
@@ -169,7 +168,7 @@ class Map:
     @property
     def scale_bar(self) -> tuple[str, float]:
         """A round length as text, and in SVG units."""
-        length = float(f"{self.step * WIDTH / 6:.1g}")
+        length = float(f"{self.step * _WIDTH / 6:.1g}")
         return f"{plain(length)} {self.unit}".strip(), length / self.step
 
 
@@ -187,8 +186,8 @@ def map_of(site: Site, model: Any, at: Sequence[float] | None) -> Map | None:
     everything = np.vstack([points, past])
     low, high = everything.min(axis=0), everything.max(axis=0)
     spans = np.fmax(high - low, _SPAN_OF_ONE_PLACE if len(everything) == 1 else 1.0)
-    step = float((spans / (WIDTH, HEIGHT)).max() * (1 + _MARGIN))
-    west, north = (low + high) / 2 + step * np.array([-WIDTH, HEIGHT]) / 2
+    step = float((spans / (_WIDTH, _HEIGHT)).max() * (1 + _MARGIN))
+    west, north = (low + high) / 2 + step * np.array([-_WIDTH, _HEIGHT]) / 2
 
     def drawn(places: Floats) -> list[Any]:
         return ((places - (west, north)) / (step, -step)).round(1).tolist()

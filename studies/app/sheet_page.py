@@ -62,6 +62,7 @@ class Reading:
 
 
 def sheet(site: Site) -> ResponseReturnValue:
+    """Show how the sheet is read, after making any change that a form asks for."""
     mistakes, g.is_on_sheet = {}, True
     if request.method == "POST":
         action = request.form.get("action", "")
@@ -133,7 +134,11 @@ def _change_sheet(site: Site, action: str) -> None:
         reading = _read_sheet(site, path)
         if reading.table is None:
             raise InputError(reading.refusal)
-        _change_columns(site, reading, _changed("use"), _changed("unit"))
+        uses, units = _changed("use"), _changed("unit")
+        if gone := min({*uses, *units} - set(reading.table.columns), default=None):
+            raise InputError(f"The sheet has changed meanwhile, and has no column '{gone}'.")
+        _change_uses(site, reading, uses)
+        _change_units(site, units)
     elif action == "reset":
         _reset_columns(site)
     elif action == "withdraw":
@@ -174,6 +179,7 @@ def _adopt_sheet(site: Site, path: Path) -> None:
     if site.file.options.get("sheet") not in tables:
         options["sheet"] = None
     is_first = site.study.name == "ppv" and site.sheet is None
+    # A first sheet that has only airblast makes this a site of airblast.
     if is_first and not _can_read("ppv", path) and _can_read(AIRBLAST, path):
         site.set_options(options, AIRBLAST)
         with editing(site.home) as edit:
@@ -271,6 +277,7 @@ def _uses_found(site: Site, records: Records) -> dict[str, str]:
 
 
 def _airblast_column(site: Site) -> str | None:
+    """The column that the airblast study would take as its target, if any."""
     study, file = shipped(AIRBLAST), read_site_file(site.home, AIRBLAST)
     named = file.options | {"data": site.sheet, "decisions": file.decisions}
     with suppress(InputError):
@@ -287,50 +294,54 @@ def _uses_in_site_file(site: Site, table: Table) -> dict[str, str]:
     return uses
 
 
-def _change_columns(
-    site: Site, reading: Reading, uses: Mapping[str, str], units: Mapping[str, str]
-) -> None:
-    """Write the uses and units that the user has changed, by heading, to site.toml.
+def _change_uses(site: Site, reading: Reading, uses: Mapping[str, str]) -> None:
+    """Write the uses that the user has changed, by heading, to site.toml.
 
     A role that was only a guess, and that the user has let stand, is written too.
     """
     columns = {each.heading: each for each in _column_uses(site, reading)}
-    offered, study = _uses_offered(site), site.study.name
-    if unknown := (uses.keys() | units.keys()) - columns.keys():
-        raise InputError(f"The sheet has changed meanwhile, and has no column '{min(unknown)}'.")
-    roles = [use for use in uses.values() if use not in (INPUT, NO_INPUT, "")]
-    if twice := [use for use in roles if roles.count(use) > 1 or use not in offered]:
+    in_file = _uses_in_site_file(site, reading.table) if reading.table else {}
+    new_roles = [use for use in uses.values() if use not in (INPUT, NO_INPUT, "")]
+    offered, roles = _uses_offered(site), _roles(site)
+    if twice := [use for use in new_roles if new_roles.count(use) > 1 or use not in offered]:
         raise InputError(f"Only one column can be the {offered.get(twice[0], 'same').lower()}.")
-
-    asked = _uses_in_site_file(site, reading.table) if reading.table else {}
     for heading, use in uses.items():
-        column, role = columns[heading], _roles(site).get(columns[heading].use)
-        is_kept = role and (use == INPUT or role.required or column.use == "group")
-        if role and is_kept and use not in roles and not {column.use} & {*roles, *asked.values()}:
+        old = columns[heading].use
+        if old not in roles or use in new_roles or old in (*new_roles, *in_file.values()):
+            continue
+        # The reader would find this role from the heading again, so the change would do nothing.
+        if use == INPUT or roles[old].required or old == "group":
             raise InputError(
-                f"'{heading}' stays the {role.label} until another column is given that role."
+                f"'{heading}' stays the {roles[old].label} until another column is given that role."
             )
-    options: dict[str, Any] = {key: None for name, key in asked.items() if name in {"", *uses}}
+
     warnings = texts(at_level(reading.findings, "open", "caution"))
     guessed = {option for text in warnings for option in options_in(text)} & offered.keys()
-    options |= {e.use: h for h, e in columns.items() if e.use in guessed and h not in uses}
-    options |= {use: heading for heading, use in uses.items() if use in roles}
+    options: dict[str, Any] = {key: None for name, key in in_file.items() if name in {"", *uses}}
+    for heading, column in columns.items():
+        if column.use in guessed and heading not in uses:
+            options[column.use] = heading
+    options |= {use: heading for heading, use in uses.items() if use in new_roles}
+
     added = [columns[heading].name for heading, use in uses.items() if use == INPUT]
     dropped = [columns[h].name for h, use in uses.items() if use in (NO_INPUT, "target", AIRBLAST)]
     inputs = reading.records.schema.inputs if reading.records else []
     if inputs and (added or NO_INPUT in uses.values() or "inputs" in site.file.options):
-        options["inputs"] = [n for n in dict.fromkeys([*inputs, *added]) if n not in dropped]
+        options["inputs"] = [name for name in dict.fromkeys(inputs + added) if name not in dropped]
+    # Vibration and airblast each have their own target, and share the other roles.
     if airblast := options.pop(AIRBLAST, None):
         site.set_options({"target": airblast}, AIRBLAST)
-    if (
-        "target" in options
-    ):  # the target is this study's alone, while other roles serve airblast too
-        site.set_options({"target": options.pop("target")}, study)
+    if "target" in options:
+        site.set_options({"target": options.pop("target")}, site.study.name)
     site.set_options(options)
+
+
+def _change_units(site: Site, units: Mapping[str, str]) -> None:
+    """Write each changed unit, by heading, to site.toml. An empty one only withdraws the last."""
     with editing(site.home) as edit:
         for heading, unit in units.items():
             for earlier in _unit_decisions(site, heading):
-                edit.withdraw(earlier, study)
+                edit.withdraw(earlier, site.study.name)
             if find_unit(unit):
                 edit.add(Decision("column", heading, unit))
 

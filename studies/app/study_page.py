@@ -7,7 +7,7 @@ from typing import Any
 from flask import current_app, g, request
 from flask.typing import ResponseReturnValue
 
-from studies.app.forms import Field, labels_of, typed_in, words_of
+from studies.app.forms import Field, labels_of, typed_in
 from studies.app.question_page import QuestionForm
 from studies.app.questions import Output, Question
 from studies.app.rendering import TextTable, download, go, show
@@ -25,6 +25,7 @@ _MODEL_IN_A_SENTENCE = re.compile(r"\b(answers is|that of|But|so) (\w+)")
 
 
 def study(site: Site) -> ResponseReturnValue:
+    """Show the last run, after starting or stopping one if the form asks."""
     programs, mistakes = current_app.config["PROGRAMS"], {}
     usual = site.file.options.get("trials", Options.trials)
     hint = f"How many settings of the forest to try. By default, {usual}."
@@ -35,9 +36,10 @@ def study(site: Site) -> ResponseReturnValue:
         return go("study")
     if request.method == "POST" and site.sheet:
         try:
-            words_of([field], typed)
-            if trials := typed.get("trials", "").strip():
-                _check_trials(trials)
+            trials = typed.get("trials", "").strip()
+            if trials and not trials.isdecimal():
+                raise InputError(f"'{trials}' is not a whole number.")
+            Options(trials=int(trials or Options.trials))  # refuses a number that is out of range
             programs.start_run(site, trials)
             return go("study")
         except InputError as refusal:
@@ -80,12 +82,6 @@ def _summary(site: Site, result: dict[str, Any]) -> list[str]:
     advice = result.get("advice", {}).get("answer", [])
     sentences = [each for each in result.get("summary", []) if each not in advice]
     return [_MODEL_IN_A_SENTENCE.sub(plain_name, each) for each in sentences]
-
-
-def _check_trials(trials: str) -> None:
-    if not trials.isdecimal():
-        raise InputError(f"'{trials}' is not a whole number.")
-    Options(trials=int(trials))
 
 
 def _is_behind(site: Site) -> bool:
