@@ -101,9 +101,7 @@ def _plan_form(context: FormContext) -> list[Field]:
         Field("northing", "Northing", kind="number", is_required=True),
         Field("level", "Level", kind="number"),
     ]
-    where = (
-        "On the receptors' grid, or by a click on the map. The level is for tunnels and streets."
-    )
+    where = "On the receptors' grid, or click on the map. The level is for tunnels and streets."
     return [
         Field(
             "at",
@@ -140,7 +138,7 @@ def _month_form(context: FormContext) -> list[Field]:
 def _limit(context: FormContext, label: str, is_required: bool = False) -> Field:
     kinds = [True] if context.site.study.name == "airblast" else [False, True]
     names = [name for airblast in kinds for name in names_of_standards(airblast)]
-    hint = "A number with its unit, or a standard from the list. Part several with semicolons."
+    hint = "A number with its unit, or a standard from the list. Separate several with semicolons."
     return Field(
         "limit",
         label,

@@ -48,6 +48,7 @@ _PHRASES = {
     _OF_THE_SHEET: "the Sheet page",
     r"with --receptors": "on the Receptors page",
     r", as (?:in|with) --.*?(?=\.(?:\s|$))": "",
+    r"(is not a known unit\.) The units are: .*": r"\1 Check the number and its unit.",
     r"or repeat --distance": "or put a space after the comma",
     r"Add --law-units us if .*": "Choose them under --law-units.",
     r" Run `python -m studies\.general`.*": "",

@@ -21,7 +21,7 @@ from studies.findings import (
     open_point,
 )
 from studies.records.records import Records
-from studies.records.units import parse_quantity
+from studies.records.units import LARGEST_MEASURE, parse_quantity
 from wrf.errors import InputError
 from wrf.text import plain
 from wrf.typing import Bools, Floats, Ints
@@ -40,6 +40,8 @@ def required_strength(strength: Amount, programme: Programme, safety_factor: flo
     """In the records' unit, which must be beyond doubt. A safety factor may only raise it."""
     if not 1 <= safety_factor < np.inf:
         raise InputError(f"The safety factor must be at least 1, not {safety_factor:g}.")
+    if safety_factor > LARGEST_MEASURE:
+        raise InputError(f"A safety factor of {safety_factor:g} is too large.")
     schema, results = programme.schema, programme.strengths
     value = read_amount(strength, schema.target, schema)
     if _is_bare(strength) and value < min(

@@ -30,7 +30,7 @@ from studies.cli.writing import save_figure, write_output
 from studies.findings import caution
 from studies.home.folder import Home
 from studies.home.site_file import read_site_file
-from studies.records.units import parse_quantity
+from studies.records.units import LARGEST_MEASURE, parse_quantity
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 
@@ -50,9 +50,13 @@ def _place(
 ) -> tuple[float, ...] | None:
     if text is None:
         return None
+    numbers: tuple[float, ...] = ()
     with suppress(ValueError):
-        if len(numbers := tuple(map(float, text.split(",")))) in (2, 3):
-            return numbers
+        numbers = tuple(map(float, text.split(",")))
+    if any(abs(each) > LARGEST_MEASURE for each in numbers):
+        raise InputError(f"--at {text} is too large to be a place.")
+    if len(numbers) in (2, 3):
+        return numbers
     raise InputError(
         f"Write --at as EAST,NORTH or EAST,NORTH,LEVEL, such as 451000,5620000, and not as {text}."
     )

@@ -8,4 +8,4 @@ MOST_ROWS_SHARED = 20_000
 
 def warm_up(cores: SpareCores) -> None:
     """Start them now. Their imports take over a second, which this process can use meanwhile."""
-    cores.prepare("studies.training.candidates", "wrf.plots.style")
+    cores.prepare("studies.runs.candidates", "wrf.plots.style")

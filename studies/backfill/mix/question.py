@@ -15,6 +15,7 @@ from studies.backfill.programme import Programme, listing, read_age
 from studies.backfill.recipes import Recipes, Settings
 from studies.records.columns import plain_words, read_heading
 from studies.records.records import Schema
+from studies.records.units import LARGEST_MEASURE
 from wrf.errors import InputError
 from wrf.typing import Floats
 
@@ -114,6 +115,8 @@ def cost_of(rows: pd.DataFrame, costs: Costs, binder: Binder, schema: Schema) ->
     prices = list(costs.values()) if isinstance(costs, Mapping) else [costs]
     if not all(0 < price < np.inf for price in prices):
         raise InputError("A price must be a number above zero.")
+    if any(price > LARGEST_MEASURE for price in prices):
+        raise InputError(f"A price of {max(prices):g} is too large.")
     per, tonnes = tonnes_of_binder(rows, binder, schema)
     if per is None:
         raise InputError(f"{binder.column!r} does not give the binder per tonne to be priced.")

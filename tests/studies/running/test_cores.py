@@ -6,6 +6,7 @@ import pytest
 from driving import CLEAN, QUICK, answer
 
 
+@pytest.mark.filterwarnings("error:The other processes failed")
 def test_a_run_is_the_same_on_one_core_and_on_two(finished, tmp_path):
     def made(home, result):
         scores = {name: model | {"run_id": None} for name, model in result["models"].items()}
