@@ -30,17 +30,6 @@ PROGRESS = "run"
 """The name under which a site remembers the progress of its run."""
 _NOT_INHERITED = ("data", "study", "trials", "repeats", "sampler-seeds")
 """Options of the last run that a new run does not inherit."""
-_SHARES = {
-    "Growing": 0.08,
-    "Tuning": 0.12,
-    "Weighting": 0.55,
-    "Fitting": 0.62,
-    "Refitting": 0.72,
-    "Opening": 0.8,
-    "Writing": 0.85,
-    "Logging": 0.92,
-}
-"""A step's first word → about how much of a run is done when it begins."""
 _LOCK_WAIT_SECONDS = 3
 """A run waits this long for its lock, since a page holds it briefly to check for a run."""
 
@@ -51,6 +40,7 @@ class Progress:
 
     step: str = ""
     share: float = 0.0
+    """How much of the step is done, or 0 for a step that does not count its parts."""
     trials: str = ""
     is_finished: bool = False
     refusal: str = ""
@@ -144,24 +134,13 @@ def _inherited_options(site: Site) -> list[str]:
     return words
 
 
-def share_done(step: str) -> float:
-    """About how much of a run is done at this step.
-
-    >>> [round(share_done(step), 3) for step in ("Tuning: 50 of 100", "Writing the report")]
-    [0.335, 0.85]
-    """
-    if trials := re.fullmatch(r"Tuning: (\d+) of (\d+)", step):
-        done = min(int(trials[1]) / int(trials[2]), 1)
-        return _SHARES["Tuning"] + done * (_SHARES["Weighting"] - _SHARES["Tuning"])
-    return _SHARES.get(step.partition(" ")[0], 0.0)
-
-
 def _run(site: Site, words: list[str]) -> None:
     """Run the study's command, and write down each step and how it ends."""
     progress = site.recall(PROGRESS)
 
     def record(step: str) -> None:
-        progress.update(step=step, share=max(share_done(step), progress.get("share", 0)))
+        count = re.fullmatch(r".*: (\d+) of (\d+)", step)
+        progress.update(step=step, share=int(count[1]) / int(count[2]) if count else 0.0)
         site.remember(PROGRESS, progress)
 
     try:

@@ -104,6 +104,7 @@ for (const bar of all("[data-follow]")) {
       if (!progress.is_running) return location.replace(location.pathname);
       step.textContent = progress.step;
       if (progress.share) bar.value = progress.share;
+      else bar.removeAttribute("value");
     } catch {
       step.textContent = "wrf-studies has stopped. Start it again, and resume the run.";
     }
