@@ -32,7 +32,7 @@ from studies.spec.study import Advice, Section, Study
 from wrf.errors import InputError
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.saving.archive import load_model
-from wrf.tables.writing import csv_bytes
+from wrf.tables.delimited import csv_bytes
 
 CONTENTS = "export.json"
 """Says what was exported, with a digest of each file, by which a later export knows its own."""

@@ -12,7 +12,7 @@ import click
 
 from studies.blasting.limits.options import frequency_option, limit_option
 from studies.blasting.model.priors import Prior
-from studies.blasting.reading.layout import LAYOUT, is_of_airblast
+from studies.blasting.reading.headings import LAYOUT, is_of_airblast
 from studies.cli.asking import AnswerPrinter, PickedStudy, pick_study, study_option
 from studies.cli.commands import confidence_option, predict_command, report_command
 from studies.cli.options import (
@@ -30,7 +30,7 @@ from studies.cli.writing import save_figure, write_output
 from studies.findings import caution
 from studies.home.folder import Home
 from studies.home.site_file import read_site_file
-from studies.records.units import parse_quantity
+from studies.records.units import LARGEST_MEASURE, parse_quantity
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 
@@ -50,9 +50,13 @@ def _place(
 ) -> tuple[float, ...] | None:
     if text is None:
         return None
+    numbers: tuple[float, ...] = ()
     with suppress(ValueError):
-        if len(numbers := tuple(map(float, text.split(",")))) in (2, 3):
-            return numbers
+        numbers = tuple(map(float, text.split(",")))
+    if any(abs(each) > LARGEST_MEASURE for each in numbers):
+        raise InputError(f"--at {text} is too large to be a place.")
+    if len(numbers) in (2, 3):
+        return numbers
     raise InputError(
         f"Write --at as EAST,NORTH or EAST,NORTH,LEVEL, such as 451000,5620000, and not as {text}."
     )
@@ -154,9 +158,9 @@ def plan_command(prior: Prior) -> click.Command:
         name: str | None,
     ) -> None:
         """The largest charge per delay that all the site's receptors allow."""
+        from studies.answers.amounts import parse_settings
         from studies.blasting.plan.question import Question
         from studies.blasting.present.tables import print_plan
-        from studies.records.planned import parse_settings
 
         require_page(output)
         if is_typed("site") and not (map_ or output):
@@ -229,7 +233,7 @@ def _read_options(
     receptors: Path | None,
     at: tuple[float, ...] | None,
 ) -> dict[str, object]:
-    from studies.records.planned import parse_settings
+    from studies.answers.amounts import parse_settings
 
     if at and not receptors:
         raise InputError("--at places the shot among the receptors, so add --receptors.")
@@ -384,8 +388,8 @@ def _answer(
     site: str | None,
     as_json: bool,
 ) -> None:
+    from studies.answers.amounts import parse_settings
     from studies.blasting.present import tables as printing
-    from studies.records.planned import parse_settings
 
     schema = predictor.schema
     if chart and len(distances) < 2:

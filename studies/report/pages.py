@@ -14,14 +14,14 @@ import jinja2
 import pandas as pd
 
 from studies.answers.amounts import missing_unit_notes
-from studies.answers.coverage import how_it_held
+from studies.answers.coverage import describe_coverage
 from studies.findings import at_level, caution, no_answer, texts
 from studies.report.columns import blocks_of, lines_of
 from studies.report.wording import for_readers
 from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Predictor, Section, Study
 from wrf.plots.style import png
-from wrf.tables.writing import csv_bytes
+from wrf.tables.delimited import csv_bytes
 from wrf.text import as_text
 
 EVIDENCE, FOR_THE_ENGINEER = "The evidence", "For whoever runs the study"
@@ -98,7 +98,7 @@ def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
         "answer": advice.answer,
         "table": advice.table.map(as_text).to_dict("list"),
         "key": advice.key,
-        "notes": [*how_it_held(coverage), *advice.basis, *advice.cautions],
+        "notes": [*describe_coverage(coverage), *advice.basis, *advice.cautions],
         "next_steps": advice.next_steps,
     }
 
@@ -133,7 +133,7 @@ def first_page(
         ],
     )
     counts = len(advice.table), len(advice.cautions)
-    held = how_it_held(coverage)
+    held = describe_coverage(coverage)
     page = FirstPage(study, site or provenance.source, facts, warnings, held, advice, *counts)
     # Rows of the table move to the next page before any caution does.
     while _height(page) > _LINES and page.rows_shown > _FEWEST_ROWS:

@@ -9,8 +9,8 @@ from pathlib import Path
 import oslex
 import pandas as pd
 
-from studies.answers.coverage import how_it_held
-from studies.records.test_rows import FEWEST_ROWS
+from studies.answers.coverage import describe_coverage
+from studies.records.held_out import FEWEST_ROWS
 from studies.report.evidence import by_file_name, checks, notes_on_sheet, terms
 from studies.report.pages import (
     EVIDENCE,
@@ -110,7 +110,7 @@ def headline(outcome: Outcome) -> list[str]:
     """Sentences on the model that answers, its errors, and how often its bound held."""
     return [
         _on_the_errors(outcome),
-        *how_it_held(outcome.coverage),
+        *describe_coverage(outcome.coverage),
         *_on_unsaved_models(outcome),
         *outcome.predictor.summary(),
     ]

@@ -124,7 +124,7 @@ def result_of(outcome: Outcome) -> dict[str, Any]:
         "models": _scores(outcome.models),
         "chosen": outcome.chosen,
         "answering": outcome.answering,
-        "coverage": as_rows(outcome.coverage),
+        "coverage": coverage_to_json(outcome.coverage),
         "weak_spots": weak_spots(outcome.coverage),
         "run_id": None,
         "model_run_id": None,

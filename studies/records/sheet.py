@@ -1,0 +1,211 @@
+"""Sheet."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Self
+
+from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, name_lines
+
+if TYPE_CHECKING:
+    import numpy as np
+    import pandas as pd
+
+    from wrf.tables.table import Column, Table
+    from wrf.typing import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table, with the columns that have a role and what is known of its rows."""
+
+    table: Table
+    roles: dict[str, str]
+    """Role → column."""
+    findings: list[Finding] = field(default_factory=list)
+    decisions: Decisions = NONE_SETTLED
+    day_first: bool | None = None
+    """How the site's records write a date such as 05/11, if they tell."""
+    dates: Dates | None = None
+    group: str | None = None
+    """The column that names the groups."""
+    group_names: np.ndarray | None = None
+    """Each row's blast or mix, as a decision names it."""
+    stage: str | None = None
+    """The role that tells a group's results apart in time, as a specimen's age does."""
+
+    def column(self, role: str) -> Column:
+        """The column that has the role."""
+        return self.table.columns[self.roles[role]]
+
+    def names_of(self, rows: Iterable[int]) -> list[str]:
+        """The names of these rows' groups."""
+        return ["" if self.group_names is None else self.group_names[row] for row in rows]
+
+    def covers_of(self, rows: Ints | list[int]) -> list[str]:
+        """What a decision on these rows' results covers. A mix's later ages are not among it."""
+        names = self.names_of(rows)
+        if self.stage not in self.roles:
+            return names
+        stages = self.column(self.stage).text[rows]
+        return [
+            f"{name}, {self.stage} {stage}" if stage else name
+            for name, stage in zip(names, stages, strict=True)
+        ]
+
+    def noting(self, *findings: Finding) -> Sheet:
+        """The sheet with more findings."""
+        return replace(self, findings=[*self.findings, *findings])
+
+    def take(self, rows: Ints) -> Sheet:
+        """The sheet of these rows."""
+        return replace(
+            self,
+            table=self.table.take(rows),
+            dates=self.dates.take(rows) if self.dates else None,
+            group_names=None if self.group_names is None else self.group_names[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a row that has a result cannot be used as it stands."""
+
+    kind: str
+    """It follows the target's label in a decision's subject, as in `with no distance`. Users'
+    files hold it, so it never changes."""
+    reason: str
+    may_be_true: bool = False
+    """The user may vouch for the row, which is then used."""
+
+
+@dataclass(frozen=True)
+class Results:
+    """The target's cells as numbers."""
+
+    column: Column
+    y: Floats
+    """NaN where a cell gives no number, as a word such as `below` does not."""
+    censoring: Ints
+    """0 where `y` was measured; −1 where the truth lies below `y`, and +1 where above."""
+
+    def take(self, rows: Ints) -> Results:
+        """The results of these rows."""
+        return Results(self.column.take(rows), self.y[rows], self.censoring[rows])
+
+
+@dataclass(frozen=True)
+class LongForm:
+    """A table with one result in each row. Rows that came from one line share its number."""
+
+    table: Table
+    target: str | None = None
+    """The column of results, unless it is yet to be found by its heading."""
+    aside: dict[str, str] = field(default_factory=dict)
+    """Column → why it is no input."""
+    findings: list[Finding] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class ChosenInputs:
+    """The usable rows, with the inputs that were chosen and the columns that were not."""
+
+    sheet: Sheet
+    results: Results
+    X: pd.DataFrame
+    groups: Ints
+    unused: Mapping[str, str]
+    """Column → why it is no input."""
+
+
+class ReadingRules:
+    """The steps of reading that a field may add to. Each does nothing until it is overridden."""
+
+    def check(self, table: Table) -> None:
+        """Raise an InputError if the table is of another kind than the study's records."""
+
+    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
+        """The long form of a table that has several results in a row.
+
+        The user asked for `target`, and gave other roles to the columns in `named`.
+        """
+        return LongForm(table)
+
+    def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
+        """The sheet with the roles that follow from its other columns.
+
+        For planned rows, `model_units` gives the unit that each role has in the model.
+        """
+        return sheet
+
+    def tells_apart(self, own: Column, other: Column) -> bool:
+        """Whether the field knows that the `other` column is no second one for the same thing."""
+        return False
+
+    def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
+        """Row → why its values cannot be true, and findings on rows that are only doubtful."""
+        return {}, []
+
+    def floors(self, sheet: Sheet, results: Results) -> Floats | None:
+        """The least that could have been measured in each row, where the sheet tells."""
+        return None
+
+    def dates(self, sheet: Sheet) -> Dates | None:
+        """When each row began, if the field knows better than the first column of dates."""
+        return None
+
+    def beside(self, table: Table) -> dict[str, Floats]:
+        """What else was measured in each row, and should be kept with the records."""
+        return {}
+
+    def why_not_an_input(self, column: Column, table: Table) -> str | None:
+        """The field's own reason to leave out a column that has no role, if it has one."""
+        return None
+
+    def review(self, chosen: ChosenInputs) -> list[Finding]:
+        """What the field finds once the inputs are chosen."""
+        return []
+
+
+DAY_FIRST, MONTH_FIRST = "day first", "month first"
+
+
+@dataclass(frozen=True)
+class Dates:
+    """When each row was recorded."""
+
+    column: str
+    days: Floats
+    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
+    keys: Floats
+    """Equal for rows of one day, even if it is written in words that we cannot read."""
+    day_first: bool | None = None
+    """Whether 05/11 is 5 November, if that is known."""
+    other_days: Floats | None = None
+    """The days with day and month exchanged, for as long as they may be meant so."""
+
+    def take(self, rows: Ints) -> Self:
+        """The dates of these rows."""
+        other = None if self.other_days is None else self.other_days[rows]
+        return replace(self, days=self.days[rows], keys=self.keys[rows], other_days=other)
+
+    def earlier(self, days: Floats | float) -> Self:
+        """The dates so many days before."""
+        other = None if self.other_days is None else self.other_days - days
+        return replace(self, days=self.days - days, keys=self.keys - days, other_days=other)
+
+    def ask_order(self, table: Table) -> Finding:
+        """The open point on the order of day and month, for dates that have `other_days`."""
+        other = self.days if self.other_days is None else self.other_days
+        rows = (abs(self.days - other) > 0).nonzero()[0]
+        example = table.columns[self.column].quote(rows[0] if len(rows) else 0)
+        text = (
+            f"The dates in '{self.column}', such as {example}, could have the day or the month "
+            f"first, on {name_lines(table.lines[rows])}."
+        )
+        return order_of(self.column).ask(text, table.lines[rows])
+
+
+def order_of(column: str) -> Ambiguity:
+    return Ambiguity("column", column, (DAY_FIRST, MONTH_FIRST))
