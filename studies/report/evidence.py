@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
+from studies.answers.coverage import describe_coverage
 from studies.records.records import Records, column_table
 from studies.report.wording import for_readers
 from studies.spec.study import Section

@@ -205,7 +205,7 @@ def _height(page: FirstPage) -> float:
         *advice.key,
     ]
     shown = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
-    lines = sum(math.ceil(len(text) / _LETTERS) for text in shown)
+    lines: float = sum(math.ceil(len(text) / _LETTERS) for text in shown)
     lines += _PARAGRAPH_GAP * len(paragraphs)
     lines += _TITLE_HEIGHT * (len(page.study.title + page.site) // _TITLE_LETTERS)
     if page.table.empty:

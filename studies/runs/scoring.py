@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
+from studies.answers.coverage import coverage_warnings
 from studies.records.records import Records
 from studies.runs.candidates import MOST_DRAWS, Candidates, Procedure, can_be_saved, fitted
 from studies.runs.plan import Plan
@@ -16,7 +17,7 @@ from studies.spec.provenance import Provenance
 from studies.spec.study import Predictor, findings_of_fit
 from wrf import weights
 from wrf.choices import UNTUNED, WEIGHTINGS, name_of
-from wrf.explain import cached_property, partial_dependence, permutation_importance
+from wrf.explain import partial_dependence, permutation_importance
 from wrf.metrics import score
 from wrf.parallel import SpareCores
 from wrf.tuning.storage import Store

@@ -27,7 +27,7 @@ from studies.home.site_file import read_site_file
 from studies.legacy.homes import after_upgrade
 from studies.runs import warm_up
 from studies.runs.plan import Plan, gather_records
-from studies.runs.summary import EDITION, as_just_run, compared_of, keep, result_of
+from studies.runs.summary import EDITION, RunResult, as_just_run, compared_of, keep, result_of
 from studies.spec.options import options_from
 from studies.spec.provenance import METHOD
 from studies.spec.study import Study

@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
+from studies.answers.coverage import coverage_to_json, coverage_warnings
 from studies.home.folder import MODEL, RECORDS, DataFile, Finished, Home
 from studies.home.picking import stored_provenance
 from studies.home.sites import site_of
@@ -125,7 +126,7 @@ def result_of(outcome: Outcome) -> dict[str, Any]:
         "chosen": outcome.chosen,
         "answering": outcome.answering,
         "coverage": coverage_to_json(outcome.coverage),
-        "weak_spots": weak_spots(outcome.coverage),
+        "weak_spots": coverage_warnings(outcome.coverage),
         "run_id": None,
         "model_run_id": None,
     }
@@ -162,7 +163,7 @@ def keep(
     findings = [each.as_json() for each in findings_of_fit(plan.records, predictor)]
     finished = Finished(*facts, findings=findings)
     provenance = replace(stored_provenance(finished), decisions=plan.records.decisions)
-    writers = {
+    writers: dict[str, Callable[[Path], object]] = {
         MODEL: partial(save_model, with_provenance(predictor, provenance)),
         RECORDS: partial(save_model, plan.records),
         **report_files,

@@ -20,7 +20,7 @@ from driving import (
 )
 
 from studies.backfill import STUDY
-from studies.report.evidence import by_file_name, load_exhibits
+from studies.report.evidence import by_file_name, load_sections
 from studies.runs import comparison
 from studies.runs import comparison as repeats
 from studies.runs.candidates import Procedure
@@ -33,7 +33,7 @@ ONCE = ("--repeats", 1, "--sampler-seeds", 1)
 
 
 def assert_the_manual_lists_what_is_exported(home):
-    sections = load_exhibits(next(home.glob("mlruns/studies/*/exhibits.zip")))
+    sections = load_sections(next(home.glob("mlruns/studies/*/exhibits.zip")))
     captions = [caption for each in sections for caption in [*each.tables, *each.figures]]
     manual = (Path(__file__).parents[3] / "docs" / "methods.md").read_text("utf-8")
     papers = manual.partition("## The papers' tables and figures")[2]
