@@ -304,7 +304,7 @@ def _settings(known: Known, names: Iterable[str], unset: str) -> list[Field]:
 
 def _pumping(known: Known) -> list[Field]:
     """In sight where the records have that test."""
-    from studies.backfill.reading.columns import flow_headings
+    from studies.backfill.reading.flow import flow_headings
 
     tested = flow_headings(
         known.model.records.beside if known.model and known.model.records else ()

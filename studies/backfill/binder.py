@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill.programme import is_ingredient
-from studies.backfill.reading.columns import BINDER_PARTS
+from studies.backfill.reading.vocabulary import BINDER_PARTS
 from studies.records.columns import plain_words
 from studies.records.layout import mentions
 from studies.records.records import Records, Schema

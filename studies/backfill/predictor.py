@@ -40,7 +40,7 @@ from studies.backfill.next.further import further_mixes
 from studies.backfill.next.proposal import Proposal, check_count
 from studies.backfill.next.ranges import AskedRanges, read_ranges
 from studies.backfill.programme import Programme, check_one_age, read_age
-from studies.backfill.reading.columns import SLUMP, YIELD_STRESS, FlowTest, flow_units
+from studies.backfill.reading.flow import SLUMP, YIELD_STRESS, FlowTest, flow_units
 from studies.backfill.reading.layout import STRENGTH
 from studies.backfill.recipes import Recipes, Settings
 from studies.findings import Finding, at_level, caution, open_point, require_settled

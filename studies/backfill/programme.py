@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import Amount
-from studies.backfill.reading.columns import SPECIMEN_TYPE
 from studies.backfill.reading.layout import AGE, STRENGTH
-from studies.backfill.reading.result_columns import read_result_heading
+from studies.backfill.reading.vocabulary import SPECIMEN_TYPE
+from studies.backfill.reading.wide import read_result_heading
 from studies.records.columns import plain_words, quantities, read_heading, unit_of
 from studies.records.layout import mentions
 from studies.records.records import Records, Schema

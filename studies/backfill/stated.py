@@ -9,8 +9,9 @@ import pandas as pd
 
 from studies.backfill.bounded import Bounded, Early
 from studies.backfill.programme import Programme, in_days
-from studies.backfill.reading.layout import LAYOUT, MIX, OTHER_RESULTS, REQUIRED, STRENGTH
-from studies.backfill.reading.result_columns import read_result_heading
+from studies.backfill.reading.layout import LAYOUT, MIX, OTHER_RESULTS, STRENGTH
+from studies.backfill.reading.vocabulary import REQUIRED
+from studies.backfill.reading.wide import read_result_heading
 from studies.backfill.side_columns import A_REQUIREMENT, doubt_of
 from studies.findings import (
     NONE_SETTLED,

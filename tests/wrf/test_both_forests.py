@@ -11,8 +11,7 @@ from sklearn import config_context
 from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.tree import export_text
 
-from wrf import InputError, StackedForestRegressor, WeightedForestRegressor
-from wrf import parallel
+from wrf import InputError, StackedForestRegressor, WeightedForestRegressor, parallel
 from wrf.stacking import members as forest
 
 RANDOM = np.random.default_rng(0)

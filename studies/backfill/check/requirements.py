@@ -8,9 +8,11 @@ import pandas as pd
 from pandas.api.typing import SeriesGroupBy
 
 from studies.backfill.programme import ON_TIME, read_age
-from studies.backfill.reading.curing import is_test_date
-from studies.backfill.reading.layout import AGE, OTHER_RESULTS, REQUIRED, STRENGTH
-from studies.backfill.reading.result_columns import read_result_heading, split_age
+from studies.backfill.reading.ages import is_test_date
+from studies.backfill.reading.layout import AGE, OTHER_RESULTS, STRENGTH
+from studies.backfill.reading.result_columns import split_age
+from studies.backfill.reading.vocabulary import REQUIRED
+from studies.backfill.reading.wide import read_result_heading
 from studies.backfill.side_columns import (
     A_REQUIREMENT,
     NO_REQUIREMENT,

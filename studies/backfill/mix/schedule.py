@@ -20,7 +20,7 @@ from studies.backfill.mix.question import (
 )
 from studies.backfill.mix.search import Found, Search
 from studies.backfill.model.flow import FlowLimit
-from studies.backfill.reading.columns import FLOW_TESTS, SLUMP, YIELD_STRESS
+from studies.backfill.reading.flow import FLOW_TESTS, SLUMP, YIELD_STRESS
 from studies.backfill.reading.layout import AGE, LAYOUT, SOLIDS, STRENGTH
 from studies.backfill.reading.result_columns import split_age
 from studies.backfill.recipes import Recipes

@@ -17,7 +17,7 @@ from studies.backfill.model.screening import far_from_the_law, far_mixes
 from studies.backfill.model.strength import StrengthModel
 from studies.backfill.model.terms import BINDER, SOLIDS, Scales
 from studies.backfill.programme import positions_among
-from studies.backfill.reading.columns import SLUMP, FlowTest, flow_headings, flow_units
+from studies.backfill.reading.flow import SLUMP, FlowTest, flow_headings, flow_units
 from studies.backfill.recipes import Recipes, is_log
 from studies.findings import Finding, at_level, caution, detail, name_lines, texts
 from studies.records.records import Records

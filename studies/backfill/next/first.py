@@ -12,7 +12,7 @@ from studies.backfill.next.ranges import (
     spread_mixes,
 )
 from studies.backfill.programme import read_age
-from studies.backfill.reading.columns import SLUMP, YIELD_STRESS
+from studies.backfill.reading.flow import SLUMP, YIELD_STRESS
 from studies.backfill.reading.layout import STRENGTH
 from studies.findings import detail
 from studies.records.units import parse_quantity

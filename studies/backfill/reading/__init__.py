@@ -1,1 +1,1 @@
-"""What only a laboratory would know in reading its sheet."""
+"""Reading a laboratory's sheet or a plant's log: what only this field knows about them."""

@@ -1,99 +1,87 @@
-"""The backfill study's own steps of reading."""
+"""The steps that backfill adds to the reading of a sheet, and its choice of inputs.
+
+A mix must be offered with everything that made it as strong as it was. So an additive that few
+mixes have is still an input, types of specimen are kept apart, and an unused column that marks
+stronger mixes is an open point.
+"""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
+from scipy.special import stdtr
 
-from studies.backfill.reading.columns import (
-    FLOW_TESTS,
-    ratios_beside_a_content,
-    read_flows,
-    with_none_for_empty,
-    with_specimen_type,
+from studies.backfill.reading.ages import casting_dates, with_age_from_heading, with_ages
+from studies.backfill.reading.flow import FLOW_TESTS, read_flows
+from studies.backfill.reading.vocabulary import (
+    ADDITIVES,
+    AGE,
+    BINDER,
+    BINDER_PARTS,
+    MATERIALS,
+    OTHER_RESULTS,
+    PROPERTIES,
+    REQUIRED,
+    SPECIMEN_SIZES,
+    SPECIMEN_TYPE,
+    STRENGTH,
+    TREATMENTS,
 )
-from studies.backfill.reading.curing import AGE_COLUMN, casting_dates, with_age
-from studies.backfill.reading.passing import is_passing_name
-from studies.backfill.reading.result_columns import read_result_heading
-from studies.backfill.reading.unused import on_unused_columns
-from studies.backfill.reading.wide import unfold
-from studies.findings import Finding
-from studies.records.columns import unit_of
-from studies.records.dates import Dates
-from studies.records.layout import Role, mentions
-from studies.records.roles import heading_of
+from studies.backfill.reading.wide import (
+    long_form,
+    read_result_heading,
+    specimen_shape,
+    specimen_type_column,
+)
+from studies.findings import Ambiguity, Finding, caution, detail, name_lines
+from studies.records.columns import holds_numbers, labels, plain_words, quantities, unit_of
+from studies.records.dates import Dates, find_dates
+from studies.records.groups import same_rows
+from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
+from studies.records.layout import mentions
+from studies.records.roles import candidates, heading_of
 from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
+from wrf.data.encoder import Encoder
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
-from wrf.typing import Floats
+from wrf.typing import Bools, Floats
+
+_NONE_WHERE_EMPTY, _NO_PART = "part of the mix, and none where empty", "no part of the mix"
+_EMPTY_BY_HABIT = 0.2
+"""If this share of an additive's cells are empty and none says 0, an empty cell means none."""
+_ANOTHER_MOULD = 1.3
+"""Specimens whose sizes differ by this ratio came from different moulds."""
+_LEAST_EFFECT, _P_VALUE_OF_AN_EFFECT = np.log(1.1), 0.001
+"""An unused column matters if it marks mixes whose log strength differs this much, this surely."""
+_P_VALUE_OF_NO_EFFECT = 0.1
+"""A remark on a treatment is passed over only if its effect is this surely under the least."""
+_MOST_REMARKS, _FEWEST_DEGREES_OF_FREEDOM = 12, 4
+_FEWEST_PASSING_NAMES, _FEWEST_LOG_DAYS, _SHORT_SHARE_OF_LOG = 6, 40, 0.25
 
 
-@dataclass(frozen=True)
 class LabRules(Rules):
-    """Wide sheets stand for long ones, and ages follow from dates."""
-
-    strength: Role
-    age: Role
-    binder: Role
-    other_results: Role
-    required: str
-    """The words for what a batch must reach."""
-
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
-        long = unfold(table, self.strength, self.age, self.other_results, target, named)
-        return replace(
-            long, aside=long.aside | ratios_beside_a_content(long.table, self.binder, named)
-        )
+        long = long_form(table, target, named)
+        if BINDER.name not in named:
+            long.aside.update(_ratios_beside_an_amount(long.table))
+        return long
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
-        sheet = with_age(sheet, self.age)
-        if self.age.name in model_units and self.age.name not in sheet.roles:
-            sheet = self._with_age_of_the_results(sheet)
-        return with_specimen_type(with_none_for_empty(sheet))
-
-    def _with_age_of_the_results(self, sheet: Sheet) -> Sheet:
-        """A model of several ages must be told that of a lone column such as `UCS 28d`."""
-        headings = [
-            read_result_heading(column, self.strength)
-            for column in sheet.table.columns.values()
-            if not mentions(heading_of(column).words, self.required)
-        ]
-        ages = {each.days for each in headings if each.subject == "strength"}
-        if len(ages) != 1 or None in ages:
-            return sheet
-        column = Column.of_numbers(AGE_COLUMN, np.full(len(sheet.table), ages.pop()))
-        roles = sheet.roles | {self.age.name: AGE_COLUMN}
-        return replace(sheet, table=sheet.table.with_column(column), roles=roles)
+        sheet = with_ages(sheet)
+        if AGE.name in model_units and AGE.name not in sheet.roles:
+            sheet = with_age_from_heading(sheet)
+        return _with_specimen_type(_with_additives_filled(sheet))
 
     def tells_apart(self, own: Column, other: Column) -> bool:
-        ours, theirs = (read_result_heading(each, self.strength) for each in (own, other))
+        ours, theirs = read_result_heading(own), read_result_heading(other)
         is_other_age = theirs.days not in (None, ours.days)
         is_in_a_series = bool(ours.numbers and theirs.numbers)  # `UCS 7` beside `UCS 28`
-        is_required = mentions(heading_of(other).words, self.required)
-        return is_other_age or is_in_a_series or is_required or theirs.summary is not None
-
-    def review(self, chosen: Chosen) -> list[Finding]:
-        return on_unused_columns(chosen)
-
-    def dates(self, sheet: Sheet) -> Dates | None:
-        return casting_dates(sheet, self.age)
-
-    def beside(self, table: Table) -> dict[str, Floats]:
-        return read_flows(table)
-
-    def why_not_an_input(self, column: Column, table: Table) -> str | None:
-        if any(test.is_named_by(column) for test in FLOW_TESTS):
-            return self.other_results.label
-        if unit_of(column) in self.strength.units and mentions(
-            heading_of(column).words, self.required
-        ):
-            return "a requirement"
-        if is_passing_name(column, table):
-            return "bookkeeping: each of its names is in use only for a while"
-        return None
+        is_required = mentions(heading_of(other).words, REQUIRED)
+        return is_other_age or is_in_a_series or is_required or theirs.statistic is not None
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
-        # A negative strength has been left out as a slip, so these are of some other quantity.
+        # A lone negative strength has already been left out, so these are of another quantity.
         if negative := int((results.y < 0).sum()):
             raise InputError(
                 f"'{results.column.name}' is negative in {negative:,} of {len(results.y):,} rows, "
@@ -101,3 +89,215 @@ class LabRules(Rules):
                 "studies.general` with the same --data and --target instead."
             )
         return {}, []
+
+    def dates(self, sheet: Sheet) -> Dates | None:
+        return casting_dates(sheet)
+
+    def beside(self, table: Table) -> dict[str, Floats]:
+        return read_flows(table)
+
+    def why_not_an_input(self, column: Column, table: Table) -> str | None:
+        if any(test.is_named_by(column) for test in FLOW_TESTS):
+            return OTHER_RESULTS.label
+        if unit_of(column) in STRENGTH.units and mentions(heading_of(column).words, REQUIRED):
+            return "a requirement"
+        if _holds_passing_names(column, table):
+            return "bookkeeping: each of its names is in use only for a while"
+        return None
+
+    def review(self, chosen: Chosen) -> list[Finding]:
+        findings = []
+        for name, why in chosen.unused.items():
+            column = chosen.sheet.table.columns[name]
+            if holds_numbers(column) and mentions(heading_of(column).words, SPECIMEN_SIZES):
+                findings += _ask_about_sizes(column, chosen)
+            elif why in (MOSTLY_EMPTY, CONSTANT, REMARK) or _is_additive(column):
+                findings += _ask_about_effect(column, why, chosen)
+        return findings
+
+
+def _ratios_beside_an_amount(table: Table) -> dict[str, str]:
+    """Ratios of binder are no inputs beside its amount: added sand lowers them and saves none."""
+    ratios = [
+        name
+        for name in candidates(table, BINDER)
+        if unit_of(table.columns[name]) is None
+        if heading_of(table.columns[name]).words != "binder"
+    ]
+    amounts = candidates(table, BINDER, ratios) if ratios else []
+    if len(amounts) != 1 or unit_of(table.columns[amounts[0]]) not in ("kg/m³", "t/m³", "lb/yd³"):
+        return {}
+    return dict.fromkeys(ratios, f"'{amounts[0]}' gives the binder as an amount")
+
+
+def _holds_passing_names(column: Column, table: Table) -> bool:
+    """Whether a log uses each of a column's many names only briefly, as with lots of cement.
+
+    As an input, the column would absorb a drift in strength, and hide it from the model of time.
+    """
+    if holds_numbers(column) or mentions(heading_of(column).words, MATERIALS):
+        return False
+    if (dates := find_dates(table)) is None:
+        return False
+    rows = pd.DataFrame({"name": labels(column), "day": np.floor(dates.days)}).dropna()
+    if rows["name"].nunique() < _FEWEST_PASSING_NAMES or rows["day"].nunique() < _FEWEST_LOG_DAYS:
+        return False
+    days = rows.groupby("name")["day"]
+    return bool(0 < (days.max() - days.min()).median() < _SHORT_SHARE_OF_LOG * np.ptp(rows["day"]))
+
+
+def _is_additive(column: Column) -> bool:
+    words = heading_of(column).words
+    return mentions(words, f"{BINDER_PARTS}|{ADDITIVES}") and not mentions(words, PROPERTIES)
+
+
+def _with_additives_filled(sheet: Sheet) -> Sheet:
+    """Write 0 or `none` in the empty cells of an additive that only some mixes have."""
+    for name, column in sheet.table.columns.items():
+        empty = ~column.given
+        if name in sheet.roles.values() or empty.all() or not empty.any():
+            continue
+        lines, is_amount = sheet.table.lines[empty], holds_numbers(column)
+        meaning = Ambiguity("column", name, (_NONE_WHERE_EMPTY, _NO_PART)).meaning(sheet.decisions)
+        if meaning is None and _is_additive(column):
+            is_habit = empty.mean() >= _EMPTY_BY_HABIT and not (quantities(column) == 0).any()
+            if is_habit or np.isin(column.text[empty], ["-", "–", "—"]).all():
+                meaning, level = _NONE_WHERE_EMPTY, detail if empty.mean() > 0.5 else caution
+                text = f"Where '{name}' is empty, a mix is taken to have none."
+                sheet = sheet.noting(level(text, lines))
+            elif is_amount and mentions(heading_of(column).words, BINDER_PARTS):
+                text = (
+                    f"'{name}' is empty on {name_lines(lines)}. If those mixes had some, they "
+                    "would be offered without it."
+                )
+                sheet = sheet.noting(
+                    Ambiguity("column", name, (_NONE_WHERE_EMPTY,)).ask(text, lines)
+                )
+        if meaning == _NONE_WHERE_EMPTY:
+            # If the other cells carry a unit, each new 0 needs it too.
+            unit = "" if heading_of(column).unit or not is_amount else unit_of(column) or ""
+            filled = replace(
+                column,
+                cells=np.where(empty, "0" if is_amount else "none", column.cells),
+                amounts=np.where(empty & is_amount, 0.0, column.amounts),
+                affixes=np.where(empty, unit, column.affixes),
+            )
+            sheet = replace(sheet, table=sheet.table.with_column(filled))
+    return sheet
+
+
+def _with_specimen_type(sheet: Sheet) -> Sheet:
+    """Rename a column of shapes or sizes, whose own heading may look like an identifier's."""
+    table = sheet.table
+    if SPECIMEN_TYPE in table.columns:
+        return sheet
+    for name, column in table.columns.items():
+        if name in sheet.roles.values() or column.empty.all() or holds_numbers(column):
+            continue
+        codes, distinct = pd.factorize(labels(column))
+        if not all(map(specimen_shape, distinct)):
+            continue
+        types = np.array([*map(specimen_shape, distinct), ""], dtype=object)[codes]
+        # Several labels of one shape, as `Cube 1` and `Cube 2`, only count the specimens.
+        if len(set(types) - {""}) > 1 or len(distinct) == 1:
+            columns = table.with_column(specimen_type_column(types), after=name).columns
+            kept = {key: each for key, each in columns.items() if key != name}
+            return replace(sheet, table=replace(table, columns=kept))
+    return sheet
+
+
+def _ask_about_sizes(column: Column, chosen: Chosen) -> list[Finding]:
+    sizes, ambiguity = quantities(column), Ambiguity("column", column.name, ("no matter",))
+    usual = pd.Series(sizes).quantile(0.5, interpolation="nearest")
+    is_other = (sizes > usual * _ANOTHER_MOULD) | (sizes < usual / _ANOTHER_MOULD)
+    if is_other.sum() < 2 or SPECIMEN_TYPE in chosen.X or ambiguity.meaning(chosen.sheet.decisions):
+        return []
+    lines = chosen.sheet.table.lines[is_other]
+    text = (
+        f"'{column.name}' is far from the usual {usual:g} on {name_lines(lines)}, and specimens of "
+        f"another size differ in strength. A column '{SPECIMEN_TYPE}' would keep them apart."
+    )
+    return [ambiguity.ask(text, lines)]
+
+
+def _ask_about_effect(column: Column, why_unused: str, chosen: Chosen) -> list[Finding]:
+    """An open point if an unused column marks mixes whose strength the inputs do not explain."""
+    ambiguity = Ambiguity("column", column.name, (_NONE_WHERE_EMPTY, _NO_PART))
+    if ambiguity.meaning(chosen.sheet.decisions) == _NO_PART:
+        return []
+    advice = ""
+    if why_unused not in (MOSTLY_EMPTY, CONSTANT):
+        ambiguity = replace(ambiguity, meanings=(_NO_PART,))
+        advice = " If it is part of the mix, name it with the others in --inputs."
+    splits = _splits_of(column)
+    for marked in splits:
+        effect, p_value = _effect_of(marked, chosen)
+        # A remark on a weak result more likely describes the weakness than causes it.
+        size = effect if why_unused == REMARK else abs(effect)
+        if size > _LEAST_EFFECT and p_value * len(splits) < _P_VALUE_OF_AN_EFFECT:
+            lines, way = chosen.sheet.table.lines[marked], "stronger" if effect > 0 else "weaker"
+            text = (
+                f"'{column.name}' is no input ({why_unused}), yet where it has a value such as "
+                f"{column.quote(int(marked.argmax()))}, on {name_lines(lines)}, mixes are "
+                f"{abs(np.expm1(effect)):.0%} {way} than the inputs explain.{advice}"
+            )
+            return [ambiguity.ask(text, lines)]
+    return _ask_about_treatment(column, ambiguity, chosen) if why_unused == REMARK else []
+
+
+def _ask_about_treatment(column: Column, ambiguity: Ambiguity, chosen: Chosen) -> list[Finding]:
+    """A treatment may be confounded with the dose or the age, so its words are enough to ask."""
+    remarks = [each for each in set(column.text) if mentions(plain_words(each), TREATMENTS)]
+    treated = np.isin(column.text, remarks)
+    if not treated.any() or treated.all():
+        return []
+    excess, p_value = _effect_of(treated, chosen, beyond=_LEAST_EFFECT)
+    if excess < 0 and p_value < _P_VALUE_OF_NO_EFFECT:
+        return []
+    lines = chosen.sheet.table.lines[treated]
+    text = (
+        f"'{column.name}' says {column.quote(int(treated.argmax()))} on {name_lines(lines)}, so "
+        "those specimens may be stronger than their mix would be. If they were made or cured "
+        "another way, say so for every row in a column of its own, such as 'Curing'."
+    )
+    return [ambiguity.ask(text, lines)]
+
+
+def _splits_of(column: Column) -> list[Bools]:
+    """Sets of rows to compare with the rest: those with a value, a high one, or a common text."""
+    splits = [column.given]
+    if holds_numbers(column):
+        values = np.nan_to_num(quantities(column))
+        splits += [values > 0, values > np.median(values)]
+    else:
+        texts = pd.Series(labels(column))
+        splits += [
+            (texts == each).to_numpy() for each in texts.value_counts().index[:_MOST_REMARKS]
+        ]
+    return list({each.tobytes(): each for each in splits if each.any() and not each.all()}.values())
+
+
+def _effect_of(marked: Bools, chosen: Chosen, beyond: float = 0.0) -> tuple[float, float]:
+    """By how much the marked rows' log strength exceeds `beyond`, and the two-sided p-value.
+
+    This is a t-test in a regression of the batches' means on the mark and the inputs.
+    """
+    rows = np.flatnonzero((chosen.results.censoring == 0) & (chosen.results.y > 0))
+    X, marked = chosen.X.iloc[rows], marked[rows]
+    batches = same_rows([chosen.groups[rows], marked])
+    if len(np.unique(batches[marked])) < 2:
+        return 0.0, 1.0
+    inputs = Encoder.fit(X).encode(X)
+    is_positive = inputs.min(axis=0) > 0
+    inputs[:, is_positive] = np.log(inputs[:, is_positive])
+    columns = [np.log(chosen.results.y[rows]) - beyond * marked, marked, np.ones(len(rows)), inputs]
+    means = pd.DataFrame(np.column_stack(columns)).groupby(batches).mean().to_numpy()
+    pair, others = means[:, :2], means[:, 2:]
+    weights, _, rank, _ = np.linalg.lstsq(others, pair)
+    y, x = (pair - others @ weights).T
+    freedom = len(pair) - rank - 1
+    if freedom < _FEWEST_DEGREES_OF_FREEDOM or x @ x < 1e-6:
+        return 0.0, 1.0
+    slope = x @ y / (x @ x)
+    error = np.sqrt(np.square(y - slope * x).sum() / freedom / (x @ x))
+    return float(slope), float(2 * stdtr(freedom, -abs(slope) / max(error, 1e-12)))

@@ -1,219 +1,306 @@
-"""A sheet with a column for each age or each specimen, as the long sheet that it stands for."""
+"""Reading a wide sheet, with a column for each age or specimen, as a row for each result."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
-from studies.backfill.reading.columns import type_column, types_in_headings
-from studies.backfill.reading.curing import AGE_COLUMN
-from studies.backfill.reading.result_columns import ResultHeading, read_result_heading
+from studies.backfill.reading.vocabulary import (
+    AGE,
+    AGE_COLUMN,
+    DAYS_IN_PERIOD,
+    MEANS,
+    OTHER_RESULTS,
+    OTHER_STATISTICS,
+    SPECIMEN_SHAPES,
+    SPECIMEN_TYPE,
+    SPECIMENS,
+    STRENGTH,
+)
 from studies.findings import caution, detail
 from studies.records.columns import plain_words, read_heading, unit_of
-from studies.records.layout import Role, mentions
+from studies.records.layout import mentions
 from studies.records.leaks import is_near, parts_of_mean
 from studies.records.records import AS_A_GUESS
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
 from studies.records.rules import Unfolded
-from studies.records.units import kind_of
+from studies.records.units import convert, find_unit, kind_of
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools
 
+_SUMMARY = "a summary of the specimens"
+_AFTER_CURING = "measured after curing, so not known beforehand"
+_USUAL_DAYS = {7, 14, 28}
+_MOST_SPECIMENS = 12
+
+_STRENGTH_SYMBOLS = ("", "r", "rc", "f")
+_QUALIFIERS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
+_FILLERS = r"at|after|a|los|aux?|aos|nach|de|no|nr|of|curing|cured?|age|time|period|days?"
+_FINAL_LETTER = re.compile(r"(?<!\bf)(^| )([a-f]|i{1,3})$")
+_NUMBER_THEN_WORD = re.compile(r"(?<![\d.,])(\d+(?:[.,]\d+)?)[ _-]?(天|[^\W\d_\u4e00-\u9fff]+)")
+_DAY_THEN_NUMBER = re.compile(r"(?i)(?<![^\W_])(?:day|d[ií]a|jour|tag|age|edad|j)[ _-]?(\d+)(?!\d)")
+_DIMENSIONS = re.compile(r"\d+(?: ?[x×*] ?\d+)+")
+
+Subject = Literal["strength", "specimen", "nothing", "other"]
+
+
+@dataclass(frozen=True)
+class ResultHeading:
+    """The parts of a heading such as `UCS 7d (kPa)`, `Cyl 2` or `28-day mean`."""
+
+    words: str
+    """What is left without the age, the numbers, the unit and any word such as `mean`."""
+    days: float | None
+    numbers: tuple[int, ...]
+    """The numbers that have no unit. They may count either specimens or days."""
+    subject: Subject
+    """What the words name."""
+    statistic: Literal["mean", "other"] | None
+    is_lettered: bool
+    """Whether it ends in a letter that tells specimens apart, as `UCS B` does."""
+    condition: str
+    """Any words beside those for strength and specimens, such as `soaked`."""
+
+    @property
+    def is_one_of_a_series(self) -> bool:
+        """Whether it names an age, or one of several specimens."""
+        is_counted = bool(self.numbers) or self.is_lettered
+        return self.days is not None or (is_counted and self.subject != "nothing")
+
+
 Headings = dict[str, ResultHeading]
 
-_USUAL_DAYS = {7, 14, 28}
-_SUMMARY = "a summary of the specimens"
-_AT_AN_AGE = "measured after curing, so not known beforehand"
 
-
-def unfold(
-    table: Table,
-    strength: Role,
-    age: Role,
-    others: Role,
-    target: str | None,
-    named: Mapping[str, str],
-) -> Unfolded:
-    """One row for each result. A `target` that is one of the columns keeps the sheet as it is."""
-    headings = _headings(table, strength, named.values())
-    guessed: Headings = {}
-    if not target and not any(heading.subject == "strength" for heading in headings.values()):
-        guessed = _known_by_unit(table, headings, strength, age, others)
+def long_form(table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
+    """The table with a row for each result. If `target` names a column, only that one is read."""
+    headings, guessed = _candidate_headings(table, named.values()), {}
+    if not target and not any(each.subject == "strength" for each in headings.values()):
+        guessed = _guess_by_unit(table, headings)
         headings |= guessed
-    has_ages = age.name in named or any(
-        age.rank(heading_of(table.columns[name]).words) in (0, 1) and not headings[name].numbers
-        for name in candidates(table, age)
+    has_ages = AGE.name in named or any(
+        AGE.rank(heading_of(table.columns[name]).words) in (0, 1) and not headings[name].numbers
+        for name in candidates(table, AGE)
         if name in headings and headings[name].days is None
     )
-    results = _results(table, headings, has_ages)
+    results = _result_columns(table, headings, has_ages)
     chosen = match_name(target, table.columns) if target else None
     if chosen and (chosen not in headings or headings[chosen].subject == "other"):
-        return Unfolded(table, None, dict.fromkeys(results, _AT_AN_AGE))
-    aside = _set_aside(table, headings, results)
+        return Unfolded(table, None, dict.fromkeys(results, _AFTER_CURING))
+    aside = _never_inputs(table, headings, results)
     if chosen or not results or (has_ages and any(each.days for each in results.values())):
-        return Unfolded(table, None, aside, [])
+        return Unfolded(table, None, aside)
     if len(results) == 1:
         (name,) = results
-        is_plain = heading_of(table.columns[name]).rank(strength) is not None
-        return Unfolded(table, None if is_plain else name, aside, [])
-    summaries = [name for name, why in aside.items() if why == _SUMMARY]
-    unit = _unit(table, [*results, *summaries], strength)
-    long = _stacked(table, results, aside, unit)
+        is_found_by_heading = heading_of(table.columns[name]).rank(STRENGTH) is not None
+        return Unfolded(table, None if is_found_by_heading else name, aside)
+    long = _stack(table, results, aside)
     if guessed:
-        guess = (
-            f"{quoted(guessed)} are taken as strengths by their unit{AS_A_GUESS}--target "
-            "changes that."
-        )
-        return replace(long, findings=[caution(guess), *long.findings])
+        text = f"{quoted(guessed)} are taken as strengths by their unit{AS_A_GUESS}"
+        long.findings.insert(0, caution(f"{text}--target changes that."))
     return long
 
 
-def _known_by_unit(
-    table: Table, headings: Headings, strength: Role, age: Role, others: Role
-) -> Headings:
-    """In any language: the one set of columns in a strength's unit that differ only by numbers."""
-    families: dict[str, Headings] = {}
-    for name, heading in headings.items():
-        column = table.columns[name]
-        words = heading_of(column).words
-        is_other = mentions(words, strength.unless) or others.rank(words) is not None
-        is_other = is_other or len(heading.words) < 2  # a letter, such as E, is a symbol
-        is_numbered = heading.days is not None or heading.numbers
-        if is_numbered and not is_other and unit_of(column) in strength.units:
-            family = families.setdefault(heading.words, {})
-            family[name] = replace(heading, subject="strength")
-    found = [family for family in families.values() if len(family) > 1]
-    if len(found) != 1 or any(headings[name].subject != "other" for name in found[0]):
-        return {}
-    # Beside a word that we cannot read, 1, 2 and 3 may be months as well as specimens.
-    first_numbers = {heading.days or heading.numbers[0] for heading in found[0].values()}
-    are_days = first_numbers & _USUAL_DAYS or all(heading.days for heading in found[0].values())
-    has_age = any(candidates(table, age))
-    return found[0] if are_days or has_age else {}
+def read_result_heading(column: Column) -> ResultHeading:
+    name = unicodedata.normalize("NFKC", re.sub(r" \(column \d+\)", "", column.name))
+    if column.caption not in name and not find_unit(column.caption.strip("()[]")):
+        name += f" {column.caption}"
+    days, rest = _split_age(name)
+    heading = read_heading(rest.strip(" _-"), column.caption)
+    numbers, unit = tuple(map(int, re.findall(r"\d+", heading.words))), heading.unit
+    if unit and unit in AGE.units:  # as in `Curing time (days)` above 7, 14 and 28
+        days = convert(float(numbers[0]), unit, "days") if numbers and days is None else days
+        unit = None
+    words = " ".join(re.sub(r"\d+", " ", heading.words).split())
+    statistic: Literal["mean", "other"] | None = "mean" if mentions(words, MEANS) else None
+    if mentions(words, OTHER_STATISTICS):
+        statistic = "other"
+    words = _without(words, f"{OTHER_STATISTICS}|{MEANS}")
+    # In `7 day E` the letter is a specimen's, but in `E 7 day` it is a modulus.
+    is_lettered = all(_FINAL_LETTER.search(each) for each in (words, read_heading(name).words))
+    words = _without(_FINAL_LETTER.sub("", words) if is_lettered else words, _FILLERS)
+    unit_fits = statistic == "other" or unit is None or unit in STRENGTH.units
+    subject = _subject(words) if unit_fits else "other"
+    if subject == "nothing" and statistic == "mean" and unit:
+        subject = "strength"
+    condition = _without(words, "|".join([*STRENGTH.names, SPECIMENS, _QUALIFIERS]))
+    return ResultHeading(words, days, numbers, subject, statistic, is_lettered, condition)
 
 
-def _headings(table: Table, strength: Role, taken: Collection[str]) -> Headings:
+def days_in_heading(name: str) -> float | None:
+    """The age that a heading such as `UCS 28d` or `Day 7` names."""
+    return _split_age(name)[0]
+
+
+def specimen_shape(text: str) -> str:
+    """The shape and size that a text names, such as `cylinder 50x100`, or an empty string."""
+    words = plain_words(text)
+    shapes = [shape for shape, names in SPECIMEN_SHAPES.items() if mentions(words, names)]
+    return " ".join([*shapes, *(re.sub(r"\D+", "x", size) for size in _DIMENSIONS.findall(text))])
+
+
+def specimen_type_column(types: np.ndarray) -> Column:
+    no_affixes = np.full(len(types), "", dtype=object)
+    return Column(SPECIMEN_TYPE, "", types.astype(object), np.full(len(types), np.nan), no_affixes)
+
+
+def _split_age(name: str) -> tuple[float | None, str]:
+    for match in _NUMBER_THEN_WORD.finditer(name):
+        if days := _days_in_period(match[2]):
+            return float(match[1].replace(",", ".")) * days, name.replace(match[0], " ", 1)
+    if day := _DAY_THEN_NUMBER.search(name):
+        return float(day[1]), name.replace(day[0], " ", 1)
+    return None, name
+
+
+def _days_in_period(word: str) -> float | None:
+    if (unit := find_unit(word)) and unit in AGE.units:
+        return convert(1.0, unit, "days")
+    word = plain_words(word)
+    return next((days for names, days in DAYS_IN_PERIOD.items() if re.fullmatch(names, word)), None)
+
+
+def _subject(words: str) -> Subject:
+    quantity = _without(words, SPECIMENS)
+    if STRENGTH.rank(quantity) is not None:
+        return "other" if mentions(words, STRENGTH.unless) else "strength"
+    if words in _STRENGTH_SYMBOLS or find_unit(words) in (*STRENGTH.units, *AGE.units):
+        return "nothing"
+    return "other" if quantity else "specimen"
+
+
+def _without(words: str, pattern: str) -> str:
+    return " ".join(re.sub(rf"(?<![a-zа-я])(?:{pattern})(?![a-zа-я])", " ", words).split())
+
+
+def _candidate_headings(table: Table, taken: Collection[str]) -> Headings:
     """The headings of the columns that may hold results."""
     headings: Headings = {}
-    before = None
+    previous = None
     for name, column in table.columns.items():
-        if name in taken or not _may_hold_results(column, strength):
-            before = None
+        if name in taken or not _may_hold_results(column):
+            previous = None
         elif not re.fullmatch(r"column \d+", name):
-            headings[name], before = read_result_heading(column, strength), column
-        elif (
-            before and _is_marked(headings[before.name]) and is_near(column.numbers, before.numbers)
-        ):
-            headings[name] = headings[before.name]  # under the same merged heading
+            headings[name], previous = read_result_heading(column), column
+        elif previous and headings[previous.name].is_one_of_a_series:
+            # A column with no heading may lie under the previous one's merged heading.
+            if is_near(column.numbers, previous.numbers):
+                headings[name] = headings[previous.name]
     return headings
 
 
-def _may_hold_results(column: Column, strength: Role) -> bool:
+def _may_hold_results(column: Column) -> bool:
     if mentions(heading_of(column).words, f"{PREDICTED}|{LIMITS}"):
         return False
     if np.isfinite(column.amounts).any() or column.empty.all():
         return True
-    return mentions(plain_words(column.text[~column.empty][0]), strength.floor.words)
+    return mentions(plain_words(column.text[~column.empty][0]), STRENGTH.floor.words)
 
 
-def _results(table: Table, headings: Headings, has_ages: bool) -> Headings:
-    """The columns that hold specimens' strengths or their means, each with its age."""
-    headings = _with_numbered_ages(headings, has_ages)
-    ours = {n: h for n, h in headings.items() if h.subject != "other" and h.summary != "spread"}
-    marked = {name: heading for name, heading in ours.items() if _is_marked(heading)}
+def _guess_by_unit(table: Table, headings: Headings) -> Headings:
+    """For an unknown language: the one series of numbered columns in a unit of strength."""
+    by_words: dict[str, Headings] = {}
+    for name, heading in headings.items():
+        column = table.columns[name]
+        words = heading_of(column).words
+        is_other = mentions(words, STRENGTH.unless) or OTHER_RESULTS.rank(words) is not None
+        is_symbol = len(heading.words) < 2  # such as E for a modulus
+        is_numbered = heading.days is not None or heading.numbers
+        if is_numbered and not (is_other or is_symbol) and unit_of(column) in STRENGTH.units:
+            by_words.setdefault(heading.words, {})[name] = replace(heading, subject="strength")
+    found = [series for series in by_words.values() if len(series) > 1]
+    if len(found) != 1 or any(headings[name].subject != "other" for name in found[0]):
+        return {}
+    # Beside a word that we cannot read, 1, 2 and 3 may be months as well as specimens.
+    numbers = {each.days or each.numbers[0] for each in found[0].values()}
+    are_days = numbers & _USUAL_DAYS or all(each.days for each in found[0].values())
+    return found[0] if are_days or candidates(table, AGE) else {}
+
+
+def _result_columns(table: Table, headings: Headings, has_ages: bool) -> Headings:
+    """The columns that hold specimens' strengths or their means. Empty if the sheet is long."""
+    headings = _with_numbers_as_ages(headings, has_ages)
+    relevant = {n: h for n, h in headings.items() if "other" not in (h.subject, h.statistic)}
+    series = {name: each for name, each in relevant.items() if each.is_one_of_a_series}
+    means = {name: each for name, each in relevant.items() if each.statistic == "mean"}
     plain = [
         name
-        for name, heading in ours.items()
-        if heading.subject == "strength" and name not in marked and not heading.summary
+        for name, each in relevant.items()
+        if each.subject == "strength" and name not in series and not each.statistic
     ]
-    means = {name: heading for name, heading in ours.items() if heading.summary == "mean"}
-    numeric = {name: table.columns[name].numbers for name in headings}
-    for name in [*plain, *means, *(name for name in marked if marked[name].days)]:
+    numbers = {name: table.columns[name].numbers for name in headings}
+    for name in [*plain, *means, *(name for name in series if series[name].days)]:
         # Whatever they are called, the columns of which a strength is the mean are its specimens.
-        is_strength = ours[name].subject == "strength" or ours[name].days is not None
-        if is_strength and (parts := parts_of_mean(numeric[name], numeric)):
-            means[name] = replace(ours[name], summary="mean")
-            marked |= {part: replace(ours[name], summary=None) for part in parts}
-    if len(plain) == 1 and plain[0] not in means and _are_repeats(ours[plain[0]], marked):
-        return {name: ours[name] for name in ours if name in (*plain, *marked)}
-    if any(name not in means for name in plain):
+        is_strength = relevant[name].subject == "strength" or relevant[name].days is not None
+        if is_strength and (parts := parts_of_mean(numbers[name], numbers)):
+            means[name] = replace(relevant[name], statistic="mean")
+            series |= dict.fromkeys(parts, replace(relevant[name], statistic=None))
+    if len(plain) == 1 and plain[0] not in means and _count_on_from(relevant[plain[0]], series):
+        return {name: relevant[name] for name in relevant if name in (*plain, *series)}
+    if not series or any(name not in means for name in plain):
         return {}
-    specimens = {name: heading for name, heading in marked.items() if not heading.summary}
-    if len(specimens) == 1 and not any(h.days for h in (specimens | means).values()):
+    specimens = {name: each for name, each in series.items() if not each.statistic}
+    if len(specimens) == 1 and not any(each.days for each in (specimens | means).values()):
         return {}  # `Specimen 1` alone may be anything.
-    return specimens | means if marked else {}
+    return specimens | means
 
 
-def _are_repeats(first: ResultHeading, marked: Headings) -> bool:
-    """Whether they go on counting from a heading that has no number, as `UCS 2` does from `UCS`."""
-    counts = sorted(heading.numbers for heading in marked.values())
-    are_alike = all(h.words == first.words and not (h.days or h.summary) for h in marked.values())
-    return bool(marked) and are_alike and counts == [(n + 2,) for n in range(len(marked))]
+def _count_on_from(first: ResultHeading, series: Headings) -> bool:
+    """Whether the series goes on from a heading with no number, as `UCS 2` does from `UCS`."""
+    counts = sorted(each.numbers for each in series.values())
+    are_alike = all(h.words == first.words and not (h.days or h.statistic) for h in series.values())
+    return bool(series) and are_alike and counts == [(n + 2,) for n in range(len(series))]
 
 
-def _is_marked(heading: ResultHeading) -> bool:
-    """Whether it names an age, or one of several specimens."""
-    is_counted = bool(heading.numbers) or heading.lettered
-    return heading.days is not None or (is_counted and heading.subject != "nothing")
-
-
-def _with_numbered_ages(headings: Headings, has_ages: bool) -> Headings:
-    """`UCS 7` and `UCS 28` are ages, where `UCS 1` and `UCS 2` count specimens."""
+def _with_numbers_as_ages(headings: Headings, has_ages: bool) -> Headings:
+    """`UCS 7` and `UCS 28` name ages, whereas consecutive numbers count specimens."""
     numbered = {
-        name: heading
-        for name, heading in headings.items()
-        if heading.days is None and heading.numbers and heading.subject in ("strength", "nothing")
+        name: each
+        for name, each in headings.items()
+        if each.days is None and each.numbers and each.subject in ("strength", "nothing")
     }
-    numbers = {heading.numbers[0] for heading in numbered.values()}
-    has_ages = has_ages or any(h.days and h.subject != "other" for h in headings.values())
+    numbers = {each.numbers[0] for each in numbered.values()}
+    has_ages = has_ages or any(each.days and each.subject != "other" for each in headings.values())
     if has_ages or len(numbers) < 2 or max(numbers) - min(numbers) < len(numbers):
         return headings
-    return headings | {name: replace(h, days=h.numbers[0]) for name, h in numbered.items()}
+    return headings | {name: replace(each, days=each.numbers[0]) for name, each in numbered.items()}
 
 
-def _set_aside(table: Table, headings: Headings, results: Headings) -> dict[str, str]:
-    """Column → why it is no input, should it not be read as the target."""
-    if not results and all(heading.subject != "strength" for heading in headings.values()):
+def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[str, str]:
+    """Column → why it must not become an input if it is not read as the target."""
+    if not results and all(each.subject != "strength" for each in headings.values()):
         return {}
-    ages = {heading.days for heading in results.values()} - {None}
-    aside = {}
+    ages = {each.days for each in results.values()} - {None}
+    reasons = {}
     for name, heading in headings.items():
-        # An `n` that is no small count is some other quantity, such as porosity.
-        is_n = heading_of(table.columns[name]).words == "n"
-        is_count = np.isin(np.nan_to_num(table.columns[name].numbers), range(13)).all()
-        if (heading.summary and heading.subject != "other") and (is_count or not is_n):
-            aside[name] = _SUMMARY
+        column = table.columns[name]
+        # A column `n` that holds no small counts is some other quantity, such as porosity.
+        is_count = np.isin(np.nan_to_num(column.numbers), range(_MOST_SPECIMENS + 1)).all()
+        is_other = heading.subject == "other" or (heading_of(column).words == "n" and not is_count)
+        if heading.statistic and not is_other:
+            reasons[name] = _SUMMARY
         elif name in results:
-            aside[name] = _SUMMARY if results[name].summary else _AT_AN_AGE
+            reasons[name] = _SUMMARY if results[name].statistic else _AFTER_CURING
         elif ages and (heading.days or len(ages & set(heading.numbers)) > 1):
-            aside[name] = _AT_AN_AGE
-    return aside
+            reasons[name] = _AFTER_CURING
+    return reasons
 
 
-def _unit(table: Table, names: list[str], strength: Role) -> str | None:
-    """The unit of the specimens, or else of their summaries, or else of a title above them."""
-    units = [unit_of(table.columns[name]) for name in names]
-    units += [read_heading(text).unit for text in table.titles]
-    return next((unit for unit in units if unit in strength.units), None)
-
-
-def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str | None) -> Unfolded:
-    names = sorted(results, key=lambda name: results[name].days or 0)
-    undated = [name for name in names if results[name].days is None]
-    if 0 < len(undated) < len(names):
-        if specimens := [name for name in undated if not results[name].summary]:
-            raise InputError(
-                f"The age of {quoted(specimens)} is unclear. Put it in the heading, as in "
-                "'UCS 28 days', or choose one column with --target."
-            )
-        names = [name for name in names if name not in undated]
-    columns = [table.columns[name] for name in names]
+def _stack(table: Table, results: Headings, aside: dict[str, str]) -> Unfolded:
+    """Put the cells of the result columns under one another, beside their age and specimen type."""
+    summaries = [name for name, why in aside.items() if why == _SUMMARY]
+    units = [unit_of(table.columns[name]) for name in (*results, *summaries)]
+    units += [read_heading(title).unit for title in table.titles]
+    unit = next((each for each in units if each in STRENGTH.units), None)
+    results = _in_order_of_age(results)
+    columns, headings = [table.columns[name] for name in results], list(results.values())
     for column in columns:
         column.check()
-    rows, places = np.nonzero(_cells_to_read(columns, [results[name] for name in names]))
+    rows, places = np.nonzero(_cells_to_read(columns, headings))
     suffix = f" ({unit})" if unit else ""
     strengths = Column(
         f"Strength{suffix}" if f"UCS{suffix}" in table.columns else f"UCS{suffix}",
@@ -222,37 +309,65 @@ def _stacked(table: Table, results: Headings, aside: dict[str, str], unit: str |
         np.array([column.amounts for column in columns])[places, rows],
         np.array([_affixes(column, unit) for column in columns])[places, rows],
     )
-    long = table.take(rows).with_column(strengths, after=names[0])
-    if results[names[0]].days is not None:
-        ages = np.array([results[name].days for name in names], dtype=float)[places]
-        long = long.with_column(Column.of_numbers(AGE_COLUMN, ages), after=names[0])
-    if types := types_in_headings({name: results[name] for name in names}):
-        column = type_column(np.array([types[name] for name in names])[places])
-        long = long.with_column(column, after=names[0])
-    aged = {results[name].days for name in names if not results[name].summary}
-    read = [name for name in names if not results[name].summary or results[name].days not in aged]
+    added, ages = [strengths], [each.days for each in headings if each.days is not None]
+    if ages:
+        added.append(Column.of_numbers(AGE_COLUMN, np.array(ages, dtype=float)[places]))
+    if types := _specimen_types(results):
+        added.append(specimen_type_column(np.array(types)[places]))
+    long = table.take(rows)
+    for column in added:
+        long = long.with_column(column, after=columns[0].name)
+    with_specimens = {each.days for each in headings if not each.statistic}
+    read = [n for n, h in results.items() if not h.statistic or h.days not in with_specimens]
     kept = {name: column for name, column in long.columns.items() if name not in read}
-    note = f"Each cell of {quoted(read)} is read as a row of '{strengths.name}'"
-    days = dict.fromkeys(f"{results[name].days:g}" for name in names if name not in undated)
-    note += f", at {', '.join(days)} days." if days else "."
-    return Unfolded(replace(long, columns=kept), strengths.name, aside, [detail(note)])
+    at_ages = f", at {', '.join(f'{days:g}' for days in dict.fromkeys(ages))} days" if ages else ""
+    note = detail(f"Each cell of {quoted(read)} is read as a row of '{strengths.name}'{at_ages}.")
+    return Unfolded(replace(long, columns=kept), strengths.name, aside, [note])
+
+
+def _in_order_of_age(results: Headings) -> Headings:
+    """Beside columns that name an age, a mean without one is dropped and a specimen refused."""
+    dated = {name: each for name, each in results.items() if each.days is not None}
+    unclear = [name for name, each in results.items() if name not in dated and not each.statistic]
+    if dated and unclear:
+        raise InputError(
+            f"The age of {quoted(unclear)} is unclear. Put it in the heading, as in "
+            "'UCS 28 days', or choose one column with --target."
+        )
+    return dict(sorted((dated or results).items(), key=lambda item: item[1].days or 0))
 
 
 def _cells_to_read(columns: list[Column], headings: list[ResultHeading]) -> Bools:
-    """For each row and age: its specimens, or else their mean, or else one empty cell."""
+    """Rows × columns. For each age: its specimens, or else their mean, or else one empty cell."""
     given = np.column_stack([pd.notna(column.labels) for column in columns])
-    is_mean = np.array([heading.summary == "mean" for heading in headings])
-    read = given & ~is_mean
-    for days in {heading.days for heading in headings}:
-        of_age = np.array([heading.days == days for heading in headings])
+    read = given & np.array([each.statistic != "mean" for each in headings])
+    for days in {each.days for each in headings}:
+        of_age = np.array([each.days == days for each in headings])
         read |= given & of_age & ~read[:, of_age].any(axis=1, keepdims=True)
         read[:, of_age.argmax()] |= ~read[:, of_age].any(axis=1)
     return read
 
 
 def _affixes(column: Column, unit: str | None) -> np.ndarray:
-    """With the column's own unit on each cell, if it is not the common one."""
+    """The cells' affixes, with the column's own unit added if that is not the common `unit`."""
     own = unit_of(column)
     if own is None or own == unit or kind_of(own) != "pressure":
         return column.affixes
     return np.where(np.isin(column.affixes, ["", "<", ">"]), column.affixes + own, column.affixes)
+
+
+def _specimen_types(results: Headings) -> list[str]:
+    """Each column's type of specimen, such as `cube` or `soaked`. Empty if all are of one type."""
+    specimens = {name: each for name, each in results.items() if not each.statistic} or results
+    has_shapes = len({specimen_shape(name) for name in specimens} - {""}) > 1
+    # Wording may differ from one age to the next by habit, so only a difference within one counts.
+    ages = [each.days or 0 for each in specimens.values()]
+    conditions = pd.Series([each.condition for each in specimens.values()])
+    has_conditions = conditions.groupby(ages).nunique().max() > 1
+    if not (has_shapes or has_conditions):
+        return []
+    types = []
+    for name, heading in results.items():
+        shape = specimen_shape(name) if has_shapes else ""
+        types.append(f"{shape} {heading.condition if has_conditions else ''}".strip() or "standard")
+    return types

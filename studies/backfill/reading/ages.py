@@ -1,0 +1,190 @@
+"""Reading the date of casting, the date of testing and the age, of which any two give the third.
+
+A specimen that was crushed later than its stated age would promise its strength too soon. So the
+stated ages are also checked against the dates and the remarks.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from studies.backfill.reading.vocabulary import (
+    AGE,
+    AGE_COLUMN,
+    CASTING,
+    REQUIRED,
+    TESTING,
+)
+from studies.backfill.reading.wide import days_in_heading, read_result_heading
+from studies.findings import Ambiguity, Finding, caution, detail, name_lines
+from studies.records.columns import quantities, unit_of
+from studies.records.dates import Dates, days_between, is_date, read_dates
+from studies.records.layout import mentions
+from studies.records.results import amounts_in
+from studies.records.roles import NOTES, candidates, guess_caution, heading_of, quoted
+from studies.records.rules import Sheet
+from studies.records.units import convert, kind_of
+from wrf.tables.table import Column
+from wrf.typing import Floats
+
+_TOLERANCE_DAYS, _TOLERANCE_SHARE = 3, 0.1
+"""A test this close to its stated age, as after a weekend, still counts as made at that age."""
+_DAY_OF_THE_TEST, _ANOTHER_DAY = "the day of the test", "not the day of the test"
+
+
+def with_ages(sheet: Sheet) -> Sheet:
+    """The sheet with its ages checked, or with ages that only a unit or two dates give."""
+    if AGE.name in sheet.roles:
+        if ages_in_days(sheet) is None:
+            return sheet
+        sheet = _check_against_dates(sheet)
+        return sheet.noting(*_check_against_remarks(sheet))
+    if candidates(sheet.table, AGE):
+        return sheet
+    periods = [
+        name
+        for name, column in sheet.table.columns.items()
+        if heading_of(column).unit in ("days", "weeks") and column.is_numeric
+    ]
+    if len(periods) == 1 and periods[0] not in sheet.roles.values():
+        sheet = replace(sheet, roles=sheet.roles | {AGE.name: periods[0]})
+        return sheet.noting(guess_caution(periods[0], AGE))
+    return _with_ages_from_dates(sheet)
+
+
+def with_age_from_heading(sheet: Sheet) -> Sheet:
+    """The sheet with a column of ages, if its only results are in a column such as `UCS 28d`."""
+    headings = [
+        read_result_heading(column)
+        for column in sheet.table.columns.values()
+        if not mentions(heading_of(column).words, REQUIRED)
+    ]
+    ages = {each.days for each in headings if each.subject == "strength"}
+    if len(ages) != 1 or None in ages:
+        return sheet
+    return _with_age_column(sheet, np.full(len(sheet.table), ages.pop()))
+
+
+def casting_dates(sheet: Sheet) -> Dates | None:
+    """Each specimen's date of casting, which may be counted back from the date of its test."""
+    tests = [each for each in _date_columns(sheet) if is_test_date(each)]
+    others = [each for each in _date_columns(sheet) if not is_test_date(each)]
+    if cast := _date_columns(sheet, CASTING) or others:
+        return read_dates(cast[0], sheet.decisions, sheet.day_first)
+    with_age = [each for each in tests if days_in_heading(each.name) is not None]
+    ages = days_in_heading(with_age[0].name) if with_age else ages_in_days(sheet)
+    if not tests or ages is None:
+        return None
+    return read_dates((with_age or tests)[0], sheet.decisions, sheet.day_first).earlier(ages)
+
+
+def is_test_date(column: Column) -> bool:
+    """Whether a column of dates has a heading such as `Date tested` or `7 day date`."""
+    return mentions(heading_of(column).words, TESTING) or days_in_heading(column.name) is not None
+
+
+def ages_in_days(sheet: Sheet) -> Floats | None:
+    """None if the sheet has no column of ages in a unit of time."""
+    if AGE.name not in sheet.roles:
+        return None
+    column = sheet.column(AGE.name)
+    unit = unit_of(column) or "days"
+    return convert(quantities(column), unit, "days") if kind_of(unit) == "time" else None
+
+
+def _date_columns(sheet: Sheet, words: str | None = None) -> list[Column]:
+    dates = filter(is_date, sheet.table.columns.values())
+    return [each for each in dates if words is None or mentions(heading_of(each).words, words)]
+
+
+def _with_age_column(sheet: Sheet, days: Floats) -> Sheet:
+    table = sheet.table.with_column(Column.of_numbers(AGE_COLUMN, days))
+    return replace(sheet, table=table, roles=sheet.roles | {AGE.name: AGE_COLUMN})
+
+
+def _with_ages_from_dates(sheet: Sheet) -> Sheet:
+    if len(dates := _date_columns(sheet)) < 2:
+        return sheet
+    cast, tested = _date_columns(sheet, CASTING), _date_columns(sheet, TESTING)
+    if len(cast) != 1 or len(tested) != 1 or cast[0] is tested[0]:
+        text = f"No age is read from {quoted(each.name for each in dates)}."
+        advice = "If two give it, call them 'Cast date' and 'Test date'."
+        return sheet.noting(caution(f"{text} {advice}"))
+    span = f"from '{cast[0].name}' to '{tested[0].name}'"
+    if (days := days_between(cast[0], tested[0])) is None:
+        return sheet.noting(caution(f"The days {span} are unclear. Add a column of ages."))
+    return _with_age_column(sheet, days).noting(detail(f"'{AGE_COLUMN}' is counted {span}."))
+
+
+def _tolerance(days: Floats) -> Floats:
+    return np.maximum(_TOLERANCE_DAYS, _TOLERANCE_SHARE * days)
+
+
+def _check_against_remarks(sheet: Sheet) -> list[Finding]:
+    """An open point for each remark that names a later age, as `7d crushed at 14 days` does."""
+    table, stated, points = sheet.table, np.asarray(ages_in_days(sheet)), []
+    remarks = [c.text for c in table.columns.values() if mentions(heading_of(c).words, NOTES)]
+    remarks.append(np.array([table.comments.get(line, "") for line in table.lines]))
+    for texts in remarks:
+        for text in pd.unique(texts):
+            named = np.array([convert(*each, "days") for each in amounts_in(str(text), "days")])
+            ambiguity = Ambiguity("word", str(text), ("not the age at which it was tested",))
+            if not len(named) or ambiguity.meaning(sheet.decisions):
+                continue
+            rows = np.flatnonzero(texts == text)
+            gaps, tolerance = named - stated[rows, None], _tolerance(stated[rows, None])
+            agrees = np.abs(gaps) <= tolerance
+            # A remark that is repeated on several rows may be about just one of them.
+            is_of_another_row = agrees.any(axis=0) & ~agrees.any(axis=1, keepdims=True)
+            is_later = ((gaps > tolerance) & ~is_of_another_row).any(axis=1)
+            if len(lines := table.lines[rows[is_later]]):
+                fact = f"'{text}' on {name_lines(lines)} names a later age than its result has."
+                points.append(ambiguity.ask(f"{fact} Give each its true age.", lines))
+    return points
+
+
+def _check_against_dates(sheet: Sheet) -> Sheet:
+    cast = [each for each in _date_columns(sheet, CASTING) if not is_test_date(each)]
+    if len(cast) != 1:
+        return sheet
+    stated = np.asarray(ages_in_days(sheet))
+    last_of_line = pd.Series(stated).groupby(sheet.table.lines).transform("max").to_numpy()
+    for tested in filter(is_test_date, _date_columns(sheet)):
+        # A test date belongs to the age in its heading, or else to the last test on its line.
+        belongs = np.isclose(stated, days_in_heading(tested.name) or last_of_line)
+        sheet = _check_against_date(sheet, np.where(belongs, stated, np.nan), cast[0], tested)
+    return sheet
+
+
+def _check_against_date(sheet: Sheet, stated: Floats, cast: Column, tested: Column) -> Sheet:
+    """Where the stated age and the dates disagree, the later of the two ages counts."""
+    table, column = sheet.table, sheet.column(AGE.name)
+    start, end = (read_dates(each, sheet.decisions, sheet.day_first) for each in (cast, tested))
+    spans = end.days - start.days
+    # Where day and month may be exchanged, take the reading that agrees better with the age.
+    first, last = (d.days if d.other_days is None else d.other_days for d in (start, end))
+    spans = np.where(np.abs(last - first - stated) < np.abs(spans - stated), last - first, spans)
+    ambiguity = Ambiguity("column", tested.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
+    if (meaning := ambiguity.meaning(sheet.decisions)) == _ANOTHER_DAY:
+        return sheet
+    if len(lines := table.lines[spans < stated - _tolerance(stated)]):
+        text = f"On {name_lines(lines)} the dates are closer than '{column.name}' says."
+        sheet = sheet.noting(caution(f"{text} The later age counts.", lines))
+    if not (is_late := spans > stated + _tolerance(stated)).any():
+        return sheet
+    row, lines = int(is_late.argmax()), table.lines[is_late]
+    text = (
+        f"On {name_lines(lines)} the dates are further apart than '{column.name}' says, such as "
+        f"{spans[row]:g} days against {stated[row]:g}."
+    )
+    finding = detail(f"{text} The dates count.", lines) if meaning else ambiguity.ask(text, lines)
+    ages = convert(spans, "days", unit_of(column) or "days")
+    affix = "" if heading_of(column).unit else unit_of(column) or ""
+    corrected = replace(
+        column,
+        cells=np.where(is_late, ages.astype(object), column.cells),
+        amounts=np.where(is_late, ages, column.amounts),
+        affixes=np.where(is_late, affix, column.affixes),
+    )
+    return replace(sheet, table=table.with_column(corrected)).noting(finding)
