@@ -10,9 +10,8 @@ from pandas.api.typing import SeriesGroupBy
 from studies.backfill.programme import ON_TIME, read_age
 from studies.backfill.reading.ages import is_test_date
 from studies.backfill.reading.layout import AGE, OTHER_RESULTS, STRENGTH
-from studies.backfill.reading.result_columns import split_age
 from studies.backfill.reading.vocabulary import REQUIRED
-from studies.backfill.reading.wide import read_result_heading
+from studies.backfill.reading.wide import days_in_heading, read_result_heading
 from studies.backfill.side_columns import (
     A_REQUIREMENT,
     NO_REQUIREMENT,
@@ -278,7 +277,7 @@ def _due_ages(column: Column, named: pd.Series, schema: Schema, given: float | N
     """For each row: as the heading says, or else a column of required ages, or else as asked."""
     if schema.roles.get("age") not in schema.inputs:
         return np.zeros(len(named))
-    if (days := split_age(column.name)[0]) is not None:
+    if (days := days_in_heading(column.name)) is not None:
         return np.full(len(named), read_age(days, schema))
     if named.isna().any():
         named = named.fillna(read_age(None, schema) if given is None else given)

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.answers.amounts import Amount
+from studies.answers.amounts import Amount, parse_settings
 from studies.backfill.mix.mixes import on_flows, tabulate
 from studies.backfill.mix.question import (
     Question,
@@ -22,7 +22,7 @@ from studies.backfill.mix.search import Found, Search
 from studies.backfill.model.flow import FlowLimit
 from studies.backfill.reading.flow import FLOW_TESTS, SLUMP, YIELD_STRESS
 from studies.backfill.reading.layout import AGE, LAYOUT, SOLIDS, STRENGTH
-from studies.backfill.reading.result_columns import split_age
+from studies.backfill.reading.wide import days_in_heading
 from studies.backfill.recipes import Recipes
 from studies.backfill.side_columns import doubt_of, may_be_a_factor, mentioned, on_notes
 from studies.findings import (
@@ -36,16 +36,14 @@ from studies.findings import (
     open_point,
     require_settled,
 )
-from studies.records.columns import SIGNS, holds_numbers, quantities, unit_of
+from studies.records.columns import SIGNS, factorize_names, holds_numbers, quantities, unit_of
 from studies.records.dates import is_date, read_dates
-from studies.records.groups import same_names
 from studies.records.layout import mentions
-from studies.records.planned import parse_settings
 from studies.records.records import Schema
 from studies.records.roles import heading_of, match_name, quoted
 from studies.records.units import convert, find_unit, kind_of
 from wrf.errors import InputError
-from wrf.tables.reading import BY_OPTION, understand_table
+from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
 
 # JOINED stopes: A mine's list of stopes, with a row for each requirement.
@@ -73,7 +71,7 @@ def _is_strength(column: Column) -> bool:
     if unit_of(column) and not _is_in("pressure", column):
         return False
     is_named = _says("|".join([*STRENGTH.names, r"require\w*|target"]), _NO_STRENGTH)(column)
-    return is_named or (_is_in("pressure", column) and split_age(column.name)[0] is not None)
+    return is_named or (_is_in("pressure", column) and days_in_heading(column.name) is not None)
 
 
 _MEANINGS: dict[str, Callable[[Column], bool]] = {
@@ -159,8 +157,8 @@ def read_stopes(
 
     The units of `schema` include those of the slump and the yield stress.
     """
-    table, columns = understand_table(
-        source, sheet, lambda each: (each, _cast(each, schema)), BY_OPTION
+    table, columns = read_matching_sheet(
+        source, sheet, lambda each: (each, _cast(each, schema)), CHOOSE_SHEET_BY_OPTION
     )
     unread = table.broken | table.suspect
     require_settled(
@@ -180,7 +178,7 @@ def read_stopes(
         text = f"With no name, {name_lines(unnamed)} of {table.name} count for the stope above."
         findings.append(caution(text, unnamed))
     names = names.ffill()
-    rows_of = names.groupby(same_names(names.to_numpy()), sort=False).groups.values()
+    rows_of = names.groupby(factorize_names(names.to_numpy()), sort=False).groups.values()
     stopes = [_stope(table, columns, schema, names[rows[0]], list(rows)) for rows in rows_of]
     for limit in stopes[0].limits:
         if 0 < len(free := [each for each in stopes if not each.limits[limit]]) < len(stopes):
@@ -251,7 +249,7 @@ def _may_belong_under(
     ):
         return "'Strength', 'Age (days)' or 'Safety factor'"
     ages = [convert(quantities(c), unit_of(c) or "days", "days") for c in columns["age"]]
-    ages += [np.where(c.given, split_age(c.name)[0] or 0, 0) for c in columns["strength"]]
+    ages += [np.where(c.given, days_in_heading(c.name) or 0, 0) for c in columns["strength"]]
     spans = [np.array([min(each, default=np.nan) for each in mentioned(column, "days")])]
     if is_date(column):
         days = read_dates(column, decisions).days
@@ -311,7 +309,7 @@ def _requirements(
     age = f"{ages[0][0]} {ages[0][1] or ''}" if ages else None
     found: list[tuple[Amount, Amount | None]] = []
     for column in (each for each in columns["strength"] if each.given[row]):
-        strength, days = _amount(column, row, schema.target, schema), split_age(column.name)[0]
+        strength, days = _amount(column, row, schema.target, schema), days_in_heading(column.name)
         if days is None and age is None and schema.roles.get("age") in schema.inputs:
             raise InputError("The strength has no age. Give it in a column 'Age (days)'.")
         found.append((strength, age if days is None else days))

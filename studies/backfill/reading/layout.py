@@ -11,7 +11,7 @@ from studies.backfill.reading.vocabulary import (
     TARGET_STRENGTH,
 )
 from studies.records.layout import Layout
-from studies.records.rules import Rules
+from studies.records.sheet import ReadingRules
 
 _INGREDIENTS = (
     rf"{BINDER_WORDS}|tailings?|relaves?|slag|ggbf?s|escoria|laitier|huttensand|(fly ?)?ash|ceniza"
@@ -31,7 +31,7 @@ _SPECIMEN_NAMES = (
 )
 
 
-def _rules() -> Rules:
+def _rules() -> ReadingRules:
     from studies.backfill.reading.rules import LabRules
 
     return LabRules()

@@ -13,9 +13,9 @@ from studies.backfill.reading.vocabulary import MIX, OTHER_RESULTS, REQUIRED, ST
 from studies.backfill.reading.wide import read_result_heading
 from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail
 from studies.records.columns import labels, unit_of
-from studies.records.groups import same_names, same_rows
+from studies.records.groups import factorize_names, factorize_rows
 from studies.records.layout import mentions
-from studies.records.planned import Planned, read_planned
+from studies.records.planned import PlannedRows, read_planned
 from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
@@ -28,8 +28,8 @@ from studies.records.roles import (
     match_name,
     quoted,
 )
-from studies.records.rules import Sheet
 from studies.records.second_columns import with_second_columns
+from studies.records.sheet import Sheet
 from studies.records.units import convert
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -58,7 +58,7 @@ _ROUNDING = 0.99
 class Specimens:
     """A file of mixes with a row for each result, whether it is measured or still to come."""
 
-    planned: Planned
+    planned: PlannedRows
     stated: pd.DataFrame
     """The `STATED` columns, for the same rows."""
     column: str | None
@@ -135,13 +135,13 @@ def number_batches(recipes: pd.DataFrame, ages: Floats | None, stated: pd.DataFr
     names, days = stated[NAME], np.floor(stated[DAY].to_numpy())
     doses = [each.to_numpy() for _, each in recipes.where(names.isna(), axis=0).items()]
     if ages is None:
-        return same_rows([names.to_numpy(), days, *doses])
+        return factorize_rows([names.to_numpy(), days, *doses])
     stems = [_without_age(name, age) for name, age in zip(names, ages, strict=True)]
     if names.notna().any() and (names != stems)[names.notna()].all():
         names = pd.Series(stems, dtype=object)
     # The dates are those of the tests if counting back from them joins a third of the batches.
-    as_cast = same_rows([names.to_numpy(), days, *doses])
-    as_tested = same_rows([names.to_numpy(), days - ages.round(), *doses])
+    as_cast = factorize_rows([names.to_numpy(), days, *doses])
+    as_tested = factorize_rows([names.to_numpy(), days - ages.round(), *doses])
     are_test_dates = names.notna().all() and 3 * (as_tested.max() + 1) <= 2 * (as_cast.max() + 1)
     return as_tested if are_test_dates else as_cast
 
@@ -159,7 +159,7 @@ def _batch_names(table: Table, schema: Schema) -> np.ndarray:
     if not (found := [named] if named else candidates(table, MIX)):
         return np.full(len(table), np.nan)
     names = labels(table.columns[found[0]])
-    return pd.Series(names).groupby(same_names(names)).transform("first").to_numpy()
+    return pd.Series(names).groupby(factorize_names(names)).transform("first").to_numpy()
 
 
 def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema) -> list[Finding]:

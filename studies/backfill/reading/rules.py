@@ -37,11 +37,11 @@ from studies.backfill.reading.wide import (
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines
 from studies.records.columns import holds_numbers, labels, plain_words, quantities, unit_of
 from studies.records.dates import Dates, find_dates
-from studies.records.groups import same_rows
+from studies.records.groups import factorize_rows
 from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
 from studies.records.layout import mentions
 from studies.records.roles import candidates, heading_of
-from studies.records.rules import Chosen, Fault, Results, Rules, Sheet, Unfolded
+from studies.records.sheet import ChosenInputs, Fault, LongForm, ReadingRules, Results, Sheet
 from wrf.data.encoder import Encoder
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -60,8 +60,8 @@ _MOST_REMARKS, _FEWEST_DEGREES_OF_FREEDOM = 12, 4
 _FEWEST_PASSING_NAMES, _FEWEST_LOG_DAYS, _SHORT_SHARE_OF_LOG = 6, 40, 0.25
 
 
-class LabRules(Rules):
-    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
+class LabRules(ReadingRules):
+    def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
         long = long_form(table, target, named)
         if BINDER.name not in named:
             long.aside.update(_ratios_beside_an_amount(long.table))
@@ -105,7 +105,7 @@ class LabRules(Rules):
             return "bookkeeping: each of its names is in use only for a while"
         return None
 
-    def review(self, chosen: Chosen) -> list[Finding]:
+    def review(self, chosen: ChosenInputs) -> list[Finding]:
         findings = []
         for name, why in chosen.unused.items():
             column = chosen.sheet.table.columns[name]
@@ -206,7 +206,7 @@ def _with_specimen_type(sheet: Sheet) -> Sheet:
     return sheet
 
 
-def _ask_about_sizes(column: Column, chosen: Chosen) -> list[Finding]:
+def _ask_about_sizes(column: Column, chosen: ChosenInputs) -> list[Finding]:
     sizes, ambiguity = quantities(column), Ambiguity("column", column.name, ("no matter",))
     usual = pd.Series(sizes).quantile(0.5, interpolation="nearest")
     is_other = (sizes > usual * _ANOTHER_MOULD) | (sizes < usual / _ANOTHER_MOULD)
@@ -220,7 +220,7 @@ def _ask_about_sizes(column: Column, chosen: Chosen) -> list[Finding]:
     return [ambiguity.ask(text, lines)]
 
 
-def _ask_about_effect(column: Column, why_unused: str, chosen: Chosen) -> list[Finding]:
+def _ask_about_effect(column: Column, why_unused: str, chosen: ChosenInputs) -> list[Finding]:
     """An open point if an unused column marks mixes whose strength the inputs do not explain."""
     ambiguity = Ambiguity("column", column.name, (_NONE_WHERE_EMPTY, _NO_PART))
     if ambiguity.meaning(chosen.sheet.decisions) == _NO_PART:
@@ -245,7 +245,9 @@ def _ask_about_effect(column: Column, why_unused: str, chosen: Chosen) -> list[F
     return _ask_about_treatment(column, ambiguity, chosen) if why_unused == REMARK else []
 
 
-def _ask_about_treatment(column: Column, ambiguity: Ambiguity, chosen: Chosen) -> list[Finding]:
+def _ask_about_treatment(
+    column: Column, ambiguity: Ambiguity, chosen: ChosenInputs
+) -> list[Finding]:
     """A treatment may be confounded with the dose or the age, so its words are enough to ask."""
     remarks = [each for each in set(column.text) if mentions(plain_words(each), TREATMENTS)]
     treated = np.isin(column.text, remarks)
@@ -277,14 +279,14 @@ def _splits_of(column: Column) -> list[Bools]:
     return list({each.tobytes(): each for each in splits if each.any() and not each.all()}.values())
 
 
-def _effect_of(marked: Bools, chosen: Chosen, beyond: float = 0.0) -> tuple[float, float]:
+def _effect_of(marked: Bools, chosen: ChosenInputs, beyond: float = 0.0) -> tuple[float, float]:
     """By how much the marked rows' log strength exceeds `beyond`, and the two-sided p-value.
 
     This is a t-test in a regression of the batches' means on the mark and the inputs.
     """
     rows = np.flatnonzero((chosen.results.censoring == 0) & (chosen.results.y > 0))
     X, marked = chosen.X.iloc[rows], marked[rows]
-    batches = same_rows([chosen.groups[rows], marked])
+    batches = factorize_rows([chosen.groups[rows], marked])
     if len(np.unique(batches[marked])) < 2:
         return 0.0, 1.0
     inputs = Encoder.fit(X).encode(X)

@@ -27,7 +27,7 @@ from studies.records.layout import mentions
 from studies.records.leaks import is_near, parts_of_mean
 from studies.records.records import AS_A_GUESS
 from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
-from studies.records.rules import Unfolded
+from studies.records.sheet import LongForm
 from studies.records.units import convert, find_unit, kind_of
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
@@ -76,7 +76,7 @@ class ResultHeading:
 Headings = dict[str, ResultHeading]
 
 
-def long_form(table: Table, target: str | None, named: Mapping[str, str]) -> Unfolded:
+def long_form(table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
     """The table with a row for each result. If `target` names a column, only that one is read."""
     headings, guessed = _candidate_headings(table, named.values()), {}
     if not target and not any(each.subject == "strength" for each in headings.values()):
@@ -90,14 +90,14 @@ def long_form(table: Table, target: str | None, named: Mapping[str, str]) -> Unf
     results = _result_columns(table, headings, has_ages)
     chosen = match_name(target, table.columns) if target else None
     if chosen and (chosen not in headings or headings[chosen].subject == "other"):
-        return Unfolded(table, None, dict.fromkeys(results, _AFTER_CURING))
+        return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING))
     aside = _never_inputs(table, headings, results)
     if chosen or not results or (has_ages and any(each.days for each in results.values())):
-        return Unfolded(table, None, aside)
+        return LongForm(table, None, aside)
     if len(results) == 1:
         (name,) = results
         is_found_by_heading = heading_of(table.columns[name]).rank(STRENGTH) is not None
-        return Unfolded(table, None if is_found_by_heading else name, aside)
+        return LongForm(table, None if is_found_by_heading else name, aside)
     long = _stack(table, results, aside)
     if guessed:
         text = f"{quoted(guessed)} are taken as strengths by their unit{AS_A_GUESS}"
@@ -290,7 +290,7 @@ def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[s
     return reasons
 
 
-def _stack(table: Table, results: Headings, aside: dict[str, str]) -> Unfolded:
+def _stack(table: Table, results: Headings, aside: dict[str, str]) -> LongForm:
     """Put the cells of the result columns under one another, beside their age and specimen type."""
     summaries = [name for name, why in aside.items() if why == _SUMMARY]
     units = [unit_of(table.columns[name]) for name in (*results, *summaries)]
@@ -322,7 +322,7 @@ def _stack(table: Table, results: Headings, aside: dict[str, str]) -> Unfolded:
     kept = {name: column for name, column in long.columns.items() if name not in read}
     at_ages = f", at {', '.join(f'{days:g}' for days in dict.fromkeys(ages))} days" if ages else ""
     note = detail(f"Each cell of {quoted(read)} is read as a row of '{strengths.name}'{at_ages}.")
-    return Unfolded(replace(long, columns=kept), strengths.name, aside, [note])
+    return LongForm(replace(long, columns=kept), strengths.name, aside, [note])
 
 
 def _in_order_of_age(results: Headings) -> Headings:
