@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import Amount
-from studies.backfill.reading.layout import AGE, STRENGTH
+from studies.backfill.reading.layout import AGE
 from studies.backfill.reading.vocabulary import SPECIMEN_TYPE
 from studies.backfill.reading.wide import read_result_heading
 from studies.records.columns import plain_words, quantities, read_heading, unit_of
@@ -188,7 +188,7 @@ ON_TIME = 0.05
 
 def only_age(schema: Schema) -> float | None:
     """In days: the one age of records that have no column of ages, if a heading states it."""
-    return read_result_heading(Column.of_numbers(schema.target, np.empty(0)), STRENGTH).days
+    return read_result_heading(Column.of_numbers(schema.target, np.empty(0))).days
 
 
 def read_age(age: Amount | None, schema: Schema) -> float | None:

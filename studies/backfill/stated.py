@@ -124,7 +124,7 @@ def _lower_to_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema) -> list
     """Where a line gives the weakest specimen of an age but only their mean, the weakest counts."""
     findings, ours = [], schema.units.get(schema.target)
     for column in sheet.table.columns.values():
-        heading, words = read_result_heading(column, STRENGTH), heading_of(column).words
+        heading, words = read_result_heading(column), heading_of(column).words
         is_strength = heading.subject != "other" and not mentions(words, f"{REQUIRED}|{LIMITS}")
         if not is_strength or not mentions(words, _LEAST) or column.name in schema.inputs:
             continue
@@ -178,14 +178,11 @@ def _strength_column(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[
     if not (found := [name for name in found if meanings[name] != _NOT_TO_BE_USED]):
         return None, points
     target = Column.of_numbers(schema.target, np.empty(0))
-    days = (
-        _age_of_all(sheet) if "age" in schema.roles else read_result_heading(target, STRENGTH).days
-    )
+    days = _age_of_all(sheet) if "age" in schema.roles else read_result_heading(target).days
     fitting = [
         name
         for name in found
-        if name == schema.target
-        or read_result_heading(table.columns[name], STRENGTH).days in (None, days)
+        if name == schema.target or read_result_heading(table.columns[name]).days in (None, days)
     ]
     # The weakest of a line's specimens is no rival to their mean: see `_lower_to_minima`.
     means = [n for n in fitting if not mentions(heading_of(table.columns[n]).words, _LEAST)]
@@ -240,7 +237,7 @@ def _may_hold_strengths(name: str, table: Table, schema: Schema) -> bool:
 
 def _is_plainly_a_result(column: Column) -> bool:
     """Such as `Result (kPa)` or `Cylinder (MPa)`."""
-    is_named = read_result_heading(column, STRENGTH).subject == "specimen"
+    is_named = read_result_heading(column).subject == "specimen"
     return is_named and unit_of(column) is not None
 
 

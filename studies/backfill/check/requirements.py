@@ -207,7 +207,7 @@ class _Columns:
             return False
         # One that differs from batch to batch may be their mean, which some results are under.
         are_few = levels.nunique() <= max(len(levels) / 3, 3)
-        is_mean = read_result_heading(column, STRENGTH).summary == "mean"
+        is_mean = read_result_heading(column).statistic == "mean"
         shown = self._last_results.min() if are_few and not is_mean else self._last_results.max()
         return bool((shown < levels).any())
 

@@ -62,8 +62,8 @@ class Flow:
         batches = records.groups[given]
         # The paste is tested fresh, so a batch has one reading, however many rows repeat it.
         firsts = np.sort(np.unique(batches, return_index=True)[1])
-        by_batch = pd.Series(records.beside[heading][given] * kind.stiffer).groupby(batches)
-        readings = kind.stiffer * by_batch.transform("max").to_numpy()[firsts]
+        by_batch = pd.Series(records.beside[heading][given] * kind.sign).groupby(batches)
+        readings = kind.sign * by_batch.transform("max").to_numpy()[firsts]
         rows, numbers = records.take(given[firsts]), recipes.numbers[tested[given[firsts]]]
         is_read = np.isfinite(readings)
         if is_read.sum() < _FEWEST_BATCHES or not readings[is_read].any():
@@ -96,7 +96,7 @@ class Flow:
         name, schema = self.kind.name, self.recipes.schema
         own = replace(schema, units={name: self.unit} if self.unit else {})
         value = round(read_amount(amount, name, own), 9)
-        policy.require_plausible_limit(amount, value, self.readings, self.kind.stiffer, name)
+        policy.require_plausible_limit(amount, value, self.readings, self.kind.sign, name)
         return FlowLimit(self, value, FlowBounds(self, confidence))
 
     def in_words(self, value: float) -> str:
@@ -143,23 +143,23 @@ class FlowLimit:
     @property
     def stiffness(self) -> float:
         """The value, signed so that less is stricter."""
-        return self.flow.kind.stiffer * self.value
+        return self.flow.kind.sign * self.value
 
     def is_met(self, bounds: Floats, recipes: Ints) -> Bools:
         """By points with these bounds. `recipes` has −1 for those that were not batched."""
-        sign = self.flow.kind.stiffer
+        sign = self.flow.kind.sign
         measured = np.where(recipes < 0, np.nan, self.flow.measured[recipes])
         return policy.pumps(sign * bounds, sign * measured, self.stiffness)
 
     def why_not_met(self, bounds: Floats) -> str:
-        sign, asked = self.flow.kind.stiffer, f"The question asks for {self}"
+        sign, asked = self.flow.kind.sign, f"The question asks for {self}"
         doubts = texts(at_level(self.flow.findings, "caution"))
         if np.isnan(best := sign * np.fmin.reduce(sign * bounds)):
             return " ".join([f"{asked}, but none so thick has a reading.", *doubts])
         return " ".join([f"{asked}, and the best bound is {self.flow.in_words(best)}.", *doubts])
 
     def __str__(self) -> str:
-        way = "at most" if self.flow.kind.stiffer > 0 else "at least"
+        way = "at most" if self.flow.kind.sign > 0 else "at least"
         return f"a {self.flow.kind.name} of {way} {self.flow.in_words(self.value)}"
 
 

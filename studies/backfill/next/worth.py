@@ -146,7 +146,7 @@ def _room_to_pump(mixes: pd.DataFrame, question: Question, more_batches: int) ->
     """The least share of a limit on flow that each bound leaves. Under 0, a limit is broken."""
     room = np.ones(len(mixes))
     for limit in question.flow_limits:
-        age, sign = limit.flow.recipes.programme.age, limit.flow.kind.stiffer
+        age, sign = limit.flow.recipes.programme.age, limit.flow.kind.sign
         bounds = limit.bounds(mixes.assign(**{age: 0.0} if age else {}), more_batches)[:, 1]
         room = np.minimum(room, np.nan_to_num(sign * (1 - bounds / limit.value), nan=-1))
     return room
