@@ -1,4 +1,4 @@
-"""From the bytes of a text file to a grid."""
+"""Delimited text: reading it in any encoding and with any separator, and writing safe CSV."""
 
 import codecs
 import csv
@@ -13,19 +13,10 @@ import pandas as pd
 from wrf.errors import InputError
 from wrf.tables.table import MAX_COLUMNS, MAX_ROWS, Grid, check_size
 
-_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp850", "mac-roman")
 _ENCODINGS = (
-    *_CODE_PAGES,
-    *("cp1255", "cp1256", "cp1257", "cp874"),
-    "gb18030",
-    "big5hkscs",
-    "cp932",
-    "cp949",
-    "utf-8",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
+    *("cp1252", "cp1250", "cp1251", "cp1253", "cp1254", "cp850", "mac-roman"),
+    *("cp1255", "cp1256", "cp1257", "cp874", "gb18030", "big5hkscs", "cp932", "cp949"),
+    *("utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
 )
 # m², cm³, Nº, n° and °C, as Windows writes them.
 _WINDOWS_SIGNS = re.compile(
@@ -33,10 +24,12 @@ _WINDOWS_SIGNS = re.compile(
 )
 _SEPARATORS = "\t;|, "
 _NUMERIC = re.compile(r"\s*[-+]?\d+([.,]\d+)*\s*[a-zA-Z/%]*")
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_DASH_OR_NEGATIVE_NUMBER = re.compile(r"\s*(-|-[.,]?\d[\d.,]*([eE][-+]?\d+)?)\s*")
 
 
 def read_delimited(data: bytes, file: str) -> Grid:
-    """The rows that hold anything, whatever the encoding and the separator."""
+    """The rows of a text file that are not empty."""
     text, encoding = _decode(data, file)
     stream = io.StringIO(text, newline=None)
     sample = [line[:10_000] for line in islice(stream, 200)]
@@ -44,7 +37,7 @@ def read_delimited(data: bytes, file: str) -> Grid:
     rows: list[list[object]] = []
     lines, line, width = [], 1, 0
     try:
-        separator = max(_SEPARATORS, key=lambda candidate: _numbers_found(sample, candidate))
+        separator = max(_SEPARATORS, key=lambda candidate: _separator_score(sample, candidate))
         reader = csv.reader(stream, delimiter=separator, skipinitialspace=True)
         for row in reader:
             if reader.line_num > line + 1 and _swallows_rows(row, separator):
@@ -68,62 +61,7 @@ def read_delimited(data: bytes, file: str) -> Grid:
     check_size(file, len(rows), width, f"line {line:,} and column {width:,}")
     for each in rows:
         del each[width + 1 :]  # One empty cell is enough to show that a row goes on.
-    return Grid(file, rows, lines, separator, notes=_on_encoding(text, encoding, file))
-
-
-def _on_encoding(text: str, encoding: str, file: str) -> tuple[str, ...]:
-    """A few names do not always tell one code page from another, so the user is shown one."""
-    if codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
-        return ()
-    words = (word for word in re.findall(r"\w+", text[:100_000]) if not word.isascii())
-    return (
-        f"{file} is taken to be in the encoding {encoding}, which gives '{next(words, '')[:40]}'. "
-        "If that is garbled, save the file as UTF-8.",
-    )
-
-
-def _decode(data: bytes, file: str) -> tuple[str, str]:
-    encoding: str | None = "utf-8"
-    try:
-        text = data.decode("utf-8")
-    except UnicodeDecodeError:
-        text = None
-    if text is None or b"\0" in data:
-        import chardet  # late, since most files are UTF-8 and it takes a while to import
-
-        # Rows of digits say nothing of the encoding, and drown the few words that do.
-        words = (line for line in data.splitlines() if not line.isascii())
-        sample = data if b"\0" in data else b"\n".join(islice(words, 1000))
-        encoding = chardet.detect(sample, include_encodings=_encodings(sample))["encoding"]
-        text = data.decode(encoding, errors="replace") if encoding else None
-    if text is None or text.lstrip().lower().startswith(("%pdf", "<?xml", "<html", "<!doc")):
-        raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
-    return text.lstrip("\ufeff").rstrip("\x1a"), encoding or "utf-8"
-
-
-def _encodings(sample: bytes) -> list[str]:
-    """Those that keep the signs of units and numbers, which are too few to tell a language by."""
-    signs = b"" if b"\0" in sample else b"".join(_WINDOWS_SIGNS.findall(sample))
-    kept = signs.decode("cp1252")
-    return [name for name in _ENCODINGS if signs.decode(name, errors="replace") == kept]
-
-
-def _numbers_found(sample: list[str], separator: str) -> tuple[int, bool]:
-    """The right separator is the one that sets most numbers free."""
-    rows = [row for row in csv.reader(sample, delimiter=separator) if len(row) > 1]
-    # The spaces in the heading of a single column separate nothing.
-    separates = len(rows) > (1 if separator == " " else 0)
-    return sum(bool(_NUMERIC.fullmatch(cell)) for row in rows for cell in row), separates
-
-
-def _swallows_rows(row: list[str], separator: str) -> bool:
-    """Whether a cell of several lines holds what look like the table's next rows."""
-    inner = [line for cell in row for line in cell.splitlines()[1:]]
-    return _numbers_found(inner, separator)[0] > 2
-
-
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_HARMLESS = re.compile(r"\s*(-|-[.,]?\d[\d.,]*([eE][-+]?\d+)?)\s*")
+    return Grid(file, rows, lines, separator, notes=_encoding_notes(text, encoding, file))
 
 
 def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
@@ -148,10 +86,10 @@ def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
     if isinstance(destination, str | Path):
         Path(destination).write_bytes(csv_bytes(frame))
         return
-    safe = frame.rename(columns=_as_text)
+    safe = frame.rename(columns=_escape_formula)
     for place, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            cells = [_as_text(cell) for cell in frame.iloc[:, place]]
+            cells = [_escape_formula(cell) for cell in frame.iloc[:, place]]
             safe.isetitem(place, pd.Series(cells, frame.index, dtype=object))
     safe.to_csv(destination, index=False, lineterminator="\n")
 
@@ -164,9 +102,65 @@ def csv_bytes(frame: pd.DataFrame) -> bytes:
     return text.encode("ascii" if text.isascii() else "utf-8-sig")
 
 
-def _as_text(cell: object) -> object:
+def _decode(data: bytes, file: str) -> tuple[str, str]:
+    """The text and its encoding."""
+    encoding: str | None = "utf-8"
+    try:
+        text = data.decode("utf-8")
+    except UnicodeDecodeError:
+        text = None
+    if text is None or b"\0" in data:
+        import chardet  # late, since most files are UTF-8 and it takes a while to import
+
+        # Rows of digits say nothing of the encoding, and drown the few words that do.
+        words = (line for line in data.splitlines() if not line.isascii())
+        sample = data if b"\0" in data else b"\n".join(islice(words, 1000))
+        encoding = chardet.detect(sample, include_encodings=_possible_encodings(sample))["encoding"]
+        text = data.decode(encoding, errors="replace") if encoding else None
+    if text is None or text.lstrip().lower().startswith(("%pdf", "<?xml", "<html", "<!doc")):
+        raise InputError(f"{file} is neither a CSV file nor a workbook. Save it as one.")
+    return text.lstrip("\ufeff").rstrip("\x1a"), encoding or "utf-8"
+
+
+def _possible_encodings(sample: bytes) -> list[str]:
+    """The encodings that keep signs such as ² and °. A few signs would mislead the detection."""
+    signs = b"" if b"\0" in sample else b"".join(_WINDOWS_SIGNS.findall(sample))
+    kept = signs.decode("cp1252")
+    return [name for name in _ENCODINGS if signs.decode(name, errors="replace") == kept]
+
+
+def _encoding_notes(text: str, encoding: str, file: str) -> tuple[str, ...]:
+    """A guessed code page may be wrong, so the note shows the user one decoded word."""
+    if codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
+        return ()
+    words = (word for word in re.findall(r"\w+", text[:100_000]) if not word.isascii())
+    return (
+        f"{file} is taken to be in the encoding {encoding}, which gives '{next(words, '')[:40]}'. "
+        "If that is garbled, save the file as UTF-8.",
+    )
+
+
+def _separator_score(sample: list[str], separator: str) -> tuple[int, bool]:
+    """How many numbers the separator puts in cells of their own, and whether it splits any row."""
+    rows = [row for row in csv.reader(sample, delimiter=separator) if len(row) > 1]
+    # The spaces in the heading of a single column separate nothing.
+    separates = len(rows) > (1 if separator == " " else 0)
+    return sum(bool(_NUMERIC.fullmatch(cell)) for row in rows for cell in row), separates
+
+
+def _swallows_rows(row: list[str], separator: str) -> bool:
+    """Whether a cell of several lines holds what look like the table's next rows."""
+    inner = [line for cell in row for line in cell.splitlines()[1:]]
+    return _separator_score(inner, separator)[0] > 2
+
+
+def _escape_formula(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
     # A bare carriage return is not quoted, and would start a row of its own.
     text = re.sub(r"\r\n?", "\n", cell)
-    return f"'{text}" if _FORMULA.match(cell) and not _HARMLESS.fullmatch(cell) else text
+    return (
+        f"'{text}"
+        if _FORMULA.match(cell) and not _DASH_OR_NEGATIVE_NUMBER.fullmatch(cell)
+        else text
+    )

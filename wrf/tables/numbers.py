@@ -1,4 +1,4 @@
-"""Numbers as they are written in different countries."""
+"""Reading the number in a cell, as numbers are written in different countries."""
 
 import re
 import unicodedata
@@ -11,8 +11,8 @@ import pandas as pd
 from wrf.typing import Bools, Floats
 
 Cell = str | float
+"""Text, or a number that a workbook stores as a number."""
 
-_DASHES = ("", "-", "--", "---", "–", "—", "?", ".")
 UNSAVED_FORMULA = "(formula with no saved value)"
 ERRORS = frozenset(
     {"#n/a", "#value!", "#div/0!", "#ref!", "#num!", "#name?", "#null!", "#spill!", "#calc!"}
@@ -20,65 +20,43 @@ ERRORS = frozenset(
     | {UNSAVED_FORMULA}
 )
 """Cells whose value a spreadsheet failed to work out."""
+_DASHES = ("", "-", "--", "---", "–", "—", "?", ".")
 MISSING = frozenset({*_DASHES, *ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"})
 NO_NUMBER = MISSING | {"nil", "none", "missing", "no data", "tbd", "unknown"}
-"""Beside text, `None` is a value; beside numbers it is the lack of one."""
+"""Cells that say that there is no number. In a column of text, `None` can be a real value."""
+MARKED = re.compile(r"^[*†‡~≈∼]+ ?(?=[\d.<>])|(?<=\d) ?[*†‡§!?]+$|(?<=\d)(?<!^10)[¹²³⁴-⁹]\)?$")
+"""A footnote's mark or a sign for "about", neither of which changes the number."""
 
+_SIMPLE = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 _WRITTEN = re.compile(
     r"(?P<before>[<>≤≥]=?|) ?(?P<sign>[-+]?)(?P<digits>\d[\d.,]*|[.,]\d+)"
     r"(?P<power>[eE][-+]?\d+|) ?(?P<after>(?:[^\W\d]|[%°'])\D*[123]?|)"
 )
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _DEVIATION = re.compile(r"(?<=\d) ?(±|\+/-) ?[\d.,]+(?![\d.,]| ?%)")
-MARKED = re.compile(r"^[*†‡~≈∼]+ ?(?=[\d.<>])|(?<=\d) ?[*†‡§!?]+$|(?<=\d)(?<!^10)[¹²³⁴-⁹]\)?$")
-"""A footnote's mark, or one for "about". The number stands as it is."""
-_SIMPLE = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 
 
-def _grammar(decimal: str, thousands: str) -> re.Pattern[str]:
+def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    """Matches digits that are ungrouped, grouped in threes, or grouped in the Indian way."""
     whole = (
         rf"\d*|[1-9]\d{{0,2}}(\{thousands}\d{{3}})+|[1-9]\d?(\{thousands}\d\d)+\{thousands}\d{{3}}"
     )
     return re.compile(rf"({whole})(\{decimal}\d*)?")
 
 
-_POINT, _COMMA = _grammar(".", ","), _grammar(",", ".")
+_POINT, _COMMA = _digits_pattern(".", ","), _digits_pattern(",", ".")
 
 
-@dataclass(frozen=True)
-class Readings:
-    """A column's cells, each read with a decimal point and with a decimal comma."""
-
-    point: Floats
-    comma: Floats
-    affixes: np.ndarray
-    """What stands around each number, such as `<` or `kg`."""
-    stored_fractions: int
-    """How many cells hold a fraction as a number, and not as text."""
-
-    def votes(self) -> Counter[str]:
-        """How many cells can be read in only one of the two ways."""
-        point, comma, bare = ~np.isnan(self.point), ~np.isnan(self.comma), self.affixes == ""
-        return Counter(
-            point=int((point & ~comma & bare).sum()), comma=int((comma & ~point & bare).sum())
-        )
-
-    def ambiguous(self) -> Bools:
-        """Cells such as `1,234`."""
-        return np.abs(self.point - self.comma) > 0
-
-
-def read_cells(cells: np.ndarray) -> Readings:
-    codes, distinct = pd.factorize(cells)
-    read = np.array([read_cell(cell) for cell in distinct], dtype=object).reshape(-1, 3)
-    point, comma = (read[:, way].astype(float) for way in (0, 1))
-    point[np.isinf(point)] = comma[np.isinf(comma)] = np.nan
-    stored = np.array([isinstance(cell, float) for cell in distinct], dtype=bool) & (point % 1 > 0)
-    return Readings(point[codes], comma[codes], read[codes, 2], int(stored[codes].sum()))
+def cell_text(cell: Cell) -> str:
+    """A cell as a spreadsheet would show it."""
+    return cell if isinstance(cell, str) else f"{cell:.15g}"
 
 
 def read_cell(cell: Cell) -> tuple[float, float, str]:
-    """The value with a decimal point, that with a decimal comma, and what stands around it."""
+    """The value if the decimal mark is a point, the value if it is a comma, and the affix.
+
+    The affix is the text around the number, such as `<` or `kg`.
+    """
     if not isinstance(cell, str):
         return cell, cell, ""
     if _SIMPLE.fullmatch(cell):
@@ -96,8 +74,8 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
     if not match:
         return np.nan, np.nan, ""
 
-    def value(grammar: re.Pattern[str], thousands: str) -> float:
-        if not grammar.fullmatch(match["digits"]):
+    def value(pattern: re.Pattern[str], thousands: str) -> float:
+        if not pattern.fullmatch(match["digits"]):
             return np.nan
         digits = match["digits"].replace(thousands, "").replace(",", ".")
         return float(match["sign"] + digits + match["power"])
@@ -105,23 +83,59 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
     return value(_POINT, ","), value(_COMMA, "."), match["before"] + match["after"]
 
 
-def settle(column: Readings, file: Counter[str], separator: str | None) -> tuple[Floats, Bools]:
-    """A column's numbers, and which of them are in doubt for want of any sign of the decimal mark.
+@dataclass(frozen=True)
+class ParsedCells:
+    """A column's cells, each read with a decimal point and with a decimal comma."""
 
-    The file's habit decides, unless most of the column plainly has another. So `13,14` among
-    decimal points is not a number.
+    point: Floats
+    comma: Floats
+    affixes: np.ndarray
+    """What stands around each number, such as `<` or `kg`."""
+    stored_fractions: int
+    """How many cells hold a fraction as a number, and not as text."""
+
+    def votes(self) -> Counter[str]:
+        """How many cells can be read in only one of the two ways."""
+        point, comma, bare = ~np.isnan(self.point), ~np.isnan(self.comma), self.affixes == ""
+        return Counter(
+            point=int((point & ~comma & bare).sum()), comma=int((comma & ~point & bare).sum())
+        )
+
+    def ambiguous(self) -> Bools:
+        """Cells whose value depends on the decimal mark, such as `1,234`."""
+        return np.abs(self.point - self.comma) > 0
+
+
+def read_cells(cells: np.ndarray) -> ParsedCells:
+    """`read_cell` for a whole column."""
+    codes, distinct = pd.factorize(cells)
+    read = np.array([read_cell(cell) for cell in distinct], dtype=object).reshape(-1, 3)
+    point, comma = (read[:, way].astype(float) for way in (0, 1))
+    point[np.isinf(point)] = comma[np.isinf(comma)] = np.nan
+    stored = np.array([isinstance(cell, float) for cell in distinct], dtype=bool) & (point % 1 > 0)
+    return ParsedCells(point[codes], comma[codes], read[codes, 2], int(stored[codes].sum()))
+
+
+def choose_decimal_mark(
+    column: ParsedCells, file_votes: Counter[str], separator: str | None
+) -> tuple[Floats, Bools]:
+    """A column's numbers, and which of them are unclear because nothing shows the decimal mark.
+
+    The mark that is usual in the file decides, unless most of the column plainly has the other.
+    So `13,14` among decimal points is not a number.
     """
-    own, ambiguous = column.votes(), column.ambiguous()
-    if column.stored_fractions > own["comma"] + ambiguous.sum():
+    votes, ambiguous = column.votes(), column.ambiguous()
+    none_unclear = np.zeros_like(ambiguous)
+    if column.stored_fractions > votes["comma"] + ambiguous.sum():
         return column.point, column.point > column.comma
     written = int((~np.isnan(column.point) | ~np.isnan(column.comma)).sum())
-    mostly_commas = own["comma"] and 2 * (own["comma"] + ambiguous.sum()) >= written
-    if own["comma"] >= own["point"] and (mostly_commas or file["comma"] > file["point"]):
-        values = np.where(np.isnan(column.comma), column.point, column.comma)
-        return values, np.zeros_like(ambiguous)
-    # Where commas part the cells, "1,499" beside whole hundreds is 1499.
-    if separator == "," and not own.total() and (column.point[~ambiguous] >= 100).any():
-        return column.point, np.zeros_like(ambiguous)
-    # Among commas and tabs, 1.234 is a decimal; among semicolons it may be a thousand.
-    doubtful = ambiguous if separator == ";" else column.point > column.comma
-    return column.point, doubtful & (file.total() == 0)
+    mostly_commas = votes["comma"] and 2 * (votes["comma"] + ambiguous.sum()) >= written
+    file_has_commas = file_votes["comma"] > file_votes["point"]
+    if votes["comma"] >= votes["point"] and (mostly_commas or file_has_commas):
+        return np.where(np.isnan(column.comma), column.point, column.comma), none_unclear
+    # In a comma-separated file, "1,499" beside whole hundreds is 1499.
+    if separator == "," and not votes.total() and (column.point[~ambiguous] >= 100).any():
+        return column.point, none_unclear
+    # Between commas or tabs, 1.234 has a decimal point. Between semicolons it may be 1234.
+    unclear = ambiguous if separator == ";" else column.point > column.comma
+    return column.point, unclear & (file_votes.total() == 0)

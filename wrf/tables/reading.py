@@ -1,4 +1,4 @@
-"""From a file or a frame to tables."""
+"""From a file or a DataFrame to a `Table`: the header, the numbers, and the lines that are no rows."""
 
 import datetime
 import re
@@ -17,144 +17,35 @@ from python_calamine import CellError
 
 from wrf.errors import InputError
 from wrf.tables.delimited import read_delimited
-from wrf.tables.header import Header, cell_text, find_header, is_comment
-from wrf.tables.numbers import read_cells, settle
+from wrf.tables.header import Header, find_header, is_comment
+from wrf.tables.numbers import cell_text, choose_decimal_mark, read_cells
 from wrf.tables.table import MAX_BYTES, Column, Grid, Table, TooLargeError, check_limit, check_size
 from wrf.tables.workbook import OLD_EXCEL, ZIP, read_other_sheets, read_sheets
 from wrf.typing import Bools, Ints
 
-# JOINED files: From a file to its grids. The content tells the format, not the name.
+Result = TypeVar("Result")
 
+FIRST_LINE = 2
+"""The line that a DataFrame's first row counts as, below its headings."""
+CHOOSE_SHEET_BY_OPTION = "Choose one with --sheet."
+_CHOOSE_SHEET_BY_SAVING = (
+    "Put all their rows on one sheet, or save the one that is meant as a file of its own."
+)
 
-def read_grids(path: Path, sheet: str | None) -> tuple[list[Grid], list[TooLargeError]]:
-    """The named sheet, or else every visible one; and the refusals of those that are too large."""
-    try:
-        with path.expanduser().open("rb") as file:
-            data = file.read(MAX_BYTES + 1)
-    except FileNotFoundError:
-        raise InputError(f"There is no file {path}.") from None
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    check_limit(path.name, len(data), MAX_BYTES, "bytes")
-    if data.startswith((ZIP, OLD_EXCEL)):
-        return read_sheets(data, path.name, sheet)
-    if sheet is not None:
-        raise InputError(f"{path.name} is a text file, so it has no sheet '{sheet}'.")
-    return [read_delimited(data, path.name)], []
-
-
-# JOINED asides: Rows below the header that are not records: totals, notes and repeated headers.
+_PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
+# With these characters a cell could command a terminal, or reverse the text around it.
+_ESCAPES = re.compile(r"\x1b\[[0-?]*[@-~]")
+_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 _TOTAL = r"(grand |sub-? ?)?(totals?|totale[sn]?)|sum|suma|soma|summe|gesamt|toplam|итого|合计"
 _MEAN = r"averages?|avg|mean|promedio|m[eé]dia|moyenne|mittelwert|среднее|平均值?"
-_OTHER = r"(min|max)(imum)?|m[ií]nimo|m[aá]ximo|median|count|sd|st(an)?d(ard)?\.? ?(dev\w*)?"
-_SUMMARY = re.compile(
-    rf"(\w+ )?((?P<total>{_TOTAL})|(?P<mean>{_MEAN})|{_OTHER})\b(?P<rest>.{{0,25}})", re.IGNORECASE
+_OTHER_STATISTIC = (
+    r"(min|max)(imum)?|m[ií]nimo|m[aá]ximo|median|count|sd|st(an)?d(ard)?\.? ?(dev\w*)?"
 )
-
-
-def find_asides(table: Table, header: list[np.ndarray]) -> dict[int, str]:
-    """Row position → what the row is instead."""
-    columns = list(table.columns.values())
-    cells = np.column_stack([column.cells for column in columns])
-    filled = cells != ""
-    wordy = filled & np.isnan(np.column_stack([column.amounts for column in columns]))
-    numeric = [column.is_numeric for column in columns]
-    asides = _summaries(columns, numeric, filled, wordy)
-    for row in np.flatnonzero(~(filled & ~wordy).any(axis=1)).tolist():
-        place = filled[row].argmax()
-        text = str(cells[row, place])
-        # A short name alone, such as `Blast 7`, is a record that lacks its numbers.
-        is_name = not numeric[place] and len(text.split()) <= 2 and text[0].isalnum()
-        if any((cells[row] == heading).all() for heading in header):
-            asides[row] = "repeats the header"
-        elif row + 1 < len(table) and _heads_other_columns(cells[row], header[0]):
-            raise InputError(
-                f"Line {table.lines[row]} of {table.name} is a second header, with other columns "
-                "or units than the first. Put all the rows under one header, in its units."
-            )
-        elif text.startswith("# ") or (filled[row].sum() == 1 < len(columns) and not is_name):
-            asides[row] = f"a note, not a record: '{text[:40]}'"
-    rows = np.flatnonzero(wordy[:, 0])
-    codes, starts = pd.factorize(cells[rows, 0])
-    comments = rows[np.array([is_comment(start) for start in starts], dtype=bool)[codes]].tolist()
-    # Where many rows start so, `#7` is a name.
-    if 4 * len(comments) < len(table):
-        asides |= {row: f"a comment, not a record: {columns[0].quote(row)}" for row in comments}
-    if _sums_the_rest(columns):
-        asides.setdefault(len(table) - 1, "the total of the rows above")
-    return asides
-
-
-def _heads_other_columns(cells: np.ndarray, header: np.ndarray) -> bool:
-    """Whether a row of words has half of the header's, but for their units, and yet differs."""
-    ours, theirs = ([str(cell).casefold() for cell in row] for row in (header, cells))
-    stems = [{re.split(r" ?[(\[]", name)[0] for name in row} - {""} for row in (ours, theirs)]
-    differs = any(new not in (old, "") for old, new in zip(ours, theirs, strict=True))
-    return differs and len(stems[0] & stems[1]) >= max(2, len(stems[0]) / 2)
-
-
-def like_records(table: Table, asides: dict[int, str]) -> list[int]:
-    """Those of the asides that have a record's cells, as the row of a shot named `#21` has."""
-    records = np.delete(np.arange(len(table)), list(asides))
-    if not asides or not len(records):
-        return []
-    usual = [c for c in table.columns.values() if (c.cells[records] != "").mean() >= 0.9]
-    numeric = [c for c in usual if np.isfinite(c.amounts[records]).mean() > 0.5]
-    worded = [c for c in usual if all(c is not other for other in numeric)]
-    first, found = next(iter(table.columns.values())), []
-    for row in asides:
-        numbers = sum(np.isfinite(column.amounts[row]) for column in numeric)
-        # A total has numbers too, but no date or name beside its label.
-        names = sum(column.cells[row] != "" for column in worded)
-        has_numbers = numbers >= 2 or numbers == len(numeric) == 1
-        if has_numbers and (is_comment(first.cells[row]) or names == len(worded) > 1):
-            found.append(row)
-    return found
-
-
-def _summaries(
-    columns: list[Column], numeric: list[bool], filled: Bools, wordy: Bools
-) -> dict[int, str]:
-    leading = filled.argmax(axis=1)
-    rows = np.flatnonzero(wordy[np.arange(len(filled)), leading])
-    labels = {int(row): columns[leading[row]].cells[row] for row in rows}
-    matches = {label: _SUMMARY.fullmatch(label) for label in set(labels.values())}
-    found = {row: match for row, label in labels.items() if (match := matches[label])}
-    # Among text, `Average` may be a hardness and `Max` a name, so there they must come last.
-    end = len(filled)
-    while end and (end - 1 in found or not (filled[end - 1] & ~wordy[end - 1]).any()):
-        end -= 1
-    above = {label for row, label in labels.items() if row < end}
-    last = {row: match for row, match in found.items() if row >= end and labels[row] not in above}
-    closing = any(match["mean"] or match["total"] for match in last.values())
-    return {
-        row: f"a summary, not a record: '{labels[row]}'"
-        for row, match in found.items()
-        if (match["total"] and not match["rest"].strip(" :"))
-        or numeric[leading[row]]
-        or (closing and row in last)
-    }
-
-
-def _sums_the_rest(columns: list[Column]) -> bool:
-    """Whether the last row is a total without a label."""
-    given = [column.numbers for column in columns if np.isfinite(column.numbers[-1])]
-    sums = [n[-1] != 0 and np.isclose(n[-1], np.nansum(n[:-1]), rtol=1e-3) for n in given]
-    return len(columns[0].cells) > 5 and 2 * sum(sums) > len(given)
-
-
-# JOINED reading: From a file or a frame to tables.
-
-Meaning = TypeVar("Meaning")
-
-CHOOSE_SHEET_BY_OPTION = "Choose one with --sheet."
-_BY_SAVING = "Put all their rows on one sheet, or save the one that is meant as a file of its own."
-
-_PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
-# By these a cell could command a terminal, or reverse the text around it.
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[@-~]")
-_CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_SUMMARY = re.compile(
+    rf"(\w+ )?((?P<total>{_TOTAL})|(?P<mean>{_MEAN})|{_OTHER_STATISTIC})\b(?P<rest>.{{0,25}})",
+    re.IGNORECASE,
+)
 
 
 def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
@@ -184,7 +75,7 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     0     120.0  8.5
     1     240.0  2.9
     """
-    table = read_matching_sheet(path, sheet, _with_numbers, "Choose one with `sheet`.")
+    table = read_matching_sheet(path, sheet, _require_numbers, "Choose one with `sheet`.")
     unread = table.broken | table.suspect
     left_out = [*table.skipped.items(), *unread.items()]
     table = table.take(np.flatnonzero(~np.isin(table.lines, list(unread))))
@@ -207,12 +98,12 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
 def read_matching_sheet(
     source: Path | str | pd.DataFrame,
     sheet: str | None,
-    understand: Callable[[Table], Meaning],
-    to_choose: str = _BY_SAVING,
-) -> Meaning:
-    """What `understand` makes of the one sheet for which it raises no InputError.
+    understand: Callable[[Table], Result],
+    to_choose: str = _CHOOSE_SHEET_BY_SAVING,
+) -> Result:
+    """The result of `understand` for the one sheet on which it raises no InputError.
 
-    Where there are several, `to_choose` tells the user what to do.
+    Where several sheets match, `to_choose` tells the user what to do.
     """
     if isinstance(source, pd.DataFrame):
         return understand(_from_frame(source))
@@ -239,6 +130,73 @@ def read_matching_sheet(
     return next(iter(tables.values()))
 
 
+def read_grids(path: Path, sheet: str | None) -> tuple[list[Grid], list[TooLargeError]]:
+    """The named sheet, or else every visible one; and the refusals of those that are too large.
+
+    The file's content tells its format, whatever its name.
+    """
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        raise InputError(f"There is no file {path}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    check_limit(path.name, len(data), MAX_BYTES, "bytes")
+    if data.startswith((ZIP, OLD_EXCEL)):
+        return read_sheets(data, path.name, sheet)
+    if sheet is not None:
+        raise InputError(f"{path.name} is a text file, so it has no sheet '{sheet}'.")
+    return [read_delimited(data, path.name)], []
+
+
+def table_of(grid: Grid) -> Table:
+    """The grid with its header found, and its notes and totals set aside."""
+    width = max(map(len, grid.rows), default=0)
+    padded = [row if len(row) == width else row + [""] * (width - len(row)) for row in grid.rows]
+    cells = _tidy_cells(np.array(padded, dtype=object).reshape(len(padded), width))
+    rows = np.flatnonzero((cells != "").any(axis=1))
+    if not len(rows):
+        raise InputError(f"{grid.name} is empty.")
+    cells, lines = cells[rows], np.array(grid.lines)[rows]
+    lengths = np.array([len(row) for row in grid.rows])[rows]
+    header = _require_header(grid.name, cells, lines)
+    head, body = slice(header.row, header.end), slice(header.end, None)
+    width = lengths[head].max()
+    broken = _misaligned_lines(grid, cells[body], lengths[body], width, lines[body])
+
+    units = dict(grid.suffixes)
+    for place, count in grid.percentages.items():
+        if 2 * count > sum(isinstance(cell, float) for cell in cells[body, place]):
+            units[place] = "%"
+    kept = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0)).tolist()
+    captions = {header.names[at]: header.captions[at] or units.get(at, "") for at in kept}
+    table = _parse_columns(grid.name, captions, cells[body, kept], lines[body], grid.separator)
+    table = _without_non_records(table, list(cells[head, kept]))
+    if not len(table):
+        raise InputError(f"{grid.name} has no rows below its header.")
+
+    notes = grid.notes
+    if len(hidden := np.flatnonzero(np.isin(table.lines, grid.hidden_lines))):
+        notes += (f"Hidden rows are used like any other: {table.name_lines(hidden)}.",)
+    return replace(
+        table,
+        broken={line: reason for line, reason in broken.items() if line not in table.skipped},
+        titles=tuple(cell_text(cell) for cell in cells[: header.row].flat if cell != ""),
+        notes=notes,
+        comments={line: str(_tidy_cell(text)) for line, text in grid.comments.items()},
+    )
+
+
+def _from_frame(frame: pd.DataFrame) -> Table:
+    check_size("The table", *frame.shape)
+    captions = {str(name).strip(): "" for name in frame.columns}
+    if frame.empty or len(captions) < len(frame.columns):
+        raise InputError("The table must have rows, and a different name for each column.")
+    cells = _tidy_cells(frame.astype(object).where(frame.notna(), "").to_numpy())
+    return _parse_columns("the table", captions, cells, np.arange(len(frame)) + FIRST_LINE, None)
+
+
 def _other_sheets(path: Path, sheet: str) -> dict[str, Table]:
     tables = {}
     for grid in read_other_sheets(path.expanduser().read_bytes(), path.name, sheet):
@@ -247,90 +205,29 @@ def _other_sheets(path: Path, sheet: str) -> dict[str, Table]:
     return tables
 
 
-def _with_numbers(table: Table) -> Table:
+def _require_numbers(table: Table) -> Table:
     if not any(np.isfinite(column.amounts).any() for column in table.columns.values()):
         raise InputError(f"{table.name} holds no numbers.")
     return table
 
 
-def _from_frame(frame: pd.DataFrame) -> Table:
-    check_size("The table", *frame.shape)
-    names = [str(name).strip() for name in frame.columns]
-    if frame.empty or len(set(names)) < len(names):
-        raise InputError("The table must have rows, and a different name for each column.")
-    cells = _tidy(frame.astype(object).where(frame.notna(), "").to_numpy())
-    header = Header(0, 0, names, [""] * len(names))
-    return _table("the table", header, cells, np.arange(len(frame)) + 2, None)
-
-
-def table_of(grid: Grid) -> Table:
-    """With its header found, and its notes and totals set aside."""
-    width = max(map(len, grid.rows), default=0)
-    padded = [row if len(row) == width else row + [""] * (width - len(row)) for row in grid.rows]
-    cells = _tidy(np.array(padded, dtype=object).reshape(len(padded), width))
-    rows = np.flatnonzero((cells != "").any(axis=1))
-    if not len(rows):
-        raise InputError(f"{grid.name} is empty.")
-    cells, lines = cells[rows], np.array(grid.lines)[rows]
+def _require_header(name: str, cells: np.ndarray, lines: Ints) -> Header:
     header = find_header(cells, lines)
     if header is None:
         # A header of amounts, such as `7 day`, is known as one only by the rows below it.
         filled = (cells != "").sum(axis=1)
         if (filled[:-1] < filled[-1]).all():
             raise InputError(
-                f"{grid.name} has only one full row, on line {lines[-1]}. It needs a header, and "
+                f"{name} has only one full row, on line {lines[-1]}. It needs a header, and "
                 "rows below it."
             )
-        raise InputError(
-            f"{grid.name} has no header. Put a row of column names above line {lines[0]}."
-        )
+        raise InputError(f"{name} has no header. Put a row of column names above line {lines[0]}.")
     if header.end == len(cells):
-        raise InputError(f"{grid.name} has no rows below its header.")
-    width = max(len(grid.rows[row]) for row in rows[header.row : header.end])
-    lengths = np.array([len(row) for row in grid.rows])[rows[header.end :]]
-    broken = _misaligned(grid, cells[header.end :], lengths, width, lines[header.end :])
-    kept = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0)).tolist()
-    units = grid.suffixes | _percent_columns(grid, cells[header.end :])
-    header = replace(
-        header,
-        names=[header.names[place] for place in kept],
-        captions=[header.captions[place] or units.get(place, "") for place in kept],
-    )
-    titles = tuple(cell_text(cell) for cell in cells[: header.row].flat if cell != "")
-    cells = cells[:, kept]
-    table = _table(grid.name, header, cells[header.end :], lines[header.end :], grid.separator)
-    asides = find_asides(table, list(cells[header.row : header.end]))
-    suspect = {int(table.lines[row]): asides.pop(row) for row in like_records(table, asides)}
-    skipped = {int(table.lines[row]): reason for row, reason in asides.items()}
-    texts = {
-        int(table.lines[row]): [each.text[row] for each in table.columns.values() if each.text[row]]
-        for row in asides
-    }
-    free_text = {line: each[0] for line, each in texts.items() if len(each) == 1}
-    comments = {line: str(_tidy_cell(text)) for line, text in grid.comments.items()}
-    table = replace(table, free_text=free_text, comments=comments)
-    table = table.take(np.delete(np.arange(len(table)), list(asides)))
-    if not len(table):
-        raise InputError(f"{grid.name} has no rows below its header.")
-    broken = {line: reason for line, reason in broken.items() if line not in skipped}
-    notes = list(grid.notes)
-    if len(hidden := np.flatnonzero(np.isin(table.lines, grid.hidden_lines))):
-        notes.append(f"Hidden rows are used like any other: {table.name_lines(hidden)}.")
-    return replace(
-        table, skipped=skipped, broken=broken, suspect=suspect, titles=titles, notes=tuple(notes)
-    )
+        raise InputError(f"{name} has no rows below its header.")
+    return header
 
 
-def _percent_columns(grid: Grid, cells: np.ndarray) -> dict[int, str]:
-    """The position of each column whose numbers are mostly shown as percentages → its unit."""
-    return {
-        place: "%"
-        for place, lines in grid.percent_lines.items()
-        if 2 * len(lines) > sum(isinstance(cell, float) for cell in cells[:, place])
-    }
-
-
-def _misaligned(
+def _misaligned_lines(
     grid: Grid, cells: np.ndarray, lengths: Ints, width: int, lines: Ints
 ) -> dict[int, str]:
     """The lines on which a stray or a lost separator has moved cells into other columns."""
@@ -349,25 +246,24 @@ def _misaligned(
     return broken
 
 
-def _table(
-    name: str, header: Header, cells: np.ndarray, lines: np.ndarray, separator: str | None
+def _parse_columns(
+    name: str, captions: dict[str, str], cells: np.ndarray, lines: Ints, separator: str | None
 ) -> Table:
-    readings = [read_cells(column) for column in cells.T]
-    votes: Counter[str] = sum((reading.votes() for reading in readings), Counter())
+    """The table of the cells below the header. `captions` has each column's heading as its key."""
+    parsed = [read_cells(column) for column in cells.T]
+    votes: Counter[str] = sum((each.votes() for each in parsed), Counter())
     columns = {}
-    for heading, caption, given, reading in zip(
-        header.names, header.captions, cells.T, readings, strict=True
-    ):
-        amounts, doubtful = settle(reading, votes, separator)
-        doubt = ""
-        if doubtful.any():
-            row = doubtful.argmax()
-            doubt = (
+    for (heading, caption), given, each in zip(captions.items(), cells.T, parsed, strict=True):
+        amounts, unclear = choose_decimal_mark(each, votes, separator)
+        ambiguity = ""
+        if unclear.any():
+            row = unclear.argmax()
+            ambiguity = (
                 f"'{given[row]}' in column '{heading}', line {lines[row]} of {name}, could be "
-                f"{reading.point[row]:g} or {reading.comma[row]:g}. Write it without a thousands "
+                f"{each.point[row]:g} or {each.comma[row]:g}. Write it without a thousands "
                 "separator, or with more or fewer than three decimals."
             )
-        columns[heading] = Column(heading, caption, given, amounts, reading.affixes, doubt)
+        columns[heading] = Column(heading, caption, given, amounts, each.affixes, ambiguity)
     return Table(name, columns, lines)
 
 
@@ -385,4 +281,111 @@ def _tidy_cell(cell: object) -> str | float:
     return cell.value if isinstance(cell, CellError) else str(cell)
 
 
-_tidy = np.frompyfunc(_tidy_cell, 1, 1)
+_tidy_cells = np.frompyfunc(_tidy_cell, 1, 1)
+
+
+def _without_non_records(table: Table, header: list[np.ndarray]) -> Table:
+    """Skip totals, notes and repeated headers. One that has a record's cells stays, as suspect."""
+    reasons = _find_non_records(table, header)
+    suspect = {int(table.lines[row]): reasons.pop(row) for row in _like_records(table, reasons)}
+    skipped, free_text = {}, {}
+    for row, reason in reasons.items():
+        line = int(table.lines[row])
+        skipped[line] = reason
+        texts = [column.text[row] for column in table.columns.values() if column.text[row]]
+        if len(texts) == 1:
+            free_text[line] = texts[0]
+    records = table.take(np.delete(np.arange(len(table)), list(reasons)))
+    return replace(records, skipped=skipped, suspect=suspect, free_text=free_text)
+
+
+def _find_non_records(table: Table, header: list[np.ndarray]) -> dict[int, str]:
+    """Row position → why the row does not look like a record."""
+    columns = list(table.columns.values())
+    cells = np.column_stack([column.cells for column in columns])
+    filled = cells != ""
+    is_text = filled & np.isnan(np.column_stack([column.amounts for column in columns]))
+    numeric = [column.is_numeric for column in columns]
+    reasons = _summaries(columns, numeric, filled, is_text)
+    for row in np.flatnonzero(~(filled & ~is_text).any(axis=1)).tolist():
+        place = filled[row].argmax()
+        text = str(cells[row, place])
+        # A short name alone, such as `Blast 7`, is a record that lacks its numbers.
+        is_name = not numeric[place] and len(text.split()) <= 2 and text[0].isalnum()
+        if any((cells[row] == heading).all() for heading in header):
+            reasons[row] = "repeats the header"
+        elif row + 1 < len(table) and _heads_other_columns(cells[row], header[0]):
+            raise InputError(
+                f"Line {table.lines[row]} of {table.name} is a second header, with other columns "
+                "or units than the first. Put all the rows under one header, in its units."
+            )
+        elif text.startswith("# ") or (filled[row].sum() == 1 < len(columns) and not is_name):
+            reasons[row] = f"a note, not a record: '{text[:40]}'"
+    rows = np.flatnonzero(is_text[:, 0])
+    codes, starts = pd.factorize(cells[rows, 0])
+    comments = rows[np.array([is_comment(start) for start in starts], dtype=bool)[codes]].tolist()
+    # Where many rows start with a comment mark, `#7` is a name.
+    if 4 * len(comments) < len(table):
+        reasons |= {row: f"a comment, not a record: {columns[0].quote(row)}" for row in comments}
+    if _sums_the_rest(columns):
+        reasons.setdefault(len(table) - 1, "the total of the rows above")
+    return reasons
+
+
+def _summaries(
+    columns: list[Column], numeric: list[bool], filled: Bools, is_text: Bools
+) -> dict[int, str]:
+    """The rows that start with a word such as `Total` or `Average`, each with its reason."""
+    leading = filled.argmax(axis=1)
+    rows = np.flatnonzero(is_text[np.arange(len(filled)), leading])
+    labels = {int(row): columns[leading[row]].cells[row] for row in rows}
+    matches = {label: _SUMMARY.fullmatch(label) for label in set(labels.values())}
+    found = {row: match for row, label in labels.items() if (match := matches[label])}
+    # Among text, `Average` may be a hardness and `Max` a name, so there a summary must come last.
+    end = len(filled)
+    while end and (end - 1 in found or not (filled[end - 1] & ~is_text[end - 1]).any()):
+        end -= 1
+    above = {label for row, label in labels.items() if row < end}
+    last = {row: match for row, match in found.items() if row >= end and labels[row] not in above}
+    closing = any(match["mean"] or match["total"] for match in last.values())
+    return {
+        row: f"a summary, not a record: '{labels[row]}'"
+        for row, match in found.items()
+        if (match["total"] and not match["rest"].strip(" :"))
+        or numeric[leading[row]]
+        or (closing and row in last)
+    }
+
+
+def _sums_the_rest(columns: list[Column]) -> bool:
+    """Whether the last row is a total without a label."""
+    given = [column.numbers for column in columns if np.isfinite(column.numbers[-1])]
+    sums = [n[-1] != 0 and np.isclose(n[-1], np.nansum(n[:-1]), rtol=1e-3) for n in given]
+    return len(columns[0].cells) > 5 and 2 * sum(sums) > len(given)
+
+
+def _heads_other_columns(cells: np.ndarray, header: np.ndarray) -> bool:
+    """Whether a row repeats half of the headings, ignoring units, but differs from the header."""
+    ours, theirs = ([str(cell).casefold() for cell in row] for row in (header, cells))
+    stems = [{re.split(r" ?[(\[]", name)[0] for name in row} - {""} for row in (ours, theirs)]
+    differs = any(new not in (old, "") for old, new in zip(ours, theirs, strict=True))
+    return differs and len(stems[0] & stems[1]) >= max(2, len(stems[0]) / 2)
+
+
+def _like_records(table: Table, reasons: dict[int, str]) -> list[int]:
+    """Those of the rows in `reasons` that have a record's cells, as a shot named `#21` has."""
+    records = np.delete(np.arange(len(table)), list(reasons))
+    if not reasons or not len(records):
+        return []
+    usual = [c for c in table.columns.values() if (c.cells[records] != "").mean() >= 0.9]
+    numeric = [c for c in usual if np.isfinite(c.amounts[records]).mean() > 0.5]
+    worded = [c for c in usual if all(c is not other for other in numeric)]
+    first, found = next(iter(table.columns.values())), []
+    for row in reasons:
+        numbers = sum(np.isfinite(column.amounts[row]) for column in numeric)
+        # A total has numbers too, but no date or name beside its label.
+        names = sum(column.cells[row] != "" for column in worded)
+        has_numbers = numbers >= 2 or numbers == len(numeric) == 1
+        if has_numbers and (is_comment(first.cells[row]) or names == len(worded) > 1):
+            found.append(row)
+    return found

@@ -1,35 +1,213 @@
-"""From a workbook to grids, with its cells as Excel shows them."""
+"""Reading the sheets of a workbook, with each cell as a spreadsheet program shows it.
+
+Calamine reads the values. It does not tell how they are shown, for example that 0.05 is shown as
+5%, so that `Appearance` is read separately for .xlsx, .xls and .ods files.
+"""
 
 import io
 import posixpath
 import re
 import zipfile
 import zlib
+from collections import Counter
 from contextlib import suppress
+from dataclasses import dataclass, field
 from functools import cached_property
 from xml.etree import ElementTree
 from xml.etree.ElementTree import ParseError
 
-import xlrd
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from wrf.errors import InputError
 from wrf.tables.numbers import UNSAVED_FORMULA, read_cell
-from wrf.tables.table import (
-    MAX_UNPACKED_BYTES,
-    Appearance,
-    Grid,
-    Place,
-    TooLargeError,
-    check_limit,
-    check_size,
-    shown_affixes,
-    shows_percent,
+from wrf.tables.table import MAX_UNPACKED_BYTES, Grid, TooLargeError, check_limit, check_size
+
+ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+"""The first bytes of an .xlsx or .ods file, and of an .xls file."""
+_DAMAGE = (
+    *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
+    *(EOFError, RuntimeError, UnicodeError),
 )
 
-# JOINED xlsx: What the markup of an .xlsx workbook says beyond its values: extent and appearance.
-#
-# A sheet is searched and not parsed, which would take ten times as long as reading its values.
+Place = tuple[int, int]
+"""A cell's row and column, from 0."""
+
+
+@dataclass(frozen=True)
+class Appearance:
+    """The cells and rows that are shown otherwise than they are stored."""
+
+    percentages: list[Place] = field(default_factory=list)
+    affixes: dict[Place, tuple[str, str]] = field(default_factory=dict)
+    """The sign that a cell's format shows before its number, and the text after it."""
+    hidden_rows: list[int] = field(default_factory=list)
+    errors: dict[Place, str] = field(default_factory=dict)
+    """The text for each error cell or unsaved formula that Calamine reads as empty."""
+    merged: list[tuple[Place, Place]] = field(default_factory=list)
+    """The first and the last cell of each merged range."""
+    comments: dict[Place, str] = field(default_factory=dict)
+
+
+def read_sheets(
+    data: bytes, file: str, sheet: str | None
+) -> tuple[list[Grid], list[TooLargeError]]:
+    """The named sheet, or else every visible one; and the refusals of those that are too large."""
+    grids, refusals = [], []
+    try:
+        archive = Archive(data, file) if data.startswith(ZIP) else None
+        if archive and "xl/workbook.bin" in archive.parts:
+            raise InputError(
+                f"{file} is a binary workbook (.xlsb), in which a cell shown as 5% cannot be told "
+                "from 0.05. Save it as .xlsx."
+            )
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        for name in _chosen_sheets(book, file, sheet):
+            label = file if len(book.sheet_names) == 1 else f"{file}, sheet {name}"
+            try:
+                grids.append(_grid(book, data, archive, name, label, f"Sheet '{name}' of {file}"))
+            except TooLargeError as refusal:
+                refusals.append(refusal)
+    except _DAMAGE as error:
+        raise InputError(
+            f"Cannot open {file} as a workbook ({error}). Save it again as .xlsx or CSV, without "
+            "a password."
+        ) from error
+    return grids, refusals
+
+
+def read_other_sheets(data: bytes, file: str, sheet: str) -> list[Grid]:
+    """Every other sheet that can be read, whether it is visible or not."""
+    book, grids = CalamineWorkbook.from_filelike(io.BytesIO(data)), []
+    others = [name for name in book.sheet_names if name != sheet]
+    archive = Archive(data, file) if others and data.startswith(ZIP) else None
+    for name in others:
+        with suppress(InputError, *_DAMAGE):
+            grids.append(_grid(book, data, archive, name, name, name))
+    return grids
+
+
+def _chosen_sheets(book: CalamineWorkbook, file: str, sheet: str | None) -> list[str]:
+    if sheet is None:
+        return [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    names = [n for n in book.sheet_names if n.strip().casefold() == sheet.strip().casefold()]
+    if not names:
+        raise InputError(f"{file} has no sheet '{sheet}'. It has: {', '.join(book.sheet_names)}.")
+    return names
+
+
+def _grid(
+    book: CalamineWorkbook,
+    data: bytes,
+    archive: "Archive | None",
+    name: str,
+    label: str,
+    title: str,
+) -> Grid:
+    """The sheet `name`. The grid is called `label`, and a refusal calls the sheet `title`."""
+    markup = archive.markup(name, title) if archive else b""
+    if archive and (trimmed := archive.trimmed(name, markup, title)):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed))
+    ods_content = archive.parts.get("content.xml") if archive else None
+    # Calamine cannot tell an .ods file's merged cells.
+    sheet = book.get_sheet_by_name(name, load_merged_cells=not ods_content)
+    if sheet.end is None:
+        return Grid(label, [], [])
+    height, width = sheet.end[0] + 1, sheet.end[1] + 1
+    check_size(title, height, width, f"row {height:,} and column {width:,}")
+    if ods_content:
+        appearance = _ods_appearance(ods_content, name, height, width)
+    else:
+        appearance = archive.appearance(name, markup) if archive else _xls_appearance(data, name)
+        appearance.merged.extend(sheet.merged_cell_ranges)
+    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
+    rows: list[list[object]] = [[*row] for row in cells]
+    suffixes = _apply_affixes(rows, appearance)
+    for (top, left), error in appearance.errors.items():
+        if top < height and left < width:
+            rows[top][left] = error
+    percentages = _apply_percentages(rows, appearance)
+    # A cell merged downwards holds for each of its rows.
+    for (top, left), (bottom, _) in appearance.merged:
+        for row in rows[top + 1 : bottom + 1]:
+            if left < len(row):
+                row[left] = rows[top][left]
+    comments: dict[int, str] = {}
+    for (top, _), comment in sorted(appearance.comments.items()):
+        comments[top + 1] = " ".join(f"{comments.get(top + 1, '')} {comment}".split())
+    return Grid(
+        label,
+        rows,
+        lines=list(range(1, height + 1)),
+        hidden_lines=[row + 1 for row in appearance.hidden_rows],
+        percentages=percentages,
+        suffixes=suffixes,
+        sheet=name,
+        comments=comments,
+    )
+
+
+def _apply_percentages(rows: list[list[object]], appearance: Appearance) -> Counter[int]:
+    """Turn 0.05 into 5 where it is shown as 5%, and count those cells in each column."""
+    counts: Counter[int] = Counter()
+    for row, column in appearance.percentages:
+        share = rows[row][column] if row < len(rows) and column < len(rows[0]) else None
+        if isinstance(share, str):  # A fraction may be stored as text, such as `0,05`.
+            point, comma, affix = read_cell(share.strip())
+            share = next((value for value in (point, comma) if abs(value) < 1 and not affix), None)
+        if isinstance(share, int | float):
+            rows[row][column] = float(f"{100 * share:.15g}")
+            counts[column] += 1
+    return counts
+
+
+def _apply_affixes(rows: list[list[object]], appearance: Appearance) -> dict[int, str]:
+    """Write into the cells the signs and units that their formats show.
+
+    A unit that a whole column shows is returned instead, under the column's position.
+    """
+    suffixes = {}
+    for column in {column for _, column in appearance.affixes if column < len(rows[0])}:
+        shown = {
+            row: appearance.affixes.get((row, column), ("", ""))
+            for row, cells in enumerate(rows)
+            if type(cells[column]) in (int, float)
+        }
+        afters = {after for _, after in shown.values()}
+        units_differ = len(afters) > 1
+        if len(afters) == 1 and (only := afters.pop()):
+            suffixes[column] = only
+        for row, (before, after) in shown.items():
+            unit = after if units_differ and after != "%" else ""
+            if before or unit:
+                rows[row][column] = f"{before}{rows[row][column]:.15g} {unit}".strip()
+    return suffixes
+
+
+# Number formats, as .xlsx and .xls files write them.
+
+_LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
+_DIGITS = re.compile(r"[0#?][0#?,.]*|General")
+
+
+def _shows_percent(number_format: str) -> bool:
+    """Whether the format shows 0.05 as 5%. A quoted sign only follows the number."""
+    return "%" in _LITERAL.sub("", number_format)
+
+
+def _shown_affixes(number_format: str) -> tuple[str, str]:
+    """What a format such as `">"0.0 "mm/s"` shows around a positive number."""
+    section = re.sub(r"\[[^\]<>=]*\]|[_*].", "", number_format).partition(";")[0]
+    masked = _LITERAL.sub(lambda literal: " " * len(literal[0]), section)
+    digits = _DIGITS.search(masked)
+    if not digits or "[" in section or masked[digits.end() :].strip():
+        return "", ""
+    sides = section[: digits.start()], section[digits.end() :]
+    before, after = (re.sub(r'["\\]', "", side).strip() for side in sides)
+    return before if before in ("<", ">", "<=", ">=", "≤", "≥") else "", after
+
+
+# The .xlsx format. A sheet's XML is searched with patterns, because parsing it would take ten times
+# as long as reading its values.
 
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
 _SHEET = re.compile(r"xl/worksheets/[^/]*")
@@ -48,7 +226,7 @@ _HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\b
 
 
 class Archive:
-    """The parts of a zipped workbook. Only an .xlsx has sheets in `markup`."""
+    """A zipped workbook. `parts` has every file in it, except the sheets of an .xlsx."""
 
     def __init__(self, data: bytes, file: str) -> None:
         self._zip = zipfile.ZipFile(io.BytesIO(data))
@@ -57,18 +235,14 @@ class Archive:
         self._shared_size = sum(each.file_size for each in shared)
         check_limit(file, self._shared_size, MAX_UNPACKED_BYTES, "bytes unpacked")
         # Reading a part checks its stated size.
-        self._parts = {each.filename: self._zip.read(each) for each in shared}
-
-    def part(self, path: str) -> bytes | None:
-        """A part that is no sheet of an .xlsx, if there is one of this name."""
-        return self._parts.get(path)
+        self.parts = {each.filename: self._zip.read(each) for each in shared}
 
     def markup(self, sheet: str, label: str) -> bytes:
-        """The sheet's part, if it is within the limit."""
+        """The XML of an .xlsx sheet, if it is within the limit. Empty for another format."""
         path = self._paths.get(sheet)
         known = path in self._zip.namelist()
         parts = [each for each in self._zip.infolist() if each.filename == path or not known]
-        size = sum(each.file_size for each in parts if each.filename not in self._parts)
+        size = sum(each.file_size for each in parts if each.filename not in self.parts)
         check_limit(label, self._shared_size + size, MAX_UNPACKED_BYTES, "bytes unpacked")
         return _with_addresses(self._zip.read(path)) if path and known else b""
 
@@ -85,27 +259,28 @@ class Archive:
         _check_extent(markup, label)
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
-            for path, part in (self._parts | {self._paths[sheet]: markup}).items():
+            for path, part in (self.parts | {self._paths[sheet]: markup}).items():
                 archive.writestr(path, part)
         return packed.getvalue()
 
-    def appearance(self, markup: bytes) -> Appearance:
+    def appearance(self, sheet: str, markup: bytes) -> Appearance:
         """How Excel shows the sheet."""
-        percentages, affixes, unsaved, hidden = [], {}, [], []
-        if styles := b"|".join(self._telling_styles):
+        found = Appearance(comments=self._comments(sheet))
+        if styles := b"|".join(self._styles_to_apply):
             styled = _CELL + rb'(?=[^>]*?\bs="(' + styles + rb')")' + _ADDRESS
             for style, *address in re.findall(styled, markup):
-                if shown := self._telling_styles[style]:
-                    affixes[_place(*address)] = shown
+                if shown := self._styles_to_apply[style]:
+                    found.affixes[_place(*address)] = shown
                 else:
-                    percentages.append(_place(*address))
+                    found.percentages.append(_place(*address))
         if b"f>" in markup:
-            unsaved = [_place(*address) for address in _UNSAVED.findall(markup)]
+            for address in _UNSAVED.findall(markup):
+                found.errors[_place(*address)] = UNSAVED_FORMULA
         if b"hidden=" in markup:
-            hidden = [int(line) - 1 for line in _HIDDEN_ROW.findall(markup)]
-        return Appearance(percentages, affixes, unsaved, hidden)
+            found.hidden_rows.extend(int(line) - 1 for line in _HIDDEN_ROW.findall(markup))
+        return found
 
-    def comments(self, sheet: str) -> dict[Place, str]:
+    def _comments(self, sheet: str) -> dict[Place, str]:
         """The comments, or notes, on the sheet's cells."""
         folder, file = posixpath.split(self._paths.get(sheet, ""))
         found = {}
@@ -120,9 +295,9 @@ class Archive:
         return found
 
     def _elements(self, part: str, path: str) -> list[ElementTree.Element]:
-        if part not in self._parts:
+        if part not in self.parts:
             return []
-        return ElementTree.fromstring(self._parts[part].lstrip()).findall(path)
+        return ElementTree.fromstring(self.parts[part].lstrip()).findall(path)
 
     @cached_property
     def _paths(self) -> dict[str, str]:
@@ -137,16 +312,16 @@ class Archive:
         }
 
     @cached_property
-    def _telling_styles(self) -> dict[bytes, tuple[str, str] | None]:
+    def _styles_to_apply(self) -> dict[bytes, tuple[str, str] | None]:
         """A style's number → the affixes that it shows, or None if it shows a percentage."""
         own = self._elements("xl/styles.xml", "{*}numFmts/{*}numFmt")
         formats = _BUILT_IN_FORMATS | {e.get("numFmtId", ""): e.get("formatCode", "") for e in own}
         styles = self._elements("xl/styles.xml", "{*}cellXfs/{*}xf")
         codes = [formats.get(style.get("numFmtId", ""), "") for style in styles]
         return {
-            b"%d" % place: None if shows_percent(code) else shown_affixes(code)
+            b"%d" % place: None if _shows_percent(code) else _shown_affixes(code)
             for place, code in enumerate(codes)
-            if shows_percent(code) or any(shown_affixes(code))
+            if _shows_percent(code) or any(_shown_affixes(code))
         }
 
     @cached_property
@@ -179,13 +354,8 @@ def _with_addresses(markup: bytes) -> bytes:
     return _ROW_OR_CELL.sub(addressed, markup)
 
 
-def _letters(column: int) -> bytes:
-    """`AB` for the 28th column, and nothing for 0."""
-    higher, last = divmod(column - 1, 26)
-    return _letters(higher) + bytes([ord("A") + last]) if column else b""
-
-
 def _check_extent(markup: bytes, label: str) -> None:
+    """Refuse a sheet whose farthest cells put it over a limit."""
     cells = _FAR_CELL.findall(markup)
     if not cells:
         return
@@ -198,6 +368,12 @@ def _check_extent(markup: bytes, label: str) -> None:
     check_size(label, row + 1, column + 1, f"cell {' and cell '.join(names)}")
 
 
+def _letters(column: int) -> bytes:
+    """`AB` for the 28th column, and nothing for 0."""
+    higher, last = divmod(column - 1, 26)
+    return _letters(higher) + bytes([ord("A") + last]) if column else b""
+
+
 def _place(letters: bytes, line: bytes) -> Place:
     column = 0
     for letter in letters:
@@ -205,221 +381,12 @@ def _place(letters: bytes, line: bytes) -> Place:
     return int(line) - 1, column - 1
 
 
-# JOINED ods: The appearance of the sheets of an OpenDocument spreadsheet.
-
-_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
-_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
-_CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
-_SIGN = re.compile(r"[<>]=?|[≤≥]")
-_WORTH_PARSING = re.compile(
-    rb"annotation|percentage|visibility=|rows-spanned=|formula=|<text:p>(&[lg]t;|>|\xe2\x89)"
-)
+# The .xls format of Excel 97–2003.
 
 
-def read_open_appearance(content: bytes, name: str, height: int, width: int) -> Appearance:
-    """Of the named sheet, as far as its cells are in use: empty ones repeat a million times."""
-    appearance = Appearance()
-    if not _WORTH_PARSING.search(content):
-        return appearance
-    is_ours, top = False, 0
-    for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
-        if event == "start" and element.tag == f"{_TABLE}table":
-            is_ours = element.get(f"{_TABLE}name") == name
-        elif event == "end" and element.tag == f"{_TABLE}table-row":
-            if is_ours:
-                bottom = top + _count(element, "rows-repeated")
-                for row in range(top, min(bottom, height)):
-                    _add_row(appearance, element, row, width)
-                top = bottom
-            element.clear()
-    return appearance
+def _xls_appearance(data: bytes, name: str) -> Appearance:
+    import xlrd  # late, since it takes a while to import
 
-
-def _add_row(appearance: Appearance, cells: ElementTree.Element, row: int, width: int) -> None:
-    if cells.get(f"{_TABLE}visibility", "visible") != "visible":
-        appearance.hidden_rows.append(row)
-    left = 0
-    for cell in cells:
-        right = left + _count(cell, "columns-repeated")
-        kind = cell.get(f"{_OFFICE}value-type")
-        for column in range(left, min(right, width)):
-            if kind == "percentage":
-                appearance.percentages.append((row, column))
-            elif cell.get(f"{_CALC}value-type") == "error":
-                appearance.errors[row, column] = "".join(cell.itertext())
-            elif kind == "float" and (sign := _SIGN.match("".join(cell.itertext()).strip())):
-                appearance.affixes[row, column] = sign[0], ""
-            elif cell.get(f"{_TABLE}formula") and kind is None and not len(cell):
-                appearance.unsaved_formulas.append((row, column))
-            if (comment := cell.find(f"{_OFFICE}annotation")) is not None:
-                paragraphs = ("".join(each.itertext()) for each in comment.findall("{*}p"))
-                appearance.comments[row, column] = " ".join(paragraphs)
-            if (span := _count(cell, "rows-spanned")) > 1:
-                appearance.merged.append(((row, column), (row + span - 1, column)))
-        left = right
-
-
-def _count(element: ElementTree.Element, what: str) -> int:
-    written = element.get(f"{_TABLE}number-{what}", "")
-    return int(written) if written.isdecimal() else 1
-
-
-# JOINED workbook: From a workbook to grids, with its cells as Excel shows them.
-
-ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_DAMAGE = (
-    *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
-    *(EOFError, RuntimeError, UnicodeError),
-)
-
-
-def read_sheets(
-    data: bytes, file: str, sheet: str | None
-) -> tuple[list[Grid], list[TooLargeError]]:
-    """The named sheet, or else every visible one; and the refusals of those that are too large."""
-    grids, refusals = [], []
-    try:
-        archive = Archive(data, file) if data.startswith(ZIP) else None
-        if archive and archive.part("xl/workbook.bin"):
-            raise InputError(
-                f"{file} is a binary workbook (.xlsb), in which a cell shown as 5% cannot be told "
-                "from 0.05. Save it as .xlsx."
-            )
-        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        for name in _names(book, file, sheet):
-            label = file if len(book.sheet_names) == 1 else f"{file}, sheet {name}"
-            try:
-                grids.append(_grid(book, data, archive, name, label, f"Sheet '{name}' of {file}"))
-            except TooLargeError as refusal:
-                refusals.append(refusal)
-    except _DAMAGE as error:
-        raise InputError(
-            f"Cannot open {file} as a workbook ({error}). Save it again as .xlsx or CSV, without "
-            "a password."
-        ) from error
-    return grids, refusals
-
-
-def read_other_sheets(data: bytes, file: str, sheet: str) -> list[Grid]:
-    """Every sheet but one, be it visible or not, as far as they can be read."""
-    book, grids = CalamineWorkbook.from_filelike(io.BytesIO(data)), []
-    others = [name for name in book.sheet_names if name != sheet]
-    archive = Archive(data, file) if others and data.startswith(ZIP) else None
-    for name in others:
-        with suppress(InputError, *_DAMAGE):
-            grids.append(_grid(book, data, archive, name, name, name))
-    return grids
-
-
-def _names(book: CalamineWorkbook, file: str, sheet: str | None) -> list[str]:
-    if sheet is None:
-        return [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
-    names = [n for n in book.sheet_names if n.strip().casefold() == sheet.strip().casefold()]
-    if not names:
-        raise InputError(f"{file} has no sheet '{sheet}'. It has: {', '.join(book.sheet_names)}.")
-    return names
-
-
-def _grid(
-    book: CalamineWorkbook, data: bytes, archive: Archive | None, name: str, label: str, title: str
-) -> Grid:
-    markup = archive.markup(name, title) if archive else b""
-    if archive and (trimmed := archive.trimmed(name, markup, title)):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed))
-    open_document = archive.part("content.xml") if archive else None
-    # Calamine cannot tell an .ods file's merged cells.
-    sheet = book.get_sheet_by_name(name, load_merged_cells=not open_document)
-    if sheet.end is None:
-        return Grid(label, [], [])
-    height, width = sheet.end[0] + 1, sheet.end[1] + 1
-    check_size(title, height, width, f"row {height:,} and column {width:,}")
-    if open_document:
-        appearance = read_open_appearance(open_document, name, height, width)
-    else:
-        appearance = archive.appearance(markup) if archive else _old_appearance(data, name)
-        appearance.merged.extend(sheet.merged_cell_ranges)
-        appearance.comments.update(archive.comments(name) if archive else {})
-    cells = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-    rows: list[list[object]] = [[*row] for row in cells]
-    suffixes = _show_affixes(rows, appearance)
-    percent_lines = _show(rows, appearance)
-    # A cell merged downwards holds for each of its rows.
-    for (top, left), (bottom, _) in appearance.merged:
-        for row in rows[top + 1 : bottom + 1]:
-            if left < len(row):
-                row[left] = rows[top][left]
-    hidden = [row + 1 for row in appearance.hidden_rows]
-    comments: dict[int, str] = {}
-    for (top, _), comment in sorted(appearance.comments.items()):
-        comments[top + 1] = " ".join(f"{comments.get(top + 1, '')} {comment}".split())
-    return Grid(
-        label,
-        rows,
-        list(range(1, height + 1)),
-        None,
-        hidden,
-        percent_lines,
-        suffixes=suffixes,
-        sheet=name,
-        comments=comments,
-    )
-
-
-def _old_appearance(data: bytes, name: str) -> Appearance:
-    pass  # GONE  # its library takes a while to import
-
-    return read_appearance(data, name)
-
-
-def _show(rows: list[list[object]], appearance: Appearance) -> dict[int, list[int]]:
-    """Put in the cells what Excel shows, and return the lines of each column's percentages."""
-    height, width = len(rows), len(rows[0])
-    failures = dict.fromkeys(appearance.unsaved_formulas, UNSAVED_FORMULA) | appearance.errors
-    for (row, column), text in failures.items():
-        if row < height and column < width:
-            rows[row][column] = text
-    lines: dict[int, list[int]] = {}
-    for row, column in appearance.percentages:
-        share = rows[row][column] if row < height and column < width else None
-        if isinstance(share, str):
-            share = _share_in(share)
-        if isinstance(share, int | float):
-            rows[row][column] = float(f"{100 * share:.15g}")
-            lines.setdefault(column, []).append(row + 1)
-    return lines
-
-
-def _show_affixes(rows: list[list[object]], appearance: Appearance) -> dict[int, str]:
-    """Put in the signs and the units that only some cells show; return those of whole columns."""
-    suffixes = {}
-    for column in {column for _, column in appearance.affixes if column < len(rows[0])}:
-        shown = {
-            row: appearance.affixes.get((row, column), ("", ""))
-            for row, cells in enumerate(rows)
-            if type(cells[column]) in (int, float)
-        }
-        afters = {after for _, after in shown.values()}
-        units_differ = len(afters) > 1
-        if len(afters) == 1 and (only := afters.pop()):
-            suffixes[column] = only
-        for row, (before, after) in shown.items():
-            unit = after if units_differ and after != "%" else ""
-            if before or unit:
-                rows[row][column] = f"{before}{rows[row][column]:.15g} {unit}".strip()
-    return suffixes
-
-
-def _share_in(text: str) -> float | None:
-    """The fraction that a cell formatted as a percentage holds as text, such as `0,05`."""
-    point, comma, affix = read_cell(text.strip())
-    return next((value for value in (point, comma) if abs(value) < 1 and not affix), None)
-
-
-# JOINED xls: The appearance of the sheets of an Excel 97–2003 workbook.
-
-
-def read_appearance(data: bytes, name: str) -> Appearance:
-    """How the named sheet shows its cells and rows. This format saves every value."""
     try:
         book = xlrd.open_workbook(
             file_contents=data,
@@ -436,8 +403,8 @@ def read_appearance(data: bytes, name: str) -> Appearance:
         ) from error
     formats = {key: each.format_str or "" for key, each in book.format_map.items()}
     codes = {style.xf_index: formats.get(style.format_key, "") for style in book.xf_list}
-    percent = {style for style, code in codes.items() if shows_percent(code)}
-    shown = {style: pair for style, code in codes.items() if any(pair := shown_affixes(code))}
+    percent = {style for style, code in codes.items() if _shows_percent(code)}
+    shown = {style: pair for style, code in codes.items() if any(pair := _shown_affixes(code))}
     styles = {
         (row, column): sheet.cell_xf_index(row, column)
         for row in range(sheet.nrows if percent or shown else 0)
@@ -449,3 +416,62 @@ def read_appearance(data: bytes, name: str) -> Appearance:
         hidden_rows=sorted(row for row, info in sheet.rowinfo_map.items() if info.hidden),
         comments={place: note.text for place, note in sheet.cell_note_map.items()},
     )
+
+
+# The .ods format of OpenDocument.
+
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
+_CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
+_SIGN = re.compile(r"[<>]=?|[≤≥]")
+_WORTH_PARSING = re.compile(
+    rb"annotation|percentage|visibility=|rows-spanned=|formula=|<text:p>(&[lg]t;|>|\xe2\x89)"
+)
+
+
+def _ods_appearance(content: bytes, name: str, height: int, width: int) -> Appearance:
+    """Only `height` × `width` cells are looked at, since empty ones repeat a million times."""
+    appearance = Appearance()
+    if not _WORTH_PARSING.search(content):
+        return appearance
+    is_ours, top = False, 0
+    for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
+        if event == "start" and element.tag == f"{_TABLE}table":
+            is_ours = element.get(f"{_TABLE}name") == name
+        elif event == "end" and element.tag == f"{_TABLE}table-row":
+            if is_ours:
+                bottom = top + _ods_count(element, "rows-repeated")
+                for row in range(top, min(bottom, height)):
+                    _add_ods_row(appearance, element, row, width)
+                top = bottom
+            element.clear()
+    return appearance
+
+
+def _add_ods_row(appearance: Appearance, cells: ElementTree.Element, row: int, width: int) -> None:
+    if cells.get(f"{_TABLE}visibility", "visible") != "visible":
+        appearance.hidden_rows.append(row)
+    left = 0
+    for cell in cells:
+        right = left + _ods_count(cell, "columns-repeated")
+        kind = cell.get(f"{_OFFICE}value-type")
+        for column in range(left, min(right, width)):
+            if kind == "percentage":
+                appearance.percentages.append((row, column))
+            elif cell.get(f"{_CALC}value-type") == "error":
+                appearance.errors[row, column] = "".join(cell.itertext())
+            elif kind == "float" and (sign := _SIGN.match("".join(cell.itertext()).strip())):
+                appearance.affixes[row, column] = sign[0], ""
+            elif cell.get(f"{_TABLE}formula") and kind is None and not len(cell):
+                appearance.errors[row, column] = UNSAVED_FORMULA
+            if (comment := cell.find(f"{_OFFICE}annotation")) is not None:
+                paragraphs = ("".join(each.itertext()) for each in comment.findall("{*}p"))
+                appearance.comments[row, column] = " ".join(paragraphs)
+            if (span := _ods_count(cell, "rows-spanned")) > 1:
+                appearance.merged.append(((row, column), (row + span - 1, column)))
+        left = right
+
+
+def _ods_count(element: ElementTree.Element, what: str) -> int:
+    written = element.get(f"{_TABLE}number-{what}", "")
+    return int(written) if written.isdecimal() else 1
