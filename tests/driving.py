@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import mlflow
 import optuna
@@ -43,7 +42,11 @@ CLEAN = Path(__file__).parent / "data" / "clean.csv"
 SLIPS = Path(__file__).parent / "data" / "slips"
 SITE = Path(__file__).parent / "data" / "site"
 QUICK = ("--trials", "6", "--max-trees", "12")
-MODEL_RUNS, REPORT = "studies.runs.mlflow_runs", "studies.runs.results"
+EMPTY_REPORT = {
+    "report.html": partial(Path.write_text, data="<html></html>"),
+    "exhibits.zip": Path.touch,
+}
+MODEL_RUNS, REPORT = "studies.runs.figures", "studies.runs.sections"
 MODELS = [
     "uniform",
     "r2",
@@ -222,8 +225,7 @@ def keep_run(study, data, facts=None, trees=None, **options):
         "chosen": "",
         "coverage": coverage_to_json(outcome.coverage),
     }
-    report = SimpleNamespace(html="<html></html>", save_exhibits=Path.touch)
-    home.record(keep(plan, home, outcome.predictor, report, "", result | (facts or {})))
+    home.record(keep(plan, home, outcome.predictor, EMPTY_REPORT, "", result | (facts or {})))
     return plan.name
 
 

@@ -4,17 +4,16 @@ import json
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
 import pandas as pd
 import pytest
-from driving import CLEAN, answer, call
+from driving import CLEAN, EMPTY_REPORT, answer, call
 
 from studies import backfill, ppv
 from studies.home.folder import RECORDS, Home
 from studies.home.picking import pick, provenance_of
+from studies.legacy.homes import after_upgrade
 from studies.runs.plan import Plan, gather_records
-from studies.runs.steps import after_upgrade
 from studies.runs.summary import keep
 from studies.spec.options import Options
 from wrf import InputError
@@ -44,8 +43,7 @@ def kept(home, table, file, study=ppv.STUDY, **settings):
     result = {"source": records.source, "rows": len(records), "simulated": records.simulated}
     result |= {"target": schema.target, "inputs": schema.inputs, "group": schema.group}
     result |= {"trials": plan.options.trials, "chosen": "exact", "dates": plan.dates}
-    report = SimpleNamespace(html="<html></html>", save_exhibits=Path.touch)
-    finished = keep(plan, home, [], report, "", result)
+    finished = keep(plan, home, [], EMPTY_REPORT, "", result)
     home.record(finished)
     return finished
 

@@ -6,7 +6,7 @@ from mlflow.models import Model
 
 from wrf.tracking import runs as runs_module
 from wrf.tracking.models import Interface, Pyfunc
-from wrf.tracking.runs import Place, Run, StudyRuns
+from wrf.tracking.runs import Place, Run, StudyRuns, live_runs
 
 MODEL = Pyfunc(lambda path: path.touch(), Interface("json", pd.DataFrame({"x": [1]}), {"y": float}))
 
@@ -50,7 +50,7 @@ def test_a_run_whose_model_was_deleted_is_logged_again(empty_store):
     runs.client.delete_logged_model(runs.model_uri(first).removeprefix("models:/"))
     resumed = StudyRuns(Place(empty_store, "北坑/../pit", "id"))
     second = resumed.ensure("model", "1", None, Run("forest", model=MODEL))
-    assert [run.info.run_id for run in resumed.search(resumed.live)] == [second] != [first]
+    assert [run.info.run_id for run in resumed.search(live_runs("id"))] == [second] != [first]
 
 
 def test_a_model_is_stored_once_and_loads_by_its_run_on_any_system(empty_store, tmp_path):
