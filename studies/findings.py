@@ -1,4 +1,7 @@
-"""What travels with every answer, and what the user has settled. Nothing heavy is imported here."""
+"""Findings, which go with every answer, and the user's decisions, which settle open points.
+
+Nothing heavy is imported here.
+"""
 
 import json
 import unicodedata
@@ -8,21 +11,21 @@ from typing import Any, Literal, Self, SupportsInt, TypeAlias
 
 from wrf.errors import InputError
 
-# JOINED decisions: What the user has said of a sheet or a question: the `[[settled]]` entries of site.toml.
-
+Level: TypeAlias = Literal["open", "caution", "detail"]
 TOPICS = ("word", "name", "column", "rows", "change", "shot")
-"""What a decision may be about. None is a line's number, which sorting would change."""
+"""What a decision may be about. Line numbers are not among them, since sorting changes those."""
+_MOST_LINES = 20
 
 
 @dataclass(frozen=True)
 class Decision:
-    """One entry, such as: the word "cracked" means "too weak to test"."""
+    """One `[[settled]]` entry of site.toml: the word "cracked" means "too weak to test"."""
 
     topic: str
     subject: str
     means: str
     covers: tuple[str, ...] = ()
-    """The blasts or mixes that it holds for. With none, it carries over as the sheet grows."""
+    """The blasts or mixes to which the decision applies. If empty, it applies to all."""
     reason: str = ""
 
     @classmethod
@@ -36,7 +39,7 @@ class Decision:
         )
 
     def as_toml(self) -> str:
-        """As the user writes it. A JSON string or list is also one in TOML."""
+        """The entry as text for site.toml. JSON's strings and lists are valid TOML."""
         keys: dict[str, object] = {self.topic: self.subject, "means": self.means}
         if self.covers:
             keys["covers"] = self.covers
@@ -47,12 +50,12 @@ class Decision:
 
 @dataclass(frozen=True)
 class Decisions:
-    """All of a home's entries for one study."""
+    """All the decisions in site.toml that apply to one study."""
 
     entries: tuple[Decision, ...] = ()
 
     def on(self, topic: str, subject: str | None = None) -> list[Decision]:
-        """Those on a topic, or on one subject of it, whatever its case and spacing."""
+        """The decisions on a topic, or on one subject of it, ignoring case and spacing."""
         found = [each for each in self.entries if each.topic == topic]
         if subject is None:
             return found
@@ -62,32 +65,24 @@ class Decisions:
 NONE_SETTLED = Decisions()
 
 
-def folded(text: str) -> str:
-    """The same for texts that differ only in case or spacing."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-
-
-# JOINED finding: A fact that goes with an answer. It is made once, where the fact is known.
-
-Level: TypeAlias = Literal["open", "caution", "detail"]
-_MOST_LINES = 20
-
-
 @dataclass(frozen=True)
 class Finding:
-    """An open point stops the answer, a caution follows it, and a detail is shown on request."""
+    """A fact that goes with an answer.
+
+    An open point stops the answer, a caution is printed after it, and a detail is shown on request.
+    """
 
     level: Level
     text: str
     """Whole sentences: what was found, with its lines, and then what to do about it."""
     lines: tuple[int, ...] = ()
-    """All the lines of the file that it concerns."""
+    """All the lines of the file that the finding concerns."""
     ways: tuple[Decision, ...] = ()
     """Entries for site.toml, of which any one settles an open point. The cautious one is first."""
 
     @property
     def with_ways(self) -> str:
-        """Its text, and what to write to settle it."""
+        """The text, followed by the entries for site.toml that would settle the point."""
         if not self.ways:
             return self.text
         which = "this" if len(self.ways) == 1 else "the one of these that is true"
@@ -109,44 +104,32 @@ class Finding:
 def open_point(
     text: str, lines: Iterable[SupportsInt] = (), ways: Iterable[Decision] = ()
 ) -> Finding:
-    """With no `ways`, the text itself must say how to settle it."""
+    """A finding that stops the answer. With no `ways`, its text must say how to settle it."""
     return Finding("open", text, _sorted(lines), tuple(ways))
 
 
 def caution(text: str, lines: Iterable[SupportsInt] = ()) -> Finding:
-    """Something that should change what the reader does. A clean answer has three at most."""
+    """A finding that should change what the reader does. A clean answer has three at most."""
     return Finding("caution", text, _sorted(lines))
 
 
 def detail(text: str, lines: Iterable[SupportsInt] = ()) -> Finding:
-    """Evidence, for --verbose, JSON and the report."""
+    """A finding that is shown only with --verbose, in JSON and in the report."""
     return Finding("detail", text, _sorted(lines))
 
 
-def _sorted(lines: Iterable[SupportsInt]) -> tuple[int, ...]:
-    return tuple(sorted(set(map(int, lines))))
-
-
-def name_lines(lines: Iterable[SupportsInt]) -> str:
-    """For a finding's text, such as `lines 4, 9 and 12 more`."""
-    numbers = _sorted(lines)
-    more = f" and {len(numbers) - _MOST_LINES:,} more" if len(numbers) > _MOST_LINES else ""
-    shown = ", ".join(map(str, numbers[:_MOST_LINES]))
-    return f"line {shown}" if len(numbers) == 1 else f"lines {shown}{more}"
-
-
 def at_level(findings: Iterable[Finding], *levels: Level) -> list[Finding]:
-    """Those of these levels, each once."""
+    """The findings that have one of the levels, without repeats."""
     return [each for each in dict.fromkeys(findings) if each.level in levels]
 
 
 def texts(findings: Iterable[Finding]) -> list[str]:
-    """Each one's sentences, once."""
+    """The findings' texts, without repeats."""
     return list(dict.fromkeys(each.text for each in findings))
 
 
 class HasFindings:
-    """Gives an answer, which has `findings`, the `notes` that programs read."""
+    """A mixin that adds `notes`, for programs, to a class that has `findings`."""
 
     findings: Sequence[Finding]
 
@@ -191,12 +174,11 @@ def require_settled(findings: Iterable[Finding]) -> None:
         raise OpenPointError(points)
 
 
-# JOINED ambiguity: Something that can be taken in several ways: how the user took it, or the question to ask.
-
-
 @dataclass(frozen=True)
 class Ambiguity:
-    """One place both reads the user's decision and words the request for it, so the two agree.
+    """Something in a sheet or a question that has several possible meanings.
+
+    The same object asks the user and reads the user's decision, so that the two always agree.
 
     >>> cracked = Ambiguity("word", "cracked", ("too weak", "not tested"), ("not tested",))
     >>> point = cracked.ask("'cracked' is no number, on line 7.", [7], ["M3"])
@@ -206,20 +188,20 @@ class Ambiguity:
     """
 
     topic: str
-    """One of `studies.findings.TOPICS`."""
+    """One of `TOPICS`."""
     subject: str
     meanings: tuple[str, ...]
-    """In plain words, the cautious one first. They are stored in users' files, so never change."""
+    """In plain words, the cautious one first. Users' files hold these words, so never edit them."""
     for_named_groups: tuple[str, ...] = ()
-    """Those meanings that leave results out, or vouch for particular rows. They hold only for the
-    blasts or mixes that the decision names, so that it cannot hide next month's failure."""
+    """The meanings that leave results out, or that vouch for particular rows. They apply only to
+    the blasts or mixes that a decision names, so that no decision can hide a later failure."""
 
     def meaning(self, decisions: Decisions) -> str | None:
-        """What the user says it means wherever it occurs; None while that is unsettled."""
+        """The meaning that the user has chosen for every occurrence, or None."""
         return self.meanings_for(decisions, [None])[0]
 
     def meanings_for(self, decisions: Decisions, groups: Iterable[str | None]) -> list[str | None]:
-        """The same for each of some rows, given the names of their blasts or mixes."""
+        """The chosen meaning, or None, for each of some rows, given their blasts or mixes."""
         known = {folded(meaning): meaning for meaning in self.meanings}
         everywhere: set[str] = set()
         by_group: dict[str, set[str]] = {}
@@ -244,7 +226,7 @@ class Ambiguity:
         return open_point(text, lines, ways)
 
     def offer(self, text: str, lines: Iterable[SupportsInt] = ()) -> Finding:
-        """A caution with the same ways, where the answer takes the cautious side meanwhile."""
+        """Like `ask`, but only a caution, for an answer that assumes the cautious meaning."""
         return replace(self.ask(text, lines), level="caution")
 
     def _only(self, meanings: set[str]) -> str | None:
@@ -257,26 +239,24 @@ class Ambiguity:
         return next(iter(meanings), None)
 
 
-# JOINED findings: What travels with every answer, and what the user has settled. Nothing heavy is imported here.
-
-__all__ = [
-    "NONE_SETTLED",
-    "Ambiguity",
-    "Decision",
-    "Decisions",
-    "Finding",
-    "HasFindings",
-    "OpenPointError",
-    "at_level",
-    "caution",
-    "detail",
-    "name_lines",
-    "open_point",
-    "require_settled",
-    "texts",
-]
+def name_lines(lines: Iterable[SupportsInt]) -> str:
+    """Line numbers for a finding's text, such as `lines 4, 9 and 12 more`."""
+    numbers = _sorted(lines)
+    more = f" and {len(numbers) - _MOST_LINES:,} more" if len(numbers) > _MOST_LINES else ""
+    shown = ", ".join(map(str, numbers[:_MOST_LINES]))
+    return f"line {shown}" if len(numbers) == 1 else f"lines {shown}{more}"
 
 
 def quoted(names: Iterable[str]) -> str:
+    """Names for a finding's text, such as `'A', 'B' and 'C'`."""
     *first, last = (f"'{name}'" for name in names)
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def folded(text: str) -> str:
+    """A key that is equal for texts that differ only in case or spacing."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _sorted(lines: Iterable[SupportsInt]) -> tuple[int, ...]:
+    return tuple(sorted(set(map(int, lines))))

@@ -6,7 +6,7 @@ from pathlib import Path
 from sklearn.base import BaseEstimator
 
 from studies import airblast, backfill, general, ppv
-from studies.answers.rows import plain_layout
+from studies.answers.rows import layout_from_schema
 from studies.runs.serving import ServedEstimator, ServedPredictor
 from wrf.saving.archive import load_model
 
@@ -22,4 +22,4 @@ def _load_pyfunc(
     if isinstance(model, BaseEstimator) or not hasattr(model, "cautions"):
         return ServedEstimator(model)
     kind = (model_config or {}).get("study", "")
-    return ServedPredictor(model, _LAYOUTS.get(kind) or plain_layout(model.schema))
+    return ServedPredictor(model, _LAYOUTS.get(kind) or layout_from_schema(model.schema))

@@ -5,13 +5,15 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from studies.findings import quoted
 from studies.records import columns as values
-from studies.records.columns import plain_words, read_heading
+from studies.records.columns import read_heading
 from studies.records.layout import Layout, Role
-from studies.records.planned import _SAME, _model_unit, _only_value, _roles_of
+from studies.records.planned import CONSTANT_TOLERANCE, _roles_of, describe_constant, unit_in_model
 from studies.records.records import Schema
-from studies.records.roles import match_name, quoted
+from studies.records.roles import match_name
 from studies.records.units import convert, parse_quantity
+from studies.records.vocabulary import plain_words
 from wrf.errors import InputError
 from wrf.text import plain
 
@@ -112,9 +114,11 @@ def _require_constant(key: str, text: str, name: str, schema: Schema) -> None:
     if isinstance(only, str):
         same = values.respell([text], [only]) == [only]
     else:
-        same = bool(np.isclose(_setting(key, text, name, schema, None), only, rtol=_SAME))
+        same = bool(
+            np.isclose(_setting(key, text, name, schema, None), only, rtol=CONSTANT_TOLERANCE)
+        )
     if not same:
-        raise InputError(f"{_only_value(name, schema)} They say nothing about {text}.")
+        raise InputError(f"{describe_constant(name, schema)} They say nothing about {text}.")
 
 
 def _setting(key: str, text: str, name: str, schema: Schema, role: Role | None) -> float:
@@ -123,7 +127,7 @@ def _setting(key: str, text: str, name: str, schema: Schema, role: Role | None) 
     try:
         number, unit = parse_quantity(text)
         unit = unit or (None if key == name else read_heading(key).unit)
-        ours = _model_unit(schema, name, role)
+        ours = unit_in_model(schema, name, role)
         if unit and not ours:
             raise InputError(f"The records state no unit to convert {unit} to. Give a bare number.")
         return convert(number, unit, ours) if unit and ours else number

@@ -17,6 +17,7 @@ from studies.records.roles import match_name
 from studies.records.sheet import Sheet
 from studies.spec.study import Predictor
 from wrf.errors import InputError
+from wrf.tables.reading import FIRST_LINE
 from wrf.typing import Bools
 
 # JOINED answer: The answer for planned rows: a table and its findings, which are worked out together.
@@ -144,14 +145,8 @@ def with_derived(rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     return rows.assign(**derived)
 
 
-# JOINED given: A table that is handed to a model in Python, read as the `predict` command reads a file.
-
-FIRST_LINE = 2
-"""The line that a DataFrame's first row counts as, below its headings."""
-
-
 @dataclass(frozen=True)
-class Given(HasFindings):
+class ConvertedInputs(HasFindings):
     X: pd.DataFrame
     """The caller's rows on their own index, with each input under a name that the model knows."""
     untested: Bools
@@ -159,7 +154,9 @@ class Given(HasFindings):
     findings: list[Finding]
 
 
-def read_given(X: pd.DataFrame, schema: Schema, layout: Layout | None = None) -> Given:
+def convert_inputs(
+    X: pd.DataFrame, schema: Schema, layout: Layout | None = None
+) -> ConvertedInputs:
     """Convert the inputs that are in other units, and flag changes to what never varied.
 
     With its study's `layout`, a required input that the table lacks may follow from other columns.
@@ -172,16 +169,16 @@ def read_given(X: pd.DataFrame, schema: Schema, layout: Layout | None = None) ->
     if layout and _may_be_completed(X.set_axis(named, axis=1), schema, layout):
         planned = read_planned(X.rename(columns=schema.roles), schema, layout)
     elif not X.empty and (has_constant or any(match_name(name, others) for name in sought)):
-        planned = read_planned(X, schema, plain_layout(schema))
+        planned = read_planned(X, schema, layout_from_schema(schema))
     else:
-        return Given(X, np.zeros(len(X), dtype=bool), [])
+        return ConvertedInputs(X, np.zeros(len(X), dtype=bool), [])
     positions = planned.lines - FIRST_LINE
     if planned.problems:
         row, why = next(iter(planned.problems.items()))
         raise InputError(f"Row {positions[row] + 1}: {why}.")
     rows = planned.X.set_axis(positions).reindex(range(len(X))).set_axis(X.index)
     untested = np.isin(np.arange(len(X)), positions[planned.untested])
-    return Given(rows, untested, planned.findings)
+    return ConvertedInputs(rows, untested, planned.findings)
 
 
 def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
@@ -197,7 +194,7 @@ def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
     )
 
 
-def plain_layout(schema: Schema) -> Layout:
+def layout_from_schema(schema: Schema) -> Layout:
     """Where the study is not known: a column goes by its own name, or by its role's."""
     # Which roles may be negative is not known here, so the model itself refuses those.
     roles = tuple(Role(role, role, (role.replace("_", " "),), signed=True) for role in schema.roles)

@@ -20,7 +20,7 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.receptors import read_receptors
 from studies.blasting.without_records import new_site
 from studies.current import answering
-from studies.records.columns import plain_words
+from studies.records.vocabulary import plain_words
 from wrf.errors import InputError
 from wrf.text import plain
 from wrf.typing import Floats

@@ -9,10 +9,9 @@ import pandas as pd
 
 from studies.backfill.programme import is_ingredient
 from studies.backfill.reading.vocabulary import BINDER_PARTS
-from studies.records.columns import plain_words
-from studies.records.layout import mentions
+from studies.findings import quoted
 from studies.records.records import Records, Schema
-from studies.records.roles import quoted
+from studies.records.vocabulary import mentions, plain_words
 from wrf.data.encoder import Encoder
 from wrf.typing import Floats
 from wrf.uncertainty.least_squares import Line

@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from studies.answers.amounts import Amount, with_unit
-from studies.answers.rows import FIRST_LINE, Answer, as_inputs, read_given
+from studies.answers.rows import Answer, as_inputs, convert_inputs
 from studies.answers.site_margins import with_site_margins
 from studies.backfill import policy, stated
 from studies.backfill import stated as early
@@ -49,6 +49,7 @@ from studies.records.records import Records, Schema
 from studies.records.sheet import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
 from wrf.errors import InputError
+from wrf.tables.reading import FIRST_LINE
 from wrf.text import plain
 from wrf.typing import Bools, Floats
 from wrf.uncertainty.conformal import check_confidence
@@ -212,7 +213,7 @@ class BackfillPredictor:
         As `answer` does, but with only the findings on these rows.
         """
         check_confidence(confidence)
-        given, (said, on_said) = read_given(X, self.schema), self._stated(X)
+        given, (said, on_said) = convert_inputs(X, self.schema), self._stated(X)
         rows = self.recipes.completed(as_inputs(given.X, self.schema, []))
         informed, findings = self._informed(rows, said), [*given.findings, *on_said]
         asked = ndtri(confidence)

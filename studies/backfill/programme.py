@@ -14,11 +14,11 @@ from studies.answers.amounts import Amount
 from studies.backfill.reading.layout import AGE
 from studies.backfill.reading.vocabulary import SPECIMEN_TYPE
 from studies.backfill.reading.wide import read_result_heading
-from studies.records.columns import plain_words, quantities, read_heading, unit_of
-from studies.records.layout import mentions
+from studies.records.columns import quantities, read_heading, unit_of
 from studies.records.records import Records, Schema
 from studies.records.roles import candidates
 from studies.records.units import convert, parse_quantity
+from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints

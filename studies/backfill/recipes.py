@@ -17,10 +17,10 @@ from studies.backfill.programme import (
     is_ingredient,
     positions_among,
 )
-from studies.records.columns import factorize_rows, plain_words
-from studies.records.groups import series_length
-from studies.records.layout import mentions
+from studies.records.columns import factorize_rows
+from studies.records.groups import stages_per_group
 from studies.records.records import Records, Schema
+from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats, Ints
 
@@ -260,7 +260,10 @@ def by_batch(records: Records) -> Records:
         [records.X[age].to_numpy() if age in records.X else np.zeros(len(records))]
     )
     # Dates that part a mix's ages from each other are those of its tests.
-    if series_length(batches, ages) > _ONE_AGE or series_length(records.groups, ages) <= _ONE_AGE:
+    if (
+        stages_per_group(batches, ages) > _ONE_AGE
+        or stages_per_group(records.groups, ages) <= _ONE_AGE
+    ):
         records = replace(records, groups=batches)
     return records.take(np.lexsort([records.order, records.times]))
 

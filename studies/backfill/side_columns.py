@@ -8,11 +8,10 @@ import re
 import numpy as np
 
 from studies.findings import Ambiguity, Decisions, Finding
-from studies.records.columns import plain_words, quantities, unit_of
-from studies.records.layout import mentions
+from studies.records.columns import heading_of, quantities, unit_of
 from studies.records.results import amounts_in
-from studies.records.roles import heading_of
 from studies.records.units import convert
+from studies.records.vocabulary import mentions, plain_words
 from wrf.tables.table import Column, Table
 
 A_REQUIREMENT, NO_REQUIREMENT = "the required strength", "no requirement"

@@ -21,25 +21,26 @@ from studies.findings import (
     caution,
     detail,
     name_lines,
+    quoted,
 )
-from studies.records.columns import factorize_names, factorize_rows, labels, quantities, unit_of
-from studies.records.layout import mentions
+from studies.records.columns import (
+    factorize_names,
+    factorize_rows,
+    has_fitting_unit,
+    heading_of,
+    labels,
+    quantities,
+    unit_of,
+)
 from studies.records.planned import PlannedRows, read_planned
 from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
-from studies.records.roles import (
-    LIMITS,
-    PREDICTED,
-    candidates,
-    has_fitting_unit,
-    heading_of,
-    match_name,
-    quoted,
-)
+from studies.records.roles import candidates, match_name
 from studies.records.second_columns import with_second_columns
 from studies.records.sheet import Sheet
 from studies.records.units import convert
+from studies.records.vocabulary import LIMITS, PREDICTED, mentions
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints

@@ -10,7 +10,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri, stdtrit
 
 from studies.answers.amounts import Amount, read_amount, require_unit, with_unit
-from studies.answers.rows import Answer, as_inputs, read_given
+from studies.answers.rows import Answer, as_inputs, convert_inputs
 from studies.answers.site_margins import with_site_margins
 from studies.blasting import site_findings as cautions
 from studies.blasting.answers import Charge, SafeDistance, rounded
@@ -194,7 +194,7 @@ class BlastPredictor:
         self.provenance.require_settled()
         cautions.require_bound(self.site, confidence)
         stated = self._stated(X, limit, frequency)
-        given = read_given(X, self.schema, LAYOUT)
+        given = convert_inputs(X, self.schema, LAYOUT)
         as_given, scale = self._rows(given.X), self.scale
         rows = self._usable(as_given)
         scores = np.array([ndtri(confidence)])

@@ -21,12 +21,12 @@ from studies.blasting.limits.reading import is_bare_number, read_limit
 from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.headings import COVER, DEPTH, DISTANCE, LEVEL, LOCATION
 from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
-from studies.findings import Ambiguity, Finding, detail
+from studies.findings import Ambiguity, Finding, detail, quoted
 from studies.home.folder import Home
 from studies.home.site_file import read_site_file
-from studies.records.columns import holds_numbers, quantities, respell, unit_of
+from studies.records.columns import heading_of, holds_numbers, quantities, respell, unit_of
 from studies.records.layout import Role
-from studies.records.roles import candidates, heading_of, quoted
+from studies.records.roles import candidates
 from studies.records.units import convert
 from wrf.errors import InputError
 from wrf.tables.reading import read_matching_sheet

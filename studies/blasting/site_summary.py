@@ -14,9 +14,9 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.screening import Screened, order_ignored
 from studies.findings import Finding
 from studies.records.columns import read_heading
-from studies.records.layout import mentions
 from studies.records.records import Records
 from studies.records.units import convert, kind_of
+from studies.records.vocabulary import mentions
 from wrf.typing import Bools, Floats
 from wrf.uncertainty.domain import Domain
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.coverage import coverage_table, within_bound
-from studies.answers.rows import as_inputs, read_given
+from studies.answers.rows import as_inputs, convert_inputs
 from studies.answers.site_margins import with_site_margins
 from studies.records.records import Records, Schema
 from studies.spec.provenance import Provenance
@@ -92,7 +92,7 @@ class GeneralPredictor:
         records are too few for the confidence; `cautions` then says so.
         """
         check_confidence(confidence)
-        given = read_given(X, self.schema)
+        given = convert_inputs(X, self.schema)
         rows = self._inputs(given.X)
         predicted = self.model.predict(rows)
         lower, upper = self._interval(predicted, confidence)
@@ -102,7 +102,7 @@ class GeneralPredictor:
 
     def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
         """Sentences to read before acting on a prediction. Parameters are as for `predict`."""
-        given = read_given(X, self.schema)
+        given = convert_inputs(X, self.schema)
         sentences = given.notes + self._too_few_rows(confidence)
         if self._outside(self._inputs(given.X)).any():
             sentences.append("For a row outside the data, the interval promises nothing.")

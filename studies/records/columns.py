@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Ambiguity, Decisions
-from studies.records.layout import Role, mentions
+from studies.records.layout import Role
 from studies.records.units import LARGEST_MEASURE, convert, find_unit, is_other_unit, kind_of
-from studies.records.vocabulary import _CAMEL, plain_words
+from studies.records.vocabulary import _CAMEL, mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats, Ints

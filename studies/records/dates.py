@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import NONE_SETTLED, Decisions
-from studies.records.columns import plain_words, read_heading
-from studies.records.layout import mentions
+from studies.records.columns import read_heading
 from studies.records.sheet import DAY_FIRST, Dates, order_of
+from studies.records.vocabulary import mentions, plain_words
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats
 

@@ -6,13 +6,21 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.findings import detail
-from studies.records.columns import content, factorize_names, factorize_rows, labels, number_runs
-from studies.records.dates import Dates, as_date, find_dates
-from studies.records.layout import Layout, mentions
-from studies.records.roles import Cast, candidates, heading_of, quoted
-from studies.records.sheet import Results, Sheet
+from studies.findings import detail, quoted
+from studies.records.columns import (
+    content,
+    factorize_names,
+    factorize_rows,
+    heading_of,
+    labels,
+    number_runs,
+)
+from studies.records.dates import as_date, find_dates
+from studies.records.layout import Layout
+from studies.records.roles import Cast, candidates
+from studies.records.sheet import Dates, Results, Sheet
 from studies.records.time_order import sorted_by
+from studies.records.vocabulary import mentions
 from wrf.errors import InputError
 from wrf.tables.table import Table
 from wrf.typing import Bools, Ints
@@ -168,7 +176,7 @@ def _parts_the_stages(table: Table, name: str, cast: Cast, layout: Layout) -> bo
         return False
     recipes = factorize_rows([content(table.columns[each]) for each in recipe])
     repeats = len(table) / (factorize_rows([recipes, stages]).max() + 1)
-    return series_length(recipes, stages) >= 1.5 and repeats < _FEWEST_BATCHES
+    return stages_per_group(recipes, stages) >= 1.5 and repeats < _FEWEST_BATCHES
 
 
 def _lie_together(marks: np.ndarray, table: Table) -> bool:
@@ -196,7 +204,9 @@ def _are_batches(keys: np.ndarray, recipes: Ints, stages: Ints | None) -> bool:
         return False
     recipes, batches = factorize_rows([recipes]), factorize_rows([recipes, keys])
     are_many = batches.max() + 1 >= max(FEWEST_INFERRED, _FEWEST_BATCHES * (recipes.max() + 1))
-    return are_many and series_length(batches, stages) >= min(1.5, series_length(recipes, stages))
+    return are_many and stages_per_group(batches, stages) >= min(
+        1.5, stages_per_group(recipes, stages)
+    )
 
 
 def _on_batches(label: str, each: str, groups: Ints) -> str:
@@ -224,10 +234,10 @@ def _own_to_each_row(table: Table, inputs: list[str], stages: list[str], cast: C
     if is_series.mean() < 0.8:
         return []
     parted = {name: factorize_rows([alike, content(table.columns[name])]) for name in others}
-    return [name for name, groups in parted.items() if series_length(groups, stage) < 1.15]
+    return [name for name, groups in parted.items() if stages_per_group(groups, stage) < 1.15]
 
 
-def series_length(groups: Ints, stages: Ints) -> float:
+def stages_per_group(groups: Ints, stages: Ints) -> float:
     """How many different stages, such as ages, a group has on average."""
     return (factorize_rows([groups, stages]).max() + 1) / (groups.max() + 1)
 

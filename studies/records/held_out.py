@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Finding, caution
-from studies.records.columns import plain_words
-from studies.records.layout import mentions
+from studies.records.vocabulary import mentions, plain_words
 from wrf.data.splits import hold_out
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table

@@ -7,21 +7,22 @@ from string import ascii_lowercase
 import numpy as np
 import pandas as pd
 
-from studies.findings import Finding, caution, detail
+from studies.findings import Finding, caution, detail, quoted
 from studies.records.columns import (
     content,
     factorize_rows,
+    has_fitting_unit,
+    heading_of,
     holds_numbers,
     holds_signs,
-    plain_words,
     quantities,
     read_heading,
     unit_of,
 )
-from studies.records.dates import Dates, is_time
-from studies.records.groups import FEWEST_INFERRED, changes_within, find_groups, series_length
+from studies.records.dates import is_time
+from studies.records.groups import FEWEST_INFERRED, changes_within, find_groups, stages_per_group
 from studies.records.held_out import HeldOut
-from studies.records.layout import Layout, Role, mentions
+from studies.records.layout import Layout, Role
 from studies.records.leaks import (
     TOO_CLOSE,
     find_comparisons,
@@ -32,19 +33,9 @@ from studies.records.leaks import (
 )
 from studies.records.records import Derived
 from studies.records.results import is_flag, sense_of
-from studies.records.roles import (
-    LIMITS,
-    MAX_LEVELS,
-    PREDICTED,
-    Cast,
-    has_fitting_unit,
-    heading_of,
-    is_category,
-    is_usual,
-    quoted,
-)
-from studies.records.sheet import Results
-from studies.records.vocabulary import REMARKS
+from studies.records.roles import MAX_LEVELS, Cast, is_category, is_usual
+from studies.records.sheet import Dates, Results
+from studies.records.vocabulary import LIMITS, PREDICTED, REMARKS, mentions, plain_words
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats, Ints
 
@@ -341,7 +332,7 @@ def _letters_rows(cells: np.ndarray, groups: Ints) -> bool:
 
 def _breaks_series(cells: np.ndarray, groups: Ints, stages: Ints) -> bool:
     parted = factorize_rows([groups, cells])
-    return series_length(parted, stages) < _BROKEN_SERIES * series_length(groups, stages)
+    return stages_per_group(parted, stages) < _BROKEN_SERIES * stages_per_group(groups, stages)
 
 
 def _is_measured(numbers: np.ndarray, groups: Ints, stages: Ints, are_recorded: bool) -> bool:

@@ -14,15 +14,16 @@ from studies.findings import (
     caution,
     detail,
     name_lines,
+    quoted,
 )
 from studies.records import columns as values
-from studies.records.columns import read_heading
+from studies.records.columns import heading_of, read_heading
 from studies.records.dates import is_date
 from studies.records.groups import require_one_block, with_dates_and_names
 from studies.records.layout import Layout, Role
 from studies.records.reading import fill_down
 from studies.records.records import Schema
-from studies.records.roles import candidates, heading_of, match_name, quoted, with_partners
+from studies.records.roles import candidates, match_name, with_partners
 from studies.records.second_columns import with_second_columns
 from studies.records.sheet import Sheet
 from studies.records.units import convert, kind_of
@@ -31,7 +32,7 @@ from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
-_SAME = 0.01  # so that 4 in is the recorded 102 mm
+CONSTANT_TOLERANCE = 0.01  # so that 4 in is the recorded 102 mm
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def read_planned(
             )
             continue
         role = role_of.get(name)
-        X[name] = numbers = _in_unit(column, role, _model_unit(schema, name, role))
+        X[name] = numbers = _in_unit(column, role, unit_in_model(schema, name, role))
         unread = np.flatnonzero(np.isnan(numbers) & column.given).tolist()
         if role:
             found = values.faults(column, numbers, role).items()
@@ -109,7 +110,7 @@ def read_planned(
             changed = _changes_constant(others[theirs], name, schema)
             untested |= changed
             if changed.any():
-                text = f"{_only_value(name, schema)} Rows with another are outside the data."
+                text = f"{describe_constant(name, schema)} Rows with another are outside the data."
                 findings.append(caution(text, table.lines[changed]))
     echo = pd.DataFrame({name: column.text for name, column in given.columns.items()})
     roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
@@ -222,17 +223,17 @@ def _changes_constant(column: Column, name: str, schema: Schema) -> Bools:
     elif unit and kind_of(values.unit_of(column) or unit) != kind_of(unit):
         same = np.zeros(len(column.cells), dtype=bool)
     else:
-        same = np.isclose(_in_unit(column, None, unit), only, rtol=_SAME)
+        same = np.isclose(_in_unit(column, None, unit), only, rtol=CONSTANT_TOLERANCE)
     return ~same & ~column.empty
 
 
-def _only_value(name: str, schema: Schema) -> str:
+def describe_constant(name: str, schema: Schema) -> str:
     only = schema.constants[name]
     shown = only if isinstance(only, str) else f"{only:g}"
     return f"In the records, '{name}' is always {shown}."
 
 
-def _model_unit(schema: Schema, name: str, role: Role | None) -> str | None:
+def unit_in_model(schema: Schema, name: str, role: Role | None) -> str | None:
     return schema.units.get(name, role.assumed_unit if role else None)
 
 
@@ -271,7 +272,7 @@ def _reconcile_units(
     """Say what is converted or assumed, and refuse what would be a guess."""
     notes, unstated, converted = [], [], False
     for name, column in columns.items():
-        theirs, ours = values.unit_of(column), _model_unit(schema, name, role_of.get(name))
+        theirs, ours = values.unit_of(column), unit_in_model(schema, name, role_of.get(name))
         if theirs and not ours and theirs != read_heading(name).unit:
             raise InputError(
                 f"'{column.name}' is in {theirs}, but the records state no unit for '{name}'. "

@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail
+from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail, quoted
 from studies.records import columns as values
-from studies.records.columns import factorize_rows, unit_of
+from studies.records.columns import factorize_rows, heading_of, unit_of
 from studies.records.dates import is_date, is_time
 from studies.records.groups import require_one_block, with_batches, with_dates_and_names
 from studies.records.held_out import (
@@ -20,12 +20,10 @@ from studies.records.held_out import (
     refuse_other_uses,
 )
 from studies.records.inputs import CONSTANT, on_assumed_inputs, select_inputs
-from studies.records.layout import Layout, RangeEnd, Role, mentions
+from studies.records.layout import Layout, RangeEnd, Role
 from studies.records.leaks import combination, find_directions
 from studies.records.records import AS_A_GUESS, AWAITED_GROUP, LeftOut, Records, Schema
 from studies.records.roles import (
-    LIMITS,
-    PREDICTED,
     Cast,
     absence,
     candidates,
@@ -33,9 +31,7 @@ from studies.records.roles import (
     find_column,
     find_components,
     guess_caution,
-    heading_of,
     named_columns,
-    quoted,
     with_partners,
 )
 from studies.records.second_columns import with_second_columns
@@ -43,6 +39,7 @@ from studies.records.sheet import ChosenInputs, Results, Sheet
 from studies.records.time_order import find_order
 from studies.records.unnamed import guess_target, with_guessed_roles
 from studies.records.usable_rows import usable_rows
+from studies.records.vocabulary import LIMITS, PREDICTED, mentions
 from wrf.choices import TEST_SIZE
 from wrf.errors import InputError
 from wrf.tables.reading import read_matching_sheet

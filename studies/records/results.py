@@ -12,14 +12,21 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from studies.findings import Ambiguity, Finding, caution, detail, name_lines
-from studies.records.columns import SIGNS, holds_signs, impossible, plain_words, quantities, unit_of
+from studies.findings import Ambiguity, Finding, caution, detail, name_lines, quoted
+from studies.records.columns import SIGNS, heading_of, holds_signs, impossible, quantities, unit_of
 from studies.records.dates import is_time
-from studies.records.layout import Layout, Role, mentions
-from studies.records.roles import LIMITS, PREDICTED, heading_of, quoted
+from studies.records.layout import Layout, Role
 from studies.records.sheet import Fault, Results, Sheet
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.vocabulary import NOTES, PEOPLE, without
+from studies.records.vocabulary import (
+    LIMITS,
+    NOTES,
+    PEOPLE,
+    PREDICTED,
+    mentions,
+    plain_words,
+    without,
+)
 from wrf.errors import InputError
 from wrf.tables.numbers import MARKED
 from wrf.tables.table import Column, Table

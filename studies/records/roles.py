@@ -14,16 +14,15 @@ from studies.records.columns import (
     holds_numbers,
     holds_results,
     labels,
-    plain_words,
     quantities,
     read_heading,
     unit_of,
 )
-from studies.records.layout import Layout, Role, mentions
+from studies.records.layout import Layout, Role
 from studies.records.leaks import combination, correlation
 from studies.records.records import AS_A_GUESS
 from studies.records.units import convert
-from studies.records.vocabulary import LIMITS, PREDICTED
+from studies.records.vocabulary import LIMITS, PREDICTED, mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 

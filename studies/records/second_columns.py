@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines
-from studies.records.columns import SIGNS, quantities, unit_of
+from studies.records.columns import SIGNS, has_fitting_unit, heading_of, quantities, unit_of
 from studies.records.dates import is_time
-from studies.records.layout import Layout, Role, mentions
+from studies.records.layout import Layout, Role
 from studies.records.leaks import correlation, rounding
 from studies.records.results import is_flag, largest_component, sense_of
-from studies.records.roles import LIMITS, PREDICTED, find_components, has_fitting_unit, heading_of
+from studies.records.roles import find_components
 from studies.records.sheet import Sheet
 from studies.records.units import convert, find_unit, kind_of
-from studies.records.vocabulary import REMARKS
+from studies.records.vocabulary import LIMITS, PREDICTED, REMARKS, mentions
 from wrf.tables.table import Column
 from wrf.typing import Bools, Floats
 

@@ -8,28 +8,26 @@ import numpy as np
 from studies.records.columns import (
     content,
     factorize_rows,
+    has_fitting_unit,
+    heading_of,
     labels,
     number_runs,
     quantities,
     unit_of,
 )
 from studies.records.dates import is_time
-from studies.records.layout import Layout, Role, mentions
+from studies.records.layout import Layout, Role
 from studies.records.roles import (
-    LIMITS,
-    PREDICTED,
     Cast,
     candidates,
     find_components,
     guess_caution,
-    has_fitting_unit,
-    heading_of,
     is_category,
     is_usual,
     misfit,
 )
 from studies.records.sheet import Sheet
-from studies.records.vocabulary import REMARKS
+from studies.records.vocabulary import LIMITS, PREDICTED, REMARKS, mentions
 from wrf.tables.table import Column, Table
 from wrf.typing import Ints
 

@@ -10,10 +10,11 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
-from studies.answers.rows import FIRST_LINE, predict_planned
+from studies.answers.rows import predict_planned
 from studies.records.layout import Layout
 from studies.spec.study import Predictor, Study
 from wrf.errors import InputError
+from wrf.tables.reading import FIRST_LINE
 from wrf.tracking.models import Parameter, explaining_mistakes
 from wrf.typing import Floats
 

@@ -11,9 +11,8 @@ from studies.backfill import policy
 from studies.backfill import stated as early
 from studies.backfill.programme import ON_TIME
 from studies.backfill.stated import DAY, LINE, RESULT, SIDE
-from studies.findings import Finding, HasFindings
+from studies.findings import Finding, HasFindings, quoted
 from studies.records.records import Schema
-from studies.records.roles import quoted
 from studies.spec.provenance import Provenance
 from wrf.typing import Bools, Floats, Ints
 

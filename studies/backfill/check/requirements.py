@@ -22,12 +22,11 @@ from studies.backfill.side_columns import (
 )
 from studies.backfill.stated import DAY, RESULT, Specimens
 from studies.findings import Ambiguity, Decisions, Finding, caution, detail, name_lines
-from studies.records.columns import holds_numbers, plain_words, quantities, unit_of
+from studies.records.columns import heading_of, holds_numbers, quantities, unit_of
 from studies.records.dates import is_date, read_dates
-from studies.records.layout import mentions
 from studies.records.records import Schema
-from studies.records.roles import PREDICTED, heading_of
 from studies.records.units import convert, kind_of
+from studies.records.vocabulary import PREDICTED, mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.table import Column
 from wrf.typing import Floats, Ints

@@ -13,9 +13,10 @@ from studies.backfill.binder import Binder
 from studies.backfill.model.flow import FlowLimit
 from studies.backfill.programme import Programme, listing, read_age
 from studies.backfill.recipes import Recipes, Settings
-from studies.records.columns import plain_words, read_heading
+from studies.records.columns import read_heading
 from studies.records.records import Schema
 from studies.records.units import LARGEST_MEASURE
+from studies.records.vocabulary import plain_words
 from wrf.errors import InputError
 from wrf.typing import Floats
 

@@ -34,14 +34,22 @@ from studies.findings import (
     detail,
     name_lines,
     open_point,
+    quoted,
     require_settled,
 )
-from studies.records.columns import SIGNS, factorize_names, holds_numbers, quantities, unit_of
+from studies.records.columns import (
+    SIGNS,
+    factorize_names,
+    heading_of,
+    holds_numbers,
+    quantities,
+    unit_of,
+)
 from studies.records.dates import is_date, read_dates
-from studies.records.layout import mentions
 from studies.records.records import Schema
-from studies.records.roles import heading_of, match_name, quoted
+from studies.records.roles import match_name
 from studies.records.units import convert, find_unit, kind_of
+from studies.records.vocabulary import mentions
 from wrf.errors import InputError
 from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table

@@ -15,9 +15,8 @@ from studies.backfill.next.ranges import Ranges, spread_mixes
 from studies.backfill.next.worth import Lines, Posterior, choose_mixes, promising_lines
 from studies.backfill.programme import ON_TIME, in_days, positions_among
 from studies.backfill.recipes import Recipes, metering_of
-from studies.findings import Finding, caution, detail
+from studies.findings import Finding, caution, detail, quoted
 from studies.records.records import AWAITED_GROUP, Records
-from studies.records.roles import quoted
 from wrf.parallel import one_blas_thread
 from wrf.typing import Floats, Ints
 

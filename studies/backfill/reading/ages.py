@@ -17,15 +17,14 @@ from studies.backfill.reading.vocabulary import (
     TESTING,
 )
 from studies.backfill.reading.wide import days_in_heading, read_result_heading
-from studies.findings import Ambiguity, Finding, caution, detail, name_lines
-from studies.records.columns import quantities, unit_of
-from studies.records.dates import Dates, days_between, is_date, read_dates
-from studies.records.layout import mentions
+from studies.findings import Ambiguity, Finding, caution, detail, name_lines, quoted
+from studies.records.columns import heading_of, quantities, unit_of
+from studies.records.dates import days_between, is_date, read_dates
 from studies.records.results import amounts_in
-from studies.records.roles import candidates, guess_caution, heading_of, quoted
-from studies.records.sheet import Sheet
+from studies.records.roles import candidates, guess_caution
+from studies.records.sheet import Dates, Sheet
 from studies.records.units import convert, kind_of
-from studies.records.vocabulary import NOTES
+from studies.records.vocabulary import NOTES, mentions
 from wrf.tables.table import Column
 from wrf.typing import Floats
 

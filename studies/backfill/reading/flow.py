@@ -5,10 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from studies.records.columns import SIGNS, quantities, read_heading, unit_of
-from studies.records.layout import mentions
-from studies.records.roles import LIMITS, PREDICTED, heading_of
+from studies.records.columns import SIGNS, heading_of, quantities, read_heading, unit_of
 from studies.records.units import convert, find_unit, kind_of
+from studies.records.vocabulary import LIMITS, PREDICTED, mentions
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats
 

@@ -11,26 +11,24 @@ from studies.backfill.reading.ages import ages_in_days
 from studies.backfill.reading.layout import LAYOUT
 from studies.backfill.reading.vocabulary import MIX, OTHER_RESULTS, REQUIRED, STRENGTH
 from studies.backfill.reading.wide import read_result_heading
-from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail
-from studies.records.columns import labels, unit_of
-from studies.records.groups import factorize_names, factorize_rows
-from studies.records.layout import mentions
+from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, detail, quoted
+from studies.records.columns import (
+    factorize_names,
+    factorize_rows,
+    has_fitting_unit,
+    heading_of,
+    labels,
+    unit_of,
+)
 from studies.records.planned import PlannedRows, read_planned
 from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
-from studies.records.roles import (
-    LIMITS,
-    PREDICTED,
-    candidates,
-    has_fitting_unit,
-    heading_of,
-    match_name,
-    quoted,
-)
+from studies.records.roles import candidates, match_name
 from studies.records.second_columns import with_second_columns
 from studies.records.sheet import Sheet
 from studies.records.units import convert
+from studies.records.vocabulary import LIMITS, PREDICTED, mentions
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints

@@ -35,13 +35,19 @@ from studies.backfill.reading.wide import (
     specimen_type_column,
 )
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines
-from studies.records.columns import holds_numbers, labels, plain_words, quantities, unit_of
-from studies.records.dates import Dates, find_dates
-from studies.records.groups import factorize_rows
+from studies.records.columns import (
+    factorize_rows,
+    heading_of,
+    holds_numbers,
+    labels,
+    quantities,
+    unit_of,
+)
+from studies.records.dates import find_dates
 from studies.records.inputs import CONSTANT, MOSTLY_EMPTY, REMARK
-from studies.records.layout import mentions
-from studies.records.roles import candidates, heading_of
-from studies.records.sheet import ChosenInputs, Fault, LongForm, ReadingRules, Results, Sheet
+from studies.records.roles import candidates
+from studies.records.sheet import ChosenInputs, Dates, Fault, LongForm, ReadingRules, Results, Sheet
+from studies.records.vocabulary import mentions, plain_words
 from wrf.data.encoder import Encoder
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table

@@ -21,14 +21,14 @@ from studies.backfill.reading.vocabulary import (
     SPECIMENS,
     STRENGTH,
 )
-from studies.findings import caution, detail
-from studies.records.columns import plain_words, read_heading, unit_of
-from studies.records.layout import mentions
+from studies.findings import caution, detail, quoted
+from studies.records.columns import heading_of, read_heading, unit_of
 from studies.records.leaks import is_near, parts_of_mean
 from studies.records.records import AS_A_GUESS
-from studies.records.roles import LIMITS, PREDICTED, candidates, heading_of, match_name, quoted
+from studies.records.roles import candidates, match_name
 from studies.records.sheet import LongForm
 from studies.records.units import convert, find_unit, kind_of
+from studies.records.vocabulary import LIMITS, PREDICTED, mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools

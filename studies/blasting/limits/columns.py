@@ -11,11 +11,10 @@ from studies.blasting.limits.standards import STANDARDS, names_of_standards
 from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.headings import OVERPRESSURE, is_of_airblast, measure_named
 from studies.findings import Finding, caution, open_point
-from studies.records.columns import quantities, unit_of
-from studies.records.layout import mentions
+from studies.records.columns import heading_of, quantities, unit_of
 from studies.records.records import Schema
-from studies.records.roles import heading_of
 from studies.records.units import convert, find_unit, kind_of
+from studies.records.vocabulary import mentions
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 

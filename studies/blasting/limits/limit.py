@@ -12,9 +12,8 @@ from studies.blasting.limits.standards import Points
 from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
 from studies.findings import Finding, caution, detail
-from studies.records.columns import plain_words
-from studies.records.layout import mentions
 from studies.records.records import Records
+from studies.records.vocabulary import mentions, plain_words
 from wrf.text import plain
 from wrf.typing import Bools, Floats
 

@@ -23,9 +23,9 @@ from studies.blasting.limits.standards import (
 from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.headings import is_of_airblast, measure_named
 from studies.blasting.reading.monitors import FREQUENCY
-from studies.records.columns import quantities, unit_of
+from studies.findings import quoted
+from studies.records.columns import heading_of, quantities, unit_of
 from studies.records.records import Schema
-from studies.records.roles import heading_of, quoted
 from studies.records.units import kind_of, parse_quantity
 from wrf.errors import InputError
 from wrf.tables.reading import read_matching_sheet

@@ -6,7 +6,6 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from studies.answers.rows import FIRST_LINE
 from studies.blasting.limits.columns import (
     limit_columns,
     limit_texts,
@@ -20,16 +19,16 @@ from studies.blasting.limits.reading import read_limit
 from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.headings import LAYOUT, OVERPRESSURE, PPV
 from studies.blasting.reading.monitors import read_frequencies, trigger_levels
-from studies.findings import Finding, caution, detail, require_settled
-from studies.records.columns import unit_of
+from studies.findings import Finding, caution, detail, quoted, require_settled
+from studies.records.columns import has_fitting_unit, unit_of
 from studies.records.layout import Role
 from studies.records.records import Schema
 from studies.records.results import largest_component, read_target, with_censoring_limits
-from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
+from studies.records.roles import candidates, match_name
 from studies.records.second_columns import with_second_columns
 from studies.records.sheet import Results, Sheet
 from wrf.errors import InputError
-from wrf.tables.reading import read_matching_sheet
+from wrf.tables.reading import FIRST_LINE, read_matching_sheet
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 

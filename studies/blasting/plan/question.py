@@ -34,12 +34,12 @@ from studies.findings import (
     caution,
     detail,
     open_point,
+    quoted,
     require_settled,
 )
 from studies.home.folder import Finished, Home
 from studies.home.site_file import read_site_file
 from studies.records.columns import read_heading
-from studies.records.roles import quoted
 from studies.spec.study import Study, shipped
 from wrf.errors import InputError
 from wrf.saving.archive import load_model

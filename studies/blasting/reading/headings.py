@@ -2,9 +2,10 @@
 
 from dataclasses import replace
 
-from studies.records.layout import Layout, RangeEnd, Role, mentions
+from studies.records.layout import Layout, RangeEnd, Role
 from studies.records.sheet import ReadingRules
 from studies.records.units import kind_of
+from studies.records.vocabulary import mentions
 
 LEVEL = r"elev|elevation|level|lvl|rl|m ?rl|z|alt|altitude|cota|cote|kote|niveau|hohe|高程|标高"
 DEPTH = r"depth|profundidade?|profondeur|tiefe|深度"

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.model.priors import ASSUMED_FREQUENCY
-from studies.findings import detail
-from studies.records.columns import labels, plain_words, quantities, read_heading, unit_of
-from studies.records.layout import Role, mentions
+from studies.findings import detail, quoted
+from studies.records.columns import heading_of, labels, quantities, read_heading, unit_of
+from studies.records.layout import Role
 from studies.records.leaks import correlation
-from studies.records.roles import candidates, heading_of, quoted
+from studies.records.roles import candidates
 from studies.records.sheet import LongForm, Results, Sheet
 from studies.records.units import convert, find_unit, kind_of
+from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats

@@ -6,12 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from studies.blasting.reading.headings import LEVEL_ALONE
-from studies.findings import Ambiguity, caution, detail
-from studies.records.columns import quantities, read_heading, respell, unit_of
-from studies.records.layout import mentions
-from studies.records.roles import heading_of, quoted
+from studies.findings import Ambiguity, caution, detail, quoted
+from studies.records.columns import heading_of, quantities, read_heading, respell, unit_of
 from studies.records.sheet import Sheet
 from studies.records.units import convert, kind_of
+from studies.records.vocabulary import mentions
 from wrf.errors import InputError
 from wrf.tables.table import Column
 from wrf.typing import Bools, Floats

@@ -13,12 +13,13 @@ from studies.blasting.reading.monitors import (
     unfold_monitors,
 )
 from studies.blasting.reading.places import with_distance, with_monitors
-from studies.findings import Ambiguity, Finding, caution, detail
-from studies.records.columns import quantities, unit_of
-from studies.records.layout import Role, mentions
-from studies.records.roles import candidates, heading_of, quoted
+from studies.findings import Ambiguity, Finding, caution, detail, quoted
+from studies.records.columns import heading_of, quantities, unit_of
+from studies.records.layout import Role
+from studies.records.roles import candidates
 from studies.records.sheet import Fault, LongForm, ReadingRules, Results, Sheet
 from studies.records.units import convert, kind_of
+from studies.records.vocabulary import mentions
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats
