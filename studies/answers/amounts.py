@@ -1,4 +1,4 @@
-"""Numbers in a question, brought into the units of the model."""
+"""The amounts in a question: converting them to the model's units, and showing them."""
 
 import math
 from collections.abc import Mapping
@@ -6,10 +6,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from studies.findings import quoted
-from studies.records import columns as values
-from studies.records.columns import read_heading
+from studies.records.columns import ratio, read_heading, respell
 from studies.records.layout import Layout, Role
-from studies.records.planned import CONSTANT_TOLERANCE, _roles_of, describe_constant, unit_in_model
+from studies.records.planned import CONSTANT_TOLERANCE, describe_constant, unit_in_model
 from studies.records.records import Schema
 from studies.records.roles import match_name
 from studies.records.units import convert, parse_quantity
@@ -22,6 +21,7 @@ Amount = float | str
 
 
 def read_amount(amount: Amount, column: str, schema: Schema) -> float:
+    """A positive amount, as a number in the unit of the records' `column`."""
     value, unit = parse_quantity(amount) if isinstance(amount, str) else (float(amount), None)
     if not 0 < value < math.inf:
         raise InputError(f"A value for {column!r} must be a number above zero, not {amount}.")
@@ -29,6 +29,7 @@ def read_amount(amount: Amount, column: str, schema: Schema) -> float:
 
 
 def in_unit_of(column: str, schema: Schema, value: float, unit: str) -> float:
+    """Convert a value from `unit` to the unit of the records' `column`."""
     if column not in schema.units:
         raise InputError(
             f"The records state no unit for {column!r}, so {value:g} {unit} cannot be converted. "
@@ -39,17 +40,18 @@ def in_unit_of(column: str, schema: Schema, value: float, unit: str) -> float:
 
 
 def with_unit(value: float, column: str, schema: Schema) -> str:
+    """A value of the records' `column` as text, such as `300 m`."""
     return f"{plain(value, 6)} {schema.units.get(column, '')}".strip()
 
 
 def heading(words: str, column: str, schema: Schema) -> str:
-    """For a table's column of amounts that have the unit of `column`."""
+    """A table's heading: the words, followed by the unit of the records' `column`."""
     unit = schema.units.get(column)
     return f"{words} ({unit})" if unit else words
 
 
 def missing_unit_notes(inputs: list[str], schema: Schema) -> list[str]:
-    """A note on those of the inputs and the target for which the file states no unit."""
+    """A sentence that names the inputs and the target that have no unit, if there are any."""
     bare = [repr(column) for column in (*inputs, schema.target) if column not in schema.units]
     if not bare:
         return []
@@ -61,7 +63,7 @@ def missing_unit_notes(inputs: list[str], schema: Schema) -> list[str]:
 
 
 def require_unit(amount: Amount, example: str) -> None:
-    """Refuse a bare number, where there are no records whose unit it could be in."""
+    """Refuse a number without a unit. This is for questions that are asked with no records."""
     if not isinstance(amount, str) or parse_quantity(amount)[1] is None:
         raise InputError(
             f"With no records, {amount} could be in any unit. Give it one: '{amount} {example}'."
@@ -72,14 +74,14 @@ def parse_settings(
     pairs: Mapping[str, object], schema: Schema, layout: Layout
 ) -> dict[str, float | str]:
     """`--set COL=VALUE` pairs, under the model's own names and in its units."""
-    role_of = _roles_of(schema, layout)
+    role_of = layout.by_column(schema.roles)
     settings: dict[str, float | str] = {}
     for key, value in pairs.items():
         known = [*schema.inputs, *schema.constants]
         by_role, text = schema.roles.get(key.strip().casefold()), str(value).strip()
         if by_role and text[:1].isdigit():
             # Where a column `Binder` holds the types, `binder=5` still means the dose.
-            known = [name for name in known if not _holds_other_words(name, text, schema)]
+            known = [name for name in known if not _is_text_input_without(name, text, schema)]
         name = match_name(key, known) or by_role or _named_by_stem(key, known)
         if name is None:
             raise InputError(f"The model has no input '{key}'. It has {quoted(schema.inputs)}.")
@@ -90,21 +92,21 @@ def parse_settings(
         if name in schema.constants:
             _require_constant(key, text, name, schema)
         elif name in schema.text_inputs:
-            (settings[name],) = values.respell([text], schema.levels.get(name, ()))
+            (settings[name],) = respell([text], schema.levels.get(name, ()))
         else:
-            settings[name] = _setting(key, text, name, schema, role_of.get(name))
+            settings[name] = _read_number(key, text, name, schema, role_of.get(name))
     return settings
 
 
-def _holds_other_words(name: str, text: str, schema: Schema) -> bool:
-    """Whether a column is one of text, and never held this."""
+def _is_text_input_without(name: str, text: str, schema: Schema) -> bool:
+    """Whether the column holds labels, and the text is not one of them."""
     only = schema.constants.get(name)
     labels = [only] if isinstance(only, str) else schema.levels.get(name, ())
-    return bool(labels) and values.respell([text], labels)[0] not in labels
+    return bool(labels) and respell([text], labels)[0] not in labels
 
 
 def _named_by_stem(key: str, names: list[str]) -> str | None:
-    """`slag` for `Slag (% of binder)`, if no other heading begins so."""
+    """The one heading that is the key plus brackets, as `Slag (% of binder)` is for `slag`."""
     found = [name for name in names if plain_words(name.partition("(")[0]) == plain_words(key)]
     return found[0] if len(found) == 1 else None
 
@@ -112,17 +114,17 @@ def _named_by_stem(key: str, names: list[str]) -> str | None:
 def _require_constant(key: str, text: str, name: str, schema: Schema) -> None:
     only = schema.constants[name]
     if isinstance(only, str):
-        same = values.respell([text], [only]) == [only]
+        same = respell([text], [only]) == [only]
     else:
         same = bool(
-            np.isclose(_setting(key, text, name, schema, None), only, rtol=CONSTANT_TOLERANCE)
+            np.isclose(_read_number(key, text, name, schema, None), only, rtol=CONSTANT_TOLERANCE)
         )
     if not same:
         raise InputError(f"{describe_constant(name, schema)} They say nothing about {text}.")
 
 
-def _setting(key: str, text: str, name: str, schema: Schema, role: Role | None) -> float:
-    if role and role.ratios and np.isfinite(share := values.ratio(text)):
+def _read_number(key: str, text: str, name: str, schema: Schema, role: Role | None) -> float:
+    if role and role.ratios and np.isfinite(share := ratio(text)):
         return share
     try:
         number, unit = parse_quantity(text)

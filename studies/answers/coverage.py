@@ -1,4 +1,4 @@
-"""How often a bound holds on rows it has not seen: overall, in bands, and on the latest."""
+"""Coverage: how often the 95% bound holds on rows that the model has not seen."""
 
 import json
 from collections.abc import Callable, Sequence
@@ -15,15 +15,20 @@ from wrf.errors import InputError
 from wrf.text import plain
 from wrf.typing import Floats, Ints
 
-_MOST_LEVELS, _REPLAY_PARTS = 12, 5
-_FEWEST_TO_TELL = 20
-_POOR, _SHORT, _UNLIKELY = 0.87, 0.93, 0.05
+_MOST_LEVELS = 12
+_REPLAY_PARTS = 5
+_FEWEST_ROWS = 20
+"""Fewer rows cannot show that a bound holds 95 times in 100."""
+_POOR_COVERAGE = 0.87
+"""Coverage below this gets a warning as soon as two rows fail."""
+_LOW_COVERAGE, _SIGNIFICANCE = 0.93, 0.05
+"""Coverage below the first gets a warning if a binomial test at the second rejects 95%."""
 
 
 def within_bound(predictor: Predictor, records: Records) -> Floats:
     """Per row, 1 if the 95% bound holds, 0 if not, and NaN if there is none.
 
-    A censored row is judged by the value that was recorded, and is NaN if that settles nothing.
+    A censored row is judged by its censoring limit, and is NaN if that limit decides nothing.
     """
     try:
         answer = predictor.predict(records.X)
@@ -31,16 +36,16 @@ def within_bound(predictor: Predictor, records: Records) -> Floats:
         return np.full(len(records), np.nan)
     upper, lower = answer.get("upper", np.inf), answer.get("lower", -np.inf)
     above, below = np.asarray(records.y > upper), np.asarray(records.y < lower)
-    unsettled = np.select(
+    undecided = np.select(
         [records.censoring > 0, records.censoring < 0],
         [below | (~above & ("upper" in answer)), above | (~below & ("lower" in answer))],
         False,
     )
-    return np.where(np.isnan(upper - lower) | unsettled, np.nan, ~(above | below))
+    return np.where(np.isnan(upper - lower) | undecided, np.nan, ~(above | below))
 
 
 def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
-    """`held` for each third of the values, or for each value if they are few."""
+    """Split `held`, the result of `within_bound`, by thirds of the values, or by a few values."""
     few = values.nunique() <= 4
     bands = values if few else pd.qcut(values, 3, duplicates="drop")
     parts = {}
@@ -51,7 +56,7 @@ def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
 
 
 def by_level(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
-    """`held` for each of the commonest values, and for those where it failed most often."""
+    """Split `held` by the commonest values, and by the values at which the bound failed most."""
     misses = values[held == 0].value_counts()
     failing = misses[misses > 1].index[:_MOST_LEVELS]
     levels = sorted({*values.value_counts().index[:_MOST_LEVELS], *failing})
@@ -61,9 +66,10 @@ def by_level(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
 def replay_coverage(
     records: Records, fit: Callable[[Records], Predictor], unknown: Sequence[str] = ()
 ) -> tuple[Floats, Ints]:
-    """`within_bound` for each fifth of the groups, from those before; and the last fifth's rows.
+    """Forward-chaining validation: predict each fifth of the groups from the earlier fifths.
 
-    The `unknown` inputs are withheld from each question.
+    The result is `within_bound` for every row, and the positions of the last fifth's rows. The
+    `unknown` inputs are withheld from each prediction.
     """
     times, asked = records.times, replace(records, X=records.X.drop(columns=list(unknown)))
     held, latest = np.full(len(records), np.nan), np.empty(0, dtype=int)
@@ -76,6 +82,7 @@ def replay_coverage(
 
 
 def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
+    """A row for each named part of the results of `within_bound`. The first part is the whole."""
     rows = [
         (where, pd.Series(held).count(), pd.Series(held).mean()) for where, held in parts.items()
     ]
@@ -83,7 +90,7 @@ def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
 
 
 def coverage_to_json(coverage: pd.DataFrame) -> list[dict[str, Any]]:
-    """A `coverage_table` as JSON has it."""
+    """A `coverage_table` as plain values for JSON."""
     return json.loads(coverage.to_json(orient="records"))
 
 
@@ -101,10 +108,10 @@ def describe_coverage(coverage: pd.DataFrame) -> list[str]:
         f"The 95% bound was checked on {where}. It held for {rows - misses:,} of {rows:,} "
         f"({_percent(share)}), and failed for {misses or 'none'}."
     ]
-    if rows < _FEWEST_TO_TELL:
+    if rows < _FEWEST_ROWS:
         sentences.append("That is too few to show that it holds 95 times in 100.")
-    if (spots := coverage_warnings(coverage, "It")) or not misses or parts.empty:
-        return sentences + spots
+    if (warnings := coverage_warnings(coverage, "It")) or not misses or parts.empty:
+        return sentences + warnings
     where, rows, share = parts.loc[parts["coverage"].idxmin()]
     if share >= 0.95:
         return [
@@ -124,15 +131,16 @@ def coverage_warnings(
     coverage: pd.DataFrame, subject: str = "When it was checked, the 95% bound"
 ) -> list[str]:
     """A sentence on the parts of a `coverage_table` where the 95% bound held too seldom, if any."""
-    spots = []
+    warnings = []
     for index, where, rows, share in coverage[["where", "rows", "coverage"]].dropna().itertuples():
         misses = round(rows * (1 - share))
-        chance = bdtrc(misses - 1, int(rows), 0.05)
-        if (share < _POOR and misses > 1) or (share < _SHORT and chance < _UNLIKELY):
-            spots.append(
+        p_value = bdtrc(misses - 1, int(rows), 0.05)
+        is_poor = share < _POOR_COVERAGE and misses > 1
+        if is_poor or (share < _LOW_COVERAGE and p_value < _SIGNIFICANCE):
+            warnings.append(
                 f"for {where} ({_percent(share)} of {rows:,} rows)" if index else "overall"
             )
-    if not spots:
+    if not warnings:
         return []
-    there = "" if "overall" in spots else " there"
-    return [f"{subject} held too seldom {', and '.join(spots)}. Allow a further margin{there}."]
+    there = "" if "overall" in warnings else " there"
+    return [f"{subject} held too seldom {', and '.join(warnings)}. Allow a further margin{there}."]

@@ -1,4 +1,4 @@
-"""The answer for a table of planned rows, which is the same by command, in Python and served."""
+"""Answering a table of planned rows, in the same way by command, in Python and when served."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -20,35 +20,32 @@ from wrf.errors import InputError
 from wrf.tables.reading import FIRST_LINE
 from wrf.typing import Bools
 
-# JOINED answer: The answer for planned rows: a table and its findings, which are worked out together.
+_MOST_PROBLEMS_NAMED = 10
 
 
 @dataclass(frozen=True)
 class Answer(HasFindings):
-    """A predictor's `answer` returns it. Its `predict` is the table, and `cautions` the notes."""
+    """A table of results and its findings, as a predictor's `answer` method returns them."""
 
     table: pd.DataFrame
     findings: list[Finding]
 
 
-# JOINED prediction: The answer for a table of planned rows, which is the same by command, in Python and served.
-
-_MOST_PROBLEMS = 10
-
-
 @runtime_checkable
 class ReadsStatements(Protocol):
-    """A predictor whose answer also depends on what rows state beside their inputs."""
+    """A predictor that also reads columns that are not inputs, such as a row's own limit."""
 
     def read_stated(self, sheet: Sheet) -> tuple[pd.DataFrame, Sequence[Finding]]:
-        """Columns to be given to `predict` with the inputs, and notes on them."""
+        """The further columns to pass to `predict` with the inputs, and findings on them."""
 
 
 @dataclass(frozen=True)
 class Prediction(HasFindings):
+    """The answer for a file of planned rows."""
+
     planned: PlannedRows
     answer: pd.DataFrame
-    """A row for each planned one. Those that cannot be answered are empty but for `problem`."""
+    """A row for each planned row. A row that cannot be answered has only its `problem`."""
     findings: list[Finding]
 
 
@@ -80,33 +77,26 @@ def predict_planned(
     if rows.empty:
         name = source if isinstance(source, Path) else "The table"
         raise InputError(" ".join([f"{name} has no row to answer.", *problems[:1]]))
-    found = _answer(predictor, rows, confidence, asked)
-    answer, findings = found.table, findings + found.findings
+    if hasattr(predictor, "answer"):
+        found = predictor.answer(rows, confidence, **asked)
+        answer, findings = found.table, findings + found.findings
+    else:  # A user's own predictor has only the methods of `studies.Predictor`.
+        answer = predictor.predict(rows, confidence, **asked)
+        findings += map(caution, predictor.cautions(rows, confidence, **asked))
     require_settled(findings)
     answer["outside"] |= planned.untested[rows.index]
     if len(outside := planned.lines[rows.index[answer["outside"]]]):
         findings.append(caution(f"Rows outside the data: {len(outside)} of {len(rows)}.", outside))
     if problems:
-        text = " ".join([f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS]])
+        text = " ".join(
+            [f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS_NAMED]]
+        )
         findings.append(caution(text, planned.lines[list(planned.problems)]))
         answer = answer.reindex(planned.X.index)
         answer["problem"] = answer.index.map(planned.problems)
     target = schema.label(schema.target)
     findings.append(detail(f"Answers are for {target}, at {confidence * 100:g}% confidence."))
     return Prediction(planned, answer, findings)
-
-
-def _answer(
-    predictor: Predictor, rows: pd.DataFrame, confidence: float, asked: Mapping[str, object]
-) -> Answer:
-    if hasattr(predictor, "answer"):
-        return predictor.answer(rows, confidence, **asked)
-    # A user's own predictor needs only the two methods of `studies.Predictor`.
-    table = predictor.predict(rows, confidence, **asked)
-    return Answer(table, list(map(caution, predictor.cautions(rows, confidence, **asked))))
-
-
-# JOINED rows: A caller's table as a model's inputs.
 
 
 def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFrame:
@@ -135,18 +125,10 @@ def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFr
     return rows
 
 
-def with_derived(rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """The rows, with inputs such as scaled distance worked out afresh."""
-    derived = {
-        name: rule.factor * np.prod([rows[column] ** p for column, p in rule.powers.items()], 0)
-        for name, rule in schema.derived.items()
-        if name in rows
-    }
-    return rows.assign(**derived)
-
-
 @dataclass(frozen=True)
 class ConvertedInputs(HasFindings):
+    """A DataFrame from a Python caller, read as the `predict` command reads a file."""
+
     X: pd.DataFrame
     """The caller's rows on their own index, with each input under a name that the model knows."""
     untested: Bools
@@ -195,10 +177,7 @@ def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
 
 
 def layout_from_schema(schema: Schema) -> Layout:
-    """Where the study is not known: a column goes by its own name, or by its role's."""
+    """A layout for a model whose study is unknown: columns match by heading or by role's name."""
     # Which roles may be negative is not known here, so the model itself refuses those.
     roles = tuple(Role(role, role, (role.replace("_", " "),), signed=True) for role in schema.roles)
     return Layout(Role("target", schema.target), roles, Role("group", "group"))
-
-
-# JOINED history: A study's records and a file of results, which may repeat them, carry on from them, or both.

@@ -18,10 +18,11 @@ from studies.app.wording import options_in
 from studies.current import answering, latest_study, options_now
 from studies.findings import Decision, Finding, at_level, texts
 from studies.home.site_file import read_site_file
-from studies.records.columns import holds_numbers, unit_of, with_settled_units
+from studies.records.columns import holds_numbers, unit_of
 from studies.records.layout import Role
 from studies.records.records import Records
 from studies.records.roles import match_name
+from studies.records.tidying import with_settled_units
 from studies.records.units import find_unit, units_like
 from studies.runs.plan import gather_records
 from studies.spec.options import Options, options_from, reading_keys

@@ -14,7 +14,8 @@ from flask import request
 
 from studies.app.rendering import workbook
 from studies.app.sites import SUFFIXES, Site, safe_name
-from studies.records.columns import heading_in_unit, unit_of, with_settled_units
+from studies.records.columns import heading_in_unit, unit_of
+from studies.records.tidying import with_settled_units
 from wrf.errors import InputError
 from wrf.tables.reading import read_grids, table_of
 from wrf.tables.table import Column, Table

@@ -32,12 +32,11 @@ from studies.records.columns import (
     quantities,
     unit_of,
 )
+from studies.records.other_results import other_sheet_findings, with_second_columns
 from studies.records.planned import PlannedRows, read_planned
-from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
 from studies.records.roles import candidates, match_name
-from studies.records.second_columns import with_second_columns
 from studies.records.sheet import Sheet
 from studies.records.units import convert
 from studies.records.vocabulary import LIMITS, PREDICTED, mentions

@@ -12,7 +12,8 @@ from itertools import permutations
 import pandas as pd
 
 from studies.findings import Ambiguity, Decisions, folded
-from studies.records.columns import ANOTHER_PLACE, respell
+from studies.records.columns import respell
+from studies.records.tidying import ANOTHER_PLACE
 
 _FILLERS = frozenset({"the", "at", "of", "no", "nr", "mr", "mrs", "de", "la", "el", "le", "du"})
 _OF_ANY_PLACE = frozenset(

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy.interpolate import RegularGridInterpolator
 
-from studies.answers.rows import with_derived
 from studies.blasting.field import SiteLaw
 from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model.laws import SiteLaws
@@ -20,6 +19,7 @@ from studies.blasting.predictor import BlastPredictor
 from studies.blasting.site_summary import Site
 from studies.blasting.upper_bound import Bound
 from studies.findings import Finding, caution
+from studies.records.planned import with_derived
 from studies.spec.provenance import UNRECORDED
 from wrf.saving.tags import State
 from wrf.typing import Floats, Regressor

@@ -1,1 +1,1 @@
-"""From a table to understood records, and to planned rows for a model."""
+"""Understanding a user's sheet. `reading` lists the steps for records, and `planned` for plans."""

@@ -1,4 +1,4 @@
-"""What a column's heading says: its words and its unit."""
+"""Reading one column: the words and the unit in its heading, and its cells as numbers or labels."""
 
 import re
 import unicodedata
@@ -6,54 +6,64 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import pairwise
 from typing import TypeVar
 
 import numpy as np
 import pandas as pd
 
-from studies.findings import Ambiguity, Decisions
+from studies.findings import folded
+from studies.records import vocabulary
 from studies.records.layout import Role
 from studies.records.units import LARGEST_MEASURE, convert, find_unit, is_other_unit, kind_of
-from studies.records.vocabulary import _CAMEL, mentions, plain_words
-from wrf.errors import InputError
+from studies.records.vocabulary import mentions, plain_words
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats, Ints
 
-# JOINED headings: What a column's heading says: its words and its unit.
+Label = TypeVar("Label")
 
+SIGNS = "<>≤≥="
+MAX_LEVELS = 50
+"""The most different values that a column of categories may have."""
+
+_LARGEST_NUMBER = 1e30  # Forests compute in 32 bits.
+_LONGEST_HEADING = 200
 _BRACKETS = re.compile(r"[(\[{]((?:[^()\[\]{}]|\([^()]*\))*)[)\]}]")
 _GAP = re.compile(r"[\s_,/-]+(?=(.+))")
-_MASS_PER = re.compile(r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.I)
-# Without brackets these are more often symbols or words, as in `PPV T` and `B/D`.
+_MASS_PER_DELAY = re.compile(
+    r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.IGNORECASE
+)
+# Without brackets these are more often symbols or words than units, as in `PPV T` and `B/D`.
 _SYMBOLS = {"t", "g", "d", "day", "tag", "h", "j", "in", "mi", "cy", "oc", "um", "dia", "'", "ms"}
 _DECIBELS = re.compile(r"(?<![^\W_])(V?dB|дБ|[Dd]e[cz]ibel)|分贝")
 _RATE = re.compile(r"[^\W\d_]+(?: ?/ ?|[ _]per[ _])[^\s,;\]_]+", re.IGNORECASE)
-_PER_LENGTH = r"(per|por|pro|par) (m|ml|meter|metre|metro|ft|foot|t|ton|tonne|m3)"
-_MOLAR = r"molar\w*|naoh|koh|hcl|conc|concentration|solution|activator"
-_LONGEST = 200
-_PERIOD = r"age|time|period|curing|cure|edad|idade|^t$|龄期"
+# A spreadsheet turns a typed 1:4 into the time 01:04:00.
+_RATIO = re.compile(r"(\d+(?:[.,]\d+)?) ?[:/：] ?(\d+(?:[.,]\d+)?)(?::00)?")
+
+
+# Headings.
 
 
 @dataclass(frozen=True)
 class Heading:
+    """A column's heading, taken apart."""
+
     words: str
-    """Everything but the unit, in plain words."""
+    """Everything but the unit, as `plain_words`."""
     stem: str
-    """The same, without what is in brackets."""
+    """The `words` without those in brackets."""
     unit: str | None
     aside: str
-    """The last thing in brackets, if no unit is known: it may be a unit that we do not know."""
+    """If there is no `unit`, the last text in brackets, which may be an unknown unit."""
     other_unit: str | None = None
-    """A unit that we know only as being none of ours, such as `kg/m`."""
+    """A unit that is recognised but cannot be converted, such as `kg/m`."""
 
     def rank(self, role: Role) -> int | None:
-        """How surely the heading names the role: 0 is surest, None is not at all."""
+        """How surely the heading names the role: 0 is surest, and None is not at all."""
         is_unfit = self.unit and (role.text or (role.units and self.unit not in role.units))
         return None if is_unfit else self.rank_by_words(role)
 
     def rank_by_words(self, role: Role) -> int | None:
-        """The same, whatever the unit."""
+        """The `rank` that the heading would have if its unit suited the role."""
         if mentions(self.words, role.unless):
             return None
         rank, without_brackets = role.rank(self.words), role.rank(self.stem)
@@ -61,47 +71,74 @@ class Heading:
             return len(role.names) + without_brackets
         return rank
 
+    def names(self, *roles: Role) -> bool:
+        """Whether the heading may name any of the roles."""
+        return any(self.rank(role) is not None for role in roles)
+
+    def surely_names(self, role: Role) -> bool:
+        rank = self.rank(role)
+        return rank is not None and not role.is_guess(rank)
+
+    def mentions(self, *patterns: str) -> bool:
+        return any(mentions(self.words, pattern) for pattern in patterns)
+
+
+def heading_of(column: Column) -> Heading:
+    return read_heading(column.name, column.caption)
+
 
 @lru_cache(maxsize=4096)
 def read_heading(name: str, caption: str = "") -> Heading:
-    """Understand `PPV [mm/s]`, `ppv_mm_s`, `Max lbs/delay`, or a unit in the row below."""
-    name = unicodedata.normalize("NFKC", name[:_LONGEST])
-    unit, rest = _bracketed_unit(name)
-    if unit is None:
-        unit, rest = _unbracketed_unit(name)
+    """Understand `PPV [mm/s]`, `ppv_mm_s`, `Max lbs/delay`, or a unit in the `caption` below."""
+    name = unicodedata.normalize("NFKC", name[:_LONGEST_HEADING])
+    unit, rest = _split_unit(name)
     if unit is None and caption:
         unit = _bracketed_unit(f"{name} ({caption})")[0] or read_heading(caption).unit
     if unit is None and _DECIBELS.search(f"{name} {caption}"):
         unit = "dB"
-    if unit == "m" and "M" in re.split(r"[\W_]+", name) and mentions(plain_words(name), _MOLAR):
-        return Heading(plain_words(rest), plain_words(rest), None, "", "M")
-    asides = [text for text in (*_BRACKETS.findall(name), caption) if len(text) > 1 and not unit]
-    stem = plain_words(_BRACKETS.sub(" ", rest))
-    other = None if unit else _other_unit(name, asides)
-    return Heading(plain_words(rest), stem, unit, asides[-1] if asides else "", other)
-
-
-def _other_unit(name: str, asides: list[str]) -> str | None:
-    # Between single letters, as in `T/m`, the stroke is a ratio's.
-    rates = [rate for rate in _RATE.findall(name) if len(rate) > 3]
-    if written := next(filter(is_other_unit, [*asides, *rates]), None):
-        return written
-    per = re.search(rf"\b{_PER_LENGTH}\b", plain_words(name))
-    return per[0] if per else None
+    words, stem = plain_words(rest), plain_words(_BRACKETS.sub(" ", rest))
+    if unit == "m" and "M" in re.split(r"[\W_]+", name) and mentions(words, vocabulary.MOLAR):
+        return Heading(words, words, None, "", "M")
+    if unit:
+        return Heading(words, stem, unit, "")
+    asides = [text for text in (*_BRACKETS.findall(name), caption) if len(text) > 1]
+    return Heading(words, stem, None, asides[-1] if asides else "", _other_unit(name, asides))
 
 
 def heading_in_unit(name: str, unit: str) -> str:
     """The heading with this unit, in place of any that it states."""
-    stated, rest = _bracketed_unit(name)
-    if stated is None:
-        stated, rest = _unbracketed_unit(name)
+    stated, rest = _split_unit(name)
     bare = re.sub(r"\s*[(\[{]\W*[)\]}]", "", rest).strip(" _-") if stated else name
     return f"{bare} ({unit})"
 
 
+def unit_of(column: Column) -> str | None:
+    """The unit in the heading, or else the one that most cells carry."""
+    if unit := heading_of(column).unit:
+        return unit
+    if not column.distinct_affixes:
+        return None
+    counts = Counter(column.affixes[np.isfinite(column.amounts)])
+    return find_unit(max(counts, key=counts.__getitem__, default="").lstrip(SIGNS))
+
+
+def has_fitting_unit(column: Column, role: Role) -> bool:
+    """Whether the unit in the heading or the cells, if there is one, is one of the role's."""
+    if not role.units:
+        return True
+    if heading_of(column).other_unit and not role.ratios:
+        return False
+    return unit_of(column) in (None, *role.units)
+
+
+def _split_unit(name: str) -> tuple[str | None, str]:
+    """The unit in a heading, and the heading without it."""
+    unit, rest = _bracketed_unit(name)
+    return (unit, rest) if unit else _unbracketed_unit(name)
+
+
 def _bracketed_unit(name: str) -> tuple[str | None, str]:
-    """The unit, and the name without it."""
-    is_period = mentions(plain_words(_BRACKETS.sub(" ", name)), _PERIOD)
+    is_period = mentions(plain_words(_BRACKETS.sub(" ", name)), vocabulary.PERIOD)
     for bracket in reversed(list(_BRACKETS.finditer(name))):
         for part in (bracket[1], *re.split(r"[,;]|^(?:in|en) ", bracket[1])):
             # `Distance (D)` and `PPV (T)` give a symbol, where `Age (d)` gives a unit.
@@ -116,14 +153,15 @@ def _unbracketed_unit(name: str) -> tuple[str | None, str]:
         return "%", name
     if len(name) > 1 and name.casefold() not in _SYMBOLS and find_unit(name):
         return find_unit(name), name
-    # Here the unit is also what tells the column's meaning, so it stays among the words.
-    if mass := _MASS_PER.search(name):
+    # In `lbs/delay` the unit also tells the column's meaning, so it stays among the words.
+    if mass := _MASS_PER_DELAY.search(name):
         return find_unit(mass[1]), name
-    name = _CAMEL.sub(" ", name)
+    name = vocabulary.CAMEL_CASE_GAP.sub(" ", name)
     for gap in _GAP.finditer(name):
         head, tail = name[: gap.start()], gap[1]
         unit = find_unit(tail) or find_unit(re.sub(r"[_ -](per[_ ])?", "/", tail))
-        is_symbol = tail.casefold() in _SYMBOLS and not mentions(plain_words(head), _PERIOD)
+        is_period = mentions(plain_words(head), vocabulary.PERIOD)
+        is_symbol = tail.casefold() in _SYMBOLS and not is_period
         is_divisor = head.lower().endswith("per") or (gap[0] == "/" and read_heading(head).unit)
         is_age = unit in ("days", "hours", "weeks") and head[-1:].isdigit()  # as in `UCS 28 days`
         if unit and not (is_symbol or is_divisor or is_age):
@@ -131,27 +169,16 @@ def _unbracketed_unit(name: str) -> tuple[str | None, str]:
     return None, name
 
 
-# JOINED values: A column's cells as quantities in one unit, or as labels.
-
-Label = TypeVar("Label")
-
-SIGNS = "<>≤≥="
-ANOTHER_PLACE = "another place"
-"""What a name means that is nobody else's, and so stays as it is."""
-_LARGEST = 1e30  # a forest works in 32 bits
-_UNIT_WORDS = {"unit", "units", "uom", "unidad", "unidades", "unite", "einheit"}
-# A spreadsheet turns a typed 1:4 into the time 01:04:00.
-_RATIO = re.compile(r"(\d+(?:[.,]\d+)?) ?[:/：] ?(\d+(?:[.,]\d+)?)(?::00)?")
+def _other_unit(name: str, asides: list[str]) -> str | None:
+    # A slash between single letters, as in `T/m`, makes a ratio of symbols and not a unit.
+    rates = [rate for rate in _RATE.findall(name) if len(rate) > 3]
+    if written := next(filter(is_other_unit, [*asides, *rates]), None):
+        return written
+    per = re.search(rf"\b{vocabulary.PER_AMOUNT}\b", plain_words(name))
+    return per[0] if per else None
 
 
-def unit_of(column: Column) -> str | None:
-    """The unit in the heading, or else the one that most cells carry."""
-    if unit := read_heading(column.name, column.caption).unit:
-        return unit
-    if not column.distinct_affixes:
-        return None
-    counts = Counter(column.affixes[np.isfinite(column.amounts)])
-    return find_unit(max(counts, key=counts.__getitem__, default="").lstrip(SIGNS))
+# Cells as numbers.
 
 
 def quantities(column: Column, role: Role | None = None, unit: str | None = None) -> Floats:
@@ -178,117 +205,17 @@ def ratio(text: str) -> float:
     return top / bottom if bottom else np.nan
 
 
-def holds_numbers(column: Column, role: Role | None = None, share: float = 0.5) -> bool:
-    """Whether more than `share` of the cells that say anything are numbers."""
-    return bool(np.isfinite(quantities(column, role)).sum() > share * (~column.empty).sum())
-
-
-def holds_results(column: Column, role: Role) -> bool:
-    """Whether any cell is a number or, for a target, a bound such as `<0.5` or `No trigger`."""
-    if holds_numbers(column, role, share=0):
-        return True
-    if not role.floor.words:
-        return False
-    texts = set(column.text[column.given])
-    return any(
-        re.match(r"[<>≤≥]=? ?[\d.]", text) or mentions(plain_words(text), role.floor.words)
-        for text in texts
-    )
-
-
-def with_settled_names(table: Table, name: str, decisions: Decisions) -> Table:
-    """The table with each of the column's names that the user says is another's made that one."""
-    meant = {_spelling(each.subject): each for each in decisions.on("name")}
-    if not meant:
-        return table
-    column = table.columns[name]
-    codes, texts = pd.factorize(column.text)
-    names = list(texts)
-    for place, text in enumerate(texts):
-        if decision := meant.get(_spelling(text)):
-            rivals = tuple(each.means for each in decisions.on("name", decision.subject))
-            meaning = Ambiguity("name", decision.subject, rivals).meaning(decisions) or text
-            names[place] = text if _spelling(meaning) == ANOTHER_PLACE else meaning
-    return table.with_column(replace(column, cells=np.array(names, dtype=object)[codes]))
-
-
-def content(column: Column) -> np.ndarray:
-    """The column's quantities, or its labels if it is text."""
-    return quantities(column) if holds_numbers(column) else labels(column)
-
-
-def labels(column: Column) -> np.ndarray:
-    """The text, with spellings that differ in case, spacing or a last stop made the commonest."""
-    codes, distinct = pd.factorize(column.labels)
-    keys = [_spelling(label) for label in distinct]
-    commonest: dict[str, str] = {}
-    for code in np.lexsort([distinct.astype(str), -np.bincount(codes[codes >= 0])]):
-        commonest.setdefault(keys[code], distinct[code])
-    return np.array([*(commonest[key] for key in keys), np.nan], dtype=object)[codes]
-
-
-def respell(given: Iterable[Label], known: Iterable[str]) -> list[Label | str]:
-    """Each label in its known spelling, if it has one."""
-    spellings = {_spelling(label): label for label in known}
-    return [spellings.get(_spelling(str(label)), label) for label in given]
-
-
-def _spelling(label: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", label).casefold().rstrip(".").split())
-
-
-def holds_signs(column: Column) -> bool:
-    """Whether it holds nothing but signs such as `<`, which belong to a neighbour's numbers."""
-    if column.is_numeric:
-        return False
-    cells = set(column.text[~column.empty])
-    return bool(cells) and not any(cell.strip(SIGNS) for cell in cells)
-
-
-def with_settled_units(table: Table, decisions: Decisions) -> Table:
-    """A column whose unit the user has given gets it in its heading, where every reader sees it."""
-    columns, notes = {}, []
-    for name, column in table.columns.items():
-        said = {find_unit(each.means): each.means for each in decisions.on("column", name)}
-        meanings = tuple(means for unit, means in said.items() if unit)
-        unit = find_unit(Ambiguity("column", name, meanings).meaning(decisions) or "")
-        if unit and unit != (stated := unit_of(column)):
-            column = replace(column, name=heading_in_unit(name, unit))
-            if column.name in table.columns:
-                raise InputError(f"'{name}' cannot be in {unit}, beside '{column.name}'.")
-            if stated:
-                notes.append(f"As settled, '{name}' is read in {unit}, and not in {stated}.")
-        columns[column.name] = column
-    return replace(table, columns=columns, notes=(*table.notes, *notes))
-
-
-def with_unit_columns(table: Table) -> Table:
-    """Give the units in a column such as `PPV unit` to the numbers that they belong to."""
-    columns = dict(table.columns)
-    for name, column in columns.items():
-        headed, shown = read_heading(name).unit, find_unit(column.caption)
-        if headed and shown and headed != shown and kind_of(headed) == kind_of(shown):
-            raise InputError(
-                f"'{name}' of {table.name} is headed as {headed}, but its numbers are shown in "
-                f"{shown}. Correct the heading, or the format of its cells."
-            )
-    for left, column in pairwise(table.columns.values()):
-        words = read_heading(column.name).words.split()
-        if not _UNIT_WORDS & set(words) or not all(map(find_unit, set(column.text[~column.empty]))):
-            continue
-        units = np.where(column.empty, "", column.text)
-        subject = [word for word in words if word not in _UNIT_WORDS]
-        named = (c for c in columns.values() if read_heading(c.name).words.split() == subject)
-        owner = next(named, left)
-        columns[owner.name] = replace(
-            owner, affixes=np.where(owner.affixes == "", units, owner.affixes)
-        )
-        del columns[column.name]
-    return replace(table, columns=columns)
+def without_signs(column: Column) -> Column:
+    """The column with `<0.5 mm/s` taken as `0.5 mm/s`."""
+    if not column.distinct_affixes:
+        return column
+    codes, affixes = pd.factorize(column.affixes)
+    bare = np.array([affix.lstrip(SIGNS) for affix in affixes], dtype=object)
+    return replace(column, affixes=bare[codes])
 
 
 def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
-    """Row → why its value cannot serve in the role."""
+    """Row → why its value is absent or impossible in the role."""
     found = {
         row: column.why_no_number(row) if column.given[row] else f"no {column.name}"
         for row in np.flatnonzero(np.isnan(values)).tolist()
@@ -298,7 +225,7 @@ def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
 
 def impossible(column: Column, values: Floats, role: Role | None) -> dict[int, str]:
     """Row → why its number cannot be true."""
-    largest = LARGEST_MEASURE if role and role.units else _LARGEST
+    largest = LARGEST_MEASURE if role and role.units else _LARGEST_NUMBER
     found = {
         row: f"{column.name}: {values[row]:.3g} is too large to be a measurement"
         for row in np.flatnonzero(np.abs(values) > largest).tolist()
@@ -309,26 +236,78 @@ def impossible(column: Column, values: Floats, role: Role | None) -> dict[int, s
     return found
 
 
-def has_fitting_unit(column: Column, role: Role) -> bool:
-    """Whether the unit in the heading or the cells, if there is one, is one of the role's."""
-    if not role.units:
-        return True
-    if heading_of(column).other_unit and not role.ratios:
+# Cells as labels.
+
+
+def labels(column: Column) -> np.ndarray:
+    """The text, with each label in its commonest spelling; NaN where a cell is empty."""
+    codes, distinct = pd.factorize(column.labels)
+    keys = [label_key(label) for label in distinct]
+    commonest: dict[str, str] = {}
+    for code in np.lexsort([distinct.astype(str), -np.bincount(codes[codes >= 0])]):
+        commonest.setdefault(keys[code], distinct[code])
+    return np.array([*(commonest[key] for key in keys), np.nan], dtype=object)[codes]
+
+
+def respell(given: Iterable[Label], known: Iterable[str]) -> list[Label | str]:
+    """Each label in its known spelling, if it has one."""
+    spellings = {label_key(label): label for label in known}
+    return [spellings.get(label_key(str(label)), label) for label in given]
+
+
+def label_key(label: str) -> str:
+    """Equal for labels that differ only in case, spacing or a final full stop."""
+    return folded(label).rstrip(". ")
+
+
+def content(column: Column) -> np.ndarray:
+    """The column's quantities, or its labels if it is text."""
+    return quantities(column) if holds_numbers(column) else labels(column)
+
+
+# What kind of cells a column holds.
+
+
+def holds_numbers(column: Column, role: Role | None = None, share: float = 0.5) -> bool:
+    """Whether more than `share` of the cells that are not empty are numbers."""
+    return bool(np.isfinite(quantities(column, role)).sum() > share * (~column.empty).sum())
+
+
+def holds_signs(column: Column) -> bool:
+    """Whether the column has only signs such as `<`, which belong to a neighbour's numbers."""
+    if column.is_numeric:
         return False
-    return unit_of(column) in (None, *role.units)
+    cells = set(column.text[~column.empty])
+    return bool(cells) and not any(cell.strip(SIGNS) for cell in cells)
 
 
-def heading_of(column: Column) -> Heading:
-    return read_heading(column.name, column.caption)
+def is_category(column: Column) -> bool:
+    """Whether the column is text with a few values that recur, such as a rock type."""
+    values = pd.Series(labels(column)).dropna()
+    return not holds_numbers(column) and values.nunique() <= min(MAX_LEVELS, len(values) / 2)
+
+
+def is_flag(column: Column) -> bool:
+    """Whether the column has only yes and no."""
+    answers, known = pd.unique(column.text[~column.empty]), vocabulary.YES + vocabulary.NO
+    return not heading_of(column).unit and all(text.casefold() in known for text in answers)
+
+
+# Numbering rows that are alike.
 
 
 def factorize_rows(columns: Sequence[np.ndarray]) -> Ints:
-    """Number the rows as they appear, so that those equal in every column share a number."""
+    """Number the rows from 0 as they appear, so that rows equal in every column share a number."""
     numbers = np.zeros(len(columns[0]), dtype=int)
     for column in columns:
         codes, distinct = pd.factorize(column)
         numbers = pd.factorize(numbers * (len(distinct) + 1) + codes)[0]
     return numbers
+
+
+def factorize_by(table: Table, names: Iterable[str]) -> Ints:
+    """`factorize_rows` for the content of the named columns. With no names, every row gets 0."""
+    return factorize_rows([np.zeros(len(table)), *(content(table.columns[name]) for name in names)])
 
 
 def factorize_names(names: np.ndarray) -> Ints:
@@ -339,12 +318,16 @@ def factorize_names(names: np.ndarray) -> Ints:
     return np.where(codes < 0, -1 - np.arange(len(codes)), codes)
 
 
+def number_runs(codes: Ints) -> Ints:
+    """Number the runs of consecutive rows that have the same code."""
+    return np.r_[0, np.cumsum(codes[1:] != codes[:-1])]
+
+
+def count_codes(codes: Ints) -> int:
+    """How many different numbers there are, in a numbering from 0 such as those above."""
+    return int(codes.max()) + 1
+
+
 def _name_key(name: str) -> str:
-    """The same for `B-07` and `b7`."""
     parts = re.findall(r"\d+|[^\d\s_#./-]+", name.casefold())
     return " ".join(part.lstrip("0") or "0" for part in parts)
-
-
-def number_runs(codes: Ints) -> Ints:
-    """Number the stretches of neighbouring rows that have the same code."""
-    return np.r_[0, np.cumsum(codes[1:] != codes[:-1])]

@@ -1,4 +1,4 @@
-"""Dates: which columns hold them, and which days they are."""
+"""Recognising columns of dates, and reading them as days from 1 January 1970."""
 
 import re
 import warnings
@@ -7,17 +7,13 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import NONE_SETTLED, Decisions
+from studies.records import vocabulary
 from studies.records.columns import read_heading
-from studies.records.sheet import DAY_FIRST, Dates, order_of
+from studies.records.sheet import DAY_FIRST, Dates, date_order_ambiguity
 from studies.records.vocabulary import mentions, plain_words
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats
 
-_DATE_WORDS = r"date|dated|datetime|timestamp|fecha|\w*datum|data|tarih\w*|tanggal|дата|日期"
-_DAY_WORDS = (
-    r"^((cast|casting|poured|made|test|tested|broken|fired) ?)?(on|day|when|dia|jour|tag)?$"
-)
-_TIME_WORDS = r"^(event )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
 _DATE = (
     r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](?:\d{4}|\d\d)"
     r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}"
@@ -26,48 +22,34 @@ _LEADING_DATE = re.compile(rf"({_DATE})(?!\d)")
 _WORDED_DATE = re.compile(r"(\d\d?)\.?[-/ ](?:de )?([^\W\d]{3,10})\.?[-/ ](?:de )?(\d{2,4})")
 _MONTH_FIRST = re.compile(r"^([^\W\d]{3,10})\.?[ -](\d\d?)(?:, ?| ?/|[ -])(\d{4}|\d\d)(?![\d:])")
 _WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-# How each month's name starts in English, Spanish, Portuguese, French, Italian and German.
-_MONTHS = {
-    "jan": "jan|ene|gen",
-    "feb": "fe[bv]",
-    "mar": "mar|mrz",
-    "apr": "a[pbv]r",
-    "may": "ma[yig]",
-    "jun": "jun|juin|giu",
-    "jul": "jul|juil|lug",
-    "aug": "aug|ago|aou",
-    "sep": "se[pt]",
-    "oct": "o[ckut]t",
-    "nov": "nov",
-    "dec": "d[ei][cz]",
-}
-_CLOCK = r"(?i)\d\d?:\d\d(:\d\d)?( ?[ap]m)?|\d\d?(\.\d\d?)? ?[ap]m"
 _FIRST_SERIAL = 20_000  # 1954, in a spreadsheet's count of days
 _SERIAL_OF_1970 = 25_569
 
 
 def is_time(column: Column) -> bool:
-    cells = pd.Series(column.take(np.flatnonzero(~column.empty)[:200]).text, dtype=object)
-    words = read_heading(column.name).words
-    named = mentions(words, _TIME_WORDS)
-    is_clock = cells.str.fullmatch(_CLOCK).mean() > 0.8
-    # A date that we cannot read is still no input.
-    is_worded = mentions(words, _DATE_WORDS) and cells.str.contains(r"\d+\D+\d").mean() > 0.8
-    return named or (is_worded and not column.is_numeric) or is_date(column) or is_clock
+    """Whether the column has dates, or a heading for a time, or dates that cannot be read."""
+    heading = read_heading(column.name)
+    if heading.mentions(vocabulary.TIME) or is_date(column):
+        return True
+    if column.is_numeric or not heading.mentions(vocabulary.DATE):
+        return False
+    cells = pd.Series(_sample(column).text, dtype=object)
+    return bool(cells.str.contains(r"\d+\D+\d").mean() > 0.8)
 
 
 def is_date(column: Column) -> bool:
-    sample = column.take(np.flatnonzero(~column.empty)[:200])
+    """Whether most cells are written dates, or serial numbers of days under a fitting heading."""
+    sample = _sample(column)
     if not len(sample.cells):
         return False
     words, numbers = read_heading(column.name).words, sample.numbers
     dated = np.zeros(len(numbers), dtype=bool)
-    if mentions(words, _DATE_WORDS):
+    if mentions(words, vocabulary.DATE):
         dated = numbers > _FIRST_SERIAL
-    elif words and re.fullmatch(_DAY_WORDS, words):
+    elif words and re.fullmatch(vocabulary.DAY, words):
         dated = (numbers > _SERIAL_OF_1970) & (numbers < 3 * _FIRST_SERIAL)
     if not sample.is_numeric or (dated.any() and not dated.all()):
-        dated |= _days(sample).notna().to_numpy()
+        dated |= _date_texts(sample).notna().to_numpy()
     return bool(dated.mean() > 0.8)
 
 
@@ -82,16 +64,19 @@ def find_dates(
 def read_dates(
     column: Column, decisions: Decisions = NONE_SETTLED, day_first: bool | None = None
 ) -> Dates:
-    """The column's dates. 05/11 is read as its other dates show, or else as the user has settled,
-    or else as `day_first` says that the site's records do."""
-    written = _days(column)
-    ways = _readings(written, column.numbers)
-    if len(ways) > 1 and (meaning := order_of(column.name).meaning(decisions)):
+    """The column's dates.
+
+    The order of day and month is what the dates themselves show, or else what the user has
+    settled, or else `day_first`, which comes from the site's records.
+    """
+    written = _date_texts(column)
+    ways = _possible_days(written, column.numbers)
+    if len(ways) > 1 and (meaning := date_order_ambiguity(column.name).meaning(decisions)):
         day_first = meaning == DAY_FIRST
     if len(ways) > 1 and day_first is not None:
         ways = {day_first: ways[day_first]}
     known = next(iter(ways)) if len(ways) == 1 else None
-    # Until it is settled, the reading that keeps the dates closer together is the likelier.
+    # Until it is settled, the order that keeps the dates closer together is the likelier.
     days, *others = sorted(ways.values(), key=lambda way: float(pd.Series(way).std()))
     other = next((way for way in others if not np.array_equal(way, days, equal_nan=True)), None)
     unread = np.where(written.isna(), np.nan, pd.factorize(written)[0] + 0.5)
@@ -104,16 +89,21 @@ def as_date(days: float) -> str:
 
 
 def days_between(start: Column, end: Column) -> Floats | None:
-    """Row by row, NaN where a date is absent. None unless the dates can be read in just one way."""
-    written = pd.concat([_days(start), _days(end)], ignore_index=True)
-    ways = _readings(written, np.r_[start.numbers, end.numbers])
+    """The days from each start to its end, or None if the order of day and month matters."""
+    written = pd.concat([_date_texts(start), _date_texts(end)], ignore_index=True)
+    ways = _possible_days(written, np.r_[start.numbers, end.numbers])
     spans = [np.diff(way.reshape(2, -1), axis=0)[0] for way in ways.values()]
     possible = [span for span in spans if not (span < 0).any()] if len(spans) > 1 else spans
     agree = possible and np.array_equal(possible[0], possible[-1], equal_nan=True)
     return possible[0] if agree else None
 
 
-def _days(column: Column) -> pd.Series:
+def _sample(column: Column) -> Column:
+    return column.take(np.flatnonzero(~column.empty)[:200])
+
+
+def _date_texts(column: Column) -> pd.Series:
+    """The date at the start of each cell, as text with English months; NaN where there is none."""
     codes, distinct = pd.factorize(column.text)
     found = [_LEADING_DATE.match(_in_english(text)) for text in distinct]
     days = np.array([match[0] if match else np.nan for match in found], dtype=object)
@@ -134,12 +124,12 @@ def _in_english(text: str) -> str:
 
 
 def _month(word: str) -> str | None:
-    months = (name for name, starts in _MONTHS.items() if re.match(starts, plain_words(word)))
-    return next(months, None)
+    plain = plain_words(word)
+    return next((name for name, start in vocabulary.MONTHS.items() if re.match(start, plain)), None)
 
 
-def _readings(days: pd.Series, numbers: Floats) -> dict[bool, Floats]:
-    """Whether the day is first → the days as numbers, unless some date rules that way out."""
+def _possible_days(days: pd.Series, numbers: Floats) -> dict[bool, Floats]:
+    """Whether the day is first → the days as numbers, for each order that the dates allow."""
     codes, distinct = pd.factorize(days, use_na_sentinel=False)
     written = pd.Series(distinct, dtype=object)
     parts = written.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float)

@@ -1,4 +1,4 @@
-"""The rows that are held out for testing, whose targets no choice may look at."""
+"""The rows that are held out for testing, whose results must not influence any choice."""
 
 from dataclasses import dataclass
 
@@ -6,14 +6,14 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Finding, caution
-from studies.records.vocabulary import mentions, plain_words
+from studies.records.sheet import Sheet
+from studies.records.vocabulary import NO, TESTING, TRAINING, VALIDATION, YES, mentions, plain_words
 from wrf.data.splits import hold_out
 from wrf.errors import InputError
-from wrf.tables.table import Column, Table
+from wrf.tables.table import Table
 from wrf.typing import Bools, Ints
 
-# JOINED held_out: The rows that are held out for testing, whose targets no choice may look at.
-
+MARKS_THE_SPLIT = "marks the training and test rows"
 FEWEST_ROWS = 15
 """With fewer measured rows, none is held out and no forest is tuned."""
 FEWEST_GROUPS = 3
@@ -38,27 +38,20 @@ class HeldOut:
         return rows[hold_out(groups[rows], self.share, self.seed)[0]]
 
 
-# JOINED split_column: The user's own training and test rows, from a column that marks them.
-
-MARKS_THE_SPLIT = "marks the training and test rows"
-
-_TRAINING = r"train|training|fit|calibration"
-_TEST = r"test|testing|hold ?out|held ?out"
-_VALIDATION = r"val|valid|validation"
-_YES, _NO = r"1|true|yes|y", r"0|false|no|n"
-
-
-def refuse_other_uses(name: str, used: list[str | None]) -> None:
-    """The marks must not reach a model, as its target, its groups or an input."""
-    if name in used:
+def marked_for_testing(sheet: Sheet, name: str, inputs: list[str]) -> Bools:
+    """The rows that the user's own column marks for testing. Every row must have a mark."""
+    if name in (sheet.target, sheet.group, *sheet.roles.values(), *inputs):
         raise InputError(f"'{name}' {MARKS_THE_SPLIT}, so it can have no other use.")
-
-
-def marked_for_testing(table: Table, name: str) -> Bools:
-    """Which rows the column marks for testing. A row that it does not mark is an InputError."""
-    column = table.columns[name]
+    table, column = sheet.table, sheet.table.columns[name]
     words = pd.Series(column.labels).fillna("").map(plain_words)
-    training, test = (words.str.fullmatch(each).to_numpy(bool) for each in _marks(column, words))
+    training, test = (words.str.fullmatch(each).to_numpy(bool) for each in (TRAINING, TESTING))
+    if not test.any():
+        test = words.str.fullmatch(VALIDATION).to_numpy(bool)
+    # A yes or a no means something only under a heading such as "Is test".
+    names_training, names_test = (mentions(plain_words(name), each) for each in (TRAINING, TESTING))
+    if names_training != names_test and words.isin([*YES, *NO, ""]).all():
+        yes, no = words.isin(YES).to_numpy(), words.isin(NO).to_numpy()
+        training, test = (no, yes) if names_test else (yes, no)
     if len(unmarked := np.flatnonzero(~training & ~test)):
         first = unmarked[0]
         holds = "is empty" if column.empty[first] else f"holds {column.quote(first)}"
@@ -69,26 +62,16 @@ def marked_for_testing(table: Table, name: str) -> Bools:
     return test
 
 
-def _marks(column: Column, words: pd.Series) -> tuple[str, str]:
-    """Patterns for a training row's cell, and for a test row's."""
-    if words.str.fullmatch(f"{_YES}|{_NO}|").all():
-        # A yes or a no means something only under a heading such as "Is test".
-        heading = plain_words(column.name)
-        names_training, names_test = mentions(heading, _TRAINING), mentions(heading, _TEST)
-        if names_training != names_test:
-            return (_NO, _YES) if names_test else (_YES, _NO)
-    has_test_rows = words.str.fullmatch(_TEST).any()
-    return _TRAINING, _TEST if has_test_rows else _VALIDATION
-
-
-def parting_note(table: Table, name: str, test: Bools, groups: Ints, label: str) -> list[Finding]:
-    """A warning, if some group has rows on both sides."""
-    parted = np.intersect1d(groups[test], groups[~test])
-    if not len(parted):
+def on_divided_groups(
+    table: Table, name: str, test: Bools, groups: Ints, label: str
+) -> list[Finding]:
+    """A caution, if the user's column `name` puts some group on both sides of the split."""
+    divided = np.intersect1d(groups[test], groups[~test])
+    if not len(divided):
         return []
-    leaking = np.flatnonzero(test & np.isin(groups, parted))
+    leaking = np.flatnonzero(test & np.isin(groups, divided))
     text = (
-        f"'{name}' parts a {label} between training and test rows, in {len(parted):,} of "
+        f"'{name}' parts a {label} between training and test rows, in {len(divided):,} of "
         f"{len(np.unique(groups)):,} cases (test {table.name_lines(leaking)}). The split is used "
         f"as given, so the test scores may be better than a new {label} would give."
     )

@@ -1,6 +1,6 @@
 """How a study's columns are recognised. Nothing heavy is imported here."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from studies.records.sheet import ReadingRules
@@ -15,7 +15,7 @@ class RangeEnd:
     words: str = ""
     """A regular expression for the plain words of such a cell."""
     zero: bool = False
-    """A result of 0 says it too."""
+    """A result of 0 also means this end."""
     adverse: bool = False
     """Results at this end are the dangerous ones, so losing one could make an answer unsafe."""
 
@@ -27,20 +27,20 @@ class Role:
     Parameters
     ----------
     name, label
-        What the code calls it, and what messages call it.
+        The role's name in code, and its name in messages.
     names
         Regular expressions, surest first, for whole words of a heading once its unit is gone and
         it is in lower case, without accents or punctuation: `Q/delay[kg]` is `q delay`.
     unless
         Words that rule a heading out.
     units
-        If there are any, a column in another unit is something else, as `D (mm)` is no distance.
+        If any are given, a column in another unit cannot have the role: `D (mm)` is no distance.
     required
-        A table without it is refused.
+        A table without this role is refused.
     text
         The values are labels, even if written as numbers.
     positive, signed
-        Zero is impossible if it is `positive`, and a negative number is unless it is `signed`.
+        Zero is impossible if `positive`. Negative numbers are impossible unless `signed`.
     ratios
         A value may be written as `1:4`.
     assumed_unit
@@ -48,26 +48,26 @@ class Role:
     partner
         A role without which this one means nothing, as an easting needs its northing.
     per_group
-        A group has one value of it, so it tells groups apart.
+        Each group has one value, as a blast has one charge, so the value tells groups apart.
     within_group
-        It differs between the rows of one group, as the age does between specimens.
+        The role is a stage: a group's rows differ in it, as a mix's specimens do in age.
     spread
-        A group's rows are spread over its values, as one event is measured at several places.
+        The role is a place: a group's rows are spread over its values, as over monitors.
     sure
-        How many of `names` leave no doubt. The rest make a guess, and a note. None means all.
+        How many of `names` are certain; None means all. A match of a later one is called a guess.
     floor, ceiling
         How a sheet says that a result lay below, or above, what could be measured.
     components
-        A target's directions. The largest stands in where the target has no column.
+        A target's directions. If the target has no column, the largest of these is used.
     meanings
-        What else a target's heading may say about it, surest first. The values can prove one
-        that is named `largest` or `vector sum`.
+        The measures that a target may be, such as one direction, surest first. Those named
+        `largest` and `vector sum` are also recognised from the components' values.
     usual
         The range, in the first of `units`, of a column's median. Where no heading names a required
         role, the one column with such a unit and such values takes it, as a guess.
     levels
-        The values at which it is customarily set, commonest first. Where no heading names it,
-        the one column that holds only these takes it, as a guess.
+        The role's customary values, commonest first. Where no heading names the role, the one
+        column that has only these values takes it, as a guess.
 
     Examples
     --------
@@ -117,32 +117,12 @@ class Role:
         return int(self.ceiling.adverse) - int(self.floor.adverse)
 
     def rank(self, words: str) -> int | None:
-        """How well a heading suits the role.
-
-        Parameters
-        ----------
-        words
-            The heading, in the plain form that `names` are written for.
-
-        Returns
-        -------
-        The place of the first of `names` that the words match, or None.
-        """
+        """The place of the first of `names` that a heading's plain `words` match, or None."""
         places = (place for place, name in enumerate(self.names) if mentions(words, name))
         return next(places, None)
 
     def is_guess(self, rank: int) -> bool:
-        """Whether a heading may well mean something else.
-
-        Parameters
-        ----------
-        rank
-            The heading's `rank`.
-
-        Returns
-        -------
-        True if it matched none of the names that are `sure`.
-        """
+        """Whether a heading of this `rank` matched none of the names that are `sure`."""
         return self.sure is not None and rank % len(self.names) >= self.sure
 
 
@@ -165,9 +145,9 @@ class Layout:
         Targets that belong to another study, each with the command that starts it.
     quantities
         Words for what the field sets on purpose, which is never a row number or bookkeeping.
-        If there are any, a note names the inputs that have neither such a name nor a role.
+        If any are given, a finding names the inputs that have neither such a name nor a role.
     never_inputs
-        Words for the field's columns that are no inputs, each with the reason.
+        Words for the field's columns that are never inputs, each with the reason.
     derived
         Words for the field's own functions of its required roles.
     one_input_may_suffice
@@ -195,3 +175,27 @@ class Layout:
     derived: str = ""
     one_input_may_suffice: bool = False
     rules: Callable[[], ReadingRules] = ReadingRules
+
+    @property
+    def required(self) -> list[str]:
+        """The names of the required `roles`."""
+        return [role.name for role in self.roles if role.required]
+
+    @property
+    def per_group(self) -> list[str]:
+        """The names of the `roles` that have one value in each group, such as the charge."""
+        return [role.name for role in self.roles if role.per_group]
+
+    @property
+    def stages(self) -> list[str]:
+        """The names of the `roles` that are `within_group`, such as the age."""
+        return [role.name for role in self.roles if role.within_group]
+
+    @property
+    def places(self) -> list[str]:
+        """The names of the `roles` that are `spread`, such as the monitor."""
+        return [role.name for role in self.roles if role.spread]
+
+    def by_column(self, headings: Mapping[str, str]) -> dict[str, Role]:
+        """Heading → role, given the `headings` under their roles' names."""
+        return {headings[role.name]: role for role in self.roles if role.name in headings}

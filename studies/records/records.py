@@ -1,4 +1,4 @@
-"""A site's table once it has been understood."""
+"""`Records`, which is a sheet once it is understood, and the `Schema` of its columns."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -12,10 +12,8 @@ from studies.records.columns import read_heading
 from wrf.identity import fingerprint
 from wrf.typing import Floats, Ints
 
-# JOINED model: A site's table once it has been understood.
-
 AS_A_GUESS = ", as a guess; "
-"""In a note, it stands between a guessed role and the option that settles it."""
+"""These words mark the cautions on guessed roles, which every answer repeats."""
 
 AWAITED_GROUP = "awaited: group"
 
@@ -49,9 +47,9 @@ class Schema:
     levels: dict[str, list[str]] = field(default_factory=dict)
     """Text input → its values, so that planned rows may spell them in another case."""
     constants: dict[str, float | str] = field(default_factory=dict)
-    """Conditions that never varied, and so are no inputs: the model knows no other value."""
+    """Conditions that never varied, and so are not inputs: the model knows no other value."""
     meaning: str | None = None
-    """Which of its role's `meanings` the target has."""
+    """Which of its role's `meanings` the target has, such as `vector sum`."""
     day_first: bool | None = None
     """Whether the records write 05/11 for 5 November. None if they do not tell."""
 
@@ -63,6 +61,8 @@ class Schema:
 
 @dataclass(frozen=True)
 class LeftOut:
+    """A row or a cell that is not used."""
+
     line: int
     reason: str
 
@@ -80,7 +80,7 @@ class Records(HasFindings):
     lines: Ints
     """Each row's line in the file, from 1."""
     order: Ints
-    """Each row's rank in time: by what `timing` says. With `none` it is arbitrary."""
+    """Each row's rank in time. It is arbitrary if `timing` is `none`."""
     source: str
     """The file's name (and sheet), or what was simulated."""
     simulated: bool = False
@@ -99,10 +99,9 @@ class Records(HasFindings):
     test_lines: Ints | None = None
     """The lines that the user marked for testing, if a column marks them."""
     beside: dict[str, Floats] = field(default_factory=dict)
-    """What else was measured in each row and the field keeps, such as its frequency."""
+    """Other values for each row that the field keeps, such as the frequency."""
     whole: "Records | None" = None
-    """If these are some of the `measured` rows: all the records, with the censored ones."""
-
+    """For records that come from `measured`: all the rows, with the censored ones."""
     timing: Timing = "file"
     group_names: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=object))
     """Each row's blast or mix, as a decision names it. Sorting or adding rows changes none."""
@@ -123,13 +122,13 @@ class Records(HasFindings):
 
     @property
     def fingerprint(self) -> str:
-        """Of the rows as they were read. It is part of a study's identity."""
-        # An order that was made up follows from the rows, and is no part of what was read.
+        """A hash of the rows as they were read, which is part of a study's identity."""
+        # An arbitrary order is computed from the rows, so it is left out of the hash.
         order = np.arange(len(self.y)) if self.timing == "none" else self.order
         arrays = [self.y, self.groups, self.lines, order]
         if self.censoring.any():
             arrays.append(self.censoring)
-        # Only the lines, so that rewording a reason orphans no stored study.
+        # The reasons are left out too, so that rewording one does not change any identity.
         left_out = [row.line for row in self.left_out]
         return fingerprint(self.X, *arrays, left_out, self.simulated)[:16]
 
@@ -146,7 +145,7 @@ class Records(HasFindings):
 
     @property
     def measured(self) -> Self:
-        """The rows whose target is a number, and not only a bound on one."""
+        """The rows that are not censored."""
         if not self.censoring.any():
             return self
         return replace(self.take(np.flatnonzero(self.censoring == 0)), whole=self)
@@ -192,10 +191,8 @@ class Records(HasFindings):
         )
 
 
-# JOINED description: What was decided about each column, for `inspect` and the report.
-
-
 def column_table(records: Records) -> pd.DataFrame:
+    """Each column's unit and use, for `inspect` and the report."""
     schema = records.schema
     roles = {column: f"input: {role}" for role, column in schema.roles.items()}
     uses = {schema.target: "target"}
@@ -209,14 +206,15 @@ def column_table(records: Records) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["column", "unit", "use"])
 
 
-Identity = Callable[[Records], pd.DataFrame]
-"""The columns in which two rows agree if they are the same result."""
+def merge_in_time(
+    records: Records, new: Records, identity: Callable[[Records], pd.DataFrame]
+) -> Records:
+    """Both sets of rows, in order of time. A group that is in both counts once, as `new` has it.
 
-
-def merge_in_time(records: Records, new: Records, identity: Identity) -> Records:
-    """Both, in the order of time. A group that is in both counts once, as `new` has it."""
+    `identity` gives the columns in which two rows agree if they are the same result.
+    """
     dated = bool(np.isfinite(records.days).any() and np.isfinite(new.days).any())
-    ours, theirs = _keys(records, identity, dated), _keys(new, identity, dated)
+    ours, theirs = (_row_keys(each, identity(each), dated) for each in (records, new))
     times = pd.Series(records.times, ours).groupby(level=0).first()
     repeated = pd.Series(times.reindex(theirs).to_numpy()).groupby(new.groups).transform("min")
     kept = np.flatnonzero(~np.isin(records.times, repeated))
@@ -233,9 +231,9 @@ def merge_in_time(records: Records, new: Records, identity: Identity) -> Records
     return earlier.joined(replace(new, order=order[len(kept) :]))
 
 
-def _keys(records: Records, identity: Identity, dated: bool) -> np.ndarray:
-    """Equal for one row in two files. Without dates, a bound could be any group's."""
-    table = identity(records).round(4)
+def _row_keys(records: Records, table: pd.DataFrame, dated: bool) -> np.ndarray:
+    """Equal for one row in two files. An undated censored row, which could be any, gets NaN."""
+    table = table.round(4)
     if dated:
         table["day"] = np.floor(records.days)
     keys = pd.util.hash_pandas_object(table, index=False).to_numpy(dtype=float)

@@ -1,116 +1,119 @@
-"""Which column plays which role."""
+"""Finding the column for each role: by the user's word, by its heading, or by its values."""
 
 import re
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from studies.findings import Finding, caution, detail, open_point, quoted
 from studies.records.columns import (
+    count_codes,
+    factorize_by,
+    factorize_rows,
     has_fitting_unit,
     heading_of,
     holds_numbers,
-    holds_results,
+    is_category,
     labels,
+    number_runs,
     quantities,
     read_heading,
     unit_of,
 )
+from studies.records.dates import is_time
 from studies.records.layout import Layout, Role
-from studies.records.leaks import combination, correlation
+from studies.records.leaks import combination
 from studies.records.records import AS_A_GUESS
+from studies.records.sheet import Sheet
 from studies.records.units import convert
-from studies.records.vocabulary import LIMITS, PREDICTED, mentions, plain_words
+from studies.records.vocabulary import LIMITS, PREDICTED, REMARKS, mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
-MAX_LEVELS = 50
-_MOST_QUANTITIES = 50
+_MOST_LIMITS = 8
+"""A column of limits has at most so many different values, where results have more."""
 
 
-@dataclass(frozen=True)
-class Cast:
-    """The columns that have a role."""
+def with_roles(sheet: Sheet, layout: Layout, named: Mapping[str, str]) -> Sheet:
+    """Give the roles to the columns that the user `named`, and find the rest by their headings.
 
-    target: str | None
-    """None where the target is the largest of the `components`."""
-    components: list[str]
-    """The target's directions, if each has a column."""
-    roles: dict[str, str]
-    group: str | None
-    findings: list[Finding]
-    aside: dict[str, str] = field(default_factory=dict)
-    """Column → why the field takes it for no input."""
-    is_group_asked: bool = False
-    """The user named the group's column, so its groups are not divided."""
-
-
-def cast_columns(
-    table: Table, layout: Layout, named: Mapping[str, str], aside: Mapping[str, str]
-) -> Cast:
-    """Give the roles to the columns that the user named, and find the rest by their headings.
-
-    Only the target must be found, since a field may yet work out another role.
+    Only the target must be found here, since the field may yet work out another role.
     """
-    chosen = dict(named)
-    findings: list[Finding] = []
+    table, chosen, findings = sheet.table, dict(named), []
     components = find_components(table, layout.target)
-    findings += _sent_elsewhere(table, layout, chosen.get("target"), bool(components))
-    # Labels follow the group, by which they are judged, and pairs take what is left.
-    rest = sorted(layout.roles, key=lambda role: (role.partner is not None, role.text))
-    first = [role for role in rest if not role.text and not role.partner]
-    for role in (layout.target, *first, layout.group, *rest[len(first) :]):
+    if "target" not in chosen and not components and (guess := _guess_target(sheet, layout, named)):
+        chosen["target"] = guess
+        findings.append(guess_caution(guess, layout.target))
+    findings += _on_other_studies(table, layout, chosen.get("target"), bool(components))
+    # Labels come after the group, by which they are judged. Coordinates take what is left.
+    inputs = sorted(layout.roles, key=lambda role: (role.partner is not None, role.text))
+    amounts = [role for role in inputs if not role.text and not role.partner]
+    for role in (layout.target, *amounts, layout.group, *inputs[len(amounts) :]):
         if role.name in chosen:
             continue
-        taken = [*chosen.values(), *components, *aside]
+        taken = [*chosen.values(), *components]
         if role.text and role is not layout.group:
-            found, doubts = _labels_for(role, table, taken, chosen.get("group"), layout)
-            findings += doubts
+            group = chosen.get("group")
+            found, cautions = _label_candidates(table, role, [*taken, *sheet.aside], group, layout)
+            findings += cautions
         else:
-            found = candidates(table, role, taken)
+            found = candidates(table, role, [*taken, *sheet.aside])
         if role is layout.target and not found:
-            found = candidates(table, role, [*chosen.values(), *components])
-        if role is layout.target and not found and not _stand_in(table, components, layout):
-            raise InputError(absence(table, role))
+            found = candidates(table, role, taken)
+            if not found and not _are_surely_components(table, components, layout):
+                raise missing_role_error(table, role)
         if len(found) > 1:
-            doubt = f"{quoted(found)} could each be the {role.label}. Choose with {role.option}."
+            text = f"{quoted(found)} could each be the {role.label}. Choose with {role.option}."
             if role.required:
-                raise InputError(doubt)
-            findings.append(caution(doubt) if role.text else open_point(doubt))
+                raise InputError(text)
+            findings.append(caution(text) if role.text else open_point(text))
         if len(found) == 1 or (found and role.text):
             chosen[role.name] = found[0]
-            findings += _guess(table, found[0], role)
+            findings += _on_weak_match(table, table.columns[found[0]], role)
     for role in (layout.target, *layout.roles):
         if role.name in chosen and not role.text:
-            require_numbers(table.columns[chosen[role.name]], role)
+            _require_numbers(table.columns[chosen[role.name]], role)
     paired = with_partners(chosen, layout)
     findings += [
         caution(f"'{chosen[role.name]}' is not used as the {role.label}: its pair has no column.")
         for role in layout.roles
         if role.name in chosen and role.name not in paired
     ]
-    target, group = chosen.get("target"), chosen.get("group")
-    return Cast(target, components, paired, group, findings, dict(aside), "group" in named)
+    return replace(
+        sheet.noting(*findings),
+        roles=paired,
+        target=chosen.get("target"),
+        components=components,
+        group=chosen.get("group"),
+        is_group_chosen="group" in named,
+    )
 
 
-def _sent_elsewhere(
-    table: Table, layout: Layout, target: str | None, has_parts: bool
-) -> list[Finding]:
-    """A detail on the targets of other studies. One that is meant as this study's is refused."""
-    notes, own = [], candidates(table, layout.target)
-    for role, program in layout.elsewhere:
-        for name, column in table.columns.items():
-            is_named = _rank(column, role) is not None and has_fitting_unit(column, role)
-            in_its_unit = name == target and unit_of(column) in role.units
-            if name in own or not (in_its_unit or (is_named and holds_numbers(column, share=0))):
-                continue
-            advice = f"'{name}' is {role.label}, which has a study of its own: run `{program}`."
-            if name == target or not (target or own or has_parts):
-                raise InputError(f"{advice} This one is for {layout.target.label}.")
-            notes.append(detail(advice))
-    return notes[:1]
+def with_guessed_roles(sheet: Sheet, layout: Layout) -> Sheet:
+    """Give each role that no heading names to the one column whose unit and values suit it.
+
+    This works in any language. Each such guess gets a caution.
+    """
+    table = sheet.table
+    for role in layout.roles:
+        if role.name in sheet.roles or (not role.text and candidates(table, role)):
+            continue
+        taken = [sheet.target, sheet.group, *sheet.components, *sheet.aside, *sheet.roles.values()]
+        if role.required:
+            found = _in_unit_of_role(table, role, taken, layout)
+        elif role.levels:
+            found = [c for c in _unrecognised(table, role, taken, layout) if _has_levels(c, role)]
+        elif role.spread:
+            unknown = _unrecognised(table, role, taken, layout)
+            found = [column for column in unknown if _names_places(column, sheet, layout)]
+        else:
+            continue
+        if len(found) == 1:
+            sheet = replace(sheet, roles=sheet.roles | {role.name: found[0].name})
+            sheet = sheet.noting(guess_caution(found[0].name, role))
+    return sheet
 
 
 def with_partners(roles: Mapping[str, str], layout: Layout) -> dict[str, str]:
@@ -122,8 +125,33 @@ def with_partners(roles: Mapping[str, str], layout: Layout) -> dict[str, str]:
     }
 
 
+def guess_caution(name: str, role: Role) -> Finding:
+    """The caution for a column that may well not have the role that it is given."""
+    return caution(f"'{name}' is taken as the {role.label}{AS_A_GUESS}{role.option} changes that.")
+
+
+def missing_role_error(table: Table, role: Role) -> InputError:
+    """The error for a required role that no column has, with the likeliest cause."""
+    for column in table.columns.values():
+        if heading_of(column).names(role):
+            _require_numbers(column, role)
+    for text in next(iter(table.columns.values())).text[:50]:
+        if read_heading(text).surely_names(role):
+            return InputError(
+                f"{table.name} seems to have a row for each quantity, such as '{text}'. Transpose "
+                "it, so that each has a column."
+            )
+    problem = _wrong_unit(table, role) or f"No column of {table.name} is clearly the {role.label}."
+    return InputError(
+        f"{problem} Name it with {role.option}; the columns are {quoted(table.columns)}."
+    )
+
+
+# Columns that the user names.
+
+
 def named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None]) -> dict[str, str]:
-    """Role → the column that the user means for it."""
+    """Role → the column that the user means, for the roles that have a name in `asked`."""
     known = {role.name for role in (layout.target, *layout.roles, layout.group)}
     if unknown := set(asked) - known - {"target", "group"}:
         raise InputError(f"This study has no role called {quoted(sorted(unknown))}.")
@@ -138,31 +166,108 @@ def named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None])
     return chosen
 
 
-def guess_caution(name: str, role: Role) -> Finding:
-    """The caution for a column that may well not have the role that it is given."""
-    return caution(f"'{name}' is taken as the {role.label}{AS_A_GUESS}{role.option} changes that.")
+def find_column(table: Table, name: str) -> str:
+    """`match_name` among the table's headings, with an InputError if there is no match."""
+    if found := match_name(name, table.columns):
+        return found
+    raise InputError(f"{table.name} has no column '{name}'. It has {quoted(table.columns)}.")
 
 
-def is_usual(column: Column, role: Role) -> bool:
-    """Whether a column in one of the role's units, or in none, has values of the `usual` size."""
-    if role.usual is None or not holds_numbers(column):
-        return False
-    unit = role.units[0]
-    median = convert(np.nanmedian(quantities(column)), unit_of(column) or unit, unit)
-    return bool(role.usual[0] <= median <= role.usual[1])
+def match_name(name: str, names: Collection[str]) -> str | None:
+    """The one of the `names` that the user means, whatever the case, spacing or unit."""
+    for form in (str.strip, plain_words, lambda text: read_heading(text).words):
+        found = [other for other in names if form(other) == form(name) != ""]
+        if len(found) > 1:
+            raise InputError(f"'{name}' could mean {quoted(found)}. Use the full name.")
+        if found:
+            return found[0]
+    return None
 
 
-def _guess(table: Table, name: str, role: Role) -> list[Finding]:
-    """A finding, if the column has its role by a weak match."""
-    rank = _rank(table.columns[name], role) or 0
+# Columns that are found by their headings.
+
+
+def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[str]:
+    """The columns that name the role most surely. One quantity in two units counts once."""
+    ranks = {}
+    for name, column in table.columns.items():
+        rank = None if name in taken else _rank(column, role)
+        if rank is None or column.empty.all() or not has_fitting_unit(column, role):
+            continue
+        if role.text or (_has_any_value if role.required else holds_numbers)(column, role):
+            ranks[name] = rank
+    surest = min(ranks.values(), default=0)
+    best: list[Column] = []
+    for name, rank in ranks.items():
+        if rank == surest and not any(_are_one(table.columns[name], other) for other in best):
+            best.append(table.columns[name])
+    # Between mere symbols, such as D and R, the one with a unit wins.
+    if best and role.is_guess(surest):
+        best = [column for column in best if unit_of(column)] or best
+    return [column.name for column in best]
+
+
+def find_components(table: Table, target: Role) -> list[str]:
+    """The columns of the target's directions, if each direction has exactly one."""
+    found = [candidates(table, role) for role in target.components]
+    names = [columns[0] for columns in found if len(columns) == 1]
+    return names if len(set(names)) == len(found) else []
+
+
+def _rank(column: Column, role: Role) -> int | None:
+    """`Heading.rank`, but allowing for a second header row, and for limits and predictions."""
+    heading = heading_of(column)
+    rank = heading.rank(role)
+    if rank is None and column.caption:
+        rank = read_heading(column.caption).rank(role)
+    if rank is None or heading.mentions(LIMITS):
+        return None
+    # An estimated input will do if there is no other; an estimated result never will.
+    if heading.mentions(PREDICTED):
+        return None if role.name == "target" else rank + len(role.names)
+    return rank
+
+
+def _are_one(one: Column, other: Column) -> bool:
+    """Whether the columns are one quantity in two units, or are identical."""
+    a, b = heading_of(one), heading_of(other)
+    two_units = a.words == b.words and a.unit and b.unit and a.unit != b.unit
+    return bool(two_units) or np.array_equal(one.cells, other.cells)
+
+
+def _has_any_value(column: Column, role: Role) -> bool:
+    """Whether any cell is a number, or a censored result such as `<0.5` or `No trigger`."""
+    if holds_numbers(column, role, share=0):
+        return True
+    return bool(role.floor.words) and any(
+        re.match(r"[<>≤≥]=? ?[\d.]", text) or mentions(plain_words(text), role.floor.words)
+        for text in set(column.text[column.given])
+    )
+
+
+def _require_numbers(column: Column, role: Role) -> None:
+    if _has_any_value(column, role):
+        return
+    given = np.flatnonzero(column.given)
+    if len(given) and column.failed[given[0]]:
+        raise InputError(f"The {role.label} has no numbers. {column.why_no_number(given[0])}.")
+    cells = f"holds text such as {column.quote(given[0])}" if len(given) else "is empty"
+    raise InputError(
+        f"The {role.name} must be a number, but '{column.name}' {cells}. It needs at least one "
+        "measured value."
+    )
+
+
+def _on_weak_match(table: Table, column: Column, role: Role) -> list[Finding]:
+    """A finding, if the column has its role by a heading that may mean something else."""
+    name, rank = column.name, _rank(column, role) or 0
     if not role.is_guess(rank):
         return []
     is_last_resort = role.required and rank % len(role.names) == len(role.names) - 1
-    if is_last_resort and (problem := misfit(table, role, better_than=rank)):
+    if is_last_resort and (problem := _wrong_unit(table, role, better_than=rank)):
         raise InputError(
             f"{problem} '{name}' would be a guess. Name the column with {role.option}."
         )
-    column = table.columns[name]
     # A whole blast's explosive, taken for the charge per delay, would allow many times too much.
     if role.per_group and (is_last_resort or (unit_of(column) and not is_usual(column, role))):
         key = role.option.removeprefix("--")
@@ -174,8 +279,8 @@ def _guess(table: Table, name: str, role: Role) -> list[Finding]:
     return [guess_caution(name, role)]
 
 
-def misfit(table: Table, role: Role, better_than: float = np.inf) -> str | None:
-    """A sentence on a column that only its unit keeps from the role."""
+def _wrong_unit(table: Table, role: Role, better_than: float = np.inf) -> str | None:
+    """A sentence on a column that would have the role but for its unit, if there is one."""
     for name, column in table.columns.items():
         rank = heading_of(column).rank_by_words(role)
         if rank is not None and rank < better_than and not has_fitting_unit(column, role):
@@ -184,164 +289,142 @@ def misfit(table: Table, role: Role, better_than: float = np.inf) -> str | None:
     return None
 
 
-def _labels_for(
-    role: Role, table: Table, taken: list[str], group: str | None, layout: Layout
+def _on_other_studies(
+    table: Table, layout: Layout, target: str | None, has_components: bool
+) -> list[Finding]:
+    """A detail on a column that is another study's target. As this study's, it is refused."""
+    findings, own = [], candidates(table, layout.target)
+    for role, program in layout.elsewhere:
+        for name, column in table.columns.items():
+            is_named = _rank(column, role) is not None and has_fitting_unit(column, role)
+            is_target = name == target and unit_of(column) in role.units
+            if name in own or not (is_target or (is_named and holds_numbers(column, share=0))):
+                continue
+            advice = f"'{name}' is {role.label}, which has a study of its own: run `{program}`."
+            if name == target or not (target or own or has_components):
+                raise InputError(f"{advice} This one is for {layout.target.label}.")
+            findings.append(detail(advice))
+    return findings[:1]
+
+
+def _label_candidates(
+    table: Table, role: Role, taken: list[str], group: str | None, layout: Layout
 ) -> tuple[list[str], list[Finding]]:
-    """The columns of text for a role, and findings on those that their values rule out."""
-    numeric = [name for name, column in table.columns.items() if holds_numbers(column)]
-    taken, notes = [*taken, *numeric], []
-    while found := candidates(table, role, taken):
-        if not role.spread or group is None:
-            break
-        unfit = [
-            n for n in found if _describes_groups(table.columns[n], table.columns[group], role)
-        ]
+    """The `candidates` for a role of text, and cautions on those that their values rule out."""
+    taken = taken + [name for name, column in table.columns.items() if holds_numbers(column)]
+    cautions = []
+    while (found := candidates(table, role, taken)) and role.spread and group:
+        unfit = [name for name in found if _describes_the_group(table, name, group, role)]
         if not unfit:
             break
         taken += unfit
-        notes += [
+        cautions += [
             caution(
                 f"'{name}' never changes within a {layout.group.label}, so it is not taken as the "
                 f"{role.label}; {role.option} changes that."
             )
             for name in unfit
         ]
-    return found, notes
+    return found, cautions
 
 
-def _describes_groups(column: Column, group: Column, role: Role) -> bool:
-    """Whether each group has one value of it, and its heading or its cells say more than a name."""
-    cells = pd.DataFrame({"group": labels(group), "label": labels(column)}).dropna()
+def _describes_the_group(table: Table, name: str, group: str, role: Role) -> bool:
+    """Whether a column such as `Stope location` gives the blast's own place, and no monitor's.
+
+    Such a column has one value in each group, and more in its heading than the role's name.
+    """
+    column = table.columns[name]
+    cells = pd.DataFrame({"group": labels(table.columns[group]), "label": labels(column)}).dropna()
     groups = cells["group"].nunique()
-    is_telling = cells["label"].nunique() > 1 and len(cells) >= 2 * groups >= 10
-    if not is_telling or len(cells.drop_duplicates()) > groups:
+    has_evidence = cells["label"].nunique() > 1 and len(cells) >= 2 * groups >= 10
+    if not has_evidence or len(cells.drop_duplicates()) > groups:
         return False
     words = re.sub(r" (name|id|no|code)$", "", heading_of(column).words)
-    is_plain = any(re.fullmatch(name, words) for name in role.names)
-    names = map(plain_words, cells["label"].unique())
-    return not is_plain or all(mentions(name, role.unless) for name in names)
+    return not any(re.fullmatch(pattern, words) for pattern in role.names)
 
 
-def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[str]:
-    """The columns that name the role most surely. One quantity in two units counts once."""
-    ranks = {}
-    for name, column in table.columns.items():
-        rank = None if name in taken else _rank(column, role)
-        if rank is None or column.empty.all() or not has_fitting_unit(column, role):
-            continue
-        if role.text or (holds_results if role.required else holds_numbers)(column, role):
-            ranks[name] = rank
-    surest = min(ranks.values(), default=0)
-    best: list[Column] = []
-    for name in ranks:
-        if ranks[name] == surest and not any(_same(table.columns[name], other) for other in best):
-            best.append(table.columns[name])
-    # Between symbols, a unit of the right kind decides.
-    if best and role.is_guess(surest):
-        best = [column for column in best if unit_of(column)] or best
-    return [column.name for column in best]
-
-
-def _rank(column: Column, role: Role) -> int | None:
-    heading = heading_of(column)
-    rank = heading.rank(role)
-    if rank is None and column.caption:
-        rank = read_heading(column.caption).rank(role)
-    if rank is None or mentions(heading.words, LIMITS):
-        return None
-    # An estimated input will do if there is no other; an estimated result never will.
-    if mentions(heading.words, PREDICTED):
-        return None if role.name == "target" else rank + len(role.names)
-    return rank
-
-
-def is_category(column: Column) -> bool:
-    """Whether a column is text with a few values that recur, such as a rock type."""
-    values = pd.Series(labels(column)).dropna()
-    return not holds_numbers(column) and values.nunique() <= min(MAX_LEVELS, len(values) / 2)
-
-
-def find_column(table: Table, name: str) -> str:
-    """The column that the user means, whatever the case, spacing or unit."""
-    if found := match_name(name, table.columns):
-        return found
-    raise InputError(f"{table.name} has no column '{name}'. It has {quoted(table.columns)}.")
-
-
-def match_name(name: str, names: Collection[str]) -> str | None:
-    for form in (str.strip, plain_words, lambda text: read_heading(text).words):
-        found = [other for other in names if form(other) == form(name) != ""]
-        if len(found) > 1:
-            raise InputError(f"'{name}' could mean {quoted(found)}. Use the full name.")
-        if found:
-            return found[0]
-    return None
-
-
-def require_numbers(column: Column, role: Role) -> None:
-    if not holds_results(column, role):
-        given = np.flatnonzero(column.given)
-        if len(given) and column.failed[given[0]]:
-            raise InputError(f"The {role.label} has no numbers. {column.why_no_number(given[0])}.")
-        cells = f"holds text such as {column.quote(given[0])}" if len(given) else "is empty"
-        raise InputError(
-            f"The {role.name} must be a number, but '{column.name}' {cells}. It needs at least one "
-            "measured value."
-        )
-
-
-def _same(one: Column, other: Column) -> bool:
-    a, b = heading_of(one), heading_of(other)
-    two_units = a.words == b.words and a.unit and b.unit and a.unit != b.unit
-    return bool(two_units) or np.array_equal(one.cells, other.cells)
-
-
-def find_components(table: Table, target: Role) -> list[str]:
-    found = [candidates(table, role) for role in target.components]
-    names = [columns[0] for columns in found if len(columns) == 1]
-    if len(set(names)) < len(found):
-        return []
-    # A letter that is only a guess must also move with the other directions.
-    sizes = [np.abs(quantities(table.columns[name])) for name in names]
-    for role, name, size in zip(target.components, names, sizes, strict=True):
-        is_guess = role.is_guess(_rank(table.columns[name], role) or 0)
-        if is_guess and min(correlation(size, other) for other in sizes) < 0.5:
-            return []
-    return names
-
-
-def _stand_in(table: Table, components: list[str], layout: Layout) -> bool:
-    """Whether they are surely components: X, Y and Z without a unit may be coordinates."""
+def _are_surely_components(table: Table, components: list[str], layout: Layout) -> bool:
+    """Whether the columns can replace the target. Bare X, Y and Z may be coordinates instead."""
     if not components:
         return False
     headings = [heading_of(table.columns[name]) for name in components]
     if all(heading.unit or len(heading.words) > 1 for heading in headings):
         return True
+    # A column with their vector sum proves it, unless that column is the distance.
     directions = [quantities(table.columns[name]) for name in components]
-    # Coordinates have a vector sum too, which is a distance, and so has a role.
-    with_roles = {name for role in layout.roles for name in candidates(table, role)}
+    of_roles = {name for role in layout.roles for name in candidates(table, role)}
     return any(
         combination(quantities(column), directions)
         for name, column in table.columns.items()
-        if name not in components and name not in with_roles
+        if name not in components and name not in of_roles
     )
 
 
-def absence(table: Table, role: Role) -> str:
-    """The message for a required role that no column has."""
-    for column in table.columns.values():
-        if heading_of(column).rank(role) is not None:
-            require_numbers(column, role)
-    first = next(iter(table.columns.values()))
-    if named := [text for text in first.text[:_MOST_QUANTITIES] if _is_heading_of(text, role)]:
-        return (
-            f"{table.name} seems to have a row for each quantity, such as '{named[0]}'. Transpose "
-            "it, so that each has a column."
-        )
-    problem = misfit(table, role) or f"No column of {table.name} is clearly the {role.label}."
-    return f"{problem} Name it with {role.option}; the columns are {quoted(table.columns)}."
+# Columns that are guessed from their units and values.
 
 
-def _is_heading_of(text: str, role: Role) -> bool:
-    rank = read_heading(text).rank(role)
-    return rank is not None and not role.is_guess(rank)
+def is_usual(column: Column, role: Role) -> bool:
+    """Whether the median is in the role's `usual` range. The unit must be the role's, or absent."""
+    if role.usual is None or not holds_numbers(column):
+        return False
+    unit = role.units[0]
+    median = convert(np.nanmedian(quantities(column)), unit_of(column) or unit, unit)
+    return bool(role.usual[0] <= median <= role.usual[1])
+
+
+def _guess_target(sheet: Sheet, layout: Layout, named: Mapping[str, str]) -> str | None:
+    """If no heading names the target: the one column with many values in the target's unit."""
+    table, role = sheet.table, layout.target
+    if candidates(table, role):
+        return None
+    possible = _in_unit_of_role(table, role, [*named.values(), *sheet.aside], layout)
+    found = [column for column in possible if len(np.unique(quantities(column))) > _MOST_LIMITS]
+    return found[0].name if len(found) == 1 else None
+
+
+def _in_unit_of_role(
+    table: Table, role: Role, taken: Collection[str | None], layout: Layout
+) -> list[Column]:
+    """The unrecognised columns that have the role's unit, and values of its usual size."""
+    if _wrong_unit(table, role):  # A heading does name the role, so the user must choose.
+        return []
+    unknown = _unrecognised(table, role, taken, layout)
+    return [c for c in unknown if unit_of(c) in role.units and is_usual(c, role)]
+
+
+def _unrecognised(
+    table: Table, role: Role, taken: Collection[str | None], layout: Layout
+) -> list[Column]:
+    """The columns whose headings neither rule the role out nor name something else."""
+    known = (*layout.roles, *layout.outcomes, *layout.design, layout.group)
+    others = [other for other in known if other != role]
+    ruled_out = [role.unless, PREDICTED, LIMITS, REMARKS, layout.quantities, layout.derived]
+    ruled_out += [words for words, _ in layout.never_inputs]
+    return [
+        column
+        for name, column in table.columns.items()
+        if name not in taken
+        and not heading_of(column).mentions(*ruled_out)
+        and not heading_of(column).names(*others)
+    ]
+
+
+def _has_levels(column: Column, role: Role) -> bool:
+    """Whether the column has only the role's customary values, among them the commonest."""
+    if not column.is_numeric or not has_fitting_unit(column, role):
+        return False
+    levels = set(column.numbers[np.isfinite(column.numbers)])
+    return len(levels) > 1 and role.levels[0] in levels and levels <= set(role.levels)
+
+
+def _names_places(column: Column, sheet: Sheet, layout: Layout) -> bool:
+    """Whether the column has a few names, and nearly every row of a group has a different one."""
+    if not is_category(column) or is_time(column):
+        return False
+    if sheet.group:
+        groups = factorize_rows([labels(sheet.table.columns[sheet.group])])
+    else:
+        groups = number_runs(factorize_by(sheet.table, sheet.headings(layout.per_group)))
+    further_rows = len(groups) - count_codes(groups)
+    further_names = count_codes(factorize_rows([groups, labels(column)])) - count_codes(groups)
+    return further_rows >= 5 and further_names >= 0.85 * further_rows

@@ -1,4 +1,7 @@
-"""Sheet."""
+"""What the steps of reading pass to each other, and the steps that a field may add.
+
+Nothing heavy is imported here.
+"""
 
 from __future__ import annotations
 
@@ -15,21 +18,34 @@ if TYPE_CHECKING:
     from wrf.tables.table import Column, Table
     from wrf.typing import Floats, Ints
 
+DAY_FIRST, MONTH_FIRST = "day first", "month first"
+
 
 @dataclass(frozen=True)
 class Sheet:
-    """A table, with the columns that have a role and what is known of its rows."""
+    """A table, with all that is known so far of its columns and rows.
+
+    Most steps of reading take a sheet and return it with more filled in.
+    """
 
     table: Table
     roles: dict[str, str]
-    """Role → column."""
+    """An input's role → the heading of its column."""
     findings: list[Finding] = field(default_factory=list)
     decisions: Decisions = NONE_SETTLED
     day_first: bool | None = None
-    """How the site's records write a date such as 05/11, if they tell."""
-    dates: Dates | None = None
+    """For planned rows: whether the site's records write 05/11 for 5 November."""
+    target: str | None = None
+    """The column of results. In records, None means the largest of the `components`."""
+    components: list[str] = field(default_factory=list)
+    """The columns of the target's three directions, if each has one."""
+    aside: dict[str, str] = field(default_factory=dict)
+    """Column → why it is already known not to be an input."""
     group: str | None = None
-    """The column that names the groups."""
+    """The column that names the blasts or mixes."""
+    is_group_chosen: bool = False
+    """The user named the `group` column, so its groups are never divided into batches."""
+    dates: Dates | None = None
     group_names: np.ndarray | None = None
     """Each row's blast or mix, as a decision names it."""
     stage: str | None = None
@@ -39,12 +55,16 @@ class Sheet:
         """The column that has the role."""
         return self.table.columns[self.roles[role]]
 
+    def headings(self, roles: Iterable[str]) -> list[str]:
+        """The headings of those of the roles that have a column."""
+        return [self.roles[role] for role in roles if role in self.roles]
+
     def names_of(self, rows: Iterable[int]) -> list[str]:
         """The names of these rows' groups."""
         return ["" if self.group_names is None else self.group_names[row] for row in rows]
 
     def covers_of(self, rows: Ints | list[int]) -> list[str]:
-        """What a decision on these rows' results covers. A mix's later ages are not among it."""
+        """How a decision's `covers` names these rows' results: by their group and their stage."""
         names = self.names_of(rows)
         if self.stage not in self.roles:
             return names
@@ -59,7 +79,6 @@ class Sheet:
         return replace(self, findings=[*self.findings, *findings])
 
     def take(self, rows: Ints) -> Sheet:
-        """The sheet of these rows."""
         return replace(
             self,
             table=self.table.take(rows),
@@ -69,15 +88,42 @@ class Sheet:
 
 
 @dataclass(frozen=True)
-class Fault:
-    """Why a row that has a result cannot be used as it stands."""
+class Dates:
+    """When each row was recorded."""
 
-    kind: str
-    """It follows the target's label in a decision's subject, as in `with no distance`. Users'
-    files hold it, so it never changes."""
-    reason: str
-    may_be_true: bool = False
-    """The user may vouch for the row, which is then used."""
+    column: str
+    days: Floats
+    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
+    keys: Floats
+    """Equal for rows with the same date, even one whose month's name cannot be read."""
+    day_first: bool | None = None
+    """Whether 05/11 is 5 November, if that is known."""
+    other_days: Floats | None = None
+    """The days with day and month exchanged, if the dates could also be meant that way."""
+
+    def take(self, rows: Ints) -> Self:
+        other = None if self.other_days is None else self.other_days[rows]
+        return replace(self, days=self.days[rows], keys=self.keys[rows], other_days=other)
+
+    def earlier(self, days: Floats | float) -> Self:
+        """The dates so many days before."""
+        other = None if self.other_days is None else self.other_days - days
+        return replace(self, days=self.days - days, keys=self.keys - days, other_days=other)
+
+    def ask_order(self, table: Table) -> Finding:
+        """The open point on the order of day and month, for dates that have `other_days`."""
+        other = self.days if self.other_days is None else self.other_days
+        rows = (abs(self.days - other) > 0).nonzero()[0]
+        example = table.columns[self.column].quote(rows[0] if len(rows) else 0)
+        text = (
+            f"The dates in '{self.column}', such as {example}, could have the day or the month "
+            f"first, on {name_lines(table.lines[rows])}."
+        )
+        return date_order_ambiguity(self.column).ask(text, table.lines[rows])
+
+
+def date_order_ambiguity(column: str) -> Ambiguity:
+    return Ambiguity("column", column, (DAY_FIRST, MONTH_FIRST))
 
 
 @dataclass(frozen=True)
@@ -86,13 +132,24 @@ class Results:
 
     column: Column
     y: Floats
-    """NaN where a cell gives no number, as a word such as `below` does not."""
+    """NaN where a cell gives no number, such as one that only says `below`."""
     censoring: Ints
     """0 where `y` was measured; −1 where the truth lies below `y`, and +1 where above."""
 
     def take(self, rows: Ints) -> Results:
-        """The results of these rows."""
         return Results(self.column.take(rows), self.y[rows], self.censoring[rows])
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a row that has a result cannot be used as it stands."""
+
+    kind: str
+    """Words that follow the target's label in a decision's subject, such as `with no distance`.
+    Users' files hold these words, so never edit them."""
+    reason: str
+    may_be_true: bool = False
+    """The user may confirm the row, which is then used."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +160,7 @@ class LongForm:
     target: str | None = None
     """The column of results, unless it is yet to be found by its heading."""
     aside: dict[str, str] = field(default_factory=dict)
-    """Column → why it is no input."""
+    """Column → why it is not an input."""
     findings: list[Finding] = field(default_factory=list)
 
 
@@ -116,11 +173,14 @@ class ChosenInputs:
     X: pd.DataFrame
     groups: Ints
     unused: Mapping[str, str]
-    """Column → why it is no input."""
+    """Column → why it is not an input."""
 
 
 class ReadingRules:
-    """The steps of reading that a field may add to. Each does nothing until it is overridden."""
+    """The steps of reading that a field may add, in the order in which they are called.
+
+    Each does nothing until it is overridden.
+    """
 
     def check(self, table: Table) -> None:
         """Raise an InputError if the table is of another kind than the study's records."""
@@ -140,72 +200,29 @@ class ReadingRules:
         return sheet
 
     def tells_apart(self, own: Column, other: Column) -> bool:
-        """Whether the field knows that the `other` column is no second one for the same thing."""
+        """Whether the field knows that `other` holds a different quantity from `own`."""
         return False
 
+    def dates(self, sheet: Sheet) -> Dates | None:
+        """Each row's date, if the field knows better than the first column of dates."""
+        return None
+
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
-        """Row → why its values cannot be true, and findings on rows that are only doubtful."""
+        """Row → why its values cannot be true; and findings on rows that are only unusual."""
         return {}, []
 
     def floors(self, sheet: Sheet, results: Results) -> Floats | None:
-        """The least that could have been measured in each row, where the sheet tells."""
+        """The least that could have been measured in each row, if the sheet says."""
         return None
-
-    def dates(self, sheet: Sheet) -> Dates | None:
-        """When each row began, if the field knows better than the first column of dates."""
-        return None
-
-    def beside(self, table: Table) -> dict[str, Floats]:
-        """What else was measured in each row, and should be kept with the records."""
-        return {}
 
     def why_not_an_input(self, column: Column, table: Table) -> str | None:
         """The field's own reason to leave out a column that has no role, if it has one."""
         return None
 
     def review(self, chosen: ChosenInputs) -> list[Finding]:
-        """What the field finds once the inputs are chosen."""
+        """The field's findings, once the inputs are chosen."""
         return []
 
-
-DAY_FIRST, MONTH_FIRST = "day first", "month first"
-
-
-@dataclass(frozen=True)
-class Dates:
-    """When each row was recorded."""
-
-    column: str
-    days: Floats
-    """Each row's date, in days from 1 January 1970; NaN where none can be read."""
-    keys: Floats
-    """Equal for rows of one day, even if it is written in words that we cannot read."""
-    day_first: bool | None = None
-    """Whether 05/11 is 5 November, if that is known."""
-    other_days: Floats | None = None
-    """The days with day and month exchanged, for as long as they may be meant so."""
-
-    def take(self, rows: Ints) -> Self:
-        """The dates of these rows."""
-        other = None if self.other_days is None else self.other_days[rows]
-        return replace(self, days=self.days[rows], keys=self.keys[rows], other_days=other)
-
-    def earlier(self, days: Floats | float) -> Self:
-        """The dates so many days before."""
-        other = None if self.other_days is None else self.other_days - days
-        return replace(self, days=self.days - days, keys=self.keys - days, other_days=other)
-
-    def ask_order(self, table: Table) -> Finding:
-        """The open point on the order of day and month, for dates that have `other_days`."""
-        other = self.days if self.other_days is None else self.other_days
-        rows = (abs(self.days - other) > 0).nonzero()[0]
-        example = table.columns[self.column].quote(rows[0] if len(rows) else 0)
-        text = (
-            f"The dates in '{self.column}', such as {example}, could have the day or the month "
-            f"first, on {name_lines(table.lines[rows])}."
-        )
-        return order_of(self.column).ask(text, table.lines[rows])
-
-
-def order_of(column: str) -> Ambiguity:
-    return Ambiguity("column", column, (DAY_FIRST, MONTH_FIRST))
+    def beside(self, table: Table) -> dict[str, Floats]:
+        """Other measurements in each row that should be kept with the records."""
+        return {}

@@ -9,21 +9,27 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Ambiguity, Finding, detail, name_lines
-from studies.records.columns import content, factorize_rows, labels, number_runs
+from studies.records.columns import content, count_codes, factorize_rows, labels, number_runs
 from studies.records.dates import as_date, is_time
 from studies.records.layout import Layout, Role
 from studies.records.records import Timing
-from studies.records.sheet import Sheet
+from studies.records.sheet import Dates, Sheet
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
-_IN_LINE = 0.8
+_IN_SEQUENCE = 0.8
 """The share of groups that must follow a sequence for it to say anything of the others."""
 _FAR_DAYS = 150
+"""A date this far from its neighbours' may have the wrong year."""
 _OUT_OF_TURN_DAYS = 20
-"""A numbered group may be put off for a while, but a wrong month moves it farther than this."""
+"""A numbered blast may be postponed by up to so many days. A wrong month moves it farther."""
 _FEWEST_GROUPS = 6
-"""Fewer may follow the file's order by chance."""
+"""Fewer groups may follow the file's order by chance."""
+_FEWEST_SORTED_ROWS = 4
+_FEWEST_COUNTED = 7
+"""A column that counts up in ones so many times numbers the rows, and was not sorted."""
+_SORTED_SHARE = 0.95
+"""The share of a sorted column's steps that go one way. A few rows may have been added later."""
 _LATEST, _EARLIEST, _DATED_RIGHTLY = "the latest", "the earliest", "dated rightly"
 
 
@@ -38,7 +44,11 @@ class Order:
 
 
 def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) -> Order:
-    """Only with the timing `file` does the order of the groups depend on that of the rows."""
+    """Rank the rows in time.
+
+    A *sequence*, here and below, is each row's place by its group's number, or else in the file.
+    The sequence checks the dates, and places the groups that have none.
+    """
     rows, group = np.arange(len(sheet.table)), sheet.group
     numbers = _group_numbers(sheet, groups, layout)
     days = np.full(len(rows), np.nan)
@@ -46,32 +56,44 @@ def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) ->
     timing: Timing
     if sheet.dates and np.isfinite(sheet.dates.days).any():
         sequence = places if numbers is None else numbers
-        days, findings = _days(sheet, groups, sequence, numbers is not None, layout)
-        times = _one_for_each_group(days, groups)
+        days, findings = sheet.dates.days, _on_day_and_month(sheet.dates, sheet.table, layout)
+        times = _group_dates(days, groups)
         findings += _on_far_dates(sheet, times, sequence, numbers is not None, layout)
         timing, column = "dates", sheet.dates.column
-    elif numbers is not None and group and not _number_a_design(sheet, numbers, layout):
+    elif numbers is not None and group and not _follow_the_doses(sheet, numbers, layout):
         timing, column, times, sequence, findings = "numbers", group, numbers, places, []
     elif sorting := sorted_by(as_written) if numbers is None else group:
         text = f"Rows are sorted by '{sorting}', which says nothing of time."
-        return Order("none", _ranks([_scrambled(sheet, groups)]), days, [detail(text)])
+        return Order("none", _rank_rows([_group_hashes(sheet, groups)]), days, [detail(text)])
     else:
         return Order("file", rows, days, [])
     times, on_gaps = _with_gaps_filled(sheet, times, sequence, column, layout)
     # A date's cell may also hold the time of day.
     cells = pd.factorize(sheet.table.columns[column].text, sort=True)[0]
     ties = [] if numbers is None else [numbers]
-    ties += [pd.Series(cells).groupby(groups).transform("min"), _scrambled(sheet, groups)]
+    ties += [pd.Series(cells).groupby(groups).transform("min"), _group_hashes(sheet, groups)]
     findings += [*on_gaps, detail(f"Rows are ordered in time by '{column}'.")]
-    return Order(timing, _ranks([times, *ties]), days, findings)
+    return Order(timing, _rank_rows([times, *ties]), days, findings)
 
 
-def _ranks(keys: list[Floats]) -> Ints:
+def sorted_by(table: Table) -> str | None:
+    """The first column whose values only rise or only fall, unless it counts or dates the rows."""
+    found = (name for name, c in table.columns.items() if _is_sorted(c) and not is_time(c))
+    return next(found, None)
+
+
+def far_date_ambiguity(group: Role) -> Ambiguity:
+    """The question on a group's date. One decision settles it in the records and in a check."""
+    subject = f"{group.label} with a date far from its neighbours'"
+    return Ambiguity("rows", subject, (_DATED_RIGHTLY,), (_DATED_RIGHTLY,))
+
+
+def _rank_rows(keys: list[Floats]) -> Ints:
     return np.lexsort(keys[::-1]).argsort()
 
 
-def _scrambled(sheet: Sheet, groups: Ints) -> Floats:
-    """A number for each group that follows from its cells, and has no trend in any of them."""
+def _group_hashes(sheet: Sheet, groups: Ints) -> Floats:
+    """A hash of each group's cells, which orders the groups without any trend."""
     cells = pd.DataFrame({name: column.text for name, column in sheet.table.columns.items()})
     hashes = pd.util.hash_pandas_object(cells, index=False).astype(float)
     # The least of many hashes is small, so it is hashed again: large groups would come first.
@@ -91,7 +113,7 @@ def _group_numbers(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
     if len(names) < 2:
         return None
     form, count = Counter(forms).most_common(1)[0]
-    if not form[1] or count < _IN_LINE * len(names):
+    if not form[1] or count < _IN_SEQUENCE * len(names):
         return None
     series = pd.DataFrame([each for each, f in zip(parts, forms, strict=True) if f == form])
     series = series.loc[:, series.nunique() > 1].astype(float)
@@ -108,8 +130,8 @@ def _group_numbers(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
     return places[codes]
 
 
-def _number_a_design(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
-    """Whether they number recipes by their doses, as a laboratory's programme does."""
+def _follow_the_doses(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
+    """Whether the groups are numbered in order of a dose, as in a laboratory's programme."""
     doses = {name: sheet.table.columns[name] for name in sheet.roles.values()}
     in_order = replace(sheet.table, columns=doses).take(np.argsort(numbers, kind="stable"))
     return not layout.design and sorted_by(in_order) is not None
@@ -117,44 +139,29 @@ def _number_a_design(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
 
 def _starts_again(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
     """Whether the file counts up, and then uses its numbers again for groups of other designs."""
-    marks = [r.name for r in layout.roles if r.per_group and r.name in sheet.roles]
+    shared = sheet.headings(layout.per_group)
     given = np.isfinite(numbers)
     runs = number_runs(factorize_rows([numbers[given]]))
     counts_up = 5 * (np.diff(numbers[given]) < 0).sum() < runs.max()
-    if sheet.dates or not marks or not counts_up:
+    if sheet.dates or not shared or not counts_up:
         return False
-    designs = pd.Series(content(sheet.column(marks[0]))[given]).groupby(runs).transform("min")
-    return bool(
-        factorize_rows([numbers[given], designs.to_numpy()]).max() >= len(set(numbers[given]))
-    )
+    values = pd.Series(content(sheet.table.columns[shared[0]])[given])
+    designs = factorize_rows([numbers[given], values.groupby(runs).transform("min").to_numpy()])
+    return count_codes(designs) > len(set(numbers[given]))
 
 
-def _days(
-    sheet: Sheet, groups: Ints, sequence: Floats, is_numbered: bool, layout: Layout
-) -> tuple[Floats, list[Finding]]:
-    """The dates, with day and month in the order that the sequence shows, if that matters."""
-    dates = sheet.dates
-    assert dates is not None
+def _on_day_and_month(dates: Dates, table: Table, layout: Layout) -> list[Finding]:
+    """An open point, if the order of day and month is unknown and changes the order of the rows."""
     if dates.other_days is None:
-        return dates.days, []
-    ways = [dates.days, dates.other_days]
+        return []
+    ranks, other = (pd.Series(days).rank(method="dense") for days in (dates.days, dates.other_days))
+    if layout.target.adverse and not ranks.equals(other):
+        return [dates.ask_order(table)]
     text = f"The dates in '{dates.column}' could have the day or the month first"
-    ranks = [pd.Series(way).rank(method="dense") for way in ways]
-    if ranks[0].equals(ranks[1]) or not layout.target.adverse:
-        return dates.days, [detail(f"{text}. No answer depends on which.")]
-    written = sheet.table.columns[dates.column].text
-    # Dates that were sorted as text look as if the month came first.
-    tells = is_numbered or (
-        len(set(written)) >= _FEWEST_GROUPS and list(written) != sorted(written)
-    )
-    fitting = [way for way in ways if _in_line(_one_for_each_group(way, groups), sequence).all()]
-    if tells and len(fitting) == 1:
-        first = fitting[0][np.isfinite(fitting[0])].min()
-        return fitting[0], [detail(f"{text}. They are in order if the first is {as_date(first)}.")]
-    return dates.days, [dates.ask_order(sheet.table)]
+    return [detail(f"{text}. No answer depends on which.")]
 
 
-def _one_for_each_group(days: Floats, groups: Ints) -> Floats:
+def _group_dates(days: Floats, groups: Ints) -> Floats:
     """The date that most of a group's rows have; of several, the nearest to the sheet's middle."""
     rows = pd.DataFrame({"group": groups, "day": days}).dropna()
     counts = rows.value_counts().reset_index()
@@ -163,17 +170,17 @@ def _one_for_each_group(days: Floats, groups: Ints) -> Floats:
     return best.groupby("group")["day"].first().reindex(groups).to_numpy()
 
 
-def _in_line(times: Floats, sequence: Floats) -> Bools:
-    """The most rows whose times only rise along the sequence, or only fall. Gaps count as such."""
+def _in_sequence(times: Floats, sequence: Floats) -> Bools:
+    """The largest set of rows whose times are monotonic along the sequence, and rows with gaps."""
     given = np.isfinite(times) & np.isfinite(sequence)
     pairs, codes = np.unique(np.c_[sequence, times][given], axis=0, return_inverse=True)
-    kept = max((_longest_rise(sign * pairs[:, 1]) for sign in (1, -1)), key=len)
+    kept = max((_longest_increasing(sign * pairs[:, 1]) for sign in (1, -1)), key=len)
     found = ~given
     found[given] = np.isin(codes.ravel(), kept)
     return found
 
 
-def _longest_rise(values: Floats) -> list[int]:
+def _longest_increasing(values: Floats) -> list[int]:
     """The positions of the longest subsequence that never falls, by patience sorting."""
     tops: list[float] = []
     ends, before = [-1], []
@@ -187,15 +194,15 @@ def _longest_rise(values: Floats) -> list[int]:
     return kept[:-1]
 
 
-def _along(times: Floats, sequence: Floats) -> Floats | None:
-    """The times that the sequence gives all rows, if the known ones mostly follow it."""
+def _interpolate_times(times: Floats, sequence: Floats) -> Floats | None:
+    """Each row's time by its place in the sequence, if the known times mostly follow that."""
     known = np.isfinite(times) & np.isfinite(sequence)
-    kept = _in_line(times, sequence) & known
-    if len(set(sequence[kept])) < max(2, _IN_LINE * len(set(sequence[known]))):
+    kept = _in_sequence(times, sequence) & known
+    if len(set(sequence[kept])) < max(2, _IN_SEQUENCE * len(set(sequence[known]))):
         return None
     places, first = np.unique(sequence[kept], return_index=True)
     along = times[kept][first]
-    # What lies beyond an end goes just past it.
+    # A row beyond either end of the known times is placed half a day past that end.
     step = 0.5 if along[-1] >= along[0] else -0.5
     return np.interp(sequence, places, along, left=along[0] - step, right=along[-1] + step)
 
@@ -203,26 +210,26 @@ def _along(times: Floats, sequence: Floats) -> Floats | None:
 def _on_far_dates(
     sheet: Sheet, days: Floats, sequence: Floats, is_numbered: bool, layout: Layout
 ) -> list[Finding]:
-    """A wrong date would hide a rise: by sending it into the past, or by putting calm after it."""
+    """An open point on dates that may be mistyped. A wrong date could hide a recent change."""
     distinct = np.unique(days[np.isfinite(days)])
     if len(distinct) < 4 or not layout.target.adverse:
         return []
-    expected = _along(days, sequence)
+    expected = _interpolate_times(days, sequence)
     far = np.zeros(len(days), dtype=bool)
     if expected is not None and (is_numbered or len(distinct) >= _FEWEST_GROUPS):
-        is_strict = is_numbered and _in_line(days, sequence).mean() >= 0.9
+        is_strict = is_numbered and _in_sequence(days, sequence).mean() >= 0.9
         far = np.abs(days - expected) > (_OUT_OF_TURN_DAYS if is_strict else _FAR_DAYS)
     if expected is None and len(distinct) >= _FEWEST_GROUPS:
         far = _a_year_out(days, sequence)
     if expected is None or not is_numbered:
         gaps = np.diff(distinct)
         breaks = gaps > max(_FAR_DAYS, 10 * float(np.median(gaps)))
-        spells = np.r_[0, np.cumsum(breaks)]
-        is_stray = np.bincount(spells)[spells] <= min(3, len(distinct) / 4)
+        periods = np.r_[0, np.cumsum(breaks)]
+        is_stray = np.bincount(periods)[periods] <= min(3, len(distinct) / 4)
         far |= np.isin(days, distinct[is_stray])
-    doubt = far_date_ambiguity(layout.group)
+    ambiguity = far_date_ambiguity(layout.group)
     rows = np.flatnonzero(far)
-    rows = rows[pd.isna(np.array(doubt.meanings_for(sheet.decisions, sheet.names_of(rows))))]
+    rows = rows[pd.isna(np.array(ambiguity.meanings_for(sheet.decisions, sheet.names_of(rows))))]
     if not len(rows):
         return []
     lines = sheet.table.lines[rows]
@@ -230,15 +237,15 @@ def _on_far_dates(
         f"The date is far from its neighbours' on {name_lines(lines)}: the first is "
         f"{as_date(days[rows[0]])}. A wrong month or year could hide a recent change."
     )
-    return [doubt.ask(text, lines, sheet.names_of(rows))]
+    return [ambiguity.ask(text, lines, sheet.names_of(rows))]
 
 
 def _a_year_out(days: Floats, sequence: Floats) -> Bools:
-    """Rows that another year would bring into line, as when January keeps the old year."""
-    is_out = ~_in_line(days, sequence)
+    """The rows that another year would put in sequence, as when January keeps the old year."""
+    is_out = ~_in_sequence(days, sequence)
     for shifted in (days + 365 * is_out, days - 365 * is_out):
         runs_on = np.nanmax(np.diff(np.sort(shifted))) < _FAR_DAYS
-        if runs_on and _in_line(shifted, sequence).all():
+        if runs_on and _in_sequence(shifted, sequence).all():
             return is_out
     return np.zeros(len(days), dtype=bool)
 
@@ -246,15 +253,15 @@ def _a_year_out(days: Floats, sequence: Floats) -> Bools:
 def _with_gaps_filled(
     sheet: Sheet, times: Floats, sequence: Floats, column: str, layout: Layout
 ) -> tuple[Floats, list[Finding]]:
-    """A group with no date or number goes where the sequence puts it, or else the user does."""
+    """Place each group that has no date or number by the sequence, or else by a decision."""
     if np.isfinite(times).all():
         return times, []
-    if (expected := _along(times, sequence)) is not None:
+    if (expected := _interpolate_times(times, sequence)) is not None:
         times = np.where(np.isnan(times), expected, times)
     rows = np.flatnonzero(np.isnan(times))
     ways = (_LATEST, _EARLIEST)
-    doubt = Ambiguity("rows", f"{layout.group.label} with no place in time", ways, ways)
-    said = np.array(doubt.meanings_for(sheet.decisions, sheet.names_of(rows)), dtype=object)
+    ambiguity = Ambiguity("rows", f"{layout.group.label} with no place in time", ways, ways)
+    said = np.array(ambiguity.meanings_for(sheet.decisions, sheet.names_of(rows)), dtype=object)
     times = times.copy()
     times[rows] = np.where(said == _EARLIEST, -np.inf, np.inf)
     if not len(rows := rows[pd.isna(said)]) or not layout.target.adverse:
@@ -264,25 +271,7 @@ def _with_gaps_filled(
         f"'{column}' does not tell when the rows on {name_lines(lines)} were recorded, so a recent "
         "change could be missed."
     )
-    return times, [doubt.ask(text, lines, sheet.names_of(rows))]
-
-
-def far_date_ambiguity(group: Role) -> Ambiguity:
-    """One entry vouches for a group's date, both in the records and in a check."""
-    subject = f"{group.label} with a date far from its neighbours'"
-    return Ambiguity("rows", subject, (_DATED_RIGHTLY,), (_DATED_RIGHTLY,))
-
-
-_FEWEST_ROWS = 4
-_FEWEST_COUNTED = 7
-_IN_STEP = 0.95
-"""The share of a column's steps that go one way. A few rows may have been added or corrected."""
-
-
-def sorted_by(table: Table) -> str | None:
-    """The first column whose values only rise or only fall, unless it counts or dates the rows."""
-    found = (name for name, c in table.columns.items() if _is_sorted(c) and not is_time(c))
-    return next(found, None)
+    return times, [ambiguity.ask(text, lines, sheet.names_of(rows))]
 
 
 def _is_sorted(column: Column) -> bool:
@@ -299,4 +288,7 @@ def _is_sorted(column: Column) -> bool:
             return False
         steps = np.diff(codes)
     rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
-    return len(steps) + 1 >= _FEWEST_ROWS and max(rises, falls) >= _IN_STEP * (rises + falls) > 0
+    return (
+        len(steps) + 1 >= _FEWEST_SORTED_ROWS
+        and max(rises, falls) >= _SORTED_SHARE * (rises + falls) > 0
+    )

@@ -57,27 +57,15 @@ _UNITS = {
     "°": ("angle", 1.0, "deg degree degrees"),
     "°C": ("temperature", 1.0, "degc oc"),
 }
-_OTHER_UNITS = {
-    "sec",
-    "seconds",
-    "kn",
-    "mj",
-    "kj",
-    "mv",
-    "ppm",
-    "m2",
-    "mm2",
-    "usd",
-    "eur",
-    "$",
-    "€",
-}
+# Units, and divisors of units, that are recognised but cannot be converted.
+_OTHER_UNITS = re.compile(r"sec|seconds|kn|mj|kj|mv|ppm|m2|mm2|usd|eur|\$|€")
 _OTHER_DIVISORS = {"s", "l", "ml", "lm", "ton", "bcm", "bcy"}
 LARGEST_MEASURE = 1e12
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
 
 
 def _spelling(text: str) -> str:
+    """A key that is equal for the usual ways to write one unit."""
     text = unicodedata.normalize("NFKD", text).casefold().replace("−", "-")
     text = re.sub(r"\s+(per|por|pro|par|in an?|in one)\s+", "/", text)
     text = re.sub(r"[\s.^·*\u0300-\u036f]", "", text)
@@ -94,7 +82,7 @@ _SPELLINGS = {
 
 
 def find_unit(text: str) -> str | None:
-    """Our spelling of the unit that the text is, if it is one: `mm/sec` gives `mm/s`."""
+    """The standard spelling of a unit, or None if the text is not one: `mm/sec` gives `mm/s`."""
     if unit := _SPELLINGS.get(_spelling(text)):
         return unit
     # What is measured may follow, as in `kg per m3 of fill`.
@@ -104,12 +92,12 @@ def find_unit(text: str) -> str | None:
 
 
 def is_other_unit(text: str) -> bool:
-    """Whether the text is a unit that we cannot convert, such as `kg/m` or `kN`."""
+    """Whether the text is a unit that cannot be converted, such as `kg/m` or `kN`."""
     spelling = _spelling(text)
     top, _, bottom = spelling.partition("/")
     bottom = re.sub(r"^(√|sqrt|lin|linear)|[\d/⁄()]+$", "", bottom).strip("()")
     is_rate = top in _SPELLINGS and (bottom in _SPELLINGS or bottom in _OTHER_DIVISORS)
-    return spelling not in _SPELLINGS and (is_rate or spelling in _OTHER_UNITS)
+    return spelling not in _SPELLINGS and (is_rate or bool(_OTHER_UNITS.fullmatch(spelling)))
 
 
 def kind_of(unit: str) -> str:
@@ -118,7 +106,7 @@ def kind_of(unit: str) -> str:
 
 
 def units_like(unit: str | None) -> list[str]:
-    """All of the same kind; or with None, every unit."""
+    """The units of the same kind as `unit`, or every unit if it is None."""
     return [each for each in _UNITS if unit is None or kind_of(each) == kind_of(unit)]
 
 

@@ -1,53 +1,140 @@
-"""Word lists."""
+"""The words that are recognised in any field's sheets, and the functions that match them.
+
+Each list is a regular expression for whole words of a text in the form that `plain_words` gives.
+A field's own words are in its layout, and the spellings of units are in `units`.
+"""
 
 import re
 import unicodedata
 
-
-def mentions(words: str, pattern: str) -> bool:
-    """Whether the pattern matches whole words. In Chinese, every character is a word."""
-    return bool(pattern and re.search(_whole(pattern), words))
-
-
-def without(words: str, pattern: str) -> str:
-    """The words that are left once those that the pattern matches are gone."""
-    return " ".join(re.sub(_whole(pattern), " ", words).split())
-
-
-def _whole(pattern: str) -> str:
-    letter, chinese = "[a-zа-я0-9]", "[\u4e00-\u9fff]"
-    return f"(?:(?<!{letter})|(?={chinese}))(?:{pattern})(?:(?!{letter})|(?<={chinese}))"
-
-
-_CAMEL = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
+CAMEL_CASE_GAP = re.compile(r"(?<=[a-z]{2})(?=[A-Z])")
 
 
 def plain_words(text: str) -> str:
     """Lower-case words without accents or punctuation: `MaxCharge_Año` is `max charge ano`."""
-    text = _CAMEL.sub(" ", re.sub(r"[º°#№]", " ", text))
+    text = CAMEL_CASE_GAP.sub(" ", re.sub(r"[º°#№]", " ", text))
     text = unicodedata.normalize("NFKD", text.casefold().replace("ı", "i").replace("ł", "l"))
     return " ".join(re.findall(r"[^\W_]+", re.sub("[\u0300-\u036f]", "", text)))
 
+
+def mentions(words: str, pattern: str) -> bool:
+    """Whether the pattern matches whole words. An empty pattern matches nothing."""
+    return bool(pattern and re.search(_whole_words(pattern), words))
+
+
+def without(words: str, pattern: str) -> str:
+    """The words that the pattern does not match."""
+    return " ".join(re.sub(_whole_words(pattern), " ", words).split())
+
+
+def _whole_words(pattern: str) -> str:
+    """Chinese has no spaces, so each of its characters counts as a word."""
+    letter, chinese = "[a-zа-я0-9]", "[\u4e00-\u9fff]"
+    return f"(?:(?<!{letter})|(?={chinese}))(?:{pattern})(?:(?!{letter})|(?<={chinese}))"
+
+
+# Headings of columns that are not inputs.
 
 PREDICTED = (
     r"pred|predi[ck]\w*|estim\w*|est|calc\w*|expected|forecast|fitted|model\w*|theoretical|residual"
     r"|error|previst[oa]|predich[oa]|^(upper|lower)$"
 )
-
-
 LIMITS = (
     r"(?<!liquid )(?<!plastic )limite?|allow\w*|permi\w*|safe|criteri\w*|threshold|required|pass"
     r"|exceed\w*|complian\w*|cumpl\w*|conform\w*|eingehalten"
 )
-
-
 NOTES = (
     r"remarks?|comments?|notes?|observations?|observaciones|observacoes|comentarios?|remarques?"
     r"|bemerkung\w*|description|status|result|备注"
 )
-
-
 PEOPLE = r"operator|engineer|technician|by"
-
-
 REMARKS = f"{NOTES}|{PEOPLE}"
+IDENTIFIERS = (
+    r"id|idx|uid|uuid|serial|seriennummer|ref|unnamed|column \d+$|file\w*|^$|s n$|序号|编号"
+    r"|^(sl|sr|s|row|obs|lfd) ?n[or]$|^(row )?index$"
+    r"|^(no|nr|nro|num|number|numero|sn|row|line|item|obs|case|group|code|name|fold|split|set)$"
+    r"|^((no|nr|num|index) (de |of )?)?(specimen|sample|test|record|reading|report|entry"
+    r"|rep|replicate|muestra|event|job|ticket)"
+    r"( (no?|nr|num|number|name|code|label|index))?$"
+)
+TRANSFORMS = r"scaled?|sqrt|root|log|log10|ln"
+
+# Other words in headings.
+
+QUALIFIERS = (
+    r"type|tipo|content|ratio|dosage|dose|number|nos?|n|nr|num|total|av|avg|average|max|min"
+    r"|of|to|per|de|del|du|do|da|kg|m3|\d+"
+)
+"""Words that leave a quantity the same quantity, as in `Water content`."""
+REPEATED = (
+    r"re ?(test|read|check|measur|survey|break|vis)\w*|corr|correct\w*|corregid[oa]|corrig\w*"
+    r"|korrig\w*|amend\w*|repeat\w*|updated|actual|final"
+)
+"""Words for a second measurement or a correction."""
+TYPE = r"type|tipo"
+UNIT = r"units?|uom|unidad|unidades|unite|einheit"
+PER_AMOUNT = r"(per|por|pro|par) (m|ml|meter|metre|metro|ft|foot|t|ton|tonne|m3)"
+MOLAR = r"molar\w*|naoh|koh|hcl|conc|concentration|solution|activator"
+PERIOD = r"age|time|period|curing|cure|edad|idade|^t$|龄期"
+
+# Dates.
+
+DATE = r"date|dated|datetime|timestamp|fecha|\w*datum|data|tarih\w*|tanggal|дата|日期"
+DAY = r"^((cast|casting|poured|made|test|tested|broken|fired) ?)?(on|day|when|dia|jour|tag)?$"
+"""Headings that may stand over dates, but also over other numbers."""
+TIME = r"^(event )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
+MONTHS = {
+    "jan": "jan|ene|gen",
+    "feb": "fe[bv]",
+    "mar": "mar|mrz",
+    "apr": "a[pbv]r",
+    "may": "ma[yig]",
+    "jun": "jun|juin|giu",
+    "jul": "jul|juil|lug",
+    "aug": "aug|ago|aou",
+    "sep": "se[pt]",
+    "oct": "o[ckut]t",
+    "nov": "nov",
+    "dec": "d[ei][cz]",
+}
+"""How each month's name starts in English, Spanish, Portuguese, French, Italian and German."""
+
+# Cells of flags and labels. YES and NO are whole cells in lower case, and not patterns.
+
+YES = ("yes", "y", "true", "x", "✓", "✔", "si", "sí", "sim", "oui", "ja", "да", "是", "1")
+NO = ("no", "n", "false", "não", "nao", "non", "nein", "нет", "否", "0")
+VERDICTS = r"^(pass(ed)?|fail(ed)?|(not? ?|n)?ok|(non ?)?(complian\w+|conform\w*)|exceed\w*)$"
+TRAINING = r"train|training|fit|calibration"
+TESTING = r"test|testing|hold ?out|held ?out"
+VALIDATION = r"val|valid|validation"
+
+# Words in place of a result, or beside one.
+
+NEGATION = r"not|no|non|never|t|without|sin|nicht|pas|nao|keine?"
+NOT_MEASURED = (
+    r"(not|no|never|un) ?(yet )?(tested|test|monitored|monitor(ing)?|measured|deployed|installed"
+    r"|set up|sampled|sample|cast|due|available|data|result)|lost|missing|missed|pending|awaiting"
+    r"|planned|scheduled|cancell?ed|postponed|not (yet )?fired"
+    r"|to be tested|tb[acd]|(still )?curing|false trigger|(battery (flat|dead)|(flat|dead) battery)"
+    r"|perdid[oa]|pendiente|no ensayad[oa]|non teste|nicht (gemessen|gepruft)|未测"
+)
+FILLERS = (
+    r"the|a|an|was|were|is|it|did|didn|has|had|been|and|too|to|of|all|cylinders?|specimens?|cubes?"
+    r"|samples?|results?|reading|monitor|seismograph|instrument|geophone|unit|level|trigger"
+    r"|threshold|detection|lo[dq]|recorded"
+)
+"""Words that complete a phrase without changing its meaning."""
+HARMLESS_MARKS = r"est|estimated?|approx\w*|about|ca|circa|aprox\w*|env|peak|max|[a-flrtvxyz]"
+"""Words for "about", footnotes' letters and directions, none of which changes a number."""
+THE_RESULT = (
+    r"true|actual|real|peak|reading|value|result|ppv|strength|ucs|range|scale|geophone|sensor"
+    r"|instrument|seismograph|channel"
+)
+BEYOND = {
+    1: r"higher|greater|larger|more than|at least|minimum|lower bound|beyond|out of|outside|above"
+    r"|full|maxed|pegged|topped|capped|truncated|cut off|under ?(read|stat|report)\w*",
+    -1: r"lower|weaker|less than|at most|upper bound|over ?(read|stat|report)\w*",
+}
+"""Words that may say that the true result was higher (+1) or lower (−1) than the written one."""
+SET_LEVELS = r"trigger\w*|alert|alarm|target|design|specs?|specified|range"
+"""Words for a level that was set, and not measured."""

@@ -32,23 +32,16 @@ from studies.blasting.reading.headings import (
 from studies.blasting.reading.rules import BlastRules
 from studies.blasting.receptors import Receptors, Source
 from studies.findings import Decisions, Finding, detail, quoted
-from studies.records.columns import (
-    factorize_rows,
-    heading_of,
-    labels,
-    number_runs,
-    unit_of,
-    with_settled_units,
-    with_unit_columns,
-)
+from studies.records.columns import factorize_rows, heading_of, labels, number_runs, unit_of
 from studies.records.groups import recorded_groups
 from studies.records.layout import Layout, Role
+from studies.records.other_results import other_sheet_findings
 from studies.records.planned import read_planned
-from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
 from studies.records.roles import candidates, with_partners
 from studies.records.sheet import Dates, Sheet
+from studies.records.tidying import with_settled_units, with_unit_columns
 from studies.records.time_order import far_date_ambiguity
 from wrf.errors import InputError
 from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet

@@ -22,10 +22,10 @@ from studies.blasting.reading.monitors import read_frequencies, trigger_levels
 from studies.findings import Finding, caution, detail, quoted, require_settled
 from studies.records.columns import has_fitting_unit, unit_of
 from studies.records.layout import Role
+from studies.records.other_results import with_second_columns
 from studies.records.records import Schema
 from studies.records.results import largest_component, read_target, with_censoring_limits
 from studies.records.roles import candidates, match_name
-from studies.records.second_columns import with_second_columns
 from studies.records.sheet import Results, Sheet
 from wrf.errors import InputError
 from wrf.tables.reading import FIRST_LINE, read_matching_sheet
