@@ -36,7 +36,7 @@ from studies.blasting.limits.reading import (
 from studies.blasting.limits.stated import EXCEEDS, UNDECIDED, StatedRows, read_stated
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import SiteModel
-from studies.blasting.place_names import joined
+from studies.blasting.place_names import with_settled_names
 from studies.blasting.plan.cases import recorded_shots
 from studies.blasting.plan.placing import at_level_of, shot_in_metres
 from studies.blasting.plan.question import Question, on_unapplied_limit, with_other_limits
@@ -786,7 +786,7 @@ class BlastPredictor:
         if (wrong := (rows[shot] <= 0).any(axis=1)).any():
             raise InputError(f"Row {wrong.argmax() + 1}: distance and charge must be above zero.")
         if (location := self.scale.location) and self.site:
-            rows[location] = joined(rows[location], self.site.locations, self.decisions)
+            rows[location] = with_settled_names(rows[location], self.site.locations, self.decisions)
         return rows
 
     def _usable(self, rows: pd.DataFrame) -> pd.DataFrame:

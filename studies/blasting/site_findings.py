@@ -1,4 +1,8 @@
-"""What the records cannot support, and what to know about an answer, in plain words."""
+"""The wording of a site's refusals and findings. `policy` says when each applies.
+
+A `require_` function refuses a question that the records cannot support. An `on_` function gives
+what the user should know about its subject.
+"""
 
 import numpy as np
 import pandas as pd
@@ -8,30 +12,45 @@ from studies.answers.amounts import missing_unit_notes, with_unit
 from studies.blasting import policy
 from studies.blasting.law_equations import both_lines
 from studies.blasting.model.inputs import BLANK, Places
+from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
-from studies.blasting.place_names import ANOTHER_PLACE, whose
-from studies.blasting.screening import A_KIND, ambiguity
+from studies.blasting.place_names import name_ambiguity
+from studies.blasting.screening import A_KIND, kind_ambiguity
 from studies.blasting.site_summary import Site
 from studies.findings import Finding, caution, detail, name_lines, open_point, texts
+from studies.records.columns import ANOTHER_PLACE
 from studies.records.records import Records
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 
+STEP_UP = caution(
+    f"Until {policy.MEASURED_BEFORE_FREE_STEPS} blasts have a measured reading, an answer is at "
+    f"most {np.exp(policy.STEP_UP):g} times the larger of a new site's and the largest charge "
+    "fired. A monitor nearer the blast would measure one sooner."
+)
 _MOST_LISTED = 12
+_NO_CHARGE = (
+    "The records cannot support a charge or a safe distance: {}. Check the columns with `inspect`, "
+    "or record blasts over a wider range of charges and distances. If some blasts are presplits, "
+    "say which in a column 'Blast type'."
+)
+
+# Refusals
 
 
 def highest_confidence(site: Site | None) -> float:
+    """The highest confidence that a site's records, or a new site's prior, can support."""
     return policy.highest_confidence(site.laws.blasts if site else 0, not site or site.has_prior)
 
 
 def require_bound(site: Site | None, confidence: float) -> None:
     check_confidence(confidence)
-    if not highest_confidence(site):
+    if not (highest := highest_confidence(site)):
         raise InputError(
             f"A model of an earlier release needs {policy.FEWEST_WITHOUT_PRIOR} blasts for a "
             "bound, and this one has fewer. Run the study again."
         )
-    if confidence > (highest := highest_confidence(site)) + 1e-12:
+    if confidence > highest + 1e-12:
         raise InputError(
             f"{site.laws.blasts if site else 0} blasts are too few for a confidence of "
             f"{confidence:g}. They support at most {np.floor(highest * 1e4 + 1e-6) / 1e4:g}."
@@ -40,15 +59,11 @@ def require_bound(site: Site | None, confidence: float) -> None:
 
 def require_charge_law(site: Site) -> None:
     if site.contradiction:
-        raise InputError(
-            f"The records cannot support a charge or a safe distance: {site.contradiction}. Check "
-            "the columns with `inspect`, or record blasts over a wider range of charges and "
-            "distances. If some blasts are presplits, say which in a column 'Blast type'."
-        )
+        raise InputError(_NO_CHARGE.format(site.contradiction))
 
 
 def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
-    """`row` holds the values of the `given` names."""
+    """Refuse settings that are unknown or incomplete. `row` has the values of the `given` names."""
     scale, schema = site.scale, site.scale.schema
     fixed = {scale.distance, scale.charge, *schema.derived}
     settable = [column for column in schema.inputs if column not in fixed]
@@ -75,8 +90,7 @@ def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
         )
 
 
-def on_units(scale: LogScale) -> list[str]:
-    return missing_unit_notes([scale.distance, scale.charge], scale.schema)
+# Findings on the records
 
 
 def on_records(site: Site, records: Records | None) -> list[Finding]:
@@ -88,39 +102,67 @@ def on_records(site: Site, records: Records | None) -> list[Finding]:
         text = "The charge per delay hardly varied, so its effect is taken from scaled distance."
         found.append(detail(text))
     elif not laws.general_is_sound:
-        found.append(
-            detail(
-                "The records do not show the effects of distance and of charge apart, so the "
-                "scaled-distance law's own ratio between the two is assumed."
-            )
+        text = (
+            "The records do not show the effects of distance and of charge apart, so the "
+            "scaled-distance law's own ratio between the two is assumed."
         )
+        found.append(detail(text))
     if records is not None and laws.blasts < policy.FEWEST_TO_SHOW_A_SLIP:
         found.append(_on_first_blasts(site, records))
-    return found + site.findings + on_far_rows(site)
+    return found + site.findings + _on_outliers(site)
+
+
+def on_no_records(prior: Prior, has_own_law: bool) -> Finding:
+    basis = "takes your law as true, and adds the usual scatter"
+    if not has_own_law:
+        basis = (
+            "allows for how much sites differ. It assumes that readings fall with distance as at "
+            f"most sites (b from {prior.b - 2 * prior.b_sd:.2f} to {prior.b + 2 * prior.b_sd:.2f}), "
+            "and holds less often on ground that is both loud and slow to damp them"
+        )
+    advice = "Monitor the first blast, and run the study on its readings."
+    return caution(f"With no records, the answer {basis}. {advice}")
+
+
+def on_units(scale: LogScale) -> list[str]:
+    return missing_unit_notes([scale.distance, scale.charge], scale.schema)
+
+
+def on_law(site: Site) -> list[str]:
+    """The site law. Its median is never quoted alone, since that would allow far too much."""
+    warning = "Half of all readings exceed the median, so never load to it."
+    return [f"{both_lines(site.scale, site.laws.chosen)} {warning}"] if site.laws.attenuates else []
+
+
+def summary(site: Site) -> list[str]:
+    """The site law, and whatever in the records stands in the way of an answer."""
+    refusal = [_NO_CHARGE.format(site.contradiction)] if site.contradiction else []
+    return on_law(site) + refusal + texts(site.findings + _on_outliers(site))
 
 
 def _on_first_blasts(site: Site, records: Records) -> Finding:
     scale, blasts = site.scale, []
 
-    def amounts(values: pd.Series, column: str) -> list[str]:
-        return [with_unit(float(f"{each:.5g}"), column, scale.schema) for each in values]
+    def amounts(values: pd.Series | np.ndarray, column: str) -> np.ndarray:
+        return np.array(
+            [with_unit(float(f"{v:.5g}"), column, scale.schema) for v in values], object
+        )
 
-    signs = np.array(["", "over ", "under "], dtype=object)[records.censoring]
-    readings = signs + amounts(pd.Series(records.y), scale.schema.target)
-    readings += " at " + np.array(amounts(records.X[scale.distance], scale.distance), dtype=object)
+    readings = np.array(["", "over ", "under "], dtype=object)[records.censoring]
+    readings += amounts(records.y, scale.schema.target)
+    readings += " at " + amounts(records.X[scale.distance], scale.distance)
     charges = amounts(records.X[scale.charge], scale.charge)
-    for charge, rows in pd.Series(readings).groupby(np.array(charges), sort=False):
+    for charge, rows in pd.Series(readings).groupby(charges, sort=False):
         lines = name_lines(records.lines[rows.index])
         blasts.append(f"{charge} per delay read {listed(rows.tolist())} ({lines})")
-    return caution(
+    text = (
         f"With {count_of_blasts(site)} on record, the answer hangs on few readings and leans on "
-        "published figures. A mistyped number cannot be seen, so check these: "
-        f"{'; '.join(blasts)}.",
-        records.lines,
+        f"published figures. A mistyped number cannot be seen, so check these: {'; '.join(blasts)}."
     )
+    return caution(text, records.lines)
 
 
-def on_far_rows(site: Site) -> list[Finding]:
+def _on_outliers(site: Site) -> list[Finding]:
     found = []
     for lines, level, side, treatment in (
         (site.too_low, caution, "below", "The law and the answers leave such rows out."),
@@ -136,11 +178,14 @@ def on_far_rows(site: Site) -> list[Finding]:
     return found
 
 
-def on_governing(site: Site, cases: pd.DataFrame, ground_hides_distance: bool) -> list[Finding]:
-    """`cases` has the worst case of each row that was asked about: see `SiteBound`."""
-    # These all say that the place is poorly known, so the gravest stands for the rest.
-    doubts = _on_thin_records(site, cases) + _on_ground(cases, ground_hides_distance)
-    found = [*map(caution, doubts[:1]), *map(detail, doubts[1:])]
+# Findings on the place and the kind of blast that govern an answer
+
+
+def on_worst_cases(site: Site, cases: pd.DataFrame, ground_hides_distance: bool) -> list[Finding]:
+    """`cases` describes the worst case of each row that was asked about: see `upper_bound`."""
+    # Each of these says that the place is poorly known, so only the first is a caution.
+    sentences = _on_thin_records(site, cases) + _on_ground(cases, ground_hides_distance)
+    found = [*map(caution, sentences[:1]), *map(detail, sentences[1:])]
     if cases["unnamed"].any():
         worst = listed(cases["place"][cases["unnamed"]].unique().tolist())
         text = f"Where no monitored location is named, the answer is for the worst: {worst}."
@@ -148,32 +193,19 @@ def on_governing(site: Site, cases: pd.DataFrame, ground_hides_distance: bool) -
     if len(kinds := cases["kinds"][cases["kind not given"]].unique()):
         found.append(_on_worst_kind(site.scale, kinds.tolist()))
     for own, place in cases[["in place of", "place"]].dropna().drop_duplicates().to_numpy():
-        found.append(
-            whose(place, [own]).offer(
-                f"'{place}' reads higher than '{own}' and may be the same place, so the answer is "
-                f'for it. Say which in site.toml: under [[settled]], name = "{place}" and '
-                f'means = "{own}" or "{ANOTHER_PLACE}".'
-            )
+        text = (
+            f"'{place}' reads higher than '{own}' and may be the same place, so the answer is for "
+            f'it. Say which in site.toml: under [[settled]], name = "{place}" and means = "{own}" '
+            f'or "{ANOTHER_PLACE}".'
         )
+        found.append(name_ambiguity(place, [own]).offer(text))
     return found + _on_rise(cases)
 
 
-def _on_worst_kind(scale: LogScale, kinds: list[str]) -> Finding:
-    text = f"The answer is for the worst kind of blast: {' or '.join(kinds)}."
-    if not scale.unconfirmed:
-        return caution(f"{text} Name the kind with --set.")
-    column = scale.unconfirmed[0]
-    return ambiguity(column).offer(
-        f"{text} If '{column}' is known before the shot, say so in site.toml, and it can be set: "
-        f'under [[settled]], column = "{column}" and means = "{A_KIND}".'
-    )
-
-
-def on_step_up() -> Finding:
-    return caution(
-        f"Until {policy.MEASURED_BEFORE_FREE_STEPS} blasts have a measured reading, an answer is "
-        f"at most {np.exp(policy.STEP_UP):g} times the larger of a new site's and the largest "
-        "charge fired. A monitor nearer the blast would measure one sooner."
+def on_unmonitored(names: list[str]) -> str:
+    return (
+        f"There are no readings at {listed(names)}. Such a place is answered as the worst location "
+        "would be, so a monitor there could raise the charge."
     )
 
 
@@ -186,9 +218,9 @@ def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[str]:
         )
     if len(new := cases["never monitored"].dropna()):
         sentences.append(on_unmonitored(sorted(set(new))))
-    thin = cases[cases["readings"].between(1, policy.FEW_READINGS - 1)]
-    thin = thin[thin["never monitored"].isna()]
-    if len(thin) and blasts >= policy.FEWEST_TO_SHOW_A_SLIP:  # or else all the rows are shown
+    is_thin = cases["readings"].between(1, policy.FEW_READINGS - 1)
+    thin = cases[is_thin & cases["never monitored"].isna()]
+    if len(thin) and blasts >= policy.FEWEST_TO_SHOW_A_SLIP:  # with fewer, every row is shown
         place, count = thin.loc[thin["readings"].idxmin(), ["place", "readings"]]
         readings = "1 reading" if count == 1 else f"{count:.0f} readings"
         sentences.append(
@@ -196,13 +228,6 @@ def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[str]:
             "raise the charge."
         )
     return [" ".join(sentences)] if sentences else []
-
-
-def on_unmonitored(names: list[str]) -> str:
-    return (
-        f"There are no readings at {listed(names)}. Such a place is answered as the worst location "
-        "would be, so a monitor there could raise the charge."
-    )
 
 
 def _on_ground(cases: pd.DataFrame, hides_distance: bool) -> list[str]:
@@ -223,6 +248,17 @@ def _on_ground(cases: pd.DataFrame, hides_distance: bool) -> list[str]:
     return sentences
 
 
+def _on_worst_kind(scale: LogScale, kinds: list[str]) -> Finding:
+    text = f"The answer is for the worst kind of blast: {' or '.join(kinds)}."
+    if not scale.unconfirmed:
+        return caution(f"{text} Name the kind with --set.")
+    column = scale.unconfirmed[0]
+    return kind_ambiguity(column).offer(
+        f"{text} If '{column}' is known before the shot, say so in site.toml, and it can be set: "
+        f'under [[settled]], column = "{column}" and means = "{A_KIND}".'
+    )
+
+
 def _on_rise(cases: pd.DataFrame) -> list[Finding]:
     is_likely = cases["rise chance"] + cases["local rise chance"] > 0.5
     risen = cases[(cases["recent blasts"] > policy.CLEAR_RISE) | is_likely]
@@ -230,43 +266,34 @@ def _on_rise(cases: pd.DataFrame) -> list[Finding]:
         return []
     worst = risen.sort_values("recent blasts").iloc[-1]
     where = f"at {worst['place']}" if worst["local rise chance"] > worst["rise chance"] else "here"
-    return [
-        caution(
-            f"The latest blasts read about {np.exp(worst['recent blasts']):.1f} times as high as "
-            f"is usual {where}. The answer allows for that, but may hold less often than asked. "
-            "Look for a change in the ground, the design or the monitoring."
-        )
-    ]
+    text = (
+        f"The latest blasts read about {np.exp(worst['recent blasts']):.1f} times as high as is "
+        f"usual {where}. The answer allows for that, but may hold less often than asked. Look for "
+        "a change in the ground, the design or the monitoring."
+    )
+    return [caution(text)]
 
 
-def name_of_place(places: Places, label: int) -> str:
-    if label < 0:
-        return "a place that was never monitored"
-    if places.scale.location:
-        return places.names[label]
-    east, north = places.spots[label] + places.origin
-    return f"the monitor at {east:.0f} m east, {north:.0f} m north"
+# Findings on a question and on its answer
 
 
 def on_rows(site: Site, rows: pd.DataFrame) -> list[Finding]:
-    found = []
-    if rows[site.design].isna().any(axis=None):
-        # Someone who gave a part of it expects it to count.
-        given = rows[site.design].notna()
+    """Why the designs of some planned rows are not used."""
+    found, given = [], rows[site.design].notna()
+    if not given.all(axis=None):
+        # Someone who gave a part of a design expects that part to count.
         level = caution if (given.any(axis=1) & ~given.all(axis=1)).any() else detail
-        found.append(
-            level(
-                f"The answer does not use the blast's design ({', '.join(site.design)}), since "
-                "that was not given in full."
-            )
+        text = (
+            f"The answer does not use the blast's design ({', '.join(site.design)}), since that "
+            "was not given in full."
         )
+        found.append(level(text))
     if impossible := int((rows[site.scale.charge] > site.largest_possible(rows)).sum()):
-        found.append(
-            caution(
-                f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible}. "
-                "Such a design is impossible, so they are answered without it."
-            )
+        text = (
+            f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible}. Such "
+            "a design is impossible, so they are answered without it."
         )
+        found.append(caution(text))
     worst = ", and for the worst kind of blast" if site.scale.kinds else ""
     ending = f" Such rows are answered without their design{worst}."
     return found + [caution(sentence + ending) for sentence in _on_unknown_values(site, rows)]
@@ -279,7 +306,8 @@ def on_stale_distances(
     if records is None or not scale.location or not scale.coordinates("monitor"):
         return []
     shots, farthest = scale.points(rows, "shot"), np.full(len(rows), np.nan)
-    shots[np.isfinite(scale.points(rows, "monitor")[:, 0])] = np.nan  # those are compared as read
+    # A row that gives its monitor's coordinates was checked when it was read.
+    shots[np.isfinite(scale.points(rows, "monitor")[:, 0])] = np.nan
     spots = pd.DataFrame(scale.points(records.X, "monitor"), records.X[scale.location]).dropna()
     for name, own in spots.groupby(level=0):
         at = (rows[scale.location] == name).to_numpy()
@@ -288,42 +316,23 @@ def on_stale_distances(
     rise = np.nanmax(np.abs([*rises, *scale.heights(records.X, "shot_depth"), 0]))
     written = rows[scale.distance].to_numpy() * scale.metres_per_distance
     stale = np.flatnonzero(policy.is_past_its_place(written, np.hypot(farthest, rise)))
-    if not len(stale):
-        return []
     text = (
         f"Row {listed((stale + 1).tolist())}: the shot's coordinates put it nearer to its monitor "
         f"than '{scale.distance}' says. Correct whichever is wrong."
     )
-    return [open_point(text)]
-
-
-def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
-    sentences = []
-    for name, unknown in site.unknown_values(rows).items():
-        if unknown.any():
-            value = rows[name][unknown].iloc[0]
-            if name in site.levels:
-                known = listed(site.levels[str(name)])
-                if name in site.scale.kinds and BLANK not in known:
-                    known += f", or '{BLANK}' for any rows that name none"
-                sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")
-            else:
-                sentences.append(f"{name} is {value:g}, but has always been above zero.")
-    return sentences
+    return [open_point(text)] if len(stale) else []
 
 
 def on_answer(site: Site, charge: float, outside: bool) -> list[Finding]:
+    """How an allowed charge compares with the charges on record."""
     least, most = np.exp([site.laws.least[1], site.laws.most[1]])
-    smallest, largest = (
-        f"{edge:g} {site.scale.schema.units.get(site.scale.charge, '')}".strip()
-        for edge in (least, most)
-    )
-    trial = "Confirm it with a monitored trial."
+    unit = site.scale.schema.units.get(site.scale.charge, "")
+    smallest, largest = (f"{edge:g} {unit}".strip() for edge in (least, most))
+    found, trial = [], "Confirm it with a monitored trial."
     if charge < least:
         text = f"A charge under {smallest} is less than any that the site has fired. {trial}"
-        return [caution(text)]
-    found = []
-    if outside:
+        found.append(caution(text))
+    elif outside:
         text = f"A shot outside the recorded distances and charges rests on the site law. {trial}"
         found.append(caution(text))
     if charge > most:
@@ -331,23 +340,32 @@ def on_answer(site: Site, charge: float, outside: bool) -> list[Finding]:
     return found
 
 
-def on_law(site: Site) -> list[str]:
-    """The median is never quoted without its 95% line, since it would allow far too much."""
-    if not site.laws.attenuates:
-        return []
-    return [
-        f"{both_lines(site.scale, site.laws.chosen)} Half of all readings exceed the median, so "
-        "never load to it."
-    ]
+def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
+    sentences = []
+    for name, unknown in site.unknown_values(rows).items():
+        if not unknown.any():
+            continue
+        value = rows[name][unknown].iloc[0]
+        if name in site.levels:
+            known = listed(site.levels[str(name)])
+            if name in site.scale.kinds and BLANK not in known:
+                known += f", or '{BLANK}' for any rows that name none"
+            sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")
+        else:
+            sentences.append(f"{name} is {value:g}, but has always been above zero.")
+    return sentences
 
 
-def summary(site: Site) -> list[str]:
-    sentences = on_law(site)
-    try:
-        require_charge_law(site)
-    except InputError as refusal:
-        sentences.append(str(refusal))
-    return sentences + texts(site.findings + on_far_rows(site))
+# Phrases
+
+
+def names_of_places(places: Places) -> np.ndarray:
+    """What to call each location, by its label."""
+    names = places.names
+    if not places.scale.location:
+        spots = places.spots + places.origin
+        names = [f"the monitor at {east:.0f} m east, {north:.0f} m north" for east, north in spots]
+    return np.array([*names, "a place that was never monitored"])
 
 
 def count_of_blasts(site: Site) -> str:
@@ -355,7 +373,6 @@ def count_of_blasts(site: Site) -> str:
 
 
 def listed(values: list[int] | list[str]) -> str:
-    shown = ", ".join(map(str, values[:_MOST_LISTED]))
-    return (
-        shown if len(values) <= _MOST_LISTED else f"{shown} and {len(values) - _MOST_LISTED} more"
-    )
+    """The first dozen values with commas between them, and a count of any more."""
+    more = f" and {len(values) - _MOST_LISTED} more" if len(values) > _MOST_LISTED else ""
+    return ", ".join(map(str, values[:_MOST_LISTED])) + more

@@ -1,4 +1,4 @@
-"""What is known of a site without any model: its laws, the extent of its records, its designs."""
+"""What is known of a site without the site model: its laws, and what its records cover."""
 
 from dataclasses import dataclass, field
 from typing import Self
@@ -20,7 +20,9 @@ from studies.records.units import convert, kind_of
 from wrf.typing import Bools, Floats
 from wrf.uncertainty.domain import Domain
 
-_OFTEN_EMPTY = 0.2
+_MOST_EMPTY_SHARE = 0.2  # of an input that a design must give
+_TOTAL_CHARGE = r"total\w* (charge|explosives?)|^explosives?$"
+_FIXED_MONITOR_RATIO = 1.3  # of a location's longest distance to its shortest
 _ROUNDING = 1e-9
 
 
@@ -29,14 +31,14 @@ class Site:
     scale: LogScale
     laws: SiteLaws
     domain: Domain
-    """Of distance and charge."""
+    """The distances and charges on record."""
     nearest_scaled: float
     """The least log scaled distance on record."""
     locations: list[str]
     design: list[str]
     """The inputs that a row must give, all together, for its design to count."""
     design_domain: Domain | None
-    """Of `domain_columns`, where there is a design."""
+    """The values of `domain_columns` on record; None if the records have no design."""
     domain_columns: list[str]
     contradiction: str | None
     """How the records contradict the law, if they clearly do."""
@@ -45,19 +47,19 @@ class Site:
     too_low: list[int] = field(default_factory=list)
     """The lines that lie far below the law, and are not used."""
     too_high: list[int] = field(default_factory=list)
-    """The lines that lie far above it, and are used."""
+    """The lines that lie far above the law, and are used."""
     positive: list[str] = field(default_factory=list)
     """The inputs of the design that are sizes: they have always been above zero."""
     levels: dict[str, list[str]] = field(default_factory=dict)
-    """What each text input of the design, and each column of kinds, has been."""
+    """Each text input of the design, and each column of kinds → its recorded values."""
     has_prior: bool = True
     """Whether published figures support its model. None did in format 1."""
     findings: list[Finding] = field(default_factory=list)
-    """On the order of its blasts."""
+    """The findings on lasting changes and quiet spells."""
 
     @classmethod
     def fit(cls, screened: Screened, findings: list[Finding]) -> Self:
-        """Of the rows that do not lie far below the law."""
+        """Summarise the rows that do not lie far below the law."""
         records, scale, prior = order_ignored(screened.used), screened.scale, screened.prior
         X, every, low = records.X, screened.levelled, screened.too_low
         laws, shot = SiteLaws.fit(records, prior.scaling), [scale.distance, scale.charge]
@@ -65,23 +67,23 @@ class Site:
         texts = records.schema.text_inputs
         labelled = [*(name for name in varied if name in texts), *scale.kinds]
         contradiction = _contradiction(every.take(np.flatnonzero(~low)), prior)
-        if not contradiction and len(set(every.groups[low])) > 1 and low.mean() > policy.MANY_SLIPS:
-            contradiction = _contradiction(every, prior)
+        if len(set(every.groups[low])) > 1 and low.mean() > policy.MANY_OUTLIERS:
+            contradiction = contradiction or _contradiction(every, prior)
         return cls(
             scale,
             laws,
-            Domain.fit(X[shot], records.groups),
-            float((scale.shots(X) @ laws.scaled.terms).min()),
-            sorted(X[scale.location].dropna().unique()) if scale.location else [],
-            [name for name in varied if X[name].isna().mean() <= _OFTEN_EMPTY],
-            Domain.fit(X[shot + varied], records.groups) if varied else None,
-            shot + varied,
-            contradiction,
-            _totals(scale, X),
-            sorted(every.lines[low].tolist()),
-            sorted(every.lines[screened.too_high].tolist()),
-            [name for name in varied if name not in texts and not (X[name] <= 0).any()],
-            {name: sorted(X[name].dropna().unique()) for name in labelled},
+            domain=Domain.fit(X[shot], records.groups),
+            nearest_scaled=float((scale.shots(X) @ laws.scaled.terms).min()),
+            locations=sorted(X[scale.location].dropna().unique()) if scale.location else [],
+            design=[name for name in varied if X[name].isna().mean() <= _MOST_EMPTY_SHARE],
+            design_domain=Domain.fit(X[shot + varied], records.groups) if varied else None,
+            domain_columns=shot + varied,
+            contradiction=contradiction,
+            totals=_totals(scale, X),
+            too_low=sorted(every.lines[low].tolist()),
+            too_high=sorted(every.lines[screened.too_high].tolist()),
+            positive=[name for name in varied if name not in texts and not (X[name] <= 0).any()],
+            levels={name: sorted(X[name].dropna().unique()) for name in labelled},
             findings=findings,
         )
 
@@ -102,12 +104,12 @@ class Site:
         return pd.DataFrame(too_low | new, rows.index)
 
     def largest_possible(self, rows: pd.DataFrame) -> Floats:
-        """No more can go off in one delay than there is in the whole shot."""
+        """Each row's largest charge per delay: all the explosive that its design holds."""
         totals = [rows[name].to_numpy(dtype=float) * size for name, size in self.totals.items()]
         return np.fmin.reduce([np.full(len(rows), np.inf), *totals])
 
     def outside(self, rows: pd.DataFrame) -> Bools:
-        """Whether each row is unlike those on record."""
+        """Whether each row is outside the data: past its ranges, or unlike every recorded row."""
         scale, laws = self.scale, self.laws
         shots = scale.shots(rows)
         past = np.maximum(laws.least - shots, shots - laws.most).max(axis=1)
@@ -122,27 +124,26 @@ class Site:
 
 
 def _contradiction(records: Records, prior: Prior) -> str | None:
-    """The prior fills in what few records leave open, but must not overrule what they show."""
+    """How the records contradict any attenuation law: see `policy.CONTRADICTING_SHARE`."""
     if len(records) < policy.FEWEST_ROWS_TO_CONTRADICT:
         return None
-    laws = SiteLaws.fit(records, prior.scaling)
-    scale, (by_distance, by_charge) = LogScale(records.schema), laws.varied
-    law = laws.general if by_distance and by_charge else laws.scaled
-    powers = law.terms @ law.line.coefficients[1:] * [-1, 1]
-    doubts = np.abs(law.terms) @ law.line.grouped.half_widths(0.95)[1:]
+    laws, scale = SiteLaws.fit(records, prior.scaling), LogScale(records.schema)
+    law = laws.general if all(laws.varied) else laws.scaled
+    # Each of these pairs is for (distance, charge), and a sound exponent is positive.
+    exponents = law.terms @ law.line.coefficients[1:] * [-1, 1]
+    half_widths = np.abs(law.terms) @ law.line.grouped.half_widths(0.95)[1:]
     if laws.blasts < policy.FEW_BLASTS:
-        # A new site asks after every blast, and so few may agree by chance.
-        doubts *= max(prior.scatter / np.sqrt(law.line.textbook.variance + _ROUNDING), 1)
-    weak = (powers <= doubts + _ROUNDING) & (
-        powers + doubts < np.array([1, prior.scaling]) * prior.b / 3
-    )
-    if by_distance and weak[0]:
+        # So few blasts may lie near a line by chance, so assume at least the usual scatter.
+        half_widths *= max(prior.scatter / np.sqrt(law.line.textbook.variance + _ROUNDING), 1)
+    least = policy.CONTRADICTING_SHARE * prior.b * np.array([1, prior.scaling])
+    weak = (exponents <= half_widths + _ROUNDING) & (exponents + half_widths < least) & laws.varied
+    if weak[0]:
         # Monitors that never move may stand on ground that is loud enough to cancel the distance.
         spans = records.X.groupby(scale.location)[scale.distance] if scale.location else None
-        fixed = spans is not None and (spans.max() < 1.3 * spans.min()).all()
-        if not fixed or powers[0] + doubts[0] < 0:
+        are_fixed = spans is not None and (spans.max() < _FIXED_MONITOR_RATIO * spans.min()).all()
+        if not are_fixed or exponents[0] + half_widths[0] < 0:
             return "the readings do not clearly fall with distance"
-    if by_charge and weak[1] and powers[1] <= 0:
+    if weak[1] and exponents[1] <= 0:
         return "the readings do not rise with the charge"
     return None
 
@@ -152,7 +153,7 @@ def _totals(scale: LogScale, X: pd.DataFrame) -> dict[str, float]:
     units, totals = scale.schema.units, {}
     for name in scale.design:
         unit, charge_unit = units.get(name), units.get(scale.charge)
-        named = mentions(read_heading(name).words, r"total\w* (charge|explosives?)|^explosives?$")
+        named = mentions(read_heading(name).words, _TOTAL_CHARGE)
         if name in scale.schema.text_inputs or not (kind_of(unit) == "mass" if unit else named):
             continue
         size = convert(1.0, unit, charge_unit) if unit and charge_unit else 1.0

@@ -13,7 +13,7 @@ TAGS = {
     "site-model": "studies.blasting.model.site_model:SiteModel",
     "site-model-design": "studies.blasting.model.inputs:Design",
     "site-model-kinds": "studies.blasting.model.inputs:Kinds",
-    "site-model-lift": "studies.blasting.model.site_model:Lift",
+    "site-model-lift": "studies.blasting.model.site_model:Retransformation",
     "site-model-places": "studies.blasting.model.inputs:Places",
     "site-model-shots": "studies.blasting.model.inputs:Shots",
 }
@@ -35,6 +35,16 @@ MIGRATIONS = {
 RENAMED = {
     "blast-predictor": {"logs": "scale"},
     "blast-site": {"logs": "scale"},
-    "site-model": {"logs": "scale"},
+    "blast-prior": {"level_doubt": "level_sd", "b_doubt": "b_sd", "charge_doubt": "charge_sd"},
+    "site-model": {
+        "logs": "scale",
+        "stretch": "calibration",
+        "stretch_in_detail": "detailed_calibration",
+        "suspects": "worst_candidates",
+        "lift": "retransformation",
+    },
+    "site-model-design": {"centre": "mean", "spread": "sd"},
+    "site-model-lift": {"lifts": "corrections"},
+    "site-model-shots": {"level_doubt": "level_sd", "charge_in_beyond": "charge_weight"},
     "site-model-places": {"logs": "scale"},
 }

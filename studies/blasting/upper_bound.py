@@ -19,8 +19,8 @@ from studies.blasting.model import terms
 from studies.blasting.model.inputs import Shots
 from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
-from studies.blasting.model.site_model import LEAST_EXPONENT, ShotForecast, SiteModel
-from studies.blasting.place_names import unsettled
+from studies.blasting.model.site_model import LEAST_EXPONENT, ROWS_AT_ONCE, ShotForecast, SiteModel
+from studies.blasting.place_names import possible_aliases
 from studies.blasting.site_summary import Site
 from studies.findings import Decisions, Finding
 from studies.records.records import Records
@@ -29,7 +29,6 @@ from wrf.text import as_text
 from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian_terms import Columns, take
 
-_CASES_AT_ONCE = 4000
 _TERMS_OF_PARTS = {
     "location": (terms.LOCATION, terms.GROUND),
     "path": (terms.PATH, terms.WANDER),
@@ -241,7 +240,7 @@ class _WorstCase:
 
         def bound(shots: Floats) -> Floats:
             highest = []
-            for part in np.array_split(shots, 1 + len(shots) * count // _CASES_AT_ONCE):
+            for part in np.array_split(shots, 1 + len(shots) * count // ROWS_AT_ONCE):
                 columns = take(cases, np.tile(np.arange(count), len(part)))
                 forecast = self.model.forecast(columns, np.repeat(part, count, axis=0))
                 bounds = self._bounds(forecast, np.array([confidence]))
@@ -304,7 +303,7 @@ class _WorstCase:
     def _forecasts(self, rows: pd.DataFrame) -> Iterator[tuple[Ints, Columns, ShotForecast]]:
         """The owners, the cases and their forecast, for a few thousand cases at a time."""
         (owners, cases), shots = self._cases(rows), self.model.scale.shots(rows)
-        starts = np.unique(np.searchsorted(owners, owners[::_CASES_AT_ONCE]))
+        starts = np.unique(np.searchsorted(owners, owners[::ROWS_AT_ONCE]))
         for part in map(slice, starts, [*starts[1:], None]):
             some = take(cases, part)
             yield owners[part], some, self.model.forecast(some, shots[owners[part]])
@@ -335,7 +334,7 @@ class _WorstCase:
         choices = np.arange(-1, len(known)) if has_shot else model.worst_candidates
         pairs = [(np.arange(len(rows)), columns["location"]), _every_pair(unknown, choices)]
         for name, named in names.groupby(names.to_numpy()).indices.items():
-            alike = unsettled(str(name), known, self.decisions)
+            alike = possible_aliases(str(name), known, self.decisions)
             pairs.append(_every_pair(named, pd.Index(known).get_indexer(alike)))
         owners, labels = np.unique(np.hstack(pairs), axis=1)
         return owners, labels

@@ -14,7 +14,7 @@ from scipy.interpolate import RegularGridInterpolator
 from studies.answers.rows import with_derived
 from studies.blasting.field import SiteLaw
 from studies.blasting.law_equations import QuotedLine
-from studies.blasting.model.laws import SiteLaws
+from studies.blasting.model.laws import Law, SiteLaws
 from studies.blasting.policy import FEWEST_WITHOUT_PRIOR
 from studies.blasting.predictor import BlastPredictor
 from studies.blasting.site_summary import Site
@@ -151,7 +151,7 @@ class _Converted:
         expected += laws.chosen.median(shots) - laws.chosen.median(edge)
         margins = part["conformal"].margins((shots @ laws.scaled.terms)[:, 0], confidences)
         sound = [laws.scaled, laws.general] if laws.general_is_sound else [laws.scaled]
-        by_law = np.max([laws.upper(law, shots, confidences) for law in sound], axis=0)
+        by_law = np.max([_law_bound(laws, law, shots, confidences) for law in sound], axis=0)
         by_law += np.maximum(offsets, 0)[:, None] + (self.drift["widening"] if self.drift else 0)
         return np.column_stack([expected, np.maximum(expected[:, None] + margins, by_law)])
 
@@ -163,6 +163,12 @@ class _Converted:
         if model["bends_"]:
             terms = np.column_stack([terms, terms[:, 0] ** 2])
         return model["line_"].predict(terms) + offsets + model["mean_shift_"]
+
+
+def _law_bound(laws: SiteLaws, law: Law, shots: Floats, confidences: Floats) -> Floats:
+    """A shot farther off or smaller than any on record is no worse than one at their edge."""
+    edge = np.clip(shots, [-np.inf, laws.least[1]], [laws.most[0], np.inf])
+    return np.minimum(*(law.line.upper(at @ law.terms, confidences) for at in (shots, edge)))
 
 
 def _axis(low: float, high: float) -> Floats:

@@ -35,7 +35,7 @@ class Domain:
         matrix = encoder.encode(X)
         numeric = np.array([levels is None for levels in encoder.levels])[encoder.sources]
         logged = numeric & (matrix.min(axis=0) > 0)
-        matrix = _in_logs(matrix, logged)
+        matrix = in_logs(matrix, logged)
         transform = np.eye(matrix.shape[1])
         transform[np.ix_(numeric, numeric)] = _whitening(matrix[:, numeric])
         points, first = np.unique(matrix, axis=0, return_index=True)
@@ -45,7 +45,7 @@ class Domain:
 
     def novelty(self, X: pd.DataFrame) -> Floats:
         """0 on a known row, 1 at the edge of the data, and at most 3."""
-        points = _in_logs(self.encoder.encode(X), self.logged) @ self.transform
+        points = in_logs(self.encoder.encode(X), self.logged) @ self.transform
         gaps = KDTree(self.points).query(points, distance_upper_bound=_MOST_NOVELTY * self.reach)[0]
         for (_, column), levels in zip(X.items(), self.encoder.levels, strict=True):
             if levels is not None:
@@ -53,7 +53,8 @@ class Domain:
         return np.minimum(gaps / self.reach, _MOST_NOVELTY)
 
 
-def _in_logs(matrix: Floats, logged: Bools) -> Floats:
+def in_logs(matrix: Floats, logged: Bools) -> Floats:
+    """The matrix, with the logarithms of its `logged` columns."""
     return np.where(logged, np.log(np.maximum(matrix, 1e-300)), matrix)
 
 

@@ -85,6 +85,11 @@ class GaussianModel:
         weights, sd = self._weights_of(name)
         return (self.posterior.mean[weights] * sd).item()
 
+    def width(self, name: str) -> int:
+        """How many weights the terms of this name have."""
+        pairs = zip(self.terms, self.posterior.widths, strict=True)
+        return sum(width for term, width in pairs if term.name == name)
+
     def forecast(self, rows: Columns, ahead: float) -> Forecast:
         """Forecast rows that come `ahead` times after the last one that was fitted."""
         loadings, posterior = Loadings.of(self.terms, rows), self.posterior

@@ -44,7 +44,7 @@ class Line:
 
     @classmethod
     def fit(cls, X: Floats, y: Floats, groups: Ints | None = None) -> Self:
-        design = _with_intercept(X)
+        design = with_intercept(X)
         inverse = np.linalg.pinv(design, rcond=_RANK_TOLERANCE)
         coefficients = inverse @ y
         residuals = y - design @ coefficients
@@ -55,15 +55,15 @@ class Line:
         return cls(coefficients, textbook, grouped)
 
     def predict(self, X: Floats) -> Floats:
-        return _with_intercept(X) @ self.coefficients
+        return with_intercept(X) @ self.coefficients
 
     def textbook_upper(self, X: Floats, confidences: Floats) -> Floats:
         """One-sided prediction bounds for independent rows: rows × confidences."""
-        return self.predict(X)[:, None] + self.textbook.margins(_with_intercept(X), confidences)
+        return self.predict(X)[:, None] + self.textbook.margins(with_intercept(X), confidences)
 
     def upper(self, X: Floats, confidences: Floats) -> Floats:
         """One-sided prediction bounds for a row of a new group. Never under the textbook's."""
-        grouped = self.predict(X)[:, None] + self.grouped.margins(_with_intercept(X), confidences)
+        grouped = self.predict(X)[:, None] + self.grouped.margins(with_intercept(X), confidences)
         return np.maximum(grouped, self.textbook_upper(X, confidences))
 
 
@@ -75,7 +75,8 @@ def clearly_better(candidate: Floats, incumbent: Floats, y: Floats, groups: Ints
     return len(gains) > 2 and bool(gains.mean() > 2 * gains.std(ddof=1) / np.sqrt(len(gains)))
 
 
-def _with_intercept(X: Floats) -> Floats:
+def with_intercept(X: Floats) -> Floats:
+    """`X` after a column of ones."""
     return np.column_stack([np.ones(len(X)), X])
 
 
@@ -85,7 +86,7 @@ def _group_sums(values: Floats, groups: Ints) -> Floats:
 
 def _left_out_residuals(X: Floats, y: Floats, groups: Ints) -> Floats:
     """Each row's residual from the line that is fitted without its group."""
-    design = _with_intercept(X - X.mean(axis=0))
+    design = with_intercept(X - X.mean(axis=0))
     size = design.shape[1]
     products = (design[:, :, None] * design[:, None, :]).reshape(len(y), -1)
     squares = _group_sums(products, groups).reshape(-1, size, size)

@@ -31,9 +31,9 @@ from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.reading import Limits, OneLimit, by_quantity, read_limit
 from studies.blasting.limits.reading import listed as listed_limits
 from studies.blasting.limits.stated import EXCEEDS, FREQUENCY, LIMIT, READING, SIDE, WRITTEN
-from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.question import find_companion, site_limit_on_other
+from studies.blasting.policy import ASSUMED_FREQUENCY
 from studies.blasting.receptors import Receptors, Source, read_receptors
 from studies.blasting.site_findings import listed
 from studies.findings import (

@@ -11,7 +11,13 @@ from studies.blasting.check.measured import Period, as_dates
 from studies.blasting.limits.limit import Limit
 from studies.blasting.limits.stated import COMPLIES, EXCEEDS
 from studies.blasting.model.scale import LogScale
-from studies.blasting.place_names import ANOTHER_PLACE, alike, may_be_same, meaning_of, whose
+from studies.blasting.place_names import (
+    ANOTHER_PLACE,
+    may_be_same,
+    name_ambiguity,
+    settled_place,
+    similar_names,
+)
 from studies.blasting.receptors import NEARBY, SAME_SPOT, Receptors, nearest_to
 from studies.blasting.site_findings import listed
 from studies.findings import Decisions, Finding, name_lines, open_point
@@ -28,7 +34,7 @@ _BLASTS_OF_A_FIXED_MONITOR = 3
 def settled_names(names: np.ndarray, places: list[str], decisions: Decisions) -> pd.Series:
     """Each as the receptors spell it, or as the place that the user says it is."""
     spelt = pd.Series(respell(names, places), dtype=object)
-    meant = {name: meaning_of(name, decisions) for name in set(spelt.dropna()) - set(places)}
+    meant = {name: settled_place(name, decisions) for name in set(spelt.dropna()) - set(places)}
     renamed = {name: other for name, other in meant.items() if other not in (None, ANOTHER_PLACE)}
     known = [*spelt.dropna().unique(), *places]
     return pd.Series(respell(spelt.map(lambda name: renamed.get(name, name)), known), dtype=object)
@@ -49,7 +55,7 @@ def with_unnamed(names: pd.Series, monitors: Floats, receptors: Receptors | None
 def limits_by_receptor(receptors: Receptors | None, decisions: Decisions) -> dict[str, Limit]:
     """A receptor's monitor that also stands for another receptor has both their limits."""
     own = dict(zip(receptors.names, receptors.limits, strict=True)) if receptors else {}
-    others = respell([meaning_of(name, decisions) or "" for name in own], own)
+    others = respell([settled_place(name, decisions) or "" for name in own], own)
     return {
         name: limit.joined(own[other]) if other in own else limit
         for (name, limit), other in zip(own.items(), others, strict=True)
@@ -69,7 +75,7 @@ def doubt_names(
     if receptors is None:
         return owners
     names, recorded = readings["receptor"], readings["recorded"].fillna("")
-    elsewhere = [name for name in set(recorded) if meaning_of(name, decisions) == ANOTHER_PLACE]
+    elsewhere = [name for name in set(recorded) if settled_place(name, decisions) == ANOTHER_PLACE]
     unplaced = ~names.isin(receptors.names) & ~recorded.isin(elsewhere)
     unplaced &= readings["strict_status"] != EXCEEDS
     is_fixed = readings.groupby("receptor")["group"].transform("nunique")
@@ -98,7 +104,7 @@ def ask_names(readings: pd.DataFrame) -> list[Finding]:
         lines, may_be = name_lines(own["line"]), f"may be that of a receptor: {listed(places)}"
         if name:
             text = f"The monitor '{name}', on {lines}, {may_be}."
-            points.append(whose(str(name), places).ask(text, own["line"]))
+            points.append(name_ambiguity(str(name), places).ask(text, own["line"]))
         else:
             text = f"No monitor is named on {lines}. It {may_be}. Write its name in the sheet."
             points.append(open_point(text, own["line"]))
@@ -112,9 +118,9 @@ def ask_spellings(
     points = []
     for name, own in readings[readings["group"].isin(missed["group"])].groupby("recorded"):
         absent = missed["receptor"][missed["group"].isin(own["group"])].unique()
-        if not meaning_of(str(name), decisions) and (places := alike(str(name), absent)):
+        if not settled_place(str(name), decisions) and (places := similar_names(str(name), absent)):
             text = f"The monitor '{name}', on {name_lines(own['line'])}, may be {listed(places)}."
-            points.append(whose(str(name), places).ask(text, own["line"]))
+            points.append(name_ambiguity(str(name), places).ask(text, own["line"]))
     return points
 
 

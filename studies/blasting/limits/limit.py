@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from studies.blasting.limits.standards import Points
-from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
+from studies.blasting.policy import ASSUMED_FREQUENCY
 from studies.findings import Finding, caution, detail
 from studies.records.columns import plain_words
 from studies.records.layout import mentions

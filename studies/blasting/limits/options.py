@@ -5,7 +5,8 @@ from pathlib import Path
 import click
 
 from studies.blasting.limits.standards import names_of_standards
-from studies.blasting.model.priors import ASSUMED_FREQUENCY, Prior
+from studies.blasting.model.priors import Prior
+from studies.blasting.policy import ASSUMED_FREQUENCY
 from studies.blasting.reading.headings import is_of_airblast
 from studies.cli.options import Decorator
 

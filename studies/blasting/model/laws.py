@@ -18,7 +18,7 @@ _LEAST_VARIATION = np.log(1.1)
 
 @dataclass(frozen=True)
 class Law:
-    """One fitted law. Its arguments, `shots`, are rows of (log distance, log charge)."""
+    """One fitted law. An argument `shots` has rows of (log distance, log charge)."""
 
     terms: Floats
     """Each column holds the powers of distance and charge in one term of the law."""
@@ -26,18 +26,15 @@ class Law:
 
     @classmethod
     def fit(cls, terms: Floats, records: Records) -> Self:
-        """A reading below the trigger or over the range counts as a bound."""
+        """By least squares, or by Tobit regression if some readings are censored."""
         return cls(terms, Line.fit(*regression_columns(terms, records), records.groups))
 
     def median(self, shots: Floats) -> Floats:
         return self.line.predict(shots @ self.terms)
 
-    def upper(self, shots: Floats, confidences: Floats) -> Floats:
-        return self.line.upper(shots @ self.terms, confidences)
-
     @property
     def margin(self) -> float:
-        """From the median to the 95% line that a spreadsheet would draw."""
+        """The gap, in logarithms, between the median and a spreadsheet's 95% line."""
         return float(stdtrit(self.line.textbook.freedom, 0.95) * self.line.textbook.variance**0.5)
 
     @property
@@ -68,10 +65,10 @@ class SiteLaws:
     scaled: Law
     general: Law
     general_is_better: bool
-    """Clearly so, on blasts left out of the fit."""
+    """Whether the general law predicts left-out blasts clearly better."""
     least: Floats
     most: Floats
-    """The corners of the recorded shots."""
+    """The least and the greatest (log distance, log charge) on record."""
     blasts: int
 
     @classmethod
@@ -98,23 +95,16 @@ class SiteLaws:
 
     @property
     def general_is_sound(self) -> bool:
-        """The readings clearly fall with distance, and clearly rise with charge."""
+        """Whether the readings clearly fall with distance, and clearly rise with charge."""
         return all(self.varied) and self.general.signs.tolist() == [-1, 1]
 
     @property
     def chosen(self) -> Law:
-        """What is meant by "the site law"."""
+        """The law that reports and answers call "the site law"."""
         return self.general if self.general_is_better and self.general_is_sound else self.scaled
 
     @property
     def attenuates(self) -> bool:
-        """The readings clearly fall with distance, in enough rows to show their scatter."""
+        """Whether the readings clearly fall with distance, in enough rows to show their scatter."""
         law = self.chosen
         return bool(law.signs[0] < 0 and law.line.textbook.freedom >= _LEAST_FREEDOM)
-
-    def upper(self, law: Law, shots: Floats, confidences: Floats) -> Floats:
-        """The bound of one of the two laws: rows × confidences."""
-        # A bound flares away from the data, but a shot farther off or smaller than any recorded
-        # is no worse than one at the edge.
-        edge = np.clip(shots, [-np.inf, self.least[1]], [self.most[0], np.inf])
-        return np.minimum(law.upper(shots, confidences), law.upper(edge, confidences))

@@ -1,4 +1,7 @@
-"""A site's readings in logarithms, where the laws are straight lines."""
+"""A site's columns by their role, and their conversion to logarithms and to metric units.
+
+A `level` is the natural logarithm of a reading. In logarithms the site laws are straight lines.
+"""
 
 from dataclasses import dataclass
 
@@ -18,13 +21,13 @@ _PASCALS_AT_0_DB = 2e-5
 
 @dataclass(frozen=True)
 class LogScale:
-    """Takes a table's columns to logarithms and back. A reading in decibels is one already."""
+    """Takes a table's columns to logarithms and back. Decibels need only be rescaled."""
 
     schema: Schema
     kinds: tuple[str, ...] = ()
     """The inputs that tell the kind of blast. They are no part of its design."""
     unconfirmed: tuple[str, ...] = ()
-    """Those of them that may be known only after the shot, and so may only lower an answer."""
+    """The `kinds` that the user has not confirmed to be known before the shot."""
 
     @property
     def distance(self) -> str:
@@ -70,11 +73,14 @@ class LogScale:
     @property
     def design(self) -> list[str]:
         """The inputs that describe the blast, beside its charge, its kind and its place."""
-        spared = {*self.schema.roles.values(), *self.schema.derived, *self.kinds}
-        return [column for column in self.schema.inputs if column not in spared]
+        others = {*self.schema.roles.values(), *self.schema.derived, *self.kinds}
+        return [column for column in self.schema.inputs if column not in others]
 
     def to_metric(self, unit: str) -> tuple[Floats, float] | None:
-        """What takes a shot to metres and kilograms, and a level to `unit`, if units are stated."""
+        """What to add to a shot for metres and kilograms, and to a level for `unit`.
+
+        It is None unless the records state all three units.
+        """
         sizes = [self._size(self.distance, "m"), self._size(self.charge, "kg")]
         reading = self._size(self.schema.target, unit)
         if self.in_decibels and kind_of(unit) == "pressure":
@@ -106,7 +112,7 @@ class LogScale:
         """The `shot_level`, `monitor_level` or `shot_depth` in metres; NaN if not given."""
         if not (column := self.schema.roles.get(role)):
             return np.full(len(X), np.nan)
-        beside = [*self.coordinates("shot"), self.distance][0]  # its unit, if it states none
+        beside = [*self.coordinates("shot"), self.distance][0]  # gives the unit if none is stated
         size = self._size(column, "m") or self._size(beside, "m") or 1.0
         return X[column].to_numpy(dtype=float) * size
 
@@ -133,7 +139,7 @@ class LogScale:
         return X.assign(**{self.distance: distances, self.charge: charges})
 
     def converted(self, readings: Floats, unit: str) -> Floats:
-        """Readings in `unit`, in the records' own. Decibels and pressures are one quantity."""
+        """Readings converted from `unit` to the records' unit, even between dB and pressure."""
         own = self.schema.units.get(self.schema.target)
         if own == "dB" and kind_of(unit) == "pressure":
             return np.log(convert(readings, unit, "Pa") / _PASCALS_AT_0_DB) / _LOG_PER_DECIBEL

@@ -1,7 +1,10 @@
-"""Why a reading departs from the prior's law: the terms, and how large each is expected to be.
+"""The causes for which a reading departs from the prior's law, and the prior variance of each.
 
-Variances are in natural logarithms, lengths in metres, and memories in blasts.
+Variances are of natural logarithms, lengths are in metres, and memories are in blasts. `inputs`
+makes the columns that the terms name.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -21,108 +24,81 @@ from wrf.uncertainty.gaussian_terms import (
     Term,
 )
 
+# Stored models hold these names, so they must not change.
 LEVEL, SLOPE, EXPONENT, BEND = "level", "slope", "charge exponent", "bend"
 GROUND, LOCATION, PATH, WANDER = "ground", "location", "path", "wandering path"
 DRIFT, JUMP, DESIGN, NOISE = "drift", "jump", "design", "noise"
 LOCAL_JUMP, CHANGE, KIND = "jump at a location", "lasting change", "kind of blast"
 
-LOUD_GROUND = MixturePrior(chance=0.1, mean=0.7, sd=0.45)
-SUDDEN_RISE = MixturePrior(chance=0.004, mean=0.7, sd=0.35, exclusive=True)
+MIXTURE_PRIORS = {
+    LOCATION: MixturePrior(chance=0.1, mean=0.7, sd=0.45),
+    JUMP: MixturePrior(chance=0.004, mean=0.7, sd=0.35, exclusive=True),
+    LOCAL_JUMP: MixturePrior(chance=0.03, mean=0.7, sd=0.3, exclusive=True),
+}
+"""Readings may be about double: on loud ground, or after a sudden rise everywhere or at one place."""
 JUMP_AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 30])
-"""How many blasts ago a sudden rise may have come."""
-LOCAL_RISE = MixturePrior(chance=0.03, mean=0.7, sd=0.3, exclusive=True)
-LOCAL_AGES = np.array([1, 2, 3, 4, 6, 9, 14])
+"""How many blasts ago the whole site may have begun to read higher."""
+LOCAL_JUMP_AGES = np.array([1, 2, 3, 4, 6, 9, 14])
 """How many of its own readings ago one location may have begun to read higher."""
 
-_MOST_WANDERING, _MOST_BENDING = 150, 20
+_MOST_WANDERING_LOCATIONS, _MOST_BENDING_LOCATIONS = 150, 20
 _BLASTS_TO_SHOW_A_DESIGN = 60
 
+_fixed = partial(Term, log_variance_sd=0)  # a term whose variance is not learned
+_vague = partial(Term, log_variance_sd=1.5)  # a term whose variance differs much between sites
 
-def terms_of(
-    shots: Shots, design: Design, kinds: Kinds, evidence: Observations, locations: int
+
+def timeless_terms(
+    shots: Shots, design: Design, kinds: Kinds, seen: Observations, locations: int
 ) -> list[Term]:
-    """Those that do not depend on the order of the blasts."""
-    return [
-        *_law(shots),
-        *_blasts(),
-        *_strata(kinds, evidence.rows),
-        *_locations(shots, evidence.rows, locations),
-        *_coordinates(evidence.rows),
-        *_design(shots, design, evidence),
-    ]
-
-
-def terms_in_time(locations: int, watched: int) -> list[Term]:
-    """The first `watched` locations may each have risen on their own."""
-    terms = [
-        Term(DRIFT, Linear("one"), 0.02, memory=300),
-        Term(JUMP, Linear("since"), 1e-4, log_variance_sd=0),
-    ]
-    if locations:
-        wandering = Labels("location", min(locations, _MOST_WANDERING))
-        terms.append(Term(WANDER, wandering, 0.015, log_variance_sd=1.5, memory=8))
-    if watched:
-        rises = Product(Labels("location", watched), Linear("since here"))
-        terms.append(Term(LOCAL_JUMP, rises, 1e-4, log_variance_sd=0))
-    return terms
-
-
-def _law(shots: Shots) -> list[Term]:
+    """The terms that do not depend on the order of the blasts."""
     prior = shots.prior
-    return [
-        Term(LEVEL, Linear("one"), shots.level_doubt**2, log_variance_sd=0),
-        Term(SLOPE, Linear("scaled distance"), prior.b_doubt**2, log_variance_sd=0),
-        Term(EXPONENT, Linear("charge"), prior.charge_doubt**2, log_variance_sd=1.5),
-        Term(
-            BEND, _bend(shots, [2, -2 * prior.scaling]), 0.01, log_variance_sd=1.5
-        ),  # in scaled distance
-        Term(BEND, _bend(shots, [2, 0]), 0.01, log_variance_sd=1.5),
-        Term(
-            BEND, Noise("beyond"), 0.1**2, log_variance_sd=0
-        ),  # past the records, the law may go on bending
-    ]
-
-
-def _bend(shots: Shots, rates: list[float]) -> Gridded:
-    return Gridded.over("size", shots.grid, rates)
-
-
-def _blasts() -> list[Term]:
-    return [
-        Term(NOISE, Linear("one"), 0.07, memory=0),
-        Term(NOISE, Noise("one"), 0.08, memory=0),
-        Term(NOISE, Noise("near"), 0.03, log_variance_sd=1.5, memory=0),
-        Term(NOISE, Noise("far"), 0.03, log_variance_sd=1.5, memory=0),
-    ]
-
-
-def _strata(kinds: Kinds, rows: Columns) -> list[Term]:
-    """Confined blasts read two or three times as high as others, and a change may be as large."""
     terms = [
-        Term(KIND, Labels(key, len(kinds.names[name])), 0.25, log_variance_sd=0.3)
-        for name, key in kinds.keys.items()
+        _fixed(LEVEL, Linear("one"), shots.level_sd**2),
+        _fixed(SLOPE, Linear("scaled distance"), prior.b_sd**2),
+        _vague(EXPONENT, Linear("charge"), prior.charge_sd**2),
+        _vague(BEND, _curve(shots, [2, -2 * prior.scaling]), 0.01),  # in scaled distance
+        _vague(BEND, _curve(shots, [2, 0]), 0.01),  # in distance
+        _fixed(BEND, Noise("beyond"), 0.1**2),  # past the records, the law may go on bending
+        Term(NOISE, Linear("one"), 0.07, memory=0),  # shared by the readings of one blast
+        Term(NOISE, Noise("one"), 0.08, memory=0),
+        _vague(NOISE, Noise("near"), 0.03, memory=0),
+        _vague(NOISE, Noise("far"), 0.03, memory=0),
     ]
-    if rows["before"].size:
-        terms.append(Term(CHANGE, Linear("before"), 1.0, log_variance_sd=0))
+    for name, key in kinds.keys.items():
+        # Confined blasts read two or three times as high as others.
+        terms.append(Term(KIND, Labels(key, len(kinds.names[name])), 0.25, log_variance_sd=0.3))
+    if seen.rows["before"].size:
+        terms.append(_fixed(CHANGE, Linear("before"), 1.0))
+    return terms + _place_terms(shots, seen.rows, locations) + _design_terms(shots, design, seen)
+
+
+def terms_in_time(locations: int, jumping: int) -> list[Term]:
+    """Slow drift and sudden rises. The first `jumping` locations may each rise on their own."""
+    terms = [Term(DRIFT, Linear("one"), 0.02, memory=300), _fixed(JUMP, Linear("since"), 1e-4)]
+    if locations:
+        wandering = Labels("location", min(locations, _MOST_WANDERING_LOCATIONS))
+        terms.append(_vague(WANDER, wandering, 0.015, memory=8))
+    if jumping:
+        rises = Product(Labels("location", jumping), Linear("since here"))
+        terms.append(_fixed(LOCAL_JUMP, rises, 1e-4))
     return terms
 
 
-def _locations(shots: Shots, rows: Columns, count: int) -> list[Term]:
-    if not count:
-        return []
-    terms = [Term(LOCATION, Labels("location", count), 0.05)]
-    if np.isnan(rows["shot"]).all():
-        # Without coordinates, only its distance from a location tells where a shot was.
-        along = Product(Labels("location", min(count, _MOST_BENDING)), _bend(shots, [7, 0]))
-        terms.append(Term(PATH, along, 0.01, log_variance_sd=1.5))
-    return terms
+def _curve(shots: Shots, direction: list[float]) -> Gridded:
+    """A smooth curve along this direction in the plane of log distance and log charge."""
+    return Gridded.over("size", shots.grid, direction)
 
 
-def _coordinates(rows: Columns) -> list[Term]:
+def _place_terms(shots: Shots, rows: Columns, locations: int) -> list[Term]:
     shot, monitor = (np.isfinite(rows[key]).all(axis=1) for key in ("shot", "monitor"))
-    terms = []
+    terms = [Term(LOCATION, Labels("location", locations), 0.05)] if locations else []
     if shot.any():
         terms.append(Term(PATH, Surface.over(rows, {"shot": 200}, most=80), 0.03))
+    elif locations:
+        # Without coordinates, only its distance from a location tells where a shot was.
+        bending = Labels("location", min(locations, _MOST_BENDING_LOCATIONS))
+        terms.append(_vague(PATH, Product(bending, _curve(shots, [7, 0])), 0.01))
     if monitor.any():
         terms.append(Term(GROUND, Surface.over(rows, {"monitor": 200}, most=120), 0.04))
         # One blast can be louder on one side than on the other.
@@ -132,31 +108,23 @@ def _coordinates(rows: Columns) -> list[Term]:
     return terms
 
 
-def _design(shots: Shots, design: Design, evidence: Observations) -> list[Term]:
-    if not design.inputs:
-        return []
+def _design_terms(shots: Shots, design: Design, seen: Observations) -> list[Term]:
+    rows, blasts, count = seen.rows, int(seen.times[-1]) + 1, len(design.numbers)
     # Among few blasts, some input always seems to explain the differences between them.
-    blasts, count = int(evidence.times[-1]) + 1, len(design.numbers)
-    whole = 0.03 * blasts / (blasts + _BLASTS_TO_SHOW_A_DESIGN)
-    rows = evidence.rows
+    total = 0.03 * blasts / (blasts + _BLASTS_TO_SHOW_A_DESIGN)
     bases: list[tuple[Basis, float]] = []
     for index in range(count):
-        key, share = f"design {index}", whole / len(design.inputs)
+        key, share = f"design {index}", total / len(design.inputs)
         curve = Surface.over(rows, {key: 0.7}, most=10, smooth=True)
         bases += [(Linear(key), share), (curve, share)]
         if design.by_reading[index]:
-            # Such an input describes the path, as a difference in height does.
-            bases.append((Product(curve, _bend(shots, [2, 0])), 0.03))
+            # An input that differs within a blast describes the path, as a height does.
+            bases.append((Product(curve, _curve(shots, [2, 0])), 0.03))
     for index, levels in enumerate(design.levels.values(), count):
-        bases.append((Labels(f"design {index}", len(levels)), whole))
+        bases.append((Labels(f"design {index}", len(levels)), total))
     if count > 1:
-        bases.append((Surface.over(rows, {"design": 0.6 * count**0.5}, 150, smooth=True), whole))
+        bases.append((Surface.over(rows, {"design": 0.6 * count**0.5}, 150, smooth=True), total))
     return [
-        Term(
-            DESIGN,
-            Residualised.over(rows, basis, "usual size", "designed"),
-            variance,
-            log_variance_sd=1.5,
-        )
+        _vague(DESIGN, Residualised.over(rows, basis, "usual size", "designed"), variance)
         for basis, variance in bases
     ]

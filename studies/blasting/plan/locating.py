@@ -13,7 +13,7 @@ from studies.blasting import policy
 from studies.blasting.fitted import Fitted, site_of
 from studies.blasting.limits.limit import recorded_bands
 from studies.blasting.model.site_model import SiteModel
-from studies.blasting.place_names import joined
+from studies.blasting.place_names import with_settled_names
 from studies.blasting.receptors import NEARBY, Receptors, nearest_to
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats, Ints
@@ -58,7 +58,9 @@ class Located:
     def of(cls, fitted: Fitted, receptors: Receptors, settings: Mapping[str, float | str]) -> Self:
         names, spots = _places(fitted)
         known, points = fitted.site.locations if fitted.site else [], receptors.points
-        given = joined(pd.Series(receptors.names, dtype=object), known, fitted.decisions)
+        given = with_settled_names(
+            pd.Series(receptors.names, dtype=object), known, fitted.decisions
+        )
         locations = given.where(given.isin(known))
         named = locations.notna().to_numpy()
         _require_names_to_fit_places(fitted, receptors)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.blasting.model.priors import ASSUMED_FREQUENCY
+from studies.blasting.policy import ASSUMED_FREQUENCY
 from studies.findings import detail
 from studies.records.columns import labels, plain_words, quantities, read_heading, unit_of
 from studies.records.layout import Role, mentions

@@ -2,7 +2,7 @@
 
 import pytest
 
-from studies.blasting.place_names import ANOTHER_PLACE, may_be_same, meaning_of, whose
+from studies.blasting.place_names import ANOTHER_PLACE, may_be_same, name_ambiguity, settled_place
 from studies.findings import NONE_SETTLED, Decisions
 
 
@@ -47,6 +47,9 @@ def test_other_numbers_and_other_words_are_other_places(one, other):
 
 
 def test_each_way_settles_a_name():
-    ways = whose("Flats", ["Old Church"]).ask("Whose?").ways
-    assert [meaning_of("flats", Decisions((way,))) for way in ways] == ["Old Church", ANOTHER_PLACE]
-    assert meaning_of("Flats", NONE_SETTLED) is None
+    ways = name_ambiguity("Flats", ["Old Church"]).ask("Whose?").ways
+    assert [settled_place("flats", Decisions((way,))) for way in ways] == [
+        "Old Church",
+        ANOTHER_PLACE,
+    ]
+    assert settled_place("Flats", NONE_SETTLED) is None
