@@ -1,33 +1,24 @@
 """A sheet with a set of columns for each monitor, as the long sheet that it stands for."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
 from studies.blasting.policy import ASSUMED_FREQUENCY
-from studies.findings import detail
-from studies.findings import quoted
-from studies.records.columns import heading_of
-from studies.records.columns import labels
-from studies.records.columns import quantities
-from studies.records.columns import read_heading
-from studies.records.columns import unit_of
+from studies.findings import detail, quoted
+from studies.records.columns import heading_of, labels, quantities, read_heading, unit_of
 from studies.records.layout import Role
 from studies.records.leaks import correlation
 from studies.records.roles import candidates
-from studies.records.sheet import LongForm
-from studies.records.sheet import Results
-from studies.records.sheet import Sheet
-from studies.records.units import convert
-from studies.records.units import find_unit
-from studies.records.units import kind_of
-from studies.records.vocabulary import mentions
-from studies.records.vocabulary import plain_words
+from studies.records.sheet import LongForm, Results, Sheet
+from studies.records.units import convert, find_unit, kind_of
+from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
-from wrf.tables.table import Column
-from wrf.tables.table import Table
+from wrf.tables.table import Column, Table
 from wrf.typing import Floats
-import numpy as np
-import pandas as pd
-import re
 
 # JOINED monitor_columns: A sheet with a set of columns for each monitor, as the long sheet that it stands for.
 
