@@ -40,6 +40,7 @@ _ROWS_FOR_THE_CORRECTION = 5000
 class ShotForecast:
     """The distribution of each row's log reading."""
 
+    shots: Floats
     gaussian: Forecast
     median: Floats
     calibration: Floats
@@ -140,7 +141,7 @@ class SiteModel:
         median = self.shots.expected(clipped) + forecast.mean + (shots - clipped) @ exponents
         detailed = columns["designed"] | np.isfinite(columns["shot"]).all(axis=1)
         calibration = np.where(detailed, self.detailed_calibration, self.calibration)
-        return ShotForecast(forecast, median, calibration, self.gaussian.freedom)
+        return ShotForecast(shots, forecast, median, calibration, self.gaussian.freedom)
 
     def mean(self, forecast: ShotForecast) -> Floats:
         """The log of the mean reading. Drift is left out, unless the site has clearly risen."""
