@@ -3,4 +3,4 @@ from .model.priors import AIRBLAST as AIRBLAST
 from .model.priors import VIBRATION as VIBRATION
 from .model.priors import Prior as Prior
 from .reading.layout import OVERPRESSURE as OVERPRESSURE
-from .without_records import new_site as new_site
+from .predictor import new_site as new_site

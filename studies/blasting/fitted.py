@@ -1,48 +1,177 @@
-"""What plans and checks ask of a predictor. See `BlastPredictor` for each part."""
+"""A site's fitted models, and what every question needs to know from them.
 
-from typing import Protocol
+A new site has no records, and so no `Site`. The methods here allow for that, so that the questions
+need not.
+"""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from studies.answers.amounts import Amount, read_amount, require_unit
+from studies.answers.rows import as_inputs
+from studies.blasting import cautions, policy
+from studies.blasting.bound import SiteBound
 from studies.blasting.bounded import Bounded
+from studies.blasting.limits.limit import Limit, Limits, is_bare_number, read_limit, split_limits
 from studies.blasting.model.quoting import QuotedLine
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site import Site
 from studies.blasting.model.site_model import SiteModel
-from studies.findings import Decisions, Finding
-from studies.records.records import Records
+from studies.blasting.names import joined
+from studies.findings import Decisions, Finding, require_settled
+from studies.records.records import Records, Schema
 from studies.spec.provenance import Provenance
+from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
 
+Settings = Mapping[str, float | str] | None
+"""Values of other inputs: the location, coordinates, the kind of blast, or its whole design."""
 
-class Fitted(Protocol):
-    @property
-    def scale(self) -> LogScale: ...
+_FEWEST_FREQUENCIES, _FREQUENCY_QUANTILES = 20, (0.05, 0.95)
 
-    @property
-    def model(self) -> SiteModel | Bounded: ...
 
-    @property
-    def bound(self) -> Bounded: ...
+@dataclass(frozen=True)
+class FittedSite:
+    """All that is stored of a blasting study's model for use."""
 
-    @property
-    def line(self) -> QuotedLine: ...
-
-    @property
-    def site(self) -> Site | None: ...
-
-    @property
-    def provenance(self) -> Provenance: ...
-
-    @property
-    def records(self) -> Records | None: ...
-
-    @property
-    def decisions(self) -> Decisions: ...
+    scale: LogScale
+    model: SiteModel | Bounded
+    """A new site, and a study of format 1, have only a bound."""
+    line: QuotedLine
+    """The 95% line that each answer's factors start from."""
+    site: Site | None
+    provenance: Provenance
+    records: Records | None = None
+    """A study of format 1 did not keep its records."""
+    others: tuple[SiteModel, ...] = ()
+    """Further models, such as the one that follows time. They can only raise the bound."""
 
     @property
-    def findings(self) -> list[Finding]: ...
+    def schema(self) -> Schema:
+        """The records' columns, with their roles and units."""
+        return self.scale.schema
 
+    @property
+    def bound(self) -> Bounded:
+        """The bound that answers rest on: the models', under the safety rules."""
+        if not isinstance(self.model, SiteModel):
+            return self.model
+        models = (self.model, *self.others)
+        return SiteBound(self.require_site(), models, self.records, self.decisions)
 
-def site_of(fitted: Fitted) -> Site:
-    if fitted.site is None:
-        raise InputError("This needs a site's records. Without any, ask for a charge.")
-    return fitted.site
+    @property
+    def decisions(self) -> Decisions:
+        """What the user has settled."""
+        fitted_with = self.records.decisions.entries if self.records else ()
+        return Decisions(self.provenance.decisions.entries or fitted_with)
+
+    @property
+    def findings(self) -> list[Finding]:
+        """What the fit found in the records."""
+        return cautions.on_records(self.site, self.records) if self.site else []
+
+    @property
+    def locations(self) -> list[str]:
+        """The names of the monitored locations."""
+        return self.site.locations if self.site else []
+
+    @property
+    def inputs_as_fired(self) -> pd.DataFrame:
+        """The records' inputs in the order of firing. There are no rows if none were kept."""
+        if self.records is None:
+            return pd.DataFrame(columns=self.schema.inputs)
+        return self.records.X.iloc[np.argsort(self.records.order)]
+
+    @property
+    def recorded_shots(self) -> Floats:
+        """The distinct places of the shots on record, in metres."""
+        points = self.scale.points(self.inputs_as_fired, "shot")
+        return np.unique(points[np.isfinite(points[:, 0])], axis=0)
+
+    @property
+    def reach(self) -> float:
+        """The farthest distance on record, in metres."""
+        if self.site is None:
+            return policy.REACH_OF_A_NEW_SITE
+        return float(np.exp(self.site.laws.most[0]) * self.scale.metres_per_distance)
+
+    def require_site(self) -> Site:
+        if self.site is None:
+            raise InputError("This needs a site's records. Without any, ask for a charge.")
+        return self.site
+
+    def require_charges(self, confidence: float) -> None:
+        """Refuse if the records cannot support a charge at this confidence."""
+        cautions.require_bound(self.site, confidence)
+        if self.site:
+            cautions.require_charge_law(self.site)
+
+    def read_amount(self, amount: Amount, column: str) -> float:
+        """An amount in the unit of one of the records' columns. A new site needs its unit."""
+        if self.site is None:
+            require_unit(amount, self.schema.units[column])
+        return read_amount(amount, column, self.schema)
+
+    def read_limit(self, limit: Limits | None, frequency: float | None = None) -> Limit:
+        """A limit in the records' units. A new site needs a unit with each number."""
+        read = read_limit(limit, self.schema, frequency)
+        if self.site is None:
+            for bare in filter(is_bare_number, split_limits(limit)):
+                require_unit(str(bare), self.schema.units[self.schema.target])
+        return read
+
+    def read_rows(self, X: pd.DataFrame) -> pd.DataFrame:
+        """A caller's table as the model's inputs, with locations under their recorded names."""
+        shot = [self.scale.distance, self.scale.charge]
+        rows = as_inputs(X, self.schema, shot)
+        if (wrong := (rows[shot] <= 0).any(axis=1)).any():
+            raise InputError(f"Row {wrong.argmax() + 1}: distance and charge must be above zero.")
+        if location := self.scale.location:
+            rows[location] = joined(rows[location], self.locations, self.decisions)
+        return rows
+
+    def read_design(self, design: Settings) -> pd.DataFrame:
+        """One row with this design. Its distance and its charge are 1, for the caller to set."""
+        shot = {self.scale.distance: 1.0, self.scale.charge: 1.0}
+        row = self.read_rows(pd.DataFrame([{**(design or {}), **shot}]))
+        if self.site:
+            cautions.require_design(self.site, row, list(design or {}))
+        elif design:
+            raise InputError(f"With no records, {next(iter(design))!r} cannot be set.")
+        return row
+
+    def with_usable_designs(self, rows: pd.DataFrame) -> pd.DataFrame:
+        return self.site.with_usable_designs(rows) if self.site else rows
+
+    def is_outside(self, rows: pd.DataFrame) -> Bools:
+        """Whether each row is unlike the rows on record."""
+        return self.site.outside(rows) if self.site else np.ones(len(rows), dtype=bool)
+
+    def largest_possible(self, row: pd.DataFrame) -> float:
+        """The total explosive in a row's design, which no charge per delay can exceed; or ∞."""
+        return self.site.largest_possible(row).item() if self.site else np.inf
+
+    def frequency_bands(self, locations: pd.Series) -> Floats:
+        """Rows of the lowest and the highest usual frequency at each; NaN with too few readings."""
+        records, column = self.records, self.scale.location
+        if records is None or column is None or "frequency" not in records.beside:
+            return np.full((len(locations), 2), np.nan)
+        by_location = pd.Series(records.beside["frequency"]).groupby(records.X[column])
+        bands = pd.concat([by_location.quantile(each) for each in _FREQUENCY_QUANTILES], axis=1)
+        return bands[by_location.count() >= _FEWEST_FREQUENCIES].reindex(locations).to_numpy()
+
+    def answer_findings(self, rows: pd.DataFrame, on_question: list[Finding]) -> list[Finding]:
+        """All the findings of an answer for these rows. The answer is refused if any is open."""
+        found = [*self.provenance.findings, *self.findings]
+        if self.site:
+            found += cautions.on_rows(self.site, rows)
+        found += self.bound.findings(self.with_usable_designs(rows)) + on_question
+        require_settled(found)
+        return list(dict.fromkeys(found))
+
+    def charge_findings(self, charge: float, outside: bool) -> list[Finding]:
+        """How one shot stands to the shots that the site has fired."""
+        return cautions.on_answer(self.site, charge, outside) if self.site else []

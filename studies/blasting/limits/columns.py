@@ -1,85 +1,164 @@
-"""The limits that a file gives in its own columns."""
+"""The columns that a sheet of shots has beside their inputs: limits, frequencies and readings.
+
+`predict` and `check` both read such sheets. A file of receptors has the same columns of limits.
+"""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from studies.blasting.limits.limit import Limit
-from studies.blasting.limits.reading import read_limit
-from studies.blasting.limits.standards import STANDARDS, names_of_standards
+from studies.blasting.limits.limit import TOLERANCE, Limit, quantity_of_unit, read_limit
+from studies.blasting.limits.standards import STANDARDS
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import OVERPRESSURE, is_of_airblast, measure_named
-from studies.findings import Finding, caution, open_point
+from studies.blasting.reading.layout import LAYOUT, OVERPRESSURE, PPV, is_of_airblast, measure_named
+from studies.blasting.reading.monitors import read_frequencies, trigger_levels
+from studies.findings import Finding, caution, detail, open_point
 from studies.records.columns import quantities, unit_of
-from studies.records.layout import mentions
+from studies.records.layout import Role, mentions
 from studies.records.records import Schema
-from studies.records.roles import heading_of
-from studies.records.units import convert, find_unit, kind_of
+from studies.records.results import largest_component, read_target, with_censoring_limits
+from studies.records.roles import candidates, has_fitting_unit, heading_of, match_name, quoted
+from studies.records.rules import Results, Sheet
+from studies.records.second_columns import with_second_columns
+from studies.records.units import convert, find_unit
+from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
-# JOINED columns: The limits that a file gives in its own columns.
+LIMIT, OTHER_LIMIT = "stated: limit", "stated: limit on the other reading"
+FREQUENCY, READING = "stated: frequency", "stated: reading"
+SIDE, WRITTEN = "stated: side", "stated: reading as written"
+STATED = (LIMIT, OTHER_LIMIT, FREQUENCY, READING, SIDE, WRITTEN)
+"""The columns of `read_stated`. `SIDE` is −1 below the trigger, +1 over the range, and else 0."""
 
-_LIMIT = r"limite?s?|allow\w*|permi(tted|ssible|tido)|grenzwert|criteri\w*|standard|限值"
-_PERMIT = r"permit|consent|licen[cs]e"  # with no unit, such a column may hold its number
-_OF_A_READING = (
+COMPLIES, EXCEEDS, UNDECIDED = "complies", "exceeds", "undecided"
+
+_LIMIT_WORDS = r"limite?s?|allow\w*|permi(tted|ssible|tido)|grenzwert|criteri\w*|standard|限值"
+_PERMIT_WORDS = r"permit|consent|licen[cs]e"  # with no unit, this may be the permit's number
+_READING_WORDS = (
     r"ppv|vpp|pvs|vector|sum|component|largest|vibrations?|ground|peak|particle|velocity|max\w*"
     r"|permit|site|own|level|air|blast|airblast|over ?pressure|aop|noise|sound|of|de|\d"
 )
-_OF_VIBRATION = r"ppv|vpp|pvs|vector|component|vibrations?|ground|velocity"
-_COLUMNS_OF_AN_ANSWER = {"limit", "outside", "verdict"}
+_VIBRATION_WORDS = r"ppv|vpp|pvs|vector|component|vibrations?|ground|velocity"
+_IN_A_UNIT = re.compile(r"(?i)\bin (?=([^\W\d]+(?:/[^\W\d]+)?))")
+_MASS = re.compile(r"(?i)(?<![\d.,])(\d+(?:\.\d+)?) ?(kg|lb)")
+_FIRED_TOGETHER = re.compile(r"(?i)(per|one|same) delay|together|simultan")
+_PEAK_ROUNDING, _CHARGE_ROUNDING = 1.02, 1.05
+"""The ratios by which two figures for the same peak, or charge, may differ through rounding."""
 
 
-def limit_columns(table: Table, airblast: bool, asked_first: bool = True) -> list[Column]:
-    """The columns of limits on airblast, or on vibration.
-
-    One that does not say which it is for goes to the quantity that is `asked_first`, unless that is
-    airblast and has a column of its own.
-    """
-    columns = [column for column in table.columns.values() if _holds_limits(column)]
-    if table.columns.keys() >= _COLUMNS_OF_AN_ANSWER:
-        columns = [column for column in columns if column.name != "limit"]
-    kinds = [_is_for_airblast(column) for column in columns]
-    plain_is_airblast = airblast == asked_first and True not in kinds
-    return [
-        column
-        for column, kind in zip(columns, kinds, strict=True)
-        if (plain_is_airblast if kind is None else kind) == airblast
+def read_stated(
+    sheet: Sheet, schema: Schema, asked_first: bool = True
+) -> tuple[pd.DataFrame, list[Finding]]:
+    """Those of the `STATED` columns that the sheet has. For `asked_first`, see `limit_columns`."""
+    table, scale = sheet.table, LogScale(schema)
+    stated = pd.DataFrame(index=range(len(table)))
+    limits, others = limit_columns(table, scale.is_airblast, asked_first)
+    applied = {column.name for column in (*limits, *others)}
+    findings = [
+        caution(f"'{column.name}' is not applied, since it is no limit on vibration or airblast.")
+        for column in _users_columns(table)
+        if column.name not in applied and mentions(heading_of(column).words, _LIMIT_WORDS)
     ]
+    if others:
+        stated[OTHER_LIMIT] = limit_texts(others, len(table))
+    if limits:
+        stated[LIMIT] = limit_texts(limits, len(table))
+        names = quoted(column.name for column in limits)
+        findings.append(detail(f"Each row's own limit applies, from {names}."))
+    frequencies, notes = read_frequencies(table)
+    if frequencies is not None and not scale.is_airblast:
+        stated[FREQUENCY] = frequencies
+        findings += map(detail, notes)
+
+    role = OVERPRESSURE if scale.is_airblast else PPV
+    measured = measured_column(table, schema, role)
+    amounts = [(column, schema.target) for column in (*limits, measured) if column]
+    for name in ("distance", "charge"):
+        if name in sheet.roles and name in schema.roles:
+            amounts.append((sheet.column(name), schema.roles[name]))
+    require_clear_units(amounts, schema)
+    if measured:
+        readings, on_readings = _read_readings(sheet, measured, role, scale, limits)
+        return stated.join(readings), findings + on_readings
+    if "charge" in sheet.roles:
+        findings += on_larger_charges(table, sheet.column("charge"))
+    return stated, findings
+
+
+def with_own_limits(asked: Limit, texts: pd.Series, schema: Schema) -> list[tuple[Limit, Ints]]:
+    """Each different `LIMIT` joined to the limit that was asked for, with its rows' positions."""
+    found, texts = [], texts.astype(object).fillna("")
+    for text, rows in texts.groupby(texts.to_numpy(), sort=False).indices.items():
+        try:
+            found.append((asked.joined(read_limit(text or None, schema)), rows))
+        except InputError as mistake:
+            raise InputError(f"The limit of row {rows[0] + 1} is wrong. {mistake}") from None
+    return found
+
+
+def compare(readings: Floats, sides: Floats, limits: Floats) -> np.ndarray:
+    """Each reading's status. A censored one is undecided unless the outcome is certain."""
+    over = readings > limits * (1 + TOLERANCE)
+    at_least = readings >= limits * (1 - TOLERANCE)
+    complies = (sides <= 0) & np.isfinite(readings) & ~over
+    exceeds = np.where(sides > 0, at_least, over & (sides == 0))
+    return np.select([complies, exceeds], [COMPLIES, EXCEEDS], UNDECIDED).astype(object)
+
+
+# Columns of limits
+
+
+def limit_columns(
+    table: Table, airblast: bool, asked_first: bool
+) -> tuple[list[Column], list[Column]]:
+    """The columns of limits on this quantity (`airblast`, or else vibration), and on the other.
+
+    A heading that names neither is for the quantity that the user asked about, which is this one
+    if `asked_first`. But if airblast has a column of its own, such a heading is for vibration.
+    """
+    columns = list(filter(_holds_limits, _users_columns(table)))
+    named = [_is_for_airblast(column) for column in columns]
+    plain_is_airblast = airblast == asked_first and True not in named
+    own: list[Column] = []
+    others: list[Column] = []
+    for column, kind in zip(columns, named, strict=True):
+        is_airblast = plain_is_airblast if kind is None else kind
+        (own if is_airblast == airblast else others).append(column)
+    return own, others
 
 
 def limit_texts(columns: list[Column], rows: int) -> list[str]:
-    """Each row's limits as `read_limit` takes them; empty where it has none."""
-    cells = [_texts(column) for column in columns]
+    """Each row's limits as `read_limit` takes them; empty where the row has none."""
+    cells = [_cell_texts(column) for column in columns]
     return ["; ".join(each[row] for each in cells if each[row]) for row in range(rows)]
 
 
-def on_unused_limits(table: Table, used: list[Column]) -> list[Finding]:
-    """Each other column that speaks of a limit."""
-    names = {column.name for column in used}
-    if table.columns.keys() >= _COLUMNS_OF_AN_ANSWER:
-        names.add("limit")
-    return [
-        caution(f"'{name}' is not applied, since it is no limit on vibration or airblast.")
-        for name, column in table.columns.items()
-        if name not in names and mentions(heading_of(column).words, _LIMIT)
-    ]
+def may_hold_limits(column: Column) -> bool:
+    """Whether a column that is not applied looks like limits, as `New limit` or `Peak (mm/s)`."""
+    if unit := unit_of(column):
+        return bool(quantity_of_unit(unit))
+    has_standards = any(text.lower() in STANDARDS for text in column.text)
+    has_values = has_standards or np.isfinite(column.amounts).any()
+    return bool(has_values) and mentions(heading_of(column).words, _LIMIT_WORDS)
 
 
 def require_clear_units(columns: list[tuple[Column, str]], schema: Schema) -> None:
     """Refuse bare numbers beside a column that is not in the records' unit.
 
-    Each column comes with the name of the model's column whose unit it would take.
+    Each column comes with the name of the records' column whose unit it would take.
     """
     bare, foreign = [], []
     for column, name in columns:
-        theirs, ours = unit_of(column), schema.units.get(name)
-        if not ours or is_of_airblast(ours):
+        written, recorded = unit_of(column), schema.units.get(name)
+        if not recorded or is_of_airblast(recorded):
             continue
-        if not theirs and np.isfinite(column.numbers).any():
+        if not written and np.isfinite(column.numbers).any():
             bare.append(column.name)
-        elif theirs and theirs != ours:
+        elif written and written != recorded:
             foreign.append(column.name)
     if bare and foreign:
         raise InputError(
@@ -88,28 +167,18 @@ def require_clear_units(columns: list[tuple[Column, str]], schema: Schema) -> No
         )
 
 
-def _is_in_unit_of_a_reading(column: Column) -> bool:
-    unit = unit_of(column)
-    return unit is not None and (kind_of(unit) == "velocity" or is_of_airblast(unit))
-
-
-def may_hold_limits(column: Column) -> bool:
-    """Of one that is not applied, such as `New limit` or `Peak (mm/s)`."""
-    if unit_of(column):
-        return _is_in_unit_of_a_reading(column)
-    has_values = np.isfinite(column.amounts).any() or any(
-        text.lower() in STANDARDS for text in column.text
-    )
-    return bool(has_values) and mentions(heading_of(column).words, _LIMIT)
+def _users_columns(table: Table) -> list[Column]:
+    """All the columns, except `limit` in a table that `predict` itself wrote."""
+    is_an_answer = table.columns.keys() >= {"limit", "outside", "verdict"}
+    return [each for name, each in table.columns.items() if not (is_an_answer and name == "limit")]
 
 
 def _holds_limits(column: Column) -> bool:
     words, unit = heading_of(column).words, unit_of(column)
     if unit:
-        return _is_in_unit_of_a_reading(column) and mentions(words, f"{_LIMIT}|{_PERMIT}")
-    if not mentions(words, _LIMIT):
-        return False
-    return not re.sub(rf"\b({_LIMIT}|{_OF_A_READING})\b", "", words).strip()
+        return bool(quantity_of_unit(unit)) and mentions(words, f"{_LIMIT_WORDS}|{_PERMIT_WORDS}")
+    other_words = re.sub(rf"\b({_LIMIT_WORDS}|{_READING_WORDS})\b", "", words).strip()
+    return mentions(words, _LIMIT_WORDS) and not other_words
 
 
 def _is_for_airblast(column: Column) -> bool | None:
@@ -118,94 +187,112 @@ def _is_for_airblast(column: Column) -> bool | None:
         return is_of_airblast(unit)
     if heading.rank(OVERPRESSURE) is not None:
         return True
-    return False if mentions(heading.words, _OF_VIBRATION) else None
+    return False if mentions(heading.words, _VIBRATION_WORDS) else None
 
 
-def _texts(column: Column) -> list[str]:
+def _cell_texts(column: Column) -> list[str]:
     column.check()
     heading = heading_of(column)
     if not unit_of(column) and heading.other_unit:
         raise InputError(f"'{column.name}' is in {heading.other_unit}, which no limit can be in.")
     measure = {"largest": "component", "vector sum": "vector sum", None: ""}
     after = " ".join(filter(None, [unit_of(column), measure[measure_named(heading.words)]]))
+    texts = np.where(column.given, column.text, "").tolist()
     return [
-        f"{number!r} {after}".strip() if np.isfinite(number) else text if given else ""
-        for number, text, given in zip(
-            column.numbers.tolist(), column.text, column.given, strict=True
-        )
+        f"{number!r} {after}".strip() if np.isfinite(number) else text
+        for number, text in zip(column.numbers.tolist(), texts, strict=True)
     ]
 
 
-# JOINED remarks: Remarks beside a receptor's limit that may give a stricter one.
-
-_NUMBER = r"(\d+(?:[.,]\d+)?)"
-_WITH_A_UNIT = re.compile(rf"{_NUMBER} ?([^\W\d]+(?:/[^\W\d]+)?)")
-_AFTER_THE_WORD = re.compile(rf"(?i)\blimit\D{{0,24}}?{_NUMBER}(?![\d/-]|[.,]\d| ?[^\W\d]+/| ?db)")
-_HIGH_FREQUENCY = 100.0  # Hz, where a limit that depends on it is at its highest
-_FREQUENCIES = np.geomspace(1, _HIGH_FREQUENCY, 20)
+# Columns of measured readings
 
 
-def on_remarks(
-    table: Table, unused: list[str], limits: list[Limit], scale: LogScale
-) -> list[Finding]:
-    """An open point for each unused cell or comment that names a stricter amount or standard.
-
-    Any other comment is quoted, since it is out of sight in the workbook too.
-    """
-    remarks = [
-        (row, column.text[row], f"{column.quote(row)} under '{column.name}'")
-        for column in (table.columns[name] for name in unused)
-        for row in np.flatnonzero(column.given & np.isnan(column.numbers)).tolist()
-    ]
-    comments = [
-        (row, comment, f"'{comment}' in a comment")
-        for row, line in enumerate(table.lines.tolist())
-        if (comment := table.comments.get(line))
-    ]
-    found = []
-    for row, remark, where in remarks + comments:
-        said = f"Line {table.lines[row]} of {table.name} says {where}"
-        highest = limits[row].at(np.ones(1), _HIGH_FREQUENCY).item()
-        is_lower = any(amount < highest * (1 - 1e-9) for amount in _amounts(remark, scale))
-        if is_lower or _names_a_stricter_standard(remark, limits[row], scale):
-            text = (
-                f"{said}, which may be a stricter limit on {scale.quantity}. If it is, write it in "
-                "the column of limits. If not, take it out of the remark."
-            )
-            found.append(open_point(text))
-        elif (row, remark, where) in comments:
-            found.append(caution(f"{said}, which is not applied."))
-    return found
+def measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
+    """The column of readings, or a column made of the largest of their three components."""
+    is_named = schema.target in table.columns
+    found = [schema.target] if is_named else candidates(table, role, schema.inputs)
+    if len(found) > 1 and (alike := match_name(schema.target, found)):
+        found = [alike]
+    if len(found) > 1:
+        remedy = "Keep one, and copy into it the readings that only the other has"
+        remedy = f"Call the right one '{schema.target}'" if schema.target else remedy
+        raise InputError(f"{quoted(found)} could each be what was measured. {remedy}.")
+    components = _component_names(table, role)
+    if len(set(components)) == 3 and set(found) <= set(components) and not is_named:
+        return largest_component(table, components, role)
+    if found and has_fitting_unit(table.columns[found[0]], role):
+        return table.columns[found[0]]
+    return None
 
 
-def _names_a_stricter_standard(text: str, own: Limit, scale: LogScale) -> bool:
-    words, far = "-".join(re.findall(r"\w+", text.casefold())), np.full(len(_FREQUENCIES), np.nan)
-    named = [name for name in names_of_standards(scale.is_airblast) if name in words]
-    return scale.schema.target in scale.schema.units and any(
-        (read_limit(name, scale.schema).at(far, _FREQUENCIES) < own.at(far, _FREQUENCIES)).any()
-        for name in named
-    )
+def _component_names(table: Table, role: Role) -> list[str]:
+    return [names[0] for part in role.components if (names := candidates(table, part))]
 
 
-def _amounts(text: str, scale: LogScale) -> Iterator[float]:
-    """In the records' unit: those in a unit of its kind, and a bare one after the word `limit`."""
-    for number, word in _WITH_A_UNIT.findall(text):
-        unit = find_unit(word)
-        fits = unit and (is_of_airblast(unit) if scale.is_airblast else kind_of(unit) == "velocity")
-        if unit and fits and scale.schema.target in scale.schema.units:
-            yield scale.converted(np.array([float(number.replace(",", "."))]), unit).item()
-    if not scale.is_airblast:
-        yield from (float(number.replace(",", ".")) for number in _AFTER_THE_WORD.findall(text))
+def _read_readings(
+    sheet: Sheet, column: Column, role: Role, scale: LogScale, limits: list[Column]
+) -> tuple[pd.DataFrame, list[Finding]]:
+    """The columns `READING`, `SIDE` and `WRITTEN`, and findings."""
+    table, schema, unit = sheet.table, scale.schema, unit_of(column)
+    taken = [*schema.inputs, *(each.name for each in limits)]
+    joined = with_second_columns(column, role, sheet, replace(LAYOUT, target=role), taken)
+    results, on_cells = _read_cells(sheet, joined.column, role)
+    readings, sides, findings = results.y, results.censoring, [*joined.findings, *on_cells]
+    if unit and unit != schema.units.get(schema.target):
+        readings = scale.converted(readings, unit)
+        findings.append(detail(f"'{column.name}' is converted to {schema.units[schema.target]}."))
+    if column.name != schema.target:
+        findings.append(detail(f"'{column.name}' is taken as what was measured."))
+
+    components = [table.columns[name] for name in _component_names(table, role)]
+    if column.name not in table.columns:  # a missing component may have been the largest
+        lacks_one = np.isnan([each.amounts for each in components]).any(axis=0)
+        sides = np.where(lacks_one & np.isfinite(readings) & (sides == 0), 1, sides)
+    largest = np.full(len(table), np.nan)
+    if schema.meaning in (None, "largest", "vector sum") and schema.target in schema.units:
+        for each in components:
+            if (own_unit := unit_of(each)) and has_fitting_unit(each, role):
+                largest = np.fmax(largest, scale.converted(np.abs(each.numbers), own_unit))
+    if (is_under := largest > readings * _PEAK_ROUNDING).any():
+        readings = np.where(is_under, largest, readings)
+        sides = np.where(is_under, results.censoring.clip(min=0), sides)
+        rows = np.flatnonzero(is_under)
+        text = f"A component is larger than '{column.name}' on {table.name_lines(rows)}"
+        findings.insert(0, caution(f"{text}, and is taken as the reading.", table.lines[rows]))
+
+    written = np.where(results.column.given, results.column.text, "")
+    stated = pd.DataFrame({READING: readings, SIDE: sides, WRITTEN: written})
+    return stated, findings + _on_other_units(table, column)
 
 
-# JOINED row_remarks: Remarks that contradict their row's reading or charge.
+def _read_cells(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[Finding]]:
+    """Unlike a study's records, these readings may all be censored, or be missing."""
+    target = read_target(column, sheet, replace(LAYOUT, target=role))
+    results, triggers = target.results, trigger_levels(sheet, target.results)
+    y = np.where((results.censoring < 0) & np.isnan(results.y), triggers, results.y)
+    results, read = replace(results, y=y), np.flatnonzero(np.isfinite(y) | (results.censoring != 0))
+    if not (results.censoring[read] == 0).any():
+        return results, target.findings
+    filled, findings = with_censoring_limits(results.take(read), None, role, sheet.table.take(read))
+    y[read] = filled.y
+    return results, target.findings + findings
 
-_IN_A_UNIT = re.compile(r"(?i)\bin (?=([^\W\d]+(?:/[^\W\d]+)?))")
-_A_MASS = re.compile(r"(?i)(?<![\d.,])(\d+(?:\.\d+)?) ?(kg|lb)")
-_AT_ONCE = re.compile(r"(?i)(per|one|same) delay|together|simultan")
+
+# Remarks that contradict their row
 
 
-def on_other_units(table: Table, readings: Column) -> list[Finding]:
+def on_larger_charges(table: Table, charges: Column) -> list[Finding]:
+    """An open point for a remark such as `70 kg firing together` beside a charge of 35."""
+    own, most = unit_of(charges), _CHARGE_ROUNDING * quantities(charges)
+
+    def names_more(text: str, row: int) -> bool:
+        masses = _MASS.findall(text.lower()) if _FIRED_TOGETHER.search(text) else []
+        return any(convert(float(mass), unit, own or unit) > most[row] for mass, unit in masses)
+
+    return _on_remarks(table, names_more, f"the charge per delay may be over '{charges.name}'")
+
+
+def _on_other_units(table: Table, readings: Column) -> list[Finding]:
     """An open point for a remark such as `air in Pa` beside a column in dB."""
     if not (own := unit_of(readings)):
         return []
@@ -213,34 +300,16 @@ def on_other_units(table: Table, readings: Column) -> list[Finding]:
     def names_another(text: str, _row: int) -> bool:
         units = filter(None, map(find_unit, _IN_A_UNIT.findall(text)))
         return any(
-            unit != own
-            and (is_of_airblast(unit) if is_of_airblast(own) else kind_of(unit) == kind_of(own))
-            for unit in units
+            unit != own and quantity_of_unit(unit) == quantity_of_unit(own) for unit in units
         )
 
-    return _open_points(table, names_another, f"'{readings.name}' may be in another unit")
+    return _on_remarks(table, names_another, f"'{readings.name}' may be in another unit")
 
 
-def on_larger_charges(table: Table, charges: Column) -> list[Finding]:
-    """An open point for a remark such as `70 kg firing together` beside a charge of 35."""
-    own, written = unit_of(charges), quantities(charges)
-
-    def names_more(text: str, row: int) -> bool:
-        masses = _A_MASS.findall(text) if _AT_ONCE.search(text) else []
-        return any(
-            convert(float(number), unit.lower(), own or unit.lower()) > 1.05 * written[row]
-            for number, unit in masses
-        )
-
-    return _open_points(table, names_more, f"the charge per delay may be over '{charges.name}'")
-
-
-def _open_points(
-    table: Table, contradicts: Callable[[str, int], bool], doubt: str
-) -> list[Finding]:
+def _on_remarks(table: Table, contradicts: Callable[[str, int], bool], risk: str) -> list[Finding]:
     return [
         open_point(
-            f"Line {table.lines[row]} says {column.quote(row)}, so {doubt}. Correct the number if "
+            f"Line {table.lines[row]} says {column.quote(row)}, so {risk}. Correct the number if "
             "it is wrong, and reword the remark.",
             [table.lines[row]],
         )

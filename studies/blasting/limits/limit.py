@@ -1,63 +1,111 @@
-"""A limit in a model's own units: one or more clauses, of which the strictest applies."""
+"""A limit in the records' units, and how it is read from a number, a standard's name or a table."""
 
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from studies.blasting.limits.standards import Points
+from studies.answers.amounts import Amount, in_unit_of, read_amount, with_unit
+from studies.blasting.limits.standards import (
+    MOST_BLASTS,
+    STANDARDS,
+    Points,
+    Standard,
+    interpolate,
+    names_of_standards,
+)
 from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
+from studies.blasting.reading.layout import is_of_airblast, measure_named
+from studies.blasting.reading.monitors import FREQUENCY
 from studies.findings import Finding, caution, detail
-from studies.records.columns import plain_words
+from studies.records.columns import plain_words, quantities, unit_of
 from studies.records.layout import mentions
-from studies.records.records import Records
+from studies.records.records import Schema
+from studies.records.roles import heading_of, quoted
+from studies.records.units import LARGEST_MEASURE, kind_of, parse_quantity
+from wrf.data.arrays import Bools, Floats
+from wrf.errors import InputError
+from wrf.tables.reading import understand_table
+from wrf.tables.table import Table
 from wrf.text import plain
-from wrf.typing import Bools, Floats
 
-# JOINED limit: A limit in a model's own units: one or more clauses, of which the strictest applies.
+OneLimit: TypeAlias = Amount | Path | pd.DataFrame
+"""A number, text such as "0.5 in/s", a standard's name, or a table of frequency and limit.
 
+Text is never taken for a path, so that no request to a served model can name a file.
+"""
+Limits: TypeAlias = OneLimit | Sequence[OneLimit]
+
+TOLERANCE = 1e-9
+"""The relative error allowed for a change of units, so that 91.44 m still counts as 300 ft."""
+_HIGHEST_BARE_INCHES = 2.0
 _MEASURES = {"largest": "the largest component", "vector sum": "the vector sum"}
 _WEIGHTED = r"weighted|ponder\w*"
-# The slack keeps 300 ft on the same step when it is given as 91.44 m.
-_SLACK = 1e-9
+_QUALIFIERS = re.compile(
+    r"(?is)(?P<amount>.*?)(?: (?P<measure>vector sum|pvs|(?:largest )?component))?"
+    r"(?: for (?P<share>\d\d?(?:\.\d+)?) ?%(?: of blasts)?)?"
+)
 
 
 @dataclass(frozen=True)
 class Clause:
+    """One requirement. It steps with distance, or it follows a curve in frequency."""
+
     name: str
     """As the user would write it."""
     by_distance: Points = ()
-    """Steps of (distance beyond which it applies, limit), from distance 0."""
+    """Steps of (distance beyond which the value applies, value), from distance 0."""
     by_frequency: Callable[[float], float] | None = None
-    dips: tuple[float, ...] = ()
-    """The frequencies at which it may be lower than on either side."""
+    corners: tuple[float, ...] = ()
+    """The frequencies at which the curve may have a local minimum."""
     share: float = 1.0
-    """Of the blasts that must meet it."""
+    """The share of the blasts that must meet the clause."""
     measure: str | None = None
-    """`largest` or `vector sum`, if it says which it is for."""
+    """`largest` or `vector sum`, if the clause says which of them is limited."""
     source: str | None = None
     when_weighted: float | None = None
-    """Its flat value, for a reading that is weighted by frequency already."""
+    """The flat value for a reading that is weighted by frequency already."""
     condition: str | None = None
 
     def at(self, distances: Floats, low: Floats, high: Floats) -> Floats:
-        """Its lowest value between each pair of frequencies. With no distance, its lowest step."""
+        """The lowest value between each pair of frequencies. With no distance, the lowest step."""
         if self.by_frequency is None:
             starts, values = np.array(self.by_distance).T
-            steps = np.searchsorted(starts * (1 + _SLACK), distances) - 1
+            steps = np.searchsorted(starts * (1 + TOLERANCE), distances) - 1
             return np.where(distances > 0, values[steps], values.min())
-        tried = np.array([low, high, *(np.clip(dip, low, high) for dip in self.dips)])
-        distinct, places = np.unique(tried, return_inverse=True)
+        tried = np.array([low, high, *(np.clip(corner, low, high) for corner in self.corners)])
+        distinct, positions = np.unique(tried, return_inverse=True)
         values = np.array([self.by_frequency(hertz) for hertz in distinct.tolist()])
-        return values[places].reshape(tried.shape).min(axis=0)
+        return values[positions].reshape(tried.shape).min(axis=0)
+
+
+class PlannedLimits(NamedTuple):
+    """Each planned shot's limit if the shot is inside the records, and if it is outside them.
+
+    The recorded frequencies may earn a higher limit, but only for a shot like the recorded ones.
+    """
+
+    inside: Floats
+    outside: Floats
+
+    def where(self, outside: Bools) -> Floats:
+        return np.where(outside, self.outside, self.inside)
 
 
 @dataclass(frozen=True)
 class Limit:
+    """Any number of clauses, of which the strictest applies.
+
+    A `band` is the lowest and the highest usual frequency at a location, or NaN if not known.
+    """
+
     clauses: tuple[Clause, ...] = ()
     frequency: float | None = None
     """In Hz, if the user gave one."""
@@ -70,14 +118,87 @@ class Limit:
 
     @property
     def depends_on_frequency(self) -> bool:
-        return any(clause.by_frequency for clause in self._as_applied)
+        return any(clause.by_frequency for clause in self._applied_clauses)
 
     @property
-    def depends_on_weighting(self) -> bool:
-        return any(clause.when_weighted for clause in self.clauses)
+    def steps(self) -> Floats:
+        """The distances beyond which the limit takes a new value, from 0."""
+        return np.unique([0.0, *(start for each in self.clauses for start, _ in each.by_distance)])
 
     @property
-    def _as_applied(self) -> list[Clause]:
+    def conditions(self) -> list[Finding]:
+        """Cautions on when the limit holds, for an answer that cannot allow for that itself."""
+        return [caution(clause.condition) for clause in self.clauses if clause.condition]
+
+    def joined(self, other: Self) -> Self:
+        return replace(self, clauses=self.clauses + other.clauses)
+
+    def only(self, is_kept: Callable[[Clause], bool]) -> Self:
+        return replace(self, clauses=tuple(filter(is_kept, self.clauses)))
+
+    def at(self, distances: Floats, low: ArrayLike = np.nan, high: ArrayLike = np.nan) -> Floats:
+        """The value at the frequency `low`, or the lowest from there to `high`. ∞ with no clauses.
+
+        Where `low` is NaN, the frequency is the user's, or else the assumed one.
+        """
+        lows = np.full(len(distances), low, dtype=float)
+        lows[np.isnan(lows)] = self.frequency or ASSUMED_FREQUENCY
+        values = [each.at(distances, lows, np.fmax(high, lows)) for each in self._applied_clauses]
+        return np.min([np.full(len(distances), np.inf), *values], axis=0)
+
+    def planned(self, distances: Floats, bands: Floats) -> PlannedLimits:
+        """The values for shots that have not been fired, and so have no measured frequency."""
+        assumed = self.at(distances)
+        inside = assumed if self.frequency else self.at(distances, *bands.T)
+        return PlannedLimits(inside, np.minimum(assumed, inside))
+
+    def frequency_text(self, band: Floats, outside: bool) -> str | None:
+        """The frequency that `planned` uses, such as `4 Hz (assumed)`. None if it needs none."""
+        if not self.depends_on_frequency:
+            return None
+        if self.frequency:
+            return f"{self.frequency:g} Hz"
+        if np.isnan(band).any():
+            return f"{ASSUMED_FREQUENCY:g} Hz (assumed)"
+        limits = self.planned(np.ones(1), band[None])
+        if outside and limits.outside < limits.inside:
+            return f"{ASSUMED_FREQUENCY:g} Hz (assumed outside the records)"
+        return f"{plain(band[0], 3)} to {plain(band[1], 3)} Hz (recorded there)"
+
+    def frequency_findings(self, bands: Floats, outside: Bools) -> list[Finding]:
+        """A detail for each different `frequency_text` among some shots."""
+        cases = pd.DataFrame(bands).assign(outside=outside).drop_duplicates().to_numpy(dtype=float)
+        used = dict.fromkeys(self.frequency_text(case[:2], bool(case[2])) for case in cases)
+        return [detail(f"The limit {self.name} is taken at {words}.") for words in used if words]
+
+    def findings(self, measure: str | None) -> list[Finding]:
+        """Where the limit comes from, and whether it is for the `measure` that the records hold."""
+        found = []
+        for clause in self.clauses:
+            subject = f"The limit {clause.name}"
+            if clause.source:
+                found.append(detail(f"{subject} is from {clause.source}. A permit governs."))
+            if clause.share < 1:
+                text = (
+                    f"{subject} has a level that {clause.share * 100:g}% of each year's blasts "
+                    f"must meet. Planning takes a confidence of {clause.share:g} for it."
+                )
+                found.append(detail(text))
+            if clause.when_weighted and self.weighted:
+                text = f"The readings are weighted already, so the limit {clause.name} is flat."
+                found.append(detail(text))
+            elif clause.when_weighted:
+                text = (
+                    f"{subject} takes the readings as not yet weighted by frequency. If they are, "
+                    "put 'weighted' in their heading."
+                )
+                found.append(caution(text))
+            if clause.measure and measure and clause.measure != measure:
+                found.append(_on_other_measure(clause.name, clause.measure, measure))
+        return list(dict.fromkeys(found))
+
+    @property
+    def _applied_clauses(self) -> list[Clause]:
         return [
             Clause(each.name, ((0, each.when_weighted),))
             if self.weighted and each.when_weighted
@@ -85,152 +206,183 @@ class Limit:
             for each in self.clauses
         ]
 
-    @property
-    def starts(self) -> Floats:
-        """The distances beyond which it takes a new value, from 0."""
-        return np.unique([0.0, *(start for each in self.clauses for start, _ in each.by_distance)])
 
-    def joined(self, other: Self) -> Self:
-        return replace(self, clauses=self.clauses + other.clauses)
+def read_limit(limit: Limits | None, schema: Schema, frequency: float | None = None) -> Limit:
+    """Several limits may be listed, or separated by semicolons. They all apply."""
+    if frequency is not None and not frequency > 0:
+        raise InputError(f"The frequency must be above zero, not {frequency:g}.")
+    if frequency is not None and frequency >= LARGEST_MEASURE:
+        raise InputError(f"A frequency of {frequency:g} Hz is too large to be a measurement.")
+    clauses = [clause for each in split_limits(limit) for clause in _clauses(each, schema)]
+    return Limit(tuple(clauses), frequency, bool(is_weighted(schema.target)))
 
-    def at(self, distances: Floats, low: ArrayLike = np.nan, high: ArrayLike = np.nan) -> Floats:
-        """At the frequency `low`, or its lowest value from there to `high`. ∞ with no clauses.
 
-        Where `low` is NaN, the frequency is the user's, or else the assumed one.
-        """
-        lows = np.full(len(distances), low, dtype=float)
-        lows[np.isnan(lows)] = self.frequency or ASSUMED_FREQUENCY
-        values = [clause.at(distances, lows, np.fmax(high, lows)) for clause in self._as_applied]
-        return np.min([np.full(len(distances), np.inf), *values], axis=0)
+def split_limits(limit: Limits | None) -> list[OneLimit]:
+    if limit is None:
+        return []
+    if isinstance(limit, str):
+        return [part.strip() for part in limit.split(";")]
+    if isinstance(limit, Sequence):
+        return [part for each in limit for part in split_limits(each)]
+    return [limit]
 
-    @property
-    def conditions(self) -> list[Finding]:
-        """For an answer that cannot apply them itself, as one that gives a charge does."""
-        return [caution(clause.condition) for clause in self.clauses if clause.condition]
 
-    def findings(self, measure: str | None) -> list[Finding]:
-        """Where it comes from, and whether it is for what the records hold, which is `measure`."""
-        found = []
-        for clause in self.clauses:
-            if clause.source:
-                text = f"The limit {clause.name} is from {clause.source}. A permit governs."
-                found.append(detail(text))
-            if clause.share < 1:
-                found.append(
-                    detail(
-                        f"The limit {clause.name} has a level that {clause.share * 100:g}% of "
-                        f"each year's blasts must meet. Planning takes a confidence of "
-                        f"{clause.share:g} for it."
-                    )
-                )
-            if clause.when_weighted:
-                found.append(_on_weighting(clause.name, self.weighted))
-            if clause.measure and measure and clause.measure != measure:
-                found.append(_on_measures(clause.name, clause.measure, measure))
-        return list(dict.fromkeys(found))
+def written_unit(limit: OneLimit) -> str | None:
+    """The unit that follows the number, if the limit is a number."""
+    if isinstance(limit, str) and _starts_as_number(limit):
+        return parse_quantity(_qualifiers(limit)["amount"])[1]
+    return None
+
+
+def is_bare_number(limit: OneLimit) -> bool:
+    if isinstance(limit, str):
+        return _starts_as_number(limit) and written_unit(limit) is None
+    return not isinstance(limit, Path | pd.DataFrame)
+
+
+def quantity_of_unit(unit: str | None) -> str | None:
+    """`airblast` or `vibration`, if one of those is measured in this unit."""
+    if unit and is_of_airblast(unit):
+        return "airblast"
+    return "vibration" if unit and kind_of(unit) == "velocity" else None
+
+
+def quantity_of_limit(limit: OneLimit) -> str | None:
+    """`airblast` or `vibration`, if the limit's unit or its standard shows which it is for."""
+    standard = STANDARDS.get(limit.lower()) if isinstance(limit, str) else None
+    return quantity_of_unit(standard.unit if standard else written_unit(limit))
 
 
 def is_weighted(heading: str) -> bool | None:
-    """Whether it says that its readings are weighted by frequency; None if it does not say."""
+    """Whether a heading says that its readings are weighted by frequency; None if it is silent."""
     words = plain_words(heading)
     if mentions(words, rf"(un|non?|not|sans) ?({_WEIGHTED})|raw|brute?s?"):
         return False
     return True if mentions(words, _WEIGHTED) else None
 
 
-def _on_weighting(name: str, weighted: bool) -> Finding:
-    if weighted:
-        return detail(f"The readings are weighted already, so the limit {name} is flat.")
-    return caution(
-        f"The limit {name} takes the readings as not yet weighted by frequency. If they are, put "
-        "'weighted' in their heading."
+def require_use_of_frequency(limits: Sequence[Limit], frequency: float | None) -> None:
+    """Refuse a frequency that none of the limits depends on."""
+    if frequency is None or any(limit.depends_on_frequency for limit in limits):
+        return
+    if name := next((limit.name for limit in limits if limit.clauses), None):
+        raise InputError(f"The limit {name} does not depend on frequency, so leave that out.")
+    raise InputError("A frequency needs a named limit to apply to.")
+
+
+def _on_other_measure(name: str, limited: str, recorded: str) -> Finding:
+    holding = _MEASURES.get(recorded, f"the {recorded} component")
+    text = f"The limit {name} is for {_MEASURES[limited]}, but the records hold {holding}."
+    if recorded == "vector sum":
+        return detail(f"{text} The sum is never smaller, so the answer errs on the safe side.")
+    risk = "The sum can be up to 1.73 times as large"
+    risk = risk if recorded == "largest" else "That can be larger"
+    return caution(f"{text} {risk}, so the answer may be too generous.")
+
+
+def _starts_as_number(text: str) -> bool:
+    return text[:1] in "0123456789+-."
+
+
+def _qualifiers(text: str) -> re.Match[str]:
+    match = _QUALIFIERS.fullmatch(text)
+    assert match is not None  # every part of the pattern is optional
+    return match
+
+
+def _clauses(limit: OneLimit, schema: Schema) -> list[Clause]:
+    if isinstance(limit, Path | pd.DataFrame):
+        return [understand_table(limit, None, lambda table: _from_table(table, schema))]
+    if not isinstance(limit, str):
+        return [_from_number(limit, None, schema)]
+    if standard := STANDARDS.get(limit.lower()):
+        return _from_standard(limit.lower(), standard, schema)
+    if not _starts_as_number(limit):
+        names = ", ".join(names_of_standards(LogScale(schema).is_airblast))
+        raise InputError(f"There is no limit named {limit!r}. Give a number, or one of: {names}.")
+    parts = _qualifiers(limit)
+    clause = _from_number(*parse_quantity(parts["amount"]), schema)
+    if parts["measure"]:
+        is_component = "component" in parts["measure"].lower()
+        clause = replace(clause, measure="largest" if is_component else "vector sum")
+    return [replace(clause, share=float(parts["share"] or 100) / 100)]
+
+
+def _from_number(number: float, unit: str | None, schema: Schema) -> Clause:
+    value = read_amount(number, schema.target, schema)
+    if unit:
+        return Clause(f"{value:g} {unit}", ((0, _converter(unit, schema)(value)),))
+    if schema.units.get(schema.target) == "in/s" and value > _HIGHEST_BARE_INCHES:
+        raise InputError(
+            f"A limit of {value:g} in/s is over any standard's, so it may be in mm/s. Write its "
+            "unit after it."
+        )
+    return Clause(with_unit(value, schema.target, schema), ((0, value),))
+
+
+def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause]:
+    converted, curve = _converter(standard.unit, schema), standard.by_frequency
+    steps = tuple(
+        (feet and in_unit_of(schema.roles["distance"], schema, feet, "ft"), converted(value))
+        for feet, value in standard.by_distance
+    )
+    clause = Clause(
+        name,
+        steps,
+        (lambda hertz: converted(curve(hertz))) if curve else None,
+        measure=None if is_of_airblast(standard.unit) else "largest",
+        source=standard.source,
+        when_weighted=standard.when_weighted and converted(standard.when_weighted),
+        condition=standard.condition,
+    )
+    if standard.for_most_blasts is None:
+        return [clause]
+    lower = ((0, converted(standard.for_most_blasts)),)
+    return [replace(clause, by_distance=lower, share=MOST_BLASTS), clause]
+
+
+def _from_table(table: Table, schema: Schema) -> Clause:
+    """A user's own curve. A frequency that is given twice makes a step."""
+    columns = [column for column in table.columns.values() if not column.empty.all()]
+    in_hertz = [c for c in columns if unit_of(c) == "Hz" or heading_of(c).rank(FREQUENCY) == 0]
+    if len(columns) != 2 or len(in_hertz) != 1:
+        raise InputError(
+            "A table of limits needs two columns, such as 'Frequency (Hz)' and 'Limit (mm/s)'. "
+            f"{table.name} has {quoted(table.columns)}."
+        )
+    for column in columns:
+        column.check()
+    frequency, limit = columns if columns[0] is in_hertz[0] else columns[::-1]
+    heading, unit = heading_of(limit), unit_of(limit)
+    if heading.other_unit or (heading.aside and not unit):
+        raise InputError(f"'{limit.name}' of {table.name} is in no known unit. Use mm/s or in/s.")
+    hertz, values = quantities(frequency), quantities(limit)
+    if len(wrong := np.flatnonzero(~((hertz >= 0) & (values > 0)))):
+        raise InputError(
+            f"{table.name} needs a frequency and a limit above zero on {table.name_lines(wrong)}."
+        )
+    if len(falling := np.flatnonzero(np.diff(hertz) < 0)):
+        raise InputError(
+            f"The frequencies of {table.name} fall on {table.name_lines(falling + 1)}. List them "
+            "from the lowest to the highest."
+        )
+    converted = _converter(unit, schema) if unit else float
+    points = tuple(zip(hertz.tolist(), map(converted, values.tolist()), strict=True))
+    return Clause(
+        table.name,
+        by_frequency=partial(interpolate, points),
+        corners=tuple(hertz.tolist()),
+        measure=measure_named(heading.words),
     )
 
 
-def _on_measures(name: str, wanted: str, held: str) -> Finding:
-    if held == "vector sum":
-        effect = "The sum is never smaller, so the answer errs on the safe side."
-    elif held == "largest":
-        effect = "The sum can be up to 1.73 times as large, so the answer may be too generous."
-    else:
-        effect = "That can be larger, so the answer may be too generous."
-    holding = _MEASURES.get(held, f"the {held} component")
-    text = f"The limit {name} is for {_MEASURES[wanted]}, but the records hold {holding}. {effect}"
-    return detail(text) if held == "vector sum" else caution(text)
-
-
-# JOINED frequencies: The frequency at which a limit is read for a shot that has not been fired yet.
-
-FEWEST_FREQUENCIES = 20
-_PERCENTILES = (0.05, 0.95)
-_STEPS, _PASSES = 12, 3
-
-
-def recorded_bands(records: Records | None, locations: pd.Series) -> Floats:
-    """Rows × the 5th and 95th percentiles of each location's frequencies; NaN with too few."""
-    column = LogScale(records.schema).location if records else None
-    if records is None or column is None or "frequency" not in records.beside:
-        return np.full((len(locations), 2), np.nan)
-    by_location = pd.Series(records.beside["frequency"]).groupby(records.X[column])
-    bands = pd.concat([by_location.quantile(share) for share in _PERCENTILES], axis=1)
-    return bands[by_location.count() >= FEWEST_FREQUENCIES].reindex(locations).to_numpy()
-
-
-@dataclass(frozen=True)
-class PlannedLimits:
-    """Each row's limit for a shot inside the records, and for one outside, which is no higher."""
-
-    inside: Floats
-    outside: Floats
-
-    @classmethod
-    def of(cls, limit: Limit, distances: Floats, bands: Floats) -> Self:
-        assumed = limit.at(distances)
-        inside = assumed if limit.frequency else limit.at(distances, *bands.T)
-        return cls(inside, np.minimum(assumed, inside))
-
-    def where(self, outside: Bools) -> Floats:
-        return np.where(outside, self.outside, self.inside)
-
-
-def largest_inside(
-    cautious: Floats, generous: Floats, is_outside: Callable[[np.ndarray, Floats], Bools]
-) -> Floats:
-    """How far each log charge may rise from `cautious` to `generous` without leaving the records.
-
-    `is_outside` is given positions among the charges, and a log charge for each.
-    """
-    charges, ends = cautious.copy(), generous.copy()
-    rising = np.flatnonzero(np.isfinite(cautious) & np.isfinite(generous) & (generous > cautious))
-    for _ in range(_PASSES):
-        if not len(rising):
-            break
-        steps = np.linspace(charges[rising], ends[rising], _STEPS + 1, axis=1)
-        outside = is_outside(np.repeat(rising, _STEPS + 1), steps.ravel()).reshape(steps.shape)
-        first = np.where(outside.any(axis=1), outside.argmax(axis=1), _STEPS + 1)
-        rows = np.arange(len(rising))
-        charges[rising] = steps[rows, np.maximum(first - 1, 0)]
-        ends[rising] = steps[rows, np.minimum(first, _STEPS)]
-        rising = rising[(first > 0) & (first <= _STEPS)]
-    return charges
-
-
-def frequency_used(limit: Limit, band: Floats, outside: bool) -> str | None:
-    """In words, such as `4 Hz (assumed)`. None if the limit does not depend on it."""
-    if not limit.depends_on_frequency:
-        return None
-    if limit.frequency:
-        return f"{limit.frequency:g} Hz"
-    if np.isnan(band).any():
-        return f"{ASSUMED_FREQUENCY:g} Hz (assumed)"
-    limits = PlannedLimits.of(limit, np.ones(1), band[None])
-    if outside and limits.outside < limits.inside:
-        return f"{ASSUMED_FREQUENCY:g} Hz (assumed outside the records)"
-    return f"{plain(band[0], 3)} to {plain(band[1], 3)} Hz (recorded there)"
-
-
-def on_frequencies(limit: Limit, bands: Floats, outside: Bools) -> list[Finding]:
-    """Each frequency at which the limit is read for these rows."""
-    cases = pd.DataFrame(bands).assign(outside=outside).drop_duplicates().to_numpy(dtype=float)
-    used = dict.fromkeys(frequency_used(limit, case[:2], bool(case[2])) for case in cases)
-    return [detail(f"The limit {limit.name} is taken at {words}.") for words in used if words]
+def _converter(unit: str, schema: Schema) -> Callable[[float], float]:
+    """A function from `unit` to the unit of the records' readings."""
+    if schema.target not in schema.units:
+        raise InputError(
+            f"The readings state no unit for '{schema.target}', so a limit in {unit} cannot be "
+            f"applied. Add their unit to the heading, as in '{schema.target} ({unit})'."
+        )
+    scale = LogScale(schema)
+    scale.converted(np.ones(1), unit)  # refuses a unit of another kind now, and not at first use
+    return lambda value: scale.converted(np.array([value]), unit).item()

@@ -5,22 +5,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 from studies.blasting.reading.layout import is_of_airblast
 
 MOST_BLASTS = 0.95
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 
 Points = tuple[tuple[float, float], ...]
 
 
 @dataclass(frozen=True)
 class Standard:
-    """Those for vibration are all for the largest component."""
+    """A published limit. Every one on vibration is for the largest component."""
 
     source: str
     unit: str
     by_frequency: Callable[[float], float] | None = None
-    """It never falls as the frequency rises."""
+    """A curve that never falls as the frequency rises."""
     by_distance: Points = ()
     """Steps of (feet beyond which it applies, limit)."""
     for_most_blasts: float | None = None
@@ -28,10 +30,10 @@ class Standard:
     when_weighted: float | None = None
     """The flat limit on a reading that the instrument has weighted by frequency already."""
     condition: str | None = None
-    """What must hold for it to apply, as a sentence."""
+    """A sentence on what must hold for the limit to apply."""
 
 
-def along(points: Points, hertz: float, in_logs: bool = False) -> float:
+def interpolate(points: Points, hertz: float, in_logs: bool = False) -> float:
     """Straight between (frequency, limit) points and level beyond. At a step, the lower limit."""
     if at_a_point := [limit for frequency, limit in points if frequency == hertz]:
         return min(at_a_point)
@@ -52,7 +54,7 @@ def _ri_8507(plateau: float, hertz: float) -> float:
 
 
 def _din_4150(*limits: float) -> Callable[[float], float]:
-    return partial(along, tuple(zip((10, 50, 100), limits, strict=True)))
+    return partial(interpolate, tuple(zip((10, 50, 100), limits, strict=True)))
 
 
 def _dgms(limits: tuple[float, ...], hertz: float) -> float:
@@ -60,14 +62,14 @@ def _dgms(limits: tuple[float, ...], hertz: float) -> float:
 
 
 def _from_4_hz(points: Points, hertz: float, in_logs: bool = False) -> float:
-    """Under 4 Hz, 0.6 mm of displacement."""
-    limit = along(points, hertz, in_logs)
+    """The curve through `points`, capped under 4 Hz at 0.6 mm of displacement."""
+    limit = interpolate(points, hertz, in_logs)
     return min(limit, _velocity(0.6, hertz)) if hertz < 4 else limit
 
 
 def _france(hertz: float) -> float:
     weights = ((1, 5), (5, 1), (30, 1), (80, 3 / 8))
-    return 10 / along(weights, hertz, in_logs=True)
+    return 10 / interpolate(weights, hertz, in_logs=True)
 
 
 def _flat(source: str, unit: str, limit: float, for_most_blasts: float | None = None) -> Standard:
@@ -116,3 +118,8 @@ STANDARDS = {
 
 def names_of_standards(airblast: bool) -> list[str]:
     return [name for name, each in STANDARDS.items() if is_of_airblast(each.unit) == airblast]
+
+
+def as_limit(text: str, folder: Path = Path()) -> str | Path:
+    """A typed limit as `read_limit` takes it: the name of a table becomes its path."""
+    return folder / text if text.lower().endswith(_TABLE_SUFFIXES) else text

@@ -1,32 +1,21 @@
-"""What a plan is asked: the receptors, as each of the site's models sees them."""
+"""What a plan is asked: the receptors and their limits, matched to the monitored locations."""
 
-from collections import Counter
-from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from pathlib import Path
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
 
-from studies.answers.amounts import require_unit
-from studies.answers.coverage import from_rows, how_it_held
-from studies.answers.rows import as_inputs
-from studies.blasting import cautions
-from studies.blasting.fitted import Fitted, site_of
-from studies.blasting.limits.reading import (
-    Limits,
-    is_bare_number,
-    listed,
-    read_limit,
-    require_use_of_frequency,
-)
-from studies.blasting.limits.stated import LIMIT, UNDECIDED
-from studies.blasting.model.scale import LogScale
-from studies.blasting.plan.locating import Located
-from studies.blasting.receptors import Receptors, Source, read_receptors
-from studies.current import Current, beside, up_to_date
+from studies.blasting import policy
+from studies.blasting.cautions import listed
+from studies.blasting.companion import companion_name, companion_option, find_companion
+from studies.blasting.fitted import FittedSite, Settings
+from studies.blasting.limits.limit import Limits, require_use_of_frequency
+from studies.blasting.model.site_model import SiteModel
+from studies.blasting.names import joined
+from studies.blasting.receptors import NEARBY, Receptors, Source, nearest_to, read_receptors
 from studies.findings import (
     Finding,
     HasFindings,
@@ -36,222 +25,218 @@ from studies.findings import (
     open_point,
     require_settled,
 )
-from studies.home.folder import Finished, Home
-from studies.home.site_file import read_site_file
-from studies.records.columns import read_heading
 from studies.records.roles import quoted
-from studies.spec.study import Study, shipped
+from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
-from wrf.saving.archive import load_model
-
-# JOINED companion: The study of the same site's other reading: airblast beside vibration, or the reverse.
-
-
-def find_companion(fitted: Fitted) -> Fitted | None:
-    """It is kept as current as this model is, and fitted on the same sheet if it was never run."""
-    found = _companion(fitted)
-    return found.predictor if found else None
-
-
-def with_other_limits(
-    fitted: Fitted, rows: pd.DataFrame, verdicts: np.ndarray, limits: np.ndarray, confidence: float
-) -> tuple[np.ndarray, list[Finding]]:
-    """The verdicts of planned rows that also state `limits` on the other reading.
-
-    Such a row passes only if the companion passes it too.
-    """
-    is_limited, other = limits != "", "vibration" if fitted.scale.is_airblast else "airblast"
-    if not is_limited.any():
-        return verdicts, []
-    if (companion := _companion(fitted)) is None:
-        text = f"A row with a limit on {other} cannot pass, since there are no records of {other}."
-        return np.where(is_limited & (verdicts == "pass"), UNDECIDED, verdicts), [caution(text)]
-    theirs = companion.predictor.answer(rows.assign(**{LIMIT: limits}), confidence).table["verdict"]
-    fails = (theirs == "fail").to_numpy()
-    text = f"The rows' limits on {other} apply too. Rows that fail on {other}: {fails.sum():,}."
-    return np.where(fails, "fail", verdicts), [caution(text) if fails.any() else detail(text)]
-
-
-def site_limit_on_other(home: str | None, airblast: bool) -> Limits | None:
-    """The limit on the other reading that its own table of site.toml gives."""
-    if home is None:
-        return None
-    kind = "ppv" if airblast else "airblast"
-    site = read_site_file(Home(home), kind)
-    return site.options["limit"] if site.has_own(kind, "limit") else None
-
-
-def on_other_confidence(fitted: Fitted, confidence: float) -> list[Finding]:
-    """A plan holds both readings to one confidence, so the other's table may not ask for more."""
-    if fitted.provenance.home is None:
-        return []
-    kind = _other_study(fitted).name
-    site = read_site_file(Home(fitted.provenance.home), kind)
-    theirs = site.options["confidence"] if site.has_own(kind, "confidence") else None
-    if not isinstance(theirs, float) or theirs <= confidence:
-        return []
-    text = (
-        f"site.toml asks for a confidence of {theirs:g} under [{kind}], but this plan, which is "
-        f"for both readings, is at {confidence:g}. Move that line above the first line in "
-        "brackets, or ask with that confidence."
-    )
-    return [open_point(text)]
-
-
-def on_unapplied_limit(fitted: Fitted) -> list[Finding]:
-    """For an answer that is for one reading alone, at a site that also limits the other."""
-    scale = fitted.scale
-    if not site_limit_on_other(fitted.provenance.home, scale.is_airblast):
-        return []
-    text = (
-        f"This is for {scale.quantity} alone. The site's limit on "
-        f"{'vibration' if scale.is_airblast else 'airblast'} is not applied, and may allow far "
-        "less. The `plan` command applies both."
-    )
-    return [caution(text)]
-
-
-def how_its_bound_held(fitted: Fitted) -> list[str]:
-    """Of the companion of this model, as its run or its refit found."""
-    found = _companion(fitted)
-    return how_it_held(from_rows(found.coverage)) if found and found.coverage else []
-
-
-def _companion(fitted: Fitted) -> Current | None:
-    if fitted.provenance.home is None:
-        return None
-    home, study = Home(fitted.provenance.home), _other_study(fitted)
-    site = read_site_file(home, study.name)
-    ours = Path(fitted.provenance.sheet) if fitted.provenance.sheet and _has_other(fitted) else None
-    named = site.data if site.has_own(study.name, "data") else None
-    if finished := _study_of_same_shots(fitted, home, study):
-        if ours and not named:
-            # Its own file may be last month's copy of ours. It may also be a log of its own.
-            with suppress(InputError):
-                on_ours = up_to_date(study, home, finished, site, ours)
-                if on_ours.refit or not at_level(on_ours.provenance.findings, "open"):
-                    return on_ours
-        return up_to_date(study, home, finished, site, named)
-    sheet = named or ours
-    return beside(study, home, fitted.provenance.study, site, sheet) if sheet else None
-
-
-def _other_study(fitted: Fitted) -> Study:
-    return shipped("ppv" if fitted.scale.is_airblast else "airblast")
-
-
-def _has_other(fitted: Fitted) -> bool:
-    """Whether the model's sheet has a column of the other reading."""
-    target = _other_study(fitted).layout.target
-    headings = map(read_heading, fitted.records.unused if fitted.records else ())
-    return any(each.rank(target) is not None or each.unit in target.units for each in headings)
-
-
-def _study_of_same_shots(fitted: Fitted, home: Home, study: Study) -> Finished | None:
-    """The latest that shares over half of the smaller one's shots."""
-    ours = _shots(fitted)
-    for finished in home.current(study.name):
-        if finished.format > 1 and (fitted.provenance.simulated or not finished.simulated):
-            theirs = _shots(load_model(home.model_of(finished)))
-            if 2 * (ours & theirs).total() > min(ours.total(), theirs.total()):
-                return finished
-    return None
-
-
-def _shots(fitted: Fitted) -> Counter[tuple[float, ...]]:
-    """Each reading's distance and charge, roughly enough to survive a change of units."""
-    if fitted.records is None:
-        return Counter()
-    scale = fitted.scale
-    metric = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
-    return Counter(map(tuple, (scale.shots(fitted.records.X) + metric).round(2).tolist()))
-
-
-# JOINED question: What a plan is asked: the receptors, as each of the site's models sees them.
 
 
 @dataclass(frozen=True)
-class Question(HasFindings):
-    sides: list[Located]
-    """For the model that was asked, and then for its companion if that has limits to apply."""
-    confidence: float
-    findings: list[Finding]
+class MatchedReceptors:
+    """The receptors as the model of one quantity knows them. Arrays have a row for each."""
+
+    fitted: FittedSite
+    receptors: Receptors
+    settings: dict[str, float | str]
+    """The kind of blast and its design, as far as they are given."""
+    charge_factor: float
+    """Converts this model's charges to the unit of the model that the user asked."""
+    points: Floats
+    """In metres: a receptor's own coordinates or, if it has no distance either, its monitor's."""
+    locations: pd.Series
+    """The recorded location that the receptor is, or NaN."""
+    spots: Floats
+    """The coordinates that the model is given."""
+    monitored: np.ndarray
+    """`yes`, `nearby` or `no`."""
+    rises: Floats
+    """The height above the shot, in metres."""
 
     @classmethod
     def of(
         cls,
-        fitted: Fitted,
+        fitted: FittedSite,
+        receptors: Receptors,
+        settings: dict[str, float | str],
+        charge_factor: float,
+    ) -> Self:
+        _require_names_to_fit_coordinates(fitted, receptors)
+        names, spots = monitored_places(fitted)
+        spots_or_nan = np.vstack([spots, [np.nan, np.nan]])
+        given = joined(pd.Series(receptors.names, dtype=object), fitted.locations, fitted.decisions)
+        locations = given.where(given.isin(fitted.locations))
+        is_unplaced = np.isnan(receptors.points) & np.isnan(receptors.distances)[:, None]
+        by_name = spots_or_nan[pd.Index(names).get_indexer(given)]
+        points = np.where(is_unplaced, by_name, receptors.points)
+        nearest, gaps = nearest_to(points, spots)
+        at_a_monitor = (gaps <= policy.SAME_SPOT) & (not fitted.scale.location)
+        is_monitored = locations.notna().to_numpy() | at_a_monitor
+        return cls(
+            fitted,
+            receptors,
+            settings,
+            charge_factor,
+            points,
+            locations,
+            spots=np.where(at_a_monitor[:, None], spots_or_nan[nearest], points),
+            monitored=np.select([is_monitored, gaps <= NEARBY], ["yes", "nearby"], "no"),
+            rises=np.zeros(len(points)),
+        )
+
+    @cached_property
+    def bands(self) -> Floats:
+        """The band of frequencies recorded at each receptor."""
+        return self.fitted.frequency_bands(self.locations)
+
+    @cached_property
+    def readings(self) -> Ints:
+        """How many readings the records have at each receptor."""
+        scale, X = self.fitted.scale, self.fitted.inputs_as_fired
+        if scale.location:
+            return X[scale.location].value_counts().reindex(self.locations, fill_value=0).to_numpy()
+        return (cdist(self.spots, scale.points(X, "monitor")) <= policy.SAME_SPOT).sum(axis=1)
+
+    def distances_from(self, shots: Floats) -> Floats:
+        """Shots × receptors, in the records' unit. Without coordinates, as the file gives them."""
+        metres = np.hypot(np.linalg.norm(shots[:, None] - self.points, axis=2), self.rises)
+        distances = metres / self.fitted.scale.metres_per_distance
+        return np.where(np.isnan(distances), self.receptors.distances, distances)
+
+
+@dataclass(frozen=True)
+class PlanQuestion(HasFindings):
+    """The receptors and the confidence, to be answered for a shot at any place."""
+
+    quantities: list[MatchedReceptors]
+    """For the model that was asked, and then for its companion if that has limits to apply."""
+    confidence: float
+    findings: list[Finding]
+
+    @property
+    def asked(self) -> MatchedReceptors:
+        return self.quantities[0]
+
+    @classmethod
+    def of(
+        cls,
+        fitted: FittedSite,
         source: Source,
-        confidence: float,
-        limit: Limits | None,
-        frequency: float | None,
-        companion: Fitted | None = None,
-        design: Mapping[str, float | str] | None = None,
+        confidence: float = 0.95,
+        limit: Limits | None = None,
+        frequency: float | None = None,
+        design: Settings = None,
+        companion: FittedSite | None = None,
     ) -> Self:
         fitted.provenance.require_settled()
         scale = fitted.scale
-        own = read_receptors(source, scale).with_limit(read_limit(limit, scale.schema, frequency))
-        if fitted.site is None:
-            _require_units(own, limit, scale)
-        settings = _settings(fitted, design or {})
+        own = read_receptors(source, scale).with_limit(fitted.read_limit(limit, frequency))
+        if fitted.site is None and (own.length_unit is None or own.has_bare_limits):
+            raise InputError(
+                "With no records, the receptors must state their units, in headings such as "
+                "'Distance (m)' or 'Easting (ft)', and 'Limit (mm/s)'."
+            )
+        settings = _read_settings(fitted, design)
         require_use_of_frequency(own.limits, frequency)
-        limits = [replace(each, frequency=each.frequency or frequency) for each in own.limits]
-        pairs = [(fitted, replace(own, limits=limits))]
-        found = [*fitted.provenance.findings, *fitted.findings, *own.findings]
-        other = "vibration" if scale.is_airblast else "airblast"
-        if companion and companion.scale.quantity != other:
-            raise InputError(f"The companion must be a model of {other}.")
-        for_all = site_limit_on_other(fitted.provenance.home, scale.is_airblast)
-        if own.has_other_limits or for_all:
+        if companion and companion.scale.quantity != scale.other_quantity:
+            raise InputError(f"The companion must be a model of {scale.other_quantity}.")
+
+        models, found = [(fitted, own)], [*fitted.provenance.findings, *fitted.findings]
+        found += own.findings
+        other_limit = companion_option(fitted.provenance.home, scale.is_airblast, "limit")
+        if own.has_other_limits or other_limit:
             if companion := companion or find_companion(fitted):
                 theirs = read_receptors(source, companion.scale, asked_first=False)
-                theirs = theirs.with_limit(read_limit(for_all, companion.scale.schema))
-                pairs.append((companion, theirs))
-                found += at_level(theirs.findings, "open") + on_other_confidence(fitted, confidence)
-            found += _on_companion(companion, other, found)
-
-        limited = np.array([[bool(each.clauses) for each in read.limits] for _, read in pairs])
-        if free := [own.names[place] for place in np.flatnonzero(~limited.any(axis=0))]:
+                models.append((companion, theirs.with_limit(companion.read_limit(other_limit))))
+                found += at_level(theirs.findings, "open") + _on_confidence(fitted, confidence)
+            found += _on_companion(companion, scale.other_quantity, found)
+        if free := own.names_where(~np.any([each.is_limited for _, each in models], axis=0)):
             raise InputError(
                 f"There is no limit on {scale.quantity} for {quoted(free[:5])}. Give each receptor "
                 "one in a column named 'Limit', or give --limit for all."
             )
-        sides = []
-        for (model, receptors), has_limit in zip(pairs, limited, strict=True):
+
+        quantities = []
+        for model, receptors in models:
+            quantity = model.scale.quantity
             try:
-                cautions.require_bound(model.site, confidence)
-                if model.site:
-                    cautions.require_charge_law(model.site)
+                model.require_charges(confidence)
             except InputError as refusal:
-                raise InputError(
-                    f"There is no plan for {model.scale.quantity}. {refusal}"
-                ) from None
-            # The other reading's records may have another design, so it takes only the kind.
+                raise InputError(f"There is no plan for {quantity}. {refusal}") from None
+            # The companion's records may have another design, so it takes only the kind of blast.
             known = settings if model is fitted else model.scale.kinds
             fixed = {name: value for name, value in settings.items() if name in known}
-            sides.append(Located.of(model, receptors, fixed))
-            if without := [own.names[place] for place in np.flatnonzero(~has_limit)]:
-                names = cautions.listed(without)
-                found.append(detail(f"There is no limit on {model.scale.quantity} at {names}."))
+            factor = model.scale.kilograms_per_charge / scale.kilograms_per_charge
+            quantities.append(MatchedReceptors.of(model, receptors, fixed, factor))
+            if without := own.names_where(~receptors.is_limited):
+                found.append(detail(f"There is no limit on {quantity} at {listed(without)}."))
             for each in receptors.limits:
-                found += each.findings(model.scale.schema.meaning)
-        if not limited[0].any():
-            raise InputError(f"No receptor has a limit on {scale.quantity}. Ask the {other} study.")
-        found += _on_monitoring(sides[0])
+                found += each.findings(model.schema.meaning)
+        if not own.is_limited.any():
+            raise InputError(
+                f"No receptor has a limit on {scale.quantity}. Ask the {scale.other_quantity} study."
+            )
+        found += _on_monitoring(quantities[0])
         require_settled(found)
-        return cls(sides, confidence, list(dict.fromkeys(found)))
-
-    def to_own_unit(self, side: Located) -> float:
-        """What takes that side's charges to the unit of the model that was asked."""
-        ours, theirs = self.sides[0].fitted.scale, side.fitted.scale
-        return theirs.kilograms_per_charge / ours.kilograms_per_charge
+        return cls(quantities, confidence, list(dict.fromkeys(found)))
 
 
-def _on_companion(companion: Fitted | None, other: str, known: list[Finding]) -> list[Finding]:
+def monitored_places(fitted: FittedSite) -> tuple[list[str], Floats]:
+    """The model's locations, and where each was last monitored, in metres."""
+    if not isinstance(fitted.model, SiteModel):
+        return [], np.empty((0, 2))
+    scale, places = fitted.scale, fitted.model.places
+    spots = places.spots + places.origin
+    if scale.location and np.isfinite(spots).any():
+        X = fitted.inputs_as_fired
+        monitors = pd.DataFrame(scale.points(X, "monitor"), X[scale.location])
+        spots = monitors.groupby(level=0).last().loc[places.names].to_numpy()
+    return places.names, spots
+
+
+def _require_names_to_fit_coordinates(fitted: FittedSite, receptors: Receptors) -> None:
+    """A mistyped coordinate gives a wrong distance, and a wrong name another house's ground."""
+    X = fitted.inputs_as_fired
+    monitors, locations = fitted.scale.points(X, "monitor"), fitted.scale.locations(X)
+    rows_of = locations.groupby(locations.to_numpy()).indices
+    for name, point in zip(receptors.names, receptors.points, strict=True):
+        (gap,) = nearest_to(point[None], monitors[rows_of.get(name, [])])[1]
+        if NEARBY < gap < np.inf:
+            raise InputError(
+                f"{name} is {gap:,.0f} m from where the records have its monitor. Check its "
+                "coordinates, and that the easting comes first. If it is another place, give it "
+                "another name."
+            )
+
+
+def _read_settings(fitted: FittedSite, design: Settings) -> dict[str, float | str]:
+    """Unlike `charge`, a plan takes no location or coordinates, since the receptors give those."""
+    if not design:
+        return {}
+    settable = [*fitted.scale.kinds, *fitted.scale.design]
+    if others := [name for name in design if name not in settable]:
+        choices = ", ".join(settable) or "none"
+        raise InputError(f"{others[0]!r} cannot be set in a plan. Those that can: {choices}.")
+    row = fitted.read_design(design)
+    return {name: row.at[0, name] for name in design}
+
+
+def _on_confidence(fitted: FittedSite, confidence: float) -> list[Finding]:
+    """A plan has one confidence, so the companion's table in site.toml may not ask for more."""
+    airblast = fitted.scale.is_airblast
+    theirs = companion_option(fitted.provenance.home, airblast, "confidence")
+    if not isinstance(theirs, float) or theirs <= confidence:
+        return []
+    text = (
+        f"site.toml asks for a confidence of {theirs:g} under [{companion_name(airblast)}], but "
+        f"this plan, which is for both readings, is at {confidence:g}. Move that line above the "
+        "first line in brackets, or ask with that confidence."
+    )
+    return [open_point(text)]
+
+
+def _on_companion(companion: FittedSite | None, other: str, known: list[Finding]) -> list[Finding]:
     if companion is None:
-        return [
-            caution(f"The limits on {other} are not applied, since there are no records of it.")
-        ]
+        text = f"The limits on {other} are not applied, since there are no records of it."
+        return [caution(text)]
     warnings = at_level(companion.provenance.findings, "open", "caution")
     return [
         detail(f"The limits on {other} apply too, by {companion.provenance.title}."),
@@ -259,42 +244,15 @@ def _on_companion(companion: Fitted | None, other: str, known: list[Finding]) ->
     ]
 
 
-def _settings(fitted: Fitted, design: Mapping[str, float | str]) -> dict[str, float | str]:
-    """The kind of blast and its design, under the model's own names."""
-    if not design:
-        return {}
-    scale = fitted.scale
-    if others := [name for name in design if name not in (*scale.kinds, *scale.design)]:
-        choices = ", ".join([*scale.kinds, *scale.design]) or "none"
-        raise InputError(f"{others[0]!r} cannot be set in a plan. Those that can: {choices}.")
-    row = as_inputs(pd.DataFrame([dict(design)]), scale.schema, [])
-    cautions.require_design(site_of(fitted), row, list(design))
-    return {name: row.at[0, name] for name in design}
-
-
-def _require_units(receptors: Receptors, limit: Limits | None, scale: LogScale) -> None:
-    """With no records, nothing tells what a bare number is in."""
-    for bare in filter(is_bare_number, listed(limit)):
-        require_unit(str(bare), scale.schema.units[scale.schema.target])
-    if receptors.length_unit is None or receptors.has_bare_limits:
-        raise InputError(
-            "With no records, the receptors must state their units, in headings such as "
-            "'Distance (m)' or 'Easting (ft)', and 'Limit (mm/s)'."
-        )
-
-
-def _on_monitoring(side: Located) -> list[Finding]:
-    if side.fitted.site is None:
+def _on_monitoring(matched: MatchedReceptors) -> list[Finding]:
+    if matched.fitted.site is None:
         return []
-    if not side.fitted.scale.has_places:
-        return [
-            caution(
-                "The records do not say where each reading was taken. So a receptor on ground that "
-                "reads high may be over its limit more often than this plan says."
-            )
-        ]
-    if unknown := [side.receptors.names[at] for at in np.flatnonzero(side.monitored != "yes")]:
-        names = cautions.listed(unknown)
-        text = f"Never monitored, and so allowed no more than the worst location: {names}."
-        return [detail(text)]
-    return []
+    if not matched.fitted.scale.has_places:
+        text = (
+            "The records do not say where each reading was taken. So a receptor on ground that "
+            "reads high may be over its limit more often than this plan says."
+        )
+        return [caution(text)]
+    names = matched.receptors.names_where(matched.monitored != "yes")
+    text = f"Never monitored, and so allowed no more than the worst location: {listed(names)}."
+    return [detail(text)] if names else []

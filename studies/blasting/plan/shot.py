@@ -1,36 +1,30 @@
-"""The plan for one shot."""
+"""The charge that every receptor allows: for one shot, or for a grid of shots over the pit."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from decimal import ROUND_FLOOR
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from studies.answers.amounts import with_unit
+from studies.answers.amounts import Amount, with_unit
 from studies.blasting import cautions, policy
-from studies.blasting.answers import rounded
 from studies.blasting.bound import SiteBound
-from studies.blasting.limits.limit import Limit, frequency_used
-from studies.blasting.plan.cases import Cases, chances_of_exceeding, recorded_shots
-from studies.blasting.plan.locating import Located
-from studies.blasting.plan.placing import (
-    at_level_of,
-    distances_to,
-    on_place,
-    require_near_site,
-    shot_in_metres,
-)
-from studies.blasting.plan.question import Question
-from studies.blasting.receptors import unlimited
-from studies.blasting.scaled_distance_rule import on_unmonitored_charge, unmonitored_charge
+from studies.blasting.charge import on_unmonitored_charge, rounded, unmonitored_charge
+from studies.blasting.limits.limit import Limit
+from studies.blasting.plan.cases import Cases, possible_grounds
+from studies.blasting.plan.placing import place_shot
+from studies.blasting.plan.question import MatchedReceptors, PlanQuestion
+from studies.blasting.receptors import blank_limit
 from studies.findings import Finding, HasFindings, caution, detail, require_settled
 from studies.spec.provenance import Provenance
+from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
-from wrf.typing import Bools, Floats, Ints
 
-# JOINED answers: A plan, in the units of the records.
+_GRID_SIZE, _GROUNDS_PER_CELL = 24, 12
+_GRID_MARGIN = 1.25 * policy.ASTRAY
+_GRID_OFFSET = 0.00314  # metres, so that no point of the grid lies on a receptor
 
 
 @dataclass(frozen=True)
@@ -40,22 +34,22 @@ class Allowance:
     name: str
     distance: float
     limit: float | None
-    """On this study's reading, at the frequency used. None if it limits only the other reading."""
+    """On this study's quantity, at the frequency used. None if only the other is limited."""
     max_charge: float
-    """Under all its limits."""
+    """Under all the receptor's limits."""
     limited_by: str
     """`vibration` or `airblast`."""
     limits: dict[str, str]
-    """Each of those two that is limited → its limit, with its unit."""
+    """The limit on each limited quantity, with its unit."""
     charges: dict[str, float]
-    """The same → the charge that it allows."""
+    """The charge that each limited quantity allows."""
     frequency: str | None
-    """At which the limit on vibration is read, in words, if that matters."""
+    """The frequency at which the limit is read, in words, if that matters."""
     monitored: str
     """`yes`, `nearby` or `no`. Unless `yes`, it is allowed no more than the worst location."""
     outside: bool
     readings: int
-    """How many the records have at it."""
+    """How many readings the records have at the receptor."""
     unmonitored_charge: float | None
     """Under `osmre`, all that a blast may use if no seismograph records it."""
     verdict: str | None = None
@@ -77,53 +71,59 @@ class ShotPlan(HasFindings):
     findings: list[Finding]
     provenance: Provenance = field(repr=False)
     kind: str | None = None
-    """The kind of blast that it is for, if the records have several."""
+    """The kind of blast that the plan is for, if the records have several."""
     unmonitored_charge: float | None = None
     """The least of the receptors'."""
     charge: float | None = None
-    """The one that was asked about. The rest is None without it."""
+    """The charge that was asked about. Without one, the verdict and the chance are None."""
     verdict: str | None = None
     chance_of_exceeding: float | None = None
-    """That the limit of any receptor is exceeded."""
-
-
-# JOINED shot: The plan for one shot.
+    """The chance that the limit of any receptor is exceeded."""
 
 
 @dataclass(frozen=True)
-class _Side:
-    """One model's answers."""
+class Pit:
+    """Allowed charges on a grid of northings × eastings, which are in metres."""
 
-    located: Located
+    eastings: Floats
+    northings: Floats
+    charges: Floats
+    outside: Bools
+
+
+class _QuantityPlan(NamedTuple):
+    """What the limits on one quantity allow."""
+
+    matched: MatchedReceptors
     cases: Cases
     table: pd.DataFrame
-    """By receptor: `charge` in the unit asked in, `limit`, `outside`, and the governing `case`."""
-
-    @property
-    def quantity(self) -> str:
-        return self.located.fitted.scale.quantity
+    """By receptor: `charge`, `limit`, `outside`, the governing `case`, and `is_unanswered`."""
 
 
-def plan_shot(question: Question, at: Sequence[float] | None, charge: float | None) -> ShotPlan:
-    """`at` is in the unit of the receptors' coordinates, and `charge` in the records'."""
-    question = question if at is None else at_level_of(question, at)
-    first = question.sides[0]
-    shot = shot_in_metres(first, at)
-    distances = distances_to(first, shot)
-    require_near_site(first, at, distances)
-    sides = [_answer(question, located, shot) for located in question.sides]
-    allowances = [_allowance(sides, place, float(far)) for place, far in enumerate(distances)]
-    place = int(np.argmin([each.max_charge for each in allowances]))
-    least = allowances[place]
-    (side,) = (each for each in sides if each.quantity == least.limited_by)
-    if side.table.at[place, "unanswered"]:
+def plan_shot(
+    question: PlanQuestion, at: Sequence[float] | None, charge: Amount | None = None
+) -> ShotPlan:
+    """See `BlastPredictor.plan`."""
+    fitted = question.asked.fitted
+    load = None if charge is None else fitted.read_amount(charge, fitted.scale.charge)
+    question, shot = place_shot(question, at)
+    plans = {
+        each.fitted.scale.quantity: _plan_quantity(each, shot, question.confidence)
+        for each in question.quantities
+    }
+    (distances,) = question.asked.distances_from(shot)
+    allowances = [_allowance(question, plans, *each) for each in enumerate(distances.tolist())]
+    receptor = int(np.argmin([each.max_charge for each in allowances]))
+    least = allowances[receptor]
+    governing = plans[least.limited_by]
+    if governing.table.at[receptor, "is_unanswered"]:
         raise InputError(f"At {least.name}, the limit is too far from the records for a charge.")
-    findings = question.findings + on_place(first, shot) + _on_answer(question, side, place)
+
     by_rule = min(filter(None, (each.unmonitored_charge for each in allowances)), default=None)
-    findings += on_unmonitored_charge([by_rule], first.fitted.scale)
-    findings += [
-        each for located in question.sides for each in _on_blank_limits(located, distances)
-    ]
+    findings = question.findings + _on_governing(governing, receptor)
+    findings += on_unmonitored_charge([by_rule], fitted.scale)
+    for matched in question.quantities:
+        findings += _on_blank_limits(matched, distances)
     require_settled(findings)
     plan = ShotPlan(
         least.max_charge,
@@ -133,112 +133,142 @@ def plan_shot(question: Question, at: Sequence[float] | None, charge: float | No
         question.confidence,
         allowances,
         list(dict.fromkeys(findings)),
-        first.fitted.provenance,
-        _kind(side, place),
+        fitted.provenance,
+        _kind_of_blast(governing, receptor),
         by_rule,
     )
-    return plan if charge is None else _with_verdicts(question, sides, plan, charge)
+    return plan if load is None else _with_verdicts(plan, list(plans.values()), load)
 
 
-def _answer(question: Question, located: Located, shot: Floats) -> _Side:
-    grounds = located.grounds(shot, distances_to(located, shot)[None], question.confidence)
-    every = np.arange(len(grounds.receptors))
-    pairs = np.column_stack([np.zeros_like(every), every])
-    cases = Cases.of(located, grounds, shot, pairs, question.confidence)
-    charges, governing = cases.largest_charges(cases.receptors)
-    to_own_unit = question.to_own_unit(located)
-    allowed = np.array([rounded(each, ROUND_FLOOR) for each in np.exp(charges) * to_own_unit])
-    table = pd.DataFrame(
-        {
-            "charge": allowed,
-            "limit": cases.limits_at(governing, np.log(allowed / to_own_unit)),
-            "outside": cases.outside(governing, np.log(allowed / to_own_unit)),
-            "case": governing,
-            "unanswered": cases.is_beyond_search(charges),
-        },
-        cases.receptors[governing],
-    )
-    return _Side(located, cases, table)
+def survey_pit(question: PlanQuestion, at: Sequence[float] | None = None) -> Pit:
+    """The grid covers the recorded shots and a shot `at` this place, and is at that shot's level."""
+    asked = question.asked
+    if names := asked.receptors.names_where(np.isnan(asked.points).any(axis=1)):
+        missing = cautions.listed(names)
+        raise InputError(f"A map needs each receptor's easting and northing. Missing: {missing}.")
+    covered = asked.fitted.recorded_shots
+    if at is not None:
+        question, shot = place_shot(question, at)
+        covered = np.vstack([covered, shot])
+    if not len(covered):
+        raise InputError("The records do not say where the pit is. Give a place in it with --at.")
+    low, high = covered.min(axis=0) - _GRID_MARGIN, covered.max(axis=0) + _GRID_MARGIN
+    eastings, northings = np.linspace(low, high, _GRID_SIZE).T
+    cells = np.stack(np.meshgrid(eastings, northings), axis=-1).reshape(-1, 2) + _GRID_OFFSET
+    found = [_plan_cells(each, cells, question.confidence) for each in question.quantities]
+    charges, outside = map(np.array, zip(*found, strict=True))
+    least, shape = (charges.argmin(axis=0), np.arange(len(cells))), (_GRID_SIZE, _GRID_SIZE)
+    return Pit(eastings, northings, charges[least].reshape(shape), outside[least].reshape(shape))
 
 
-def _allowance(sides: list[_Side], place: int, distance: float) -> Allowance:
-    limits, charges, outside, frequency = {}, {}, {}, None
-    for side in (each for each in sides if place in each.table.index):
-        schema, table = side.located.fitted.scale.schema, side.table
-        limit = float(f"{table.at[place, 'limit']:.4g}")
-        limits[side.quantity] = with_unit(limit, schema.target, schema)
-        charges[side.quantity] = float(table.at[place, "charge"])
-        outside[side.quantity] = bool(table.at[place, "outside"])
-        asked, band = side.located.receptors.limits[place], side.located.bands[place]
-        frequency = frequency or frequency_used(asked, band, outside[side.quantity])
-    limited_by, first = min(charges, key=charges.__getitem__), sides[0]
+def _plan_quantity(matched: MatchedReceptors, shot: Floats, confidence: float) -> _QuantityPlan:
+    grounds = possible_grounds(matched, shot, matched.distances_from(shot), confidence)
+    cases = Cases.of(matched, grounds, shot, confidence)
+    found, governing = cases.largest_charges(cases.receptors)
+    allowed = np.array([rounded(each) for each in np.exp(found) * matched.charge_factor])
+    logs, (smallest, largest) = np.log(allowed / matched.charge_factor), cases.search_ends
+    columns = {
+        "charge": allowed,
+        "limit": cases.limits_at(governing, logs),
+        "outside": cases.is_outside(governing, logs),
+        "case": governing,
+        "is_unanswered": (found <= smallest) | (found >= largest),
+    }
+    return _QuantityPlan(matched, cases, pd.DataFrame(columns, cases.receptors[governing]))
+
+
+def _plan_cells(
+    matched: MatchedReceptors, cells: Floats, confidence: float
+) -> tuple[Floats, Bools]:
+    """Each cell's charge, and whether that shot is outside the records.
+
+    The grounds are ranked once, for a shot at the centre. Each cell tries only those that would be
+    the worst if nothing but the distance changed.
+    """
+    centre, distances = cells.mean(axis=0, keepdims=True), matched.distances_from(cells)
+    corners = cells[[0, _GRID_SIZE - 1, -_GRID_SIZE, -1]]
+    probes = np.vstack([centre, (centre + corners) / 2])
+    grounds = possible_grounds(matched, probes, distances, confidence)
+    central = Cases.of(matched, grounds, centre, confidence)
+    nearer = np.log(central.distances / distances[:, central.receptors])
+    excess = central.excess_at_usual_charge() + matched.fitted.line.b * nearer
+    chosen = np.argsort(-excess, axis=1)[:, :_GROUNDS_PER_CELL]
+    cases = Cases.of(matched, grounds, cells, confidence, chosen)
+    charges, governing = cases.largest_charges(np.arange(len(cells)).repeat(chosen.shape[1]))
+    return np.exp(charges) * matched.charge_factor, cases.is_outside(governing, charges)
+
+
+def _allowance(
+    question: PlanQuestion, plans: dict[str, _QuantityPlan], receptor: int, distance: float
+) -> Allowance:
+    values, texts, charges, outside, frequency = {}, {}, {}, {}, None
+    for quantity, (matched, _, table) in plans.items():
+        if receptor not in table.index:
+            continue
+        schema, limit = matched.fitted.schema, matched.receptors.limits[receptor]
+        values[quantity] = float(table.at[receptor, "limit"])
+        texts[quantity] = with_unit(float(f"{values[quantity]:.4g}"), schema.target, schema)
+        charges[quantity] = float(table.at[receptor, "charge"])
+        outside[quantity] = bool(table.at[receptor, "outside"])
+        frequency = frequency or limit.frequency_text(matched.bands[receptor], outside[quantity])
+    limited_by, asked = min(charges, key=charges.__getitem__), question.asked
+    limits = reduce(Limit.joined, (each.receptors.limits[receptor] for each in question.quantities))
     return Allowance(
-        first.located.receptors.names[place],
+        asked.receptors.names[receptor],
         distance,
-        float(first.table.at[place, "limit"]) if first.quantity in limits else None,
+        values.get(asked.fitted.scale.quantity),
         charges[limited_by],
         limited_by,
-        limits,
+        texts,
         charges,
         frequency,
-        str(first.located.monitored[place]),
+        str(asked.monitored[receptor]),
         outside[limited_by],
-        int(first.located.readings[place]),
-        _by_rule(sides, place, distance),
+        int(asked.readings[receptor]),
+        unmonitored_charge(limits, distance, asked.fitted.scale),
     )
 
 
-def _by_rule(sides: list[_Side], place: int, distance: float) -> float | None:
-    limits = (side.located.receptors.limits[place] for side in sides)
-    return unmonitored_charge(reduce(Limit.joined, limits), distance, sides[0].located.fitted.scale)
+def _on_governing(plan: _QuantityPlan, receptor: int) -> list[Finding]:
+    """What to know about the receptor that governs, at the charge that it allows."""
+    matched, cases, table = plan
+    fitted, name = matched.fitted, matched.receptors.names[receptor]
+    case, charge = table.at[receptor, "case"], table.at[receptor, "charge"] / matched.charge_factor
+    row, found = cases.rows_at(np.array([case]), np.log([charge])), fitted.findings
+    if matched.monitored[receptor] != "yes" and fitted.scale.location:
+        row[fitted.scale.location] = name
+    elif matched.monitored[receptor] != "yes" and fitted.scale.has_places:
+        found.append(caution(cautions.on_unmonitored([name])))
+    found += fitted.bound.findings(row)
+    if cases.is_far_from_shots[case]:
+        found.append(detail(f"The shot is over {policy.ASTRAY:g} m from any on record."))
+    return found + fitted.charge_findings(charge, table.at[receptor, "outside"])
 
 
-def _on_blank_limits(located: Located, distances: Floats) -> list[Finding]:
-    """A receptor with no limit, which would govern if it had the others'."""
-    receptors, quantity = located.receptors, located.fitted.scale.quantity
-    is_limited = np.array([bool(limit.clauses) for limit in receptors.limits])
-    found = []
-    for place in np.flatnonzero(distances < distances[is_limited].min(initial=np.inf)):
-        blank = unlimited(quantity, name := receptors.names[place])
-        if is_limited.any() and not blank.meaning(located.fitted.decisions):
+def _on_blank_limits(matched: MatchedReceptors, distances: Floats) -> list[Finding]:
+    """An open point for each receptor with no limit that is nearer than all those with one."""
+    is_limited, quantity, found = matched.receptors.is_limited, matched.fitted.scale.quantity, []
+    nearest = distances[is_limited].min() if is_limited.any() else 0.0
+    for name in matched.receptors.names_where(distances < nearest):
+        if not (blank := blank_limit(quantity, name)).meaning(matched.fitted.decisions):
             text = f"{name} has no limit on {quantity}, but is nearer than any receptor that has."
             found.append(blank.ask(text))
     return found
 
 
-def _kind(side: _Side, place: int) -> str | None:
-    bound, case = side.located.fitted.bound, side.table.at[place, "case"]
-    if not (isinstance(bound, SiteBound) and bound.site.scale.kinds):
+def _kind_of_blast(plan: _QuantityPlan, receptor: int) -> str | None:
+    bound, case = plan.matched.fitted.bound, plan.table.at[receptor, "case"]
+    if not (isinstance(bound, SiteBound) and plan.matched.fitted.scale.kinds):
         return None
-    row = side.cases.at(np.array([case]), np.array([side.cases.usual_charge]))
-    return bound.kind_of(row)
+    usual_charge = np.median(plan.cases.breaks, keepdims=True)
+    return bound.kind_of(plan.cases.rows_at(np.array([case]), usual_charge))
 
 
-def _on_answer(question: Question, side: _Side, place: int) -> list[Finding]:
-    fitted, case = side.located.fitted, side.table.at[place, "case"]
-    charge = side.table.at[place, "charge"] / question.to_own_unit(side.located)
-    row = side.cases.at(np.array([case]), np.log([charge]))
-    found, name = fitted.findings, side.located.receptors.names[place]
-    if side.located.monitored[place] != "yes" and fitted.scale.location:
-        row[fitted.scale.location] = name
-    elif side.located.monitored[place] != "yes" and fitted.scale.has_places:
-        found.append(caution(cautions.on_unmonitored([name])))
-    found += fitted.bound.findings(row)
-    if side.cases.astray[case]:
-        found.append(detail(f"The shot is over {policy.ASTRAY:g} m from any on record."))
-    if fitted.site:
-        found += cautions.on_answer(fitted.site, charge, side.table.at[place, "outside"])
-    return found
-
-
-def _with_verdicts(
-    question: Question, sides: list[_Side], plan: ShotPlan, charge: float
-) -> ShotPlan:
-    """Vibration and airblast are taken to err independently."""
+def _with_verdicts(plan: ShotPlan, quantities: list[_QuantityPlan], charge: float) -> ShotPlan:
+    """The errors in vibration and in airblast are taken to be independent."""
     each_under, all_under = np.ones(len(plan.receptors)), 1.0
-    for side in sides:
-        own = charge / question.to_own_unit(side.located)
-        by_receptor, of_any = chances_of_exceeding(side.cases, own)
+    for matched, cases, _ in quantities:
+        by_receptor, of_any = cases.chances_of_exceeding(np.log(charge / matched.charge_factor))
         each_under[by_receptor.index] *= 1 - by_receptor.to_numpy()
         all_under *= 1 - of_any
 
@@ -249,81 +279,5 @@ def _with_verdicts(
         replace(each, verdict=verdict(each.max_charge), chance_of_exceeding=1 - under)
         for each, under in zip(plan.receptors, each_under.tolist(), strict=True)
     ]
-    return replace(
-        plan,
-        receptors=receptors,
-        charge=charge,
-        verdict=verdict(plan.max_charge),
-        chance_of_exceeding=1 - all_under,
-    )
-
-
-# JOINED pit: The allowed charge at every point of a grid over the pit.
-
-_CELLS = 24
-_MARGIN = 1.25 * policy.ASTRAY
-_GROUNDS_TRIED = 12
-_NUDGE = 0.00314  # metres, so that no point of the grid lies on a receptor
-
-
-@dataclass(frozen=True)
-class Pit:
-    """Its grids are northings × eastings, and its places are in metres."""
-
-    eastings: Floats
-    northings: Floats
-    charges: Floats
-    outside: Bools
-    shots: Floats
-    """Those on record."""
-
-
-def survey_pit(question: Question, shot: Floats) -> Pit:
-    """Around the recorded shots and `shot`, which is rows of one place or of none."""
-    first = question.sides[0]
-    if len(unplaced := np.flatnonzero(np.isnan(first.points).any(axis=1))):
-        names = cautions.listed([first.receptors.names[place] for place in unplaced])
-        raise InputError(f"A map needs each receptor's easting and northing. Missing: {names}.")
-    recorded = recorded_shots(first.fitted)
-    if not len(around := np.vstack([recorded, shot])):
-        raise InputError("The records do not say where the pit is. Give a place in it with --at.")
-    low, high = around.min(axis=0) - _MARGIN, around.max(axis=0) + _MARGIN
-    eastings, northings = np.linspace(low, high, _CELLS).T
-    cells = np.stack(np.meshgrid(eastings, northings), axis=-1).reshape(-1, 2)
-    cells += _NUDGE
-    found = [_over(question, side, cells) for side in question.sides]
-    charges, outside = map(np.array, zip(*found, strict=True))
-    governing = charges.argmin(axis=0), np.arange(len(cells))
-    shape = (_CELLS, _CELLS)
-    return Pit(
-        eastings,
-        northings,
-        charges[governing].reshape(shape),
-        outside[governing].reshape(shape),
-        recorded,
-    )
-
-
-def _over(question: Question, located: Located, cells: Floats) -> tuple[Floats, Bools]:
-    """Each cell's charge, in the unit asked in, and whether that shot is outside the records."""
-    centre, confidence = cells.mean(axis=0, keepdims=True), question.confidence
-    distances = located.distances_from(cells)
-    probes = np.vstack([centre, (centre + cells[[0, _CELLS - 1, -_CELLS, -1]]) / 2])
-    grounds = located.grounds(probes, distances, confidence)
-    every = np.arange(len(grounds.receptors))
-    from_centre = Cases.of(
-        located, grounds, centre, np.column_stack([np.zeros_like(every), every]), confidence
-    )
-    pairs = _likeliest(from_centre, distances)
-    cases = Cases.of(located, grounds, cells, pairs, confidence)
-    charges, governing = cases.largest_charges(pairs[:, 0])
-    return np.exp(charges) * question.to_own_unit(located), cases.outside(governing, charges)
-
-
-def _likeliest(from_centre: Cases, distances: Floats) -> Ints:
-    """Rows of (cell, ground): those that would be worst if only the distance changed."""
-    fitted, every = from_centre.fitted, np.arange(len(from_centre.rows))
-    excess = from_centre.excess(every, np.full(len(every), from_centre.usual_charge))
-    nearer = np.log(from_centre.distances / distances[:, from_centre.receptors])
-    worst = np.argsort(-(excess + fitted.line.b * nearer), axis=1)[:, :_GROUNDS_TRIED]
-    return np.column_stack([np.repeat(np.arange(len(worst)), worst.shape[1]), worst.ravel()])
+    plan = replace(plan, receptors=receptors, charge=charge, verdict=verdict(plan.max_charge))
+    return replace(plan, chance_of_exceeding=1 - all_under)

@@ -1,0 +1,95 @@
+"""The companion of a study: airblast beside a site's vibration, or the reverse."""
+
+from collections import Counter
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from studies.blasting.fitted import FittedSite
+from studies.current import Current, beside, up_to_date
+from studies.findings import Finding, at_level, caution
+from studies.home.folder import Finished, Home
+from studies.home.site_file import read_site_file
+from studies.records.columns import read_heading
+from studies.spec.study import Study, shipped
+from wrf.errors import InputError
+from wrf.saving.archive import load_model
+
+
+def companion_name(airblast: bool) -> str:
+    """The companion's name in the home and in site.toml, for a study that is of `airblast` or not."""
+    return "ppv" if airblast else "airblast"
+
+
+def companion_option(home: str | None, airblast: bool, key: str) -> Any:
+    """An option that site.toml gives in the companion's own table, or None."""
+    if home is None:
+        return None
+    site = read_site_file(Home(home), companion_name(airblast))
+    return site.options[key] if site.has_own(companion_name(airblast), key) else None
+
+
+def on_unapplied_limit(fitted: FittedSite) -> list[Finding]:
+    """A caution for an answer on one quantity, at a site that also limits the other."""
+    scale = fitted.scale
+    if not companion_option(fitted.provenance.home, scale.is_airblast, "limit"):
+        return []
+    text = (
+        f"This is for {scale.quantity} alone. The site's limit on {scale.other_quantity} is not "
+        "applied, and may allow far less. The `plan` command applies both."
+    )
+    return [caution(text)]
+
+
+def find_companion(fitted: FittedSite) -> FittedSite | None:
+    study = companion_study(fitted)
+    return study.predictor if study else None
+
+
+def companion_study(fitted: FittedSite) -> Current[FittedSite] | None:
+    """The companion is kept as current as `fitted`. If it was never run, it is fitted now."""
+    provenance = fitted.provenance
+    if provenance.home is None:
+        return None
+    home, study = Home(provenance.home), shipped(companion_name(fitted.scale.is_airblast))
+    site = read_site_file(home, study.name)
+    own_sheet = site.data if site.has_own(study.name, "data") else None
+    has_both = provenance.sheet and _has_readings_for(study, fitted)
+    shared_sheet = Path(provenance.sheet) if provenance.sheet and has_both else None
+    if not (finished := _study_of_same_shots(fitted, home, study)):
+        sheet = own_sheet or shared_sheet
+        return beside(study, home, provenance.study, site, sheet) if sheet else None
+    if shared_sheet and not own_sheet:
+        # The companion was run on an older copy of the shared sheet, or on a separate log.
+        with suppress(InputError):
+            refitted = up_to_date(study, home, finished, site, shared_sheet)
+            if refitted.refit or not at_level(refitted.provenance.findings, "open"):
+                return refitted
+    return up_to_date(study, home, finished, site, own_sheet)
+
+
+def _has_readings_for(study: Study, fitted: FittedSite) -> bool:
+    """Whether the sheet behind `fitted` also has a column of the other study's readings."""
+    target = study.layout.target
+    headings = map(read_heading, fitted.records.unused if fitted.records else ())
+    return any(each.rank(target) is not None or each.unit in target.units for each in headings)
+
+
+def _study_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> Finished | None:
+    """The latest run of `study` that shares over half of its shots, or of `fitted`'s."""
+    ours = _shot_counts(fitted)
+    for finished in home.current(study.name):
+        if finished.format > 1 and (fitted.provenance.simulated or not finished.simulated):
+            theirs = _shot_counts(load_model(home.model_of(finished)))
+            if 2 * (ours & theirs).total() > min(ours.total(), theirs.total()):
+                return finished
+    return None
+
+
+def _shot_counts(fitted: FittedSite) -> Counter[tuple[float, ...]]:
+    """Each reading's distance and charge, rounded enough to survive a change of units."""
+    scale = fitted.scale
+    metric = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
+    return Counter(map(tuple, (scale.shots(fitted.inputs_as_fired) + metric).round(2).tolist()))
