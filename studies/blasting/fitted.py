@@ -6,26 +6,35 @@ need not.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-
-import numpy as np
-import pandas as pd
-
-from studies.answers.amounts import Amount, read_amount, require_unit
+from studies.answers.amounts import Amount
+from studies.answers.amounts import read_amount
+from studies.answers.amounts import require_unit
 from studies.answers.rows import as_inputs
-from studies.blasting import cautions, policy
+from studies.blasting import cautions
+from studies.blasting import policy
 from studies.blasting.bound import SiteBound
-from studies.blasting.bounded import Bounded
-from studies.blasting.limits.limit import Limit, Limits, is_bare_number, read_limit, split_limits
-from studies.blasting.model.quoting import QuotedLine
+from studies.blasting.law_equations import QuotedLine
+from studies.blasting.limits.limit import Limit
+from studies.blasting.limits.limit import Limits
+from studies.blasting.limits.limit import is_bare_number
+from studies.blasting.limits.limit import read_limit
+from studies.blasting.limits.limit import split_limits
 from studies.blasting.model.scale import LogScale
-from studies.blasting.model.site import Site
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.names import joined
-from studies.findings import Decisions, Finding, require_settled
-from studies.records.records import Records, Schema
+from studies.blasting.site_summary import Site
+from studies.blasting.upper_bound import Bounded
+from studies.findings import Decisions
+from studies.findings import Finding
+from studies.findings import require_settled
+from studies.records.records import Records
+from studies.records.records import Schema
 from studies.spec.provenance import Provenance
-from wrf.data.arrays import Bools, Floats
+from wrf.data.arrays import Bools
+from wrf.data.arrays import Floats
 from wrf.errors import InputError
+import numpy as np
+import pandas as pd
 
 Settings = Mapping[str, float | str] | None
 """Values of other inputs: the location, coordinates, the kind of blast, or its whole design."""

@@ -2,33 +2,46 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
-
-import pandas as pd
-
 from studies.answers.amounts import Amount
 from studies.answers.rows import Answer
 from studies.answers.site_margins import with_site_margins
-from studies.blasting import cautions
+from studies.blasting import site_findings as cautions
 from studies.blasting.bound import Published
-from studies.blasting.charge import Charge, ChargeQuestion, SafeDistance
-from studies.blasting.check.compliance import Compliance, check_readings
+from studies.blasting.charge import Charge
+from studies.blasting.charge import ChargeQuestion
+from studies.blasting.charge import SafeDistance
+from studies.blasting.check.compliance import Compliance
+from studies.blasting.check.compliance import check_readings
 from studies.blasting.check.period import Day
-from studies.blasting.fitted import FittedSite, Settings
+from studies.blasting.fitted import FittedSite
+from studies.blasting.fitted import Settings
+from studies.blasting.law_equations import QuotedLine
 from studies.blasting.limits.columns import read_stated
 from studies.blasting.limits.limit import Limits
-from studies.blasting.model.priors import VIBRATION, Prior
+from studies.blasting.model.priors import Prior
+from studies.blasting.model.priors import VIBRATION
 from studies.blasting.model.scale import LogScale
+from studies.blasting.place_names import joined
 from studies.blasting.plan.question import PlanQuestion
-from studies.blasting.plan.shot import ShotPlan, plan_shot
+from studies.blasting.plan.shot import ShotPlan
+from studies.blasting.plan.shot import plan_shot
 from studies.blasting.predict import predict_rows
+from studies.blasting.reading.headings import LAYOUT
 from studies.blasting.receptors import Source
-from studies.findings import Finding, texts
+from studies.blasting.site_summary import Site
+from studies.blasting.upper_bound import Bounded
+from studies.blasting.upper_bound import SiteBound
+from studies.findings import Finding
+from studies.findings import texts
 from studies.records.records import Schema
-from studies.records.rules import Sheet
-from studies.records.units import LARGEST_MEASURE, convert, kind_of
+from studies.records.sheet import Sheet
+from studies.records.units import LARGEST_MEASURE
+from studies.records.units import convert
+from studies.records.units import kind_of
 from studies.spec.provenance import Provenance
+from typing import TYPE_CHECKING
 from wrf.errors import InputError
+import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

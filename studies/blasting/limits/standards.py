@@ -7,7 +7,7 @@ from functools import partial
 from itertools import pairwise
 from pathlib import Path
 
-from studies.blasting.reading.layout import is_of_airblast
+from studies.blasting.reading.headings import is_of_airblast
 
 MOST_BLASTS = 0.95
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")

@@ -1,26 +1,37 @@
 """The charge that every receptor allows: for one shot, or for a grid of shots over the pit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
+from dataclasses import field
+from dataclasses import replace
 from functools import reduce
+from studies.answers.amounts import Amount
+from studies.answers.amounts import with_unit
+from studies.blasting import policy
+from studies.blasting import site_findings as cautions
+from studies.blasting.charge import on_unmonitored_charge
+from studies.blasting.charge import rounded
+from studies.blasting.charge import unmonitored_charge
+from studies.blasting.limits.limit import Limit
+from studies.blasting.plan.cases import Cases
+from studies.blasting.plan.cases import possible_grounds
+from studies.blasting.plan.placing import place_shot
+from studies.blasting.plan.question import MatchedReceptors
+from studies.blasting.plan.question import PlanQuestion
+from studies.blasting.receptors import blank_limit
+from studies.blasting.upper_bound import SiteBound
+from studies.findings import Finding
+from studies.findings import HasFindings
+from studies.findings import caution
+from studies.findings import detail
+from studies.findings import require_settled
+from studies.spec.provenance import Provenance
 from typing import NamedTuple
-
+from wrf.data.arrays import Bools
+from wrf.data.arrays import Floats
+from wrf.errors import InputError
 import numpy as np
 import pandas as pd
-
-from studies.answers.amounts import Amount, with_unit
-from studies.blasting import cautions, policy
-from studies.blasting.bound import SiteBound
-from studies.blasting.charge import on_unmonitored_charge, rounded, unmonitored_charge
-from studies.blasting.limits.limit import Limit
-from studies.blasting.plan.cases import Cases, possible_grounds
-from studies.blasting.plan.placing import place_shot
-from studies.blasting.plan.question import MatchedReceptors, PlanQuestion
-from studies.blasting.receptors import blank_limit
-from studies.findings import Finding, HasFindings, caution, detail, require_settled
-from studies.spec.provenance import Provenance
-from wrf.data.arrays import Bools, Floats
-from wrf.errors import InputError
 
 _GRID_SIZE, _GROUNDS_PER_CELL = 24, 12
 _GRID_MARGIN = 1.25 * policy.ASTRAY

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from studies.blasting.reading.level_headings import LEVEL_ALONE
+from studies.blasting.reading.headings import LEVEL_ALONE
 from studies.findings import Ambiguity, caution, detail
 from studies.records.columns import quantities, read_heading, respell, unit_of
 from studies.records.layout import mentions
 from studies.records.roles import heading_of, quoted
-from studies.records.rules import Sheet
+from studies.records.sheet import Sheet
 from studies.records.units import convert, kind_of
 from wrf.errors import InputError
 from wrf.tables.table import Column

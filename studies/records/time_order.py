@@ -9,14 +9,12 @@ import numpy as np
 import pandas as pd
 
 from studies.findings import Ambiguity, Finding, detail, name_lines
-from studies.records.columns import content, labels
-from studies.records.dates import as_date, find_dates
-from studies.records.groups import find_runs, name_groups, same_rows
+from studies.records.columns import content, factorize_rows, labels, number_runs
+from studies.records.dates import as_date, is_time
 from studies.records.layout import Layout, Role
 from studies.records.records import Timing
-from studies.records.rules import Sheet
-from studies.records.sorting import sorted_by
-from wrf.tables.table import Table
+from studies.records.sheet import Sheet
+from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
 _IN_LINE = 0.8
@@ -37,14 +35,6 @@ class Order:
     ranks: Ints
     days: Floats
     findings: list[Finding]
-
-
-def with_dates_and_names(sheet: Sheet, group: str | None, layout: Layout) -> Sheet:
-    """The sheet with each row's date, and the name of its group."""
-    dates = layout.rules().dates(sheet) or find_dates(sheet.table, sheet.decisions, sheet.day_first)
-    stage = next((role.name for role in layout.roles if role.within_group), None)
-    sheet = replace(sheet, dates=dates, group=group, stage=stage)
-    return replace(sheet, group_names=name_groups(sheet, layout))
 
 
 def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) -> Order:
@@ -112,7 +102,7 @@ def _group_numbers(sheet: Sheet, groups: Ints, layout: Layout) -> Floats | None:
     keys = sorted(series, key=lambda part: part not in years)
     places = np.full(len(names) + 1, np.nan)
     places[np.flatnonzero([each == form for each in forms])] = series.groupby(keys).ngroup()
-    starts_again = same_rows([codes, groups])[codes >= 0]
+    starts_again = factorize_rows([codes, groups])[codes >= 0]
     if len(set(starts_again)) > len(names) or _starts_again(sheet, places[codes], layout):
         return None
     return places[codes]
@@ -129,12 +119,14 @@ def _starts_again(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
     """Whether the file counts up, and then uses its numbers again for groups of other designs."""
     marks = [r.name for r in layout.roles if r.per_group and r.name in sheet.roles]
     given = np.isfinite(numbers)
-    runs = find_runs(same_rows([numbers[given]]))
+    runs = number_runs(factorize_rows([numbers[given]]))
     counts_up = 5 * (np.diff(numbers[given]) < 0).sum() < runs.max()
     if sheet.dates or not marks or not counts_up:
         return False
     designs = pd.Series(content(sheet.column(marks[0]))[given]).groupby(runs).transform("min")
-    return bool(same_rows([numbers[given], designs.to_numpy()]).max() >= len(set(numbers[given])))
+    return bool(
+        factorize_rows([numbers[given], designs.to_numpy()]).max() >= len(set(numbers[given]))
+    )
 
 
 def _days(
@@ -279,3 +271,32 @@ def far_date_ambiguity(group: Role) -> Ambiguity:
     """One entry vouches for a group's date, both in the records and in a check."""
     subject = f"{group.label} with a date far from its neighbours'"
     return Ambiguity("rows", subject, (_DATED_RIGHTLY,), (_DATED_RIGHTLY,))
+
+
+_FEWEST_ROWS = 4
+_FEWEST_COUNTED = 7
+_IN_STEP = 0.95
+"""The share of a column's steps that go one way. A few rows may have been added or corrected."""
+
+
+def sorted_by(table: Table) -> str | None:
+    """The first column whose values only rise or only fall, unless it counts or dates the rows."""
+    found = (name for name, c in table.columns.items() if _is_sorted(c) and not is_time(c))
+    return next(found, None)
+
+
+def _is_sorted(column: Column) -> bool:
+    if 2 * np.isfinite(column.amounts).sum() > column.given.sum():
+        # A spreadsheet puts cells such as `<0.5` apart from the numbers.
+        values = column.numbers if column.is_numeric else column.amounts
+        steps = np.diff(values[np.isfinite(values)])
+        if np.isin(steps, (0, 1)).all() and steps.sum() >= _FEWEST_COUNTED:
+            return False
+    else:
+        texts = pd.Series(column.text[column.given], dtype=object).str.casefold()
+        codes, names = pd.factorize(texts, sort=True)
+        if len(names) > max(_FEWEST_COUNTED, len(texts) / 10) and names.str.contains(r"\d").all():
+            return False
+        steps = np.diff(codes)
+    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+    return len(steps) + 1 >= _FEWEST_ROWS and max(rises, falls) >= _IN_STEP * (rises + falls) > 0
