@@ -19,7 +19,7 @@ from studies.app.rendering import TextTable, download, go_to_answer, show, workb
 from studies.app.sites import Site
 from studies.app.uploads import keep_upload, upload_of
 from studies.app.wording import options_in
-from studies.blasting.limits.options import as_limit
+from studies.blasting.limits.standards import as_limit
 from studies.cli.main import run_for_page
 from studies.cli.output import Transcript
 from studies.current import answering

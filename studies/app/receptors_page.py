@@ -17,8 +17,8 @@ from studies.app.uploads import as_plain_rows, keep_upload, tables_in, upload_of
 from studies.blasting.limits.standards import STANDARDS
 from studies.blasting.model.priors import AIRBLAST, VIBRATION
 from studies.blasting.model.scale import LogScale
+from studies.blasting.predictor import new_site
 from studies.blasting.receptors import read_receptors
-from studies.blasting.without_records import new_site
 from studies.current import answering
 from studies.records.columns import plain_words
 from wrf.errors import InputError

@@ -15,14 +15,14 @@ from scipy.special import stdtrit
 from studies.answers.amounts import Amount, with_unit
 from studies.blasting.companion import on_unapplied_limit
 from studies.blasting.fitted import FittedSite, Settings
+from studies.blasting.law_equations import QuotedLine
 from studies.blasting.limits.limit import Limit, Limits, PlannedLimits, require_use_of_frequency
-from studies.blasting.model.quoting import QuotedLine
 from studies.blasting.model.scale import LogScale
 from studies.blasting.receptors import limits_of_named_receptors
 from studies.findings import Finding, HasFindings, caution
 from studies.records.units import convert
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats, Ints
 
 _MOST_DISTANCES = 1000
 _ANSWER_DIGITS, _LOADED_DIGITS = 4, 2

@@ -1,4 +1,7 @@
-"""The blast study's questions on the command line. Nothing heavy is imported until one is asked."""
+"""The commands `predict`, `charge`, `plan`, `check` and `report` of a blasting study.
+
+Each command imports what it needs when it runs, so that `--help` is quick.
+"""
 
 from __future__ import annotations
 
@@ -10,135 +13,129 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from studies.blasting.limits.options import frequency_option, limit_option
-from studies.blasting.model.priors import Prior
+from studies.blasting.limits.standards import as_limit, names_of_standards
+from studies.blasting.model.priors import ASSUMED_FREQUENCY, Prior
 from studies.blasting.reading.headings import LAYOUT, is_of_airblast
-from studies.cli.asking import AnswerPrinter, PickedStudy, pick_study, study_option
-from studies.cli.commands import confidence_option, predict_command, report_command
+from studies.cli.asking import AnswerPrinter, PickedStudy, pick_study
+from studies.cli.commands import predict_command, report_command
 from studies.cli.options import (
+    FILE_PATH,
     Decorator,
     chart_option,
+    confidence_option,
     home_option,
     is_typed,
     json_option,
     set_option,
+    sheet_option,
     site_option,
+    study_option,
     with_options,
 )
 from studies.cli.output import note
-from studies.cli.writing import save_figure, write_output
+from studies.cli.writing import require_html, save_figure, write_html
 from studies.findings import caution
 from studies.home.folder import Home
-from studies.home.site_file import read_site_file
+from studies.home.site_file import SiteFile, read_site_file
 from studies.records.units import LARGEST_MEASURE, parse_quantity
 from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
-    from studies.blasting.fitted import Fitted
-    from studies.blasting.limits.reading import Limits
-    from studies.blasting.predictor import BlastPredictor
+    from studies.blasting.fitted import FittedSite
+    from studies.blasting.limits.limit import Limits
 
 
-# JOINED options: Options that the blasting commands share. Nothing heavy is imported here.
-
-A_FILE = click.Path(dir_okay=False, path_type=Path)
-
-
-def _place(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> tuple[float, ...] | None:
-    if text is None:
-        return None
-    numbers: tuple[float, ...] = ()
-    with suppress(ValueError):
-        numbers = tuple(map(float, text.split(",")))
-    if any(abs(each) > LARGEST_MEASURE for each in numbers):
-        raise InputError(f"--at {text} is too large to be a place.")
-    if len(numbers) in (2, 3):
-        return numbers
-    raise InputError(
-        f"Write --at as EAST,NORTH or EAST,NORTH,LEVEL, such as 451000,5620000, and not as {text}."
+def commands_for(prior: Prior) -> tuple[click.Command, ...]:
+    """`prior` says which quantity the commands are for, and what a new site starts from."""
+    predict = predict_command(_limit_option(prior, "Add a verdict."), _frequency_option)
+    report = report_command(
+        _limit_option(prior, "For the first page."),
+        _frequency_option,
+        set_option,
+        _receptors_option(required=False),
+        _at_option,
+        site_option,
+        read_options=_read_report_options,
     )
+    return predict, _charge_command(prior), _plan_command(prior), _check_command(prior), report
 
 
-at_option = click.option(
-    "--at",
-    metavar="EAST,NORTH[,LEVEL]",
-    callback=_place,
-    help="Where the shot is, on the receptors' grid.",
-)
-
-
-def receptors_option(required: bool) -> Decorator:
-    return click.option(
-        "--receptors",
-        type=A_FILE,
-        required=required,
-        help="A table of name, distance or coordinates, and limit.",
-    )
-
-
-def require_page(output: Path | None) -> None:
-    if output and output.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"It is a web page, so its name must end in .html, not {output}.")
-
-
-new_site_options = with_options(
-    click.option("--new-site", is_flag=True, help="Answer with no records, from published laws."),
-    click.option("--law", metavar="K,b", help="With --new-site: a median law of your own."),
-    click.option(
-        "--law-units",
-        type=click.Choice(["metric", "us"]),
-        help="Those of --law: mm/s or kPa, m and kg; or in/s or psi, ft and lb.",
-    ),
-)
-
-
-def require_new_site_options(new_site: bool, law: str | None, name: str | None, home: Path) -> None:
-    if is_typed("law") and not new_site:
-        raise InputError("--law is for a site with no records, so add --new-site.")
-    if is_typed("law_units") and not law:
-        raise InputError("--law-units are those of --law, so add that.")
-    if new_site and name:
-        raise InputError("--new-site uses no study, so leave out one of the two.")
-    if new_site and (sheet := _sheet_with_rows(home)):
-        raise InputError(
-            f"The site has records in {sheet.name}, which may allow far less. Leave out "
-            "--new-site, or for another site give --home a folder of its own."
-        )
-
-
-def _sheet_with_rows(home: Path) -> Path | None:
-    """The one that site.toml names. Before the first blast it may be absent, or only headings."""
-    from wrf.tables.reading import read_table
-
-    site = read_site_file(Home(home), click.get_current_context().obj.name)
-    with suppress(InputError):
-        if site.data and len(read_table(site.data)):
-            return site.data
-    return None
-
-
-# JOINED plan_command: The `plan` command. Nothing heavy is imported until it runs.
-
-
-def plan_command(prior: Prior) -> click.Command:
+def _charge_command(prior: Prior) -> click.Command:
     @click.command()
-    @receptors_option(required=True)
-    @at_option
+    @click.option(
+        "--distance",
+        "distances",
+        multiple=True,
+        help="Such as 300 or '900 ft'. Repeat it, or list several with commas, for a table.",
+    )
+    @click.option("--charge", "load", help="Ask the reverse: the nearest safe distance for this.")
+    @_limit_option(prior, "", required=True)
+    @_planning_options
+    @chart_option
+    @_answer_options
+    def charge(
+        distances: tuple[str, ...],
+        load: str | None,
+        limit: Limits,
+        frequency: float | None,
+        confidence: float,
+        settings: dict[str, str],
+        chart: Path | None,
+        site: str | None,
+        as_json: bool,
+        **source: Any,
+    ) -> None:
+        """The largest charge per delay whose upper bound stays under a limit."""
+        from studies.answers.amounts import parse_settings
+        from studies.blasting.charge import ChargeQuestion
+        from studies.blasting.limits.limit import split_limits, written_unit
+        from studies.blasting.present.tables import print_charges
+
+        if bool(distances) == (load is not None):
+            raise InputError(
+                "Give either --distance, for a charge, or --charge, for a safe distance."
+            )
+        listed = _split_distances(distances)
+        if chart and len(listed) < 2:
+            raise InputError("A chart needs several values of --distance.")
+        if is_typed("site") and not chart:
+            raise InputError("--site is the name on the chart, so add --chart.")
+        unit = reading_unit = None
+        if source["new_site"]:
+            unit = parse_quantity(listed[0] if load is None else load)[1]
+            reading_unit = written_unit(split_limits(limit)[0])
+        fitted, printer = _model_to_ask(prior, unit, reading_unit, **source)
+
+        design = parse_settings(settings, fitted.schema, LAYOUT)
+        question = ChargeQuestion.of(fitted, limit, confidence, design, frequency)
+        answers: list[Any]
+        if load is not None:
+            answers = [question.safe_distance(load)]
+        elif len(listed) == 1:
+            answers = [question.max_charge(listed[0])]
+        else:
+            answers = question.max_charges(listed)
+        printer.add_findings(each for answer in answers for each in answer.findings)
+        if chart:
+            from studies.blasting.present.wall_charts import wall_chart
+
+            save_figure(wall_chart(question, listed, site), chart)
+        print_charges(printer, answers, fitted.scale, as_json)
+
+    return charge
+
+
+def _plan_command(prior: Prior) -> click.Command:
+    @click.command()
+    @_receptors_option(required=True)
+    @_at_option
     @click.option("--charge", help="Pass or fail this charge per delay, such as 60 or '130 lb'.")
-    @limit_option(prior, "For every receptor, beside its own.")
-    @frequency_option
-    @confidence_option
-    @set_option
-    @new_site_options
-    @click.option("--output", type=A_FILE, help="Write a shot sheet to sign to this HTML file.")
-    @click.option("--map", "map_", type=A_FILE, help="Draw the pit to this PNG, PDF or SVG.")
-    @site_option
-    @json_option
-    @home_option
-    @study_option
+    @_limit_option(prior, "For every receptor, beside its own.")
+    @_planning_options
+    @click.option("--output", type=FILE_PATH, help="Write a shot sheet to sign to this HTML file.")
+    @click.option("--map", "map_", type=FILE_PATH, help="Draw the pit to this PNG, PDF or SVG.")
+    @_answer_options
     def plan(
         receptors: Path,
         at: tuple[float, ...] | None,
@@ -147,129 +144,65 @@ def plan_command(prior: Prior) -> click.Command:
         frequency: float | None,
         confidence: float,
         settings: dict[str, str],
-        new_site: bool,
-        law: str | None,
-        law_units: str | None,
         output: Path | None,
         map_: Path | None,
         site: str | None,
         as_json: bool,
-        home: Path,
-        name: str | None,
+        **source: Any,
     ) -> None:
         """The largest charge per delay that all the site's receptors allow."""
         from studies.answers.amounts import parse_settings
-        from studies.blasting.plan.question import Question
+        from studies.blasting.plan.question import PlanQuestion
+        from studies.blasting.plan.shot import plan_shot
+        from studies.blasting.predictor import new_site
         from studies.blasting.present.tables import print_plan
+        from studies.blasting.receptors import read_receptors
 
-        require_page(output)
+        require_html(output)
         if is_typed("site") and not (map_ or output):
             raise InputError("--site is the name on the page, so add --output or --map.")
-        require_new_site_options(new_site, law, name, home)
-        if new_site:
-            model = _without_records(prior, receptors, law, law_units, home)
-            printer = AnswerPrinter(model.provenance)
-        else:
-            picked = pick_study(home, name)
-            model, printer = picked.predictor, picked.printer
-        asked: dict[str, Any] = {"confidence": confidence, "limit": limit, "frequency": frequency}
-        asked["design"] = parse_settings(settings, model.schema, LAYOUT)
-        only_a_map = map_ and at is None and charge is None and not (as_json or output)
-        found = None if only_a_map else model.plan(receptors, at, charge, **asked)
-        printer.add_findings((found or Question.of(model, receptors, **asked)).findings)
-        if map_:
-            save_figure(model.charge_map(receptors, at, site=site, **asked), map_)
-        if found and output:
-            from studies.blasting.present.sheets import shot_sheet
-            from studies.blasting.receptors import read_receptors
+        unit = None
+        if source["new_site"]:
+            unit = read_receptors(receptors, new_site(prior=prior).scale).length_unit
+        reading_unit = "dB" if is_of_airblast(prior.unit) else None
+        fitted, printer = _model_to_ask(prior, unit, reading_unit, **source)
 
-            page = shot_sheet(model, found, read_receptors(receptors, model.scale), at, site)
-            write_output(output, lambda path: path.write_text(page, encoding="utf-8"))
-        if found:
-            print_plan(printer, found, model.scale, as_json)
+        design = parse_settings(settings, fitted.schema, LAYOUT)
+        question = PlanQuestion.of(fitted, receptors, confidence, limit, frequency, design)
+        is_only_a_map = map_ and at is None and charge is None and not (as_json or output)
+        found = None if is_only_a_map else plan_shot(question, at, charge)
+        printer.add_findings((found or question).findings)
+        if map_:
+            from studies.blasting.present.wall_charts import pit_map
+
+            save_figure(pit_map(question, at, site), map_)
+        if found is None:
+            return
+        if output:
+            from studies.blasting.present.pages import shot_sheet
+
+            write_html(output, shot_sheet(fitted, found, question.asked.receptors, at, site))
+        print_plan(printer, found, fitted.scale, as_json)
         if output:
             note(f"Shot sheet: {output}")
 
     return plan
 
 
-def _without_records(
-    prior: Prior, receptors: Path, law: str | None, law_units: str | None, home: Path
-) -> BlastPredictor:
-    """It answers in the receptors' kind of units, and heeds what site.toml has settled."""
-    from studies.blasting.receptors import read_receptors
-    from studies.blasting.without_records import asked_in
-    from studies.home.folder import Home
-    from studies.home.site_file import read_site_file
-
-    reading = "dB" if is_of_airblast(prior.unit) else None
-    metric = asked_in("m", reading, None, None, prior)
-    unit = read_receptors(receptors, metric.scale).length_unit
-    model = asked_in(unit, reading, law, law_units, prior)
-    decisions = read_site_file(Home(home), click.get_current_context().obj.name).decisions
-    return replace(model, provenance=replace(model.provenance, decisions=decisions))
-
-
-# JOINED report_command: The blast study's `report`, for the user's own limit or receptors.
-
-
-def blast_report_command(prior: Prior) -> click.Command:
-    return report_command(
-        limit_option(prior, "For the first page."),
-        frequency_option,
-        set_option,
-        receptors_option(required=False),
-        at_option,
-        site_option,
-        read_options=_read_options,
-    )
-
-
-def _read_options(
-    picked: PickedStudy,
-    limit: list[str | Path] | None,
-    frequency: float | None,
-    settings: dict[str, str],
-    receptors: Path | None,
-    at: tuple[float, ...] | None,
-) -> dict[str, object]:
-    from studies.answers.amounts import parse_settings
-
-    if at and not receptors:
-        raise InputError("--at places the shot among the receptors, so add --receptors.")
-    if settings and not is_typed("receptors"):
-        receptors = None
-    if is_typed("frequency") and not (limit or receptors):
-        raise InputError("--frequency is that of a limit, so add --limit or --receptors.")
-    design = parse_settings(settings, picked.predictor.schema, LAYOUT)
-    return {
-        "limit": limit,
-        "frequency": frequency,
-        "design": design,
-        "receptors": receptors,
-        "at": at,
-    }
-
-
-# JOINED command: The `check` command. Nothing heavy is imported until it runs.
-
-
-def check_command(prior: Prior) -> click.Command:
+def _check_command(prior: Prior) -> click.Command:
     @click.command()
-    @click.option("--data", required=True, type=A_FILE, help="The measured readings.")
-    @click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
-    @limit_option(prior, "For every reading.")
-    @receptors_option(required=False)
+    @click.option("--data", required=True, type=FILE_PATH, help="The measured readings.")
+    @sheet_option
+    @_limit_option(prior, "For every reading.")
+    @_receptors_option(required=False)
     @click.option("--from", "start", metavar="DATE", help="The first day, such as 2026-03-01.")
     @click.option("--to", "end", metavar="DATE", help="The last day.")
-    @click.option("--output", type=A_FILE, help="Write a page for the regulator to this HTML file.")
-    @site_option
-    @json_option
-    @home_option
-    @study_option
+    @click.option(
+        "--output", type=FILE_PATH, help="Write a page for the regulator to this HTML file."
+    )
+    @_answer_options
     def check(
         data: Path,
-        limit: Limits | None,
         output: Path | None,
         site: str | None,
         as_json: bool,
@@ -278,23 +211,22 @@ def check_command(prior: Prior) -> click.Command:
         **asked: Any,
     ) -> None:
         """Compare measured readings with their limits. With a study, find the unusual ones too."""
-        from studies.blasting.check.checking import check_readings
+        from studies.blasting.check.compliance import check_readings
         from studies.blasting.present.tables import print_check
 
-        require_page(output)
+        require_html(output)
         if is_typed("site") and not output:
             raise InputError("--site is the name on the page, so add --output.")
-        model, printer = _study_if_any(home, name, data)
+        fitted, printer = _study_if_any(home, name, data)
         airblast = is_of_airblast(prior.unit)
         found = check_readings(
-            data, limit, airblast=airblast, fitted=model, provenance=printer.provenance, **asked
+            data, airblast=airblast, fitted=fitted, provenance=printer.provenance, **asked
         )
         printer.add_findings(found.findings)
         if output:
-            from studies.blasting.present.sheets import compliance_page
+            from studies.blasting.present.pages import compliance_page
 
-            page = compliance_page(found, site)
-            write_output(output, lambda path: path.write_text(page, encoding="utf-8"))
+            write_html(output, compliance_page(found, site))
         print_check(printer, found, as_json)
         if output:
             note(f"Page: {output}")
@@ -302,11 +234,71 @@ def check_command(prior: Prior) -> click.Command:
     return check
 
 
-def _study_if_any(home: Path, name: str | None, data: Path) -> tuple[Fitted | None, AnswerPrinter]:
-    """A study that cannot answer must not keep a breach from being listed."""
-    kind, place, findings = click.get_current_context().obj.name, Home(home), []
-    site = read_site_file(place, kind)
-    if name or site.data or place.current(kind):
+def _read_report_options(
+    picked: PickedStudy, settings: dict[str, str], receptors: Path | None, **asked: object
+) -> dict[str, object]:
+    from studies.answers.amounts import parse_settings
+
+    if asked["at"] and not receptors:
+        raise InputError("--at places the shot among the receptors, so add --receptors.")
+    if settings and not is_typed("receptors"):
+        receptors = None  # --set asks for a charge table, even if site.toml names receptors
+    if is_typed("frequency") and not (asked["limit"] or receptors):
+        raise InputError("--frequency is that of a limit, so add --limit or --receptors.")
+    design = parse_settings(settings, picked.predictor.schema, LAYOUT)
+    return {**asked, "design": design, "receptors": receptors}
+
+
+# The model that a command asks
+
+
+def _model_to_ask(
+    prior: Prior,
+    unit: str | None,
+    reading_unit: str | None,
+    *,
+    new_site: bool,
+    law: str | None,
+    law_units: str | None,
+    home: Path,
+    name: str | None,
+) -> tuple[FittedSite, AnswerPrinter]:
+    """The study's model, or a new site's, which answers in US units if `unit` is one of those."""
+    from studies.blasting import predictor
+    from wrf.tables.reading import read_table
+
+    if is_typed("law") and not new_site:
+        raise InputError("--law is for a site with no records, so add --new-site.")
+    if is_typed("law_units") and not law:
+        raise InputError("--law-units are those of --law, so add that.")
+    if not new_site:
+        picked = pick_study(home, name)
+        return picked.predictor, picked.printer
+    if name:
+        raise InputError("--new-site uses no study, so leave out one of the two.")
+    site, has_rows = _site_file(home), False
+    with suppress(InputError):  # before the first blast, the sheet may be absent or have no rows
+        has_rows = bool(site.data and len(read_table(site.data)))
+    if site.data and has_rows:
+        raise InputError(
+            f"The site has records in {site.data.name}, which may allow far less. Leave out "
+            "--new-site, or for another site give --home a folder of its own."
+        )
+
+    units = ("m", "kg", reading_unit or prior.unit)
+    if unit in predictor.US_UNITS:
+        units = ("ft", "lb", reading_unit or ("in/s" if prior.unit == "mm/s" else prior.unit))
+    model = predictor.new_site(_parse_law(law), law_units=law_units, units=units, prior=prior)
+    provenance = replace(model.provenance, decisions=site.decisions)
+    return replace(model, provenance=provenance), AnswerPrinter(provenance)
+
+
+def _study_if_any(
+    home: Path, name: str | None, data: Path
+) -> tuple[FittedSite | None, AnswerPrinter]:
+    """A check goes on without a study that cannot answer, so that breaches are still listed."""
+    site, findings = _site_file(home), []
+    if name or site.data or Home(home).current(click.get_current_context().obj.name):
         try:
             picked = pick_study(home, name)
             return picked.predictor, picked.printer
@@ -319,102 +311,11 @@ def _study_if_any(home: Path, name: str | None, data: Path) -> tuple[Fitted | No
     return None, printer
 
 
-# JOINED commands: The blast study's questions on the command line. Nothing heavy is imported until one is asked.
+def _site_file(home: Path) -> SiteFile:
+    return read_site_file(Home(home), click.get_current_context().obj.name)
 
 
-def _charge_command(prior: Prior) -> click.Command:
-    @click.command()
-    @click.option(
-        "--distance",
-        "distances",
-        multiple=True,
-        help="Such as 300 or '900 ft'. Repeat it, or list several with commas, for a table.",
-    )
-    @click.option("--charge", "load", help="Ask the reverse: the nearest safe distance for this.")
-    @limit_option(prior, "", required=True)
-    @frequency_option
-    @confidence_option
-    @set_option
-    @new_site_options
-    @chart_option
-    @site_option
-    @json_option
-    @home_option
-    @study_option
-    def charge(
-        distances: tuple[str, ...],
-        load: str | None,
-        new_site: bool,
-        law: str | None,
-        law_units: str | None,
-        home: Path,
-        name: str | None,
-        **asked: Any,
-    ) -> None:
-        """The largest charge per delay whose upper bound stays under a limit."""
-        if bool(distances) == (load is not None):
-            raise InputError(
-                "Give either --distance, for a charge, or --charge, for a safe distance."
-            )
-        require_new_site_options(new_site, law, name, home)
-        listed = _split_distances(distances)
-        if new_site:
-            from studies.blasting.limits.reading import listed as limits_in
-            from studies.blasting.limits.reading import unit_of_limit
-            from studies.blasting.without_records import asked_in
-
-            unit = parse_quantity(load or listed[0])[1]
-            reading = unit_of_limit(limits_in(asked["limit"])[0])
-            predictor = asked_in(unit, reading, law, law_units, prior)
-            printer = AnswerPrinter(predictor.provenance)
-        else:
-            picked = pick_study(home, name)
-            predictor, printer = picked.predictor, picked.printer
-        _answer(predictor, printer, listed, load, **asked)
-
-    return charge
-
-
-def _answer(
-    predictor: BlastPredictor,
-    printer: AnswerPrinter,
-    distances: list[str],
-    load: str | None,
-    limit: Limits,
-    frequency: float | None,
-    confidence: float,
-    settings: dict[str, str],
-    chart: Path | None,
-    site: str | None,
-    as_json: bool,
-) -> None:
-    from studies.answers.amounts import parse_settings
-    from studies.blasting.present import tables as printing
-
-    schema = predictor.schema
-    if chart and len(distances) < 2:
-        raise InputError("A chart needs several values of --distance.")
-    if is_typed("site") and not chart:
-        raise InputError("--site is the name on the chart, so add --chart.")
-    asked: dict[str, Any] = {
-        "design": parse_settings(settings, schema, LAYOUT),
-        "frequency": frequency,
-    }
-    answers: list[Any]
-    if load is not None:
-        answers = [predictor.safe_distance(load, limit, confidence, **asked)]
-    elif len(distances) == 1:
-        answers = [predictor.max_charge(distances[0], limit, confidence, **asked)]
-    else:
-        answers = predictor.max_charges(distances, limit, confidence, **asked)
-
-    printer.add_findings(each for answer in answers for each in answer.findings)
-    if chart:
-        save_figure(predictor.charge_chart(distances, limit, confidence, site=site, **asked), chart)
-    if as_json:
-        printing.print_as_json(printer, answers, schema)
-    else:
-        printing.print_as_table(printer, answers, predictor.scale)
+# Options
 
 
 def _split_distances(distances: tuple[str, ...]) -> list[str]:
@@ -430,8 +331,69 @@ def _split_distances(distances: tuple[str, ...]) -> list[str]:
     return listed
 
 
-def commands_for(prior: Prior) -> tuple[click.Command, ...]:
-    verdict_option = limit_option(prior, "Add a verdict.")
-    predict = predict_command(verdict_option, frequency_option)
-    questions = (_charge_command, plan_command, check_command, blast_report_command)
-    return predict, *(command(prior) for command in questions)
+def _parse_law(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        K, b = map(float, text.split(","))
+    except ValueError:
+        raise InputError(f"Write --law as K,b, such as 1140,1.6, and not as {text}.") from None
+    return K, b
+
+
+def _parse_place(text: str | None) -> tuple[float, ...] | None:
+    if text is None:
+        return None
+    numbers: tuple[float, ...] = ()
+    with suppress(ValueError):
+        numbers = tuple(map(float, text.split(",")))
+    if any(abs(each) > LARGEST_MEASURE for each in numbers):
+        raise InputError(f"--at {text} is too large to be a place.")
+    if len(numbers) in (2, 3):
+        return numbers
+    raise InputError(
+        f"Write --at as EAST,NORTH or EAST,NORTH,LEVEL, such as 451000,5620000, and not as {text}."
+    )
+
+
+def _limit_option(prior: Prior, purpose: str, required: bool = False) -> Decorator:
+    names = ", ".join(names_of_standards(is_of_airblast(prior.unit)))
+    return click.option(
+        "--limit",
+        multiple=True,
+        required=required,
+        callback=lambda _context, _option, texts: list(map(as_limit, texts)) or None,
+        help=f"{purpose} A number, with its unit if you wish; a file of frequency and limit; or "
+        f"one of: {names}. Repeat it, and all apply.".strip(),
+    )
+
+
+def _receptors_option(required: bool) -> Decorator:
+    text = "A table of name, distance or coordinates, and limit."
+    return click.option("--receptors", type=FILE_PATH, required=required, help=text)
+
+
+_at_option = click.option(
+    "--at",
+    metavar="EAST,NORTH[,LEVEL]",
+    callback=lambda _context, _option, text: _parse_place(text),
+    help="Where the shot is, on the receptors' grid.",
+)
+_frequency_option = click.option(
+    "--frequency",
+    type=float,
+    help=f"In Hz, for a limit that needs it.  [default: as recorded, or {ASSUMED_FREQUENCY:g}]",
+)
+_planning_options = with_options(
+    _frequency_option,
+    confidence_option,
+    set_option,
+    click.option("--new-site", is_flag=True, help="Answer with no records, from published laws."),
+    click.option("--law", metavar="K,b", help="With --new-site: a median law of your own."),
+    click.option(
+        "--law-units",
+        type=click.Choice(["metric", "us"]),
+        help="Those of --law: mm/s or kPa, m and kg; or in/s or psi, ft and lb.",
+    ),
+)
+_answer_options = with_options(site_option, json_option, home_option, study_option)

@@ -1,4 +1,4 @@
-"""What the shared workflow needs to know about blasting."""
+"""What a run needs from blasting: the rival models, the model for use, and its coverage."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -21,62 +21,6 @@ from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Section
 from wrf.stacking import StackedForestRegressor
 from wrf.typing import Floats, Regressor
-
-# JOINED estimators: The site model and the plain site law, as rivals in the comparison of models.
-
-
-class SiteModelRegressor(FromRecords):
-    """The model that answers. It predicts the mean reading of a blast at no particular time."""
-
-    def __init__(self, schema: Schema, prior: Prior) -> None:
-        self.schema = schema
-        self.prior = prior
-
-    def fit_records(self, records: Records) -> Self:
-        self.model_ = Screened.of(records, self.prior).model()
-        return self
-
-    def predict(self, X: pd.DataFrame) -> Floats:
-        return LogScale(self.schema).reading(self.model_.expected(X))
-
-
-class SiteLaw(FromRecords):
-    """The scaled-distance law, or the general law where that is clearly better.
-
-    It predicts the mean reading, which lies above the law's median.
-    """
-
-    def __init__(self, schema: Schema, scaling: float = 0.5) -> None:
-        self.schema = schema
-        self.scaling = scaling
-
-    def fit_records(self, records: Records) -> Self:
-        scale, law = LogScale(self.schema), SiteLaws.fit(records, self.scaling).chosen
-        self.terms_, self.line_ = law.terms, law.line
-        self.mean_shift_ = 0.0 if scale.in_decibels else law.line.textbook.variance / 2
-        return self
-
-    def predict(self, X: pd.DataFrame) -> Floats:
-        scale = LogScale(self.schema)
-        return scale.reading(self.line_.predict(scale.shots(X) @ self.terms_) + self.mean_shift_)
-
-
-# JOINED stack: The stacked forest for blast vibration: it starts from the site laws.
-
-
-def stacked(
-    schema: Schema, seed: int, n_jobs: int | None, *, scaling: float = 0.5
-) -> StackedForestRegressor:
-    """`scaling` is the charge's root in scaled distance: ½ for vibration, ⅓ for airblast."""
-    distance, charge = schema.roles["distance"], schema.roles["charge"]
-    laws = {
-        "scaled-distance law": [{distance: 1.0, charge: -scaling}],
-        "general law": [{distance: 1.0}, {charge: 1.0}],
-    }
-    return StackedForestRegressor(seed, n_jobs, trends=laws)
-
-
-# JOINED field: What the shared workflow needs to know about blasting.
 
 
 @dataclass(frozen=True)
@@ -116,7 +60,10 @@ class BlastField:
     def assess(
         self, train: Records, test: Records, model: object, *, seed: int, n_jobs: int | None
     ) -> pd.DataFrame:
-        """A replay: each fifth of the blasts as `charge` would have seen it, from those before."""
+        """The bound's coverage when each fifth of the blasts is predicted from those before it.
+
+        Like `charge`, the predictions are not told a blast's design or where it was fired.
+        """
         records = train.whole or train.joined(test)
         scale = LogScale(records.schema)
         kinds = Screened.of(records, self.prior).scale.kinds
@@ -134,12 +81,60 @@ class BlastField:
         return coverage.coverage_table(parts | {"the latest blasts": held[latest]})
 
     def sections(self, predictor: BlastPredictor, records: Records) -> list[Section]:
-        # The late imports spare a question that refits the loading of Matplotlib.
-        from studies.blasting.present.report import sections
+        # These imports are late, so that a question which refits does not load Matplotlib.
+        from studies.blasting.present.law_sections import law_sections
 
-        return sections(predictor, records)
+        return law_sections(predictor, records)
 
     def advice(self, predictor: BlastPredictor, **asked: Any) -> Advice:
-        from studies.blasting.present.report import advice
+        from studies.blasting.present.advice import advice
 
         return advice(predictor, **asked)
+
+
+class SiteModelRegressor(FromRecords):
+    """The model that answers. It predicts the mean reading of a blast at no particular time."""
+
+    def __init__(self, schema: Schema, prior: Prior) -> None:
+        self.schema = schema
+        self.prior = prior
+
+    def fit_records(self, records: Records) -> Self:
+        self.model_ = Screened.of(records, self.prior).model()
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        return LogScale(self.schema).reading(self.model_.expected(X))
+
+
+class SiteLaw(FromRecords):
+    """The scaled-distance law, or the general law where that is clearly better.
+
+    It predicts the mean reading, which lies above the law's median.
+    """
+
+    def __init__(self, schema: Schema, scaling: float = 0.5) -> None:
+        self.schema = schema
+        self.scaling = scaling
+
+    def fit_records(self, records: Records) -> Self:
+        scale, law = LogScale(self.schema), SiteLaws.fit(records, self.scaling).chosen
+        self.terms_, self.line_ = law.terms, law.line
+        self.mean_shift_ = 0.0 if scale.in_decibels else law.line.textbook.variance / 2
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        scale = LogScale(self.schema)
+        return scale.reading(self.line_.predict(scale.shots(X) @ self.terms_) + self.mean_shift_)
+
+
+def stacked(
+    schema: Schema, seed: int, n_jobs: int | None, *, scaling: float = 0.5
+) -> StackedForestRegressor:
+    """Forests that start from the site laws. `scaling` is the charge's power in scaled distance."""
+    distance, charge = schema.roles["distance"], schema.roles["charge"]
+    laws = {
+        "scaled-distance law": [{distance: 1.0, charge: -scaling}],
+        "general law": [{distance: 1.0}, {charge: 1.0}],
+    }
+    return StackedForestRegressor(seed, n_jobs, trends=laws)

@@ -6,35 +6,25 @@ need not.
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from studies.answers.amounts import Amount
-from studies.answers.amounts import read_amount
-from studies.answers.amounts import require_unit
-from studies.answers.rows import as_inputs
-from studies.blasting import cautions
-from studies.blasting import policy
-from studies.blasting.bound import SiteBound
-from studies.blasting.law_equations import QuotedLine
-from studies.blasting.limits.limit import Limit
-from studies.blasting.limits.limit import Limits
-from studies.blasting.limits.limit import is_bare_number
-from studies.blasting.limits.limit import read_limit
-from studies.blasting.limits.limit import split_limits
-from studies.blasting.model.scale import LogScale
-from studies.blasting.model.site_model import SiteModel
-from studies.blasting.names import joined
-from studies.blasting.site_summary import Site
-from studies.blasting.upper_bound import Bounded
-from studies.findings import Decisions
-from studies.findings import Finding
-from studies.findings import require_settled
-from studies.records.records import Records
-from studies.records.records import Schema
-from studies.spec.provenance import Provenance
-from wrf.data.arrays import Bools
-from wrf.data.arrays import Floats
-from wrf.errors import InputError
+
 import numpy as np
 import pandas as pd
+
+from studies.answers.amounts import Amount, read_amount, require_unit
+from studies.answers.rows import as_inputs
+from studies.blasting import policy, site_findings
+from studies.blasting.law_equations import QuotedLine
+from studies.blasting.limits.limit import Limit, Limits, is_bare_number, read_limit, split_limits
+from studies.blasting.model.scale import LogScale
+from studies.blasting.model.site_model import SiteModel
+from studies.blasting.place_names import joined
+from studies.blasting.site_summary import Site
+from studies.blasting.upper_bound import Bounded, SiteBound
+from studies.findings import Decisions, Finding, require_settled
+from studies.records.records import Records, Schema
+from studies.spec.provenance import Provenance
+from wrf.errors import InputError
+from wrf.typing import Bools, Floats
 
 Settings = Mapping[str, float | str] | None
 """Values of other inputs: the location, coordinates, the kind of blast, or its whole design."""
@@ -80,7 +70,7 @@ class FittedSite:
     @property
     def findings(self) -> list[Finding]:
         """What the fit found in the records."""
-        return cautions.on_records(self.site, self.records) if self.site else []
+        return site_findings.on_records(self.site, self.records) if self.site else []
 
     @property
     def locations(self) -> list[str]:
@@ -114,9 +104,9 @@ class FittedSite:
 
     def require_charges(self, confidence: float) -> None:
         """Refuse if the records cannot support a charge at this confidence."""
-        cautions.require_bound(self.site, confidence)
+        site_findings.require_bound(self.site, confidence)
         if self.site:
-            cautions.require_charge_law(self.site)
+            site_findings.require_charge_law(self.site)
 
     def read_amount(self, amount: Amount, column: str) -> float:
         """An amount in the unit of one of the records' columns. A new site needs its unit."""
@@ -147,7 +137,7 @@ class FittedSite:
         shot = {self.scale.distance: 1.0, self.scale.charge: 1.0}
         row = self.read_rows(pd.DataFrame([{**(design or {}), **shot}]))
         if self.site:
-            cautions.require_design(self.site, row, list(design or {}))
+            site_findings.require_design(self.site, row, list(design or {}))
         elif design:
             raise InputError(f"With no records, {next(iter(design))!r} cannot be set.")
         return row
@@ -176,11 +166,11 @@ class FittedSite:
         """All the findings of an answer for these rows. The answer is refused if any is open."""
         found = [*self.provenance.findings, *self.findings]
         if self.site:
-            found += cautions.on_rows(self.site, rows)
+            found += site_findings.on_rows(self.site, rows)
         found += self.bound.findings(self.with_usable_designs(rows)) + on_question
         require_settled(found)
         return list(dict.fromkeys(found))
 
     def charge_findings(self, charge: float, outside: bool) -> list[Finding]:
         """How one shot stands to the shots that the site has fired."""
-        return cautions.on_answer(self.site, charge, outside) if self.site else []
+        return site_findings.on_answer(self.site, charge, outside) if self.site else []

@@ -5,7 +5,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from studies.answers.rows import FIRST_LINE, Answer, read_given
-from studies.blasting import cautions
+from studies.blasting import site_findings
 from studies.blasting.companion import find_companion, on_unapplied_limit
 from studies.blasting.fitted import FittedSite
 from studies.blasting.limits.columns import (
@@ -24,15 +24,14 @@ from studies.blasting.limits.columns import (
     with_own_limits,
 )
 from studies.blasting.limits.limit import Limit, Limits, require_use_of_frequency
-from studies.blasting.reading.layout import LAYOUT
+from studies.blasting.reading.headings import LAYOUT
 from studies.blasting.receptors import limits_of_named_receptors
 from studies.findings import Finding, caution, detail, require_settled
 from studies.records.records import Schema
-from studies.records.rules import Sheet
-from wrf.data.arrays import Bools, Floats, Ints
-from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from studies.records.sheet import Sheet
+from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Column
+from wrf.typing import Bools, Floats, Ints
 
 _SCORES = 15
 """The number of normal scores at which the bound is worked out, to interpolate a chance."""
@@ -48,7 +47,7 @@ def predict_rows(
     """See `BlastPredictor.predict`."""
     scale, schema = fitted.scale, fitted.schema
     fitted.provenance.require_settled()
-    cautions.require_bound(fitted.site, confidence)
+    site_findings.require_bound(fitted.site, confidence)
     asked = fitted.read_limit(limit, frequency)
     stated = _stated_in(X, schema).reindex(columns=list(STATED))
     groups = with_own_limits(asked, stated[LIMIT], schema)
@@ -59,7 +58,7 @@ def predict_rows(
 
     is_limited, scores = any(each.clauses for each, _ in groups), np.array([ndtri(confidence)])
     if is_limited:
-        farthest = ndtri(cautions.highest_confidence(fitted.site))
+        farthest = ndtri(site_findings.highest_confidence(fitted.site))
         scores = np.union1d(np.linspace(-farthest, farthest, _SCORES), scores)
     expected, bounds = fitted.bound.levels(rows, ndtr(scores))
     outside = fitted.is_outside(rows)
@@ -88,7 +87,7 @@ def predict_rows(
         chances = 1 - ndtr([np.interp(level, own, scores) for level, own in pairs])
         # Without the rounding, 0.005 would be 0.005000000000000004.
         table["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances.round(9))
-    findings += given.findings + cautions.on_stale_distances(scale, fitted.records, as_given)
+    findings += given.findings + site_findings.on_stale_distances(scale, fitted.records, as_given)
     return Answer(table, fitted.answer_findings(as_given, findings))
 
 
@@ -100,7 +99,7 @@ def _stated_in(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
     others = X.drop(columns=[*schema.inputs, *schema.roles], errors="ignore")
     if not others.notna().any(axis=None):
         return pd.DataFrame(index=range(len(X)))
-    table = understand_table(others, None, lambda table: table)
+    table = read_matching_sheet(others, None, lambda table: table)
     stated, positions = read_stated(Sheet(table, {}), schema)[0], table.lines - FIRST_LINE
     if name := next((each for each in (schema.roles["charge"], "charge") if each in X), None):
         charges = pd.to_numeric(X[name], errors="coerce").to_numpy(dtype=float)[positions]

@@ -2,46 +2,33 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
 from studies.answers.amounts import Amount
 from studies.answers.rows import Answer
 from studies.answers.site_margins import with_site_margins
-from studies.blasting import site_findings as cautions
-from studies.blasting.bound import Published
-from studies.blasting.charge import Charge
-from studies.blasting.charge import ChargeQuestion
-from studies.blasting.charge import SafeDistance
-from studies.blasting.check.compliance import Compliance
-from studies.blasting.check.compliance import check_readings
+from studies.blasting import site_findings
+from studies.blasting.charge import Charge, ChargeQuestion, SafeDistance
+from studies.blasting.check.compliance import Compliance, check_readings
 from studies.blasting.check.period import Day
-from studies.blasting.fitted import FittedSite
-from studies.blasting.fitted import Settings
-from studies.blasting.law_equations import QuotedLine
+from studies.blasting.fitted import FittedSite, Settings
 from studies.blasting.limits.columns import read_stated
 from studies.blasting.limits.limit import Limits
-from studies.blasting.model.priors import Prior
-from studies.blasting.model.priors import VIBRATION
+from studies.blasting.model.priors import VIBRATION, Prior
 from studies.blasting.model.scale import LogScale
-from studies.blasting.place_names import joined
 from studies.blasting.plan.question import PlanQuestion
-from studies.blasting.plan.shot import ShotPlan
-from studies.blasting.plan.shot import plan_shot
+from studies.blasting.plan.shot import ShotPlan, plan_shot
 from studies.blasting.predict import predict_rows
-from studies.blasting.reading.headings import LAYOUT
 from studies.blasting.receptors import Source
-from studies.blasting.site_summary import Site
-from studies.blasting.upper_bound import Bounded
-from studies.blasting.upper_bound import SiteBound
-from studies.findings import Finding
-from studies.findings import texts
+from studies.blasting.upper_bound import Published
+from studies.findings import Finding, texts
 from studies.records.records import Schema
 from studies.records.sheet import Sheet
-from studies.records.units import LARGEST_MEASURE
-from studies.records.units import convert
-from studies.records.units import kind_of
+from studies.records.units import LARGEST_MEASURE, convert, kind_of
 from studies.spec.provenance import Provenance
-from typing import TYPE_CHECKING
 from wrf.errors import InputError
-import pandas as pd
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -148,7 +135,7 @@ class BlastPredictor(FittedSite):
         site: str | None = None,
     ) -> "Figure":
         """As for `max_charges`, but an A4 chart for the wall, headed by the name of the `site`."""
-        from studies.blasting.present.printouts import wall_chart
+        from studies.blasting.present.wall_charts import wall_chart
 
         question = ChargeQuestion.of(self, limit, confidence, design, frequency)
         return wall_chart(question, distances, site)
@@ -266,7 +253,7 @@ class BlastPredictor(FittedSite):
         site: str | None = None,
     ) -> "Figure":
         """As for `plan`, but an A4 map of the whole pit, headed by the name of the `site`."""
-        from studies.blasting.present.printouts import pit_map
+        from studies.blasting.present.wall_charts import pit_map
 
         question = PlanQuestion.of(self, receptors, confidence, limit, frequency, design, companion)
         return pit_map(question, at, site)
@@ -310,7 +297,7 @@ class BlastPredictor(FittedSite):
 
     def compliance_page(self, found: Compliance, site: str | None = None) -> str:
         """What `check` has `found`, as HTML for a regulator, headed by the name of the `site`."""
-        from studies.blasting.present.printouts import compliance_page
+        from studies.blasting.present.pages import compliance_page
 
         return compliance_page(found, site)
 
@@ -324,7 +311,7 @@ class BlastPredictor(FittedSite):
             return []
         middle = (self.site.laws.least + self.site.laws.most)[None] / 2
         row = self.scale.moved(self.read_design(None), middle)
-        return cautions.summary(self.site) + texts(self.bound.findings(row))
+        return site_findings.summary(self.site) + texts(self.bound.findings(row))
 
 
 def new_site(

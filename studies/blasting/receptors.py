@@ -25,8 +25,7 @@ from studies.blasting.limits.limit import (
 )
 from studies.blasting.limits.standards import as_limit, names_of_standards
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import DISTANCE, LOCATION
-from studies.blasting.reading.level_headings import COVER, DEPTH, LEVEL
+from studies.blasting.reading.headings import COVER, DEPTH, DISTANCE, LEVEL, LOCATION
 from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
 from studies.findings import Ambiguity, Finding, caution, detail, open_point
 from studies.home.folder import Home
@@ -35,10 +34,10 @@ from studies.records.columns import holds_numbers, quantities, respell, unit_of
 from studies.records.layout import Role
 from studies.records.roles import candidates, heading_of, quoted
 from studies.records.units import convert, find_unit
-from wrf.data.arrays import Bools, Floats, Ints
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.matrices import distances as distances_between
 
 Source: TypeAlias = str | Path | pd.DataFrame
@@ -116,7 +115,7 @@ class Receptors:
 def read_receptors(source: Source, scale: LogScale, asked_first: bool = True) -> Receptors:
     """`asked_first` says whether a plain `Limit` column is for the quantity of `scale`."""
     folder = None if isinstance(source, pd.DataFrame) else Path(source).parent
-    return understand_table(source, None, lambda table: _read(table, scale, asked_first, folder))
+    return read_matching_sheet(source, None, lambda table: _read(table, scale, asked_first, folder))
 
 
 def limits_of_named_receptors(

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 
 from studies.answers.amounts import missing_unit_notes, with_unit
-from studies.blasting.cautions import listed
 from studies.blasting.check import judging, monitors
 from studies.blasting.check.judging import NO_LIMIT, NO_READING, NOT_TRIGGERED
 from studies.blasting.check.measured import NoReadingsError, as_dates, read_measured, read_schema
@@ -29,6 +28,7 @@ from studies.blasting.limits.limit import (
 )
 from studies.blasting.model.scale import LogScale
 from studies.blasting.receptors import Receptors, Source, read_receptors
+from studies.blasting.site_findings import listed
 from studies.findings import (
     Decisions,
     Finding,
@@ -347,7 +347,10 @@ class _Check:
         recorded = monitors.recorded_rows(fitted.records if fitted else None, places, decisions)
         if not receptors and monitors.matching_groups(recorded, rows).isna().all():
             recorded = recorded.iloc[:0]  # nothing says that this sheet should have those monitors
-        monitoring, shown = monitors.monitoring(rows, recorded, places, span), rows[rows["is_shown"]]
+        monitoring, shown = (
+            monitors.monitoring(rows, recorded, places, span),
+            rows[rows["is_shown"]],
+        )
         is_empty = shown["day"].isna().all() and not shown["is_misdated"].any()
         if self.period.is_chosen and is_empty and monitoring.missed.empty:
             first, last = as_dates(rows["day"].agg(["min", "max"]).to_numpy())

@@ -9,7 +9,6 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from studies.answers.rows import one_history
 from studies.blasting import policy
 from studies.blasting.check.measured import Measured
 from studies.blasting.fitted import FittedSite
@@ -29,9 +28,9 @@ from studies.findings import (
     name_lines,
     open_point,
 )
-from studies.records.records import Records, Schema
-from studies.records.settling import LEFT_OUT
-from wrf.data.arrays import Bools, Floats
+from studies.records.records import Records, Schema, merge_in_time
+from studies.records.results import LEFT_OUT
+from wrf.typing import Bools, Floats
 
 NO_LIMIT, NO_READING = "no limit", "no reading"
 NOT_TRIGGERED = "the seismograph was not triggered"
@@ -60,7 +59,9 @@ def judge(
     groups = [
         (by_receptor[name].joined(limit) if name else limit, own[positions])
         for limit, own in with_own_limits(asked, rows["own_limit"], schema)
-        for name, positions in receptors.iloc[own].groupby(receptors.to_numpy()[own]).indices.items()
+        for name, positions in receptors.iloc[own]
+        .groupby(receptors.to_numpy()[own])
+        .indices.items()
     ]
 
     def judged_as(weighted: bool) -> pd.DataFrame:
@@ -234,7 +235,7 @@ def deviations(fitted: FittedSite | None, measured: Measured) -> tuple[Floats, l
         censoring=rows["side"].to_numpy(dtype=int)[usable],
         days=measured.times[usable],
     )
-    history = one_history(records, new, _shots_and_readings)
+    history = merge_in_time(records, new, _shots_and_readings)
     is_new = history.groups > records.groups.max()
     found[history.lines[is_new]] = sequential_errors(fitted, history)[is_new]
     unscored = np.isnan(found[usable]).sum()

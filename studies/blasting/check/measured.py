@@ -18,7 +18,7 @@ from studies.blasting.limits.columns import (
     read_stated,
 )
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import (
+from studies.blasting.reading.headings import (
     CHARGE,
     DISTANCE,
     HOLES_PER_DELAY,
@@ -31,18 +31,18 @@ from studies.blasting.reading.rules import BlastRules
 from studies.blasting.receptors import Receptors, Source
 from studies.findings import Decisions, Finding, detail
 from studies.records.columns import labels, unit_of, with_settled_units, with_unit_columns
-from studies.records.groups import find_runs, recorded_groups, same_rows
+from studies.records.groups import factorize_rows, number_runs, recorded_groups
 from studies.records.layout import Layout, Role
 from studies.records.planned import read_planned
 from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
 from studies.records.roles import candidates, heading_of, quoted, with_partners
-from studies.records.rules import Sheet
-from wrf.data.arrays import Bools, Floats, Ints
+from studies.records.sheet import Sheet
 from wrf.errors import InputError
-from wrf.tables.reading import BY_OPTION, understand_table
+from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 
 class NoReadingsError(InputError):
@@ -88,7 +88,7 @@ def read_schema(
     def schema_of(table: Table) -> Schema:
         return _schema(with_settled_units(table, decisions), airblast, known)
 
-    return understand_table(source, sheet, schema_of, BY_OPTION)
+    return read_matching_sheet(source, sheet, schema_of, CHOOSE_SHEET_BY_OPTION)
 
 
 def read_measured(
@@ -257,11 +257,11 @@ def _blasts(
     # With no names, a blast is a day's readings or a run of one charge, until a monitor recurs.
     charges, locations, unnamed = X[scale.charge], scale.locations(X), np.full(len(X), np.nan)
     loads = pd.factorize(charges.ffill())[0]
-    times = same_rows([sheet.dates.keys]) if sheet.dates else find_runs(loads)
+    times = factorize_rows([sheet.dates.keys]) if sheet.dates else number_runs(loads)
     if locations.notna().any():
         recurrences = locations.groupby([times, locations.fillna("")]).cumcount()
-        return same_rows([times, recurrences.to_numpy()]), unnamed
-    return same_rows([times, loads]) if charges.notna().any() else np.arange(len(X)), unnamed
+        return factorize_rows([times, recurrences.to_numpy()]), unnamed
+    return factorize_rows([times, loads]) if charges.notna().any() else np.arange(len(X)), unnamed
 
 
 def _filled_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:

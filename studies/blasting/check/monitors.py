@@ -6,20 +6,20 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting import policy
-from studies.blasting.cautions import listed
 from studies.blasting.check.judging import mark_undecided, statuses
 from studies.blasting.check.measured import as_dates
 from studies.blasting.check.period import Period
 from studies.blasting.limits.columns import COMPLIES, EXCEEDS
 from studies.blasting.limits.limit import Limit
 from studies.blasting.model.scale import LogScale
-from studies.blasting.names import ANOTHER_PLACE, alike, may_be_same, meaning_of, whose
+from studies.blasting.place_names import alike, may_be_same, meaning_of, whose
 from studies.blasting.receptors import NEARBY, Receptors, nearest_to
+from studies.blasting.site_findings import listed
 from studies.findings import Decisions, Finding, name_lines, open_point
-from studies.records.columns import respell
-from studies.records.groups import same_names
+from studies.records.columns import ANOTHER_PLACE, respell
+from studies.records.groups import factorize_names
 from studies.records.records import Records
-from wrf.data.arrays import Floats
+from wrf.typing import Floats
 
 UNNAMED = "unnamed"
 _AT_A_RECEPTOR = 30.0
@@ -140,7 +140,7 @@ def matching_groups(recorded: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
     """For each recorded row, the sheet's blast of the same day and name; or NaN."""
     ours, theirs = recorded[["day"]].fillna(-1), rows[["day", "group"]].fillna(-1)
     if recorded["blast"].notna().any() and rows["blast"].notna().any():
-        names = same_names(np.concatenate([recorded["blast"], rows["blast"]]))
+        names = factorize_names(np.concatenate([recorded["blast"], rows["blast"]]))
         ours, theirs = ours.assign(name=names[: len(ours)]), theirs.assign(name=names[len(ours) :])
     keys = list(ours.columns)
     found = ours.merge(theirs.drop_duplicates(keys), how="left", on=keys)["group"]
@@ -183,7 +183,11 @@ def monitoring(
         blasts[["blast"]].assign(date=as_dates(blasts["day"].to_numpy(dtype=float)).to_numpy()),
         pd.DataFrame(missed, columns=["group", "receptor"]),
         [name for name in places if not was_measured[name]],
-        [name for name in places if was_measured[name] and not is_usual[name] and any(lacking[name])],
+        [
+            name
+            for name in places
+            if was_measured[name] and not is_usual[name] and any(lacking[name])
+        ],
     )
 
 

@@ -11,11 +11,11 @@ import pandas as pd
 from studies.blasting.check.judging import NOT_TRIGGERED, mark_undecided
 from studies.blasting.check.measured import Measured
 from studies.blasting.limits.columns import EXCEEDS
-from studies.blasting.reading.layout import BLAST
+from studies.blasting.reading.headings import BLAST
 from studies.findings import Decisions, Finding, name_lines, open_point
-from studies.records.timing import far_date_ambiguity
-from wrf.data.arrays import Bools, Floats, Ints
+from studies.records.time_order import far_date_ambiguity
 from wrf.errors import InputError
+from wrf.typing import Bools, Floats, Ints
 
 Day: TypeAlias = date | str | None
 

@@ -22,7 +22,7 @@ from studies.blasting.limits.standards import (
 )
 from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.layout import is_of_airblast, measure_named
+from studies.blasting.reading.headings import is_of_airblast, measure_named
 from studies.blasting.reading.monitors import FREQUENCY
 from studies.findings import Finding, caution, detail
 from studies.records.columns import plain_words, quantities, unit_of
@@ -30,11 +30,11 @@ from studies.records.layout import mentions
 from studies.records.records import Schema
 from studies.records.roles import heading_of, quoted
 from studies.records.units import LARGEST_MEASURE, kind_of, parse_quantity
-from wrf.data.arrays import Bools, Floats
 from wrf.errors import InputError
-from wrf.tables.reading import understand_table
+from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Table
 from wrf.text import plain
+from wrf.typing import Bools, Floats
 
 OneLimit: TypeAlias = Amount | Path | pd.DataFrame
 """A number, text such as "0.5 in/s", a standard's name, or a table of frequency and limit.
@@ -292,7 +292,7 @@ def _qualifiers(text: str) -> re.Match[str]:
 
 def _clauses(limit: OneLimit, schema: Schema) -> list[Clause]:
     if isinstance(limit, Path | pd.DataFrame):
-        return [understand_table(limit, None, lambda table: _from_table(table, schema))]
+        return [read_matching_sheet(limit, None, lambda table: _from_table(table, schema))]
     if not isinstance(limit, str):
         return [_from_number(limit, None, schema)]
     if standard := STANDARDS.get(limit.lower()):

@@ -20,7 +20,7 @@ from studies.blasting.limits.limit import PlannedLimits
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.plan.question import MatchedReceptors, monitored_places
 from studies.blasting.receptors import nearest_to
-from wrf.data.arrays import Bools, Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 _PROBED_DISTANCES, _TIE = 4, 1e-6
 _SCORES = np.linspace(-4.2, 4.2, 15)

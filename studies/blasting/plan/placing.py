@@ -5,29 +5,22 @@ A mistyped figure puts a receptor too far from the shot, and so would allow too 
 
 from collections.abc import Sequence
 from dataclasses import replace
-from studies.answers.amounts import in_unit_of
-from studies.answers.amounts import with_unit
-from studies.blasting import policy
-from studies.blasting import site_findings as cautions
-from studies.blasting.cautions import listed
-from studies.blasting.fitted import FittedSite
-from studies.blasting.plan.question import MatchedReceptors
-from studies.blasting.plan.question import PlanQuestion
-from studies.blasting.reading.places import ALONG_THE_GROUND
-from studies.blasting.reading.places import could_matter
-from studies.blasting.reading.places import is_horizontal
-from studies.blasting.receptors import nearest_to
-from studies.findings import Ambiguity
-from studies.findings import Finding
-from studies.findings import caution
-from studies.findings import detail
-from studies.findings import require_settled
-from studies.records.units import LARGEST_MEASURE
-from wrf.data.arrays import Floats
-from wrf.errors import InputError
-from wrf.text import plain
+
 import numpy as np
 import pandas as pd
+
+from studies.answers.amounts import in_unit_of, with_unit
+from studies.blasting import policy
+from studies.blasting.fitted import FittedSite
+from studies.blasting.plan.question import MatchedReceptors, PlanQuestion
+from studies.blasting.reading.places import ALONG_THE_GROUND, could_matter, is_horizontal
+from studies.blasting.receptors import nearest_to
+from studies.blasting.site_findings import listed
+from studies.findings import Ambiguity, Finding, caution, detail, require_settled
+from studies.records.units import LARGEST_MEASURE
+from wrf.errors import InputError
+from wrf.text import plain
+from wrf.typing import Floats
 
 _FARTHEST_RECEPTOR = 100_000.0  # metres
 _SLANT_RATIO = 1.04

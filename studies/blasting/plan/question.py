@@ -9,13 +9,13 @@ import pandas as pd
 from scipy.spatial.distance import cdist
 
 from studies.blasting import policy
-from studies.blasting.cautions import listed
 from studies.blasting.companion import companion_name, companion_option, find_companion
 from studies.blasting.fitted import FittedSite, Settings
 from studies.blasting.limits.limit import Limits, require_use_of_frequency
 from studies.blasting.model.site_model import SiteModel
-from studies.blasting.names import joined
+from studies.blasting.place_names import joined
 from studies.blasting.receptors import NEARBY, Receptors, Source, nearest_to, read_receptors
+from studies.blasting.site_findings import listed
 from studies.findings import (
     Finding,
     HasFindings,
@@ -26,8 +26,8 @@ from studies.findings import (
     require_settled,
 )
 from studies.records.roles import quoted
-from wrf.data.arrays import Floats, Ints
 from wrf.errors import InputError
+from wrf.typing import Floats, Ints
 
 
 @dataclass(frozen=True)

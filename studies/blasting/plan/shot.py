@@ -1,37 +1,26 @@
 """The charge that every receptor allows: for one shot, or for a grid of shots over the pit."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
-from studies.answers.amounts import Amount
-from studies.answers.amounts import with_unit
-from studies.blasting import policy
-from studies.blasting import site_findings as cautions
-from studies.blasting.charge import on_unmonitored_charge
-from studies.blasting.charge import rounded
-from studies.blasting.charge import unmonitored_charge
-from studies.blasting.limits.limit import Limit
-from studies.blasting.plan.cases import Cases
-from studies.blasting.plan.cases import possible_grounds
-from studies.blasting.plan.placing import place_shot
-from studies.blasting.plan.question import MatchedReceptors
-from studies.blasting.plan.question import PlanQuestion
-from studies.blasting.receptors import blank_limit
-from studies.blasting.upper_bound import SiteBound
-from studies.findings import Finding
-from studies.findings import HasFindings
-from studies.findings import caution
-from studies.findings import detail
-from studies.findings import require_settled
-from studies.spec.provenance import Provenance
 from typing import NamedTuple
-from wrf.data.arrays import Bools
-from wrf.data.arrays import Floats
-from wrf.errors import InputError
+
 import numpy as np
 import pandas as pd
+
+from studies.answers.amounts import Amount, with_unit
+from studies.blasting import policy, site_findings
+from studies.blasting.charge import on_unmonitored_charge, rounded, unmonitored_charge
+from studies.blasting.limits.limit import Limit
+from studies.blasting.plan.cases import Cases, possible_grounds
+from studies.blasting.plan.placing import place_shot
+from studies.blasting.plan.question import MatchedReceptors, PlanQuestion
+from studies.blasting.receptors import blank_limit
+from studies.blasting.upper_bound import SiteBound
+from studies.findings import Finding, HasFindings, caution, detail, require_settled
+from studies.spec.provenance import Provenance
+from wrf.errors import InputError
+from wrf.typing import Bools, Floats
 
 _GRID_SIZE, _GROUNDS_PER_CELL = 24, 12
 _GRID_MARGIN = 1.25 * policy.ASTRAY
@@ -90,6 +79,10 @@ class ShotPlan(HasFindings):
     verdict: str | None = None
     chance_of_exceeding: float | None = None
     """The chance that the limit of any receptor is exceeded."""
+
+    @property
+    def strictest_first(self) -> list[Allowance]:
+        return sorted(self.receptors, key=lambda each: each.max_charge)
 
 
 @dataclass(frozen=True)
@@ -155,7 +148,7 @@ def survey_pit(question: PlanQuestion, at: Sequence[float] | None = None) -> Pit
     """The grid covers the recorded shots and a shot `at` this place, and is at that shot's level."""
     asked = question.asked
     if names := asked.receptors.names_where(np.isnan(asked.points).any(axis=1)):
-        missing = cautions.listed(names)
+        missing = site_findings.listed(names)
         raise InputError(f"A map needs each receptor's easting and northing. Missing: {missing}.")
     covered = asked.fitted.recorded_shots
     if at is not None:
@@ -249,7 +242,7 @@ def _on_governing(plan: _QuantityPlan, receptor: int) -> list[Finding]:
     if matched.monitored[receptor] != "yes" and fitted.scale.location:
         row[fitted.scale.location] = name
     elif matched.monitored[receptor] != "yes" and fitted.scale.has_places:
-        found.append(caution(cautions.on_unmonitored([name])))
+        found.append(caution(site_findings.on_unmonitored([name])))
     found += fitted.bound.findings(row)
     if cases.is_far_from_shots[case]:
         found.append(detail(f"The shot is over {policy.ASTRAY:g} m from any on record."))

@@ -1,1 +1,1 @@
-"""JOINED: say what this package is."""
+"""Renders the answers: tables for the terminal, pages and charts to print, and the report."""

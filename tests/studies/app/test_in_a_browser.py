@@ -8,7 +8,7 @@ from driving import answer
 from playwright.sync_api import expect
 from visiting import SAMPLES, season, served
 
-from studies.blasting.answers import as_loaded
+from studies.blasting.charge import as_loaded
 
 DROP = """(form, [name, text]) => {
     const dataTransfer = new DataTransfer();

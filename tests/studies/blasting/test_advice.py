@@ -9,7 +9,7 @@ from matplotlib.text import Text
 from scipy import stats
 
 from benchmarks.site_model.known_site import KnownSite
-from studies.blasting.answers import as_loaded
+from studies.blasting.charge import as_loaded
 from studies.ppv import STUDY
 from studies.records.reading import read_records
 from studies.report.pages import advice_of

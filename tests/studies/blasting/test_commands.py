@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 import studies
-from studies.blasting.answers import as_loaded
+from studies.blasting.charge import as_loaded
 from studies.cli.main import command_line
 from studies.ppv import STUDY
 

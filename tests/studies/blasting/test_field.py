@@ -10,7 +10,7 @@ from benchmarks.site_model.known_site import KnownSite
 from studies.answers.coverage import coverage_warnings, describe_coverage
 from studies.blasting import AIRBLAST
 from studies.blasting.field import BlastField
-from studies.blasting.present.tables import print_as_table
+from studies.blasting.present.tables import print_charges
 from studies.cli.asking import AnswerPrinter
 from studies.ppv import STUDY
 from studies.records.reading import read_records
@@ -73,7 +73,7 @@ def test_airblast_gives_the_same_charges_in_pascals_and_decibels(capsys):
 
     found = predictor.max_charge(300, 100)
     with click.Context(click.Command("charge")):
-        print_as_table(AnswerPrinter(predictor.provenance), [found], predictor.scale)
+        print_charges(AnswerPrinter(predictor.provenance), [found], predictor.scale)
     row = capsys.readouterr().out.partition("plus these decibels:")[2].splitlines()[3]
     line = found.line.K + 20 * np.log10(300**-found.line.b * found.max_charge**found.line.a)
     assert line + sum(map(float, row.split()[1:])) == pytest.approx(100, abs=0.1)

@@ -6,7 +6,7 @@ import pytest
 from driving import SITE, fitted
 
 from benchmarks.site_model.known_site import SCHEMA, KnownSite
-from studies.blasting.limits.reading import read_limit
+from studies.blasting.limits.limit import read_limit
 from studies.blasting.reading.headings import LAYOUT
 from studies.records.reading import read_records
 from wrf import InputError

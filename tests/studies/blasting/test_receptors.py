@@ -11,7 +11,7 @@ from openpyxl.comments import Comment
 import studies
 from benchmarks.site_model.known_site import KnownSite
 from studies import ppv
-from studies.blasting.limits.reading import read_limit
+from studies.blasting.limits.limit import read_limit
 from studies.blasting.receptors import read_receptors
 from wrf import InputError
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from driving import CLEAN, SITE, answer, call, first_page_of
 
-from studies.blasting.answers import as_loaded
+from studies.blasting.charge import as_loaded
 from studies.blasting.field import SiteModelRegressor
 from studies.report.pages import FOR_THE_ENGINEER, evidence_in
 

@@ -9,8 +9,8 @@ import pytest
 from driving import SITE, SLIPS, answer, call, for_use
 
 from studies import ppv
-from studies.blasting.check.checking import check_readings
-from studies.blasting.present.sheets import compliance_page
+from studies.blasting.check.compliance import check_readings
+from studies.blasting.present.pages import compliance_page
 from studies.blasting.present.tables import by_blast
 from studies.findings import Decision, Decisions, at_level
 from studies.spec.provenance import Provenance

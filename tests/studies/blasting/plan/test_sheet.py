@@ -10,9 +10,9 @@ import pytest
 from driving import SITE, answer, call, keep_run
 
 from studies import ppv
-from studies.blasting.answers import as_loaded
-from studies.blasting.present.sheets import shot_sheet
-from studies.blasting.present.tables import verdict_of
+from studies.blasting.charge import as_loaded
+from studies.blasting.present.pages import shot_sheet
+from studies.blasting.present.tables import plan_verdict
 from studies.blasting.receptors import read_receptors
 from studies.findings import caution
 
@@ -46,7 +46,7 @@ def test_a_charge_that_passes_is_never_over_the_most_that_is_shown(season):
     receptors = pd.DataFrame({"Name": ["Hill Farm"], "Distance (m)": 300, "Limit (mm/s)": 5})
     most = season.plan(receptors).max_charge
     assert as_loaded(most) < most
-    first = verdict_of(season.plan(receptors, charge=most), season.scale)[0]
+    first = plan_verdict(season.plan(receptors, charge=most), season.scale)[0]
     assert first == f"{most:g} kg per delay passes. Load at most {most:g} kg per delay."
 
 

@@ -1,0 +1,309 @@
+"""The first page of a report: a table of charges, or a plan for the user's receptors."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from studies.answers.amounts import heading, with_unit
+from studies.answers.coverage import coverage_from_json, describe_coverage
+from studies.blasting import site_findings
+from studies.blasting.charge import Charge, as_loaded, charge_text
+from studies.blasting.companion import companion_study
+from studies.blasting.fitted import Settings
+from studies.blasting.limits.limit import Limits
+from studies.blasting.model.scale import LogScale
+from studies.blasting.plan.question import PlanQuestion
+from studies.blasting.plan.shot import plan_shot
+from studies.blasting.predictor import BlastPredictor
+from studies.blasting.present.tables import receptor_table
+from studies.blasting.present.wall_charts import round_numbers
+from studies.blasting.receptors import Source
+from studies.blasting.site_summary import Site
+from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
+from wrf.errors import InputError
+from wrf.plots.style import PALETTE, new_figure
+from wrf.text import as_text, plain
+
+_TITLE = "How much may be loaded"
+_MOST_DISTANCES, _MOST_LOCATIONS = 9, 12
+_EXAMPLE_QUANTILES = (0.5, 0.8, 0.97)
+"""With no limit from the user, these quantiles of the readings serve as example limits."""
+_LEAST_PRACTICAL = 0.001
+"""A charge under this share of the smallest on record is shown as "none"."""
+
+_TERMS = {
+    "95% line": "A law raised so far that 95 in 100 readings should lie under it.",
+    "blast effect": "The part of the scatter that all the readings of one blast share.",
+    "charge per delay": "The most explosive that is fired at one instant of a blast.",
+    "K, b and a": "A law's level, its fall with distance, and its rise with charge.",
+    "receptor": "A house or another place that has a limit.",
+    "scaled distance": "The distance, D, divided by a root of the charge per delay, Q.",
+    "site law": "The straight line, in logarithms, of the readings against distance and charge.",
+    "site model": "The site law, with allowances for each location, the latest blasts, the design "
+    "and the number of records. The charges come from it.",
+    "USBM": "The United States Bureau of Mines, whose law takes the square root of the charge.",
+}
+_TERMS_BY_QUANTITY = {
+    "vibration": {"PPV": "Peak particle velocity: the greatest speed at which the ground moves."},
+    "airblast": {"airblast": "The peak pressure of the wave that a blast sends through the air."},
+}
+_FULL_NAMES = {
+    "vibration": "ground vibration (peak particle velocity, PPV)",
+    "airblast": "airblast (peak air overpressure)",
+}
+
+
+def advice(
+    predictor: BlastPredictor,
+    limit: Limits | None = None,
+    frequency: float | None = None,
+    design: Settings = None,
+    receptors: Source | None = None,
+    at: Sequence[float] | None = None,
+) -> Advice:
+    """For the parameters, see `BlastPredictor.plan`. With no limit or receptors, give examples."""
+    predictor.provenance.require_settled()
+    site, scale = predictor.require_site(), predictor.scale
+    try:
+        predictor.require_charges(0.95)
+    except InputError as refusal:
+        steps = {"to check the columns": ["inspect", "--data", predictor.provenance.source]}
+        found = Advice(_TITLE, [str(refusal)], next_steps=steps)
+    else:
+        if receptors is not None:
+            question = PlanQuestion.of(predictor, receptors, 0.95, limit, frequency, design)
+            found = _for_receptors(question, at)
+        elif limit is not None:
+            found = _for_limit(predictor, limit, frequency, design)
+        else:
+            found = _for_example_limits(predictor, design)
+
+    basis = [_extent_of_records(site), *site_findings.on_law(site)]
+    if site.laws.attenuates and not found.table.empty:
+        basis.append(
+            "The charges given differ from the 95% line's, since they also allow for the location, "
+            "the latest blasts and the number of records."
+        )
+    other = "ground vibration" if scale.is_airblast else "airblast"
+    unless_limited = "" if receptors is None else " where the table has no limit on it"
+    return replace(
+        found,
+        basis=basis + found.basis,
+        not_for=[
+            "another site, or this one after a change in the ground, the explosive or the timing",
+            "a shot outside the records, unless it is a monitored trial",
+            f"flyrock, or {other}{unless_limited}",
+            "proving that a fired blast met its limit, which takes a measurement",
+        ],
+        amounts=[scale.distance, scale.charge],
+        terms=_TERMS | _TERMS_BY_QUANTITY[scale.quantity],
+    )
+
+
+def _for_example_limits(predictor: BlastPredictor, design: Settings) -> Advice:
+    if predictor.records is None:
+        raise InputError("An earlier release made this study. Give --limit or --receptors.")
+    site, schema = predictor.require_site(), predictor.schema
+    digits = 3 if site.scale.in_decibels else 1
+    readings = np.quantile(predictor.records.y, _EXAMPLE_QUANTILES)
+    charges_under = partial(predictor.max_charges, _table_distances(site), design=design)
+    columns = {
+        f"limit {with_unit(limit, schema.target, schema)}": charges_under(limit)
+        for limit in sorted({float(f"{each:.{digits}g}") for each in readings})
+    }
+    example = _example(list(columns.values())[len(columns) // 2])
+    found = _for_charges(site, columns, example, design)
+    if found.table.empty:
+        return found
+    first, *others = found.answer
+    limit, distance = ["--limit", plain(example.limit)], ["--distance", plain(example.distance)]
+    return replace(
+        found,
+        answer=[
+            f"{first} These limits are only examples.",
+            *others,
+            "Give your permit's limit to the report command, with --limit.",
+        ],
+        next_steps={
+            "with your own distance and limit": ["charge", *distance, *limit],
+            "for a report to hand in, with your own limit": ["report", *limit],
+        },
+    )
+
+
+def _for_limit(
+    predictor: BlastPredictor, limit: Limits, frequency: float | None, design: Settings
+) -> Advice:
+    site, schema, location = predictor.require_site(), predictor.schema, predictor.scale.location
+    charges_for = partial(predictor.max_charges, _table_distances(site), limit, frequency=frequency)
+    charges, name = charges_for(design=design), predictor.read_limit(limit, frequency).name
+    found = _for_charges(site, {f"limit {name}": charges}, _example(charges), design)
+    if found.table.empty:
+        return found
+    table = found.table.rename(columns={f"limit {name}": "largest charge per delay"})
+    values = [with_unit(float(plain(each.limit)), schema.target, schema) for each in charges]
+    table.insert(1, "limit" if set(values) == {name} else f"limit ({name})", values)
+    if design or not location or not 1 < len(site.locations) <= _MOST_LOCATIONS:
+        return replace(found, table=table)
+    by_location = {each: charges_for(design={location: each}) for each in site.locations}
+    tables = {"Largest charge per delay at each monitored location": _table(site, by_location)}
+    key = [*found.key, "The next page has the charges for each monitored location."]
+    return replace(found, table=table, key=key, detail=replace(found.detail, tables=tables))
+
+
+def _for_charges(
+    site: Site, columns: dict[str, list[Charge]], example: Charge, design: Settings
+) -> Advice:
+    """`columns` has the charges under each limit. The first sentence quotes the `example`."""
+    if np.isnan(example.max_charge):
+        return Advice(_TITLE, example.notes[-1:])
+    scale, schema, table = site.scale, site.scale.schema, _table(site, columns)
+    numbers = table.iloc[:, :1].copy()
+    for name, charges in columns.items():
+        numbers[name] = [each.max_charge for each in charges]
+        numbers[f"{name}: outside the data"] = [each.outside for each in charges]
+    every = [each for charges in columns.values() for each in charges]
+    key = ["Each charge is the most to be fired on one delay. Between two rows, use the smaller."]
+    if any(each.outside for each in every):
+        key.append("A star marks a shot unlike any on record: confirm it with a monitored trial.")
+    if (table == "none").any(axis=None):
+        key.append("“None” means that no practical charge meets the limit.")
+    if design:
+        settings = (f"{name} = {as_text(value)}" for name, value in design.items())
+        key.insert(0, f"The table holds only for {', '.join(settings)}.")
+    # The stars and the extent of the records take the place of each cell's own findings.
+    shared = [found for each in every for found in each.findings if found not in each.own_findings]
+    headline = (
+        f"At a distance of {with_unit(example.distance, scale.distance, schema)}, under a limit "
+        f"of {with_unit(float(plain(example.limit)), schema.target, schema)}, load at most "
+        f"{charge_text(example.max_charge, scale)} per delay."
+    )
+    chart = partial(_charge_figure, scale, columns)
+    return Advice(
+        _TITLE,
+        [headline, _meaning_of_bound("Each charge in the table", [scale])],
+        "Charge table",
+        table,
+        numbers,
+        [" ".join(key)],
+        findings=list(dict.fromkeys(shared)),
+        detail=Section(ANSWER_IN_DETAIL, figures={"Charge against distance": chart}),
+    )
+
+
+def _for_receptors(question: PlanQuestion, at: Sequence[float] | None) -> Advice:
+    fitted, where = question.asked.fitted, "at the distances in the table"
+    if at is not None:
+        where = f"at easting {plain(at[0], 7)}, northing {plain(at[1], 7)}"
+        where += f", level {plain(at[2], 7)}" if len(at) > 2 else ""
+    elif at := _latest_shot(question):
+        where = f"where the latest on record was fired (easting {at[0]:.0f}, northing {at[1]:.0f})"
+    plan, scales = plan_shot(question, at), [each.fitted.scale for each in question.quantities]
+    most = charge_text(plan.max_charge, fitted.scale)
+    answer = [f"Load at most {most} per delay, for a shot {where}."]
+    if plan.outside:
+        answer.append("That is unlike any shot on record, so fire it only as a monitored trial.")
+    answer.append(f"The limit on {plan.limited_by} at {plan.governed_by} governs.")
+    answer.append(_meaning_of_bound("Each receptor's charge", scales))
+    chance = plan_shot(question, at, as_loaded(plan.max_charge)).chance_of_exceeding
+    if chance and round(100 * chance) > 5:
+        answer.append(
+            "That is for each limit on its own. At this charge, the chance that at least one limit "
+            f"is exceeded is {chance:.0%}."
+        )
+
+    basis, findings = [], plan.findings
+    if len(question.quantities) > 1:
+        basis.append(
+            f"All that is about {fitted.scale.quantity}. The charges for "
+            f"{fitted.scale.other_quantity} rest on a study of their own."
+        )
+        if (companion := companion_study(fitted)) and companion.coverage:
+            basis += describe_coverage(coverage_from_json(companion.coverage))
+        in_basis = question.quantities[1].fitted.provenance.weak_spots
+        findings = [each for each in findings if each.text not in in_basis]
+    key = (
+        "A shot anywhere else needs an answer of its own. A charge that is outside the data is "
+        "unlike any on record at that distance: confirm it with a monitored trial."
+    )
+    caption = "What each receptor allows, the strictest first"
+    table = receptor_table(plan, fitted.scale)
+    return Advice(_TITLE, answer, caption, table, key=[key], basis=basis, findings=findings)
+
+
+def _latest_shot(question: PlanQuestion) -> list[float] | None:
+    """Its place on the receptors' grid. None if they have only distances, or no shot is placed."""
+    fitted, receptors = question.asked.fitted, question.asked.receptors
+    if np.isfinite(receptors.distances).all() and np.isnan(receptors.points).all():
+        return None
+    scale, X = fitted.scale, fitted.inputs_as_fired
+    levels, depths = scale.heights(X, "shot_level"), scale.heights(X, "shot_depth")
+    shots = np.column_stack([scale.points(X, "shot"), np.where(np.isnan(levels), depths, levels)])
+    placed = shots[np.isfinite(shots[:, 0])] / receptors.metres_per_unit
+    return placed[-1][np.isfinite(placed[-1])].tolist() if len(placed) else None
+
+
+def _meaning_of_bound(subject: str, scales: list[LogScale]) -> str:
+    readings = " and of the ".join(_FULL_NAMES[each.quantity] for each in scales)
+    return (
+        f"{subject} keeps the 95% bound of the {readings} under the limit: 95 of 100 "
+        "readings should stay under it, and about 1 in 20 may not."
+    )
+
+
+def _extent_of_records(site: Site) -> str:
+    scale = site.scale
+    ends = zip((scale.distance, scale.charge), site.laws.least, site.laws.most, strict=True)
+    distances, charges = (
+        f"{plain(np.exp(least))} to {with_unit(float(plain(np.exp(most))), column, scale.schema)}"
+        for column, least, most in ends
+    )
+    return (
+        f"The records hold {site_findings.count_of_blasts(site)}, at distances of {distances} and "
+        f"with charges of {charges} per delay."
+    )
+
+
+def _table_distances(site: Site) -> list[float]:
+    near, far = np.exp([site.laws.least[0], site.laws.most[0]]).round(6)
+    return [
+        float(plain(tick)) for tick in round_numbers(near, max(far, 1.5 * near), _MOST_DISTANCES)
+    ]
+
+
+def _example(charges: list[Charge]) -> Charge:
+    """The middle answer, among those inside the records if there are any."""
+    answered = [each for each in charges if not np.isnan(each.max_charge)] or charges
+    inside = [each for each in answered if not each.outside] or answered
+    return inside[len(inside) // 2]
+
+
+def _table(site: Site, columns: dict[str, list[Charge]]) -> pd.DataFrame:
+    """The charges as text, with a star on those that are outside the records."""
+
+    def cell(charge: Charge) -> str:
+        if not charge.max_charge >= _LEAST_PRACTICAL * np.exp(site.laws.least[1]):
+            return "none"
+        return charge_text(charge.max_charge, site.scale) + (" *" if charge.outside else "")
+
+    first = {heading("distance", site.scale.distance, site.scale.schema): _table_distances(site)}
+    return pd.DataFrame({**first, **{name: list(map(cell, own)) for name, own in columns.items()}})
+
+
+def _charge_figure(scale: LogScale, columns: dict[str, list[Charge]]) -> Figure:
+    figure, axes = new_figure(size=(6.4, 4.4))
+    for (name, charges), colour in zip(columns.items(), PALETTE, strict=False):
+        table = pd.DataFrame(map(vars, charges))
+        axes.plot(table["distance"], table["max_charge"], "o-", color=colour, label=name)
+        outside = table[table["outside"]]
+        axes.plot(outside["distance"], outside["max_charge"], "o", color=colour, mfc="white")
+    axes.plot([], [], "o", color="grey", mfc="white", label="outside the data")
+    label = scale.schema.label
+    axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
+    axes.set_title(f"Largest charge per delay, at {charges[0].confidence * 100:g}% confidence")
+    axes.legend(frameon=False, fontsize=9)
+    return figure

@@ -1,0 +1,247 @@
+"""The A4 charts for the site office: the charge against distance, and the charge over the pit."""
+
+import textwrap
+from collections.abc import Sequence
+from datetime import date
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.colors import to_rgba
+from matplotlib.figure import Figure
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator, NullLocator
+
+from studies.answers.amounts import Amount, with_unit
+from studies.blasting.charge import Charge, ChargeQuestion, as_loaded, charge_text
+from studies.blasting.fitted import FittedSite
+from studies.blasting.plan.question import PlanQuestion
+from studies.blasting.plan.shot import Pit, ShotPlan, plan_shot, survey_pit
+from studies.blasting.site_findings import on_units
+from studies.report.wording import for_readers
+from wrf.errors import InputError
+from wrf.plots.style import INK, PALETTE, new_figure, shorten
+from wrf.text import plain
+from wrf.typing import Floats
+
+MAP_REACH = 1.5
+"""A map shows places up to this many times as far away as the edge of its subject."""
+
+_A4_INCHES = (11.69, 8.27)
+_MARGIN_LETTERS, _FOOTER_LETTERS, _LONGEST_FACT = 40, 150, 200
+_FONT_SIZE, _LINE_HEIGHT = 9, 0.023
+_CURVE_POINTS, _MOST_LABELS, _MOST_DISTANCE_TICKS, _MOST_CHARGE_TICKS = 60, 12, 22, 34
+_MOST_NAMES, _MOST_CONTOURS, _WIDEST_CHARGE_RATIO = 15, 14, 100
+_PINK = "#f2c4b0"
+_TICKS_PER_DECADE = (
+    (1, 1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9),
+    (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8),
+    (1, 1.5, 2, 3, 4, 5, 7),
+    (1, 2, 5),
+    (1,),
+)
+
+
+def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str | None) -> Figure:
+    """One curve of charge against distance, with its value written at the given `distances`."""
+    marked, scale = question.read_distances(distances), question.fitted.scale
+    if len(np.unique(marked)) < 2:
+        raise InputError("A chart needs several values of --distance.")
+    # The points are so close, also at the limit's steps, that no segment overstates the charge.
+    near, far, steps = marked.min(), marked.max(), question.limit.steps
+    steps, between = steps[(steps >= near) & (steps < far)], np.geomspace(near, far, _CURVE_POINTS)
+    drawn = np.unique([*marked, *between[1:-1], *steps, *(steps * (1 + 1e-6))])
+    curve = question.charges_at(drawn)
+    charges = np.array([each.max_charge for each in curve])
+    outside = np.array([each.outside for each in curve])
+    if np.isnan(charges).all():
+        raise InputError(curve[0].notes[-1])
+
+    facts = _chart_facts(question, curve)
+    figure, axes = _new_a4("Largest charge per delay", facts, question.fitted, site)
+    if outside.any():
+        axes.plot(drawn, charges, "--", color=PALETTE[0], label="outside the records")
+    if not outside.all():
+        inside = np.where(outside, np.nan, charges)
+        axes.plot(drawn, inside, color=PALETTE[0], linewidth=2.5, label="inside the records")
+    points = np.column_stack([drawn, charges])[np.isin(drawn, marked) & np.isfinite(charges)]
+    axes.plot(*points.T, "o", color=PALETTE[0])
+    for point in points[:: 1 + len(points) // _MOST_LABELS]:
+        text, box = plain(as_loaded(point[1])), {"color": "white", "pad": 1}
+        axes.annotate(text, point, (-4, 8), textcoords="offset points", ha="right", bbox=box)
+    label = scale.schema.label
+    axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
+    axes.set_xlim(_set_ticks(axes.xaxis, drawn / 1.05, drawn * 1.02, _MOST_DISTANCE_TICKS))
+    axes.set_ylim(_set_ticks(axes.yaxis, charges / 1.02, charges * 1.08, _MOST_CHARGE_TICKS))
+    axes.grid(color="#bbbbbb", linewidth=0.6)
+    axes.legend(loc="lower right", fontsize=9, title="Load on or under the line")
+    return figure
+
+
+def pit_map(question: PlanQuestion, at: Sequence[float] | None, site: str | None) -> Figure:
+    """Contours of the allowed charge, with the receptors and the shot `at` a place, if given."""
+    plan = None if at is None else plan_shot(question, at)
+    pit, matched = survey_pit(question, at), question.asked
+    fitted, receptors = matched.fitted, matched.receptors
+    gaps = np.abs(matched.points - [pit.eastings.mean(), pit.northings.mean()]).max(axis=1)
+    shown = np.flatnonzero(gaps <= MAP_REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings)))
+    facts = _map_facts(question, plan, len(gaps) - len(shown))
+    figure, axes = _new_a4("Largest charge per delay, by where the shot is", facts, fitted, site)
+
+    metres = receptors.metres_per_unit
+    _draw_contours(figure, axes, pit, metres, fitted.schema.label(fitted.scale.charge))
+    points, past = matched.points / metres, fitted.recorded_shots / metres
+    axes.plot(*past.T, ".", color=INK, markersize=4, label="past shots")
+    axes.plot(*points[shown].T, "^", color=PALETTE[3], mec="white", markersize=9, label="receptors")
+    box = {"color": "white", "alpha": 0.8, "pad": 1, "linewidth": 0}
+    for receptor in shown[np.argsort(gaps[shown])][:_MOST_NAMES]:
+        name, point = shorten(receptors.names[receptor], 24), points[receptor]
+        axes.annotate(
+            name, point, (0, 8), textcoords="offset points", ha="center", size=9, bbox=box
+        )
+    if at is not None:
+        axes.plot(at[0], at[1], "*", color="white", mec="black", ms=16, label="this shot")
+    hatched = Patch(fill=False, hatch="//", edgecolor=PALETTE[7], label="outside the records")
+    axes.legend(
+        handles=[*axes.get_legend_handles_labels()[0], hatched],
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.07),
+        ncols=4,
+        frameon=False,
+        fontsize=9,
+    )
+    frame_as_map(axes, receptors.grid_unit)
+    return figure
+
+
+def frame_as_map(axes: Axes, unit: str | None) -> None:
+    """Give both axes one scale and their labels, and draw a scale bar."""
+    axes.use_sticky_edges = False
+    axes.margins(0.1)
+    axes.autoscale_view()
+    axes.set_aspect("equal")
+    axes.ticklabel_format(style="plain", useOffset=False)
+    in_unit = f" ({unit})" if unit else ""
+    axes.set(xlabel=f"Easting{in_unit}", ylabel=f"Northing{in_unit}")
+    (west, east), (south, north) = axes.get_xlim(), axes.get_ylim()
+    length = MaxNLocator(1, steps=[1, 2, 5, 10]).tick_values(0, (east - west) / 8)[1]
+    left, bottom = west + 0.04 * (east - west), south + 0.03 * (north - south)
+    axes.plot([left, left + length], [bottom] * 2, color="black", lw=3, scalex=False, scaley=False)
+    axes.annotate(f"{length:g} {unit or ''}", (left, bottom), (0, 5), textcoords="offset points")
+
+
+def round_numbers(least: float, most: float, at_most: int) -> Floats:
+    """Up to `at_most` round numbers that cover `least` to `most`, about evenly spaced in logs."""
+    decades = 10.0 ** np.arange(np.floor(np.log10(least)), np.log10(most) + 1)
+    for steps in _TICKS_PER_DECADE:
+        ticks = np.outer(decades, steps).ravel()
+        first = max(ticks.searchsorted(least, "right") - 1, 0)
+        ticks = ticks[first : ticks.searchsorted(most) + 1]
+        if len(ticks) <= at_most:
+            break
+    return ticks
+
+
+def _new_a4(
+    title: str, facts: dict[str, str], fitted: FittedSite, site: str | None
+) -> tuple[Figure, Axes]:
+    """Empty axes, with the `facts` and room for a signature in the margin, and warnings below."""
+    figure, (axes, margin) = new_figure(1, 2, size=_A4_INCHES, width_ratios=[2.5, 1])
+    axes.set_title(title, fontsize=13)
+    margin.set_axis_off()
+    provenance = fitted.provenance
+    warnings = " ".join(for_readers([*provenance.warnings, *on_units(fitted.scale)]))
+    wrapped = textwrap.wrap(warnings, _FOOTER_LETTERS, break_on_hyphens=False)
+    footer = "\n".join([f"Study: {provenance.title}", *wrapped])
+    figure.supxlabel(footer, fontsize=_FONT_SIZE, color=PALETTE[3] if warnings else INK)
+
+    def write(top: float, text: str, weight: str = "normal") -> float:
+        """Returns the height at which the next text begins."""
+        lines = textwrap.wrap(text, _MARGIN_LETTERS)
+        style = {"va": "top", "size": _FONT_SIZE, "color": INK, "weight": weight}
+        margin.text(0, top, "\n".join(lines), in_layout=False, **style)
+        return top - _LINE_HEIGHT * len(lines)
+
+    dates = " to ".join(dict.fromkeys(provenance.dates)) if provenance.dates else "undated"
+    rows = f", {provenance.rows:,} readings" if provenance.rows else ""
+    facts = {
+        "Site": site or provenance.source,
+        **facts,
+        "Records": f"{provenance.source}{rows}, {dates}",
+        "Printed": date.today().isoformat(),
+    }
+    top = 1.0
+    for name, text in facts.items():
+        top = write(top, name, weight="bold")
+        top = write(top, shorten(text, _LONGEST_FACT)) - _LINE_HEIGHT / 2
+    write(0.13, "A planning aid. The permit governs.")
+    write(0.07, "Signed ".ljust(_MARGIN_LETTERS - 4, "_"))
+    write(0.02, "Date ".ljust(_MARGIN_LETTERS - 4, "_"))
+    return figure, axes
+
+
+def _chart_facts(question: ChargeQuestion, curve: list[Charge]) -> dict[str, str]:
+    scale, schema, limit = question.fitted.scale, question.fitted.schema, question.limit
+    design = {schema.roles.get(key, key): value for key, value in (question.design or {}).items()}
+    values = dict.fromkeys(float(f"{each.limit:.4g}") for each in curve)
+    amounts = ", then ".join(with_unit(value, schema.target, schema) for value in values)
+    sources = "; ".join(dict.fromkeys(each.source for each in limit.clauses if each.source))
+    (band,) = question.bands(1)
+    frequencies = dict.fromkeys(limit.frequency_text(band, each.outside) for each in curve)
+    anywhere = "it is for the worst location" if scale.has_places else "the records name no places"
+    facts = {
+        "Receptor": str(design.pop(scale.location or "", f"any: {anywhere}")),
+        "Limit": f"{limit.name} ({sources})" if sources else limit.name,
+        "Its value": f"{amounts}, on {schema.target}",
+        "Not applied": f"any limit on {scale.other_quantity}",
+        "Frequency": "; ".join(filter(None, frequencies)) or "any: the limit does not depend on it",
+        "Confidence": f"{question.confidence * 100:g}% of readings should stay under the limit",
+    }
+    if design:
+        facts["Only for"] = ", ".join(f"{name} = {value}" for name, value in design.items())
+    return facts
+
+
+def _map_facts(question: PlanQuestion, plan: ShotPlan | None, left_off: int) -> dict[str, str]:
+    beyond = f", of which {left_off} beyond the map" if left_off else ""
+    facts = {"Receptors": f"{len(question.asked.points)}{beyond}"}
+    for matched in question.quantities:
+        names = dict.fromkeys(limit.name for limit in matched.receptors.limits if limit.clauses)
+        facts[f"Limits on {matched.fitted.scale.quantity}"] = ", ".join(names)
+    facts["Confidence"] = f"{question.confidence * 100:g}% at each receptor"
+    if plan:
+        charge = charge_text(plan.max_charge, question.asked.fitted.scale)
+        facts["This shot"] = f"{charge} per delay, governed by {plan.governed_by}"
+    facts["To read it"] = (
+        "Take a band's lower number. Pink is less than any on the scale. Confirm each shot with "
+        "a shot sheet."
+    )
+    return facts
+
+
+def _set_ticks(axis: Axis, lows: Floats, highs: Floats, at_most: int) -> tuple[float, float]:
+    """Number every grid line. Returns the first tick and the last."""
+    ticks = round_numbers(float(np.nanmin(lows)), float(np.nanmax(highs)), at_most)
+    axis.set_ticks(ticks, [plain(tick) for tick in ticks])
+    axis.set_minor_locator(NullLocator())
+    return ticks[0], ticks[-1]
+
+
+def _draw_contours(figure: Figure, axes: Axes, pit: Pit, metres: float, label: str) -> None:
+    """`metres` is the length of the unit in which the map is drawn."""
+    # The colours cover the part of the pit that is inside the records, if there is one.
+    supported = pit.charges if pit.outside.all() else pit.charges[~pit.outside]
+    most = pit.charges.max()
+    least = min(max(supported.min(), most / _WIDEST_CHARGE_RATIO), most / 2)
+    levels = {np.log(each): f"{each:g}" for each in round_numbers(least, most, _MOST_CONTOURS)}
+    grid, logs = (pit.eastings / metres, pit.northings / metres), np.log(pit.charges)
+    colours = colormaps["YlGnBu_r"](np.linspace(0.4, 1, len(levels)))
+    colours[0] = to_rgba(_PINK)
+    bands = axes.contourf(*grid, logs, list(levels), colors=colours, extend="min")
+    lines = axes.contour(*grid, logs, list(levels), colors=INK, linewidths=0.5, linestyles="-")
+    axes.clabel(lines, fmt=levels, fontsize=9)
+    hatched = axes.contourf(*grid, pit.outside, [0.25, 2], colors="none", hatches=["//"])
+    hatched.set(edgecolor=PALETTE[7], linewidth=0)
+    bar = figure.colorbar(bands, axes.inset_axes((1.02, 0.1, 0.025, 0.8)), label=label)
+    bar.set_ticks(list(levels), labels=list(levels.values()))
