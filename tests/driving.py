@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import mlflow
 import optuna
@@ -30,12 +29,11 @@ from studies.answers.coverage import coverage_to_json
 from studies.cli.main import command_line
 from studies.findings import Decisions
 from studies.home.folder import MODEL, Finished, Home
-from studies.home.picking import with_provenance
 from studies.runs.plan import Plan, gather_records
 from studies.runs.scoring import refitted
 from studies.runs.summary import keep
 from studies.spec.options import Options
-from studies.spec.provenance import METHOD
+from studies.spec.provenance import METHOD, with_provenance
 from studies.spec.study import findings_of_fit
 from wrf import SearchSpace
 from wrf.saving.archive import save_model
@@ -44,7 +42,11 @@ CLEAN = Path(__file__).parent / "data" / "clean.csv"
 SLIPS = Path(__file__).parent / "data" / "slips"
 SITE = Path(__file__).parent / "data" / "site"
 QUICK = ("--trials", "6", "--max-trees", "12")
-MODEL_RUNS, REPORT = "studies.runs.mlflow_runs", "studies.runs.results"
+EMPTY_REPORT = {
+    "report.html": partial(Path.write_text, data="<html></html>"),
+    "exhibits.zip": Path.touch,
+}
+MODEL_RUNS, REPORT = "studies.runs.figures", "studies.runs.sections"
 MODELS = [
     "uniform",
     "r2",
@@ -223,8 +225,7 @@ def keep_run(study, data, facts=None, trees=None, **options):
         "chosen": "",
         "coverage": coverage_to_json(outcome.coverage),
     }
-    report = SimpleNamespace(html="<html></html>", save_exhibits=Path.touch)
-    home.record(keep(plan, home, outcome.predictor, report, "", result | (facts or {})))
+    home.record(keep(plan, home, outcome.predictor, EMPTY_REPORT, "", result | (facts or {})))
     return plan.name
 
 

@@ -20,9 +20,9 @@ from studies.backfill.mix.question import (
 )
 from studies.backfill.mix.search import Found, Search
 from studies.backfill.model.flow import FlowLimit
-from studies.backfill.reading.columns import FLOW_TESTS, SLUMP, YIELD_STRESS
+from studies.backfill.reading.flow import FLOW_TESTS, SLUMP, YIELD_STRESS
 from studies.backfill.reading.layout import AGE, LAYOUT, SOLIDS, STRENGTH
-from studies.backfill.reading.result_columns import split_age
+from studies.backfill.reading.wide import days_in_heading
 from studies.backfill.recipes import Recipes
 from studies.backfill.side_columns import doubt_of, may_be_a_factor, mentioned, on_notes
 from studies.findings import (
@@ -71,7 +71,7 @@ def _is_strength(column: Column) -> bool:
     if unit_of(column) and not _is_in("pressure", column):
         return False
     is_named = _says("|".join([*STRENGTH.names, r"require\w*|target"]), _NO_STRENGTH)(column)
-    return is_named or (_is_in("pressure", column) and split_age(column.name)[0] is not None)
+    return is_named or (_is_in("pressure", column) and days_in_heading(column.name) is not None)
 
 
 _MEANINGS: dict[str, Callable[[Column], bool]] = {
@@ -249,7 +249,7 @@ def _may_belong_under(
     ):
         return "'Strength', 'Age (days)' or 'Safety factor'"
     ages = [convert(quantities(c), unit_of(c) or "days", "days") for c in columns["age"]]
-    ages += [np.where(c.given, split_age(c.name)[0] or 0, 0) for c in columns["strength"]]
+    ages += [np.where(c.given, days_in_heading(c.name) or 0, 0) for c in columns["strength"]]
     spans = [np.array([min(each, default=np.nan) for each in mentioned(column, "days")])]
     if is_date(column):
         days = read_dates(column, decisions).days
@@ -309,7 +309,7 @@ def _requirements(
     age = f"{ages[0][0]} {ages[0][1] or ''}" if ages else None
     found: list[tuple[Amount, Amount | None]] = []
     for column in (each for each in columns["strength"] if each.given[row]):
-        strength, days = _amount(column, row, schema.target, schema), split_age(column.name)[0]
+        strength, days = _amount(column, row, schema.target, schema), days_in_heading(column.name)
         if days is None and age is None and schema.roles.get("age") in schema.inputs:
             raise InputError("The strength has no age. Give it in a column 'Age (days)'.")
         found.append((strength, age if days is None else days))
