@@ -19,7 +19,7 @@ from wrf.saving.archive import load_model
 
 
 def companion_name(airblast: bool) -> str:
-    """The companion's name in the home and in site.toml, for a study that is of `airblast` or not."""
+    """The companion's name in the home and in site.toml, if this study is of `airblast` or not."""
     return "ppv" if airblast else "airblast"
 
 
@@ -48,7 +48,7 @@ def find_companion(fitted: FittedSite) -> FittedSite | None:
     return study.predictor if study else None
 
 
-def companion_study(fitted: FittedSite) -> Current[FittedSite] | None:
+def companion_study(fitted: FittedSite) -> Current[Any] | None:
     """The companion is kept as current as `fitted`. If it was never run, it is fitted now."""
     provenance = fitted.provenance
     if provenance.home is None:

@@ -150,7 +150,7 @@ def matching_groups(recorded: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
 def monitoring(
     rows: pd.DataFrame, recorded: pd.DataFrame, places: list[str], span: Period
 ) -> Monitoring:
-    """`rows` are the whole sheet's. `recorded` rows show habits, and blasts that the sheet lacks."""
+    """`rows` are the whole sheet's. `recorded` rows show habits, and blasts that it lacks."""
     columns, matching = ["group", "blast", "day", "receptor"], matching_groups(recorded, rows)
     is_in_sheet = matching.notna().groupby(recorded["group"]).transform("any").astype(bool)
     only_recorded = recorded.loc[~is_in_sheet, columns]

@@ -132,7 +132,7 @@ def _on_strays(matched: MatchedReceptors, shot: Floats) -> list[Finding]:
 
 
 def _on_distances_in_file(matched: MatchedReceptors) -> list[Finding]:
-    is_placed, found = np.isfinite(matched.points).all(axis=1), []
+    is_placed, found = np.isfinite(matched.points[:, 0]), []
     if (is_placed & np.isfinite(matched.receptors.distances)).any():
         text = "Where a receptor has coordinates, they give its distance, and not the file."
         found.append(detail(text))

@@ -171,9 +171,8 @@ class PlanQuestion(HasFindings):
             for each in receptors.limits:
                 found += each.findings(model.schema.meaning)
         if not own.is_limited.any():
-            raise InputError(
-                f"No receptor has a limit on {scale.quantity}. Ask the {scale.other_quantity} study."
-            )
+            other = scale.other_quantity
+            raise InputError(f"No receptor has a limit on {scale.quantity}. Ask the {other} study.")
         found += _on_monitoring(quantities[0])
         require_settled(found)
         return cls(quantities, confidence, list(dict.fromkeys(found)))

@@ -145,9 +145,9 @@ def plan_shot(
 
 
 def survey_pit(question: PlanQuestion, at: Sequence[float] | None = None) -> Pit:
-    """The grid covers the recorded shots and a shot `at` this place, and is at that shot's level."""
+    """The grid covers the recorded shots and one `at` this place, and is at that shot's level."""
     asked = question.asked
-    if names := asked.receptors.names_where(np.isnan(asked.points).any(axis=1)):
+    if names := asked.receptors.names_where(np.isnan(asked.points[:, 0])):
         missing = site_findings.listed(names)
         raise InputError(f"A map needs each receptor's easting and northing. Missing: {missing}.")
     covered = asked.fitted.recorded_shots
