@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from studies.answers.rows import FIRST_LINE, Answer, read_given
+from studies.answers.rows import FIRST_LINE, Answer, convert_inputs
 from studies.blasting import site_findings
 from studies.blasting.companion import find_companion, on_unapplied_limit
 from studies.blasting.fitted import FittedSite
@@ -52,7 +52,7 @@ def predict_rows(
     stated = _stated_in(X, schema).reindex(columns=list(STATED))
     groups = with_own_limits(asked, stated[LIMIT], schema)
     require_use_of_frequency([each for each, _ in groups], frequency)
-    given = read_given(X, schema, LAYOUT)
+    given = convert_inputs(X, schema, LAYOUT)
     as_given = fitted.read_rows(given.X)
     rows = fitted.with_usable_designs(as_given)
 

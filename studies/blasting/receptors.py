@@ -1,59 +1,44 @@
 """Reads the user's file of receptors: the places to protect, each with its own limit."""
 
+import re
 from collections.abc import Iterator
-from dataclasses import dataclass
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from studies.answers.amounts import in_unit_of
-from studies.blasting.limits.columns import limit_columns
-from studies.blasting.limits.columns import limit_texts
-from studies.blasting.limits.columns import may_hold_limits
-from studies.blasting.limits.columns import require_clear_units
-from studies.blasting.limits.limit import Limit
-from studies.blasting.limits.limit import TOLERANCE
-from studies.blasting.limits.limit import is_bare_number
-from studies.blasting.limits.limit import quantity_of_unit
-from studies.blasting.limits.limit import read_limit
-from studies.blasting.limits.standards import as_limit
-from studies.blasting.limits.standards import names_of_standards
-from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.headings import COVER
-from studies.blasting.reading.headings import DEPTH
-from studies.blasting.reading.headings import DISTANCE
-from studies.blasting.reading.headings import LEVEL
-from studies.blasting.reading.headings import LOCATION
-from studies.blasting.reading.monitors import FREQUENCY
-from studies.blasting.reading.monitors import read_frequencies
-from studies.findings import Ambiguity
-from studies.findings import Finding
-from studies.findings import caution
-from studies.findings import detail
-from studies.findings import open_point
-from studies.findings import quoted
-from studies.home.folder import Home
-from studies.home.site_file import read_site_file
-from studies.records.columns import heading_of
-from studies.records.columns import holds_numbers
-from studies.records.columns import quantities
-from studies.records.columns import respell
-from studies.records.columns import unit_of
-from studies.records.layout import Role
-from studies.records.roles import candidates
-from studies.records.units import convert
-from studies.records.units import find_unit
-from typing import Self
-from typing import TypeAlias
-from wrf.errors import InputError
-from wrf.tables.reading import read_matching_sheet
-from wrf.tables.table import Column
-from wrf.tables.table import Table
-from wrf.typing import Bools
-from wrf.typing import Floats
-from wrf.typing import Ints
-from wrf.uncertainty.matrices import distances as distances_between
+from typing import Self, TypeAlias
+
 import numpy as np
 import pandas as pd
-import re
+
+from studies.answers.amounts import in_unit_of
+from studies.blasting.limits.columns import (
+    limit_columns,
+    limit_texts,
+    may_hold_limits,
+    require_clear_units,
+)
+from studies.blasting.limits.limit import (
+    TOLERANCE,
+    Limit,
+    is_bare_number,
+    quantity_of_unit,
+    read_limit,
+)
+from studies.blasting.limits.standards import as_limit, names_of_standards
+from studies.blasting.model.scale import LogScale
+from studies.blasting.reading.headings import COVER, DEPTH, DISTANCE, LEVEL, LOCATION
+from studies.blasting.reading.monitors import FREQUENCY, read_frequencies
+from studies.findings import Ambiguity, Finding, caution, detail, open_point, quoted
+from studies.home.folder import Home
+from studies.home.site_file import read_site_file
+from studies.records.columns import heading_of, holds_numbers, quantities, respell, unit_of
+from studies.records.layout import Role
+from studies.records.roles import candidates
+from studies.records.units import convert, find_unit
+from wrf.errors import InputError
+from wrf.tables.reading import read_matching_sheet
+from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
+from wrf.uncertainty.matrices import distances as distances_between
 
 Source: TypeAlias = str | Path | pd.DataFrame
 

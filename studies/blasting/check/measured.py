@@ -1,60 +1,54 @@
 """Reads a sheet of measured readings. Unlike the records, it loses no row for being odd."""
 
-from dataclasses import dataclass
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from studies.blasting.limits.columns import FREQUENCY
-from studies.blasting.limits.columns import LIMIT
-from studies.blasting.limits.columns import OTHER_LIMIT
-from studies.blasting.limits.columns import READING
-from studies.blasting.limits.columns import SIDE
-from studies.blasting.limits.columns import STATED
-from studies.blasting.limits.columns import WRITTEN
-from studies.blasting.limits.columns import measured_column
-from studies.blasting.limits.columns import read_stated
+
+import numpy as np
+import pandas as pd
+
+from studies.blasting.limits.columns import (
+    FREQUENCY,
+    LIMIT,
+    OTHER_LIMIT,
+    READING,
+    SIDE,
+    STATED,
+    WRITTEN,
+    measured_column,
+    read_stated,
+)
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.headings import CHARGE
-from studies.blasting.reading.headings import DISTANCE
-from studies.blasting.reading.headings import HOLES_PER_DELAY
-from studies.blasting.reading.headings import LAYOUT
-from studies.blasting.reading.headings import LOCATION
-from studies.blasting.reading.headings import OVERPRESSURE
-from studies.blasting.reading.headings import PPV
+from studies.blasting.reading.headings import (
+    CHARGE,
+    DISTANCE,
+    HOLES_PER_DELAY,
+    LAYOUT,
+    LOCATION,
+    OVERPRESSURE,
+    PPV,
+)
 from studies.blasting.reading.rules import BlastRules
-from studies.blasting.receptors import Receptors
-from studies.blasting.receptors import Source
-from studies.findings import Decisions
-from studies.findings import Finding
-from studies.findings import detail
-from studies.findings import quoted
-from studies.records.columns import heading_of
-from studies.records.columns import labels
-from studies.records.columns import unit_of
-from studies.records.columns import with_settled_units
-from studies.records.columns import with_unit_columns
-from studies.records.groups import factorize_rows
-from studies.records.groups import number_runs
-from studies.records.groups import recorded_groups
-from studies.records.layout import Layout
-from studies.records.layout import Role
+from studies.blasting.receptors import Receptors, Source
+from studies.findings import Decisions, Finding, detail, quoted
+from studies.records.columns import (
+    heading_of,
+    labels,
+    unit_of,
+    with_settled_units,
+    with_unit_columns,
+)
+from studies.records.groups import factorize_rows, number_runs, recorded_groups
+from studies.records.layout import Layout, Role
 from studies.records.planned import read_planned
 from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
-from studies.records.roles import candidates
-from studies.records.roles import with_partners
-from studies.records.sheet import Dates
+from studies.records.roles import candidates, with_partners
 from studies.records.sheet import Sheet
 from wrf.errors import InputError
-from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION
-from wrf.tables.reading import read_matching_sheet
-from wrf.tables.table import Column
-from wrf.tables.table import Table
-from wrf.typing import Bools
-from wrf.typing import Floats
-from wrf.typing import Ints
-import numpy as np
-import pandas as pd
+from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
+from wrf.tables.table import Column, Table
+from wrf.typing import Bools, Floats, Ints
 
 
 class NoReadingsError(InputError):

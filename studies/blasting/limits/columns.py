@@ -3,51 +3,37 @@
 `predict` and `check` both read such sheets. A file of receptors has the same columns of limits.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
-from studies.blasting.limits.limit import Limit
-from studies.blasting.limits.limit import TOLERANCE
-from studies.blasting.limits.limit import quantity_of_unit
-from studies.blasting.limits.limit import read_limit
-from studies.blasting.limits.standards import STANDARDS
-from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.headings import LAYOUT
-from studies.blasting.reading.headings import OVERPRESSURE
-from studies.blasting.reading.headings import PPV
-from studies.blasting.reading.headings import is_of_airblast
-from studies.blasting.reading.headings import measure_named
-from studies.blasting.reading.monitors import read_frequencies
-from studies.blasting.reading.monitors import trigger_levels
-from studies.findings import Finding
-from studies.findings import caution
-from studies.findings import detail
-from studies.findings import open_point
-from studies.records.columns import heading_of
-from studies.records.columns import quantities
-from studies.records.columns import unit_of
-from studies.records.layout import Role
-from studies.records.records import Schema
-from studies.records.results import largest_component
-from studies.records.results import read_target
-from studies.records.results import with_censoring_limits
-from studies.records.roles import candidates
-from studies.records.roles import has_fitting_unit
-from studies.records.roles import match_name
-from studies.records.roles import quoted
-from studies.records.second_columns import with_second_columns
-from studies.records.sheet import Results
-from studies.records.sheet import Sheet
-from studies.records.units import convert
-from studies.records.units import find_unit
-from studies.records.vocabulary import mentions
-from wrf.errors import InputError
-from wrf.tables.table import Column
-from wrf.tables.table import Table
-from wrf.typing import Floats
-from wrf.typing import Ints
+
 import numpy as np
 import pandas as pd
-import re
+
+from studies.blasting.limits.limit import TOLERANCE, Limit, quantity_of_unit, read_limit
+from studies.blasting.limits.standards import STANDARDS
+from studies.blasting.model.scale import LogScale
+from studies.blasting.reading.headings import (
+    LAYOUT,
+    OVERPRESSURE,
+    PPV,
+    is_of_airblast,
+    measure_named,
+)
+from studies.blasting.reading.monitors import read_frequencies, trigger_levels
+from studies.findings import Finding, caution, detail, open_point
+from studies.records.columns import heading_of, quantities, unit_of
+from studies.records.layout import Role
+from studies.records.records import Schema
+from studies.records.results import largest_component, read_target, with_censoring_limits
+from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
+from studies.records.second_columns import with_second_columns
+from studies.records.sheet import Results, Sheet
+from studies.records.units import convert, find_unit
+from studies.records.vocabulary import mentions
+from wrf.errors import InputError
+from wrf.tables.table import Column, Table
+from wrf.typing import Floats, Ints
 
 LIMIT, OTHER_LIMIT = "stated: limit", "stated: limit on the other reading"
 FREQUENCY, READING = "stated: frequency", "stated: reading"

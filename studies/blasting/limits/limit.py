@@ -1,52 +1,40 @@
 """A limit in the records' units, and how it is read from a number, a standard's name or a table."""
 
-from collections.abc import Callable
-from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import replace
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
-from numpy.typing import ArrayLike
 from pathlib import Path
-from studies.answers.amounts import Amount
-from studies.answers.amounts import in_unit_of
-from studies.answers.amounts import read_amount
-from studies.answers.amounts import with_unit
-from studies.blasting.limits.standards import MOST_BLASTS
-from studies.blasting.limits.standards import Points
-from studies.blasting.limits.standards import STANDARDS
-from studies.blasting.limits.standards import Standard
-from studies.blasting.limits.standards import interpolate
-from studies.blasting.limits.standards import names_of_standards
+from typing import NamedTuple, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from studies.answers.amounts import Amount, in_unit_of, read_amount, with_unit
+from studies.blasting.limits.standards import (
+    MOST_BLASTS,
+    STANDARDS,
+    Points,
+    Standard,
+    interpolate,
+    names_of_standards,
+)
 from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.headings import is_of_airblast
-from studies.blasting.reading.headings import measure_named
+from studies.blasting.reading.headings import is_of_airblast, measure_named
 from studies.blasting.reading.monitors import FREQUENCY
-from studies.findings import Finding
-from studies.findings import caution
-from studies.findings import detail
-from studies.records.columns import quantities
-from studies.records.columns import unit_of
+from studies.findings import Finding, caution, detail
+from studies.records.columns import quantities, unit_of
 from studies.records.records import Schema
-from studies.records.roles import heading_of
-from studies.records.roles import quoted
-from studies.records.units import LARGEST_MEASURE
-from studies.records.units import kind_of
-from studies.records.units import parse_quantity
-from studies.records.vocabulary import mentions
-from studies.records.vocabulary import plain_words
-from typing import NamedTuple
-from typing import Self
-from typing import TypeAlias
+from studies.records.roles import heading_of, quoted
+from studies.records.units import LARGEST_MEASURE, kind_of, parse_quantity
+from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Table
 from wrf.text import plain
-from wrf.typing import Bools
-from wrf.typing import Floats
-import numpy as np
-import pandas as pd
-import re
+from wrf.typing import Bools, Floats
 
 OneLimit: TypeAlias = Amount | Path | pd.DataFrame
 """A number, text such as "0.5 in/s", a standard's name, or a table of frequency and limit.

@@ -1,39 +1,33 @@
 """What a plan is asked: the receptors and their limits, matched to the monitored locations."""
 
-from dataclasses import dataclass
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
-from scipy.spatial.distance import cdist
-from studies.blasting import policy
-from studies.blasting.companion import companion_name
-from studies.blasting.companion import companion_option
-from studies.blasting.companion import find_companion
-from studies.blasting.fitted import FittedSite
-from studies.blasting.fitted import Settings
-from studies.blasting.limits.limit import Limits
-from studies.blasting.limits.limit import require_use_of_frequency
-from studies.blasting.model.site_model import SiteModel
-from studies.blasting.place_names import joined
-from studies.blasting.receptors import NEARBY
-from studies.blasting.receptors import Receptors
-from studies.blasting.receptors import Source
-from studies.blasting.receptors import nearest_to
-from studies.blasting.receptors import read_receptors
-from studies.blasting.site_findings import listed
-from studies.findings import Finding
-from studies.findings import HasFindings
-from studies.findings import at_level
-from studies.findings import caution
-from studies.findings import detail
-from studies.findings import open_point
-from studies.findings import quoted
-from studies.findings import require_settled
 from typing import Self
-from wrf.errors import InputError
-from wrf.typing import Floats
-from wrf.typing import Ints
+
 import numpy as np
 import pandas as pd
+from scipy.spatial.distance import cdist
+
+from studies.blasting import policy
+from studies.blasting.companion import companion_name, companion_option, find_companion
+from studies.blasting.fitted import FittedSite, Settings
+from studies.blasting.limits.limit import Limits, require_use_of_frequency
+from studies.blasting.model.site_model import SiteModel
+from studies.blasting.place_names import joined
+from studies.blasting.receptors import NEARBY, Receptors, Source, nearest_to, read_receptors
+from studies.blasting.site_findings import listed
+from studies.findings import (
+    Finding,
+    HasFindings,
+    at_level,
+    caution,
+    detail,
+    open_point,
+    quoted,
+    require_settled,
+)
+from wrf.errors import InputError
+from wrf.typing import Floats, Ints
 
 
 @dataclass(frozen=True)
