@@ -1,4 +1,4 @@
-"""The names that a user may choose from. It is light enough for a command's --help."""
+"""The names that a user may choose from, and the defaults. --help needs no heavier import."""
 
 from wrf.errors import InputError
 
@@ -20,7 +20,7 @@ def check_choice(what: str, given: object, choices: tuple[str, ...]) -> None:
 
 
 def name_of(choice: object) -> str:
-    """One of our names as it is, and a class or an object of the user's own by its class's name."""
+    """The name of a choice: the text itself, or the class name of a user's class or object."""
     if isinstance(choice, str):
         return choice
     return choice.__name__ if isinstance(choice, type) else type(choice).__name__

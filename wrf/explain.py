@@ -1,10 +1,10 @@
-"""What any fitted model makes of each input.
+"""Permutation importance and partial dependence, for any fitted model.
 
 scikit-learn's versions call `predict` once per shuffle or grid point, and on small tables the call
-costs more than its rows. These put many altered copies of the table into each call.
+costs more than its rows. So each call here predicts many altered copies of the table.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from itertools import islice
 
 import numpy as np
@@ -13,32 +13,22 @@ from numpy.typing import ArrayLike
 
 from wrf.metrics import rmse
 from wrf.typing import Floats, Ints, Regressor
+from wrf.weights import normalise
 
 _SHUFFLED_ROWS = 1000
 _SHUFFLES = 5
 _AVERAGED_ROWS = 150
 _GRID_POINTS = 20
 _ROWS_PER_CALL = 20_000
+_SAMPLE_ROWS = 256
 
 
 def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed: int) -> pd.Series:
-    """How much a model relies on each input.
+    """For each column of `X`, the mean rise in the RMSE of `model` when that column is shuffled.
 
-    Parameters
-    ----------
-    model
-        A fitted regressor.
-    X, y
-        Rows that the model has not seen, and their target. Up to 1,000 are used.
-    seed
-        Fixes the shuffles.
+    `X` and `y` should be rows that the model has not seen. Up to 1,000 of them are used, and
+    `seed` fixes the shuffles.
 
-    Returns
-    -------
-    For each column, the mean rise in RMSE when it is shuffled.
-
-    Examples
-    --------
     >>> from sklearn.linear_model import LinearRegression
     >>> X = pd.DataFrame({"charge": [1, 2, 3, 4], "depth": [5, 9, 9, 5]})
     >>> model = LinearRegression().fit(X, 2 * X["charge"])
@@ -58,22 +48,11 @@ def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed
 
 
 def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.Series]:
-    """How a model's prediction follows each input.
+    """For each column of `X`, the mean prediction of `model` with the column set to each value.
 
-    Parameters
-    ----------
-    model
-        A fitted regressor.
-    X
-        The rows to average over. Up to 150 are used.
+    A number takes values spread over its quantiles, and a text takes its commonest levels. The
+    mean is over up to 150 rows. An empty column is left out.
 
-    Returns
-    -------
-    For each column that is not empty, the mean prediction with it set to each of its values. A
-    number takes values spread over its quantiles; a text, its commonest levels in that order.
-
-    Examples
-    --------
     >>> from sklearn.linear_model import LinearRegression
     >>> X = pd.DataFrame({"charge": [1, 2, 3]})
     >>> model = LinearRegression().fit(X, [2, 4, 6])
@@ -89,6 +68,22 @@ def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.S
         for name, grid in zip(X.columns, grids, strict=True)
         if len(grid)
     }
+
+
+def importance_sample(rows: Floats, seed: int) -> Floats:
+    """Training `rows` in an order fixed by `seed`, which a model keeps for `importance_shares`."""
+    drawn = np.random.default_rng(seed).permutation(max(len(rows), _SAMPLE_ROWS)) % len(rows)
+    return rows[drawn[:_SAMPLE_ROWS]]
+
+
+def importance_shares(predict: Callable[[Floats], Floats], sample: Floats, sources: Ints) -> Floats:
+    """Each input's share of the mean squared change in `predict` when that input is shuffled.
+
+    `sources` gives the input that each column of the encoded `sample` comes from.
+    """
+    donors, intact = np.roll(sample, 1, axis=0), predict(sample)
+    shuffled = (np.where(sources == each, donors, sample) for each in range(sources.max() + 1))
+    return normalise([np.mean((predict(rows) - intact) ** 2) for rows in shuffled])
 
 
 def _grid(column: pd.Series) -> pd.Series:
@@ -109,7 +104,10 @@ def _grid(column: pd.Series) -> pd.Series:
 def _predict_swapped(
     model: Regressor, X: pd.DataFrame, rows: Ints, swaps: list[tuple[int, Ints]]
 ) -> list[Floats]:
-    """Predictions for `rows` under each swap: a column, and the rows that give it their values."""
+    """Predictions for `rows` under each swap.
+
+    A swap is a column's position, and the donor rows whose values replace that column's.
+    """
     predictions: list[Floats] = []
     per_call = _ROWS_PER_CALL // len(rows)
     for start in range(0, len(swaps), per_call):

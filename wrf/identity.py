@@ -1,4 +1,4 @@
-"""Fingerprints that keep other data or settings out of a stored study, and the format's version."""
+"""How stored things are recognised: fingerprints of data and files, and the format's version."""
 
 import hashlib
 import json
@@ -13,7 +13,7 @@ FORMAT = 3
 
 def fingerprint(*parts: Any) -> str:
     """A digest of tables, arrays and JSON values, by value, whatever their number types."""
-    import numpy as np  # late, since `report` needs only the rest of this module
+    import numpy as np  # Imported here, so that the `report` command starts without NumPy.
     import pandas as pd
 
     digest = hashlib.sha256()

@@ -15,19 +15,8 @@ HIGHER_IS_BETTER = {"r2": True, "rmse": False, "mae": False, "vaf": True, "a20":
 
 
 def rmse(y: ArrayLike, predicted: ArrayLike) -> float:
-    """The root mean squared error: the typical size of a miss, with large ones counting most.
+    """The root mean squared error of the `predicted` values, in the unit of the measured `y`.
 
-    Parameters
-    ----------
-    y, predicted
-        The measured values, and a prediction of each.
-
-    Returns
-    -------
-    The error, in the unit of `y`.
-
-    Examples
-    --------
     >>> rmse([10, 20], [13, 17])
     3.0
     """
@@ -36,20 +25,11 @@ def rmse(y: ArrayLike, predicted: ArrayLike) -> float:
 
 
 def score(y: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
-    """The six scores by which the papers compare models.
+    """The six scores by which the papers compare the `predicted` values with the measured `y`.
 
-    Parameters
-    ----------
-    y, predicted
-        The measured values, and a prediction of each.
+    They are `r2`, `rmse`, `mae`, `vaf` (variance accounted for, %), `a20` (the share within 20%)
+    and `r` (Pearson's). A score that is undefined, such as R² of a constant target, is NaN.
 
-    Returns
-    -------
-    `r2`, `rmse`, `mae`, `vaf` (variance accounted for, %), `a20` (the share within 20%) and `r`
-    (Pearson's). A score that is undefined, such as R² of a constant target, is NaN.
-
-    Examples
-    --------
     >>> score([1, 2, 3], [1, 2, 4])["r2"]
     0.5
     """
@@ -70,20 +50,12 @@ def score(y: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
 
 
 def rank_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """Zorlu's scores, which the papers add up to rank their models.
+    """Zorlu's scores: among n models, n + 1 minus the dense rank in each metric.
 
-    Parameters
-    ----------
-    table
-        Models × metrics. A column's name must hold its metric, as `rmse`, `test_RMSE` and
-        `("train", "R²")` do. Values are ranked as given, so round them as they will be printed.
+    `table` is models × metrics. A column's name must hold its metric, as `rmse`, `test_RMSE` and
+    `("train", "R²")` do. Values are ranked as given, so round them as they will be printed. An
+    undefined value ranks last.
 
-    Returns
-    -------
-    Among n models, n + 1 minus the dense rank in each metric. An undefined value ranks last.
-
-    Examples
-    --------
     >>> rank_scores(pd.DataFrame({"rmse": [0.3, 0.1, 0.1]}))["rmse"].tolist()
     [2, 3, 3]
     """

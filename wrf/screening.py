@@ -12,27 +12,18 @@ from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wrf.typing import Floats, Regressor
 
-_MOST_EMPTY = 0.7
+_MOST_EMPTY_SHARE = 0.7
 _MOST_IN_ONE_CATEGORY = 0.9
-_MOST_CATEGORIES = 0.95
+_MOST_CATEGORIES_PER_ROW = 0.95
 _LEAST_VARIATION = 0.1
 _LEAST_IMPORTANCE = 0.95
 
 
 def screen(X: ArrayLike, y: ArrayLike) -> dict[Hashable, str]:
-    """The inputs that the published screening drops.
+    """The inputs of `X` that the published screening drops, each with the first rule it fails.
 
-    Parameters
-    ----------
-    X, y
-        The inputs, which may hold text and empty cells, and the target.
+    `X` may hold text and empty cells, and `y` is the target.
 
-    Returns
-    -------
-    Each input to drop → the first rule that it fails.
-
-    Examples
-    --------
     >>> screen(pd.DataFrame({"a": [1, 2, 3, 4], "b": 7}), [2, 4, 6, 8])
     {'b': 'it is constant'}
     """
@@ -41,19 +32,8 @@ def screen(X: ArrayLike, y: ArrayLike) -> dict[Hashable, str]:
 
 
 def importances(X: ArrayLike, y: ArrayLike) -> pd.Series:
-    """Each input's importance for screening, whether or not another rule drops it.
+    """For each column of `X`, 1 − p of its F-test against `y`, or 0 if no test is possible.
 
-    Parameters
-    ----------
-    X, y
-        The inputs, which may hold text and empty cells, and the target.
-
-    Returns
-    -------
-    For each column, 1 − p of its F-test against the target; 0 where no test is possible.
-
-    Examples
-    --------
     >>> importances(pd.DataFrame({"a": [1, 2, 3, 4], "b": 7}), [2, 4, 6, 8]).tolist()
     [1.0, 0.0]
     """
@@ -62,20 +42,11 @@ def importances(X: ArrayLike, y: ArrayLike) -> pd.Series:
 
 
 class Screened(RegressorMixin, BaseEstimator):
-    """Fits a model to the inputs that pass screening on the training rows.
+    """Fits the regressor `estimator` to the inputs that pass screening on the training rows.
 
-    Parameters
-    ----------
-    estimator
-        An unfitted scikit-learn regressor.
+    After `fit`, `dropped_` has each dropped input with the reason. If no input passes, none is
+    dropped.
 
-    Attributes
-    ----------
-    dropped_
-        Each other input → why it was dropped. If no input passes, none is dropped.
-
-    Examples
-    --------
     >>> from sklearn.linear_model import LinearRegression
     >>> X = pd.DataFrame({"a": [1, 2, 3, 4], "b": 7})
     >>> model = Screened(LinearRegression()).fit(X, [2, 4, 6, 8])
@@ -89,15 +60,7 @@ class Screened(RegressorMixin, BaseEstimator):
         self.estimator = estimator
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Screen the inputs, and fit a copy of the estimator to those that pass.
-
-        Parameters
-        ----------
-        X, y
-            The inputs and the target.
-        groups
-            A label for each row, which is passed on if the estimator takes it.
-        """
+        """Screen `X` against `y`, and fit. The estimator is given `groups` if it takes them."""
         table = pd.DataFrame(X)
         dropped = screen(table, y)
         self.dropped_ = dropped if len(dropped) < table.shape[1] else {}
@@ -106,17 +69,7 @@ class Screened(RegressorMixin, BaseEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Predict from the inputs that passed.
-
-        Parameters
-        ----------
-        X
-            Rows with the training columns. The dropped ones may be left out.
-
-        Returns
-        -------
-        The expected target of each row.
-        """
+        """Predict the rows of `X`, which need not have the dropped columns."""
         check_is_fitted(self)
         return self.estimator_.predict(self._kept(X))
 
@@ -125,8 +78,8 @@ class Screened(RegressorMixin, BaseEstimator):
 
 
 def _reason(column: pd.Series, y: Floats) -> str | None:
-    if (empty := column.isna().mean()) > _MOST_EMPTY:
-        return f"{empty:.0%} of its cells are empty, more than {_MOST_EMPTY:.0%}"
+    if (empty := column.isna().mean()) > _MOST_EMPTY_SHARE:
+        return f"{empty:.0%} of its cells are empty, more than {_MOST_EMPTY_SHARE:.0%}"
     filled = column.dropna()
     counts = np.bincount(pd.factorize(filled)[0])
     if len(counts) == 1:
@@ -138,7 +91,7 @@ def _reason(column: pd.Series, y: Floats) -> str | None:
             return f"its coefficient of variation is {variation}, under {_LEAST_VARIATION}"
     elif (share := counts.max() / len(filled)) > _MOST_IN_ONE_CATEGORY:
         return f"one category holds {share:.1%} of rows, more than {_MOST_IN_ONE_CATEGORY:.0%}"
-    elif len(counts) > _MOST_CATEGORIES * len(filled):
+    elif len(counts) > _MOST_CATEGORIES_PER_ROW * len(filled):
         return f"it has {len(counts)} categories in {len(filled)} rows"
     if (importance := _importance(column, y)) < _LEAST_IMPORTANCE:
         return f"its importance (1 − p) is {_rounded_down(importance)}, under {_LEAST_IMPORTANCE}"
@@ -159,14 +112,14 @@ def _importance(column: pd.Series, y: Floats) -> float:
         explained, terms = (x @ y) ** 2 / (x @ x), 1
     else:
         explained, terms = (np.bincount(codes, y) ** 2 / np.bincount(codes)).sum(), len(levels) - 1
-    unexplained, spare = y @ y - explained, len(y) - terms - 1
-    if spare < 1:
+    unexplained, residual_df = y @ y - explained, len(y) - terms - 1
+    if residual_df < 1:
         return 0.0
     if unexplained <= 0:
         return 1.0
-    return float(1 - fdtrc(terms, spare, explained / terms / (unexplained / spare)))
+    return float(1 - fdtrc(terms, residual_df, explained / terms / (unexplained / residual_df)))
 
 
 def _rounded_down(value: float) -> str:
-    """So that a value just under a limit is not printed as the limit."""
+    """Three decimals, rounded down so that a value just under a limit never prints as it."""
     return f"{np.floor(1000 * value) / 1000:.3f}"

@@ -1,8 +1,4 @@
-"""What we need of scikit-learn and cannot reach by a public name. Only stored models need it.
-
-Its one public way to store a tree is a pickle, which runs code when it is opened, and serves one
-version alone. So we store a tree's nodes, and hand them back in the layout of its pickles.
-"""
+"""What we need of scikit-learn and cannot reach by a public name, each with its reason."""
 
 import inspect
 from collections.abc import Mapping
@@ -18,6 +14,8 @@ from sklearn.tree import DecisionTreeRegressor
 from wrf.errors import InputError
 from wrf.typing import Floats
 
+Estimator = TypeVar("Estimator", bound=BaseEstimator)
+
 SAFE_TO_LOAD = (
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.metrics._dist_metrics.EuclideanDistance64",
@@ -25,26 +23,38 @@ SAFE_TO_LOAD = (
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
     "sklearn.tree._tree.Tree",
 )
-"""Classes within fitted estimators that hold arrays and name no code, so are safe to load.
+"""Private classes within fitted estimators that hold only arrays, so loading them runs no code.
 
-Should one be renamed, a user's rival that holds it is scored but not saved, and the run says so.
+If scikit-learn renames one, a user's rival that holds it is scored but not saved, with a message.
 """
+
+
+def fit_unlogged(estimator: Estimator, *data: object, **options: object) -> Estimator:
+    """Call `estimator.fit` without its wrappers: MLflow's autologging and the parameter check.
+
+    Autologging would make a run of every tree. It stays switched on for the user's own fits.
+    """
+    return inspect.unwrap(type(estimator).fit)(estimator, *data, **options)
 
 
 def assemble_tree(
     fields: Mapping[str, NDArray[np.generic]], values: Floats, depth: int, inputs: int
 ) -> DecisionTreeRegressor:
-    """A fitted tree from its nodes' `left_child`, `right_child`, `feature` and `threshold`."""
+    """A fitted tree from its nodes' `left_child`, `right_child`, `feature` and `threshold`.
+
+    The only public way to store a tree is a pickle, which runs code when it is opened and serves
+    one version of scikit-learn. So we store the nodes, and restore them in a pickle's layout.
+    """
     tree = DecisionTreeRegressor()
     tree.n_features_in_, tree.n_outputs_ = inputs, 1
     try:
-        kind, state = _layout()
+        tree_class, state = _tree_layout()
         nodes = np.zeros(len(values), dtype=state["nodes"].dtype)
         for name, column in fields.items():
             nodes[name] = column
-        ours = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
-        tree.tree_ = kind(inputs, np.ones(1, dtype=np.intp), 1)
-        tree.tree_.__setstate__(state | ours | {"values": np.array(values).reshape(-1, 1, 1)})
+        stored = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
+        tree.tree_ = tree_class(inputs, np.ones(1, dtype=np.intp), 1)
+        tree.tree_.__setstate__(state | stored | {"values": np.array(values).reshape(-1, 1, 1)})
     except (AttributeError, KeyError, TypeError, ValueError) as failure:
         raise InputError(
             f"A stored forest cannot be opened with scikit-learn {sklearn.__version__}, which lays "
@@ -55,19 +65,7 @@ def assemble_tree(
 
 
 @cache
-def _layout() -> tuple[type, dict[str, Any]]:
-    """The class of a fitted tree's nodes, and the state of one."""
+def _tree_layout() -> tuple[type, dict[str, Any]]:
+    """The class that holds a fitted tree's nodes, and the pickled state of an example."""
     nodes = fit_unlogged(DecisionTreeRegressor(), [[0], [1]], [0, 1]).tree_
     return type(nodes), nodes.__getstate__()
-
-
-Estimator = TypeVar("Estimator", bound=BaseEstimator)
-
-
-def fit_unlogged(estimator: Estimator, *data: object, **options: object) -> Estimator:
-    """`estimator.fit`, without what has been wrapped around it, or the check of its parameters.
-
-    Autologging wraps each class's `fit`, and would make a run of every tree. Going past the
-    wrapper switches nothing off, so the user's own fits are logged meanwhile, in any thread.
-    """
-    return inspect.unwrap(type(estimator).fit)(estimator, *data, **options)

@@ -1,4 +1,4 @@
-"""Numbers as people write them."""
+"""Numbers as text for people to read, and any text as a name for a file or a metric."""
 
 import math
 import re
@@ -8,49 +8,22 @@ from decimal import Decimal
 
 from wrf.identity import fingerprint
 
-# JOINED digits: Numbers as people write them.
-
-_SMALLEST, _LARGEST = 1e-9, 1e15
+_SMALLEST_WITHOUT_EXPONENT, _LARGEST_WITHOUT_EXPONENT = 1e-9, 1e15
+_MOST_BYTES_IN_A_NAME = 120
 
 
 def plain(number: float, digits: int = 4) -> str:
-    """To so many significant digits, but with all that stand before the point, and no exponent.
+    """The number to `digits` significant digits, written out without an exponent.
 
-    Only a number with more zeros than anyone could count keeps its exponent.
+    Digits before the decimal point are never rounded away. Extreme numbers keep their exponent.
     """
     rounded = f"{number:z.{digits}g}"
-    if "e" not in rounded or not _SMALLEST <= abs(number) < _LARGEST:
+    if (
+        "e" not in rounded
+        or not _SMALLEST_WITHOUT_EXPONENT <= abs(number) < _LARGEST_WITHOUT_EXPONENT
+    ):
         return rounded
     return f"{number:.0f}" if abs(number) >= 1 else f"{Decimal(rounded):f}"
-
-
-# JOINED names: Users' text as names that files, metrics and addresses accept, without two becoming one.
-
-_MOST_BYTES = 120
-
-
-def plain_name(text: str) -> str:
-    """The letters and digits of `text`, of any script, with `_` for whatever lies between them.
-
-    >>> plain_name("Distance: 100–200 m")
-    'distance_100_200_m'
-    """
-    words = re.sub(r"[\W_]+", "_", text.lower())
-    return words.encode()[:_MOST_BYTES].decode(errors="ignore").strip("_")
-
-
-def distinct_names(texts: Iterable[str]) -> dict[str, str]:
-    """Each text's `plain_name`. One that is empty or shared gains a fingerprint of its text.
-
-    >>> list(distinct_names(["Pit A", "pit-a", "School"]).values())  # doctest: +ELLIPSIS
-    ['pit_a-...', 'pit_a-...', 'school']
-    """
-    names = {text: plain_name(text) for text in texts}
-    uses = Counter(names.values())
-    for text, name in names.items():
-        if not name or uses[name] > 1:
-            names[text] = f"{name}-{fingerprint(text)[:8]}".lstrip("-")
-    return names
 
 
 def as_text(cell: object) -> str:
@@ -63,3 +36,27 @@ def as_text(cell: object) -> str:
 def as_printed(number: float) -> float:
     """The number, rounded as `as_text` shows it."""
     return number if math.isnan(number) else float(plain(number))
+
+
+def plain_name(text: str) -> str:
+    """The letters and digits of `text`, of any script, with `_` for whatever lies between them.
+
+    >>> plain_name("Distance: 100–200 m")
+    'distance_100_200_m'
+    """
+    words = re.sub(r"[\W_]+", "_", text.lower())
+    return words.encode()[:_MOST_BYTES_IN_A_NAME].decode(errors="ignore").strip("_")
+
+
+def distinct_names(texts: Iterable[str]) -> dict[str, str]:
+    """Each text's `plain_name`, with a fingerprint added where that name is empty or shared.
+
+    >>> list(distinct_names(["Pit A", "pit-a", "School"]).values())  # doctest: +ELLIPSIS
+    ['pit_a-...', 'pit_a-...', 'school']
+    """
+    names = {text: plain_name(text) for text in texts}
+    uses = Counter(names.values())
+    for text, name in names.items():
+        if not name or uses[name] > 1:
+            names[text] = f"{name}-{fingerprint(text)[:8]}".lstrip("-")
+    return names

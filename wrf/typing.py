@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""The types that signatures use for arrays and for models."""
 
 from collections.abc import Sequence
 from typing import Protocol, Self
@@ -13,7 +13,7 @@ Numbers = Sequence[float] | Floats
 
 
 class Regressor(Protocol):
-    """A model that learns a number from the rows of a table."""
+    """A model that learns a number from the rows of a table, as scikit-learn's regressors do."""
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self: ...
 

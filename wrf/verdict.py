@@ -7,7 +7,7 @@ from scipy.special import stdtrit
 from wrf.errors import InputError
 
 CONFIDENCE = 0.95
-"""Of each interval on its own, so that no model's verdict depends on which others took part."""
+"""The level of each interval on its own, so that no verdict depends on the other models."""
 MEAN = "mean"
 """The column of the predictor that ignores the inputs and gives the training mean."""
 
@@ -17,23 +17,13 @@ _ROUNDING = 1e-9
 def verdicts(errors: pd.DataFrame, baseline: str, folds: int) -> pd.DataFrame:
     """Compare each model with a baseline, from their errors in repeated cross-validation.
 
-    Parameters
-    ----------
-    errors
-        A row for each fold of each repeat, and a column for each model. One column is `mean`.
-    baseline
-        The column that the others are compared with.
-    folds
-        The number of folds in one repeat.
+    `errors` has a row for each of the `folds` folds of each repeat, and a column for each model.
+    Two of the columns are the `baseline` and `mean`.
 
-    Returns
-    -------
-    For each model: its mean `difference` from the baseline, the interval `low` to `high`, whether
-    it detectably `beats_mean`, and the `verdict`. On noise, any cautious model has less error than
-    a forest, though it has learned nothing. So "better" needs `beats_mean` too.
+    The result has each model's mean `difference` from the baseline, the interval `low` to `high`,
+    whether it detectably `beats_mean`, and the `verdict`. On noise, any cautious model has less
+    error than a forest, though it has learned nothing. So "better" needs `beats_mean` too.
 
-    Examples
-    --------
     >>> errors = pd.DataFrame({"rf": [2.0, 2.2, 1.9, 2.1], "new": [1.5, 1.6, 1.5, 1.7], "mean": 4})
     >>> verdicts(errors, "rf", folds=4).loc["new", "verdict"]
     'better'
@@ -58,6 +48,6 @@ def _intervals(errors: pd.DataFrame, reference: str, folds: int) -> pd.DataFrame
     mean, count = differences.mean(), differences.count()
     # Repeats reuse the same rows, so they never remove the second term. Nadeau and Bengio (2003)
     # have 1/(folds − 1) there, which is a little more cautious: see docs/benchmarks.md.
-    spread = differences.std() * np.sqrt(1 / count + 1 / folds)
-    margin = spread * stdtrit(count - 1, (1 + CONFIDENCE) / 2)
+    standard_error = differences.std() * np.sqrt(1 / count + 1 / folds)
+    margin = standard_error * stdtrit(count - 1, (1 + CONFIDENCE) / 2)
     return pd.DataFrame({"difference": mean, "low": mean - margin, "high": mean + margin})

@@ -1,1 +1,1 @@
-"""A table as the learners need it: array types, text as numbers, and splits by group."""
+"""A table as the learners need it: text as numbers, standard scales, and splits by group."""

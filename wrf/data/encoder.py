@@ -1,4 +1,4 @@
-"""Text and empty cells as numbers. It needs no scikit-learn, which a question is spared."""
+"""Text and empty cells as numbers. Questions use this module, so it avoids scikit-learn."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from wrf.typing import Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 MOST_LEVELS = 64
 """A text column keeps its commonest levels; the rarer ones count as unknown."""
@@ -41,6 +41,11 @@ class Encoder:
     @property
     def has_text(self) -> bool:
         return any(levels is not None for levels in self.levels)
+
+    @property
+    def is_indicator(self) -> Bools:
+        """For each output column, whether it stands for a level of a text."""
+        return np.array([levels is not None for levels in self.levels])[self.sources]
 
     @property
     def sources(self) -> Ints:

@@ -1,7 +1,6 @@
-"""Tables with text and empty cells, as the matrices of numbers that learners need."""
+"""The base of our scikit-learn estimators: checked tables with text, empty cells and weights."""
 
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -9,66 +8,19 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
-from sklearn.utils import Tags, check_consistent_length
-from sklearn.utils.validation import (
-    check_array,
-    check_is_fitted,
-    check_X_y,
-    has_fit_parameter,
-    validate_data,
-)
+from sklearn.utils import Tags, check_array, check_consistent_length, check_X_y
+from sklearn.utils.validation import check_is_fitted, has_fit_parameter, validate_data
 
 from wrf.data.encoder import Encoder
 from wrf.data.splits import number_groups
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats, Ints
 
-# JOINED encoding: Tables with text and empty cells, as the matrices of numbers that learners need.
-
-_NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal")
-
-
-def _typed(X: Any) -> Any:
-    """Dates, and numbers held as objects, become numbers: as text they would lose their order."""
-    if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2:
-        has_text = any(isinstance(cell, str) for cell in X.flat)
-        return _typed(pd.DataFrame(X)) if has_text else X
-    if not isinstance(X, pd.DataFrame) or not any(dtype.kind in "OMm" for dtype in X.dtypes):
-        return X
-    typed = X.copy(deep=False)
-    for index, (_, column) in enumerate(X.items()):
-        kind = pd.api.types.infer_dtype(column)
-        if kind in ("datetime64", "datetime", "date"):
-            since = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-            typed.isetitem(index, since / pd.Timedelta(days=1))
-        elif kind in ("timedelta64", "timedelta"):
-            typed.isetitem(index, pd.to_timedelta(column) / pd.Timedelta(days=1))
-        elif kind in _NUMBERS and column.dtype == object:
-            typed.isetitem(index, pd.to_numeric(column).astype(float))
-    return typed
-
-
-def encode_training(
-    X: ArrayLike, y: ArrayLike, owner: BaseEstimator | None = None
-) -> tuple[Encoder, Floats, Floats]:
-    """Check a training table, and return its encoder, its matrix and its target."""
-    if y is not None and len(empty := np.flatnonzero(pd.isna(np.asarray(y)))):
-        raise InputError(f"y is NaN at position {empty[0]}. Leave out the rows without a target.")
-    X = _typed(X)
-    if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
-        encoder = Encoder.fit(X)
-        matrix, y = check_X_y(encoder.encode(X), y, y_numeric=True, estimator=owner)
-    else:
-        X, y = check_X_y(
-            X, y, dtype=float, ensure_all_finite="allow-nan", y_numeric=True, estimator=owner
-        )
-        encoder = Encoder.fit(X)
-        matrix = encoder.encode(X)
-    return encoder, matrix, np.asarray(y, dtype=float)
+_NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 class EncodingEstimator(BaseEstimator):
-    """Base of our estimators: they take DataFrames with text columns and empty cells."""
+    """An estimator that takes DataFrames with text columns and empty cells."""
 
     def _encode_training(self, X: ArrayLike, y: ArrayLike) -> tuple[Floats, Floats]:
         self.encoder_, matrix, target = encode_training(X, y, self)
@@ -76,7 +28,7 @@ class EncodingEstimator(BaseEstimator):
         return matrix, target
 
     def _encode(self, X: ArrayLike) -> Floats:
-        X = _typed(X)
+        X = _with_numeric_types(X)
         if self.encoder_.has_text:
             validate_data(self, X, reset=False, skip_check_array=True)
             return check_array(self.encoder_.encode(X))
@@ -89,11 +41,8 @@ class EncodingEstimator(BaseEstimator):
         return tags
 
 
-# JOINED own_regressor: Any scikit-learn regressor, made to take a table with text and empty cells.
-
-
 class EncodingRegressor(RegressorMixin, EncodingEstimator):
-    """Fits `estimator` to a DataFrame of numbers, with empty cells as medians.
+    """Fits a user's `estimator` to a DataFrame of numbers, with empty cells as medians.
 
     A text column becomes a column `name=level` for each level. A pipeline that begins with a
     `ColumnTransformer` has its own plan for each column, so it gets the table as it is.
@@ -124,6 +73,25 @@ class EncodingRegressor(RegressorMixin, EncodingEstimator):
         return pd.DataFrame(self._encode(X), columns=names)
 
 
+def encode_training(
+    X: ArrayLike, y: ArrayLike, estimator: BaseEstimator | None = None
+) -> tuple[Encoder, Floats, Floats]:
+    """Check a training table, and return its encoder, its matrix and its target."""
+    if y is not None and len(empty := np.flatnonzero(pd.isna(np.asarray(y)))):
+        raise InputError(f"y is NaN at position {empty[0]}. Leave out the rows without a target.")
+    X = _with_numeric_types(X)
+    if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
+        encoder = Encoder.fit(X)
+        matrix, y = check_X_y(encoder.encode(X), y, y_numeric=True, estimator=estimator)
+    else:
+        X, y = check_X_y(
+            X, y, dtype=float, ensure_all_finite="allow-nan", y_numeric=True, estimator=estimator
+        )
+        encoder = Encoder.fit(X)
+        matrix = encoder.encode(X)
+    return encoder, matrix, np.asarray(y, dtype=float)
+
+
 def row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
     """Checked weights, scaled so that those above zero have a mean of one. None gives all ones."""
     if sample_weight is None:
@@ -143,31 +111,29 @@ def row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
     return weights / weights[weights > 0].mean()
 
 
-@dataclass(frozen=True)
-class Counted:
-    """The rows whose weight is above zero."""
+class WeightedRows(NamedTuple):
+    """The training rows whose weight is above zero."""
 
     X: ArrayLike
     y: ArrayLike
     weights: Floats
-    kept: Bools | None = None
-    """Which of the rows given they are; None if they are all."""
+    kept: Bools
+    """Which of the caller's rows these are."""
 
-    def number(self, groups: ArrayLike | None) -> Ints:
-        """From a label for each row given, to the number of each counted row's group."""
-        if self.kept is None:
-            return number_groups(groups, len(self.weights))
-        return number_groups(number_groups(groups, len(self.kept))[self.kept], len(self.weights))
+    def group_numbers(self, groups: ArrayLike | None) -> Ints:
+        """The number of each row's group, given a label for each of the caller's rows."""
+        numbers = number_groups(groups, len(self.kept))
+        return numbers if self.kept.all() else number_groups(numbers[self.kept], len(self.weights))
 
 
-def rows_that_count(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> Counted:
+def weighted_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> WeightedRows:
     """Leave out the rows of zero weight, so that they shape nothing, not even an input's scale."""
     weights = row_weights(sample_weight, np.size(np.asarray(y)))
-    if weights.all():
-        return Counted(X, y, weights)
-    check_consistent_length(X, y)
     kept = weights > 0
-    return Counted(take_rows(X, kept), take_rows(y, kept), weights[kept], kept)
+    if kept.all():
+        return WeightedRows(X, y, weights, kept)
+    check_consistent_length(X, y)
+    return WeightedRows(take_rows(X, kept), take_rows(y, kept), weights[kept], kept)
 
 
 def take_rows(table: ArrayLike, rows: Bools) -> ArrayLike:
@@ -175,3 +141,23 @@ def take_rows(table: ArrayLike, rows: Bools) -> ArrayLike:
     if isinstance(table, pd.DataFrame | pd.Series):
         return table.iloc[rows]
     return np.asarray(table)[rows]
+
+
+def _with_numeric_types(X: Any) -> Any:
+    """Dates, and numbers held as objects, become numbers: as text they would lose their order."""
+    if isinstance(X, np.ndarray) and X.dtype == object and X.ndim == 2:
+        has_text = any(isinstance(cell, str) for cell in X.flat)
+        return _with_numeric_types(pd.DataFrame(X)) if has_text else X
+    if not isinstance(X, pd.DataFrame) or not any(dtype.kind in "OMm" for dtype in X.dtypes):
+        return X
+    typed = X.copy(deep=False)
+    for index, (_, column) in enumerate(X.items()):
+        kind = pd.api.types.infer_dtype(column)
+        if kind in ("datetime64", "datetime", "date"):
+            since = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+            typed.isetitem(index, since / pd.Timedelta(days=1))
+        elif kind in ("timedelta64", "timedelta"):
+            typed.isetitem(index, pd.to_timedelta(column) / pd.Timedelta(days=1))
+        elif kind in _NUMBER_KINDS and column.dtype == object:
+            typed.isetitem(index, pd.to_numeric(column).astype(float))
+    return typed

@@ -1,4 +1,4 @@
-"""The inputs as smooth models take them: in logs where that helps, without units, and complete."""
+"""Inputs and targets as smooth models take them: transformed, standardised and complete."""
 
 from dataclasses import dataclass, replace
 from typing import Self
@@ -9,9 +9,17 @@ from scipy.special import boxcox, inv_boxcox
 from wrf.data.splits import positions_by_label
 from wrf.typing import Bools, Floats, Ints
 
-# JOINED standard: Numbers with no unit left in them.
-
-_GRID = 2.0**20
+_ROUNDING_STEPS = 2.0**20  # Standardised values are rounded to this many steps in one sd.
+_SKEW_WORTH_A_LOG = 0.15
+_INPUT_MARGIN = 0.25
+"""How far past its range an input is extrapolated, as a share of that range."""
+_INDICATOR_STEP = 1.4
+"""The distance, in standardised units, between having a level of a text and not having it."""
+_IMPUTATION_RIDGE = 0.05
+_POWERS = (1.0, 0.75, 0.5, 0.25, 0.0)
+_NOISE_SHARES = np.logspace(-4, 1, 11)
+_TARGET_FACTOR = 10.0
+"""How many times smaller or larger than any seen a prediction of a positive target may be."""
 
 
 @dataclass(frozen=True)
@@ -23,23 +31,23 @@ class Standardiser:
     """
 
     centre: Floats
-    spread: Floats
+    sd: Floats
 
     @classmethod
     def fit(cls, values: Floats) -> Self:
-        spread = values.std(axis=0)
-        varies = spread > 1e-12 * np.abs(values).max(axis=0)
-        return cls(np.asarray(values.mean(axis=0)), np.where(varies, spread, 0.0))
+        sd = values.std(axis=0)
+        varies = sd > 1e-12 * np.abs(values).max(axis=0)
+        return cls(np.asarray(values.mean(axis=0)), np.where(varies, sd, 0.0))
 
     def apply(self, values: Floats) -> Floats:
-        scaled = (values - self.centre) / np.where(self.spread > 0, self.spread, np.inf)
-        return np.round(scaled * _GRID) / _GRID
+        scaled = (values - self.centre) / np.where(self.sd > 0, self.sd, np.inf)
+        return np.round(scaled * _ROUNDING_STEPS) / _ROUNDING_STEPS
 
     def undo(self, scaled: Floats) -> Floats:
-        return self.centre + self.spread * scaled
+        return self.centre + self.sd * scaled
 
 
-def log_shift(values: Floats) -> float:
+def _log_shift(values: Floats) -> float:
     """What to add to values that are not negative before a log: nothing, unless some are zero."""
     positive = values[values > 0]
     if len(positive) == len(values):
@@ -47,19 +55,9 @@ def log_shift(values: Floats) -> float:
     return float(np.quantile(positive, 0.25)) if len(positive) else 1.0
 
 
-# JOINED input_scale: The inputs as smooth models take them: in logs where that helps, without units, and complete.
-
-_SKEW_WORTH_A_LOG = 0.15
-_REACH = 0.25
-"""How far past its range an input is followed, as a share of that range."""
-_INDICATOR_STEP = 1.4
-"""How many standard deviations a level of a text column stands from its absence."""
-_FILL_RIDGE = 0.05
-
-
 @dataclass(frozen=True)
 class LoggedColumns:
-    """The columns taken in logs."""
+    """The columns taken in logs. Each is first moved by its `shift` and raised to its `floor`."""
 
     columns: Ints
     shift: Floats
@@ -72,7 +70,7 @@ class LoggedColumns:
         for index, values in enumerate(matrix.T):
             if values.min() < 0:
                 continue
-            shift = log_shift(values)
+            shift = _log_shift(values)
             shifted = values + shift
             if wanted[index] or _skew(np.log(shifted)) < _skew(values) - _SKEW_WORTH_A_LOG:
                 columns.append(index)
@@ -90,7 +88,10 @@ class LoggedColumns:
 
 @dataclass(frozen=True)
 class InputScale:
-    """Turns an encoded table into standard columns, followed by one for each compound term."""
+    """Standardises an encoded table, and appends a column for each compound term.
+
+    A compound term is the log of a product of powers of inputs, such as the scaled distance.
+    """
 
     logs: LoggedColumns
     standard: Standardiser
@@ -98,6 +99,7 @@ class InputScale:
     """The inverse covariance of the standard columns, from which empty cells are filled."""
     low: Floats
     high: Floats
+    """The standardised columns are clipped to `low` and `high`."""
     compounds: Floats
     """Columns × compound terms: the weights that make each term, in standard form."""
 
@@ -105,34 +107,37 @@ class InputScale:
     def fit(
         cls, matrix: Floats, indicators: Bools, in_trend: Bools, compound_terms: Floats
     ) -> Self:
-        """`compound_terms` is columns × terms: the power of each column in each term."""
+        """`compound_terms` is columns × terms, and holds the power of each column in each term.
+
+        The columns `in_trend` are taken in logs, and are extrapolated without limit.
+        """
         logs = LoggedColumns.fit(matrix, in_trend & ~indicators)
         logged = logs.apply(matrix)
         standard = Standardiser.fit(logged)
         # In standard deviations, a rare level would be far from everything.
-        spread = np.where(indicators, np.ptp(logged, axis=0) / _INDICATOR_STEP, standard.spread)
-        standard = Standardiser(standard.centre, spread)
+        sd = np.where(indicators, np.ptp(logged, axis=0) / _INDICATOR_STEP, standard.sd)
+        standard = Standardiser(standard.centre, sd)
         scaled = standard.apply(logged)
         covariance = scaled.T @ scaled / len(scaled)
-        precision = np.linalg.inv(covariance + _FILL_RIDGE * np.eye(len(covariance)))
-        reach = np.where(in_trend, np.inf, _REACH * np.ptp(scaled, axis=0))
-        compounds = compound_terms * standard.spread[:, None]
-        # A term that hardly varies, such as a scaled distance held constant, stays small.
+        precision = np.linalg.inv(covariance + _IMPUTATION_RIDGE * np.eye(len(covariance)))
+        margin = np.where(in_trend, np.inf, _INPUT_MARGIN * np.ptp(scaled, axis=0))
+        compounds = compound_terms * standard.sd[:, None]
+        # The second size keeps a term small if it hardly varies, as a fixed scaled distance does.
         size = np.maximum((scaled @ compounds).std(axis=0), np.abs(compounds).max(axis=0) / 10)
         compounds = (compounds / np.where(size > 0, size, 1)).round(6)
-        low, high = scaled.min(axis=0) - reach, scaled.max(axis=0) + reach
+        low, high = scaled.min(axis=0) - margin, scaled.max(axis=0) + margin
         return cls(logs, standard, precision, low, high, compounds)
 
     def apply(self, matrix: Floats, empty: Bools | None = None) -> Floats:
         scaled = self.standard.apply(self.logs.apply(matrix)).clip(self.low, self.high)
         if empty is not None:
-            self._fill(scaled, empty)
+            self._impute(scaled, empty)
         return self.with_compounds(scaled)
 
     def with_compounds(self, scaled: Floats) -> Floats:
         return np.hstack([scaled, scaled @ self.compounds])
 
-    def _fill(self, scaled: Floats, empty: Bools) -> None:
+    def _impute(self, scaled: Floats, empty: Bools) -> None:
         """Give empty cells their expected value, given the rest of the row.
 
         A median would tell a model that a large charge came with an ordinary total of explosive.
@@ -144,8 +149,10 @@ class InputScale:
         pattern = np.unique(np.packbits(empty[gaps], axis=1), axis=0, return_inverse=True)[1]
         for rows in (gaps[alike] for alike in positions_by_label(pattern)):
             unknown = np.flatnonzero(empty[rows[0]])
-            links = self.precision[unknown]
-            expected = -np.linalg.solve(links[:, unknown], links @ scaled[rows].T).T
+            precision_rows = self.precision[unknown]
+            expected = -np.linalg.solve(
+                precision_rows[:, unknown], precision_rows @ scaled[rows].T
+            ).T
             scaled[rows[:, None], unknown] = expected.clip(self.low[unknown], self.high[unknown])
 
 
@@ -153,17 +160,9 @@ def _skew(values: Floats) -> float:
     return abs(float(np.mean(Standardiser.fit(values).apply(values) ** 3)))
 
 
-# JOINED target_scale: The scales on which the target is fitted, and the way back to its unit.
-
-_POWERS = (1.0, 0.75, 0.5, 0.25, 0.0)
-_NOISE_SHARES = np.logspace(-4, 1, 11)
-_REACH__target_scale = 10.0
-"""How many times smaller or larger than any seen a prediction of a positive target may be."""
-
-
 @dataclass(frozen=True)
 class TargetScale:
-    """A Box–Cox power of the target, in standard form. Power 0 is its log."""
+    """A Box–Cox power of the target, standardised. Power 0 is the log."""
 
     power: float | None
     """None for a target with negative values, which is fitted as it is."""
@@ -172,18 +171,16 @@ class TargetScale:
     standard: Standardiser
     limits: Floats
     correction: float = 1.0
+    """The retransformation correction, which `unbiased` sets."""
 
     @classmethod
     def fit(cls, y: Floats, power: float) -> Self:
         if y.min() < 0 or y.max() == 0:
             return cls(None, 1.0, 0.0, Standardiser.fit(y), np.array([-np.inf, np.inf]))
         unit = float(y.mean())
-        shift = log_shift(y / unit)
-        limits = boxcox(
-            np.array([y.min() / _REACH__target_scale, y.max() * _REACH__target_scale]) / unit
-            + shift,
-            power,
-        )
+        shift = _log_shift(y / unit)
+        extremes = np.array([y.min() / _TARGET_FACTOR, y.max() * _TARGET_FACTOR])
+        limits = boxcox(extremes / unit + shift, power)
         return cls(power, unit, shift, Standardiser.fit(boxcox(y / unit + shift, power)), limits)
 
     def apply(self, y: Floats) -> Floats:
@@ -198,12 +195,15 @@ class TargetScale:
         shifted = self.correction * inv_boxcox(values, self.power)
         return self.unit * np.maximum(shifted - self.shift, 0)
 
-    def unbiased(self, y: Floats, scaled: Floats, counts: Floats) -> Self:
-        """Undoing a log gives a median. Rescale it so that these predictions have `y`'s mean."""
+    def unbiased(self, y: Floats, scaled: Floats, weights: Floats) -> Self:
+        """This scale, corrected so that the predictions `scaled` have the same mean as `y`.
+
+        Without the correction, undoing a log would give a median.
+        """
         if self.power in (None, 1):
             return self
         shift = self.unit * self.shift
-        wanted, found = (np.average(each, weights=counts) for each in (y, self.undo(scaled)))
+        wanted, found = (np.average(each, weights=weights) for each in (y, self.undo(scaled)))
         return replace(self, correction=float((wanted + shift) / (found + shift)))
 
 
@@ -211,12 +211,12 @@ def likeliest_power(y: Floats, covariance: Floats) -> float:
     """The power that makes `y` likeliest, as a noisy draw with a multiple of this covariance."""
     if y.min() < 0 or np.ptp(y) == 0:
         return 1.0
-    shifted = y / y.mean() + log_shift(y / y.mean())
+    shifted = y / y.mean() + _log_shift(y / y.mean())
     # At a geometric mean of one, every power has the same Jacobian.
     values = boxcox(shifted[:, None] / np.exp(np.log(shifted).mean()), _POWERS)
     signal, axes = np.linalg.eigh(covariance)
     variances = signal + _NOISE_SHARES[:, None]
-    misfit = (1 / variances) @ (axes.T @ (values - values.mean(axis=0))) ** 2
-    cost = np.log(misfit) + np.log(variances).mean(axis=1, keepdims=True)
+    squared_errors = (1 / variances) @ (axes.T @ (values - values.mean(axis=0))) ** 2
+    cost = np.log(squared_errors) + np.log(variances).mean(axis=1, keepdims=True)
     # A target with two values is as likely under any power; the first is then taken.
     return _POWERS[int(cost.min(axis=0).round(9).argmin())]

@@ -1,4 +1,4 @@
-"""Hold-out rows and folds that keep groups whole. Ours never look at the target."""
+"""Hold-out rows and folds that keep groups whole. They never look at the target."""
 
 from collections.abc import Iterable
 from numbers import Integral
@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from wrf.errors import InputError
 from wrf.typing import Floats, Ints
 
-_ROWS_OF_A_GROUP = 8
+_SAMPLED_ROWS_PER_GROUP = 8
 
 Split = tuple[Ints, Ints]
 """Positions of the rows to fit on, and of the rows to score."""
@@ -19,7 +19,7 @@ Split = tuple[Ints, Ints]
 
 @runtime_checkable
 class Splitter(Protocol):
-    """As scikit-learn's `KFold`, `GroupKFold` or `TimeSeriesSplit`."""
+    """A splitter such as scikit-learn's `KFold`, `GroupKFold` or `TimeSeriesSplit`."""
 
     def split(self, X: Floats, y: Floats, groups: ArrayLike | None) -> Iterable[Split]: ...
 
@@ -40,7 +40,7 @@ def number_groups(groups: ArrayLike | None, rows: int) -> Ints:
 
 
 def positions_by_label(labels: Ints, count: int = 0) -> list[Ints]:
-    """Where each label from 0 occurs, for at least `count` labels."""
+    """For each label from 0, and for at least `count` labels, the positions where it occurs."""
     ends = np.bincount(labels, minlength=count).cumsum()
     return np.split(labels.argsort(kind="stable"), ends[:-1])
 
@@ -109,4 +109,5 @@ def sample_rows(groups: Ints, size: int, seed: int) -> Ints:
     labels = random.permutation(groups.max() + 1)[groups[shuffled]]
     order = labels.argsort(kind="stable")
     place_in_group = np.arange(len(groups)) - np.searchsorted(labels[order], labels[order])
-    return shuffled[order][(place_in_group // _ROWS_OF_A_GROUP).argsort(kind="stable")[:size]]
+    turn = place_in_group // _SAMPLED_ROWS_PER_GROUP
+    return shuffled[order][turn.argsort(kind="stable")[:size]]

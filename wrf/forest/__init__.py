@@ -1,1 +1,1 @@
-"""The weighted random forest, and sets of trees."""
+"""The weighted random forest: the published kind, the mixed kind, and their trees."""

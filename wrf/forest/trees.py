@@ -26,7 +26,7 @@ _STORED_FIELDS = {
 
 
 class _Generator(threading.local):
-    """One for each thread. To make a new one for a small tree takes as long as to grow it."""
+    """A random generator for each thread. Making a new one takes as long as a small tree."""
 
     def __init__(self) -> None:
         self.state = np.random.RandomState()
@@ -36,33 +36,24 @@ _generator = _Generator()
 
 
 def as_tree_input(X: Floats) -> Floats:
+    """The rows in the type and layout that scikit-learn's trees take without a check."""
     return np.ascontiguousarray(X, dtype=np.float32)
 
 
-def bootstrap(seed: Any, groups: Ints, draws: int | None = None) -> Floats:
-    """How often each row is drawn, when whole groups (numbered from 0) are drawn.
-
-    There are as many `draws` as groups, by default.
-    """
-    count = int(groups.max()) + 1
-    drawn = np.random.default_rng(seed).integers(count, size=draws or count)
-    return np.bincount(drawn, minlength=count)[groups].astype(float)
-
-
 def grow(
-    X: Floats, y: Floats, counts: Floats, seed: int, **settings: object
+    X: Floats, y: Floats, sample_weight: Floats, seed: int, **settings: object
 ) -> DecisionTreeRegressor:
     """One tree on `as_tree_input` rows, without the checks that cost more than a small tree."""
     _generator.state.seed(seed)
     with config_context(skip_parameter_validation=True, assume_finite=True):
         tree = DecisionTreeRegressor(random_state=_generator.state, **settings)
-        fit_unlogged(tree, X, y, sample_weight=counts, check_input=False)
+        fit_unlogged(tree, X, y, sample_weight=sample_weight, check_input=False)
     tree.random_state = seed
     return tree
 
 
 def predict_tree(tree: DecisionTreeRegressor, rows: Floats) -> Floats:
-    """For `as_tree_input` rows. The checks in the estimator's `predict` cost more than one row."""
+    """Predict `as_tree_input` rows, without the checks that cost more than one row does."""
     return tree.tree_.predict(rows)[:, 0]
 
 
@@ -87,7 +78,7 @@ class Trees:
         return each.T
 
     def predict(self, X: Floats, weights: Floats, n_jobs: int | None = None) -> Floats:
-        """The weighted sum of the trees. Those of zero weight are not visited."""
+        """The weighted sum of the trees. Trees of zero weight are skipped."""
         used = [(self.estimators[i], weights[i]) for i in np.flatnonzero(weights)]
 
         def total(rows: Floats) -> Floats:
@@ -130,7 +121,7 @@ class Trees:
 
 
 def _check_tree(nodes: dict[str, Ints], size: int, inputs: int) -> None:
-    # scikit-learn follows these indices without checking them.
+    """Refuse damaged nodes, because scikit-learn follows their indices without a check."""
     if size and all(len(column) == size for column in nodes.values()):
         splits = np.flatnonzero(nodes["left_child"] != _LEAF)
         children = np.array([nodes["left_child"][splits], nodes["right_child"][splits]])

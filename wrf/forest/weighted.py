@@ -1,7 +1,8 @@
-"""The weighted random forest."""
+"""The weighted random forest as a scikit-learn estimator, and how the published kind is grown."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
 from typing import Any, Self
@@ -14,37 +15,17 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.validation import check_is_fitted
 
 from wrf import weights
-from wrf.choices import FORESTS, check_choice, name_of
-from wrf.data.estimators import EncodingEstimator, rows_that_count
-from wrf.forest.growers import GROWERS, ROWS_WORTH_THREADS
-from wrf.forest.mixed import MixedTrees
-from wrf.forest.rounds import Round
+from wrf.choices import FORESTS, ITERATIONS, SWARM_SIZE, check_choice, name_of
+from wrf.data.estimators import EncodingEstimator, weighted_rows
+from wrf.explain import importance_sample, importance_shares
+from wrf.forest.mixed import MixedGrower, MixedTrees
+from wrf.forest.out_of_group import Round
+from wrf.forest.trees import Trees, as_tree_input, grow
 from wrf.parallel import in_threads, one_blas_thread
 from wrf.typing import Floats, Ints
-from wrf.weights import normalise
 
-# JOINED shuffling: Inputs' importances, for a model whose trees are only a part of it.
-
-_ROWS = 256
-
-
-def rows_to_shuffle(rows: Floats, seed: int) -> Floats:
-    """A sample in random order."""
-    drawn = np.random.default_rng(seed).permutation(max(len(rows), _ROWS)) % len(rows)
-    return rows[drawn[:_ROWS]]
-
-
-def shuffled_shares(predict: Callable[[Floats], Floats], sample: Floats, sources: Ints) -> Floats:
-    """Each input's share of the mean squared change in predictions when it is shuffled.
-
-    `sources` gives the input that each column of the sample comes from.
-    """
-    donors, intact = np.roll(sample, 1, axis=0), predict(sample)
-    shuffled = (np.where(sources == each, donors, sample) for each in range(sources.max() + 1))
-    return normalise([np.mean((predict(rows) - intact) ** 2) for rows in shuffled])
-
-
-# JOINED weighted: The weighted random forest.
+ROWS_WORTH_THREADS = 400
+"""With fewer rows, growing a tree is mostly Python, and threads only slow each other down."""
 
 
 class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
@@ -99,8 +80,8 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         max_depth: int | None = None,
         weighting: weights.Method = "exact",
         gamma: float = 0.08,
-        swarm_size: int = weights.SWARM_SIZE,
-        iterations: int = weights.ITERATIONS,
+        swarm_size: int = SWARM_SIZE,
+        iterations: int = ITERATIONS,
         random_state: int | np.random.RandomState | None = None,
         n_jobs: int | None = -1,
         *,
@@ -146,85 +127,47 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         for name in ("max_depth", "max_samples"):
             if getattr(self, name) is not None:
                 check_scalar(getattr(self, name), name, Integral, min_val=1)
-        counted = rows_that_count(X, y, sample_weight)
-        matrix, target = self._encode_training(counted.X, counted.y)
+        rows = weighted_rows(X, y, sample_weight)
+        matrix, target = self._encode_training(rows.X, rows.y)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        labels = counted.number(groups)
         with one_blas_thread():
-            make = GROWERS[self.forest]
-            grower = make(matrix, target, labels, counted.weights, seed, self.max_samples)
+            grower = GROWERS[self.forest](
+                matrix, target, rows.group_numbers(groups), rows.weights, seed, self.max_samples
+            )
 
-            def grow(member: int) -> tuple[Round, Floats]:
+            def grow_member(member: int) -> tuple[Round, Floats]:
                 grown = grower.grow(member, self.max_depth)
-                return grown, grown.training_predictions(grower.training.seen_by(member))
+                return grown, grown.training_predictions(grower.training.inputs_of(member))
 
             threads = self.n_jobs if len(target) >= ROWS_WORTH_THREADS else 1
-            members, added = zip(*in_threads(grow, range(self.n_estimators), threads), strict=True)
-            self.trees_ = grower.assemble(list(members))
-            each = grower.training.in_unit(np.array(added), np.arange(len(target))).T
-            unit = weights.spread(target, counted.weights)
-            self.gram_ = weights.residual_gram(each, target, unit, counted.weights)
-            search = (self.weighting, self.gamma, self.swarm_size, self.iterations)
-            self.weights_ = weights.solve_gram(self.gram_, *search, seed=seed, rules=self.rules)
+            grown = in_threads(grow_member, range(self.n_estimators), threads)
+            members, outputs = zip(*grown, strict=True)
+            self.trees_ = grower.assemble(members)
+            by_member = grower.training.predictions(np.array(outputs), np.arange(len(target))).T
+            unit = weights.target_sd(target, rows.weights)
+            self.gram_ = weights.residual_gram(by_member, target, unit, rows.weights)
+            settings = (self.weighting, self.gamma, self.swarm_size, self.iterations)
+            self.weights_ = weights.solve_gram(self.gram_, *settings, seed=seed, rules=self.rules)
         if isinstance(self.trees_, MixedTrees):
-            self._sample = rows_to_shuffle(matrix, seed)
+            self._sample = importance_sample(matrix, seed)
         else:
             trees = self.trees_.estimators
             self._tree_importances = np.array([tree.feature_importances_ for tree in trees])
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """The weighted sum of the trees' predictions.
-
-        Parameters
-        ----------
-        X
-            Rows with the training columns.
-
-        Returns
-        -------
-        The expected target of each row.
-        """
+        """The weighted sum of the trees' predictions for each row of `X`."""
         check_is_fitted(self)
         return self.trees_.predict(self._encode(X), self.weights_, self.n_jobs)
 
     def reweighted(self, tree_weights: Floats, **params: object) -> Self:
-        """The same trees under other weights.
-
-        Parameters
-        ----------
-        tree_weights
-            One for each tree.
-        params
-            The forest's parameters that say how those were found.
-
-        Returns
-        -------
-        A new forest, which shares this one's trees.
-
-        Examples
-        --------
-        >>> forest = WeightedForestRegressor(2).fit([[1], [2], [3]], [1.0, 2.0, 3.0])
-        >>> forest.reweighted(np.array([0.5, 0.5]), weighting="uniform").weighting
-        'uniform'
-        """
+        """A forest with the same trees, other `tree_weights`, and the `params` that found them."""
         forest = copy.copy(self).set_params(**params)
         forest.weights_ = tree_weights
         return forest
 
     def stored_state(self) -> dict[str, object]:
-        """What `wrf.saving` stores, which is no code.
-
-        Returns
-        -------
-        The forest's attributes. A user's own swarm leaves only its name.
-
-        Examples
-        --------
-        >>> from wrf.swarms import Firefly
-        >>> WeightedForestRegressor(weighting=Firefly).stored_state()["weighting"]
-        'Firefly'
-        """
+        """The attributes that `wrf.saving` stores. A user's own swarm leaves only its name."""
         kept = {name: value for name, value in vars(self).items() if name != "gram_"}
         return kept | {"weighting": name_of(self.weighting)}
 
@@ -237,14 +180,67 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
     def feature_importances_(self) -> Floats:
         """Each input's share of the fall in impurity, with the trees weighted.
 
-        For a mixed forest, it is the share of how far predictions move when it is shuffled.
+        For a mixed forest, this is its share of how far predictions move when it is shuffled.
         """
         check_is_fitted(self)
         if isinstance(self.trees_, MixedTrees):
             predict = partial(self.trees_.predict, weights=self.weights_)
-            return shuffled_shares(predict, self._sample, self.encoder_.sources)
+            return importance_shares(predict, self._sample, self.encoder_.sources)
         by_column = self.weights_ @ self._tree_importances
         return weights.normalise(np.bincount(self.encoder_.sources, by_column))
+
+
+@dataclass(frozen=True)
+class PublishedRows:
+    """Rows prepared for a published forest, in which each member is one tree on the same inputs."""
+
+    tree_inputs: Floats
+
+    def inputs_of(self, member: int) -> Floats:
+        return self.tree_inputs
+
+    def predictions(self, tree_outputs: Floats, positions: Ints) -> Floats:
+        return tree_outputs
+
+
+class PublishedGrower:
+    """Grows each member as one tree on a bootstrap sample of rows, whatever their groups.
+
+    Fitting and tuning both grow their forests through a grower, so they get the same trees.
+    """
+
+    def __init__(
+        self, X: Floats, y: Floats, groups: Ints, weights: Floats, seed: int, most_rows: int | None
+    ) -> None:
+        self.training = self.new_rows(X)
+        self._columns = np.asfortranarray(self.training.tree_inputs)  # A split reads one column.
+        self._y, self._seed, self._every_row = y, seed, np.arange(len(y))
+        self._draws = min(len(y), most_rows or len(y))
+        # A light row is seldom drawn. Were it drawn and then weighted, it would still fill a leaf.
+        self._chances = weights / weights.sum() if np.ptp(weights) else None
+
+    def grow(self, member: int, max_depth: int | None) -> Round:
+        """The trees of one member. They do not depend on how many members there are."""
+        rng, rows = np.random.default_rng([self._seed, member]), len(self._y)
+        if self._chances is None:
+            counts = np.bincount(rng.integers(rows, size=self._draws), minlength=rows)
+        else:
+            counts = rng.multinomial(self._draws, self._chances)
+        seed = (self._seed + member) % 2**32
+        tree = grow(self._columns, self._y, counts.astype(float), seed, max_depth=max_depth)
+        return Round([tree], [self._every_row])
+
+    def new_rows(self, X: Floats) -> PublishedRows:
+        """Encoded rows, prepared as `training` is."""
+        return PublishedRows(as_tree_input(X))
+
+    def assemble(self, members: Sequence[Round]) -> Trees:
+        """The grown members, in the form that predicts and is stored."""
+        return Trees([member.trees[0] for member in members])
+
+
+Grower = PublishedGrower | MixedGrower
+GROWERS: dict[str, type[Grower]] = {"published": PublishedGrower, "mixed": MixedGrower}
 
 
 def from_format_1(state: dict[str, Any]) -> WeightedForestRegressor:

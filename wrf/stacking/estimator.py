@@ -1,6 +1,5 @@
-"""The scikit-learn estimator."""
+"""The stacked forest as a scikit-learn estimator."""
 
-from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -10,55 +9,21 @@ from sklearn.base import RegressorMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from wrf.data.estimators import EncodingEstimator, rows_that_count, take_rows
+from wrf.data.estimators import EncodingEstimator, take_rows, weighted_rows
 from wrf.data.scales import InputScale
 from wrf.errors import InputError
-from wrf.forest.weighted import rows_to_shuffle, shuffled_shares
+from wrf.explain import importance_sample, importance_shares
 from wrf.parallel import one_blas_thread
 from wrf.stacking.members import Blend, blend_out_of_group, fit_members
 from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.conformal import OutOfBag
 
-# JOINED trends: A field's laws, from column names to column positions.
-
 Trends = dict[str, list[dict[str, float]]]
 """Name → terms. A term maps columns to powers, and stands for the log of their product."""
 
 
-@dataclass(frozen=True)
-class Terms:
-    """A term of one column is that column. Each term of several becomes a further column."""
-
-    in_trend: Bools
-    compounds: Floats
-    """Columns × further columns: the powers."""
-    columns: dict[str, Ints]
-    """Each law's columns."""
-
-    @classmethod
-    def locate(cls, trends: Trends, numbers: dict[str, int], width: int) -> Self:
-        """`numbers` gives the positions of the columns of numbers, among `width` columns."""
-        in_trend = np.zeros(width, dtype=bool)
-        compounds: list[Floats] = []
-
-        def place(term: dict[str, float]) -> int:
-            if not term or not term.keys() <= numbers.keys():
-                raise InputError(f"The trend term {term} must name columns of numbers in X.")
-            positions = [numbers[column] for column in term]
-            in_trend[positions] = True
-            if len(positions) == 1:
-                return positions[0]
-            compounds.append(np.bincount(positions, list(term.values()), width).astype(float))
-            return width + len(compounds) - 1
-
-        columns = {name: np.array([*map(place, terms)]) for name, terms in trends.items() if terms}
-        return cls(in_trend, np.reshape(compounds, (-1, width)).T, columns)
-
-
-# JOINED estimator: The scikit-learn estimator.
-
 _ROWS_WORTH_THREADS = 300
-_ROWS_AT_ONCE = 25_000  # the members make several copies of them
+_ROWS_AT_ONCE = 25_000  # This bounds the memory, since the members copy the rows several times.
 _STORED_WITHOUT = "This stack was saved by version 0.1, which kept no {}. Fit it again."
 
 
@@ -116,67 +81,46 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         sample_weight: ArrayLike | None = None,
         groups: ArrayLike | None = None,
     ) -> Self:
-        """Fit the members and weight them.
+        """Fit the members to the inputs `X` and the target `y`, and weight them.
 
-        Parameters
-        ----------
-        X, y
-            The inputs, which may hold text and empty cells, and the target.
-        sample_weight
-            How much each row counts, in every member and in their weights. Zero leaves it out.
-        groups
-            Rows with the same label share their errors, and are left out together.
+        `X` may hold text and empty cells. `sample_weight` says how much each row counts, and zero
+        leaves it out. Rows with the same label in `groups` are left out together.
         """
-        counted = rows_that_count(X, y, sample_weight)
-        matrix, target = self._encode_training(counted.X, counted.y)
-        kept = np.ones(len(target), dtype=bool) if counted.kept is None else counted.kept
-        labels = counted.number(groups)
-        self._fit_stack(matrix, self._empty_numbers(counted.X), target, labels, counted.weights)
-        self.oob_prediction_ = np.empty(len(kept))
-        self.oob_prediction_[kept] = self._out_of_bag.predicted
-        if counted.kept is not None:
-            self.oob_prediction_[~kept] = self.predict(take_rows(X, ~kept))
-        return self
-
-    def _fit_stack(
-        self, matrix: Floats, empty: Bools, y: Floats, groups: Ints, counts: Floats
-    ) -> None:
+        given = weighted_rows(X, y, sample_weight)
+        matrix, y = self._encode_training(given.X, given.y)
+        groups, weights = given.group_numbers(groups), given.weights
         if groups.max() == 0:
             raise InputError(
                 "The stack got 1 sample, or one group of rows. It tests each group on a model of "
                 "the others, so give it at least two."
             )
         seed = int(check_random_state(self.random_state).randint(2**31 - 1))
-        terms = self._locate_terms()
-        further = self.n_features_in_ + np.arange(terms.compounds.shape[1])
-        sources = np.concatenate([self.encoder_.sources, further])
+        trends, in_trend, compounds = self._locate_trends()
+        compound_sources = self.n_features_in_ + np.arange(compounds.shape[1])
+        sources = np.concatenate([self.encoder_.sources, compound_sources])
         n_jobs = self.n_jobs if len(y) > _ROWS_WORTH_THREADS else 1
         with one_blas_thread():
-            self.input_scale_ = InputScale.fit(
-                matrix, self._indicators(), terms.in_trend, terms.compounds
+            indicators = self.encoder_.is_indicator
+            self.input_scale_ = InputScale.fit(matrix, indicators, in_trend, compounds)
+            rows = self.input_scale_.apply(matrix, self._empty_numbers(given.X))
+            named, learners, out_of_bag = fit_members(
+                rows, y, groups, weights, sources, trends, seed, n_jobs
             )
-            rows = self.input_scale_.apply(matrix, empty)
-            fitted = fit_members(rows, y, groups, counts, sources, terms.columns, seed, n_jobs)
-            members = list(fitted.members.values())
-            self.blend_ = Blend.fit(members, fitted.out_of_bag, y, groups, counts)
-            unseen = blend_out_of_group(members, fitted.out_of_bag, y, groups, counts, seed)
-        self.learners_ = {name: fitted.learners[name] for name in sorted(self.blend_.learners)}
-        self.member_names_, self.weights_ = list(fitted.members), self.blend_.weights
-        self._out_of_bag = OutOfBag(y.copy(), unseen, groups)
-        self._sample = rows_to_shuffle(rows[:, : matrix.shape[1]], seed)
+            members = list(named.values())
+            self.blend_ = Blend.fit(members, out_of_bag, y, groups, weights)
+            predicted = blend_out_of_group(members, out_of_bag, y, groups, weights, seed)
+        self.learners_ = {name: learners[name] for name in sorted(self.blend_.learners)}
+        self.member_names_, self.weights_ = list(named), self.blend_.weights
+        self._out_of_bag = OutOfBag(y.copy(), predicted, groups)
+        self._sample = importance_sample(rows[:, : matrix.shape[1]], seed)
+        self.oob_prediction_ = np.empty(len(given.kept))
+        self.oob_prediction_[given.kept] = predicted
+        if not given.kept.all():
+            self.oob_prediction_[~given.kept] = self.predict(take_rows(X, ~given.kept))
+        return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """The weighted sum of the members' predictions.
-
-        Parameters
-        ----------
-        X
-            Rows with the training columns.
-
-        Returns
-        -------
-        The expected target of each row.
-        """
+        """The weighted sum of the members' predictions for each row of `X`."""
         check_is_fitted(self)
         matrix, empty = self._encode(X), self._empty_numbers(X)
         predictions = np.empty(len(matrix))
@@ -188,18 +132,10 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         return predictions
 
     def predict_interval(self, X: ArrayLike, confidence: float = 0.95) -> Floats:
-        """Where the target of a row from a new group should lie.
+        """Rows of `X` × (lower, upper): where the target of a row from a new group should lie.
 
-        Parameters
-        ----------
-        X
-            Rows like those that the model was fitted on. Far from them, no coverage is promised.
-        confidence
-            The share of rows to be covered, from 0.5 to under 1.
-
-        Returns
-        -------
-        Rows × (lower, upper).
+        `confidence` is the share of rows to be covered, from 0.5 to under 1. No coverage is
+        promised far from the training rows.
         """
         predictions = self.predict(X)
         if not hasattr(self, "_out_of_bag"):
@@ -217,24 +153,39 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
             return self._predict_scaled(self.input_scale_.with_compounds(rows))
 
         with one_blas_thread():
-            return shuffled_shares(predict, self._sample, self.encoder_.sources)
+            return importance_shares(predict, self._sample, self.encoder_.sources)
 
     def _predict_scaled(self, rows: Floats) -> Floats:
         outputs = {name: each.predict(rows, self.n_jobs) for name, each in self.learners_.items()}
         return self.blend_.predict(outputs)
 
-    def _locate_terms(self) -> Terms:
-        sources = self.encoder_.sources
-        numbers = {}
-        if hasattr(self, "feature_names_in_"):
-            positions = np.flatnonzero(~self._indicators())
-            numbers = {self.feature_names_in_[sources[at]]: int(at) for at in positions}
-        return Terms.locate(self.trends or {}, numbers, len(sources))
+    def _locate_trends(self) -> tuple[dict[str, Ints], Bools, Floats]:
+        """Each trend's columns, which encoded columns any trend uses, and the compound terms.
 
-    def _indicators(self) -> Bools:
-        is_text = np.array([levels is not None for levels in self.encoder_.levels])
-        return is_text[self.encoder_.sources]
+        A term of one input is that input's column. A term of several is a compound term, which is
+        appended as a further column. The last result is columns × compound terms, of powers.
+        """
+        sources, names = self.encoder_.sources, getattr(self, "feature_names_in_", None)
+        numeric = np.flatnonzero(~self.encoder_.is_indicator)
+        column_of = {} if names is None else {names[sources[at]]: int(at) for at in numeric}
+        width, compounds = len(sources), []
+        in_trend = np.zeros(width, dtype=bool)
+
+        def locate(term: dict[str, float]) -> int:
+            if not term or not term.keys() <= column_of.keys():
+                raise InputError(f"The trend term {term} must name columns of numbers in X.")
+            positions = [column_of[name] for name in term]
+            in_trend[positions] = True
+            if len(positions) == 1:
+                return positions[0]
+            compounds.append(np.bincount(positions, list(term.values()), width).astype(float))
+            return width + len(compounds) - 1
+
+        trends = (self.trends or {}).items()
+        columns = {name: np.array([*map(locate, terms)]) for name, terms in trends if terms}
+        return columns, in_trend, np.reshape(compounds, (-1, width)).T
 
     def _empty_numbers(self, X: ArrayLike) -> Bools:
+        """Which cells of the encoded table stand for an empty number."""
         empty = X.isna().to_numpy() if isinstance(X, pd.DataFrame) else pd.isna(np.asarray(X))
-        return empty[:, self.encoder_.sources] & ~self._indicators()
+        return empty[:, self.encoder_.sources] & ~self.encoder_.is_indicator

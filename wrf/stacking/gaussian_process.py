@@ -1,4 +1,7 @@
-"""Gaussian process regression, with each row's prediction from the other groups."""
+"""The stack's Gaussian process, with each row's prediction from the other groups.
+
+A large table is cut into cells of neighbouring rows, so that a cubic cost becomes a linear one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,16 +14,29 @@ from wrf.parallel import in_threads
 from wrf.typing import Floats, Ints
 from wrf.uncertainty.matrices import distances, invert
 
-# JOINED kernel: The covariance of the Gaussian process.
-
 _JITTER = 1e-5
+_HARMONICS = np.arange(1, 13)
+_KNOTS = np.linspace(0, 1, 17)
+
+# The prior's medians for the variances, on a standardised target.
+_MATERN, _GROUP, _NOISE = (0.1, 0.2, 0.25), 0.03, 0.1
+_SHARE_BESIDE_A_TREND = 0.1  # Where a field's law is given, the other lines and curves get less.
+
+# Rprop's number of steps, their sizes in the parameters' logs, and the factors that adapt them.
+_STEPS = 12
+_FIRST_STEP, _LONGEST_STEP = 0.8, 1.5
+_GROW, _SHRINK = 1.2, 0.5
+
+_KERNEL_ROWS, _MOST_KERNEL_ROWS = 450, 1000  # A kernel is learned on a sample of this size.
+_CELL_ROWS = 1500
+_BATCH_ROWS = 256
 
 
 @dataclass(frozen=True)
 class Kernel:
-    """A constant, lines and curves, a surface over all inputs, a group effect and noise."""
+    """The covariance of a constant, lines and curves, a Matérn surface, groups and noise."""
 
-    stretch: Floats
+    inverse_lengths: Floats
     """Per input: one over the surface's length scale."""
     amplitudes: Floats
     """Per feature of `Curves`: the standard deviation of its coefficient."""
@@ -28,12 +44,13 @@ class Kernel:
     """The surface's variance at Matérn smoothness 1/2, 3/2 and 5/2."""
     group: float
     noise: float
+    """The variances of a group's effect and of one row's noise."""
 
     def surface(self, distance: Floats, decay: Floats) -> Floats:
-        """`decay` is `exp(−distance)`, which the three smoothnesses share."""
-        _, middling, smooth = self.matern
+        """The surface's covariance at `distance`. `decay` is `exp(−distance)`."""
+        _, medium, smooth = self.matern
         covariance = distance * (smooth / 3)
-        covariance += middling + smooth
+        covariance += medium + smooth
         covariance *= distance
         covariance += self.matern.sum()
         covariance *= decay
@@ -41,24 +58,18 @@ class Kernel:
 
     def between(self, X: Floats, others: Floats) -> Floats:
         """The surface's covariance between two sets of rows."""
-        distance = distances(X * self.stretch, others * self.stretch)
+        distance = distances(X * self.inverse_lengths, others * self.inverse_lengths)
         return self.surface(distance, np.exp(-distance))
 
-    def of_readings(
-        self, surface: Floats, features: Floats, groups: Ints, counts: Floats | float = 1.0
+    def covariance(
+        self, surface: Floats, features: Floats, groups: Ints, weights: Floats | float = 1.0
     ) -> Floats:
-        """Add the other parts to `surface`, in place. Counting a row twice halves its noise."""
+        """The full covariance, added to `surface` in place. Twice the weight halves the noise."""
         weighted = np.column_stack([features * self.amplitudes, np.ones(len(features))])
         surface += weighted @ weighted.T
         np.add(surface, self.group, out=surface, where=groups[:, None] == groups)
-        surface.flat[:: len(surface) + 1] += self.noise / counts + _JITTER
+        surface.flat[:: len(surface) + 1] += self.noise / weights + _JITTER
         return surface
-
-
-# JOINED curves: Features whose weighted sum is a line plus a curve in each input.
-
-_HARMONICS = np.arange(1, 13)
-_KNOTS = np.linspace(0, 1, 17)
 
 
 @dataclass(frozen=True)
@@ -96,42 +107,33 @@ def _from_0_to_1(rising: Floats) -> Floats:
     return (rising - rising[:, :1]) / (rising[:, -1:] - rising[:, :1])
 
 
-# JOINED evidence: Learning a kernel: the parameters that are likeliest, given some rows and a prior.
-
-_STEPS = 12
-_FIRST_STEP, _LONGEST_STEP = 0.8, 1.5
-_GROW, _SHRINK = 1.2, 0.5
-_SHARE_BESIDE_A_TREND = 0.1
-_MATERN, _GROUP, _NOISE = (0.1, 0.2, 0.25), 0.03, 0.1
-
-
 @dataclass(frozen=True)
 class Prior:
     """A normal prior on the logs of a kernel's parameters.
 
-    The parameters are a stretch for each input, a variance for each input's line, one for each
-    input's curve, the three Matérn variances, the group effect's and the noise's. The indicators
-    of a text column count as one input.
+    The parameters are, in order: an inverse length scale for each input, a variance for each
+    input's line, one for each input's curve, the three Matérn variances, the group effect's and
+    the noise's. The indicators of a text column count as one input.
     """
 
     curves: Curves
     sources: Ints
     """For each column, its input."""
     mean: Floats
-    deviation: Floats
+    sd: Floats
 
     @classmethod
     def fit(cls, X: Floats, sources: Ints, trends: Sequence[Ints]) -> Self:
         """`trends` lists each law's columns. The first law is expected to explain the most."""
         inputs = sources.max() + 1
         share = (_SHARE_BESIDE_A_TREND if trends else 1.0) / inputs
-        stretches = np.full(inputs, 0.9 / np.sqrt(inputs))
+        inverse_lengths = np.full(inputs, 0.9 / np.sqrt(inputs))
         lines, curves = np.full(inputs, 0.2 * share), np.full(inputs, 0.05 * share)
         for rank, columns in reversed(list(enumerate(trends))):
             lines[sources[columns]] = 0.05 if rank else 0.5
-        mean = np.log([*stretches, *lines, *curves, *_MATERN, _GROUP, _NOISE])
-        deviation = np.repeat([1.0, 1.3, 2.0, 3.0], [inputs, 2 * inputs, 4, 1])
-        return cls(Curves.fit(X), sources, mean, deviation)
+        mean = np.log([*inverse_lengths, *lines, *curves, *_MATERN, _GROUP, _NOISE])
+        sd = np.repeat([1.0, 1.3, 2.0, 3.0], [inputs, 2 * inputs, 4, 1])
+        return cls(Curves.fit(X), sources, mean, sd)
 
     @property
     def inputs(self) -> int:
@@ -143,79 +145,82 @@ class Prior:
         curves = self.inputs + self.sources[self.curves.sources]
         return self.inputs + np.concatenate([self.sources, curves])
 
-    def kernel(self, logs: Floats) -> Kernel:
-        values = np.exp(logs)
+    def kernel(self, log_params: Floats) -> Kernel:
+        """The kernel that has these parameters."""
+        values = np.exp(log_params)
         amplitudes = np.sqrt(values[self.feature_variances])
         return Kernel(values[self.sources], amplitudes, values[-5:-2], *values[-2:].tolist())
 
-    def gradient(self, logs: Floats) -> Floats:
-        """Of the negative log prior. Each family of parameters may shift as one, at little cost."""
-        scores = (logs - self.mean) / self.deviation
+    def gradient(self, log_params: Floats) -> Floats:
+        """The gradient of the negative log prior.
+
+        The length scales may shift together at little cost, and so may the lines and the curves.
+        """
+        scores = (log_params - self.mean) / self.sd
         families = scores[:-5].reshape(3, self.inputs)
         families -= families.sum(axis=1, keepdims=True) / (self.inputs + 1)
-        return scores / self.deviation
+        return scores / self.sd
 
 
-def learn_kernel(prior: Prior, X: Floats, y: Floats, groups: Ints, counts: Floats) -> Kernel:
-    """Descend by Rprop, which needs no line search and gets near enough in a few steps."""
+def learn_kernel(prior: Prior, X: Floats, y: Floats, groups: Ints, weights: Floats) -> Kernel:
+    """The likeliest kernel by Rprop (Riedmiller and Braun 1993), which needs no line search."""
     features = prior.curves.features(X)
-    logs = prior.mean.copy()
-    steps, previous = np.full(len(logs), _FIRST_STEP), np.zeros(len(logs))
+    log_params = prior.mean.copy()
+    steps, previous = np.full(len(log_params), _FIRST_STEP), np.zeros(len(log_params))
     for _ in range(_STEPS):
-        misfit = misfit_gradient(prior, logs, X, features, y, groups, counts)
-        gradient = misfit + prior.gradient(logs)
+        from_data = likelihood_gradient(prior, log_params, X, features, y, groups, weights)
+        gradient = from_data + prior.gradient(log_params)
         agreement = gradient * previous
         steps[agreement > 0] *= _GROW
         steps[agreement < 0] *= _SHRINK
-        logs -= np.sign(gradient) * steps.clip(max=_LONGEST_STEP, out=steps)
+        log_params -= np.sign(gradient) * steps.clip(max=_LONGEST_STEP, out=steps)
         previous = np.where(agreement < 0, 0, gradient)
-    return prior.kernel(logs)
+    return prior.kernel(log_params)
 
 
-def misfit_gradient(
+def likelihood_gradient(
     prior: Prior,
-    logs: Floats,
+    log_params: Floats,
     X: Floats,
     features: Floats,
     y: Floats,
     groups: Ints,
-    counts: Floats,
+    weights: Floats,
 ) -> Floats:
-    """Of the negative log likelihood, by the parameters' logs: `½ Σ (K⁻¹ − ααᵀ) ∘ ∂K`."""
-    kernel = prior.kernel(logs)
-    rough, middling, smooth = kernel.matern
-    stretched = X * kernel.stretch
-    distance = distances(stretched, stretched)
+    """The gradient of the negative log likelihood: `½ Σ (K⁻¹ − ααᵀ) ∘ ∂K`."""
+    kernel = prior.kernel(log_params)
+    rough, medium, smooth = kernel.matern
+    scaled = X * kernel.inverse_lengths
+    distance = distances(scaled, scaled)
     decay = np.exp(-distance)
-    pull = invert(kernel.of_readings(kernel.surface(distance, decay), features, groups, counts))
-    alpha = pull @ y
-    pull -= np.outer(alpha, alpha)
+    sensitivity = invert(
+        kernel.covariance(kernel.surface(distance, decay), features, groups, weights)
+    )
+    alpha = sensitivity @ y
+    sensitivity -= np.outer(alpha, alpha)
 
     weighted = features * kernel.amplitudes
-    by_feature = np.einsum("ij,ij->j", weighted, pull @ weighted) / 2
-    gradient = np.bincount(prior.feature_variances, by_feature, len(logs)).astype(float)
-    gradient[-2] = kernel.group * pull.sum(where=groups[:, None] == groups) / 2
-    gradient[-1] = kernel.noise * (pull.diagonal() / counts).sum() / 2
+    by_feature = np.einsum("ij,ij->j", weighted, sensitivity @ weighted) / 2
+    gradient = np.bincount(prior.feature_variances, by_feature, len(log_params)).astype(float)
+    gradient[-2] = kernel.group * sensitivity.sum(where=groups[:, None] == groups) / 2
+    gradient[-1] = kernel.noise * (sensitivity.diagonal() / weights).sum() / 2
 
-    decay *= pull
+    decay *= sensitivity
     sloped = decay * distance
     moments = [decay.sum(), sloped.sum(), np.vdot(sloped, distance) / 3]
     gradient[-5:-2] = kernel.matern * np.cumsum(moments) / 2
 
-    # The slope of the surface over the distance. Where that is zero, it is multiplied by zero.
-    decay *= rough / np.maximum(distance, 1e-4, out=distance) + (middling + smooth / 3)
+    # `decay` becomes the surface's slope over the distance. Zero distances contribute nothing.
+    decay *= rough / np.maximum(distance, 1e-4, out=distance) + (medium + smooth / 3)
     decay += smooth / 3 * sloped
-    spread = decay.sum(axis=1) @ stretched**2 - np.einsum("ij,ij->j", stretched, decay @ stretched)
-    gradient[: prior.inputs] = -np.bincount(prior.sources, spread)
+    by_column = decay.sum(axis=1) @ scaled**2 - np.einsum("ij,ij->j", scaled, decay @ scaled)
+    gradient[: prior.inputs] = -np.bincount(prior.sources, by_column)
     return gradient
-
-
-# JOINED cells: Cutting a large table into neighbourhoods, so that a cubic cost becomes a linear one.
 
 
 @dataclass(frozen=True)
 class Cells:
-    """A complete binary tree of cuts, stored level by level."""
+    """A partition of the input space: a complete binary tree of planes, stored level by level."""
 
     normals: Floats
     offsets: Floats
@@ -239,7 +244,7 @@ class Cells:
     def __len__(self) -> int:
         return len(self.offsets) + 1
 
-    def sort(self, X: Floats) -> list[Ints]:
+    def rows_in_each(self, X: Floats) -> list[Ints]:
         """The positions of the rows in each cell."""
         nodes = np.zeros(len(X), dtype=int)
         for _ in range(len(self.offsets).bit_length()):
@@ -258,24 +263,18 @@ def _middle_gap(values: Floats) -> float:
     return float(ordered[gap : gap + 2].mean())
 
 
-# JOINED process: Gaussian process regression, with each row's prediction from the other groups.
-
-_CELL_ROWS = 1500
-_BATCH_ROWS = 256
-_KERNEL_ROWS, _MOST_KERNEL_ROWS = 450, 1000
-
-
 @dataclass(frozen=True)
 class Posterior:
-    """One kernel's exact process in each cell of the table."""
+    """The exact posterior under one kernel, in each cell of the table."""
 
     kernel: Kernel
     cells: Cells
-    members: Ints
-    """The training rows, cell after cell."""
+    rows_by_cell: Ints
+    """The positions of the training rows, cell after cell."""
     starts: Ints
+    """Where each cell begins in `rows_by_cell`."""
     alpha: Floats
-    """Members × outputs."""
+    """`K⁻¹y`, as `rows_by_cell` × outputs."""
     coefficients: Floats
     """Cells × features × outputs."""
 
@@ -285,13 +284,13 @@ class Posterior:
         def fill(batch: tuple[int, Ints]) -> None:
             cell, rows = batch
             own = slice(*self.starts[cell : cell + 2])
-            surface = self.kernel.between(X[rows], training[self.members[own]])
+            surface = self.kernel.between(X[rows], training[self.rows_by_cell[own]])
             result[rows] = surface @ self.alpha[own] + self.alpha[own].sum(axis=0)
             result[rows] += curves.features(X[rows]) @ self.coefficients[cell]
 
         batches = [
             (cell, rows[start : start + _BATCH_ROWS])
-            for cell, rows in enumerate(self.cells.sort(X * self.kernel.stretch))
+            for cell, rows in enumerate(self.cells.rows_in_each(X * self.kernel.inverse_lengths))
             for start in range(0, len(rows), _BATCH_ROWS)
         ]
         in_threads(fill, batches, n_jobs if len(X) > _BATCH_ROWS else 1)
@@ -312,7 +311,7 @@ class Process:
 
 
 def fit_process(
-    X: Floats, Y: Floats, groups: Ints, counts: Floats, prior: Prior, seed: int, n_jobs: int | None
+    X: Floats, Y: Floats, groups: Ints, weights: Floats, prior: Prior, seed: int, n_jobs: int | None
 ) -> tuple[Process, Floats]:
     """Fit the columns of `Y` with the first one's kernels, and predict each row out of group.
 
@@ -325,12 +324,12 @@ def fit_process(
 
     def learn(kept: Ints) -> Kernel:
         rows = kept[sample_rows(groups[kept], size, seed)]
-        return learn_kernel(prior, X[rows], Y[rows, 0], groups[rows], counts[rows])
+        return learn_kernel(prior, X[rows], Y[rows, 0], groups[rows], weights[rows])
 
     kernels = in_threads(learn, [kept for kept, _ in folds], n_jobs)
     posteriors, out_of_bag = [], np.empty(Y.shape)
     for kernel, (_, held) in zip(kernels, folds, strict=True):
-        posterior, predictions = condition(kernel, prior.curves, X, Y, groups, counts, n_jobs)
+        posterior, predictions = condition(kernel, prior.curves, X, Y, groups, weights, n_jobs)
         posteriors.append(posterior)
         out_of_bag[held] = predictions[held]
     return Process(X.astype(np.float32), prior.curves, posteriors), out_of_bag
@@ -342,11 +341,11 @@ def condition(
     X: Floats,
     Y: Floats,
     groups: Ints,
-    counts: Floats,
+    weights: Floats,
     n_jobs: int | None,
 ) -> tuple[Posterior, Floats]:
     """The posterior, and in closed form each row's prediction without its group."""
-    cells = Cells.fit(X * kernel.stretch, _CELL_ROWS)
+    cells = Cells.fit(X * kernel.inverse_lengths, _CELL_ROWS)
     out_of_bag = np.empty(Y.shape)
 
     def solve(rows: Ints) -> tuple[Ints, Floats, Floats]:
@@ -358,7 +357,7 @@ def condition(
             return solve(rows[::2])
         features = curves.features(X[rows])
         surface = kernel.between(X[rows], X[rows])
-        inverse = invert(kernel.of_readings(surface, features, groups[rows], counts[rows]))
+        inverse = invert(kernel.covariance(surface, features, groups[rows], weights[rows]))
         alpha = inverse @ Y[rows]
         errors = alpha / inverse.diagonal()[:, None]
         labels = np.unique(groups[rows], return_inverse=True)[1]
@@ -368,11 +367,16 @@ def condition(
         out_of_bag[rows] = Y[rows] - errors
         return rows, alpha, kernel.amplitudes[:, None] ** 2 * (features.T @ alpha)
 
-    members, alphas, coefficients = zip(
-        *in_threads(solve, cells.sort(X * kernel.stretch), n_jobs), strict=True
+    rows_by_cell, alphas, coefficients = zip(
+        *in_threads(solve, cells.rows_in_each(X * kernel.inverse_lengths), n_jobs), strict=True
     )
-    starts = np.cumsum([0, *map(len, members)])
+    starts = np.cumsum([0, *map(len, rows_by_cell)])
     posterior = Posterior(
-        kernel, cells, np.concatenate(members), starts, np.vstack(alphas), np.array(coefficients)
+        kernel,
+        cells,
+        np.concatenate(rows_by_cell),
+        starts,
+        np.vstack(alphas),
+        np.array(coefficients),
     )
     return posterior, out_of_bag

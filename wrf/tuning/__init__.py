@@ -1,1 +1,1 @@
-"""The Optuna study of a forest: its space, its trials and their storage."""
+"""The Optuna studies: of a forest's settings, and of a swarm's search for tree weights."""

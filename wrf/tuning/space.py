@@ -1,4 +1,4 @@
-"""What tuning can search, and with what. It is light enough for a command's --help."""
+"""The ranges that tuning searches. The commands' --help reads them, so imports stay light."""
 
 import math
 from dataclasses import asdict, dataclass, fields
@@ -68,66 +68,26 @@ class SearchSpace:
         return self.trees or self.max_trees
 
     def fewest_trees(self, forest: str) -> int:
-        """Where the search of the trees begins.
-
-        Parameters
-        ----------
-        forest
-            `published` or `mixed`. A few members that differ would often win the folds by luck.
-
-        Returns
-        -------
-        The fewest trees, or members, that a trial may have.
-        """
+        """The fewest trees of a trial. Too few members of a mixed `forest` often win by luck."""
         return self.trees or (math.ceil(self.max_trees / 4) if forest == "mixed" else 1)
 
     def least_gamma(self, forest: str) -> float:
-        """Where the search of γ begins.
-
-        Parameters
-        ----------
-        forest
-            `published` or `mixed`. Under a slight γ, a mixed forest's weights follow a few rows.
-
-        Returns
-        -------
-        `min_gamma`, or that forest's default.
-        """
+        """The least γ of a trial. With too little, a mixed `forest` is weighted on a few rows."""
         if self.min_gamma is not None:
             return self.min_gamma
         return min(0.08, self.max_gamma / 10) if forest == "mixed" else 0.001
 
     def depth_for(self, rows: int) -> int:
-        """How deep the search goes.
-
-        Parameters
-        ----------
-        rows
-            The number of training rows.
-
-        Returns
-        -------
-        The greatest depth that a trial may have.
-        """
+        """The greatest depth of a trial, for a table with this many training `rows`."""
         return self.depth or self.max_depth or min(max(10, round(1.5 * math.log2(rows))), 20)
 
     def trials_worth_running(self, asked: int) -> int:
-        """How long the search is.
-
-        Parameters
-        ----------
-        asked
-            The number of trials that was asked for.
-
-        Returns
-        -------
-        That number; or 1 if every setting is fixed, since there is then one forest to try.
-        """
+        """The number of trials `asked` for, or 1 if every setting is fixed."""
         return asked if None in (self.trees, self.depth, self.gamma) else 1
 
 
 def identity_of(space: SearchSpace, forest: str) -> dict[str, object]:
-    """The search's part of a study's identity. What is not fixed, or as published, adds nothing."""
+    """The space's part of a study's identity. Later options at their defaults add no key."""
     unset = [name for name in FIXABLE if getattr(space, name) is None]
     ranges = {name: value for name, value in asdict(space).items() if name not in unset}
     ranges["min_gamma"] = space.least_gamma(forest)

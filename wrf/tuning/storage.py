@@ -17,75 +17,9 @@ from wrf.identity import FORMAT, check_format, fingerprint
 from wrf.paths import masked
 from wrf.sqlite import naming_damage
 
-# JOINED database: Opening Optuna's database, and leaving any other database as it is.
-
-_STAMP = "alembic_version"
-
-
-def open_database(url: str, creating: AbstractContextManager[None]) -> RDBStorage:
-    """Optuna's storage at `url`. Missing tables are made while the lock `creating` is held.
-
-    Optuna itself makes its tables first, and only then checks whose database it is.
-    """
-    try:
-        if _is_set_up(sql.make_url(url)):
-            return RDBStorage(url, engine_kwargs=engine_options(url), skip_table_creation=True)
-        with creating:
-            return RDBStorage(url, engine_kwargs=engine_options(url))
-    except RuntimeError:
-        raise InputError(
-            f"{masked(url)} belongs to another version of Optuna, and is left as it is. Give "
-            "another storage, or see `optuna storage upgrade`."
-        ) from None
-
-
-def engine_options(url: str | sql.URL) -> dict[str, Any]:
-    """Wait long for a busy file, and briefly for a server that is down."""
-    if sql.make_url(url).get_backend_name() == "postgresql":
-        return {"connect_args": {"connect_timeout": 5}}
-    return {"connect_args": {"timeout": 60}}
-
-
-def _is_set_up(url: sql.URL) -> bool:
-    """Whether Optuna has finished making its tables. Another program's database is refused."""
-    if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
-        return False
-    engine = sql.create_engine(url, poolclass=sql.NullPool, **engine_options(url))
-    with engine.connect() as connection:
-        columns = _columns(connection)
-        if not columns:
-            return False
-        stamped = _STAMP in columns and _has_rows(connection, _STAMP)
-        versioned = {"schema_version", "library_version"} <= columns.get("version_info", set())
-        if stamped and versioned and _has_rows(connection, "version_info"):
-            return True
-    # A worker may be making the tables now, or may have been killed while it did.
-    if not stamped and columns.items() <= _columns_of_optuna().items():
-        return False
-    raise InputError(
-        f"{masked(url.render_as_string())} belongs to another program, and is left as it is. "
-        "Give a new file or an empty database as the storage."
-    )
-
-
-def _columns(connection: sql.Connection) -> dict[str, set[str]]:
-    tables = sql.inspect(connection).get_multi_columns()
-    return {name: {each["name"] for each in columns} for (_, name), columns in tables.items()}
-
-
-def _columns_of_optuna() -> dict[str, set[str]]:
-    with RDBStorage("sqlite:///:memory:").engine.connect() as connection:
-        return _columns(connection)
-
-
-def _has_rows(connection: sql.Connection, table: str) -> bool:
-    return bool(connection.scalar(sql.select(sql.func.count()).select_from(sql.table(table))))
-
-
-# JOINED storage: Where Optuna studies live, and the locks that let several workers share them.
-
-_IDENTITY = "wrf.identity"
+_IDENTITY = "wrf.identity"  # The user attribute that says which data and settings a study has.
 _RULES = "weight_rules"
+_ALEMBIC_TABLE = "alembic_version"
 
 
 @contextmanager
@@ -102,7 +36,7 @@ class Store:
     """An Optuna storage: a SQLite or PostgreSQL URL, a storage object, or None for memory."""
 
     def __init__(self, storage: str | BaseStorage | None = None) -> None:
-        url = _parse(storage.url if isinstance(storage, RDBStorage) else storage)
+        url = _url_of(storage.url if isinstance(storage, RDBStorage) else storage)
         self._file: Path | None = None
         self._server: sql.Engine | None = None
         if url is not None and url.get_backend_name() == "postgresql":
@@ -110,16 +44,16 @@ class Store:
         elif url is not None and url.database and url.database != ":memory:":
             self._file = Path(url.database)
         elif isinstance(storage, JournalStorage):
-            # It does not tell where its file is, so only this machine's workers can take turns.
+            # A journal does not tell where its file is, so only this machine's workers can take turns.
             self._file = Path(gettempdir(), f"wrf-journals-{fingerprint(str(Path.home()))[:8]}")
         if isinstance(storage, str):
             with naming_damage(self._file):
-                storage = open_database(storage, self.lock("tables"))
+                storage = _open_database(storage, self.lock("tables"))
         self.storage = storage or InMemoryStorage()
 
     @contextmanager
     def lock(self, name: str) -> Iterator[None]:
-        """Held by one worker at a time, and freed by the system when its holder dies."""
+        """A lock that one worker holds at a time, and that is freed when its holder dies."""
         key = fingerprint(name)[:15]
         if self._server is not None:
             with self._server.connect() as connection:
@@ -160,6 +94,7 @@ def rules_of(study: optuna.Study) -> str:
 
 
 def check_identity(name: str, stored: dict[str, Any], identity: dict[str, Any]) -> None:
+    """Refuse a stored study whose data or settings differ from `identity`."""
     check_format(stored.get("format", FORMAT), f"The study {name!r}")
     keys = [key for key in identity | stored if key not in ("format", _RULES)]
     if differing := [key for key in keys if stored.get(key) != identity.get(key)]:
@@ -171,14 +106,15 @@ def check_identity(name: str, stored: dict[str, Any], identity: dict[str, Any]) 
 
 def _server_at(url: sql.URL) -> sql.Engine:
     try:
-        return sql.create_engine(url, isolation_level="AUTOCOMMIT", **engine_options(url))
+        return sql.create_engine(url, isolation_level="AUTOCOMMIT", **_engine_options(url))
     except ImportError as missing:
         raise InputError(
             f"PostgreSQL needs a driver ({missing}): install with the [postgres] extra."
         ) from None
 
 
-def _parse(storage: object) -> sql.URL | None:
+def _url_of(storage: object) -> sql.URL | None:
+    """The storage's URL, or None for memory and for a storage object."""
     if storage is None or isinstance(storage, BaseStorage):
         return None
     try:
@@ -188,3 +124,63 @@ def _parse(storage: object) -> sql.URL | None:
     if url is None or url.get_backend_name() not in ("sqlite", "postgresql"):
         raise InputError("The storage must be a URL: sqlite:///FILE or postgresql://HOST/DATABASE.")
     return url
+
+
+def _open_database(url: str, creating: AbstractContextManager[None]) -> RDBStorage:
+    """Optuna's storage at `url`. Missing tables are made while the lock `creating` is held.
+
+    Optuna itself makes its tables first, and only then checks whose database it is.
+    """
+    try:
+        if _is_set_up(sql.make_url(url)):
+            return RDBStorage(url, engine_kwargs=_engine_options(url), skip_table_creation=True)
+        with creating:
+            return RDBStorage(url, engine_kwargs=_engine_options(url))
+    except RuntimeError:
+        raise InputError(
+            f"{masked(url)} belongs to another version of Optuna, and is left as it is. Give "
+            "another storage, or see `optuna storage upgrade`."
+        ) from None
+
+
+def _engine_options(url: str | sql.URL) -> dict[str, Any]:
+    """Wait long for a busy file, and briefly for a server that is down."""
+    if sql.make_url(url).get_backend_name() == "postgresql":
+        return {"connect_args": {"connect_timeout": 5}}
+    return {"connect_args": {"timeout": 60}}
+
+
+def _is_set_up(url: sql.URL) -> bool:
+    """Whether Optuna has finished making its tables. Another program's database is refused."""
+    if url.get_backend_name() == "sqlite" and not Path(url.database or "").is_file():
+        return False
+    engine = sql.create_engine(url, poolclass=sql.NullPool, **_engine_options(url))
+    with engine.connect() as connection:
+        columns = _columns(connection)
+        if not columns:
+            return False
+        stamped = _ALEMBIC_TABLE in columns and _has_rows(connection, _ALEMBIC_TABLE)
+        versioned = {"schema_version", "library_version"} <= columns.get("version_info", set())
+        if stamped and versioned and _has_rows(connection, "version_info"):
+            return True
+    # A worker may be making the tables now, or may have been killed while it did.
+    if not stamped and columns.items() <= _columns_of_optuna().items():
+        return False
+    raise InputError(
+        f"{masked(url.render_as_string())} belongs to another program, and is left as it is. "
+        "Give a new file or an empty database as the storage."
+    )
+
+
+def _columns(connection: sql.Connection) -> dict[str, set[str]]:
+    tables = sql.inspect(connection).get_multi_columns()
+    return {name: {each["name"] for each in columns} for (_, name), columns in tables.items()}
+
+
+def _columns_of_optuna() -> dict[str, set[str]]:
+    with RDBStorage("sqlite:///:memory:").engine.connect() as connection:
+        return _columns(connection)
+
+
+def _has_rows(connection: sql.Connection, table: str) -> bool:
+    return bool(connection.scalar(sql.select(sql.func.count()).select_from(sql.table(table))))

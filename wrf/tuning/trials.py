@@ -40,7 +40,7 @@ def best_trial(trials: list[FrozenTrial]) -> FrozenTrial:
 
 
 def warn_of_kept_trials(study: optuna.Study, sampler: str | BaseSampler) -> None:
-    """A sampler does not show its settings, and changes as it runs, so an edit cannot be seen."""
+    """Warn that earlier trials of a user's sampler are kept, since we cannot see edits to it."""
     if not isinstance(sampler, str) and (kept := len(complete_trials(study))):
         warnings.warn(
             f"The study {study.study_name!r} keeps its earlier trials ({kept}), which came from "
@@ -60,7 +60,10 @@ def run_trials(
     progress: Callable[[int], None] = lambda done: None,
     callbacks: Sequence[Callback] = (),
 ) -> None:
-    """Stop when `total` trials are complete. `sampler_for` is given each new trial's number."""
+    """Add trials until `total` are complete.
+
+    `sampler_for` is given each new trial's number, and `progress` the count of complete trials.
+    """
     with quiet_optuna(), store.lock(f"trials of {study.study_name}"):
         evaluate = partial(_evaluate, space, objective)
         _finish_running(store, study, space, objective)
@@ -69,12 +72,13 @@ def run_trials(
         done = len(complete_trials(study))
         if done >= total:
             return
-        copy = _CopyInMemory(study)
+        copy = _StudyInMemory(study)
 
         def after_trial(_: optuna.Study, trial: FrozenTrial) -> None:
             nonlocal done
             done += trial.state == TrialState.COMPLETE
-            copy.note(trial, at_once=bool(callbacks))  # a callback may open the stored study
+            # A callback may open the stored study, and must find the trial there.
+            copy.add(trial, at_once=bool(callbacks))
             copy.study.sampler = sampler_for(trial.number + 1)
             progress(done)
 
@@ -86,8 +90,8 @@ def run_trials(
         study.add_trials(copy.study.get_trials(deepcopy=False, states=[TrialState.WAITING]))
 
 
-class _CopyInMemory:
-    """A study's trials, and what its sampler and its callbacks have noted on it."""
+class _StudyInMemory:
+    """A copy of a stored study, which writes its new trials and attributes back in batches."""
 
     def __init__(self, stored: optuna.Study) -> None:
         self._stored, self._memory = stored, InMemoryStorage()
@@ -103,13 +107,14 @@ class _CopyInMemory:
         for trial in stored.get_trials(deepcopy=False):
             try:
                 self.study.add_trial(trial)
-            except ValueError:  # it lies outside its ranges; a blank keeps the numbers in step
+            except ValueError:  # It is outside its ranges. A failed trial keeps the numbering.
                 self.study.add_trial(create_trial(state=TrialState.FAIL))
 
-    def note(self, trial: FrozenTrial, at_once: bool) -> None:
+    def add(self, trial: FrozenTrial, at_once: bool) -> None:
         """Take a trial that has just finished, and store it now or soon."""
+        # A sampler may keep its state here, as the quasi-random one keeps its place in a sequence.
         if state := self._memory.get_study_system_attrs(self._id):
-            self.study.set_user_attr(_SAMPLER_STATE, dict(state))  # such as its place in a sequence
+            self.study.set_user_attr(_SAMPLER_STATE, dict(state))
         self._unstored.append(trial)
         if at_once or time.monotonic() - self._stored_at > _SECONDS_BETWEEN_WRITES:
             self.store()
@@ -126,14 +131,14 @@ class _CopyInMemory:
 
 def _evaluate(space: Ranges, objective: Objective, trial: optuna.Trial) -> float:
     """The trial's value; or NaN, which fails it, if it was enqueued outside the ranges."""
-    with suppress(ValueError):  # a value that is no number, and so is missing below
+    with suppress(ValueError):  # An enqueued value may be no number. It is then missing below.
         for name, each in space.items():
             if isinstance(each, IntDistribution):
                 trial.suggest_int(name, each.low, each.high)
             else:
                 trial.suggest_float(name, each.low, each.high, log=each.log)
     params = trial.params
-    if not _is_whole(trial.number, params, space):
+    if not _is_within_ranges(trial.number, params, space):
         return math.nan
     value, attrs = objective(params)
     for key, item in attrs.items():
@@ -145,7 +150,7 @@ def _finish_running(store: Store, study: optuna.Study, space: Ranges, objective:
     """Finish the trials that another program, or a killed one, left running."""
     storage = store.storage
     for trial in study.get_trials(deepcopy=False, states=[TrialState.RUNNING]):
-        if not _is_whole(trial.number, trial.params, space):
+        if not _is_within_ranges(trial.number, trial.params, space):
             study.tell(trial.number, state=TrialState.FAIL)
             continue
         value, attrs = objective(trial.params)
@@ -156,7 +161,7 @@ def _finish_running(store: Store, study: optuna.Study, space: Ranges, objective:
         study.tell(trial.number, value)
 
 
-def _is_whole(number: int, params: dict[str, Any], space: Ranges) -> bool:
+def _is_within_ranges(number: int, params: dict[str, Any], space: Ranges) -> bool:
     """Whether each setting is there and within its range. If not, it warns."""
     try:
         create_trial(params=params, distributions=dict(space), value=0)

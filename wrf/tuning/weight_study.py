@@ -1,4 +1,4 @@
-"""A swarm's search for tree weights, as an Optuna study whose trials are legs of that search."""
+"""A swarm's search for tree weights, as an Optuna study with a trial for each tenth of it."""
 
 import math
 from dataclasses import dataclass
@@ -9,13 +9,13 @@ from optuna.distributions import BaseDistribution, FloatDistribution, IntDistrib
 from optuna.trial import FrozenTrial, create_trial
 
 from wrf import weights
-from wrf.choices import name_of
+from wrf.choices import ITERATIONS, name_of
 from wrf.parallel import one_blas_thread
 from wrf.samplers import SwarmSampler
 from wrf.tuning.storage import Store, quiet_optuna
 from wrf.typing import Floats
 
-_LEGS = 10
+_TRIALS = 10
 
 
 @dataclass(frozen=True)
@@ -33,34 +33,34 @@ def run_weight_study(
     gamma: float,
     swarm_size: int,
     seed: int,
-    iterations: int = weights.ITERATIONS,
+    iterations: int = ITERATIONS,
     rules: str = "published",
 ) -> SwarmResult:
     """Find the weights that `wrf.weights.solve` finds, and keep the search as the study `name`."""
     space: dict[str, BaseDistribution] = {
         f"tree_{index:03}": FloatDistribution(0, 1) for index in range(len(gram))
     }
-    leg = max(1, iterations // _LEGS)
+    per_trial = max(1, iterations // _TRIALS)
     sampler = SwarmSampler(
         swarm_size,
         iterations,
         seed,
         space,
         weights.generation_fitness(gram, gamma),
-        leg,
+        per_trial,
         patience=weights.PATIENCE,
         swarm=weights.swarm_of(method, rules),
     )
 
-    # The search takes a moment and always ends alike, so it is made again rather than resumed.
+    # The search takes a moment and always ends alike, so it is run again rather than resumed.
     with one_blas_thread(), quiet_optuna():
-        searched, kept = optuna.create_study(sampler=sampler), []
-        for _ in range(math.ceil(iterations / leg)):
-            trial = searched.ask(space)
+        in_memory, kept = optuna.create_study(sampler=sampler), []
+        for _ in range(math.ceil(iterations / per_trial)):
+            trial = in_memory.ask(space)
             params = trial.params
             found = weights.normalise([params[tree] for tree in space])
             value = weights.fitness(gram, found, gamma)
-            searched.tell(trial, value)
+            in_memory.tell(trial, value)
             kept.append(_as_stored(found, value, len(sampler.history), iterations))
     identity = {"method": name_of(method), "swarm_size": swarm_size, "seed": seed}
     study = store.study(name, identity, rules)
@@ -70,7 +70,7 @@ def run_weight_study(
 
 
 def _as_stored(found: Floats, fitness: float, generations: int, iterations: int) -> FrozenTrial:
-    """A leg, with its weights as one attribute: as parameters they would take seconds to store."""
+    """A trial with its weights as one attribute. As parameters they would take seconds to store."""
     return create_trial(
         value=fitness,
         params={"generations": generations},

@@ -42,8 +42,8 @@ def test_its_weights_are_judged_on_groups_that_the_members_have_not_seen():
     rng, groups = np.random.default_rng(0), np.arange(240) // 4
     inputs, noise = rng.random((60, 3))[groups], rng.normal(size=60)[groups]
     honest, leaking = (mixed().fit(inputs, noise, groups=each) for each in (groups, None))
-    assert weights.error(honest.gram_, honest.weights_) > 0.9
-    assert weights.error(leaking.gram_, leaking.weights_) < 0.5
+    assert weights.weighted_rmse(honest.gram_, honest.weights_) > 0.9
+    assert weights.weighted_rmse(leaking.gram_, leaking.weights_) < 0.5
 
 
 @pytest.mark.parametrize("weighting", WEIGHTINGS)

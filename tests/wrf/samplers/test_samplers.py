@@ -96,7 +96,7 @@ def test_learns_from_an_enqueued_trial():
     study = optuna.create_study(sampler=SAMPLERS["tsa"](5, 10, 0, SPACE))
     study.enqueue_trial(dict(zip(SPACE, CENTRE, strict=True)))
     study.optimize(objective, n_trials=6)
-    assert study.sampler._search.swarm.best == pytest.approx((CENTRE + 5) / 10)
+    assert study.sampler._state.swarm.best == pytest.approx((CENTRE + 5) / 10)
 
 
 @pytest.mark.parametrize("jobs", [1, 3])

@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 
-from wrf.stacking.gaussian_process import Prior, condition, misfit_gradient
+from wrf.stacking.gaussian_process import Prior, condition, likelihood_gradient
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(30, 3)), RANDOM.normal(size=(30, 1))
@@ -17,10 +17,10 @@ def test_the_gradient_is_that_of_the_likelihood():
 
     def misfit(logs):
         kernel = PRIOR.kernel(logs)
-        covariance = kernel.of_readings(kernel.between(X, X), features, GROUPS, COUNTS)
+        covariance = kernel.covariance(kernel.between(X, X), features, GROUPS, COUNTS)
         return -multivariate_normal(cov=covariance).logpdf(Y[:, 0])
 
-    gradient = misfit_gradient(PRIOR, PRIOR.mean, X, features, Y[:, 0], GROUPS, COUNTS)
+    gradient = likelihood_gradient(PRIOR, PRIOR.mean, X, features, Y[:, 0], GROUPS, COUNTS)
     assert gradient == pytest.approx(approx_fprime(PRIOR.mean, misfit, 1e-4), abs=5e-3)
 
 

@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, LeavePGroupsOut, TimeSeriesSplit
 
 from wrf import InputError, SearchSpace, WeightedForestRegressor, tune, weights
 from wrf.data.splits import hold_out, k_folds
-from wrf.forest.growers import GROWERS
+from wrf.forest.weighted import GROWERS
 from wrf.tuning.tune import ForestTuner, grow_fold
 
 X, y = make_friedman1(120, 6, noise=1, random_state=0)

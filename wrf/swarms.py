@@ -1,0 +1,375 @@
+"""Swarm searches of the unit box: ask for a generation, and tell its values. The lowest is best.
+
+Each swarm has its published rules and our improved ones, and keeps its paper's symbols. The moves
+work in place on whole float32 arrays, because a search for weights tries 100,000 candidates.
+"""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from wrf.errors import InputError
+from wrf.typing import Bools, Floats
+
+__all__ = [
+    "BY_RULES",
+    "GWO",
+    "TSA",
+    "WOA",
+    "Firefly",
+    "Fitness",
+    "ImprovedFirefly",
+    "ImprovedGWO",
+    "ImprovedTSA",
+    "ImprovedWOA",
+    "Swarm",
+]
+
+Fitness = Callable[[Floats], Floats]
+"""A function from a whole generation, agents × dimensions, to a value for each agent."""
+
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class Swarm(ABC):
+    """`size` agents in `[0, 1]^dimensions`, on a schedule of `iterations` generations.
+
+    The search narrows over the schedule, which starts again after its last generation. `seed`
+    fixes every random number.
+
+    A swarm of your own is a subclass with a `move`. It may read `positions` (agents × dimensions),
+    their `values`, the `best` point so far, and `remaining`, and draws its numbers from `rng`.
+
+    >>> class Jitter(Swarm):
+    ...     def move(self):
+    ...         return self.best + self.remaining * self.rng.normal(0, 0.2, self.positions.shape)
+    >>> swarm = Jitter(dimensions=2, size=10, iterations=50, seed=0)
+    >>> swarm.run(lambda points: abs(points - 0.7).sum(axis=1), generations=50)
+    >>> swarm.best.round(1)
+    array([0.7, 0.7])
+    """
+
+    def __init__(
+        self, dimensions: int, size: int, iterations: int, seed: int | None = None
+    ) -> None:
+        if size < 3 or iterations < 1:
+            raise InputError("A swarm needs at least 3 agents and 1 iteration.")
+        self.iterations = iterations
+        self.rng = np.random.default_rng(seed)
+        self.positions: Floats = self.rng.random((size, dimensions), dtype=np.float32)
+        self.values: Floats = np.full(size, np.inf)
+        self.best: Floats = self.positions[0].copy()
+        self.best_value = math.inf
+        self.history: list[float] = []
+        """The best value so far, after each generation."""
+        self._improved_at = 0
+
+    @property
+    def remaining(self) -> float:
+        """The share of the schedule that is still to come."""
+        return 1 - len(self.history) % self.iterations / self.iterations
+
+    @abstractmethod
+    def move(self) -> Floats:
+        """The swarm's rule: the next positions, agents × dimensions, which are then clipped."""
+
+    def select(self, candidates: Floats, values: Floats) -> None:
+        """Move the agents to the `candidates`, which scored `values`. A subclass may be choosier."""
+        self.positions, self.values = candidates, values
+
+    def ask(self) -> Floats:
+        """The next generation's candidates, agents × dimensions. Call it once for each `tell`."""
+        if not self.history:
+            return self.positions.copy()
+        moved = self.move()
+        if np.shape(moved) != self.positions.shape:
+            raise InputError(
+                f"{type(self).__name__}.move returned the shape {np.shape(moved)}. It must return "
+                f"agents × dimensions, {self.positions.shape}."
+            )
+        return moved.clip(_ZERO, _ONE)
+
+    def tell(self, candidates: Floats, values: Floats) -> None:
+        """Take the `values` of the `candidates` that were tried. NaN counts as the worst."""
+        values = np.fmin(values, np.inf)
+        leader = values.argmin()
+        if values[leader] < self.best_value:
+            self.best, self.best_value = candidates[leader].copy(), float(values[leader])
+            self._improved_at = len(self.history)
+        self.history.append(self.best_value)
+        self.select(candidates, values)
+
+    def run(self, fitness: Fitness, generations: int, patience: int | None = None) -> None:
+        """Minimise `fitness` for `generations`, or until `patience` of them bring no gain."""
+        for _ in range(generations):
+            if patience is not None and len(self.history) - self._improved_at > patience:
+                return
+            candidates = self.ask()
+            self.tell(candidates, fitness(candidates))
+
+
+class _GreedySwarm(Swarm):
+    """Greedy selection, which all improved rules share: no agent moves to a worse place."""
+
+    def select(self, candidates: Floats, values: Floats) -> None:
+        better = (values <= self.values).nonzero()[0]
+        if len(better):
+            self.positions[better] = candidates.take(better, axis=0)
+            np.minimum(self.values, values, out=self.values)
+
+
+class _RandomTable:
+    """Random arrays, served as windows at random offsets on one long table of draws.
+
+    Fresh draws for every agent and dimension would take most of a generation's time.
+    """
+
+    _OFFSETS, _OFFSETS_AT_ONCE = 2**14, 256
+
+    def __init__(
+        self,
+        rng: np.random.Generator,
+        shape: tuple[int, ...],
+        formula: Callable[..., Floats],
+        uniforms: int = 1,
+    ) -> None:
+        """Each entry of the table is `formula` of `uniforms` uniform numbers in [0, 1)."""
+        self._rng, self._shape, self._count = rng, shape, math.prod(shape)
+        length = self._count + self._OFFSETS
+        self._table = formula(*rng.random((uniforms, length), dtype=np.float32))
+        self._offsets: list[int] = []
+
+    def draw(self) -> Floats:
+        """The next array. It is a view of the table, and must not be written to."""
+        if not self._offsets:
+            self._offsets = self._rng.integers(self._OFFSETS, size=self._OFFSETS_AT_ONCE).tolist()
+        start = self._offsets.pop()
+        return self._table[start : start + self._count].reshape(self._shape)
+
+
+class GWO(Swarm):
+    """The grey wolf optimiser (Mirjalili, Mirjalili and Lewis 2014). For parameters see `Swarm`.
+
+    Each agent `X` goes to the mean of `L − A·|C·L − X|` over the three best points `L` ever seen.
+    """
+
+    def __init__(
+        self, dimensions: int, size: int, iterations: int, seed: int | None = None
+    ) -> None:
+        super().__init__(dimensions, size, iterations, seed)
+        self._top, self._top_values = self.positions[:3].copy(), self.values[:3].copy()
+
+    def move(self) -> Floats:
+        a, (A, C) = 2 * self.remaining, self._tables
+        leaders = self._leaders()
+        step = C.draw() * leaders[:, None]
+        step -= self.positions
+        np.abs(step, out=step)
+        step *= A.draw()
+        moved = step[0] + step[1]
+        moved += step[2]
+        moved *= -a / 3
+        moved += (leaders[0] + leaders[1] + leaders[2]) / 3
+        return moved
+
+    def select(self, candidates: Floats, values: Floats) -> None:
+        super().select(candidates, values)
+        if values.min() < self._top_values[2]:
+            seen = np.concatenate([self._top_values, values])
+            top = seen.argsort(kind="stable")[:3]
+            self._top = np.concatenate([self._top, candidates]).take(top, axis=0)
+            self._top_values = seen.take(top)
+
+    def _leaders(self) -> Floats:
+        return self._top
+
+    @cached_property
+    def _tables(self) -> list[_RandomTable]:
+        formulas = (lambda r: 2 * r - 1, lambda r: 2 * r)
+        return [_RandomTable(self.rng, (3, *self.positions.shape), each) for each in formulas]
+
+
+class ImprovedGWO(_GreedySwarm, GWO):
+    """As for `GWO`, but no agent moves to a worse place, and the three best agents lead."""
+
+    def _leaders(self) -> Floats:
+        return self.positions.take(self.values.argsort(kind="stable")[:3], axis=0)
+
+
+class WOA(Swarm):
+    """The whale optimisation algorithm (Mirjalili and Lewis 2016). For parameters see `Swarm`.
+
+    An agent `X` spirals to `best + e^l·cos(2πl)·|best − X|`, or circles to `T − A·|C·T − X|`. The
+    target `T` is the best point where `|A| < 1`, and otherwise a random partner, picked anew for
+    each dimension. An agent has one `A`, `C` and `l`, and `l` widens from [−1, 1] to [−2, 1].
+    """
+
+    _GENERATIONS_AT_ONCE = 100
+
+    def move(self) -> Floats:
+        targets = np.empty_like(self.positions)
+        targets[:] = self.best
+        C, factors = self._choose_moves(targets)
+        moved = C * targets
+        moved -= self.positions
+        np.abs(moved, out=moved)
+        moved *= factors
+        moved += targets
+        return moved
+
+    def _choose_moves(self, targets: Floats) -> tuple[Floats, Floats]:
+        """Write the partners into `targets`. Return `C` and `−A`, or 1 and the spiral's factor."""
+        if not self._drawn_ahead:
+            self._drawn_ahead.extend(reversed(self._draw_generations()))
+        C, factors, exploring = self._drawn_ahead.pop()
+        (rows,) = exploring.nonzero()
+        if len(rows):
+            starts = self._partner_starts.draw()[: len(rows)].astype(int, copy=False)
+            targets[rows] = self.positions.take(starts + np.arange(targets.shape[1]))
+        return C, factors
+
+    @cached_property
+    def _drawn_ahead(self) -> list[tuple[Floats, Floats, Bools]]:
+        """The coefficients of the generations to come, the next one last."""
+        return []
+
+    def _draw_generations(self) -> list[tuple[Floats, Floats, Bools]]:
+        """The coefficients of many generations. Drawing them singly would be most of a move."""
+        generations = len(self.history) + np.arange(self._GENERATIONS_AT_ONCE, dtype=np.float32)
+        done = (generations % self.iterations / self.iterations)[:, None, None]
+        shape = (4, len(generations), len(self.values), 1)
+        p, r_A, r_C, r_l = self.rng.random(shape, dtype=np.float32)
+        circling, A = p < 0.5, 2 * (1 - done) * (2 * r_A - 1)
+        C = np.where(circling, 2 * r_C, 1)
+        factors = np.where(circling, -A, _spiral(1 - (2 + done) * r_l))
+        exploring = (circling & (np.abs(A) >= 1))[..., 0]
+        return list(zip(C, factors, exploring, strict=True))
+
+    @cached_property
+    def _partner_starts(self) -> _RandomTable:
+        """Where a random agent's row starts in the flattened positions."""
+        size, width = shape = self.positions.shape
+        return _RandomTable(self.rng, shape, lambda r: (r * np.float64(size)).astype(int) * width)
+
+
+class ImprovedWOA(_GreedySwarm, WOA):
+    """As for `WOA`, but no agent moves to a worse place, and one partner serves all dimensions.
+
+    `A`, `C` and `l` are drawn for each dimension, with `l` in [−1, 1]. With one number for each
+    agent, every move would run along the box's diagonal.
+    """
+
+    def _choose_moves(self, targets: Floats) -> tuple[Floats, Floats]:
+        a, (A, C, spiral) = 2 * self.remaining, self._tables
+        # After a shuffle, the first `count` agents circle, and the last `count` are their partners.
+        order = self.rng.permutation(len(self.values))
+        count = self.rng.binomial(len(order), 0.5)
+        self.positions, self.values = self.positions.take(order, axis=0), self.values.take(order)
+
+        factors = spiral.draw().copy()
+        circling = np.multiply(A.draw()[:count], -a, out=factors[:count])
+        if a >= 1:
+            to_partners = self.positions[len(order) - count :] - targets[:count]
+            to_partners *= np.abs(circling) >= 1
+            targets[:count] += to_partners
+        drawn_C = C.draw().copy()
+        drawn_C[count:] = 1
+        return drawn_C, factors
+
+    @cached_property
+    def _tables(self) -> list[_RandomTable]:
+        formulas = (lambda r: 2 * r - 1, lambda r: 2 * r, lambda r: _spiral(2 * r - 1))
+        return [_RandomTable(self.rng, self.positions.shape, each) for each in formulas]
+
+
+def _spiral(turn: Floats) -> Floats:
+    return np.exp(turn) * np.cos(2 * np.pi * turn)
+
+
+class TSA(Swarm):
+    """The tunicate swarm (Kaur, Awasthi, Sangal and Dhiman 2020). For parameters see `Swarm`.
+
+    Each agent `X` moves to `best ± A·|best − r·X|`, then halfway to where its predecessor ended.
+    `A = (c₂ + c₃ − 2c₁)/M` is symmetric about zero, so the paper's random sign needs no draw. `M`
+    is 1, 2 or 3, and is drawn once a generation.
+    """
+
+    _EACH_AGENT_HAS_AN_M = False
+
+    def move(self) -> Floats:
+        r, half_force, inverse_M = self._tables
+        half_steps = r.draw() * self.positions
+        half_steps -= self.best
+        np.abs(half_steps, out=half_steps)
+        half_steps *= half_force.draw()
+        half_steps *= inverse_M.draw()
+        return self._averaged(half_steps)
+
+    def _averaged(self, half_steps: Floats) -> Floats:
+        """The new positions, from half of each agent's step away from the best point."""
+        # The agent k places earlier has a share of 2⁻ᵏ. Each pass doubles the reach, and past 32
+        # places the share is lost in rounding.
+        half_steps[0] *= 2
+        for reach in (1, 2, 4, 8, 16):
+            half_steps[reach:] += 0.5**reach * half_steps[:-reach]
+        return half_steps + self.best
+
+    @cached_property
+    def _tables(self) -> list[_RandomTable]:
+        rng, shape = self.rng, self.positions.shape
+        shape_of_M = (shape[0], 1) if self._EACH_AGENT_HAS_AN_M else (1,)
+        return [
+            _RandomTable(rng, shape, lambda r: r),
+            _RandomTable(rng, shape, lambda c1, c2, c3: (c2 + c3 - 2 * c1) / 2, uniforms=3),
+            _RandomTable(rng, shape_of_M, lambda r: 1 / np.floor(1 + r * 3)),
+        ]
+
+
+class ImprovedTSA(_GreedySwarm, TSA):
+    """As for `TSA`, but no agent moves to a worse place, and each has its own `M`.
+
+    An agent goes halfway to its predecessor's move, as that was before it was averaged.
+    """
+
+    _EACH_AGENT_HAS_AN_M = True
+
+    def _averaged(self, half_steps: Floats) -> Floats:
+        moved = half_steps + self.best
+        moved[1:] += half_steps[:-1]
+        moved[0] += half_steps[0]
+        return moved
+
+
+class Firefly(Swarm):
+    """The firefly algorithm (Yang 2008), with `β₀ = 1` and `κ = 1`. For parameters see `Swarm`.
+
+    Each agent moves towards every brighter one, the brightest last, with a shrinking jitter `α`.
+    """
+
+    def move(self) -> Floats:
+        alpha = 0.2 * self.remaining
+        moved = self.positions.copy()
+        for bright in self.values.argsort(kind="stable")[::-1]:
+            dimmer = self.values > self.values[bright]
+            gaps = self.positions[bright] - moved[dimmer]
+            attraction = np.exp(-np.vecdot(gaps, gaps))
+            moved[dimmer] += attraction[:, None] * gaps
+        return moved + alpha * (self.rng.random(moved.shape, dtype=np.float32) - 0.5)
+
+
+class ImprovedFirefly(_GreedySwarm, Firefly):
+    """As for `Firefly`, but no agent moves to a worse place."""
+
+
+BY_RULES: dict[str, dict[str, type[Swarm]]] = {
+    "published": {"gwo": GWO, "woa": WOA, "tsa": TSA, "firefly": Firefly},
+    "improved": {
+        "gwo": ImprovedGWO,
+        "woa": ImprovedWOA,
+        "tsa": ImprovedTSA,
+        "firefly": ImprovedFirefly,
+    },
+}
