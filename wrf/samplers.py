@@ -109,6 +109,13 @@ class SwarmSampler(BaseSampler):
         self._lock = threading.Lock()
         self._reset(None)
 
+    def _reset(self, study_key: tuple[str, datetime | None] | None) -> None:
+        self._study_key = study_key
+        self._state: _SwarmState | None = None
+        self._inferred_space: Space | None = None
+        self._trials_inspected = 0
+        self._warned_of: set[str] = set()
+
     @property
     def history(self) -> list[float]:
         """The least value after each generation so far. It is negated in a study that maximises."""
@@ -168,10 +175,11 @@ class SwarmSampler(BaseSampler):
         if self._warns and knows_space and param_name not in self._warned_of:
             self._warned_of.add(param_name)
             _logger.warning(
-                f"The parameter `{param_name}` in trial {trial.number} is sampled independently, at "
-                f"random, and not by {type(self).__name__}. A swarm moves only the parameters of its "
-                "`search_space`, or those that all complete trials share with the same range. For a "
-                "conditional space use TPESampler, or set `warn_independent_sampling=False`."
+                f"The parameter `{param_name}` in trial {trial.number} is sampled independently, "
+                f"at random, and not by {type(self).__name__}. A swarm moves only the parameters "
+                "of its `search_space`, or those that all complete trials share with the same "
+                "range. For a conditional space use TPESampler, or set "
+                "`warn_independent_sampling=False`."
             )
         rng = np.random.default_rng([self._seed, trial.number, zlib.crc32(param_name.encode())])
         return _UnitBox({param_name: param_distribution}).params(rng.random(1))[param_name]
@@ -182,13 +190,6 @@ class SwarmSampler(BaseSampler):
         key = (study.study_name, first.datetime_start)
         if self._study_key != key or not trial.number:
             self._reset(key)
-
-    def _reset(self, study_key: tuple[str, datetime | None] | None) -> None:
-        self._study_key = study_key
-        self._state: _SwarmState | None = None
-        self._inferred_space: Space | None = None
-        self._trials_inspected = 0
-        self._warned_of: set[str] = set()
 
     def __getstate__(self) -> dict[str, object]:
         return {**self.__dict__, "_lock": None, "_study_key": None, "_state": None}
@@ -230,7 +231,7 @@ SAMPLERS: dict[str, type[SwarmSampler]] = {
 
 
 class _UnitBox:
-    """An Optuna search space as the unit box. Each step of a grid, or choice, has an equal slice."""
+    """Maps an Optuna search space to the unit box, with an equal slice for each step or choice."""
 
     def __init__(self, space: Mapping[str, BaseDistribution]) -> None:
         self.space = dict(space)

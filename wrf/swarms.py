@@ -77,7 +77,7 @@ class Swarm(ABC):
         """The swarm's rule: the next positions, agents × dimensions, which are then clipped."""
 
     def select(self, candidates: Floats, values: Floats) -> None:
-        """Move the agents to the `candidates`, which scored `values`. A subclass may be choosier."""
+        """Move the agents to `candidates`, which scored `values`. A subclass may refuse some."""
         self.positions, self.values = candidates, values
 
     def ask(self) -> Floats:

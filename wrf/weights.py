@@ -196,8 +196,8 @@ FORMULAS: dict[str, Callable[[Floats], Floats]] = {
 def exact_weights(gram: Floats, gamma: float) -> Floats:
     """The non-negative weights, summing to one, that have the least `fitness`.
 
-    At the minimum, `w` also minimises the ridge form `wᵀ(G + λI)w` for `λ = γ·√(wᵀGw)/‖w‖`. Newton's
-    method finds log λ, and each ridge problem starts from the last one's support.
+    At the minimum, `w` also minimises the ridge form `wᵀ(G + λI)w` for `λ = γ·√(wᵀGw)/‖w‖`.
+    Newton's method finds log λ, and each ridge problem starts from the last one's support.
     """
     size = len(gram)
     scale = float(np.trace(gram)) / size

@@ -76,6 +76,10 @@ MIGRATIONS: dict[str, str] = {
 """A retired name → today's tag, or the `module:function` that converts its state."""
 
 RENAMED: dict[str, dict[str, str]] = {
+    "stack-kernel": {"stretch": "inverse_lengths"},
+    "stack-member": {"favour": "prior_weight"},
+    "stack-posterior": {"members": "rows_by_cell"},
+    "stack-standardiser": {"spread": "sd"},
     "gaussian-model": {"belief": "posterior"},
     "gaussian-belief": {"learned": "explained"},
     "gaussian-term": {"doubt": "log_variance_sd", "kin": "families"},

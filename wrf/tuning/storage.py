@@ -44,7 +44,7 @@ class Store:
         elif url is not None and url.database and url.database != ":memory:":
             self._file = Path(url.database)
         elif isinstance(storage, JournalStorage):
-            # A journal does not tell where its file is, so only this machine's workers can take turns.
+            # A journal does not give its file's path, so the locks cover only this machine.
             self._file = Path(gettempdir(), f"wrf-journals-{fingerprint(str(Path.home()))[:8]}")
         if isinstance(storage, str):
             with naming_damage(self._file):
