@@ -308,7 +308,7 @@ def _settings(context: FormContext, names: Iterable[str], unset: str) -> list[Fi
 
 def _pumping(context: FormContext) -> list[Field]:
     """The limits on pumping. Each is folded away unless the records have its test."""
-    from studies.backfill.reading.columns import flow_headings
+    from studies.backfill.reading.flow import flow_headings
 
     tested = flow_headings(
         context.model.records.beside if context.model and context.model.records else ()

@@ -21,7 +21,6 @@ from studies.app.sites import Site
 from studies.cli.commands import links_of_latest
 from studies.cli.main import run_for_page
 from studies.cli.output import Transcript
-from studies.home.picking import options_of
 from studies.spec.options import reading_keys
 from wrf.errors import InputError
 
@@ -130,7 +129,7 @@ def _inherited_options(site: Site) -> list[str]:
         keys = {*reading_keys(site.study.layout), *options}
         changed = [key for key in keys if options.get(key) != last.site_options.get(key)]
         dropped = tuple(f"--{key}=" for key in (*_NOT_INHERITED, *changed))
-        words = [word for word in options_of(site.home, last) if not word.startswith(dropped)]
+        words = [word for word in last.command if not word.startswith(dropped)]
     return words
 
 

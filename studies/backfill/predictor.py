@@ -13,7 +13,7 @@ import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from studies.answers.amounts import Amount, with_unit
-from studies.answers.rows import FIRST_LINE, Answer, as_inputs, read_given
+from studies.answers.rows import Answer, as_inputs, convert_inputs
 from studies.answers.site_margins import with_site_margins
 from studies.backfill import policy, stated
 from studies.backfill import stated as early
@@ -40,7 +40,7 @@ from studies.backfill.next.further import further_mixes
 from studies.backfill.next.proposal import Proposal, check_count
 from studies.backfill.next.ranges import AskedRanges, read_ranges
 from studies.backfill.programme import Programme, check_one_age, read_age
-from studies.backfill.reading.columns import SLUMP, YIELD_STRESS, FlowTest, flow_units
+from studies.backfill.reading.flow import SLUMP, YIELD_STRESS, FlowTest, flow_units
 from studies.backfill.reading.layout import STRENGTH
 from studies.backfill.recipes import Recipes, Settings
 from studies.findings import Finding, at_level, caution, open_point, require_settled
@@ -49,6 +49,7 @@ from studies.records.records import Records, Schema
 from studies.records.sheet import Sheet
 from studies.spec.provenance import UNRECORDED, Provenance
 from wrf.errors import InputError
+from wrf.tables.reading import FIRST_LINE
 from wrf.text import plain
 from wrf.typing import Bools, Floats
 from wrf.uncertainty.conformal import check_confidence
@@ -212,7 +213,7 @@ class BackfillPredictor:
         As `answer` does, but with only the findings on these rows.
         """
         check_confidence(confidence)
-        given, (said, on_said) = read_given(X, self.schema), self._stated(X)
+        given, (said, on_said) = convert_inputs(X, self.schema), self._stated(X)
         rows = self.recipes.completed(as_inputs(given.X, self.schema, []))
         informed, findings = self._informed(rows, said), [*given.findings, *on_said]
         asked = ndtri(confidence)

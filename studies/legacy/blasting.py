@@ -21,7 +21,7 @@ from studies.blasting.site_summary import Site
 from studies.blasting.upper_bound import Bound
 from studies.findings import Finding, caution
 from studies.spec.provenance import UNRECORDED
-from wrf.saving.objects import State
+from wrf.saving.tags import State
 from wrf.typing import Floats, Regressor
 
 _NODES_INSIDE = 40

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill.next.worth import SPECIMENS
-from studies.backfill.reading.result_columns import split_age
+from studies.backfill.reading.wide import days_in_heading
 from studies.findings import Finding, HasFindings
 from studies.records.records import Schema
 from wrf.errors import InputError
@@ -74,7 +74,7 @@ class Proposal(HasFindings):
         sheet = self.sheet.rename(columns={schema.label(n): n for n in [*columns, *schema.inputs]})
         age, is_wide = schema.roles.get("age", ""), schema.target not in columns
         if age in sheet and age not in columns and is_wide:
-            have = {split_age(name)[0] for name in columns}
+            have = {days_in_heading(name) for name in columns}
             lacking = [days for days in sheet.pop(age).unique() if days not in have]
             columns += [schema.target.replace("UCS", f"UCS {days:g}d") for days in lacking]
         elif age in sheet and age not in columns:
