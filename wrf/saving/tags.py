@@ -25,7 +25,7 @@ TAGS: dict[str, str | type] = {
     "mixed-scales": "wrf.forest.mixed:Scales",
     "mixed-start": "wrf.forest.mixed:Start",
     "mixed-products": "wrf.forest.mixed:Products",
-    "mixed-waves": "wrf.forest.mixed:Waves",
+    "mixed-fourier": "wrf.forest.mixed:FourierFeatures",
     "stack": "wrf.stacking.estimator:StackedForestRegressor",
     "stack-blend": "wrf.stacking.members:Blend",
     "stack-cells": "wrf.stacking.gaussian_process:Cells",
@@ -38,7 +38,7 @@ TAGS: dict[str, str | type] = {
     "stack-out-of-bag": "wrf.uncertainty.conformal:OutOfBag",
     "stack-posterior": "wrf.stacking.gaussian_process:Posterior",
     "stack-process": "wrf.stacking.gaussian_process:Process",
-    "stack-ridge": "wrf.forest.rounds:Ridge",
+    "stack-ridge": "wrf.forest.out_of_group:Ridge",
     "stack-standardiser": "wrf.data.scales:Standardiser",
     "stack-target": "wrf.data.scales:TargetScale",
     "conformal-bound": "wrf.uncertainty.conformal:ConformalBound",
@@ -83,6 +83,10 @@ MIGRATIONS: dict[str, str] = {
 """A retired name → today's tag, or the `module:function` that converts its state."""
 
 RENAMED: dict[str, dict[str, str]] = {
+    "stack-kernel": {"stretch": "inverse_lengths"},
+    "stack-member": {"favour": "prior_weight"},
+    "stack-posterior": {"members": "rows_by_cell"},
+    "stack-standardiser": {"spread": "sd"},
     "gaussian-model": {"belief": "posterior"},
     "gaussian-belief": {"learned": "explained"},
     "gaussian-term": {"doubt": "log_variance_sd", "kin": "families"},
