@@ -19,7 +19,7 @@ PACKAGES = [
     "studies.blasting",
     "studies.samples",
 ]
-FIGURES = ["comparisons", "fits", "inputs", "searches", "weights"]
+FIGURES = ["comparisons", "fits", "inputs", "tuning"]
 MODULES = [
     "wrf.explain",
     "wrf.metrics",

@@ -8,8 +8,8 @@ from . import swarms as swarms
 from . import verdict as verdict
 from . import weights as weights
 from .errors import InputError as InputError
+from .forest.stacked import StackedForestRegressor as StackedForestRegressor
 from .forest.weighted import WeightedForestRegressor as WeightedForestRegressor
-from .stacking import StackedForestRegressor as StackedForestRegressor
 from .tables import read_table as read_table
 from .tuning.space import SearchSpace as SearchSpace
 from .tuning.tune import tune as tune

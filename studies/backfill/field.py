@@ -18,7 +18,7 @@ from studies.records.records import Records, Schema
 from studies.spec.from_records import FromRecords, fitted
 from studies.spec.study import Section
 from wrf.data.splits import k_folds
-from wrf.stacking import StackedForestRegressor
+from wrf.forest.stacked import StackedForestRegressor
 from wrf.typing import Floats, Regressor
 from wrf.uncertainty.conformal import out_of_group_predictions
 

@@ -19,7 +19,7 @@ from studies.records.records import Records, Schema
 from studies.spec.from_records import FromRecords
 from studies.spec.provenance import Provenance
 from studies.spec.study import Advice, Section
-from wrf.stacking import StackedForestRegressor
+from wrf.forest.stacked import StackedForestRegressor
 from wrf.typing import Floats, Regressor
 
 

@@ -16,7 +16,7 @@ from studies.records.records import Records, Schema
 from studies.spec.provenance import Provenance
 from studies.spec.study import Section
 from wrf.errors import InputError
-from wrf.stacking import StackedForestRegressor
+from wrf.forest.stacked import StackedForestRegressor
 from wrf.text import plain
 from wrf.typing import Bools, Floats
 from wrf.uncertainty.conformal import OutOfBag, check_confidence, out_of_group_predictions

@@ -19,7 +19,7 @@ from studies.records.records import Records, column_table
 from studies.report.wording import for_readers
 from studies.spec.study import Section
 from wrf.errors import InputError
-from wrf.plots import comparisons, fits, inputs, searches, weights
+from wrf.plots import comparisons, fits, inputs, tuning
 from wrf.saving.archive import load_model, save_model
 from wrf.typing import Bools, Floats
 
@@ -67,7 +67,7 @@ _TERMS = {
 }
 _DRAWINGS = {
     name: function
-    for module in (comparisons, fits, inputs, searches, weights)
+    for module in (comparisons, fits, inputs, tuning)
     for name, function in getmembers(module, isfunction)
     if function.__module__ == module.__name__
 }

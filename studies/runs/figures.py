@@ -16,7 +16,7 @@ from studies.runs.plan import Plan
 from studies.runs.scoring import Scored
 from wrf.metrics import rank_scores
 from wrf.parallel import SpareCores, Task
-from wrf.plots import comparisons, fits, inputs, searches, weights
+from wrf.plots import comparisons, fits, inputs, tuning
 from wrf.plots.style import Layers, colour_of, start_drawing_layers
 from wrf.text import as_printed
 from wrf.typing import Floats
@@ -145,15 +145,15 @@ def start_images(
     weightings = {name: model for name, model in models.items() if model.convergence is not None}
     if weightings:
         curves = _padded_curves(weightings)
-        start("convergence", weightings, partial(searches.convergence_layers, curves, optimum))
+        start("convergence", weightings, partial(tuning.convergence_layers, curves, optimum))
     weighted = models if with_members else weightings
     for group in _grouped(weighted, lambda name: tuple(models[name].weights.index)):
         shares = {name: model.weights for name, model in group.items()}
         if any(map(_is_a_forest, group.values())):
             colours = {name: colour_of(name) for name in group}
-            start("weights", group, partial(weights.tree_weight_layers, shares, colours))
+            start("weights", group, partial(tuning.tree_weight_layers, shares, colours))
         else:
-            start("weights", group, partial(weights.member_weight_layers, shares))
+            start("weights", group, partial(tuning.member_weight_layers, shares))
     return images
 
 

@@ -40,7 +40,7 @@ from studies.spec.study import Section
 from wrf.choices import SWARM_RULES, UNTUNED
 from wrf.explain import partial_dependence, permutation_importance
 from wrf.learners import LEARNERS, parents_of
-from wrf.plots import comparisons, fits, inputs, searches
+from wrf.plots import comparisons, fits, inputs, tuning
 from wrf.screening import importances
 from wrf.text import plain
 from wrf.weights import FORMULAS, SWARMS
@@ -123,7 +123,7 @@ def formula_sentence(outcome: Outcome, comparison: Comparison) -> str:
 
 def _study_a(outcome: Outcome, comparison: Comparison) -> Section:
     plan, models = outcome.plan, comparison.models
-    label, sweep = error_label(outcome.plan.measured), searches.error_against_setting
+    label, sweep = error_label(outcome.plan.measured), tuning.error_against_setting
     tables, curves = {}, {}
     for method in SWARMS:
         by_size = {
@@ -132,7 +132,7 @@ def _study_a(outcome: Outcome, comparison: Comparison) -> Section:
         }
         tables[f"Ranks of {method.upper()} by swarm size"] = rank_table(by_size)
         curves[f"Convergence of {method.upper()} by swarm size"] = partial(
-            searches.convergence, {k: v.convergence for k, v in by_size.items()}, outcome.optimum
+            tuning.convergence, {k: v.convergence for k, v in by_size.items()}, outcome.optimum
         )
     return Section(
         "Study A: do swarms weight a forest better?",
@@ -327,7 +327,7 @@ def _study_c(outcome: Outcome, comparison: Comparison) -> Section:
         },
         {
             "Best error against trials": partial(
-                searches.sampler_progress, comparison.sampler_errors, error_label(plan.measured)
+                tuning.sampler_progress, comparison.sampler_errors, error_label(plan.measured)
             ),
             "Firefly forest: measured against predicted": fit_figure(plan, forest),
             "Firefly forest: residuals by sample": residuals_figure(plan, forest),

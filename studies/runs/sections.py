@@ -40,7 +40,7 @@ from studies.runs.scoring import Outcome
 from studies.spec.study import Advice, Section
 from wrf.choices import name_of
 from wrf.parallel import SpareCores
-from wrf.plots import searches, weights
+from wrf.plots import tuning
 from wrf.plots.style import start_drawing
 from wrf.tables import write_csv
 from wrf.text import plain
@@ -215,13 +215,13 @@ def _tuning(outcome: Outcome) -> Section:
         {"Trials, best first": history.sort_values("CV RMSE")},
         {
             "Tuning history": partial(
-                searches.tuning_history, history["CV RMSE"], error_label(plan.records)
+                tuning.tuning_history, history["CV RMSE"], error_label(plan.records)
             ),
             "Convergence of the swarms": partial(
-                searches.convergence, {k: models[k].convergence for k in swarms}, outcome.optimum
+                tuning.convergence, {k: models[k].convergence for k in swarms}, outcome.optimum
             ),
             "Tree weights by method": partial(
-                weights.weights_by_method,
+                tuning.weights_by_method,
                 {k: models[k].weights for k in plan.options.weighting_names},
             ),
         },

@@ -1,1 +1,1 @@
-"""The weighted random forest: the published kind, the mixed kind, and their trees."""
+"""The forests: the published weighted forest, the mixed one, the stacked one, and their parts."""

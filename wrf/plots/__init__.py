@@ -1,18 +1,7 @@
-"""Figures in one style. Each function takes plain results and returns a figure."""
+"""Matplotlib figures in one style. Each function takes plain results and returns a figure."""
 
 import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach(
-    __name__,
-    [
-        "comparisons",
-        "fits",
-        "history",
-        "inputs",
-        "journal",
-        "searches",
-        "style",
-        "taylor",
-        "weights",
-    ],
+    __name__, ["comparisons", "fits", "inputs", "journal", "style", "tuning"]
 )

@@ -1,6 +1,7 @@
-"""Models side by side, a row each."""
+"""Figures that compare models: their scores, their differences, and the Taylor diagram."""
 
 from collections.abc import Mapping
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,25 +15,18 @@ from wrf.metrics import score
 from wrf.plots.style import INK, PALETTE, legend_beside, named_rows, new_figure
 from wrf.text import plain
 
-_VERDICT_LOOKS = {"better": (PALETTE[0], "<"), "worse": (PALETTE[3], ">")}
+_VERDICT_STYLES = {"better": (PALETTE[0], "<"), "worse": (PALETTE[3], ">")}
+_CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)
+_MARKERS = "os^Dv"
+_MARK_SIZE = 0.03  # As a share of the Taylor diagram's radius.
 
 
 def metric_bars(table: pd.DataFrame) -> Figure:
-    """Bars of the models' scores, with a panel for each score.
-
-    Parameters
-    ----------
-    table
-        Models × scores. The columns' names label the axes.
-
-    Examples
-    --------
-    >>> figure = metric_bars(pd.DataFrame({"RMSE": [1.2, 0.9]}, index=["forest", "stack"]))
-    """
+    """A panel of bars for each column of `table`, which is models × scores."""
     figure, panels = named_rows(table.index, table.shape[1])
     for axes, (label, values) in zip(panels, table.items(), strict=True):
         bars = axes.barh(range(len(values)), values.to_numpy(dtype=float), height=0.7)
-        axes.bar_label(bars, fmt=_short_number, padding=3, fontsize=8, color=INK)
+        axes.bar_label(bars, fmt=partial(plain, digits=3), padding=3, fontsize=8, color=INK)
         axes.margins(x=0.45)
         axes.locator_params(axis="x", nbins=3)
         axes.set_xlabel(str(label))
@@ -40,20 +34,7 @@ def metric_bars(table: pd.DataFrame) -> Figure:
 
 
 def with_and_without_screening(without: pd.Series, screened: pd.Series, error_label: str) -> Figure:
-    """Each learner's error on all inputs, and on those that screening keeps.
-
-    Parameters
-    ----------
-    without, screened
-        The two errors, by the learner's name.
-    error_label
-        The error's name and unit.
-
-    Examples
-    --------
-    >>> errors = pd.Series({"cart": 1.2, "svm": 0.9})
-    >>> figure = with_and_without_screening(errors, errors - 0.1, "RMSE (mm/s)")
-    """
+    """Each learner's error `without` screening and when `screened`, on the axis `error_label`."""
     screened = screened.reindex(without.index)
     figure, (axes,) = named_rows(without.index)
     rows = np.arange(len(without))
@@ -69,24 +50,13 @@ def with_and_without_screening(without: pd.Series, screened: pd.Series, error_la
 def differences(verdicts: pd.DataFrame, difference_label: str) -> Figure:
     """Each model's difference from the baseline, with its interval.
 
-    Parameters
-    ----------
-    verdicts
-        What `wrf.verdict.verdicts` returns.
-    difference_label
-        The difference's name and unit.
-
-    Examples
-    --------
-    >>> from wrf.verdict import verdicts
-    >>> errors = pd.DataFrame({"rf": [2.0, 2.2, 1.9], "new": [1.5, 1.6, 1.5], "mean": 4})
-    >>> figure = differences(verdicts(errors, "rf", folds=3), "RMSE minus the forest's")
+    `verdicts` comes from `wrf.verdict.verdicts`, and `difference_label` names the axis.
     """
     figure, (axes,) = named_rows(verdicts.index)
     verdicts = verdicts.reset_index(drop=True)
     axes.axvline(0, color=INK, linewidth=0.9)
     for verdict, models in verdicts.groupby("verdict"):
-        colour, marker = _VERDICT_LOOKS.get(str(verdict), ("#777777", "o"))
+        colour, marker = _VERDICT_STYLES.get(str(verdict), ("#777777", "o"))
         axes.hlines(models.index, models["low"], models["high"], color=colour)
         axes.plot(models["difference"], models.index, marker, color=colour, label=verdict)
     axes.grid(True, axis="y")
@@ -95,32 +65,11 @@ def differences(verdicts: pd.DataFrame, difference_label: str) -> Figure:
     return figure
 
 
-def _short_number(value: float) -> str:
-    return plain(value, 3)
-
-
-_CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)
-_MARKERS = "os^Dv"
-_COINCIDING = 0.03  # of the radius, which is about the size of a mark
-
-
 def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.DataFrame:
-    """Where each model lies in the Taylor diagram.
+    """Each model's `std`, `r` and `centred_rmse`, and its place in the Taylor diagram.
 
-    Parameters
-    ----------
-    y, predictions
-        The measured values, and each model's predictions by its name.
-
-    Returns
-    -------
-    For each model: `std`, `r`, `centred_rmse`, and its place (`x`, `y`). A point is `std` from the
-    origin, and `centred_rmse` from the measurements at (their std, 0).
-
-    Examples
-    --------
-    >>> taylor_points([1, 3], {"forest": [1.5, 2.5]})["centred_rmse"].tolist()
-    [0.5]
+    `y` is measured, and `predictions` are by model. A model lies `std` from the origin, and
+    `centred_rmse` from the point of the measurements.
     """
     y = np.asarray(y, dtype=float)
     points = {}
@@ -133,33 +82,24 @@ def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.Data
 
 
 def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_label: str) -> Figure:
-    """The nearer a model is to the star, the better. It has two quadrants if any R is negative.
+    """Taylor's (2001) diagram of each model's `predictions` of the measured `y`.
 
-    Models that are too near to be drawn apart share one mark.
-
-    Parameters
-    ----------
-    y, predictions
-        The measured values, and each model's predictions by its name.
-    target_label
-        The target's name and unit.
-
-    Examples
-    --------
-    >>> figure = taylor_diagram([1, 5, 9], {"forest": [2, 4, 7]}, "PPV (mm/s)")
+    The nearer a model is to the star, the better. `target_label` is the target's name and unit.
     """
     points, measured = taylor_points(y, predictions), float(np.asarray(y).std())
     radius = 1.15 * max(measured, points["std"].max()) or 1.0
     both_sides = bool((points["r"] < 0).any())
     figure, axes = new_figure(size=(6.6, 4.0) if both_sides else (5.4, 5.2))
-    _draw_frame(axes, measured, radius, both_sides)
+    _draw_taylor_grid(axes, measured, radius, both_sides)
     axes.plot(measured, 0, "*", color=INK, ms=13, clip_on=False, label="measured")
-    groups = _coinciding(points, _COINCIDING * radius)
+    groups = _coinciding(points, _MARK_SIZE * radius)
     for index, names in enumerate(groups):
         x, y = points.loc[names, ["x", "y"]].mean()
-        look = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
+        style = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
         for name in names:
-            axes.plot(x, y, _MARKERS[index % len(_MARKERS)], clip_on=False, label=str(name), **look)
+            axes.plot(
+                x, y, _MARKERS[index % len(_MARKERS)], clip_on=False, label=str(name), **style
+            )
     axes.set_xlabel(f"Standard deviation of {target_label}")
     shared = "\nModels that coincide share a mark" if len(groups) < len(points) else ""
     axes.set_title(f"Rays: correlation. Dashed arcs: centred RMSE{shared}", fontsize=10)
@@ -175,7 +115,7 @@ def _coinciding(points: pd.DataFrame, reach: float) -> list[list[str]]:
     return [list(group.index) for _, group in points.groupby(labels, sort=False)]
 
 
-def _draw_frame(axes: Axes, measured: float, radius: float, both_sides: bool) -> None:
+def _draw_taylor_grid(axes: Axes, measured: float, radius: float, both_sides: bool) -> None:
     turn = np.linspace(0, np.pi, 361)
     arc = np.array([np.cos(turn), np.sin(turn)])
     left = -radius if both_sides else 0

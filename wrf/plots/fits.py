@@ -1,4 +1,4 @@
-"""Predictions beside measurements. `parts` maps a name, such as "test", to the two of them."""
+"""Figures of how predictions fit measurements. `target_label` is the target's name and unit."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,37 +12,24 @@ from numpy.typing import ArrayLike
 
 from wrf.plots.style import INK, PALETTE, Layers, legend_beside, line_style, new_figure, point_style
 from wrf.text import plain
-from wrf.typing import Bools, Floats, Numbers
+from wrf.typing import Bools, Floats
 
-# JOINED fits: Predictions beside measurements. `parts` maps a name, such as "test", to the two of them.
-
-__all__ = ["gain_chart", "measured_against_predicted", "residuals_by_sample"]
-
-Parts = Mapping[str, tuple[Numbers, Numbers]]
+Parts = Mapping[str, tuple[ArrayLike, ArrayLike]]
+"""The measured and the predicted values of each part of the rows, such as "train" and "test"."""
 
 _MARKERS = "o^sD"
 _GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.9}
+_MOST_NAMED_ROWS = 15
+_NAME_SIZE = (0.15, 0.06)  # The width and height of a row's name, as shares of the axes.
 
 
 def measured_against_predicted(parts: Parts, target_label: str) -> Figure:
-    """Predictions against measurements, on equal scales.
-
-    Parameters
-    ----------
-    parts
-        A name, such as "test" → its measured and its predicted values.
-    target_label
-        The target's name and unit.
-
-    Examples
-    --------
-    >>> figure = measured_against_predicted({"test": ([1, 2], [1.1, 1.8])}, "PPV (mm/s)")
-    """
+    """The predictions of `parts` against their measurements, on equal axes of `target_label`."""
     return fit_layers({"": parts}, target_label).frame
 
 
 def fit_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
-    """`measured_against_predicted`, for each of several models."""
+    """As for `measured_against_predicted`, with a layer for each model."""
     figure, axes = new_figure(size=(4.8, 4.5))
     marks = _draw_parts(axes, models)
     ends = (*axes.get_xlim(), *axes.get_ylim())
@@ -55,24 +42,12 @@ def fit_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
 
 
 def residuals_by_sample(parts: Parts, target_label: str) -> Figure:
-    """Measured minus predicted for each row, one part after another.
-
-    Parameters
-    ----------
-    parts
-        A name, such as "test" → its measured and its predicted values.
-    target_label
-        The target's name and unit.
-
-    Examples
-    --------
-    >>> figure = residuals_by_sample({"test": ([1, 2], [1.1, 1.8])}, "PPV (mm/s)")
-    """
+    """Measured minus predicted `target_label` for each row, with the `parts` one after another."""
     return residual_layers({"": parts}, target_label).frame
 
 
 def residual_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
-    """`residuals_by_sample`, for each of several models."""
+    """As for `residuals_by_sample`, with a layer for each model."""
     figure, axes = new_figure(size=(6.2, 3.6))
     marks = _draw_parts(axes, {name: _numbered_residuals(parts) for name, parts in models.items()})
     axes.axhline(0, **_GUIDE)
@@ -92,33 +67,23 @@ def _numbered_residuals(parts: Parts) -> Parts:
 
 
 def _draw_parts(axes: Axes, models: Mapping[str, Parts]) -> dict[str, list[Line2D]]:
-    """Each model's clouds of points. A part looks the same in all, and is named once."""
+    """Draw each model's points. A part has the same style in every model, and one legend entry."""
     marks: dict[str, list[Line2D]] = {name: [] for name in models}
     for number, (model, parts) in enumerate(models.items()):
         for index, (name, (x, y)) in enumerate(parts.items()):
-            look: dict[str, Any] = point_style(len(x)) | ({} if number else {"label": name})
+            style: dict[str, Any] = point_style(np.size(x)) | ({} if number else {"label": name})
             colour = PALETTE[index % len(PALETTE)]
-            marks[model] += axes.plot(x, y, marker=_MARKERS[index % 4], color=colour, **look)
+            marks[model] += axes.plot(x, y, marker=_MARKERS[index % 4], color=colour, **style)
     return marks
 
 
 def gain_chart(
     y: ArrayLike, predictions: Mapping[str, ArrayLike], threshold: float, label: str
 ) -> Figure:
-    """How soon each model finds the high rows, taking its highest predictions first.
+    """How soon each model finds the rows whose measured `y` is above `threshold`.
 
-    Parameters
-    ----------
-    y, predictions
-        The measured values, and each model's predictions by its name.
-    threshold
-        The value above which a row counts as high.
-    label
-        The target's name and unit.
-
-    Examples
-    --------
-    >>> figure = gain_chart([1, 5, 9], {"forest": [2, 4, 7]}, 4, "PPV (mm/s)")
+    Rows are taken in the order of the model's `predictions`, the highest first. `label` is the
+    target's name and unit.
     """
     hits = np.asarray(y, dtype=float) > threshold
     figure, axes = new_figure(size=(5.2, 4.2))
@@ -140,12 +105,6 @@ def _gains(hits: Bools, predicted: ArrayLike) -> tuple[Floats, Floats]:
     return 100 * taken / len(hits), 100 * found / max(hits.sum(), 1)
 
 
-# JOINED history: Residuals as time went on.
-
-_MOST_NAMED = 15
-_NAME_SIZE = (0.15, 0.06)  # as shares of the axes
-
-
 def residuals_in_time(
     times: ArrayLike,
     residuals: ArrayLike,
@@ -153,22 +112,10 @@ def residuals_in_time(
     residual_label: str,
     guides: Mapping[str, float],
 ) -> Figure:
-    """Each row's residual. The unusual ones are marked, and named where there is room.
+    """The rows' `residuals` at their `times`, which are NumPy dates or else places in an order.
 
-    Parameters
-    ----------
-    times, residuals
-        For each row. The times are NumPy dates, or else the rows' places in order.
-    unusual
-        A row's position → its name.
-    residual_label
-        What the residuals are, with their unit.
-    guides
-        The levels to draw a line at, by their names.
-
-    Examples
-    --------
-    >>> figure = residuals_in_time([1, 2], [0.1, 4], {1: "line 3"}, "Residual", {"expected": 0})
+    `unusual` gives the name of each row to be marked, by its position. `guides` gives the level of
+    each horizontal line, by its name. `residual_label` names the axis.
     """
     times, residuals = np.asarray(times), np.asarray(residuals, dtype=float)
     figure, axes = new_figure(size=(5.8, 3.8))
@@ -183,18 +130,18 @@ def residuals_in_time(
         ticks = dates.AutoDateLocator(minticks=3, maxticks=7)
         axes.xaxis.set_major_locator(ticks)
         axes.xaxis.set_major_formatter(dates.ConciseDateFormatter(ticks))
-    _name(axes, dates.date2num(times) if is_dated else times, residuals, unusual)
+    _annotate(axes, dates.date2num(times) if is_dated else times, residuals, unusual)
     axes.set(xlabel="Date" if is_dated else "Row, in order", ylabel=residual_label)
     legend_beside(axes)
     return figure
 
 
-def _name(axes: Axes, times: np.ndarray, residuals: np.ndarray, names: Mapping[int, str]) -> None:
-    """The farthest out first, and none on top of another."""
+def _annotate(axes: Axes, times: Floats, residuals: Floats, names: Mapping[int, str]) -> None:
+    """Name the rows with the largest residuals, leaving out any name that would hide another."""
     corner, far_corner = np.transpose([axes.get_xlim(), axes.get_ylim()])
     places = (np.column_stack([times, residuals]) - corner) / (far_corner - corner)
     taken = np.empty((0, 2))
-    for row in sorted(names, key=lambda row: -abs(residuals[row]))[:_MOST_NAMED]:
+    for row in sorted(names, key=lambda row: -abs(residuals[row]))[:_MOST_NAMED_ROWS]:
         side = -1 if places[row, 0] > 0.8 else 1
         middle = places[row] + [side * _NAME_SIZE[0] / 2, 0]
         if not (np.abs(taken - middle) < _NAME_SIZE).all(axis=1).any():

@@ -1,31 +1,22 @@
-"""The inputs: how they relate, how much they matter, and how predictions follow them."""
+"""Figures of the inputs: their importance, partial dependence and correlations."""
 
 import math
 from collections.abc import Mapping
 
+import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from wrf.plots.style import colour_grid, named_rows, new_figure, shorten
+from wrf.plots.style import CELL_NUMBER, name_room, named_rows, new_figure, shorten
 
 _MOST_PANELS = 12
 _MOST_LEVELS = 10
+_MOST_NUMBERED_CELLS = 200
+_WIDEST_GRID, _NARROWEST_NUMBERED_CELL = 8.0, 0.38  # Inches. A wider grid prints too small.
 
 
 def importance_bars(importance: pd.Series, importance_label: str) -> Figure:
-    """Bars of the inputs, the most important first.
-
-    Parameters
-    ----------
-    importance
-        Each input's importance, by its name.
-    importance_label
-        What the importance measures.
-
-    Examples
-    --------
-    >>> figure = importance_bars(pd.Series({"distance": 0.7, "charge": 0.3}), "Share")
-    """
+    """A bar for each input's `importance`, the largest first, on the axis `importance_label`."""
     importance = importance.sort_values(ascending=False, kind="stable")
     figure, (axes,) = named_rows(importance.index)
     axes.barh(range(len(importance)), importance.to_numpy(), height=0.7)
@@ -34,36 +25,18 @@ def importance_bars(importance: pd.Series, importance_label: str) -> Figure:
 
 
 def importance_by_learner(importance: pd.DataFrame) -> Figure:
-    """A grid of each input's share of each learner's total importance.
-
-    Parameters
-    ----------
-    importance
-        Inputs × learners. A negative importance counts as 0.
-
-    Examples
-    --------
-    >>> figure = importance_by_learner(pd.DataFrame({"cart": {"distance": 3, "charge": 1}}))
-    """
+    """A grid of inputs × learners, with each input's share of a learner's positive `importance`."""
     positive = importance.clip(lower=0)
     shares = (positive / positive.sum()).fillna(0)
     shares = shares.iloc[(-shares.mean(axis=1)).argsort(kind="stable")]
-    return colour_grid(shares, "Share of importance", "Blues", (0, shares.max(axis=None) or 1))
+    return _colour_grid(shares, "Share of importance", "Blues", (0, shares.max(axis=None) or 1))
 
 
 def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str) -> Figure:
-    """A panel for each input, on one scale. Of many, those that move the prediction most.
+    """A panel for each of the `curves` that `wrf.explain.partial_dependence` returns.
 
-    Parameters
-    ----------
-    curves
-        What `wrf.explain.partial_dependence` returns. Its keys label the axes.
-    target_label
-        The target's name and unit.
-
-    Examples
-    --------
-    >>> figure = partial_dependence_curves({"distance": pd.Series({100: 9, 200: 3})}, "PPV (mm/s)")
+    Of many inputs, those that move the prediction most are drawn. `target_label` is the target's
+    name and unit.
     """
     names = sorted(curves, key=lambda name: curves[name].min() - curves[name].max())[:_MOST_PANELS]
     columns = min(len(names), 2) if len(names) <= 6 else 3
@@ -97,15 +70,39 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
 
 
 def correlation_matrix(table: pd.DataFrame) -> Figure:
-    """A grid of Pearson's correlations.
+    """A grid of Pearson's correlations between the numeric columns of `table`."""
+    return _colour_grid(table.corr(numeric_only=True), "Correlation", "RdBu_r", (-1, 1))
 
-    Parameters
-    ----------
-    table
-        The data. Only its numeric columns are drawn.
 
-    Examples
-    --------
-    >>> figure = correlation_matrix(pd.DataFrame({"distance": [1, 2, 3], "PPV": [9, 3, 2]}))
-    """
-    return colour_grid(table.corr(numeric_only=True), "Correlation", "RdBu_r", (-1, 1))
+def _colour_grid(
+    table: pd.DataFrame, label: str, colours: str, limits: tuple[float, float]
+) -> Figure:
+    """A table as coloured cells, with its numbers where they fit."""
+    rows, columns = table.shape
+    room = (_WIDEST_GRID - 1.7 - name_room(table.index)) / columns
+    numbered = table.size <= _MOST_NUMBERED_CELLS and room >= _NARROWEST_NUMBERED_CELL
+    cell_width = min(0.5, room) if numbered else max(0.17, 3 / columns)
+    cell_height = 0.36 if numbered else max(0.17, 2 / rows)
+    size = (
+        1.7 + name_room(table.index) + max(cell_width * columns, 1.5),
+        0.6 + name_room(table.columns) + max(cell_height * rows, 2),
+    )
+    figure, axes = new_figure(size=size)
+    values = table.to_numpy(dtype=float)
+    cells = axes.pcolormesh(values, cmap=colours, vmin=limits[0], vmax=limits[1])
+    axes.invert_yaxis()
+    axes.grid(False)
+    axes.set_xticks(np.arange(columns) + 0.5, map(str, table.columns), rotation=90)
+    axes.set_yticks(np.arange(rows) + 0.5, map(str, table.index))
+    # These shares of the figure give the bar the same width in inches in any figure.
+    bar = figure.colorbar(cells, label=label, fraction=0.3 / size[0], pad=0.2 / size[0])
+    bar.ax.set_box_aspect(None)
+    bar.ax.tick_params(labelsize=9)
+    if numbered:
+        for row, column in np.argwhere(np.isfinite(values)):
+            value = values[row, column]
+            dark = np.dot(cells.to_rgba(value)[:3], (0.3, 0.6, 0.1)) < 0.5
+            style = {"color": "white" if dark else "black", "fontsize": 8, "in_layout": False}
+            style |= {"ha": "center", "va": "center", "label": CELL_NUMBER}
+            axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", **style)
+    return figure

@@ -1,9 +1,8 @@
-"""Figures for print: set again at a journal's column width, and saved as vector files."""
+"""Figures for print: laid out again at a journal's column width, and saved as vector files."""
 
 import io
 import math
 import textwrap
-import warnings
 from typing import Any
 
 import matplotlib
@@ -16,14 +15,14 @@ from matplotlib.lines import Line2D
 from matplotlib.text import Text
 from matplotlib.ticker import FixedLocator
 
-from wrf.plots.style import MISSING_GLYPHS, shorten
+from wrf.plots.style import ignoring_missing_glyphs, shorten
 
 _MM_PER_INCH = 25.4
-_SCALE = 0.75  # turns the screen's 8 to 10 points into the 6 to 7.5 that journals ask for
-_ONE_COLUMN = 3.5
-_HEIGHT_SHARE = 0.68
+_SCALE = 0.75  # This turns the screen's 8 to 10 points into the 6 to 7.5 that journals ask for.
+_COLUMN_INCHES = 3.5
+_HEIGHT_SHARE = 0.68  # At that width, a figure keeps this share of its height.
 _LETTER_INCHES, _LEGEND_KEY_INCHES, _LEGEND_ROW_INCHES = 0.056, 0.36, 0.14
-_NAME_SHARE = 0.34  # of the width, for the name of a row
+_NAME_SHARE = 0.34  # The name of a row may take this share of the width.
 _MOST_VECTOR_POINTS = 5000
 _RASTER_DOTS_PER_INCH = 600
 # Journals refuse Type 3 fonts. The salt and the lack of dates make equal figures equal files.
@@ -36,25 +35,16 @@ _UNDATED = {"pdf": {"CreationDate": None}, "svg": {"Date": None}}
 
 
 def set_in_column(figure: Figure, width: float = 89) -> Figure:
-    """Lay a figure out again for print, with smaller type and its legend below it.
-
-    Parameters
-    ----------
-    figure
-        One that a function of `wrf.plots` has just returned. It is changed in place.
-    width
-        In millimetres. Most journals' single columns are about 89 wide.
-    """
+    """Change `figure` in place to be `width` mm wide, with smaller type and its legend below."""
     inches = width / _MM_PER_INCH
     legend_height = sum(_move_legend_below(figure, axes, inches) for axes in figure.axes)
     for axes in figure.axes:
         for axis in (axes.xaxis, axes.yaxis):
             _wrap_names(axis, int(_NAME_SHARE * inches / _LETTER_INCHES))
-    # Ticks are made anew at each drawing, so their size is a setting of the axis.
     sizes = {text: float(text.get_fontsize()) for text in figure.findobj(Text)}
     for text, size in sizes.items():
         text.set_fontsize(_SCALE * size)
-    for axes in figure.axes:
+    for axes in figure.axes:  # Ticks are made anew at each drawing, from the axes' settings.
         axes.tick_params(labelsize=_SCALE * 9, pad=2.5)
     for line in figure.findobj(Line2D):
         line.set_markersize(_SCALE * line.get_markersize())
@@ -63,30 +53,21 @@ def set_in_column(figure: Figure, width: float = 89) -> Figure:
         line.set_rasterized(np.size(line.get_xdata()) > _MOST_VECTOR_POINTS)
     for lines in figure.findobj(LineCollection):
         lines.set_linewidth(_SCALE * np.max(lines.get_linewidth()))
-    height = figure.get_figheight() * _HEIGHT_SHARE * math.sqrt(inches / _ONE_COLUMN)
+    height = figure.get_figheight() * _HEIGHT_SHARE * math.sqrt(inches / _COLUMN_INCHES)
     figure.set_size_inches(inches, height + legend_height)
     return figure
 
 
 def vector_file(figure: Figure, kind: str) -> bytes:
-    """The figure as a file's content, with its fonts embedded.
-
-    Parameters
-    ----------
-    figure
-        Any figure.
-    kind
-        `pdf` or `svg`.
-    """
+    """The bytes of a file of the figure, with its fonts embedded. `kind` is `pdf` or `svg`."""
     file = io.BytesIO()
-    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", MISSING_GLYPHS)
+    with matplotlib.rc_context(_SETTINGS), ignoring_missing_glyphs():
         figure.savefig(file, format=kind, dpi=_RASTER_DOTS_PER_INCH, metadata=_UNDATED[kind])
     return file.getvalue()
 
 
 def _move_legend_below(figure: Figure, axes: Axes, inches: float) -> float:
-    """Returns the inches of height that it takes there."""
+    """Move the axes' legend to the foot of the figure, and return its height in inches."""
     if (legend := axes.get_legend()) is None:
         return 0.0
     most_letters = int((inches - 2 * _LEGEND_KEY_INCHES) / _LETTER_INCHES)

@@ -1,4 +1,7 @@
-"""The one look of all figures. It uses no pyplot and leaves Matplotlib's settings alone."""
+"""The style of all figures, and how they become PNG files.
+
+Nothing here uses pyplot or changes Matplotlib's settings, which belong to the user.
+"""
 
 import io
 import math
@@ -10,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -30,23 +33,29 @@ from wrf.identity import fingerprint
 from wrf.parallel import SpareCores, Task
 from wrf.text import plain
 
-# JOINED style: The one look of all figures. It uses no pyplot and leaves Matplotlib's settings alone.
-
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
 INK = "#333333"
-MISSING_GLYPHS = r"Glyph \d+|Matplotlib currently does not support"
-"""Matplotlib's warnings about scripts that no installed font has."""
+WEIGHTING_COLOURS = {
+    "gwo": "#0072B2",
+    "woa": "#E69F00",
+    "tsa": "#009E73",
+    "exact": "#444444",
+    "r2": "#CC79A7",
+    "rmse": "#56B4E9",
+    "uniform": "#BBBBBB",
+}
 CELL_NUMBER = "cell number"
-"""The label of a text that must fit a cell one unit wide, and is left out where it cannot."""
+"""A text with this label is shrunk to fit a cell one unit wide, or hidden if it cannot fit."""
 
+_OTHER_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#661100", "#117733")
+_DASHES = ("-", "--", ":", "-.")
 _DOTS_PER_INCH = 110
-_CONTROL_CHARACTERS = re.compile("[\\x00-\\x09\\x0b-\\x1f\\ufffe\\uffff]")  # no SVG may hold them
-_LONGEST_NAME = 36
-_LONGEST_LEGEND = 60
-_OVERHANG = 20  # dots by which a label may be longer than its axis
-_DIGIT_WIDTH = 0.56  # of the type's size
-_SMALLEST_TYPE = 5  # points
+_INVALID_IN_SVG = re.compile("[\\x00-\\x09\\x0b-\\x1f\\ufffe\\uffff]")
+_LONGEST_NAME, _LONGEST_LEGEND_ENTRY = 36, 60  # In letters.
+_LABEL_OVERHANG = 20  # A label may be this many dots longer than its axis.
+_DIGIT_WIDTH = 0.56  # As a share of the font's size.
+_SMALLEST_FONT = 5  # In points.
 _FALLBACK_FONTS = (
     "Noto Sans CJK SC",
     "Noto Sans CJK JP",
@@ -66,7 +75,7 @@ def new_figure(
 
     All its text is drawn as typed, long labels are wrapped, and the margins fit themselves.
     """
-    figure = _PlainFigure(figsize=size, dpi=_DOTS_PER_INCH, facecolor="white")
+    figure = _SelfFittingFigure(figsize=size, dpi=_DOTS_PER_INCH, facecolor="white")
     figure.set_layout_engine("none")
     FigureCanvasAgg(figure)
     grid = figure.subplots(rows, columns, **subplots)
@@ -79,209 +88,6 @@ def new_figure(
         for side, spine in axes.spines.items():
             spine.set(color="#999999", visible=side not in ("top", "right"))
     return figure, grid
-
-
-def png(figure: Figure) -> bytes:
-    """The figure as a PNG file of 256 colours, which is smaller and quicker than full colour.
-
-    Parameters
-    ----------
-    figure
-        One that a function of `wrf.plots` returned.
-
-    Returns
-    -------
-    The file's bytes.
-
-    Examples
-    --------
-    >>> from wrf.plots.weights import tree_weights
-    >>> png(tree_weights([0.6, 0.4]))[1:4]
-    b'PNG'
-    """
-    canvas = FigureCanvasAgg(figure)
-    canvas.draw()
-    return _encoded(canvas)
-
-
-@dataclass(frozen=True)
-class Layers:
-    """Pictures that differ only in their marks. They share scales, so they compare by eye."""
-
-    frame: Figure
-    marks: Mapping[str, Sequence[Artist]]
-    """By each picture's name, which becomes its title. They are all in the frame."""
-
-    def pngs(self) -> dict[str, bytes]:
-        """A PNG file for each name. The frame is laid out and drawn only once."""
-        title = self.frame.suptitle("Title")
-        for mark in (title, *chain(*self.marks.values())):
-            mark.set_animated(True)  # which gives it room, but leaves it out
-        canvas = FigureCanvasAgg(self.frame)
-        canvas.draw()
-        empty, files = canvas.copy_from_bbox(self.frame.bbox), {}
-        for name, marks in self.marks.items():
-            canvas.restore_region(empty)
-            title.set_text(shorten(name))
-            with _any_script():
-                for mark in (*marks, title):
-                    self.frame.draw_artist(mark)
-            files[name] = _encoded(canvas)
-        return files
-
-
-def _encoded(canvas: FigureCanvasAgg) -> bytes:
-    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-    file = io.BytesIO()
-    image.quantize(method=Image.Quantize.FASTOCTREE).save(file, "png")
-    return file.getvalue()
-
-
-def shorten(name: object, longest: int = _LONGEST_NAME) -> str:
-    """One line, cut in the middle, since names tend to differ at their ends."""
-    text = " ".join(str(name).split())
-    if len(text) <= longest:
-        return text
-    tail = (longest - 1) // 2
-    return f"{text[: longest - 1 - tail]}…{text[-tail:]}"
-
-
-class _PlainFigure(Figure):
-    """Tidies itself when drawn, so that whoever fills it need take no care."""
-
-    def draw(self, renderer: RendererBase) -> None:
-        with _any_script():
-            for axes in self.axes:
-                _fit_ticks(axes.xaxis)
-                _fit_ticks(axes.yaxis)
-                for text in legend.get_texts() if (legend := axes.get_legend()) else []:
-                    text.set_text(shorten(text.get_text(), _LONGEST_LEGEND))
-            for text in self.findobj(Text):
-                text.set_text(_CONTROL_CHARACTERS.sub(" ", text.get_text()))
-                text.set_parse_math(False)
-                text.set_usetex(False)
-                text.set_fontfamily(_fonts())
-            self._lay_out(renderer)
-            super().draw(renderer)
-
-    def _lay_out(self, renderer: RendererBase) -> None:
-        # A figure with a layout engine of its own is measured twice and drawn twice.
-        # Axes that keep their shape shrink within their room, which would mislead the layout.
-        aspects = {axes: axes.get_aspect() for axes in self.axes}
-        for axes in self.axes:
-            axes.set_aspect("auto")
-        below = max((each.get_window_extent(renderer).y1 for each in self.legends), default=0)
-        room: Any = (0, below / self.bbox.height, 1, 1) if below else None  # None measures once
-        layout = TightLayoutEngine(pad=0.9, rect=room)
-        layout.execute(self)
-        if sum(_wrap_labels(axes, renderer) for axes in self.axes):
-            layout.execute(self)
-        for axes, aspect in aspects.items():
-            axes.set_aspect(aspect)
-            _fit_cell_numbers(axes, self.dpi)
-
-    def _repr_png_(self) -> bytes:
-        return png(self)
-
-
-@contextmanager
-def _any_script() -> Iterator[None]:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", MISSING_GLYPHS)
-        yield
-
-
-@cache
-def _fonts() -> list[str]:
-    installed = set(font_manager.get_font_names())
-    return ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
-
-
-def _wrap_labels(axes: Axes, renderer: RendererBase) -> bool:
-    """Wrap the title and labels that are longer than their side, and say if there were any."""
-    wrapped = False
-    for text, side in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
-        words = text.get_text()
-        room = axes.bbox.size[side] + _OVERHANG
-        if words and (length := text.get_window_extent(renderer).size[side]) > room:
-            letters = max(10, int(0.85 * max(map(len, words.split("\n"))) * room / length))
-            text.set_text(textwrap.fill(shorten(words, 2 * letters), letters))
-            wrapped = True
-    return wrapped
-
-
-def _fit_cell_numbers(axes: Axes, dots_per_inch: float) -> None:
-    numbers = [text for text in axes.texts if text.get_label() == CELL_NUMBER]
-    if not numbers:
-        return
-    cell_points = 72 * axes.bbox.width / dots_per_inch / np.ptp(axes.get_xlim())
-    size = cell_points / (_DIGIT_WIDTH * max(len(text.get_text()) for text in numbers))
-    for text in numbers:
-        text.set(fontsize=min(size, float(text.get_fontsize())), visible=size >= _SMALLEST_TYPE)
-
-
-def _fit_ticks(axis: Axis) -> None:
-    if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
-        # Matplotlib writes powers of ten as formulas, which are switched off here.
-        low, high = sorted(axis.get_view_interval())
-        if high < 4 * low:
-            axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
-        elif high < 200 * low:
-            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(lambda place, _: plain(place, 6))
-        axis.set_minor_locator(ticker.NullLocator())
-    if isinstance(formatter := axis.get_major_formatter(), ticker.ScalarFormatter):
-        formatter.set_useOffset(False)
-        formatter.set_powerlimits((-9, 15))
-    places = list(axis.get_majorticklocs())
-    names = axis.get_major_formatter().format_ticks(places)
-    if any(len(line) > _LONGEST_NAME for name in names for line in name.splitlines()):
-        axis.set_ticks(places, [shorten(name) for name in names])
-
-
-# JOINED drawing: Drawing many figures, on whichever cores are free.
-
-Drawn = TypeVar("Drawn")
-
-
-def start_drawing(
-    cores: SpareCores, figures: Mapping[str, Callable[[], Figure]], first: bool = False
-) -> dict[str, Task[bytes]]:
-    """A task for each figure's PNG file. They go `first`, or else after the tasks that wait."""
-    settings = _changed_settings()
-    return {
-        name: cores.start(partial(_under, settings, _alone, figure), first)
-        for name, figure in figures.items()
-    }
-
-
-def start_drawing_layers(cores: SpareCores, layers: Callable[[], Layers]) -> Task[dict[str, bytes]]:
-    """One task for the PNG files of pictures that share a frame."""
-    return cores.start(partial(_under, _changed_settings(), _layered, layers))
-
-
-def _changed_settings() -> dict[Any, object]:
-    # Another process knows Matplotlib's settings only as they were when it was imported.
-    now, at_import = matplotlib.rcParams, matplotlib.rcParamsOrig
-    return {key: now[key] for key in now if key != "backend" and now[key] != at_import[key]}
-
-
-def _under(settings: dict[Any, object], draw: Callable[[Any], Drawn], what: object) -> Drawn:
-    with matplotlib.rc_context(settings):
-        return draw(what)
-
-
-def _alone(figure: Callable[[], Figure]) -> bytes:
-    return png(figure())
-
-
-def _layered(layers: Callable[[], Layers]) -> dict[str, bytes]:
-    return layers().pngs()
-
-
-_DASHES = ("-", "--", ":", "-.")
-_MOST_NUMBERED_CELLS = 200
-_WIDEST, _NARROWEST_NUMBERED = 8.0, 0.38  # inches: a wider figure prints with type under 7 points
 
 
 def named_rows(names: Sequence[object] | pd.Index, panels: int = 1) -> tuple[Figure, list[Axes]]:
@@ -307,13 +113,13 @@ def name_room(names: Any) -> float:
 
 
 def line_style(index: int) -> dict[str, Any]:
-    """A look for each of many lines: the colours, then the colours again with other dashes."""
+    """The style of line number `index`. Once the colours run out, they repeat with dashes."""
     lap, colour = divmod(index, len(PALETTE))
     return {"color": PALETTE[colour], "linestyle": _DASHES[lap % len(_DASHES)], "linewidth": 1.6}
 
 
 def point_style(count: int) -> dict[str, Any]:
-    """Points shrink and fade as they crowd."""
+    """The style of a cloud of `count` points, which are smaller and fainter if there are many."""
     size = float(np.clip(55 / max(count, 1) ** 0.4, 1.6, 5.5))
     return {"linestyle": "", "markersize": size, "markeredgewidth": 0, "alpha": 0.15 + size / 8}
 
@@ -334,53 +140,183 @@ def legend_beside(axes: Axes) -> None:
     figure.set_size_inches(width + 0.6 + name_room(names), max(height, 0.9 + 0.2 * len(names)))
 
 
-def colour_grid(
-    table: pd.DataFrame, label: str, colours: str, limits: tuple[float, float]
-) -> Figure:
-    """A table as coloured cells, with its numbers where they fit."""
-    rows, columns = table.shape
-    room = (_WIDEST - 1.7 - name_room(table.index)) / columns
-    numbered = table.size <= _MOST_NUMBERED_CELLS and room >= _NARROWEST_NUMBERED
-    across, down = (
-        (min(0.5, room), 0.36) if numbered else (max(0.17, 3 / columns), max(0.17, 2 / rows))
-    )
-    size = (
-        1.7 + name_room(table.index) + max(across * columns, 1.5),
-        0.6 + name_room(table.columns) + max(down * rows, 2),
-    )
-    figure, axes = new_figure(size=size)
-    values = table.to_numpy(dtype=float)
-    cells = axes.pcolormesh(values, cmap=colours, vmin=limits[0], vmax=limits[1])
-    axes.invert_yaxis()
-    axes.grid(False)
-    axes.set_xticks(np.arange(columns) + 0.5, map(str, table.columns), rotation=90)
-    axes.set_yticks(np.arange(rows) + 0.5, map(str, table.index))
-    # Shares of the figure, chosen to give the bar the same width in inches in any figure.
-    bar = figure.colorbar(cells, label=label, fraction=0.3 / size[0], pad=0.2 / size[0])
-    bar.ax.set_box_aspect(None)
-    bar.ax.tick_params(labelsize=9)
-    if numbered:
-        for row, column in np.argwhere(np.isfinite(values)):
-            value = values[row, column]
-            dark = np.dot(cells.to_rgba(value)[:3], (0.3, 0.6, 0.1)) < 0.5
-            look = {"color": "white" if dark else "black", "fontsize": 8, "in_layout": False}
-            look |= {"ha": "center", "va": "center", "label": CELL_NUMBER}
-            axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", **look)
-    return figure
-
-
-WEIGHTING_COLOURS = {
-    "gwo": "#0072B2",
-    "woa": "#E69F00",
-    "tsa": "#009E73",
-    "exact": "#444444",
-    "r2": "#CC79A7",
-    "rmse": "#56B4E9",
-    "uniform": "#BBBBBB",
-}
-_OF_OTHERS = ("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#661100", "#117733")
-
-
 def colour_of(name: str) -> str:
-    """A colour that depends on the name alone. No other name takes one of our weightings'."""
-    return WEIGHTING_COLOURS.get(name) or _OF_OTHERS[int(fingerprint(name), 16) % len(_OF_OTHERS)]
+    """A colour that depends on the name alone. Our weightings have colours of their own."""
+    other = _OTHER_COLOURS[int(fingerprint(name), 16) % len(_OTHER_COLOURS)]
+    return WEIGHTING_COLOURS.get(name, other)
+
+
+def shorten(name: object, longest: int = _LONGEST_NAME) -> str:
+    """The name on one line. A long one is cut in the middle, as names often differ at the end."""
+    text = " ".join(str(name).split())
+    if len(text) <= longest:
+        return text
+    tail = (longest - 1) // 2
+    return f"{text[: longest - 1 - tail]}…{text[-tail:]}"
+
+
+def png(figure: Figure) -> bytes:
+    """The bytes of a PNG file of `figure`. It has 256 colours, which makes it small and quick.
+
+    >>> png(new_figure()[0])[1:4]
+    b'PNG'
+    """
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    return _encoded(canvas)
+
+
+@dataclass(frozen=True)
+class Layers:
+    """Several pictures that share their axes and differ only in the marks drawn on them."""
+
+    frame: Figure
+    marks: Mapping[str, Sequence[Artist]]
+    """Each picture's own artists in the frame, by the picture's title."""
+
+    def pngs(self) -> dict[str, bytes]:
+        """A PNG file for each name. The frame is laid out and drawn only once."""
+        title = self.frame.suptitle("Title")
+        for mark in (title, *chain(*self.marks.values())):
+            mark.set_animated(True)  # An animated artist gets room, but is not drawn.
+        canvas = FigureCanvasAgg(self.frame)
+        canvas.draw()
+        empty, files = canvas.copy_from_bbox(self.frame.bbox), {}
+        for name, marks in self.marks.items():
+            canvas.restore_region(empty)
+            title.set_text(shorten(name))
+            with ignoring_missing_glyphs():
+                for mark in (*marks, title):
+                    self.frame.draw_artist(mark)
+            files[name] = _encoded(canvas)
+        return files
+
+
+def start_drawing(
+    cores: SpareCores, figures: Mapping[str, Callable[[], Figure]], first: bool = False
+) -> dict[str, Task[bytes]]:
+    """A task for each figure's PNG file. With `first`, they go ahead of the tasks that wait."""
+    settings = _changed_settings()
+    return {
+        name: cores.start(partial(_draw, settings, png, make), first)
+        for name, make in figures.items()
+    }
+
+
+def start_drawing_layers(cores: SpareCores, make: Callable[[], Layers]) -> Task[dict[str, bytes]]:
+    """One task for the PNG files of pictures that share a frame."""
+    return cores.start(partial(_draw, _changed_settings(), Layers.pngs, make))
+
+
+@contextmanager
+def ignoring_missing_glyphs() -> Iterator[None]:
+    """Silence Matplotlib's warnings about letters that no installed font has."""
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", r"Glyph \d+|Matplotlib currently does not support")
+        yield
+
+
+def _changed_settings() -> dict[Any, object]:
+    """The settings that the user has changed since import, which another process would lack."""
+    now, at_import = matplotlib.rcParams, matplotlib.rcParamsOrig
+    return {key: now[key] for key in now if key != "backend" and now[key] != at_import[key]}
+
+
+def _draw(settings: dict[Any, object], encode: Callable[..., Any], make: Callable[[], Any]) -> Any:
+    with matplotlib.rc_context(settings):
+        return encode(make())
+
+
+def _encoded(canvas: FigureCanvasAgg) -> bytes:
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    file = io.BytesIO()
+    image.quantize(method=Image.Quantize.FASTOCTREE).save(file, "png")
+    return file.getvalue()
+
+
+class _SelfFittingFigure(Figure):
+    """A figure that cleans its texts and fits its labels and margins each time it is drawn."""
+
+    def draw(self, renderer: RendererBase) -> None:
+        with ignoring_missing_glyphs():
+            for axes in self.axes:
+                _fit_ticks(axes.xaxis)
+                _fit_ticks(axes.yaxis)
+                for text in legend.get_texts() if (legend := axes.get_legend()) else []:
+                    text.set_text(shorten(text.get_text(), _LONGEST_LEGEND_ENTRY))
+            for text in self.findobj(Text):
+                text.set_text(_INVALID_IN_SVG.sub(" ", text.get_text()))
+                text.set_parse_math(False)
+                text.set_usetex(False)
+                text.set_fontfamily(_fonts())
+            self._lay_out(renderer)
+            super().draw(renderer)
+
+    def _lay_out(self, renderer: RendererBase) -> None:
+        # We call the layout engine ourselves, because a figure that owns one is drawn twice.
+        # Aspects are freed meanwhile, since axes of a fixed shape shrink and mislead the engine.
+        aspects = {axes: axes.get_aspect() for axes in self.axes}
+        for axes in self.axes:
+            axes.set_aspect("auto")
+        legend_top = max((each.get_window_extent(renderer).y1 for each in self.legends), default=0)
+        # Given a rectangle, the engine measures everything twice.
+        room: Any = (0, legend_top / self.bbox.height, 1, 1) if legend_top else None
+        layout = TightLayoutEngine(pad=0.9, rect=room)
+        layout.execute(self)
+        if sum(_wrap_labels(axes, renderer) for axes in self.axes):
+            layout.execute(self)
+        for axes, aspect in aspects.items():
+            axes.set_aspect(aspect)
+            _fit_cell_numbers(axes, self.dpi)
+
+    def _repr_png_(self) -> bytes:
+        return png(self)
+
+
+@cache
+def _fonts() -> list[str]:
+    installed = set(font_manager.get_font_names())
+    return ["DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed)]
+
+
+def _wrap_labels(axes: Axes, renderer: RendererBase) -> bool:
+    """Wrap the title and labels that are longer than their side, and say if there were any."""
+    wrapped = False
+    for text, side in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
+        words = text.get_text()
+        room = axes.bbox.size[side] + _LABEL_OVERHANG
+        if words and (length := text.get_window_extent(renderer).size[side]) > room:
+            letters = max(10, int(0.85 * max(map(len, words.split("\n"))) * room / length))
+            text.set_text(textwrap.fill(shorten(words, 2 * letters), letters))
+            wrapped = True
+    return wrapped
+
+
+def _fit_cell_numbers(axes: Axes, dots_per_inch: float) -> None:
+    numbers = [text for text in axes.texts if text.get_label() == CELL_NUMBER]
+    if not numbers:
+        return
+    cell_points = 72 * axes.bbox.width / dots_per_inch / np.ptp(axes.get_xlim())
+    size = cell_points / (_DIGIT_WIDTH * max(len(text.get_text()) for text in numbers))
+    for text in numbers:
+        text.set(fontsize=min(size, float(text.get_fontsize())), visible=size >= _SMALLEST_FONT)
+
+
+def _fit_ticks(axis: Axis) -> None:
+    """Write the ticks as plain numbers or short names."""
+    if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
+        # Matplotlib writes powers of ten as formulas, which are switched off here.
+        low, high = sorted(axis.get_view_interval())
+        if high < 4 * low:
+            axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
+        elif high < 200 * low:
+            axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+        axis.set_major_formatter(lambda place, _: plain(place, 6))
+        axis.set_minor_locator(ticker.NullLocator())
+    if isinstance(formatter := axis.get_major_formatter(), ticker.ScalarFormatter):
+        formatter.set_useOffset(False)
+        formatter.set_powerlimits((-9, 15))
+    places = list(axis.get_majorticklocs())
+    names = axis.get_major_formatter().format_ticks(places)
+    if any(len(line) > _LONGEST_NAME for name in names for line in name.splitlines()):
+        axis.set_ticks(places, [shorten(name) for name in names])

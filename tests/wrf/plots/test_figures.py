@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from wrf.plots import comparisons, fits, inputs, searches, weights
+from wrf.plots import comparisons, fits, inputs, tuning
 from wrf.plots.journal import set_in_column, vector_file
 from wrf.plots.style import png
 
@@ -21,10 +21,10 @@ VERDICTS = pd.DataFrame({"difference": VALUES, "low": -1, "high": 2, "verdict": 
 CURVES = {name: pd.Series(values) for name, values in FEW.items()} | {"text": VALUES}
 
 CALLS = [
-    (searches.error_against_setting, pd.Series([3.0, 1, 2]), LABEL, LABEL),
-    (searches.convergence, FEW, 0.1),
-    (searches.tuning_history, [2, np.nan, 1], LABEL),
-    (searches.sampler_progress, FEW, LABEL),
+    (tuning.error_against_setting, pd.Series([3.0, 1, 2]), LABEL, LABEL),
+    (tuning.convergence, FEW, 0.1),
+    (tuning.tuning_history, [2, np.nan, 1], LABEL),
+    (tuning.sampler_progress, FEW, LABEL),
     (fits.measured_against_predicted, PARTS, LABEL),
     (fits.residuals_by_sample, PARTS, LABEL),
     (fits.gain_chart, VALUES, ARRAYS, 0.5, LABEL),
@@ -37,15 +37,16 @@ CALLS = [
     (inputs.importance_by_learner, TABLE.iloc[:, :12].assign(idle=0.0)),
     (inputs.partial_dependence_curves, CURVES, LABEL),
     (inputs.correlation_matrix, TABLE.iloc[:, :5].assign(fixed=1, text="a")),
-    (weights.tree_weights, [1.0]),
-    (weights.weights_by_method, FEW),
-    (weights.member_weights, VALUES[:5]),
+    (tuning.tree_weight_layers, {"one": [1.0]}, {"one": "black"}),
+    (tuning.weights_by_method, FEW),
+    (tuning.member_weight_layers, {"stack": VALUES[:5]}),
 ]
 
 
 @pytest.mark.parametrize("call", CALLS, ids=lambda call: call[0].__name__)
 def test_nothing_reaches_the_edge_of_a_crowded_figure(call):
-    figure = call[0](*call[1:])
+    drawn = call[0](*call[1:])
+    figure = getattr(drawn, "frame", drawn)
     png(figure)
     pixels = np.asarray(figure.canvas.buffer_rgba())
     assert pixels[[0, -1]].min() == pixels[:, [0, -1]].min() == 255
@@ -86,12 +87,12 @@ def test_gains_take_tied_predictions_together():
 
 
 def test_sampler_progress_is_the_mean_over_seeds_of_the_best_so_far():
-    drawn = lines(searches.sampler_progress({"tpe": [[4, 6, 2], [8, 2, 4]]}, "RMSE"))
+    drawn = lines(tuning.sampler_progress({"tpe": [[4, 6, 2], [8, 2, 4]]}, "RMSE"))
     assert drawn["tpe"] == [[1, 6], [2, 3], [3, 2]]
 
 
 def test_a_search_of_one_trial_is_visible():
-    (line,) = searches.sampler_progress({"tpe": [[4]]}, "RMSE").axes[0].lines
+    (line,) = tuning.sampler_progress({"tpe": [[4]]}, "RMSE").axes[0].lines
     assert line.get_marker() == "o"
 
 
@@ -101,7 +102,7 @@ def test_residuals_are_measured_minus_predicted_and_numbered_across_parts():
 
 
 def test_a_name_with_a_leading_underscore_stays_in_the_legend():
-    legend = searches.convergence({"_a": [2, 1]}, 0.5).axes[0].get_legend()
+    legend = tuning.convergence({"_a": [2, 1]}, 0.5).axes[0].get_legend()
     assert [text.get_text() for text in legend.get_texts()] == ["_a", "exact optimum"]
 
 
@@ -114,5 +115,6 @@ def test_models_that_coincide_share_one_mark_and_are_all_named():
 
 
 def test_a_trace_of_weight_does_not_count_as_a_tree_in_use():
-    (title,) = weights.tree_weights([0.5, 0.495, *[0.001] * 5]).axes[0].texts
+    layers = tuning.tree_weight_layers({"gwo": [0.5, 0.495, *[0.001] * 5]}, {"gwo": "black"})
+    (title,) = layers.frame.axes[0].texts
     assert title.get_text() == "99% of the weight is on 2 of 7 trees"

@@ -7,8 +7,8 @@ from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.utils.estimator_checks import check_estimator
 
 from wrf import InputError, StackedForestRegressor
-from wrf.stacking import gaussian_process as process
-from wrf.stacking import members as forest
+from wrf.forest import gaussian_process as process
+from wrf.forest import stacked as forest
 
 
 def mixed_table(rows, seed=0):
@@ -170,5 +170,5 @@ def test_rows_predicted_in_parts_get_the_same_answers(monkeypatch):
     model = StackedForestRegressor(0).fit(X, X @ [1, 2, 3])
     X[::4, 1] = np.nan
     whole = model.predict(X)
-    monkeypatch.setattr("wrf.stacking.estimator._ROWS_AT_ONCE", 7)
+    monkeypatch.setattr("wrf.forest.stacked._ROWS_AT_ONCE", 7)
     assert model.predict(X) == pytest.approx(whole)

@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.tree import export_text
 
 from wrf import InputError, StackedForestRegressor, WeightedForestRegressor, parallel
-from wrf.stacking import members as forest
+from wrf.forest import stacked as forest
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame({"a": RANDOM.uniform(1, 2, 80), "rock": RANDOM.choice(["x", "y"], 80)})

@@ -1,4 +1,4 @@
-"""The stack's Gaussian process, with each row's prediction from the other groups.
+"""The stacked forest's Gaussian process, with each row's prediction from the other groups.
 
 A large table is cut into cells of neighbouring rows, so that a cubic cost becomes a linear one.
 """

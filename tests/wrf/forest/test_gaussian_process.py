@@ -3,7 +3,7 @@ import pytest
 from scipy.optimize import approx_fprime
 from scipy.stats import multivariate_normal
 
-from wrf.stacking.gaussian_process import Prior, condition, likelihood_gradient
+from wrf.forest.gaussian_process import Prior, condition, likelihood_gradient
 
 RANDOM = np.random.default_rng(0)
 X, Y = RANDOM.normal(size=(30, 3)), RANDOM.normal(size=(30, 1))

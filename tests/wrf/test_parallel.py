@@ -14,7 +14,7 @@ import pytest
 
 from wrf.parallel import SpareCores
 from wrf.plots.style import start_drawing
-from wrf.plots.weights import tree_weights
+from wrf.plots.tuning import weights_by_method
 
 
 @pytest.fixture(scope="module")
@@ -143,7 +143,7 @@ def test_a_script_needs_no_main_guard_and_when_killed_leaves_no_process_or_messa
 
 
 def test_a_figure_is_the_same_from_either_process_under_the_users_settings(cores):
-    figures = {"weights": partial(tree_weights, [0.25, 0.75])}
+    figures = {"weights": partial(weights_by_method, {"exact": [0.25, 0.75]})}
     usual = start_drawing(SpareCores(), figures)["weights"].result()
     with matplotlib.rc_context({"axes.facecolor": "yellow"}):
         here = start_drawing(SpareCores(), figures)["weights"].result()
