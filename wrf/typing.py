@@ -1,6 +1,5 @@
 """The types that signatures use for arrays and for models."""
 
-from collections.abc import Sequence
 from typing import Protocol, Self
 
 import numpy as np
@@ -9,7 +8,6 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
 Bools = NDArray[np.bool_]
-Numbers = Sequence[float] | Floats
 
 
 class Regressor(Protocol):

@@ -46,7 +46,7 @@ def error_against_setting(errors: pd.Series, setting_label: str, error_label: st
     return figure
 
 
-def convergence(curves: Mapping[str, ArrayLike], optimum: float | None = None) -> Figure:
+def convergence(curves: Mapping[str, Floats | pd.Series], optimum: float | None = None) -> Figure:
     """Each swarm's best fitness so far, and the exact `optimum` as a level line.
 
     Each of `curves` is an array by iteration from 1, or a Series indexed by iteration.
@@ -57,12 +57,12 @@ def convergence(curves: Mapping[str, ArrayLike], optimum: float | None = None) -
     return figure
 
 
-def convergence_layers(curves: Mapping[str, ArrayLike], optimum: float | None) -> Layers:
+def convergence_layers(curves: Mapping[str, Floats | pd.Series], optimum: float | None) -> Layers:
     """As for `convergence`, with a layer for each curve."""
     figure, axes = new_figure(size=_SIZE)
     marks = {}
     for index, (name, curve) in enumerate(curves.items()):
-        steps = curve.index if isinstance(curve, pd.Series) else np.arange(1, np.size(curve) + 1)
+        steps = curve.index if isinstance(curve, pd.Series) else np.arange(1, len(curve) + 1)
         style = line_style(index)
         if name in WEIGHTING_COLOURS:
             style["color"] = WEIGHTING_COLOURS[name]

@@ -12,7 +12,7 @@ from sklearn.model_selection import GroupKFold, cross_validate
 from sklearn.tree import export_text
 
 from wrf import InputError, StackedForestRegressor, WeightedForestRegressor, parallel
-from wrf.forest import stacked as forest
+from wrf.forest import stacked
 
 RANDOM = np.random.default_rng(0)
 X = pd.DataFrame({"a": RANDOM.uniform(1, 2, 80), "rock": RANDOM.choice(["x", "y"], 80)})
@@ -22,7 +22,7 @@ SPOILED = np.arange(80) % 4 == 0
 
 @pytest.fixture(params=["weighted", "stacked"])
 def make(request, monkeypatch):
-    monkeypatch.setattr(forest, "_TREES", 6)
+    monkeypatch.setattr(stacked, "_TREES", 6)
     if request.param == "stacked":
         return partial(StackedForestRegressor, random_state=0)
     return partial(WeightedForestRegressor, 10, 3, random_state=0)

@@ -7,8 +7,7 @@ from sklearn.metrics import root_mean_squared_error as rmse
 from sklearn.utils.estimator_checks import check_estimator
 
 from wrf import InputError, StackedForestRegressor
-from wrf.forest import gaussian_process as process
-from wrf.forest import stacked as forest
+from wrf.forest import gaussian_process, stacked
 
 
 def mixed_table(rows, seed=0):
@@ -21,17 +20,17 @@ def mixed_table(rows, seed=0):
 
 
 def test_a_tree_of_a_large_table_sees_a_sample_and_never_its_own_rows(monkeypatch):
-    monkeypatch.setattr(forest, "_TREES", 3)
-    monkeypatch.setattr(forest, "_MOST_ROWS", 200)
+    monkeypatch.setattr(stacked, "_TREES", 3)
+    monkeypatch.setattr(stacked, "_MOST_ROWS", 200)
     rng = np.random.default_rng(0)
     X, noise = rng.random((900, 2)), rng.normal(size=900)
-    grown, out_of_bag = forest.fit_forest(X, noise, np.arange(900), np.ones(900), 0, 1, leaf=1)
+    grown, out_of_bag = stacked.fit_forest(X, noise, np.arange(900), np.ones(900), 0, 1, leaf=1)
     assert all(160 < tree.tree_.n_node_samples[0] < 240 for tree in grown.trees.estimators)
     assert abs(np.corrcoef(out_of_bag[:, 0], noise)[0, 1]) < 0.1
 
 
 def test_is_a_scikit_learn_estimator(monkeypatch):
-    monkeypatch.setattr(forest, "_TREES", 3)
+    monkeypatch.setattr(stacked, "_TREES", 3)
     unlike_copies = {"check_sample_weight_equivalence_on_dense_data": "folds are drawn by row"}
     model = StackedForestRegressor(n_jobs=1)
     check_estimator(model, on_skip=None, expected_failed_checks=unlike_copies)
@@ -70,7 +69,7 @@ def test_out_of_bag_error_is_that_of_new_groups():
 
 
 def test_results_do_not_depend_on_threads(monkeypatch):
-    monkeypatch.setattr(process, "_CELL_ROWS", 100)
+    monkeypatch.setattr(gaussian_process, "_CELL_ROWS", 100)
     X, y = mixed_table(350)
     one, two = (StackedForestRegressor(0, n_jobs).fit(X, y) for n_jobs in (1, 2))
     np.testing.assert_array_equal(one.predict(X), two.predict(X))
@@ -141,7 +140,7 @@ def test_a_constant_target_is_predicted(level):
 
 
 def test_many_copies_of_few_rows_give_their_means(monkeypatch):
-    monkeypatch.setattr(process, "_CELL_ROWS", 30)
+    monkeypatch.setattr(gaussian_process, "_CELL_ROWS", 30)
     X = np.column_stack([np.arange(240) % 2, np.full(240, 0.1), np.full(240, np.nan)])
     y = 5 + 2 * X[:, 0] + np.random.default_rng(0).normal(0, 0.1, 240)
     model = StackedForestRegressor(0).fit(X, y)
