@@ -11,7 +11,7 @@ from functools import partial
 from wrf.learners.bayesian_network import fit_bayesian_network, parents_of
 from wrf.learners.gep import fit_gep, formula_of
 from wrf.learners.learner import MEMBERS, Learner, Method, bag, boost
-from wrf.learners.regressions import MOST_ROWS, fit_network, fit_power_law, fit_svm
+from wrf.learners.regressions import MOST_SVM_ROWS, fit_network, fit_power_law, fit_svm
 from wrf.learners.trees import fit_cart, fit_chaid, fit_full_tree
 
 __all__ = ["DESCRIPTIONS", "LEARNERS", "Learner", "formula_of", "parents_of"]
@@ -60,7 +60,7 @@ _METHODS: dict[str, tuple[Method, str]] = {
     ),
     "svm": (
         fit_svm,
-        f"A support vector machine with a radial kernel, fitted to at most {MOST_ROWS:,} rows.",
+        f"A support vector machine with a radial kernel, fitted to at most {MOST_SVM_ROWS:,} rows.",
     ),
     "nlmr": (fit_power_law, "Nonlinear multiple regression: a power law in all inputs."),
     "gep": (fit_gep, "Gene expression programming: a short formula, found by evolution."),
@@ -75,3 +75,4 @@ LEARNERS: dict[str, Callable[[int], Learner]] = {
 }
 """Each makes an unfitted estimator from a seed."""
 DESCRIPTIONS = {name: description for name, (_, description) in _METHODS.items()}
+"""A sentence about each learner, for the report."""

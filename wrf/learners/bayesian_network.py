@@ -15,14 +15,14 @@ from wrf.typing import Floats, Ints
 
 _FEWEST_BINS, _MOST_BINS = 3, 10
 _PRIOR_ROWS = 5
-"""The weight of a coarser table in a finer one, as Friedman and others smooth theirs."""
+"""Each table of probabilities is smoothed towards a coarser one, which counts as this many rows."""
 
 
 @dataclass(frozen=True)
 class BayesianNetwork:
     inputs: list[Categories]
     parents: Ints
-    """The input that each depends on. The root is its own parent."""
+    """For each input, the input that it depends on. The root is its own parent."""
     log_tables: list[Floats]
     """For each input: its parent's category × its own × the target's bin."""
     log_prior: Floats
@@ -54,7 +54,7 @@ def fit_bayesian_network(rows: Rows, rng: np.random.Generator) -> BayesianNetwor
     for first, second in combinations(range(len(inputs)), 2):
         shared = _conditional_information(counts(first, second))
         information[first, second] = information[second, first] = shared
-    parents = _strongest_tree(information)
+    parents = _maximum_spanning_tree(information)
     tables = [
         _log_table(counts(parent, own), is_root=parent == own) for own, parent in enumerate(parents)
     ]
@@ -63,19 +63,10 @@ def fit_bayesian_network(rows: Rows, rng: np.random.Generator) -> BayesianNetwor
 
 
 def parents_of(model: Learner) -> dict[str, str | None]:
-    """The tree of dependence that a Bayesian network has learned.
+    """For each input, the other input that it depends on. The first input depends on none.
 
-    Parameters
-    ----------
-    model
-        A fitted `LEARNERS["bayesian_network"]`.
+    `model` is a fitted `LEARNERS["bayesian_network"]`.
 
-    Returns
-    -------
-    For each input, the one that it depends on beside the target. The first input has none.
-
-    Examples
-    --------
     >>> import pandas as pd
     >>> from wrf.learners import LEARNERS
     >>> table = pd.DataFrame({"depth": range(30), "charge": range(10, 40)})
@@ -102,8 +93,8 @@ def _conditional_information(counts: Ints) -> float:
     return summed(counts) + summed(by_target) - summed(counts.sum(0)) - summed(counts.sum(1))
 
 
-def _strongest_tree(information: Floats) -> Ints:
-    """Prim's maximum spanning tree, as each input's parent, with the first input for its root."""
+def _maximum_spanning_tree(information: Floats) -> Ints:
+    """Each input's parent, by Prim's algorithm. The first input is the root."""
     parents = np.zeros(len(information), dtype=int)
     joined = np.arange(len(information)) == 0
     while not joined.all():
@@ -114,9 +105,9 @@ def _strongest_tree(information: Floats) -> Ints:
 
 
 def _log_table(counts: Ints, is_root: bool) -> Floats:
-    """A category's chance given its parent's and the target's, leaning on coarser tables."""
+    """The log probability of each category, given the parent's category and the target's bin."""
     by_target = counts.sum(axis=0)
-    overall = by_target.sum(axis=1, keepdims=True) + 1  # an unseen text still has a chance
+    overall = by_target.sum(axis=1, keepdims=True) + 1  # An unseen text must remain possible.
     given_target = _smoothed(by_target, overall / overall.sum())
     if is_root:
         return np.log(np.broadcast_to(given_target, counts.shape))

@@ -1,4 +1,10 @@
-"""Gene expression programming (Ferreira 2001): a formula for the target, found by evolution."""
+"""Gene expression programming (Ferreira 2001): a formula for the target, found by evolution.
+
+A gene is a row of symbols, read breadth-first: each function takes the next unused symbols as its
+operands. Symbols number the functions, then the constants, then the columns of the data. A
+chromosome is the sum of three genes, and a population is an array of chromosomes × genes × symbols.
+Evolution finds the genes, and least squares then finds the numbers in and before them.
+"""
 
 import json
 import keyword
@@ -14,16 +20,6 @@ from wrf.errors import InputError
 from wrf.learners.learner import Learner, Rows
 from wrf.typing import Bools, Floats, Ints
 
-# JOINED genes: Genes, and their values on rows of data. A whole population is worked out at once.
-#
-# A gene is a row of symbols, read breadth-first: each function takes the next unused symbols as its
-# operands. Symbols number the functions, then the constants, then the columns of the data.
-
-HEAD = 5
-"""A gene's first symbols may be functions. The rest are just enough to give them all operands."""
-LENGTH = 2 * HEAD + 1
-CONSTANTS = (0.3, 1.0, 3.0)
-
 
 @dataclass(frozen=True)
 class Function:
@@ -31,7 +27,7 @@ class Function:
     operands: int
     apply: Callable[..., Floats]
     frequency: int
-    """How often it is drawn, beside the others."""
+    """How often the function is drawn, relative to the others."""
     has_factor: bool = False
     """Whether a factor on its last operand changes its shape, and not only its size."""
 
@@ -51,13 +47,101 @@ FUNCTIONS = (
     Function("log", 1, np.log, 1, has_factor=True),
     Function("exp", 1, np.exp, 1, has_factor=True),
 )
+CONSTANTS = (0.3, 1.0, 3.0)
 FIRST_CONSTANT = len(FUNCTIONS)
-FIRST_COLUMN = FIRST_CONSTANT + len(CONSTANTS)
 
+HEAD = 5
+"""A gene's first symbols may be functions. The rest are just enough to give them all operands."""
+LENGTH = 2 * HEAD + 1
+GENES = 3
+CHROMOSOMES = 100
+
+_GENERATIONS = 100
+_PATIENCE = 30  # Evolution stops after this many generations without gain.
+_EVOLUTION_ROWS = 150
+_TOURNAMENT_SIZE = 3
+_LONGEST_TRANSPOSON = 3
+# The chances of a change to each symbol, to each gene, and to each chromosome.
+_MUTATION = 0.08
+_INVERSION = _TRANSPOSITION = 0.1
+_RECOMBINATION = 0.3
+# The chances that a new symbol in a head is a function, and that any other is a constant.
+_FUNCTION_SHARE, _CONSTANT_SHARE = 0.55, 0.15
+
+_SYMBOL_COST = 0.5  # A symbol counts as half a parameter in the Bayesian information criterion.
+_ROUNDING = 1e-10  # A smaller share of the target's variance is only rounding error.
+_REFINING_STEPS = 15
+_PRINTED_DIGITS = 6
+_NEGLIGIBLE_INTERCEPT = 1e-7  # In standard deviations of the target.
+
+_PLACES = np.arange(LENGTH)
 _OPERANDS = np.array([*(function.operands for function in FUNCTIONS), 0])
+_FUNCTION_POOL = np.repeat(np.arange(len(FUNCTIONS)), [each.frequency for each in FUNCTIONS])
+_HAS_FACTOR = [symbol for symbol, function in enumerate(FUNCTIONS) if function.has_factor]
 
 
-def read(genes: Ints) -> tuple[Ints, Bools]:
+@dataclass(frozen=True)
+class Formula:
+    """`intercept + Σ coefficient·gene`."""
+
+    genes: Ints
+    factors: Floats
+    coefficients: Floats
+    intercept: float
+    target_mean: float
+    """The prediction where a gene is undefined."""
+    limits: tuple[float, float]
+
+    def __call__(self, X: Floats) -> Floats:
+        with np.errstate(all="ignore"):
+            predicted = self.intercept + self.coefficients @ express(self.genes, X, self.factors)
+        return np.where(np.isnan(predicted), self.target_mean, predicted).clip(*self.limits)
+
+
+def fit_gep(rows: Rows, rng: np.random.Generator) -> Formula:
+    # The sample includes each column's extremes, where a formula is most likely to fail.
+    sample = rng.permutation(len(rows.y))[:_EVOLUTION_ROWS]
+    sample = np.unique(np.r_[sample, rows.X.argmin(axis=0), rows.X.argmax(axis=0)])
+    X, y = rows.X, rows.y
+    genes = _evolve(X[sample], y[sample], rng)
+    genes = genes[_useful_genes(genes, X, y)]
+    factors = _fit_factors(genes, X, y)
+    # A gene is no longer needed if it only corrected a factor of another, which is now fitted.
+    if not (kept := _useful_genes(genes, X, y, factors)).all():
+        genes = genes[kept]
+        factors = _fit_factors(genes, X, y)
+    intercept, *coefficients = _regress(express(genes, X, factors), y)
+    limits = (float(y.min() - np.ptp(y)), float(y.max() + np.ptp(y)))
+    return Formula(genes, factors, np.array(coefficients), intercept, float(y.mean()), limits)
+
+
+def formula_of(model: Learner) -> str:
+    """The formula of a fitted `gep` `model`, in the data's own names and units.
+
+    `pandas.DataFrame.eval` can evaluate the text.
+
+    >>> import pandas as pd
+    >>> from wrf.learners import LEARNERS
+    >>> table = pd.DataFrame({"depth": range(1, 31)})
+    >>> formula_of(LEARNERS["gep"](0).fit(table, 2 + 3 * table["depth"]))
+    '2 + 3*depth'
+    """
+    formula = getattr(model, "predictor_", None)
+    if not isinstance(formula, Formula):
+        raise InputError("Only a fitted `gep` has a formula.")
+    terminals = [*map(_Term, CONSTANTS), *_column_terms(model)]
+    unit = float(model.target_scale_)
+    terms = (
+        [] if abs(formula.intercept) < _NEGLIGIBLE_INTERCEPT else [_Term(unit * formula.intercept)]
+    )
+    for gene, factors, coefficient in zip(
+        formula.genes, formula.factors, formula.coefficients, strict=True
+    ):
+        terms.append(_times(_Term(unit * coefficient), _gene_term(gene, factors, terminals)))
+    return _sum_text(terms) or "0"
+
+
+def parse(genes: Ints) -> tuple[Ints, Bools]:
     """For each symbol: where its first operand is, and whether the formula reaches it."""
     operands = _OPERANDS[np.minimum(genes, FIRST_CONSTANT)]
     first_operand = 1 + operands.cumsum(axis=-1) - operands
@@ -69,7 +153,7 @@ def express(genes: Ints, X: Floats, factors: Floats | None = None) -> Floats:
 
     `factors` has the shape of `genes`, and multiplies each function's last operand.
     """
-    first_operand, reached = read(genes)
+    first_operand, reached = parse(genes)
     is_function = reached & (genes < FIRST_CONSTANT)
     # A row of `values` for each constant and column, and then for each function that is reached.
     terminals = len(CONSTANTS) + X.shape[1]
@@ -93,21 +177,18 @@ def express(genes: Ints, X: Floats, factors: Floats | None = None) -> Floats:
     return values[slots[:, 0]]
 
 
-# JOINED breeding: From one generation to the next. A population is an array of chromosomes × genes × symbols.
-
-CHROMOSOMES = 100
-GENES = 3
-
-_TOURNAMENT = 3
-_MUTATION = 0.08  # for each symbol
-_INVERSION = _TRANSPOSITION = 0.1  # for each gene
-_RECOMBINATION = 0.3  # for each chromosome, by each of the two kinds
-_LONGEST_TRANSPOSON = 3
-_FUNCTION_SHARE = 0.55  # of the symbols drawn for a head
-_CONSTANT_SHARE = 0.15  # of the other symbols
-
-_FUNCTION_POOL = np.repeat(np.arange(len(FUNCTIONS)), [each.frequency for each in FUNCTIONS])
-_PLACES = np.arange(LENGTH)
+def _evolve(X: Floats, y: Floats, rng: np.random.Generator) -> Ints:
+    population = random_population(X.shape[1], rng)
+    least, waited = np.inf, 0
+    for _ in range(_GENERATIONS):
+        values = express(population.reshape(-1, LENGTH), X).reshape(len(population), GENES, -1)
+        costs = _costs(values, parse(population)[1].sum(axis=2), y)
+        waited = 0 if costs.min() < least else waited + 1
+        least = costs.min()
+        population = breed(population, costs, X.shape[1], rng)
+        if waited >= _PATIENCE:
+            break
+    return population[0]
 
 
 def random_population(columns: int, rng: np.random.Generator) -> Ints:
@@ -116,8 +197,8 @@ def random_population(columns: int, rng: np.random.Generator) -> Ints:
 
 
 def breed(population: Ints, costs: Floats, columns: int, rng: np.random.Generator) -> Ints:
-    """The children of tournaments' winners, and the best chromosome unchanged."""
-    entrants = rng.integers(CHROMOSOMES, size=(CHROMOSOMES, _TOURNAMENT))
+    """The next population: the best chromosome first, then children of tournaments' winners."""
+    entrants = rng.integers(CHROMOSOMES, size=(CHROMOSOMES, _TOURNAMENT_SIZE))
     winners = entrants[np.arange(CHROMOSOMES), costs[entrants].argmin(axis=1)]
     genes = _recombine(population[winners], rng).reshape(-1, LENGTH)
     _transpose(genes, rng)
@@ -140,7 +221,7 @@ def _random_symbols(places: Ints, columns: int, rng: np.random.Generator) -> Int
 
 
 def _recombine(parents: Ints, rng: np.random.Generator) -> Ints:
-    """Some take from their neighbour all that follows one point, and some take one whole gene."""
+    """One-point and gene recombination, each of a chromosome with its neighbour."""
     by_point, by_gene = rng.random((2, CHROMOSOMES, 1)) < _RECOMBINATION
     point = rng.integers(GENES * LENGTH, size=(CHROMOSOMES, 1))
     position = np.arange(GENES * LENGTH)
@@ -159,104 +240,44 @@ def _transpose(genes: Ints, rng: np.random.Generator) -> None:
 
 
 def _invert(genes: Ints, rng: np.random.Generator) -> None:
-    """Reverse a stretch of the head."""
+    """Reverse a run of symbols within the head."""
     (chosen,) = (rng.random(len(genes)) < _INVERSION).nonzero()
     start, end = np.sort(rng.integers(HEAD, size=(2, len(chosen), 1)), axis=0)
     inside = (start <= _PLACES) & (end >= _PLACES)
     genes[chosen] = genes[chosen[:, None], np.where(inside, start + end - _PLACES, _PLACES)]
 
 
-# JOINED search: The search for a formula: evolution finds its genes, and least squares its numbers.
-
-_GENERATIONS = 100
-_PATIENCE = 30
-_SEARCHED_ROWS = 150
-_REFINING_STEPS = 15
-_SYMBOL_COST = 0.5  # of what the Bayesian information criterion charges for a parameter
-_EXACT = 1e-10  # a share of the target's variance that is only rounding error
-_HAS_FACTOR = [symbol for symbol, function in enumerate(FUNCTIONS) if function.has_factor]
-
-
-@dataclass(frozen=True)
-class Formula:
-    """`intercept + Σ coefficient·gene`."""
-
-    genes: Ints
-    factors: Floats
-    coefficients: Floats
-    intercept: float
-    target_mean: float
-    """The prediction where a gene is undefined."""
-    limits: tuple[float, float]
-
-    def __call__(self, X: Floats) -> Floats:
-        with np.errstate(all="ignore"):
-            predicted = self.intercept + self.coefficients @ express(self.genes, X, self.factors)
-        return np.where(np.isnan(predicted), self.target_mean, predicted).clip(*self.limits)
-
-
-def fit_gep(rows: Rows, rng: np.random.Generator) -> Formula:
-    # Each column's extremes are always searched, since that is where a formula goes wild.
-    sample = rng.permutation(len(rows.y))[:_SEARCHED_ROWS]
-    sample = np.unique(np.r_[sample, rows.X.argmin(axis=0), rows.X.argmax(axis=0)])
-    X, y = rows.X, rows.y
-    genes = _evolve(X[sample], y[sample], rng)
-    genes = genes[_needed(genes, X, y)]
-    factors = _refine(genes, X, y)
-    # A gene may only have made up for a rough factor in another.
-    if not (kept := _needed(genes, X, y, factors)).all():
-        genes = genes[kept]
-        factors = _refine(genes, X, y)
-    intercept, *coefficients = _regress(express(genes, X, factors), y)
-    limits = (float(y.min() - np.ptp(y)), float(y.max() + np.ptp(y)))
-    return Formula(genes, factors, np.array(coefficients), intercept, float(y.mean()), limits)
-
-
-def _evolve(X: Floats, y: Floats, rng: np.random.Generator) -> Ints:
-    population = random_population(X.shape[1], rng)
-    least, waited = np.inf, 0
-    for _ in range(_GENERATIONS):
-        values = express(population.reshape(-1, LENGTH), X).reshape(len(population), GENES, -1)
-        costs = _costs(values, read(population)[1].sum(axis=2), y)
-        waited = 0 if costs.min() < least else waited + 1
-        least = costs.min()
-        population = breed(population, costs, X.shape[1], rng)
-        if waited >= _PATIENCE:
-            break
-    return population[0]
-
-
 def _costs(values: Floats, sizes: Ints, y: Floats) -> Floats:
     """Each chromosome's information criterion, given its genes' values and numbers of symbols.
 
-    A gene that is constant, or undefined on some row, is silent: it adds nothing and costs nothing.
+    A gene that is constant, or undefined on some row, adds nothing and costs nothing.
     """
     with np.errstate(all="ignore"):
         means = values.mean(axis=2, keepdims=True)
         centred = values - means
         norms = np.sqrt(np.vecdot(centred, centred))
-        speaks = np.isfinite(norms) & (norms > 1e-6 * (1 + np.abs(means[..., 0])))
+        is_usable = np.isfinite(norms) & (norms > 1e-6 * (1 + np.abs(means[..., 0])))
         centred /= norms[..., None]
-    centred[~speaks] = 0
+    centred[~is_usable] = 0
     target = y - y.mean()
     shared = centred @ target / (np.linalg.norm(target) or 1)
-    gram = centred @ centred.mT + _EXACT / 100 * np.eye(values.shape[1])
+    gram = centred @ centred.mT + _ROUNDING / 100 * np.eye(values.shape[1])
     explained = np.vecdot(shared, np.linalg.solve(gram, shared[..., None])[..., 0])
-    misfit = len(y) * np.log(np.maximum(1 - explained, _EXACT))
+    misfit = len(y) * np.log(np.maximum(1 - explained, _ROUNDING))
     # A gene's coefficient counts as one more symbol.
-    return misfit + _SYMBOL_COST * np.log(len(y)) * ((sizes + 1) * speaks).sum(axis=1)
+    return misfit + _SYMBOL_COST * np.log(len(y)) * ((sizes + 1) * is_usable).sum(axis=1)
 
 
-def _needed(genes: Ints, X: Floats, y: Floats, factors: Floats | None = None) -> Bools:
-    """Which genes earn their place on all rows. Ties go to the subset without silent ones."""
+def _useful_genes(genes: Ints, X: Floats, y: Floats, factors: Floats | None = None) -> Bools:
+    """The subset of the genes that has the least cost. In a tie, unusable genes are left out."""
     subsets = np.array(list(product([False, True], repeat=len(genes))), dtype=bool)
     values = np.where(subsets[..., None], express(genes, X, factors), 0)
-    return subsets[_costs(values, read(genes)[1].sum(axis=1), y).argmin()]
+    return subsets[_costs(values, parse(genes)[1].sum(axis=1), y).argmin()]
 
 
-def _refine(genes: Ints, X: Floats, y: Floats) -> Floats:
+def _fit_factors(genes: Ints, X: Floats, y: Floats) -> Floats:
     """The factors inside the genes, such as the 2 of `a/(b + 2·c)`, by least squares."""
-    free = read(genes)[1] & np.isin(genes, _HAS_FACTOR)
+    free = parse(genes)[1] & np.isin(genes, _HAS_FACTOR)
 
     def factors_from(numbers: Floats) -> Floats:
         factors = np.ones(genes.shape)
@@ -283,67 +304,28 @@ def _regress(values: Floats, y: Floats) -> Floats:
     return np.linalg.lstsq(design / sizes, y)[0] / sizes
 
 
-# JOINED printing: A formula as text, in the table's own names and units.
-
-_DIGITS = 6
-_NEGLIGIBLE = 1e-7  # of the target's standard deviation
-
-
 @dataclass(frozen=True)
 class _Term:
-    """`factor·text`. Factors move outward, so that those of the units gather into one number."""
+    """`factor·text`, a part of a printed formula. Factors move outward and merge into one."""
 
     factor: float
     text: str = ""
-    """Empty for a plain number."""
+    """The text is empty for a plain number."""
     is_compound: bool = False
-    """Whether it needs brackets as a divisor, or under a power."""
+    """Whether the text needs brackets as a divisor, or under a power."""
 
     @property
     def enclosed(self) -> str:
         return f"({self.text})" if self.is_compound else self.text
 
     def __str__(self) -> str:
-        number = f"{self.factor:.{_DIGITS}g}"
+        number = f"{self.factor:.{_PRINTED_DIGITS}g}"
         if not self.text:
             return number
         return {"1": self.text, "-1": f"-{self.text}"}.get(number, f"{number}*{self.text}")
 
 
-def formula_of(model: Learner) -> str:
-    """The formula that gene expression programming has found, in the data's own units.
-
-    Parameters
-    ----------
-    model
-        A fitted `LEARNERS["gep"]`.
-
-    Returns
-    -------
-    Text that `pandas.DataFrame.eval` can work out, such as ``2 + 3*depth/`Distance (m)` ``.
-
-    Examples
-    --------
-    >>> import pandas as pd
-    >>> from wrf.learners import LEARNERS
-    >>> table = pd.DataFrame({"depth": range(1, 31)})
-    >>> formula_of(LEARNERS["gep"](0).fit(table, 2 + 3 * table["depth"]))
-    '2 + 3*depth'
-    """
-    formula = getattr(model, "predictor_", None)
-    if not isinstance(formula, Formula):
-        raise InputError("Only a fitted `gep` has a formula.")
-    terminals = [*map(_Term, CONSTANTS), *_columns(model)]
-    unit = float(model.target_scale_)
-    terms = [] if abs(formula.intercept) < _NEGLIGIBLE else [_Term(unit * formula.intercept)]
-    for gene, factors, coefficient in zip(
-        formula.genes, formula.factors, formula.coefficients, strict=True
-    ):
-        terms.append(_times(_Term(unit * coefficient), _term(gene, factors, terminals)))
-    return _joined(terms) or "0"
-
-
-def _columns(model: Learner) -> list[_Term]:
+def _column_terms(model: Learner) -> list[_Term]:
     texts = []
     for name, levels in zip(model.input_names_, model.encoder_.levels, strict=True):
         is_plain = name.isidentifier() and not keyword.iskeyword(name)
@@ -355,18 +337,18 @@ def _columns(model: Learner) -> list[_Term]:
     return [_Term(1 / scale, text) for text, scale in zip(texts, model.input_scales_, strict=True)]
 
 
-def _term(gene: Ints, factors: Floats, terminals: list[_Term], place: int = 0) -> _Term:
+def _gene_term(gene: Ints, factors: Floats, terminals: list[_Term], place: int = 0) -> _Term:
     if gene[place] >= FIRST_CONSTANT:
         return terminals[gene[place] - FIRST_CONSTANT]
-    function, first = FUNCTIONS[gene[place]], read(gene)[0][place]
-    operands = [_term(gene, factors, terminals, first + k) for k in range(function.operands)]
+    function, first = FUNCTIONS[gene[place]], parse(gene)[0][place]
+    operands = [_gene_term(gene, factors, terminals, first + k) for k in range(function.operands)]
     operands[-1] = _times(_Term(factors[place]), operands[-1])
     if not any(operand.text for operand in operands):
         return _Term(float(function.apply(*(operand.factor for operand in operands))))
     return _WRITERS[function.name](*operands)
 
 
-def _joined(terms: list[_Term]) -> str:
+def _sum_text(terms: list[_Term]) -> str:
     text = "".join(map(str, terms[:1]))
     for term in terms[1:]:
         sign = "-" if term.factor < 0 else "+"
@@ -381,7 +363,7 @@ def _plus(first: _Term, second: _Term) -> _Term:
     if not first.text:
         first, second = second, first
     inner = [replace(first, factor=1), replace(second, factor=second.factor / first.factor)]
-    return _Term(first.factor, f"({_joined(inner)})")
+    return _Term(first.factor, f"({_sum_text(inner)})")
 
 
 def _times(first: _Term, second: _Term) -> _Term:
@@ -417,8 +399,3 @@ _WRITERS: dict[str, Callable[..., _Term]] = {
     "log": lambda term: _Term(1, f"log({term})"),
     "exp": lambda term: _Term(1, f"exp({term})"),
 }
-
-
-# JOINED gep: Gene expression programming (Ferreira 2001): a formula for the target, found by evolution.
-
-__all__ = ["fit_gep", "formula_of"]

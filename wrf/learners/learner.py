@@ -1,4 +1,7 @@
-"""The estimator that every learner shares. A learner itself is a function of training rows."""
+"""What the papers' learners share: their estimator, bagging and boosting, and binned inputs.
+
+A learner itself is a `Method`: a function from training rows to a function that predicts.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,7 +18,8 @@ from wrf.data.splits import hold_out, number_groups
 from wrf.parallel import one_blas_thread
 from wrf.typing import Bools, Floats, Ints
 
-# JOINED learner: The estimator that every learner shares. A learner itself is a function of training rows.
+MEMBERS = 10
+"""The size of a bagged or boosted ensemble."""
 
 _HELD_SHARE = 0.3
 _DECIMALS = 9
@@ -28,14 +32,14 @@ class Rows:
     X: Floats
     y: Floats
     groups: Ints
-    """Numbered from 0, without gaps."""
+    """Each row's group, numbered from 0 without gaps."""
     sources: Ints
     """For each column of `X`, the input it came from."""
     is_text: Bools
     """For each input, whether its columns are indicators of levels."""
 
     def take(self, positions: Ints) -> Self:
-        """A row taken twice stays in one group, so it is never on both sides of a hold-out."""
+        """The rows at `positions`. Copies of a row share a group, so no hold-out parts them."""
         groups = number_groups(self.groups[positions], len(positions))
         return replace(self, X=self.X[positions], y=self.y[positions], groups=groups)
 
@@ -52,23 +56,9 @@ Method = Callable[[Rows, np.random.Generator], Predict]
 
 
 class Learner(RegressorMixin, EncodingEstimator):
-    """One of the papers' learners, for a table with text and empty cells, in whatever units.
+    """A scikit-learn estimator that fits `method` to a table in any units, with text and gaps.
 
-    `wrf.learners.LEARNERS` makes each by its name.
-
-    Parameters
-    ----------
-    method
-        A function of the training `Rows` and a random generator, which returns one that predicts.
-    random_state
-        Fixes every random choice.
-
-    Examples
-    --------
-    >>> from wrf.learners import LEARNERS
-    >>> model = LEARNERS["nlmr"](0).fit([[1], [2], [3], [4]], [3, 12, 27, 48])
-    >>> model.predict([[5]]).round()
-    array([75.])
+    `wrf.learners.LEARNERS` makes each by its name. `random_state` fixes every random choice.
     """
 
     def __init__(self, method: Method, random_state: int | None = None) -> None:
@@ -76,15 +66,7 @@ class Learner(RegressorMixin, EncodingEstimator):
         self.random_state = random_state
 
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
-        """Learn from these rows.
-
-        Parameters
-        ----------
-        X, y
-            The inputs, which may hold text and empty cells, and the target.
-        groups
-            Rows with the same label stay together in bootstrap samples and inner hold-outs.
-        """
+        """Fit to `X` and `y`. Rows with one label in `groups` are drawn or held out together."""
         matrix, y = self._encode_training(X, y)
         sources = self.encoder_.sources
         is_text = np.array([levels is not None for levels in self.encoder_.levels])
@@ -102,17 +84,7 @@ class Learner(RegressorMixin, EncodingEstimator):
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Apply what was learned.
-
-        Parameters
-        ----------
-        X
-            Rows with the training columns.
-
-        Returns
-        -------
-        The expected target of each row.
-        """
+        """The expected target of each row of `X`."""
         check_is_fitted(self)
         matrix = _unitless(self._encode(X), self.input_scales_)
         with one_blas_thread():
@@ -131,11 +103,8 @@ def _scale(values: Floats) -> Floats:
 
 
 def _unitless(values: Floats, scale: Floats) -> Floats:
-    # Rounded, or the last bits left by a change of unit would break ties between splits.
+    # Without rounding, the last bits left by a change of unit would break ties between splits.
     return np.round(values / scale, _DECIMALS)
-
-
-# JOINED categories: Inputs as categories, for the learners that count rows: numbers by bin, texts by level.
 
 
 @dataclass(frozen=True)
@@ -144,14 +113,15 @@ class Categories:
 
     columns: Ints
     edges: Floats | None
-    """None for a text."""
+    """The edges between a number's bins, or None for a text."""
 
     @property
     def count(self) -> int:
         return 1 + len(self.columns if self.edges is None else self.edges)
 
     def of(self, X: Floats) -> Ints:
-        if self.edges is None:  # 0 is the empty or unknown text
+        """Each row's category. An empty or unknown text is category 0."""
+        if self.edges is None:
             return (X[:, self.columns] @ np.arange(1, self.count)).astype(int)
         return np.searchsorted(self.edges, X[:, self.columns[0]])
 
@@ -167,24 +137,19 @@ def categorise(rows: Rows, bins: int) -> list[Categories]:
 
 
 def bin_edges(numbers: Floats, bins: int) -> Floats:
-    """Edges that share the numbers out equally, and never part equal ones."""
+    """The edges of bins with about equal counts. Equal numbers stay in one bin."""
     values, counts = np.unique(numbers, return_counts=True)
-    last = np.arange(len(values) - 1)  # the last value of each bin but the top one
+    last = np.arange(len(values) - 1)  # The last value of each bin but the top one.
     if len(values) > bins:
         quantiles = np.searchsorted(counts.cumsum(), len(numbers) * np.arange(1, bins) / bins)
         last = np.unique(np.minimum(quantiles, last[-1]))
     return (values[last] + values[last + 1]) / 2
 
 
-# JOINED ensembles: Bagging and boosting of any learner. Unlike scikit-learn's, they draw whole groups.
-
-MEMBERS = 10
-
-
 def bag(method: Method, rows: Rows, rng: np.random.Generator, members: int = MEMBERS) -> Predict:
-    """The mean of members fitted to bootstrap samples."""
+    """The mean of members fitted to bootstrap samples. Unlike scikit-learn, it draws groups."""
     equal = np.ones(rows.groups.max() + 1)
-    fitted = [method(rows.take(_draw(rows.groups, equal, rng)), rng) for _ in range(members)]
+    fitted = [method(rows.take(_draw_groups(rows.groups, equal, rng)), rng) for _ in range(members)]
     return partial(_mean, fitted)
 
 
@@ -195,7 +160,7 @@ def boost(method: Method, rows: Rows, rng: np.random.Generator) -> Predict:
     members: list[Predict] = []
     votes = []
     for _ in range(MEMBERS):
-        member = method(rows.take(_draw(rows.groups, chances, rng)), rng)
+        member = method(rows.take(_draw_groups(rows.groups, chances, rng)), rng)
         errors = np.bincount(rows.groups, np.abs(member(rows.X) - rows.y)) / sizes
         if errors.max() == 0:
             return member
@@ -210,7 +175,7 @@ def boost(method: Method, rows: Rows, rng: np.random.Generator) -> Predict:
     return partial(_weighted_median, members, np.array(votes)) if members else member
 
 
-def _draw(groups: Ints, chances: Floats, rng: np.random.Generator) -> Ints:
+def _draw_groups(groups: Ints, chances: Floats, rng: np.random.Generator) -> Ints:
     counts = rng.multinomial(len(chances), chances / chances.sum())
     return np.repeat(np.arange(len(groups)), counts[groups])
 

@@ -1,4 +1,4 @@
-"""Binary regression trees: pruned ones, and the full-grown ones of a random forest."""
+"""The papers' regression trees: full-grown ones, pruned CART, and CHAID."""
 
 import math
 from dataclasses import dataclass, field
@@ -12,26 +12,30 @@ from wrf.forest.trees import as_tree_input, grow
 from wrf.learners.learner import Categories, Predict, Rows, categorise
 from wrf.typing import Floats, Ints
 
-# JOINED cart: Binary regression trees: pruned ones, and the full-grown ones of a random forest.
+ALPHA = 0.05
+"""The level of CHAID's F-tests, both to merge categories and to split a node."""
 
 _DEPTH = 5
-_LEAST_GAIN = 1e-4  # of the target's variance
+_LEAST_GAIN = 1e-4  # A CART split must explain this share of the target's variance.
+_BINS = 10
+_SMALLEST_BRANCH_SHARE = 0.01
+_ROUNDING = 1e-12  # A sum of squares below this, for each row, is only rounding error.
 
 
 def fit_full_tree(rows: Rows, rng: np.random.Generator) -> Predict:
-    tree = _grow(rows, rng)
-    return partial(_predict, tree, tree.value.ravel())
+    tree = _grow_binary(rows, rng)
+    return partial(_predict_binary, tree, tree.value.ravel())
 
 
 def fit_cart(rows: Rows, rng: np.random.Generator) -> Predict:
-    """Grow on some rows, then cut every branch that does not lower the error on the others."""
+    """CART (Breiman and others 1984), pruned of branches that do not help on held-out rows."""
     kept, held = rows.hold_out(rng)
-    tree = _grow(kept, rng, max_depth=_DEPTH, min_impurity_decrease=_LEAST_GAIN)
+    tree = _grow_binary(kept, rng, max_depth=_DEPTH, min_impurity_decrease=_LEAST_GAIN)
     values = tree.value.ravel().copy()
-    visitor, visited = tree.decision_path(as_tree_input(held.X)).nonzero()
-    errors = np.bincount(visited, (held.y[visitor] - values[visited]) ** 2, len(values))
+    rows_at_node, nodes = tree.decision_path(as_tree_input(held.X)).nonzero()
+    errors = np.bincount(nodes, (held.y[rows_at_node] - values[nodes]) ** 2, len(values))
     children = np.column_stack([tree.children_left, tree.children_right])
-    splits = np.flatnonzero(tree.children_left >= 0)  # parents come before their children
+    splits = np.flatnonzero(tree.children_left >= 0)  # Parents come before their children.
     cut = np.zeros(len(values), dtype=bool)
     for node in splits[::-1]:
         below = errors[children[node]].sum()
@@ -40,43 +44,31 @@ def fit_cart(rows: Rows, rng: np.random.Generator) -> Predict:
     for node in splits:
         if cut[node]:
             cut[children[node]], values[children[node]] = True, values[node]
-    return partial(_predict, tree, values)
+    return partial(_predict_binary, tree, values)
 
 
-def _grow(rows: Rows, rng: np.random.Generator, **settings: Any) -> Any:
+def _grow_binary(rows: Rows, rng: np.random.Generator, **settings: Any) -> Any:
     seed = int(rng.integers(2**31))
     return grow(as_tree_input(rows.X), rows.y, np.ones(len(rows.y)), seed, **settings).tree_
 
 
-def _predict(tree: Any, values: Floats, X: Floats) -> Floats:
+def _predict_binary(tree: Any, values: Floats, X: Floats) -> Floats:
     return values[tree.apply(as_tree_input(X))]
 
 
-# JOINED chaid: CHAID (Kass 1980) for a numeric target: multiway splits, chosen by F-tests.
-#
-# Each input is cut into categories once. At a node, categories whose targets do not differ are
-# merged, and the input whose remaining categories differ most surely gives the branches.
-
-ALPHA = 0.05
-_DEPTH__chaid = 5
-_BINS = 10
-_SMALLEST_SHARE = 0.01  # of the rows, in one branch
-_ROUNDING = 1e-12  # a sum of squares per row that is only rounding error
-
-
 @dataclass(frozen=True)
-class Node:
+class ChaidNode:
     mean: float
     input: int = -1
     branch_of: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     """Each category's child, or -1 for a text not seen here, which gets this node's mean."""
-    children: tuple["Node", ...] = ()
+    children: tuple["ChaidNode", ...] = ()
 
 
 @dataclass(frozen=True)
 class ChaidTree:
     inputs: list[Categories]
-    root: Node
+    root: ChaidNode
 
     def __call__(self, X: Floats) -> Floats:
         codes = [categories.of(X) for categories in self.inputs]
@@ -101,18 +93,23 @@ class _Branch(NamedTuple):
 
 
 def fit_chaid(rows: Rows, rng: np.random.Generator) -> ChaidTree:
+    """CHAID (Kass 1980) for a numeric target.
+
+    Each input is cut into categories once. At a node, categories whose targets do not differ are
+    merged. The input whose merged categories have the smallest p-value then gives the branches.
+    """
     inputs = categorise(rows, _BINS)
     codes = np.array([categories.of(rows.X) for categories in inputs])
-    smallest = max(2, math.ceil(_SMALLEST_SHARE * len(rows.y)))
-    return ChaidTree(inputs, _grow__chaid(inputs, codes, rows.y, _DEPTH__chaid, smallest))
+    smallest = max(2, math.ceil(_SMALLEST_BRANCH_SHARE * len(rows.y)))
+    return ChaidTree(inputs, _grow_chaid(inputs, codes, rows.y, _DEPTH, smallest))
 
 
-def _grow__chaid(
+def _grow_chaid(
     inputs: list[Categories], codes: Ints, y: Floats, depth: int, smallest: int
-) -> Node:
+) -> ChaidNode:
     mean = float(y.mean())
     if depth == 0 or len(y) < 2 * smallest:
-        return Node(mean)
+        return ChaidNode(mean)
     candidates = []
     for index, categories in enumerate(inputs):
         nominal = categories.edges is None
@@ -123,17 +120,17 @@ def _grow__chaid(
             ways = _ways_to_merge(len(seen), len(branches), nominal)
             candidates.append((p * ways, unexplained, index, branches))
     if not candidates:
-        return Node(mean)
-    # On large tables several p-values round to zero; then the least unexplained wins.
+        return ChaidNode(mean)
+    # On large tables several p-values round to zero. The least unexplained variance then wins.
     p, _, index, branches = min(candidates)
     if p * len(candidates) > ALPHA:
-        return Node(mean)
-    branch_of = _route(inputs[index], branches)
+        return ChaidNode(mean)
+    branch_of = _branch_of_each_category(inputs[index], branches)
     children = tuple(
-        _grow__chaid(inputs, codes[:, inside], y[inside], depth - 1, smallest)
+        _grow_chaid(inputs, codes[:, inside], y[inside], depth - 1, smallest)
         for inside in branch_of[codes[index]] == np.arange(len(branches))[:, None]
     )
-    return Node(mean, index, branch_of, children)
+    return ChaidNode(mean, index, branch_of, children)
 
 
 def _summarise(codes: Ints, y: Floats, nominal: bool) -> list[_Branch]:
@@ -148,32 +145,29 @@ def _summarise(codes: Ints, y: Floats, nominal: bool) -> list[_Branch]:
 
 
 def _merge(branches: list[_Branch], smallest: int) -> list[_Branch]:
-    """Merge the most alike neighbours until all differ and none is too small."""
+    """Merge the most similar neighbours until all differ and none is too small."""
 
-    def likeness(at: int) -> float:
+    def p_value(at: int) -> float:
         return _f_test(branches[at], branches[at + 1])[0]
 
     branches = list(branches)
-    alike = [likeness(at) for at in range(len(branches) - 1)]
-    while alike:
-        at = alike.index(max(alike))
-        if alike[at] <= ALPHA:
-            small = [k for k in range(len(alike)) if _too_small(branches[k : k + 2], smallest)]
+    p_values = [p_value(at) for at in range(len(branches) - 1)]
+    while p_values:
+        at = p_values.index(max(p_values))
+        if p_values[at] <= ALPHA:
+            sizes = [branch.rows for branch in branches]
+            small = [k for k in range(len(p_values)) if min(sizes[k : k + 2]) < smallest]
             if not small:
                 break
-            at = max(small, key=alike.__getitem__)
+            at = max(small, key=p_values.__getitem__)
         a, b = branches[at], branches.pop(at + 1)
         branches[at] = _Branch(
             a.categories + b.categories, a.rows + b.rows, a.total + b.total, a.squares + b.squares
         )
-        del alike[at]
-        for beside in range(max(at - 1, 0), min(at + 1, len(alike))):
-            alike[beside] = likeness(beside)
+        del p_values[at]
+        for beside in range(max(at - 1, 0), min(at + 1, len(p_values))):
+            p_values[beside] = p_value(beside)
     return branches
-
-
-def _too_small(branches: list[_Branch], smallest: int) -> bool:
-    return any(branch.rows < smallest for branch in branches)
 
 
 def _f_test(*branches: _Branch) -> tuple[float, float]:
@@ -200,7 +194,7 @@ def _ways_to_merge(categories: int, branches: int, nominal: bool) -> int:
     return math.comb(categories - 1, branches - 1)
 
 
-def _route(categories: Categories, branches: list[_Branch]) -> Ints:
+def _branch_of_each_category(categories: Categories, branches: list[_Branch]) -> Ints:
     branch_of = np.full(categories.count, -1)
     for index, branch in enumerate(branches):
         branch_of[list(branch.categories)] = index

@@ -119,7 +119,7 @@ def _use_whole_numbers(axes: Axes) -> None:
 
 
 def tree_weight_layers(forests: Mapping[str, ArrayLike], colours: Mapping[str, str]) -> Layers:
-    """A layer for each of `forests`, with a bar in its entry of `colours` for each tree's weight."""
+    """A layer for each of `forests`, with its trees' weights as bars in its entry of `colours`."""
     shares = {name: np.asarray(values) for name, values in forests.items()}
     figure, axes = new_figure(size=(6.4, 3.2))
     marks = {}

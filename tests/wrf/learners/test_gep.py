@@ -3,9 +3,7 @@ import pandas as pd
 import pytest
 
 from wrf import InputError
-from wrf.learners import LEARNERS, formula_of
-from wrf.learners import gep as breeding
-from wrf.learners import gep as genes
+from wrf.learners import LEARNERS, formula_of, gep
 from wrf.metrics import score
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -46,14 +44,14 @@ def test_the_printed_formula_is_the_model_in_the_tables_names_and_units(seed):
 
 def test_breeding_keeps_the_best_and_leaves_no_function_in_a_tail():
     rng = np.random.default_rng(0)
-    population = breeding.random_population(3, rng)
+    population = gep.random_population(3, rng)
     for _ in range(20):
         costs = rng.random(len(population))
         best = population[costs.argmin()].copy()
-        population = breeding.breed(population, costs, 3, rng)
+        population = gep.breed(population, costs, 3, rng)
         assert (population[0] == best).all()
-        assert population[..., genes.HEAD :].min() >= genes.FIRST_CONSTANT
-        assert population.max() < genes.FIRST_COLUMN + 3
+        assert population[..., gep.HEAD :].min() >= gep.FIRST_CONSTANT
+        assert population.max() < gep.FIRST_CONSTANT + len(gep.CONSTANTS) + 3
 
 
 def test_another_learner_has_no_formula():

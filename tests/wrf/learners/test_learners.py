@@ -5,8 +5,7 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 
-from wrf.learners import DESCRIPTIONS, LEARNERS, Learner
-from wrf.learners import regressions as svm
+from wrf.learners import DESCRIPTIONS, LEARNERS, Learner, regressions
 from wrf.learners.learner import bag, boost
 from wrf.metrics import rmse, score
 
@@ -98,5 +97,5 @@ def test_the_power_law_is_recovered_and_extrapolates():
 
 
 def test_the_svm_samples_a_large_table(monkeypatch):
-    monkeypatch.setattr(svm, "MOST_ROWS", 50)
+    monkeypatch.setattr(regressions, "MOST_SVM_ROWS", 50)
     assert LEARNERS["svm"](0).fit(*table(200)).predictor_.__self__.shape_fit_[0] == 50
