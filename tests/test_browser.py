@@ -27,7 +27,7 @@ from driving import (
 )
 from playwright.sync_api import expect
 
-from studies.blasting.present.pages import shot_sheet
+from studies.blasting.present.printouts import shot_sheet
 from studies.blasting.receptors import read_receptors
 from studies.findings import caution
 from studies.ppv import STUDY

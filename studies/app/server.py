@@ -55,7 +55,7 @@ _SLOW_IMPORTS = (
     "studies.blasting.field",
     "studies.backfill.field",
     "studies.backfill.present.tables",
-    "studies.blasting.present.pages",
+    "studies.blasting.present.printouts",
     "studies.app.question_page",
 )
 _HEADERS = {

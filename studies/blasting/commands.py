@@ -118,7 +118,7 @@ def _charge_command(prior: Prior) -> click.Command:
             answers = question.max_charges(listed)
         printer.add_findings(each for answer in answers for each in answer.findings)
         if chart:
-            from studies.blasting.present.wall_charts import wall_chart
+            from studies.blasting.present.printouts import wall_chart
 
             save_figure(wall_chart(question, listed, site), chart)
         print_charges(printer, answers, fitted.scale, as_json)
@@ -173,13 +173,13 @@ def _plan_command(prior: Prior) -> click.Command:
         found = None if is_only_a_map else plan_shot(question, at, charge)
         printer.add_findings((found or question).findings)
         if map_:
-            from studies.blasting.present.wall_charts import pit_map
+            from studies.blasting.present.printouts import pit_map
 
             save_figure(pit_map(question, at, site), map_)
         if found is None:
             return
         if output:
-            from studies.blasting.present.pages import shot_sheet
+            from studies.blasting.present.printouts import shot_sheet
 
             write_html(output, shot_sheet(fitted, found, question.asked.receptors, at, site))
         print_plan(printer, found, fitted.scale, as_json)
@@ -224,7 +224,7 @@ def _check_command(prior: Prior) -> click.Command:
         )
         printer.add_findings(found.findings)
         if output:
-            from studies.blasting.present.pages import compliance_page
+            from studies.blasting.present.printouts import compliance_page
 
             write_html(output, compliance_page(found, site))
         print_check(printer, found, as_json)

@@ -82,12 +82,12 @@ class BlastField:
 
     def sections(self, predictor: BlastPredictor, records: Records) -> list[Section]:
         # These imports are late, so that a question which refits does not load Matplotlib.
-        from studies.blasting.present.law_sections import law_sections
+        from studies.blasting.report import law_sections
 
         return law_sections(predictor, records)
 
     def advice(self, predictor: BlastPredictor, **asked: Any) -> Advice:
-        from studies.blasting.present.advice import advice
+        from studies.blasting.report import advice
 
         return advice(predictor, **asked)
 

@@ -135,7 +135,7 @@ class BlastPredictor(FittedSite):
         site: str | None = None,
     ) -> "Figure":
         """As for `max_charges`, but an A4 chart for the wall, headed by the name of the `site`."""
-        from studies.blasting.present.wall_charts import wall_chart
+        from studies.blasting.present.printouts import wall_chart
 
         question = ChargeQuestion.of(self, limit, confidence, design, frequency)
         return wall_chart(question, distances, site)
@@ -253,7 +253,7 @@ class BlastPredictor(FittedSite):
         site: str | None = None,
     ) -> "Figure":
         """As for `plan`, but an A4 map of the whole pit, headed by the name of the `site`."""
-        from studies.blasting.present.wall_charts import pit_map
+        from studies.blasting.present.printouts import pit_map
 
         question = PlanQuestion.of(self, receptors, confidence, limit, frequency, design, companion)
         return pit_map(question, at, site)
@@ -297,7 +297,7 @@ class BlastPredictor(FittedSite):
 
     def compliance_page(self, found: Compliance, site: str | None = None) -> str:
         """What `check` has `found`, as HTML for a regulator, headed by the name of the `site`."""
-        from studies.blasting.present.pages import compliance_page
+        from studies.blasting.present.printouts import compliance_page
 
         return compliance_page(found, site)
 

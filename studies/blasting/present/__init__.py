@@ -1,1 +1,1 @@
-"""Renders the answers: tables for the terminal, pages and charts to print, and the report."""
+"""Renders the answers: tables for the terminal, and pages and charts to print."""

@@ -10,7 +10,7 @@ from driving import SITE, SLIPS, answer, call, for_use
 
 from studies import ppv
 from studies.blasting.check.compliance import check_readings
-from studies.blasting.present.pages import compliance_page
+from studies.blasting.present.printouts import compliance_page
 from studies.blasting.present.tables import by_blast
 from studies.findings import Decision, Decisions, at_level
 from studies.spec.provenance import Provenance

@@ -53,8 +53,7 @@ def test_the_charge_is_near_the_true_one(sheet, distance, limit, location, true,
 def test_blasts_loaded_to_the_answer_stay_under_the_limit(name, sites, by_chance):
     has_many_houses = "60" in name
     figures = trap_figures(TRAPS[name], range(sites // 2 if has_many_houses else sites))
-    floor = 0.9 if has_many_houses else 0.92 if "just after" in name else 0.94
-    assert figures["under the limit"] > floor - by_chance and figures["of the true charge"] > 0.4
+    assert figures["under the limit"] > 0.94 - by_chance and figures["of the true charge"] > 0.4
 
 
 def test_naming_no_location_never_allows_more_than_naming_one():

@@ -1,17 +1,21 @@
-"""The plan as the shotfirer gets it: a few lines in the terminal, and a sheet to sign."""
+"""What the shotfirer gets: a few lines in the terminal, a sheet to sign, and a wall chart."""
 
 import html
 import re
 from dataclasses import replace
+from datetime import date
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from driving import SITE, answer, call, keep_run
+from matplotlib.text import Text
 
 from studies import ppv
+from studies.blasting import new_site
 from studies.blasting.charge import as_loaded
-from studies.blasting.present.pages import shot_sheet
+from studies.blasting.present.printouts import shot_sheet
 from studies.blasting.present.tables import plan_verdict
 from studies.blasting.receptors import read_receptors
 from studies.findings import caution
@@ -59,3 +63,24 @@ def test_the_sheet_keeps_names_as_text_and_shows_no_option(season, at):
     page = shot_sheet(season, plan, read_receptors(receptors, season.scale), at, "<i>Pit</i>")
     assert "<b>" not in page and "<i>" not in page and ("<img" in page) == bool(at)
     assert "It is for presplit." in text_of(page) and "--" not in text_of(page)
+
+
+def test_the_chart_says_what_it_holds_for_and_draws_nothing_more_generous(season):
+    dated = replace(season.provenance, dates=("2026-01-03", "2026-05-19"))
+    model, design = replace(season, provenance=dated), {"location": "Rose Cottage"}
+    figure = model.charge_chart([300, 600], "din-dwelling", design=design, frequency=30, site="Pit")
+    words = " ".join(text.get_text() for text in figure.findobj(Text)).replace("\n", " ")
+    facts = ["Pit", "Rose Cottage", "DIN 4150-3", "10 mm/s", "30 Hz", "95%", "Signed"]
+    for fact in (*facts, "2026-01-03 to 2026-05-19", date.today().isoformat()):
+        assert fact in words
+    for line in figure.axes[0].lines:
+        distances, charges = line.get_data()
+        allowed = season.charge_table(distances, 10, design=design)["max_charge"]
+        assert not (charges > allowed).any()
+
+
+def test_the_line_drops_where_the_limit_steps_down():
+    figure = new_site().charge_chart(["200 ft", "400 ft"], "osmre")
+    distances, charges = figure.axes[0].lines[0].get_data()
+    (drop,) = np.flatnonzero(np.diff(charges) < 0)
+    assert distances[drop : drop + 2].round(2).tolist() == [91.44, 91.44]
