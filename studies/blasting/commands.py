@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from studies.blasting.limits.standards import as_limit, names_of_standards
-from studies.blasting.model.priors import ASSUMED_FREQUENCY, Prior
+from studies.blasting.model.priors import Prior
+from studies.blasting.policy import ASSUMED_FREQUENCY
 from studies.blasting.reading.headings import LAYOUT, is_of_airblast
 from studies.cli.asking import AnswerPrinter, PickedStudy, pick_study
 from studies.cli.commands import predict_command, report_command

@@ -17,7 +17,7 @@ from studies.blasting.law_equations import QuotedLine
 from studies.blasting.limits.limit import Limit, Limits, is_bare_number, read_limit, split_limits
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import SiteModel
-from studies.blasting.place_names import joined
+from studies.blasting.place_names import with_settled_names
 from studies.blasting.site_summary import Site
 from studies.blasting.upper_bound import Bounded, SiteBound
 from studies.findings import Decisions, Finding, require_settled
@@ -129,7 +129,7 @@ class FittedSite:
         if (wrong := (rows[shot] <= 0).any(axis=1)).any():
             raise InputError(f"Row {wrong.argmax() + 1}: distance and charge must be above zero.")
         if location := self.scale.location:
-            rows[location] = joined(rows[location], self.locations, self.decisions)
+            rows[location] = with_settled_names(rows[location], self.locations, self.decisions)
         return rows
 
     def read_design(self, design: Settings) -> pd.DataFrame:

@@ -14,9 +14,9 @@ from studies.blasting.check.measured import Measured
 from studies.blasting.fitted import FittedSite
 from studies.blasting.limits.columns import COMPLIES, EXCEEDS, UNDECIDED, compare, with_own_limits
 from studies.blasting.limits.limit import Limit, is_weighted
-from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import SiteModel
+from studies.blasting.policy import ASSUMED_FREQUENCY
 from studies.blasting.receptors import blank_limit
 from studies.findings import (
     Ambiguity,

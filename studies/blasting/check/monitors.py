@@ -12,7 +12,7 @@ from studies.blasting.check.period import Period
 from studies.blasting.limits.columns import COMPLIES, EXCEEDS
 from studies.blasting.limits.limit import Limit
 from studies.blasting.model.scale import LogScale
-from studies.blasting.place_names import alike, may_be_same, meaning_of, whose
+from studies.blasting.place_names import may_be_same, name_ambiguity, settled_place, similar_names
 from studies.blasting.receptors import NEARBY, Receptors, nearest_to
 from studies.blasting.site_findings import listed
 from studies.findings import Decisions, Finding, name_lines, open_point
@@ -58,7 +58,7 @@ def receptor_names(
 def limits_by_receptor(receptors: Receptors | None, decisions: Decisions) -> dict[str, Limit]:
     """If the user says that one receptor's monitor stands for another too, it gets both limits."""
     own = dict(zip(receptors.names, receptors.limits, strict=True)) if receptors else {}
-    others = respell([meaning_of(name, decisions) or "" for name in own], own)
+    others = respell([settled_place(name, decisions) or "" for name in own], own)
     return {
         name: limit.joined(own[other]) if other in own else limit
         for (name, limit), other in zip(own.items(), others, strict=True)
@@ -76,7 +76,7 @@ def mark_possible_receptors(
     possible = np.empty(len(rows), dtype=object)
     possible.fill(())
     names, monitors = rows["receptor"], rows["monitor"].fillna("")
-    elsewhere = [name for name in set(monitors) if meaning_of(name, decisions) == ANOTHER_PLACE]
+    elsewhere = [name for name in set(monitors) if settled_place(name, decisions) == ANOTHER_PLACE]
     is_unmatched = ~names.isin(receptors.names) & ~monitors.isin(elsewhere)
     is_unmatched &= rows["strict_status"] != EXCEEDS
     blasts_measured = rows.groupby("receptor")["group"].transform("nunique")
@@ -104,7 +104,7 @@ def on_possible_receptors(rows: pd.DataFrame) -> list[Finding]:
         lines, may_be = name_lines(own["line"]), f"may be that of a receptor: {listed(places)}"
         if name:
             text = f"The monitor '{name}', on {lines}, {may_be}."
-            points.append(whose(str(name), places).ask(text, own["line"]))
+            points.append(name_ambiguity(str(name), places).ask(text, own["line"]))
         else:
             text = f"No monitor is named on {lines}. It {may_be}. Write its name in the sheet."
             points.append(open_point(text, own["line"]))
@@ -116,9 +116,9 @@ def on_spellings(rows: pd.DataFrame, missed: pd.DataFrame, decisions: Decisions)
     points = []
     for name, own in rows[rows["group"].isin(missed["group"])].groupby("monitor"):
         absent = missed["receptor"][missed["group"].isin(own["group"])].unique()
-        if not meaning_of(str(name), decisions) and (places := alike(str(name), absent)):
+        if not settled_place(str(name), decisions) and (places := similar_names(str(name), absent)):
             text = f"The monitor '{name}', on {name_lines(own['line'])}, may be {listed(places)}."
-            points.append(whose(str(name), places).ask(text, own["line"]))
+            points.append(name_ambiguity(str(name), places).ask(text, own["line"]))
     return points
 
 
@@ -194,7 +194,7 @@ def monitoring(
 def _settled_names(monitors: pd.Series, places: list[str], decisions: Decisions) -> pd.Series:
     """Each name as the `places` spell it, or as the place that the user says it is."""
     spelt = pd.Series(respell(monitors.to_numpy(), places), dtype=object)
-    meant = {name: meaning_of(name, decisions) for name in set(spelt.dropna()) - set(places)}
+    meant = {name: settled_place(name, decisions) for name in set(spelt.dropna()) - set(places)}
     renamed = {name: other for name, other in meant.items() if other not in (None, ANOTHER_PLACE)}
     known = [*spelt.dropna().unique(), *places]
     return pd.Series(respell(spelt.map(lambda name: renamed.get(name, name)), known), dtype=object)

@@ -20,8 +20,8 @@ from studies.blasting.limits.standards import (
     interpolate,
     names_of_standards,
 )
-from studies.blasting.model.priors import ASSUMED_FREQUENCY
 from studies.blasting.model.scale import LogScale
+from studies.blasting.policy import ASSUMED_FREQUENCY
 from studies.blasting.reading.headings import is_of_airblast, measure_named
 from studies.blasting.reading.monitors import FREQUENCY
 from studies.findings import Finding, caution, detail

@@ -13,7 +13,7 @@ from studies.blasting.companion import companion_name, companion_option, find_co
 from studies.blasting.fitted import FittedSite, Settings
 from studies.blasting.limits.limit import Limits, require_use_of_frequency
 from studies.blasting.model.site_model import SiteModel
-from studies.blasting.place_names import joined
+from studies.blasting.place_names import with_settled_names
 from studies.blasting.receptors import NEARBY, Receptors, Source, nearest_to, read_receptors
 from studies.blasting.site_findings import listed
 from studies.findings import (
@@ -62,7 +62,9 @@ class MatchedReceptors:
         _require_names_to_fit_coordinates(fitted, receptors)
         names, spots = monitored_places(fitted)
         spots_or_nan = np.vstack([spots, [np.nan, np.nan]])
-        given = joined(pd.Series(receptors.names, dtype=object), fitted.locations, fitted.decisions)
+        given = with_settled_names(
+            pd.Series(receptors.names, dtype=object), fitted.locations, fitted.decisions
+        )
         locations = given.where(given.isin(fitted.locations))
         is_unplaced = np.isnan(receptors.points) & np.isnan(receptors.distances)[:, None]
         by_name = spots_or_nan[pd.Index(names).get_indexer(given)]
