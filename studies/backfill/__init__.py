@@ -36,7 +36,7 @@ def _is_large_programme(records: Records) -> bool:
     return is_large_programme(records)
 
 
-register(tags.TAGS, tags.MIGRATIONS, tags.RENAMED)
+register(tags.TAGS, tags.RENAMED)
 STUDY = Study(
     "backfill",
     "Backfill strength",

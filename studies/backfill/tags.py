@@ -14,12 +14,4 @@ TAGS = {
     "strength-conformal": "studies.legacy.backfill:ConformalStrength",
 }
 
-MIGRATIONS = {
-    "strength-predictor": "studies.legacy.backfill:predictor__format2",
-    "backfill-predictor": "studies.legacy.backfill:predictor",
-    "studies.backfill.predictor.BackfillPredictor": "studies.legacy.backfill:predictor",
-    "studies.backfill.programme.Programme": "backfill-programme",
-    "studies.backfill.binder.Binder": "backfill-binder",
-}
-
 RENAMED: dict[str, dict[str, str]] = {}

@@ -5,6 +5,6 @@ import lazy_loader
 from studies.blasting import tags
 from wrf.saving.tags import register
 
-register(tags.TAGS, tags.MIGRATIONS, tags.RENAMED)
+register(tags.TAGS, tags.RENAMED)
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -18,20 +18,6 @@ TAGS = {
     "site-model-shots": "studies.blasting.model.inputs:Shots",
 }
 
-_NUMBERS_ONLY = "builtins:dict"
-
-MIGRATIONS = {
-    "studies.ppv.predictor.BlastPredictor": "studies.legacy.blasting:predictor",
-    "studies.ppv.estimators.SiteLaw": "studies.legacy.blasting:site_law",
-    "studies.ppv.laws.Law": "blast-law",
-    "studies.ppv.laws.SiteLaws": "blast-laws",
-    "studies.ppv.readings.Logs": "blast-logs",
-    "studies.ppv.bound.BoundedModel": _NUMBERS_ONLY,
-    "studies.ppv.bound.Site": _NUMBERS_ONLY,
-    "studies.ppv.drift.Drift": _NUMBERS_ONLY,
-    "studies.ppv.locations.Locations": _NUMBERS_ONLY,
-}
-
 RENAMED = {
     "blast-predictor": {"logs": "scale"},
     "blast-site": {"logs": "scale"},

@@ -28,7 +28,7 @@ def _field() -> Field[GeneralPredictor]:
     return GeneralField()
 
 
-register({"general-predictor": "studies.general.predictor:GeneralPredictor"}, {}, {})
+register({"general-predictor": "studies.general.predictor:GeneralPredictor"}, {})
 STUDY = Study(
     name="general",
     title="Any table",

@@ -1,4 +1,4 @@
-"""Backfill models of format 1. They kept no records, so they answer as they did."""
+"""Backfill models of formats 1 and 2, converted as they are loaded."""
 
 from dataclasses import dataclass
 
@@ -13,19 +13,20 @@ from wrf.saving.tags import State
 from wrf.typing import Floats
 from wrf.uncertainty.conformal import ConformalBound
 
-# JOINED format1: Backfill models of format 1. They kept no records, so they answer as they did.
-
 
 def predictor(state: State) -> BackfillPredictor:
+    """A model of format 1 kept no records, so it answers with its own conformal bound."""
     model = ConformalStrength(Base(state["model"], state["programme"]), state["shortfall"])
     return BackfillPredictor(model, state["domain"], state["programme"], state["binder"])
 
 
 @dataclass(frozen=True)
 class ConformalStrength:
+    """An estimator of strength with a conformal lower bound."""
+
     base: Base
     shortfall: ConformalBound
-    """Of how far a specimen falls below its prediction."""
+    """The bound on how far a specimen falls below its prediction."""
 
     @property
     def is_smooth(self) -> bool:
@@ -43,9 +44,7 @@ class ConformalStrength:
         return []
 
 
-# JOINED format2: Backfill models of format 2, which held sentences where there are now findings.
-
-
-def predictor__format2(state: State) -> BackfillPredictor:
+def predictor_of_format_2(state: State) -> BackfillPredictor:
+    """Format 2 held sentences where there are now findings."""
     slips = list(map(caution, state.pop("slips")))
     return BackfillPredictor(**state, slips=slips)

@@ -1,6 +1,8 @@
 """What a study declares, and what a user may set for a run."""
 
+from studies.legacy import RETIRED_NAMES
 from studies.spec import tags
-from wrf.saving.tags import register
+from wrf.saving.tags import MIGRATIONS, register
 
-register(tags.SHARED_TAGS, tags.SHARED_MIGRATIONS, tags.SHARED_RENAMED)
+register(tags.SHARED_TAGS, tags.SHARED_RENAMED)
+MIGRATIONS.update(RETIRED_NAMES)

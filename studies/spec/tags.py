@@ -19,13 +19,6 @@ SHARED_TAGS = {
     "decisions": "studies.findings:Decisions",
 }
 
-SHARED_MIGRATIONS = {
-    "records": "studies.legacy.records:records",
-    "provenance": "studies.legacy.records:provenance",
-    "studies.records.model.Schema": "schema",
-    "studies.records.model.Derived": "derived",
-}
-
 SHARED_RENAMED: dict[str, dict[str, str]] = {}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from numbers import Integral
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -241,10 +241,3 @@ class PublishedGrower:
 
 Grower = PublishedGrower | MixedGrower
 GROWERS: dict[str, type[Grower]] = {"published": PublishedGrower, "mixed": MixedGrower}
-
-
-def from_format_1(state: dict[str, Any]) -> WeightedForestRegressor:
-    """A forest that was stored when the improved rules were the only ones."""
-    forest = WeightedForestRegressor(rules="improved")
-    forest.__setstate__(state)
-    return forest

@@ -10,8 +10,34 @@ import numpy as np
 from wrf.errors import InputError
 from wrf.saving.tags import restored
 
+_TAGS_BY_CLASS = {
+    "wrf.bounds.ConformalBound": "conformal-bound",
+    "wrf.domain.Domain": "domain",
+    "wrf.encoding.Encoder": "encoder",
+    "wrf.forest.WeightedForestRegressor": "weighted-forest",
+    "wrf.least_squares.Line": "line",
+    "wrf.least_squares.Uncertainty": "line-uncertainty",
+    "wrf.stacking.blend.Blend": "stack-blend",
+    "wrf.stacking.cells.Cells": "stack-cells",
+    "wrf.stacking.curves.Curves": "stack-curves",
+    "wrf.stacking.estimator.StackedForestRegressor": "stack",
+    "wrf.stacking.forest.Forest": "stack-forest",
+    "wrf.stacking.inputs.InputScale": "stack-inputs",
+    "wrf.stacking.inputs.Logs": "stack-logged",
+    "wrf.stacking.kernel.Kernel": "stack-kernel",
+    "wrf.stacking.linear.Line": "stack-ridge",
+    "wrf.stacking.members.Member": "stack-member",
+    "wrf.stacking.process.Posterior": "stack-posterior",
+    "wrf.stacking.process.Process": "stack-process",
+    "wrf.stacking.standard.Standard": "stack-standardiser",
+    "wrf.stacking.target.TargetScale": "stack-target",
+    "wrf.trees.Trees": "trees",
+}
+"""The name that a class of the library had in format 1 → its tag today."""
+
 
 def load_format_1(archive: ZipFile) -> Any:
+    """The object that an open file of format 1 holds."""
     return _decode(json.loads(archive.read("schema.json")), archive)
 
 
@@ -35,5 +61,8 @@ def _decode(node: dict[str, Any], archive: ZipFile) -> Any:
         case {"__loader__": "NdArrayNode", "content": cells}:
             return np.array(each(cells), dtype=object)
         case {"__loader__": "ObjectNode", "content": state}:
-            return restored(name, _decode(state, archive))
+            tag, attributes = _TAGS_BY_CLASS.get(name, name), _decode(state, archive)
+            if tag == "weighted-forest":
+                attributes["rules"] = "improved"  # format 1 had no other swarm rules
+            return restored(tag, attributes)
     raise InputError(f"The saved model holds {name}, which we do not load.")

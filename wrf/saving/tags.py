@@ -57,30 +57,11 @@ TAGS: dict[str, str | type] = {
     "line-uncertainty": "wrf.uncertainty.least_squares:ErrorModel",
 }
 
-MIGRATIONS: dict[str, str] = {
-    "wrf.bounds.ConformalBound": "conformal-bound",
-    "wrf.domain.Domain": "domain",
-    "wrf.encoding.Encoder": "encoder",
-    "wrf.forest.WeightedForestRegressor": "wrf.forest.weighted:from_format_1",
-    "wrf.least_squares.Line": "line",
-    "wrf.least_squares.Uncertainty": "line-uncertainty",
-    "wrf.stacking.blend.Blend": "stack-blend",
-    "wrf.stacking.cells.Cells": "stack-cells",
-    "wrf.stacking.curves.Curves": "stack-curves",
-    "wrf.stacking.estimator.StackedForestRegressor": "stack",
-    "wrf.stacking.forest.Forest": "stack-forest",
-    "wrf.stacking.inputs.InputScale": "stack-inputs",
-    "wrf.stacking.inputs.Logs": "stack-logged",
-    "wrf.stacking.kernel.Kernel": "stack-kernel",
-    "wrf.stacking.linear.Line": "stack-ridge",
-    "wrf.stacking.members.Member": "stack-member",
-    "wrf.stacking.process.Posterior": "stack-posterior",
-    "wrf.stacking.process.Process": "stack-process",
-    "wrf.stacking.standard.Standard": "stack-standardiser",
-    "wrf.stacking.target.TargetScale": "stack-target",
-    "wrf.trees.Trees": "trees",
-}
-"""A retired name → today's tag, or the `module:function` that converts its state."""
+MIGRATIONS: dict[str, str] = {}
+"""A retired name → today's tag, or the `module:function` that converts its state.
+
+A package that has retired names adds them here.
+"""
 
 RENAMED: dict[str, dict[str, str]] = {
     "stack-kernel": {"stretch": "inverse_lengths"},
@@ -99,13 +80,10 @@ class UnknownTagError(InputError):
     """A file holds a tag that no class has been given yet."""
 
 
-def register(
-    tags: Mapping[str, str], migrations: Mapping[str, str], renamed: Mapping[str, dict[str, str]]
-) -> None:
-    """Add a package's rows to `TAGS`, `MIGRATIONS` and `RENAMED`."""
-    RENAMED.update(renamed)
+def register(tags: Mapping[str, str], renamed: Mapping[str, dict[str, str]]) -> None:
+    """Add a package's rows to `TAGS` and `RENAMED`."""
     TAGS.update(tags)
-    MIGRATIONS.update(migrations)
+    RENAMED.update(renamed)
 
 
 def tag_of(cls: type) -> str | None:

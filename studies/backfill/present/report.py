@@ -162,7 +162,8 @@ def _for_mixes(
     if strength is None and len(found.table):
         first, *rest = found.answer
         own = "Give your own strength to the report command, with --strength and --age."
-        found = replace(found, answer=[f"{first} That strength is only an example.", *rest, own])
+        example = f"This is only an example, and not a mix to pour. {first}"
+        found = replace(found, title=f"{_TITLE}: an example", answer=[example, *rest, own])
     return found
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies import exporting as latex
+from studies.report import latex
 
 NAMES = [r"50% a_b \input{x}", "[first]", "*star", "γ (kg/m³) ±5 °C", "Año ß", "距离 Скорость"]
 
