@@ -41,7 +41,7 @@ def season():
     """The PPV model of a simulated season, with coordinates and frequencies."""
     from driving import SITE, fitted
 
-    from studies.blasting.reading.headings import LAYOUT
+    from studies.blasting.reading.layout import LAYOUT
     from studies.records.reading import read_records
 
     return fitted(read_records(SITE / "season.xlsx", LAYOUT))

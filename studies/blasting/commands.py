@@ -16,7 +16,8 @@ import click
 from studies.blasting.limits.standards import as_limit, names_of_standards
 from studies.blasting.model.priors import Prior
 from studies.blasting.policy import ASSUMED_FREQUENCY
-from studies.blasting.reading.headings import LAYOUT, is_of_airblast
+from studies.blasting.reading.headings import is_of_airblast
+from studies.blasting.reading.layout import LAYOUT
 from studies.cli.asking import AnswerPrinter, PickedStudy, pick_study
 from studies.cli.commands import predict_command, report_command
 from studies.cli.options import (

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from studies.blasting.commands import commands_for
 from studies.blasting.model.priors import Prior
-from studies.blasting.reading.headings import LAYOUT
+from studies.blasting.reading.layout import LAYOUT
 from studies.records.layout import Role
 from studies.spec.study import Study
 

@@ -24,7 +24,7 @@ from studies.blasting.limits.columns import (
     with_own_limits,
 )
 from studies.blasting.limits.limit import Limit, Limits, require_use_of_frequency
-from studies.blasting.reading.headings import LAYOUT
+from studies.blasting.reading.layout import LAYOUT
 from studies.blasting.receptors import limits_of_named_receptors
 from studies.findings import Finding, caution, detail, require_settled
 from studies.records.records import Schema

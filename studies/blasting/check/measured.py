@@ -19,14 +19,10 @@ from studies.blasting.limits.columns import (
 )
 from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.headings import (
-    CHARGE,
-    DISTANCE,
-    HOLES_PER_DELAY,
-    LAYOUT,
-    LOCATION,
     OVERPRESSURE,
     PPV,
 )
+from studies.blasting.reading.layout import LAYOUT
 from studies.blasting.reading.rules import BlastRules
 from studies.blasting.receptors import Receptors, Source
 from studies.findings import Decisions, Finding, detail, quoted
@@ -222,8 +218,7 @@ def _layout(scale: LogScale, receptors: Receptors | None) -> Layout:
         return layout
     points = np.column_stack([receptors.points, receptors.levels])
     places = zip(receptors.names, points / receptors.metres_per_unit, strict=True)
-    known = (PPV, OVERPRESSURE, DISTANCE, LOCATION, CHARGE, HOLES_PER_DELAY)
-    return replace(layout, rules=partial(BlastRules, *known, dict(places), receptors.grid_unit))
+    return replace(layout, rules=partial(BlastRules, dict(places), receptors.grid_unit))
 
 
 def _meaning(column: Column, schema: Schema, role: Role) -> str | None:

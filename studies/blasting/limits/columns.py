@@ -13,13 +13,8 @@ import pandas as pd
 from studies.blasting.limits.limit import TOLERANCE, Limit, quantity_of_unit, read_limit
 from studies.blasting.limits.standards import STANDARDS
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.headings import (
-    LAYOUT,
-    OVERPRESSURE,
-    PPV,
-    is_of_airblast,
-    measure_named,
-)
+from studies.blasting.reading.headings import OVERPRESSURE, PPV, is_of_airblast, measure_named
+from studies.blasting.reading.layout import LAYOUT
 from studies.blasting.reading.monitors import read_frequencies, trigger_levels
 from studies.findings import Finding, caution, detail, open_point
 from studies.records.columns import heading_of, quantities, unit_of

@@ -7,7 +7,7 @@ from driving import SITE, fitted
 
 from benchmarks.site_model.known_site import SCHEMA, KnownSite
 from studies.blasting.limits.limit import read_limit
-from studies.blasting.reading.headings import LAYOUT
+from studies.blasting.reading.layout import LAYOUT
 from studies.records.reading import read_records
 from wrf import InputError
 

@@ -3,7 +3,7 @@ import pytest
 from driving import SITE
 
 from studies.answers.rows import predict_planned
-from studies.blasting.reading.headings import LAYOUT
+from studies.blasting.reading.layout import LAYOUT
 from wrf import InputError
 
 FAR = {"Distance (m)": 600, "MIC (kg)": 40}

@@ -7,7 +7,7 @@ import pytest
 from simulated_sheets import said
 
 from studies.backfill.reading.layout import LAYOUT as BACKFILL
-from studies.blasting.reading.headings import LAYOUT as PPV
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.records.reading import read_records
 from wrf.errors import InputError
 

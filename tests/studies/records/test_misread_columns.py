@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from studies.backfill.reading.layout import LAYOUT as BACKFILL
-from studies.blasting.reading.headings import LAYOUT as PPV
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.findings import at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records

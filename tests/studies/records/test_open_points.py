@@ -9,7 +9,7 @@ from driving import for_use
 
 from studies import airblast, backfill, ppv, samples
 from studies.backfill.reading.layout import LAYOUT as LAB
-from studies.blasting.reading.headings import LAYOUT as SITE
+from studies.blasting.reading.layout import LAYOUT as SITE
 from studies.findings import Decision, Decisions, OpenPointError, at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records

@@ -6,7 +6,7 @@ import pytest
 
 from studies.answers.amounts import parse_settings
 from studies.backfill.reading.layout import LAYOUT as BACKFILL
-from studies.blasting.reading.headings import LAYOUT as PPV
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
 from studies.records.records import Derived, Schema

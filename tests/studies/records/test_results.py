@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from studies.backfill.reading.layout import LAYOUT as BACKFILL
-from studies.blasting.reading.headings import LAYOUT as PPV
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.records.reading import read_records
 from wrf.errors import InputError
 

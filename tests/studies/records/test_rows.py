@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from studies.backfill.reading.layout import LAYOUT as BACKFILL
-from studies.blasting.reading.headings import LAYOUT as PPV
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.records.reading import read_records
 
 BLASTS = np.repeat(np.arange(20), 3).tolist()

@@ -7,7 +7,7 @@ import pytest
 from studies.backfill.reading.layout import LAYOUT as LAB
 from studies.backfill.stated import RESULT, read_specimens
 from studies.blasting.limits.columns import READING, read_stated
-from studies.blasting.reading.headings import LAYOUT as SITE
+from studies.blasting.reading.layout import LAYOUT as SITE
 from studies.findings import Decision, Decisions, at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records

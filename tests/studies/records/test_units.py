@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from studies.blasting.reading.headings import LAYOUT as SITE
+from studies.blasting.reading.layout import LAYOUT as SITE
 from studies.records.reading import read_records
 from studies.records.units import convert, parse_quantity
 from wrf.errors import InputError

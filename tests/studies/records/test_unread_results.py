@@ -8,7 +8,7 @@ from studies.backfill.reading.layout import LAYOUT as LAB
 from studies.backfill.stated import RESULT, read_specimens
 from studies.blasting.check.measured import read_measured
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.headings import LAYOUT as SITE
+from studies.blasting.reading.layout import LAYOUT as SITE
 from studies.blasting.receptors import read_receptors
 from studies.findings import NONE_SETTLED, Decisions, at_level
 from studies.records.reading import read_records

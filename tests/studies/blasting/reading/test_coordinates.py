@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from studies.blasting.reading.headings import LAYOUT
+from studies.blasting.reading.layout import LAYOUT
 from studies.findings import Decisions, at_level
 from studies.records.planned import read_planned
 from studies.records.reading import read_records

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from simulated_sheets import AIR, HOUSES, SHOT, D, Q, V, assert_site
 
-from studies.blasting.reading.headings import LAYOUT as PPV
+from studies.blasting.reading.layout import LAYOUT as PPV
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
 from wrf.errors import InputError
