@@ -130,8 +130,8 @@ def both_lines(scale: LogScale, law: Law) -> str:
     median = _right_side(scale, float(scale.reading(intercept)), powers)
     upper = _right_side(scale, float(scale.reading(intercept + law.margin)), powers)
     return (
-        f"The site law's median is {scale.schema.label(scale.schema.target)} = {median} and its 95% "
-        f"line is {upper}, {_symbols(scale)}."
+        f"The site law's median is {scale.schema.label(scale.schema.target)} = {median} and its "
+        f"95% line is {upper}, {_symbols(scale)}."
     )
 
 

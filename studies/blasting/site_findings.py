@@ -115,10 +115,11 @@ def on_records(site: Site, records: Records | None) -> list[Finding]:
 def on_no_records(prior: Prior, has_own_law: bool) -> Finding:
     basis = "takes your law as true, and adds the usual scatter"
     if not has_own_law:
+        low, high = prior.b - 2 * prior.b_sd, prior.b + 2 * prior.b_sd
         basis = (
             "allows for how much sites differ. It assumes that readings fall with distance as at "
-            f"most sites (b from {prior.b - 2 * prior.b_sd:.2f} to {prior.b + 2 * prior.b_sd:.2f}), "
-            "and holds less often on ground that is both loud and slow to damp them"
+            f"most sites (b from {low:.2f} to {high:.2f}), and holds less often on ground that is "
+            "both loud and slow to damp them"
         )
     advice = "Monitor the first blast, and run the study on its readings."
     return caution(f"With no records, the answer {basis}. {advice}")

@@ -1,4 +1,4 @@
-"""The applicability domain: whether a row is like those a model was fitted on, in all its columns."""
+"""The applicability domain: whether a row is like a model's training rows in all its columns."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -202,7 +202,7 @@ class Design:
         mean, sd = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
         values = (values - mean) / sd
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        limits = [low, high] + np.outer([-1, 1], _EXTRAPOLATED_SHARE * (high - low))
+        limits = np.array([low, high]) + np.outer([-1, 1], _EXTRAPOLATED_SHARE * (high - low))
         inputs, charges = with_intercept(np.nan_to_num(values)), scale.shots(X)[:, 1]
         ridge = np.diag(np.append(0, np.ones(len(numbers))))
         line = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ charges)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Prior:
-    """A median law, `K·(D/Q^scaling)^−b` in metres and kilograms, and how much sites differ from it.
+    """A median law, `K·(D/Q^scaling)^−b` in metres and kilograms, and how sites differ from it.
 
     Parameters
     ----------

@@ -35,7 +35,7 @@ MIXTURE_PRIORS = {
     JUMP: MixturePrior(chance=0.004, mean=0.7, sd=0.35, exclusive=True),
     LOCAL_JUMP: MixturePrior(chance=0.03, mean=0.7, sd=0.3, exclusive=True),
 }
-"""Readings may be about double: on loud ground, or after a sudden rise everywhere or at one place."""
+"""Readings may be about double: on loud ground, or after a rise everywhere or at one place."""
 JUMP_AGES = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 30])
 """How many blasts ago the whole site may have begun to read higher."""
 LOCAL_JUMP_AGES = np.array([1, 2, 3, 4, 6, 9, 14])

@@ -79,7 +79,7 @@ def unfold_monitors(table: Table) -> LongForm:
 
 
 def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
-    """Each row's frequency in Hz or NaN, if the table has such a column; and notes on the choice."""
+    """Each row's frequency in Hz or NaN, if the table has such a column; and any notes."""
     found = {}
     for name, column in table.columns.items():
         rank = heading_of(column).rank(FREQUENCY)

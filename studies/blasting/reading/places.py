@@ -47,7 +47,7 @@ _ROUNDING, _PATTERN_SIZE, _DEEPEST = 2, 30, 100  # what else a written distance 
 
 
 def could_matter(rises: Floats, along: Floats) -> bool:
-    """Whether any rise, NaN if unknown, could lengthen its distance `along` the ground, in metres."""
+    """Whether any rise, NaN if unknown, lengthens its distance `along` the ground. In metres."""
     matters = np.where(np.isnan(rises), along < _NEAR, np.abs(rises) > _STEEP_RISE * along)
     return bool(matters.any())
 

@@ -1,4 +1,4 @@
-"""The steps that blasting adds to the reading of a sheet, and its checks on charges and readings."""
+"""The steps that blasting adds to the reading of a sheet, with checks of charge and reading."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
