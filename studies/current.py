@@ -186,7 +186,7 @@ def up_to_date(
     return _with_refit(stored, _refit(stored, records, options, digest, reason), sheet)
 
 
-def beside(
+def fitted_beside(
     study: Study[PredictorT], home: Home, host_name: str, site: SiteFile, sheet: Path
 ) -> Current[PredictorT]:
     """A study that was never run, fitted on the sheet of a study of another kind, its host.

@@ -14,13 +14,19 @@ from studies.current import Current, answering
 from studies.home.folder import RECORDS, SECTIONS, Home
 from studies.home.user_files import require_replaceable, unedited_files, write_files
 from studies.report import latex
-from studies.report.evidence import by_file_name, checks, load_sections, notes_on_sheet, terms
+from studies.report.evidence import (
+    by_file_name,
+    check_sections,
+    glossary_section,
+    load_sections,
+    notes_on_sheet,
+)
 from studies.report.pages import (
     EVIDENCE,
     FOR_THE_ENGINEER,
     advice_of,
     as_section,
-    drawn,
+    draw_figures,
     evidence_in,
     first_page,
     render_evidence,
@@ -35,7 +41,7 @@ from wrf.saving.archive import load_model
 from wrf.tables.delimited import csv_bytes
 
 CONTENTS = "export.json"
-"""Says what was exported, with a digest of each file, by which a later export knows its own."""
+"""The list of the exported files with their digests, which tells them from the user's files."""
 
 _OUR_NAMES = re.compile(r"((tables|figures)/)?\w+\.(csv|tex|pdf|svg)")
 DOCUMENT = "all.tex"
@@ -86,6 +92,7 @@ def export(
 
 
 def export_study(current: Current, output: Path, width: float) -> list[Path]:
+    """As `export`, for a study that has already been picked."""
     study, finished, provenance = current.study, current.finished, current.provenance
     if not _NARROWEST_MM <= width <= _WIDEST_MM:
         raise InputError(
@@ -102,13 +109,13 @@ def export_study(current: Current, output: Path, width: float) -> list[Path]:
     sections += study.field().sections(predictor, load_model(stored / RECORDS))
     files = _files(sections, provenance, width)
     try:
-        fill(output, files, provenance.as_json())
+        write_export(output, files, provenance.as_json())
     except OSError as error:
         raise InputError(f"Cannot write {error.filename or output}: {error.strerror}.") from error
     return [output / file for file in files]
 
 
-def report_as_asked(
+def report_for_question(
     current: Current, stored: str, site: str | None, asked: Mapping[str, object]
 ) -> tuple[str, Advice]:
     """The report's HTML with a first page that answers `asked`, and the advice on that page.
@@ -121,15 +128,15 @@ def report_as_asked(
     evidence = evidence_in(stored)
     if refit := current.refit:
         sections = study.field().sections(refit.predictor, refit.records)
-        sections = [*sections, *checks(coverage, refit.records)]
-        sections.append(terms(sections, advice.terms))
+        sections = [*sections, *check_sections(coverage, refit.records)]
+        sections.append(glossary_section(sections, advice.terms))
         parts = {EVIDENCE: sections, FOR_THE_ENGINEER: notes_on_sheet(refit.records)}
-        evidence = render_evidence(parts, drawn(sections))
+        evidence = render_evidence(parts, draw_figures(sections))
     page = first_page(study, current.provenance, advice, coverage, site)
-    return render_report(page, drawn([advice.detail]), evidence), advice
+    return render_report(page, draw_figures([advice.detail]), evidence), advice
 
 
-def fill(folder: Path, files: Mapping[str, bytes], about: Mapping[str, object]) -> None:
+def write_export(folder: Path, files: Mapping[str, bytes], about: Mapping[str, object]) -> None:
     """Write `files`, by their names within `folder`, and remove what only an earlier export had."""
     listing = folder / CONTENTS
     require_replaceable(listing, files)

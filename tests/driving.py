@@ -31,7 +31,7 @@ from studies.findings import Decisions
 from studies.home.folder import MODEL, Finished, Home
 from studies.runs.plan import Plan, gather_records
 from studies.runs.scoring import refitted
-from studies.runs.summary import keep
+from studies.runs.summary import write_study
 from studies.spec.options import Options
 from studies.spec.provenance import METHOD, with_provenance
 from studies.spec.study import findings_of_fit
@@ -225,7 +225,9 @@ def keep_run(study, data, facts=None, trees=None, **options):
         "chosen": "",
         "coverage": coverage_to_json(outcome.coverage),
     }
-    home.record(keep(plan, home, outcome.predictor, EMPTY_REPORT, "", result | (facts or {})))
+    home.record(
+        write_study(plan, home, outcome.predictor, EMPTY_REPORT, "", result | (facts or {}))
+    )
     return plan.name
 
 

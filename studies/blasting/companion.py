@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from studies.blasting.fitted import FittedSite
-from studies.current import Current, beside, up_to_date
+from studies.current import Current, fitted_beside, up_to_date
 from studies.findings import Finding, at_level, caution
 from studies.home.folder import Finished, Home
 from studies.home.site_file import read_site_file
@@ -60,7 +60,7 @@ def companion_study(fitted: FittedSite) -> Current[Any] | None:
     shared_sheet = Path(provenance.sheet) if provenance.sheet and has_both else None
     if not (finished := _study_of_same_shots(fitted, home, study)):
         sheet = own_sheet or shared_sheet
-        return beside(study, home, provenance.study, site, sheet) if sheet else None
+        return fitted_beside(study, home, provenance.study, site, sheet) if sheet else None
     if shared_sheet and not own_sheet:
         # The companion was run on an older copy of the shared sheet, or on a separate log.
         with suppress(InputError):

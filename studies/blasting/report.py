@@ -28,7 +28,7 @@ from studies.blasting.receptors import Source
 from studies.blasting.site_findings import listed
 from studies.blasting.site_summary import Site
 from studies.records.records import Records
-from studies.report.evidence import history_figure, listing
+from studies.report.evidence import history_figure, rows_table
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.plots.style import PALETTE, new_figure
@@ -331,7 +331,7 @@ def law_sections(predictor: BlastPredictor, records: Records) -> list[Section]:
     located = [_locations(predictor, used)] if site.locations else []
     if not any(site.laws.varied) or len(used) < _FEWEST_FOR_A_LAW:
         why = "The readings are too few, or too alike, to fit a law."
-        rows = {"The readings": listing(records, _shot_columns(site.scale))}
+        rows = {"The readings": rows_table(records, _shot_columns(site.scale))}
         return [Section("The site law", [why], rows), *located]
     return [_laws(site, used), _regression(site, used), _residuals(predictor, records), *located]
 
@@ -383,7 +383,7 @@ def _regression(site: Site, records: Records) -> Section:
         terms, slopes = ["ln D", "ln Q"], "The slopes are −b and a"
     else:
         terms, slopes = [f"ln (D/Q^{site.laws.scaling:.3g})"], "The slope is −b"
-    table = listing(records, _shot_columns(scale))
+    table = rows_table(records, _shot_columns(scale))
     table[terms], table[level] = regression_columns(law.terms, records)
     (constant, *exponents), fit = law.line.coefficients, law.line.textbook
     to_K = "8.686 times it" if scale.in_decibels else "EXP of it"
@@ -413,7 +413,7 @@ def _residuals(predictor: BlastPredictor, records: Records) -> Section:
     deviations = sequential_errors(predictor, records.take(as_fired))[np.argsort(as_fired)]
     residuals = scale.level(records.y) - law.median(scale.shots(records.X))
     unusual = (np.abs(deviations) > UNUSUAL) | np.isin(records.lines, site.too_low + site.too_high)
-    table = listing(records, _shot_columns(scale))
+    table = rows_table(records, _shot_columns(scale))
     if scale.in_decibels:
         label, drawn = "dB over the median", scale.reading(residuals)
         margin = float(scale.reading(np.array(law.margin)))

@@ -167,11 +167,11 @@ def _write_report(
     asked: Mapping[str, object],
 ) -> Path:
     """Write a report that answers `asked`. By default it goes beside the stored report."""
-    from studies.exporting import report_as_asked
+    from studies.exporting import report_for_question
     from wrf.identity import fingerprint
 
     earlier = "" if picked.refit else stored.read_text("utf-8")
-    page, advice = report_as_asked(picked, earlier, site, asked)
+    page, advice = report_for_question(picked, earlier, site, asked)
     path = output or stored.with_stem(f"report-{fingerprint(repr((site, asked)))[:8]}")
     write_html(path, page)
     note(advice.answer[0])

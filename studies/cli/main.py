@@ -152,9 +152,9 @@ def _run_study(study: Study, as_json: bool, **given: Any) -> None:
         plan = Plan(study, options, gather_records(study, options))
         print_what_was_read(plan.records)
         with progress() as step:
-            from studies.runs.steps import carry_out
+            from studies.runs.steps import run_plan
 
-            result = carry_out(plan, step, cores)
+            result = run_plan(plan, step, cores)
     for text in result["notes"]:
         note(text)
     if as_json:

@@ -119,7 +119,7 @@ class Home:
         return self.folder_of(finished.name) / file
 
     def refit_of(self, name: str, kind: str) -> Path:
-        """The file for the latest model of this `kind` that a question fitted to a study's sheet."""
+        """The file of the last model of this `kind` that a question fitted to a study's sheet."""
         return self.folder_of(name) / f"refit-{kind}.zip"
 
     def find(self, name: str) -> Finished | None:

@@ -3,20 +3,16 @@
 Two sets of records are of one site if they share over half of the rows of the smaller set.
 """
 
-from collections import Counter
-from contextlib import suppress
-from itertools import pairwise
-
 import numpy as np
 import pandas as pd
 
 from studies.findings import folded
 from studies.home.folder import RECORDS, Finished, Home
-from studies.legacy.homes import measured_values
+from studies.legacy.homes import consecutive_targets
 from studies.records.records import Records
 from wrf.errors import InputError
 from wrf.saving.archive import load_model
-from wrf.typing import Bools, Ints
+from wrf.typing import Bools, Floats, Ints
 
 
 def site_of(home: Home, kind: str, records: Records, data: str) -> str:
@@ -31,13 +27,13 @@ def site_of(home: Home, kind: str, records: Records, data: str) -> str:
             continue
         if other.identity["data"] == data:
             return other.site
-        with suppress(InputError):  # its records are damaged
-            ours, theirs = _row_counts(home, other, records)
-            shared = (ours & theirs).total()
-            if 2 * shared > min(ours.total(), theirs.total()):
-                similarity = shared / (ours | theirs).total()
-                if similarity > best:
-                    best, site = similarity, other.site
+        try:
+            ours, theirs = _comparable_rows(home, other, records)
+        except InputError:  # its records are damaged
+            continue
+        shared = _rows_shared_by_site(ours, theirs)
+        if shared and (similarity := shared / (len(ours) + len(theirs) - shared)) > best:
+            best, site = similarity, other.site
     return site
 
 
@@ -46,10 +42,8 @@ def lost_lines(earlier: Records, later: Records) -> Ints:
 
     A row with one cell corrected is not lost, and nor is one that the user has decided on.
     """
-    columns = _shared_columns(earlier, later)
-    then, now = _cells(earlier, list(columns)), _cells(later, list(columns.values()))
-    shared = len(then) - _is_unmatched(then, now).sum()
-    if 2 * shared <= min(len(then), len(now)):
+    then, now = _shared_cells(earlier, later)
+    if not _rows_shared_by_site(then, now):
         return earlier.lines
     if np.isfinite(earlier.days).any() and np.isfinite(later.days).any():
         then["day"], now["day"] = np.floor(earlier.days), np.floor(later.days)
@@ -62,49 +56,48 @@ def lost_lines(earlier: Records, later: Records) -> Ints:
     return earlier.lines[lost]
 
 
+def _rows_shared_by_site(ours: pd.DataFrame, theirs: pd.DataFrame) -> int:
+    """The number of rows that both tables have, or 0 if that is too few for them to be one site."""
+    shared = len(ours) - int(_is_unmatched(ours, theirs).sum())
+    return shared if 2 * shared > min(len(ours), len(theirs)) else 0
+
+
 def _is_unmatched(rows: pd.DataFrame, others: pd.DataFrame) -> Bools:
     """Which rows find no equal among the others, each of which matches only once."""
     ours, theirs = (pd.util.hash_pandas_object(each, index=False) for each in (rows, others))
     return (ours.groupby(ours).cumcount() >= ours.map(theirs.value_counts()).fillna(0)).to_numpy()
 
 
-def _row_counts(home: Home, other: Finished, records: Records) -> tuple[Counter, Counter]:
-    """How often each distinct row occurs in `records`, and in the records of `other`."""
+def _comparable_rows(
+    home: Home, other: Finished, records: Records
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """The rows of `records` and those of the study `other`, in the columns that both have."""
     if other.format == 1:
-        # Only its targets were kept. Single values recur by chance, so pairs are compared.
-        readings = (records.measured.y, measured_values(home, other))
-        ours, theirs = (Counter(pairwise(_rounded(values).tolist())) for values in readings)
-        return ours, theirs
-    stored: Records = load_model(home.folder_of(other.name) / RECORDS)
-    columns = _shared_columns(records, stored)
-    return _counted(records, list(columns)), _counted(stored, list(columns.values()))
+        ours, theirs = consecutive_targets(home, other, records)
+        return _rounded(ours), _rounded(theirs)
+    return _shared_cells(records, load_model(home.folder_of(other.name) / RECORDS))
 
 
-def _shared_columns(ours: Records, theirs: Records) -> dict[str, str]:
-    """Pairs the numeric inputs of two sets of records by role or, failing that, by heading."""
+def _shared_cells(ours: Records, theirs: Records) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each one's target and numeric inputs, paired by role or, failing that, by heading."""
     roles = ours.schema.roles.keys() & theirs.schema.roles.keys()
     by_role = {ours.schema.roles[role]: theirs.schema.roles[role] for role in roles}
     by_name = {name: name for name in ours.schema.inputs if name in theirs.schema.inputs}
 
-    def numbers(pairs: dict[str, str]) -> dict[str, str]:
+    def numeric(pairs: dict[str, str]) -> dict[str, str]:
         return {
             own: other
             for own, other in pairs.items()
             if own not in ours.schema.text_inputs and other not in theirs.schema.text_inputs
         }
 
-    return numbers(by_role) or numbers(by_name)
+    def cells(records: Records, columns: list[str]) -> pd.DataFrame:
+        return _rounded(np.column_stack([records.y, records.X[columns].to_numpy(dtype=float)]))
+
+    pairs = numeric(by_role) or numeric(by_name)
+    return cells(ours, list(pairs)), cells(theirs, list(pairs.values()))
 
 
-def _counted(records: Records, columns: list[str]) -> Counter:
-    return Counter(pd.util.hash_pandas_object(_cells(records, columns), index=False).tolist())
-
-
-def _cells(records: Records, columns: list[str]) -> pd.DataFrame:
-    cells = np.column_stack([records.y, records.X[columns].to_numpy(dtype=float)])
-    return pd.DataFrame(_rounded(cells))
-
-
-def _rounded(values: np.ndarray) -> np.ndarray:
+def _rounded(values: Floats) -> pd.DataFrame:
     """Round to about seven digits, which survive being saved in another kind of file."""
-    return values.astype(np.float32)
+    return pd.DataFrame(values.astype(np.float32))

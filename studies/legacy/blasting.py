@@ -1,7 +1,8 @@
 """Blast models of format 1, converted as they are loaded.
 
-They kept no records, so no site model can be fitted for them. Their estimators still predict. The
-bound is the highest of all that the old one was blended from, on the grid that it was drawn on.
+They kept no records, so no site model can be fitted for them, but their estimators still predict.
+Format 1 blended a conformal bound with the site laws' bounds on a grid of distances and charges.
+The converted model takes the highest of those bounds on the same grid, so it is no less cautious.
 """
 
 from dataclasses import dataclass
@@ -24,13 +25,15 @@ from studies.spec.provenance import UNRECORDED
 from wrf.saving.tags import State
 from wrf.typing import Floats, Regressor
 
+# The grid of format 1: its nodes within the recorded range, and their distances beyond it, in logs.
 _NODES_INSIDE = 40
 _STEPS_BEYOND = np.array([1e-6, *np.geomspace(0.05, 12, 12)])
 _WORST_LOCATIONS = 8
+"""A row with no known location gets the highest level among this many of the loudest."""
 
 
 def site_law(state: State) -> SiteLaw | State:
-    """One that was logged is today's estimator. One inside a model for use stays as its numbers."""
+    """A logged law becomes today's estimator. A law inside a model for use stays a dictionary."""
     if state["refined"]:
         return state
     law = SiteLaw(state["schema"], state["scaling"])
@@ -60,7 +63,7 @@ def predictor(state: State) -> BlastPredictor:
 
 
 def _refusal(laws: SiteLaws) -> str | None:
-    """Without the prior, such a model needs more from its records."""
+    """Why the model cannot give a charge, if it cannot. It has no prior to make up for few rows."""
     if laws.blasts < FEWEST_WITHOUT_PRIOR or not laws.varied[1]:
         return "there are too few blasts, or charges, for a model of an earlier release"
     rises = not laws.general_is_better or laws.general.line.coefficients[2] > 0
@@ -70,15 +73,16 @@ def _refusal(laws: SiteLaws) -> str | None:
 
 @dataclass(frozen=True)
 class _Converted:
-    """See `studies.blasting.upper_bound`."""
+    """A model of format 1, with the methods that questions call on today's site model."""
 
     site: Site
     plain: State
     full: State
-    """Each holds an estimator, its columns and its conformal bound: without and with a design."""
+    """An estimator with its columns and conformal bound. Only `full` uses the blast's design."""
     offsets: dict[str, float]
+    """How far each location reads above the site law, in logs, the loudest first."""
     drift: State | None
-    """Set if the latest blasts read high."""
+    """The widening of the bound, if the latest blasts read high."""
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         scale, bounds = self.site.scale, np.zeros((len(rows), len(confidences)))
@@ -86,15 +90,15 @@ class _Converted:
         for (distance, across), (charge, along) in product(distances, charges):
             if (shares := (across * along)[:, None]).any():
                 corner = scale.moved(rows, np.column_stack([distance, charge]))
-                bounds += shares * self._at_worst(corner, confidences)[:, 1:]
-        return self._at_worst(rows, np.empty(0))[:, 0], bounds
+                bounds += shares * self._at_loudest(corner, confidences)[:, 1:]
+        return self._at_loudest(rows, np.empty(0))[:, 0], bounds
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
         """At each node, the highest bound of any shot that is as far or farther, and no larger."""
         axes = self.breaks(row)
         nodes = np.dstack(np.meshgrid(*axes, indexing="ij")).reshape(-1, 2)
         rows = self.site.scale.moved(row.iloc[[0] * len(nodes)], nodes).reset_index(drop=True)
-        bounds = self._at_worst(rows, np.array([confidence]))[:, 1].reshape(len(axes[0]), -1)
+        bounds = self._at_loudest(rows, np.array([confidence]))[:, 1].reshape(len(axes[0]), -1)
         highest = np.maximum.accumulate(np.maximum.accumulate(bounds, axis=1)[::-1])[::-1]
         return RegularGridInterpolator(axes, highest, bounds_error=False, fill_value=None)
 
@@ -125,8 +129,8 @@ class _Converted:
             )
         return list(map(caution, notes))
 
-    def _at_worst(self, rows: pd.DataFrame, confidences: Floats) -> Floats:
-        """Rows × (the expected level, then the bounds)."""
+    def _at_loudest(self, rows: pd.DataFrame, confidences: Floats) -> Floats:
+        """Rows × (the expected level, then the bounds). Unknown locations count as loudest."""
         scale, offsets = self.site.scale, np.zeros(len(rows))
         if scale.location and self.offsets:
             known, worst = rows[scale.location].isin(list(self.offsets)), list(self.offsets)
@@ -137,11 +141,13 @@ class _Converted:
         levels = np.empty((len(rows), 1 + len(confidences)))
         for part, chosen in ((self.full, designed), (self.plain, ~designed)):
             if chosen.any():
-                levels[chosen] = self._by(part, rows[chosen], offsets[chosen], confidences)
+                levels[chosen] = self._levels_from(part, rows[chosen], offsets[chosen], confidences)
         return pd.DataFrame(levels).groupby(rows.index).max().to_numpy(copy=True)
 
-    def _by(self, part: State, rows: pd.DataFrame, offsets: Floats, confidences: Floats) -> Floats:
-        """The estimator within the recorded ranges, and past them along the site law."""
+    def _levels_from(
+        self, part: State, rows: pd.DataFrame, offsets: Floats, confidences: Floats
+    ) -> Floats:
+        """Levels from the estimator within the recorded ranges, and from the site law beyond."""
         scale, laws = self.site.scale, self.site.laws
         shots = scale.shots(rows)
         edge = shots.clip(laws.least, laws.most)

@@ -26,7 +26,13 @@ from wrf.identity import fingerprint
 if TYPE_CHECKING:
     from studies.records.records import Records
     from studies.runs.plan import Plan
+    from wrf.tracking.runs import StudyRuns
     from wrf.typing import Floats
+
+DESCRIPTION_OF_FORMAT_1 = (
+    "The study. Its report is under Artifacts; its models and trials are nested below it."
+)
+"""What a study's run in MLflow said. It had no fingerprint to mark it as ours."""
 
 
 def completed_summary(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -53,14 +59,20 @@ def truncated_files(folder: Path) -> list[str]:
     return [file for file in is_whole if not is_whole[file]]
 
 
-def measured_values(home: Home, finished: Finished) -> Floats:
-    """The target of each row of a study of format 1, from the predictions that it logged."""
+def consecutive_targets(home: Home, finished: Finished, records: Records) -> list[Floats]:
+    """Each pair of consecutive targets in `records`, and in a study of format 1.
+
+    That study kept only its targets, beside its logged predictions. Single values recur by
+    chance, so sites are compared by pairs.
+    """
+    import numpy as np
     import pandas as pd
 
     run_id = finished.result["models"]["uniform"]["run_id"]
     for path in home.folder.glob(f"mlruns/*/{run_id}/artifacts/predictions.csv"):
         with suppress(ValueError, KeyError):
-            return pd.read_csv(path)["measured"].to_numpy(dtype=float)
+            logged = pd.read_csv(path)["measured"].to_numpy(dtype=float)
+            return [np.column_stack([y[:-1], y[1:]]) for y in (records.measured.y, logged)]
     raise InputError(f"The readings of {finished.name} are not in {home.folder}.")
 
 
@@ -117,6 +129,12 @@ def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
     return plan, [] if home.find_undamaged(plan.name) else [_why_a_new_study(plan, older[0])]
 
 
+def supersede_nested_trials(runs: StudyRuns) -> None:
+    """Format 1 logged its tuning and its trials in the study's own experiment."""
+    for slots in ("tuning", "trial/"):
+        runs.supersede(slots)
+
+
 def replaces(later: Finished, old: Finished) -> bool:
     """Whether `later` was run on the sheet of `old`, though their sites were not found equal."""
     if later.name == _successor_name(old.name, later.identity):
@@ -147,6 +165,7 @@ def _successor_name(name: str, identity: dict[str, Any]) -> str:
 
 
 def _read_otherwise(plan: Plan, earlier: Finished) -> bool:
+    """Whether the plan has the same sheet as `earlier`, but finds other records in it."""
     same_reading = all(earlier.identity[key] == plan.identity[key] for key in ("data", "columns"))
     if same_reading or earlier.result["source"] != plan.records.source:
         return False

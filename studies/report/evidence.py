@@ -73,7 +73,7 @@ _DRAWINGS = {
 }
 
 
-def checks(coverage: pd.DataFrame, records: Records) -> list[Section]:
+def check_sections(coverage: pd.DataFrame, records: Records) -> list[Section]:
     """How often the bound held, and what was read from the sheet and left out."""
     paragraphs = [
         " ".join(describe_coverage(coverage)),
@@ -90,7 +90,7 @@ def notes_on_sheet(records: Records) -> list[Section]:
     return [Section("Notes on the sheet", notes)] if notes else []
 
 
-def terms(sections: list[Section], of_field: Mapping[str, str]) -> Section:
+def glossary_section(sections: list[Section], of_field: Mapping[str, str]) -> Section:
     """A glossary of the field's own terms, and of the general terms that these sections use."""
     text = " ".join(word for section in sections for word in _words(section))
     used = {
@@ -105,7 +105,7 @@ def terms(sections: list[Section], of_field: Mapping[str, str]) -> Section:
     )
 
 
-def listing(records: Records, inputs: list[str]) -> pd.DataFrame:
+def rows_table(records: Records, inputs: list[str]) -> pd.DataFrame:
     """Each row's line, its date if any has one, these inputs and the target."""
     schema, table = records.schema, pd.DataFrame({"line": records.lines})
     if (dated := np.isfinite(records.days)).any():

@@ -69,7 +69,7 @@ class FirstPage:
 def advice_of(
     study: Study, predictor: Predictor, provenance: Provenance | None = None, **asked: object
 ) -> Advice:
-    """The field's advice, or a general one. While a point is open, it only says how to settle it."""
+    """The field's advice or a general one; or, while a point is open, how to settle that point."""
     provenance = provenance or getattr(predictor, "provenance", None) or Provenance()
     if points := at_level(provenance.on_records, "open"):
         return Advice("Open points", [no_answer(points)], findings=points)
@@ -157,7 +157,7 @@ def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | 
 def render_page(title: str, answer: list[str], warnings: list[str], sections: list[Section]) -> str:
     """A page in the report's style, for some other answer."""
     parts = {"title": title, "answer": answer, "warnings": warnings, "sections": sections}
-    return render("page.html.jinja", images=drawn(sections), **parts)
+    return render("page.html.jinja", images=draw_figures(sections), **parts)
 
 
 def evidence_in(report: str) -> str | None:
@@ -175,7 +175,7 @@ def render(template: str, package: str = "studies.report", /, **values: object) 
     return pages.get_template(template).render(values)
 
 
-def drawn(sections: list[Section]) -> dict[str, bytes]:
+def draw_figures(sections: list[Section]) -> dict[str, bytes]:
     """Each figure of these sections as a PNG file, by its caption."""
     return {caption: png(draw()) for each in sections for caption, draw in each.figures.items()}
 

@@ -39,6 +39,7 @@ MOST_DRAWS = 10_000
 """The most rows that one tree draws. This bounds a tree's time and size, whatever the table."""
 
 _ERROR_SHARES = np.geomspace(1e-4, 1, 40)
+"""The sizes of error on which a user's metric is tried, as shares of the target's variation."""
 
 
 @dataclass(frozen=True)
@@ -180,13 +181,13 @@ def fingerprint_additions(plan: Plan) -> dict[str, str]:
 
 
 def refuse_names(given: Collection[str], taken: Collection[str]) -> None:
-    """Refuse a name that is taken, since two models or metrics of one name would hide each other."""
+    """Refuse a name that is taken, since one model or metric would then hide another."""
     if clashes := [name for name in given if name in taken]:
         raise InputError(f"The name {clashes[0]!r} is taken in this study. Give yours another.")
 
 
 def can_be_saved(model: BaseEstimator) -> bool:
-    """A saved model holds no code, so a class from outside scikit-learn needs a tag."""
+    """Whether `save_model` accepts it, which needs a tag on any class outside scikit-learn."""
     with TemporaryDirectory() as folder:
         try:
             save_model(model, Path(folder, "model.zip"))
@@ -225,7 +226,7 @@ def _digest_of_result(what: str, attempt: Callable[[], Floats]) -> str:
 
 
 def _predictions(rival: EncodingRegressor, plan: Plan) -> Floats:
-    """Predict unseen rows too, since many models repeat the seen ones whatever their settings."""
+    """Fit on one fold and predict all rows, since many settings show only on unseen rows."""
     train = plan.train
     fitted_rows, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
     seen = train.take(fitted_rows)
@@ -236,7 +237,7 @@ def _predictions(rival: EncodingRegressor, plan: Plan) -> Floats:
 
 
 def _plain_settings(rival: EncodingRegressor) -> dict[str, str]:
-    """A setting, such as a limit on depth, may change later fits though it left the first alone."""
+    """The rival's settings as text. One such as a depth limit may matter only in larger fits."""
     settings = rival.get_params().items()
     return {key: str(value) for key, value in settings if isinstance(value, str | Real | None)}
 

@@ -4,6 +4,7 @@ The verdict comes from repeated nested cross-validation: the whole procedure, wi
 its choice of model, is repeated on each outer fold.
 """
 
+import json
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,6 +14,7 @@ from typing import Any
 import numpy as np
 import optuna
 import pandas as pd
+from optuna.samplers import BaseSampler
 
 from studies.records.records import Records
 from studies.runs.candidates import (
@@ -24,9 +26,16 @@ from studies.runs.candidates import (
     untuned_forest,
 )
 from studies.runs.plan import Plan
-from studies.runs.scoring import DESCRIPTIONS as OF_A_RUN
-from studies.runs.scoring import Outcome, Scored, own_cv_scores, score_weighting, scored
-from studies.runs.summary import EDITION
+from studies.runs.scoring import (
+    UNTUNED_DESCRIPTION,
+    Outcome,
+    Scored,
+    own_cv_scores,
+    score_weighting,
+    scored,
+)
+from studies.runs.summary import COMPARISON_VERSION, scores_as_json
+from studies.spec.options import Options
 from wrf import learners, weights
 from wrf.choices import FORESTS, SWARM_RULES, UNTUNED
 from wrf.data.splits import Split, k_folds
@@ -39,6 +48,7 @@ from wrf.parallel import SpareCores, Task
 from wrf.screening import Screened, screen
 from wrf.tuning.storage import Store
 from wrf.tuning.trials import best_trial
+from wrf.tuning.tune import ForestTuner
 from wrf.typing import Floats
 from wrf.verdict import MEAN, verdicts
 from wrf.weights import SWARMS
@@ -49,7 +59,7 @@ SCREENED = "_screened"
 FIREFLY = "firefly"
 CHOSEN = "chosen"
 """The name, in the verdict, of whichever model each outer fold chose."""
-DESCRIPTIONS = learners.DESCRIPTIONS | {UNTUNED: OF_A_RUN[UNTUNED]}
+LEARNER_DESCRIPTIONS = learners.DESCRIPTIONS | {UNTUNED: UNTUNED_DESCRIPTION}
 _SAMPLERS = ("tpe", FIREFLY, "random")
 _MOST_OUTER_FOLDS = 5
 """Each outer fold repeats a whole study, so ten would double the time for little gain."""
@@ -81,6 +91,19 @@ class Comparison:
         """The formula that gene expression programming found on the training rows."""
         return formula_of(self.models["gep"].model)
 
+    def as_json(self, options: Options) -> dict[str, Any]:
+        """The keys that `compare` adds to a run's result, or replaces in it."""
+        return {
+            "edition": COMPARISON_VERSION,
+            "repeats": options.repeats,
+            "sampler_seeds": options.sampler_seeds,
+            "models": scores_as_json(self.models),
+            "screened_out": self.screened_out,
+            "formula": self.formula,
+            "samplers": {name: list(map(min, e)) for name, e in self.sampler_errors.items()},
+            "verdicts": json.loads(self.verdicts.to_json(orient="index")),
+        }
+
 
 def compare(
     outcome: Outcome,
@@ -89,11 +112,12 @@ def compare(
     step: Callable[[str], None],
     cores: SpareCores,
 ) -> Comparison:
+    """Add the papers' models to a run's `outcome`, and judge all models. `step` shows progress."""
     plan, candidates, trials = outcome.plan, outcome.candidates, len(outcome.trials)
     seed, test = plan.options.seed, plan.test
     refuse_names(outcome.models, _added_names(plan))
     stored = study.user_attrs
-    prefix = f"wrf.compare/{EDITION}/{revision}/"
+    prefix = f"wrf.compare/{COMPARISON_VERSION}/{revision}/"
 
     def remembered(what: str, compute: Callable[[], Any]) -> Any:
         # The slow parts are kept in the study as they finish, so that a stopped run resumes.
@@ -103,46 +127,41 @@ def compare(
         return stored[prefix + what]
 
     # Stored folds are reused only if they were scored for this same set of models.
-    entrants = fingerprint([*outcome.models, *_added_names(plan)])[:8]
+    model_set = fingerprint([*outcome.models, *_added_names(plan)])[:8]
     repeats: dict[str, Task[dict[str, float]]] = {}
     for number, split in enumerate(outer_splits(plan), 1):
-        what, (seen, unseen) = f"fold/{entrants}/{number}", map(plan.measured.take, split)
+        what, (seen, unseen) = f"fold/{model_set}/{number}", map(plan.measured.take, split)
         repeat = partial(whole_procedure, candidates.procedure, seen, unseen, trials)
         repeats[what] = (SpareCores() if prefix + what in stored else cores).start(repeat)
 
     step("Trying other sizes of forest and of swarm")
     by_trees, by_depth = _sweeps(outcome)
-    models = outcome.models | {
-        name_with_size(plan, method, size): score_weighting(
-            plan, candidates, method, Store(), revision, size
-        )
-        for method in SWARMS
-        for size in SWARM_SIZES
-        if size != plan.options.swarm_size
-    }
-    for method, rules, name in _other_rules(plan.rules):
-        models[name] = score_weighting(plan, candidates, method, Store(), revision, rules=rules)
+    models = outcome.models | _score_other_swarms(outcome, revision)
     best_sizes = {
         method: min(SWARM_SIZES, key=lambda n: models[name_with_size(plan, method, n)].cv_rmse)
         for method in SWARMS
     }
-    other = other_forest(plan.options.forest)
-    step(f"Tuning the {other} forest")
-    models[other] = _score_other_forest(outcome)
+    other = _with_other_forest(candidates.procedure)
+    step(f"Tuning the {other.options.forest} forest")
+    tuning = _tune_again(outcome, other.tuner(plan.train), plan.options.sampler, seed)
+    description = f"The {other.options.forest} forest, tuned by a search of its own."
+    models[other.options.forest] = _score_tuned(plan, other, tuning, description)
     step("Screening the inputs, and fitting the other learners")
     models |= _score_learners(outcome)
     importance = {
         name: permutation_importance(models[name].model, test.X, test.y, seed) for name in LEARNERS
     }
     step("Tuning again with the firefly, TPE and random search")
+    tune = partial(_tune_again, outcome, candidates.tuner)
     searches = {
         sampler: [
-            remembered(f"{sampler}/{number}", partial(_tune_with, outcome, sampler, seed + number))
+            remembered(f"{sampler}/{number}", partial(tune, sampler, seed + number))
             for number in range(plan.options.sampler_seeds)
         ]
         for sampler in _SAMPLERS
     }
-    models[FIREFLY] = _score_firefly_forest(outcome, searches[FIREFLY][0])
+    description = "The forest with the settings that the firefly algorithm found."
+    models[FIREFLY] = _score_tuned(plan, candidates.procedure, searches[FIREFLY][0], description)
     rows = []
     for number, (what, task) in enumerate(repeats.items(), 1):
         step(f"Repeating the whole procedure: {number} of {len(repeats)}")
@@ -164,7 +183,7 @@ def compare(
 def whole_procedure(
     procedure: Procedure, train: Records, test: Records, trials: int
 ) -> dict[str, float]:
-    """Each model's RMSE on `test`, when everything is settled on `train`.
+    """Each model's RMSE on `test`, after tuning, fitting and choosing on `train` alone.
 
     The swarms take no part in the choice, since `exact` finds the weights that they search for.
     """
@@ -197,6 +216,7 @@ def whole_procedure(
 
 
 def outer_splits(plan: Plan) -> list[Split]:
+    """The folds of all measured rows, drawn again for each repeat."""
     seeds = [plan.options.seed + 1 + repeat for repeat in range(plan.options.repeats)]
     return [s for seed in seeds for s in k_folds(plan.measured.groups, _outer_folds(plan), seed)]
 
@@ -254,20 +274,19 @@ def _sweeps(outcome: Outcome) -> tuple[pd.Series, pd.Series]:
     return by_trees, pd.Series({d: error(by_trees.idxmin(), d) for d in range(1, deepest + 1)})
 
 
-def _score_other_forest(outcome: Outcome) -> Scored:
-    """Tune the other kind of forest on the study's folds, with its sampler and weighting."""
-    plan, other = outcome.plan, _with_other_forest(outcome.candidates.procedure)
-    options, tuner = other.options, other.tuner(plan.train)
-    tried = tuner.run_in_memory(len(outcome.trials), options.sampler, options.seed)
-    best, per_fold = best_trial(tried).params, tuner.unbiased_params(tried)
-    return scored(
-        plan,
-        f"The {options.forest} forest, tuned by a search of its own.",
-        fitted(other.forest(best), plan.train),
-        tuner.fold_errors(per_fold),
-        params={**best, "weighting": options.weighting, "forest": options.forest},
-        own_cv=own_cv_scores(plan, outcome.candidates, partial(tuner.fold_predictions, per_fold)),
-    )
+def _score_other_swarms(outcome: Outcome, revision: str) -> dict[str, Scored]:
+    """Each swarm at the sizes, and under the rules, that the run itself did not use."""
+    plan = outcome.plan
+    score = partial(score_weighting, plan, outcome.candidates, store=Store(), revision=revision)
+    models = {
+        name_with_size(plan, method, size): score(method, swarm_size=size)
+        for method in SWARMS
+        for size in SWARM_SIZES
+        if size != plan.options.swarm_size
+    }
+    for method, rules, name in _other_rules(plan.rules):
+        models[name] = score(method, rules=rules)
+    return models
 
 
 def _with_other_forest(procedure: Procedure) -> Procedure:
@@ -300,7 +319,7 @@ def _score_learners(outcome: Outcome) -> dict[str, Scored]:
     models = {}
     for name, model in _fit_learners(plan.train, seed).items():
         screened = name.endswith(SCREENED)
-        description = DESCRIPTIONS[name.removesuffix(SCREENED)]
+        description = LEARNER_DESCRIPTIONS[name.removesuffix(SCREENED)]
         if screened:
             description += " Its inputs are screened."
         errors = outcome.candidates.errors_of(in_folds[name])
@@ -311,9 +330,10 @@ def _score_learners(outcome: Outcome) -> dict[str, Scored]:
     return models
 
 
-def _tune_with(outcome: Outcome, sampler: str, seed: int) -> dict[str, Any]:
-    """Tune the forest again with one sampler and seed. The result is plain, for Optuna to store."""
-    tuner = outcome.candidates.tuner
+def _tune_again(
+    outcome: Outcome, tuner: ForestTuner, sampler: str | BaseSampler, seed: int
+) -> dict[str, Any]:
+    """Tune with as many trials as the run had. The result is plain, so that Optuna can store it."""
     tried = tuner.run_in_memory(len(outcome.trials), sampler, seed)
     per_fold = tuner.unbiased_params(tried)
     predict_folds = partial(tuner.fold_predictions, per_fold)
@@ -325,10 +345,11 @@ def _tune_with(outcome: Outcome, sampler: str, seed: int) -> dict[str, Any]:
     }
 
 
-def _score_firefly_forest(outcome: Outcome, found: dict[str, Any]) -> Scored:
-    plan, options = outcome.plan, outcome.plan.options
-    params = {**found["best_params"], "weighting": options.weighting}
-    forest = fitted(outcome.candidates.procedure.forest(found["best_params"]), plan.train)
-    description = "The forest with the settings that the firefly algorithm found."
-    cv_errors = np.array(found["cv_errors"])
-    return scored(plan, description, forest, cv_errors, params=params, own_cv=found["own_cv"])
+def _score_tuned(
+    plan: Plan, procedure: Procedure, tuning: dict[str, Any], description: str
+) -> Scored:
+    """Fit and score the forest whose settings `_tune_again` found."""
+    options, best = procedure.options, tuning["best_params"]
+    params = {**best, "weighting": options.weighting, "forest": options.forest}
+    forest, cv_errors = fitted(procedure.forest(best), plan.train), np.array(tuning["cv_errors"])
+    return scored(plan, description, forest, cv_errors, params=params, own_cv=tuning["own_cv"])

@@ -14,6 +14,7 @@ from typing import Self
 
 from studies.home.folder import Finished, Home
 from studies.home.picking import stored_provenance
+from studies.legacy.homes import DESCRIPTION_OF_FORMAT_1
 from studies.runs.plan import Plan
 from wrf.identity import fingerprint
 from wrf.paths import without_credentials
@@ -23,12 +24,11 @@ from wrf.tracking.models import ALIAS, point_alias, register_site, registered_na
 from wrf.tracking.runs import LoggedRun, Place, StudyRuns, live_runs, study_id_of
 from wrf.tracking.ui import View, line_chart, save_view, scatter_chart, server_of
 
-_ANSWERING_ERROR = "answering_test_rmse"
-_STANDING = "of_study"
+_STATUS_TAG = "of_study"
 """The tag that names a run's study, after `current:` or `earlier:`."""
 
 _CV_RMSE, _TEST_RMSE = "metrics.`cv_rmse`", "metrics.`test_rmse`"
-_NAME, _DATA, _OF_STUDY = "attributes.`Run Name`", "attributes.`Dataset`", f"tags.`{_STANDING}`"
+_NAME, _DATA, _OF_STUDY = "attributes.`Run Name`", "attributes.`Dataset`", f"tags.`{_STATUS_TAG}`"
 _SETTINGS = ("n_estimators", "max_depth", "gamma")
 _STUDIES_VIEW = View(
     "tags.kind = 'study'",
@@ -37,7 +37,7 @@ _STUDIES_VIEW = View(
     columns={
         _NAME: 270,
         "tags.`answering`": 100,
-        f"metrics.`{_ANSWERING_ERROR}`": 150,
+        "metrics.`answering_test_rmse`": 150,
         "metrics.`trials`": 65,
         "params.`seed`": 65,
         "params.`rows`": 65,
@@ -79,7 +79,8 @@ def make_current(experiments: Experiments, title: str, home: Home, finished: Fin
         "registered_model": _register(runs, title, finished, uri),
     }
     finished = replace(finished, result=result | added)
-    runs.describe(result["run_id"], _about_study(title, finished, uri, paths))
+    about_study = _about_study(title, finished, uri, paths)
+    runs.describe(result["run_id"], about_study, replaces=DESCRIPTION_OF_FORMAT_1)
     runs.describe(result["model_run_id"], _about_model_for_use(finished, uri))
     home.record(finished)
     return finished
@@ -106,46 +107,38 @@ def _mark_studies(experiments: Experiments, home: Home, finished: Finished) -> d
         if study := known.get(run.info.run_id):
             tags = {"site": study.site, "data": study.result["source"], "last_run": study.run_at}
             is_current = study.name in current
-            _log_answering_error(runs, run, study)
         elif run.data.tags.get("site") == finished.site:  # another home logged it
             tags, is_current = {}, False
         else:
             continue
         label = "current" if is_current else "earlier"
-        standing = f"{label}: {run.data.tags['study']}"
+        status = f"{label}: {run.data.tags['study']}"
         if run.info.run_id == finished.result["run_id"]:
-            paths = _mark_pages(experiments, run, standing, is_current)
-        elif run.data.tags.get(_STANDING) != standing:
-            _mark_pages(experiments, run, standing, is_current)
-        tags |= {"current": str(is_current).lower(), _STANDING: standing}
+            paths = _mark_pages(experiments, run, status, is_current)
+        elif run.data.tags.get(_STATUS_TAG) != status:
+            _mark_pages(experiments, run, status, is_current)
+        tags |= {"current": str(is_current).lower(), _STATUS_TAG: status}
         runs.relabel(run, label, tags)
     return paths
 
 
-def _log_answering_error(runs: StudyRuns, run: LoggedRun, study: Finished) -> None:
-    scores = study.result["models"].get(study.result.get("answering"))
-    if scores and run.data.metrics.get(_ANSWERING_ERROR) != scores["test"]["rmse"]:
-        runs.client.log_metric(
-            run.info.run_id, _ANSWERING_ERROR, scores["test"]["rmse"], synchronous=True
-        )
-
-
 def _mark_pages(
-    experiments: Experiments, study: LoggedRun, standing: str, is_current: bool
+    experiments: Experiments, study: LoggedRun, status: str, is_current: bool
 ) -> dict[str, str]:
-    """Put the study's `standing` on its models' runs and in its views, and return their paths."""
+    """Put the study's `status` on its models' runs and in its views, and return their paths."""
     runs = experiments.main
     live = live_runs(study_id_of(study))
     for run in runs.search(f"{live} and tags.kind != 'study'"):
-        if run.data.tags.get(_STANDING) == standing:
+        if run.data.tags.get(_STATUS_TAG) == status:
             continue
         if run.data.tags["kind"] == "for use":
-            runs.label_model(run, standing, {"current": str(is_current).lower()})
-        runs.client.set_tag(run.info.run_id, _STANDING, standing, synchronous=True)
-    return _save_views(experiments, study, standing)
+            runs.label_model(run, status, {"current": str(is_current).lower()})
+        runs.client.set_tag(run.info.run_id, _STATUS_TAG, status, synchronous=True)
+    return _save_views(experiments, study, status)
 
 
 def _register(runs: StudyRuns, title: str, finished: Finished, uri: str) -> str:
+    """Point the alias of the site's registered model at this study. Returns the alias's address."""
     site = fingerprint(finished.kind, finished.site)[:16]
     name = registered_name(runs.client, site)
     if name is None:
@@ -157,18 +150,18 @@ def _register(runs: StudyRuns, title: str, finished: Finished, uri: str) -> str:
     return f"models:/{name}@{ALIAS}"
 
 
-def _save_views(experiments: Experiments, study: LoggedRun, standing: str) -> dict[str, str]:
+def _save_views(experiments: Experiments, study: LoggedRun, status: str) -> dict[str, str]:
     """Store the views that a study has runs for. Returns the path that opens each.
 
-    `standing` names the study, and says whether it is current.
+    `status` names the study, and says whether it is current.
     """
     main, trials, study_id = experiments.main, experiments.trials, study_id_of(study)
     live, views = live_runs(study_id), {}
     if "cv_rmse" in study.data.metrics:
         views["models"] = (main, _models_view(live))
     if study.data.metrics.get("trials"):
-        views["weightings"] = (main, _weightings_view(live, standing))
-        views["trials"] = (trials, _trials_view(live, standing))
+        views["weightings"] = (main, _weightings_view(live, status))
+        views["trials"] = (trials, _trials_view(live, status))
     paths = {
         name: save_view(runs.client, runs.experiment_id, f"{name}-{study_id}", view)
         for name, (runs, view) in views.items()
@@ -181,7 +174,7 @@ def _models_view(live: str) -> View:
     return View(f"tags.kind = 'model' and {live}", _CV_RMSE, columns=columns)
 
 
-def _weightings_view(live: str, standing: str) -> View:
+def _weightings_view(live: str, status: str) -> View:
     # This table replaces MLflow's Compare page, which scrolls values away from their names.
     columns = {_NAME: 105, _CV_RMSE: 90, _TEST_RMSE: 90, "metrics.`fitness`": 80}
     columns |= {"params.`n_estimators`": 100, "params.`max_depth`": 90, "params.`gamma`": 80}
@@ -193,14 +186,14 @@ def _weightings_view(live: str, standing: str) -> View:
         ascending=False,
         columns=columns,
         charts=[line_chart("fitness"), line_chart("weight")],
-        heading=standing,
+        heading=status,
     )
 
 
-def _trials_view(live: str, standing: str) -> View:
+def _trials_view(live: str, status: str) -> View:
     columns = {_NAME: 150, _CV_RMSE: 105} | {f"params.`{name}`": 110 for name in _SETTINGS}
     charts = [scatter_chart(setting, "cv_rmse") for setting in _SETTINGS]
-    return View(live, _CV_RMSE, columns=columns, charts=charts, heading=standing)
+    return View(live, _CV_RMSE, columns=columns, charts=charts, heading=status)
 
 
 def _about_study(title: str, finished: Finished, uri: str, paths: Mapping[str, str]) -> str:
@@ -212,13 +205,14 @@ def _about_study(title: str, finished: Finished, uri: str, paths: Mapping[str, s
             "which has the least error in cross-validation. But `answering_test_rmse` is that of "
             f"the model that answers, {result['answering']}."
         )
+    target, alias = map(escape_markdown, (result["target"], result["registered_model"]))
     links = ", ".join(f"[{name}]({path.removeprefix('/')})" for name, path in paths.items())
     return _paragraphs(
-        f"**{escape_markdown(title)}**: a study of {escape_markdown(result['target'])}. {_about_data(finished)}",
+        f"**{escape_markdown(title)}**: a study of {target}. {_about_data(finished)}",
         escape_markdown(" ".join(summary)),
         f"Its report is under Artifacts. Its views: {links}. To load its model for use:",
         _how_to_load(uri, result["model_uri"]),
-        f"To follow the site's current study instead, load {escape_markdown(result['registered_model'])}",
+        f"To follow the site's current study instead, load {alias}",
     )
 
 
@@ -232,8 +226,8 @@ def _about_model_for_use(finished: Finished, uri: str) -> str:
 
 def _about_site(title: str, name: str, uri: str) -> str:
     return _paragraphs(
-        f"**{escape_markdown(title)}** at one site. Each version is a study's model for use, and the "
-        f"alias `{ALIAS}` follows the study that was run last.",
+        f"**{escape_markdown(title)}** at one site. Each version is a study's model for use, "
+        f"and the alias `{ALIAS}` follows the study that was run last.",
         _how_to_load(uri, f"models:/{name}@{ALIAS}"),
     )
 

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 from optuna.trial import FrozenTrial
 
-from studies.runs.figures import (
-    Images,
-)
+from studies.legacy.homes import supersede_nested_trials
+from studies.runs.figures import Images
 from studies.runs.mlflow_pages import escape_markdown
 from studies.runs.plan import Plan
 from studies.runs.scoring import Outcome, Scored
@@ -57,9 +56,7 @@ def log_study(
     shared, dataset = _shared_params(plan), _dataset(plan)
     settings = {f"search_{k}": v for k, v in plan.identity.items() if k not in shared}
     parent = runs.ensure("study", "1", None, Run(plan.name, params=shared | settings))
-    for slots in ("tuning", "trial/"):  # format 1 logged its trials in this experiment
-        runs.supersede(slots)
-
+    supersede_nested_trials(runs)
     runs.supersede("model/", revision)
     interface = Interface(_LOADER, _example(plan), {"prediction": float})
     children = [_model_run(outcome, name, models[name], images[name], interface) for name in models]
@@ -104,6 +101,7 @@ def _study_run(outcome: Outcome, report: Report) -> Run:
     tags, curves = {"kind": "study", "answering": outcome.answering}, {}
     if outcome.models:
         metrics |= _scores(outcome.models[outcome.chosen])
+        metrics["answering_test_rmse"] = outcome.models[outcome.answering].test["rmse"]
         tags["chosen"] = outcome.chosen
     if outcome.trials:
         metrics |= {f"best_{k}": value for k, value in best_trial(outcome.trials).params.items()}
@@ -133,6 +131,7 @@ def _model_run(
         "mark": ", ".join(mark for mark, holds in marks.items() if holds),
         "mlflow.runColor": colour_of(name),
     }
+    # Of the models that `compare` adds, only the weightings are saved, and none joins the views.
     curves, of_plain_run = {}, name in outcome.models
     if model.convergence is not None:
         curves = _curves(outcome, model, model.convergence)
@@ -172,6 +171,7 @@ def _for_use_run(outcome: Outcome, model_path: Path) -> Run:
 
 
 def _kind_of_weighting(weighting: str, convergence: Floats) -> str:
+    """The tag by which the `weightings` view selects and sorts its runs."""
     if weighting == "uniform":
         return "equal"
     return "search" if weighting == "exact" or len(convergence) > 1 else "rule"
@@ -185,6 +185,7 @@ def _example(plan: Plan) -> pd.DataFrame:
 
 
 def _curves(outcome: Outcome, model: Scored, convergence: Floats) -> dict[str, dict[int, float]]:
+    """A weighting's fitness by generation, and its weights from the largest down."""
     if len(convergence) == 1:
         # Weights from a formula have one fitness, shown as a level line as long as the searches.
         lengths = (len(m.convergence) for m in outcome.models.values() if m.convergence is not None)
@@ -200,6 +201,7 @@ def _curves(outcome: Outcome, model: Scored, convergence: Floats) -> dict[str, d
 
 
 def _write_files(plan: Plan, name: str, model: Scored, images: Images, folder: Path) -> None:
+    """Write a model's predictions, weights and figures as the artifacts of its run."""
     records = plan.measured
     held = np.isin(np.arange(len(records)), plan.split[1])
     predictions = {

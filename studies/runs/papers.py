@@ -11,8 +11,8 @@ import pandas as pd
 
 from studies.runs.comparison import (
     CHOSEN,
-    DESCRIPTIONS,
     FIREFLY,
+    LEARNER_DESCRIPTIONS,
     SCREENED,
     SWARM_SIZES,
     Comparison,
@@ -74,8 +74,9 @@ def verdict_section(outcome: Outcome, comparison: Comparison) -> Section:
         "Is any model really better?",
         [
             verdict_sentence(comparison, outcome.own_model),
-            f"The whole procedure, tuning and choice included, was repeated on {len(comparison.errors)} "
-            f"folds of all rows. “{CHOSEN}” is whichever model each repeat chose, and "
+            "The whole procedure, tuning and choice included, was repeated on "
+            f"{len(comparison.errors)} folds of all rows. “{CHOSEN}” is whichever model each "
+            "repeat chose, and "
             f"“{UNTUNED}” is the plain forest. To be called better, a model must also detectably "
             "beat “mean”, which ignores the inputs.",
             "Each 95% interval allows for overlapping folds, but not for the number of models. "
@@ -100,7 +101,7 @@ def paper_sections(outcome: Outcome, comparison: Comparison) -> list[Section]:
 
 
 def verdict_sentence(comparison: Comparison, own_model: str | None) -> str:
-    """On the model that answers: the field's `own_model` if it has one, or else the chosen one."""
+    """The verdict on the field's `own_model` if there is one, and otherwise on the chosen model."""
     judged, verdict = own_model or CHOSEN, comparison.verdicts["verdict"]
     winners = [name for name in verdict.index[verdict == "better"] if name not in (judged, CHOSEN)]
     others = "Among the rest, no winner is detectable."
@@ -109,8 +110,8 @@ def verdict_sentence(comparison: Comparison, own_model: str | None) -> str:
     ahead = (comparison.errors[judged] < comparison.errors[UNTUNED]).sum()
     return (
         f"Over repeated cross-validation, {own_model or 'the chosen model'} had less error than a "
-        f"plain forest in {ahead} of {len(comparison.errors)} folds. Allowing for their overlap, the "
-        f"verdict is: {verdict[judged]}. {others}"
+        f"plain forest in {ahead} of {len(comparison.errors)} folds. Allowing for their overlap, "
+        f"the verdict is: {verdict[judged]}. {others}"
     )
 
 
@@ -122,6 +123,7 @@ def formula_sentence(outcome: Outcome, comparison: Comparison) -> str:
 
 
 def _study_a(outcome: Outcome, comparison: Comparison) -> Section:
+    """Paper A's sweeps of trees and depth, and its swarms at each size."""
     plan, models = outcome.plan, comparison.models
     label, sweep = error_label(outcome.plan.measured), tuning.error_against_setting
     tables, curves = {}, {}
@@ -240,6 +242,7 @@ def _best_weighted_forest(outcome: Outcome, comparison: Comparison) -> Section:
 
 
 def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
+    """Paper B's learners, with and without screening of the inputs."""
     records, (_, held) = outcome.plan.measured, outcome.plan.split
     models = comparison.models
     names = [name + suffix for name in LEARNERS for suffix in ("", SCREENED)]
@@ -274,7 +277,9 @@ def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
                 {name: models[name + SCREENED] for name in five}, metrics
             ),
             "Importance per learner": comparison.importance.reset_index(names="input"),
-            "The learners": pd.DataFrame(DESCRIPTIONS.items(), columns=["model", "what it is"]),
+            "The learners": pd.DataFrame(
+                LEARNER_DESCRIPTIONS.items(), columns=["model", "what it is"]
+            ),
         },
         {
             "With and without screening": partial(
@@ -302,6 +307,7 @@ def _screening_table(outcome: Outcome, comparison: Comparison) -> pd.DataFrame:
 
 
 def _study_c(outcome: Outcome, comparison: Comparison) -> Section:
+    """Paper C's tuning by the firefly algorithm, beside TPE and random search."""
     plan, forest = outcome.plan, comparison.models[FIREFLY]
     best = pd.DataFrame(
         {name: np.min(runs, axis=1) for name, runs in comparison.sampler_errors.items()}
@@ -337,7 +343,7 @@ def _study_c(outcome: Outcome, comparison: Comparison) -> Section:
 
 
 def _on_samplers(best: pd.DataFrame) -> str:
-    """`best` holds the least error of each sampler, a row for each seed."""
+    """Say which sampler tunes best. `best` holds the least CV error, as seeds × samplers."""
     means = best.mean().sort_values(kind="stable")
     leader, errors = means.index[0], ", ".join(f"{plain(v)} for {k}" for k, v in means.items())
     if len(best) == 1:

@@ -1,4 +1,4 @@
-"""What a run will do, settled and checked before anything is written."""
+"""What a run will do, worked out and checked before anything is written."""
 
 import csv
 import io
@@ -53,18 +53,19 @@ class Plan:
                 f"'{self.options.split_column}' marks {len(self.split[0]):,} measured rows for "
                 f"training and {len(self.split[1]):,} for testing. Mark some for each."
             )
-        if self.too_few and (self._asks_for_forests or not self.study.own_model):
-            raise InputError(self.too_few)
+        if self.why_too_few and (self._asks_for_forests or not self.study.own_model):
+            raise InputError(self.why_too_few)
 
     @property
     def _asks_for_forests(self) -> bool:
+        """Whether an option was given that only makes sense if the forests are tuned."""
         options = self.options
         fixes = any(getattr(options.space, name) is not None for name in FIXABLE)
         scores = options.compare or options.split_column or options.added
         return bool(fixes or scores or self.folds > self.study.folds)
 
     @cached_property
-    def too_few(self) -> str | None:
+    def why_too_few(self) -> str | None:
         """Why forests cannot be tuned and scored on these records, if they cannot."""
         records, count = self.measured, len(np.unique(self.measured.groups))
         if len(records) < FEWEST_ROWS:
@@ -116,9 +117,9 @@ class Plan:
 
     @cached_property
     def identity(self) -> dict[str, Any]:
-        """All that would make two studies differ, but for the number of trials."""
+        """The records' fingerprint and each option that changes the results, except the trials."""
         schema, options = self.records.schema, self.options
-        rows = len(self.measured if self.too_few else self.train)
+        rows = len(self.measured if self.why_too_few else self.train)
         deepest = options.space.depth_for(rows or 1)
         # The parts are named, so that a new field of the schema does not rename stored studies.
         columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
@@ -152,6 +153,7 @@ class Plan:
 
     @property
     def name(self) -> str:
+        """The name that the user gave, or one made from the sheet's name and the identity."""
         stem = self.data_path.stem if self.data_path else "table"
         site = "simulated" if self.records.simulated else stem[:40]
         return self.options.name or f"{self.study.name}-{site}-{fingerprint(self.identity)[:8]}"

@@ -26,29 +26,25 @@ from wrf.tuning.weight_study import run_weight_study
 from wrf.typing import Floats, Ints, Regressor
 from wrf.weights import SWARMS
 
-DESCRIPTIONS = {
-    UNTUNED: "An untuned random forest: 100 full-grown trees, with equal weights.",
-    "uniform": "The tuned forest with equal weights: an ordinary random forest.",
-    "r2": "The tuned forest, each tree weighted by its R² on the training rows.",
-    "rmse": "The tuned forest, each tree weighted by 1/RMSE on the training rows.",
-    "gwo": "The tuned forest, with weights searched by the grey wolf optimiser.",
-    "woa": "The tuned forest, with weights searched by the whale optimisation algorithm.",
-    "tsa": "The tuned forest, with weights searched by the tunicate swarm algorithm.",
-    "exact": "The tuned forest, with the weights at the true minimum of the swarms' fitness.",
+UNTUNED_DESCRIPTION = "An untuned random forest: 100 full-grown trees, with equal weights."
+_RIVAL_DESCRIPTIONS = {
+    UNTUNED: UNTUNED_DESCRIPTION,
     "stacked": "A blend of laws, forests and a smooth curve. Those that predict best count most.",
     "site_law": "The scaled-distance law, fitted in logs to distance and charge.",
     "strength_model": "A law in binder, solids and age, with terms for the batch and for time.",
     "site_model": "The site law, with terms for the blast, the place, time and the design.",
 }
-_OWN_SWARM = "The tuned forest, with weights searched by your own swarm, {}."
-_MIXED_WORDS = {
-    "tuned forest": "tuned mixed forest",
-    ": an ordinary random forest": "",
-    "each tree": "each member",
-    "the training rows": "rows that it has not seen",
+_WEIGHT_DESCRIPTIONS = {
+    "uniform": "equal weights",
+    "r2": "weights in proportion to R²",
+    "rmse": "weights in proportion to 1/RMSE",
+    "gwo": "weights searched by the grey wolf optimiser",
+    "woa": "weights searched by the whale optimisation algorithm",
+    "tsa": "weights searched by the tunicate swarm algorithm",
+    "exact": "the weights at the true minimum of the swarms' fitness",
 }
-"""The replacements that turn a description of the published forest into one of the mixed forest."""
 _CLEAR_STANDARD_ERRORS = 2.0
+"""One model clearly beats another if it gains this many standard errors over the folds."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +64,7 @@ class Scored:
     own_cv: dict[str, float] = field(default_factory=dict)
     """The mean over the folds of each of the user's own metrics."""
     storable: bool = True
+    """False for a user's rival that holds code, which a saved model cannot contain."""
 
     @property
     def cv_rmse(self) -> float:
@@ -177,7 +174,7 @@ def choose(
     step(f"Refitting {answering} on all rows, and checking its bound")
     model, test = models[answering].model, plan.test
     return replace(
-        _for_use(plan, answering, model, plan.train, test, cores),
+        _fit_for_use(plan, answering, model, plan.train, test, cores),
         trials=trials,
         models=models,
         tuned=candidates,
@@ -190,12 +187,12 @@ def without_forests(plan: Plan, cores: SpareCores) -> Outcome:
     """The study's own model alone, with no rows held out."""
     name, options, records = str(plan.study.own_model), plan.options, plan.measured
     model = plan.study.field().models(records.schema, options.seed, options.jobs)[name]
-    return _for_use(plan, name, model, records, records.take(np.empty(0, dtype=int)), cores)
+    return _fit_for_use(plan, name, model, records, records.take(np.empty(0, dtype=int)), cores)
 
 
 def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
     """The model that answered in a run's `result`, on the plan's records, with no tuning."""
-    if plan.too_few:
+    if plan.why_too_few:
         return without_forests(plan, SpareCores())
     procedure = Procedure.of(plan)
     models = dict(procedure.rivals)
@@ -206,7 +203,7 @@ def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
     ranked = sorted(scores, key=lambda name: scores[name]["cv"]["rmse"])
     name = next(n for n in (result.get("answering"), plan.study.own_model, *ranked) if n in models)
     model = fitted(models[name], plan.train)
-    return _for_use(plan, name, model, plan.train, plan.test, SpareCores())
+    return _fit_for_use(plan, name, model, plan.train, plan.test, SpareCores())
 
 
 def least_fitness(models: dict[str, Scored]) -> float:
@@ -233,7 +230,7 @@ def scored(plan: Plan, description: str, model: Any, cv_errors: Floats, **detail
 def own_cv_scores(
     plan: Plan, candidates: Candidates, predict_folds: Callable[[], list[Floats]]
 ) -> dict[str, float]:
-    """The mean of each of the user's own metrics over the folds, which are predicted only then."""
+    """Each of the user's own metrics, averaged over the folds. With none, no fold is predicted."""
     if not plan.options.metrics:
         return {}
     predictions = predict_folds()
@@ -258,11 +255,10 @@ def score_weighting(
     size, rules = swarm_size or options.swarm_size, rules or plan.rules
     gram, gamma = candidates.forest.gram_, candidates.best_params["gamma"]
     params = {**candidates.best_params, "weighting": name}
-    description = DESCRIPTIONS.get(name, _OWN_SWARM.format(name_of(method)))
+    weighted = _WEIGHT_DESCRIPTIONS.get(name, f"weights searched by your own {name_of(method)}")
+    description = f"The tuned {options.forest} forest, with {weighted}."
     if options.forest == "mixed":
         params["forest"] = options.forest
-        for published, mixed in _MIXED_WORDS.items():
-            description = description.replace(published, mixed)
     if len(candidates.train) > MOST_DRAWS:
         params["max_samples"] = MOST_DRAWS
         description += f" Each tree draws {MOST_DRAWS:,} rows."
@@ -299,7 +295,7 @@ def _score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
     errors = candidates.errors_of(folds)
     if name not in plan.options.rivals:
         params = {"n_estimators": model.n_estimators} if name == UNTUNED else {}
-        description = DESCRIPTIONS.get(name, name)
+        description = _RIVAL_DESCRIPTIONS.get(name, name)
         return scored(plan, description, model, errors, params=params, own_cv=own_cv)
     settings = model.estimator.get_params().items()
     return scored(
@@ -313,9 +309,10 @@ def _score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
     )
 
 
-def _for_use(
+def _fit_for_use(
     plan: Plan, name: str, model: Regressor, train: Records, test: Records, cores: SpareCores
 ) -> Outcome:
+    """Check the bound of `model`, which was fitted on `train`, and refit it on all rows."""
     of_field, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
     assess = partial(of_field.assess, train, test, model, seed=seed, n_jobs=jobs)
     coverage = cores.start(assess, first=True)

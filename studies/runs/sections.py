@@ -11,7 +11,7 @@ import pandas as pd
 
 from studies.answers.coverage import describe_coverage
 from studies.records.held_out import FEWEST_ROWS
-from studies.report.evidence import by_file_name, checks, notes_on_sheet, terms
+from studies.report.evidence import by_file_name, check_sections, glossary_section, notes_on_sheet
 from studies.report.pages import (
     EVIDENCE,
     FOR_THE_ENGINEER,
@@ -83,8 +83,8 @@ def start_report(
     if comparison:
         verdict, papers = verdict_section(outcome, comparison), paper_sections(outcome, comparison)
         for_researcher = [verdict, *for_researcher, *papers]
-    evidence = checks(outcome.coverage, records)
-    evidence.append(terms([*of_field, *evidence, *for_researcher], advice.terms))
+    evidence = check_sections(outcome.coverage, records)
+    evidence.append(glossary_section([*of_field, *evidence, *for_researcher], advice.terms))
     shared = [*evidence, *for_engineer, *for_researcher]
 
     sections = [as_section(advice), *of_field, *shared]

@@ -27,7 +27,13 @@ from studies.home.site_file import read_site_file
 from studies.legacy.homes import after_upgrade
 from studies.runs import warm_up
 from studies.runs.plan import Plan, gather_records
-from studies.runs.summary import EDITION, RunResult, as_just_run, compared_of, keep, result_of
+from studies.runs.summary import (
+    COMPARISON_VERSION,
+    RunResult,
+    result_of,
+    with_run_details,
+    write_study,
+)
 from studies.spec.options import options_from
 from studies.spec.provenance import METHOD
 from studies.spec.study import Study
@@ -94,13 +100,16 @@ def run(
         if isinstance(data, pd.DataFrame) or site.names_another_file(data):
             given.setdefault("sheet", None)
     chosen = replace(default, **given)
-    return cast(RunResult, carry_out(Plan(study, chosen, gather_records(study, chosen))))
+    return cast(RunResult, run_plan(Plan(study, chosen, gather_records(study, chosen))))
 
 
-def carry_out(
+def run_plan(
     plan: Plan, step: Callable[[str], None] = lambda text: None, cores: SpareCores | None = None
 ) -> dict[str, Any]:
-    """Run the plan, and call `step` with the words for each step. It closes any `cores` given."""
+    """Run the plan and return its result. `step` is called with a description of each step.
+
+    The processes of `cores` are stopped before this returns.
+    """
     options, home = plan.options, Home(plan.options.home)
     cores = cores or SpareCores(options.jobs)
     if len(plan.records) > _MOST_ROWS_FOR_PROCESSES:
@@ -195,6 +204,7 @@ class _Steps:
     cores: SpareCores
 
     def resume(self) -> Finished:
+        """Do whichever steps are not finished, and mark the study as its site's current one."""
         study = self.store.study(self.plan.name, self.plan.identity, self.plan.rules)
         self.plan = plan = replace(self.plan, began_with=rules_of(study))
         self._tune(study)
@@ -204,7 +214,7 @@ class _Steps:
             earlier = self.home.find_undamaged(plan.name)
             is_same_revision = earlier is not None and earlier.revision == revision
             if earlier and is_same_revision and self._is_complete(earlier):
-                finished = as_just_run(plan, self.home, earlier)
+                finished = with_run_details(plan, self.home, earlier)
                 self.home.record(finished)
             else:
                 if earlier and earlier.compared and earlier.result["trials"] == len(trials):
@@ -218,6 +228,7 @@ class _Steps:
 
     @cached_property
     def _training(self) -> Training:
+        """The tuner and the rivals. The first use sets the other processes to work."""
         warm_up(self.cores)
         from studies.runs.candidates import Procedure, Training
 
@@ -228,7 +239,7 @@ class _Steps:
     def _tune(self, study: optuna.Study) -> None:
         plan, kept = self.plan, len(complete_trials(study))
         warn_of_kept_trials(study, plan.options.sampler)
-        if plan.too_few or kept >= plan.trials:
+        if plan.why_too_few or kept >= plan.trials:
             return
         if kept:
             self.step(f"Resuming after trial {kept}")
@@ -244,7 +255,8 @@ class _Steps:
     def _is_complete(self, finished: Finished) -> bool:
         """Whether the study's files and runs are all there, with any comparison that is asked."""
         options = self.plan.options
-        asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS} | {"edition": EDITION}
+        asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS}
+        asked["edition"] = COMPARISON_VERSION
         return (
             bool(finished.run_ids)
             and (not options.compare or asked.items() <= finished.compared.items())
@@ -255,6 +267,7 @@ class _Steps:
     def _score_and_log(
         self, study: optuna.Study, trials: list[FrozenTrial], revision: str, was_logged: bool
     ) -> Finished:
+        """Score and compare the models, write the report, store the study, and log it."""
         from studies.runs.candidates import Candidates
         from studies.runs.figures import start_images
         from studies.runs.scoring import choose, least_fitness, score_models, without_forests
@@ -264,7 +277,7 @@ class _Steps:
         plan, step, cores = self.plan, self.step, self.cores
         images, comparison = {}, None
         with one_blas_thread():
-            if plan.too_few:
+            if plan.why_too_few:
                 outcome = without_forests(plan, cores)
             else:
                 step("Weighting the trees")
@@ -289,13 +302,13 @@ class _Steps:
             step("Writing the report")
             report = finish_report()
             trial_runs = start_logging_trials(cores, experiments.trials.place, trials)
-            finished = self._keep(outcome, comparison, report, revision)
+            finished = self._store(outcome, comparison, report, revision)
             step("Logging to MLflow")
             finished = self._log(finished, outcome, comparison, report, images)
             run_ids = experiments.main.run_ids() | trial_runs.result()
             return replace(finished, run_ids=sorted(run_ids))
 
-    def _keep(
+    def _store(
         self, outcome: Outcome, comparison: Comparison | None, report: Report, revision: str
     ) -> Finished:
         """Store the study in the home. It then answers questions, even if the logging fails."""
@@ -314,14 +327,14 @@ class _Steps:
             SECTIONS: partial(save_sections, report.shared_sections),
             REPORT: partial(Path.write_bytes, data=report.html.encode()),
         }
-        finished = keep(self.plan, self.home, outcome.predictor, files, revision, result)
+        finished = write_study(self.plan, self.home, outcome.predictor, files, revision, result)
         if comparison:
             summary = [
                 *result["summary"],
                 formula_sentence(outcome, comparison),
                 verdict_sentence(comparison, outcome.own_model),
             ]
-            compared = compared_of(outcome, comparison) | {"summary": summary}
+            compared = comparison.as_json(self.plan.options) | {"summary": summary}
             finished = replace(finished, compared=compared)
         self.home.record(finished)
         return finished
@@ -371,7 +384,7 @@ def _prepare_database(uri: str) -> None:
 
 
 def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
-    """A plain run that mends or refits a study must not drop its comparison."""
+    """The plan with the study's earlier comparison, which a plain run must not drop."""
     if plan.options.compare:
         return plan
     kept = {key: earlier.compared[key] for key in _COMPARE_OPTIONS}
@@ -379,6 +392,7 @@ def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
 
 
 def _on_missing_additions(plan: Plan, earlier: Finished) -> list[str]:
+    """A note, if the last run had rivals, weightings or metrics that this one lacks."""
     gone = [name for name in earlier.result.get("added", []) if name not in plan.options.added]
     if not gone:
         return []

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
@@ -21,11 +20,10 @@ from studies.spec.study import Predictor, findings_of_fit
 from wrf.saving.archive import save_model
 
 if TYPE_CHECKING:
-    from studies.runs.comparison import Comparison
     from studies.runs.scoring import Outcome, Scored
 
-EDITION = 3
-"""Raise it when `compare` gives other results, so that those stored before are worked out again."""
+COMPARISON_VERSION = 3
+"""Raise it when `compare` gives other results, so that stored comparisons are made again."""
 
 
 class ModelResult(TypedDict):
@@ -104,7 +102,7 @@ class RunResult(TypedDict):
 
 
 def result_of(outcome: Outcome) -> dict[str, Any]:
-    """The keys of `RunResult` that follow from the records and the models alone."""
+    """The part of `RunResult` that follows from the records and the models alone."""
     plan, schema = outcome.plan, outcome.plan.records.schema
     return {
         "study": plan.name,
@@ -122,7 +120,7 @@ def result_of(outcome: Outcome) -> dict[str, Any]:
         "best_params": outcome.best_params,
         "swarm_rules": plan.rules,
         "added": plan.options.added,
-        "models": _scores(outcome.models),
+        "models": scores_as_json(outcome.models),
         "chosen": outcome.chosen,
         "answering": outcome.answering,
         "coverage": coverage_to_json(outcome.coverage),
@@ -132,21 +130,24 @@ def result_of(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def compared_of(outcome: Outcome, comparison: Comparison) -> dict[str, Any]:
-    """The keys that `compare` adds to the result, or replaces in it."""
+def scores_as_json(models: dict[str, Scored]) -> dict[str, Any]:
+    """Each model's `ModelResult`, before it is logged. An undefined score becomes None."""
+
+    def defined(scores: dict[str, float]) -> dict[str, float | None]:
+        return {key: value if math.isfinite(value) else None for key, value in scores.items()}
+
     return {
-        "edition": EDITION,
-        "repeats": outcome.plan.options.repeats,
-        "sampler_seeds": outcome.plan.options.sampler_seeds,
-        "models": _scores(comparison.models),
-        "screened_out": comparison.screened_out,
-        "formula": comparison.formula,
-        "samplers": {name: list(map(min, e)) for name, e in comparison.sampler_errors.items()},
-        "verdicts": json.loads(comparison.verdicts.to_json(orient="index")),
+        name: {
+            "cv": defined(model.cv),
+            "train": defined(model.train),
+            "test": defined(model.test),
+            "run_id": None,
+        }
+        for name, model in models.items()
     }
 
 
-def keep(
+def write_study(
     plan: Plan,
     home: Home,
     predictor: Predictor,
@@ -154,14 +155,21 @@ def keep(
     revision: str,
     result: dict[str, Any],
 ) -> Finished:
-    """Write the study's model and records, and its `report_files` by their names.
+    """Write the study's model, records and report to the home. The caller records the summary.
 
-    The summary is returned, for the caller to record.
+    `report_files` maps a file's name to the function that writes it.
     """
-    site = site_of(home, plan.study.name, plan.records, plan.identity["data"])
-    facts = (plan.study.name, plan.name, plan.identity, site, METHOD, revision, _now(), result)
-    findings = [each.as_json() for each in findings_of_fit(plan.records, predictor)]
-    finished = Finished(*facts, findings=findings)
+    finished = Finished(
+        kind=plan.study.name,
+        name=plan.name,
+        identity=plan.identity,
+        site=site_of(home, plan.study.name, plan.records, plan.identity["data"]),
+        method=METHOD,
+        revision=revision,
+        finished_at=_now(),
+        result=result,
+        findings=[each.as_json() for each in findings_of_fit(plan.records, predictor)],
+    )
     provenance = replace(stored_provenance(finished), decisions=plan.records.decisions)
     writers: dict[str, Callable[[Path], object]] = {
         MODEL: partial(save_model, with_provenance(predictor, provenance)),
@@ -169,11 +177,11 @@ def keep(
         **report_files,
     }
     digests = {file: home.write(plan.name, file, write) for file, write in writers.items()}
-    return as_just_run(plan, home, replace(finished, digests=digests))
+    return with_run_details(plan, home, replace(finished, digests=digests))
 
 
-def as_just_run(plan: Plan, home: Home, finished: Finished) -> Finished:
-    """The summary with this run's time, file and options. A question's earlier refit is removed."""
+def with_run_details(plan: Plan, home: Home, finished: Finished) -> Finished:
+    """Put this run's time, file and options in the summary, and delete any question's refit."""
     file = None
     if plan.data_path and plan.data_digest:
         file = DataFile.at(plan.data_path, home.folder, plan.data_digest)
@@ -191,18 +199,3 @@ def as_just_run(plan: Plan, home: Home, finished: Finished) -> Finished:
 
 def _now() -> str:
     return datetime.now(UTC).isoformat(timespec="microseconds")
-
-
-def _scores(models: dict[str, Scored]) -> dict[str, Any]:
-    def defined(scores: dict[str, float]) -> dict[str, float | None]:
-        return {key: value if math.isfinite(value) else None for key, value in scores.items()}
-
-    return {
-        name: {
-            "cv": defined(model.cv),
-            "train": defined(model.train),
-            "test": defined(model.test),
-            "run_id": None,
-        }
-        for name, model in models.items()
-    }

@@ -64,7 +64,7 @@ class Provenance:
     site_options: Mapping[str, object] = field(default_factory=dict)
     """The options in site.toml, if the model was loaded with `studies.load`."""
     loaded_from: Mapping[str, str] = field(default_factory=dict)
-    """The digests of the sheet and of site.toml at `studies.load`, by path; "" for an absent file."""
+    """The digests of the sheet and site.toml at `studies.load`, by path; "" if one was absent."""
     refitted: str = ""
     """Why a question fitted the model again, if one did."""
 

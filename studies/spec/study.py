@@ -166,7 +166,7 @@ class Predictor(Protocol):
 
 @dataclass(frozen=True)
 class Section:
-    """A part of the report. Tables and figures go by their captions, which also name their files."""
+    """A part of the report. Captions are the keys of tables and figures, and name their files."""
 
     title: str
     paragraphs: list[str] = field(default_factory=list)

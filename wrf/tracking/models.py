@@ -1,4 +1,4 @@
-"""Logged models: a folder that MLflow can load, install and serve, and each site's registered model.
+"""Logged models, which MLflow can load, install and serve, and each site's registered model.
 
 No package index has wrf-studies, so the model for use carries it as a wheel.
 """
@@ -145,7 +145,7 @@ def explaining_mistakes() -> Iterator[None]:
 
 
 def _note_version(client: MlflowClient, model_id: str, name: str, version: str) -> None:
-    """Tag a model as registered, for its page. A server does this itself, but a database does not."""
+    """Tag a model as registered, for its page. Only a server does this by itself."""
     if _VERSIONS not in client.get_logged_model(model_id).tags:
         versions = json.dumps([{"name": name, "version": version}])
         client.set_logged_model_tags(model_id, {_VERSIONS: versions})

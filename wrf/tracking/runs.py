@@ -26,8 +26,10 @@ from wrf.tracking.models import Pyfunc, write_pyfunc
 Dataset: TypeAlias = entities.DatasetInput
 LoggedRun: TypeAlias = entities.Run
 
-_STUDY, _SLOT, _REVISION, _LIVE = "wrf.study_id", "wrf.slot", "wrf.revision", "wrf.live"
-_PARENT, _DESCRIPTION, _WORDING = "mlflow.parentRunId", "mlflow.note.content", "wrf.wording"
+_STUDY, _SLOT, _REVISION = "wrf.study_id", "wrf.slot", "wrf.revision"
+_LIVE = "wrf.live"  # holds the study's id until the run is superseded
+_PARENT, _DESCRIPTION = "mlflow.parentRunId", "mlflow.note.content"
+_WORDING = "wrf.wording"  # the fingerprint of the description that we wrote
 _SUPERSEDED, _MODEL_URI = "superseded", "model_uri"
 _LABELS = (_SUPERSEDED, "current", "earlier", "best")
 _MODEL_NAME = "model"  # by which MLflow finds `runs:/RUN_ID/model`
@@ -35,14 +37,11 @@ _LOGGED_FROM = "mlflow.source.name"  # the one text on the Models tab that can b
 _CONTENTS = "contents.txt"  # lists the files that we logged, so that none of the user's is deleted
 _LONGEST_VALUE = 6000
 _RUNS_A_PAGE = 1000
-_DESCRIPTION_OF_FORMAT_1 = (
-    "The study. Its report is under Artifacts; its models and trials are nested below it."
-)
 
 
 @dataclass(frozen=True)
 class Run:
-    """What a run holds. Keys are ours; users' text goes only into values and files."""
+    """What a run holds. MLflow restricts keys, so a user's text goes only into values and files."""
 
     name: str
     description: str = ""
@@ -117,7 +116,7 @@ class StudyRuns:
         if earlier is None or (earlier.revision, earlier.parent) != (revision, parent):
             tags = self._tags_of(slot, revision, parent, run) | _as_text(run.tags)
             created = self.client.create_run(self.experiment_id, tags=tags, run_name=run.name)
-            self._fill(created.info.run_id, run, tags={})
+            self._log_contents(created.info.run_id, run, tags={})
             if earlier:
                 self._retire(slot)
             self.client.set_terminated(created.info.run_id)
@@ -125,7 +124,7 @@ class StudyRuns:
         return self._current[slot].run_id
 
     def supersede(self, slots: str, revision: str | None = None) -> None:
-        """Mark the runs whose slot starts with `slots`, but for those at `revision`."""
+        """Mark as superseded each run whose slot starts with `slots`, unless it has `revision`."""
         for slot, filled in list(self._current.items()):
             if slot.startswith(slots) and filled.revision != revision:
                 self._retire(slot)
@@ -158,24 +157,27 @@ class StudyRuns:
         self.client.set_logged_model_tags(model_id, {**tags, **_logged_from(label)})
 
     def add(self, slot: str, run: Run) -> None:
-        """Log the values and files of `run` into the slot's existing one."""
+        """Log the values and files of `run` into the run that already fills the slot."""
         info = self.client.get_run(self._current[slot].run_id).info
         unseen = {}
         for key, curve in run.curves.items():
             logged = {(m.step, m.value) for m in self.client.get_metric_history(info.run_id, key)}
             unseen[key] = dict(point for point in curve.items() if point not in logged)
-        self._fill(info.run_id, replace(run, curves=unseen, write_artifacts=None), dict(run.tags))
+        self._log_contents(
+            info.run_id, replace(run, curves=unseen, write_artifacts=None), dict(run.tags)
+        )
         if run.write_artifacts:
             _replace_files(self.client, info, run.write_artifacts)
 
-    def describe(self, run_id: str, description: str) -> None:
-        """Set a run's description, unless the user has written their own."""
+    def describe(self, run_id: str, description: str, replaces: str = "") -> None:
+        """Set a run's description, unless the user has written their own.
+
+        A description counts as ours if this method wrote it, or if it equals `replaces`.
+        """
         tags = self.client.get_run(run_id).data.tags
-        there = tags.get(_DESCRIPTION, "")
-        is_ours = there in ("", _DESCRIPTION_OF_FORMAT_1) or _wording_of(there) == tags.get(
-            _WORDING
-        )
-        if is_ours and there != description:
+        present = tags.get(_DESCRIPTION, "")
+        is_ours = present in ("", replaces) or _wording_of(present) == tags.get(_WORDING)
+        if is_ours and present != description:
             written = {_DESCRIPTION: description, _WORDING: _wording_of(description)}
             self._set_tags(run_id, written)
 
@@ -200,6 +202,7 @@ class StudyRuns:
         return {key: value for key, value in tags.items() if value}
 
     def _retire(self, slot: str) -> None:
+        """Mark the slot's run and its model as superseded, and leave the slot empty."""
         run = self.client.get_run(self._current.pop(slot).run_id)
         tags = {_SUPERSEDED: "true", _LIVE: "false"}
         tags |= {key: "false" for key in ("chosen", "answering") if key in run.data.tags}
@@ -212,7 +215,7 @@ class StudyRuns:
         batch = [entities.RunTag(key, value) for key, value in tags.items()]
         self.client.log_batch(run_id, tags=batch, synchronous=True)
 
-    def _fill(self, run_id: str, run: Run, tags: dict[str, str]) -> None:
+    def _log_contents(self, run_id: str, run: Run, tags: dict[str, str]) -> None:
         model_id = None
         if run.dataset:
             self.client.log_inputs(run_id, [run.dataset])
@@ -302,7 +305,7 @@ def _wording_of(description: str) -> str:
 
 def _open_experiment(client: MlflowClient, base: str, artifacts: Path | None) -> str:
     """The id of the experiment named `base`, whose files go under `artifacts` if it is new."""
-    # A deleted experiment keeps its name, and stays deleted: we take the next one.
+    # A deleted experiment keeps its name, so we add a number to the name.
     name, numbers = base, itertools.count(2)
     while True:
         found = client.get_experiment_by_name(name)

@@ -24,7 +24,7 @@ from studies.backfill.recipes import Settings
 from studies.findings import OpenPointError, texts
 from studies.records.records import Records, Schema
 from studies.records.units import convert
-from studies.report.evidence import history_figure, listing
+from studies.report.evidence import history_figure, rows_table
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.text import as_text, plain
@@ -381,7 +381,7 @@ def sections(predictor: BackfillPredictor, records: Records) -> list[Section]:
     rows = Section(
         "The results, row by row",
         ["The model rests on these, each with its line in the sheet."],
-        {"Rows behind the model": listing(records, records.schema.inputs)},
+        {"Rows behind the model": rows_table(records, records.schema.inputs)},
     )
     return [_curves(predictor, records), rows, _residuals(predictor)]
 
@@ -390,7 +390,8 @@ def _residuals(predictor: BackfillPredictor) -> Section:
     records, deviations = predictor.records, predictor.deviations
     assert records is not None
     unusual, label = np.abs(deviations) > UNUSUAL, "σ stronger than expected"
-    table = listing(records, records.schema.inputs).assign(**{label: deviations.round(1)})[unusual]
+    table = rows_table(records, records.schema.inputs)
+    table = table.assign(**{label: deviations.round(1)})[unusual]
     paragraphs = [
         f"Unusual results: {unusual.sum() or 'none'} of {len(records):,}. A result is unusual if "
         f"it lies over {UNUSUAL:g} σ from what other batches predict. Check such a result against "

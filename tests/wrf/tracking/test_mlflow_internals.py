@@ -10,7 +10,6 @@ from driving import CLEAN, QUICK, answer, assert_whole, call
 from mlflow import MlflowClient
 
 from wrf.tracking import database, mlflow_internals
-from wrf.tracking import database as artifacts
 from wrf.tracking.runs import Place, Run, StudyRuns
 from wrf.tracking.session import mlflow_session
 
@@ -83,7 +82,7 @@ def revise_as_on_a_server(empty_store, monkeypatch):
 
     def revise():
         runs = StudyRuns(Place(empty_store, "other", "id"))
-        monkeypatch.setattr(artifacts, "local_folder", lambda uri: None)
+        monkeypatch.setattr("wrf.tracking.runs.local_folder", lambda uri: None)
         run_id = runs.ensure("study", "1", None, Run("study"))
         for name in ("old.csv", "new.csv"):
             runs.add(

@@ -14,7 +14,7 @@ from studies.home.folder import RECORDS, Home
 from studies.home.picking import pick, provenance_of
 from studies.legacy.homes import after_upgrade
 from studies.runs.plan import Plan, gather_records
-from studies.runs.summary import keep
+from studies.runs.summary import write_study
 from studies.spec.options import Options
 from wrf import InputError
 from wrf.saving.archive import load_model
@@ -43,7 +43,7 @@ def kept(home, table, file, study=ppv.STUDY, **settings):
     result = {"source": records.source, "rows": len(records), "simulated": records.simulated}
     result |= {"target": schema.target, "inputs": schema.inputs, "group": schema.group}
     result |= {"trials": plan.options.trials, "chosen": "exact", "dates": plan.dates}
-    finished = keep(plan, home, [], EMPTY_REPORT, "", result)
+    finished = write_study(plan, home, [], EMPTY_REPORT, "", result)
     home.record(finished)
     return finished
 

@@ -75,7 +75,7 @@ def test_other_marks_make_another_study():
 )
 def test_the_swarm_rules_reach_the_weights_and_the_sampler(asked, of_weights, of_sampler):
     plan = plan_of(swarm_rules=asked, folds=2, space=SearchSpace(4))
-    search = Procedure.of(plan).search(plan.train)
+    search = Procedure.of(plan).tuner(plan.train)
     tried = search.run_in_memory(12, "woa", 0)
     sampler = WOASampler(seed=0, search_space=tried[0].distributions, rules=of_sampler)
     study = optuna.create_study(sampler=sampler)

@@ -22,7 +22,7 @@ from wrf.saving.archive import load_model
 from wrf.sqlite import sqlite_url
 from wrf.tracking.database import prepare
 
-DATA = Path(__file__).parents[1] / "data"
+DATA = Path(__file__).parents[2] / "data"
 STUDIES = {"ppv": ppv.STUDY, "backfill": backfill.STUDY}
 SHEETS = {"ppv": "simulated_site.csv", "backfill": "simulated_lab.csv"}
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from studies.exporting import fill
+from studies.exporting import write_export
 from wrf import InputError
 
 FIRST = {"tables/a.csv": b"1", "tables/b.csv": b"2", "figures/c.pdf": b"3"}
@@ -14,10 +14,10 @@ def contents(folder):
 
 
 def test_a_later_export_replaces_the_earlier_one_and_nothing_else(tmp_path):
-    fill(tmp_path, FIRST, {})
+    write_export(tmp_path, FIRST, {})
     (tmp_path / "tables/mine.csv").write_bytes(b"mine")
     (tmp_path / "figures/c.pdf").write_bytes(b"retouched")
-    fill(tmp_path, {"tables/a.csv": b"new"}, {})
+    write_export(tmp_path, {"tables/a.csv": b"new"}, {})
     kept = {"tables/mine.csv": b"mine", "figures/c.pdf": b"retouched"}
     assert contents(tmp_path) == {"tables/a.csv": b"new", **kept}
 
@@ -26,29 +26,29 @@ def test_a_later_export_replaces_the_earlier_one_and_nothing_else(tmp_path):
 @pytest.mark.parametrize("name", ["tables/b.csv", "export.json"])
 def test_a_users_file_stops_the_export_before_anything_is_written(tmp_path, name, exported_before):
     if exported_before:
-        fill(tmp_path, FIRST, {})
+        write_export(tmp_path, FIRST, {})
     (tmp_path / name).parent.mkdir(exist_ok=True)
     (tmp_path / name).write_bytes(b"{}")
     before = contents(tmp_path)
     with pytest.raises(InputError, match="Nothing was written"):
-        fill(tmp_path, dict.fromkeys(FIRST, b"new"), {})
+        write_export(tmp_path, dict.fromkeys(FIRST, b"new"), {})
     assert contents(tmp_path) == before and (tmp_path / name).read_bytes() == b"{}"
 
 
 def test_an_export_that_was_cut_short_can_be_run_again(tmp_path):
-    fill(tmp_path, FIRST, {})
+    write_export(tmp_path, FIRST, {})
     (tmp_path / "export.json").unlink()
     (tmp_path / "tables/b.csv").unlink()
-    fill(tmp_path, FIRST, {})
+    write_export(tmp_path, FIRST, {})
     assert contents(tmp_path) == FIRST
 
 
 def test_nothing_outside_the_folder_is_removed(tmp_path):
-    fill(tmp_path / "paper", FIRST, {})
+    write_export(tmp_path / "paper", FIRST, {})
     (tmp_path / "mine.csv").write_bytes(b"1")
     path = tmp_path / "paper" / "export.json"
     listed = json.loads(path.read_text())
     listed["exported_files"]["../mine.csv"] = listed["exported_files"]["tables/a.csv"]
     path.write_text(json.dumps(listed))
-    fill(tmp_path / "paper", FIRST, {})
+    write_export(tmp_path / "paper", FIRST, {})
     assert (tmp_path / "mine.csv").exists()

@@ -2,6 +2,7 @@ import html
 import json
 import re
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -22,8 +23,8 @@ from driving import (
 from studies.backfill import STUDY
 from studies.report.evidence import by_file_name, load_sections
 from studies.runs import comparison
-from studies.runs import comparison as repeats
 from studies.runs.candidates import Procedure
+from studies.runs.papers import verdict_sentence
 from studies.runs.plan import Plan, gather_records
 from studies.spec.options import Options
 from wrf import InputError, SearchSpace
@@ -93,8 +94,8 @@ def test_the_verdict_finds_a_planted_gain_and_none_in_noise(planted):
     options = Options(table, folds=4, repeats=2, space=SearchSpace(12))
     plan = Plan(STUDY, options, gather_records(STUDY, options))
     errors = pd.DataFrame(
-        repeats.whole_procedure(Procedure.of(plan), *map(plan.records.take, split), trials=5)
-        for split in repeats.outer_splits(plan)
+        comparison.whole_procedure(Procedure.of(plan), *map(plan.records.take, split), trials=5)
+        for split in comparison.outer_splits(plan)
     )
     verdict = verdicts(errors, "rf", 4)["verdict"]
     assert (verdict["chosen"] == "better") if planted else ("better" not in set(verdict))
@@ -116,3 +117,12 @@ def test_users_text_stays_text(tmp_path):
     for path in Path(artifact(result, result["run_id"], "tables")).iterdir():
         cells |= set(pd.read_csv(path, header=None, dtype=str).fillna("").to_numpy().ravel())
     assert "'=1+1" in cells and not any(cell.startswith("=") for cell in cells)
+
+
+def test_the_sentence_is_about_the_model_that_answers():
+    errors = pd.DataFrame({"rf": [2, 2.1, 2, 2.1], "chosen": 1, "stacked": 1, "own": 3, "mean": 4})
+    found = SimpleNamespace(errors=errors, verdicts=verdicts(errors, "rf", 4))
+    of_chosen, of_own = verdict_sentence(found, None), verdict_sentence(found, "own")
+    assert "in 4 of 4 folds" in of_chosen and "is: better" in of_chosen
+    assert "own had less error than a plain forest in 0 of 4" in of_own and "is: worse" in of_own
+    assert of_own.endswith("on its own: stacked.")
