@@ -39,12 +39,12 @@ _FORESTS: dict[str, tuple[str | None, dict[str, Any]]] = {
     "process + forest": ("process", {"leaf": 5, "max_features": 0.34}),
 }
 """Name → the learner whose out-of-bag residuals the forest is grown on, and the trees' settings."""
-_TREES = 48
+_TREES = 48  # In each forest.
 _MOST_ROWS = 15_000  # A tree of a larger table sees a sample.
 _ROWS_FOR_THE_POWER = 300  # The Box–Cox power is chosen on a sample of this size.
 _LINE_PENALTIES = (1.0, 10.0, 100.0, 1000.0)
 _TREND_PENALTY = 0.1
-_PROCESS_PRIOR_WEIGHT = 6.0
+_PROCESS_PRIOR_WEIGHT = 6.0  # Every other member has a prior weight of 1.
 _BLEND_FOLDS = 5
 _ROWS_WORTH_THREADS = 300
 _ROWS_AT_ONCE = 25_000  # This bounds the memory, since the members copy the rows several times.

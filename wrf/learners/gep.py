@@ -116,9 +116,9 @@ def fit_gep(rows: Rows, rng: np.random.Generator) -> Formula:
 
 
 def formula_of(model: Learner) -> str:
-    """The formula of a fitted `gep` `model`, in the data's own names and units.
+    """The evolved formula in the data's own names and units, as text for `DataFrame.eval`.
 
-    `pandas.DataFrame.eval` can evaluate the text.
+    `model` is a fitted `LEARNERS["gep"]`.
 
     >>> import pandas as pd
     >>> from wrf.learners import LEARNERS
@@ -131,9 +131,8 @@ def formula_of(model: Learner) -> str:
         raise InputError("Only a fitted `gep` has a formula.")
     terminals = [*map(_Term, CONSTANTS), *_column_terms(model)]
     unit = float(model.target_scale_)
-    terms = (
-        [] if abs(formula.intercept) < _NEGLIGIBLE_INTERCEPT else [_Term(unit * formula.intercept)]
-    )
+    has_intercept = abs(formula.intercept) >= _NEGLIGIBLE_INTERCEPT
+    terms = [_Term(unit * formula.intercept)] if has_intercept else []
     for gene, factors, coefficient in zip(
         formula.genes, formula.factors, formula.coefficients, strict=True
     ):

@@ -32,8 +32,8 @@ def fit_cart(rows: Rows, rng: np.random.Generator) -> Predict:
     kept, held = rows.hold_out(rng)
     tree = _grow_binary(kept, rng, max_depth=_DEPTH, min_impurity_decrease=_LEAST_GAIN)
     values = tree.value.ravel().copy()
-    rows_at_node, nodes = tree.decision_path(as_tree_input(held.X)).nonzero()
-    errors = np.bincount(nodes, (held.y[rows_at_node] - values[nodes]) ** 2, len(values))
+    held_rows, nodes = tree.decision_path(as_tree_input(held.X)).nonzero()
+    errors = np.bincount(nodes, (held.y[held_rows] - values[nodes]) ** 2, len(values))
     children = np.column_stack([tree.children_left, tree.children_right])
     splits = np.flatnonzero(tree.children_left >= 0)  # Parents come before their children.
     cut = np.zeros(len(values), dtype=bool)
