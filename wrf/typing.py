@@ -1,6 +1,5 @@
-"""Names for the array types in signatures."""
+"""The types that signatures use for arrays and for models."""
 
-from collections.abc import Sequence
 from typing import Protocol, Self
 
 import numpy as np
@@ -9,11 +8,10 @@ from numpy.typing import ArrayLike, NDArray
 Floats = NDArray[np.floating]
 Ints = NDArray[np.integer]
 Bools = NDArray[np.bool_]
-Numbers = Sequence[float] | Floats
 
 
 class Regressor(Protocol):
-    """A model that learns a number from the rows of a table."""
+    """A model that learns a number from the rows of a table, as scikit-learn's regressors do."""
 
     def fit(self, X: ArrayLike, y: ArrayLike) -> Self: ...
 

@@ -11,7 +11,7 @@ import pandas as pd
 
 from studies.answers.coverage import describe_coverage
 from studies.records.held_out import FEWEST_ROWS
-from studies.report.evidence import by_file_name, checks, notes_on_sheet, terms
+from studies.report.evidence import by_file_name, check_sections, glossary_section, notes_on_sheet
 from studies.report.pages import (
     EVIDENCE,
     FOR_THE_ENGINEER,
@@ -40,7 +40,7 @@ from studies.runs.scoring import Outcome
 from studies.spec.study import Advice, Section
 from wrf.choices import name_of
 from wrf.parallel import SpareCores
-from wrf.plots import searches, weights
+from wrf.plots import tuning
 from wrf.plots.style import start_drawing
 from wrf.tables import write_csv
 from wrf.text import plain
@@ -83,8 +83,8 @@ def start_report(
     if comparison:
         verdict, papers = verdict_section(outcome, comparison), paper_sections(outcome, comparison)
         for_researcher = [verdict, *for_researcher, *papers]
-    evidence = checks(outcome.coverage, records)
-    evidence.append(terms([*of_field, *evidence, *for_researcher], advice.terms))
+    evidence = check_sections(outcome.coverage, records)
+    evidence.append(glossary_section([*of_field, *evidence, *for_researcher], advice.terms))
     shared = [*evidence, *for_engineer, *for_researcher]
 
     sections = [as_section(advice), *of_field, *shared]
@@ -215,13 +215,13 @@ def _tuning(outcome: Outcome) -> Section:
         {"Trials, best first": history.sort_values("CV RMSE")},
         {
             "Tuning history": partial(
-                searches.tuning_history, history["CV RMSE"], error_label(plan.records)
+                tuning.tuning_history, history["CV RMSE"], error_label(plan.records)
             ),
             "Convergence of the swarms": partial(
-                searches.convergence, {k: models[k].convergence for k in swarms}, outcome.optimum
+                tuning.convergence, {k: models[k].convergence for k in swarms}, outcome.optimum
             ),
             "Tree weights by method": partial(
-                weights.weights_by_method,
+                tuning.weights_by_method,
                 {k: models[k].weights for k in plan.options.weighting_names},
             ),
         },

@@ -1,1 +1,1 @@
-"""The weighted random forest, and sets of trees."""
+"""The forests: the published weighted forest, the mixed one, the stacked one, and their parts."""

@@ -1,1 +1,1 @@
-"""JOINED: say what this package is."""
+"""Renders the answers: tables for the terminal, and pages and charts to print."""
