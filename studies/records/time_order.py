@@ -56,7 +56,7 @@ def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) ->
     timing: Timing
     if sheet.dates and np.isfinite(sheet.dates.days).any():
         sequence = places if numbers is None else numbers
-        days, findings = sheet.dates.days, _on_day_and_month(sheet.dates, sheet.table, layout)
+        days, findings = _choose_days(sheet.dates, sheet.table, groups, numbers, layout)
         times = _group_dates(days, groups)
         findings += _on_far_dates(sheet, times, sequence, numbers is not None, layout)
         timing, column = "dates", sheet.dates.column
@@ -150,15 +150,25 @@ def _starts_again(sheet: Sheet, numbers: Floats, layout: Layout) -> bool:
     return count_codes(designs) > len(set(numbers[given]))
 
 
-def _on_day_and_month(dates: Dates, table: Table, layout: Layout) -> list[Finding]:
-    """An open point, if the order of day and month is unknown and changes the order of the rows."""
+def _choose_days(
+    dates: Dates, table: Table, groups: Ints, numbers: Floats | None, layout: Layout
+) -> tuple[Floats, list[Finding]]:
+    """The dates. An unknown order of day and month is taken from the groups' numbers, or asked."""
     if dates.other_days is None:
-        return []
-    ranks, other = (pd.Series(days).rank(method="dense") for days in (dates.days, dates.other_days))
-    if layout.target.adverse and not ranks.equals(other):
-        return [dates.ask_order(table)]
+        return dates.days, []
+    orders = [dates.days, dates.other_days]
     text = f"The dates in '{dates.column}' could have the day or the month first"
-    return [detail(f"{text}. No answer depends on which.")]
+    ranks, other_ranks = (pd.Series(days).rank(method="dense") for days in orders)
+    if ranks.equals(other_ranks) or not layout.target.adverse:
+        return dates.days, [detail(f"{text}. No answer depends on which.")]
+    if numbers is not None:
+        fitting = [
+            days for days in orders if _in_sequence(_group_dates(days, groups), numbers).all()
+        ]
+        if len(fitting) == 1:
+            first = as_date(np.nanmin(fitting[0]))
+            return fitting[0], [detail(f"{text}. They are in order if the first is {first}.")]
+    return dates.days, [dates.ask_order(table)]
 
 
 def _group_dates(days: Floats, groups: Ints) -> Floats:

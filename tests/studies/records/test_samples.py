@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from driving import answer
 
 from studies.backfill.reading.layout import LAYOUT as BACKFILL
 from studies.blasting.reading.layout import LAYOUT as PPV
@@ -94,3 +95,11 @@ def test_real_strength_and_general_tables(shared, name, target, inputs, roles):
     records = read_records(shared / "data" / name, BACKFILL, target=target)
     assert (len(records.schema.inputs), records.left_out) == (inputs, [])
     assert [column.split()[0] for column in records.schema.roles.values()] == roles
+
+
+def test_inspect_counts_the_bounds_and_takes_an_option_for_a_coordinate(samples):
+    season = samples / "site" / "season.xlsx"
+    told = answer("inspect", "--data", season, "--shot-easting-column", "Holes")
+    assert (told["rows"], told["censored"]) == (160, 35)
+    assert told["roles"]["shot_easting"] == "Holes"
+    assert any("disagree" in note for note in told["notes"])

@@ -116,6 +116,7 @@ def test_day_and_month_are_told_by_the_numbers_or_asked(season):
     season["Date"] = np.repeat([f"{2 * (n % 5) + 1}/{n // 5 + 1}/2026" for n in range(20)], 3)
     shuffled = season.sample(frac=1, random_state=0)
     assert by_row(shuffled, SITE)[1]["time"].tolist() == BLASTS
+    assert not points(read_records(shuffled, SITE))
     unnumbered = shuffled.drop(columns="Shot No")
     (point,) = points(read_records(unnumbered, SITE))
     day_first, month_first = (
