@@ -24,7 +24,7 @@ def drive(tmp_path, monkeypatch):
     """A link that stands for a mapped drive, so that `resolve` gives the network share."""
     (tmp_path / "share").mkdir()
     (tmp_path / "Z").symlink_to(tmp_path / "share")
-    monkeypatch.setattr(wrf.paths, "unless_a_share", lambda resolved, as_given: as_given)
+    monkeypatch.setattr(wrf.paths, "_unless_network_share", lambda resolved, as_given: as_given)
     return tmp_path / "Z"
 
 

@@ -277,15 +277,16 @@ def _sweeps(outcome: Outcome) -> tuple[pd.Series, pd.Series]:
 def _score_other_swarms(outcome: Outcome, revision: str) -> dict[str, Scored]:
     """Each swarm at the sizes, and under the rules, that the run itself did not use."""
     plan = outcome.plan
-    score = partial(score_weighting, plan, outcome.candidates, store=Store(), revision=revision)
+    # Each search gets its own store in memory, since its study is named after the swarm alone.
+    score = partial(score_weighting, plan, outcome.candidates)
     models = {
-        name_with_size(plan, method, size): score(method, swarm_size=size)
+        name_with_size(plan, method, size): score(method, Store(), revision, swarm_size=size)
         for method in SWARMS
         for size in SWARM_SIZES
         if size != plan.options.swarm_size
     }
     for method, rules, name in _other_rules(plan.rules):
-        models[name] = score(method, rules=rules)
+        models[name] = score(method, Store(), revision, rules=rules)
     return models
 
 
