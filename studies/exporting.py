@@ -13,24 +13,13 @@ from studies.answers.coverage import coverage_from_json
 from studies.current import Current, answering
 from studies.home.folder import RECORDS, SECTIONS, Home
 from studies.home.user_files import require_replaceable, unedited_files, write_files
-from studies.report import latex
+from studies.report import latex, pages
 from studies.report.evidence import (
     by_file_name,
     check_sections,
     glossary_section,
     load_sections,
     notes_on_sheet,
-)
-from studies.report.pages import (
-    EVIDENCE,
-    FOR_THE_ENGINEER,
-    advice_of,
-    as_section,
-    draw_figures,
-    evidence_in,
-    first_page,
-    render_evidence,
-    render_report,
 )
 from studies.spec.options import COLUMN_WIDTH
 from studies.spec.provenance import Provenance
@@ -104,8 +93,8 @@ def export_study(current: Current, output: Path, width: float) -> list[Path]:
             f"{provenance.refit}"
         )
     stored, predictor = current.home.folder_of(finished.name), current.predictor
-    advice = advice_of(study, predictor, provenance)
-    sections = [as_section(advice), *load_sections(stored / SECTIONS)]
+    advice = pages.advice_of(study, predictor, provenance)
+    sections = [pages.as_section(advice), *load_sections(stored / SECTIONS)]
     sections += study.field().sections(predictor, load_model(stored / RECORDS))
     files = _files(sections, provenance, width)
     try:
@@ -124,16 +113,16 @@ def report_for_question(
     comparison of models, which takes a run.
     """
     study, coverage = current.study, coverage_from_json(current.coverage)
-    advice = advice_of(study, current.predictor, current.provenance, **asked)
-    evidence = evidence_in(stored)
+    advice = pages.advice_of(study, current.predictor, current.provenance, **asked)
+    evidence = pages.evidence_in(stored)
     if refit := current.refit:
         sections = study.field().sections(refit.predictor, refit.records)
         sections = [*sections, *check_sections(coverage, refit.records)]
         sections.append(glossary_section(sections, advice.terms))
-        parts = {EVIDENCE: sections, FOR_THE_ENGINEER: notes_on_sheet(refit.records)}
-        evidence = render_evidence(parts, draw_figures(sections))
-    page = first_page(study, current.provenance, advice, coverage, site)
-    return render_report(page, draw_figures([advice.detail]), evidence), advice
+        parts = {pages.EVIDENCE: sections, pages.FOR_THE_ENGINEER: notes_on_sheet(refit.records)}
+        evidence = pages.render_evidence(parts, pages.draw_figures(sections))
+    page = pages.first_page(study, current.provenance, advice, coverage, site)
+    return pages.render_report(page, pages.draw_figures([advice.detail]), evidence), advice
 
 
 def write_export(folder: Path, files: Mapping[str, bytes], about: Mapping[str, object]) -> None:

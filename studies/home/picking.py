@@ -120,15 +120,12 @@ def _refit_advice(study: Study, home: Home, finished: Finished, sheet: Path | No
 
 def _successor(home: Home, old: Finished) -> Finished | None:
     """The latest study of the same site, if it was run since `old` and on different records."""
-    from studies.legacy.homes import replaces
-
-    later = [
-        each
-        for each in home.finished(old.kind)
-        if each.method == METHOD and each.run_at > old.run_at
-        if any(each.identity[key] != old.identity[key] for key in ("data", "columns"))
-    ]
-    return next((each for each in later if each.site == old.site or replaces(each, old)), None)
+    for each in home.finished(old.kind):
+        is_later = each.method == METHOD and each.run_at > old.run_at
+        differs = any(each.identity[key] != old.identity[key] for key in ("data", "columns"))
+        if each.site == old.site and is_later and differs:
+            return each
+    return None
 
 
 def _shortest(path: Path) -> Path:

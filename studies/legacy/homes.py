@@ -124,7 +124,7 @@ def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
     if not older:
         return plan, []
     if asked_name:
-        name = _successor_name(asked_name, plan.identity)
+        name = f"{asked_name}-{plan.identity['data'][:8]}"
         plan = replace(plan, options=replace(plan.options, name=name))
     return plan, [] if home.find_undamaged(plan.name) else [_why_a_new_study(plan, older[0])]
 
@@ -133,15 +133,6 @@ def supersede_nested_trials(runs: StudyRuns) -> None:
     """Format 1 logged its tuning and its trials in the study's own experiment."""
     for slots in ("tuning", "trial/"):
         runs.supersede(slots)
-
-
-def replaces(later: Finished, old: Finished) -> bool:
-    """Whether `later` was run on the sheet of `old`, though their sites were not found equal."""
-    if later.name == _successor_name(old.name, later.identity):
-        return True
-    if later.data_file is None or later.result["target"] != old.result["target"]:
-        return False
-    return _was_read_from(old, Path(later.data_file.path))
 
 
 def _report_in(folder: Path) -> bytes:
@@ -158,10 +149,6 @@ def _is_of_site(home: Home, finished: Finished, records: Records) -> bool:
     from studies.home.sites import site_of
 
     return site_of(home, finished.kind, records, records.fingerprint) == finished.site
-
-
-def _successor_name(name: str, identity: dict[str, Any]) -> str:
-    return f"{name}-{identity['data'][:8]}"
 
 
 def _read_otherwise(plan: Plan, earlier: Finished) -> bool:

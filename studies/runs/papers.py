@@ -9,6 +9,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
+from studies.runs import figures
 from studies.runs.comparison import (
     CHOSEN,
     FIREFLY,
@@ -19,21 +20,6 @@ from studies.runs.comparison import (
     name_with_rules,
     name_with_size,
     other_forest,
-)
-from studies.runs.figures import (
-    METRIC_NAMES,
-    RANKED_METRICS,
-    dependence_figure,
-    error_label,
-    fit_figure,
-    model_table,
-    permutation_figure,
-    rank_table,
-    residuals_figure,
-    score_bars,
-    score_table,
-    target_label,
-    taylor_diagrams,
 )
 from studies.runs.scoring import Outcome, Scored
 from studies.spec.study import Section
@@ -69,7 +55,7 @@ _IMPORTANCES = {
 def verdict_section(outcome: Outcome, comparison: Comparison) -> Section:
     table = comparison.verdicts.drop(columns="beats_mean")
     table.insert(0, "RMSE", comparison.errors.mean())
-    words = model_table(outcome.plan, table.index).set_index("model")
+    words = figures.model_table(outcome.plan, table.index).set_index("model")
     return Section(
         "Is any model really better?",
         [
@@ -88,7 +74,7 @@ def verdict_section(outcome: Outcome, comparison: Comparison) -> Section:
             "Differences, with intervals": partial(
                 comparisons.differences,
                 comparison.verdicts.drop(index=UNTUNED),
-                error_label(outcome.plan.measured, "Difference in RMSE"),
+                figures.error_label(outcome.plan.measured, "Difference in RMSE"),
             )
         },
     )
@@ -116,7 +102,7 @@ def verdict_sentence(comparison: Comparison, own_model: str | None) -> str:
 
 
 def formula_sentence(outcome: Outcome, comparison: Comparison) -> str:
-    target = target_label(outcome.plan.records)
+    target = figures.target_label(outcome.plan.records)
     return (
         f"On the training rows, gene expression programming found: {target} = {comparison.formula}"
     )
@@ -125,14 +111,14 @@ def formula_sentence(outcome: Outcome, comparison: Comparison) -> str:
 def _study_a(outcome: Outcome, comparison: Comparison) -> Section:
     """Paper A's sweeps of trees and depth, and its swarms at each size."""
     plan, models = outcome.plan, comparison.models
-    label, sweep = error_label(outcome.plan.measured), tuning.error_against_setting
+    label, sweep = figures.error_label(outcome.plan.measured), tuning.error_against_setting
     tables, curves = {}, {}
     for method in SWARMS:
         by_size = {
             f"{method}, {size} agents": models[name_with_size(plan, method, size)]
             for size in SWARM_SIZES
         }
-        tables[f"Ranks of {method.upper()} by swarm size"] = rank_table(by_size)
+        tables[f"Ranks of {method.upper()} by swarm size"] = figures.rank_table(by_size)
         curves[f"Convergence of {method.upper()} by swarm size"] = partial(
             tuning.convergence, {k: v.convergence for k, v in by_size.items()}, outcome.optimum
         )
@@ -217,24 +203,26 @@ def _best_weighted_forest(outcome: Outcome, comparison: Comparison) -> Section:
             formula_sentence(outcome, comparison),
         ],
         {
-            "Ranks of the weighted forests": rank_table(weighted),
-            "Best weighted forest against other methods": score_table({name: best} | others),
-            "The other methods": model_table(plan, others),
+            "Ranks of the weighted forests": figures.rank_table(weighted),
+            "Best weighted forest against other methods": figures.score_table(
+                {name: best} | others
+            ),
+            "The other methods": figures.model_table(plan, others),
             "GEP formula": pd.DataFrame(
-                {"target": [target_label(plan.records)], "formula": [comparison.formula]}
+                {"target": [figures.target_label(plan.records)], "formula": [comparison.formula]}
             ),
             "Bayesian network": pd.DataFrame(
                 parents.items(), columns=["input", "depends on the target and on"]
             ),
         },
         {
-            "Weighted forests: scores": score_bars(plan, weighted, "test MAE", "test R²"),
-            **taylor_diagrams("Weighted forests: Taylor diagram", plan, weighted),
-            "Best weighted forest: measured against predicted": fit_figure(plan, best),
+            "Weighted forests: scores": figures.score_bars(plan, weighted, "test MAE", "test R²"),
+            **figures.taylor_diagrams("Weighted forests: Taylor diagram", plan, weighted),
+            "Best weighted forest: measured against predicted": figures.fit_figure(plan, best),
             f"Best weighted forest: {measure} importance": partial(
                 inputs.importance_bars, importance, share
             ),
-            "Best weighted forest: partial dependence": dependence_figure(
+            "Best weighted forest: partial dependence": figures.dependence_figure(
                 plan, partial_dependence(best.model, plan.train.X)
             ),
         },
@@ -250,7 +238,7 @@ def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
     screened = pd.Series({name: models[name + SCREENED].cv_rmse for name in LEARNERS})
     five = {name: models[name] for name in _FIVE_LEARNERS}
     gains = {k: v.predicted[held] for k, v in five.items()}
-    metrics = (*RANKED_METRICS, "a20")
+    metrics = (*figures.RANKED_METRICS, "a20")
     if not comparison.screened_out:
         on_screening = "Screening dropped no input."
     elif len(comparison.screened_out) == records.X.shape[1]:
@@ -271,9 +259,9 @@ def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
             "Inputs dropped by screening": pd.DataFrame(
                 comparison.screened_out.items(), columns=["input", "reason"]
             ),
-            "Scores of the learners": score_table({name: models[name] for name in names}),
-            "Ranks of the five learners": rank_table(five, metrics),
-            "Ranks of the five learners, screened": rank_table(
+            "Scores of the learners": figures.score_table({name: models[name] for name in names}),
+            "Ranks of the five learners": figures.rank_table(five, metrics),
+            "Ranks of the five learners, screened": figures.rank_table(
                 {name: models[name + SCREENED] for name in five}, metrics
             ),
             "Importance per learner": comparison.importance.reset_index(names="input"),
@@ -283,7 +271,10 @@ def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
         },
         {
             "With and without screening": partial(
-                comparisons.with_and_without_screening, unscreened, screened, error_label(records)
+                comparisons.with_and_without_screening,
+                unscreened,
+                screened,
+                figures.error_label(records),
             ),
             "Importance per learner": partial(inputs.importance_by_learner, comparison.importance),
             "Gain chart": partial(
@@ -291,7 +282,7 @@ def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
                 records.y[held],
                 gains | {outcome.chosen: outcome.models[outcome.chosen].predicted[held]},
                 float(np.median(outcome.plan.train.y)),
-                target_label(records),
+                figures.target_label(records),
             ),
         },
     )
@@ -329,15 +320,19 @@ def _study_c(outcome: Outcome, comparison: Comparison) -> Section:
             "Best CV RMSE over the seeds": (
                 best.agg(["mean", "min", "max"]).T.reset_index(names="sampler")
             ),
-            "Firefly forest: scores": scores.rename(columns=METRIC_NAMES).reset_index(names="rows"),
+            "Firefly forest: scores": scores.rename(columns=figures.METRIC_NAMES).reset_index(
+                names="rows"
+            ),
         },
         {
             "Best error against trials": partial(
-                tuning.sampler_progress, comparison.sampler_errors, error_label(plan.measured)
+                tuning.sampler_progress,
+                comparison.sampler_errors,
+                figures.error_label(plan.measured),
             ),
-            "Firefly forest: measured against predicted": fit_figure(plan, forest),
-            "Firefly forest: residuals by sample": residuals_figure(plan, forest),
-            "Firefly forest: permutation importance": permutation_figure(plan, importance),
+            "Firefly forest: measured against predicted": figures.fit_figure(plan, forest),
+            "Firefly forest: residuals by sample": figures.residuals_figure(plan, forest),
+            "Firefly forest: permutation importance": figures.permutation_figure(plan, importance),
         },
     )
 

@@ -11,30 +11,10 @@ import pandas as pd
 
 from studies.answers.coverage import describe_coverage
 from studies.records.held_out import FEWEST_ROWS
+from studies.report import pages
 from studies.report.evidence import by_file_name, check_sections, glossary_section, notes_on_sheet
-from studies.report.pages import (
-    EVIDENCE,
-    FOR_THE_ENGINEER,
-    advice_of,
-    as_section,
-    first_page,
-    render_evidence,
-    render_report,
-)
+from studies.runs import figures
 from studies.runs.comparison import Comparison
-from studies.runs.figures import (
-    dependence_figure,
-    error_label,
-    fit_figure,
-    model_table,
-    permutation_figure,
-    rank_table,
-    residuals_figure,
-    score_bars,
-    score_table,
-    target_label,
-    taylor_diagrams,
-)
 from studies.runs.papers import paper_sections, verdict_section
 from studies.runs.scoring import Outcome
 from studies.spec.study import Advice, Section
@@ -74,7 +54,7 @@ def start_report(
 ) -> Callable[[], Report]:
     """Start drawing the report's figures. The function that is returned waits for them."""
     study, records = outcome.plan.study, outcome.plan.records
-    advice = advice_of(study, outcome.predictor, outcome.provenance)
+    advice = pages.advice_of(study, outcome.predictor, outcome.provenance)
     of_field = study.field().sections(outcome.predictor, records)
     for_engineer = [*notes_on_sheet(records), _to_repeat(outcome)]
     for_researcher = []
@@ -87,20 +67,20 @@ def start_report(
     evidence.append(glossary_section([*of_field, *evidence, *for_researcher], advice.terms))
     shared = [*evidence, *for_engineer, *for_researcher]
 
-    sections = [as_section(advice), *of_field, *shared]
-    figures = {caption: draw for part in sections for caption, draw in part.figures.items()}
-    drawing = start_drawing(cores, figures, first=True)
+    sections = [pages.as_section(advice), *of_field, *shared]
+    drawings = {caption: draw for part in sections for caption, draw in part.figures.items()}
+    drawing = start_drawing(cores, drawings, first=True)
     tables = {caption: table for part in sections for caption, table in part.tables.items()}
-    page = first_page(study, outcome.provenance, advice, outcome.coverage)
+    page = pages.first_page(study, outcome.provenance, advice, outcome.coverage)
     parts = {
-        EVIDENCE: [*of_field, *evidence],
-        FOR_THE_ENGINEER: for_engineer,
+        pages.EVIDENCE: [*of_field, *evidence],
+        pages.FOR_THE_ENGINEER: for_engineer,
         _FOR_THE_RESEARCHER: for_researcher,
     }
 
     def finish() -> Report:
         images = {caption: image.result() for caption, image in drawing.items()}
-        html = render_report(page, images, render_evidence(parts, images))
+        html = pages.render_report(page, images, pages.render_evidence(parts, images))
         return Report(html, tables, images, shared, advice)
 
     return finish
@@ -156,9 +136,9 @@ def _on_the_errors(outcome: Outcome) -> str:
 
 def _scores(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
-    target = target_label(plan.records)
+    target = figures.target_label(plan.records)
     weighted = {name: models[name] for name in plan.options.weighting_names}
-    diagrams = taylor_diagrams("Taylor diagram", plan, models)
+    diagrams = figures.taylor_diagrams("Taylor diagram", plan, models)
     return Section(
         "The models and their scores",
         [
@@ -172,11 +152,11 @@ def _scores(outcome: Outcome) -> Section:
             "training rows, so they decide nothing here.",
         ],
         {
-            "The models": model_table(plan, models),
-            "Scores": score_table(models),
-            "Ranks of the weightings": rank_table(weighted),
+            "The models": figures.model_table(plan, models),
+            "Scores": figures.score_table(models),
+            "Ranks of the weightings": figures.rank_table(weighted),
         },
-        {"Scores by model": score_bars(plan, models), **diagrams},
+        {"Scores by model": figures.score_bars(plan, models), **diagrams},
     )
 
 
@@ -190,10 +170,12 @@ def _inside_the_model(outcome: Outcome) -> Section:
         ],
         {"Importance": outcome.importance.rename_axis("input").reset_index(name="rise in RMSE")},
         {
-            "Measured against predicted": fit_figure(plan, models[outcome.answering]),
-            "Residuals by sample": residuals_figure(plan, models[outcome.answering]),
-            "Permutation importance on held-out rows": permutation_figure(plan, outcome.importance),
-            "Partial dependence": dependence_figure(plan, outcome.dependence),
+            "Measured against predicted": figures.fit_figure(plan, models[outcome.answering]),
+            "Residuals by sample": figures.residuals_figure(plan, models[outcome.answering]),
+            "Permutation importance on held-out rows": figures.permutation_figure(
+                plan, outcome.importance
+            ),
+            "Partial dependence": figures.dependence_figure(plan, outcome.dependence),
         },
     )
 
@@ -215,7 +197,7 @@ def _tuning(outcome: Outcome) -> Section:
         {"Trials, best first": history.sort_values("CV RMSE")},
         {
             "Tuning history": partial(
-                tuning.tuning_history, history["CV RMSE"], error_label(plan.records)
+                tuning.tuning_history, history["CV RMSE"], figures.error_label(plan.records)
             ),
             "Convergence of the swarms": partial(
                 tuning.convergence, {k: models[k].convergence for k in swarms}, outcome.optimum

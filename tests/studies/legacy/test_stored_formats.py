@@ -182,3 +182,11 @@ def test_a_study_of_format_1_notices_a_changed_file_and_a_lost_one(pinned, kind)
     sheet.unlink()
     assert listed()["stale"] is None
     assert "folder of its file is unknown" in call("report", kind=kind).stderr
+
+
+@pytest.mark.parametrize("pinned", ["format1"], indirect=True)
+def test_a_sheet_that_has_lost_rows_since_format_1_is_not_answered(pinned):
+    sheet = Path(SHEETS["ppv"])
+    sheet.write_text("\n".join(sheet.read_text().splitlines()[:-4]))
+    refused = call("charge", "--distance", 300, "--limit", 8)
+    assert refused.exit_code == 2 and "lacks rows" in refused.stderr

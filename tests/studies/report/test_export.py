@@ -31,7 +31,7 @@ def test_each_table_and_figure_of_the_report_is_written_without_any_database(
     page = next(home.glob("mlruns/studies/*/report.html")).read_text("utf-8")
     for kind in ("pdf", "svg"):
         assert sum(name.endswith(kind) for name in written) == page.count("<figure>")
-    assert sum(name.endswith("csv") for name in written) >= page.count('class="exhibit')
+    assert sum(name.endswith("csv") for name in written) >= page.count('class="captioned')
     for path in tmp_path.glob("paper/figures/*.svg"):
         points = float(ElementTree.parse(path).getroot().get("width").removesuffix("pt"))
         assert points == pytest.approx(89 / 25.4 * 72, abs=0.1)
