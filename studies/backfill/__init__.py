@@ -25,13 +25,13 @@ def _field() -> Field[BackfillPredictor]:
 
 
 def _simulate(seed: int) -> pd.DataFrame:
-    from studies.backfill.simulation import simulate
+    from studies.backfill.field import simulate
 
     return simulate(seed)
 
 
 def _is_large_programme(records: Records) -> bool:
-    from studies.backfill.recipes import is_large_programme
+    from studies.backfill.field import is_large_programme
 
     return is_large_programme(records)
 

@@ -1,4 +1,8 @@
-"""Which way up the binder column is, and how much binder a mix holds."""
+"""How much binder a mix holds, whichever way the records state it.
+
+The binder's column may be a percentage, an amount, or a ratio either way up. Slag, fly ash and the
+like count as binder too, and may have columns of their own.
+"""
 
 import re
 from dataclasses import dataclass, field
@@ -7,93 +11,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from studies.backfill.programme import is_ingredient
-from studies.backfill.reading.vocabulary import BINDER_PARTS
+from studies.backfill.reading.vocabulary import BINDER_PARTS, INGREDIENTS, KINDS
 from studies.findings import quoted
+from studies.records.columns import read_heading
 from studies.records.records import Records, Schema
 from studies.records.vocabulary import mentions, plain_words
 from wrf.data.encoder import Encoder
 from wrf.typing import Floats
 from wrf.uncertainty.least_squares import Line
-
-# JOINED blends: Slag, fly ash and the like, which count as binder.
-
-_NO_AMOUNT = r"grade|type|class|strength|fineness|blaine|water|w|price|cost|density|tailings?"
-_OF_THE_BINDER = r"binder|replace\w*|substitut\w*|blend|share|fraction"
-_ALL_THE_BINDER = r"binder|liant|aglomerante|total"
-_LARGEST_ADDED_PERCENT = 30
-
-
-@dataclass(frozen=True)
-class Blend:
-    """The columns that hold a part of the binder, by how they state it."""
-
-    added: list[str] = field(default_factory=list)
-    """Beside the cement in the binder column, and in its unit."""
-    included: list[str] = field(default_factory=list)
-    """In the unit of the binder column, which has already counted them."""
-    shares: dict[str, float] = field(default_factory=dict)
-    """A column of shares of the binder → the value that stands for all of it."""
-
-    @property
-    def parts(self) -> list[str]:
-        return [*self.added, *self.included, *self.shares]
-
-    def total(self, rows: pd.DataFrame, column: str) -> pd.Series:
-        """The binder column with all that is added to it."""
-        return rows[column] + rows[self.added].sum(axis=1) if self.added else rows[column]
-
-    def make_up(self, rows: pd.DataFrame, column: str) -> pd.DataFrame:
-        """Each part's share of the binder. What is left stands under `column`."""
-        total = self.total(rows, column)
-        amounts = rows[[*self.added, *self.included]].div(total.where(total > 0), axis=0)
-        shares = amounts.join(rows[list(self.shares)] / self.shares).fillna(0)
-        return shares.assign(**{column: (1 - shares.sum(axis=1)).clip(lower=0).round(6)})
-
-    def __str__(self) -> str:
-        sentences = []
-        if self.added:
-            sentences.append(f"Counted as further binder: {quoted(self.added)}.")
-        if within := [*self.included, *self.shares]:
-            sentences.append(f"Read as part of that binder: {quoted(within)}.")
-        return " ".join(sentences)
-
-
-def find_blend(X: pd.DataFrame, schema: Schema) -> Blend:
-    """A cement column has its slag added to it. A column of all the binder already holds it."""
-    column = schema.roles["binder"]
-    unit, words = schema.units.get(column), plain_words(column)
-    parts = [
-        name
-        for name in schema.inputs
-        if name not in (*schema.text_inputs, *schema.roles.values())
-        if mentions(plain_words(name), BINDER_PARTS) and not mentions(plain_words(name), _NO_AMOUNT)
-    ]
-    is_cement = not mentions(words, f"{_ALL_THE_BINDER}|ratio|tailings?|ctr|tcr|c t|t c")
-    alike = [name for name in parts if schema.units.get(name) == unit]
-    adds_up = bool(np.allclose(X[alike].sum(axis=1), X[column], rtol=0.02))
-    blend = Blend()
-    for name in parts:
-        largest, theirs = X[name].max(), schema.units.get(name)
-        is_large = largest > max(_LARGEST_ADDED_PERCENT, 3 * X[column].max())
-        may_be_share = theirs in (None, "%") and largest <= 100
-        is_share = may_be_share and (is_large or mentions(plain_words(name), _OF_THE_BINDER))
-        if name in alike and is_cement and not is_share:
-            blend.added.append(name)
-        elif name in alike and not is_cement and (adds_up or not may_be_share):
-            blend.included.append(name)
-        elif may_be_share:
-            blend.shares[name] = 1.0 if largest <= 1 and theirs is None else 100.0
-    return blend
-
-
-# JOINED binder: Which way up the binder column is, and how much binder a mix holds.
-
-_TAILINGS_FIRST = re.compile(r"(tail|sand|aggreg).*(cem|bind)|\bt\W?[cb]r?\b", re.IGNORECASE)
-_BINDER_FIRST = re.compile(r"(cem|bind).*(tail|sand|aggreg)|\b[cb]\W?[ts]r?\b", re.IGNORECASE)
-_WATER = re.compile(r"water|\bw\W?[cb]r?\b", re.IGNORECASE)
-
-_NEARLY_ONE_DOSE = 1.4
 
 _MEANINGS = {
     "tailings to binder": "a ratio of tailings to binder, so higher is leaner",
@@ -103,50 +28,60 @@ _MEANINGS = {
     "amount": "an amount of binder, so lower is leaner",
     "inverse": "a ratio to the binder, so higher is leaner",
 }
+_TAILINGS_FIRST = re.compile(r"(?i)(tail|sand|aggreg).*(cem|bind)|\bt\W?[cb]r?\b")
+_BINDER_FIRST = re.compile(r"(?i)(cem|bind).*(tail|sand|aggreg)|\b[cb]\W?[ts]r?\b")
+_WATER = re.compile(r"(?i)water|\bw\W?[cb]r?\b")
+_NOT_AN_AMOUNT = rf"{KINDS}|water|w|price|cost|density|tailings?"
+_SHARE_OF_BINDER = r"binder|replace\w*|substitut\w*|blend|share|fraction"
+_ALL_THE_BINDER = r"binder|liant|aglomerante|total|ratio|tailings?|ctr|tcr|c t|t c"
+_LARGEST_ADDED_PERCENT, _LARGEST_BINDER_PERCENT = 30, 40
+_NEARLY_ONE_DOSE = 1.4
+"""Doses within this ratio of each other are too alike to show the binder's effect."""
+
+
+@dataclass(frozen=True)
+class Blend:
+    """The columns that hold a part of the binder, such as slag, grouped by how they state it."""
+
+    added: list[str] = field(default_factory=list)
+    """Amounts that come on top of the binder's column, which holds only the cement."""
+    included: list[str] = field(default_factory=list)
+    """Amounts that the binder's column already includes."""
+    shares: dict[str, float] = field(default_factory=dict)
+    """Each column that holds a share of the binder → the value for all of it, 1 or 100."""
+
+    def total(self, rows: pd.DataFrame, column: str) -> pd.Series:
+        """The binder's `column` plus the added parts."""
+        return rows[column] + rows[self.added].sum(axis=1) if self.added else rows[column]
+
+    def composition(self, rows: pd.DataFrame, column: str) -> pd.DataFrame:
+        """Each part's share of the binder. The remainder stands under the binder's `column`."""
+        total = self.total(rows, column)
+        amounts = rows[[*self.added, *self.included]].div(total.where(total > 0), axis=0)
+        shares = amounts.join(rows[list(self.shares)] / self.shares).fillna(0)
+        return shares.assign(**{column: (1 - shares.sum(axis=1)).clip(lower=0).round(6)})
 
 
 @dataclass(frozen=True)
 class Binder:
     column: str
     kind: str | None
-    """A key of `_MEANINGS`, or None if the header and the strengths do not settle it."""
-
+    """A key of `_MEANINGS`, or None if neither the heading nor the strengths settle it."""
     blend: Blend = field(default_factory=Blend)
 
     @classmethod
     def of(cls, records: Records) -> Self | None:
-        """The strengths tell which way is richer. The header and the values tell the scale."""
+        """None if the records have no column of numbers for the binder."""
         column = records.schema.roles.get("binder", "")
         if column not in records.X or column in records.schema.text_inputs:
             return None
-        blend, unit = find_blend(records.X, records.schema), records.schema.units.get(column, "")
-        values, name = blend.total(records.X, column), column.replace("_", " ")
-        effect = _effect(records, column, values)
-        # A unit leaves no doubt about the way up, so then the strengths need only not deny it.
-        is_plain = unit and (effect >= 0 or values.max() < _NEARLY_ONE_DOSE * values.min())
-        richer = np.sign(effect) if abs(effect) > 1 else int(bool(is_plain))
-        ratio = "%" not in unit and "%" not in name
-        if richer == 0:
-            kind = None
-        elif richer < 0:
-            # Cement to tailings of 1:4 is often written down as 4.
-            plausible = ratio and "kg" not in unit and (values.min() >= 1 or _WATER.search(name))
-            kind = (
-                ("inverse" if _WATER.search(name) else "tailings to binder") if plausible else None
-            )
-        elif ratio and _TAILINGS_FIRST.search(name) and values.min() >= 1:
-            kind = None
-        elif values.max() < 1 and ratio:
-            as_ratio = _BINDER_FIRST.search(name) or _TAILINGS_FIRST.search(name)
-            kind = "binder to tailings" if as_ratio else "fraction"
-        else:
-            kind = "percent" if not ratio or (not unit and values.max() <= 40) else "amount"
-        return cls(column, kind, blend)
+        blend = _find_blend(records.X, records.schema)
+        return cls(column, _find_kind(records, column, blend.total(records.X, column)), blend)
 
     @property
     def parts(self) -> list[str]:
         """The columns of slag, fly ash and the like."""
-        return self.blend.parts
+        return [*self.blend.added, *self.blend.included, *self.blend.shares]
 
     @property
     def is_inverse(self) -> bool:
@@ -154,7 +89,7 @@ class Binder:
         return self.kind in ("tailings to binder", "inverse")
 
     def share(self, rows: pd.DataFrame) -> Floats | None:
-        """Tonnes of binder per tonne of dry solids, if the columns tell that."""
+        """Tonnes of binder per tonne of dry solids, or None if the columns do not give that."""
         values = self.blend.total(rows, self.column).to_numpy(dtype=float)
         shares = {
             "tailings to binder": 1 / (1 + values),
@@ -165,33 +100,98 @@ class Binder:
         return shares.get(self.kind or "")
 
     def amounts(self, rows: pd.DataFrame) -> Floats:
-        """All of each row's binder, on a scale on which more is richer if the way up is known."""
+        """Each row's total binder, on a scale on which more is richer."""
         if (share := self.share(rows)) is not None:
             return share
         values = self.blend.total(rows, self.column).to_numpy(dtype=float)
         return 1 / np.maximum(values, 1e-9) if self.kind == "inverse" else values
 
     def __str__(self) -> str:
-        if self.kind:
-            return f"{self.column!r} is read as {_MEANINGS[self.kind]}. {self.blend}".strip()
-        return (
-            f"The records do not show which way {self.column!r} is leaner: it never varies, or "
-            "strength does not clearly follow it as its header and values imply. Check "
-            "--binder-column."
-        )
+        if not self.kind:
+            return (
+                f"The records do not show which way {self.column!r} is leaner: it never varies, or "
+                "strength does not clearly follow it as its header and values imply. Check "
+                "--binder-column."
+            )
+        text = f"{self.column!r} is read as {_MEANINGS[self.kind]}."
+        if self.blend.added:
+            text += f" Counted as further binder: {quoted(self.blend.added)}."
+        if within := [*self.blend.included, *self.blend.shares]:
+            text += f" Read as part of that binder: {quoted(within)}."
+        return text
 
 
-def _effect(records: Records, column: str, values: pd.Series) -> float:
-    """The binder's effect on strength, over its uncertainty, with other inputs held equal."""
+def is_ingredient(column: str, schema: Schema) -> bool:
+    """Whether a column is part of the recipe. The amount of tailings is, but their type is not."""
+    words = plain_words(column)
+    if mentions(words, INGREDIENTS):
+        return not mentions(words, "tailings?")
+    is_tailings = read_heading(column).stem in ("tailing", "tailings", "tailings content")
+    return is_tailings and column in schema.units
+
+
+def _find_blend(X: pd.DataFrame, schema: Schema) -> Blend:
+    """Slag is added to a column of cement, whereas a column of all the binder includes it."""
+    column = schema.roles["binder"]
+    parts = [
+        name
+        for name in schema.inputs
+        if name not in (*schema.text_inputs, *schema.roles.values())
+        if mentions(plain_words(name), BINDER_PARTS)
+        if not mentions(plain_words(name), _NOT_AN_AMOUNT)
+    ]
+    is_cement = not mentions(plain_words(column), _ALL_THE_BINDER)
+    same_unit = [name for name in parts if schema.units.get(name) == schema.units.get(column)]
+    adds_up = bool(np.allclose(X[same_unit].sum(axis=1), X[column], rtol=0.02))
+    blend = Blend()
+    for name in parts:
+        largest, unit = X[name].max(), schema.units.get(name)
+        is_large = largest > max(_LARGEST_ADDED_PERCENT, 3 * X[column].max())
+        may_be_share = unit in (None, "%") and largest <= 100
+        is_share = may_be_share and (is_large or mentions(plain_words(name), _SHARE_OF_BINDER))
+        if name in same_unit and is_cement and not is_share:
+            blend.added.append(name)
+        elif name in same_unit and not is_cement and (adds_up or not may_be_share):
+            blend.included.append(name)
+        elif may_be_share:
+            blend.shares[name] = 1.0 if largest <= 1 and unit is None else 100.0
+    return blend
+
+
+def _find_kind(records: Records, column: str, values: pd.Series) -> str | None:
+    """The strengths show which way is richer. The heading and the values give the scale."""
     schema, X = records.schema, records.X.assign(**{column: values})
-    held = {*schema.roles.values(), *schema.text_inputs}
-    # Amounts such as water to cement restate the binder, and holding them equal hides its effect.
-    apart = [name for name in schema.inputs if name in held or not is_ingredient(name, schema)]
-    effect = _effect_among(records, X[apart], column)
-    return effect if abs(effect) > 1 else _effect_among(records, X, column)
+    unit, name = schema.units.get(column, ""), column.replace("_", " ")
+    # An input such as water to cement restates the binder, and would hide the binder's effect.
+    kept = {*schema.roles.values(), *schema.text_inputs}
+    independent = [
+        each for each in schema.inputs if each in kept or not is_ingredient(each, schema)
+    ]
+    if abs(effect := _effect_on_strength(records, X[independent], column)) <= 1:
+        effect = _effect_on_strength(records, X, column)
+    # A unit already says that more is richer, so then the strengths need only not contradict it.
+    is_plain = unit and (effect >= 0 or values.max() < _NEARLY_ONE_DOSE * values.min())
+    if abs(effect) <= 1 and not is_plain:
+        return None
+    is_ratio = "%" not in unit and "%" not in name
+    if effect < -1:
+        if not is_ratio or "kg" in unit:
+            return None
+        if _WATER.search(name):
+            return "inverse"
+        # A ratio of cement to tailings of 1:4 is often written down as 4.
+        return "tailings to binder" if values.min() >= 1 else None
+    if is_ratio and _TAILINGS_FIRST.search(name) and values.min() >= 1:
+        return None
+    if is_ratio and values.max() < 1:
+        names_both = _BINDER_FIRST.search(name) or _TAILINGS_FIRST.search(name)
+        return "binder to tailings" if names_both else "fraction"
+    is_percent = not is_ratio or (not unit and values.max() <= _LARGEST_BINDER_PERCENT)
+    return "percent" if is_percent else "amount"
 
 
-def _effect_among(records: Records, X: pd.DataFrame, column: str) -> float:
+def _effect_on_strength(records: Records, X: pd.DataFrame, column: str) -> float:
+    """The column's slope in a regression on X, divided by the half-width of its 95% interval."""
     encoder = Encoder.fit(X)
     matrix = encoder.encode(X)
     (position,) = np.flatnonzero(encoder.sources == list(X).index(column))
@@ -200,5 +200,5 @@ def _effect_among(records: Records, X: pd.DataFrame, column: str) -> float:
     positive = matrix.min(axis=0) > 0
     matrix[:, positive] = np.log(matrix[:, positive])
     line = Line.fit(matrix - matrix.mean(axis=0), np.sqrt(np.abs(records.y)), records.groups)
-    doubt = np.clip(np.nan_to_num(line.grouped.half_widths(0.95), nan=np.inf), 1e-12, 1e12)
-    return float(line.coefficients[1 + position] / doubt[1 + position])
+    half_widths = np.clip(np.nan_to_num(line.grouped.half_widths(0.95), nan=np.inf), 1e-12, 1e12)
+    return float(line.coefficients[1 + position] / half_widths[1 + position])

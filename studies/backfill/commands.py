@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +21,7 @@ from studies.cli.options import (
     split_pairs,
     with_options,
 )
-from studies.cli.output import note, print_findings, print_json, print_table, say
+from studies.cli.output import note, print_findings
 from studies.cli.writing import check_table_output, save_chart, write_output
 from studies.findings import caution
 from studies.home.folder import Home
@@ -30,11 +29,12 @@ from studies.home.site_file import read_site_file
 from wrf.errors import InputError
 
 if TYPE_CHECKING:
-    from studies.backfill.next.proposal import Proposal
     from studies.backfill.predictor import BackfillPredictor
 
 
-# JOINED options: The options that several of the backfill study's questions share.
+_A_FILE = click.Path(dir_okay=False, path_type=Path)
+_PAGES = (".html", ".htm")
+_NEED_A_MODEL = ("confidence", "safety_factor", "costs")
 
 
 def _prices(
@@ -46,10 +46,10 @@ def _prices(
     return {name: click.FLOAT(price, option, context) for name, price in pairs.items()} or None
 
 
-safety_option = click.option(
+_safety_option = click.option(
     "--safety-factor", default=1.0, show_default=True, help="Multiplies the strength."
 )
-requirement_options = with_options(
+_requirement_options = with_options(
     click.option(
         "--strength",
         multiple=True,
@@ -57,12 +57,12 @@ requirement_options = with_options(
     ),
     click.option("--age", multiple=True, help="In days. Leave it out if the records have no age."),
 )
-pumping_options = with_options(
+_pumping_options = with_options(
     click.option("--max-solids", type=float, help="The highest solids content that will pump."),
     click.option("--max-yield-stress", help="The highest that will pump, such as '250 Pa'."),
     click.option("--min-slump", help="The lowest that will pump, such as '180 mm'."),
 )
-cost_option = click.option(
+_cost_option = click.option(
     "--cost",
     "costs",
     multiple=True,
@@ -72,147 +72,6 @@ cost_option = click.option(
 )
 
 
-# JOINED command: The check on the command line. Nothing heavy is imported until it is asked.
-
-_PAGES = (".html", ".htm")
-_A_FILE__check_command = click.Path(dir_okay=False, path_type=Path)
-
-
-@click.command()
-@click.option(
-    "--data", required=True, type=_A_FILE__check_command, help="The results, such as a plant's log."
-)
-@click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
-@requirement_options
-@confidence_option
-@click.option(
-    "--output",
-    type=_A_FILE__check_command,
-    help="Write a page (.html), or its chart (.png, .pdf, .svg).",
-)
-@json_option
-@with_finished_study
-def check(
-    picked: PickedStudy,
-    data: Path,
-    sheet: str | None,
-    strength: tuple[str, ...],
-    age: tuple[str, ...],
-    confidence: float,
-    output: Path | None,
-    as_json: bool,
-) -> None:
-    """Say whether every batch is strong enough, and list failures, doubts and risks."""
-    from studies.backfill.present.tables import print_check
-
-    if output and output.suffix.lower() not in (*_PAGES, ".png", ".pdf", ".svg"):
-        raise InputError(f"The name must end in .html, .png, .pdf or .svg, unlike {output}.")
-    found = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
-    picked.printer.add_findings(found.findings)
-    if "safety-factor" in read_site_file(picked.home, picked.study.name).options:
-        text = "The safety factor in site.toml is for choosing a mix. It is not applied here."
-        picked.printer.add_findings([caution(text)])
-    if output:
-        from studies.backfill.present.sheets import check_page, strength_against_date
-
-        if output.suffix.lower() in _PAGES:
-            write_output(output, lambda path: path.write_text(check_page(found), encoding="utf-8"))
-            note(f"Page: {output}")
-        else:
-            save_chart(strength_against_date(found), output, picked.printer.provenance)
-    print_check(picked.printer, found, as_json)
-
-
-# JOINED command: `next` on the command line. Nothing heavy is imported until it is asked.
-
-_OF_A_MODEL = ("confidence", "safety_factor", "costs")
-
-
-@click.command("next")
-@requirement_options
-@click.option("--count", type=int, required=True, help="How many mixes to cast.")
-@click.option(
-    "--range",
-    "ranges",
-    multiple=True,
-    metavar="COL=LOW:HIGH",
-    callback=split_pairs,
-    help="What the mixes may hold, such as binder=3:9 or type=GU,Slag. Needed with no records.",
-)
-@confidence_option
-@set_option
-@safety_option
-@pumping_options
-@cost_option
-@click.option(
-    "--output",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write a sheet for the laboratory to fill in, as CSV.",
-)
-@json_option
-@home_option
-@study_option
-def next_mixes(
-    home: Path, name: str | None, output: Path | None, as_json: bool, **asked: Any
-) -> None:
-    """The mixes whose tests should most lower the cost of the leanest assured one."""
-    from studies.backfill.next.first import first_programme
-
-    place = Home(home)
-    if output:
-        check_table_output(output, place, place.folder)
-    if name is None and not _has_records(place):
-        found = first_programme(**{key: asked[key] for key in asked if key not in _OF_A_MODEL})
-        _write(found, output)
-        if as_json:
-            print_json({**_as_json(found), "findings": [e.as_json() for e in found.findings]})
-        else:
-            print_table(*_as_table(found))
-            say(f"\n{_outlook(found)}")
-        print_findings(found.findings)
-        return
-    picked = pick_study(home, name)
-    found = picked.predictor.next_mixes(**asked)
-    picked.printer.add_findings(found.findings)
-    _write(found, output)
-    if as_json:
-        picked.printer.print_json(_as_json(found))
-    else:
-        picked.printer.print_table(*_as_table(found), _outlook(found))
-
-
-def _has_records(home: Home) -> bool:
-    sheet = read_site_file(home, "backfill").data
-    return bool(home.current("backfill") or home.survey()[1] or (sheet and sheet.is_file()))
-
-
-def _write(found: Proposal, output: Path | None) -> None:
-    from wrf.tables import write_csv
-
-    if output:
-        write_output(output, partial(write_csv, found.sheet))
-        note(f"Sheet: {output}")
-
-
-def _as_json(found: Proposal) -> dict[str, object]:
-    mixes = json.loads(found.mixes.to_json(orient="records"))
-    rest = {"saving": found.saving, "units": found.schema.units, "notes": found.notes}
-    return {"mixes": mixes, "names": found.mixes.index.tolist(), **rest}
-
-
-def _as_table(found: Proposal) -> tuple[Any, str]:
-    return found.mixes.reset_index().rename(columns=found.schema.label), "Mixes to cast"
-
-
-def _outlook(found: Proposal) -> str:
-    if found.saving is None:
-        return "Run the study on their results, and then ask again."
-    return f"Testing them should lower the cost of binder by about {found.saving:.1%}."
-
-
-# JOINED commands: The backfill study's questions on the command line. Nothing heavy is imported until asked.
-
-_A_FILE = click.Path(dir_okay=False, path_type=Path)
 _stopes_options = with_options(
     click.option("--stopes", type=_A_FILE, help="A list of stopes, in place of --strength."),
     click.option("--sheet", metavar="NAME", help="The sheet of its workbook."),
@@ -220,34 +79,14 @@ _stopes_options = with_options(
 )
 
 
-def _as_asked(picked: PickedStudy, settings: dict[str, str], **given: Any) -> dict[str, Any]:
-    """The arguments of `mixes`, or of `schedule` if they hold `stopes`.
-
-    site.toml may have options of both, and then those that were typed decide.
-    """
-    from studies.answers.amounts import parse_settings
-
-    of_one, of_list = ("strength", "age"), ("stopes", "sheet", "specific_gravity")
-    is_list = is_typed("stopes") or (given["stopes"] and not is_typed("strength"))
-    for name in of_one if is_list else of_list:
-        if is_typed(name):
-            why = "does not go with --stopes" if is_list else "needs --stopes"
-            raise InputError(f"--{name.replace('_', '-')} {why}.")
-        del given[name]
-    if not is_typed("sheet"):  # the sheet in site.toml is that of the records
-        given.pop("sheet", None)
-    asked = {name: value for name, value in given.items() if value not in (None, ())}
-    return asked | {"settings": parse_settings(settings, picked.predictor.schema, LAYOUT)}
-
-
 @click.command()
-@requirement_options
+@_requirement_options
 @_stopes_options
 @confidence_option
 @set_option
-@safety_option
-@pumping_options
-@cost_option
+@_safety_option
+@_pumping_options
+@_cost_option
 @chart_option
 @click.option("--output", type=_A_FILE, help="With --stopes: write the schedule here, as CSV.")
 @json_option
@@ -258,7 +97,7 @@ def mix(
     """The leanest mixes that are strong enough and will pump, or one for each stope."""
     from studies.backfill.present.tables import print_mixes
 
-    asked = _as_asked(picked, **given)
+    asked = _mix_arguments(picked, **given)
     if "stopes" in asked:
         if chart:
             raise InputError("--chart does not go with --stopes.")
@@ -273,10 +112,10 @@ def mix(
     found = predictor.mixes(asked.pop("strength", ()), **asked)
     printer.add_findings(found.findings)
     if chart:
-        from studies.backfill.present.charts import curing_curves, strength_against_age
+        from studies.backfill.present.charts import strength_against_age
 
-        curves = curing_curves(predictor, found.table, confidence)
-        figure = strength_against_age(schema, curves, found.question.requirements)
+        requirements = found.question.requirements
+        figure = strength_against_age(predictor.cautious, found.table, confidence, requirements)
         save_chart(figure, chart, printer.provenance)
     print_mixes(printer, found, schema, confidence, as_json)
 
@@ -303,7 +142,7 @@ def _schedule(
 @click.option("--strength", required=True, help="To be reached, such as 1.5 or '800 kPa'.")
 @set_option
 @confidence_option
-@safety_option
+@_safety_option
 @json_option
 @with_finished_study
 def days(
@@ -325,20 +164,145 @@ def days(
     print_days(picked.printer, found, predictor.schema, confidence, as_json)
 
 
+@click.command("next")
+@_requirement_options
+@click.option("--count", type=int, required=True, help="How many mixes to cast.")
+@click.option(
+    "--range",
+    "ranges",
+    multiple=True,
+    metavar="COL=LOW:HIGH",
+    callback=split_pairs,
+    help="What the mixes may hold, such as binder=3:9 or type=GU,Slag. Needed with no records.",
+)
+@confidence_option
+@set_option
+@_safety_option
+@_pumping_options
+@_cost_option
+@click.option(
+    "--output",
+    type=_A_FILE,
+    help="Write a sheet for the laboratory to fill in, as CSV.",
+)
+@json_option
+@home_option
+@study_option
+def next_mixes(
+    home: Path, name: str | None, output: Path | None, as_json: bool, **asked: Any
+) -> None:
+    """The mixes whose tests should most lower the cost of the leanest assured one."""
+    from studies.backfill.next.first import first_programme
+    from studies.backfill.present.tables import print_proposal
+    from wrf.tables import write_csv
+
+    place, printer = Home(home), None
+    if output:
+        check_table_output(output, place, place.folder)
+    if name is None and not _has_records(place):
+        found = first_programme(**{key: asked[key] for key in asked if key not in _NEED_A_MODEL})
+    else:
+        picked = pick_study(home, name)
+        found, printer = picked.predictor.next_mixes(**asked), picked.printer
+        printer.add_findings(found.findings)
+    if output:
+        write_output(output, partial(write_csv, found.sheet))
+        note(f"Sheet: {output}")
+    print_proposal(printer, found, as_json)
+    if printer is None:
+        print_findings(found.findings)
+
+
+def _has_records(home: Home) -> bool:
+    sheet = read_site_file(home, "backfill").data
+    return bool(home.current("backfill") or home.survey()[1] or (sheet and sheet.is_file()))
+
+
+@click.command()
+@click.option("--data", required=True, type=_A_FILE, help="The results, such as a plant's log.")
+@click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
+@_requirement_options
+@confidence_option
+@click.option(
+    "--output",
+    type=_A_FILE,
+    help="Write a page (.html), or its chart (.png, .pdf, .svg).",
+)
+@json_option
+@with_finished_study
+def check(
+    picked: PickedStudy,
+    data: Path,
+    sheet: str | None,
+    strength: tuple[str, ...],
+    age: tuple[str, ...],
+    confidence: float,
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Say whether every batch is strong enough, and list failures, doubts and risks."""
+    from studies.backfill.present.tables import print_check
+
+    if output and output.suffix.lower() not in (*_PAGES, ".png", ".pdf", ".svg"):
+        raise InputError(f"The name must end in .html, .png, .pdf or .svg, unlike {output}.")
+    found = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
+    picked.printer.add_findings(found.findings)
+    if "safety-factor" in read_site_file(picked.home, picked.study.name).options:
+        text = "The safety factor in site.toml is for choosing a mix. It is not applied here."
+        picked.printer.add_findings([caution(text)])
+    if output:
+        from studies.backfill.present.charts import strength_against_date
+        from studies.backfill.present.report import check_page
+
+        if output.suffix.lower() in _PAGES:
+            write_output(output, lambda path: path.write_text(check_page(found), encoding="utf-8"))
+            note(f"Page: {output}")
+        else:
+            save_chart(strength_against_date(found), output, picked.printer.provenance)
+    print_check(picked.printer, found, as_json)
+
+
+def _mix_arguments(picked: PickedStudy, settings: dict[str, str], **given: Any) -> dict[str, Any]:
+    """The arguments of `mixes`, or of `schedule` if they hold `stopes`.
+
+    site.toml may hold options of both questions. Those typed on the command line then decide.
+    """
+    from studies.answers.amounts import parse_settings
+
+    of_one, of_list = ("strength", "age"), ("stopes", "sheet", "specific_gravity")
+    is_list = is_typed("stopes") or (given["stopes"] and not is_typed("strength"))
+    for name in of_one if is_list else of_list:
+        if is_typed(name):
+            why = "does not go with --stopes" if is_list else "needs --stopes"
+            raise InputError(f"--{name.replace('_', '-')} {why}.")
+        del given[name]
+    if not is_typed("sheet"):  # The sheet in site.toml is that of the records.
+        given.pop("sheet", None)
+    asked = {name: value for name, value in given.items() if value not in (None, ())}
+    return asked | {"settings": parse_settings(settings, picked.predictor.schema, LAYOUT)}
+
+
 _required_option = click.option(
     "--strength", help="A required strength. Adds the chance of reaching it."
 )
 _report = report_command(
-    requirement_options,
+    _requirement_options,
     _stopes_options,
     click.option(
         "--confidence", type=float, help="That a specimen reaches the bound.  [default: 0.95]"
     ),
     set_option,
     click.option("--safety-factor", type=click.FloatRange(min=1), help="Multiplies the strength."),
-    pumping_options,
-    cost_option,
+    _pumping_options,
+    _cost_option,
     site_option,
-    read_options=_as_asked,
+    read_options=_mix_arguments,
 )
-COMMANDS = (predict_command(_required_option, safety_option), mix, next_mixes, days, check, _report)
+COMMANDS = (
+    predict_command(_required_option, _safety_option),
+    mix,
+    next_mixes,
+    days,
+    check,
+    _report,
+)

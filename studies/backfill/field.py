@@ -1,4 +1,4 @@
-"""What the shared workflow needs to know about backfill."""
+"""What a run needs to know about backfill: its models, how to check its bound, and a simulation."""
 
 from dataclasses import replace
 from typing import Self
@@ -8,47 +8,28 @@ import pandas as pd
 
 from studies.answers import coverage
 from studies.backfill.binder import Binder
-from studies.backfill.model.fitting import BY_THE_BASE, fit_strength_model
-from studies.backfill.model.strength import Base
+from studies.backfill.changes import by_batch, is_log
+from studies.backfill.fitting import BY_THE_BASE, fit_strength_model
+from studies.backfill.model import Base
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.present.report import advice, sections
-from studies.backfill.programme import Programme
-from studies.backfill.recipes import by_batch, is_log
+from studies.backfill.recipes import Programme, number_recipes
 from studies.records.records import Records, Schema
 from studies.spec.from_records import FromRecords, fitted
-from studies.spec.study import Section
 from wrf.data.splits import k_folds
 from wrf.forest.stacked import StackedForestRegressor
 from wrf.typing import Floats, Regressor
 from wrf.uncertainty.conformal import out_of_group_predictions
 
-# JOINED estimator: The two models that backfill adds to the comparison: its own, and a stacked forest.
-
-
-class StrengthRegressor(FromRecords):
-    """It predicts the mean strength of a new batch, cast at no particular time."""
-
-    def __init__(self, schema: Schema) -> None:
-        self.schema = schema
-
-    def fit_records(self, records: Records) -> Self:
-        self.fit_ = fit_strength_model(records)
-        return self
-
-    def predict(self, X: pd.DataFrame) -> Floats:
-        return self.fit_.model.at_any_time(X)
-
-
-def stacked(schema: Schema, seed: int, n_jobs: int | None) -> StackedForestRegressor:
-    """Strength starts as fitted powers of age and binder, so a ratio may be either way up."""
-    columns = [schema.roles[role] for role in ("age", "binder", "solids") if role in schema.roles]
-    terms = [{column: 1.0} for column in columns if column not in schema.text_inputs]
-    return StackedForestRegressor(seed, n_jobs, trends={"strength law": terms})
-
-
-# JOINED field: What the shared workflow needs to know about backfill.
-
-_FOLDS, _FEWEST_TO_CHECK, _ENOUGH_HELD_OUT = 5, 4, 20
+_FOLDS, _FEWEST_MIXES_TO_CHECK, _ENOUGH_HELD_OUT = 5, 4, 20
+_MANY_RECIPES, _FURTHER_INPUTS = 60, 2
+_PUBLISHED_DESIGN = {
+    "Tailings to cement ratio": [4, 6, 8, 10],
+    "Fine tailings share": [0, 0.1, 0.15, 0.2],
+    "Cement type": ["Portland", "Slag blend"],
+    "Solids content": [0.68, 0.70, 0.72],
+    "Curing age (days)": [7, 28, 60],
+}
 
 
 class BackfillField:
@@ -61,6 +42,7 @@ class BackfillField:
     def fit(
         self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> BackfillPredictor:
+        """Any other model becomes the base of a strength model, which learns its errors."""
         if isinstance(model, StrengthRegressor):
             return BackfillPredictor.of(model.fit_)
         unseen = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
@@ -71,7 +53,7 @@ class BackfillField:
         return BackfillPredictor.of(fit_strength_model(every, Base(model, Programme.fit(records))))
 
     def predictor(self, records: Records) -> BackfillPredictor:
-        """The strength model for use, straight from the records."""
+        """The strength model, straight from the records."""
         return BackfillPredictor.of(fit_strength_model(records))
 
     def assess(
@@ -96,7 +78,7 @@ class BackfillField:
             held = coverage.within_bound(self.fit(train, model, seed=seed, n_jobs=n_jobs), test)
         else:
             overall = "results, each as predicted from other mixes"
-            if mixes >= _FEWEST_TO_CHECK:
+            if mixes >= _FEWEST_MIXES_TO_CHECK:
                 for seen, unseen in k_folds(records.groups, min(_FOLDS, mixes), seed):
                     others = refit(records.take(seen))
                     held[unseen] = coverage.within_bound(others, records.take(unseen))
@@ -107,7 +89,49 @@ class BackfillField:
             parts |= coverage.by_level(records.X[column], column, held)
         return coverage.coverage_table(parts | latest)
 
-    def sections(self, predictor: BackfillPredictor, records: Records) -> list[Section]:
-        return sections(predictor, records)
-
+    sections = staticmethod(sections)
     advice = staticmethod(advice)
+
+
+class StrengthRegressor(FromRecords):
+    """The strength model as an estimator of the mean strength of a batch cast at any time."""
+
+    def __init__(self, schema: Schema) -> None:
+        self.schema = schema
+
+    def fit_records(self, records: Records) -> Self:
+        self.fit_ = fit_strength_model(records)
+        return self
+
+    def predict(self, X: pd.DataFrame) -> Floats:
+        return self.fit_.model.at_any_time(X)
+
+
+def stacked(schema: Schema, seed: int, n_jobs: int | None) -> StackedForestRegressor:
+    """A stacked forest with a power law whose exponents are fitted, so a ratio may be inverted."""
+    columns = [schema.roles[role] for role in ("age", "binder", "solids") if role in schema.roles]
+    terms = [{column: 1.0} for column in columns if column not in schema.text_inputs]
+    return StackedForestRegressor(seed, n_jobs, trends={"strength law": terms})
+
+
+def is_large_programme(records: Records) -> bool:
+    """Whether a forest may beat the law: there are many recipes of many inputs, and no drift."""
+    schema, binder = records.schema, Binder.of(records)
+    further = set(schema.inputs) - {*schema.roles.values(), *schema.text_inputs}
+    recipes = number_recipes(records.X, schema, binder).max() + 1
+    is_large = len(further) >= _FURTHER_INPUTS and recipes >= _MANY_RECIPES
+    return bool(is_large and not is_log(by_batch(records), binder))
+
+
+def simulate(seed: int) -> pd.DataFrame:
+    """Strength is a power of the binder, and rises with the log of age. Slag starts slower."""
+    rng, design = np.random.default_rng(seed), _PUBLISHED_DESIGN
+    table = pd.MultiIndex.from_product(design.values(), names=design).to_frame(index=False)
+    ratio, fines, cement, solids, age = (table[column] for column in design)
+    slag = cement == "Slag blend"
+    curing = np.where(slag, 1.15, 1.0) + np.where(slag, 0.50, 0.33) * np.log(age / 28)
+    strength = 2.6 * (5 / (1 + ratio)) ** 1.6 * curing * (solids / 0.7) ** 4 * (1 - 0.6 * fines)
+    # Specimens cast from one batch share its error, whatever their age.
+    batch = np.repeat(rng.normal(0, 0.04, len(table) // 3), 3)
+    noise = np.exp(batch + rng.normal(0, 0.05, len(table)))
+    return table.assign(**{"UCS (MPa)": (strength * noise).round(3)})

@@ -1,118 +1,133 @@
-"""The recipes that were batched, and how each of them did."""
+"""What a laboratory or a plant has tested.
 
+The *programme* has a row for each distinct mix and age. A *recipe* gathers the mixes that differ
+only by the scatter of a plant's meters. A *family* is the recipes that share their materials, and
+differ only in continuous inputs such as the doses.
+"""
+
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import combinations
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
+from studies.answers.amounts import with_unit
 from studies.answers.rows import as_inputs
-from studies.backfill.binder import Binder
-from studies.backfill.programme import (
-    Programme,
-    another_age,
-    in_days,
-    is_ingredient,
-    positions_among,
-)
+from studies.backfill.binder import Binder, is_ingredient
+from studies.backfill.reading.ages import in_days, wrong_age_error
+from studies.backfill.reading.vocabulary import KINDS, SPECIMEN_TYPE
 from studies.records.columns import factorize_rows
-from studies.records.groups import stages_per_group
 from studies.records.records import Records, Schema
 from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
+from wrf.text import plain
 from wrf.typing import Bools, Floats, Ints
 
-# JOINED metering: Batches that differ only by the scatter of a plant's meters, and so are of one recipe.
+Settings = Mapping[str, float | str]
+"""Inputs that the user fixes, each under its column's name or its role's."""
 
 _METERING, _METERING_OF_SOLIDS = 0.025, 0.008
-"""As a share of the value: how finely two doses can be told apart."""
-_WIDEST = 3.0  # times the metering; values that scatter more were meant to differ
-_STEPS, _VALLEY = 4, 0.5
-_NAMES_A_KIND = r"grade|type|class|strength|fineness|blaine"
+"""The scatter of a plant's meters, as a share of the dose."""
+_WIDEST_CLUSTER = 3.0
+"""Doses whose sd is over this many times the meter's scatter were meant to differ."""
+_BINS_PER_SD, _DEEP_VALLEY = 4, 0.5
+_NAMES_A_MATERIAL = re.compile(r"(?i)tailing|\b(mine|site|source|material|ore)\b")
+_PROPERTY_OF_TAILINGS = re.compile(
+    r"(?i)(c[uc]|d\d\d|sio2|cao|al2o3|fe2o3|mgo|sul(f|ph)\w*|tailings?( id| no| type| number)?)"
+    r"\s*(\(.*\)|\[.*\])?$"
+)
+_MOST_LISTED = 20
 
 
-def metering_of(column: str, schema: Schema) -> float:
-    return _METERING_OF_SOLIDS if column == schema.roles.get("solids") else _METERING
+@dataclass(frozen=True)
+class Programme:
+    schema: Schema
+    cells: dict[str, np.ndarray]
+    """The columns of `table`, as arrays that can be stored."""
+    strengths: Floats
+    """Each row's mean measured strength."""
+    tailings: list[str]
+    """The columns that tell pooled tailings, or types of specimen, apart. The search for a mix
+    never chooses among their values."""
+    counts: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    unset: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    """Each row's number of specimens, and how many of them never set."""
 
+    @classmethod
+    def fit(cls, records: Records) -> Self:
+        X, schema = records.X, records.schema
+        numbers = X.groupby(list(X), dropna=False, sort=False).ngroup().to_numpy()
+        tested = X.iloc[np.unique(numbers, return_index=True)[1]]
+        cells = {
+            column: tested[column].fillna("").to_numpy(dtype=str)
+            if column in schema.text_inputs
+            else tested[column].to_numpy(dtype=float)
+            for column in schema.inputs
+        }
+        counts = np.bincount(numbers)
+        strengths = np.bincount(numbers, records.y) / counts
+        unset = np.bincount(numbers, records.censoring < 0).astype(int)
+        return cls(schema, cells, strengths, _tailings_columns(tested, schema), counts, unset)
 
-def dosed_columns(schema: Schema, binder: Binder | None) -> list[str]:
-    """The inputs that say how much of something is in the mix."""
-    named = {
-        schema.roles.get("binder"),
-        schema.roles.get("solids"),
-        *(binder.parts if binder else ()),
-    }
-    return [
-        name
-        for name in schema.inputs
-        if name not in (*schema.text_inputs, schema.roles.get("age"))
-        if name in named
-        or (is_ingredient(name, schema) and not mentions(plain_words(name), _NAMES_A_KIND))
-    ]
+    @property
+    def age(self) -> str | None:
+        """The column of ages, if it is among the inputs."""
+        column = self.schema.roles.get("age")
+        return column if column in self.schema.inputs else None
 
+    @property
+    def has_counts(self) -> bool:
+        """False for a model of stored format 1, which dropped the specimens that never set."""
+        return len(self.counts) > 0
 
-def measured_columns(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> list[str]:
-    """Other numbers that take a new value for most batches, as the day's temperature does."""
-    others = [name for name in schema.inputs if name != schema.roles.get("age")]
-    batches, dosed = len(X[others].drop_duplicates()), dosed_columns(schema, binder)
-    return [
-        name
-        for name in others
-        if name not in (*schema.text_inputs, *dosed)
-        if X[name].nunique() > min(max(batches / 2, 4), 20)
-    ]
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        table = pd.DataFrame(self.cells)
+        return table.where(table != "")
 
+    @property
+    def numeric(self) -> list[str]:
+        return [name for name in self.cells if name not in self.schema.text_inputs]
 
-def number_recipes(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> Ints:
-    """Number the rows so that those of one recipe share a number, whatever their age."""
-    dosed = dosed_columns(schema, binder)
-    apart = {schema.roles.get("age"), *measured_columns(X, schema, binder)}
-    keys = [
-        _as_meant(X[name].to_numpy(), metering_of(name, schema)) if name in dosed else X[name]
-        for name in schema.inputs
-        if name not in apart
-    ]
-    return factorize_rows([np.zeros(len(X)), *map(np.asarray, keys)])
+    @cached_property
+    def ranges(self) -> tuple[Floats, Floats]:
+        """The minimum and the maximum of each `numeric` input."""
+        values = self.table[self.numeric]
+        return values.min().to_numpy(), values.max().to_numpy()
 
+    @cached_property
+    def always_given(self) -> list[str]:
+        return list(self.table.columns[self.table.notna().all()])
 
-def is_metered(doses: pd.Series, metering: float) -> bool:
-    """Whether some of them differ only by the scatter of the meter."""
-    return pd.Series(_as_meant(doses.to_numpy(), metering)).nunique() < doses.nunique()
-
-
-def _as_meant(values: Floats, metering: float) -> Floats:
-    """Each dense and narrow heap of values, replaced by its median."""
-    meant, positive = values.astype(float), np.flatnonzero(values > 0)
-    if not len(positive):
-        return meant
-    logs = np.log(values[positive]) / metering
-    heaps = _heaps(logs - logs.min())
-    for heap in np.unique(heaps):
-        own = logs[heaps == heap]
-        gaps = np.diff(np.unique(own))
-        # Levels that were chosen lie well apart, however near they are to each other.
-        if len(gaps) and np.median(gaps) <= 0.5 and own.std() <= _WIDEST:
-            rows = positive[heaps == heap]
-            meant[rows] = np.median(values[rows])
-    return meant
-
-
-def _heaps(values: Floats) -> Ints:
-    """Cut at each deep valley of the values' density, as blurred by one unit."""
-    bins, reach = np.round(values * _STEPS).astype(int), 4 * _STEPS
-    bell = np.exp(-0.5 * (np.arange(-reach, reach + 1) / _STEPS) ** 2)
-    density = np.convolve(np.bincount(bins), bell)[reach:-reach]
-    sides = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
-    lowest = (density <= np.roll(density, 1)) & (density <= np.roll(density, -1))
-    return np.cumsum(lowest & (density < _VALLEY * sides))[bins]
-
-
-# JOINED recipes: The recipes that were batched, and how each of them did.
-
-Settings = Mapping[str, float | str]
-"""Inputs that are fixed, by their column's name or their role's."""
+    def matching(self, settings: Settings) -> Bools:
+        """The tested rows with these values, which must single out one tailings."""
+        chosen = np.ones(len(self.strengths), dtype=bool)
+        for column, value in settings.items():
+            cells = self.table[column]
+            same = (cells == value).to_numpy()
+            if not same.any() and column not in self.schema.text_inputs:
+                same = np.isclose(cells, value, rtol=1e-3, atol=0)
+            if not (chosen & same).any():
+                others = "" if chosen.all() else " together with the other settings"
+                raise InputError(
+                    f"{column} = {list_values(pd.Series([value]))} was never tested{others}, so "
+                    f"the bound says nothing about it. Tested: {list_values(cells[chosen])}."
+                )
+            chosen &= same
+        pooled = self.table.loc[chosen, self.tailings].drop_duplicates()
+        if self.tailings and len(pooled) > 1:
+            key = pooled.nunique().idxmax()
+            what = "types of specimen" if self.tailings == [SPECIMEN_TYPE] else "tailings"
+            raise InputError(
+                f"The records pool {len(pooled)} {what}, told apart by "
+                f"{', '.join(self.tailings)}. Say which is yours with --set '{key}=VALUE', "
+                f"from: {list_values(pooled[key])}."
+            )
+        return chosen
 
 
 @dataclass(frozen=True)
@@ -120,12 +135,12 @@ class Recipes:
     programme: Programme
     binder: Binder | None
     table: pd.DataFrame
-    """A row for each recipe: every input but the age."""
+    """A row for each recipe, with every input but the age."""
     results: pd.DataFrame
-    """`recipe`, `age`, mean `strength` and the share `unset`, for each age of each recipe, youngest
-    first. With no ages among the inputs, each is 0."""
-    moving: list[str]
-    """The inputs that may lie between two recipes'. Recipes that agree in the rest are a family."""
+    """A row for each `recipe` and `age`, youngest first, with its mean `strength` and the share of
+    specimens that were `unset`. If the records have no ages, each age is 0."""
+    continuous: list[str]
+    """The inputs for which a value between two recipes' values makes sense."""
     numbers: Ints
     """The recipe of each row of the programme."""
 
@@ -133,67 +148,73 @@ class Recipes:
     def of(cls, programme: Programme, binder: Binder | None) -> Self:
         tested, schema = programme.table, programme.schema
         numbers = number_recipes(tested, schema, binder)
-        free = [*dosed_columns(schema, binder), *measured_columns(tested, schema, binder)]
-        moving = [name for name in schema.inputs if name in free and name not in programme.tailings]
+        free = {*_dosed_columns(schema, binder), *_observed_columns(tested, schema, binder)}
+        continuous = [name for name in schema.inputs if name in free - {*programme.tailings}]
         inputs = tested.drop(columns=programme.age or [])
         table = inputs.iloc[np.unique(numbers, return_index=True)[1]].reset_index(drop=True)
-        if moving:
-            table[moving] = tested[moving].groupby(numbers).quantile(0.5, interpolation="nearest")
-        counts = programme.counts if len(programme.counts) else np.ones(len(tested))
+        if continuous:
+            by_recipe = tested[continuous].groupby(numbers)
+            table[continuous] = by_recipe.quantile(0.5, interpolation="nearest")
+        counts = programme.counts if programme.has_counts else np.ones(len(tested))
         cells = {
             "recipe": numbers,
             "age": tested[programme.age] if programme.age else 0.0,
             "count": counts,
             "sum": counts * programme.strengths,
-            "unset": programme.unset if len(programme.unset) else 0,
+            "unset": programme.unset if programme.has_counts else 0,
         }
         results = pd.DataFrame(cells).groupby(["age", "recipe"]).sum().reset_index()
         results["strength"] = results.pop("sum") / results["count"]
         results["unset"] = results["unset"] / results.pop("count")
-        return cls(programme, binder, table, results, moving, numbers)
+        return cls(programme, binder, table, results, continuous, numbers)
 
     @property
     def schema(self) -> Schema:
         return self.programme.schema
 
     @property
-    def held(self) -> list[str]:
-        return [name for name in self.table if name not in self.moving]
+    def age(self) -> str | None:
+        return self.programme.age
 
-    def families(self, rows: pd.DataFrame) -> tuple[Ints, Ints]:
-        """The family of each recipe, and of each of these rows."""
-        return self._families, positions_among(rows, self.table, self.held)
+    @property
+    def solids(self) -> str:
+        """The column of the solids content, or an empty string."""
+        return self.schema.roles.get("solids", "")
 
     @cached_property
-    def _families(self) -> Ints:
-        return positions_among(self.table, self.table, self.held)
+    def families(self) -> Ints:
+        """Each recipe's family, which is known by the number of its first recipe."""
+        return self.families_of(self.table)
+
+    def families_of(self, rows: pd.DataFrame) -> Ints:
+        """Each row's family, or −1 if no recipe has its materials."""
+        shared = [name for name in self.table if name not in self.continuous]
+        return positions_among(rows, self.table, shared)
 
     def by_column(self, settings: Settings) -> dict[str, float | str]:
         """The settings under their columns' names, as numbers or text."""
-        settable = list(self.table)
         named = {self.schema.roles.get(name, name): value for name, value in settings.items()}
-        if unknown := [name for name in named if name not in settable]:
-            raise InputError(
-                f"{unknown[0]!r} cannot be set. Those that can: {', '.join(settable)}."
-            )
+        if unknown := [name for name in named if name not in self.table]:
+            settable = ", ".join(self.table.columns)
+            raise InputError(f"{unknown[0]!r} cannot be set. Those that can: {settable}.")
         row = as_inputs(pd.DataFrame([named]), self.schema, [])
         return {name: row.at[0, name] for name in named}
 
     def matching(self, settings: Settings) -> Bools:
-        """The recipes with these values of the inputs that are held."""
-        held = {name: value for name, value in settings.items() if name not in self.moving}
-        families, tested = self.families(self.programme.table)
-        return np.isin(families, tested[self.programme.matching(held)])
+        """The recipes whose family has these settings. Continuous inputs are not compared."""
+        shared = {name: value for name, value in settings.items() if name not in self.continuous}
+        tested = self.families_of(self.programme.table)
+        return np.isin(self.families, tested[self.programme.matching(shared)])
 
     def completed(self, rows: pd.DataFrame) -> pd.DataFrame:
-        """With the inputs that no row gives, where the recipes leave no choice about them.
+        """Fill in each input that no row gives, where all the recipes agree on it.
 
-        Records of one age cannot tell another, so rows that ask for one are refused.
+        Records of one age say nothing about another, so rows that ask for another are refused.
         """
-        age, ages = self.programme.age, self.results["age"].unique()
+        age, ages = self.age, self.results["age"].unique()
         if age and len(ages) == 1 and len(others := rows[age][(rows[age] - ages[0]).abs() > 1e-6]):
             only, asked = in_days(np.array([ages[0], others.iloc[0]]), self.schema)
-            raise InputError(another_age(only, asked, "a row"))
+            raise wrong_age_error(only, asked, "a row")
         for column, tested in self.programme.table.items():
             if rows[column].isna().all() and len(rows) and tested.notna().all():
                 choices = self.table.get(column, tested)
@@ -202,105 +223,149 @@ class Recipes:
                 rows = rows.assign(**{column: choices.iloc[0]})
         return rows
 
-    def ages_of(self, chosen: Bools) -> pd.Series:
-        """The ages at which any of these recipes was tested."""
-        return self.results["age"][chosen[self.results["recipe"]]]
-
     @cached_property
-    def spans(self) -> dict[int, Floats]:
-        """For each family, its recipes × (binder, first age, last age), the leanest first."""
+    def age_spans(self) -> dict[int, Floats]:
+        """Family → its recipes × (binder, first tested age, last tested age), leanest first."""
         assert self.binder
         ages = self.results.groupby("recipe")["age"].agg(["min", "max"]).reindex(self.table.index)
         spans = np.column_stack([self.binder.amounts(self.table), ages])
         order = np.argsort(spans[:, 0], kind="stable")
         order = order[np.isfinite(spans[order]).all(axis=1)]
-        families = self._families[order]
+        families = self.families[order]
         return {family: spans[order[families == family]] for family in np.unique(families)}
 
-    def nearness(self, column: str) -> float:
-        """As a share: how near a recipe's dose must be to one that is asked for, to be it."""
-        metering = metering_of(column, self.schema)
-        return metering if is_metered(self.programme.table[column], metering) else metering / 3
+    def tolerance(self, column: str) -> float:
+        """The share by which a recipe's dose may differ from an asked one, and still match it."""
+        doses, metering = self.programme.table[column], metering_of(column, self.schema)
+        is_metered = pd.Series(_intended(doses.to_numpy(), metering)).nunique() < doses.nunique()
+        return metering if is_metered else metering / 3
 
     def doses(self, rows: pd.DataFrame) -> Floats:
-        """Rows × (binder, solids). More of either is expected to be stronger."""
-        solids, doses = self.schema.roles.get("solids"), np.ones((len(rows), 2))
+        """Rows × (binder, solids). More of either is expected to give more strength."""
+        doses = np.ones((len(rows), 2))
         if self.binder:
             doses[:, 0] = self.binder.amounts(rows)
-        if solids in self.moving:
-            doses[:, 1] = rows[solids]
+        if self.solids in self.continuous:
+            doses[:, 1] = rows[self.solids]
         return doses
 
 
-# JOINED batches: Which results came from one batch, and whether the batches make a plant's log.
-
-_FEWEST_OF_FEW_RECIPES, _FEWEST_DATED = 12, 40
-_ONE_AGE = 1.15
-_MANY_RECIPES, _FURTHER_NUMBERS = 60, 2
-_BATCHES_OF_A_RUN = 8
-
-
-def with_zeros_censored(records: Records) -> Records:
-    """A strength of zero says only that the specimen was weaker than any that was measured."""
-    zero = records.y <= 0
-    if not zero.any():
-        return records
-    weakest = records.y[~zero].min() if not zero.all() else 1.0
-    censoring = np.where(zero, -1, records.censoring)
-    return replace(records, y=np.where(zero, weakest, records.y), censoring=censoring)
+def number_recipes(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> Ints:
+    """Number the rows so that those of one recipe share a number, whatever their age."""
+    dosed = _dosed_columns(schema, binder)
+    ignored = {schema.roles.get("age"), *_observed_columns(X, schema, binder)}
+    keys = [
+        _intended(X[name].to_numpy(), metering_of(name, schema)) if name in dosed else X[name]
+        for name in schema.inputs
+        if name not in ignored
+    ]
+    return factorize_rows([np.zeros(len(X)), *map(np.asarray, keys)])
 
 
-def by_batch(records: Records) -> Records:
-    """The records in the order of casting. A mix cast on several days is several groups."""
-    batches, age = (
-        factorize_rows([records.groups, np.floor(records.days)]),
-        records.schema.roles.get("age"),
-    )
-    ages = factorize_rows(
-        [records.X[age].to_numpy() if age in records.X else np.zeros(len(records))]
-    )
-    # Dates that part a mix's ages from each other are those of its tests.
-    if (
-        stages_per_group(batches, ages) > _ONE_AGE
-        or stages_per_group(records.groups, ages) <= _ONE_AGE
-    ):
-        records = replace(records, groups=batches)
-    return records.take(np.lexsort([records.order, records.times]))
+def metering_of(column: str, schema: Schema) -> float:
+    return _METERING_OF_SOLIDS if column == schema.roles.get("solids") else _METERING
 
 
-def is_log(records: Records, binder: Binder | None) -> bool:
-    """Whether the order of the batches is one of time, and long enough to show a drift.
+def to_three_figures(doses: Floats | float) -> Floats:
+    """The power of ten that gives each dose three figures before the point."""
+    return 10.0 ** (2 - np.floor(np.log10(np.fmax(np.abs(doses), 1e-9))))
 
-    A laboratory lists its mixes by recipe, so that their order would only mimic the law.
+
+def positions_among(rows: pd.DataFrame, known: pd.DataFrame, columns: list[str]) -> Ints:
+    """For each row, the first of the `known` rows that agrees with it in these columns, or −1."""
+    keys = np.zeros(len(known) + len(rows), dtype=int)
+    for name in columns:
+        codes, values = pd.factorize(np.append(known[name].to_numpy(), rows[name].to_numpy()))
+        keys = pd.factorize(keys * (len(values) + 1) + codes + 1)[0]
+    firsts = np.unique(keys, return_index=True)[1][keys[len(known) :]]
+    return np.where(firsts < len(known), firsts, -1)
+
+
+def list_values(values: pd.Series) -> str:
+    """The distinct values in order, for a message."""
+    distinct = sorted(values.dropna().unique())
+    shown = ", ".join(v if isinstance(v, str) else f"{v:g}" for v in distinct[:_MOST_LISTED])
+    more = len(distinct) - _MOST_LISTED
+    return f"{shown} and {more} more" if more > 0 else shown
+
+
+def strength_in_words(strength: float, schema: Schema, digits: int = 3) -> str:
+    """A strength rounded and with its unit, for a message."""
+    return with_unit(float(plain(strength, digits)), schema.target, schema)
+
+
+def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
+    """The columns named like a material or its properties, and those that only change together.
+
+    A laboratory varies the parts of a mix independently, but a material's properties come as a set.
     """
-    firsts = np.unique(records.groups, return_index=True)[1]
-    if len(firsts) < _FEWEST_OF_FEW_RECIPES:
-        return False
-    days = records.days[firsts]
-    if len(np.unique(days[np.isfinite(days)])) >= _FEWEST_DATED:
-        return True
-    recipes = number_recipes(records.X.iloc[firsts], records.schema, binder)
-    return bool(2 * (recipes.max() + 1) <= len(firsts))
+    varied = [
+        column
+        for column in tested
+        if column not in schema.roles.values()
+        if tested[column].nunique() > 1 and not is_ingredient(column, schema)
+    ]
+    found = {
+        column
+        for column in varied
+        if _PROPERTY_OF_TAILINGS.match(column)
+        or column == SPECIMEN_TYPE
+        or (column in schema.text_inputs and _NAMES_A_MATERIAL.search(column.replace("_", " ")))
+    }
+    mixes = tested[[name for name in tested if name != schema.roles.get("age")]].drop_duplicates()
+    counts = tested[varied].nunique(dropna=False)
+    for first, second in combinations(counts.index[counts <= len(mixes) / 2], 2):
+        if counts[first] == counts[second] == len(tested[[first, second]].drop_duplicates()):
+            found |= {first, second}
+    return [column for column in varied if column in found]
 
 
-def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> int:
-    """How many batches ago a plant last gave up all its recipes for others, or 0 if it never did.
-
-    The log cannot tell what the new recipes did from whatever else changed on that day.
-    """
-    recipes = number_recipes(records.X, records.schema, binder)
-    if np.isnan(records.days).all() or times[-1] < _BATCHES_OF_A_RUN * (recipes.max() + 1):
-        return 0
-    runs = pd.Series(times).groupby(recipes).agg(["min", "max", "nunique"]).sort_values("min")
-    runs = runs[runs["nunique"] >= _BATCHES_OF_A_RUN]
-    starts = runs["min"][runs["min"] > runs["max"].cummax().shift()]
-    return int(times[-1] + 1 - starts.max()) if len(starts) else 0
+def _dosed_columns(schema: Schema, binder: Binder | None) -> list[str]:
+    """The inputs that say how much of something is in the mix."""
+    known = [schema.roles.get("binder"), schema.roles.get("solids")]
+    known += binder.parts if binder else []
+    return [
+        name
+        for name in schema.inputs
+        if name not in (*schema.text_inputs, schema.roles.get("age"))
+        if name in known or (is_ingredient(name, schema) and not mentions(plain_words(name), KINDS))
+    ]
 
 
-def is_large_programme(records: Records) -> bool:
-    """Whether forests can add to the law: many recipes of many inputs, and no drift to follow."""
-    schema, binder = records.schema, Binder.of(records)
-    further = set(schema.inputs) - {*schema.roles.values(), *schema.text_inputs}
-    recipes = number_recipes(records.X, schema, binder).max() + 1
-    is_large = len(further) >= _FURTHER_NUMBERS and recipes >= _MANY_RECIPES
-    return bool(is_large and not is_log(by_batch(records), binder))
+def _observed_columns(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> list[str]:
+    """The other numbers that take a new value for most batches, as the day's temperature does."""
+    others = [name for name in schema.inputs if name != schema.roles.get("age")]
+    batches, dosed = len(X[others].drop_duplicates()), _dosed_columns(schema, binder)
+    return [
+        name
+        for name in others
+        if name not in (*schema.text_inputs, *dosed)
+        if X[name].nunique() > min(max(batches / 2, 4), 20)
+    ]
+
+
+def _intended(doses: Floats, metering: float) -> Floats:
+    """The doses, with each dense and narrow cluster replaced by its median."""
+    intended, positive = doses.astype(float), np.flatnonzero(doses > 0)
+    if not len(positive):
+        return intended
+    logs = np.log(doses[positive]) / metering
+    clusters = _clusters(logs - logs.min())
+    for cluster in np.unique(clusters):
+        own = logs[clusters == cluster]
+        gaps = np.diff(np.unique(own))
+        # Doses that were chosen leave gaps between them, whereas a meter's scatter does not.
+        if len(gaps) and np.median(gaps) <= 0.5 and own.std() <= _WIDEST_CLUSTER:
+            rows = positive[clusters == cluster]
+            intended[rows] = np.median(doses[rows])
+    return intended
+
+
+def _clusters(values: Floats) -> Ints:
+    """Split the values at each deep valley of their kernel density, for a bandwidth of 1."""
+    bins, reach = np.round(values * _BINS_PER_SD).astype(int), 4 * _BINS_PER_SD
+    kernel = np.exp(-0.5 * (np.arange(-reach, reach + 1) / _BINS_PER_SD) ** 2)
+    density = np.convolve(np.bincount(bins), kernel)[reach:-reach]
+    peaks = np.minimum(np.maximum.accumulate(density), np.maximum.accumulate(density[::-1])[::-1])
+    is_valley = (density <= np.roll(density, 1)) & (density <= np.roll(density, -1))
+    return np.cumsum(is_valley & (density < _DEEP_VALLEY * peaks))[bins]

@@ -2,16 +2,23 @@
 
 TAGS = {
     "strength-predictor-3": "studies.backfill.predictor:BackfillPredictor",
-    "backfill-programme": "studies.backfill.programme:Programme",
+    "backfill-programme": "studies.backfill.recipes:Programme",
     "backfill-binder": "studies.backfill.binder:Binder",
     "backfill-blend": "studies.backfill.binder:Blend",
     "strength-regressor": "studies.backfill.field:StrengthRegressor",
-    "strength-model": "studies.backfill.model.strength:StrengthModel",
-    "strength-fit": "studies.backfill.model.fitting:Fit",
-    "strength-base": "studies.backfill.model.strength:Base",
-    "strength-change": "studies.backfill.model.strength:Change",
-    "strength-scales": "studies.backfill.model.terms:Scales",
+    "strength-model": "studies.backfill.model:StrengthModel",
+    "strength-fit": "studies.backfill.fitting:Fit",
+    "strength-base": "studies.backfill.model:Base",
+    "strength-change": "studies.backfill.changes:Change",
+    "strength-scales": "studies.backfill.model:Scales",
     "strength-conformal": "studies.legacy.backfill:ConformalStrength",
 }
 
-RENAMED: dict[str, dict[str, str]] = {}
+RENAMED = {
+    "strength-model": {
+        "stretch": "calibration",
+        "jumps": "fall_count",
+        "usual": "mean_drift",
+        "steps": "step_count",
+    },
+}

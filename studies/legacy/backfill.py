@@ -1,14 +1,14 @@
 """Backfill models of formats 1 and 2, converted as they are loaded."""
 
 from dataclasses import dataclass
+from typing import cast
 
 import numpy as np
 import pandas as pd
 
-from studies.backfill.bounded import Early
-from studies.backfill.model.strength import Base
+from studies.backfill.model import Base, Measured, StrengthModel
 from studies.backfill.predictor import BackfillPredictor
-from studies.findings import Finding, caution
+from studies.findings import caution
 from wrf.saving.tags import State
 from wrf.typing import Floats
 from wrf.uncertainty.conformal import ConformalBound
@@ -17,31 +17,28 @@ from wrf.uncertainty.conformal import ConformalBound
 def predictor(state: State) -> BackfillPredictor:
     """A model of format 1 kept no records, so it answers with its own conformal bound."""
     model = ConformalStrength(Base(state["model"], state["programme"]), state["shortfall"])
-    return BackfillPredictor(model, state["domain"], state["programme"], state["binder"])
+    return BackfillPredictor(
+        cast(StrengthModel, model), state["domain"], state["programme"], state["binder"]
+    )
 
 
 @dataclass(frozen=True)
 class ConformalStrength:
-    """An estimator of strength with a conformal lower bound."""
+    """An estimator with a conformal lower bound, which answers in place of a `StrengthModel`."""
 
     base: Base
     shortfall: ConformalBound
     """The bound on how far a specimen falls below its prediction."""
 
-    @property
-    def is_smooth(self) -> bool:
-        return False
+    is_smooth, change, change_of_gain = False, None, None
 
     def strengths(
-        self, rows: pd.DataFrame, confidences: Floats, early: Early | None = None
+        self, rows: pd.DataFrame, confidences: Floats, measured: Measured | None = None
     ) -> tuple[Floats, Floats]:
         expected = self.base.strengths(rows)
         sizes = np.log(expected + 0.05 * np.abs(self.base.programme.strengths).mean() + 1e-12)
         bounds = np.maximum(expected[:, None] - self.shortfall.margins(sizes, confidences), 0)
         return expected, np.where(confidences <= self.shortfall.highest_confidence, bounds, np.nan)
-
-    def findings(self) -> list[Finding]:
-        return []
 
 
 def predictor_of_format_2(state: State) -> BackfillPredictor:

@@ -1,1 +1,1 @@
-"""Which mixes to cast next. Nothing heavy is imported here."""
+"""Which mixes a laboratory should cast next."""

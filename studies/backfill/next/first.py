@@ -1,26 +1,44 @@
-"""A first programme, before there are any records."""
+"""A first programme, which spreads its mixes over their ranges since no model can yet choose."""
 
+import re
 from collections.abc import Mapping
+from itertools import product
+
+import numpy as np
+import pandas as pd
+from scipy.stats import qmc
 
 from studies.answers.amounts import Amount
-from studies.backfill.mix.question import Amounts, listed
-from studies.backfill.next.proposal import Proposal, check_count
-from studies.backfill.next.ranges import (
+from studies.backfill.next.proposal import (
     AskedRanges,
+    Proposal,
+    Ranges,
+    blank_sheet,
+    check_count,
+    name_mixes,
     read_ranges,
-    schema_before_records,
-    spread_mixes,
+    split_range,
+    weighable,
 )
-from studies.backfill.programme import read_age
+from studies.backfill.question import Amounts, check_solids_cap, listed
+from studies.backfill.reading.ages import read_age
 from studies.backfill.reading.flow import SLUMP, YIELD_STRESS
-from studies.backfill.reading.layout import STRENGTH
+from studies.backfill.reading.vocabulary import AGE_COLUMN, BINDER, SOLIDS, STRENGTH
 from studies.findings import detail
+from studies.records.columns import read_heading
+from studies.records.records import Schema
 from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
+_USUAL_HEADINGS = {"binder": "Binder (%)", "solids": "Solids (%)", "type": "Binder type"}
 _EARLY_DAYS, _USUAL_DAYS = 7.0, 28.0
 _LEAST_KPA = 100
-"""The empty column is in kPa for a bare strength of this much or more, and else in MPa."""
+"""The empty column is in kPa for a bare strength of this much or more, and otherwise in MPa."""
+_FEWEST_DOSES = 2
+_SOLIDS_FOR_STRENGTH = (1, 1, 0, 1, 0.5)
+"""Each mix's place in the range of solids, in turn. The thickest paste needs the least binder."""
+_SOLIDS_FOR_FLOW = (0.25, 0.75, 1, 0, 1, 0)
+"""The same where flow is to be learned. These are uncorrelated with the dose of binder."""
 
 
 def first_programme(
@@ -50,11 +68,7 @@ def first_programme(
     max_solids
         The highest solids content that will pump.
     max_yield_stress, min_slump
-        With either, the solids vary more, and the sheet has a column for its readings.
-
-    Returns
-    -------
-    The `mixes`, and a `sheet` for their results.
+        With either, the solids vary more, and the sheet has a column for the readings.
 
     Examples
     --------
@@ -62,32 +76,89 @@ def first_programme(
     [3.0, 5.2, 9.0]
     """
     check_count(count)
-    if max_solids is not None and not 0 < max_solids <= 100:
-        raise InputError(f"The solids must be capped between 0 and 100%, not at {max_solids:g}.")
-    unit, settings = _unit_of(listed(strength)), dict(settings or {})
-    if max_solids and "solids" not in schema_before_records(ranges, settings, unit).roles:
+    check_solids_cap(max_solids)
+    unit, settings = _unit_of_strength(listed(strength)), dict(settings or {})
+    if max_solids and "solids" not in _schema_of(ranges, settings, unit).roles:
         settings["solids"] = max_solids
-    schema = schema_before_records(ranges, settings, unit)
-    within, solids = read_ranges(ranges, settings, schema), schema.roles.get("solids")
-    limits = {YIELD_STRESS: max_yield_stress, SLUMP: min_slump}
+    schema = _schema_of(ranges, settings, unit)
+    within = read_ranges(ranges, settings, schema).capped(schema.roles.get("solids"), max_solids)
     readings = [
-        f"{kind.name.capitalize()} ({parse_quantity(str(limit))[1] or kind.usual_unit})"
-        for kind, limit in limits.items()
+        f"{test.name.capitalize()} ({parse_quantity(str(limit))[1] or test.usual_unit})"
+        for test, limit in {YIELD_STRESS: max_yield_stress, SLUMP: min_slump}.items()
         if limit is not None
     ]
-    mixes = spread_mixes(within.capped(solids, max_solids), count, schema, bool(readings))
+    mixes = name_mixes(spread_mixes(within, count, schema, bool(readings)), schema)
     ages = [read_age(each, schema) or 0.0 for each in listed(age)] or [_USUAL_DAYS]
     ages += [_EARLY_DAYS] if min(ages) > _EARLY_DAYS else []
-    found = [detail("There are no records yet, so the mixes are spread over their ranges.")]
-    return Proposal.of(mixes, schema, ages, readings, findings=found)
+    findings = [detail("There are no records yet, so the mixes are spread over their ranges.")]
+    return Proposal(mixes, blank_sheet(mixes, schema, ages, readings), None, findings, schema)
 
 
-def _unit_of(strengths: list[Amount]) -> str:
-    value, unit = max(
-        (parse_quantity(str(each)) for each in strengths),
-        default=(_LEAST_KPA, None),
-        key=lambda each: each[0],
-    )
+def spread_mixes(ranges: Ranges, count: int, schema: Schema, tests_flow: bool) -> pd.DataFrame:
+    """For each type, doses of binder in equal ratios, as strength follows a power of the dose."""
+    binder, solids = schema.roles.get("binder", ""), schema.roles.get("solids", "")
+    low, high = ranges.spans.get(binder, (0, 0))
+    if low == high:
+        raise InputError(
+            "Say how much binder the mixes may hold, as in --range binder=3:9 --range solids=70:78."
+        )
+    types = pd.DataFrame(product(*ranges.levels.values()), columns=list(ranges.levels))
+    if count < _FEWEST_DOSES * len(types):
+        raise InputError(
+            f"Each type of mix needs two doses of binder, so --count must be at least "
+            f"{_FEWEST_DOSES * len(types)}."
+        )
+    counts = [len(part) for part in np.array_split(range(count), len(types))]
+    mixes = types.loc[types.index.repeat(counts)].reset_index(drop=True)
+    others = [name for name in ranges.spans if name not in (binder, solids)]
+    # Sobol's points fill a box evenly. The first is a corner, and the opposite corner is added.
+    places = qmc.Sobol(len(others) + 1, scramble=False).random_base2(count.bit_length())[:, 1:]
+    shares = dict(zip(others, np.insert(places, 1, 1, axis=0)[:count].T, strict=True))
+    turns = [np.resize(_SOLIDS_FOR_FLOW if tests_flow else _SOLIDS_FOR_STRENGTH, n) for n in counts]
+    if tests_flow:
+        turns[1::2] = [1 - each for each in turns[1::2]]
+    # The first two turns go to the leanest mix and the richest.
+    shares[solids] = np.concatenate([[each[0], *each[2:], each[1]] for each in turns])
+    for name, (least, most) in ranges.spans.items():
+        doses = (
+            _doses(least, most, counts) if name == binder else least + shares[name] * (most - least)
+        )
+        mixes[name] = weighable(doses).clip(least, most)
+    return mixes.drop_duplicates(ignore_index=True)
+
+
+def _doses(least: float, most: float, counts: list[int]) -> np.ndarray:
+    """Two doses cannot show a bend, so types that have only two are given different pairs."""
+    if min(counts) > _FEWEST_DOSES:
+        return np.concatenate([np.geomspace(least, most, each) for each in counts])
+    doses = np.geomspace(least, most, sum(counts))
+    return np.concatenate([doses[start :: len(counts)] for start in range(len(counts))])
+
+
+def _schema_of(ranges: AskedRanges, settings: Mapping[str, object], unit: str) -> Schema:
+    """The columns that the user names, with the usual headings for `binder` and `solids`."""
+    given = {key: split_range(value) for key, value in ranges.items()}
+    given |= {key: [value] for key, value in settings.items()}
+    inputs, text_inputs, roles, units = [], [], {"age": AGE_COLUMN}, {AGE_COLUMN: "days"}
+    for key, values in given.items():
+        name = _USUAL_HEADINGS.get(key.strip().casefold(), key.strip())
+        if not all(re.match(r"[-+.]?\d", str(each).strip()) for each in values):
+            name = "Binder type" if name == "Binder (%)" else name
+            text_inputs.append(name)
+        heading = read_heading(name)
+        for role in (BINDER, SOLIDS):
+            if name not in text_inputs and heading.rank(role) is not None:
+                roles.setdefault(role.name, name)
+        inputs.append(name)
+        units |= {name: heading.unit} if heading.unit else {}
+    target = f"UCS ({unit})"
+    units[target] = unit
+    return Schema(target, [*dict.fromkeys(inputs), AGE_COLUMN], text_inputs, "Mix ID", roles, units)
+
+
+def _unit_of_strength(strengths: list[Amount]) -> str:
+    parsed = [parse_quantity(str(each)) for each in strengths]
+    value, unit = max(parsed, default=(_LEAST_KPA, None), key=lambda each: each[0])
     if unit not in (None, *STRENGTH.units) or not value > 0:
         raise InputError("A strength is a number above zero, such as '800 kPa' or '1.5 MPa'.")
     return unit or ("kPa" if value >= _LEAST_KPA else "MPa")

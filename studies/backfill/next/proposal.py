@@ -1,19 +1,25 @@
-"""The answer of `next`: some mixes, and a laboratory's sheet for their results."""
+"""The question and the answer of `next`: the ranges that mixes may cover, and the mixes to cast."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from studies.backfill.next.worth import SPECIMENS
+from studies.answers.amounts import parse_settings
+from studies.backfill.reading.layout import LAYOUT
 from studies.backfill.reading.wide import days_in_heading
+from studies.backfill.recipes import to_three_figures
 from studies.findings import Finding, HasFindings
 from studies.records.records import Schema
 from wrf.errors import InputError
+from wrf.typing import Floats
 
+AskedRanges: TypeAlias = Mapping[str, str | Sequence[float | str]]
+"""Column → `"3:9"` or `(3, 9)`; or for text, `"GU,Slag"` or a list."""
+SPECIMENS_PER_AGE = 3
 _MOST_MIXES = 100
 
 
@@ -27,10 +33,10 @@ class Proposal(HasFindings):
         A row for each, with every column of its recipe, indexed by a name that is not yet in use.
     sheet
         The mixes in the layout of the records, or else with a row for each specimen. A run reads
-        it once its results are filled in.
+        the sheet once its results are filled in.
     saving
-        The share of the cheapest assured mix's cost that testing them should save. None where the
-        records cannot tell.
+        The share of the cheapest assured mix's cost that testing the mixes should save. None if
+        the records cannot tell.
     findings
         What else to know. `notes` has their texts.
     """
@@ -41,47 +47,24 @@ class Proposal(HasFindings):
     findings: list[Finding]
     schema: Schema = field(repr=False)
 
-    @classmethod
-    def of(
-        cls,
-        mixes: pd.DataFrame,
-        schema: Schema,
-        ages: Sequence[float],
-        readings: Sequence[str] = (),
-        taken: Iterable[str] = (),
-        saving: float | None = None,
-        findings: Sequence[Finding] = (),
-    ) -> Self:
-        """`readings` are the headings of other things to measure, and `taken` the names in use."""
-        age = schema.roles.get("age", "")
-        mixes = mixes.assign(**{n: v for n, v in schema.constants.items() if n not in mixes})
-        recipe = [name for name in (*schema.constants, *schema.inputs) if name != age]
-        mixes = mixes[recipe].set_axis(_new_names(taken, len(mixes)))
-        mixes = mixes.rename_axis(schema.group or "Mix ID")
-        sheet = mixes.reset_index().assign(**dict.fromkeys(readings, np.nan))
-        if age in schema.inputs:
-            sheet = sheet.merge(pd.DataFrame({age: sorted(set(ages))}), how="cross")
-        sheet = sheet.loc[sheet.index.repeat(SPECIMENS)].assign(**{schema.target: np.nan})
-        sheet = sheet.rename(columns=schema.label).reset_index(drop=True)
-        return cls(mixes, sheet, saving, list(findings), schema)
 
-    def under(self, headings: Sequence[str]) -> Self:
-        """With the columns of the laboratory's own sheet, so that the rows can be pasted below it.
+@dataclass(frozen=True)
+class Ranges:
+    """The span of each number and the levels of each text, in the schema's names and units."""
 
-        A required age that has no place there gets a column at the end.
-        """
-        schema, columns = self.schema, list(headings)
-        sheet = self.sheet.rename(columns={schema.label(n): n for n in [*columns, *schema.inputs]})
-        age, is_wide = schema.roles.get("age", ""), schema.target not in columns
-        if age in sheet and age not in columns and is_wide:
-            have = {days_in_heading(name) for name in columns}
-            lacking = [days for days in sheet.pop(age).unique() if days not in have]
-            columns += [schema.target.replace("UCS", f"UCS {days:g}d") for days in lacking]
-        elif age in sheet and age not in columns:
-            columns.append(age)
-        if is_wide:
-            sheet = sheet.drop_duplicates(ignore_index=True)
-        return replace(self, sheet=sheet.reindex(columns=columns))
+    spans: dict[str, tuple[float, float]]
+    levels: dict[str, list[str]]
+
+    def capped(self, solids: str | None, cap: float | None) -> Self:
+        """The ranges without the solids contents that will not pump."""
+        if cap is None or solids not in self.spans:
+            return self
+        low, high = self.spans[solids]
+        if cap < low:
+            raise InputError(
+                f"The range of '{solids}' starts at {low:g}, above the cap of {cap:g}."
+            )
+        return replace(self, spans=self.spans | {solids: (low, min(high, cap))})
 
 
 def check_count(count: int) -> None:
@@ -89,11 +72,91 @@ def check_count(count: int) -> None:
         raise InputError(f"The number of mixes must be from 1 to {_MOST_MIXES}, not {count}.")
 
 
-def _new_names(taken: Iterable[str], count: int) -> list[str]:
-    """They carry on from the highest number: after `M12`, `M13`."""
-    numbered = [
-        found for name in taken if (found := re.fullmatch(r"([^\d,]*)(\d{1,9})", str(name)))
-    ]
-    last = max(numbered, key=lambda found: int(found[2]), default=None)
+def read_ranges(ranges: AskedRanges, settings: Mapping[str, object], schema: Schema) -> Ranges:
+    """A setting is a range of one value. Either may be for a column that the records never vary."""
+    constant_texts = [name for name, value in schema.constants.items() if isinstance(value, str)]
+    free = replace(
+        schema,
+        inputs=[*schema.inputs, *schema.constants],
+        text_inputs=[*schema.text_inputs, *constant_texts],
+        levels=schema.levels | {name: [str(schema.constants[name])] for name in constant_texts},
+        constants={},
+    )
+    types = [name for name in free.text_inputs if re.search(r"(?i)(binder|cement).type", name)]
+    found = Ranges({}, {})
+    asked = [(key, split_range(given), 2) for key, given in ranges.items()]
+    asked += [(key, [value], 1) for key, value in settings.items()]
+    for key, ends, count in asked:
+        key = types[0] if key.casefold() == "type" and len(types) == 1 else key
+        read = [parse_settings({key: end}, free, LAYOUT).popitem() for end in ends or [""]]
+        name, values = read[0][0], [value for _, value in read]
+        if name in found.spans or name in found.levels:
+            raise InputError(f"'{name}' is given twice. Give it one --range, or one --set.")
+        if name == schema.roles.get("age"):
+            raise InputError("Give the age with --age, beside its --strength.")
+        if name in free.text_inputs:
+            found.levels[name] = list(dict.fromkeys(map(str, values)))
+            continue
+        low, high = float(values[0]), float(values[-1])
+        most = 100 if schema.units.get(name) == "%" else np.inf
+        is_too_low = low <= 0 if name in schema.roles.values() else low < 0
+        if len(values) != count or is_too_low or not low <= high <= most or np.isinf(high):
+            raise InputError(
+                f"'{name}' cannot be {':'.join(map(str, ends))}. Write a range as LOW:HIGH, such "
+                "as binder=3:9, with amounts that a mix can hold."
+            )
+        found.spans[name] = (low, high)
+    return found
+
+
+def split_range(given: str | Sequence[float | str]) -> list[object]:
+    if not isinstance(given, str):
+        return list(given)
+    return [end.strip() for end in given.split(":" if ":" in given else ",")]
+
+
+def weighable(doses: Floats | float) -> Floats:
+    """The doses rounded to three figures."""
+    scales = to_three_figures(doses)
+    return (np.round(doses * scales) / scales).round(9)
+
+
+def name_mixes(mixes: pd.DataFrame, schema: Schema, taken: Iterable[str] = ()) -> pd.DataFrame:
+    """The whole recipes, under names that carry on from the highest `taken`: M13 after M12."""
+    matches = [re.fullmatch(r"([^\d,]*)(\d{1,9})", str(name)) for name in taken]
+    last = max(filter(None, matches), key=lambda match: int(match[2]), default=None)
     stem, digits = last.groups() if last else ("M", "00")
-    return [f"{stem}{int(digits) + step:0{len(digits)}}" for step in range(1, count + 1)]
+    names = [f"{stem}{int(digits) + step + 1:0{len(digits)}}" for step in range(len(mixes))]
+    mixes = mixes.assign(**{n: v for n, v in schema.constants.items() if n not in mixes})
+    recipe = [
+        name for name in (*schema.constants, *schema.inputs) if name != schema.roles.get("age")
+    ]
+    return mixes[recipe].set_axis(names).rename_axis(schema.group or "Mix ID")
+
+
+def blank_sheet(
+    mixes: pd.DataFrame, schema: Schema, ages: Sequence[float], readings: Sequence[str] = ()
+) -> pd.DataFrame:
+    """A row for each specimen, with empty columns for its strength and for these `readings`."""
+    sheet = mixes.reset_index().assign(**dict.fromkeys(readings, np.nan))
+    if (age := schema.roles.get("age")) in schema.inputs:
+        sheet = sheet.merge(pd.DataFrame({age: sorted(set(ages))}), how="cross")
+    sheet = sheet.loc[sheet.index.repeat(SPECIMENS_PER_AGE)].assign(**{schema.target: np.nan})
+    return sheet.rename(columns=schema.label).reset_index(drop=True)
+
+
+def under_headings(sheet: pd.DataFrame, schema: Schema, headings: Sequence[str]) -> pd.DataFrame:
+    """The blank sheet in the laboratory's own columns, so that it can be pasted below its rows.
+
+    A required age that has no place there gets a column at the end.
+    """
+    columns = list(headings)
+    sheet = sheet.rename(columns={schema.label(name): name for name in [*columns, *schema.inputs]})
+    age, is_wide = schema.roles.get("age", ""), schema.target not in columns
+    if age in sheet and age not in columns and is_wide:
+        present = set(map(days_in_heading, columns))
+        lacking = [days for days in sheet.pop(age).unique() if days not in present]
+        columns += [schema.target.replace("UCS", f"UCS {days:g}d") for days in lacking]
+    elif age in sheet and age not in columns:
+        columns.append(age)
+    return (sheet.drop_duplicates(ignore_index=True) if is_wide else sheet).reindex(columns=columns)

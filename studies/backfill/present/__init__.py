@@ -1,1 +1,1 @@
-"""JOINED: say what this package is."""
+"""The backfill answers in the terminal, in charts and in the report."""

@@ -1,8 +1,8 @@
-"""Which mix to use: the leanest for the user's strength, or for some examples."""
+"""The printed pages: the report's advice and its sections on the model, and the page of a check."""
 
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from datetime import date
 from decimal import ROUND_FLOOR, Context
 from functools import partial
 from pathlib import Path
@@ -13,31 +13,38 @@ import pandas as pd
 from scipy.special import ndtri
 
 from studies.answers.amounts import heading, read_amount, with_unit
-from studies.backfill.mix.mixes import Mixes
-from studies.backfill.mix.question import Amounts, Requirement, listed, read_requirements
-from studies.backfill.mix.schedule import Schedule
+from studies.backfill.check import Checked
 from studies.backfill.predictor import BackfillPredictor
-from studies.backfill.present import charts as plots
-from studies.backfill.present import tables as present
-from studies.backfill.programme import Programme, read_age
-from studies.backfill.recipes import Settings
-from studies.findings import OpenPointError, texts
+from studies.backfill.present.charts import strength_against_age, strength_against_date
+from studies.backfill.present.tables import (
+    check_tables,
+    goal,
+    governing_note,
+    mix_table,
+    nearest_batched_note,
+    recipe_in_words,
+    schedule_table,
+    trial_batch_note,
+)
+from studies.backfill.question import Amounts, listed, read_requirements
+from studies.backfill.reading.ages import in_days, read_age
+from studies.backfill.recipes import Programme, Settings
+from studies.backfill.schedule import Schedule
+from studies.backfill.search import Mixes
+from studies.findings import OpenPointError, at_level, texts
 from studies.records.records import Records, Schema
-from studies.records.units import convert
 from studies.report.evidence import history_figure, rows_table
+from studies.report.pages import render_page
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.text import as_text, plain
+from wrf.typing import Floats
 from wrf.uncertainty.outliers import UNUSUAL
 
-# JOINED advice: Which mix to use: the leanest for the user's strength, or for some examples.
-
-_TITLE = "Which mix to use"
-_USUAL_DAYS = 28
+_TITLE, _CURVES_TITLE = "Which mix to use", "Strength, age and binder"
+_USUAL_DAYS, _MOST_CURVES, _LONGEST_ABBREVIATION = 28, 5, 5
 _EXAMPLE_QUANTILES = (0.25, 0.5, 0.75)
-_DETAILS = ["prediction", "measured"]  # left out where each row answers a question of its own
 _ROLES = {"binder": "the dose of binder", "solids": "the solids content", "age": "the age"}
-_LONGEST_ABBREVIATION = 5
 _LIMITS = {
     "max_solids": "solids of at most",
     "max_yield_stress": "a yield stress of at most",
@@ -52,29 +59,6 @@ _TERMS = {
 }
 
 
-@dataclass(frozen=True)
-class _Question:
-    predictor: BackfillPredictor
-    search: Callable[..., Mixes]
-    """`mixes`, with all but the strength and the settings filled in."""
-    requirements: Callable[[Amounts], tuple[Requirement, ...]]
-    days: float | None
-    """Of the examples. None if the records have no ages."""
-
-    def ask(self, strength: Amounts, settings: Settings) -> Mixes | str:
-        """The mixes, or why there are none."""
-        try:
-            return self.search(strength, settings=settings)
-        except OpenPointError:
-            raise
-        except InputError as refusal:
-            return str(refusal)
-
-    def goal(self, strength: Amounts) -> str:
-        each = (one.in_words(self.predictor.schema) for one in self.requirements(strength))
-        return f"a strength of {' and '.join(each)}"
-
-
 def advice(
     predictor: BackfillPredictor,
     strength: Amounts | None = None,
@@ -84,26 +68,32 @@ def advice(
 ) -> Advice:
     """`asked` holds the other arguments of `mixes`, or with `stopes` those of `schedule`."""
     predictor.provenance.require_settled()
-    asked.setdefault("confidence", 0.95)
+    confidence = asked.setdefault("confidence", 0.95)
     if stopes is None:
-        found = _for_mixes(predictor, strength, age, **asked)
+        if strength is None and age is None and predictor.age:
+            age = plain(min(_tested_days(predictor), key=lambda days: abs(days - _USUAL_DAYS)), 9)
+        found = _MixAdvice(predictor, age, asked).for_strength(strength)
     else:
-        found = _for_stopes(predictor, predictor.schedule(stopes, **asked))
+        found = _for_stopes(predictor.schedule(stopes, **asked), predictor.schema)
     if len(found.table):
-        first, *rest = found.answer
-        found = replace(found, answer=[first, _promise(asked), *rest])
-    binder = [str(predictor.binder)] if predictor.binder else []
-    pumps = asked.keys() & {"max_yield_stress", "min_slump"} or stopes
+        best, percent = "leanest" if asked.get("costs") is None else "cheapest", 100 * confidence
+        promise = (
+            f"It is the {best} whose {percent:g}% lower bound is enough: {percent:g} in 100 "
+            f"laboratory specimens should reach the strength, and about 1 in "
+            f"{1 / (1 - confidence):.0f} may not."
+        )
+        found.answer.insert(1, promise)
+    limits_flow = asked.keys() & {"max_yield_stress", "min_slump"} or stopes
     return replace(
         found,
         key=found.key + _conditions(asked),
-        basis=[_extent(predictor), *_on_unset(predictor), *binder, predictor.margin],
+        basis=_basis(predictor),
         findings=list(dict.fromkeys([*predictor.findings, *found.findings])),
         not_for=[
             "other tailings, binders or curing conditions than those tested",
             "ages beyond those tested",
             "the strength of fill in the stope, which differs from a laboratory specimen's",
-            "the design of the pipeline" if pumps else "whether a mix will pump",
+            "the design of the pipeline" if limits_flow else "whether a mix will pump",
         ],
         terms=_TERMS,
         next_steps=found.next_steps
@@ -111,194 +101,214 @@ def advice(
     )
 
 
-def _promise(asked: dict[str, Any]) -> str:
-    best, share = "leanest" if asked.get("costs") is None else "cheapest", asked["confidence"]
-    return (
-        f"It is the {best} whose {100 * share:g}% lower bound is enough: {100 * share:g} in 100 "
-        f"laboratory specimens should reach the strength, and about 1 in {1 / (1 - share):.0f} may "
-        "not."
+def sections(predictor: BackfillPredictor, records: Records) -> list[Section]:
+    rows = Section(
+        "The results, row by row",
+        ["The model rests on these, each with its line in the sheet."],
+        {"Rows behind the model": rows_table(records, records.schema.inputs)},
     )
+    return [_curves_section(predictor, records), rows, _residuals_section(predictor)]
 
 
-def _for_stopes(predictor: BackfillPredictor, found: Schedule) -> Advice:
-    table, sentences = present.schedule_table(found, predictor.schema)
+def check_page(found: Checked) -> str:
+    method = (
+        f"A batch is at risk if, given its early results, under {found.confidence:.0%} of its "
+        f"specimens should reach the strength. A result is unusual if it lies over {UNUSUAL:g} "
+        f"standard deviations (σ) from what the earlier batches predict. “Line” is its line in "
+        f"{found.source}. Printed on {date.today()}."
+    )
+    chart = partial(strength_against_date, found)
+    parts = [Section("The results", figures={"Strength against date": chart})]
+    for title, table in check_tables(found).items():
+        if len(table):
+            parts.append(Section(title, tables={f"From {found.source}": table}))
+    parts.append(
+        Section("How this was checked", [method, *texts(at_level(found.findings, "detail"))])
+    )
+    warnings = texts(at_level(found.findings, "open", "caution"))
+    return render_page(f"Backfill strength check: {found.source}", found.summary, warnings, parts)
+
+
+def _for_stopes(found: Schedule, schema: Schema) -> Advice:
+    table, sentences = schedule_table(found, schema)
     count = f"{found.table['problem'].isna().sum():,} of {len(table):,}"
     answer = [f"Use the mix in each stope's row. Stopes that have one: {count}."]
     caption = "The leanest mix for each stope"
     return Advice(_TITLE, answer, caption, table, key=sentences, findings=found.findings)
 
 
-def _for_mixes(
-    predictor: BackfillPredictor,
-    strength: Amounts | None,
-    age: Amounts | None,
-    settings: Settings | None = None,
-    safety_factor: float = 1.0,
-    **limits: Any,
-) -> Advice:
-    schema, programme = predictor.schema, predictor.programme
-    materials = _materials(programme, settings or {})
-    if strength is None and age is None and predictor.age:
-        age = _usual_days(programme, predictor.age)
-    own_age = read_age(next(iter(listed(age)), None), schema)
-    question = _Question(
-        predictor,
-        partial(predictor.mixes, age=age, safety_factor=safety_factor, **limits),
-        partial(read_requirements, age=age, programme=programme, safety_factor=safety_factor),
-        None if own_age is None else _in_days(own_age, programme),
-    )
-    strengths: list[Amounts] = [] if strength is None else [strength]
-    if strength is None:
-        examples = _example_strengths(predictor, own_age, materials)
-        strengths = [with_unit(each, schema.target, schema) for each in examples]
-    question.requirements(strengths[0])  # it refuses a strength that is in doubt
+class _MixAdvice:
+    """Advice on one strength, on several example strengths, or on each of several tailings."""
 
-    if len(materials) > 1:
-        found = _for_each_tailings(question, strengths[(len(strengths) - 1) // 2], materials)
-    elif strength is None:
-        found = _for_each_strength(question, strengths, materials[0])
-    else:
-        found = _for_one(question, question.ask(strength, materials[0]))
-    if strength is None and len(found.table):
+    def __init__(
+        self, predictor: BackfillPredictor, age: Amounts | None, asked: dict[str, Any]
+    ) -> None:
+        self.predictor, self.age, self.asked = predictor, age, asked
+        self.schema, self.programme = predictor.schema, predictor.programme
+        self.materials = _settings_by_tailings(self.programme, asked.get("settings") or {})
+        self.first_age = read_age(next(iter(listed(age)), None), self.schema)
+
+    def for_strength(self, strength: Amounts | None) -> Advice:
+        strengths = self._example_strengths() if strength is None else [strength]
+        if len(self.materials) > 1:
+            found = self._for_each_tailings(strengths[(len(strengths) - 1) // 2])
+        elif strength is None:
+            found = self._for_each_strength(strengths)
+        else:
+            found = self._for_one(self._mixes(strength, self.materials[0]))
+        if strength is not None or not len(found.table):
+            return found
         first, *rest = found.answer
-        own = "Give your own strength to the report command, with --strength and --age."
         example = f"This is only an example, and not a mix to pour. {first}"
-        found = replace(found, title=f"{_TITLE}: an example", answer=[example, *rest, own])
-    return found
+        own = "Give your own strength to the report command, with --strength and --age."
+        return replace(found, title=f"{_TITLE}: an example", answer=[example, *rest, own])
 
+    def _goal(self, strength: Amounts) -> str:
+        factor = self.asked.get("safety_factor", 1.0)
+        requirements = read_requirements(strength, self.age, self.programme, factor)
+        return f"a strength of {' and '.join(each.in_words(self.schema) for each in requirements)}"
 
-def _for_one(question: _Question, found: Mixes | str) -> Advice:
-    schema = question.predictor.schema
-    if isinstance(found, str):
-        return Advice(_TITLE, [found])
-    table, shared = present.mix_table(found.table, schema, [found.question])
-    # The sentence is read on its own, so it names what the user has fixed too.
-    recipe = present.recipe_in_words(found.table, schema, question.predictor.programme.tailings)
-    if not found.table.at[0, "batched"]:
-        recipe += ", once a trial batch has confirmed it"
-    return Advice(
-        _TITLE,
-        [
-            f"For a strength of {present.goal(found.question, schema)}, use {recipe}.",
-            *present.on_governing(found, schema),
-        ],
-        "The leanest mixes that are strong enough",
-        table,
-        key=[
-            " ".join(
-                [*shared, *present.on_batching(found, schema), *_on_columns(schema), _STRENGTHS]
+    def _mixes(self, strength: Amounts, settings: Settings) -> Mixes | str:
+        """The mixes, or the reason why there are none."""
+        self._goal(strength)  # A strength that cannot be read is refused rather than reported.
+        asked: dict[str, Any] = self.asked | {"settings": settings}
+        try:
+            return self.predictor.mixes(strength, self.age, **asked)
+        except OpenPointError:
+            raise
+        except InputError as refusal:
+            return str(refusal)
+
+    def _for_one(self, found: Mixes | str) -> Advice:
+        if isinstance(found, str):
+            return Advice(_TITLE, [found])
+        schema = self.schema
+        table, shared = mix_table(found.table, schema, [found.question])
+        recipe = recipe_in_words(found.table, schema, self.programme.tailings)
+        if not found.table.at[0, "batched"]:
+            recipe += ", once a trial batch has confirmed it"
+        answer = [f"For a strength of {goal(found.question, schema)}, use {recipe}."]
+        answer += governing_note(found, schema)
+        key = " ".join(
+            [*shared, *nearest_batched_note(found, schema), *self._abbreviations(), _STRENGTHS]
+        )
+        caption = "The leanest mixes that are strong enough"
+        return Advice(_TITLE, answer, caption, table, key=[key], findings=found.findings)
+
+    def _for_each_strength(self, strengths: list[Amounts]) -> Advice:
+        answers = {each: self._mixes(each, self.materials[0]) for each in strengths}
+        reached = {each: found for each, found in answers.items() if isinstance(found, Mixes)}
+        if not reached:
+            return self._for_one(answers[strengths[0]])
+        table, key = self._leanest_of_each(list(reached.values()), [])
+        required = [found.required for found in reached.values()]
+        table.insert(0, heading("to reach", self.schema.target, self.schema), required)
+        example = list(reached)[len(reached) // 2]
+        when = reached[example].question.requirements[0].when(self.schema)
+        return replace(
+            self._for_one(reached[example]),
+            caption=f"The leanest mix for each strength{when}",
+            table=table,
+            key=[" ".join(key)],
+            next_steps=self._next_steps(example, {}),
+        )
+
+    def _for_each_tailings(self, strength: Amounts) -> Advice:
+        names, aim = _identifying_columns(self.programme), self._goal(strength)
+        reached, refused = [], []
+        for settings in self.materials:
+            if isinstance(found := self._mixes(strength, settings), Mixes):
+                reached.append(found)
+            else:
+                refused.append({f"tailings: {n}": settings.get(n) for n in names} | {"why": found})
+        tables = {"Tailings with no such mix": pd.DataFrame(refused)} if refused else {}
+        why_not = Section(ANSWER_IN_DETAIL, tables=tables)
+        if not reached:
+            return Advice(_TITLE, [f"No tailings on record has a mix for {aim}."], detail=why_not)
+        table, notes = self._leanest_of_each(reached, self.programme.tailings)
+        tailings = pd.concat([each.table[names].head(1) for each in reached], ignore_index=True)
+        key = [f"Each row is one tailings, known by its {' and '.join(names)}."]
+        if refused:
+            key.append(
+                f"For the other {len(refused)} there is no such mix, and the next page says why."
             )
-        ],
-        findings=found.findings,
-    )
+        count = len(self.materials)
+        return Advice(
+            _TITLE,
+            [
+                f"For {aim}, use the mix in the row of your own tailings.",
+                f"The records pool {count} tailings, and a mix holds only for its own.",
+            ],
+            f"The leanest mix of each tailings for {aim}",
+            tailings.add_prefix("tailings: ").join(table),
+            key=[" ".join(key + notes)],
+            findings=[finding for each in reached for finding in each.findings],
+            detail=why_not,
+            next_steps=self._next_steps(strength, {name: tailings[name].iloc[0] for name in names}),
+        )
+
+    def _leanest_of_each(
+        self, answers: list[Mixes], hidden: list[str]
+    ) -> tuple[pd.DataFrame, list[str]]:
+        leanest = pd.concat([each.table.head(1) for each in answers], ignore_index=True)
+        leanest = leanest.drop(columns=[*hidden, "prediction", "measured"])
+        table, shared = mix_table(leanest, self.schema, [each.question for each in answers])
+        return table, [*shared, *trial_batch_note(leanest), *self._abbreviations()]
+
+    def _next_steps(self, strength: Amounts, settings: Settings) -> dict[str, list[str]]:
+        words = [
+            "--strength",
+            plain(read_amount(listed(strength)[0], self.schema.target, self.schema)),
+        ]
+        if self.first_age is not None:
+            words += ["--age", plain(in_days(np.array(self.first_age), self.schema).item(), 9)]
+        for name, value in settings.items():
+            words += ["--set", f"{name}={as_text(value)}"]
+        return {
+            "with your own strength": ["mix", *words],
+            "for a report to hand in, with your own strength": ["report", *words],
+        }
+
+    def _abbreviations(self) -> list[str]:
+        """A sentence that explains the sheet's short headings, such as CTR."""
+        roles = self.schema.roles
+        meanings = [
+            f"{roles[role]} is {words}"
+            for role, words in _ROLES.items()
+            if role in roles and len(roles[role]) <= _LONGEST_ABBREVIATION
+        ]
+        return [f"{', '.join(meanings)}."] if meanings else []
+
+    def _example_strengths(self) -> list[Amounts]:
+        """Round strengths just under some tested mixes' bounds, so that a mix should reach each."""
+        programme, age = self.programme, self.programme.age
+        chosen = np.any(
+            [programme.matching(_of_tailings(programme, m)) for m in self.materials], axis=0
+        )
+        if age and (of_age := chosen & (programme.table[age] == self.first_age)).any():
+            chosen = of_age
+        bounds = self.predictor.predict(programme.table[chosen])["lower"].fillna(0)
+        one_digit = Context(1, ROUND_FLOOR).create_decimal_from_float
+        rounded = {
+            float(one_digit(each)) for each in bounds.quantile(_EXAMPLE_QUANTILES) if each > 0
+        }
+        examples = sorted(rounded) or [float(plain(programme.strengths.max(), 1))]
+        return [with_unit(each, self.schema.target, self.schema) for each in examples]
 
 
-def _for_each_strength(question: _Question, strengths: list[Amounts], settings: Settings) -> Advice:
-    schema = question.predictor.schema
-    answers = {each: question.ask(each, settings) for each in strengths}
-    reached = {each: found for each, found in answers.items() if isinstance(found, Mixes)}
-    if not reached:
-        return Advice(_TITLE, [str(answers[strengths[0]])])
-    leanest = pd.concat([found.table.head(1) for found in reached.values()], ignore_index=True)
-    table, shared = present.mix_table(
-        leanest.drop(columns=_DETAILS), schema, [each.question for each in reached.values()]
-    )
-    table.insert(
-        0, heading("to reach", schema.target, schema), [m.required for m in reached.values()]
-    )
-    example = list(reached)[len(reached) // 2]
-    when = reached[example].question.requirements[0].when(schema)
-    return replace(
-        _for_one(question, reached[example]),
-        caption=f"The leanest mix for each strength{when}",
-        table=table,
-        key=[" ".join([*shared, *present.on_between(leanest), *_on_columns(schema)])],
-        next_steps=_next_steps(question, example, {}),
-    )
-
-
-def _for_each_tailings(question: _Question, strength: Amounts, materials: list[Settings]) -> Advice:
-    schema, programme = question.predictor.schema, question.predictor.programme
-    answers = [question.ask(strength, each) for each in materials]
-    reached = [found for found in answers if isinstance(found, Mixes)]
-    if not reached:
-        none = f"No tailings on record has a mix for {question.goal(strength)}."
-        return Advice(_TITLE, [none], detail=_why_not(programme, materials, answers))
-    leanest = pd.concat([found.table.head(1) for found in reached], ignore_index=True)
-    names = _telling_columns(programme)
-    table, shared = present.mix_table(
-        leanest.drop(columns=[*programme.tailings, *_DETAILS]),
-        schema,
-        [each.question for each in reached],
-    )
-    table = leanest[names].rename(columns=lambda name: f"tailings: {name}").join(table)
-    key = [f"Each row is one tailings, known by its {' and '.join(names)}.", *shared]
-    if lacking := len(materials) - len(reached):
-        key.append(f"For the other {lacking} there is no such mix, and the next page says why.")
-    return Advice(
-        _TITLE,
-        [
-            f"For {question.goal(strength)}, use the mix in the row of your own tailings.",
-            f"The records pool {len(materials)} tailings, and a mix holds only for its own.",
-        ],
-        f"The leanest mix of each tailings for {question.goal(strength)}",
-        table,
-        key=[" ".join([*key, *present.on_between(leanest), *_on_columns(schema)])],
-        findings=[each for found in reached for each in found.findings],
-        detail=_why_not(programme, materials, answers),
-        next_steps=_next_steps(question, strength, {n: leanest[n].iloc[0] for n in names}),
-    )
-
-
-def _why_not(
-    programme: Programme, materials: list[Settings], answers: list[Mixes | str]
-) -> Section:
-    names = _telling_columns(programme)
-    rows = [
-        {**{f"tailings: {name}": material.get(name) for name in names}, "why": found}
-        for material, found in zip(materials, answers, strict=True)
-        if isinstance(found, str)
-    ]
-    tables = {"Tailings with no such mix": pd.DataFrame(rows)} if rows else {}
-    return Section(ANSWER_IN_DETAIL, tables=tables)
-
-
-def _next_steps(question: _Question, strength: Amounts, settings: Settings) -> dict[str, list[str]]:
-    schema = question.predictor.schema
-    words = ["--strength", plain(read_amount(listed(strength)[0], schema.target, schema))]
-    if question.days is not None:
-        words += ["--age", plain(question.days, 9)]
-    for name, value in settings.items():
-        words += ["--set", f"{name}={as_text(value)}"]
-    return {
-        "with your own strength": ["mix", *words],
-        "for a report to hand in, with your own strength": ["report", *words],
-    }
-
-
-def _on_columns(schema: Schema) -> list[str]:
-    """A sheet's own headings, such as CTR, may mean nothing to the reader."""
-    meanings = [
-        f"{schema.roles[role]} is {words}"
-        for role, words in _ROLES.items()
-        if role in schema.roles and len(schema.roles[role]) <= _LONGEST_ABBREVIATION
-    ]
-    return [f"{', '.join(meanings)}."] if meanings else []
-
-
-def _materials(programme: Programme, settings: Settings) -> list[Settings]:
+def _settings_by_tailings(programme: Programme, settings: Settings) -> list[Settings]:
     """The settings, completed for each tailings that they leave open."""
     if not programme.tailings:
         return [settings]
     tested = programme.table[programme.tailings].drop_duplicates()
     named = _of_tailings(programme, settings)
     found: dict[bytes, Settings] = {}
-    for material in tested.sort_values(_telling_columns(programme)).to_dict("records"):
+    for material in tested.sort_values(_identifying_columns(programme)).to_dict("records"):
         whole = {str(name): value for name, value in material.items() if pd.notna(value)}
-        with suppress(InputError):  # this is not the tailings that the settings name
+        with suppress(InputError):  # The settings name another tailings.
             found.setdefault(programme.matching(whole | named).tobytes(), {**whole, **settings})
     if not found:
-        programme.matching(named)  # it refuses, and lists the values that were tested
+        programme.matching(named)  # This refuses the settings, and lists the tested values.
     return list(found.values()) or [settings]
 
 
@@ -306,8 +316,8 @@ def _of_tailings(programme: Programme, settings: Settings) -> dict[str, float | 
     return {name: value for name, value in settings.items() if name in programme.tailings}
 
 
-def _telling_columns(programme: Programme) -> list[str]:
-    """Few of the tailings' columns, but enough to tell each from the rest."""
+def _identifying_columns(programme: Programme) -> list[str]:
+    """As few of the tailings' columns as tell each tailings from the rest, chosen greedily."""
     materials = programme.table[programme.tailings].drop_duplicates()
     names: list[str] = []
     while not names or materials.duplicated(names).any():
@@ -315,31 +325,8 @@ def _telling_columns(programme: Programme) -> list[str]:
     return names
 
 
-def _usual_days(programme: Programme, age: str) -> str:
-    """Or the tested age that is nearest to them."""
-    days = [_in_days(each, programme) for each in programme.table[age].dropna().unique()]
-    return plain(min(days, key=lambda each: abs(each - _USUAL_DAYS)), 9)
-
-
-def _in_days(age: float, programme: Programme) -> float:
-    schema = programme.schema
-    return float(convert(age, schema.units.get(schema.roles["age"], "days"), "days"))
-
-
-def _example_strengths(
-    predictor: BackfillPredictor, age: float | None, materials: list[Settings]
-) -> list[float]:
-    programme = predictor.programme
-    chosen = np.any(
-        [programme.matching(_of_tailings(programme, each)) for each in materials], axis=0
-    )
-    if predictor.age and (of_age := chosen & (programme.table[predictor.age] == age)).any():
-        chosen = of_age
-    # They are rounded down from lower bounds, so that some mix is likely to reach each.
-    bounds = predictor.predict(programme.table[chosen])["lower"].fillna(0)
-    one_digit = Context(1, ROUND_FLOOR).create_decimal_from_float
-    examples = {float(one_digit(each)) for each in bounds.quantile(_EXAMPLE_QUANTILES) if each > 0}
-    return sorted(examples) or [float(plain(programme.strengths.max(), 1))]
+def _tested_days(predictor: BackfillPredictor) -> Floats:
+    return in_days(predictor.programme.table[predictor.age].dropna().unique(), predictor.schema)
 
 
 def _conditions(asked: dict[str, Any]) -> list[str]:
@@ -354,44 +341,23 @@ def _conditions(asked: dict[str, Any]) -> list[str]:
     return [f"As asked: {'; '.join(said)}."] if said else []
 
 
-def _extent(predictor: BackfillPredictor) -> str:
-    programme, count = predictor.programme, len(predictor.recipes.table)
-    mixes = "1 mix" if count == 1 else f"{count:,} mixes"
-    if predictor.age is None:
-        return f"The records hold {mixes}."
-    ends = programme.table[predictor.age].agg(["min", "max"])
-    first, last = (plain(_in_days(each, programme)) for each in ends)
-    ages = first if first == last else f"{first} to {last}"
-    return f"The records hold {mixes}, tested at {ages} days."
+def _basis(predictor: BackfillPredictor) -> list[str]:
+    count = len(predictor.recipes.table)
+    extent = "The records hold 1 mix" if count == 1 else f"The records hold {count:,} mixes"
+    if predictor.age:
+        first, last = plain(_tested_days(predictor).min()), plain(_tested_days(predictor).max())
+        extent += f", tested at {first if first == last else f'{first} to {last}'} days"
+    sentences = [f"{extent}."]
+    if predictor.records and (unset := int((predictor.records.censoring < 0).sum())):
+        sentences.append(f"Specimens too weak to test: {unset:,}. They count as weak results.")
+    return [*sentences, *([str(predictor.binder)] if predictor.binder else []), predictor.margin]
 
 
-def _on_unset(predictor: BackfillPredictor) -> list[str]:
-    records = predictor.records
-    count = 0 if records is None else int((records.censoring < 0).sum())
-    return [f"Specimens too weak to test: {count:,}. They count as weak results."] if count else []
-
-
-# JOINED sections: The backfill study's part of the report.
-
-_TITLE__sections = "Strength, age and binder"
-_MOST_CURVES = 5
-
-
-def sections(predictor: BackfillPredictor, records: Records) -> list[Section]:
-    rows = Section(
-        "The results, row by row",
-        ["The model rests on these, each with its line in the sheet."],
-        {"Rows behind the model": rows_table(records, records.schema.inputs)},
-    )
-    return [_curves(predictor, records), rows, _residuals(predictor)]
-
-
-def _residuals(predictor: BackfillPredictor) -> Section:
+def _residuals_section(predictor: BackfillPredictor) -> Section:
     records, deviations = predictor.records, predictor.deviations
     assert records is not None
     unusual, label = np.abs(deviations) > UNUSUAL, "σ stronger than expected"
-    table = rows_table(records, records.schema.inputs)
-    table = table.assign(**{label: deviations.round(1)})[unusual]
+    table = rows_table(records, records.schema.inputs).assign(**{label: deviations.round(1)})
     paragraphs = [
         f"Unusual results: {unusual.sum() or 'none'} of {len(records):,}. A result is unusual if "
         f"it lies over {UNUSUAL:g} σ from what other batches predict. Check such a result against "
@@ -404,43 +370,30 @@ def _residuals(predictor: BackfillPredictor) -> Section:
     return Section(
         "Residuals in time, and unusual results",
         paragraphs,
-        {"Unusual results": table.sort_values("line")} if unusual.any() else {},
+        {"Unusual results": table[unusual].sort_values("line")} if unusual.any() else {},
         {"Residuals in time": history_figure(records, deviations, unusual, label, guides)},
     )
 
 
-def _curves(predictor: BackfillPredictor, records: Records) -> Section:
-    schema, paragraphs = records.schema, predictor.summary()
-    if predictor.age is None or predictor.binder is None:
-        lack = "With no binder column, no mix can be chosen."
-        if predictor.binder:
-            lack = (
-                "With no age column, the answers are only for the age at which these were tested."
-            )
-        return Section(_TITLE__sections, [*paragraphs, lack])
-    tables = {}
+def _curves_section(predictor: BackfillPredictor, records: Records) -> Section:
+    paragraphs, tables = predictor.summary(), {}
+    if predictor.binder is None:
+        return Section(_CURVES_TITLE, [*paragraphs, "With no binder column, no mix can be chosen."])
+    if predictor.age is None:
+        text = "With no age column, the answers are only for the age at which these were tested."
+        return Section(_CURVES_TITLE, [*paragraphs, text])
     if tailings := predictor.programme.tailings:
         counts = records.X.groupby(tailings, dropna=False).size()
         tables["Tailings tested"] = counts.reset_index(name="rows")
         paragraphs.append(f"The table pools {len(counts)} tailings. A mix holds only for its own.")
-    mixes = _binder_series(predictor, predictor.age, predictor.binder.column)
-    try:
-        curves = plots.curing_curves(predictor, mixes, 0.95)
-    except InputError:
-        return Section(
-            _TITLE__sections, paragraphs, tables
-        )  # The summary says why there is no bound.
-    paragraphs.append("The chart follows the mixes in the table, which differ only in binder.")
-    tables["Mixes in the chart"] = mixes
-    chart = partial(plots.strength_against_age, schema, curves)
-    return Section(_TITLE__sections, paragraphs, tables, {"Strength against age": chart})
-
-
-def _binder_series(predictor: BackfillPredictor, age: str, binder: str) -> pd.DataFrame:
-    """The most tested set of mixes that differ in nothing but binder."""
-    tested = predictor.programme.table.drop(columns=age)
+    # The chart shows the most tested set of mixes that differ in nothing but binder.
+    tested, binder = predictor.programme.table.drop(columns=predictor.age), predictor.binder.column
     if others := [column for column in tested if column != binder]:
         series = tested.groupby(others, dropna=False, sort=False).ngroup()
         tested = tested[series == series.mode()[0]]
     mixes = tested.drop_duplicates().sort_values(binder)
-    return mixes.iloc[np.unique(np.linspace(0, len(mixes) - 1, _MOST_CURVES).round().astype(int))]
+    mixes = mixes.iloc[np.unique(np.linspace(0, len(mixes) - 1, _MOST_CURVES).round().astype(int))]
+    paragraphs.append("The chart follows the mixes in the table, which differ only in binder.")
+    tables["Mixes in the chart"] = mixes
+    chart = partial(strength_against_age, predictor.cautious, mixes, 0.95)
+    return Section(_CURVES_TITLE, paragraphs, tables, {"Strength against age": chart})

@@ -1,4 +1,4 @@
-"""Reading the date of casting, the date of testing and the age, of which any two give the third.
+"""Reading ages: those in a sheet, which its dates may give instead, and those in a question.
 
 A specimen that was crushed later than its stated age would promise its strength too soon. So the
 stated ages are also checked against the dates and the remarks.
@@ -20,14 +20,18 @@ from studies.backfill.reading.wide import days_in_heading, read_result_heading
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines, quoted
 from studies.records.columns import heading_of, quantities, unit_of
 from studies.records.dates import days_between, is_date, read_dates
+from studies.records.records import Schema
 from studies.records.results import amounts_in
 from studies.records.roles import candidates, guess_caution
 from studies.records.sheet import Dates, Sheet
-from studies.records.units import convert, kind_of
+from studies.records.units import convert, kind_of, parse_quantity
 from studies.records.vocabulary import NOTES, mentions
-from wrf.tables.table import Column
+from wrf.errors import InputError
+from wrf.tables.table import Column, Table
 from wrf.typing import Floats
 
+ON_TIME = 0.05
+"""A test within this share of a required age counts as made at it, as 27 or 29 days do for 28."""
 _TOLERANCE_DAYS, _TOLERANCE_SHARE = 3, 0.1
 """A test this close to its stated age, as after a weekend, still counts as made at that age."""
 _DAY_OF_THE_TEST, _ANOTHER_DAY = "the day of the test", "not the day of the test"
@@ -91,6 +95,72 @@ def ages_in_days(sheet: Sheet) -> Floats | None:
     column = sheet.column(AGE.name)
     unit = unit_of(column) or "days"
     return convert(quantities(column), unit, "days") if kind_of(unit) == "time" else None
+
+
+def age_unit(schema: Schema) -> str:
+    return schema.units.get(schema.roles.get("age", ""), "days")
+
+
+def in_days(ages: Floats, schema: Schema) -> Floats:
+    """Convert ages from the records' unit to days."""
+    return ages * convert(1.0, age_unit(schema), "days")
+
+
+def only_age(schema: Schema) -> float | None:
+    """The age in days that the heading of the records' results states, as `UCS 28d` does."""
+    return read_result_heading(Column.of_numbers(schema.target, np.empty(0))).days
+
+
+def read_age(age: float | str | None, schema: Schema) -> float | None:
+    """A question's age in the records' unit, or None if the records have no column of ages."""
+    has_ages = schema.roles.get("age") in schema.inputs
+    if age is None:
+        if has_ages:
+            raise InputError("Say at what age the strength is needed, with --age.")
+        return None
+    value, unit = parse_quantity(str(age))
+    if value < 0:
+        raise InputError(f"The age cannot be below zero, as {age} is.")
+    if has_ages:
+        return round(convert(value, unit or "days", age_unit(schema)), 9)
+    if (only := only_age(schema)) is None:
+        raise InputError(
+            "The records state no age. Leave --age out to ask for the age at which they were "
+            "tested, or run the study again with --age-column."
+        )
+    if round(convert(value, unit or "days", "days"), 9) != only:
+        raise InputError(
+            f"The records hold only results at {only:g} days, so --age must be {only:g}."
+        )
+    return None
+
+
+def check_one_age(table: Table, schema: Schema) -> list[str]:
+    """Refuse rows of another age than the records' only one. Return a note if ages go unused."""
+    if schema.roles.get("age") in schema.inputs:
+        return []
+    if not (found := candidates(table, AGE, schema.inputs)):
+        return []
+    column, only = table.columns[found[0]], only_age(schema)
+    days = convert(quantities(column), unit_of(column) or "days", "days").round(9)
+    given = np.flatnonzero(np.isfinite(days))
+    if only is None and len(np.unique(days[given])) < 2:
+        return [f"The records state no age, so '{column.name}' is not used."]
+    if only is None:
+        raise InputError(
+            f"The records state no age, so they cannot tell those in '{column.name}' apart. Run "
+            "the study on a sheet with a column of ages."
+        )
+    if len(other := given[days[given] != only]):
+        raise wrong_age_error(only, days[other[0]], table.name_lines(other[:1]))
+    return []
+
+
+def wrong_age_error(only: float, asked: float, where: str) -> InputError:
+    return InputError(
+        f"The records hold only results at {only:g} days, but {where} asks for {asked:g}. Ask for "
+        f"{only:g} days, or run the study on results at more ages."
+    )
 
 
 def _date_columns(sheet: Sheet, words: str | None = None) -> list[Column]:

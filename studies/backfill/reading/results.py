@@ -1,4 +1,4 @@
-"""Reading what a log or a planned sheet states beside its inputs: results, batch names and dates."""
+"""Reading what a log or a planned sheet states beside its inputs: results, names and dates."""
 
 import re
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from studies.backfill.reading.ages import ages_in_days
+from studies.backfill.reading.ages import ages_in_days, in_days, only_age
 from studies.backfill.reading.layout import LAYOUT
 from studies.backfill.reading.vocabulary import MIX, OTHER_RESULTS, REQUIRED, STRENGTH
 from studies.backfill.reading.wide import read_result_heading
@@ -124,16 +124,16 @@ def falls_short(stated: pd.DataFrame, required: float | Floats) -> Bools:
     return np.where(censoring < 0, ~(results > required), (results < required) & (censoring == 0))
 
 
-def number_batches(recipes: pd.DataFrame, ages: Floats | None, stated: pd.DataFrame) -> Ints:
-    """Number the rows by batch, given each one's inputs but the age, and its age in days.
-
-    Rows are of one batch if they share a day of casting and a name, or with no name a recipe.
-    """
+def number_batches(rows: pd.DataFrame, stated: pd.DataFrame, schema: Schema) -> Ints:
+    """Rows are of one batch if they share a day of casting and a name, or with no name a recipe."""
+    age = schema.roles.get("age", "")
+    recipes = rows.drop(columns=age, errors="ignore")
     names, days = stated[NAME], np.floor(stated[DAY].to_numpy())
     doses = [each.to_numpy() for _, each in recipes.where(names.isna(), axis=0).items()]
-    if ages is None:
+    if age not in rows:
         return factorize_rows([names.to_numpy(), days, *doses])
-    stems = [_without_age(name, age) for name, age in zip(names, ages, strict=True)]
+    ages = in_days(rows[age].to_numpy(dtype=float), schema)
+    stems = [_without_age(*each) for each in zip(names, ages, strict=True)]
     if names.notna().any() and (names != stems)[names.notna()].all():
         names = pd.Series(stems, dtype=object)
     # The dates are those of the tests if counting back from them joins a third of the batches.
@@ -192,7 +192,7 @@ def _find_results(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[Fin
         return None, points
     columns, days = sheet.table.columns, None
     if "age" not in schema.roles:
-        days = read_result_heading(Column.of_numbers(schema.target, np.empty(0))).days
+        days = only_age(schema)
     elif (ages := ages_in_days(sheet)) is not None and len(np.unique(ages)) == 1:
         days = float(ages[0])
     of_that_age = [

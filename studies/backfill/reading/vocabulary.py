@@ -37,6 +37,11 @@ PROPERTIES = (
     r"grade|class|strength|fineness|blaine|price|cost|density|gravity|moisture|lot|date|ucs"
 )
 """Words that make a heading describe an ingredient, rather than give its amount."""
+INGREDIENTS = (
+    r"water|w [cb]|binder|cement|opc|slag|ggbf?s|fly ?ash|lime|admixture|\w*plastici[sz]er"
+)
+KINDS = r"grade|type|class|strength|fineness|blaine"
+"""Words that make a heading say which kind of an ingredient was used, rather than how much."""
 MATERIALS = r"tailings?|relaves?|mine|site|source|material|ore|type|tipo|blend|binder"
 TREATMENTS = (
     r"accelerat\w*|steam\w*|autoclav\w*|oven|heat(ed)?|(hot|warm) (cur\w*|bath|room|box)|dried"
@@ -85,7 +90,8 @@ STRENGTH = Role(
         r"^(qu|fc|f c|fcu|fcm|cs|sigma c|σ ?c)( ?\d+ ?(d|days?)?)?$",
         r"(peak|failure|max\w*) stress",
     ),
-    rf"{TARGET_STRENGTH}|tensile|flexural|shear|cement strength|grade|class|log|ln|std|sd|age|units?",
+    rf"{TARGET_STRENGTH}|tensile|flexural|shear|cement strength"
+    r"|grade|class|log|ln|std|sd|age|units?",
     ("MPa", "kPa", "Pa", "psi", "ksi", "kgf/cm²"),
     required=True,
     sure=2,
@@ -122,7 +128,8 @@ BINDER = Role(
     (
         rf"(?!.*(cement|opc) (in|of) binder){_NO_PART_BEFORE}\bbinder|bindemittel"
         r"|^(ctr|tcr|c t|t c|bw|b t|c s)( ratio)?$|灰砂比"
-        rf"|({BINDER_WORDS}) (to )?(tailings?|sand|relaves?)|(tailings?|sand) (to )?({BINDER_WORDS})",
+        rf"|({BINDER_WORDS}) (to )?(tailings?|sand|relaves?)"
+        rf"|(tailings?|sand) (to )?({BINDER_WORDS})",
         rf"(?!.*(replace|substitut)){_NO_PART_BEFORE}\b({BINDER_WORDS})|水泥",
         BINDER_WORDS,
     ),

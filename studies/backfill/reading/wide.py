@@ -186,10 +186,10 @@ def _candidate_headings(table: Table, taken: Collection[str]) -> Headings:
             previous = None
         elif not re.fullmatch(r"column \d+", name):
             headings[name], previous = read_result_heading(column), column
-        elif previous and headings[previous.name].is_one_of_a_series:
+        elif previous and is_near(column.numbers, previous.numbers):
             # A column with no heading may lie under the previous one's merged heading.
-            if is_near(column.numbers, previous.numbers):
-                headings[name] = headings[previous.name]
+            merged = headings[previous.name]
+            headings |= {name: merged} if merged.is_one_of_a_series else {}
     return headings
 
 

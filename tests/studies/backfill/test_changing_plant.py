@@ -10,7 +10,8 @@ import pytest
 from benchmarks.strength_model.laboratory import AGE, BINDER, SOLIDS, UCS, model_of
 from benchmarks.strength_model.plants import followed, plant_log, sliding
 from studies.backfill import STUDY
-from studies.findings import Decision, Decisions
+from studies.backfill.changes import change_findings
+from studies.findings import Decision, Decisions, texts
 from studies.records.reading import read_records
 
 BATCH = np.arange(200) // 2
@@ -25,6 +26,10 @@ def fitted(log, **facts):
     return STUDY.field().predictor(replace(read_records(log, STUDY.layout), **facts))
 
 
+def changes(predictor):
+    return texts(change_findings(predictor.model.change, predictor.model.change_of_gain))
+
+
 def usual(model, binder=5):
     return model.predict(pd.DataFrame({BINDER: [binder], SOLIDS: 74, AGE: 28})).iloc[0]
 
@@ -32,7 +37,7 @@ def usual(model, binder=5):
 def test_a_recovery_is_announced_and_earns_its_full_strength_only_once_it_is_said_to_last():
     log = log_with(np.where((BATCH >= 50) & (BATCH < 75), 0.55, 1))
     model = model_of(log)
-    (note,) = model.model.notes()
+    (note,) = changes(model)
     assert note.startswith("Strength has risen: from about 2025-03-17")
     assert "It had fallen by 4" in note and 'change = "2025-03-17", means = "lasting"' in note
     assert usual(model)["lower"] < 360
@@ -79,7 +84,7 @@ def test_no_order_of_undated_rows_is_less_cautious_than_none(seed):
 def test_stronger_early_results_promise_nothing_once_the_later_ones_have_not_followed():
     log = log_with(np.tile([1.35, 1], 100) ** (BATCH >= 70))
     model = model_of(log[(BATCH < 85) | (log[AGE] == 7)])
-    (note,) = model.model.notes()
+    (note,) = changes(model)
     assert note.startswith("The gain with age has fallen: from about 2025-03-12")
     assert usual(model)["prediction"] == pytest.approx(645, rel=0.08)
 
@@ -90,7 +95,7 @@ def test_a_small_rise_in_the_gain_is_not_relied_on():
 
 
 def test_one_spoilt_batch_is_no_change_in_the_plant():
-    assert model_of(log_with(np.where(BATCH == 98, 0.25, 1))).model.notes() == []
+    assert changes(model_of(log_with(np.where(BATCH == 98, 0.25, 1)))) == []
 
 
 def test_an_old_recipe_is_not_vouched_for_when_a_richer_one_does_no_better():

@@ -6,7 +6,7 @@ import pytest
 
 import studies
 from studies.backfill import STUDY
-from studies.backfill.present.charts import curing_curves, strength_against_age
+from studies.backfill.present.charts import strength_against_age
 from studies.records.reading import read_records
 from wrf import InputError, WeightedForestRegressor
 from wrf.plots.style import png
@@ -175,8 +175,7 @@ def test_records_of_one_age_answer_for_that_age_only(predictor):
 def test_long_headings_leave_room_for_the_chart():
     recipe = ["Cement type", "Solids content"]
     predictor = fitted(TABLE.rename(columns={n: f"{n} ({'as batched ' * 9})" for n in recipe}))
-    curves = curing_curves(predictor, predictor.mixes(1, 28).table, 0.95)
-    figure = strength_against_age(predictor.schema, curves)
+    figure = strength_against_age(predictor.cautious, predictor.mixes(1, 28).table, 0.95)
     png(figure)
     assert figure.axes[0].get_position().width > 0.5
     assert figure.axes[0].get_legend().get_window_extent().x1 <= figure.bbox.x1

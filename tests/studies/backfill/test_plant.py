@@ -11,7 +11,8 @@ from driving import answer, call, keep_in
 
 from benchmarks.strength_model.laboratory import AGE, BINDER, SOLIDS, UCS, model_of
 from benchmarks.strength_model.plants import plant_log
-from studies.backfill.recipes import is_large_programme, number_recipes
+from studies.backfill.field import is_large_programme
+from studies.backfill.recipes import number_recipes
 from studies.findings import Decisions, OpenPointError
 from wrf import InputError
 
@@ -56,7 +57,7 @@ def test_a_fall_is_followed_and_announced(plant, before_the_fall):
     assert now["prediction"] == pytest.approx(416, rel=0.06)
     assert now["lower"] == pytest.approx(320, rel=0.06)
     assert any("fallen: from about 2025-09-13" in note for note in plant.cautions(USUAL))
-    assert before_the_fall.model.notes() == []
+    assert not (before_the_fall.model.change or before_the_fall.model.change_of_gain)
     assert not is_large_programme(plant.records)
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from studies.backfill.reading.layout import LAYOUT as LAB
-from studies.backfill.stated import RESULT, read_specimens
+from studies.backfill.reading.results import RESULT, read_specimens
 from studies.blasting.limits.columns import READING, read_stated
 from studies.blasting.reading.layout import LAYOUT as SITE
 from studies.findings import Decision, Decisions, at_level

@@ -5,7 +5,7 @@ import pytest
 from openpyxl.comments import Comment
 
 from studies.backfill.reading.layout import LAYOUT as LAB
-from studies.backfill.stated import RESULT, read_specimens
+from studies.backfill.reading.results import RESULT, read_specimens
 from studies.blasting.check.measured import read_measured
 from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.layout import LAYOUT as SITE

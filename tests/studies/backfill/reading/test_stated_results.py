@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from studies.backfill.reading.layout import LAYOUT
-from studies.backfill.stated import DAY, LINE, NAME, RESULT, SIDE, read_specimens
+from studies.backfill.reading.results import CENSORING, DAY, LINE, NAME, RESULT, read_specimens
 from studies.findings import Decisions, at_level
 from studies.records.reading import read_records
 
@@ -69,7 +69,7 @@ def test_planned_rows_keep_their_results_names_and_lines(text, lines, schema, tm
     stated = specimens.stated
     assert specimens.planned.X["Age (days)"].tolist() == [7, 28, 7, 28]
     np.testing.assert_allclose(stated[RESULT], [400, np.nan, 50, np.nan])
-    assert stated[SIDE].tolist() == [0, 0, -1, -1]
+    assert stated[CENSORING].tolist() == [0, 0, -1, -1]
     assert stated[NAME].tolist() == ["B-01", "B-01", "B2", "B2"]
     assert (stated[DAY] - NEW_YEAR).tolist() == [0, 0, 1, 1]
     assert stated[LINE].tolist() == lines
@@ -77,7 +77,7 @@ def test_planned_rows_keep_their_results_names_and_lines(text, lines, schema, tm
 
 def test_a_column_of_nothing_but_bounds_is_read(schema):
     rows = pd.DataFrame({"Binder (%)": 3, "Age": [7, 28], "Strength (kPa)": ["<50", None]})
-    assert read_specimens(rows, schema).stated[SIDE].tolist() == [-1, 0]
+    assert read_specimens(rows, schema).stated[CENSORING].tolist() == [-1, 0]
 
 
 @pytest.mark.parametrize("heading", ["UCS 7d (kPa)", "Required UCS (kPa)", "Predicted UCS (kPa)"])

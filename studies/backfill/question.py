@@ -1,7 +1,8 @@
-"""What a mix is asked to do: its strengths at their ages, and the limits within which it pumps."""
+"""What is asked of a mix: its strengths at their ages, its limits for pumping, and its price."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,9 +11,9 @@ import pandas as pd
 from studies.answers.amounts import Amount, with_unit
 from studies.backfill import policy
 from studies.backfill.binder import Binder
-from studies.backfill.model.flow import FlowLimit
-from studies.backfill.programme import Programme, listing, read_age
-from studies.backfill.recipes import Recipes, Settings
+from studies.backfill.pumping import FlowLimit
+from studies.backfill.reading.ages import age_unit, read_age
+from studies.backfill.recipes import Programme, Recipes, Settings, list_values
 from studies.records.columns import read_heading
 from studies.records.records import Schema
 from studies.records.units import LARGEST_MEASURE
@@ -20,25 +21,26 @@ from studies.records.vocabulary import plain_words
 from wrf.errors import InputError
 from wrf.typing import Floats
 
-# JOINED question: What a mix is asked to do: its strengths at their ages, and the limits within which it pumps.
-
 Amounts: TypeAlias = Amount | Sequence[Amount]
 """One amount, or one for each of several requirements."""
+Costs = float | Mapping[str, float]
+"""The price of a tonne of any binder; or that of each type, and of each part such as slag."""
+
+_TONNES_PER_CUBIC_METRE = {"kg/m³": 0.001, "t/m³": 1.0}
 
 
 class Requirement(NamedTuple):
-    """In the records' units."""
+    """A strength, with its safety factor, and an age. Both are in the records' units."""
 
     strength: float
-    """With the safety factor."""
     age: float | None
-    """None where the records have no column of ages."""
+    """None if the records have no column of ages."""
 
     def when(self, schema: Schema) -> str:
-        """Such as ` at 28 days`, or nothing."""
+        """Such as ` at 28 days`, or an empty string."""
         if self.age is None:
             return ""
-        unit = schema.units.get(schema.roles["age"], "days")
+        unit = age_unit(schema)
         return f" at {self.age:g} {unit.removesuffix('s') if self.age == 1 else unit}"
 
     def in_words(self, schema: Schema) -> str:
@@ -48,10 +50,10 @@ class Requirement(NamedTuple):
 @dataclass(frozen=True)
 class Question:
     requirements: tuple[Requirement, ...]
-    settings: Settings = field(default_factory=dict)
-    max_solids: float | None = None
-    """On the records' own scale: see `solids_cap`."""
-    flow_limits: tuple[FlowLimit, ...] = ()
+    settings: Settings
+    max_solids: float | None
+    """On the records' own scale, as `solids_cap` gives it."""
+    flow_limits: tuple[FlowLimit, ...]
 
     def in_words(self, schema: Schema) -> str:
         return " and ".join(each.in_words(schema) for each in self.requirements)
@@ -72,9 +74,9 @@ def read_requirements(
     return strictest(
         Requirement(
             policy.required_strength(each, programme, safety_factor),
-            read_age(ages[place] if ages else None, programme.schema),
+            read_age(own_age, programme.schema),
         )
-        for place, each in enumerate(strengths)
+        for each, own_age in zip_longest(strengths, ages)
     )
 
 
@@ -90,29 +92,24 @@ def listed(amounts: Amounts | None) -> list[Amount]:
     return [amounts] if isinstance(amounts, str | float | int | np.number) else list(amounts)
 
 
+def check_solids_cap(max_solids: float | None) -> None:
+    if max_solids is not None and not 0 < max_solids <= 100:
+        raise InputError(f"The solids must be capped between 0 and 100%, not at {max_solids:g}.")
+
+
 def solids_cap(max_solids: float | None, recipes: Recipes) -> float | None:
-    """On the records' own scale: 70 is 0.7 where they hold fractions, and the other way round."""
-    solids = recipes.schema.roles.get("solids")
+    """The cap on the records' scale: 70 becomes 0.7 if they hold fractions, and the reverse."""
     if max_solids is None:
         return None
-    if solids not in recipes.moving:
+    if recipes.solids not in recipes.continuous:
         raise InputError("The records have no solids content to cap.")
-    if not 0 < max_solids <= 100:
-        raise InputError(f"The solids must be capped between 0 and 100%, not at {max_solids:g}.")
+    check_solids_cap(max_solids)
     percent = 100 * max_solids if max_solids <= 1 else max_solids
-    return round(percent / 100 if recipes.table[solids].max() <= 1 else percent, 9)
-
-
-# JOINED pricing: What a mix's binder costs.
-
-Costs = float | Mapping[str, float]
-"""The price of a tonne of any binder; or of each binder type, and each part such as slag."""
-
-_TONNES_IN_A_CUBIC_METRE = {"kg/m³": 0.001, "t/m³": 1.0}
+    return round(percent / 100 if recipes.table[recipes.solids].max() <= 1 else percent, 9)
 
 
 def cost_of(rows: pd.DataFrame, costs: Costs, binder: Binder, schema: Schema) -> pd.Series:
-    """For each row, named `cost_per_tonne` of dry solids, or `cost_per_m3` of the mix."""
+    """The cost of each row's binder, named `cost_per_tonne` of dry solids or `cost_per_m3`."""
     prices = list(costs.values()) if isinstance(costs, Mapping) else [costs]
     if not all(0 < price < np.inf for price in prices):
         raise InputError("A price must be a number above zero.")
@@ -121,65 +118,53 @@ def cost_of(rows: pd.DataFrame, costs: Costs, binder: Binder, schema: Schema) ->
     per, tonnes = tonnes_of_binder(rows, binder, schema)
     if per is None:
         raise InputError(f"{binder.column!r} does not give the binder per tonne to be priced.")
-    price = _price(rows, costs, binder, schema) if isinstance(costs, Mapping) else costs
+    price = _price_of_blend(rows, costs, binder, schema) if isinstance(costs, Mapping) else costs
     return pd.Series(tonnes * price, rows.index, name=f"cost_per_{per}")
 
 
 def tonnes_of_binder(
     rows: pd.DataFrame, binder: Binder, schema: Schema
 ) -> tuple[str | None, Floats]:
-    """Whether they are for a `tonne` of dry solids or an `m3` of the mix, and how many."""
+    """The basis, `tonne` of dry solids or `m3` of fill, and the tonnes of binder in each."""
     unit = schema.units.get(binder.column, "")
     if (share := binder.share(rows)) is not None:
         return "tonne", share
-    if binder.kind == "amount" and unit in _TONNES_IN_A_CUBIC_METRE:
-        return "m3", binder.amounts(rows) * _TONNES_IN_A_CUBIC_METRE[unit]
+    if binder.kind == "amount" and unit in _TONNES_PER_CUBIC_METRE:
+        return "m3", binder.amounts(rows) * _TONNES_PER_CUBIC_METRE[unit]
     return None, np.full(len(rows), np.nan)
 
 
-def _price(
+def _price_of_blend(
     rows: pd.DataFrame, costs: Mapping[str, float], binder: Binder, schema: Schema
 ) -> Floats:
-    """Of a tonne of each row's blend."""
-    by_name = {plain_words(name): price for name, price in costs.items()}
+    prices = {plain_words(name): price for name, price in costs.items()}
     total = np.zeros(len(rows))
-    for column, shares in binder.blend.make_up(rows, binder.column).items():
+    for column, shares in binder.blend.composition(rows, binder.column).items():
         if not shares.any():
             continue
-        price: Floats | float | None
-        price = _by_type(rows, by_name, binder, schema) if column == binder.column else None
-        if price is None:
-            price = _by_heading(column, by_name, is_the_rest=column == binder.column)
-        if price is None:
-            raise InputError(_what_to_price(rows, binder, schema))
+        if (price := _price_of_part(rows, column, prices, binder, schema)) is None:
+            text = "Give a price for every binder type, or one for all."
+            text += "".join(f" {name}: {list_values(rows[name])}." for name in schema.text_inputs)
+            if binder.parts:
+                stems = [read_heading(name).stem for name in (binder.column, *binder.parts)]
+                text += f" The binder's parts: {', '.join(stems)}."
+            raise InputError(text)
         total += shares.to_numpy() * price
     return total
 
 
-def _by_type(
-    rows: pd.DataFrame, by_name: Mapping[str, float], binder: Binder, schema: Schema
-) -> Floats | None:
-    for column in rows.columns.intersection(schema.inputs).drop(binder.column):
-        spelt = "{}" if column in schema.text_inputs else "{:g}"
-        prices = rows[column].map(spelt.format).map(plain_words).map(by_name)
-        if prices.notna().all():
-            return prices.to_numpy(dtype=float)
-    return None
-
-
-def _by_heading(column: str, by_name: Mapping[str, float], is_the_rest: bool) -> float | None:
+def _price_of_part(
+    rows: pd.DataFrame, column: str, prices: Mapping[str, float], binder: Binder, schema: Schema
+) -> Floats | float | None:
+    """A part is priced by a word of its heading, and the main binder first by each row's type."""
+    is_main = column == binder.column
+    for name in rows.columns.intersection(schema.inputs).drop(column) if is_main else ():
+        spelling = "{}" if name in schema.text_inputs else "{:g}"
+        by_type = rows[name].map(spelling.format).map(plain_words).map(prices)
+        if by_type.notna().all():
+            return by_type.to_numpy(dtype=float)
     words = f" {plain_words(read_heading(column).stem)} "
-    names = [name for name in by_name if f" {name} " in words or name == plain_words(column)]
-    if is_the_rest and not names:
-        names = [name for name in ("cement", "binder") if name in by_name]
-    return by_name[max(names, key=len)] if names else None
-
-
-def _what_to_price(rows: pd.DataFrame, binder: Binder, schema: Schema) -> str:
-    choices = [f"{column}: {listing(rows[column])}" for column in schema.text_inputs]
-    if binder.parts:
-        stems = [read_heading(name).stem for name in (binder.column, *binder.parts)]
-        choices.append(f"The binder's parts: {', '.join(stems)}")
-    return " ".join(
-        ["Give a price for every binder type, or one for all.", *(f"{each}." for each in choices)]
-    )
+    names = [name for name in prices if f" {name} " in words or name == plain_words(column)]
+    if is_main and not names:
+        names = [name for name in ("cement", "binder") if name in prices]
+    return prices[max(names, key=len)] if names else None

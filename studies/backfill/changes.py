@@ -1,0 +1,246 @@
+"""A plant's log in the order of casting, and the clear changes of strength in it."""
+
+import json
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from studies.backfill.binder import Binder
+from studies.backfill.recipes import number_recipes
+from studies.findings import Ambiguity, Finding, caution, folded
+from studies.records.columns import factorize_rows
+from studies.records.groups import stages_per_group
+from studies.records.records import Records
+from wrf.typing import Bools, Floats, Ints
+
+_LASTING = "lasting"
+"""The decision that the batches before a change no longer show the plant's level."""
+_FEWEST_BATCHES_OF_A_LOG, _FEWEST_DAYS_OF_A_LOG = 12, 40
+_ONE_AGE = 1.15
+"""Groups with no more ages than this, on average, hold a single age each."""
+_FEWEST_BATCHES_OF_A_RECIPE = 8
+_CLEAR_T = 4.0
+"""The t statistic that makes a step clear. It is high because the largest of many is tested."""
+_LEAST_CHANGE, _LEAST_RISE_OF_GAIN = np.log(1.08), 1.2
+_FEWEST_BEFORE, _FEWEST_SINCE = 8, 2
+_SPIKE_SDS = 4.0
+
+
+@dataclass(frozen=True)
+class Change:
+    before: int
+    since: int
+    """The number of batches from the previous change to this one, and from this one to the end."""
+    ratio: float
+    """The strength after the change over that before, for the same recipe and age."""
+    line: int
+    day: float
+    """The first changed batch's day of casting, counted from 1 January 1970, or NaN."""
+    previous: Self | None = None
+    subject: str = ""
+    """The day or batch by which the user can declare the change lasting. Empty without either."""
+
+    @property
+    def history(self) -> list[Self]:
+        """All changes up to this one, the oldest first."""
+        return [*(self.previous.history if self.previous else []), self]
+
+
+def by_batch(records: Records) -> Records:
+    """The records in the order of casting. A mix cast on several days becomes several groups."""
+    batches, age = (
+        factorize_rows([records.groups, np.floor(records.days)]),
+        records.schema.roles.get("age"),
+    )
+    ages = factorize_rows(
+        [records.X[age].to_numpy() if age in records.X else np.zeros(len(records))]
+    )
+    # If the dates separate a mix's ages from each other, they are the dates of its tests.
+    if (
+        stages_per_group(batches, ages) > _ONE_AGE
+        or stages_per_group(records.groups, ages) <= _ONE_AGE
+    ):
+        records = replace(records, groups=batches)
+    return records.take(np.lexsort([records.order, records.times]))
+
+
+def is_log(records: Records, binder: Binder | None) -> bool:
+    """Whether the batches are in order of time, and are enough to show a drift.
+
+    A laboratory lists its mixes by recipe, so a drift along their order would only mimic the law.
+    """
+    firsts = np.unique(records.groups, return_index=True)[1]
+    if len(firsts) < _FEWEST_BATCHES_OF_A_LOG:
+        return False
+    days = records.days[firsts]
+    if len(np.unique(days[np.isfinite(days)])) >= _FEWEST_DAYS_OF_A_LOG:
+        return True
+    recipes = number_recipes(records.X.iloc[firsts], records.schema, binder)
+    return bool(2 * (recipes.max() + 1) <= len(firsts))
+
+
+def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> int:
+    """How many batches ago the plant last replaced all its recipes, or 0 if it never did.
+
+    The log cannot separate the new recipes' effect from whatever else changed on that day.
+    """
+    recipes = number_recipes(records.X, records.schema, binder)
+    if np.isnan(records.days).all() or times[-1] < _FEWEST_BATCHES_OF_A_RECIPE * (
+        recipes.max() + 1
+    ):
+        return 0
+    spells = pd.Series(times).groupby(recipes).agg(["min", "max", "nunique"]).sort_values("min")
+    spells = spells[spells["nunique"] >= _FEWEST_BATCHES_OF_A_RECIPE]
+    starts = spells["min"][spells["min"] > spells["max"].cummax().shift()]
+    return int(times[-1] + 1 - starts.max()) if len(starts) else 0
+
+
+def declared_changes(records: Records, times: Ints) -> tuple[list[int], list[Finding]]:
+    """The times at which the user says that a lasting change began."""
+    starts, findings = [], []
+    for decision in records.decisions.on("change"):
+        if folded(decision.means) != _LASTING:
+            continue
+        try:
+            day = (date.fromisoformat(decision.subject.strip()) - date(1970, 1, 1)).days
+            is_since, is_placed = records.days >= day, records.timing == "dates"
+        except ValueError:
+            is_since = pd.Series(records.group_names).map(folded) == folded(decision.subject)
+            is_placed = records.timing in ("dates", "numbers") and bool(is_since.any())
+        if not is_placed:
+            text = (
+                f"The lasting change at '{decision.subject}' is not used. Give it as a date, such "
+                "as 2026-04-01, or a batch's name, and give the sheet its dates of casting."
+            )
+            findings.append(caution(text))
+        elif start := int(times[is_since].min(initial=times.max() + 1)):
+            starts.append(start)
+    return starts, findings
+
+
+def detect_changes(
+    residuals: Floats, is_early: Bools, times: Ints, records: Records
+) -> tuple[Change | None, Change | None]:
+    """The latest change of strength, and that of the gain from early results to later ones.
+
+    The records are in order of their `times`, and `residuals` is the weakness that the law leaves.
+    """
+
+    def batch_means(values: Floats, chosen: Bools) -> pd.Series:
+        return pd.Series(values[chosen]).groupby(times[chosen]).mean()
+
+    measured = records.censoring == 0
+    lost = batch_means(residuals, measured & ~is_early) - batch_means(
+        residuals, measured & is_early
+    )
+    gain = _latest_change(lost.dropna(), times, records)
+    if gain and all(1 < each.ratio < _LEAST_RISE_OF_GAIN for each in gain.history):
+        gain = None
+    # After a change of gain, an early result is judged by what it now promises for later ages.
+    for each in gain.history if gain else []:
+        residuals = residuals - np.log(each.ratio) * (is_early & (times[-1] - times < each.since))
+    return _latest_change(batch_means(residuals, np.isfinite(residuals)), times, records), gain
+
+
+def change_findings(change: Change | None, gain: Change | None) -> list[Finding]:
+    """A caution on each. That on a rise in strength offers to declare the rise lasting."""
+    findings = [_strength_finding(change)] if change else []
+    if gain:
+        moved, size, when = _in_words(gain)
+        text = (
+            f"The gain with age has {moved}: from about {when}, later results are {size} "
+            f"{'higher' if gain.ratio > 1 else 'lower'} than the early ones used to promise. "
+            "Answers take the weaker of the old gain and the new."
+        )
+        findings.append(caution(text))
+    return findings
+
+
+def _strength_finding(change: Change) -> Finding:
+    moved, size, when = _in_words(change)
+    text = (
+        f"Strength has {moved}: from about {when}, the last {change.since:,} batches are {size} "
+        f"{'stronger' if change.ratio > 1 else 'weaker'} than the {change.before:,} before."
+    )
+    for moved, size, when in map(_in_words, change.history[-3:-1]):
+        text += f" It had {moved} by {size} from about {when}."
+    if change.ratio < 1:
+        text += (
+            " Answers allow for the fall. Look for a change in the binder, the tailings or the "
+            "testing."
+        )
+    elif change.subject:
+        text += (
+            " A strong spell may end, or be a slip, so it counts only as a share of all the "
+            "batches. If the change is lasting, say so in site.toml under [[settled]]: "
+            f'change = {json.dumps(change.subject, ensure_ascii=False)}, means = "{_LASTING}".'
+        )
+        return Ambiguity("change", change.subject, (_LASTING,)).offer(text)
+    if np.isnan(change.day) and not change.subject:
+        text += " With no dates, the last row is taken to be the newest."
+    return caution(text)
+
+
+def _in_words(change: Change) -> tuple[str, str, str]:
+    """Which way the change went, how far, and when."""
+    when = f"line {change.line}"
+    if not np.isnan(change.day):
+        when = f"{np.datetime64(int(change.day), 'D')} ({when})"
+    return "risen" if change.ratio > 1 else "fallen", f"{abs(change.ratio - 1):.0%}", when
+
+
+def _latest_change(weakness: pd.Series, times: Ints, records: Records) -> Change | None:
+    """`weakness` has a value for each batch, and the batches' times as its index."""
+    values, change, start = weakness.to_numpy(), None, int(times[0])
+    edges = _segment_edges(values)
+    for begin, split, end in zip(edges, edges[1:], edges[2:], strict=False):
+        time = int(weakness.index[split])
+        first = np.searchsorted(times, time)
+        ratio = float(np.exp(values[begin:split].mean() - values[split:end].mean()))
+        day, subject = float(records.days[first]), ""
+        if records.timing in ("dates", "numbers"):
+            subject = str(np.datetime64(int(day), "D") if day >= 0 else records.group_names[first])
+        since, line = int(times[-1]) + 1 - time, int(records.lines[first])
+        change, start = Change(time - start, since, ratio, line, day, change, subject), time
+    return change
+
+
+def _segment_edges(values: Floats) -> list[int]:
+    """Binary segmentation that splits only the newest segment, for as long as it has a step."""
+    edges = [0]
+    while step := _clearest_step(values[edges[-1] :]):
+        edges.append(edges[-1] + step)
+        if len(edges) > 2:
+            first, middle, last = (part.mean() for part in np.split(values, edges[-3:])[1:])
+            # If this step undoes the previous one, it had blurred that one's place.
+            if (first < middle) == (last < middle):
+                sharper = _clearest_step(values[edges[-3] : edges[-1]])
+                edges[-2] = edges[-3] + sharper if sharper else edges[-2]
+    return [*edges, len(values)]
+
+
+def _clearest_step(values: Floats) -> int | None:
+    """The number of values before the step with the largest t statistic, if that step is clear."""
+    count = len(values)
+    before = np.arange(_FEWEST_BEFORE, count - _FEWEST_SINCE + 1)
+    if not len(before):
+        return None
+    values = _without_spikes(values)
+    centred, weights = values - values.mean(), before * (count - before) / count
+    steps = -np.cumsum(centred)[before - 1] / weights
+    best = int(np.argmax(weights * steps**2))
+    explained = weights[best] * steps[best] ** 2
+    variance = (centred @ centred - explained) / (count - 2)
+    if explained <= _CLEAR_T**2 * variance or abs(steps[best]) < _LEAST_CHANGE:
+        return None
+    return int(before[best])
+
+
+def _without_spikes(values: Floats) -> Floats:
+    """A Hampel filter, since one spoilt batch between sound ones is no change in the plant."""
+    local = np.pad(np.median([values[:-2], values[1:-1], values[2:]], axis=0), 1, mode="edge")
+    sd = 1.4826 * np.median(np.abs(np.diff(values))) / np.sqrt(2)
+    return np.where(np.abs(values - local) > _SPIKE_SDS * sd, local, values)

@@ -1,1 +1,0 @@
-"""A plant's log against its requirements. Nothing heavy is imported here."""

@@ -1,1 +1,0 @@
-"""Which mix to use: for one set of requirements, or for a list of stopes."""

@@ -1,0 +1,190 @@
+"""Whether a mix will pump: a bound on its slump or yield stress, from the strength's own model.
+
+That model bounds the low side of a positive quantity whose scatter is in proportion to it. So it is
+fitted to a *fluidity*: the inverse of the yield stress, or the exponential of the slump.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from studies.answers.amounts import Amount, read_amount
+from studies.backfill import policy
+from studies.backfill.changes import is_log
+from studies.backfill.fitting import fit_over_time
+from studies.backfill.model import BINDER, SOLIDS, Scales, StrengthModel
+from studies.backfill.reading.flow import SLUMP, FlowTest, flow_headings, flow_units
+from studies.backfill.recipes import Recipes, positions_among
+from studies.backfill.screening import far_batches, far_from_the_law
+from studies.findings import Finding, at_level, caution, detail, name_lines, texts
+from studies.records.records import Records
+from wrf.errors import InputError
+from wrf.parallel import one_blas_thread
+from wrf.text import plain
+from wrf.typing import Bools, Floats, Ints
+from wrf.uncertainty.gaussian import margins
+
+_FEWEST_BATCHES = 3
+_BINDER_DISCOUNT = 3
+"""Before any readings, flow is expected to follow the binder this much less than strength does."""
+_LOG_FLUIDITY_OF_HIGHEST_SLUMP = 2.5
+"""This makes a slump's scatter, some 10 mm in 250, like the 10% that the model expects."""
+
+
+@dataclass(frozen=True, eq=False)
+class FlowModel:
+    test: FlowTest
+    unit: str | None
+    model: StrengthModel
+    recipes: Recipes
+    readings: Floats
+    """One for each batch that has a number."""
+    measured: Floats
+    """Each recipe's median reading: NaN if it has none, and infinite if too stiff to read."""
+    thickest: float
+    """The highest solids content that has a reading."""
+    findings: list[Finding]
+
+    @classmethod
+    def fit(cls, test: FlowTest, records: Records | None, recipes: Recipes) -> Self:
+        heading = flow_headings(records.beside if records else ()).get(test.name)
+        if records is None or heading is None:
+            raise InputError(
+                f"The records have no {test.name} to hold a mix to. Add a column such as "
+                f"'{test.name.capitalize()} ({test.usual_unit})', or use --max-solids."
+            )
+        tested = positions_among(records.X, recipes.programme.table, records.schema.inputs)
+        given = np.flatnonzero((tested >= 0) & ~np.isnan(records.beside[heading]))
+        # The paste is tested fresh, so a batch has one reading, however many rows repeat it.
+        firsts = np.sort(np.unique(records.groups[given], return_index=True)[1])
+        stiffness = pd.Series(test.sign * records.beside[heading][given])
+        readings = (
+            test.sign * stiffness.groupby(records.groups[given]).transform("max").to_numpy()[firsts]
+        )
+        batches, numbers = records.take(given[firsts]), recipes.numbers[tested[given[firsts]]]
+        is_read = np.isfinite(readings)
+        if is_read.sum() < _FEWEST_BATCHES or not readings[is_read].any():
+            raise InputError(
+                f"A bound on the {test.name} needs readings from {_FEWEST_BATCHES} batches, and "
+                f"the records have {is_read.sum()}. Use --max-solids instead."
+            )
+        read, values = batches.take(np.flatnonzero(is_read)), readings[is_read]
+        model, too_runny = _fit_fluidity(test, read, values, recipes)
+        kept = ~np.isin(batches.lines, read.lines[too_runny])
+        measured = pd.Series(readings[kept]).groupby(numbers[kept]).median()
+        solids = recipes.solids
+        thickest = read.X[solids][~too_runny].max() if solids in recipes.continuous else np.inf
+        findings = [detail(f"The bound on the {test.name} rests on {len(values):,} batches.")]
+        for lines, fault in (
+            (batches.lines[~is_read], "is no number, so that mix is not offered"),
+            (read.lines[too_runny], "is far runnier than those like it, so it is left out"),
+        ):
+            if len(lines):
+                findings.append(caution(f"The {test.name} on {name_lines(lines)} {fault}.", lines))
+        by_recipe = measured.reindex(recipes.table.index).to_numpy()
+        unit = flow_units(records.beside).get(test.name)
+        return cls(test, unit, model, recipes, values, by_recipe, thickest, findings)
+
+    def limit(self, amount: Amount) -> FlowLimit:
+        name = self.test.name
+        schema = replace(self.recipes.schema, units={name: self.unit} if self.unit else {})
+        value = round(read_amount(amount, name, schema), 9)
+        policy.require_plausible_limit(amount, value, self.readings, self.test)
+        return FlowLimit(self, value)
+
+    def bounds(self, rows: pd.DataFrame, confidence: float, more_batches: int = 0) -> Floats:
+        """Rows × (median, bound) for a new batch. The bound is NaN where nothing is promised.
+
+        With `more_batches`, it is the bound expected once so many batches like each row are read.
+        """
+        fluidities = self.model.strengths(rows, np.array([0.5, confidence]))[1]
+        if more_batches:
+            medians, bounds = fluidities.T
+            fluidities[:, 1] = medians * (bounds / medians) ** self._margin_left(rows, more_batches)
+        if self.test == SLUMP:
+            found = (
+                np.log(fluidities).clip(0) * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
+            )
+        else:
+            found = 1 / fluidities
+        if not more_batches:
+            found[policy.thicker_than_measured(rows, self.recipes.solids, self.thickest), 1] = (
+                np.nan
+            )
+        return found
+
+    def in_words(self, value: float) -> str:
+        return f"{plain(value)} {self.unit or ''}".strip()
+
+    def _margin_left(self, rows: pd.DataFrame, batches: int) -> Floats:
+        """The share of each row's margin that should remain after so many more batches."""
+        gaussian, confidence = self.model.gaussian, np.array([0.95])
+        now = gaussian.forecast(self.model.columns(rows), ahead=1)
+        shrinkage = 1 + batches * now.model_variance / now.noise_variance
+        later = replace(now, model_variance=now.model_variance / shrinkage)
+        freedom = gaussian.freedom * (1 + batches / len(self.readings))
+        return (margins(later, freedom, confidence) / margins(now, gaussian.freedom, confidence))[
+            :, 0
+        ]
+
+
+@dataclass(frozen=True)
+class FlowLimit:
+    flow: FlowModel
+    value: float
+
+    @property
+    def stiffness(self) -> float:
+        """The value, signed so that less is stricter."""
+        return self.flow.test.sign * self.value
+
+    def is_met(self, bounds: Floats, recipes: Ints) -> Bools:
+        """Whether mixes with these bounds pump. `recipes` is −1 for a mix that was not batched."""
+        sign = self.flow.test.sign
+        measured = np.where(recipes < 0, np.nan, self.flow.measured[recipes])
+        return policy.pumps(sign * bounds, sign * measured, self.stiffness)
+
+    def why_not_met(self, bounds: Floats) -> str:
+        sign = self.flow.test.sign
+        if np.isnan(best := sign * np.fmin.reduce(sign * bounds)):
+            reason = "but none so thick has a reading"
+        else:
+            reason = f"and the best bound is {self.flow.in_words(best)}"
+        cautions = texts(at_level(self.flow.findings, "caution"))
+        return " ".join([f"The question asks for {self}, {reason}.", *cautions])
+
+    def __str__(self) -> str:
+        way = "at most" if self.flow.test.sign > 0 else "at least"
+        return f"a {self.flow.test.name} of {way} {self.flow.in_words(self.value)}"
+
+
+def _fit_fluidity(
+    test: FlowTest, batches: Records, readings: Floats, recipes: Recipes
+) -> tuple[StrengthModel, Bools]:
+    """The model, and which batches are too runny to be believed.
+
+    The model has a term for every input of the programme, so its bound widens along any input
+    that the readings never varied.
+    """
+    if test == SLUMP:
+        fluidities = np.exp(_LOG_FLUIDITY_OF_HIGHEST_SLUMP * readings / readings.max())
+    else:
+        fluidities = 1 / np.maximum(readings, readings[readings > 0].min())
+    batches = replace(batches, y=fluidities, censoring=np.zeros_like(batches.censoring))
+    fresh = recipes.programme.table.assign(**{recipes.age: 0.0} if recipes.age else {})
+    scales, may_drift = (
+        Scales.fit(fresh, recipes.programme, recipes.binder),
+        is_log(batches, recipes.binder),
+    )
+    discounts = np.where(np.array(scales.numbers) == BINDER, _BINDER_DISCOUNT, 1)
+    scales = replace(scales, spread=scales.spread * discounts)
+    with one_blas_thread():
+        too_runny = far_from_the_law(batches, scales, [SOLIDS]) > 0
+        if not may_drift:
+            too_runny |= far_batches(batches, scales) > 0
+        model, *_ = fit_over_time(batches.take(np.flatnonzero(~too_runny)), scales, None, may_drift)
+    return model, too_runny

@@ -1,0 +1,316 @@
+"""Reading what each batch of a plant's log must reach, and by when.
+
+A column or a note that is not understood may ask more of the fill. Passing it over could approve
+fill that is too weak, so each one is an open point until the user settles it.
+"""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from pandas.api.typing import SeriesGroupBy
+
+from studies.backfill.reading.ages import ON_TIME, age_unit, is_test_date, read_age
+from studies.backfill.reading.results import A_REQUIREMENT, DAY, RESULT, Specimens
+from studies.backfill.reading.vocabulary import AGE, OTHER_RESULTS, REQUIRED, STRENGTH
+from studies.backfill.reading.wide import days_in_heading, read_result_heading
+from studies.findings import Ambiguity, Decisions, Finding, caution, detail, name_lines
+from studies.records.columns import heading_of, holds_numbers, quantities, unit_of
+from studies.records.dates import is_date, read_dates
+from studies.records.records import Schema
+from studies.records.results import amounts_in
+from studies.records.units import convert, kind_of
+from studies.records.vocabulary import PREDICTED, mentions, plain_words
+from wrf.errors import InputError
+from wrf.tables.table import Column, Table
+from wrf.typing import Floats, Ints
+
+_NO_REQUIREMENT = "no requirement"
+_AN_AGE, _A_FACTOR = "the age by which the strength is required", "a safety factor to apply"
+_FACTOR_WORDS = r"factor|safety|f ?o ?s|margin|^(s ?f|f ?s)$"
+_LARGEST_FACTOR, _FACTOR_STEP = 3, 0.05
+_THOUSANDS_COMMA = re.compile(r"(?<=\d)(?<!\b0),(?=\d{3}\b)")
+_SOONEST_DAYS = 3
+"""A date that follows the casting sooner than this is that of demoulding or delivery."""
+_OTHER_UNIT = 50
+"""A requirement this many times under the median result is in another unit."""
+
+
+class LogRequirements:
+    """The requirements of the question and of the log itself, all of which apply.
+
+    `table` has a row for each `batch` and `age`, with the `strength` that is surely required and
+    the `most` that may be. `columns` names the log's columns that state a strength.
+    """
+
+    def __init__(
+        self,
+        specimens: Specimens,
+        schema: Schema,
+        batches: Ints,
+        ages: Floats,
+        asked: Sequence[tuple[float | None, float | None]],
+        decisions: Decisions,
+    ) -> None:
+        self.specimens, self.schema, self.decisions = specimens, schema, decisions
+        self.sheet, self.batches, self.ages = specimens.planned.sheet, batches, ages
+        self.findings: list[Finding] = []
+        # The model's inputs are among these, since a run may have taken a requirement for one.
+        taken = (specimens.column, *self.sheet.roles.values())
+        self.others = [
+            c for n, c in self.sheet.table.columns.items() if n not in taken and c.given.any()
+        ]
+        stating = list(filter(self._states_strengths, self.others))
+        self.columns = [column.name for column in stating]
+        self.table = self._read(asked, stating)
+        self.findings += ask_about_notes(specimens.planned.as_written, decisions, any_number=False)
+
+    def _read(
+        self, asked: Sequence[tuple[float | None, float | None]], stating: list[Column]
+    ) -> pd.DataFrame:
+        every = pd.DataFrame({"batch": np.unique(self.batches)})
+        parts = [
+            every.assign(age=age or 0.0, strength=strength, most=strength)
+            for strength, age in asked
+            if strength is not None
+        ]
+        if not parts and not stating:
+            raise InputError(
+                f"{self.sheet.table.name} states no required strength. Give one with "
+                "--strength, or add a column such as 'Required UCS (kPa)'."
+            )
+        stated_ages = self._stated_ages()
+        asked_age = max((age for _, age in asked if age is not None), default=None)
+        parts += [self._of_column(column, stated_ages, asked_age) for column in stating]
+        table = pd.concat(parts).groupby(["batch", "age"], as_index=False).max()
+        # A pour's own age and safety factor apply to its main requirement, which is its latest.
+        main = table.groupby("batch").last()
+        sooner = self._sooner_ages(main["age"])
+        if not stating:
+            sooner = np.fmin(sooner, stated_ages.groupby(self.batches).min())
+        own = main.assign(age=np.fmin(main["age"], sooner))
+        own[["strength", "most"]] = own[["strength", "most"]].mul(self._factors(), axis=0)
+        self._ask_about_remarks(own["strength"])
+        return pd.concat([table, own.reset_index()]).groupby(["batch", "age"], as_index=False).max()
+
+    def _states_strengths(self, column: Column) -> bool:
+        words, unit = heading_of(column).words, unit_of(column)
+        is_named = mentions(words, "|".join(STRENGTH.names)) or _is_called_only_required(column)
+        is_named = is_named or mentions(plain_words(column.name), "kpa|mpa|psi")
+        if not (unit in STRENGTH.units or (unit is None and is_named)) or _is_other_quantity(words):
+            return False
+        ambiguity = requirement_ambiguity(column, A_REQUIREMENT)
+        if meaning := ambiguity.meaning(self.decisions):
+            return meaning == A_REQUIREMENT
+        if mentions(words, REQUIRED):
+            return True
+        if self._would_fail_a_batch(column):
+            text = f"'{column.name}' may be a required strength, and some results are under it."
+            self.findings.append(ambiguity.ask(text))
+        return False
+
+    def _of_column(
+        self, column: Column, stated_ages: pd.Series, asked_age: float | None
+    ) -> pd.DataFrame:
+        """One column's requirements. A batch that has none may be held to the column's highest."""
+        rows = pd.DataFrame({"batch": self.batches, "strength": self._strengths(column)})
+        rows["unread"] = rows["strength"].isna() & column.given
+        if self.schema.roles.get("age") not in self.schema.inputs:
+            rows["age"] = 0.0
+        elif (days := days_in_heading(column.name)) is not None:
+            rows["age"] = read_age(days, self.schema)
+        elif asked_age is None and stated_ages.isna().any():
+            raise InputError("Say at what age the strength is needed, with --age.")
+        else:
+            rows["age"] = stated_ages.mask(stated_ages.isna(), asked_age)
+        self.findings.append(detail(f"Each batch must also reach its own '{column.name}'."))
+        if (rows["unread"] & (_minima(column) > 0)).any():
+            text = f"Some of '{column.name}' are far below every result. Give their unit."
+            self.findings.append(caution(text))
+        if (rows.groupby("batch")["strength"].nunique() > 1).mean() > 0.5:
+            # Each tested age has a requirement of its own, as a plug and a face do.
+            rows["age"] = np.fmin(
+                rows["age"], np.where(rows["strength"].notna(), self.ages, np.nan)
+            )
+        found = rows.groupby(["batch", "age"], as_index=False).max()
+        highest = found.groupby("age")["strength"].transform("max").fillna(np.inf)
+        most = found["strength"].fillna(highest).mask(found.pop("unread"), np.inf)
+        return found.assign(strength=found["strength"].fillna(0), most=most)
+
+    def _strengths(self, column: Column) -> Floats:
+        """The column in the records' unit, with NaN for what cannot be a requirement."""
+        column.check()
+        values, results = (
+            _minima(column),
+            self.sheet.table.columns[self.specimens.column or column.name],
+        )
+        theirs = unit_of(column) or unit_of(results)
+        if theirs and (ours := self.schema.units.get(self.schema.target)):
+            values = convert(values, theirs, ours)
+        is_tiny = (values > 0) & (_OTHER_UNIT * values < self.specimens.stated[RESULT].median())
+        return np.where((values < 0) | is_tiny, np.nan, values)
+
+    def _stated_ages(self) -> pd.Series:
+        """Each row's age from a column such as `Required age`, or NaN."""
+        due = pd.Series(np.nan, range(len(self.batches)))
+        for column in filter(_is_required_age, self.others):
+            days = convert(quantities(column), unit_of(column) or "days", "days")
+            due = pd.Series(self._as_ages(days))
+            due = due.fillna(due.groupby(self.batches).transform("min"))
+        return due
+
+    def _sooner_ages(self, due: pd.Series) -> pd.Series:
+        """Each batch's age from other periods and dates, such as that of its exposure, or NaN."""
+        found = np.nan * due
+        for column in self.others if self.schema.roles.get("age") in self.schema.inputs else ():
+            if _is_required_age(column) or (days := self._days_after_casting(column)) is None:
+                continue
+            own = self._by_batch(self._as_ages(np.where(days > 0, days, np.nan)))
+            if own is not None and (own < due * (1 - ON_TIME)).any():
+                text = "may say when a pour needs its strength, and that is sooner for some"
+                if self._is_settled_as(column, _AN_AGE, text):
+                    found = np.fmin(found, own)
+        return found
+
+    def _factors(self) -> pd.Series:
+        """Each batch's safety factor."""
+        found = pd.Series(1.0, np.unique(self.batches))
+        for column in filter(may_be_a_factor, self.others):
+            own, text = self._by_batch(quantities(column)), "may multiply the required strength"
+            if own is not None and self._is_settled_as(column, _A_FACTOR, text):
+                found = np.fmax(found, own)
+        return found
+
+    def _ask_about_remarks(self, required: pd.Series) -> None:
+        """Ask about remarks that name more than their batch is held to, or has reached."""
+        if not (unit := self.schema.units.get(self.schema.target)):
+            return
+        names = np.array(self.sheet.names_of(range(len(self.batches))), dtype=object)
+        reached = np.fmax(required, self._last_results().min()).reindex(self.batches).to_numpy()
+        for column in self.others:
+            if holds_numbers(column) or column.name in self.columns:
+                continue
+            meanings = (_NO_REQUIREMENT,)
+            ambiguity = Ambiguity("rows", f"strength named under {column.name}", meanings, meanings)
+            named = np.array([max(each, default=0) for each in amounts_named(column, unit)])
+            rows = (named > reached) & pd.isna(ambiguity.meanings_for(self.decisions, names))
+            if len(lines := self.sheet.table.lines[rows]):
+                text = (
+                    f"'{column.name}' names a higher strength on {name_lines(lines)}. If that is "
+                    "required, put it in a column such as 'Required UCS (kPa)'."
+                )
+                self.findings.append(ambiguity.ask(text, lines, names[rows]))
+
+    def _last_results(self) -> SeriesGroupBy:
+        """Each batch's results at the oldest age for which it has any."""
+        results = self.specimens.stated[RESULT]
+        ages = pd.Series(self.ages).where(results.notna())
+        is_last = ages == ages.groupby(self.batches).transform("max")
+        return results.where(is_last).groupby(self.batches)
+
+    def _would_fail_a_batch(self, column: Column) -> bool:
+        """Whether the column has one value for each batch, and some batch is under its own."""
+        levels = self._by_batch(self._strengths(column)) if holds_numbers(column) else None
+        if levels is None:
+            return False
+        # A column that differs from batch to batch may be their mean, which some results are under.
+        are_few = levels.nunique() <= max(len(levels) / 3, 3)
+        is_mean, last = read_result_heading(column).statistic == "mean", self._last_results()
+        reached = last.min() if are_few and not is_mean else last.max()
+        return bool((reached < levels).any())
+
+    def _by_batch(self, values: Floats) -> pd.Series | None:
+        """Each batch's value, or None if the rows of some batch differ."""
+        by_batch = pd.Series(values).groupby(self.batches)
+        return by_batch.max() if by_batch.nunique().max() == 1 else None
+
+    def _days_after_casting(self, column: Column) -> Floats | None:
+        """None for a column that is neither a period nor a date, or is that of the tests."""
+        if is_date(column) and not is_test_date(column):
+            dates = read_dates(column, self.decisions, self.sheet.day_first)
+            days = dates.days - self.specimens.stated[DAY].to_numpy()
+        elif (unit := unit_of(column)) and kind_of(unit) == "time":
+            days = convert(quantities(column), unit, "days")
+        else:
+            return None
+        if np.isclose(self._as_ages(days), self.ages, rtol=ON_TIME)[np.isfinite(days)].all():
+            return None
+        return days if unit_of(column) == "days" else np.where(days < _SOONEST_DAYS, np.nan, days)
+
+    def _as_ages(self, days: Floats) -> Floats:
+        return convert(days, "days", age_unit(self.schema))
+
+    def _is_settled_as(self, column: Column, meaning: str, question: str) -> bool:
+        ambiguity = requirement_ambiguity(column, meaning)
+        if (settled := ambiguity.meaning(self.decisions)) is None:
+            self.findings.append(ambiguity.ask(f"'{column.name}' {question}."))
+        return settled == meaning
+
+
+def requirement_ambiguity(column: Column, *meanings: str) -> Ambiguity:
+    return Ambiguity("column", column.name, (*meanings, _NO_REQUIREMENT))
+
+
+def amounts_named(column: Column, unit: str) -> list[list[float]]:
+    """For each cell, the amounts that it names in this kind of unit, as `sill, 1.3 MPa` does."""
+    return [
+        [convert(*each, unit) for each in amounts_in(_THOUSANDS_COMMA.sub("", text), unit)]
+        for text in column.text
+    ]
+
+
+def may_be_a_factor(column: Column) -> bool:
+    """Whether bare numbers, some over 1, are called a factor or are as small and round as one."""
+    values = quantities(column)
+    values = values[np.isfinite(values)]
+    if unit_of(column) or not (values > 1).any():
+        return False
+    is_round = np.allclose(values / _FACTOR_STEP, np.round(values / _FACTOR_STEP))
+    is_small = 1 <= values.min() <= values.max() <= _LARGEST_FACTOR and (values % 1).any()
+    return bool((is_round and is_small) or mentions(heading_of(column).words, _FACTOR_WORDS))
+
+
+def ask_about_notes(table: Table, decisions: Decisions, *, any_number: bool) -> list[Finding]:
+    """An open point for each title, note or comment that speaks of a safety factor.
+
+    With `any_number`, also for a title that names a stress, and for any note with a number.
+    """
+    notes = {*table.free_text.values(), *table.comments.values()} - {*table.titles}
+    points = []
+    for text in [*table.titles, *sorted(notes)]:
+        has_number = bool(re.search(r"\d", text) if text in notes else amounts_in(text, "kPa"))
+        ambiguity = Ambiguity("word", text, (_NO_REQUIREMENT,))
+        may_ask = mentions(plain_words(text), _FACTOR_WORDS) or (any_number and has_number)
+        if may_ask and ambiguity.meaning(decisions) is None:
+            fact = f"In {table.name}, the note '{text}' may ask for more than the columns do."
+            points.append(
+                ambiguity.ask(f"{fact} If so, put that in a column, and remove the note.")
+            )
+    return points
+
+
+def _is_required_age(column: Column) -> bool:
+    words = heading_of(column).words
+    is_period = mentions(words, "age") or unit_of(column) in AGE.units
+    return mentions(words, REQUIRED) and is_period and column.is_numeric
+
+
+def _is_called_only_required(column: Column) -> bool:
+    """Whether numbers stand under a bare `Required` or `Target`. `Spec` may count specimens."""
+    words = heading_of(column).words
+    is_bare = words != "spec" and all(mentions(word, REQUIRED) for word in words.split() or [""])
+    return is_bare and bool(np.isfinite(_minima(column)).any())
+
+
+def _is_other_quantity(words: str) -> bool:
+    if mentions(words, "cement strength|age"):
+        return True
+    if mentions(words, PREDICTED):
+        return not mentions(words, REQUIRED)
+    return OTHER_RESULTS.rank(words) is not None and not mentions(words, STRENGTH.names[0])
+
+
+def _minima(column: Column) -> Floats:
+    """The column's numbers, with `≥ 900` read as 900."""
+    return np.where(np.isin(column.affixes, [">", "≥", ">="]), column.amounts, quantities(column))
