@@ -44,6 +44,7 @@ def on_unapplied_limit(fitted: FittedSite) -> list[Finding]:
 
 
 def find_companion(fitted: FittedSite) -> FittedSite | None:
+    """The model of `companion_study`, or None if the site has no records of that quantity."""
     study = companion_study(fitted)
     return study.predictor if study else None
 

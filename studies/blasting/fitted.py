@@ -143,6 +143,7 @@ class FittedSite:
         return row
 
     def with_usable_designs(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """The rows, with each design blanked that is impossible or unknown to the records."""
         return self.site.with_usable_designs(rows) if self.site else rows
 
     def is_outside(self, rows: pd.DataFrame) -> Bools:

@@ -154,12 +154,6 @@ def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | 
     return render("report.html.jinja", page=page, images=images, evidence=marked)
 
 
-def render_page(title: str, answer: list[str], warnings: list[str], sections: list[Section]) -> str:
-    """A page in the report's style, for some other answer."""
-    parts = {"title": title, "answer": answer, "warnings": warnings, "sections": sections}
-    return render("page.html.jinja", images=draw_figures(sections), **parts)
-
-
 def evidence_in(report: str) -> str | None:
     """The HTML of a report's evidence, or None if the report does not mark it off."""
     return report.partition(_EVIDENCE_BEGINS)[2].partition(_EVIDENCE_ENDS)[0] or None

@@ -1,8 +1,5 @@
 """A check as one web page, with its chart of strength against date."""
 
-from datetime import date
-from functools import partial
-
 import numpy as np
 import pandas as pd
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
@@ -11,8 +8,7 @@ from matplotlib.figure import Figure
 from studies.backfill.check.answer import EARLY, FAILS, PASSES, UNDECIDED, Checked
 from studies.backfill.present.tables import tables
 from studies.findings import at_level
-from studies.report.pages import render_page
-from studies.spec.study import Section
+from studies.report.check_page import CheckPage
 from wrf.plots.style import INK, PALETTE, new_figure
 from wrf.uncertainty.outliers import UNUSUAL
 
@@ -29,23 +25,20 @@ def check_page(found: Checked) -> str:
         f"A batch is at risk if, given its early results, under {found.confidence:.0%} of its "
         f"specimens should reach the strength. A result is unusual if it lies over {UNUSUAL:g} "
         f"standard deviations (σ) from what the earlier batches predict. “Line” is its line in "
-        f"{found.source}. Printed on {date.today()}.",
+        f"{found.source}.",
         *(each.text for each in at_level(found.findings, "detail")),
     ]
-    sections = [
-        Section(
-            "The results", figures={"Strength against date": partial(strength_against_date, found)}
-        ),
-        *(
-            Section(title, tables={f"From {found.source}": table})
-            for title, table in tables(found).items()
-            if len(table)
-        ),
-        Section("How this was checked", method),
-    ]
-    title = f"Backfill strength check: {found.source}"
-    warnings = [each.text for each in at_level(found.findings, "open", "caution")]
-    return render_page(title, found.summary, warnings, sections)
+    return CheckPage(
+        title=f"Backfill strength check: {found.source}",
+        status=found.status,
+        verdict=found.summary[0],
+        counts=found.summary[1:],
+        cautions=[each.text for each in at_level(found.findings, "open", "caution")],
+        tables=tables(found),
+        charts_title="The results",
+        charts={"Strength against date": strength_against_date(found)},
+        method=method,
+    ).html()
 
 
 def strength_against_date(found: Checked) -> Figure:

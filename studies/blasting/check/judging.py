@@ -78,6 +78,7 @@ def judge(
 
 
 def statuses(rows: pd.DataFrame, limit: Limit) -> np.ndarray:
+    """How each row stands to one limit. A limit on the vector sum also counts the row's sum."""
     values, readings, sides = _values(rows, limit), rows["reading"], rows["side"].to_numpy()
     found = compare(readings.to_numpy(), sides, values)
     if (on_sums := limit.only(lambda clause: clause.measure == "vector sum")).clauses:

@@ -198,9 +198,10 @@ def _schema(table: Table, airblast: bool, known: Schema | None) -> Schema:
     if "distance" not in schema.roles | added:  # the receptors' coordinates may yet give it
         in_feet = units.get(added.get("shot_easting", "")) == "ft" or unit_of(column) == "in/s"
         units["Distance"] = "ft" if in_feet else "m"
-    # `read_planned` needs some input, so in a sheet of only dates and readings the first stands in.
-    texts = [added["location"]] if "location" in added else [] if sheet.roles else [*table.columns]
-    texts = [name for name in texts[:1] if name not in schema.inputs]
+    texts = [added["location"]] if "location" in added else []
+    if not sheet.roles:  # `read_planned` needs an input, even in a sheet of only dates and readings
+        texts = [*table.columns][:1]
+    texts = [name for name in texts if name not in schema.inputs]
     return replace(
         schema,
         inputs=list(dict.fromkeys([*schema.inputs, *roles.values(), *texts])),

@@ -177,11 +177,16 @@ class Cases:
     def _search(self, chosen: Ints) -> Floats:
         def largest_under(positions: Ints, limits: Floats) -> Floats:
             cases, levels = chosen[positions], self.fitted.scale.level(limits)
-            found = last_passing(lambda at, q: self._bounds(cases[at], q), levels, self.breaks)
+            found = last_passing(
+                lambda at, logs: self._bounds(cases[at], logs), levels, self.breaks
+            )
             return found.clip(*self.search_ends)
 
+        def is_outside(positions: Ints, charges: Floats) -> Bools:
+            return self.is_outside(chosen[positions], charges)
+
         limits = PlannedLimits(self.limits.inside[chosen], self.limits.outside[chosen])
-        return largest_charges(largest_under, lambda at, q: self.is_outside(chosen[at], q), limits)
+        return largest_charges(largest_under, is_outside, limits)
 
     def _excess(self, cases: Ints, charges: Floats) -> Floats:
         """By how much each bound is over its limit, in logs."""

@@ -239,9 +239,10 @@ def _on_companion(companion: FittedSite | None, other: str, known: list[Finding]
         text = f"The limits on {other} are not applied, since there are no records of it."
         return [caution(text)]
     warnings = at_level(companion.provenance.findings, "open", "caution")
+    new = [each for each in warnings if each not in known]
     return [
         detail(f"The limits on {other} apply too, by {companion.provenance.title}."),
-        *(replace(e, text=f"For {other}: {e.text}") for e in warnings if e not in known),
+        *(replace(each, text=f"For {other}: {each.text}") for each in new),
     ]
 
 

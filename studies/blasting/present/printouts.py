@@ -27,6 +27,7 @@ from studies.blasting.present import tables
 from studies.blasting.receptors import Receptors
 from studies.blasting.site_findings import on_units
 from studies.findings import at_level, texts
+from studies.report.check_page import CheckPage
 from studies.report.pages import render
 from studies.report.wording import for_readers
 from wrf.errors import InputError
@@ -104,23 +105,37 @@ def compliance_page(found: Compliance, site: str | None) -> str:
     quantities = " and ".join(sorted((part.scale.quantity for part in found.parts), reverse=True))
     # The study's other warnings have no bearing on whether these readings met their limits.
     warnings = ["The site's records are simulated."] if found.provenance.simulated else []
-    return render(
-        "monthly.html.jinja",
-        "studies.blasting",
+    charts = {caption: chart for part in found.parts for caption, chart in _charts(part).items()}
+    method = [
+        "Each reading is compared with its limit at its own frequency and distance. One that is "
+        "below the trigger or over the instrument's range is undecided, unless the outcome is "
+        f"certain. “Line” is its line in {found.source}.",
+        "The limits count as met only if every reading was judged, and each receptor that is "
+        "usually monitored was measured at every blast.",
+    ]
+    if found.has_study:
+        method.append(
+            f"A reading is unusual if it lies over {UNUSUAL:g} standard deviations (σ) from what "
+            f"the earlier blasts predict, by the study {found.provenance.title}."
+        )
+    if (limits := sum(len(part.limits) for part in found.parts)) > len(charts):
+        drawn = f"Of the {limits} different limits, {len(charts)} are drawn."
+        method.append(f"{drawn} The tables have every reading.")
+    return CheckPage(
         title=f"Blast {quantities}: {site or found.source}",
-        found=found,
+        status=found.status,
+        verdict=found.verdict,
+        breaches=found.breaches,
         gaps=for_readers(found.gaps),
+        counts=found.counts,
         cautions=for_readers(warnings + texts(at_level(found.findings, "caution"))),
-        details=for_readers(texts(at_level(found.findings, "open", "detail"))),
         tables={"Each blast": tables.by_blast(found), **tables.check_tables(found)},
-        images={
-            title: png(chart) for part in found.parts for title, chart in _charts(part).items()
-        },
-        limits=sum(len(part.limits) for part in found.parts),
-        everything=tables.every_reading(found),
-        unusual=UNUSUAL,
-        today=date.today().isoformat(),
-    )
+        charts_title="The readings and their limits",
+        charts=charts,
+        method=method + for_readers(texts(at_level(found.findings, "open", "detail"))),
+        footnote="The site's permit governs.",
+        appendices={"Every reading": tables.every_reading(found)},
+    ).html()
 
 
 def _shot_facts(

@@ -260,3 +260,14 @@ def test_the_sites_airblast_is_doubted_in_a_check_and_named_beside_a_charge(shee
     assert [each["line"] for each in found["undecided"] if "far below" in each["why"]] == [row + 2]
     notes = answer("charge", "--distance", 400, "--limit", 5, "--home", tmp_path)["notes"]
     assert "limit on airblast is not applied" in " ".join(notes)
+
+
+@pytest.mark.parametrize(
+    ("blast", "wrong_date", "period"),
+    [("B24", "2027-04-30", {"end": "2026-04-30"}), ("B12", "2026-04-13", MARCH)],
+)
+def test_a_misdated_breach_is_found_though_the_sheet_is_sorted_by_date(blast, wrong_date, period):
+    """The first lies far from all the other dates. The second is out of its number's order."""
+    table = log(np.random.default_rng(0))
+    table.loc[table["Shot No"] == blast, ["Date", PPV]] = wrong_date, 15
+    assert check(table.sort_values("Date"), 10, **period).status == "undecided"
