@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr, ndtri
 
-from studies.answers.rows import FIRST_LINE, Answer, convert_inputs
+from studies.answers.rows import Answer, convert_inputs
 from studies.blasting import site_findings
 from studies.blasting.companion import find_companion, on_unapplied_limit
 from studies.blasting.fitted import FittedSite
@@ -29,7 +29,7 @@ from studies.blasting.receptors import limits_of_named_receptors
 from studies.findings import Finding, caution, detail, require_settled
 from studies.records.records import Schema
 from studies.records.sheet import Sheet
-from wrf.tables.reading import read_matching_sheet
+from wrf.tables.reading import FIRST_LINE, read_matching_sheet
 from wrf.tables.table import Column
 from wrf.typing import Bools, Floats, Ints
 

@@ -18,8 +18,8 @@ from studies.blasting.place_names import name_ambiguity
 from studies.blasting.screening import A_KIND, kind_ambiguity
 from studies.blasting.site_summary import Site
 from studies.findings import Finding, caution, detail, name_lines, open_point, texts
-from studies.records.columns import ANOTHER_PLACE
 from studies.records.records import Records
+from studies.records.tidying import ANOTHER_PLACE
 from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 

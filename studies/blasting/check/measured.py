@@ -18,29 +18,21 @@ from studies.blasting.limits.columns import (
     read_stated,
 )
 from studies.blasting.model.scale import LogScale
-from studies.blasting.reading.headings import (
-    OVERPRESSURE,
-    PPV,
-)
+from studies.blasting.reading.headings import OVERPRESSURE, PPV
 from studies.blasting.reading.layout import LAYOUT
 from studies.blasting.reading.rules import BlastRules
 from studies.blasting.receptors import Receptors, Source
 from studies.findings import Decisions, Finding, detail, quoted
-from studies.records.columns import (
-    heading_of,
-    labels,
-    unit_of,
-    with_settled_units,
-    with_unit_columns,
-)
-from studies.records.groups import factorize_rows, number_runs, recorded_groups
+from studies.records.columns import factorize_rows, heading_of, labels, number_runs, unit_of
+from studies.records.groups import recorded_groups
 from studies.records.layout import Layout, Role
+from studies.records.other_results import other_sheet_findings
 from studies.records.planned import read_planned
-from studies.records.reading import other_sheet_findings
 from studies.records.records import Schema
 from studies.records.results import read_target
 from studies.records.roles import candidates, with_partners
 from studies.records.sheet import Sheet
+from studies.records.tidying import with_settled_units, with_unit_columns
 from wrf.errors import InputError
 from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table

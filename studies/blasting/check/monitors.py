@@ -16,9 +16,9 @@ from studies.blasting.place_names import may_be_same, name_ambiguity, settled_pl
 from studies.blasting.receptors import NEARBY, Receptors, nearest_to
 from studies.blasting.site_findings import listed
 from studies.findings import Decisions, Finding, name_lines, open_point
-from studies.records.columns import ANOTHER_PLACE, respell
-from studies.records.groups import factorize_names
+from studies.records.columns import factorize_names, respell
 from studies.records.records import Records
+from studies.records.tidying import ANOTHER_PLACE
 from wrf.typing import Floats
 
 UNNAMED = "unnamed"

@@ -16,13 +16,13 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.reading.headings import OVERPRESSURE, PPV, is_of_airblast, measure_named
 from studies.blasting.reading.layout import LAYOUT
 from studies.blasting.reading.monitors import read_frequencies, trigger_levels
-from studies.findings import Finding, caution, detail, open_point
-from studies.records.columns import heading_of, quantities, unit_of
+from studies.findings import Finding, caution, detail, open_point, quoted
+from studies.records.columns import has_fitting_unit, heading_of, quantities, unit_of
 from studies.records.layout import Role
+from studies.records.other_results import with_second_columns
 from studies.records.records import Schema
 from studies.records.results import largest_component, read_target, with_censoring_limits
-from studies.records.roles import candidates, has_fitting_unit, match_name, quoted
-from studies.records.second_columns import with_second_columns
+from studies.records.roles import candidates, match_name
 from studies.records.sheet import Results, Sheet
 from studies.records.units import convert, find_unit
 from studies.records.vocabulary import mentions

@@ -24,10 +24,9 @@ from studies.blasting.model.scale import LogScale
 from studies.blasting.policy import ASSUMED_FREQUENCY
 from studies.blasting.reading.headings import is_of_airblast, measure_named
 from studies.blasting.reading.monitors import FREQUENCY
-from studies.findings import Finding, caution, detail
-from studies.records.columns import quantities, unit_of
+from studies.findings import Finding, caution, detail, quoted
+from studies.records.columns import heading_of, quantities, unit_of
 from studies.records.records import Schema
-from studies.records.roles import heading_of, quoted
 from studies.records.units import LARGEST_MEASURE, kind_of, parse_quantity
 from studies.records.vocabulary import mentions, plain_words
 from wrf.errors import InputError
