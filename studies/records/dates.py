@@ -22,7 +22,7 @@ _LEADING_DATE = re.compile(rf"({_DATE})(?!\d)")
 _WORDED_DATE = re.compile(r"(\d\d?)\.?[-/ ](?:de )?([^\W\d]{3,10})\.?[-/ ](?:de )?(\d{2,4})")
 _MONTH_FIRST = re.compile(r"^([^\W\d]{3,10})\.?[ -](\d\d?)(?:, ?| ?/|[ -])(\d{4}|\d\d)(?![\d:])")
 _WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_FIRST_SERIAL = 20_000  # 1954, in a spreadsheet's count of days
+_FIRST_SERIAL = 20_000  # The year 1954, in a spreadsheet's count of days.
 _SERIAL_OF_1970 = 25_569
 
 

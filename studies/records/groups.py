@@ -31,7 +31,7 @@ from wrf.tables.table import Table
 from wrf.typing import Bools, Ints
 
 FEWEST_INFERRED = 10
-"""Groups that no column names are believed only if there are so many."""
+"""Groups that no column names are used only if there are so many."""
 _FEWEST_BATCHES = 5
 """A recipe that is made fewer times is a laboratory's repeated test, and stays one group."""
 

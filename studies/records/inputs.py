@@ -294,11 +294,11 @@ def _find_bookkeeping(
     """
     table, label, stage_columns = sheet.table, layout.group.label, sheet.headings(layout.stages)
     found = {name: f"names the {label}" for name in naming if name in free}
-    suspects = {
-        name: content(table.columns[name])
+    suspects = [
+        name
         for name in free
         if name not in found and not heading_of(table.columns[name]).mentions(layout.quantities)
-    }
+    ]
     if not stage_columns or not suspects:
         return found
     stages = factorize_by(table, stage_columns)
@@ -309,14 +309,13 @@ def _find_bookkeeping(
     factors = [n for n in numeric if count_codes(factorize_by(table, [n])) <= _MOST_FACTOR_LEVELS]
     if recipe or factors:
         groups = factorize_by(table, recipe or factors)
-        for name, cells in suspects.items():
-            if name in numeric and _is_measurement(cells, groups, stages, bool(named_by)):
+        for name in (name for name in suspects if name in numeric):
+            if _is_measurement(content(table.columns[name]), groups, stages, bool(named_by)):
                 found[name] = f"differs between the rows of one {label}, as a measurement does"
     if settings := recipe + [name for name in numeric if name not in found]:
         groups = factorize_by(table, settings)
-        for name, cells in suspects.items():
-            if name in numeric:
-                continue
+        for name in (name for name in suspects if name not in numeric):
+            cells = content(table.columns[name])
             if _divides_stages(cells, groups, stages) or (named_by and _are_letters(cells, groups)):
                 found[name] = f"bookkeeping: it changes within a {label}"
     return found

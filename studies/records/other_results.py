@@ -264,8 +264,8 @@ def _may_be_second(pair: _Pair, layout: Layout) -> bool:
     if heading.mentions(*never) or layout.rules().tells_apart(pair.own, other):
         return False
     is_target, has_unit = role.name == layout.target.name, bool(unit_of(other))
-    is_direction = any(map(heading.surely_names, role.components))
-    if pair.is_named or is_direction or heading.words == "largest component":
+    is_largest = bool(role.components) and heading.words == "largest component"
+    if pair.is_named or is_largest or any(map(heading.surely_names, role.components)):
         return True
     # A column in the target's unit may be a reading, whichever other outcome its heading names.
     outcomes = () if is_target and has_unit and role.components else layout.outcomes

@@ -292,7 +292,7 @@ def _on_input_values(table: Table, X: pd.DataFrame, schema: Schema) -> list[Find
 
 def _refuse_copies(table: Table, groups: Ints) -> None:
     """Raise an InputError if the table is a handful of rows, pasted again and again."""
-    if not groups.max() < _FEWEST_DIFFERENT_ROWS <= len(table):
+    if groups.max() >= _FEWEST_DIFFERENT_ROWS or len(table) < _FEWEST_DIFFERENT_ROWS:
         return
     different = count_codes(factorize_rows([column.text for column in table.columns.values()]))
     if different < _FEWEST_DIFFERENT_ROWS and 5 * different <= len(table):

@@ -18,7 +18,7 @@ from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
 _IN_SEQUENCE = 0.8
-"""The share of groups that must follow a sequence for it to say anything of the others."""
+"""The share of groups that must follow a sequence before it is used to judge the others."""
 _FAR_DAYS = 150
 """A date this far from its neighbours' may have the wrong year."""
 _OUT_OF_TURN_DAYS = 20
@@ -89,6 +89,7 @@ def far_date_ambiguity(group: Role) -> Ambiguity:
 
 
 def _rank_rows(keys: list[Floats]) -> Ints:
+    """Each row's rank by the first key, with ties broken by the later keys."""
     return np.lexsort(keys[::-1]).argsort()
 
 
@@ -285,6 +286,7 @@ def _with_gaps_filled(
 
 
 def _is_sorted(column: Column) -> bool:
+    """Whether the values go one way, and are not running numbers or codes such as `B7`."""
     if 2 * np.isfinite(column.amounts).sum() > column.given.sum():
         # A spreadsheet puts cells such as `<0.5` apart from the numbers.
         values = column.numbers if column.is_numeric else column.amounts
