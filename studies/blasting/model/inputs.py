@@ -215,8 +215,8 @@ class Design:
         return [*self.numbers, *self.levels]
 
     def columns(self, X: pd.DataFrame) -> Columns:
-        """`design` holds all the numbers, and `design N` the Nth input alone. `designed` says
-        whether a row gives any input."""
+        """`design N` is the Nth input, and `designed` says whether a row gives any. Only models of
+        format 2 read `design`, which holds all the numbers."""
         values = in_logs(X[self.numbers].to_numpy(dtype=float), self.logged)
         values = np.nan_to_num(((values - self.mean) / self.sd).clip(*self.limits))
         labels = [pd.Index(known).get_indexer(X[name]) for name, known in self.levels.items()]

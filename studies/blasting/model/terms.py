@@ -109,21 +109,19 @@ def _place_terms(shots: Shots, rows: Columns, locations: int) -> list[Term]:
 
 
 def _design_terms(shots: Shots, design: Design, seen: Observations) -> list[Term]:
-    rows, blasts, count = seen.rows, int(seen.times[-1]) + 1, len(design.numbers)
+    rows, blasts = seen.rows, int(seen.times[-1]) + 1
     # Among few blasts, some input always seems to explain the differences between them.
     total = 0.03 * blasts / (blasts + _BLASTS_TO_SHOW_A_DESIGN)
     bases: list[tuple[Basis, float]] = []
-    for index in range(count):
+    for index in range(len(design.numbers)):
         key, share = f"design {index}", total / len(design.inputs)
         curve = Surface.over(rows, {key: 0.7}, most=10, smooth=True)
         bases += [(Linear(key), share), (curve, share)]
         if design.by_reading[index]:
             # An input that differs within a blast describes the path, as a height does.
             bases.append((Product(curve, _curve(shots, [2, 0])), 0.03))
-    for index, levels in enumerate(design.levels.values(), count):
+    for index, levels in enumerate(design.levels.values(), len(design.numbers)):
         bases.append((Labels(f"design {index}", len(levels)), total))
-    if count > 1:
-        bases.append((Surface.over(rows, {"design": 0.6 * count**0.5}, 150, smooth=True), total))
     return [
         _vague(DESIGN, Residualised.over(rows, basis, "usual size", "designed"), variance)
         for basis, variance in bases

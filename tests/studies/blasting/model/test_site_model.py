@@ -16,10 +16,10 @@ from studies.records.reading import read_records
 from wrf import InputError
 
 SHEETS = Path(__file__).parents[3] / "data" / "site"
-# One site's share strays by about 0.04, so only many can be held to the floor itself.
-FEW_SITES_AND_MANY = pytest.mark.parametrize(
-    ("sites", "by_chance"), [(4, 0.04), pytest.param(30, 0, marks=pytest.mark.slow)]
-)
+FLOOR = 0.94
+"""The least share of readings that may stay under the limit, where 95% are asked for."""
+FEW_SITES_AND_MANY = pytest.mark.parametrize("sites", [4, pytest.param(30, marks=pytest.mark.slow)])
+FIRST_BLASTS = ["1 blast", "3 blasts"]
 
 
 @cache
@@ -49,11 +49,18 @@ def test_the_charge_is_near_the_true_one(sheet, distance, limit, location, true,
 
 
 @FEW_SITES_AND_MANY
-@pytest.mark.parametrize("name", TRAPS)
-def test_blasts_loaded_to_the_answer_stay_under_the_limit(name, sites, by_chance):
+@pytest.mark.parametrize("name", [name for name in TRAPS if name not in FIRST_BLASTS])
+def test_blasts_loaded_to_the_answer_stay_under_the_limit(name, sites):
     has_many_houses = "60" in name
     figures = trap_figures(TRAPS[name], range(sites // 2 if has_many_houses else sites))
-    assert figures["under the limit"] > 0.94 - by_chance and figures["of the true charge"] > 0.4
+    assert figures["under the limit"] > FLOOR and figures["of the true charge"] > 0.4
+    assert figures["warned"] > 0.5 or not has_many_houses
+
+
+@pytest.mark.parametrize("name", FIRST_BLASTS)
+def test_answers_after_the_first_blasts_hold_on_average_over_many_sites(name):
+    figures = trap_figures(TRAPS[name], range(30))
+    assert figures["under the limit"] > FLOOR and figures["of the true charge"] > 0.4
 
 
 def test_naming_no_location_never_allows_more_than_naming_one():
@@ -203,9 +210,10 @@ def test_a_location_without_readings_is_named():
 
 @FEW_SITES_AND_MANY
 @pytest.mark.parametrize("name", [name for name in SITES if "new site" not in name])
-def test_tomorrows_shot_is_safe_and_useful_on_each_kind_of_site(name, sites, by_chance):
-    figures = shot_figures(SITES[name], range(sites))
-    assert figures["under the limit"] > 0.94 - by_chance and figures["sites refused"] == 0
+def test_tomorrows_shot_is_safe_and_useful_on_each_kind_of_site(name, sites):
+    has_few_of_its_kind = name == "presplit among production"  # so that its sites vary most
+    figures = shot_figures(SITES[name], range(max(sites, 8) if has_few_of_its_kind else sites))
+    assert figures["under the limit"] > FLOOR and figures["sites refused"] == 0
     assert figures["of the true charge"] > 0.4
 
 
