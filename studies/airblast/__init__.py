@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _simulate(seed: int) -> pd.DataFrame:
-    from studies.airblast.simulation import simulate
+    from studies.airblast.simulation import simulate  # late, as it imports pandas
 
     return simulate(seed)
 

@@ -1,4 +1,4 @@
-"""A blasting study, declared. Nothing heavy is imported here."""
+"""Declaring a study of ground vibration, airblast or the like. Nothing heavy is imported here."""
 
 from __future__ import annotations
 
@@ -55,8 +55,8 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[Blas
         name,
         title,
         layout,
-        4,
-        field,
+        folds=4,
+        field=field,
         commands=commands,
         own_model="site_model",
         model_names=_MODEL_NAMES,

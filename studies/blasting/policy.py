@@ -93,7 +93,7 @@ the more cautious of the site's charge exponent and that of scaled distance is u
 
 # Where the shot is. All these lengths are in metres.
 
-ASTRAY = 200.0
+FAR_FROM_RECORDED_SHOTS = 200.0
 """A shot this far from every recorded one is outside the records."""
 REACH_OF_A_NEW_SITE = 1500.0
 """How far a site is taken to reach, before it has records."""
@@ -122,7 +122,7 @@ def are_past_their_monitors(distances: Floats, gap: float, reach: float) -> Bool
     return distances > 2 * reach + gap
 
 
-def is_past_its_place(written: Floats, by_coordinates: Floats) -> Bools:
+def exceeds_coordinates(written: Floats, by_coordinates: Floats) -> Bools:
     """Which planned distances exceed their coordinates' by more than rounding or a slope would."""
     return written > 1.1 * by_coordinates + 30
 
@@ -151,7 +151,7 @@ FEW_BLASTS = 10
 """With fewer blasts, the answer leans on published figures."""
 FEW_READINGS = 5
 """With fewer readings at the location that governs, its ground is mostly a guess."""
-FEWEST_TO_SHOW_A_SLIP = 3
+FEWEST_TO_SHOW_A_MISTAKE = 3
 """With fewer blasts, a mistyped charge cannot be seen, so every answer shows its rows."""
 
 # When a check says that the limits are met (`check`)

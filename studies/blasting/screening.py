@@ -201,7 +201,7 @@ def _levelled(records: Records, scale: LogScale, prior: Prior) -> Records:
 
 def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
     """The rows far below the law. A `sign` of −1 mirrors everything, and finds those far above."""
-    if (records.censoring >= 0).sum() < policy.FEWEST_TO_SHOW_A_SLIP:
+    if (records.censoring >= 0).sum() < policy.FEWEST_TO_SHOW_A_MISTAKE:
         return np.zeros(len(records), dtype=bool)
     scale, blasts = LogScale(records.schema), records.times
     points, levels = scale.shots(records.X), scale.level(records.y)

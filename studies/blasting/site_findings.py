@@ -107,7 +107,7 @@ def on_records(site: Site, records: Records | None) -> list[Finding]:
             "scaled-distance law's own ratio between the two is assumed."
         )
         found.append(detail(text))
-    if records is not None and laws.blasts < policy.FEWEST_TO_SHOW_A_SLIP:
+    if records is not None and laws.blasts < policy.FEWEST_TO_SHOW_A_MISTAKE:
         found.append(_on_first_blasts(site, records))
     return found + site.findings + _on_outliers(site)
 
@@ -212,7 +212,7 @@ def on_unmonitored(names: list[str]) -> str:
 
 def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[str]:
     sentences, blasts = [], site.laws.blasts
-    if policy.FEWEST_TO_SHOW_A_SLIP <= blasts < policy.FEW_BLASTS:
+    if policy.FEWEST_TO_SHOW_A_MISTAKE <= blasts < policy.FEW_BLASTS:
         sentences.append(
             f"With {count_of_blasts(site)} on record, the answer leans on published figures from "
             "other sites, and its margin is wide."
@@ -221,7 +221,7 @@ def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[str]:
         sentences.append(on_unmonitored(sorted(set(new))))
     is_thin = cases["readings"].between(1, policy.FEW_READINGS - 1)
     thin = cases[is_thin & cases["never monitored"].isna()]
-    if len(thin) and blasts >= policy.FEWEST_TO_SHOW_A_SLIP:  # with fewer, every row is shown
+    if len(thin) and blasts >= policy.FEWEST_TO_SHOW_A_MISTAKE:  # with fewer, every row is shown
         place, count = thin.loc[thin["readings"].idxmin(), ["place", "readings"]]
         readings = "1 reading" if count == 1 else f"{count:.0f} readings"
         sentences.append(
@@ -316,7 +316,7 @@ def on_stale_distances(
     rises = scale.heights(records.X, "monitor_level") - scale.heights(records.X, "shot_level")
     rise = np.nanmax(np.abs([*rises, *scale.heights(records.X, "shot_depth"), 0]))
     written = rows[scale.distance].to_numpy() * scale.metres_per_distance
-    stale = np.flatnonzero(policy.is_past_its_place(written, np.hypot(farthest, rise)))
+    stale = np.flatnonzero(policy.exceeds_coordinates(written, np.hypot(farthest, rise)))
     text = (
         f"Row {listed((stale + 1).tolist())}: the shot's coordinates put it nearer to its monitor "
         f"than '{scale.distance}' says. Correct whichever is wrong."

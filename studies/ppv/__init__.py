@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _simulate(seed: int) -> pd.DataFrame:
-    from studies.ppv.simulation import simulate
+    from studies.ppv.simulation import simulate  # late, as it imports pandas
 
     return simulate(seed)
 

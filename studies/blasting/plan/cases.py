@@ -107,7 +107,7 @@ class Cases:
             receptors,
             distances,
             PlannedLimits(*limits),
-            np.isfinite(gaps) & (gaps > policy.ASTRAY),
+            np.isfinite(gaps) & (gaps > policy.FAR_FROM_RECORDED_SHOTS),
         )
 
     @cached_property

@@ -23,7 +23,7 @@ from wrf.errors import InputError
 from wrf.typing import Bools, Floats
 
 _GRID_SIZE, _GROUNDS_PER_CELL = 24, 12
-_GRID_MARGIN = 1.25 * policy.ASTRAY
+_GRID_MARGIN = 1.25 * policy.FAR_FROM_RECORDED_SHOTS
 _GRID_OFFSET = 0.00314  # metres, so that no point of the grid lies on a receptor
 
 
@@ -245,7 +245,8 @@ def _on_governing(plan: _QuantityPlan, receptor: int) -> list[Finding]:
         found.append(caution(site_findings.on_unmonitored([name])))
     found += fitted.bound.findings(row)
     if cases.is_far_from_shots[case]:
-        found.append(detail(f"The shot is over {policy.ASTRAY:g} m from any on record."))
+        text = f"The shot is over {policy.FAR_FROM_RECORDED_SHOTS:g} m from any on record."
+        found.append(detail(text))
     return found + fitted.charge_findings(charge, table.at[receptor, "outside"])
 
 
