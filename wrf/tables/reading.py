@@ -1,4 +1,4 @@
-"""From a file or a DataFrame to a `Table`: the header, the numbers, and the lines that are no rows."""
+"""From a file or a DataFrame to a `Table`: its header, its numbers, and its notes and totals."""
 
 import datetime
 import re
