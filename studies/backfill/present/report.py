@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from datetime import date
 from decimal import ROUND_FLOOR, Context
 from functools import partial
 from pathlib import Path
@@ -33,8 +32,8 @@ from studies.backfill.schedule import Schedule
 from studies.backfill.search import Mixes
 from studies.findings import OpenPointError, at_level, texts
 from studies.records.records import Records, Schema
+from studies.report.check_page import CheckPage
 from studies.report.evidence import history_figure, rows_table
-from studies.report.pages import render_page
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section
 from wrf.errors import InputError
 from wrf.text import as_text, plain
@@ -115,18 +114,19 @@ def check_page(found: Checked) -> str:
         f"A batch is at risk if, given its early results, under {found.confidence:.0%} of its "
         f"specimens should reach the strength. A result is unusual if it lies over {UNUSUAL:g} "
         f"standard deviations (σ) from what the earlier batches predict. “Line” is its line in "
-        f"{found.source}. Printed on {date.today()}."
+        f"{found.source}."
     )
-    chart = partial(strength_against_date, found)
-    parts = [Section("The results", figures={"Strength against date": chart})]
-    for title, table in check_tables(found).items():
-        if len(table):
-            parts.append(Section(title, tables={f"From {found.source}": table}))
-    parts.append(
-        Section("How this was checked", [method, *texts(at_level(found.findings, "detail"))])
-    )
-    warnings = texts(at_level(found.findings, "open", "caution"))
-    return render_page(f"Backfill strength check: {found.source}", found.summary, warnings, parts)
+    return CheckPage(
+        title=f"Backfill strength check: {found.source}",
+        status=found.status,
+        verdict=found.summary[0],
+        counts=found.summary[1:],
+        cautions=texts(at_level(found.findings, "open", "caution")),
+        tables=check_tables(found),
+        charts_title="The results",
+        charts={"Strength against date": strength_against_date(found)},
+        method=[method, *texts(at_level(found.findings, "detail"))],
+    ).html()
 
 
 def _for_stopes(found: Schedule, schema: Schema) -> Advice:
