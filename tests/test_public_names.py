@@ -60,7 +60,8 @@ def own_methods(cls):
             yield name, member
 
 
-def faults_of(subject):
+def faults_of(subject, shared=""):
+    """`shared` is the class's docstring, which may describe what all its methods take."""
     doc = inspect.cleandoc(subject.__doc__ or "")
     faults = [] if doc else ["no docstring"]
     if inspect.isclass(subject) and not inspect.isfunction(subject.__init__):
@@ -68,7 +69,7 @@ def faults_of(subject):
     points_elsewhere = re.search(r"\b(as (for|in)|see) `", doc, re.IGNORECASE)
     if not (points_elsewhere or getattr(subject, "_is_protocol", False)):
         names = [name for name in inspect.signature(subject).parameters if name != "self"]
-        missing = [name for name in names if not re.search(rf"\b{name}\b", doc)]
+        missing = [name for name in names if not re.search(rf"\b{name}\b", doc + shared)]
         faults += [f"{name} is not described" for name in missing]
     return faults + (["Any"] if names_any(subject) else [])
 
@@ -88,7 +89,7 @@ def test_a_public_name_is_documented_and_typed(subject):
         if isinstance(member, property):
             own = [] if member.__doc__ else ["no docstring"]
         else:
-            own = faults_of(member)
+            own = faults_of(member, subject.__doc__.partition("Examples")[0])
         faults += [f"{name}: {fault}" for fault in own]
     assert faults == []
 

@@ -1,7 +1,5 @@
 """A run's summary: the result that it returns, and the folder in which it keeps the study."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
@@ -101,7 +99,7 @@ class RunResult(TypedDict):
     verdicts: NotRequired[dict[str, Verdict]]
 
 
-def result_of(outcome: Outcome) -> dict[str, Any]:
+def result_of(outcome: "Outcome") -> dict[str, Any]:
     """The part of `RunResult` that follows from the records and the models alone."""
     plan, schema = outcome.plan, outcome.plan.records.schema
     return {
@@ -130,7 +128,7 @@ def result_of(outcome: Outcome) -> dict[str, Any]:
     }
 
 
-def scores_as_json(models: dict[str, Scored]) -> dict[str, Any]:
+def scores_as_json(models: dict[str, "Scored"]) -> dict[str, Any]:
     """Each model's `ModelResult`, before it is logged. An undefined score becomes None."""
 
     def defined(scores: dict[str, float]) -> dict[str, float | None]:

@@ -88,7 +88,8 @@ class Study(Generic[PredictorT]):
 class Field(Protocol[PredictorT]):
     """What one field of engineering knows. `examples/piles.py` has a whole one.
 
-    In each method, `seed` is the study's seed, and `n_jobs` the threads that a model may use.
+    In each method, `schema` describes the records' columns, `seed` is the study's seed, and
+    `n_jobs` is the number of threads that a model may use.
     None of them may fail for having too few records.
 
     A field may also have a method `advice(predictor, **asked)`. It returns the `Advice` for the
