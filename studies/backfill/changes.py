@@ -51,10 +51,8 @@ class Change:
 
 def by_batch(records: Records) -> Records:
     """The records in the order of casting. A mix cast on several days becomes several groups."""
-    batches, age = (
-        factorize_rows([records.groups, np.floor(records.days)]),
-        records.schema.roles.get("age"),
-    )
+    batches = factorize_rows([records.groups, np.floor(records.days)])
+    age = records.schema.roles.get("age")
     ages = factorize_rows(
         [records.X[age].to_numpy() if age in records.X else np.zeros(len(records))]
     )
@@ -133,9 +131,8 @@ def detect_changes(
         return pd.Series(values[chosen]).groupby(times[chosen]).mean()
 
     measured = records.censoring == 0
-    lost = batch_means(residuals, measured & ~is_early) - batch_means(
-        residuals, measured & is_early
-    )
+    early = batch_means(residuals, measured & is_early)
+    lost = batch_means(residuals, measured & ~is_early) - early
     gain = _latest_change(lost.dropna(), times, records)
     if gain and all(1 < each.ratio < _LEAST_RISE_OF_GAIN for each in gain.history):
         gain = None
@@ -213,12 +210,6 @@ def _segment_edges(values: Floats) -> list[int]:
     edges = [0]
     while step := _clearest_step(values[edges[-1] :]):
         edges.append(edges[-1] + step)
-        if len(edges) > 2:
-            first, middle, last = (part.mean() for part in np.split(values, edges[-3:])[1:])
-            # If this step undoes the previous one, it had blurred that one's place.
-            if (first < middle) == (last < middle):
-                sharper = _clearest_step(values[edges[-3] : edges[-1]])
-                edges[-2] = edges[-3] + sharper if sharper else edges[-2]
     return [*edges, len(values)]
 
 

@@ -224,9 +224,8 @@ def check_results(
         )
 
     points, faults = at_level(on_file, "open"), pd.Series("", log.stated.index, dtype=object)
-    faults[log.lines.isin([line for each in points for line in each.lines])] = (
-        "an open point names it"
-    )
+    questioned = [line for each in points for line in each.lines]
+    faults[log.lines.isin(questioned)] = "an open point names it"
     faults[rejected] = "it is far stronger than its mix gives"
     faults[log.lines.isin(table.broken)] = "its cells do not match the columns"
     verdicts, unmet = _judge(log, requirements.table, faults)
@@ -442,10 +441,8 @@ def _overdue(log: _Log, unmet: pd.DataFrame, is_due: Bools) -> pd.DataFrame:
     empty = np.flatnonzero(log.is_blank & (is_due | np.isin(log.batches, unmet["batch"])))
     latest = pd.Series(log.ages).groupby(log.batches).max()
     rowless = unmet[latest[unmet["batch"]].to_numpy() < unmet["age"] * (1 - ON_TIME)]
-    rows, ages = (
-        np.append(empty, rowless["row"]).astype(int),
-        np.append(log.ages[empty], rowless["age"]),
-    )
+    rows = np.append(empty, rowless["row"]).astype(int)
+    ages = np.append(log.ages[empty], rowless["age"])
     due = log.stated[DAY].to_numpy()[rows] + ages * log.days_per_unit
     found = pd.DataFrame({"row": rows, "age": ages, "due": due})
     return found[due + _GRACE_DAYS < log.last_day].sort_values("row", ignore_index=True)

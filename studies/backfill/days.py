@@ -125,10 +125,8 @@ def _every_day(tested: Floats) -> Floats:
 
 
 def _why_never(schema: Schema, days: Floats, assured: Floats, required: float) -> str:
-    needed, final = (
-        with_unit(required, schema.target, schema),
-        strength_in_words(float(f"{assured[-1]:.3g}"), schema),
-    )
+    needed = with_unit(required, schema.target, schema)
+    final = strength_in_words(float(f"{assured[-1]:.3g}"), schema)
     last = f"At {days[-1]:g} days, the oldest age tested, it is assured of {final}."
     if len(enough := days[assured >= required]):
         return (

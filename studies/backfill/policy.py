@@ -268,11 +268,9 @@ def near_failures(recipes: Recipes, rows: pd.DataFrame, failed: Bools, sound: Bo
     found = np.zeros(len(rows), dtype=bool)
     if rows.empty or not failed.any():
         return found
-    families, doses, tested = (
-        recipes.families_of(rows),
-        recipes.doses(rows),
-        recipes.doses(recipes.table),
-    )
+    families = recipes.families_of(rows)
+    doses = recipes.doses(rows)
+    tested = recipes.doses(recipes.table)
     for family in np.unique(recipes.families[failed]):
         is_member, own = recipes.families == family, np.flatnonzero(families == family)
         good = tested[sound & is_member]
@@ -302,11 +300,9 @@ def may_not_set(recipes: Recipes, rows: pd.DataFrame) -> tuple[Bools, Floats]:
         record, part = track_record(recipes, ages[own[0]]), rows.iloc[own]
         unset = record["unset"].to_numpy()
         found[own] = near_failures(recipes, part, unset, ~unset)
-        families, doses, batched = (
-            recipes.families_of(part),
-            recipes.doses(part),
-            recipes.doses(recipes.table),
-        )
+        families = recipes.families_of(part)
+        doses = recipes.doses(part)
+        batched = recipes.doses(recipes.table)
         for recipe, ceiling in record["ceiling"].dropna().items():
             is_near = found[own] & (families == recipes.families[recipe])
             no_richer = own[is_near & _at_least(batched[recipe], doses)]

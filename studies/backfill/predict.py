@@ -69,9 +69,10 @@ def predict_rows(
     early = None
     if stated is not None and recipes.programme.has_counts:
         early = _early_results(model.model, recipes.programme, rows, stated)
-    found = (
-        early.strengths(model, rows, ndtr(scores)) if early else model.strengths(rows, ndtr(scores))
-    )
+    if early:
+        found = early.strengths(model, rows, ndtr(scores))
+    else:
+        found = model.strengths(rows, ndtr(scores))
     lower = found.bounds[:, np.searchsorted(scores, asked)]
     is_outside = found.is_outside | found.may_not_set | given.untested
     table = {"prediction": found.expected, "lower": lower, "outside": is_outside}

@@ -62,9 +62,8 @@ class FlowModel:
         # The paste is tested fresh, so a batch has one reading, however many rows repeat it.
         firsts = np.sort(np.unique(records.groups[given], return_index=True)[1])
         stiffness = pd.Series(test.sign * records.beside[heading][given])
-        readings = (
-            test.sign * stiffness.groupby(records.groups[given]).transform("max").to_numpy()[firsts]
-        )
+        stiffest = stiffness.groupby(records.groups[given]).transform("max")
+        readings = test.sign * stiffest.to_numpy()[firsts]
         batches, numbers = records.take(given[firsts]), recipes.numbers[tested[given[firsts]]]
         is_read = np.isfinite(readings)
         if is_read.sum() < _FEWEST_BATCHES or not readings[is_read].any():
@@ -106,15 +105,13 @@ class FlowModel:
             medians, bounds = fluidities.T
             fluidities[:, 1] = medians * (bounds / medians) ** self._margin_left(rows, more_batches)
         if self.test == SLUMP:
-            found = (
-                np.log(fluidities).clip(0) * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
-            )
+            logs = np.log(fluidities).clip(0)
+            found = logs * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
         else:
             found = 1 / fluidities
         if not more_batches:
-            found[policy.thicker_than_measured(rows, self.recipes.solids, self.thickest), 1] = (
-                np.nan
-            )
+            too_thick = policy.thicker_than_measured(rows, self.recipes.solids, self.thickest)
+            found[too_thick, 1] = np.nan
         return found
 
     def in_words(self, value: float) -> str:
@@ -127,9 +124,8 @@ class FlowModel:
         shrinkage = 1 + batches * now.model_variance / now.noise_variance
         later = replace(now, model_variance=now.model_variance / shrinkage)
         freedom = gaussian.freedom * (1 + batches / len(self.readings))
-        return (margins(later, freedom, confidence) / margins(now, gaussian.freedom, confidence))[
-            :, 0
-        ]
+        shares = margins(later, freedom, confidence) / margins(now, gaussian.freedom, confidence)
+        return shares[:, 0]
 
 
 @dataclass(frozen=True)
@@ -176,10 +172,8 @@ def _fit_fluidity(
         fluidities = 1 / np.maximum(readings, readings[readings > 0].min())
     batches = replace(batches, y=fluidities, censoring=np.zeros_like(batches.censoring))
     fresh = recipes.programme.table.assign(**{recipes.age: 0.0} if recipes.age else {})
-    scales, may_drift = (
-        Scales.fit(fresh, recipes.programme, recipes.binder),
-        is_log(batches, recipes.binder),
-    )
+    scales = Scales.fit(fresh, recipes.programme, recipes.binder)
+    may_drift = is_log(batches, recipes.binder)
     discounts = np.where(np.array(scales.numbers) == BINDER, _BINDER_DISCOUNT, 1)
     scales = replace(scales, spread=scales.spread * discounts)
     with one_blas_thread():

@@ -132,9 +132,8 @@ class _BatchMeans:
     def __init__(self, X: pd.DataFrame, y: Floats, batches: Ints, scales: Scales) -> None:
         rows = scales.columns(X) | {"unset": np.zeros(len(X))}
         terms = [term for term in terms_of(scales, rows, has_base=False) if term.name == LAW]
-        features = (
-            pd.DataFrame(np.hstack(Loadings.of(terms, rows).features)).groupby(batches).mean()
-        )
+        by_row = np.hstack(Loadings.of(terms, rows).features)
+        features = pd.DataFrame(by_row).groupby(batches).mean()
         values = pd.Series(np.log(y)).groupby(batches).mean().to_numpy()
         self.values = values - np.median(values)
         self.covariance = (features @ features.T).to_numpy()

@@ -414,9 +414,8 @@ class _Solver:
         batched = yield from self._assess(self._known_at_the_ages(self.search.batched[chosen]))
         points = replace(batched.points, log_bounds=np.log(batched.lower.clip(1e-12)))
         batched = replace(batched, points=points)
-        failed = (self._on_record("next", points) < self.required) & (
-            batched.lower >= self.required
-        )
+        measured_low = self._on_record("next", points) < self.required
+        failed = measured_low & (batched.lower >= self.required)
         self.failed[points.recipe], self.sound[points.recipe] = failed, ~failed
 
         corners = yield from self._assess(self._within_settings(points, settings))
@@ -457,19 +456,15 @@ class _Solver:
         if between.any() and not self.search.model.model.is_smooth:
             lower[between] = policy.capped_by_interpolation(lower, points.log_bounds)[between]
         for place in np.flatnonzero(self.failed.any(axis=0) & between.any()).tolist():
-            rows, failed, sound = (
-                points[between].mixes(self.recipes),
-                self.failed[:, place],
-                self.sound[:, place],
-            )
+            rows = points[between].mixes(self.recipes)
+            failed = self.failed[:, place]
+            sound = self.sound[:, place]
             barred[between, place] |= policy.near_failures(self.recipes, rows, failed, sound)
         assured = np.where(barred, 0, policy.assured(lower, self._on_record("next", points)))
         margins = np.log(np.fmax(assured / self.required, _LEAST_RATIO))
         flows = np.array(replies[count:]).reshape(len(limits), len(points), 2).swapaxes(0, 1)
-        measured, pumps = (
-            self._on_record("measured", points),
-            self._meet_limits(points, replies[count:]),
-        )
+        measured = self._on_record("measured", points)
+        pumps = self._meet_limits(points, replies[count:])
         return Assessed(points, expected, lower, measured, margins, flows, pumps)
 
     def _meet_limits(self, points: Points, flows: list[Floats]) -> Bools:

@@ -120,9 +120,10 @@ def spread_mixes(ranges: Ranges, count: int, schema: Schema, tests_flow: bool) -
     # The first two turns go to the leanest mix and the richest.
     shares[solids] = np.concatenate([[each[0], *each[2:], each[1]] for each in turns])
     for name, (least, most) in ranges.spans.items():
-        doses = (
-            _doses(least, most, counts) if name == binder else least + shares[name] * (most - least)
-        )
+        if name == binder:
+            doses = _doses(least, most, counts)
+        else:
+            doses = least + shares[name] * (most - least)
         mixes[name] = weighable(doses).clip(least, most)
     return mixes.drop_duplicates(ignore_index=True)
 

@@ -99,11 +99,9 @@ class _Round:
         self, search: Search, records: Records, question: Question, ranges: Ranges
     ) -> None:
         self.search, self.records, self.question, self.ranges = search, records, question, ranges
-        self.recipes, self.model, self.solids = (
-            search.recipes,
-            search.model.model,
-            search.recipes.solids,
-        )
+        self.recipes = search.recipes
+        self.model = search.model.model
+        self.solids = search.recipes.solids
         self.ages = np.array([each.age or 0.0 for each in question.requirements])
         self.tested_ages = tested = self.recipes.results["age"].unique()
         # For each requirement, the log gain that is assumed since the records' only age.
@@ -180,10 +178,8 @@ class _Round:
             if recipes.age:
                 awaited = awaited[awaited[recipes.age].between(due, due * (1 + 4 * ON_TIME))]
             # An empty cell beside other results of its mix and age is a spoilt specimen.
-            has_results = (
-                positions_among(awaited, recipes.programme.table, recipes.schema.inputs) >= 0
-            )
-            cast = pd.concat([cast, awaited[~has_results][recipes.table.columns]])
+            tested = positions_among(awaited, recipes.programme.table, recipes.schema.inputs)
+            cast = pd.concat([cast, awaited[tested < 0][recipes.table.columns]])
         cast = cast.dropna(subset=recipes.continuous).drop_duplicates()
         return cast.tail(_MOST_CAST).reset_index(drop=True)
 
@@ -212,10 +208,9 @@ class _Round:
         starts = self._starts()
         coarse, costs = self._along(starts, low, high, _COARSE_STEPS)
         # A bound lies at least as far below its median as it does where the model is surest.
-        surest = self.model.strengths(
-            self.recipes.programme.table.head(200), np.array([0.5, 0.95])
-        )[1]
-        margins = self._margins(coarse).min(axis=1) - np.log(surest[:, 0] / surest[:, 1]).min()
+        sample = self.recipes.programme.table.head(200)
+        medians, bounds = self.model.strengths(sample, np.array([0.5, 0.95]))[1].T
+        margins = self._margins(coarse).min(axis=1) - np.log(medians / bounds).min()
         least = least_cost(margins.reshape(costs.shape), costs)
         nearest = np.abs(costs - least[:, None]).argmin(axis=1)
         enough = coarse.iloc[_COARSE_STEPS * np.arange(len(starts)) + nearest]

@@ -63,13 +63,11 @@ class Outlook:
         rough = np.sqrt(loadings.own_variances[~is_noise].sum(axis=0) + misfit.sum(axis=0))
         covariance += np.outer(rough, rough) * np.exp(-cdist(places, places, "sqeuclidean") / 2)
 
-        of_batch = np.hstack(list(compress(loadings.features, is_noise))).reshape(
-            *margins.shape, -1
-        )
+        features = np.hstack(list(compress(loadings.features, is_noise)))
+        of_batch = features.reshape(*margins.shape, -1)
         of_mean = loadings.own_variances[is_noise].sum(axis=0) / SPECIMENS_PER_AGE
-        noise = of_batch @ of_batch.mT + of_mean.reshape(*margins.shape, 1) * np.eye(
-            margins.shape[1]
-        )
+        of_mean = of_mean.reshape(*margins.shape, 1) * np.eye(margins.shape[1])
+        noise = of_batch @ of_batch.mT + of_mean
         scatter = loadings.prior_variances[is_noise].sum(axis=0)
         outcomes, freedom = np.tile(margins.ravel(), (_OUTCOMES, 1)), gaussian.freedom
         return cls(
@@ -125,9 +123,8 @@ def choose_mixes(
 
     def expected_cost(margins: Floats, tested: Bools) -> float:
         # A mix may be offered anywhere between the tested ones of its line.
-        allowed = (
-            np.maximum.accumulate(tested, 1) & np.maximum.accumulate(tested[:, ::-1], 1)[:, ::-1]
-        )
+        from_first = np.maximum.accumulate(tested, axis=1)
+        allowed = from_first & np.maximum.accumulate(tested[:, ::-1], axis=1)[:, ::-1]
         return least_cost(on_lines(margins), costs, allowed).min(axis=1).mean()
 
     def with_mix(tested: Bools, mix: int) -> Bools:

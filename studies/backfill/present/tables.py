@@ -226,12 +226,10 @@ def check_tables(found: Checked) -> dict[str, pd.DataFrame]:
         strengths = list(starmap(_result_in_words, cells))
         return with_age(rows).assign(**{with_unit_of_strength("strength"): strengths})
 
-    undecided, overdue, unusual, pending = (
-        found.undecided,
-        found.overdue,
-        found.unusual,
-        found.pending,
-    )
+    undecided = found.undecided
+    overdue = found.overdue
+    unusual = found.unusual
+    pending = found.pending
     failures, risky = results(found.failures), batches(found.at_risk)
     if len(found.asked) != 1 or found.own_requirements:
         failures[with_unit_of_strength("required")] = found.failures["required"]

@@ -141,10 +141,8 @@ class LogRequirements:
     def _strengths(self, column: Column) -> Floats:
         """The column in the records' unit, with NaN for what cannot be a requirement."""
         column.check()
-        values, results = (
-            _minima(column),
-            self.sheet.table.columns[self.specimens.column or column.name],
-        )
+        values = _minima(column)
+        results = self.sheet.table.columns[self.specimens.column or column.name]
         theirs = unit_of(column) or unit_of(results)
         if theirs and (ours := self.schema.units.get(self.schema.target)):
             values = convert(values, theirs, ours)
