@@ -43,7 +43,7 @@ _AGREEING, _LEAST_SLACK, _MOST_SLACK = 0.03, 0.1, 0.25  # between written and co
 
 # In metres
 _NEAR = 100.0  # nearer than this, a rise of unknown size could be steep
-_ROUNDING, _PATTERN_SIZE, _DEEPEST = 2, 30, 100  # what else a written distance may differ by
+_ROUNDING, _PATTERN_SIZE = 2, 30  # a written distance may be rounded, or be from the nearest hole
 
 
 def could_matter(rises: Floats, along: Floats) -> bool:
@@ -221,12 +221,10 @@ def _is_along_the_ground(written: Floats, along: Floats, computed: Floats) -> bo
 
 
 def _disagreeing(sheet: Sheet, computed: Floats, unit: str | None) -> Bools:
-    """The written distances that neither rounding, the pattern's size nor a depth explains."""
+    """The written distances that differ by more than rounding or the pattern's size explains."""
     written, metre = quantities(sheet.column("distance")), convert(1.0, "m", unit or "m")
     slack = np.clip(_PATTERN_SIZE * metre, _LEAST_SLACK * computed, _MOST_SLACK * computed)
-    apart = np.abs(computed - written) > np.maximum(slack, _ROUNDING * metre)
-    may_have_rise = (written > computed) & (written < np.hypot(computed, _DEEPEST * metre))
-    return apart & ~(may_have_rise & np.isnan(_rises(sheet, unit)))
+    return np.abs(computed - written) > np.maximum(slack, _ROUNDING * metre)
 
 
 # Levels
