@@ -113,8 +113,7 @@ def test_a_planned_shot_is_the_more_cautious_of_two(season, other, value, shot):
 
 def test_columns_that_rightly_differ_are_left_alone(season, lab):
     others = {"PVS (mm/s)": season[PPV] * 1.2, "PPV (in/s)": (season[PPV] / 25.4).round(2)}
-    others["PPV alert (mm/s)"] = 4 + 2 * (season.index % 4)
-    site = season.assign(**others, **{"VOD (m/s)": pd.Series({4: 4500})})
+    site = season.assign(**others, **{"PPV alert (mm/s)": 50, "VOD (m/s)": pd.Series({4: 4500})})
     lab = beside(beside(lab, "Mean UCS (MPa)", 0.2), "Required UCS (MPa)", 0.2)
     for table, layout, target in ((site, SITE, PPV), (beside(lab, "Retarder", 0.3), LAB, UCS)):
         records = read(table, layout)

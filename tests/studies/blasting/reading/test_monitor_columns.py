@@ -6,6 +6,8 @@ import pytest
 from simulated_sheets import AIR, HOUSES, SHOT, D, Q, V, assert_site
 
 from studies.blasting.reading.layout import LAYOUT as PPV
+from studies.findings import at_level
+from studies.ppv import STUDY
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
 from wrf.errors import InputError
@@ -62,3 +64,9 @@ def test_monitors_in_different_units_are_not_stacked():
     table = wide().rename(columns={"Mill PPV (mm/s)": "Mill PPV (in/s)"})
     with pytest.raises(InputError, match="could each be"):
         read_records(table.filter(regex="^(?!Air)"), PPV)
+
+
+def test_an_alert_level_is_not_taken_for_a_missing_reading():
+    table = STUDY.simulate(0).assign(**{"PPV alert (mm/s)": 50})
+    table.loc[7, "PPV (mm/s)"] = None
+    assert not at_level(read_records(table, STUDY.layout).findings, "open")
