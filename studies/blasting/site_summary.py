@@ -22,6 +22,7 @@ from wrf.uncertainty.domain import Domain
 
 _MOST_EMPTY_SHARE = 0.2  # of an input that a design must give
 _TOTAL_CHARGE = r"total\w* (charge|explosives?)|^explosives?$"
+_FIXED_MONITOR_RATIO = 1.3  # of a location's longest distance to its shortest
 _ROUNDING = 1e-9
 
 
@@ -126,7 +127,7 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
     """How the records contradict any attenuation law: see `policy.CONTRADICTING_SHARE`."""
     if len(records) < policy.FEWEST_ROWS_TO_CONTRADICT:
         return None
-    laws = SiteLaws.fit(records, prior.scaling)
+    laws, scale = SiteLaws.fit(records, prior.scaling), LogScale(records.schema)
     law = laws.general if all(laws.varied) else laws.scaled
     # Each of these pairs is for (distance, charge), and a sound exponent is positive.
     exponents = law.terms @ law.line.coefficients[1:] * [-1, 1]
@@ -137,7 +138,11 @@ def _contradiction(records: Records, prior: Prior) -> str | None:
     least = policy.CONTRADICTING_SHARE * prior.b * np.array([1, prior.scaling])
     weak = (exponents <= half_widths + _ROUNDING) & (exponents + half_widths < least) & laws.varied
     if weak[0]:
-        return "the readings do not clearly fall with distance"
+        # Monitors that never move may stand on ground that is loud enough to cancel the distance.
+        spans = records.X.groupby(scale.location)[scale.distance] if scale.location else None
+        are_fixed = spans is not None and (spans.max() < _FIXED_MONITOR_RATIO * spans.min()).all()
+        if not are_fixed or exponents[0] + half_widths[0] < 0:
+            return "the readings do not clearly fall with distance"
     if weak[1] and exponents[1] <= 0:
         return "the readings do not rise with the charge"
     return None

@@ -123,7 +123,7 @@ class Field(Protocol[PredictorT]):
     def assess(
         self, train: Records, test: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> pd.DataFrame:
-        """How often the 95% bound of `model`, which was fitted on `train`, holds on unseen rows.
+        """How often the 95% bound of `model`, which was fitted on `train`, holds on `test`.
 
         The table has `where`, `rows` and `coverage` for each part of the records that was checked.
         """

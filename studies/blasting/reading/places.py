@@ -43,7 +43,8 @@ _AGREEING, _LEAST_SLACK, _MOST_SLACK = 0.03, 0.1, 0.25  # between written and co
 
 # In metres
 _NEAR = 100.0  # nearer than this, a rise of unknown size could be steep
-_ROUNDING, _PATTERN_SIZE = 2, 30  # a written distance may be rounded, or be from the nearest hole
+# In metres: a written distance may be rounded, be from the nearest hole, or include a depth.
+_ROUNDING, _PATTERN_SIZE, _DEEPEST = 2, 30, 100
 
 
 def could_matter(rises: Floats, along: Floats) -> bool:
@@ -221,10 +222,12 @@ def _is_along_the_ground(written: Floats, along: Floats, computed: Floats) -> bo
 
 
 def _disagreeing(sheet: Sheet, computed: Floats, unit: str | None) -> Bools:
-    """The written distances that differ by more than rounding or the pattern's size explains."""
+    """The written distances that neither rounding, the pattern's size nor a depth explains."""
     written, metre = quantities(sheet.column("distance")), convert(1.0, "m", unit or "m")
     slack = np.clip(_PATTERN_SIZE * metre, _LEAST_SLACK * computed, _MOST_SLACK * computed)
-    return np.abs(computed - written) > np.maximum(slack, _ROUNDING * metre)
+    apart = np.abs(computed - written) > np.maximum(slack, _ROUNDING * metre)
+    may_have_rise = (written > computed) & (written < np.hypot(computed, _DEEPEST * metre))
+    return apart & ~(may_have_rise & np.isnan(_rises(sheet, unit)))
 
 
 # Levels

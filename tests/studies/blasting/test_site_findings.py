@@ -8,6 +8,7 @@ import pytest
 from driving import fitted
 
 from benchmarks.site_model.known_site import KnownSite
+from benchmarks.site_model.traps import fixed_monitor
 from studies.blasting.field import BlastField
 from wrf import InputError
 
@@ -80,3 +81,9 @@ def test_one_fixed_distance_falls_back_on_the_scaling_and_says_so():
     answer = fitted(records).max_charge(300, 8)
     assert KnownSite(1, 1).chance_under(8, 300, answer.max_charge) > 0.9
     assert "is assumed" in " ".join(answer.notes)
+
+
+def test_loud_ground_under_a_fixed_monitor_may_cancel_its_distance():
+    records = fixed_monitor(np.random.default_rng(0)).records
+    level = replace(records, y=records.y * np.where(records.X["distance"] > 300, 2, 1))
+    assert "cannot tell loud ground" in " ".join(fitted(level).max_charge(400, 8).notes)

@@ -140,3 +140,9 @@ def test_checked_readings_may_leave_their_monitors_places_to_the_receptors(seaso
     receptors[["Easting (m)", "Northing (m)"]] = rows[GRID[2:]]
     found = season.check(rows.drop(columns=GRID[2:]), receptors=receptors[:9])
     np.testing.assert_allclose(found.readings["distance"], [*DISTANCES[:9], np.nan])
+
+
+@pytest.mark.parametrize(("depth", "is_open"), [(80, False), (200, True)])
+def test_a_written_distance_may_include_a_depth_that_the_sheet_lacks(depth, is_open):
+    table = sheet().assign(**{"Distance (m)": np.hypot(DISTANCES, depth).round()})
+    assert bool(at_level(read_records(table, LAYOUT).findings, "open")) == is_open
