@@ -21,7 +21,7 @@ from studies.findings import Ambiguity, Finding, caution, detail, folded, name_l
 from studies.records.columns import read_heading
 from studies.records.records import Records
 from wrf.typing import Bools, Floats, Ints
-from wrf.uncertainty.censoring import GOLDEN_RATIO, tobit_imputed
+from wrf.uncertainty.censoring import INVERSE_GOLDEN_RATIO, tobit_imputed
 from wrf.uncertainty.outliers import Gap, far_below
 
 A_KIND, _NO_KIND, _LASTING = "kind of blast", "no kind of blast", "lasting"
@@ -91,7 +91,9 @@ def order_ignored(records: Records) -> Records:
     distances, charges = LogScale(records.schema).shots(records.X).round(9).T
     others = pd.util.hash_pandas_object(records.X, index=False).to_numpy()
     records = records.take(np.lexsort([others, records.censoring, records.y, distances, charges]))
-    blasts = np.unique(pd.factorize(records.groups)[0] * GOLDEN_RATIO % 1, return_inverse=True)[1]
+    blasts = np.unique(
+        pd.factorize(records.groups)[0] * INVERSE_GOLDEN_RATIO % 1, return_inverse=True
+    )[1]
     records = replace(records, groups=blasts).take(np.argsort(blasts, kind="stable"))
     return replace(records, order=np.arange(len(records)), timing="none")
 

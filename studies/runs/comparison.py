@@ -336,7 +336,7 @@ def _tune_again(
 ) -> dict[str, Any]:
     """Tune with as many trials as the run had. The result is plain, so that Optuna can store it."""
     tried = tuner.run_in_memory(len(outcome.trials), sampler, seed)
-    per_fold = tuner.unbiased_params(tried)
+    per_fold = tuner.params_best_on_other_folds(tried)
     predict_folds = partial(tuner.fold_predictions, per_fold)
     return {
         "trial_errors": [trial.values[0] for trial in tried],

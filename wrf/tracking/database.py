@@ -20,7 +20,7 @@ from mlflow.entities import ViewType
 
 from wrf.errors import InputError
 from wrf.paths import files_folder, masked
-from wrf.sqlite import file_of, is_new, naming_damage, sqlite_url
+from wrf.sqlite import file_of, is_new, reporting_corrupt_database, sqlite_url
 from wrf.tracking import mlflow_internals
 from wrf.tracking.mlflow_internals import UnavailableError
 
@@ -51,7 +51,7 @@ def prepare(uri: str) -> Path | None:
         return None
     _check_database(database)
     artifacts = files_folder(database.parent)
-    with FileLock(artifacts / f"{database.name}.lock"), naming_damage(database):
+    with FileLock(artifacts / f"{database.name}.lock"), reporting_corrupt_database(database):
         if is_new(database):
             _create(database, artifacts)
         _follow_move(uri, database, artifacts)
@@ -103,7 +103,10 @@ def _check_database(database: Path) -> None:
         raise InputError(f"{database} is a folder. Track to a file, such as mlflow.db inside it.")
     if is_new(database):
         return
-    with naming_damage(database), closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection:
+    with (
+        reporting_corrupt_database(database),
+        closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection,
+    ):
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         schema = _schema_of(connection) if "alembic_version" in tables else None
     # The client upgrades a database as it opens it, so it cannot be asked whether it would.

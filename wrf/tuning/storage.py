@@ -15,7 +15,7 @@ from optuna.study import StudyDirection
 from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format, fingerprint
 from wrf.paths import masked
-from wrf.sqlite import naming_damage
+from wrf.sqlite import reporting_corrupt_database
 
 _IDENTITY = "wrf.identity"  # The user attribute that says which data and settings a study has.
 _RULES = "weight_rules"
@@ -47,7 +47,7 @@ class Store:
             # A journal does not give its file's path, so the locks cover only this machine.
             self._file = Path(gettempdir(), f"wrf-journals-{fingerprint(str(Path.home()))[:8]}")
         if isinstance(storage, str):
-            with naming_damage(self._file):
+            with reporting_corrupt_database(self._file):
                 storage = _open_database(storage, self.lock("tables"))
         self.storage = storage or InMemoryStorage()
 

@@ -255,7 +255,7 @@ class ForestTuner:
         for fold, setting in enumerate(params):
             self._weight_task(fold, setting, weighting, None, None, cores)
 
-    def unbiased_params(self, trials: list[FrozenTrial]) -> list[Params]:
+    def params_best_on_other_folds(self, trials: list[FrozenTrial]) -> list[Params]:
         """For each fold, the params of the trial that is best on the other folds.
 
         The best trial's own error is optimistic, because it was picked for that error.

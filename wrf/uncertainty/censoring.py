@@ -8,7 +8,7 @@ from scipy.special import erfcx, log_ndtr, ndtri_exp
 
 from wrf.typing import Floats, Ints
 
-GOLDEN_RATIO = (5**0.5 - 1) / 2
+INVERSE_GOLDEN_RATIO = (5**0.5 - 1) / 2
 """Any first few of its multiples, modulo 1, are spread evenly."""
 
 _LEAST_VARIANCE_SHARE = 1e-6
@@ -30,7 +30,7 @@ def truncated_moments(
 def imputed_scores(scores: Floats, censoring: Ints) -> Floats:
     """Standard scores, with the censored ones spread evenly over the tails that they lie in."""
     rows = np.flatnonzero(censoring)
-    shares = (np.arange(len(rows)) * GOLDEN_RATIO + 0.5) % 1
+    shares = (np.arange(len(rows)) * INVERSE_GOLDEN_RATIO + 0.5) % 1
     tails = log_ndtr(-censoring[rows] * scores[rows])
     imputed = scores.copy()
     imputed[rows] = -censoring[rows] * ndtri_exp(tails + np.log(shares))

@@ -146,7 +146,9 @@ def test_picking_settings_on_the_other_folds_removes_the_optimism():
     trials = [SimpleNamespace(params={"number": number}) for number in range(30)]
     searches = [Lottery(each) for each in np.random.default_rng(0).normal(1, 0.1, (200, 30, 4))]
     best = [search.errors.mean(axis=1).min() for search in searches]
-    fair = [search.fold_errors(search.unbiased_params(trials)).mean() for search in searches]
+    fair = [
+        search.fold_errors(search.params_best_on_other_folds(trials)).mean() for search in searches
+    ]
     assert np.mean(best) < 0.91
     assert np.mean(fair) == pytest.approx(1, abs=0.015)
 
@@ -154,7 +156,7 @@ def test_picking_settings_on_the_other_folds_removes_the_optimism():
 def test_each_fold_gets_the_setting_that_is_best_on_the_others():
     search = Lottery(np.array([[0.0, 2, 2, 2], [9, 1, 1, 1], [3, 3, 3, 3]]))
     trials = [SimpleNamespace(params={"number": number}) for number in range(3)]
-    assert [each["number"] for each in search.unbiased_params(trials)] == [1, 0, 0, 0]
+    assert [each["number"] for each in search.params_best_on_other_folds(trials)] == [1, 0, 0, 0]
 
 
 def test_splits_keep_groups_whole():
