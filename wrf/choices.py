@@ -1,4 +1,7 @@
-"""The names that a user may choose from, and the defaults. --help needs no heavier import."""
+"""The names that a user may choose from, and the defaults.
+
+This module is quick to import, so that a command's --help can show them.
+"""
 
 from wrf.errors import InputError
 
@@ -6,17 +9,20 @@ SAMPLER_NAMES = ("tpe", "random", "firefly", "gwo", "woa", "tsa")
 WEIGHTINGS = ("uniform", "r2", "rmse", "gwo", "woa", "tsa", "exact")
 FORESTS = ("published", "mixed")
 UNTUNED = "rf"
-"""The name of the forest that tuning and weighting have to beat."""
+"""The name of the baseline model: a random forest that is neither tuned nor weighted."""
 SWARM_RULES = ("published", "improved")
+"""A swarm's update equations: as its authors published them, or with this project's changes."""
 SWARM_SIZE = 100
+"""The default number of agents in a swarm that searches for tree weights."""
 ITERATIONS = 1000
+"""The default number of generations of that search."""
 TEST_SIZE = 0.2
 """The share of rows that a study holds out."""
 
 
-def check_choice(what: str, given: object, choices: tuple[str, ...]) -> None:
-    if given not in choices:
-        raise InputError(f"Unknown {what} {given!r}. Choose from {', '.join(choices)}.")
+def check_choice(option_name: str, value: object, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"Unknown {option_name} {value!r}. Choose from {', '.join(choices)}.")
 
 
 def name_of(choice: object) -> str:

@@ -15,12 +15,12 @@ from wrf.metrics import rmse
 from wrf.typing import Floats, Ints, Regressor
 from wrf.weights import normalise
 
-_SHUFFLED_ROWS = 1000
-_SHUFFLES = 5
-_AVERAGED_ROWS = 150
-_GRID_POINTS = 20
-_ROWS_PER_CALL = 20_000
-_SAMPLE_ROWS = 256
+_SHUFFLED_ROWS = 1000  # The most rows that permutation importance uses.
+_SHUFFLES = 5  # How often each column is shuffled.
+_AVERAGED_ROWS = 150  # The most rows that partial dependence averages over.
+_GRID_POINTS = 20  # The most values that partial dependence tries for an input.
+_ROWS_PER_CALL = 20_000  # The most rows in one call of `predict`.
+_SAMPLE_ROWS = 256  # The rows in an `importance_sample`.
 
 
 def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed: int) -> pd.Series:
@@ -39,19 +39,20 @@ def permutation_importance(model: Regressor, X: pd.DataFrame, y: ArrayLike, seed
     rows = rng.permutation(len(X))[:_SHUFFLED_ROWS]
     y = np.asarray(y, dtype=float)[rows]
     shuffles = [rng.permutation(rows) for _ in range(_SHUFFLES)]
+    # A swap gives one column the values of other rows, the donors.
     swaps = [(column, donors) for column in range(X.shape[1]) for donors in shuffles]
-    intact, *shuffled = (
+    unshuffled_rmse, *shuffled_rmses = (
         rmse(y, predicted) for predicted in _predict_swapped(model, X, rows, [(0, rows), *swaps])
     )
-    rises = np.reshape(shuffled, (-1, _SHUFFLES)) - intact
+    rises = np.reshape(shuffled_rmses, (-1, _SHUFFLES)) - unshuffled_rmse
     return pd.Series(rises.mean(axis=1), index=X.columns)
 
 
 def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.Series]:
     """For each column of `X`, the mean prediction of `model` with the column set to each value.
 
-    A number takes values spread over its quantiles, and a text takes its commonest levels. The
-    mean is over up to 150 rows. An empty column is left out.
+    A numeric column takes values spread over its quantiles, and a text column takes its commonest
+    levels. The mean is over up to 150 rows. An empty column is left out.
 
     >>> from sklearn.linear_model import LinearRegression
     >>> X = pd.DataFrame({"charge": [1, 2, 3]})
@@ -71,7 +72,7 @@ def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.S
 
 
 def importance_sample(rows: Floats, seed: int) -> Floats:
-    """Training `rows` in an order fixed by `seed`, which a model keeps for `importance_shares`."""
+    """A random sample of the training `rows`, which a model stores for `importance_shares`."""
     drawn = np.random.default_rng(seed).permutation(max(len(rows), _SAMPLE_ROWS)) % len(rows)
     return rows[drawn[:_SAMPLE_ROWS]]
 
@@ -81,9 +82,13 @@ def importance_shares(predict: Callable[[Floats], Floats], sample: Floats, sourc
 
     `sources` gives the input that each column of the encoded `sample` comes from.
     """
-    donors, intact = np.roll(sample, 1, axis=0), predict(sample)
-    shuffled = (np.where(sources == each, donors, sample) for each in range(sources.max() + 1))
-    return normalise([np.mean((predict(rows) - intact) ** 2) for rows in shuffled])
+    donors, unshuffled_predictions = np.roll(sample, 1, axis=0), predict(sample)
+    shuffled_samples = (
+        np.where(sources == each, donors, sample) for each in range(sources.max() + 1)
+    )
+    return normalise(
+        [np.mean((predict(rows) - unshuffled_predictions) ** 2) for rows in shuffled_samples]
+    )
 
 
 def _grid(column: pd.Series) -> pd.Series:
@@ -96,8 +101,8 @@ def _grid(column: pd.Series) -> pd.Series:
     column = column.astype(float).sort_values()
     if column.nunique() > _GRID_POINTS:
         # The last 1% at each end is left out, or one outlier would take most of the axis.
-        shares = np.linspace(0.01, 0.99, _GRID_POINTS)
-        column = column.iloc[np.round(shares * (len(column) - 1)).astype(int)]
+        quantiles = np.linspace(0.01, 0.99, _GRID_POINTS)
+        column = column.iloc[np.round(quantiles * (len(column) - 1)).astype(int)]
     return column.drop_duplicates()
 
 
@@ -109,12 +114,14 @@ def _predict_swapped(
     A swap is a column's position, and the donor rows whose values replace that column's.
     """
     predictions: list[Floats] = []
-    per_call = _ROWS_PER_CALL // len(rows)
-    for start in range(0, len(swaps), per_call):
-        batch = swaps[start : start + per_call]
+    swaps_per_call = _ROWS_PER_CALL // len(rows)
+    for start in range(0, len(swaps), swaps_per_call):
+        batch = swaps[start : start + swaps_per_call]
         copies = {}
         for index, (name, column) in enumerate(X.items()):
-            taken = [donors if swapped == index else rows for swapped, donors in batch]
-            copies[name] = column.iloc[np.concatenate(taken)].reset_index(drop=True)
+            source_rows = [
+                donors if swapped_column == index else rows for swapped_column, donors in batch
+            ]
+            copies[name] = column.iloc[np.concatenate(source_rows)].reset_index(drop=True)
         predictions.extend(np.reshape(model.predict(pd.DataFrame(copies)), (len(batch), -1)))
     return predictions

@@ -8,7 +8,7 @@ from typing import Any
 from wrf.errors import InputError
 
 FORMAT = 3
-"""The version of everything we store: studies, runs and models."""
+"""The version of the storage format, for studies, runs and models alike."""
 
 
 def fingerprint(*parts: Any) -> str:
@@ -37,9 +37,10 @@ def digest_of(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def check_format(version: int | str, what: str) -> None:
+def check_format(version: int | str, description: str) -> None:
+    """Refuse anything stored in a later format. `description` names it in the error."""
     if int(version) > FORMAT:
         raise InputError(
-            f"{what} was written by a later wrf-studies (format {version}; this one reads up to "
-            f"{FORMAT}). Upgrade wrf-studies to open it."
+            f"{description} was written by a later wrf-studies (format {version}; this one "
+            f"reads up to {FORMAT}). Upgrade wrf-studies to open it."
         )

@@ -25,10 +25,11 @@ def rmse(y: ArrayLike, predicted: ArrayLike) -> float:
 
 
 def score(y: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
-    """The six scores by which the papers compare the `predicted` values with the measured `y`.
+    """Six scores of the `predicted` values against the measured `y`.
 
-    They are `r2`, `rmse`, `mae`, `vaf` (variance accounted for, %), `a20` (the share within 20%)
-    and `r` (Pearson's). A score that is undefined, such as R² of a constant target, is NaN.
+    They are the scores of the three papers in docs/methods.md: `r2`, `rmse`, `mae`, `vaf` (variance
+    accounted for, %), `a20` (the share of measurements within 20% of their prediction) and `r`
+    (Pearson's). A score that is undefined, such as R² of a constant target, is NaN.
 
     >>> score([1, 2, 3], [1, 2, 4])["r2"]
     0.5
@@ -38,19 +39,19 @@ def score(y: ArrayLike, predicted: ArrayLike) -> dict[str, float]:
     variance = _variance(y)
     covariance = np.mean((y - y.mean()) * (predicted - predicted.mean()))
     # y/ŷ in [0.8, 1.2], without dividing by zero, and with room for rounding at the ends.
-    close = np.abs(errors) <= (0.2 + 1e-12) * np.abs(predicted)
+    is_within_20_percent = np.abs(errors) <= (0.2 + 1e-12) * np.abs(predicted)
     return {
         "r2": float(1 - np.mean(errors**2) / variance),
         "rmse": rmse(y, predicted),
         "mae": float(np.abs(errors).mean()),
         "vaf": float(100 * (1 - errors.var() / variance)),
-        "a20": float(close.mean()),
+        "a20": float(is_within_20_percent.mean()),
         "r": float(np.clip(covariance / math.sqrt(variance * _variance(predicted)), -1, 1)),
     }
 
 
 def rank_scores(table: pd.DataFrame) -> pd.DataFrame:
-    """Zorlu's scores: among n models, n + 1 minus the dense rank in each metric.
+    """The ranking of Zorlu et al. (2008): among n models, n + 1 minus each metric's dense rank.
 
     `table` is models × metrics. A column's name must hold its metric, as `rmse`, `test_RMSE` and
     `("train", "R²")` do. Values are ranked as given, so round them as they will be printed. An

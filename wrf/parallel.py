@@ -1,7 +1,8 @@
 """Work on several cores, with results that do not depend on how many there are.
 
-Trees and matrices release the GIL, so threads share them. Other work goes to a pool of processes.
-The pool is joblib's loky, which does not run the user's script again as `multiprocessing` would.
+Trees and matrices release the GIL, so they are computed in threads. Other work goes to a pool of
+processes. The pool is joblib's loky, which does not run the user's script again as
+`multiprocessing` would.
 """
 
 import gc
@@ -30,12 +31,12 @@ from threadpoolctl import ThreadpoolController
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MOST_PROCESSES = 3  # Each takes about 200 MiB.
-_PACKAGES_SENT = sys.stdlib_module_names | {
+_MAX_PROCESSES = 3  # Each takes about 200 MiB.
+_PACKAGES_SAFE_TO_SEND = sys.stdlib_module_names | {
     *("wrf", "studies"),
     *("matplotlib", "cycler", "numpy", "optuna", "pandas", "pyarrow", "scipy", "sklearn"),
 }
-"""Only code of these packages goes to the pool. Importing a user's code again could run it."""
+"""Only code of these packages is sent to the pool, since importing a user's script could run it."""
 
 
 def in_threads(
@@ -51,7 +52,7 @@ def in_threads(
 
 
 def one_blas_thread() -> AbstractContextManager[object]:
-    """Limit BLAS to one thread. On our small matrices more are slower, and change the rounding."""
+    """Limit BLAS to one thread. More are slower on small matrices, and change the rounding."""
     return _blas_controller().limit(limits=1, user_api="blas")
 
 
@@ -66,24 +67,26 @@ class Task(Generic[Result]):
 
     def __init__(self, call: Callable[[], Result], queue: "deque[Task] | None" = None) -> None:
         self.call, self._queue = call, queue
-        self.running = threading.Lock()
+        self.run_lock = threading.Lock()
         """Held while any process makes the call."""
         self.outcome: Future[tuple[Result, list[Warning | str]]] = Future()
         """The result with any warnings from the pool, or the error."""
 
     def result(self) -> Result:
         """The call's result, or its error. While the pool works on it, other tasks are run here."""
-        while self.running.locked() and self._queue:
+        while self.run_lock.locked() and self._queue:
             with suppress(IndexError):  # The pool may have taken the last task meanwhile.
                 self._queue.popleft()._run_here(wait=False)
         self._run_here(wait=True)
-        result, warned = self.outcome.result()
-        while warned:
-            warnings.warn(warned.pop(0), stacklevel=2)  # The user's filters are in this process.
+        result, caught_warnings = self.outcome.result()
+        while caught_warnings:
+            warnings.warn(
+                caught_warnings.pop(0), stacklevel=2
+            )  # The user's filters are in this process.
         return result
 
     def _run_here(self, wait: bool) -> None:
-        if not self.running.acquire(blocking=wait):
+        if not self.run_lock.acquire(blocking=wait):
             return
         try:
             if not self.outcome.done():
@@ -91,7 +94,7 @@ class Task(Generic[Result]):
         except Exception as error:
             self.outcome.set_exception(error)
         finally:
-            self.running.release()
+            self.run_lock.release()
 
 
 class SpareCores:
@@ -101,11 +104,11 @@ class SpareCores:
     """
 
     def __init__(self, n_jobs: int | None = 1) -> None:
-        self._count = min(effective_n_jobs(n_jobs) - 1, _MOST_PROCESSES)
+        self._process_count = min(effective_n_jobs(n_jobs) - 1, _MAX_PROCESSES)
         self._queue: deque[Task] = deque()
         self._pool: ProcessPoolExecutor | None = None
         self._failure: BaseException | None = None
-        self._closed = False
+        self._is_closed = False
 
     def __enter__(self) -> Self:
         return self
@@ -115,30 +118,30 @@ class SpareCores:
 
     def prepare(self, *modules: str) -> None:
         """Start the processes now, so that they import `modules` while this one does other work."""
-        if self._pool or self._failure or self._closed or self._count < 1:
+        if self._pool or self._failure or self._is_closed or self._process_count < 1:
             return
         try:
             self._pipe = multiprocessing.Pipe(duplex=False)
             with _silenced_children():
                 pool = ProcessPoolExecutor(
-                    self._count,
+                    self._process_count,
                     initializer=_set_up_child,
                     initargs=(self._pipe[0], modules),
                     env={"PYTHONSAFEPATH": "1"},  # A user's file may be named like a library.
                 )
-                self._ready = pool.submit(os.getpid)
+                self._startup = pool.submit(os.getpid)
         except (OSError, NotImplementedError) as failure:  # Some systems have no semaphores.
             self._failure = failure
             return
-        # loky never gives back a task that it has queued. So tasks wait in our queue, where this
+        # loky never gives back a task that it has queued. So tasks wait in `_queue`, where this
         # process can still take them, and one thread for each process sends them one at a time.
-        self._pool, self._senders = pool, ThreadPoolExecutor(self._count)
+        self._pool, self._senders = pool, ThreadPoolExecutor(self._process_count)
 
     def start(self, call: Callable[[], Result], first: bool = False) -> Task[Result]:
-        """Queue `call`, last or `first`. A lambda or a user's code runs in this process."""
+        """Queue `call`, at the front if `first`. A lambda or a user's code runs in this process."""
         task = Task(call, self._queue)
         self.prepare()
-        if self._pool and not self._closed:
+        if self._pool and not self._is_closed:
             if first:
                 self._queue.appendleft(task)
             else:
@@ -148,9 +151,9 @@ class SpareCores:
 
     def close(self) -> None:
         """Stop the other processes at once. Any unfinished or later task is run in this one."""
-        if self._closed:
+        if self._is_closed:
             return
-        self._closed, failure = True, self._failure
+        self._is_closed, failure = True, self._failure
         if self._pool:
             self._pool.shutdown(kill_workers=True)
             self._senders.shutdown(cancel_futures=True)
@@ -167,14 +170,14 @@ class SpareCores:
 
     def _send_next(self, pool: ProcessPoolExecutor) -> None:
         """Send the next task that has not been begun to the pool, and wait for its outcome."""
-        if failure := self._ready.exception():
+        if failure := self._startup.exception():
             self._failure = failure
             return
         try:
             task = self._queue.popleft()
         except IndexError:
             return
-        if not task.running.acquire(blocking=False):
+        if not task.run_lock.acquire(blocking=False):
             return
         try:
             if not task.outcome.done() and (pickled := _pickled(task.call)):
@@ -182,16 +185,18 @@ class SpareCores:
         except BrokenExecutor as broken:  # The task is not at fault, and is left for this process.
             self._failure = broken
         except Exception as error:
-            if not self._closed:
+            if not self._is_closed:
                 task.outcome.set_exception(error)
         finally:
-            task.running.release()
+            task.run_lock.release()
 
 
 class _KnownCodePickler(pickle.Pickler):
+    """A pickler that refuses classes and functions from outside `_PACKAGES_SAFE_TO_SEND`."""
+
     def reducer_override(self, value: object) -> Any:
         is_code = isinstance(value, type | FunctionType)
-        if is_code and str(value.__module__).partition(".")[0] not in _PACKAGES_SENT:
+        if is_code and str(value.__module__).partition(".")[0] not in _PACKAGES_SAFE_TO_SEND:
             raise pickle.PicklingError(f"{value!r} is the user's own.")
         return NotImplemented
 
@@ -227,12 +232,12 @@ def _set_up_child(pipe_from_parent: Connection, modules: tuple[str, ...]) -> Non
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=exit_with_parent, daemon=True).start()
-    gc.set_threshold(100_000)  # Imports make millions of objects that are never garbage.
+    gc.set_threshold(100_000)  # Collect seldom: imports make millions of long-lived objects.
     for module in modules:
         import_module(module)
 
 
 def _call_in_child(pickled: bytes) -> tuple[Any, list[Warning | str]]:
     call = pickle.loads(pickled)
-    with warnings.catch_warnings(record=True) as warned, one_blas_thread():
-        return call(), [each.message for each in warned]
+    with warnings.catch_warnings(record=True) as caught_warnings, one_blas_thread():
+        return call(), [each.message for each in caught_warnings]

@@ -1,4 +1,7 @@
-"""Where a study is stored: full paths, our folder in a home, and URLs without their passwords."""
+"""Where a study is stored: full paths, the folder for its files, and URLs without passwords.
+
+A home is the folder that holds a user's stored studies.
+"""
 
 import os
 import re
@@ -8,7 +11,7 @@ from urllib.parse import unquote
 
 AnyPath = TypeVar("AnyPath", bound=PurePath)
 
-# A password typed without escapes may itself hold @ or /, so it runs to the last @.
+# An unescaped password may itself hold @ or /, so the match runs to the last @.
 _PASSWORD = re.compile(r"^(?!sqlite)[^:/]+:/+[^:/]*:(.+)@|[?&][\w-]*(?:password|token)=([^&]+)")
 _MASK = "***"
 
@@ -20,9 +23,10 @@ def full_path(path: str | Path) -> Path:
 
 
 def files_folder(home: Path) -> Path:
-    """The folder for our files: `mlruns`, or `wrf-runs` if `mlruns` is a file-based MLflow store.
+    """The folder for studies' files: `mlruns`, or `wrf-runs` if `mlruns` is an MLflow file store.
 
-    A file-based store takes every folder inside it for an experiment, so ours would break it.
+    A file-based store takes every folder inside it for an experiment, so our folders would break
+    it.
     """
     usual, fallback = home / "mlruns", home / "wrf-runs"
     if fallback.is_dir():
@@ -65,7 +69,7 @@ def without_passwords(message: str, *urls: str) -> str:
 
 
 def _unless_network_share(resolved: AnyPath, as_given: AnyPath) -> AnyPath:
-    r"""Windows resolves a mapped drive to its network share, which MLflow refuses.
+    r"""The resolved path, unless Windows made a mapped drive a network share, which MLflow refuses.
 
     >>> from pathlib import PureWindowsPath as Windows
     >>> print(_unless_network_share(Windows(r"\\server\blasts\pit"), Windows(r"Z:\pit")))

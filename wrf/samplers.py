@@ -30,25 +30,25 @@ __all__ = ["SAMPLERS", "FireflySampler", "GWOSampler", "SwarmSampler", "TSASampl
 Space = dict[str, BaseDistribution]
 
 _logger = get_logger("optuna.samplers.wrf")  # Under this name, Optuna's verbosity governs it.
-_INFEASIBLE = 1e100
+_INFEASIBLE_COST = 1e100
 """A cost above any objective's value. Swarms only compare values, so its size does no harm."""
 _JITTER_SIZES = np.geomspace(1e-3, 1, 300)[:, None]
 """How far from a tried grid point each random alternative may lie, in the unit box."""
 
 
 class SwarmSampler(BaseSampler):
-    """Proposes a swarm's candidates, one a trial; or, given `fitness`, its best point so far.
+    """Proposes one of a swarm's candidates in each trial; or, given `fitness`, its best point.
 
     Proposals follow from the seed and the trials in the study, so a resumed study goes on as an
     uninterrupted one would. A trial that breaks a constraint (`Trial.set_constraint`) counts as
-    worse than any that keeps them all. In a space of whole numbers and choices, a point that has
-    been tried gives way to the nearest one that has not.
+    worse than any feasible trial. If all parameters are discrete, a point that has already been
+    tried is replaced by a nearby untried one.
 
     Parameters
     ----------
     swarm_size, iterations
         Agents, and the generations over which the search narrows. Their product should be about
-        the number of evaluations you plan. Beyond it, the schedule starts again.
+        the number of evaluations you plan. After `iterations` generations, the search widens again.
     seed
         Fixes every proposal. Workers that share a study should share it.
     search_space
@@ -60,9 +60,9 @@ class SwarmSampler(BaseSampler):
     patience
         With `fitness`: stop after this many generations without gain.
     rules
-        `improved` moves the swarm as we do, and `published` as its authors' program does.
+        The swarm's update equations: `published` (its authors') or `improved` (see `wrf.swarms`).
     swarm
-        A subclass of `wrf.swarms.Swarm`, to move in place of the sampler's own.
+        A subclass of `wrf.swarms.Swarm`, to use instead of the one that the sampler is named for.
     warn_independent_sampling
         Whether to warn of a parameter that is drawn at random because the swarm does not move it.
 
@@ -105,7 +105,7 @@ class SwarmSampler(BaseSampler):
         self._given_space = dict(search_space or {})
         self._fitness, self._patience = fitness, patience
         self._generations_per_trial = generations_per_trial
-        self._warns = warn_independent_sampling
+        self._should_warn = warn_independent_sampling
         self._lock = threading.Lock()
         self._reset(None)
 
@@ -114,7 +114,7 @@ class SwarmSampler(BaseSampler):
         self._state: _SwarmState | None = None
         self._inferred_space: Space | None = None
         self._trials_inspected = 0
-        self._warned_of: set[str] = set()
+        self._warned_parameters: set[str] = set()
 
     @property
     def history(self) -> list[float]:
@@ -128,12 +128,16 @@ class SwarmSampler(BaseSampler):
             self._reset_if_new_study(study, trial)
             generation_start = trial.number // self._size * self._size
             if generation_start > self._trials_inspected:
-                fresh = _all_trials(study)[self._trials_inspected : generation_start]
+                new_trials = _all_trials(study)[self._trials_inspected : generation_start]
                 self._trials_inspected = generation_start
-                if any(each.state == TrialState.COMPLETE for each in fresh):
-                    shared = intersection_search_space(fresh)
-                    known = shared if self._inferred_space is None else self._inferred_space
-                    self._inferred_space = {k: d for k, d in known.items() if shared.get(k) == d}
+                if any(each.state == TrialState.COMPLETE for each in new_trials):
+                    shared_space = intersection_search_space(new_trials)
+                    known_space = (
+                        shared_space if self._inferred_space is None else self._inferred_space
+                    )
+                    self._inferred_space = {
+                        k: d for k, d in known_space.items() if shared_space.get(k) == d
+                    }
             return {k: d for k, d in (self._inferred_space or {}).items() if not d.single()}
 
     def sample_relative(
@@ -154,7 +158,7 @@ class SwarmSampler(BaseSampler):
                 if state.box.is_grid:
                     point = state.untried_near(point, study, trial.number, self._seed)
             else:
-                point = state.best_after_leg(
+                point = state.best_after_trial(
                     lambda points: sign * np.asarray(fitness(state.box.values(points))),
                     trial.number,
                     self._generations_per_trial,
@@ -172,8 +176,8 @@ class SwarmSampler(BaseSampler):
         _check_one_objective(study)
         # Before the space is known there is nothing to warn of, since a swarm starts at random.
         knows_space = self._given_space or self._inferred_space is not None
-        if self._warns and knows_space and param_name not in self._warned_of:
-            self._warned_of.add(param_name)
+        if self._should_warn and knows_space and param_name not in self._warned_parameters:
+            self._warned_parameters.add(param_name)
             _logger.warning(
                 f"The parameter `{param_name}` in trial {trial.number} is sampled independently, "
                 f"at random, and not by {type(self).__name__}. A swarm moves only the parameters "
@@ -237,7 +241,7 @@ class _UnitBox:
         self.space = dict(space)
         limits = np.array([_low_high_step_log(each) for each in space.values()], dtype=float)
         self._low, self._high, self._step = limits[:, :3].T
-        self._log = limits[:, 3] > 0
+        self._is_log = limits[:, 3] > 0
         self._start = self._logged(self._low - self._step / 2)
         self._width = self._logged(self._high + self._step / 2) - self._start
         self._is_unit = all(each == FloatDistribution(0, 1) for each in space.values())
@@ -248,12 +252,12 @@ class _UnitBox:
         if self._is_unit:
             return points
         values = self._start + points * self._width
-        np.exp(values, out=values, where=self._log)
+        np.exp(values, out=values, where=self._is_log)
         values = np.where(self._step, self._low + self._steps(values) * self._step, values)
         return values.clip(self._low, self._high)
 
     def cells(self, points: Floats) -> list[tuple[float, ...]]:
-        """Each point's place on the grid: how many steps each value lies above its lowest."""
+        """Each point's grid cell: how many steps each value lies above its lowest."""
         return list(map(tuple, self._steps(self.values(np.atleast_2d(points))).tolist()))
 
     def params(self, point: Floats) -> dict[str, Any]:
@@ -265,7 +269,7 @@ class _UnitBox:
         shifted = self._logged(values.clip(self._low, self._high)) - self._start
         return shifted / np.where(self._width, self._width, 1)
 
-    def holds(self, trial: FrozenTrial) -> bool:
+    def matches(self, trial: FrozenTrial) -> bool:
         """Whether the trial has every parameter of this space, with the same range."""
         return all(trial.distributions.get(name) == each for name, each in self.space.items())
 
@@ -273,7 +277,7 @@ class _UnitBox:
         return np.round((values - self._low) / np.where(self._step, self._step, 1))
 
     def _logged(self, values: Floats) -> Floats:
-        return np.log(values, out=values.copy(), where=self._log)
+        return np.log(values, out=values.copy(), where=self._is_log)
 
 
 def _low_high_step_log(distribution: Any) -> tuple[float, float, float, bool]:
@@ -288,24 +292,24 @@ class _SwarmState:
     def __init__(self, box: _UnitBox, swarm: Swarm) -> None:
         self.box, self.swarm = box, swarm
         self._proposals: list[Floats] = []
-        """The candidates of each generation, or the best point after each leg."""
+        """The candidates of each generation, or with a `fitness`, the best point of each trial."""
         self._late_trials: list[int] = []
-        """The trials that were still running when their generation was told to the swarm."""
+        """The trials that were still running when the swarm was given their generation's values."""
         self._tried_cells: set[tuple[float, ...]] = set()
         self._running_cells: dict[int, tuple[float, ...] | None] = {}
-        """By trial number, the grid cell proposed to each trial that has yet to ask for it."""
+        """By trial number, the cell proposed to each running trial that has no parameters yet."""
         self._trials_read = 0
 
-    def best_after_leg(
-        self, fitness: Fitness, leg: int, generations: int, patience: int | None
+    def best_after_trial(
+        self, fitness: Fitness, trial_number: int, generations: int, patience: int | None
     ) -> Floats:
-        """The best point after leg number `leg`. A leg is the `generations` that one trial runs."""
+        """The best point after that trial, if each trial runs the swarm for `generations`."""
         swarm = self.swarm
-        while len(self._proposals) <= leg:
-            left = swarm.iterations - len(swarm.history) % swarm.iterations
-            swarm.run(fitness, min(generations, left), patience)
+        while len(self._proposals) <= trial_number:
+            generations_left = swarm.iterations - len(swarm.history) % swarm.iterations
+            swarm.run(fitness, min(generations, generations_left), patience)
             self._proposals.append(swarm.best)
-        return self._proposals[leg]
+        return self._proposals[trial_number]
 
     def candidate(self, study: Study, number: int) -> Floats:
         """The point for trial `number`. Trials take the agents of each generation in turn."""
@@ -318,44 +322,53 @@ class _SwarmState:
         return self._proposals[generation][agent]
 
     def _tell_generation(self, trials: list[FrozenTrial], sign: int) -> None:
+        """Give the swarm the values of its latest generation, and of any late trials."""
         size = len(self.swarm.values)
         points, values = self._proposals[-1].copy(), np.full(size, np.inf)
         end = len(self._proposals) * size
-        due = [trials[number] for number in [*self._late_trials, *range(end - size, end)]]
-        self._late_trials = [trial.number for trial in due if not trial.state.is_finished()]
-        for trial in due:
+        unreported_trials = [
+            trials[number] for number in [*self._late_trials, *range(end - size, end)]
+        ]
+        self._late_trials = [
+            trial.number for trial in unreported_trials if not trial.state.is_finished()
+        ]
+        for trial in unreported_trials:
             generation, agent = divmod(trial.number, size)
-            is_usable = trial.state == TrialState.COMPLETE and self.box.holds(trial)
+            is_usable = trial.state == TrialState.COMPLETE and self.box.matches(trial)
             if is_usable and (value := _cost(trial, sign)) < values[agent]:
                 proposed = self._proposals[generation][agent]
-                # A trial lies elsewhere if it was enqueued, moved off a repeat, or drawn at random.
-                as_proposed = self.box.params(proposed).items() <= trial.params.items()
-                points[agent] = proposed if as_proposed else self.box.point(trial.params)
+                # A trial differs from its proposal if it was enqueued, moved to an untried cell, or
+                # drawn at random.
+                is_as_proposed = self.box.params(proposed).items() <= trial.params.items()
+                points[agent] = proposed if is_as_proposed else self.box.point(trial.params)
                 values[agent] = value
         self.swarm.tell(points, values)
 
     def untried_near(self, point: Floats, study: Study, number: int, seed: int) -> Floats:
         """`point`, or if its grid cell has been tried, the nearest of some random untried ones."""
         self._read_cells(_all_trials(study))
-        running = {cell for other, cell in self._running_cells.items() if other != number}
+        running_cells = {
+            cell for other_number, cell in self._running_cells.items() if other_number != number
+        }
 
         def is_new(cell: tuple[float, ...]) -> bool:
-            return cell not in self._tried_cells and cell not in running
+            return cell not in self._tried_cells and cell not in running_cells
 
         if not is_new(self.box.cells(point)[0]):
             rng = np.random.default_rng([seed, number])
             jitter = _JITTER_SIZES * rng.uniform(-1, 1, (len(_JITTER_SIZES), len(point)))
-            around = (point + jitter).clip(0, 1)
-            around = around[np.linalg.norm(around - point, axis=1).argsort()]
-            pairs = zip(around, self.box.cells(around), strict=True)
-            point = next((near for near, cell in pairs if is_new(cell)), point)
+            alternatives = (point + jitter).clip(0, 1)
+            alternatives = alternatives[np.linalg.norm(alternatives - point, axis=1).argsort()]
+            pairs = zip(alternatives, self.box.cells(alternatives), strict=True)
+            point = next((alternative for alternative, cell in pairs if is_new(cell)), point)
         self._running_cells[number] = self.box.cells(point)[0]
         return point
 
     def _read_cells(self, trials: list[FrozenTrial]) -> None:
+        """Bring the tried cells and the running trials' cells up to date."""
         for number in [*self._running_cells, *range(self._trials_read, len(trials))]:
             trial, proposed = trials[number], self._running_cells.pop(number, None)
-            if self.box.holds(trial):
+            if self.box.matches(trial):
                 self._tried_cells.update(self.box.cells(self.box.point(trial.params)))
             elif not trial.state.is_finished():
                 self._running_cells[number] = proposed
@@ -363,7 +376,7 @@ class _SwarmState:
 
 
 def _all_trials(study: Study) -> list[FrozenTrial]:
-    # Under a Hyperband pruner a sampler gets a subclass, whose own method shows only one bracket.
+    # Under a Hyperband pruner, `study` is a subclass whose `get_trials` shows only one bracket.
     return Study.get_trials(study, deepcopy=False)
 
 
@@ -379,6 +392,10 @@ def _sign(study: Study) -> int:
 
 
 def _cost(trial: FrozenTrial, sign: int) -> float:
-    """Feasible trials rank by their value, and after them the others by how far they miss."""
+    """The cost to minimise. Infeasible trials rank last, by the size of their violations."""
     violation = sum(max(value, 0) for value in trial.constraints.values())
-    return _INFEASIBLE * (1 + _INFEASIBLE * violation) if violation else sign * trial.values[0]
+    return (
+        _INFEASIBLE_COST * (1 + _INFEASIBLE_COST * violation)
+        if violation
+        else sign * trial.values[0]
+    )

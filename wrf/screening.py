@@ -10,25 +10,32 @@ from scipy.special import fdtrc
 from sklearn.base import BaseEstimator, RegressorMixin, clone
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from wrf.errors import InputError
 from wrf.typing import Floats, Regressor
 
-_MOST_EMPTY_SHARE = 0.7
-_MOST_IN_ONE_CATEGORY = 0.9
-_MOST_CATEGORIES_PER_ROW = 0.95
-_LEAST_VARIATION = 0.1
-_LEAST_IMPORTANCE = 0.95
+# An input is dropped if it is beyond any of these limits.
+_MAX_MISSING_SHARE = 0.7
+_MAX_SHARE_IN_ONE_CATEGORY = 0.9
+_MAX_CATEGORIES_PER_ROW = 0.95
+_MIN_COEFFICIENT_OF_VARIATION = 0.1
+_MIN_IMPORTANCE = 0.95  # Importance is 1 − p of an F-test against the target.
 
 
 def screen(X: ArrayLike, y: ArrayLike) -> dict[Hashable, str]:
-    """The inputs of `X` that the published screening drops, each with the first rule it fails.
+    """The inputs of `X` that screening drops, each with the first test that it fails.
 
-    `X` may hold text and empty cells, and `y` is the target.
+    The tests are those of paper B in docs/methods.md. `X` may hold text and empty cells, and `y` is
+    the target.
 
     >>> screen(pd.DataFrame({"a": [1, 2, 3, 4], "b": 7}), [2, 4, 6, 8])
     {'b': 'it is constant'}
     """
     y = np.asarray(y, dtype=float)
-    return {name: why for name, column in pd.DataFrame(X).items() if (why := _reason(column, y))}
+    return {
+        name: reason
+        for name, column in pd.DataFrame(X).items()
+        if (reason := _reason_to_drop(column, y))
+    }
 
 
 def importances(X: ArrayLike, y: ArrayLike) -> pd.Series:
@@ -62,46 +69,63 @@ class Screened(RegressorMixin, BaseEstimator):
     def fit(self, X: ArrayLike, y: ArrayLike, groups: ArrayLike | None = None) -> Self:
         """Screen `X` against `y`, and fit. The estimator is given `groups` if it takes them."""
         table = pd.DataFrame(X)
+        self._columns = table.columns
         dropped = screen(table, y)
         self.dropped_ = dropped if len(dropped) < table.shape[1] else {}
-        grouping = {"groups": groups} if has_fit_parameter(self.estimator, "groups") else {}
-        self.estimator_ = clone(self.estimator).fit(self._kept(table), y, **grouping)
+        group_argument = {"groups": groups} if has_fit_parameter(self.estimator, "groups") else {}
+        self.estimator_ = clone(self.estimator).fit(
+            self._without_dropped(table), y, **group_argument
+        )
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
-        """Predict the rows of `X`, which need not have the dropped columns."""
+        """Predict the rows of `X`, which has all the training columns or only the kept ones."""
         check_is_fitted(self)
-        return self.estimator_.predict(self._kept(X))
+        if not isinstance(X, pd.DataFrame):
+            X = self._with_column_names(pd.DataFrame(X))
+        return self.estimator_.predict(self._without_dropped(X))
 
-    def _kept(self, X: ArrayLike) -> pd.DataFrame:
-        return pd.DataFrame(X).drop(columns=list(self.dropped_), errors="ignore")
+    def _with_column_names(self, table: pd.DataFrame) -> pd.DataFrame:
+        """An array has no names, so its width tells whether it has the dropped columns."""
+        kept_columns = self._columns.drop(list(self.dropped_))
+        for columns in (self._columns, kept_columns):
+            if table.shape[1] == len(columns):
+                return table.set_axis(columns, axis=1)
+        raise InputError(
+            f"X has {table.shape[1]} columns. Give the {len(self._columns)} that the model was "
+            f"fitted on, or the {len(kept_columns)} that passed screening."
+        )
+
+    def _without_dropped(self, table: pd.DataFrame) -> pd.DataFrame:
+        return table.drop(columns=list(self.dropped_), errors="ignore")
 
 
-def _reason(column: pd.Series, y: Floats) -> str | None:
-    if (empty := column.isna().mean()) > _MOST_EMPTY_SHARE:
-        return f"{empty:.0%} of its cells are empty, more than {_MOST_EMPTY_SHARE:.0%}"
-    filled = column.dropna()
-    counts = np.bincount(pd.factorize(filled)[0])
+def _reason_to_drop(column: pd.Series, y: Floats) -> str | None:
+    if (missing_share := column.isna().mean()) > _MAX_MISSING_SHARE:
+        return f"{missing_share:.0%} of its cells are empty, more than {_MAX_MISSING_SHARE:.0%}"
+    values = column.dropna()
+    counts = np.bincount(pd.factorize(values)[0])
     if len(counts) == 1:
         return "it is constant"
-    if pd.api.types.is_any_real_numeric_dtype(filled):
-        x = filled.to_numpy(dtype=float)
-        if x.std(ddof=1) < _LEAST_VARIATION * abs(x.mean()):
+    if pd.api.types.is_any_real_numeric_dtype(values):
+        x = values.to_numpy(dtype=float)
+        if x.std(ddof=1) < _MIN_COEFFICIENT_OF_VARIATION * abs(x.mean()):
             variation = _rounded_down(x.std(ddof=1) / abs(x.mean()))
-            return f"its coefficient of variation is {variation}, under {_LEAST_VARIATION}"
-    elif (share := counts.max() / len(filled)) > _MOST_IN_ONE_CATEGORY:
-        return f"one category holds {share:.1%} of rows, more than {_MOST_IN_ONE_CATEGORY:.0%}"
-    elif len(counts) > _MOST_CATEGORIES_PER_ROW * len(filled):
-        return f"it has {len(counts)} categories in {len(filled)} rows"
-    if (importance := _importance(column, y)) < _LEAST_IMPORTANCE:
-        return f"its importance (1 − p) is {_rounded_down(importance)}, under {_LEAST_IMPORTANCE}"
+            limit = _MIN_COEFFICIENT_OF_VARIATION
+            return f"its coefficient of variation is {variation}, under {limit}"
+    elif (share := counts.max() / len(values)) > _MAX_SHARE_IN_ONE_CATEGORY:
+        return f"one category holds {share:.1%} of rows, more than {_MAX_SHARE_IN_ONE_CATEGORY:.0%}"
+    elif len(counts) > _MAX_CATEGORIES_PER_ROW * len(values):
+        return f"it has {len(counts)} categories in {len(values)} rows"
+    if (importance := _importance(column, y)) < _MIN_IMPORTANCE:
+        return f"its importance (1 − p) is {_rounded_down(importance)}, under {_MIN_IMPORTANCE}"
     return None
 
 
 def _importance(column: pd.Series, y: Floats) -> float:
-    """1 − p of the F-test of a line through a number, or of a mean for each level of a text."""
-    filled = column.notna().to_numpy()
-    column, y = column[filled], y[filled]
+    """1 − p of an F-test: simple regression for a numeric column, one-way ANOVA for any other."""
+    is_filled = column.notna().to_numpy()
+    column, y = column[is_filled], y[is_filled]
     codes, levels = pd.factorize(column)
     if len(levels) < 2 or np.ptp(y) == 0:
         return 0.0
@@ -109,17 +133,22 @@ def _importance(column: pd.Series, y: Floats) -> float:
     if pd.api.types.is_any_real_numeric_dtype(column):
         x = column.to_numpy(dtype=float)
         x = x - x.mean()
-        explained, terms = (x @ y) ** 2 / (x @ x), 1
+        explained, model_df = (x @ y) ** 2 / (x @ x), 1
     else:
-        explained, terms = (np.bincount(codes, y) ** 2 / np.bincount(codes)).sum(), len(levels) - 1
-    unexplained, residual_df = y @ y - explained, len(y) - terms - 1
+        explained, model_df = (
+            (np.bincount(codes, y) ** 2 / np.bincount(codes)).sum(),
+            len(levels) - 1,
+        )
+    unexplained, residual_df = y @ y - explained, len(y) - model_df - 1
     if residual_df < 1:
         return 0.0
     if unexplained <= 0:
         return 1.0
-    return float(1 - fdtrc(terms, residual_df, explained / terms / (unexplained / residual_df)))
+    return float(
+        1 - fdtrc(model_df, residual_df, explained / model_df / (unexplained / residual_df))
+    )
 
 
 def _rounded_down(value: float) -> str:
-    """Three decimals, rounded down so that a value just under a limit never prints as it."""
+    """Three decimals, rounded down so that a value just under a limit prints as under it."""
     return f"{np.floor(1000 * value) / 1000:.3f}"

@@ -1,4 +1,4 @@
-"""What we need of scikit-learn and cannot reach by a public name, each with its reason."""
+"""Every use of scikit-learn's private interfaces, each with the reason for it."""
 
 import inspect
 from collections.abc import Mapping
@@ -25,20 +25,22 @@ SAFE_TO_LOAD = (
 )
 """Private classes within fitted estimators that hold only arrays, so loading them runs no code.
 
-If scikit-learn renames one, a user's rival that holds it is scored but not saved, with a message.
+If scikit-learn renames one, a user's model that holds that class is still scored, but a message
+says that it cannot be saved.
 """
 
 
 def fit_unlogged(estimator: Estimator, *data: object, **options: object) -> Estimator:
     """Call `estimator.fit` without its wrappers: MLflow's autologging and the parameter check.
 
-    Autologging would make a run of every tree. It stays switched on for the user's own fits.
+    Autologging would log an MLflow run for every tree. It stays switched on for the user's own
+    fits.
     """
     return inspect.unwrap(type(estimator).fit)(estimator, *data, **options)
 
 
 def assemble_tree(
-    fields: Mapping[str, NDArray[np.generic]], values: Floats, depth: int, inputs: int
+    fields: Mapping[str, NDArray[np.generic]], values: Floats, depth: int, input_count: int
 ) -> DecisionTreeRegressor:
     """A fitted tree from its nodes' `left_child`, `right_child`, `feature` and `threshold`.
 
@@ -46,14 +48,14 @@ def assemble_tree(
     one version of scikit-learn. So we store the nodes, and restore them in a pickle's layout.
     """
     tree = DecisionTreeRegressor()
-    tree.n_features_in_, tree.n_outputs_ = inputs, 1
+    tree.n_features_in_, tree.n_outputs_ = input_count, 1
     try:
         tree_class, state = _tree_layout()
         nodes = np.zeros(len(values), dtype=state["nodes"].dtype)
         for name, column in fields.items():
             nodes[name] = column
         stored = {"max_depth": depth, "node_count": len(nodes), "nodes": nodes}
-        tree.tree_ = tree_class(inputs, np.ones(1, dtype=np.intp), 1)
+        tree.tree_ = tree_class(input_count, np.ones(1, dtype=np.intp), 1)
         tree.tree_.__setstate__(state | stored | {"values": np.array(values).reshape(-1, 1, 1)})
     except (AttributeError, KeyError, TypeError, ValueError) as failure:
         raise InputError(

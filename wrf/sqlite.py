@@ -28,7 +28,7 @@ def is_new(database: Path) -> bool:
 
 
 def absolute_url(url: str) -> str:
-    """A SQLite file's URL, made to hold in any folder. Any other is left as it is."""
+    """A SQLite file's URL with an absolute path. Any other URL is returned unchanged."""
     file = file_of(url)
     return sql.make_url(url).set(database=str(file)).render_as_string() if file else url
 
@@ -40,7 +40,8 @@ def reporting_corrupt_database(database: object) -> Iterator[None]:
         yield
     except (sqlite3.Error, sql.exc.DBAPIError) as failure:
         cause = getattr(failure, "orig", failure)
-        if type(cause) is not sqlite3.DatabaseError:  # its subclasses are not about damage
+        # Subclasses of DatabaseError report other faults, such as a locked file.
+        if type(cause) is not sqlite3.DatabaseError:
             raise
         raise InputError(
             f"{database} is damaged ({cause}). Move it away and run the study's command again, "

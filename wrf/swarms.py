@@ -1,7 +1,9 @@
-"""Swarm searches of the unit box: ask for a generation, and tell its values. The lowest is best.
+"""Swarm optimisers that minimise a function on the unit box, with an ask-and-tell interface.
 
-Each swarm has its published rules and our improved ones, and keeps its paper's symbols. The moves
-work in place on whole float32 arrays, because a search for weights tries 100,000 candidates.
+A swarm's rules are its update equations. Each swarm comes with the `published` rules of its
+authors, and with this project's `improved` ones. Variables such as `a`, `A` and `C` are the symbols
+of the swarm's paper. The moves work in place on whole float32 arrays, because a search for tree
+weights tries 100,000 candidates.
 """
 
 import math
@@ -31,7 +33,8 @@ __all__ = [
 Fitness = Callable[[Floats], Floats]
 """A function from a whole generation, agents × dimensions, to a value for each agent."""
 
-_ZERO, _ONE = np.float32(0), np.float32(1)
+_ZERO = np.float32(0)
+_ONE = np.float32(1)
 
 
 class Swarm(ABC):
@@ -65,7 +68,7 @@ class Swarm(ABC):
         self.best_value = math.inf
         self.history: list[float] = []
         """The best value so far, after each generation."""
-        self._improved_at = 0
+        self._last_improving_generation = 0
 
     @property
     def remaining(self) -> float:
@@ -74,7 +77,7 @@ class Swarm(ABC):
 
     @abstractmethod
     def move(self) -> Floats:
-        """The swarm's rule: the next positions, agents × dimensions, which are then clipped."""
+        """The update equation: the next positions, agents × dimensions, which are then clipped."""
 
     def select(self, candidates: Floats, values: Floats) -> None:
         """Move the agents to `candidates`, which scored `values`. A subclass may refuse some."""
@@ -98,36 +101,40 @@ class Swarm(ABC):
         leader = values.argmin()
         if values[leader] < self.best_value:
             self.best, self.best_value = candidates[leader].copy(), float(values[leader])
-            self._improved_at = len(self.history)
+            self._last_improving_generation = len(self.history)
         self.history.append(self.best_value)
         self.select(candidates, values)
 
     def run(self, fitness: Fitness, generations: int, patience: int | None = None) -> None:
         """Minimise `fitness` for `generations`, or until `patience` of them bring no gain."""
         for _ in range(generations):
-            if patience is not None and len(self.history) - self._improved_at > patience:
+            if (
+                patience is not None
+                and len(self.history) - self._last_improving_generation > patience
+            ):
                 return
             candidates = self.ask()
             self.tell(candidates, fitness(candidates))
 
 
 class _GreedySwarm(Swarm):
-    """Greedy selection, which all improved rules share: no agent moves to a worse place."""
+    """Greedy selection, which all the improved swarms use: no agent moves to a worse point."""
 
     def select(self, candidates: Floats, values: Floats) -> None:
-        better = (values <= self.values).nonzero()[0]
-        if len(better):
-            self.positions[better] = candidates.take(better, axis=0)
+        accepted_agents = (values <= self.values).nonzero()[0]
+        if len(accepted_agents):
+            self.positions[accepted_agents] = candidates.take(accepted_agents, axis=0)
             np.minimum(self.values, values, out=self.values)
 
 
 class _RandomTable:
-    """Random arrays, served as windows at random offsets on one long table of draws.
+    """Random arrays, each a window at a random offset into one long table of random numbers.
 
     Fresh draws for every agent and dimension would take most of a generation's time.
     """
 
-    _OFFSETS, _OFFSETS_AT_ONCE = 2**14, 256
+    _OFFSETS = 2**14  # The number of different windows.
+    _OFFSETS_AT_ONCE = 256
 
     def __init__(
         self,
@@ -178,10 +185,10 @@ class GWO(Swarm):
     def select(self, candidates: Floats, values: Floats) -> None:
         super().select(candidates, values)
         if values.min() < self._top_values[2]:
-            seen = np.concatenate([self._top_values, values])
-            top = seen.argsort(kind="stable")[:3]
+            all_values = np.concatenate([self._top_values, values])
+            top = all_values.argsort(kind="stable")[:3]
             self._top = np.concatenate([self._top, candidates]).take(top, axis=0)
-            self._top_values = seen.take(top)
+            self._top_values = all_values.take(top)
 
     def _leaders(self) -> Floats:
         return self._top
@@ -193,7 +200,7 @@ class GWO(Swarm):
 
 
 class ImprovedGWO(_GreedySwarm, GWO):
-    """As for `GWO`, but no agent moves to a worse place, and the three best agents lead."""
+    """As for `GWO`, but no agent moves to a worse point, and the three best agents lead."""
 
     def _leaders(self) -> Floats:
         return self.positions.take(self.values.argsort(kind="stable")[:3], axis=0)
@@ -221,11 +228,14 @@ class WOA(Swarm):
         return moved
 
     def _choose_moves(self, targets: Floats) -> tuple[Floats, Floats]:
-        """Write the partners into `targets`. Return `C` and `−A`, or 1 and the spiral's factor."""
+        """Write the partners into `targets`. Return each agent's `C` and its step's factor.
+
+        These are `C` and `−A` for an agent that circles, and 1 and `e^l·cos(2πl)` for a spiral.
+        """
         if not self._drawn_ahead:
             self._drawn_ahead.extend(reversed(self._draw_generations()))
-        C, factors, exploring = self._drawn_ahead.pop()
-        (rows,) = exploring.nonzero()
+        C, factors, is_exploring = self._drawn_ahead.pop()
+        (rows,) = is_exploring.nonzero()
         if len(rows):
             starts = self._partner_starts.draw()[: len(rows)].astype(int, copy=False)
             targets[rows] = self.positions.take(starts + np.arange(targets.shape[1]))
@@ -237,16 +247,16 @@ class WOA(Swarm):
         return []
 
     def _draw_generations(self) -> list[tuple[Floats, Floats, Bools]]:
-        """The coefficients of many generations. Drawing them singly would be most of a move."""
+        """The coefficients of many generations. Drawing them one by one would be slow."""
         generations = len(self.history) + np.arange(self._GENERATIONS_AT_ONCE, dtype=np.float32)
-        done = (generations % self.iterations / self.iterations)[:, None, None]
+        progress = (generations % self.iterations / self.iterations)[:, None, None]
         shape = (4, len(generations), len(self.values), 1)
         p, r_A, r_C, r_l = self.rng.random(shape, dtype=np.float32)
-        circling, A = p < 0.5, 2 * (1 - done) * (2 * r_A - 1)
-        C = np.where(circling, 2 * r_C, 1)
-        factors = np.where(circling, -A, _spiral(1 - (2 + done) * r_l))
-        exploring = (circling & (np.abs(A) >= 1))[..., 0]
-        return list(zip(C, factors, exploring, strict=True))
+        is_circling, A = p < 0.5, 2 * (1 - progress) * (2 * r_A - 1)
+        C = np.where(is_circling, 2 * r_C, 1)
+        factors = np.where(is_circling, -A, _spiral(1 - (2 + progress) * r_l))
+        is_exploring = (is_circling & (np.abs(A) >= 1))[..., 0]
+        return list(zip(C, factors, is_exploring, strict=True))
 
     @cached_property
     def _partner_starts(self) -> _RandomTable:
@@ -256,7 +266,7 @@ class WOA(Swarm):
 
 
 class ImprovedWOA(_GreedySwarm, WOA):
-    """As for `WOA`, but no agent moves to a worse place, and one partner serves all dimensions.
+    """As for `WOA`, but no agent moves to a worse point, and one partner serves all dimensions.
 
     `A`, `C` and `l` are drawn for each dimension, with `l` in [−1, 1]. With one number for each
     agent, every move would run along the box's diagonal.
@@ -270,10 +280,10 @@ class ImprovedWOA(_GreedySwarm, WOA):
         self.positions, self.values = self.positions.take(order, axis=0), self.values.take(order)
 
         factors = spiral.draw().copy()
-        circling = np.multiply(A.draw()[:count], -a, out=factors[:count])
+        circling_factors = np.multiply(A.draw()[:count], -a, out=factors[:count])
         if a >= 1:
             to_partners = self.positions[len(order) - count :] - targets[:count]
-            to_partners *= np.abs(circling) >= 1
+            to_partners *= np.abs(circling_factors) >= 1
             targets[:count] += to_partners
         drawn_C = C.draw().copy()
         drawn_C[count:] = 1
@@ -292,9 +302,9 @@ def _spiral(turn: Floats) -> Floats:
 class TSA(Swarm):
     """The tunicate swarm (Kaur, Awasthi, Sangal and Dhiman 2020). For parameters see `Swarm`.
 
-    Each agent `X` moves to `best ± A·|best − r·X|`, then halfway to where its predecessor ended.
-    `A = (c₂ + c₃ − 2c₁)/M` is symmetric about zero, so the paper's random sign needs no draw. `M`
-    is 1, 2 or 3, and is drawn once a generation.
+    Each agent `X` moves to `best ± A·|best − r·X|`, and is averaged with the previous agent's
+    result. `A = (c₂ + c₃ − 2c₁)/M` is symmetric about zero, so the paper's random sign needs no
+    draw. `M` is 1, 2 or 3, and is drawn once a generation.
     """
 
     _EACH_AGENT_HAS_AN_M = False
@@ -310,11 +320,11 @@ class TSA(Swarm):
 
     def _averaged(self, half_steps: Floats) -> Floats:
         """The new positions, from half of each agent's step away from the best point."""
-        # The agent k places earlier has a share of 2⁻ᵏ. Each pass doubles the reach, and past 32
-        # places the share is lost in rounding.
+        # Averaging each agent with the one before gives the agent k rows earlier a weight of 2⁻ᵏ.
+        # Each pass doubles the number of rows summed; beyond 32, the weight is lost in rounding.
         half_steps[0] *= 2
-        for reach in (1, 2, 4, 8, 16):
-            half_steps[reach:] += 0.5**reach * half_steps[:-reach]
+        for lag in (1, 2, 4, 8, 16):
+            half_steps[lag:] += 0.5**lag * half_steps[:-lag]
         return half_steps + self.best
 
     @cached_property
@@ -329,9 +339,9 @@ class TSA(Swarm):
 
 
 class ImprovedTSA(_GreedySwarm, TSA):
-    """As for `TSA`, but no agent moves to a worse place, and each has its own `M`.
+    """As for `TSA`, but no agent moves to a worse point, and each has its own `M`.
 
-    An agent goes halfway to its predecessor's move, as that was before it was averaged.
+    An agent's move is averaged with the previous agent's move, and not with its averaged result.
     """
 
     _EACH_AGENT_HAS_AN_M = True
@@ -352,18 +362,19 @@ class Firefly(Swarm):
     def move(self) -> Floats:
         alpha = 0.2 * self.remaining
         moved = self.positions.copy()
-        for bright in self.values.argsort(kind="stable")[::-1]:
-            dimmer = self.values > self.values[bright]
-            gaps = self.positions[bright] - moved[dimmer]
-            attraction = np.exp(-np.vecdot(gaps, gaps))
-            moved[dimmer] += attraction[:, None] * gaps
+        for bright_agent in self.values.argsort(kind="stable")[::-1]:
+            is_dimmer = self.values > self.values[bright_agent]
+            offsets = self.positions[bright_agent] - moved[is_dimmer]
+            attraction = np.exp(-np.vecdot(offsets, offsets))
+            moved[is_dimmer] += attraction[:, None] * offsets
         return moved + alpha * (self.rng.random(moved.shape, dtype=np.float32) - 0.5)
 
 
 class ImprovedFirefly(_GreedySwarm, Firefly):
-    """As for `Firefly`, but no agent moves to a worse place."""
+    """As for `Firefly`, but no agent moves to a worse point."""
 
 
+# The swarm classes, by their rules and then by name.
 BY_RULES: dict[str, dict[str, type[Swarm]]] = {
     "published": {"gwo": GWO, "woa": WOA, "tsa": TSA, "firefly": Firefly},
     "improved": {

@@ -8,8 +8,9 @@ from decimal import Decimal
 
 from wrf.identity import fingerprint
 
-_SMALLEST_WITHOUT_EXPONENT, _LARGEST_WITHOUT_EXPONENT = 1e-9, 1e15
-_MOST_BYTES_IN_A_NAME = 120
+_SMALLEST_WITHOUT_EXPONENT = 1e-9
+_LARGEST_WITHOUT_EXPONENT = 1e15
+_MAX_NAME_BYTES = 120  # Well under the 255 bytes that file systems allow.
 
 
 def plain(number: float, digits: int = 4) -> str:
@@ -45,11 +46,11 @@ def plain_name(text: str) -> str:
     'distance_100_200_m'
     """
     words = re.sub(r"[\W_]+", "_", text.lower())
-    return words.encode()[:_MOST_BYTES_IN_A_NAME].decode(errors="ignore").strip("_")
+    return words.encode()[:_MAX_NAME_BYTES].decode(errors="ignore").strip("_")
 
 
 def distinct_names(texts: Iterable[str]) -> dict[str, str]:
-    """Each text's `plain_name`, with a fingerprint added where that name is empty or shared.
+    """Each text's `plain_name`, with a short hash added where that name is empty or not unique.
 
     >>> list(distinct_names(["Pit A", "pit-a", "School"]).values())  # doctest: +ELLIPSIS
     ['pit_a-...', 'pit_a-...', 'school']

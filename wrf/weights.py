@@ -24,15 +24,18 @@ from wrf.typing import Bools, Floats
 __all__ = ["SWARMS", "fitness", "normalise", "residual_gram", "solve", "solve_gram"]
 
 Method = str | type[Swarm]
-"""The name of a weighting, or a swarm of the caller's own."""
+"""The name of a weighting, or the caller's subclass of `Swarm`."""
 
 SWARMS = ("gwo", "woa", "tsa")
 PATIENCE = 200
 """A swarm stops once this many generations have brought no gain."""
 
+# For `exact_weights`, which searches for a ridge penalty λ.
 _SMALLEST_RIDGE = 1e-11
-_LONGEST_STEP, _TOLERANCE = 3.0, 1e-5  # Both are in log λ.
-_MOST_PIVOTS = 12
+_LONGEST_STEP = 3.0  # In log λ.
+_TOLERANCE = 1e-5  # In log λ.
+_MAX_NEWTON_STEPS = 100
+_MAX_PIVOTS = 12
 
 
 def solve(
@@ -59,11 +62,11 @@ def solve(
     gamma
         The penalty on the weights' norm. Larger values keep them more even.
     swarm_size, iterations, seed
-        A swarm's agents, its most generations, and what fixes its random numbers.
+        A swarm's number of agents, its greatest number of generations, and its random seed.
     patience
         A swarm stops once this many generations have brought no gain; None never stops early.
     rules
-        `published` moves a swarm as its authors' program does, and `improved` as we do.
+        A swarm's update equations: `published` (its authors') or `improved` (see `wrf.swarms`).
     sample_weight
         How much each row counts in the error.
 
@@ -77,9 +80,9 @@ def solve(
         raise InputError("predictions must be rows × trees, with one row for each value of y.")
     if not (np.isfinite(by_tree).all() and np.isfinite(target).all()):
         raise InputError("predictions and y must be finite numbers.")
-    checked = row_weights(sample_weight, len(target))
+    checked_weights = row_weights(sample_weight, len(target))
     with one_blas_thread():
-        gram = residual_gram(by_tree, target, target_sd(target, checked), checked)
+        gram = residual_gram(by_tree, target, target_sd(target, checked_weights), checked_weights)
         return solve_gram(gram, method, gamma, swarm_size, iterations, patience, seed, rules=rules)
 
 
@@ -117,7 +120,10 @@ def swarm_of(method: Method, rules: str) -> type[Swarm] | None:
 def swarm_trace(
     swarm_class: type[Swarm], size: int = SWARM_SIZE, iterations: int = ITERATIONS
 ) -> Floats:
-    """A swarm's progress and last positions on a fixed problem. An edit to its code shows here."""
+    """A swarm's progress and last positions on a fixed problem.
+
+    A hash of these numbers detects an edit to the code of a user's swarm.
+    """
     errors = np.random.default_rng(0).normal(size=(24, 12))
     swarm = swarm_class(errors.shape[1], size, iterations, 0)
     swarm.run(generation_fitness(np.cov(errors.T), 0.08), iterations)
@@ -197,36 +203,44 @@ def exact_weights(gram: Floats, gamma: float) -> Floats:
     """The non-negative weights, summing to one, that have the least `fitness`.
 
     At the minimum, `w` also minimises the ridge form `wᵀ(G + λI)w` for `λ = γ·√(wᵀGw)/‖w‖`.
-    Newton's method finds log λ, and each ridge problem starts from the last one's support.
+    Newton's method finds log λ, and each ridge problem starts from the previous one's support (the
+    set of trees whose weight is above zero).
     """
     size = len(gram)
     scale = float(np.trace(gram)) / size
     if scale <= 0:
         return np.full(size, 1 / size)
     gram, gamma = gram / scale, gamma / math.sqrt(scale)
-    floor = math.log(_SMALLEST_RIDGE)
-    # Equal weights have the least norm and no less error than the optimum, so λ lies below theirs.
+    min_log_ridge = math.log(_SMALLEST_RIDGE)
+    # Equal weights have the least norm and at least the optimum's error, so the formula for λ gives
+    # an upper limit when it is applied to them.
     high = math.log(max(gamma * math.sqrt(max(gram.mean(), 0) * size), _SMALLEST_RIDGE))
     low, log_ridge = -math.inf, high
     support = np.ones(size, dtype=bool)
-    for _ in range(100):
+    for _ in range(_MAX_NEWTON_STEPS):
         ridge = math.exp(log_ridge)
         v, factor, support = _non_negative_ridge(gram, ridge, support)
         weights = np.zeros(size)
         weights[support] = v / v.sum()
-        norm2, error2 = float(weights @ weights), max(float(weights @ gram @ weights), 1e-300)
-        excess = math.log(max(gamma, 1e-300)) + math.log(error2 / norm2) / 2 - log_ridge
-        if abs(excess) < _TOLERANCE or (log_ridge <= floor and excess < 0):
+        squared_norm, squared_error = (
+            float(weights @ weights),
+            max(float(weights @ gram @ weights), 1e-300),
+        )
+        # How far the log of the λ that these weights imply lies above the current log λ.
+        excess = (
+            math.log(max(gamma, 1e-300)) + math.log(squared_error / squared_norm) / 2 - log_ridge
+        )
+        if abs(excess) < _TOLERANCE or (log_ridge <= min_log_ridge and excess < 0):
             break
         low, high = (log_ridge, high) if excess > 0 else (low, log_ridge)
         # On this support dv/dλ = −u, which gives the slope of `excess` in log λ.
         u = dpotrs(factor, v, lower=1)[0]
-        error_rate = (ridge * (v @ u) - v @ v) / (error2 * v.sum() ** 2)
+        error_rate = (ridge * (v @ u) - v @ v) / (squared_error * v.sum() ** 2)
         slope = min(ridge * (error_rate + (v @ u) / (v @ v)) - 1, -1e-3)
-        log_ridge = max(log_ridge + max(-excess / slope, -_LONGEST_STEP), floor)
+        log_ridge = max(log_ridge + max(-excess / slope, -_LONGEST_STEP), min_log_ridge)
         if not low < log_ridge < high:
-            log_ridge = (max(low, floor) + high) / 2
-        if high - max(low, floor) < _TOLERANCE:
+            log_ridge = (max(low, min_log_ridge) + high) / 2
+        if high - max(low, min_log_ridge) < _TOLERANCE:
             break
     return weights
 
@@ -236,14 +250,15 @@ def _non_negative_ridge(gram: Floats, ridge: float, support: Bools) -> tuple[Flo
 
     The result is `v` on its support, the Cholesky factor of `G + λI` there, and the support.
     """
-    for _ in range(_MOST_PIVOTS):
+    for _ in range(_MAX_PIVOTS):
         v, factor, rows = _solve_on_support(gram, ridge, support)
-        wanted = v @ rows < 1 - 1e-9
-        wanted[support] = v > 0
-        if np.array_equal(wanted, support):
+        next_support = v @ rows < 1 - 1e-9
+        next_support[support] = v > 0
+        if np.array_equal(next_support, support):
             return v, factor, support
-        support = wanted
-    # Swapping whole blocks can cycle when G is nearly singular. NNLS swaps singly, and cannot.
+        support = next_support
+    # Swapping whole blocks can cycle when G is nearly singular. NNLS swaps one weight at a time,
+    # and cannot cycle.
     upper = cholesky(gram + ridge * np.eye(len(gram)))
     target = solve_triangular(upper, np.ones(len(gram)), trans="T")
     v = nnls(upper, target, maxiter=50 * len(gram))[0]

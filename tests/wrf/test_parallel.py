@@ -68,7 +68,7 @@ def test_an_error_of_another_process_is_raised_with_its_traceback_and_not_tried_
 
 def test_an_error_in_a_task_done_meanwhile_waits_for_whoever_needs_it(cores):
     slow = cores.start(partial(time.sleep, 0.3))
-    while not slow.running.locked():
+    while not slow.run_lock.locked():
         time.sleep(0.01)
     failing = cores.start(partial(operator.truediv, 1, 0))
     slow.result()
@@ -78,7 +78,7 @@ def test_an_error_in_a_task_done_meanwhile_waits_for_whoever_needs_it(cores):
 
 def test_while_it_waits_this_process_does_other_tasks(cores):
     slow = cores.start(partial(time.sleep, 0.5))
-    while not slow.running.locked():
+    while not slow.run_lock.locked():
         time.sleep(0.01)
     calls = []
     cores.start(partial(calls.append, "meanwhile"))
@@ -122,7 +122,7 @@ def test_the_end_of_the_block_stops_a_task_that_is_under_way():
     with SpareCores(2) as spare:
         other = once_taken(spare.start(os.getpid), spare)
         endless = spare.start(partial(time.sleep, 1000))
-        while not endless.running.locked():
+        while not endless.run_lock.locked():
             time.sleep(0.01)
     assert not psutil.pid_exists(other)
 
@@ -131,7 +131,7 @@ def test_a_script_needs_no_main_guard_and_when_killed_leaves_no_process_or_messa
     (tmp_path / "script.py").write_text(
         "import functools, time, wrf.parallel\n"
         "task = wrf.parallel.SpareCores(2).start(functools.partial(time.sleep, 1000))\n"
-        "while not task.running.locked(): time.sleep(0.01)\n"
+        "while not task.run_lock.locked(): time.sleep(0.01)\n"
         "print('sent', flush=True); task.result()"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

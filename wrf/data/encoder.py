@@ -1,4 +1,7 @@
-"""Text and empty cells as numbers. Questions use this module, so it avoids scikit-learn."""
+"""Encodes text and empty cells as numbers.
+
+Commands that only use a saved model import this module, so it avoids scikit-learn's slow import.
+"""
 
 from dataclasses import dataclass
 from typing import Self
@@ -8,7 +11,7 @@ import pandas as pd
 
 from wrf.typing import Bools, Floats, Ints
 
-MOST_LEVELS = 64
+MAX_LEVELS = 64
 """A text column keeps its commonest levels; the rarer ones count as unknown."""
 
 
@@ -16,12 +19,12 @@ MOST_LEVELS = 64
 class Encoder:
     """Turns text into indicator columns and empty cells into medians, never seeing the target.
 
-    Output column `i` stands for input column `i` for as long as all inputs are numbers. An empty
-    or unknown text is zero in all of its indicators.
+    If all inputs are numeric, the output has the same columns as the input. An empty or unknown
+    text is zero in all of its indicators.
     """
 
     levels: list[list[str] | None]
-    """Per input column: its levels, or None for a number."""
+    """Per input column: its levels (distinct texts), or None if it is numeric."""
     medians: Floats
 
     @classmethod
@@ -34,8 +37,8 @@ class Encoder:
                 medians[index] = column.median() if column.notna().any() else 0.0
             else:
                 counts = _labels(column).value_counts().sort_index()
-                common = counts.sort_values(ascending=False, kind="stable").index[:MOST_LEVELS]
-                levels.append(sorted(common) or [""])
+                commonest = counts.sort_values(ascending=False, kind="stable").index[:MAX_LEVELS]
+                levels.append(sorted(commonest) or [""])
         return cls(levels, medians)
 
     @property
@@ -70,9 +73,14 @@ class Encoder:
 
 
 def _labels(column: pd.Series) -> pd.Series:
+    """The column's cells as text. Empty cells stay empty."""
     # One empty cell turns a column of whole codes into floats, and 1.0 is still level 1.
     labels = column.astype(str).where(column.notna())
     if pd.api.types.is_string_dtype(column):
         return labels
-    whole = [isinstance(cell, float) and cell.is_integer() for cell in column]
-    return labels.mask(whole, labels.str.removesuffix(".0")) if any(whole) else labels
+    is_whole_number = [isinstance(cell, float) and cell.is_integer() for cell in column]
+    return (
+        labels.mask(is_whole_number, labels.str.removesuffix(".0"))
+        if any(is_whole_number)
+        else labels
+    )

@@ -45,7 +45,7 @@ class EncodingRegressor(RegressorMixin, EncodingEstimator):
     """Fits a user's `estimator` to a DataFrame of numbers, with empty cells as medians.
 
     A text column becomes a column `name=level` for each level. A pipeline that begins with a
-    `ColumnTransformer` has its own plan for each column, so it gets the table as it is.
+    `ColumnTransformer` encodes the columns itself, so it gets the table unchanged.
     """
 
     def __init__(self, estimator: BaseEstimator) -> None:
@@ -54,16 +54,18 @@ class EncodingRegressor(RegressorMixin, EncodingEstimator):
     def fit(self, X: pd.DataFrame, y: ArrayLike, *, groups: ArrayLike | None = None) -> Self:
         """`groups` is passed on if the estimator takes it."""
         _, target = self._encode_training(X, y)
-        grouping = {"groups": groups} if has_fit_parameter(self.estimator, "groups") else {}
+        group_argument = {"groups": groups} if has_fit_parameter(self.estimator, "groups") else {}
         self.estimator_ = clone(self.estimator)
-        self.estimator_.fit(self._table(X), target, **grouping)
+        self.estimator_.fit(self._table_for_estimator(X), target, **group_argument)
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
         check_is_fitted(self)
-        return np.asarray(self.estimator_.predict(self._table(X)), dtype=float).ravel()
+        return np.asarray(
+            self.estimator_.predict(self._table_for_estimator(X)), dtype=float
+        ).ravel()
 
-    def _table(self, X: pd.DataFrame) -> pd.DataFrame:
+    def _table_for_estimator(self, X: pd.DataFrame) -> pd.DataFrame:
         model = self.estimator
         if isinstance(model, Pipeline) and isinstance(model[0], ColumnTransformer):
             return X
@@ -77,8 +79,10 @@ def encode_training(
     X: ArrayLike, y: ArrayLike, estimator: BaseEstimator | None = None
 ) -> tuple[Encoder, Floats, Floats]:
     """Check a training table, and return its encoder, its matrix and its target."""
-    if y is not None and len(empty := np.flatnonzero(pd.isna(np.asarray(y)))):
-        raise InputError(f"y is NaN at position {empty[0]}. Leave out the rows without a target.")
+    if y is not None and len(missing_targets := np.flatnonzero(pd.isna(np.asarray(y)))):
+        raise InputError(
+            f"y is NaN at position {missing_targets[0]}. Leave out the rows without a target."
+        )
     X = _with_numeric_types(X)
     if isinstance(X, pd.DataFrame) and not all(map(pd.api.types.is_numeric_dtype, X.dtypes)):
         encoder = Encoder.fit(X)
@@ -92,17 +96,17 @@ def encode_training(
     return encoder, matrix, np.asarray(y, dtype=float)
 
 
-def row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
+def row_weights(sample_weight: ArrayLike | None, row_count: int) -> Floats:
     """Checked weights, scaled so that those above zero have a mean of one. None gives all ones."""
     if sample_weight is None:
-        return np.ones(rows)
+        return np.ones(row_count)
     weights = np.asarray(sample_weight, dtype=float)
     if weights.ndim == 0:
-        weights = np.full(rows, weights)
-    if weights.shape != (rows,):
+        weights = np.full(row_count, weights)
+    if weights.shape != (row_count,):
         raise InputError(
             f"sample_weight has the shape {weights.shape}. Give one number for each of the "
-            f"{rows} rows."
+            f"{row_count} rows."
         )
     if not np.isfinite(weights).all() or weights.min() < 0:
         raise InputError("sample_weight must hold finite numbers, and none below zero.")
@@ -117,23 +121,29 @@ class WeightedRows(NamedTuple):
     X: ArrayLike
     y: ArrayLike
     weights: Floats
-    kept: Bools
-    """Which of the caller's rows these are."""
+    is_included: Bools
+    """For each of the caller's rows, whether it is among these rows."""
 
     def group_numbers(self, groups: ArrayLike | None) -> Ints:
         """The number of each row's group, given a label for each of the caller's rows."""
-        numbers = number_groups(groups, len(self.kept))
-        return numbers if self.kept.all() else number_groups(numbers[self.kept], len(self.weights))
+        numbers = number_groups(groups, len(self.is_included))
+        return (
+            numbers
+            if self.is_included.all()
+            else number_groups(numbers[self.is_included], len(self.weights))
+        )
 
 
 def weighted_rows(X: ArrayLike, y: ArrayLike, sample_weight: ArrayLike | None) -> WeightedRows:
-    """Leave out the rows of zero weight, so that they shape nothing, not even an input's scale."""
+    """Leave out the rows of zero weight, so that they do not affect even an input's scale."""
     weights = row_weights(sample_weight, np.size(np.asarray(y)))
-    kept = weights > 0
-    if kept.all():
-        return WeightedRows(X, y, weights, kept)
+    is_included = weights > 0
+    if is_included.all():
+        return WeightedRows(X, y, weights, is_included)
     check_consistent_length(X, y)
-    return WeightedRows(take_rows(X, kept), take_rows(y, kept), weights[kept], kept)
+    return WeightedRows(
+        take_rows(X, is_included), take_rows(y, is_included), weights[is_included], is_included
+    )
 
 
 def take_rows(table: ArrayLike, rows: Bools) -> ArrayLike:
@@ -150,14 +160,14 @@ def _with_numeric_types(X: Any) -> Any:
         return _with_numeric_types(pd.DataFrame(X)) if has_text else X
     if not isinstance(X, pd.DataFrame) or not any(dtype.kind in "OMm" for dtype in X.dtypes):
         return X
-    typed = X.copy(deep=False)
+    converted = X.copy(deep=False)
     for index, (_, column) in enumerate(X.items()):
         kind = pd.api.types.infer_dtype(column)
         if kind in ("datetime64", "datetime", "date"):
-            since = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
-            typed.isetitem(index, since / pd.Timedelta(days=1))
+            since_1970 = pd.to_datetime(column, utc=True) - pd.Timestamp(0, tz="UTC")
+            converted.isetitem(index, since_1970 / pd.Timedelta(days=1))
         elif kind in ("timedelta64", "timedelta"):
-            typed.isetitem(index, pd.to_timedelta(column) / pd.Timedelta(days=1))
+            converted.isetitem(index, pd.to_timedelta(column) / pd.Timedelta(days=1))
         elif kind in _NUMBER_KINDS and column.dtype == object:
-            typed.isetitem(index, pd.to_numeric(column).astype(float))
-    return typed
+            converted.isetitem(index, pd.to_numeric(column).astype(float))
+    return converted

@@ -10,24 +10,28 @@ from wrf.data.splits import positions_by_label
 from wrf.typing import Bools, Floats, Ints
 
 _ROUNDING_STEPS = 2.0**20  # Standardised values are rounded to this many steps in one sd.
-_SKEW_WORTH_A_LOG = 0.15
+_MIN_SKEW_REDUCTION = 0.15
+"""An input is taken in logs if that lowers its absolute skewness by more than this."""
 _INPUT_MARGIN = 0.25
 """How far past its range an input is extrapolated, as a share of that range."""
 _INDICATOR_STEP = 1.4
 """The distance, in standardised units, between having a level of a text and not having it."""
 _IMPUTATION_RIDGE = 0.05
+"""Added to the diagonal of the inputs' covariance, so that collinear inputs can be inverted."""
 _POWERS = (1.0, 0.75, 0.5, 0.25, 0.0)
-_NOISE_SHARES = np.logspace(-4, 1, 11)
+"""The Box–Cox powers that are tried for the target."""
+_NOISE_RATIOS = np.logspace(-4, 1, 11)
+"""The ratios of noise variance to signal variance that are tried with each power."""
 _TARGET_FACTOR = 10.0
-"""How many times smaller or larger than any seen a prediction of a positive target may be."""
+"""A prediction of a positive target stays within this factor of the training targets' range."""
 
 
 @dataclass(frozen=True)
 class Standardiser:
     """Centres and scales columns, then rounds them.
 
-    A tree breaks ties on the last bit. Rounding makes the same records in other units the very
-    same numbers, and so gives them the same model.
+    Rounding error can decide a tie between two splits of a tree. After rounding, the same records
+    in other units are identical numbers, and so give the same model.
     """
 
     centre: Floats
@@ -57,22 +61,26 @@ def _log_shift(values: Floats) -> float:
 
 @dataclass(frozen=True)
 class LoggedColumns:
-    """The columns taken in logs. Each is first moved by its `shift` and raised to its `floor`."""
+    """The columns taken in logs, each as `log(max(value + shift, floor))`."""
 
     columns: Ints
     shift: Floats
     floor: Floats
 
     @classmethod
-    def fit(cls, matrix: Floats, wanted: Bools) -> Self:
-        """Take the `wanted` columns, and those that a log makes clearly less skewed."""
+    def fit(cls, matrix: Floats, must_log: Bools) -> Self:
+        """Choose the columns in `must_log`, and any that a log makes clearly less skewed."""
         columns, shifts, floors = [], [], []
         for index, values in enumerate(matrix.T):
             if values.min() < 0:
                 continue
             shift = _log_shift(values)
             shifted = values + shift
-            if wanted[index] or _skew(np.log(shifted)) < _skew(values) - _SKEW_WORTH_A_LOG:
+            if (
+                must_log[index]
+                or _absolute_skewness(np.log(shifted))
+                < _absolute_skewness(values) - _MIN_SKEW_REDUCTION
+            ):
                 columns.append(index)
                 shifts.append(shift)
                 floors.append(shifted.min() / 100)
@@ -105,58 +113,69 @@ class InputScale:
 
     @classmethod
     def fit(
-        cls, matrix: Floats, indicators: Bools, in_trend: Bools, compound_terms: Floats
+        cls, matrix: Floats, is_indicator: Bools, in_trend: Bools, compound_terms: Floats
     ) -> Self:
         """`compound_terms` is columns × terms, and holds the power of each column in each term.
 
-        The columns `in_trend` are taken in logs, and are extrapolated without limit.
+        `in_trend` marks the columns that a physical law uses. They are taken in logs, and are
+        extrapolated without limit.
         """
-        logs = LoggedColumns.fit(matrix, in_trend & ~indicators)
+        logs = LoggedColumns.fit(matrix, in_trend & ~is_indicator)
         logged = logs.apply(matrix)
         standard = Standardiser.fit(logged)
-        # In standard deviations, a rare level would be far from everything.
-        sd = np.where(indicators, np.ptp(logged, axis=0) / _INDICATOR_STEP, standard.sd)
+        # An indicator gets a fixed scale. Divided by its small sd, a rare level would be an
+        # outlier.
+        sd = np.where(is_indicator, np.ptp(logged, axis=0) / _INDICATOR_STEP, standard.sd)
         standard = Standardiser(standard.centre, sd)
         scaled = standard.apply(logged)
         covariance = scaled.T @ scaled / len(scaled)
         precision = np.linalg.inv(covariance + _IMPUTATION_RIDGE * np.eye(len(covariance)))
         margin = np.where(in_trend, np.inf, _INPUT_MARGIN * np.ptp(scaled, axis=0))
         compounds = compound_terms * standard.sd[:, None]
-        # The second size keeps a term small if it hardly varies, as a fixed scaled distance does.
-        size = np.maximum((scaled @ compounds).std(axis=0), np.abs(compounds).max(axis=0) / 10)
-        compounds = (compounds / np.where(size > 0, size, 1)).round(6)
+        # Each term is scaled by its sd. The lower limit on that scale keeps a nearly constant term
+        # small, such as the scaled distance of blasts designed to one value of it.
+        term_scale = np.maximum(
+            (scaled @ compounds).std(axis=0), np.abs(compounds).max(axis=0) / 10
+        )
+        compounds = (compounds / np.where(term_scale > 0, term_scale, 1)).round(6)
         low, high = scaled.min(axis=0) - margin, scaled.max(axis=0) + margin
         return cls(logs, standard, precision, low, high, compounds)
 
-    def apply(self, matrix: Floats, empty: Bools | None = None) -> Floats:
+    def apply(self, matrix: Floats, is_empty: Bools | None = None) -> Floats:
         scaled = self.standard.apply(self.logs.apply(matrix)).clip(self.low, self.high)
-        if empty is not None:
-            self._impute(scaled, empty)
+        if is_empty is not None:
+            self._impute(scaled, is_empty)
         return self.with_compounds(scaled)
 
     def with_compounds(self, scaled: Floats) -> Floats:
         return np.hstack([scaled, scaled @ self.compounds])
 
-    def _impute(self, scaled: Floats, empty: Bools) -> None:
+    def _impute(self, scaled: Floats, is_empty: Bools) -> None:
         """Give empty cells their expected value, given the rest of the row.
 
-        A median would tell a model that a large charge came with an ordinary total of explosive.
+        A median would ignore correlations: a row with a large charge per delay would get an
+        ordinary total charge.
         """
-        gaps = np.flatnonzero(empty.any(axis=1))
-        if not len(gaps):
+        incomplete_rows = np.flatnonzero(is_empty.any(axis=1))
+        if not len(incomplete_rows):
             return
-        scaled[empty] = 0
-        pattern = np.unique(np.packbits(empty[gaps], axis=1), axis=0, return_inverse=True)[1]
-        for rows in (gaps[alike] for alike in positions_by_label(pattern)):
-            unknown = np.flatnonzero(empty[rows[0]])
-            precision_rows = self.precision[unknown]
+        scaled[is_empty] = 0
+        pattern = np.unique(
+            np.packbits(is_empty[incomplete_rows], axis=1), axis=0, return_inverse=True
+        )[1]
+        for rows in (incomplete_rows[same_pattern] for same_pattern in positions_by_label(pattern)):
+            empty_columns = np.flatnonzero(is_empty[rows[0]])
+            precision_rows = self.precision[empty_columns]
             expected = -np.linalg.solve(
-                precision_rows[:, unknown], precision_rows @ scaled[rows].T
+                precision_rows[:, empty_columns], precision_rows @ scaled[rows].T
             ).T
-            scaled[rows[:, None], unknown] = expected.clip(self.low[unknown], self.high[unknown])
+            scaled[rows[:, None], empty_columns] = expected.clip(
+                self.low[empty_columns], self.high[empty_columns]
+            )
 
 
-def _skew(values: Floats) -> float:
+def _absolute_skewness(values: Floats) -> float:
+    """The absolute skewness."""
     return abs(float(np.mean(Standardiser.fit(values).apply(values) ** 3)))
 
 
@@ -167,11 +186,14 @@ class TargetScale:
     power: float | None
     """None for a target with negative values, which is fitted as it is."""
     unit: float
+    """The mean of the training targets, by which the target is divided."""
     shift: float
+    """Added after that division if any target is zero."""
     standard: Standardiser
     limits: Floats
+    """The lowest and the highest prediction, on the Box–Cox scale."""
     correction: float = 1.0
-    """The retransformation correction, which `unbiased` sets."""
+    """The retransformation correction, which `bias_corrected` sets."""
 
     @classmethod
     def fit(cls, y: Floats, power: float) -> Self:
@@ -195,7 +217,7 @@ class TargetScale:
         shifted = self.correction * inv_boxcox(values, self.power)
         return self.unit * np.maximum(shifted - self.shift, 0)
 
-    def unbiased(self, y: Floats, scaled: Floats, weights: Floats) -> Self:
+    def bias_corrected(self, y: Floats, scaled: Floats, weights: Floats) -> Self:
         """This scale, corrected so that the predictions `scaled` have the same mean as `y`.
 
         Without the correction, undoing a log would give a median.
@@ -203,19 +225,24 @@ class TargetScale:
         if self.power in (None, 1):
             return self
         shift = self.unit * self.shift
-        wanted, found = (np.average(each, weights=weights) for each in (y, self.undo(scaled)))
-        return replace(self, correction=float((wanted + shift) / (found + shift)))
+        measured_mean, predicted_mean = (
+            np.average(each, weights=weights) for each in (y, self.undo(scaled))
+        )
+        return replace(self, correction=float((measured_mean + shift) / (predicted_mean + shift)))
 
 
 def likeliest_power(y: Floats, covariance: Floats) -> float:
-    """The power that makes `y` likeliest, as a noisy draw with a multiple of this covariance."""
+    """The Box–Cox power of maximum likelihood.
+
+    The transformed `y` is modelled as normal, with a multiple of `covariance` plus white noise.
+    """
     if y.min() < 0 or np.ptp(y) == 0:
         return 1.0
     shifted = y / y.mean() + _log_shift(y / y.mean())
     # At a geometric mean of one, every power has the same Jacobian.
     values = boxcox(shifted[:, None] / np.exp(np.log(shifted).mean()), _POWERS)
     signal, axes = np.linalg.eigh(covariance)
-    variances = signal + _NOISE_SHARES[:, None]
+    variances = signal + _NOISE_RATIOS[:, None]
     squared_errors = (1 / variances) @ (axes.T @ (values - values.mean(axis=0))) ** 2
     cost = np.log(squared_errors) + np.log(variances).mean(axis=1, keepdims=True)
     # A target with two values is as likely under any power; the first is then taken.

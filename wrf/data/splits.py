@@ -12,6 +12,7 @@ from wrf.errors import InputError
 from wrf.typing import Floats, Ints
 
 _SAMPLED_ROWS_PER_GROUP = 8
+"""`sample_rows` takes this many rows from every group before it takes more from any."""
 
 Split = tuple[Ints, Ints]
 """Positions of the rows to fit on, and of the rows to score."""
@@ -27,15 +28,15 @@ class Splitter(Protocol):
 Folds = int | Splitter | Iterable[Split]
 
 
-def number_groups(groups: ArrayLike | None, rows: int) -> Ints:
+def number_groups(groups: ArrayLike | None, row_count: int) -> Ints:
     """Number any labels from 0 in order of appearance. A row without one is its own group."""
     if groups is None:
-        return np.arange(rows)
+        return np.arange(row_count)
     codes, labels = pd.factorize(np.asarray(groups).ravel())
-    if len(codes) != rows:
-        raise InputError(f"There are {len(codes)} group labels for {rows} rows.")
-    unlabelled = codes < 0
-    codes[unlabelled] = len(labels) + np.arange(unlabelled.sum())
+    if len(codes) != row_count:
+        raise InputError(f"There are {len(codes)} group labels for {row_count} rows.")
+    is_unlabelled = codes < 0
+    codes[is_unlabelled] = len(labels) + np.arange(is_unlabelled.sum())
     return codes
 
 
@@ -46,13 +47,13 @@ def positions_by_label(labels: Ints, count: int = 0) -> list[Ints]:
 
 
 def hold_out(groups: Ints, share: float, seed: int) -> Split:
-    """Hold out whole groups, drawn at random, as near to `share` of the rows as they come."""
+    """Hold out whole groups, drawn at random, that come nearest to this `share` of the rows."""
     groups = number_groups(groups, len(groups))
     sizes = np.bincount(groups)
     order = np.random.default_rng([seed, 0]).permutation(len(sizes))
-    taken = 1 + np.abs(np.cumsum(sizes[order][:-1]) - share * len(groups)).argmin()
-    held = np.isin(groups, order[:taken])
-    return np.flatnonzero(~held), np.flatnonzero(held)
+    held_group_count = 1 + np.abs(np.cumsum(sizes[order][:-1]) - share * len(groups)).argmin()
+    is_held_out = np.isin(groups, order[:held_group_count])
+    return np.flatnonzero(~is_held_out), np.flatnonzero(is_held_out)
 
 
 def k_folds(groups: Ints, folds: int, seed: int) -> list[Split]:
@@ -71,7 +72,7 @@ def k_folds(groups: Ints, folds: int, seed: int) -> list[Split]:
 def splits_of(
     folds: Folds, X: Floats, y: Floats, groups: ArrayLike | None, seed: int
 ) -> list[Split]:
-    """Our own folds for a number, or else those of the caller's splitter or list."""
+    """`k_folds` if `folds` is a number, or else the checked splits of a splitter or list."""
     if isinstance(folds, Integral):
         return k_folds(number_groups(groups, len(y)), int(folds), seed)
     if isinstance(folds, str) or not isinstance(folds, Splitter | Iterable):
@@ -86,15 +87,15 @@ def splits_of(
         raise InputError(f"The folds cannot be made from {len(y)} rows: {failure}") from failure
     if not splits or not all(np.ndim(part) and len(part) for split in splits for part in split):
         raise InputError("Each of the folds needs rows to fit on, and rows to score.")
-    if leaking := folds_sharing(rows, splits):
+    if leaking_folds := folds_sharing(rows, splits):
         raise InputError(
-            f"Number {leaking[0]} of the folds is scored on rows that it is fitted on."
+            f"Number {leaking_folds[0]} of the folds is scored on rows that it is fitted on."
         )
     return splits
 
 
 def folds_sharing(labels: Ints, splits: list[Split]) -> list[int]:
-    """The folds, counted from 1, that have a label on both sides."""
+    """The folds, counted from 1, in which a label is in both the training and scored rows."""
     return [
         number
         for number, (fitted, scored) in enumerate(splits, start=1)
@@ -104,10 +105,10 @@ def folds_sharing(labels: Ints, splits: list[Split]) -> list[int]:
 
 def sample_rows(groups: Ints, size: int, seed: int) -> Ints:
     """At most `size` rows: a few from each of many groups, to tell a group's effect from noise."""
-    random = np.random.default_rng(seed)
-    shuffled = random.permutation(len(groups))
-    labels = random.permutation(groups.max() + 1)[groups[shuffled]]
+    rng = np.random.default_rng(seed)
+    shuffled = rng.permutation(len(groups))
+    labels = rng.permutation(groups.max() + 1)[groups[shuffled]]
     order = labels.argsort(kind="stable")
-    place_in_group = np.arange(len(groups)) - np.searchsorted(labels[order], labels[order])
-    turn = place_in_group // _SAMPLED_ROWS_PER_GROUP
-    return shuffled[order][turn.argsort(kind="stable")[:size]]
+    index_in_group = np.arange(len(groups)) - np.searchsorted(labels[order], labels[order])
+    pass_number = index_in_group // _SAMPLED_ROWS_PER_GROUP
+    return shuffled[order][pass_number.argsort(kind="stable")[:size]]

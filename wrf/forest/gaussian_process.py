@@ -1,6 +1,7 @@
 """The stacked forest's Gaussian process, with each row's prediction from the other groups.
 
-A large table is cut into cells of neighbouring rows, so that a cubic cost becomes a linear one.
+A large table is cut into cells of neighbouring rows, each with its own posterior. The cost
+then grows in proportion to the rows, and not with their cube.
 """
 
 from collections.abc import Sequence
@@ -14,22 +15,30 @@ from wrf.parallel import in_threads
 from wrf.typing import Floats, Ints
 from wrf.uncertainty.matrices import distances, invert
 
-_JITTER = 1e-5
-_HARMONICS = np.arange(1, 13)
-_KNOTS = np.linspace(0, 1, 17)
+_JITTER = 1e-5  # Added to a covariance matrix's diagonal, to keep it positive definite.
+_HARMONICS = np.arange(1, 13)  # The frequencies of the cosines that make up an input's curve.
+_KNOT_QUANTILES = np.linspace(0, 1, 17)
 
 # The prior's medians for the variances, on a standardised target.
-_MATERN, _GROUP, _NOISE = (0.1, 0.2, 0.25), 0.03, 0.1
-_SHARE_BESIDE_A_TREND = 0.1  # Where a field's law is given, the other lines and curves get less.
+_MATERN_VARIANCES = (0.1, 0.2, 0.25)  # At smoothness 1/2, 3/2 and 5/2.
+_GROUP_VARIANCE = 0.03
+_NOISE_VARIANCE = 0.1
+_FIRST_TREND_VARIANCE = 0.5  # For the slopes of the first trend (a physical law of the field).
+_OTHER_TREND_VARIANCE = 0.05
+_SHARE_BESIDE_A_TREND = 0.1
+"""If a trend is given, the prior variances of other lines and curves are multiplied by this."""
 
-# Rprop's number of steps, their sizes in the parameters' logs, and the factors that adapt them.
+# The optimiser, Rprop. Its step sizes are in the logs of the parameters.
 _STEPS = 12
-_FIRST_STEP, _LONGEST_STEP = 0.8, 1.5
-_GROW, _SHRINK = 1.2, 0.5
+_FIRST_STEP = 0.8
+_LONGEST_STEP = 1.5
+_STEP_GROWTH = 1.2  # A step is multiplied by this while the gradient keeps its sign.
+_STEP_SHRINKAGE = 0.5  # A step is multiplied by this when the gradient changes sign.
 
-_KERNEL_ROWS, _MOST_KERNEL_ROWS = 450, 1000  # A kernel is learned on a sample of this size.
-_CELL_ROWS = 1500
-_BATCH_ROWS = 256
+_KERNEL_ROWS = 450  # A kernel is learned on a sample of this size, or more for a large table.
+_MAX_KERNEL_ROWS = 1000
+_CELL_ROWS = 1500  # About the most rows in a cell.
+_BATCH_ROWS = 256  # The rows that are predicted at once.
 
 
 @dataclass(frozen=True)
@@ -74,20 +83,31 @@ class Kernel:
 
 @dataclass(frozen=True)
 class Curves:
-    """Cosines of an input's position in its range. Together they make a random walk along it."""
+    """A cosine basis for a smooth curve in each input.
+
+    With independent normal coefficients, the sum of the cosines approximates a random walk.
+    """
 
     columns: Ints
-    """The inputs with more than two values."""
+    """The columns with more than two distinct values."""
     knots: Floats
+    """For each of those columns, its quantiles."""
     positions: Floats
-    """From 0 to 1, halfway between rank and value: the curves are finer where rows are dense."""
+    """Each knot's position from 0 to 1: the mean of its scaled rank and its scaled value.
+
+    The rank gives a curve more detail where the rows are dense.
+    """
 
     @classmethod
     def fit(cls, X: Floats) -> Self:
         columns = np.flatnonzero(((X.min(axis=0) < X) & (X.max(axis=0) > X)).any(axis=0))
-        knots = np.quantile(X[:, columns], _KNOTS, axis=0).T.reshape(-1, len(_KNOTS))
+        knots = np.quantile(X[:, columns], _KNOT_QUANTILES, axis=0).T.reshape(
+            -1, len(_KNOT_QUANTILES)
+        )
         ranks = np.sign(knots[:, :, None] - knots[:, None, :]).sum(axis=2)
-        return cls(columns, knots, (_from_0_to_1(ranks) + _from_0_to_1(knots)) / 2)
+        return cls(
+            columns, knots, (_rescaled_to_unit_range(ranks) + _rescaled_to_unit_range(knots)) / 2
+        )
 
     @property
     def sources(self) -> Ints:
@@ -103,8 +123,9 @@ class Curves:
         return np.hstack([X, cosines.reshape(len(X), len(self.sources))])
 
 
-def _from_0_to_1(rising: Floats) -> Floats:
-    return (rising - rising[:, :1]) / (rising[:, -1:] - rising[:, :1])
+def _rescaled_to_unit_range(ascending: Floats) -> Floats:
+    """Each row of ascending values, rescaled to run from 0 to 1."""
+    return (ascending - ascending[:, :1]) / (ascending[:, -1:] - ascending[:, :1])
 
 
 @dataclass(frozen=True)
@@ -125,56 +146,72 @@ class Prior:
     @classmethod
     def fit(cls, X: Floats, sources: Ints, trends: Sequence[Ints]) -> Self:
         """`trends` lists each law's columns. The first law is expected to explain the most."""
-        inputs = sources.max() + 1
-        share = (_SHARE_BESIDE_A_TREND if trends else 1.0) / inputs
-        inverse_lengths = np.full(inputs, 0.9 / np.sqrt(inputs))
-        lines, curves = np.full(inputs, 0.2 * share), np.full(inputs, 0.05 * share)
-        for rank, columns in reversed(list(enumerate(trends))):
-            lines[sources[columns]] = 0.05 if rank else 0.5
-        mean = np.log([*inverse_lengths, *lines, *curves, *_MATERN, _GROUP, _NOISE])
-        sd = np.repeat([1.0, 1.3, 2.0, 3.0], [inputs, 2 * inputs, 4, 1])
+        input_count = sources.max() + 1
+        variance_share = (_SHARE_BESIDE_A_TREND if trends else 1.0) / input_count
+        inverse_lengths = np.full(input_count, 0.9 / np.sqrt(input_count))
+        lines, curves = (
+            np.full(input_count, 0.2 * variance_share),
+            np.full(input_count, 0.05 * variance_share),
+        )
+        for trend_index, columns in reversed(list(enumerate(trends))):
+            lines[sources[columns]] = (
+                _OTHER_TREND_VARIANCE if trend_index else _FIRST_TREND_VARIANCE
+            )
+        mean = np.log(
+            [
+                *inverse_lengths,
+                *lines,
+                *curves,
+                *_MATERN_VARIANCES,
+                _GROUP_VARIANCE,
+                _NOISE_VARIANCE,
+            ]
+        )
+        sd = np.repeat([1.0, 1.3, 2.0, 3.0], [input_count, 2 * input_count, 4, 1])
         return cls(Curves.fit(X), sources, mean, sd)
 
     @property
-    def inputs(self) -> int:
+    def input_count(self) -> int:
         return int(self.sources.max()) + 1
 
     @property
-    def feature_variances(self) -> Ints:
+    def variance_index_of_features(self) -> Ints:
         """For each feature, which parameter is its variance."""
-        curves = self.inputs + self.sources[self.curves.sources]
-        return self.inputs + np.concatenate([self.sources, curves])
+        curves = self.input_count + self.sources[self.curves.sources]
+        return self.input_count + np.concatenate([self.sources, curves])
 
     def kernel(self, log_params: Floats) -> Kernel:
         """The kernel that has these parameters."""
         values = np.exp(log_params)
-        amplitudes = np.sqrt(values[self.feature_variances])
+        amplitudes = np.sqrt(values[self.variance_index_of_features])
         return Kernel(values[self.sources], amplitudes, values[-5:-2], *values[-2:].tolist())
 
     def gradient(self, log_params: Floats) -> Floats:
         """The gradient of the negative log prior.
 
-        The length scales may shift together at little cost, and so may the lines and the curves.
+        The length scales' priors are correlated, so that all may grow or shrink together. The same
+        holds for the lines' variances, and for the curves'.
         """
         scores = (log_params - self.mean) / self.sd
-        families = scores[:-5].reshape(3, self.inputs)
-        families -= families.sum(axis=1, keepdims=True) / (self.inputs + 1)
+        families = scores[:-5].reshape(3, self.input_count)
+        families -= families.sum(axis=1, keepdims=True) / (self.input_count + 1)
         return scores / self.sd
 
 
 def learn_kernel(prior: Prior, X: Floats, y: Floats, groups: Ints, weights: Floats) -> Kernel:
-    """The likeliest kernel by Rprop (Riedmiller and Braun 1993), which needs no line search."""
+    """The kernel of maximum posterior density, by Rprop (Riedmiller and Braun 1993)."""
     features = prior.curves.features(X)
     log_params = prior.mean.copy()
-    steps, previous = np.full(len(log_params), _FIRST_STEP), np.zeros(len(log_params))
+    steps, previous_gradient = np.full(len(log_params), _FIRST_STEP), np.zeros(len(log_params))
     for _ in range(_STEPS):
         from_data = likelihood_gradient(prior, log_params, X, features, y, groups, weights)
         gradient = from_data + prior.gradient(log_params)
-        agreement = gradient * previous
-        steps[agreement > 0] *= _GROW
-        steps[agreement < 0] *= _SHRINK
+        # Positive where the gradient has kept its sign.
+        agreement = gradient * previous_gradient
+        steps[agreement > 0] *= _STEP_GROWTH
+        steps[agreement < 0] *= _STEP_SHRINKAGE
         log_params -= np.sign(gradient) * steps.clip(max=_LONGEST_STEP, out=steps)
-        previous = np.where(agreement < 0, 0, gradient)
+        previous_gradient = np.where(agreement < 0, 0, gradient)
     return prior.kernel(log_params)
 
 
@@ -193,6 +230,7 @@ def likelihood_gradient(
     scaled = X * kernel.inverse_lengths
     distance = distances(scaled, scaled)
     decay = np.exp(-distance)
+    # `sensitivity` becomes K⁻¹ − ααᵀ, where α = K⁻¹y.
     sensitivity = invert(
         kernel.covariance(kernel.surface(distance, decay), features, groups, weights)
     )
@@ -201,20 +239,23 @@ def likelihood_gradient(
 
     weighted = features * kernel.amplitudes
     by_feature = np.einsum("ij,ij->j", weighted, sensitivity @ weighted) / 2
-    gradient = np.bincount(prior.feature_variances, by_feature, len(log_params)).astype(float)
+    gradient = np.bincount(prior.variance_index_of_features, by_feature, len(log_params)).astype(
+        float
+    )
     gradient[-2] = kernel.group * sensitivity.sum(where=groups[:, None] == groups) / 2
     gradient[-1] = kernel.noise * (sensitivity.diagonal() / weights).sum() / 2
 
     decay *= sensitivity
-    sloped = decay * distance
-    moments = [decay.sum(), sloped.sum(), np.vdot(sloped, distance) / 3]
+    decay_times_distance = decay * distance
+    moments = [decay.sum(), decay_times_distance.sum(), np.vdot(decay_times_distance, distance) / 3]
     gradient[-5:-2] = kernel.matern * np.cumsum(moments) / 2
 
-    # `decay` becomes the surface's slope over the distance. Zero distances contribute nothing.
+    # `decay` is reused for sensitivity × |∂K/∂distance| / distance. Zero distances contribute
+    # nothing.
     decay *= rough / np.maximum(distance, 1e-4, out=distance) + (medium + smooth / 3)
-    decay += smooth / 3 * sloped
+    decay += smooth / 3 * decay_times_distance
     by_column = decay.sum(axis=1) @ scaled**2 - np.einsum("ij,ij->j", scaled, decay @ scaled)
-    gradient[: prior.inputs] = -np.bincount(prior.sources, by_column)
+    gradient[: prior.input_count] = -np.bincount(prior.sources, by_column)
     return gradient
 
 
@@ -226,19 +267,19 @@ class Cells:
     offsets: Floats
 
     @classmethod
-    def fit(cls, X: Floats, most: int) -> Self:
-        """Halve the rows across their longest direction, until there are about `most` in a cell."""
-        count = 2 ** max(0, int(np.ceil(np.log2(len(X) / most))))
-        normals, offsets = np.zeros((count - 1, X.shape[1])), np.zeros(count - 1)
-        waiting = [X]
-        for node in range(count - 1):
-            rows = waiting.pop(0)
+    def fit(cls, X: Floats, max_rows: int) -> Self:
+        """Halve the rows along their principal axis, until a cell has about `max_rows` at most."""
+        cell_count = 2 ** max(0, int(np.ceil(np.log2(len(X) / max_rows))))
+        normals, offsets = np.zeros((cell_count - 1, X.shape[1])), np.zeros(cell_count - 1)
+        unsplit_cells = [X]
+        for node in range(cell_count - 1):
+            rows = unsplit_cells.pop(0)
             if len(rows):
                 centred = rows - rows.mean(axis=0)
                 normals[node] = np.linalg.eigh(centred.T @ centred)[1][:, -1]
-                offsets[node] = _middle_gap(rows @ normals[node])
-            beyond = rows @ normals[node] > offsets[node]
-            waiting += [rows[~beyond], rows[beyond]]
+                offsets[node] = _threshold_near_median(rows @ normals[node])
+            is_beyond = rows @ normals[node] > offsets[node]
+            unsplit_cells += [rows[~is_beyond], rows[is_beyond]]
         return cls(normals, offsets)
 
     def __len__(self) -> int:
@@ -248,13 +289,13 @@ class Cells:
         """The positions of the rows in each cell."""
         nodes = np.zeros(len(X), dtype=int)
         for _ in range(len(self.offsets).bit_length()):
-            beyond = np.einsum("ij,ij->i", X, self.normals[nodes]) > self.offsets[nodes]
-            nodes = 2 * nodes + 1 + beyond
+            is_beyond = np.einsum("ij,ij->i", X, self.normals[nodes]) > self.offsets[nodes]
+            nodes = 2 * nodes + 1 + is_beyond
         return positions_by_label(nodes - len(self.offsets), len(self))
 
 
-def _middle_gap(values: Floats) -> float:
-    """A cut near the median that no value lies on, so that rounding cannot move one across it."""
+def _threshold_near_median(values: Floats) -> float:
+    """A threshold near the median, between two values, so that rounding moves no value across."""
     ordered = np.sort(values)
     gaps = np.flatnonzero(np.diff(ordered) > 1e-9)
     if not len(gaps):
@@ -283,9 +324,9 @@ class Posterior:
 
         def fill(batch: tuple[int, Ints]) -> None:
             cell, rows = batch
-            own = slice(*self.starts[cell : cell + 2])
-            surface = self.kernel.between(X[rows], training[self.rows_by_cell[own]])
-            result[rows] = surface @ self.alpha[own] + self.alpha[own].sum(axis=0)
+            in_cell = slice(*self.starts[cell : cell + 2])
+            surface = self.kernel.between(X[rows], training[self.rows_by_cell[in_cell]])
+            result[rows] = surface @ self.alpha[in_cell] + self.alpha[in_cell].sum(axis=0)
             result[rows] += curves.features(X[rows]) @ self.coefficients[cell]
 
         batches = [
@@ -306,32 +347,36 @@ class Process:
     posteriors: list[Posterior]
 
     def predict(self, X: Floats, n_jobs: int | None) -> Floats:
-        each = [part.predict(X, self.training, self.curves, n_jobs) for part in self.posteriors]
-        return np.mean(each, axis=0)
+        predictions = [
+            posterior.predict(X, self.training, self.curves, n_jobs)
+            for posterior in self.posteriors
+        ]
+        return np.mean(predictions, axis=0)
 
 
 def fit_process(
     X: Floats, Y: Floats, groups: Ints, weights: Floats, prior: Prior, seed: int, n_jobs: int | None
 ) -> tuple[Process, Floats]:
-    """Fit the columns of `Y` with the first one's kernels, and predict each row out of group.
+    """The fitted process, and each row's prediction without its group.
 
-    A kernel with many parameters flatters the rows it was learned on. So each fold's predictions
-    come from a kernel learned on the other folds.
+    The kernels are learned on the first column of `Y`, and serve all columns. A kernel has enough
+    parameters to overfit, so each fold's predictions come from a kernel learned on the other folds.
     """
-    count = 2 if len(X) > 500 else 3 if len(X) > 200 else 5
-    folds = k_folds(groups, min(count, groups.max() + 1), seed)
-    size = min(int(_KERNEL_ROWS * max(1, len(X) / 1000) ** 0.4), _MOST_KERNEL_ROWS)
+    # A small table needs more folds, to leave enough rows for each kernel.
+    fold_count = 2 if len(X) > 500 else 3 if len(X) > 200 else 5
+    folds = k_folds(groups, min(fold_count, groups.max() + 1), seed)
+    sample_size = min(int(_KERNEL_ROWS * max(1, len(X) / 1000) ** 0.4), _MAX_KERNEL_ROWS)
 
-    def learn(kept: Ints) -> Kernel:
-        rows = kept[sample_rows(groups[kept], size, seed)]
+    def learn(training: Ints) -> Kernel:
+        rows = training[sample_rows(groups[training], sample_size, seed)]
         return learn_kernel(prior, X[rows], Y[rows, 0], groups[rows], weights[rows])
 
-    kernels = in_threads(learn, [kept for kept, _ in folds], n_jobs)
+    kernels = in_threads(learn, [training for training, _ in folds], n_jobs)
     posteriors, out_of_bag = [], np.empty(Y.shape)
-    for kernel, (_, held) in zip(kernels, folds, strict=True):
+    for kernel, (_, held_out) in zip(kernels, folds, strict=True):
         posterior, predictions = condition(kernel, prior.curves, X, Y, groups, weights, n_jobs)
         posteriors.append(posterior)
-        out_of_bag[held] = predictions[held]
+        out_of_bag[held_out] = predictions[held_out]
     return Process(X.astype(np.float32), prior.curves, posteriors), out_of_bag
 
 
@@ -352,7 +397,8 @@ def condition(
         if not len(rows):
             return rows, Y[rows], np.zeros((len(kernel.amplitudes), Y.shape[1]))
         if len(rows) > 1.2 * _CELL_ROWS:
-            # No cut can part rows with the same inputs. Half of them say nearly as much.
+            # The cell is oversized because its rows have identical inputs. Half of the rows are
+            # enough for the posterior; the other half is solved only to fill in `out_of_bag`.
             solve(rows[1::2])
             return solve(rows[::2])
         features = curves.features(X[rows])

@@ -1,7 +1,8 @@
 """The members of the mixed forest, which differ in their start, their scale and their splits.
 
-A member's start is a smooth regression, or zero. The member is that start plus a round of three
-trees grown on its out-of-group residuals. Its scale is the target's own, or the log.
+A member's start is its base model: a smooth regression, or zero. The member predicts that start
+plus the mean of three trees, which are grown on the start's out-of-group residuals. Its scale is
+either the target itself or the target's log.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,23 +24,24 @@ _INPUT_MARGIN = 0.1
 _TARGET_MARGIN = 0.5
 """How far past the training targets a prediction may lie, as a share of their range."""
 _UNLOGGED_ERROR_RATIO = 0.7
-"""Inputs stay out of logs if a line then has less than this share of its squared error in logs."""
-_LIGHTEST_LEAF = 0.1
+"""Inputs are not logged if that cuts a linear fit's squared error to under this share."""
+_MIN_LEAF_WEIGHT = 0.1
 """The least weight of a leaf, in average rows, so that a row of slight weight cannot fill one."""
 _ROWS_AT_ONCE = 20_000  # This bounds the memory, since a start has about 200 terms for each row.
-_MOST_MULTIPLIED_INPUTS = 14
+_MAX_MULTIPLIED_INPUTS = 14  # The most inputs whose squares and products a start may use.
 _FOURIER_FEATURES = 150
 
 # Each pair is the ridge penalty on the inputs' slopes, and the penalty on the further terms.
 _LINE_PENALTIES = [(slopes, 0.0) for slopes in (0.01, 0.1, 1, 10, 100, 1000)]
 _PRODUCT_PENALTIES = list(product((0.1, 3), (0.1, 1, 10, 100, 1000)))
 _FOURIER_PENALTIES = list(product((0.3, 10), (0.003, 0.03, 0.3, 3)))
-_LEAST_PRODUCT_PENALTY = (
-    10.0  # This is for one product per group, and goes with that ratio squared.
-)
+_MIN_PRODUCT_PENALTY = 10.0
+"""The penalty on products is at least this × (number of products / number of groups)²."""
 
 
 class Kind(NamedTuple):
+    """A kind of member: its target's scale, the name of its start, and how its trees split."""
+
     in_logs: bool
     start: str
     random_splits: bool
@@ -48,7 +50,7 @@ class Kind(NamedTuple):
     def tree_settings(self) -> dict[str, Any]:
         if self.random_splits:
             return {"leaf": 1, "splitter": "random"}
-        # A start's residuals are largely noise, which the best split would follow.
+        # A start's residuals are largely noise, so trees with optimal splits need larger leaves.
         return {"leaf": 1} if self.start == "nothing" else {"leaf": 3, "max_features": 0.5}
 
 
@@ -88,46 +90,52 @@ class Scales:
         target = TargetScale.fit(y, 0.0 if in_logs else 1.0)
         inputs = _input_scale(X, np.zeros(X.shape[1], dtype=bool))
         if in_logs:
-            logged, scaled = _input_scale(X, X.min(axis=0) > 0), target.apply(y)
-            without, with_logs = (_line_error(each.apply(X), scaled) for each in (inputs, logged))
-            inputs = inputs if without < _UNLOGGED_ERROR_RATIO * with_logs else logged
+            logged_inputs, scaled_target = _input_scale(X, X.min(axis=0) > 0), target.apply(y)
+            error_without_logs, error_with_logs = (
+                _line_error(each.apply(X), scaled_target) for each in (inputs, logged_inputs)
+            )
+            inputs = (
+                inputs
+                if error_without_logs < _UNLOGGED_ERROR_RATIO * error_with_logs
+                else logged_inputs
+            )
         rows = inputs.apply(X)
         axes = np.linalg.eigh(rows.T @ rows)[1]
         box, limits = _range_of(rows @ axes, _INPUT_MARGIN), _range_of(y, _TARGET_MARGIN)
         return cls(inputs, target, axes, box, limits)
 
-    def near_the_data(self, rows: Floats) -> Floats:
+    def clipped_to_training_box(self, rows: Floats) -> Floats:
         """Standardised rows, moved into a box along the principal axes of the training rows.
 
-        Inputs that rose together, such as the holes and the total charge, may get large opposed
-        slopes. Those would give wild predictions for a row where the two inputs part.
+        Correlated inputs, such as the number of holes and the total charge, may get large slopes of
+        opposite sign. Those would give wild predictions for a row that breaks the correlation.
         """
         return (rows @ self.axes).clip(*self.box) @ self.axes.T
 
-    def in_unit(self, scaled: Floats) -> Floats:
+    def to_target_unit(self, scaled: Floats) -> Floats:
         """Standardised predictions, in the target's unit and within the limits."""
         return self.target.undo(scaled).clip(*self.limits)
 
 
 @dataclass(frozen=True)
 class Products:
-    """Squares and products of inputs. They stop growing where the training rows end."""
+    """Squares and products of inputs. Inputs are first clipped to `box`, their training range."""
 
     columns: Ints
     box: Floats
 
     @classmethod
-    def fit(cls, rows: Floats, y: Floats, allowed: Bools) -> Self:
-        """Of the `allowed` columns, take those that are most correlated with `y`."""
-        columns = np.flatnonzero(allowed)
+    def fit(cls, rows: Floats, y: Floats, is_allowed: Bools) -> Self:
+        """Of the `is_allowed` columns, take those that are most correlated with `y`."""
+        columns = np.flatnonzero(is_allowed)
         order = np.argsort(-np.abs(y @ rows[:, columns]), kind="stable")
-        columns = columns[order[:_MOST_MULTIPLIED_INPUTS]]
+        columns = columns[order[:_MAX_MULTIPLIED_INPUTS]]
         return cls(columns, _range_of(rows[:, columns], 0))
 
     def terms(self, rows: Floats) -> Floats:
-        within = rows[:, self.columns].clip(*self.box)
+        clipped = rows[:, self.columns].clip(*self.box)
         first, second = np.triu_indices(len(self.columns))
-        return within[:, first] * within[:, second]
+        return clipped[:, first] * clipped[:, second]
 
 
 @dataclass(frozen=True)
@@ -138,9 +146,9 @@ class FourierFeatures:
     phases: Floats
 
     @classmethod
-    def draw(cls, inputs: int, seed: int) -> Self:
+    def draw(cls, input_count: int, seed: int) -> Self:
         rng = np.random.default_rng(seed)
-        frequencies = rng.normal(0, inputs**-0.5, (inputs, _FOURIER_FEATURES))
+        frequencies = rng.normal(0, input_count**-0.5, (input_count, _FOURIER_FEATURES))
         return cls(frequencies, rng.uniform(0, np.pi, _FOURIER_FEATURES))
 
     def terms(self, rows: Floats) -> Floats:
@@ -179,10 +187,10 @@ class MixedRows:
         with one_blas_thread():
             for in_logs, scale in scales.items():
                 standardised = scale.inputs.apply(X)
-                near = scale.near_the_data(standardised)
+                clipped = scale.clipped_to_training_box(standardised)
                 inputs[in_logs] = as_tree_input(standardised)
                 predictions[in_logs] = {
-                    k: each.predict(near) for k, each in starts[in_logs].items()
+                    name: start.predict(clipped) for name, start in starts[in_logs].items()
                 }
         return cls(scales, inputs, predictions)
 
@@ -196,7 +204,7 @@ class MixedRows:
         for first, (in_logs, start, _) in enumerate(KINDS):
             of_kind = slice(first, None, len(KINDS))
             scaled = self.start_predictions[in_logs][start][positions] + tree_outputs[of_kind]
-            predictions[of_kind] = self.scales[in_logs].in_unit(scaled)
+            predictions[of_kind] = self.scales[in_logs].to_target_unit(scaled)
         return predictions
 
 
@@ -231,9 +239,9 @@ class MixedTrees:
     ) -> Floats:
         """The weighted sum of the members, or their mean. Members of zero weight are skipped."""
         weights = np.full(len(self), 1 / len(self)) if weights is None else weights
-        used = np.flatnonzero(weights)
-        parts = self._predict_in_parts(X, used.tolist(), n_jobs)
-        return np.concatenate([(each * weights[used]).sum(axis=1) for each in parts])
+        used_members = np.flatnonzero(weights)
+        parts = self._predict_in_parts(X, used_members.tolist(), n_jobs)
+        return np.concatenate([(each * weights[used_members]).sum(axis=1) for each in parts])
 
     def _predict_in_parts(
         self, X: Floats, members: Sequence[int], n_jobs: int | None
@@ -245,7 +253,7 @@ class MixedTrees:
                 in_logs, start = self.kinds[member]
                 by_tree = self._trees_of(member).predict_each(rows.tree_inputs[in_logs], n_jobs)
                 scaled = rows.start_predictions[in_logs][start] + by_tree.mean(axis=1)
-                by_member[:, column] = self.scales[in_logs].in_unit(scaled)
+                by_member[:, column] = self.scales[in_logs].to_target_unit(scaled)
             yield by_member
 
     def _trees_of(self, member: int) -> Trees:
@@ -254,10 +262,10 @@ class MixedTrees:
 
 
 class MixedGrower:
-    """Grows the members of a mixed forest. Its methods are those of `PublishedGrower`."""
+    """Grows the members of a mixed forest. `PublishedGrower` documents the same methods."""
 
     def __init__(
-        self, X: Floats, y: Floats, groups: Ints, weights: Floats, seed: int, most_rows: int | None
+        self, X: Floats, y: Floats, groups: Ints, weights: Floats, seed: int, max_rows: int | None
     ) -> None:
         if len(y) < 2:
             raise InputError(
@@ -265,7 +273,7 @@ class MixedGrower:
                 "seen, so give it at least two."
             )
         self._groups = groups if groups.any() else np.arange(len(y))
-        self._row_weights, self._seed, self._most_rows = weights, seed, most_rows
+        self._row_weights, self._seed, self._max_rows = weights, seed, max_rows
         self._scales = {in_logs: Scales.fit(X, y, in_logs) for in_logs in (False, True)}
         self._starts: dict[bool, dict[str, Start]] = {}
         self._targets: dict[bool, Floats] = {}
@@ -285,9 +293,9 @@ class MixedGrower:
             self._groups,
             self._row_weights,
             int(np.random.default_rng([self._seed, member]).integers(2**31)),
-            self._most_rows,
+            self._max_rows,
             max_depth=max_depth,
-            min_weight_fraction_leaf=_LIGHTEST_LEAF / len(start),
+            min_weight_fraction_leaf=_MIN_LEAF_WEIGHT / len(start),
             **kind.tree_settings,
         )
 
@@ -300,26 +308,34 @@ class MixedGrower:
         return MixedTrees(self._scales, self._starts, kinds, trees)
 
     def _fit_starts(
-        self, rows: Floats, y: Floats, indicators: Bools
+        self, rows: Floats, y: Floats, is_indicator: Bools
     ) -> tuple[dict[str, Start], dict[str, Floats]]:
         """Each start by name, and its prediction of every row from the other groups."""
-        inputs, group_count = rows.shape[1], self._groups.max() + 1
-        products = Products.fit(rows, y, ~indicators)
+        input_count, group_count = rows.shape[1], self._groups.max() + 1
+        products = Products.fit(rows, y, ~is_indicator)
         # With about as many products as groups, a light penalty can win by luck and predict wildly.
-        least = _LEAST_PRODUCT_PENALTY * (products.terms(rows[:1]).size / group_count) ** 2
-        on_products = sorted({(slopes, max(more, least)) for slopes, more in _PRODUCT_PENALTIES})
+        min_penalty = _MIN_PRODUCT_PENALTY * (products.terms(rows[:1]).size / group_count) ** 2
+        product_penalties = sorted(
+            {
+                (slope_penalty, max(term_penalty, min_penalty))
+                for slope_penalty, term_penalty in _PRODUCT_PENALTIES
+            }
+        )
         choices: dict[str, tuple[Basis, list[tuple[float, float]]]] = {
             "line": (None, _LINE_PENALTIES),
-            "products": (products, on_products),
-            "surface": (FourierFeatures.draw(inputs, self._seed), _FOURIER_PENALTIES),
+            "products": (products, product_penalties),
+            "surface": (FourierFeatures.draw(input_count, self._seed), _FOURIER_PENALTIES),
         }
         starts = {"nothing": Start()}
         out_of_group: dict[str, Floats] = {"nothing": np.zeros(len(y))}
-        for name, (basis, pairs) in choices.items():
+        for name, (basis, penalty_pairs) in choices.items():
             design = _design(rows, basis)
             columns = np.arange(design.shape[1])
-            # Rows of one group repeat each other, so a penalty grows with the rows in a group.
-            penalties = [len(y) / group_count * np.where(columns < inputs, *pair) for pair in pairs]
+            # Rows of one group are not independent, so a penalty is scaled by the mean group size.
+            penalties = [
+                len(y) / group_count * np.where(columns < input_count, *pair)
+                for pair in penalty_pairs
+            ]
             ridge, predicted = fit_ridge(
                 design, y, self._groups, self._row_weights, columns, penalties, self._seed
             )
@@ -346,6 +362,6 @@ def _is_indicator(X: Floats) -> Bools:
 
 
 def _range_of(values: Floats, margin_share: float) -> Floats:
-    """The lowest and highest value of each column, widened by a share of their distance."""
+    """The lowest and highest value of each column, widened by a share of that range."""
     margin = margin_share * np.ptp(values, axis=0)
     return np.array([values.min(axis=0) - margin, values.max(axis=0) + margin])

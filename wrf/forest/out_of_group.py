@@ -17,13 +17,13 @@ from wrf.typing import Floats, Ints
 
 _TREES_IN_A_ROUND = 3
 _RIDGE_FOLDS = 20
-_ROWS_PER_LEAF_ROW = 4000
-"""A leaf needs one more row for each this many in the table, which bounds the size of a tree."""
+_ROWS_PER_LEAF_SIZE_STEP = 4000
+"""The minimum leaf size grows by one for every this many training rows, to bound a tree's size."""
 
 
 @dataclass(frozen=True)
 class Round:
-    """A few trees that between them are scored once on every training row."""
+    """A few trees that divide the training rows among them, each to score its own part."""
 
     trees: list[DecisionTreeRegressor]
     scored_rows: list[Ints]
@@ -38,6 +38,7 @@ class Round:
 
 
 def round_size(groups: Ints) -> int:
+    """The number of trees in a round: three, or fewer if there are fewer groups."""
     return min(_TREES_IN_A_ROUND, int(groups.max()) + 1)
 
 
@@ -47,27 +48,29 @@ def grow_round(
     groups: Ints,
     row_weights: Floats,
     seed: int,
-    most_rows: int | None,
+    max_rows: int | None,
     leaf: int,
     **settings: Any,
 ) -> Round:
     """Three trees, each grown without a third of the groups, and scored on that third.
 
-    `leaf` is the fewest rows in a leaf. A tree sees a sample of about `most_rows` rows at most,
-    which bounds its time. `settings` are those of scikit-learn's tree.
+    `leaf` is the fewest rows in a leaf. A tree sees a sample of about `max_rows` rows at most,
+    which bounds its time. `settings` go to scikit-learn's `DecisionTreeRegressor`.
     """
-    size = round_size(groups)
-    share = min(1, (most_rows or len(y)) / (len(y) * (1 - 1 / size)))
-    settings["min_samples_leaf"] = max(leaf, 1 + int(share * len(y)) // _ROWS_PER_LEAF_ROW)
-    trees, folds = [], k_folds(groups, size, seed)
-    for fold, (kept, _) in enumerate(folds):
-        if share < 1:
-            draws = np.random.default_rng([seed, fold]).random(len(y))[kept]
-            kept = kept[draws <= max(share, draws.min())]
+    tree_count = round_size(groups)
+    sampled_share = min(1, (max_rows or len(y)) / (len(y) * (1 - 1 / tree_count)))
+    settings["min_samples_leaf"] = max(
+        leaf, 1 + int(sampled_share * len(y)) // _ROWS_PER_LEAF_SIZE_STEP
+    )
+    trees, folds = [], k_folds(groups, tree_count, seed)
+    for fold, (training, _) in enumerate(folds):
+        if sampled_share < 1:
+            draws = np.random.default_rng([seed, fold]).random(len(y))[training]
+            training = training[draws <= max(sampled_share, draws.min())]
         sample_weight = np.zeros(len(y))
-        sample_weight[kept] = row_weights[kept]
+        sample_weight[training] = row_weights[training]
         trees.append(grow(rows, y, sample_weight, seed + fold, **settings))
-    return Round(trees, [held for _, held in folds])
+    return Round(trees, [held_out for _, held_out in folds])
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Ridge:
     """The intercept, then a slope for each column."""
 
     def predict(self, X: Floats, n_jobs: int | None = None) -> Floats:
-        """Rows × 1, as every learner of the stack predicts."""
+        """Predictions as rows × 1, the shape that the stacked forest needs of every learner."""
         return (self.coefficients[0] + X[:, self.columns] @ self.coefficients[1:])[:, None]
 
 
@@ -96,11 +99,15 @@ def fit_ridge(
     design = np.column_stack([np.ones(len(X)), X[:, columns]])
     weighted, target = design * np.sqrt(row_weights)[:, None], y * np.sqrt(row_weights)
     gram, moments = weighted.T @ weighted, weighted.T @ target
-    ridges = np.array([np.diag(np.append(0, penalty)) for penalty in penalties])
-    out_of_group = np.empty((len(y), len(ridges)))
-    for _, held in k_folds(groups, min(_RIDGE_FOLDS, groups.max() + 1), seed):
-        rows = weighted[held]
-        fitted = np.linalg.solve(gram - rows.T @ rows + ridges, moments - rows.T @ target[held])
-        out_of_group[held] = design[held] @ fitted.T
+    penalty_matrices = np.array([np.diag(np.append(0, penalty)) for penalty in penalties])
+    out_of_group = np.empty((len(y), len(penalty_matrices)))
+    for _, held_out in k_folds(groups, min(_RIDGE_FOLDS, groups.max() + 1), seed):
+        rows = weighted[held_out]
+        coefficients = np.linalg.solve(
+            gram - rows.T @ rows + penalty_matrices, moments - rows.T @ target[held_out]
+        )
+        out_of_group[held_out] = design[held_out] @ coefficients.T
     best = (row_weights[:, None] * np.square(out_of_group - y[:, None])).sum(axis=0).argmin()
-    return Ridge(columns, np.linalg.solve(gram + ridges[best], moments)), out_of_group[:, [best]]
+    return Ridge(columns, np.linalg.solve(gram + penalty_matrices[best], moments)), out_of_group[
+        :, [best]
+    ]

@@ -1,6 +1,8 @@
 """The stacked forest: its scikit-learn estimator, its members, and how they are blended.
 
 A learner is one fitted model. A member is the sum of one or two learners, in the target's unit.
+The blend is the weighted sum of the members. "Process" is the Gaussian process, and a trend is a
+physical law of the field, such as the scaled-distance law.
 """
 
 from dataclasses import dataclass, replace
@@ -40,15 +42,15 @@ _FORESTS: dict[str, tuple[str | None, dict[str, Any]]] = {
 }
 """Name → the learner whose out-of-bag residuals the forest is grown on, and the trees' settings."""
 _TREES = 48  # In each forest.
-_MOST_ROWS = 15_000  # A tree of a larger table sees a sample.
-_ROWS_FOR_THE_POWER = 300  # The Box–Cox power is chosen on a sample of this size.
-_LINE_PENALTIES = (1.0, 10.0, 100.0, 1000.0)
-_TREND_PENALTY = 0.1
+_MAX_ROWS_PER_TREE = 15_000  # A tree of a larger table sees a sample.
+_BOX_COX_SAMPLE_ROWS = 300  # The Box–Cox power is chosen on a sample of this size.
+_LINE_PENALTIES = (1.0, 10.0, 100.0, 1000.0)  # The ridge penalties tried for the linear model.
+_TREND_PENALTY = 0.1  # The ridge penalty on a trend's slopes.
 _PROCESS_PRIOR_WEIGHT = 6.0  # Every other member has a prior weight of 1.
 _BLEND_FOLDS = 5
-_ROWS_WORTH_THREADS = 300
+_ROWS_WORTH_THREADS = 300  # With fewer rows, one thread is faster.
 _ROWS_AT_ONCE = 25_000  # This bounds the memory, since the members copy the rows several times.
-_STORED_WITHOUT = "This stack was saved by version 0.1, which kept no {}. Fit it again."
+_SAVED_BY_OLD_VERSION = "This stack was saved by version 0.1, which kept no {}. Fit it again."
 
 
 class StackedForestRegressor(RegressorMixin, EncodingEstimator):
@@ -110,9 +112,9 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         `X` may hold text and empty cells. `sample_weight` says how much each row counts, and zero
         leaves it out. Rows with the same label in `groups` are left out together.
         """
-        given = weighted_rows(X, y, sample_weight)
-        matrix, y = self._encode_training(given.X, given.y)
-        groups, weights = given.group_numbers(groups), given.weights
+        training = weighted_rows(X, y, sample_weight)
+        matrix, y = self._encode_training(training.X, training.y)
+        groups, weights = training.group_numbers(groups), training.weights
         if groups.max() == 0:
             raise InputError(
                 "The stack got 1 sample, or one group of rows. It tests each group on a model of "
@@ -124,34 +126,36 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         sources = np.concatenate([self.encoder_.sources, compound_sources])
         n_jobs = self.n_jobs if len(y) > _ROWS_WORTH_THREADS else 1
         with one_blas_thread():
-            indicators = self.encoder_.is_indicator
-            self.input_scale_ = InputScale.fit(matrix, indicators, in_trend, compounds)
-            rows = self.input_scale_.apply(matrix, self._empty_numbers(given.X))
-            named, learners, out_of_bag = fit_members(
+            is_indicator = self.encoder_.is_indicator
+            self.input_scale_ = InputScale.fit(matrix, is_indicator, in_trend, compounds)
+            rows = self.input_scale_.apply(matrix, self._empty_numbers(training.X))
+            members_by_name, learners, out_of_bag = fit_members(
                 rows, y, groups, weights, sources, trends, seed, n_jobs
             )
-            members = list(named.values())
+            members = list(members_by_name.values())
             self.blend_ = Blend.fit(members, out_of_bag, y, groups, weights)
             predicted = blend_out_of_group(members, out_of_bag, y, groups, weights, seed)
         self.learners_ = {name: learners[name] for name in sorted(self.blend_.learners)}
-        self.member_names_, self.weights_ = list(named), self.blend_.weights
+        self.member_names_, self.weights_ = list(members_by_name), self.blend_.weights
         self._out_of_bag = OutOfBag(y.copy(), predicted, groups)
         self._sample = importance_sample(rows[:, : matrix.shape[1]], seed)
-        self.oob_prediction_ = np.empty(len(given.kept))
-        self.oob_prediction_[given.kept] = predicted
-        if not given.kept.all():
-            self.oob_prediction_[~given.kept] = self.predict(take_rows(X, ~given.kept))
+        self.oob_prediction_ = np.empty(len(training.is_included))
+        self.oob_prediction_[training.is_included] = predicted
+        if not training.is_included.all():
+            self.oob_prediction_[~training.is_included] = self.predict(
+                take_rows(X, ~training.is_included)
+            )
         return self
 
     def predict(self, X: ArrayLike) -> Floats:
         """The weighted sum of the members' predictions for each row of `X`."""
         check_is_fitted(self)
-        matrix, empty = self._encode(X), self._empty_numbers(X)
+        matrix, is_empty = self._encode(X), self._empty_numbers(X)
         predictions = np.empty(len(matrix))
         with one_blas_thread():
             for start in range(0, len(matrix), _ROWS_AT_ONCE):
                 part = slice(start, start + _ROWS_AT_ONCE)
-                rows = self.input_scale_.apply(matrix[part], empty[part])
+                rows = self.input_scale_.apply(matrix[part], is_empty[part])
                 predictions[part] = self._predict_scaled(rows)
         return predictions
 
@@ -163,7 +167,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         """
         predictions = self.predict(X)
         if not hasattr(self, "_out_of_bag"):
-            raise InputError(_STORED_WITHOUT.format("intervals"))
+            raise InputError(_SAVED_BY_OLD_VERSION.format("intervals"))
         return self._out_of_bag.interval(predictions, confidence)
 
     @property
@@ -171,7 +175,7 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         """Each input's share of the mean squared change in predictions when it is shuffled."""
         check_is_fitted(self)
         if not hasattr(self, "_sample"):
-            raise AttributeError(_STORED_WITHOUT.format("importances"))
+            raise AttributeError(_SAVED_BY_OLD_VERSION.format("importances"))
 
         def predict(rows: Floats) -> Floats:
             return self._predict_scaled(self.input_scale_.with_compounds(rows))
@@ -190,8 +194,12 @@ class StackedForestRegressor(RegressorMixin, EncodingEstimator):
         appended as a further column. The last result is columns × compound terms, of powers.
         """
         sources, names = self.encoder_.sources, getattr(self, "feature_names_in_", None)
-        numeric = np.flatnonzero(~self.encoder_.is_indicator)
-        column_of = {} if names is None else {names[sources[at]]: int(at) for at in numeric}
+        numeric_columns = np.flatnonzero(~self.encoder_.is_indicator)
+        column_of = (
+            {}
+            if names is None
+            else {names[sources[column]]: int(column) for column in numeric_columns}
+        )
         width, compounds = len(sources), []
         in_trend = np.zeros(width, dtype=bool)
 
@@ -235,6 +243,7 @@ class Member:
 
     learners: list[str]
     output: int
+    """Which column of the learners' predictions is summed."""
     scale: TargetScale
     prior_weight: float = 1.0
     """The blend is shrunk towards weights in proportion to this."""
@@ -258,26 +267,30 @@ def fit_members(
 ) -> tuple[dict[str, Member], dict[str, Learner], dict[str, Floats]]:
     """The members, their learners, and each learner's out-of-bag outputs, all by name.
 
-    `weights` are the rows', `sources` gives each column's input, and `trends` each law's columns.
+    `weights` has one for each row. `sources` gives the input that each column comes from, and
+    `trends` each law's columns.
     """
     members: dict[str, Member] = {}
     fits: dict[str, tuple[Learner, Floats]] = {}
-    log, every_column = TargetScale.fit(y, 0.0), np.arange(X.shape[1])
+    log_scale, every_column = TargetScale.fit(y, 0.0), np.arange(X.shape[1])
     in_trend = np.zeros(X.shape[1], dtype=bool)
     for name, columns in trends.items():
         in_trend[columns] = True
         penalty = [np.full(len(columns), _TREND_PENALTY)]
-        fits[f"trend {name}"] = fit_ridge(X, log.apply(y), groups, weights, columns, penalty, seed)
-        members[name] = Member([f"trend {name}"], 0, log)
+        fits[f"trend {name}"] = fit_ridge(
+            X, log_scale.apply(y), groups, weights, columns, penalty, seed
+        )
+        members[name] = Member([f"trend {name}"], 0, log_scale)
 
     prior = Prior.fit(X, sources, list(trends.values()))
     power = _choose_power(X, y, groups, prior, seed)
-    # The likeliest power suits the small values, but squared error asks for one nearer to 1.
-    scale, milder = TargetScale.fit(y, power), TargetScale.fit(y, (power + 1) / 2)
-    Y = np.column_stack([scale.apply(y), milder.apply(y)])
+    # The likeliest Box–Cox power fits small targets best, while a power nearer to 1 gives less
+    # squared error. So the process is fitted on both scales.
+    scale, milder_scale = TargetScale.fit(y, power), TargetScale.fit(y, (power + 1) / 2)
+    Y = np.column_stack([scale.apply(y), milder_scale.apply(y)])
     fits["process"] = fit_process(X, Y, groups, weights, prior, seed, n_jobs)
     members["process"] = Member(["process"], 0, scale, _PROCESS_PRIOR_WEIGHT)
-    members["process, milder scale"] = Member(["process"], 1, milder, _PROCESS_PRIOR_WEIGHT)
+    members["process, milder scale"] = Member(["process"], 1, milder_scale, _PROCESS_PRIOR_WEIGHT)
 
     penalties = [np.where(in_trend, 1.0, each) for each in _LINE_PENALTIES]
     fits["line"] = fit_ridge(X, Y[:, 0], groups, weights, every_column, penalties, seed)
@@ -302,7 +315,7 @@ def fit_forest(
     rows = as_tree_input(X)
 
     def grow(round_seed: int) -> tuple[Round, Floats]:
-        grown = grow_round(rows, y, groups, weights, round_seed, _MOST_ROWS, **settings)
+        grown = grow_round(rows, y, groups, weights, round_seed, _MAX_ROWS_PER_TREE, **settings)
         return grown, grown.training_predictions(rows)
 
     seeds = np.random.default_rng(seed).integers(2**31, size=_TREES // round_size(groups)).tolist()
@@ -313,7 +326,7 @@ def fit_forest(
 
 def _choose_power(X: Floats, y: Floats, groups: Ints, prior: Prior, seed: int) -> float:
     """The Box–Cox power under which the target is likeliest, given the prior's kernel."""
-    rows = sample_rows(groups, _ROWS_FOR_THE_POWER, seed)
+    rows = sample_rows(groups, _BOX_COX_SAMPLE_ROWS, seed)
     kernel = replace(prior.kernel(prior.mean), group=0.0, noise=0.0)
     surface, features = kernel.between(X[rows], X[rows]), prior.curves.features(X[rows])
     return likeliest_power(y[rows], kernel.covariance(surface, features, groups[rows]))
@@ -336,19 +349,22 @@ class Blend:
         row_weights: Floats,
     ) -> Self:
         members = [
-            replace(member, scale=member.scale.unbiased(y, member.total(outputs), row_weights))
+            replace(
+                member, scale=member.scale.bias_corrected(y, member.total(outputs), row_weights)
+            )
             for member in members
         ]
-        each = np.column_stack([member.predict(outputs) for member in members])
-        errors = (each - y[:, None]) * np.sqrt(row_weights / row_weights.mean())[:, None]
+        by_member = np.column_stack([member.predict(outputs) for member in members])
+        errors = (by_member - y[:, None]) * np.sqrt(row_weights / row_weights.mean())[:, None]
         power = members[-1].scale.power
         if power is not None and y.max() > 0:
-            # Where scatter grows with the target, a few large rows would decide the weights.
-            level = np.maximum(each.mean(axis=1), np.quantile(y[y > 0], 0.1))
-            errors /= level[:, None] ** ((1 - power) / 2)
+            # Scatter grows with the target, so errors are divided by a power of the prediction.
+            # Otherwise a few large targets would decide the weights.
+            typical_prediction = np.maximum(by_member.mean(axis=1), np.quantile(y[y > 0], 0.1))
+            errors /= typical_prediction[:, None] ** ((1 - power) / 2)
         gram = errors.T @ errors / len(y)
         prior = np.array([member.prior_weight for member in members])
-        # On the simplex, this matrix takes weights to their departure from the prior weights.
+        # For weights that sum to one, `departure @ weights` is their difference from the prior's.
         departure = np.eye(len(members)) - prior[:, None] / prior.sum()
         ridge = gram.diagonal().min() / np.sqrt(len(np.unique(groups)))
         return cls(members, exact_weights(gram + ridge * departure.T @ departure, 0.0))
@@ -359,8 +375,10 @@ class Blend:
         return {name for i in np.flatnonzero(self.weights) for name in self.members[i].learners}
 
     def predict(self, outputs: dict[str, Floats]) -> Floats:
-        used = np.flatnonzero(self.weights)
-        return np.sum([self.weights[i] * self.members[i].predict(outputs) for i in used], axis=0)
+        used_members = np.flatnonzero(self.weights)
+        return np.sum(
+            [self.weights[i] * self.members[i].predict(outputs) for i in used_members], axis=0
+        )
 
 
 def blend_out_of_group(
@@ -373,9 +391,11 @@ def blend_out_of_group(
 ) -> Floats:
     """Each row's blended prediction, with weights learned on other groups."""
     prediction = np.empty(len(y))
-    for kept, held in k_folds(groups, min(_BLEND_FOLDS, groups.max() + 1), seed):
-        blend = Blend.fit(members, _take(outputs, kept), y[kept], groups[kept], row_weights[kept])
-        prediction[held] = blend.predict(_take(outputs, held))
+    for training, held_out in k_folds(groups, min(_BLEND_FOLDS, groups.max() + 1), seed):
+        blend = Blend.fit(
+            members, _take(outputs, training), y[training], groups[training], row_weights[training]
+        )
+        prediction[held_out] = blend.predict(_take(outputs, held_out))
     return prediction
 
 

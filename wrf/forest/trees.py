@@ -14,8 +14,8 @@ from wrf.parallel import in_threads
 from wrf.sklearn_internals import assemble_tree, fit_unlogged
 from wrf.typing import Floats, Ints
 
-_LEAF = -1
-_ROWS_WORTH_A_THREAD = 1000
+_LEAF = -1  # scikit-learn's child index for a node that has no children.
+_ROWS_WORTH_A_THREAD = 1000  # Predicting fewer rows takes less time than starting a thread.
 _STORED_FIELDS = {
     "left_child": ("children_left", np.int32),
     "right_child": ("children_right", np.int32),
@@ -26,7 +26,10 @@ _STORED_FIELDS = {
 
 
 class _Generator(threading.local):
-    """A random generator for each thread. Making a new one takes as long as a small tree."""
+    """A random generator for each thread.
+
+    Making a new one costs as much as growing a small tree.
+    """
 
     def __init__(self) -> None:
         self.state = np.random.RandomState()
@@ -43,7 +46,7 @@ def as_tree_input(X: Floats) -> Floats:
 def grow(
     X: Floats, y: Floats, sample_weight: Floats, seed: int, **settings: object
 ) -> DecisionTreeRegressor:
-    """One tree on `as_tree_input` rows, without the checks that cost more than a small tree."""
+    """Fit one tree to rows from `as_tree_input`, skipping scikit-learn's slow input checks."""
     _generator.state.seed(seed)
     with config_context(skip_parameter_validation=True, assume_finite=True):
         tree = DecisionTreeRegressor(random_state=_generator.state, **settings)
@@ -53,7 +56,7 @@ def grow(
 
 
 def predict_tree(tree: DecisionTreeRegressor, rows: Floats) -> Floats:
-    """Predict `as_tree_input` rows, without the checks that cost more than one row does."""
+    """Predict rows from `as_tree_input`, skipping scikit-learn's slow input checks."""
     return tree.tree_.predict(rows)[:, 0]
 
 
@@ -69,26 +72,28 @@ class Trees:
     def predict_each(self, X: Floats, n_jobs: int | None = None) -> Floats:
         """Rows × trees."""
         rows = as_tree_input(X)
-        each = np.empty((len(self), len(rows)))
+        by_tree = np.empty((len(self), len(rows)))
 
         def fill(index: int) -> None:
-            each[index] = predict_tree(self.estimators[index], rows)
+            by_tree[index] = predict_tree(self.estimators[index], rows)
 
         in_threads(fill, range(len(self)), n_jobs if len(rows) > _ROWS_WORTH_A_THREAD else 1)
-        return each.T
+        return by_tree.T
 
     def predict(self, X: Floats, weights: Floats, n_jobs: int | None = None) -> Floats:
         """The weighted sum of the trees. Trees of zero weight are skipped."""
-        used = [(self.estimators[i], weights[i]) for i in np.flatnonzero(weights)]
+        weighted_trees = [(self.estimators[i], weights[i]) for i in np.flatnonzero(weights)]
 
-        def total(rows: Floats) -> Floats:
+        def weighted_sum(rows: Floats) -> Floats:
             result = np.zeros(len(rows))
-            for tree, weight in used:
+            for tree, weight in weighted_trees:
                 result += weight * predict_tree(tree, rows)
             return result
 
-        parts = max(1, min(effective_n_jobs(n_jobs), len(X) // _ROWS_WORTH_A_THREAD))
-        return np.concatenate(in_threads(total, np.array_split(as_tree_input(X), parts), parts))
+        part_count = max(1, min(effective_n_jobs(n_jobs), len(X) // _ROWS_WORTH_A_THREAD))
+        return np.concatenate(
+            in_threads(weighted_sum, np.array_split(as_tree_input(X), part_count), part_count)
+        )
 
     def __reduce__(self) -> tuple[type, tuple[list[DecisionTreeRegressor]]]:
         # A pickle or a copy keeps the trees whole, with their settings, impurities and counts.
@@ -97,7 +102,7 @@ class Trees:
     def __getstate__(self) -> dict[str, Any]:
         """What a saved model holds: no more than predicting needs."""
         trees = [estimator.tree_ for estimator in self.estimators]
-        # Zeros at the splits, whose values are never read, halve the compressed file.
+        # Only the leaves' values are ever read. Zeroing the others halves the compressed file.
         values = [np.where(tree.children_left == _LEAF, tree.value.ravel(), 0) for tree in trees]
         return {
             "inputs": int(self.estimators[0].n_features_in_),
@@ -120,12 +125,17 @@ class Trees:
             self.estimators.append(assemble_tree(nodes, values, int(depth), state["inputs"]))
 
 
-def _check_tree(nodes: dict[str, Ints], size: int, inputs: int) -> None:
+def _check_tree(nodes: dict[str, Ints], node_count: int, input_count: int) -> None:
     """Refuse damaged nodes, because scikit-learn follows their indices without a check."""
-    if size and all(len(column) == size for column in nodes.values()):
+    if node_count and all(len(column) == node_count for column in nodes.values()):
         splits = np.flatnonzero(nodes["left_child"] != _LEAF)
         children = np.array([nodes["left_child"][splits], nodes["right_child"][splits]])
         features = nodes["feature"][splits]
-        if ((children > splits) & (children < size) & (features >= 0) & (features < inputs)).all():
+        if (
+            (children > splits)
+            & (children < node_count)
+            & (features >= 0)
+            & (features < input_count)
+        ).all():
             return
     raise InputError("The stored model is damaged: one of its trees is not a tree.")

@@ -45,20 +45,20 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
     random_state, n_jobs
         As in scikit-learn. Results do not depend on `n_jobs`.
     rules
-        `published` moves a swarm as its authors' program does, and `improved` as we do.
+        A swarm's update equations: `published` (its authors') or `improved` (see `wrf.swarms`).
     max_samples
         The most rows that a tree draws. By default it draws as many as there are.
     forest
         `published` weights a random forest's trees on the rows that they were grown on. `mixed`
-        weights members that differ, on rows that they have not seen, and is more accurate. Each of
-        its `n_estimators` members is a smooth start, or none, and three trees.
+        is more accurate: it weights members of several kinds, on rows that they have not seen. Each
+        of its `n_estimators` members is three trees, most often added to a smooth regression.
 
     Attributes
     ----------
     weights_
         One for each tree, or each member of a mixed forest. They are not negative, and sum to one.
     gram_
-        The trees' errors, from which `wrf.weights.solve_gram` weights them. It is not saved.
+        The Gram matrix of the trees' residuals, for `wrf.weights.solve_gram`. It is not saved.
     trees_
         The trees. `trees_.predict_each(encoder_.encode(X))` gives rows × trees.
     encoder_
@@ -120,7 +120,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
             it out.
         groups
             A mixed forest leaves rows with the same label out together, unless all have one label.
-            The published forest ignores them: each of its trees draws rows.
+            The published forest ignores groups: each of its trees draws single rows.
         """
         check_choice("forest", self.forest, FORESTS)
         check_scalar(self.n_estimators, "n_estimators", Integral, min_val=1)
@@ -144,8 +144,8 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
             members, outputs = zip(*grown, strict=True)
             self.trees_ = grower.assemble(members)
             by_member = grower.training.predictions(np.array(outputs), np.arange(len(target))).T
-            unit = weights.target_sd(target, rows.weights)
-            self.gram_ = weights.residual_gram(by_member, target, unit, rows.weights)
+            target_sd = weights.target_sd(target, rows.weights)
+            self.gram_ = weights.residual_gram(by_member, target, target_sd, rows.weights)
             settings = (self.weighting, self.gamma, self.swarm_size, self.iterations)
             self.weights_ = weights.solve_gram(self.gram_, *settings, seed=seed, rules=self.rules)
         if isinstance(self.trees_, MixedTrees):
@@ -167,9 +167,12 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
         return forest
 
     def stored_state(self) -> dict[str, object]:
-        """The attributes that `wrf.saving` stores. A user's own swarm leaves only its name."""
-        kept = {name: value for name, value in vars(self).items() if name != "gram_"}
-        return kept | {"weighting": name_of(self.weighting)}
+        """The attributes that `wrf.saving` stores.
+
+        Of a user's swarm class, only the name is kept.
+        """
+        state = {name: value for name, value in vars(self).items() if name != "gram_"}
+        return state | {"weighting": name_of(self.weighting)}
 
     @property
     def estimators_(self) -> list[DecisionTreeRegressor] | list[MixedTrees]:
@@ -210,20 +213,21 @@ class PublishedGrower:
     """
 
     def __init__(
-        self, X: Floats, y: Floats, groups: Ints, weights: Floats, seed: int, most_rows: int | None
+        self, X: Floats, y: Floats, groups: Ints, weights: Floats, seed: int, max_rows: int | None
     ) -> None:
         self.training = self.new_rows(X)
         self._columns = np.asfortranarray(self.training.tree_inputs)  # A split reads one column.
         self._y, self._seed, self._every_row = y, seed, np.arange(len(y))
-        self._draws = min(len(y), most_rows or len(y))
-        # A light row is seldom drawn. Were it drawn and then weighted, it would still fill a leaf.
+        self._draws = min(len(y), max_rows or len(y))
+        # Weights set each row's chance of being drawn. If they weighted the drawn rows instead, a
+        # row of tiny weight could still make up a whole leaf.
         self._chances = weights / weights.sum() if np.ptp(weights) else None
 
     def grow(self, member: int, max_depth: int | None) -> Round:
         """The trees of one member. They do not depend on how many members there are."""
-        rng, rows = np.random.default_rng([self._seed, member]), len(self._y)
+        rng, row_count = np.random.default_rng([self._seed, member]), len(self._y)
         if self._chances is None:
-            counts = np.bincount(rng.integers(rows, size=self._draws), minlength=rows)
+            counts = np.bincount(rng.integers(row_count, size=self._draws), minlength=row_count)
         else:
             counts = rng.multinomial(self._draws, self._chances)
         seed = (self._seed + member) % 2**32

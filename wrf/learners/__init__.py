@@ -16,12 +16,13 @@ from wrf.learners.trees import fit_cart, fit_chaid, fit_full_tree
 
 __all__ = ["DESCRIPTIONS", "LEARNERS", "Learner", "formula_of", "parents_of"]
 
-_TREES = 101
+_FOREST_TREES = 101
 
 
 def _with_ensembles(
     name: str, method: Method, plural: str, description: str
 ) -> dict[str, tuple[Method, str]]:
+    """The entries of `_METHODS` for a learner, and for its bagged and boosted ensembles."""
     return {
         name: (method, description),
         f"{name}_bagged": (
@@ -37,8 +38,8 @@ def _with_ensembles(
 
 _METHODS: dict[str, tuple[Method, str]] = {
     "rf": (
-        partial(bag, fit_full_tree, members=_TREES),
-        f"An untuned random forest of {_TREES} full-grown trees.",
+        partial(bag, fit_full_tree, members=_FOREST_TREES),
+        f"An untuned random forest of {_FOREST_TREES} full-grown trees.",
     ),
     **_with_ensembles(
         "cart",
@@ -73,6 +74,6 @@ _METHODS: dict[str, tuple[Method, str]] = {
 LEARNERS: dict[str, Callable[[int], Learner]] = {
     name: partial(Learner, method) for name, (method, _) in _METHODS.items()
 }
-"""Each makes an unfitted estimator from a seed."""
+"""By name, a function from a seed to an unfitted estimator."""
 DESCRIPTIONS = {name: description for name, (_, description) in _METHODS.items()}
 """A sentence about each learner, for the report."""

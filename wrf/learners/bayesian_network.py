@@ -13,7 +13,8 @@ from wrf.errors import InputError
 from wrf.learners.learner import Categories, Learner, Rows, bin_edges, categorise
 from wrf.typing import Floats, Ints
 
-_FEWEST_BINS, _MOST_BINS = 3, 10
+_MIN_BINS = 3
+_MAX_BINS = 10
 _PRIOR_ROWS = 5
 """Each table of probabilities is smoothed towards a coarser one, which counts as this many rows."""
 
@@ -24,7 +25,8 @@ class BayesianNetwork:
     parents: Ints
     """For each input, the input that it depends on. The root is its own parent."""
     log_tables: list[Floats]
-    """For each input: its parent's category × its own × the target's bin."""
+    """For each input, log probabilities: its parent's category × its category × the target's bin.
+    """
     log_prior: Floats
     bin_means: Floats
 
@@ -32,14 +34,14 @@ class BayesianNetwork:
         """The posterior mean."""
         codes = [categories.of(X) for categories in self.inputs]
         log_joint = np.tile(self.log_prior, (len(X), 1))
-        for own, parent, table in zip(codes, self.parents, self.log_tables, strict=True):
-            log_joint += table[codes[parent], own]
+        for input_codes, parent, table in zip(codes, self.parents, self.log_tables, strict=True):
+            log_joint += table[codes[parent], input_codes]
         return softmax(log_joint, axis=1) @ self.bin_means
 
 
 def fit_bayesian_network(rows: Rows, rng: np.random.Generator) -> BayesianNetwork:
-    # A table has a cell for each bin of three variables, so this leaves about a row for each.
-    bins = int(np.clip(round(len(rows.y) ** (1 / 3)), _FEWEST_BINS, _MOST_BINS))
+    # A probability table has bins³ cells, so the cube root gives about one row for each cell.
+    bins = int(np.clip(round(len(rows.y) ** (1 / 3)), _MIN_BINS, _MAX_BINS))
     inputs = categorise(rows, bins)
     codes = [categories.of(rows.X) for categories in inputs]
     target = np.searchsorted(bin_edges(rows.y, bins), rows.y)
@@ -52,11 +54,12 @@ def fit_bayesian_network(rows: Rows, rng: np.random.Generator) -> BayesianNetwor
 
     information = np.zeros((len(inputs), len(inputs)))
     for first, second in combinations(range(len(inputs)), 2):
-        shared = _conditional_information(counts(first, second))
-        information[first, second] = information[second, first] = shared
+        mutual_information = _conditional_information(counts(first, second))
+        information[first, second] = information[second, first] = mutual_information
     parents = _maximum_spanning_tree(information)
     tables = [
-        _log_table(counts(parent, own), is_root=parent == own) for own, parent in enumerate(parents)
+        _log_table(counts(parent, child), is_root=parent == child)
+        for child, parent in enumerate(parents)
     ]
     means = np.bincount(target, rows.y) / sizes
     return BayesianNetwork(inputs, parents, tables, np.log(sizes / sizes.sum()), means)
@@ -78,29 +81,34 @@ def parents_of(model: Learner) -> dict[str, str | None]:
         raise InputError("Only a fitted `bayesian_network` has a tree of dependence.")
     names = model.input_names_
     return {
-        names[own]: None if parent == own else names[parent]
-        for own, parent in enumerate(network.parents)
+        names[child]: None if parent == child else names[parent]
+        for child, parent in enumerate(network.parents)
     }
 
 
 def _conditional_information(counts: Ints) -> float:
     """The mutual information of two inputs given the target, times the number of rows."""
 
-    def summed(table: Ints) -> float:
+    def sum_n_log_n(table: Ints) -> float:
         return float(xlogy(table, table).sum())
 
     by_target = counts.sum(axis=(0, 1))
-    return summed(counts) + summed(by_target) - summed(counts.sum(0)) - summed(counts.sum(1))
+    return (
+        sum_n_log_n(counts)
+        + sum_n_log_n(by_target)
+        - sum_n_log_n(counts.sum(0))
+        - sum_n_log_n(counts.sum(1))
+    )
 
 
 def _maximum_spanning_tree(information: Floats) -> Ints:
     """Each input's parent, by Prim's algorithm. The first input is the root."""
     parents = np.zeros(len(information), dtype=int)
-    joined = np.arange(len(information)) == 0
-    while not joined.all():
-        links = np.where(np.outer(joined, ~joined), information, -np.inf)
+    is_in_tree = np.arange(len(information)) == 0
+    while not is_in_tree.all():
+        links = np.where(np.outer(is_in_tree, ~is_in_tree), information, -np.inf)
         parent, child = np.unravel_index(links.argmax(), links.shape)
-        parents[child], joined[child] = parent, True
+        parents[child], is_in_tree[child] = parent, True
     return parents
 
 

@@ -1,9 +1,9 @@
 """Gene expression programming (Ferreira 2001): a formula for the target, found by evolution.
 
 A gene is a row of symbols, read breadth-first: each function takes the next unused symbols as its
-operands. Symbols number the functions, then the constants, then the columns of the data. A
+operands. A symbol is an integer: the functions come first, then the constants, then the columns. A
 chromosome is the sum of three genes, and a population is an array of chromosomes × genes × symbols.
-Evolution finds the genes, and least squares then finds the numbers in and before them.
+Evolution finds the genes, and least squares then fits their coefficients and inner factors.
 """
 
 import json
@@ -32,9 +32,9 @@ class Function:
     """Whether a factor on its last operand changes its shape, and not only its size."""
 
 
-def _divide(above: Floats, below: Floats) -> Floats:
-    # A divisor that changes sign has a pole between the rows, so it must be positive.
-    return np.where(below > 0, above / below, np.nan)
+def _divide(numerator: Floats, denominator: Floats) -> Floats:
+    # The divisor must be positive. If it changed sign, the formula would have a pole between rows.
+    return np.where(denominator > 0, numerator / denominator, np.nan)
 
 
 FUNCTIONS = (
@@ -51,46 +51,50 @@ CONSTANTS = (0.3, 1.0, 3.0)
 FIRST_CONSTANT = len(FUNCTIONS)
 
 HEAD = 5
-"""A gene's first symbols may be functions. The rest are just enough to give them all operands."""
+"""The length of a gene's head, where functions may occur. The tail holds only operands."""
 LENGTH = 2 * HEAD + 1
 GENES = 3
 CHROMOSOMES = 100
 
 _GENERATIONS = 100
 _PATIENCE = 30  # Evolution stops after this many generations without gain.
-_EVOLUTION_ROWS = 150
+_EVOLUTION_ROWS = 150  # Evolution uses a sample of about this many rows.
 _TOURNAMENT_SIZE = 3
-_LONGEST_TRANSPOSON = 3
-# The chances of a change to each symbol, to each gene, and to each chromosome.
-_MUTATION = 0.08
-_INVERSION = _TRANSPOSITION = 0.1
-_RECOMBINATION = 0.3
-# The chances that a new symbol in a head is a function, and that any other is a constant.
-_FUNCTION_SHARE, _CONSTANT_SHARE = 0.55, 0.15
+_LONGEST_TRANSPOSON = 3  # The longest run of symbols that transposition copies.
+_MUTATION_RATE = 0.08  # For each symbol.
+_INVERSION_RATE = 0.1  # For each gene.
+_TRANSPOSITION_RATE = 0.1  # For each gene.
+_RECOMBINATION_RATE = 0.3  # For each chromosome.
+_FUNCTION_SHARE = 0.55  # The chance that a new symbol in a head is a function.
+_CONSTANT_SHARE = 0.15  # The chance that any other new symbol is a constant, and not a column.
 
 _SYMBOL_COST = 0.5  # A symbol counts as half a parameter in the Bayesian information criterion.
-_ROUNDING = 1e-10  # A smaller share of the target's variance is only rounding error.
-_REFINING_STEPS = 15
+_NEGLIGIBLE_VARIANCE_SHARE = (
+    1e-10  # A smaller share of the target's variance is only rounding error.
+)
+_REFINING_STEPS = 15  # The most evaluations in the least-squares fit of the factors.
 _PRINTED_DIGITS = 6
 _NEGLIGIBLE_INTERCEPT = 1e-7  # In standard deviations of the target.
 
-_PLACES = np.arange(LENGTH)
-_OPERANDS = np.array([*(function.operands for function in FUNCTIONS), 0])
+_POSITIONS = np.arange(LENGTH)
+_OPERAND_COUNTS = np.array([*(function.operands for function in FUNCTIONS), 0])
 _FUNCTION_POOL = np.repeat(np.arange(len(FUNCTIONS)), [each.frequency for each in FUNCTIONS])
-_HAS_FACTOR = [symbol for symbol, function in enumerate(FUNCTIONS) if function.has_factor]
+_SYMBOLS_WITH_FACTOR = [symbol for symbol, function in enumerate(FUNCTIONS) if function.has_factor]
 
 
 @dataclass(frozen=True)
 class Formula:
-    """`intercept + Σ coefficient·gene`."""
+    """An evolved formula: `intercept + Σ coefficient·gene`."""
 
     genes: Ints
     factors: Floats
+    """Genes × symbols: the number that multiplies each function's last operand."""
     coefficients: Floats
     intercept: float
     target_mean: float
     """The prediction where a gene is undefined."""
     limits: tuple[float, float]
+    """The lowest and the highest prediction."""
 
     def __call__(self, X: Floats) -> Floats:
         with np.errstate(all="ignore"):
@@ -106,9 +110,9 @@ def fit_gep(rows: Rows, rng: np.random.Generator) -> Formula:
     genes = _evolve(X[sample], y[sample], rng)
     genes = genes[_useful_genes(genes, X, y)]
     factors = _fit_factors(genes, X, y)
-    # A gene is no longer needed if it only corrected a factor of another, which is now fitted.
-    if not (kept := _useful_genes(genes, X, y, factors)).all():
-        genes = genes[kept]
+    # With the factors fitted, a gene that only made up for another's wrong factor is redundant.
+    if not (is_useful := _useful_genes(genes, X, y, factors)).all():
+        genes = genes[is_useful]
         factors = _fit_factors(genes, X, y)
     intercept, *coefficients = _regress(express(genes, X, factors), y)
     limits = (float(y.min() - np.ptp(y)), float(y.max() + np.ptp(y)))
@@ -141,8 +145,8 @@ def formula_of(model: Learner) -> str:
 
 
 def parse(genes: Ints) -> tuple[Ints, Bools]:
-    """For each symbol: where its first operand is, and whether the formula reaches it."""
-    operands = _OPERANDS[np.minimum(genes, FIRST_CONSTANT)]
+    """For each symbol: where its first operand is, and whether the formula uses the symbol."""
+    operands = _OPERAND_COUNTS[np.minimum(genes, FIRST_CONSTANT)]
     first_operand = 1 + operands.cumsum(axis=-1) - operands
     return first_operand, np.logical_and.accumulate(np.arange(LENGTH) < first_operand, axis=-1)
 
@@ -152,98 +156,110 @@ def express(genes: Ints, X: Floats, factors: Floats | None = None) -> Floats:
 
     `factors` has the shape of `genes`, and multiplies each function's last operand.
     """
-    first_operand, reached = parse(genes)
-    is_function = reached & (genes < FIRST_CONSTANT)
+    first_operand, is_used = parse(genes)
+    is_function = is_used & (genes < FIRST_CONSTANT)
     # A row of `values` for each constant and column, and then for each function that is reached.
-    terminals = len(CONSTANTS) + X.shape[1]
-    values = np.empty((terminals + is_function.sum(), len(X)))
+    terminal_count = len(CONSTANTS) + X.shape[1]
+    values = np.empty((terminal_count + is_function.sum(), len(X)))
     values[: len(CONSTANTS)] = np.array(CONSTANTS)[:, None]
-    values[len(CONSTANTS) : terminals] = X.T
-    slots = genes - FIRST_CONSTANT
-    slots[is_function] = np.arange(terminals, len(values))
+    values[len(CONSTANTS) : terminal_count] = X.T
+    value_rows = genes - FIRST_CONSTANT
+    value_rows[is_function] = np.arange(terminal_count, len(values))
     with np.errstate(all="ignore"):
-        for place in reversed(range(HEAD)):
-            symbols = np.where(is_function[:, place], genes[:, place], -1)
+        for position in reversed(range(HEAD)):
+            symbols = np.where(is_function[:, position], genes[:, position], -1)
             for symbol, function in enumerate(FUNCTIONS):
-                (users,) = (symbols == symbol).nonzero()
-                if not len(users):
+                (gene_rows,) = (symbols == symbol).nonzero()
+                if not len(gene_rows):
                     continue
-                first = first_operand[users, place]
-                operands = [values[slots[users, first + k]] for k in range(function.operands)]
+                first = first_operand[gene_rows, position]
+                operands = [
+                    values[value_rows[gene_rows, first + k]] for k in range(function.operands)
+                ]
                 if factors is not None:
-                    operands[-1] *= factors[users, place, None]
-                values[slots[users, place]] = function.apply(*operands)
-    return values[slots[:, 0]]
+                    operands[-1] *= factors[gene_rows, position, None]
+                values[value_rows[gene_rows, position]] = function.apply(*operands)
+    return values[value_rows[:, 0]]
 
 
 def _evolve(X: Floats, y: Floats, rng: np.random.Generator) -> Ints:
     population = random_population(X.shape[1], rng)
-    least, waited = np.inf, 0
+    best_cost, generations_without_gain = np.inf, 0
     for _ in range(_GENERATIONS):
         values = express(population.reshape(-1, LENGTH), X).reshape(len(population), GENES, -1)
         costs = _costs(values, parse(population)[1].sum(axis=2), y)
-        waited = 0 if costs.min() < least else waited + 1
-        least = costs.min()
+        generations_without_gain = 0 if costs.min() < best_cost else generations_without_gain + 1
+        best_cost = costs.min()
         population = breed(population, costs, X.shape[1], rng)
-        if waited >= _PATIENCE:
+        if generations_without_gain >= _PATIENCE:
             break
     return population[0]
 
 
-def random_population(columns: int, rng: np.random.Generator) -> Ints:
-    places = np.tile(_PLACES, CHROMOSOMES * GENES)
-    return _random_symbols(places, columns, rng).reshape(CHROMOSOMES, GENES, LENGTH)
+def random_population(column_count: int, rng: np.random.Generator) -> Ints:
+    positions = np.tile(_POSITIONS, CHROMOSOMES * GENES)
+    return _random_symbols(positions, column_count, rng).reshape(CHROMOSOMES, GENES, LENGTH)
 
 
-def breed(population: Ints, costs: Floats, columns: int, rng: np.random.Generator) -> Ints:
+def breed(population: Ints, costs: Floats, column_count: int, rng: np.random.Generator) -> Ints:
     """The next population: the best chromosome first, then children of tournaments' winners."""
     entrants = rng.integers(CHROMOSOMES, size=(CHROMOSOMES, _TOURNAMENT_SIZE))
     winners = entrants[np.arange(CHROMOSOMES), costs[entrants].argmin(axis=1)]
     genes = _recombine(population[winners], rng).reshape(-1, LENGTH)
     _transpose(genes, rng)
     _invert(genes, rng)
-    mutated = rng.random(genes.shape) < _MUTATION
-    genes[mutated] = _random_symbols(mutated.nonzero()[1], columns, rng)
+    is_mutated = rng.random(genes.shape) < _MUTATION_RATE
+    genes[is_mutated] = _random_symbols(is_mutated.nonzero()[1], column_count, rng)
     children = genes.reshape(population.shape)
     children[0] = population[costs.argmin()]
     return children
 
 
-def _random_symbols(places: Ints, columns: int, rng: np.random.Generator) -> Ints:
-    function_draw, constant_draw, choice = rng.random((3, len(places)))
+def _random_symbols(positions: Ints, column_count: int, rng: np.random.Generator) -> Ints:
+    function_draw, constant_draw, choice = rng.random((3, len(positions)))
     terminals = np.where(
-        constant_draw < _CONSTANT_SHARE, choice * len(CONSTANTS), len(CONSTANTS) + choice * columns
+        constant_draw < _CONSTANT_SHARE,
+        choice * len(CONSTANTS),
+        len(CONSTANTS) + choice * column_count,
     )
     functions = _FUNCTION_POOL[(choice * len(_FUNCTION_POOL)).astype(int)]
-    is_function = (places < HEAD) & (function_draw < _FUNCTION_SHARE)
+    is_function = (positions < HEAD) & (function_draw < _FUNCTION_SHARE)
     return np.where(is_function, functions, FIRST_CONSTANT + terminals.astype(int))
 
 
 def _recombine(parents: Ints, rng: np.random.Generator) -> Ints:
     """One-point and gene recombination, each of a chromosome with its neighbour."""
-    by_point, by_gene = rng.random((2, CHROMOSOMES, 1)) < _RECOMBINATION
+    by_point, by_gene = rng.random((2, CHROMOSOMES, 1)) < _RECOMBINATION_RATE
     point = rng.integers(GENES * LENGTH, size=(CHROMOSOMES, 1))
     position = np.arange(GENES * LENGTH)
-    taken = (by_point & (position >= point)) | (by_gene & (position // LENGTH == point % GENES))
-    return np.where(taken.reshape(parents.shape), np.roll(parents, 1, axis=0), parents)
+    is_from_neighbour = (by_point & (position >= point)) | (
+        by_gene & (position // LENGTH == point % GENES)
+    )
+    return np.where(is_from_neighbour.reshape(parents.shape), np.roll(parents, 1, axis=0), parents)
 
 
 def _transpose(genes: Ints, rng: np.random.Generator) -> None:
-    """Copy a short run of symbols into the head, root included, and push the rest of it along."""
-    (chosen,) = (rng.random(len(genes)) < _TRANSPOSITION).nonzero()
+    """Copy a short run of symbols into the head, perhaps at its root, and shift the rest right."""
+    (changed_genes,) = (rng.random(len(genes)) < _TRANSPOSITION_RATE).nonzero()
     limits = [[[HEAD]], [[LENGTH - _LONGEST_TRANSPOSON]], [[_LONGEST_TRANSPOSON]]]
-    target, source, extra = rng.integers(limits, size=(3, len(chosen), 1))
-    head = _PLACES[:HEAD]
-    origins = np.where(head <= target + extra, source + head - target, head - extra - 1)
-    genes[chosen, :HEAD] = genes[chosen[:, None], np.where(head < target, head, origins)]
+    target, source, length_less_one = rng.integers(limits, size=(3, len(changed_genes), 1))
+    head = _POSITIONS[:HEAD]
+    origins = np.where(
+        head <= target + length_less_one, source + head - target, head - length_less_one - 1
+    )
+    genes[changed_genes, :HEAD] = genes[
+        changed_genes[:, None], np.where(head < target, head, origins)
+    ]
 
 
 def _invert(genes: Ints, rng: np.random.Generator) -> None:
     """Reverse a run of symbols within the head."""
-    (chosen,) = (rng.random(len(genes)) < _INVERSION).nonzero()
-    start, end = np.sort(rng.integers(HEAD, size=(2, len(chosen), 1)), axis=0)
-    inside = (start <= _PLACES) & (end >= _PLACES)
-    genes[chosen] = genes[chosen[:, None], np.where(inside, start + end - _PLACES, _PLACES)]
+    (changed_genes,) = (rng.random(len(genes)) < _INVERSION_RATE).nonzero()
+    start, end = np.sort(rng.integers(HEAD, size=(2, len(changed_genes), 1)), axis=0)
+    is_in_run = (start <= _POSITIONS) & (end >= _POSITIONS)
+    genes[changed_genes] = genes[
+        changed_genes[:, None], np.where(is_in_run, start + end - _POSITIONS, _POSITIONS)
+    ]
 
 
 def _costs(values: Floats, sizes: Ints, y: Floats) -> Floats:
@@ -259,10 +275,10 @@ def _costs(values: Floats, sizes: Ints, y: Floats) -> Floats:
         centred /= norms[..., None]
     centred[~is_usable] = 0
     target = y - y.mean()
-    shared = centred @ target / (np.linalg.norm(target) or 1)
-    gram = centred @ centred.mT + _ROUNDING / 100 * np.eye(values.shape[1])
-    explained = np.vecdot(shared, np.linalg.solve(gram, shared[..., None])[..., 0])
-    misfit = len(y) * np.log(np.maximum(1 - explained, _ROUNDING))
+    correlations = centred @ target / (np.linalg.norm(target) or 1)
+    gram = centred @ centred.mT + _NEGLIGIBLE_VARIANCE_SHARE / 100 * np.eye(values.shape[1])
+    explained = np.vecdot(correlations, np.linalg.solve(gram, correlations[..., None])[..., 0])
+    misfit = len(y) * np.log(np.maximum(1 - explained, _NEGLIGIBLE_VARIANCE_SHARE))
     # A gene's coefficient counts as one more symbol.
     return misfit + _SYMBOL_COST * np.log(len(y)) * ((sizes + 1) * is_usable).sum(axis=1)
 
@@ -276,21 +292,21 @@ def _useful_genes(genes: Ints, X: Floats, y: Floats, factors: Floats | None = No
 
 def _fit_factors(genes: Ints, X: Floats, y: Floats) -> Floats:
     """The factors inside the genes, such as the 2 of `a/(b + 2·c)`, by least squares."""
-    free = parse(genes)[1] & np.isin(genes, _HAS_FACTOR)
+    has_factor = parse(genes)[1] & np.isin(genes, _SYMBOLS_WITH_FACTOR)
 
-    def factors_from(numbers: Floats) -> Floats:
+    def factors_from(fitted_values: Floats) -> Floats:
         factors = np.ones(genes.shape)
-        factors[free] = numbers
+        factors[has_factor] = fitted_values
         return factors
 
-    def errors(numbers: Floats) -> Floats:
-        values = express(genes, X, factors_from(numbers))
+    def errors(fitted_values: Floats) -> Floats:
+        values = express(genes, X, factors_from(fitted_values))
         if not (np.abs(values) < 1e150).all():
             return y - y.mean()
         intercept, *coefficients = _regress(values, y)
         return y - intercept - coefficients @ values
 
-    start = np.ones(free.sum())
+    start = np.ones(has_factor.sum())
     if not len(start):
         return factors_from(start)
     return factors_from(least_squares(errors, start, max_nfev=_REFINING_STEPS).x)
@@ -309,12 +325,12 @@ class _Term:
 
     factor: float
     text: str = ""
-    """The text is empty for a plain number."""
+    """The text is empty if the term is only a number."""
     is_compound: bool = False
     """Whether the text needs brackets as a divisor, or under a power."""
 
     @property
-    def enclosed(self) -> str:
+    def bracketed(self) -> str:
         return f"({self.text})" if self.is_compound else self.text
 
     def __str__(self) -> str:
@@ -325,10 +341,11 @@ class _Term:
 
 
 def _column_terms(model: Learner) -> list[_Term]:
+    """How each encoded column is written in a formula, with the factor that standardises it."""
     texts = []
     for name, levels in zip(model.input_names_, model.encoder_.levels, strict=True):
-        is_plain = name.isidentifier() and not keyword.iskeyword(name)
-        quoted = name if is_plain else f"`{name.replace('`', '``')}`"
+        is_identifier = name.isidentifier() and not keyword.iskeyword(name)
+        quoted = name if is_identifier else f"`{name.replace('`', '``')}`"
         if levels is None:
             texts.append(quoted)
         else:
@@ -336,12 +353,12 @@ def _column_terms(model: Learner) -> list[_Term]:
     return [_Term(1 / scale, text) for text, scale in zip(texts, model.input_scales_, strict=True)]
 
 
-def _gene_term(gene: Ints, factors: Floats, terminals: list[_Term], place: int = 0) -> _Term:
-    if gene[place] >= FIRST_CONSTANT:
-        return terminals[gene[place] - FIRST_CONSTANT]
-    function, first = FUNCTIONS[gene[place]], parse(gene)[0][place]
+def _gene_term(gene: Ints, factors: Floats, terminals: list[_Term], position: int = 0) -> _Term:
+    if gene[position] >= FIRST_CONSTANT:
+        return terminals[gene[position] - FIRST_CONSTANT]
+    function, first = FUNCTIONS[gene[position]], parse(gene)[0][position]
     operands = [_gene_term(gene, factors, terminals, first + k) for k in range(function.operands)]
-    operands[-1] = _times(_Term(factors[place]), operands[-1])
+    operands[-1] = _times(_Term(factors[position]), operands[-1])
     if not any(operand.text for operand in operands):
         return _Term(float(function.apply(*(operand.factor for operand in operands))))
     return _WRITERS[function.name](*operands)
@@ -374,13 +391,13 @@ def _times(first: _Term, second: _Term) -> _Term:
     return replace(first if first.text else second, factor=factor)
 
 
-def _over(above: _Term, below: _Term) -> _Term:
-    if above.text == below.text:
-        return _Term(above.factor / below.factor)
-    if not below.text:
-        return _times(above, _Term(1 / below.factor))
-    quotient = _Term(1, f"{above.text or 1}/{below.enclosed}", is_compound=True)
-    return _times(_Term(above.factor / below.factor), quotient)
+def _divided_by(numerator: _Term, denominator: _Term) -> _Term:
+    if numerator.text == denominator.text:
+        return _Term(numerator.factor / denominator.factor)
+    if not denominator.text:
+        return _times(numerator, _Term(1 / denominator.factor))
+    quotient = _Term(1, f"{numerator.text or 1}/{denominator.bracketed}", is_compound=True)
+    return _times(_Term(numerator.factor / denominator.factor), quotient)
 
 
 def _root(term: _Term) -> _Term:
@@ -392,9 +409,9 @@ _WRITERS: dict[str, Callable[..., _Term]] = {
     "+": _plus,
     "-": lambda first, second: _plus(first, replace(second, factor=-second.factor)),
     "*": _times,
-    "/": _over,
+    "/": _divided_by,
     "sqrt": _root,
-    "square": lambda term: _Term(term.factor**2, f"{term.enclosed}**2", is_compound=True),
+    "square": lambda term: _Term(term.factor**2, f"{term.bracketed}**2", is_compound=True),
     "log": lambda term: _Term(1, f"log({term})"),
     "exp": lambda term: _Term(1, f"exp({term})"),
 }

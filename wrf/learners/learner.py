@@ -21,8 +21,8 @@ from wrf.typing import Bools, Floats, Ints
 MEMBERS = 10
 """The size of a bagged or boosted ensemble."""
 
-_HELD_SHARE = 0.3
-_DECIMALS = 9
+_HELD_OUT_SHARE = 0.3  # The share of rows held out for pruning or early stopping.
+_DECIMALS = 9  # Standardised values are rounded to this many decimals.
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Rows:
     """For each input, whether its columns are indicators of levels."""
 
     def take(self, positions: Ints) -> Self:
-        """The rows at `positions`. Copies of a row share a group, so no hold-out parts them."""
+        """The rows at `positions`. Copies of a row share a group, so they are held out together."""
         groups = number_groups(self.groups[positions], len(positions))
         return replace(self, X=self.X[positions], y=self.y[positions], groups=groups)
 
@@ -47,8 +47,8 @@ class Rows:
         """Rows to fit on and rows to check on. A single group has to serve as both."""
         if self.groups.max() == 0:
             return self, self
-        kept, held = hold_out(self.groups, _HELD_SHARE, int(rng.integers(2**31)))
-        return self.take(kept), self.take(held)
+        training, held_out = hold_out(self.groups, _HELD_OUT_SHARE, int(rng.integers(2**31)))
+        return self.take(training), self.take(held_out)
 
 
 Predict = Callable[[Floats], Floats]
@@ -56,7 +56,7 @@ Method = Callable[[Rows, np.random.Generator], Predict]
 
 
 class Learner(RegressorMixin, EncodingEstimator):
-    """A scikit-learn estimator that fits `method` to a table in any units, with text and gaps.
+    """A scikit-learn estimator that fits `method` to a table, which may hold text and empty cells.
 
     `wrf.learners.LEARNERS` makes each by its name. `random_state` fixes every random choice.
     """
@@ -92,12 +92,13 @@ class Learner(RegressorMixin, EncodingEstimator):
 
     @property
     def input_names_(self) -> list[str]:
-        """The table's own names; for an array, `x0`, `x1` and so on."""
+        """The training table's column names; for an array, `x0`, `x1` and so on."""
         numbered = [f"x{index}" for index in range(self.n_features_in_)]
         return list(getattr(self, "feature_names_in_", numbered))
 
 
 def _scale(values: Floats) -> Floats:
+    """Each column's sd. A constant column gets its absolute value, or 1 if that is zero."""
     scale = np.where(np.ptp(values, axis=0) > 0, values.std(axis=0), np.abs(values[0]))
     return np.where(scale > 0, scale, 1.0)
 
@@ -109,7 +110,7 @@ def _unitless(values: Floats, scale: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Categories:
-    """How one input becomes categories: a number by its bin, a text by its level."""
+    """How one input becomes categories: a numeric one by bins, a text one by its levels."""
 
     columns: Ints
     edges: Floats | None
@@ -127,7 +128,7 @@ class Categories:
 
 
 def categorise(rows: Rows, bins: int) -> list[Categories]:
-    """The categories of each input, with a number in at most `bins` bins."""
+    """The categories of each input, with at most `bins` bins for a numeric input."""
     inputs = []
     for index, is_text in enumerate(rows.is_text):
         columns = np.flatnonzero(rows.sources == index)
@@ -148,8 +149,11 @@ def bin_edges(numbers: Floats, bins: int) -> Floats:
 
 def bag(method: Method, rows: Rows, rng: np.random.Generator, members: int = MEMBERS) -> Predict:
     """The mean of members fitted to bootstrap samples. Unlike scikit-learn, it draws groups."""
-    equal = np.ones(rows.groups.max() + 1)
-    fitted = [method(rows.take(_draw_groups(rows.groups, equal, rng)), rng) for _ in range(members)]
+    equal_chances = np.ones(rows.groups.max() + 1)
+    fitted = [
+        method(rows.take(_draw_groups(rows.groups, equal_chances, rng)), rng)
+        for _ in range(members)
+    ]
     return partial(_mean, fitted)
 
 
@@ -185,8 +189,8 @@ def _mean(members: list[Predict], X: Floats) -> Floats:
 
 
 def _weighted_median(members: list[Predict], votes: Floats, X: Floats) -> Floats:
-    each = np.array([member(X) for member in members])
-    order = each.argsort(axis=0)
+    by_member = np.array([member(X) for member in members])
+    order = by_member.argsort(axis=0)
     middle = (votes[order].cumsum(axis=0) >= votes.sum() / 2).argmax(axis=0)
     rows = np.arange(len(X))
-    return each[order[middle, rows], rows]
+    return by_member[order[middle, rows], rows]

@@ -13,7 +13,7 @@ from wrf.typing import Floats
 MOST_SVM_ROWS = 3000
 """An SVM's cost grows faster than the square of the rows, so a larger table is sampled."""
 
-_EXPONENT_RIDGE = 0.01  # This makes the exponents unique where inputs repeat each other.
+_EXPONENT_RIDGE = 0.01  # This makes the exponents unique where inputs are collinear.
 _HIDDEN_UNITS = 8
 _WEIGHT_DECAY = 0.01
 _NETWORK_STEPS = 200
@@ -44,10 +44,13 @@ def fit_power_law(rows: Rows, rng: np.random.Generator) -> Predict:
 
 
 def _log_terms(X: Floats, lowest: Floats) -> Floats:
-    """Inputs that were always positive go in logs, with their `lowest` in place of a new zero."""
-    logged = lowest > 0
+    """The log of each input that was positive in all training rows; other inputs are unchanged.
+
+    `lowest` is each input's training minimum, which replaces a new value that is not positive.
+    """
+    is_logged = lowest > 0
     terms = X.copy()
-    terms[:, logged] = np.log(np.where(X > 0, X, lowest)[:, logged])
+    terms[:, is_logged] = np.log(np.where(X > 0, X, lowest)[:, is_logged])
     return terms
 
 
@@ -68,38 +71,38 @@ def fit_svm(rows: Rows, rng: np.random.Generator) -> Predict:
 def fit_network(rows: Rows, rng: np.random.Generator) -> Predict:
     """A perceptron with one hidden layer, stopped early on held-out groups.
 
-    scikit-learn's perceptron draws its own hold-out, which would part the rows of a group.
+    scikit-learn's perceptron draws its own hold-out, which would separate the rows of a group.
     """
-    kept, held = rows.hold_out(rng)
-    centre, mean = kept.X.mean(axis=0), kept.y.mean()
-    inputs, held_inputs = _with_bias(kept.X, centre), _with_bias(held.X, centre)
+    training, held_out = rows.hold_out(rng)
+    centre, mean = training.X.mean(axis=0), training.y.mean()
+    inputs, held_out_inputs = _with_bias(training.X, centre), _with_bias(held_out.X, centre)
     width = inputs.shape[1]
     # The output weights start at zero, so the first network predicts the mean.
-    best = np.r_[
+    best_weights = np.r_[
         rng.normal(0, 0.5 / np.sqrt(width), width * _HIDDEN_UNITS), np.zeros(_HIDDEN_UNITS + 1)
     ]
-    least, waited = np.inf, 0
+    best_error, steps_without_gain = np.inf, 0
 
     def keep_best(weights: Floats) -> None:
-        nonlocal best, least, waited
-        errors = mean + _forward(weights, held_inputs)[1] - held.y
-        waited += 1
-        if errors @ errors < least:
-            best, least, waited = weights.copy(), errors @ errors, 0
-        if waited >= _NETWORK_PATIENCE:
+        nonlocal best_weights, best_error, steps_without_gain
+        errors = mean + _forward(weights, held_out_inputs)[1] - held_out.y
+        steps_without_gain += 1
+        if errors @ errors < best_error:
+            best_weights, best_error, steps_without_gain = weights.copy(), errors @ errors, 0
+        if steps_without_gain >= _NETWORK_PATIENCE:
             raise StopIteration
 
-    keep_best(best)
+    keep_best(best_weights)
     minimize(
         _loss_and_gradient,
-        best,
-        args=(inputs, kept.y - mean),
+        best_weights,
+        args=(inputs, training.y - mean),
         method="L-BFGS-B",
         jac=True,
         callback=keep_best,
         options={"maxiter": _NETWORK_STEPS},
     )
-    return partial(_predict_network, best, centre, mean)
+    return partial(_predict_network, best_weights, centre, mean)
 
 
 def _with_bias(X: Floats, centre: Floats) -> Floats:
@@ -115,8 +118,10 @@ def _forward(weights: Floats, inputs: Floats) -> tuple[Floats, Floats]:
 def _loss_and_gradient(weights: Floats, inputs: Floats, y: Floats) -> tuple[float, Floats]:
     hidden, predicted = _forward(weights, inputs)
     errors = predicted - y
-    back = errors[:, None] * weights[-_HIDDEN_UNITS - 1 : -1] * (1 - hidden**2)
-    gradient = np.concatenate([(inputs.T @ back).ravel(), errors @ hidden, [errors.sum()]])
+    hidden_gradient = errors[:, None] * weights[-_HIDDEN_UNITS - 1 : -1] * (1 - hidden**2)
+    gradient = np.concatenate(
+        [(inputs.T @ hidden_gradient).ravel(), errors @ hidden, [errors.sum()]]
+    )
     loss = errors @ errors + _WEIGHT_DECAY * weights @ weights
     return float(loss) / (2 * len(y)), (gradient + _WEIGHT_DECAY * weights) / len(y)
 

@@ -15,11 +15,11 @@ from wrf.typing import Floats, Ints
 ALPHA = 0.05
 """The level of CHAID's F-tests, both to merge categories and to split a node."""
 
-_DEPTH = 5
-_LEAST_GAIN = 1e-4  # A CART split must explain this share of the target's variance.
-_BINS = 10
-_SMALLEST_BRANCH_SHARE = 0.01
-_ROUNDING = 1e-12  # A sum of squares below this, for each row, is only rounding error.
+_MAX_DEPTH = 5  # The greatest depth of a CART or CHAID tree.
+_MIN_GAIN = 1e-4  # A CART split must explain this share of the target's variance.
+_BINS = 10  # CHAID cuts a numeric input into at most this many bins.
+_MIN_BRANCH_SHARE = 0.01  # A CHAID branch holds at least this share of the training rows.
+_NEGLIGIBLE_SQUARES = 1e-12  # A sum of squares below this, for each row, is only rounding error.
 
 
 def fit_full_tree(rows: Rows, rng: np.random.Generator) -> Predict:
@@ -29,21 +29,21 @@ def fit_full_tree(rows: Rows, rng: np.random.Generator) -> Predict:
 
 def fit_cart(rows: Rows, rng: np.random.Generator) -> Predict:
     """CART (Breiman and others 1984), pruned of branches that do not help on held-out rows."""
-    kept, held = rows.hold_out(rng)
-    tree = _grow_binary(kept, rng, max_depth=_DEPTH, min_impurity_decrease=_LEAST_GAIN)
+    training, held_out = rows.hold_out(rng)
+    tree = _grow_binary(training, rng, max_depth=_MAX_DEPTH, min_impurity_decrease=_MIN_GAIN)
     values = tree.value.ravel().copy()
-    held_rows, nodes = tree.decision_path(as_tree_input(held.X)).nonzero()
-    errors = np.bincount(nodes, (held.y[held_rows] - values[nodes]) ** 2, len(values))
+    held_out_rows, nodes = tree.decision_path(as_tree_input(held_out.X)).nonzero()
+    errors = np.bincount(nodes, (held_out.y[held_out_rows] - values[nodes]) ** 2, len(values))
     children = np.column_stack([tree.children_left, tree.children_right])
     splits = np.flatnonzero(tree.children_left >= 0)  # Parents come before their children.
-    cut = np.zeros(len(values), dtype=bool)
+    is_pruned = np.zeros(len(values), dtype=bool)
     for node in splits[::-1]:
-        below = errors[children[node]].sum()
-        cut[node] = errors[node] <= below
-        errors[node] = min(errors[node], below)
+        children_error = errors[children[node]].sum()
+        is_pruned[node] = errors[node] <= children_error
+        errors[node] = min(errors[node], children_error)
     for node in splits:
-        if cut[node]:
-            cut[children[node]], values[children[node]] = True, values[node]
+        if is_pruned[node]:
+            is_pruned[children[node]], values[children[node]] = True, values[node]
     return partial(_predict_binary, tree, values)
 
 
@@ -60,6 +60,7 @@ def _predict_binary(tree: Any, values: Floats, X: Floats) -> Floats:
 class ChaidNode:
     mean: float
     input: int = -1
+    """The index of the input that this node splits on, or -1 for a leaf."""
     branch_of: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     """Each category's child, or -1 for a text not seen here, which gets this node's mean."""
     children: tuple["ChaidNode", ...] = ()
@@ -73,13 +74,13 @@ class ChaidTree:
     def __call__(self, X: Floats) -> Floats:
         codes = [categories.of(X) for categories in self.inputs]
         predicted = np.empty(len(X))
-        waiting = [(self.root, np.arange(len(X)))]
-        while waiting:
-            node, rows = waiting.pop()
+        unvisited = [(self.root, np.arange(len(X)))]
+        while unvisited:
+            node, rows = unvisited.pop()
             predicted[rows] = node.mean
             if node.children and len(rows):
                 branches = node.branch_of[codes[node.input][rows]]
-                waiting += [(child, rows[branches == k]) for k, child in enumerate(node.children)]
+                unvisited += [(child, rows[branches == k]) for k, child in enumerate(node.children)]
         return predicted
 
 
@@ -87,7 +88,7 @@ class _Branch(NamedTuple):
     """Merged categories, with the count, sum and sum of squares of their targets."""
 
     categories: tuple[int, ...]
-    rows: int
+    row_count: int
     total: float
     squares: float
 
@@ -100,25 +101,25 @@ def fit_chaid(rows: Rows, rng: np.random.Generator) -> ChaidTree:
     """
     inputs = categorise(rows, _BINS)
     codes = np.array([categories.of(rows.X) for categories in inputs])
-    smallest = max(2, math.ceil(_SMALLEST_BRANCH_SHARE * len(rows.y)))
-    return ChaidTree(inputs, _grow_chaid(inputs, codes, rows.y, _DEPTH, smallest))
+    min_branch_rows = max(2, math.ceil(_MIN_BRANCH_SHARE * len(rows.y)))
+    return ChaidTree(inputs, _grow_chaid(inputs, codes, rows.y, _MAX_DEPTH, min_branch_rows))
 
 
 def _grow_chaid(
-    inputs: list[Categories], codes: Ints, y: Floats, depth: int, smallest: int
+    inputs: list[Categories], codes: Ints, y: Floats, depth: int, min_branch_rows: int
 ) -> ChaidNode:
     mean = float(y.mean())
-    if depth == 0 or len(y) < 2 * smallest:
+    if depth == 0 or len(y) < 2 * min_branch_rows:
         return ChaidNode(mean)
     candidates = []
     for index, categories in enumerate(inputs):
-        nominal = categories.edges is None
-        seen = _summarise(codes[index], y - mean, nominal)
-        if len(seen) > 1:
-            branches = _merge(seen, smallest)
+        is_nominal = categories.edges is None
+        unmerged = _summarise(codes[index], y - mean, is_nominal)
+        if len(unmerged) > 1:
+            branches = _merge(unmerged, min_branch_rows)
             p, unexplained = _f_test(*branches)
-            ways = _ways_to_merge(len(seen), len(branches), nominal)
-            candidates.append((p * ways, unexplained, index, branches))
+            bonferroni_factor = _ways_to_merge(len(unmerged), len(branches), is_nominal)
+            candidates.append((p * bonferroni_factor, unexplained, index, branches))
     if not candidates:
         return ChaidNode(mean)
     # On large tables several p-values round to zero. The least unexplained variance then wins.
@@ -127,69 +128,81 @@ def _grow_chaid(
         return ChaidNode(mean)
     branch_of = _branch_of_each_category(inputs[index], branches)
     children = tuple(
-        _grow_chaid(inputs, codes[:, inside], y[inside], depth - 1, smallest)
-        for inside in branch_of[codes[index]] == np.arange(len(branches))[:, None]
+        _grow_chaid(inputs, codes[:, is_in_branch], y[is_in_branch], depth - 1, min_branch_rows)
+        for is_in_branch in branch_of[codes[index]] == np.arange(len(branches))[:, None]
     )
     return ChaidNode(mean, index, branch_of, children)
 
 
-def _summarise(codes: Ints, y: Floats, nominal: bool) -> list[_Branch]:
+def _summarise(codes: Ints, y: Floats, is_nominal: bool) -> list[_Branch]:
     """A branch per category present, in an order where only neighbours need merging."""
     sums = (np.bincount(codes, weights).tolist() for weights in (None, y, y * y))
-    seen = [
+    branches = [
         _Branch((code,), rows, total, squares)
         for code, (rows, total, squares) in enumerate(zip(*sums, strict=True))
         if rows
     ]
-    return sorted(seen, key=lambda branch: branch.total / branch.rows) if nominal else seen
+    return (
+        sorted(branches, key=lambda branch: branch.total / branch.row_count)
+        if is_nominal
+        else branches
+    )
 
 
-def _merge(branches: list[_Branch], smallest: int) -> list[_Branch]:
+def _merge(branches: list[_Branch], min_branch_rows: int) -> list[_Branch]:
     """Merge the most similar neighbours until all differ and none is too small."""
 
-    def p_value(at: int) -> float:
-        return _f_test(branches[at], branches[at + 1])[0]
+    def p_value(pair: int) -> float:
+        return _f_test(branches[pair], branches[pair + 1])[0]
 
     branches = list(branches)
-    p_values = [p_value(at) for at in range(len(branches) - 1)]
+    p_values = [p_value(pair) for pair in range(len(branches) - 1)]
     while p_values:
-        at = p_values.index(max(p_values))
-        if p_values[at] <= ALPHA:
-            sizes = [branch.rows for branch in branches]
-            small = [k for k in range(len(p_values)) if min(sizes[k : k + 2]) < smallest]
-            if not small:
+        pair = p_values.index(max(p_values))
+        if p_values[pair] <= ALPHA:
+            sizes = [branch.row_count for branch in branches]
+            pairs_with_small_branch = [
+                k for k in range(len(p_values)) if min(sizes[k : k + 2]) < min_branch_rows
+            ]
+            if not pairs_with_small_branch:
                 break
-            at = max(small, key=p_values.__getitem__)
-        a, b = branches[at], branches.pop(at + 1)
-        branches[at] = _Branch(
-            a.categories + b.categories, a.rows + b.rows, a.total + b.total, a.squares + b.squares
+            pair = max(pairs_with_small_branch, key=p_values.__getitem__)
+        a, b = branches[pair], branches.pop(pair + 1)
+        branches[pair] = _Branch(
+            a.categories + b.categories,
+            a.row_count + b.row_count,
+            a.total + b.total,
+            a.squares + b.squares,
         )
-        del p_values[at]
-        for beside in range(max(at - 1, 0), min(at + 1, len(p_values))):
-            p_values[beside] = p_value(beside)
+        del p_values[pair]
+        for adjacent_pair in range(max(pair - 1, 0), min(pair + 1, len(p_values))):
+            p_values[adjacent_pair] = p_value(adjacent_pair)
     return branches
 
 
 def _f_test(*branches: _Branch) -> tuple[float, float]:
     """The p-value of equal means, and the sum of squares within the branches."""
-    rows, total, squares, fitted = 0, 0.0, 0.0, 0.0
+    rows, total, squares, explained_squares = 0, 0.0, 0.0, 0.0
     for branch in branches:
-        rows += branch.rows
+        rows += branch.row_count
         total += branch.total
         squares += branch.squares
-        fitted += branch.total**2 / branch.rows
-    between, within = fitted - total**2 / rows, max(squares - fitted, _ROUNDING * rows)
+        explained_squares += branch.total**2 / branch.row_count
+    between, within = (
+        explained_squares - total**2 / rows,
+        max(squares - explained_squares, _NEGLIGIBLE_SQUARES * rows),
+    )
     count = len(branches)
-    if rows == count or between <= _ROUNDING * rows:
+    if rows == count or between <= _NEGLIGIBLE_SQUARES * rows:
         return 1.0, within
     f = between / (count - 1) / (within / (rows - count))
     return float(fdtrc(count - 1, rows - count, f)), within
 
 
 @cache
-def _ways_to_merge(categories: int, branches: int, nominal: bool) -> int:
-    """Kass's Bonferroni multiplier."""
-    if nominal:
+def _ways_to_merge(categories: int, branches: int, is_nominal: bool) -> int:
+    """Kass's Bonferroni multiplier: the number of ways to merge the categories into branches."""
+    if is_nominal:
         return int(stirling2(categories, branches, exact=True))
     return math.comb(categories - 1, branches - 1)
 
@@ -201,5 +214,7 @@ def _branch_of_each_category(categories: Categories, branches: list[_Branch]) ->
     if categories.edges is None:
         return branch_of
     # A bin that is empty here follows the nearest one that is not.
-    seen = np.flatnonzero(branch_of >= 0)
-    return branch_of[seen[np.abs(np.arange(categories.count)[:, None] - seen).argmin(axis=1)]]
+    occupied_bins = np.flatnonzero(branch_of >= 0)
+    return branch_of[
+        occupied_bins[np.abs(np.arange(categories.count)[:, None] - occupied_bins).argmin(axis=1)]
+    ]

@@ -1,4 +1,4 @@
-"""Matplotlib figures in one style. Each function takes plain results and returns a figure."""
+"""Matplotlib figures in one style. Each function takes arrays or tables and returns a figure."""
 
 import lazy_loader
 

@@ -16,9 +16,9 @@ from wrf.plots.style import INK, PALETTE, legend_beside, named_rows, new_figure
 from wrf.text import plain
 
 _VERDICT_STYLES = {"better": (PALETTE[0], "<"), "worse": (PALETTE[3], ">")}
-_CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)
+_CORRELATIONS = (0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 0.99)  # The rays of the Taylor diagram.
 _MARKERS = "os^Dv"
-_MARK_SIZE = 0.03  # As a share of the Taylor diagram's radius.
+_MARKER_SIZE = 0.03  # As a share of the Taylor diagram's radius.
 
 
 def metric_bars(table: pd.DataFrame) -> Figure:
@@ -34,7 +34,10 @@ def metric_bars(table: pd.DataFrame) -> Figure:
 
 
 def with_and_without_screening(without: pd.Series, screened: pd.Series, error_label: str) -> Figure:
-    """Each learner's error `without` screening and when `screened`, on the axis `error_label`."""
+    """Each learner's error `without` screening and when `screened`.
+
+    `error_label` names the axis.
+    """
     screened = screened.reindex(without.index)
     figure, (axes,) = named_rows(without.index)
     rows = np.arange(len(without))
@@ -66,7 +69,7 @@ def differences(verdicts: pd.DataFrame, difference_label: str) -> Figure:
 
 
 def taylor_points(y: ArrayLike, predictions: Mapping[str, ArrayLike]) -> pd.DataFrame:
-    """Each model's `std`, `r` and `centred_rmse`, and its place in the Taylor diagram.
+    """Each model's `std`, `r` and `centred_rmse`, and its `x` and `y` in the Taylor diagram.
 
     `y` is measured, and `predictions` are by model. A model lies `std` from the origin, and
     `centred_rmse` from the point of the measurements.
@@ -86,13 +89,13 @@ def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_la
 
     The nearer a model is to the star, the better. `target_label` is the target's name and unit.
     """
-    points, measured = taylor_points(y, predictions), float(np.asarray(y).std())
-    radius = 1.15 * max(measured, points["std"].max()) or 1.0
-    both_sides = bool((points["r"] < 0).any())
-    figure, axes = new_figure(size=(6.6, 4.0) if both_sides else (5.4, 5.2))
-    _draw_taylor_grid(axes, measured, radius, both_sides)
-    axes.plot(measured, 0, "*", color=INK, ms=13, clip_on=False, label="measured")
-    groups = _coinciding(points, _MARK_SIZE * radius)
+    points, measured_sd = taylor_points(y, predictions), float(np.asarray(y).std())
+    radius = 1.15 * max(measured_sd, points["std"].max()) or 1.0
+    has_negative_r = bool((points["r"] < 0).any())
+    figure, axes = new_figure(size=(6.6, 4.0) if has_negative_r else (5.4, 5.2))
+    _draw_taylor_grid(axes, measured_sd, radius, has_negative_r)
+    axes.plot(measured_sd, 0, "*", color=INK, ms=13, clip_on=False, label="measured")
+    groups = _coinciding_models(points, _MARKER_SIZE * radius)
     for index, names in enumerate(groups):
         x, y = points.loc[names, ["x", "y"]].mean()
         style = {"color": PALETTE[index % len(PALETTE)], "fillstyle": "none", "mew": 1.5, "ms": 7}
@@ -101,41 +104,41 @@ def taylor_diagram(y: ArrayLike, predictions: Mapping[str, ArrayLike], target_la
                 x, y, _MARKERS[index % len(_MARKERS)], clip_on=False, label=str(name), **style
             )
     axes.set_xlabel(f"Standard deviation of {target_label}")
-    shared = "\nModels that coincide share a mark" if len(groups) < len(points) else ""
-    axes.set_title(f"Rays: correlation. Dashed arcs: centred RMSE{shared}", fontsize=10)
+    coincidence_note = "\nModels that coincide share a mark" if len(groups) < len(points) else ""
+    axes.set_title(f"Rays: correlation. Dashed arcs: centred RMSE{coincidence_note}", fontsize=10)
     legend_beside(axes)
     return figure
 
 
-def _coinciding(points: pd.DataFrame, reach: float) -> list[list[str]]:
+def _coinciding_models(points: pd.DataFrame, max_distance: float) -> list[list[str]]:
     """The models' names, grouped where one mark would hide another."""
     if len(points) < 2:
         return [[name] for name in points.index]
-    labels = fcluster(linkage(points[["x", "y"]], "centroid"), reach, "distance")
+    labels = fcluster(linkage(points[["x", "y"]], "centroid"), max_distance, "distance")
     return [list(group.index) for _, group in points.groupby(labels, sort=False)]
 
 
-def _draw_taylor_grid(axes: Axes, measured: float, radius: float, both_sides: bool) -> None:
-    turn = np.linspace(0, np.pi, 361)
-    arc = np.array([np.cos(turn), np.sin(turn)])
-    left = -radius if both_sides else 0
+def _draw_taylor_grid(axes: Axes, measured_sd: float, radius: float, has_negative_r: bool) -> None:
+    angles = np.linspace(0, np.pi, 361)
+    arc = np.array([np.cos(angles), np.sin(angles)])
+    left = -radius if has_negative_r else 0
     ticks = np.asarray(MaxNLocator(5, steps=[1, 2, 5, 10]).tick_values(0, radius))
     ticks = ticks[(ticks > 0) & (ticks < radius)]
     axes.plot(*radius * arc, color="#999999", linewidth=0.9)
     for tick in ticks:
         axes.plot(*tick * arc, color="#e0e0e0", linewidth=0.7)
-        ring = tick * arc + [[measured], [0]]
+        ring = tick * arc + [[measured_sd], [0]]
         ring = ring[:, (np.hypot(*ring) <= radius) & (ring[0] >= left)]
         axes.plot(*ring, "--", color="#999999", linewidth=0.7)
         if ring.size:
             x, y = ring[:, ring.shape[1] * 2 // 3]
             axes.text(x, y, f"{tick:g}", fontsize=8, color="#777777", ha="right", va="bottom")
-    for r in (0, *_CORRELATIONS, *(-r for r in _CORRELATIONS if both_sides)):
+    for r in (0, *_CORRELATIONS, *(-r for r in _CORRELATIONS if has_negative_r)):
         x, y = radius * r, radius * np.sqrt(1 - r * r)
         axes.plot([0, x], [0, y], color="#e0e0e0", linewidth=0.7)
         axes.text(1.07 * x, 1.04 * y, f"{r:g}", fontsize=9, color=INK, ha="center", va="center")
     axes.grid(False)
-    axes.spines["left"].set(visible=not both_sides, bounds=(0, radius))
+    axes.spines["left"].set(visible=not has_negative_r, bounds=(0, radius))
     axes.spines["bottom"].set_bounds(left, radius)
     axes.set(xlim=(1.14 * left, 1.14 * radius), ylim=(0, 1.1 * radius), aspect="equal", anchor="N")
     axes.set(xticks=[0, *ticks], yticks=[])

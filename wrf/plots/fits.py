@@ -18,8 +18,8 @@ Parts = Mapping[str, tuple[ArrayLike, ArrayLike]]
 """The measured and the predicted values of each part of the rows, such as "train" and "test"."""
 
 _MARKERS = "o^sD"
-_GUIDE: dict[str, Any] = {"color": INK, "linewidth": 0.9}
-_MOST_NAMED_ROWS = 15
+_GUIDE_LINE_STYLE: dict[str, Any] = {"color": INK, "linewidth": 0.9}
+_MAX_ANNOTATED_ROWS = 15
 _NAME_SIZE = (0.15, 0.06)  # The width and height of a row's name, as shares of the axes.
 
 
@@ -34,7 +34,7 @@ def fit_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
     marks = _draw_parts(axes, models)
     ends = (*axes.get_xlim(), *axes.get_ylim())
     span = (min(ends), max(ends))
-    axes.plot(span, span, label="equal", **_GUIDE)
+    axes.plot(span, span, label="equal", **_GUIDE_LINE_STYLE)
     axes.set(xlim=span, xlabel=f"Measured {target_label}")
     axes.set(ylim=span, ylabel=f"Predicted {target_label}")
     legend_beside(axes)
@@ -50,7 +50,7 @@ def residual_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
     """As for `residuals_by_sample`, with a layer for each model."""
     figure, axes = new_figure(size=(6.2, 3.6))
     marks = _draw_parts(axes, {name: _numbered_residuals(parts) for name, parts in models.items()})
-    axes.axhline(0, **_GUIDE)
+    axes.axhline(0, **_GUIDE_LINE_STYLE)
     axes.set_title("Measured minus predicted", fontsize=10)
     axes.set(xlabel="Sample", ylabel=f"Residual of {target_label}")
     legend_beside(axes)
@@ -58,20 +58,22 @@ def residual_layers(models: Mapping[str, Parts], target_label: str) -> Layers:
 
 
 def _numbered_residuals(parts: Parts) -> Parts:
-    points, first = {}, 1.0
+    points, first_number = {}, 1.0
     for name, (measured, predicted) in parts.items():
         residuals = np.asarray(measured, dtype=float) - np.asarray(predicted, dtype=float)
-        points[name] = (first + np.arange(len(residuals)), residuals)
-        first += len(residuals)
+        points[name] = (first_number + np.arange(len(residuals)), residuals)
+        first_number += len(residuals)
     return points
 
 
 def _draw_parts(axes: Axes, models: Mapping[str, Parts]) -> dict[str, list[Line2D]]:
     """Draw each model's points. A part has the same style in every model, and one legend entry."""
     marks: dict[str, list[Line2D]] = {name: [] for name in models}
-    for number, (model, parts) in enumerate(models.items()):
+    for model_index, (model, parts) in enumerate(models.items()):
         for index, (name, (x, y)) in enumerate(parts.items()):
-            style: dict[str, Any] = point_style(np.size(x)) | ({} if number else {"label": name})
+            style: dict[str, Any] = point_style(np.size(x)) | (
+                {} if model_index else {"label": name}
+            )
             colour = PALETTE[index % len(PALETTE)]
             marks[model] += axes.plot(x, y, marker=_MARKERS[index % 4], color=colour, **style)
     return marks
@@ -89,8 +91,8 @@ def gain_chart(
     figure, axes = new_figure(size=(5.2, 4.2))
     for index, (name, predicted) in enumerate(predictions.items()):
         axes.plot(*_gains(hits, predicted), label=name, **line_style(index))
-    axes.plot(*_gains(hits, hits), label="perfect", dashes=(6, 3), **_GUIDE)
-    axes.plot([0, 100], [0, 100], label="chance", dashes=(1, 3), **_GUIDE)
+    axes.plot(*_gains(hits, hits), label="perfect", dashes=(6, 3), **_GUIDE_LINE_STYLE)
+    axes.plot([0, 100], [0, 100], label="chance", dashes=(1, 3), **_GUIDE_LINE_STYLE)
     axes.set_title(f"{hits.sum():,} hits: {label} above {plain(threshold)}", fontsize=10)
     axes.set(xlabel="Rows taken, highest prediction first (%)", ylabel="Hits found (%)")
     legend_beside(axes)
@@ -99,10 +101,10 @@ def gain_chart(
 
 def _gains(hits: Bools, predicted: ArrayLike) -> tuple[Floats, Floats]:
     # Rows with equal predictions are taken together, so that their order in the file is no help.
-    _, level = np.unique(-np.asarray(predicted, dtype=float), return_inverse=True)
-    taken = np.r_[0, np.bincount(level).cumsum()]
-    found = np.r_[0, np.bincount(level, weights=hits).cumsum()]
-    return 100 * taken / len(hits), 100 * found / max(hits.sum(), 1)
+    _, prediction_rank = np.unique(-np.asarray(predicted, dtype=float), return_inverse=True)
+    rows_taken = np.r_[0, np.bincount(prediction_rank).cumsum()]
+    hits_found = np.r_[0, np.bincount(prediction_rank, weights=hits).cumsum()]
+    return 100 * rows_taken / len(hits), 100 * hits_found / max(hits.sum(), 1)
 
 
 def residuals_in_time(
@@ -112,10 +114,10 @@ def residuals_in_time(
     residual_label: str,
     guides: Mapping[str, float],
 ) -> Figure:
-    """The rows' `residuals` at their `times`, which are NumPy dates or else places in an order.
+    """The rows' `residuals` at their `times`, which are NumPy dates or else sequence numbers.
 
-    `unusual` gives the name of each row to be marked, by its position. `guides` gives the level of
-    each horizontal line, by its name. `residual_label` names the axis.
+    `unusual` maps the position of each row to be marked to its name. `guides` maps the name of
+    each horizontal line to its level. `residual_label` names the axis.
     """
     times, residuals = np.asarray(times), np.asarray(residuals, dtype=float)
     figure, axes = new_figure(size=(5.8, 3.8))
@@ -139,19 +141,19 @@ def residuals_in_time(
 def _annotate(axes: Axes, times: Floats, residuals: Floats, names: Mapping[int, str]) -> None:
     """Name the rows with the largest residuals, leaving out any name that would hide another."""
     corner, far_corner = np.transpose([axes.get_xlim(), axes.get_ylim()])
-    places = (np.column_stack([times, residuals]) - corner) / (far_corner - corner)
-    taken = np.empty((0, 2))
-    for row in sorted(names, key=lambda row: -abs(residuals[row]))[:_MOST_NAMED_ROWS]:
-        side = -1 if places[row, 0] > 0.8 else 1
-        middle = places[row] + [side * _NAME_SIZE[0] / 2, 0]
-        if not (np.abs(taken - middle) < _NAME_SIZE).all(axis=1).any():
-            taken = np.vstack([taken, middle])
+    axes_positions = (np.column_stack([times, residuals]) - corner) / (far_corner - corner)
+    name_centres = np.empty((0, 2))
+    for row in sorted(names, key=lambda row: -abs(residuals[row]))[:_MAX_ANNOTATED_ROWS]:
+        direction = -1 if axes_positions[row, 0] > 0.8 else 1
+        centre = axes_positions[row] + [direction * _NAME_SIZE[0] / 2, 0]
+        if not (np.abs(name_centres - centre) < _NAME_SIZE).all(axis=1).any():
+            name_centres = np.vstack([name_centres, centre])
             axes.annotate(
                 names[row],
                 (times[row], residuals[row]),
-                (6 * side, 3),
+                (6 * direction, 3),
                 textcoords="offset points",
-                ha="left" if side > 0 else "right",
+                ha="left" if direction > 0 else "right",
                 size=8,
                 bbox={"color": "white", "alpha": 0.8, "pad": 0.5},
             )

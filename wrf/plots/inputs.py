@@ -9,10 +9,11 @@ from matplotlib.figure import Figure
 
 from wrf.plots.style import CELL_NUMBER, name_room, named_rows, new_figure, shorten
 
-_MOST_PANELS = 12
-_MOST_LEVELS = 10
-_MOST_NUMBERED_CELLS = 200
-_WIDEST_GRID, _NARROWEST_NUMBERED_CELL = 8.0, 0.38  # Inches. A wider grid prints too small.
+_MAX_PANELS = 12
+_MAX_LEVELS_SHOWN = 10
+_MAX_CELLS_WITH_NUMBERS = 200
+_MAX_GRID_WIDTH = 8.0  # In inches. A wider grid prints too small.
+_MIN_CELL_WIDTH_FOR_NUMBER = 0.38  # In inches. A narrower cell is coloured, but shows no number.
 
 
 def importance_bars(importance: pd.Series, importance_label: str) -> Figure:
@@ -38,7 +39,7 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
     Of many inputs, those that move the prediction most are drawn. `target_label` is the target's
     name and unit.
     """
-    names = sorted(curves, key=lambda name: curves[name].min() - curves[name].max())[:_MOST_PANELS]
+    names = sorted(curves, key=lambda name: curves[name].min() - curves[name].max())[:_MAX_PANELS]
     columns = min(len(names), 2) if len(names) <= 6 else 3
     rows = math.ceil(len(names) / columns)
     size = (max(5.0, 0.6 + 2.7 * columns), 0.6 + 2.4 * rows)
@@ -50,16 +51,16 @@ def partial_dependence_curves(curves: Mapping[str, pd.Series], target_label: str
             axes.plot(curve.index, curve.to_numpy(), marker="o" if len(curve) < 10 else "", ms=4)
             axes.locator_params(axis="x", nbins=4 if abs(curve.index).max() < 1e5 else 2)
         else:
-            shown = curve.iloc[:_MOST_LEVELS]
-            levels = [shorten(level, 12) for level in shown.index]
-            crowded = len(levels) * max(map(len, levels)) > 24
-            axes.plot(shown.to_numpy(), "o")
-            axes.set_xticks(range(len(shown)), levels, rotation=90 if crowded else 0)
-            axes.set_xlim(-0.5, len(shown) - 0.5)
-            if crowded:
+            shown_levels = curve.iloc[:_MAX_LEVELS_SHOWN]
+            levels = [shorten(level, 12) for level in shown_levels.index]
+            is_crowded = len(levels) * max(map(len, levels)) > 24
+            axes.plot(shown_levels.to_numpy(), "o")
+            axes.set_xticks(range(len(shown_levels)), levels, rotation=90 if is_crowded else 0)
+            axes.set_xlim(-0.5, len(shown_levels) - 0.5)
+            if is_crowded:
                 figure.set_figheight(size[1] + 0.7 * rows)
-            if len(shown) < len(curve):
-                axes.set_xlabel(f"{name} ({len(shown)} commonest)")
+            if len(shown_levels) < len(curve):
+                axes.set_xlabel(f"{name} ({len(shown_levels)} commonest)")
     for axes in grid.flat[len(names) :]:
         axes.remove()
     title = f"Mean predicted {shorten(target_label)}"
@@ -79,10 +80,12 @@ def _colour_grid(
 ) -> Figure:
     """A table as coloured cells, with its numbers where they fit."""
     rows, columns = table.shape
-    room = (_WIDEST_GRID - 1.7 - name_room(table.index)) / columns
-    numbered = table.size <= _MOST_NUMBERED_CELLS and room >= _NARROWEST_NUMBERED_CELL
-    cell_width = min(0.5, room) if numbered else max(0.17, 3 / columns)
-    cell_height = 0.36 if numbered else max(0.17, 2 / rows)
+    max_cell_width = (_MAX_GRID_WIDTH - 1.7 - name_room(table.index)) / columns
+    shows_numbers = (
+        table.size <= _MAX_CELLS_WITH_NUMBERS and max_cell_width >= _MIN_CELL_WIDTH_FOR_NUMBER
+    )
+    cell_width = min(0.5, max_cell_width) if shows_numbers else max(0.17, 3 / columns)
+    cell_height = 0.36 if shows_numbers else max(0.17, 2 / rows)
     size = (
         1.7 + name_room(table.index) + max(cell_width * columns, 1.5),
         0.6 + name_room(table.columns) + max(cell_height * rows, 2),
@@ -98,11 +101,11 @@ def _colour_grid(
     bar = figure.colorbar(cells, label=label, fraction=0.3 / size[0], pad=0.2 / size[0])
     bar.ax.set_box_aspect(None)
     bar.ax.tick_params(labelsize=9)
-    if numbered:
+    if shows_numbers:
         for row, column in np.argwhere(np.isfinite(values)):
             value = values[row, column]
-            dark = np.dot(cells.to_rgba(value)[:3], (0.3, 0.6, 0.1)) < 0.5
-            style = {"color": "white" if dark else "black", "fontsize": 8, "in_layout": False}
+            is_dark = np.dot(cells.to_rgba(value)[:3], (0.3, 0.6, 0.1)) < 0.5
+            style = {"color": "white" if is_dark else "black", "fontsize": 8, "in_layout": False}
             style |= {"ha": "center", "va": "center", "label": CELL_NUMBER}
             axes.text(column + 0.5, row + 0.5, f"{value:z.2f}", **style)
     return figure

@@ -36,6 +36,7 @@ from wrf.text import plain
 PALETTE = ("#0072B2", "#E69F00", "#009E73", "#D55E00", "#CC79A7", "#56B4E9", "#000000", "#999999")
 """Okabe and Ito's colours, which colour-blind readers tell apart, with grey for their yellow."""
 INK = "#333333"
+"""The dark grey of text and guide lines."""
 WEIGHTING_COLOURS = {
     "gwo": "#0072B2",
     "woa": "#E69F00",
@@ -52,8 +53,9 @@ _OTHER_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#66110
 _DASHES = ("-", "--", ":", "-.")
 _DOTS_PER_INCH = 110
 _INVALID_IN_SVG = re.compile("[\\x00-\\x09\\x0b-\\x1f\\ufffe\\uffff]")
-_LONGEST_NAME, _LONGEST_LEGEND_ENTRY = 36, 60  # In letters.
-_LABEL_OVERHANG = 20  # A label may be this many dots longer than its axis.
+_LONGEST_NAME = 36  # In letters.
+_LONGEST_LEGEND_ENTRY = 60  # In letters.
+_LABEL_OVERHANG = 20  # A label may be this many pixels longer than its axis.
 _DIGIT_WIDTH = 0.56  # As a share of the font's size.
 _SMALLEST_FONT = 5  # In points.
 _FALLBACK_FONTS = (
@@ -73,7 +75,8 @@ def new_figure(
 ) -> tuple[Figure, Any]:
     """A figure of `size` inches and its axes, as `pyplot.subplots` would return them.
 
-    All its text is drawn as typed, long labels are wrapped, and the margins fit themselves.
+    Its text is never parsed as mathematics, long labels are wrapped, and the margins fit
+    themselves.
     """
     figure = _SelfFittingFigure(figsize=size, dpi=_DOTS_PER_INCH, facecolor="white")
     figure.set_layout_engine("none")
@@ -114,8 +117,8 @@ def name_room(names: Any) -> float:
 
 def line_style(index: int) -> dict[str, Any]:
     """The style of line number `index`. Once the colours run out, they repeat with dashes."""
-    lap, colour = divmod(index, len(PALETTE))
-    return {"color": PALETTE[colour], "linestyle": _DASHES[lap % len(_DASHES)], "linewidth": 1.6}
+    cycle, colour = divmod(index, len(PALETTE))
+    return {"color": PALETTE[colour], "linestyle": _DASHES[cycle % len(_DASHES)], "linewidth": 1.6}
 
 
 def point_style(count: int) -> dict[str, Any]:
@@ -126,7 +129,8 @@ def point_style(count: int) -> dict[str, Any]:
 
 def legend_beside(axes: Axes) -> None:
     """A legend of the named lines that hides no data. The figure grows to hold it."""
-    # Matplotlib marks unnamed lines `_child…`, and would also skip a user's `_name`.
+    # Matplotlib labels unnamed lines `_child…`. Its own filter would also drop a line whose name
+    # from the user begins with an underscore.
     lines = [line for line in axes.lines if not str(line.get_label()).startswith("_child")]
     names = [shorten(line.get_label()) for line in lines]
     legend = axes.legend(
@@ -141,7 +145,7 @@ def legend_beside(axes: Axes) -> None:
 
 
 def colour_of(name: str) -> str:
-    """A colour that depends on the name alone. Our weightings have colours of their own."""
+    """A colour that depends on the name alone. The built-in weightings have fixed colours."""
     other = _OTHER_COLOURS[int(fingerprint(name), 16) % len(_OTHER_COLOURS)]
     return WEIGHTING_COLOURS.get(name, other)
 
@@ -163,7 +167,7 @@ def png(figure: Figure) -> bytes:
     """
     canvas = FigureCanvasAgg(figure)
     canvas.draw()
-    return _encoded(canvas)
+    return _png_bytes(canvas)
 
 
 @dataclass(frozen=True)
@@ -171,8 +175,9 @@ class Layers:
     """Several pictures that share their axes and differ only in the marks drawn on them."""
 
     frame: Figure
+    """The figure with the shared axes, and with every picture's artists."""
     marks: Mapping[str, Sequence[Artist]]
-    """Each picture's own artists in the frame, by the picture's title."""
+    """By each picture's title, the artists that only that picture shows."""
 
     def pngs(self) -> dict[str, bytes]:
         """A PNG file for each name. The frame is laid out and drawn only once."""
@@ -181,21 +186,21 @@ class Layers:
             mark.set_animated(True)  # An animated artist gets room, but is not drawn.
         canvas = FigureCanvasAgg(self.frame)
         canvas.draw()
-        empty, files = canvas.copy_from_bbox(self.frame.bbox), {}
+        background, files = canvas.copy_from_bbox(self.frame.bbox), {}
         for name, marks in self.marks.items():
-            canvas.restore_region(empty)
+            canvas.restore_region(background)
             title.set_text(shorten(name))
             with ignoring_missing_glyphs():
                 for mark in (*marks, title):
                     self.frame.draw_artist(mark)
-            files[name] = _encoded(canvas)
+            files[name] = _png_bytes(canvas)
         return files
 
 
 def start_drawing(
     cores: SpareCores, figures: Mapping[str, Callable[[], Figure]], first: bool = False
 ) -> dict[str, Task[bytes]]:
-    """A task for each figure's PNG file. With `first`, they go ahead of the tasks that wait."""
+    """A task for each figure's PNG file. With `first`, they go to the front of the queue."""
     settings = _changed_settings()
     return {
         name: cores.start(partial(_draw, settings, png, make), first)
@@ -227,7 +232,7 @@ def _draw(settings: dict[Any, object], encode: Callable[..., Any], make: Callabl
         return encode(make())
 
 
-def _encoded(canvas: FigureCanvasAgg) -> bytes:
+def _png_bytes(canvas: FigureCanvasAgg) -> bytes:
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
     file = io.BytesIO()
     image.quantize(method=Image.Quantize.FASTOCTREE).save(file, "png")
@@ -254,14 +259,14 @@ class _SelfFittingFigure(Figure):
 
     def _lay_out(self, renderer: RendererBase) -> None:
         # We call the layout engine ourselves, because a figure that owns one is drawn twice.
-        # Aspects are freed meanwhile, since axes of a fixed shape shrink and mislead the engine.
+        # Aspect ratios are unset meanwhile: axes of a fixed shape shrink, and mislead the engine.
         aspects = {axes: axes.get_aspect() for axes in self.axes}
         for axes in self.axes:
             axes.set_aspect("auto")
         legend_top = max((each.get_window_extent(renderer).y1 for each in self.legends), default=0)
-        # Given a rectangle, the engine measures everything twice.
-        room: Any = (0, legend_top / self.bbox.height, 1, 1) if legend_top else None
-        layout = TightLayoutEngine(pad=0.9, rect=room)
+        # A rectangle makes the engine measure everything twice, so give one only for a legend.
+        area_above_legend: Any = (0, legend_top / self.bbox.height, 1, 1) if legend_top else None
+        layout = TightLayoutEngine(pad=0.9, rect=area_above_legend)
         layout.execute(self)
         if sum(_wrap_labels(axes, renderer) for axes in self.axes):
             layout.execute(self)
@@ -280,16 +285,18 @@ def _fonts() -> list[str]:
 
 
 def _wrap_labels(axes: Axes, renderer: RendererBase) -> bool:
-    """Wrap the title and labels that are longer than their side, and say if there were any."""
-    wrapped = False
-    for text, side in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
+    """Wrap the title and labels that are longer than their axis. Return whether any was wrapped."""
+    has_wrapped = False
+    for text, dimension in ((axes.title, 0), (axes.xaxis.label, 0), (axes.yaxis.label, 1)):
         words = text.get_text()
-        room = axes.bbox.size[side] + _LABEL_OVERHANG
-        if words and (length := text.get_window_extent(renderer).size[side]) > room:
-            letters = max(10, int(0.85 * max(map(len, words.split("\n"))) * room / length))
-            text.set_text(textwrap.fill(shorten(words, 2 * letters), letters))
-            wrapped = True
-    return wrapped
+        max_length = axes.bbox.size[dimension] + _LABEL_OVERHANG
+        if words and (length := text.get_window_extent(renderer).size[dimension]) > max_length:
+            line_length = max(
+                10, int(0.85 * max(map(len, words.split("\n"))) * max_length / length)
+            )
+            text.set_text(textwrap.fill(shorten(words, 2 * line_length), line_length))
+            has_wrapped = True
+    return has_wrapped
 
 
 def _fit_cell_numbers(axes: Axes, dots_per_inch: float) -> None:
@@ -303,7 +310,7 @@ def _fit_cell_numbers(axes: Axes, dots_per_inch: float) -> None:
 
 
 def _fit_ticks(axis: Axis) -> None:
-    """Write the ticks as plain numbers or short names."""
+    """Write the tick labels as numbers without exponents, or as shortened names."""
     if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
         # Matplotlib writes powers of ten as formulas, which are switched off here.
         low, high = sorted(axis.get_view_interval())
@@ -311,12 +318,12 @@ def _fit_ticks(axis: Axis) -> None:
             axis.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 5, 10]))
         elif high < 200 * low:
             axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
-        axis.set_major_formatter(lambda place, _: plain(place, 6))
+        axis.set_major_formatter(lambda value, _: plain(value, 6))
         axis.set_minor_locator(ticker.NullLocator())
     if isinstance(formatter := axis.get_major_formatter(), ticker.ScalarFormatter):
         formatter.set_useOffset(False)
         formatter.set_powerlimits((-9, 15))
-    places = list(axis.get_majorticklocs())
-    names = axis.get_major_formatter().format_ticks(places)
+    tick_values = list(axis.get_majorticklocs())
+    names = axis.get_major_formatter().format_ticks(tick_values)
     if any(len(line) > _LONGEST_NAME for name in names for line in name.splitlines()):
-        axis.set_ticks(places, [shorten(name) for name in names])
+        axis.set_ticks(tick_values, [shorten(name) for name in names])

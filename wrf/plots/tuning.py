@@ -27,7 +27,7 @@ from wrf.plots.style import (
 from wrf.text import plain
 from wrf.typing import Floats
 
-_SIZE = (5.6, 3.8)
+_FIGURE_INCHES = (5.6, 3.8)
 
 
 def error_against_setting(errors: pd.Series, setting_label: str, error_label: str) -> Figure:
@@ -59,7 +59,7 @@ def convergence(curves: Mapping[str, Floats | pd.Series], optimum: float | None 
 
 def convergence_layers(curves: Mapping[str, Floats | pd.Series], optimum: float | None) -> Layers:
     """As for `convergence`, with a layer for each curve."""
-    figure, axes = new_figure(size=_SIZE)
+    figure, axes = new_figure(size=_FIGURE_INCHES)
     marks = {}
     for index, (name, curve) in enumerate(curves.items()):
         steps = curve.index if isinstance(curve, pd.Series) else np.arange(1, len(curve) + 1)
@@ -84,7 +84,7 @@ def tuning_history(errors: ArrayLike, error_label: str) -> Figure:
     """The `errors` of the trials in order, and the best so far, on the axis `error_label`."""
     errors = np.asarray(errors, dtype=float)
     trials = np.arange(1, len(errors) + 1)
-    figure, axes = new_figure(size=_SIZE)
+    figure, axes = new_figure(size=_FIGURE_INCHES)
     axes.plot(trials, errors, marker="o", label="trial", **point_style(len(errors)))
     best = np.fmin.accumulate(errors)
     axes.step(trials, best, where="post", color=PALETTE[3], label="best so far")
@@ -99,7 +99,7 @@ def sampler_progress(errors: Mapping[str, ArrayLike], error_label: str) -> Figur
 
     `errors` has seeds × trials for each sampler, and `error_label` names their axis.
     """
-    figure, axes = new_figure(size=_SIZE)
+    figure, axes = new_figure(size=_FIGURE_INCHES)
     for index, (name, runs) in enumerate(errors.items()):
         best = np.fmin.accumulate(np.atleast_2d(np.asarray(runs, dtype=float)), axis=1)
         trials, style = np.arange(1, best.shape[1] + 1), line_style(index)
@@ -119,34 +119,46 @@ def _use_whole_numbers(axes: Axes) -> None:
 
 
 def tree_weight_layers(forests: Mapping[str, ArrayLike], colours: Mapping[str, str]) -> Layers:
-    """A layer for each of `forests`, with its trees' weights as bars in its entry of `colours`."""
-    shares = {name: np.asarray(values) for name, values in forests.items()}
+    """A layer of bars for each forest. `forests` and `colours` give its weights and its colour."""
+    weights_by_forest = {name: np.asarray(values) for name, values in forests.items()}
     figure, axes = new_figure(size=(6.4, 3.2))
     marks = {}
-    above: dict[str, Any] = {"transform": axes.transAxes, "ha": "center", "va": "bottom", "size": 9}
-    for name, values in shares.items():
-        about = axes.text(0.5, 1.01, _concentration(values), **above)
-        marks[name] = [*_draw_bars(axes, values, colours[name]), about]
-    _number_trees(axes, max(map(len, shares.values())))
-    axes.set(ylabel="Weight", ylim=(0, 1.05 * max(map(max, shares.values()))))
+    caption_style: dict[str, Any] = {
+        "transform": axes.transAxes,
+        "ha": "center",
+        "va": "bottom",
+        "size": 9,
+    }
+    for name, values in weights_by_forest.items():
+        caption = axes.text(0.5, 1.01, _concentration_caption(values), **caption_style)
+        marks[name] = [*_draw_bars(axes, values, colours[name]), caption]
+    _set_up_tree_axis(axes, max(map(len, weights_by_forest.values())))
+    axes.set(ylabel="Weight", ylim=(0, 1.05 * max(map(max, weights_by_forest.values()))))
     return Layers(figure, marks)
 
 
 def weights_by_method(weights: Mapping[str, ArrayLike]) -> Figure:
     """A strip of the trees' `weights` under each weighting, all on one scale."""
     strips = {name: np.asarray(values) for name, values in weights.items()}
-    tallest = max(values.max() for values in strips.values())
-    pitch = 1.35 * tallest  # This leaves room for a strip's name.
+    largest_weight = max(values.max() for values in strips.values())
+    strip_spacing = 1.35 * largest_weight  # This leaves room for a strip's name.
     figure, axes = new_figure(size=(7.0, 0.8 + 0.85 * len(strips)))
-    for place, (name, values) in enumerate(reversed(strips.items())):
-        _draw_bars(axes, values, colour_of(name), place * pitch)
-        about = f"{shorten(name)}: {_concentration(values)}"
-        where = axes.get_yaxis_transform()
-        axes.text(0.01, place * pitch + 1.03 * tallest, about, size=9, va="bottom", transform=where)
-    _number_trees(axes, max(map(len, strips.values())))
-    levels = (np.arange(len(strips))[:, None] * pitch + [0, tallest]).ravel()
-    axes.set_yticks(levels, ["0", plain(tallest, 2)] * len(strips))
-    axes.set(ylabel="Weight", ylim=(0, len(strips) * pitch))
+    for index, (name, values) in enumerate(reversed(strips.items())):
+        _draw_bars(axes, values, colour_of(name), index * strip_spacing)
+        caption = f"{shorten(name)}: {_concentration_caption(values)}"
+        transform = axes.get_yaxis_transform()
+        axes.text(
+            0.01,
+            index * strip_spacing + 1.03 * largest_weight,
+            caption,
+            size=9,
+            va="bottom",
+            transform=transform,
+        )
+    _set_up_tree_axis(axes, max(map(len, strips.values())))
+    levels = (np.arange(len(strips))[:, None] * strip_spacing + [0, largest_weight]).ravel()
+    axes.set_yticks(levels, ["0", plain(largest_weight, 2)] * len(strips))
+    axes.set(ylabel="Weight", ylim=(0, len(strips) * strip_spacing))
     return figure
 
 
@@ -171,13 +183,13 @@ def _draw_bars(axes: Axes, weights: Floats, colour: str, base: float = 0) -> lis
     return [bars, axes.axhline(base + 1 / count, color=INK, dashes=(6, 3), linewidth=0.8)]
 
 
-def _concentration(weights: Floats) -> str:
-    # A swarm leaves a trace of weight on most trees, so counting weights above zero would mislead.
-    heaviest = np.sort(weights)[::-1].cumsum().searchsorted((0.99 - 1e-9) * weights.sum()) + 1
-    return f"99% of the weight is on {heaviest} of {len(weights)} trees"
+def _concentration_caption(weights: Floats) -> str:
+    # A swarm leaves tiny weights on most trees, so counting weights above zero would mislead.
+    tree_count = np.sort(weights)[::-1].cumsum().searchsorted((0.99 - 1e-9) * weights.sum()) + 1
+    return f"99% of the weight is on {tree_count} of {len(weights)} trees"
 
 
-def _number_trees(axes: Axes, count: int) -> None:
+def _set_up_tree_axis(axes: Axes, count: int) -> None:
     axes.set(xlim=(0.3, count + 0.7), xlabel="Tree (dashed: equal weights)")
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     axes.grid(False, axis="x")

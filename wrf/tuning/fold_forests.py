@@ -3,6 +3,8 @@
 The first `n` members of a forest are a forest of `n`, and a tree cut at depth `d` is a tree of
 depth `d`. So we grow once and keep the Gram matrix of the residuals at each depth, and a trial
 grows nothing. This is what makes tuning fast.
+
+A member is one tree of a published forest, or three trees of a mixed forest.
 """
 
 from collections.abc import Iterator
@@ -46,29 +48,30 @@ def grow_fold(
     y_training: Floats,
     X_held_out: Floats,
     y_held_out: Floats,
-    members: int,
+    member_count: int,
     depth: int,
     n_jobs: int | None,
 ) -> FoldForest:
     """Grow the largest forest of a fold, and reduce it to its Gram matrices."""
     held_out = grower.new_rows(X_held_out)
     threads = n_jobs if len(y_training) >= ROWS_WORTH_THREADS else 1
-    nodes = _grow_nodes(grower, held_out, members, depth, threads)
+    nodes = _grow_nodes(grower, held_out, member_count, depth, threads)
     deepest = max(int(nodes.depths.max()), 1)
 
     def grams(rows: Rows, leaves: Ints, y: Floats, unit: float) -> Floats:
         def chunk_sums(chunk: Ints) -> Floats:
-            sums, measured = np.empty((deepest, members, members)), y[chunk]
+            sums, measured = np.empty((deepest, member_count, member_count)), y[chunk]
             for level, outputs in nodes.outputs_by_depth(leaves.take(chunk, axis=2), deepest):
                 residuals = rows.predictions(outputs, chunk)
                 residuals -= measured
                 np.matmul(residuals, residuals.T, out=sums[level - 1])
             return sums
 
-        # Rows that are neighbours in one tree are so in all, so their nodes stay in the cache.
+        # Rows that are close in one tree tend to be close in all, so chunks of them keep their
+        # nodes in the processor's cache.
         neighbours = leaves[0, 0].argsort(kind="stable")
         chunks = np.array_split(neighbours, -(-len(y) // _ROWS_IN_A_CHUNK))
-        total = np.zeros((deepest, members, members))
+        total = np.zeros((deepest, member_count, member_count))
         for start in range(0, len(chunks), _CHUNKS_AT_ONCE):
             for sums in in_threads(chunk_sums, chunks[start : start + _CHUNKS_AT_ONCE], n_jobs):
                 total += sums
@@ -80,12 +83,17 @@ def grow_fold(
     )
 
 
-def cut_predictions(grower: Grower, X: Floats, members: int, depth: int, cut: int) -> Floats:
-    """Rows × members, for the trees of `grow_fold` cut at depth `cut`. It grows them again."""
+def cut_predictions(
+    grower: Grower, X: Floats, member_count: int, depth: int, cut_depth: int
+) -> Floats:
+    """Rows × members, for the trees of `grow_fold` cut at depth `cut_depth`.
+
+    It grows them again.
+    """
     rows = grower.new_rows(X)
-    nodes = _grow_nodes(grower, rows, members, depth, 1)
+    nodes = _grow_nodes(grower, rows, member_count, depth, 1)
     levels = nodes.outputs_by_depth(nodes.held_out_leaves, depth)
-    outputs = next(values for level, values in levels if level <= cut)
+    outputs = next(values for level, values in levels if level <= cut_depth)
     return rows.predictions(outputs, np.arange(len(X))).T
 
 
@@ -111,13 +119,13 @@ class _Nodes(NamedTuple):
 
 
 def _grow_nodes(
-    grower: Grower, held_out: Rows, members: int, depth: int, n_jobs: int | None
+    grower: Grower, held_out: Rows, member_count: int, depth: int, n_jobs: int | None
 ) -> _Nodes:
     def grow(member: int) -> _Nodes:
         grown = grower.grow(member, depth)
         return _nodes_of(grown, grower.training.inputs_of(member), held_out.inputs_of(member))
 
-    by_member, offset = in_threads(grow, range(members), n_jobs), 0
+    by_member, offset = in_threads(grow, range(member_count), n_jobs), 0
     for each in by_member:
         for indices in (each.parents, each.training_leaves, each.held_out_leaves):
             indices += offset
@@ -130,10 +138,12 @@ def _nodes_of(member: Round, training: Floats, held_out: Floats) -> _Nodes:
     training_leaves, offset = np.empty(len(training), dtype=np.int32), 0
     for estimator, scored in zip(member.trees, member.scored_rows, strict=True):
         tree = estimator.tree_
-        # A leaf's children are numbered -1, so one extra entry at the end takes their writes.
-        above = np.zeros(tree.node_count + 1, dtype=np.int32)
-        above[tree.children_left] = above[tree.children_right] = offset + np.arange(tree.node_count)
-        parents.append(above[:-1])
+        # A leaf's children are numbered -1, so they index a spare last entry, which is dropped.
+        parent_of = np.zeros(tree.node_count + 1, dtype=np.int32)
+        parent_of[tree.children_left] = parent_of[tree.children_right] = offset + np.arange(
+            tree.node_count
+        )
+        parents.append(parent_of[:-1])
         depths.append(tree.compute_node_depths() - 1)
         values.append(tree.value.ravel())
         rows = training if len(scored) == len(training) else training[scored]

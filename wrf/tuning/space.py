@@ -10,9 +10,10 @@ from wrf.errors import InputError
 if TYPE_CHECKING:
     from _typeshed import DataclassInstance
 
-MOST_TREES = 500
-DEEPEST = 40
+MAX_TREES = 500
+MAX_DEPTH = 40
 FIXABLE = ("trees", "depth", "gamma")
+"""The settings that a user may fix at one value, so that they are not tuned."""
 
 
 @dataclass(frozen=True)
@@ -49,16 +50,16 @@ class SearchSpace:
 
     def __post_init__(self) -> None:
         store_plain_numbers(self, whole=("max_trees", "max_depth", "trees", "depth"))
-        if not 1 <= self.max_trees <= MOST_TREES:
-            raise InputError(f"The most trees to search must be from 1 to {MOST_TREES}.")
-        if self.max_depth is not None and not 1 <= self.max_depth <= DEEPEST:
-            raise InputError(f"The greatest depth to search must be from 1 to {DEEPEST}.")
+        if not 1 <= self.max_trees <= MAX_TREES:
+            raise InputError(f"The most trees to search must be from 1 to {MAX_TREES}.")
+        if self.max_depth is not None and not 1 <= self.max_depth <= MAX_DEPTH:
+            raise InputError(f"The greatest depth to search must be from 1 to {MAX_DEPTH}.")
         if not 0 < self.least_gamma("published") <= self.max_gamma < math.inf:
             raise InputError("The range of gamma must be above zero, with the lower end first.")
-        if self.trees is not None and not 1 <= self.trees <= MOST_TREES:
-            raise InputError(f"The trees must number from 1 to {MOST_TREES}, not {self.trees}.")
-        if self.depth is not None and not 1 <= self.depth <= DEEPEST:
-            raise InputError(f"The depth must be from 1 to {DEEPEST}, not {self.depth}.")
+        if self.trees is not None and not 1 <= self.trees <= MAX_TREES:
+            raise InputError(f"The trees must number from 1 to {MAX_TREES}, not {self.trees}.")
+        if self.depth is not None and not 1 <= self.depth <= MAX_DEPTH:
+            raise InputError(f"The depth must be from 1 to {MAX_DEPTH}, not {self.depth}.")
         if self.gamma is not None and not 0 <= self.gamma < math.inf:
             raise InputError(f"gamma must be zero or more, not {self.gamma}.")
 
@@ -68,11 +69,11 @@ class SearchSpace:
         return self.trees or self.max_trees
 
     def fewest_trees(self, forest: str) -> int:
-        """The fewest trees of a trial. Too few members of a mixed `forest` often win by luck."""
+        """The fewest trees of a trial. A very small mixed `forest` often scores best by luck."""
         return self.trees or (math.ceil(self.max_trees / 4) if forest == "mixed" else 1)
 
     def least_gamma(self, forest: str) -> float:
-        """The least γ of a trial. With too little, a mixed `forest` is weighted on a few rows."""
+        """The least γ of a trial. With less, the weights of a mixed `forest` overfit."""
         if self.min_gamma is not None:
             return self.min_gamma
         return min(0.08, self.max_gamma / 10) if forest == "mixed" else 0.001
@@ -87,15 +88,21 @@ class SearchSpace:
 
 
 def identity_of(space: SearchSpace, forest: str) -> dict[str, object]:
-    """The space's part of a study's identity. Later options at their defaults add no key."""
-    unset = [name for name in FIXABLE if getattr(space, name) is None]
-    ranges = {name: value for name, value in asdict(space).items() if name not in unset}
+    """The space's entries in a study's identity: the data and settings that a stored study has.
+
+    Options added in later versions give no entry at their defaults, so that older studies match.
+    """
+    unfixed_settings = [name for name in FIXABLE if getattr(space, name) is None]
+    ranges = {name: value for name, value in asdict(space).items() if name not in unfixed_settings}
     ranges["min_gamma"] = space.least_gamma(forest)
     return ranges if forest == "published" else ranges | {"forest": forest}
 
 
 def store_plain_numbers(settings: "DataclassInstance", whole: tuple[str, ...]) -> None:
-    """Give a frozen dataclass Python's own numbers, so that equal settings name one study."""
+    """Convert a frozen dataclass's numbers to `int` (the fields in `whole`) or `float`.
+
+    A study is named by a hash of its settings, which must be the same for 1, 1.0 and NumPy's 1.
+    """
     for field in fields(settings):
         value = getattr(settings, field.name)
         if field.name in whole and value is not None:

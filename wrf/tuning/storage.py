@@ -17,19 +17,23 @@ from wrf.identity import FORMAT, check_format, fingerprint
 from wrf.paths import masked
 from wrf.sqlite import reporting_corrupt_database
 
-_IDENTITY = "wrf.identity"  # The user attribute that says which data and settings a study has.
-_RULES = "weight_rules"
+_IDENTITY_ATTRIBUTE = (
+    "wrf.identity"  # The user attribute that says which data and settings a study has.
+)
+_SWARM_RULES_KEY = (
+    "weight_rules"  # The identity's entry for the update equations of the study's swarms.
+)
 _ALEMBIC_TABLE = "alembic_version"
 
 
 @contextmanager
 def quiet_optuna() -> Iterator[None]:
-    before = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(max(before, optuna.logging.WARNING))
+    previous_verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(max(previous_verbosity, optuna.logging.WARNING))
     try:
         yield
     finally:
-        optuna.logging.set_verbosity(before)
+        optuna.logging.set_verbosity(previous_verbosity)
 
 
 class Store:
@@ -44,7 +48,8 @@ class Store:
         elif url is not None and url.database and url.database != ":memory:":
             self._file = Path(url.database)
         elif isinstance(storage, JournalStorage):
-            # A journal does not give its file's path, so the locks cover only this machine.
+            # Optuna's JournalStorage does not expose its path, so the lock files go in a temporary
+            # folder, and cover only this machine.
             self._file = Path(gettempdir(), f"wrf-journals-{fingerprint(str(Path.home()))[:8]}")
         if isinstance(storage, str):
             with reporting_corrupt_database(self._file):
@@ -71,7 +76,9 @@ class Store:
     def study(self, name: str, identity: dict[str, Any], rules: str = "published") -> optuna.Study:
         """Open or create the study, refusing one that holds other data or settings.
 
-        A new study keeps `rules` for its searches of tree weights: see `rules_of`.
+        `identity` describes the data and settings. A new study also records `rules`: the update
+        equations of the swarms that search for tree weights, `published` (their authors') or
+        `improved` (this project's; see docs/methods.md).
         """
         with self.lock("studies"), quiet_optuna():
             study = optuna.create_study(storage=self.storage, study_name=name, load_if_exists=True)
@@ -80,26 +87,31 @@ class Store:
                     f"The study {name!r} already exists, and does not minimise one error. Give "
                     "another name, or none to get a study of its own."
                 )
-            stored = study.user_attrs.get(_IDENTITY)
+            stored = study.user_attrs.get(_IDENTITY_ATTRIBUTE)
             if stored is None and not study.get_trials(deepcopy=False):
-                study.set_user_attr(_IDENTITY, {"format": FORMAT, _RULES: rules, **identity})
+                study.set_user_attr(
+                    _IDENTITY_ATTRIBUTE, {"format": FORMAT, _SWARM_RULES_KEY: rules, **identity}
+                )
             else:
                 check_identity(name, stored or {}, identity)
         return study
 
 
 def rules_of(study: optuna.Study) -> str:
-    """The swarm rules that the study began with. Version 0.1 had only the improved ones."""
-    return study.user_attrs[_IDENTITY].get(_RULES, "improved")
+    """Which update equations the study's swarms began with: `published` or `improved`.
+
+    Version 0.1 recorded none, and had only the improved ones.
+    """
+    return study.user_attrs[_IDENTITY_ATTRIBUTE].get(_SWARM_RULES_KEY, "improved")
 
 
 def check_identity(name: str, stored: dict[str, Any], identity: dict[str, Any]) -> None:
     """Refuse a stored study whose data or settings differ from `identity`."""
     check_format(stored.get("format", FORMAT), f"The study {name!r}")
-    keys = [key for key in identity | stored if key not in ("format", _RULES)]
-    if differing := [key for key in keys if stored.get(key) != identity.get(key)]:
+    keys = [key for key in identity | stored if key not in ("format", _SWARM_RULES_KEY)]
+    if differing_keys := [key for key in keys if stored.get(key) != identity.get(key)]:
         raise InputError(
-            f"The study {name!r} already exists, and differs in: {', '.join(differing)}. "
+            f"The study {name!r} already exists, and differs in: {', '.join(differing_keys)}. "
             "Give another name, or none to get a study of its own."
         )
 
@@ -126,15 +138,15 @@ def _url_of(storage: object) -> sql.URL | None:
     return url
 
 
-def _open_database(url: str, creating: AbstractContextManager[None]) -> RDBStorage:
-    """Optuna's storage at `url`. Missing tables are made while the lock `creating` is held.
+def _open_database(url: str, creation_lock: AbstractContextManager[None]) -> RDBStorage:
+    """Optuna's storage at `url`. Missing tables are made while `creation_lock` is held.
 
-    Optuna itself makes its tables first, and only then checks whose database it is.
+    The database is inspected first, because Optuna would add its tables to another program's.
     """
     try:
         if _is_set_up(sql.make_url(url)):
             return RDBStorage(url, engine_kwargs=_engine_options(url), skip_table_creation=True)
-        with creating:
+        with creation_lock:
             return RDBStorage(url, engine_kwargs=_engine_options(url))
     except RuntimeError:
         raise InputError(
@@ -156,15 +168,21 @@ def _is_set_up(url: sql.URL) -> bool:
         return False
     engine = sql.create_engine(url, poolclass=sql.NullPool, **_engine_options(url))
     with engine.connect() as connection:
-        columns = _columns(connection)
+        columns = _columns_by_table(connection)
         if not columns:
             return False
-        stamped = _ALEMBIC_TABLE in columns and _has_rows(connection, _ALEMBIC_TABLE)
-        versioned = {"schema_version", "library_version"} <= columns.get("version_info", set())
-        if stamped and versioned and _has_rows(connection, "version_info"):
+        has_alembic_revision = _ALEMBIC_TABLE in columns and _has_rows(connection, _ALEMBIC_TABLE)
+        has_optuna_version_table = {"schema_version", "library_version"} <= columns.get(
+            "version_info", set()
+        )
+        if (
+            has_alembic_revision
+            and has_optuna_version_table
+            and _has_rows(connection, "version_info")
+        ):
             return True
     # A worker may be making the tables now, or may have been killed while it did.
-    if not stamped and columns.items() <= _columns_of_optuna().items():
+    if not has_alembic_revision and columns.items() <= _columns_of_optuna().items():
         return False
     raise InputError(
         f"{masked(url.render_as_string())} belongs to another program, and is left as it is. "
@@ -172,14 +190,15 @@ def _is_set_up(url: sql.URL) -> bool:
     )
 
 
-def _columns(connection: sql.Connection) -> dict[str, set[str]]:
+def _columns_by_table(connection: sql.Connection) -> dict[str, set[str]]:
+    """The names of the columns in each of the database's tables."""
     tables = sql.inspect(connection).get_multi_columns()
     return {name: {each["name"] for each in columns} for (_, name), columns in tables.items()}
 
 
 def _columns_of_optuna() -> dict[str, set[str]]:
     with RDBStorage("sqlite:///:memory:").engine.connect() as connection:
-        return _columns(connection)
+        return _columns_by_table(connection)
 
 
 def _has_rows(connection: sql.Connection, table: str) -> bool:

@@ -1,4 +1,4 @@
-"""Bringing a stored study up to a total of trials.
+"""Adds trials to a stored Optuna study until it has the required number.
 
 One worker at a time adds trials, so a study is the same however many share it. The sampler reads a
 copy of the study in memory, and trials are stored once they are complete, a few at a time. So a
@@ -27,7 +27,7 @@ Objective = Callable[[dict[str, Any]], tuple[float, dict[str, object]]]
 Callback = Callable[[optuna.Study, FrozenTrial], None]
 Ranges = Mapping[str, IntDistribution | FloatDistribution]
 
-_SAMPLER_STATE = "wrf.sampler_state"
+_SAMPLER_STATE = "wrf.sampler_state"  # The user attribute in which a sampler's state is stored.
 _SECONDS_BETWEEN_WRITES = 1
 
 
@@ -41,10 +41,10 @@ def best_trial(trials: list[FrozenTrial]) -> FrozenTrial:
 
 def warn_of_kept_trials(study: optuna.Study, sampler: str | BaseSampler) -> None:
     """Warn that earlier trials of a user's sampler are kept, since we cannot see edits to it."""
-    if not isinstance(sampler, str) and (kept := len(complete_trials(study))):
+    if not isinstance(sampler, str) and (trial_count := len(complete_trials(study))):
         warnings.warn(
-            f"The study {study.study_name!r} keeps its earlier trials ({kept}), which came from "
-            f"{name_of(sampler)} as it was set then. If you have changed the sampler's seed, "
+            f"The study {study.study_name!r} keeps its earlier trials ({trial_count}), which came "
+            f"from {name_of(sampler)} as it was set then. If you have changed the sampler's seed, "
             "settings or code, give the study a new name.",
             stacklevel=3,
         )
@@ -57,7 +57,7 @@ def run_trials(
     objective: Objective,
     total: int,
     sampler_for: Callable[[int], BaseSampler],
-    progress: Callable[[int], None] = lambda done: None,
+    progress: Callable[[int], None] = lambda complete_count: None,
     callbacks: Sequence[Callback] = (),
 ) -> None:
     """Add trials until `total` are complete.
@@ -69,25 +69,27 @@ def run_trials(
         _finish_running(store, study, space, objective)
         if enqueued := study.get_trials(deepcopy=False, states=[TrialState.WAITING]):
             study.optimize(evaluate, len(enqueued), callbacks=callbacks)
-        done = len(complete_trials(study))
-        if done >= total:
+        complete_count = len(complete_trials(study))
+        if complete_count >= total:
             return
-        copy = _StudyInMemory(study)
+        in_memory = _StudyInMemory(study)
 
         def after_trial(_: optuna.Study, trial: FrozenTrial) -> None:
-            nonlocal done
-            done += trial.state == TrialState.COMPLETE
+            nonlocal complete_count
+            complete_count += trial.state == TrialState.COMPLETE
             # A callback may open the stored study, and must find the trial there.
-            copy.add(trial, at_once=bool(callbacks))
-            copy.study.sampler = sampler_for(trial.number + 1)
-            progress(done)
+            in_memory.add(trial, at_once=bool(callbacks))
+            in_memory.study.sampler = sampler_for(trial.number + 1)
+            progress(complete_count)
 
-        copy.study.sampler = sampler_for(len(copy.study.get_trials(deepcopy=False)))
+        in_memory.study.sampler = sampler_for(len(in_memory.study.get_trials(deepcopy=False)))
         try:
-            copy.study.optimize(evaluate, total - done, callbacks=[after_trial, *callbacks])
+            in_memory.study.optimize(
+                evaluate, total - complete_count, callbacks=[after_trial, *callbacks]
+            )
         finally:
-            copy.store()
-        study.add_trials(copy.study.get_trials(deepcopy=False, states=[TrialState.WAITING]))
+            in_memory.store()
+        study.add_trials(in_memory.study.get_trials(deepcopy=False, states=[TrialState.WAITING]))
 
 
 class _StudyInMemory:
@@ -107,12 +109,12 @@ class _StudyInMemory:
         for trial in stored.get_trials(deepcopy=False):
             try:
                 self.study.add_trial(trial)
-            except ValueError:  # It is outside its ranges. A failed trial keeps the numbering.
+            except ValueError:  # The trial is out of range. A failed one keeps the numbering.
                 self.study.add_trial(create_trial(state=TrialState.FAIL))
 
     def add(self, trial: FrozenTrial, at_once: bool) -> None:
         """Take a trial that has just finished, and store it now or soon."""
-        # A sampler may keep its state here, as the quasi-random one keeps its place in a sequence.
+        # A sampler may keep state in the system attributes, as QMCSampler keeps its sequence index.
         if state := self._memory.get_study_system_attrs(self._id):
             self.study.set_user_attr(_SAMPLER_STATE, dict(state))
         self._unstored.append(trial)
@@ -131,12 +133,12 @@ class _StudyInMemory:
 
 def _evaluate(space: Ranges, objective: Objective, trial: optuna.Trial) -> float:
     """The trial's value; or NaN, which fails it, if it was enqueued outside the ranges."""
-    with suppress(ValueError):  # An enqueued value may be no number. It is then missing below.
-        for name, each in space.items():
-            if isinstance(each, IntDistribution):
-                trial.suggest_int(name, each.low, each.high)
+    with suppress(ValueError):  # An enqueued value that is not a number stays out of `params`.
+        for name, distribution in space.items():
+            if isinstance(distribution, IntDistribution):
+                trial.suggest_int(name, distribution.low, distribution.high)
             else:
-                trial.suggest_float(name, each.low, each.high, log=each.log)
+                trial.suggest_float(name, distribution.low, distribution.high, log=distribution.log)
     params = trial.params
     if not _is_within_ranges(trial.number, params, space):
         return math.nan
@@ -161,13 +163,13 @@ def _finish_running(store: Store, study: optuna.Study, space: Ranges, objective:
         study.tell(trial.number, value)
 
 
-def _is_within_ranges(number: int, params: dict[str, Any], space: Ranges) -> bool:
-    """Whether each setting is there and within its range. If not, it warns."""
+def _is_within_ranges(trial_number: int, params: dict[str, Any], space: Ranges) -> bool:
+    """Whether each setting is there and within its range. Warns if not."""
     try:
         create_trial(params=params, distributions=dict(space), value=0)
     except ValueError:
         warnings.warn(
-            f"Trial {number} is marked as failed: {params} is not a whole setting within the "
+            f"Trial {trial_number} is marked as failed: {params} is not a whole setting within the "
             "ranges searched.",
             stacklevel=2,
         )

@@ -63,10 +63,11 @@ def tune(
     folds
         A number of folds, a scikit-learn splitter, or pairs of training and test positions.
     trials
-        The study's total: with a `storage`, the same call again resumes.
+        The total number of trials. With a `storage`, repeating the call resumes the study.
     groups
         Rows that share a label stay in one fold. A splitter is given the labels, and there is a
-        warning if it parts them. Without labels, there is one if the folds part identical rows.
+        warning if it splits a group. Without labels, there is a warning if identical rows are
+        split.
     storage
         A SQLite or PostgreSQL URL, an Optuna storage, or None for memory.
     seed
@@ -74,7 +75,7 @@ def tune(
     sampler
         An Optuna sampler, or `tpe` (the default), `random`, `firefly`, `gwo`, `woa` or `tsa`.
     forest
-        `published` or `mixed`, as for `WeightedForestRegressor`. Give that the same one.
+        `published` or `mixed`, as for `WeightedForestRegressor`. Give the regressor the same value.
     callbacks
         As for `optuna.Study.optimize`: each is called with the study and each new trial, and may
         call `study.stop()`.
@@ -83,8 +84,9 @@ def tune(
     weighting
         How each trial's trees are weighted, as for `WeightedForestRegressor`.
     rules
-        `published` or `improved`, for a swarm that is the weighting or the named sampler. By
-        default a weighting has the published rules, and a sampler the improved ones.
+        The update equations, `published` or `improved`, of a swarm that is the weighting or the
+        named sampler. By default a weighting has the published rules, and a sampler the improved
+        ones.
     study_name
         By default it is made from the data and the settings.
     n_jobs
@@ -145,8 +147,9 @@ def tune(
 class ForestTuner:
     """Gives the cross-validated error of any forest in `space`, and runs the study of them.
 
-    Its parameters are as for `tune` and `WeightedForestRegressor`. `rules` are those of a swarm
-    that is the weighting, and `sampler_rules` those of a swarm that is the sampler.
+    Its parameters are as for `tune` and `WeightedForestRegressor`. `rules` chooses the update
+    equations (`published` or `improved`) of a swarm that weights the trees, and `sampler_rules`
+    chooses them for a swarm that proposes the trials.
     """
 
     def __init__(
@@ -220,13 +223,18 @@ class ForestTuner:
         swarm_size: int | None = None,
         rules: str | None = None,
     ) -> Floats:
-        """Each fold's RMSE, for one set of params or a set per fold. None means the tuner's own."""
+        """Each fold's RMSE, for one set of params or a set per fold.
+
+        An argument left as None takes the value that the tuner was made with.
+        """
         per_fold = [params] * len(self.splits) if isinstance(params, dict) else params
         errors = []
         with one_blas_thread():
             for fold, setting in enumerate(per_fold):
-                found = self._weight_task(fold, setting, weighting, swarm_size, rules).result()
-                errors.append(self._fold_forests[fold].error(setting["max_depth"], found))
+                tree_weights = self._weight_task(
+                    fold, setting, weighting, swarm_size, rules
+                ).result()
+                errors.append(self._fold_forests[fold].error(setting["max_depth"], tree_weights))
         return np.array(errors)
 
     def fold_predictions(
@@ -240,14 +248,16 @@ class ForestTuner:
         predictions: list[Floats] = []
         with one_blas_thread():
             for fold, setting in enumerate(params):
-                trees, cut = setting["n_estimators"], setting["max_depth"]
-                if (fold, trees, cut) not in self._member_predictions:
+                trees, depth = setting["n_estimators"], setting["max_depth"]
+                if (fold, trees, depth) not in self._member_predictions:
                     held_out = self.X[self.splits[fold][1]]
-                    self._member_predictions[fold, trees, cut] = cut_predictions(
-                        self._grower(fold), held_out, trees, self.deepest, cut
+                    self._member_predictions[fold, trees, depth] = cut_predictions(
+                        self._grower(fold), held_out, trees, self.deepest, depth
                     )
-                found = self._weight_task(fold, setting, weighting, swarm_size, rules).result()
-                predictions.append(self._member_predictions[fold, trees, cut] @ found)
+                tree_weights = self._weight_task(
+                    fold, setting, weighting, swarm_size, rules
+                ).result()
+                predictions.append(self._member_predictions[fold, trees, depth] @ tree_weights)
         return predictions
 
     def start_weighting(self, cores: SpareCores, params: list[Params], weighting: Method) -> None:
@@ -258,45 +268,66 @@ class ForestTuner:
     def params_best_on_other_folds(self, trials: list[FrozenTrial]) -> list[Params]:
         """For each fold, the params of the trial that is best on the other folds.
 
-        The best trial's own error is optimistic, because it was picked for that error.
+        The best trial's cross-validated error is optimistic, because it was picked for that error.
+        This leave-one-fold-out choice removes most of the optimism. It is not nested
+        cross-validation: the sampler saw all folds.
         """
-        tried = [trial.params for trial in trials]
-        errors = np.array([self.fold_errors(params) for params in tried])
-        on_other_folds = errors.sum(axis=1, keepdims=True) - errors
-        return [tried[index] for index in on_other_folds.argmin(axis=0)]
+        tried_params = [trial.params for trial in trials]
+        errors = np.array([self.fold_errors(params) for params in tried_params])
+        errors_on_other_folds = errors.sum(axis=1, keepdims=True) - errors
+        return [tried_params[index] for index in errors_on_other_folds.argmin(axis=0)]
 
     @cached_property
     def _fold_forests(self) -> list[FoldForest]:
-        size = (self.space.most_trees, self.deepest, self.n_jobs)
+        size_and_jobs = (self.space.most_trees, self.deepest, self.n_jobs)
         with one_blas_thread():
             return [
-                grow_fold(self._grower(fold), self.y[kept], self.X[held], self.y[held], *size)
-                for fold, (kept, held) in enumerate(self.splits)
+                grow_fold(
+                    self._grower(fold),
+                    self.y[training],
+                    self.X[held_out],
+                    self.y[held_out],
+                    *size_and_jobs,
+                )
+                for fold, (training, held_out) in enumerate(self.splits)
             ]
 
     def _grower(self, fold: int) -> Grower:
         rows, seed = self.splits[fold][0], int(self._fold_seeds[fold])
-        groups, equal = number_groups(self.groups[rows], len(rows)), np.ones(len(rows))
+        groups, equal_weights = number_groups(self.groups[rows], len(rows)), np.ones(len(rows))
         grower_class = GROWERS[self.forest]
-        return grower_class(self.X[rows], self.y[rows], groups, equal, seed, self.max_samples)
+        return grower_class(
+            self.X[rows], self.y[rows], groups, equal_weights, seed, self.max_samples
+        )
 
     def _weight_task(
         self,
         fold: int,
         params: Params,
         method: Method | None,
-        size: int | None,
+        swarm_size: int | None,
         rules: str | None,
         cores: SpareCores | None = None,
     ) -> Task[Floats]:
         """The task that finds a fold's tree weights. It is made once for each set of arguments."""
-        method, size, rules = method or self.weighting, size or self.swarm_size, rules or self.rules
+        method, swarm_size, rules = (
+            method or self.weighting,
+            swarm_size or self.swarm_size,
+            rules or self.rules,
+        )
         trees, depth, gamma = params["n_estimators"], params["max_depth"], params["gamma"]
-        key = (fold, trees, depth, gamma, method, size, rules)
+        key = (fold, trees, depth, gamma, method, swarm_size, rules)
         if key not in self._weight_tasks:
             gram = self._fold_forests[fold].gram(trees, depth)
             solve = partial(
-                solve_gram, gram, method, gamma, size, self.iterations, seed=self.seed, rules=rules
+                solve_gram,
+                gram,
+                method,
+                gamma,
+                swarm_size,
+                self.iterations,
+                seed=self.seed,
+                rules=rules,
             )
             self._weight_tasks[key] = cores.start(solve) if cores else Task(solve)
         return self._weight_tasks[key]
@@ -336,7 +367,7 @@ def _samplers_by_trial(
         def users_sampler(number: int) -> BaseSampler:
             nonlocal has_begun
             if number and not has_begun:
-                sampler.reseed_rng()  # On resuming, a seeded one would repeat its first trials.
+                sampler.reseed_rng()  # Else a resumed study would repeat its first trials.
             has_begun = True
             return sampler
 
@@ -344,20 +375,20 @@ def _samplers_by_trial(
     if sampler in SAMPLERS:
         swarm = SAMPLERS[sampler](seed=seed, search_space=ranges, rules=rules)
         return lambda number: swarm
-    # Each trial has a sampler with a seed of its own, so a resumed study equals an unbroken one.
+    # Each trial has a newly seeded sampler, so a resumed study equals an uninterrupted one.
     make = partial(_TPEOnKnownSpace, ranges) if sampler == "tpe" else RandomSampler
     return lambda number: make(int(np.random.SeedSequence([seed, number]).generate_state(1)[0]))
 
 
 def _warn_of_leaks(tuner: ForestTuner, has_groups: bool) -> None:
     if has_groups:
-        labels, parted = tuner.groups, "Rows of one group"
+        labels, subject = tuner.groups, "Rows of one group"
         remedy = "Give a number of folds, or a splitter that keeps groups whole."
     else:
         labels = np.unique(np.column_stack([tuner.X, tuner.y]), axis=0, return_inverse=True)[1]
-        parted, remedy = "Identical rows", "If they are copies, give them one label in `groups`."
+        subject, remedy = "Identical rows", "If they are copies, give them one label in `groups`."
     if folds_sharing(labels, tuner.splits):
         warnings.warn(
-            f"{parted} lie on both sides of a fold, so the errors may be too low. {remedy}",
+            f"{subject} lie on both sides of a fold, so the errors may be too low. {remedy}",
             stacklevel=3,
         )

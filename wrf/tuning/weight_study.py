@@ -1,4 +1,4 @@
-"""A swarm's search for tree weights, as an Optuna study with a trial for each tenth of it."""
+"""A swarm's search for tree weights, as an Optuna study with a trial for every tenth part."""
 
 import math
 from dataclasses import dataclass
@@ -40,40 +40,44 @@ def run_weight_study(
     space: dict[str, BaseDistribution] = {
         f"tree_{index:03}": FloatDistribution(0, 1) for index in range(len(gram))
     }
-    per_trial = max(1, iterations // _TRIALS)
+    generations_per_trial = max(1, iterations // _TRIALS)
     sampler = SwarmSampler(
         swarm_size,
         iterations,
         seed,
         space,
         weights.generation_fitness(gram, gamma),
-        per_trial,
+        generations_per_trial,
         patience=weights.PATIENCE,
         swarm=weights.swarm_of(method, rules),
     )
 
-    # The search takes a moment and always ends alike, so it is run again rather than resumed.
+    # The search is quick and deterministic, so it is run again rather than resumed.
     with one_blas_thread(), quiet_optuna():
-        in_memory, kept = optuna.create_study(sampler=sampler), []
-        for _ in range(math.ceil(iterations / per_trial)):
+        in_memory, trials_to_store = optuna.create_study(sampler=sampler), []
+        for _ in range(math.ceil(iterations / generations_per_trial)):
             trial = in_memory.ask(space)
             params = trial.params
-            found = weights.normalise([params[tree] for tree in space])
-            value = weights.fitness(gram, found, gamma)
+            tree_weights = weights.normalise([params[tree] for tree in space])
+            value = weights.fitness(gram, tree_weights, gamma)
             in_memory.tell(trial, value)
-            kept.append(_as_stored(found, value, len(sampler.history), iterations))
+            trials_to_store.append(
+                _trial_to_store(tree_weights, value, len(sampler.history), iterations)
+            )
     identity = {"method": name_of(method), "swarm_size": swarm_size, "seed": seed}
     study = store.study(name, identity, rules)
     with store.lock(f"trials of {name}"):
-        study.add_trials(kept[len(study.get_trials(deepcopy=False)) :])
-    return SwarmResult(found, np.array(sampler.history))
+        study.add_trials(trials_to_store[len(study.get_trials(deepcopy=False)) :])
+    return SwarmResult(tree_weights, np.array(sampler.history))
 
 
-def _as_stored(found: Floats, fitness: float, generations: int, iterations: int) -> FrozenTrial:
-    """A trial with its weights as one attribute. As parameters they would take seconds to store."""
+def _trial_to_store(
+    tree_weights: Floats, fitness: float, generations: int, iterations: int
+) -> FrozenTrial:
+    """A trial with all weights in one attribute. As parameters they would take seconds to store."""
     return create_trial(
         value=fitness,
         params={"generations": generations},
         distributions={"generations": IntDistribution(1, iterations)},
-        user_attrs={"weights": found.round(8).tolist()},
+        user_attrs={"weights": tree_weights.round(8).tolist()},
     )

@@ -9,31 +9,36 @@ from scipy.special import erfcx, log_ndtr, ndtri_exp
 from wrf.typing import Floats, Ints
 
 INVERSE_GOLDEN_RATIO = (5**0.5 - 1) / 2
-"""Any first few of its multiples, modulo 1, are spread evenly."""
+"""Its first n multiples, modulo 1, are evenly spread for any n."""
 
-_LEAST_VARIANCE_SHARE = 1e-6
-_TOLERANCE = 1e-9
-_MOST_STEPS = 300
+_MIN_VARIANCE_RATIO = 1e-6  # Truncation leaves at least this share of a variance.
+_RCOND = 1e-9  # The pseudo-inverse ignores singular values under this share of the largest.
+_VARIANCE_FLOOR = 1e-9
+_TOLERANCE = 1e-7  # The Tobit fit has converged once no imputed value changes by this much.
+_MAX_STEPS = 300
 
 
 def truncated_moments(
-    mean: Floats, variance: Floats, edges: Floats, censoring: Ints
+    mean: Floats, variance: Floats, limits: Floats, censoring: Ints
 ) -> tuple[Floats, Floats]:
-    """The mean and variance of normal values that are known to lie beyond the `edges`."""
+    """The mean and variance of normal values that are known to lie beyond the `limits`."""
     sd = np.sqrt(variance)
-    inside = censoring * (mean - edges) / sd
-    hazard = np.sqrt(2 / np.pi) / erfcx(-inside / np.sqrt(2))
-    share = np.clip(1 - hazard * (hazard + inside), _LEAST_VARIANCE_SHARE, 1)
-    return mean + censoring * sd * hazard, variance * share
+    # How far the mean lies inside the censored region, in sds.
+    z = censoring * (mean - limits) / sd
+    hazard = np.sqrt(2 / np.pi) / erfcx(-z / np.sqrt(2))
+    variance_ratio = np.clip(1 - hazard * (hazard + z), _MIN_VARIANCE_RATIO, 1)
+    return mean + censoring * sd * hazard, variance * variance_ratio
 
 
 def imputed_scores(scores: Floats, censoring: Ints) -> Floats:
     """Standard scores, with the censored ones spread evenly over the tails that they lie in."""
-    rows = np.flatnonzero(censoring)
-    shares = (np.arange(len(rows)) * INVERSE_GOLDEN_RATIO + 0.5) % 1
-    tails = log_ndtr(-censoring[rows] * scores[rows])
+    censored_rows = np.flatnonzero(censoring)
+    tail_quantiles = (np.arange(len(censored_rows)) * INVERSE_GOLDEN_RATIO + 0.5) % 1
+    log_tail_probabilities = log_ndtr(-censoring[censored_rows] * scores[censored_rows])
     imputed = scores.copy()
-    imputed[rows] = -censoring[rows] * ndtri_exp(tails + np.log(shares))
+    imputed[censored_rows] = -censoring[censored_rows] * ndtri_exp(
+        log_tail_probabilities + np.log(tail_quantiles)
+    )
     return imputed
 
 
@@ -42,23 +47,24 @@ def tobit_imputed(X: Floats, y: Floats, censoring: Ints) -> Floats:
 
     That is the line of maximum likelihood (Tobin 1958), found by expectation maximisation.
     """
-    rows = np.flatnonzero(censoring)
-    if not len(rows):
+    censored_rows = np.flatnonzero(censoring)
+    if not len(censored_rows):
         return y
     design = np.column_stack([np.ones(len(X)), X])
-    inverse = np.linalg.pinv(design, rcond=_TOLERANCE)
-    imputed, variances = y.copy(), np.zeros_like(y[rows])
-    for _ in range(_MOST_STEPS):
+    inverse = np.linalg.pinv(design, rcond=_RCOND)
+    imputed, variances = y.copy(), np.zeros_like(y[censored_rows])
+    for _ in range(_MAX_STEPS):
         line = design @ (inverse @ imputed)
-        variance = (np.square(imputed - line).sum() + variances.sum()) / len(y) + _TOLERANCE
-        before = imputed[rows]
-        imputed[rows], variances = truncated_moments(
-            line[rows], np.array(variance), y[rows], censoring[rows]
+        variance = (np.square(imputed - line).sum() + variances.sum()) / len(y) + _VARIANCE_FLOOR
+        previous = imputed[censored_rows]
+        imputed[censored_rows], variances = truncated_moments(
+            line[censored_rows], np.array(variance), y[censored_rows], censoring[censored_rows]
         )
-        if np.abs(imputed[rows] - before).max() < 1e-7:
+        if np.abs(imputed[censored_rows] - previous).max() < _TOLERANCE:
             break
     # Expected values scatter too little, so add scatter that leaves the line where it is.
     scatter = np.zeros(len(y))
-    ranks = np.lexsort([y[rows], line[rows].round(9)]).argsort()  # whatever the rows' order
-    scatter[rows] = np.sqrt(variances) * (-1) ** ranks
+    # The signs alternate in order of fitted value, so they do not depend on the order of the rows.
+    ranks = np.lexsort([y[censored_rows], line[censored_rows].round(9)]).argsort()
+    scatter[censored_rows] = np.sqrt(variances) * (-1) ** ranks
     return imputed + scatter - design @ (inverse @ scatter)

@@ -13,9 +13,9 @@ from wrf.typing import Floats, Ints, Regressor
 from wrf.uncertainty.least_squares import Line
 
 _FOLDS = 5
-_SCORING_STEPS = 6
-_LARGEST_RELATIVE_ERROR = 5.0  # so that one mistyped row cannot set the trend
-_CLEAR_TREND = 2.0  # in standard errors; a weaker trend in the scatter is ignored
+_SCORING_STEPS = 6  # The steps of Fisher scoring in the regression of the scatter.
+_MAX_RELATIVE_ERROR = 5.0  # Errors are capped, so that one mistyped row cannot set the trend.
+_MIN_TREND_T_VALUE = 2.0  # In standard errors. A weaker trend in the scatter is ignored.
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class ConformalBound:
     """How far above its prediction a new row may lie. For a lower bound, negate the errors.
 
     Errors are divided by a scale that follows one `covariate`, so that the bound is wider where
-    the scatter is. Rows of a group share errors, so they count as fewer than they are.
+    the scatter is. Errors within a group are correlated, so the effective sample size is used.
     """
 
     scores: Floats
@@ -33,7 +33,9 @@ class ConformalBound:
     span: tuple[float, float]
     """The covariate's range. The scale is constant beyond it."""
     groups: int
+    """The number of groups."""
     independent_rows: float
+    """The effective sample size."""
 
     @classmethod
     def calibrate(cls, errors: Floats, covariate: Floats, groups: Ints) -> Self:
@@ -43,19 +45,26 @@ class ConformalBound:
         position = np.clip(covariate, low, high) - low
         slope = _scatter_slope(errors, position, groups)
         scores = errors / np.exp(slope * position)
-        count = int(groups.max()) + 1
-        return cls(np.sort(scores), slope, (low, high), count, independent_rows(scores, groups))
+        group_count = int(groups.max()) + 1
+        return cls(
+            np.sort(scores), slope, (low, high), group_count, independent_rows(scores, groups)
+        )
 
     @property
     def highest_confidence(self) -> float:
-        """A new group is the worst of all with a chance of one in `groups + 1`."""
+        """The most that the data support: a new group is the worst with chance 1/(groups + 1)."""
         return self.groups / (self.groups + 1)
 
     def margins(self, covariate: Floats, confidences: Floats) -> Floats:
-        """Rows × confidences. They stop growing at `highest_confidence`."""
-        supported = np.minimum(confidences, self.highest_confidence)
+        """Rows × confidences: the bound less the prediction.
+
+        A confidence above `highest_confidence` is treated as equal to it.
+        """
+        supported_confidences = np.minimum(confidences, self.highest_confidence)
         # For independent rows this is rank `confidence·(n + 1)`, as in split conformal prediction.
-        levels = np.clip(supported + (supported - 0.5) / self.independent_rows, 0, 1)
+        levels = np.clip(
+            supported_confidences + (supported_confidences - 0.5) / self.independent_rows, 0, 1
+        )
         quantiles = np.quantile(self.scores, levels, method="hazen")
         scale = np.exp(self.slope * (np.clip(covariate, *self.span) - self.span[0]))
         return np.outer(scale, quantiles)
@@ -72,17 +81,17 @@ def out_of_group_predictions(
     model: Regressor, X: pd.DataFrame, y: Floats, groups: Ints, seed: int
 ) -> Floats:
     """Each row as predicted without its group, by a model that has been fitted on these rows."""
-    from sklearn.base import clone  # slow to import, and only a fit needs it
+    from sklearn.base import clone  # It is slow to import, and only a fit needs it.
 
     if hasattr(model, "oob_prediction_"):
         return np.asarray(model.oob_prediction_)
     folds = min(_FOLDS, len(np.unique(groups)))
     if folds < 2:
-        return model.predict(X)  # One group supports no confidence, so these bound nothing.
+        return model.predict(X)  # One group cannot be held out, and supports no bound anyway.
     predictions = np.empty(len(y))
-    for seen, unseen in k_folds(groups, folds, seed):
-        fitted = clone(model).fit(X.iloc[seen], y[seen], groups=groups[seen])
-        predictions[unseen] = fitted.predict(X.iloc[unseen])
+    for training, held_out in k_folds(groups, folds, seed):
+        fitted = clone(model).fit(X.iloc[training], y[training], groups=groups[training])
+        predictions[held_out] = fitted.predict(X.iloc[held_out])
     return predictions
 
 
@@ -100,16 +109,16 @@ def independent_rows(values: Floats, groups: Ints) -> float:
 
 def _scatter_slope(errors: Floats, position: Floats, groups: Ints) -> float:
     """The slope of a gamma regression of the absolute errors, shrunk unless it is significant."""
-    sizes, X = np.abs(errors - np.median(errors)), position[:, None]
-    if sizes.mean() == 0 or np.ptp(position) == 0:
+    absolute_errors, X = np.abs(errors - np.median(errors)), position[:, None]
+    if absolute_errors.mean() == 0 or np.ptp(position) == 0:
         return 0.0
-    log_scale = np.full(len(sizes), np.log(sizes.mean()))
+    log_scale = np.full(len(absolute_errors), np.log(absolute_errors.mean()))
     for _ in range(_SCORING_STEPS):
-        relative = np.minimum(sizes / np.exp(log_scale), _LARGEST_RELATIVE_ERROR)
-        line = Line.fit(X, log_scale + relative - 1, groups)
+        relative_errors = np.minimum(absolute_errors / np.exp(log_scale), _MAX_RELATIVE_ERROR)
+        line = Line.fit(X, log_scale + relative_errors - 1, groups)
         log_scale = line.predict(X)
     slope, variance = float(line.coefficients[1]), float(line.grouped.covariance[1, 1])
-    return float(np.sign(slope) * np.sqrt(max(slope**2 - _CLEAR_TREND**2 * variance, 0.0)))
+    return float(np.sign(slope) * np.sqrt(max(slope**2 - _MIN_TREND_T_VALUE**2 * variance, 0.0)))
 
 
 @dataclass(frozen=True)
@@ -126,19 +135,22 @@ class OutOfBag:
 
     @property
     def highest_confidence(self) -> float:
-        """A new group is the highest or the lowest of all with a chance of two in `groups + 1`."""
+        """The most that the data support: a new group is an extreme with chance 2/(groups + 1)."""
         return (self.group_count - 1) / (self.group_count + 1)
 
     def interval(self, predictions: Floats, confidence: float) -> Floats:
         """Rows × (lower, upper). Each end is missed equally often."""
         check_confidence(confidence)
-        errors, one_side = self.measured - self.predicted, np.array([(1 + confidence) / 2])
+        errors, one_sided_confidence = (
+            self.measured - self.predicted,
+            np.array([(1 + confidence) / 2]),
+        )
         ends = []
         for sign in (-1, 1):
             bound = ConformalBound.calibrate(
                 sign * errors, self._covariate(self.predicted), self.groups
             )
-            margins = bound.margins(self._covariate(predictions), one_side)[:, 0]
+            margins = bound.margins(self._covariate(predictions), one_sided_confidence)[:, 0]
             ends.append(predictions + sign * np.maximum(margins, 0))
         if confidence > self.highest_confidence:
             warnings.warn(

@@ -10,12 +10,12 @@ from scipy.spatial import KDTree
 from wrf.data.encoder import Encoder
 from wrf.typing import Bools, Floats, Ints
 
-_MOST_NOVELTY = 3.0
-_MOST_POINTS = 4000
-_ORDINARY_SHARE = 0.99
-_LEAST_REACH = 0.5  # in standard deviations, however densely the rows lie
-_LEAST_SD = 0.01
-_LEAST_VARIANCE = 0.05  # along any direction, so that collinear columns leave some room
+_MAX_NOVELTY = 3.0
+_MAX_POINTS = 4000  # A larger table is sampled.
+_REACH_QUANTILE = 0.99  # The quantile of nearest-neighbour distances that sets `Domain.reach`.
+_MIN_REACH = 0.5  # In standard deviations, however densely the rows lie.
+_MIN_SD = 0.01  # A constant column is given this sd.
+_MIN_VARIANCE = 0.05  # Along any direction, so that collinear columns leave some room.
 
 
 @dataclass(frozen=True)
@@ -24,54 +24,64 @@ class Domain:
 
     encoder: Encoder
     logged: Bools
+    """For each encoded column, whether it is taken in logs."""
     transform: Floats
+    """The whitening matrix."""
     points: Floats
+    """The distinct training rows, whitened."""
     reach: float
-    """Nearly every known row lies this near to a row of another group."""
+    """The distance within which nearly every training row has a neighbour from another group."""
 
     @classmethod
     def fit(cls, X: pd.DataFrame, groups: Ints) -> Self:
         encoder = Encoder.fit(X)
         matrix = encoder.encode(X)
-        numeric = np.array([levels is None for levels in encoder.levels])[encoder.sources]
-        logged = numeric & (matrix.min(axis=0) > 0)
-        matrix = in_logs(matrix, logged)
+        is_numeric = np.array([levels is None for levels in encoder.levels])[encoder.sources]
+        is_logged = is_numeric & (matrix.min(axis=0) > 0)
+        matrix = in_logs(matrix, is_logged)
         transform = np.eye(matrix.shape[1])
-        transform[np.ix_(numeric, numeric)] = _whitening(matrix[:, numeric])
-        points, first = np.unique(matrix, axis=0, return_index=True)
-        kept = np.random.default_rng(0).permutation(len(points))[:_MOST_POINTS]
-        points = points[kept] @ transform
-        return cls(encoder, logged, transform, points, _reach(points, groups[first][kept]))
+        transform[np.ix_(is_numeric, is_numeric)] = _whitening(matrix[:, is_numeric])
+        points, first_rows = np.unique(matrix, axis=0, return_index=True)
+        sample = np.random.default_rng(0).permutation(len(points))[:_MAX_POINTS]
+        points = points[sample] @ transform
+        return cls(
+            encoder, is_logged, transform, points, _reach(points, groups[first_rows][sample])
+        )
 
     def novelty(self, X: pd.DataFrame) -> Floats:
-        """0 on a known row, 1 at the edge of the data, and at most 3."""
+        """Each row's distance to the nearest training row, in units of `reach`.
+
+        It is 0 on a training row, 1 at the edge of the data, and at most 3. An unseen text gives 3.
+        """
         points = in_logs(self.encoder.encode(X), self.logged) @ self.transform
-        gaps = KDTree(self.points).query(points, distance_upper_bound=_MOST_NOVELTY * self.reach)[0]
+        distances = KDTree(self.points).query(
+            points, distance_upper_bound=_MAX_NOVELTY * self.reach
+        )[0]
         for (_, column), levels in zip(X.items(), self.encoder.levels, strict=True):
             if levels is not None:
-                gaps[(column.notna() & ~column.isin(levels)).to_numpy()] = np.inf
-        return np.minimum(gaps / self.reach, _MOST_NOVELTY)
+                distances[(column.notna() & ~column.isin(levels)).to_numpy()] = np.inf
+        return np.minimum(distances / self.reach, _MAX_NOVELTY)
 
 
-def in_logs(matrix: Floats, logged: Bools) -> Floats:
-    """The matrix, with the logarithms of its `logged` columns."""
-    return np.where(logged, np.log(np.maximum(matrix, 1e-300)), matrix)
+def in_logs(matrix: Floats, is_logged: Bools) -> Floats:
+    """The matrix, with the logarithms of its `is_logged` columns."""
+    return np.where(is_logged, np.log(np.maximum(matrix, 1e-300)), matrix)
 
 
 def _whitening(matrix: Floats) -> Floats:
-    sd = np.maximum(matrix.std(axis=0), _LEAST_SD)
+    sd = np.maximum(matrix.std(axis=0), _MIN_SD)
     standard = (matrix - matrix.mean(axis=0)) / sd
     variances, directions = np.linalg.eigh(standard.T @ standard / len(matrix))
-    return directions / np.sqrt(np.maximum(variances, _LEAST_VARIANCE)) / sd[:, None]
+    return directions / np.sqrt(np.maximum(variances, _MIN_VARIANCE)) / sd[:, None]
 
 
 def _reach(points: Floats, groups: Ints) -> float:
     neighbours = min(np.unique(groups, return_counts=True)[1].max() + 1, len(points))
-    gaps, nearest = KDTree(points).query(points, k=range(1, neighbours + 1))
-    gaps = np.where(groups[nearest] == groups[:, None], np.inf, gaps).min(axis=1)
-    gaps = gaps[np.isfinite(gaps)]
-    if not len(gaps):
-        return _LEAST_REACH
-    # A few stray rows must not lengthen the reach for all the others.
-    reach = min(np.quantile(gaps, _ORDINARY_SHARE), 3 * np.quantile(gaps, 0.9))
-    return max(float(reach), _LEAST_REACH)
+    distances, nearest = KDTree(points).query(points, k=range(1, neighbours + 1))
+    distances = np.where(groups[nearest] == groups[:, None], np.inf, distances).min(axis=1)
+    distances = distances[np.isfinite(distances)]
+    if not len(distances):
+        return _MIN_REACH
+    # The cap at three times the 90th percentile keeps a few outliers from setting the reach.
+    reach = min(np.quantile(distances, _REACH_QUANTILE), 3 * np.quantile(distances, 0.9))
+    return max(float(reach), _MIN_REACH)

@@ -1,6 +1,8 @@
 """A Gaussian model of rows that arrive in order: its forecasts, their margins and calibration.
 
 The model is a sum of terms that a field declares (`gaussian_terms`), fitted by `gaussian_fitting`.
+A time is a step in that order, such as one blast or one batch. A weight is a coefficient of a term.
+A standard score is a row's forecast error, divided by the forecast's sd.
 """
 
 from collections.abc import Sequence
@@ -23,16 +25,21 @@ from wrf.uncertainty.gaussian_fitting import (
 )
 from wrf.uncertainty.gaussian_terms import Columns, Term
 
+# The constants of `calibration_factor`, which compares the scores' upper tail with a normal one.
 _TAIL_SHARE = 0.2
-"""The mean of this share of the highest scores is far steadier than their 95% point."""
-_TIMES_TO_WIDEN, _TIMES_TO_NARROW = 15, 4
-"""After this many times, the scores count for as much as the model's own variance."""
+"""The tail is this share of the highest scores. Its mean is far steadier than a 95% quantile."""
+_TIMES_TO_WIDEN = 15
+"""With this many scored times, margins widen by half of what a heavy tail calls for."""
+_TIMES_TO_NARROW = 4
+"""With this many scored times, margins narrow by half of what a light tail allows."""
 _TAIL_SD = 0.3
-"""Margins are narrowed only by what the tail falls short beyond this, over √times."""
+"""This over √times is the tail ratio's standard error. A smaller shortfall narrows no margin."""
 _BURN_IN_SHARE = 0.3
-"""Scores in this first share of the times are ignored: the model then knew much less."""
-_MISFIT_ALLOWANCE, _FEW_TIMES = 0.03, 8
-"""No model is exactly right, least of all after a few times, so every margin is a little wider."""
+"""Scores in this first share of the times are ignored: the model then had few rows to go on."""
+_MISFIT_ALLOWANCE = 0.03
+"""No model is exactly right, so every margin is wider by this share."""
+_SMALL_SAMPLE_OFFSET = 8
+"""Added to the number of times in the small-sample allowance, to limit it for a tiny sample."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +58,7 @@ class Forecast:
 
 @dataclass(frozen=True)
 class MixturePrior:
-    """A small chance that a weight is far from zero, as that of one loud house among sixty is.
+    """A small chance that a weight is far from zero, as for one house in sixty that shakes more.
 
     A normal prior alone would shrink such a weight towards the rest.
     """
@@ -73,11 +80,11 @@ class GaussianModel:
 
     @classmethod
     def fit(
-        cls, terms: list[Term], seen: Observations, questions: Sequence[Columns]
+        cls, terms: list[Term], observations: Observations, row_versions: Sequence[Columns]
     ) -> tuple[Self, Floats]:
-        """The model, and the standard scores that `kalman_filter` gives the `questions`."""
-        terms, freedom = fit_variances(terms, seen)
-        posterior, scores = kalman_filter(terms, seen, questions)
+        """The model, and the standard scores of each version of the rows (see `kalman_filter`)."""
+        terms, freedom = fit_variances(terms, observations)
+        posterior, scores = kalman_filter(terms, observations, row_versions)
         return cls(terms, posterior, freedom), scores
 
     def coefficient(self, name: str) -> float:
@@ -99,41 +106,58 @@ class GaussianModel:
             effect = features[:, weights] @ posterior.mean[weights]
             effects[term.name] = effects.get(term.name, 0.0) + effect
         prior, is_noise = loadings.prior_variances, np.array([t.memory == 0 for t in self.terms])
-        unknown = prior[~is_noise].sum(axis=0) - np.vecdot(features @ posterior.explained, features)
-        return Forecast(effects, prior[is_noise].sum(axis=0), np.maximum(unknown, 0))
+        model_variance = prior[~is_noise].sum(axis=0) - np.vecdot(
+            features @ posterior.explained, features
+        )
+        return Forecast(effects, prior[is_noise].sum(axis=0), np.maximum(model_variance, 0))
 
     def conditional_forecast(self, new: Observations, ahead: float) -> Forecast:
         """Forecast each row whose value is NaN, given the measured rows of the same time.
 
-        The new times only say which rows belong together. All lie `ahead` of the last fitted one.
+        `new.times` only says which rows belong together. Every row is taken to come `ahead` times
+        after the last fitted time.
         """
-        plain, measured = self.forecast(new.rows, ahead), np.isfinite(new.values)
+        unconditional, is_measured = self.forecast(new.rows, ahead), np.isfinite(new.values)
         loadings = Loadings.of(self.terms, new.rows)
-        whole, lasting = loadings.at_lag(np.array(0)), loadings.at_lag(np.array(ahead))
-        explained = lasting @ self.posterior.explained
-        own, errors = loadings.own_variances.sum(axis=0) + JITTER, new.values - plain.mean
+        features_now, features_ahead = (
+            loadings.at_lag(np.array(0)),
+            loadings.at_lag(np.array(ahead)),
+        )
+        explained = features_ahead @ self.posterior.explained
+        independent_variances, errors = (
+            loadings.own_variances.sum(axis=0) + JITTER,
+            new.values - unconditional.mean,
+        )
         shifts, shrinkage = np.zeros(len(new)), np.ones(len(new))
         for rows in pd.Series(new.times).groupby(new.times).indices.values():
-            asked = ~measured[rows]
-            if asked.any() and not asked.all():
-                covariance = whole[rows] @ whole[rows].T - explained[rows] @ lasting[rows].T
-                covariance += np.diag(own[rows])
+            is_unmeasured = ~is_measured[rows]
+            if is_unmeasured.any() and not is_unmeasured.all():
+                covariance = (
+                    features_now[rows] @ features_now[rows].T
+                    - explained[rows] @ features_ahead[rows].T
+                )
+                covariance += np.diag(independent_variances[rows])
                 means, variances = _conditioned(covariance, errors[rows], new.censoring[rows])
-                shifts[rows[asked]] = means[asked]
-                shrinkage[rows[asked]] = (variances / covariance.diagonal())[asked]
-        effects = plain.effects | {"measured rows of the same time": shifts}
-        return Forecast(effects, plain.noise_variance * shrinkage, plain.model_variance * shrinkage)
+                shifts[rows[is_unmeasured]] = means[is_unmeasured]
+                shrinkage[rows[is_unmeasured]] = (variances / covariance.diagonal())[is_unmeasured]
+        effects = unconditional.effects | {"measured rows of the same time": shifts}
+        return Forecast(
+            effects,
+            unconditional.noise_variance * shrinkage,
+            unconditional.model_variance * shrinkage,
+        )
 
     def with_mixture_prior(
         self, prior: MixturePrior, name: str, part: slice = slice(None)
     ) -> tuple[Self, Floats]:
-        """The model under a mixture prior, by moment matching, and each weight's chance under it.
+        """The model under a mixture prior, and each weight's posterior chance of being large.
 
-        The prior applies to this `part` of the weights of the first term of this `name`.
+        The mixture is reduced to one normal by moment matching. The prior applies to this `part` of
+        the weights of the first term of this `name`.
         """
-        posterior, (every, unit) = self.posterior, self._weights_of(name)
-        weights = np.arange(every.start, every.stop)[part]
-        prior_mean, prior_variance = prior.mean / unit, 1 + (prior.sd / unit) ** 2
+        posterior, (all_weights, term_sd) = self.posterior, self._weights_of(name)
+        weights = np.arange(all_weights.start, all_weights.stop)[part]
+        prior_mean, prior_variance = prior.mean / term_sd, 1 + (prior.sd / term_sd) ** 2
         covariances = np.eye(len(posterior.mean))[weights] - posterior.explained[weights]
         mean = posterior.mean[weights]
         # An earlier mixture prior may have widened a weight past its own prior variance of 1.
@@ -150,14 +174,18 @@ class GaussianModel:
         # Every other weight follows each of these by its regression slope on it.
         slopes, shifts = covariances / variance[:, None], wide_mean - mean
         moves = slopes * (chances * shifts)[:, None]
-        total = moves.sum(axis=0)
-        growth = slopes.T * (chances * (wide_variance - variance + shifts**2)) @ slopes
-        growth -= np.outer(total, total) if prior.exclusive else moves.T @ moves
-        growth = (growth + growth.T) / 2  # exactly symmetric, so that only half need be stored
-        matched = replace(
-            posterior, mean=posterior.mean + total, explained=posterior.explained - growth
+        mean_shift = moves.sum(axis=0)
+        added_covariance = slopes.T * (chances * (wide_variance - variance + shifts**2)) @ slopes
+        added_covariance -= np.outer(mean_shift, mean_shift) if prior.exclusive else moves.T @ moves
+        added_covariance = (
+            added_covariance + added_covariance.T
+        ) / 2  # Exactly symmetric, so only half need be stored.
+        matched_posterior = replace(
+            posterior,
+            mean=posterior.mean + mean_shift,
+            explained=posterior.explained - added_covariance,
         )
-        return replace(self, posterior=matched), chances
+        return replace(self, posterior=matched_posterior), chances
 
     def _weights_of(self, name: str) -> tuple[slice, float]:
         """Where the weights of the first term of this name are, and the term's sd."""
@@ -178,18 +206,20 @@ def margins(forecast: Forecast, freedom: float, confidences: Floats) -> Floats:
 def calibration_factor(scores: Floats, times: Ints, least: float, small_sample: float) -> float:
     """What the margins must be multiplied by to fit the upper tail of these standard scores.
 
-    The scores alone never give less than `least`. The factor then grows by about `small_sample`
-    over the number of times.
+    A light tail never lowers the factor below `least`. The factor then gets a small-sample
+    allowance of about `small_sample` divided by the number of times.
     """
-    scored = np.isfinite(scores) & (times > _BURN_IN_SHARE * times[-1])
-    count = len(np.unique(times[scored]))
-    excess = _tail_ratio(scores[scored]) - 1 if count else 0.0
+    is_scored = np.isfinite(scores) & (times > _BURN_IN_SHARE * times[-1])
+    time_count = len(np.unique(times[is_scored]))
+    excess = _tail_ratio(scores[is_scored]) - 1 if time_count else 0.0
     if excess >= 0:
-        factor = 1 + excess * count / (count + _TIMES_TO_WIDEN)
+        factor = 1 + excess * time_count / (time_count + _TIMES_TO_WIDEN)
     else:
-        shortfall = min(excess + _TAIL_SD / np.sqrt(count), 0)
-        factor = max(1 + shortfall * count / (count + _TIMES_TO_NARROW), least)
-    return float(factor * (1 + _MISFIT_ALLOWANCE + small_sample / (times[-1] + 1 + _FEW_TIMES)))
+        shortfall = min(excess + _TAIL_SD / np.sqrt(time_count), 0)
+        factor = max(1 + shortfall * time_count / (time_count + _TIMES_TO_NARROW), least)
+    return float(
+        factor * (1 + _MISFIT_ALLOWANCE + small_sample / (times[-1] + 1 + _SMALL_SAMPLE_OFFSET))
+    )
 
 
 def _tail_ratio(scores: Floats) -> float:
@@ -200,13 +230,16 @@ def _tail_ratio(scores: Floats) -> float:
 
 
 def _conditioned(covariance: Floats, errors: Floats, censoring: Ints) -> tuple[Floats, Floats]:
-    """The means and variances of all errors, given those that are not NaN, censored ones last."""
-    means, known = np.zeros(len(errors)), np.flatnonzero(np.isfinite(errors))
-    for row in known[np.argsort(censoring[known] != 0, kind="stable")]:
+    """The means and variances of all errors, given the errors that are not NaN.
+
+    Censored errors are conditioned on last, by moment matching.
+    """
+    means, known_rows = np.zeros(len(errors)), np.flatnonzero(np.isfinite(errors))
+    for row in known_rows[np.argsort(censoring[known_rows] != 0, kind="stable")]:
         variance = covariance[row, row]
-        censored = (means[row], variance, errors[row], censoring[row])
-        measured = (errors[row], 0.0)
-        new_mean, new_variance = truncated_moments(*censored) if censoring[row] else measured
+        truncation = (means[row], variance, errors[row], censoring[row])
+        exact_moments = (errors[row], 0.0)
+        new_mean, new_variance = truncated_moments(*truncation) if censoring[row] else exact_moments
         gains = covariance[row] / variance
         means = means + gains * (new_mean - means[row])
         covariance = covariance - np.outer(gains, gains) * (variance - new_variance)

@@ -1,8 +1,10 @@
 """Fitting a Gaussian model: the terms' variances first, and then the posterior of their weights.
 
-Censored rows enter both steps by expectation propagation. So does a row far below its prediction,
-which counts only as "low", however low it is. That biases nothing if the errors are normal, and
-stops a long lower tail from pulling the model down. A high row always counts in full.
+A time is a step in the order of the rows, such as one blast. A weight is a coefficient of a term.
+
+Censored rows enter both steps by expectation propagation. A row far below its prediction is treated
+as left-censored too, so it does not matter how far below it is. That biases nothing if the errors
+are normal, and stops a long lower tail from pulling the model down. A high row counts in full.
 """
 
 from collections.abc import Iterator, Sequence
@@ -23,17 +25,26 @@ JITTER = 1e-5
 """Added to the diagonal of a covariance matrix, to keep it positive definite."""
 
 # Learning the variances. Each term needs a matrix of rows × rows, so the rows are a sample.
-_USUAL_SAMPLE, _LARGEST_SAMPLE, _MOST_CELLS = 450, 1100, 20_000_000
-_MOST_STEPS, _LONGEST_STEP, _CONVERGED_STEP = 12, 1.5, 0.08
-_SD_SHARED_BY_ALL, _SD_SHARED_BY_FAMILY = 0.4, 1.2  # in the prior of the log variances
+_USUAL_SAMPLE_ROWS = 450
+_MAX_SAMPLE_ROWS = 1100
+_MAX_MATRIX_ENTRIES = 20_000_000  # In all the terms' matrices together.
+_MAX_STEPS = 12
+_LONGEST_STEP = 1.5  # In the log of a variance.
+_CONVERGED_STEP = 0.08  # Newton's method stops once every step is shorter than this.
+_SD_SHARED_BY_ALL = 0.4  # The prior sd of a shift common to all log variances.
+_SD_SHARED_BY_FAMILY = 1.2  # The prior sd of a shift common to the log variances of a family.
 
 # The Kalman filter
-_BATCH_ROWS, _MOST_ROWS_SCORED = 200, 6000
+_BATCH_ROWS = 200
+_MAX_ROWS_SCORED = 6000  # Only the latest rows get a standard score.
 
 # Expectation propagation
-_SWEEPS_IF_CENSORED, _SWEEPS_IF_MEASURED = 6, 2
-_DAMPING, _TINY = 0.8, 1e-6
-_LOW, _LOW_BLEND = -1.1, 0.6  # in sds: where "low" begins, and the width of the transition
+_SWEEPS_IF_CENSORED = 6
+_SWEEPS_IF_MEASURED = 2
+_DAMPING = 0.8  # The weight of a site's new value against its old one.
+_TINY = 1e-6  # This keeps divisors above zero.
+_LOW_SCORE = -1.1  # A row with a lower standard score is treated as left-censored at this score.
+_LOW_SCORE_BLEND = 0.6  # The width, in sds, of the gradual change from measured to left-censored.
 
 
 @dataclass(frozen=True)
@@ -46,7 +57,7 @@ class Observations:
     values: Floats
     """Each row's target, less its prior mean."""
     censoring: Ints
-    """See `wrf.uncertainty.censoring`."""
+    """0 for a measured row, −1 if the true value is lower, and +1 if it is higher."""
 
     def __len__(self) -> int:
         return len(self.values)
@@ -63,7 +74,7 @@ class Loadings:
     terms: list[Term]
     features: list[Floats]
     own_variances: Floats
-    """Terms × rows."""
+    """Terms × rows: the variance that the features leave out, and that no other row shares."""
 
     @classmethod
     def of(cls, terms: list[Term], rows: Columns) -> Self:
@@ -86,8 +97,12 @@ class Loadings:
         """The prior covariance with other rows of the same `times`, without `own_variances`."""
         lags = np.subtract.outer(times, times)
         parts = zip(self.terms, self.features, other.features, strict=True)
-        shared = (term.covariance(one, two, lags) for term, one, two in parts if one.shape[1])
-        return sum(shared, np.zeros(lags.shape))
+        by_term = (
+            term.covariance(features, other_features, lags)
+            for term, features, other_features in parts
+            if features.shape[1]
+        )
+        return sum(by_term, np.zeros(lags.shape))
 
 
 @dataclass(frozen=True)
@@ -107,78 +122,98 @@ class Posterior:
         return [slice(*ends) for ends in pairwise(accumulate(self.widths, initial=0))]
 
 
-def fit_variances(terms: list[Term], seen: Observations) -> tuple[list[Term], float]:
+def fit_variances(terms: list[Term], observations: Observations) -> tuple[list[Term], float]:
     """The terms at their most probable variances, and the degrees of freedom of the noise.
 
     It takes Newton steps with the average information matrix (Gilmour, Thompson and Cullis 1995).
     """
-    room = max(_USUAL_SAMPLE, int(np.sqrt(_MOST_CELLS / len(terms))))
-    size = min(int(_USUAL_SAMPLE * max(1, len(seen) / 1000) ** 0.35), _LARGEST_SAMPLE, room)
-    if len(seen) > size:
-        seen = seen.take(np.sort(sample_rows(seen.times, size, seed=0)))
-    parts = _unit_covariances(terms, seen)
-    free = np.flatnonzero([term.log_variance_sd for term in terms])
+    rows_within_memory = max(_USUAL_SAMPLE_ROWS, int(np.sqrt(_MAX_MATRIX_ENTRIES / len(terms))))
+    sample_size = min(
+        int(_USUAL_SAMPLE_ROWS * max(1, len(observations) / 1000) ** 0.35),
+        _MAX_SAMPLE_ROWS,
+        rows_within_memory,
+    )
+    if len(observations) > sample_size:
+        observations = observations.take(
+            np.sort(sample_rows(observations.times, sample_size, seed=0))
+        )
+    unit_covariances = _unit_covariances(terms, observations)
+    learned_terms = np.flatnonzero([term.log_variance_sd for term in terms])
     variances = np.array([term.variance for term in terms])
-    prior_mean = np.log(variances[free])
-    prior_precision = np.linalg.inv(_log_variance_covariance([terms[index] for index in free]))
-    noise_traces = np.array([term.memory == 0 for term in terms]) * parts.trace(axis1=1, axis2=2)
-    sites = _EPSites.first_guess(seen.values, seen.censoring, noise_traces @ variances / len(seen))
-    previous, step_sizes = np.zeros(len(free)), np.ones(len(free))
-    for _ in range(_MOST_STEPS):
-        covariance = np.tensordot(variances, parts, 1)
-        covariance.flat[:: len(seen) + 1] += sites.variances + JITTER
+    prior_mean = np.log(variances[learned_terms])
+    prior_precision = np.linalg.inv(
+        _log_variance_covariance([terms[index] for index in learned_terms])
+    )
+    noise_traces = np.array([term.memory == 0 for term in terms]) * unit_covariances.trace(
+        axis1=1, axis2=2
+    )
+    sites = _EPSites.first_guess(
+        observations.values, observations.censoring, noise_traces @ variances / len(observations)
+    )
+    previous_step, step_sizes = np.zeros(len(learned_terms)), np.ones(len(learned_terms))
+    for _ in range(_MAX_STEPS):
+        covariance = np.tensordot(variances, unit_covariances, 1)
+        covariance.flat[:: len(observations) + 1] += sites.variances + JITTER
         inverse = invert(covariance)
-        weights = inverse @ sites.means
-        effects = variances[free, None] * (parts @ weights)[free]
-        traces = variances * (parts.reshape(len(terms), -1) @ inverse.ravel())
-        gradient = (effects @ weights - traces[free]) / 2
-        gradient -= prior_precision @ (np.log(variances[free]) - prior_mean)
+        alpha = inverse @ sites.means
+        effects = variances[learned_terms, None] * (unit_covariances @ alpha)[learned_terms]
+        traces = variances * (unit_covariances.reshape(len(terms), -1) @ inverse.ravel())
+        gradient = (effects @ alpha - traces[learned_terms]) / 2
+        gradient -= prior_precision @ (np.log(variances[learned_terms]) - prior_mean)
         information = effects @ inverse @ effects.T / 2 + prior_precision
         step = np.linalg.solve(information, gradient).clip(-_LONGEST_STEP, _LONGEST_STEP)
-        step_sizes[step * previous < 0] *= 0.7  # the last step overshot
-        variances[free] *= np.exp(step_sizes * step)
-        sites, previous = sites.refined(inverse), step
+        step_sizes[step * previous_step < 0] *= 0.7  # The last step overshot.
+        variances[learned_terms] *= np.exp(step_sizes * step)
+        sites, previous_step = sites.refined(inverse), step
         if np.abs(step_sizes * step).max() < _CONVERGED_STEP:
             break
-    shares = (noise_traces * variances)[free] / (noise_traces @ variances)
-    freedom = 2 / (shares @ np.linalg.solve(information, shares))  # Satterthwaite's approximation
+    noise_shares = (noise_traces * variances)[learned_terms] / (noise_traces @ variances)
+    # Satterthwaite's approximation.
+    freedom = 2 / (noise_shares @ np.linalg.solve(information, noise_shares))
     fitted = [replace(t, variance=float(v)) for t, v in zip(terms, variances, strict=True)]
     return fitted, float(freedom)
 
 
 def kalman_filter(
-    terms: list[Term], seen: Observations, questions: Sequence[Columns]
+    terms: list[Term], observations: Observations, row_versions: Sequence[Columns]
 ) -> tuple[Posterior, Floats]:
     """The posterior after all rows, and each row's standard score as forecast from earlier times.
 
-    A question is the same rows as a user would have given them beforehand, perhaps with some
-    inputs unknown. The scores are questions × rows, and NaN for the oldest rows of a long table.
+    Each of `row_versions` is the same rows as a user might have described them beforehand, perhaps
+    with some inputs unknown. The scores are versions × rows, and NaN for the oldest rows of a long
+    table.
     """
-    widths = [term.basis.load(take(seen.rows, slice(0))).features.shape[1] for term in terms]
+    widths = [
+        term.basis.load(take(observations.rows, slice(0))).features.shape[1] for term in terms
+    ]
     posterior = Posterior(widths, -1, np.zeros(sum(widths)), np.zeros((sum(widths), sum(widths))))
-    scores = np.full((len(questions), len(seen)), np.nan)
-    for batch in _batches(seen.times):
-        update = _KalmanUpdate(terms, posterior, seen.take(batch))
-        if batch.stop > len(seen) - _MOST_ROWS_SCORED:
-            for index, question in enumerate(questions):
-                asked = None if question is seen.rows else Loadings.of(terms, take(question, batch))
-                scores[index, batch] = update.scores(asked)
+    scores = np.full((len(row_versions), len(observations)), np.nan)
+    for batch in _batches(observations.times):
+        update = _KalmanUpdate(terms, posterior, observations.take(batch))
+        if batch.stop > len(observations) - _MAX_ROWS_SCORED:
+            for index, version in enumerate(row_versions):
+                version_loadings = (
+                    None
+                    if version is observations.rows
+                    else Loadings.of(terms, take(version, batch))
+                )
+                scores[index, batch] = update.scores(version_loadings)
         posterior = update.posterior()
-    return posterior, np.array([imputed_scores(each, seen.censoring) for each in scores])
+    return posterior, np.array([imputed_scores(each, observations.censoring) for each in scores])
 
 
 def _log_variance_covariance(terms: list[Term]) -> Floats:
-    shared = np.array([[len({*a.families} & {*b.families}) for b in terms] for a in terms])
-    own = np.diag([term.log_variance_sd**2 for term in terms])
-    return own + _SD_SHARED_BY_FAMILY**2 * shared + _SD_SHARED_BY_ALL**2
+    common_families = np.array([[len({*a.families} & {*b.families}) for b in terms] for a in terms])
+    independent_variances = np.diag([term.log_variance_sd**2 for term in terms])
+    return independent_variances + _SD_SHARED_BY_FAMILY**2 * common_families + _SD_SHARED_BY_ALL**2
 
 
-def _unit_covariances(terms: list[Term], seen: Observations) -> Floats:
+def _unit_covariances(terms: list[Term], observations: Observations) -> Floats:
     """Terms × rows × rows, with each term at unit variance."""
-    lags = np.subtract.outer(seen.times, seen.times)
+    lags = np.subtract.outer(observations.times, observations.times)
     parts = np.empty((len(terms), *lags.shape))
     for part, term in zip(parts, terms, strict=True):
-        features, own_variance = term.basis.load(seen.rows)
+        features, own_variance = term.basis.load(observations.rows)
         part[:] = term.covariance(features, features, lags)
         part.flat[:: len(part) + 1] += own_variance
     return parts
@@ -186,53 +221,65 @@ def _unit_covariances(terms: list[Term], seen: Observations) -> Floats:
 
 def _batches(times: Ints) -> Iterator[slice]:
     """Slices that begin where a time begins, unless one time has too many rows for a batch."""
-    steps = np.arange(0, len(times), _BATCH_ROWS)
-    starts = np.searchsorted(times, times[steps])
-    cuts = np.unique(np.where(steps - starts < 2 * _BATCH_ROWS, starts, steps))
+    even_cuts = np.arange(0, len(times), _BATCH_ROWS)
+    time_starts = np.searchsorted(times, times[even_cuts])
+    cuts = np.unique(np.where(even_cuts - time_starts < 2 * _BATCH_ROWS, time_starts, even_cuts))
     return (slice(*ends) for ends in pairwise([*cuts, len(times)]))
 
 
 class _KalmanUpdate:
     """One batch of rows, against the posterior of the rows before it."""
 
-    def __init__(self, terms: list[Term], before: Posterior, batch: Observations) -> None:
-        self._before, self._batch = before, batch
+    def __init__(self, terms: list[Term], previous: Posterior, batch: Observations) -> None:
+        self._previous, self._batch = previous, batch
         self._loadings = loadings = Loadings.of(terms, batch.rows)
-        features = loadings.at_lag(batch.times - before.time)
-        self._explained = features @ before.explained
-        self._mean = features @ before.mean
-        self._shared = loadings.covariance(loadings, batch.times) - self._explained @ features.T
-        own = loadings.own_variances.sum(axis=0) + JITTER
-        sites = _EPSites.first_guess(batch.values - self._mean, batch.censoring, own.mean())
+        features = loadings.at_lag(batch.times - previous.time)
+        self._explained = features @ previous.explained
+        self._mean = features @ previous.mean
+        self._covariance = loadings.covariance(loadings, batch.times) - self._explained @ features.T
+        independent_variances = loadings.own_variances.sum(axis=0) + JITTER
+        sites = _EPSites.first_guess(
+            batch.values - self._mean, batch.censoring, independent_variances.mean()
+        )
         for _ in range(_SWEEPS_IF_CENSORED if batch.censoring.any() else _SWEEPS_IF_MEASURED):
-            sites = sites.refined(invert(self._shared + np.diag(own + sites.variances)))
-        self._factor = np.linalg.cholesky(self._shared + np.diag(own + sites.variances))
+            sites = sites.refined(
+                invert(self._covariance + np.diag(independent_variances + sites.variances))
+            )
+        self._factor = np.linalg.cholesky(
+            self._covariance + np.diag(independent_variances + sites.variances)
+        )
         self._innovations = self._whitened(sites.means)
 
-    def scores(self, asked: Loadings | None) -> Floats:
-        """Each row's standard score, as forecast from earlier times. None is the rows in full."""
-        times, before = self._batch.times, self._before
-        if asked is None:
-            shared, mean = self._shared, self._mean
-            variance = shared.diagonal() + self._loadings.own_variances.sum(axis=0)
+    def scores(self, version_loadings: Loadings | None) -> Floats:
+        """Each row's standard score, as forecast from earlier times.
+
+        `version_loadings` describes the rows with some inputs unknown. With None, all their inputs
+        are used.
+        """
+        times, previous = self._batch.times, self._previous
+        if version_loadings is None:
+            covariance, mean = self._covariance, self._mean
+            variance = covariance.diagonal() + self._loadings.own_variances.sum(axis=0)
         else:
-            features = asked.at_lag(times - before.time)
-            shared = self._loadings.covariance(asked, times) - self._explained @ features.T
-            mean = features @ before.mean
-            variance = asked.prior_variances.sum(axis=0)
-            variance -= np.vecdot(features @ before.explained, features)
-        gains = self._whitened(shared) * (times[:, None] < times)
+            features = version_loadings.at_lag(times - previous.time)
+            covariance = (
+                self._loadings.covariance(version_loadings, times) - self._explained @ features.T
+            )
+            mean = features @ previous.mean
+            variance = version_loadings.prior_variances.sum(axis=0)
+            variance -= np.vecdot(features @ previous.explained, features)
+        gains = self._whitened(covariance) * (times[:, None] < times)
         errors = self._batch.values - mean - self._innovations @ gains
         return errors / np.sqrt(variance - np.square(gains).sum(axis=0) + JITTER)
 
     def posterior(self) -> Posterior:
-        loadings, before, now = self._loadings, self._before, int(self._batch.times[-1])
-        elapsed = np.array(now - before.time)
-        decay = np.repeat([term.correlation(elapsed) for term in loadings.terms], before.widths)
+        loadings, previous, now = self._loadings, self._previous, int(self._batch.times[-1])
+        elapsed = np.array(now - previous.time)
+        decay = np.repeat([term.correlation(elapsed) for term in loadings.terms], previous.widths)
         gains = self._whitened(loadings.at_lag(now - self._batch.times) - self._explained * decay)
-        mean = before.mean * decay + self._innovations @ gains
-        explained = before.explained * np.outer(decay, decay) + gains.T @ gains
-        return Posterior(before.widths, now, mean, explained)
+        mean = previous.mean * decay + self._innovations @ gains
+        explained = previous.explained * np.outer(decay, decay) + gains.T @ gains
+        return Posterior(previous.widths, now, mean, explained)
 
     def _whitened(self, values: Floats) -> Floats:
         return solve_triangular(self._factor, values, lower=True, check_finite=False)
@@ -242,7 +289,8 @@ class _KalmanUpdate:
 class _EPSites:
     """The sites of expectation propagation (Minka 2001).
 
-    A row's site is a value and an extra variance that tell the model as much as the row does.
+    A row's site is a normal pseudo-observation (a value and an extra variance) that replaces the
+    row's censored likelihood.
     """
 
     recorded: Floats
@@ -256,7 +304,7 @@ class _EPSites:
         return cls(recorded, censoring, means, np.abs(censoring) * variance)
 
     def refined(self, inverse: Floats) -> Self:
-        """One damped sweep. `inverse` is of the rows' covariance plus the sites' variances."""
+        """One damped sweep. `inverse` is (the rows' covariance + the sites' variances)⁻¹."""
         # The cavity distribution is each row as all the others predict it.
         mean = self.means - inverse @ self.means / inverse.diagonal()
         variance = np.maximum(1 / inverse.diagonal() - self.variances, _TINY)
@@ -264,18 +312,30 @@ class _EPSites:
         ratio = np.minimum(tilted_variance / variance, 1 - _TINY)
         site_variances = variance * ratio / (1 - ratio)
         site_means = mean + (tilted_mean - mean) / (1 - ratio)
-        # A site of huge variance says nothing, so the old and the new are mixed by precision.
-        old = (1 - _DAMPING) / (variance + self.variances)
-        new = _DAMPING / (variance + site_variances)
-        means = (old * self.means + new * site_means) / (old + new)
-        return replace(self, means=means, variances=np.maximum(1 / (old + new) - variance, 0))
+        # A site of huge variance says nothing, so old and new sites are averaged by precision.
+        old_precision = (1 - _DAMPING) / (variance + self.variances)
+        new_precision = _DAMPING / (variance + site_variances)
+        means = (old_precision * self.means + new_precision * site_means) / (
+            old_precision + new_precision
+        )
+        return replace(
+            self,
+            means=means,
+            variances=np.maximum(1 / (old_precision + new_precision) - variance, 0),
+        )
 
     def _tilted_moments(self, mean: Floats, variance: Floats) -> tuple[Floats, Floats]:
         """Each row's mean and variance, given its cavity distribution and what was recorded."""
-        sd, measured = np.sqrt(variance), self.censoring == 0
-        low = mean + _LOW * sd
-        edges = np.where(self.censoring > 0, self.recorded, np.maximum(self.recorded, low))
-        sides = np.where(measured, -1, self.censoring)
-        tail = truncated_moments(mean, variance, np.where(measured, low, edges), sides)
-        share = np.where(measured, np.clip((low - self.recorded) / sd / _LOW_BLEND + 0.5, 0, 1), 1)
-        return share * tail[0] + (1 - share) * self.recorded, share * tail[1]
+        sd, is_measured = np.sqrt(variance), self.censoring == 0
+        low_limit = mean + _LOW_SCORE * sd
+        limits = np.where(self.censoring > 0, self.recorded, np.maximum(self.recorded, low_limit))
+        censoring = np.where(is_measured, -1, self.censoring)
+        tail_moments = truncated_moments(
+            mean, variance, np.where(is_measured, low_limit, limits), censoring
+        )
+        censored_weight = np.where(
+            is_measured, np.clip((low_limit - self.recorded) / sd / _LOW_SCORE_BLEND + 0.5, 0, 1), 1
+        )
+        return censored_weight * tail_moments[0] + (
+            1 - censored_weight
+        ) * self.recorded, censored_weight * tail_moments[1]

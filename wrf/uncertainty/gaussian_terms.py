@@ -1,7 +1,8 @@
 """The terms of a Gaussian model: causes of variation, each with a basis and a prior variance.
 
 A basis turns rows into features. A term's effect on a row is the sum of those features, each times
-a weight that `wrf.uncertainty.gaussian` learns.
+a weight that `wrf.uncertainty.gaussian` learns. A basis's `key` names its entry in `Columns`. A
+time is a step in the order of the rows, such as one blast or one batch.
 """
 
 import math
@@ -18,9 +19,9 @@ from wrf.uncertainty.matrices import distances
 Columns = dict[str, np.ndarray]
 """Rows as arrays of equal length, by name. NaN is an unknown number, and −1 an unknown label."""
 
-_JITTER = 1e-6
-_NEGLIGIBLE_SHARE = 0.002
-_MOST_ROWS_AVERAGED = 1500
+_JITTER = 1e-6  # Added to a kernel matrix's diagonal, to keep it positive definite.
+_NEGLIGIBLE_SHARE = 0.002  # An eigenvector with less than this share of the variance is dropped.
+_MAX_SAMPLE_ROWS = 1500  # A basis is set up on a sample of at most this many rows.
 
 
 def take(rows: Columns, positions: Ints | slice) -> Columns:
@@ -85,8 +86,8 @@ class Linear:
     def load(self, rows: Columns) -> Loading:
         values = rows[self.key]
         values = values[:, None] if values.ndim == 1 else values
-        unknown = np.isnan(values)
-        return Loading(np.where(unknown, 0.0, values), unknown.sum(axis=1).astype(float))
+        is_unknown = np.isnan(values)
+        return Loading(np.where(is_unknown, 0.0, values), is_unknown.sum(axis=1).astype(float))
 
 
 @dataclass(frozen=True)
@@ -110,9 +111,11 @@ class Product:
 
     def load(self, rows: Columns) -> Loading:
         one, other = self.one.load(rows), self.other.load(rows)
-        own = one.own_variance * (np.vecdot(other.features, other.features) + other.own_variance)
-        own += other.own_variance * np.vecdot(one.features, one.features)
-        return Loading(_row_products(one.features, other.features), own)
+        own_variance = one.own_variance * (
+            np.vecdot(other.features, other.features) + other.own_variance
+        )
+        own_variance += other.own_variance * np.vecdot(one.features, one.features)
+        return Loading(_row_products(one.features, other.features), own_variance)
 
 
 @dataclass(frozen=True)
@@ -124,6 +127,7 @@ class Gridded:
 
     key: str
     axes: list[Floats]
+    """For each column, the grid's values."""
     shapes: Floats
     """Nodes × weights: the scaled eigenvectors of the kernel. The last axis runs fastest."""
 
@@ -133,16 +137,18 @@ class Gridded:
         nodes = np.stack(np.meshgrid(*axes, indexing="ij"), axis=-1).reshape(-1, len(axes))
         points = (nodes - nodes.mean(axis=0)) @ np.array(direction)[:, None]
         variances, shapes = np.linalg.eigh(_kernel(points, points, smooth=True))
-        kept = variances > _NEGLIGIBLE_SHARE * variances.sum()
-        return cls(key, axes, shapes[:, kept] * np.sqrt(variances[kept]))
+        is_kept = variances > _NEGLIGIBLE_SHARE * variances.sum()
+        return cls(key, axes, shapes[:, is_kept] * np.sqrt(variances[is_kept]))
 
     def load(self, rows: Columns) -> Loading:
-        shares: Floats = np.ones((len(rows[self.key]), 1))
+        node_weights: Floats = np.ones((len(rows[self.key]), 1))
         for values, axis in zip(rows[self.key].T, self.axes, strict=True):
             steps = np.arange(len(axis))
-            nearness = np.maximum(1 - np.abs(np.interp(values, axis, steps)[:, None] - steps), 0)
-            shares = _row_products(shares, nearness)
-        return Loading(shares @ self.shapes, np.zeros(len(shares)))
+            axis_weights = np.maximum(
+                1 - np.abs(np.interp(values, axis, steps)[:, None] - steps), 0
+            )
+            node_weights = _row_products(node_weights, axis_weights)
+        return Loading(node_weights @ self.shapes, np.zeros(len(node_weights)))
 
 
 @dataclass(frozen=True)
@@ -165,10 +171,10 @@ class Surface:
     def over(
         cls, rows: Columns, lengths: dict[str, float], most: int, smooth: bool = False
     ) -> Self:
-        """Spread up to `most` inducing points over the rows that give every key."""
+        """Spread up to `most` inducing points over the rows that have a value for every key."""
         points = {key: rows[key] / length for key, length in lengths.items()}
-        known = np.flatnonzero(np.isfinite(np.hstack(list(points.values()))).all(axis=1))
-        points = take(points, _thinned(known))
+        complete_rows = np.flatnonzero(np.isfinite(np.hstack(list(points.values()))).all(axis=1))
+        points = take(points, _thinned(complete_rows))
         anchors = take(points, _farthest_points(np.hstack(list(points.values())), most))
         typical = {key: _kernel(points[key], anchors[key], smooth).mean(axis=0) for key in points}
         return cls(lengths, smooth, anchors, typical)
@@ -176,9 +182,11 @@ class Surface:
     @cached_property
     def whitening(self) -> Floats:
         """The inverse Cholesky factor of the kernel among the anchors. It is too large to store."""
-        among = np.prod([_kernel(each, each, self.smooth) for each in self.anchors.values()], 0)
-        identity = np.eye(len(among))
-        factor = np.linalg.cholesky(among + _JITTER * identity)
+        anchor_kernel = np.prod(
+            [_kernel(each, each, self.smooth) for each in self.anchors.values()], 0
+        )
+        identity = np.eye(len(anchor_kernel))
+        factor = np.linalg.cholesky(anchor_kernel + _JITTER * identity)
         return solve_triangular(factor, identity, lower=True)
 
     def load(self, rows: Columns) -> Loading:
@@ -201,8 +209,9 @@ class Residualised:
     basis: Basis
     key: str
     given: str
-    """The column that says which rows have the basis's inputs."""
+    """The name of the boolean column that says which rows have the basis's inputs."""
     slopes: Floats
+    """The coefficients of that regression."""
     mean_variance: float
 
     @classmethod
@@ -216,9 +225,9 @@ class Residualised:
 
     def load(self, rows: Columns) -> Loading:
         features, own_variance = self.basis.load(rows)
-        given = rows[self.given]
-        residuals = (features - rows[self.key] @ self.slopes) * given[:, None]
-        return Loading(residuals, np.where(given, own_variance, self.mean_variance))
+        has_inputs = rows[self.given]
+        residuals = (features - rows[self.key] @ self.slopes) * has_inputs[:, None]
+        return Loading(residuals, np.where(has_inputs, own_variance, self.mean_variance))
 
 
 def _row_products(one: Floats, other: Floats) -> Floats:
@@ -227,24 +236,29 @@ def _row_products(one: Floats, other: Floats) -> Floats:
 
 
 def _kernel(points: Floats, anchors: Floats, smooth: bool) -> Floats:
-    gaps = distances(points, anchors)
-    return np.exp(-gaps) * (1 + gaps) if smooth else np.exp(-gaps)
+    """The Matérn 3/2 kernel if `smooth`, or else the exponential kernel."""
+    distance = distances(points, anchors)
+    return np.exp(-distance) * (1 + distance) if smooth else np.exp(-distance)
 
 
 def _thinned(positions: np.ndarray) -> np.ndarray:
     """An evenly spaced sample of the positions, which includes the last."""
-    step = math.ceil(len(positions) / _MOST_ROWS_AVERAGED)
+    step = math.ceil(len(positions) / _MAX_SAMPLE_ROWS)
     return positions[::-step][::-1]
 
 
-def _farthest_points(points: Floats, most: int) -> np.ndarray:
+def _farthest_points(points: Floats, max_count: int) -> np.ndarray:
     """Farthest-point sampling: each position chosen is the farthest from those before it."""
-    chosen, gaps = [len(points) - 1], np.full(len(points), np.inf)
+    chosen_positions, squared_distances = [len(points) - 1], np.full(len(points), np.inf)
     squares = np.vecdot(points, points)
-    while len(chosen) < most:
-        last = chosen[-1]
-        np.minimum(gaps, squares - 2 * points @ points[last] + squares[last], out=gaps)
-        if gaps.max() < 1e-4:
+    while len(chosen_positions) < max_count:
+        last = chosen_positions[-1]
+        np.minimum(
+            squared_distances,
+            squares - 2 * points @ points[last] + squares[last],
+            out=squared_distances,
+        )
+        if squared_distances.max() < 1e-4:
             break
-        chosen.append(int(gaps.round(6).argmax()))
-    return np.array(chosen)
+        chosen_positions.append(int(squared_distances.round(6).argmax()))
+    return np.array(chosen_positions)

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from wrf.data.splits import number_groups
 from wrf.typing import Floats, Ints
 
-_RANK_TOLERANCE = 1e-9
+_RANK_TOLERANCE = 1e-9  # A singular value under this share of the largest counts as zero.
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,7 @@ class ErrorModel:
     """The degrees of freedom of `variance`."""
 
     def margins(self, design: Floats, confidences: Floats) -> Floats:
+        """Rows × confidences: how far above the line a new row may lie."""
         variance = self.variance + ((design @ self.covariance) * design).sum(axis=1)
         return np.outer(np.sqrt(variance), stdtrit(self.freedom, confidences))
 
@@ -62,13 +63,16 @@ class Line:
         return self.predict(X)[:, None] + self.textbook.margins(with_intercept(X), confidences)
 
     def upper(self, X: Floats, confidences: Floats) -> Floats:
-        """One-sided prediction bounds for a row of a new group. Never under the textbook's."""
+        """One-sided prediction bounds for a row of a new group, at least `textbook_upper`."""
         grouped = self.predict(X)[:, None] + self.grouped.margins(with_intercept(X), confidences)
         return np.maximum(grouped, self.textbook_upper(X, confidences))
 
 
 def clearly_better(candidate: Floats, incumbent: Floats, y: Floats, groups: Ints) -> bool:
-    """Whether a line on `candidate` predicts left-out groups better, by two standard errors."""
+    """Whether a line on the columns `candidate` beats a line on the columns `incumbent`.
+
+    Its squared error on left-out groups must be lower by two standard errors.
+    """
     groups = number_groups(groups, len(y))
     errors = [_left_out_residuals(X, y, groups) ** 2 for X in (incumbent, candidate)]
     gains = np.bincount(groups, errors[0] - errors[1])
@@ -91,8 +95,10 @@ def _left_out_residuals(X: Floats, y: Floats, groups: Ints) -> Floats:
     products = (design[:, :, None] * design[:, None, :]).reshape(len(y), -1)
     squares = _group_sums(products, groups).reshape(-1, size, size)
     moments = _group_sums(design * y[:, None], groups)
-    others = squares.sum(axis=0) - squares + _RANK_TOLERANCE * np.eye(size)
-    coefficients = np.linalg.solve(others, (moments.sum(axis=0) - moments)[..., None])[..., 0]
+    squares_without_group = squares.sum(axis=0) - squares + _RANK_TOLERANCE * np.eye(size)
+    coefficients = np.linalg.solve(
+        squares_without_group, (moments.sum(axis=0) - moments)[..., None]
+    )[..., 0]
     return y - (design * coefficients[groups]).sum(axis=1)
 
 
@@ -100,31 +106,36 @@ def _with_group_effect(
     design: Floats, residuals: Floats, groups: Ints, textbook: ErrorModel
 ) -> ErrorModel:
     """Variance components by Henderson's method III, and Satterthwaite's degrees of freedom."""
-    rows, sizes = len(residuals), np.bincount(groups)
-    both = np.column_stack([design, residuals])
-    sums = _group_sums(both, groups)
-    within = both - (sums / sizes[:, None])[groups]
+    row_count, sizes = len(residuals), np.bincount(groups)
+    design_and_residuals = np.column_stack([design, residuals])
+    sums = _group_sums(design_and_residuals, groups)
+    within = design_and_residuals - (sums / sizes[:, None])[groups]
     basis, singular_values, _ = np.linalg.svd(within[:, :-1], full_matrices=False)
     basis = basis[:, singular_values > _RANK_TOLERANCE * np.linalg.norm(design)]
-    own_freedom = rows - len(sizes) - basis.shape[1]
-    shared_freedom = textbook.freedom - own_freedom
-    if own_freedom < 1 or shared_freedom < 1 or textbook.variance == 0:
+    within_freedom = row_count - len(sizes) - basis.shape[1]
+    between_freedom = textbook.freedom - within_freedom
+    if within_freedom < 1 or between_freedom < 1 or textbook.variance == 0:
         return textbook
 
-    own_squares = float(np.sum((within[:, -1] - basis @ (basis.T @ within[:, -1])) ** 2))
-    own = own_squares / own_freedom
-    between_squares = float(residuals @ residuals) - own_squares
+    within_squares = float(np.sum((within[:, -1] - basis @ (basis.T @ within[:, -1])) ** 2))
+    within_variance = within_squares / within_freedom
+    between_squares = float(residuals @ residuals) - within_squares
     inverse = np.linalg.pinv(design.T @ design, hermitian=True)
     group_products = sums[:, :-1].T @ sums[:, :-1]
-    scale = rows - float(np.trace(inverse @ group_products))
-    shared = max((between_squares - shared_freedom * own) / scale, 0.0)
+    scale = row_count - float(np.trace(inverse @ group_products))
+    between_variance = max((between_squares - between_freedom * within_variance) / scale, 0.0)
 
-    # The between-group squares also set the line's own uncertainty, and unequal groups tell less.
-    from_between = (shared + shared_freedom * own / scale) * (1 + design.shape[1] / len(sizes))
-    from_within = own * max(1 - shared_freedom / scale, 0.0)
-    balance = rows**2 / float(sizes @ sizes) / len(sizes)
-    freedom = (from_between + from_within) ** 2 / (
-        from_between**2 / max(shared_freedom * balance, 1) + from_within**2 / own_freedom
+    # The between-group variance also sets the line's uncertainty, so it is inflated for the number
+    # of coefficients. Groups of unequal size give it fewer degrees of freedom.
+    from_between = (between_variance + between_freedom * within_variance / scale) * (
+        1 + design.shape[1] / len(sizes)
     )
-    covariance = own * inverse + shared * inverse @ group_products @ inverse
-    return ErrorModel(own + shared, covariance, min(freedom, textbook.freedom))
+    from_within = within_variance * max(1 - between_freedom / scale, 0.0)
+    balance = row_count**2 / float(sizes @ sizes) / len(sizes)
+    freedom = (from_between + from_within) ** 2 / (
+        from_between**2 / max(between_freedom * balance, 1) + from_within**2 / within_freedom
+    )
+    covariance = within_variance * inverse + between_variance * inverse @ group_products @ inverse
+    return ErrorModel(
+        within_variance + between_variance, covariance, min(freedom, textbook.freedom)
+    )

@@ -16,10 +16,10 @@ def distances(X: Floats, others: Floats) -> Floats:
 
 def invert(covariance: Floats) -> Floats:
     """The inverse of a covariance matrix, which is overwritten."""
-    factor, failed = dpotrf(covariance.T, lower=1, overwrite_a=1)
-    if failed:
+    factor, error_code = dpotrf(covariance.T, lower=1, overwrite_a=1)
+    if error_code:
         raise np.linalg.LinAlgError("A covariance matrix is not positive definite.")
-    half = dpotri(factor, lower=1, overwrite_c=1)[0]
-    inverse = half.T + half
+    lower_triangle = dpotri(factor, lower=1, overwrite_c=1)[0]
+    inverse = lower_triangle.T + lower_triangle
     inverse.flat[:: len(inverse) + 1] /= 2
     return inverse

@@ -7,20 +7,22 @@ import numpy as np
 from wrf.typing import Bools, Floats, Ints
 
 UNUSUAL = 3.0
-"""The standard score beyond which a row is pointed out. By chance, one row in 400 has it."""
+"""A row beyond this standard score is reported as unusual. About one normal row in 400 is."""
 
-_BIWEIGHT_SDS = 4.0
-_SD_PER_MAD = 1.4826
-_PRIOR_ROWS = 4
-_ROUNDS, _REWEIGHTINGS = 4, 5
+_BIWEIGHT_SDS = 4.0  # Tukey's biweight falls to nearly zero at this many sds.
+_SD_PER_MAD = 1.4826  # A normal distribution's sd over its median absolute deviation.
+_PRIOR_ROWS = 4  # The prior sd counts as this many rows.
+_ROUNDS = 4  # The most times that the line is fitted again without the outliers found so far.
+_REWEIGHTINGS = 5  # The steps of iteratively reweighted least squares in each fit.
 
 
 class Gap(NamedTuple):
-    """How far below the line an outlier lies: by both `sds` and `least`."""
+    """How far below the line a row must lie to be an outlier: by both `sds` and `least`."""
 
     sds: float = 3.2
+    """In robust standard deviations of the residuals."""
     least: float = np.log(3)
-    """In logarithms."""
+    """In the target's logarithm: by default, a factor of three."""
     suspect_share: float = 0.65
     """The share of that gap which is enough for a row whose inputs look mistyped too."""
 
@@ -44,55 +46,65 @@ def far_below(
     y
         The target, in logarithms.
     groups, labels
-        Rows of a group may share a mistake. Rows of a label (−1 for none) may share a level.
+        Rows of a group, such as a blast, may share a mistake. Rows with one label, such as a
+        monitor, may share an offset from the line. The label −1 is none.
     suspect
         The rows whose inputs already look mistyped.
     prior_sd
         The sd that the residuals are expected to have.
     """
-    # Among few rows, an outlier would pull even a robust line, so all candidates start outside it.
-    low = (y < np.quantile(y, 0.5, method="higher") - gap.least) | (suspect & ~suspect.all())
-    low &= ~low.all()
-    shares, sizes = np.where(suspect, gap.suspect_share, 1), np.bincount(groups)[groups]
+    # Among few rows, an outlier would pull even a robust line, so the first fit leaves out every
+    # row that might be one.
+    is_outlier = (y < np.quantile(y, 0.5, method="higher") - gap.least) | (suspect & ~suspect.all())
+    is_outlier &= ~is_outlier.all()
+    gap_factors, group_sizes = np.where(suspect, gap.suspect_share, 1), np.bincount(groups)[groups]
     for _ in range(_ROUNDS):
-        residuals = _robust_residuals(X, slope_sds, y, labels, ~low, prior_sd)
+        residuals = _robust_residuals(X, slope_sds, y, labels, ~is_outlier, prior_sd)
         group_medians = _medians_by_label(residuals, groups, groups)[0]
-        one_of_each = np.unique(groups[~low], return_index=True)[1]
-        row_sd = _robust_sd(residuals[~low], prior_sd)
-        group_sd = _robust_sd(group_medians[~low][one_of_each], prior_sd)
-        low_row = residuals < -max(gap.sds * row_sd, gap.least) * shares
-        low_group = group_medians < -max(gap.sds * group_sd, gap.least) * shares
-        low_group &= sizes >= np.median(sizes[~low][one_of_each]) / 2
-        found = low_row | (low_group & (residuals < -row_sd))
-        if np.array_equal(found, low):
+        first_of_each_group = np.unique(groups[~is_outlier], return_index=True)[1]
+        row_sd = _robust_sd(residuals[~is_outlier], prior_sd)
+        group_sd = _robust_sd(group_medians[~is_outlier][first_of_each_group], prior_sd)
+        is_low_row = residuals < -max(gap.sds * row_sd, gap.least) * gap_factors
+        is_in_low_group = group_medians < -max(gap.sds * group_sd, gap.least) * gap_factors
+        # A group under half the usual size is too small to be judged as a whole.
+        is_in_low_group &= (
+            group_sizes >= np.median(group_sizes[~is_outlier][first_of_each_group]) / 2
+        )
+        is_outlier_now = is_low_row | (is_in_low_group & (residuals < -row_sd))
+        if np.array_equal(is_outlier_now, is_outlier):
             break
-        low = found
-    return low
+        is_outlier = is_outlier_now
+    return is_outlier
 
 
 def _robust_residuals(
-    X: Floats, slope_sds: Floats, y: Floats, labels: Ints, kept: Bools, prior_sd: float
+    X: Floats, slope_sds: Floats, y: Floats, labels: Ints, is_fitted: Bools, prior_sd: float
 ) -> Floats:
-    """Residuals from a line through the `kept` rows, with Tukey's biweight and shrunken levels."""
+    """Residuals from a line through the rows in `is_fitted`, with Tukey's biweight.
+
+    Each label with over two rows also has an offset: its median residual, shrunk towards zero.
+    """
     design = np.column_stack([np.ones(len(y)), X])
-    line, levels = np.full(len(y), np.median(y[kept])), np.zeros(len(y))
-    labelled = kept & (labels >= 0)
+    line, offsets = np.full(len(y), np.median(y[is_fitted])), np.zeros(len(y))
+    is_labelled = is_fitted & (labels >= 0)
     for _ in range(_REWEIGHTINGS):
-        residuals = y - line - levels
-        sd = _robust_sd(residuals[kept], prior_sd)
-        weights = kept * np.maximum(1 - (residuals / (_BIWEIGHT_SDS * sd)) ** 2, 1e-3) ** 2
+        residuals = y - line - offsets
+        sd = _robust_sd(residuals[is_fitted], prior_sd)
+        weights = is_fitted * np.maximum(1 - (residuals / (_BIWEIGHT_SDS * sd)) ** 2, 1e-3) ** 2
         ridge = np.diag(np.append(0, sd / slope_sds) ** 2)
         weighted = design.T * weights
-        line = design @ np.linalg.solve(weighted @ design + ridge, weighted @ (y - levels))
-        medians, counts = _medians_by_label((y - line)[labelled], labels[labelled], labels)
-        levels = np.where(counts > 2, medians * counts / (counts + 1), 0)
-    return y - line - levels
+        line = design @ np.linalg.solve(weighted @ design + ridge, weighted @ (y - offsets))
+        medians, counts = _medians_by_label((y - line)[is_labelled], labels[is_labelled], labels)
+        offsets = np.where(counts > 2, medians * counts / (counts + 1), 0)
+    return y - line - offsets
 
 
-def _medians_by_label(values: Floats, labels: Ints, asked: Ints) -> tuple[Floats, Ints]:
-    """The median and the count of the values that have each of the `asked` labels."""
+def _medians_by_label(values: Floats, labels: Ints, wanted_labels: Ints) -> tuple[Floats, Ints]:
+    """The median and the count of the values that have each of the `wanted_labels` labels."""
     order = np.lexsort([values, labels])
-    starts, ends = (np.searchsorted(labels[order], asked, side) for side in ("left", "right"))
+    starts, ends = (
+        np.searchsorted(labels[order], wanted_labels, side) for side in ("left", "right")
+    )
     ordered = np.append(values[order], 0.0)
     return (ordered[(starts + ends - 1) // 2] + ordered[(starts + ends) // 2]) / 2, ends - starts
 

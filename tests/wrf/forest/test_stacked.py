@@ -21,7 +21,7 @@ def mixed_table(rows, seed=0):
 
 def test_a_tree_of_a_large_table_sees_a_sample_and_never_its_own_rows(monkeypatch):
     monkeypatch.setattr(stacked, "_TREES", 3)
-    monkeypatch.setattr(stacked, "_MOST_ROWS", 200)
+    monkeypatch.setattr(stacked, "_MAX_ROWS_PER_TREE", 200)
     rng = np.random.default_rng(0)
     X, noise = rng.random((900, 2)), rng.normal(size=900)
     grown, out_of_bag = stacked.fit_forest(X, noise, np.arange(900), np.ones(900), 0, 1, leaf=1)
