@@ -29,12 +29,17 @@ _MEANINGS = {
     "inverse": "a ratio to the binder, so higher is leaner",
 }
 _TAILINGS_FIRST = re.compile(r"(?i)(tail|sand|aggreg).*(cem|bind)|\bt\W?[cb]r?\b")
+"""Matches the heading of a ratio of tailings to binder, such as `T/C`."""
 _BINDER_FIRST = re.compile(r"(?i)(cem|bind).*(tail|sand|aggreg)|\b[cb]\W?[ts]r?\b")
 _WATER = re.compile(r"(?i)water|\bw\W?[cb]r?\b")
 _NOT_AN_AMOUNT = rf"{KINDS}|water|w|price|cost|density|tailings?"
 _SHARE_OF_BINDER = r"binder|replace\w*|substitut\w*|blend|share|fraction"
 _ALL_THE_BINDER = r"binder|liant|aglomerante|total|ratio|tailings?|ctr|tcr|c t|t c"
-_LARGEST_ADDED_PERCENT, _LARGEST_BINDER_PERCENT = 30, 40
+"""Words by which a column holds the whole binder, rather than only the cement."""
+_LARGEST_ADDED_PERCENT = 30
+"""A part above this, and above three times the binder's column, is a share of the binder."""
+_LARGEST_BINDER_PERCENT = 40
+"""A binder column with no unit is read as a percentage if it never exceeds this."""
 _NEARLY_ONE_DOSE = 1.4
 """Doses within this ratio of each other are too alike to show the binder's effect."""
 
@@ -64,6 +69,8 @@ class Blend:
 
 @dataclass(frozen=True)
 class Binder:
+    """How to read the amount of binder from the records' columns."""
+
     column: str
     kind: str | None
     """A key of `_MEANINGS`, or None if neither the heading nor the strengths settle it."""
@@ -116,8 +123,8 @@ class Binder:
         text = f"{self.column!r} is read as {_MEANINGS[self.kind]}."
         if self.blend.added:
             text += f" Counted as further binder: {quoted(self.blend.added)}."
-        if within := [*self.blend.included, *self.blend.shares]:
-            text += f" Read as part of that binder: {quoted(within)}."
+        if included_parts := [*self.blend.included, *self.blend.shares]:
+            text += f" Read as part of that binder: {quoted(included_parts)}."
         return text
 
 
@@ -163,15 +170,17 @@ def _find_kind(records: Records, column: str, values: pd.Series) -> str | None:
     schema, X = records.schema, records.X.assign(**{column: values})
     unit, name = schema.units.get(column, ""), column.replace("_", " ")
     # An input such as water to cement restates the binder, and would hide the binder's effect.
-    kept = {*schema.roles.values(), *schema.text_inputs}
-    independent = [
-        each for each in schema.inputs if each in kept or not is_ingredient(each, schema)
+    non_ingredients = {*schema.roles.values(), *schema.text_inputs}
+    independent_inputs = [
+        each for each in schema.inputs if each in non_ingredients or not is_ingredient(each, schema)
     ]
-    if abs(effect := _effect_on_strength(records, X[independent], column)) <= 1:
+    if abs(effect := _effect_on_strength(records, X[independent_inputs], column)) <= 1:
         effect = _effect_on_strength(records, X, column)
     # A unit already says that more is richer, so then the strengths need only not contradict it.
-    is_plain = unit and (effect >= 0 or values.max() < _NEARLY_ONE_DOSE * values.min())
-    if abs(effect) <= 1 and not is_plain:
+    unit_settles_direction = unit and (
+        effect >= 0 or values.max() < _NEARLY_ONE_DOSE * values.min()
+    )
+    if abs(effect) <= 1 and not unit_settles_direction:
         return None
     is_ratio = "%" not in unit and "%" not in name
     if effect < -1:
@@ -197,8 +206,8 @@ def _effect_on_strength(records: Records, X: pd.DataFrame, column: str) -> float
     (position,) = np.flatnonzero(encoder.sources == list(X).index(column))
     if np.ptp(matrix[:, position]) == 0:
         return 0.0
-    positive = matrix.min(axis=0) > 0
-    matrix[:, positive] = np.log(matrix[:, positive])
+    is_positive = matrix.min(axis=0) > 0
+    matrix[:, is_positive] = np.log(matrix[:, is_positive])
     line = Line.fit(matrix - matrix.mean(axis=0), np.sqrt(np.abs(records.y)), records.groups)
     half_widths = np.clip(np.nan_to_num(line.grouped.half_widths(0.95), nan=np.inf), 1e-12, 1e12)
     return float(line.coefficients[1 + position] / half_widths[1 + position])

@@ -13,9 +13,9 @@ import pandas as pd
 from studies.answers.amounts import with_unit
 from studies.backfill import policy
 from studies.backfill.changes import change_findings
-from studies.backfill.fitting import BY_THE_BASE, Fit, fit_strength_model
-from studies.backfill.model import Base
-from studies.backfill.policy import CautiousModel
+from studies.backfill.fitting import BASELINE_PREDICTIONS, Fit, fit_strength_model
+from studies.backfill.lower_bound import CautiousModel
+from studies.backfill.model import FittedBaseline
 from studies.backfill.predict import predict_rows
 from studies.backfill.reading.ages import ON_TIME, check_one_age, in_days, only_age
 from studies.backfill.reading.requirements import LogRequirements
@@ -309,7 +309,7 @@ def _dates(days: pd.Series) -> pd.Series:
     return pd.to_datetime(days, unit="D", errors="coerce").dt.strftime("%Y-%m-%d")
 
 
-def _refit(base: Base | None, records: Records, log: _Log) -> Fit:
+def _refit(base: FittedBaseline | None, records: Records, log: _Log) -> Fit:
     records = replace(records, beside=records.beside | {_POSITION: np.full(len(records), np.nan)})
     if not len(usable := np.flatnonzero(log.usable)):
         return fit_strength_model(records, base)
@@ -330,9 +330,9 @@ def _refit(base: Base | None, records: Records, log: _Log) -> Fit:
     if base:
         # The base was trained on the rows on record, so those keep their held-out predictions.
         ours, theirs = (pd.util.hash_pandas_object(each, index=False) for each in (records.X, X))
-        known = pd.Series(records.beside[BY_THE_BASE]).groupby(ours.to_numpy()).mean()
+        known = pd.Series(records.beside[BASELINE_PREDICTIONS]).groupby(ours.to_numpy()).mean()
         repeated = known.reindex(theirs).to_numpy()
-        new.beside[BY_THE_BASE] = np.where(np.isnan(repeated), base.strengths(X), repeated)
+        new.beside[BASELINE_PREDICTIONS] = np.where(np.isnan(repeated), base.strengths(X), repeated)
     history = merge_in_time(records, new, _identity)
     if history.timing == "none" and np.isfinite(new.days).all():
         history = replace(history, timing="dates")  # A dated log follows a laboratory's mixes.

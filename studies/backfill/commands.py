@@ -115,7 +115,9 @@ def mix(
         from studies.backfill.present.charts import strength_against_age
 
         requirements = found.question.requirements
-        figure = strength_against_age(predictor.cautious, found.table, confidence, requirements)
+        figure = strength_against_age(
+            predictor.cautious_model, found.table, confidence, requirements
+        )
         save_chart(figure, chart, printer.provenance)
     print_mixes(printer, found, schema, confidence, as_json)
 
@@ -135,7 +137,7 @@ def _schedule(
         sheet = schedule_sheet(found, schema).assign(based_on=based_on)
         write_output(output, partial(write_csv, sheet))
         note(f"Schedule: {output}")
-    print_schedule(picked.printer, found, schema, asked["confidence"], as_json)
+    print_schedule(picked.printer, found, schema, asked["confidence"], asked.get("costs"), as_json)
 
 
 @click.command()

@@ -7,7 +7,7 @@ import pandas as pd
 
 from studies.answers.amounts import with_unit
 from studies.backfill import policy
-from studies.backfill.policy import CautiousModel
+from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.reading.ages import in_days
 from studies.backfill.recipes import Recipes, Settings, list_values, metering_of, strength_in_words
 from studies.findings import Finding, HasFindings, caution, detail
@@ -17,7 +17,8 @@ from wrf.typing import Bools, Floats
 
 _LONGEST_CURE_IN_TENTHS = 5
 """Records that end by this many days are answered to a tenth of a day."""
-_WEAKENED = 0.97
+_MIN_RETAINED_SHARE = 0.97
+"""A mix is said to weaken if its strength at the oldest age is under this share of its peak."""
 
 
 @dataclass(frozen=True)
@@ -53,64 +54,72 @@ def first_day(
     if age is None or results["age"].nunique() < 2:
         raise InputError("These records are of one age, so they cannot tell when a mix is ready.")
     mix, in_family, is_same = _complete_mix(recipes, recipes.by_column(settings))
-    tested = np.unique(results["age"][in_family[results["recipe"]]])
-    tested = tested[~policy.too_lean_for_its_age(recipes, pd.DataFrame({**mix, age: tested}))]
-    days = _every_day(in_days(tested, schema))
+    tested_ages = np.unique(results["age"][in_family[results["recipe"]]])
+    tested_ages = tested_ages[
+        ~policy.too_lean_for_its_age(recipes, pd.DataFrame({**mix, age: tested_ages}))
+    ]
+    days = _every_day(in_days(tested_ages, schema))
     ages = (days / in_days(np.ones(1), schema)).round(9)
     rows = pd.DataFrame({**mix, age: ages})[schema.inputs]
     expected, lower, is_outside = model.bounded(rows, confidence)
     if (is_outside & (lower > 0)).all():
         raise InputError("Nothing like this mix was tested, so the bound says nothing about it.")
     # A mix is not ready at an age at which it measured too low, nor before a test that it failed.
-    own = results[is_same[results["recipe"]]]
-    next_results = np.append(own["strength"], np.inf)[np.searchsorted(own["age"], ages)]
+    mix_results = results[is_same[results["recipe"]]]
+    next_results = np.append(mix_results["strength"], np.inf)[
+        np.searchsorted(mix_results["age"], ages)
+    ]
     assured = policy.assured(lower, next_results)
-    short = np.flatnonzero(~(assured >= required))
-    if (first := short[-1] + 1 if len(short) else 0) == len(days):
+    too_weak_indices = np.flatnonzero(~(assured >= required))
+    if (ready_index := too_weak_indices[-1] + 1 if len(too_weak_indices) else 0) == len(days):
         raise InputError(_why_never(schema, days, assured, required))
     findings = [detail(f"Nothing is known of it after {days[-1]:g} days, the oldest age tested.")]
-    if not first:
+    if not ready_index:
         text = f"It may be ready sooner, but nothing under {days[0]:g} days was tested."
         findings.append(caution(text))
-    elif lower[first - 1] == 0:
+    elif lower[ready_index - 1] == 0:
         text = (
             f"It may be ready sooner, but it is like a mix that is not known to have set before "
-            f"{days[first]:g} days. Test this one to find out."
+            f"{days[ready_index]:g} days. Test this one to find out."
         )
         findings.append(caution(text))
-    if expected[-1] < _WEAKENED * expected.max():
+    if expected[-1] < _MIN_RETAINED_SHARE * expected.max():
         peak = days[expected.argmax()]
         findings.append(caution(f"It weakens after about {peak:g} days, and may go on weakening."))
     curve = pd.DataFrame({"days": days, "prediction": expected, "lower": lower})
-    return Curing(float(days[first]), required, mix, curve, findings)
+    return Curing(float(days[ready_index]), required, mix, curve, findings)
 
 
 def _complete_mix(
     recipes: Recipes, settings: Settings
 ) -> tuple[dict[str, float | str], Bools, Bools]:
     """The whole mix that the settings imply, the recipes of its family, and those that equal it."""
-    matching, table = recipes.matching(settings), recipes.table
+    is_matching, table = recipes.matching(settings), recipes.table
     doses = {name: value for name, value in settings.items() if name in recipes.continuous}
-    is_same = matching.copy()
+    is_same = is_matching.copy()
     for name, value in doses.items():
         is_same &= np.isclose(table[name], value, rtol=recipes.tolerance(name), atol=0)
-    known = table[is_same if is_same.any() else matching]
+    candidates = table[is_same if is_same.any() else is_matching]
 
     def varies(name: str) -> bool:
         if name not in recipes.continuous:
-            return known[name].nunique() > 1
-        return bool(known[name].max() > known[name].min() * (1 + recipes.tolerance(name)))
+            return candidates[name].nunique() > 1
+        return bool(candidates[name].max() > candidates[name].min() * (1 + recipes.tolerance(name)))
 
-    if undecided := [name for name in table.columns if name not in settings and varies(name)]:
-        choices = "; ".join(f"{name}: {list_values(known[name])}" for name in undecided)
-        raise InputError(
-            f"Say which mix you mean, with --set '{undecided[0]}=VALUE'. Tested were {choices}."
+    if unspecified_inputs := [
+        name for name in table.columns if name not in settings and varies(name)
+    ]:
+        choices = "; ".join(
+            f"{name}: {list_values(candidates[name])}" for name in unspecified_inputs
         )
-    mix = known.iloc[0].to_dict() | doses
+        raise InputError(
+            f"Say which mix you mean, with --set '{unspecified_inputs[0]}=VALUE'. Tested were {choices}."
+        )
+    mix = candidates.iloc[0].to_dict() | doses
     in_family = recipes.families == recipes.families_of(pd.DataFrame([mix]))
     for name in recipes.continuous:
-        values, slack = table[name][in_family], 1 + metering_of(name, recipes.schema)
-        if mix[name] > values.max() * slack or mix[name] * slack < values.min():
+        values, tolerance_ratio = table[name][in_family], 1 + metering_of(name, recipes.schema)
+        if mix[name] > values.max() * tolerance_ratio or mix[name] * tolerance_ratio < values.min():
             raise InputError(
                 f"{name} = {mix[name]:g} is beyond what was tested, so the bound says nothing "
                 f"about it. Tested: {list_values(values)}."
@@ -126,11 +135,15 @@ def _every_day(tested: Floats) -> Floats:
 
 def _why_never(schema: Schema, days: Floats, assured: Floats, required: float) -> str:
     needed = with_unit(required, schema.target, schema)
-    final = strength_in_words(float(f"{assured[-1]:.3g}"), schema)
-    last = f"At {days[-1]:g} days, the oldest age tested, it is assured of {final}."
-    if len(enough := days[assured >= required]):
+    final_strength = strength_in_words(float(f"{assured[-1]:.3g}"), schema)
+    last_sentence = (
+        f"At {days[-1]:g} days, the oldest age tested, it is assured of {final_strength}."
+    )
+    if len(days_strong_enough := days[assured >= required]):
         return (
-            f"This mix is assured of {needed} from {enough[0]:g} days, but weakens, and is not "
-            f"after {enough[-1]:g} days. {last} Choose another mix."
+            f"This mix is assured of {needed} from {days_strong_enough[0]:g} days, but weakens, and is not "
+            f"after {days_strong_enough[-1]:g} days. {last_sentence} Choose another mix."
         )
-    return f"This mix does not reach {needed} at any age tested. {last} Choose a richer mix."
+    return (
+        f"This mix does not reach {needed} at any age tested. {last_sentence} Choose a richer mix."
+    )

@@ -9,8 +9,8 @@ import pandas as pd
 from studies.answers import coverage
 from studies.backfill.binder import Binder
 from studies.backfill.changes import by_batch, is_log
-from studies.backfill.fitting import BY_THE_BASE, fit_strength_model
-from studies.backfill.model import Base
+from studies.backfill.fitting import BASELINE_PREDICTIONS, fit_strength_model
+from studies.backfill.model import FittedBaseline
 from studies.backfill.predictor import BackfillPredictor
 from studies.backfill.present.report import advice, sections
 from studies.backfill.recipes import Programme, number_recipes
@@ -21,8 +21,16 @@ from wrf.forest.stacked import StackedForestRegressor
 from wrf.typing import Floats, Regressor
 from wrf.uncertainty.conformal import out_of_group_predictions
 
-_FOLDS, _FEWEST_MIXES_TO_CHECK, _ENOUGH_HELD_OUT = 5, 4, 20
-_MANY_RECIPES, _FURTHER_INPUTS = 60, 2
+_FOLDS = 5
+"""The number of folds in checking the bound's coverage."""
+_FEWEST_MIXES_TO_CHECK = 4
+"""With fewer mixes, the coverage is not checked."""
+_ENOUGH_HELD_OUT = 20
+"""With this many mixes in the test set, the coverage is checked on them alone."""
+_MANY_RECIPES = 60
+"""A large programme has at least this many recipes."""
+_FURTHER_INPUTS = 2
+"""A large programme has at least this many numeric inputs beside age, binder and solids."""
 _PUBLISHED_DESIGN = {
     "Tailings to cement ratio": [4, 6, 8, 10],
     "Fine tailings share": [0, 0.1, 0.15, 0.2],
@@ -30,9 +38,12 @@ _PUBLISHED_DESIGN = {
     "Solids content": [0.68, 0.70, 0.72],
     "Curing age (days)": [7, 28, 60],
 }
+"""The factors and levels of the simulated laboratory's full factorial design."""
 
 
 class BackfillField:
+    """Backfill's implementation of `studies.spec.study.Field`."""
+
     def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, Regressor]:
         return {
             "stacked": stacked(schema, seed, n_jobs),
@@ -42,15 +53,20 @@ class BackfillField:
     def fit(
         self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> BackfillPredictor:
-        """Any other model becomes the base of a strength model, which learns its errors."""
+        """A `model` other than the strength model becomes a baseline, whose errors are then
+        modelled."""
         if isinstance(model, StrengthRegressor):
             return BackfillPredictor.of(model.fit_)
-        unseen = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
-        every = records.with_censored()
-        expected = np.array(model.predict(every.X), dtype=float)
-        expected[pd.Index(every.order).get_indexer(records.order)] = unseen
-        every = replace(every, beside=every.beside | {BY_THE_BASE: expected})
-        return BackfillPredictor.of(fit_strength_model(every, Base(model, Programme.fit(records))))
+        out_of_group = out_of_group_predictions(model, records.X, records.y, records.groups, seed)
+        all_records = records.with_censored()
+        expected = np.array(model.predict(all_records.X), dtype=float)
+        expected[pd.Index(all_records.order).get_indexer(records.order)] = out_of_group
+        all_records = replace(
+            all_records, beside=all_records.beside | {BASELINE_PREDICTIONS: expected}
+        )
+        return BackfillPredictor.of(
+            fit_strength_model(all_records, FittedBaseline(model, Programme.fit(records)))
+        )
 
     def predictor(self, records: Records) -> BackfillPredictor:
         """The strength model, straight from the records."""
@@ -59,35 +75,41 @@ class BackfillField:
     def assess(
         self, train: Records, test: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> pd.DataFrame:
-        """A plant's log is replayed. A laboratory's mixes are each predicted from other mixes."""
+        """The bound's coverage: by replaying a plant's log, or on a laboratory's held-out mixes."""
 
-        def refit(some: Records) -> BackfillPredictor:
+        def refit(subset: Records) -> BackfillPredictor:
             if isinstance(model, StrengthRegressor):
-                return self.predictor(some)
-            return self.fit(some.measured, fitted(model, some.measured), seed=seed, n_jobs=n_jobs)
+                return self.predictor(subset)
+            return self.fit(
+                subset.measured, fitted(model, subset.measured), seed=seed, n_jobs=n_jobs
+            )
 
         records = train.whole or train.joined(test)
-        batches, mixes = by_batch(records), len(np.unique(records.groups))
-        held, latest = np.full(len(records), np.nan), {}
+        batches, mix_count = by_batch(records), len(np.unique(records.groups))
+        is_covered, latest_subset = np.full(len(records), np.nan), {}
         if records.timing != "none" and is_log(batches, Binder.of(batches)):
-            records, overall = batches, "later results, as predicted from earlier batches"
-            held, last = coverage.replay_coverage(records, refit)
-            latest["the latest batches"] = held[last]
+            records, overall_label = batches, "later results, as predicted from earlier batches"
+            is_covered, latest_rows = coverage.replay_coverage(records, refit)
+            latest_subset["the latest batches"] = is_covered[latest_rows]
         elif len(np.unique(test.groups)) >= _ENOUGH_HELD_OUT:
-            records, overall = test, "results of mixes that were held out"
-            held = coverage.within_bound(self.fit(train, model, seed=seed, n_jobs=n_jobs), test)
+            records, overall_label = test, "results of mixes that were held out"
+            is_covered = coverage.within_bound(
+                self.fit(train, model, seed=seed, n_jobs=n_jobs), test
+            )
         else:
-            overall = "results, each as predicted from other mixes"
-            if mixes >= _FEWEST_MIXES_TO_CHECK:
-                for seen, unseen in k_folds(records.groups, min(_FOLDS, mixes), seed):
-                    others = refit(records.take(seen))
-                    held[unseen] = coverage.within_bound(others, records.take(unseen))
-        parts, schema = {overall: held}, records.schema
+            overall_label = "results, each as predicted from other mixes"
+            if mix_count >= _FEWEST_MIXES_TO_CHECK:
+                for train_rows, test_rows in k_folds(records.groups, min(_FOLDS, mix_count), seed):
+                    predictor = refit(records.take(train_rows))
+                    is_covered[test_rows] = coverage.within_bound(
+                        predictor, records.take(test_rows)
+                    )
+        subsets, schema = {overall_label: is_covered}, records.schema
         if (age := schema.roles.get("age", "")) in records.X:
-            parts |= coverage.by_band(records.X[age], schema.label(age), held)
+            subsets |= coverage.by_band(records.X[age], schema.label(age), is_covered)
         for column in schema.text_inputs[:1]:
-            parts |= coverage.by_level(records.X[column], column, held)
-        return coverage.coverage_table(parts | latest)
+            subsets |= coverage.by_level(records.X[column], column, is_covered)
+        return coverage.coverage_table(subsets | latest_subset)
 
     sections = staticmethod(sections)
     advice = staticmethod(advice)
@@ -117,9 +139,9 @@ def stacked(schema: Schema, seed: int, n_jobs: int | None) -> StackedForestRegre
 def is_large_programme(records: Records) -> bool:
     """Whether a forest may beat the law: there are many recipes of many inputs, and no drift."""
     schema, binder = records.schema, Binder.of(records)
-    further = set(schema.inputs) - {*schema.roles.values(), *schema.text_inputs}
-    recipes = number_recipes(records.X, schema, binder).max() + 1
-    is_large = len(further) >= _FURTHER_INPUTS and recipes >= _MANY_RECIPES
+    further_inputs = set(schema.inputs) - {*schema.roles.values(), *schema.text_inputs}
+    recipe_count = number_recipes(records.X, schema, binder).max() + 1
+    is_large = len(further_inputs) >= _FURTHER_INPUTS and recipe_count >= _MANY_RECIPES
     return bool(is_large and not is_log(by_batch(records), binder))
 
 
@@ -128,10 +150,10 @@ def simulate(seed: int) -> pd.DataFrame:
     rng, design = np.random.default_rng(seed), _PUBLISHED_DESIGN
     table = pd.MultiIndex.from_product(design.values(), names=design).to_frame(index=False)
     ratio, fines, cement, solids, age = (table[column] for column in design)
-    slag = cement == "Slag blend"
-    curing = np.where(slag, 1.15, 1.0) + np.where(slag, 0.50, 0.33) * np.log(age / 28)
+    is_slag = cement == "Slag blend"
+    curing = np.where(is_slag, 1.15, 1.0) + np.where(is_slag, 0.50, 0.33) * np.log(age / 28)
     strength = 2.6 * (5 / (1 + ratio)) ** 1.6 * curing * (solids / 0.7) ** 4 * (1 - 0.6 * fines)
     # Specimens cast from one batch share its error, whatever their age.
-    batch = np.repeat(rng.normal(0, 0.04, len(table) // 3), 3)
-    noise = np.exp(batch + rng.normal(0, 0.05, len(table)))
+    batch_errors = np.repeat(rng.normal(0, 0.04, len(table) // 3), 3)
+    noise = np.exp(batch_errors + rng.normal(0, 0.05, len(table)))
     return table.assign(**{"UCS (MPa)": (strength * noise).round(3)})

@@ -1,9 +1,12 @@
 """The Gaussian model of strength: an expected value, and a lower bound at any confidence.
 
-The log of strength is a sum of terms: a power law that may bend, each material's departure from
-the law, the scatter of batches and of specimens, and changes over time. `wrf.uncertainty` bounds
-the high side, so the model is of *weakness*, the negative of the log. Variances are in natural
-logarithms, and lengths in standardised inputs. The names of terms and of their columns are stored.
+The log of strength is a sum of terms: a power law that may bend, each material's departure from the
+law, the scatter of batches and of specimens, and changes over time. `wrf.uncertainty` gives upper
+bounds, so the model is of *weakness*, the negative of the log of strength. Variances are in natural
+logarithms, and length scales in standardised inputs.
+
+Saved models hold the names of the terms, and of the columns that the terms read, so those names
+cannot change. `Scales.columns` and `StrengthModel.columns` say what each column holds.
 """
 
 from __future__ import annotations
@@ -37,6 +40,8 @@ from wrf.uncertainty.gaussian_terms import (
 )
 
 AGE, BINDER, SOLIDS = "age", "binder", "solids"
+# The names of the terms: the law, clear changes over time, a recent fall that is not yet clear,
+# the failure of a mix to set, and the three sources of scatter.
 LAW, DRIFT, JUMP, UNSET = "law", "drift", "jump", "unset"
 BATCH, CURING, SPECIMEN = "batch", "curing", "specimen"
 
@@ -48,20 +53,32 @@ NEW_GAIN = Term(DRIFT, Product(Linear("new gain"), Linear("uncured")), 0.5, log_
 FALL = Term(JUMP, Linear("since"), 1e-5, log_variance_sd=0)
 """A recent fall that is not yet clear. The term stays near zero until it has `fall_prior`."""
 _STEP_STARTS = np.array([1, 2, 3, 4, 6, 8, 11, 15, 20, 27, 35, 45, 60, 80])
-_SLIDE_STARTS = np.array([12, 25, 50, 100, 200])
-"""How many batches ago a sudden fall, or a gradual one, may have begun."""
-_CHANCE_OF_A_FALL, _CHANCE_OF_A_FURTHER_SLIDE = 0.004, 0.1
-"""The prior chance of each such start; and that of each slide once a fall has been detected."""
+"""How many batches ago a sudden fall in strength may have begun."""
+_RAMP_STARTS = np.array([12, 25, 50, 100, 200])
+"""How many batches ago a gradual fall, or ramp, may have begun."""
+_CHANCE_OF_A_FALL = 0.004
+"""The prior probability that a fall began at any one of these starts."""
+_CHANCE_OF_A_FURTHER_RAMP = 0.1
+"""The prior probability of each ramp, once a clear fall has been detected."""
 
-_LEAST_SD, _LEAST_OTHER_SD = {AGE: 0.7, BINDER: 0.3, SOLIDS: 0.035}, 0.1
-"""Log inputs are divided by at least this, so that the scatter of a plant's meters stays small."""
-_EXTRAPOLATION = 1.0
-"""How many standard deviations beyond its tested range an input is followed."""
+_MIN_SD_BY_ROLE = {AGE: 0.7, BINDER: 0.3, SOLIDS: 0.035}
+"""Role → the least sd by which its log is standardised, so that metering scatter is not
+magnified."""
+_MIN_OTHER_SD = 0.1
+"""The same minimum, for an input that has no role."""
+_EXTRAPOLATION_SDS = 1.0
+"""Inputs are clipped at this many standard deviations beyond their tested range."""
 _HALF_CURED_DAYS = 10.0
-_MOST_LEVELS, _MOST_SCATTERS, _MOST_PAIRED_INPUTS = 40, 5, 12
+"""The time scale of `uncured`: fill has about half its final strength at this age."""
+_MAX_LEVELS = 40
+"""Only this many of a material's commonest values get their own departure from the law."""
+_MAX_TYPES_WITH_SEPARATE_SCATTER = 5
+"""With more types of binder than this, all types share one scatter."""
+_MAX_PAIRED_INPUTS = 12
+"""With more numeric inputs than this, the law omits their pairwise products."""
 _ROWS_AT_ONCE = 4000
-_WEAKEST_BASE = 0.02
-"""A base's prediction is at least this share of the typical strength, so that it has a log."""
+_MIN_BASELINE_FRACTION = 0.02
+"""A baseline's prediction is raised to this fraction of the typical strength, to have a log."""
 
 
 class Measured(NamedTuple):
@@ -75,19 +92,24 @@ class Measured(NamedTuple):
 
 @dataclass(frozen=True)
 class StrengthModel:
+    """A fitted model of strength, which applies none of the rules in `policy`."""
+
     scales: Scales
     gaussian: GaussianModel
     typical: float
     """The geometric mean of the records' strengths."""
-    base: Base | None
+    base: FittedBaseline | None
+    """The model that replaces the power law, if any. `gaussian` then describes its errors."""
     calibration: float
-    """The factor by which the errors on unseen batches ask for the margins to be widened."""
+    """The factor by which the margins are widened, to match the errors on unseen batches."""
     fall_count: int
     """How many weights `FALL` has."""
     mean_drift: float
     """The weakness that changes over time have added, on average over the records."""
     change: Change | None = None
+    """The latest clear change of strength over time."""
     change_of_gain: Change | None = None
+    """The latest clear change in how much strength batches gain with age."""
     step_count: int = 1
     """How many weights `STEP` has, if it is among the terms."""
     pooled: StrengthModel | None = None
@@ -95,7 +117,7 @@ class StrengthModel:
 
     @property
     def is_smooth(self) -> bool:
-        """Whether it can be trusted between the tested doses, where a forest has steps."""
+        """Whether the model can be trusted between the tested doses, where a forest has steps."""
         return self.base is None
 
     def strengths(
@@ -104,19 +126,19 @@ class StrengthModel:
         """For the next batch: each row's mean strength, and lower bounds as rows × confidences."""
         prior, columns = self._prior_strengths(rows), self.columns(rows)
         means, bounds = np.empty(len(rows)), np.empty((len(rows), len(confidences)))
-        for part in _chunks(measured.batches if measured else np.arange(len(rows))):
+        for chunk in _chunks(measured.batches if measured else np.arange(len(rows))):
             with one_blas_thread():
                 if measured is None:
-                    forecast = self.gaussian.forecast(take(columns, part), ahead=1)
+                    forecast = self.gaussian.forecast(take(columns, chunk), ahead=1)
                 else:
-                    batches, strengths, censoring = (each[part] for each in measured)
-                    weakness = np.log(prior[part] / strengths)
-                    new = Observations(take(columns, part), batches, weakness, -censoring)
-                    forecast = self.gaussian.conditional_forecast(new, ahead=1)
-            medians = prior[part] * np.exp(-forecast.mean)
-            below = self.calibration * margins(forecast, self.gaussian.freedom, confidences)
-            means[part] = medians * np.exp(forecast.noise_variance / 2)
-            bounds[part] = medians[:, None] * np.exp(-below)
+                    batches, strengths, censoring = (each[chunk] for each in measured)
+                    weakness = np.log(prior[chunk] / strengths)
+                    observations = Observations(take(columns, chunk), batches, weakness, -censoring)
+                    forecast = self.gaussian.conditional_forecast(observations, ahead=1)
+            medians = prior[chunk] * np.exp(-forecast.mean)
+            log_margins = self.calibration * margins(forecast, self.gaussian.freedom, confidences)
+            means[chunk] = medians * np.exp(forecast.noise_variance / 2)
+            bounds[chunk] = medians[:, None] * np.exp(-log_margins)
         if self.pooled is None:
             return means, bounds
         # A strong spell may end, so recent batches may lower the answer but never raise it.
@@ -128,15 +150,19 @@ class StrengthModel:
         if self.pooled:
             return self.pooled.at_any_time(rows)
         columns, factors = self.columns(rows), np.empty(len(rows))
-        for part in _chunks(np.arange(len(rows))):
+        for chunk in _chunks(np.arange(len(rows))):
             with one_blas_thread():
-                forecast = self.gaussian.forecast(take(columns, part), ahead=1)
+                forecast = self.gaussian.forecast(take(columns, chunk), ahead=1)
             medians = np.exp(-forecast.effects[LAW] - self.mean_drift)
-            factors[part] = medians * np.exp(forecast.noise_variance / 2)
+            factors[chunk] = medians * np.exp(forecast.noise_variance / 2)
         return self._prior_strengths(rows) * factors
 
     def columns(self, rows: pd.DataFrame) -> Columns:
-        """The columns that the terms read, for rows of the next batch."""
+        """The columns that the terms read, for rows of the next batch.
+
+        The next batch comes after every possible recent fall (`since`), every clear step (`fallen`)
+        and any change of gain (`new gain`). It is not known to have failed to set (`unset`).
+        """
         return self.scales.columns(rows) | {
             "since": np.ones((len(rows), self.fall_count)),
             "fallen": np.ones((len(rows), self.step_count)),
@@ -147,12 +173,15 @@ class StrengthModel:
     def _prior_strengths(self, rows: pd.DataFrame) -> Floats:
         if self.base is None or rows.empty:
             return np.full(len(rows), self.typical)
-        return above_zero(self.base.strengths(rows), self.typical)
+        return clip_baseline(self.base.strengths(rows), self.typical)
 
 
 @dataclass(frozen=True)
-class Base:
-    """A forest or another model that replaces the law, where it predicts a programme better."""
+class FittedBaseline:
+    """Another fitted model, such as a forest, whose predictions replace the power law.
+
+    It is used where it predicts the records better than the law does.
+    """
 
     model: Regressor
     programme: Programme
@@ -164,12 +193,14 @@ class Base:
             return strengths
         ages = np.unique(self.programme.table[age].dropna())
         position = np.interp(np.log1p(rows[age].clip(0)), np.log1p(ages), np.arange(len(ages)))
-        share = np.nan_to_num(position % 1)
-        if (between := share > 0).any():
-            before = position[between].astype(int)
-            younger = self.model.predict(rows[between].assign(**{age: ages[before]}))
-            older = self.model.predict(rows[between].assign(**{age: ages[before + 1]}))
-            strengths[between] = np.maximum(younger + share[between] * (older - younger), 0)
+        fraction = np.nan_to_num(position % 1)
+        if (is_between := fraction > 0).any():
+            before = position[is_between].astype(int)
+            younger = self.model.predict(rows[is_between].assign(**{age: ages[before]}))
+            older = self.model.predict(rows[is_between].assign(**{age: ages[before + 1]}))
+            strengths[is_between] = np.maximum(
+                younger + fraction[is_between] * (older - younger), 0
+            )
         return strengths
 
 
@@ -186,62 +217,74 @@ class Scales:
     levels: list[list[str]]
     """The commonest values of each material."""
     shifts: Floats
-    """What is added to each number before its log is taken, or NaN if no log is taken."""
+    """What is added to each numeric input before its log is taken, or NaN if no log is taken."""
     centre: Floats
     spread: Floats
+    """With `centre`, the mean and the sd by which each numeric input's log is standardised."""
     limits: Floats
+    """Two rows: the lowest and the highest standardised value, to which inputs are clipped."""
 
     @classmethod
     def fit(cls, X: pd.DataFrame, programme: Programme, binder: Binder | None) -> Self:
         schema = programme.schema
         varied = [name for name in schema.inputs if X[name].nunique() > 1]
         numeric = [name for name in varied if name not in schema.text_inputs]
-        roles = [role for role in _LEAST_SD if schema.roles.get(role) in numeric]
+        roles = [role for role in _MIN_SD_BY_ROLE if schema.roles.get(role) in numeric]
         numbers = roles + [name for name in numeric if name not in schema.roles.values()]
         materials = [[name] for name in varied if name not in [*numeric, *programme.tailings]]
         materials.sort(key=lambda names: not is_ingredient(names[0], schema))
         if programme.tailings:
             materials.append(programme.tailings)
-        levels = [list(_labels(X, each).value_counts().index[:_MOST_LEVELS]) for each in materials]
+        levels = [list(_labels(X, each).value_counts().index[:_MAX_LEVELS]) for each in materials]
 
         raw = _raw_numbers(X, numbers, schema, binder)
-        shifts = np.array([_shift(*pair) for pair in zip(numbers, raw.T, strict=True)])
+        shifts = np.array([_log_shift(*pair) for pair in zip(numbers, raw.T, strict=True)])
         values = _in_logs(raw, shifts)
         centre = np.nanmean(values, axis=0)
-        least = [_LEAST_SD.get(name, _LEAST_OTHER_SD) for name in numbers]
-        sizes = np.where(np.isnan(shifts), np.abs(centre), 1.0)
-        spread = np.maximum(np.nanstd(values, axis=0), sizes * least)
+        min_sds = [_MIN_SD_BY_ROLE.get(name, _MIN_OTHER_SD) for name in numbers]
+        magnitudes = np.where(np.isnan(shifts), np.abs(centre), 1.0)
+        spread = np.maximum(np.nanstd(values, axis=0), magnitudes * min_sds)
         values = (values - centre) / spread
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
-        limits = np.array([low - _EXTRAPOLATION, high + _EXTRAPOLATION])
+        limits = np.array([low - _EXTRAPOLATION_SDS, high + _EXTRAPOLATION_SDS])
         return cls(schema, binder, numbers, materials, levels, shifts, centre, spread, limits)
 
     @property
     def roles(self) -> list[str]:
-        return [name for name in self.numbers if name in _LEAST_SD]
+        return [name for name in self.numbers if name in _MIN_SD_BY_ROLE]
 
     @property
-    def kinds(self) -> int:
-        """How many kinds of binder have their own scatter. They are the first material's levels."""
+    def scatter_group_count(self) -> int:
+        """How many types of binder have a separate scatter. The types are the first material's
+        levels."""
         count = len(self.levels[0]) if self.levels else 1
-        return count if count <= _MOST_SCATTERS else 1
+        return count if count <= _MAX_TYPES_WITH_SEPARATE_SCATTER else 1
 
     def columns(self, X: pd.DataFrame) -> Columns:
+        """The columns that the terms read.
+
+        `law` holds the standardised inputs that have a role, and `others` the rest, with NaN where
+        a value is missing. `roles` (the inputs with a role), `numbers` (all numeric inputs) and
+        `recipe` (all but the age) have 0 there instead. `material N` holds the codes of a
+        material's levels, and `kind N` marks the rows of one type of binder.
+        """
         raw = _raw_numbers(X, self.numbers, self.schema, self.binder)
         values = ((_in_logs(raw, self.shifts) - self.centre) / self.spread).clip(*self.limits)
-        filled, count = np.nan_to_num(values), len(self.roles)
+        filled, role_count = np.nan_to_num(values), len(self.roles)
         columns = {
             "one": np.ones(len(X)),
-            "law": values[:, :count],
-            "others": values[:, count:],
-            "roles": filled[:, :count],
+            "law": values[:, :role_count],
+            "others": values[:, role_count:],
+            "roles": filled[:, :role_count],
             "numbers": filled,
             "recipe": filled[:, [name != AGE for name in self.numbers]],
-            "role squares": _products(filled[:, :count], 2),
-            "role cubes": _products(filled[:, :count], 3),
+            "role squares": _products(filled[:, :role_count], 2),
+            "role cubes": _products(filled[:, :role_count], 3),
             "squares": _products(filled, 2),
         }
-        columns |= {f"number {name}": filled[:, [at]] for at, name in enumerate(self.numbers)}
+        columns |= {
+            f"number {name}": filled[:, [position]] for position, name in enumerate(self.numbers)
+        }
         if AGE in self.numbers:
             columns["uncured"] = uncured(
                 np.nan_to_num(raw[:, 0].clip(0), nan=np.exp(self.centre[0]))
@@ -249,8 +292,8 @@ class Scales:
         for index, (names, levels) in enumerate(zip(self.materials, self.levels, strict=True)):
             columns[f"material {index}"] = pd.Index(levels).get_indexer(_labels(X, names))
         # A binder that was never tested gets the scatter of all the others together.
-        kinds = columns["material 0"] if self.kinds > 1 else np.zeros(len(X))
-        for kind in range(self.kinds):
+        kinds = columns["material 0"] if self.scatter_group_count > 1 else np.zeros(len(X))
+        for kind in range(self.scatter_group_count):
             columns[f"kind {kind}"] = is_kind = ((kinds == kind) | (kinds < 0)).astype(float)
             if AGE in self.numbers:
                 columns[f"uncured {kind}"] = is_kind * columns["uncured"]
@@ -262,60 +305,65 @@ def uncured(days: Floats) -> Floats:
     return np.log((days + _HALF_CURED_DAYS) / (days + 1))
 
 
-def above_zero(predictions: Floats, typical: float) -> Floats:
-    return np.maximum(predictions, _WEAKEST_BASE * typical)
+def clip_baseline(predictions: Floats, typical: float) -> Floats:
+    return np.maximum(predictions, _MIN_BASELINE_FRACTION * typical)
 
 
-def terms_of(scales: Scales, rows: Columns, has_base: bool) -> list[Term]:
-    """The terms that do not depend on time. A base stands in place of the law's terms."""
-    terms = [Term(LAW, Linear("one"), 1.0, log_variance_sd=0), *_scatter_terms(scales, rows)]
-    if not has_base:
-        terms += [*_law_terms(scales, rows), *_material_terms(scales, rows)]
-    if rows["unset"].any():
+def terms_of(scales: Scales, columns: Columns, has_baseline: bool) -> list[Term]:
+    """The terms that do not depend on time. A `FittedBaseline` replaces the law's terms."""
+    terms = [Term(LAW, Linear("one"), 1.0, log_variance_sd=0), *_scatter_terms(scales, columns)]
+    if not has_baseline:
+        terms += [*_law_terms(scales, columns), *_material_terms(scales, columns)]
+    if columns["unset"].any():
         # A mix may fail to set, however strong the law says that it should be.
         terms.append(Term(UNSET, Noise("unset"), 0.1, log_variance_sd=3))
     return terms
 
 
 def fall_prior(times: Ints, has_fallen: bool) -> tuple[Floats, MixturePrior]:
-    """The column of `FALL` and its prior, which has a weight for each way of having lately fallen.
+    """The column and the prior of `FALL`, which has a weight for each possible recent fall.
 
-    The column gives the share of each fall that each row has had. The next batch has all of it.
+    The column gives the fraction of each fall that had happened when each row was cast.
     """
-    count = times.max() + 1
-    ago = count - times[:, None]
-    steps = ago <= _STEP_STARTS[count > 2 * _STEP_STARTS + 1]
-    slides = np.maximum(1 - ago / np.unique(np.minimum(_SLIDE_STARTS, count)), 0)
-    of_slide = _CHANCE_OF_A_FURTHER_SLIDE if has_fallen else _CHANCE_OF_A_FALL
-    chances = np.repeat([_CHANCE_OF_A_FALL, of_slide], [steps.shape[1], slides.shape[1]])
-    return np.hstack([steps, slides]), MixturePrior(chances, mean=0.3, sd=0.2, exclusive=True)
+    batch_count = times.max() + 1
+    batches_ago = batch_count - times[:, None]
+    steps = batches_ago <= _STEP_STARTS[batch_count > 2 * _STEP_STARTS + 1]
+    ramps = np.maximum(1 - batches_ago / np.unique(np.minimum(_RAMP_STARTS, batch_count)), 0)
+    ramp_chance = _CHANCE_OF_A_FURTHER_RAMP if has_fallen else _CHANCE_OF_A_FALL
+    chances = np.repeat([_CHANCE_OF_A_FALL, ramp_chance], [steps.shape[1], ramps.shape[1]])
+    return np.hstack([steps, ramps]), MixturePrior(chances, mean=0.3, sd=0.2, exclusive=True)
 
 
-def _law_terms(scales: Scales, rows: Columns) -> list[Term]:
-    """A power of binder, solids and age, which bends wherever the results ask for that."""
+def _law_terms(scales: Scales, columns: Columns) -> list[Term]:
+    """A power law in binder, solids and age, with smooth departures that are shrunk towards
+    zero."""
 
-    def surface(key: str, length: float, most: int) -> Basis:
-        return Surface.over(rows, {key: length * rows[key].shape[1] ** 0.5}, most, smooth=True)
+    def surface(key: str, length: float, max_features: int) -> Basis:
+        return Surface.over(
+            columns, {key: length * columns[key].shape[1] ** 0.5}, max_features, smooth=True
+        )
 
-    count, roles = len(scales.numbers), len(scales.roles)
-    straight = [Term(LAW, Linear("law"), 0.25, log_variance_sd=0)]
+    input_count, role_count = len(scales.numbers), len(scales.roles)
+    linear_terms = [Term(LAW, Linear("law"), 0.25, log_variance_sd=0)]
     if AGE in scales.numbers:
-        straight.append(Term(LAW, Linear("uncured"), 0.5, log_variance_sd=0))
-    bends = [(_curve(rows, n), 0.005 if n in scales.roles else 0.01) for n in scales.numbers]
-    if roles:
+        linear_terms.append(Term(LAW, Linear("uncured"), 0.5, log_variance_sd=0))
+    bends = [(_curve(columns, n), 0.005 if n in scales.roles else 0.01) for n in scales.numbers]
+    if role_count:
         bends += [(Linear("role squares"), 0.001), (Linear("role cubes"), 0.00005)]
-    if roles > 1:
+    if role_count > 1:
         bends.append((surface("roles", 1.2, 60), 0.001))
-    if count > roles:
+    if input_count > role_count:
         bends.append((Linear("others"), 0.02))
-    if count > max(roles, 1):
+    if input_count > max(role_count, 1):
         bends += [(surface("numbers", 1.2, 150), 0.02), (surface("recipe", 0.6, 100), 0.005)]
-        if count <= _MOST_PAIRED_INPUTS:
+        if input_count <= _MAX_PAIRED_INPUTS:
             bends.append((Linear("squares"), 0.0005))
-    return straight + [Term(LAW, basis, variance, log_variance_sd=2) for basis, variance in bends]
+    return linear_terms + [
+        Term(LAW, basis, variance, log_variance_sd=2) for basis, variance in bends
+    ]
 
 
-def _material_terms(scales: Scales, rows: Columns) -> list[Term]:
+def _material_terms(scales: Scales, columns: Columns) -> list[Term]:
     """Each binder and each tailings has its own law, which is shrunk towards the common one."""
     bases: list[tuple[Basis, float]] = []
     for index, levels in enumerate(scales.levels):
@@ -326,36 +374,37 @@ def _material_terms(scales: Scales, rows: Columns) -> list[Term]:
             bases.append((Product(labels, Linear("role squares")), 0.0002))
         for name, variance in ((AGE, 0.01), (BINDER, 0.002)):
             if name in scales.numbers:
-                bases.append((Product(labels, _curve(rows, name)), variance))
+                bases.append((Product(labels, _curve(columns, name)), variance))
     return [Term(LAW, basis, variance, log_variance_sd=2) for basis, variance in bases]
 
 
-def _scatter_terms(scales: Scales, rows: Columns) -> list[Term]:
-    """For each kind of binder: what is new in each batch, at each age, and in each specimen."""
+def _scatter_terms(scales: Scales, columns: Columns) -> list[Term]:
+    """For each type of binder: the scatter of batches, of their gain with age, and of specimens."""
     terms = []
-    for kind in range(scales.kinds):
-        key, young = f"kind {kind}", f"uncured {kind}"
+    for kind in range(scales.scatter_group_count):
+        type_column, uncured_column = f"kind {kind}", f"uncured {kind}"
         parts: list[tuple[str, Basis, float, float]] = [
-            (BATCH, Linear(key), USUAL_BATCH_VARIANCE, 0.7),
-            (SPECIMEN, Noise(key), 0.005, 0.7),
+            (BATCH, Linear(type_column), USUAL_BATCH_VARIANCE, 0.7),
+            (SPECIMEN, Noise(type_column), 0.005, 0.7),
         ]
         if AGE in scales.numbers:
-            by_age = Surface.over(rows, {f"number {AGE}": 1.5}, most=14)
+            by_age = Surface.over(columns, {f"number {AGE}": 1.5}, most=14)
             parts += [
-                (CURING, Product(Linear(key), by_age), 0.0005, 0.7),
-                (f"early {CURING}", Linear(young), 0.0005, 0.7),
+                (CURING, Product(Linear(type_column), by_age), 0.0005, 0.7),
+                (f"early {CURING}", Linear(uncured_column), 0.0005, 0.7),
                 # Young specimens are soft, and in many laboratories scatter far more.
-                (f"early {SPECIMEN}", Noise(young), 0.001, 1.5),
+                (f"early {SPECIMEN}", Noise(uncured_column), 0.001, 1.5),
             ]
         terms += [
-            Term(name, basis, variance, log_variance_sd=sd, memory=0, families=(name, key))
+            Term(name, basis, variance, log_variance_sd=sd, memory=0, families=(name, type_column))
             for name, basis, variance, sd in parts
         ]
     return terms
 
 
-def _curve(rows: Columns, name: str) -> Basis:
-    return Surface.over(rows, {f"number {name}": 1.5}, most=10, smooth=True)
+def _curve(columns: Columns, name: str) -> Basis:
+    """The basis of a smooth curve in one numeric input."""
+    return Surface.over(columns, {f"number {name}": 1.5}, most=10, smooth=True)
 
 
 def _raw_numbers(
@@ -369,7 +418,8 @@ def _raw_numbers(
     return raw
 
 
-def _shift(name: str, values: Floats) -> float:
+def _log_shift(name: str, values: Floats) -> float:
+    """What to add to an input before taking its log, or NaN if the input stays on its own scale."""
     least = np.nanmin(values)
     if name == AGE:
         return 1.0
@@ -390,8 +440,8 @@ def _labels(X: pd.DataFrame, columns: list[str]) -> pd.Series:
 
 def _products(values: Floats, degree: int) -> Floats:
     """Every product of `degree` columns, which may repeat."""
-    chosen = list(combinations_with_replacement(range(values.shape[1]), degree))
-    return values[:, np.array(chosen, dtype=int).reshape(-1, degree)].prod(axis=2)
+    combinations = list(combinations_with_replacement(range(values.shape[1]), degree))
+    return values[:, np.array(combinations, dtype=int).reshape(-1, degree)].prod(axis=2)
 
 
 def _chunks(batches: np.ndarray) -> list[np.ndarray]:

@@ -9,8 +9,8 @@ from scipy.special import ndtr, ndtri
 
 from studies.answers.rows import Answer, as_inputs, convert_inputs
 from studies.backfill import policy
+from studies.backfill.lower_bound import CautiousModel, Strengths
 from studies.backfill.model import Measured, StrengthModel
-from studies.backfill.policy import CautiousModel, Strengths
 from studies.backfill.reading.ages import check_one_age, in_days
 from studies.backfill.reading.results import (
     CENSORING,
@@ -43,9 +43,14 @@ from wrf.tables.reading import FIRST_LINE
 from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.conformal import check_confidence
 
-_SCORES, _LEAST_CHANCE = np.linspace(-3.1, 3.1, 31), 0.001
-"""A chance is interpolated between the bounds at these standard scores, from 0.1% to 99.9%."""
-_SAME_BATCH_DAYS, _MOST_PAIRS = 3, 2_000_000
+_SCORES = np.linspace(-3.1, 3.1, 31)
+"""The chance of reaching a strength is interpolated between the bounds at these standard scores."""
+_LEAST_CHANCE = 0.001
+"""The chance is never given as nearer than this to 0 or to 1."""
+_SAME_BATCH_DAYS = 3
+"""Rows whose dates are within this many days may be of one batch."""
+_MOST_PAIRS = 2_000_000
+"""The most pairs of an empty row and a result that are compared, to limit memory."""
 _MAY_NOT_SET = "A mix that is like one too weak to test at that age has a lower bound of 0."
 _OUTSIDE = "Outside what was tested, the lower bound promises nothing. Test such a mix first."
 
@@ -60,44 +65,46 @@ def predict_rows(
     """The table of `BackfillPredictor.predict`, with only the findings on these rows."""
     check_confidence(confidence)
     recipes, schema = model.recipes, model.recipes.schema
-    given = convert_inputs(X, schema)
-    stated, on_stated = _stated_in(X, recipes.programme, decisions)
-    rows = recipes.completed(as_inputs(given.X, schema, []))
-    findings = [*given.findings, *on_stated]
-    asked = ndtri(confidence)
-    scores = np.array([asked]) if required is None else np.union1d(_SCORES, asked)
-    early = None
+    converted = convert_inputs(X, schema)
+    stated, stated_findings = _stated_in(X, recipes.programme, decisions)
+    rows = recipes.completed(as_inputs(converted.X, schema, []))
+    findings = [*converted.findings, *stated_findings]
+    confidence_score = ndtri(confidence)
+    scores = (
+        np.array([confidence_score]) if required is None else np.union1d(_SCORES, confidence_score)
+    )
+    early_results = None
     if stated is not None and recipes.programme.has_counts:
-        early = _early_results(model.model, recipes.programme, rows, stated)
-    if early:
-        found = early.strengths(model, rows, ndtr(scores))
+        early_results = _early_results(model.model, recipes.programme, rows, stated)
+    if early_results:
+        strengths = early_results.strengths(model, rows, ndtr(scores))
     else:
-        found = model.strengths(rows, ndtr(scores))
-    lower = found.bounds[:, np.searchsorted(scores, asked)]
-    is_outside = found.is_outside | found.may_not_set | given.untested
-    table = {"prediction": found.expected, "lower": lower, "outside": is_outside}
-    if early:
-        table["early_results"] = early.counts
-        findings += early.findings()
+        strengths = model.strengths(rows, ndtr(scores))
+    lower = strengths.bounds[:, np.searchsorted(scores, confidence_score)]
+    is_outside = strengths.is_outside | strengths.may_not_set | converted.untested
+    table = {"prediction": strengths.expected, "lower": lower, "outside": is_outside}
+    if early_results:
+        table["early_results"] = early_results.counts
+        findings += early_results.findings()
     if required is not None:
         passes = lower >= required
         if stated is not None:
             passes &= ~falls_short(stated, required)
-        chances = [ndtr(np.interp(-required, -each, scores)) for each in found.bounds]
+        chances = [ndtr(np.interp(-required, -each, scores)) for each in strengths.bounds]
         table["required"] = np.full(len(rows), required)
         table["verdict"] = np.where(passes, "pass", "fail")
         table["chance_of_reaching"] = np.clip(chances, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
     cautions = {
         model.why_no_bound(confidence): np.isnan(lower),
-        _MAY_NOT_SET: found.may_not_set,
-        _OUTSIDE: found.is_outside,
+        _MAY_NOT_SET: strengths.may_not_set,
+        _OUTSIDE: strengths.is_outside,
     }
-    findings += [caution(text) for text, marked in cautions.items() if marked.any()]
+    findings += [caution(text) for text, mask in cautions.items() if mask.any()]
     return Answer(pd.DataFrame(table, index=X.index), findings)
 
 
 def stated_in_sheet(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Finding]]:
-    """The `STATED` columns of a planned sheet, which is refused if it asks for an untested age."""
+    """The results, names and dates in a planned sheet. A row of an untested age is refused."""
     stated, findings = read_stated(sheet, schema)
     return stated, [*findings, *map(caution, check_one_age(sheet.table, schema))]
 
@@ -105,16 +112,20 @@ def stated_in_sheet(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Fi
 def _stated_in(
     X: pd.DataFrame, programme: Programme, decisions: Decisions
 ) -> tuple[pd.DataFrame | None, list[Finding]]:
-    """The `STATED` columns of a caller's table, or None if it states nothing that matters."""
+    """The results, names and dates in a caller's table, or None if it has none that matter."""
     if RESULT in X:
         return X[STATED].reset_index(drop=True), []
     schema = programme.schema
-    others = X.loc[:, ~X.columns.isin([*schema.inputs, *schema.roles])]
-    gaps = others.isna() | (others == "")
-    may_state = schema.target in others or not programme.age or (gaps.any() & ~gaps.all()).any()
-    headings = [read_heading(str(name)) for name in others]
-    may_state |= any(h.unit in STRENGTH.units or h.rank(STRENGTH) is not None for h in headings)
-    if others.empty or not may_state:
+    non_inputs = X.loc[:, ~X.columns.isin([*schema.inputs, *schema.roles])]
+    is_empty = non_inputs.isna() | (non_inputs == "")
+    may_hold_results = (
+        schema.target in non_inputs or not programme.age or (is_empty.any() & ~is_empty.all()).any()
+    )
+    headings = [read_heading(str(name)) for name in non_inputs]
+    may_hold_results |= any(
+        h.unit in STRENGTH.units or h.rank(STRENGTH) is not None for h in headings
+    )
+    if non_inputs.empty or not may_hold_results:
         return None, []
     planned = read_specimens(X, schema, None, decisions).planned
     stated, findings = stated_in_sheet(planned.sheet, schema)
@@ -127,7 +138,7 @@ def _stated_in(
 
 @dataclass(frozen=True)
 class _EarlyResults:
-    """Each array has a value for every planned row."""
+    """What batches' early results imply for their empty rows. Arrays have a value for every row."""
 
     lines: pd.Series
     measured: Measured
@@ -137,26 +148,32 @@ class _EarlyResults:
     """The results that are too strong to be used."""
     is_unset: Bools
     """The empty rows of a batch that had not set at its latest test."""
-    shares: Floats
+    weak_batch_ratios: Floats
     """For the empty rows of an unusually weak batch, the share of the expected strength that its
     latest results reached. NaN for every other row."""
-    is_unsure: Bools
+    is_batch_uncertain: Bools
     """The empty rows that may or may not belong to the batch that informs them."""
 
     def strengths(self, model: CautiousModel, rows: pd.DataFrame, confidences: Floats) -> Strengths:
-        found = model.strengths(rows, confidences, self.measured)
-        expected, bounds = found.expected, found.bounds
-        if (weak := np.isfinite(self.shares)).any():
-            of_recipe = model.model.strengths(rows[weak], np.array([policy.USUAL_SHARE]))[0]
-            kept = np.minimum(self.shares[weak] * of_recipe / expected[weak], 1)
-            expected[weak] *= kept
-            bounds[weak] *= kept[:, None]
-        if (unsure := self.is_unsure).any():
-            alone = model.strengths(rows[unsure], confidences)
-            expected[unsure] = np.minimum(expected[unsure], alone.expected)
-            bounds[unsure] = np.minimum(bounds[unsure], alone.bounds)
+        strengths = model.strengths(rows, confidences, self.measured)
+        expected, bounds = strengths.expected, strengths.bounds
+        if (is_weak := np.isfinite(self.weak_batch_ratios)).any():
+            recipe_means = model.model.strengths(
+                rows[is_weak], np.array([policy.USUAL_BATCH_CONFIDENCE])
+            )[0]
+            factors = np.minimum(
+                self.weak_batch_ratios[is_weak] * recipe_means / expected[is_weak], 1
+            )
+            expected[is_weak] *= factors
+            bounds[is_weak] *= factors[:, None]
+        if (is_uncertain := self.is_batch_uncertain).any():
+            without_results = model.strengths(rows[is_uncertain], confidences)
+            expected[is_uncertain] = np.minimum(expected[is_uncertain], without_results.expected)
+            bounds[is_uncertain] = np.minimum(bounds[is_uncertain], without_results.bounds)
         bounds[self.is_unset] = 0
-        return Strengths(expected, bounds, found.is_outside, found.may_not_set | self.is_unset)
+        return Strengths(
+            expected, bounds, strengths.is_outside, strengths.may_not_set | self.is_unset
+        )
 
     def findings(self) -> list[Finding]:
         findings = []
@@ -168,11 +185,11 @@ class _EarlyResults:
             findings.append(detail(text))
         cases = {
             "The row on {} may be of the same batch as a result with another name or date. It gets "
-            "the weaker answer, with that result or without.": self.is_unsure,
+            "the weaker answer, with that result or without.": self.is_batch_uncertain,
             "The batch on {} had not set at its latest test, so its lower bound "
             "is 0.": self.is_unset,
             "The batch on {} is unusually weak so far, and is not expected to catch up. To see "
-            "whether the whole plant has slipped, use check.": np.isfinite(self.shares),
+            "whether the whole plant has slipped, use check.": np.isfinite(self.weak_batch_ratios),
             "The result on {} is far above what its recipe gives, so it is not used. Check it, and "
             "its unit.": self.is_implausible,
         }
@@ -185,43 +202,47 @@ class _EarlyResults:
 def _early_results(
     model: StrengthModel, programme: Programme, rows: pd.DataFrame, stated: pd.DataFrame
 ) -> _EarlyResults | None:
-    """None unless some empty row shares its batch with a result."""
+    """None unless some empty row weak_batch_ratios its batch with a result."""
     strengths, censoring = censored_results(stated, programme.strengths)
     has_result, batches = np.isfinite(strengths), number_batches(rows, stated, programme.schema)
     is_empty = ~has_result & (censoring == 0)
     pairs = _possible_pairs(rows, stated, batches, programme)
-    used = has_result & np.isin(batches, np.append(batches[is_empty], pairs["batch of result"]))
-    if not used.any():
+    is_used = has_result & np.isin(batches, np.append(batches[is_empty], pairs["batch of result"]))
+    if not is_used.any():
         return None
     expected, highest, lowest = np.full((3, len(rows)), np.nan)
-    confidences = np.array([policy.IMPLAUSIBLE_CHANCE, policy.USUAL_SHARE])
-    expected[used], bounds = model.strengths(rows[used], confidences)
-    highest[used], lowest[used] = bounds.T
+    confidences = np.array([policy.IMPLAUSIBLE_CHANCE, policy.USUAL_BATCH_CONFIDENCE])
+    expected[is_used], bounds = model.strengths(rows[is_used], confidences)
+    highest[is_used], lowest[is_used] = bounds.T
     most_plausible = np.maximum(highest, policy.IMPLAUSIBLE_RATIO * expected)
     is_implausible = (strengths > most_plausible) & (censoring >= 0)
-    used &= ~is_implausible
+    is_used &= ~is_implausible
     # An empty row that may belong to several batches is given to the weakest.
     pairs = pairs.iloc[np.argsort((strengths / expected)[pairs["result"]])].drop_duplicates("empty")
     batches[pairs["empty"]] = pairs["batch of result"]
     ages = rows[programme.age].fillna(0) if programme.age else pd.Series(0, rows.index)
-    is_latest = used & (ages == ages.where(used).groupby(batches).transform("max"))
+    is_latest = is_used & (ages == ages.where(is_used).groupby(batches).transform("max"))
     ratios = pd.DataFrame({"to expected": strengths / expected, "to lowest": strengths / lowest})
-    latest = ratios.where(is_latest & (censoring == 0), axis=0).groupby(batches).transform("mean")
+    latest_ratios = (
+        ratios.where(is_latest & (censoring == 0), axis=0).groupby(batches).transform("mean")
+    )
     return _EarlyResults(
         stated[LINE],
-        Measured(batches, np.where(used, strengths, np.nan), censoring),
-        counts=np.bincount(batches, used)[batches].astype(int) * is_empty,
+        Measured(batches, np.where(is_used, strengths, np.nan), censoring),
+        counts=np.bincount(batches, is_used)[batches].astype(int) * is_empty,
         is_implausible=is_implausible,
         is_unset=is_empty & np.isin(batches, batches[is_latest & (censoring < 0)]),
-        shares=latest["to expected"].where(is_empty & (latest["to lowest"] < 1)).to_numpy(),
-        is_unsure=np.isin(np.arange(len(rows)), pairs["empty"]),
+        weak_batch_ratios=latest_ratios["to expected"]
+        .where(is_empty & (latest_ratios["to lowest"] < 1))
+        .to_numpy(),
+        is_batch_uncertain=np.isin(np.arange(len(rows)), pairs["empty"]),
     )
 
 
 def _possible_pairs(
     rows: pd.DataFrame, stated: pd.DataFrame, batches: Ints, programme: Programme
 ) -> pd.DataFrame:
-    """Pairs of an `empty` row whose batch has no result, and a `result` that may yet be its own.
+    """Pairs of an `empty` row whose batch has no result, and a `result` that may be of that batch.
 
     The result's batch has only younger rows, and has a similar name or the same recipe and day.
     """
@@ -243,10 +264,12 @@ def _possible_pairs(
     least_gap = np.fmin(gap.abs(), (gap - pairs["age"] + pairs["age of result"]).abs())
     is_near = ~(least_gap > _SAME_BATCH_DAYS)
     is_nameless = pairs["name"].isna() | pairs["name of result"].isna()
-    by_name = (pairs["stem"] == pairs["stem of result"]) & (is_near | (pairs["namesakes"] <= 2))
+    matches_by_name = (pairs["stem"] == pairs["stem of result"]) & (
+        is_near | (pairs["namesakes"] <= 2)
+    )
     is_same_day = (gap == 0) | (is_nameless & is_near)
-    by_recipe = (pairs["recipe"] == pairs["recipe of result"]) & is_same_day
-    return pairs[(by_name | by_recipe) & (pairs["oldest of result"] < pairs["age"])]
+    matches_by_recipe = (pairs["recipe"] == pairs["recipe of result"]) & is_same_day
+    return pairs[(matches_by_name | matches_by_recipe) & (pairs["oldest of result"] < pairs["age"])]
 
 
 def _without_suffix(name: object) -> object:

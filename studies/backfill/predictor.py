@@ -18,10 +18,10 @@ from studies.backfill.changes import change_findings
 from studies.backfill.check import Checked, check_results
 from studies.backfill.days import Curing, first_day
 from studies.backfill.fitting import Fit
+from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.model import StrengthModel
 from studies.backfill.next.further import further_mixes
 from studies.backfill.next.proposal import AskedRanges, Proposal, check_count, read_ranges
-from studies.backfill.policy import CautiousModel
 from studies.backfill.predict import predict_rows, stated_in_sheet
 from studies.backfill.pumping import FlowLimit, FlowModel
 from studies.backfill.question import (
@@ -66,7 +66,7 @@ class BackfillPredictor:
     provenance, records
         What the answers rest on. A model of the first release kept no records.
     slips
-        The findings on values that look mistyped.
+        The findings on suspected typos in the records.
     deviations
         How much stronger each record was than other batches predicted, in standard deviations.
 
@@ -123,7 +123,7 @@ class BackfillPredictor:
         return Recipes.of(self.programme, self.binder)
 
     @property
-    def cautious(self) -> CautiousModel:
+    def cautious_model(self) -> CautiousModel:
         """The model under the safety rules."""
         return CautiousModel(self.model, self.recipes, self.domain, self.provenance.refit)
 
@@ -176,8 +176,10 @@ class BackfillPredictor:
         required = None
         if strength is not None:
             required = policy.required_strength(strength, self.programme, safety_factor)
-        found = predict_rows(self.cautious, X, confidence, required, self.provenance.decisions)
-        return self._with_all_findings(found)
+        answer = predict_rows(
+            self.cautious_model, X, confidence, required, self.provenance.decisions
+        )
+        return self._with_all_findings(answer)
 
     def cautions(
         self,
@@ -247,7 +249,7 @@ class BackfillPredictor:
     ) -> Schedule:
         """The leanest mix for each of a list of stopes, with its tonnes of binder and its cost.
 
-        The other parameters are as for `mixes`. Where a stope has its own, the stricter holds.
+        The other parameters are as for `mixes`. If a stope gives one too, the stricter holds.
 
         Parameters
         ----------
@@ -256,17 +258,21 @@ class BackfillPredictor:
             `Strength (kPa)` and `Age (days)`. It may add dry tonnes or a volume, limits on the
             solids, slump or yield stress, a safety factor, and inputs to fix.
         specific_gravity
-            That of the solids, to turn a volume into tonnes.
+            The specific gravity of the solids, to turn a volume into tonnes.
         """
         search = self._search(confidence, costs)
         units = self.schema.units | flow_units(self.records.beside if self.records else ())
-        found = read_stopes(
+        stope_list = read_stopes(
             stopes, replace(self.schema, units=units), sheet, self.provenance.decisions
         )
         settings = self.recipes.by_column(settings or {})
-        common = self._question((), settings, max_solids, max_yield_stress, min_slump)
-        questions = stope_questions(found, common, safety_factor, self.recipes, self._flow_limit)
-        return self._with_all_findings(make_schedule(search, found, questions, specific_gravity))
+        common_question = self._question((), settings, max_solids, max_yield_stress, min_slump)
+        questions = stope_questions(
+            stope_list, common_question, safety_factor, self.recipes, self._flow_limit
+        )
+        return self._with_all_findings(
+            make_schedule(search, stope_list, questions, specific_gravity)
+        )
 
     def next_mixes(
         self,
@@ -301,8 +307,10 @@ class BackfillPredictor:
             raise InputError(f"This model kept no records to go on from. {self.provenance.refit}")
         requirements = read_requirements(strength, age, self.programme, safety_factor)
         question = self._question(requirements, None, max_solids, max_yield_stress, min_slump)
-        within = read_ranges(ranges or {}, settings or {}, self.schema)
-        return self._with_all_findings(further_mixes(search, self.records, question, within, count))
+        allowed_ranges = read_ranges(ranges or {}, settings or {}, self.schema)
+        return self._with_all_findings(
+            further_mixes(search, self.records, question, allowed_ranges, count)
+        )
 
     def days(
         self,
@@ -320,7 +328,7 @@ class BackfillPredictor:
         check_confidence(confidence)
         required = policy.required_strength(strength, self.programme, safety_factor)
         return self._with_all_findings(
-            first_day(self.cautious, settings or {}, required, confidence)
+            first_day(self.cautious_model, settings or {}, required, confidence)
         )
 
     def check(
@@ -349,27 +357,29 @@ class BackfillPredictor:
         if self.records is None:
             raise InputError(f"This model kept no records to compare with. {self.provenance.refit}")
         specimens = read_specimens(data, self.schema, sheet, self.provenance.decisions)
-        asked: Sequence[tuple[float | None, float | None]]
+        requirements: Sequence[tuple[float | None, float | None]]
         if listed(strength) or len(listed(age)) > 1:
-            asked = read_requirements(listed(strength), age, self.programme)
+            requirements = read_requirements(listed(strength), age, self.programme)
         else:
-            asked = [(None, read_age(each, self.schema)) for each in listed(age)] or [(None, None)]
+            requirements = [(None, read_age(each, self.schema)) for each in listed(age)] or [
+                (None, None)
+            ]
         return check_results(
-            self.cautious, self.records, self.provenance, specimens, asked, confidence
+            self.cautious_model, self.records, self.provenance, specimens, requirements, confidence
         )
 
     def summary(self) -> list[str]:
         """A few sentences on the model, for the terminal and the report."""
         binder = [str(self.binder)] if self.binder else []
-        return [*binder, *texts(self.findings), self.margin]
+        return [*binder, *texts(self.findings), self.margin_sentence]
 
     @property
-    def margin(self) -> str:
+    def margin_sentence(self) -> str:
         """A sentence on how far the bound lies below a typical mix's strength."""
         middle = np.argsort(self.programme.strengths)[[len(self.programme.strengths) // 2]]
         expected, lower = self.model.strengths(self.programme.table.iloc[middle], np.array([0.95]))
         if np.isnan(lower).any():
-            return self.cautious.why_no_bound(0.95)
+            return self.cautious_model.why_no_bound(0.95)
         mean, bound = (strength_in_words(each.item(), self.schema) for each in (expected, lower))
         return f"Of a typical mix that averages {mean}, 95% of specimens should reach {bound}."
 
@@ -380,7 +390,7 @@ class BackfillPredictor:
     def _search(self, confidence: float, costs: Costs | None) -> Search:
         self.provenance.require_settled()
         check_confidence(confidence)
-        return Search(self.cautious, confidence, costs)
+        return Search(self.cautious_model, confidence, costs)
 
     def _question(
         self,
@@ -391,8 +401,12 @@ class BackfillPredictor:
         min_slump: Amount | None,
     ) -> Question:
         cap = solids_cap(max_solids, self.recipes)
-        asked = {YIELD_STRESS: max_yield_stress, SLUMP: min_slump}
-        limits = [self._flow_limit(test, each) for test in asked for each in listed(asked[test])]
+        amounts_by_test = {YIELD_STRESS: max_yield_stress, SLUMP: min_slump}
+        limits = [
+            self._flow_limit(test, each)
+            for test in amounts_by_test
+            for each in listed(amounts_by_test[test])
+        ]
         return Question(requirements, settings or {}, cap, tuple(limits))
 
     def _flow_limit(self, test: FlowTest, amount: Amount) -> FlowLimit:
@@ -402,7 +416,8 @@ class BackfillPredictor:
 
     @cached_property
     def _flow_models(self) -> dict[FlowTest, FlowModel]:
-        """Each is fitted when a question first limits it."""
+        """The models of slump and yield stress. Each is fitted when a question first limits its
+        test."""
         return {}
 
     def _with_all_findings(self, answer: _Answer) -> _Answer:

@@ -49,11 +49,14 @@ class Requirement(NamedTuple):
 
 @dataclass(frozen=True)
 class Question:
+    """Everything that one mix must satisfy."""
+
     requirements: tuple[Requirement, ...]
     settings: Settings
     max_solids: float | None
     """On the records' own scale, as `solids_cap` gives it."""
     flow_limits: tuple[FlowLimit, ...]
+    """The limits on slump and yield stress."""
 
     def in_words(self, schema: Schema) -> str:
         return " and ".join(each.in_words(schema) for each in self.requirements)
@@ -74,9 +77,9 @@ def read_requirements(
     return strictest(
         Requirement(
             policy.required_strength(each, programme, safety_factor),
-            read_age(own_age, programme.schema),
+            read_age(its_age, programme.schema),
         )
-        for each, own_age in zip_longest(strengths, ages)
+        for each, its_age in zip_longest(strengths, ages)
     )
 
 
@@ -87,6 +90,7 @@ def strictest(requirements: Iterable[Requirement]) -> tuple[Requirement, ...]:
 
 
 def listed(amounts: Amounts | None) -> list[Amount]:
+    """The amounts as a list, whether none, one or several were given."""
     if amounts is None:
         return []
     return [amounts] if isinstance(amounts, str | float | int | np.number) else list(amounts)
@@ -115,11 +119,11 @@ def cost_of(rows: pd.DataFrame, costs: Costs, binder: Binder, schema: Schema) ->
         raise InputError("A price must be a number above zero.")
     if any(price > LARGEST_MEASURE for price in prices):
         raise InputError(f"A price of {max(prices):g} is too large.")
-    per, tonnes = tonnes_of_binder(rows, binder, schema)
-    if per is None:
+    basis, tonnes = tonnes_of_binder(rows, binder, schema)
+    if basis is None:
         raise InputError(f"{binder.column!r} does not give the binder per tonne to be priced.")
     price = _price_of_blend(rows, costs, binder, schema) if isinstance(costs, Mapping) else costs
-    return pd.Series(tonnes * price, rows.index, name=f"cost_per_{per}")
+    return pd.Series(tonnes * price, rows.index, name=f"cost_per_{basis}")
 
 
 def tonnes_of_binder(

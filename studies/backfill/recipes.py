@@ -30,11 +30,16 @@ from wrf.typing import Bools, Floats, Ints
 Settings = Mapping[str, float | str]
 """Inputs that the user fixes, each under its column's name or its role's."""
 
-_METERING, _METERING_OF_SOLIDS = 0.025, 0.008
+_METERING = 0.025
 """The scatter of a plant's meters, as a share of the dose."""
+_METERING_OF_SOLIDS = 0.008
+"""The same for the solids content, which is controlled more closely."""
 _WIDEST_CLUSTER = 3.0
 """Doses whose sd is over this many times the meter's scatter were meant to differ."""
-_BINS_PER_SD, _DEEP_VALLEY = 4, 0.5
+_BINS_PER_SD = 4
+"""The resolution of the kernel density in `_clusters`."""
+_DEEP_VALLEY = 0.5
+"""A valley separates two clusters if its density is under this share of the lower peak's."""
 _NAMES_A_MATERIAL = re.compile(r"(?i)tailing|\b(mine|site|source|material|ore)\b")
 _PROPERTY_OF_TAILINGS = re.compile(
     r"(?i)(c[uc]|d\d\d|sio2|cao|al2o3|fe2o3|mgo|sul(f|ph)\w*|tailings?( id| no| type| number)?)"
@@ -45,6 +50,8 @@ _MOST_LISTED = 20
 
 @dataclass(frozen=True)
 class Programme:
+    """Each distinct mix and age that was tested, with its mean strength."""
+
     schema: Schema
     cells: dict[str, np.ndarray]
     """The columns of `table`, as arrays that can be stored."""
@@ -54,23 +61,24 @@ class Programme:
     """The columns that tell pooled tailings, or types of specimen, apart. The search for a mix
     never chooses among their values."""
     counts: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
+    """Each row's number of specimens."""
     unset: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
-    """Each row's number of specimens, and how many of them never set."""
+    """How many of each row's specimens never set."""
 
     @classmethod
     def fit(cls, records: Records) -> Self:
         X, schema = records.X, records.schema
-        numbers = X.groupby(list(X), dropna=False, sort=False).ngroup().to_numpy()
-        tested = X.iloc[np.unique(numbers, return_index=True)[1]]
+        row_codes = X.groupby(list(X), dropna=False, sort=False).ngroup().to_numpy()
+        tested = X.iloc[np.unique(row_codes, return_index=True)[1]]
         cells = {
             column: tested[column].fillna("").to_numpy(dtype=str)
             if column in schema.text_inputs
             else tested[column].to_numpy(dtype=float)
             for column in schema.inputs
         }
-        counts = np.bincount(numbers)
-        strengths = np.bincount(numbers, records.y) / counts
-        unset = np.bincount(numbers, records.censoring < 0).astype(int)
+        counts = np.bincount(row_codes)
+        strengths = np.bincount(row_codes, records.y) / counts
+        unset = np.bincount(row_codes, records.censoring < 0).astype(int)
         return cls(schema, cells, strengths, _tailings_columns(tested, schema), counts, unset)
 
     @property
@@ -105,33 +113,35 @@ class Programme:
 
     def matching(self, settings: Settings) -> Bools:
         """The tested rows with these values, which must single out one tailings."""
-        chosen = np.ones(len(self.strengths), dtype=bool)
+        is_match = np.ones(len(self.strengths), dtype=bool)
         for column, value in settings.items():
             cells = self.table[column]
-            same = (cells == value).to_numpy()
-            if not same.any() and column not in self.schema.text_inputs:
-                same = np.isclose(cells, value, rtol=1e-3, atol=0)
-            if not (chosen & same).any():
-                others = "" if chosen.all() else " together with the other settings"
+            has_value = (cells == value).to_numpy()
+            if not has_value.any() and column not in self.schema.text_inputs:
+                has_value = np.isclose(cells, value, rtol=1e-3, atol=0)
+            if not (is_match & has_value).any():
+                qualifier = "" if is_match.all() else " together with the other settings"
                 raise InputError(
-                    f"{column} = {list_values(pd.Series([value]))} was never tested{others}, so "
-                    f"the bound says nothing about it. Tested: {list_values(cells[chosen])}."
+                    f"{column} = {list_values(pd.Series([value]))} was never tested{qualifier}, so "
+                    f"the bound says nothing about it. Tested: {list_values(cells[is_match])}."
                 )
-            chosen &= same
-        pooled = self.table.loc[chosen, self.tailings].drop_duplicates()
-        if self.tailings and len(pooled) > 1:
-            key = pooled.nunique().idxmax()
-            what = "types of specimen" if self.tailings == [SPECIMEN_TYPE] else "tailings"
+            is_match &= has_value
+        tailings_table = self.table.loc[is_match, self.tailings].drop_duplicates()
+        if self.tailings and len(tailings_table) > 1:
+            most_varied_column = tailings_table.nunique().idxmax()
+            noun = "types of specimen" if self.tailings == [SPECIMEN_TYPE] else "tailings"
             raise InputError(
-                f"The records pool {len(pooled)} {what}, told apart by "
-                f"{', '.join(self.tailings)}. Say which is yours with --set '{key}=VALUE', "
-                f"from: {list_values(pooled[key])}."
+                f"The records pool {len(tailings_table)} {noun}, told apart by "
+                f"{', '.join(self.tailings)}. Say which is yours with --set '{most_varied_column}=VALUE', "
+                f"from: {list_values(tailings_table[most_varied_column])}."
             )
-        return chosen
+        return is_match
 
 
 @dataclass(frozen=True)
 class Recipes:
+    """The programme's rows, gathered into recipes."""
+
     programme: Programme
     binder: Binder | None
     table: pd.DataFrame
@@ -147,17 +157,22 @@ class Recipes:
     @classmethod
     def of(cls, programme: Programme, binder: Binder | None) -> Self:
         tested, schema = programme.table, programme.schema
-        numbers = number_recipes(tested, schema, binder)
-        free = {*_dosed_columns(schema, binder), *_observed_columns(tested, schema, binder)}
-        continuous = [name for name in schema.inputs if name in free - {*programme.tailings}]
+        recipe_numbers = number_recipes(tested, schema, binder)
+        adjustable_inputs = {
+            *_dosed_columns(schema, binder),
+            *_observed_columns(tested, schema, binder),
+        }
+        continuous = [
+            name for name in schema.inputs if name in adjustable_inputs - {*programme.tailings}
+        ]
         inputs = tested.drop(columns=programme.age or [])
-        table = inputs.iloc[np.unique(numbers, return_index=True)[1]].reset_index(drop=True)
+        table = inputs.iloc[np.unique(recipe_numbers, return_index=True)[1]].reset_index(drop=True)
         if continuous:
-            by_recipe = tested[continuous].groupby(numbers)
+            by_recipe = tested[continuous].groupby(recipe_numbers)
             table[continuous] = by_recipe.quantile(0.5, interpolation="nearest")
         counts = programme.counts if programme.has_counts else np.ones(len(tested))
         cells = {
-            "recipe": numbers,
+            "recipe": recipe_numbers,
             "age": tested[programme.age] if programme.age else 0.0,
             "count": counts,
             "sum": counts * programme.strengths,
@@ -166,7 +181,7 @@ class Recipes:
         results = pd.DataFrame(cells).groupby(["age", "recipe"]).sum().reset_index()
         results["strength"] = results.pop("sum") / results["count"]
         results["unset"] = results["unset"] / results.pop("count")
-        return cls(programme, binder, table, results, continuous, numbers)
+        return cls(programme, binder, table, results, continuous, recipe_numbers)
 
     @property
     def schema(self) -> Schema:
@@ -188,23 +203,27 @@ class Recipes:
 
     def families_of(self, rows: pd.DataFrame) -> Ints:
         """Each row's family, or −1 if no recipe has its materials."""
-        shared = [name for name in self.table if name not in self.continuous]
-        return positions_among(rows, self.table, shared)
+        material_columns = [name for name in self.table if name not in self.continuous]
+        return positions_among(rows, self.table, material_columns)
 
     def by_column(self, settings: Settings) -> dict[str, float | str]:
         """The settings under their columns' names, as numbers or text."""
-        named = {self.schema.roles.get(name, name): value for name, value in settings.items()}
-        if unknown := [name for name in named if name not in self.table]:
+        renamed_settings = {
+            self.schema.roles.get(name, name): value for name, value in settings.items()
+        }
+        if unknown := [name for name in renamed_settings if name not in self.table]:
             settable = ", ".join(self.table.columns)
             raise InputError(f"{unknown[0]!r} cannot be set. Those that can: {settable}.")
-        row = as_inputs(pd.DataFrame([named]), self.schema, [])
-        return {name: row.at[0, name] for name in named}
+        row = as_inputs(pd.DataFrame([renamed_settings]), self.schema, [])
+        return {name: row.at[0, name] for name in renamed_settings}
 
     def matching(self, settings: Settings) -> Bools:
         """The recipes whose family has these settings. Continuous inputs are not compared."""
-        shared = {name: value for name, value in settings.items() if name not in self.continuous}
-        tested = self.families_of(self.programme.table)
-        return np.isin(self.families, tested[self.programme.matching(shared)])
+        material_settings = {
+            name: value for name, value in settings.items() if name not in self.continuous
+        }
+        tested_families = self.families_of(self.programme.table)
+        return np.isin(self.families, tested_families[self.programme.matching(material_settings)])
 
     def completed(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Fill in each input that no row gives, where all the recipes agree on it.
@@ -212,9 +231,13 @@ class Recipes:
         Records of one age say nothing about another, so rows that ask for another are refused.
         """
         age, ages = self.age, self.results["age"].unique()
-        if age and len(ages) == 1 and len(others := rows[age][(rows[age] - ages[0]).abs() > 1e-6]):
-            only, asked = in_days(np.array([ages[0], others.iloc[0]]), self.schema)
-            raise wrong_age_error(only, asked, "a row")
+        if (
+            age
+            and len(ages) == 1
+            and len(other_ages := rows[age][(rows[age] - ages[0]).abs() > 1e-6])
+        ):
+            only_days, asked_days = in_days(np.array([ages[0], other_ages.iloc[0]]), self.schema)
+            raise wrong_age_error(only_days, asked_days, "a row")
         for column, tested in self.programme.table.items():
             if rows[column].isna().all() and len(rows) and tested.notna().all():
                 choices = self.table.get(column, tested)
@@ -237,7 +260,9 @@ class Recipes:
     def tolerance(self, column: str) -> float:
         """The share by which a recipe's dose may differ from an asked one, and still match it."""
         doses, metering = self.programme.table[column], metering_of(column, self.schema)
-        is_metered = pd.Series(_intended(doses.to_numpy(), metering)).nunique() < doses.nunique()
+        is_metered = (
+            pd.Series(_intended_doses(doses.to_numpy(), metering)).nunique() < doses.nunique()
+        )
         return metering if is_metered else metering / 3
 
     def doses(self, rows: pd.DataFrame) -> Floats:
@@ -255,7 +280,7 @@ def number_recipes(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> In
     dosed = _dosed_columns(schema, binder)
     ignored = {schema.roles.get("age"), *_observed_columns(X, schema, binder)}
     keys = [
-        _intended(X[name].to_numpy(), metering_of(name, schema)) if name in dosed else X[name]
+        _intended_doses(X[name].to_numpy(), metering_of(name, schema)) if name in dosed else X[name]
         for name in schema.inputs
         if name not in ignored
     ]
@@ -266,7 +291,7 @@ def metering_of(column: str, schema: Schema) -> float:
     return _METERING_OF_SOLIDS if column == schema.roles.get("solids") else _METERING
 
 
-def to_three_figures(doses: Floats | float) -> Floats:
+def three_figure_scale(doses: Floats | float) -> Floats:
     """The power of ten that gives each dose three figures before the point."""
     return 10.0 ** (2 - np.floor(np.log10(np.fmax(np.abs(doses), 1e-9))))
 
@@ -305,7 +330,7 @@ def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
         if column not in schema.roles.values()
         if tested[column].nunique() > 1 and not is_ingredient(column, schema)
     ]
-    found = {
+    tailings_columns = {
         column
         for column in varied
         if _PROPERTY_OF_TAILINGS.match(column)
@@ -316,47 +341,49 @@ def _tailings_columns(tested: pd.DataFrame, schema: Schema) -> list[str]:
     counts = tested[varied].nunique(dropna=False)
     for first, second in combinations(counts.index[counts <= len(mixes) / 2], 2):
         if counts[first] == counts[second] == len(tested[[first, second]].drop_duplicates()):
-            found |= {first, second}
-    return [column for column in varied if column in found]
+            tailings_columns |= {first, second}
+    return [column for column in varied if column in tailings_columns]
 
 
 def _dosed_columns(schema: Schema, binder: Binder | None) -> list[str]:
     """The inputs that say how much of something is in the mix."""
-    known = [schema.roles.get("binder"), schema.roles.get("solids")]
-    known += binder.parts if binder else []
+    known_doses = [schema.roles.get("binder"), schema.roles.get("solids")]
+    known_doses += binder.parts if binder else []
     return [
         name
         for name in schema.inputs
         if name not in (*schema.text_inputs, schema.roles.get("age"))
-        if name in known or (is_ingredient(name, schema) and not mentions(plain_words(name), KINDS))
+        if name in known_doses
+        or (is_ingredient(name, schema) and not mentions(plain_words(name), KINDS))
     ]
 
 
 def _observed_columns(X: pd.DataFrame, schema: Schema, binder: Binder | None) -> list[str]:
-    """The other numbers that take a new value for most batches, as the day's temperature does."""
+    """The numeric inputs, other than doses, that differ for most batches, such as temperature."""
     others = [name for name in schema.inputs if name != schema.roles.get("age")]
     batches, dosed = len(X[others].drop_duplicates()), _dosed_columns(schema, binder)
     return [
         name
         for name in others
         if name not in (*schema.text_inputs, *dosed)
+        # Over half the batches differ. But 4 values are always a design, and 21 never are.
         if X[name].nunique() > min(max(batches / 2, 4), 20)
     ]
 
 
-def _intended(doses: Floats, metering: float) -> Floats:
+def _intended_doses(doses: Floats, metering: float) -> Floats:
     """The doses, with each dense and narrow cluster replaced by its median."""
-    intended, positive = doses.astype(float), np.flatnonzero(doses > 0)
-    if not len(positive):
+    intended, positive_rows = doses.astype(float), np.flatnonzero(doses > 0)
+    if not len(positive_rows):
         return intended
-    logs = np.log(doses[positive]) / metering
+    logs = np.log(doses[positive_rows]) / metering
     clusters = _clusters(logs - logs.min())
     for cluster in np.unique(clusters):
-        own = logs[clusters == cluster]
-        gaps = np.diff(np.unique(own))
+        cluster_logs = logs[clusters == cluster]
+        gaps = np.diff(np.unique(cluster_logs))
         # Doses that were chosen leave gaps between them, whereas a meter's scatter does not.
-        if len(gaps) and np.median(gaps) <= 0.5 and own.std() <= _WIDEST_CLUSTER:
-            rows = positive[clusters == cluster]
+        if len(gaps) and np.median(gaps) <= 0.5 and cluster_logs.std() <= _WIDEST_CLUSTER:
+            rows = positive_rows[clusters == cluster]
             intended[rows] = np.median(doses[rows])
     return intended
 

@@ -28,6 +28,7 @@ STOPE_COLUMNS = ["stope", "requirements", "dry_tonnes", "binder_tonnes", "cost",
 """The columns of `Schedule.table` that do not describe the mix."""
 _USUAL_SPECIFIC_GRAVITY = 2.7
 _MOST_NAMED = 8
+"""A message names at most this many stopes."""
 
 
 @dataclass(frozen=True)
@@ -79,12 +80,14 @@ def stope_questions(
             for name, value in stope.settings.items():
                 if common.settings.get(name, value) != value:
                     raise InputError(f"'{name}' is not what --set gives. Leave one of them out.")
-        slackest_first = sorted([*common.flow_limits, *limits], key=lambda each: -each.stiffness)
+        most_lenient_first = sorted(
+            [*common.flow_limits, *limits], key=lambda each: -each.stiffness
+        )
         question = Question(
             strictest(requirements),
             {**common.settings, **stope.settings},
             min(filter(None, [common.max_solids, *caps]), default=None),
-            tuple({each.flow: each for each in slackest_first}.values()),
+            tuple({each.flow: each for each in most_lenient_first}.values()),
         )
         questions.append(question)
     return questions
@@ -93,35 +96,43 @@ def stope_questions(
 def make_schedule(
     search: Search, stopes: Stopes, questions: list[Question], specific_gravity: float | None
 ) -> Schedule:
-    asked = [place for place, each in enumerate(questions) if each.requirements]
-    answers = dict(zip(asked, search.solve([questions[at] for at in asked], 1), strict=True))
-    solved = {place: each for place, each in answers.items() if isinstance(each, Solution)}
+    indices_with_requirements = [index for index, each in enumerate(questions) if each.requirements]
+    answers = dict(
+        zip(
+            indices_with_requirements,
+            search.solve([questions[index] for index in indices_with_requirements], 1),
+            strict=True,
+        )
+    )
+    solutions = {index: each for index, each in answers.items() if isinstance(each, Solution)}
     table = pd.DataFrame({"stope": [each.name for each in stopes.stopes]})
     table["requirements"] = [each.in_words(search.schema) for each in questions]
     findings = [detail(str(search.binder)), *stopes.findings, *flow_findings(questions)]
-    if solved:
+    if solutions:
         best = [
             replace(e, mixes=e.mixes[:1], weakest_later=e.weakest_later[:1])
-            for e in solved.values()
+            for e in solutions.values()
         ]
-        mixes = search.tabulate(best).set_axis(list(solved))
-        tonnages, on_tonnages = _tonnages(search, mixes, stopes, specific_gravity)
+        mixes = search.tabulate(best).set_axis(list(solutions))
+        tonnages, tonnage_findings = _tonnages(search, mixes, stopes, specific_gravity)
         table = table.join(mixes).join(tonnages)
-        findings += on_tonnages
-        if weakening := list(table["stope"][table["weakens"].eq(True)]):
+        findings += tonnage_findings
+        if weakening_stopes := list(table["stope"][table["weakens"].eq(True)]):
             text = "weakens later. If the fill must last, add a requirement for that age too."
-            findings.append(caution(f"The mix for {_named(weakening)} {text}"))
+            findings.append(caution(f"The mix for {_list_names(weakening_stopes)} {text}"))
         findings += [finding for each in best for finding in each.findings]
-    problems = [answers.get(place, "It has no strength to reach.") for place in table.index]
+    problems = [answers.get(index, "It has no strength to reach.") for index in table.index]
     table["problem"] = [None if isinstance(each, Solution) else str(each) for each in problems]
-    if lacking := [each for place, each in enumerate(stopes.stopes) if place not in solved]:
-        lines = [line for each in lacking for line in each.lines]
-        text = f"There is no mix for {_named([each.name for each in lacking])}."
+    if stopes_without_mix := [
+        each for index, each in enumerate(stopes.stopes) if index not in solutions
+    ]:
+        lines = [line for each in stopes_without_mix for line in each.lines]
+        text = f"There is no mix for {_list_names([each.name for each in stopes_without_mix])}."
         findings.insert(0, caution(text, lines))
     return Schedule(table, findings, questions)
 
 
-def _named(names: list[str]) -> str:
+def _list_names(names: list[str]) -> str:
     if (more := len(names) - _MOST_NAMED) > 0:
         return f"{', '.join(map(repr, names[:_MOST_NAMED]))} and {more:,} more"
     return quoted(names)
@@ -130,9 +141,9 @@ def _named(names: list[str]) -> str:
 def _tonnages(
     search: Search, mixes: pd.DataFrame, stopes: Stopes, specific_gravity: float | None
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """`dry_tonnes`, `binder_tonnes` and `cost`. Tonnes and volume follow from each other."""
-    schema, own = search.schema, [stopes.stopes[place] for place in mixes.index]
-    tonnes, volumes = np.array([(each.tonnes, each.volume) for each in own]).T
+    """`dry_tonnes`, `binder_tonnes` and `cost`. Dry density converts between tonnes and volume."""
+    schema, solved_stopes = search.schema, [stopes.stopes[index] for index in mixes.index]
+    tonnes, volumes = np.array([(each.tonnes, each.volume) for each in solved_stopes]).T
     if np.isnan(tonnes).all() and np.isnan(volumes).all():
         return pd.DataFrame(index=mixes.index), []
     if specific_gravity is not None and not 1 < specific_gravity < 8:
@@ -143,22 +154,26 @@ def _tonnages(
     # The dry density of a saturated paste, in tonnes to the cubic metre.
     density = 1 / (1 / (specific_gravity or _USUAL_SPECIFIC_GRAVITY) + (1 - solids) / solids)
     tonnes = tonnes * solids if stopes.are_tonnes_wet else tonnes
-    dry = np.where(np.isnan(tonnes), volumes * density, tonnes)
-    per, doses = tonnes_of_binder(mixes, search.binder, schema)
-    sizes = dry if per == "tonne" else np.where(np.isnan(volumes), dry / density, volumes)
-    table = pd.DataFrame({"dry_tonnes": dry, "binder_tonnes": sizes * doses}, mixes.index)
+    dry_tonnes = np.where(np.isnan(tonnes), volumes * density, tonnes)
+    basis, doses = tonnes_of_binder(mixes, search.binder, schema)
+    sizes = (
+        dry_tonnes
+        if basis == "tonne"
+        else np.where(np.isnan(volumes), dry_tonnes / density, volumes)
+    )
+    table = pd.DataFrame({"dry_tonnes": dry_tonnes, "binder_tonnes": sizes * doses}, mixes.index)
     if search.costs is not None:
-        table["cost"] = sizes * mixes[f"cost_per_{per}"]
+        table["cost"] = sizes * mixes[f"cost_per_{basis}"]
 
     findings, is_known = [], table["binder_tonnes"].notna()
-    is_converted = is_known & np.isnan(tonnes if per == "tonne" else volumes)
+    is_converted = is_known & np.isnan(tonnes if basis == "tonne" else volumes)
     if specific_gravity is None and is_converted.any():
         text = (
             f"The tonnes of binder assume solids with a specific gravity of "
             f"{_USUAL_SPECIFIC_GRAVITY:g}. Give yours with --specific-gravity."
         )
         findings.append(caution(text))
-    if lacking := [each.name for each in compress(own, ~is_known)]:
+    if uncounted_stopes := [each.name for each in compress(solved_stopes, ~is_known)]:
         text = "since its size, or the records' dose or solids, does not tell its binder."
-        findings.append(caution(f"The totals leave out {_named(lacking)}, {text}"))
+        findings.append(caution(f"The totals leave out {_list_names(uncounted_stopes)}, {text}"))
     return table, findings

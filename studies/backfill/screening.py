@@ -100,7 +100,9 @@ def far_from_the_law(
     rows, logs = scales.columns(records.X), np.log(records.y)
     inputs = rows["numbers"]
     if "uncured" in rows:
-        inputs = np.column_stack([inputs, *(rows[f"uncured {n}"] for n in range(scales.kinds))])
+        inputs = np.column_stack(
+            [inputs, *(rows[f"uncured {n}"] for n in range(scales.scatter_group_count))]
+        )
     materials = [rows[f"material {index}"] for index in range(len(scales.levels))]
     labels = factorize_rows(materials) if materials else np.full(len(records), -1)
     sds, censored = np.ones(inputs.shape[1]), np.zeros(len(records), dtype=bool)
@@ -131,7 +133,7 @@ class _BatchMeans:
 
     def __init__(self, X: pd.DataFrame, y: Floats, batches: Ints, scales: Scales) -> None:
         rows = scales.columns(X) | {"unset": np.zeros(len(X))}
-        terms = [term for term in terms_of(scales, rows, has_base=False) if term.name == LAW]
+        terms = [term for term in terms_of(scales, rows, has_baseline=False) if term.name == LAW]
         by_row = np.hstack(Loadings.of(terms, rows).features)
         features = pd.DataFrame(by_row).groupby(batches).mean()
         values = pd.Series(np.log(y)).groupby(batches).mean().to_numpy()
@@ -226,7 +228,11 @@ def _edges_of_far_values(records: Records, role: str) -> pd.Series:
     few = max(int(_RARE * batches), 1)
     if len(ordered) <= 2 * few:
         return edges
-    low, high, most = ordered[few], ordered[-few - 1], max(int(rule.share * batches), few)
+    low, high, most = (
+        ordered[few],
+        ordered[-few - 1],
+        max(int(rule.max_batch_fraction * batches), few),
+    )
     if len(gaps := np.flatnonzero(ordered[1:][:most] > rule.ratio * ordered[:-1][:most])):
         low = ordered[gaps[-1] + 1]
         edges[values < low] = low

@@ -1,11 +1,21 @@
 """The search for the leanest mix that is enough, among the batched mixes and between them.
 
-The *corners* of the search are the batched mixes, and the points at which settings and limits cut
-the segments between them. From corners that are enough, the search walks towards cheaper corners
-that are not, and stops at the last step that is still enough.
+A mix is *enough* if it is assured of every required strength, and meets every limit on flow. The
+*corners* of the search are the batched mixes, and the points at which settings and limits cut the
+segments between them. From corners that are enough, the search walks towards cheaper corners that
+are not, and stops at the last step that is still enough. `recipes` defines recipe and family.
 
-One call of the model costs much the same for one row as for a thousand. So each question runs as a
-generator that yields what it needs to know, and `Search.solve` serves all its questions at once.
+The control flow uses generators. One call of the model costs much the same for one row as for a
+thousand, and a schedule asks a question for every stope. So a `_Solver`, which answers one
+question, never calls a model itself. Where it needs strengths, flows or costs, it yields a list of
+`_Request`s, and is resumed with a list of arrays, one for each request. Read `replies = yield
+requests` as a call of the model, and `x = yield from self._method()` as an ordinary call of a
+method that may yield in turn. Such a method is annotated `Steps[T]`, and returns a T.
+
+`Search.solve` drives all the solvers in rounds. In each round it resumes every unfinished solver
+until its next yield, and then `Search._serve` answers all their requests with one call of each
+model. A solver finishes by returning its `Solution`, or by raising the `InputError` that says why
+there is no mix.
 """
 
 from __future__ import annotations
@@ -19,7 +29,7 @@ import numpy as np
 import pandas as pd
 
 from studies.backfill import policy
-from studies.backfill.policy import CautiousModel
+from studies.backfill.lower_bound import CautiousModel
 from studies.backfill.pumping import FlowModel
 from studies.backfill.question import Costs, Question, Requirement, cost_of
 from studies.backfill.recipes import (
@@ -28,7 +38,7 @@ from studies.backfill.recipes import (
     list_values,
     metering_of,
     strength_in_words,
-    to_three_figures,
+    three_figure_scale,
 )
 from studies.findings import Finding, HasFindings, caution, detail
 from studies.records.columns import factorize_rows
@@ -37,10 +47,21 @@ from wrf.errors import InputError
 from wrf.text import plain
 from wrf.typing import Bools, Floats, Ints
 
-_SHOWN = 5
-_SEGMENTS_PER_DOSE, _SEGMENTS_TO_STIFF_MIXES, _MOST_FAMILIES = 5, 20, 12
-_MOST_ON_A_SIDE, _MOST_PAIRS, _PROBES = 500, 60, 7
+_MIXES_SHOWN = 5
+_SEGMENTS_PER_DOSE = 5
+"""How many segments of a family are walked, for each continuous input after the first."""
+_SEGMENTS_TO_STIFF_MIXES = 20
+"""How many segments of a family are walked from mixes that pump towards mixes that do not."""
+_MOST_FAMILIES = 12
+"""Only this many of the most promising families are searched between their corners."""
+_MOST_ON_A_SIDE = 500
+"""How many points on each side of a cut are considered for pairing."""
+_MOST_PAIRS = 60
+"""How many of a family's shortest segments are cut at a setting or a cap."""
+_PROBES = 7
+"""How many steps of a segment are tried in each round of a walk."""
 _NEARLY_AS_LEAN = 1.005
+"""Costs within this ratio of the least count as equal."""
 _LEAST_RANGE = 5
 """In measuring how near two mixes are, a dose's range is at least this many times its metering."""
 _LEAST_RATIO = 1e-3
@@ -94,43 +115,52 @@ class Search:
         self._matches: dict[object, tuple[Settings, Bools]] = {}
 
     def leanest(self, question: Question) -> Mixes:
-        (found,) = self.solve([question], _SHOWN)
-        if isinstance(found, InputError):
-            raise found
-        table = self.tabulate([found])
-        best, nearest = table[: found.count], table[found.count :].reset_index(drop=True)
-        findings = [detail(str(self.binder)), *flow_findings([question]), *found.findings]
+        (solution,) = self.solve([question], _MIXES_SHOWN)
+        if isinstance(solution, InputError):
+            raise solution
+        table = self.tabulate([solution])
+        best, nearest = table[: solution.count], table[solution.count :].reset_index(drop=True)
+        findings = [detail(str(self.binder)), *flow_findings([question]), *solution.findings]
         if best["weakens"].any():
             text = "The marked mixes weaken later."
             if (first := best.iloc[0])["weakens"]:
-                left = Requirement(float(plain(first["later_lower"], 3)), first["later_age"])
+                later_strength = Requirement(
+                    float(plain(first["later_lower"], 3)), first["later_age"]
+                )
                 text = "The first mix weakens later, and is assured of only "
-                text += f"{left.in_words(self.schema)}."
+                text += f"{later_strength.in_words(self.schema)}."
             advice = "If the fill must last, add a --strength and --age for that too."
             findings.append(caution(f"{text} {advice}"))
-        return Mixes(*question.requirements[found.governing], best, findings, nearest, question)
+        return Mixes(*question.requirements[solution.governing], best, findings, nearest, question)
 
     def solve(self, questions: Sequence[Question], count: int) -> list[Solution | InputError]:
         """For each question: up to `count` mixes, or the reason why there is none."""
         if self.binder.kind is None:
             raise InputError(str(self.binder))
-        running = [_Solver(self, question).steps(count) for question in questions]
-        for steps in running:
-            next(steps)
+        solvers = [_Solver(self, question).steps(count) for question in questions]
+        for solver in solvers:
+            next(solver)  # Advance to the first, empty yield, so that a reply can be sent.
         answers: dict[int, Solution | InputError] = {}
-        replies: dict[int, list[Floats]] = {place: [] for place in range(len(running))}
+        replies: dict[int, list[Floats]] = {index: [] for index in range(len(solvers))}
         while replies:
             requests = {}
-            for place, reply in replies.items():
+            for index, reply in replies.items():
                 try:
-                    requests[place] = running[place].send(reply)
+                    requests[index] = solvers[index].send(reply)
                 except StopIteration as end:
-                    answers[place] = end.value
+                    answers[index] = end.value
                 except InputError as refusal:
-                    answers[place] = refusal
-            served = iter(self._serve([each for own in requests.values() for each in own]))
-            replies = {place: [next(served) for _ in own] for place, own in requests.items()}
-        return [answers[place] for place in range(len(running))]
+                    answers[index] = refusal
+            served = iter(
+                self._serve(
+                    [each for solver_requests in requests.values() for each in solver_requests]
+                )
+            )
+            replies = {
+                index: [next(served) for _ in solver_requests]
+                for index, solver_requests in requests.items()
+            }
+        return [answers[index] for index in range(len(solvers))]
 
     def tabulate(self, solutions: Sequence[Solution]) -> pd.DataFrame:
         """All the mixes of these solutions, in the columns of `Mixes.table`."""
@@ -164,13 +194,14 @@ class Search:
     def matching(self, settings: Settings) -> tuple[Settings, Bools]:
         """The settings under their columns' names, and the recipes whose family has them."""
         if (key := tuple(settings.items())) not in self._matches:
-            named = self.recipes.by_column(settings)
+            by_column = self.recipes.by_column(settings)
             has_binder = self.recipes.table[self.binder.column].notna().to_numpy()
-            self._matches[key] = named, self.recipes.matching(named) & has_binder
+            self._matches[key] = by_column, self.recipes.matching(by_column) & has_binder
         return self._matches[key]
 
     @cached_property
     def batched(self) -> Points:
+        """A point for each recipe."""
         doses = self.recipes.table[self.recipes.continuous].to_numpy(dtype=float)
         return Points(
             self.recipes.families, np.arange(len(doses)), doses, np.empty((len(doses), 0))
@@ -189,23 +220,35 @@ class Search:
 
     @cached_property
     def ranges(self) -> Floats:
+        """The tested range of each continuous input, which scales the distance between two
+        mixes."""
         doses = self.recipes.table[self.recipes.continuous]
         least = doses.max() * [_LEAST_RANGE * metering_of(name, self.schema) for name in doses]
         return (doses.max() - doses.min()).clip(lower=least).clip(lower=1e-12).to_numpy()
 
     def _serve(self, requests: list[_Request]) -> list[Floats]:
-        """The replies, from one call for each subject, on its distinct rows."""
+        """One reply for each request. Each model is called once, on the distinct rows asked of it.
+
+        A reply has a row for each point: its cost; or its flow's median and bound; or its expected
+        strength, its lower bound, and 1 if it must not be offered.
+        """
         replies: dict[int, Floats] = {}
         for subject in dict.fromkeys(each.subject for each in requests):
-            own = {at: each for at, each in enumerate(requests) if each.subject == subject}
-            counts = [len(each.points) for each in own.values()]
-            points = Points.joined([each.points.without_bounds() for each in own.values()])
-            ages = np.repeat(np.array([each.age for each in own.values()], dtype=float), counts)
-            numbers = factorize_rows([points.family, ages, *points.doses.T])
-            firsts = np.unique(numbers, return_index=True)[1]
-            rows = points[firsts].mixes(self.recipes)
+            subject_requests = {
+                index: each for index, each in enumerate(requests) if each.subject == subject
+            }
+            counts = [len(each.points) for each in subject_requests.values()]
+            points = Points.joined(
+                [each.points.without_bounds() for each in subject_requests.values()]
+            )
+            ages = np.repeat(
+                np.array([each.age for each in subject_requests.values()], dtype=float), counts
+            )
+            row_codes = factorize_rows([points.family, ages, *points.doses.T])
+            first_rows = np.unique(row_codes, return_index=True)[1]
+            rows = points[first_rows].mixes(self.recipes)
             if self.recipes.age:
-                rows[self.recipes.age] = ages[firsts]
+                rows[self.recipes.age] = ages[first_rows]
             rows = rows[self.schema.inputs]
             if isinstance(subject, FlowModel):
                 values = subject.bounds(rows, self.confidence)
@@ -213,8 +256,10 @@ class Search:
                 values = self.costs_of(rows)
             else:
                 values = np.column_stack(self.model.bounded(rows, self.confidence))
-            replies |= zip(own, np.split(values[numbers], np.cumsum(counts)[:-1]), strict=True)
-        return [replies[place] for place in range(len(requests))]
+            replies |= zip(
+                subject_requests, np.split(values[row_codes], np.cumsum(counts)[:-1]), strict=True
+            )
+        return [replies[index] for index in range(len(requests))]
 
 
 def bound_column(requirement: Requirement) -> str:
@@ -246,8 +291,8 @@ class Points:
     def __len__(self) -> int:
         return len(self.family)
 
-    def __getitem__(self, chosen: Ints | Bools | slice) -> Self:
-        return type(self)(*(each[chosen] for each in vars(self).values()))
+    def __getitem__(self, selection: Ints | Bools | slice) -> Self:
+        return type(self)(*(each[selection] for each in vars(self).values()))
 
     def mixes(self, recipes: Recipes) -> pd.DataFrame:
         """The points as a table, with every input but the age."""
@@ -274,18 +319,18 @@ class Points:
         log_bounds = one.log_bounds + shares[:, None] * (other.log_bounds - one.log_bounds)
         return type(self)(one.family, np.full(len(pairs), -1), doses.round(9), log_bounds)
 
-    def pairs_across_zero(self, values: Floats, most: int = _MOST_PAIRS) -> Ints:
+    def pairs_across_zero(self, values: Floats, max_pairs: int = _MOST_PAIRS) -> Ints:
         """Each family's closest pairs of a point with a negative value and one with a positive."""
-        found = [np.empty((0, 2), dtype=int)]
+        pairs_by_family = [np.empty((0, 2), dtype=int)]
         for family in np.unique(self.family):
-            own = np.where(self.family == family, values, np.nan)
-            below, above = _smallest_positive(-own), _smallest_positive(own)
+            family_values = np.where(self.family == family, values, np.nan)
+            below, above = _smallest_positive(-family_values), _smallest_positive(family_values)
             pairs = np.column_stack([np.repeat(below, len(above)), np.tile(above, len(below))])
             ranges = np.ptp(self.doses[self.family == family], axis=0)
             scaled = np.nan_to_num(self.doses / np.where(ranges > 0, ranges, np.inf))
             lengths = np.linalg.norm(scaled[pairs[:, 0]] - scaled[pairs[:, 1]], axis=1)
-            found.append(pairs[np.argsort(lengths, kind="stable")[:most]])
-        return np.concatenate(found)
+            pairs_by_family.append(pairs[np.argsort(lengths, kind="stable")[:max_pairs]])
+        return np.concatenate(pairs_by_family)
 
     def cut_at(self, column: int, value: float) -> Self:
         """The points with this dose on the segments between these points."""
@@ -294,29 +339,31 @@ class Points:
         return self.blend(pairs, (value - low) / (high - low)).with_dose(column, value)
 
     def segment(self, ends: Ints, column: int) -> _Segment:
-        """The steps leave out both ends: from 7 to 5 they are 6.99, 6.98 and so on."""
+        """The segment between two points, in round steps of one dose: from 7 to 5, 6.99 to 5.01."""
         start, end = self.doses[ends, column].tolist()
         if not abs(end - start) > 0:
             return _Segment(ends, column, np.empty(0))
-        scale = to_three_figures(max(min(start, end), max(start, end) / 3))
+        scale = three_figure_scale(max(min(start, end), max(start, end) / 3))
         low, high = sorted(round(each * scale, 6) for each in (start, end))
         steps = np.arange(np.floor(low) + 1, np.ceil(high)) / scale
         return _Segment(ends, column, steps if start < end else steps[::-1])
 
-    def along(self, segments: Sequence[_Segment], solids: int | None) -> Self:
+    def along(self, segments: Sequence[_Segment], solids_column: int | None) -> Self:
         """Every step of the segments, with doses of three figures. The solids are rounded down."""
         counts = [len(each.steps) for each in segments]
         pairs = np.repeat([each.ends for each in segments], counts, axis=0)
         columns = np.repeat([each.column for each in segments], counts)
         steps, ends = np.concatenate([each.steps for each in segments]), self.doses[pairs.T]
         start, end = self.doses[pairs.T, columns]
-        found = self.blend(pairs, (steps - start) / (end - start))
-        scales = to_three_figures(found.doses)
-        scaled = (found.doses * scales).round(6)
-        whole = np.where(np.arange(scaled.shape[1]) == solids, np.floor(scaled), scaled.round())
-        doses = np.clip(whole / scales, ends.min(axis=0), ends.max(axis=0))
+        points = self.blend(pairs, (steps - start) / (end - start))
+        scales = three_figure_scale(points.doses)
+        scaled = (points.doses * scales).round(6)
+        rounded = np.where(
+            np.arange(scaled.shape[1]) == solids_column, np.floor(scaled), scaled.round()
+        )
+        doses = np.clip(rounded / scales, ends.min(axis=0), ends.max(axis=0))
         doses[np.arange(len(steps)), columns] = steps
-        return replace(found, doses=doses.round(9))
+        return replace(points, doses=doses.round(9))
 
 
 class _Segment(NamedTuple):
@@ -328,6 +375,8 @@ class _Segment(NamedTuple):
 
 
 class _Request(NamedTuple):
+    """A solver's request for the strengths at an age, the costs, or the flows of some points."""
+
     subject: Literal["strength", "cost"] | FlowModel
     points: Points
     age: float | None = None
@@ -335,11 +384,13 @@ class _Request(NamedTuple):
 
 Result = TypeVar("Result")
 Steps: TypeAlias = Generator[list[_Request], list[Floats], Result]
+"""A generator that yields requests, is sent their replies, and finally returns a `Result`."""
 
 
 @dataclass(frozen=True)
 class Assessed:
-    """Points with their numbers under one question. Strengths are points × requirements."""
+    """Points with their strengths and flows for one question. Strengths are points ×
+    requirements."""
 
     points: Points
     expected: Floats
@@ -355,8 +406,8 @@ class Assessed:
     def is_enough(self) -> Bools:
         return (self.margins >= 0).all(axis=1) & self.pumps
 
-    def __getitem__(self, chosen: Ints | Bools | slice) -> Self:
-        return type(self)(*(each[chosen] for each in vars(self).values()))
+    def __getitem__(self, selection: Ints | Bools | slice) -> Self:
+        return type(self)(*(each[selection] for each in vars(self).values()))
 
 
 @dataclass(frozen=True)
@@ -375,20 +426,20 @@ class Solution:
         return int(self.mixes.margins[0].argmin())
 
     def rows(self, schema: Schema) -> Iterator[dict[str, object]]:
-        mixes, requirements, place = self.mixes, self.question.requirements, self.governing
-        age = requirements[place].age
-        for at in range(len(mixes.points)):
+        mixes, requirements, governing = self.mixes, self.question.requirements, self.governing
+        age = requirements[governing].age
+        for index in range(len(mixes.points)):
             row: dict[str, object] = {} if age is None else {schema.roles["age"]: age}
             row |= {
-                "prediction": mixes.expected[at, place],
-                "lower": mixes.lower[at, place],
-                "measured": mixes.measured[at, place],
-                "batched": mixes.points.recipe[at] >= 0,
+                "prediction": mixes.expected[index, governing],
+                "lower": mixes.lower[index, governing],
+                "measured": mixes.measured[index, governing],
+                "batched": mixes.points.recipe[index] >= 0,
             }
             if len(requirements) > 1:
-                row |= zip(map(bound_column, requirements), mixes.lower[at], strict=True)
-                row["governs"] = requirements[mixes.margins[at].argmin()].in_words(schema)
-            for limit, flow in zip(self.question.flow_limits, mixes.flows[at], strict=True):
+                row |= zip(map(bound_column, requirements), mixes.lower[index], strict=True)
+                row["governs"] = requirements[mixes.margins[index].argmin()].in_words(schema)
+            for limit, flow in zip(self.question.flow_limits, mixes.flows[index], strict=True):
                 row |= zip(limit.flow.test.columns, flow, strict=True)
             yield row
 
@@ -404,46 +455,52 @@ class _Solver:
         self.solids = continuous.index(solids) if solids in continuous else None
         # Without knowing which specimens never set, no mix between the batched ones is safe.
         self.interpolates = self.recipes.programme.has_counts
-        # Recipes × requirements: the mixes that measured too weak though the model passes them.
+        # Recipes × requirements. `failed` marks a recipe that measured too weak though its bound
+        # is enough, and `sound` marks the other recipes that were assessed.
         self.failed, self.sound = np.zeros((2, len(self.recipes.table), len(self.required)), bool)
         self.findings: list[Finding] = []
 
     def steps(self, count: int) -> Steps[Solution]:
+        """The whole search, as a generator that `Search.solve` drives."""
         yield []
-        settings, chosen = self.search.matching(self.question.settings)
-        batched = yield from self._assess(self._known_at_the_ages(self.search.batched[chosen]))
+        settings, is_matching = self.search.matching(self.question.settings)
+        batched = yield from self._assess(self._known_at_the_ages(self.search.batched[is_matching]))
         points = replace(batched.points, log_bounds=np.log(batched.lower.clip(1e-12)))
         batched = replace(batched, points=points)
-        measured_low = self._on_record("next", points) < self.required
-        failed = measured_low & (batched.lower >= self.required)
+        is_measured_low = self._from_track_record("next", points) < self.required
+        failed = is_measured_low & (batched.lower >= self.required)
         self.failed[points.recipe], self.sound[points.recipe] = failed, ~failed
 
         corners = yield from self._assess(self._within_settings(points, settings))
         table = corners.points.mixes(self.recipes)
-        free = [str(name) for name, each in table.items() if each.nunique() > 1]
+        varied_inputs = [str(name) for name, each in table.items() if each.nunique() > 1]
         if not corners.pumps.all():
-            corners = yield from self._that_pump(corners)
+            corners = yield from self._pumpable_corners(corners)
         if not corners.is_enough.any():
-            raise InputError(self._why_none_is_enough(corners, free))
+            raise InputError(self._why_none_is_enough(corners, varied_inputs))
         families = corners.points.family
         corners = corners[np.isin(families, families[corners.is_enough])]
         candidates = [corners.points[corners.is_enough]]
         if self.interpolates:
             candidates.append((yield from self._leanest_between(corners)))
-        enough = yield from self._best_first(Points.joined(candidates))
+        ranked_points = yield from self._best_first(Points.joined(candidates))
 
-        nearest = self._nearest_batched(enough, batched)
-        mixes = yield from self._assess(Points.joined([enough[:count], nearest]))
+        nearest = self._nearest_batched(ranked_points, batched)
+        mixes = yield from self._assess(Points.joined([ranked_points[:count], nearest]))
         weakest_later = yield from self._weakest_later(mixes)
-        if others := [name for name in free if name not in self.schema.roles.values()]:
-            text = f"This assumes that you are free to choose {' and '.join(others)}."
+        if inputs_without_role := [
+            name for name in varied_inputs if name not in self.schema.roles.values()
+        ]:
+            text = f"This assumes that you are free to choose {' and '.join(inputs_without_role)}."
             self.findings.append(caution(f"{text} If you are not, give yours with --set."))
-        return Solution(self.question, mixes, len(enough[:count]), weakest_later, self.findings)
+        return Solution(
+            self.question, mixes, len(ranked_points[:count]), weakest_later, self.findings
+        )
 
-    def _on_record(self, name: str, points: Points) -> Floats:
+    def _from_track_record(self, name: str, points: Points) -> Floats:
         """Points × requirements: a column of the track record, or NaN if a point is not batched."""
-        known = [self.search.track_record(e.age)[name][points.recipe] for e in self.requirements]
-        return np.where(points.recipe[:, None] < 0, np.nan, np.column_stack(known))
+        columns = [self.search.track_record(e.age)[name][points.recipe] for e in self.requirements]
+        return np.where(points.recipe[:, None] < 0, np.nan, np.column_stack(columns))
 
     def _assess(self, points: Points) -> Steps[Assessed]:
         limits, count = self.question.flow_limits, len(self.requirements)
@@ -452,18 +509,20 @@ class _Solver:
             *(_Request(each.flow, points) for each in limits),
         ]
         expected, lower, is_outside = np.stack(replies[:count]).transpose(2, 1, 0)
-        between, barred = points.recipe < 0, is_outside > 0
-        if between.any() and not self.search.model.model.is_smooth:
-            lower[between] = policy.capped_by_interpolation(lower, points.log_bounds)[between]
-        for place in np.flatnonzero(self.failed.any(axis=0) & between.any()).tolist():
-            rows = points[between].mixes(self.recipes)
-            failed = self.failed[:, place]
-            sound = self.sound[:, place]
-            barred[between, place] |= policy.near_failures(self.recipes, rows, failed, sound)
-        assured = np.where(barred, 0, policy.assured(lower, self._on_record("next", points)))
+        is_between, is_barred = points.recipe < 0, is_outside > 0
+        if is_between.any() and not self.search.model.model.is_smooth:
+            lower[is_between] = policy.capped_by_interpolation(lower, points.log_bounds)[is_between]
+        for index in np.flatnonzero(self.failed.any(axis=0) & is_between.any()).tolist():
+            rows = points[is_between].mixes(self.recipes)
+            failed = self.failed[:, index]
+            sound = self.sound[:, index]
+            is_barred[is_between, index] |= policy.near_failures(self.recipes, rows, failed, sound)
+        assured = np.where(
+            is_barred, 0, policy.assured(lower, self._from_track_record("next", points))
+        )
         margins = np.log(np.fmax(assured / self.required, _LEAST_RATIO))
         flows = np.array(replies[count:]).reshape(len(limits), len(points), 2).swapaxes(0, 1)
-        measured = self._on_record("measured", points)
+        measured = self._from_track_record("measured", points)
         pumps = self._meet_limits(points, replies[count:])
         return Assessed(points, expected, lower, measured, margins, flows, pumps)
 
@@ -488,13 +547,15 @@ class _Solver:
             age, when = requirement.age, requirement.when(self.schema)
             if age is not None:
                 tested = {each: self.search.tested_ages[each] for each in np.unique(points.family)}
-                spanning = [name for name, ages in tested.items() if ages[0] <= age <= ages[-1]]
-                if not spanning:
+                spanning_families = [
+                    name for name, ages in tested.items() if ages[0] <= age <= ages[-1]
+                ]
+                if not spanning_families:
                     ages = list_values(pd.Series(np.concatenate([[], *tested.values()])))
                     raise InputError(
                         f"An age of {age:g} is beyond those tested for these mixes: {ages}."
                     )
-                points = points[np.isin(points.family, spanning)]
+                points = points[np.isin(points.family, spanning_families)]
             reasons = {
                 "too lean": f"Mixes that are leaner than any whose strength is known{when}: {{}}. "
                 "They are not offered. Test them at that age.",
@@ -502,9 +563,9 @@ class _Solver:
                 "between them and the next sound mix is offered.",
             }
             for name, reason in reasons.items():
-                if (barred := self.search.track_record(age)[name][points.recipe]).any():
-                    self.findings.append(caution(reason.format(barred.sum())))
-                    points = points[~barred]
+                if (is_barred := self.search.track_record(age)[name][points.recipe]).any():
+                    self.findings.append(caution(reason.format(is_barred.sum())))
+                    points = points[~is_barred]
             if not len(points):
                 raise InputError(f"None of these mixes is known to be set and whole{when}.")
         return points
@@ -523,53 +584,63 @@ class _Solver:
         if cap is None or self.solids is None:
             return points
         solids, at_cap = points.doses[:, self.solids], self._with_dose(points, self.solids, cap)
-        if not len(found := Points.joined([points[solids < cap - 1e-9], at_cap]).distinct()):
+        if not len(
+            capped_points := Points.joined([points[solids < cap - 1e-9], at_cap]).distinct()
+        ):
             raise InputError(
                 f"No mix was tested with {self.recipes.solids} of {cap:g} or less. "
                 f"Tested: {list_values(pd.Series(solids))}."
             )
-        return found
+        return capped_points
 
     def _with_dose(self, points: Points, column: int, value: float) -> Points:
         # A recipe that was weighed out at 73.9 is the one that is asked for as 74.
         gaps = np.abs(points.doses[:, column] - value)
-        same = gaps <= self.search.tolerances[column] * abs(value)
-        parts = [points[same][np.argsort(gaps[same], kind="stable")].with_dose(column, value)]
+        is_same = gaps <= self.search.tolerances[column] * abs(value)
+        parts = [points[is_same][np.argsort(gaps[is_same], kind="stable")].with_dose(column, value)]
         if self.interpolates:
-            parts.append(points[~same].cut_at(column, value))
+            parts.append(points[~is_same].cut_at(column, value))
         return Points.joined(parts).distinct()
 
-    def _that_pump(self, corners: Assessed) -> Steps[Assessed]:
+    def _pumpable_corners(self, corners: Assessed) -> Steps[Assessed]:
         """The corners that pump, and the last points that pump on the way to the other corners."""
         points = corners.points
         if not corners.pumps.any():
             limits = enumerate(self.question.flow_limits)
-            missed = [each.why_not_met(corners.flows[:, place, 1]) for place, each in limits]
-            raise InputError(" ".join(["No tested mix is assured of pumping.", *missed]))
-        segments, sides = [], np.where(corners.pumps, -1.0, 1.0)
-        for ends in points.pairs_across_zero(sides, _SEGMENTS_TO_STIFF_MIXES):
-            moves = np.nan_to_num(np.abs(np.subtract(*points.doses[ends])) / self.search.ranges)
-            thickens = self.solids is not None and moves[self.solids] > 0
-            column = self.solids if thickens else np.argmax(moves)
+            reasons = [each.why_not_met(corners.flows[:, index, 1]) for index, each in limits]
+            raise InputError(" ".join(["No tested mix is assured of pumping.", *reasons]))
+        segments, signs = [], np.where(corners.pumps, -1.0, 1.0)
+        for ends in points.pairs_across_zero(signs, _SEGMENTS_TO_STIFF_MIXES):
+            relative_changes = np.nan_to_num(
+                np.abs(np.subtract(*points.doses[ends])) / self.search.ranges
+            )
+            thickens = self.solids is not None and relative_changes[self.solids] > 0
+            column = self.solids if thickens else np.argmax(relative_changes)
             segments.append(points.segment(ends, int(column or 0)))
-        edge = yield from self._walk(points, segments, self._pumps)
-        return (yield from self._assess(Points.joined([points[corners.pumps], edge]).distinct()))
+        boundary_points = yield from self._walk(points, segments, self._pumps)
+        return (
+            yield from self._assess(
+                Points.joined([points[corners.pumps], boundary_points]).distinct()
+            )
+        )
 
-    def _why_none_is_enough(self, corners: Assessed, free: list[str]) -> str:
+    def _why_none_is_enough(self, corners: Assessed, varied_inputs: list[str]) -> str:
         nearest = int(corners.margins.min(axis=1).argmax())
         margins = corners.margins[nearest]
-        missed = self.requirements[int(margins.argmin())]
-        when = missed.when(self.schema)
+        missed_requirement = self.requirements[int(margins.argmin())]
+        when = missed_requirement.when(self.schema)
         if margins.min() > np.log(_LEAST_RATIO):
-            assured = missed.strength * np.exp(margins.min())
-        elif (assured := corners.lower[nearest, margins.argmin()]) > _LEAST_RATIO * missed.strength:
+            assured = missed_requirement.strength * np.exp(margins.min())
+        elif (
+            assured := corners.lower[nearest, margins.argmin()]
+        ) > _LEAST_RATIO * missed_requirement.strength:
             return f"Nothing like these mixes was tested{when}."
         assured = float(f"{assured:.3g}")
         mix = corners.points[nearest : nearest + 1].mixes(self.recipes)
-        recipe = ", ".join(f"{name} = {list_values(mix[name])}" for name in free)
-        which = "mix that pumps" if self.question.flow_limits else "mix"
+        recipe = ", ".join(f"{name} = {list_values(mix[name])}" for name in varied_inputs)
+        noun = "mix that pumps" if self.question.flow_limits else "mix"
         return (
-            f"No tested {which} reaches {self.question.in_words(self.schema)} with this "
+            f"No tested {noun} reaches {self.question.in_words(self.schema)} with this "
             f"confidence. The nearest is assured of {strength_in_words(assured, self.schema)}"
             f"{when}: {recipe or 'the only one tested'}."
         )
@@ -580,31 +651,45 @@ class _Solver:
         """Of each family's leanest points, the one that keeps the most doses at tested values."""
         (costs,) = yield [_Request("cost", corners.points)]
         segments = self._promising_segments(corners, costs)
-        found = yield from self._walk(corners.points, segments, self._is_enough)
-        if not len(found):
-            return found
-        (costs,) = yield [_Request("cost", found)]
-        least = np.where(found.family[:, None] == found.family, costs, np.inf).min(axis=1)
-        columns = zip(found.doses.T, corners.points.doses.T, strict=True)
-        kept = np.sum([np.isin(own, tested.round(9)) for own, tested in columns], axis=0)
-        found = found[np.lexsort([costs, -kept, costs > _NEARLY_AS_LEAN * least])]
-        return found[np.unique(found.family, return_index=True)[1]]
+        points = yield from self._walk(corners.points, segments, self._is_enough)
+        if not len(points):
+            return points
+        (costs,) = yield [_Request("cost", points)]
+        family_least_costs = np.where(points.family[:, None] == points.family, costs, np.inf).min(
+            axis=1
+        )
+        columns = zip(points.doses.T, corners.points.doses.T, strict=True)
+        tested_dose_counts = np.sum(
+            [np.isin(doses, tested.round(9)) for doses, tested in columns], axis=0
+        )
+        points = points[
+            np.lexsort([costs, -tested_dose_counts, costs > _NEARLY_AS_LEAN * family_least_costs])
+        ]
+        return points[np.unique(points.family, return_index=True)[1]]
 
     def _promising_segments(self, corners: Assessed, costs: Floats) -> list[_Segment]:
         """The segments on which, by linear interpolation, the requirements are cheapest to meet."""
         points, margins, promising = corners.points, corners.margins.min(axis=1), []
         count = _SEGMENTS_PER_DOSE * max(len(self.recipes.continuous) - 1, 1)
         for family in np.unique(points.family):
-            own = points.family == family
-            enough = _pareto_fronts(np.flatnonzero(own & (margins >= 0)), costs, margins, count)
-            short = _pareto_fronts(np.flatnonzero(own & (margins < 0)), costs, margins, count)
-            shares = margins[enough, None] / (margins[enough, None] - margins[short])
-            savings = costs[enough, None] - costs[short]
-            guesses = np.where(savings > 1e-12, costs[enough, None] - shares * savings, np.inf)
-            best = np.argsort(guesses, axis=None, kind="stable")[:count]
-            if len(best := best[np.isfinite(guesses.flat[best])]):
-                one, other = np.unravel_index(best, guesses.shape)
-                promising.append((guesses.min(), np.column_stack([enough[one], short[other]])))
+            in_family = points.family == family
+            enough = _pareto_fronts(
+                np.flatnonzero(in_family & (margins >= 0)), costs, margins, count
+            )
+            too_weak = _pareto_fronts(
+                np.flatnonzero(in_family & (margins < 0)), costs, margins, count
+            )
+            shares = margins[enough, None] / (margins[enough, None] - margins[too_weak])
+            savings = costs[enough, None] - costs[too_weak]
+            interpolated_costs = np.where(
+                savings > 1e-12, costs[enough, None] - shares * savings, np.inf
+            )
+            best = np.argsort(interpolated_costs, axis=None, kind="stable")[:count]
+            if len(best := best[np.isfinite(interpolated_costs.flat[best])]):
+                one, other = np.unravel_index(best, interpolated_costs.shape)
+                promising.append(
+                    (interpolated_costs.min(), np.column_stack([enough[one], too_weak[other]]))
+                )
         promising.sort(key=lambda each: each[0])
         # A segment steps along the part of the binder that changes most on it.
         binder = self.search.binder
@@ -621,25 +706,30 @@ class _Solver:
     def _walk(
         self, points: Points, segments: list[_Segment], passes: Callable[[Points], Steps[Bools]]
     ) -> Steps[Points]:
-        """The last step of each segment before it first fails. Each round narrows it eightfold."""
-        left = dict(enumerate(segments)) if self.interpolates else {}
-        last: dict[int, Points] = {}
-        while left := {place: each for place, each in left.items() if len(each.steps)}:
-            probes = {place: _evenly_spaced(len(each.steps)) for place, each in left.items()}
-            probed = [each._replace(steps=each.steps[probes[at]]) for at, each in left.items()]
-            tried, start = points.along(probed, self.solids), 0
-            passed = yield from passes(tried)
-            for place, positions in probes.items():
-                passing = [*passed[start : start + len(positions)], False].index(False)
-                if passing:
-                    last[place] = tried[start + passing - 1 : start + passing]
-                steps = left[place].steps
+        """The last step of each segment before `passes` first fails, found by a multi-point
+        bisection."""
+        remaining = dict(enumerate(segments)) if self.interpolates else {}
+        last_passing: dict[int, Points] = {}
+        while remaining := {index: each for index, each in remaining.items() if len(each.steps)}:
+            probes = {index: _evenly_spaced(len(each.steps)) for index, each in remaining.items()}
+            probed = [
+                each._replace(steps=each.steps[probes[index]]) for index, each in remaining.items()
+            ]
+            probe_points, start = points.along(probed, self.solids), 0
+            passed = yield from passes(probe_points)
+            for index, positions in probes.items():
+                passing_count = [*passed[start : start + len(positions)], False].index(False)
+                if passing_count:
+                    last_passing[index] = probe_points[
+                        start + passing_count - 1 : start + passing_count
+                    ]
+                steps = remaining[index].steps
                 edges = [-1, *positions, len(steps)]
-                left[place] = left[place]._replace(
-                    steps=steps[edges[passing] + 1 : edges[passing + 1]]
+                remaining[index] = remaining[index]._replace(
+                    steps=steps[edges[passing_count] + 1 : edges[passing_count + 1]]
                 )
                 start += len(positions)
-        return Points.joined([points[:0], *last.values()])
+        return Points.joined([points[:0], *last_passing.values()])
 
     # The answer
 
@@ -663,13 +753,15 @@ class _Solver:
         return points[np.lexsort(keys)[:1]]
 
     def _weakest_later(self, mixes: Assessed) -> Steps[Floats]:
-        points, found = mixes.points, np.full((len(mixes.points), 2), np.nan)
+        """Mixes × (age, assured strength) at the later age where each is weakest, or NaN if none
+        weakens."""
+        points, no_weakening = mixes.points, np.full((len(mixes.points), 2), np.nan)
         if (youngest := self.requirements[0].age) is None:
-            return found
+            return no_weakening
         tested = [self.search.tested_ages[family] for family in points.family]
         ages = np.unique(np.concatenate(tested))
         if not len(ages := ages[ages > youngest]):
-            return found
+            return no_weakening
         replies = yield [_Request("strength", points, age) for age in ages]
         expected, lower, _ = np.stack(replies).transpose(2, 1, 0)
         measured = np.column_stack(
@@ -677,15 +769,15 @@ class _Solver:
         )
         measured[points.recipe < 0] = np.nan
         weakens = np.zeros(lower.shape, dtype=bool)
-        for place, (strength, age) in enumerate(self.requirements):
-            later, when_due = ages > (age or 0), mixes.expected[:, place]
-            weakens[:, later] |= policy.weakens(
-                when_due, expected[:, later], lower[:, later], measured[:, later], strength
+        for index, (strength, age) in enumerate(self.requirements):
+            is_later, when_due = ages > (age or 0), mixes.expected[:, index]
+            weakens[:, is_later] |= policy.weakens(
+                when_due, expected[:, is_later], lower[:, is_later], measured[:, is_later], strength
             )
         weakens &= ages <= np.array([each[-1] for each in tested])[:, None]
         assured = np.where(weakens, policy.assured(lower, measured), np.inf)
         weakest = np.column_stack([ages[assured.argmin(axis=1)], assured.min(axis=1)])
-        return np.where(weakens.any(axis=1, keepdims=True), weakest, found)
+        return np.where(weakens.any(axis=1, keepdims=True), weakest, no_weakening)
 
 
 def _smallest_positive(values: Floats) -> Ints:
@@ -700,9 +792,9 @@ def _evenly_spaced(count: int) -> list[int]:
 
 def _pareto_fronts(positions: Ints, costs: Floats, margins: Floats, fronts: int) -> Ints:
     """The positions on the first few Pareto fronts of low cost and high margin."""
-    left, kept = positions[np.argsort(costs[positions], kind="stable")], []
+    remaining, front_members = positions[np.argsort(costs[positions], kind="stable")], []
     for _ in range(fronts):
-        unbeaten = margins[left] >= np.fmax.accumulate(margins[left])
-        kept.append(left[unbeaten])
-        left = left[~unbeaten]
-    return np.sort(np.concatenate(kept))
+        is_undominated = margins[remaining] >= np.fmax.accumulate(margins[remaining])
+        front_members.append(remaining[is_undominated])
+        remaining = remaining[~is_undominated]
+    return np.sort(np.concatenate(front_members))

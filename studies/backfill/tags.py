@@ -8,7 +8,7 @@ TAGS = {
     "strength-regressor": "studies.backfill.field:StrengthRegressor",
     "strength-model": "studies.backfill.model:StrengthModel",
     "strength-fit": "studies.backfill.fitting:Fit",
-    "strength-base": "studies.backfill.model:Base",
+    "strength-base": "studies.backfill.model:FittedBaseline",
     "strength-change": "studies.backfill.changes:Change",
     "strength-scales": "studies.backfill.model:Scales",
     "strength-conformal": "studies.legacy.backfill:ConformalStrength",
@@ -22,3 +22,4 @@ RENAMED = {
         "steps": "step_count",
     },
 }
+"""Tag → each attribute's name in older saved studies → its name now."""

@@ -6,7 +6,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from studies.backfill.model import Base, Measured, StrengthModel
+from studies.backfill.model import FittedBaseline, Measured, StrengthModel
 from studies.backfill.predictor import BackfillPredictor
 from studies.findings import caution
 from wrf.saving.tags import State
@@ -16,7 +16,9 @@ from wrf.uncertainty.conformal import ConformalBound
 
 def predictor(state: State) -> BackfillPredictor:
     """A model of format 1 kept no records, so it answers with its own conformal bound."""
-    model = ConformalStrength(Base(state["model"], state["programme"]), state["shortfall"])
+    model = ConformalStrength(
+        FittedBaseline(state["model"], state["programme"]), state["shortfall"]
+    )
     return BackfillPredictor(
         cast(StrengthModel, model), state["domain"], state["programme"], state["binder"]
     )
@@ -26,7 +28,7 @@ def predictor(state: State) -> BackfillPredictor:
 class ConformalStrength:
     """An estimator with a conformal lower bound, which answers in place of a `StrengthModel`."""
 
-    base: Base
+    base: FittedBaseline
     shortfall: ConformalBound
     """The bound on how far a specimen falls below its prediction."""
 

@@ -70,7 +70,7 @@ def _never_varied(search: Search, ranges: Ranges) -> list[str]:
     table = search.recipes.table.assign(**search.schema.constants)
     found = [name for name, levels in ranges.levels.items() if not set(levels) <= set(table[name])]
     for name, (_, high) in ranges.spans.items():
-        is_same = np.isclose(high, table[name].max(), rtol=policy.SAME_DOSE)
+        is_same = np.isclose(high, table[name].max(), rtol=policy.DOSE_TOLERANCE)
         if table[name].nunique() == 1 and not is_same:
             found.append(name)
     if search.binder.kind is None and search.binder.column not in found:
@@ -305,7 +305,9 @@ class _Round:
             return []
         thickest = self.recipes.table[solids].max()
         has_room = (
-            self.question.flow_limits if cap is None else cap > thickest * (1 + policy.SAME_DOSE)
+            self.question.flow_limits
+            if cap is None
+            else cap > thickest * (1 + policy.DOSE_TOLERANCE)
         )
         if not has_room or chosen[solids].max() < thickest:
             return []

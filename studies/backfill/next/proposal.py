@@ -11,7 +11,7 @@ import pandas as pd
 from studies.answers.amounts import parse_settings
 from studies.backfill.reading.layout import LAYOUT
 from studies.backfill.reading.wide import days_in_heading
-from studies.backfill.recipes import to_three_figures
+from studies.backfill.recipes import three_figure_scale
 from studies.findings import Finding, HasFindings
 from studies.records.records import Schema
 from wrf.errors import InputError
@@ -117,7 +117,7 @@ def split_range(given: str | Sequence[float | str]) -> list[object]:
 
 def weighable(doses: Floats | float) -> Floats:
     """The doses rounded to three figures."""
-    scales = to_three_figures(doses)
+    scales = three_figure_scale(doses)
     return (np.round(doses * scales) / scales).round(9)
 
 

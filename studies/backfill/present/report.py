@@ -19,6 +19,7 @@ from studies.backfill.present.tables import (
     check_tables,
     goal,
     governing_note,
+    leanest_or_cheapest,
     mix_table,
     nearest_batched_note,
     recipe_in_words,
@@ -68,21 +69,24 @@ def advice(
     """`asked` holds the other arguments of `mixes`, or with `stopes` those of `schedule`."""
     predictor.provenance.require_settled()
     confidence = asked.setdefault("confidence", 0.95)
+    superlative = leanest_or_cheapest(asked.get("costs"))
     if stopes is None:
         if strength is None and age is None and predictor.age:
             age = plain(min(_tested_days(predictor), key=lambda days: abs(days - _USUAL_DAYS)), 9)
         found = _MixAdvice(predictor, age, asked).for_strength(strength)
+        is_flow_limited = any(listed(asked.get(name)) for name in ("max_yield_stress", "min_slump"))
     else:
-        found = _for_stopes(predictor.schedule(stopes, **asked), predictor.schema)
+        schedule = predictor.schedule(stopes, **asked)
+        found = _for_stopes(schedule, predictor.schema, superlative)
+        is_flow_limited = all(each.flow_limits for each in schedule.questions if each.requirements)
     if len(found.table):
-        best, percent = "leanest" if asked.get("costs") is None else "cheapest", 100 * confidence
+        percent = 100 * confidence
         promise = (
-            f"It is the {best} whose {percent:g}% lower bound is enough: {percent:g} in 100 "
+            f"It is the {superlative} whose {percent:g}% lower bound is enough: {percent:g} in 100 "
             f"laboratory specimens should reach the strength, and about 1 in "
             f"{1 / (1 - confidence):.0f} may not."
         )
         found.answer.insert(1, promise)
-    limits_flow = asked.keys() & {"max_yield_stress", "min_slump"} or stopes
     return replace(
         found,
         key=found.key + _conditions(asked),
@@ -92,7 +96,7 @@ def advice(
             "other tailings, binders or curing conditions than those tested",
             "ages beyond those tested",
             "the strength of fill in the stope, which differs from a laboratory specimen's",
-            "the design of the pipeline" if limits_flow else "whether a mix will pump",
+            "the design of the pipeline" if is_flow_limited else "whether a mix will pump",
         ],
         terms=_TERMS,
         next_steps=found.next_steps
@@ -129,11 +133,11 @@ def check_page(found: Checked) -> str:
     ).html()
 
 
-def _for_stopes(found: Schedule, schema: Schema) -> Advice:
+def _for_stopes(found: Schedule, schema: Schema, superlative: str) -> Advice:
     table, sentences = schedule_table(found, schema)
     count = f"{found.table['problem'].isna().sum():,} of {len(table):,}"
     answer = [f"Use the mix in each stope's row. Stopes that have one: {count}."]
-    caption = "The leanest mix for each stope"
+    caption = f"The {superlative} mix for each stope"
     return Advice(_TITLE, answer, caption, table, key=sentences, findings=found.findings)
 
 
@@ -146,6 +150,7 @@ class _MixAdvice:
         self.predictor, self.age, self.asked = predictor, age, asked
         self.schema, self.programme = predictor.schema, predictor.programme
         self.materials = _settings_by_tailings(self.programme, asked.get("settings") or {})
+        self.superlative = leanest_or_cheapest(asked.get("costs"))
         self.first_age = read_age(next(iter(listed(age)), None), self.schema)
 
     def for_strength(self, strength: Amounts | None) -> Advice:
@@ -192,7 +197,7 @@ class _MixAdvice:
         key = " ".join(
             [*shared, *nearest_batched_note(found, schema), *self._abbreviations(), _STRENGTHS]
         )
-        caption = "The leanest mixes that are strong enough"
+        caption = f"The {self.superlative} mixes that are strong enough"
         return Advice(_TITLE, answer, caption, table, key=[key], findings=found.findings)
 
     def _for_each_strength(self, strengths: list[Amounts]) -> Advice:
@@ -207,7 +212,7 @@ class _MixAdvice:
         when = reached[example].question.requirements[0].when(self.schema)
         return replace(
             self._for_one(reached[example]),
-            caption=f"The leanest mix for each strength{when}",
+            caption=f"The {self.superlative} mix for each strength{when}",
             table=table,
             key=[" ".join(key)],
             next_steps=self._next_steps(example, {}),
@@ -239,7 +244,7 @@ class _MixAdvice:
                 f"For {aim}, use the mix in the row of your own tailings.",
                 f"The records pool {count} tailings, and a mix holds only for its own.",
             ],
-            f"The leanest mix of each tailings for {aim}",
+            f"The {self.superlative} mix of each tailings for {aim}",
             tailings.add_prefix("tailings: ").join(table),
             key=[" ".join(key + notes)],
             findings=[finding for each in reached for finding in each.findings],
@@ -350,7 +355,11 @@ def _basis(predictor: BackfillPredictor) -> list[str]:
     sentences = [f"{extent}."]
     if predictor.records and (unset := int((predictor.records.censoring < 0).sum())):
         sentences.append(f"Specimens too weak to test: {unset:,}. They count as weak results.")
-    return [*sentences, *([str(predictor.binder)] if predictor.binder else []), predictor.margin]
+    return [
+        *sentences,
+        *([str(predictor.binder)] if predictor.binder else []),
+        predictor.margin_sentence,
+    ]
 
 
 def _residuals_section(predictor: BackfillPredictor) -> Section:
@@ -395,5 +404,5 @@ def _curves_section(predictor: BackfillPredictor, records: Records) -> Section:
     mixes = mixes.iloc[np.unique(np.linspace(0, len(mixes) - 1, _MOST_CURVES).round().astype(int))]
     paragraphs.append("The chart follows the mixes in the table, which differ only in binder.")
     tables["Mixes in the chart"] = mixes
-    chart = partial(strength_against_age, predictor.cautious, mixes, 0.95)
+    chart = partial(strength_against_age, predictor.cautious_model, mixes, 0.95)
     return Section(_CURVES_TITLE, paragraphs, tables, {"Strength against age": chart})

@@ -12,7 +12,7 @@ from studies.answers.amounts import heading, with_unit
 from studies.backfill.check import Checked
 from studies.backfill.days import Curing
 from studies.backfill.next.proposal import Proposal
-from studies.backfill.question import Question, Requirement
+from studies.backfill.question import Costs, Question, Requirement
 from studies.backfill.recipes import strength_in_words
 from studies.backfill.schedule import STOPE_COLUMNS, Schedule
 from studies.backfill.search import Mixes, bound_column
@@ -57,11 +57,17 @@ def print_mixes(
 
 
 def print_schedule(
-    printer: AnswerPrinter, found: Schedule, schema: Schema, confidence: float, as_json: bool
+    printer: AnswerPrinter,
+    found: Schedule,
+    schema: Schema,
+    confidence: float,
+    costs: Costs | None,
+    as_json: bool,
 ) -> None:
     if not as_json:
         table, sentences = schedule_table(found, schema)
-        title = f"The leanest mix for each stope, at {confidence * 100:g}% confidence"
+        best = leanest_or_cheapest(costs)
+        title = f"The {best} mix for each stope, at {confidence * 100:g}% confidence"
         printer.print_table(table, title, *sentences)
         return
     stopes, kept = [], (*_KEPT_IF_EMPTY, *schema.inputs)
@@ -257,6 +263,11 @@ def check_tables(found: Checked) -> dict[str, pd.DataFrame]:
         "Unusual, given the batches before": results(unusual).assign(unusual=how),
         "At risk, given their early results": risky,
     }
+
+
+def leanest_or_cheapest(costs: Costs | None) -> str:
+    """The word for the best mix. With prices, the cheapest mix need not have the least binder."""
+    return "leanest" if costs is None else "cheapest"
 
 
 def goal(question: Question, schema: Schema) -> str:

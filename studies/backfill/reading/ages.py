@@ -222,7 +222,8 @@ def _check_against_dates(sheet: Sheet) -> Sheet:
     last_of_line = pd.Series(stated).groupby(sheet.table.lines).transform("max").to_numpy()
     for tested in filter(is_test_date, _date_columns(sheet)):
         # A test date belongs to the age in its heading, or else to the last test on its line.
-        belongs = np.isclose(stated, days_in_heading(tested.name) or last_of_line)
+        days = days_in_heading(tested.name)
+        belongs = np.isclose(stated, last_of_line if days is None else days)
         sheet = _check_against_date(sheet, np.where(belongs, stated, np.nan), cast[0], tested)
     return sheet
 

@@ -172,7 +172,7 @@ def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema)
         minima, results, theirs = column.numbers, stated[RESULT], unit_of(column)
         if theirs and theirs in STRENGTH.units and ours:
             minima = convert(minima, theirs, ours)
-        if heading.days and (ages := ages_in_days(sheet)) is not None:
+        if heading.days is not None and (ages := ages_in_days(sheet)) is not None:
             results = results[np.isclose(ages, heading.days)]
         weakest = results.dropna().groupby(stated[LINE]).idxmin().to_numpy(dtype=int)
         if len(rows := weakest[minima[weakest] < _ROUNDING * results[weakest]]):

@@ -67,6 +67,11 @@ class ResultHeading:
     """Any words beside those for strength and specimens, such as `soaked`."""
 
     @property
+    def has_age(self) -> bool:
+        """Whether the heading names an age, which may be 0 days."""
+        return self.days is not None
+
+    @property
     def is_one_of_a_series(self) -> bool:
         """Whether it names an age, or one of several specimens."""
         is_counted = bool(self.numbers) or self.is_lettered
@@ -92,7 +97,7 @@ def long_form(table: Table, target: str | None, named: Mapping[str, str]) -> Lon
     if chosen and (chosen not in headings or headings[chosen].subject == "other"):
         return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING))
     aside = _never_inputs(table, headings, results)
-    if chosen or not results or (has_ages and any(each.days for each in results.values())):
+    if chosen or not results or (has_ages and any(each.has_age for each in results.values())):
         return LongForm(table, None, aside)
     if len(results) == 1:
         (name,) = results
@@ -216,8 +221,8 @@ def _guess_by_unit(table: Table, headings: Headings) -> Headings:
     if len(found) != 1 or any(headings[name].subject != "other" for name in found[0]):
         return {}
     # Beside a word that we cannot read, 1, 2 and 3 may be months as well as specimens.
-    numbers = {each.days or each.numbers[0] for each in found[0].values()}
-    are_days = numbers & _USUAL_DAYS or all(each.days for each in found[0].values())
+    numbers = {each.days if each.has_age else each.numbers[0] for each in found[0].values()}
+    are_days = numbers & _USUAL_DAYS or all(each.has_age for each in found[0].values())
     return found[0] if are_days or candidates(table, AGE) else {}
 
 
@@ -233,7 +238,7 @@ def _result_columns(table: Table, headings: Headings, has_ages: bool) -> Heading
         if each.subject == "strength" and name not in series and not each.statistic
     ]
     numbers = {name: table.columns[name].numbers for name in headings}
-    for name in [*plain, *means, *(name for name in series if series[name].days)]:
+    for name in [*plain, *means, *(name for name in series if series[name].has_age)]:
         # Whatever they are called, the columns of which a strength is the mean are its specimens.
         is_strength = relevant[name].subject == "strength" or relevant[name].days is not None
         if is_strength and (parts := parts_of_mean(numbers[name], numbers)):
@@ -244,7 +249,7 @@ def _result_columns(table: Table, headings: Headings, has_ages: bool) -> Heading
     if not series or any(name not in means for name in plain):
         return {}
     specimens = {name: each for name, each in series.items() if not each.statistic}
-    if len(specimens) == 1 and not any(each.days for each in (specimens | means).values()):
+    if len(specimens) == 1 and not any(each.has_age for each in (specimens | means).values()):
         return {}  # `Specimen 1` alone may be anything.
     return specimens | means
 
@@ -252,7 +257,9 @@ def _result_columns(table: Table, headings: Headings, has_ages: bool) -> Heading
 def _count_on_from(first: ResultHeading, series: Headings) -> bool:
     """Whether the series goes on from a heading with no number, as `UCS 2` does from `UCS`."""
     counts = sorted(each.numbers for each in series.values())
-    are_alike = all(h.words == first.words and not (h.days or h.statistic) for h in series.values())
+    are_alike = all(
+        h.words == first.words and not (h.has_age or h.statistic) for h in series.values()
+    )
     return bool(series) and are_alike and counts == [(n + 2,) for n in range(len(series))]
 
 
@@ -264,7 +271,9 @@ def _with_numbers_as_ages(headings: Headings, has_ages: bool) -> Headings:
         if each.days is None and each.numbers and each.subject in ("strength", "nothing")
     }
     numbers = {each.numbers[0] for each in numbered.values()}
-    has_ages = has_ages or any(each.days and each.subject != "other" for each in headings.values())
+    has_ages = has_ages or any(
+        each.has_age and each.subject != "other" for each in headings.values()
+    )
     if has_ages or len(numbers) < 2 or max(numbers) - min(numbers) < len(numbers):
         return headings
     return headings | {name: replace(each, days=each.numbers[0]) for name, each in numbered.items()}
@@ -285,7 +294,7 @@ def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[s
             reasons[name] = _SUMMARY
         elif name in results:
             reasons[name] = _SUMMARY if results[name].statistic else _AFTER_CURING
-        elif ages and (heading.days or len(ages & set(heading.numbers)) > 1):
+        elif ages and (heading.has_age or len(ages & set(heading.numbers)) > 1):
             reasons[name] = _AFTER_CURING
     return reasons
 

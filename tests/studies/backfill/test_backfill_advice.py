@@ -110,3 +110,29 @@ def test_each_sentence_that_offers_a_mix_names_its_type_of_binder(two_binders):
 def test_the_evidence_counts_the_specimens_that_never_set(two_binders, pooled):
     assert "too weak to test: 1." in advice_of(STUDY, two_binders).basis[1]
     assert "too weak" not in str(advice_of(STUDY, pooled).basis)
+
+
+STOPES = pd.DataFrame({"Stope": ["S1", "S2"], "Strength (kPa)": [500, 800], "Age (days)": 28})
+
+
+@pytest.mark.parametrize("question", [{}, {"strength": 800, "age": 28}, {"stopes": STOPES}])
+def test_with_prices_the_caption_says_cheapest(twelve, question):
+    advice = STUDY.field().advice
+    assert advice(twelve, **question).caption.startswith("The leanest mix")
+    assert advice(twelve, **question, costs=150).caption.startswith("The cheapest mix")
+
+
+def test_with_prices_the_caption_for_several_tailings_says_cheapest(pooled):
+    advice = advice_of(STUDY, pooled, strength=1200, age=28, costs=150)
+    assert advice.caption.startswith("The cheapest mix")
+
+
+def test_advice_is_not_for_pumping_unless_every_stope_has_a_limit_on_flow():
+    sheet = pd.read_csv(CLEAN.parent / "lab" / "twelve_mixes.csv")
+    predictor = fitted(sheet.assign(**{"Slump (mm)": 950 - 10 * sheet["Solids (%)"]}))
+
+    def warns(slumps):
+        stopes = STOPES.assign(**{"Min slump (mm)": slumps})
+        return "whether a mix will pump" in STUDY.field().advice(predictor, stopes=stopes).not_for
+
+    assert warns([None, None]) and warns([150, None]) and not warns([150, 150])

@@ -175,7 +175,7 @@ def test_records_of_one_age_answer_for_that_age_only(predictor):
 def test_long_headings_leave_room_for_the_chart():
     recipe = ["Cement type", "Solids content"]
     predictor = fitted(TABLE.rename(columns={n: f"{n} ({'as batched ' * 9})" for n in recipe}))
-    figure = strength_against_age(predictor.cautious, predictor.mixes(1, 28).table, 0.95)
+    figure = strength_against_age(predictor.cautious_model, predictor.mixes(1, 28).table, 0.95)
     png(figure)
     assert figure.axes[0].get_position().width > 0.5
     assert figure.axes[0].get_legend().get_window_extent().x1 <= figure.bbox.x1

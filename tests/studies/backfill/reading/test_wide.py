@@ -194,3 +194,12 @@ def test_other_pressures_and_unknown_periods_are_not_guessed(form, numbers):
     wide = pd.read_csv(LAB / "twelve_mixes_wide.csv")
     with pytest.raises(InputError, match="--target"):
         read_records(wide.set_axis([*RECIPE, *map(form.format, numbers)], axis=1), LAYOUT)
+
+
+@pytest.mark.parametrize("later", [7, 3])
+def test_an_age_of_zero_is_an_age_under_an_unknown_word(later):
+    sheet = pd.DataFrame({"Binder (%)": np.arange(3.0, 15.0)})
+    for days in (0, later):
+        sheet[f"Festigkeitswert {days}d (kPa)"] = (5 + 10 * days) * sheet["Binder (%)"]
+    records = read_records(sheet, LAYOUT)
+    assert set(records.X[records.schema.roles["age"]]) == {0, later}
