@@ -7,13 +7,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from studies.answers import coverage
+from studies.blasting.fitting import Screened
 from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model.laws import SiteLaws
 from studies.blasting.model.priors import VIBRATION, Prior
 from studies.blasting.model.scale import LogScale
 from studies.blasting.predictor import BlastPredictor
-from studies.blasting.screening import Screened
-from studies.blasting.site_summary import Site
+from studies.blasting.site import Site
 from studies.blasting.upper_bound import prior_line
 from studies.records.records import Records, Schema
 from studies.spec.from_records import FromRecords

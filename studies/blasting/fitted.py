@@ -18,7 +18,7 @@ from studies.blasting.limits.limit import Limit, Limits, is_bare_number, read_li
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import SiteModel
 from studies.blasting.place_names import with_settled_names
-from studies.blasting.site_summary import Site
+from studies.blasting.site import Site
 from studies.blasting.upper_bound import Bounded, SiteBound
 from studies.findings import Decisions, Finding, require_settled
 from studies.records.records import Records, Schema

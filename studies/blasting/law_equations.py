@@ -8,7 +8,7 @@ import pandas as pd
 
 from studies.blasting.model.laws import Law, scaled_distance
 from studies.blasting.model.scale import LogScale
-from studies.blasting.site_summary import Site
+from studies.blasting.site import Site
 from studies.records.records import Records
 from wrf.text import plain
 from wrf.typing import Floats

@@ -45,7 +45,7 @@ by clearly less than this share of the prior's exponent. The prior must not over
 
 # A quiet spell earns nothing
 #
-# The bound is the highest of several models' bounds (`screening.Screened`). The first model ignores
+# The bound is the highest of several models' bounds (`fitting.Screened`). The first model ignores
 # the order of the blasts, so recent quiet blasts count no more than any others. Another follows the
 # blasts in time, so a rise counts at once. A sudden quiet spell may be charges in pounds or a loose
 # geophone, so a third model leaves it out. Only a lasting change that the user declares gives the

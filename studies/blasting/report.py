@@ -25,8 +25,8 @@ from studies.blasting.predictor import BlastPredictor
 from studies.blasting.present.printouts import round_numbers
 from studies.blasting.present.tables import receptor_table
 from studies.blasting.receptors import Source
+from studies.blasting.site import Site
 from studies.blasting.site_findings import listed
-from studies.blasting.site_summary import Site
 from studies.records.records import Records
 from studies.report.evidence import history_figure, rows_table
 from studies.spec.study import ANSWER_IN_DETAIL, Advice, Section

@@ -10,13 +10,13 @@ from scipy.spatial.distance import cdist
 
 from studies.answers.amounts import missing_unit_notes, with_unit
 from studies.blasting import policy
+from studies.blasting.fitting import A_KIND, kind_ambiguity
 from studies.blasting.law_equations import both_lines
 from studies.blasting.model.inputs import BLANK, Places
 from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
 from studies.blasting.place_names import name_ambiguity
-from studies.blasting.screening import A_KIND, kind_ambiguity
-from studies.blasting.site_summary import Site
+from studies.blasting.site import Site
 from studies.findings import Finding, caution, detail, name_lines, open_point, texts
 from studies.records.records import Records
 from studies.records.tidying import ANOTHER_PLACE

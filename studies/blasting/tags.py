@@ -4,7 +4,7 @@ TAGS = {
     "blast-predictor": "studies.blasting.predictor:BlastPredictor",
     "blast-prior": "studies.blasting.model.priors:Prior",
     "blast-logs": "studies.blasting.model.scale:LogScale",
-    "blast-site": "studies.blasting.site_summary:Site",
+    "blast-site": "studies.blasting.site:Site",
     "blast-law": "studies.blasting.model.laws:Law",
     "blast-laws": "studies.blasting.model.laws:SiteLaws",
     "blast-line": "studies.blasting.law_equations:QuotedLine",

@@ -21,7 +21,7 @@ from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
 from studies.blasting.model.site_model import LEAST_EXPONENT, ROWS_AT_ONCE, ShotForecast, SiteModel
 from studies.blasting.place_names import possible_aliases
-from studies.blasting.site_summary import Site
+from studies.blasting.site import Site
 from studies.findings import Decisions, Finding
 from studies.records.records import Records
 from wrf.errors import InputError

@@ -17,7 +17,7 @@ from studies.blasting.law_equations import QuotedLine
 from studies.blasting.model.laws import Law, SiteLaws
 from studies.blasting.policy import FEWEST_WITHOUT_PRIOR
 from studies.blasting.predictor import BlastPredictor
-from studies.blasting.site_summary import Site
+from studies.blasting.site import Site
 from studies.blasting.upper_bound import Bound
 from studies.findings import Finding, caution
 from studies.records.planned import with_derived

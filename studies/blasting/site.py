@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting import policy
+from studies.blasting.fitting import Screened, order_ignored
 from studies.blasting.model.inputs import BLANK
 from studies.blasting.model.laws import SiteLaws
 from studies.blasting.model.priors import Prior
 from studies.blasting.model.scale import LogScale
-from studies.blasting.screening import Screened, order_ignored
 from studies.findings import Finding
 from studies.records.columns import read_heading
 from studies.records.records import Records
