@@ -17,7 +17,7 @@ from studies.records.layout import Role
 from studies.records.units import LARGEST_MEASURE, convert, find_unit, is_other_unit, kind_of
 from studies.records.vocabulary import mentions, plain_words
 from wrf.tables.table import Column, Table
-from wrf.typing import Floats, Ints
+from wrf.typing import Bools, Floats, Ints
 
 Label = TypeVar("Label")
 
@@ -52,7 +52,7 @@ class Heading:
     stem: str
     """The `words` without those in brackets."""
     unit: str | None
-    aside: str
+    bracketed_text: str
     """If there is no `unit`, the last text in brackets, which may be an unknown unit."""
     other_unit: str | None = None
     """A unit that is recognised but cannot be converted, such as `kg/m`."""
@@ -101,8 +101,14 @@ def read_heading(name: str, caption: str = "") -> Heading:
         return Heading(words, words, None, "", "M")
     if unit:
         return Heading(words, stem, unit, "")
-    asides = [text for text in (*_BRACKETS.findall(name), caption) if len(text) > 1]
-    return Heading(words, stem, None, asides[-1] if asides else "", _other_unit(name, asides))
+    bracketed_texts = [text for text in (*_BRACKETS.findall(name), caption) if len(text) > 1]
+    return Heading(
+        words,
+        stem,
+        None,
+        bracketed_texts[-1] if bracketed_texts else "",
+        _other_unit(name, bracketed_texts),
+    )
 
 
 def heading_in_unit(name: str, unit: str) -> str:
@@ -169,10 +175,10 @@ def _unbracketed_unit(name: str) -> tuple[str | None, str]:
     return None, name
 
 
-def _other_unit(name: str, asides: list[str]) -> str | None:
+def _other_unit(name: str, bracketed_texts: list[str]) -> str | None:
     # A slash between single letters, as in `T/m`, makes a ratio of symbols and not a unit.
     rates = [rate for rate in _RATE.findall(name) if len(rate) > 3]
-    if written := next(filter(is_other_unit, [*asides, *rates]), None):
+    if written := next(filter(is_other_unit, [*bracketed_texts, *rates]), None):
         return written
     per = re.search(rf"\b{vocabulary.PER_AMOUNT}\b", plain_words(name))
     return per[0] if per else None
@@ -196,6 +202,13 @@ def quantities(column: Column, role: Role | None = None, unit: str | None = None
         unread = np.isnan(values)
         values[unread] = [ratio(text) for text in column.text[unread]]
     return values
+
+
+def with_quantities(column: Column, rows: Bools, values: Floats) -> Column:
+    """The column with `values`, which are in the column's unit, on the `rows`."""
+    # If only the cells state the unit, the new cells must state it too.
+    affix = "" if heading_of(column).unit else unit_of(column) or ""
+    return column.with_amounts(rows, values, affix)
 
 
 def ratio(text: str) -> float:

@@ -114,7 +114,7 @@ def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
         repeats = len(table) / count_codes(factorize_rows([recipes, stages]))
         if stages_per_group(recipes, stages) >= 1.5 and repeats < _FEWEST_BATCHES:
             why = f"numbers the rows, since the rows of one {layout.group.label} differ in it"
-            return replace(sheet, group=None, aside=sheet.aside | {sheet.group: why})
+            return replace(sheet, group=None, not_inputs=sheet.not_inputs | {sheet.group: why})
     if finer := candidates(table, layout.group, [sheet.group]):
         recipes, batches = factorize_names(names), factorize_names(labels(table.columns[finer[0]]))
         is_nested = not changes_within(recipes, factorize_rows([batches]))

@@ -145,7 +145,7 @@ def _rule_out_columns(
     for name, column in table.columns.items():
         if name == sheet.target or name in sheet.roles.values():
             continue
-        reason = MEASURED if name in sheet.components else sheet.aside.get(name)
+        reason = MEASURED if name in sheet.components else sheet.not_inputs.get(name)
         reason = reason or _why_not_input(column, layout) or rules.why_not_an_input(column, table)
         if name == sheet.group:
             reason = f"names the {layout.group.label}"

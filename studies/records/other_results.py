@@ -59,11 +59,11 @@ def with_all_second_columns(sheet: Sheet, layout: Layout, is_target_chosen: bool
     if sheet.target:
         roles[sheet.target] = layout.target
     for name, role in roles.items():
-        own, taken = sheet.table.columns[name], [sheet.target, *sheet.aside]
+        own, taken = sheet.table.columns[name], [sheet.target, *sheet.not_inputs]
         is_chosen = is_target_chosen or name != sheet.target
         merged = with_second_columns(own, role, sheet, layout, taken, is_chosen=is_chosen)
-        aside = sheet.aside | dict.fromkeys(merged.sources, f"read as a part of '{name}'")
-        sheet = replace(sheet, table=sheet.table.with_column(merged.column), aside=aside)
+        aside = sheet.not_inputs | dict.fromkeys(merged.sources, f"read as a part of '{name}'")
+        sheet = replace(sheet, table=sheet.table.with_column(merged.column), not_inputs=aside)
         sheet = sheet.noting(*merged.findings)
     return sheet
 

@@ -311,7 +311,7 @@ def _reconcile_units(
             converted = True
             notes.append(f"'{column.name}' is converted from {theirs} to {ours}.")
         elif name in schema.units and not theirs:
-            if (aside := heading_of(column).aside) and column.name != name:
+            if (aside := heading_of(column).bracketed_text) and column.name != name:
                 raise InputError(f"'{aside}' is not a known unit. Give '{column.name}' in {ours}.")
             notes.append(f"'{column.name}' states no unit, so it is taken to be in {ours}.")
             unstated.append(column.name)

@@ -163,8 +163,10 @@ def _identify_columns(
     require_one_block(table, layout)
     long = rules.unfold(table, target, named_columns(table, layout, named))
     chosen = named_columns(long.table, layout, {**named, "target": target or long.target})
-    aside = long.aside | ({find_column(long.table, split): MARKS_THE_SPLIT} if split else {})
-    sheet = with_roles(Sheet(long.table, {}, long.findings, decisions, aside=aside), layout, chosen)
+    aside = long.not_inputs | ({find_column(long.table, split): MARKS_THE_SPLIT} if split else {})
+    sheet = with_roles(
+        Sheet(long.table, {}, long.findings, decisions, not_inputs=aside), layout, chosen
+    )
     dated = (name for name, column in long.table.columns.items() if is_date(column))
     if anchor := sheet.group or next(dated, None):
         sheet = fill_down(sheet, layout, anchor, [sheet.target, *sheet.components])

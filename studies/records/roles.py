@@ -56,10 +56,12 @@ def with_roles(sheet: Sheet, layout: Layout, named: Mapping[str, str]) -> Sheet:
         taken = [*chosen.values(), *components]
         if role.text and role is not layout.group:
             group = chosen.get("group")
-            found, cautions = _label_candidates(table, role, [*taken, *sheet.aside], group, layout)
+            found, cautions = _label_candidates(
+                table, role, [*taken, *sheet.not_inputs], group, layout
+            )
             findings += cautions
         else:
-            found = candidates(table, role, [*taken, *sheet.aside])
+            found = candidates(table, role, [*taken, *sheet.not_inputs])
         if role is layout.target and not found:
             found = candidates(table, role, taken)
             if not found and not _are_surely_components(table, components, layout):
@@ -100,7 +102,13 @@ def with_guessed_roles(sheet: Sheet, layout: Layout) -> Sheet:
     for role in layout.roles:
         if role.name in sheet.roles or (not role.text and candidates(table, role)):
             continue
-        taken = [sheet.target, sheet.group, *sheet.components, *sheet.aside, *sheet.roles.values()]
+        taken = [
+            sheet.target,
+            sheet.group,
+            *sheet.components,
+            *sheet.not_inputs,
+            *sheet.roles.values(),
+        ]
         if role.required:
             found = _in_unit_of_role(table, role, taken, layout)
         elif role.levels:
@@ -377,7 +385,7 @@ def _guess_target(sheet: Sheet, layout: Layout, named: Mapping[str, str]) -> str
     table, role = sheet.table, layout.target
     if candidates(table, role):
         return None
-    possible = _in_unit_of_role(table, role, [*named.values(), *sheet.aside], layout)
+    possible = _in_unit_of_role(table, role, [*named.values(), *sheet.not_inputs], layout)
     found = [column for column in possible if len(np.unique(quantities(column))) > _MOST_LIMITS]
     return found[0].name if len(found) == 1 else None
 

@@ -39,7 +39,7 @@ class Sheet:
     """The column of results. In records, None means the largest of the `components`."""
     components: list[str] = field(default_factory=list)
     """The columns of the target's three directions, if each has one."""
-    aside: dict[str, str] = field(default_factory=dict)
+    not_inputs: dict[str, str] = field(default_factory=dict)
     """Column → why it is already known not to be an input."""
     group: str | None = None
     """The column that names the blasts or mixes."""
@@ -159,7 +159,7 @@ class LongForm:
     table: Table
     target: str | None = None
     """The column of results, unless it is yet to be found by its heading."""
-    aside: dict[str, str] = field(default_factory=dict)
+    not_inputs: dict[str, str] = field(default_factory=dict)
     """Column → why it is not an input."""
     findings: list[Finding] = field(default_factory=list)
 
@@ -211,7 +211,7 @@ class ReadingRules:
         """Row → why its values cannot be true; and findings on rows that are only unusual."""
         return {}, []
 
-    def floors(self, sheet: Sheet, results: Results) -> Floats | None:
+    def detection_limits(self, sheet: Sheet, results: Results) -> Floats | None:
         """The least that could have been measured in each row, if the sheet says."""
         return None
 

@@ -71,8 +71,8 @@ def usable_rows(sheet: Sheet, layout: Layout) -> UsableRows:
     sheet = usable.sheet.noting(*(c for c in cautions if not c.lines or used.intersection(c.lines)))
     results = usable.results
     if results.censoring.any():
-        floors = rules.floors(sheet, results)
-        results, findings = with_censoring_limits(results, floors, role, sheet.table)
+        detection_limits = rules.detection_limits(sheet, results)
+        results, findings = with_censoring_limits(results, detection_limits, role, sheet.table)
         sheet = sheet.noting(*findings)
     if np.isnan(results.y).any():
         raise InputError(

@@ -131,10 +131,17 @@ class Column:
             self, cells=self.cells[rows], amounts=self.amounts[rows], affixes=self.affixes[rows]
         )
 
-    def with_amounts(self, rows: Bools, amounts: Floats) -> Self:
-        """The column with its numbers replaced by `amounts` on the `rows`."""
-        cells = np.where(rows, amounts.astype(object), self.cells)
-        return replace(self, cells=cells, amounts=np.where(rows, amounts, self.amounts))
+    def with_amounts(self, rows: Bools, amounts: Floats, affixes: np.ndarray | str) -> Self:
+        """The column with these `amounts` and `affixes` on the `rows`.
+
+        An affix may be a unit, so a new number must come with the affix that suits it.
+        """
+        return replace(
+            self,
+            cells=np.where(rows, amounts.astype(object), self.cells),
+            amounts=np.where(rows, amounts, self.amounts),
+            affixes=np.where(rows, affixes, self.affixes),
+        )
 
     def check(self) -> None:
         """Raise an InputError if the decimal mark of a number is unclear."""

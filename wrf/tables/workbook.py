@@ -459,17 +459,21 @@ def _add_ods_row(appearance: Appearance, cells: ElementTree.Element, row: int, w
             if kind == "percentage":
                 appearance.percentages.append((row, column))
             elif cell.get(f"{_CALC}value-type") == "error":
-                appearance.errors[row, column] = "".join(cell.itertext())
-            elif kind == "float" and (sign := _SIGN.match("".join(cell.itertext()).strip())):
+                appearance.errors[row, column] = _ods_text(cell)
+            elif kind == "float" and (sign := _SIGN.match(_ods_text(cell).strip())):
                 appearance.affixes[row, column] = sign[0], ""
-            elif cell.get(f"{_TABLE}formula") and kind is None and not len(cell):
+            elif cell.get(f"{_TABLE}formula") and kind is None and cell.find("{*}p") is None:
                 appearance.errors[row, column] = UNSAVED_FORMULA
             if (comment := cell.find(f"{_OFFICE}annotation")) is not None:
-                paragraphs = ("".join(each.itertext()) for each in comment.findall("{*}p"))
-                appearance.comments[row, column] = " ".join(paragraphs)
+                appearance.comments[row, column] = _ods_text(comment)
             if (span := _ods_count(cell, "rows-spanned")) > 1:
                 appearance.merged.append(((row, column), (row + span - 1, column)))
         left = right
+
+
+def _ods_text(element: ElementTree.Element) -> str:
+    """The text of a cell or of a comment. A cell's text does not include its comment's."""
+    return " ".join("".join(each.itertext()) for each in element.findall("{*}p"))
 
 
 def _ods_count(element: ElementTree.Element, what: str) -> int:

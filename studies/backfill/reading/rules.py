@@ -70,7 +70,7 @@ class LabRules(ReadingRules):
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
         long = long_form(table, target, named)
         if BINDER.name not in named:
-            long.aside.update(_ratios_beside_an_amount(long.table))
+            long.not_inputs.update(_ratios_beside_an_amount(long.table))
         return long
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:

@@ -297,6 +297,6 @@ def _cell(column: Column, row: int) -> tuple[float, str | None]:
     if not value > 0 or (affix and not find_unit(affix)):
         raise InputError(f"{column.quote(row)} under '{column.name}' is not a number above zero.")
     unit, heading = find_unit(affix) or unit_of(column), heading_of(column)
-    if unit is None and (unknown := heading.other_unit or heading.aside):
+    if unit is None and (unknown := heading.other_unit or heading.bracketed_text):
         raise InputError(f"'{unknown}' in the heading '{column.name}' is not a known unit.")
     return float(value), unit

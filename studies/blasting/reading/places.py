@@ -11,7 +11,14 @@ import numpy as np
 
 from studies.blasting.reading.headings import LEVEL_ALONE
 from studies.findings import Ambiguity, caution, detail, quoted
-from studies.records.columns import heading_of, quantities, read_heading, respell, unit_of
+from studies.records.columns import (
+    heading_of,
+    quantities,
+    read_heading,
+    respell,
+    unit_of,
+    with_quantities,
+)
 from studies.records.sheet import Sheet
 from studies.records.units import convert, kind_of
 from studies.records.vocabulary import mentions
@@ -192,6 +199,8 @@ def _with_computed_distances(
     if _is_along_the_ground(quantities(sheet.column("distance")), along, computed):
         sheet = _with_rises_added(sheet, own)
     column, table = sheet.column("distance"), sheet.table
+    if unit and column.empty.all() and not unit_of(column):
+        column = replace(column, caption=unit)  # Every distance will come from the coordinates.
     replaced, disputed = column.empty & np.isfinite(computed), _disagreeing(sheet, computed, own)
     meaning = _CONTRADICTED.meaning(sheet.decisions)
     if meaning == _BY_COORDINATES:
@@ -208,7 +217,7 @@ def _with_computed_distances(
         return sheet
     where = table.name_lines(np.flatnonzero(replaced))
     note = f"'{column.name}' is worked out from the coordinates on {where}."
-    table = table.with_column(column.with_amounts(replaced, computed))
+    table = table.with_column(with_quantities(column, replaced, computed))
     return replace(sheet, table=table).noting(detail(note, table.lines[replaced]))
 
 
@@ -284,7 +293,7 @@ def _with_rises_added(sheet: Sheet, unit: str | None) -> Sheet:
     steep = np.isfinite(along + rises) & (np.abs(rises) > _NEGLIGIBLE_RISE * along)
     if not steep.any():
         return sheet
-    table = sheet.table.with_column(column.with_amounts(steep, np.hypot(along, rises)))
+    table = sheet.table.with_column(with_quantities(column, steep, np.hypot(along, rises)))
     note = f"'{column.name}' is along the ground, so the levels are added to it."
     return replace(sheet, table=table).noting(detail(note))
 

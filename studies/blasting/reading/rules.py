@@ -53,7 +53,7 @@ class BlastRules(ReadingRules):
         _require_unit_of_airblast(results)
         return _impossible_readings(sheet, results)
 
-    def floors(self, sheet: Sheet, results: Results) -> Floats:
+    def detection_limits(self, sheet: Sheet, results: Results) -> Floats:
         return monitors.trigger_levels(sheet, results)
 
     def beside(self, table: Table) -> dict[str, Floats]:
@@ -79,7 +79,9 @@ def _with_charge_per_delay(sheet: Sheet) -> Sheet:
     if meaning == _PER_HOLE:
         # A row that gives no number of holes is taken to have the most.
         charges = column.amounts * np.where(holes > 0, holes, np.nanmax([1, *holes]))
-        table = sheet.table.with_column(column.with_amounts(np.isfinite(charges), charges))
+        table = sheet.table.with_column(
+            column.with_amounts(np.isfinite(charges), charges, column.affixes)
+        )
         text = f"The charge per delay is '{column.name}' times '{counts[0]}'."
         return replace(sheet, table=table).noting(detail(text))
     if meaning or not len(rows) or heading_of(column).rank(CHARGE) in _RANKS_THAT_SAY_PER_DELAY:

@@ -73,3 +73,15 @@ def test_a_binary_workbook_is_refused_with_what_to_do(tmp_path):
         archive.writestr("xl/workbook.bin", b"\x83\x01\x00")
     with pytest.raises(InputError, match=r"\.xlsb.*Save it as \.xlsx"):
         read_table(tmp_path / "lab.xlsb")
+
+
+def test_a_comment_is_not_taken_for_the_text_of_its_cell(tmp_path):
+    def commented(value, shown, comment):
+        note = f"<office:annotation><text:p>{comment}</text:p></office:annotation>"
+        return cell(value).replace(f"<text:p>{value}", f"{note}<text:p>{shown}")
+
+    readings = [commented(50, "&gt;50", "clipped"), commented(4, "4", "&lt;5 expected"), cell(3)]
+    rows = [row(cell("Distance"), cell("PPV")), *(row(cell(100), each) for each in readings)]
+    table = read_table(document(tmp_path / "shots.ods", Shots=rows))
+    assert table.attrs["left_out"] == [(2, "PPV: '>50' is not a number")]
+    assert table["PPV"][1:].tolist() == [4, 3]

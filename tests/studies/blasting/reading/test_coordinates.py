@@ -146,3 +146,41 @@ def test_checked_readings_may_leave_their_monitors_places_to_the_receptors(seaso
 def test_a_written_distance_may_include_a_depth_that_the_sheet_lacks(depth, is_open):
     table = sheet().assign(**{"Distance (m)": np.hypot(DISTANCES, depth).round()})
     assert bool(at_level(read_records(table, LAYOUT).findings, "open")) == is_open
+
+
+@pytest.mark.parametrize("stated_in", ["heading", "cells", "unit column"])
+@pytest.mark.parametrize(
+    ("unit", "other", "factor"), [("m", "ft", 0.3048), ("ft", "m", 1 / 0.3048)]
+)
+def test_a_distance_in_another_unit_is_converted_once_when_its_rise_is_added(
+    stated_in, unit, other, factor
+):
+    name = f"Horizontal distance ({unit})" if stated_in == "heading" else "Horizontal distance"
+    units = [other, *[unit] * 9]
+    table = sheet().drop(columns=GRID)
+    if stated_in == "unit column":
+        table[name], table["Distance unit"] = DISTANCES, units
+    else:
+        table[name] = [f"{number:g} {each}" for number, each in zip(DISTANCES, units, strict=True)]
+    table[f"Shot level ({unit})"], table[f"Monitor level ({unit})"] = 0, 150
+    records = read_records(table, LAYOUT)
+    assert records.schema.units[name] == unit
+    horizontal = np.r_[DISTANCES[0] * factor, DISTANCES[1:]]
+    np.testing.assert_allclose(records.X[name], np.hypot(horizontal, 150))
+
+
+def test_distances_from_the_coordinates_are_in_the_unit_that_only_the_cells_state():
+    table = sheet().assign(Distance=[f"{each / 0.3048} ft" for each in DISTANCES])
+    table.loc[:6, "Distance"] = ""
+    table.loc[7, "Distance"] = "30 m"
+    (point,) = at_level(read_records(table, LAYOUT).findings, "open")
+    records = read_records(table, LAYOUT, decisions=Decisions(point.ways[:1]))
+    assert records.schema.units["Distance"] == "ft"
+    np.testing.assert_allclose(records.X["Distance"], DISTANCES / 0.3048)
+
+
+def test_an_empty_column_of_planned_distances_takes_the_unit_of_the_coordinates():
+    records = read_records(sheet().drop(columns=GRID).assign(**{"Distance (m)": DISTANCES}), LAYOUT)
+    in_feet = sheet([name.replace("(m)", "(ft)") for name in GRID]).assign(Distance=np.nan)
+    planned = read_planned(in_feet, records.schema, LAYOUT)
+    np.testing.assert_allclose(planned.X["Distance (m)"], DISTANCES * 0.3048)
