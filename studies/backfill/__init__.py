@@ -46,7 +46,7 @@ STUDY = Study(
     _simulate,
     COMMANDS,
     "python -m studies.backfill",
-    own_model="strength_model",
+    field_model="strength_model",
     model_names=(("strength_model", "strength law, batches and time"),),
-    own_model_yields=_is_large_programme,
+    field_model_must_win=_is_large_programme,
 )

@@ -58,7 +58,7 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[Blas
         folds=4,
         field=field,
         commands=commands,
-        own_model="site_model",
+        field_model="site_model",
         model_names=_MODEL_NAMES,
-        learns_from_floors=True,
+        fits_all_left_censored=True,
     )

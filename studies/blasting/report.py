@@ -164,8 +164,8 @@ def _for_limit(
         return replace(found, table=table)
     by_location = {each: charges_for(design={location: each}) for each in site.locations}
     tables = {"Largest charge per delay at each monitored location": _table(site, by_location)}
-    key = [*found.key, "The next page has the charges for each monitored location."]
-    return replace(found, table=table, key=key, detail=replace(found.detail, tables=tables))
+    key = [*found.table_notes, "The next page has the charges for each monitored location."]
+    return replace(found, table=table, table_notes=key, detail=replace(found.detail, tables=tables))
 
 
 def _for_charges(
@@ -245,7 +245,7 @@ def _for_receptors(question: PlanQuestion, at: Sequence[float] | None) -> Advice
     )
     caption = "What each receptor allows, the strictest first"
     table = receptor_table(plan, fitted.scale)
-    return Advice(_TITLE, answer, caption, table, key=[key], basis=basis, findings=findings)
+    return Advice(_TITLE, answer, caption, table, table_notes=[key], basis=basis, findings=findings)
 
 
 def _latest_shot(question: PlanQuestion) -> list[float] | None:

@@ -97,7 +97,7 @@ def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
         "title": advice.title,
         "answer": advice.answer,
         "table": advice.table.map(as_text).to_dict("list"),
-        "key": advice.key,
+        "key": advice.table_notes,
         "notes": [*describe_coverage(coverage), *advice.basis, *advice.cautions],
         "next_steps": advice.next_steps,
     }
@@ -125,7 +125,7 @@ def first_page(
     advice = replace(
         advice,
         answer=for_readers(advice.answer) or advice.answer,
-        key=for_readers(advice.key),
+        table_notes=for_readers(advice.table_notes),
         basis=for_readers(advice.basis),
         findings=[
             *at_level(advice.findings, "open"),
@@ -196,7 +196,7 @@ def _height(page: FirstPage) -> float:
     advice = page.advice
     paragraphs = [
         *map(" ".join, (page.warnings, advice.answer, page.held, advice.basis)),
-        *advice.key,
+        *advice.table_notes,
     ]
     shown = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
     lines: float = sum(math.ceil(len(text) / _LETTERS) for text in shown)

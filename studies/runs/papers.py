@@ -59,7 +59,7 @@ def verdict_section(outcome: Outcome, comparison: Comparison) -> Section:
     return Section(
         "Is any model really better?",
         [
-            verdict_sentence(comparison, outcome.own_model),
+            verdict_sentence(comparison, outcome.field_model),
             "The whole procedure, tuning and choice included, was repeated on "
             f"{len(comparison.errors)} folds of all rows. “{CHOSEN}” is whichever model each "
             "repeat chose, and "
@@ -86,16 +86,16 @@ def paper_sections(outcome: Outcome, comparison: Comparison) -> list[Section]:
     ]
 
 
-def verdict_sentence(comparison: Comparison, own_model: str | None) -> str:
-    """The verdict on the field's `own_model` if there is one, and otherwise on the chosen model."""
-    judged, verdict = own_model or CHOSEN, comparison.verdicts["verdict"]
+def verdict_sentence(comparison: Comparison, field_model: str | None) -> str:
+    """The verdict on the field's `field_model` if there is one, and otherwise on the chosen model."""
+    judged, verdict = field_model or CHOSEN, comparison.verdicts["verdict"]
     winners = [name for name in verdict.index[verdict == "better"] if name not in (judged, CHOSEN)]
     others = "Among the rest, no winner is detectable."
     if winners:
         others = f"Better than that forest, each judged on its own: {', '.join(winners)}."
     ahead = (comparison.errors[judged] < comparison.errors[UNTUNED]).sum()
     return (
-        f"Over repeated cross-validation, {own_model or 'the chosen model'} had less error than a "
+        f"Over repeated cross-validation, {field_model or 'the chosen model'} had less error than a "
         f"plain forest in {ahead} of {len(comparison.errors)} folds. Allowing for their overlap, "
         f"the verdict is: {verdict[judged]}. {others}"
     )

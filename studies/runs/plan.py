@@ -43,7 +43,7 @@ class Plan:
         records = self.records
         if any("\ud800" <= letter <= "\udfff" for letter in records.source):
             raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
-        from_floors = self.study.learns_from_floors and (records.censoring < 0).all()
+        from_floors = self.study.fits_all_left_censored and (records.censoring < 0).all()
         if not (len(self.measured) or from_floors):
             raise InputError(f"{records.source} has no measured value, but only bounds on them.")
         if len(records) >= FEWEST_ROWS and not (np.ptp(records.y) or from_floors):
@@ -53,7 +53,7 @@ class Plan:
                 f"'{self.options.split_column}' marks {len(self.split[0]):,} measured rows for "
                 f"training and {len(self.split[1]):,} for testing. Mark some for each."
             )
-        if self.why_too_few and (self._asks_for_forests or not self.study.own_model):
+        if self.why_too_few and (self._asks_for_forests or not self.study.field_model):
             raise InputError(self.why_too_few)
 
     @property

@@ -129,9 +129,9 @@ class Outcome:
         return _least_error(self.models) if self.models else self.answering
 
     @property
-    def own_model(self) -> str | None:
+    def field_model(self) -> str | None:
         """The study's own model, if that is the one that answers."""
-        return self.answering if self.answering == self.plan.study.own_model else None
+        return self.answering if self.answering == self.plan.study.field_model else None
 
     @property
     def optimum(self) -> float:
@@ -185,7 +185,7 @@ def choose(
 
 def without_forests(plan: Plan, cores: SpareCores) -> Outcome:
     """The study's own model alone, with no rows held out."""
-    name, options, records = str(plan.study.own_model), plan.options, plan.measured
+    name, options, records = str(plan.study.field_model), plan.options, plan.measured
     model = plan.study.field().models(records.schema, options.seed, options.jobs)[name]
     return _fit_for_use(plan, name, model, records, records.take(np.empty(0, dtype=int)), cores)
 
@@ -201,7 +201,9 @@ def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
     # A rival or a weighting of the user's own is not at hand, so the next best takes its place.
     scores = result.get("models", {})
     ranked = sorted(scores, key=lambda name: scores[name]["cv"]["rmse"])
-    name = next(n for n in (result.get("answering"), plan.study.own_model, *ranked) if n in models)
+    name = next(
+        n for n in (result.get("answering"), plan.study.field_model, *ranked) if n in models
+    )
     model = fitted(models[name], plan.train)
     return _fit_for_use(plan, name, model, plan.train, plan.test, SpareCores())
 
@@ -323,7 +325,7 @@ def _fit_for_use(
 
 def _answering(plan: Plan, models: dict[str, Scored]) -> str:
     """The study's own model if it has one, and otherwise the one with the least CV error."""
-    own, yields = plan.study.own_model, plan.study.own_model_yields
+    own, yields = plan.study.field_model, plan.study.field_model_must_win
     if own is None:
         return _least_error(models)
     if not (yields and yields(plan.train)):

@@ -108,11 +108,11 @@ def _on_the_choice(outcome: Outcome) -> list[str]:
     if outcome.chosen == outcome.answering:
         return ["No other model has less error in cross-validation."]
     sentences = [f"The least error in cross-validation is that of {outcome.chosen}."]
-    if outcome.own_model:
+    if outcome.field_model:
         sentences.append(
             f"But {outcome.answering} answers, since the bound is built on that model."
         )
-    elif outcome.chosen == outcome.plan.study.own_model:
+    elif outcome.chosen == outcome.plan.study.field_model:
         sentences.append(f"It is not clearly less, so {outcome.answering} answers.")
     return sentences
 

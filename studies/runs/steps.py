@@ -332,7 +332,7 @@ class _Steps:
             summary = [
                 *result["summary"],
                 formula_sentence(outcome, comparison),
-                verdict_sentence(comparison, outcome.own_model),
+                verdict_sentence(comparison, outcome.field_model),
             ]
             compared = comparison.as_json(self.plan.options) | {"summary": summary}
             finished = replace(finished, compared=compared)

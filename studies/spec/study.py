@@ -51,16 +51,16 @@ class Study(Generic[PredictorT]):
         How its commands are started, for the messages that suggest one.
     disclaimer
         Printed in the report.
-    own_model
+    field_model
         The one of its field's `models` that always answers, and that needs no forests beside it.
         Without one, the model with the least cross-validated error answers.
     model_names
         Each of its field's `models` by name, and what it is in a few words.
-    own_model_yields
-        Says whether, on the given training records, `own_model` must clearly beat the best other
+    field_model_must_win
+        Says whether, on the given training records, `field_model` must clearly beat the best other
         model in order to answer.
-    learns_from_floors
-        Whether `own_model` can answer when every result lay below what could be measured.
+    fits_all_left_censored
+        Whether `field_model` can answer when every result lay below what could be measured.
 
     Examples
     --------
@@ -79,10 +79,10 @@ class Study(Generic[PredictorT]):
     commands: tuple[click.Command, ...] = ()
     program: str = "python YOUR_SCRIPT"
     disclaimer: str = "It is a planning aid: the site's permit and its engineer govern."
-    own_model: str | None = None
+    field_model: str | None = None
     model_names: tuple[tuple[str, str], ...] = ()
-    own_model_yields: Callable[[Records], bool] | None = None
-    learns_from_floors: bool = False
+    field_model_must_win: Callable[[Records], bool] | None = None
+    fits_all_left_censored: bool = False
 
 
 class Field(Protocol[PredictorT]):
@@ -197,7 +197,7 @@ class Advice:
     """The rows that matter most come first, since a long table continues on the next page."""
     numbers: pd.DataFrame | None = None
     """The table in plain numbers, if its cells join a number to a mark."""
-    key: list[str] = field(default_factory=list)
+    table_notes: list[str] = field(default_factory=list)
     """How to read the table."""
     basis: list[str] = field(default_factory=list)
     """What the answer rests on."""

@@ -85,7 +85,7 @@ def advice(
     limits_flow = asked.keys() & {"max_yield_stress", "min_slump"} or stopes
     return replace(
         found,
-        key=found.key + _conditions(asked),
+        table_notes=found.table_notes + _conditions(asked),
         basis=_basis(predictor),
         findings=list(dict.fromkeys([*predictor.findings, *found.findings])),
         not_for=[
@@ -134,7 +134,7 @@ def _for_stopes(found: Schedule, schema: Schema) -> Advice:
     count = f"{found.table['problem'].isna().sum():,} of {len(table):,}"
     answer = [f"Use the mix in each stope's row. Stopes that have one: {count}."]
     caption = "The leanest mix for each stope"
-    return Advice(_TITLE, answer, caption, table, key=sentences, findings=found.findings)
+    return Advice(_TITLE, answer, caption, table, table_notes=sentences, findings=found.findings)
 
 
 class _MixAdvice:
@@ -193,7 +193,7 @@ class _MixAdvice:
             [*shared, *nearest_batched_note(found, schema), *self._abbreviations(), _STRENGTHS]
         )
         caption = "The leanest mixes that are strong enough"
-        return Advice(_TITLE, answer, caption, table, key=[key], findings=found.findings)
+        return Advice(_TITLE, answer, caption, table, table_notes=[key], findings=found.findings)
 
     def _for_each_strength(self, strengths: list[Amounts]) -> Advice:
         answers = {each: self._mixes(each, self.materials[0]) for each in strengths}
@@ -209,7 +209,7 @@ class _MixAdvice:
             self._for_one(reached[example]),
             caption=f"The leanest mix for each strength{when}",
             table=table,
-            key=[" ".join(key)],
+            table_notes=[" ".join(key)],
             next_steps=self._next_steps(example, {}),
         )
 
@@ -241,7 +241,7 @@ class _MixAdvice:
             ],
             f"The leanest mix of each tailings for {aim}",
             tailings.add_prefix("tailings: ").join(table),
-            key=[" ".join(key + notes)],
+            table_notes=[" ".join(key + notes)],
             findings=[finding for each in reached for finding in each.findings],
             detail=why_not,
             next_steps=self._next_steps(strength, {name: tailings[name].iloc[0] for name in names}),

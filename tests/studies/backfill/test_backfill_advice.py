@@ -104,7 +104,7 @@ def test_each_sentence_that_offers_a_mix_names_its_type_of_binder(two_binders):
     fixed = advice_of(STUDY, two_binders, strength=800, age=28, settings={"Binder type": "GU"})
     assert "use the mix with Binder type = GU, Binder (%) = " in fixed.answer[0]
     free = advice_of(STUDY, two_binders, strength=800, age=28)
-    assert "enough is the mix with Binder type = Slag, Binder (%) = 7," in free.key[0]
+    assert "enough is the mix with Binder type = Slag, Binder (%) = 7," in free.table_notes[0]
 
 
 def test_the_evidence_counts_the_specimens_that_never_set(two_binders, pooled):

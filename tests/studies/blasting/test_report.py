@@ -108,4 +108,4 @@ def test_each_monitored_location_has_its_own_charges_overleaf(season):
 def test_a_charge_of_a_few_milligrams_is_shown_as_none(predictor):
     advice = advice_of(STUDY, predictor, limit=0.01)
     assert predictor.max_charge(advice.table.iat[0, 0], 0.01).max_charge < 0.005
-    assert advice.table.iat[0, -1] == "none" and "no practical charge" in advice.key[0]
+    assert advice.table.iat[0, -1] == "none" and "no practical charge" in advice.table_notes[0]
