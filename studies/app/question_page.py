@@ -20,7 +20,7 @@ from studies.app.sites import Site
 from studies.app.uploads import keep_upload, upload_of
 from studies.app.wording import options_in
 from studies.blasting.limits.standards import as_limit
-from studies.cli.main import run_for_page
+from studies.cli.main import run_for_web_page
 from studies.cli.output import Transcript
 from studies.current import answering
 from studies.findings import Finding, OpenPointError, at_level, texts
@@ -137,7 +137,7 @@ class QuestionForm:
             words.append("--new-site")
         is_airblast = len(options) < len(self.fields) and typed.get(READING)
         study = shipped("airblast") if is_airblast else site.study
-        run_for_page(study, [command, *words], transcript)
+        run_for_web_page(study, [command, *words], transcript)
 
 
 def _form(site: Site, name: str) -> QuestionForm:

@@ -19,7 +19,7 @@ from filelock import FileLock, Timeout
 
 from studies.app.sites import Site
 from studies.cli.commands import links_of_latest
-from studies.cli.main import run_for_page
+from studies.cli.main import run_for_web_page
 from studies.cli.output import Transcript
 from studies.spec.options import reading_keys
 from wrf.errors import InputError
@@ -143,7 +143,7 @@ def _run(site: Site, words: list[str]) -> None:
         site.remember(PROGRESS, progress)
 
     try:
-        run_for_page(site.study, words, Transcript(on_step=record))
+        run_for_web_page(site.study, words, Transcript(on_step=record))
         progress["is_finished"] = True
     except InputError as refusal:
         progress["refusal"] = str(refusal)

@@ -14,7 +14,7 @@ from studies.cli.commands import confidence_option, predict_command, report_comm
 from studies.cli.options import (
     chart_option,
     home_option,
-    is_typed,
+    is_on_command_line,
     json_option,
     set_option,
     site_option,
@@ -270,13 +270,15 @@ def _mix_arguments(picked: PickedStudy, settings: dict[str, str], **given: Any) 
     from studies.answers.amounts import parse_settings
 
     of_one, of_list = ("strength", "age"), ("stopes", "sheet", "specific_gravity")
-    is_list = is_typed("stopes") or (given["stopes"] and not is_typed("strength"))
+    is_list = is_on_command_line("stopes") or (
+        given["stopes"] and not is_on_command_line("strength")
+    )
     for name in of_one if is_list else of_list:
-        if is_typed(name):
+        if is_on_command_line(name):
             why = "does not go with --stopes" if is_list else "needs --stopes"
             raise InputError(f"--{name.replace('_', '-')} {why}.")
         del given[name]
-    if not is_typed("sheet"):  # The sheet in site.toml is that of the records.
+    if not is_on_command_line("sheet"):  # The sheet in site.toml is that of the records.
         given.pop("sheet", None)
     asked = {name: value for name, value in given.items() if value not in (None, ())}
     return asked | {"settings": parse_settings(settings, picked.predictor.schema, LAYOUT)}

@@ -26,7 +26,7 @@ from studies.cli.options import (
     chart_option,
     confidence_option,
     home_option,
-    is_typed,
+    is_on_command_line,
     json_option,
     set_option,
     sheet_option,
@@ -101,7 +101,7 @@ def _charge_command(prior: Prior) -> click.Command:
         listed = _split_distances(distances)
         if chart and len(listed) < 2:
             raise InputError("A chart needs several values of --distance.")
-        if is_typed("site") and not chart:
+        if is_on_command_line("site") and not chart:
             raise InputError("--site is the name on the chart, so add --chart.")
         unit = reading_unit = None
         if source["new_site"]:
@@ -161,7 +161,7 @@ def _plan_command(prior: Prior) -> click.Command:
         from studies.blasting.receptors import read_receptors
 
         require_html(output)
-        if is_typed("site") and not (map_ or output):
+        if is_on_command_line("site") and not (map_ or output):
             raise InputError("--site is the name on the page, so add --output or --map.")
         unit = None
         if source["new_site"]:
@@ -217,7 +217,7 @@ def _check_command(prior: Prior) -> click.Command:
         from studies.blasting.present.tables import print_check
 
         require_html(output)
-        if is_typed("site") and not output:
+        if is_on_command_line("site") and not output:
             raise InputError("--site is the name on the page, so add --output.")
         fitted, printer = _study_if_any(home, name, data)
         airblast = is_of_airblast(prior.unit)
@@ -243,9 +243,9 @@ def _read_report_options(
 
     if asked["at"] and not receptors:
         raise InputError("--at places the shot among the receptors, so add --receptors.")
-    if settings and not is_typed("receptors"):
+    if settings and not is_on_command_line("receptors"):
         receptors = None  # --set asks for a charge table, even if site.toml names receptors
-    if is_typed("frequency") and not (asked["limit"] or receptors):
+    if is_on_command_line("frequency") and not (asked["limit"] or receptors):
         raise InputError("--frequency is that of a limit, so add --limit or --receptors.")
     design = parse_settings(settings, picked.predictor.schema, LAYOUT)
     return {**asked, "design": design, "receptors": receptors}
@@ -269,9 +269,9 @@ def _model_to_ask(
     from studies.blasting import predictor
     from wrf.tables.reading import read_table
 
-    if is_typed("law") and not new_site:
+    if is_on_command_line("law") and not new_site:
         raise InputError("--law is for a site with no records, so add --new-site.")
-    if is_typed("law_units") and not law:
+    if is_on_command_line("law_units") and not law:
         raise InputError("--law-units are those of --law, so add that.")
     if not new_site:
         picked = pick_study(home, name)

@@ -13,8 +13,8 @@ import click
 
 from studies.cli.options import home_option, study_option
 from studies.cli.output import (
+    current_transcript,
     note,
-    open_transcript,
     print_findings,
     print_json,
     print_table,
@@ -42,7 +42,7 @@ class AnswerPrinter:
         self._findings = list(provenance.findings)
         if provenance.outdated:  # this is the only caution that is printed before the answer
             note(provenance.outdated.text)
-        self._transcript = open_transcript()
+        self._transcript = current_transcript()
         click.get_current_context().call_on_close(self._print_findings)
 
     def add_findings(self, findings: Iterable[Finding]) -> None:

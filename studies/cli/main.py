@@ -21,7 +21,7 @@ from studies.cli.commands import export, list_studies, report_command, ui
 from studies.cli.options import (
     data_options,
     home_option,
-    is_typed,
+    is_on_command_line,
     json_option,
     run_options,
     setting,
@@ -31,13 +31,13 @@ from studies.cli.options import (
 from studies.cli.output import (
     AS_JSON,
     Transcript,
+    current_transcript,
     note,
-    open_transcript,
     print_json,
     progress,
     transcribed,
 )
-from studies.cli.site_defaults import site_defaults, typed_options
+from studies.cli.site_defaults import parse_words, site_defaults
 from studies.findings import OpenPointError
 from studies.home.folder import Home
 from studies.home.site_file import read_site_file
@@ -79,7 +79,7 @@ def main(study: Study) -> None:
         gc.freeze()
 
 
-def run_for_page(study: Study, words: Sequence[str], transcript: Transcript) -> None:
+def run_for_web_page(study: Study, words: Sequence[str], transcript: Transcript) -> None:
     """Run a command in this process. Whatever the user can put right raises `InputError`."""
     try:
         with transcribed(transcript):
@@ -106,7 +106,7 @@ def command_line(study: Study) -> click.Group:
     def commands(context: click.Context, **given: Any) -> None:
         if context.invoked_subcommand is None:
             _run_study(study, **given)
-        elif any(map(is_typed, given)):
+        elif any(map(is_on_command_line, given)):
             raise InputError(f"Put the options after the command `{context.invoked_subcommand}`.")
 
     @commands.command()
@@ -175,15 +175,15 @@ class _Commands(click.Group):
 
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
         with _printing_mistakes(context):
-            if set(words) & {*self.commands, *context.help_option_names}:
-                typed_options(self, words, context)  # refuses a repeated option
-            else:
+            parsed = parse_words(self, words, context)
+            is_run = not (parsed.leftover or parsed.asks_for_help)
+            if is_run:
                 context.default_map, _ = site_defaults(self, words, context, command_line)
         return super().parse_args(context, words)
 
     def resolve_command(self, context: click.Context, words: list[str]) -> Any:
         name, command, words = super().resolve_command(context, words)
-        if name and command and not set(words) & {*context.help_option_names}:
+        if name and command and not parse_words(command, words, context).asks_for_help:
             defaults, limits = site_defaults(command, words, context, command_line)
             context.default_map, words = {name: defaults}, [*limits, *words]
         return name, command, words
@@ -200,7 +200,7 @@ def _printing_mistakes(context: click.Context) -> Iterator[None]:
     except BrokenPipeError:
         raise  # click ends quietly on it
     except (InputError, OSError) as mistake:
-        if open_transcript():
+        if current_transcript():
             raise
         if isinstance(mistake, OpenPointError) and context.meta.get(AS_JSON):
             print_json({"findings": [point.as_json() for point in mistake.findings]})

@@ -28,7 +28,7 @@ def with_options(*options: Decorator) -> Decorator:
     return decorate
 
 
-def is_typed(name: str) -> bool:
+def is_on_command_line(name: str) -> bool:
     """Whether the option came from the command line, and not from site.toml or a default."""
     return click.get_current_context().get_parameter_source(name) == ParameterSource.COMMANDLINE
 

@@ -45,7 +45,7 @@ class Transcript:
 _OPEN: ContextVar[Transcript | None] = ContextVar("transcript", default=None)
 
 
-def open_transcript() -> Transcript | None:
+def current_transcript() -> Transcript | None:
     """The transcript that collects this thread's output, or None in the terminal."""
     return _OPEN.get()
 
@@ -62,7 +62,7 @@ def transcribed(transcript: Transcript) -> Iterator[None]:
 
 def record_status(status: str | None) -> None:
     """Pass the verdict to the page, which colours the answer by it."""
-    if transcript := open_transcript():
+    if transcript := current_transcript():
         transcript.status = status
 
 
@@ -77,13 +77,13 @@ def _printable(text: str) -> str:
 
 def note(text: str) -> None:
     """Print a remark to standard error. The page does not show remarks."""
-    if not open_transcript():
+    if not current_transcript():
         click.echo(_printable(text), err=True)
 
 
 def say(text: str) -> None:
     """Print a part of the answer to standard output."""
-    if transcript := open_transcript():
+    if transcript := current_transcript():
         transcript.parts.append((text, None))
     else:
         click.echo(_printable(text))
@@ -91,7 +91,7 @@ def say(text: str) -> None:
 
 def wrapped(text: str) -> str:
     """Wrap prose for the terminal. A command after "run:" stays on one line, to be copied."""
-    if open_transcript():
+    if current_transcript():
         return text
     prose, run, command = text.partition(" run: ")
     lines = textwrap.fill(
@@ -121,7 +121,7 @@ def print_json(answer: Any) -> None:
 
 
 def print_table(frame: pd.DataFrame, title: str) -> None:
-    if transcript := open_transcript():
+    if transcript := current_transcript():
         transcript.parts.append((title, frame))
         return
     is_number = [(str(name), dtype.kind in "iuf") for name, dtype in frame.dtypes.items()]
@@ -186,7 +186,7 @@ def progress() -> Iterator[Callable[[str], None]]:
     """
     from rich.console import Console
 
-    if transcript := open_transcript():
+    if transcript := current_transcript():
         yield transcript.on_step
         return
     console = Console(stderr=True)

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 
@@ -26,7 +26,7 @@ def site_defaults(
 
     A typed option replaces the site's, except that limits from both places apply.
     """
-    typed = typed_options(command, words, context)
+    typed = parse_words(command, words, context).options
     home = Home(typed.get("home") or ".")
     if Path(SITE_FILE).is_file() and not (home.folder / SITE_FILE).exists():
         raise InputError(
@@ -48,17 +48,26 @@ def site_defaults(
     return defaults, [f"--limit={limit}" for limit in site_limits]
 
 
-def typed_options(
-    command: click.Command, words: list[str], parent: click.Context
-) -> dict[str, Any]:
-    """The options in `words`, unconverted. A single-valued option that is repeated is refused."""
+class ParsedWords(NamedTuple):
+    """A command line as the parser splits it, before any value is converted or checked."""
+
+    options: dict[str, Any]
+    """The value of each option that is given, by the option's key in site.toml."""
+    leftover: list[str]
+    """The words that are neither options nor their values: a subcommand and all that follows it."""
+    asks_for_help: bool
+
+
+def parse_words(command: click.Command, words: list[str], parent: click.Context) -> ParsedWords:
+    """Parse `words` without running anything. A repeated single-valued option is refused."""
     context = click.Context(command, parent, resilient_parsing=True)
-    typed, _, order = command.make_parser(context).parse_args(list(words))
+    values, leftover, order = command.make_parser(context).parse_args(list(words))
     for option, count in Counter(order).items():
         if count > 1 and not (option.multiple or getattr(option, "is_flag", False)):
             raise InputError(f"{option.opts[0]} is given {count} times, but takes only one value.")
     options = _options_by_key(command)
-    return {key: typed[option.name] for key, option in options.items() if option in order}
+    given = {key: values[option.name] for key, option in options.items() if option in order}
+    return ParsedWords(given, leftover, any("--help" in option.opts for option in order))
 
 
 def _options_by_key(command: click.Command) -> dict[str, click.Parameter]:

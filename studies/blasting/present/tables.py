@@ -13,7 +13,14 @@ from studies.blasting.limits.columns import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.shot import Allowance, ShotPlan
 from studies.cli.asking import AnswerPrinter
-from studies.cli.output import is_verbose, open_transcript, print_table, record_status, say, wrapped
+from studies.cli.output import (
+    current_transcript,
+    is_verbose,
+    print_table,
+    record_status,
+    say,
+    wrapped,
+)
 from wrf.text import plain
 
 _MOST_NAMED = 3
@@ -190,7 +197,7 @@ def print_check(printer: AnswerPrinter, found: Compliance, as_json: bool) -> Non
         printer.print_json(answer | {"notes": found.notes})
         return
     tables = check_tables(found)
-    if open_transcript():  # unlike the terminal, the page has room for every reading
+    if current_transcript():  # unlike the terminal, the page has room for every reading
         tables["Every reading"] = every_reading(found)
     printer.print_check([wrapped(text) for text in found.summary], tables)
 
