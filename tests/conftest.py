@@ -1,3 +1,4 @@
+import gc
 import os
 import re
 import shutil
@@ -11,6 +12,7 @@ os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 os.environ.pop("MLFLOW_TRACKING_URI", None)
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # the workers already fill every core
 os.environ.setdefault("LOKY_MAX_CPU_COUNT", "1")  # so a run has one, unless it gives --jobs
+gc.set_threshold(100_000)  # as the commands do, since frequent collection is slow after big imports
 
 
 @pytest.fixture(autouse=True)
