@@ -124,6 +124,7 @@ def assert_links_show_their_content(page, result, links):
 
 
 @pytest.mark.usefixtures("blank_figures")
+@pytest.mark.slow
 def test_ui_opens_the_first_link_and_each_shows_its_content(home, page, tmp_path, monkeypatch):
     result, port = answer(*HUNDRED_TRIALS, "--home", home), free_port()
     moved = home.rename(tmp_path / "moved home")
