@@ -41,7 +41,7 @@ STUDY = Study(
     "backfill",
     "Backfill strength",
     LAYOUT,
-    10,  # The number of folds.
+    10,  # cross-validation folds
     _field,
     _simulate,
     COMMANDS,

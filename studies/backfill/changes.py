@@ -18,25 +18,40 @@ from wrf.typing import Bools, Floats, Ints
 
 _LASTING = "lasting"
 """The decision that the batches before a change no longer show the plant's level."""
-_FEWEST_BATCHES_OF_A_LOG, _FEWEST_DAYS_OF_A_LOG = 12, 40
-_ONE_AGE = 1.15
+_FEWEST_BATCHES_OF_A_LOG = 12
+"""Fewer batches cannot show a drift."""
+_FEWEST_DAYS_OF_A_LOG = 40
+"""Batches cast on this many different days are a plant's log, even if their recipes all differ."""
+_MAX_MEAN_AGES_IF_SINGLE = 1.15
 """Groups with no more ages than this, on average, hold a single age each."""
 _FEWEST_BATCHES_OF_A_RECIPE = 8
+"""A recipe counts as in regular use if it has this many batches."""
 _CLEAR_T = 4.0
 """The t statistic that makes a step clear. It is high because the largest of many is tested."""
-_LEAST_CHANGE, _LEAST_RISE_OF_GAIN = np.log(1.08), 1.2
-_FEWEST_BEFORE, _FEWEST_SINCE = 8, 2
+_LEAST_CHANGE = np.log(1.08)
+"""A step in log strength must be at least this large to be a change."""
+_LEAST_RISE_OF_GAIN = 1.2
+"""A rise in the gain with age is ignored if it is by less than this ratio."""
+_FEWEST_BEFORE = 8
+"""A step needs at least this many batches before it."""
+_FEWEST_SINCE = 2
+"""A step needs at least this many batches after it."""
 _SPIKE_SDS = 4.0
+"""A batch this many standard deviations from the median of it and its neighbours is a spike."""
 
 
 @dataclass(frozen=True)
 class Change:
+    """A step in a plant's strength, or in its gain with age."""
+
     before: int
+    """The number of batches from the previous change to this one."""
     since: int
-    """The number of batches from the previous change to this one, and from this one to the end."""
+    """The number of batches from this change to the end of the log."""
     ratio: float
-    """The strength after the change over that before, for the same recipe and age."""
+    """The strength after the change divided by the strength before, for the same recipe and age."""
     line: int
+    """The first changed batch's line in the sheet."""
     day: float
     """The first changed batch's day of casting, counted from 1 January 1970, or NaN."""
     previous: Self | None = None
@@ -58,8 +73,8 @@ def by_batch(records: Records) -> Records:
     )
     # If the dates separate a mix's ages from each other, they are the dates of its tests.
     if (
-        stages_per_group(batches, ages) > _ONE_AGE
-        or stages_per_group(records.groups, ages) <= _ONE_AGE
+        stages_per_group(batches, ages) > _MAX_MEAN_AGES_IF_SINGLE
+        or stages_per_group(records.groups, ages) <= _MAX_MEAN_AGES_IF_SINGLE
     ):
         records = replace(records, groups=batches)
     return records.take(np.lexsort([records.order, records.times]))
@@ -70,14 +85,14 @@ def is_log(records: Records, binder: Binder | None) -> bool:
 
     A laboratory lists its mixes by recipe, so a drift along their order would only mimic the law.
     """
-    firsts = np.unique(records.groups, return_index=True)[1]
-    if len(firsts) < _FEWEST_BATCHES_OF_A_LOG:
+    first_rows = np.unique(records.groups, return_index=True)[1]
+    if len(first_rows) < _FEWEST_BATCHES_OF_A_LOG:
         return False
-    days = records.days[firsts]
+    days = records.days[first_rows]
     if len(np.unique(days[np.isfinite(days)])) >= _FEWEST_DAYS_OF_A_LOG:
         return True
-    recipes = number_recipes(records.X.iloc[firsts], records.schema, binder)
-    return bool(2 * (recipes.max() + 1) <= len(firsts))
+    recipes = number_recipes(records.X.iloc[first_rows], records.schema, binder)
+    return bool(2 * (recipes.max() + 1) <= len(first_rows))
 
 
 def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> int:
@@ -90,9 +105,11 @@ def since_new_recipes(records: Records, times: Ints, binder: Binder | None) -> i
         recipes.max() + 1
     ):
         return 0
-    spells = pd.Series(times).groupby(recipes).agg(["min", "max", "nunique"]).sort_values("min")
-    spells = spells[spells["nunique"] >= _FEWEST_BATCHES_OF_A_RECIPE]
-    starts = spells["min"][spells["min"] > spells["max"].cummax().shift()]
+    periods_of_use = (
+        pd.Series(times).groupby(recipes).agg(["min", "max", "nunique"]).sort_values("min")
+    )
+    periods_of_use = periods_of_use[periods_of_use["nunique"] >= _FEWEST_BATCHES_OF_A_RECIPE]
+    starts = periods_of_use["min"][periods_of_use["min"] > periods_of_use["max"].cummax().shift()]
     return int(times[-1] + 1 - starts.max()) if len(starts) else 0
 
 
@@ -104,11 +121,11 @@ def declared_changes(records: Records, times: Ints) -> tuple[list[int], list[Fin
             continue
         try:
             day = (date.fromisoformat(decision.subject.strip()) - date(1970, 1, 1)).days
-            is_since, is_placed = records.days >= day, records.timing == "dates"
+            is_since, can_be_located = records.days >= day, records.timing == "dates"
         except ValueError:
             is_since = pd.Series(records.group_names).map(folded) == folded(decision.subject)
-            is_placed = records.timing in ("dates", "numbers") and bool(is_since.any())
-        if not is_placed:
+            can_be_located = records.timing in ("dates", "numbers") and bool(is_since.any())
+        if not can_be_located:
             text = (
                 f"The lasting change at '{decision.subject}' is not used. Give it as a date, such "
                 "as 2026-04-01, or a batch's name, and give the sheet its dates of casting."
@@ -122,18 +139,19 @@ def declared_changes(records: Records, times: Ints) -> tuple[list[int], list[Fin
 def detect_changes(
     residuals: Floats, is_early: Bools, times: Ints, records: Records
 ) -> tuple[Change | None, Change | None]:
-    """The latest change of strength, and that of the gain from early results to later ones.
+    """The latest change of strength, and the latest change of the gain from early results to later.
 
-    The records are in order of their `times`, and `residuals` is the weakness that the law leaves.
+    The records are in order of their `times`, which number the batches. `residuals` are from the
+    law, in weakness: the negative of the log of strength.
     """
 
-    def batch_means(values: Floats, chosen: Bools) -> pd.Series:
-        return pd.Series(values[chosen]).groupby(times[chosen]).mean()
+    def batch_means(values: Floats, mask: Bools) -> pd.Series:
+        return pd.Series(values[mask]).groupby(times[mask]).mean()
 
-    measured = records.censoring == 0
-    early = batch_means(residuals, measured & is_early)
-    lost = batch_means(residuals, measured & ~is_early) - early
-    gain = _latest_change(lost.dropna(), times, records)
+    is_uncensored = records.censoring == 0
+    early_means = batch_means(residuals, is_uncensored & is_early)
+    late_minus_early = batch_means(residuals, is_uncensored & ~is_early) - early_means
+    gain = _latest_change(late_minus_early.dropna(), times, records)
     if gain and all(1 < each.ratio < _LEAST_RISE_OF_GAIN for each in gain.history):
         gain = None
     # After a change of gain, an early result is judged by what it now promises for later ages.
@@ -143,12 +161,12 @@ def detect_changes(
 
 
 def change_findings(change: Change | None, gain: Change | None) -> list[Finding]:
-    """A caution on each. That on a rise in strength offers to declare the rise lasting."""
+    """A finding on each change. For a rise in strength, it offers to declare the rise lasting."""
     findings = [_strength_finding(change)] if change else []
     if gain:
-        moved, size, when = _in_words(gain)
+        direction, size, when = _direction_size_and_date(gain)
         text = (
-            f"The gain with age has {moved}: from about {when}, later results are {size} "
+            f"The gain with age has {direction}: from about {when}, later results are {size} "
             f"{'higher' if gain.ratio > 1 else 'lower'} than the early ones used to promise. "
             "Answers take the weaker of the old gain and the new."
         )
@@ -157,13 +175,13 @@ def change_findings(change: Change | None, gain: Change | None) -> list[Finding]
 
 
 def _strength_finding(change: Change) -> Finding:
-    moved, size, when = _in_words(change)
+    direction, size, when = _direction_size_and_date(change)
     text = (
-        f"Strength has {moved}: from about {when}, the last {change.since:,} batches are {size} "
-        f"{'stronger' if change.ratio > 1 else 'weaker'} than the {change.before:,} before."
+        f"Strength has {direction}: from about {when}, the last {change.since:,} batches are "
+        f"{size} {'stronger' if change.ratio > 1 else 'weaker'} than the {change.before:,} before."
     )
-    for moved, size, when in map(_in_words, change.history[-3:-1]):
-        text += f" It had {moved} by {size} from about {when}."
+    for direction, size, when in map(_direction_size_and_date, change.history[-3:-1]):
+        text += f" It had {direction} by {size} from about {when}."
     if change.ratio < 1:
         text += (
             " Answers allow for the fall. Look for a change in the binder, the tailings or the "
@@ -181,8 +199,8 @@ def _strength_finding(change: Change) -> Finding:
     return caution(text)
 
 
-def _in_words(change: Change) -> tuple[str, str, str]:
-    """Which way the change went, how far, and when."""
+def _direction_size_and_date(change: Change) -> tuple[str, str, str]:
+    """The change in words, such as `risen`, `12%` and `2026-04-01 (line 80)`."""
     when = f"line {change.line}"
     if not np.isnan(change.day):
         when = f"{np.datetime64(int(change.day), 'D')} ({when})"
@@ -190,7 +208,7 @@ def _in_words(change: Change) -> tuple[str, str, str]:
 
 
 def _latest_change(weakness: pd.Series, times: Ints, records: Records) -> Change | None:
-    """`weakness` has a value for each batch, and the batches' times as its index."""
+    """`weakness` has each batch's negative log strength, indexed by the batch's number in time."""
     values, change, start = weakness.to_numpy(), None, int(times[0])
     edges = _segment_edges(values)
     for begin, split, end in zip(edges, edges[1:], edges[2:], strict=False):

@@ -56,7 +56,10 @@ PASSES, FAILS, EARLY, UNDECIDED, NO_RESULT = "passes", "fails", "early", "undeci
 COMPLIES = "complies"
 
 _GRACE_DAYS = 2
+"""A test may be this many days off its due date, as over a weekend."""
 _POSITION = "position in the checked file"
+"""The key in `Records.beside` of each row's index in the checked log. NaN for earlier records."""
+# What the user may decide about a result that is far too strong.
 _MISTYPED, _RIGHT = "mistyped", "right"
 _TOO_STRONG = Ambiguity(
     "rows", "strength far above its mix's", (_MISTYPED, _RIGHT), (_MISTYPED, _RIGHT)
@@ -90,7 +93,8 @@ class Checked(HasFindings):
     source
         The file's name.
     gaps
-        A sentence on each open point that no row of `results` shows.
+        A sentence on each open point (a question that the user must settle) that is not tied to
+        a row of `results`. Any such point makes the check undecided.
     changes
         A sentence on any clear change of strength over time.
     findings
@@ -160,12 +164,21 @@ class Checked(HasFindings):
         ]
         if self.own_requirements:
             required.append(f"their batch's own {quoted(self.own_requirements)}")
-        failed, judged = len(self.failures), self.results["status"].isin([PASSES, FAILS]).sum()
-        counts = f"Results under {', or under '.join(required)}: {failed:,} of {judged:,}."
+        failed_count, judged_count = (
+            len(self.failures),
+            self.results["status"].isin([PASSES, FAILS]).sum(),
+        )
+        counts = (
+            f"Results under {', or under '.join(required)}: {failed_count:,} of {judged_count:,}."
+        )
         sentences = [self._headline(), counts]
         if len(self.pending):
-            waiting, risky = (each["line"].nunique() for each in (self.pending, self.at_risk))
-            sentences.append(f"Batches with only early results: {waiting:,}. At risk: {risky:,}.")
+            pending_count, at_risk_count = (
+                each["line"].nunique() for each in (self.pending, self.at_risk)
+            )
+            sentences.append(
+                f"Batches with only early results: {pending_count:,}. At risk: {at_risk_count:,}."
+            )
         if len(self.overdue):
             sentences.append(f"Results that are overdue: {len(self.overdue):,}.")
         return [*sentences, f"Unusual results: {len(self.unusual):,}.", *self.changes]
@@ -192,74 +205,93 @@ def check_results(
     records: Records,
     provenance: Provenance,
     specimens: Specimens,
-    asked: Sequence[tuple[float | None, float | None]],
+    asked_requirements: Sequence[tuple[float | None, float | None]],
     confidence: float,
 ) -> Checked:
-    """`asked` holds each strength with its age, in the records' units."""
+    """`asked_requirements` holds each strength with its age, in the records' units."""
     planned, schema, decisions = specimens.planned, records.schema, provenance.decisions
     table, dates = planned.sheet.table, planned.sheet.dates
     if specimens.column is None:
         text = (
             f"{table.name} has no results to check. Put them in a column named '{schema.target}'."
         )
-        ways = [each.with_ways for each in at_level(specimens.findings, "open")]
-        raise InputError("\n\n".join([text, *ways]))
-    on_file = [*specimens.findings, *map(detail, check_one_age(table, schema))]
+        open_point_texts = [each.with_ways for each in at_level(specimens.findings, "open")]
+        raise InputError("\n\n".join([text, *open_point_texts]))
+    file_findings = [*specimens.findings, *map(detail, check_one_age(table, schema))]
     log = _Log(specimens, model.recipes)
-    requirements = LogRequirements(specimens, schema, log.batches, log.ages, asked, decisions)
-    on_file += requirements.findings
+    requirements = LogRequirements(
+        specimens, schema, log.batches, log.ages, asked_requirements, decisions
+    )
+    file_findings += requirements.findings
 
     fit = _refit(model.model.base, records, log)
-    scores = _scores(fit, len(log.rows))
+    scores = _outlier_scores(fit, len(log.rows))
     # A row whose recipe cannot be read is compared with the strongest result on record.
-    too_strong = scores.pop("too_strong").to_numpy() | (
-        ~log.usable & (log.strengths > records.y.max())
+    is_too_strong = scores.pop("too_strong").to_numpy() | (
+        ~log.is_usable & (log.strengths > records.y.max())
     )
     meanings = np.array(_TOO_STRONG.meanings_for(decisions, log.names), dtype=object)
-    rejected, on_strong = too_strong & (meanings != _RIGHT), []
-    if len(lines := log.lines[unsettled := too_strong & pd.isna(meanings)]):
+    is_rejected, too_strong_findings = is_too_strong & (meanings != _RIGHT), []
+    if len(lines := log.lines[is_unsettled := is_too_strong & pd.isna(meanings)]):
         text = f"The result on {name_lines(lines)} is far stronger than its mix gives."
-        on_strong.append(
-            _TOO_STRONG.ask(f"{text} It may be mistyped.", lines, log.names[unsettled])
+        too_strong_findings.append(
+            _TOO_STRONG.ask(f"{text} It may be mistyped.", lines, log.names[is_unsettled])
         )
 
-    points, faults = at_level(on_file, "open"), pd.Series("", log.stated.index, dtype=object)
-    questioned = [line for each in points for line in each.lines]
-    faults[log.lines.isin(questioned)] = "an open point names it"
-    faults[rejected] = "it is far stronger than its mix gives"
+    open_points, faults = (
+        at_level(file_findings, "open"),
+        pd.Series("", log.stated.index, dtype=object),
+    )
+    questioned_lines = [line for each in open_points for line in each.lines]
+    faults[log.lines.isin(questioned_lines)] = "an open point names it"
+    faults[is_rejected] = "it is far stronger than its mix gives"
     faults[log.lines.isin(table.broken)] = "its cells do not match the columns"
-    verdicts, unmet = _judge(log, requirements.table, faults)
-    late = _overdue(log, unmet, verdicts["required"].notna().to_numpy())
+    verdicts, undecided_requirements = _judge(log, requirements.table, faults)
+    late_results = _overdue(log, undecided_requirements, verdicts["required"].notna().to_numpy())
 
-    named = pd.DataFrame(
+    row_labels = pd.DataFrame(
         {"line": log.lines, "batch": log.stated[NAME], "date": _dates(log.stated[DAY])}
     )
-    results = named.assign(
+    results = row_labels.assign(
         days=log.in_days(log.ages),
         strength=log.strengths,
         written=log.stated[WRITTEN],
         side=log.stated[CENSORING],
     ).join([verdicts, scores])
-    unjudged = named.iloc[unmet["row"]].reset_index(drop=True)
-    unjudged = unjudged.assign(days=log.in_days(unmet["age"]), required=unmet["strength"])
-    overdue = named.iloc[late["row"]].reset_index(drop=True)
-    overdue = overdue.assign(days=log.in_days(late["age"]), due=_dates(late["due"]))
-    forecasts = _forecasts(fit, log, log.usable & ~rejected, unmet, confidence)
+    unjudged = row_labels.iloc[undecided_requirements["row"]].reset_index(drop=True)
+    unjudged = unjudged.assign(
+        days=log.in_days(undecided_requirements["age"]), required=undecided_requirements["strength"]
+    )
+    overdue = row_labels.iloc[late_results["row"]].reset_index(drop=True)
+    overdue = overdue.assign(days=log.in_days(late_results["age"]), due=_dates(late_results["due"]))
+    forecasts = _forecasts(
+        fit, log, log.is_usable & ~is_rejected, undecided_requirements, confidence
+    )
     pending = unjudged.join(forecasts, how="inner").reset_index(drop=True)
 
-    findings = [*provenance.findings, *on_file, *on_strong]
+    findings = [*provenance.findings, *file_findings, *too_strong_findings]
     for row, why in planned.problems.items():
         findings.append(detail(f"Line {planned.lines[row]}: {why}.", [planned.lines[row]]))
-    if dates and not log.is_surely_dated and (len(unmet) or log.is_blank.any()):
+    if dates and not log.is_surely_dated and (len(undecided_requirements) or log.is_blank.any()):
         findings.append(dates.ask_order(table))  # What is overdue depends on the order of dates.
-    if len(unlike := pending["line"][pending["outside"]]):
-        text = f"The batch on {name_lines(unlike)} is unlike any tested at the required age."
-        findings.append(caution(f"{text} Its bound promises nothing.", unlike))
+    if len(untested_lines := pending["line"][pending["outside"]]):
+        text = (
+            f"The batch on {name_lines(untested_lines)} is unlike any tested at the required age."
+        )
+        findings.append(caution(f"{text} Its bound promises nothing.", untested_lines))
     # An open point that names no rows of the log, as one on the records does, may bear on any row.
-    gaps = [each for each in points if not each.lines or not np.isin(each.lines, log.lines).all()]
-    gaps += [each for each in at_level(findings, "open") if each not in on_file + on_strong]
-    only = only_age(schema)
-    question = [(s, only if age is None else age * log.days_per_unit) for s, age in asked]
+    general_open_points = [
+        each for each in open_points if not each.lines or not np.isin(each.lines, log.lines).all()
+    ]
+    general_open_points += [
+        each
+        for each in at_level(findings, "open")
+        if each not in file_findings + too_strong_findings
+    ]
+    only_days = only_age(schema)
+    question = [
+        (s, only_days if age is None else age * log.days_per_unit) for s, age in asked_requirements
+    ]
     return Checked(
         results,
         unjudged,
@@ -269,7 +301,7 @@ def check_results(
         confidence,
         requirements.columns,
         table.name,
-        texts(gaps),
+        texts(general_open_points),
         texts(change_findings(fit.model.change, fit.model.change_of_gain)),
         findings,
         schema,
@@ -289,7 +321,7 @@ class _Log:
         self.names = np.array(planned.sheet.names_of(range(len(stated))), dtype=object)
         self.ages = self.rows[age].to_numpy(dtype=float) if age else np.zeros(len(stated))
         self.days_per_unit = in_days(np.ones(1), recipes.schema).item() if age else 1.0
-        self.usable = np.isfinite(self.strengths) & ~self.rows.index.isin(list(planned.problems))
+        self.is_usable = np.isfinite(self.strengths) & ~self.rows.index.isin(list(planned.problems))
         self.is_blank = (stated[RESULT].isna() & (censoring == 0)).to_numpy()
         # False if the day and the month of its dates could be exchanged.
         self.is_surely_dated = planned.sheet.dates is None or planned.sheet.dates.other_days is None
@@ -309,61 +341,77 @@ def _dates(days: pd.Series) -> pd.Series:
     return pd.to_datetime(days, unit="D", errors="coerce").dt.strftime("%Y-%m-%d")
 
 
-def _refit(base: FittedBaseline | None, records: Records, log: _Log) -> Fit:
+def _refit(baseline: FittedBaseline | None, records: Records, log: _Log) -> Fit:
+    """The strength model, fitted to the records and the log's usable rows in order of time."""
     records = replace(records, beside=records.beside | {_POSITION: np.full(len(records), np.nan)})
-    if not len(usable := np.flatnonzero(log.usable)):
-        return fit_strength_model(records, base)
-    X, stated = log.rows.iloc[usable].reset_index(drop=True), log.stated.iloc[usable]
-    new = Records(
+    if not len(usable_rows := np.flatnonzero(log.is_usable)):
+        return fit_strength_model(records, baseline)
+    X, stated = log.rows.iloc[usable_rows].reset_index(drop=True), log.stated.iloc[usable_rows]
+    log_records = Records(
         records.schema,
         X,
-        log.strengths[usable],
-        log.batches[usable] + records.groups.max() + 1,
+        log.strengths[usable_rows],
+        log.batches[usable_rows] + records.groups.max() + 1,
         stated[LINE].to_numpy(),
-        usable,
+        usable_rows,
         records.source,
         censoring=stated[CENSORING].to_numpy(dtype=int),
         days=stated[DAY].to_numpy(dtype=float),
-        group_names=log.names[usable],
-        beside={_POSITION: usable.astype(float)},
+        group_names=log.names[usable_rows],
+        beside={_POSITION: usable_rows.astype(float)},
     )
-    if base:
-        # The base was trained on the rows on record, so those keep their held-out predictions.
-        ours, theirs = (pd.util.hash_pandas_object(each, index=False) for each in (records.X, X))
-        known = pd.Series(records.beside[BASELINE_PREDICTIONS]).groupby(ours.to_numpy()).mean()
-        repeated = known.reindex(theirs).to_numpy()
-        new.beside[BASELINE_PREDICTIONS] = np.where(np.isnan(repeated), base.strengths(X), repeated)
-    history = merge_in_time(records, new, _identity)
-    if history.timing == "none" and np.isfinite(new.days).all():
+    if baseline:
+        # The baseline was trained on the records, so rows that repeat them keep their out-of-group
+        # predictions.
+        record_hashes, log_hashes = (
+            pd.util.hash_pandas_object(each, index=False) for each in (records.X, X)
+        )
+        prediction_by_hash = (
+            pd.Series(records.beside[BASELINE_PREDICTIONS]).groupby(record_hashes.to_numpy()).mean()
+        )
+        known_predictions = prediction_by_hash.reindex(log_hashes).to_numpy()
+        log_records.beside[BASELINE_PREDICTIONS] = np.where(
+            np.isnan(known_predictions), baseline.strengths(X), known_predictions
+        )
+    history = merge_in_time(records, log_records, _duplicate_key)
+    if history.timing == "none" and np.isfinite(log_records.days).all():
         history = replace(history, timing="dates")  # A dated log follows a laboratory's mixes.
-    return fit_strength_model(history, base)
+    return fit_strength_model(history, baseline)
 
 
-def _identity(records: Records) -> pd.DataFrame:
-    """What makes a row a repeat. Results agree by chance, so without dates a whole batch must."""
+def _duplicate_key(records: Records) -> pd.DataFrame:
+    """The columns in which a log's row must equal a record to be a duplicate of it.
+
+    Single results can agree by chance, so without dates the sum of the batch must agree too.
+    """
     batch = pd.Series(records.y).groupby(records.groups).transform("sum")
     return records.X.assign(**{RESULT: records.y, NAME: batch.where(np.isnan(records.days), 0)})
 
 
-def _scores(fit: Fit, count: int) -> pd.DataFrame:
+def _outlier_scores(fit: Fit, count: int) -> pd.DataFrame:
     """For each of the log's rows: its `deviations`, and whether it is `too_strong` or `unusual`."""
-    positions, ago = fit.records.beside[_POSITION], fit.records.times.max() - fit.records.times
-    too_strong, level, strongest = np.zeros(len(positions), dtype=bool), 1.0, 1.0
+    positions, batches_ago = (
+        fit.records.beside[_POSITION],
+        fit.records.times.max() - fit.records.times,
+    )
+    too_strong, strength_level, highest_level = np.zeros(len(positions), dtype=bool), 1.0, 1.0
     for change in fit.model.change.history if fit.model.change else []:
-        level *= change.ratio
-        too_strong[ago < change.since] = is_sudden = level > policy.SUDDEN_RISE * strongest
-        strongest = strongest if is_sudden else max(strongest, level)
+        strength_level *= change.ratio
+        too_strong[batches_ago < change.since] = is_sudden = (
+            strength_level > policy.SUDDEN_RISE * highest_level
+        )
+        highest_level = highest_level if is_sudden else max(highest_level, strength_level)
     too_strong |= fit.deviations > policy.IMPLAUSIBLE_SDS
     too_strong[fit.too_strong] = True
     unusual = too_strong | (np.abs(fit.deviations) > UNUSUAL)
     unusual[fit.too_weak] = True
     columns = {"deviations": fit.deviations, "too_strong": too_strong, "unusual": unusual}
-    found = (
+    scores = (
         pd.DataFrame(columns, positions)[np.isfinite(positions)]
         .rename(index=int)
         .reindex(range(count))
     )
-    return found.assign(**{name: found[name].eq(True) for name in ("too_strong", "unusual")})
+    return scores.assign(**{name: scores[name].eq(True) for name in ("too_strong", "unusual")})
 
 
 def _judge(
@@ -371,17 +419,21 @@ def _judge(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Each row's `required`, `status` and `why`; and the requirements that no result has decided.
 
-    `faults` says for each row why it cannot be taken as written, or is an empty string.
+    `requirements` is `LogRequirements.table`: `strength` is surely required, and `most` is the
+    highest that may be. `faults` says for each row why it cannot be taken as written, or is an
+    empty string.
     """
     rows = pd.DataFrame({"batch": log.batches, "tested": log.ages}).rename_axis("row")
     pairs = rows.reset_index().merge(requirements, on="batch")
-    binding = pairs[pairs["tested"] >= pairs["age"] * (1 - ON_TIME)].groupby("row")
-    required, most = (binding[name].max().reindex(rows.index) for name in ("strength", "most"))
-    highest = pairs.groupby("row")["strength"].max().reindex(rows.index)
+    due_requirements = pairs[pairs["tested"] >= pairs["age"] * (1 - ON_TIME)].groupby("row")
+    required, highest_possible = (
+        due_requirements[name].max().reindex(rows.index) for name in ("strength", "most")
+    )
+    highest_at_any_age = pairs.groupby("row")["strength"].max().reindex(rows.index)
 
     results, censoring = log.stated[RESULT].to_numpy(dtype=float), log.stated[CENSORING].to_numpy()
     is_due, is_early = required.notna().to_numpy(), required.isna() & np.isfinite(log.ages)
-    reaches = (results >= most) & (censoring >= 0)
+    reaches = (results >= highest_possible) & (censoring >= 0)
     fails = is_due & falls_short(log.stated, required.to_numpy())
     is_curing = log.is_surely_dated & (log.stated[DAY] <= log.today) & (log.test_days > log.today)
     is_missing = log.is_blank & ~(is_early | is_curing)
@@ -392,7 +444,7 @@ def _judge(
         (log.is_blank, ""),
         (np.isnan(log.ages), "its age is unknown"),
         (is_due & _lacks_specimens(log), "another specimen of this age has no result"),
-        (is_early & (results < highest) & _has_odd_age(log), "its age is unusual"),
+        (is_early & (results < highest_at_any_age) & _has_odd_age(log), "its age is unusual"),
         (is_due & ~reaches & (censoring != 0), "it is only a bound"),
         (is_due & ~reaches, "its requirement is missing, or cannot be read"),
     ]
@@ -407,62 +459,84 @@ def _judge(
 
 
 def _undecided_requirements(pairs: pd.DataFrame) -> pd.DataFrame:
-    """Each with its batch's first `row`. `pairs` joins each result to its batch's requirements."""
+    """The requirements that no result passes or fails, each with its batch's first `row`.
+
+    `pairs` has a row for each result and each requirement of the result's batch.
+    """
     lateness = (pairs["tested"] / pairs["age"].where(pairs["age"] > 0)).fillna(1)
-    shown = policy.shown_at_required_age(pairs["result"], lateness)
-    passes = pairs["status"].isin([PASSES, EARLY]) & (shown >= pairs["most"])
+    strength_when_due = policy.shown_at_required_age(pairs["result"], lateness)
+    passes = pairs["status"].isin([PASSES, EARLY]) & (strength_when_due >= pairs["most"])
     fails = (pairs["status"] == FAILS) & (lateness >= 1 - ON_TIME)
-    found = (
+    requirements = (
         pairs.assign(decided=passes | fails | (pairs["most"] == 0))
         .groupby(["batch", "age", "strength"], as_index=False)
         .agg(row=("row", "min"), decided=("decided", "any"))
     )
-    return found[~found.pop("decided")].sort_values("row", kind="stable", ignore_index=True)
+    return requirements[~requirements.pop("decided")].sort_values(
+        "row", kind="stable", ignore_index=True
+    )
 
 
 def _lacks_specimens(log: _Log) -> Bools:
     """In a sheet with a column for each specimen: the rows of lines that have fewer than usual."""
     counts = pd.DataFrame({"line": log.lines, "age": log.ages})[~log.is_blank].value_counts()
-    lacking = counts[counts < counts.groupby("age").transform("median")]
-    return pd.MultiIndex.from_arrays([log.lines, log.ages]).isin(lacking.index)
+    short_counts = counts[counts < counts.groupby("age").transform("median")]
+    return pd.MultiIndex.from_arrays([log.lines, log.ages]).isin(short_counts.index)
 
 
 def _has_odd_age(log: _Log) -> Bools:
     """The rows at whose age no other batch was tested, so that a date or age may be mistyped."""
-    batches = pd.Series(log.batches).groupby(log.ages).nunique()
-    usual = np.union1d(log.recipes.results["age"], batches.index[batches > 1])
+    batches_per_age = pd.Series(log.batches).groupby(log.ages).nunique()
+    usual_ages = np.union1d(log.recipes.results["age"], batches_per_age.index[batches_per_age > 1])
     distinct, positions = np.unique(log.ages, return_inverse=True)
-    slack = np.maximum(ON_TIME * usual, _GRACE_DAYS / log.days_per_unit)
-    return ~(np.abs(distinct[:, None] - usual) <= slack).any(axis=1)[positions]
+    tolerance = np.maximum(ON_TIME * usual_ages, _GRACE_DAYS / log.days_per_unit)
+    return ~(np.abs(distinct[:, None] - usual_ages) <= tolerance).any(axis=1)[positions]
 
 
-def _overdue(log: _Log, unmet: pd.DataFrame, is_due: Bools) -> pd.DataFrame:
+def _overdue(log: _Log, undecided: pd.DataFrame, is_due: Bools) -> pd.DataFrame:
     """The `row`, `age` and `due` day of each result that is empty or has no row, and is late."""
-    empty = np.flatnonzero(log.is_blank & (is_due | np.isin(log.batches, unmet["batch"])))
-    latest = pd.Series(log.ages).groupby(log.batches).max()
-    rowless = unmet[latest[unmet["batch"]].to_numpy() < unmet["age"] * (1 - ON_TIME)]
-    rows = np.append(empty, rowless["row"]).astype(int)
-    ages = np.append(log.ages[empty], rowless["age"])
+    empty_rows = np.flatnonzero(log.is_blank & (is_due | np.isin(log.batches, undecided["batch"])))
+    oldest_ages = pd.Series(log.ages).groupby(log.batches).max()
+    without_row = undecided[
+        oldest_ages[undecided["batch"]].to_numpy() < undecided["age"] * (1 - ON_TIME)
+    ]
+    rows = np.append(empty_rows, without_row["row"]).astype(int)
+    ages = np.append(log.ages[empty_rows], without_row["age"])
     due = log.stated[DAY].to_numpy()[rows] + ages * log.days_per_unit
-    found = pd.DataFrame({"row": rows, "age": ages, "due": due})
-    return found[due + _GRACE_DAYS < log.last_day].sort_values("row", ignore_index=True)
+    awaited = pd.DataFrame({"row": rows, "age": ages, "due": due})
+    return awaited[due + _GRACE_DAYS < log.last_day].sort_values("row", ignore_index=True)
 
 
 def _forecasts(
-    fit: Fit, log: _Log, trusted: Bools, unmet: pd.DataFrame, confidence: float
+    fit: Fit, log: _Log, is_trusted: Bools, undecided: pd.DataFrame, confidence: float
 ) -> pd.DataFrame:
-    """For each undecided requirement whose batch has earlier results, the forecast from those."""
+    """For each undecided requirement whose batch has earlier results, a forecast from the
+    results."""
     domain = Domain.fit(fit.records.X, fit.records.groups)
     model = CautiousModel(fit.model, Recipes.of(fit.programme, fit.binder), domain)
-    rows, column, parts = log.rows.join(log.stated[STATED]), fit.programme.age, []
-    for _, alike in unmet.groupby(["age", "strength"]):
-        age, required = alike["age"].iloc[0], alike["strength"].iloc[0]
-        known = np.flatnonzero(trusted & (log.ages < age) & np.isin(log.batches, alike["batch"]))
-        alike = alike[alike["batch"].isin(log.batches[known])]
-        if column and len(alike) and required:
-            firsts = pd.Series(known).groupby(log.batches[known]).first()[alike["batch"]]
-            empty = rows.iloc[firsts].assign(**{RESULT: np.nan, CENSORING: 0, column: age})
-            answer = predict_rows(model, pd.concat([empty, rows.iloc[known]]), confidence, required)
-            parts.append(answer.table[_FORECAST].iloc[: len(alike)].set_axis(alike.index))
+    rows, age_column, parts = log.rows.join(log.stated[STATED]), fit.programme.age, []
+    for _, same_requirement in undecided.groupby(["age", "strength"]):
+        age, required = same_requirement["age"].iloc[0], same_requirement["strength"].iloc[0]
+        early_rows = np.flatnonzero(
+            is_trusted & (log.ages < age) & np.isin(log.batches, same_requirement["batch"])
+        )
+        same_requirement = same_requirement[same_requirement["batch"].isin(log.batches[early_rows])]
+        if age_column and len(same_requirement) and required:
+            first_rows = (
+                pd.Series(early_rows)
+                .groupby(log.batches[early_rows])
+                .first()[same_requirement["batch"]]
+            )
+            rows_to_predict = rows.iloc[first_rows].assign(
+                **{RESULT: np.nan, CENSORING: 0, age_column: age}
+            )
+            answer = predict_rows(
+                model, pd.concat([rows_to_predict, rows.iloc[early_rows]]), confidence, required
+            )
+            parts.append(
+                answer.table[_FORECAST]
+                .iloc[: len(same_requirement)]
+                .set_axis(same_requirement.index)
+            )
     table = pd.concat(parts).sort_index() if parts else pd.DataFrame(columns=_FORECAST)
     return table.astype(dict.fromkeys(_FORECAST, float) | {"outside": bool})

@@ -32,12 +32,12 @@ if TYPE_CHECKING:
     from studies.backfill.predictor import BackfillPredictor
 
 
-_A_FILE = click.Path(dir_okay=False, path_type=Path)
-_PAGES = (".html", ".htm")
-_NEED_A_MODEL = ("confidence", "safety_factor", "costs")
+_FILE_PATH = click.Path(dir_okay=False, path_type=Path)
+_HTML_SUFFIXES = (".html", ".htm")
+_OPTIONS_NEEDING_A_MODEL = ("confidence", "safety_factor", "costs")
 
 
-def _prices(
+def _parse_prices(
     context: click.Context, option: click.Parameter, given: tuple[str, ...]
 ) -> float | dict[str, float] | None:
     if len(given) == 1 and "=" not in given[0]:
@@ -67,13 +67,13 @@ _cost_option = click.option(
     "costs",
     multiple=True,
     metavar="[TYPE=]PRICE",
-    callback=_prices,
+    callback=_parse_prices,
     help="The price of a tonne of binder, or of each type or part. Puts the cheapest mix first.",
 )
 
 
 _stopes_options = with_options(
-    click.option("--stopes", type=_A_FILE, help="A list of stopes, in place of --strength."),
+    click.option("--stopes", type=_FILE_PATH, help="A list of stopes, in place of --strength."),
     click.option("--sheet", metavar="NAME", help="The sheet of its workbook."),
     click.option("--specific-gravity", type=float, help="Of the solids, for a stope's volume."),
 )
@@ -88,56 +88,58 @@ _stopes_options = with_options(
 @_pumping_options
 @_cost_option
 @chart_option
-@click.option("--output", type=_A_FILE, help="With --stopes: write the schedule here, as CSV.")
+@click.option("--output", type=_FILE_PATH, help="With --stopes: write the schedule here, as CSV.")
 @json_option
 @with_finished_study
 def mix(
-    picked: PickedStudy, chart: Path | None, output: Path | None, as_json: bool, **given: Any
+    picked: PickedStudy, chart: Path | None, output: Path | None, as_json: bool, **options: Any
 ) -> None:
     """The leanest mixes that are strong enough and will pump, or one for each stope."""
     from studies.backfill.present.tables import print_mixes
 
-    asked = _mix_arguments(picked, **given)
-    if "stopes" in asked:
+    arguments = _mix_arguments(picked, **options)
+    if "stopes" in arguments:
         if chart:
             raise InputError("--chart does not go with --stopes.")
-        _schedule(picked, asked, output, as_json)
+        _schedule(picked, arguments, output, as_json)
         return
     predictor: BackfillPredictor = picked.predictor
-    printer, schema, confidence = picked.printer, predictor.schema, asked["confidence"]
+    printer, schema, confidence = picked.printer, predictor.schema, arguments["confidence"]
     if output:
         raise InputError("--output needs --stopes. For one mix, use --json or the report command.")
     if chart and predictor.age is None:
         raise InputError("A chart of strength against age needs an age column in the records.")
-    found = predictor.mixes(asked.pop("strength", ()), **asked)
-    printer.add_findings(found.findings)
+    mixes = predictor.mixes(arguments.pop("strength", ()), **arguments)
+    printer.add_findings(mixes.findings)
     if chart:
         from studies.backfill.present.charts import strength_against_age
 
-        requirements = found.question.requirements
+        requirements = mixes.question.requirements
         figure = strength_against_age(
-            predictor.cautious_model, found.table, confidence, requirements
+            predictor.cautious_model, mixes.table, confidence, requirements
         )
         save_chart(figure, chart, printer.provenance)
-    print_mixes(printer, found, schema, confidence, as_json)
+    print_mixes(printer, mixes, schema, confidence, as_json)
 
 
 def _schedule(
-    picked: PickedStudy, asked: dict[str, Any], output: Path | None, as_json: bool
+    picked: PickedStudy, arguments: dict[str, Any], output: Path | None, as_json: bool
 ) -> None:
     from studies.backfill.present.tables import print_schedule, schedule_sheet
     from wrf.tables import write_csv
 
     if output:
-        check_table_output(output, picked.home, asked["stopes"])
-    found, schema = picked.predictor.schedule(**asked), picked.predictor.schema
-    picked.printer.add_findings(found.findings)
+        check_table_output(output, picked.home, arguments["stopes"])
+    schedule, schema = picked.predictor.schedule(**arguments), picked.predictor.schema
+    picked.printer.add_findings(schedule.findings)
     if output:
         based_on = " ".join(picked.printer.provenance.sentences)
-        sheet = schedule_sheet(found, schema).assign(based_on=based_on)
+        sheet = schedule_sheet(schedule, schema).assign(based_on=based_on)
         write_output(output, partial(write_csv, sheet))
         note(f"Schedule: {output}")
-    print_schedule(picked.printer, found, schema, asked["confidence"], asked.get("costs"), as_json)
+    print_schedule(
+        picked.printer, schedule, schema, arguments["confidence"], arguments.get("costs"), as_json
+    )
 
 
 @click.command()
@@ -160,10 +162,10 @@ def days(
     from studies.backfill.present.tables import print_days
 
     predictor: BackfillPredictor = picked.predictor
-    chosen = parse_settings(settings, predictor.schema, LAYOUT)
-    found = predictor.days(strength, chosen, confidence, safety_factor=safety_factor)
-    picked.printer.add_findings(found.findings)
-    print_days(picked.printer, found, predictor.schema, confidence, as_json)
+    fixed_inputs = parse_settings(settings, predictor.schema, LAYOUT)
+    curing = predictor.days(strength, fixed_inputs, confidence, safety_factor=safety_factor)
+    picked.printer.add_findings(curing.findings)
+    print_days(picked.printer, curing, predictor.schema, confidence, as_json)
 
 
 @click.command("next")
@@ -184,35 +186,37 @@ def days(
 @_cost_option
 @click.option(
     "--output",
-    type=_A_FILE,
+    type=_FILE_PATH,
     help="Write a sheet for the laboratory to fill in, as CSV.",
 )
 @json_option
 @home_option
 @study_option
 def next_mixes(
-    home: Path, name: str | None, output: Path | None, as_json: bool, **asked: Any
+    home: Path, name: str | None, output: Path | None, as_json: bool, **options: Any
 ) -> None:
     """The mixes whose tests should most lower the cost of the leanest assured one."""
     from studies.backfill.next.first import first_programme
     from studies.backfill.present.tables import print_proposal
     from wrf.tables import write_csv
 
-    place, printer = Home(home), None
+    home_folder, printer = Home(home), None
     if output:
-        check_table_output(output, place, place.folder)
-    if name is None and not _has_records(place):
-        found = first_programme(**{key: asked[key] for key in asked if key not in _NEED_A_MODEL})
+        check_table_output(output, home_folder, home_folder.folder)
+    if name is None and not _has_records(home_folder):
+        proposal = first_programme(
+            **{key: options[key] for key in options if key not in _OPTIONS_NEEDING_A_MODEL}
+        )
     else:
         picked = pick_study(home, name)
-        found, printer = picked.predictor.next_mixes(**asked), picked.printer
-        printer.add_findings(found.findings)
+        proposal, printer = picked.predictor.next_mixes(**options), picked.printer
+        printer.add_findings(proposal.findings)
     if output:
-        write_output(output, partial(write_csv, found.sheet))
+        write_output(output, partial(write_csv, proposal.sheet))
         note(f"Sheet: {output}")
-    print_proposal(printer, found, as_json)
+    print_proposal(printer, proposal, as_json)
     if printer is None:
-        print_findings(found.findings)
+        print_findings(proposal.findings)
 
 
 def _has_records(home: Home) -> bool:
@@ -221,13 +225,13 @@ def _has_records(home: Home) -> bool:
 
 
 @click.command()
-@click.option("--data", required=True, type=_A_FILE, help="The results, such as a plant's log.")
+@click.option("--data", required=True, type=_FILE_PATH, help="The results, such as a plant's log.")
 @click.option("--sheet", metavar="NAME", help="The workbook's sheet.")
 @_requirement_options
 @confidence_option
 @click.option(
     "--output",
-    type=_A_FILE,
+    type=_FILE_PATH,
     help="Write a page (.html), or its chart (.png, .pdf, .svg).",
 )
 @json_option
@@ -245,10 +249,10 @@ def check(
     """Say whether every batch is strong enough, and list failures, doubts and risks."""
     from studies.backfill.present.tables import print_check
 
-    if output and output.suffix.lower() not in (*_PAGES, ".png", ".pdf", ".svg"):
+    if output and output.suffix.lower() not in (*_HTML_SUFFIXES, ".png", ".pdf", ".svg"):
         raise InputError(f"The name must end in .html, .png, .pdf or .svg, unlike {output}.")
-    found = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
-    picked.printer.add_findings(found.findings)
+    checked = picked.predictor.check(data, strength, age, confidence, sheet=sheet)
+    picked.printer.add_findings(checked.findings)
     if "safety-factor" in read_site_file(picked.home, picked.study.name).options:
         text = "The safety factor in site.toml is for choosing a mix. It is not applied here."
         picked.printer.add_findings([caution(text)])
@@ -256,34 +260,39 @@ def check(
         from studies.backfill.present.charts import strength_against_date
         from studies.backfill.present.report import check_page
 
-        if output.suffix.lower() in _PAGES:
-            write_output(output, lambda path: path.write_text(check_page(found), encoding="utf-8"))
+        if output.suffix.lower() in _HTML_SUFFIXES:
+            write_output(
+                output, lambda path: path.write_text(check_page(checked), encoding="utf-8")
+            )
             note(f"Page: {output}")
         else:
-            save_chart(strength_against_date(found), output, picked.printer.provenance)
-    print_check(picked.printer, found, as_json)
+            save_chart(strength_against_date(checked), output, picked.printer.provenance)
+    print_check(picked.printer, checked, as_json)
 
 
-def _mix_arguments(picked: PickedStudy, settings: dict[str, str], **given: Any) -> dict[str, Any]:
+def _mix_arguments(picked: PickedStudy, settings: dict[str, str], **options: Any) -> dict[str, Any]:
     """The arguments of `mixes`, or of `schedule` if they hold `stopes`.
 
     site.toml may hold options of both questions. Those typed on the command line then decide.
     """
     from studies.answers.amounts import parse_settings
 
-    of_one, of_list = ("strength", "age"), ("stopes", "sheet", "specific_gravity")
-    is_list = is_on_command_line("stopes") or (
-        given["stopes"] and not is_on_command_line("strength")
+    single_mix_options, schedule_options = (
+        ("strength", "age"),
+        ("stopes", "sheet", "specific_gravity"),
     )
-    for name in of_one if is_list else of_list:
+    is_schedule = is_on_command_line("stopes") or (
+        options["stopes"] and not is_on_command_line("strength")
+    )
+    for name in single_mix_options if is_schedule else schedule_options:
         if is_on_command_line(name):
-            why = "does not go with --stopes" if is_list else "needs --stopes"
+            why = "does not go with --stopes" if is_schedule else "needs --stopes"
             raise InputError(f"--{name.replace('_', '-')} {why}.")
-        del given[name]
-    if not is_on_command_line("sheet"):  # The sheet in site.toml is that of the records.
-        given.pop("sheet", None)
-    asked = {name: value for name, value in given.items() if value not in (None, ())}
-    return asked | {"settings": parse_settings(settings, picked.predictor.schema, LAYOUT)}
+        del options[name]
+    if not is_on_command_line("sheet"):  # site.toml's sheet holds the records.
+        options.pop("sheet", None)
+    arguments = {name: value for name, value in options.items() if value not in (None, ())}
+    return arguments | {"settings": parse_settings(settings, picked.predictor.schema, LAYOUT)}
 
 
 _required_option = click.option(

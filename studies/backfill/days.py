@@ -113,7 +113,8 @@ def _complete_mix(
             f"{name}: {list_values(candidates[name])}" for name in unspecified_inputs
         )
         raise InputError(
-            f"Say which mix you mean, with --set '{unspecified_inputs[0]}=VALUE'. Tested were {choices}."
+            f"Say which mix you mean, with --set '{unspecified_inputs[0]}=VALUE'. "
+            f"Tested were {choices}."
         )
     mix = candidates.iloc[0].to_dict() | doses
     in_family = recipes.families == recipes.families_of(pd.DataFrame([mix]))
@@ -141,8 +142,8 @@ def _why_never(schema: Schema, days: Floats, assured: Floats, required: float) -
     )
     if len(days_strong_enough := days[assured >= required]):
         return (
-            f"This mix is assured of {needed} from {days_strong_enough[0]:g} days, but weakens, and is not "
-            f"after {days_strong_enough[-1]:g} days. {last_sentence} Choose another mix."
+            f"This mix is assured of {needed} from {days_strong_enough[0]:g} days, but weakens, "
+            f"and is not after {days_strong_enough[-1]:g} days. {last_sentence} Choose another mix."
         )
     return (
         f"This mix does not reach {needed} at any age tested. {last_sentence} Choose a richer mix."

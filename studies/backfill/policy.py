@@ -119,6 +119,7 @@ FAR_FROM_REPLICATES = 1.7
 """A specimen is suspect if it differs by this ratio from the median of its batch and age."""
 FAR_IN_USUAL_GAPS = 4
 """The difference must also be this many times the 90th percentile of all such differences."""
+# What the user may decide about a row with a far input.
 _LEFT_OUT, _AS_WRITTEN = "left out", "as written"
 
 
@@ -137,7 +138,8 @@ def far_result_findings(lines: Ints, signs: Ints, noun: str, is_lean: Bools) -> 
     ]
     return [
         make_finding(
-            f"A {noun} on {name_lines(case_lines)} is far {comparison} than those like it. {outcome}.",
+            f"A {noun} on {name_lines(case_lines)} is far {comparison} than those like it. "
+            f"{outcome}.",
             case_lines,
         )
         for case_lines, make_finding, comparison, outcome in cases
@@ -161,10 +163,16 @@ def leave_out_far_values(rows: Records, role: str, signs: Ints) -> tuple[Bools, 
 
     findings, is_left_out = [], (signs != 0) & (decisions != _AS_WRITTEN)
     if (is_too_strong := (signs > 0) & pd.isna(decisions)).any():
-        text = f"{fact(is_too_strong)}, yet hardly weaker. It may be mistyped, so the model leaves it out."
+        text = (
+            f"{fact(is_too_strong)}, yet hardly weaker. "
+            "It may be mistyped, so the model leaves it out."
+        )
         findings.append(caution(text, rows.lines[is_too_strong]))
     if (is_too_weak := (signs < 0) & pd.isna(decisions)).any():
-        text = f"{fact(is_too_weak)}, yet hardly stronger. It may be mistyped, or that mix may have failed."
+        text = (
+            f"{fact(is_too_weak)}, yet hardly stronger. "
+            "It may be mistyped, or that mix may have failed."
+        )
         findings.append(ambiguity.ask(text, rows.lines[is_too_weak], rows.group_names[is_too_weak]))
     if (is_left_out_by_user := is_left_out & (decisions == _LEFT_OUT)).any():
         text = f"{fact(is_left_out_by_user)}. It is left out, as site.toml says."

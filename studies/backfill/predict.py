@@ -202,7 +202,7 @@ class _EarlyResults:
 def _early_results(
     model: StrengthModel, programme: Programme, rows: pd.DataFrame, stated: pd.DataFrame
 ) -> _EarlyResults | None:
-    """None unless some empty row weak_batch_ratios its batch with a result."""
+    """None unless some empty row shares its batch with a result."""
     strengths, censoring = censored_results(stated, programme.strengths)
     has_result, batches = np.isfinite(strengths), number_batches(rows, stated, programme.schema)
     is_empty = ~has_result & (censoring == 0)

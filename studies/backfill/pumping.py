@@ -1,7 +1,7 @@
-"""Whether a mix will pump: a bound on its slump or yield stress, from the strength's own model.
+"""Whether a mix will pump: a bound on its slump or yield stress, by reusing `StrengthModel`.
 
-That model bounds the low side of a positive quantity whose scatter is in proportion to it. So it is
-fitted to a *fluidity*: the inverse of the yield stress, or the exponential of the slump.
+`StrengthModel` gives a lower bound on any positive quantity whose scatter is in proportion to it.
+So it is fitted to a *fluidity*: the inverse of the yield stress, or the exponential of the slump.
 """
 
 from __future__ import annotations
@@ -30,19 +30,21 @@ from wrf.uncertainty.gaussian import margins
 
 _FEWEST_BATCHES = 3
 _BINDER_DISCOUNT = 3
-"""Before any readings, flow is expected to follow the binder this much less than strength does."""
+"""The prior effect of binder on flow is this many times smaller than its effect on strength."""
 _LOG_FLUIDITY_OF_HIGHEST_SLUMP = 2.5
 """This makes a slump's scatter, some 10 mm in 250, like the 10% that the model expects."""
 
 
 @dataclass(frozen=True, eq=False)
 class FlowModel:
+    """A model of one test of flow: the slump or the yield stress."""
+
     test: FlowTest
     unit: str | None
     model: StrengthModel
     recipes: Recipes
     readings: Floats
-    """One for each batch that has a number."""
+    """One reading for each batch whose cell holds a number."""
     measured: Floats
     """Each recipe's median reading: NaN if it has none, and infinite if too stiff to read."""
     thickest: float
@@ -57,30 +59,40 @@ class FlowModel:
                 f"The records have no {test.name} to hold a mix to. Add a column such as "
                 f"'{test.name.capitalize()} ({test.usual_unit})', or use --max-solids."
             )
-        tested = positions_among(records.X, recipes.programme.table, records.schema.inputs)
-        given = np.flatnonzero((tested >= 0) & ~np.isnan(records.beside[heading]))
+        programme_rows = positions_among(records.X, recipes.programme.table, records.schema.inputs)
+        rows_with_reading = np.flatnonzero(
+            (programme_rows >= 0) & ~np.isnan(records.beside[heading])
+        )
         # The paste is tested fresh, so a batch has one reading, however many rows repeat it.
-        firsts = np.sort(np.unique(records.groups[given], return_index=True)[1])
-        stiffness = pd.Series(test.sign * records.beside[heading][given])
-        stiffest = stiffness.groupby(records.groups[given]).transform("max")
-        readings = test.sign * stiffest.to_numpy()[firsts]
-        batches, numbers = records.take(given[firsts]), recipes.numbers[tested[given[firsts]]]
-        is_read = np.isfinite(readings)
-        if is_read.sum() < _FEWEST_BATCHES or not readings[is_read].any():
+        first_of_batch = np.sort(np.unique(records.groups[rows_with_reading], return_index=True)[1])
+        stiffness = pd.Series(test.sign * records.beside[heading][rows_with_reading])
+        stiffest = stiffness.groupby(records.groups[rows_with_reading]).transform("max")
+        readings = test.sign * stiffest.to_numpy()[first_of_batch]
+        batches, recipe_numbers = (
+            records.take(rows_with_reading[first_of_batch]),
+            recipes.numbers[programme_rows[rows_with_reading[first_of_batch]]],
+        )
+        is_numeric = np.isfinite(readings)
+        if is_numeric.sum() < _FEWEST_BATCHES or not readings[is_numeric].any():
             raise InputError(
                 f"A bound on the {test.name} needs readings from {_FEWEST_BATCHES} batches, and "
-                f"the records have {is_read.sum()}. Use --max-solids instead."
+                f"the records have {is_numeric.sum()}. Use --max-solids instead."
             )
-        read, values = batches.take(np.flatnonzero(is_read)), readings[is_read]
-        model, too_runny = _fit_fluidity(test, read, values, recipes)
-        kept = ~np.isin(batches.lines, read.lines[too_runny])
-        measured = pd.Series(readings[kept]).groupby(numbers[kept]).median()
+        numeric_batches, values = batches.take(np.flatnonzero(is_numeric)), readings[is_numeric]
+        model, too_runny = _fit_fluidity(test, numeric_batches, values, recipes)
+        is_kept = ~np.isin(batches.lines, numeric_batches.lines[too_runny])
+        measured = pd.Series(readings[is_kept]).groupby(recipe_numbers[is_kept]).median()
         solids = recipes.solids
-        thickest = read.X[solids][~too_runny].max() if solids in recipes.continuous else np.inf
+        thickest = (
+            numeric_batches.X[solids][~too_runny].max() if solids in recipes.continuous else np.inf
+        )
         findings = [detail(f"The bound on the {test.name} rests on {len(values):,} batches.")]
         for lines, fault in (
-            (batches.lines[~is_read], "is no number, so that mix is not offered"),
-            (read.lines[too_runny], "is far runnier than those like it, so it is left out"),
+            (batches.lines[~is_numeric], "is no number, so that mix is not offered"),
+            (
+                numeric_batches.lines[too_runny],
+                "is far runnier than those like it, so it is left out",
+            ),
         ):
             if len(lines):
                 findings.append(caution(f"The {test.name} on {name_lines(lines)} {fault}.", lines))
@@ -103,21 +115,23 @@ class FlowModel:
         fluidities = self.model.strengths(rows, np.array([0.5, confidence]))[1]
         if more_batches:
             medians, bounds = fluidities.T
-            fluidities[:, 1] = medians * (bounds / medians) ** self._margin_left(rows, more_batches)
+            fluidities[:, 1] = medians * (bounds / medians) ** self._remaining_margin_share(
+                rows, more_batches
+            )
         if self.test == SLUMP:
             logs = np.log(fluidities).clip(0)
-            found = logs * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
+            flows = logs * self.readings.max() / _LOG_FLUIDITY_OF_HIGHEST_SLUMP
         else:
-            found = 1 / fluidities
+            flows = 1 / fluidities
         if not more_batches:
-            too_thick = policy.thicker_than_measured(rows, self.recipes.solids, self.thickest)
-            found[too_thick, 1] = np.nan
-        return found
+            is_too_thick = policy.thicker_than_measured(rows, self.recipes.solids, self.thickest)
+            flows[is_too_thick, 1] = np.nan
+        return flows
 
     def in_words(self, value: float) -> str:
         return f"{plain(value)} {self.unit or ''}".strip()
 
-    def _margin_left(self, rows: pd.DataFrame, batches: int) -> Floats:
+    def _remaining_margin_share(self, rows: pd.DataFrame, batches: int) -> Floats:
         """The share of each row's margin that should remain after so many more batches."""
         gaussian, confidence = self.model.gaussian, np.array([0.95])
         now = gaussian.forecast(self.model.columns(rows), ahead=1)
@@ -130,6 +144,8 @@ class FlowModel:
 
 @dataclass(frozen=True)
 class FlowLimit:
+    """The least slump, or the highest yield stress, that a question allows."""
+
     flow: FlowModel
     value: float
 
@@ -154,8 +170,8 @@ class FlowLimit:
         return " ".join([f"The question asks for {self}, {reason}.", *cautions])
 
     def __str__(self) -> str:
-        way = "at most" if self.flow.test.sign > 0 else "at least"
-        return f"a {self.flow.test.name} of {way} {self.flow.in_words(self.value)}"
+        comparison = "at most" if self.flow.test.sign > 0 else "at least"
+        return f"a {self.flow.test.name} of {comparison} {self.flow.in_words(self.value)}"
 
 
 def _fit_fluidity(
@@ -171,8 +187,8 @@ def _fit_fluidity(
     else:
         fluidities = 1 / np.maximum(readings, readings[readings > 0].min())
     batches = replace(batches, y=fluidities, censoring=np.zeros_like(batches.censoring))
-    fresh = recipes.programme.table.assign(**{recipes.age: 0.0} if recipes.age else {})
-    scales = Scales.fit(fresh, recipes.programme, recipes.binder)
+    fresh_mixes = recipes.programme.table.assign(**{recipes.age: 0.0} if recipes.age else {})
+    scales = Scales.fit(fresh_mixes, recipes.programme, recipes.binder)
     may_drift = is_log(batches, recipes.binder)
     discounts = np.where(np.array(scales.numbers) == BINDER, _BINDER_DISCOUNT, 1)
     scales = replace(scales, spread=scales.spread * discounts)

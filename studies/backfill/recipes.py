@@ -132,7 +132,8 @@ class Programme:
             noun = "types of specimen" if self.tailings == [SPECIMEN_TYPE] else "tailings"
             raise InputError(
                 f"The records pool {len(tailings_table)} {noun}, told apart by "
-                f"{', '.join(self.tailings)}. Say which is yours with --set '{most_varied_column}=VALUE', "
+                f"{', '.join(self.tailings)}. Say which is yours with "
+                f"--set '{most_varied_column}=VALUE', "
                 f"from: {list_values(tailings_table[most_varied_column])}."
             )
         return is_match
@@ -366,7 +367,7 @@ def _observed_columns(X: pd.DataFrame, schema: Schema, binder: Binder | None) ->
         name
         for name in others
         if name not in (*schema.text_inputs, *dosed)
-        # Over half the batches differ. But 4 values are always a design, and 21 never are.
+        # The threshold is half the batches, kept from 4 to 20: a designed input has few levels.
         if X[name].nunique() > min(max(batches / 2, 4), 20)
     ]
 

@@ -18,7 +18,7 @@ from studies.backfill.question import (
     tonnes_of_binder,
 )
 from studies.backfill.reading.flow import FLOW_TESTS, FlowTest
-from studies.backfill.reading.stopes import Stopes, on_lines
+from studies.backfill.reading.stopes import Stopes, locating_errors
 from studies.backfill.recipes import Recipes
 from studies.backfill.search import Search, Solution, flow_findings
 from studies.findings import Finding, HasFindings, caution, detail, quoted
@@ -72,9 +72,9 @@ def stope_questions(
         # A factor below 1 is passed on as it is, to be refused.
         factor = max(safety_factor, stope.safety_factor) if safety_factor >= 1 else safety_factor
         for line, strength, age in stope.requirements:
-            with on_lines(stopes.source, [line]):
+            with locating_errors(stopes.source, [line]):
                 requirements += read_requirements(strength, age, recipes.programme, factor)
-        with on_lines(stopes.source, stope.lines):
+        with locating_errors(stopes.source, stope.lines):
             limits = [flow_limit(t, each) for t in FLOW_TESTS for each in stope.limits[t.name]]
             caps = [solids_cap(float(each), recipes) for each in stope.limits["solids"]]
             for name, value in stope.settings.items():

@@ -17,8 +17,8 @@ from studies.backfill.next.proposal import (
     check_count,
     name_mixes,
     read_ranges,
+    round_doses,
     split_range,
-    weighable,
 )
 from studies.backfill.question import Amounts, check_solids_cap, listed
 from studies.backfill.reading.ages import read_age
@@ -31,14 +31,17 @@ from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
 _USUAL_HEADINGS = {"binder": "Binder (%)", "solids": "Solids (%)", "type": "Binder type"}
-_EARLY_DAYS, _USUAL_DAYS = 7.0, 28.0
+_EARLY_DAYS = 7.0
+"""An early test is added at this age, if all the required ages are later."""
+_USUAL_DAYS = 28.0
+"""The age of testing, if none is asked for."""
 _LEAST_KPA = 100
 """The empty column is in kPa for a bare strength of this much or more, and otherwise in MPa."""
 _FEWEST_DOSES = 2
 _SOLIDS_FOR_STRENGTH = (1, 1, 0, 1, 0.5)
-"""Each mix's place in the range of solids, in turn. The thickest paste needs the least binder."""
+"""Successive mixes' solids, as fractions of the range. Thick paste needs the least binder."""
 _SOLIDS_FOR_FLOW = (0.25, 0.75, 1, 0, 1, 0)
-"""The same where flow is to be learned. These are uncorrelated with the dose of binder."""
+"""The same, if flow is to be tested too. These are uncorrelated with the dose of binder."""
 
 
 def first_programme(
@@ -81,20 +84,22 @@ def first_programme(
     if max_solids and "solids" not in _schema_of(ranges, settings, unit).roles:
         settings["solids"] = max_solids
     schema = _schema_of(ranges, settings, unit)
-    within = read_ranges(ranges, settings, schema).capped(schema.roles.get("solids"), max_solids)
-    readings = [
+    allowed_ranges = read_ranges(ranges, settings, schema).capped(
+        schema.roles.get("solids"), max_solids
+    )
+    flow_headings = [
         f"{test.name.capitalize()} ({parse_quantity(str(limit))[1] or test.usual_unit})"
         for test, limit in {YIELD_STRESS: max_yield_stress, SLUMP: min_slump}.items()
         if limit is not None
     ]
-    mixes = name_mixes(spread_mixes(within, count, schema, bool(readings)), schema)
+    mixes = name_mixes(spread_mixes(allowed_ranges, count, schema, bool(flow_headings)), schema)
     ages = [read_age(each, schema) or 0.0 for each in listed(age)] or [_USUAL_DAYS]
     ages += [_EARLY_DAYS] if min(ages) > _EARLY_DAYS else []
     findings = [detail("There are no records yet, so the mixes are spread over their ranges.")]
-    return Proposal(mixes, blank_sheet(mixes, schema, ages, readings), None, findings, schema)
+    return Proposal(mixes, blank_sheet(mixes, schema, ages, flow_headings), None, findings, schema)
 
 
-def spread_mixes(ranges: Ranges, count: int, schema: Schema, tests_flow: bool) -> pd.DataFrame:
+def spread_mixes(ranges: Ranges, count: int, schema: Schema, is_flow_tested: bool) -> pd.DataFrame:
     """For each type, doses of binder in equal ratios, as strength follows a power of the dose."""
     binder, solids = schema.roles.get("binder", ""), schema.roles.get("solids", "")
     low, high = ranges.spans.get(binder, (0, 0))
@@ -110,21 +115,29 @@ def spread_mixes(ranges: Ranges, count: int, schema: Schema, tests_flow: bool) -
         )
     counts = [len(part) for part in np.array_split(range(count), len(types))]
     mixes = types.loc[types.index.repeat(counts)].reset_index(drop=True)
-    others = [name for name in ranges.spans if name not in (binder, solids)]
+    other_inputs = [name for name in ranges.spans if name not in (binder, solids)]
     # Sobol's points fill a box evenly. The first is a corner, and the opposite corner is added.
-    places = qmc.Sobol(len(others) + 1, scramble=False).random_base2(count.bit_length())[:, 1:]
-    shares = dict(zip(others, np.insert(places, 1, 1, axis=0)[:count].T, strict=True))
-    turns = [np.resize(_SOLIDS_FOR_FLOW if tests_flow else _SOLIDS_FOR_STRENGTH, n) for n in counts]
-    if tests_flow:
-        turns[1::2] = [1 - each for each in turns[1::2]]
-    # The first two turns go to the leanest mix and the richest.
-    shares[solids] = np.concatenate([[each[0], *each[2:], each[1]] for each in turns])
+    sobol_points = qmc.Sobol(len(other_inputs) + 1, scramble=False).random_base2(
+        count.bit_length()
+    )[:, 1:]
+    range_fractions = dict(
+        zip(other_inputs, np.insert(sobol_points, 1, 1, axis=0)[:count].T, strict=True)
+    )
+    solids_fractions = [
+        np.resize(_SOLIDS_FOR_FLOW if is_flow_tested else _SOLIDS_FOR_STRENGTH, n) for n in counts
+    ]
+    if is_flow_tested:
+        solids_fractions[1::2] = [1 - each for each in solids_fractions[1::2]]
+    # The first two fractions of each type go to its leanest mix and its richest.
+    range_fractions[solids] = np.concatenate(
+        [[each[0], *each[2:], each[1]] for each in solids_fractions]
+    )
     for name, (least, most) in ranges.spans.items():
         if name == binder:
             doses = _doses(least, most, counts)
         else:
-            doses = least + shares[name] * (most - least)
-        mixes[name] = weighable(doses).clip(least, most)
+            doses = least + range_fractions[name] * (most - least)
+        mixes[name] = round_doses(doses).clip(least, most)
     return mixes.drop_duplicates(ignore_index=True)
 
 

@@ -21,14 +21,18 @@ from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian_fitting import Loadings
 from wrf.uncertainty.gaussian_terms import Term
 
-_OUTCOMES, _SPARE_CANDIDATES = 64, 8
+_OUTCOMES = 64
+"""How many outcomes of the tests are simulated."""
+_SPARE_CANDIDATES = 8
+"""How many candidates are compared, beyond twice the number of mixes asked for."""
 _BATCHES_FOR_THE_LAW = 4
+"""With this many batches or fewer, all unusual scatter between them is put down to misfit."""
 _ROUGHNESS = 0.5
 """The length scale, in standardised inputs, of what the model's basis functions cannot express."""
 
 
 @dataclass(frozen=True)
-class Outlook:
+class SimulatedPosterior:
     """The posterior for some mixes, after each of many simulated outcomes of the tests so far.
 
     Its rows run over the mixes, and within each mix over the required ages.
@@ -43,40 +47,52 @@ class Outlook:
     noise: Floats
     """Mixes × ages × ages: the covariance of one batch's mean results."""
     freedom: float
+    """The degrees of freedom of the scatter's estimate."""
     freedom_per_mix: float
+    """The degrees of freedom that each tested mix adds."""
     calibration: float
+    """The factor by which the strength model widens its bounds."""
 
     @classmethod
-    def of(cls, model: StrengthModel, rows: pd.DataFrame, margins: Floats, batches: int) -> Self:
-        """`margins` is mixes × ages, and the model has seen so many `batches`."""
+    def of(
+        cls, model: StrengthModel, rows: pd.DataFrame, margins: Floats, batch_count: int
+    ) -> Self:
+        """`margins` is mixes × ages. The model was fitted to `batch_count` batches."""
         gaussian, columns = model.gaussian, model.columns(rows)
         is_noise = np.array([term.memory == 0 for term in gaussian.terms])
-        loadings = Loadings.of([_without_misfit(term, batches) for term in gaussian.terms], columns)
+        loadings = Loadings.of(
+            [_without_misfit(term, batch_count) for term in gaussian.terms], columns
+        )
         misfit = Loadings.of(gaussian.terms, columns).prior_variances - loadings.prior_variances
-        lasting = loadings.at_lag(np.array(1))
-        covariance = lasting @ lasting.T - lasting @ gaussian.posterior.explained @ lasting.T
-        # Different materials are set so far apart that their rough parts are independent.
+        persistent_loadings = loadings.at_lag(np.array(1))
+        covariance = (
+            persistent_loadings @ persistent_loadings.T
+            - persistent_loadings @ gaussian.posterior.explained @ persistent_loadings.T
+        )
+        # Nine length scales apart, different materials have independent rough parts.
         materials = [
             9.0 * labels for name, labels in columns.items() if name.startswith("material")
         ]
-        places = np.column_stack([columns["numbers"] / _ROUGHNESS, *materials])
-        rough = np.sqrt(loadings.own_variances[~is_noise].sum(axis=0) + misfit.sum(axis=0))
-        covariance += np.outer(rough, rough) * np.exp(-cdist(places, places, "sqeuclidean") / 2)
+        coordinates = np.column_stack([columns["numbers"] / _ROUGHNESS, *materials])
+        rough_sds = np.sqrt(loadings.own_variances[~is_noise].sum(axis=0) + misfit.sum(axis=0))
+        covariance += np.outer(rough_sds, rough_sds) * np.exp(
+            -cdist(coordinates, coordinates, "sqeuclidean") / 2
+        )
 
         features = np.hstack(list(compress(loadings.features, is_noise)))
-        of_batch = features.reshape(*margins.shape, -1)
-        of_mean = loadings.own_variances[is_noise].sum(axis=0) / SPECIMENS_PER_AGE
-        of_mean = of_mean.reshape(*margins.shape, 1) * np.eye(margins.shape[1])
-        noise = of_batch @ of_batch.mT + of_mean
+        batch_loadings = features.reshape(*margins.shape, -1)
+        variance_of_mean = loadings.own_variances[is_noise].sum(axis=0) / SPECIMENS_PER_AGE
+        variance_of_mean = variance_of_mean.reshape(*margins.shape, 1) * np.eye(margins.shape[1])
+        noise = batch_loadings @ batch_loadings.mT + variance_of_mean
         scatter = loadings.prior_variances[is_noise].sum(axis=0)
         outcomes, freedom = np.tile(margins.ravel(), (_OUTCOMES, 1)), gaussian.freedom
         return cls(
-            outcomes, covariance, scatter, noise, freedom, freedom / batches, model.calibration
+            outcomes, covariance, scatter, noise, freedom, freedom / batch_count, model.calibration
         )
 
     def after(self, mix: int, errors: Floats) -> Self:
-        """The outlook once this mix is tested. `errors` are standard normal, outcomes × ages."""
-        gains = self._gains(mix)
+        """The posterior once this mix is tested. `errors` are standard normal, outcomes × ages."""
+        gains = self._kalman_gains(mix)
         return replace(
             self,
             margins=self.margins + errors @ gains,
@@ -84,75 +100,93 @@ class Outlook:
             freedom=self.freedom + self.freedom_per_mix,
         )
 
-    def assured(self, confidence: float, test: tuple[int, Floats] | None = None) -> Floats:
-        """Outcomes × mixes: the least margin of the bounds. A `test` is as for `after`."""
+    def bound_margins(self, confidence: float, test: tuple[int, Floats] | None = None) -> Floats:
+        """Outcomes × mixes: the margin of the lower bound, at the required age where it is least.
+
+        `test` holds the arguments of `after`, to give the margins once that mix is tested.
+        """
         margins, variances = self.margins, self.covariance.diagonal()
         if test:
-            gains = self._gains(test[0])
+            gains = self._kalman_gains(test[0])
             margins, variances = margins + test[1] @ gains, variances - np.square(gains).sum(axis=0)
-        squares = self.scatter * stdtrit(self.freedom, confidence) ** 2
-        squares = squares + variances.clip(0) * ndtri(confidence) ** 2
-        below = self.calibration * np.sign(confidence - 0.5) * np.sqrt(squares)
-        return (margins - below).reshape(len(margins), len(self.noise), -1).min(axis=2)
+        squared_widths = self.scatter * stdtrit(self.freedom, confidence) ** 2
+        squared_widths = squared_widths + variances.clip(0) * ndtri(confidence) ** 2
+        widths = self.calibration * np.sign(confidence - 0.5) * np.sqrt(squared_widths)
+        return (margins - widths).reshape(len(margins), len(self.noise), -1).min(axis=2)
 
-    def _gains(self, mix: int) -> Floats:
+    def _kalman_gains(self, mix: int) -> Floats:
         """Ages × rows: how far each row moves for a standard normal error in the mix's results."""
-        ages = self.noise.shape[1]
-        own = slice(mix * ages, (mix + 1) * ages)
-        factor = np.linalg.cholesky(self.covariance[own, own] + self.noise[mix])
-        return solve_triangular(factor, self.covariance[own], lower=True)
+        age_count = self.noise.shape[1]
+        mix_rows = slice(mix * age_count, (mix + 1) * age_count)
+        factor = np.linalg.cholesky(self.covariance[mix_rows, mix_rows] + self.noise[mix])
+        return solve_triangular(factor, self.covariance[mix_rows], lower=True)
 
 
 def choose_mixes(
-    outlook: Outlook, costs: Floats, inside: Bools, cast: Ints, count: int, confidence: float
+    posterior: SimulatedPosterior,
+    costs: Floats,
+    is_inside: Bools,
+    cast_positions: Ints,
+    count: int,
+    confidence: float,
 ) -> tuple[Ints, float, bool]:
     """The mixes, the share of cost that they should save, and whether an assured mix is likely.
 
-    The outlook's first mixes are lines × steps, with these `costs`, and can be offered only if they
-    are `inside` the tested ones. Its other mixes are already cast, and `cast` gives each one's
-    position on the lines, or −1. Mixes are chosen greedily, each given those before it.
+    The posterior's first mixes are the candidates, lines × steps, with these `costs`. `is_inside`
+    marks the candidates within the tested range, which alone can be offered. The posterior's other
+    mixes are already cast, and `cast_positions` gives each one's position on the lines, or −1.
+    Mixes are chosen greedily, each given the mixes chosen before it.
     """
-    rng, ages = np.random.default_rng(0), outlook.noise.shape[1]
+    rng, age_count = np.random.default_rng(0), posterior.noise.shape[1]
 
     def draw_errors() -> Floats:
-        half = rng.standard_normal((_OUTCOMES // 2, ages))
+        half = rng.standard_normal((_OUTCOMES // 2, age_count))
         return np.vstack([half, -half]) / np.sqrt(np.mean(half**2, axis=0))
 
-    def on_lines(margins: Floats) -> Floats:
+    def by_line(margins: Floats) -> Floats:
         return margins[:, : costs.size].reshape(-1, *costs.shape)
 
     def expected_cost(margins: Floats, tested: Bools) -> float:
         # A mix may be offered anywhere between the tested ones of its line.
         from_first = np.maximum.accumulate(tested, axis=1)
         allowed = from_first & np.maximum.accumulate(tested[:, ::-1], axis=1)[:, ::-1]
-        return least_cost(on_lines(margins), costs, allowed).min(axis=1).mean()
+        return least_cost(by_line(margins), costs, allowed).min(axis=1).mean()
 
     def with_mix(tested: Bools, mix: int) -> Bools:
         return tested | (np.arange(tested.size) == mix).reshape(tested.shape)
 
-    for place, step in enumerate(cast):
-        outlook, inside = outlook.after(costs.size + place, draw_errors()), with_mix(inside, step)
-    before = expected_cost(outlook.assured(confidence), inside)
+    for index, step in enumerate(cast_positions):
+        posterior, is_inside = (
+            posterior.after(costs.size + index, draw_errors()),
+            with_mix(is_inside, step),
+        )
+    cost_before = expected_cost(posterior.bound_margins(confidence), is_inside)
     # The candidates are the mixes nearest to the best one under draws of the true strengths.
-    zeros = np.zeros(len(outlook.covariance))
+    zeros = np.zeros(len(posterior.covariance))
     truths = rng.multivariate_normal(
-        zeros, outlook.covariance, _OUTCOMES // 2, method="eigh", check_valid="ignore"
+        zeros, posterior.covariance, _OUTCOMES // 2, method="eigh", check_valid="ignore"
     )
-    margins = outlook.margins + np.vstack([truths, -truths])
-    certain = replace(outlook, margins=margins, covariance=0 * outlook.covariance)
-    ranked = _nearest_first(least_cost(on_lines(certain.assured(confidence)), costs), costs)
-    candidates = [mix for mix in ranked if mix not in cast][: 2 * count + _SPARE_CANDIDATES]
+    margins = posterior.margins + np.vstack([truths, -truths])
+    with_known_truth = replace(posterior, margins=margins, covariance=0 * posterior.covariance)
+    ranked = _nearest_first(
+        least_cost(by_line(with_known_truth.bound_margins(confidence)), costs), costs
+    )
+    candidates = [mix for mix in ranked if mix not in cast_positions][
+        : 2 * count + _SPARE_CANDIDATES
+    ]
     chosen: list[int] = []
     while candidates and len(chosen) < count:
         errors = draw_errors()
         expected = [
-            expected_cost(outlook.assured(confidence, (mix, errors)), with_mix(inside, mix))
+            expected_cost(
+                posterior.bound_margins(confidence, (mix, errors)), with_mix(is_inside, mix)
+            )
             for mix in candidates
         ]
         chosen.append(best := candidates.pop(int(np.argmin(expected))))
-        outlook, inside = outlook.after(best, errors), with_mix(inside, best)
-    margins = outlook.assured(confidence)
-    saving = -np.expm1(expected_cost(margins, inside) - before)
+        posterior, is_inside = posterior.after(best, errors), with_mix(is_inside, best)
+    margins = posterior.bound_margins(confidence)
+    saving = -np.expm1(expected_cost(margins, is_inside) - cost_before)
     is_in_reach = (margins[:, : costs.size] >= 0).any(axis=1).mean() > 0.5
     return np.sort(chosen).astype(int), max(float(saving), 0.0), bool(is_in_reach)
 
@@ -163,29 +197,33 @@ def least_cost(margins: Floats, costs: Floats, allowed: Bools | bool = True) -> 
     Where the margin never does, this is the richest mix's cost plus the margin that it lacks.
     """
     costs, allowed = np.broadcast_to(costs, margins.shape), np.broadcast_to(allowed, margins.shape)
-    enough = (margins >= 0) & allowed
-    first = enough.argmax(axis=-1)[..., None]
+    is_enough = (margins >= 0) & allowed
+    first = is_enough.argmax(axis=-1)[..., None]
 
-    def at(values: np.ndarray, back: int) -> np.ndarray:
-        return np.take_along_axis(values, (first - back).clip(0), axis=-1)[..., 0]
+    def before_first(values: np.ndarray, steps_back: int) -> np.ndarray:
+        return np.take_along_axis(values, (first - steps_back).clip(0), axis=-1)[..., 0]
 
-    is_crossing = at(allowed, 1) & (at(margins, 1) < 0)
-    share = is_crossing * at(margins, 0) / np.maximum(at(margins, 0) - at(margins, 1), 1e-12)
-    crossing = at(costs, 0) - share * (at(costs, 0) - at(costs, 1))
-    lack = -np.where(allowed, margins, margins.min(axis=-1, keepdims=True)).max(axis=-1)
-    return np.where(enough.any(axis=-1), crossing, costs[..., -1] + np.maximum(lack, 0))
+    is_crossing = before_first(allowed, 1) & (before_first(margins, 1) < 0)
+    share = (
+        is_crossing
+        * before_first(margins, 0)
+        / np.maximum(before_first(margins, 0) - before_first(margins, 1), 1e-12)
+    )
+    crossing = before_first(costs, 0) - share * (before_first(costs, 0) - before_first(costs, 1))
+    shortfall = -np.where(allowed, margins, margins.min(axis=-1, keepdims=True)).max(axis=-1)
+    return np.where(is_enough.any(axis=-1), crossing, costs[..., -1] + np.maximum(shortfall, 0))
 
 
-def _without_misfit(term: Term, batches: int) -> Term:
+def _without_misfit(term: Term, batch_count: int) -> Term:
     """Shrink a large scatter between batches towards the usual one.
 
     Among few mixes, a bend in the law passes for such scatter, and further mixes can learn it.
     """
     if term.name != BATCH or term.variance <= USUAL_BATCH_VARIANCE:
         return term
-    learnable = min(_BATCHES_FOR_THE_LAW / batches, 1)
+    misfit_share = min(_BATCHES_FOR_THE_LAW / batch_count, 1)
     return replace(
-        term, variance=term.variance * (USUAL_BATCH_VARIANCE / term.variance) ** learnable
+        term, variance=term.variance * (USUAL_BATCH_VARIANCE / term.variance) ** misfit_share
     )
 
 

@@ -75,38 +75,45 @@ def check_count(count: int) -> None:
 def read_ranges(ranges: AskedRanges, settings: Mapping[str, object], schema: Schema) -> Ranges:
     """A setting is a range of one value. Either may be for a column that the records never vary."""
     constant_texts = [name for name, value in schema.constants.items() if isinstance(value, str)]
-    free = replace(
+    schema_with_constants = replace(
         schema,
         inputs=[*schema.inputs, *schema.constants],
         text_inputs=[*schema.text_inputs, *constant_texts],
         levels=schema.levels | {name: [str(schema.constants[name])] for name in constant_texts},
         constants={},
     )
-    types = [name for name in free.text_inputs if re.search(r"(?i)(binder|cement).type", name)]
-    found = Ranges({}, {})
-    asked = [(key, split_range(given), 2) for key, given in ranges.items()]
-    asked += [(key, [value], 1) for key, value in settings.items()]
-    for key, ends, count in asked:
-        key = types[0] if key.casefold() == "type" and len(types) == 1 else key
-        read = [parse_settings({key: end}, free, LAYOUT).popitem() for end in ends or [""]]
-        name, values = read[0][0], [value for _, value in read]
-        if name in found.spans or name in found.levels:
+    type_columns = [
+        name
+        for name in schema_with_constants.text_inputs
+        if re.search(r"(?i)(binder|cement).type", name)
+    ]
+    allowed = Ranges({}, {})
+    entries = [(key, split_range(given), 2) for key, given in ranges.items()]
+    entries += [(key, [value], 1) for key, value in settings.items()]
+    for key, ends, count in entries:
+        key = type_columns[0] if key.casefold() == "type" and len(type_columns) == 1 else key
+        parsed = [
+            parse_settings({key: end}, schema_with_constants, LAYOUT).popitem()
+            for end in ends or [""]
+        ]
+        name, values = parsed[0][0], [value for _, value in parsed]
+        if name in allowed.spans or name in allowed.levels:
             raise InputError(f"'{name}' is given twice. Give it one --range, or one --set.")
         if name == schema.roles.get("age"):
             raise InputError("Give the age with --age, beside its --strength.")
-        if name in free.text_inputs:
-            found.levels[name] = list(dict.fromkeys(map(str, values)))
+        if name in schema_with_constants.text_inputs:
+            allowed.levels[name] = list(dict.fromkeys(map(str, values)))
             continue
         low, high = float(values[0]), float(values[-1])
-        most = 100 if schema.units.get(name) == "%" else np.inf
+        upper_limit = 100 if schema.units.get(name) == "%" else np.inf
         is_too_low = low <= 0 if name in schema.roles.values() else low < 0
-        if len(values) != count or is_too_low or not low <= high <= most or np.isinf(high):
+        if len(values) != count or is_too_low or not low <= high <= upper_limit or np.isinf(high):
             raise InputError(
                 f"'{name}' cannot be {':'.join(map(str, ends))}. Write a range as LOW:HIGH, such "
                 "as binder=3:9, with amounts that a mix can hold."
             )
-        found.spans[name] = (low, high)
-    return found
+        allowed.spans[name] = (low, high)
+    return allowed
 
 
 def split_range(given: str | Sequence[float | str]) -> list[object]:
@@ -115,15 +122,17 @@ def split_range(given: str | Sequence[float | str]) -> list[object]:
     return [end.strip() for end in given.split(":" if ":" in given else ",")]
 
 
-def weighable(doses: Floats | float) -> Floats:
+def round_doses(doses: Floats | float) -> Floats:
     """The doses rounded to three figures."""
     scales = three_figure_scale(doses)
     return (np.round(doses * scales) / scales).round(9)
 
 
-def name_mixes(mixes: pd.DataFrame, schema: Schema, taken: Iterable[str] = ()) -> pd.DataFrame:
-    """The whole recipes, under names that carry on from the highest `taken`: M13 after M12."""
-    matches = [re.fullmatch(r"([^\d,]*)(\d{1,9})", str(name)) for name in taken]
+def name_mixes(
+    mixes: pd.DataFrame, schema: Schema, names_in_use: Iterable[str] = ()
+) -> pd.DataFrame:
+    """The whole recipes, under names that carry on from the highest in use: M13 after M12."""
+    matches = [re.fullmatch(r"([^\d,]*)(\d{1,9})", str(name)) for name in names_in_use]
     last = max(filter(None, matches), key=lambda match: int(match[2]), default=None)
     stem, digits = last.groups() if last else ("M", "00")
     names = [f"{stem}{int(digits) + step + 1:0{len(digits)}}" for step in range(len(mixes))]
@@ -148,15 +157,17 @@ def blank_sheet(
 def under_headings(sheet: pd.DataFrame, schema: Schema, headings: Sequence[str]) -> pd.DataFrame:
     """The blank sheet in the laboratory's own columns, so that it can be pasted below its rows.
 
-    A required age that has no place there gets a column at the end.
+    A required age for which the laboratory has no column gets a column at the end.
     """
     columns = list(headings)
     sheet = sheet.rename(columns={schema.label(name): name for name in [*columns, *schema.inputs]})
     age, is_wide = schema.roles.get("age", ""), schema.target not in columns
     if age in sheet and age not in columns and is_wide:
-        present = set(map(days_in_heading, columns))
-        lacking = [days for days in sheet.pop(age).unique() if days not in present]
-        columns += [schema.target.replace("UCS", f"UCS {days:g}d") for days in lacking]
+        ages_with_column = set(map(days_in_heading, columns))
+        ages_without_column = [
+            days for days in sheet.pop(age).unique() if days not in ages_with_column
+        ]
+        columns += [schema.target.replace("UCS", f"UCS {days:g}d") for days in ages_without_column]
     elif age in sheet and age not in columns:
         columns.append(age)
     return (sheet.drop_duplicates(ignore_index=True) if is_wide else sheet).reindex(columns=columns)

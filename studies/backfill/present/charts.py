@@ -18,12 +18,14 @@ from wrf.plots.style import INK, PALETTE, new_figure, shorten
 from wrf.text import as_text
 
 _LEGEND_WIDTH = 36
+"""In characters."""
 _MARKERS = {
     EARLY: ("early result", ".", "0.6"),
     PASSES: ("passes", "o", PALETTE[0]),
     UNDECIDED: ("undecided", "s", PALETTE[2]),
     FAILS: ("fails", "X", PALETTE[3]),
 }
+"""A result's status → its label, marker and colour."""
 
 
 def strength_against_age(
@@ -33,18 +35,25 @@ def strength_against_age(
     requirements: Sequence[Requirement] = (),
 ) -> Figure:
     schema, age = model.recipes.schema, model.recipes.schema.roles["age"]
-    recipe = [column for column in schema.inputs if column != age]
-    differing = [column for column in recipe if mixes[column].nunique() > 1] or recipe[:1]
-    curves = [curing_curve(model, mixes[recipe].iloc[[at]], confidence) for at in range(len(mixes))]
+    recipe_columns = [column for column in schema.inputs if column != age]
+    legend_columns = [
+        column for column in recipe_columns if mixes[column].nunique() > 1
+    ] or recipe_columns[:1]
+    curves = [
+        curing_curve(model, mixes[recipe_columns].iloc[[index]], confidence)
+        for index in range(len(mixes))
+    ]
     figure, axes = new_figure(size=(7.6, 4.2))
     for curve, colour in zip(curves, PALETTE, strict=False):
-        label = ", ".join(_in_legend(model.recipes.binder, n, curve.at[0, n]) for n in differing)
+        label = ", ".join(
+            _legend_value(model.recipes.binder, n, curve.at[0, n]) for n in legend_columns
+        )
         axes.plot(curve[age], curve["prediction"], color=colour, label=label)
         axes.plot(curve[age], curve["lower"], "_--", color=colour, linewidth=1)
         axes.plot(curve[age], curve["measured"], "o", color=colour, markersize=4)
-    for place, (strength, due) in enumerate(requirements):
-        axes.axhline(strength, color="black", linestyle=":", label=None if place else "required")
-        axes.plot(due or np.nan, strength, "k^", markersize=6)
+    for index, (strength, required_age) in enumerate(requirements):
+        axes.axhline(strength, color="black", linestyle=":", label=None if index else "required")
+        axes.plot(required_age or np.nan, strength, "k^", markersize=6)
     ages = np.unique(np.concatenate([curve[age] for curve in curves]))
     if ages.min() > 0:
         axes.set_xscale("log")
@@ -53,10 +62,10 @@ def strength_against_age(
         axes.minorticks_off()
     axes.set(xlabel=schema.label(age), ylabel=schema.label(schema.target), ylim=(0, None))
     axes.set_title("Predicted (solid), lower bound (dashed) and measured (dots)", fontsize=10)
-    if len("".join(differing)) > 2 * _LEGEND_WIDTH:
-        differing = [read_heading(name).stem or name for name in differing]
+    if len("".join(legend_columns)) > 2 * _LEGEND_WIDTH:
+        legend_columns = [read_heading(name).stem or name for name in legend_columns]
     axes.legend(
-        title=textwrap.fill(", ".join(map(shorten, differing)), _LEGEND_WIDTH, max_lines=8),
+        title=textwrap.fill(", ".join(map(shorten, legend_columns)), _LEGEND_WIDTH, max_lines=8),
         loc="upper left",
         bbox_to_anchor=(1, 1),
         frameon=False,
@@ -71,46 +80,69 @@ def curing_curve(model: CautiousModel, mix: pd.DataFrame, confidence: float) -> 
     """One mix at each tested age, with `prediction`, `lower`, and `measured` if it was tested."""
     programme, age = model.recipes.programme, model.recipes.schema.roles["age"]
     tested = programme.table.assign(measured=programme.strengths)
-    peers = tested.merge(mix[programme.tailings]) if programme.tailings else tested
-    rows = mix.merge(peers[[age]].dropna().drop_duplicates().sort_values(age), how="cross")
+    same_tailings = tested.merge(mix[programme.tailings]) if programme.tailings else tested
+    rows = mix.merge(same_tailings[[age]].dropna().drop_duplicates().sort_values(age), how="cross")
     return rows.join(predict_rows(model, rows, confidence).table).merge(tested, how="left")
 
 
-def strength_against_date(found: Checked) -> Figure:
+def strength_against_date(checked: Checked) -> Figure:
     """If the log has no dates, its results are drawn against their lines."""
     figure, axes = new_figure(size=(8.0, 4.0))
-    results, is_dated = found.results, found.results["date"].notna().any()
+    results, is_dated = checked.results, checked.results["date"].notna().any()
 
-    def along(rows: pd.DataFrame) -> np.ndarray:
+    def x_values(rows: pd.DataFrame) -> np.ndarray:
         return (pd.to_datetime(rows["date"]) if is_dated else rows["line"]).to_numpy()
 
     for status, (label, marker, colour) in _MARKERS.items():
-        if len(own := results[results["status"] == status]):
+        if len(with_status := results[results["status"] == status]):
             size = 3 if status == PASSES else 5
-            axes.plot(along(own), own["strength"], marker, color=colour, ms=size, label=label)
-    if len(odd := found.unusual):
-        axes.plot(along(odd), odd["strength"], "o", mfc="none", color=INK, ms=9, label="unusual")
-    if len(risky := found.at_risk):
+            axes.plot(
+                x_values(with_status),
+                with_status["strength"],
+                marker,
+                color=colour,
+                ms=size,
+                label=label,
+            )
+    if len(unusual := checked.unusual):
+        axes.plot(
+            x_values(unusual),
+            unusual["strength"],
+            "o",
+            mfc="none",
+            color=INK,
+            ms=9,
+            label="unusual",
+        )
+    if len(at_risk := checked.at_risk):
         label = "at risk: expected at\nthe required age"
-        axes.plot(along(risky), risky["prediction"], "v", color=PALETTE[1], ms=5, label=label)
-    if found.own_requirements:
-        due = results[results["required"] > 0]
-        axes.plot(along(due), due["required"], "_", color=INK, label="required")
+        axes.plot(
+            x_values(at_risk), at_risk["prediction"], "v", color=PALETTE[1], ms=5, label=label
+        )
+    if checked.own_requirements:
+        with_requirement = results[results["required"] > 0]
+        axes.plot(
+            x_values(with_requirement),
+            with_requirement["required"],
+            "_",
+            color=INK,
+            label="required",
+        )
     else:
-        for place, (strength, _) in enumerate(found.asked):
-            axes.axhline(strength or 0, color=INK, ls=":", label=None if place else "required")
+        for index, (strength, _) in enumerate(checked.asked):
+            axes.axhline(strength or 0, color=INK, ls=":", label=None if index else "required")
     label = "Line in the file"
     if is_dated:
         axes.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))
         label = "Day of casting"
-        if undated := int(results["date"].isna().sum()):
-            label += f". Rows without one, which are not drawn: {undated}"
-    axes.set(xlabel=label, ylabel=found.schema.label(found.schema.target), ylim=(0, None))
+        if undated_count := int(results["date"].isna().sum()):
+            label += f". Rows without one, which are not drawn: {undated_count}"
+    axes.set(xlabel=label, ylabel=checked.schema.label(checked.schema.target), ylim=(0, None))
     axes.legend(frameon=False, loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
-def _in_legend(binder: Binder | None, column: str, value: object) -> str:
+def _legend_value(binder: Binder | None, column: str, value: object) -> str:
     """A ratio of binder to tailings is written as a laboratory says it, such as 1:15."""
     is_ratio = binder and binder.column == column and binder.kind == "binder to tailings"
     return (

@@ -1,4 +1,4 @@
-"""Reading ages: those in a sheet, which its dates may give instead, and those in a question.
+"""Reading ages: from a sheet's column of ages or its dates, and from a question.
 
 A specimen that was crushed later than its stated age would promise its strength too soon. So the
 stated ages are also checked against the dates and the remarks.
@@ -32,8 +32,11 @@ from wrf.typing import Floats
 
 ON_TIME = 0.05
 """A test within this share of a required age counts as made at it, as 27 or 29 days do for 28."""
-_TOLERANCE_DAYS, _TOLERANCE_SHARE = 3, 0.1
-"""A test this close to its stated age, as after a weekend, still counts as made at that age."""
+_TOLERANCE_DAYS = 3
+"""A test within this many days of its stated age, as after a weekend, counts as made at it."""
+_TOLERANCE_SHARE = 0.1
+"""So does a test within this share of its stated age."""
+# What the user may decide about a column of dates that disagrees with the ages.
 _DAY_OF_THE_TEST, _ANOTHER_DAY = "the day of the test", "not the day of the test"
 
 
@@ -72,15 +75,15 @@ def with_age_from_heading(sheet: Sheet) -> Sheet:
 
 def casting_dates(sheet: Sheet) -> Dates | None:
     """Each specimen's date of casting, which may be counted back from the date of its test."""
-    tests = [each for each in _date_columns(sheet) if is_test_date(each)]
-    others = [each for each in _date_columns(sheet) if not is_test_date(each)]
-    if cast := _date_columns(sheet, CASTING) or others:
-        return read_dates(cast[0], sheet.decisions, sheet.day_first)
-    with_age = [each for each in tests if days_in_heading(each.name) is not None]
+    test_columns = [each for each in _date_columns(sheet) if is_test_date(each)]
+    other_date_columns = [each for each in _date_columns(sheet) if not is_test_date(each)]
+    if casting_columns := _date_columns(sheet, CASTING) or other_date_columns:
+        return read_dates(casting_columns[0], sheet.decisions, sheet.day_first)
+    with_age = [each for each in test_columns if days_in_heading(each.name) is not None]
     ages = days_in_heading(with_age[0].name) if with_age else ages_in_days(sheet)
-    if not tests or ages is None:
+    if not test_columns or ages is None:
         return None
-    return read_dates((with_age or tests)[0], sheet.decisions, sheet.day_first).earlier(ages)
+    return read_dates((with_age or test_columns)[0], sheet.decisions, sheet.day_first).earlier(ages)
 
 
 def is_test_date(column: Column) -> bool:
@@ -123,14 +126,14 @@ def read_age(age: float | str | None, schema: Schema) -> float | None:
         raise InputError(f"The age cannot be below zero, as {age} is.")
     if has_ages:
         return round(convert(value, unit or "days", age_unit(schema)), 9)
-    if (only := only_age(schema)) is None:
+    if (only_days := only_age(schema)) is None:
         raise InputError(
             "The records state no age. Leave --age out to ask for the age at which they were "
             "tested, or run the study again with --age-column."
         )
-    if round(convert(value, unit or "days", "days"), 9) != only:
+    if round(convert(value, unit or "days", "days"), 9) != only_days:
         raise InputError(
-            f"The records hold only results at {only:g} days, so --age must be {only:g}."
+            f"The records hold only results at {only_days:g} days, so --age must be {only_days:g}."
         )
     return None
 
@@ -139,27 +142,29 @@ def check_one_age(table: Table, schema: Schema) -> list[str]:
     """Refuse rows of another age than the records' only one. Return a note if ages go unused."""
     if schema.roles.get("age") in schema.inputs:
         return []
-    if not (found := candidates(table, AGE, schema.inputs)):
+    if not (age_columns := candidates(table, AGE, schema.inputs)):
         return []
-    column, only = table.columns[found[0]], only_age(schema)
+    column, only_days = table.columns[age_columns[0]], only_age(schema)
     days = convert(quantities(column), unit_of(column) or "days", "days").round(9)
-    given = np.flatnonzero(np.isfinite(days))
-    if only is None and len(np.unique(days[given])) < 2:
+    rows_with_age = np.flatnonzero(np.isfinite(days))
+    if only_days is None and len(np.unique(days[rows_with_age])) < 2:
         return [f"The records state no age, so '{column.name}' is not used."]
-    if only is None:
+    if only_days is None:
         raise InputError(
             f"The records state no age, so they cannot tell those in '{column.name}' apart. Run "
             "the study on a sheet with a column of ages."
         )
-    if len(other := given[days[given] != only]):
-        raise wrong_age_error(only, days[other[0]], table.name_lines(other[:1]))
+    if len(rows_of_other_age := rows_with_age[days[rows_with_age] != only_days]):
+        raise wrong_age_error(
+            only_days, days[rows_of_other_age[0]], table.name_lines(rows_of_other_age[:1])
+        )
     return []
 
 
-def wrong_age_error(only: float, asked: float, where: str) -> InputError:
+def wrong_age_error(only_days: float, asked_days: float, where: str) -> InputError:
     return InputError(
-        f"The records hold only results at {only:g} days, but {where} asks for {asked:g}. Ask for "
-        f"{only:g} days, or run the study on results at more ages."
+        f"The records hold only results at {only_days:g} days, but {where} asks for "
+        f"{asked_days:g}. Ask for {only_days:g} days, or run the study on results at more ages."
     )
 
 
@@ -193,61 +198,78 @@ def _tolerance(days: Floats) -> Floats:
 
 def _check_against_remarks(sheet: Sheet) -> list[Finding]:
     """An open point for each remark that names a later age, as `7d crushed at 14 days` does."""
-    table, stated, points = sheet.table, np.asarray(ages_in_days(sheet)), []
+    table, stated_ages, open_points = sheet.table, np.asarray(ages_in_days(sheet)), []
     remarks = [c.text for c in table.columns.values() if mentions(heading_of(c).words, NOTES)]
     remarks.append(np.array([table.comments.get(line, "") for line in table.lines]))
     for texts in remarks:
         for text in pd.unique(texts):
-            named = np.array([convert(*each, "days") for each in amounts_in(str(text), "days")])
+            ages_in_remark = np.array(
+                [convert(*each, "days") for each in amounts_in(str(text), "days")]
+            )
             ambiguity = Ambiguity("word", str(text), ("not the age at which it was tested",))
-            if not len(named) or ambiguity.meaning(sheet.decisions):
+            if not len(ages_in_remark) or ambiguity.meaning(sheet.decisions):
                 continue
             rows = np.flatnonzero(texts == text)
-            gaps, tolerance = named - stated[rows, None], _tolerance(stated[rows, None])
+            gaps, tolerance = (
+                ages_in_remark - stated_ages[rows, None],
+                _tolerance(stated_ages[rows, None]),
+            )
             agrees = np.abs(gaps) <= tolerance
             # A remark that is repeated on several rows may be about just one of them.
             is_of_another_row = agrees.any(axis=0) & ~agrees.any(axis=1, keepdims=True)
             is_later = ((gaps > tolerance) & ~is_of_another_row).any(axis=1)
             if len(lines := table.lines[rows[is_later]]):
                 fact = f"'{text}' on {name_lines(lines)} names a later age than its result has."
-                points.append(ambiguity.ask(f"{fact} Give each its true age.", lines))
-    return points
+                open_points.append(ambiguity.ask(f"{fact} Give each its true age.", lines))
+    return open_points
 
 
 def _check_against_dates(sheet: Sheet) -> Sheet:
-    cast = [each for each in _date_columns(sheet, CASTING) if not is_test_date(each)]
-    if len(cast) != 1:
+    casting_columns = [each for each in _date_columns(sheet, CASTING) if not is_test_date(each)]
+    if len(casting_columns) != 1:
         return sheet
-    stated = np.asarray(ages_in_days(sheet))
-    last_of_line = pd.Series(stated).groupby(sheet.table.lines).transform("max").to_numpy()
-    for tested in filter(is_test_date, _date_columns(sheet)):
+    stated_ages = np.asarray(ages_in_days(sheet))
+    last_of_line = pd.Series(stated_ages).groupby(sheet.table.lines).transform("max").to_numpy()
+    for test_column in filter(is_test_date, _date_columns(sheet)):
         # A test date belongs to the age in its heading, or else to the last test on its line.
-        days = days_in_heading(tested.name)
-        belongs = np.isclose(stated, last_of_line if days is None else days)
-        sheet = _check_against_date(sheet, np.where(belongs, stated, np.nan), cast[0], tested)
+        days = days_in_heading(test_column.name)
+        belongs = np.isclose(stated_ages, last_of_line if days is None else days)
+        sheet = _check_against_date(
+            sheet, np.where(belongs, stated_ages, np.nan), casting_columns[0], test_column
+        )
     return sheet
 
 
-def _check_against_date(sheet: Sheet, stated: Floats, cast: Column, tested: Column) -> Sheet:
+def _check_against_date(
+    sheet: Sheet, stated_ages: Floats, casting_column: Column, test_column: Column
+) -> Sheet:
     """Where the stated age and the dates disagree, the later of the two ages counts."""
     table, column = sheet.table, sheet.column(AGE.name)
-    start, end = (read_dates(each, sheet.decisions, sheet.day_first) for each in (cast, tested))
+    start, end = (
+        read_dates(each, sheet.decisions, sheet.day_first) for each in (casting_column, test_column)
+    )
     spans = end.days - start.days
     # Where day and month may be exchanged, take the reading that agrees better with the age.
-    first, last = (d.days if d.other_days is None else d.other_days for d in (start, end))
-    spans = np.where(np.abs(last - first - stated) < np.abs(spans - stated), last - first, spans)
-    ambiguity = Ambiguity("column", tested.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
+    swapped_start, swapped_end = (
+        d.days if d.other_days is None else d.other_days for d in (start, end)
+    )
+    spans = np.where(
+        np.abs(swapped_end - swapped_start - stated_ages) < np.abs(spans - stated_ages),
+        swapped_end - swapped_start,
+        spans,
+    )
+    ambiguity = Ambiguity("column", test_column.name, (_DAY_OF_THE_TEST, _ANOTHER_DAY))
     if (meaning := ambiguity.meaning(sheet.decisions)) == _ANOTHER_DAY:
         return sheet
-    if len(lines := table.lines[spans < stated - _tolerance(stated)]):
+    if len(lines := table.lines[spans < stated_ages - _tolerance(stated_ages)]):
         text = f"On {name_lines(lines)} the dates are closer than '{column.name}' says."
         sheet = sheet.noting(caution(f"{text} The later age counts.", lines))
-    if not (is_late := spans > stated + _tolerance(stated)).any():
+    if not (is_late := spans > stated_ages + _tolerance(stated_ages)).any():
         return sheet
     row, lines = int(is_late.argmax()), table.lines[is_late]
     text = (
         f"On {name_lines(lines)} the dates are further apart than '{column.name}' says, such as "
-        f"{spans[row]:g} days against {stated[row]:g}."
+        f"{spans[row]:g} days against {stated_ages[row]:g}."
     )
     finding = detail(f"{text} The dates count.", lines) if meaning else ambiguity.ask(text, lines)
     ages = convert(spans, "days", unit_of(column) or "days")

@@ -18,8 +18,9 @@ class FlowTest:
 
     name: str
     words: str
+    """A pattern of the words by which a heading names the test."""
     unless: str
-    """A heading names the test if it has one of the `words`, and none of these."""
+    """A pattern of the words that rule a heading out."""
     usual_unit: str
     sign: int
     """+1 if a stiffer paste gives a higher reading, and −1 if it gives a lower one."""
@@ -57,7 +58,7 @@ def read_flows(table: Table) -> dict[str, Floats]:
 
     Where several columns hold one test, each row's stiffest reading counts.
     """
-    found = {}
+    readings_by_key = {}
     for test in FLOW_TESTS:
         columns = [each for each in table.columns.values() if _holds_readings(each, test)]
         # A mini-cone's slump is on another scale, so it is used only if there is no other slump.
@@ -65,8 +66,8 @@ def read_flows(table: Table) -> dict[str, Floats]:
         if columns := full_size or columns:
             unit = next(filter(None, map(unit_of, columns)), None)
             stiffest = np.fmax.reduce([test.sign * _readings(each, test, unit) for each in columns])
-            found[f"{test.name} ({unit})" if unit else test.name] = test.sign * stiffest
-    return found
+            readings_by_key[f"{test.name} ({unit})" if unit else test.name] = test.sign * stiffest
+    return readings_by_key
 
 
 def flow_headings(beside: Iterable[str]) -> dict[str, str]:
@@ -87,11 +88,11 @@ def _holds_readings(column: Column, test: FlowTest) -> bool:
 
 def _readings(column: Column, test: FlowTest, unit: str | None) -> Floats:
     """A cell such as `>900 Pa` or `too stiff` is read as infinitely stiff, and `<20 Pa` as 20."""
-    values, own_unit = quantities(column), unit_of(column)
+    values, column_unit = quantities(column), unit_of(column)
     for affix in column.distinct_affixes:
         is_runnier = affix[0] in ("<≤" if test.sign > 0 else ">≥")
-        if is_runnier and find_unit(affix.lstrip(SIGNS)) in (None, own_unit):
+        if is_runnier and find_unit(affix.lstrip(SIGNS)) in (None, column_unit):
             values[column.affixes == affix] = column.amounts[column.affixes == affix]
     values[~(values >= 0) | bool(column.ambiguity)] = test.sign * np.inf
     values[~column.given] = np.nan
-    return convert(values, own_unit, unit) if own_unit and unit else values
+    return convert(values, column_unit, unit) if column_unit and unit else values

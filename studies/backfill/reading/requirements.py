@@ -26,14 +26,18 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats, Ints
 
+# What the user may decide that an unexplained column or note means.
 _NO_REQUIREMENT = "no requirement"
 _AN_AGE, _A_FACTOR = "the age by which the strength is required", "a safety factor to apply"
 _FACTOR_WORDS = r"factor|safety|f ?o ?s|margin|^(s ?f|f ?s)$"
-_LARGEST_FACTOR, _FACTOR_STEP = 3, 0.05
+_LARGEST_FACTOR = 3
+"""Numbers from 1 to this may be safety factors."""
+_FACTOR_STEP = 0.05
+"""Safety factors are usually multiples of this."""
 _THOUSANDS_COMMA = re.compile(r"(?<=\d)(?<!\b0),(?=\d{3}\b)")
 _SOONEST_DAYS = 3
 """A date that follows the casting sooner than this is that of demoulding or delivery."""
-_OTHER_UNIT = 50
+_WRONG_UNIT_RATIO = 50
 """A requirement this many times under the median result is in another unit."""
 
 
@@ -56,43 +60,54 @@ class LogRequirements:
         self.specimens, self.schema, self.decisions = specimens, schema, decisions
         self.sheet, self.batches, self.ages = specimens.planned.sheet, batches, ages
         self.findings: list[Finding] = []
-        # The model's inputs are among these, since a run may have taken a requirement for one.
-        taken = (specimens.column, *self.sheet.roles.values())
-        self.others = [
-            c for n, c in self.sheet.table.columns.items() if n not in taken and c.given.any()
+        # `other_columns` includes the model's inputs, since a run may have mistaken a requirement
+        # for an input.
+        columns_with_role = (specimens.column, *self.sheet.roles.values())
+        self.other_columns = [
+            c
+            for n, c in self.sheet.table.columns.items()
+            if n not in columns_with_role and c.given.any()
         ]
-        stating = list(filter(self._states_strengths, self.others))
-        self.columns = [column.name for column in stating]
-        self.table = self._read(asked, stating)
+        requirement_columns = list(filter(self._states_strengths, self.other_columns))
+        self.columns = [column.name for column in requirement_columns]
+        self.table = self._read(asked, requirement_columns)
         self.findings += ask_about_notes(specimens.planned.as_written, decisions, any_number=False)
 
     def _read(
-        self, asked: Sequence[tuple[float | None, float | None]], stating: list[Column]
+        self, asked: Sequence[tuple[float | None, float | None]], requirement_columns: list[Column]
     ) -> pd.DataFrame:
-        every = pd.DataFrame({"batch": np.unique(self.batches)})
+        all_batches = pd.DataFrame({"batch": np.unique(self.batches)})
         parts = [
-            every.assign(age=age or 0.0, strength=strength, most=strength)
+            all_batches.assign(age=age or 0.0, strength=strength, most=strength)
             for strength, age in asked
             if strength is not None
         ]
-        if not parts and not stating:
+        if not parts and not requirement_columns:
             raise InputError(
                 f"{self.sheet.table.name} states no required strength. Give one with "
                 "--strength, or add a column such as 'Required UCS (kPa)'."
             )
         stated_ages = self._stated_ages()
         asked_age = max((age for _, age in asked if age is not None), default=None)
-        parts += [self._of_column(column, stated_ages, asked_age) for column in stating]
+        parts += [
+            self._requirements_in(column, stated_ages, asked_age) for column in requirement_columns
+        ]
         table = pd.concat(parts).groupby(["batch", "age"], as_index=False).max()
         # A pour's own age and safety factor apply to its main requirement, which is its latest.
         main = table.groupby("batch").last()
-        sooner = self._sooner_ages(main["age"])
-        if not stating:
-            sooner = np.fmin(sooner, stated_ages.groupby(self.batches).min())
-        own = main.assign(age=np.fmin(main["age"], sooner))
-        own[["strength", "most"]] = own[["strength", "most"]].mul(self._factors(), axis=0)
-        self._ask_about_remarks(own["strength"])
-        return pd.concat([table, own.reset_index()]).groupby(["batch", "age"], as_index=False).max()
+        sooner_ages = self._sooner_ages(main["age"])
+        if not requirement_columns:
+            sooner_ages = np.fmin(sooner_ages, stated_ages.groupby(self.batches).min())
+        adjusted_main = main.assign(age=np.fmin(main["age"], sooner_ages))
+        adjusted_main[["strength", "most"]] = adjusted_main[["strength", "most"]].mul(
+            self._factors(), axis=0
+        )
+        self._ask_about_remarks(adjusted_main["strength"])
+        return (
+            pd.concat([table, adjusted_main.reset_index()])
+            .groupby(["batch", "age"], as_index=False)
+            .max()
+        )
 
     def _states_strengths(self, column: Column) -> bool:
         words, unit = heading_of(column).words, unit_of(column)
@@ -110,7 +125,7 @@ class LogRequirements:
             self.findings.append(ambiguity.ask(text))
         return False
 
-    def _of_column(
+    def _requirements_in(
         self, column: Column, stated_ages: pd.Series, asked_age: float | None
     ) -> pd.DataFrame:
         """One column's requirements. A batch that has none may be held to the column's highest."""
@@ -125,7 +140,7 @@ class LogRequirements:
         else:
             rows["age"] = stated_ages.mask(stated_ages.isna(), asked_age)
         self.findings.append(detail(f"Each batch must also reach its own '{column.name}'."))
-        if (rows["unread"] & (_minima(column) > 0)).any():
+        if (rows["unread"] & (_numbers_with_minima(column) > 0)).any():
             text = f"Some of '{column.name}' are far below every result. Give their unit."
             self.findings.append(caution(text))
         if (rows.groupby("batch")["strength"].nunique() > 1).mean() > 0.5:
@@ -133,72 +148,88 @@ class LogRequirements:
             rows["age"] = np.fmin(
                 rows["age"], np.where(rows["strength"].notna(), self.ages, np.nan)
             )
-        found = rows.groupby(["batch", "age"], as_index=False).max()
-        highest = found.groupby("age")["strength"].transform("max").fillna(np.inf)
-        most = found["strength"].fillna(highest).mask(found.pop("unread"), np.inf)
-        return found.assign(strength=found["strength"].fillna(0), most=most)
+        by_batch_and_age = rows.groupby(["batch", "age"], as_index=False).max()
+        highest = by_batch_and_age.groupby("age")["strength"].transform("max").fillna(np.inf)
+        most = (
+            by_batch_and_age["strength"]
+            .fillna(highest)
+            .mask(by_batch_and_age.pop("unread"), np.inf)
+        )
+        return by_batch_and_age.assign(strength=by_batch_and_age["strength"].fillna(0), most=most)
 
     def _strengths(self, column: Column) -> Floats:
         """The column in the records' unit, with NaN for what cannot be a requirement."""
         column.check()
-        values = _minima(column)
+        values = _numbers_with_minima(column)
         results = self.sheet.table.columns[self.specimens.column or column.name]
-        theirs = unit_of(column) or unit_of(results)
-        if theirs and (ours := self.schema.units.get(self.schema.target)):
-            values = convert(values, theirs, ours)
-        is_tiny = (values > 0) & (_OTHER_UNIT * values < self.specimens.stated[RESULT].median())
+        column_unit = unit_of(column) or unit_of(results)
+        if column_unit and (records_unit := self.schema.units.get(self.schema.target)):
+            values = convert(values, column_unit, records_unit)
+        is_tiny = (values > 0) & (
+            _WRONG_UNIT_RATIO * values < self.specimens.stated[RESULT].median()
+        )
         return np.where((values < 0) | is_tiny, np.nan, values)
 
     def _stated_ages(self) -> pd.Series:
         """Each row's age from a column such as `Required age`, or NaN."""
         due = pd.Series(np.nan, range(len(self.batches)))
-        for column in filter(_is_required_age, self.others):
+        for column in filter(_is_required_age, self.other_columns):
             days = convert(quantities(column), unit_of(column) or "days", "days")
-            due = pd.Series(self._as_ages(days))
+            due = pd.Series(self._in_records_unit(days))
             due = due.fillna(due.groupby(self.batches).transform("min"))
         return due
 
-    def _sooner_ages(self, due: pd.Series) -> pd.Series:
+    def _sooner_ages(self, due_ages: pd.Series) -> pd.Series:
         """Each batch's age from other periods and dates, such as that of its exposure, or NaN."""
-        found = np.nan * due
-        for column in self.others if self.schema.roles.get("age") in self.schema.inputs else ():
+        sooner_ages = np.nan * due_ages
+        for column in (
+            self.other_columns if self.schema.roles.get("age") in self.schema.inputs else ()
+        ):
             if _is_required_age(column) or (days := self._days_after_casting(column)) is None:
                 continue
-            own = self._by_batch(self._as_ages(np.where(days > 0, days, np.nan)))
-            if own is not None and (own < due * (1 - ON_TIME)).any():
+            column_ages = self._by_batch(self._in_records_unit(np.where(days > 0, days, np.nan)))
+            if column_ages is not None and (column_ages < due_ages * (1 - ON_TIME)).any():
                 text = "may say when a pour needs its strength, and that is sooner for some"
                 if self._is_settled_as(column, _AN_AGE, text):
-                    found = np.fmin(found, own)
-        return found
+                    sooner_ages = np.fmin(sooner_ages, column_ages)
+        return sooner_ages
 
     def _factors(self) -> pd.Series:
         """Each batch's safety factor."""
-        found = pd.Series(1.0, np.unique(self.batches))
-        for column in filter(may_be_a_factor, self.others):
-            own, text = self._by_batch(quantities(column)), "may multiply the required strength"
-            if own is not None and self._is_settled_as(column, _A_FACTOR, text):
-                found = np.fmax(found, own)
-        return found
+        factors = pd.Series(1.0, np.unique(self.batches))
+        for column in filter(may_be_a_factor, self.other_columns):
+            column_factors, text = (
+                self._by_batch(quantities(column)),
+                "may multiply the required strength",
+            )
+            if column_factors is not None and self._is_settled_as(column, _A_FACTOR, text):
+                factors = np.fmax(factors, column_factors)
+        return factors
 
     def _ask_about_remarks(self, required: pd.Series) -> None:
-        """Ask about remarks that name more than their batch is held to, or has reached."""
+        """Ask about remarks that name a strength above both their batch's requirement and its
+        results."""
         if not (unit := self.schema.units.get(self.schema.target)):
             return
         names = np.array(self.sheet.names_of(range(len(self.batches))), dtype=object)
         reached = np.fmax(required, self._last_results().min()).reindex(self.batches).to_numpy()
-        for column in self.others:
+        for column in self.other_columns:
             if holds_numbers(column) or column.name in self.columns:
                 continue
             meanings = (_NO_REQUIREMENT,)
             ambiguity = Ambiguity("rows", f"strength named under {column.name}", meanings, meanings)
-            named = np.array([max(each, default=0) for each in amounts_named(column, unit)])
-            rows = (named > reached) & pd.isna(ambiguity.meanings_for(self.decisions, names))
-            if len(lines := self.sheet.table.lines[rows]):
+            remarked_strengths = np.array(
+                [max(each, default=0) for each in amounts_named(column, unit)]
+            )
+            is_higher = (remarked_strengths > reached) & pd.isna(
+                ambiguity.meanings_for(self.decisions, names)
+            )
+            if len(lines := self.sheet.table.lines[is_higher]):
                 text = (
                     f"'{column.name}' names a higher strength on {name_lines(lines)}. If that is "
                     "required, put it in a column such as 'Required UCS (kPa)'."
                 )
-                self.findings.append(ambiguity.ask(text, lines, names[rows]))
+                self.findings.append(ambiguity.ask(text, lines, names[is_higher]))
 
     def _last_results(self) -> SeriesGroupBy:
         """Each batch's results at the oldest age for which it has any."""
@@ -208,7 +239,8 @@ class LogRequirements:
         return results.where(is_last).groupby(self.batches)
 
     def _would_fail_a_batch(self, column: Column) -> bool:
-        """Whether the column has one value for each batch, and some batch is under its own."""
+        """Whether the column has one value for each batch, and some batch's results are under
+        its value."""
         levels = self._by_batch(self._strengths(column)) if holds_numbers(column) else None
         if levels is None:
             return False
@@ -224,7 +256,8 @@ class LogRequirements:
         return by_batch.max() if by_batch.nunique().max() == 1 else None
 
     def _days_after_casting(self, column: Column) -> Floats | None:
-        """None for a column that is neither a period nor a date, or is that of the tests."""
+        """The days that a period or a date gives. None for any other column, or for the tests'
+        own ages."""
         if is_date(column) and not is_test_date(column):
             dates = read_dates(column, self.decisions, self.sheet.day_first)
             days = dates.days - self.specimens.stated[DAY].to_numpy()
@@ -232,11 +265,13 @@ class LogRequirements:
             days = convert(quantities(column), unit, "days")
         else:
             return None
-        if np.isclose(self._as_ages(days), self.ages, rtol=ON_TIME)[np.isfinite(days)].all():
+        if np.isclose(self._in_records_unit(days), self.ages, rtol=ON_TIME)[
+            np.isfinite(days)
+        ].all():
             return None
         return days if unit_of(column) == "days" else np.where(days < _SOONEST_DAYS, np.nan, days)
 
-    def _as_ages(self, days: Floats) -> Floats:
+    def _in_records_unit(self, days: Floats) -> Floats:
         return convert(days, "days", age_unit(self.schema))
 
     def _is_settled_as(self, column: Column, meaning: str, question: str) -> bool:
@@ -275,17 +310,19 @@ def ask_about_notes(table: Table, decisions: Decisions, *, any_number: bool) -> 
     With `any_number`, also for a title that names a stress, and for any note with a number.
     """
     notes = {*table.free_text.values(), *table.comments.values()} - {*table.titles}
-    points = []
+    open_points = []
     for text in [*table.titles, *sorted(notes)]:
         has_number = bool(re.search(r"\d", text) if text in notes else amounts_in(text, "kPa"))
         ambiguity = Ambiguity("word", text, (_NO_REQUIREMENT,))
-        may_ask = mentions(plain_words(text), _FACTOR_WORDS) or (any_number and has_number)
-        if may_ask and ambiguity.meaning(decisions) is None:
+        may_be_requirement = mentions(plain_words(text), _FACTOR_WORDS) or (
+            any_number and has_number
+        )
+        if may_be_requirement and ambiguity.meaning(decisions) is None:
             fact = f"In {table.name}, the note '{text}' may ask for more than the columns do."
-            points.append(
+            open_points.append(
                 ambiguity.ask(f"{fact} If so, put that in a column, and remove the note.")
             )
-    return points
+    return open_points
 
 
 def _is_required_age(column: Column) -> bool:
@@ -298,7 +335,7 @@ def _is_called_only_required(column: Column) -> bool:
     """Whether numbers stand under a bare `Required` or `Target`. `Spec` may count specimens."""
     words = heading_of(column).words
     is_bare = words != "spec" and all(mentions(word, REQUIRED) for word in words.split() or [""])
-    return is_bare and bool(np.isfinite(_minima(column)).any())
+    return is_bare and bool(np.isfinite(_numbers_with_minima(column)).any())
 
 
 def _is_other_quantity(words: str) -> bool:
@@ -309,6 +346,6 @@ def _is_other_quantity(words: str) -> bool:
     return OTHER_RESULTS.rank(words) is not None and not mentions(words, STRENGTH.names[0])
 
 
-def _minima(column: Column) -> Floats:
+def _numbers_with_minima(column: Column) -> Floats:
     """The column's numbers, with `≥ 900` read as 900."""
     return np.where(np.isin(column.affixes, [">", "≥", ">="]), column.amounts, quantities(column))

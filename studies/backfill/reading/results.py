@@ -46,9 +46,11 @@ STATED = [RESULT, CENSORING, WRITTEN, NAME, DAY, LINE]
 
 A_REQUIREMENT = "the required strength"
 """The decision that a column holds requirements."""
+# What the user may decide about a column that may hold results.
 _RESULTS, _NOT_TO_BE_USED = "the compressive strength", "not to be used"
 _MINIMUM = r"min|minimum|lowest|weakest"
-_ROUNDING = 0.99
+_ROUNDING_RATIO = 0.99
+"""A minimum must be under this share of a result to differ from it by more than rounding."""
 
 
 @dataclass(frozen=True)
@@ -90,22 +92,28 @@ def read_stated(sheet: Sheet, schema: Schema) -> tuple[pd.DataFrame, list[Findin
     target = read_target(joined.column, sheet, LAYOUT)
     results, reasons = target.results, target.reasons
     findings += joined.findings + target.findings
-    theirs, ours = unit_of(column), schema.units.get(schema.target)
-    stated[RESULT] = convert(results.y, theirs, ours) if theirs and ours else results.y
+    column_unit, records_unit = unit_of(column), schema.units.get(schema.target)
+    stated[RESULT] = (
+        convert(results.y, column_unit, records_unit) if column_unit and records_unit else results.y
+    )
     stated[CENSORING] = results.censoring
     stated[WRITTEN] = np.where(results.column.given, results.column.text, "")
     # The cells of a broken line may be in the wrong columns.
-    unusable = [*reasons, *np.flatnonzero(np.isin(table.lines, list(table.broken)))]
-    stated.loc[unusable, [RESULT, CENSORING]] = [np.nan, 0]
+    unusable_rows = [*reasons, *np.flatnonzero(np.isin(table.lines, list(table.broken)))]
+    stated.loc[unusable_rows, [RESULT, CENSORING]] = [np.nan, 0]
     findings += _replace_means_by_minima(stated, sheet, schema)
-    if theirs and ours and theirs != ours:
-        findings.append(detail(f"'{column.name}' is converted from {theirs} to {ours}."))
-    elif ours and not theirs:
-        findings.append(detail(f"'{column.name}' states no unit, so it is taken to be in {ours}."))
-    if unread := sorted(row for row in reasons if column.given[row]):
-        where = table.name_lines(np.array(unread))
-        text = f"No strength can be read on {where} ({reasons[unread[0]]})."
-        findings.append(detail(text, table.lines[unread]))
+    if column_unit and records_unit and column_unit != records_unit:
+        findings.append(
+            detail(f"'{column.name}' is converted from {column_unit} to {records_unit}.")
+        )
+    elif records_unit and not column_unit:
+        findings.append(
+            detail(f"'{column.name}' states no unit, so it is taken to be in {records_unit}.")
+        )
+    if unreadable_rows := sorted(row for row in reasons if column.given[row]):
+        where = table.name_lines(np.array(unreadable_rows))
+        text = f"No strength can be read on {where} ({reasons[unreadable_rows[0]]})."
+        findings.append(detail(text, table.lines[unreadable_rows]))
     return stated[STATED], findings
 
 
@@ -152,16 +160,16 @@ def _without_age(name: object, age: float) -> object:
 
 
 def _batch_names(table: Table, schema: Schema) -> np.ndarray:
-    named = match_name(schema.group, table.columns) if schema.group else None
-    if not (found := [named] if named else candidates(table, MIX)):
+    group_column = match_name(schema.group, table.columns) if schema.group else None
+    if not (name_columns := [group_column] if group_column else candidates(table, MIX)):
         return np.full(len(table), np.nan)
-    names = labels(table.columns[found[0]])
+    names = labels(table.columns[name_columns[0]])
     return pd.Series(names).groupby(factorize_names(names)).transform("first").to_numpy()
 
 
 def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema) -> list[Finding]:
     """Where a line gives its weakest specimen beside a mean, write the weakest into `stated`."""
-    findings, ours = [], schema.units.get(schema.target)
+    findings, records_unit = [], schema.units.get(schema.target)
     for name, column in sheet.table.columns.items():
         heading, words = read_result_heading(column), heading_of(column).words
         is_strength = heading.subject != "other" and not mentions(words, f"{REQUIRED}|{LIMITS}")
@@ -169,13 +177,15 @@ def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema)
             continue
         if Ambiguity("column", name, (A_REQUIREMENT,)).meaning(sheet.decisions):
             continue
-        minima, results, theirs = column.numbers, stated[RESULT], unit_of(column)
-        if theirs and theirs in STRENGTH.units and ours:
-            minima = convert(minima, theirs, ours)
+        minima, results, column_unit = column.numbers, stated[RESULT], unit_of(column)
+        if column_unit and column_unit in STRENGTH.units and records_unit:
+            minima = convert(minima, column_unit, records_unit)
         if heading.days is not None and (ages := ages_in_days(sheet)) is not None:
             results = results[np.isclose(ages, heading.days)]
-        weakest = results.dropna().groupby(stated[LINE]).idxmin().to_numpy(dtype=int)
-        if len(rows := weakest[minima[weakest] < _ROUNDING * results[weakest]]):
+        weakest_rows = results.dropna().groupby(stated[LINE]).idxmin().to_numpy(dtype=int)
+        if len(
+            rows := weakest_rows[minima[weakest_rows] < _ROUNDING_RATIO * results[weakest_rows]]
+        ):
             stated.loc[rows, RESULT], stated.loc[rows, WRITTEN] = minima[rows], column.text[rows]
             text = f"'{name}' is taken as the result on {sheet.table.name_lines(rows)}"
             findings.append(caution(f"{text}, since it is the weakest.", sheet.table.lines[rows]))
@@ -183,13 +193,13 @@ def _replace_means_by_minima(stated: pd.DataFrame, sheet: Sheet, schema: Schema)
 
 
 def _find_results(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[Finding]]:
-    """The column that holds what the model predicts, or else open points on those that may.
+    """The column of measured strengths, or else None and questions on the columns that may be it.
 
     A weak result that went unread would leave its batch to pass on its recipe alone.
     """
-    found, points = _result_candidates(sheet, schema)
-    if not found:
-        return None, points
+    candidate_names, open_points = _result_candidates(sheet, schema)
+    if not candidate_names:
+        return None, open_points
     columns, days = sheet.table.columns, None
     if "age" not in schema.roles:
         days = only_age(schema)
@@ -197,20 +207,20 @@ def _find_results(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[Fin
         days = float(ages[0])
     of_that_age = [
         name
-        for name in found
+        for name in candidate_names
         if name == schema.target or read_result_heading(columns[name]).days in (None, days)
     ]
     # A column of minima is read beside the means, by `_replace_means_by_minima`.
     means = [
         name for name in of_that_age if not mentions(heading_of(columns[name]).words, _MINIMUM)
     ]
-    if len(fitting := means or of_that_age) > 1:
+    if len(suitable_names := means or of_that_age) > 1:
         raise InputError(
-            f"{quoted(fitting)} could each be what was measured. Call the right one "
+            f"{quoted(suitable_names)} could each be what was measured. Call the right one "
             f"'{schema.target}'."
         )
-    column = columns[(fitting or found)[0]]
-    if not fitting:
+    column = columns[(suitable_names or candidate_names)[0]]
+    if not suitable_names:
         why = f"may be of another age than their row. Give each a row, under '{schema.target}'."
     elif (unit := unit_of(column)) and schema.target not in (column.name, *schema.units):
         why = (
@@ -218,33 +228,39 @@ def _find_results(sheet: Sheet, schema: Schema) -> tuple[Column | None, list[Fin
             f"column '{schema.target}' and give bare numbers."
         )
     else:
-        return column, points
+        return column, open_points
     return None, [
         Ambiguity("column", name, (_NOT_TO_BE_USED,)).ask(f"The results in '{name}' {why}")
-        for name in fitting or found
+        for name in suitable_names or candidate_names
     ]
 
 
 def _result_candidates(sheet: Sheet, schema: Schema) -> tuple[list[str], list[Finding]]:
     """The columns that are named or settled as results, and open points on the unclear ones."""
     table = sheet.table
-    named = [schema.target] if schema.target in table.columns else _named_as_strength(table, schema)
-    unclear = [
-        n for n, each in table.columns.items() if not named and _may_be_results(each, schema)
+    named_as_strength = (
+        [schema.target] if schema.target in table.columns else _named_as_strength(table, schema)
+    )
+    unclear_names = [
+        n
+        for n, each in table.columns.items()
+        if not named_as_strength and _may_be_results(each, schema)
     ]
-    found, points = [], []
-    for name in [*named, *unclear]:
+    accepted_names, open_points = [], []
+    for name in [*named_as_strength, *unclear_names]:
         column = table.columns[name]
         ambiguity = Ambiguity("column", name, (_RESULTS, _NOT_TO_BE_USED))
         if (meaning := ambiguity.meaning(sheet.decisions)) == _NOT_TO_BE_USED:
             continue
         # A heading such as `Result (kPa)` or `Cylinder (MPa)` needs no decision.
-        is_plain = read_result_heading(column).subject == "specimen" and unit_of(column)
-        if name in named or meaning or is_plain:
-            found.append(name)
+        is_specimen_with_unit = read_result_heading(column).subject == "specimen" and unit_of(
+            column
+        )
+        if name in named_as_strength or meaning or is_specimen_with_unit:
+            accepted_names.append(name)
         else:
-            points.append(ambiguity.ask(f"'{name}' may hold results of the {STRENGTH.label}."))
-    return found, points
+            open_points.append(ambiguity.ask(f"'{name}' may hold results of the {STRENGTH.label}."))
+    return accepted_names, open_points
 
 
 def _named_as_strength(table: Table, schema: Schema) -> list[str]:

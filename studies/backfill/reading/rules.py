@@ -53,17 +53,28 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats
 
+# What the user may decide about a column that only some mixes fill in.
 _NONE_WHERE_EMPTY, _NO_PART = "part of the mix, and none where empty", "no part of the mix"
-_EMPTY_BY_HABIT = 0.2
+_HABITUALLY_EMPTY_SHARE = 0.2
 """If this share of an additive's cells are empty and none says 0, an empty cell means none."""
-_ANOTHER_MOULD = 1.3
+_MOULD_SIZE_RATIO = 1.3
 """Specimens whose sizes differ by this ratio came from different moulds."""
-_LEAST_EFFECT, _P_VALUE_OF_AN_EFFECT = np.log(1.1), 0.001
-"""An unused column matters if it marks mixes whose log strength differs this much, this surely."""
+_LEAST_EFFECT = np.log(1.1)
+"""An unused column matters only if it marks mixes whose log strength differs by this much."""
+_P_VALUE_OF_AN_EFFECT = 0.001
+"""The significance level of that difference, after Bonferroni's correction."""
 _P_VALUE_OF_NO_EFFECT = 0.1
-"""A remark on a treatment is passed over only if its effect is this surely under the least."""
-_MOST_REMARKS, _FEWEST_DEGREES_OF_FREEDOM = 12, 4
-_FEWEST_PASSING_NAMES, _FEWEST_LOG_DAYS, _SHORT_SHARE_OF_LOG = 6, 40, 0.25
+"""A remark on a treatment is ignored only if its effect is under `_LEAST_EFFECT` at this level."""
+_MOST_REMARKS = 12
+"""Only this many of a column's commonest texts are tested for an effect."""
+_FEWEST_DEGREES_OF_FREEDOM = 4
+"""With fewer, an effect is not tested."""
+_FEWEST_SHORT_LIVED_NAMES = 6
+"""A column of short-lived names, such as lots of cement, has at least this many."""
+_FEWEST_LOG_DAYS = 40
+"""Short-lived names are sought only in a log with this many days of casting."""
+_SHORT_SHARE_OF_LOG = 0.25
+"""Names are short-lived if the median one is in use for under this share of the log's period."""
 
 
 class LabRules(ReadingRules):
@@ -87,7 +98,8 @@ class LabRules(ReadingRules):
         return is_other_age or is_in_a_series or is_required or theirs.statistic is not None
 
     def screen(self, sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
-        # A lone negative strength has already been left out, so these are of another quantity.
+        # A lone negative strength has already been left out, so several mean that the column is not
+        # a strength.
         if negative := int((results.y < 0).sum()):
             raise InputError(
                 f"'{results.column.name}' is negative in {negative:,} of {len(results.y):,} rows, "
@@ -107,7 +119,7 @@ class LabRules(ReadingRules):
             return OTHER_RESULTS.label
         if unit_of(column) in STRENGTH.units and mentions(heading_of(column).words, REQUIRED):
             return "a requirement"
-        if _holds_passing_names(column, table):
+        if _holds_short_lived_names(column, table):
             return "bookkeeping: each of its names is in use only for a while"
         return None
 
@@ -123,7 +135,10 @@ class LabRules(ReadingRules):
 
 
 def _ratios_beside_an_amount(table: Table) -> dict[str, str]:
-    """Ratios of binder are no inputs beside its amount: added sand lowers them and saves none."""
+    """Each ratio of binder → why it is not an input, if another column gives the binder's amount.
+
+    Adding sand lowers such a ratio, but saves no binder.
+    """
     ratios = [
         name
         for name in candidates(table, BINDER)
@@ -136,7 +151,7 @@ def _ratios_beside_an_amount(table: Table) -> dict[str, str]:
     return dict.fromkeys(ratios, f"'{amounts[0]}' gives the binder as an amount")
 
 
-def _holds_passing_names(column: Column, table: Table) -> bool:
+def _holds_short_lived_names(column: Column, table: Table) -> bool:
     """Whether a log uses each of a column's many names only briefly, as with lots of cement.
 
     As an input, the column would absorb a drift in strength, and hide it from the model of time.
@@ -146,7 +161,10 @@ def _holds_passing_names(column: Column, table: Table) -> bool:
     if (dates := find_dates(table)) is None:
         return False
     rows = pd.DataFrame({"name": labels(column), "day": np.floor(dates.days)}).dropna()
-    if rows["name"].nunique() < _FEWEST_PASSING_NAMES or rows["day"].nunique() < _FEWEST_LOG_DAYS:
+    if (
+        rows["name"].nunique() < _FEWEST_SHORT_LIVED_NAMES
+        or rows["day"].nunique() < _FEWEST_LOG_DAYS
+    ):
         return False
     days = rows.groupby("name")["day"]
     return bool(0 < (days.max() - days.min()).median() < _SHORT_SHARE_OF_LOG * np.ptp(rows["day"]))
@@ -160,17 +178,22 @@ def _is_additive(column: Column) -> bool:
 def _with_additives_filled(sheet: Sheet) -> Sheet:
     """Write 0 or `none` in the empty cells of an additive that only some mixes have."""
     for name, column in sheet.table.columns.items():
-        empty = ~column.given
-        if name in sheet.roles.values() or empty.all() or not empty.any():
+        is_empty = ~column.given
+        if name in sheet.roles.values() or is_empty.all() or not is_empty.any():
             continue
-        lines, is_amount = sheet.table.lines[empty], holds_numbers(column)
+        lines, is_amount = sheet.table.lines[is_empty], holds_numbers(column)
         meaning = Ambiguity("column", name, (_NONE_WHERE_EMPTY, _NO_PART)).meaning(sheet.decisions)
         if meaning is None and _is_additive(column):
-            is_habit = empty.mean() >= _EMPTY_BY_HABIT and not (quantities(column) == 0).any()
-            if is_habit or np.isin(column.text[empty], ["-", "–", "—"]).all():
-                meaning, level = _NONE_WHERE_EMPTY, detail if empty.mean() > 0.5 else caution
+            is_habit = (
+                is_empty.mean() >= _HABITUALLY_EMPTY_SHARE and not (quantities(column) == 0).any()
+            )
+            if is_habit or np.isin(column.text[is_empty], ["-", "–", "—"]).all():
+                meaning, make_finding = (
+                    _NONE_WHERE_EMPTY,
+                    detail if is_empty.mean() > 0.5 else caution,
+                )
                 text = f"Where '{name}' is empty, a mix is taken to have none."
-                sheet = sheet.noting(level(text, lines))
+                sheet = sheet.noting(make_finding(text, lines))
             elif is_amount and mentions(heading_of(column).words, BINDER_PARTS):
                 text = (
                     f"'{name}' is empty on {name_lines(lines)}. If those mixes had some, they "
@@ -184,9 +207,9 @@ def _with_additives_filled(sheet: Sheet) -> Sheet:
             unit = "" if heading_of(column).unit or not is_amount else unit_of(column) or ""
             filled = replace(
                 column,
-                cells=np.where(empty, "0" if is_amount else "none", column.cells),
-                amounts=np.where(empty & is_amount, 0.0, column.amounts),
-                affixes=np.where(empty, unit, column.affixes),
+                cells=np.where(is_empty, "0" if is_amount else "none", column.cells),
+                amounts=np.where(is_empty & is_amount, 0.0, column.amounts),
+                affixes=np.where(is_empty, unit, column.affixes),
             )
             sheet = replace(sheet, table=sheet.table.with_column(filled))
     return sheet
@@ -207,15 +230,15 @@ def _with_specimen_type(sheet: Sheet) -> Sheet:
         # Several labels of one shape, as `Cube 1` and `Cube 2`, only count the specimens.
         if len(set(types) - {""}) > 1 or len(distinct) == 1:
             columns = table.with_column(specimen_type_column(types), after=name).columns
-            kept = {key: each for key, each in columns.items() if key != name}
-            return replace(sheet, table=replace(table, columns=kept))
+            remaining_columns = {key: each for key, each in columns.items() if key != name}
+            return replace(sheet, table=replace(table, columns=remaining_columns))
     return sheet
 
 
 def _ask_about_sizes(column: Column, chosen: ChosenInputs) -> list[Finding]:
     sizes, ambiguity = quantities(column), Ambiguity("column", column.name, ("no matter",))
     usual = pd.Series(sizes).quantile(0.5, interpolation="nearest")
-    is_other = (sizes > usual * _ANOTHER_MOULD) | (sizes < usual / _ANOTHER_MOULD)
+    is_other = (sizes > usual * _MOULD_SIZE_RATIO) | (sizes < usual / _MOULD_SIZE_RATIO)
     if is_other.sum() < 2 or SPECIMEN_TYPE in chosen.X or ambiguity.meaning(chosen.sheet.decisions):
         return []
     lines = chosen.sheet.table.lines[is_other]
@@ -236,16 +259,19 @@ def _ask_about_effect(column: Column, why_unused: str, chosen: ChosenInputs) -> 
         ambiguity = replace(ambiguity, meanings=(_NO_PART,))
         advice = " If it is part of the mix, name it with the others in --inputs."
     splits = _splits_of(column)
-    for marked in splits:
-        effect, p_value = _effect_of(marked, chosen)
+    for is_marked in splits:
+        effect, p_value = _effect_of(is_marked, chosen)
         # A remark on a weak result more likely describes the weakness than causes it.
         size = effect if why_unused == REMARK else abs(effect)
         if size > _LEAST_EFFECT and p_value * len(splits) < _P_VALUE_OF_AN_EFFECT:
-            lines, way = chosen.sheet.table.lines[marked], "stronger" if effect > 0 else "weaker"
+            lines, comparison = (
+                chosen.sheet.table.lines[is_marked],
+                "stronger" if effect > 0 else "weaker",
+            )
             text = (
                 f"'{column.name}' is no input ({why_unused}), yet where it has a value such as "
-                f"{column.quote(int(marked.argmax()))}, on {name_lines(lines)}, mixes are "
-                f"{abs(np.expm1(effect)):.0%} {way} than the inputs explain.{advice}"
+                f"{column.quote(int(is_marked.argmax()))}, on {name_lines(lines)}, mixes are "
+                f"{abs(np.expm1(effect)):.0%} {comparison} than the inputs explain.{advice}"
             )
             return [ambiguity.ask(text, lines)]
     return _ask_about_treatment(column, ambiguity, chosen) if why_unused == REMARK else []
@@ -254,17 +280,20 @@ def _ask_about_effect(column: Column, why_unused: str, chosen: ChosenInputs) -> 
 def _ask_about_treatment(
     column: Column, ambiguity: Ambiguity, chosen: ChosenInputs
 ) -> list[Finding]:
-    """A treatment may be confounded with the dose or the age, so its words are enough to ask."""
+    """Ask about remarks such as `steam cured`, unless the results show that they had no effect.
+
+    A treatment may be confounded with the dose or the age, so no significant effect is needed.
+    """
     remarks = [each for each in set(column.text) if mentions(plain_words(each), TREATMENTS)]
-    treated = np.isin(column.text, remarks)
-    if not treated.any() or treated.all():
+    is_treated = np.isin(column.text, remarks)
+    if not is_treated.any() or is_treated.all():
         return []
-    excess, p_value = _effect_of(treated, chosen, beyond=_LEAST_EFFECT)
+    excess, p_value = _effect_of(is_treated, chosen, beyond=_LEAST_EFFECT)
     if excess < 0 and p_value < _P_VALUE_OF_NO_EFFECT:
         return []
-    lines = chosen.sheet.table.lines[treated]
+    lines = chosen.sheet.table.lines[is_treated]
     text = (
-        f"'{column.name}' says {column.quote(int(treated.argmax()))} on {name_lines(lines)}, so "
+        f"'{column.name}' says {column.quote(int(is_treated.argmax()))} on {name_lines(lines)}, so "
         "those specimens may be stronger than their mix would be. If they were made or cured "
         "another way, say so for every row in a column of its own, such as 'Curing'."
     )
@@ -285,27 +314,32 @@ def _splits_of(column: Column) -> list[Bools]:
     return list({each.tobytes(): each for each in splits if each.any() and not each.all()}.values())
 
 
-def _effect_of(marked: Bools, chosen: ChosenInputs, beyond: float = 0.0) -> tuple[float, float]:
+def _effect_of(is_marked: Bools, chosen: ChosenInputs, beyond: float = 0.0) -> tuple[float, float]:
     """By how much the marked rows' log strength exceeds `beyond`, and the two-sided p-value.
 
     This is a t-test in a regression of the batches' means on the mark and the inputs.
     """
     rows = np.flatnonzero((chosen.results.censoring == 0) & (chosen.results.y > 0))
-    X, marked = chosen.X.iloc[rows], marked[rows]
-    batches = factorize_rows([chosen.groups[rows], marked])
-    if len(np.unique(batches[marked])) < 2:
+    X, is_marked = chosen.X.iloc[rows], is_marked[rows]
+    batches = factorize_rows([chosen.groups[rows], is_marked])
+    if len(np.unique(batches[is_marked])) < 2:
         return 0.0, 1.0
     inputs = Encoder.fit(X).encode(X)
     is_positive = inputs.min(axis=0) > 0
     inputs[:, is_positive] = np.log(inputs[:, is_positive])
-    columns = [np.log(chosen.results.y[rows]) - beyond * marked, marked, np.ones(len(rows)), inputs]
+    columns = [
+        np.log(chosen.results.y[rows]) - beyond * is_marked,
+        is_marked,
+        np.ones(len(rows)),
+        inputs,
+    ]
     means = pd.DataFrame(np.column_stack(columns)).groupby(batches).mean().to_numpy()
-    pair, others = means[:, :2], means[:, 2:]
-    weights, _, rank, _ = np.linalg.lstsq(others, pair)
-    y, x = (pair - others @ weights).T
-    freedom = len(pair) - rank - 1
+    response_and_mark, covariates = means[:, :2], means[:, 2:]
+    weights, _, rank, _ = np.linalg.lstsq(covariates, response_and_mark)
+    y, x = (response_and_mark - covariates @ weights).T
+    freedom = len(response_and_mark) - rank - 1
     if freedom < _FEWEST_DEGREES_OF_FREEDOM or x @ x < 1e-6:
         return 0.0, 1.0
     slope = x @ y / (x @ x)
-    error = np.sqrt(np.square(y - slope * x).sum() / freedom / (x @ x))
-    return float(slope), float(2 * stdtr(freedom, -abs(slope) / max(error, 1e-12)))
+    standard_error = np.sqrt(np.square(y - slope * x).sum() / freedom / (x @ x))
+    return float(slope), float(2 * stdtr(freedom, -abs(slope) / max(standard_error, 1e-12)))

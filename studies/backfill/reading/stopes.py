@@ -52,15 +52,24 @@ from wrf.errors import InputError
 from wrf.tables.reading import CHOOSE_SHEET_BY_OPTION, read_matching_sheet
 from wrf.tables.table import Column, Table
 
-_LEAST, _MOST = r"min|minimum|least|lower", r"max|maximum|most|upper"
-_STOPE, _NAME = r"stopes?|tajeo|caseron|realce|chantier|采场", r"name|id|no|nr|number|ref|code"
+_MINIMUM_WORDS = r"min|minimum|least|lower"
+"""Words that mark a heading as a lower limit."""
+_MAXIMUM_WORDS = r"max|maximum|most|upper"
+"""Words that mark a heading as an upper limit."""
+_STOPE = r"stopes?|tajeo|caseron|realce|chantier|采场"
+"""Words for a stope."""
+_NAME = r"name|id|no|nr|number|ref|code"
+"""Words for an identifier."""
 _NAMES_A_STOPE = rf"^({_STOPE})( ({_NAME}))?$|^({_NAME}|location|pour|panel|level)$"
 _STRENGTH = "|".join([*STRENGTH.names, r"require\w*|target"])
 _NOT_A_STRENGTH = r"tensile|shear|age|date|by|days?$|tonnes|volume"
-_TONNES, _NOT_OF_FILL = r"tonnes?|tons?|tonnage|toneladas|mass|^t$", r"ore|mined|binder|cement"
-_WET = r"wet|slurry|paste|pulp"
-_LIMITED = ("solids", *(test.name for test in FLOW_TESTS))
-_OF_ONE_COLUMN = ("safety factor", "age", "volume", "tonnes")
+_TONNES = r"tonnes?|tons?|tonnage|toneladas|mass|^t$"
+"""Words for a mass."""
+_NOT_OF_FILL = r"ore|mined|binder|cement"
+"""Words that show a mass not to be the fill's."""
+_WET_WORDS = r"wet|slurry|paste|pulp"
+_LIMITED_QUANTITIES = ("solids", *(test.name for test in FLOW_TESTS))
+_SINGLE_COLUMN_MEANINGS = ("safety factor", "age", "volume", "tonnes")
 
 _Columns = dict[str, list[Column]]
 """A meaning, as `_meaning_of` gives it → the columns that have it."""
@@ -94,7 +103,10 @@ def read_stopes(
 ) -> Stopes:
     """The units of `schema` must include those of the slump and the yield stress."""
     table, columns = read_matching_sheet(
-        source, sheet, lambda each: (each, _sort_columns(each, schema)), CHOOSE_SHEET_BY_OPTION
+        source,
+        sheet,
+        lambda each: (each, _columns_by_meaning(each, schema)),
+        CHOOSE_SHEET_BY_OPTION,
     )
     require_settled(
         open_point(f"In {table.name}, line {line} cannot be read: {why}. Correct it.", [line])
@@ -102,32 +114,39 @@ def read_stopes(
     )
     require_settled(ask_about_notes(table, decisions, any_number=True))
     findings = [*map(detail, table.notes), *_check_unused(table, columns, decisions)]
-    if skipped := [line for line, why in table.skipped.items() if "'total" not in why.lower()]:
-        text = f"In {table.name}, no stope is read on {name_lines(skipped)}."
-        findings.append(caution(text, skipped))
+    if skipped_lines := [
+        line for line, why in table.skipped.items() if "'total" not in why.lower()
+    ]:
+        text = f"In {table.name}, no stope is read on {name_lines(skipped_lines)}."
+        findings.append(caution(text, skipped_lines))
     is_used = np.any([each.given for each in table.columns.values()], axis=0)
     names = pd.Series(columns["stope"][0].labels)[is_used]
     if pd.isna(names.iloc[0]):
         raise InputError(f"In {table.name}, line {table.lines[is_used][0]} names no stope.")
-    if len(unnamed := table.lines[is_used][names.isna()]):
-        text = f"With no name, {name_lines(unnamed)} of {table.name} count for the stope above."
-        findings.append(caution(text, unnamed))
+    if len(unnamed_lines := table.lines[is_used][names.isna()]):
+        text = (
+            f"With no name, {name_lines(unnamed_lines)} of {table.name} count for the stope above."
+        )
+        findings.append(caution(text, unnamed_lines))
     names = names.ffill()
     groups = names.groupby(factorize_names(names.to_numpy()), sort=False).groups.values()
     stopes = [_read_stope(table, columns, schema, names[rows[0]], list(rows)) for rows in groups]
-    for limit in _LIMITED:
+    for limit in _LIMITED_QUANTITIES:
         lines = [each.lines[0] for each in stopes if not each.limits[limit]]
         if 0 < len(lines) < len(stopes):
             text = (
                 f"{table.name} limits the {limit} for other stopes, but not on {name_lines(lines)}."
             )
             findings.append(caution(text, lines))
-    are_wet = any(_says(each, _WET) and not _says(each, "dry") for each in columns["tonnes"])
+    are_wet = any(
+        _heading_mentions(each, _WET_WORDS) and not _heading_mentions(each, "dry")
+        for each in columns["tonnes"]
+    )
     return Stopes(table.name, stopes, are_wet, findings)
 
 
 @contextmanager
-def on_lines(source: str, lines: list[int]) -> Iterator[None]:
+def locating_errors(source: str, lines: list[int]) -> Iterator[None]:
     """Turn a refusal into an open point that says where in the list its cause is."""
     try:
         yield
@@ -137,55 +156,60 @@ def on_lines(source: str, lines: list[int]) -> Iterator[None]:
         raise OpenPointError([point]) from error
 
 
-def _says(column: Column, words: str) -> bool:
+def _heading_mentions(column: Column, words: str) -> bool:
     return mentions(heading_of(column).words, words)
 
 
-def _kind_of(column: Column) -> str | None:
+def _dimension_of(column: Column) -> str | None:
     return kind_of(unit) if (unit := unit_of(column)) else None
 
 
 def _meaning_of(column: Column) -> str:
-    heading, kind = heading_of(column), _kind_of(column)
-    is_named_strength = _says(column, _STRENGTH) and not _says(column, _NOT_A_STRENGTH)
+    heading, kind = heading_of(column), _dimension_of(column)
+    is_named_strength = _heading_mentions(column, _STRENGTH) and not _heading_mentions(
+        column, _NOT_A_STRENGTH
+    )
     is_aged_stress = kind == "pressure" and days_in_heading(column.name) is not None
     fits = {
-        YIELD_STRESS.name: YIELD_STRESS.is_named_by(column) and not _says(column, _LEAST),
-        SLUMP.name: SLUMP.is_named_by(column) and not _says(column, _MOST),
-        "solids": heading.rank(SOLIDS) is not None and not _says(column, _LEAST),
-        "safety factor": _says(column, r"safety|f ?o ?s|^(s ?f|f ?s)$"),
+        YIELD_STRESS.name: YIELD_STRESS.is_named_by(column)
+        and not _heading_mentions(column, _MINIMUM_WORDS),
+        SLUMP.name: SLUMP.is_named_by(column) and not _heading_mentions(column, _MAXIMUM_WORDS),
+        "solids": heading.rank(SOLIDS) is not None
+        and not _heading_mentions(column, _MINIMUM_WORDS),
+        "safety factor": _heading_mentions(column, r"safety|f ?o ?s|^(s ?f|f ?s)$"),
         "strength": (is_named_strength and kind in (None, "pressure")) or is_aged_stress,
-        "age": kind == "time" or heading.rank(AGE) is not None or _says(column, "age"),
-        "volume": kind == "volume" or _says(column, r"volumen?|vol"),
-        "tonnes": (kind == "mass" or _says(column, _TONNES)) and not _says(column, _NOT_OF_FILL),
-        "stope": _says(column, _NAMES_A_STOPE),
+        "age": kind == "time" or heading.rank(AGE) is not None or _heading_mentions(column, "age"),
+        "volume": kind == "volume" or _heading_mentions(column, r"volumen?|vol"),
+        "tonnes": (kind == "mass" or _heading_mentions(column, _TONNES))
+        and not _heading_mentions(column, _NOT_OF_FILL),
+        "stope": _heading_mentions(column, _NAMES_A_STOPE),
     }
     return next((meaning for meaning in fits if fits[meaning]), "unused")
 
 
-def _sort_columns(table: Table, schema: Schema) -> _Columns:
+def _columns_by_meaning(table: Table, schema: Schema) -> _Columns:
     """A column that names one of the model's inputs is a `setting`, unless it is age or solids."""
-    found: _Columns = defaultdict(list)
+    columns: _Columns = defaultdict(list)
     roles = [schema.roles.get(role) for role in ("age", "solids")]
     settable = [name for name in (*schema.inputs, *schema.constants) if name not in roles]
     for name, column in table.columns.items():
         if column.given.any():
-            found["setting" if match_name(name, settable) else _meaning_of(column)].append(column)
+            columns["setting" if match_name(name, settable) else _meaning_of(column)].append(column)
     for meaning in ("stope", "strength"):
-        if not found[meaning]:
+        if not columns[meaning]:
             raise InputError(
                 f"{table.name} has no column for the {meaning}. It needs 'Stope', 'Strength (kPa)' "
                 f"and 'Age (days)', and has {quoted(table.columns)}."
             )
-    found["stope"].sort(key=lambda column: not _says(column, _STOPE))
-    found["unused"] += found["stope"][1:]
-    for meaning in _OF_ONE_COLUMN:
-        if len(found[meaning]) > 1:
+    columns["stope"].sort(key=lambda column: not _heading_mentions(column, _STOPE))
+    columns["unused"] += columns["stope"][1:]
+    for meaning in _SINGLE_COLUMN_MEANINGS:
+        if len(columns[meaning]) > 1:
             raise InputError(
-                f"In {table.name}, {quoted(each.name for each in found[meaning])} could each be "
+                f"In {table.name}, {quoted(each.name for each in columns[meaning])} could each be "
                 f"the {meaning}. Keep one such column, with a row for each requirement."
             )
-    return found
+    return columns
 
 
 def _check_unused(table: Table, columns: _Columns, decisions: Decisions) -> list[Finding]:
@@ -205,12 +229,14 @@ def _check_unused(table: Table, columns: _Columns, decisions: Decisions) -> list
 
 def _may_belong_under(column: Column, columns: _Columns, decisions: Decisions) -> str:
     """The headings under which the column would ask more of a stope, or an empty string."""
-    if _kind_of(column) == "pressure" or any(amounts_named(column, "kPa")):
+    if _dimension_of(column) == "pressure" or any(amounts_named(column, "kPa")):
         return "'Strength' or 'Max yield stress'"
     if may_be_a_factor(column):
         return "'Safety factor'"
     is_a_name = any(column is each for each in columns["stope"])
-    is_explained = unit_of(column) or is_date(column) or is_a_name or _says(column, _TONNES)
+    is_explained = (
+        unit_of(column) or is_date(column) or is_a_name or _heading_mentions(column, _TONNES)
+    )
     if holds_numbers(column) and not is_explained:
         return "'Strength', 'Age (days)' or 'Safety factor'"
     ages = [convert(quantities(c), unit_of(c) or "days", "days") for c in columns["age"]]
@@ -228,24 +254,27 @@ def _read_stope(
 ) -> Stope:
     lines, requirements = [int(table.lines[row]) for row in rows], []
     for row, line in zip(rows, lines, strict=True):
-        with on_lines(table.name, [line]):
+        with locating_errors(table.name, [line]):
             requirements += [(line, *each) for each in _requirements(columns, row, schema)]
 
     def cells(meaning: str) -> list[tuple[Column, int]]:
         return [(column, row) for column in columns[meaning] for row in rows if column.given[row]]
 
     def size(meaning: str, unit: str) -> float:
-        sizes = {convert(value, own or unit, unit) for value, own in starmap(_cell, cells(meaning))}
-        sized = {table.lines[row] for _, row in cells(meaning)}
-        ages = [age for line, _, age in requirements if line in sized]
-        if len(sizes) > 1 or (len(sized) > 1 and len(set(ages)) < len(ages)):
+        sizes = {
+            convert(value, cell_unit or unit, unit)
+            for value, cell_unit in starmap(_cell, cells(meaning))
+        }
+        lines_with_size = {table.lines[row] for _, row in cells(meaning)}
+        ages = [age for line, _, age in requirements if line in lines_with_size]
+        if len(sizes) > 1 or (len(lines_with_size) > 1 and len(set(ages)) < len(ages)):
             raise InputError(
                 f"Several rows of {name} give a size. If they are parts of it, or other stopes, "
                 "name them apart. If not, give its total once."
             )
         return sizes.pop() if sizes else np.nan
 
-    with on_lines(table.name, lines):
+    with locating_errors(table.name, lines):
         limits: dict[str, list[Amount]] = {"solids": [_cell(*each)[0] for each in cells("solids")]}
         for test in FLOW_TESTS:
             limits[test.name] = [_amount(*each, test.name, schema) for each in cells(test.name)]
@@ -265,25 +294,28 @@ def _requirements(
     """One row's strengths with their ages. A heading such as `UCS 7d` gives its own age."""
     ages = [_cell(each, row) for each in columns["age"] if each.given[row]]
     age = f"{ages[0][0]} {ages[0][1] or ''}" if ages else None
-    found: list[tuple[Amount, Amount | None]] = []
+    requirements: list[tuple[Amount, Amount | None]] = []
     for column in (each for each in columns["strength"] if each.given[row]):
         strength, days = _amount(column, row, schema.target, schema), days_in_heading(column.name)
         if days is None and age is None and schema.roles.get("age") in schema.inputs:
             raise InputError("The strength has no age. Give it in a column 'Age (days)'.")
-        found.append((strength, age if days is None else days))
-    if age and not found:
+        requirements.append((strength, age if days is None else days))
+    if age and not requirements:
         raise InputError("There is an age, but no strength.")
     days = convert(ages[0][0], ages[0][1] or "days", "days") if ages else None
-    if age and not any(own in (age, days) for _, own in found):
+    if age and not any(its_age in (age, days) for _, its_age in requirements):
         raise InputError(
             f"'{columns['age'][0].name}' gives an age for which there is no strength. Give each "
             "requirement a row, with its 'Strength' and its 'Age (days)'."
         )
-    return found
+    return requirements
 
 
 def _amount(column: Column, row: int, name: str, schema: Schema) -> Amount:
-    """A cell without a unit of its own stays bare, so that 0.8 under `kPa` is still questioned."""
+    """A cell as an amount. A unit that only the heading states is converted away.
+
+    The result is then a bare number, so that an implausible 0.8 under `kPa` is still questioned.
+    """
     value, unit = _cell(column, row)
     if unit and name in schema.units and not find_unit(column.affixes[row].lstrip(SIGNS)):
         return convert(value, unit, schema.units[name])

@@ -17,6 +17,7 @@ _NO_PART_BEFORE = r"^(?:(?!slag|ggbf?s|ash\b|lime|gypsum|silica|replace|substitu
 """Keeps headings such as `Slag (% of binder)` and `Slag cement` from being read as the binder."""
 _MIX = r"mix|mixture|recipe|recette|rezeptur|mezcla|melange|mistura|mischung"
 _NUMBER = r"no?|nr|num|number|numero|id|ref|name|code|design|de"
+"""Words for an identifier, as in `Mix no` or `Batch ID`."""
 TARGET_STRENGTH = r"(target|design|specified) (\d+ ?(d|days?) )?(ucs|strength)"
 REQUIRED = (
     r"required|requirement|reqd?|target|design|specified|spec|specification|criteri\w*|limite?"
@@ -43,6 +44,7 @@ INGREDIENTS = (
 KINDS = r"grade|type|class|strength|fineness|blaine"
 """Words that make a heading say which kind of an ingredient was used, rather than how much."""
 MATERIALS = r"tailings?|relaves?|mine|site|source|material|ore|type|tipo|blend|binder"
+"""Words by which a column of text names a material, which stays an input however briefly used."""
 TREATMENTS = (
     r"accelerat\w*|steam\w*|autoclav\w*|oven|heat(ed)?|(hot|warm) (cur\w*|bath|room|box)|dried"
     r"|[3-9]\d ?(deg )?c|under (load|pressure|stress)|consolidated|admixtures?|additives?|activator"
@@ -72,14 +74,17 @@ DAYS_IN_PERIOD = {
     r"mo|mos|months?|mes|meses|mois|monat\w*": 30.0,
     r"y|yrs?|years?|anos?|ans?|jahr\w*": 365.0,
 }
+"""Words for a period that is not among the known units → its length in days."""
 CASTING = (
     r"cast\w*|pour\w*|batch\w*|made|mix\w*|mou?ld\w*|prep\w*|sampled|sampling|herstell\w*|vaciado"
     r"|colado|elaboracion|muestreo|fabrica\w*|coulage|confection|getto|изготовлени\w|成型|浇筑"
 )
+"""Words that mark a date as the day of casting."""
 TESTING = (
     r"test\w*|break\w*|broken|crush\w*|pruf\w*|ensayo|ensaio|rotura|ruptura|essai|ecrasement"
     r"|prova|испытани\w|试验|测试"
 )
+"""Words that mark a date as the day of the test."""
 
 STRENGTH = Role(
     "target",

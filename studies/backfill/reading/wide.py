@@ -33,12 +33,14 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools
 
-_SUMMARY = "a summary of the specimens"
-_AFTER_CURING = "measured after curing, so not known beforehand"
+_SUMMARY_REASON = "a summary of the specimens"
+_AFTER_CURING_REASON = "measured after curing, so not known beforehand"
 _USUAL_DAYS = {7, 14, 28}
+"""A number in a heading is surely an age if it is one of these."""
 _MOST_SPECIMENS = 12
+"""A column `n` counts specimens only if it never exceeds this."""
 
-_STRENGTH_SYMBOLS = ("", "r", "rc", "f")
+_WORDS_NAMING_NO_QUANTITY = ("", "r", "rc", "f")
 _QUALIFIERS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
 _FILLERS = r"at|after|a|los|aux?|aos|nach|de|no|nr|of|curing|cured?|age|time|period|days?"
 _FINAL_LETTER = re.compile(r"(?<!\bf)(^| )([a-f]|i{1,3})$")
@@ -47,6 +49,8 @@ _DAY_THEN_NUMBER = re.compile(r"(?i)(?<![^\W_])(?:day|d[ií]a|jour|tag|age|edad|
 _DIMENSIONS = re.compile(r"\d+(?: ?[x×*] ?\d+)+")
 
 Subject = Literal["strength", "specimen", "nothing", "other"]
+"""What a heading's words name. `specimen`: only a specimen, as in `Cyl 2`. `nothing`: no
+quantity, as in `7 days` or `R28`. `other`: a quantity that is not strength."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,6 @@ class ResultHeading:
     numbers: tuple[int, ...]
     """The numbers that have no unit. They may count either specimens or days."""
     subject: Subject
-    """What the words name."""
     statistic: Literal["mean", "other"] | None
     is_lettered: bool
     """Whether it ends in a letter that tells specimens apart, as `UCS B` does."""
@@ -74,38 +77,48 @@ class ResultHeading:
     @property
     def is_one_of_a_series(self) -> bool:
         """Whether it names an age, or one of several specimens."""
-        is_counted = bool(self.numbers) or self.is_lettered
-        return self.days is not None or (is_counted and self.subject != "nothing")
+        is_numbered = bool(self.numbers) or self.is_lettered
+        return self.days is not None or (is_numbered and self.subject != "nothing")
 
 
 Headings = dict[str, ResultHeading]
 
 
-def long_form(table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
-    """The table with a row for each result. If `target` names a column, only that one is read."""
-    headings, guessed = _candidate_headings(table, named.values()), {}
+def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, str]) -> LongForm:
+    """The table with a row for each result. If `target` names a column, only that one is read.
+
+    `columns_by_role` maps a role to the column that the user gave it.
+    """
+    headings, guessed_headings = _candidate_headings(table, columns_by_role.values()), {}
     if not target and not any(each.subject == "strength" for each in headings.values()):
-        guessed = _guess_by_unit(table, headings)
-        headings |= guessed
-    has_ages = AGE.name in named or any(
+        guessed_headings = _guess_by_unit(table, headings)
+        headings |= guessed_headings
+    # Ranks 0 and 1 name an age clearly. Rank 2, a bare `t` or `time`, is too vague.
+    has_age_column = AGE.name in columns_by_role or any(
         AGE.rank(heading_of(table.columns[name]).words) in (0, 1) and not headings[name].numbers
         for name in candidates(table, AGE)
         if name in headings and headings[name].days is None
     )
-    results = _result_columns(table, headings, has_ages)
-    chosen = match_name(target, table.columns) if target else None
-    if chosen and (chosen not in headings or headings[chosen].subject == "other"):
-        return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING))
-    aside = _never_inputs(table, headings, results)
-    if chosen or not results or (has_ages and any(each.has_age for each in results.values())):
-        return LongForm(table, None, aside)
+    results = _result_columns(table, headings, has_age_column)
+    target_column = match_name(target, table.columns) if target else None
+    if target_column and (
+        target_column not in headings or headings[target_column].subject == "other"
+    ):
+        return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING_REASON))
+    not_inputs = _never_inputs(table, headings, results)
+    if (
+        target_column
+        or not results
+        or (has_age_column and any(each.has_age for each in results.values()))
+    ):
+        return LongForm(table, None, not_inputs)
     if len(results) == 1:
         (name,) = results
         is_found_by_heading = heading_of(table.columns[name]).rank(STRENGTH) is not None
-        return LongForm(table, None if is_found_by_heading else name, aside)
-    long = _stack(table, results, aside)
-    if guessed:
-        text = f"{quoted(guessed)} are taken as strengths by their unit{AS_A_GUESS}"
+        return LongForm(table, None if is_found_by_heading else name, not_inputs)
+    long = _stack(table, results, not_inputs)
+    if guessed_headings:
+        text = f"{quoted(guessed_headings)} are taken as strengths by their unit{AS_A_GUESS}"
         long.findings.insert(0, caution(f"{text}--target changes that."))
     return long
 
@@ -117,7 +130,8 @@ def read_result_heading(column: Column) -> ResultHeading:
     days, rest = _split_age(name)
     heading = read_heading(rest.strip(" _-"), column.caption)
     numbers, unit = tuple(map(int, re.findall(r"\d+", heading.words))), heading.unit
-    if unit and unit in AGE.units:  # as in `Curing time (days)` above 7, 14 and 28
+    # A heading `Curing time (days)` may have the subheadings 7, 14 and 28.
+    if unit and unit in AGE.units:
         days = convert(float(numbers[0]), unit, "days") if numbers and days is None else days
         unit = None
     words = " ".join(re.sub(r"\d+", " ", heading.words).split())
@@ -173,7 +187,7 @@ def _subject(words: str) -> Subject:
     quantity = _without(words, SPECIMENS)
     if STRENGTH.rank(quantity) is not None:
         return "other" if mentions(words, STRENGTH.unless) else "strength"
-    if words in _STRENGTH_SYMBOLS or find_unit(words) in (*STRENGTH.units, *AGE.units):
+    if words in _WORDS_NAMING_NO_QUANTITY or find_unit(words) in (*STRENGTH.units, *AGE.units):
         return "nothing"
     return "other" if quantity else "specimen"
 
@@ -182,12 +196,12 @@ def _without(words: str, pattern: str) -> str:
     return " ".join(re.sub(rf"(?<![a-zа-я])(?:{pattern})(?![a-zа-я])", " ", words).split())
 
 
-def _candidate_headings(table: Table, taken: Collection[str]) -> Headings:
+def _candidate_headings(table: Table, columns_with_role: Collection[str]) -> Headings:
     """The headings of the columns that may hold results."""
     headings: Headings = {}
     previous = None
     for name, column in table.columns.items():
-        if name in taken or not _may_hold_results(column):
+        if name in columns_with_role or not _may_hold_results(column):
             previous = None
         elif not re.fullmatch(r"column \d+", name):
             headings[name], previous = read_result_heading(column), column
@@ -217,36 +231,48 @@ def _guess_by_unit(table: Table, headings: Headings) -> Headings:
         is_numbered = heading.days is not None or heading.numbers
         if is_numbered and not (is_other or is_symbol) and unit_of(column) in STRENGTH.units:
             by_words.setdefault(heading.words, {})[name] = replace(heading, subject="strength")
-    found = [series for series in by_words.values() if len(series) > 1]
-    if len(found) != 1 or any(headings[name].subject != "other" for name in found[0]):
+    candidate_series = [series for series in by_words.values() if len(series) > 1]
+    if len(candidate_series) != 1 or any(
+        headings[name].subject != "other" for name in candidate_series[0]
+    ):
         return {}
     # Beside a word that we cannot read, 1, 2 and 3 may be months as well as specimens.
-    numbers = {each.days if each.has_age else each.numbers[0] for each in found[0].values()}
-    are_days = numbers & _USUAL_DAYS or all(each.has_age for each in found[0].values())
-    return found[0] if are_days or candidates(table, AGE) else {}
+    heading_numbers = {
+        each.days if each.has_age else each.numbers[0] for each in candidate_series[0].values()
+    }
+    are_days = heading_numbers & _USUAL_DAYS or all(
+        each.has_age for each in candidate_series[0].values()
+    )
+    return candidate_series[0] if are_days or candidates(table, AGE) else {}
 
 
-def _result_columns(table: Table, headings: Headings, has_ages: bool) -> Headings:
+def _result_columns(table: Table, headings: Headings, has_age_column: bool) -> Headings:
     """The columns that hold specimens' strengths or their means. Empty if the sheet is long."""
-    headings = _with_numbers_as_ages(headings, has_ages)
+    headings = _with_numbers_as_ages(headings, has_age_column)
     relevant = {n: h for n, h in headings.items() if "other" not in (h.subject, h.statistic)}
     series = {name: each for name, each in relevant.items() if each.is_one_of_a_series}
     means = {name: each for name, each in relevant.items() if each.statistic == "mean"}
-    plain = [
+    unnumbered_strengths = [
         name
         for name, each in relevant.items()
         if each.subject == "strength" and name not in series and not each.statistic
     ]
-    numbers = {name: table.columns[name].numbers for name in headings}
-    for name in [*plain, *means, *(name for name in series if series[name].has_age)]:
-        # Whatever they are called, the columns of which a strength is the mean are its specimens.
+    values = {name: table.columns[name].numbers for name in headings}
+    for name in [*unnumbered_strengths, *means, *(name for name in series if series[name].has_age)]:
+        # If a strength column is the mean of other columns, those are its specimens.
         is_strength = relevant[name].subject == "strength" or relevant[name].days is not None
-        if is_strength and (parts := parts_of_mean(numbers[name], numbers)):
+        if is_strength and (parts := parts_of_mean(values[name], values)):
             means[name] = replace(relevant[name], statistic="mean")
             series |= dict.fromkeys(parts, replace(relevant[name], statistic=None))
-    if len(plain) == 1 and plain[0] not in means and _count_on_from(relevant[plain[0]], series):
-        return {name: relevant[name] for name in relevant if name in (*plain, *series)}
-    if not series or any(name not in means for name in plain):
+    if (
+        len(unnumbered_strengths) == 1
+        and unnumbered_strengths[0] not in means
+        and _continues_numbering_of(relevant[unnumbered_strengths[0]], series)
+    ):
+        return {
+            name: relevant[name] for name in relevant if name in (*unnumbered_strengths, *series)
+        }
+    if not series or any(name not in means for name in unnumbered_strengths):
         return {}
     specimens = {name: each for name, each in series.items() if not each.statistic}
     if len(specimens) == 1 and not any(each.has_age for each in (specimens | means).values()):
@@ -254,27 +280,31 @@ def _result_columns(table: Table, headings: Headings, has_ages: bool) -> Heading
     return specimens | means
 
 
-def _count_on_from(first: ResultHeading, series: Headings) -> bool:
+def _continues_numbering_of(first: ResultHeading, series: Headings) -> bool:
     """Whether the series goes on from a heading with no number, as `UCS 2` does from `UCS`."""
-    counts = sorted(each.numbers for each in series.values())
+    serial_numbers = sorted(each.numbers for each in series.values())
     are_alike = all(
         h.words == first.words and not (h.has_age or h.statistic) for h in series.values()
     )
-    return bool(series) and are_alike and counts == [(n + 2,) for n in range(len(series))]
+    return bool(series) and are_alike and serial_numbers == [(n + 2,) for n in range(len(series))]
 
 
-def _with_numbers_as_ages(headings: Headings, has_ages: bool) -> Headings:
+def _with_numbers_as_ages(headings: Headings, has_age_column: bool) -> Headings:
     """`UCS 7` and `UCS 28` name ages, whereas consecutive numbers count specimens."""
     numbered = {
         name: each
         for name, each in headings.items()
         if each.days is None and each.numbers and each.subject in ("strength", "nothing")
     }
-    numbers = {each.numbers[0] for each in numbered.values()}
-    has_ages = has_ages or any(
+    heading_numbers = {each.numbers[0] for each in numbered.values()}
+    ages_are_known = has_age_column or any(
         each.has_age and each.subject != "other" for each in headings.values()
     )
-    if has_ages or len(numbers) < 2 or max(numbers) - min(numbers) < len(numbers):
+    if (
+        ages_are_known
+        or len(heading_numbers) < 2
+        or max(heading_numbers) - min(heading_numbers) < len(heading_numbers)
+    ):
         return headings
     return headings | {name: replace(each, days=each.numbers[0]) for name, each in numbered.items()}
 
@@ -291,17 +321,17 @@ def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[s
         is_count = np.isin(np.nan_to_num(column.numbers), range(_MOST_SPECIMENS + 1)).all()
         is_other = heading.subject == "other" or (heading_of(column).words == "n" and not is_count)
         if heading.statistic and not is_other:
-            reasons[name] = _SUMMARY
+            reasons[name] = _SUMMARY_REASON
         elif name in results:
-            reasons[name] = _SUMMARY if results[name].statistic else _AFTER_CURING
+            reasons[name] = _SUMMARY_REASON if results[name].statistic else _AFTER_CURING_REASON
         elif ages and (heading.has_age or len(ages & set(heading.numbers)) > 1):
-            reasons[name] = _AFTER_CURING
+            reasons[name] = _AFTER_CURING_REASON
     return reasons
 
 
-def _stack(table: Table, results: Headings, aside: dict[str, str]) -> LongForm:
+def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongForm:
     """Put the cells of the result columns under one another, beside their age and specimen type."""
-    summaries = [name for name, why in aside.items() if why == _SUMMARY]
+    summaries = [name for name, why in not_inputs.items() if why == _SUMMARY_REASON]
     units = [unit_of(table.columns[name]) for name in (*results, *summaries)]
     units += [read_heading(title).unit for title in table.titles]
     unit = next((each for each in units if each in STRENGTH.units), None)
@@ -309,67 +339,80 @@ def _stack(table: Table, results: Headings, aside: dict[str, str]) -> LongForm:
     columns, headings = [table.columns[name] for name in results], list(results.values())
     for column in columns:
         column.check()
-    rows, places = np.nonzero(_cells_to_read(columns, headings))
+    rows, column_indices = np.nonzero(_cells_to_read(columns, headings))
     suffix = f" ({unit})" if unit else ""
     strengths = Column(
         f"Strength{suffix}" if f"UCS{suffix}" in table.columns else f"UCS{suffix}",
         "",
-        np.array([column.cells for column in columns])[places, rows],
-        np.array([column.amounts for column in columns])[places, rows],
-        np.array([_affixes(column, unit) for column in columns])[places, rows],
+        np.array([column.cells for column in columns])[column_indices, rows],
+        np.array([column.amounts for column in columns])[column_indices, rows],
+        np.array([_affixes(column, unit) for column in columns])[column_indices, rows],
     )
-    added, ages = [strengths], [each.days for each in headings if each.days is not None]
+    new_columns, ages = [strengths], [each.days for each in headings if each.days is not None]
     if ages:
-        added.append(Column.of_numbers(AGE_COLUMN, np.array(ages, dtype=float)[places]))
+        new_columns.append(
+            Column.of_numbers(AGE_COLUMN, np.array(ages, dtype=float)[column_indices])
+        )
     if types := _specimen_types(results):
-        added.append(specimen_type_column(np.array(types)[places]))
+        new_columns.append(specimen_type_column(np.array(types)[column_indices]))
     long = table.take(rows)
-    for column in added:
+    for column in new_columns:
         long = long.with_column(column, after=columns[0].name)
-    with_specimens = {each.days for each in headings if not each.statistic}
-    read = [n for n, h in results.items() if not h.statistic or h.days not in with_specimens]
-    kept = {name: column for name, column in long.columns.items() if name not in read}
+    ages_with_specimens = {each.days for each in headings if not each.statistic}
+    stacked_names = [
+        n for n, h in results.items() if not h.statistic or h.days not in ages_with_specimens
+    ]
+    remaining_columns = {
+        name: column for name, column in long.columns.items() if name not in stacked_names
+    }
     at_ages = f", at {', '.join(f'{days:g}' for days in dict.fromkeys(ages))} days" if ages else ""
-    note = detail(f"Each cell of {quoted(read)} is read as a row of '{strengths.name}'{at_ages}.")
-    return LongForm(replace(long, columns=kept), strengths.name, aside, [note])
+    note = detail(
+        f"Each cell of {quoted(stacked_names)} is read as a row of '{strengths.name}'{at_ages}."
+    )
+    return LongForm(replace(long, columns=remaining_columns), strengths.name, not_inputs, [note])
 
 
 def _in_order_of_age(results: Headings) -> Headings:
-    """Beside columns that name an age, a mean without one is dropped and a specimen refused."""
-    dated = {name: each for name, each in results.items() if each.days is not None}
-    unclear = [name for name, each in results.items() if name not in dated and not each.statistic]
-    if dated and unclear:
+    """Sort by age. If some columns name an age, drop a mean with none, and refuse such a
+    specimen."""
+    with_age = {name: each for name, each in results.items() if each.days is not None}
+    specimens_without_age = [
+        name for name, each in results.items() if name not in with_age and not each.statistic
+    ]
+    if with_age and specimens_without_age:
         raise InputError(
-            f"The age of {quoted(unclear)} is unclear. Put it in the heading, as in "
+            f"The age of {quoted(specimens_without_age)} is unclear. Put it in the heading, as in "
             "'UCS 28 days', or choose one column with --target."
         )
-    return dict(sorted((dated or results).items(), key=lambda item: item[1].days or 0))
+    return dict(sorted((with_age or results).items(), key=lambda item: item[1].days or 0))
 
 
 def _cells_to_read(columns: list[Column], headings: list[ResultHeading]) -> Bools:
     """Rows × columns. For each age: its specimens, or else their mean, or else one empty cell."""
-    given = np.column_stack([pd.notna(column.labels) for column in columns])
-    read = given & np.array([each.statistic != "mean" for each in headings])
+    is_filled = np.column_stack([pd.notna(column.labels) for column in columns])
+    is_read = is_filled & np.array([each.statistic != "mean" for each in headings])
     for days in {each.days for each in headings}:
-        of_age = np.array([each.days == days for each in headings])
-        read |= given & of_age & ~read[:, of_age].any(axis=1, keepdims=True)
-        read[:, of_age.argmax()] |= ~read[:, of_age].any(axis=1)
-    return read
+        is_of_age = np.array([each.days == days for each in headings])
+        is_read |= is_filled & is_of_age & ~is_read[:, is_of_age].any(axis=1, keepdims=True)
+        is_read[:, is_of_age.argmax()] |= ~is_read[:, is_of_age].any(axis=1)
+    return is_read
 
 
 def _affixes(column: Column, unit: str | None) -> np.ndarray:
-    """The cells' affixes, with the column's own unit added if that is not the common `unit`."""
-    own = unit_of(column)
-    if own is None or own == unit or kind_of(own) != "pressure":
+    """The text beside each cell's number, with the column's unit added if that is not `unit`."""
+    column_unit = unit_of(column)
+    if column_unit is None or column_unit == unit or kind_of(column_unit) != "pressure":
         return column.affixes
-    return np.where(np.isin(column.affixes, ["", "<", ">"]), column.affixes + own, column.affixes)
+    return np.where(
+        np.isin(column.affixes, ["", "<", ">"]), column.affixes + column_unit, column.affixes
+    )
 
 
 def _specimen_types(results: Headings) -> list[str]:
     """Each column's type of specimen, such as `cube` or `soaked`. Empty if all are of one type."""
     specimens = {name: each for name, each in results.items() if not each.statistic} or results
     has_shapes = len({specimen_shape(name) for name in specimens} - {""}) > 1
-    # Wording may differ from one age to the next by habit, so only a difference within one counts.
+    # Wording may differ between ages by habit, so only a difference at the same age counts.
     ages = [each.days or 0 for each in specimens.values()]
     conditions = pd.Series([each.condition for each in specimens.values()])
     has_conditions = conditions.groupby(ages).nunique().max() > 1
