@@ -80,9 +80,8 @@ class Task(Generic[Result]):
         self._run_here(wait=True)
         result, caught_warnings = self.outcome.result()
         while caught_warnings:
-            warnings.warn(
-                caught_warnings.pop(0), stacklevel=2
-            )  # The user's filters are in this process.
+            # The pool's warnings are raised again here, where the user's filters apply.
+            warnings.warn(caught_warnings.pop(0), stacklevel=2)
         return result
 
     def _run_here(self, wait: bool) -> None:

@@ -100,7 +100,7 @@ def _robust_residuals(
 
 
 def _medians_by_label(values: Floats, labels: Ints, wanted_labels: Ints) -> tuple[Floats, Ints]:
-    """The median and the count of the values that have each of the `wanted_labels` labels."""
+    """The median and the count of the values that have each of `wanted_labels`."""
     order = np.lexsort([values, labels])
     starts, ends = (
         np.searchsorted(labels[order], wanted_labels, side) for side in ("left", "right")

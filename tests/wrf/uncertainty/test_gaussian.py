@@ -44,7 +44,7 @@ def test_batch_by_batch_it_forecasts_as_an_exact_process_does():
     fixed = [replace(term, log_variance_sd=1e-9) for term in TERMS]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("wrf.uncertainty.gaussian.fit_variances", lambda *_: (fixed, 99.0))
-        patch.setattr("wrf.uncertainty.gaussian_fitting._LOW", -9)
+        patch.setattr("wrf.uncertainty.gaussian_fitting._LOW_SCORE", -9)
         model, scores = GaussianModel.fit(fixed, known, [known.rows, dict(known.rows)])
 
     def exact(row, earlier):
