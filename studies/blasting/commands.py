@@ -49,7 +49,7 @@ if TYPE_CHECKING:
 
 
 def commands_for(prior: Prior) -> tuple[click.Command, ...]:
-    """`prior` says which quantity the commands are for, and what a new site starts from."""
+    """`prior` says whether the commands are for vibration or airblast, and is a new site's law."""
     predict = predict_command(_limit_option(prior, "Add a verdict."), _frequency_option)
     report = report_command(
         _limit_option(prior, "For the first page."),
@@ -71,14 +71,16 @@ def _charge_command(prior: Prior) -> click.Command:
         multiple=True,
         help="Such as 300 or '900 ft'. Repeat it, or list several with commas, for a table.",
     )
-    @click.option("--charge", "load", help="Ask the reverse: the nearest safe distance for this.")
+    @click.option(
+        "--charge", "given_charge", help="Ask the reverse: the nearest safe distance for this."
+    )
     @_limit_option(prior, "", required=True)
     @_planning_options
     @chart_option
     @_answer_options
     def charge(
         distances: tuple[str, ...],
-        load: str | None,
+        given_charge: str | None,
         limit: Limits,
         frequency: float | None,
         confidence: float,
@@ -86,7 +88,7 @@ def _charge_command(prior: Prior) -> click.Command:
         chart: Path | None,
         site: str | None,
         as_json: bool,
-        **source: Any,
+        **model_options: Any,
     ) -> None:
         """The largest charge per delay whose upper bound stays under a limit."""
         from studies.answers.amounts import parse_settings
@@ -94,35 +96,37 @@ def _charge_command(prior: Prior) -> click.Command:
         from studies.blasting.limits.limit import split_limits, written_unit
         from studies.blasting.present.tables import print_charges
 
-        if bool(distances) == (load is not None):
+        if bool(distances) == (given_charge is not None):
             raise InputError(
                 "Give either --distance, for a charge, or --charge, for a safe distance."
             )
-        listed = _split_distances(distances)
-        if chart and len(listed) < 2:
+        distance_texts = _split_distances(distances)
+        if chart and len(distance_texts) < 2:
             raise InputError("A chart needs several values of --distance.")
         if is_typed("site") and not chart:
             raise InputError("--site is the name on the chart, so add --chart.")
-        unit = reading_unit = None
-        if source["new_site"]:
-            unit = parse_quantity(listed[0] if load is None else load)[1]
+        typed_unit = reading_unit = None
+        if model_options["new_site"]:
+            typed_unit = parse_quantity(
+                distance_texts[0] if given_charge is None else given_charge
+            )[1]
             reading_unit = written_unit(split_limits(limit)[0])
-        fitted, printer = _model_to_ask(prior, unit, reading_unit, **source)
+        fitted, printer = _answering_model(prior, typed_unit, reading_unit, **model_options)
 
         design = parse_settings(settings, fitted.schema, LAYOUT)
         question = ChargeQuestion.of(fitted, limit, confidence, design, frequency)
         answers: list[Any]
-        if load is not None:
-            answers = [question.safe_distance(load)]
-        elif len(listed) == 1:
-            answers = [question.max_charge(listed[0])]
+        if given_charge is not None:
+            answers = [question.safe_distance(given_charge)]
+        elif len(distance_texts) == 1:
+            answers = [question.max_charge(distance_texts[0])]
         else:
-            answers = question.max_charges(listed)
+            answers = question.max_charges(distance_texts)
         printer.add_findings(each for answer in answers for each in answer.findings)
         if chart:
             from studies.blasting.present.printouts import wall_chart
 
-            save_figure(wall_chart(question, listed, site), chart)
+            save_figure(wall_chart(question, distance_texts, site), chart)
         print_charges(printer, answers, fitted.scale, as_json)
 
     return charge
@@ -132,7 +136,11 @@ def _plan_command(prior: Prior) -> click.Command:
     @click.command()
     @_receptors_option(required=True)
     @_at_option
-    @click.option("--charge", help="Pass or fail this charge per delay, such as 60 or '130 lb'.")
+    @click.option(
+        "--charge",
+        "given_charge",
+        help="Pass or fail this charge per delay, such as 60 or '130 lb'.",
+    )
     @_limit_option(prior, "For every receptor, beside its own.")
     @_planning_options
     @click.option("--output", type=FILE_PATH, help="Write a shot sheet to sign to this HTML file.")
@@ -141,7 +149,7 @@ def _plan_command(prior: Prior) -> click.Command:
     def plan(
         receptors: Path,
         at: tuple[float, ...] | None,
-        charge: str | None,
+        given_charge: str | None,
         limit: Limits | None,
         frequency: float | None,
         confidence: float,
@@ -150,41 +158,43 @@ def _plan_command(prior: Prior) -> click.Command:
         map_: Path | None,
         site: str | None,
         as_json: bool,
-        **source: Any,
+        **model_options: Any,
     ) -> None:
         """The largest charge per delay that all the site's receptors allow."""
         from studies.answers.amounts import parse_settings
+        from studies.blasting import predictor
         from studies.blasting.plan.question import PlanQuestion
         from studies.blasting.plan.shot import plan_shot
-        from studies.blasting.predictor import new_site
         from studies.blasting.present.tables import print_plan
         from studies.blasting.receptors import read_receptors
 
         require_html(output)
         if is_typed("site") and not (map_ or output):
             raise InputError("--site is the name on the page, so add --output or --map.")
-        unit = None
-        if source["new_site"]:
-            unit = read_receptors(receptors, new_site(prior=prior).scale).length_unit
+        typed_unit = None
+        if model_options["new_site"]:
+            typed_unit = read_receptors(
+                receptors, predictor.new_site(prior=prior).scale
+            ).length_unit
         reading_unit = "dB" if is_of_airblast(prior.unit) else None
-        fitted, printer = _model_to_ask(prior, unit, reading_unit, **source)
+        fitted, printer = _answering_model(prior, typed_unit, reading_unit, **model_options)
 
         design = parse_settings(settings, fitted.schema, LAYOUT)
         question = PlanQuestion.of(fitted, receptors, confidence, limit, frequency, design)
-        is_only_a_map = map_ and at is None and charge is None and not (as_json or output)
-        found = None if is_only_a_map else plan_shot(question, at, charge)
-        printer.add_findings((found or question).findings)
+        is_only_a_map = map_ and at is None and given_charge is None and not (as_json or output)
+        shot_plan = None if is_only_a_map else plan_shot(question, at, given_charge)
+        printer.add_findings((shot_plan or question).findings)
         if map_:
             from studies.blasting.present.printouts import pit_map
 
             save_figure(pit_map(question, at, site), map_)
-        if found is None:
+        if shot_plan is None:
             return
         if output:
             from studies.blasting.present.printouts import shot_sheet
 
-            write_html(output, shot_sheet(fitted, found, question.asked.receptors, at, site))
-        print_plan(printer, found, fitted.scale, as_json)
+            write_html(output, shot_sheet(fitted, shot_plan, question.primary.receptors, at, site))
+        print_plan(printer, shot_plan, fitted.scale, as_json)
         if output:
             note(f"Shot sheet: {output}")
 
@@ -210,7 +220,7 @@ def _check_command(prior: Prior) -> click.Command:
         as_json: bool,
         home: Path,
         name: str | None,
-        **asked: Any,
+        **check_options: Any,
     ) -> None:
         """Compare measured readings with their limits. With a study, find the unusual ones too."""
         from studies.blasting.check.compliance import check_readings
@@ -219,17 +229,21 @@ def _check_command(prior: Prior) -> click.Command:
         require_html(output)
         if is_typed("site") and not output:
             raise InputError("--site is the name on the page, so add --output.")
-        fitted, printer = _study_if_any(home, name, data)
-        airblast = is_of_airblast(prior.unit)
-        found = check_readings(
-            data, airblast=airblast, fitted=fitted, provenance=printer.provenance, **asked
+        fitted, printer = _model_if_any(home, name, data)
+        is_airblast = is_of_airblast(prior.unit)
+        compliance = check_readings(
+            data,
+            airblast=is_airblast,
+            fitted=fitted,
+            provenance=printer.provenance,
+            **check_options,
         )
-        printer.add_findings(found.findings)
+        printer.add_findings(compliance.findings)
         if output:
             from studies.blasting.present.printouts import compliance_page
 
-            write_html(output, compliance_page(found, site))
-        print_check(printer, found, as_json)
+            write_html(output, compliance_page(compliance, site))
+        print_check(printer, compliance, as_json)
         if output:
             note(f"Page: {output}")
 
@@ -237,26 +251,26 @@ def _check_command(prior: Prior) -> click.Command:
 
 
 def _read_report_options(
-    picked: PickedStudy, settings: dict[str, str], receptors: Path | None, **asked: object
+    picked: PickedStudy, settings: dict[str, str], receptors: Path | None, **report_options: object
 ) -> dict[str, object]:
     from studies.answers.amounts import parse_settings
 
-    if asked["at"] and not receptors:
+    if report_options["at"] and not receptors:
         raise InputError("--at places the shot among the receptors, so add --receptors.")
     if settings and not is_typed("receptors"):
         receptors = None  # --set asks for a charge table, even if site.toml names receptors
-    if is_typed("frequency") and not (asked["limit"] or receptors):
+    if is_typed("frequency") and not (report_options["limit"] or receptors):
         raise InputError("--frequency is that of a limit, so add --limit or --receptors.")
     design = parse_settings(settings, picked.predictor.schema, LAYOUT)
-    return {**asked, "design": design, "receptors": receptors}
+    return {**report_options, "design": design, "receptors": receptors}
 
 
-# The model that a command asks
+# Choosing the model that answers a command
 
 
-def _model_to_ask(
+def _answering_model(
     prior: Prior,
-    unit: str | None,
+    typed_unit: str | None,
     reading_unit: str | None,
     *,
     new_site: bool,
@@ -265,7 +279,12 @@ def _model_to_ask(
     home: Path,
     name: str | None,
 ) -> tuple[FittedSite, AnswerPrinter]:
-    """The study's model, or a new site's, which answers in US units if `unit` is one of those."""
+    """The stored study's model or, with --new-site, a model from published laws.
+
+    `typed_unit` is the unit of the distance or charge that the user gave. It decides whether a new
+    site answers in metric or US units. The keyword parameters are the command's options, of which
+    `name` is the value of --study.
+    """
     from studies.blasting import predictor
     from wrf.tables.reading import read_table
 
@@ -278,37 +297,39 @@ def _model_to_ask(
         return picked.predictor, picked.printer
     if name:
         raise InputError("--new-site uses no study, so leave out one of the two.")
-    site, has_rows = _site_file(home), False
+    site_file, has_rows = _site_file(home), False
     with suppress(InputError):  # before the first blast, the sheet may be absent or have no rows
-        has_rows = bool(site.data and len(read_table(site.data)))
-    if site.data and has_rows:
+        has_rows = bool(site_file.data and len(read_table(site_file.data)))
+    if site_file.data and has_rows:
         raise InputError(
-            f"The site has records in {site.data.name}, which may allow far less. Leave out "
+            f"The site has records in {site_file.data.name}, which may allow far less. Leave out "
             "--new-site, or for another site give --home a folder of its own."
         )
 
     units = ("m", "kg", reading_unit or prior.unit)
-    if unit in predictor.US_UNITS:
+    if typed_unit in predictor.US_UNITS:
         units = ("ft", "lb", reading_unit or ("in/s" if prior.unit == "mm/s" else prior.unit))
     model = predictor.new_site(_parse_law(law), law_units=law_units, units=units, prior=prior)
-    provenance = replace(model.provenance, decisions=site.decisions)
+    provenance = replace(model.provenance, decisions=site_file.decisions)
     return replace(model, provenance=provenance), AnswerPrinter(provenance)
 
 
-def _study_if_any(
-    home: Path, name: str | None, data: Path
+def _model_if_any(
+    home: Path, study_name: str | None, data: Path
 ) -> tuple[FittedSite | None, AnswerPrinter]:
-    """A check goes on without a study that cannot answer, so that breaches are still listed."""
-    site, findings = _site_file(home), []
-    if name or site.data or Home(home).current(click.get_current_context().obj.name):
+    """The study's model, or None if no study can answer: `check` must still list breaches."""
+    site_file, findings = _site_file(home), []
+    if study_name or site_file.data or Home(home).current(click.get_current_context().obj.name):
         try:
-            picked = pick_study(home, name)
+            picked = pick_study(home, study_name)
             return picked.predictor, picked.printer
         except InputError as refusal:
-            if name:
+            if study_name:
                 raise
             findings = [caution(f"No study is used, so no reading is called unusual. {refusal}")]
-    printer = AnswerPrinter(Provenance("none", data.name, home=str(home), decisions=site.decisions))
+    printer = AnswerPrinter(
+        Provenance("none", data.name, home=str(home), decisions=site_file.decisions)
+    )
     printer.add_findings(findings)
     return None, printer
 
@@ -327,10 +348,10 @@ def _split_distances(distances: tuple[str, ...]) -> list[str]:
                 f"--distance {text} could be one number or two. Write one without a comma, or "
                 "repeat --distance."
             )
-    listed = [part.strip() for text in distances for part in text.split(",")]
-    if len({parse_quantity(text)[1] is None for text in listed}) > 1:
+    separate_texts = [part.strip() for text in distances for part in text.split(",")]
+    if len({parse_quantity(text)[1] is None for text in separate_texts}) > 1:
         raise InputError("Give a unit with every distance, or with none.")
-    return listed
+    return separate_texts
 
 
 def _parse_law(text: str | None) -> tuple[float, float] | None:
@@ -343,7 +364,7 @@ def _parse_law(text: str | None) -> tuple[float, float] | None:
     return K, b
 
 
-def _parse_place(text: str | None) -> tuple[float, ...] | None:
+def _parse_coordinates(text: str | None) -> tuple[float, ...] | None:
     if text is None:
         return None
     numbers: tuple[float, ...] = ()
@@ -378,7 +399,7 @@ def _receptors_option(required: bool) -> Decorator:
 _at_option = click.option(
     "--at",
     metavar="EAST,NORTH[,LEVEL]",
-    callback=lambda _context, _option, text: _parse_place(text),
+    callback=lambda _context, _option, text: _parse_coordinates(text),
     help="Where the shot is, on the receptors' grid.",
 )
 _frequency_option = click.option(

@@ -1,4 +1,4 @@
-"""The companion of a study: airblast beside a site's vibration, or the reverse."""
+"""Finds a study's companion: the site's airblast study for a vibration study, or the reverse."""
 
 from collections import Counter
 from contextlib import suppress
@@ -18,20 +18,20 @@ from wrf.errors import InputError
 from wrf.saving.archive import load_model
 
 
-def companion_name(airblast: bool) -> str:
-    """The companion's name in the home and in site.toml, if this study is of `airblast` or not."""
-    return "ppv" if airblast else "airblast"
+def companion_name(is_airblast: bool) -> str:
+    """The companion's name in the home and in site.toml. `is_airblast` describes this study."""
+    return "ppv" if is_airblast else "airblast"
 
 
-def companion_option(home: str | None, airblast: bool, key: str) -> Any:
-    """An option that site.toml gives in the companion's own table, or None."""
+def companion_option(home: str | None, is_airblast: bool, key: str) -> Any:
+    """An option that site.toml gives under the companion's heading, such as [airblast]; or None."""
     if home is None:
         return None
-    site = read_site_file(Home(home), companion_name(airblast))
-    return site.options[key] if site.has_own(companion_name(airblast), key) else None
+    site_file = read_site_file(Home(home), companion_name(is_airblast))
+    return site_file.options[key] if site_file.has_own(companion_name(is_airblast), key) else None
 
 
-def on_unapplied_limit(fitted: FittedSite) -> list[Finding]:
+def unapplied_limit_findings(fitted: FittedSite) -> list[Finding]:
     """A caution for an answer on one quantity, at a site that also limits the other."""
     scale = fitted.scale
     if not companion_option(fitted.provenance.home, scale.is_airblast, "limit"):
@@ -50,25 +50,25 @@ def find_companion(fitted: FittedSite) -> FittedSite | None:
 
 
 def companion_study(fitted: FittedSite) -> Current[Any] | None:
-    """The companion is kept as current as `fitted`. If it was never run, it is fitted now."""
+    """The companion, refitted if its sheet has changed, or fitted now if it was never run."""
     provenance = fitted.provenance
     if provenance.home is None:
         return None
     home, study = Home(provenance.home), shipped(companion_name(fitted.scale.is_airblast))
-    site = read_site_file(home, study.name)
-    own_sheet = site.data if site.has_own(study.name, "data") else None
-    has_both = provenance.sheet and _has_readings_for(study, fitted)
-    shared_sheet = Path(provenance.sheet) if provenance.sheet and has_both else None
+    site_file = read_site_file(home, study.name)
+    separate_sheet = site_file.data if site_file.has_own(study.name, "data") else None
+    has_both_quantities = provenance.sheet and _has_readings_for(study, fitted)
+    shared_sheet = Path(provenance.sheet) if provenance.sheet and has_both_quantities else None
     if not (finished := _study_of_same_shots(fitted, home, study)):
-        sheet = own_sheet or shared_sheet
-        return fitted_beside(study, home, provenance.study, site, sheet) if sheet else None
-    if shared_sheet and not own_sheet:
+        sheet = separate_sheet or shared_sheet
+        return fitted_beside(study, home, provenance.study, site_file, sheet) if sheet else None
+    if shared_sheet and not separate_sheet:
         # The companion was run on an older copy of the shared sheet, or on a separate log.
         with suppress(InputError):
-            refitted = up_to_date(study, home, finished, site, shared_sheet)
+            refitted = up_to_date(study, home, finished, site_file, shared_sheet)
             if refitted.refit or not at_level(refitted.provenance.findings, "open"):
                 return refitted
-    return up_to_date(study, home, finished, site, own_sheet)
+    return up_to_date(study, home, finished, site_file, separate_sheet)
 
 
 def _has_readings_for(study: Study, fitted: FittedSite) -> bool:
@@ -79,18 +79,23 @@ def _has_readings_for(study: Study, fitted: FittedSite) -> bool:
 
 
 def _study_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> Finished | None:
-    """The latest run of `study` that shares over half of its shots, or of `fitted`'s."""
-    ours = _shot_counts(fitted)
+    """The latest run of `study` that is of the same site as `fitted`.
+
+    Over half of the shots in the smaller of the two sets of records must be in the other too.
+    """
+    fitted_shots = _shot_counts(fitted)
     for finished in home.current(study.name):
         if finished.format > 1 and (fitted.provenance.simulated or not finished.simulated):
-            theirs = _shot_counts(load_model(home.model_of(finished)))
-            if 2 * (ours & theirs).total() > min(ours.total(), theirs.total()):
+            run_shots = _shot_counts(load_model(home.model_of(finished)))
+            if 2 * (fitted_shots & run_shots).total() > min(
+                fitted_shots.total(), run_shots.total()
+            ):
                 return finished
     return None
 
 
 def _shot_counts(fitted: FittedSite) -> Counter[tuple[float, ...]]:
-    """Each reading's distance and charge, rounded enough to survive a change of units."""
+    """Counts each (log distance, log charge), in metric units and rounded to hide conversions."""
     scale = fitted.scale
-    metric = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
-    return Counter(map(tuple, (scale.shots(fitted.inputs_as_fired) + metric).round(2).tolist()))
+    to_metric = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
+    return Counter(map(tuple, (scale.shots(fitted.inputs_as_fired) + to_metric).round(2).tolist()))

@@ -1,4 +1,4 @@
-"""Declaring a study of ground vibration, airblast or the like. Nothing heavy is imported here."""
+"""Declares a study of ground vibration, airblast or the like. No slow library is imported here."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def blast_study(name: str, title: str, target: Role, prior: Prior) -> Study[Blas
     Parameters
     ----------
     name, title
-        Its name in the home folder, and in the report.
+        The study's name in the home folder, and its title in the report.
     target
         How the reading's column is recognised.
     prior

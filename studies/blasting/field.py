@@ -1,4 +1,4 @@
-"""What a run needs from blasting: the rival models, the model for use, and its coverage."""
+"""What a run needs from blasting: the models to compare, the deployed model, and its coverage."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -39,10 +39,10 @@ class BlastField:
     def fit(
         self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> BlastPredictor:
-        assert isinstance(model, SiteModelRegressor)  # the study's own model always answers
+        assert isinstance(model, SiteModelRegressor)  # the site model is always the deployed one
         screened = Screened.of(records, self.prior)
-        others, on_order = screened.other_models()
-        scale, site = screened.scale, Site.fit(screened, screened.findings + on_order)
+        other_models, quiet_spell_findings = screened.other_models()
+        scale, site = screened.scale, Site.fit(screened, screened.findings + quiet_spell_findings)
         if site.laws.attenuates:
             line = QuotedLine.of(scale, site.laws.chosen, site.laws.chosen.margin)
         else:
@@ -50,10 +50,10 @@ class BlastField:
         provenance = Provenance(
             source=records.source, rows=len(records), simulated=records.simulated
         )
-        return BlastPredictor(scale, model.model_, line, site, provenance, records, others)
+        return BlastPredictor(scale, model.model_, line, site, provenance, records, other_models)
 
     def predictor(self, records: Records) -> BlastPredictor:
-        """The model for use, straight from the records."""
+        """Fit the model that answers questions, without tuning or comparing any others."""
         model = SiteModelRegressor(records.schema, self.prior).fit_records(records)
         return self.fit(records, model, seed=0, n_jobs=1)
 
@@ -62,23 +62,23 @@ class BlastField:
     ) -> pd.DataFrame:
         """The bound's coverage when each fifth of the blasts is predicted from those before it.
 
-        Like `charge`, the predictions are not told a blast's design or where it was fired.
+        As in the `charge` command, each blast's design and coordinates are withheld.
         """
         records = train.whole or train.joined(test)
         scale = LogScale(records.schema)
         kinds = Screened.of(records, self.prior).scale.kinds
-        unknown = [
+        withheld_inputs = [
             *(name for name in scale.design if name not in kinds),
             *scale.coordinates("shot"),
         ]
-        held, latest = coverage.replay_coverage(records, self.predictor, unknown)
-        parts = {"later readings, as predicted from earlier blasts": held}
-        parts |= coverage.by_band(
-            records.X[scale.distance], scale.schema.label(scale.distance), held
+        is_covered, latest_rows = coverage.replay_coverage(records, self.predictor, withheld_inputs)
+        subsets = {"later readings, as predicted from earlier blasts": is_covered}
+        subsets |= coverage.by_band(
+            records.X[scale.distance], scale.schema.label(scale.distance), is_covered
         )
         if scale.location:
-            parts |= coverage.by_level(records.X[scale.location], scale.location, held)
-        return coverage.coverage_table(parts | {"the latest blasts": held[latest]})
+            subsets |= coverage.by_level(records.X[scale.location], scale.location, is_covered)
+        return coverage.coverage_table(subsets | {"the latest blasts": is_covered[latest_rows]})
 
     def sections(self, predictor: BlastPredictor, records: Records) -> list[Section]:
         # These imports are late, so that a question which refits does not load Matplotlib.
@@ -86,14 +86,14 @@ class BlastField:
 
         return law_sections(predictor, records)
 
-    def advice(self, predictor: BlastPredictor, **asked: Any) -> Advice:
+    def advice(self, predictor: BlastPredictor, **report_options: Any) -> Advice:
         from studies.blasting.report import advice
 
-        return advice(predictor, **asked)
+        return advice(predictor, **report_options)
 
 
 class SiteModelRegressor(FromRecords):
-    """The model that answers. It predicts the mean reading of a blast at no particular time."""
+    """The site model as an estimator. It predicts the mean reading, and ignores time."""
 
     def __init__(self, schema: Schema, prior: Prior) -> None:
         self.schema = schema

@@ -29,18 +29,21 @@ from wrf.typing import Bools, Floats
 Settings = Mapping[str, float | str] | None
 """Values of other inputs: the location, coordinates, the kind of blast, or its whole design."""
 
-_FEWEST_FREQUENCIES, _FREQUENCY_QUANTILES = 20, (0.05, 0.95)
+_FREQUENCY_QUANTILES = (0.05, 0.95)
+"""These quantiles of a location's recorded frequencies are the ends of its usual band."""
+_MIN_FREQUENCIES = 20
+"""A location with fewer recorded frequencies has no band."""
 
 
 @dataclass(frozen=True)
 class FittedSite:
-    """All that is stored of a blasting study's model for use."""
+    """The stored state of the model that answers a blasting study's questions."""
 
     scale: LogScale
     model: SiteModel | Bounded
     """A new site, and a study of format 1, have only a bound."""
     line: QuotedLine
-    """The 95% line that each answer's factors start from."""
+    """The quoted 95% line. An answer explains its bound as this line times some factors."""
     site: Site | None
     provenance: Provenance
     records: Records | None = None
@@ -55,7 +58,7 @@ class FittedSite:
 
     @property
     def bound(self) -> Bounded:
-        """The bound that answers rest on: the models', under the safety rules."""
+        """The upper bound that answers use: the models' bounds, with `policy` applied."""
         if not isinstance(self.model, SiteModel):
             return self.model
         models = (self.model, *self.others)
@@ -64,13 +67,13 @@ class FittedSite:
     @property
     def decisions(self) -> Decisions:
         """What the user has settled."""
-        fitted_with = self.records.decisions.entries if self.records else ()
-        return Decisions(self.provenance.decisions.entries or fitted_with)
+        entries_at_fit = self.records.decisions.entries if self.records else ()
+        return Decisions(self.provenance.decisions.entries or entries_at_fit)
 
     @property
     def findings(self) -> list[Finding]:
         """What the fit found in the records."""
-        return site_findings.on_records(self.site, self.records) if self.site else []
+        return site_findings.records_findings(self.site, self.records) if self.site else []
 
     @property
     def locations(self) -> list[str]:
@@ -86,7 +89,7 @@ class FittedSite:
 
     @property
     def recorded_shots(self) -> Floats:
-        """The distinct places of the shots on record, in metres."""
+        """The distinct (east, north) coordinates of the shots on record, in metres."""
         points = self.scale.points(self.inputs_as_fired, "shot")
         return np.unique(points[np.isfinite(points[:, 0])], axis=0)
 
@@ -109,25 +112,27 @@ class FittedSite:
             site_findings.require_charge_law(self.site)
 
     def read_amount(self, amount: Amount, column: str) -> float:
-        """An amount in the unit of one of the records' columns. A new site needs its unit."""
+        """An amount in the unit of a column. At a new site, the amount must state its unit."""
         if self.site is None:
             require_unit(amount, self.schema.units[column])
         return read_amount(amount, column, self.schema)
 
     def read_limit(self, limit: Limits | None, frequency: float | None = None) -> Limit:
         """A limit in the records' units. A new site needs a unit with each number."""
-        read = read_limit(limit, self.schema, frequency)
+        parsed_limit = read_limit(limit, self.schema, frequency)
         if self.site is None:
-            for bare in filter(is_bare_number, split_limits(limit)):
-                require_unit(str(bare), self.schema.units[self.schema.target])
-        return read
+            for number in filter(is_bare_number, split_limits(limit)):
+                require_unit(str(number), self.schema.units[self.schema.target])
+        return parsed_limit
 
     def read_rows(self, X: pd.DataFrame) -> pd.DataFrame:
         """A caller's table as the model's inputs, with locations under their recorded names."""
-        shot = [self.scale.distance, self.scale.charge]
-        rows = as_inputs(X, self.schema, shot)
-        if (wrong := (rows[shot] <= 0).any(axis=1)).any():
-            raise InputError(f"Row {wrong.argmax() + 1}: distance and charge must be above zero.")
+        shot_columns = [self.scale.distance, self.scale.charge]
+        rows = as_inputs(X, self.schema, shot_columns)
+        if (is_invalid := (rows[shot_columns] <= 0).any(axis=1)).any():
+            raise InputError(
+                f"Row {is_invalid.argmax() + 1}: distance and charge must be above zero."
+            )
         if location := self.scale.location:
             rows[location] = with_settled_names(rows[location], self.locations, self.decisions)
         return rows
@@ -155,23 +160,25 @@ class FittedSite:
         return self.site.largest_possible(row).item() if self.site else np.inf
 
     def frequency_bands(self, locations: pd.Series) -> Floats:
-        """Rows of the lowest and the highest usual frequency at each; NaN with too few readings."""
+        """Each location's lowest and highest usual frequency; NaN if it has too few readings."""
         records, column = self.records, self.scale.location
         if records is None or column is None or "frequency" not in records.beside:
             return np.full((len(locations), 2), np.nan)
         by_location = pd.Series(records.beside["frequency"]).groupby(records.X[column])
         bands = pd.concat([by_location.quantile(each) for each in _FREQUENCY_QUANTILES], axis=1)
-        return bands[by_location.count() >= _FEWEST_FREQUENCIES].reindex(locations).to_numpy()
+        return bands[by_location.count() >= _MIN_FREQUENCIES].reindex(locations).to_numpy()
 
-    def answer_findings(self, rows: pd.DataFrame, on_question: list[Finding]) -> list[Finding]:
-        """All the findings of an answer for these rows. The answer is refused if any is open."""
-        found = [*self.provenance.findings, *self.findings]
+    def answer_findings(
+        self, rows: pd.DataFrame, question_findings: list[Finding]
+    ) -> list[Finding]:
+        """All the findings of an answer for these rows. Raises if the user must settle any."""
+        findings = [*self.provenance.findings, *self.findings]
         if self.site:
-            found += site_findings.on_rows(self.site, rows)
-        found += self.bound.findings(self.with_usable_designs(rows)) + on_question
-        require_settled(found)
-        return list(dict.fromkeys(found))
+            findings += site_findings.unused_design_findings(self.site, rows)
+        findings += self.bound.findings(self.with_usable_designs(rows)) + question_findings
+        require_settled(findings)
+        return list(dict.fromkeys(findings))
 
     def charge_findings(self, charge: float, outside: bool) -> list[Finding]:
-        """How one shot stands to the shots that the site has fired."""
-        return site_findings.on_answer(self.site, charge, outside) if self.site else []
+        """Findings on a charge that is smaller or larger than any fired, or outside the records."""
+        return site_findings.charge_range_findings(self.site, charge, outside) if self.site else []

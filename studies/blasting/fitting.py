@@ -1,7 +1,9 @@
 """Screening a site's records, and fitting the site models that its bound rests on.
 
 Screening finds the lasting changes that the user declares, the kinds of blast, the outliers and
-any sudden quiet spell. `policy` gives the reasons and the constants.
+any sudden quiet spell: a run of consecutive blasts that read low. A stratum is a set of rows of the
+same kind of blast, between the same lasting changes. A level is a log reading. `policy` gives the
+reasons and the constants.
 """
 
 from dataclasses import dataclass, replace
@@ -24,15 +26,37 @@ from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.censoring import INVERSE_GOLDEN_RATIO, tobit_imputed
 from wrf.uncertainty.outliers import Gap, far_below
 
-A_KIND, _NO_KIND, _LASTING = "kind of blast", "no kind of blast", "lasting"
+# The replies that the user may give in site.toml, about a column and about a change.
+IS_KIND_COLUMN = "kind of blast"
+_IS_NOT_KIND_COLUMN = "no kind of blast"
+_LASTING = "lasting"
 
-_MOST_KIND_COLUMNS, _MOST_KINDS, _MOST_UNCONFIRMED_KINDS = 3, 20, 5
+_MAX_KIND_COLUMNS = 3
+"""Unconfirmed columns of kinds are added only up to this total."""
+_MAX_KINDS = 20
+"""The most distinct values in a column that is known to give the kind of blast."""
+_MAX_UNCONFIRMED_KINDS = 5
+"""The most distinct values in a column that is only suspected to give the kind of blast."""
 _KIND_CODES = {0.0, 1.0, 2.0, 3.0}
-_EVEN_EDGES, _LATEST_EDGES = 60, 30  # the blasts at which a spell may begin or end
-_MOST_LOCATIONS_SEARCHED = 12
-_LEAST_CHARGE_SD = 0.05
-_NEARLY_AS_LIKELY = 0.4  # in standard scores
+"""A column of numbers may give the kind of blast if it holds only these."""
+_MIN_SHARE_OF_ONE_KIND = 0.9
+"""In a column of kinds, at least this fraction of the blasts have one value on all their rows."""
+_EVEN_EDGES = 60
+"""A spell may begin or end at this many evenly spaced blasts, which keeps the search quick."""
+_LATEST_EDGES = 30
+"""A spell may also begin or end at any of this many latest blasts."""
+_MAX_LOCATIONS_SEARCHED = 12
+"""Only this many locations, with the most readings, are searched for a spell one by one."""
+_MIN_CHARGE_SD = 0.05
+"""A floor on the sd of the log charges, so that a constant charge causes no division by zero."""
+_NEARLY_AS_LIKELY = 0.4
+"""Spells whose z-scores are this close to the highest count as equally likely."""
 _PRIOR_BLASTS = 3
+"""The degrees of freedom that the prior's scatter adds to a regression's residual variance."""
+_OUTLIER_PRIOR_SD_RATIO = 0.7
+"""The prior sd that the search for outliers starts from, as a fraction of the prior's scatter."""
+_BETWEEN_BLAST_SD_RATIO = 0.6
+"""The prior sd of a blast's mean level, as a fraction of the prior's scatter."""
 
 
 @dataclass(frozen=True)
@@ -42,10 +66,11 @@ class Screened:
     scale: LogScale
     prior: Prior
     levelled: Records
-    """Every row, with the order ignored, and adjusted to one kind of blast and one period."""
+    """Every row, as from `order_ignored`, with its stratum's offset taken out of its reading."""
     too_low: Bools
+    """Marks the rows of `levelled` that lie far below the law."""
     too_high: Bools
-    """The outliers among `levelled`. Those that are too high are still used."""
+    """Marks the rows of `levelled` that lie far above the law. They are still used."""
     used: Records
     """The rows that are not too low, in the order of the file."""
     findings: list[Finding]
@@ -53,16 +78,16 @@ class Screened:
     @classmethod
     def of(cls, records: Records, prior: Prior) -> Self:
         changes, findings = _declared_changes(records)
-        beside = {CHANGES_SINCE: changes, "row": np.arange(len(records), dtype=float)}
-        records = replace(records, beside=records.beside | beside)
+        extra_columns = {CHANGES_SINCE: changes, "row": np.arange(len(records), dtype=float)}
+        records = replace(records, beside=records.beside | extra_columns)
         unordered = order_ignored(records)
         scale = _scale_with_kinds(unordered, prior)
-        levelled = _levelled(unordered, scale, prior)
-        low = _outliers(levelled, prior, sign=1)
-        high = np.zeros_like(low)
-        high[~low] = _outliers(levelled.take(np.flatnonzero(~low)), prior, sign=-1)
-        used = records.take(np.sort(unordered.beside["row"][~low]).astype(int))
-        return cls(scale, prior, levelled, low, high, used, findings)
+        levelled = _without_stratum_offsets(unordered, scale, prior)
+        too_low = _outliers(levelled, prior, sign=1)
+        too_high = np.zeros_like(too_low)
+        too_high[~too_low] = _outliers(levelled.take(np.flatnonzero(~too_low)), prior, sign=-1)
+        used = records.take(np.sort(unordered.beside["row"][~too_low]).astype(int))
+        return cls(scale, prior, levelled, too_low, too_high, used, findings)
 
     def model(self) -> SiteModel:
         """The main model, which ignores the order of the rows."""
@@ -85,12 +110,15 @@ class Screened:
 def order_ignored(records: Records) -> Records:
     """The same rows in an order that follows from their values, however the sheet was sorted.
 
-    Any first few blasts span the charges. The bound is calibrated on each blast as predicted from
-    those before it, which in order of charge would always be an extrapolation.
+    The blasts are sorted by charge and then shuffled by the golden ratio, so that the first n
+    blasts span the range of charges for any n. That matters because the bound is calibrated by
+    predicting each blast from the earlier ones, which in order of charge would always extrapolate.
     """
     distances, charges = LogScale(records.schema).shots(records.X).round(9).T
-    others = pd.util.hash_pandas_object(records.X, index=False).to_numpy()
-    records = records.take(np.lexsort([others, records.censoring, records.y, distances, charges]))
+    row_hashes = pd.util.hash_pandas_object(records.X, index=False).to_numpy()
+    records = records.take(
+        np.lexsort([row_hashes, records.censoring, records.y, distances, charges])
+    )
     blasts = np.unique(
         pd.factorize(records.groups)[0] * INVERSE_GOLDEN_RATIO % 1, return_inverse=True
     )[1]
@@ -99,8 +127,8 @@ def order_ignored(records: Records) -> Records:
 
 
 def kind_ambiguity(column: str) -> Ambiguity:
-    """Whether a column gives the kind of blast."""
-    return Ambiguity("column", column, (A_KIND, _NO_KIND))
+    """The question for the user of whether a column gives the kind of blast."""
+    return Ambiguity("column", column, (IS_KIND_COLUMN, _IS_NOT_KIND_COLUMN))
 
 
 def _change_ambiguity(blast_or_day: str) -> Ambiguity:
@@ -109,95 +137,105 @@ def _change_ambiguity(blast_or_day: str) -> Ambiguity:
 
 def _declared_changes(records: Records) -> tuple[Floats, list[Finding]]:
     """How many of the lasting changes that the user declares came after each row."""
-    changes, found = np.zeros(len(records)), []
+    changes, findings = np.zeros(len(records)), []
     for subject in dict.fromkeys(each.subject for each in records.decisions.on("change")):
         if _change_ambiguity(subject).meaning(records.decisions) is None:
             continue
-        before = _rows_before(records, subject)
-        if before is None:
+        is_before = _rows_before(records, subject)
+        if is_before is None:
             text = (
                 f"site.toml has a lasting change at '{subject}', which the records cannot "
                 "place in time. Name the first blast after it or, if the sheet has dates, its "
                 "day, as in 2026-04-01."
             )
-            found.append(open_point(text))
-        elif before.all():
+            findings.append(open_point(text))
+        elif is_before.all():
             text = (
                 f"There is no blast on record since the lasting change at {subject}, so the answer "
                 "is for the site as it was. Monitor the next blast as a trial."
             )
-            found.append(caution(text))
+            findings.append(caution(text))
         else:
-            changes += before
+            changes += is_before
             text = f"The site's level is that of the blasts since the lasting change at {subject}."
-            found.append(detail(text))
-    return changes, found
+            findings.append(detail(text))
+    return changes, findings
 
 
 def _rows_before(records: Records, blast_or_day: str) -> Bools | None:
     """The rows before a blast or a day, or None if the sheet cannot place it in time."""
-    named = np.array([folded(str(name)) == folded(blast_or_day) for name in records.group_names])
-    if named.any() and records.timing != "none":
-        return records.times < records.times[named].min()
+    is_that_blast = np.array(
+        [folded(str(name)) == folded(blast_or_day) for name in records.group_names]
+    )
+    if is_that_blast.any() and records.timing != "none":
+        return records.times < records.times[is_that_blast].min()
     day = pd.to_datetime(blast_or_day, format="%Y-%m-%d", errors="coerce")
     if pd.isna(day) or np.isnan(records.days).all():
         return None
-    later = records.days >= (day - pd.Timestamp(0)).days
-    return records.times < records.times[later].min(initial=len(records))
+    is_on_or_after = records.days >= (day - pd.Timestamp(0)).days
+    return records.times < records.times[is_on_or_after].min(initial=len(records))
 
 
 def _scale_with_kinds(records: Records, prior: Prior) -> LogScale:
     """The records' scale, with the columns that give the kind of blast."""
     scale = LogScale(records.schema)
-    confirmed, possible = [], {}
+    confirmed_columns, kinds_by_candidate = [], {}
     for name, cells in with_blank_kind(records.X[scale.design]).items():
         if cells.nunique() < 2:
             continue
-        said = kind_ambiguity(name).meaning(records.decisions)
-        is_kind = said == A_KIND if said else read_heading(name).rank(KIND_OF_BLAST) is not None
-        if is_kind and cells.nunique() <= _MOST_KINDS:
-            confirmed.append(name)
-        elif not said and _may_be_kinds(records, name, cells):
-            possible[name] = pd.factorize(cells.groupby(records.times).first())[0]
-    if not possible:
-        return replace(scale, kinds=tuple(confirmed))
-    regression = _BlastRegression.fit(records, prior, _strata(records, confirmed))
-    p_values = {name: regression.p_value(kinds) for name, kinds in possible.items()}
-    significant = [name for name in p_values if p_values[name] < policy.KIND_P_VALUE]
-    room = max(_MOST_KIND_COLUMNS - len(confirmed), 0)
-    unconfirmed = tuple(sorted(significant, key=p_values.__getitem__)[:room])
-    return replace(scale, kinds=(*confirmed, *unconfirmed), unconfirmed=unconfirmed)
+        user_reply = kind_ambiguity(name).meaning(records.decisions)
+        is_kind = (
+            user_reply == IS_KIND_COLUMN
+            if user_reply
+            else read_heading(name).rank(KIND_OF_BLAST) is not None
+        )
+        if is_kind and cells.nunique() <= _MAX_KINDS:
+            confirmed_columns.append(name)
+        elif not user_reply and _may_be_kinds(records, name, cells):
+            kinds_by_candidate[name] = pd.factorize(cells.groupby(records.times).first())[0]
+    if not kinds_by_candidate:
+        return replace(scale, kinds=tuple(confirmed_columns))
+    regression = _BlastRegression.fit(records, prior, _strata(records, confirmed_columns))
+    p_values = {name: regression.p_value(kinds) for name, kinds in kinds_by_candidate.items()}
+    significant_columns = [name for name in p_values if p_values[name] < policy.KIND_P_VALUE]
+    columns_left = max(_MAX_KIND_COLUMNS - len(confirmed_columns), 0)
+    unconfirmed_columns = tuple(
+        sorted(significant_columns, key=p_values.__getitem__)[:columns_left]
+    )
+    return replace(
+        scale, kinds=(*confirmed_columns, *unconfirmed_columns), unconfirmed=unconfirmed_columns
+    )
 
 
 def _may_be_kinds(records: Records, name: str, cells: pd.Series) -> bool:
-    """Whether a column holds a few words or codes, and nearly every blast has only one of them."""
-    by_blast, schema = cells.groupby(records.groups).nunique(), records.schema
+    """Whether a column has few distinct words or codes, and nearly every blast has just one."""
+    values_per_blast, schema = cells.groupby(records.groups).nunique(), records.schema
     is_coded = name not in schema.units and set(records.X[name].dropna()) <= _KIND_CODES
     return bool(
         (name in schema.text_inputs or is_coded)
-        and cells.nunique() <= min(_MOST_UNCONFIRMED_KINDS, len(by_blast) / 2)
-        and (by_blast == 1).mean() >= 0.9
+        and cells.nunique() <= min(_MAX_UNCONFIRMED_KINDS, len(values_per_blast) / 2)
+        and (values_per_blast == 1).mean() >= _MIN_SHARE_OF_ONE_KIND
     )
 
 
 def _strata(records: Records, kinds: list[str]) -> Ints:
-    """Numbers that are equal for rows of the same kinds, between the same lasting changes."""
+    """The index of each row's stratum."""
     periods = records.beside[CHANGES_SINCE]
     keys = [periods, *(cells.astype(str) for cells in with_blank_kind(records.X[kinds]).values())]
     return pd.Series(periods).groupby(keys).ngroup().to_numpy()
 
 
-def _levelled(records: Records, scale: LogScale, prior: Prior) -> Records:
-    """The records less each stratum's level, so that a quiet kind of blast is no outlier."""
+def _without_stratum_offsets(records: Records, scale: LogScale, prior: Prior) -> Records:
+    """The records with each stratum's offset removed, so that a quiet kind is not an outlier."""
     strata = _strata(records, list(scale.kinds))
     if not strata.any():
         return records
     offsets = _BlastRegression.fit(records, prior, strata).stratum_levels[strata]
     offsets -= np.median(offsets)
     first_rows = np.unique(records.groups, return_index=True)[1]
-    blasts = np.bincount(strata[first_rows], minlength=len(strata))
-    # A mistake in the only blast of a stratum would pass for that stratum's own level.
-    offsets = np.where(blasts[strata] > 1, offsets, np.maximum(offsets, 0))
+    blasts_per_stratum = np.bincount(strata[first_rows], minlength=len(strata))
+    # A low mistake in the only blast of a stratum would be hidden by that stratum's offset.
+    offsets = np.where(blasts_per_stratum[strata] > 1, offsets, np.maximum(offsets, 0))
     return replace(records, y=scale.reading(scale.level(records.y) - offsets))
 
 
@@ -209,29 +247,34 @@ def _outliers(records: Records, prior: Prior, sign: int) -> Bools:
     points, levels = scale.shots(records.X), scale.level(records.y)
     shots = Shots.fit(prior, scale, points, levels)
     # The charge gets no exponent of its own, or a mistyped one would bend the line to itself.
-    scaled = shots.law_terms(points)[:, :1]
+    scaled_distances = shots.law_terms(points)[:, :1]
     # A row that may be higher than recorded cannot be shown to be low.
     may_be_higher = sign * records.censoring > 0
-    values = np.where(may_be_higher, tobit_imputed(scaled, levels, records.censoring), levels)
+    values = np.where(
+        may_be_higher, tobit_imputed(scaled_distances, levels, records.censoring), levels
+    )
     charges = sign * points[:, 1]
     other_charges = charges[blasts != blasts[charges.argmax()]]
     next_heaviest = other_charges.max() if len(other_charges) else np.inf
-    low = far_below(
-        scaled,
+    is_outlier = far_below(
+        scaled_distances,
         np.array([prior.b_sd]),
         sign * (values - shots.expected(points)),
         blasts,
         labels=_locations(records),
         suspect=charges > next_heaviest + policy.SUSPECT_CHARGE,
-        prior_sd=0.7 * prior.scatter,
+        prior_sd=_OUTLIER_PRIOR_SD_RATIO * prior.scatter,
         gap=Gap(policy.OUTLIER_SDS, policy.OUTLIER_GAP, policy.SUSPECT_SHARE),
     )
-    # A censored reading shares the mistake of a blast whose other readings are all too low.
-    others = pd.Series(low, dtype=float).mask(may_be_higher).groupby(blasts).transform("min")
-    return low | (may_be_higher & (others == 1).to_numpy())
+    # If all the other readings of a blast are outliers, its censored reading has the same mistake.
+    others_are_outliers = (
+        pd.Series(is_outlier, dtype=float).mask(may_be_higher).groupby(blasts).transform("min")
+    )
+    return is_outlier | (may_be_higher & (others_are_outliers == 1).to_numpy())
 
 
 def _locations(records: Records) -> Ints:
+    """The index of each row's location."""
     scale = LogScale(records.schema)
     return Places.fit(scale, records.X, scale.level(records.y)).columns(records.X)["location"]
 
@@ -239,42 +282,47 @@ def _locations(records: Records) -> Ints:
 def _quiet_spells(records: Records, scale: LogScale, prior: Prior) -> tuple[Bools, list[Finding]]:
     """The rows of a quiet spell over the whole site or else at single locations, and cautions."""
     strata = _strata(records, list(scale.kinds))
-    quiet, found = _quiet_spell(records, prior, strata, location=None)
+    is_quiet, findings = _quiet_spell(records, prior, strata, location=None)
     locations = scale.locations(records.X)
     counts = locations.value_counts()
-    if found or len(counts) < 2:
-        return quiet, found
-    for name in counts[counts >= 2 * policy.FEWEST_BESIDE_A_SPELL].index[:_MOST_LOCATIONS_SEARCHED]:
+    if findings or len(counts) < 2:
+        return is_quiet, findings
+    for name in counts[counts >= 2 * policy.FEWEST_OUTSIDE_A_SPELL].index[:_MAX_LOCATIONS_SEARCHED]:
         rows = np.flatnonzero(locations == name)
-        quiet[rows], cautions = _quiet_spell(records.take(rows), prior, strata[rows], name)
-        found += cautions
-    return quiet, found
+        is_quiet[rows], cautions = _quiet_spell(records.take(rows), prior, strata[rows], name)
+        findings += cautions
+    return is_quiet, findings
 
 
 def _quiet_spell(
     records: Records, prior: Prior, strata: Ints, location: str | None
 ) -> tuple[Bools, list[Finding]]:
     """The rows of the run of blasts that is most clearly too quiet, if any is, and a caution."""
-    times, count = records.times, int(records.times.max()) + 1
-    even = np.linspace(0, count, _EVEN_EDGES).round().astype(int)
-    edges = np.union1d(even, np.arange(count)[-_LATEST_EDGES:])
+    times, blast_count = records.times, int(records.times.max()) + 1
+    even_edges = np.linspace(0, blast_count, _EVEN_EDGES).round().astype(int)
+    edges = np.union1d(even_edges, np.arange(blast_count)[-_LATEST_EDGES:])
     starts, ends = edges[np.array(np.triu_indices(len(edges), 1))]
     sizes = ends - starts
-    allowed = (sizes >= policy.SHORTEST_SPELL) & (sizes <= policy.LONGEST_SPELL * count)
-    allowed &= count - sizes >= policy.FEWEST_BESIDE_A_SPELL
+    is_allowed = (sizes >= policy.SHORTEST_SPELL) & (sizes <= policy.LONGEST_SPELL * blast_count)
+    is_allowed &= blast_count - sizes >= policy.FEWEST_OUTSIDE_A_SPELL
     if location:
-        allowed &= (ends == count) & (sizes > policy.SHORTEST_SPELL)
-    if not allowed.any():
+        is_allowed &= (ends == blast_count) & (sizes > policy.SHORTEST_SPELL)
+    if not is_allowed.any():
         return np.zeros(len(records), dtype=bool), []
-    starts, ends, sizes = starts[allowed], ends[allowed], sizes[allowed]
+    starts, ends, sizes = starts[is_allowed], ends[is_allowed], sizes[is_allowed]
 
-    shifts, errors = _BlastRegression.fit(records, prior, strata).spell_shifts(starts, ends)
+    shifts, standard_errors = _BlastRegression.fit(records, prior, strata).spell_shifts(
+        starts, ends
+    )
     charges = pd.Series(LogScale(records.schema).shots(records.X)[:, 1]).groupby(times).mean()
+    # `heaviness` is the t statistic of each run's log charges against the other blasts'.
     sums = np.append(0, np.cumsum(charges - charges.mean()))
-    sds_of_sums = np.sqrt(sizes * (count - sizes) / count) * max(charges.std(), _LEAST_CHARGE_SD)
-    heaviness, is_current = (sums[ends] - sums[starts]) / sds_of_sums, ends == count
+    sds_of_sums = np.sqrt(sizes * (blast_count - sizes) / blast_count) * max(
+        charges.std(), _MIN_CHARGE_SD
+    )
+    heaviness, is_current = (sums[ends] - sums[starts]) / sds_of_sums, ends == blast_count
     scores = policy.HEAVY_SPELL_CREDIT * heaviness.clip(0, 3)
-    scores -= shifts / np.hypot(errors, policy.USUAL_DRIFT)
+    scores -= shifts / np.hypot(standard_errors, policy.USUAL_DRIFT)
     scores -= np.where(is_current, policy.CURRENT_SPELL_SCORE, policy.PAST_SPELL_SCORE)
     scores[shifts >= -policy.SPELL_DROP] = -np.inf
     scores[~is_current & (heaviness <= policy.CLEARLY_HEAVY_SPELL)] = -np.inf
@@ -286,46 +334,54 @@ def _quiet_spell(
     return rows, [_spell_caution(records, rows, shifts[spell], location)]
 
 
-def _spell_caution(records: Records, rows: Bools, shift: float, location: str | None) -> Finding:
+def _spell_caution(
+    records: Records, in_spell: Bools, shift: float, location: str | None
+) -> Finding:
     times = records.times
-    first, where = np.where(rows, times, np.inf).argmin(), f" at {location}" if location else ""
-    text = (
-        f"{len(set(times[rows]))} blasts in a row read about {np.exp(shift):.1f} times as high as "
-        f"the others{where}, from {name_lines([records.lines[first]])} on. Check their units and "
-        "the monitors. The answer is no higher than without them."
+    first_row, where = (
+        np.where(in_spell, times, np.inf).argmin(),
+        f" at {location}" if location else "",
     )
-    if not location and rows[times.argmax()] and (name := records.group_names[first]):
+    text = (
+        f"{len(set(times[in_spell]))} blasts in a row read about {np.exp(shift):.1f} times as high "
+        f"as the others{where}, from {name_lines([records.lines[first_row]])} on. Check their "
+        "units and the monitors. The answer is no higher than without them."
+    )
+    if not location and in_spell[times.argmax()] and (name := records.group_names[first_row]):
         text += (
             " If the site has changed for good, say so in site.toml: under [[settled]], "
             f'change = "{name}" and means = "{_LASTING}".'
         )
-        return _change_ambiguity(str(name)).offer(text, records.lines[rows])
-    return caution(text, records.lines[rows])
+        return _change_ambiguity(str(name)).offer(text, records.lines[in_spell])
+    return caution(text, records.lines[in_spell])
 
 
 @dataclass(frozen=True)
 class _BlastRegression:
     """A ridge regression of each blast's mean level on its scaled distance and its stratum.
 
-    It tests whether some blasts read differently from the rest. The locations' levels are taken
-    out first, and the prior's scatter counts as a few more blasts.
+    It tests whether some blasts read differently from the rest. Each location's mean is taken out
+    first, and the prior's scatter counts as `_PRIOR_BLASTS` more blasts.
     """
 
     residuals: Floats
     """One for each blast, in the order of firing."""
     basis: Floats
-    """Blasts × terms. Its outer product is the regression's hat matrix."""
+    """Blasts × terms. `basis @ basis.T` is the regression's hat matrix."""
     sum_of_squares: float
     freedom: float
+    """The residual degrees of freedom."""
     stratum_levels: Floats
     """How far each stratum reads above the first."""
 
     @classmethod
     def fit(cls, records: Records, prior: Prior, strata: Ints) -> Self:
-        scale, blast_sd = LogScale(records.schema), prior.scatter * 0.6
-        scaled = scale.shots(records.X) @ [1, -prior.scaling]
-        levels = tobit_imputed(scaled[:, None], scale.level(records.y), records.censoring)
-        rows = pd.DataFrame({"value": levels + prior.b * scaled, "scaled": scaled})
+        scale, blast_sd = LogScale(records.schema), prior.scatter * _BETWEEN_BLAST_SD_RATIO
+        scaled_distances = scale.shots(records.X) @ [1, -prior.scaling]
+        levels = tobit_imputed(scaled_distances[:, None], scale.level(records.y), records.censoring)
+        rows = pd.DataFrame(
+            {"value": levels + prior.b * scaled_distances, "scaled": scaled_distances}
+        )
         rows -= rows.mean()
         by_location = rows.groupby(_locations(records))
         rows -= by_location.transform("sum").div(by_location["value"].transform("size") + 1, axis=0)
@@ -346,19 +402,21 @@ class _BlastRegression:
         """How far each run of blasts reads above the rest, and the standard error of that."""
         sums = np.cumsum(np.column_stack([self.residuals, self.basis]), axis=0)
         sums = np.vstack([np.zeros(sums.shape[1]), sums])
-        within = sums[ends] - sums[starts]
-        information = ends - starts - np.square(within[:, 1:]).sum(axis=1) + 1e-9
-        shifts = within[:, 0] / information
+        spell_sums = sums[ends] - sums[starts]
+        information = ends - starts - np.square(spell_sums[:, 1:]).sum(axis=1) + 1e-9
+        shifts = spell_sums[:, 0] / information
         variances = (self.sum_of_squares - shifts**2 * information) / (self.freedom - 1)
         return shifts, np.sqrt(variances / information)
 
     def p_value(self, kinds: Ints) -> float:
-        """The F test of the hypothesis that blasts of these kinds all read alike."""
+        """The p-value of an F test of the hypothesis that these kinds of blast all read alike."""
         dummies = pd.get_dummies(kinds, drop_first=True, dtype=float).to_numpy()
-        count, fitted = dummies.shape[1], self.basis.T @ dummies
-        information = dummies.T @ dummies - fitted.T @ fitted + 1e-4 * np.eye(count)
+        count, projections = dummies.shape[1], self.basis.T @ dummies
+        information = dummies.T @ dummies - projections.T @ projections + 1e-4 * np.eye(count)
         sums = self.residuals @ dummies
-        explained = sums @ np.linalg.solve(information, sums)
+        explained_squares = sums @ np.linalg.solve(information, sums)
         freedom = max(self.freedom - count, 1)
-        ratio = explained / count * freedom / (self.sum_of_squares - explained)
-        return float(fdtrc(count, freedom, ratio))
+        f_statistic = (
+            explained_squares / count * freedom / (self.sum_of_squares - explained_squares)
+        )
+        return float(fdtrc(count, freedom, f_statistic))

@@ -32,18 +32,21 @@ class QuotedLine:
 
     @classmethod
     def of(cls, scale: LogScale, law: Law, margin: float) -> Self:
-        """The law, raised by `margin`."""
+        """The law's median line, raised by `margin` in logs."""
         intercept, *exponents = law.line.coefficients
-        by_distance, by_charge = (law.terms @ exponents).tolist()
-        return cls.rounded(scale, intercept + margin, round(-by_distance, 3), by_charge)
+        distance_exponent, charge_exponent = (law.terms @ exponents).tolist()
+        return cls.rounded(scale, intercept + margin, round(-distance_exponent, 3), charge_exponent)
 
     def level(self, scale: LogScale, shots: Floats) -> Floats:
         """The log reading at rows of (log distance, log charge)."""
         return scale.level(np.array(self.K)) + shots @ [-self.b, self.a]
 
     def text(self, scale: LogScale) -> str:
-        right = _right_side(scale, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
-        return f"{scale.schema.label(scale.schema.target)} = {right}, {_symbols(scale)}"
+        right_side = _right_side(scale, self.K, f"D^{-self.b:g} · Q^{self.a:g}")
+        return (
+            f"{scale.schema.label(scale.schema.target)} = {right_side}, "
+            f"{_symbol_definitions(scale)}"
+        )
 
 
 @dataclass(frozen=True)
@@ -53,7 +56,8 @@ class Form:
     name: str
     formula: str
     terms: Floats
-    """As in `Law`. The fitted exponents are −b and then, in the general law, a."""
+    """The matrix that turns (log distance, log charge) into the law's regressors. Their fitted
+    exponents are −b and then, in the general law, a."""
 
 
 _PUBLISHED_FORMS = (
@@ -66,25 +70,29 @@ _GENERAL_FORM = Form("General", "K·D^−b·Q^a", np.eye(2))
 
 
 def fit_forms(site: Site, records: Records) -> list[tuple[Form, Law]]:
-    """The study's own scaled-distance law and then, if distance and charge varied, all others."""
+    """Fit the study's scaled-distance form and, if distance and charge varied, all other forms."""
     scaling = site.laws.scaling
-    own = Form("Scaled distance", f"K·(D/Q^{scaling:.3g})^−b", scaled_distance(scaling))
-    own = next((form for form in _PUBLISHED_FORMS if np.allclose(form.terms, own.terms)), own)
-    others = [form for form in (*_PUBLISHED_FORMS, _GENERAL_FORM) if form is not own]
-    forms = [own, *others] if all(site.laws.varied) else [own]
+    study_form = Form("Scaled distance", f"K·(D/Q^{scaling:.3g})^−b", scaled_distance(scaling))
+    study_form = next(
+        (form for form in _PUBLISHED_FORMS if np.allclose(form.terms, study_form.terms)), study_form
+    )
+    other_forms = [form for form in (*_PUBLISHED_FORMS, _GENERAL_FORM) if form is not study_form]
+    forms = [study_form, *other_forms] if all(site.laws.varied) else [study_form]
     return [(form, Law.fit(form.terms, records)) for form in forms]
 
 
 def law_numbers(site: Site, records: Records) -> pd.DataFrame:
-    """Each form's figures as a spreadsheet gives them, and its 95% K with a blast effect too."""
+    """Each form's least-squares figures, and its 95% K with a random effect for each blast."""
     scale, shots, rows = site.scale, site.scale.shots(records.X), []
     for form, law in fit_forms(site, records):
         line, centre = law.line, shots.mean(axis=0, keepdims=True) @ law.terms
         intervals = line.coefficients + np.outer([0, -1, 1], line.textbook.half_widths(0.95))
-        explained = law.median(shots).var()
-        residual = line.textbook.variance * line.textbook.freedom / len(shots)
+        explained_variance = law.median(shots).var()
+        residual_variance = line.textbook.variance * line.textbook.freedom / len(shots)
         grouped_margin = line.upper(centre, np.array([0.95])).item() - line.predict(centre).item()
-        upper = scale.reading(line.coefficients[0] + np.array([law.margin, grouped_margin]))
+        upper_constants = scale.reading(
+            line.coefficients[0] + np.array([law.margin, grouped_margin])
+        )
         rows.append(
             {
                 "law": form.name,
@@ -92,10 +100,11 @@ def law_numbers(site: Site, records: Records) -> pd.DataFrame:
                 **_estimate("K", scale.reading(intervals[:, 0])),
                 **_estimate("b", -intervals[:, 1]),
                 **_estimate("a", intervals[:, 2] if form is _GENERAL_FORM else np.full(3, np.nan)),
-                "R² in logs": explained / max(explained + residual, 1e-300),
+                "R² in logs": explained_variance
+                / max(explained_variance + residual_variance, 1e-300),
                 "scatter in ln": np.sqrt(line.textbook.variance),
-                "K of the 95% line": upper[0],
-                "the same, with a blast effect": upper[1],
+                "K of the 95% line": upper_constants[0],
+                "the same, with a blast effect": upper_constants[1],
             }
         )
     return pd.DataFrame(rows)
@@ -110,14 +119,14 @@ def law_table(numbers: pd.DataFrame) -> pd.DataFrame:
             "" if np.isnan(row[0]) else "{} ({} to {})".format(*map(plain, row)) for row in rows
         ]
 
-    shown = {
+    columns = {
         "median K (95% interval)": with_interval("K"),
         "95% K": numbers["K of the 95% line"],
         "95% K, blast effect": numbers["the same, with a blast effect"],
         "b (95% interval)": with_interval("b"),
         "a (95% interval)": with_interval("a"),
     }
-    return numbers[["law", "form"]].assign(**shown).join(numbers[["R² in logs", "scatter in ln"]])
+    return numbers[["law", "form"]].assign(**columns).join(numbers[["R² in logs", "scatter in ln"]])
 
 
 def both_lines(scale: LogScale, law: Law) -> str:
@@ -131,7 +140,7 @@ def both_lines(scale: LogScale, law: Law) -> str:
     upper = _right_side(scale, float(scale.reading(intercept + law.margin)), powers)
     return (
         f"The site law's median is {scale.schema.label(scale.schema.target)} = {median} and its "
-        f"95% line is {upper}, {_symbols(scale)}."
+        f"95% line is {upper}, {_symbol_definitions(scale)}."
     )
 
 
@@ -141,9 +150,10 @@ def _estimate(symbol: str, value_and_ends: Floats) -> dict[str, float]:
 
 
 def _right_side(scale: LogScale, K: float, powers: str) -> str:
+    """The right-hand side of a law's equation, as text."""
     return f"{K:.1f} + 20·log₁₀({powers})" if scale.in_decibels else f"{plain(K)} · {powers}"
 
 
-def _symbols(scale: LogScale) -> str:
+def _symbol_definitions(scale: LogScale) -> str:
     label = scale.schema.label
     return f"where D is {label(scale.distance)} and Q is {label(scale.charge)}"

@@ -1,6 +1,7 @@
 """Whether two names may be of one place, and what the user has settled about them.
 
-Similar names only raise the question. They are joined when the user says so.
+Similar names only lead to a question for the user. They are treated as one place only once the user
+has settled that in site.toml.
 """
 
 import re
@@ -27,30 +28,38 @@ _GENERIC_WORDS = {
     "farm",
 }
 _GENERIC_WORDS |= {"monitor", "seismograph", "geophone", "station", "point", "location", "receptor"}
-_LETTERS_FOR_A_TYPO = 4
-_MOST_WORDS_PERMUTED = 6
+_LETTERS_PER_TYPO = 4
+"""One edit is allowed for each four letters of a word, up to two edits."""
+_MAX_WORDS_PERMUTED = 6
+"""For a longer name, trying every order of its words would be too slow."""
 
 
 def name_ambiguity(name: str, places: Iterable[str]) -> Ambiguity:
-    """Whether the readings under a recorded name are those of one of `places`.
+    """The question of whether a recorded name stands for one of `places`, or for another place.
 
-    It serves both for a second spelling, and for a monitor that stands at a building.
+    The name may be a second spelling of a place, or the name of a monitor at a building.
     """
     return Ambiguity("name", name, (*dict.fromkeys(places), ANOTHER_PLACE))
 
 
 def settled_place(name: str, decisions: Decisions) -> str | None:
     """The place that the user says a recorded name is, or `ANOTHER_PLACE`; None if unsettled."""
-    said = [each.means for each in decisions.on("name", name)]
-    places = (each for each in said if folded(each) != ANOTHER_PLACE)
+    meanings = [each.means for each in decisions.on("name", name)]
+    places = (each for each in meanings if folded(each) != ANOTHER_PLACE)
     return name_ambiguity(name, places).meaning(decisions)
 
 
-def with_settled_names(names: pd.Series, known: Iterable[str], decisions: Decisions) -> pd.Series:
-    """Each name replaced by the place that the user says it is, in the `known` spelling."""
+def with_settled_names(
+    names: pd.Series, known_names: Iterable[str], decisions: Decisions
+) -> pd.Series:
+    """Each name replaced by the place that the user says it is, in the `known_names` spelling."""
     meanings = {name: settled_place(name, decisions) for name in names.dropna().unique()}
-    said = {name: place for name, place in meanings.items() if place and place != ANOTHER_PLACE}
-    return names.replace(dict(zip(said, respell(said.values(), known), strict=True)))
+    place_by_name = {
+        name: place for name, place in meanings.items() if place and place != ANOTHER_PLACE
+    }
+    return names.replace(
+        dict(zip(place_by_name, respell(place_by_name.values(), known_names), strict=True))
+    )
 
 
 def possible_aliases(name: str, others: Iterable[str], decisions: Decisions) -> list[str]:
@@ -78,22 +87,24 @@ def may_be_same(one: str, other: str) -> bool:
         return False
     if len(short) < len(long) and _is_contraction(short, long):
         return True
-    specific = [[word for word in words if word not in _GENERIC_WORDS] for words in (short, long)]
-    return _words_match(short, long) or _words_match(*sorted(specific, key=len))
+    specific_words = [
+        [word for word in words if word not in _GENERIC_WORDS] for words in (short, long)
+    ]
+    return _words_match(short, long) or _words_match(*sorted(specific_words, key=len))
 
 
 @lru_cache(4096)
 def _words(name: str) -> list[str]:
     """The name's words and numbers, without case, accents, leading zeros or stop words."""
     letters = unicodedata.normalize("NFKD", re.sub("['\N{RIGHT SINGLE QUOTATION MARK}]", "", name))
-    plain = "".join(each for each in letters if not unicodedata.combining(each)).casefold()
-    found = re.findall(r"\d+|[^\W\d_]+", plain)
-    words = [(word.lstrip("0") or "0") if word.isdecimal() else word for word in found]
+    unaccented = "".join(each for each in letters if not unicodedata.combining(each)).casefold()
+    tokens = re.findall(r"\d+|[^\W\d_]+", unaccented)
+    words = [(word.lstrip("0") or "0") if word.isdecimal() else word for word in tokens]
     return [word for word in words if word not in _STOP_WORDS] or words
 
 
 def _is_contraction(short: list[str], long: list[str]) -> bool:
-    """As `Hillfarm` or `HF` is of `Hill Farm`."""
+    """Whether `short` is `long` run together or as initials: `Hillfarm` or `HF` for `Hill Farm`."""
     initials = "".join(word if word.isdecimal() else word[0] for word in long)
     return "".join(short) == initials or _is_typo("".join(short), "".join(long))
 
@@ -102,7 +113,7 @@ def _words_match(short: list[str], long: list[str]) -> bool:
     """Whether each word of the shorter name matches a different word of the longer."""
     if not short:
         return False
-    if len(long) > _MOST_WORDS_PERMUTED:
+    if len(long) > _MAX_WORDS_PERMUTED:
         return all(any(_is_same_word(word, each) for each in long) for word in short)
     return any(all(map(_is_same_word, short, chosen)) for chosen in permutations(long, len(short)))
 
@@ -120,18 +131,18 @@ def _is_same_word(one: str, other: str) -> bool:
 
 def _is_typo(one: str, other: str) -> bool:
     length = max(len(one), len(other))
-    if one[0] != other[0] and length <= _LETTERS_FOR_A_TYPO:
+    if one[0] != other[0] and length <= _LETTERS_PER_TYPO:
         return False  # Mill is not Hill
-    return _within_edits(one, other, min(length // _LETTERS_FOR_A_TYPO, 2))
+    return _within_edits(one, other, min(length // _LETTERS_PER_TYPO, 2))
 
 
 def _within_edits(one: str, other: str, edits: int) -> bool:
-    """Whether so many letters added, dropped, changed or swapped make one text the other."""
+    """Whether the texts differ by at most `edits` letters added, dropped, changed or swapped."""
     while one and other and one[0] == other[0]:
         one, other = one[1:], other[1:]
     if one == other or edits == 0:
         return one == other
-    rests = [(one[1:], other), (one, other[1:]), (one[1:], other[1:])]
+    remainders = [(one[1:], other), (one, other[1:]), (one[1:], other[1:])]
     if one[:2] == other[:2][::-1]:
-        rests.append((one[2:], other[2:]))
-    return any(_within_edits(*rest, edits - 1) for rest in rests)
+        remainders.append((one[2:], other[2:]))
+    return any(_within_edits(*remainder, edits - 1) for remainder in remainders)

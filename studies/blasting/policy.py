@@ -2,7 +2,7 @@
 
 Each rule is a constant or a function here, with its reason. Search for its name to find where it
 is applied. Readings, distances and charges are in natural logarithms unless a unit is given.
-Nothing heavy is imported here.
+No slow library is imported here.
 """
 
 from __future__ import annotations
@@ -16,11 +16,14 @@ if TYPE_CHECKING:
 # How much confidence the records support
 
 FEWEST_WITHOUT_PRIOR = 5
-"""The blasts that a model of format 1 needs for a bound, since no published figures support it."""
+"""The number of blasts that a model stored in format 1 needs for a bound, since it has no prior."""
 
 
 def highest_confidence(blasts: int, has_prior: bool) -> float:
-    """Lognormal scatter is trusted to one blast in 100, or in five times as many as recorded."""
+    """The highest confidence at which the lognormal tail is trusted: 1 − 1 / (5 × blasts).
+
+    With a prior, the result is at least 0.99.
+    """
     if not has_prior:
         return 1 - 1 / (5 * blasts) if blasts >= FEWEST_WITHOUT_PRIOR else 0.0
     return 1 - 1 / max(100, 5 * blasts)
@@ -29,21 +32,28 @@ def highest_confidence(blasts: int, has_prior: bool) -> float:
 # Mistakes in the sheet
 
 CRATER = 0.3
-"""The scaled distance, in m/√kg, within which the rock is broken and thrown. An everyday reading
-from there is a mistake, and would flatten the law."""
-OUTLIER_SDS, OUTLIER_GAP = 3.2, log(3)
-"""A row or a blast that lies below the law by both is left out, since it would allow too much. One
-sound row in 1,500 lies lower. A row as far above the law is named but used, as it may be true."""
-SUSPECT_CHARGE, SUSPECT_SHARE = log(2.5), 0.65
-"""A charge this far over every other blast's looks mistyped, so this share of the gap is enough."""
+"""The scaled distance, in m/√kg, within which the rock is broken and thrown. A reading of ordinary
+size from so near is a mistake, and would flatten the law."""
+OUTLIER_SDS = 3.2
+"""A row or a blast that lies this many standard deviations below the law, and also `OUTLIER_GAP`
+below it, is left out, since it would allow too much. One correct row in 1,500 lies so low. A row
+equally far above the law is reported but used, as it may be true."""
+OUTLIER_GAP = log(3)
+"""An outlier must also differ from the law by this factor, however small the scatter is."""
+SUSPECT_CHARGE = log(2.5)
+"""A charge that is this factor over every other blast's is a suspected typo."""
+SUSPECT_SHARE = 0.65
+"""A row with a suspected typo in its charge is an outlier at this fraction of the usual gap."""
 MANY_OUTLIERS = 0.1
 """If a larger share of the rows is left out, the law may be an artefact of leaving them out. The
-records must then support it with those rows too."""
-FEWEST_ROWS_TO_CONTRADICT, CONTRADICTING_SHARE = 5, 1 / 3
-"""With this many rows, no charge is given if the readings fall with distance, or rise with charge,
-by clearly less than this share of the prior's exponent. The prior must not overrule the records."""
+records must then support a law with the outliers included too."""
+CONTRADICTING_SHARE = 1 / 3
+"""No charge is given if the fitted exponent of distance or of charge is clearly less than this
+fraction of the prior's exponent. The prior must not overrule the records."""
+FEWEST_ROWS_TO_CONTRADICT = 5
+"""With fewer rows, the fitted exponents are not tested against the prior's."""
 
-# A quiet spell earns nothing
+# A quiet spell, which is a run of consecutive blasts that read low, never raises the charge
 #
 # The bound is the highest of several models' bounds (`fitting.Screened`). The first model ignores
 # the order of the blasts, so recent quiet blasts count no more than any others. Another follows the
@@ -51,56 +61,72 @@ by clearly less than this share of the prior's exponent. The prior must not over
 # geophone, so a third model leaves it out. Only a lasting change that the user declares gives the
 # latest blasts a lower level of their own.
 
-SHORTEST_SPELL, FEWEST_BESIDE_A_SPELL, LONGEST_SPELL = 2, 5, 0.75
-"""The first two count blasts. A spell over this share of all the blasts is the site's norm."""
-SPELL_DROP, USUAL_DRIFT = log(1.5), 0.1
-"""A spell reads at least this much lower. The sd of ordinary drift is added to its error."""
-CURRENT_SPELL_SCORE, PAST_SPELL_SCORE, EXTRA_SCORE_AT_ONE_LOCATION = 3.0, 3.6, 0.3
-"""The standard score that a spell needs. It is higher where there are more spells to try."""
-HEAVY_SPELL_CREDIT, CLEARLY_HEAVY_SPELL = 0.4, 2.0
-"""Charges in pounds look heavier than the rest, so each unit of their Student's t, up to 3, adds
-this credit to the score. Real sites have quiet spells that pass, so a spell that is over counts
-only if its t is above the second number."""
+SHORTEST_SPELL = 2
+"""The fewest blasts in a spell."""
+FEWEST_OUTSIDE_A_SPELL = 5
+"""The fewest blasts outside a spell, with which to compare it."""
+LONGEST_SPELL = 0.75
+"""A run of more than this fraction of all the blasts is the site's norm, and no spell."""
+SPELL_DROP = log(1.5)
+"""A spell reads lower than the other blasts by at least this factor."""
+USUAL_DRIFT = 0.1
+"""The sd of a site's ordinary drift, which is added in quadrature to a spell's standard error."""
+CURRENT_SPELL_SCORE = 3.0
+"""The z-score that a spell needs if it includes the latest blast."""
+PAST_SPELL_SCORE = 3.6
+"""The z-score that a spell needs if it has ended. It is higher, since more such runs are tested."""
+EXTRA_SCORE_AT_ONE_LOCATION = 0.3
+"""Added to the z-score that a spell at a single location needs, since each location is tested."""
+HEAVY_SPELL_CREDIT = 0.4
+"""Charges written in pounds look heavier than the rest. So the t statistic of a spell's charges
+against the other blasts', up to 3, is multiplied by this and added to the spell's z-score."""
+CLEARLY_HEAVY_SPELL = 2.0
+"""Real sites have quiet spells that end by themselves, so a spell that has ended counts only if the
+t statistic of its charges is above this."""
 
 # Whatever a question leaves open is taken at its worst (`upper_bound`)
 #
 # A place that is not named, or was never monitored, is answered as the worst location and as new
 # ground, since neighbouring buildings differ as much as distant ones. A name that may be another
-# place's gets the worse of the two. A blast whose kind is not given gets the worst kind.
+# spelling of a location gets the higher of the two bounds. A blast whose kind (production,
+# presplit and so on) is not given gets the worst kind.
 
 KIND_P_VALUE = 0.02
-"""A column of a few words counts as the kind of blast if it explains the readings with a smaller
-p-value. It may be known only after the shot, so until the user confirms it, the bound is for its
-worst kind, and no lower than without the column."""
+"""A column with few distinct values counts as the kind of blast if its effect on the readings has a
+p-value under this. Its value may be known only after the shot. So until the user confirms the
+column, the bound is for the worst kind, and no lower than the bound without the column."""
 SAME_SPOT = 3.0
-"""In metres. An unnamed monitor is a building's own only if it stands this near. A monitor with
-another name never is, unless the user says so."""
+"""In metres. An unnamed monitor's readings count as a building's only if it stands this near. The
+readings of a monitor with a different name never do, unless the user says so."""
 ASSUMED_FREQUENCY = 4.0
-"""In Hz, for a limit that depends on a frequency that is unknown. Limits are strict down there."""
+"""In Hz, for a limit that depends on a frequency that is unknown. Low frequencies are strictest."""
 
 # The first blasts
 
-MEASURED_BEFORE_FREE_STEPS, STEP_UP = 3, log(2)
-"""Until this many blasts have a measured reading, an answer is at most one step over the larger of
-a new site's answer and the largest charge fired. One quiet blast may be luck, or a dead monitor."""
+STEP_UP = log(2)
+"""At first, an allowed charge is at most this factor over the larger of a new site's answer and the
+largest charge fired. One quiet blast may be luck, or a dead monitor."""
+STEP_UP_BLASTS = 3
+"""`STEP_UP` applies until this many blasts have an uncensored reading."""
 
 # Beyond the records
 
 STRAIGHTENING_REACH = 0.5
-"""A bend in the law may end where the records end. So for a shot nearer or larger than any on
-record, a bend that lowers the readings fades out over this distance. Past the recorded charges,
-the more cautious of the site's charge exponent and that of scaled distance is used."""
+"""Curvature that is fitted to the law may not continue beyond the records. So for a shot nearer or
+larger than any on record, curvature that lowers the readings fades out over this span, in logs.
+Past the recorded charges, the charge's exponent is the fitted one or the scaled-distance law's,
+whichever gives the higher bound."""
 
 # Where the shot is. All these lengths are in metres.
 
 FAR_FROM_RECORDED_SHOTS = 200.0
 """A shot this far from every recorded one is outside the records."""
 REACH_OF_A_NEW_SITE = 1500.0
-"""How far a site is taken to reach, before it has records."""
+"""Takes the place of the longest recorded distance, at a site that has no records."""
 
 
 def is_nowhere_near(gap: float, nearest_receptor: float, reach: float) -> bool:
-    """Whether a shot's place may be mistyped, which would put it far from every receptor.
+    """Whether a shot's coordinates may be mistyped, which would put it far from every receptor.
 
     `gap` is its distance from the nearest recorded shot, or ∞ if none has coordinates. `reach` is
     the longest distance on record.
@@ -108,37 +134,47 @@ def is_nowhere_near(gap: float, nearest_receptor: float, reach: float) -> bool:
     return gap > reach if isfinite(gap) else nearest_receptor > 2 * reach
 
 
-def are_stray(distances: Floats, swapped: Floats, reach: float) -> Bools:
-    """Which receptors may have a mistyped coordinate, and so would never govern.
+def are_stray(distances: Floats, swapped_distances: Floats, reach: float) -> Bools:
+    """Which receptors may have a mistyped coordinate, and so would never limit the charge.
 
-    `swapped` is each receptor's distance with its easting and northing exchanged.
+    `swapped_distances` is each receptor's distance with its easting and northing exchanged. `reach`
+    is the longest distance on record. The factors are wide, so few correct receptors are flagged.
     """
-    usual = max(reach, distances.min())
-    return (distances > 8 * usual) | ((distances > 2 * reach) & (swapped < reach))
+    usual_distance = max(reach, distances.min())
+    return (distances > 8 * usual_distance) | (
+        (distances > 2 * reach) & (swapped_distances < reach)
+    )
 
 
 def are_past_their_monitors(distances: Floats, gap: float, reach: float) -> Bools:
-    """Which monitored receptors are too far from a shot that is `gap` from a recorded one."""
+    """Which monitored receptors lie far beyond any distance at which their monitor could stand.
+
+    `gap` is the shot's distance from the nearest recorded shot, and `reach` is the longest distance
+    on record. So no recorded monitor is much over `reach + gap` from the shot.
+    """
     return distances > 2 * reach + gap
 
 
 def exceeds_coordinates(written: Floats, by_coordinates: Floats) -> Bools:
-    """Which planned distances exceed their coordinates' by more than rounding or a slope would."""
+    """Which written distances are too long for their coordinates, even with rounding or a slope."""
     return written > 1.1 * by_coordinates + 30
 
 
-def is_odd_level(rise: float, steepest: float) -> bool:
-    """Whether a shot's level may be mistyped, or on another datum, which would put it far below.
+def is_odd_level(rise: float, largest_recorded_rise: float) -> bool:
+    """Whether a shot's elevation may be mistyped or on another datum, which lengthens distances.
 
-    `rise` is its least difference in level to any receptor. `steepest` is the largest on record,
-    or ∞ if the records have no levels.
+    `rise` is its least difference in level to any receptor. `largest_recorded_rise` is ∞
+    if the records have no levels.
     """
-    return rise > (1.5 * steepest + 5 if isfinite(steepest) else 100)
+    return rise > (1.5 * largest_recorded_rise + 5 if isfinite(largest_recorded_rise) else 100)
 
 
-def has_stray_level(rise: float, least: float, steepest: float) -> bool:
-    """Whether one receptor's level may be mistyped, since the `least` rise is so much smaller."""
-    return is_odd_level(rise, steepest) and rise > 2 * least + 30
+def has_stray_level(rise: float, least_rise: float, largest_recorded_rise: float) -> bool:
+    """Whether one receptor's elevation may be mistyped.
+
+    `rise` is its difference in level from the shot. `least_rise` is the least of any receptor.
+    """
+    return is_odd_level(rise, largest_recorded_rise) and rise > 2 * least_rise + 30
 
 
 # When an answer carries a caution
@@ -146,7 +182,7 @@ def has_stray_level(rise: float, least: float, steepest: float) -> bool:
 CLEAR_RISE = log(1.35)
 """The latest blasts read this much higher. The bound follows, but the size is poorly known."""
 LOUD_GROUND = log(1.5)
-"""A location reads this much higher. The model shrinks it to the rest, so it may be louder yet."""
+"""A location reads this much higher. The model shrinks that estimate, so it may be too low."""
 FEW_BLASTS = 10
 """With fewer blasts, the answer leans on published figures."""
 FEW_READINGS = 5
@@ -159,10 +195,15 @@ FEWEST_TO_SHOW_A_MISTAKE = 3
 # Every row of the period that has, or may have, a limit must be judged, and each receptor that is
 # usually monitored must be measured at every blast. A row that a decision leaves out is not judged.
 
-USUALLY_MONITORED, USUALLY_OF_LATE = 0.5, 0.75
-"""A receptor is usually monitored if it was measured at the first share of all blasts, or at the
-second share of the period's or the latest blasts. Among few, half is often reached by chance."""
-FEWEST_TO_SHOW_A_HABIT, BLASTS_OF_LATE = 4, 10
-"""The second share needs this many blasts, and looks back over this many."""
+USUALLY_MONITORED = 0.5
+"""A receptor is usually monitored if it was measured at this fraction of all the blasts."""
+USUALLY_MONITORED_RECENTLY = 0.75
+"""A receptor is also usually monitored if it was measured at this fraction of the period's blasts,
+or of the blasts just before it. Among so few blasts, a half is often reached by chance."""
+FEWEST_RECENT_BLASTS = 4
+"""`USUALLY_MONITORED_RECENTLY` applies only to a set of at least this many blasts."""
+RECENT_BLASTS = 10
+"""How many blasts count as just before the period."""
 FAR_BELOW_EXPECTED = 3.75
-"""In sds. One true reading in 11,000 is so low, but most readings in the wrong unit are."""
+"""A reading this many standard deviations below its prediction is not trusted. Only one true
+reading in 11,000 is so low, whereas most readings in the wrong unit are."""

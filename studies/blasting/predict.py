@@ -6,22 +6,22 @@ from scipy.special import ndtr, ndtri
 
 from studies.answers.rows import Answer, convert_inputs
 from studies.blasting import site_findings
-from studies.blasting.companion import find_companion, on_unapplied_limit
+from studies.blasting.companion import find_companion, unapplied_limit_findings
 from studies.blasting.fitted import FittedSite
 from studies.blasting.limits.columns import (
+    CENSORING,
     EXCEEDS,
     FREQUENCY,
     LIMIT,
     OTHER_LIMIT,
     READING,
-    SIDE,
     STATED,
     UNDECIDED,
     WRITTEN,
-    compare,
-    on_larger_charges,
+    compliance_status,
+    group_by_row_limit,
+    larger_charge_findings,
     read_stated,
-    with_own_limits,
 )
 from studies.blasting.limits.limit import Limit, Limits, require_use_of_frequency
 from studies.blasting.reading.layout import LAYOUT
@@ -33,8 +33,8 @@ from wrf.tables.reading import FIRST_LINE, read_matching_sheet
 from wrf.tables.table import Column
 from wrf.typing import Bools, Floats, Ints
 
-_SCORES = 15
-"""The number of normal scores at which the bound is worked out, to interpolate a chance."""
+_SCORE_COUNT = 15
+"""The number of z-scores at which the bound is computed, to interpolate the chance of exceeding."""
 
 
 def predict_rows(
@@ -48,23 +48,26 @@ def predict_rows(
     scale, schema = fitted.scale, fitted.schema
     fitted.provenance.require_settled()
     site_findings.require_bound(fitted.site, confidence)
-    asked = fitted.read_limit(limit, frequency)
+    common_limit = fitted.read_limit(limit, frequency)
     stated = _stated_in(X, schema).reindex(columns=list(STATED))
-    groups = with_own_limits(asked, stated[LIMIT], schema)
-    require_use_of_frequency([each for each, _ in groups], frequency)
-    given = convert_inputs(X, schema, LAYOUT)
-    as_given = fitted.read_rows(given.X)
-    rows = fitted.with_usable_designs(as_given)
+    limit_groups = group_by_row_limit(common_limit, stated[LIMIT], schema)
+    require_use_of_frequency([each for each, _ in limit_groups], frequency)
+    converted = convert_inputs(X, schema, LAYOUT)
+    rows_as_given = fitted.read_rows(converted.X)
+    rows = fitted.with_usable_designs(rows_as_given)
 
-    is_limited, scores = any(each.clauses for each, _ in groups), np.array([ndtri(confidence)])
+    is_limited, scores = (
+        any(each.clauses for each, _ in limit_groups),
+        np.array([ndtri(confidence)]),
+    )
     if is_limited:
-        farthest = ndtri(site_findings.highest_confidence(fitted.site))
-        scores = np.union1d(np.linspace(-farthest, farthest, _SCORES), scores)
+        highest_score = ndtri(site_findings.highest_confidence(fitted.site))
+        scores = np.union1d(np.linspace(-highest_score, highest_score, _SCORE_COUNT), scores)
     expected, bounds = fitted.bound.levels(rows, ndtr(scores))
     outside = fitted.is_outside(rows)
     if fitted.site and fitted.site.contradiction:
-        expected[outside] = bounds[outside] = np.nan  # only a law could answer there
-    outside = outside | given.untested
+        expected[outside] = bounds[outside] = np.nan  # no law to extrapolate with
+    outside = outside | converted.untested
     upper = scale.reading(bounds[:, np.searchsorted(scores, ndtri(confidence))])
     table = pd.DataFrame(
         {"prediction": scale.reading(expected), "upper": upper, "outside": outside}, X.index
@@ -72,40 +75,46 @@ def predict_rows(
 
     findings: list[Finding] = []
     if is_limited:
-        limits, findings = _limit_values(fitted, rows, outside, groups, stated[FREQUENCY])
-        measured = _measured_statuses(stated, limits)
-        passes = (upper <= limits) & ~np.isin(measured, [EXCEEDS, UNDECIDED])
+        limits, findings = _limit_values(fitted, rows, outside, limit_groups, stated[FREQUENCY])
+        measured_statuses = _measured_statuses(stated, limits)
+        passes = (upper <= limits) & ~np.isin(measured_statuses, [EXCEEDS, UNDECIDED])
         verdicts = np.select([np.isnan(limits), passes], ["", "pass"], "fail")
         table["limit"] = limits
-        table["verdict"], on_companion = _with_companions_verdicts(
-            fitted, given.X, verdicts, _texts(stated[OTHER_LIMIT]), confidence
+        table["verdict"], companion_findings = _with_companions_verdicts(
+            fitted, converted.X, verdicts, _texts(stated[OTHER_LIMIT]), confidence
         )
-        findings += on_companion + on_unapplied_limit(fitted)
-        if (measured != "").any():
-            table["as_measured"] = measured
+        findings += companion_findings + unapplied_limit_findings(fitted)
+        if (measured_statuses != "").any():
+            table["as_measured"] = measured_statuses
         pairs = zip(scale.level(limits), bounds, strict=True)
-        chances = 1 - ndtr([np.interp(level, own, scores) for level, own in pairs])
+        chances = 1 - ndtr([np.interp(level, row_bounds, scores) for level, row_bounds in pairs])
         # Without the rounding, 0.005 would be 0.005000000000000004.
         table["chance_of_exceeding"] = np.where(np.isnan(upper), np.nan, chances.round(9))
-    findings += given.findings + site_findings.on_stale_distances(scale, fitted.records, as_given)
-    return Answer(table, fitted.answer_findings(as_given, findings))
+    findings += converted.findings + site_findings.stale_distance_findings(
+        scale, fitted.records, rows_as_given
+    )
+    return Answer(table, fitted.answer_findings(rows_as_given, findings))
 
 
 def _stated_in(X: pd.DataFrame, schema: Schema) -> pd.DataFrame:
-    """A file's rows come with the `STATED` columns. A caller's table has them as written."""
+    """The rows' limits, frequencies and readings, as the `STATED` columns.
+
+    Rows that were read from a file have those columns already. In a table from a Python caller,
+    they are found here by their headings.
+    """
     if any(name in X for name in STATED):
         return X.reset_index(drop=True)
     X = X.loc[:, ~X.columns.duplicated()]
-    others = X.drop(columns=[*schema.inputs, *schema.roles], errors="ignore")
-    if not others.notna().any(axis=None):
+    extra_columns = X.drop(columns=[*schema.inputs, *schema.roles], errors="ignore")
+    if not extra_columns.notna().any(axis=None):
         return pd.DataFrame(index=range(len(X)))
-    table = read_matching_sheet(others, None, lambda table: table)
-    stated, positions = read_stated(Sheet(table, {}), schema)[0], table.lines - FIRST_LINE
+    table = read_matching_sheet(extra_columns, None, lambda table: table)
+    stated, row_indices = read_stated(Sheet(table, {}), schema)[0], table.lines - FIRST_LINE
     if name := next((each for each in (schema.roles["charge"], "charge") if each in X), None):
-        charges = pd.to_numeric(X[name], errors="coerce").to_numpy(dtype=float)[positions]
+        charges = pd.to_numeric(X[name], errors="coerce").to_numpy(dtype=float)[row_indices]
         column = Column.of_numbers(schema.roles["charge"], charges)
-        require_settled(on_larger_charges(table, column))
-    return stated.set_axis(positions).reindex(range(len(X)))
+        require_settled(larger_charge_findings(table, column))
+    return stated.set_axis(row_indices).reindex(range(len(X)))
 
 
 def _limit_values(
@@ -117,49 +126,74 @@ def _limit_values(
 ) -> tuple[Floats, list[Finding]]:
     """Each row's limit, or NaN. A row that names a receptor gets that receptor's limit too."""
     scale, hertz = fitted.scale, frequencies.to_numpy(dtype=float)
-    for extra, is_named in limits_of_named_receptors(fitted.provenance.home, scale, rows):
-        halves = [
-            half
-            for limit, own in groups
-            for half in ((limit.joined(extra), own[is_named[own]]), (limit, own[~is_named[own]]))
+    for receptor_limit, names_receptor in limits_of_named_receptors(
+        fitted.provenance.home, scale, rows
+    ):
+        split_groups = [
+            group
+            for limit, indices in groups
+            for group in (
+                (limit.joined(receptor_limit), indices[names_receptor[indices]]),
+                (limit, indices[~names_receptor[indices]]),
+            )
         ]
-        groups = [(limit, own) for limit, own in halves if len(own)]
+        groups = [(limit, indices) for limit, indices in split_groups if len(indices)]
 
     distances, values, findings = rows[scale.distance].to_numpy(), np.empty(len(rows)), []
     bands = fitted.frequency_bands(scale.locations(rows))
-    for limit, own in groups:
-        planned = limit.planned(distances[own], bands[own]).where(outside[own])
-        at_stated, is_unstated = limit.at(distances[own], hertz[own]), np.isnan(hertz[own])
+    for limit, indices in groups:
+        at_planned_frequency = limit.planned(distances[indices], bands[indices]).where(
+            outside[indices]
+        )
+        at_stated_frequency, is_unstated = (
+            limit.at(distances[indices], hertz[indices]),
+            np.isnan(hertz[indices]),
+        )
         if limit.frequency:
-            at_stated = np.minimum(at_stated, planned)
-        values[own] = np.where(is_unstated, planned, at_stated)
+            at_stated_frequency = np.minimum(at_stated_frequency, at_planned_frequency)
+        values[indices] = np.where(is_unstated, at_planned_frequency, at_stated_frequency)
         if limit.depends_on_frequency and not is_unstated.all():
             findings.append(detail("A row that gives a frequency is judged at that frequency."))
-        findings += limit.frequency_findings(bands[own[is_unstated]], outside[own[is_unstated]])
+        findings += limit.frequency_findings(
+            bands[indices[is_unstated]], outside[indices[is_unstated]]
+        )
         findings += limit.findings(scale.schema.meaning) + limit.conditions
     return np.where(np.isfinite(values), values, np.nan), findings
 
 
 def _measured_statuses(stated: pd.DataFrame, limits: Floats) -> np.ndarray:
-    """How each row's measured reading stands; empty where it has no reading, or no limit."""
-    readings, sides = stated[[READING, SIDE]].to_numpy(dtype=float).T
-    is_given = (_texts(stated[WRITTEN]) != "") | np.isfinite(readings) | (np.abs(sides) > 0)
-    return np.where(is_given & np.isfinite(limits), compare(readings, sides, limits), "")
+    """Whether each row's measured reading complies; empty where it has no reading, or no limit."""
+    readings, censoring = stated[[READING, CENSORING]].to_numpy(dtype=float).T
+    is_given = (_texts(stated[WRITTEN]) != "") | np.isfinite(readings) | (np.abs(censoring) > 0)
+    return np.where(
+        is_given & np.isfinite(limits), compliance_status(readings, censoring, limits), ""
+    )
 
 
 def _with_companions_verdicts(
     fitted: FittedSite, X: pd.DataFrame, verdicts: np.ndarray, limits: np.ndarray, confidence: float
 ) -> tuple[np.ndarray, list[Finding]]:
-    """A row that states `limits` on the other quantity passes only if the companion passes it."""
-    is_limited, other = limits != "", fitted.scale.other_quantity
+    """The verdicts, with each row's `limits` on the other quantity applied too.
+
+    The other quantity is airblast in a vibration study, or the reverse. The companion is its model.
+    """
+    is_limited, other_quantity = limits != "", fitted.scale.other_quantity
     if not is_limited.any():
         return verdicts, []
     if (companion := find_companion(fitted)) is None:
-        text = f"A row with a limit on {other} cannot pass, since there are no records of {other}."
+        text = (
+            f"A row with a limit on {other_quantity} cannot pass, since there are no records of "
+            f"{other_quantity}."
+        )
         return np.where(is_limited & (verdicts == "pass"), UNDECIDED, verdicts), [caution(text)]
-    theirs = predict_rows(companion, X.assign(**{LIMIT: limits}), confidence).table["verdict"]
-    fails = (theirs == "fail").to_numpy()
-    text = f"The rows' limits on {other} apply too. Rows that fail on {other}: {fails.sum():,}."
+    companion_verdicts = predict_rows(companion, X.assign(**{LIMIT: limits}), confidence).table[
+        "verdict"
+    ]
+    fails = (companion_verdicts == "fail").to_numpy()
+    text = (
+        f"The rows' limits on {other_quantity} apply too. Rows that fail on {other_quantity}: "
+        f"{fails.sum():,}."
+    )
     return np.where(fails, "fail", verdicts), [caution(text) if fails.any() else detail(text)]
 
 

@@ -1,4 +1,4 @@
-"""The blast model as Python's users see it. Each method hands its question to the module for it."""
+"""The Python interface of a blasting study. Each method calls the module that does the work."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -34,7 +34,8 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 US_UNITS = frozenset({"ft", "yd", "mi", "lb", "in/s", "psi"})
-_STEEPEST_LAW = 4.0
+_MAX_DISTANCE_EXPONENT = 4.0
+"""The largest exponent of distance, b, that is accepted in a user's law."""
 
 
 @with_site_margins
@@ -81,14 +82,14 @@ class BlastPredictor(FittedSite):
         distance
             From the blast to the place to protect.
         limit
-            An amount, a standard's name, or a table of frequency and limit. Of a list, all apply.
+            An amount, a standard's name, or a table of frequency and limit. All in a list apply.
         confidence
             The share of readings that should stay under the limit.
         design
             Values of other inputs: the location, coordinates, or the blast's whole design. With no
             location, the answer is for the worst.
         frequency
-            In Hz, for a limit that depends on it. By default the recorded ones, or 4 Hz.
+            In Hz, for a limit that depends on it. By default the recorded frequencies, or 4 Hz.
 
         Returns
         -------
@@ -119,10 +120,12 @@ class BlastPredictor(FittedSite):
     ) -> pd.DataFrame:
         """As for `max_charges`, but a row for each distance, without the notes and the factors."""
         answers = self.max_charges(distances, limit, confidence, design=design, frequency=frequency)
-        shown = ["distance", "limit", "max_charge", "site_law_charge", "outside"]
-        shown += ["unmonitored_charge"] if any(each.unmonitored_charge for each in answers) else []
+        columns = ["distance", "limit", "max_charge", "site_law_charge", "outside"]
+        columns += (
+            ["unmonitored_charge"] if any(each.unmonitored_charge for each in answers) else []
+        )
         findings = (each for answer in answers for each in answer.findings)
-        return self.provenance.stamp(pd.DataFrame(map(vars, answers))[shown], findings)
+        return self.provenance.stamp(pd.DataFrame(map(vars, answers))[columns], findings)
 
     def charge_chart(
         self,
@@ -212,7 +215,7 @@ class BlastPredictor(FittedSite):
         companion: FittedSite | None = None,
         design: Settings = None,
     ) -> ShotPlan:
-        """The largest charge per delay that every receptor allows, and each one's own.
+        """The largest charge per delay that every receptor allows, and what each allows alone.
 
         Parameters
         ----------
@@ -225,9 +228,9 @@ class BlastPredictor(FittedSite):
         confidence
             The share of readings that should stay under the limit, at each receptor on its own.
         limit, frequency
-            A limit for every receptor beside its own, and the frequency of those that give none.
+            A further limit for every receptor, and the frequency for receptors that give none.
         companion
-            The model of the site's airblast, or of its vibration if this is of airblast. By default
+            The site's airblast model if this is its vibration model, or the reverse. By default
             it is looked for in the home that this model was loaded from.
         design
             The kind of blast, or its whole design. With no kind, the answer is for the worst.
@@ -296,7 +299,7 @@ class BlastPredictor(FittedSite):
         )
 
     def compliance_page(self, found: Compliance, site: str | None = None) -> str:
-        """What `check` has `found`, as HTML for a regulator, headed by the name of the `site`."""
+        """`found`, a result of `check`, as HTML for a regulator, headed by the `site`'s name."""
         from studies.blasting.present.printouts import compliance_page
 
         return compliance_page(found, site)
@@ -306,11 +309,11 @@ class BlastPredictor(FittedSite):
         return read_stated(sheet, self.schema)
 
     def summary(self) -> list[str]:
-        """Sentences on the site law, and on what stands in the way of an answer."""
+        """Sentences on the site law, and on anything that prevents or weakens an answer."""
         if self.site is None:
             return []
-        middle = (self.site.laws.least + self.site.laws.most)[None] / 2
-        row = self.scale.moved(self.read_design(None), middle)
+        middle_shot = (self.site.laws.least + self.site.laws.most)[None] / 2
+        row = self.scale.moved(self.read_design(None), middle_shot)
         return site_findings.summary(self.site) + texts(self.bound.findings(row))
 
 
@@ -332,7 +335,7 @@ def new_site(
         `metric` for mm/s (or kPa), m and kg, or `us` for in/s (or psi), ft and lb. It is metric by
         default, but must be given if any amount is in US units.
     units
-        Of the answers' distance, charge and reading. By default they are metric.
+        The units of the answers' distance, charge and reading. By default they are metric.
     prior
         What is published about the kind of reading.
 
@@ -341,10 +344,10 @@ def new_site(
     >>> new_site().max_charge("300 m", "10 mm/s").max_charge
     29.63
     """
-    if law and not (0 < law[0] < LARGEST_MEASURE and 0 < law[1] <= _STEEPEST_LAW):
+    if law and not (0 < law[0] < LARGEST_MEASURE and 0 < law[1] <= _MAX_DISTANCE_EXPONENT):
         raise InputError(
-            f"A law needs K above zero and b from 0 to {_STEEPEST_LAW:g}, such as 1140,1.6; "
-            f"not {law[0]:g},{law[1]:g}."
+            f"A law needs K above zero and b from 0 to {_MAX_DISTANCE_EXPONENT:g}, such as "
+            f"1140,1.6; not {law[0]:g},{law[1]:g}."
         )
     units = units or ("m", "kg", prior.unit)
     if law and law_units is None and US_UNITS.intersection(units):
@@ -358,14 +361,15 @@ def new_site(
     if law and law_units == "us":
         law, source = _metric_law(*law, prior), f"{source} in US units"
     roles = {"distance": "distance", "charge": "charge"}
-    stated = dict(zip([*roles, "reading"], units, strict=True))
-    scale = LogScale(Schema("reading", list(roles), [], None, roles, stated))
+    unit_by_column = dict(zip([*roles, "reading"], units, strict=True))
+    scale = LogScale(Schema("reading", list(roles), [], None, roles, unit_by_column))
     model = Published(scale, prior, law)
     provenance = Provenance("a new site", f"no records, but {source}", rows=0)
     return BlastPredictor(scale, model, model.line, None, provenance)
 
 
 def _metric_law(K: float, b: float, prior: Prior) -> tuple[float, float]:
+    """The K and b of a law in US units, converted to metric units."""
     us_unit = "in/s" if kind_of(prior.unit) == "velocity" else "psi"
-    scaled = convert(1.0, "ft", "m") / convert(1.0, "lb", "kg") ** prior.scaling
-    return convert(K, us_unit, prior.unit) * scaled**b, b
+    scaled_distance_factor = convert(1.0, "ft", "m") / convert(1.0, "lb", "kg") ** prior.scaling
+    return convert(K, us_unit, prior.unit) * scaled_distance_factor**b, b

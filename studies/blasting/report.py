@@ -37,13 +37,15 @@ from wrf.typing import Floats
 from wrf.uncertainty.outliers import UNUSUAL
 
 _TITLE = "How much may be loaded"
-_MOST_DISTANCES, _MOST_LOCATIONS = 9, 12
+_MAX_TABLE_DISTANCES = 9
+_MAX_TABLE_LOCATIONS = 12
+"""With more monitored locations than this, the table of charges at each is left out."""
 _EXAMPLE_QUANTILES = (0.5, 0.8, 0.97)
 """With no limit from the user, these quantiles of the readings serve as example limits."""
-_LEAST_PRACTICAL = 0.001
+_MIN_PRACTICAL_CHARGE_RATIO = 0.001
 """A charge under this share of the smallest on record is shown as "none"."""
 
-_TERMS = {
+_GLOSSARY = {
     "95% line": "A law raised so far that 95 in 100 readings should lie under it.",
     "blast effect": "The part of the scatter that all the readings of one blast share.",
     "charge per delay": "The most explosive that is fired at one instant of a blast.",
@@ -55,7 +57,7 @@ _TERMS = {
     "and the number of records. The charges come from it.",
     "USBM": "The United States Bureau of Mines, whose law takes the square root of the charge.",
 }
-_TERMS_BY_QUANTITY = {
+_GLOSSARY_BY_QUANTITY = {
     "vibration": {"PPV": "Peak particle velocity: the greatest speed at which the ground moves."},
     "airblast": {"airblast": "The peak pressure of the wave that a blast sends through the air."},
 }
@@ -64,7 +66,8 @@ _FULL_NAMES = {
     "airblast": "airblast (peak air overpressure)",
 }
 
-_FEWEST_FOR_A_LAW, _MOST_POINTS = 5, 3000
+_MIN_READINGS_FOR_A_LAW = 5
+_MAX_PLOTTED_POINTS = 3000
 
 
 # The first page: a table of charges, or a plan for the user's receptors
@@ -85,39 +88,39 @@ def advice(
         predictor.require_charges(0.95)
     except InputError as refusal:
         steps = {"to check the columns": ["inspect", "--data", predictor.provenance.source]}
-        found = Advice(_TITLE, [str(refusal)], next_steps=steps)
+        first_page = Advice(_TITLE, [str(refusal)], next_steps=steps)
     else:
         if receptors is not None:
             question = PlanQuestion.of(predictor, receptors, 0.95, limit, frequency, design)
-            found = _for_receptors(question, at)
+            first_page = _advice_for_receptors(question, at)
         elif limit is not None:
-            found = _for_limit(predictor, limit, frequency, design)
+            first_page = _advice_for_limit(predictor, limit, frequency, design)
         else:
-            found = _for_example_limits(predictor, design)
+            first_page = _advice_for_example_limits(predictor, design)
 
-    basis = [_extent_of_records(site), *site_findings.on_law(site)]
-    if site.laws.attenuates and not found.table.empty:
+    basis = [_extent_of_records(site), *site_findings.law_sentences(site)]
+    if site.laws.attenuates and not first_page.table.empty:
         basis.append(
             "The charges given differ from the 95% line's, since they also allow for the location, "
             "the latest blasts and the number of records."
         )
-    other = "ground vibration" if scale.is_airblast else "airblast"
+    other_quantity = "ground vibration" if scale.is_airblast else "airblast"
     unless_limited = "" if receptors is None else " where the table has no limit on it"
     return replace(
-        found,
-        basis=basis + found.basis,
+        first_page,
+        basis=basis + first_page.basis,
         not_for=[
             "another site, or this one after a change in the ground, the explosive or the timing",
             "a shot outside the records, unless it is a monitored trial",
-            f"flyrock, or {other}{unless_limited}",
+            f"flyrock, or {other_quantity}{unless_limited}",
             "proving that a fired blast met its limit, which takes a measurement",
         ],
         amounts=[scale.distance, scale.charge],
-        terms=_TERMS | _TERMS_BY_QUANTITY[scale.quantity],
+        terms=_GLOSSARY | _GLOSSARY_BY_QUANTITY[scale.quantity],
     )
 
 
-def _for_example_limits(predictor: BlastPredictor, design: Settings) -> Advice:
+def _advice_for_example_limits(predictor: BlastPredictor, design: Settings) -> Advice:
     if predictor.records is None:
         raise InputError("An earlier release made this study. Give --limit or --receptors.")
     site, schema = predictor.require_site(), predictor.schema
@@ -129,16 +132,16 @@ def _for_example_limits(predictor: BlastPredictor, design: Settings) -> Advice:
         for limit in sorted({float(f"{each:.{digits}g}") for each in readings})
     }
     example = _example(list(columns.values())[len(columns) // 2])
-    found = _for_charges(site, columns, example, design)
-    if found.table.empty:
-        return found
-    first, *others = found.answer
+    first_page = _advice_for_charges(site, columns, example, design)
+    if first_page.table.empty:
+        return first_page
+    headline, *other_sentences = first_page.answer
     limit, distance = ["--limit", plain(example.limit)], ["--distance", plain(example.distance)]
     return replace(
-        found,
+        first_page,
         answer=[
-            f"{first} These limits are only examples.",
-            *others,
+            f"{headline} These limits are only examples.",
+            *other_sentences,
             "Give your permit's limit to the report command, with --limit.",
         ],
         next_steps={
@@ -148,48 +151,63 @@ def _for_example_limits(predictor: BlastPredictor, design: Settings) -> Advice:
     )
 
 
-def _for_limit(
+def _advice_for_limit(
     predictor: BlastPredictor, limit: Limits, frequency: float | None, design: Settings
 ) -> Advice:
     site, schema, location = predictor.require_site(), predictor.schema, predictor.scale.location
     charges_for = partial(predictor.max_charges, _table_distances(site), limit, frequency=frequency)
-    charges, name = charges_for(design=design), predictor.read_limit(limit, frequency).name
-    found = _for_charges(site, {f"limit {name}": charges}, _example(charges), design)
-    if found.table.empty:
-        return found
-    table = found.table.rename(columns={f"limit {name}": "largest charge per delay"})
+    charges, limit_name = charges_for(design=design), predictor.read_limit(limit, frequency).name
+    first_page = _advice_for_charges(
+        site, {f"limit {limit_name}": charges}, _example(charges), design
+    )
+    if first_page.table.empty:
+        return first_page
+    table = first_page.table.rename(columns={f"limit {limit_name}": "largest charge per delay"})
     values = [with_unit(float(plain(each.limit)), schema.target, schema) for each in charges]
-    table.insert(1, "limit" if set(values) == {name} else f"limit ({name})", values)
-    if design or not location or not 1 < len(site.locations) <= _MOST_LOCATIONS:
-        return replace(found, table=table)
+    table.insert(1, "limit" if set(values) == {limit_name} else f"limit ({limit_name})", values)
+    if design or not location or not 1 < len(site.locations) <= _MAX_TABLE_LOCATIONS:
+        return replace(first_page, table=table)
     by_location = {each: charges_for(design={location: each}) for each in site.locations}
-    tables = {"Largest charge per delay at each monitored location": _table(site, by_location)}
-    key = [*found.key, "The next page has the charges for each monitored location."]
-    return replace(found, table=table, key=key, detail=replace(found.detail, tables=tables))
+    tables = {
+        "Largest charge per delay at each monitored location": _charge_table(site, by_location)
+    }
+    table_notes = [*first_page.key, "The next page has the charges for each monitored location."]
+    return replace(
+        first_page, table=table, key=table_notes, detail=replace(first_page.detail, tables=tables)
+    )
 
 
-def _for_charges(
+def _advice_for_charges(
     site: Site, columns: dict[str, list[Charge]], example: Charge, design: Settings
 ) -> Advice:
     """`columns` has the charges under each limit. The first sentence quotes the `example`."""
     if np.isnan(example.max_charge):
         return Advice(_TITLE, example.notes[-1:])
-    scale, schema, table = site.scale, site.scale.schema, _table(site, columns)
+    scale, schema, table = site.scale, site.scale.schema, _charge_table(site, columns)
     numbers = table.iloc[:, :1].copy()
     for name, charges in columns.items():
         numbers[name] = [each.max_charge for each in charges]
         numbers[f"{name}: outside the data"] = [each.outside for each in charges]
-    every = [each for charges in columns.values() for each in charges]
-    key = ["Each charge is the most to be fired on one delay. Between two rows, use the smaller."]
-    if any(each.outside for each in every):
-        key.append("A star marks a shot unlike any on record: confirm it with a monitored trial.")
+    all_charges = [each for charges in columns.values() for each in charges]
+    table_notes = [
+        "Each charge is the most to be fired on one delay. Between two rows, use the smaller."
+    ]
+    if any(each.outside for each in all_charges):
+        table_notes.append(
+            "A star marks a shot unlike any on record: confirm it with a monitored trial."
+        )
     if (table == "none").any(axis=None):
-        key.append("“None” means that no practical charge meets the limit.")
+        table_notes.append("“None” means that no practical charge meets the limit.")
     if design:
         settings = (f"{name} = {as_text(value)}" for name, value in design.items())
-        key.insert(0, f"The table holds only for {', '.join(settings)}.")
-    # The stars and the extent of the records take the place of each cell's own findings.
-    shared = [found for each in every for found in each.findings if found not in each.own_findings]
+        table_notes.insert(0, f"The table holds only for {', '.join(settings)}.")
+    # Findings on a single distance are left out, since the table's stars say as much.
+    shared_findings = [
+        finding
+        for each in all_charges
+        for finding in each.findings
+        if finding not in each.distance_findings
+    ]
     headline = (
         f"At a distance of {with_unit(example.distance, scale.distance, schema)}, under a limit "
         f"of {with_unit(float(plain(example.limit)), schema.target, schema)}, load at most "
@@ -202,22 +220,22 @@ def _for_charges(
         "Charge table",
         table,
         numbers,
-        [" ".join(key)],
-        findings=list(dict.fromkeys(shared)),
+        [" ".join(table_notes)],
+        findings=list(dict.fromkeys(shared_findings)),
         detail=Section(ANSWER_IN_DETAIL, figures={"Charge against distance": chart}),
     )
 
 
-def _for_receptors(question: PlanQuestion, at: Sequence[float] | None) -> Advice:
-    fitted, where = question.asked.fitted, "at the distances in the table"
+def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) -> Advice:
+    fitted, where = question.primary.fitted, "at the distances in the table"
     if at is not None:
         where = f"at easting {plain(at[0], 7)}, northing {plain(at[1], 7)}"
         where += f", level {plain(at[2], 7)}" if len(at) > 2 else ""
     elif at := _latest_shot(question):
         where = f"where the latest on record was fired (easting {at[0]:.0f}, northing {at[1]:.0f})"
     plan, scales = plan_shot(question, at), [each.fitted.scale for each in question.quantities]
-    most = charge_text(plan.max_charge, fitted.scale)
-    answer = [f"Load at most {most} per delay, for a shot {where}."]
+    allowed_charge = charge_text(plan.max_charge, fitted.scale)
+    answer = [f"Load at most {allowed_charge} per delay, for a shot {where}."]
     if plan.outside:
         answer.append("That is unlike any shot on record, so fire it only as a monitored trial.")
     answer.append(f"The limit on {plan.limited_by} at {plan.governed_by} governs.")
@@ -237,30 +255,31 @@ def _for_receptors(question: PlanQuestion, at: Sequence[float] | None) -> Advice
         )
         if (companion := companion_study(fitted)) and companion.coverage:
             basis += describe_coverage(coverage_from_json(companion.coverage))
-        in_basis = question.quantities[1].fitted.provenance.weak_spots
-        findings = [each for each in findings if each.text not in in_basis]
-    key = (
+        already_in_basis = question.quantities[1].fitted.provenance.weak_spots
+        findings = [each for each in findings if each.text not in already_in_basis]
+    table_note = (
         "A shot anywhere else needs an answer of its own. A charge that is outside the data is "
         "unlike any on record at that distance: confirm it with a monitored trial."
     )
     caption = "What each receptor allows, the strictest first"
     table = receptor_table(plan, fitted.scale)
-    return Advice(_TITLE, answer, caption, table, key=[key], basis=basis, findings=findings)
+    return Advice(_TITLE, answer, caption, table, key=[table_note], basis=basis, findings=findings)
 
 
 def _latest_shot(question: PlanQuestion) -> list[float] | None:
-    """Its place on the receptors' grid. None if they have only distances, or no shot is placed."""
-    fitted, receptors = question.asked.fitted, question.asked.receptors
+    """The latest shot's coordinates on the receptors' grid; None if they or all shots have none."""
+    fitted, receptors = question.primary.fitted, question.primary.receptors
     if np.isfinite(receptors.distances).all() and np.isnan(receptors.points).all():
         return None
     scale, X = fitted.scale, fitted.inputs_as_fired
     levels, depths = scale.heights(X, "shot_level"), scale.heights(X, "shot_depth")
     shots = np.column_stack([scale.points(X, "shot"), np.where(np.isnan(levels), depths, levels)])
-    placed = shots[np.isfinite(shots[:, 0])] / receptors.metres_per_unit
-    return placed[-1][np.isfinite(placed[-1])].tolist() if len(placed) else None
+    placed_shots = shots[np.isfinite(shots[:, 0])] / receptors.metres_per_unit
+    return placed_shots[-1][np.isfinite(placed_shots[-1])].tolist() if len(placed_shots) else None
 
 
 def _meaning_of_bound(subject: str, scales: list[LogScale]) -> str:
+    """A sentence that explains the 95% bound, and begins with `subject`."""
     readings = " and of the ".join(_FULL_NAMES[each.quantity] for each in scales)
     return (
         f"{subject} keeps the 95% bound of the {readings} under the limit: 95 of 100 "
@@ -284,7 +303,8 @@ def _extent_of_records(site: Site) -> str:
 def _table_distances(site: Site) -> list[float]:
     near, far = np.exp([site.laws.least[0], site.laws.most[0]]).round(6)
     return [
-        float(plain(tick)) for tick in round_numbers(near, max(far, 1.5 * near), _MOST_DISTANCES)
+        float(plain(tick))
+        for tick in round_numbers(near, max(far, 1.5 * near), _MAX_TABLE_DISTANCES)
     ]
 
 
@@ -295,16 +315,20 @@ def _example(charges: list[Charge]) -> Charge:
     return inside[len(inside) // 2]
 
 
-def _table(site: Site, columns: dict[str, list[Charge]]) -> pd.DataFrame:
+def _charge_table(site: Site, columns: dict[str, list[Charge]]) -> pd.DataFrame:
     """The charges as text, with a star on those that are outside the records."""
 
     def cell(charge: Charge) -> str:
-        if not charge.max_charge >= _LEAST_PRACTICAL * np.exp(site.laws.least[1]):
+        if not charge.max_charge >= _MIN_PRACTICAL_CHARGE_RATIO * np.exp(site.laws.least[1]):
             return "none"
         return charge_text(charge.max_charge, site.scale) + (" *" if charge.outside else "")
 
-    first = {heading("distance", site.scale.distance, site.scale.schema): _table_distances(site)}
-    return pd.DataFrame({**first, **{name: list(map(cell, own)) for name, own in columns.items()}})
+    distance_column = {
+        heading("distance", site.scale.distance, site.scale.schema): _table_distances(site)
+    }
+    return pd.DataFrame(
+        {**distance_column, **{name: list(map(cell, charges)) for name, charges in columns.items()}}
+    )
 
 
 def _charge_figure(scale: LogScale, columns: dict[str, list[Charge]]) -> Figure:
@@ -327,27 +351,32 @@ def _charge_figure(scale: LogScale, columns: dict[str, list[Charge]]) -> Figure:
 
 def law_sections(predictor: BlastPredictor, records: Records) -> list[Section]:
     site = predictor.require_site()
-    used = records.take(np.flatnonzero(~np.isin(records.lines, site.too_low)))
-    located = [_locations(predictor, used)] if site.locations else []
-    if not any(site.laws.varied) or len(used) < _FEWEST_FOR_A_LAW:
+    used_records = records.take(np.flatnonzero(~np.isin(records.lines, site.too_low)))
+    location_sections = [_locations_section(predictor, used_records)] if site.locations else []
+    if not any(site.laws.varied) or len(used_records) < _MIN_READINGS_FOR_A_LAW:
         why = "The readings are too few, or too alike, to fit a law."
         rows = {"The readings": rows_table(records, _shot_columns(site.scale))}
-        return [Section("The site law", [why], rows), *located]
-    return [_laws(site, used), _regression(site, used), _residuals(predictor, records), *located]
+        return [Section("The site law", [why], rows), *location_sections]
+    return [
+        _laws_section(site, used_records),
+        _regression_section(site, used_records),
+        _residuals_section(predictor, records),
+        *location_sections,
+    ]
 
 
 def _shot_columns(scale: LogScale) -> list[str]:
     return [name for name in (scale.location, scale.distance, scale.charge) if name]
 
 
-def _laws(site: Site, records: Records) -> Section:
-    which = (
+def _laws_section(site: Site, records: Records) -> Section:
+    opening = (
         "The general law predicts unseen blasts clearly better, so it is the site law"
         if site.laws.chosen is site.laws.general
         else "The site law is the first in the table"
     )
     paragraphs = [
-        f"{which}. {both_lines(site.scale, site.laws.chosen)}",
+        f"{opening}. {both_lines(site.scale, site.laws.chosen)}",
         "Half of all readings exceed the median, so never load to it. The charges on the first "
         "page come from the site model, which also allows for the location, the latest blasts and "
         "the number of records. So they may be above or below those of the 95% line.",
@@ -356,14 +385,15 @@ def _laws(site: Site, records: Records) -> Section:
         "a blast effect allows for that. Langefors–Kihlström and the Indian standard are one fit, "
         "quoted two ways.",
     ]
-    if censored := int(np.count_nonzero(records.censoring)):
+    if censored_count := int(np.count_nonzero(records.censoring)):
         paragraphs.append(
-            f"The {censored:,} readings below the trigger or over the range count as bounds on the "
-            "reading. So these laws are the likeliest ones, and differ from a fit to the readings "
-            "as written, which would be too flat. The chart draws each such reading at its bound."
+            f"The {censored_count:,} readings below the trigger or over the range count as bounds "
+            "on the reading. So these laws are the likeliest ones, and differ from a fit to the "
+            "readings as written, which would be too flat. The chart draws each such reading at "
+            "its bound."
         )
-    drawn = [pair for pair in fit_forms(site, records) if pair[0].name != "Indian standard"]
-    chart = partial(_laws_figure, site.scale, drawn, site.scale.shots(records.X), records.y)
+    drawn_laws = [pair for pair in fit_forms(site, records) if pair[0].name != "Indian standard"]
+    chart = partial(_laws_figure, site.scale, drawn_laws, site.scale.shots(records.X), records.y)
     numbers = law_numbers(site, records)
     return Section(
         "The site law",
@@ -374,22 +404,22 @@ def _laws(site: Site, records: Records) -> Section:
     )
 
 
-def _regression(site: Site, records: Records) -> Section:
+def _regression_section(site: Site, records: Records) -> Section:
     scale, law = site.scale, site.laws.chosen
-    level = "reading ÷ 8.686" if scale.in_decibels else "ln reading"
+    response_heading = "reading ÷ 8.686" if scale.in_decibels else "ln reading"
     if records.censoring.any():
-        level += ", filled in"
+        response_heading += ", filled in"
     if law is site.laws.general:
         terms, slopes = ["ln D", "ln Q"], "The slopes are −b and a"
     else:
         terms, slopes = [f"ln (D/Q^{site.laws.scaling:.3g})"], "The slope is −b"
     table = rows_table(records, _shot_columns(scale))
-    table[terms], table[level] = regression_columns(law.terms, records)
+    table[terms], table[response_heading] = regression_columns(law.terms, records)
     (constant, *exponents), fit = law.line.coefficients, law.line.textbook
     to_K = "8.686 times it" if scale.in_decibels else "EXP of it"
     paragraphs = [
-        f"To redo the site law in a spreadsheet, regress “{level}” on “{'” and “'.join(terms)}” "
-        f"over these {len(records):,} rows, with LINEST. {slopes}: "
+        f"To redo the site law in a spreadsheet, regress “{response_heading}” on "
+        f"“{'” and “'.join(terms)}” over these {len(records):,} rows, with LINEST. {slopes}: "
         f"{' and '.join(map(plain, exponents))}. The intercept is {plain(constant)}, and the "
         f"median's K is {to_K}. The standard error is {plain(np.sqrt(fit.variance))}. For the 95% "
         f"line, add that times T.INV(0.95, {fit.freedom:.0f}) to the intercept, which gives "
@@ -398,36 +428,38 @@ def _regression(site: Site, records: Records) -> Section:
     if records.censoring.any():
         paragraphs.append(
             "Some readings are known only to lie below the trigger or over the range. In "
-            f"“{level}”, each has a likely value beyond its limit, which Tobit regression "
-            "estimates from all the rows. The measured ones are moved a little, to keep that line. "
-            "A regression on the readings as they were written gives other figures."
+            f"“{response_heading}”, each has a likely value beyond its limit, which Tobit "
+            "regression estimates from all the rows. The measured ones are moved a little, to "
+            "keep that line. A regression on the readings as they were written gives other figures."
         )
     if site.too_low:
         paragraphs.append(f"Left out, as far below the law: lines {listed(site.too_low)}.")
     return Section("The regression, row by row", paragraphs, {"Rows behind the site law": table})
 
 
-def _residuals(predictor: BlastPredictor, records: Records) -> Section:
+def _residuals_section(predictor: BlastPredictor, records: Records) -> Section:
     site, scale = predictor.require_site(), predictor.scale
     law, as_fired = site.laws.chosen, np.argsort(records.order, kind="stable")
     deviations = sequential_errors(predictor, records.take(as_fired))[np.argsort(as_fired)]
     residuals = scale.level(records.y) - law.median(scale.shots(records.X))
-    unusual = (np.abs(deviations) > UNUSUAL) | np.isin(records.lines, site.too_low + site.too_high)
+    is_unusual = (np.abs(deviations) > UNUSUAL) | np.isin(
+        records.lines, site.too_low + site.too_high
+    )
     table = rows_table(records, _shot_columns(scale))
     if scale.in_decibels:
-        label, drawn = "dB over the median", scale.reading(residuals)
+        label, plotted_residuals = "dB over the median", scale.reading(residuals)
         margin = float(scale.reading(np.array(law.margin)))
-        table[label] = drawn
+        table[label] = plotted_residuals
     else:
-        label, drawn, margin = "ln (reading ÷ median)", residuals, law.margin
+        label, plotted_residuals, margin = "ln (reading ÷ median)", residuals, law.margin
         table["× the median"] = np.exp(residuals)
     table["σ from expected"] = deviations.round(1)
-    found = "No reading is unusual."
-    if unusual.any():
-        lines = listed(records.lines[unusual].tolist())
-        found = f"Unusual readings: {unusual.sum():,} of {len(records):,}, on lines {lines}."
+    opening = "No reading is unusual."
+    if is_unusual.any():
+        lines = listed(records.lines[is_unusual].tolist())
+        opening = f"Unusual readings: {is_unusual.sum():,} of {len(records):,}, on lines {lines}."
     paragraphs = [
-        f"{found} A reading is unusual if it lies far from the site law, or over {UNUSUAL:g} σ "
+        f"{opening} A reading is unusual if it lies far from the site law, or over {UNUSUAL:g} σ "
         "from what the blasts before it predict. Check such a reading against the seismograph.",
         "The chart shows each reading's residual from the site law's median. A run of high "
         "readings would mean that the site has changed.",
@@ -438,19 +470,23 @@ def _residuals(predictor: BlastPredictor, records: Records) -> Section:
     return Section(
         "Residuals in time, and unusual readings",
         paragraphs,
-        {"Unusual readings": table[unusual]} if unusual.any() else {},
-        {"Residuals in time": history_figure(records, drawn, unusual, label, guides)},
+        {"Unusual readings": table[is_unusual]} if is_unusual.any() else {},
+        {
+            "Residuals in time": history_figure(
+                records, plotted_residuals, is_unusual, label, guides
+            )
+        },
     )
 
 
-def _locations(predictor: BlastPredictor, records: Records) -> Section:
+def _locations_section(predictor: BlastPredictor, records: Records) -> Section:
     scale = predictor.scale
     by_location = records.X.groupby(scale.location)
     table = by_location[scale.distance].agg(readings="size", nearest="min", farthest="max")
     headings = {end: heading(end, scale.distance, scale.schema) for end in ("nearest", "farthest")}
     table = table.rename(columns=headings)
-    usual = by_location[[scale.distance, scale.charge]].median().reset_index()
-    parts = predictor.bound.parts(usual.reindex(columns=scale.schema.inputs), 0.95)
+    median_shots = by_location[[scale.distance, scale.charge]].median().reset_index()
+    parts = predictor.bound.parts(median_shots.reindex(columns=scale.schema.inputs), 0.95)
     table["reads × the site law"] = np.exp(parts["location"].to_numpy())
     table = table.sort_values("reads × the site law", ascending=False).reset_index()
     paragraph = (
@@ -468,14 +504,17 @@ def _laws_figure(
     rows = -(-len(laws) // columns)
     size = (6.4, 4.4) if len(laws) == 1 else (7.6, 3.2 * rows)
     figure, grid = new_figure(rows, columns, size=size, squeeze=False, sharey=True)
-    shown = slice(None, None, 1 + len(shots) // _MOST_POINTS)
+    thinned = slice(None, None, 1 + len(shots) // _MAX_PLOTTED_POINTS)
     for axes, (form, law) in zip(grid.flat, laws, strict=True):
-        by_distance, by_charge = law.terms @ law.line.coefficients[1:]
-        root = -by_charge / by_distance if by_distance else 0.0
-        scaled = shots @ [1.0, -root]
+        distance_exponent, charge_exponent = law.terms @ law.line.coefficients[1:]
+        root = -charge_exponent / distance_exponent if distance_exponent else 0.0
+        scaled_distances = shots @ [1.0, -root]
         # The lines are for the mean charge. That affects only the width of a general law's band.
-        along, charge = np.linspace(scaled.min(), scaled.max(), 60), shots[:, 1].mean()
-        terms = np.column_stack([along + root * charge, np.full(60, charge)]) @ law.terms
+        line_distances, charge = (
+            np.linspace(scaled_distances.min(), scaled_distances.max(), 60),
+            shots[:, 1].mean(),
+        )
+        terms = np.column_stack([line_distances + root * charge, np.full(60, charge)]) @ law.terms
         # The two 95% lines often coincide, so the dashed one is drawn on top of the solid one.
         confidence = np.array([0.95])
         lines = {
@@ -483,9 +522,13 @@ def _laws_figure(
             "95%, least squares": (law.line.textbook_upper(terms, confidence), "--", PALETTE[6]),
             "median": (law.line.predict(terms), "-", PALETTE[2]),
         }
-        axes.plot(np.exp(scaled[shown]), readings[shown], ".", alpha=0.45, label="readings")
+        axes.plot(
+            np.exp(scaled_distances[thinned]), readings[thinned], ".", alpha=0.45, label="readings"
+        )
         for label, (levels, style, colour) in lines.items():
-            axes.plot(np.exp(along), scale.reading(levels), style, color=colour, label=label)
+            axes.plot(
+                np.exp(line_distances), scale.reading(levels), style, color=colour, label=label
+            )
         units = [scale.schema.units.get(column) for column in (scale.distance, scale.charge)]
         unit = f" ({units[0]}/{units[1]}^{root:.2g})" if all(units) else ""
         axes.set_title(form.name, fontsize=10)

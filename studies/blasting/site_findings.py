@@ -1,7 +1,7 @@
 """The wording of a site's refusals and findings. `policy` says when each applies.
 
-A `require_` function refuses a question that the records cannot support. An `on_` function gives
-what the user should know about its subject.
+A `require_` function refuses a question that the records cannot support. A finding is a `detail`, a
+`caution`, or an `open_point`, which stops the answer until the user has settled it.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from scipy.spatial.distance import cdist
 
 from studies.answers.amounts import missing_unit_notes, with_unit
 from studies.blasting import policy
-from studies.blasting.fitting import A_KIND, kind_ambiguity
+from studies.blasting.fitting import IS_KIND_COLUMN, kind_ambiguity
 from studies.blasting.law_equations import both_lines
 from studies.blasting.model.inputs import BLANK, Places
 from studies.blasting.model.priors import Prior
@@ -24,11 +24,11 @@ from wrf.errors import InputError
 from wrf.uncertainty.conformal import check_confidence
 
 STEP_UP = caution(
-    f"Until {policy.MEASURED_BEFORE_FREE_STEPS} blasts have a measured reading, an answer is at "
+    f"Until {policy.STEP_UP_BLASTS} blasts have a measured reading, an answer is at "
     f"most {np.exp(policy.STEP_UP):g} times the larger of a new site's and the largest charge "
     "fired. A monitor nearer the blast would measure one sooner."
 )
-_MOST_LISTED = 12
+_MAX_LISTED = 12
 _NO_CHARGE = (
     "The records cannot support a charge or a safe distance: {}. Check the columns with `inspect`, "
     "or record blasts over a wider range of charges and distances. If some blasts are presplits, "
@@ -62,23 +62,23 @@ def require_charge_law(site: Site) -> None:
         raise InputError(_NO_CHARGE.format(site.contradiction))
 
 
-def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
-    """Refuse settings that are unknown or incomplete. `row` has the values of the `given` names."""
+def require_design(site: Site, row: pd.DataFrame, given_names: list[str]) -> None:
+    """Refuse settings that are unknown or incomplete. `row` has the values of the `given_names`."""
     scale, schema = site.scale, site.scale.schema
-    fixed = {scale.distance, scale.charge, *schema.derived}
-    settable = [column for column in schema.inputs if column not in fixed]
-    for name in given:
+    unsettable = {scale.distance, scale.charge, *schema.derived}
+    settable = [column for column in schema.inputs if column not in unsettable]
+    for name in given_names:
         if name not in settable and schema.roles.get(name) not in settable:
             choices = ", ".join(settable) or "none, as the model has no other inputs"
             raise InputError(f"{name!r} cannot be set. Those that can: {choices}.")
-    absent = [column for column in site.design if row[column].isna().all()]
-    if absent and row[scale.design].notna().any(axis=None):
+    missing_inputs = [column for column in site.design if row[column].isna().all()]
+    if missing_inputs and row[scale.design].notna().any(axis=None):
         raise InputError(
             "Give the whole design or none of it, since its parts move together. "
-            f"Still missing: {', '.join(absent)}."
+            f"Still missing: {', '.join(missing_inputs)}."
         )
-    if unknown := _on_unknown_values(site, row):
-        raise InputError(unknown[0])
+    if unknown_value_sentences := _unknown_value_sentences(site, row):
+        raise InputError(unknown_value_sentences[0])
     for place in ("shot", "monitor"):
         pair = scale.coordinates(place)
         if row[pair].notna().sum(axis=1).item() == 1:
@@ -93,26 +93,26 @@ def require_design(site: Site, row: pd.DataFrame, given: list[str]) -> None:
 # Findings on the records
 
 
-def on_records(site: Site, records: Records | None) -> list[Finding]:
+def records_findings(site: Site, records: Records | None) -> list[Finding]:
     """What the fit found, which goes with every answer."""
-    laws, found = site.laws, list(map(caution, on_units(site.scale)))
+    laws, findings = site.laws, list(map(caution, missing_unit_sentences(site.scale)))
     if site.contradiction:
-        found.append(caution(f"There is no answer outside the data, as {site.contradiction}."))
+        findings.append(caution(f"There is no answer outside the data, as {site.contradiction}."))
     elif not laws.varied[1]:
         text = "The charge per delay hardly varied, so its effect is taken from scaled distance."
-        found.append(detail(text))
+        findings.append(detail(text))
     elif not laws.general_is_sound:
         text = (
             "The records do not show the effects of distance and of charge apart, so the "
             "scaled-distance law's own ratio between the two is assumed."
         )
-        found.append(detail(text))
+        findings.append(detail(text))
     if records is not None and laws.blasts < policy.FEWEST_TO_SHOW_A_MISTAKE:
-        found.append(_on_first_blasts(site, records))
-    return found + site.findings + _on_outliers(site)
+        findings.append(_first_blasts_caution(site, records))
+    return findings + site.findings + _outlier_findings(site)
 
 
-def on_no_records(prior: Prior, has_own_law: bool) -> Finding:
+def no_records_caution(prior: Prior, has_own_law: bool) -> Finding:
     basis = "takes your law as true, and adds the usual scatter"
     if not has_own_law:
         low, high = prior.b - 2 * prior.b_sd, prior.b + 2 * prior.b_sd
@@ -125,23 +125,23 @@ def on_no_records(prior: Prior, has_own_law: bool) -> Finding:
     return caution(f"With no records, the answer {basis}. {advice}")
 
 
-def on_units(scale: LogScale) -> list[str]:
+def missing_unit_sentences(scale: LogScale) -> list[str]:
     return missing_unit_notes([scale.distance, scale.charge], scale.schema)
 
 
-def on_law(site: Site) -> list[str]:
+def law_sentences(site: Site) -> list[str]:
     """The site law. Its median is never quoted alone, since that would allow far too much."""
     warning = "Half of all readings exceed the median, so never load to it."
     return [f"{both_lines(site.scale, site.laws.chosen)} {warning}"] if site.laws.attenuates else []
 
 
 def summary(site: Site) -> list[str]:
-    """The site law, and whatever in the records stands in the way of an answer."""
+    """The site law, and whatever in the records prevents or weakens an answer."""
     refusal = [_NO_CHARGE.format(site.contradiction)] if site.contradiction else []
-    return on_law(site) + refusal + texts(site.findings + _on_outliers(site))
+    return law_sentences(site) + refusal + texts(site.findings + _outlier_findings(site))
 
 
-def _on_first_blasts(site: Site, records: Records) -> Finding:
+def _first_blasts_caution(site: Site, records: Records) -> Finding:
     scale, blasts = site.scale, []
 
     def amounts(values: pd.Series | np.ndarray, column: str) -> np.ndarray:
@@ -163,66 +163,75 @@ def _on_first_blasts(site: Site, records: Records) -> Finding:
     return caution(text, records.lines)
 
 
-def _on_outliers(site: Site) -> list[Finding]:
-    found = []
-    for lines, level, side, treatment in (
+def _outlier_findings(site: Site) -> list[Finding]:
+    findings = []
+    for lines, make_finding, direction, treatment in (
         (site.too_low, caution, "below", "The law and the answers leave such rows out."),
         (site.too_high, detail, "above", "Such rows count in full, which errs on the safe side."),
     ):
         if lines:
             subject = "Line {} reads" if len(lines) == 1 else "Lines {} read"
             text = (
-                f"{subject.format(listed(lines))} far {side} the site's law, as a mistyped charge "
-                f"or distance would. {treatment} Check them in the sheet."
+                f"{subject.format(listed(lines))} far {direction} the site's law, as a mistyped "
+                f"charge or distance would. {treatment} Check them in the sheet."
             )
-            found.append(level(text, lines))
-    return found
+            findings.append(make_finding(text, lines))
+    return findings
 
 
 # Findings on the place and the kind of blast that govern an answer
 
 
-def on_worst_cases(site: Site, cases: pd.DataFrame, ground_hides_distance: bool) -> list[Finding]:
-    """`cases` describes the worst case of each row that was asked about: see `upper_bound`."""
-    # Each of these says that the place is poorly known, so only the first is a caution.
-    sentences = _on_thin_records(site, cases) + _on_ground(cases, ground_hides_distance)
-    found = [*map(caution, sentences[:1]), *map(detail, sentences[1:])]
+def worst_case_findings(
+    site: Site, cases: pd.DataFrame, ground_hides_distance: bool
+) -> list[Finding]:
+    """`cases` has the location and the kind of blast with the highest bound, for each row asked.
+
+    Its columns come from `_WorstCase.described` in `upper_bound`.
+    """
+    # These sentences all say that the place is poorly known, so only the first is a caution.
+    sentences = _few_records_sentences(site, cases) + _ground_sentences(
+        cases, ground_hides_distance
+    )
+    findings = [*map(caution, sentences[:1]), *map(detail, sentences[1:])]
     if cases["unnamed"].any():
-        worst = listed(cases["place"][cases["unnamed"]].unique().tolist())
-        text = f"Where no monitored location is named, the answer is for the worst: {worst}."
-        found.append(detail(text))
+        worst_places = listed(cases["place"][cases["unnamed"]].unique().tolist())
+        text = f"Where no monitored location is named, the answer is for the worst: {worst_places}."
+        findings.append(detail(text))
     if len(kinds := cases["kinds"][cases["kind not given"]].unique()):
-        found.append(_on_worst_kind(site.scale, kinds.tolist()))
-    for own, place in cases[["in place of", "place"]].dropna().drop_duplicates().to_numpy():
+        findings.append(_worst_kind_finding(site.scale, kinds.tolist()))
+    for asked_name, place in cases[["in place of", "place"]].dropna().drop_duplicates().to_numpy():
         text = (
-            f"'{place}' reads higher than '{own}' and may be the same place, so the answer is for "
-            f'it. Say which in site.toml: under [[settled]], name = "{place}" and means = "{own}" '
-            f'or "{ANOTHER_PLACE}".'
+            f"'{place}' reads higher than '{asked_name}' and may be the same place, so the answer "
+            f'is for it. Say which in site.toml: under [[settled]], name = "{place}" and means = '
+            f'"{asked_name}" or "{ANOTHER_PLACE}".'
         )
-        found.append(name_ambiguity(place, [own]).offer(text))
-    return found + _on_rise(cases)
+        findings.append(name_ambiguity(place, [asked_name]).offer(text))
+    return findings + _rise_findings(cases)
 
 
-def on_unmonitored(names: list[str]) -> str:
+def unmonitored_sentence(names: list[str]) -> str:
     return (
         f"There are no readings at {listed(names)}. Such a place is answered as the worst location "
         "would be, so a monitor there could raise the charge."
     )
 
 
-def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[str]:
+def _few_records_sentences(site: Site, cases: pd.DataFrame) -> list[str]:
     sentences, blasts = [], site.laws.blasts
     if policy.FEWEST_TO_SHOW_A_MISTAKE <= blasts < policy.FEW_BLASTS:
         sentences.append(
             f"With {count_of_blasts(site)} on record, the answer leans on published figures from "
             "other sites, and its margin is wide."
         )
-    if len(new := cases["never monitored"].dropna()):
-        sentences.append(on_unmonitored(sorted(set(new))))
-    is_thin = cases["readings"].between(1, policy.FEW_READINGS - 1)
-    thin = cases[is_thin & cases["never monitored"].isna()]
-    if len(thin) and blasts >= policy.FEWEST_TO_SHOW_A_MISTAKE:  # with fewer, every row is shown
-        place, count = thin.loc[thin["readings"].idxmin(), ["place", "readings"]]
+    if len(unmonitored_names := cases["never monitored"].dropna()):
+        sentences.append(unmonitored_sentence(sorted(set(unmonitored_names))))
+    has_few_readings = cases["readings"].between(1, policy.FEW_READINGS - 1)
+    sparse_cases = cases[has_few_readings & cases["never monitored"].isna()]
+    if (
+        len(sparse_cases) and blasts >= policy.FEWEST_TO_SHOW_A_MISTAKE
+    ):  # with fewer, every row is shown
+        place, count = sparse_cases.loc[sparse_cases["readings"].idxmin(), ["place", "readings"]]
         readings = "1 reading" if count == 1 else f"{count:.0f} readings"
         sentences.append(
             f"The answer hangs on {place}, which has only {readings}. More monitoring there could "
@@ -231,7 +240,7 @@ def _on_thin_records(site: Site, cases: pd.DataFrame) -> list[str]:
     return [" ".join(sentences)] if sentences else []
 
 
-def _on_ground(cases: pd.DataFrame, hides_distance: bool) -> list[str]:
+def _ground_sentences(cases: pd.DataFrame, hides_distance: bool) -> list[str]:
     sentences = []
     if hides_distance:
         sentences.append(
@@ -239,33 +248,35 @@ def _on_ground(cases: pd.DataFrame, hides_distance: bool) -> list[str]:
             "tell loud ground from the effect of distance. At a new distance the answer may hold "
             "less often than asked. Monitor such a shot."
         )
-    loud = cases[(cases["location"] > policy.LOUD_GROUND) | (cases["loud chance"] > 0.5)]
-    if len(loud):
-        place, ground = loud.loc[loud["location"].idxmax(), ["place", "location"]]
+    loud_cases = cases[(cases["location"] > policy.LOUD_GROUND) | (cases["loud chance"] > 0.5)]
+    if len(loud_cases):
+        place, location_effect = loud_cases.loc[
+            loud_cases["location"].idxmax(), ["place", "location"]
+        ]
         sentences.append(
-            f"The ground at {place} reads about {np.exp(ground):.1f} times the site's law. The "
-            "answer allows for that, but may hold less often than asked."
+            f"The ground at {place} reads about {np.exp(location_effect):.1f} times the site's "
+            "law. The answer allows for that, but may hold less often than asked."
         )
     return sentences
 
 
-def _on_worst_kind(scale: LogScale, kinds: list[str]) -> Finding:
+def _worst_kind_finding(scale: LogScale, kinds: list[str]) -> Finding:
     text = f"The answer is for the worst kind of blast: {' or '.join(kinds)}."
     if not scale.unconfirmed:
         return caution(f"{text} Name the kind with --set.")
     column = scale.unconfirmed[0]
     return kind_ambiguity(column).offer(
         f"{text} If '{column}' is known before the shot, say so in site.toml, and it can be set: "
-        f'under [[settled]], column = "{column}" and means = "{A_KIND}".'
+        f'under [[settled]], column = "{column}" and means = "{IS_KIND_COLUMN}".'
     )
 
 
-def _on_rise(cases: pd.DataFrame) -> list[Finding]:
+def _rise_findings(cases: pd.DataFrame) -> list[Finding]:
     is_likely = cases["rise chance"] + cases["local rise chance"] > 0.5
-    risen = cases[(cases["recent blasts"] > policy.CLEAR_RISE) | is_likely]
-    if risen.empty:
+    risen_cases = cases[(cases["recent blasts"] > policy.CLEAR_RISE) | is_likely]
+    if risen_cases.empty:
         return []
-    worst = risen.sort_values("recent blasts").iloc[-1]
+    worst = risen_cases.sort_values("recent blasts").iloc[-1]
     where = f"at {worst['place']}" if worst["local rise chance"] > worst["rise chance"] else "here"
     text = (
         f"The latest blasts read about {np.exp(worst['recent blasts']):.1f} times as high as is "
@@ -278,80 +289,90 @@ def _on_rise(cases: pd.DataFrame) -> list[Finding]:
 # Findings on a question and on its answer
 
 
-def on_rows(site: Site, rows: pd.DataFrame) -> list[Finding]:
+def unused_design_findings(site: Site, rows: pd.DataFrame) -> list[Finding]:
     """Why the designs of some planned rows are not used."""
-    found, given = [], rows[site.design].notna()
-    if not given.all(axis=None):
+    findings, is_given = [], rows[site.design].notna()
+    if not is_given.all(axis=None):
         # Someone who gave a part of a design expects that part to count.
-        level = caution if (given.any(axis=1) & ~given.all(axis=1)).any() else detail
+        make_finding = caution if (is_given.any(axis=1) & ~is_given.all(axis=1)).any() else detail
         text = (
             f"The answer does not use the blast's design ({', '.join(site.design)}), since that "
             "was not given in full."
         )
-        found.append(level(text))
-    if impossible := int((rows[site.scale.charge] > site.largest_possible(rows)).sum()):
+        findings.append(make_finding(text))
+    if impossible_count := int((rows[site.scale.charge] > site.largest_possible(rows)).sum()):
         text = (
-            f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible}. Such "
-            "a design is impossible, so they are answered without it."
+            f"Rows with more charge per delay than {' or '.join(site.totals)}: {impossible_count}. "
+            "Such a design is impossible, so they are answered without it."
         )
-        found.append(caution(text))
-    worst = ", and for the worst kind of blast" if site.scale.kinds else ""
-    ending = f" Such rows are answered without their design{worst}."
-    return found + [caution(sentence + ending) for sentence in _on_unknown_values(site, rows)]
+        findings.append(caution(text))
+    worst_kind_words = ", and for the worst kind of blast" if site.scale.kinds else ""
+    ending = f" Such rows are answered without their design{worst_kind_words}."
+    return findings + [
+        caution(sentence + ending) for sentence in _unknown_value_sentences(site, rows)
+    ]
 
 
-def on_stale_distances(
+def stale_distance_findings(
     scale: LogScale, records: Records | None, rows: pd.DataFrame
 ) -> list[Finding]:
-    """A planned shot that was moved may have kept its old distance to a recorded location."""
+    """Find planned rows whose distance is too long for their coordinates, as for a moved shot."""
     if records is None or not scale.location or not scale.coordinates("monitor"):
         return []
     shots, farthest = scale.points(rows, "shot"), np.full(len(rows), np.nan)
     # A row that gives its monitor's coordinates was checked when it was read.
     shots[np.isfinite(scale.points(rows, "monitor")[:, 0])] = np.nan
-    spots = pd.DataFrame(scale.points(records.X, "monitor"), records.X[scale.location]).dropna()
-    for name, own in spots.groupby(level=0):
-        at = (rows[scale.location] == name).to_numpy()
-        farthest[at] = cdist(shots[at], own.drop_duplicates()).max(axis=1)
+    monitors = pd.DataFrame(scale.points(records.X, "monitor"), records.X[scale.location]).dropna()
+    for name, monitor_points in monitors.groupby(level=0):
+        is_at_location = (rows[scale.location] == name).to_numpy()
+        farthest[is_at_location] = cdist(
+            shots[is_at_location], monitor_points.drop_duplicates()
+        ).max(axis=1)
     rises = scale.heights(records.X, "monitor_level") - scale.heights(records.X, "shot_level")
     rise = np.nanmax(np.abs([*rises, *scale.heights(records.X, "shot_depth"), 0]))
-    written = rows[scale.distance].to_numpy() * scale.metres_per_distance
-    stale = np.flatnonzero(policy.exceeds_coordinates(written, np.hypot(farthest, rise)))
-    text = (
-        f"Row {listed((stale + 1).tolist())}: the shot's coordinates put it nearer to its monitor "
-        f"than '{scale.distance}' says. Correct whichever is wrong."
+    written_distances = rows[scale.distance].to_numpy() * scale.metres_per_distance
+    stale_rows = np.flatnonzero(
+        policy.exceeds_coordinates(written_distances, np.hypot(farthest, rise))
     )
-    return [open_point(text)] if len(stale) else []
+    text = (
+        f"Row {listed((stale_rows + 1).tolist())}: the shot's coordinates put it nearer to its "
+        f"monitor than '{scale.distance}' says. Correct whichever is wrong."
+    )
+    return [open_point(text)] if len(stale_rows) else []
 
 
-def on_answer(site: Site, charge: float, outside: bool) -> list[Finding]:
+def charge_range_findings(site: Site, charge: float, outside: bool) -> list[Finding]:
     """How an allowed charge compares with the charges on record."""
     least, most = np.exp([site.laws.least[1], site.laws.most[1]])
     unit = site.scale.schema.units.get(site.scale.charge, "")
     smallest, largest = (f"{edge:g} {unit}".strip() for edge in (least, most))
-    found, trial = [], "Confirm it with a monitored trial."
+    findings, trial = [], "Confirm it with a monitored trial."
     if charge < least:
         text = f"A charge under {smallest} is less than any that the site has fired. {trial}"
-        found.append(caution(text))
+        findings.append(caution(text))
     elif outside:
         text = f"A shot outside the recorded distances and charges rests on the site law. {trial}"
-        found.append(caution(text))
+        findings.append(caution(text))
     if charge > most:
-        found.append(detail(f"A charge over {largest} is more than any that the site has fired."))
-    return found
+        findings.append(
+            detail(f"A charge over {largest} is more than any that the site has fired.")
+        )
+    return findings
 
 
-def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
+def _unknown_value_sentences(site: Site, rows: pd.DataFrame) -> list[str]:
     sentences = []
-    for name, unknown in site.unknown_values(rows).items():
-        if not unknown.any():
+    for name, is_unknown in site.unknown_values(rows).items():
+        if not is_unknown.any():
             continue
-        value = rows[name][unknown].iloc[0]
+        value = rows[name][is_unknown].iloc[0]
         if name in site.levels:
-            known = listed(site.levels[str(name)])
-            if name in site.scale.kinds and BLANK not in known:
-                known += f", or '{BLANK}' for any rows that name none"
-            sentences.append(f"{name} has never been {value!r} in the records, only: {known}.")
+            known_values = listed(site.levels[str(name)])
+            if name in site.scale.kinds and BLANK not in known_values:
+                known_values += f", or '{BLANK}' for any rows that name none"
+            sentences.append(
+                f"{name} has never been {value!r} in the records, only: {known_values}."
+            )
         else:
             sentences.append(f"{name} is {value:g}, but has always been above zero.")
     return sentences
@@ -361,7 +382,7 @@ def _on_unknown_values(site: Site, rows: pd.DataFrame) -> list[str]:
 
 
 def names_of_places(places: Places) -> np.ndarray:
-    """What to call each location, by its label."""
+    """What to call each location, in the order of their indices. The last is for a new place."""
     names = places.names
     if not places.scale.location:
         spots = places.spots + places.origin
@@ -375,5 +396,5 @@ def count_of_blasts(site: Site) -> str:
 
 def listed(values: list[int] | list[str]) -> str:
     """The first dozen values with commas between them, and a count of any more."""
-    more = f" and {len(values) - _MOST_LISTED} more" if len(values) > _MOST_LISTED else ""
-    return ", ".join(map(str, values[:_MOST_LISTED])) + more
+    more = f" and {len(values) - _MAX_LISTED} more" if len(values) > _MAX_LISTED else ""
+    return ", ".join(map(str, values[:_MAX_LISTED])) + more

@@ -1,7 +1,7 @@
 """The upper confidence bound that answers rest on: a site's models under `policy`, or the prior.
 
 Readings (`levels`), distances and charges are all in logarithms. `shots` are rows of (distance,
-charge).
+charge). The kind of a blast is a category such as production or presplit.
 """
 
 from collections.abc import Callable, Iterator
@@ -29,6 +29,7 @@ from wrf.text import as_text
 from wrf.typing import Bools, Floats, Ints
 from wrf.uncertainty.gaussian_terms import Columns, take
 
+# Each part of the bound that is shown to the user → the terms of the model that it sums.
 _TERMS_OF_PARTS = {
     "location": (terms.LOCATION, terms.GROUND),
     "path": (terms.PATH, terms.WANDER),
@@ -42,7 +43,7 @@ Bound = Callable[[Floats], Floats]
 
 
 class Bounded(Protocol):
-    """What the predictor asks of a site's bound, a new site's, or that of an old stored model."""
+    """An upper bound on readings: from a site's models, the prior, or a model of format 1."""
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         """Each row's expected level, and its upper bounds: rows × confidences."""
@@ -51,9 +52,9 @@ class Bounded(Protocol):
         """The bound for one row, moved to any distance and charge."""
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
-        """Distances and charges between which that bound has no peak.
+        """Distances and charges between which the row's bound has no local maximum.
 
-        Beyond the last distance, and below the first charge, it only falls.
+        Beyond the last distance, and below the first charge, the bound only falls.
         """
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
@@ -65,7 +66,7 @@ class Bounded(Protocol):
 
 @dataclass(frozen=True)
 class SiteBound:
-    """The highest bound of any of a site's models, in the worst case that a row leaves open."""
+    """The highest bound of a site's models, at the worst location and kind that a row may mean."""
 
     site: Site
     models: tuple[SiteModel, ...]
@@ -74,42 +75,45 @@ class SiteBound:
     decisions: Decisions
 
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
-        found = [each.levels(rows, confidences) for each in self._worst_cases]
-        expected, bounds = map(np.array, zip(*found, strict=True))
+        by_model = [each.levels(rows, confidences) for each in self._worst_cases]
+        expected, bounds = map(np.array, zip(*by_model, strict=True))
         # The main model gives the prediction, unless another has seen a clear rise.
         highest = expected[[True, *(each.has_jumped for each in self.models[1:])]].max(axis=0)
         prediction = np.where(highest - expected[0] > policy.CLEAR_RISE, highest, expected[0])
-        step_up = self._step_up(self.site.scale.shots(rows), confidences)
+        step_up = self._step_up_floor(self.site.scale.shots(rows), confidences)
         return prediction, np.maximum(bounds.max(axis=0), step_up)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
         bounds = [each.bound_for(row, confidence) for each in self._worst_cases]
-        bounds.append(lambda shots: self._step_up(shots, np.array([confidence]))[:, 0])
+        bounds.append(lambda shots: self._step_up_floor(shots, np.array([confidence]))[:, 0])
         return lambda shots: np.max([bound(shots) for bound in bounds], axis=0)
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
         distances, charges = map(np.hstack, zip(*(m.breaks(row) for m in self.models), strict=True))
-        if np.isfinite(self._largest_step):
-            charges = np.append(charges, [self._largest_step, self._largest_step + 1e-7])
+        if np.isfinite(self._step_up_threshold):
+            charges = np.append(charges, [self._step_up_threshold, self._step_up_threshold + 1e-7])
         return np.unique(distances.round(12)), np.unique(charges.round(12))
 
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         governing, scale = self._governing(rows, confidence), self.site.scale
-        step_up = self._step_up(scale.shots(rows), np.array([confidence]))[:, 0]
+        step_up = self._step_up_floor(scale.shots(rows), np.array([confidence]))[:, 0]
         governing["few records"] += np.maximum(step_up - governing["bound"], 0)
         names = [name for name in _TERMS_OF_PARTS if name != "kind of blast" or scale.kinds]
         return governing[["law", *names, "few records", "scatter"]]
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
         site, scale = self.site, self.site.scale
-        # The worst case changes only slowly with distance, so one of each set of like rows will do.
-        alike = rows.drop(columns=[scale.charge, *scale.design, *scale.schema.derived])
-        alike[scale.distance] = (2 * np.log(alike[scale.distance])).round()
-        governing = self._governing(rows[~alike.duplicated()], 0.95)
-        found = site_findings.on_worst_cases(site, governing, self.models[0].ground_hides_distance)
-        if (scale.shots(rows)[:, 1] > self._largest_step - 1e-3).any():
-            found.append(site_findings.STEP_UP)
-        return found
+        # The worst case changes only slowly with distance. So of the rows that differ only in
+        # charge, in design or a little in distance, just one is examined.
+        similarity_keys = rows.drop(columns=[scale.charge, *scale.design, *scale.schema.derived])
+        similarity_keys[scale.distance] = (2 * np.log(similarity_keys[scale.distance])).round()
+        governing = self._governing(rows[~similarity_keys.duplicated()], 0.95)
+        findings = site_findings.worst_case_findings(
+            site, governing, self.models[0].ground_hides_distance
+        )
+        if (scale.shots(rows)[:, 1] > self._step_up_threshold - 1e-3).any():
+            findings.append(site_findings.STEP_UP)
+        return findings
 
     def kind_of(self, row: pd.DataFrame) -> str:
         """The kind of blast that the bound of one row is for, in words."""
@@ -120,26 +124,29 @@ class SiteBound:
         return [_WorstCase(model, self.decisions) for model in self.models]
 
     @cached_property
-    def _largest_step(self) -> float:
-        """The largest charge that `policy.STEP_UP` leaves to the models; ∞ once it has lapsed."""
+    def _step_up_threshold(self) -> float:
+        """The charge above which `policy.STEP_UP` raises the bound; ∞ after the first blasts."""
         if self.records is None:
             return np.inf
-        measured = self.records.groups[self.records.censoring == 0]
-        if len(np.unique(measured)) >= policy.MEASURED_BEFORE_FREE_STEPS:
+        measured_blasts = self.records.groups[self.records.censoring == 0]
+        if len(np.unique(measured_blasts)) >= policy.STEP_UP_BLASTS:
             return np.inf
         return float(self.site.laws.most[1] + policy.STEP_UP + 1e-9)
 
-    def _step_up(self, shots: Floats, confidences: Floats) -> Floats:
-        """Above `_largest_step`, a new site's bound for a charge one step smaller; elsewhere −∞."""
-        too_large = shots[:, 1:] > self._largest_step + 1e-9
-        if not too_large.any():
+    def _step_up_floor(self, shots: Floats, confidences: Floats) -> Floats:
+        """A floor on the bound, which enforces `policy.STEP_UP`.
+
+        Above `_step_up_threshold`, it is a new site's bound for a charge one step smaller; else −∞.
+        """
+        is_too_large = shots[:, 1:] > self._step_up_threshold + 1e-9
+        if not is_too_large.any():
             return np.full((len(shots), len(confidences)), -np.inf)
-        smaller, law = shots - [0, policy.STEP_UP], self.models[0].shots
+        smaller_shots, law = shots - [0, policy.STEP_UP], self.models[0].shots
         if self.site.scale.to_metric(law.prior.unit):
-            bounds = Published(self.site.scale, law.prior, None).bounds(smaller, confidences)
+            bounds = Published(self.site.scale, law.prior, None).bounds(smaller_shots, confidences)
         else:  # without units, nothing is known of a new site's level
-            bounds = law.expected(smaller)[:, None] + law.level_sd * ndtri(confidences)
-        return np.where(too_large, bounds, -np.inf)
+            bounds = law.expected(smaller_shots)[:, None] + law.level_sd * ndtri(confidences)
+        return np.where(is_too_large, bounds, -np.inf)
 
     def _governing(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         """For each row, the worst case of whichever model gives the highest bound."""
@@ -176,11 +183,11 @@ class Published:
     def parts(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
         median, bounds = self.levels(rows, np.array([confidence]))
         scatter = ndtri(confidence) * self.prior.scatter
-        rest = bounds[:, 0] - median - scatter
-        return pd.DataFrame({"law": median, "few records": rest, "scatter": scatter})
+        parameter_margin = bounds[:, 0] - median - scatter
+        return pd.DataFrame({"law": median, "few records": parameter_margin, "scatter": scatter})
 
     def findings(self, rows: pd.DataFrame) -> list[Finding]:
-        return [site_findings.on_no_records(self.prior, has_own_law=bool(self.law))]
+        return [site_findings.no_records_caution(self.prior, has_own_law=bool(self.law))]
 
     def bounds(self, shots: Floats, confidences: Floats) -> Floats:
         prior, median = self.prior, self._median(shots)[:, None]
@@ -203,6 +210,7 @@ class Published:
 
     @property
     def _to_metric(self) -> tuple[Floats, float]:
+        """What to add to a log (distance, charge), and to a log reading, to make them metric."""
         if shifts := self.scale.to_metric(self.prior.unit):
             return shifts
         raise InputError(f"The units must be a length, a mass and one like {self.prior.unit}.")
@@ -217,9 +225,9 @@ def prior_line(scale: LogScale, shots: Shots) -> QuotedLine:
 
 @dataclass(frozen=True)
 class _WorstCase:
-    """One model's bound. A row has a case for each location and each kind that it may be.
+    """One model's highest bound over a row's cases: each location and kind that the row may mean.
 
-    `owners` gives the position of each case's row, in ascending order.
+    `row_of_case` gives, for each case, the index of its row. It is in ascending order.
     """
 
     model: SiteModel
@@ -228,15 +236,15 @@ class _WorstCase:
     def levels(self, rows: pd.DataFrame, confidences: Floats) -> tuple[Floats, Floats]:
         expected: list[Floats] = [np.empty(0)]
         bounds: list[Floats] = [np.empty((0, len(confidences)))]
-        for owners, _, forecast in self._forecasts(rows):
-            starts = np.flatnonzero(np.diff(owners, prepend=-1))
+        for row_of_case, _, forecast in self._forecasts(rows):
+            starts = np.flatnonzero(np.diff(row_of_case, prepend=-1))
             expected.append(np.maximum.reduceat(self.model.mean(forecast), starts))
             bounds.append(np.maximum.reduceat(self._bounds(forecast, confidences), starts))
         return np.concatenate(expected), np.concatenate(bounds)
 
     def bound_for(self, row: pd.DataFrame, confidence: float) -> Bound:
-        owners, cases = self._cases(row)
-        count = len(owners)
+        row_of_case, cases = self._cases(row)
+        count = len(row_of_case)
 
         def bound(shots: Floats) -> Floats:
             highest = []
@@ -250,43 +258,49 @@ class _WorstCase:
         return bound
 
     def described(self, rows: pd.DataFrame, confidence: float) -> pd.DataFrame:
-        """Each row's worst case: its bound's parts, and what `on_worst_cases` needs to know."""
+        """Each row's worst case: its bound's parts, and the facts for `worst_case_findings`."""
         model, places, tables = self.model, self.model.places, []
-        for owners, cases, forecast in self._forecasts(rows):
+        for row_of_case, cases, forecast in self._forecasts(rows):
             table = self._parts(forecast, confidence).assign(label=cases["location"], kinds="")
             for name, key in model.kinds.keys.items():
                 texts = [f", {name} = {as_text(kind)}" for kind in model.kinds.names[name]]
                 table["kinds"] += np.array(texts)[cases[key]]
-            tables.append(table.loc[table.groupby(owners)["bound"].idxmax()])
-        worst = pd.concat(tables, ignore_index=True)
-        labels, given = worst["label"].to_numpy(), model.columns(rows)
-        asked = model.scale.locations(rows)
-        is_known, names = asked.isin(places.names), site_findings.names_of_places(places)
+            tables.append(table.loc[table.groupby(row_of_case)["bound"].idxmax()])
+        worst_cases = pd.concat(tables, ignore_index=True)
+        location_indices, given_columns = worst_cases["label"].to_numpy(), model.columns(rows)
+        asked_names = model.scale.locations(rows)
+        is_known, names = asked_names.isin(places.names), site_findings.names_of_places(places)
         local_rises = np.zeros(len(names))
         local_rises[: len(model.local_rise_chances)] = model.local_rise_chances
         facts = {
-            "place": names[labels],
-            "readings": places.readings_at(labels),
-            "unnamed": _is_unplaced(given) & asked.isna().to_numpy() & bool(places.names),
-            "never monitored": asked.mask(is_known).to_numpy(),
-            "in place of": asked.where(is_known & (labels != given["location"])).to_numpy(),
-            "loud chance": np.append(model.loud_chances, 0)[labels],
+            "place": names[location_indices],
+            "readings": places.readings_at(location_indices),
+            "unnamed": _is_unplaced(given_columns)
+            & asked_names.isna().to_numpy()
+            & bool(places.names),
+            "never monitored": asked_names.mask(is_known).to_numpy(),
+            "in place of": asked_names.where(
+                is_known & (location_indices != given_columns["location"])
+            ).to_numpy(),
+            "loud chance": np.append(model.loud_chances, 0)[location_indices],
             "rise chance": model.jump_chances.sum(),
-            "local rise chance": local_rises[labels],
-            "kinds": worst["kinds"].str.removeprefix(", "),
-            "kind not given": np.any([*self._open_kinds(given).values()], axis=0),
+            "local rise chance": local_rises[location_indices],
+            "kinds": worst_cases["kinds"].str.removeprefix(", "),
+            "kind not given": np.any([*self._has_unknown_kind(given_columns).values()], axis=0),
         }
-        return worst.assign(**facts)
+        return worst_cases.assign(**facts)
 
     def _bounds(self, forecast: ShotForecast, confidences: Floats) -> Floats:
         """The model's bounds, raised beyond the records: see `policy.STRAIGHTENING_REACH`."""
         law, shots, (b, charge_exponent) = self.model.shots, forecast.shots, self.model.exponents
         scaled_exponent = max(b * law.prior.scaling, LEAST_EXPONENT)
-        past = shots[:, 1] - shots[:, 1].clip(law.least[1], law.most[1])
-        steeper = np.maximum((scaled_exponent - max(charge_exponent, LEAST_EXPONENT)) * past, 0)
-        straightened = np.minimum(law.overshoot(shots) / policy.STRAIGHTENING_REACH, 1)
-        unbent = straightened * np.maximum(-forecast.gaussian.effects[terms.BEND], 0)
-        return forecast.bounds(confidences) + (steeper + unbent)[:, None]
+        charge_overshoot = shots[:, 1] - shots[:, 1].clip(law.least[1], law.most[1])
+        exponent_allowance = np.maximum(
+            (scaled_exponent - max(charge_exponent, LEAST_EXPONENT)) * charge_overshoot, 0
+        )
+        fade_fraction = np.minimum(law.overshoot(shots) / policy.STRAIGHTENING_REACH, 1)
+        curvature_allowance = fade_fraction * np.maximum(-forecast.gaussian.effects[terms.BEND], 0)
+        return forecast.bounds(confidences) + (exponent_allowance + curvature_allowance)[:, None]
 
     def _parts(self, forecast: ShotForecast, confidence: float) -> pd.DataFrame:
         effects, median = forecast.gaussian.effects, forecast.median
@@ -301,53 +315,62 @@ class _WorstCase:
         return pd.DataFrame({"law": median - sum(parts.values()), **parts, **margin})
 
     def _forecasts(self, rows: pd.DataFrame) -> Iterator[tuple[Ints, Columns, ShotForecast]]:
-        """The owners, the cases and their forecast, for a few thousand cases at a time."""
-        (owners, cases), shots = self._cases(rows), self.model.scale.shots(rows)
-        starts = np.unique(np.searchsorted(owners, owners[::ROWS_AT_ONCE]))
+        """`row_of_case`, the cases' inputs and their forecast, a few thousand cases at a time."""
+        (row_of_case, cases), shots = self._cases(rows), self.model.scale.shots(rows)
+        starts = np.unique(np.searchsorted(row_of_case, row_of_case[::ROWS_AT_ONCE]))
         for part in map(slice, starts, [*starts[1:], None]):
-            some = take(cases, part)
-            yield owners[part], some, self.model.forecast(some, shots[owners[part]])
+            some_cases = take(cases, part)
+            yield (
+                row_of_case[part],
+                some_cases,
+                self.model.forecast(some_cases, shots[row_of_case[part]]),
+            )
 
     def _cases(self, rows: pd.DataFrame) -> tuple[Ints, Columns]:
-        """The owners, and the cases."""
+        """`row_of_case`, and the model's inputs for each case."""
         model, columns = self.model, self.model.columns(rows)
-        owners, labels = self._possible_locations(rows, columns)
-        cases = take(columns, owners)
-        moved = labels != cases["location"]
-        for name, values in model.places.at(labels[moved]).items():
-            cases[name][moved] = values
+        row_of_case, location_indices = self._possible_locations(rows, columns)
+        cases = take(columns, row_of_case)
+        is_other_location = location_indices != cases["location"]
+        for name, values in model.places.at(location_indices[is_other_location]).items():
+            cases[name][is_other_location] = values
         for name, key in model.kinds.keys.items():
-            is_open, count = self._open_kinds(cases)[key], len(model.kinds.names[name])
-            copies = np.repeat(np.arange(len(owners)), np.where(is_open, count, 1))
-            owners, cases = owners[copies], take(cases, copies)
-            cases[key][is_open[copies]] = np.tile(np.arange(count), is_open.sum())
-        return owners, cases
+            is_unknown, count = self._has_unknown_kind(cases)[key], len(model.kinds.names[name])
+            copies = np.repeat(np.arange(len(row_of_case)), np.where(is_unknown, count, 1))
+            row_of_case, cases = row_of_case[copies], take(cases, copies)
+            cases[key][is_unknown[copies]] = np.tile(np.arange(count), is_unknown.sum())
+        return row_of_case, cases
 
     def _possible_locations(self, rows: pd.DataFrame, columns: Columns) -> tuple[Ints, Ints]:
-        """Pairs of a row and a location: its own, any if it has none, and those of like names."""
-        model, known = self.model, self.model.places.names
-        names = model.scale.locations(rows)
-        is_new = (names.notna() & ~names.isin(known)).to_numpy()
-        unknown = np.flatnonzero(_is_unplaced(columns) | is_new)
-        # Once the shot's place is known, any location may lie on the worst path.
-        has_shot = np.isfinite(columns["shot"][unknown]).any()
-        choices = np.arange(-1, len(known)) if has_shot else model.worst_candidates
-        pairs = [(np.arange(len(rows)), columns["location"]), _every_pair(unknown, choices)]
-        for name, named in names.groupby(names.to_numpy()).indices.items():
-            alike = possible_aliases(str(name), known, self.decisions)
-            pairs.append(_every_pair(named, pd.Index(known).get_indexer(alike)))
-        owners, labels = np.unique(np.hstack(pairs), axis=1)
-        return owners, labels
+        """Pairs of a row's index and the index of a location that it may mean; −1 is new ground.
 
-    def _open_kinds(self, columns: Columns) -> dict[str, Bools]:
-        """For each column of kinds, the rows that are answered for its worst kind."""
+        A row may mean the location that it names, or one with a similar name. If it names no
+        recorded location, it may mean any.
+        """
+        model, known_names = self.model, self.model.places.names
+        names = model.scale.locations(rows)
+        is_new = (names.notna() & ~names.isin(known_names)).to_numpy()
+        unknown_rows = np.flatnonzero(_is_unplaced(columns) | is_new)
+        # Once the shot's place is known, any location may lie on the worst path.
+        has_shot = np.isfinite(columns["shot"][unknown_rows]).any()
+        choices = np.arange(-1, len(known_names)) if has_shot else model.worst_candidates
+        pairs = [(np.arange(len(rows)), columns["location"]), _every_pair(unknown_rows, choices)]
+        for name, rows_of_name in names.groupby(names.to_numpy()).indices.items():
+            aliases = possible_aliases(str(name), known_names, self.decisions)
+            pairs.append(_every_pair(rows_of_name, pd.Index(known_names).get_indexer(aliases)))
+        row_of_case, location_indices = np.unique(np.hstack(pairs), axis=1)
+        return row_of_case, location_indices
+
+    def _has_unknown_kind(self, columns: Columns) -> dict[str, Bools]:
+        """For each column of kinds, the rows whose kind is not given, or is not confirmed."""
         unconfirmed, keys = self.model.scale.unconfirmed, self.model.kinds.keys
         return {key: (columns[key] < 0) | (name in unconfirmed) for name, key in keys.items()}
 
 
-def _every_pair(rows: Ints, labels: Ints) -> tuple[Ints, Ints]:
-    return np.repeat(rows, len(labels)), np.tile(labels, len(rows))
+def _every_pair(rows: Ints, location_indices: Ints) -> tuple[Ints, Ints]:
+    return np.repeat(rows, len(location_indices)), np.tile(location_indices, len(rows))
 
 
 def _is_unplaced(columns: Columns) -> Bools:
+    """Whether each row has neither a recorded location nor a monitor's coordinates."""
     return (columns["location"] < 0) & np.isnan(columns["monitor"]).any(axis=1)

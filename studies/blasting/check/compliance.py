@@ -1,6 +1,7 @@
 """Checks a sheet of readings against their limits, and words the outcome.
 
-The limits count as met only if every row is judged, and no usual reading is missing.
+The limits count as met only if every row is judged, and each receptor that is usually monitored has
+a reading of every blast. An open point is a finding that the user must settle before that.
 """
 
 from contextlib import suppress
@@ -48,7 +49,7 @@ _READINGS_COLUMNS = [
     *("line", "date", "blast", "receptor", "distance", "charge", "reading", "written", "side"),
     *("frequency", "group", "deviations", "limit", "limit_name", "status", "strict_status", "why"),
 ]
-_MOST_IN_A_SUMMARY = 5
+_MAX_LISTED_IN_SUMMARY = 5
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,10 @@ class Compliance(HasFindings):
 
     readings: pd.DataFrame
     """A row for each reading of the period: `line`, `date`, `blast`, `receptor`, `distance`,
-    `charge`, `reading`, the same as `written`, `side` (−1 below the trigger, +1 over the range),
-    `frequency`, `deviations`, `limit`, `status`, and `why` it is not judged. `strict_status` is
-    under only those limits that every blast must meet."""
+    `charge`, `reading`, `written` (the cell's text), `side` (the censoring: −1 below the trigger,
+    +1 over the range), `frequency`, `group` (the blast's index), `deviations` (standard deviations
+    from the prediction), `limit`, `status`, and `why` (the reason if it is not judged).
+    `strict_status` is the status under only the limits that every blast must meet."""
     shares: pd.DataFrame
     """Each limit that only a share of the blasts must meet, by receptor and year."""
     limits: dict[str, Limit]
@@ -68,23 +70,26 @@ class Compliance(HasFindings):
     dates: tuple[str, ...]
     """The period's first and last day, if they are known."""
     source: str
-    own_findings: list[Finding]
+    quantity_findings: list[Finding]
+    """The findings without the companion's."""
     scale: LogScale = field(repr=False)
     provenance: Provenance = field(repr=False)
     has_study: bool
     has_other_limits: bool
+    """Whether the other quantity has limits too: airblast in a vibration check, or the reverse."""
     companion: "Compliance | None" = None
-    """The same for airblast beside vibration, or the reverse, if that has limits and readings."""
+    """The check of the other quantity, if that has limits and readings."""
 
     @property
     def parts(self) -> list["Compliance"]:
+        """This check, and its companion if there is one."""
         return [self, self.companion] if self.companion else [self]
 
     @property
     def findings(self) -> list[Finding]:  # type: ignore[override]
-        found = (each for part in self.parts for each in part.own_findings)
-        # Points that the same entry of site.toml settles are asked once.
-        return list({(each.level, each.ways or each): each for each in found}.values())
+        all_findings = (each for part in self.parts for each in part.quantity_findings)
+        # Open points that the same entry of site.toml would settle are listed once.
+        return list({(each.level, each.ways or each): each for each in all_findings}.values())
 
     @property
     def exceedances(self) -> pd.DataFrame:
@@ -108,13 +113,13 @@ class Compliance(HasFindings):
 
     @property
     def by_month(self) -> pd.DataFrame:
-        """For each month and receptor: how many readings, how they stand, and the highest."""
-        taken = self.readings[self.readings["status"] != NO_READING]
-        taken = taken.sort_values(["reading", "side"], na_position="first")
-        table = taken.assign(
-            month=taken["date"].astype(object).fillna("undated").map(lambda day: day[:7]),
-            over=taken["status"] == EXCEEDS,
-            undecided=taken["status"] == UNDECIDED,
+        """For each month and receptor: the counts of readings by status, and the highest one."""
+        with_reading = self.readings[self.readings["status"] != NO_READING]
+        with_reading = with_reading.sort_values(["reading", "side"], na_position="first")
+        table = with_reading.assign(
+            month=with_reading["date"].astype(object).fillna("undated").map(lambda day: day[:7]),
+            over=with_reading["status"] == EXCEEDS,
+            undecided=with_reading["status"] == UNDECIDED,
         )
         return table.groupby(["month", "receptor"], as_index=False).agg(
             readings=("line", "size"),
@@ -132,18 +137,20 @@ class Compliance(HasFindings):
         Companion readings that the instruments never record do not make it undecided. The verdict
         then says that the limits are met for this quantity alone.
         """
-        found = {self.own_status}
-        if (other := self.companion) and (other.own_status == EXCEEDS or other._has_gaps):
-            found.add(other.own_status)
-        return next((status for status in (EXCEEDS, UNDECIDED) if status in found), COMPLIES)
+        statuses = {self.quantity_status}
+        if (companion := self.companion) and (
+            companion.quantity_status == EXCEEDS or companion._has_gaps
+        ):
+            statuses.add(companion.quantity_status)
+        return next((status for status in (EXCEEDS, UNDECIDED) if status in statuses), COMPLIES)
 
     @property
-    def own_status(self) -> str:
+    def quantity_status(self) -> str:
         """The `status` without the companion."""
         if EXCEEDS in {*self.readings["strict_status"], *self.shares["status"]}:
             return EXCEEDS
-        is_shown = self._judged_count and self.undecided.empty and not self._has_gaps
-        return COMPLIES if is_shown else UNDECIDED
+        is_complete = self._judged_count and self.undecided.empty and not self._has_gaps
+        return COMPLIES if is_complete else UNDECIDED
 
     @property
     def verdict(self) -> str:
@@ -151,112 +158,125 @@ class Compliance(HasFindings):
             return "The limits are not met."
         if self.status == UNDECIDED:
             return "The readings do not show whether the limits are met."
-        other = self.companion
-        is_partial = other.own_status != COMPLIES if other else self.has_other_limits
+        companion = self.companion
+        is_partial = companion.quantity_status != COMPLIES if companion else self.has_other_limits
         return f"The limits are met{f' for {self.scale.quantity}' if is_partial else ''}."
 
     @property
     def breaches(self) -> list[str]:
-        """A sentence on each share that is not met, and each reading that is over its limit."""
-        return [text for part in self.parts for text in part._own_breaches()]
+        """A sentence on each limit that too many blasts exceed, and each reading over its limit."""
+        return [text for part in self.parts for text in part._quantity_breaches()]
 
     @property
     def gaps(self) -> list[str]:
         """A sentence on each kind of thing that was not judged or not measured."""
-        found = [text for part in self.parts for text in part._own_gaps()]
+        sentences = [text for part in self.parts for text in part._quantity_gaps()]
         if self.has_other_limits and not self.companion and not at_level(self.findings, "open"):
-            found.append(f"The sheet has no readings of {self.scale.other_quantity}.")
-        seldom = [name for part in self.parts for name in part.monitoring.seldom]
-        never = [name for part in self.parts for name in part.monitoring.never]
-        for words, names in (("Only at times", seldom), ("Never", never)):
+            sentences.append(f"The sheet has no readings of {self.scale.other_quantity}.")
+        seldom_monitored = [name for part in self.parts for name in part.monitoring.seldom]
+        never_monitored = [name for part in self.parts for name in part.monitoring.never]
+        for words, names in (("Only at times", seldom_monitored), ("Never", never_monitored)):
             if names:
-                found.append(f"{words} monitored: {'; '.join(dict.fromkeys(names))}.")
-        return list(dict.fromkeys(found))
+                sentences.append(f"{words} monitored: {'; '.join(dict.fromkeys(names))}.")
+        return list(dict.fromkeys(sentences))
 
     @property
     def counts(self) -> list[str]:
         """Sentences on how many blasts and readings the period has."""
         period = f", {' to '.join(dict.fromkeys(self.dates))}" if self.dates else ""
-        found = [f"Blasts in {self.source}{period}: {len(self.monitoring.blasts):,}."]
+        sentences = [f"Blasts in {self.source}{period}: {len(self.monitoring.blasts):,}."]
         for part in self.parts:
             text = f"{part._judged_count:,} judged, {len(part.exceedances):,} over the limit"
             text += f", {len(part.undecided):,} undecided"
-            if len(free := part.readings["receptor"][part.readings["status"] == NO_LIMIT]):
-                text += f", {len(free):,} with no limit ({listed(list(free.unique()))})"
-            found.append(f"Readings of {part.scale.quantity}: {text}.")
+            if len(without_limit := part.readings["receptor"][part.readings["status"] == NO_LIMIT]):
+                text += (
+                    f", {len(without_limit):,} with no limit "
+                    f"({listed(list(without_limit.unique()))})"
+                )
+            sentences.append(f"Readings of {part.scale.quantity}: {text}.")
         if self.status == COMPLIES and self.breaches:
-            found.append("No more blasts are over than the limit allows.")
-        return found
+            sentences.append("No more blasts are over than the limit allows.")
+        return sentences
 
     @property
     def summary(self) -> list[str]:
         """The headline: the verdict, the first breaches, the gaps and the counts."""
         breaches = self.breaches
-        if len(breaches) > _MOST_IN_A_SUMMARY:
-            more = len(breaches) - _MOST_IN_A_SUMMARY + 1
-            breaches[_MOST_IN_A_SUMMARY - 1 :] = [f"{more:,} more are over their limit."]
+        if len(breaches) > _MAX_LISTED_IN_SUMMARY:
+            more = len(breaches) - _MAX_LISTED_IN_SUMMARY + 1
+            breaches[_MAX_LISTED_IN_SUMMARY - 1 :] = [f"{more:,} more are over their limit."]
         return [self.verdict, *breaches, *self.gaps, *self.counts]
 
     @property
     def _has_gaps(self) -> bool:
         """Whether something is unsettled, missed, or undecided at a receptor that has readings."""
-        read_at = self.readings["receptor"][self.readings["status"] != NO_READING]
-        undecided_at = self.undecided["receptor"][self.undecided["why"] != NOT_TRIGGERED]
-        is_open = at_level(self.own_findings, "open")
-        return bool(is_open or len(self.monitoring.missed) or undecided_at.isin(read_at).any())
+        receptors_read = self.readings["receptor"][self.readings["status"] != NO_READING]
+        receptors_undecided = self.undecided["receptor"][self.undecided["why"] != NOT_TRIGGERED]
+        open_points = at_level(self.quantity_findings, "open")
+        return bool(
+            open_points
+            or len(self.monitoring.missed)
+            or receptors_undecided.isin(receptors_read).any()
+        )
 
     @property
     def _judged_count(self) -> int:
         return int(self.readings["status"].isin([COMPLIES, EXCEEDS]).sum())
 
-    def _own_breaches(self) -> list[str]:
-        schema, over, found = self.scale.schema, self.exceedances, []
+    def _quantity_breaches(self) -> list[str]:
+        schema, exceedances, sentences = self.scale.schema, self.exceedances, []
         unit = f" {schema.units.get(schema.target, '')}".rstrip()
         for share in self.shares[self.shares["status"] == EXCEEDS].to_dict("records"):
             year = f", {share['year']}" if share["year"] else ""
-            found.append(
+            sentences.append(
                 f"{share['receptor']}{year}: {share['over']} of {share['blasts']} blasts are over "
                 f"{with_unit(share['limit'], schema.target, schema)}, and at most "
                 f"{1 - share['required']:.0%} may be."
             )
-        for row, shown in zip(over.to_dict("records"), with_signs(over), strict=True):
+        for row, reading_text in zip(
+            exceedances.to_dict("records"), with_signs(exceedances), strict=True
+        ):
             when = [row["date"]] if pd.notna(row["date"]) else []
             when += [f"blast {row['blast']}"] if pd.notna(row["blast"]) else []
             where = ", ".join([row["receptor"], *(when or [f"line {row['line']}"])])
-            by_sum = ", with its vector sum" if row["reading"] < row["limit"] else ""
+            vector_sum_words = ", with its vector sum" if row["reading"] < row["limit"] else ""
             limit = plain(row["limit"], 4)
-            found.append(f"{where}: {shown}{unit}{by_sum}, over the limit of {limit}{unit}.")
-        return found
+            sentences.append(
+                f"{where}: {reading_text}{unit}{vector_sum_words}, over the limit of {limit}{unit}."
+            )
+        return sentences
 
-    def _own_gaps(self) -> list[str]:
-        found, quantity, missed = [], self.scale.quantity, self.missed
-        for why, own in self.undecided.groupby("why", sort=False):
-            is_long = len(own) > _MOST_IN_A_SUMMARY
-            lines = f"{len(own):,} rows" if is_long else name_lines(own["line"])
-            where = f"{quantity} at {listed(list(own['receptor'].unique()))} ({lines})"
+    def _quantity_gaps(self) -> list[str]:
+        sentences, quantity, missed = [], self.scale.quantity, self.missed
+        for why, entries in self.undecided.groupby("why", sort=False):
+            is_long = len(entries) > _MAX_LISTED_IN_SUMMARY
+            lines = f"{len(entries):,} rows" if is_long else name_lines(entries["line"])
+            where = f"{quantity} at {listed(list(entries['receptor'].unique()))} ({lines})"
             outcome = "Not measured" if why in (NO_READING, NOT_TRIGGERED) else "Not judged"
             cause = "" if why == NO_READING else f", as {why}"
-            found.append(f"{outcome}: {where}{cause}.")
+            sentences.append(f"{outcome}: {where}{cause}.")
         if len(missed):
             blasts = missed["blast"].fillna(missed["date"]).fillna("undated")
             by_receptor = blasts.groupby(missed["receptor"], sort=False)
-            each = (f"{receptor} (at {listed(own.tolist())})" for receptor, own in by_receptor)
-            found.append(f"Not measured: {'; '.join(each)}.")
+            descriptions = (
+                f"{receptor} (at {listed(entries.tolist())})" for receptor, entries in by_receptor
+            )
+            sentences.append(f"Not measured: {'; '.join(descriptions)}.")
         named_lines = set(self.undecided["line"])
-        for point in at_level(self.own_findings, "open"):
+        for point in at_level(self.quantity_findings, "open"):
             if named_lines.isdisjoint(point.lines):
-                found.append(f"Not settled: {point.text}")
-        if not self._judged_count and not found:
-            found.append(f"No reading of {quantity} in this period has a limit.")
-        return found
+                sentences.append(f"Not settled: {point.text}")
+        if not self._judged_count and not sentences:
+            sentences.append(f"No reading of {quantity} in this period has a limit.")
+        return sentences
 
 
 def with_signs(table: pd.DataFrame, column: str = "reading") -> pd.Series:
     """Each reading as text, after `<` or `>` if it is censored."""
     signs = {-1: "<", 0: "", 1: ">"}
     texts = [
-        f"{signs[side]}{plain(value, 5)}" if np.isfinite(value) else "–"
-        for side, value in zip(table["side"], table[column], strict=True)
+        f"{signs[censoring]}{plain(value, 5)}" if np.isfinite(value) else "–"
+        for censoring, value in zip(table["side"], table[column], strict=True)
     ]
     return pd.Series(texts, table.index, dtype=object)
 
@@ -279,33 +299,41 @@ def check_readings(
     user's decisions. For the other parameters, see `BlastPredictor.check`.
     """
     check = _Check(data, sheet, receptors, Period.of(start, end), provenance)
-    other = "vibration" if airblast else "airblast"
-    own_limits = [each for each in split_limits(limit) if quantity_of_limit(each) != other]
-    other_limits = [each for each in split_limits(limit) if quantity_of_limit(each) == other]
+    other_quantity = "vibration" if airblast else "airblast"
+    primary_limits = [
+        each for each in split_limits(limit) if quantity_of_limit(each) != other_quantity
+    ]
+    other_limits = [
+        each for each in split_limits(limit) if quantity_of_limit(each) == other_quantity
+    ]
     other_limits += split_limits(companion_option(provenance.home, airblast, "limit"))
-    known = fitted.schema if fitted else None
-    found = check.of_quantity(airblast, own_limits, fitted, known, asked_first=True)
-    if not (other_limits or found.has_other_limits):
-        return found
+    known_schema = fitted.schema if fitted else None
+    primary_result = check.of_quantity(
+        airblast, primary_limits, fitted, known_schema, is_primary_quantity=True
+    )
+    if not (other_limits or primary_result.has_other_limits):
+        return primary_result
 
     # A fault in the other quantity must not hide the first one's breaches.
     companion = None
     with suppress(InputError):
         companion = fitted and find_companion(fitted)
-    known = companion.schema if companion else found.scale.schema
+    known_schema = companion.schema if companion else primary_result.scale.schema
     try:
-        theirs = check.of_quantity(not airblast, other_limits, companion, known, asked_first=False)
+        companion_result = check.of_quantity(
+            not airblast, other_limits, companion, known_schema, is_primary_quantity=False
+        )
     except NoReadingsError:
-        return replace(found, has_other_limits=True)
+        return replace(primary_result, has_other_limits=True)
     except InputError as fault:
-        point = open_point(f"The limits on {other} cannot be checked. {fault}")
-        return replace(found, own_findings=[*found.own_findings, point])
-    return replace(found, companion=theirs)
+        point = open_point(f"The limits on {other_quantity} cannot be checked. {fault}")
+        return replace(primary_result, quantity_findings=[*primary_result.quantity_findings, point])
+    return replace(primary_result, companion=companion_result)
 
 
 @dataclass(frozen=True)
 class _Check:
-    """What the checks of both quantities share."""
+    """The inputs that the checks of vibration and of airblast have in common."""
 
     data: Source
     sheet: str | None
@@ -315,69 +343,80 @@ class _Check:
 
     def of_quantity(
         self,
-        airblast: bool,
+        is_airblast: bool,
         limits: list[OneLimit],
         fitted: FittedSite | None,
-        known: Schema | None,
-        asked_first: bool,
+        known_schema: Schema | None,
+        is_primary_quantity: bool,
     ) -> Compliance:
+        """Check one quantity. If a study gives a `known_schema`, its units are kept."""
         decisions, receptors = self.provenance.decisions, None
-        scale = LogScale(read_schema(self.data, self.sheet, airblast, known, decisions))
+        scale = LogScale(read_schema(self.data, self.sheet, is_airblast, known_schema, decisions))
         if self.receptors is not None:
-            receptors = read_receptors(self.receptors, scale, asked_first)
-        asked = read_limit(limits, scale.schema)
-        measured = read_measured(self.data, scale, self.sheet, receptors, decisions, asked_first)
-        if asked_first:
-            measured = replace(measured, findings=measured.findings + self._studys_open_points())
+            receptors = read_receptors(self.receptors, scale, is_primary_quantity)
+        common_limit = read_limit(limits, scale.schema)
+        measured = read_measured(
+            self.data, scale, self.sheet, receptors, decisions, is_primary_quantity
+        )
+        if is_primary_quantity:
+            measured = replace(measured, findings=measured.findings + self._open_points_of_study())
 
         # Every row is judged, whatever its date, since a date may be wrong.
-        spots, rows = scale.points(measured.X, "monitor"), measured.rows.copy()
-        rows["deviations"], on_deviations = judging.deviations(fitted, measured)
-        rows["receptor"] = monitors.receptor_names(rows["monitor"], spots, receptors, decisions)
-        own = monitors.limits_by_receptor(receptors, decisions)
-        rows, by_name = judging.judge(rows, asked, own, measured.heading, scale.schema, decisions)
+        monitor_points, rows = scale.points(measured.X, "monitor"), measured.rows.copy()
+        rows["deviations"], deviation_findings = judging.deviations(fitted, measured)
+        rows["receptor"] = monitors.receptor_names(
+            rows["monitor"], monitor_points, receptors, decisions
+        )
+        receptor_limits = monitors.limits_by_receptor(receptors, decisions)
+        rows, limits_by_name = judging.judge(
+            rows, common_limit, receptor_limits, measured.heading, scale.schema, decisions
+        )
         if receptors:
-            monitors.mark_possible_receptors(rows, spots, receptors, decisions)
+            monitors.mark_possible_receptors(rows, monitor_points, receptors, decisions)
         judging.mark_distrusted(rows, measured, scale, decisions)
-        judging.mark_blank_limits(rows, {} if airblast else own, decisions)
-        on_dates = mark_period(rows, measured, self.period, decisions)
+        judging.mark_blank_limits(rows, {} if is_airblast else receptor_limits, decisions)
+        date_findings = mark_period(rows, measured, self.period, decisions)
 
         span = self.period.narrowed_to(rows["day"].to_numpy())
-        places = _limited_places(rows, asked, receptors)
-        recorded = monitors.recorded_rows(fitted.records if fitted else None, places, decisions)
-        if not receptors and monitors.matching_groups(recorded, rows).isna().all():
-            recorded = recorded.iloc[:0]  # nothing says that this sheet should have those monitors
-        monitoring, shown = (
-            monitors.monitoring(rows, recorded, places, span),
+        places = _limited_places(rows, common_limit, receptors)
+        recorded_rows = monitors.recorded_rows(
+            fitted.records if fitted else None, places, decisions
+        )
+        if not receptors and monitors.matching_groups(recorded_rows, rows).isna().all():
+            recorded_rows = recorded_rows.iloc[:0]  # the study's monitors may be another site's
+        monitoring, shown_rows = (
+            monitors.monitoring(rows, recorded_rows, places, span),
             rows[rows["is_shown"]],
         )
-        is_empty = shown["day"].isna().all() and not shown["is_misdated"].any()
+        is_empty = shown_rows["day"].isna().all() and not shown_rows["is_misdated"].any()
         if self.period.is_chosen and is_empty and monitoring.missed.empty:
             first, last = as_dates(rows["day"].agg(["min", "max"]).to_numpy())
             raise InputError(f"No reading is in that period. They run from {first} to {last}.")
-        if asked_first:
+        if is_primary_quantity:
             _require_a_limit(rows, scale, receptors, decisions)
 
-        by_name = {name: by_name[name] for name in shown["limit_name"].unique() if name}
+        limits_by_name = {
+            name: limits_by_name[name] for name in shown_rows["limit_name"].unique() if name
+        }
         hidden_lines = set(rows["line"][~rows["is_shown"]])
         findings = [each for each in measured.findings if _concerns_period(each, hidden_lines)]
         findings += receptors.findings if receptors else []
         findings += map(caution, missing_unit_notes([], scale.schema))
-        findings += judging.on_limits(shown, by_name, measured.meaning)
+        findings += judging.limit_findings(shown_rows, limits_by_name, measured.meaning)
         if receptors:
-            findings += monitors.on_possible_receptors(shown)
+            findings += monitors.possible_receptor_findings(shown_rows)
         else:
-            findings += monitors.on_spellings(shown, monitoring.missed, decisions)
-        findings += on_dates + judging.on_undecided(shown, measured.heading, scale)
-        findings += judging.on_untriggered(shown) if asked_first else []
+            findings += monitors.spelling_findings(shown_rows, monitoring.missed, decisions)
+        findings += date_findings + judging.undecided_findings(shown_rows, measured.heading, scale)
+        findings += judging.untriggered_findings(shown_rows) if is_primary_quantity else []
         return Compliance(
-            shown[_READINGS_COLUMNS].reset_index(drop=True),
-            judging.shares(shown, by_name, _years(shown, self.period)),
-            by_name,
+            shown_rows[_READINGS_COLUMNS].reset_index(drop=True),
+            judging.shares(shown_rows, limits_by_name, _years(shown_rows, self.period)),
+            limits_by_name,
             monitoring,
             tuple(as_dates(np.array([span.start, span.end])).dropna()),
             measured.source,
-            findings + on_deviations,
+            findings + deviation_findings,
             scale,
             self.provenance,
             has_study=fitted is not None,
@@ -385,8 +424,8 @@ class _Check:
             or bool(receptors and receptors.has_other_limits),
         )
 
-    def _studys_open_points(self) -> list[Finding]:
-        """The study's open points on particular rows, if the study rests on this very sheet."""
+    def _open_points_of_study(self) -> list[Finding]:
+        """The study's open points on particular rows, if it was fitted to the sheet in hand."""
         study = self.provenance
         if isinstance(self.data, pd.DataFrame) or self.sheet or not study.sheet or study.stale:
             return []
@@ -396,14 +435,20 @@ class _Check:
         return [each for each in points if {way.topic for way in each.ways} & {"rows", "change"}]
 
 
-def _limited_places(rows: pd.DataFrame, asked: Limit, receptors: Receptors | None) -> list[str]:
-    names = receptors.names_where(receptors.is_limited | bool(asked.clauses)) if receptors else []
+def _limited_places(
+    rows: pd.DataFrame, common_limit: Limit, receptors: Receptors | None
+) -> list[str]:
+    names = (
+        receptors.names_where(receptors.is_limited | bool(common_limit.clauses))
+        if receptors
+        else []
+    )
     names += [*rows["receptor"][rows["limit"].notna()]]
     return [name for name in dict.fromkeys(names) if name != monitors.UNNAMED]
 
 
 def _concerns_period(finding: Finding, hidden_lines: set[int]) -> bool:
-    """A finding about a whole column concerns the period, whichever lines showed the fault."""
+    """Whether a finding is about the period's rows. A finding on a whole column always is."""
     if finding.level == "detail":  # a detail's counts must be of the period alone
         return hidden_lines.isdisjoint(finding.lines)
     is_of_a_column = any(way.topic == "column" for way in finding.ways)
@@ -421,7 +466,7 @@ def _years(rows: pd.DataFrame, period: Period) -> pd.Series:
 def _require_a_limit(
     rows: pd.DataFrame, scale: LogScale, receptors: Receptors | None, decisions: Decisions
 ) -> None:
-    """Refuse a check of nothing, unless the user's own decision on a name made it so."""
+    """Refuse if no reading has a limit, unless the user has said that a monitor is elsewhere."""
     is_settled = any(decisions.on("name", name) for name in rows["monitor"].dropna().unique())
     if rows["limit"].notna().any() or (rows["why"] != "").any() or (receptors and is_settled):
         return

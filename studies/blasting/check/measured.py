@@ -1,4 +1,4 @@
-"""Reads a sheet of measured readings. Unlike the records, it loses no row for being odd."""
+"""Reads a sheet of measured readings to check. Unlike in a study's records, no row is dropped."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from studies.blasting.limits.columns import (
+    CENSORING,
     FREQUENCY,
     LIMIT,
     OTHER_LIMIT,
     READING,
-    SIDE,
     STATED,
     WRITTEN,
     measured_column,
@@ -54,33 +54,37 @@ class Measured:
     X: pd.DataFrame
     """The inputs of the schema that the sheet was read with."""
     rows: pd.DataFrame
-    """The first columns of `Compliance.readings`, and these that only the check itself uses:
+    """The columns of `Compliance.readings` that come from the sheet, and these internal ones:
 
     day, swapped_day
         Days from 1970. The second has the day and the month swapped, if their order is unsettled.
     monitor, blast_name
         The location as it is written, and the blast as a decision would name it.
-    own_limit, vector_sum
-        From the sheet's columns of those, if it has any.
+    row_limit, vector_sum
+        The row's limit as text, and its vector sum, if the sheet has such columns.
     has_shot, untriggered
         Whether the distance and charge can be read, and whether vibration was below the trigger.
     """
     times: Floats
     """Each row's own date, with its time of day."""
-    on_date_order: Finding | None
-    """The open point on whether the day or the month comes first."""
+    date_order_question: Finding | None
+    """The question for the user of whether the day or the month comes first, if that is unclear."""
     has_other_limits: bool
     """Whether the sheet has limits on the other quantity: airblast, or vibration."""
     findings: list[Finding]
 
 
 def read_schema(
-    source: Source, sheet: str | None, airblast: bool, known: Schema | None, decisions: Decisions
+    source: Source,
+    sheet: str | None,
+    is_airblast: bool,
+    known_schema: Schema | None,
+    decisions: Decisions,
 ) -> Schema:
-    """What the sheet's columns mean. Those that are `known` from a study keep its units."""
+    """What the sheet's columns mean. Columns in a study's `known_schema` keep their units."""
 
     def schema_of(table: Table) -> Schema:
-        return _schema(with_settled_units(table, decisions), airblast, known)
+        return _schema(with_settled_units(table, decisions), is_airblast, known_schema)
 
     return read_matching_sheet(source, sheet, schema_of, CHOOSE_SHEET_BY_OPTION)
 
@@ -91,38 +95,38 @@ def read_measured(
     sheet: str | None,
     receptors: Receptors | None,
     decisions: Decisions,
-    asked_first: bool,
+    is_primary_quantity: bool,
 ) -> Measured:
-    """`scale` has the schema from `read_schema`. For `asked_first`, see `limit_columns`."""
+    """`scale` has the schema from `read_schema`. For `is_primary_quantity`, see `limit_columns`."""
     schema, layout = scale.schema, _layout(scale, receptors)
-    planned = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
-    table, dates, X = planned.sheet.table, planned.sheet.dates, planned.X
-    stated, findings = read_stated(planned.sheet, schema, asked_first)
+    parsed = read_planned(source, schema, layout, sheet=sheet, decisions=decisions)
+    table, dates, X = parsed.sheet.table, parsed.sheet.dates, parsed.X
+    stated, findings = read_stated(parsed.sheet, schema, is_primary_quantity)
     stated = stated.reindex(columns=list(STATED))
     strict_layout = replace(LAYOUT, target=layout.target)
-    findings += other_sheet_findings(planned.as_written, strict_layout, decisions)
+    findings += other_sheet_findings(parsed.as_written, strict_layout, decisions)
     column = measured_column(table, schema, layout.target)
     assert column is not None  # `read_schema` found it
 
     has_shot = (X[[scale.distance, scale.charge]] > 0).all(axis=1).to_numpy(copy=True)
-    if planned.problems:
-        unread, why = np.array(list(planned.problems)), next(iter(planned.problems.values()))
-        has_shot[unread] = False
+    if parsed.problems:
+        unread_rows, why = np.array(list(parsed.problems)), next(iter(parsed.problems.values()))
+        has_shot[unread_rows] = False
         text = (
-            f"The shot cannot be read on {table.name_lines(unread)} ({why}). Such a reading is "
-            "compared with its limit, but not with the earlier blasts."
+            f"The shot cannot be read on {table.name_lines(unread_rows)} ({why}). Such a reading "
+            "is compared with its limit, but not with the earlier blasts."
         )
-        findings.append(detail(text, table.lines[unread]))
+        findings.append(detail(text, table.lines[unread_rows]))
     times = dates.days if dates else np.full(len(table), np.nan)
-    groups, blasts = _blasts(planned.sheet, layout, scale, X, np.floor(times))
+    groups, blasts = _blasts(parsed.sheet, layout, scale, X, np.floor(times))
     days = _filled_within(np.floor(times), groups)
-    swapped, on_date_order = days, None
+    swapped_days, date_order_question = days, None
     if dates and dates.other_days is not None:
-        swapped = np.where(np.isnan(dates.other_days), days, np.floor(dates.other_days))
-        on_date_order = dates.ask_order(table)
+        swapped_days = np.where(np.isnan(dates.other_days), days, np.floor(dates.other_days))
+        date_order_question = dates.ask_order(table)
     # The cells of a broken line may be in the wrong columns.
     readings = stated[READING].mask(np.isin(table.lines, list(table.broken)))
-    meaning = _meaning(column, schema, layout.target)
+    measure = _measure_of(column, schema, layout.target)
     rows = {
         "line": table.lines,
         "date": as_dates(days),
@@ -131,28 +135,28 @@ def read_measured(
         "charge": X[scale.charge],
         "reading": readings,
         "written": stated[WRITTEN],
-        "side": stated[SIDE],
+        "side": stated[CENSORING],
         "frequency": stated[FREQUENCY],
         "group": groups,
         "day": days,
-        "swapped_day": swapped,
+        "swapped_day": swapped_days,
         "monitor": scale.locations(X).astype(object),
-        "blast_name": np.array(planned.sheet.names_of(range(len(table))), dtype=object),
-        "own_limit": stated[LIMIT].astype(object).fillna(""),
-        "vector_sum": readings if meaning == "vector sum" else _vector_sums(table, scale),
+        "blast_name": np.array(parsed.sheet.names_of(range(len(table))), dtype=object),
+        "row_limit": stated[LIMIT].astype(object).fillna(""),
+        "vector_sum": readings if measure == "vector sum" else _vector_sums(table, scale),
         "has_shot": has_shot,
-        "untriggered": scale.is_airblast and _is_untriggered(planned.sheet, schema),
+        "untriggered": scale.is_airblast and _is_untriggered(parsed.sheet, schema),
     }
     return Measured(
         table.name,
         column.name,
-        meaning,
+        measure,
         X,
         pd.DataFrame(rows),
         times,
-        on_date_order,
+        date_order_question,
         any(stated[OTHER_LIMIT].dropna()),
-        planned.findings + findings,
+        parsed.findings + findings,
     )
 
 
@@ -163,48 +167,50 @@ def as_dates(days: Floats) -> pd.Series:
     return pd.Series(dates, dtype=object).where(known)
 
 
-def _schema(table: Table, airblast: bool, known: Schema | None) -> Schema:
-    role, rules = OVERPRESSURE if airblast else PPV, LAYOUT.rules()
-    schema = known or Schema("", [], [], None, {}, {})
+def _schema(table: Table, is_airblast: bool, known_schema: Schema | None) -> Schema:
+    role, rules = OVERPRESSURE if is_airblast else PPV, LAYOUT.rules()
+    schema = known_schema or Schema("", [], [], None, {}, {})
     roles = {each: name for each, name in schema.roles.items() if name in table.columns}
     table = with_unit_columns(rules.unfold(table, None, dict(roles)).table)
-    is_studied = known is not None and LogScale(known).is_airblast == airblast
+    is_studied = known_schema is not None and LogScale(known_schema).is_airblast == is_airblast
     if not is_studied:
         schema = replace(schema, target="", meaning=None)
     if (column := measured_column(table, schema, role)) is None:
-        name = schema.target or ("Airblast (dB)" if airblast else "PPV (mm/s)")
+        name = schema.target or ("Airblast (dB)" if is_airblast else "PPV (mm/s)")
         raise NoReadingsError(
             f"{table.name} has no column of {role.label}. Call it '{name}'; it has "
             f"{quoted(table.columns)}."
         )
     for each in LAYOUT.roles:
-        taken = [*roles.values(), *candidates(table, LAYOUT.group)]
-        if each.name not in roles and (found := candidates(table, each, taken)):
-            roles[each.name] = found[0]
+        used_headings = [*roles.values(), *candidates(table, LAYOUT.group)]
+        if each.name not in roles and (headings := candidates(table, each, used_headings)):
+            roles[each.name] = headings[0]
     sheet = rules.complete(Sheet(table, with_partners(roles, LAYOUT)), {})
-    added = {each: name for each, name in sheet.roles.items() if each not in schema.roles}
-    units = {name: unit_of(sheet.column(each)) for each, name in added.items()}
+    added_roles = {each: name for each, name in sheet.roles.items() if each not in schema.roles}
+    units = {name: unit_of(sheet.column(each)) for each, name in added_roles.items()}
     if not is_studied:
         schema, units[column.name] = replace(schema, target=column.name), unit_of(column)
-    roles = {"distance": "Distance", "charge": "Charge"} | schema.roles | added
-    if "distance" not in schema.roles | added:  # the receptors' coordinates may yet give it
-        in_feet = units.get(added.get("shot_easting", "")) == "ft" or unit_of(column) == "in/s"
+    roles = {"distance": "Distance", "charge": "Charge"} | schema.roles | added_roles
+    if "distance" not in schema.roles | added_roles:  # the receptors' coordinates may yet give it
+        in_feet = (
+            units.get(added_roles.get("shot_easting", "")) == "ft" or unit_of(column) == "in/s"
+        )
         units["Distance"] = "ft" if in_feet else "m"
-    texts = [added["location"]] if "location" in added else []
+    text_inputs = [added_roles["location"]] if "location" in added_roles else []
     if not sheet.roles:  # `read_planned` needs an input, even in a sheet of only dates and readings
-        texts = [*table.columns][:1]
-    texts = [name for name in texts if name not in schema.inputs]
+        text_inputs = [*table.columns][:1]
+    text_inputs = [name for name in text_inputs if name not in schema.inputs]
     return replace(
         schema,
-        inputs=list(dict.fromkeys([*schema.inputs, *roles.values(), *texts])),
-        text_inputs=[*schema.text_inputs, *texts],
+        inputs=list(dict.fromkeys([*schema.inputs, *roles.values(), *text_inputs])),
+        text_inputs=[*schema.text_inputs, *text_inputs],
         roles=roles,
         units={name: unit for name, unit in units.items() if unit} | schema.units,
     )
 
 
 def _layout(scale: LogScale, receptors: Receptors | None) -> Layout:
-    """A reading needs no distance or charge, and the receptors may give its monitor's place."""
+    """The layout for a check: no input is required, and receptors supply monitors' coordinates."""
     roles = tuple(replace(role, required=False) for role in LAYOUT.roles)
     layout = replace(LAYOUT, target=OVERPRESSURE if scale.is_airblast else PPV, roles=roles)
     if not receptors:
@@ -214,7 +220,8 @@ def _layout(scale: LogScale, receptors: Receptors | None) -> Layout:
     return replace(layout, rules=partial(BlastRules, dict(places), receptors.grid_unit))
 
 
-def _meaning(column: Column, schema: Schema, role: Role) -> str | None:
+def _measure_of(column: Column, schema: Schema, role: Role) -> str | None:
+    """Which measure the column holds, such as `largest` or `vector sum`, if that is known."""
     if column.name == schema.target and schema.meaning:
         return schema.meaning
     heading = heading_of(column)
@@ -244,23 +251,28 @@ def _blasts(
     if name := next((each for each in names if each in sheet.table.columns), None):
         # A row that names no blast belongs to the only blast of its day, if there was just one.
         column = sheet.table.columns[name]
-        filled = _filled_within(np.array(column.labels, dtype=object), days)
-        cells = np.where(pd.isna(column.labels) & pd.notna(filled), filled, column.cells)
+        filled_names = _filled_within(np.array(column.labels, dtype=object), days)
+        cells = np.where(
+            pd.isna(column.labels) & pd.notna(filled_names), filled_names, column.cells
+        )
         table = sheet.table.with_column(replace(column, cells=cells))
         return recorded_groups(replace(sheet, table=table), layout)[0], labels(table.columns[name])
-    # With no names, a blast is a day's readings or a run of one charge, until a monitor recurs.
-    charges, locations, unnamed = X[scale.charge], scale.locations(X), np.full(len(X), np.nan)
-    loads = pd.factorize(charges.ffill())[0]
-    times = factorize_rows([sheet.dates.keys]) if sheet.dates else number_runs(loads)
+    # With no names, a blast is the readings of one date or, with no dates, consecutive rows of one
+    # charge. A second reading from the same monitor begins another blast.
+    charges, locations, no_names = X[scale.charge], scale.locations(X), np.full(len(X), np.nan)
+    charge_codes = pd.factorize(charges.ffill())[0]
+    times = factorize_rows([sheet.dates.keys]) if sheet.dates else number_runs(charge_codes)
     if locations.notna().any():
         recurrences = locations.groupby([times, locations.fillna("")]).cumcount()
-        return factorize_rows([times, recurrences.to_numpy()]), unnamed
-    return factorize_rows([times, loads]) if charges.notna().any() else np.arange(len(X)), unnamed
+        return factorize_rows([times, recurrences.to_numpy()]), no_names
+    return factorize_rows([times, charge_codes]) if charges.notna().any() else np.arange(
+        len(X)
+    ), no_names
 
 
 def _filled_within(values: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Fill each missing value from the other rows of its group, if those all agree."""
     series = pd.Series(values, dtype=values.dtype)
     by_group = series.groupby(groups)
-    agreed = by_group.transform("first").where(by_group.transform("nunique") == 1)
-    return series.where(series.notna(), agreed).to_numpy()
+    agreed_values = by_group.transform("first").where(by_group.transform("nunique") == 1)
+    return series.where(series.notna(), agreed_values).to_numpy()

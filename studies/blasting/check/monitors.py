@@ -1,4 +1,8 @@
-"""Which receptor each reading belongs to, and which receptors were not measured at a blast."""
+"""Which receptor each reading belongs to, and which receptors were not measured at a blast.
+
+`rows` are the checked sheet's rows, and their `group` is the index of their blast. An open point is
+a question that the user must settle before the limits can count as met.
+"""
 
 from dataclasses import dataclass
 
@@ -22,9 +26,10 @@ from studies.records.tidying import ANOTHER_PLACE
 from wrf.typing import Floats
 
 UNNAMED = "unnamed"
-_AT_A_RECEPTOR = 30.0
+_MAX_METRES_FROM_RECEPTOR = 30.0
 """In metres. A monitor this near to a receptor is taken to stand at it."""
 _BLASTS_OF_A_FIXED_MONITOR = 3
+"""A named monitor with readings of this many blasts is taken to be a permanent station."""
 
 
 @dataclass(frozen=True)
@@ -36,94 +41,121 @@ class Monitoring:
     missed: pd.DataFrame
     """The `group` and `receptor`, wherever a usually monitored receptor has no row."""
     never: list[str]
+    """The places that have no reading at all."""
     seldom: list[str]
     """The places that are not usually measured, and were not at some blast of the period."""
 
 
 def receptor_names(
-    monitors: pd.Series, spots: Floats, receptors: Receptors | None, decisions: Decisions
+    monitors: pd.Series, monitor_points: Floats, receptors: Receptors | None, decisions: Decisions
 ) -> pd.Series:
-    """Each reading's receptor. With no name, it is the monitor or the receptor at its spot."""
+    """Each reading's receptor. An unnamed reading takes the name of a place at its coordinates."""
     names = _settled_names(monitors, receptors.names if receptors else [], decisions)
-    known = pd.DataFrame(spots, names.to_numpy())[names.notna().to_numpy()]
+    named_points = pd.DataFrame(monitor_points, names.to_numpy())[names.notna().to_numpy()]
     if receptors:
-        known = pd.concat([known, pd.DataFrame(receptors.points, receptors.names)])
-    known, unnamed = known.drop_duplicates(), np.flatnonzero(names.isna())
-    nearest, gaps = nearest_to(spots[unnamed], known.to_numpy(dtype=float))
-    found, is_near = names.fillna(UNNAMED), gaps <= _AT_A_RECEPTOR
-    found.iloc[unnamed[is_near]] = known.index[nearest[is_near]].to_numpy()
-    return found
+        named_points = pd.concat([named_points, pd.DataFrame(receptors.points, receptors.names)])
+    named_points, unnamed_rows = named_points.drop_duplicates(), np.flatnonzero(names.isna())
+    nearest, gaps = nearest_to(monitor_points[unnamed_rows], named_points.to_numpy(dtype=float))
+    filled_names, is_near = names.fillna(UNNAMED), gaps <= _MAX_METRES_FROM_RECEPTOR
+    filled_names.iloc[unnamed_rows[is_near]] = named_points.index[nearest[is_near]].to_numpy()
+    return filled_names
 
 
 def limits_by_receptor(receptors: Receptors | None, decisions: Decisions) -> dict[str, Limit]:
     """If the user says that one receptor's monitor stands for another too, it gets both limits."""
-    own = dict(zip(receptors.names, receptors.limits, strict=True)) if receptors else {}
-    others = respell([settled_place(name, decisions) or "" for name in own], own)
+    limits = dict(zip(receptors.names, receptors.limits, strict=True)) if receptors else {}
+    same_places = respell([settled_place(name, decisions) or "" for name in limits], limits)
     return {
-        name: limit.joined(own[other]) if other in own else limit
-        for (name, limit), other in zip(own.items(), others, strict=True)
+        name: limit.joined(limits[same_place]) if same_place in limits else limit
+        for (name, limit), same_place in zip(limits.items(), same_places, strict=True)
     }
 
 
 def mark_possible_receptors(
-    rows: pd.DataFrame, spots: Floats, receptors: Receptors, decisions: Decisions
+    rows: pd.DataFrame, monitor_points: Floats, receptors: Receptors, decisions: Decisions
 ) -> None:
     """Mark as undecided the readings that may be a receptor's, and add their `possible_receptors`.
 
-    A reading that is named like a receptor, or was taken at its spot, is marked if the receptor
-    has no reading of that blast. Any other is marked only if it would not meet that limit.
+    A reading that is named like a receptor, or was taken beside it, is marked if the receptor has
+    no reading of that blast. Otherwise a reading is marked only if it would not meet the receptor's
+    limit.
     """
-    possible = np.empty(len(rows), dtype=object)
-    possible.fill(())
+    possible_receptors = np.empty(len(rows), dtype=object)
+    possible_receptors.fill(())
     names, monitors = rows["receptor"], rows["monitor"].fillna("")
-    elsewhere = [name for name in set(monitors) if settled_place(name, decisions) == ANOTHER_PLACE]
-    is_unmatched = ~names.isin(receptors.names) & ~monitors.isin(elsewhere)
+    settled_elsewhere = [
+        name for name in set(monitors) if settled_place(name, decisions) == ANOTHER_PLACE
+    ]
+    is_unmatched = ~names.isin(receptors.names) & ~monitors.isin(settled_elsewhere)
     is_unmatched &= rows["strict_status"] != EXCEEDS
     blasts_measured = rows.groupby("receptor")["group"].transform("nunique")
     is_fixed = (blasts_measured >= _BLASTS_OF_A_FIXED_MONITOR) & (names != UNNAMED)
     for name, point, limit in zip(receptors.names, receptors.points, receptors.limits, strict=True):
-        gaps = np.linalg.norm(spots - point, axis=1)
+        gaps = np.linalg.norm(monitor_points - point, axis=1)
         if not limit.clauses or not (may_be_near := is_unmatched & ~(gaps > NEARBY)).any():
             continue
         spellings = [each for each in monitors[may_be_near].unique() if may_be_same(each, name)]
-        is_likely = monitors.isin(spellings) | (gaps <= _AT_A_RECEPTOR)
+        is_likely = monitors.isin(spellings) | (gaps <= _MAX_METRES_FROM_RECEPTOR)
         has_reading = rows["group"].isin(rows["group"][names == name])
-        is_another = (is_fixed & has_reading) | (rows["own_limit"] != "")
-        may_break = (statuses(rows, limit) != COMPLIES) & (is_likely | ~is_another)
+        is_another_place = (is_fixed & has_reading) | (rows["row_limit"] != "")
+        may_break = (statuses(rows, limit) != COMPLIES) & (is_likely | ~is_another_place)
         for row in np.flatnonzero(may_be_near & ((is_likely & ~has_reading) | may_break)):
-            possible[row] = (name, *possible[row]) if is_likely[row] else (*possible[row], name)
-    rows["possible_receptors"] = possible
-    mark_undecided(rows, possible.astype(bool), "the monitor may be a receptor's")
+            possible_receptors[row] = (
+                (name, *possible_receptors[row])
+                if is_likely[row]
+                else (*possible_receptors[row], name)
+            )
+    rows["possible_receptors"] = possible_receptors
+    mark_undecided(rows, possible_receptors.astype(bool), "the monitor may be a receptor's")
 
 
-def on_possible_receptors(rows: pd.DataFrame) -> list[Finding]:
+def possible_receptor_findings(rows: pd.DataFrame) -> list[Finding]:
     """An open point for each monitor that has `possible_receptors`."""
-    points, marked = [], rows[rows["possible_receptors"].astype(bool)]
-    for name, own in marked.groupby(marked["monitor"].fillna(""), sort=False):
-        places = list(dict.fromkeys(each for some in own["possible_receptors"] for each in some))
-        lines, may_be = name_lines(own["line"]), f"may be that of a receptor: {listed(places)}"
+    open_points, marked_rows = [], rows[rows["possible_receptors"].astype(bool)]
+    for name, monitor_rows in marked_rows.groupby(marked_rows["monitor"].fillna(""), sort=False):
+        places = list(
+            dict.fromkeys(
+                each
+                for row_receptors in monitor_rows["possible_receptors"]
+                for each in row_receptors
+            )
+        )
+        lines, predicate = (
+            name_lines(monitor_rows["line"]),
+            f"may be that of a receptor: {listed(places)}",
+        )
         if name:
-            text = f"The monitor '{name}', on {lines}, {may_be}."
-            points.append(name_ambiguity(str(name), places).ask(text, own["line"]))
+            text = f"The monitor '{name}', on {lines}, {predicate}."
+            open_points.append(name_ambiguity(str(name), places).ask(text, monitor_rows["line"]))
         else:
-            text = f"No monitor is named on {lines}. It {may_be}. Write its name in the sheet."
-            points.append(open_point(text, own["line"]))
-    return points
+            text = f"No monitor is named on {lines}. It {predicate}. Write its name in the sheet."
+            open_points.append(open_point(text, monitor_rows["line"]))
+    return open_points
 
 
-def on_spellings(rows: pd.DataFrame, missed: pd.DataFrame, decisions: Decisions) -> list[Finding]:
-    """An open point for each name that is like that of a monitor which was missed at its blast."""
-    points = []
-    for name, own in rows[rows["group"].isin(missed["group"])].groupby("monitor"):
-        absent = missed["receptor"][missed["group"].isin(own["group"])].unique()
-        if not settled_place(str(name), decisions) and (places := similar_names(str(name), absent)):
-            text = f"The monitor '{name}', on {name_lines(own['line'])}, may be {listed(places)}."
-            points.append(name_ambiguity(str(name), places).ask(text, own["line"]))
-    return points
+def spelling_findings(
+    rows: pd.DataFrame, missed: pd.DataFrame, decisions: Decisions
+) -> list[Finding]:
+    """An open point for each name that may misspell a monitor with no reading of the same blast."""
+    open_points = []
+    for name, monitor_rows in rows[rows["group"].isin(missed["group"])].groupby("monitor"):
+        missed_receptors = missed["receptor"][missed["group"].isin(monitor_rows["group"])].unique()
+        if not settled_place(str(name), decisions) and (
+            places := similar_names(str(name), missed_receptors)
+        ):
+            text = (
+                f"The monitor '{name}', on {name_lines(monitor_rows['line'])}, may be "
+                f"{listed(places)}."
+            )
+            open_points.append(name_ambiguity(str(name), places).ask(text, monitor_rows["line"]))
+    return open_points
 
 
 def recorded_rows(records: Records | None, places: list[str], decisions: Decisions) -> pd.DataFrame:
-    """The blast, day and receptor of each of a study's readings. Their groups are below zero."""
+    """The blast, day and receptor of each of a study's readings.
+
+    Their groups are negative, so that none equals a group of the checked sheet.
+    """
     if records is None:
         return pd.DataFrame({"group": 0, "blast": "", "day": 0.0, "receptor": ""}, index=[])
     monitors = LogScale(records.schema).locations(records.X)
@@ -136,49 +168,60 @@ def recorded_rows(records: Records | None, places: list[str], decisions: Decisio
     return pd.DataFrame(columns)
 
 
-def matching_groups(recorded: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
-    """For each recorded row, the sheet's blast of the same day and name; or NaN."""
-    ours, theirs = recorded[["day"]].fillna(-1), rows[["day", "group"]].fillna(-1)
-    if recorded["blast"].notna().any() and rows["blast"].notna().any():
-        names = factorize_names(np.concatenate([recorded["blast"], rows["blast"]]))
-        ours, theirs = ours.assign(name=names[: len(ours)]), theirs.assign(name=names[len(ours) :])
-    keys = list(ours.columns)
-    found = ours.merge(theirs.drop_duplicates(keys), how="left", on=keys)["group"]
-    return found.set_axis(recorded.index)
+def matching_groups(recorded_rows: pd.DataFrame, rows: pd.DataFrame) -> pd.Series:
+    """For each row of the study, the group of the sheet's blast of that day and name; or NaN."""
+    recorded_keys, sheet_keys = recorded_rows[["day"]].fillna(-1), rows[["day", "group"]].fillna(-1)
+    if recorded_rows["blast"].notna().any() and rows["blast"].notna().any():
+        names = factorize_names(np.concatenate([recorded_rows["blast"], rows["blast"]]))
+        recorded_keys, sheet_keys = (
+            recorded_keys.assign(name=names[: len(recorded_keys)]),
+            sheet_keys.assign(name=names[len(recorded_keys) :]),
+        )
+    keys = list(recorded_keys.columns)
+    groups = recorded_keys.merge(sheet_keys.drop_duplicates(keys), how="left", on=keys)["group"]
+    return groups.set_axis(recorded_rows.index)
 
 
 def monitoring(
-    rows: pd.DataFrame, recorded: pd.DataFrame, places: list[str], span: Period
+    rows: pd.DataFrame, study_rows: pd.DataFrame, places: list[str], span: Period
 ) -> Monitoring:
-    """`rows` are the whole sheet's. `recorded` rows show habits, and blasts that it lacks."""
-    columns, matching = ["group", "blast", "day", "receptor"], matching_groups(recorded, rows)
-    is_in_sheet = matching.notna().groupby(recorded["group"]).transform("any").astype(bool)
-    only_recorded = recorded.loc[~is_in_sheet, columns]
-    every = pd.concat([rows[columns], only_recorded], ignore_index=True)
-    recorded_days = only_recorded["day"].to_numpy(dtype=float)
-    counted = every[np.append(rows["is_counted"], span.has(recorded_days))]
-    blasts = every.groupby("group")[["blast", "day"]].first()
-    blasts.update(counted.groupby("group")[["day"]].first())
-    blasts = blasts.sort_values("day", kind="stable")
-    in_period = blasts.index.isin(counted["group"])
+    """Find the period's blasts, and the readings that are missing from them.
 
-    def has_row(some: pd.DataFrame) -> pd.DataFrame:
-        """Blasts × places."""
-        counts = some.groupby(["group", "receptor"]).size().unstack(fill_value=0)
+    `rows` are the whole sheet's. The study's `study_rows` show which places are usually
+    monitored, and any blasts that the sheet lacks.
+    """
+    columns, sheet_groups = ["group", "blast", "day", "receptor"], matching_groups(study_rows, rows)
+    is_in_sheet = sheet_groups.notna().groupby(study_rows["group"]).transform("any").astype(bool)
+    only_recorded = study_rows.loc[~is_in_sheet, columns]
+    all_rows = pd.concat([rows[columns], only_recorded], ignore_index=True)
+    recorded_days = only_recorded["day"].to_numpy(dtype=float)
+    period_rows = all_rows[np.append(rows["is_counted"], span.has(recorded_days))]
+    blasts = all_rows.groupby("group")[["blast", "day"]].first()
+    blasts.update(period_rows.groupby("group")[["day"]].first())
+    blasts = blasts.sort_values("day", kind="stable")
+    in_period = blasts.index.isin(period_rows["group"])
+
+    def has_row(readings: pd.DataFrame) -> pd.DataFrame:
+        """Blasts × places: whether there is a row for that blast at that place."""
+        counts = readings.groupby(["group", "receptor"]).size().unstack(fill_value=0)
         return counts.reindex(index=blasts.index, columns=places, fill_value=0) > 0
 
-    measured = has_row(pd.concat([every, recorded.assign(group=matching).dropna(subset="group")]))
-    is_usual = measured.mean() >= policy.USUALLY_MONITORED
-    just_before = measured[blasts["day"] < span.start].tail(policy.BLASTS_OF_LATE)
-    for recent in (measured[in_period], just_before):
-        if len(recent) >= policy.FEWEST_TO_SHOW_A_HABIT:
-            is_usual |= recent.mean() >= policy.USUALLY_OF_LATE
-    lacking = ~has_row(counted[counted.index < len(rows)])[in_period]
-    pairs = lacking.loc[:, is_usual].stack()
+    is_measured = has_row(
+        pd.concat([all_rows, study_rows.assign(group=sheet_groups).dropna(subset="group")])
+    )
+    is_usual = is_measured.mean() >= policy.USUALLY_MONITORED
+    just_before = is_measured[blasts["day"] < span.start].tail(policy.RECENT_BLASTS)
+    for recent in (is_measured[in_period], just_before):
+        if len(recent) >= policy.FEWEST_RECENT_BLASTS:
+            is_usual |= recent.mean() >= policy.USUALLY_MONITORED_RECENTLY
+    is_missing = ~has_row(period_rows[period_rows.index < len(rows)])[in_period]
+    pairs = is_missing.loc[:, is_usual].stack()
     missed = [*pairs.index[pairs.to_numpy(dtype=bool)]]
-    unseen = set(counted["group"]) - set(rows["group"]) - {group for group, _ in missed}
-    missed += [(group, "any monitor") for group in sorted(unseen)]
-    blasts, was_measured = blasts[in_period], measured.any()
+    blasts_not_in_sheet = (
+        set(period_rows["group"]) - set(rows["group"]) - {group for group, _ in missed}
+    )
+    missed += [(group, "any monitor") for group in sorted(blasts_not_in_sheet)]
+    blasts, was_measured = blasts[in_period], is_measured.any()
     return Monitoring(
         blasts[["blast"]].assign(date=as_dates(blasts["day"].to_numpy(dtype=float)).to_numpy()),
         pd.DataFrame(missed, columns=["group", "receptor"]),
@@ -186,15 +229,21 @@ def monitoring(
         [
             name
             for name in places
-            if was_measured[name] and not is_usual[name] and any(lacking[name])
+            if was_measured[name] and not is_usual[name] and any(is_missing[name])
         ],
     )
 
 
 def _settled_names(monitors: pd.Series, places: list[str], decisions: Decisions) -> pd.Series:
     """Each name as the `places` spell it, or as the place that the user says it is."""
-    spelt = pd.Series(respell(monitors.to_numpy(), places), dtype=object)
-    meant = {name: settled_place(name, decisions) for name in set(spelt.dropna()) - set(places)}
-    renamed = {name: other for name, other in meant.items() if other not in (None, ANOTHER_PLACE)}
-    known = [*spelt.dropna().unique(), *places]
-    return pd.Series(respell(spelt.map(lambda name: renamed.get(name, name)), known), dtype=object)
+    respelt_names = pd.Series(respell(monitors.to_numpy(), places), dtype=object)
+    meanings = {
+        name: settled_place(name, decisions) for name in set(respelt_names.dropna()) - set(places)
+    }
+    renamed = {
+        name: other for name, other in meanings.items() if other not in (None, ANOTHER_PLACE)
+    }
+    known_names = [*respelt_names.dropna().unique(), *places]
+    return pd.Series(
+        respell(respelt_names.map(lambda name: renamed.get(name, name)), known_names), dtype=object
+    )

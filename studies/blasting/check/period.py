@@ -19,9 +19,13 @@ from wrf.typing import Bools, Floats, Ints
 
 Day: TypeAlias = date | str | None
 
-_UNDATED, _SWAPPED = "no date can be read", "day and month may be either way round"
-_UNLIKE_ITS_BLAST, _OUT_OF_ORDER = "the date is not the blast's", "the date is out of order"
-_ODD_DATE = far_date_ambiguity(BLAST)
+# The reasons why a row's date may not show whether it is in the period.
+_UNDATED = "no date can be read"
+_SWAPPED = "day and month may be either way round"
+_UNLIKE_ITS_BLAST = "the date is not the blast's"
+_OUT_OF_ORDER = "the date is out of order"
+
+_ODD_DATE_QUESTION = far_date_ambiguity(BLAST)
 _SHARE_IN_ORDER = 0.7
 """A sheet is taken to be kept in order of date if this share of its rows are in that order."""
 _LONG_GAP = 60
@@ -47,11 +51,11 @@ class Period:
         return (days >= self.start) & (days <= self.end)
 
     def narrowed_to(self, days: Floats) -> Self:
-        """Take each end that was not given from these days."""
-        if not len(known := days[self.has(days)]):
+        """The period with any open end replaced by the earliest or the latest of these days."""
+        if not len(days_within := days[self.has(days)]):
             return self
-        start = self.start if np.isfinite(self.start) else known.min()
-        return type(self)(start, self.end if np.isfinite(self.end) else known.max())
+        start = self.start if np.isfinite(self.start) else days_within.min()
+        return type(self)(start, self.end if np.isfinite(self.end) else days_within.max())
 
 
 def mark_period(
@@ -59,8 +63,11 @@ def mark_period(
 ) -> list[Finding]:
     """Add the columns `is_shown`, `is_counted` and `is_misdated` to judged rows, in place.
 
-    A row that only may be of the period is misdated if it could change the outcome. It is then
-    shown as undecided, but its blast counts as one of the period's only if other rows say so.
+    `is_misdated` marks a row whose date is in doubt and which could change the outcome. Such a row
+    is shown as undecided. `is_counted` marks the rows whose blasts count as the period's, which a
+    misdated row's blast does only if another of its rows is surely in the period.
+
+    Returns the questions on dates that the user must settle.
     """
     if not period.is_chosen:
         rows["is_shown"], rows["is_counted"], rows["is_misdated"] = True, True, False
@@ -69,40 +76,43 @@ def mark_period(
         raise InputError(f"{measured.source} has no dates, so leave out --from and --to.")
     why = _why_unsure(rows, period, decisions)
     is_undecided = ~rows["why"].isin(["", NOT_TRIGGERED])
-    # These two also leave it open whether the period's blasts were measured everywhere.
-    moves_a_blast = np.isin(why, [_UNLIKE_ITS_BLAST, _SWAPPED]) & rows["limit"].notna()
-    misdated = (why != "") & (is_undecided | moves_a_blast | (rows["status"] == EXCEEDS))
-    mark_undecided(rows, misdated, why)
-    counted = (period.has(rows["day"].to_numpy()) & (why == "")) | (why == _UNDATED)
-    rows["is_shown"], rows["is_misdated"] = counted | misdated, misdated
-    rows["is_counted"] = counted | (misdated & rows["group"].isin(rows["group"][counted]))
+    # With either of these reasons, a blast of the period may also lack a receptor's reading.
+    may_move_a_blast = np.isin(why, [_UNLIKE_ITS_BLAST, _SWAPPED]) & rows["limit"].notna()
+    is_misdated = (why != "") & (is_undecided | may_move_a_blast | (rows["status"] == EXCEEDS))
+    mark_undecided(rows, is_misdated, why)
+    is_counted = (period.has(rows["day"].to_numpy()) & (why == "")) | (why == _UNDATED)
+    rows["is_shown"], rows["is_misdated"] = is_counted | is_misdated, is_misdated
+    rows["is_counted"] = is_counted | (is_misdated & rows["group"].isin(rows["group"][is_counted]))
 
-    found = []
-    if measured.on_date_order and (misdated & (why == _SWAPPED)).any():
-        found.append(measured.on_date_order)
-    if len(odd := rows[misdated & np.isin(why, [_OUT_OF_ORDER, _UNLIKE_ITS_BLAST])]):
+    findings = []
+    if measured.date_order_question and (is_misdated & (why == _SWAPPED)).any():
+        findings.append(measured.date_order_question)
+    if len(odd_rows := rows[is_misdated & np.isin(why, [_OUT_OF_ORDER, _UNLIKE_ITS_BLAST])]):
         text = (
-            f"The date on {name_lines(odd['line'])} does not fit the rows around it, so it is "
+            f"The date on {name_lines(odd_rows['line'])} does not fit the rows around it, so it is "
             "unclear whether such a reading is of this period."
         )
-        found.append(_ODD_DATE.ask(text, odd["line"], odd["blast_name"]))
-    if len(lines := rows["line"][misdated & (why == _UNDATED)]):
+        findings.append(_ODD_DATE_QUESTION.ask(text, odd_rows["line"], odd_rows["blast_name"]))
+    if len(lines := rows["line"][is_misdated & (why == _UNDATED)]):
         text = f"There is no date that can be read on {name_lines(lines)}. Write it in the sheet."
-        found.append(open_point(text, lines))
-    return found
+        findings.append(open_point(text, lines))
+    return findings
 
 
 def _why_unsure(rows: pd.DataFrame, period: Period, decisions: Decisions) -> np.ndarray:
     """For each row, why its date does not show whether it is of the period; or empty text."""
     days, why = rows["day"].to_numpy(), np.full(len(rows), "", dtype=object)
-    inside, dated = period.has(days), np.isfinite(days)
+    is_inside, is_dated = period.has(days), np.isfinite(days)
     earliest, latest = _possible_days(days, rows["blast"])
-    why[~inside & (latest >= period.start) & (earliest <= period.end)] = _OUT_OF_ORDER
-    share = pd.Series(np.where(dated, inside, np.nan)).groupby(rows["group"]).transform("mean")
-    why[np.where(inside, share <= 0.5, share >= 0.5)] = _UNLIKE_ITS_BLAST
-    why[pd.notna(np.array(_ODD_DATE.meanings_for(decisions, rows["blast_name"])))] = ""
-    why[inside != period.has(rows["swapped_day"].to_numpy())] = _SWAPPED
-    why[~dated] = _UNDATED
+    why[~is_inside & (latest >= period.start) & (earliest <= period.end)] = _OUT_OF_ORDER
+    fraction_inside = (
+        pd.Series(np.where(is_dated, is_inside, np.nan)).groupby(rows["group"]).transform("mean")
+    )
+    # A row is in doubt unless most rows of its blast are on the same side of the period's ends.
+    why[np.where(is_inside, fraction_inside <= 0.5, fraction_inside >= 0.5)] = _UNLIKE_ITS_BLAST
+    why[pd.notna(np.array(_ODD_DATE_QUESTION.meanings_for(decisions, rows["blast_name"])))] = ""
+    why[is_inside != period.has(rows["swapped_day"].to_numpy())] = _SWAPPED
+    why[~is_dated] = _UNDATED
     return why
 
 
@@ -122,38 +132,40 @@ def _possible_days(days: Floats, blasts: pd.Series) -> tuple[Floats, Floats]:
     A date that breaks the order of the blasts' numbers, or else of the sheet, may stand for any day
     between its neighbours'. So may a first or a last date that lies far from all the others.
     """
-    dated = np.flatnonzero(np.isfinite(days))
-    digits = blasts.iloc[dated].astype(object).astype(str).str.extract(r"(\d+)\D*$")[0]
-    orders = [dated, dated[::-1]]
-    if digits.notna().mean() > _SHARE_IN_ORDER:
-        orders.insert(0, dated[np.argsort(digits.astype(float).ffill().to_numpy(), kind="stable")])
+    dated_rows = np.flatnonzero(np.isfinite(days))
+    blast_numbers = blasts.iloc[dated_rows].astype(object).astype(str).str.extract(r"(\d+)\D*$")[0]
+    candidate_orders = [dated_rows, dated_rows[::-1]]
+    if blast_numbers.notna().mean() > _SHARE_IN_ORDER:
+        candidate_orders.insert(
+            0, dated_rows[np.argsort(blast_numbers.astype(float).ffill().to_numpy(), kind="stable")]
+        )
     earliest, latest = days.copy(), days.copy()
-    for order in orders:
+    for order in candidate_orders:
         in_order = _longest_rising(days[order])
         if len(in_order) >= min(_SHARE_IN_ORDER * len(order), len(order) - 1):
-            trusted = pd.Series(days[order][in_order], in_order).reindex(range(len(order)))
-            earliest[order] = trusted.ffill().fillna(-np.inf)
-            latest[order] = trusted.bfill().fillna(np.inf)
+            trusted_days = pd.Series(days[order][in_order], in_order).reindex(range(len(order)))
+            earliest[order] = trusted_days.ffill().fillna(-np.inf)
+            latest[order] = trusted_days.bfill().fillna(np.inf)
             break
-    distinct = np.unique(days[dated])
-    if len(gaps := np.diff(distinct)):
-        first, last = days == distinct[0], days == distinct[-1]
+    distinct_days = np.unique(days[dated_rows])
+    if len(gaps := np.diff(distinct_days)):
+        is_first_day, is_last_day = days == distinct_days[0], days == distinct_days[-1]
         if gaps[0] > _LONG_GAP:
-            latest[first] = np.fmax(latest[first], distinct[1])
+            latest[is_first_day] = np.fmax(latest[is_first_day], distinct_days[1])
         if gaps[-1] > _LONG_GAP:
-            earliest[last] = np.fmin(earliest[last], distinct[-2])
+            earliest[is_last_day] = np.fmin(earliest[is_last_day], distinct_days[-2])
     return earliest, latest
 
 
 def _longest_rising(values: Floats) -> Ints:
     """The positions of the longest non-decreasing subsequence, by patience sorting."""
-    tops: list[float] = []
+    pile_tops: list[float] = []
     piles = []
     for value in values.tolist():
-        piles.append(pile := bisect_right(tops, value))
-        tops[pile : pile + 1] = [value]
-    positions: list[int] = []
-    for position in reversed(range(len(values))):
-        if piles[position] == len(tops) - 1 - len(positions):
-            positions.append(position)
-    return np.array(positions[::-1], dtype=int)
+        piles.append(pile := bisect_right(pile_tops, value))
+        pile_tops[pile : pile + 1] = [value]
+    indices: list[int] = []
+    for index in reversed(range(len(values))):
+        if piles[index] == len(pile_tops) - 1 - len(indices):
+            indices.append(index)
+    return np.array(indices[::-1], dtype=int)

@@ -30,11 +30,21 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats, Ints
 
-LIMIT, OTHER_LIMIT = "stated: limit", "stated: limit on the other reading"
-FREQUENCY, READING = "stated: frequency", "stated: reading"
-SIDE, WRITTEN = "stated: side", "stated: reading as written"
-STATED = (LIMIT, OTHER_LIMIT, FREQUENCY, READING, SIDE, WRITTEN)
-"""The columns of `read_stated`. `SIDE` is −1 below the trigger, +1 over the range, and else 0."""
+LIMIT = "stated: limit"
+"""The row's limits on this study's quantity, as text."""
+OTHER_LIMIT = "stated: limit on the other reading"
+"""The row's limits on airblast in a study of vibration, and the reverse."""
+FREQUENCY = "stated: frequency"
+"""The dominant frequency, in Hz."""
+READING = "stated: reading"
+"""The measured reading, in the records' unit."""
+CENSORING = "stated: censoring"
+"""−1 if the true value is lower (below the trigger), 0 if it is exact, and +1 if it may be higher
+(over the instrument's range, or a component is missing)."""
+WRITTEN = "stated: reading as written"
+"""The text of the reading's cell."""
+STATED = (LIMIT, OTHER_LIMIT, FREQUENCY, READING, CENSORING, WRITTEN)
+"""The columns that `read_stated` can return: what a sheet states beside the model's inputs."""
 
 COMPLIES, EXCEEDS, UNDECIDED = "complies", "exceeds", "undecided"
 
@@ -45,31 +55,35 @@ _READING_WORDS = (
     r"|permit|site|own|level|air|blast|airblast|over ?pressure|aop|noise|sound|of|de|\d"
 )
 _VIBRATION_WORDS = r"ppv|vpp|pvs|vector|component|vibrations?|ground|velocity"
-_IN_A_UNIT = re.compile(r"(?i)\bin (?=([^\W\d]+(?:/[^\W\d]+)?))")
+_UNIT_AFTER_IN = re.compile(r"(?i)\bin (?=([^\W\d]+(?:/[^\W\d]+)?))")
 _MASS = re.compile(r"(?i)(?<![\d.,])(\d+(?:\.\d+)?) ?(kg|lb)")
 _FIRED_TOGETHER = re.compile(r"(?i)(per|one|same) delay|together|simultan")
-_PEAK_ROUNDING, _CHARGE_ROUNDING = 1.02, 1.05
-"""The ratios by which two figures for the same peak, or charge, may differ through rounding."""
+_PEAK_ROUNDING = 1.02
+"""The ratio by which two figures for the same peak may differ through rounding."""
+_CHARGE_ROUNDING = 1.05
+"""The ratio by which two figures for the same charge may differ through rounding."""
 
 
 def read_stated(
-    sheet: Sheet, schema: Schema, asked_first: bool = True
+    sheet: Sheet, schema: Schema, is_primary_quantity: bool = True
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """Those of the `STATED` columns that the sheet has. For `asked_first`, see `limit_columns`."""
+    """The `STATED` columns that the sheet has. For `is_primary_quantity`, see `limit_columns`."""
     table, scale = sheet.table, LogScale(schema)
     stated = pd.DataFrame(index=range(len(table)))
-    limits, others = limit_columns(table, scale.is_airblast, asked_first)
-    applied = {column.name for column in (*limits, *others)}
+    these_limit_columns, other_limit_columns = limit_columns(
+        table, scale.is_airblast, is_primary_quantity
+    )
+    applied_headings = {column.name for column in (*these_limit_columns, *other_limit_columns)}
     findings = [
         caution(f"'{column.name}' is not applied, since it is no limit on vibration or airblast.")
-        for column in _users_columns(table)
-        if column.name not in applied and mentions(heading_of(column).words, _LIMIT_WORDS)
+        for column in _columns_written_by_user(table)
+        if column.name not in applied_headings and mentions(heading_of(column).words, _LIMIT_WORDS)
     ]
-    if others:
-        stated[OTHER_LIMIT] = limit_texts(others, len(table))
-    if limits:
-        stated[LIMIT] = limit_texts(limits, len(table))
-        names = quoted(column.name for column in limits)
+    if other_limit_columns:
+        stated[OTHER_LIMIT] = limit_texts(other_limit_columns, len(table))
+    if these_limit_columns:
+        stated[LIMIT] = limit_texts(these_limit_columns, len(table))
+        names = quoted(column.name for column in these_limit_columns)
         findings.append(detail(f"Each row's own limit applies, from {names}."))
     frequencies, notes = read_frequencies(table)
     if frequencies is not None and not scale.is_airblast:
@@ -77,37 +91,43 @@ def read_stated(
         findings += map(detail, notes)
 
     role = OVERPRESSURE if scale.is_airblast else PPV
-    measured = measured_column(table, schema, role)
-    amounts = [(column, schema.target) for column in (*limits, measured) if column]
+    reading_column = measured_column(table, schema, role)
+    columns_needing_units = [
+        (column, schema.target) for column in (*these_limit_columns, reading_column) if column
+    ]
     for name in ("distance", "charge"):
         if name in sheet.roles and name in schema.roles:
-            amounts.append((sheet.column(name), schema.roles[name]))
-    require_clear_units(amounts, schema)
-    if measured:
-        readings, on_readings = _read_readings(sheet, measured, role, scale, limits)
-        return stated.join(readings), findings + on_readings
+            columns_needing_units.append((sheet.column(name), schema.roles[name]))
+    require_clear_units(columns_needing_units, schema)
+    if reading_column:
+        readings, reading_findings = _read_readings(
+            sheet, reading_column, role, scale, these_limit_columns
+        )
+        return stated.join(readings), findings + reading_findings
     if "charge" in sheet.roles:
-        findings += on_larger_charges(table, sheet.column("charge"))
+        findings += larger_charge_findings(table, sheet.column("charge"))
     return stated, findings
 
 
-def with_own_limits(asked: Limit, texts: pd.Series, schema: Schema) -> list[tuple[Limit, Ints]]:
-    """Each different `LIMIT` joined to the limit that was asked for, with its rows' positions."""
-    found, texts = [], texts.astype(object).fillna("")
+def group_by_row_limit(
+    common_limit: Limit, texts: pd.Series, schema: Schema
+) -> list[tuple[Limit, Ints]]:
+    """Each distinct text of the `LIMIT` column, joined to `common_limit`, with its row indices."""
+    groups, texts = [], texts.astype(object).fillna("")
     for text, rows in texts.groupby(texts.to_numpy(), sort=False).indices.items():
         try:
-            found.append((asked.joined(read_limit(text or None, schema)), rows))
+            groups.append((common_limit.joined(read_limit(text or None, schema)), rows))
         except InputError as mistake:
             raise InputError(f"The limit of row {rows[0] + 1} is wrong. {mistake}") from None
-    return found
+    return groups
 
 
-def compare(readings: Floats, sides: Floats, limits: Floats) -> np.ndarray:
+def compliance_status(readings: Floats, censoring: Floats, limits: Floats) -> np.ndarray:
     """Each reading's status. A censored one is undecided unless the outcome is certain."""
-    over = readings > limits * (1 + TOLERANCE)
-    at_least = readings >= limits * (1 - TOLERANCE)
-    complies = (sides <= 0) & np.isfinite(readings) & ~over
-    exceeds = np.where(sides > 0, at_least, over & (sides == 0))
+    is_over = readings > limits * (1 + TOLERANCE)
+    reaches_limit = readings >= limits * (1 - TOLERANCE)
+    complies = (censoring <= 0) & np.isfinite(readings) & ~is_over
+    exceeds = np.where(censoring > 0, reaches_limit, is_over & (censoring == 0))
     return np.select([complies, exceeds], [COMPLIES, EXCEEDS], UNDECIDED).astype(object)
 
 
@@ -115,22 +135,27 @@ def compare(readings: Floats, sides: Floats, limits: Floats) -> np.ndarray:
 
 
 def limit_columns(
-    table: Table, airblast: bool, asked_first: bool
+    table: Table, is_airblast_study: bool, is_primary_quantity: bool
 ) -> tuple[list[Column], list[Column]]:
-    """The columns of limits on this quantity (`airblast`, or else vibration), and on the other.
+    """The columns of limits on this quantity (airblast or vibration), and those on the other.
 
-    A heading that names neither is for the quantity that the user asked about, which is this one
-    if `asked_first`. But if airblast has a column of its own, such a heading is for vibration.
+    `is_primary_quantity` is true if the command is about this quantity, and false if this quantity
+    is only checked beside it. A heading that names no quantity, such as `Limit`, is for the primary
+    quantity. But if another column is explicitly for airblast, that heading is for vibration.
     """
-    columns = list(filter(_holds_limits, _users_columns(table)))
-    named = [_is_for_airblast(column) for column in columns]
-    plain_is_airblast = airblast == asked_first and True not in named
-    own: list[Column] = []
-    others: list[Column] = []
-    for column, kind in zip(columns, named, strict=True):
-        is_airblast = plain_is_airblast if kind is None else kind
-        (own if is_airblast == airblast else others).append(column)
-    return own, others
+    columns = list(filter(_is_limit_column, _columns_written_by_user(table)))
+    is_airblast_by_heading = [_is_for_airblast(column) for column in columns]
+    default_is_airblast = (
+        is_airblast_study == is_primary_quantity and True not in is_airblast_by_heading
+    )
+    for_this_quantity: list[Column] = []
+    for_other_quantity: list[Column] = []
+    for column, by_heading in zip(columns, is_airblast_by_heading, strict=True):
+        is_airblast = default_is_airblast if by_heading is None else by_heading
+        (for_this_quantity if is_airblast == is_airblast_study else for_other_quantity).append(
+            column
+        )
+    return for_this_quantity, for_other_quantity
 
 
 def limit_texts(columns: list[Column], rows: int) -> list[str]:
@@ -139,7 +164,7 @@ def limit_texts(columns: list[Column], rows: int) -> list[str]:
     return ["; ".join(each[row] for each in cells if each[row]) for row in range(rows)]
 
 
-def may_hold_limits(column: Column) -> bool:
+def looks_like_unapplied_limit(column: Column) -> bool:
     """Whether a column that is not applied looks like limits, as `New limit` or `Peak (mm/s)`."""
     if unit := unit_of(column):
         return bool(quantity_of_unit(unit))
@@ -149,33 +174,33 @@ def may_hold_limits(column: Column) -> bool:
 
 
 def require_clear_units(columns: list[tuple[Column, str]], schema: Schema) -> None:
-    """Refuse bare numbers beside a column that is not in the records' unit.
+    """Refuse a column with no unit if another column is in a unit other than the records'.
 
     Each column comes with the name of the records' column whose unit it would take.
     """
-    bare, foreign = [], []
+    without_unit, in_other_unit = [], []
     for column, name in columns:
-        written, recorded = unit_of(column), schema.units.get(name)
-        if not recorded or is_of_airblast(recorded):
+        column_unit, records_unit = unit_of(column), schema.units.get(name)
+        if not records_unit or is_of_airblast(records_unit):
             continue
-        if not written and np.isfinite(column.numbers).any():
-            bare.append(column.name)
-        elif written and written != recorded:
-            foreign.append(column.name)
-    if bare and foreign:
+        if not column_unit and np.isfinite(column.numbers).any():
+            without_unit.append(column.name)
+        elif column_unit and column_unit != records_unit:
+            in_other_unit.append(column.name)
+    if without_unit and in_other_unit:
         raise InputError(
-            f"'{bare[0]}' states no unit, and '{foreign[0]}' is not in the records' units. Add "
-            "the unit to its heading, in brackets."
+            f"'{without_unit[0]}' states no unit, and '{in_other_unit[0]}' is not in the records' "
+            "units. Add the unit to its heading, in brackets."
         )
 
 
-def _users_columns(table: Table) -> list[Column]:
+def _columns_written_by_user(table: Table) -> list[Column]:
     """All the columns, except `limit` in a table that `predict` itself wrote."""
     is_an_answer = table.columns.keys() >= {"limit", "outside", "verdict"}
     return [each for name, each in table.columns.items() if not (is_an_answer and name == "limit")]
 
 
-def _holds_limits(column: Column) -> bool:
+def _is_limit_column(column: Column) -> bool:
     words, unit = heading_of(column).words, unit_of(column)
     if unit:
         return bool(quantity_of_unit(unit)) and mentions(words, f"{_LIMIT_WORDS}|{_PERMIT_WORDS}")
@@ -184,6 +209,7 @@ def _holds_limits(column: Column) -> bool:
 
 
 def _is_for_airblast(column: Column) -> bool | None:
+    """None if neither the column's unit nor its heading shows which quantity it limits."""
     heading, unit = heading_of(column), unit_of(column)
     if unit:
         return is_of_airblast(unit)
@@ -193,15 +219,16 @@ def _is_for_airblast(column: Column) -> bool | None:
 
 
 def _cell_texts(column: Column) -> list[str]:
+    """Each cell as text, with the heading's unit and measure written after a number."""
     column.check()
     heading = heading_of(column)
     if not unit_of(column) and heading.other_unit:
         raise InputError(f"'{column.name}' is in {heading.other_unit}, which no limit can be in.")
-    measure = {"largest": "component", "vector sum": "vector sum", None: ""}
-    after = " ".join(filter(None, [unit_of(column), measure[measure_named(heading.words)]]))
+    measure_words = {"largest": "component", "vector sum": "vector sum", None: ""}
+    suffix = " ".join(filter(None, [unit_of(column), measure_words[measure_named(heading.words)]]))
     texts = np.where(column.given, column.text, "").tolist()
     return [
-        f"{number!r} {after}".strip() if np.isfinite(number) else text
+        f"{number!r} {suffix}".strip() if np.isfinite(number) else text
         for number, text in zip(column.numbers.tolist(), texts, strict=True)
     ]
 
@@ -211,19 +238,19 @@ def _cell_texts(column: Column) -> list[str]:
 
 def measured_column(table: Table, schema: Schema, role: Role) -> Column | None:
     """The column of readings, or a column made of the largest of their three components."""
-    is_named = schema.target in table.columns
-    found = [schema.target] if is_named else candidates(table, role, schema.inputs)
-    if len(found) > 1 and (alike := match_name(schema.target, found)):
-        found = [alike]
-    if len(found) > 1:
+    has_target_heading = schema.target in table.columns
+    headings = [schema.target] if has_target_heading else candidates(table, role, schema.inputs)
+    if len(headings) > 1 and (similar_heading := match_name(schema.target, headings)):
+        headings = [similar_heading]
+    if len(headings) > 1:
         remedy = "Keep one, and copy into it the readings that only the other has"
         remedy = f"Call the right one '{schema.target}'" if schema.target else remedy
-        raise InputError(f"{quoted(found)} could each be what was measured. {remedy}.")
+        raise InputError(f"{quoted(headings)} could each be what was measured. {remedy}.")
     components = _component_names(table, role)
-    if len(set(components)) == 3 and set(found) <= set(components) and not is_named:
+    if len(set(components)) == 3 and set(headings) <= set(components) and not has_target_heading:
         return largest_component(table, components, role)
-    if found and has_fitting_unit(table.columns[found[0]], role):
-        return table.columns[found[0]]
+    if headings and has_fitting_unit(table.columns[headings[0]], role):
+        return table.columns[headings[0]]
     return None
 
 
@@ -232,14 +259,15 @@ def _component_names(table: Table, role: Role) -> list[str]:
 
 
 def _read_readings(
-    sheet: Sheet, column: Column, role: Role, scale: LogScale, limits: list[Column]
+    sheet: Sheet, column: Column, role: Role, scale: LogScale, columns_of_limits: list[Column]
 ) -> tuple[pd.DataFrame, list[Finding]]:
-    """The columns `READING`, `SIDE` and `WRITTEN`, and findings."""
+    """The columns `READING`, `CENSORING` and `WRITTEN`, and findings."""
     table, schema, unit = sheet.table, scale.schema, unit_of(column)
-    taken = [*schema.inputs, *(each.name for each in limits)]
-    joined = with_second_columns(column, role, sheet, replace(LAYOUT, target=role), taken)
-    results, on_cells = _read_cells(sheet, joined.column, role)
-    readings, sides, findings = results.y, results.censoring, [*joined.findings, *on_cells]
+    used_headings = [*schema.inputs, *(each.name for each in columns_of_limits)]
+    # A second column may hold the readings that the first lacks, such as another monitor's.
+    merged = with_second_columns(column, role, sheet, replace(LAYOUT, target=role), used_headings)
+    results, cell_findings = _read_cells(sheet, merged.column, role)
+    readings, censoring, findings = results.y, results.censoring, [*merged.findings, *cell_findings]
     if unit and unit != schema.units.get(schema.target):
         readings = scale.converted(readings, unit)
         findings.append(detail(f"'{column.name}' is converted to {schema.units[schema.target]}."))
@@ -248,23 +276,29 @@ def _read_readings(
 
     components = [table.columns[name] for name in _component_names(table, role)]
     if column.name not in table.columns:  # a missing component may have been the largest
-        lacks_one = np.isnan([each.amounts for each in components]).any(axis=0)
-        sides = np.where(lacks_one & np.isfinite(readings) & (sides == 0), 1, sides)
-    largest = np.full(len(table), np.nan)
-    if schema.meaning in (None, "largest", "vector sum") and schema.target in schema.units:
+        lacks_component = np.isnan([each.amounts for each in components]).any(axis=0)
+        censoring = np.where(
+            lacks_component & np.isfinite(readings) & (censoring == 0), 1, censoring
+        )
+    largest_components = np.full(len(table), np.nan)
+    # A reading of the largest component, or of the vector sum, cannot be under any one component.
+    target_measure = schema.meaning
+    if target_measure in (None, "largest", "vector sum") and schema.target in schema.units:
         for each in components:
-            if (own_unit := unit_of(each)) and has_fitting_unit(each, role):
-                largest = np.fmax(largest, scale.converted(np.abs(each.numbers), own_unit))
-    if (is_under := largest > readings * _PEAK_ROUNDING).any():
-        readings = np.where(is_under, largest, readings)
-        sides = np.where(is_under, results.censoring.clip(min=0), sides)
-        rows = np.flatnonzero(is_under)
+            if (component_unit := unit_of(each)) and has_fitting_unit(each, role):
+                largest_components = np.fmax(
+                    largest_components, scale.converted(np.abs(each.numbers), component_unit)
+                )
+    if (component_exceeds_reading := largest_components > readings * _PEAK_ROUNDING).any():
+        readings = np.where(component_exceeds_reading, largest_components, readings)
+        censoring = np.where(component_exceeds_reading, results.censoring.clip(min=0), censoring)
+        rows = np.flatnonzero(component_exceeds_reading)
         text = f"A component is larger than '{column.name}' on {table.name_lines(rows)}"
         findings.insert(0, caution(f"{text}, and is taken as the reading.", table.lines[rows]))
 
     written = np.where(results.column.given, results.column.text, "")
-    stated = pd.DataFrame({READING: readings, SIDE: sides, WRITTEN: written})
-    return stated, findings + _on_other_units(table, column)
+    stated = pd.DataFrame({READING: readings, CENSORING: censoring, WRITTEN: written})
+    return stated, findings + _other_unit_findings(table, column)
 
 
 def _read_cells(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list[Finding]]:
@@ -272,43 +306,56 @@ def _read_cells(sheet: Sheet, column: Column, role: Role) -> tuple[Results, list
     target = read_target(column, sheet, replace(LAYOUT, target=role))
     results, triggers = target.results, trigger_levels(sheet, target.results)
     y = np.where((results.censoring < 0) & np.isnan(results.y), triggers, results.y)
-    results, read = replace(results, y=y), np.flatnonzero(np.isfinite(y) | (results.censoring != 0))
-    if not (results.censoring[read] == 0).any():
+    results, rows_with_result = (
+        replace(results, y=y),
+        np.flatnonzero(np.isfinite(y) | (results.censoring != 0)),
+    )
+    if not (results.censoring[rows_with_result] == 0).any():
         return results, target.findings
-    filled, findings = with_censoring_limits(results.take(read), None, role, sheet.table.take(read))
-    y[read] = filled.y
+    filled, findings = with_censoring_limits(
+        results.take(rows_with_result), None, role, sheet.table.take(rows_with_result)
+    )
+    y[rows_with_result] = filled.y
     return results, target.findings + findings
 
 
 # Remarks that contradict their row
 
 
-def on_larger_charges(table: Table, charges: Column) -> list[Finding]:
+def larger_charge_findings(table: Table, charges: Column) -> list[Finding]:
     """An open point for a remark such as `70 kg firing together` beside a charge of 35."""
-    own, most = unit_of(charges), _CHARGE_ROUNDING * quantities(charges)
+    column_unit, largest_consistent = unit_of(charges), _CHARGE_ROUNDING * quantities(charges)
 
-    def names_more(text: str, row: int) -> bool:
+    def names_larger_charge(text: str, row: int) -> bool:
         masses = _MASS.findall(text.lower()) if _FIRED_TOGETHER.search(text) else []
-        return any(convert(float(mass), unit, own or unit) > most[row] for mass, unit in masses)
-
-    return _on_remarks(table, names_more, f"the charge per delay may be over '{charges.name}'")
-
-
-def _on_other_units(table: Table, readings: Column) -> list[Finding]:
-    """An open point for a remark such as `air in Pa` beside a column in dB."""
-    if not (own := unit_of(readings)):
-        return []
-
-    def names_another(text: str, _row: int) -> bool:
-        units = filter(None, map(find_unit, _IN_A_UNIT.findall(text)))
         return any(
-            unit != own and quantity_of_unit(unit) == quantity_of_unit(own) for unit in units
+            convert(float(mass), unit, column_unit or unit) > largest_consistent[row]
+            for mass, unit in masses
         )
 
-    return _on_remarks(table, names_another, f"'{readings.name}' may be in another unit")
+    return _remark_findings(
+        table, names_larger_charge, f"the charge per delay may be over '{charges.name}'"
+    )
 
 
-def _on_remarks(table: Table, contradicts: Callable[[str, int], bool], risk: str) -> list[Finding]:
+def _other_unit_findings(table: Table, readings: Column) -> list[Finding]:
+    """An open point for a remark such as `air in Pa` beside a column in dB."""
+    if not (column_unit := unit_of(readings)):
+        return []
+
+    def names_another_unit(text: str, _row: int) -> bool:
+        units = filter(None, map(find_unit, _UNIT_AFTER_IN.findall(text)))
+        return any(
+            unit != column_unit and quantity_of_unit(unit) == quantity_of_unit(column_unit)
+            for unit in units
+        )
+
+    return _remark_findings(table, names_another_unit, f"'{readings.name}' may be in another unit")
+
+
+def _remark_findings(
+    table: Table, contradicts: Callable[[str, int], bool], risk: str
+) -> list[Finding]:
     return [
         open_point(
             f"Line {table.lines[row]} says {column.quote(row)}, so {risk}. Correct the number if "

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 
 from studies.answers.amounts import Amount, in_unit_of, read_amount, with_unit
 from studies.blasting.limits.standards import (
-    MOST_BLASTS,
+    REQUIRED_SHARE_OF_BLASTS,
     STANDARDS,
     Points,
     Standard,
@@ -44,9 +44,10 @@ Limits: TypeAlias = OneLimit | Sequence[OneLimit]
 
 TOLERANCE = 1e-9
 """The relative error allowed for a change of units, so that 91.44 m still counts as 300 ft."""
-_HIGHEST_BARE_INCHES = 2.0
+_MAX_INCHES_WITHOUT_UNIT = 2.0
+"""In in/s. No standard allows more, so a larger number with no unit may be meant as mm/s."""
 _MEASURES = {"largest": "the largest component", "vector sum": "the vector sum"}
-_WEIGHTED = r"weighted|ponder\w*"
+_WEIGHTED_WORDS = r"weighted|ponder\w*"
 _QUALIFIERS = re.compile(
     r"(?is)(?P<amount>.*?)(?: (?P<measure>vector sum|pvs|(?:largest )?component))?"
     r"(?: for (?P<share>\d\d?(?:\.\d+)?) ?%(?: of blasts)?)?"
@@ -65,24 +66,31 @@ class Clause:
     corners: tuple[float, ...] = ()
     """The frequencies at which the curve may have a local minimum."""
     share: float = 1.0
-    """The share of the blasts that must meet the clause."""
+    """The fraction of the blasts that must meet the clause."""
     measure: str | None = None
     """`largest` or `vector sum`, if the clause says which of them is limited."""
     source: str | None = None
+    """The published standard that the clause is from, if any."""
     when_weighted: float | None = None
     """The flat value for a reading that is weighted by frequency already."""
     condition: str | None = None
+    """A sentence on what must hold for the clause to apply."""
 
     def at(self, distances: Floats, low: Floats, high: Floats) -> Floats:
-        """The lowest value between each pair of frequencies. With no distance, the lowest step."""
+        """The lowest value between the frequencies `low` and `high`, for each distance.
+
+        If the clause steps with distance and the distance is unknown, its lowest step applies.
+        """
         if self.by_frequency is None:
             starts, values = np.array(self.by_distance).T
             steps = np.searchsorted(starts * (1 + TOLERANCE), distances) - 1
             return np.where(distances > 0, values[steps], values.min())
-        tried = np.array([low, high, *(np.clip(corner, low, high) for corner in self.corners)])
-        distinct, positions = np.unique(tried, return_inverse=True)
+        frequencies = np.array(
+            [low, high, *(np.clip(corner, low, high) for corner in self.corners)]
+        )
+        distinct, inverse = np.unique(frequencies, return_inverse=True)
         values = np.array([self.by_frequency(hertz) for hertz in distinct.tolist()])
-        return values[positions].reshape(tried.shape).min(axis=0)
+        return values[inverse].reshape(frequencies.shape).min(axis=0)
 
 
 class PlannedLimits(NamedTuple):
@@ -126,7 +134,7 @@ class Limit:
 
     @property
     def conditions(self) -> list[Finding]:
-        """Cautions on when the limit holds, for an answer that cannot allow for that itself."""
+        """Each clause's `condition` as a caution, for answers that do not apply it themselves."""
         return [caution(clause.condition) for clause in self.clauses if clause.condition]
 
     def joined(self, other: Self) -> Self:
@@ -165,39 +173,46 @@ class Limit:
         return f"{plain(band[0], 3)} to {plain(band[1], 3)} Hz (recorded there)"
 
     def frequency_findings(self, bands: Floats, outside: Bools) -> list[Finding]:
-        """A detail for each different `frequency_text` among some shots."""
+        """A note on each distinct `frequency_text`. The arrays have a row for each shot."""
         cases = pd.DataFrame(bands).assign(outside=outside).drop_duplicates().to_numpy(dtype=float)
-        used = dict.fromkeys(self.frequency_text(case[:2], bool(case[2])) for case in cases)
-        return [detail(f"The limit {self.name} is taken at {words}.") for words in used if words]
+        frequency_texts = dict.fromkeys(
+            self.frequency_text(case[:2], bool(case[2])) for case in cases
+        )
+        return [
+            detail(f"The limit {self.name} is taken at {words}.")
+            for words in frequency_texts
+            if words
+        ]
 
     def findings(self, measure: str | None) -> list[Finding]:
         """Where the limit comes from, and whether it is for the `measure` that the records hold."""
-        found = []
+        findings = []
         for clause in self.clauses:
             subject = f"The limit {clause.name}"
             if clause.source:
-                found.append(detail(f"{subject} is from {clause.source}. A permit governs."))
+                findings.append(detail(f"{subject} is from {clause.source}. A permit governs."))
             if clause.share < 1:
                 text = (
                     f"{subject} has a level that {clause.share * 100:g}% of each year's blasts "
                     f"must meet. Planning takes a confidence of {clause.share:g} for it."
                 )
-                found.append(detail(text))
+                findings.append(detail(text))
             if clause.when_weighted and self.weighted:
                 text = f"The readings are weighted already, so the limit {clause.name} is flat."
-                found.append(detail(text))
+                findings.append(detail(text))
             elif clause.when_weighted:
                 text = (
                     f"{subject} takes the readings as not yet weighted by frequency. If they are, "
                     "put 'weighted' in their heading."
                 )
-                found.append(caution(text))
+                findings.append(caution(text))
             if clause.measure and measure and clause.measure != measure:
-                found.append(_on_other_measure(clause.name, clause.measure, measure))
-        return list(dict.fromkeys(found))
+                findings.append(_other_measure_finding(clause.name, clause.measure, measure))
+        return list(dict.fromkeys(findings))
 
     @property
     def _applied_clauses(self) -> list[Clause]:
+        """The clauses, with a flat value in place of the curve if the readings are weighted."""
         return [
             Clause(each.name, ((0, each.when_weighted),))
             if self.weighted and each.when_weighted
@@ -240,7 +255,7 @@ def is_bare_number(limit: OneLimit) -> bool:
 
 
 def quantity_of_unit(unit: str | None) -> str | None:
-    """`airblast` or `vibration`, if one of those is measured in this unit."""
+    """`airblast` or `vibration`, whichever is measured in this unit; otherwise None."""
     if unit and is_of_airblast(unit):
         return "airblast"
     return "vibration" if unit and kind_of(unit) == "velocity" else None
@@ -255,9 +270,9 @@ def quantity_of_limit(limit: OneLimit) -> str | None:
 def is_weighted(heading: str) -> bool | None:
     """Whether a heading says that its readings are weighted by frequency; None if it is silent."""
     words = plain_words(heading)
-    if mentions(words, rf"(un|non?|not|sans) ?({_WEIGHTED})|raw|brute?s?"):
+    if mentions(words, rf"(un|non?|not|sans) ?({_WEIGHTED_WORDS})|raw|brute?s?"):
         return False
-    return True if mentions(words, _WEIGHTED) else None
+    return True if mentions(words, _WEIGHTED_WORDS) else None
 
 
 def require_use_of_frequency(limits: Sequence[Limit], frequency: float | None) -> None:
@@ -269,13 +284,16 @@ def require_use_of_frequency(limits: Sequence[Limit], frequency: float | None) -
     raise InputError("A frequency needs a named limit to apply to.")
 
 
-def _on_other_measure(name: str, limited: str, recorded: str) -> Finding:
-    holding = _MEASURES.get(recorded, f"the {recorded} component")
-    text = f"The limit {name} is for {_MEASURES[limited]}, but the records hold {holding}."
-    if recorded == "vector sum":
+def _other_measure_finding(name: str, limited_measure: str, recorded_measure: str) -> Finding:
+    recorded_words = _MEASURES.get(recorded_measure, f"the {recorded_measure} component")
+    text = (
+        f"The limit {name} is for {_MEASURES[limited_measure]}, but the records hold "
+        f"{recorded_words}."
+    )
+    if recorded_measure == "vector sum":
         return detail(f"{text} The sum is never smaller, so the answer errs on the safe side.")
     risk = "The sum can be up to 1.73 times as large"
-    risk = risk if recorded == "largest" else "That can be larger"
+    risk = risk if recorded_measure == "largest" else "That can be larger"
     return caution(f"{text} {risk}, so the answer may be too generous.")
 
 
@@ -284,6 +302,7 @@ def _starts_as_number(text: str) -> bool:
 
 
 def _qualifiers(text: str) -> re.Match[str]:
+    """Split text such as `5 mm/s vector sum for 95%` into `amount`, `measure` and `share`."""
     match = _QUALIFIERS.fullmatch(text)
     assert match is not None  # every part of the pattern is optional
     return match
@@ -311,7 +330,7 @@ def _from_number(number: float, unit: str | None, schema: Schema) -> Clause:
     value = read_amount(number, schema.target, schema)
     if unit:
         return Clause(f"{value:g} {unit}", ((0, _converter(unit, schema)(value)),))
-    if schema.units.get(schema.target) == "in/s" and value > _HIGHEST_BARE_INCHES:
+    if schema.units.get(schema.target) == "in/s" and value > _MAX_INCHES_WITHOUT_UNIT:
         raise InputError(
             f"A limit of {value:g} in/s is over any standard's, so it may be in mm/s. Write its "
             "unit after it."
@@ -320,53 +339,57 @@ def _from_number(number: float, unit: str | None, schema: Schema) -> Clause:
 
 
 def _from_standard(name: str, standard: Standard, schema: Schema) -> list[Clause]:
-    converted, curve = _converter(standard.unit, schema), standard.by_frequency
+    to_records_unit, curve = _converter(standard.unit, schema), standard.by_frequency
+    # A step at 0 ft is not converted, so a flat limit needs no unit of distance.
     steps = tuple(
-        (feet and in_unit_of(schema.roles["distance"], schema, feet, "ft"), converted(value))
+        (feet and in_unit_of(schema.roles["distance"], schema, feet, "ft"), to_records_unit(value))
         for feet, value in standard.by_distance
     )
     clause = Clause(
         name,
         steps,
-        (lambda hertz: converted(curve(hertz))) if curve else None,
+        (lambda hertz: to_records_unit(curve(hertz))) if curve else None,
         measure=None if is_of_airblast(standard.unit) else "largest",
         source=standard.source,
-        when_weighted=standard.when_weighted and converted(standard.when_weighted),
+        when_weighted=standard.when_weighted and to_records_unit(standard.when_weighted),
         condition=standard.condition,
     )
     if standard.for_most_blasts is None:
         return [clause]
-    lower = ((0, converted(standard.for_most_blasts)),)
-    return [replace(clause, by_distance=lower, share=MOST_BLASTS), clause]
+    lower_steps = ((0, to_records_unit(standard.for_most_blasts)),)
+    return [replace(clause, by_distance=lower_steps, share=REQUIRED_SHARE_OF_BLASTS), clause]
 
 
 def _from_table(table: Table, schema: Schema) -> Clause:
-    """A user's own curve. A frequency that is given twice makes a step."""
+    """The curve in a user's table. A frequency that is given twice makes a step."""
     columns = [column for column in table.columns.values() if not column.empty.all()]
-    in_hertz = [c for c in columns if unit_of(c) == "Hz" or heading_of(c).rank(FREQUENCY) == 0]
-    if len(columns) != 2 or len(in_hertz) != 1:
+    frequency_columns = [
+        c for c in columns if unit_of(c) == "Hz" or heading_of(c).rank(FREQUENCY) == 0
+    ]
+    if len(columns) != 2 or len(frequency_columns) != 1:
         raise InputError(
             "A table of limits needs two columns, such as 'Frequency (Hz)' and 'Limit (mm/s)'. "
             f"{table.name} has {quoted(table.columns)}."
         )
     for column in columns:
         column.check()
-    frequency, limit = columns if columns[0] is in_hertz[0] else columns[::-1]
+    frequency, limit = columns if columns[0] is frequency_columns[0] else columns[::-1]
     heading, unit = heading_of(limit), unit_of(limit)
     if heading.other_unit or (heading.aside and not unit):
         raise InputError(f"'{limit.name}' of {table.name} is in no known unit. Use mm/s or in/s.")
     hertz, values = quantities(frequency), quantities(limit)
-    if len(wrong := np.flatnonzero(~((hertz >= 0) & (values > 0)))):
+    if len(invalid_rows := np.flatnonzero(~((hertz >= 0) & (values > 0)))):
         raise InputError(
-            f"{table.name} needs a frequency and a limit above zero on {table.name_lines(wrong)}."
+            f"{table.name} needs a frequency and a limit above zero on "
+            f"{table.name_lines(invalid_rows)}."
         )
-    if len(falling := np.flatnonzero(np.diff(hertz) < 0)):
+    if len(falling_rows := np.flatnonzero(np.diff(hertz) < 0)):
         raise InputError(
-            f"The frequencies of {table.name} fall on {table.name_lines(falling + 1)}. List them "
-            "from the lowest to the highest."
+            f"The frequencies of {table.name} fall on {table.name_lines(falling_rows + 1)}. List "
+            "them from the lowest to the highest."
         )
-    converted = _converter(unit, schema) if unit else float
-    points = tuple(zip(hertz.tolist(), map(converted, values.tolist()), strict=True))
+    to_records_unit = _converter(unit, schema) if unit else float
+    points = tuple(zip(hertz.tolist(), map(to_records_unit, values.tolist()), strict=True))
     return Clause(
         table.name,
         by_frequency=partial(interpolate, points),

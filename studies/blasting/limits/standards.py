@@ -1,4 +1,7 @@
-"""Published limits. docs/limits.md says how sure each is. Nothing heavy is imported here."""
+"""Published limits. docs/limits.md says how well each figure is verified.
+
+This module imports no slow library, since `--help` lists these names.
+"""
 
 import math
 from collections.abc import Callable
@@ -9,7 +12,8 @@ from pathlib import Path
 
 from studies.blasting.reading.headings import is_of_airblast
 
-MOST_BLASTS = 0.95
+REQUIRED_SHARE_OF_BLASTS = 0.95
+"""The share of each year's blasts that must meet a standard's lower limit, where it has one."""
 _TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xls", ".ods")
 
 Points = tuple[tuple[float, float], ...]
@@ -17,7 +21,7 @@ Points = tuple[tuple[float, float], ...]
 
 @dataclass(frozen=True)
 class Standard:
-    """A published limit. Every one on vibration is for the largest component."""
+    """A published limit. Every limit on vibration here is for the largest component."""
 
     source: str
     unit: str
@@ -26,7 +30,7 @@ class Standard:
     by_distance: Points = ()
     """Steps of (feet beyond which it applies, limit)."""
     for_most_blasts: float | None = None
-    """A lower limit, which `MOST_BLASTS` must meet in each year."""
+    """A second, lower limit, which `REQUIRED_SHARE_OF_BLASTS` must meet in each year."""
     when_weighted: float | None = None
     """The flat limit on a reading that the instrument has weighted by frequency already."""
     condition: str | None = None
@@ -34,9 +38,12 @@ class Standard:
 
 
 def interpolate(points: Points, hertz: float, in_logs: bool = False) -> float:
-    """Straight between (frequency, limit) points and level beyond. At a step, the lower limit."""
-    if at_a_point := [limit for frequency, limit in points if frequency == hertz]:
-        return min(at_a_point)
+    """Interpolate between (frequency, limit) points, linearly or else on log-log axes.
+
+    The limit is constant beyond the first and the last point. At a step, the lower limit applies.
+    """
+    if limits_at_hertz := [limit for frequency, limit in points if frequency == hertz]:
+        return min(limits_at_hertz)
     for (left, low), (right, high) in pairwise(points):
         if left < hertz < right and in_logs:
             return low * (high / low) ** math.log(hertz / left, right / left)
@@ -46,28 +53,33 @@ def interpolate(points: Points, hertz: float, in_logs: bool = False) -> float:
 
 
 def _velocity(displacement: float, hertz: float) -> float:
+    """The peak velocity of a sine wave with this peak displacement."""
     return 2 * math.pi * hertz * displacement
 
 
 def _ri_8507(plateau: float, hertz: float) -> float:
+    """In in/s: 0.030 in of displacement, then the `plateau`, then 0.008 in, and at most 2 in/s."""
     return min(2.0, _velocity(0.030, hertz), max(plateau, _velocity(0.008, hertz)))
 
 
 def _din_4150(*limits: float) -> Callable[[float], float]:
+    """The curve through the `limits` at 10, 50 and 100 Hz."""
     return partial(interpolate, tuple(zip((10, 50, 100), limits, strict=True)))
 
 
 def _dgms(limits: tuple[float, ...], hertz: float) -> float:
+    """The `limits` are for under 8 Hz, 8 to 25 Hz, and over 25 Hz."""
     return limits[(hertz >= 8) + (hertz > 25)]
 
 
-def _from_4_hz(points: Points, hertz: float, in_logs: bool = False) -> float:
+def _capped_under_4_hz(points: Points, hertz: float, in_logs: bool = False) -> float:
     """The curve through `points`, capped under 4 Hz at 0.6 mm of displacement."""
     limit = interpolate(points, hertz, in_logs)
     return min(limit, _velocity(0.6, hertz)) if hertz < 4 else limit
 
 
 def _france(hertz: float) -> float:
+    """10 mm/s divided by the French weighting at this frequency."""
     weights = ((1, 5), (5, 1), (30, 1), (80, 3 / 8))
     return 10 / interpolate(weights, hertz, in_logs=True)
 
@@ -76,19 +88,24 @@ def _flat(source: str, unit: str, limit: float, for_most_blasts: float | None = 
     return Standard(source, unit, by_distance=((0, limit),), for_most_blasts=for_most_blasts)
 
 
-_RI, _DIN, _DGMS = "USBM RI 8507", "DIN 4150-3, at the foundation", "DGMS Circular 7 of 1997"
-_AS, _BS, _CFR = "AS 2187.2", "BS 7385-2", "30 CFR 816.67"
+_RI = "USBM RI 8507"
+_DIN = "DIN 4150-3, at the foundation"
+_DGMS = "DGMS Circular 7 of 1997"
+_AS = "AS 2187.2"
+_BS = "BS 7385-2"
+_CFR = "30 CFR 816.67"
 _ARRETE = "the French arrêté of 22 September 1994"
-_ANZEC = " (ANZEC has the same numbers, but may mean the vector sum)"
-_IF_MONITORED = (
+_ANZEC_NOTE = " (ANZEC has the same numbers, but may mean the vector sum)"
+_OSMRE_CONDITION = (
     "The limit osmre holds only for a blast that a seismograph records. For any other, the "
     "scaled-distance rule caps the charge."
 )
-_HOUSES = ((4, 15), (15, 20), (40, 50))
+_HOUSE_CURVE = ((4, 15), (15, 20), (40, 50))
+"""The (Hz, mm/s) points for houses, which BS 7385-2 and NBR 9653 share."""
 
 STANDARDS = {
     "osmre": Standard(
-        _CFR, "in/s", by_distance=((0, 1.25), (300, 1.0), (5000, 0.75)), condition=_IF_MONITORED
+        _CFR, "in/s", by_distance=((0, 1.25), (300, 1.0), (5000, 0.75)), condition=_OSMRE_CONDITION
     ),
     "usbm-plaster": Standard(f"{_RI}, plaster", "in/s", partial(_ri_8507, 0.5)),
     "usbm-drywall": Standard(f"{_RI}, drywall", "in/s", partial(_ri_8507, 0.75)),
@@ -98,12 +115,18 @@ STANDARDS = {
     "dgms-industrial": Standard(f"{_DGMS}, industrial", "mm/s", partial(_dgms, (10, 20, 25))),
     "dgms-house": Standard(f"{_DGMS}, houses", "mm/s", partial(_dgms, (5, 10, 15))),
     "dgms-sensitive": Standard(f"{_DGMS}, sensitive", "mm/s", partial(_dgms, (2, 5, 10))),
-    "as2187-sensitive": _flat(f"{_AS}, sensitive sites{_ANZEC}", "mm/s", 10, for_most_blasts=5),
+    "as2187-sensitive": _flat(
+        f"{_AS}, sensitive sites{_ANZEC_NOTE}", "mm/s", 10, for_most_blasts=5
+    ),
     "as2187-short": _flat(f"{_AS}, short work at sensitive sites", "mm/s", 10),
     "as2187-occupied": _flat(f"{_AS}, occupied sites that are not sensitive", "mm/s", 25),
-    "bs7385-framed": Standard(f"{_BS}, framed buildings", "mm/s", partial(_from_4_hz, ((4, 50),))),
-    "bs7385-house": Standard(f"{_BS}, houses", "mm/s", partial(_from_4_hz, _HOUSES, in_logs=True)),
-    "nbr9653": Standard("NBR 9653:2018", "mm/s", partial(_from_4_hz, _HOUSES)),
+    "bs7385-framed": Standard(
+        f"{_BS}, framed buildings", "mm/s", partial(_capped_under_4_hz, ((4, 50),))
+    ),
+    "bs7385-house": Standard(
+        f"{_BS}, houses", "mm/s", partial(_capped_under_4_hz, _HOUSE_CURVE, in_logs=True)
+    ),
+    "nbr9653": Standard("NBR 9653:2018", "mm/s", partial(_capped_under_4_hz, _HOUSE_CURVE)),
     "france-1994": Standard(_ARRETE, "mm/s", _france, when_weighted=10),
     "osmre-0.1hz": _flat(f"{_CFR}(b), a microphone flat to 0.1 Hz", "dB", 134),
     "osmre-2hz": _flat(f"{_CFR}(b), a microphone flat to 2 Hz", "dB", 133),
@@ -121,5 +144,5 @@ def names_of_standards(airblast: bool) -> list[str]:
 
 
 def as_limit(text: str, folder: Path = Path()) -> str | Path:
-    """A typed limit as `read_limit` takes it: the name of a table becomes its path."""
+    """A limit's text as `read_limit` takes it: a file name becomes a path in `folder`."""
     return folder / text if text.lower().endswith(_TABLE_SUFFIXES) else text

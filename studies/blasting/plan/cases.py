@@ -1,7 +1,8 @@
 """The cases that a plan tries, and the charge that each allows. Charges here are logarithms.
 
-A case is one shot and one receptor, on one ground that the receptor may stand on. A monitored
-receptor stands on its own ground. Any other is also tried on the ground of the worst locations.
+A ground is a location whose fitted effect on the readings is assumed for a receptor. A monitored
+receptor has its own ground. An unmonitored one is also tried with the loudest locations' grounds.
+A case is one shot, one receptor and one ground.
 """
 
 from dataclasses import dataclass
@@ -22,10 +23,15 @@ from studies.blasting.plan.question import MatchedReceptors, monitored_places
 from studies.blasting.receptors import nearest_to
 from wrf.typing import Bools, Floats, Ints
 
-_PROBED_DISTANCES, _TIE = 4, 1e-6
-_SCORES = np.linspace(-4.2, 4.2, 15)
-"""The normal scores at which the bound is worked out, to interpolate a chance."""
-_QUADRATURE_NODES, _HIGHEST_SHARED_VARIANCE = 60, 0.9
+_PROBED_DISTANCES = 4
+"""The number of distances at which the locations are compared, to find the loudest."""
+_TIE = 1e-6
+"""Log bounds that are this close count as equal."""
+_Z_SCORES = np.linspace(-4.2, 4.2, 15)
+"""The z-scores at which the bound is computed, to interpolate the chance of exceeding a limit."""
+_QUADRATURE_NODES = 60
+_MAX_COMMON_VARIANCE_FRACTION = 0.9
+"""At most this fraction of a receptor's error variance is taken to be common to all receptors."""
 
 
 class Grounds(NamedTuple):
@@ -34,41 +40,47 @@ class Grounds(NamedTuple):
     rows: pd.DataFrame
     """The model's inputs, with nothing in them but a location."""
     receptors: Ints
+    """The index of the receptor that each ground is tried for."""
     uses_shot_place: Bools
-    """Whether the model is told where the shot is, and so allows for the path from there."""
+    """Whether the model is given the shot's coordinates, and so allows for the path from there."""
 
 
 def possible_grounds(
     matched: MatchedReceptors, shots: Floats, distances: Floats, confidence: float
 ) -> Grounds:
-    """For shots at about these places and distances. A receptor with no limit has no ground."""
+    """The grounds to try for shots near these coordinates and distances, for limited receptors."""
     fitted, is_limited = matched.fitted, matched.receptors.is_limited
-    names, spots = monitored_places(fitted)
-    own = np.flatnonzero(is_limited)
-    near = own[matched.monitored[own] == "nearby"]
-    neighbours = nearest_to(matched.points[near], spots)[0]
+    names, monitor_points = monitored_places(fitted)
+    limited = np.flatnonzero(is_limited)
+    near_a_monitor = limited[matched.monitored[limited] == "nearby"]
+    neighbours = nearest_to(matched.points[near_a_monitor], monitor_points)[0]
     rows = _rows_at(
         fitted,
-        np.append(matched.locations.to_numpy()[own], np.array(names, dtype=object)[neighbours]),
-        np.vstack([matched.spots[own], spots[neighbours]]),
+        np.append(matched.locations.to_numpy()[limited], np.array(names, dtype=object)[neighbours]),
+        np.vstack([matched.spots[limited], monitor_points[neighbours]]),
     )
-    receptors, is_placed = np.append(own, near), rows.notna().any(axis=1).to_numpy() | (not names)
-    unmonitored = own[matched.monitored[own] != "yes"]
+    receptors, is_placed = (
+        np.append(limited, near_a_monitor),
+        rows.notna().any(axis=1).to_numpy() | (not names),
+    )
+    unmonitored = limited[matched.monitored[limited] != "yes"]
     if not (len(unmonitored) and names):
         return Grounds(rows, receptors, is_placed)
-    worst, uses_shot_place = _worst_locations(fitted, shots, distances[:, unmonitored], confidence)
-    each = np.tile(np.arange(len(worst)), len(unmonitored))
-    # A row with no place would be tried at every location, which `worst` has done already.
+    worst_rows, uses_shot_place = _worst_locations(
+        fitted, shots, distances[:, unmonitored], confidence
+    )
+    worst_indices = np.tile(np.arange(len(worst_rows)), len(unmonitored))
+    # A row with no place would be tried at every location. The worst locations replace such rows.
     return Grounds(
-        pd.concat([rows[is_placed], worst.iloc[each]], ignore_index=True),
-        np.append(receptors[is_placed], unmonitored.repeat(len(worst))),
-        np.append(is_placed[is_placed], uses_shot_place[each]),
+        pd.concat([rows[is_placed], worst_rows.iloc[worst_indices]], ignore_index=True),
+        np.append(receptors[is_placed], unmonitored.repeat(len(worst_rows))),
+        np.append(is_placed[is_placed], uses_shot_place[worst_indices]),
     )
 
 
 @dataclass(frozen=True)
 class Cases:
-    """Arrays have an entry for each case. Methods take the positions of some, and their charges."""
+    """Arrays have an entry for each case. Methods take indices of cases, and a charge for each."""
 
     fitted: FittedSite
     confidence: float
@@ -86,19 +98,25 @@ class Cases:
         grounds: Grounds,
         shots: Floats,
         confidence: float,
-        chosen: Ints | None = None,
+        ground_indices: Ints | None = None,
     ) -> Self:
-        """`chosen` has a row for each shot, with the grounds to try. One shot is tried on all."""
-        chosen = np.arange(len(grounds.rows))[None] if chosen is None else chosen
-        shot, ground = np.arange(len(shots)).repeat(chosen.shape[1]), chosen.ravel()
+        """`ground_indices` has a row for each shot. By default, one shot tries every ground."""
+        ground_indices = (
+            np.arange(len(grounds.rows))[None] if ground_indices is None else ground_indices
+        )
+        shot, ground = np.arange(len(shots)).repeat(ground_indices.shape[1]), ground_indices.ravel()
         fitted, receptors = matched.fitted, grounds.receptors[ground]
         distances = matched.distances_from(shots)[shot, receptors]
-        places = np.where(grounds.uses_shot_place[ground, None], shots[shot], np.nan)
-        rows = fitted.scale.placed(grounds.rows.iloc[ground].reset_index(drop=True), "shot", places)
+        shot_points = np.where(grounds.uses_shot_place[ground, None], shots[shot], np.nan)
+        rows = fitted.scale.placed(
+            grounds.rows.iloc[ground].reset_index(drop=True), "shot", shot_points
+        )
         limits = np.empty((2, len(ground)))
         for receptor in np.unique(receptors):
-            own, limit = receptors == receptor, matched.receptors.limits[receptor]
-            limits[:, own] = limit.planned(distances[own], matched.bands[receptors[own]])
+            of_receptor, limit = receptors == receptor, matched.receptors.limits[receptor]
+            limits[:, of_receptor] = limit.planned(
+                distances[of_receptor], matched.bands[receptors[of_receptor]]
+            )
         gaps = nearest_to(shots, fitted.recorded_shots)[1][shot]
         return cls(
             fitted,
@@ -124,68 +142,80 @@ class Cases:
 
     def limits_at(self, cases: Ints, charges: Floats) -> Floats:
         limits = self.limits.outside[cases]
-        if len(higher := np.flatnonzero(self.limits.inside[cases] > limits)):
-            inside = higher[~self.is_outside(cases[higher], charges[higher])]
+        if len(higher_inside := np.flatnonzero(self.limits.inside[cases] > limits)):
+            inside = higher_inside[~self.is_outside(cases[higher_inside], charges[higher_inside])]
             limits[inside] = self.limits.inside[cases[inside]]
         return limits
 
     def excess_at_usual_charge(self) -> Floats:
-        every = np.arange(len(self.rows))
-        return self._excess(every, np.full(len(every), np.median(self.breaks)))
+        all_cases = np.arange(len(self.rows))
+        return self._excess(all_cases, np.full(len(all_cases), np.median(self.breaks)))
 
     def largest_charges(self, groups: Ints) -> tuple[Floats, Ints]:
         """For each group in order, the charge that all its cases allow and the case that governs.
 
-        Only the case that looks worst is searched. The rest are then tested at its answer.
+        The search is run for the case that is most over its limit. The other cases are tested at
+        the resulting charge, and any that fail there are searched in the same way.
         """
         groups = np.unique(groups, return_inverse=True)[1]
         charges, governing = np.full(groups.max() + 1, np.inf), np.zeros(groups.max() + 1, int)
-        left, excess = np.arange(len(groups)), self.excess_at_usual_charge()
-        while len(left):
-            worst = pd.Series(excess, left).groupby(groups[left]).idxmax().to_numpy()
-            found = self._search(worst)
-            is_lower = found < charges[groups[worst]]
-            charges[groups[worst[is_lower]]] = found[is_lower]
-            governing[groups[worst[is_lower]]] = worst[is_lower]
-            if len(left := np.setdiff1d(left, worst)):
-                excess = self._excess(left, charges[groups[left]])
-                left, excess = left[excess > 0], excess[excess > 0]
+        remaining, excess = np.arange(len(groups)), self.excess_at_usual_charge()
+        while len(remaining):
+            worst_cases = (
+                pd.Series(excess, remaining).groupby(groups[remaining]).idxmax().to_numpy()
+            )
+            searched_charges = self._search(worst_cases)
+            is_lower = searched_charges < charges[groups[worst_cases]]
+            charges[groups[worst_cases[is_lower]]] = searched_charges[is_lower]
+            governing[groups[worst_cases[is_lower]]] = worst_cases[is_lower]
+            if len(remaining := np.setdiff1d(remaining, worst_cases)):
+                excess = self._excess(remaining, charges[groups[remaining]])
+                remaining, excess = remaining[excess > 0], excess[excess > 0]
         return np.minimum(charges, np.log(self.fitted.largest_possible(self.rows[:1]))), governing
 
     @property
     def search_ends(self) -> tuple[float, float]:
-        """The smallest and the largest charge that is searched. Neither is a true answer."""
+        """The smallest and the largest charge that is searched. Reaching either means failure."""
         return self.breaks[0] - SEARCH_REACH, self.breaks[-1] + SEARCH_REACH
 
     def chances_of_exceeding(self, charge: float) -> tuple[pd.Series, float]:
         """The chance at each receptor, and at any of them.
 
-        A loud blast is loud at every receptor. All else that the receptors share is taken as
-        independent, which can only overstate the chance.
+        The blast effect is common to all receptors. Their other errors are taken as independent,
+        which can only overstate the chance.
         """
-        every, model = np.arange(len(self.rows)), self.fitted.model
-        charges, grid = np.full(len(every), charge), np.union1d(_SCORES, ndtri(self.confidence))
-        bounds = self.fitted.bound.levels(self.rows_at(every, charges), ndtr(grid))[1]
-        limits = self.fitted.scale.level(self.limits_at(every, charges))
-        scores = np.array([np.interp(*pair, grid) for pair in zip(limits, bounds, strict=True)])
-        sds = (bounds[:, -1] - bounds[:, 0]) / np.ptp(_SCORES)
-        worst = pd.Series(scores).groupby(self.receptors).idxmin()
+        all_cases, model = np.arange(len(self.rows)), self.fitted.model
+        charges, score_grid = (
+            np.full(len(all_cases), charge),
+            np.union1d(_Z_SCORES, ndtri(self.confidence)),
+        )
+        bounds = self.fitted.bound.levels(self.rows_at(all_cases, charges), ndtr(score_grid))[1]
+        limits = self.fitted.scale.level(self.limits_at(all_cases, charges))
+        scores = np.array(
+            [np.interp(*pair, score_grid) for pair in zip(limits, bounds, strict=True)]
+        )
+        sds = (bounds[:, -1] - bounds[:, 0]) / np.ptp(_Z_SCORES)
+        worst_cases = pd.Series(scores).groupby(self.receptors).idxmin()
         blast_variance = model.blast_variance if isinstance(model, SiteModel) else 0.0
-        shared = np.minimum(blast_variance / sds[worst] ** 2, _HIGHEST_SHARED_VARIANCE)
-        return pd.Series(ndtr(-scores[worst]), worst.index), chance_of_any(scores[worst], shared)
+        common_fractions = np.minimum(
+            blast_variance / sds[worst_cases] ** 2, _MAX_COMMON_VARIANCE_FRACTION
+        )
+        return pd.Series(ndtr(-scores[worst_cases]), worst_cases.index), chance_of_any(
+            scores[worst_cases], common_fractions
+        )
 
-    def _search(self, chosen: Ints) -> Floats:
-        def largest_under(positions: Ints, limits: Floats) -> Floats:
-            cases, levels = chosen[positions], self.fitted.scale.level(limits)
-            found = last_passing(
+    def _search(self, case_indices: Ints) -> Floats:
+        def largest_under(subset: Ints, limits: Floats) -> Floats:
+            cases, levels = case_indices[subset], self.fitted.scale.level(limits)
+            log_charges = last_passing(
                 lambda at, logs: self._bounds(cases[at], logs), levels, self.breaks
             )
-            return found.clip(*self.search_ends)
+            return log_charges.clip(*self.search_ends)
 
-        def is_outside(positions: Ints, charges: Floats) -> Bools:
-            return self.is_outside(chosen[positions], charges)
+        def is_outside(subset: Ints, charges: Floats) -> Bools:
+            return self.is_outside(case_indices[subset], charges)
 
-        limits = PlannedLimits(self.limits.inside[chosen], self.limits.outside[chosen])
+        limits = PlannedLimits(self.limits.inside[case_indices], self.limits.outside[case_indices])
         return largest_charges(largest_under, is_outside, limits)
 
     def _excess(self, cases: Ints, charges: Floats) -> Floats:
@@ -198,21 +228,25 @@ class Cases:
         return self.fitted.bound.levels(rows, np.array([self.confidence]))[1][:, 0]
 
 
-def chance_of_any(scores: Floats, shared: Floats) -> float:
+def chance_of_any(scores: Floats, common_fractions: Floats) -> float:
     """The chance that any of some standard normal errors exceeds its score.
 
-    `shared` is the share of each error's variance that comes from one common factor. The factor
-    is integrated out by Gauss–Hermite quadrature.
+    `common_fractions` is the fraction of each error's variance that comes from one common factor.
+    The factor is integrated out by Gauss–Hermite quadrature.
     """
-    common, weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_NODES)
-    own = (scores - np.outer(common, np.sqrt(shared))) / np.sqrt(1 - shared)
-    return float(-np.expm1(log_ndtr(own).sum(axis=1)) @ weights / weights.sum())
+    factor_values, weights = np.polynomial.hermite_e.hermegauss(_QUADRATURE_NODES)
+    conditional_scores = (scores - np.outer(factor_values, np.sqrt(common_fractions))) / np.sqrt(
+        1 - common_fractions
+    )
+    return float(-np.expm1(log_ndtr(conditional_scores).sum(axis=1)) @ weights / weights.sum())
 
 
-def _rows_at(fitted: FittedSite, names: np.ndarray, spots: Floats) -> pd.DataFrame:
+def _rows_at(fitted: FittedSite, names: np.ndarray, monitor_points: Floats) -> pd.DataFrame:
     scale = fitted.scale
-    named = {scale.location: names} if scale.location else {}
-    rows = scale.placed(pd.DataFrame(named, range(len(spots))), "monitor", spots)
+    location_column = {scale.location: names} if scale.location else {}
+    rows = scale.placed(
+        pd.DataFrame(location_column, range(len(monitor_points))), "monitor", monitor_points
+    )
     return as_inputs(rows, scale.schema, [])
 
 
@@ -221,25 +255,29 @@ def _worst_locations(
 ) -> tuple[pd.DataFrame, Bools]:
     """The locations that read highest somewhere in the range of `distances`.
 
-    They are found for a shot at no particular place, and for each of `shots`. The second array
-    says which were found for one of `shots`.
+    They are found for a shot with no coordinates, and for each of `shots`. The second result is
+    true for the locations that were found with the coordinates of one of `shots`.
     """
     scale, laws = fitted.scale, fitted.require_site().laws
-    names, spots = monitored_places(fitted)
+    names, monitor_points = monitored_places(fitted)
     # The last row is new ground, which may be louder than any that was monitored.
     names_or_nan = np.array([*names, np.nan], dtype=object)
-    places = _rows_at(fitted, names_or_nan, np.vstack([spots, [np.nan, np.nan]]))
-    probed = np.unique(np.log(np.geomspace(distances.min(), distances.max(), _PROBED_DISTANCES)))
-    probes = places.iloc[np.tile(np.arange(len(places)), len(probed))]
+    places = _rows_at(fitted, names_or_nan, np.vstack([monitor_points, [np.nan, np.nan]]))
+    probed_distances = np.unique(
+        np.log(np.geomspace(distances.min(), distances.max(), _PROBED_DISTANCES))
+    )
+    probes = places.iloc[np.tile(np.arange(len(places)), len(probed_distances))]
     charges = np.full(len(probes), (laws.least[1] + laws.most[1]) / 2)
-    probes = scale.moved(probes, np.column_stack([probed.repeat(len(places)), charges]))
+    probes = scale.moved(probes, np.column_stack([probed_distances.repeat(len(places)), charges]))
     placed_shots = shots[np.isfinite(shots).all(axis=1) & bool(scale.coordinates("shot"))]
-    worst, is_new_ground = set(), probes.index.to_numpy() == len(names)
+    worst_pairs, is_new_ground = set(), probes.index.to_numpy() == len(names)
     for shot in [np.full(2, np.nan), *placed_shots]:
         rows = scale.placed(probes, "shot", np.where(is_new_ground[:, None], np.nan, shot))
-        bounds = fitted.bound.levels(rows, np.array([confidence]))[1].reshape(len(probed), -1)
-        # New ground loses a tie. It has no path from the shot, so it counts only for no place.
+        bounds = fitted.bound.levels(rows, np.array([confidence]))[1].reshape(
+            len(probed_distances), -1
+        )
+        # New ground loses a tie. It has no known path, so it competes only if the shot is unplaced.
         bounds[:, -1] -= _TIE if np.isnan(shot[0]) else np.inf
-        worst |= {(place, np.isfinite(shot[0])) for place in bounds.argmax(axis=1).tolist()}
-    chosen, uses_shot_place = map(np.array, zip(*sorted(worst), strict=True))
-    return places.iloc[chosen], uses_shot_place
+        worst_pairs |= {(place, np.isfinite(shot[0])) for place in bounds.argmax(axis=1).tolist()}
+    location_indices, uses_shot_place = map(np.array, zip(*sorted(worst_pairs), strict=True))
+    return places.iloc[location_indices], uses_shot_place

@@ -1,4 +1,8 @@
-"""What a plan is asked: the receptors and their limits, matched to the monitored locations."""
+"""The inputs of a plan: the receptors and their limits, matched to the monitored locations.
+
+The primary quantity is the one that the command is about: vibration or airblast. The companion is
+the same site's model of the other quantity.
+"""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -32,20 +36,20 @@ from wrf.typing import Floats, Ints
 
 @dataclass(frozen=True)
 class MatchedReceptors:
-    """The receptors as the model of one quantity knows them. Arrays have a row for each."""
+    """The receptors, matched to one quantity's model. Arrays have a row for each receptor."""
 
     fitted: FittedSite
     receptors: Receptors
     settings: dict[str, float | str]
     """The kind of blast and its design, as far as they are given."""
     charge_factor: float
-    """Converts this model's charges to the unit of the model that the user asked."""
+    """Converts this model's charges to the unit of the primary quantity's model."""
     points: Floats
     """In metres: a receptor's own coordinates or, if it has no distance either, its monitor's."""
     locations: pd.Series
-    """The recorded location that the receptor is, or NaN."""
+    """The name of the recorded location that is this receptor, or NaN."""
     spots: Floats
-    """The coordinates that the model is given."""
+    """The coordinates that the model is given: `points`, or an unnamed monitor's right beside."""
     monitored: np.ndarray
     """`yes`, `nearby` or `no`."""
     rises: Floats
@@ -62,13 +66,13 @@ class MatchedReceptors:
         _require_names_to_fit_coordinates(fitted, receptors)
         names, spots = monitored_places(fitted)
         spots_or_nan = np.vstack([spots, [np.nan, np.nan]])
-        given = with_settled_names(
+        settled_names = with_settled_names(
             pd.Series(receptors.names, dtype=object), fitted.locations, fitted.decisions
         )
-        locations = given.where(given.isin(fitted.locations))
+        locations = settled_names.where(settled_names.isin(fitted.locations))
         is_unplaced = np.isnan(receptors.points) & np.isnan(receptors.distances)[:, None]
-        by_name = spots_or_nan[pd.Index(names).get_indexer(given)]
-        points = np.where(is_unplaced, by_name, receptors.points)
+        monitor_points_by_name = spots_or_nan[pd.Index(names).get_indexer(settled_names)]
+        points = np.where(is_unplaced, monitor_points_by_name, receptors.points)
         nearest, gaps = nearest_to(points, spots)
         at_a_monitor = (gaps <= policy.SAME_SPOT) & (not fitted.scale.location)
         is_monitored = locations.notna().to_numpy() | at_a_monitor
@@ -109,12 +113,12 @@ class PlanQuestion(HasFindings):
     """The receptors and the confidence, to be answered for a shot at any place."""
 
     quantities: list[MatchedReceptors]
-    """For the model that was asked, and then for its companion if that has limits to apply."""
+    """For the primary quantity, and then for the companion if that has limits to apply."""
     confidence: float
     findings: list[Finding]
 
     @property
-    def asked(self) -> MatchedReceptors:
+    def primary(self) -> MatchedReceptors:
         return self.quantities[0]
 
     @classmethod
@@ -130,30 +134,45 @@ class PlanQuestion(HasFindings):
     ) -> Self:
         fitted.provenance.require_settled()
         scale = fitted.scale
-        own = read_receptors(source, scale).with_limit(fitted.read_limit(limit, frequency))
-        if fitted.site is None and (own.length_unit is None or own.has_bare_limits):
+        primary_receptors = read_receptors(source, scale).with_limit(
+            fitted.read_limit(limit, frequency)
+        )
+        if fitted.site is None and (
+            primary_receptors.length_unit is None or primary_receptors.has_bare_limits
+        ):
             raise InputError(
                 "With no records, the receptors must state their units, in headings such as "
                 "'Distance (m)' or 'Easting (ft)', and 'Limit (mm/s)'."
             )
         settings = _read_settings(fitted, design)
-        require_use_of_frequency(own.limits, frequency)
+        require_use_of_frequency(primary_receptors.limits, frequency)
         if companion and companion.scale.quantity != scale.other_quantity:
             raise InputError(f"The companion must be a model of {scale.other_quantity}.")
 
-        models, found = [(fitted, own)], [*fitted.provenance.findings, *fitted.findings]
-        found += own.findings
+        models, findings = (
+            [(fitted, primary_receptors)],
+            [*fitted.provenance.findings, *fitted.findings],
+        )
+        findings += primary_receptors.findings
         other_limit = companion_option(fitted.provenance.home, scale.is_airblast, "limit")
-        if own.has_other_limits or other_limit:
+        if primary_receptors.has_other_limits or other_limit:
             if companion := companion or find_companion(fitted):
-                theirs = read_receptors(source, companion.scale, asked_first=False)
-                models.append((companion, theirs.with_limit(companion.read_limit(other_limit))))
-                found += at_level(theirs.findings, "open") + _on_confidence(fitted, confidence)
-            found += _on_companion(companion, scale.other_quantity, found)
-        if free := own.names_where(~np.any([each.is_limited for _, each in models], axis=0)):
+                companion_receptors = read_receptors(
+                    source, companion.scale, is_primary_quantity=False
+                )
+                models.append(
+                    (companion, companion_receptors.with_limit(companion.read_limit(other_limit)))
+                )
+                findings += at_level(companion_receptors.findings, "open") + _confidence_findings(
+                    fitted, confidence
+                )
+            findings += _companion_findings(companion, scale.other_quantity, findings)
+        if unlimited_names := primary_receptors.names_where(
+            ~np.any([each.is_limited for _, each in models], axis=0)
+        ):
             raise InputError(
-                f"There is no limit on {scale.quantity} for {quoted(free[:5])}. Give each receptor "
-                "one in a column named 'Limit', or give --limit for all."
+                f"There is no limit on {scale.quantity} for {quoted(unlimited_names[:5])}. Give "
+                "each receptor one in a column named 'Limit', or give --limit for all."
             )
 
         quantities = []
@@ -164,20 +183,26 @@ class PlanQuestion(HasFindings):
             except InputError as refusal:
                 raise InputError(f"There is no plan for {quantity}. {refusal}") from None
             # The companion's records may have another design, so it takes only the kind of blast.
-            known = settings if model is fitted else model.scale.kinds
-            fixed = {name: value for name, value in settings.items() if name in known}
+            applicable_inputs = settings if model is fitted else model.scale.kinds
+            fixed_inputs = {
+                name: value for name, value in settings.items() if name in applicable_inputs
+            }
             factor = model.scale.kilograms_per_charge / scale.kilograms_per_charge
-            quantities.append(MatchedReceptors.of(model, receptors, fixed, factor))
-            if without := own.names_where(~receptors.is_limited):
-                found.append(detail(f"There is no limit on {quantity} at {listed(without)}."))
+            quantities.append(MatchedReceptors.of(model, receptors, fixed_inputs, factor))
+            if names_without_limit := primary_receptors.names_where(~receptors.is_limited):
+                findings.append(
+                    detail(f"There is no limit on {quantity} at {listed(names_without_limit)}.")
+                )
             for each in receptors.limits:
-                found += each.findings(model.schema.meaning)
-        if not own.is_limited.any():
-            other = scale.other_quantity
-            raise InputError(f"No receptor has a limit on {scale.quantity}. Ask the {other} study.")
-        found += _on_monitoring(quantities[0])
-        require_settled(found)
-        return cls(quantities, confidence, list(dict.fromkeys(found)))
+                findings += each.findings(model.schema.meaning)
+        if not primary_receptors.is_limited.any():
+            other_quantity = scale.other_quantity
+            raise InputError(
+                f"No receptor has a limit on {scale.quantity}. Ask the {other_quantity} study."
+            )
+        findings += _monitoring_findings(quantities[0])
+        require_settled(findings)
+        return cls(quantities, confidence, list(dict.fromkeys(findings)))
 
 
 def monitored_places(fitted: FittedSite) -> tuple[list[str], Floats]:
@@ -194,7 +219,10 @@ def monitored_places(fitted: FittedSite) -> tuple[list[str], Floats]:
 
 
 def _require_names_to_fit_coordinates(fitted: FittedSite, receptors: Receptors) -> None:
-    """A mistyped coordinate gives a wrong distance, and a wrong name another house's ground."""
+    """Refuse a receptor that is far from the recorded monitor of the same name.
+
+    A mistyped coordinate gives a wrong distance, and a wrong name gives another house's ground.
+    """
     X = fitted.inputs_as_fired
     monitors, locations = fitted.scale.points(X, "monitor"), fitted.scale.locations(X)
     rows_of = locations.groupby(locations.to_numpy()).indices
@@ -209,44 +237,47 @@ def _require_names_to_fit_coordinates(fitted: FittedSite, receptors: Receptors) 
 
 
 def _read_settings(fitted: FittedSite, design: Settings) -> dict[str, float | str]:
-    """Unlike `charge`, a plan takes no location or coordinates, since the receptors give those."""
+    """The inputs fixed with --set. A location or coordinates are refused: receptors give those."""
     if not design:
         return {}
     settable = [*fitted.scale.kinds, *fitted.scale.design]
-    if others := [name for name in design if name not in settable]:
+    if unsettable := [name for name in design if name not in settable]:
         choices = ", ".join(settable) or "none"
-        raise InputError(f"{others[0]!r} cannot be set in a plan. Those that can: {choices}.")
+        raise InputError(f"{unsettable[0]!r} cannot be set in a plan. Those that can: {choices}.")
     row = fitted.read_design(design)
     return {name: row.at[0, name] for name in design}
 
 
-def _on_confidence(fitted: FittedSite, confidence: float) -> list[Finding]:
+def _confidence_findings(fitted: FittedSite, confidence: float) -> list[Finding]:
     """A plan has one confidence, so the companion's table in site.toml may not ask for more."""
-    airblast = fitted.scale.is_airblast
-    theirs = companion_option(fitted.provenance.home, airblast, "confidence")
-    if not isinstance(theirs, float) or theirs <= confidence:
+    is_airblast = fitted.scale.is_airblast
+    companion_confidence = companion_option(fitted.provenance.home, is_airblast, "confidence")
+    if not isinstance(companion_confidence, float) or companion_confidence <= confidence:
         return []
     text = (
-        f"site.toml asks for a confidence of {theirs:g} under [{companion_name(airblast)}], but "
-        f"this plan, which is for both readings, is at {confidence:g}. Move that line above the "
-        "first line in brackets, or ask with that confidence."
+        f"site.toml asks for a confidence of {companion_confidence:g} under "
+        f"[{companion_name(is_airblast)}], but this plan, which is for both readings, is at "
+        f"{confidence:g}. Move that line above the first line in brackets, or ask with that "
+        "confidence."
     )
     return [open_point(text)]
 
 
-def _on_companion(companion: FittedSite | None, other: str, known: list[Finding]) -> list[Finding]:
+def _companion_findings(
+    companion: FittedSite | None, other_quantity: str, earlier_findings: list[Finding]
+) -> list[Finding]:
     if companion is None:
-        text = f"The limits on {other} are not applied, since there are no records of it."
+        text = f"The limits on {other_quantity} are not applied, since there are no records of it."
         return [caution(text)]
     warnings = at_level(companion.provenance.findings, "open", "caution")
-    new = [each for each in warnings if each not in known]
+    new_warnings = [each for each in warnings if each not in earlier_findings]
     return [
-        detail(f"The limits on {other} apply too, by {companion.provenance.title}."),
-        *(replace(each, text=f"For {other}: {each.text}") for each in new),
+        detail(f"The limits on {other_quantity} apply too, by {companion.provenance.title}."),
+        *(replace(each, text=f"For {other_quantity}: {each.text}") for each in new_warnings),
     ]
 
 
-def _on_monitoring(matched: MatchedReceptors) -> list[Finding]:
+def _monitoring_findings(matched: MatchedReceptors) -> list[Finding]:
     if matched.fitted.site is None:
         return []
     if not matched.fitted.scale.has_places:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from studies.answers.amounts import Amount, with_unit
 from studies.blasting import policy, site_findings
-from studies.blasting.charge import on_unmonitored_charge, rounded, unmonitored_charge
+from studies.blasting.charge import rounded, unmonitored_charge, unmonitored_charge_findings
 from studies.blasting.limits.limit import Limit
 from studies.blasting.plan.cases import Cases, possible_grounds
 from studies.blasting.plan.placing import place_shot
@@ -22,8 +22,12 @@ from studies.spec.provenance import Provenance
 from wrf.errors import InputError
 from wrf.typing import Bools, Floats
 
-_GRID_SIZE, _GROUNDS_PER_CELL = 24, 12
+_GRID_SIZE = 24
+"""The number of points along each side of the pit's map."""
+_GROUNDS_PER_CELL = 12
+"""How many grounds each point of the map tries. A ground is a location assumed for a receptor."""
 _GRID_MARGIN = 1.25 * policy.FAR_FROM_RECORDED_SHOTS
+"""In metres around the shots, so that the map shows where a shot becomes outside the records."""
 _GRID_OFFSET = 0.00314  # metres, so that no point of the grid lies on a receptor
 
 
@@ -34,9 +38,9 @@ class Allowance:
     name: str
     distance: float
     limit: float | None
-    """On this study's quantity, at the frequency used. None if only the other is limited."""
+    """The limit on this study's quantity. None if only the other quantity is limited here."""
     max_charge: float
-    """Under all the receptor's limits."""
+    """The largest charge per delay that meets all the receptor's limits."""
     limited_by: str
     """`vibration` or `airblast`."""
     limits: dict[str, str]
@@ -48,10 +52,11 @@ class Allowance:
     monitored: str
     """`yes`, `nearby` or `no`. Unless `yes`, it is allowed no more than the worst location."""
     outside: bool
+    """Whether a shot of `max_charge` at this distance is unlike the shots on record."""
     readings: int
     """How many readings the records have at the receptor."""
     unmonitored_charge: float | None
-    """Under `osmre`, all that a blast may use if no seismograph records it."""
+    """Under the limit `osmre`, the largest charge per delay if no seismograph records the blast."""
     verdict: str | None = None
     chance_of_exceeding: float | None = None
 
@@ -62,7 +67,7 @@ class ShotPlan(HasFindings):
 
     max_charge: float
     governed_by: str
-    """A receptor's name."""
+    """The name of the receptor that allows the least."""
     limited_by: str
     outside: bool
     confidence: float
@@ -73,7 +78,7 @@ class ShotPlan(HasFindings):
     kind: str | None = None
     """The kind of blast that the plan is for, if the records have several."""
     unmonitored_charge: float | None = None
-    """The least of the receptors'."""
+    """The least `unmonitored_charge` of any receptor."""
     charge: float | None = None
     """The charge that was asked about. Without one, the verdict and the chance are None."""
     verdict: str | None = None
@@ -108,75 +113,83 @@ def plan_shot(
     question: PlanQuestion, at: Sequence[float] | None, charge: Amount | None = None
 ) -> ShotPlan:
     """See `BlastPredictor.plan`."""
-    fitted = question.asked.fitted
-    load = None if charge is None else fitted.read_amount(charge, fitted.scale.charge)
+    fitted = question.primary.fitted
+    given_charge = None if charge is None else fitted.read_amount(charge, fitted.scale.charge)
     question, shot = place_shot(question, at)
     plans = {
         each.fitted.scale.quantity: _plan_quantity(each, shot, question.confidence)
         for each in question.quantities
     }
-    (distances,) = question.asked.distances_from(shot)
+    (distances,) = question.primary.distances_from(shot)
     allowances = [_allowance(question, plans, *each) for each in enumerate(distances.tolist())]
     receptor = int(np.argmin([each.max_charge for each in allowances]))
-    least = allowances[receptor]
-    governing = plans[least.limited_by]
+    strictest = allowances[receptor]
+    governing = plans[strictest.limited_by]
     if governing.table.at[receptor, "is_unanswered"]:
-        raise InputError(f"At {least.name}, the limit is too far from the records for a charge.")
+        raise InputError(
+            f"At {strictest.name}, the limit is too far from the records for a charge."
+        )
 
-    by_rule = min(filter(None, (each.unmonitored_charge for each in allowances)), default=None)
-    findings = question.findings + _on_governing(governing, receptor)
-    findings += on_unmonitored_charge([by_rule], fitted.scale)
+    least_unmonitored = min(
+        filter(None, (each.unmonitored_charge for each in allowances)), default=None
+    )
+    findings = question.findings + _governing_findings(governing, receptor)
+    findings += unmonitored_charge_findings([least_unmonitored], fitted.scale)
     for matched in question.quantities:
-        findings += _on_blank_limits(matched, distances)
+        findings += _blank_limit_findings(matched, distances)
     require_settled(findings)
     plan = ShotPlan(
-        least.max_charge,
-        least.name,
-        least.limited_by,
-        least.outside,
+        strictest.max_charge,
+        strictest.name,
+        strictest.limited_by,
+        strictest.outside,
         question.confidence,
         allowances,
         list(dict.fromkeys(findings)),
         fitted.provenance,
         _kind_of_blast(governing, receptor),
-        by_rule,
+        least_unmonitored,
     )
-    return plan if load is None else _with_verdicts(plan, list(plans.values()), load)
+    return (
+        plan if given_charge is None else _with_verdicts(plan, list(plans.values()), given_charge)
+    )
 
 
 def survey_pit(question: PlanQuestion, at: Sequence[float] | None = None) -> Pit:
-    """The grid covers the recorded shots and one `at` this place, and is at that shot's level."""
-    asked = question.asked
-    if names := asked.receptors.names_where(np.isnan(asked.points[:, 0])):
+    """Charges on a grid that covers the recorded shots and any shot `at`, at that shot's level."""
+    primary = question.primary
+    if names := primary.receptors.names_where(np.isnan(primary.points[:, 0])):
         missing = site_findings.listed(names)
         raise InputError(f"A map needs each receptor's easting and northing. Missing: {missing}.")
-    covered = asked.fitted.recorded_shots
+    covered_points = primary.fitted.recorded_shots
     if at is not None:
         question, shot = place_shot(question, at)
-        covered = np.vstack([covered, shot])
-    if not len(covered):
+        covered_points = np.vstack([covered_points, shot])
+    if not len(covered_points):
         raise InputError("The records do not say where the pit is. Give a place in it with --at.")
-    low, high = covered.min(axis=0) - _GRID_MARGIN, covered.max(axis=0) + _GRID_MARGIN
+    low, high = covered_points.min(axis=0) - _GRID_MARGIN, covered_points.max(axis=0) + _GRID_MARGIN
     eastings, northings = np.linspace(low, high, _GRID_SIZE).T
     cells = np.stack(np.meshgrid(eastings, northings), axis=-1).reshape(-1, 2) + _GRID_OFFSET
-    found = [_plan_cells(each, cells, question.confidence) for each in question.quantities]
-    charges, outside = map(np.array, zip(*found, strict=True))
-    least, shape = (charges.argmin(axis=0), np.arange(len(cells))), (_GRID_SIZE, _GRID_SIZE)
-    return Pit(eastings, northings, charges[least].reshape(shape), outside[least].reshape(shape))
+    by_quantity = [_plan_cells(each, cells, question.confidence) for each in question.quantities]
+    charges, outside = map(np.array, zip(*by_quantity, strict=True))
+    strictest, shape = (charges.argmin(axis=0), np.arange(len(cells))), (_GRID_SIZE, _GRID_SIZE)
+    return Pit(
+        eastings, northings, charges[strictest].reshape(shape), outside[strictest].reshape(shape)
+    )
 
 
 def _plan_quantity(matched: MatchedReceptors, shot: Floats, confidence: float) -> _QuantityPlan:
     grounds = possible_grounds(matched, shot, matched.distances_from(shot), confidence)
     cases = Cases.of(matched, grounds, shot, confidence)
-    found, governing = cases.largest_charges(cases.receptors)
-    allowed = np.array([rounded(each) for each in np.exp(found) * matched.charge_factor])
-    logs, (smallest, largest) = np.log(allowed / matched.charge_factor), cases.search_ends
+    searched_logs, governing = cases.largest_charges(cases.receptors)
+    allowed = np.array([rounded(each) for each in np.exp(searched_logs) * matched.charge_factor])
+    allowed_logs, (smallest, largest) = np.log(allowed / matched.charge_factor), cases.search_ends
     columns = {
         "charge": allowed,
-        "limit": cases.limits_at(governing, logs),
-        "outside": cases.is_outside(governing, logs),
+        "limit": cases.limits_at(governing, allowed_logs),
+        "outside": cases.is_outside(governing, allowed_logs),
         "case": governing,
-        "is_unanswered": (found <= smallest) | (found >= largest),
+        "is_unanswered": (searched_logs <= smallest) | (searched_logs >= largest),
     }
     return _QuantityPlan(matched, cases, pd.DataFrame(columns, cases.receptors[governing]))
 
@@ -186,79 +199,87 @@ def _plan_cells(
 ) -> tuple[Floats, Bools]:
     """Each cell's charge, and whether that shot is outside the records.
 
-    The grounds are ranked once, for a shot at the centre. Each cell tries only those that would be
-    the worst if nothing but the distance changed.
+    The grounds are ranked once, for a shot at the centre. Each cell tries only the grounds that
+    would be the worst if nothing but the distance changed.
     """
     centre, distances = cells.mean(axis=0, keepdims=True), matched.distances_from(cells)
     corners = cells[[0, _GRID_SIZE - 1, -_GRID_SIZE, -1]]
     probes = np.vstack([centre, (centre + corners) / 2])
     grounds = possible_grounds(matched, probes, distances, confidence)
-    central = Cases.of(matched, grounds, centre, confidence)
-    nearer = np.log(central.distances / distances[:, central.receptors])
-    excess = central.excess_at_usual_charge() + matched.fitted.line.b * nearer
-    chosen = np.argsort(-excess, axis=1)[:, :_GROUNDS_PER_CELL]
-    cases = Cases.of(matched, grounds, cells, confidence, chosen)
-    charges, governing = cases.largest_charges(np.arange(len(cells)).repeat(chosen.shape[1]))
+    central_cases = Cases.of(matched, grounds, centre, confidence)
+    log_distance_ratios = np.log(central_cases.distances / distances[:, central_cases.receptors])
+    excess = central_cases.excess_at_usual_charge() + matched.fitted.line.b * log_distance_ratios
+    ground_indices = np.argsort(-excess, axis=1)[:, :_GROUNDS_PER_CELL]
+    cases = Cases.of(matched, grounds, cells, confidence, ground_indices)
+    charges, governing = cases.largest_charges(
+        np.arange(len(cells)).repeat(ground_indices.shape[1])
+    )
     return np.exp(charges) * matched.charge_factor, cases.is_outside(governing, charges)
 
 
 def _allowance(
     question: PlanQuestion, plans: dict[str, _QuantityPlan], receptor: int, distance: float
 ) -> Allowance:
-    values, texts, charges, outside, frequency = {}, {}, {}, {}, None
+    limit_values, limit_texts, charges, outside, frequency = {}, {}, {}, {}, None
     for quantity, (matched, _, table) in plans.items():
         if receptor not in table.index:
             continue
         schema, limit = matched.fitted.schema, matched.receptors.limits[receptor]
-        values[quantity] = float(table.at[receptor, "limit"])
-        texts[quantity] = with_unit(float(f"{values[quantity]:.4g}"), schema.target, schema)
+        limit_values[quantity] = float(table.at[receptor, "limit"])
+        limit_texts[quantity] = with_unit(
+            float(f"{limit_values[quantity]:.4g}"), schema.target, schema
+        )
         charges[quantity] = float(table.at[receptor, "charge"])
         outside[quantity] = bool(table.at[receptor, "outside"])
         frequency = frequency or limit.frequency_text(matched.bands[receptor], outside[quantity])
-    limited_by, asked = min(charges, key=charges.__getitem__), question.asked
+    limited_by, primary = min(charges, key=charges.__getitem__), question.primary
     limits = reduce(Limit.joined, (each.receptors.limits[receptor] for each in question.quantities))
     return Allowance(
-        asked.receptors.names[receptor],
+        primary.receptors.names[receptor],
         distance,
-        values.get(asked.fitted.scale.quantity),
+        limit_values.get(primary.fitted.scale.quantity),
         charges[limited_by],
         limited_by,
-        texts,
+        limit_texts,
         charges,
         frequency,
-        str(asked.monitored[receptor]),
+        str(primary.monitored[receptor]),
         outside[limited_by],
-        int(asked.readings[receptor]),
-        unmonitored_charge(limits, distance, asked.fitted.scale),
+        int(primary.readings[receptor]),
+        unmonitored_charge(limits, distance, primary.fitted.scale),
     )
 
 
-def _on_governing(plan: _QuantityPlan, receptor: int) -> list[Finding]:
+def _governing_findings(plan: _QuantityPlan, receptor: int) -> list[Finding]:
     """What to know about the receptor that governs, at the charge that it allows."""
     matched, cases, table = plan
     fitted, name = matched.fitted, matched.receptors.names[receptor]
     case, charge = table.at[receptor, "case"], table.at[receptor, "charge"] / matched.charge_factor
-    row, found = cases.rows_at(np.array([case]), np.log([charge])), fitted.findings
+    row, findings = cases.rows_at(np.array([case]), np.log([charge])), fitted.findings
     if matched.monitored[receptor] != "yes" and fitted.scale.location:
         row[fitted.scale.location] = name
     elif matched.monitored[receptor] != "yes" and fitted.scale.has_places:
-        found.append(caution(site_findings.on_unmonitored([name])))
-    found += fitted.bound.findings(row)
+        findings.append(caution(site_findings.unmonitored_sentence([name])))
+    findings += fitted.bound.findings(row)
     if cases.is_far_from_shots[case]:
         text = f"The shot is over {policy.FAR_FROM_RECORDED_SHOTS:g} m from any on record."
-        found.append(detail(text))
-    return found + fitted.charge_findings(charge, table.at[receptor, "outside"])
+        findings.append(detail(text))
+    return findings + fitted.charge_findings(charge, table.at[receptor, "outside"])
 
 
-def _on_blank_limits(matched: MatchedReceptors, distances: Floats) -> list[Finding]:
-    """An open point for each receptor with no limit that is nearer than all those with one."""
-    is_limited, quantity, found = matched.receptors.is_limited, matched.fitted.scale.quantity, []
+def _blank_limit_findings(matched: MatchedReceptors, distances: Floats) -> list[Finding]:
+    """A question for the user on each receptor with no limit that is nearer than any with one."""
+    is_limited, quantity, open_points = (
+        matched.receptors.is_limited,
+        matched.fitted.scale.quantity,
+        [],
+    )
     nearest = distances[is_limited].min() if is_limited.any() else 0.0
     for name in matched.receptors.names_where(distances < nearest):
-        if not (blank := blank_limit(quantity, name)).meaning(matched.fitted.decisions):
+        if not (ambiguity := blank_limit(quantity, name)).meaning(matched.fitted.decisions):
             text = f"{name} has no limit on {quantity}, but is nearer than any receptor that has."
-            found.append(blank.ask(text))
-    return found
+            open_points.append(ambiguity.ask(text))
+    return open_points
 
 
 def _kind_of_blast(plan: _QuantityPlan, receptor: int) -> str | None:
@@ -270,19 +291,21 @@ def _kind_of_blast(plan: _QuantityPlan, receptor: int) -> str | None:
 
 
 def _with_verdicts(plan: ShotPlan, quantities: list[_QuantityPlan], charge: float) -> ShotPlan:
-    """The errors in vibration and in airblast are taken to be independent."""
-    each_under, all_under = np.ones(len(plan.receptors)), 1.0
+    """The plan with a charge's verdicts and chances. Vibration and airblast are independent."""
+    chances_under, chance_all_under = np.ones(len(plan.receptors)), 1.0
     for matched, cases, _ in quantities:
-        by_receptor, of_any = cases.chances_of_exceeding(np.log(charge / matched.charge_factor))
-        each_under[by_receptor.index] *= 1 - by_receptor.to_numpy()
-        all_under *= 1 - of_any
+        by_receptor, chance_any_over = cases.chances_of_exceeding(
+            np.log(charge / matched.charge_factor)
+        )
+        chances_under[by_receptor.index] *= 1 - by_receptor.to_numpy()
+        chance_all_under *= 1 - chance_any_over
 
     def verdict(allowed: float) -> str:
         return "pass" if charge <= allowed else "fail"
 
     receptors = [
-        replace(each, verdict=verdict(each.max_charge), chance_of_exceeding=1 - under)
-        for each, under in zip(plan.receptors, each_under.tolist(), strict=True)
+        replace(each, verdict=verdict(each.max_charge), chance_of_exceeding=1 - chance_under)
+        for each, chance_under in zip(plan.receptors, chances_under.tolist(), strict=True)
     ]
     plan = replace(plan, receptors=receptors, charge=charge, verdict=verdict(plan.max_charge))
-    return replace(plan, chance_of_exceeding=1 - all_under)
+    return replace(plan, chance_of_exceeding=1 - chance_all_under)

@@ -25,7 +25,7 @@ from studies.blasting.plan.question import PlanQuestion
 from studies.blasting.plan.shot import Pit, ShotPlan, plan_shot, survey_pit
 from studies.blasting.present import tables
 from studies.blasting.receptors import Receptors
-from studies.blasting.site_findings import on_units
+from studies.blasting.site_findings import missing_unit_sentences
 from studies.findings import at_level, texts
 from studies.report.check_page import CheckPage
 from studies.report.pages import render
@@ -36,9 +36,14 @@ from wrf.text import plain
 from wrf.typing import Floats
 from wrf.uncertainty.outliers import UNUSUAL
 
-_PAGE_LINES, _LINE_LETTERS, _LINES_PER_ROW = 30, 100, 1.3
-"""The room for text on a shot sheet, beside its map, in the widest of the usual fonts."""
-_FEWEST_ROWS, _LONGEST_NAME, _MOST_CHARTS = 3, 48, 4
+_PAGE_LINES = 30
+"""The lines of text that fit on a shot sheet with its map, in the widest of the usual fonts."""
+_CHARACTERS_PER_LINE = 100
+_LINES_PER_ROW = 1.3
+"""The height of a row of the table of receptors, in lines of text."""
+_MIN_RECEPTOR_ROWS = 3
+_MAX_NAME_CHARACTERS = 48
+_MAX_CHARTS_PER_QUANTITY = 4
 _MARKERS = {COMPLIES: ("o", PALETTE[0]), UNDECIDED: ("D", PALETTE[1]), EXCEEDS: ("X", PALETTE[3])}
 _CENSORED_MARKERS = {-1: ("v", ", below the trigger"), 1: ("^", ", over the range")}
 
@@ -46,11 +51,22 @@ _MAP_REACH = 1.5
 """A map shows places up to this many times as far away as the edge of its subject."""
 
 _A4_INCHES = (11.69, 8.27)
-_MARGIN_LETTERS, _FOOTER_LETTERS, _LONGEST_FACT = 40, 150, 200
-_FONT_SIZE, _LINE_HEIGHT = 9, 0.023
-_CURVE_POINTS, _MOST_LABELS, _MOST_DISTANCE_TICKS, _MOST_CHARGE_TICKS = 60, 12, 22, 34
-_MOST_NAMES, _MOST_CONTOURS, _WIDEST_CHARGE_RATIO = 15, 14, 100
+_MARGIN_LINE_CHARACTERS = 40
+_FOOTER_LINE_CHARACTERS = 150
+_MAX_FACT_CHARACTERS = 200
+_FONT_SIZE = 9
+_LINE_HEIGHT = 0.023
+"""The height of a line in a wall chart's margin, as a fraction of the margin's height."""
+_CURVE_POINTS = 60
+_MAX_POINT_LABELS = 12
+_MAX_DISTANCE_TICKS = 22
+_MAX_CHARGE_TICKS = 34
+_MAX_NAMES_ON_MAP = 15
+_MAX_CONTOURS = 14
+_WIDEST_CHARGE_RATIO = 100
+"""A map's colour scale spans at most about this ratio of the largest charge to the smallest."""
 _PINK = "#f2c4b0"
+# Choices of ticks within a power of ten, from the finest to the coarsest.
 _TICKS_PER_DECADE = (
     (1, 1.2, 1.4, 1.6, 1.8, 2, 2.5, 3, 3.5, 4, 4.5, 5, 6, 7, 8, 9),
     (1, 1.2, 1.5, 2, 2.5, 3, 4, 5, 6, 7, 8),
@@ -75,16 +91,23 @@ def shot_sheet(
     title, verdict = f"Shot sheet: {site or provenance.source}", tables.plan_verdict(plan, scale)
     cautions = for_readers(texts(at_level([*provenance.findings, *plan.findings], "caution")))
     # The title's letters are twice as wide as the others.
-    lines = sum(1 + len(text) // _LINE_LETTERS for text in (*verdict, *cautions, 2 * title))
-    rows = max(int((_PAGE_LINES - lines) / _LINES_PER_ROW), _FEWEST_ROWS)
-    table, rest = tables.brief_receptor_table(plan, scale, rows)
-    table["receptor"] = [shorten(name, _LONGEST_NAME) for name in table["receptor"]]
+    lines_used = sum(
+        1 + len(text) // _CHARACTERS_PER_LINE for text in (*verdict, *cautions, 2 * title)
+    )
+    row_count = max(int((_PAGE_LINES - lines_used) / _LINES_PER_ROW), _MIN_RECEPTOR_ROWS)
+    table, rest = tables.brief_receptor_table(plan, scale, row_count)
+    table["receptor"] = [shorten(name, _MAX_NAME_CHARACTERS) for name in table["receptor"]]
     picture = None
     if at is not None and np.isfinite(receptors.points).any():
         order = [receptors.names.index(each.name) for each in plan.strictest_first]
-        metres = receptors.metres_per_unit
-        points, past = receptors.points[order] / metres, fitted.recorded_shots / metres
-        picture = png(_shot_map(np.array(at[:2]), points, len(table), past, receptors.grid_unit))
+        metres_per_unit = receptors.metres_per_unit
+        points, past_shots = (
+            receptors.points[order] / metres_per_unit,
+            fitted.recorded_shots / metres_per_unit,
+        )
+        picture = png(
+            _shot_map(np.array(at[:2]), points, len(table), past_shots, receptors.grid_unit)
+        )
         table.insert(0, "no.", range(1, len(table) + 1))
     return render(
         "shot.html.jinja",
@@ -101,40 +124,44 @@ def shot_sheet(
     )
 
 
-def compliance_page(found: Compliance, site: str | None) -> str:
-    quantities = " and ".join(sorted((part.scale.quantity for part in found.parts), reverse=True))
+def compliance_page(compliance: Compliance, site: str | None) -> str:
+    quantities = " and ".join(
+        sorted((part.scale.quantity for part in compliance.parts), reverse=True)
+    )
     # The study's other warnings have no bearing on whether these readings met their limits.
-    warnings = ["The site's records are simulated."] if found.provenance.simulated else []
-    charts = {caption: chart for part in found.parts for caption, chart in _charts(part).items()}
+    warnings = ["The site's records are simulated."] if compliance.provenance.simulated else []
+    charts = {
+        caption: chart for part in compliance.parts for caption, chart in _charts(part).items()
+    }
     method = [
         "Each reading is compared with its limit at its own frequency and distance. One that is "
         "below the trigger or over the instrument's range is undecided, unless the outcome is "
-        f"certain. “Line” is its line in {found.source}.",
+        f"certain. “Line” is its line in {compliance.source}.",
         "The limits count as met only if every reading was judged, and each receptor that is "
         "usually monitored was measured at every blast.",
     ]
-    if found.has_study:
+    if compliance.has_study:
         method.append(
             f"A reading is unusual if it lies over {UNUSUAL:g} standard deviations (σ) from what "
-            f"the earlier blasts predict, by the study {found.provenance.title}."
+            f"the earlier blasts predict, by the study {compliance.provenance.title}."
         )
-    if (limits := sum(len(part.limits) for part in found.parts)) > len(charts):
-        drawn = f"Of the {limits} different limits, {len(charts)} are drawn."
-        method.append(f"{drawn} The tables have every reading.")
+    if (limit_count := sum(len(part.limits) for part in compliance.parts)) > len(charts):
+        charts_sentence = f"Of the {limit_count} different limits, {len(charts)} are drawn."
+        method.append(f"{charts_sentence} The tables have every reading.")
     return CheckPage(
-        title=f"Blast {quantities}: {site or found.source}",
-        status=found.status,
-        verdict=found.verdict,
-        breaches=found.breaches,
-        gaps=for_readers(found.gaps),
-        counts=found.counts,
-        cautions=for_readers(warnings + texts(at_level(found.findings, "caution"))),
-        tables={"Each blast": tables.by_blast(found), **tables.check_tables(found)},
+        title=f"Blast {quantities}: {site or compliance.source}",
+        status=compliance.status,
+        verdict=compliance.verdict,
+        breaches=compliance.breaches,
+        gaps=for_readers(compliance.gaps),
+        counts=compliance.counts,
+        cautions=for_readers(warnings + texts(at_level(compliance.findings, "caution"))),
+        tables={"Each blast": tables.by_blast(compliance), **tables.check_tables(compliance)},
         charts_title="The readings and their limits",
         charts=charts,
-        method=method + for_readers(texts(at_level(found.findings, "open", "detail"))),
+        method=method + for_readers(texts(at_level(compliance.findings, "open", "detail"))),
         footnote="The site's permit governs.",
-        appendices={"Every reading": tables.every_reading(found)},
+        appendices={"Every reading": tables.every_reading(compliance)},
     ).html()
 
 
@@ -158,22 +185,30 @@ def _shot_facts(
     }
 
 
-def _shot_map(shot: Floats, points: Floats, listed: int, past: Floats, unit: str | None) -> Figure:
-    """`points` are the receptors, the strictest first. The first `listed` of them are numbered."""
+def _shot_map(
+    shot: Floats, points: Floats, listed_count: int, past_shots: Floats, unit: str | None
+) -> Figure:
+    """`points` are the receptors, the strictest first. The first `listed_count` are numbered."""
     figure, axes = new_figure(size=(3.9, 3.6))
-    reach = _MAP_REACH * np.nanmax(np.abs(np.vstack([points[:listed], shot + 1]) - shot))
-    if len(past := past[np.abs(past - shot).max(axis=1) < reach]):
-        axes.plot(*past.T, ".", color=PALETTE[7], markersize=3, label="past shots")
-    if len(others := points[listed:][np.abs(points[listed:] - shot).max(axis=1) < reach]):
-        axes.plot(*others.T, "o", mfc="white", mec=INK, markersize=5, label="other receptors")
+    reach = _MAP_REACH * np.nanmax(np.abs(np.vstack([points[:listed_count], shot + 1]) - shot))
+    if len(past_shots := past_shots[np.abs(past_shots - shot).max(axis=1) < reach]):
+        axes.plot(*past_shots.T, ".", color=PALETTE[7], markersize=3, label="past shots")
+    if len(
+        unlisted_points := points[listed_count:][
+            np.abs(points[listed_count:] - shot).max(axis=1) < reach
+        ]
+    ):
+        axes.plot(
+            *unlisted_points.T, "o", mfc="white", mec=INK, markersize=5, label="other receptors"
+        )
     axes.plot(*np.transpose([shot, points[0]]), "--", color=PALETTE[3], linewidth=1)
-    for number, point in enumerate(points[:listed], 1):
+    for number, point in enumerate(points[:listed_count], 1):
         if np.isfinite(point).all():
             colour, layer = PALETTE[3] if number == 1 else PALETTE[0], 30 - number
             axes.plot(*point, "o", color=colour, mec="white", markersize=14, zorder=layer)
             style = {"color": "white", "size": 8, "weight": "bold", "zorder": layer + 0.5}
             axes.text(*point, str(number), ha="center", va="center_baseline", **style)
-    # The shot lies just under the governing receptor, and over all the others.
+    # The shot's marker is drawn under the governing receptor's, and over all the other markers.
     axes.plot(*shot, "*", color=PALETTE[1], mec="black", ms=18, zorder=28.9, label="this shot")
     _frame_as_map(axes, unit)
     axes.set(xticks=[], yticks=[], xlabel="", ylabel="")
@@ -183,16 +218,22 @@ def _shot_map(shot: Floats, points: Floats, listed: int, past: Floats, unit: str
     return figure
 
 
-def _charts(found: Compliance) -> dict[str, Figure]:
+def _charts(compliance: Compliance) -> dict[str, Figure]:
     """By caption, a chart for each of the limits that have the most exceedances."""
-    drawn, figures = found.readings.dropna(subset=["reading", "limit"]), {}
-    over = (drawn["status"] == EXCEEDS).groupby(drawn["limit_name"]).sum()
-    for name in over.sort_values(ascending=False, kind="stable").index[:_MOST_CHARTS]:
-        own = drawn[drawn["limit_name"] == name]
-        places = own["receptor"].unique()
+    drawn_readings, figures = compliance.readings.dropna(subset=["reading", "limit"]), {}
+    exceedance_counts = (
+        (drawn_readings["status"] == EXCEEDS).groupby(drawn_readings["limit_name"]).sum()
+    )
+    for name in exceedance_counts.sort_values(ascending=False, kind="stable").index[
+        :_MAX_CHARTS_PER_QUANTITY
+    ]:
+        limit_readings = drawn_readings[drawn_readings["limit_name"] == name]
+        places = limit_readings["receptor"].unique()
         where = ", ".join(places) if len(places) <= 3 else f"{len(places)} locations"
-        caption = f"{found.scale.quantity.capitalize()} at {where}: limit {name}"
-        figures[caption] = _readings_chart(own, found.limits[name], found.scale)
+        caption = f"{compliance.scale.quantity.capitalize()} at {where}: limit {name}"
+        figures[caption] = _readings_chart(
+            limit_readings, compliance.limits[name], compliance.scale
+        )
     return figures
 
 
@@ -202,26 +243,30 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
     distances, frequencies = readings["distance"].to_numpy(), readings["frequency"]
     if frequencies.notna().any():
         column, label = "frequency", "Frequency (Hz)"
-        along = np.geomspace(min(frequencies.min(), 1), max(frequencies.max(), 100), 400)
+        x_values = np.geomspace(min(frequencies.min(), 1), max(frequencies.max(), 100), 400)
         # If the limit also steps with distance, each step that has readings gets a curve.
-        steps = np.unique(limit.at(distances, along[-1]), return_index=True)[1]
-        curves = [limit.at(np.full(len(along), distance), along) for distance in distances[steps]]
+        steps = np.unique(limit.at(distances, x_values[-1]), return_index=True)[1]
+        curves = [
+            limit.at(np.full(len(x_values), distance), x_values) for distance in distances[steps]
+        ]
     else:
         column, label = "distance", scale.schema.label(scale.distance)
-        known = distances[distances > 0] if (distances > 0).any() else np.ones(1)
-        along = np.geomspace(known.min() / 1.1, known.max() * 1.1, 400)
-        curves = [limit.at(along)]
+        known_distances = distances[distances > 0] if (distances > 0).any() else np.ones(1)
+        x_values = np.geomspace(known_distances.min() / 1.1, known_distances.max() * 1.1, 400)
+        curves = [limit.at(x_values)]
     for number, curve in enumerate(curves):
-        axes.plot(along, curve, color="black", label=None if number else "limit")
+        axes.plot(x_values, curve, color="black", label=None if number else "limit")
 
-    drawn = readings[readings[column] > 0]
-    for (status, side), own in drawn.groupby(["status", "side"]):
+    drawn_readings = readings[readings[column] > 0]
+    for (status, censoring), group in drawn_readings.groupby(["status", "side"]):
         marker, colour = _MARKERS[status]
-        marker, words = _CENSORED_MARKERS.get(side, (marker, ""))
+        marker, words = _CENSORED_MARKERS.get(censoring, (marker, ""))
         size = 3.5 if status == COMPLIES else 6
-        axes.plot(own[column], own["reading"], marker, color=colour, ms=size, label=status + words)
-    if left_off := len(readings) - len(drawn):
-        label += f"; {left_off} with none are not drawn"
+        axes.plot(
+            group[column], group["reading"], marker, color=colour, ms=size, label=status + words
+        )
+    if undrawn_count := len(readings) - len(drawn_readings):
+        label += f"; {undrawn_count} with none are not drawn"
     axes.set(xscale="log", xlabel=label, ylabel=scale.schema.label(scale.schema.target))
     axes.set_yscale("linear" if scale.in_decibels else "log")
     figure.legend(frameon=False, fontsize=8, loc="lower center", ncols=3)
@@ -233,14 +278,15 @@ def _readings_chart(readings: pd.DataFrame, limit: Limit, scale: LogScale) -> Fi
 
 def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str | None) -> Figure:
     """One curve of charge against distance, with its value written at the given `distances`."""
-    marked, scale = question.read_distances(distances), question.fitted.scale
-    if len(np.unique(marked)) < 2:
+    marked_distances, scale = question.read_distances(distances), question.fitted.scale
+    if len(np.unique(marked_distances)) < 2:
         raise InputError("A chart needs several values of --distance.")
-    # The points are so close, also at the limit's steps, that no segment overstates the charge.
-    near, far, steps = marked.min(), marked.max(), question.limit.steps
+    # The points are dense, and lie on both sides of each step in the limit, so that the straight
+    # segments between them do not overstate the charge.
+    near, far, steps = marked_distances.min(), marked_distances.max(), question.limit.steps
     steps, between = steps[(steps >= near) & (steps < far)], np.geomspace(near, far, _CURVE_POINTS)
-    drawn = np.unique([*marked, *between[1:-1], *steps, *(steps * (1 + 1e-6))])
-    curve = question.charges_at(drawn)
+    curve_distances = np.unique([*marked_distances, *between[1:-1], *steps, *(steps * (1 + 1e-6))])
+    curve = question.charges_at(curve_distances)
     charges = np.array([each.max_charge for each in curve])
     outside = np.array([each.outside for each in curve])
     if np.isnan(charges).all():
@@ -249,19 +295,29 @@ def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str 
     facts = _chart_facts(question, curve)
     figure, axes = _new_a4("Largest charge per delay", facts, question.fitted, site)
     if outside.any():
-        axes.plot(drawn, charges, "--", color=PALETTE[0], label="outside the records")
+        axes.plot(curve_distances, charges, "--", color=PALETTE[0], label="outside the records")
     if not outside.all():
-        inside = np.where(outside, np.nan, charges)
-        axes.plot(drawn, inside, color=PALETTE[0], linewidth=2.5, label="inside the records")
-    points = np.column_stack([drawn, charges])[np.isin(drawn, marked) & np.isfinite(charges)]
+        inside_charges = np.where(outside, np.nan, charges)
+        axes.plot(
+            curve_distances,
+            inside_charges,
+            color=PALETTE[0],
+            linewidth=2.5,
+            label="inside the records",
+        )
+    points = np.column_stack([curve_distances, charges])[
+        np.isin(curve_distances, marked_distances) & np.isfinite(charges)
+    ]
     axes.plot(*points.T, "o", color=PALETTE[0])
-    for point in points[:: 1 + len(points) // _MOST_LABELS]:
+    for point in points[:: 1 + len(points) // _MAX_POINT_LABELS]:
         text, box = plain(as_loaded(point[1])), {"color": "white", "pad": 1}
         axes.annotate(text, point, (-4, 8), textcoords="offset points", ha="right", bbox=box)
     label = scale.schema.label
     axes.set(xscale="log", yscale="log", xlabel=label(scale.distance), ylabel=label(scale.charge))
-    axes.set_xlim(_set_ticks(axes.xaxis, drawn / 1.05, drawn * 1.02, _MOST_DISTANCE_TICKS))
-    axes.set_ylim(_set_ticks(axes.yaxis, charges / 1.02, charges * 1.08, _MOST_CHARGE_TICKS))
+    axes.set_xlim(
+        _set_ticks(axes.xaxis, curve_distances / 1.05, curve_distances * 1.02, _MAX_DISTANCE_TICKS)
+    )
+    axes.set_ylim(_set_ticks(axes.yaxis, charges / 1.02, charges * 1.08, _MAX_CHARGE_TICKS))
     axes.grid(color="#bbbbbb", linewidth=0.6)
     axes.legend(loc="lower right", fontsize=9, title="Load on or under the line")
     return figure
@@ -270,20 +326,33 @@ def wall_chart(question: ChargeQuestion, distances: Sequence[Amount], site: str 
 def pit_map(question: PlanQuestion, at: Sequence[float] | None, site: str | None) -> Figure:
     """Contours of the allowed charge, with the receptors and the shot `at` a place, if given."""
     plan = None if at is None else plan_shot(question, at)
-    pit, matched = survey_pit(question, at), question.asked
+    pit, matched = survey_pit(question, at), question.primary
     fitted, receptors = matched.fitted, matched.receptors
-    gaps = np.abs(matched.points - [pit.eastings.mean(), pit.northings.mean()]).max(axis=1)
-    shown = np.flatnonzero(gaps <= _MAP_REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings)))
-    facts = _map_facts(question, plan, len(gaps) - len(shown))
+    offsets_from_centre = np.abs(matched.points - [pit.eastings.mean(), pit.northings.mean()]).max(
+        axis=1
+    )
+    shown_receptors = np.flatnonzero(
+        offsets_from_centre <= _MAP_REACH * max(np.ptp(pit.eastings), np.ptp(pit.northings))
+    )
+    facts = _map_facts(question, plan, len(offsets_from_centre) - len(shown_receptors))
     figure, axes = _new_a4("Largest charge per delay, by where the shot is", facts, fitted, site)
 
-    metres = receptors.metres_per_unit
-    _draw_contours(figure, axes, pit, metres, fitted.schema.label(fitted.scale.charge))
-    points, past = matched.points / metres, fitted.recorded_shots / metres
-    axes.plot(*past.T, ".", color=INK, markersize=4, label="past shots")
-    axes.plot(*points[shown].T, "^", color=PALETTE[3], mec="white", markersize=9, label="receptors")
+    metres_per_unit = receptors.metres_per_unit
+    _draw_contours(figure, axes, pit, metres_per_unit, fitted.schema.label(fitted.scale.charge))
+    points, past_shots = matched.points / metres_per_unit, fitted.recorded_shots / metres_per_unit
+    axes.plot(*past_shots.T, ".", color=INK, markersize=4, label="past shots")
+    axes.plot(
+        *points[shown_receptors].T,
+        "^",
+        color=PALETTE[3],
+        mec="white",
+        markersize=9,
+        label="receptors",
+    )
     box = {"color": "white", "alpha": 0.8, "pad": 1, "linewidth": 0}
-    for receptor in shown[np.argsort(gaps[shown])][:_MOST_NAMES]:
+    for receptor in shown_receptors[np.argsort(offsets_from_centre[shown_receptors])][
+        :_MAX_NAMES_ON_MAP
+    ]:
         name, point = shorten(receptors.names[receptor], 24), points[receptor]
         axes.annotate(
             name, point, (0, 8), textcoords="offset points", ha="center", size=9, bbox=box
@@ -339,14 +408,14 @@ def _new_a4(
     axes.set_title(title, fontsize=13)
     margin.set_axis_off()
     provenance = fitted.provenance
-    warnings = " ".join(for_readers([*provenance.warnings, *on_units(fitted.scale)]))
-    wrapped = textwrap.wrap(warnings, _FOOTER_LETTERS, break_on_hyphens=False)
+    warnings = " ".join(for_readers([*provenance.warnings, *missing_unit_sentences(fitted.scale)]))
+    wrapped = textwrap.wrap(warnings, _FOOTER_LINE_CHARACTERS, break_on_hyphens=False)
     footer = "\n".join([f"Study: {provenance.title}", *wrapped])
     figure.supxlabel(footer, fontsize=_FONT_SIZE, color=PALETTE[3] if warnings else INK)
 
     def write(top: float, text: str, weight: str = "normal") -> float:
-        """Returns the height at which the next text begins."""
-        lines = textwrap.wrap(text, _MARGIN_LETTERS)
+        """Write in the margin, and return the height at which the next text begins."""
+        lines = textwrap.wrap(text, _MARGIN_LINE_CHARACTERS)
         style = {"va": "top", "size": _FONT_SIZE, "color": INK, "weight": weight}
         margin.text(0, top, "\n".join(lines), in_layout=False, **style)
         return top - _LINE_HEIGHT * len(lines)
@@ -362,10 +431,10 @@ def _new_a4(
     top = 1.0
     for name, text in facts.items():
         top = write(top, name, weight="bold")
-        top = write(top, shorten(text, _LONGEST_FACT)) - _LINE_HEIGHT / 2
+        top = write(top, shorten(text, _MAX_FACT_CHARACTERS)) - _LINE_HEIGHT / 2
     write(0.13, "A planning aid. The permit governs.")
-    write(0.07, "Signed ".ljust(_MARGIN_LETTERS - 4, "_"))
-    write(0.02, "Date ".ljust(_MARGIN_LETTERS - 4, "_"))
+    write(0.07, "Signed ".ljust(_MARGIN_LINE_CHARACTERS - 4, "_"))
+    write(0.02, "Date ".ljust(_MARGIN_LINE_CHARACTERS - 4, "_"))
     return figure, axes
 
 
@@ -377,9 +446,11 @@ def _chart_facts(question: ChargeQuestion, curve: list[Charge]) -> dict[str, str
     sources = "; ".join(dict.fromkeys(each.source for each in limit.clauses if each.source))
     (band,) = question.bands(1)
     frequencies = dict.fromkeys(limit.frequency_text(band, each.outside) for each in curve)
-    anywhere = "it is for the worst location" if scale.has_places else "the records name no places"
+    any_receptor_words = (
+        "it is for the worst location" if scale.has_places else "the records name no places"
+    )
     facts = {
-        "Receptor": str(design.pop(scale.location or "", f"any: {anywhere}")),
+        "Receptor": str(design.pop(scale.location or "", f"any: {any_receptor_words}")),
         "Limit": f"{limit.name} ({sources})" if sources else limit.name,
         "Its value": f"{amounts}, on {schema.target}",
         "Not applied": f"any limit on {scale.other_quantity}",
@@ -391,15 +462,15 @@ def _chart_facts(question: ChargeQuestion, curve: list[Charge]) -> dict[str, str
     return facts
 
 
-def _map_facts(question: PlanQuestion, plan: ShotPlan | None, left_off: int) -> dict[str, str]:
-    beyond = f", of which {left_off} beyond the map" if left_off else ""
-    facts = {"Receptors": f"{len(question.asked.points)}{beyond}"}
+def _map_facts(question: PlanQuestion, plan: ShotPlan | None, off_map_count: int) -> dict[str, str]:
+    beyond = f", of which {off_map_count} beyond the map" if off_map_count else ""
+    facts = {"Receptors": f"{len(question.primary.points)}{beyond}"}
     for matched in question.quantities:
         names = dict.fromkeys(limit.name for limit in matched.receptors.limits if limit.clauses)
         facts[f"Limits on {matched.fitted.scale.quantity}"] = ", ".join(names)
     facts["Confidence"] = f"{question.confidence * 100:g}% at each receptor"
     if plan:
-        charge = charge_text(plan.max_charge, question.asked.fitted.scale)
+        charge = charge_text(plan.max_charge, question.primary.fitted.scale)
         facts["This shot"] = f"{charge} per delay, governed by {plan.governed_by}"
     facts["To read it"] = (
         "Take a band's lower number. Pink is less than any on the scale. Confirm each shot with "
@@ -409,21 +480,26 @@ def _map_facts(question: PlanQuestion, plan: ShotPlan | None, left_off: int) -> 
 
 
 def _set_ticks(axis: Axis, lows: Floats, highs: Floats, at_most: int) -> tuple[float, float]:
-    """Number every grid line. Returns the first tick and the last."""
+    """Set labelled ticks that cover `lows` to `highs`. Returns the first tick and the last."""
     ticks = round_numbers(float(np.nanmin(lows)), float(np.nanmax(highs)), at_most)
     axis.set_ticks(ticks, [plain(tick) for tick in ticks])
     axis.set_minor_locator(NullLocator())
     return ticks[0], ticks[-1]
 
 
-def _draw_contours(figure: Figure, axes: Axes, pit: Pit, metres: float, label: str) -> None:
-    """`metres` is the length of the unit in which the map is drawn."""
+def _draw_contours(
+    figure: Figure, axes: Axes, pit: Pit, metres_per_unit: float, label: str
+) -> None:
+    """Draw the charges as coloured bands, hatched where a shot is outside the records."""
     # The colours cover the part of the pit that is inside the records, if there is one.
-    supported = pit.charges if pit.outside.all() else pit.charges[~pit.outside]
+    scale_charges = pit.charges if pit.outside.all() else pit.charges[~pit.outside]
     most = pit.charges.max()
-    least = min(max(supported.min(), most / _WIDEST_CHARGE_RATIO), most / 2)
-    levels = {np.log(each): f"{each:g}" for each in round_numbers(least, most, _MOST_CONTOURS)}
-    grid, logs = (pit.eastings / metres, pit.northings / metres), np.log(pit.charges)
+    least = min(max(scale_charges.min(), most / _WIDEST_CHARGE_RATIO), most / 2)
+    levels = {np.log(each): f"{each:g}" for each in round_numbers(least, most, _MAX_CONTOURS)}
+    grid, logs = (
+        (pit.eastings / metres_per_unit, pit.northings / metres_per_unit),
+        np.log(pit.charges),
+    )
     colours = colormaps["YlGnBu_r"](np.linspace(0.4, 1, len(levels)))
     colours[0] = to_rgba(_PINK)
     bands = axes.contourf(*grid, logs, list(levels), colors=colours, extend="min")
