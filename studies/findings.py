@@ -1,6 +1,7 @@
 """Findings, which go with every answer, and the user's decisions, which settle open points.
 
-Nothing heavy is imported here.
+An *open point* is a doubt about a sheet or a question, which stops the answer. A *decision* is the
+entry in site.toml by which the user settles it. This module imports no slow library.
 """
 
 import json
@@ -14,7 +15,7 @@ from wrf.errors import InputError
 Level: TypeAlias = Literal["open", "caution", "detail"]
 TOPICS = ("word", "name", "column", "rows", "change", "shot")
 """What a decision may be about. Line numbers are not among them, since sorting changes those."""
-_MOST_LINES = 20
+_MAX_LINES_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -22,8 +23,11 @@ class Decision:
     """One `[[settled]]` entry of site.toml: the word "cracked" means "too weak to test"."""
 
     topic: str
+    """One of `TOPICS`, such as "word"."""
     subject: str
+    """The word, column or other thing in doubt, such as "cracked"."""
     means: str
+    """The meaning that the user chose."""
     covers: tuple[str, ...] = ()
     """The blasts or mixes to which the decision applies. If empty, it applies to all."""
     reason: str = ""
@@ -56,10 +60,10 @@ class Decisions:
 
     def on(self, topic: str, subject: str | None = None) -> list[Decision]:
         """The decisions on a topic, or on one subject of it, ignoring case and spacing."""
-        found = [each for each in self.entries if each.topic == topic]
+        on_topic = [each for each in self.entries if each.topic == topic]
         if subject is None:
-            return found
-        return [each for each in found if folded(each.subject) == folded(subject)]
+            return on_topic
+        return [each for each in on_topic if folded(each.subject) == folded(subject)]
 
 
 NONE_SETTLED = Decisions()
@@ -78,7 +82,7 @@ class Finding:
     lines: tuple[int, ...] = ()
     """All the lines of the file that the finding concerns."""
     ways: tuple[Decision, ...] = ()
-    """Entries for site.toml, of which any one settles an open point. The cautious one is first."""
+    """The ways to settle an open point: alternative entries for site.toml, the cautious first."""
 
     @property
     def with_ways(self) -> str:
@@ -90,32 +94,32 @@ class Finding:
         return f"{self.text}\nCorrect the sheet, or add {which} to site.toml:\n\n{entries}"
 
     def as_json(self) -> dict[str, Any]:
-        found: dict[str, Any] = {"level": self.level, "text": self.text, "lines": list(self.lines)}
+        entry: dict[str, Any] = {"level": self.level, "text": self.text, "lines": list(self.lines)}
         if self.ways:
-            found["ways"] = [{**vars(way), "toml": way.as_toml()} for way in self.ways]
-        return found
+            entry["ways"] = [{**vars(way), "toml": way.as_toml()} for way in self.ways]
+        return entry
 
     @classmethod
-    def from_json(cls, found: Mapping[str, Any]) -> Self:
-        ways = tuple(map(Decision.from_json, found.get("ways", ())))
-        return cls(found["level"], found["text"], tuple(found["lines"]), ways)
+    def from_json(cls, entry: Mapping[str, Any]) -> Self:
+        ways = tuple(map(Decision.from_json, entry.get("ways", ())))
+        return cls(entry["level"], entry["text"], tuple(entry["lines"]), ways)
 
 
 def open_point(
     text: str, lines: Iterable[SupportsInt] = (), ways: Iterable[Decision] = ()
 ) -> Finding:
     """A finding that stops the answer. With no `ways`, its text must say how to settle it."""
-    return Finding("open", text, _sorted(lines), tuple(ways))
+    return Finding("open", text, _sorted_lines(lines), tuple(ways))
 
 
 def caution(text: str, lines: Iterable[SupportsInt] = ()) -> Finding:
-    """A finding that should change what the reader does. A clean answer has three at most."""
-    return Finding("caution", text, _sorted(lines))
+    """A finding that should change what the reader does. It is printed after the answer."""
+    return Finding("caution", text, _sorted_lines(lines))
 
 
 def detail(text: str, lines: Iterable[SupportsInt] = ()) -> Finding:
     """A finding that is shown only with --verbose, in JSON and in the report."""
-    return Finding("detail", text, _sorted(lines))
+    return Finding("detail", text, _sorted_lines(lines))
 
 
 def at_level(findings: Iterable[Finding], *levels: Level) -> list[Finding]:
@@ -202,17 +206,20 @@ class Ambiguity:
 
     def meanings_for(self, decisions: Decisions, groups: Iterable[str | None]) -> list[str | None]:
         """The chosen meaning, or None, for each of some rows, given their blasts or mixes."""
-        known = {folded(meaning): meaning for meaning in self.meanings}
-        everywhere: set[str] = set()
+        by_folded_text = {folded(meaning): meaning for meaning in self.meanings}
+        for_all_groups: set[str] = set()
         by_group: dict[str, set[str]] = {}
         for decision in decisions.on(self.topic, self.subject):
-            if (meaning := known.get(folded(decision.means))) is None:
+            if (meaning := by_folded_text.get(folded(decision.means))) is None:
                 continue
             for group in decision.covers:
                 by_group.setdefault(folded(group), set()).add(meaning)
             if not decision.covers and meaning not in self.for_named_groups:
-                everywhere.add(meaning)
-        return [self._only(by_group.get(folded(group or ""), everywhere)) for group in groups]
+                for_all_groups.add(meaning)
+        return [
+            self._single_meaning(by_group.get(folded(group or ""), for_all_groups))
+            for group in groups
+        ]
 
     def ask(
         self, text: str, lines: Iterable[SupportsInt] = (), groups: Iterable[str] = ()
@@ -229,7 +236,8 @@ class Ambiguity:
         """Like `ask`, but only a caution, for an answer that assumes the cautious meaning."""
         return replace(self.ask(text, lines), level="caution")
 
-    def _only(self, meanings: set[str]) -> str | None:
+    def _single_meaning(self, meanings: set[str]) -> str | None:
+        """The one chosen meaning, or None. Decisions that contradict each other are refused."""
         if len(meanings) > 1:
             one, other, *_ = sorted(meanings)
             raise InputError(
@@ -241,9 +249,13 @@ class Ambiguity:
 
 def name_lines(lines: Iterable[SupportsInt]) -> str:
     """Line numbers for a finding's text, such as `lines 4, 9 and 12 more`."""
-    numbers = _sorted(lines)
-    more = f" and {len(numbers) - _MOST_LINES:,} more" if len(numbers) > _MOST_LINES else ""
-    shown = ", ".join(map(str, numbers[:_MOST_LINES]))
+    numbers = _sorted_lines(lines)
+    more = (
+        f" and {len(numbers) - _MAX_LINES_LISTED:,} more"
+        if len(numbers) > _MAX_LINES_LISTED
+        else ""
+    )
+    shown = ", ".join(map(str, numbers[:_MAX_LINES_LISTED]))
     return f"line {shown}" if len(numbers) == 1 else f"lines {shown}{more}"
 
 
@@ -258,5 +270,5 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
-def _sorted(lines: Iterable[SupportsInt]) -> tuple[int, ...]:
+def _sorted_lines(lines: Iterable[SupportsInt]) -> tuple[int, ...]:
     return tuple(sorted(set(map(int, lines))))

@@ -52,10 +52,12 @@ def heading(words: str, column: str, schema: Schema) -> str:
 
 def missing_unit_notes(inputs: list[str], schema: Schema) -> list[str]:
     """A sentence that names the inputs and the target that have no unit, if there are any."""
-    bare = [repr(column) for column in (*inputs, schema.target) if column not in schema.units]
-    if not bare:
+    without_unit = [
+        repr(column) for column in (*inputs, schema.target) if column not in schema.units
+    ]
+    if not without_unit:
         return []
-    listed = " or ".join(filter(None, [", ".join(bare[:-1]), bare[-1]]))
+    listed = " or ".join(filter(None, [", ".join(without_unit[:-1]), without_unit[-1]]))
     return [
         f"The file gives no unit for {listed}. Such numbers are in whatever unit it was kept in, "
         "so confirm that before you act on them."
@@ -73,16 +75,20 @@ def require_unit(amount: Amount, example: str) -> None:
 def parse_settings(
     pairs: Mapping[str, object], schema: Schema, layout: Layout
 ) -> dict[str, float | str]:
-    """`--set COL=VALUE` pairs, under the model's own names and in its units."""
+    """The inputs that `--set COL=VALUE` fixes, under the model's names and in its units."""
     role_of = layout.by_column(schema.roles)
     settings: dict[str, float | str] = {}
     for key, value in pairs.items():
-        known = [*schema.inputs, *schema.constants]
-        by_role, text = schema.roles.get(key.strip().casefold()), str(value).strip()
-        if by_role and text[:1].isdigit():
+        known_columns = [*schema.inputs, *schema.constants]
+        column_of_role, text = schema.roles.get(key.strip().casefold()), str(value).strip()
+        if column_of_role and text[:1].isdigit():
             # Where a column `Binder` holds the types, `binder=5` still means the dose.
-            known = [name for name in known if not _is_text_input_without(name, text, schema)]
-        name = match_name(key, known) or by_role or _named_by_stem(key, known)
+            known_columns = [name for name in known_columns if not _lacks_label(name, text, schema)]
+        name = (
+            match_name(key, known_columns)
+            or column_of_role
+            or _match_without_brackets(key, known_columns)
+        )
         if name is None:
             raise InputError(f"The model has no input '{key}'. It has {quoted(schema.inputs)}.")
         if name in settings:
@@ -98,40 +104,44 @@ def parse_settings(
     return settings
 
 
-def _is_text_input_without(name: str, text: str, schema: Schema) -> bool:
+def _lacks_label(name: str, text: str, schema: Schema) -> bool:
     """Whether the column holds labels, and the text is not one of them."""
-    only = schema.constants.get(name)
-    labels = [only] if isinstance(only, str) else schema.levels.get(name, ())
+    constant = schema.constants.get(name)
+    labels = [constant] if isinstance(constant, str) else schema.levels.get(name, ())
     return bool(labels) and respell([text], labels)[0] not in labels
 
 
-def _named_by_stem(key: str, names: list[str]) -> str | None:
+def _match_without_brackets(key: str, names: list[str]) -> str | None:
     """The one heading that is the key plus brackets, as `Slag (% of binder)` is for `slag`."""
-    found = [name for name in names if plain_words(name.partition("(")[0]) == plain_words(key)]
-    return found[0] if len(found) == 1 else None
+    matches = [name for name in names if plain_words(name.partition("(")[0]) == plain_words(key)]
+    return matches[0] if len(matches) == 1 else None
 
 
 def _require_constant(key: str, text: str, name: str, schema: Schema) -> None:
-    only = schema.constants[name]
-    if isinstance(only, str):
-        same = respell([text], [only]) == [only]
+    """Refuse any value but the recorded one for a column that never varied in the records."""
+    constant = schema.constants[name]
+    if isinstance(constant, str):
+        is_same = respell([text], [constant]) == [constant]
     else:
-        same = bool(
-            np.isclose(_read_number(key, text, name, schema, None), only, rtol=CONSTANT_TOLERANCE)
+        is_same = bool(
+            np.isclose(
+                _read_number(key, text, name, schema, None), constant, rtol=CONSTANT_TOLERANCE
+            )
         )
-    if not same:
+    if not is_same:
         raise InputError(f"{describe_constant(name, schema)} They say nothing about {text}.")
 
 
 def _read_number(key: str, text: str, name: str, schema: Schema, role: Role | None) -> float:
-    if role and role.ratios and np.isfinite(share := ratio(text)):
-        return share
+    """The number in `--set key=text`, in the unit of the model's input `name`."""
+    if role and role.ratios and np.isfinite(fraction := ratio(text)):
+        return fraction
     try:
         number, unit = parse_quantity(text)
         unit = unit or (None if key == name else read_heading(key).unit)
-        ours = unit_in_model(schema, name, role)
-        if unit and not ours:
+        model_unit = unit_in_model(schema, name, role)
+        if unit and not model_unit:
             raise InputError(f"The records state no unit to convert {unit} to. Give a bare number.")
-        return convert(number, unit, ours) if unit and ours else number
+        return convert(number, unit, model_unit) if unit and model_unit else number
     except InputError as error:
         raise InputError(f"Cannot set '{name}': {error}") from None

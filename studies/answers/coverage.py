@@ -15,51 +15,61 @@ from wrf.errors import InputError
 from wrf.text import plain
 from wrf.typing import Floats, Ints
 
-_MOST_LEVELS = 12
-_REPLAY_PARTS = 5
-_FEWEST_ROWS = 20
+_MAX_LEVELS = 12
+"""The most values of a category, such as monitors, that `by_level` takes by each criterion."""
+_REPLAY_FOLDS = 5
+_MIN_ROWS = 20
 """Fewer rows cannot show that a bound holds 95 times in 100."""
 _POOR_COVERAGE = 0.87
 """Coverage below this gets a warning as soon as two rows fail."""
-_LOW_COVERAGE, _SIGNIFICANCE = 0.93, 0.05
-"""Coverage below the first gets a warning if a binomial test at the second rejects 95%."""
+_LOW_COVERAGE = 0.93
+"""Coverage below this gets a warning if a binomial test also rejects 95%."""
+_SIGNIFICANCE = 0.05
+"""The level of that one-sided test."""
 
 
 def within_bound(predictor: Predictor, records: Records) -> Floats:
     """Per row, 1 if the 95% bound holds, 0 if not, and NaN if there is none.
 
-    A censored row is judged by its censoring limit, and is NaN if that limit decides nothing.
+    A censored row is judged by its censoring limit, and is NaN if its true value could lie on
+    either side of the bound.
     """
     try:
         answer = predictor.predict(records.X)
     except InputError:
         return np.full(len(records), np.nan)
     upper, lower = answer.get("upper", np.inf), answer.get("lower", -np.inf)
-    above, below = np.asarray(records.y > upper), np.asarray(records.y < lower)
-    undecided = np.select(
+    is_above, is_below = np.asarray(records.y > upper), np.asarray(records.y < lower)
+    is_undecided = np.select(
         [records.censoring > 0, records.censoring < 0],
-        [below | (~above & ("upper" in answer)), above | (~below & ("lower" in answer))],
+        [
+            is_below | (~is_above & ("upper" in answer)),
+            is_above | (~is_below & ("lower" in answer)),
+        ],
         False,
     )
-    return np.where(np.isnan(upper - lower) | undecided, np.nan, ~(above | below))
+    return np.where(np.isnan(upper - lower) | is_undecided, np.nan, ~(is_above | is_below))
 
 
 def by_band(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
-    """Split `held`, the result of `within_bound`, by thirds of the values, or by a few values."""
-    few = values.nunique() <= 4
-    bands = values if few else pd.qcut(values, 3, duplicates="drop")
-    parts = {}
+    """Split `held`, the result of `within_bound`, by the tertiles of `values`.
+
+    If there are at most four different values, each is a band of its own.
+    """
+    has_few_values = values.nunique() <= 4
+    bands = values if has_few_values else pd.qcut(values, 3, duplicates="drop")
+    subsets = {}
     for _, band in values.groupby(bands, observed=True):
         ends = dict.fromkeys(plain(end, 5) for end in (band.min(), band.max()))
-        parts[f"{label} {' to '.join(ends)}"] = held[band.index]
-    return parts
+        subsets[f"{label} {' to '.join(ends)}"] = held[band.index]
+    return subsets
 
 
 def by_level(values: pd.Series, label: str, held: Floats) -> dict[str, Floats]:
     """Split `held` by the commonest values, and by the values at which the bound failed most."""
     misses = values[held == 0].value_counts()
-    failing = misses[misses > 1].index[:_MOST_LEVELS]
-    levels = sorted({*values.value_counts().index[:_MOST_LEVELS], *failing})
+    failing_levels = misses[misses > 1].index[:_MAX_LEVELS]
+    levels = sorted({*values.value_counts().index[:_MAX_LEVELS], *failing_levels})
     return {f"{label} {level}": held[(values == level).to_numpy()] for level in levels}
 
 
@@ -71,20 +81,24 @@ def replay_coverage(
     The result is `within_bound` for every row, and the positions of the last fifth's rows. The
     `unknown` inputs are withheld from each prediction.
     """
-    times, asked = records.times, replace(records, X=records.X.drop(columns=list(unknown)))
-    held, latest = np.full(len(records), np.nan), np.empty(0, dtype=int)
-    for part in np.array_split(np.arange(times.max() + 1), _REPLAY_PARTS)[1:]:
-        if len(part):
-            earlier = fit(records.take(np.flatnonzero(times < part[0])))
-            latest = np.flatnonzero(np.isin(times, part))
-            held[latest] = within_bound(earlier, asked.take(latest))
-    return held, latest
+    times, without_unknown = (
+        records.times,
+        replace(records, X=records.X.drop(columns=list(unknown))),
+    )
+    held, latest_rows = np.full(len(records), np.nan), np.empty(0, dtype=int)
+    for fold in np.array_split(np.arange(times.max() + 1), _REPLAY_FOLDS)[1:]:
+        if len(fold):
+            earlier_model = fit(records.take(np.flatnonzero(times < fold[0])))
+            latest_rows = np.flatnonzero(np.isin(times, fold))
+            held[latest_rows] = within_bound(earlier_model, without_unknown.take(latest_rows))
+    return held, latest_rows
 
 
-def coverage_table(parts: dict[str, Floats]) -> pd.DataFrame:
-    """A row for each named part of the results of `within_bound`. The first part is the whole."""
+def coverage_table(subsets: dict[str, Floats]) -> pd.DataFrame:
+    """A row for each named subset of the results of `within_bound`. The first is all rows."""
     rows = [
-        (where, pd.Series(held).count(), pd.Series(held).mean()) for where, held in parts.items()
+        (subset, pd.Series(held).count(), pd.Series(held).mean())
+        for subset, held in subsets.items()
     ]
     return pd.DataFrame(rows, columns=["where", "rows", "coverage"])
 
@@ -100,30 +114,30 @@ def coverage_from_json(rows: list[dict[str, Any]]) -> pd.DataFrame:
 
 def describe_coverage(coverage: pd.DataFrame) -> list[str]:
     """A `coverage_table` in plain words: how often the 95% bound held, and where it did not."""
-    (where, rows, share), parts = coverage.iloc[0], coverage.iloc[1:].dropna()
+    (subset, rows, share), subsets = coverage.iloc[0], coverage.iloc[1:].dropna()
     if pd.isna(share):
         return ["There are too few records to check the 95% bound."]
     misses = round(rows * (1 - share))
     sentences = [
-        f"The 95% bound was checked on {where}. It held for {rows - misses:,} of {rows:,} "
+        f"The 95% bound was checked on {subset}. It held for {rows - misses:,} of {rows:,} "
         f"({_percent(share)}), and failed for {misses or 'none'}."
     ]
-    if rows < _FEWEST_ROWS:
+    if rows < _MIN_ROWS:
         sentences.append("That is too few to show that it holds 95 times in 100.")
-    if (warnings := coverage_warnings(coverage, "It")) or not misses or parts.empty:
+    if (warnings := coverage_warnings(coverage, "It")) or not misses or subsets.empty:
         return sentences + warnings
-    where, rows, share = parts.loc[parts["coverage"].idxmin()]
+    subset, rows, share = subsets.loc[subsets["coverage"].idxmin()]
     if share >= 0.95:
         return [
             *sentences,
             "It held at least 95% of the time in each subset of them that was checked.",
         ]
-    weakest = f"{where} ({_percent(share)} of {rows:,} rows)"
+    weakest = f"{subset} ({_percent(share)} of {rows:,} rows)"
     return [*sentences, f"It held least often for {weakest}, which chance can explain."]
 
 
 def _percent(share: float) -> str:
-    """Rounded down, so that no failure is hidden."""
+    """The share as a percentage, rounded down so that no failure is hidden."""
     return f"{np.floor(100 * share + 1e-6):.0f}%"
 
 
@@ -132,13 +146,13 @@ def coverage_warnings(
 ) -> list[str]:
     """A sentence on the parts of a `coverage_table` where the 95% bound held too seldom, if any."""
     warnings = []
-    for index, where, rows, share in coverage[["where", "rows", "coverage"]].dropna().itertuples():
+    for index, subset, rows, share in coverage[["where", "rows", "coverage"]].dropna().itertuples():
         misses = round(rows * (1 - share))
         p_value = bdtrc(misses - 1, int(rows), 0.05)
         is_poor = share < _POOR_COVERAGE and misses > 1
         if is_poor or (share < _LOW_COVERAGE and p_value < _SIGNIFICANCE):
             warnings.append(
-                f"for {where} ({_percent(share)} of {rows:,} rows)" if index else "overall"
+                f"for {subset} ({_percent(share)} of {rows:,} rows)" if index else "overall"
             )
     if not warnings:
         return []

@@ -20,7 +20,7 @@ from wrf.errors import InputError
 from wrf.tables.reading import FIRST_LINE
 from wrf.typing import Bools
 
-_MOST_PROBLEMS_NAMED = 10
+_MAX_PROBLEMS_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -54,12 +54,12 @@ def predict_planned(
     layout: Layout,
     source: Path | pd.DataFrame,
     confidence: float,
-    asked: Mapping[str, object],
+    field_options: Mapping[str, object],
     sheet: str | None = None,
 ) -> Prediction:
     """Read the rows in the model's names and units, and answer them.
 
-    `asked` holds the field's own options, such as a limit.
+    `field_options` holds the field's options for its predictor, such as a limit.
     """
     schema = predictor.schema
     provenance = getattr(predictor, "provenance", None)
@@ -70,26 +70,28 @@ def predict_planned(
     problems = [f"Line {planned.lines[row]}: {why}." for row, why in planned.problems.items()]
     rows, findings = planned.X, list(planned.findings)
     if isinstance(predictor, ReadsStatements):
-        stated, on_stated = predictor.read_stated(planned.sheet)
-        rows = rows.join(stated)
-        findings += on_stated
+        stated_columns, stated_findings = predictor.read_stated(planned.sheet)
+        rows = rows.join(stated_columns)
+        findings += stated_findings
     rows = rows.drop(index=list(planned.problems))
     if rows.empty:
         name = source if isinstance(source, Path) else "The table"
         raise InputError(" ".join([f"{name} has no row to answer.", *problems[:1]]))
     if hasattr(predictor, "answer"):
-        found = predictor.answer(rows, confidence, **asked)
-        answer, findings = found.table, findings + found.findings
+        result = predictor.answer(rows, confidence, **field_options)
+        answer, findings = result.table, findings + result.findings
     else:  # A user's own predictor has only the methods of `studies.Predictor`.
-        answer = predictor.predict(rows, confidence, **asked)
-        findings += map(caution, predictor.cautions(rows, confidence, **asked))
+        answer = predictor.predict(rows, confidence, **field_options)
+        findings += map(caution, predictor.cautions(rows, confidence, **field_options))
     require_settled(findings)
     answer["outside"] |= planned.untested[rows.index]
-    if len(outside := planned.lines[rows.index[answer["outside"]]]):
-        findings.append(caution(f"Rows outside the data: {len(outside)} of {len(rows)}.", outside))
+    if len(outside_lines := planned.lines[rows.index[answer["outside"]]]):
+        findings.append(
+            caution(f"Rows outside the data: {len(outside_lines)} of {len(rows)}.", outside_lines)
+        )
     if problems:
         text = " ".join(
-            [f"Rows left unanswered: {len(problems)}.", *problems[:_MOST_PROBLEMS_NAMED]]
+            [f"Rows left unanswered: {len(problems)}.", *problems[:_MAX_PROBLEMS_LISTED]]
         )
         findings.append(caution(text, planned.lines[list(planned.problems)]))
         answer = answer.reindex(planned.X.index)
@@ -105,10 +107,10 @@ def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFr
     A column may go by its role's name, such as `distance`.
     """
     aliases = {role: column for role, column in schema.roles.items() if column not in X}
-    named = X.rename(columns=lambda name: str(name).strip()).rename(columns=aliases)
-    if absent := [column for column in required if column not in named]:
+    renamed = X.rename(columns=lambda name: str(name).strip()).rename(columns=aliases)
+    if absent := [column for column in required if column not in renamed]:
         raise InputError(f"The table needs the column {absent[0]!r}; it has {list(X.columns)}.")
-    rows = named.reindex(columns=schema.inputs).reset_index(drop=True)
+    rows = renamed.reindex(columns=schema.inputs).reset_index(drop=True)
     for column, cells in rows.items():
         if column in schema.text_inputs:
             rows[column] = cells.astype(str).str.strip().astype(object).where(cells.notna())
@@ -117,9 +119,9 @@ def as_inputs(X: pd.DataFrame, schema: Schema, required: list[str]) -> pd.DataFr
         is_time = cells.dtype.kind in "mM"
         numbers = pd.to_numeric(cells.astype(str) if is_time else cells, errors="coerce")
         numbers = numbers.astype(float)
-        wrong = ~np.isfinite(numbers) & (cells.notna() | (column in required))
-        if wrong.any():
-            row = int(np.argmax(wrong))
+        is_invalid = ~np.isfinite(numbers) & (cells.notna() | (column in required))
+        if is_invalid.any():
+            row = int(np.argmax(is_invalid))
             raise InputError(f"Row {row + 1}: {column!r} must be a number, not {cells[row]}.")
         rows[column] = numbers
     return rows
@@ -144,13 +146,17 @@ def convert_inputs(
     With its study's `layout`, a required input that the table lacks may follow from other columns.
     """
     names = [str(name).strip() for name in X.columns]
-    named = [schema.roles.get(name, name) for name in names]
-    others = [name for name, ours in zip(names, named, strict=True) if ours not in schema.inputs]
-    sought = [name for name in (*schema.inputs, *schema.constants) if name not in named]
-    has_constant = any(name in schema.constants for name in others)
-    if layout and _may_be_completed(X.set_axis(named, axis=1), schema, layout):
+    model_names = [schema.roles.get(name, name) for name in names]
+    other_columns = [
+        name
+        for name, model_name in zip(names, model_names, strict=True)
+        if model_name not in schema.inputs
+    ]
+    missing = [name for name in (*schema.inputs, *schema.constants) if name not in model_names]
+    has_constant = any(name in schema.constants for name in other_columns)
+    if layout and _may_be_completed(X.set_axis(model_names, axis=1), schema, layout):
         planned = read_planned(X.rename(columns=schema.roles), schema, layout)
-    elif not X.empty and (has_constant or any(match_name(name, others) for name in sought)):
+    elif not X.empty and (has_constant or any(match_name(name, other_columns) for name in missing)):
         planned = read_planned(X, schema, layout_from_schema(schema))
     else:
         return ConvertedInputs(X, np.zeros(len(X), dtype=bool), [])
@@ -164,15 +170,18 @@ def convert_inputs(
 
 
 def _may_be_completed(X: pd.DataFrame, schema: Schema, layout: Layout) -> bool:
-    """Whether a required input is absent or has gaps, and a pair of roles may give it."""
+    """Whether a required input is absent or has gaps, and coordinates may give it.
+
+    Coordinates are the roles that have a `partner`, as an easting has its northing.
+    """
     required = [schema.roles[role.name] for role in layout.roles if role.required]
     if X.empty or all(name in X and X[name].notna().all(axis=None) for name in required):
         return False
-    paired = [role for role in layout.roles if role.partner]
+    coordinate_roles = [role for role in layout.roles if role.partner]
     return any(
         name == schema.roles.get(role.name) or read_heading(name).rank(role) is not None
         for name in X.columns
-        for role in paired
+        for role in coordinate_roles
     )
 
 

@@ -13,7 +13,8 @@ _MARGINS = ("confidence", "safety_factor", "max_solids", *_MARGINS_WITH_UNITS)
 def with_site_margins(cls: PredictorClass) -> PredictorClass:
     """Make each public method of a predictor follow `provenance.site_options`, as commands do.
 
-    The site's limit is added to the caller's. The site's margins are only defaults.
+    The site's limit applies as well as any that the caller gives. The site's margins, such as
+    the confidence, apply only where the caller gives none.
     """
     for name, method in list(vars(cls).items()):
         if inspect.isfunction(method) and not name.startswith("_"):
@@ -30,8 +31,8 @@ def _with_site_options(method: Callable[..., Any]) -> Callable[..., Any]:
         for key, value in self.provenance.site_options.items():
             name = key.replace("-", "_")
             if name == "limit" and name in signature.parameters:
-                own = call.arguments.get(name)
-                call.arguments[name] = value if own is None else [own, value]
+                callers_limit = call.arguments.get(name)
+                call.arguments[name] = value if callers_limit is None else [callers_limit, value]
             elif name in _MARGINS and name in signature.parameters:
                 call.arguments.setdefault(
                     name, value if name in _MARGINS_WITH_UNITS else float(value)

@@ -1,1 +1,1 @@
-"""Understanding a user's sheet. `reading` lists the steps for records, and `planned` for plans."""
+"""Understanding a user's sheet. Start at `reading` for records, and `planned` for plans."""

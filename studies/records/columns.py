@@ -1,4 +1,7 @@
-"""Reading one column: the words and the unit in its heading, and its cells as numbers or labels."""
+"""Reading one column: the words and the unit in its heading, and its cells as numbers or labels.
+
+A *role* is a meaning that a column can have, such as the distance (see `layout.Role`).
+"""
 
 import re
 import unicodedata
@@ -22,18 +25,35 @@ from wrf.typing import Bools, Floats, Ints
 Label = TypeVar("Label")
 
 SIGNS = "<>≤≥="
+"""The characters before a censored number, as in `<0.5` or `>=50`."""
 MAX_LEVELS = 50
 """The most different values that a column of categories may have."""
 
 _LARGEST_NUMBER = 1e30  # Forests compute in 32 bits.
-_LONGEST_HEADING = 200
+_MAX_HEADING_LENGTH = 200
 _BRACKETS = re.compile(r"[(\[{]((?:[^()\[\]{}]|\([^()]*\))*)[)\]}]")
-_GAP = re.compile(r"[\s_,/-]+(?=(.+))")
+_SEPARATOR_AND_TAIL = re.compile(r"[\s_,/-]+(?=(.+))")
 _MASS_PER_DELAY = re.compile(
     r"(?<![^\W_])(kgs?|lbs?|pounds)(?=[ _/]+(per[ _])?(delay|hole|8))", re.IGNORECASE
 )
 # Without brackets these are more often symbols or words than units, as in `PPV T` and `B/D`.
-_SYMBOLS = {"t", "g", "d", "day", "tag", "h", "j", "in", "mi", "cy", "oc", "um", "dia", "'", "ms"}
+_AMBIGUOUS_UNITS = {
+    "t",
+    "g",
+    "d",
+    "day",
+    "tag",
+    "h",
+    "j",
+    "in",
+    "mi",
+    "cy",
+    "oc",
+    "um",
+    "dia",
+    "'",
+    "ms",
+}
 _DECIBELS = re.compile(r"(?<![^\W_])(V?dB|дБ|[Dd]e[cz]ibel)|分贝")
 _RATE = re.compile(r"[^\W\d_]+(?: ?/ ?|[ _]per[ _])[^\s,;\]_]+", re.IGNORECASE)
 # A spreadsheet turns a typed 1:4 into the time 01:04:00.
@@ -59,8 +79,8 @@ class Heading:
 
     def rank(self, role: Role) -> int | None:
         """How surely the heading names the role: 0 is surest, and None is not at all."""
-        is_unfit = self.unit and (role.text or (role.units and self.unit not in role.units))
-        return None if is_unfit else self.rank_by_words(role)
+        has_wrong_unit = self.unit and (role.text or (role.units and self.unit not in role.units))
+        return None if has_wrong_unit else self.rank_by_words(role)
 
     def rank_by_words(self, role: Role) -> int | None:
         """The `rank` that the heading would have if its unit suited the role."""
@@ -68,6 +88,7 @@ class Heading:
             return None
         rank, without_brackets = role.rank(self.words), role.rank(self.stem)
         if rank is None and without_brackets is not None:
+            # A match that needs the brackets removed ranks below every direct match.
             return len(role.names) + without_brackets
         return rank
 
@@ -76,6 +97,7 @@ class Heading:
         return any(self.rank(role) is not None for role in roles)
 
     def surely_names(self, role: Role) -> bool:
+        """Whether the heading matches one of the role's certain names, and so is no guess."""
         rank = self.rank(role)
         return rank is not None and not role.is_guess(rank)
 
@@ -90,13 +112,14 @@ def heading_of(column: Column) -> Heading:
 @lru_cache(maxsize=4096)
 def read_heading(name: str, caption: str = "") -> Heading:
     """Understand `PPV [mm/s]`, `ppv_mm_s`, `Max lbs/delay`, or a unit in the `caption` below."""
-    name = unicodedata.normalize("NFKC", name[:_LONGEST_HEADING])
+    name = unicodedata.normalize("NFKC", name[:_MAX_HEADING_LENGTH])
     unit, rest = _split_unit(name)
     if unit is None and caption:
         unit = _bracketed_unit(f"{name} ({caption})")[0] or read_heading(caption).unit
     if unit is None and _DECIBELS.search(f"{name} {caption}"):
         unit = "dB"
     words, stem = plain_words(rest), plain_words(_BRACKETS.sub(" ", rest))
+    # A capital M beside a chemical's name is molarity, and not metres.
     if unit == "m" and "M" in re.split(r"[\W_]+", name) and mentions(words, vocabulary.MOLAR):
         return Heading(words, words, None, "", "M")
     if unit:
@@ -113,9 +136,9 @@ def read_heading(name: str, caption: str = "") -> Heading:
 
 def heading_in_unit(name: str, unit: str) -> str:
     """The heading with this unit, in place of any that it states."""
-    stated, rest = _split_unit(name)
-    bare = re.sub(r"\s*[(\[{]\W*[)\]}]", "", rest).strip(" _-") if stated else name
-    return f"{bare} ({unit})"
+    stated_unit, rest = _split_unit(name)
+    without_unit = re.sub(r"\s*[(\[{]\W*[)\]}]", "", rest).strip(" _-") if stated_unit else name
+    return f"{without_unit} ({unit})"
 
 
 def unit_of(column: Column) -> str | None:
@@ -157,17 +180,17 @@ def _bracketed_unit(name: str) -> tuple[str | None, str]:
 def _unbracketed_unit(name: str) -> tuple[str | None, str]:
     if "%" in name:
         return "%", name
-    if len(name) > 1 and name.casefold() not in _SYMBOLS and find_unit(name):
+    if len(name) > 1 and name.casefold() not in _AMBIGUOUS_UNITS and find_unit(name):
         return find_unit(name), name
     # In `lbs/delay` the unit also tells the column's meaning, so it stays among the words.
     if mass := _MASS_PER_DELAY.search(name):
         return find_unit(mass[1]), name
     name = vocabulary.CAMEL_CASE_GAP.sub(" ", name)
-    for gap in _GAP.finditer(name):
+    for gap in _SEPARATOR_AND_TAIL.finditer(name):
         head, tail = name[: gap.start()], gap[1]
         unit = find_unit(tail) or find_unit(re.sub(r"[_ -](per[_ ])?", "/", tail))
         is_period = mentions(plain_words(head), vocabulary.PERIOD)
-        is_symbol = tail.casefold() in _SYMBOLS and not is_period
+        is_symbol = tail.casefold() in _AMBIGUOUS_UNITS and not is_period
         is_divisor = head.lower().endswith("per") or (gap[0] == "/" and read_heading(head).unit)
         is_age = unit in ("days", "hours", "weeks") and head[-1:].isdigit()  # as in `UCS 28 days`
         if unit and not (is_symbol or is_divisor or is_age):
@@ -176,12 +199,13 @@ def _unbracketed_unit(name: str) -> tuple[str | None, str]:
 
 
 def _other_unit(name: str, bracketed_texts: list[str]) -> str | None:
+    """A unit in the heading that is recognised but cannot be converted, such as `kg/m`."""
     # A slash between single letters, as in `T/m`, makes a ratio of symbols and not a unit.
     rates = [rate for rate in _RATE.findall(name) if len(rate) > 3]
     if written := next(filter(is_other_unit, [*bracketed_texts, *rates]), None):
         return written
-    per = re.search(rf"\b{vocabulary.PER_AMOUNT}\b", plain_words(name))
-    return per[0] if per else None
+    per_amount = re.search(rf"\b{vocabulary.PER_AMOUNT}\b", plain_words(name))
+    return per_amount[0] if per_amount else None
 
 
 # Cells as numbers.
@@ -194,13 +218,13 @@ def quantities(column: Column, role: Role | None = None, unit: str | None = None
     """
     values, unit = column.numbers.copy(), unit_of(column) or unit
     for affix in column.distinct_affixes:
-        written = find_unit(affix)
-        if unit and written and kind_of(written) == kind_of(unit):
+        cell_unit = find_unit(affix)
+        if unit and cell_unit and kind_of(cell_unit) == kind_of(unit):
             rows = column.affixes == affix
-            values[rows] = convert(column.amounts[rows], written, unit)
+            values[rows] = convert(column.amounts[rows], cell_unit, unit)
     if role and role.ratios:
-        unread = np.isnan(values)
-        values[unread] = [ratio(text) for text in column.text[unread]]
+        is_unread = np.isnan(values)
+        values[is_unread] = [ratio(text) for text in column.text[is_unread]]
     return values
 
 
@@ -214,8 +238,10 @@ def with_quantities(column: Column, rows: Bools, values: Floats) -> Column:
 def ratio(text: str) -> float:
     """`1:4` is 0.25; anything else is NaN."""
     match = _RATIO.fullmatch(text)
-    top, bottom = (float(part.replace(",", ".")) for part in match.groups()) if match else (0, 0)
-    return top / bottom if bottom else np.nan
+    numerator, denominator = (
+        (float(part.replace(",", ".")) for part in match.groups()) if match else (0, 0)
+    )
+    return numerator / denominator if denominator else np.nan
 
 
 def without_signs(column: Column) -> Column:
@@ -223,30 +249,30 @@ def without_signs(column: Column) -> Column:
     if not column.distinct_affixes:
         return column
     codes, affixes = pd.factorize(column.affixes)
-    bare = np.array([affix.lstrip(SIGNS) for affix in affixes], dtype=object)
-    return replace(column, affixes=bare[codes])
+    unsigned = np.array([affix.lstrip(SIGNS) for affix in affixes], dtype=object)
+    return replace(column, affixes=unsigned[codes])
 
 
 def faults(column: Column, values: Floats, role: Role) -> dict[int, str]:
-    """Row → why its value is absent or impossible in the role."""
-    found = {
+    """Row → why its value is missing, or impossible for the role."""
+    reasons = {
         row: column.why_no_number(row) if column.given[row] else f"no {column.name}"
         for row in np.flatnonzero(np.isnan(values)).tolist()
     }
-    return found | impossible(column, values, role)
+    return reasons | impossible(column, values, role)
 
 
 def impossible(column: Column, values: Floats, role: Role | None) -> dict[int, str]:
     """Row → why its number cannot be true."""
     largest = LARGEST_MEASURE if role and role.units else _LARGEST_NUMBER
-    found = {
+    reasons = {
         row: f"{column.name}: {values[row]:.3g} is too large to be a measurement"
         for row in np.flatnonzero(np.abs(values) > largest).tolist()
     }
     if role and not role.signed:
         rows = np.flatnonzero(values <= 0 if role.positive else values < 0)
-        found |= {row: f"{column.name} cannot be {column.text[row]}" for row in rows.tolist()}
-    return found
+        reasons |= {row: f"{column.name} cannot be {column.text[row]}" for row in rows.tolist()}
+    return reasons
 
 
 # Cells as labels.
@@ -262,10 +288,10 @@ def labels(column: Column) -> np.ndarray:
     return np.array([*(commonest[key] for key in keys), np.nan], dtype=object)[codes]
 
 
-def respell(given: Iterable[Label], known: Iterable[str]) -> list[Label | str]:
+def respell(texts: Iterable[Label], known_labels: Iterable[str]) -> list[Label | str]:
     """Each label in its known spelling, if it has one."""
-    spellings = {label_key(label): label for label in known}
-    return [spellings.get(label_key(str(label)), label) for label in given]
+    spellings = {label_key(label): label for label in known_labels}
+    return [spellings.get(label_key(str(label)), label) for label in texts]
 
 
 def label_key(label: str) -> str:
@@ -302,8 +328,8 @@ def is_category(column: Column) -> bool:
 
 def is_flag(column: Column) -> bool:
     """Whether the column has only yes and no."""
-    answers, known = pd.unique(column.text[~column.empty]), vocabulary.YES + vocabulary.NO
-    return not heading_of(column).unit and all(text.casefold() in known for text in answers)
+    answers, yes_or_no = pd.unique(column.text[~column.empty]), vocabulary.YES + vocabulary.NO
+    return not heading_of(column).unit and all(text.casefold() in yes_or_no for text in answers)
 
 
 # Numbering rows that are alike.
@@ -311,11 +337,11 @@ def is_flag(column: Column) -> bool:
 
 def factorize_rows(columns: Sequence[np.ndarray]) -> Ints:
     """Number the rows from 0 as they appear, so that rows equal in every column share a number."""
-    numbers = np.zeros(len(columns[0]), dtype=int)
+    row_codes = np.zeros(len(columns[0]), dtype=int)
     for column in columns:
         codes, distinct = pd.factorize(column)
-        numbers = pd.factorize(numbers * (len(distinct) + 1) + codes)[0]
-    return numbers
+        row_codes = pd.factorize(row_codes * (len(distinct) + 1) + codes)[0]
+    return row_codes
 
 
 def factorize_by(table: Table, names: Iterable[str]) -> Ints:
@@ -324,7 +350,7 @@ def factorize_by(table: Table, names: Iterable[str]) -> Ints:
 
 
 def factorize_names(names: np.ndarray) -> Ints:
-    """Number the rows so that `B-07` and `b7` share a number. A row with no name shares none."""
+    """Number the rows so that `B-07` and `b7` share a number. Unnamed rows each get their own."""
     codes, distinct = pd.factorize(names)
     spellings = pd.factorize(np.array([_name_key(name) for name in distinct], dtype=object))[0]
     codes = np.r_[spellings, -1][codes]
@@ -337,10 +363,11 @@ def number_runs(codes: Ints) -> Ints:
 
 
 def count_codes(codes: Ints) -> int:
-    """How many different numbers there are, in a numbering from 0 such as those above."""
+    """How many different codes there are, if they run from 0 as those of `factorize_rows` do."""
     return int(codes.max()) + 1
 
 
 def _name_key(name: str) -> str:
+    """A key that ignores a name's case, punctuation and leading zeros."""
     parts = re.findall(r"\d+|[^\d\s_#./-]+", name.casefold())
     return " ".join(part.lstrip("0") or "0" for part in parts)

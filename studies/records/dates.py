@@ -19,15 +19,21 @@ _DATE = (
     r"|\d\d?[- ][^\W\d]{3,9}\.?[- ]\d{2,4}"
 )
 _LEADING_DATE = re.compile(rf"({_DATE})(?!\d)")
-_WORDED_DATE = re.compile(r"(\d\d?)\.?[-/ ](?:de )?([^\W\d]{3,10})\.?[-/ ](?:de )?(\d{2,4})")
-_MONTH_FIRST = re.compile(r"^([^\W\d]{3,10})\.?[ -](\d\d?)(?:, ?| ?/|[ -])(\d{4}|\d\d)(?![\d:])")
+_DAY_THEN_MONTH_NAME = re.compile(
+    r"(\d\d?)\.?[-/ ](?:de )?([^\W\d]{3,10})\.?[-/ ](?:de )?(\d{2,4})"
+)
+_MONTH_NAME_THEN_DAY = re.compile(
+    r"^([^\W\d]{3,10})\.?[ -](\d\d?)(?:, ?| ?/|[ -])(\d{4}|\d\d)(?![\d:])"
+)
 _WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
-_FIRST_SERIAL = 20_000  # The year 1954, in a spreadsheet's count of days.
+# A serial is a date as spreadsheets store it: a count of days from the end of 1899.
+_FIRST_SERIAL = 20_000  # In 1954. A smaller number is not taken for a date.
+_LAST_SERIAL = 60_000  # In 2064. This limit applies under a vague heading such as `Day`.
 _SERIAL_OF_1970 = 25_569
 
 
 def is_time(column: Column) -> bool:
-    """Whether the column has dates, or a heading for a time, or dates that cannot be read."""
+    """Whether the column holds dates or times, even ones in a form that cannot be read."""
     heading = read_heading(column.name)
     if heading.mentions(vocabulary.TIME) or is_date(column):
         return True
@@ -43,14 +49,14 @@ def is_date(column: Column) -> bool:
     if not len(sample.cells):
         return False
     words, numbers = read_heading(column.name).words, sample.numbers
-    dated = np.zeros(len(numbers), dtype=bool)
+    is_dated = np.zeros(len(numbers), dtype=bool)
     if mentions(words, vocabulary.DATE):
-        dated = numbers > _FIRST_SERIAL
+        is_dated = numbers > _FIRST_SERIAL
     elif words and re.fullmatch(vocabulary.DAY, words):
-        dated = (numbers > _SERIAL_OF_1970) & (numbers < 3 * _FIRST_SERIAL)
-    if not sample.is_numeric or (dated.any() and not dated.all()):
-        dated |= _date_texts(sample).notna().to_numpy()
-    return bool(dated.mean() > 0.8)
+        is_dated = (numbers > _SERIAL_OF_1970) & (numbers < _LAST_SERIAL)
+    if not sample.is_numeric or (is_dated.any() and not is_dated.all()):
+        is_dated |= _date_texts(sample).notna().to_numpy()
+    return bool(is_dated.mean() > 0.8)
 
 
 def find_dates(
@@ -69,18 +75,26 @@ def read_dates(
     The order of day and month is what the dates themselves show, or else what the user has
     settled, or else `day_first`, which comes from the site's records.
     """
-    written = _date_texts(column)
-    ways = _possible_days(written, column.numbers)
-    if len(ways) > 1 and (meaning := date_order_ambiguity(column.name).meaning(decisions)):
+    texts = _date_texts(column)
+    days_by_order = _possible_days(texts, column.numbers)
+    if len(days_by_order) > 1 and (meaning := date_order_ambiguity(column.name).meaning(decisions)):
         day_first = meaning == DAY_FIRST
-    if len(ways) > 1 and day_first is not None:
-        ways = {day_first: ways[day_first]}
-    known = next(iter(ways)) if len(ways) == 1 else None
-    # Until it is settled, the order that keeps the dates closer together is the likelier.
-    days, *others = sorted(ways.values(), key=lambda way: float(pd.Series(way).std()))
-    other = next((way for way in others if not np.array_equal(way, days, equal_nan=True)), None)
-    unread = np.where(written.isna(), np.nan, pd.factorize(written)[0] + 0.5)
-    return Dates(column.name, days, np.where(np.isnan(days), unread, days), known, other)
+    if len(days_by_order) > 1 and day_first is not None:
+        days_by_order = {day_first: days_by_order[day_first]}
+    known_day_first = next(iter(days_by_order)) if len(days_by_order) == 1 else None
+    # Until the order of day and month is known, prefer the one with the less scattered dates.
+    days, *others = sorted(
+        days_by_order.values(), key=lambda candidate: float(pd.Series(candidate).std())
+    )
+    other_days = next(
+        (candidate for candidate in others if not np.array_equal(candidate, days, equal_nan=True)),
+        None,
+    )
+    # A date that cannot be read still gets a key, which the half keeps apart from any real day.
+    unread_keys = np.where(texts.isna(), np.nan, pd.factorize(texts)[0] + 0.5)
+    return Dates(
+        column.name, days, np.where(np.isnan(days), unread_keys, days), known_day_first, other_days
+    )
 
 
 def as_date(days: float) -> str:
@@ -90,24 +104,27 @@ def as_date(days: float) -> str:
 
 def days_between(start: Column, end: Column) -> Floats | None:
     """The days from each start to its end, or None if the order of day and month matters."""
-    written = pd.concat([_date_texts(start), _date_texts(end)], ignore_index=True)
-    ways = _possible_days(written, np.r_[start.numbers, end.numbers])
-    spans = [np.diff(way.reshape(2, -1), axis=0)[0] for way in ways.values()]
-    possible = [span for span in spans if not (span < 0).any()] if len(spans) > 1 else spans
-    agree = possible and np.array_equal(possible[0], possible[-1], equal_nan=True)
-    return possible[0] if agree else None
+    texts = pd.concat([_date_texts(start), _date_texts(end)], ignore_index=True)
+    days_by_order = _possible_days(texts, np.r_[start.numbers, end.numbers])
+    spans = [np.diff(days.reshape(2, -1), axis=0)[0] for days in days_by_order.values()]
+    possible_spans = [span for span in spans if not (span < 0).any()] if len(spans) > 1 else spans
+    orders_agree = possible_spans and np.array_equal(
+        possible_spans[0], possible_spans[-1], equal_nan=True
+    )
+    return possible_spans[0] if orders_agree else None
 
 
 def _sample(column: Column) -> Column:
+    """The first cells that are not empty, which are enough to judge the column by."""
     return column.take(np.flatnonzero(~column.empty)[:200])
 
 
 def _date_texts(column: Column) -> pd.Series:
     """The date at the start of each cell, as text with English months; NaN where there is none."""
     codes, distinct = pd.factorize(column.text)
-    found = [_LEADING_DATE.match(_in_english(text)) for text in distinct]
-    days = np.array([match[0] if match else np.nan for match in found], dtype=object)
-    return pd.Series(days[codes], dtype=object)
+    matches = [_LEADING_DATE.match(_in_english(text)) for text in distinct]
+    dates = np.array([match[0] if match else np.nan for match in matches], dtype=object)
+    return pd.Series(dates[codes], dtype=object)
 
 
 def _in_english(text: str) -> str:
@@ -115,63 +132,88 @@ def _in_english(text: str) -> str:
     text = _WEEKDAY.sub("", text)
     if chinese := re.match(r"(\d{4})年(\d\d?)月(\d\d?)", text):
         return "-".join(chinese.groups())
-    if (first := _MONTH_FIRST.match(text)) and (month := _month(first[1])):
-        return f"{first[2]} {month} {first[3]}"
-    if worded := _WORDED_DATE.match(text):
+    if (month_first := _MONTH_NAME_THEN_DAY.match(text)) and (month := _month(month_first[1])):
+        return f"{month_first[2]} {month} {month_first[3]}"
+    if worded := _DAY_THEN_MONTH_NAME.match(text):
         day, word, year = worded.groups()
         return f"{day} {_month(word) or word} {year}"
     return text
 
 
 def _month(word: str) -> str | None:
-    plain = plain_words(word)
-    return next((name for name, start in vocabulary.MONTHS.items() if re.match(start, plain)), None)
+    """The English abbreviation of a month's name in any known language, or None."""
+    normalised = plain_words(word)
+    return next(
+        (name for name, start in vocabulary.MONTHS.items() if re.match(start, normalised)), None
+    )
 
 
-def _possible_days(days: pd.Series, numbers: Floats) -> dict[bool, Floats]:
-    """Whether the day is first → the days as numbers, for each order that the dates allow."""
-    codes, distinct = pd.factorize(days, use_na_sentinel=False)
-    written = pd.Series(distinct, dtype=object)
-    parts = written.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float)
+def _possible_days(texts: pd.Series, numbers: Floats) -> dict[bool, Floats]:
+    """The dates as days from 1970, for each order of day and month that the cells allow.
 
-    def read(known: Floats, rows: Bools, day_first: bool) -> Floats:
+    The key is True for the day first, and False for the month first.
+    """
+    codes, distinct = pd.factorize(texts, use_na_sentinel=False)
+    distinct_texts = pd.Series(distinct, dtype=object)
+    first_two_numbers = distinct_texts.str.extract(r"^(\d\d?)[-/.](\d\d?)[-/.]").astype(float)
+
+    def with_parsed_rows(days_so_far: Floats, rows: Bools, day_first: bool) -> Floats:
         with warnings.catch_warnings(action="ignore"):
             dates = pd.to_datetime(
-                written[rows], format="mixed", errors="coerce", dayfirst=day_first
+                distinct_texts[rows], format="mixed", errors="coerce", dayfirst=day_first
             )
-        filled = known.copy()
-        filled[rows] = _from_1970(dates)
+        filled = days_so_far.copy()
+        filled[rows] = _days_from_1970(dates)
         return filled
 
     # Guessing each date's format is far slower than reading a known one.
-    iso = _from_1970(pd.to_datetime(written, format="%Y-%m-%d", errors="coerce"))
-    month_first = read(iso, np.isnan(iso), day_first=False)
-    day_first = read(month_first, parts[0].notna().to_numpy(), day_first=True)
-    ways = {True: day_first, False: month_first}
-    possible = [first for first in ways if not any(parts[int(first)] > 12)]
-    # A spreadsheet of another country stores 05/11 the wrong way round, and leaves 25/11 as text.
-    swapped = _from_1970(pd.to_datetime(written, format="%Y-%d-%m", errors="coerce"))
-    stored, is_text = np.isfinite(iso), parts[0].notna()
-    may_be_swapped = stored.any() and np.isfinite(swapped[stored]).all()
-    if len(possible) == 1 and may_be_swapped and (parts[is_text].max(axis=1) > 12).all():
-        (first,) = possible
-        ways, possible = {first: np.where(stored, swapped, ways[first]), not first: ways[first]}, []
-    numbered = _numbered_days(numbers)
+    iso = _days_from_1970(pd.to_datetime(distinct_texts, format="%Y-%m-%d", errors="coerce"))
+    month_first = with_parsed_rows(iso, np.isnan(iso), day_first=False)
+    day_first = with_parsed_rows(
+        month_first, first_two_numbers[0].notna().to_numpy(), day_first=True
+    )
+    days_by_order = {True: day_first, False: month_first}
+    possible_orders = [
+        is_day_first
+        for is_day_first in days_by_order
+        if not any(first_two_numbers[int(is_day_first)] > 12)
+    ]
+    # A spreadsheet that expects the other order stores 05/11 as a date with day and month swapped,
+    # and leaves 25/11 as text. The stored dates may then need to be swapped back.
+    swapped = _days_from_1970(pd.to_datetime(distinct_texts, format="%Y-%d-%m", errors="coerce"))
+    is_stored_as_date, is_text = np.isfinite(iso), first_two_numbers[0].notna()
+    may_be_swapped = is_stored_as_date.any() and np.isfinite(swapped[is_stored_as_date]).all()
+    if (
+        len(possible_orders) == 1
+        and may_be_swapped
+        and (first_two_numbers[is_text].max(axis=1) > 12).all()
+    ):
+        (is_day_first,) = possible_orders
+        days_by_order, possible_orders = (
+            {
+                is_day_first: np.where(is_stored_as_date, swapped, days_by_order[is_day_first]),
+                not is_day_first: days_by_order[is_day_first],
+            },
+            [],
+        )
+    days_from_numbers = _days_from_numbers(numbers)
     return {
-        first: np.where(np.isnan(numbered), ways[first][codes], numbered)
-        for first in possible or ways
+        is_day_first: np.where(
+            np.isnan(days_from_numbers), days_by_order[is_day_first][codes], days_from_numbers
+        )
+        for is_day_first in possible_orders or days_by_order
     }
 
 
-def _numbered_days(numbers: Floats) -> Floats:
+def _days_from_numbers(numbers: Floats) -> Floats:
     """The dates that are written as one number: 45322, 20240131, or seconds from 1970."""
     whole = np.floor(numbers)
     days = np.where((whole > _FIRST_SERIAL) & (whole < 1e5), whole - _SERIAL_OF_1970, np.nan)
-    packed = (whole > 1e7) & (whole < 1e8)
-    digits = pd.Series(whole[packed].astype(int).astype(str))
-    days[packed] = _from_1970(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"))
+    is_yyyymmdd = (whole > 1e7) & (whole < 1e8)
+    digits = pd.Series(whole[is_yyyymmdd].astype(int).astype(str))
+    days[is_yyyymmdd] = _days_from_1970(pd.to_datetime(digits, format="%Y%m%d", errors="coerce"))
     return np.where((whole > 1e8) & (whole < 1e10), whole // 86_400, days)
 
 
-def _from_1970(dates: pd.Series) -> Floats:
+def _days_from_1970(dates: pd.Series) -> Floats:
     return (dates.to_numpy("datetime64[D]") - np.datetime64(0, "D")) / np.timedelta64(1, "D")

@@ -2,6 +2,11 @@
 
 A group stays on one side of every split. Groups come from a column that names them, or else from
 the values that their rows share. Rows that are copies of each other also stay together.
+
+A *stage* is what a group's rows differ in by design, such as the age of a mix's specimens. A
+*recipe* is a mix's proportions, and a *batch* is one making of a recipe. A *role* is a recognised
+meaning of a column, such as the charge. `layout.design` lists the roles of a blast's design, such
+as the burden, and is empty in other fields.
 """
 
 from collections.abc import Sequence
@@ -30,18 +35,22 @@ from wrf.errors import InputError
 from wrf.tables.table import Table
 from wrf.typing import Bools, Ints
 
-FEWEST_INFERRED = 10
-"""Groups that no column names are used only if there are so many."""
-_FEWEST_BATCHES = 5
-"""A recipe that is made fewer times is a laboratory's repeated test, and stays one group."""
+MIN_INFERRED_GROUPS = 10
+"""The fewest groups that may be inferred from values. `_if_enough` lowers it for a small sheet."""
+_MIN_BATCHES = 5
+"""A recipe that is made fewer times than this is a laboratory's repeated test, and is one group."""
 
 
 def find_groups(
-    sheet: Sheet, layout: Layout, inputs: list[str], results: Results, naming: Sequence[str]
+    sheet: Sheet,
+    layout: Layout,
+    inputs: list[str],
+    results: Results,
+    id_like_columns: Sequence[str],
 ) -> tuple[Ints, list[str]]:
     """Each row's group, numbered from 0 in order of appearance, and notes on how it was found.
 
-    `naming` are the columns whose values, and not their headings, show that they name the groups.
+    `id_like_columns` are the columns that look like group IDs from their values alone.
     """
     table, dates, stages = sheet.table, sheet.dates, _stages(sheet, layout)
     if sheet.group:
@@ -50,23 +59,25 @@ def find_groups(
             groups = factorize_rows([groups, dates.keys])
             notes.append(_batches_note(layout, f"each day in '{dates.column}'", groups))
     elif layout.design:
-        groups, notes = _groups_by_design(sheet, layout, naming)
+        groups, notes = _groups_by_design(sheet, layout, id_like_columns)
     else:
-        groups, notes = _groups_by_recipe(sheet, layout, inputs, naming)
+        groups, notes = _groups_by_recipe(sheet, layout, inputs, id_like_columns)
 
-    # Rows that are alike on two days are alike by chance, so the date is part of a record.
-    record = [factorize_by(table, sheet.headings(layout.required) or inputs), results.y]
-    record += [dates.keys] if dates else []
-    # Censored results are alike because the instrument's range is, and not because of copying.
+    # Equal rows with different dates are equal by chance, so the date is part of the key.
+    duplicate_key = [factorize_by(table, sheet.headings(layout.required) or inputs), results.y]
+    duplicate_key += [dates.keys] if dates else []
+    # Censored results share the instrument's limit, so being equal does not show copying.
     may_be_copies = results.censoring == 0
     if sheet.group and stages is not None:
-        may_be_copies &= _is_in_copied_group(groups, factorize_rows(record))
-    records = factorize_rows([*record, np.where(may_be_copies, -1, np.arange(len(table)))])
-    if repeats := len(table) - count_codes(records):
-        note = f"Rows that repeat an earlier record ({repeats:,}) stay with it in every split."
-        if 2 * repeats >= len(table):
+        may_be_copies &= _is_in_copied_group(groups, factorize_rows(duplicate_key))
+    duplicate_codes = factorize_rows(
+        [*duplicate_key, np.where(may_be_copies, -1, np.arange(len(table)))]
+    )
+    if duplicates := len(table) - count_codes(duplicate_codes):
+        note = f"Rows that repeat an earlier record ({duplicates:,}) stay with it in every split."
+        if 2 * duplicates >= len(table):
             note += f" Of {len(table):,} rows that is many: if they are copies, remove them."
-        return _merge_groups(groups, records), [*notes, note]
+        return _merge_groups(groups, duplicate_codes), [*notes, note]
     return groups, notes
 
 
@@ -76,27 +87,33 @@ def recorded_groups(sheet: Sheet, layout: Layout) -> tuple[Ints, list[str]]:
     A name that is used again, on another date or with another charge, starts another group.
     """
     column, dates = sheet.table.columns[sheet.group or ""], sheet.dates
-    named = pd.factorize(factorize_names(labels(column)))[0]
-    shared = sheet.headings(layout.per_group)
+    by_name = pd.factorize(factorize_names(labels(column)))[0]
+    per_group_columns = sheet.headings(layout.per_group)
     # A column that the user chose, under some other heading, is taken as it is.
-    if not shared or not heading_of(column).names(layout.group):
-        return named, []
-    groups = factorize_rows([named, factorize_by(sheet.table, shared)])
+    if not per_group_columns or not heading_of(column).names(layout.group):
+        return by_name, []
+    groups = factorize_rows([by_name, factorize_by(sheet.table, per_group_columns)])
     if dates:
         # An undated row goes with the rows that have its name and its charge.
         days = pd.Series(dates.keys)
         days = days.fillna(days.groupby(groups).transform("min"))
-        days = days.fillna(days.groupby(named).transform("min"))
-        by_date = factorize_rows([named, days.to_numpy()])
-        # A few odd dates are slips of the pen, unless the charge changes with them.
-        are_few = count_codes(by_date) < 1.2 * count_codes(named)
-        groups = _merge_groups(by_date, groups) if are_few else by_date
-    elif (np.bincount(groups) > 1).sum() < max(0.8 * count_codes(groups), 1.2 * count_codes(named)):
-        return named, []
-    if count_codes(groups) == count_codes(named):
-        return named, []
-    label, sign = layout.group.label.capitalize(), quoted([dates.column] if dates else shared)
-    return groups, [f"{label} numbers are used more than once; {sign} tells them apart."]
+        days = days.fillna(days.groupby(by_name).transform("min"))
+        by_date = factorize_rows([by_name, days.to_numpy()])
+        # If the dates add under a fifth more groups, they are taken for typos, and divide a name
+        # only where the charge changes too.
+        adds_few_groups = count_codes(by_date) < 1.2 * count_codes(by_name)
+        groups = _merge_groups(by_date, groups) if adds_few_groups else by_date
+    elif (np.bincount(groups) > 1).sum() < max(
+        0.8 * count_codes(groups), 1.2 * count_codes(by_name)
+    ):
+        # With no dates, names are divided by charge only if most of the new groups have several
+        # rows, and those groups outnumber the names by a fifth.
+        return by_name, []
+    if count_codes(groups) == count_codes(by_name):
+        return by_name, []
+    label = layout.group.label.capitalize()
+    distinguishing = quoted([dates.column] if dates else per_group_columns)
+    return groups, [f"{label} numbers are used more than once; {distinguishing} tells them apart."]
 
 
 def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
@@ -108,19 +125,23 @@ def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
     table, stages = sheet.table, _stages(sheet, layout)
     if not sheet.group or sheet.is_group_chosen or stages is None:
         return sheet
-    names, shared = labels(table.columns[sheet.group]), _shared_columns(sheet, layout)
-    if shared and len(set(names)) == len(table):
-        recipes = factorize_by(table, shared)
-        repeats = len(table) / count_codes(factorize_rows([recipes, stages]))
-        if stages_per_group(recipes, stages) >= 1.5 and repeats < _FEWEST_BATCHES:
-            why = f"numbers the rows, since the rows of one {layout.group.label} differ in it"
-            return replace(sheet, group=None, not_inputs=sheet.not_inputs | {sheet.group: why})
-    if finer := candidates(table, layout.group, [sheet.group]):
-        recipes, batches = factorize_names(names), factorize_names(labels(table.columns[finer[0]]))
+    names, shared_columns = labels(table.columns[sheet.group]), _shared_columns(sheet, layout)
+    if shared_columns and len(set(names)) == len(table):
+        recipes = factorize_by(table, shared_columns)
+        replicates = len(table) / count_codes(factorize_rows([recipes, stages]))
+        # Each recipe is tested at several ages with a few specimens, so the recipes are the groups.
+        if stages_per_group(recipes, stages) >= 1.5 and replicates < _MIN_BATCHES:
+            reason = f"numbers the rows, since the rows of one {layout.group.label} differ in it"
+            return replace(sheet, group=None, not_inputs=sheet.not_inputs | {sheet.group: reason})
+    if batch_columns := candidates(table, layout.group, [sheet.group]):
+        recipes, batches = (
+            factorize_names(names),
+            factorize_names(labels(table.columns[batch_columns[0]])),
+        )
         is_nested = not changes_within(recipes, factorize_rows([batches]))
         if is_nested and _are_batches(batches, recipes, stages):
-            note = _batches_note(layout, f"each '{finer[0]}'", batches)
-            return replace(sheet, group=finer[0]).noting(detail(note))
+            note = _batches_note(layout, f"each '{batch_columns[0]}'", batches)
+            return replace(sheet, group=batch_columns[0]).noting(detail(note))
     return sheet
 
 
@@ -132,22 +153,24 @@ def with_dates_and_names(sheet: Sheet, layout: Layout) -> Sheet:
     table = sheet.table
     dates = layout.rules().dates(sheet) or find_dates(table, sheet.decisions, sheet.day_first)
     days = pd.Series(dates.days if dates else np.full(len(table), np.nan))
-    written = days.map({day: as_date(day) for day in days.dropna().unique()}).astype(object)
-    shared = [table.columns[name].labels for name in _shared_columns(sheet, layout)]
-    names = _join_cells([written.to_numpy(), *shared])
-    if (nameless := names == "").any():
-        names[nameless] = _join_cells([each.labels[nameless] for each in table.columns.values()])
+    date_texts = days.map({day: as_date(day) for day in days.dropna().unique()}).astype(object)
+    shared_cells = [table.columns[name].labels for name in _shared_columns(sheet, layout)]
+    names = _join_cells([date_texts.to_numpy(), *shared_cells])
+    if (is_nameless := names == "").any():
+        names[is_nameless] = _join_cells(
+            [each.labels[is_nameless] for each in table.columns.values()]
+        )
     if sheet.group:
-        given = pd.Series(labels(table.columns[sheet.group]), dtype=object)
+        group_labels = pd.Series(labels(table.columns[sheet.group]), dtype=object)
         # A name that is used again on a later day is a new group, which no old decision covers.
-        first_days = days.groupby(given).transform("min")
+        first_days = days.groupby(group_labels).transform("min")
         is_reused = (days > first_days).reindex(days.index, fill_value=False)
-        given[is_reused] = given[is_reused] + ", " + written[is_reused]
-        names = np.where(given.isna(), names, given)
+        group_labels[is_reused] = group_labels[is_reused] + ", " + date_texts[is_reused]
+        names = np.where(group_labels.isna(), names, group_labels)
     return replace(sheet, dates=dates, group_names=names, stage=next(iter(layout.stages), None))
 
 
-def require_one_block(table: Table, layout: Layout) -> None:
+def refuse_side_by_side_tables(table: Table, layout: Layout) -> None:
     """Refuse two tables side by side, whose results would all go to the groups on the left."""
     for name in candidates(table, layout.group):
         for other in table.columns.values():
@@ -170,70 +193,100 @@ def stages_per_group(groups: Ints, stages: Ints) -> float:
 
 
 def _groups_by_design(
-    sheet: Sheet, layout: Layout, naming: Sequence[str]
+    sheet: Sheet, layout: Layout, id_like_columns: Sequence[str]
 ) -> tuple[Ints, list[str]]:
     """Unnamed blasts: the rows that agree in their date, their charge and their design."""
     table = sheet.table
-    names = [*naming, *_design_columns(table, layout), *sheet.headings(layout.per_group)]
-    design = {name: content(table.columns[name]) for name in names}
+    names = [*id_like_columns, *_design_columns(table, layout), *sheet.headings(layout.per_group)]
+    shared_values = {name: content(table.columns[name]) for name in names}
     if sheet.dates:
-        design[sheet.dates.column] = sheet.dates.keys
-    groups = factorize_rows(list(design.values())) if design else np.arange(len(table))
-    alike = f"rows with the same {quoted(design or ['inputs'])}"
+        shared_values[sheet.dates.column] = sheet.dates.keys
+    groups = (
+        factorize_rows(list(shared_values.values())) if shared_values else np.arange(len(table))
+    )
+    description = f"rows with the same {quoted(shared_values or ['inputs'])}"
     # One number alone can recur by chance, so only consecutive rows are joined. In a sorted or
     # shuffled sheet that would divide true groups, and count their evidence several times.
-    if len(design) == 1:
+    if len(shared_values) == 1:
         are_runs_long = 1.5 * count_codes(number_runs(groups)) <= len(table)
         seldom_recurs = 2 * count_codes(groups) > len(table)
         if (are_runs_long or seldom_recurs) and not sorted_by(table):
-            groups, alike = number_runs(groups), f"consecutive {alike}"
-    return _if_enough(groups, layout, alike)
+            groups, description = number_runs(groups), f"consecutive {description}"
+    return _if_enough(groups, layout, description)
 
 
 def _groups_by_recipe(
-    sheet: Sheet, layout: Layout, inputs: list[str], naming: Sequence[str]
+    sheet: Sheet, layout: Layout, inputs: list[str], id_like_columns: Sequence[str]
 ) -> tuple[Ints, list[str]]:
     """Unnamed mixes: the rows that agree in every input, except those that vary within a mix."""
     table, dates, stages = sheet.table, sheet.dates, _stages(sheet, layout)
     cells = {name: content(table.columns[name]) for name in inputs}
-    varying = sheet.headings(layout.stages)
-    if stages is not None:  # An input that the stage decides, such as the press, is not the mix's.
-        free = [name for name in inputs if name not in sheet.roles.values()]
-        varying += [name for name in free if not changes_within(cells[name], stages)]
-    if naming:
-        named = factorize_by(table, naming[:1])
-        varying += [n for n in inputs if n not in varying and changes_within(cells[n], named)]
-    varying += _specimen_columns(sheet, inputs, varying)
-    recipe = [cells[name] for name in inputs if name not in varying]
+    varying_inputs = sheet.headings(layout.stages)
+    # An input that depends only on age, such as the testing machine, is not part of the recipe.
+    if stages is not None:
+        inputs_without_role = [name for name in inputs if name not in sheet.roles.values()]
+        varying_inputs += [
+            name for name in inputs_without_role if not changes_within(cells[name], stages)
+        ]
+    if id_like_columns:
+        by_id = factorize_by(table, id_like_columns[:1])
+        varying_inputs += [
+            name
+            for name in inputs
+            if name not in varying_inputs and changes_within(cells[name], by_id)
+        ]
+    varying_inputs += _specimen_columns(sheet, inputs, varying_inputs)
+    recipe = [cells[name] for name in inputs if name not in varying_inputs]
     groups = factorize_rows(recipe) if recipe else np.arange(len(table))
-    alike = f"inputs, {quoted(varying)} apart," if varying else "inputs"
+    description = f"inputs, {quoted(varying_inputs)} apart," if varying_inputs else "inputs"
     if dates and _are_batches(dates.keys, groups, stages):
-        groups, alike = factorize_rows([groups, dates.keys]), f"'{dates.column}' and {alike}"
-    return _if_enough(groups, layout, f"rows with the same {alike}")
+        groups, description = (
+            factorize_rows([groups, dates.keys]),
+            f"'{dates.column}' and {description}",
+        )
+    return _if_enough(groups, layout, f"rows with the same {description}")
 
 
-def _if_enough(groups: Ints, layout: Layout, alike: str) -> tuple[Ints, list[str]]:
-    """The inferred groups, or a group for each row if they are too few to split."""
-    count, rows, start = count_codes(groups), len(groups), f"No {layout.group.label} is recorded"
-    if count == rows or count < min(FEWEST_INFERRED, rows / 4):
-        note = f"{start}, so each row stands alone. If one is, name it with --group."
+def _if_enough(groups: Ints, layout: Layout, description: str) -> tuple[Ints, list[str]]:
+    """The inferred groups and a note, or a group for each row if they are too few to split.
+
+    `description` says, for the note, what the rows of a group have in common.
+    """
+    count, rows, opening = count_codes(groups), len(groups), f"No {layout.group.label} is recorded"
+    if count == rows or count < min(MIN_INFERRED_GROUPS, rows / 4):
+        note = f"{opening}, so each row stands alone. If one is, name it with --group."
         return np.arange(rows), [note]
-    return groups, [f"{start}, so {alike} count as one: {count} in all. --group changes that."]
+    return groups, [
+        f"{opening}, so {description} count as one: {count} in all. --group changes that."
+    ]
 
 
-def _specimen_columns(sheet: Sheet, inputs: list[str], varying: list[str]) -> list[str]:
-    """The inputs that differ for each specimen, where the roles show mixes tested at every age."""
+def _specimen_columns(sheet: Sheet, inputs: list[str], varying_inputs: list[str]) -> list[str]:
+    """The inputs that are measured on each specimen, such as its density.
+
+    They are sought only if most recipes have equally many specimens at each of several ages.
+    """
     table = sheet.table
-    free = [name for name in inputs if name not in (*sheet.roles.values(), *varying)]
-    recipe = [name for name in inputs if name not in (*free, *varying)]
-    if not (varying and recipe and free):
+    inputs_without_role = [
+        name for name in inputs if name not in (*sheet.roles.values(), *varying_inputs)
+    ]
+    recipe_inputs = [name for name in inputs if name not in (*inputs_without_role, *varying_inputs)]
+    if not (varying_inputs and recipe_inputs and inputs_without_role):
         return []
-    recipes, stages = factorize_by(table, recipe), factorize_by(table, varying)
+    recipes, stages = factorize_by(table, recipe_inputs), factorize_by(table, varying_inputs)
     counts = pd.DataFrame({"recipe": recipes, "stage": stages}).value_counts().groupby("recipe")
     if ((counts.size() > 1) & (counts.min() == counts.max())).mean() < 0.8:
         return []
-    divided = {name: factorize_rows([recipes, content(table.columns[name])]) for name in free}
-    return [name for name in free if stages_per_group(divided[name], stages) < 1.15]
+    divided_recipes = {
+        name: factorize_rows([recipes, content(table.columns[name])])
+        for name in inputs_without_role
+    }
+    # Dividing the recipes by such an input leaves about one age in each part.
+    return [
+        name
+        for name in inputs_without_role
+        if stages_per_group(divided_recipes[name], stages) < 1.15
+    ]
 
 
 def _design_columns(table: Table, layout: Layout) -> list[str]:
@@ -253,6 +306,7 @@ def _shared_columns(sheet: Sheet, layout: Layout) -> list[str]:
 
 
 def _join_cells(columns: list[np.ndarray]) -> np.ndarray:
+    """For each row, its cells that are not empty, joined with commas."""
     rows = zip(*columns, strict=True)
     names = [", ".join(cell for cell in row if isinstance(cell, str) and cell) for row in rows]
     return np.array(names, dtype=object)
@@ -264,27 +318,30 @@ def _stages(sheet: Sheet, layout: Layout) -> Ints | None:
 
 
 def _are_batches(keys: np.ndarray, recipes: Ints, stages: Ints | None) -> bool:
-    """Whether the keys divide each recipe many times over, and yet keep its stages together."""
+    """Whether `keys`, such as dates, divide each recipe into many batches of several stages."""
     if stages is None:
         return False
     recipes, batches = factorize_rows([recipes]), factorize_rows([recipes, keys])
-    if count_codes(batches) < max(FEWEST_INFERRED, _FEWEST_BATCHES * count_codes(recipes)):
+    if count_codes(batches) < max(MIN_INFERRED_GROUPS, _MIN_BATCHES * count_codes(recipes)):
         return False
     return stages_per_group(batches, stages) >= min(1.5, stages_per_group(recipes, stages))
 
 
-def _batches_note(layout: Layout, each: str, groups: Ints) -> str:
+def _batches_note(layout: Layout, description: str, groups: Ints) -> str:
     return (
-        f"A {layout.group.label} is made again and again, so {each} counts as one: "
+        f"A {layout.group.label} is made again and again, so {description} counts as one: "
         f"{len(set(groups)):,} in all. --group changes that."
     )
 
 
-def _is_in_copied_group(groups: Ints, records: Ints) -> Bools:
-    """Whether most of a row's group recurs elsewhere. A single result can recur by chance."""
-    recurs = pd.Series(groups).groupby(records).transform("nunique") > 1
+def _is_in_copied_group(groups: Ints, duplicate_codes: Ints) -> Bools:
+    """For each row, whether it or an equal row is in a group that mostly recurs in other groups.
+
+    A single result can recur by chance, but most of a group cannot.
+    """
+    recurs = pd.Series(groups).groupby(duplicate_codes).transform("nunique") > 1
     is_copy = recurs.groupby(groups).transform("mean") > 0.5
-    return is_copy.groupby(records).transform("any").to_numpy()
+    return is_copy.groupby(duplicate_codes).transform("any").to_numpy()
 
 
 def _merge_groups(groups: Ints, keys: Ints) -> Ints:
@@ -292,11 +349,11 @@ def _merge_groups(groups: Ints, keys: Ints) -> Ints:
 
     SciPy's `connected_components` takes longer to import than most sheets take to read.
     """
-    linked = groups[np.unique(keys, return_index=True)[1]][keys]
+    first_group_with_key = groups[np.unique(keys, return_index=True)[1]][keys]
     roots = np.arange(count_codes(groups))
-    while (roots[groups] != roots[linked]).any():
-        ends = roots[groups], roots[linked]
-        np.minimum.at(roots, np.maximum(*ends), np.minimum(*ends))
+    while (roots[groups] != roots[first_group_with_key]).any():
+        root_pairs = roots[groups], roots[first_group_with_key]
+        np.minimum.at(roots, np.maximum(*root_pairs), np.minimum(*root_pairs))
         while (roots[roots] != roots).any():
             roots = roots[roots]
     return pd.factorize(roots[groups])[0]

@@ -14,9 +14,11 @@ from wrf.tables.table import Table
 from wrf.typing import Bools, Ints
 
 MARKS_THE_SPLIT = "marks the training and test rows"
+"""Why the user's column of train and test marks is not an input."""
 FEWEST_ROWS = 15
 """With fewer measured rows, none is held out and no forest is tuned."""
 FEWEST_GROUPS = 3
+"""With fewer blasts or mixes, likewise, no row is held out."""
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,16 @@ class HeldOut:
     """How a run will pick its test rows."""
 
     share: float
+    """The fraction to hold out."""
     seed: int
     marked: Bools | None = None
     """The user's own test rows, if a column marks them."""
 
-    def training_rows(self, groups: Ints, measured: Bools) -> Ints:
+    def training_rows(self, groups: Ints, is_measured: Bools) -> Ints:
         """The positions of the measured rows that the run will train on."""
         if self.marked is not None:
-            return np.flatnonzero(measured & ~self.marked)
-        rows = np.flatnonzero(measured)
+            return np.flatnonzero(is_measured & ~self.marked)
+        rows = np.flatnonzero(is_measured)
         if len(rows) < FEWEST_ROWS or len(np.unique(groups[rows])) < FEWEST_GROUPS:
             return rows
         return rows[hold_out(groups[rows], self.share, self.seed)[0]]
@@ -44,35 +47,43 @@ def marked_for_testing(sheet: Sheet, name: str, inputs: list[str]) -> Bools:
         raise InputError(f"'{name}' {MARKS_THE_SPLIT}, so it can have no other use.")
     table, column = sheet.table, sheet.table.columns[name]
     words = pd.Series(column.labels).fillna("").map(plain_words)
-    training, test = (words.str.fullmatch(each).to_numpy(bool) for each in (TRAINING, TESTING))
-    if not test.any():
-        test = words.str.fullmatch(VALIDATION).to_numpy(bool)
-    # A yes or a no means something only under a heading such as "Is test".
-    names_training, names_test = (mentions(plain_words(name), each) for each in (TRAINING, TESTING))
-    if names_training != names_test and words.isin([*YES, *NO, ""]).all():
-        yes, no = words.isin(YES).to_numpy(), words.isin(NO).to_numpy()
-        training, test = (no, yes) if names_test else (yes, no)
-    if len(unmarked := np.flatnonzero(~training & ~test)):
-        first = unmarked[0]
-        holds = "is empty" if column.empty[first] else f"holds {column.quote(first)}"
-        raise InputError(
-            f"'{name}' does not say whether to train or test on {table.name_lines(unmarked)}: the "
-            f"first {holds}. Write train or test in each row."
-        )
-    return test
-
-
-def on_divided_groups(
-    table: Table, name: str, test: Bools, groups: Ints, label: str
-) -> list[Finding]:
-    """A caution, if the user's column `name` puts some group on both sides of the split."""
-    divided = np.intersect1d(groups[test], groups[~test])
-    if not len(divided):
-        return []
-    leaking = np.flatnonzero(test & np.isin(groups, divided))
-    text = (
-        f"'{name}' parts a {label} between training and test rows, in {len(divided):,} of "
-        f"{len(np.unique(groups)):,} cases (test {table.name_lines(leaking)}). The split is used "
-        f"as given, so the test scores may be better than a new {label} would give."
+    is_training, is_test = (
+        words.str.fullmatch(each).to_numpy(bool) for each in (TRAINING, TESTING)
     )
-    return [caution(text, table.lines[leaking])]
+    if not is_test.any():
+        is_test = words.str.fullmatch(VALIDATION).to_numpy(bool)
+    # A yes or a no means something only under a heading such as "Is test".
+    heading_says_train, heading_says_test = (
+        mentions(plain_words(name), each) for each in (TRAINING, TESTING)
+    )
+    if heading_says_train != heading_says_test and words.isin([*YES, *NO, ""]).all():
+        yes, no = words.isin(YES).to_numpy(), words.isin(NO).to_numpy()
+        is_training, is_test = (no, yes) if heading_says_test else (yes, no)
+    if len(unmarked_rows := np.flatnonzero(~is_training & ~is_test)):
+        first = unmarked_rows[0]
+        description = "is empty" if column.empty[first] else f"holds {column.quote(first)}"
+        raise InputError(
+            f"'{name}' does not say whether to train or test on "
+            f"{table.name_lines(unmarked_rows)}: the first {description}. Write train or test in "
+            "each row."
+        )
+    return is_test
+
+
+def divided_group_findings(
+    table: Table, name: str, is_test: Bools, groups: Ints, label: str
+) -> list[Finding]:
+    """A caution, if the user's column `name` puts some group on both sides of the split.
+
+    `label` is the field's word for a group, such as "blast".
+    """
+    divided_groups = np.intersect1d(groups[is_test], groups[~is_test])
+    if not len(divided_groups):
+        return []
+    leaking_rows = np.flatnonzero(is_test & np.isin(groups, divided_groups))
+    text = (
+        f"'{name}' parts a {label} between training and test rows, in {len(divided_groups):,} of "
+        f"{len(np.unique(groups)):,} cases (test {table.name_lines(leaking_rows)}). The split "
+        f"is used as given, so the test scores may be better than a new {label} would give."
+    )
+    return [caution(text, table.lines[leaking_rows])]

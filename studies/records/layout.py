@@ -1,4 +1,8 @@
-"""How a study's columns are recognised. Nothing heavy is imported here."""
+"""How a study's columns are recognised.
+
+A *group* is the rows of one blast or mix. *Plain words* are a text in lower case, without accents
+or punctuation. This module imports no slow library, so that --help stays quick.
+"""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -56,7 +60,7 @@ class Role:
     sure
         How many of `names` are certain; None means all. A match of a later one is called a guess.
     floor, ceiling
-        How a sheet says that a result lay below, or above, what could be measured.
+        How a sheet says that a result is left-censored (`floor`) or right-censored (`ceiling`).
     components
         A target's directions. If the target has no column, the largest of these is used.
     meanings
@@ -108,7 +112,7 @@ class Role:
 
     @property
     def ends(self) -> dict[int, RangeEnd]:
-        """The floor under −1, and the ceiling under +1."""
+        """Censoring → its end of the range: −1 is the `floor`, and +1 the `ceiling`."""
         return {-1: self.floor, 1: self.ceiling}
 
     @property
@@ -117,12 +121,15 @@ class Role:
         return int(self.ceiling.adverse) - int(self.floor.adverse)
 
     def rank(self, words: str) -> int | None:
-        """The place of the first of `names` that a heading's plain `words` match, or None."""
-        places = (place for place, name in enumerate(self.names) if mentions(words, name))
-        return next(places, None)
+        """The index of the first of `names` that a heading's plain `words` match, or None."""
+        indices = (index for index, name in enumerate(self.names) if mentions(words, name))
+        return next(indices, None)
 
     def is_guess(self, rank: int) -> bool:
-        """Whether a heading of this `rank` matched none of the names that are `sure`."""
+        """Whether a heading of this `rank` matched none of the names that are `sure`.
+
+        Callers add multiples of `len(names)` to demote a match, and those are ignored here.
+        """
         return self.sure is not None and rank % len(self.names) >= self.sure
 
 
@@ -139,8 +146,9 @@ class Layout:
     outcomes
         Whatever else is measured with the target, and so would give it away.
     design
-        Where no group is recorded, rows that agree in these and in the `per_group` roles are one
-        event. Without any, a group is the rows that agree in every input but a `within_group` role.
+        The roles that describe a blast's design, such as its burden. Where no group is recorded,
+        rows that agree in these and in the `per_group` roles are one group. If there are none, a
+        group is the rows that agree in every input but a `within_group` role.
     elsewhere
         Targets that belong to another study, each with the command that starts it.
     quantities
@@ -149,9 +157,9 @@ class Layout:
     never_inputs
         Words for the field's columns that are never inputs, each with the reason.
     derived
-        Words for the field's own functions of its required roles.
+        Words for columns that are calculated from the required roles, such as scaled distance.
     one_input_may_suffice
-        A column that follows the target very closely is then kept, and not taken for a leak.
+        If true, a column that follows the target very closely is kept, and not taken for a leak.
     rules
         Returns the field's own steps of reading. It is called late, so that --help stays quick.
 
@@ -197,5 +205,5 @@ class Layout:
         return [role.name for role in self.roles if role.spread]
 
     def by_column(self, headings: Mapping[str, str]) -> dict[str, Role]:
-        """Heading → role, given the `headings` under their roles' names."""
+        """Heading → role, given `headings`, which maps a role's name to its heading."""
         return {headings[role.name]: role for role in self.roles if role.name in headings}

@@ -1,4 +1,8 @@
-"""Tests on values for target leakage: a column that was worked out from the result, or with it."""
+"""Tests on values for target leakage: a column that was worked out from the result, or with it.
+
+`y` is the target. `causes` are the values of the recognised inputs, such as distance and charge. A
+*direction* is one of the three components that a seismograph records.
+"""
 
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -10,14 +14,17 @@ import pandas as pd
 from wrf.typing import Bools, Floats, Ints
 
 TOO_CLOSE = "follows the target too closely to have been known beforehand"
+"""One reason, as the user sees it, why a column is not an input."""
 
-_FEWEST_TO_COMPARE = 4
-_FEWEST_TO_CORRELATE = 12
+_MIN_ROWS_TO_COMPARE = 4
+_MIN_ROWS_TO_CORRELATE = 12
 """Fewer rows may follow the target closely by chance."""
-_FEWEST_FOR_CLASSES = 20
-_MOST_ROWS = 500
-_MOST_PARTS = 12
-_MOST_DIRECTIONS = 6
+_MIN_ROWS_FOR_CLASSES = 20
+_MAX_ROWS_EXAMINED = 500
+_MAX_PARTS_OF_MEAN = 12
+"""The most columns of specimens that one column is tested for being the mean of."""
+_MAX_DIRECTION_CANDIDATES = 6
+"""The most columns among which the three directions are sought."""
 
 
 def find_leaks(
@@ -25,10 +32,10 @@ def find_leaks(
 ) -> dict[str, str]:
     """Column → how it gives `y` away.
 
-    `causes` are the inputs that have a role. If the field `has_law` of those inputs, they set the
-    target's range, and no other true input could explain nearly all of it.
+    `has_law` means that the target follows a known law of the `causes`, as vibration does. They
+    then explain most of its variance, and no other true input could explain nearly all of it.
     """
-    if len(y) < _FEWEST_TO_COMPARE or not np.ptp(y):
+    if len(y) < _MIN_ROWS_TO_COMPARE or not np.ptp(y):
         return {}
     numeric = {name: values for name, values in columns.items() if values.dtype == float}
     leaks = {}
@@ -47,25 +54,37 @@ def find_leaks(
 def find_comparisons(
     y: Floats, columns: Mapping[str, Floats], references: Mapping[str, Floats]
 ) -> dict[str, str]:
-    """The columns that compare `y` with a reference, as a share of a limit or an error does."""
-    varied = {name: _ranks(values) for name, values in columns.items() if _is_varied(values, y)}
-    found = {}
-    for other, reference in references.items() if varied else ():
+    """Column → reason, for those that compare `y` with a reference, such as `% of limit`."""
+    column_ranks = {
+        name: _ranks(values) for name, values in columns.items() if _is_varied(values, y)
+    }
+    reasons = {}
+    for reference_name, reference in references.items() if column_ranks else ():
         with np.errstate(all="ignore"):
-            gap = y - reference
-            forms = [gap, y / reference, np.abs(gap), np.abs(gap / y), np.abs(gap / reference)]
-        ranked = [_ranks(form) for form in forms]
-        for name, ranks in varied.items():
-            if np.isfinite(ranks + gap).sum() < _FEWEST_TO_CORRELATE:
+            difference = y - reference
+            comparisons = [
+                difference,
+                y / reference,
+                np.abs(difference),
+                np.abs(difference / y),
+                np.abs(difference / reference),
+            ]
+        comparison_ranks = [_ranks(comparison) for comparison in comparisons]
+        for name, ranks in column_ranks.items():
+            if np.isfinite(ranks + difference).sum() < _MIN_ROWS_TO_CORRELATE:
                 continue
-            shortfall = min(1 - abs(correlation(ranks, form)) for form in ranked)
+            shortfall = min(
+                1 - abs(correlation(ranks, comparison)) for comparison in comparison_ranks
+            )
+            # The column must follow a comparison almost exactly, and far better than it follows
+            # `y`.
             if shortfall < min(0.01, 0.2 * (1 - abs(correlation(ranks, _ranks(y))))):
-                found[name] = f"compares the target with '{other}'"
-    return found
+                reasons[name] = f"compares the target with '{reference_name}'"
+    return reasons
 
 
 def rises_with(values: Floats, y: Floats) -> bool:
-    """Whether the values rise with the target and vary as finely, as another result would."""
+    """Whether the values rise with the target and are as varied, as another result would be."""
     return _is_varied(values, y) and correlation(values, y) > 0.8
 
 
@@ -76,75 +95,81 @@ def responds_within_groups(
 
     A true setting is the same in all the rows of a group, whatever their distances or ages.
     """
-    given = np.isfinite([values, *causes]).all(axis=0)
-    codes = pd.factorize(groups[given])[0]
+    is_known = np.isfinite([values, *causes]).all(axis=0)
+    codes = pd.factorize(groups[is_known])[0]
     counts = np.bincount(codes)
-    if len(codes) - len(counts) < _FEWEST_TO_CORRELATE or 2 * len(np.unique(values)) < len(counts):
+    if len(codes) - len(counts) < _MIN_ROWS_TO_CORRELATE or 2 * len(np.unique(values)) < len(
+        counts
+    ):
         return False
 
     def centred(numbers: Floats) -> Floats:
-        numbers = _log_if_positive(numbers[given])
+        numbers = _log_if_positive(numbers[is_known])
         return (numbers - (np.bincount(codes, numbers) / counts)[codes]).round(9)
 
-    own = centred(values)
-    follows_a_cause = any(abs(correlation(own, centred(cause))) > 0.5 for cause in causes)
-    return follows_a_cause and correlation(own, centred(y)) > 0.6
+    centred_values = centred(values)
+    follows_a_cause = any(
+        abs(correlation(centred_values, centred(cause))) > 0.5 for cause in causes
+    )
+    return follows_a_cause and correlation(centred_values, centred(y)) > 0.6
 
 
 def parts_of_mean(mean: Floats, columns: Mapping[str, Floats]) -> list[str]:
     """The neighbouring columns of which `mean` is the mean, if there are any."""
-    rows = np.flatnonzero(np.isfinite(mean))[:_MOST_ROWS]
+    rows = np.flatnonzero(np.isfinite(mean))[:_MAX_ROWS_EXAMINED]
     mean = mean[rows]
-    if len(rows) < _FEWEST_TO_COMPARE or not np.ptp(mean):
+    if len(rows) < _MIN_ROWS_TO_COMPARE or not np.ptp(mean):
         return []
-    near = {name: values[rows] for name, values in columns.items() if is_near(values[rows], mean)}
-    names = [name for name in near if not _agree(near[name], mean)]
-    for count in range(min(len(names), _MOST_PARTS), 1, -1):
+    near_columns = {
+        name: values[rows] for name, values in columns.items() if is_near(values[rows], mean)
+    }
+    names = [name for name in near_columns if not _agree(near_columns[name], mean)]
+    for count in range(min(len(names), _MAX_PARTS_OF_MEAN), 1, -1):
         for start in range(len(names) - count + 1):
             parts = names[start : start + count]
-            values = np.ma.masked_invalid([near[name] for name in parts])
+            values = np.ma.masked_invalid([near_columns[name] for name in parts])
             if _agree(values.mean(axis=0).filled(np.nan), mean):
                 return parts
     return []
 
 
-def find_directions(whole: Floats, columns: Mapping[str, Floats]) -> list[str]:
-    """The three columns of which `whole` is the largest or the vector sum, if there are any."""
-    whole, correlations = whole[:_MOST_ROWS], {}
+def find_directions(resultant: Floats, columns: Mapping[str, Floats]) -> list[str]:
+    """The three columns of which `resultant` is the largest or the vector sum, if there are any."""
+    resultant, correlations = resultant[:_MAX_ROWS_EXAMINED], {}
     for name, values in columns.items():
-        sizes = np.abs(values[:_MOST_ROWS])
-        given = np.isfinite(sizes) & np.isfinite(whole)
-        if _mostly(sizes[given] <= whole[given] + _tolerance(whole[given])):
-            correlations[name] = correlation(sizes, whole)
+        magnitudes = np.abs(values[:_MAX_ROWS_EXAMINED])
+        is_known = np.isfinite(magnitudes) & np.isfinite(resultant)
+        if _mostly(magnitudes[is_known] <= resultant[is_known] + _tolerance(resultant[is_known])):
+            correlations[name] = correlation(magnitudes, resultant)
     ranked = sorted(correlations, key=correlations.__getitem__)[::-1]
-    likely = [name for name in ranked if correlations[name] > 0.7]
-    for names in combinations(likely[:_MOST_DIRECTIONS], 3):
-        if combination(whole, [columns[name][:_MOST_ROWS] for name in names]):
+    likely_directions = [name for name in ranked if correlations[name] > 0.7]
+    for names in combinations(likely_directions[:_MAX_DIRECTION_CANDIDATES], 3):
+        if combination(resultant, [columns[name][:_MAX_ROWS_EXAMINED] for name in names]):
             return [name for name in columns if name in names]
     return []
 
 
 def combination(
-    whole: Floats, directions: Sequence[Floats]
+    resultant: Floats, directions: Sequence[Floats]
 ) -> Literal["largest", "vector sum"] | None:
-    """How the directions make up the whole, if they do."""
-    sizes = np.abs(directions)
-    given = np.isfinite(sizes).all(axis=0) & np.isfinite(whole)
-    whole, sizes = whole[given], sizes[:, given]
-    largest, tolerance = sizes.max(axis=0), _tolerance(whole)
-    if _agree(largest, whole):
+    """Whether the `resultant` is the largest of the directions, their vector sum, or neither."""
+    magnitudes = np.abs(directions)
+    is_known = np.isfinite(magnitudes).all(axis=0) & np.isfinite(resultant)
+    resultant, magnitudes = resultant[is_known], magnitudes[:, is_known]
+    largest, tolerance = magnitudes.max(axis=0), _tolerance(resultant)
+    if _agree(largest, resultant):
         return "largest"
     # The directions peak at different instants, so the peak vector sum may be under their norm.
-    norm = np.linalg.norm(sizes, axis=0)
-    is_between = (whole >= largest - tolerance) & (whole <= norm + 2 * tolerance)
+    norm = np.linalg.norm(magnitudes, axis=0)
+    is_between = (resultant >= largest - tolerance) & (resultant <= norm + 2 * tolerance)
     return "vector sum" if _mostly(is_between) else None
 
 
 def correlation(values: Floats, others: Floats) -> float:
     """Pearson's correlation over the rows that have both; 0 if they are few, or never vary."""
-    given = np.isfinite(values) & np.isfinite(others)
-    values, others = values[given], others[given]
-    if len(values) < _FEWEST_TO_COMPARE or not np.ptp(values) or not np.ptp(others):
+    is_known = np.isfinite(values) & np.isfinite(others)
+    values, others = values[is_known], others[is_known]
+    if len(values) < _MIN_ROWS_TO_COMPARE or not np.ptp(values) or not np.ptp(others):
         return 0.0
     return float(np.corrcoef(values / np.ptp(values), others / np.ptp(others))[0, 1])
 
@@ -159,60 +184,66 @@ def rounding_step(values: Floats) -> float:
 
 def is_near(values: Floats, mean: Floats) -> bool:
     """Whether the values are usually within 30% of the mean, as repeated measurements are."""
-    given = np.isfinite(values) & np.isfinite(mean)
-    excess = np.abs(values - mean)[given] - 0.3 * np.abs(mean[given])
-    return bool(given.any() and np.median(excess) < 0)
+    is_known = np.isfinite(values) & np.isfinite(mean)
+    excess = np.abs(values - mean)[is_known] - 0.3 * np.abs(mean[is_known])
+    return bool(is_known.any() and np.median(excess) < 0)
 
 
 def _is_multiple(values: Floats, y: Floats) -> bool:
     """Whether the values are the target times a factor, as in another unit."""
-    given = np.isfinite(values) & (y != 0)
-    if len(np.unique(values[given])) < _FEWEST_TO_COMPARE:
+    is_known = np.isfinite(values) & (y != 0)
+    if len(np.unique(values[is_known])) < _MIN_ROWS_TO_COMPARE:
         return False
-    factor = np.median(values[given] / y[given])
+    factor = np.median(values[is_known] / y[is_known])
     return bool(factor) and _agree(factor * y, values)
 
 
 def _is_mean_or_maximum(values: Floats, y: Floats) -> bool:
     """Whether each value is the target's mean, or its maximum, over the rows with that value."""
-    given = np.isfinite(values)
-    levels, level_of = np.unique(values[given], return_inverse=True)
-    if not _FEWEST_TO_COMPARE <= len(levels) <= 0.75 * given.sum():
+    is_known = np.isfinite(values)
+    levels, level_of = np.unique(values[is_known], return_inverse=True)
+    if not _MIN_ROWS_TO_COMPARE <= len(levels) <= 0.75 * is_known.sum():
         return False
-    means = np.bincount(level_of, y[given]) / np.bincount(level_of)
+    means = np.bincount(level_of, y[is_known]) / np.bincount(level_of)
     maxima = np.full(len(levels), -np.inf)
-    np.maximum.at(maxima, level_of, y[given])
+    np.maximum.at(maxima, level_of, y[is_known])
     return _agree(means, levels) or _agree(maxima, levels)
 
 
 def _predicts_too_well(values: Floats, y: Floats, causes: Sequence[Floats], has_law: bool) -> bool:
     """Whether the values leave almost no variance unexplained, alone or beside the causes."""
-    given = np.isfinite([values, *causes]).all(axis=0)
-    values, y, causes = values[given], y[given], [cause[given] for cause in causes]
-    if len(y) < _FEWEST_TO_CORRELATE + len(causes) or not _is_varied(values, y):
+    is_known = np.isfinite([values, *causes]).all(axis=0)
+    values, y, causes = values[is_known], y[is_known], [cause[is_known] for cause in causes]
+    if len(y) < _MIN_ROWS_TO_CORRELATE + len(causes) or not _is_varied(values, y):
         return False
-    forms, target = (values, _log_if_positive(values)), _log_if_positive(y)
-    alone = min(1 - correlation(form, each) ** 2 for form in forms for each in (y, target))
-    if alone <= 0.01 or not causes:
-        return alone <= 0.01
+    scales, log_y = (values, _log_if_positive(values)), _log_if_positive(y)
+    unexplained_alone = min(
+        1 - correlation(scaled, each) ** 2 for scaled in scales for each in (y, log_y)
+    )
+    if unexplained_alone <= 0.01 or not causes:
+        return unexplained_alone <= 0.01
     # The partial correlation finds a site constant that was worked out for each row.
-    rest = _residuals(target, causes)
-    if rest.var() < 1e-4 * target.var():
+    residuals = _residuals(log_y, causes)
+    if residuals.var() < 1e-4 * log_y.var():
         return False
-    partial = min(1 - correlation(_residuals(form, causes), rest) ** 2 for form in forms)
-    return partial <= 0.02 or (has_law and alone <= 0.05 and partial <= 0.2)
+    unexplained_partial = min(
+        1 - correlation(_residuals(scaled, causes), residuals) ** 2 for scaled in scales
+    )
+    return unexplained_partial <= 0.02 or (
+        has_law and unexplained_alone <= 0.05 and unexplained_partial <= 0.2
+    )
 
 
 def _is_binned_target(values: np.ndarray, y: Floats, causes: Sequence[Floats]) -> bool:
-    """Whether each of a few values stands for one range of the target, and not of the causes."""
+    """Whether the values are a few classes of the target, which the causes do not separate."""
     codes = pd.factorize(values)[0]
-    given = (codes >= 0) & np.isfinite(causes).all(axis=0)
-    codes, y = codes[given], y[given]
+    is_known = (codes >= 0) & np.isfinite(causes).all(axis=0)
+    codes, y = codes[is_known], y[is_known]
     counts = np.unique(codes, return_counts=True)[1]
-    if len(y) < _FEWEST_FOR_CLASSES or not 2 <= len(counts) <= 6 or len(y) - counts.max() < 4:
+    if len(y) < _MIN_ROWS_FOR_CLASSES or not 2 <= len(counts) <= 6 or len(y) - counts.max() < 4:
         return False
-    target = _log_if_positive(y)
-    expected = target - _residuals(target, [cause[given] for cause in causes])
+    log_y = _log_if_positive(y)
+    expected = log_y - _residuals(log_y, [cause[is_known] for cause in causes])
 
     def is_sorted_by(sizes: Floats) -> bool:
         return bool(np.count_nonzero(np.diff(codes[sizes.argsort()])) < len(counts))
@@ -226,17 +257,19 @@ def _is_varied(values: Floats, y: Floats) -> bool:
 
 
 def _agree(values: Floats, others: Floats) -> bool:
-    """Whether the two are equal, allowing for the rounding of `others` and for a few slips."""
-    given = np.isfinite(values) & np.isfinite(others)
-    return _mostly(np.abs(values[given] - others[given]) <= _tolerance(others[given]))
+    """Whether the two are equal, allowing for the rounding of `others` and for a few typos."""
+    is_known = np.isfinite(values) & np.isfinite(others)
+    return _mostly(np.abs(values[is_known] - others[is_known]) <= _tolerance(others[is_known]))
 
 
 def _tolerance(values: Floats) -> Floats:
+    """The error that rounding explains: one step, but at most 10% of the value, plus 0.1%."""
     return np.minimum(rounding_step(values), 0.1 * np.abs(values)) + 0.001 * np.abs(values)
 
 
 def _mostly(holds: Bools) -> bool:
-    return bool(len(holds) >= _FEWEST_TO_COMPARE and holds.mean() >= 0.9)
+    """Whether the condition holds in at least nine rows of ten, and there are enough rows."""
+    return bool(len(holds) >= _MIN_ROWS_TO_COMPARE and holds.mean() >= 0.9)
 
 
 def _ranks(values: Floats) -> Floats:
@@ -249,5 +282,5 @@ def _log_if_positive(values: Floats) -> Floats:
 
 def _residuals(values: Floats, causes: Sequence[Floats]) -> Floats:
     """The residuals of a least-squares fit on the causes, which are in logs where positive."""
-    design = np.column_stack([np.ones(len(values)), *map(_log_if_positive, causes)])
-    return values - design @ np.linalg.lstsq(design, values)[0]
+    design_matrix = np.column_stack([np.ones(len(values)), *map(_log_if_positive, causes)])
+    return values - design_matrix @ np.linalg.lstsq(design_matrix, values)[0]

@@ -1,4 +1,8 @@
-"""Reading planned rows, and matching them to the columns and units of a model."""
+"""Reading planned rows, and matching them to the columns and units of a model.
+
+A *role* is a recognised meaning of a column, such as the charge. A *constant* is a column that
+never varied in the model's records. `matched` maps each input of the model to the table's column.
+"""
 
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -27,7 +31,7 @@ from studies.records.columns import (
     unit_of,
 )
 from studies.records.dates import is_date
-from studies.records.groups import require_one_block, with_dates_and_names
+from studies.records.groups import refuse_side_by_side_tables, with_dates_and_names
 from studies.records.layout import Layout, Role
 from studies.records.other_results import with_second_columns
 from studies.records.records import Schema
@@ -46,7 +50,7 @@ from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
 CONSTANT_TOLERANCE = 0.01
-"""A value within this share of a recorded constant is the same, as 4 in is 102 mm."""
+"""A value within this fraction of a recorded constant is the same, as 4 in is 102 mm."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,7 @@ class PlannedRows(HasFindings):
     sheet: Sheet
     """The table with its gaps filled, for reading the columns that are not inputs."""
     as_written: Table
+    """The table before it was reshaped or filled."""
 
 
 def read_planned(
@@ -80,24 +85,26 @@ def read_planned(
 
     def identify(table: Table) -> tuple[Table, Sheet, Sheet, dict[str, str]]:
         table = with_settled_units(table, decisions)
-        long = _long_form(table, schema, layout, decisions)
-        return table, long, *_identify_columns(long, schema, layout)
+        long_form = _long_form(table, schema, layout, decisions)
+        return table, long_form, *_identify_columns(long_form, schema, layout)
 
-    as_written, long, rows, matched = read_matching_sheet(
+    as_written, long_form, rows, matched = read_matching_sheet(
         source, sheet, identify, CHOOSE_SHEET_BY_OPTION
     )
     rows = _with_second_columns(rows, matched, schema, layout)
     table = rows.table
-    X, problems, on_inputs = _read_inputs(table, matched, schema, layout)
-    untested, on_constants = _changed_constants(table, matched, schema)
-    findings = rows.findings + on_inputs + on_constants
-    echo = pd.DataFrame({name: column.text for name, column in long.table.columns.items()})
+    X, problems, input_findings = _read_inputs(table, matched, schema, layout)
+    untested, constant_findings = _changed_constants(table, matched, schema)
+    findings = rows.findings + input_findings + constant_findings
+    user_rows = pd.DataFrame(
+        {name: column.text for name, column in long_form.table.columns.items()}
+    )
     roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
-    groups = (name for name in (schema.group, *candidates(table, layout.group)) if name)
-    group = next((name for name in groups if name in table.columns), None)
+    group_columns = (name for name in (schema.group, *candidates(table, layout.group)) if name)
+    group = next((name for name in group_columns if name in table.columns), None)
     rows = Sheet(table, roles, [], decisions, schema.day_first, group=group)
     rows = with_dates_and_names(rows, layout)
-    return PlannedRows(echo, X, table.lines, problems, untested, findings, rows, as_written)
+    return PlannedRows(user_rows, X, table.lines, problems, untested, findings, rows, as_written)
 
 
 def with_derived(rows: pd.DataFrame, schema: Schema) -> pd.DataFrame:
@@ -116,8 +123,9 @@ def unit_in_model(schema: Schema, name: str, role: Role | None) -> str | None:
 
 
 def describe_constant(name: str, schema: Schema) -> str:
-    only = schema.constants[name]
-    shown = only if isinstance(only, str) else f"{only:g}"
+    """A sentence that gives the only value which the column had in the records."""
+    constant = schema.constants[name]
+    shown = constant if isinstance(constant, str) else f"{constant:g}"
     return f"In the records, '{name}' is always {shown}."
 
 
@@ -132,44 +140,52 @@ def _long_form(table: Table, schema: Schema, layout: Layout, decisions: Decision
         text = f"What may be a comment or a total is read as a row, on {name_lines(lines)}."
         findings.append(caution(text, lines))
     layout.rules().check(table)
-    require_one_block(table, layout)
-    # Only a model that tells a group's rows apart has a use for several rows from one line.
+    refuse_side_by_side_tables(table, layout)
+    # A line with several results becomes several rows only if the model has a stage, such as age,
+    # or a place, such as the monitor, to tell them apart.
     if any(role in schema.roles for role in layout.stages):
-        named = _find_roles(table, schema, layout)
+        columns_by_role = _find_roles(table, schema, layout)
     elif any(role in schema.roles for role in layout.places):
-        named = {role: name for role, name in schema.roles.items() if name in table.columns}
+        columns_by_role = {
+            role: name for role, name in schema.roles.items() if name in table.columns
+        }
     else:
         return Sheet(table, {}, findings, decisions)
-    long = layout.rules().unfold(table, None, named)
-    return Sheet(long.table, {}, findings + long.findings, decisions)
+    long_form = layout.rules().unfold(table, None, columns_by_role)
+    return Sheet(long_form.table, {}, findings + long_form.findings, decisions)
 
 
 def _identify_columns(sheet: Sheet, schema: Schema, layout: Layout) -> tuple[Sheet, dict[str, str]]:
     """The sheet with its gaps filled, and the model's input → the sheet's column."""
     table = with_unit_columns(sheet.table)
     sheet = replace(sheet, table=table, roles=_find_roles(table, schema, layout))
-    dates = (name for name, column in table.columns.items() if is_date(column))
-    if anchor := next(chain(candidates(table, layout.group), dates), None):
+    date_columns = (name for name, column in table.columns.items() if is_date(column))
+    if anchor := next(chain(candidates(table, layout.group), date_columns), None):
         # An empty result is one that is still to come, so it is not filled.
-        results = [
+        result_columns = [
             name
             for name, column in table.columns.items()
             if heading_of(column).names(layout.target, *layout.outcomes)
             or (unit_of(column) in layout.target.units and name not in schema.inputs)
         ]
-        sheet = fill_down(sheet, layout, anchor, [schema.target, *results])
-    before = with_settled_names(sheet, layout)
-    units = {role: schema.units[n] for role, n in schema.roles.items() if n in schema.units}
-    sheet = layout.rules().complete(before, units)
+        sheet = fill_down(sheet, layout, anchor, [schema.target, *result_columns])
+    before_completion = with_settled_names(sheet, layout)
+    units = {
+        role: schema.units[name] for role, name in schema.roles.items() if name in schema.units
+    }
+    sheet = layout.rules().complete(before_completion, units)
     matched = _match_inputs(sheet.table, schema, layout)
-    withdrawn = [name for role, name in before.roles.items() if role not in sheet.roles]
+    # The field may take a role from a column, as from coordinates that prove to be degrees.
+    lost_their_role = [
+        name for role, name in before_completion.roles.items() if role not in sheet.roles
+    ]
     table = sheet.table
-    for name, theirs in matched.items():
+    for name, heading in matched.items():
         # An input that has no role in the model stays as it was written.
-        if name not in schema.roles.values() and theirs in before.table.columns:
-            table = table.with_column(before.table.columns[theirs])
+        if name not in schema.roles.values() and heading in before_completion.table.columns:
+            table = table.with_column(before_completion.table.columns[heading])
     for name, role in layout.by_column(schema.roles).items():
-        if matched.get(name) in withdrawn:
+        if matched.get(name) in lost_their_role:
             del matched[name]
         if role.required and name not in matched:
             raise InputError(
@@ -187,9 +203,9 @@ def _find_roles(table: Table, schema: Schema, layout: Layout) -> dict[str, str]:
     roles = {role: matched[name] for role, name in schema.roles.items() if name in matched}
     for role in layout.roles:
         if role.name not in schema.roles:
-            found = candidates(table, role, roles.values())
-            if len(found) == 1:
-                roles[role.name] = found[0]
+            columns = candidates(table, role, roles.values())
+            if len(columns) == 1:
+                roles[role.name] = columns[0]
     return with_partners(roles, layout)
 
 
@@ -197,26 +213,27 @@ def _match_inputs(table: Table, schema: Schema, layout: Layout) -> dict[str, str
     """The model's input → the table's column."""
     matched = {name: name for name in schema.inputs if name in table.columns}
     for name in schema.inputs:
-        free = [column for column in table.columns if column not in matched.values()]
-        if name not in matched and (found := match_name(name, free)):
-            matched[name] = found
+        unmatched = [column for column in table.columns if column not in matched.values()]
+        if name not in matched and (heading := match_name(name, unmatched)):
+            matched[name] = heading
     for column, role in layout.by_column(schema.roles).items():
         if column in matched:
             continue
-        rivals = candidates(table, role, [*matched.values(), *candidates(table, layout.group)])
-        if len(rivals) > 1:
+        possible = candidates(table, role, [*matched.values(), *candidates(table, layout.group)])
+        if len(possible) > 1:
             raise InputError(
-                f"{quoted(rivals)} could each be the {role.label}. Rename the right one '{column}'."
+                f"{quoted(possible)} could each be the {role.label}. "
+                f"Rename the right one '{column}'."
             )
-        if not rivals:
+        if not possible:
             continue
-        # A column of another name may be a ratio the other way up.
-        if role.ratios and not (unit_of(table.columns[rivals[0]]) and column in schema.units):
+        # Under another heading a ratio may be inverted, as tailings:cement is to cement:tailings.
+        if role.ratios and not (unit_of(table.columns[possible[0]]) and column in schema.units):
             raise InputError(
-                f"'{rivals[0]}' may not be on the scale of the model's '{column}'. "
+                f"'{possible[0]}' may not be on the scale of the model's '{column}'. "
                 "If it is, give it that name."
             )
-        matched[column] = rivals[0]
+        matched[column] = possible[0]
     return matched
 
 
@@ -227,8 +244,8 @@ def _with_second_columns(
     sheet, taken = replace(sheet, roles={}), [*matched.values(), schema.target, *schema.constants]
     for name, role in layout.by_column(schema.roles).items():
         if name in matched and not (role.text or role.signed):
-            own = sheet.table.columns[matched[name]]
-            merged = with_second_columns(own, role, sheet, layout, taken, is_planned=True)
+            main = sheet.table.columns[matched[name]]
+            merged = with_second_columns(main, role, sheet, layout, taken, is_planned=True)
             sheet = replace(sheet, table=sheet.table.with_column(merged.column))
             sheet = sheet.noting(*merged.findings)
     return sheet
@@ -239,7 +256,7 @@ def _read_inputs(
 ) -> tuple[pd.DataFrame, dict[int, str], list[Finding]]:
     """The inputs in the model's units; row → why it cannot be answered; and findings."""
     role_of = layout.by_column(schema.roles)
-    columns = {name: table.columns[theirs] for name, theirs in matched.items()}
+    columns = {name: table.columns[heading] for name, heading in matched.items()}
     numeric = {name: column for name, column in columns.items() if name not in schema.text_inputs}
     findings = _reconcile_units(numeric, schema, role_of)
     X = pd.DataFrame(np.nan, pd.RangeIndex(len(table)), schema.inputs)
@@ -253,17 +270,21 @@ def _read_inputs(
         role = role_of.get(name)
         X[name] = numbers = _in_unit(column, role, unit_in_model(schema, name, role))
         if role:
-            found = faults(column, numbers, role).items()
-            problems |= {row: why for row, why in found if role.required or column.given[row]}
+            reasons = faults(column, numbers, role).items()
+            problems |= {row: why for row, why in reasons if role.required or column.given[row]}
             continue
         problems |= impossible(column, numbers, None)
-        if unread := np.flatnonzero(np.isnan(numbers) & column.given).tolist():
-            first = f"line {table.lines[unread[0]]}, {column.why_no_number(unread[0])}"
-            text = f"Cells taken as empty: {len(unread)}, the first on {first}."
-            findings.append(caution(text, table.lines[unread]))
+        if unread_rows := np.flatnonzero(np.isnan(numbers) & column.given).tolist():
+            first_cell = (
+                f"line {table.lines[unread_rows[0]]}, {column.why_no_number(unread_rows[0])}"
+            )
+            text = f"Cells taken as empty: {len(unread_rows)}, the first on {first_cell}."
+            findings.append(caution(text, table.lines[unread_rows]))
     for row in np.flatnonzero(np.isin(table.lines, list(table.broken))).tolist():
         problems[row] = table.broken[table.lines[row]]
-    if absent := [n for n in schema.inputs if n not in matched and n not in schema.derived]:
+    if absent := [
+        name for name in schema.inputs if name not in matched and name not in schema.derived
+    ]:
         findings.append(detail(f"{table.name} has no column for {quoted(absent)}."))
     return with_derived(X, schema), dict(sorted(problems.items())), findings
 
@@ -272,54 +293,63 @@ def _changed_constants(
     table: Table, matched: dict[str, str], schema: Schema
 ) -> tuple[Bools, list[Finding]]:
     """The rows that change a condition which never varied in the records, and cautions."""
-    others = [name for name in table.columns if name not in matched.values()]
+    other_columns = [name for name in table.columns if name not in matched.values()]
     untested, findings = np.zeros(len(table), dtype=bool), []
-    for name, only in schema.constants.items():
-        if (theirs := match_name(name, others)) is None:
+    for name, constant in schema.constants.items():
+        if (heading := match_name(name, other_columns)) is None:
             continue
-        column, unit = table.columns[theirs], schema.units.get(name)
-        changed = ~column.empty
-        if isinstance(only, str):
-            changed &= np.array([label != only for label in respell(column.labels, [only])])
+        column, unit = table.columns[heading], schema.units.get(name)
+        is_changed = ~column.empty
+        if isinstance(constant, str):
+            is_changed &= np.array(
+                [label != constant for label in respell(column.labels, [constant])]
+            )
         elif not unit or kind_of(unit_of(column) or unit) == kind_of(unit):
-            changed &= ~np.isclose(_in_unit(column, None, unit), only, rtol=CONSTANT_TOLERANCE)
-        if changed.any():
-            untested |= changed
+            is_changed &= ~np.isclose(
+                _in_unit(column, None, unit), constant, rtol=CONSTANT_TOLERANCE
+            )
+        if is_changed.any():
+            untested |= is_changed
             text = f"{describe_constant(name, schema)} Rows with another are outside the data."
-            findings.append(caution(text, table.lines[changed]))
+            findings.append(caution(text, table.lines[is_changed]))
     return untested, findings
 
 
 def _reconcile_units(
     columns: dict[str, Column], schema: Schema, role_of: dict[str, Role]
 ) -> list[Finding]:
-    """Say what is converted or assumed, and refuse what would be a guess."""
-    notes, unstated, converted = [], [], False
+    """Findings on the units that are converted or assumed. An unclear unit is refused."""
+    notes, without_unit, any_converted = [], [], False
     for name, column in columns.items():
-        theirs, ours = unit_of(column), unit_in_model(schema, name, role_of.get(name))
-        if theirs and not ours and theirs != read_heading(name).unit:
+        column_unit, model_unit = unit_of(column), unit_in_model(schema, name, role_of.get(name))
+        if column_unit and not model_unit and column_unit != read_heading(name).unit:
             raise InputError(
-                f"'{column.name}' is in {theirs}, but the records state no unit for '{name}'. "
-                f"If they are in {theirs} too, call the column '{name}' and give bare numbers."
+                f"'{column.name}' is in {column_unit}, but the records state no unit for '{name}'. "
+                f"If they are in {column_unit} too, call the column '{name}' and give bare numbers."
             )
-        other = heading_of(column).other_unit
-        if ours and (other or (theirs and kind_of(theirs) != kind_of(ours))):
+        unconvertible_unit = heading_of(column).other_unit
+        if model_unit and (
+            unconvertible_unit or (column_unit and kind_of(column_unit) != kind_of(model_unit))
+        ):
             raise InputError(
-                f"'{column.name}' is in {theirs or other}, but the model's '{name}' is in {ours}."
+                f"'{column.name}' is in {column_unit or unconvertible_unit}, "
+                f"but the model's '{name}' is in {model_unit}."
             )
-        if theirs and ours and theirs != ours:
-            converted = True
-            notes.append(f"'{column.name}' is converted from {theirs} to {ours}.")
-        elif name in schema.units and not theirs:
-            if (aside := heading_of(column).bracketed_text) and column.name != name:
-                raise InputError(f"'{aside}' is not a known unit. Give '{column.name}' in {ours}.")
-            notes.append(f"'{column.name}' states no unit, so it is taken to be in {ours}.")
-            unstated.append(column.name)
+        if column_unit and model_unit and column_unit != model_unit:
+            any_converted = True
+            notes.append(f"'{column.name}' is converted from {column_unit} to {model_unit}.")
+        elif name in schema.units and not column_unit:
+            if (bracketed := heading_of(column).bracketed_text) and column.name != name:
+                raise InputError(
+                    f"'{bracketed}' is not a known unit. Give '{column.name}' in {model_unit}."
+                )
+            notes.append(f"'{column.name}' states no unit, so it is taken to be in {model_unit}.")
+            without_unit.append(column.name)
         elif column.name != name and name in role_of:
             notes.append(f"'{column.name}' is taken as '{name}'.")
-    if unstated and converted:
+    if without_unit and any_converted:
         raise InputError(
-            f"'{unstated[0]}' states no unit, and other columns are not in the model's units. "
+            f"'{without_unit[0]}' states no unit, and other columns are not in the model's units. "
             "Add the unit to its heading, in brackets."
         )
     return list(map(detail, notes))
@@ -327,5 +357,5 @@ def _reconcile_units(
 
 def _in_unit(column: Column, role: Role | None, unit: str | None) -> Floats:
     column.check()
-    numbers, written = quantities(column, role, unit), unit_of(column)
-    return convert(numbers, written, unit) if written and unit else numbers
+    numbers, column_unit = quantities(column, role, unit), unit_of(column)
+    return convert(numbers, column_unit, unit) if column_unit and unit else numbers

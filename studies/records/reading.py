@@ -1,4 +1,8 @@
-"""From the user's file to `Records`. `read_records` lists the steps, which other modules take."""
+"""From the user's file to `Records`. `read_records` calls each step, and other modules hold them.
+
+A *role* is a recognised meaning of a column, such as the charge. A *group* is the rows of one blast
+or mix.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -21,11 +25,16 @@ from studies.records.columns import (
 )
 from studies.records.dates import is_date
 from studies.records.groups import (
-    require_one_block,
+    refuse_side_by_side_tables,
     with_dates_and_names,
     with_group_column_checked,
 )
-from studies.records.held_out import MARKS_THE_SPLIT, HeldOut, marked_for_testing, on_divided_groups
+from studies.records.held_out import (
+    MARKS_THE_SPLIT,
+    HeldOut,
+    divided_group_findings,
+    marked_for_testing,
+)
 from studies.records.inputs import CONSTANT, Selection, select_inputs
 from studies.records.layout import Layout
 from studies.records.leaks import combination, find_directions
@@ -54,8 +63,8 @@ from wrf.tables.reading import read_matching_sheet
 from wrf.tables.table import Table
 from wrf.typing import Ints
 
-_FEWEST_DIFFERENT_ROWS = 15
-_CHOOSE_SHEET = (
+_MIN_DISTINCT_ROWS = 15
+_HOW_TO_CHOOSE_SHEET = (
     "If they are one site's records, put all their rows on one sheet. If not, write "
     'sheet = "NAME" in site.toml, or run the study with --sheet.'
 )
@@ -78,46 +87,50 @@ def read_records(
     """Read a table, find its columns, and account for every row and column that is not used.
 
     The test rows are those that `split` marks, or else a share of `test_size` drawn with `seed`.
-    Their results have no say in which columns are inputs.
+    Their results do not influence which columns are inputs.
     """
-    named = {**(roles or {}), "group": group}
+    columns_by_role = {**(roles or {}), "group": group}
 
     def identify(table: Table) -> tuple[Table, Sheet]:
         table = with_settled_units(table, decisions)
-        return table, _identify_columns(table, layout, target, named, split, decisions)
+        return table, _identify_columns(table, layout, target, columns_by_role, split, decisions)
 
     # 1. Find the sheet, and the columns of the target, the roles and the groups.
-    as_written, whole = read_matching_sheet(source, sheet, identify, _CHOOSE_SHEET)
-    findings = _with_guesses_joined(whole.findings)
-    whole = with_dates_and_names(replace(whole, findings=[]), layout)
+    as_written, all_rows = read_matching_sheet(source, sheet, identify, _HOW_TO_CHOOSE_SHEET)
+    findings = _with_guesses_joined(all_rows.findings)
+    all_rows = with_dates_and_names(replace(all_rows, findings=[]), layout)
 
     # 2. Read the results, and leave out the rows that cannot be used.
-    usable = usable_rows(whole, layout)
-    used, table, results = usable.sheet, usable.sheet.table, usable.results
-    meaning, on_meaning = _target_meaning(used, layout, results)
+    usable = usable_rows(all_rows, layout)
+    used_rows, table, results = usable.sheet, usable.sheet.table, usable.results
+    meaning, meaning_findings = _target_meaning(used_rows, layout, results)
     findings += [*map(caution, table.notes), *other_sheet_findings(as_written, layout, decisions)]
-    findings += on_meaning + used.findings
+    findings += meaning_findings + used_rows.findings
 
     # 3. Choose the inputs, and find the groups.
-    asked = None if inputs is None else _asked_inputs(used, layout, inputs, named)
+    requested_inputs = (
+        None if inputs is None else _requested_inputs(used_rows, layout, inputs, columns_by_role)
+    )
     split = find_column(table, split) if split else None
-    test = marked_for_testing(used, split, asked or []) if split else None
-    selection = select_inputs(used, layout, results, HeldOut(test_size, seed, test), asked)
+    is_test = marked_for_testing(used_rows, split, requested_inputs or []) if split else None
+    selection = select_inputs(
+        used_rows, layout, results, HeldOut(test_size, seed, is_test), requested_inputs
+    )
     groups = selection.groups
     findings += selection.findings
-    if split and test is not None:
-        findings += on_divided_groups(table, split, test, groups, layout.group.label)
+    if split and is_test is not None:
+        findings += divided_group_findings(table, split, is_test, groups, layout.group.label)
 
     # 4. Read the inputs' values.
-    X, unread_cells = _read_inputs(used, layout, selection.inputs)
+    X, unread_cells = _read_inputs(used_rows, layout, selection.inputs)
     _refuse_copies(table, groups)
-    schema = _schema(used, layout, results, selection, X, meaning)
-    findings += _on_input_values(table, X, schema) + selection.group_findings
+    schema = _schema(used_rows, layout, results, selection, X, meaning)
+    findings += _input_value_findings(table, X, schema) + selection.group_findings
 
-    # 5. Put the rows in order of time, and let the field review the whole.
-    order = find_order(used, as_written, groups, layout)
+    # 5. Put the rows in order of time, and add the field's own findings.
+    order = find_order(used_rows, as_written, groups, layout)
     findings += order.findings
-    findings += layout.rules().review(ChosenInputs(used, results, X, groups, selection.unused))
+    findings += layout.rules().review(ChosenInputs(used_rows, results, X, groups, selection.unused))
 
     # A line with several results is still used when one of them is left out.
     lines = set(table.lines.tolist())
@@ -135,13 +148,13 @@ def read_records(
         unused=selection.unused,
         findings=findings,
         censoring=results.censoring,
-        test_lines=None if test is None else np.unique(table.lines[test]),
+        test_lines=None if is_test is None else np.unique(table.lines[is_test]),
         days=order.days,
         beside=layout.rules().beside(table),
         timing=order.timing,
-        group_names=np.array(used.names_of(range(len(table))), dtype=object),
+        group_names=np.array(used_rows.names_of(range(len(table))), dtype=object),
         decisions=decisions,
-        awaited=_awaited_rows(whole, layout, usable.blank, schema),
+        awaited=_awaited_rows(all_rows, layout, usable.blank, schema),
         headings=list(as_written.columns),
     )
 
@@ -150,7 +163,7 @@ def _identify_columns(
     table: Table,
     layout: Layout,
     target: str | None,
-    named: Mapping[str, str | None],
+    columns_by_role: Mapping[str, str | None],
     split: str | None,
     decisions: Decisions,
 ) -> Sheet:
@@ -160,15 +173,21 @@ def _identify_columns(
     """
     rules, table = layout.rules(), with_unit_columns(table)
     rules.check(table)
-    require_one_block(table, layout)
-    long = rules.unfold(table, target, named_columns(table, layout, named))
-    chosen = named_columns(long.table, layout, {**named, "target": target or long.target})
-    aside = long.not_inputs | ({find_column(long.table, split): MARKS_THE_SPLIT} if split else {})
-    sheet = with_roles(
-        Sheet(long.table, {}, long.findings, decisions, not_inputs=aside), layout, chosen
+    refuse_side_by_side_tables(table, layout)
+    long_form = rules.unfold(table, target, named_columns(table, layout, columns_by_role))
+    assigned_columns = named_columns(
+        long_form.table, layout, {**columns_by_role, "target": target or long_form.target}
     )
-    dated = (name for name, column in long.table.columns.items() if is_date(column))
-    if anchor := sheet.group or next(dated, None):
+    not_inputs = long_form.not_inputs | (
+        {find_column(long_form.table, split): MARKS_THE_SPLIT} if split else {}
+    )
+    sheet = with_roles(
+        Sheet(long_form.table, {}, long_form.findings, decisions, not_inputs=not_inputs),
+        layout,
+        assigned_columns,
+    )
+    date_columns = (name for name, column in long_form.table.columns.items() if is_date(column))
+    if anchor := sheet.group or next(date_columns, None):
         sheet = fill_down(sheet, layout, anchor, [sheet.target, *sheet.components])
     as_filled = sheet.table
     sheet = rules.complete(sheet, {})
@@ -192,7 +211,7 @@ def _with_guesses_joined(findings: list[Finding]) -> list[Finding]:
 def _target_meaning(
     sheet: Sheet, layout: Layout, results: Results
 ) -> tuple[str | None, list[Finding]]:
-    """Which of its role's `meanings` the target has, by its components or else by its heading."""
+    """Which measure the target is, such as the vector sum, by its components or its heading."""
     target, table = sheet.target, sheet.table
     if target is None:
         text = f"The target is the largest of {quoted(sheet.components)} in each row."
@@ -201,30 +220,32 @@ def _target_meaning(
     if not meanings:
         return None, []
     y = np.where(results.censoring == 0, results.y, np.nan)
-    others = [name for name in table.columns if name not in (target, *sheet.roles.values())]
-    columns = {name: quantities(table.columns[name]) for name in others}
+    other_columns = [name for name in table.columns if name not in (target, *sheet.roles.values())]
+    columns = {name: quantities(table.columns[name]) for name in other_columns}
     directions = [name for name in sheet.components if name in columns]
     if len(directions) < 3:
         directions = find_directions(y, columns)
-    proved = combination(y, [columns[name] for name in directions]) if directions else None
-    if proved in meanings and target not in sheet.components:
-        label = meanings[proved].label
-        return proved, [detail(f"{quoted(directions)} show that '{target}' is {label}.")]
+    shown_by_values = combination(y, [columns[name] for name in directions]) if directions else None
+    if shown_by_values in meanings and target not in sheet.components:
+        label = meanings[shown_by_values].label
+        return shown_by_values, [detail(f"{quoted(directions)} show that '{target}' is {label}.")]
     for role in meanings.values():
         if heading_of(results.column).names(role):
             return role.name, [detail(f"'{target}' is taken as {role.label}.")]
     return None, []
 
 
-def _asked_inputs(
-    sheet: Sheet, layout: Layout, inputs: Sequence[str], named: Mapping[str, str | None]
+def _requested_inputs(
+    sheet: Sheet, layout: Layout, inputs: Sequence[str], columns_by_role: Mapping[str, str | None]
 ) -> list[str]:
-    """The columns that the user lists as inputs, and those of the required or `named` roles."""
+    """The columns that the user lists as inputs, and those of required or user-assigned roles."""
     names = [find_column(sheet.table, name) for name in inputs]
     if sheet.target in names:
         raise InputError(f"'{sheet.target}' is the target, so it cannot also be an input.")
-    needed = [role.name for role in layout.roles if role.required or named.get(role.name)]
-    return list(dict.fromkeys(names + sheet.headings(needed)))
+    needed_roles = [
+        role.name for role in layout.roles if role.required or columns_by_role.get(role.name)
+    ]
+    return list(dict.fromkeys(names + sheet.headings(needed_roles)))
 
 
 def _read_inputs(
@@ -240,8 +261,8 @@ def _read_inputs(
             continue
         column.check()
         data[name] = numbers = quantities(column, role)
-        unread = np.flatnonzero(np.isnan(numbers) & column.given).tolist()
-        reasons = {row: column.why_no_number(row) for row in unread}
+        unread_rows = np.flatnonzero(np.isnan(numbers) & column.given).tolist()
+        reasons = {row: column.why_no_number(row) for row in unread_rows}
         reasons |= impossible(column, numbers, role)
         numbers[list(reasons)] = np.nan
         unread_cells += [LeftOut(int(table.lines[row]), why) for row, why in reasons.items()]
@@ -277,41 +298,41 @@ def _schema(
     )
 
 
-def _on_input_values(table: Table, X: pd.DataFrame, schema: Schema) -> list[Finding]:
+def _input_value_findings(table: Table, X: pd.DataFrame, schema: Schema) -> list[Finding]:
     """Findings on percentages that look like fractions, and on cells without a value."""
     findings = [
         caution(f"'{name}' is in % but never over 1. If 0.05 there means 5%, multiply it by 100.")
         for name in schema.roles.values()
         if schema.units.get(name) == "%" and X[name].max() < 1
     ]
-    if gaps := {name: count for name, count in X.isna().sum().items() if count}:
-        counts = ", ".join(f"{count} in '{name}'" for name, count in gaps.items())
-        level = caution if gaps.keys() & set(schema.roles.values()) else detail
+    if missing_counts := {name: count for name, count in X.isna().sum().items() if count}:
+        counts = ", ".join(f"{count} in '{name}'" for name, count in missing_counts.items())
+        make_finding = caution if missing_counts.keys() & set(schema.roles.values()) else detail
         text = f"Cells without a value, in rows that are used: {counts}."
-        findings.append(level(text, table.lines[X.isna().any(axis=1)]))
+        findings.append(make_finding(text, table.lines[X.isna().any(axis=1)]))
     return findings
 
 
 def _refuse_copies(table: Table, groups: Ints) -> None:
     """Raise an InputError if the table is a handful of rows, pasted again and again."""
-    if groups.max() >= _FEWEST_DIFFERENT_ROWS or len(table) < _FEWEST_DIFFERENT_ROWS:
+    if groups.max() >= _MIN_DISTINCT_ROWS or len(table) < _MIN_DISTINCT_ROWS:
         return
-    different = count_codes(factorize_rows([column.text for column in table.columns.values()]))
-    if different < _FEWEST_DIFFERENT_ROWS and 5 * different <= len(table):
+    distinct_count = count_codes(factorize_rows([column.text for column in table.columns.values()]))
+    if distinct_count < _MIN_DISTINCT_ROWS and 5 * distinct_count <= len(table):
         raise InputError(
-            f"Of the {len(table):,} rows of {table.name}, {len(table) - different:,} are exact "
-            "copies of others, and copies add no evidence. Remove them, or check the export."
+            f"Of the {len(table):,} rows of {table.name}, {len(table) - distinct_count:,} are "
+            "exact copies of others, and copies add no evidence. Remove them, or check the export."
         )
 
 
-def _awaited_rows(whole: Sheet, layout: Layout, rows: list[int], schema: Schema) -> pd.DataFrame:
+def _awaited_rows(all_rows: Sheet, layout: Layout, rows: list[int], schema: Schema) -> pd.DataFrame:
     """The inputs and the groups' names of the `rows`, which have no result yet."""
     if not rows:
         return pd.DataFrame()
     role_of = layout.by_column(schema.roles)
-    awaited = pd.DataFrame({AWAITED_GROUP: whole.names_of(rows)}, dtype=object)
+    awaited = pd.DataFrame({AWAITED_GROUP: all_rows.names_of(rows)}, dtype=object)
     for name in schema.inputs:
-        column = whole.table.columns[name]
+        column = all_rows.table.columns[name]
         if name in schema.text_inputs:
             respelt = respell(column.labels[rows], schema.levels[name])
             awaited[name] = pd.Series(respelt, dtype=object)

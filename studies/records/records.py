@@ -1,4 +1,8 @@
-"""`Records`, which is a sheet once it is understood, and the `Schema` of its columns."""
+"""`Records`, which is a sheet once it is understood, and the `Schema` of its columns.
+
+A *role* is a recognised meaning of a column, such as the charge. A *group* is the rows of one blast
+or mix. A *decision* is the user's entry in site.toml that settles a doubt about the sheet.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -16,6 +20,7 @@ AS_A_GUESS = ", as a guess; "
 """These words mark the cautions on guessed roles, which every answer repeats."""
 
 AWAITED_GROUP = "awaited: group"
+"""The column of `Records.awaited` that names each row's group."""
 
 Timing: TypeAlias = Literal["dates", "numbers", "file", "none"]
 """What the order of rows in time rests on: dates, the groups' numbers, or their place in the file.
@@ -38,6 +43,7 @@ class Schema:
     inputs: list[str]
     text_inputs: list[str]
     group: str | None
+    """The column that names the groups, if there is one."""
     roles: dict[str, str]
     """The name of a role of the study's layout → its column."""
     units: dict[str, str]
@@ -49,7 +55,7 @@ class Schema:
     constants: dict[str, float | str] = field(default_factory=dict)
     """Conditions that never varied, and so are not inputs: the model knows no other value."""
     meaning: str | None = None
-    """Which of its role's `meanings` the target has, such as `vector sum`."""
+    """Which measure the target is, such as `vector sum`: a name among its role's `meanings`."""
     day_first: bool | None = None
     """Whether the records write 05/11 for 5 November. None if they do not tell."""
 
@@ -91,7 +97,7 @@ class Records(HasFindings):
     unused: dict[str, str] = field(default_factory=dict)
     """Column → why it is not an input."""
     findings: list[Finding] = field(default_factory=list)
-    """What is open, and whatever else was decided on the user's behalf."""
+    """The doubts that the user must settle, and what was assumed in reading the sheet."""
     censoring: Ints = field(default_factory=lambda: np.empty(0, dtype=int))
     """0 where `y` was measured; −1 where the truth lies below `y`, and +1 where above."""
     days: Floats = field(default_factory=lambda: np.empty(0))
@@ -103,8 +109,9 @@ class Records(HasFindings):
     whole: "Records | None" = None
     """For records that come from `measured`: all the rows, with the censored ones."""
     timing: Timing = "file"
+    """What `order` rests on."""
     group_names: np.ndarray = field(default_factory=lambda: np.empty(0, dtype=object))
-    """Each row's blast or mix, as a decision names it. Sorting or adding rows changes none."""
+    """Each row's blast or mix, as a decision names it. The name survives sorting the sheet."""
     decisions: Decisions = NONE_SETTLED
     """What the user had settled when these were read."""
     awaited: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -123,12 +130,12 @@ class Records(HasFindings):
     @property
     def fingerprint(self) -> str:
         """A hash of the rows as they were read, which is part of a study's identity."""
-        # An arbitrary order is computed from the rows, so it is left out of the hash.
+        # With no timing, `order` is itself a hash of the rows, so the file's order is used instead.
         order = np.arange(len(self.y)) if self.timing == "none" else self.order
         arrays = [self.y, self.groups, self.lines, order]
         if self.censoring.any():
             arrays.append(self.censoring)
-        # The reasons are left out too, so that rewording one does not change any identity.
+        # Only the lines of unused rows are hashed, so that rewording a reason changes no identity.
         left_out = [row.line for row in self.left_out]
         return fingerprint(self.X, *arrays, left_out, self.simulated)[:16]
 
@@ -140,8 +147,8 @@ class Records(HasFindings):
     @property
     def times(self) -> Ints:
         """Each row's group, numbered from 0 in the order in which the groups began."""
-        began = pd.Series(self.order).groupby(self.groups).transform("min")
-        return np.unique(began, return_inverse=True)[1]
+        first_ranks = pd.Series(self.order).groupby(self.groups).transform("min")
+        return np.unique(first_ranks, return_inverse=True)[1]
 
     @property
     def measured(self) -> Self:
@@ -154,11 +161,11 @@ class Records(HasFindings):
         """These rows, and the censored ones of their groups and of groups with no measured row."""
         if self.whole is None:
             return self
-        groups, censored = self.whole.groups, self.whole.censoring != 0
-        ours = np.isin(groups, self.groups) | ~np.isin(groups, groups[~censored])
+        groups, is_censored = self.whole.groups, self.whole.censoring != 0
+        belongs = np.isin(groups, self.groups) | ~np.isin(groups, groups[~is_censored])
         if self.test_lines is not None and not np.isin(self.lines, self.test_lines).any():
-            ours &= ~np.isin(self.whole.lines, self.test_lines)  # the user holds these out too
-        return self.joined(self.whole.take(np.flatnonzero(censored & ours)))
+            belongs &= ~np.isin(self.whole.lines, self.test_lines)  # Censored test rows stay out.
+        return self.joined(self.whole.take(np.flatnonzero(is_censored & belongs)))
 
     def joined(self, other: "Records") -> "Records":
         """These rows and those of `other`, in the order of time."""
@@ -213,28 +220,38 @@ def merge_in_time(
 
     `identity` gives the columns in which two rows agree if they are the same result.
     """
-    dated = bool(np.isfinite(records.days).any() and np.isfinite(new.days).any())
-    ours, theirs = (_row_keys(each, identity(each), dated) for each in (records, new))
-    times = pd.Series(records.times, ours).groupby(level=0).first()
-    repeated = pd.Series(times.reindex(theirs).to_numpy()).groupby(new.groups).transform("min")
-    kept = np.flatnonzero(~np.isin(records.times, repeated))
+    are_dated = bool(np.isfinite(records.days).any() and np.isfinite(new.days).any())
+    recorded_keys, new_keys = (
+        _row_keys(each, identity(each), are_dated) for each in (records, new)
+    )
+    times = pd.Series(records.times, recorded_keys).groupby(level=0).first()
+    time_if_recorded = (
+        pd.Series(times.reindex(new_keys).to_numpy()).groupby(new.groups).transform("min")
+    )
+    kept_rows = np.flatnonzero(~np.isin(records.times, time_if_recorded))
 
-    # A new group follows the recorded ones of its day and before; with no date, all of them.
+    # A new group goes after the recorded groups of the same or an earlier day. With no date, it
+    # goes last.
     days = pd.Series(new.days).groupby(new.groups).transform("min").fillna(np.inf).to_numpy()
     recorded_days = np.sort(pd.Series(records.days).groupby(records.times).min().fillna(-np.inf))
-    after = np.searchsorted(recorded_days, days, side="right") - 0.5
-    places = np.concatenate([records.times[kept], repeated.fillna(pd.Series(after))])
-    ties = np.concatenate([np.zeros(len(kept)), days])
-    groups = np.concatenate([records.groups[kept], new.groups])
-    order = np.argsort(np.lexsort((groups, ties, places)))
-    earlier = replace(records.take(kept), order=order[: len(kept)])
-    return earlier.joined(replace(new, order=order[len(kept) :]))
+    time_by_date = np.searchsorted(recorded_days, days, side="right") - 0.5
+    merged_times = np.concatenate(
+        [records.times[kept_rows], time_if_recorded.fillna(pd.Series(time_by_date))]
+    )
+    tie_breakers = np.concatenate([np.zeros(len(kept_rows)), days])
+    groups = np.concatenate([records.groups[kept_rows], new.groups])
+    order = np.argsort(np.lexsort((groups, tie_breakers, merged_times)))
+    earlier = replace(records.take(kept_rows), order=order[: len(kept_rows)])
+    return earlier.joined(replace(new, order=order[len(kept_rows) :]))
 
 
-def _row_keys(records: Records, table: pd.DataFrame, dated: bool) -> np.ndarray:
-    """Equal for one row in two files. An undated censored row, which could be any, gets NaN."""
+def _row_keys(records: Records, table: pd.DataFrame, are_dated: bool) -> np.ndarray:
+    """A key that is equal for the same row in two files.
+
+    Without dates, a censored row gets NaN, because many such rows are alike.
+    """
     table = table.round(4)
-    if dated:
+    if are_dated:
         table["day"] = np.floor(records.days)
     keys = pd.util.hash_pandas_object(table, index=False).to_numpy(dtype=float)
-    return np.where((records.censoring == 0) | dated, keys, np.nan)
+    return np.where((records.censoring == 0) | are_dated, keys, np.nan)

@@ -1,8 +1,12 @@
 """Reading the target's cells: numbers, censored results such as `<2`, and words.
 
-One rule serves every field. A known word may censor a result at the adverse end of the range. A
-phrase may censor it at the other end, or leave it out, only if all of its words are known. Any
-other phrase is an open point.
+Censoring is −1 if the true value is below the number, +1 if it is above, and 0 if it was measured.
+The *adverse* end of the range is the dangerous one: high vibration, or low strength. `role.adverse`
+is its sign.
+
+One known word is enough to censor a result at the adverse end. A phrase may censor it at the other
+end, or leave it out, only if all of its words are known. Any other phrase is an *open point*: a
+finding that stops the answer until the user records a decision in site.toml.
 """
 
 import re
@@ -36,17 +40,24 @@ from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats, Ints
 
 # The meanings that a decision may give. Users' files hold these words, so never edit them.
-LEFT_OUT, AS_WRITTEN = "left out", "right as written"
-NO_RESULT, A_REMARK, ONLY_A_NOTE = "no result", "a remark on the number", "only a note"
+LEFT_OUT = "left out"
+AS_WRITTEN = "right as written"
+NO_RESULT = "no result"
+A_REMARK = "a remark on the number"
+ONLY_A_NOTE = "only a note"
 
 _PLACEHOLDERS = (9999, 99999, 999999)
-_BELOW, _ABOVE = ("<", "≤"), (">", "≥")
-_TOLERANCE = 0.05
-"""A number in a remark may differ from the result by this share, as a rounded one does."""
-_AMOUNT = re.compile(r"(?<![\w.,])(\d+(?:[.,]\d+)?) ?([^\s\d,;()]+)")
+"""Numbers that people type for "no reading"."""
+_BELOW = ("<", "≤")
+_ABOVE = (">", "≥")
+_RELATIVE_TOLERANCE = 0.05
+"""A number in a remark may differ from the result by this fraction, as a rounded one does."""
+_NUMBER_AND_UNIT = re.compile(r"(?<![\w.,])(\d+(?:[.,]\d+)?) ?([^\s\d,;()]+)")
 # A number among words, but not that of a code such as B21. Three digits after a comma may be
 # thousands or decimals, so such a number is not taken either.
-_AMONG_WORDS = re.compile(r"([^\d.,-]*(?:\. )?)(?<![\w.])(\d+(?:\.\d+|,\d\d?)?)(?![.,])(\D*)")
+_NUMBER_AMONG_WORDS = re.compile(
+    r"([^\d.,-]*(?:\. )?)(?<![\w.])(\d+(?:\.\d+|,\d\d?)?)(?![.,])(\D*)"
+)
 
 
 @dataclass(frozen=True)
@@ -57,7 +68,7 @@ class TargetCells:
     reasons: dict[int, str]
     """Row → why it has no result."""
     blank: list[int]
-    """The rows in `reasons` that plainly have no result, and need no decision."""
+    """The rows in `reasons` that clearly have no result, and need no decision."""
     findings: list[Finding]
 
 
@@ -66,8 +77,8 @@ class _Meaning:
     """What the words on one row mean for its result."""
 
     words: str = ""
-    side: int | None = None
-    """The censoring: −1, +1, or 0 if the number stands. None if there is no result."""
+    censoring: int | None = None
+    """−1 or +1, or 0 if the number is right as written. None if there is no result."""
     is_unknown: bool = False
 
 
@@ -83,29 +94,32 @@ def read_target(column: Column, sheet: Sheet, layout: Layout) -> TargetCells:
     remarks = _find_remarks(sheet, as_written, layout)
     meanings = _row_meanings(as_written, words, remarks, role)
     meanings, needs_decision, findings = _settle_words(meanings, y, sheet, role)
-    findings += _on_results_in_notes(as_written, sheet, role)
+    findings += _note_findings(as_written, sheet, role)
 
     reasons, cells = {}, column.cells.copy()
     for row, meaning in meanings.items():
-        censoring[row] = meaning.side or 0
-        if meaning.side is None:
+        censoring[row] = meaning.censoring or 0
+        if meaning.censoring is None:
             y[row], reasons[row] = np.nan, _why_no_result(column, row, meaning.words)
-        elif meaning.side and cells[row] == "":
+        elif meaning.censoring and cells[row] == "":
             cells[row] = meaning.words
 
     # A column that the user chose may be some other quantity, which may well be negative.
-    is_other = not role.positive and not heading_of(column).names(role)
-    untrue = impossible(column, y, replace(role, signed=True, units=()) if is_other else role)
-    y[list(untrue)], censoring[list(untrue)] = np.nan, 0
-    marked = pd.Series(column.text).str.contains(MARKED).to_numpy() & np.isfinite(y)
-    if len(lines := sheet.table.lines[marked]):
-        text = f"A marked result, such as {column.quote(marked.argmax())}, is used as its number"
+    is_other_quantity = not role.positive and not heading_of(column).names(role)
+    impossible_rows = impossible(
+        column, y, replace(role, signed=True, units=()) if is_other_quantity else role
+    )
+    y[list(impossible_rows)], censoring[list(impossible_rows)] = np.nan, 0
+    has_footnote_mark = pd.Series(column.text).str.contains(MARKED).to_numpy() & np.isfinite(y)
+    if len(lines := sheet.table.lines[has_footnote_mark]):
+        example = column.quote(has_footnote_mark.argmax())
+        text = f"A marked result, such as {example}, is used as its number"
         findings.append(detail(f"{text}: {name_lines(lines)}.", lines))
-    faults = {row: Fault("that cannot be true", why) for row, why in untrue.items()}
+    faults = {row: Fault("that cannot be true", why) for row, why in impossible_rows.items()}
     findings += settle_faults(faults, sheet, role)[1]
-    blank = [row for row in reasons if not needs_decision[row]]
+    blank_rows = [row for row in reasons if not needs_decision[row]]
     results = Results(replace(column, cells=cells), y, censoring)
-    return TargetCells(results, reasons | untrue, blank, findings)
+    return TargetCells(results, reasons | impossible_rows, blank_rows, findings)
 
 
 def settle_faults(
@@ -119,56 +133,70 @@ def settle_faults(
     findings = []
     for kind in dict.fromkeys(fault.kind for fault in faults.values()):
         rows = np.array([row for row in sorted(faults) if faults[row].kind == kind])
-        ways = (LEFT_OUT, AS_WRITTEN) if faults[rows[0]].may_be_true else (LEFT_OUT,)
-        ambiguity = Ambiguity("rows", f"{target.label} {kind}", ways, ways)
-        decided = np.array(ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows)), object)
-        left_out |= {row: faults[row].reason for row in rows[decided != AS_WRITTEN].tolist()}
-        if len(unsettled := rows[pd.isna(decided)]):
-            lines, first = sheet.table.lines[unsettled], faults[unsettled[0]]
-            text = f"There is a result {kind} on {name_lines(lines)} ({first.reason})."
+        meanings = (LEFT_OUT, AS_WRITTEN) if faults[rows[0]].may_be_true else (LEFT_OUT,)
+        ambiguity = Ambiguity("rows", f"{target.label} {kind}", meanings, meanings)
+        chosen_meanings = np.array(
+            ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows)), object
+        )
+        left_out |= {
+            row: faults[row].reason for row in rows[chosen_meanings != AS_WRITTEN].tolist()
+        }
+        if len(unsettled := rows[pd.isna(chosen_meanings)]):
+            lines, first_fault = sheet.table.lines[unsettled], faults[unsettled[0]]
+            text = f"There is a result {kind} on {name_lines(lines)} ({first_fault.reason})."
             if target.adverse:
-                either = "Using it, or leaving it out," if first.may_be_true else "Leaving it out"
-                text += f" {either} could make the answer unsafe."
+                action = (
+                    "Using it, or leaving it out," if first_fault.may_be_true else "Leaving it out"
+                )
+                text += f" {action} could make the answer unsafe."
                 findings.append(ambiguity.ask(text, lines, sheet.covers_of(unsettled)))
             else:
                 findings.append(caution(f"{text} Such rows are left out.", lines))
-        if len(lines := sheet.table.lines[rows[decided == LEFT_OUT]]):
+        if len(lines := sheet.table.lines[rows[chosen_meanings == LEFT_OUT]]):
             text = f"As settled, a result {kind} is left out on {name_lines(lines)}."
             findings.append(detail(text, lines))
     return left_out, findings
 
 
 def with_censoring_limits(
-    results: Results, floors: Floats | None, role: Role, table: Table
+    results: Results, detection_limits: Floats | None, role: Role, table: Table
 ) -> tuple[Results, list[Finding]]:
-    """Give a number to each censored result that is only a word, and say which.
+    """Give a number to each censored result that is only a word, with findings that say so.
 
-    The number is the row's floor or a ceiling that another row states, or else the most extreme
-    measured result.
+    A left-censored row gets its detection limit, and a right-censored row the lowest limit that
+    another such row states. Failing that, each gets the most extreme measured result.
     """
     y, findings, unit = results.y.copy(), [], unit_of(results.column)
     measured = pd.Series(y[results.censoring == 0])
-    ceiling = pd.Series(y[results.censoring > 0]).min()
-    for sign, side, stated, extreme, level in (
-        (-1, "below", np.nan if floors is None else floors, "smallest", measured.min()),
-        (1, "above", ceiling, "largest", measured.max()),
+    upper_limit = pd.Series(y[results.censoring > 0]).min()
+    for sign, preposition, stated_limit, extreme_word, extreme_value in (
+        (
+            -1,
+            "below",
+            np.nan if detection_limits is None else detection_limits,
+            "smallest",
+            measured.min(),
+        ),
+        (1, "above", upper_limit, "largest", measured.max()),
     ):
         rows = results.censoring == sign
         if not rows.any():
             continue
-        y = np.where(rows & np.isnan(y), stated, y)
-        unknown = rows & np.isnan(y)
-        y[unknown] = level
+        y = np.where(rows & np.isnan(y), stated_limit, y)
+        lacks_limit = rows & np.isnan(y)
+        y[lacks_limit] = extreme_value
         low, high = y[rows].min(), y[rows].max()
         span = f"{low:g}" if low == high else f"its own level, from {low:g} to {high:g}"
         text = (
             f"Results {role.ends[sign].label}: {rows.sum():,}, on "
             f"{table.name_lines(np.flatnonzero(rows))}. "
-            f"Each counts as lying {side} {span}{f' {unit}' if unit else ''}."
+            f"Each counts as lying {preposition} {span}{f' {unit}' if unit else ''}."
         )
-        if unknown.any():
-            word = results.column.text[unknown][0]
-            text += f" The sheet gives no level for '{word}', so the {extreme} measured is used."
+        if lacks_limit.any():
+            word = results.column.text[lacks_limit][0]
+            text += (
+                f" The sheet gives no level for '{word}', so the {extreme_word} measured is used."
+            )
         findings.append(detail(text, table.lines[rows]))
     return replace(results, y=y), findings
 
@@ -177,26 +205,28 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
     """A target column made of the largest component in each row."""
     columns = [table.columns[name] for name in names]
     signs = np.array([_censoring_signs(column) for column in columns])
-    for place, column in enumerate(columns):
+    for index, column in enumerate(columns):
         column.check()
         for row in np.flatnonzero(np.isnan(column.amounts) & (column.cells != "")).tolist():
-            signs[place, row] = _in_place_of_number(column.text[row], role).side or 0
+            signs[index, row] = _meaning_without_number(column.text[row], role).censoring or 0
     unit, *other_units = {unit_of(column) for column in columns}
     if other_units:
         raise InputError(f"{quoted(names)} differ in unit. Choose one with --target.")
-    sizes = np.abs([column.amounts for column in columns])
-    # A word for "over" outranks any number, and so does an unknown word, which is then asked
-    # about. A word for "under" outranks only an empty cell.
+    magnitudes = np.abs([column.amounts for column in columns])
+    # In choosing the largest, a word for "over" beats any number. So does an unknown word, which
+    # then becomes an open point. A word for "under" beats only an empty cell.
     is_unknown = np.array([column.given for column in columns]) & (signs == 0)
     word_ranks = np.select([(signs > 0) | is_unknown, signs < 0], [np.inf, -1], -2)
-    largest = np.lexsort((-signs, -np.where(np.isnan(sizes), word_ranks, sizes)), axis=0)[0]
+    largest = np.lexsort((-signs, -np.where(np.isnan(magnitudes), word_ranks, magnitudes)), axis=0)[
+        0
+    ]
     affixes = np.choose(largest, [column.affixes for column in columns])
     # If any component went over the range, the largest may have been larger still.
-    over = (signs > 0).any(axis=0)
-    affixes[over] = [">" + affix.lstrip(SIGNS) for affix in affixes[over]]
+    is_over_range = (signs > 0).any(axis=0)
+    affixes[is_over_range] = [">" + affix.lstrip(SIGNS) for affix in affixes[is_over_range]]
     name = f"Largest component ({unit})" if unit else "Largest component"
     cells = np.choose(largest, [column.cells for column in columns])
-    return Column(name, "", cells, np.choose(largest, list(sizes)), affixes)
+    return Column(name, "", cells, np.choose(largest, list(magnitudes)), affixes)
 
 
 # Phrases.
@@ -206,40 +236,46 @@ def largest_component(table: Table, names: list[str], role: Role) -> Column:
 class Phrase:
     """What the word lists recognise in a text."""
 
-    sides: frozenset[int]
+    censorings: frozenset[int]
     """The ends of the range that the text names: −1 for below, and +1 for above."""
-    no_result: bool
+    says_not_measured: bool
     """The text says that nothing was measured."""
     is_known: bool
     """Every word of the text is recognised."""
 
 
 def read_phrase(text: str, role: Role) -> Phrase:
-    """`too soft` names an end of the range, and `not crumbled, cylinder lost` names none."""
+    """Look up a text's words. `too soft` is censored, but `not crumbled, cylinder lost` is not."""
     signs = {-1: _BELOW, 1: _ABOVE}
-    sides = {side for side in signs if any(sign in text for sign in signs[side])}
-    no_result, is_known = False, "?" not in text
+    censorings = {
+        censoring for censoring in signs if any(sign in text for sign in signs[censoring])
+    }
+    says_not_measured, is_known = False, "?" not in text
     for words in map(plain_words, re.split(r"[,;:()]", text)):
-        for side, end in role.ends.items():
+        for censoring, end in role.ends.items():
             if end.words:
                 words = without(words, rf"({vocabulary.NEGATION}) (been |too )?({end.words})")
             if mentions(words, end.words):
-                sides.add(side)
+                censorings.add(censoring)
                 words = without(words, end.words)
-        no_result |= mentions(words, vocabulary.NOT_MEASURED)
+        says_not_measured |= mentions(words, vocabulary.NOT_MEASURED)
         is_known &= not without(without(words, vocabulary.NOT_MEASURED), vocabulary.FILLERS)
     # A filler such as `trigger` says nothing when it stands alone.
-    says_something = bool(sides) or no_result or mentions(plain_words(text), vocabulary.NEGATION)
-    return Phrase(frozenset(sides), no_result, is_known and says_something)
+    says_something = (
+        bool(censorings) or says_not_measured or mentions(plain_words(text), vocabulary.NEGATION)
+    )
+    return Phrase(frozenset(censorings), says_not_measured, is_known and says_something)
 
 
 def amounts_in(text: str, unit: str) -> list[tuple[float, str]]:
     """Each number in the text whose unit is of the same kind as `unit`, with that number's unit."""
-    amounts = [(number, find_unit(word.rstrip("."))) for number, word in _AMOUNT.findall(text)]
+    amounts = [
+        (number, find_unit(word.rstrip("."))) for number, word in _NUMBER_AND_UNIT.findall(text)
+    ]
     return [
-        (float(number.replace(",", ".")), written)
-        for number, written in amounts
-        if written and kind_of(written) == kind_of(unit)
+        (float(number.replace(",", ".")), written_unit)
+        for number, written_unit in amounts
+        if written_unit and kind_of(written_unit) == kind_of(unit)
     ]
 
 
@@ -248,44 +284,47 @@ def _results_in(text: str, role: Role, unit: str | None) -> list[float]:
     if not unit or mentions(plain_words(text), f"{LIMITS}|{PREDICTED}|{vocabulary.SET_LEVELS}"):
         return []
     return [
-        convert(number, written, unit)
-        for number, written in amounts_in(text, unit)
-        if written in role.units
-        if written not in ("m/s", "Pa") or unit == written  # the wind's speed, or a yield stress
+        convert(number, written_unit, unit)
+        for number, written_unit in amounts_in(text, unit)
+        if written_unit in role.units
+        # In a remark, m/s is usually the wind's speed, and Pa a yield stress.
+        if written_unit not in ("m/s", "Pa") or unit == written_unit
     ]
 
 
 def _may_say_worse(text: str, role: Role) -> bool:
     """Whether a remark may say that the true result was more adverse than the written number."""
-    if role.adverse > 0 and 1 in read_phrase(re.sub("[<>≤≥]", " ", text), role).sides:
+    if role.adverse > 0 and 1 in read_phrase(re.sub("[<>≤≥]", " ", text), role).censorings:
         return True
     words, has_sign = plain_words(text), (">" if role.adverse > 0 else "<") in text
-    is_on_result = mentions(words, vocabulary.THE_RESULT) and not mentions(words, LIMITS)
-    return is_on_result and (has_sign or mentions(words, vocabulary.BEYOND[role.adverse]))
+    is_about_result = mentions(words, vocabulary.THE_RESULT) and not mentions(words, LIMITS)
+    return is_about_result and (has_sign or mentions(words, vocabulary.BEYOND[role.adverse]))
 
 
-def _beside_number(words: str, role: Role) -> _Meaning:
+def _meaning_beside_number(words: str, role: Role) -> _Meaning:
     """The meaning of words that share a cell with a number."""
     phrase = read_phrase(words, role)
     has_sign = any(sign in words for sign in (*_BELOW, *_ABOVE))
-    if role.adverse > 0 and (1 in phrase.sides or words == "+"):
+    if role.adverse > 0 and (1 in phrase.censorings or words == "+"):
         return _Meaning(words, 1)
-    if has_sign and len(phrase.sides) == 1 and phrase.is_known:
-        return _Meaning(words, min(phrase.sides))
+    if has_sign and len(phrase.censorings) == 1 and phrase.is_known:
+        return _Meaning(words, min(phrase.censorings))
     is_harmless = re.fullmatch(vocabulary.HARMLESS_MARKS, plain_words(words))
-    if is_harmless or (phrase.is_known and phrase.sides):
+    if is_harmless or (phrase.is_known and phrase.censorings):
         return _Meaning(words, 0)
     return _Meaning(words, is_unknown=True)
 
 
-def _in_place_of_number(words: str, role: Role) -> _Meaning:
+def _meaning_without_number(words: str, role: Role) -> _Meaning:
     """The meaning of words on a row that has no number."""
     phrase = read_phrase(words, role)
-    if role.adverse in phrase.sides:
+    if role.adverse in phrase.censorings:
         return _Meaning(words, role.adverse)
-    if words and (not phrase.is_known or len(phrase.sides) > 1):
+    if words and (not phrase.is_known or len(phrase.censorings) > 1):
         return _Meaning(words, is_unknown=True)
-    return _Meaning(words, None if phrase.no_result else min(phrase.sides, default=None))
+    return _Meaning(
+        words, None if phrase.says_not_measured else min(phrase.censorings, default=None)
+    )
 
 
 # The target's own cells.
@@ -294,9 +333,9 @@ def _in_place_of_number(words: str, role: Role) -> _Meaning:
 def _with_sign_column(column: Column, table: Table) -> Column:
     """The column with the signs, such as `<`, that stand in a column beside it."""
     for left, right in pairwise(table.columns.values()):
-        other = left if right is column else right
-        if (left is column or right is column) and holds_signs(other):
-            signs = np.where(other.empty | (other.text == "="), "", other.text)
+        neighbour = left if right is column else right
+        if (left is column or right is column) and holds_signs(neighbour):
+            signs = np.where(neighbour.empty | (neighbour.text == "="), "", neighbour.text)
             return replace(column, affixes=signs + column.affixes)
     return column
 
@@ -310,18 +349,18 @@ def _censoring_signs(column: Column) -> Ints:
 
 def _read_cells(column: Column, role: Role) -> tuple[Floats, Ints, np.ndarray]:
     """Each cell's number, its censoring by a sign, and its words that are yet to be understood."""
-    bare = without_signs(column)
-    y = quantities(bare)
+    unsigned = without_signs(column)
+    y = quantities(unsigned)
     censoring = np.where(np.isfinite(y), _censoring_signs(column), 0)
     words = np.full(len(y), "", dtype=object)
     for row in np.flatnonzero(np.isnan(y) & (column.cells != "")).tolist():
         text = column.text[row]
-        if np.isfinite(column.amounts[row]) and bare.affixes[row]:
+        if np.isfinite(column.amounts[row]) and unsigned.affixes[row]:
             y[row], words[row] = column.amounts[row], column.affixes[row]
-        elif not column.failed[row] and (among := _AMONG_WORDS.fullmatch(text)):
-            before, number, after = among.groups()
+        elif not column.failed[row] and (match := _NUMBER_AMONG_WORDS.fullmatch(text)):
+            before, number, after = match.groups()
             y[row], words[row] = float(number.replace(",", ".")), f"{before} {after}".strip()
-        elif column.given[row] or text == "?" or read_phrase(text, role).sides:
+        elif column.given[row] or text == "?" or read_phrase(text, role).censorings:
             words[row] = text
     if role.floor.zero:
         is_zero = (y == 0) & (words == "")
@@ -332,17 +371,20 @@ def _read_cells(column: Column, role: Role) -> tuple[Floats, Ints, np.ndarray]:
 def _are_placeholders(y: Floats, censoring: Ints, sheet: Sheet, layout: Layout) -> Bools:
     """Numbers that may stand for words: 9999, or a 0 in a mix that had already gained strength."""
     role, is_nines = layout.target, np.isin(y, _PLACEHOLDERS) & (censoring == 0)
-    others = y[(y > 0) & ~is_nines]
-    if role.positive or not role.adverse or not len(others):
+    real_results = y[(y > 0) & ~is_nines]
+    if role.positive or not role.adverse or not len(real_results):
         return is_nines & role.positive
-    found = is_nines & (y > 2 * others.max())
+    is_placeholder = is_nines & (y > 2 * real_results.max())
     stages = sheet.headings(layout.stages)
     stage = quantities(sheet.table.columns[stages[0]]) if stages else np.zeros(len(y))
-    names = np.array(sheet.names_of(range(len(y))), dtype=object)
-    is_sound = y >= np.quantile(others, 0.25)
+    group_names = np.array(sheet.names_of(range(len(y))), dtype=object)
+    # A 0 is suspect if the same mix, at no greater age, gave a result above the lowest quarter.
+    is_strong = y >= np.quantile(real_results, 0.25)
     for row in np.flatnonzero((y == 0) & (censoring == 0)).tolist():
-        found[row] = (is_sound & (names == names[row]) & (stage <= stage[row])).any()
-    return found
+        is_placeholder[row] = (
+            is_strong & (group_names == group_names[row]) & (stage <= stage[row])
+        ).any()
+    return is_placeholder
 
 
 def _why_no_result(column: Column, row: int, words: str) -> str:
@@ -370,13 +412,13 @@ class _Remarks:
 
 
 def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remarks]:
-    """Everything that may say what became of a result, in any language."""
-    table, measured = sheet.table, np.isfinite(results.y) & (results.y != 0)
-    is_plan, nowhere = results.column.empty.all(), np.zeros(len(table), dtype=bool)
-    found = []
+    """The comments, flags and columns of remarks that may explain a result, in any language."""
+    table, is_measured = sheet.table, np.isfinite(results.y) & (results.y != 0)
+    is_plan, no_rows = results.column.empty.all(), np.zeros(len(table), dtype=bool)
+    remarks = []
     if table.comments:
         texts = np.array([table.comments.get(line, "") for line in table.lines], dtype=object)
-        found.append(_Remarks(texts, nowhere | is_plan, nowhere))
+        remarks.append(_Remarks(texts, no_rows | is_plan, no_rows))
     for name, column in table.columns.items():
         if name in (results.column.name, sheet.group, *sheet.roles.values()) or column.empty.all():
             continue
@@ -384,45 +426,55 @@ def _find_remarks(sheet: Sheet, results: Results, layout: Layout) -> list[_Remar
             subject, answers = name.rstrip("? "), pd.Series(column.text).str.casefold()
             is_denial = answers.isin(vocabulary.NO).to_numpy()
             texts = np.where(is_denial, f"not {subject}", subject).astype(object)
-        elif _holds_remarks(column, measured, layout):
-            texts, is_denial = column.text, nowhere
+        elif _holds_remarks(column, is_measured, layout):
+            texts, is_denial = column.text, no_rows
         else:
             continue
         texts = np.where(column.empty, "", texts)
-        counts = pd.Series(texts[measured]).value_counts()
-        is_routine = pd.Series(texts).isin(counts.index[2 * counts > measured.sum()]).to_numpy()
-        found.append(_Remarks(texts, is_routine | is_plan, is_denial))
-    return found
+        counts = pd.Series(texts[is_measured]).value_counts()
+        is_routine = pd.Series(texts).isin(counts.index[2 * counts > is_measured.sum()]).to_numpy()
+        remarks.append(_Remarks(texts, is_routine | is_plan, is_denial))
+    return remarks
 
 
-def _holds_remarks(column: Column, measured: Bools, layout: Layout) -> bool:
-    """Whether the heading says so, or the measured rows mostly have no text, or the same text."""
+def _holds_remarks(column: Column, is_measured: Bools, layout: Layout) -> bool:
+    """Whether the heading says remarks, or most measured rows are empty or have the same text."""
     heading = heading_of(column)
     if heading.mentions(vocabulary.NOTES):
         return not heading.mentions(vocabulary.PEOPLE)
     if column.is_numeric or heading.mentions(vocabulary.PEOPLE, vocabulary.TYPE, layout.quantities):
         return False
     texts = pd.Series(np.where(column.empty, "", column.text))
-    if not measured.any() or texts[~measured].str.fullmatch(r"\S*\d\S*").any() or is_time(column):
+    if (
+        not is_measured.any()
+        or texts[~is_measured].str.fullmatch(r"\S*\d\S*").any()
+        or is_time(column)
+    ):
         return False
-    shares = texts[measured].value_counts(normalize=True)
+    shares = texts[is_measured].value_counts(normalize=True)
     return bool(shares.get("", 0) >= 0.5 or shares.max() >= 0.8)
 
 
 def _row_meanings(
     results: Results, words: np.ndarray, remarks: list[_Remarks], role: Role
 ) -> dict[int, _Meaning]:
-    """The meaning for each row that has no plain number, or has a remark on its number."""
+    """The meaning for each row that has no bare number, or has a remark on its number."""
     meanings = _remarks_on_numbers(results, remarks, role) if role.adverse else {}
     for row in np.flatnonzero(np.isnan(results.y) | (words != "")).tolist():
         if np.isfinite(results.y[row]):
-            meanings.setdefault(row, _beside_number(words[row], role))
+            meanings.setdefault(row, _meaning_beside_number(words[row], role))
             continue
-        own = _Meaning("0", -1) if results.censoring[row] else _in_place_of_number(words[row], role)
+        of_cell = (
+            _Meaning("0", -1)
+            if results.censoring[row]
+            else _meaning_without_number(words[row], role)
+        )
         is_routine = {each.texts[row]: each.is_routine[row] for each in remarks if each.texts[row]}
-        others = [_in_place_of_number(text, role) for text in is_routine]
-        others = [each for each in others if not (each.is_unknown and is_routine[each.words])]
-        meanings[row] = _most_cautious(own, others, role)
+        of_remarks = [_meaning_without_number(text, role) for text in is_routine]
+        of_remarks = [
+            each for each in of_remarks if not (each.is_unknown and is_routine[each.words])
+        ]
+        meanings[row] = _most_cautious(of_cell, of_remarks, role)
     return meanings
 
 
@@ -436,27 +488,31 @@ def _remarks_on_numbers(
         texts = pd.Series(each.texts)[np.isfinite(y) & (results.censoring == 0) & ~each.is_denial]
         for text, rows in texts[texts != ""].groupby(texts).groups.items():
             phrase = read_phrase(text, role)
-            if role.adverse > 0 and phrase.is_known and phrase.sides == {1}:
+            if role.adverse > 0 and phrase.is_known and phrase.censorings == {1}:
                 meanings |= dict.fromkeys(rows.tolist(), _Meaning(text, 1))
                 continue
             if not _may_say_worse(text, role):
                 amounts = [role.adverse * amount for amount in _results_in(text, role, unit)]
-                rows = rows[max(amounts, default=-np.inf) > (role.adverse + _TOLERANCE) * y[rows]]
+                rows = rows[
+                    max(amounts, default=-np.inf) > (role.adverse + _RELATIVE_TOLERANCE) * y[rows]
+                ]
             meanings = dict.fromkeys(rows.tolist(), _Meaning(text, is_unknown=True)) | meanings
     return meanings
 
 
-def _most_cautious(own: _Meaning, remarks: list[_Meaning], role: Role) -> _Meaning:
+def _most_cautious(of_cell: _Meaning, of_remarks: list[_Meaning], role: Role) -> _Meaning:
     """Choose between the meaning of a cell without a number and the meanings of its remarks."""
-    every = [own, *remarks]
-    if adverse := [each for each in every if each.side == role.adverse]:
+    meanings = [of_cell, *of_remarks]
+    if adverse := [each for each in meanings if each.censoring == role.adverse]:
         return adverse[0]
-    if own.side is None and (unknown := [each for each in every if each.is_unknown]):
+    if of_cell.censoring is None and (unknown := [each for each in meanings if each.is_unknown]):
         return unknown[0]
     # An instrument with a flat battery does not trigger, however hard the ground shakes.
-    if absent := [each for each in every if read_phrase(each.words, role).no_result]:
-        return _Meaning(absent[0].words)
-    return next((each for each in every if each.side), own)
+    if not_measured := [
+        each for each in meanings if read_phrase(each.words, role).says_not_measured
+    ]:
+        return _Meaning(not_measured[0].words)
+    return next((each for each in meanings if each.censoring), of_cell)
 
 
 def _settle_words(
@@ -464,10 +520,13 @@ def _settle_words(
 ) -> tuple[dict[int, _Meaning], Bools, list[Finding]]:
     """Apply the user's decisions on words, and ask about each unknown phrase that has none.
 
-    The second result marks the rows that are open, or are left out by a decision.
+    Returns the meanings, a mask of the rows that await a decision or that one leaves out, and the
+    findings.
     """
-    adverse_first = sorted(role.ends, key=lambda side: side != role.adverse)
-    ends: dict[str, int | None] = {role.ends[side].label: side for side in adverse_first}
+    adverse_first = sorted(role.ends, key=lambda sign: sign != role.adverse)
+    censoring_by_label: dict[str, int | None] = {
+        role.ends[sign].label: sign for sign in adverse_first
+    }
     by_phrase: dict[tuple[str, bool], list[int]] = {}
     for row, each in meanings.items():
         if each.words:
@@ -475,29 +534,34 @@ def _settle_words(
     settled, needs_decision, findings = dict(meanings), np.zeros(len(y), dtype=bool), []
     for (_, has_number), rows in by_phrase.items():
         words = meanings[rows[0]].words
-        sides = ends | ({A_REMARK: 0} if has_number else {}) | {NO_RESULT: None}
-        ambiguity = Ambiguity("word", words, tuple(sides), (NO_RESULT,))
-        decided = ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows))
-        for row, choice in zip(rows, decided, strict=True):
+        censoring_by_meaning = (
+            censoring_by_label | ({A_REMARK: 0} if has_number else {}) | {NO_RESULT: None}
+        )
+        ambiguity = Ambiguity("word", words, tuple(censoring_by_meaning), (NO_RESULT,))
+        choices = ambiguity.meanings_for(sheet.decisions, sheet.covers_of(rows))
+        for row, choice in zip(rows, choices, strict=True):
             if choice:
-                settled[row] = _Meaning(words, sides[choice])
+                settled[row] = _Meaning(words, censoring_by_meaning[choice])
             needs_decision[row] = choice == NO_RESULT or settled[row].is_unknown
-        if not (unknown := [row for row in rows if settled[row].is_unknown]):
+        if not (unknown_rows := [row for row in rows if settled[row].is_unknown]):
             continue
-        lines, place = sheet.table.lines[unknown], "beside" if has_number else "in place of"
-        text = f"'{words}' stands {place} the {role.label} on {name_lines(lines)}."
+        lines, preposition = (
+            sheet.table.lines[unknown_rows],
+            "beside" if has_number else "in place of",
+        )
+        text = f"'{words}' stands {preposition} the {role.label} on {name_lines(lines)}."
         if role.adverse:
             text += " What it means is not known, and a guess could make the answer unsafe."
             if re.search(r"\d", words):
                 text += " If it holds a result, write each alone in its cell, on its own row."
-            findings.append(ambiguity.ask(text, lines, sheet.covers_of(unknown)))
+            findings.append(ambiguity.ask(text, lines, sheet.covers_of(unknown_rows)))
         else:
             findings.append(caution(f"{text} Such rows are left out.", lines))
     return settled, needs_decision, findings
 
 
-def _on_results_in_notes(results: Results, sheet: Sheet, role: Role) -> list[Finding]:
-    """An open point for each line of free text that has an adverse result which no row has."""
+def _note_findings(results: Results, sheet: Sheet, role: Role) -> list[Finding]:
+    """An open point for each note line that gives a new result, more adverse than the median."""
     y, findings = results.y[np.isfinite(results.y)], []
     for line, note in sheet.table.free_text.items() if len(y) else ():
         has_new_result = any(

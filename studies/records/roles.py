@@ -1,4 +1,9 @@
-"""Finding the column for each role: by the user's word, by its heading, or by its values."""
+"""Finding the column for each role: by the user's option, by its heading, or by its values.
+
+A *role* is a meaning that a column can have, such as the charge. A heading's *rank* says how surely
+it names a role, and 0 is surest. `taken` lists the columns that already have a use. An *open point*
+is a finding that stops the answer until the user settles it.
+"""
 
 import re
 from collections.abc import Collection, Mapping
@@ -32,64 +37,74 @@ from studies.records.vocabulary import LIMITS, PREDICTED, REMARKS, mentions, pla
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
-_MOST_LIMITS = 8
-"""A column of limits has at most so many different values, where results have more."""
+_MAX_DISTINCT_LIMITS = 8
+"""A column of limits has at most this many different values. A column of results has more."""
 
 
-def with_roles(sheet: Sheet, layout: Layout, named: Mapping[str, str]) -> Sheet:
-    """Give the roles to the columns that the user `named`, and find the rest by their headings.
+def with_roles(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) -> Sheet:
+    """Apply the user's `user_columns` (role → column), and find the other roles by their headings.
 
     Only the target must be found here, since the field may yet work out another role.
     """
-    table, chosen, findings = sheet.table, dict(named), []
+    table, columns_by_role, findings = sheet.table, dict(user_columns), []
     components = find_components(table, layout.target)
-    if "target" not in chosen and not components and (guess := _guess_target(sheet, layout, named)):
-        chosen["target"] = guess
+    if (
+        "target" not in columns_by_role
+        and not components
+        and (guess := _guess_target(sheet, layout, user_columns))
+    ):
+        columns_by_role["target"] = guess
         findings.append(guess_caution(guess, layout.target))
-    findings += _on_other_studies(table, layout, chosen.get("target"), bool(components))
-    # Labels come after the group, by which they are judged. Coordinates take what is left.
-    inputs = sorted(layout.roles, key=lambda role: (role.partner is not None, role.text))
-    amounts = [role for role in inputs if not role.text and not role.partner]
-    for role in (layout.target, *amounts, layout.group, *inputs[len(amounts) :]):
-        if role.name in chosen:
+    findings += _other_study_findings(
+        table, layout, columns_by_role.get("target"), bool(components)
+    )
+    # Roles of text come after the group, because they are checked against it. Coordinates, which
+    # are the roles with partners, come last.
+    input_roles = sorted(layout.roles, key=lambda role: (role.partner is not None, role.text))
+    numeric_roles = [role for role in input_roles if not role.text and not role.partner]
+    for role in (layout.target, *numeric_roles, layout.group, *input_roles[len(numeric_roles) :]):
+        if role.name in columns_by_role:
             continue
-        taken = [*chosen.values(), *components]
+        taken = [*columns_by_role.values(), *components]
         if role.text and role is not layout.group:
-            group = chosen.get("group")
-            found, cautions = _label_candidates(
+            group = columns_by_role.get("group")
+            columns, cautions = _label_candidates(
                 table, role, [*taken, *sheet.not_inputs], group, layout
             )
             findings += cautions
         else:
-            found = candidates(table, role, [*taken, *sheet.not_inputs])
-        if role is layout.target and not found:
-            found = candidates(table, role, taken)
-            if not found and not _are_surely_components(table, components, layout):
+            columns = candidates(table, role, [*taken, *sheet.not_inputs])
+        if role is layout.target and not columns:
+            columns = candidates(table, role, taken)
+            if not columns and not _are_surely_components(table, components, layout):
                 raise missing_role_error(table, role)
-        if len(found) > 1:
-            text = f"{quoted(found)} could each be the {role.label}. Choose with {role.option}."
+        if len(columns) > 1:
+            text = f"{quoted(columns)} could each be the {role.label}. Choose with {role.option}."
             if role.required:
                 raise InputError(text)
             findings.append(caution(text) if role.text else open_point(text))
-        if len(found) == 1 or (found and role.text):
-            chosen[role.name] = found[0]
-            findings += _on_weak_match(table, table.columns[found[0]], role)
+        if len(columns) == 1 or (columns and role.text):
+            columns_by_role[role.name] = columns[0]
+            findings += _weak_match_findings(table, table.columns[columns[0]], role)
     for role in (layout.target, *layout.roles):
-        if role.name in chosen and not role.text:
-            _require_numbers(table.columns[chosen[role.name]], role)
-    paired = with_partners(chosen, layout)
+        if role.name in columns_by_role and not role.text:
+            _require_numbers(table.columns[columns_by_role[role.name]], role)
+    complete_roles = with_partners(columns_by_role, layout)
     findings += [
-        caution(f"'{chosen[role.name]}' is not used as the {role.label}: its pair has no column.")
+        caution(
+            f"'{columns_by_role[role.name]}' is not used as the {role.label}: "
+            "its pair has no column."
+        )
         for role in layout.roles
-        if role.name in chosen and role.name not in paired
+        if role.name in columns_by_role and role.name not in complete_roles
     ]
     return replace(
         sheet.noting(*findings),
-        roles=paired,
-        target=chosen.get("target"),
+        roles=complete_roles,
+        target=columns_by_role.get("target"),
         components=components,
-        group=chosen.get("group"),
-        is_group_chosen="group" in named,
+        group=columns_by_role.get("group"),
+        is_group_chosen="group" in user_columns,
     )
 
 
@@ -110,17 +125,21 @@ def with_guessed_roles(sheet: Sheet, layout: Layout) -> Sheet:
             *sheet.roles.values(),
         ]
         if role.required:
-            found = _in_unit_of_role(table, role, taken, layout)
+            columns = _in_unit_of_role(table, role, taken, layout)
         elif role.levels:
-            found = [c for c in _unrecognised(table, role, taken, layout) if _has_levels(c, role)]
+            columns = [
+                column
+                for column in _unrecognised_columns(table, role, taken, layout)
+                if _has_levels(column, role)
+            ]
         elif role.spread:
-            unknown = _unrecognised(table, role, taken, layout)
-            found = [column for column in unknown if _names_places(column, sheet, layout)]
+            unrecognised = _unrecognised_columns(table, role, taken, layout)
+            columns = [column for column in unrecognised if _names_monitors(column, sheet, layout)]
         else:
             continue
-        if len(found) == 1:
-            sheet = replace(sheet, roles=sheet.roles | {role.name: found[0].name})
-            sheet = sheet.noting(guess_caution(found[0].name, role))
+        if len(columns) == 1:
+            sheet = replace(sheet, roles=sheet.roles | {role.name: columns[0].name})
+            sheet = sheet.noting(guess_caution(columns[0].name, role))
     return sheet
 
 
@@ -149,7 +168,10 @@ def missing_role_error(table: Table, role: Role) -> InputError:
                 f"{table.name} seems to have a row for each quantity, such as '{text}'. Transpose "
                 "it, so that each has a column."
             )
-    problem = _wrong_unit(table, role) or f"No column of {table.name} is clearly the {role.label}."
+    problem = (
+        _wrong_unit_sentence(table, role)
+        or f"No column of {table.name} is clearly the {role.label}."
+    )
     return InputError(
         f"{problem} Name it with {role.option}; the columns are {quoted(table.columns)}."
     )
@@ -158,37 +180,41 @@ def missing_role_error(table: Table, role: Role) -> InputError:
 # Columns that the user names.
 
 
-def named_columns(table: Table, layout: Layout, asked: Mapping[str, str | None]) -> dict[str, str]:
-    """Role → the column that the user means, for the roles that have a name in `asked`."""
-    known = {role.name for role in (layout.target, *layout.roles, layout.group)}
-    if unknown := set(asked) - known - {"target", "group"}:
-        raise InputError(f"This study has no role called {quoted(sorted(unknown))}.")
-    chosen = {role: find_column(table, name) for role, name in asked.items() if name}
+def named_columns(
+    table: Table, layout: Layout, typed_names: Mapping[str, str | None]
+) -> dict[str, str]:
+    """Role → the table's column. `typed_names` maps a role to the name that the user typed."""
+    known_roles = {role.name for role in (layout.target, *layout.roles, layout.group)}
+    if unknown_roles := set(typed_names) - known_roles - {"target", "group"}:
+        raise InputError(f"This study has no role called {quoted(sorted(unknown_roles))}.")
+    columns_by_role = {role: find_column(table, name) for role, name in typed_names.items() if name}
     # Rows may be grouped by a label that is also an input.
-    label_columns = [chosen.get(role.name) for role in layout.roles if role.text]
-    exclusive = [
-        column for role, column in chosen.items() if role != "group" or column not in label_columns
+    label_columns = [columns_by_role.get(role.name) for role in layout.roles if role.text]
+    exclusive_columns = [
+        column
+        for role, column in columns_by_role.items()
+        if role != "group" or column not in label_columns
     ]
-    if len(set(exclusive)) < len(exclusive):
-        raise InputError(f"One column cannot have two roles: {quoted(chosen.values())}.")
-    return chosen
+    if len(set(exclusive_columns)) < len(exclusive_columns):
+        raise InputError(f"One column cannot have two roles: {quoted(columns_by_role.values())}.")
+    return columns_by_role
 
 
 def find_column(table: Table, name: str) -> str:
     """`match_name` among the table's headings, with an InputError if there is no match."""
-    if found := match_name(name, table.columns):
-        return found
+    if heading := match_name(name, table.columns):
+        return heading
     raise InputError(f"{table.name} has no column '{name}'. It has {quoted(table.columns)}.")
 
 
 def match_name(name: str, names: Collection[str]) -> str | None:
-    """The one of the `names` that the user means, whatever the case, spacing or unit."""
-    for form in (str.strip, plain_words, lambda text: read_heading(text).words):
-        found = [other for other in names if form(other) == form(name) != ""]
-        if len(found) > 1:
-            raise InputError(f"'{name}' could mean {quoted(found)}. Use the full name.")
-        if found:
-            return found[0]
+    """The entry of `names` that the user means by `name`, ignoring case, spacing and unit."""
+    for normalise in (str.strip, plain_words, lambda text: read_heading(text).words):
+        matches = [other for other in names if normalise(other) == normalise(name) != ""]
+        if len(matches) > 1:
+            raise InputError(f"'{name}' could mean {quoted(matches)}. Use the full name.")
+        if matches:
+            return matches[0]
     return None
 
 
@@ -207,7 +233,9 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
     surest = min(ranks.values(), default=0)
     best: list[Column] = []
     for name, rank in ranks.items():
-        if rank == surest and not any(_are_one(table.columns[name], other) for other in best):
+        if rank == surest and not any(
+            _are_same_quantity(table.columns[name], other) for other in best
+        ):
             best.append(table.columns[name])
     # Between mere symbols, such as D and R, the one with a unit wins.
     if best and role.is_guess(surest):
@@ -217,9 +245,9 @@ def candidates(table: Table, role: Role, taken: Collection[str] = ()) -> list[st
 
 def find_components(table: Table, target: Role) -> list[str]:
     """The columns of the target's directions, if each direction has exactly one."""
-    found = [candidates(table, role) for role in target.components]
-    names = [columns[0] for columns in found if len(columns) == 1]
-    return names if len(set(names)) == len(found) else []
+    candidates_by_direction = [candidates(table, role) for role in target.components]
+    names = [columns[0] for columns in candidates_by_direction if len(columns) == 1]
+    return names if len(set(names)) == len(candidates_by_direction) else []
 
 
 def _rank(column: Column, role: Role) -> int | None:
@@ -230,17 +258,22 @@ def _rank(column: Column, role: Role) -> int | None:
         rank = read_heading(column.caption).rank(role)
     if rank is None or heading.mentions(LIMITS):
         return None
-    # An estimated input will do if there is no other; an estimated result never will.
+    # A column of estimates may be an input, with a worse rank, but never the target.
     if heading.mentions(PREDICTED):
         return None if role.name == "target" else rank + len(role.names)
     return rank
 
 
-def _are_one(one: Column, other: Column) -> bool:
+def _are_same_quantity(one: Column, other: Column) -> bool:
     """Whether the columns are one quantity in two units, or are identical."""
-    a, b = heading_of(one), heading_of(other)
-    two_units = a.words == b.words and a.unit and b.unit and a.unit != b.unit
-    return bool(two_units) or np.array_equal(one.cells, other.cells)
+    heading, other_heading = heading_of(one), heading_of(other)
+    differ_only_in_unit = (
+        heading.words == other_heading.words
+        and heading.unit
+        and other_heading.unit
+        and heading.unit != other_heading.unit
+    )
+    return bool(differ_only_in_unit) or np.array_equal(one.cells, other.cells)
 
 
 def _has_any_value(column: Column, role: Role) -> bool:
@@ -256,23 +289,27 @@ def _has_any_value(column: Column, role: Role) -> bool:
 def _require_numbers(column: Column, role: Role) -> None:
     if _has_any_value(column, role):
         return
-    given = np.flatnonzero(column.given)
-    if len(given) and column.failed[given[0]]:
-        raise InputError(f"The {role.label} has no numbers. {column.why_no_number(given[0])}.")
-    cells = f"holds text such as {column.quote(given[0])}" if len(given) else "is empty"
+    filled_rows = np.flatnonzero(column.given)
+    if len(filled_rows) and column.failed[filled_rows[0]]:
+        raise InputError(
+            f"The {role.label} has no numbers. {column.why_no_number(filled_rows[0])}."
+        )
+    description = (
+        f"holds text such as {column.quote(filled_rows[0])}" if len(filled_rows) else "is empty"
+    )
     raise InputError(
-        f"The {role.name} must be a number, but '{column.name}' {cells}. It needs at least one "
-        "measured value."
+        f"The {role.name} must be a number, but '{column.name}' {description}. It needs at least "
+        "one measured value."
     )
 
 
-def _on_weak_match(table: Table, column: Column, role: Role) -> list[Finding]:
+def _weak_match_findings(table: Table, column: Column, role: Role) -> list[Finding]:
     """A finding, if the column has its role by a heading that may mean something else."""
     name, rank = column.name, _rank(column, role) or 0
     if not role.is_guess(rank):
         return []
     is_last_resort = role.required and rank % len(role.names) == len(role.names) - 1
-    if is_last_resort and (problem := _wrong_unit(table, role, better_than=rank)):
+    if is_last_resort and (problem := _wrong_unit_sentence(table, role, better_than=rank)):
         raise InputError(
             f"{problem} '{name}' would be a guess. Name the column with {role.option}."
         )
@@ -287,7 +324,7 @@ def _on_weak_match(table: Table, column: Column, role: Role) -> list[Finding]:
     return [guess_caution(name, role)]
 
 
-def _wrong_unit(table: Table, role: Role, better_than: float = np.inf) -> str | None:
+def _wrong_unit_sentence(table: Table, role: Role, better_than: float = np.inf) -> str | None:
     """A sentence on a column that would have the role but for its unit, if there is one."""
     for name, column in table.columns.items():
         rank = heading_of(column).rank_by_words(role)
@@ -297,19 +334,21 @@ def _wrong_unit(table: Table, role: Role, better_than: float = np.inf) -> str | 
     return None
 
 
-def _on_other_studies(
+def _other_study_findings(
     table: Table, layout: Layout, target: str | None, has_components: bool
 ) -> list[Finding]:
-    """A detail on a column that is another study's target. As this study's, it is refused."""
-    findings, own = [], candidates(table, layout.target)
+    """A detail if a column is another study's target. It is refused as this study's target."""
+    findings, target_columns = [], candidates(table, layout.target)
     for role, program in layout.elsewhere:
         for name, column in table.columns.items():
-            is_named = _rank(column, role) is not None and has_fitting_unit(column, role)
+            heading_fits = _rank(column, role) is not None and has_fitting_unit(column, role)
             is_target = name == target and unit_of(column) in role.units
-            if name in own or not (is_target or (is_named and holds_numbers(column, share=0))):
+            if name in target_columns or not (
+                is_target or (heading_fits and holds_numbers(column, share=0))
+            ):
                 continue
             advice = f"'{name}' is {role.label}, which has a study of its own: run `{program}`."
-            if name == target or not (target or own or has_components):
+            if name == target or not (target or target_columns or has_components):
                 raise InputError(f"{advice} This one is for {layout.target.label}.")
             findings.append(detail(advice))
     return findings[:1]
@@ -321,19 +360,19 @@ def _label_candidates(
     """The `candidates` for a role of text, and cautions on those that their values rule out."""
     taken = taken + [name for name, column in table.columns.items() if holds_numbers(column)]
     cautions = []
-    while (found := candidates(table, role, taken)) and role.spread and group:
-        unfit = [name for name in found if _describes_the_group(table, name, group, role)]
-        if not unfit:
+    while (columns := candidates(table, role, taken)) and role.spread and group:
+        rejected = [name for name in columns if _describes_the_group(table, name, group, role)]
+        if not rejected:
             break
-        taken += unfit
+        taken += rejected
         cautions += [
             caution(
                 f"'{name}' never changes within a {layout.group.label}, so it is not taken as the "
                 f"{role.label}; {role.option} changes that."
             )
-            for name in unfit
+            for name in rejected
         ]
-    return found, cautions
+    return columns, cautions
 
 
 def _describes_the_group(table: Table, name: str, group: str, role: Role) -> bool:
@@ -343,9 +382,9 @@ def _describes_the_group(table: Table, name: str, group: str, role: Role) -> boo
     """
     column = table.columns[name]
     cells = pd.DataFrame({"group": labels(table.columns[group]), "label": labels(column)}).dropna()
-    groups = cells["group"].nunique()
-    has_evidence = cells["label"].nunique() > 1 and len(cells) >= 2 * groups >= 10
-    if not has_evidence or len(cells.drop_duplicates()) > groups:
+    group_count = cells["group"].nunique()
+    has_evidence = cells["label"].nunique() > 1 and len(cells) >= 2 * group_count >= 10
+    if not has_evidence or len(cells.drop_duplicates()) > group_count:
         return False
     words = re.sub(r" (name|id|no|code)$", "", heading_of(column).words)
     return not any(re.fullmatch(pattern, words) for pattern in role.names)
@@ -358,13 +397,14 @@ def _are_surely_components(table: Table, components: list[str], layout: Layout) 
     headings = [heading_of(table.columns[name]) for name in components]
     if all(heading.unit or len(heading.words) > 1 for heading in headings):
         return True
-    # A column with their vector sum proves it, unless that column is the distance.
+    # A column with their maximum or vector sum proves that they are directions, unless it has a
+    # role: the distance is the vector sum of coordinates.
     directions = [quantities(table.columns[name]) for name in components]
-    of_roles = {name for role in layout.roles for name in candidates(table, role)}
+    columns_with_role = {name for role in layout.roles for name in candidates(table, role)}
     return any(
         combination(quantities(column), directions)
         for name, column in table.columns.items()
-        if name not in components and name not in of_roles
+        if name not in components and name not in columns_with_role
     )
 
 
@@ -380,59 +420,65 @@ def is_usual(column: Column, role: Role) -> bool:
     return bool(role.usual[0] <= median <= role.usual[1])
 
 
-def _guess_target(sheet: Sheet, layout: Layout, named: Mapping[str, str]) -> str | None:
+def _guess_target(sheet: Sheet, layout: Layout, user_columns: Mapping[str, str]) -> str | None:
     """If no heading names the target: the one column with many values in the target's unit."""
     table, role = sheet.table, layout.target
     if candidates(table, role):
         return None
-    possible = _in_unit_of_role(table, role, [*named.values(), *sheet.not_inputs], layout)
-    found = [column for column in possible if len(np.unique(quantities(column))) > _MOST_LIMITS]
-    return found[0].name if len(found) == 1 else None
+    possible = _in_unit_of_role(table, role, [*user_columns.values(), *sheet.not_inputs], layout)
+    varied = [
+        column for column in possible if len(np.unique(quantities(column))) > _MAX_DISTINCT_LIMITS
+    ]
+    return varied[0].name if len(varied) == 1 else None
 
 
 def _in_unit_of_role(
     table: Table, role: Role, taken: Collection[str | None], layout: Layout
 ) -> list[Column]:
     """The unrecognised columns that have the role's unit, and values of its usual size."""
-    if _wrong_unit(table, role):  # A heading does name the role, so the user must choose.
+    if _wrong_unit_sentence(table, role):  # A heading does name the role, so the user must choose.
         return []
-    unknown = _unrecognised(table, role, taken, layout)
-    return [c for c in unknown if unit_of(c) in role.units and is_usual(c, role)]
+    unrecognised = _unrecognised_columns(table, role, taken, layout)
+    return [
+        column
+        for column in unrecognised
+        if unit_of(column) in role.units and is_usual(column, role)
+    ]
 
 
-def _unrecognised(
+def _unrecognised_columns(
     table: Table, role: Role, taken: Collection[str | None], layout: Layout
 ) -> list[Column]:
     """The columns whose headings neither rule the role out nor name something else."""
-    known = (*layout.roles, *layout.outcomes, *layout.design, layout.group)
-    others = [other for other in known if other != role]
-    ruled_out = [role.unless, PREDICTED, LIMITS, REMARKS, layout.quantities, layout.derived]
-    ruled_out += [words for words, _ in layout.never_inputs]
+    all_roles = (*layout.roles, *layout.outcomes, *layout.design, layout.group)
+    other_roles = [other for other in all_roles if other != role]
+    excluding_words = [role.unless, PREDICTED, LIMITS, REMARKS, layout.quantities, layout.derived]
+    excluding_words += [words for words, _ in layout.never_inputs]
     return [
         column
         for name, column in table.columns.items()
         if name not in taken
-        and not heading_of(column).mentions(*ruled_out)
-        and not heading_of(column).names(*others)
+        and not heading_of(column).mentions(*excluding_words)
+        and not heading_of(column).names(*other_roles)
     ]
 
 
 def _has_levels(column: Column, role: Role) -> bool:
-    """Whether the column has only the role's customary values, among them the commonest."""
+    """Whether the column has only the role's customary values, including the most customary one."""
     if not column.is_numeric or not has_fitting_unit(column, role):
         return False
     levels = set(column.numbers[np.isfinite(column.numbers)])
     return len(levels) > 1 and role.levels[0] in levels and levels <= set(role.levels)
 
 
-def _names_places(column: Column, sheet: Sheet, layout: Layout) -> bool:
-    """Whether the column has a few names, and nearly every row of a group has a different one."""
+def _names_monitors(column: Column, sheet: Sheet, layout: Layout) -> bool:
+    """Whether the column names monitors: a few names, which seldom repeat within a group."""
     if not is_category(column) or is_time(column):
         return False
     if sheet.group:
         groups = factorize_rows([labels(sheet.table.columns[sheet.group])])
     else:
         groups = number_runs(factorize_by(sheet.table, sheet.headings(layout.per_group)))
-    further_rows = len(groups) - count_codes(groups)
-    further_names = count_codes(factorize_rows([groups, labels(column)])) - count_codes(groups)
-    return further_rows >= 5 and further_names >= 0.85 * further_rows
+    rows_after_first = len(groups) - count_codes(groups)
+    names_after_first = count_codes(factorize_rows([groups, labels(column)])) - count_codes(groups)
+    return rows_after_first >= 5 and names_after_first >= 0.85 * rows_after_first

@@ -1,6 +1,8 @@
 """What the steps of reading pass to each other, and the steps that a field may add.
 
-Nothing heavy is imported here.
+A *role* is a recognised meaning of a column, such as the charge. A *group* is the rows of one blast
+or mix. A *decision* is the user's entry in site.toml that settles an *open point*: a doubt about
+the sheet that stops the answer. This module imports no slow library, so that --help stays quick.
 """
 
 from __future__ import annotations
@@ -18,7 +20,8 @@ if TYPE_CHECKING:
     from wrf.tables.table import Column, Table
     from wrf.typing import Floats, Ints
 
-DAY_FIRST, MONTH_FIRST = "day first", "month first"
+DAY_FIRST = "day first"
+MONTH_FIRST = "month first"
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Sheet:
         return self.table.columns[self.roles[role]]
 
     def headings(self, roles: Iterable[str]) -> list[str]:
-        """The headings of those of the roles that have a column."""
+        """The heading of each role's column, omitting the roles that have none."""
         return [self.roles[role] for role in roles if role in self.roles]
 
     def names_of(self, rows: Iterable[int]) -> list[str]:
@@ -64,7 +67,7 @@ class Sheet:
         return ["" if self.group_names is None else self.group_names[row] for row in rows]
 
     def covers_of(self, rows: Ints | list[int]) -> list[str]:
-        """How a decision's `covers` names these rows' results: by their group and their stage."""
+        """Each row's name in a decision's `covers`: its group and its stage, as in `M3, age 28`."""
         names = self.names_of(rows)
         if self.stage not in self.roles:
             return names
@@ -75,7 +78,7 @@ class Sheet:
         ]
 
     def noting(self, *findings: Finding) -> Sheet:
-        """The sheet with more findings."""
+        """A copy of the sheet with these findings added."""
         return replace(self, findings=[*self.findings, *findings])
 
     def take(self, rows: Ints) -> Sheet:
@@ -106,7 +109,7 @@ class Dates:
         return replace(self, days=self.days[rows], keys=self.keys[rows], other_days=other)
 
     def earlier(self, days: Floats | float) -> Self:
-        """The dates so many days before."""
+        """The dates, moved back by `days`."""
         other = None if self.other_days is None else self.other_days - days
         return replace(self, days=self.days - days, keys=self.keys - days, other_days=other)
 
@@ -123,6 +126,7 @@ class Dates:
 
 
 def date_order_ambiguity(column: str) -> Ambiguity:
+    """The question whether the column's dates have the day or the month first."""
     return Ambiguity("column", column, (DAY_FIRST, MONTH_FIRST))
 
 
@@ -154,7 +158,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class LongForm:
-    """A table with one result in each row. Rows that came from one line share its number."""
+    """A table with one result in each row. Rows from one line share its line number."""
 
     table: Table
     target: str | None = None
@@ -188,7 +192,8 @@ class ReadingRules:
     def unfold(self, table: Table, target: str | None, named: Mapping[str, str]) -> LongForm:
         """The long form of a table that has several results in a row.
 
-        The user asked for `target`, and gave other roles to the columns in `named`.
+        `target` is the column that the user chose, if any. `named` maps other roles to the
+        columns that the user gave them.
         """
         return LongForm(table)
 
@@ -212,7 +217,7 @@ class ReadingRules:
         return {}, []
 
     def detection_limits(self, sheet: Sheet, results: Results) -> Floats | None:
-        """The least that could have been measured in each row, if the sheet says."""
+        """The least value that could have been measured in each row, if the sheet says."""
         return None
 
     def why_not_an_input(self, column: Column, table: Table) -> str | None:

@@ -1,7 +1,7 @@
 """Tidying a table so that every row is complete in itself, before any value is read from it.
 
 Units are attached to their numbers, values that are written once are copied down, and the names
-that the user has settled are replaced.
+that the user has settled, by a decision in site.toml, are replaced.
 """
 
 from collections.abc import Collection
@@ -22,22 +22,24 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 
 ANOTHER_PLACE = "another place"
-"""The meaning of a name that is not another spelling of any other name."""
+"""What a decision says of a monitor's name that is not a misspelling of another name."""
 
 
 def with_settled_units(table: Table, decisions: Decisions) -> Table:
     """Write into each heading the unit that the user has settled for its column."""
     columns, notes = {}, []
     for name, column in table.columns.items():
-        said = {find_unit(each.means): each.means for each in decisions.on("column", name)}
-        meanings = tuple(means for unit, means in said.items() if unit)
+        spelling_by_unit = {
+            find_unit(each.means): each.means for each in decisions.on("column", name)
+        }
+        meanings = tuple(means for unit, means in spelling_by_unit.items() if unit)
         unit = find_unit(Ambiguity("column", name, meanings).meaning(decisions) or "")
-        if unit and unit != (stated := unit_of(column)):
+        if unit and unit != (stated_unit := unit_of(column)):
             column = replace(column, name=heading_in_unit(name, unit))
             if column.name in table.columns:
                 raise InputError(f"'{name}' cannot be in {unit}, beside '{column.name}'.")
-            if stated:
-                notes.append(f"As settled, '{name}' is read in {unit}, and not in {stated}.")
+            if stated_unit:
+                notes.append(f"As settled, '{name}' is read in {unit}, and not in {stated_unit}.")
         columns[column.name] = column
     return replace(table, columns=columns, notes=(*table.notes, *notes))
 
@@ -46,31 +48,38 @@ def with_unit_columns(table: Table) -> Table:
     """Attach the units in a column such as `PPV unit` to the numbers that they belong to."""
     columns = dict(table.columns)
     for name, column in columns.items():
-        headed, shown = read_heading(name).unit, find_unit(column.caption)
-        if headed and shown and headed != shown and kind_of(headed) == kind_of(shown):
+        heading_unit, shown_unit = read_heading(name).unit, find_unit(column.caption)
+        if (
+            heading_unit
+            and shown_unit
+            and heading_unit != shown_unit
+            and kind_of(heading_unit) == kind_of(shown_unit)
+        ):
             raise InputError(
-                f"'{name}' of {table.name} is headed as {headed}, but its numbers are shown in "
-                f"{shown}. Correct the heading, or the format of its cells."
+                f"'{name}' of {table.name} is headed as {heading_unit}, but its numbers are "
+                f"shown in {shown_unit}. Correct the heading, or the format of its cells."
             )
     for left, column in pairwise(table.columns.values()):
         words = read_heading(column.name).words
         if mentions(words, vocabulary.UNIT) and _holds_units(column):
             subject = without(words, vocabulary.UNIT)
-            named = (each for each in columns.values() if read_heading(each.name).words == subject)
-            owner = next(named, left)
+            same_subject = (
+                each for each in columns.values() if read_heading(each.name).words == subject
+            )
+            value_column = next(same_subject, left)
             units = np.where(column.empty, "", column.text)
-            affixes = np.where(owner.affixes == "", units, owner.affixes)
-            columns[owner.name] = replace(owner, affixes=affixes)
+            affixes = np.where(value_column.affixes == "", units, value_column.affixes)
+            columns[value_column.name] = replace(value_column, affixes=affixes)
             del columns[column.name]
     return replace(table, columns=columns)
 
 
 def with_settled_names(sheet: Sheet, layout: Layout) -> Sheet:
-    """Replace each place's name that the user has settled to be another spelling of a name."""
+    """Replace each monitor's name that a decision declares to be a spelling of another name."""
     decisions, table = sheet.decisions, sheet.table
     subjects = {label_key(each.subject): each.subject for each in decisions.on("name")}
 
-    def settled(text: str) -> str:
+    def settled_name(text: str) -> str:
         if (subject := subjects.get(label_key(text))) is None:
             return text
         meanings = tuple(each.means for each in decisions.on("name", subject))
@@ -79,42 +88,47 @@ def with_settled_names(sheet: Sheet, layout: Layout) -> Sheet:
 
     for name in sheet.headings(layout.places) if subjects else ():
         codes, texts = pd.factorize(table.columns[name].text)
-        cells = np.array([settled(text) for text in texts], dtype=object)[codes]
+        cells = np.array([settled_name(text) for text in texts], dtype=object)[codes]
         table = table.with_column(replace(table.columns[name], cells=cells))
     return replace(sheet, table=table)
 
 
-def fill_down(sheet: Sheet, layout: Layout, anchor: str, results: Collection[str | None]) -> Sheet:
+def fill_down(
+    sheet: Sheet, layout: Layout, anchor: str, result_columns: Collection[str | None]
+) -> Sheet:
     """Copy down the values that are written only on each group's first row, as in merged cells.
 
     A group starts wherever the `anchor` column has a new value. A stage, such as an age, may also
-    start again within a group. The columns of `results` are never filled.
+    start again within a group. The columns of `result_columns` are never filled.
     """
-    _, first_rows, line_of = np.unique(sheet.table.lines, return_index=True, return_inverse=True)
+    _, first_rows, line_index = np.unique(sheet.table.lines, return_index=True, return_inverse=True)
     table = sheet.table if len(first_rows) == len(sheet.table) else sheet.table.take(first_rows)
-    written = np.flatnonzero(table.columns[anchor].cells != "")
-    values = table.columns[anchor].cells[written]
-    starts = np.zeros(len(table), dtype=bool)
-    starts[written] = np.r_[True, values[1:] != values[:-1]][: len(written)]
+    anchor_rows = np.flatnonzero(table.columns[anchor].cells != "")
+    values = table.columns[anchor].cells[anchor_rows]
+    starts_group = np.zeros(len(table), dtype=bool)
+    starts_group[anchor_rows] = np.r_[True, values[1:] != values[:-1]][: len(anchor_rows)]
     # One or two rows with gaps do not show that the sheet is written in this way.
-    if not starts[0] or (~starts).sum() < min(3, len(table) / 4):
+    if not starts_group[0] or (~starts_group).sum() < min(3, len(table) / 4):
         return sheet
-    blank = {name: column.cells == "" for name, column in table.columns.items()}
-    sources = {
-        name: starts
+    # A column is filled if it is empty on every later row of a group, and on few first rows.
+    is_blank = {name: column.cells == "" for name, column in table.columns.items()}
+    source_rows = {
+        name: starts_group
         for name in table.columns
-        if name not in results and blank[name][~starts].all() and blank[name][starts].mean() < 0.2
+        if name not in result_columns
+        and is_blank[name][~starts_group].all()
+        and is_blank[name][starts_group].mean() < 0.2
     }
     for name in sheet.headings(layout.stages):
-        if not blank[name][starts].any() and blank[name].mean() >= 0.5:
-            sources[name] = ~blank[name]
-    if not sources:
+        if not is_blank[name][starts_group].any() and is_blank[name].mean() >= 0.5:
+            source_rows[name] = ~is_blank[name]
+    if not source_rows:
         return sheet
     columns = dict(sheet.table.columns)
-    for name, is_source in sources.items():
+    for name, is_source in source_rows.items():
         rows = np.maximum.accumulate(np.where(is_source, np.arange(len(table)), 0))
-        columns[name] = table.columns[name].take(rows[line_of])
-    note = f"Written once for several rows, and so copied down: {quoted(sources)}."
+        columns[name] = table.columns[name].take(rows[line_index])
+    note = f"Written once for several rows, and so copied down: {quoted(source_rows)}."
     return replace(sheet, table=replace(sheet.table, columns=columns)).noting(detail(note))
 
 

@@ -1,4 +1,4 @@
-"""Units: their spellings, and conversion between them. Nothing heavy is imported here."""
+"""Units: their spellings, and conversion between them. No slow library is imported here."""
 
 import math
 import re
@@ -58,13 +58,14 @@ _UNITS = {
     "°C": ("temperature", 1.0, "degc oc"),
 }
 # Units, and divisors of units, that are recognised but cannot be converted.
-_OTHER_UNITS = re.compile(r"sec|seconds|kn|mj|kj|mv|ppm|m2|mm2|usd|eur|\$|€")
-_OTHER_DIVISORS = {"s", "l", "ml", "lm", "ton", "bcm", "bcy"}
+_UNCONVERTIBLE_UNITS = re.compile(r"sec|seconds|kn|mj|kj|mv|ppm|m2|mm2|usd|eur|\$|€")
+_UNCONVERTIBLE_DIVISORS = {"s", "l", "ml", "lm", "ton", "bcm", "bcy"}
 LARGEST_MEASURE = 1e12
+"""A larger number, in any unit, is taken for an error and not a measurement."""
 _QUANTITY = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*(.*)")
 
 
-def _spelling(text: str) -> str:
+def _spelling_key(text: str) -> str:
     """A key that is equal for the usual ways to write one unit."""
     text = unicodedata.normalize("NFKD", text).casefold().replace("−", "-")
     text = re.sub(r"\s+(per|por|pro|par|in an?|in one)\s+", "/", text)
@@ -75,7 +76,7 @@ def _spelling(text: str) -> str:
 
 
 _SPELLINGS = {
-    _spelling(written): unit
+    _spelling_key(written): unit
     for unit, (_, _, others) in _UNITS.items()
     for written in (unit, *others.split())
 }
@@ -83,26 +84,30 @@ _SPELLINGS = {
 
 def find_unit(text: str) -> str | None:
     """The standard spelling of a unit, or None if the text is not one: `mm/sec` gives `mm/s`."""
-    if unit := _SPELLINGS.get(_spelling(text)):
+    if unit := _SPELLINGS.get(_spelling_key(text)):
         return unit
     # What is measured may follow, as in `kg per m3 of fill`.
     unit_first = re.fullmatch(r"(.*\S)\s+[^\W\d]{3,}", re.sub(r"\sof\s", " ", text))
-    spelling = _spelling(unit_first[1]) if unit_first else ""
+    spelling = _spelling_key(unit_first[1]) if unit_first else ""
     return _SPELLINGS.get(spelling) if "/" in spelling else None
 
 
 def is_other_unit(text: str) -> bool:
     """Whether the text is a unit that cannot be converted, such as `kg/m` or `kN`."""
-    spelling = _spelling(text)
-    top, _, bottom = spelling.partition("/")
-    bottom = re.sub(r"^(√|sqrt|lin|linear)|[\d/⁄()]+$", "", bottom).strip("()")
-    is_rate = top in _SPELLINGS and (bottom in _SPELLINGS or bottom in _OTHER_DIVISORS)
-    return spelling not in _SPELLINGS and (is_rate or bool(_OTHER_UNITS.fullmatch(spelling)))
+    spelling = _spelling_key(text)
+    numerator, _, denominator = spelling.partition("/")
+    denominator = re.sub(r"^(√|sqrt|lin|linear)|[\d/⁄()]+$", "", denominator).strip("()")
+    is_rate = numerator in _SPELLINGS and (
+        denominator in _SPELLINGS or denominator in _UNCONVERTIBLE_DIVISORS
+    )
+    return spelling not in _SPELLINGS and (
+        is_rate or bool(_UNCONVERTIBLE_UNITS.fullmatch(spelling))
+    )
 
 
 def kind_of(unit: str) -> str:
     """What a unit measures, such as `length`."""
-    return _UNITS[_known(unit)][0]
+    return _UNITS[_require_unit(unit)][0]
 
 
 def units_like(unit: str | None) -> list[str]:
@@ -112,7 +117,10 @@ def units_like(unit: str | None) -> list[str]:
 
 def convert(value: Numbers, from_unit: str, to_unit: str) -> Numbers:
     """A number or an array, in another unit of the same kind."""
-    (kind, size, _), (new_kind, new_size, _) = _UNITS[_known(from_unit)], _UNITS[_known(to_unit)]
+    (kind, size, _), (new_kind, new_size, _) = (
+        _UNITS[_require_unit(from_unit)],
+        _UNITS[_require_unit(to_unit)],
+    )
     if kind != new_kind:
         raise InputError(f"Cannot convert {from_unit} ({kind}) to {to_unit} ({new_kind}).")
     return value if size == new_size else value * size / new_size
@@ -127,10 +135,11 @@ def parse_quantity(text: str) -> tuple[float, str | None]:
         )
     if abs(float(match[1])) > LARGEST_MEASURE:
         raise InputError(f"'{text}' is too large to be a measurement.")
-    return float(match[1]), _known(match[2]) if match[2] else None
+    return float(match[1]), _require_unit(match[2]) if match[2] else None
 
 
-def _known(text: str) -> str:
+def _require_unit(text: str) -> str:
+    """The standard spelling of a unit, or an InputError if the text is not one."""
     if unit := find_unit(text):
         return unit
     raise InputError(f"'{text}' is not a known unit. The units are: {', '.join(_UNITS)}.")

@@ -1,7 +1,8 @@
 """Finding the rows that can be used.
 
-A row that has a result is left out for good only by the user's decision. Until then its fault is
-an open point.
+A row that has a result is left out for good only by the user's decision in site.toml. Until then
+its fault is an *open point*, which stops the answer. A *role* is a recognised meaning of a column,
+such as the charge. `role.adverse` is +1 if high results are dangerous, and −1 if low ones are.
 """
 
 from dataclasses import dataclass, replace
@@ -25,8 +26,10 @@ from wrf.typing import Floats
 
 _GAP_FACTOR = 20
 """A factor between neighbouring sorted values that divides a column into two sets."""
-_OTHER_UNIT_FACTOR, _FRACTION_FACTOR = 200, 50
-"""The factor between the two sets' medians that suggests kPa among MPa, or 0.05 among 5%."""
+_OTHER_UNIT_FACTOR = 200
+"""The factor between the two sets' medians that suggests two units, such as kPa among MPa."""
+_FRACTION_FACTOR = 50
+"""The same factor for a column in %, where 0.05 may have been written for 5%."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ class UsableRows:
     results: Results
     left_out: list[LeftOut]
     blank: list[int]
-    """The rows that plainly have no result, by their positions in the whole sheet."""
+    """The rows that clearly have no result, by their positions in the whole sheet."""
 
 
 def usable_rows(sheet: Sheet, layout: Layout) -> UsableRows:
@@ -55,20 +58,30 @@ def usable_rows(sheet: Sheet, layout: Layout) -> UsableRows:
     skipped = [LeftOut(*entry) for entry in sorted(table.skipped.items())]
     usable = UsableRows(sheet, target.results, skipped, target.blank)
 
-    found = {row: f for row, f in _incomplete(sheet, layout).items() if row not in target.reasons}
+    row_faults = {
+        row: fault
+        for row, fault in _incomplete_rows(sheet, layout).items()
+        if row not in target.reasons
+    }
     # A broken line that seems to have no result may have one in the wrong column.
-    found |= _on_lines(sheet, table.broken, "on a line whose cells are out of place", False)
-    usable = _leave_out(usable, found, role, target.reasons)
-    found = _on_lines(usable.sheet, table.suspect, "on what may be a comment or a total", True)
-    usable = _leave_out(usable, found, role)
-    found, cautions = rules.screen(usable.sheet, usable.results)
-    usable = _leave_out(usable, found, role)
+    row_faults |= _faults_for_lines(
+        sheet, table.broken, "on a line whose cells are out of place", False
+    )
+    usable = _leave_out(usable, row_faults, role, target.reasons)
+    row_faults = _faults_for_lines(
+        usable.sheet, table.suspect, "on what may be a comment or a total", True
+    )
+    usable = _leave_out(usable, row_faults, role)
+    row_faults, cautions = rules.screen(usable.sheet, usable.results)
+    usable = _leave_out(usable, row_faults, role)
     if role.adverse:
         usable = _leave_out(usable, _in_another_unit(usable, layout), role)
         usable = _leave_out(usable, _lacking_usual_role(usable.sheet, layout), role)
 
-    used = set(usable.sheet.table.lines.tolist())
-    sheet = usable.sheet.noting(*(c for c in cautions if not c.lines or used.intersection(c.lines)))
+    used_lines = set(usable.sheet.table.lines.tolist())
+    sheet = usable.sheet.noting(
+        *(each for each in cautions if not each.lines or used_lines.intersection(each.lines))
+    )
     results = usable.results
     if results.censoring.any():
         detection_limits = rules.detection_limits(sheet, results)
@@ -84,17 +97,24 @@ def usable_rows(sheet: Sheet, layout: Layout) -> UsableRows:
 
 
 def _leave_out(
-    usable: UsableRows, found: dict[int, Fault], role: Role, no_result: dict[int, str] | None = None
+    usable: UsableRows,
+    row_faults: dict[int, Fault],
+    role: Role,
+    no_result: dict[int, str] | None = None,
 ) -> UsableRows:
     """Leave out the faulty rows that the user has not confirmed, and the rows with `no_result`."""
     table = usable.sheet.table
-    # To lose a result that is censored at the safe end, such as one under the trigger, is cautious.
+    # Dropping a result that is censored at the safe end, such as one under the trigger, errs on the
+    # cautious side, so it needs no decision.
     is_safe = usable.results.censoring * role.adverse < 0
     is_safe &= ~np.isin(table.lines, list(table.broken))
-    to_ask = {row: fault for row, fault in found.items() if not is_safe[row]}
-    unconfirmed, findings = settle_faults(to_ask, usable.sheet, role)
-    safe = {row: fault.reason for row, fault in found.items() if is_safe[row]}
-    reasons, sheet = (no_result or {}) | safe | unconfirmed, usable.sheet.noting(*findings)
+    needing_decision = {row: fault for row, fault in row_faults.items() if not is_safe[row]}
+    unconfirmed, findings = settle_faults(needing_decision, usable.sheet, role)
+    dropped_safely = {row: fault.reason for row, fault in row_faults.items() if is_safe[row]}
+    reasons, sheet = (
+        (no_result or {}) | dropped_safely | unconfirmed,
+        usable.sheet.noting(*findings),
+    )
     if not reasons:
         return replace(usable, sheet=sheet)
     rows = np.delete(np.arange(len(table)), list(reasons))
@@ -106,24 +126,24 @@ def _leave_out(
     return UsableRows(sheet.take(rows), usable.results.take(rows), left_out, usable.blank)
 
 
-def _incomplete(sheet: Sheet, layout: Layout) -> dict[int, Fault]:
+def _incomplete_rows(sheet: Sheet, layout: Layout) -> dict[int, Fault]:
     """The rows that lack a required role, or a stage such as the age if the sheet has one."""
-    found: dict[int, Fault] = {}
+    row_faults: dict[int, Fault] = {}
     for name, role in layout.by_column(sheet.roles).items():
         if (role.required or role.within_group) and not role.text:
             column = sheet.table.columns[name]
             column.check()
             for row, why in faults(column, quantities(column, role), role).items():
-                found.setdefault(row, Fault(f"with no {role.label}", why))
-    return found
+                row_faults.setdefault(row, Fault(f"with no {role.label}", why))
+    return row_faults
 
 
 def _lacking_usual_role(sheet: Sheet, layout: Layout) -> dict[int, Fault]:
-    """The rows that lack an optional amount or place which most rows have.
+    """The rows that lack an optional input which most rows have, such as the binder or monitor.
 
-    Their results would be credited to the usual binder, or be missing from their own house.
+    If used, such a result would be credited to a typical binder, or not count for its monitor.
     """
-    found: dict[int, Fault] = {}
+    row_faults: dict[int, Fault] = {}
     for name, role in layout.by_column(sheet.roles).items():
         column = sheet.table.columns[name]
         if role.signed or (role.text and not role.spread):
@@ -134,11 +154,11 @@ def _lacking_usual_role(sheet: Sheet, layout: Layout) -> dict[int, Fault]:
             reasons = faults(column, quantities(column, role), role)
         if 2 * len(reasons) < len(sheet.table):
             kind = f"with no {role.label}"
-            found |= {row: Fault(kind, why, may_be_true=True) for row, why in reasons.items()}
-    return found
+            row_faults |= {row: Fault(kind, why, may_be_true=True) for row, why in reasons.items()}
+    return row_faults
 
 
-def _on_lines(
+def _faults_for_lines(
     sheet: Sheet, reasons: dict[int, str], kind: str, may_be_true: bool
 ) -> dict[int, Fault]:
     """A fault for each row that comes from one of the lines in `reasons`."""
@@ -148,33 +168,36 @@ def _on_lines(
 
 
 def _in_another_unit(usable: UsableRows, layout: Layout) -> dict[int, Fault]:
-    """The rows whose result, or whose value in a role, is hundreds of times off all the others."""
+    """The rows whose result, or an input, is hundreds of times above or below the rest."""
     sheet, results = usable.sheet, usable.results
     measured = np.where(results.censoring == 0, results.y, np.nan)
     # A very high reading is kept without a question, if high is the adverse side.
-    kind, high_too = "that may be in another unit", layout.target.adverse < 0
-    found = _outliers(results.column, measured, kind, high_too)
+    kind, includes_high = "that may be in another unit", layout.target.adverse < 0
+    row_faults = _outliers(results.column, measured, kind, includes_high)
     for name, role in layout.by_column(sheet.roles).items():
         if not (role.text or role.signed or role.within_group):
             column, kind = sheet.table.columns[name], f"whose {role.label} may be in another unit"
-            found |= _outliers(column, quantities(column, role), kind, high_too=True)
-    return found
+            row_faults |= _outliers(column, quantities(column, role), kind, includes_high=True)
+    return row_faults
 
 
-def _outliers(column: Column, values: Floats, kind: str, high_too: bool) -> dict[int, Fault]:
-    """The smaller of two sets of values that lie a unit's factor apart."""
-    sizes = np.sort(values[values > 0])
-    if len(sizes) < 5 or (steps := sizes[1:] / sizes[:-1]).max() < _GAP_FACTOR:
+def _outliers(column: Column, values: Floats, kind: str, includes_high: bool) -> dict[int, Fault]:
+    """Faults for the minority, if the values form two sets as far apart as two units would be.
+
+    A minority of high values is reported only if `includes_high`.
+    """
+    ordered = np.sort(values[values > 0])
+    if len(ordered) < 5 or (steps := ordered[1:] / ordered[:-1]).max() < _GAP_FACTOR:
         return {}
-    lower, upper = np.split(sizes, [steps.argmax() + 1])
+    lower, upper = np.split(ordered, [steps.argmax() + 1])
     factor, are_high = np.median(upper) / np.median(lower), len(upper) < len(lower)
     least_factor = _FRACTION_FACTOR if unit_of(column) == "%" else _OTHER_UNIT_FACTOR
-    if factor < least_factor or (are_high and not high_too):
+    if factor < least_factor or (are_high and not includes_high):
         return {}
-    odd, usual = (upper, lower) if are_high else (lower, upper)
+    minority, majority = (upper, lower) if are_high else (lower, upper)
     size = f"about {float(f'{factor:.1g}'):,.0f} times {'above' if are_high else 'below'}"
-    comparison = f"{size} the others' {np.median(usual):g}"
+    comparison = f"{size} the others' {np.median(majority):g}"
     return {
         row: Fault(kind, f"{column.name}: {values[row]:g} is {comparison}", may_be_true=True)
-        for row in np.flatnonzero(np.isin(values, odd)).tolist()
+        for row in np.flatnonzero(np.isin(values, minority)).tolist()
     }

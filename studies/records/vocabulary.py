@@ -23,12 +23,12 @@ def mentions(words: str, pattern: str) -> bool:
 
 
 def without(words: str, pattern: str) -> str:
-    """The words that the pattern does not match."""
+    """The words, with every whole-word match of the pattern removed."""
     return " ".join(re.sub(_whole_words(pattern), " ", words).split())
 
 
 def _whole_words(pattern: str) -> str:
-    """Chinese has no spaces, so each of its characters counts as a word."""
+    """The pattern, limited to whole words. Each Chinese character counts as a word."""
     letter, chinese = "[a-zа-я0-9]", "[\u4e00-\u9fff]"
     return f"(?:(?<!{letter})|(?={chinese}))(?:{pattern})(?:(?!{letter})|(?<={chinese}))"
 
@@ -58,6 +58,7 @@ IDENTIFIERS = (
     r"( (no?|nr|num|number|name|code|label|index))?$"
 )
 TRANSFORMS = r"scaled?|sqrt|root|log|log10|ln"
+"""Words for a column that is a function of other columns, as in `Scaled distance`."""
 
 # Other words in headings.
 
@@ -75,7 +76,9 @@ TYPE = r"type|tipo"
 UNIT = r"units?|uom|unidad|unidades|unite|einheit"
 PER_AMOUNT = r"(per|por|pro|par) (m|ml|meter|metre|metro|ft|foot|t|ton|tonne|m3)"
 MOLAR = r"molar\w*|naoh|koh|hcl|conc|concentration|solution|activator"
+"""Words beside which a capital M means molarity, and not metres."""
 PERIOD = r"age|time|period|curing|cure|edad|idade|^t$|龄期"
+"""Words beside which a single letter, as in `Age (d)`, is a unit of time and not a symbol."""
 
 # Dates.
 
@@ -111,6 +114,7 @@ VALIDATION = r"val|valid|validation"
 # Words in place of a result, or beside one.
 
 NEGATION = r"not|no|non|never|t|without|sin|nicht|pas|nao|keine?"
+"""The `t` is what `plain_words` leaves of "n't"."""
 NOT_MEASURED = (
     r"(not|no|never|un) ?(yet )?(tested|test|monitored|monitor(ing)?|measured|deployed|installed"
     r"|set up|sampled|sample|cast|due|available|data|result)|lost|missing|missed|pending|awaiting"
@@ -130,6 +134,7 @@ THE_RESULT = (
     r"true|actual|real|peak|reading|value|result|ppv|strength|ucs|range|scale|geophone|sensor"
     r"|instrument|seismograph|channel"
 )
+"""Words which show that a remark is about the result or its instrument."""
 BEYOND = {
     1: r"higher|greater|larger|more than|at least|minimum|lower bound|beyond|out of|outside|above"
     r"|full|maxed|pegged|topped|capped|truncated|cut off|under ?(read|stat|report)\w*",

@@ -23,8 +23,8 @@ _WINDOWS_SIGNS = re.compile(
     rb"(?:(?<=m)[\xb2\xb3]|(?<=\b[Nn])[\xba\xb0]|\xb0C)(?![A-Za-z\x80-\xff])"
 )
 _SEPARATORS = "\t;|, "
-_NUMERIC = re.compile(r"\s*[-+]?\d+([.,]\d+)*\s*[a-zA-Z/%]*")
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NUMBER_WITH_OPTIONAL_UNIT = re.compile(r"\s*[-+]?\d+([.,]\d+)*\s*[a-zA-Z/%]*")
+_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _DASH_OR_NEGATIVE_NUMBER = re.compile(r"\s*(-|-[.,]?\d[\d.,]*([eE][-+]?\d+)?)\s*")
 
 
@@ -43,7 +43,7 @@ def read_delimited(data: bytes, file: str) -> Grid:
             if reader.line_num > line + 1 and _swallows_rows(row, separator):
                 raise csv.Error("a quotation mark is not closed")
             if any(row[width:]):
-                width = max(place for place, cell in enumerate(row, 1) if cell)
+                width = max(position for position, cell in enumerate(row, 1) if cell)
             if any(row):
                 rows.append([*row[: MAX_COLUMNS + 1]])
                 lines.append(line)
@@ -59,8 +59,9 @@ def read_delimited(data: bytes, file: str) -> Grid:
             )
         raise InputError(f"Cannot read line {line} of {file}: {cause}.") from error
     check_size(file, len(rows), width, f"line {line:,} and column {width:,}")
-    for each in rows:
-        del each[width + 1 :]  # One empty cell is enough to show that a row goes on.
+    for cells in rows:
+        # One trailing empty cell is kept, to show that the row was not cut short.
+        del cells[width + 1 :]
     return Grid(file, rows, lines, separator, notes=_encoding_notes(text, encoding, file))
 
 
@@ -86,12 +87,12 @@ def write_csv(frame: pd.DataFrame, destination: Path | str | TextIO) -> None:
     if isinstance(destination, str | Path):
         Path(destination).write_bytes(csv_bytes(frame))
         return
-    safe = frame.rename(columns=_escape_formula)
-    for place, dtype in enumerate(frame.dtypes):
+    escaped = frame.rename(columns=_escape_formula)
+    for index, dtype in enumerate(frame.dtypes):
         if not pd.api.types.is_numeric_dtype(dtype):
-            cells = [_escape_formula(cell) for cell in frame.iloc[:, place]]
-            safe.isetitem(place, pd.Series(cells, frame.index, dtype=object))
-    safe.to_csv(destination, index=False, lineterminator="\n")
+            cells = [_escape_formula(cell) for cell in frame.iloc[:, index]]
+            escaped.isetitem(index, pd.Series(cells, frame.index, dtype=object))
+    escaped.to_csv(destination, index=False, lineterminator="\n")
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
@@ -110,11 +111,12 @@ def _decode(data: bytes, file: str) -> tuple[str, str]:
     except UnicodeDecodeError:
         text = None
     if text is None or b"\0" in data:
-        import chardet  # late, since most files are UTF-8 and it takes a while to import
+        # Imported here, because it is slow to import and most files are UTF-8.
+        import chardet
 
-        # Rows of digits say nothing of the encoding, and drown the few words that do.
-        words = (line for line in data.splitlines() if not line.isascii())
-        sample = data if b"\0" in data else b"\n".join(islice(words, 1000))
+        # ASCII lines say nothing of the encoding, and would outweigh the few lines that do.
+        non_ascii_lines = (line for line in data.splitlines() if not line.isascii())
+        sample = data if b"\0" in data else b"\n".join(islice(non_ascii_lines, 1000))
         encoding = chardet.detect(sample, include_encodings=_possible_encodings(sample))["encoding"]
         text = data.decode(encoding, errors="replace") if encoding else None
     if text is None or text.lstrip().lower().startswith(("%pdf", "<?xml", "<html", "<!doc")):
@@ -123,14 +125,17 @@ def _decode(data: bytes, file: str) -> tuple[str, str]:
 
 
 def _possible_encodings(sample: bytes) -> list[str]:
-    """The encodings that keep signs such as ² and °. A few signs would mislead the detection."""
+    """The encodings that decode the sample's ² and ° as Windows does.
+
+    If such signs are the only bytes beyond ASCII, detection alone often picks a wrong encoding.
+    """
     signs = b"" if b"\0" in sample else b"".join(_WINDOWS_SIGNS.findall(sample))
-    kept = signs.decode("cp1252")
-    return [name for name in _ENCODINGS if signs.decode(name, errors="replace") == kept]
+    as_in_windows = signs.decode("cp1252")
+    return [name for name in _ENCODINGS if signs.decode(name, errors="replace") == as_in_windows]
 
 
 def _encoding_notes(text: str, encoding: str, file: str) -> tuple[str, ...]:
-    """A guessed code page may be wrong, so the note shows the user one decoded word."""
+    """A note if the encoding is a guess. It shows one decoded word, for the user to check."""
     if codecs.lookup(encoding).name.startswith(("utf", "cp1252")):
         return ()
     words = (word for word in re.findall(r"\w+", text[:100_000]) if not word.isascii())
@@ -145,22 +150,24 @@ def _separator_score(sample: list[str], separator: str) -> tuple[int, bool]:
     rows = [row for row in csv.reader(sample, delimiter=separator) if len(row) > 1]
     # The spaces in the heading of a single column separate nothing.
     separates = len(rows) > (1 if separator == " " else 0)
-    return sum(bool(_NUMERIC.fullmatch(cell)) for row in rows for cell in row), separates
+    return sum(
+        bool(_NUMBER_WITH_OPTIONAL_UNIT.fullmatch(cell)) for row in rows for cell in row
+    ), separates
 
 
 def _swallows_rows(row: list[str], separator: str) -> bool:
-    """Whether a cell of several lines holds what look like the table's next rows."""
-    inner = [line for cell in row for line in cell.splitlines()[1:]]
-    return _separator_score(inner, separator)[0] > 2
+    """Whether a cell of several lines seems to hold the next rows, as after an unclosed quote."""
+    later_lines = [line for cell in row for line in cell.splitlines()[1:]]
+    return _separator_score(later_lines, separator)[0] > 2
 
 
 def _escape_formula(cell: object) -> object:
     if not isinstance(cell, str):
         return cell
-    # A bare carriage return is not quoted, and would start a row of its own.
+    # pandas does not quote a lone carriage return, which would then start a new row.
     text = re.sub(r"\r\n?", "\n", cell)
     return (
         f"'{text}"
-        if _FORMULA.match(cell) and not _DASH_OR_NEGATIVE_NUMBER.fullmatch(cell)
+        if _FORMULA_START.match(cell) and not _DASH_OR_NEGATIVE_NUMBER.fullmatch(cell)
         else text
     )

@@ -1,4 +1,8 @@
-"""Finding the header among titles, notes and rows of units."""
+"""Finding the header among titles, notes and rows of units.
+
+A *label* is a cell of text that could be a heading. An *amount* is a number, with or without a
+short unit. Masks such as `is_number` and `is_label` cover `top`, the first rows of the sheet.
+"""
 
 import re
 from collections import Counter
@@ -9,12 +13,12 @@ import numpy as np
 from wrf.tables.numbers import ERRORS, NO_NUMBER, Cell, cell_text, read_cell
 from wrf.typing import Bools, Ints
 
-_SEARCHED_ROWS = 200
-_MOST_HEADER_ROWS = 3
+_MAX_ROWS_SEARCHED = 200
+_MAX_HEADER_ROWS = 3
 _COMMENT = re.compile(r"#.|//|% ")
 _DATE = re.compile(r"\d{1,4}[-/. ]\w{1,9}[-/. ]\d{2,4}")
 _PLACEHOLDER = re.compile(r"[A-Za-z]+ ?\d+|.*:|Unnamed: \d+")
-"""A label that counts half: a program's default such as `Column 3`, or a form's `Site:`."""
+"""A label that scores only a half: a program's default such as `Column 3`, or a form's `Site:`."""
 
 
 @dataclass(frozen=True)
@@ -33,18 +37,20 @@ def find_header(cells: np.ndarray, lines: Ints) -> Header | None:
     """The row above the numbers that labels most columns, with the row that completes it."""
     header = _best_header(cells, lines)
     start = header.row if header else 0
-    while start < min(len(cells), _SEARCHED_ROWS) and is_comment(cells[start, 0]):
+    while start < min(len(cells), _MAX_ROWS_SEARCHED) and is_comment(cells[start, 0]):
         start += 1
     if start in (header.row if header else 0, len(cells)):
         return header
     # A comment is the header only if nothing below it names every column.
-    below = _best_header(cells[start:], lines[start:])
-    if below is None or start + below.end == len(cells):
+    header_below = _best_header(cells[start:], lines[start:])
+    if header_below is None or start + header_below.end == len(cells):
         return header
-    used = (cells[start + below.end :][:_SEARCHED_ROWS] != "").mean(axis=0) > 0.5
-    if header and (cells[start + below.row, used] == "").any():
+    is_filled_column = (cells[start + header_below.end :][:_MAX_ROWS_SEARCHED] != "").mean(
+        axis=0
+    ) > 0.5
+    if header and (cells[start + header_below.row, is_filled_column] == "").any():
         return header
-    return replace(below, row=start + below.row, end=start + below.end)
+    return replace(header_below, row=start + header_below.row, end=start + header_below.end)
 
 
 def is_comment(cell: object) -> bool:
@@ -54,21 +60,24 @@ def is_comment(cell: object) -> bool:
 
 def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
     """`find_header`, without regard to comment marks."""
-    top = cells[:_SEARCHED_ROWS]
-    numbers = np.vectorize(_is_amount, otypes=[bool])(top)
-    labels = np.vectorize(_is_label, otypes=[bool])(top) & ~numbers
-    for row in np.flatnonzero(numbers.sum(axis=1) >= 2)[:-1][:_MOST_HEADER_ROWS].tolist():
-        if _amounts_are_headings(row, top, numbers, labels):
-            labels[row] |= numbers[row]
-            numbers[row] = False
-    counts = numbers.sum(axis=1)
+    top = cells[:_MAX_ROWS_SEARCHED]
+    is_number = np.vectorize(_is_amount, otypes=[bool])(top)
+    is_label = np.vectorize(_is_label, otypes=[bool])(top) & ~is_number
+    for row in np.flatnonzero(is_number.sum(axis=1) >= 2)[:-1][:_MAX_HEADER_ROWS].tolist():
+        if _amounts_are_headings(row, top, is_number, is_label):
+            is_label[row] |= is_number[row]
+            is_number[row] = False
+    number_counts = is_number.sum(axis=1)
     is_data = np.arange(len(top)) > 0
-    if counts.any():
-        is_data = counts >= 0.7 * np.quantile(counts[counts > 0], 0.75)
-    used = (top[is_data] != "").any(axis=0) | (len(top) == 1)
-    numeric = numbers[is_data].any(axis=0)
-    scores = [_score(row[mask & used]) for row, mask in zip(top, labels, strict=True)]
-    row = _best_row(scores, is_data, labels[:, numeric].sum(axis=1) >= numeric.sum() / 2)
+    if number_counts.any():
+        # A row of data has nearly as many numbers as the fuller rows have.
+        is_data = number_counts >= 0.7 * np.quantile(number_counts[number_counts > 0], 0.75)
+    is_used_column = (top[is_data] != "").any(axis=0) | (len(top) == 1)
+    is_numeric_column = is_number[is_data].any(axis=0)
+    scores = [_score(row[mask & is_used_column]) for row, mask in zip(top, is_label, strict=True)]
+    row = _best_row(
+        scores, is_data, is_label[:, is_numeric_column].sum(axis=1) >= is_numeric_column.sum() / 2
+    )
     if row is None:
         return None
 
@@ -76,27 +85,38 @@ def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
         """Whether this row and the next are adjacent in the file, and have no numbers."""
         if upper + 1 == len(top):
             return False
-        breaks = max(str(cell).count("\n") for cell in top[upper])
-        is_pair = lines[upper + 1] - lines[upper] <= 1 + breaks
-        return bool(is_pair and counts.any() and not counts[upper] and not counts[upper + 1])
+        line_breaks = max(str(cell).count("\n") for cell in top[upper])
+        are_adjacent = lines[upper + 1] - lines[upper] <= 1 + line_breaks
+        return bool(
+            are_adjacent
+            and number_counts.any()
+            and not number_counts[upper]
+            and not number_counts[upper + 1]
+        )
 
     def continues_header(lower: int) -> bool:
         """Whether this row is a further row of the header above it."""
         # Text in the first column alone is a row's name or a section's, and not a unit.
-        if not (pairs_with_next(lower - 1) and (labels[lower] & numeric)[1:].any()):
+        if not (pairs_with_next(lower - 1) and (is_label[lower] & is_numeric_column)[1:].any()):
             return False
-        # A row with a date in a column of dates is a record whose numbers are in words.
+        # A row with a date in a column of dates is a record, even if it has words for numbers.
         return not (_are_dates(top[lower]) & _are_dates(top[is_data]).any(axis=0)).any()
 
     # The best row may hold only units, or the parts of merged headings. Then the header starts
     # at the row above it that has the names.
-    gaps = used & (~labels[row] | (top[row] == top[row - 1])) if row else used
-    for upper in range(row - 1, max(row - _MOST_HEADER_ROWS, -1), -1):
+    lacks_heading = (
+        is_used_column & (~is_label[row] | (top[row] == top[row - 1])) if row else is_used_column
+    )
+    for upper in range(row - 1, max(row - _MAX_HEADER_ROWS, -1), -1):
         if not pairs_with_next(upper):
             break
-        fills = gaps.any() and labels[upper][gaps].all() and scores[upper] >= 2
-        parts = labels[row][used].all() and _tells_repeats_apart(top[upper], top[row])
-        if fills or (upper == row - 1 and (scores[upper] >= scores[row] or parts)):
+        fills_gaps = (
+            lacks_heading.any() and is_label[upper][lacks_heading].all() and scores[upper] >= 2
+        )
+        separates_repeats = is_label[row][is_used_column].all() and _tells_repeats_apart(
+            top[upper], top[row]
+        )
+        if fills_gaps or (upper == row - 1 and (scores[upper] >= scores[row] or separates_repeats)):
             row = upper
             break
     if continues_header(row + 1):
@@ -109,101 +129,126 @@ def _best_header(cells: np.ndarray, lines: Ints) -> Header | None:
     return Header(row, row + 1, _unique_names(names), [""] * len(names))
 
 
-def _best_row(scores: list[float], is_data: Bools, could_head: Bools) -> int | None:
-    """The possible header with the best score, in the first block of them that data follows."""
-    possible = np.flatnonzero(could_head & ~is_data)
-    if not len(possible):
+def _best_row(scores: list[float], is_data: Bools, could_be_header: Bools) -> int | None:
+    """The best-scoring row among the possible headers that come before the first row of data."""
+    possible_rows = np.flatnonzero(could_be_header & ~is_data)
+    if not len(possible_rows):
         return None
-    data = possible[0] + np.argmax(np.r_[is_data[possible[0] :], True])
+    first_data_row = possible_rows[0] + np.argmax(np.r_[is_data[possible_rows[0] :], True])
     # A row with numbers above it and none below is a footnote to a table without a header.
-    if data == len(is_data) and is_data.any():
+    if first_data_row == len(is_data) and is_data.any():
         return None
-    return int(max(possible[possible < data], key=lambda row: (scores[row], row)))
+    return int(
+        max(possible_rows[possible_rows < first_data_row], key=lambda row: (scores[row], row))
+    )
 
 
 def _score(labels: np.ndarray) -> float:
-    """How many different labels a row has."""
+    """A row's score as a header: the number of its different labels."""
     return sum(0.5 if _PLACEHOLDER.fullmatch(cell_text(label)) else 1 for label in set(labels))
 
 
-def _amounts_are_headings(row: int, top: np.ndarray, numbers: Bools, labels: Bools) -> bool:
+def _amounts_are_headings(row: int, top: np.ndarray, is_number: Bools, is_label: Bools) -> bool:
     """Whether a row's amounts head their columns, as `7 day` and `28 day` do, or plain 7 and 28."""
-    places = np.flatnonzero(numbers[row])
-    amounts, _, affixes = zip(*map(read_cell, top[row, places]), strict=True)
-    below = top[row + 1 :, places][numbers[row + 1 :, places]][:_SEARCHED_ROWS]
-    if not len(below):
+    columns = np.flatnonzero(is_number[row])
+    amounts, _, affixes = zip(*map(read_cell, top[row, columns]), strict=True)
+    cells_below = top[row + 1 :, columns][is_number[row + 1 :, columns]][:_MAX_ROWS_SEARCHED]
+    if not len(cells_below):
         return False
     if all(affix.isalpha() for affix in affixes):
-        one_word = len({affix.casefold().removesuffix("s") for affix in affixes}) == 1
-        return one_word and not set(affixes) & {read_cell(cell)[2] for cell in below}
-    is_whole = not any(affixes) and not (np.array(amounts) % 1).any()
-    is_first = not (numbers[:row].sum(axis=1) >= 2).any()
-    return is_whole and is_first and _plain_numbers_are_headings(row, places, top, numbers, labels)
+        share_one_word = len({affix.casefold().removesuffix("s") for affix in affixes}) == 1
+        return share_one_word and not set(affixes) & {read_cell(cell)[2] for cell in cells_below}
+    are_bare_integers = not any(affixes) and not (np.array(amounts) % 1).any()
+    is_first_numeric_row = not (is_number[:row].sum(axis=1) >= 2).any()
+    return (
+        are_bare_integers
+        and is_first_numeric_row
+        and _bare_numbers_are_headings(row, columns, top, is_number, is_label)
+    )
 
 
-def _plain_numbers_are_headings(
-    row: int, places: Ints, top: np.ndarray, numbers: Bools, labels: Bools
+def _bare_numbers_are_headings(
+    row: int, columns: Ints, top: np.ndarray, is_number: Bools, is_label: Bools
 ) -> bool:
-    """Whether the numbers stand under one merged heading, or among the table's only names."""
-    numeric = numbers[row + 1 :].sum(axis=0) > labels[row + 1 :].sum(axis=0)
-    others = numeric & ~numbers[row]
+    """Whether bare numbers such as 7 and 28 are headings.
+
+    They are if they stand under one merged heading, or in the row that names the other columns.
+    """
+    is_numeric_column = is_number[row + 1 :].sum(axis=0) > is_label[row + 1 :].sum(axis=0)
+    is_other_numeric_column = is_numeric_column & ~is_number[row]
     if (
         row
-        and others.any()
-        and labels[:row, others].any(axis=0).all()
-        and labels[row - 1, places[0]]
+        and is_other_numeric_column.any()
+        and is_label[:row, is_other_numeric_column].any(axis=0).all()
+        and is_label[row - 1, columns[0]]
     ):
-        merged = top[row - 1, places[1]] == "" and not numbers[row - 1].any()
-        repeated = (top[row] == "") | (top[row] == top[row - 1]) | labels[row]
-        return bool(merged and repeated[others].all())
-    named_above = (labels[:row, places].mean(axis=1) > 0.5).any()
-    return bool(others.any() and labels[row, others].all() and not named_above)
+        is_under_merged_heading = top[row - 1, columns[1]] == "" and not is_number[row - 1].any()
+        suits_header = (top[row] == "") | (top[row] == top[row - 1]) | is_label[row]
+        return bool(is_under_merged_heading and suits_header[is_other_numeric_column].all())
+    has_headings_above = (is_label[:row, columns].mean(axis=1) > 0.5).any()
+    return bool(
+        is_other_numeric_column.any()
+        and is_label[row, is_other_numeric_column].all()
+        and not has_headings_above
+    )
 
 
 def _tells_repeats_apart(upper: np.ndarray, lower: np.ndarray) -> bool:
     """Whether headings recur, and names above them, such as North and South, tell them apart."""
     headings = [cell for cell in lower if cell != ""]
-    spans = np.cumsum(upper != "")
-    named = {(span, cell) for span, cell in zip(spans, lower, strict=True) if cell != ""}
-    return spans[-1] > 1 and len(set(headings)) < len(headings) == len(named)
+    span_numbers = np.cumsum(upper != "")
+    full_headings = {
+        (span, cell) for span, cell in zip(span_numbers, lower, strict=True) if cell != ""
+    }
+    return span_numbers[-1] > 1 and len(set(headings)) < len(headings) == len(full_headings)
 
 
 def _names_and_captions(upper: np.ndarray, lower: np.ndarray) -> tuple[list[str], list[str]]:
     """A heading that spans several columns is joined to each of the headings under it."""
-    spans: list[str] = []
+    upper_headings: list[str] = []
     captions = [_one_line(cell) for cell in lower]
     for cell, caption in zip(upper, captions, strict=True):
-        spans.append(_one_line(cell) or (spans[-1] if spans and caption else ""))
-    counts = Counter(spans)
+        upper_headings.append(
+            _one_line(cell) or (upper_headings[-1] if upper_headings and caption else "")
+        )
+    counts = Counter(upper_headings)
     names = [
-        span if span and (counts[span] == 1 or span == caption) else f"{span} {caption}".strip()
-        for span, caption in zip(spans, captions, strict=True)
+        heading
+        if heading and (counts[heading] == 1 or heading == caption)
+        else f"{heading} {caption}".strip()
+        for heading, caption in zip(upper_headings, captions, strict=True)
     ]
     return _unique_names(names), captions
 
 
 def _merge_upper_rows(upper: np.ndarray, lower: np.ndarray) -> np.ndarray:
-    """The upper two of three rows as one, with a gap wherever both have one."""
-    names, span = [], ""
+    """Join the upper two rows of a three-row header. A cell is empty only if both were."""
+    names, spanning_heading = [], ""
     for above, below in zip(map(_one_line, upper), map(_one_line, lower), strict=True):
-        span = above or span
-        names.append(f"{span} {below}".strip() if below and below != above else above)
+        spanning_heading = above or spanning_heading
+        names.append(f"{spanning_heading} {below}".strip() if below and below != above else above)
     return np.array(names, dtype=object)
 
 
 def _unique_names(names: list[str]) -> list[str]:
+    """The names, with the column's number added to each that is empty or repeated."""
     result: list[str] = []
-    for place, name in enumerate(names, 1):
-        candidate = name or f"column {place}"
+    for number, name in enumerate(names, 1):
+        candidate = name or f"column {number}"
         while candidate in result:
-            candidate += f" (column {place})"
+            candidate += f" (column {number})"
         result.append(candidate)
     return result
 
 
 def _is_amount(cell: Cell) -> bool:
-    point, comma, affix = read_cell(cell)
-    return len(affix) < 6 and " " not in affix and not np.isnan([point, comma]).all()
+    """Whether the cell is a number with at most one short word, such as a unit, beside it."""
+    if_decimal_point, if_decimal_comma, affix = read_cell(cell)
+    return (
+        len(affix) < 6
+        and " " not in affix
+        and not np.isnan([if_decimal_point, if_decimal_comma]).all()
+    )
 
 
 def _is_label(cell: Cell) -> bool:

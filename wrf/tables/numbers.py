@@ -22,18 +22,19 @@ ERRORS = frozenset(
 """Cells whose value a spreadsheet failed to work out."""
 _DASHES = ("", "-", "--", "---", "–", "—", "?", ".")
 MISSING = frozenset({*_DASHES, *ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"})
+"""Cells that mean a missing value, in a column of numbers or of text."""
 NO_NUMBER = MISSING | {"nil", "none", "missing", "no data", "tbd", "unknown"}
 """Cells that say that there is no number. In a column of text, `None` can be a real value."""
 MARKED = re.compile(r"^[*†‡~≈∼]+ ?(?=[\d.<>])|(?<=\d) ?[*†‡§!?]+$|(?<=\d)(?<!^10)[¹²³⁴-⁹]\)?$")
 """A footnote's mark or a sign for "about", neither of which changes the number."""
 
-_SIMPLE = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
-_WRITTEN = re.compile(
+_SIMPLE_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_NUMBER_WITH_AFFIXES = re.compile(
     r"(?P<before>[<>≤≥]=?|) ?(?P<sign>[-+]?)(?P<digits>\d[\d.,]*|[.,]\d+)"
     r"(?P<power>[eE][-+]?\d+|) ?(?P<after>(?:[^\W\d]|[%°'])\D*[123]?|)"
 )
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
-_DEVIATION = re.compile(r"(?<=\d) ?(±|\+/-) ?[\d.,]+(?![\d.,]| ?%)")
+_PLUS_OR_MINUS = re.compile(r"(?<=\d) ?(±|\+/-) ?[\d.,]+(?![\d.,]| ?%)")
 
 
 def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
@@ -44,7 +45,8 @@ def _digits_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
     return re.compile(rf"({whole})(\{decimal}\d*)?")
 
 
-_POINT, _COMMA = _digits_pattern(".", ","), _digits_pattern(",", ".")
+_WITH_DECIMAL_POINT = _digits_pattern(".", ",")
+_WITH_DECIMAL_COMMA = _digits_pattern(",", ".")
 
 
 def cell_text(cell: Cell) -> str:
@@ -55,22 +57,23 @@ def cell_text(cell: Cell) -> str:
 def read_cell(cell: Cell) -> tuple[float, float, str]:
     """The value if the decimal mark is a point, the value if it is a comma, and the affix.
 
-    The affix is the text around the number, such as `<` or `kg`.
+    A value is NaN if the cell cannot be read that way. The affix is the text around the number,
+    such as `<` or `kg`.
     """
     if not isinstance(cell, str):
         return cell, cell, ""
-    if _SIMPLE.fullmatch(cell):
-        point = cell.find(".")
-        if point < 0:
+    if _SIMPLE_NUMBER.fullmatch(cell):
+        point_index = cell.find(".")
+        if point_index < 0:
             return float(cell), float(cell), ""
-        if point != len(cell) - 4:
+        if point_index != len(cell) - 4:  # With three digits after it, a point may mark thousands.
             return float(cell), np.nan, ""
     text = unicodedata.normalize("NFKC", MARKED.sub("", cell)).replace("−", "-").replace("–", "-")
     # Spreadsheets mark a number kept as text with a quote, or write it as ="12".
     text = re.sub(r'^[\'`]|^="(.*)"$', r"\1", text)
     text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # accountants' negatives
-    text = _DEVIATION.sub("", text)
-    match = _WRITTEN.fullmatch(_SPACED_THOUSANDS.sub("", text))
+    text = _PLUS_OR_MINUS.sub("", text)
+    match = _NUMBER_WITH_AFFIXES.fullmatch(_SPACED_THOUSANDS.sub("", text))
     if not match:
         return np.nan, np.nan, ""
 
@@ -80,40 +83,60 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
         digits = match["digits"].replace(thousands, "").replace(",", ".")
         return float(match["sign"] + digits + match["power"])
 
-    return value(_POINT, ","), value(_COMMA, "."), match["before"] + match["after"]
+    return (
+        value(_WITH_DECIMAL_POINT, ","),
+        value(_WITH_DECIMAL_COMMA, "."),
+        match["before"] + match["after"],
+    )
 
 
 @dataclass(frozen=True)
 class ParsedCells:
     """A column's cells, each read with a decimal point and with a decimal comma."""
 
-    point: Floats
-    comma: Floats
+    if_point: Floats
+    """The values if the decimal mark is a point; NaN where a cell cannot be read so."""
+    if_comma: Floats
+    """The values if the decimal mark is a comma; NaN where a cell cannot be read so."""
     affixes: np.ndarray
     """What stands around each number, such as `<` or `kg`."""
     stored_fractions: int
     """How many cells hold a fraction as a number, and not as text."""
 
     def votes(self) -> Counter[str]:
-        """How many cells can be read in only one of the two ways."""
-        point, comma, bare = ~np.isnan(self.point), ~np.isnan(self.comma), self.affixes == ""
+        """The evidence for each decimal mark: how many bare numbers can be read only with it."""
+        fits_point, fits_comma, is_bare = (
+            ~np.isnan(self.if_point),
+            ~np.isnan(self.if_comma),
+            self.affixes == "",
+        )
         return Counter(
-            point=int((point & ~comma & bare).sum()), comma=int((comma & ~point & bare).sum())
+            point=int((fits_point & ~fits_comma & is_bare).sum()),
+            comma=int((fits_comma & ~fits_point & is_bare).sum()),
         )
 
     def ambiguous(self) -> Bools:
         """Cells whose value depends on the decimal mark, such as `1,234`."""
-        return np.abs(self.point - self.comma) > 0
+        return np.abs(self.if_point - self.if_comma) > 0
 
 
 def read_cells(cells: np.ndarray) -> ParsedCells:
     """`read_cell` for a whole column."""
     codes, distinct = pd.factorize(cells)
-    read = np.array([read_cell(cell) for cell in distinct], dtype=object).reshape(-1, 3)
-    point, comma = (read[:, way].astype(float) for way in (0, 1))
-    point[np.isinf(point)] = comma[np.isinf(comma)] = np.nan
-    stored = np.array([isinstance(cell, float) for cell in distinct], dtype=bool) & (point % 1 > 0)
-    return ParsedCells(point[codes], comma[codes], read[codes, 2], int(stored[codes].sum()))
+    parsed = np.array([read_cell(cell) for cell in distinct], dtype=object).reshape(-1, 3)
+    if_decimal_point, if_decimal_comma = (parsed[:, index].astype(float) for index in (0, 1))
+    if_decimal_point[np.isinf(if_decimal_point)] = if_decimal_comma[np.isinf(if_decimal_comma)] = (
+        np.nan
+    )
+    is_stored_fraction = np.array([isinstance(cell, float) for cell in distinct], dtype=bool) & (
+        if_decimal_point % 1 > 0
+    )
+    return ParsedCells(
+        if_decimal_point[codes],
+        if_decimal_comma[codes],
+        parsed[codes, 2],
+        int(is_stored_fraction[codes].sum()),
+    )
 
 
 def choose_decimal_mark(
@@ -121,21 +144,22 @@ def choose_decimal_mark(
 ) -> tuple[Floats, Bools]:
     """A column's numbers, and which of them are unclear because nothing shows the decimal mark.
 
-    The mark that is usual in the file decides, unless most of the column plainly has the other.
+    The mark that is usual in the file decides, unless most of the column clearly has the other.
     So `13,14` among decimal points is not a number.
     """
     votes, ambiguous = column.votes(), column.ambiguous()
     none_unclear = np.zeros_like(ambiguous)
+    # A workbook that stores most fractions as numbers gives no sign of decimal commas.
     if column.stored_fractions > votes["comma"] + ambiguous.sum():
-        return column.point, column.point > column.comma
-    written = int((~np.isnan(column.point) | ~np.isnan(column.comma)).sum())
-    mostly_commas = votes["comma"] and 2 * (votes["comma"] + ambiguous.sum()) >= written
+        return column.if_point, column.if_point > column.if_comma
+    number_count = int((~np.isnan(column.if_point) | ~np.isnan(column.if_comma)).sum())
+    has_mostly_commas = votes["comma"] and 2 * (votes["comma"] + ambiguous.sum()) >= number_count
     file_has_commas = file_votes["comma"] > file_votes["point"]
-    if votes["comma"] >= votes["point"] and (mostly_commas or file_has_commas):
-        return np.where(np.isnan(column.comma), column.point, column.comma), none_unclear
+    if votes["comma"] >= votes["point"] and (has_mostly_commas or file_has_commas):
+        return np.where(np.isnan(column.if_comma), column.if_point, column.if_comma), none_unclear
     # In a comma-separated file, "1,499" beside whole hundreds is 1499.
-    if separator == "," and not votes.total() and (column.point[~ambiguous] >= 100).any():
-        return column.point, none_unclear
+    if separator == "," and not votes.total() and (column.if_point[~ambiguous] >= 100).any():
+        return column.if_point, none_unclear
     # Between commas or tabs, 1.234 has a decimal point. Between semicolons it may be 1234.
-    unclear = ambiguous if separator == ";" else column.point > column.comma
-    return column.point, unclear & (file_votes.total() == 0)
+    unclear = ambiguous if separator == ";" else column.if_point > column.if_comma
+    return column.if_point, unclear & (file_votes.total() == 0)

@@ -34,7 +34,7 @@ _CHOOSE_SHEET_BY_SAVING = (
 
 _PADDING = " \t\r\n\0\u00a0\u202f\u3000\u200b\u200e\u200f\u2060\ufeff"
 # With these characters a cell could command a terminal, or reverse the text around it.
-_ESCAPES = re.compile(r"\x1b\[[0-?]*[@-~]")
+_TERMINAL_ESCAPES = re.compile(r"\x1b\[[0-?]*[@-~]")
 _CONTROL_CODES = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
 _TOTAL = r"(grand |sub-? ?)?(totals?|totale[sn]?)|sum|suma|soma|summe|gesamt|toplam|итого|合计"
@@ -76,9 +76,9 @@ def read_table(path: Path | str, sheet: str | None = None) -> pd.DataFrame:
     1     240.0  2.9
     """
     table = read_matching_sheet(path, sheet, _require_numbers, "Choose one with `sheet`.")
-    unread = table.broken | table.suspect
-    left_out = [*table.skipped.items(), *unread.items()]
-    table = table.take(np.flatnonzero(~np.isin(table.lines, list(unread))))
+    unusable_lines = table.broken | table.suspect
+    left_out = [*table.skipped.items(), *unusable_lines.items()]
+    table = table.take(np.flatnonzero(~np.isin(table.lines, list(unusable_lines))))
     data = {}
     for name, column in table.columns.items():
         data[name] = column.labels
@@ -99,17 +99,17 @@ def read_matching_sheet(
     source: Path | str | pd.DataFrame,
     sheet: str | None,
     understand: Callable[[Table], Result],
-    to_choose: str = _CHOOSE_SHEET_BY_SAVING,
+    how_to_choose: str = _CHOOSE_SHEET_BY_SAVING,
 ) -> Result:
     """The result of `understand` for the one sheet on which it raises no InputError.
 
-    Where several sheets match, `to_choose` tells the user what to do.
+    Where several sheets match, `how_to_choose` tells the user what to do.
     """
     if isinstance(source, pd.DataFrame):
         return understand(_from_frame(source))
     grids, too_large = read_grids(Path(source), sheet)
-    passed_over = tuple(f"Not read: {refusal}" for refusal in too_large)
-    tables, errors = {}, []
+    too_large_notes = tuple(f"Not read: {refusal}" for refusal in too_large)
+    results, errors = {}, []
     for grid in grids:
         try:
             table = table_of(grid)
@@ -117,17 +117,17 @@ def read_matching_sheet(
                 table = replace(
                     table, other_sheets=partial(_other_sheets, Path(source), grid.sheet)
                 )
-            tables[grid.name] = understand(replace(table, notes=table.notes + passed_over))
+            results[grid.name] = understand(replace(table, notes=table.notes + too_large_notes))
         except InputError as error:
             errors.append((len(grid.rows), error))
-    if len(tables) > 1:
-        names = "; ".join(tables)
-        raise InputError(f"Several sheets could be meant ({names}). {to_choose}")
-    if not tables:
+    if len(results) > 1:
+        names = "; ".join(results)
+        raise InputError(f"Several sheets could be meant ({names}). {how_to_choose}")
+    if not results:
         errors.sort(key=lambda failure: -failure[0])
         causes = [*too_large, *(error for _, error in errors[:1])]
         raise InputError(" ".join(map(str, causes)) or f"{source} has no visible sheet.")
-    return next(iter(tables.values()))
+    return next(iter(results.values()))
 
 
 def read_grids(path: Path, sheet: str | None) -> tuple[list[Grid], list[TooLargeError]]:
@@ -161,24 +161,29 @@ def table_of(grid: Grid) -> Table:
     cells, lines = cells[rows], np.array(grid.lines)[rows]
     lengths = np.array([len(row) for row in grid.rows])[rows]
     header = _require_header(grid.name, cells, lines)
-    head, body = slice(header.row, header.end), slice(header.end, None)
-    width = lengths[head].max()
-    broken = _misaligned_lines(grid, cells[body], lengths[body], width, lines[body])
+    header_rows, body_rows = slice(header.row, header.end), slice(header.end, None)
+    width = lengths[header_rows].max()
+    broken = _misaligned_lines(grid, cells[body_rows], lengths[body_rows], width, lines[body_rows])
 
     units = dict(grid.suffixes)
-    for place, count in grid.percentages.items():
-        if 2 * count > sum(isinstance(cell, float) for cell in cells[body, place]):
-            units[place] = "%"
-    kept = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0)).tolist()
-    captions = {header.names[at]: header.captions[at] or units.get(at, "") for at in kept}
-    table = _parse_columns(grid.name, captions, cells[body, kept], lines[body], grid.separator)
-    table = _without_non_records(table, list(cells[head, kept]))
+    for index, count in grid.percentages.items():
+        if 2 * count > sum(isinstance(cell, float) for cell in cells[body_rows, index]):
+            units[index] = "%"
+    filled_columns = np.flatnonzero((cells[header.row :, :width] != "").any(axis=0)).tolist()
+    captions = {
+        header.names[position]: header.captions[position] or units.get(position, "")
+        for position in filled_columns
+    }
+    table = _parse_columns(
+        grid.name, captions, cells[body_rows, filled_columns], lines[body_rows], grid.separator
+    )
+    table = _without_non_records(table, list(cells[header_rows, filled_columns]))
     if not len(table):
         raise InputError(f"{grid.name} has no rows below its header.")
 
     notes = grid.notes
-    if len(hidden := np.flatnonzero(np.isin(table.lines, grid.hidden_lines))):
-        notes += (f"Hidden rows are used like any other: {table.name_lines(hidden)}.",)
+    if len(hidden_rows := np.flatnonzero(np.isin(table.lines, grid.hidden_lines))):
+        notes += (f"Hidden rows are used like any other: {table.name_lines(hidden_rows)}.",)
     return replace(
         table,
         broken={line: reason for line, reason in broken.items() if line not in table.skipped},
@@ -200,7 +205,7 @@ def _from_frame(frame: pd.DataFrame) -> Table:
 def _other_sheets(path: Path, sheet: str) -> dict[str, Table]:
     tables = {}
     for grid in read_other_sheets(path.expanduser().read_bytes(), path.name, sheet):
-        with suppress(InputError):  # it holds no table
+        with suppress(InputError):  # A sheet that holds no table is ignored.
             tables[grid.name] = table_of(grid)
     return tables
 
@@ -214,9 +219,9 @@ def _require_numbers(table: Table) -> Table:
 def _require_header(name: str, cells: np.ndarray, lines: Ints) -> Header:
     header = find_header(cells, lines)
     if header is None:
-        # A header of amounts, such as `7 day`, is known as one only by the rows below it.
-        filled = (cells != "").sum(axis=1)
-        if (filled[:-1] < filled[-1]).all():
+        # A last row that is the only full one may be a header, such as `7 day`, with no data.
+        filled_counts = (cells != "").sum(axis=1)
+        if (filled_counts[:-1] < filled_counts[-1]).all():
             raise InputError(
                 f"{name} has only one full row, on line {lines[-1]}. It needs a header, and "
                 "rows below it."
@@ -231,19 +236,22 @@ def _misaligned_lines(
     grid: Grid, cells: np.ndarray, lengths: Ints, width: int, lines: Ints
 ) -> dict[int, str]:
     """The lines on which a stray or a lost separator has moved cells into other columns."""
-    wrong = (cells[:, width:] != "").any(axis=1)
-    short = lengths < width
-    # Some programs end a row at its last value, which shows as many short rows or empty ends.
-    if grid.separator == " " or (short.mean() < 0.1 and (cells[~short, width - 1] != "").all()):
-        wrong |= short
-    broken = {
+    is_misaligned = (cells[:, width:] != "").any(axis=1)
+    is_short = lengths < width
+    # A short row has lost a separator, unless the file's writer omits trailing empty cells. It is
+    # taken not to if few rows are short and no full row ends in an empty cell.
+    if grid.separator == " " or (
+        is_short.mean() < 0.1 and (cells[~is_short, width - 1] != "").all()
+    ):
+        is_misaligned |= is_short
+    reasons = {
         int(line): f"{length} cells for {width} names; check its '{grid.separator}' separators"
-        for line, length in zip(lines[wrong], lengths[wrong], strict=True)
+        for line, length in zip(lines[is_misaligned], lengths[is_misaligned], strict=True)
     }
-    if wrong.mean() > 0.5:
-        line, reason = next(iter(broken.items()))
+    if is_misaligned.mean() > 0.5:
+        line, reason = next(iter(reasons.items()))
         raise InputError(f"Line {line} of {grid.name}, like most, has {reason}.")
-    return broken
+    return reasons
 
 
 def _parse_columns(
@@ -251,28 +259,32 @@ def _parse_columns(
 ) -> Table:
     """The table of the cells below the header. `captions` has each column's heading as its key."""
     parsed = [read_cells(column) for column in cells.T]
-    votes: Counter[str] = sum((each.votes() for each in parsed), Counter())
+    votes: Counter[str] = sum((values.votes() for values in parsed), Counter())
     columns = {}
-    for (heading, caption), given, each in zip(captions.items(), cells.T, parsed, strict=True):
-        amounts, unclear = choose_decimal_mark(each, votes, separator)
+    for (heading, caption), column_cells, values in zip(
+        captions.items(), cells.T, parsed, strict=True
+    ):
+        amounts, unclear = choose_decimal_mark(values, votes, separator)
         ambiguity = ""
         if unclear.any():
             row = unclear.argmax()
             ambiguity = (
-                f"'{given[row]}' in column '{heading}', line {lines[row]} of {name}, could be "
-                f"{each.point[row]:g} or {each.comma[row]:g}. Write it without a thousands "
-                "separator, or with more or fewer than three decimals."
+                f"'{column_cells[row]}' in column '{heading}', line {lines[row]} of {name}, "
+                f"could be {values.if_point[row]:g} or {values.if_comma[row]:g}. Write it without "
+                "a thousands separator, or with more or fewer than three decimals."
             )
-        columns[heading] = Column(heading, caption, given, amounts, each.affixes, ambiguity)
+        columns[heading] = Column(
+            heading, caption, column_cells, amounts, values.affixes, ambiguity
+        )
     return Table(name, columns, lines)
 
 
 def _tidy_cell(cell: object) -> str | float:
     if isinstance(cell, str):
         if not cell.isprintable():
-            cell = _CONTROL_CODES.sub(" ", _ESCAPES.sub("", cell))
+            cell = _CONTROL_CODES.sub(" ", _TERMINAL_ESCAPES.sub("", cell))
         elif cell.isascii():
-            return cell.strip()  # as nearly every cell is
+            return cell.strip()  # The fast path, which nearly every cell takes.
         return unicodedata.normalize("NFC", cell.strip(_PADDING))
     if isinstance(cell, int | float | np.number) and not isinstance(cell, bool):
         return float(cell)
@@ -285,9 +297,11 @@ _tidy_cells = np.frompyfunc(_tidy_cell, 1, 1)
 
 
 def _without_non_records(table: Table, header: list[np.ndarray]) -> Table:
-    """Skip totals, notes and repeated headers. One that has a record's cells stays, as suspect."""
+    """Skip totals, notes and repeated headers. Any that is filled like a record is only suspect."""
     reasons = _find_non_records(table, header)
-    suspect = {int(table.lines[row]): reasons.pop(row) for row in _like_records(table, reasons)}
+    suspect = {
+        int(table.lines[row]): reasons.pop(row) for row in _rows_like_records(table, reasons)
+    }
     skipped, free_text = {}, {}
     for row, reason in reasons.items():
         line = int(table.lines[row])
@@ -303,89 +317,116 @@ def _find_non_records(table: Table, header: list[np.ndarray]) -> dict[int, str]:
     """Row position → why the row does not look like a record."""
     columns = list(table.columns.values())
     cells = np.column_stack([column.cells for column in columns])
-    filled = cells != ""
-    is_text = filled & np.isnan(np.column_stack([column.amounts for column in columns]))
-    numeric = [column.is_numeric for column in columns]
-    reasons = _summaries(columns, numeric, filled, is_text)
-    for row in np.flatnonzero(~(filled & ~is_text).any(axis=1)).tolist():
-        place = filled[row].argmax()
-        text = str(cells[row, place])
+    is_filled = cells != ""
+    is_text = is_filled & np.isnan(np.column_stack([column.amounts for column in columns]))
+    is_numeric = [column.is_numeric for column in columns]
+    reasons = _summary_rows(columns, is_numeric, is_filled, is_text)
+    for row in np.flatnonzero(~(is_filled & ~is_text).any(axis=1)).tolist():
+        first_filled = is_filled[row].argmax()
+        text = str(cells[row, first_filled])
         # A short name alone, such as `Blast 7`, is a record that lacks its numbers.
-        is_name = not numeric[place] and len(text.split()) <= 2 and text[0].isalnum()
+        is_name = not is_numeric[first_filled] and len(text.split()) <= 2 and text[0].isalnum()
         if any((cells[row] == heading).all() for heading in header):
             reasons[row] = "repeats the header"
-        elif row + 1 < len(table) and _heads_other_columns(cells[row], header[0]):
+        elif row + 1 < len(table) and _is_different_header(cells[row], header[0]):
             raise InputError(
                 f"Line {table.lines[row]} of {table.name} is a second header, with other columns "
                 "or units than the first. Put all the rows under one header, in its units."
             )
-        elif text.startswith("# ") or (filled[row].sum() == 1 < len(columns) and not is_name):
+        elif text.startswith("# ") or (is_filled[row].sum() == 1 < len(columns) and not is_name):
             reasons[row] = f"a note, not a record: '{text[:40]}'"
     rows = np.flatnonzero(is_text[:, 0])
-    codes, starts = pd.factorize(cells[rows, 0])
-    comments = rows[np.array([is_comment(start) for start in starts], dtype=bool)[codes]].tolist()
+    codes, first_cells = pd.factorize(cells[rows, 0])
+    comment_rows = rows[
+        np.array([is_comment(cell) for cell in first_cells], dtype=bool)[codes]
+    ].tolist()
     # Where many rows start with a comment mark, `#7` is a name.
-    if 4 * len(comments) < len(table):
-        reasons |= {row: f"a comment, not a record: {columns[0].quote(row)}" for row in comments}
-    if _sums_the_rest(columns):
+    if 4 * len(comment_rows) < len(table):
+        reasons |= {
+            row: f"a comment, not a record: {columns[0].quote(row)}" for row in comment_rows
+        }
+    if _ends_in_unlabelled_total(columns):
         reasons.setdefault(len(table) - 1, "the total of the rows above")
     return reasons
 
 
-def _summaries(
-    columns: list[Column], numeric: list[bool], filled: Bools, is_text: Bools
+def _summary_rows(
+    columns: list[Column], is_numeric: list[bool], is_filled: Bools, is_text: Bools
 ) -> dict[int, str]:
-    """The rows that start with a word such as `Total` or `Average`, each with its reason."""
-    leading = filled.argmax(axis=1)
-    rows = np.flatnonzero(is_text[np.arange(len(filled)), leading])
-    labels = {int(row): columns[leading[row]].cells[row] for row in rows}
+    """Row position → reason, for rows that start with a word such as `Total` or `Average`."""
+    first_filled = is_filled.argmax(axis=1)
+    rows = np.flatnonzero(is_text[np.arange(len(is_filled)), first_filled])
+    labels = {int(row): columns[first_filled[row]].cells[row] for row in rows}
     matches = {label: _SUMMARY.fullmatch(label) for label in set(labels.values())}
-    found = {row: match for row, label in labels.items() if (match := matches[label])}
-    # Among text, `Average` may be a hardness and `Max` a name, so there a summary must come last.
-    end = len(filled)
-    while end and (end - 1 in found or not (filled[end - 1] & ~is_text[end - 1]).any()):
-        end -= 1
-    above = {label for row, label in labels.items() if row < end}
-    last = {row: match for row, match in found.items() if row >= end and labels[row] not in above}
-    closing = any(match["mean"] or match["total"] for match in last.values())
+    match_by_row = {row: match for row, label in labels.items() if (match := matches[label])}
+    # In a column of text, `Average` may be a hardness and `Max` a name. Such a word marks a summary
+    # only in the table's last rows, which start at `footer_start`.
+    footer_start = len(is_filled)
+    while footer_start and (
+        footer_start - 1 in match_by_row
+        or not (is_filled[footer_start - 1] & ~is_text[footer_start - 1]).any()
+    ):
+        footer_start -= 1
+    labels_above = {label for row, label in labels.items() if row < footer_start}
+    footer_matches = {
+        row: match
+        for row, match in match_by_row.items()
+        if row >= footer_start and labels[row] not in labels_above
+    }
+    has_mean_or_total = any(match["mean"] or match["total"] for match in footer_matches.values())
     return {
         row: f"a summary, not a record: '{labels[row]}'"
-        for row, match in found.items()
+        for row, match in match_by_row.items()
         if (match["total"] and not match["rest"].strip(" :"))
-        or numeric[leading[row]]
-        or (closing and row in last)
+        or is_numeric[first_filled[row]]
+        or (has_mean_or_total and row in footer_matches)
     }
 
 
-def _sums_the_rest(columns: list[Column]) -> bool:
+def _ends_in_unlabelled_total(columns: list[Column]) -> bool:
     """Whether the last row is a total without a label."""
-    given = [column.numbers for column in columns if np.isfinite(column.numbers[-1])]
-    sums = [n[-1] != 0 and np.isclose(n[-1], np.nansum(n[:-1]), rtol=1e-3) for n in given]
-    return len(columns[0].cells) > 5 and 2 * sum(sums) > len(given)
+    filled_columns = [column.numbers for column in columns if np.isfinite(column.numbers[-1])]
+    is_sum = [
+        values[-1] != 0 and np.isclose(values[-1], np.nansum(values[:-1]), rtol=1e-3)
+        for values in filled_columns
+    ]
+    return len(columns[0].cells) > 5 and 2 * sum(is_sum) > len(filled_columns)
 
 
-def _heads_other_columns(cells: np.ndarray, header: np.ndarray) -> bool:
+def _is_different_header(cells: np.ndarray, header: np.ndarray) -> bool:
     """Whether a row repeats half of the headings, ignoring units, but differs from the header."""
-    ours, theirs = ([str(cell).casefold() for cell in row] for row in (header, cells))
-    stems = [{re.split(r" ?[(\[]", name)[0] for name in row} - {""} for row in (ours, theirs)]
-    differs = any(new not in (old, "") for old, new in zip(ours, theirs, strict=True))
-    return differs and len(stems[0] & stems[1]) >= max(2, len(stems[0]) / 2)
+    headings, row_texts = ([str(cell).casefold() for cell in row] for row in (header, cells))
+    without_units = [
+        {re.split(r" ?[(\[]", name)[0] for name in row} - {""} for row in (headings, row_texts)
+    ]
+    differs = any(new not in (old, "") for old, new in zip(headings, row_texts, strict=True))
+    return differs and len(without_units[0] & without_units[1]) >= max(2, len(without_units[0]) / 2)
 
 
-def _like_records(table: Table, reasons: dict[int, str]) -> list[int]:
-    """Those of the rows in `reasons` that have a record's cells, as a shot named `#21` has."""
-    records = np.delete(np.arange(len(table)), list(reasons))
-    if not reasons or not len(records):
+def _rows_like_records(table: Table, reasons: dict[int, str]) -> list[int]:
+    """The rows in `reasons` that are filled like records, as a shot named `#21` is."""
+    record_rows = np.delete(np.arange(len(table)), list(reasons))
+    if not reasons or not len(record_rows):
         return []
-    usual = [c for c in table.columns.values() if (c.cells[records] != "").mean() >= 0.9]
-    numeric = [c for c in usual if np.isfinite(c.amounts[records]).mean() > 0.5]
-    worded = [c for c in usual if all(c is not other for other in numeric)]
-    first, found = next(iter(table.columns.values())), []
+    usually_filled = [
+        column
+        for column in table.columns.values()
+        if (column.cells[record_rows] != "").mean() >= 0.9
+    ]
+    numeric_columns = [
+        column for column in usually_filled if np.isfinite(column.amounts[record_rows]).mean() > 0.5
+    ]
+    text_columns = [
+        column for column in usually_filled if all(column is not other for other in numeric_columns)
+    ]
+    first_column, rows = next(iter(table.columns.values())), []
     for row in reasons:
-        numbers = sum(np.isfinite(column.amounts[row]) for column in numeric)
+        number_count = sum(np.isfinite(column.amounts[row]) for column in numeric_columns)
         # A total has numbers too, but no date or name beside its label.
-        names = sum(column.cells[row] != "" for column in worded)
-        has_numbers = numbers >= 2 or numbers == len(numeric) == 1
-        if has_numbers and (is_comment(first.cells[row]) or names == len(worded) > 1):
-            found.append(row)
-    return found
+        text_count = sum(column.cells[row] != "" for column in text_columns)
+        has_numbers = number_count >= 2 or number_count == len(numeric_columns) == 1
+        if has_numbers and (
+            is_comment(first_column.cells[row]) or text_count == len(text_columns) > 1
+        ):
+            rows.append(row)
+    return rows

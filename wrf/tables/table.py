@@ -23,8 +23,8 @@ MAX_UNPACKED_BYTES = 400_000_000
 MAX_ROWS = 500_000
 MAX_COLUMNS = 500
 MAX_CELLS = 10_000_000
-_MOST_LINES_NAMED = 10
-_LONGEST_QUOTE = 40
+_MAX_LINES_LISTED = 10
+_MAX_QUOTE_LENGTH = 40
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,7 @@ class Grid:
     name: str
     rows: list[list[object]]
     lines: list[int]
+    """Each row's line in the file, from 1."""
     separator: str | None = None
     """None for a workbook."""
     hidden_lines: list[int] = field(default_factory=list)
@@ -82,6 +83,7 @@ class Column:
 
     @cached_property
     def text(self) -> np.ndarray:
+        """Each cell as a spreadsheet would show it."""
         codes, distinct = pd.factorize(self.cells)
         return np.array([cell_text(cell) for cell in distinct], dtype=object)[codes]
 
@@ -89,8 +91,10 @@ class Column:
     def labels(self) -> np.ndarray:
         """The text, with NaN for `NA` and the like, and `7` for `7.0`."""
         codes, distinct = pd.factorize(self.text)
-        whole = np.array([re.sub(r"^(\d+)\.0$", r"\1", text) for text in distinct], dtype=object)
-        return np.where(self._is_one_of(MISSING), np.nan, whole[codes])
+        without_point_zero = np.array(
+            [re.sub(r"^(\d+)\.0$", r"\1", text) for text in distinct], dtype=object
+        )
+        return np.where(self._is_one_of(MISSING), np.nan, without_point_zero[codes])
 
     @cached_property
     def empty(self) -> Bools:
@@ -104,16 +108,16 @@ class Column:
 
     @cached_property
     def given(self) -> Bools:
-        """Cells that were meant to give a value: all but the plainly empty ones."""
+        """Cells that were meant to give a value: those that are not `empty`, and error cells."""
         return ~self.empty | self.failed
 
     def quote(self, row: int) -> str:
         """A cell for a message, in quotation marks, and cut short if it is long."""
         text = cell_text(self.cells[row])
-        return f"'{text[:_LONGEST_QUOTE]}…'" if len(text) > _LONGEST_QUOTE else f"'{text}'"
+        return f"'{text[:_MAX_QUOTE_LENGTH]}…'" if len(text) > _MAX_QUOTE_LENGTH else f"'{text}'"
 
     def why_no_number(self, row: int) -> str:
-        """What a cell holds instead, as a reason that names the column."""
+        """Why the row's cell gives no number, in words that name the column."""
         cell = str(self.cells[row])
         if cell == UNSAVED_FORMULA:
             return f"{self.name}: a formula with no saved value; open the workbook and save it"
@@ -149,10 +153,12 @@ class Column:
             raise InputError(self.ambiguity)
 
     def _is_one_of(self, words: frozenset[str]) -> Bools:
-        says = np.isnan(self.amounts)
-        codes, distinct = pd.factorize(self.cells[says])
-        says[says] = np.array([str(cell).casefold() in words for cell in distinct], bool)[codes]
-        return says
+        matches = np.isnan(self.amounts)
+        codes, distinct = pd.factorize(self.cells[matches])
+        matches[matches] = np.array([str(cell).casefold() in words for cell in distinct], bool)[
+            codes
+        ]
+        return matches
 
 
 @dataclass(frozen=True)
@@ -163,6 +169,7 @@ class Table:
     """The file's name, and the sheet's if there are several."""
     columns: dict[str, Column]
     lines: Ints
+    """Each row's line in the file, from 1."""
     skipped: dict[int, str] = field(default_factory=dict)
     """Line → why it is not a row: a total, a note or the header again."""
     broken: dict[int, str] = field(default_factory=dict)
@@ -200,10 +207,10 @@ class Table:
         lines = np.unique(self.lines[rows])
         if len(lines) == 1:
             return f"line {lines[0]}"
-        shown = ", ".join(map(str, lines[:_MOST_LINES_NAMED]))
+        shown = ", ".join(map(str, lines[:_MAX_LINES_LISTED]))
         more = (
-            f" and {len(lines) - _MOST_LINES_NAMED:,} more"
-            if len(lines) > _MOST_LINES_NAMED
+            f" and {len(lines) - _MAX_LINES_LISTED:,} more"
+            if len(lines) > _MAX_LINES_LISTED
             else ""
         )
         return f"lines {shown}{more}"
@@ -213,17 +220,17 @@ class TooLargeError(InputError):
     """A file or a sheet is over a limit."""
 
 
-def check_size(name: str, rows: int, columns: int, place: str = "") -> None:
-    """Refuse a table that is too large. `place` names its farthest cell or line."""
-    check_limit(name, rows, MAX_ROWS, "rows", place)
-    check_limit(name, columns, MAX_COLUMNS, "columns", place)
-    check_limit(name, rows * columns, MAX_CELLS, "cells", place)
+def check_size(name: str, rows: int, columns: int, extent: str = "") -> None:
+    """Refuse a table that is too large. `extent` describes its farthest cell or line."""
+    check_limit(name, rows, MAX_ROWS, "rows", extent)
+    check_limit(name, columns, MAX_COLUMNS, "columns", extent)
+    check_limit(name, rows * columns, MAX_CELLS, "cells", extent)
 
 
-def check_limit(name: str, count: int, most: int, what: str, place: str = "") -> None:
-    """Refuse a count of `what` that is over `most`."""
-    if count > most:
-        where = f": it reaches to {place}" if place else ""
+def check_limit(name: str, count: int, limit: int, noun: str, extent: str = "") -> None:
+    """Refuse a count of `noun` that is over `limit`."""
+    if count > limit:
+        where = f": it reaches to {extent}" if extent else ""
         raise TooLargeError(
-            f"{name} is over the limit of {most:,} {what}{where}. Keep only what you need."
+            f"{name} is over the limit of {limit:,} {noun}{where}. Keep only what you need."
         )

@@ -1,7 +1,7 @@
 """Reading the sheets of a workbook, with each cell as a spreadsheet program shows it.
 
 Calamine reads the values. It does not tell how they are shown, for example that 0.05 is shown as
-5%, so that `Appearance` is read separately for .xlsx, .xls and .ods files.
+5%, so `Appearance` is read separately for .xlsx, .xls and .ods files.
 """
 
 import io
@@ -22,14 +22,16 @@ from wrf.errors import InputError
 from wrf.tables.numbers import UNSAVED_FORMULA, read_cell
 from wrf.tables.table import MAX_UNPACKED_BYTES, Grid, TooLargeError, check_limit, check_size
 
-ZIP, OLD_EXCEL = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-"""The first bytes of an .xlsx or .ods file, and of an .xls file."""
-_DAMAGE = (
+ZIP = b"PK\x03\x04"
+"""The first bytes of an .xlsx or .ods file."""
+OLD_EXCEL = b"\xd0\xcf\x11\xe0"
+"""The first bytes of an .xls file."""
+_DAMAGED_FILE_ERRORS = (
     *(CalamineError, zipfile.BadZipFile, zlib.error, ParseError),
     *(EOFError, RuntimeError, UnicodeError),
 )
 
-Place = tuple[int, int]
+Position = tuple[int, int]
 """A cell's row and column, from 0."""
 
 
@@ -37,15 +39,15 @@ Place = tuple[int, int]
 class Appearance:
     """The cells and rows that are shown otherwise than they are stored."""
 
-    percentages: list[Place] = field(default_factory=list)
-    affixes: dict[Place, tuple[str, str]] = field(default_factory=dict)
+    percentages: list[Position] = field(default_factory=list)
+    affixes: dict[Position, tuple[str, str]] = field(default_factory=dict)
     """The sign that a cell's format shows before its number, and the text after it."""
     hidden_rows: list[int] = field(default_factory=list)
-    errors: dict[Place, str] = field(default_factory=dict)
-    """The text for each error cell or unsaved formula that Calamine reads as empty."""
-    merged: list[tuple[Place, Place]] = field(default_factory=list)
+    errors: dict[Position, str] = field(default_factory=dict)
+    """The text for each error cell, or formula with no cached value, that Calamine leaves empty."""
+    merged: list[tuple[Position, Position]] = field(default_factory=list)
     """The first and the last cell of each merged range."""
-    comments: dict[Place, str] = field(default_factory=dict)
+    comments: dict[Position, str] = field(default_factory=dict)
 
 
 def read_sheets(
@@ -62,12 +64,14 @@ def read_sheets(
             )
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for name in _chosen_sheets(book, file, sheet):
-            label = file if len(book.sheet_names) == 1 else f"{file}, sheet {name}"
+            grid_name = file if len(book.sheet_names) == 1 else f"{file}, sheet {name}"
             try:
-                grids.append(_grid(book, data, archive, name, label, f"Sheet '{name}' of {file}"))
+                grids.append(
+                    _grid(book, data, archive, name, grid_name, f"Sheet '{name}' of {file}")
+                )
             except TooLargeError as refusal:
                 refusals.append(refusal)
-    except _DAMAGE as error:
+    except _DAMAGED_FILE_ERRORS as error:
         raise InputError(
             f"Cannot open {file} as a workbook ({error}). Save it again as .xlsx or CSV, without "
             "a password."
@@ -81,7 +85,7 @@ def read_other_sheets(data: bytes, file: str, sheet: str) -> list[Grid]:
     others = [name for name in book.sheet_names if name != sheet]
     archive = Archive(data, file) if others and data.startswith(ZIP) else None
     for name in others:
-        with suppress(InputError, *_DAMAGE):
+        with suppress(InputError, *_DAMAGED_FILE_ERRORS):
             grids.append(_grid(book, data, archive, name, name, name))
     return grids
 
@@ -100,20 +104,20 @@ def _grid(
     data: bytes,
     archive: "Archive | None",
     name: str,
-    label: str,
-    title: str,
+    grid_name: str,
+    name_in_errors: str,
 ) -> Grid:
-    """The sheet `name`. The grid is called `label`, and a refusal calls the sheet `title`."""
-    markup = archive.markup(name, title) if archive else b""
-    if archive and (trimmed := archive.trimmed(name, markup, title)):
+    """The cells of the sheet `name`, as they are shown."""
+    markup = archive.markup(name, name_in_errors) if archive else b""
+    if archive and (trimmed := archive.trimmed(name, markup, name_in_errors)):
         book = CalamineWorkbook.from_filelike(io.BytesIO(trimmed))
     ods_content = archive.parts.get("content.xml") if archive else None
     # Calamine cannot tell an .ods file's merged cells.
     sheet = book.get_sheet_by_name(name, load_merged_cells=not ods_content)
     if sheet.end is None:
-        return Grid(label, [], [])
+        return Grid(grid_name, [], [])
     height, width = sheet.end[0] + 1, sheet.end[1] + 1
-    check_size(title, height, width, f"row {height:,} and column {width:,}")
+    check_size(name_in_errors, height, width, f"row {height:,} and column {width:,}")
     if ods_content:
         appearance = _ods_appearance(ods_content, name, height, width)
     else:
@@ -126,7 +130,7 @@ def _grid(
         if top < height and left < width:
             rows[top][left] = error
     percentages = _apply_percentages(rows, appearance)
-    # A cell merged downwards holds for each of its rows.
+    # A cell that is merged downwards gives its value to each of its rows.
     for (top, left), (bottom, _) in appearance.merged:
         for row in rows[top + 1 : bottom + 1]:
             if left < len(row):
@@ -135,7 +139,7 @@ def _grid(
     for (top, _), comment in sorted(appearance.comments.items()):
         comments[top + 1] = " ".join(f"{comments.get(top + 1, '')} {comment}".split())
     return Grid(
-        label,
+        grid_name,
         rows,
         lines=list(range(1, height + 1)),
         hidden_lines=[row + 1 for row in appearance.hidden_rows],
@@ -150,12 +154,19 @@ def _apply_percentages(rows: list[list[object]], appearance: Appearance) -> Coun
     """Turn 0.05 into 5 where it is shown as 5%, and count those cells in each column."""
     counts: Counter[int] = Counter()
     for row, column in appearance.percentages:
-        share = rows[row][column] if row < len(rows) and column < len(rows[0]) else None
-        if isinstance(share, str):  # A fraction may be stored as text, such as `0,05`.
-            point, comma, affix = read_cell(share.strip())
-            share = next((value for value in (point, comma) if abs(value) < 1 and not affix), None)
-        if isinstance(share, int | float):
-            rows[row][column] = float(f"{100 * share:.15g}")
+        fraction = rows[row][column] if row < len(rows) and column < len(rows[0]) else None
+        if isinstance(fraction, str):  # A fraction may be stored as text, such as `0,05`.
+            if_decimal_point, if_decimal_comma, affix = read_cell(fraction.strip())
+            fraction = next(
+                (
+                    value
+                    for value in (if_decimal_point, if_decimal_comma)
+                    if abs(value) < 1 and not affix
+                ),
+                None,
+            )
+        if isinstance(fraction, int | float):
+            rows[row][column] = float(f"{100 * fraction:.15g}")
             counts[column] += 1
     return counts
 
@@ -167,16 +178,16 @@ def _apply_affixes(rows: list[list[object]], appearance: Appearance) -> dict[int
     """
     suffixes = {}
     for column in {column for _, column in appearance.affixes if column < len(rows[0])}:
-        shown = {
+        affixes_by_row = {
             row: appearance.affixes.get((row, column), ("", ""))
             for row, cells in enumerate(rows)
             if type(cells[column]) in (int, float)
         }
-        afters = {after for _, after in shown.values()}
-        units_differ = len(afters) > 1
-        if len(afters) == 1 and (only := afters.pop()):
-            suffixes[column] = only
-        for row, (before, after) in shown.items():
+        distinct_suffixes = {after for _, after in affixes_by_row.values()}
+        units_differ = len(distinct_suffixes) > 1
+        if len(distinct_suffixes) == 1 and (common_suffix := distinct_suffixes.pop()):
+            suffixes[column] = common_suffix
+        for row, (before, after) in affixes_by_row.items():
             unit = after if units_differ and after != "%" else ""
             if before or unit:
                 rows[row][column] = f"{before}{rows[row][column]:.15g} {unit}".strip()
@@ -185,12 +196,13 @@ def _apply_affixes(rows: list[list[object]], appearance: Appearance) -> dict[int
 
 # Number formats, as .xlsx and .xls files write them.
 
+# The parts of a format that are not digits' placeholders: quoted or escaped text, and brackets.
 _LITERAL = re.compile(r'"[^"]*"|[\\_*].|\[[^\]]*\]')
 _DIGITS = re.compile(r"[0#?][0#?,.]*|General")
 
 
 def _shows_percent(number_format: str) -> bool:
-    """Whether the format shows 0.05 as 5%. A quoted sign only follows the number."""
+    """Whether the format shows 0.05 as 5%. A % in quotation marks does not multiply by 100."""
     return "%" in _LITERAL.sub("", number_format)
 
 
@@ -201,8 +213,8 @@ def _shown_affixes(number_format: str) -> tuple[str, str]:
     digits = _DIGITS.search(masked)
     if not digits or "[" in section or masked[digits.end() :].strip():
         return "", ""
-    sides = section[: digits.start()], section[digits.end() :]
-    before, after = (re.sub(r'["\\]', "", side).strip() for side in sides)
+    surroundings = section[: digits.start()], section[digits.end() :]
+    before, after = (re.sub(r'["\\]', "", text).strip() for text in surroundings)
     return before if before in ("<", ">", "<=", ">=", "≤", "≥") else "", after
 
 
@@ -210,53 +222,61 @@ def _shown_affixes(number_format: str) -> tuple[str, str]:
 # as long as reading its values.
 
 _BUILT_IN_FORMATS = {"9": "0%", "10": "0.00%"}
-_SHEET = re.compile(r"xl/worksheets/[^/]*")
+_SHEET_PATH = re.compile(r"xl/worksheets/[^/]*")
+# The standard text that Excel puts before a threaded comment.
 _THREAD_PREAMBLE = re.compile(r"\[Threaded comment\].*?Comment:", re.DOTALL)
 _CELL = rb"<(?:\w+:)?c "
-_ADDRESS = rb'(?=[^>]*?\br="([A-Z]{1,3})(\d{1,9})")'
+_ADDRESS_LOOKAHEAD = rb'(?=[^>]*?\br="([A-Z]{1,3})(\d{1,9})")'
+# A cell that is not empty, and lies beyond column Z or row 9,999.
 _FAR_CELL = re.compile(_CELL + rb'[^>]*?r="(?=[A-Z]{2}|.\d{5})([A-Z]{1,3})(\d{1,9})"[^>]*(?<!/)>')
 _WHOLE_CELL = re.compile(_CELL + rb"([^>]*)(?<!/)>(.*?)</(?:\w+:)?c>", re.DOTALL)
-_UNSAVED = re.compile(
-    _CELL + _ADDRESS + rb'(?![^>]*\bt="str")[^>]*>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</(?:\w+:)?f>)'
+_FORMULA_WITHOUT_VALUE = re.compile(
+    _CELL
+    + _ADDRESS_LOOKAHEAD
+    + rb'(?![^>]*\bt="str")[^>]*>\s*<(?:\w+:)?f\b[^>]*?(?:/>|>[^<]*</(?:\w+:)?f>)'
     rb"\s*(?:<(?:\w+:)?v ?/>|<(?:\w+:)?v></(?:\w+:)?v>)?\s*</(?:\w+:)?c>"
 )
 _ROW_OR_CELL = re.compile(rb"(<(?:\w+:)?(row|c))((?:\s[^>]*)?/?>)")
-_OWN_ADDRESS = re.compile(rb'\br="([A-Z]{0,3})(\d{1,9})"')
+_ADDRESS_ATTRIBUTE = re.compile(rb'\br="([A-Z]{0,3})(\d{1,9})"')
 _HIDDEN_ROW = re.compile(rb'<(?:\w+:)?row (?=[^>]*\bhidden="(?:1|true)")[^>]*?\br="(\d{1,9})"')
 
 
 class Archive:
-    """A zipped workbook. `parts` has every file in it, except the sheets of an .xlsx."""
+    """A zipped workbook. `parts` maps path to content for every file but the sheets of an .xlsx."""
 
     def __init__(self, data: bytes, file: str) -> None:
         self._zip = zipfile.ZipFile(io.BytesIO(data))
-        members = self._zip.infolist()
-        shared = [each for each in members if not _SHEET.fullmatch(each.filename)]
-        self._shared_size = sum(each.file_size for each in shared)
-        check_limit(file, self._shared_size, MAX_UNPACKED_BYTES, "bytes unpacked")
-        # Reading a part checks its stated size.
-        self.parts = {each.filename: self._zip.read(each) for each in shared}
+        entries = self._zip.infolist()
+        non_sheet_entries = [each for each in entries if not _SHEET_PATH.fullmatch(each.filename)]
+        self._non_sheet_size = sum(each.file_size for each in non_sheet_entries)
+        check_limit(file, self._non_sheet_size, MAX_UNPACKED_BYTES, "bytes unpacked")
+        # zipfile never unpacks more than an entry's stated size, so the check above holds.
+        self.parts = {each.filename: self._zip.read(each) for each in non_sheet_entries}
 
-    def markup(self, sheet: str, label: str) -> bytes:
+    def markup(self, sheet: str, name_in_errors: str) -> bytes:
         """The XML of an .xlsx sheet, if it is within the limit. Empty for another format."""
         path = self._paths.get(sheet)
-        known = path in self._zip.namelist()
-        parts = [each for each in self._zip.infolist() if each.filename == path or not known]
-        size = sum(each.file_size for each in parts if each.filename not in self.parts)
-        check_limit(label, self._shared_size + size, MAX_UNPACKED_BYTES, "bytes unpacked")
-        return _with_addresses(self._zip.read(path)) if path and known else b""
+        is_in_archive = path in self._zip.namelist()
+        entries = [
+            each for each in self._zip.infolist() if each.filename == path or not is_in_archive
+        ]
+        size = sum(each.file_size for each in entries if each.filename not in self.parts)
+        check_limit(
+            name_in_errors, self._non_sheet_size + size, MAX_UNPACKED_BYTES, "bytes unpacked"
+        )
+        return _with_addresses(self._zip.read(path)) if path and is_in_archive else b""
 
-    def trimmed(self, sheet: str, markup: bytes, label: str) -> bytes | None:
-        """The workbook without the sheet's blank cells, if with them it is over a limit.
+    def trimmed(self, sheet: str, markup: bytes, name_in_errors: str) -> bytes | None:
+        """A copy of the workbook without the sheet's blank cells, or None if the sheet is small.
 
         A sheet is loaded as a full rectangle, so one stray cell far away could fill the memory.
         """
         try:
-            _check_extent(markup, label)
+            _check_extent(markup, name_in_errors)
             return None
         except TooLargeError:
-            markup = _WHOLE_CELL.sub(self._unless_blank, markup)
-        _check_extent(markup, label)
+            markup = _WHOLE_CELL.sub(self._drop_if_blank, markup)
+        _check_extent(markup, name_in_errors)
         packed = io.BytesIO()
         with zipfile.ZipFile(packed, "w") as archive:
             for path, part in (self.parts | {self._paths[sheet]: markup}).items():
@@ -265,25 +285,25 @@ class Archive:
 
     def appearance(self, sheet: str, markup: bytes) -> Appearance:
         """How Excel shows the sheet."""
-        found = Appearance(comments=self._comments(sheet))
+        appearance = Appearance(comments=self._comments(sheet))
         if styles := b"|".join(self._styles_to_apply):
-            styled = _CELL + rb'(?=[^>]*?\bs="(' + styles + rb')")' + _ADDRESS
-            for style, *address in re.findall(styled, markup):
-                if shown := self._styles_to_apply[style]:
-                    found.affixes[_place(*address)] = shown
+            styled_cell = _CELL + rb'(?=[^>]*?\bs="(' + styles + rb')")' + _ADDRESS_LOOKAHEAD
+            for style, *address in re.findall(styled_cell, markup):
+                if affixes := self._styles_to_apply[style]:
+                    appearance.affixes[_position(*address)] = affixes
                 else:
-                    found.percentages.append(_place(*address))
+                    appearance.percentages.append(_position(*address))
         if b"f>" in markup:
-            for address in _UNSAVED.findall(markup):
-                found.errors[_place(*address)] = UNSAVED_FORMULA
+            for address in _FORMULA_WITHOUT_VALUE.findall(markup):
+                appearance.errors[_position(*address)] = UNSAVED_FORMULA
         if b"hidden=" in markup:
-            found.hidden_rows.extend(int(line) - 1 for line in _HIDDEN_ROW.findall(markup))
-        return found
+            appearance.hidden_rows.extend(int(line) - 1 for line in _HIDDEN_ROW.findall(markup))
+        return appearance
 
-    def _comments(self, sheet: str) -> dict[Place, str]:
+    def _comments(self, sheet: str) -> dict[Position, str]:
         """The comments, or notes, on the sheet's cells."""
         folder, file = posixpath.split(self._paths.get(sheet, ""))
-        found = {}
+        comments = {}
         for link in self._elements(f"{folder}/_rels/{file}.rels", "{*}Relationship"):
             if not link.get("Type", "").endswith("/comments"):
                 continue
@@ -291,8 +311,8 @@ class Archive:
             for comment in self._elements(part.lstrip("/"), "{*}commentList/{*}comment"):
                 if cell := re.match(rb"([A-Z]{1,3})(\d{1,9})", comment.get("ref", "").encode()):
                     text = "".join(comment.itertext())
-                    found[_place(*cell.groups())] = _THREAD_PREAMBLE.sub("", text)
-        return found
+                    comments[_position(*cell.groups())] = _THREAD_PREAMBLE.sub("", text)
+        return comments
 
     def _elements(self, part: str, path: str) -> list[ElementTree.Element]:
         if part not in self.parts:
@@ -301,7 +321,7 @@ class Archive:
 
     @cached_property
     def _paths(self) -> dict[str, str]:
-        """A sheet's name → its part."""
+        """A sheet's name → the path of its XML in the archive."""
         links = self._elements("xl/_rels/workbook.xml.rels", "{*}Relationship")
         targets = {link.get("Id"): link.get("Target", "") for link in links}
         return {
@@ -314,22 +334,25 @@ class Archive:
     @cached_property
     def _styles_to_apply(self) -> dict[bytes, tuple[str, str] | None]:
         """A style's number → the affixes that it shows, or None if it shows a percentage."""
-        own = self._elements("xl/styles.xml", "{*}numFmts/{*}numFmt")
-        formats = _BUILT_IN_FORMATS | {e.get("numFmtId", ""): e.get("formatCode", "") for e in own}
+        custom_formats = self._elements("xl/styles.xml", "{*}numFmts/{*}numFmt")
+        formats = _BUILT_IN_FORMATS | {
+            e.get("numFmtId", ""): e.get("formatCode", "") for e in custom_formats
+        }
         styles = self._elements("xl/styles.xml", "{*}cellXfs/{*}xf")
         codes = [formats.get(style.get("numFmtId", ""), "") for style in styles]
         return {
-            b"%d" % place: None if _shows_percent(code) else _shown_affixes(code)
-            for place, code in enumerate(codes)
+            b"%d" % index: None if _shows_percent(code) else _shown_affixes(code)
+            for index, code in enumerate(codes)
             if _shows_percent(code) or any(_shown_affixes(code))
         }
 
     @cached_property
     def _blank_strings(self) -> set[str]:
+        """The indices of the workbook's shared strings that hold only white space."""
         strings = enumerate(self._elements("xl/sharedStrings.xml", "{*}si"))
-        return {str(place) for place, string in strings if not "".join(string.itertext()).strip()}
+        return {str(index) for index, string in strings if not "".join(string.itertext()).strip()}
 
-    def _unless_blank(self, cell: re.Match[bytes]) -> bytes:
+    def _drop_if_blank(self, cell: re.Match[bytes]) -> bytes:
         content = re.sub(rb"<(\w+:)?f\b[^>]*>[^<]*|<[^>]*>", b"", cell[2])
         value = content.decode(errors="replace").strip()
         is_blank = not value or (b't="s"' in cell[1] and value in self._blank_strings)
@@ -337,24 +360,24 @@ class Archive:
 
 
 def _with_addresses(markup: bytes) -> bytes:
-    """The markup with an address for each row and cell. Power BI leaves them to their order."""
+    """Give every row and cell an address. Power BI omits them, so positions are counted."""
     if not re.search(rb'<(?:\w+:)?(?:row|c)(?=[\s>/])(?![^>]*\br=")', markup):
         return markup
     line = column = 0
 
     def addressed(tag: re.Match[bytes]) -> bytes:
         nonlocal line, column
-        own = _OWN_ADDRESS.search(tag[3])
+        address = _ADDRESS_ATTRIBUTE.search(tag[3])
         if tag[2] == b"row":
-            line, column = int(own[2]) if own else line + 1, 0
+            line, column = int(address[2]) if address else line + 1, 0
         else:
-            column = _place(*own.groups())[1] + 1 if own else column + 1
-        return tag[0] if own else b'%s r="%s%d"%s' % (tag[1], _letters(column), line, tag[3])
+            column = _position(*address.groups())[1] + 1 if address else column + 1
+        return tag[0] if address else b'%s r="%s%d"%s' % (tag[1], _letters(column), line, tag[3])
 
     return _ROW_OR_CELL.sub(addressed, markup)
 
 
-def _check_extent(markup: bytes, label: str) -> None:
+def _check_extent(markup: bytes, name_in_errors: str) -> None:
     """Refuse a sheet whose farthest cells put it over a limit."""
     cells = _FAR_CELL.findall(markup)
     if not cells:
@@ -364,8 +387,8 @@ def _check_extent(markup: bytes, label: str) -> None:
     last_letters = max(set(letters), key=lambda name: (len(name), name))
     farthest = (cells[lines.index(last_line)], cells[letters.index(last_letters)])
     names = dict.fromkeys(b"".join(cell).decode() for cell in farthest)
-    row, column = _place(last_letters, last_line)
-    check_size(label, row + 1, column + 1, f"cell {' and cell '.join(names)}")
+    row, column = _position(last_letters, last_line)
+    check_size(name_in_errors, row + 1, column + 1, f"cell {' and cell '.join(names)}")
 
 
 def _letters(column: int) -> bytes:
@@ -374,7 +397,7 @@ def _letters(column: int) -> bytes:
     return _letters(higher) + bytes([ord("A") + last]) if column else b""
 
 
-def _place(letters: bytes, line: bytes) -> Place:
+def _position(letters: bytes, line: bytes) -> Position:
     column = 0
     for letter in letters:
         column = 26 * column + letter - ord("A") + 1
@@ -385,7 +408,8 @@ def _place(letters: bytes, line: bytes) -> Place:
 
 
 def _xls_appearance(data: bytes, name: str) -> Appearance:
-    import xlrd  # late, since it takes a while to import
+    # Imported here, because it is slow to import.
+    import xlrd
 
     try:
         book = xlrd.open_workbook(
@@ -397,24 +421,30 @@ def _xls_appearance(data: bytes, name: str) -> Appearance:
             logfile=io.StringIO(),
         )
         sheet = book.sheet_by_name(name)
-    except Exception as error:  # xlrd meets damage with errors of every kind
+    except Exception as error:  # On a damaged file, xlrd raises errors of many types.
         raise InputError(
             f"Cannot read the formats of sheet '{name}' ({error}). Save it again as .xlsx or CSV."
         ) from error
     formats = {key: each.format_str or "" for key, each in book.format_map.items()}
     codes = {style.xf_index: formats.get(style.format_key, "") for style in book.xf_list}
-    percent = {style for style, code in codes.items() if _shows_percent(code)}
-    shown = {style: pair for style, code in codes.items() if any(pair := _shown_affixes(code))}
+    percent_styles = {style for style, code in codes.items() if _shows_percent(code)}
+    affixes_by_style = {
+        style: pair for style, code in codes.items() if any(pair := _shown_affixes(code))
+    }
     styles = {
         (row, column): sheet.cell_xf_index(row, column)
-        for row in range(sheet.nrows if percent or shown else 0)
+        for row in range(sheet.nrows if percent_styles or affixes_by_style else 0)
         for column in range(sheet.row_len(row))
     }
     return Appearance(
-        [place for place, style in styles.items() if style in percent],
-        {place: shown[style] for place, style in styles.items() if style in shown},
+        [position for position, style in styles.items() if style in percent_styles],
+        {
+            position: affixes_by_style[style]
+            for position, style in styles.items()
+            if style in affixes_by_style
+        },
         hidden_rows=sorted(row for row, info in sheet.rowinfo_map.items() if info.hidden),
-        comments={place: note.text for place, note in sheet.cell_note_map.items()},
+        comments={position: note.text for position, note in sheet.cell_note_map.items()},
     )
 
 
@@ -423,7 +453,8 @@ def _xls_appearance(data: bytes, name: str) -> Appearance:
 _TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
 _OFFICE = "{urn:oasis:names:tc:opendocument:xmlns:office:1.0}"
 _CALC = "{urn:org:documentfoundation:names:experimental:calc:xmlns:calcext:1.0}"
-_SIGN = re.compile(r"[<>]=?|[≤≥]")
+_CENSORING_SIGN = re.compile(r"[<>]=?|[≤≥]")
+# Signs of anything that `Appearance` records. A file with none of them need not be parsed.
 _WORTH_PARSING = re.compile(
     rb"annotation|percentage|visibility=|rows-spanned=|formula=|<text:p>(&[lg]t;|>|\xe2\x89)"
 )
@@ -434,12 +465,12 @@ def _ods_appearance(content: bytes, name: str, height: int, width: int) -> Appea
     appearance = Appearance()
     if not _WORTH_PARSING.search(content):
         return appearance
-    is_ours, top = False, 0
+    is_wanted_sheet, top = False, 0
     for event, element in ElementTree.iterparse(io.BytesIO(content), ("start", "end")):
         if event == "start" and element.tag == f"{_TABLE}table":
-            is_ours = element.get(f"{_TABLE}name") == name
+            is_wanted_sheet = element.get(f"{_TABLE}name") == name
         elif event == "end" and element.tag == f"{_TABLE}table-row":
-            if is_ours:
+            if is_wanted_sheet:
                 bottom = top + _ods_count(element, "rows-repeated")
                 for row in range(top, min(bottom, height)):
                     _add_ods_row(appearance, element, row, width)
@@ -460,7 +491,7 @@ def _add_ods_row(appearance: Appearance, cells: ElementTree.Element, row: int, w
                 appearance.percentages.append((row, column))
             elif cell.get(f"{_CALC}value-type") == "error":
                 appearance.errors[row, column] = _ods_text(cell)
-            elif kind == "float" and (sign := _SIGN.match(_ods_text(cell).strip())):
+            elif kind == "float" and (sign := _CENSORING_SIGN.match(_ods_text(cell).strip())):
                 appearance.affixes[row, column] = sign[0], ""
             elif cell.get(f"{_TABLE}formula") and kind is None and cell.find("{*}p") is None:
                 appearance.errors[row, column] = UNSAVED_FORMULA
@@ -476,6 +507,7 @@ def _ods_text(element: ElementTree.Element) -> str:
     return " ".join("".join(each.itertext()) for each in element.findall("{*}p"))
 
 
-def _ods_count(element: ElementTree.Element, what: str) -> int:
-    written = element.get(f"{_TABLE}number-{what}", "")
+def _ods_count(element: ElementTree.Element, attribute: str) -> int:
+    """The count in an attribute such as `number-rows-repeated`, which is 1 by default."""
+    written = element.get(f"{_TABLE}number-{attribute}", "")
     return int(written) if written.isdecimal() else 1
