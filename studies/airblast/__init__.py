@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _simulate(seed: int) -> pd.DataFrame:
-    from studies.airblast.simulation import simulate  # late, as it imports pandas
+    from studies.airblast.simulation import simulate  # imported here, as it loads pandas
 
     return simulate(seed)
 

@@ -5,10 +5,11 @@ import pandas as pd
 
 from wrf.typing import Floats
 
-BLAST_SCATTER, READING_SCATTER, TRIGGER = 3.0, 3.0, 110.0
-"""In dB."""
+BLAST_SCATTER = 3.0  # the sd, in dB, of the error that all readings of one blast share
+READING_SCATTER = 3.0  # the sd, in dB, of each reading's further error
+TRIGGER = 110.0  # in dB
 _BLASTS = 40
-# Each monitor's usual distance in metres, and the dB that its side of the face adds.
+# Each monitor's usual distance in metres, and the dB added by its direction from the face.
 _MONITORS = pd.DataFrame(
     {"distance": [250.0, 450.0, 700.0], "gain": [0.0, 3.0, -2.0]}, ["Gate", "Farm", "Village"]
 )
@@ -33,7 +34,7 @@ def simulate(seed: int) -> pd.DataFrame:
             "Max charge per delay (kg)": rng.uniform(30, 180, _BLASTS).round()[blasts],
         }
     )
-    errors = rng.normal(0, BLAST_SCATTER, _BLASTS)[blasts]
-    levels = median_level(shots) + errors + rng.normal(0, READING_SCATTER, len(blasts))
+    blast_errors = rng.normal(0, BLAST_SCATTER, _BLASTS)[blasts]
+    levels = median_level(shots) + blast_errors + rng.normal(0, READING_SCATTER, len(blasts))
     shots["Airblast (dB)"] = [f"{dB:.1f}" if dB >= TRIGGER else f"<{TRIGGER:g}" for dB in levels]
     return shots

@@ -1,6 +1,6 @@
 """A local web page over the commands, for people who do not use a terminal.
 
-A form becomes the words of a command, which runs in this process and leaves a transcript to show.
-Each screen has a module named `*_page`. Those import pandas and the models, so `server` imports
-them only when they are first needed, and the first screen shows at once.
+A form's values become command-line arguments. The command runs in this process, and its output is
+collected and shown. Each screen has a module named `*_page`. Those modules import pandas and the
+models, so `server` imports them only when first needed, and the first screen shows at once.
 """

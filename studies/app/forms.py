@@ -1,4 +1,4 @@
-"""A form's fields, and how what is typed in them becomes the words of a command."""
+"""A form's fields, and how the values typed in them become command-line arguments."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,12 +10,12 @@ from studies.records.units import parse_quantity
 from wrf.errors import InputError
 
 Typed = Mapping[str, str]
-"""What a form holds, by its fields' names."""
+"""What the user typed in a form: each field's name → its text."""
 
 
 @dataclass(frozen=True)
 class Field:
-    """One question on a form, with one box or several."""
+    """One labelled item on a form, with one input box or several."""
 
     name: str
     """The command's option. `set:Binder` gives `--set Binder=…`, and `age.2` a second `--age`."""
@@ -26,19 +26,21 @@ class Field:
     choices: Mapping[str, str] = field(default_factory=dict)
     """Each value → its label. For a file, these are the earlier uploads."""
     suggestions: Mapping[str, str] = field(default_factory=dict)
+    """Like `choices`, but the user may also type another value."""
     separator: str = ""
     """A pattern that separates several values, for an option that may be repeated."""
     parts: Sequence["Field"] = ()
+    """The input boxes of a field that has several, such as an easting and a northing."""
     joiner: str = ""
-    """Joins the parts into one value. Without it, each part gives its own option."""
+    """The text that joins the parts into one value. If empty, each part gives its own option."""
     is_required: bool = False
     """A part is required only once another part is filled in."""
     is_extra: bool = False
-    """Whether the field is folded away until it is used."""
+    """Whether the field is in the collapsed “More choices” section until it has a value."""
     is_remembered: bool = True
-    """Whether the last value is filled in again. Yesterday's shot must not pass for today's."""
-    about: str = ""
-    """A pattern for the words by which a refusal shows that it is about this field."""
+    """Whether the last value is filled in again. False where an old value could mislead."""
+    error_pattern: str = ""
+    """A command's error message that matches this pattern is taken to be about this field."""
 
     @property
     def option(self) -> str:
@@ -60,14 +62,14 @@ class FormError(InputError):
         self.mistakes = mistakes
 
 
-def typed_in(fields: Sequence[Field], given: Mapping[str, str]) -> dict[str, str]:
-    """The values in `given` that belong to these fields and are not empty."""
+def typed_in(fields: Sequence[Field], submitted: Mapping[str, str]) -> dict[str, str]:
+    """The `submitted` values that belong to these fields and are not empty."""
     names = [box.name for each in fields for box in each.boxes]
-    return {name: given[name] for name in names if given.get(name, "").strip()}
+    return {name: submitted[name] for name in names if submitted.get(name, "").strip()}
 
 
 def words_of(fields: Sequence[Field], typed: Typed) -> list[str]:
-    """The command's options. An empty field gives none, so site.toml and the defaults apply."""
+    """The command-line arguments. An empty field gives none, so site.toml or the default applies."""
     words: list[str] = []
     mistakes = {}
     for each in fields:
@@ -97,7 +99,7 @@ def _words(field: Field, typed: Typed) -> Iterator[str]:
     for box, text in values:
         column = box.name.partition(":")[2]
         for value in filter(None, re.split(box.separator, text)) if box.separator else [text]:
-            # With `=`, no value can be taken for an option.
+            # In the form `--option=value`, a value that starts with a dash is not read as an option.
             yield f"--{box.option}={column}={value}" if column else f"--{box.option}={value}"
 
 
@@ -120,30 +122,34 @@ def _check(box: Field, text: str) -> None:
 
 def labels_of(fields: Sequence[Field]) -> dict[str, str]:
     """Option → the label of its first field."""
-    every = [box for each in fields for box in (*(() if each.joiner else each.parts), each)]
-    return {box.option: box.label for box in reversed(every)}
+    labelled_fields = [box for each in fields for box in (*(() if each.joiner else each.parts), each)]
+    return {box.option: box.label for box in reversed(labelled_fields)}
 
 
 def field_at_fault(refusal: str, fields: Sequence[Field], typed: Typed) -> Field | None:
-    """The field whose option a refusal names, or else the only field that the refusal is about."""
+    """The field that a command's error message is about, if that can be told.
+
+    That is the field whose option the message names. Failing that, it is the only filled field
+    whose `error_pattern` matches the message, or whose value the message quotes.
+    """
     for option in options_in(refusal):
-        named = [e for e in fields if option in {box.option for box in (e, *e.parts)}]
-        by_column = [e for e in named if (name := e.name.partition(":")[2]) and name in refusal]
-        if named:
-            return (by_column or named)[0]
-    filled = [each for each in fields if each.is_filled(typed)]
-    quoting = [each for each in filled if _is_quoted(each, refusal, typed)]
-    about = [each for each in filled if each.about and re.search(each.about, refusal, re.I)]
-    both = [each for each in quoting if each in about]
-    return next((found[0] for found in (both, about, quoting) if len(found) == 1), None)
+        with_option = [each for each in fields if option in {box.option for box in (each, *each.parts)}]
+        with_column = [each for each in with_option if (name := each.name.partition(":")[2]) and name in refusal]
+        if with_option:
+            return (with_column or with_option)[0]
+    filled_fields = [each for each in fields if each.is_filled(typed)]
+    quoted_fields = [each for each in filled_fields if _is_quoted(each, refusal, typed)]
+    matching_fields = [each for each in filled_fields if each.error_pattern and re.search(each.error_pattern, refusal, re.I)]
+    both = [each for each in quoted_fields if each in matching_fields]
+    return next((candidates[0] for candidates in (both, matching_fields, quoted_fields) if len(candidates) == 1), None)
 
 
 def _is_quoted(field: Field, refusal: str, typed: Typed) -> bool:
-    """Whether the refusal repeats what was typed there, or quotes a part of it such as its unit."""
+    """Whether the message repeats the field's value, or quotes a part such as the value's unit."""
     texts = list(filter(None, (typed.get(box.name, "").strip() for box in field.boxes)))
-    parts = ["".join(each) for each in re.findall(r"'([^']+)'|Cannot convert (\S+)", refusal)]
+    quoted_parts = ["".join(each) for each in re.findall(r"'([^']+)'|Cannot convert (\S+)", refusal)]
     return any(
         re.search(rf"(?<![\w.]){re.escape(text)}(?!\w|\.\d)", refusal)
-        or any(re.search(rf"(?<![^\W\d]){re.escape(part)}(?!\w)", text) for part in parts)
+        or any(re.search(rf"(?<![^\W\d]){re.escape(part)}(?!\w)", text) for part in quoted_parts)
         for text in texts
     )

@@ -18,8 +18,8 @@ if TYPE_CHECKING:
 READING = "reading"
 """The field that chooses between vibration and airblast. It is not an option of the command."""
 FILES = ("data", "stopes")
-"""The fields that take an upload, each into a folder of its name."""
-_MOST_INPUTS_SHOWN = 4
+"""The fields that take an upload. The file is stored in the site's folder of the same name."""
+_MAX_INPUTS_SHOWN = 4  # if a recipe has more inputs, its numeric ones start collapsed
 _CONFIDENCES = {"0.9": "90%", "0.95": "95%", "0.99": "99%"}
 
 
@@ -51,9 +51,11 @@ class Output:
 
     label: str
     option: str
+    """The command's option that takes the file's path."""
     suffix: str
     """A PNG is shown with the answer, and the others are opened or saved."""
     applies: Callable[[FormContext, Typed], object] = lambda context, typed: True
+    """Whether the file is offered, given the site and the form's values."""
     command: str = ""
     """The command that writes the file, if it is not the question's own."""
 
@@ -70,20 +72,20 @@ class Question:
     outputs: dict[str, Output]
     needs_records: bool = True
     words: tuple[str, ...] = ()
-    """Options that the command always gets."""
+    """Command-line arguments that the command always gets."""
 
 
 def _charge_form(context: FormContext) -> list[Field]:
-    unit = "Several make a table and a chart, as in 200, 300, 400."
+    distance_hint = "Several make a table and a chart, as in 200, 300, 400."
     if not context.model:
-        unit = "With their unit, as in 200 m, 300 m, 400 m."
-    readings = {"": "Ground vibration", "airblast": "Airblast"}
-    is_either = context.site.study.name == "ppv"
+        distance_hint = "With their unit, as in 200 m, 300 m, 400 m."
+    reading_choices = {"": "Ground vibration", "airblast": "Airblast"}
+    offers_airblast = context.site.study.name == "ppv"
     return [
-        Field("distance", context.with_unit("Distances", "distance"), unit, about="distance"),
-        _limit(context, "Limit", is_required="limit" not in context.options),
-        *([Field(READING, "The limit is on", choices=readings)] if is_either else []),
-        *_blast_settings(context, with_location=True),
+        Field("distance", context.with_unit("Distances", "distance"), distance_hint, error_pattern="distance"),
+        _limit_field(context, "Limit", is_required="limit" not in context.options),
+        *([Field(READING, "The limit is on", choices=reading_choices)] if offers_airblast else []),
+        *_blast_input_fields(context, with_location=True),
         Field(
             "charge",
             context.with_unit("Charge per delay", "charge"),
@@ -91,26 +93,26 @@ def _charge_form(context: FormContext) -> list[Field]:
             "amount",
             is_extra=True,
         ),
-        *_blast_extras(context),
+        *_extra_blast_fields(context),
     ]
 
 
 def _plan_form(context: FormContext) -> list[Field]:
-    place = [
+    coordinate_boxes = [
         Field("easting", "Easting", kind="number", is_required=True),
         Field("northing", "Northing", kind="number", is_required=True),
         Field("level", "Level", kind="number"),
     ]
-    where = "On the receptors' grid, or click on the map. The level is for tunnels and streets."
+    place_hint = "On the receptors' grid, or click on the map. The level is for tunnels and streets."
     return [
         Field(
             "at",
             "Place of the shot",
-            where,
-            parts=place,
+            place_hint,
+            parts=coordinate_boxes,
             joiner=",",
             is_remembered=False,
-            about="easting comes",
+            error_pattern="easting comes",
         ),
         Field(
             "charge",
@@ -119,25 +121,26 @@ def _plan_form(context: FormContext) -> list[Field]:
             "amount",
             is_remembered=False,
         ),
-        *(replace(e, is_remembered=False) for e in _blast_settings(context, with_location=False)),
-        replace(_limit(context, "Limit for every receptor"), is_extra=True),
-        *_blast_extras(context),
+        *(replace(each, is_remembered=False) for each in _blast_input_fields(context, with_location=False)),
+        replace(_limit_field(context, "Limit for every receptor"), is_extra=True),
+        *_extra_blast_fields(context),
     ]
 
 
 def _month_form(context: FormContext) -> list[Field]:
     days = [Field("from", "First day", kind="date"), Field("to", "Last day", kind="date")]
-    limit = _limit(context, "Limit for every reading")
+    limit = _limit_field(context, "Limit for every reading")
     return [
-        Field("period", "Period", "Leave it empty for every reading.", parts=days, about="period"),
+        Field("period", "Period", "Leave it empty for every reading.", parts=days, error_pattern="period"),
         replace(limit, is_extra="receptors" in context.options),
-        *_other_file(context, "Readings"),
+        *_data_file_fields(context, "Readings"),
     ]
 
 
-def _limit(context: FormContext, label: str, is_required: bool = False) -> Field:
-    kinds = [True] if context.site.study.name == "airblast" else [False, True]
-    names = [name for airblast in kinds for name in names_of_standards(airblast)]
+def _limit_field(context: FormContext, label: str, is_required: bool = False) -> Field:
+    # An airblast site is offered only airblast standards, and a vibration site both kinds.
+    airblast_flags = [True] if context.site.study.name == "airblast" else [False, True]
+    names = [name for airblast in airblast_flags for name in names_of_standards(airblast)]
     hint = "A number with its unit, or a standard from the list. Separate several with semicolons."
     return Field(
         "limit",
@@ -146,43 +149,43 @@ def _limit(context: FormContext, label: str, is_required: bool = False) -> Field
         suggestions={name: STANDARDS[name].source for name in names},
         separator=r"\s*;\s*",
         is_required=is_required,
-        about=r"\blimit\b",
+        error_pattern=r"\blimit\b",
     )
 
 
-def _blast_settings(context: FormContext, with_location: bool) -> list[Field]:
+def _blast_input_fields(context: FormContext, with_location: bool) -> list[Field]:
     if not context.model:
         return []
     scale = context.model.scale
-    places = [scale.location] if with_location and scale.location else []
-    kinds = [name for name in scale.kinds if name not in scale.unconfirmed]
-    design = _settings(context, scale.design, "Any")
+    location_columns = [scale.location] if with_location and scale.location else []
+    kind_columns = [name for name in scale.kinds if name not in scale.unconfirmed]
+    design_fields = _input_fields(context, scale.design, "Any")
     return [
-        *_settings(context, [*places, *kinds], "The worst"),
-        *(replace(each, is_extra=True) for each in design),
+        *_input_fields(context, [*location_columns, *kind_columns], "The worst"),
+        *(replace(each, is_extra=True) for each in design_fields),
     ]
 
 
-def _blast_extras(context: FormContext) -> list[Field]:
+def _extra_blast_fields(context: FormContext) -> list[Field]:
     hint = "For a limit that depends on it. By default, as recorded."
-    fields = [Field("frequency", "Frequency (Hz)", hint, "number", about="frequency")]
+    fields = [Field("frequency", "Frequency (Hz)", hint, "number", error_pattern="frequency")]
     if not context.site.sheet:
         law = [Field(name, name, kind="number", is_required=True) for name in ("K", "b")]
         units = {"": "", "metric": "mm/s or kPa, m, kg", "us": "in/s or psi, ft, lb"}
         hint = "A median law, in place of the published ones."
         fields += [
-            Field("law", "A law of your own", hint, parts=law, joiner=",", about=r"\blaw\b"),
+            Field("law", "A law of your own", hint, parts=law, joiner=",", error_pattern=r"\blaw\b"),
             Field("law-units", "Units of that law", choices=units),
         ]
-    return [*(replace(each, is_extra=True) for each in fields), _confidence(context)]
+    return [*(replace(each, is_extra=True) for each in fields), _confidence_field(context)]
 
 
 def _mix_form(context: FormContext) -> list[Field]:
     return [
-        *_requirements(context, is_required="strength" not in context.options),
-        *_recipe(context, "Any"),
-        *_pumping(context),
-        *_mix_extras(context),
+        *_requirement_fields(context, is_required="strength" not in context.options),
+        *_recipe_fields(context, "Any"),
+        *_pumping_fields(context),
+        *_extra_mix_fields(context),
     ]
 
 
@@ -190,9 +193,9 @@ def _day_form(context: FormContext) -> list[Field]:
     strength = context.with_unit("Strength", "target")
     return [
         Field("strength", strength, kind="amount", is_required=True),
-        *(replace(each, is_extra=False) for each in _recipe(context, "")),
-        _safety_factor(),
-        _confidence(context),
+        *(replace(each, is_extra=False) for each in _recipe_fields(context, "")),
+        _safety_factor_field(),
+        _confidence_field(context),
     ]
 
 
@@ -202,62 +205,62 @@ def _stopes_form(context: FormContext) -> list[Field]:
         "Tonnes, or Volume (m3), is optional."
     )
     files = {str(each): each.name for each in context.site.uploaded("stopes")}
-    if named := context.options.get("stopes"):
-        files = {str(named): named.name} | files
+    if default_file := context.options.get("stopes"):
+        files = {str(default_file): default_file.name} | files
     gravity = Field("specific-gravity", "Specific gravity", "Of the solids.", "number")
     return [
-        Field("stopes", "List of stopes", hint, "file", files, is_required=True, about=r"\bline"),
-        *_recipe(context, "Any"),
-        *_pumping(context),
-        *_mix_extras(context),
-        replace(gravity, is_extra=True, about="gravity"),
-        _worksheet(),
+        Field("stopes", "List of stopes", hint, "file", files, is_required=True, error_pattern=r"\bline"),
+        *_recipe_fields(context, "Any"),
+        *_pumping_fields(context),
+        *_extra_mix_fields(context),
+        replace(gravity, is_extra=True, error_pattern="gravity"),
+        _worksheet_field(),
     ]
 
 
 def _next_form(context: FormContext) -> list[Field]:
-    schema, ranges = context.schema, []
+    schema, range_fields = context.schema, []
     for role in ("binder", "solids"):
         if schema and role not in schema.roles:
             continue
         name = schema.roles[role] if schema else role
-        ends = [
+        end_boxes = [
             Field(f"{role}-{end}", end.capitalize(), kind="number", is_required=True)
             for end in ("from", "to")
         ]
         label = schema.label(name) if schema else f"{role.capitalize()} (%)"
         is_needed = not schema and role == "binder"
-        ranges.append(
+        range_fields.append(
             Field(
                 f"range:{name}",
                 f"{label}, to try",
                 "" if is_needed else "Optional.",
-                parts=ends,
+                parts=end_boxes,
                 joiner=":",
                 is_required=is_needed,
-                about=re.escape(label),
+                error_pattern=re.escape(label),
             )
         )
-    types = Field("range:type", "Types of binder", "Optional, as in GU, Slag.")
+    binder_types = Field("range:type", "Types of binder", "Optional, as in GU, Slag.")
     return [
-        *_requirements(context, is_required="strength" not in context.options),
-        Field("count", "Number of mixes", kind="number", is_required=True, about="number of"),
-        *ranges,
+        *_requirement_fields(context, is_required="strength" not in context.options),
+        Field("count", "Number of mixes", kind="number", is_required=True, error_pattern="number of"),
+        *range_fields,
         *(
-            [replace(each, is_extra=True) for each in _recipe(context, "Any")]
+            [replace(each, is_extra=True) for each in _recipe_fields(context, "Any")]
             if schema
-            else [types]
+            else [binder_types]
         ),
-        *(_pumping(context) if schema else map(_before_any_test, _pumping(context))),
-        *(_mix_extras(context) if schema else []),
+        *(_pumping_fields(context) if schema else map(_for_new_laboratory, _pumping_fields(context))),
+        *(_extra_mix_fields(context) if schema else []),
     ]
 
 
 def _plant_form(context: FormContext) -> list[Field]:
-    return [*_requirements(context, False), *_other_file(context, "Results"), _confidence(context)]
+    return [*_requirement_fields(context, False), *_data_file_fields(context, "Results"), _confidence_field(context)]
 
 
-def _requirements(context: FormContext, is_required: bool) -> list[Field]:
+def _requirement_fields(context: FormContext, is_required: bool) -> list[Field]:
     has_age = not context.schema or "age" in context.schema.roles
     strength = context.with_unit("Strength", "target")
     age = context.with_unit("Age", "age") if context.schema else "Age (days)"
@@ -276,92 +279,92 @@ def _requirements(context: FormContext, is_required: bool) -> list[Field]:
                 parts=parts if has_age else parts[:1],
                 is_required=is_required and number == 1,
                 is_extra=number > 2,
-                about=r"\b(strength|age)\b",
+                error_pattern=r"\b(strength|age)\b",
             )
         )
     return fields if has_age else fields[:1]
 
 
-def _recipe(context: FormContext, unset: str) -> list[Field]:
+def _recipe_fields(context: FormContext, empty_label: str) -> list[Field]:
     if not (schema := context.schema):
         return []
     names = [name for name in schema.inputs if name != schema.roles.get("age")]
-    shown = [name for name in names if name != schema.roles.get("binder")]
-    shown = shown if len(shown) <= _MOST_INPUTS_SHOWN else schema.text_inputs
-    fields = _settings(context, names, unset)
-    return [replace(e, is_extra=name not in shown) for e, name in zip(fields, names, strict=True)]
+    expanded_inputs = [name for name in names if name != schema.roles.get("binder")]
+    expanded_inputs = expanded_inputs if len(expanded_inputs) <= _MAX_INPUTS_SHOWN else schema.text_inputs
+    fields = _input_fields(context, names, empty_label)
+    return [replace(each, is_extra=name not in expanded_inputs) for each, name in zip(fields, names, strict=True)]
 
 
-def _settings(context: FormContext, names: Iterable[str], unset: str) -> list[Field]:
-    """A `--set` field for each input. `unset` says what an empty one is taken as."""
+def _input_fields(context: FormContext, names: Iterable[str], empty_label: str) -> list[Field]:
+    """A `--set` field for each input. `empty_label` labels the choice of no value, as “Any”."""
     schema, records, fields = context.model.schema, getattr(context.model, "records", None), []
     table = records.X if records else context.model.programme.table
     for name in names:
-        field = Field(f"set:{name}", schema.label(name), about=re.escape(name))
+        field = Field(f"set:{name}", schema.label(name), error_pattern=re.escape(name))
         if levels := schema.levels.get(name):
-            fields.append(replace(field, choices={"": unset} | {each: each for each in levels}))
+            fields.append(replace(field, choices={"": empty_label} | {each: each for each in levels}))
             continue
-        span = " to ".join(as_text(float(each)) for each in table[name].agg(["min", "max"]))
-        fields.append(replace(field, hint=f"{'Optional. ' if unset else ''}Recorded: {span}."))
+        recorded_range = " to ".join(as_text(float(each)) for each in table[name].agg(["min", "max"]))
+        fields.append(replace(field, hint=f"{'Optional. ' if empty_label else ''}Recorded: {recorded_range}."))
     return fields
 
 
-def _pumping(context: FormContext) -> list[Field]:
-    """The limits on pumping. Each is folded away unless the records have its test."""
+def _pumping_fields(context: FormContext) -> list[Field]:
+    """The limits on pumping. Each starts collapsed, unless the records have results of its test."""
     from studies.backfill.reading.flow import flow_headings
 
-    tested = flow_headings(
+    recorded_tests = flow_headings(
         context.model.records.beside if context.model and context.model.records else ()
     )
     limits = [
-        Field("max-solids", "Highest solids (%)", kind="number", about="solids"),
+        Field("max-solids", "Highest solids (%)", kind="number", error_pattern="solids"),
         Field(
             "max-yield-stress",
             "Highest yield stress",
             "Optional, such as 300 Pa.",
             "amount",
-            about="yield",
+            error_pattern="yield",
         ),
-        Field("min-slump", "Lowest slump", "Optional, such as 180 mm.", "amount", about="slump"),
+        Field("min-slump", "Lowest slump", "Optional, such as 180 mm.", "amount", error_pattern="slump"),
     ]
-    return [replace(e, is_extra=not any(test in e.label for test in tested)) for e in limits]
+    return [replace(each, is_extra=not any(test in each.label for test in recorded_tests)) for each in limits]
 
 
-def _before_any_test(limit: Field) -> Field:
+def _for_new_laboratory(limit: Field) -> Field:
     """A limit on pumping, as it is offered to a laboratory that has no records yet."""
     hint = limit.hint and f"{limit.hint} With it, the sheet has a column for that test."
     return replace(limit, hint=hint, is_extra=not hint)
 
 
-def _mix_extras(context: FormContext) -> list[Field]:
+def _extra_mix_fields(context: FormContext) -> list[Field]:
     hint = "For a tonne. Or one for each type or part, as in GU=140; Slag=170."
-    price = Field("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+", about="price|cost")
-    return [replace(price, is_extra=True), _safety_factor(), _confidence(context)]
+    price = Field("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+", error_pattern="price|cost")
+    return [replace(price, is_extra=True), _safety_factor_field(), _confidence_field(context)]
 
 
-def _safety_factor() -> Field:
+def _safety_factor_field() -> Field:
     hint = "Multiplies the strength."
-    return Field("safety-factor", "Safety factor", hint, "number", is_extra=True, about="safety")
+    return Field("safety-factor", "Safety factor", hint, "number", is_extra=True, error_pattern="safety")
 
 
-def _confidence(context: FormContext) -> Field:
-    usual = str(context.options.get("confidence", 0.95))
-    others = {value: words for value, words in _CONFIDENCES.items() if value != usual}
-    choices = {"": _CONFIDENCES.get(usual, usual)} | others
-    return Field("confidence", "Confidence", choices=choices, is_extra=True, about="confidence")
+def _confidence_field(context: FormContext) -> Field:
+    default = str(context.options.get("confidence", 0.95))
+    other_choices = {value: label for value, label in _CONFIDENCES.items() if value != default}
+    choices = {"": _CONFIDENCES.get(default, default)} | other_choices
+    return Field("confidence", "Confidence", choices=choices, is_extra=True, error_pattern="confidence")
 
 
-def _other_file(context: FormContext, label: str) -> list[Field]:
+def _data_file_fields(context: FormContext, label: str) -> list[Field]:
     """The file to check, which may have rows that are not yet in the site's own sheet."""
     sheet = context.site.sheet
     files = {"": "Those in the site's sheet"} if sheet else {}
     files |= {str(each): each.name for each in context.site.uploaded("data")}
-    return [Field("data", label, "", "file", files, is_required=not sheet), _worksheet()]
+    return [Field("data", label, "", "file", files, is_required=not sheet), _worksheet_field()]
 
 
-def _worksheet() -> Field:
+def _worksheet_field() -> Field:
     hint = "Its name, if that workbook has several."
-    return Field("sheet", "Worksheet", hint, is_extra=True, about="has no sheet")
+    return Field("sheet", "Worksheet", hint, is_extra=True, error_pattern="has no sheet")
 
 
 def _has_ages(context: FormContext, typed: Typed) -> bool:
@@ -459,4 +462,4 @@ QUESTIONS = {
         ),
     },
 }
-"""Each field of work → its questions, by their names in an address."""
+"""`blasting` or `backfill` → its questions, by their names in the URL."""

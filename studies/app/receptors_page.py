@@ -1,4 +1,4 @@
-"""The Receptors screen, with its grid to type them in, and their map for planning a shot."""
+"""The Receptors screen, with an editable table (the grid), and the map for planning a shot."""
 
 import io
 import re
@@ -25,12 +25,14 @@ from wrf.errors import InputError
 from wrf.text import plain
 from wrf.typing import Floats
 
-_WIDTH, _HEIGHT = 720, 460
-"""The size of the map, in the units of its SVG."""
-_TYPED_FILE = "receptors.xlsx"
-_MARGIN = 0.3
+_MAP_WIDTH = 720  # in SVG units
+_MAP_HEIGHT = 460
+_GRID_FILE = "receptors.xlsx"  # the name under which a typed grid is saved
+_MAP_MARGIN = 0.3
 """The share of the places' extent that is added around them on the map."""
-_SPAN_OF_ONE_PLACE, _MOST_NAMES, _MOST_SHOTS = 200.0, 20, 1500
+_SPAN_OF_ONE_PLACE = 200.0  # the extent of a map that has only one point, in the coordinates' unit
+_MAX_NAMES_DRAWN = 20  # with more receptors, none is labelled
+_MAX_SHOTS_DRAWN = 1500
 
 
 def receptors(site: Site) -> ResponseReturnValue:
@@ -38,6 +40,7 @@ def receptors(site: Site) -> ResponseReturnValue:
     if site.field != "blasting":
         abort(404)
     scale, form, mistakes, grid = _scale_of(site), request.form, {}, None
+    # The form sends this file name back, which shows whether another tab has saved meanwhile.
     based_on = site.receptors.name if site.receptors else ""
     if request.method == "POST":
         action = form.get("action", "")
@@ -53,8 +56,8 @@ def receptors(site: Site) -> ResponseReturnValue:
             elif not (upload := upload_of("file")):
                 raise InputError("Choose a file first.")
             elif action == "limits":
-                kept = keep_upload(site, site.relative(site.receptors_folder), *upload)
-                return go("receptors", done=action, table=kept.name)
+                limits_file = keep_upload(site, site.relative(site.receptors_folder), *upload)
+                return go("receptors", done=action, table=limits_file.name)
             else:
                 _adopt_receptors(site, *upload, scale)
             return go("receptors", done=action)
@@ -84,7 +87,7 @@ def _typed_grid() -> TextTable:
     cells = [cell.strip() for cell in request.form.getlist("cell")]
     if not headings or len(cells) % len(headings):
         abort(400)
-    rows = (cells[at : at + len(headings)] for at in range(0, len(cells), len(headings)))
+    rows = (cells[start : start + len(headings)] for start in range(0, len(cells), len(headings)))
     return TextTable("Receptors", headings, list(filter(any, rows)))
 
 
@@ -98,47 +101,47 @@ def _scale_of(site: Site) -> LogScale:
 
 
 def _grid_of(site: Site, scale: LogScale) -> TextTable:
-    """The site's file with all its columns, and any optional ones that it lacks."""
+    """The site's receptors as a grid, with an empty column for each usual heading that is absent."""
     units = scale.schema.units
-    on_grid = [*scale.coordinates("shot"), scale.distance][0]
+    coordinate_column = [*scale.coordinates("shot"), scale.distance][0]
 
     def heading(words: str, column: str) -> str:
         return f"{words} ({units[column]})" if column in units else words
 
-    optional = ["Frequency (Hz)", heading("Level", on_grid)]
+    optional_headings = ["Frequency (Hz)", heading("Level", coordinate_column)]
     if not scale.is_airblast:
-        optional.insert(0, "Airblast limit (dB)")
-    place = [heading(axis, on_grid) for axis in ("Easting", "Northing")]
-    place.append(heading("Distance", scale.distance))
+        optional_headings.insert(0, "Airblast limit (dB)")
+    place_headings = [heading(axis, coordinate_column) for axis in ("Easting", "Northing")]
+    place_headings.append(heading("Distance", scale.distance))
     if site.receptors is None:
         limit = heading("Limit", scale.schema.target)
-        return TextTable("Receptors", ["Name", *place, limit, *optional], [])
+        return TextTable("Receptors", ["Name", *place_headings, limit, *optional_headings], [])
     tables = list(tables_in(site.receptors).values())
-    with_limits = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
-    headings, rows = as_plain_rows(next(with_limits, tables[0]))
+    tables_with_limits = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
+    headings, rows = as_plain_rows(next(tables_with_limits, tables[0]))
     words = plain_words(" ".join(headings)).split()
-    lacking = [each for each in [*place, *optional] if plain_words(each).split()[0] not in words]
-    return TextTable("Receptors", headings + lacking, [row + [""] * len(lacking) for row in rows])
+    missing_headings = [each for each in [*place_headings, *optional_headings] if plain_words(each).split()[0] not in words]
+    return TextTable("Receptors", headings + missing_headings, [row + [""] * len(missing_headings) for row in rows])
 
 
 def _save_grid(site: Site, grid: TextTable, scale: LogScale) -> None:
     """Save the grid as a new file, without its empty columns. The earlier file stays."""
     if not grid.rows:
         raise InputError("Enter at least one receptor, with its name, its place and its limit.")
-    used = [at for at in range(len(grid.headings)) if any(row[at] for row in grid.rows)]
-    headings, *rows = ([row[at] for at in used] for row in (grid.headings, *grid.rows))
+    filled_columns = [index for index in range(len(grid.headings)) if any(row[index] for row in grid.rows)]
+    headings, *rows = ([row[index] for index in filled_columns] for row in (grid.headings, *grid.rows))
     try:
-        _adopt_receptors(site, _TYPED_FILE, io.BytesIO(workbook(headings, rows)), scale)
-    except InputError as refusal:  # the user knows of no such file
-        text = str(refusal).replace(f" of {_TYPED_FILE}", "").replace(_TYPED_FILE, "The list")
+        _adopt_receptors(site, _GRID_FILE, io.BytesIO(workbook(headings, rows)), scale)
+    except InputError as refusal:  # the user typed a grid, so the message must not name a file
+        text = str(refusal).replace(f" of {_GRID_FILE}", "").replace(_GRID_FILE, "The list")
         raise InputError(text) from None
 
 
 def _adopt_receptors(site: Site, name: str, content: IO[bytes], scale: LogScale) -> None:
-    """Make a file the site's receptors. It goes beside the tables of limits that it may name."""
+    """Make a file the site's receptors. It is stored beside any limit tables that it names."""
     folder = site.receptors_folder
-    beside = site.relative(folder) if folder.is_relative_to(site.folder) else RECEPTORS
-    path = keep_upload(site, beside, name, content, lambda path: read_receptors(path, scale))
+    upload_folder = site.relative(folder) if folder.is_relative_to(site.folder) else RECEPTORS
+    path = keep_upload(site, upload_folder, name, content, lambda path: read_receptors(path, scale))
     site.set_options({"receptors": site.relative(path)})
 
 
@@ -148,8 +151,8 @@ def _lines_named(refusal: str) -> set[int]:
     >>> sorted(_lines_named("A name is repeated on lines 3, 5 of a.csv."))
     [3, 5]
     """
-    named = re.findall(r"\b[Ll]ines? (\d+(?:, \d+)*)", refusal)
-    return {int(line) for lines in named for line in lines.split(", ")}
+    line_lists = re.findall(r"\b[Ll]ines? (\d+(?:, \d+)*)", refusal)
+    return {int(line) for lines in line_lists for line in lines.split(", ")}
 
 
 @dataclass(frozen=True)
@@ -158,8 +161,9 @@ class Map:
 
     west: float
     north: float
+    """`west` and `north` are the easting and the northing of the top left corner."""
     step: float
-    """The length on the receptors' grid of one SVG unit."""
+    """The length on the ground, in `unit`, of one SVG unit."""
     unit: str
     receptors: list[tuple[str, float, float]]
     past_shots: list[tuple[float, float]]
@@ -168,39 +172,39 @@ class Map:
     @property
     def scale_bar(self) -> tuple[str, float]:
         """A round length as text, and in SVG units."""
-        length = float(f"{self.step * _WIDTH / 6:.1g}")
+        length = float(f"{self.step * _MAP_WIDTH / 6:.1g}")
         return f"{plain(length)} {self.unit}".strip(), length / self.step
 
 
-def map_of(site: Site, model: Any, at: Sequence[float] | None) -> Map | None:
-    """The site's map, with the shot `at`. None if no receptor has coordinates."""
+def map_of(site: Site, model: Any, shot: Sequence[float] | None) -> Map | None:
+    """The site's map, with the planned `shot`. None if no receptor has coordinates."""
     if not site.receptors:
         return None
     receptors = read_receptors(site.receptors, model.scale if model else _scale_of(site))
-    size = receptors.metres_per_unit
+    metres_per_unit = receptors.metres_per_unit
     is_placed = np.isfinite(receptors.points).all(axis=1)
     if not is_placed.any():
         return None
-    points = receptors.points[is_placed] / size
-    past = model.recorded_shots / size if model else np.empty((0, 2))
-    everything = np.vstack([points, past])
-    low, high = everything.min(axis=0), everything.max(axis=0)
-    spans = np.fmax(high - low, _SPAN_OF_ONE_PLACE if len(everything) == 1 else 1.0)
-    step = float((spans / (_WIDTH, _HEIGHT)).max() * (1 + _MARGIN))
-    west, north = (low + high) / 2 + step * np.array([-_WIDTH, _HEIGHT]) / 2
+    points = receptors.points[is_placed] / metres_per_unit
+    past_shots = model.recorded_shots / metres_per_unit if model else np.empty((0, 2))
+    all_points = np.vstack([points, past_shots])
+    low, high = all_points.min(axis=0), all_points.max(axis=0)
+    spans = np.fmax(high - low, _SPAN_OF_ONE_PLACE if len(all_points) == 1 else 1.0)
+    step = float((spans / (_MAP_WIDTH, _MAP_HEIGHT)).max() * (1 + _MAP_MARGIN))
+    west, north = (low + high) / 2 + step * np.array([-_MAP_WIDTH, _MAP_HEIGHT]) / 2
 
-    def drawn(places: Floats) -> list[Any]:
+    def to_svg(places: Floats) -> list[Any]:
         return ((places - (west, north)) / (step, -step)).round(1).tolist()
 
     names = np.array(receptors.names)[is_placed].tolist()
-    if len(names) > _MOST_NAMES:
+    if len(names) > _MAX_NAMES_DRAWN:
         names = [""] * len(names)
     return Map(
         float(west),
         float(north),
         step,
         receptors.grid_unit or "",
-        [(name, x, y) for name, (x, y) in zip(names, drawn(points), strict=True)],
-        drawn(past[:: 1 + len(past) // _MOST_SHOTS]),
-        drawn(np.array([at]))[0] if at else None,
+        [(name, x, y) for name, (x, y) in zip(names, to_svg(points), strict=True)],
+        to_svg(past_shots[:: 1 + len(past_shots) // _MAX_SHOTS_DRAWN]),
+        to_svg(np.array([shot]))[0] if shot else None,
     )

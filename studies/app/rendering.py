@@ -1,4 +1,4 @@
-"""Turns what a view has found into a response: a screen, a redirection, or a file to save."""
+"""Builds HTTP responses: a screen, a redirection, or a file to save, such as a workbook."""
 
 from __future__ import annotations
 
@@ -28,7 +28,8 @@ if TYPE_CHECKING:
 NO_FRAMES = "frame-ancestors 'none'"
 _DOCUMENT_POLICY = f"default-src 'none'; img-src data:; style-src 'unsafe-inline'; {NO_FRAMES}"
 """The content security policy of a page to print, whose pictures and style are inside it."""
-_NARROWEST_COLUMN, _WIDEST_COLUMN = 9, 50
+_NARROWEST_COLUMN = 9  # in characters
+_WIDEST_COLUMN = 50
 _NUMBER = re.compile(r"-?\d{1,15}(\.\d{1,15})?")
 
 
@@ -54,14 +55,16 @@ class TextTable:
 
     @property
     def numeric(self) -> list[bool]:
-        """Whether each column is mostly of numbers, and so is set to the right."""
+        """Whether each column is mostly of numbers, and so is aligned right."""
         columns = list(zip(*self.rows, strict=True)) or [()] * len(self.headings)
         cells = ([cell.lstrip("<>") for cell in each if cell not in ("", "–")] for each in columns)
         return [2 * sum(map(_is_number, each)) > len(each) for each in cells]
 
 
 def show(template: str, tables: Sequence[TextTable] = (), **values: Any) -> Response:
-    """Render a screen. If the address asks to save one of its `tables`, send that as a workbook."""
+    """Render a screen. If the URL's `save` is the title of one of the `tables`, send that table as
+    a workbook instead.
+    """
     if (title := request.args.get("save")) is not None and tables:
         table = next((each for each in tables if each.title == title), None) or abort(404)
         notes = map(worded, [table.title, *values.get("notes", ())])
@@ -80,7 +83,7 @@ def download(content: bytes, name: str, suffix: str, to_save: bool = True) -> Re
 
 
 def worded(text: str) -> str:
-    """A command's message, in the words of the current screen."""
+    """Reword a command's message, so that it names this screen's fields and not options."""
     if "site" in g:  # the user knows their files by name, not by where the page keeps them
         text = re.sub(rf"{re.escape(str(g.site.folder))}[/\\]([a-z]+[/\\])?", "", text)
     text = in_page_words(text, g.get("labels", {}))
@@ -88,9 +91,9 @@ def worded(text: str) -> str:
 
 
 def here(**changes: object) -> str:
-    """This page's address, with these changes to its query."""
-    kept = {name: value for name, value in request.args.items() if name not in ("done", "changed")}
-    query = urlencode(kept | changes)
+    """This page's URL with these changes to its query, and without its one-time notices."""
+    arguments = {name: value for name, value in request.args.items() if name not in ("done", "changed")}
+    query = urlencode(arguments | changes)
     address = url_for(request.endpoint or "", **(request.view_args or {}))
     return f"{address}?{query}" if query else address
 
@@ -100,7 +103,7 @@ def go(endpoint: str, **values: Any) -> Response:
 
 
 def go_to_answer(name: str, typed: Mapping[str, str]) -> Response:
-    """An answer has an address, so it can be reloaded, and opened in a second tab."""
+    """Redirect to a URL that holds the question, so the answer can be reloaded or bookmarked."""
     query = urlencode({"ask": "", **typed})
     return redirect(f"{url_for('question', name=name)}?{query}#answer", 303)
 
@@ -111,34 +114,34 @@ def workbook(
     notes: Iterable[str] = (),
     titles: Sequence[str] = (),
 ) -> bytes:
-    """A table for Excel. In a workbook, unlike in CSV, text stays text in every language.
+    """A table for Excel. Unlike CSV, a workbook is read the same way in every locale.
 
     `notes` go on a second worksheet, and `titles` above the table.
     """
     content = io.BytesIO()
     with xlsxwriter.Workbook(content, {"in_memory": True}) as book:
         sheet, bold = book.add_worksheet("Table"), book.add_format({"bold": True})
-        dated = book.add_format({"num_format": "yyyy-mm-dd"})
-        top = len(titles) + 1 if titles else 0
+        date_format = book.add_format({"num_format": "yyyy-mm-dd"})
+        heading_row = len(titles) + 1 if titles else 0
         for row, title in enumerate(titles):
             sheet.write_string(row, 0, title)
-        for place, (heading, *cells) in enumerate(zip(headings, *rows, strict=True)):
+        for column, (heading, *cells) in enumerate(zip(headings, *rows, strict=True)):
             longest = max(map(len, (heading, *cells)))
-            sheet.set_column(place, place, min(max(longest + 2, _NARROWEST_COLUMN), _WIDEST_COLUMN))
-            sheet.write_string(top, place, heading, bold)
-            for row, cell in enumerate(cells, top + 1):
+            sheet.set_column(column, column, min(max(longest + 2, _NARROWEST_COLUMN), _WIDEST_COLUMN))
+            sheet.write_string(heading_row, column, heading, bold)
+            for row, cell in enumerate(cells, heading_row + 1):
                 if _is_number(cell):
-                    sheet.write_number(row, place, float(cell))
+                    sheet.write_number(row, column, float(cell))
                 elif day := _as_day(cell):
-                    sheet.write_datetime(row, place, day, dated)
+                    sheet.write_datetime(row, column, day, date_format)
                 elif cell:
-                    sheet.write_string(row, place, cell)
-        sheet.freeze_panes(top + 1, 0)
+                    sheet.write_string(row, column, cell)
+        sheet.freeze_panes(heading_row + 1, 0)
         if notes := list(notes):
-            about = book.add_worksheet("About it")
-            about.set_column(0, 0, 2 * _WIDEST_COLUMN, book.add_format({"text_wrap": True}))
+            notes_sheet = book.add_worksheet("About it")
+            notes_sheet.set_column(0, 0, 2 * _WIDEST_COLUMN, book.add_format({"text_wrap": True}))
             for row, note in enumerate(notes):
-                about.write_string(row, 0, note)
+                notes_sheet.write_string(row, 0, note)
     return content.getvalue()
 
 

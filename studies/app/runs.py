@@ -1,7 +1,7 @@
-"""Starts and watches a study's run, and MLflow, as programs of their own beside the page.
+"""Starts and watches a study's run, and MLflow's server, as subprocesses of the web page.
 
-A run is this module, executed as a program. It writes its progress into the home, and holds a lock
-there while it lives. So any tab, and any later page, can see how far it is.
+The subprocess of a run executes this module. It writes its progress into the site's folder, and
+holds a file lock there until it ends. So any tab, even after a restart, can show the progress.
 """
 
 import gc
@@ -30,7 +30,7 @@ PROGRESS = "run"
 _NOT_INHERITED = ("data", "study", "trials", "repeats", "sampler-seeds")
 """Options of the last run that a new run does not inherit."""
 _LOCK_WAIT_SECONDS = 3
-"""A run waits this long for its lock, since a page holds it briefly to check for a run."""
+"""A run waits this long for its lock, which the server takes briefly to test for a run."""
 
 
 @dataclass(frozen=True)
@@ -41,8 +41,10 @@ class Progress:
     share: float = 0.0
     """How much of the step is done, or 0 for a step that does not count its parts."""
     trials: str = ""
+    """The number of trials as the user typed it, or empty for the default."""
     is_finished: bool = False
     refusal: str = ""
+    """The error message, if the run was refused."""
     is_running: bool = False
 
     @property
@@ -57,7 +59,7 @@ def run_lock(site: Site, timeout: float) -> FileLock:
 
 @dataclass
 class Programs:
-    """The programs that this page has started, and so may stop."""
+    """The subprocesses that this server has started, and so may stop."""
 
     runs: dict[Site, subprocess.Popen[bytes]] = field(default_factory=dict)
     mlflows: dict[Path, tuple[subprocess.Popen[bytes], int]] = field(default_factory=dict)
@@ -71,11 +73,12 @@ class Programs:
                     pass
             except Timeout:
                 is_running = True
-        found = Progress(**site.recall(PROGRESS))
-        has_ended = found.is_finished or found.refusal  # its program takes a moment more
-        return replace(found, is_running=is_running and not has_ended)
+        progress = Progress(**site.recall(PROGRESS))
+        has_ended = progress.is_finished or progress.refusal  # the process exits a moment later
+        return replace(progress, is_running=is_running and not has_ended)
 
     def has_run(self, site: Site) -> bool:
+        """Whether a run that this server started for the site is still going."""
         return site in self.runs and self.runs[site].poll() is None
 
     def start_run(self, site: Site, trials: str) -> None:
@@ -113,7 +116,6 @@ class Programs:
         return None
 
     def stop_all(self) -> None:
-
         for program in (*self.runs.values(), *(each for each, _ in self.mlflows.values())):
             if program.poll() is None:
                 with suppress(psutil.Error):  # on Windows, a program's children outlive it
@@ -125,11 +127,11 @@ class Programs:
 def _inherited_options(site: Site) -> list[str]:
     """The options of the site's last run, except those that site.toml has changed since."""
     options, words = site.file.options, []
-    for last in site.home.current(site.study.name)[:1]:
+    for last_study in site.home.current(site.study.name)[:1]:
         keys = {*reading_keys(site.study.layout), *options}
-        changed = [key for key in keys if options.get(key) != last.site_options.get(key)]
-        dropped = tuple(f"--{key}=" for key in (*_NOT_INHERITED, *changed))
-        words = [word for word in last.command if not word.startswith(dropped)]
+        changed_keys = [key for key in keys if options.get(key) != last_study.site_options.get(key)]
+        dropped_prefixes = tuple(f"--{key}=" for key in (*_NOT_INHERITED, *changed_keys))
+        words = [word for word in last_study.command if not word.startswith(dropped_prefixes)]
     return words
 
 
@@ -151,8 +153,8 @@ def _run(site: Site, words: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # a run survives being cut off anywhere
-    gc.set_threshold(100_000)  # as in the terminal
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # exit at once; a run can resume from any point
+    gc.set_threshold(100_000)  # frequent garbage collection would slow the imports
     field_name, folder, *words = sys.argv[1:]
     site = Site(field_name, "", Path(folder))
     with suppress(Timeout), run_lock(site, _LOCK_WAIT_SECONDS):

@@ -1,4 +1,7 @@
-"""The page's server: its command, its addresses, its first screen, and what keeps it private."""
+"""The web page's server: its command, its routes, its first screen, and its access checks.
+
+Every URL starts with a random key, which is new each time the server starts.
+"""
 
 import gc
 import logging
@@ -37,7 +40,7 @@ from studies.findings import OpenPointError, no_answer, texts
 from wrf.errors import InputError
 from wrf.paths import full_path
 
-_SITE = f"/<any({', '.join(FIELDS)}):field>/<slug>"
+_SITE_ROUTE = f"/<any({', '.join(FIELDS)}):field>/<slug>"
 _SITE_VIEWS = [
     # The address within a site, its methods, and the module and function that answer it.
     ("/", "GET POST", "sheet_page", "sheet"),
@@ -58,12 +61,13 @@ _SLOW_IMPORTS = (
     "studies.blasting.present.printouts",
     "studies.app.question_page",
 )
-_HEADERS = {
+_SECURITY_HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; img-src 'self'; style-src 'self'; script-src 'self'; "
         f"connect-src 'self'; form-action 'self'; base-uri 'none'; {NO_FRAMES}"
     ),
-    # The address holds the key. With `no-referrer`, our own forms would come with no origin.
+    # The URL holds the key, so other web sites must not get it as a referrer. `no-referrer` would
+    # also remove the origin of this page's own forms, which `_Guard` checks.
     "Referrer-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
     "Cross-Origin-Resource-Policy": "same-origin",
@@ -74,9 +78,10 @@ _HTTP_ERRORS = {
     413: "That is too large to be sent.",
     500: "wrf-studies has met a fault of its own. Its window has the details.",
 }
-_MOST_FORM_BYTES, _MOST_ROWS_SHOWN = 5_000_000, 200
-_ONE_AT_A_TIME = threading.Lock()
-"""Matplotlib, and modules that are half imported, cannot serve two threads at once."""
+_MAX_FORM_BYTES = 5_000_000
+_MAX_ROWS_SHOWN = 200
+_REQUEST_LOCK = threading.Lock()
+"""Lets one view run at a time, since Matplotlib and half-imported modules are not thread-safe."""
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -116,17 +121,17 @@ def create_app(home: Path, key: str, programs: Programs, stop: Callable[[], obje
     """The page over the sites in `home`, which answers only under `/key/`."""
     app = Flask("studies.app")
     app.config.update(HOME=home, PROGRAMS=programs, STOP=stop)
-    app.config.update(MAX_CONTENT_LENGTH=_MOST_FORM_BYTES, MAX_FORM_MEMORY_SIZE=_MOST_FORM_BYTES)
+    app.config.update(MAX_CONTENT_LENGTH=_MAX_FORM_BYTES, MAX_FORM_MEMORY_SIZE=_MAX_FORM_BYTES)
     app.jinja_options = {"autoescape": True, "trim_blocks": True, "lstrip_blocks": True}
     app.jinja_env.filters |= {"worded": worded, "as_dict": asdict}
     app.jinja_env.globals |= {"QUESTIONS": QUESTIONS, "SUFFIXES": SUFFIXES, "here": here}
-    app.jinja_env.globals |= {"no_answer": no_answer, "MOST_ROWS": _MOST_ROWS_SHOWN}
+    app.jinja_env.globals |= {"no_answer": no_answer, "MOST_ROWS": _MAX_ROWS_SHOWN}
     app.add_url_rule("/", "sites", _first_screen, methods=["GET", "POST"])
     app.add_url_rule("/stop", "stop", _stop, methods=["POST"])
-    app.add_url_rule(f"{_SITE}/study/progress", "progress", _progress)
+    app.add_url_rule(f"{_SITE_ROUTE}/study/progress", "progress", _progress)
     for address, methods, module, name in _SITE_VIEWS:
         view = partial(_call_site_view, module, name)
-        app.add_url_rule(_SITE + address, name, view, methods=methods.split())
+        app.add_url_rule(_SITE_ROUTE + address, name, view, methods=methods.split())
     app.url_value_preprocessor(_site_from_address)
     app.url_defaults(_site_into_address)
     app.after_request(_with_headers)
@@ -145,31 +150,31 @@ class _Guard:
 
     def __call__(self, environ: WSGIEnvironment, start_response: StartResponse) -> Iterable[bytes]:
         if refusal := self._refusal(Request(environ)):
-            return Response(refusal, 403, _HEADERS)(environ, start_response)
+            return Response(refusal, 403, _SECURITY_HEADERS)(environ, start_response)
         environ["SCRIPT_NAME"] = f"/{self.key}"
         environ["PATH_INFO"] = environ["PATH_INFO"].removeprefix(f"/{self.key}")
         return self.app(environ, start_response)
 
     def _refusal(self, request: Request) -> str | None:
         # A web site can point its own host name at this machine (DNS rebinding).
-        own = f"{LOOPBACK}:{request.environ['SERVER_PORT']}".removesuffix(":80")
-        if request.headers.get("Host") != own:
+        expected_host = f"{LOOPBACK}:{request.environ['SERVER_PORT']}".removesuffix(":80")
+        if request.headers.get("Host") != expected_host:
             return f"Refused. This page answers only at {LOOPBACK}."
         if not secrets.compare_digest(request.path.split("/")[1].encode(), self.key.encode()):
             return (
                 "Refused. This address lacks the page's key, which is new each time wrf-studies "
                 "starts. Use the tab that it opened, or start it again. Your work is kept."
             )
-        origin = request.headers.get("Origin", f"http://{own}")
+        origin = request.headers.get("Origin", f"http://{expected_host}")
         sender = request.headers.get("Sec-Fetch-Site", "none")
-        is_ours = origin == f"http://{own}" and sender in ("same-origin", "none")
-        if request.method not in ("GET", "HEAD") and not is_ours:
+        is_same_origin = origin == f"http://{expected_host}" and sender in ("same-origin", "none")
+        if request.method not in ("GET", "HEAD") and not is_same_origin:
             return "Refused. Another site asked for this change."
         return None
 
 
 def _with_headers(response: Response) -> Response:
-    for name, value in _HEADERS.items():
+    for name, value in _SECURITY_HEADERS.items():
         response.headers.setdefault(name, value)
     return response
 
@@ -177,7 +182,7 @@ def _with_headers(response: Response) -> Response:
 def _import_ahead() -> None:
     """Import what the questions need, while the user reads the first screen."""
     for module in _SLOW_IMPORTS:
-        with _ONE_AT_A_TIME:
+        with _REQUEST_LOCK:
             import_module(module)
     gc.freeze()  # or the garbage collector would search those modules in the middle of an answer
 
@@ -194,11 +199,11 @@ def _site_into_address(endpoint: str, values: dict[str, Any]) -> None:
 
 
 def _call_site_view(module: str, function: str, **values: str) -> ResponseReturnValue:
-    """Import a view, and call it with the site. Such views may take an upload."""
-    with _ONE_AT_A_TIME:
+    """Import a site's view and call it, with the size limit raised to allow an upload."""
+    with _REQUEST_LOCK:
         from wrf.tables.table import MAX_BYTES
 
-        request.max_content_length = MAX_BYTES + _MOST_FORM_BYTES
+        request.max_content_length = MAX_BYTES + _MAX_FORM_BYTES
         try:
             return getattr(import_module(f"studies.app.{module}"), function)(g.site, **values)
         except RequestEntityTooLarge:
@@ -210,7 +215,7 @@ def _first_screen() -> ResponseReturnValue:
     """List the sites. A form on this screen adds a site or opens a sample."""
     home, form, mistake = current_app.config["HOME"], request.form, ""
     if sample := SAMPLES.get(form.get("sample", "")):
-        with _ONE_AT_A_TIME:
+        with _REQUEST_LOCK:
             g.site = sample_site(home, sample)
         return go_to_answer(*next(iter(sample.typed.items())))
     if form.get("field") in FIELDS:

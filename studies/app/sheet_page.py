@@ -10,7 +10,7 @@ from typing import Any
 from flask import abort, g, request
 from flask.typing import ResponseReturnValue
 
-from studies.app.open_points import arrange_findings, decisions_in
+from studies.app.open_points import arrange_findings, decisions_from_form
 from studies.app.rendering import TextTable, go, show
 from studies.app.sites import SHEETS, Site, editing
 from studies.app.uploads import joined, keep_upload, tables_in, upload_of
@@ -30,8 +30,10 @@ from studies.spec.study import shipped
 from wrf.errors import InputError
 from wrf.tables.table import Table
 
-INPUT, NO_INPUT, AIRBLAST = "input", "no input", "airblast"
-"""The uses that a column can have besides the study's roles, which go by their site.toml keys."""
+# A column's *use* is either a role's key in site.toml, such as `distance-column`, or one of these.
+INPUT = "input"
+NO_INPUT = "no input"
+AIRBLAST = "airblast"  # the target of the airblast study, and also that study's name
 
 
 @dataclass(frozen=True)
@@ -43,15 +45,15 @@ class ColumnUse:
     """The heading, with the unit that the user gave the column, if any."""
     use: str
     """Its role or other use, which is empty if it is not known."""
-    why: str
-    """The reason why it is not an input."""
+    unused_reason: str
+    """Why the column is not an input, or empty."""
     unit: str
     units: list[str]
     """The units that it can be given. A column of text has none."""
 
 
 @dataclass
-class Reading:
+class SheetReading:
     """The result of reading the sheet. A sheet that is refused may still have a `table` to show."""
 
     table: Table | None = None
@@ -79,11 +81,11 @@ def sheet(site: Site) -> ResponseReturnValue:
     records, table = reading.records, reading.table
     rows = TextTable.as_written(table, range(len(table))) if table else None
     left_out = _left_out(reading)
-    found = arrange_findings(reading.findings, site, source=records.source if records else "")
-    joinable = _joined_to_earlier(site, path) if found.points or reading.refusal else None
+    shown_findings = arrange_findings(reading.findings, site, source=records.source if records else "")
+    joinable = _joined_to_earlier(site, path) if shown_findings.open_points or reading.refusal else None
     page = show(
         "sheet",
-        [left_out, *found.tables, *([rows] if rows else [])],
+        [left_out, *shown_findings.tables, *([rows] if rows else [])],
         mistakes=mistakes,
         path=path,
         earlier=[each for each in _all_sheets(site) if each != path],
@@ -91,24 +93,24 @@ def sheet(site: Site) -> ResponseReturnValue:
         reading=reading,
         rows=rows,
         start=max(request.args.get("start", 0, int), 0),
-        unused={line for line, what, _ in left_out.rows if what == "the row"},
+        unused_lines={line for line, what, _ in left_out.rows if what == "the row"},
         left_out=left_out,
         columns=_column_uses(site, reading),
         main_roles=_main_roles(site, records) if records else {},
         uses=_uses_offered(site),
         has_changed_columns=_has_changed_columns(site),
-        findings=found,
+        findings=shown_findings,
         replies=site.file.decisions.entries,
     )
     return page, status
 
 
-def _left_out(reading: Reading) -> TextTable:
+def _left_out(reading: SheetReading) -> TextTable:
     """Each row and cell that is not used, with its reason, in the order of the file."""
     records, table = reading.records, reading.table
-    reasons = {each.line: each.reason for each in records.left_out} if records else {}
-    reasons |= table.skipped if table else {}
-    rows = [[str(line), "the row", reason] for line, reason in reasons.items()]
+    reason_by_line = {each.line: each.reason for each in records.left_out} if records else {}
+    reason_by_line |= table.skipped if table else {}
+    rows = [[str(line), "the row", reason] for line, reason in reason_by_line.items()]
     if records:
         rows += [[str(each.line), "a cell", each.reason] for each in records.cells_left_out]
     return TextTable("Left out", ["line", "what", "why"], sorted(rows, key=lambda row: int(row[0])))
@@ -118,55 +120,56 @@ def _change_sheet(site: Site, action: str) -> None:
     """Do what one of the screen's forms asks."""
     form, path = request.form, site.sheet
     if action in ("upload", "earlier"):
-        chosen = Path(form.get("path", ""))
+        chosen_path = Path(form.get("path", ""))
         if upload := upload_of("file"):
-            chosen = keep_upload(site, SHEETS, *upload)
-        elif chosen not in _all_sheets(site):
+            chosen_path = keep_upload(site, SHEETS, *upload)
+        elif chosen_path not in _all_sheets(site):
             raise InputError("Choose a file first.")
-        _adopt_sheet(site, chosen)
+        _adopt_sheet(site, chosen_path)
     elif action == "join" and path:
         if not (joinable := _joined_to_earlier(site, path)):
             raise InputError("The sheet has changed meanwhile, so nothing was added.")
-        earlier, both = joinable
-        _adopt_sheet(site, keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(both)))
+        earlier, joined_workbook = joinable
+        _adopt_sheet(site, keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(joined_workbook)))
     elif action == "worksheet":
         site.set_options({"sheet": form.get("worksheet") or None})
     elif action == "columns" and path:
         reading = _read_sheet(site, path)
         if reading.table is None:
             raise InputError(reading.refusal)
-        uses, units = _changed("use"), _changed("unit")
-        if gone := min({*uses, *units} - set(reading.table.columns), default=None):
-            raise InputError(f"The sheet has changed meanwhile, and has no column '{gone}'.")
+        uses, units = _changed_in_form("use"), _changed_in_form("unit")
+        if missing_column := min({*uses, *units} - set(reading.table.columns), default=None):
+            raise InputError(f"The sheet has changed meanwhile, and has no column '{missing_column}'.")
         _change_uses(site, reading, uses)
         _change_units(site, units)
     elif action == "reset":
         _reset_columns(site)
     elif action == "withdraw":
         with editing(site.home) as edit:
-            for reply in decisions_in("reply"):
+            for reply in decisions_from_form("reply"):
                 edit.withdraw(reply, site.study.name)
     else:
         abort(400)
 
 
-def _read_sheet(site: Site, path: Path) -> Reading:
+def _read_sheet(site: Site, path: Path) -> SheetReading:
     """Read the sheet just as the site's questions read it."""
-    reading, tables = Reading(), {}
+    reading, tables = SheetReading(), {}
     try:
         tables = tables_in(path)
-        file = site.file
-        options = options_now(site.study, latest_study(site.study, site.home, file), file, path)
+        site_file = site.file
+        options = options_now(site.study, latest_study(site.study, site.home, site_file), site_file, path)
         reading.records = gather_records(site.study, options)
         reading.findings = answering(site.study, site.home, None).provenance.findings
     except InputError as refusal:
         reading.refusal = str(refusal)
     source = reading.records.source if reading.records else None
-    read = [name for name, table in tables.items() if table.name == source]
-    asked = [name for name in tables if name == site.file.options.get("sheet")]
-    if shown := read or asked or sorted(tables, key=lambda name: -len(tables[name])):
-        reading.table, reading.worksheets = tables[shown[0]], list(tables)
-        reading.worksheet = shown[0] if read or asked else ""
+    worksheets_read = [name for name, table in tables.items() if table.name == source]
+    worksheets_in_site_file = [name for name in tables if name == site.file.options.get("sheet")]
+    # Show the worksheet that was read, or else the one in site.toml, or else the longest.
+    if candidates := worksheets_read or worksheets_in_site_file or sorted(tables, key=lambda name: -len(tables[name])):
+        reading.table, reading.worksheets = tables[candidates[0]], list(tables)
+        reading.worksheet = candidates[0] if worksheets_read or worksheets_in_site_file else ""
     return reading
 
 
@@ -179,9 +182,9 @@ def _adopt_sheet(site: Site, path: Path) -> None:
     options: dict[str, Any] = {"data": site.relative(path)}
     if site.file.options.get("sheet") not in tables:
         options["sheet"] = None
-    is_first = site.study.name == "ppv" and site.sheet is None
+    is_first_sheet = site.study.name == "ppv" and site.sheet is None
     # A first sheet that has only airblast makes this a site of airblast.
-    if is_first and not _can_read("ppv", path) and _can_read(AIRBLAST, path):
+    if is_first_sheet and not _can_read("ppv", path) and _can_read(AIRBLAST, path):
         site.set_options(options, AIRBLAST)
         with editing(site.home) as edit:
             if not edit.table("ppv"):
@@ -211,8 +214,8 @@ def _joined_to_earlier(site: Site, path: Path) -> tuple[Path, bytes] | None:
     """The previous sheet and a workbook of both, if the sheet at `path` has only new rows."""
     for earlier in _earlier_sheets(site)[:1]:
         with suppress(InputError):
-            if both := joined(site, earlier, path):
-                return earlier, both
+            if joined_workbook := joined(site, earlier, path):
+                return earlier, joined_workbook
     return None
 
 
@@ -245,27 +248,27 @@ def _uses_offered(site: Site) -> dict[str, str]:
     return roles | {INPUT: "Another input", NO_INPUT: "Not an input"}
 
 
-def _column_uses(site: Site, reading: Reading) -> list[ColumnUse]:
+def _column_uses(site: Site, reading: SheetReading) -> list[ColumnUse]:
     if reading.table is None:
         return []
-    written, records, roles = reading.table, reading.records, _roles(site)
-    settled = written
-    with suppress(InputError):  # the refusal says why
-        settled = with_settled_units(written, site.file.decisions)
-    uses = _uses_found(site, records) if records else _uses_in_site_file(site, settled)
-    found = []
-    for heading, column in zip(written.columns, settled.columns.values(), strict=True):
+    table_as_written, records, roles = reading.table, reading.records, _roles(site)
+    table_with_units = table_as_written
+    with suppress(InputError):  # `reading.refusal` already has this error
+        table_with_units = with_settled_units(table_as_written, site.file.decisions)
+    uses = _uses_in_records(site, records) if records else _uses_in_site_file(site, table_with_units)
+    column_uses = []
+    for heading, column in zip(table_as_written.columns, table_with_units.columns.values(), strict=True):
         use, unit = uses.get(column.name, ""), unit_of(column) or ""
-        why = records.unused.get(column.name, "") if records and use == NO_INPUT else ""
+        unused_reason = records.unused.get(column.name, "") if records and use == NO_INPUT else ""
         units = list(roles[use].units) if use in roles else units_like(unit or None)
         if not holds_numbers(column, share=0) or (use in roles and roles[use].text):
             units = []
         units = list(dict.fromkeys([*filter(None, [unit]), *units]))
-        found.append(ColumnUse(heading, column.name, use, why, unit, units))
-    return found
+        column_uses.append(ColumnUse(heading, column.name, use, unused_reason, unit, units))
+    return column_uses
 
 
-def _uses_found(site: Site, records: Records) -> dict[str, str]:
+def _uses_in_records(site: Site, records: Records) -> dict[str, str]:
     """Each column's name → its use in the records."""
     schema, keys = records.schema, {role.name: key for key, role in _roles(site).items()}
     uses = dict.fromkeys(records.unused, NO_INPUT) | dict.fromkeys(schema.inputs, INPUT)
@@ -279,15 +282,15 @@ def _uses_found(site: Site, records: Records) -> dict[str, str]:
 
 def _airblast_column(site: Site) -> str | None:
     """The column that the airblast study would take as its target, if any."""
-    study, file = shipped(AIRBLAST), read_site_file(site.home, AIRBLAST)
-    named = file.options | {"data": site.sheet, "decisions": file.decisions}
+    study, site_file = shipped(AIRBLAST), read_site_file(site.home, AIRBLAST)
+    option_values = site_file.options | {"data": site.sheet, "decisions": site_file.decisions}
     with suppress(InputError):
-        return gather_records(study, options_from(study.layout, named)).schema.target
+        return gather_records(study, options_from(study.layout, option_values)).schema.target
     return None
 
 
 def _uses_in_site_file(site: Site, table: Table) -> dict[str, str]:
-    """Each column that site.toml gives a role → that role. "" stands for a missing column."""
+    """Each column that site.toml gives a role → that role. A missing column has the key ""."""
     options, uses = site.file.options, {}
     for key in _roles(site).keys() & options.keys():
         with suppress(InputError):
@@ -295,40 +298,40 @@ def _uses_in_site_file(site: Site, table: Table) -> dict[str, str]:
     return uses
 
 
-def _change_uses(site: Site, reading: Reading, uses: Mapping[str, str]) -> None:
+def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> None:
     """Write the uses that the user has changed, by heading, to site.toml.
 
-    A role that was only a guess, and that the user has let stand, is written too.
+    A role that the reader only guessed is written too, since saving the form confirms it.
     """
     columns = {each.heading: each for each in _column_uses(site, reading)}
-    in_file = _uses_in_site_file(site, reading.table) if reading.table else {}
+    uses_in_file = _uses_in_site_file(site, reading.table) if reading.table else {}
     new_roles = [use for use in uses.values() if use not in (INPUT, NO_INPUT, "")]
-    offered, roles = _uses_offered(site), _roles(site)
-    if twice := [use for use in new_roles if new_roles.count(use) > 1 or use not in offered]:
-        raise InputError(f"Only one column can be the {offered.get(twice[0], 'same').lower()}.")
+    use_labels, roles = _uses_offered(site), _roles(site)
+    if invalid_roles := [use for use in new_roles if new_roles.count(use) > 1 or use not in use_labels]:
+        raise InputError(f"Only one column can be the {use_labels.get(invalid_roles[0], 'same').lower()}.")
     for heading, use in uses.items():
-        old = columns[heading].use
-        if old not in roles or use in new_roles or old in (*new_roles, *in_file.values()):
+        old_use = columns[heading].use
+        if old_use not in roles or use in new_roles or old_use in (*new_roles, *uses_in_file.values()):
             continue
         # The reader would find this role from the heading again, so the change would do nothing.
-        if use == INPUT or roles[old].required or old == "group":
+        if use == INPUT or roles[old_use].required or old_use == "group":
             raise InputError(
-                f"'{heading}' stays the {roles[old].label} until another column is given that role."
+                f"'{heading}' stays the {roles[old_use].label} until another column is given that role."
             )
 
     warnings = texts(at_level(reading.findings, "open", "caution"))
-    guessed = {option for text in warnings for option in options_in(text)} & offered.keys()
-    options: dict[str, Any] = {key: None for name, key in in_file.items() if name in {"", *uses}}
+    guessed_roles = {option for text in warnings for option in options_in(text)} & use_labels.keys()
+    options: dict[str, Any] = {key: None for name, key in uses_in_file.items() if name in {"", *uses}}
     for heading, column in columns.items():
-        if column.use in guessed and heading not in uses:
+        if column.use in guessed_roles and heading not in uses:
             options[column.use] = heading
     options |= {use: heading for heading, use in uses.items() if use in new_roles}
 
-    added = [columns[heading].name for heading, use in uses.items() if use == INPUT]
-    dropped = [columns[h].name for h, use in uses.items() if use in (NO_INPUT, "target", AIRBLAST)]
+    added_inputs = [columns[heading].name for heading, use in uses.items() if use == INPUT]
+    dropped_inputs = [columns[h].name for h, use in uses.items() if use in (NO_INPUT, "target", AIRBLAST)]
     inputs = reading.records.schema.inputs if reading.records else []
-    if inputs and (added or NO_INPUT in uses.values() or "inputs" in site.file.options):
-        options["inputs"] = [name for name in dict.fromkeys(inputs + added) if name not in dropped]
+    if inputs and (added_inputs or NO_INPUT in uses.values() or "inputs" in site.file.options):
+        options["inputs"] = [name for name in dict.fromkeys(inputs + added_inputs) if name not in dropped_inputs]
     # Vibration and airblast each have their own target, and share the other roles.
     if airblast := options.pop(AIRBLAST, None):
         site.set_options({"target": airblast}, AIRBLAST)
@@ -338,7 +341,7 @@ def _change_uses(site: Site, reading: Reading, uses: Mapping[str, str]) -> None:
 
 
 def _change_units(site: Site, units: Mapping[str, str]) -> None:
-    """Write each changed unit, by heading, to site.toml. An empty one only withdraws the last."""
+    """Write each changed unit, by heading, to site.toml. An empty unit removes the entry."""
     with editing(site.home) as edit:
         for heading, unit in units.items():
             for earlier in _unit_decisions(site, heading):
@@ -369,8 +372,9 @@ def _unit_decisions(site: Site, heading: str | None = None) -> list[Decision]:
     return [each for each in site.file.decisions.on("column", heading) if find_unit(each.means)]
 
 
-def _changed(kind: str) -> dict[str, str]:
-    """The uses or the units that this tab has changed. Another tab's changes are left alone."""
+def _changed_in_form(kind: str) -> dict[str, str]:
+    """Each heading → its new `use` or `unit`, where the form's value differs from the one that
+    the form was shown with. So changes that were made in another tab are not overwritten."""
     form = request.form
     return {
         name.removeprefix(f"{kind}:"): value

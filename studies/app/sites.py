@@ -1,6 +1,7 @@
 """The sites and laboratories of the page, and the page's edits to their site.toml.
 
-Each site is a home: the folder that the page was started in, or a folder directly inside it.
+Each site is a home, that is, a folder with its own site.toml and results. It is the folder that the
+page was started in, or a folder directly inside that one. A *field* is blasting or backfill.
 """
 
 import json
@@ -36,13 +37,15 @@ from wrf.identity import digest_of, fingerprint
 from wrf.paths import files_folder
 
 FIELDS = {"blasting": ("ppv", "airblast"), "backfill": ("backfill",)}
-"""Each field's studies. Its page asks the first, unless a site has records of airblast alone."""
-SHEETS, RECEPTORS = "sheets", "receptors"
-"""In a site, the folders of the records and of the receptors that were uploaded."""
+"""Each field's studies. Questions go to the first, unless a site has only airblast records."""
+SHEETS = "sheets"
+"""A site's subfolder for uploaded records."""
+RECEPTORS = "receptors"
+"""A site's subfolder for uploaded receptors and tables of limits."""
 SUFFIXES = (".xlsx", ".xlsm", ".xls", ".ods", ".csv", ".tsv", ".txt")
 """The kinds of file that can be uploaded."""
-OWN_FOLDER = "~"
-"""In an address, the folder that the page was started in."""
+_START_FOLDER_SLUG = "~"
+"""The name in a URL of the folder that the page was started in."""
 
 _LONGEST_NAME = 60
 _RESERVED_NAMES = r"con|prn|aux|nul|(com|lpt)\d|mlruns|wrf-runs"
@@ -55,7 +58,7 @@ class Site:
 
     field: str
     slug: str
-    """Its name in an address."""
+    """The site's name in a URL."""
     folder: Path
 
     @cached_property
@@ -65,14 +68,14 @@ class Site:
     @cached_property
     def studies(self) -> set[str]:
         """The names of the studies that were run here, or that have a table in site.toml."""
-        found = {each.kind for each in self.home.survey()[0]}
-        with suppress(InputError):  # its pages say what is wrong with the file
-            found |= studies_named(self.home)
-        return found
+        names = {each.kind for each in self.home.survey()[0]}
+        with suppress(InputError):  # the site's screens report an unreadable site.toml
+            names |= studies_named(self.home)
+        return names
 
     @cached_property
     def study(self) -> Study:
-        """The study that the screens ask."""
+        """The study that answers this site's questions."""
         first, *others = FIELDS[self.field]
         for name in others if first not in self.studies else ():
             with suppress(InputError):
@@ -114,7 +117,7 @@ class Site:
 
     @cached_property
     def digest(self) -> str:
-        """A short text that changes with any file that the site's answers rest on."""
+        """A hash of site.toml, the sheet and the receptors: the files that answers depend on."""
         files = (self.folder / SITE_FILE, self.sheet, self.receptors)
         return fingerprint([digest_of(each) for each in files if each and each.is_file()])[:12]
 
@@ -130,10 +133,11 @@ class Site:
 
     def set_options(self, options: dict[str, Any], study: str | None = None) -> None:
         """Write options for one `study`, or else for the whole field. None removes an option."""
-        own, has_other_field = self.study.name, self.studies - set(FIELDS[self.field])
+        site_study, other_field_studies = self.study.name, self.studies - set(FIELDS[self.field])
         with editing(self.home) as edit:
             for key, value in options.items():
-                table = own if has_other_field or edit.has(key, own) else None
+                # The top level would also apply to another field's studies in the same folder.
+                table = site_study if other_field_studies or edit.has(key, site_study) else None
                 edit.set(key, value, study or table)
 
     def note_file(self, name: str) -> Path:
@@ -141,12 +145,13 @@ class Site:
         return files_folder(self.folder) / "page" / f"{self.field}-{name}"
 
     def recall(self, name: str) -> dict[str, Any]:
-        """What `remember` last kept under this name, or nothing."""
+        """The values that `remember` last stored under this name; empty if there are none."""
         with suppress(OSError, ValueError):
             return json.loads(self.note_file(f"{name}.json").read_text())
         return {}
 
     def remember(self, name: str, values: dict[str, Any]) -> None:
+        """Store values between requests, such as what was last typed in a form."""
         path = self.note_file(f"{name}.json")
         with suppress(OSError):  # a home that is read-only still answers
             path.parent.mkdir(parents=True, exist_ok=True)
@@ -165,16 +170,18 @@ def find_site(home: Path, field: str, slug: str) -> Site | None:
 
 def _folders(home: Path) -> dict[str, Path]:
     """Slug → folder. Symbolic links are left out, since they could lead out of the home."""
-    inside = {each.name: each for each in sorted(home.iterdir()) if not each.is_symlink()}
-    return {OWN_FOLDER: home} | inside
+    entries = {each.name: each for each in sorted(home.iterdir()) if not each.is_symlink()}
+    return {_START_FOLDER_SLUG: home} | entries
 
 
 def _sites_of(slug: str, folder: Path) -> list[Site]:
-    """A home whose site.toml does not tell its field counts as one of each."""
+    """A site for each field that the folder has studies of. If it has a site.toml but no known
+    study, there is a site for every field.
+    """
     with suppress(OSError):  # a folder that may not be read
-        views = [Site(field, slug, folder) for field in FIELDS]
-        known = [each for each in views if each.studies & set(FIELDS[each.field])]
-        return known or (views if (folder / SITE_FILE).is_file() else [])
+        candidates = [Site(field, slug, folder) for field in FIELDS]
+        with_studies = [each for each in candidates if each.studies & set(FIELDS[each.field])]
+        return with_studies or (candidates if (folder / SITE_FILE).is_file() else [])
     return []
 
 
@@ -200,9 +207,9 @@ def safe_name(name: str) -> str:
     >>> safe_name("Carrière: nord/sud?"), safe_name(".."), safe_name("NUL")
     ('Carrière- nord-sud', '', 'NUL-')
     """
-    plain = re.sub(r"[^\w .,()&+'-]", "-", unicodedata.normalize("NFC", name))
-    plain = plain[:_LONGEST_NAME].strip(" .-")
-    return re.sub(rf"(?i)^({_RESERVED_NAMES}|site(?=\.toml)|mlflow(?=\.db))(?=\.|$)", r"\1-", plain)
+    cleaned = re.sub(r"[^\w .,()&+'-]", "-", unicodedata.normalize("NFC", name))
+    cleaned = cleaned[:_LONGEST_NAME].strip(" .-")
+    return re.sub(rf"(?i)^({_RESERVED_NAMES}|site(?=\.toml)|mlflow(?=\.db))(?=\.|$)", r"\1-", cleaned)
 
 
 @dataclass(frozen=True)
@@ -292,7 +299,10 @@ class Edit:
             self.table(study if study and self.has(key, study) else None).pop(key, None)
 
     def settle(self, reply: Decision, ways: Sequence[Decision], study: str) -> None:
-        """Add the reply, unless the same point has had another of its `ways` meanwhile."""
+        """Add the reply, unless site.toml already has it.
+
+        `ways` are all the possible replies. If another one was saved meanwhile, this is refused.
+        """
         alternatives = {folded(each.means) for each in ways}
         groups = {folded(name) for each in ways for name in each.covers}
         entries = tuple(e for array in self._settled_arrays(study) for e in _decisions(array))
@@ -315,8 +325,8 @@ class Edit:
 
     def withdraw(self, decision: Decision, study: str) -> None:
         for entries in self._settled_arrays(study):
-            while decision in (found := _decisions(entries)):
-                del entries[found.index(decision)]
+            while decision in (decisions := _decisions(entries)):
+                del entries[decisions.index(decision)]
 
     def _settled_arrays(self, study: str) -> list[Any]:
         parts = (self.document, self.document.get(study, {}))
@@ -329,7 +339,7 @@ def editing(home: Home) -> Iterator[Edit]:
     path, locks = home.folder / SITE_FILE, files_folder(home.folder)
     locks.mkdir(exist_ok=True)
     with FileLock(locks / f"{SITE_FILE}.lock"):
-        studies_named(home)  # refuses a file that cannot be read, with the cause
+        studies_named(home)  # called only to raise an InputError if site.toml is unreadable
         edit = Edit(tomlkit.parse(path.read_bytes().decode("utf-8-sig") if path.exists() else ""))
         yield edit
         replace_whole(path, lambda draft: draft.write_bytes(edit.document.as_string().encode()))

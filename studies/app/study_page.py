@@ -20,15 +20,16 @@ from studies.report.wording import in_few_words
 from studies.spec.options import Options
 from wrf.errors import InputError
 
-_REPORT = Question("Report", "", "", "report", lambda context: [], {})
+_REPORT_QUESTION = Question("Report", "", "", "report", lambda context: [], {})
+# In the sentences of a run's summary, these words are followed by a model's short name.
 _MODEL_IN_A_SENTENCE = re.compile(r"\b(answers is|that of|But|so) (\w+)")
 
 
 def study(site: Site) -> ResponseReturnValue:
     """Show the last run, after starting or stopping one if the form asks."""
     programs, mistakes = current_app.config["PROGRAMS"], {}
-    usual = site.file.options.get("trials", Options.trials)
-    hint = f"How many settings of the forest to try. By default, {usual}."
+    default_trials = site.file.options.get("trials", Options.trials)
+    hint = f"How many settings of the forest to try. By default, {default_trials}."
     field = Field("trials", "Trials", hint, "number")
     g.labels, typed = labels_of([field]), typed_in([field], request.form)
     if request.form.get("action") == "stop":
@@ -44,8 +45,8 @@ def study(site: Site) -> ResponseReturnValue:
             return go("study")
         except InputError as refusal:
             mistakes[field.name] = str(refusal)
-    progress, last = programs.progress(site), next(iter(site.home.current(site.study.name)), None)
-    models = _models(site, last.result) if last and last.result.get("models") else None
+    progress, last_study = programs.progress(site), next(iter(site.home.current(site.study.name)), None)
+    models = _models_table(site, last_study.result) if last_study and last_study.result.get("models") else None
     return show(
         "study",
         [models] if models else [],
@@ -54,15 +55,15 @@ def study(site: Site) -> ResponseReturnValue:
         mistakes=mistakes,
         progress=progress,
         may_stop=programs.has_run(site),
-        last=last,
-        is_behind=last and _is_behind(site),
+        last_study=last_study,
+        is_outdated=last_study and _is_outdated(site),
         models=models,
-        summary=_summary(site, last.result) if last else [],
+        summary=_summary(site, last_study.result) if last_study else [],
     )
 
 
-def _models(site: Site, result: dict[str, Any]) -> TextTable:
-    """The models under their plain names. Their short names, which MLflow shows, come last."""
+def _models_table(site: Site, result: dict[str, Any]) -> TextTable:
+    """The models, each under its description. The last column has the short name used in MLflow."""
     table = models_table(site.study, result)
     short_names = table["model"]
     table["model"] = [words[0].upper() + words[1:] for words in table.pop("what it is")]
@@ -72,19 +73,19 @@ def _models(site: Site, result: dict[str, Any]) -> TextTable:
 
 
 def _summary(site: Site, result: dict[str, Any]) -> list[str]:
-    """The run's sentences on its models, with a plain name in place of each short one."""
+    """The run's sentences on its models, with a description in place of each short name."""
 
-    def plain_name(found: re.Match[str]) -> str:
-        if found[2] not in (result.get("answering"), result.get("chosen")):
-            return found[0]
-        return f"{found[1]} “{in_few_words(found[2], site.study, result.get('added', []))}”"
+    def with_description(match: re.Match[str]) -> str:
+        if match[2] not in (result.get("answering"), result.get("chosen")):
+            return match[0]
+        return f"{match[1]} “{in_few_words(match[2], site.study, result.get('added', []))}”"
 
     advice = result.get("advice", {}).get("answer", [])
     sentences = [each for each in result.get("summary", []) if each not in advice]
-    return [_MODEL_IN_A_SENTENCE.sub(plain_name, each) for each in sentences]
+    return [_MODEL_IN_A_SENTENCE.sub(with_description, each) for each in sentences]
 
 
-def _is_behind(site: Site) -> bool:
+def _is_outdated(site: Site) -> bool:
     """Whether the sheet or site.toml has changed since the last run."""
     with suppress(InputError):
         current = answering(site.study, site.home, None)
@@ -95,14 +96,14 @@ def _is_behind(site: Site) -> bool:
 def report(site: Site) -> ResponseReturnValue:
     """The report of the last run or, with `current` in the address, of the sheet as it is now."""
     if "current" in request.args:
-        return QuestionForm(site, _REPORT).download(Output("Report", "output", ".html"), {})
+        return QuestionForm(site, _REPORT_QUESTION).download(Output("Report", "output", ".html"), {})
     finished = answering(site.study, site.home, None, refits=False).finished
     content = (site.home.folder_of(finished.name) / REPORT).read_bytes()
     return download(content, "Report", ".html", to_save="save" in request.args)
 
 
 def mlflow(site: Site) -> ResponseReturnValue:
-    """Start MLflow, and show a notice that reloads until it can go there."""
+    """Start MLflow, and show a notice that reloads until MLflow is ready, and then redirects."""
     programs = current_app.config["PROGRAMS"]
     if request.method == "POST":
         programs.start_mlflow(site)

@@ -1,4 +1,4 @@
-"""Files that come from the browser: how they are kept in a site, read, and joined."""
+"""Uploaded files: how they are stored in a site's folder, read, and joined."""
 
 import filecmp
 import math
@@ -35,34 +35,36 @@ def keep_upload(
     content: IO[bytes],
     check: Callable[[Path], object] | None = None,
 ) -> Path:
-    """Keep the file, unless the readers or `check` refuse it. The same file is kept only once."""
-    given, place = PureWindowsPath(name), site.folder / folder
-    if (suffix := given.suffix.lower()) not in SUFFIXES:
+    """Store the file in this subfolder of the site, unless it cannot be read or `check` refuses it.
+    An identical file of the same name is not stored twice.
+    """
+    uploaded_name, destination = PureWindowsPath(name), site.folder / folder
+    if (suffix := uploaded_name.suffix.lower()) not in SUFFIXES:
         raise InputError(
-            f"'{given.name}' is not a workbook or a CSV file. Save it as .xlsx or .csv first."
+            f"'{uploaded_name.name}' is not a workbook or a CSV file. Save it as .xlsx or .csv first."
         )
-    if not place.resolve().is_relative_to(site.folder.resolve()):
+    if not destination.resolve().is_relative_to(site.folder.resolve()):
         raise InputError(f"The folder '{folder}' leads out of the site's, so nothing is put in it.")
-    stem = safe_name(given.stem) or "sheet"
-    with TemporaryDirectory() as aside:
-        draft = Path(aside, stem + suffix)
+    stem = safe_name(uploaded_name.stem) or "sheet"
+    with TemporaryDirectory() as temporary_folder:
+        draft = Path(temporary_folder, stem + suffix)
         with draft.open("wb") as file:
             shutil.copyfileobj(content, file)
-        tables_in(draft)
-        place.mkdir(exist_ok=True)
-        path, is_new = _copy_into(draft, place)
+        tables_in(draft)  # raises an InputError if the file holds no readable table
+        destination.mkdir(exist_ok=True)
+        path, is_new = _copy_into(draft, destination)
     try:
         if check:
             check(path)  # only after the copy, since the file may name other files beside it
     except InputError as refusal:
         if is_new:
             path.unlink()
-        raise InputError(str(refusal).replace(path.name, given.name)) from None
+        raise InputError(str(refusal).replace(path.name, uploaded_name.name)) from None
     return path
 
 
 def tables_in(path: Path) -> dict[str, Table]:
-    """Each worksheet that holds a table, by its name. A text file's name is empty."""
+    """Each worksheet that holds a table, by its name. A text file has one, under the name ""."""
     grids, refusals = read_grids(path, None)
     tables: dict[str, Table] = {}
     errors: list[InputError] = [*refusals]
@@ -82,20 +84,20 @@ def joined(site: Site, earlier: Path, later: Path) -> bytes | None:
     None also if either has notes or totals among its rows, since those could not be kept.
     """
     tables = [table for path in (earlier, later) for table in tables_in(path).values()]
-    if len(tables) > 2 or any(e.skipped or e.broken or e.suspect for e in tables):
+    if len(tables) > 2 or any(each.skipped or each.broken or each.suspect for each in tables):
         return None
     if tables[1].titles not in ((), tables[0].titles):  # a title may give a unit or an age
         return None
     if any(column.ambiguity for table in tables for column in table.columns.values()):
         return None
-    parts = [as_plain_rows(with_settled_units(each, site.file.decisions)) for each in tables]
-    fewer, headings = sorted((each for each, _ in parts), key=len)
-    old, new = (
-        [tuple(dict(zip(own, row, strict=True)).get(name, "") for name in headings) for row in rows]
-        for own, rows in parts
+    headings_and_rows = [as_plain_rows(with_settled_units(each, site.file.decisions)) for each in tables]
+    fewer_headings, headings = sorted((each for each, _ in headings_and_rows), key=len)
+    old_rows, new_rows = (
+        [tuple(dict(zip(table_headings, row, strict=True)).get(name, "") for name in headings) for row in rows]
+        for table_headings, rows in headings_and_rows
     )
-    is_addition = set(fewer) <= set(headings) and not set(old) & set(new)
-    return workbook(headings, old + new, titles=tables[0].titles) if is_addition else None
+    is_addition = set(fewer_headings) <= set(headings) and not set(old_rows) & set(new_rows)
+    return workbook(headings, old_rows + new_rows, titles=tables[0].titles) if is_addition else None
 
 
 def as_plain_rows(table: Table) -> tuple[list[str], list[list[str]]]:
@@ -118,10 +120,13 @@ def _plain_cells(column: Column) -> list[str]:
     ]
 
 
-def _copy_into(draft: Path, place: Path) -> tuple[Path, bool]:
-    """The file's path in `place`, and whether it is new there. A taken name gets a number."""
+def _copy_into(draft: Path, folder: Path) -> tuple[Path, bool]:
+    """Copy a file into `folder`, and return its path and whether it is new there.
+
+    If a different file has the same name, a number is added to the name.
+    """
     for number in count(1):
-        path = place / (draft if number == 1 else draft.with_stem(f"{draft.stem} ({number})")).name
+        path = folder / (draft if number == 1 else draft.with_stem(f"{draft.stem} ({number})")).name
         with suppress(FileExistsError), path.open("xb") as file:
             file.write(draft.read_bytes())
             return path, True

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-_MOST_ROWS = 60
+_MAX_CHECK_ROWS = 60
 """The terminal shows only this many rows of each table of a check."""
 
 
@@ -53,7 +53,11 @@ class AnswerPrinter:
         print_json({**answer, **self.provenance.as_json(), "findings": findings})
 
     def print_table(self, table: pd.DataFrame, title: str, *footnotes: str) -> None:
-        """Output that is redirected loses the notes, so there the provenance follows the table."""
+        """Print a table and its footnotes.
+
+        The provenance normally goes to standard error. If standard output is redirected to a file,
+        the provenance is also printed under the table, so that the file has it.
+        """
         print_table(table, title)
         is_redirected = not (self._transcript or sys.stdout.isatty())
         footer = [*footnotes, *map(wrapped, self.provenance.sentences if is_redirected else [])]
@@ -64,37 +68,42 @@ class AnswerPrinter:
         """Print a check's summary, and the last rows of each table that is not empty."""
         say("\n".join(summary))
         tables = {f"\n{title}": table for title, table in tables.items() if len(table)}
-        for place, (title, table) in enumerate(tables.items(), 1):
-            if len(table) > _MOST_ROWS and not self._transcript:
-                title += f": the last {_MOST_ROWS} of {len(table):,}. --output and --json have all"
-                table = table.tail(_MOST_ROWS)
-            show = self.print_table if place == len(tables) else print_table
+        for number, (title, table) in enumerate(tables.items(), 1):
+            if len(table) > _MAX_CHECK_ROWS and not self._transcript:
+                title += f": the last {_MAX_CHECK_ROWS} of {len(table):,}. --output and --json have all"
+                table = table.tail(_MAX_CHECK_ROWS)
+            show = self.print_table if number == len(tables) else print_table
             show(table, title)
 
     def _print_findings(self) -> None:
         if self._transcript:
             self._transcript.findings = list(dict.fromkeys(self._findings))
             return
-        study, *others = dict.fromkeys(self._findings)
+        # The first of the provenance's findings names the study. It is printed last.
+        study_title, *others = dict.fromkeys(self._findings)
         refusal = sys.exception()
         already_printed = [self.provenance.outdated, *getattr(refusal, "findings", ())]
         print_findings(each for each in others if each not in already_printed)
-        note(wrapped(study.text))
+        note(wrapped(study_title.text))
 
 
 @dataclass(frozen=True)
 class PickedStudy(Current[Any]):
-    """The study that --home and --study point to, and where its answers are printed."""
+    """The study that --home and --study select, with the printer for its answers."""
 
     printer: AnswerPrinter = field(kw_only=True)
 
 
 def pick_study(home: Path, name: str | None, *, refits: bool = True) -> PickedStudy:
-    """The study called `name`, or else the current one, with cautions on any unreadable study."""
-    place = Home(home)
-    current = answering(click.get_current_context().obj, place, name, refits=refits)
+    """The study called `name`, or else the current one. Each unreadable study adds a caution.
+
+    If `refits` is true and the user's sheet has changed since the run, the model is fitted again.
+    """
+    home_folder = Home(home)
+    current = answering(click.get_current_context().obj, home_folder, name, refits=refits)
     printer = AnswerPrinter(current.provenance)
-    printer.add_findings(map(caution, place.survey()[1].values()))
+    _, unreadable = home_folder.survey()
+    printer.add_findings(map(caution, unreadable.values()))
     return PickedStudy(**vars(current), printer=printer)
 
 
@@ -104,7 +113,7 @@ def with_finished_study(command: Callable[..., None]) -> Callable[..., None]:
     @home_option
     @study_option
     @wraps(command)
-    def picking(home: Path, name: str | None, **asked: object) -> None:
-        command(pick_study(home, name), **asked)
+    def with_picked_study(home: Path, name: str | None, **options: object) -> None:
+        command(pick_study(home, name), **options)
 
-    return picking
+    return with_picked_study

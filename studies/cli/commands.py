@@ -36,11 +36,12 @@ if TYPE_CHECKING:
     from studies.home.folder import Home
 
 
-_ANSWER_COLUMNS = ["early_results", "required", "chance_of_reaching", "upper_recent", "verdict"]
-_ANSWER_COLUMNS += ["as_measured", "chance_of_exceeding", "problem"]
+_OPTIONAL_ANSWER_COLUMNS = ["early_results", "required", "chance_of_reaching", "upper_recent", "verdict"]
+_OPTIONAL_ANSWER_COLUMNS += ["as_measured", "chance_of_exceeding", "problem"]
 """The columns that `predict` adds to some answers only."""
-_DIGITS_ON_SCREEN, _DIGITS_IN_FILE = 4, 8
-_STATES = {
+_DIGITS_ON_SCREEN = 4
+_DIGITS_IN_FILE = 8
+_STATE_LABELS = {
     "current": "current",
     "simulated": "simulated",
     "stale": "file changed",
@@ -77,7 +78,7 @@ def predict_command(*field_options: Decorator) -> click.Command:
         sheet: str | None,
         confidence: float,
         output: Path | None,
-        **asked: Any,
+        **field_values: Any,
     ) -> None:
         """Add a prediction and its bound to each planned row, as CSV."""
         from studies.answers.rows import predict_planned
@@ -87,24 +88,25 @@ def predict_command(*field_options: Decorator) -> click.Command:
             check_table_output(output, picked.home, data)
         picked.provenance.require_settled()
         layout = picked.study.layout
-        found = predict_planned(picked.predictor, layout, data, confidence, asked, sheet)
-        planned, answer = found.planned, found.answer
-        picked.printer.add_findings(found.findings)
+        result = predict_planned(picked.predictor, layout, data, confidence, field_values, sheet)
+        planned, answer = result.planned, result.answer
+        picked.printer.add_findings(result.findings)
         digits = _DIGITS_ON_SCREEN if output is None and sys.stdout.isatty() else _DIGITS_IN_FILE
         for name in answer.select_dtypes("float"):
             answer[name] = [float(f"{value:.{digits}g}") for value in answer[name].tolist()]
         answer["based_on"] = " ".join(picked.printer.provenance.sentences)
         # The file may be an earlier answer, whose old verdict must not stay beside a new bound.
-        stale = [*answer, *(_ANSWER_COLUMNS if "outside" in planned.table else [])]
-        given = planned.table.drop(columns=stale, errors="ignore")
-        if replaced := [name for name in planned.table if name not in given]:
-            gave_way = f"The file's own {', '.join(replaced)} gave way to this answer."
-            picked.printer.add_findings([caution(gave_way)])
+        # Every answer has the column `outside`, so that column identifies an earlier answer.
+        answer_columns = [*answer, *(_OPTIONAL_ANSWER_COLUMNS if "outside" in planned.table else [])]
+        input_columns = planned.table.drop(columns=answer_columns, errors="ignore")
+        if replaced := [name for name in planned.table if name not in input_columns]:
+            warning = f"The file's own {', '.join(replaced)} gave way to this answer."
+            picked.printer.add_findings([caution(warning)])
         if output:
-            write_output(output, partial(write_csv, given.join(answer)))
+            write_output(output, partial(write_csv, input_columns.join(answer)))
         else:
             text = io.StringIO()
-            write_csv(given.join(answer), text)
+            write_csv(input_columns.join(answer), text)
             sys.stdout.write(text.getvalue())
 
     return predict
@@ -121,29 +123,30 @@ def report_command(
 
     @click.command()
     @with_options(*field_options)
-    @click.option("--output", type=click.Path(dir_okay=False, path_type=Path), help="Put it here.")
+    @click.option("--output", type=FILE_PATH, help="Write to this .html file.")
     @with_finished_study
     def report(
-        picked: PickedStudy, output: Path | None, site: str | None = None, **given: object
+        picked: PickedStudy, output: Path | None, site: str | None = None, **field_values: object
     ) -> None:
         """Print the path of a study's report, or write one to hand in."""
-        stored = _stored_report(picked)
+        stored_report = _stored_report(picked)
         if output and output.suffix.lower() not in (".html", ".htm"):
             raise InputError(
                 f"The report is a web page, so its name must end in .html, not {output}."
             )
-        if output and output.exists() and output.samefile(stored):
+        if output and output.exists() and output.samefile(stored_report):
             raise InputError(f"{output} is the study's own report. Choose another name.")
-        is_asked = site or any(value not in (None, {}, ()) for value in given.values())
-        if is_asked or output:
+        has_question = site or any(value not in (None, {}, ()) for value in field_values.values())
+        if has_question or output:
             picked.provenance.require_settled()
-        # A copy is read without the terminal's warning, so an outdated report is written again.
+        # Whoever reads a copy does not see the terminal's warning that the sheet has changed. So
+        # an outdated report is written again, except for a study of format 1.
         is_outdated = picked.provenance.stale and picked.finished.format > 1
-        if is_asked or picked.refit or (output and is_outdated):
-            output = _write_report(picked, stored, output, site, read_options(picked, **given))
+        if has_question or picked.refit or (output and is_outdated):
+            output = _write_report(picked, stored_report, output, site, read_options(picked, **field_values))
         elif output:
-            write_output(output, partial(shutil.copyfile, stored))
-        say(str(output or stored))
+            write_output(output, partial(shutil.copyfile, stored_report))
+        say(str(output or stored_report))
 
     return report
 
@@ -161,18 +164,18 @@ def _stored_report(picked: PickedStudy) -> Path:
 
 def _write_report(
     picked: PickedStudy,
-    stored: Path,
+    stored_report: Path,
     output: Path | None,
-    site: str | None,
-    asked: Mapping[str, object],
+    site_name: str | None,
+    question: Mapping[str, object],
 ) -> Path:
-    """Write a report that answers `asked`. By default it goes beside the stored report."""
+    """Write a report that answers `question`. By default it goes beside the stored report."""
     from studies.exporting import report_for_question
     from wrf.identity import fingerprint
 
-    earlier = "" if picked.refit else stored.read_text("utf-8")
-    page, advice = report_for_question(picked, earlier, site, asked)
-    path = output or stored.with_stem(f"report-{fingerprint(repr((site, asked)))[:8]}")
+    stored_html = "" if picked.refit else stored_report.read_text("utf-8")
+    page, advice = report_for_question(picked, stored_html, site_name, question)
+    path = output or stored_report.with_stem(f"report-{fingerprint(repr((site_name, question)))[:8]}")
     write_html(path, page)
     note(advice.answer[0])
     picked.printer.add_findings(advice.findings)
@@ -187,7 +190,7 @@ def _write_report(
     metavar="FOLDER",
     help="Write here. Only an earlier export's files are ever replaced.",
 )
-@click.option("--width", default=COLUMN_WIDTH, show_default=True, help="Of the figures, in mm.")
+@click.option("--width", default=COLUMN_WIDTH, show_default=True, help="The figures' width in mm.")
 @json_option
 @home_option
 @study_option
@@ -218,32 +221,34 @@ def list_studies(study: Study, home: Path, as_json: bool) -> None:
     from studies.home.folder import Home
     from studies.home.picking import provenance_of
 
-    place = Home(home)
-    current = [each.name for each in place.current(study.name)]
+    home_folder = Home(home)
+    current_names = [each.name for each in home_folder.current(study.name)]
     rows = [
         {
-            **provenance_of(study, place, each).as_json(),
+            **provenance_of(study, home_folder, each).as_json(),
             **{key: each.result[key] for key in ("target", "trials", "chosen")},
             "finished": each.finished_at[:16].replace("T", " ") + " UTC",
-            "current": each.name in current,
-            "damaged": place.damaged_files(each),
+            "current": each.name in current_names,
+            "damaged": home_folder.damaged_files(each),
         }
-        for each in place.finished(study.name)
+        for each in home_folder.finished(study.name)
     ]
-    for why in place.survey()[1].values():
-        note(why)
+    _, unreadable = home_folder.survey()
+    for reason in unreadable.values():
+        note(reason)
     if as_json:
         print_json({"studies": rows})
     elif rows:
-        listed = [_table_row(row) for row in rows]
-        columns = [(name, name == "rows") for name in listed[0]]
-        print_rows(columns, (row.values() for row in listed), f"Finished {study.name} studies")
+        table_rows = [_table_row(row) for row in rows]
+        columns = [(name, name == "rows") for name in table_rows[0]]
+        print_rows(columns, (row.values() for row in table_rows), f"Finished {study.name} studies")
     else:
         say(f"There is no finished {study.name} study in {full_path(home)}.")
 
 
 def _table_row(row: dict[str, Any]) -> dict[str, Any]:
-    states = [words for key, words in _STATES.items() if row[key]]
+    """One study's row in the printed table, from its entry in the JSON of `list`."""
+    states = [words for key, words in _STATE_LABELS.items() if row[key]]
     return {
         **{key: row[key] for key in ("study", "source", "target", "rows")},
         "dates": " to ".join(row["dates"]) if row["dates"] else None,
@@ -256,14 +261,14 @@ def links_as_text(links: dict[str, str]) -> str:
     return "\n".join(f"  {name + ':':<12}{link}" for name, link in links.items())
 
 
-def links_of_latest(home: Home, kind: str, port: int) -> dict[str, str]:
+def links_of_latest(home: Home, study_kind: str, port: int) -> dict[str, str]:
     """The MLflow links of the study that was last logged to a local database, on `port`."""
     from wrf.tracking.ui import LOCAL_SERVER, experiment_path, on_port
 
-    for finished in home.finished(kind):
+    for finished in home.finished(study_kind):
         if not finished.run_ids:
             continue
-        if "links" not in finished.result:  # format 1 prepared no views
+        if "links" not in finished.result:  # a study of format 1 stored no links
             return on_port({"runs": experiment_path(finished.result["experiment_id"])}, port)
         links = finished.result["links"]
         if all(link.startswith(f"{LOCAL_SERVER}/") for link in links.values()):
@@ -283,15 +288,15 @@ def ui(study: Study, home: Path, port: int, no_browser: bool) -> None:
     from studies.home.folder import Home
     from wrf.tracking.ui import announced, check_port, start_server, wait_for
 
-    place = Home(home)
-    if not place.mlflow_db.exists():
+    home_folder = Home(home)
+    if not home_folder.mlflow_db.exists():
         advice = "Run a study first."
         if "MLFLOW_TRACKING_URI" in os.environ:
             advice += " MLFLOW_TRACKING_URI sends runs elsewhere."
-        raise InputError(f"There is no {place.mlflow_db}. {advice}")
+        raise InputError(f"There is no {home_folder.mlflow_db}. {advice}")
     check_port(port)
-    links = links_of_latest(place, study.name, port)
-    server = start_server(place.mlflow_db, port)
+    links = links_of_latest(home_folder, study.name, port)
+    server = start_server(home_folder.mlflow_db, port)
     note(f"Starting MLflow; Ctrl-C stops it.\n{links_as_text(links)}")
-    with announced(place.mlflow_db, port):
+    with announced(home_folder.mlflow_db, port):
         wait_for(server, port, lambda: no_browser or webbrowser.open(next(iter(links.values()))))

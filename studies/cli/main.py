@@ -45,7 +45,8 @@ from studies.spec.options import Options, options_from
 from studies.spec.study import Study
 from wrf.errors import InputError
 
-_EXIT_ON_MISTAKE, _EXIT_ON_CTRL_C = 2, 130
+_EXIT_CODE_OF_USER_ERROR = 2
+_EXIT_CODE_OF_CTRL_C = 130
 
 
 def main(study: Study) -> None:
@@ -65,7 +66,7 @@ def main(study: Study) -> None:
     >>> b"charge" in subprocess.check_output([sys.executable, "-c", script, "--help"])
     True
     """
-    if study.program == Study.program:
+    if study.program == Study.program:  # the study does not say which command starts it
         study = replace(study, program=oslex.join(["python", sys.argv[0]]))
     signal.signal(signal.SIGINT, _exit_at_once)
     # Imports create millions of lasting objects. Frequent garbage collection would cost seconds.
@@ -76,11 +77,14 @@ def main(study: Study) -> None:
     try:
         command_line(study)()
     finally:
-        gc.freeze()
+        gc.freeze()  # skips a slow garbage collection at exit
 
 
 def run_for_web_page(study: Study, words: Sequence[str], transcript: Transcript) -> None:
-    """Run a command in this process. Whatever the user can put right raises `InputError`."""
+    """Run a command in this process, and collect its output in `transcript`.
+
+    Any error that the user can correct is raised as `InputError`.
+    """
     try:
         with transcribed(transcript):
             command_line(study).main(list(words), study.program, standalone_mode=False)
@@ -92,46 +96,46 @@ def run_for_web_page(study: Study, words: Sequence[str], transcript: Transcript)
 
 def command_line(study: Study) -> click.Group:
     """All of the study's commands, as one click group."""
-    about = f"{study.title}. With no command: tune, compare and track models of your records."
+    description = f"{study.title}. With no command: tune, compare and track models of your records."
 
     @click.group(
         cls=_Commands,
         invoke_without_command=True,
-        help=about,
+        help=description,
         context_settings={"obj": study, "help_option_names": ["-h", "--help"]},
     )
     @data_options(study)
     @run_options(study.folds)
     @click.pass_context
-    def commands(context: click.Context, **given: Any) -> None:
+    def commands(context: click.Context, **option_values: Any) -> None:
         if context.invoked_subcommand is None:
-            _run_study(study, **given)
-        elif any(map(is_on_command_line, given)):
+            _run_study(study, **option_values)
+        elif any(map(is_on_command_line, option_values)):
             raise InputError(f"Put the options after the command `{context.invoked_subcommand}`.")
 
     @commands.command()
     @data_options(study)
     @run_options(study.folds)
-    @setting("--repeats", Options, "Of the cross-validation of the whole procedure.")
-    @setting("--sampler-seeds", Options, "For each of firefly, TPE and random search.")
-    def compare(**given: Any) -> None:
-        """Run everything in the three published studies, too."""
-        _run_study(study, compare=True, **given)
+    @setting("--repeats", Options, "How often to cross-validate the whole procedure.")
+    @setting("--sampler-seeds", Options, "How many seeds for each of firefly, TPE and random.")
+    def compare(**option_values: Any) -> None:
+        """Run the study, with every comparison in the three papers."""
+        _run_study(study, compare=True, **option_values)
 
     @commands.command()
     @data_options(study)
-    @setting("--seed", Options, "As in the run, whose test rows do not choose the inputs.")
-    @setting("--test-size", Options, "As in the run.")
+    @setting("--seed", Options, "The run's seed. Its test rows are ignored in choosing inputs.")
+    @setting("--test-size", Options, "The run's share of rows held out.")
     @split_option
     @home_option
     @json_option
     @verbose_option
-    def inspect(as_json: bool, **given: Any) -> None:
+    def inspect(as_json: bool, **option_values: Any) -> None:
         """Show what is read: columns, roles, units, rows left out."""
         from studies.cli.run_output import print_records
         from studies.runs.plan import gather_records
 
-        print_records(gather_records(study, _options(study, given)), as_json)
+        print_records(gather_records(study, _options(study, option_values)), as_json)
 
     # A study's own command replaces the shared one of the same name.
     for command in (list_studies, report_command(), export, ui, *study.commands):
@@ -139,11 +143,11 @@ def command_line(study: Study) -> click.Group:
     return commands
 
 
-def _run_study(study: Study, as_json: bool, **given: Any) -> None:
+def _run_study(study: Study, as_json: bool, **option_values: Any) -> None:
     from studies.runs import warm_up
     from wrf.parallel import SpareCores
 
-    options = _options(study, given)
+    options = _options(study, option_values)
     with SpareCores(options.jobs) as cores:
         warm_up(cores)
         from studies.cli.run_output import print_ending, print_what_was_read
@@ -163,18 +167,18 @@ def _run_study(study: Study, as_json: bool, **given: Any) -> None:
         print_ending(study, options, result)
 
 
-def _options(study: Study, given: dict[str, Any]) -> Options:
-    """The options of a run. Click has already merged those of site.toml into `given`."""
-    site = read_site_file(Home(given["home"]), study.name)
-    stored = {"decisions": site.decisions, "site_options": site.without_passwords}
-    return options_from(study.layout, given | stored)
+def _options(study: Study, option_values: dict[str, Any]) -> Options:
+    """The options of a run. Click has already merged site.toml's into `option_values`."""
+    site_file = read_site_file(Home(option_values["home"]), study.name)
+    from_site_file = {"decisions": site_file.decisions, "site_options": site_file.without_passwords}
+    return options_from(study.layout, option_values | from_site_file)
 
 
 class _Commands(click.Group):
     """Takes defaults from site.toml, and prints the user's mistakes without a traceback."""
 
     def parse_args(self, context: click.Context, words: list[str]) -> list[str]:
-        with _printing_mistakes(context):
+        with _printing_user_errors(context):
             parsed = parse_words(self, words, context)
             is_run = not (parsed.leftover or parsed.asks_for_help)
             if is_run:
@@ -184,32 +188,36 @@ class _Commands(click.Group):
     def resolve_command(self, context: click.Context, words: list[str]) -> Any:
         name, command, words = super().resolve_command(context, words)
         if name and command and not parse_words(command, words, context).asks_for_help:
-            defaults, limits = site_defaults(command, words, context, command_line)
-            context.default_map, words = {name: defaults}, [*limits, *words]
+            defaults, site_limits = site_defaults(command, words, context, command_line)
+            context.default_map, words = {name: defaults}, [*site_limits, *words]
         return name, command, words
 
     def invoke(self, context: click.Context) -> Any:
-        with _printing_mistakes(context):
+        with _printing_user_errors(context):
             return super().invoke(context)
 
 
 @contextmanager
-def _printing_mistakes(context: click.Context) -> Iterator[None]:
+def _printing_user_errors(context: click.Context) -> Iterator[None]:
+    """Print an error that the user can correct, and exit. For the web page, raise it instead."""
     try:
         yield
     except BrokenPipeError:
-        raise  # click ends quietly on it
-    except (InputError, OSError) as mistake:
+        raise  # click exits without a message when the pipe is closed
+    except (InputError, OSError) as error:
         if current_transcript():
             raise
-        if isinstance(mistake, OpenPointError) and context.meta.get(AS_JSON):
-            print_json({"findings": [point.as_json() for point in mistake.findings]})
-        note(f"Error: {mistake}")
-        context.exit(_EXIT_ON_MISTAKE)
+        if isinstance(error, OpenPointError) and context.meta.get(AS_JSON):
+            print_json({"findings": [point.as_json() for point in error.findings]})
+        note(f"Error: {error}")
+        context.exit(_EXIT_CODE_OF_USER_ERROR)
 
 
 def _exit_at_once(*_: object) -> None:
-    """Handle Ctrl-C. Libraries can swallow KeyboardInterrupt, and a run can resume anywhere."""
+    """Exit on Ctrl-C without raising KeyboardInterrupt, which some libraries catch and ignore.
+
+    No clean-up is needed, since a run can resume from any point.
+    """
     show_cursor = b"\x1b[?25h" if os.isatty(2) else b""
     os.write(2, show_cursor + b"\nStopped. Nothing finished is lost: the same command resumes.\n")
-    os._exit(_EXIT_ON_CTRL_C)
+    os._exit(_EXIT_CODE_OF_CTRL_C)

@@ -44,10 +44,10 @@ def split_pairs(_: Any, option: click.Parameter, pairs: tuple[str, ...]) -> dict
     return settings
 
 
-def _keep_in_context(context: click.Context, option: click.Parameter, given: bool) -> bool:
+def _keep_in_context(context: click.Context, option: click.Parameter, is_set: bool) -> bool:
     """A click callback for a flag that the printing code reads from the context."""
-    context.meta[option.opts[0]] = given
-    return given
+    context.meta[option.opts[0]] = is_set
+    return is_set
 
 
 home_option = click.option(
@@ -67,14 +67,14 @@ json_option = click.option(
     AS_JSON, "as_json", is_flag=True, callback=_keep_in_context, help="Print one JSON object."
 )
 study_option = with_options(
-    click.option("--study", "name", help="Ask this one, as it was.  [default: the current one]"),
+    click.option("--study", "name", help="Ask this study, as it was run.  [default: the current one]"),
     verbose_option,
 )
 site_option = click.option(
     "--site", metavar="NAME", help="The site's name, to be printed.  [default: the records' file]"
 )
 confidence_option = click.option(
-    "--confidence", default=0.95, show_default=True, help="That the truth lies within the bound."
+    "--confidence", default=0.95, show_default=True, help="The chance that a new result lies within the bound."
 )
 set_option = click.option(
     "--set",
@@ -94,18 +94,18 @@ split_option = click.option(
 def data_options(study: Study) -> Decorator:
     """The options that name the records and their columns."""
     layout = study.layout
-    default = "[default: a simulated site]" if study.simulate else "[required]"
+    default_note = "[default: a simulated site]" if study.simulate else "[required]"
     return with_options(
         click.option(
             "--data",
             type=click.Path(path_type=Path, readable=False),
             metavar="FILE",
-            help=f"A CSV or Excel table. `python -m studies.samples` writes some.  {default}",
+            help=f"A CSV or Excel table. `python -m studies.samples` writes some.  {default_note}",
         ),
         sheet_option,
         click.option("--target", metavar="COL", help=f"The column of {layout.target.label}."),
         click.option("--inputs", metavar="A,B,...", help="The columns to predict from."),
-        click.option("--group", metavar="COL", help="Rows that share it are never split."),
+        click.option("--group", metavar="COL", help="Rows with the same value here stay in one fold."),
         *(
             click.option(role.option, metavar="COL", help=f"The column of {role.label}.")
             for role in layout.roles
@@ -113,39 +113,43 @@ def data_options(study: Study) -> Decorator:
     )
 
 
-def setting(flag: str, defaults: type, text: str, kind: Any = None) -> Decorator:
-    """An option whose default is that of the same field of `defaults`."""
+def setting(flag: str, defaults: type, help_text: str, value_type: Any = None) -> Decorator:
+    """An option whose default is the class attribute of `defaults` with the same name.
+
+    For example, `--test-size` takes `defaults.test_size`.
+    """
     default = getattr(defaults, flag.removeprefix("--").replace("-", "_"))
-    return click.option(flag, default=default, type=kind, show_default=True, help=text)
+    return click.option(flag, default=default, type=value_type, show_default=True, help=help_text)
 
 
 def run_options(folds: int) -> Decorator:
     """The options of a run. `folds` is the study's default number of folds."""
     return with_options(
-        setting("--trials", Options, "The study's total; a larger one extends it."),
-        click.option("--folds", default=folds, show_default=True, help="Of cross-validation."),
+        setting("--trials", Options, "Tuning trials in all. A larger number extends the study."),
+        click.option("--folds", default=folds, show_default=True, help="Cross-validation folds."),
         setting("--seed", Options, "Fixes every random choice."),
         setting("--test-size", Options, "The share of rows held out."),
         split_option,
         setting("--sampler", Options, "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
         setting("--forest", Options, "mixed is more accurate, and slower.", click.Choice(FORESTS)),
-        setting("--weighting", Options, "The one used in tuning.", click.Choice(WEIGHTINGS)),
+        setting("--weighting", Options, "The tree weighting used in tuning.", click.Choice(WEIGHTINGS)),
         setting("--max-trees", SearchSpace, "The most trees searched."),
-        setting("--max-depth", SearchSpace, "[default: 10 to 20, by the table's size]", int),
+        setting("--max-depth", SearchSpace, "The greatest depth searched.  [default: 10 to 20, by the table's size]", int),
         setting("--min-gamma", SearchSpace, "The least γ.  [default: 0.001; mixed, 0.08]", float),
         setting("--max-gamma", SearchSpace, "The greatest γ searched."),
         setting("--trees", SearchSpace, "Fixes the number of trees.  [default: tuned]", int),
         setting("--depth", SearchSpace, "Fixes the trees' depth.  [default: tuned]", int),
         setting("--gamma", SearchSpace, "Fixes γ.  [default: tuned]", float),
         setting("--swarm-size", Options, "Agents in a search for tree weights."),
-        setting("--iterations", Options, "The most generations of that search."),
+        setting("--iterations", Options, "The most generations in a search for tree weights."),
         setting(
             "--swarm-rules",
             Options,
+            "The swarms' update equations.  "
             "[default: published for weights, improved for --sampler]",
             click.Choice(SWARM_RULES),
         ),
-        click.option("--study", "name", help="Its name.  [default: from the data and settings]"),
+        click.option("--study", "name", help="The study's name.  [default: from the data and settings]"),
         setting("--jobs", Options, "Cores to use; -1 for all. Results do not depend on it."),
         home_option,
         click.option("--storage", metavar="URL", help="Optuna's database: SQLite or PostgreSQL."),

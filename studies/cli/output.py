@@ -1,7 +1,7 @@
 """Where a command's output goes.
 
 In the terminal, answers go to standard output, and progress and notes to standard error. When the
-page runs a command, the output is collected in a `Transcript` instead.
+web page runs a command, the output is collected in a `Transcript` instead.
 """
 
 from __future__ import annotations
@@ -25,43 +25,49 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-VERBOSE, AS_JSON = "--verbose", "--json"
-"""Two flags whose values are kept in the `meta` of click's context, under these keys."""
-_TEXT_WIDTH, _PIPED_TABLE_WIDTH, _COLUMN_GAP = 100, 200, 3
+# The values of these two flags are stored in the `meta` of click's context, under these keys.
+VERBOSE = "--verbose"
+AS_JSON = "--json"
+
+# Widths in characters
+_TEXT_WIDTH = 100
+_PIPED_TABLE_WIDTH = 200
+_COLUMN_GAP = 3
 
 
 @dataclass
 class Transcript:
-    """The output of one command, in parts that the page can lay out."""
+    """The output of one command, in parts that the web page can lay out."""
 
     parts: list[tuple[str, pd.DataFrame | None]] = field(default_factory=list)
-    """In order: a text alone, or a table after its title."""
+    """The output in order. Each part is (text, None) or (title, table)."""
     findings: list[Finding] = field(default_factory=list)
     status: str | None = None
     """The verdict in one word, as in --json, if the answer has one."""
     on_step: Callable[[str], None] = lambda text: None
+    """A callback that is given each progress message."""
 
 
-_OPEN: ContextVar[Transcript | None] = ContextVar("transcript", default=None)
+_CURRENT_TRANSCRIPT: ContextVar[Transcript | None] = ContextVar("transcript", default=None)
 
 
 def current_transcript() -> Transcript | None:
     """The transcript that collects this thread's output, or None in the terminal."""
-    return _OPEN.get()
+    return _CURRENT_TRANSCRIPT.get()
 
 
 @contextmanager
 def transcribed(transcript: Transcript) -> Iterator[None]:
     """Inside this block, commands write to the transcript, and raise their errors."""
-    token = _OPEN.set(transcript)
+    token = _CURRENT_TRANSCRIPT.set(transcript)
     try:
         yield
     finally:
-        _OPEN.reset(token)
+        _CURRENT_TRANSCRIPT.reset(token)
 
 
 def record_status(status: str | None) -> None:
-    """Pass the verdict to the page, which colours the answer by it."""
+    """Pass the verdict to the web page, where it sets the answer's colour."""
     if transcript := current_transcript():
         transcript.status = status
 
@@ -71,12 +77,12 @@ def is_verbose() -> bool:
 
 
 def _printable(text: str) -> str:
-    """Replace control characters, by which the text of a file could command the terminal."""
+    """Replace control characters, so that text from a file cannot send terminal escape codes."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", " ", text)
 
 
 def note(text: str) -> None:
-    """Print a remark to standard error. The page does not show remarks."""
+    """Print a remark to standard error. The web page does not show remarks."""
     if not current_transcript():
         click.echo(_printable(text), err=True)
 
@@ -93,9 +99,9 @@ def wrapped(text: str) -> str:
     """Wrap prose for the terminal. A command after "run:" stays on one line, to be copied."""
     if current_transcript():
         return text
-    prose, run, command = text.partition(" run: ")
+    prose, separator, command = text.partition(" run: ")
     lines = textwrap.fill(
-        prose + run,
+        prose + separator,
         _TEXT_WIDTH,
         subsequent_indent="  ",
         break_long_words=False,
@@ -105,7 +111,11 @@ def wrapped(text: str) -> str:
 
 
 def print_findings(findings: Iterable[Finding], show: Callable[[str], None] = note) -> None:
-    """Print open points with how to settle them, then cautions, and with --verbose details."""
+    """Print the open points, then the cautions, and with --verbose the details.
+
+    An open point stops the answer until the user settles it, so it is printed with the entries for
+    site.toml that would do so.
+    """
     findings = list(findings)
     for point in at_level(findings, "open"):
         show(f"Open: {point.with_ways}\n")
@@ -124,8 +134,8 @@ def print_table(frame: pd.DataFrame, title: str) -> None:
     if transcript := current_transcript():
         transcript.parts.append((title, frame))
         return
-    is_number = [(str(name), dtype.kind in "iuf") for name, dtype in frame.dtypes.items()]
-    print_rows(is_number, frame.itertuples(index=False, name=None), title)
+    columns = [(str(name), dtype.kind in "iuf") for name, dtype in frame.dtypes.items()]
+    print_rows(columns, frame.itertuples(index=False, name=None), title)
 
 
 def print_rows(
@@ -143,16 +153,16 @@ def print_rows(
     if not console.is_terminal:
         console.width = _PIPED_TABLE_WIDTH
     cells = [[_printable(as_text(cell)) for cell in row] for row in rows]
-    whole = [
-        Column(_printable(name), [row[place] for row in cells], is_number)
-        for place, (name, is_number) in enumerate(columns)
+    all_columns = [
+        Column(_printable(name), [row[index] for row in cells], is_number)
+        for index, (name, is_number) in enumerate(columns)
     ]
-    room = console.width + _COLUMN_GAP  # the last column has no gap after it
-    for place, block in enumerate(
-        in_blocks(whole, room, lambda each: each.least_width() + _COLUMN_GAP)
+    available_width = console.width + _COLUMN_GAP  # the last column has no gap after it
+    for index, block in enumerate(
+        in_blocks(all_columns, available_width, lambda each: each.least_width() + _COLUMN_GAP)
     ):
         table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-        for column, width in zip(block, _narrowed(block, room), strict=True):
+        for column, width in zip(block, _wrap_widths(block, available_width), strict=True):
             table.add_column(
                 column.heading,
                 justify="right" if column.is_numeric else "left",
@@ -161,21 +171,21 @@ def print_rows(
             )
         for row in zip(*(column.cells for column in block), strict=True):
             table.add_row(*row)
-        say("" if place else title)
+        say("" if index else title)
         console.print(table)
 
 
-def _narrowed(block: list[Column], room: int) -> list[int | None]:
-    """The width of each column that must wrap to fit in `room`, and None for the others.
+def _wrap_widths(block: list[Column], available_width: int) -> list[int | None]:
+    """The width of each column that must wrap to fit, and None for the other columns.
 
-    Left to itself, Rich would break numbers across lines.
+    Without these widths, Rich would break numbers across lines.
     """
-    whole = [max(len(column.heading), column.longest_cell) for column in block]
-    least, widths = [column.least_width() for column in block], list(whole)
-    for _ in range(sum(whole) + _COLUMN_GAP * len(block) - room):
-        loosest = max(range(len(block)), key=lambda place: widths[place] - least[place])
-        widths[loosest] -= 1
-    return [width if width < full else None for width, full in zip(widths, whole, strict=True)]
+    full_widths = [max(len(column.heading), column.longest_cell) for column in block]
+    min_widths, widths = [column.least_width() for column in block], list(full_widths)
+    for _ in range(sum(full_widths) + _COLUMN_GAP * len(block) - available_width):
+        most_shrinkable = max(range(len(block)), key=lambda index: widths[index] - min_widths[index])
+        widths[most_shrinkable] -= 1
+    return [width if width < full else None for width, full in zip(widths, full_widths, strict=True)]
 
 
 @contextmanager
@@ -194,11 +204,11 @@ def progress() -> Iterator[Callable[[str], None]]:
         with console.status("Starting") as status:
             yield status.update
         return
-    printed = set()
+    printed_steps = set()
 
     def print_once(text: str) -> None:
-        if (step := text.partition(":")[0]) not in printed:
-            printed.add(step)
+        if (step := text.partition(":")[0]) not in printed_steps:
+            printed_steps.add(step)
             note(f"{step}…")
 
     yield print_once

@@ -20,8 +20,8 @@ from studies.spec.options import Options
 from studies.spec.study import Study
 from wrf.errors import InputError
 
-_MOST_LINES = 8
-"""`inspect` lists this many lines for each reason for leaving rows out."""
+_MAX_LINES_LISTED = 8
+"""`inspect` lists at most this many line numbers for each reason for leaving rows out."""
 
 
 def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None:
@@ -33,22 +33,22 @@ def print_ending(study: Study, options: Options, result: dict[str, Any]) -> None
     print_links(result, Path(options.home))
     findings = list(map(Finding.from_json, result["findings"]))
     cautions = texts(at_level(findings, "caution"))
-    basis = [each for each in advice["notes"] if each not in cautions]
-    say("\n".join(["", "WHAT THE ANSWER RESTS ON", *basis]))
+    basis_notes = [each for each in advice["notes"] if each not in cautions]
+    say("\n".join(["", "WHAT THE ANSWER RESTS ON", *basis_notes]))
     answer = "\n".join(["", advice["title"].upper(), *advice["answer"], ""])
-    if advice["table"]:
+    if advice["table"]:  # `key` holds the notes that go under the table
         print_table(pd.DataFrame(advice["table"]), answer)
         say("\n".join(["", *advice["key"], ""]) if advice["key"] else "")
     else:
         say(answer)
     print_findings(at_level(findings, "caution", "detail"), say)
     say(f"Report: {result['report']}")
-    where = _options_to_reach(study, Path(options.home), result["study"])
+    study_options = _options_selecting_study(study, Path(options.home), result["study"])
     for purpose, words in advice["next_steps"].items():
-        say(f"Next, {purpose}:\n  {study.program} {oslex.join([*words, *where])}")
-    if points := at_level(findings, "open"):
+        say(f"Next, {purpose}:\n  {study.program} {oslex.join([*words, *study_options])}")
+    if open_points := at_level(findings, "open"):
         say("")
-        print_findings(points, say)
+        print_findings(open_points, say)
 
 
 def print_links(result: dict[str, Any], home: Path) -> None:
@@ -61,8 +61,8 @@ def print_links(result: dict[str, Any], home: Path) -> None:
         say("MLflow, which `ui` is serving:")
     elif uri == sqlite_url(database):
         program = click.get_current_context().find_root().info_name
-        where = "" if home == Path() else f" --home {oslex.quote(str(home))}"
-        say(f"MLflow: run `{program} ui{where}`, which opens the first of these.")
+        home_option = "" if home == Path() else f" --home {oslex.quote(str(home))}"
+        say(f"MLflow: run `{program} ui{home_option}`, which opens the first of these.")
     elif uri.startswith("sqlite"):
         command = oslex.join(["mlflow", "ui", "--backend-store-uri", uri])
         say(f"MLflow: run `{command}`, and open these.")
@@ -83,7 +83,7 @@ def _print_models(study: Study, result: dict[str, Any]) -> None:
 
 
 def models_table(study: Study, result: dict[str, Any]) -> pd.DataFrame:
-    """Each model with its plain name and its errors, the best first."""
+    """Each model with a short description and its errors, the best first."""
     table = pd.DataFrame(
         {
             "model": name,
@@ -97,8 +97,8 @@ def models_table(study: Study, result: dict[str, Any]) -> pd.DataFrame:
     return table.sort_values("CV RMSE", kind="stable")
 
 
-def _options_to_reach(study: Study, home: Path, name: str) -> list[str]:
-    """The options without which a question would not reach this study."""
+def _options_selecting_study(study: Study, home: Path, name: str) -> list[str]:
+    """The --home and --study that a later command needs to select this study, if any."""
     words = [] if home == Path() else ["--home", str(home)]
     try:
         is_default = pick(Home(home), study.name, None).name == name
@@ -128,11 +128,11 @@ def print_records(records: Records, as_json: bool) -> None:
     """Print each column's use, and every row and cell that is left out, for `inspect`."""
     findings = records.findings
     if as_json:
-        of_schema = ("target", "inputs", "group", "roles", "units")
+        schema_keys = ("target", "inputs", "group", "roles", "units")
         print_json(
             {
                 "rows": len(records),
-                **{key: getattr(records.schema, key) for key in of_schema},
+                **{key: getattr(records.schema, key) for key in schema_keys},
                 "censored": len(records) - len(records.measured),
                 "groups": len(set(records.groups)),
                 "left_out": list(map(asdict, records.left_out)),
@@ -153,17 +153,18 @@ def print_records(records: Records, as_json: bool) -> None:
 
 
 def _left_out(records: Records) -> dict[str, list[LeftOut]]:
+    """`Rows` and `Cells` → the entries that were left out. An empty list is omitted."""
     kinds = {"Rows": records.left_out, "Cells": records.cells_left_out}
     return {kind: entries for kind, entries in kinds.items() if entries}
 
 
 def _by_reason(entries: list[LeftOut]) -> pd.DataFrame:
     """Count the entries by reason. Reasons that differ only in their numbers are one reason."""
-    kinds: dict[str, list[LeftOut]] = {}
+    entries_by_reason: dict[str, list[LeftOut]] = {}
     for entry in entries:
-        kinds.setdefault(re.sub(r"[\d.,]+", "", entry.reason), []).append(entry)
+        entries_by_reason.setdefault(re.sub(r"[\d.,]+", "", entry.reason), []).append(entry)
     rows = [
-        (len(alike), ", ".join(str(e.line) for e in alike[:_MOST_LINES]), alike[0].reason)
-        for alike in kinds.values()
+        (len(group), ", ".join(str(e.line) for e in group[:_MAX_LINES_LISTED]), group[0].reason)
+        for group in entries_by_reason.values()
     ]
     return pd.DataFrame(rows, columns=["count", "first lines", "reason of the first"])

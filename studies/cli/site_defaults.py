@@ -24,19 +24,20 @@ def site_defaults(
 ) -> tuple[dict[str, Any], list[str]]:
     """The command's `default_map`, and further words to put before the typed `words`.
 
-    A typed option replaces the site's, except that limits from both places apply.
+    An option on the command line replaces the same option in site.toml, except for --limit: limits
+    from both apply, so the site's are returned as further words.
     """
-    typed = parse_words(command, words, context).options
-    home = Home(typed.get("home") or ".")
+    typed_options = parse_words(command, words, context).options
+    home = Home(typed_options.get("home") or ".")
     if Path(SITE_FILE).is_file() and not (home.folder / SITE_FILE).exists():
         raise InputError(
             f"The {SITE_FILE} in this folder would not be read, since --home is {home.folder}. "
             "Move it there or, if it is another site's, put an empty one there."
         )
-    site = read_site_file(home, context.obj.name)
-    _refuse_unknown_keys(site, context, command_line)
-    values = dict(site.options)
-    if command.name == "predict" or ("data" in typed and site.names_another_file(typed["data"])):
+    site_file = read_site_file(home, context.obj.name)
+    _refuse_unknown_keys(site_file, context, command_line)
+    values = dict(site_file.options)
+    if command.name == "predict" or ("data" in typed_options and site_file.names_another_file(typed_options["data"])):
         # The site's `data` and `sheet` name its records, and this command reads another file.
         values = {key: value for key, value in values.items() if key not in ("data", "sheet")}
     defaults = {
@@ -44,7 +45,7 @@ def site_defaults(
         for key, option in _options_by_key(command).items()
         if key in values
     }
-    site_limits = defaults.get("limit", ()) if "limit" in typed else ()
+    site_limits = defaults.get("limit", ()) if "limit" in typed_options else ()
     return defaults, [f"--limit={limit}" for limit in site_limits]
 
 
@@ -80,24 +81,25 @@ def _keys_of(group: Any) -> set[str]:
     return {key for each in (group, *group.commands.values()) for key in _options_by_key(each)}
 
 
-def _refuse_unknown_keys(site: SiteFile, context: click.Context, command_line: CommandLine) -> None:
-    """A key that was ignored could be a misspelt limit."""
-    known = _keys_of(context.command)
-    for table, keys in site.keys_by_table.items():
-        if table == context.obj.name or table in SHIPPED:
-            theirs = known if table == context.obj.name else _keys_of(command_line(shipped(table)))
-            where = f"of {table}. If it is another study's, move it above [{table}]."
-            _require_known(keys, theirs, where)
-    if not known >= site.options.keys():  # the top level also serves the other studies
-        known.update(*(_keys_of(command_line(shipped(name))) for name in SHIPPED))
-        _require_known(set(site.options), known, "of any study.")
+def _refuse_unknown_keys(site_file: SiteFile, context: click.Context, command_line: CommandLine) -> None:
+    """Refuse a key of site.toml that is no option, since it could be a misspelt limit."""
+    known_keys = _keys_of(context.command)
+    for study_name, table_keys in site_file.keys_by_table.items():
+        if study_name == context.obj.name or study_name in SHIPPED:
+            valid_keys = known_keys if study_name == context.obj.name else _keys_of(command_line(shipped(study_name)))
+            message_ending = f"of {study_name}. If it is another study's, move it above [{study_name}]."
+            _require_known(table_keys, valid_keys, message_ending)
+    # A key at the top level of the file may be an option of another study.
+    if not known_keys >= site_file.options.keys():
+        known_keys.update(*(_keys_of(command_line(shipped(name))) for name in SHIPPED))
+        _require_known(set(site_file.options), known_keys, "of any study.")
 
 
-def _require_known(keys: set[str], known: set[str], where: str) -> None:
-    for key in sorted(keys - known):
-        near = get_close_matches(key.lstrip("-").replace("_", "-").lower(), known, n=1)
-        advice = f"Did you mean '{near[0]}'?" if near else "Otherwise remove it."
-        raise InputError(f"{SITE_FILE} has '{key}', which is not an option {where} {advice}")
+def _require_known(keys: set[str], known_keys: set[str], message_ending: str) -> None:
+    for key in sorted(keys - known_keys):
+        matches = get_close_matches(key.lstrip("-").replace("_", "-").lower(), known_keys, n=1)
+        advice = f"Did you mean '{matches[0]}'?" if matches else "Otherwise remove it."
+        raise InputError(f"{SITE_FILE} has '{key}', which is not an option {message_ending} {advice}")
 
 
 def _as_text(key: str, value: object, option: click.Parameter) -> str | list[str]:

@@ -20,12 +20,16 @@ if TYPE_CHECKING:
     from studies.home.folder import Home
 
 _TEXT_SUFFIXES = ("", ".csv", ".txt")
-_FOOTER_LETTERS_PER_INCH, _FOOTER_LINE_INCHES = 16, 0.14
+_FOOTER_LETTERS_PER_INCH = 16
+_FOOTER_LINE_INCHES = 0.14
 
 
 def check_table_output(path: Path, home: Home, planned: Path) -> None:
-    """Refuse a name that is not for CSV, or a file that is in use as data, whoever wrote it."""
-    sheets = [each.data_file.find(home.folder) for each in home.survey()[0] if each.data_file]
+    """Refuse an output path that is the `planned` rows' file, any study's sheet, a file that may
+    not be replaced, or not a name for CSV.
+    """
+    studies, _ = home.survey()
+    sheets = [each.data_file.find(home.folder) for each in studies if each.data_file]
     in_use = [sheet for sheet in (planned, *sheets) if sheet and sheet.exists()]
     if path.is_file() and any(map(path.samefile, in_use)):
         raise InputError(f"--output would overwrite your data in {path}. Choose another name.")
@@ -37,10 +41,10 @@ def check_table_output(path: Path, home: Home, planned: Path) -> None:
 
 
 def write_output(path: Path, write: Callable[[Path], object]) -> None:
-    """Call `write` on a draft, and then put it at `path`. If that fails, `path` is unchanged."""
+    """Let `write` make a temporary file, and copy that to `path`. A failure changes nothing."""
     try:
-        with TemporaryDirectory() as aside:
-            draft = Path(aside, f"draft{path.suffix.lower()}")
+        with TemporaryDirectory() as temporary_folder:
+            draft = Path(temporary_folder, f"draft{path.suffix.lower()}")
             write(draft)
             content = draft.read_bytes()
         if path.exists() and not path.is_file():
@@ -63,7 +67,7 @@ def write_html(path: Path, page: str) -> None:
 
 
 def save_chart(figure: Figure, path: Path, provenance: Provenance) -> None:
-    """Save a chart with its provenance under it, since it is read away from the terminal."""
+    """Save a chart with a footer that names its study and warnings, as the terminal does."""
     width, height = figure.get_size_inches()
     lines = textwrap.wrap(" ".join(provenance.sentences), int(width * _FOOTER_LETTERS_PER_INCH))
     figure.set_size_inches(width, height + len(lines) * _FOOTER_LINE_INCHES)

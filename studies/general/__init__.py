@@ -23,11 +23,12 @@ LAYOUT = Layout(
 
 
 def _field() -> Field[GeneralPredictor]:
-    from studies.general.predictor import GeneralField
+    from studies.general.predictor import GeneralField  # imported here, as it is slow to import
 
     return GeneralField()
 
 
+# Stored models name their class by this tag.
 register({"general-predictor": "studies.general.predictor:GeneralPredictor"}, {})
 STUDY = Study(
     name="general",

@@ -38,7 +38,8 @@ class GeneralPredictor:
     model, out_of_bag
         The fitted estimator, and its errors on groups that it had not seen.
     domain, ranges, always_filled
-        What the records covered, by which a row is found to be outside them.
+        The region of inputs that the records cover, each numeric input's range, and the inputs that
+        no record leaves empty. A row that departs from any of these is marked `outside`.
 
     Examples
     --------
@@ -64,14 +65,14 @@ class GeneralPredictor:
     def calibrate(cls, records: Records, model: RegressorMixin, seed: int) -> Self:
         """Find the interval of a `model` that has been fitted on exactly these records."""
         X, schema = records.X, records.schema
-        unseen = out_of_group_predictions(model, X, records.y, records.groups, seed)
-        numbers = X.drop(columns=schema.text_inputs)
+        held_out_predictions = out_of_group_predictions(model, X, records.y, records.groups, seed)
+        numeric_inputs = X.drop(columns=schema.text_inputs)
         return cls(
             schema,
             model,
-            OutOfBag(records.y, unseen, records.groups),
+            OutOfBag(records.y, held_out_predictions, records.groups),
             Domain.fit(X, records.groups),
-            pd.DataFrame({"min": numbers.min(), "max": numbers.max()}, dtype=float),
+            pd.DataFrame({"min": numeric_inputs.min(), "max": numeric_inputs.max()}, dtype=float),
             [name for name in schema.inputs if X[name].notna().all()],
             Provenance(source=records.source, rows=len(records), simulated=records.simulated),
         )
@@ -92,19 +93,19 @@ class GeneralPredictor:
         records are too few for the confidence; `cautions` then says so.
         """
         check_confidence(confidence)
-        given = convert_inputs(X, self.schema)
-        rows = self._inputs(given.X)
+        converted = convert_inputs(X, self.schema)
+        rows = self._inputs(converted.X)
         predicted = self.model.predict(rows)
         lower, upper = self._interval(predicted, confidence)
         answer = {"prediction": predicted, "lower": lower, "upper": upper}
-        answer["outside"] = self._outside(rows) | given.untested
+        answer["outside"] = self._outside(rows) | converted.untested
         return self.provenance.stamp(pd.DataFrame(answer, index=X.index))
 
     def cautions(self, X: pd.DataFrame, confidence: float = 0.95) -> list[str]:
         """Sentences to read before acting on a prediction. Parameters are as for `predict`."""
-        given = convert_inputs(X, self.schema)
-        sentences = given.notes + self._too_few_rows(confidence)
-        if self._outside(self._inputs(given.X)).any():
+        converted = convert_inputs(X, self.schema)
+        sentences = converted.notes + self._too_few_rows(confidence)
+        if self._outside(self._inputs(converted.X)).any():
             sentences.append("For a row outside the data, the interval promises nothing.")
         return sentences
 
@@ -119,41 +120,44 @@ class GeneralPredictor:
         ]
 
     def _inputs(self, X: pd.DataFrame) -> pd.DataFrame:
-        given = [str(name).strip() for name in X.columns]
-        if absent := [name for name in self.schema.inputs if name not in given]:
-            raise InputError(f"The table needs the column {absent[0]!r}; it has {given}.")
+        headings = [str(name).strip() for name in X.columns]
+        if missing_inputs := [name for name in self.schema.inputs if name not in headings]:
+            raise InputError(f"The table needs the column {missing_inputs[0]!r}; it has {headings}.")
         if X.empty:
             raise InputError("The table has no row to answer.")
         return as_inputs(X, self.schema, [])
 
     def _interval(self, predicted: Floats, confidence: float) -> Floats:
-        """The lower ends, then the upper ones."""
+        """An array of two rows: the intervals' lower ends, and their upper ends."""
         if confidence > self.out_of_bag.highest_confidence:
             return np.full((2, len(predicted)), np.nan)
         return self.out_of_bag.interval(predicted, confidence).T
 
     def _too_few_rows(self, confidence: float) -> list[str]:
         """A sentence if the records are too few for this confidence, and otherwise none."""
-        highest = self.out_of_bag.highest_confidence
-        if confidence <= highest:
+        highest_confidence = self.out_of_bag.highest_confidence
+        if confidence <= highest_confidence:
             return []
-        needed = math.ceil(round((1 + confidence) / (1 - confidence), 6))
+        groups_needed = math.ceil(round((1 + confidence) / (1 - confidence), 6))
         return [
-            f"There is no {confidence * 100:g}% interval: it needs {needed} independent rows or "
+            f"There is no {confidence * 100:g}% interval: it needs {groups_needed} independent rows or "
             f"groups, and the records have {self.out_of_bag.group_count}. Add rows, or ask with "
-            f"--confidence {math.floor(highest * 1000) / 1000:g}."
+            f"--confidence {math.floor(highest_confidence * 1000) / 1000:g}."
         ]
 
     def _outside(self, rows: pd.DataFrame) -> Bools:
-        numbers = rows[self.ranges.index]
-        beyond = numbers.lt(self.ranges["min"]) | numbers.gt(self.ranges["max"])
-        unfilled = rows[self.always_filled].isna()
-        outside = beyond.any(axis=1) | unfilled.any(axis=1)
-        return outside.to_numpy() | (self.domain.novelty(rows) > 1)
+        """Whether each row is out of range, lacks an input that every record has, or is a
+        combination of inputs far from any record.
+        """
+        numeric_inputs = rows[self.ranges.index]
+        is_out_of_range = numeric_inputs.lt(self.ranges["min"]) | numeric_inputs.gt(self.ranges["max"])
+        is_missing = rows[self.always_filled].isna()
+        is_outside = is_out_of_range.any(axis=1) | is_missing.any(axis=1)
+        return is_outside.to_numpy() | (self.domain.novelty(rows) > 1)
 
 
 class GeneralField:
-    """The `Field` of a table that belongs to no particular field."""
+    """Implements the `Field` protocol with no knowledge of blasting, backfill or another field."""
 
     def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, RegressorMixin]:
         return {"stacked": StackedForestRegressor(random_state=seed, n_jobs=n_jobs)}

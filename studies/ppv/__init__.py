@@ -14,15 +14,16 @@ if TYPE_CHECKING:
 
 
 def _simulate(seed: int) -> pd.DataFrame:
-    from studies.ppv.simulation import simulate  # late, as it imports pandas
+    from studies.ppv.simulation import simulate  # imported here, as it loads pandas
 
     return simulate(seed)
 
 
-_DECLARED = blast_study("ppv", "Blast vibration", PPV, VIBRATION)
+_BASE_STUDY = blast_study("ppv", "Blast vibration", PPV, VIBRATION)
 STUDY = replace(
-    _DECLARED,
-    layout=replace(_DECLARED.layout, elsewhere=((OVERPRESSURE, "python -m studies.airblast"),)),
+    _BASE_STUDY,
+    # A user whose sheet has only airblast is pointed to the airblast study.
+    layout=replace(_BASE_STUDY.layout, elsewhere=((OVERPRESSURE, "python -m studies.airblast"),)),
     simulate=_simulate,
     program="python -m studies.ppv",
 )

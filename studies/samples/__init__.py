@@ -20,11 +20,11 @@ SHEETS = {
 }
 """Each file's name → what it holds."""
 
-_SHIPPED = Path(__file__).parent
+_PACKAGE_FOLDER = Path(__file__).parent
 
 
 def copy_to(folder: str | Path = ".") -> list[Path]:
-    """Write the simulated sheets to a folder. No file that differs from its sheet is replaced.
+    """Write the simulated sheets to a folder. An existing file is never overwritten.
 
     Parameters
     ----------
@@ -51,7 +51,7 @@ def copy_to(folder: str | Path = ".") -> list[Path]:
         Path(folder).mkdir(parents=True, exist_ok=True)
         for copy in copies:
             if not copy.exists():
-                copy.write_bytes((_SHIPPED / copy.name).read_bytes())
+                copy.write_bytes((_PACKAGE_FOLDER / copy.name).read_bytes())
     except OSError as error:
         raise InputError(f"Cannot write {error.filename or folder}: {error.strerror}.") from error
     return copies
@@ -63,4 +63,4 @@ def is_sample(path: Path) -> bool:
 
 
 def _is_copy_of(name: str, path: Path) -> bool:
-    return path.is_file() and filecmp.cmp(path, _SHIPPED / name, shallow=False)
+    return path.is_file() and filecmp.cmp(path, _PACKAGE_FOLDER / name, shallow=False)

@@ -1,1 +1,1 @@
-"""The one model that answers: a law with a published prior, and a term for each cause of error."""
+"""The site model behind every answer: a prior law, plus a Gaussian term for each cause of error."""

@@ -1,7 +1,8 @@
 """The site model's four groups of inputs: distance and charge, places, design, and kind of blast.
 
-Each class is fitted on the records, and then turns any rows into the columns that `terms` reads.
-Stored models hold the columns' names, so those must not change.
+Each class is fitted on the records, and then turns any rows into the named arrays (`Columns`) that
+the module `terms` reads. Stored models hold the arrays' names and the classes' attribute names, so
+neither may change. A *level* is the natural logarithm of a reading.
 """
 
 from dataclasses import dataclass, field
@@ -21,12 +22,16 @@ from wrf.uncertainty.least_squares import with_intercept
 BLANK = "(blank)"
 """The kind of a blast whose cell is empty, since a sheet may mark only the unusual blasts."""
 
-_LEVEL_SD_WITHOUT_UNITS = 5.0
-_MOST_NODES, _NODE_SPACING = (13, 7), 0.1  # of the grid over log distance and log charge
-_MOST_LOCATIONS, _MOST_LEVELS = 500, 40
-_SPOT_SIZE, _QUIET_REACH, _LOUD_REACH = 3.0, 10.0, 50.0  # in metres
-_EXTRAPOLATED_SHARE = 0.25  # of a design input's range; its effect is constant beyond that
-_USUAL_CHARGE_SDS = 3.0
+_LEVEL_SD_WITHOUT_UNITS = 5.0  # so wide that the records alone set the law's intercept
+_MAX_GRID_NODES = (13, 7)  # along log distance, and along log charge
+_NODE_SPACING = 0.1  # the grid's preferred step, in logarithms
+_MAX_LOCATIONS = 500
+_MAX_CATEGORIES = 40  # the most values of one text input that each get an effect
+_SPOT_SIZE = 3.0  # metres; unnamed monitors in one square of this size are one location
+_QUIET_REACH = 10.0  # metres; see `Places.reaches`
+_LOUD_REACH = 50.0  # metres; the same, for a location that reads above the site's average
+_EXTRAPOLATED_SHARE = 0.25  # a design input's effect extends by this share of its recorded range
+_USUAL_CHARGE_SDS = 3.0  # a design's usual charges are within this many sds of its expected charge
 
 
 @dataclass(frozen=True)
@@ -39,18 +44,20 @@ class Shots:
     prior: Prior
     least: Floats
     most: Floats
+    """`least` and `most` are the minimum and maximum (log distance, log charge) on record."""
     pivot: Floats
-    """The shot at which the law's `level` is stated."""
+    """The (log distance, log charge) about which the law is centred."""
     level: float
+    """The prior mean of the log reading at the `pivot`."""
     level_sd: float
     nearest_scaled: float
     """The least log scaled distance on record."""
     charge_weight: float = 1.0
-    """How much a step past the recorded charges counts, relative to one past the distances."""
+    """The weight of log charge, relative to log distance, in how far a shot is extrapolated."""
 
     @classmethod
     def fit(cls, prior: Prior, scale: LogScale, shots: Floats, levels: Floats) -> Self:
-        """If the records state no units, the prior gives only its slope."""
+        """Convert the prior's law to the records' units. Without units, only its slope is used."""
         pivot, powers = shots.mean(axis=0), np.array([1, -prior.scaling])
         level, sd = float(levels.mean()), _LEVEL_SD_WITHOUT_UNITS
         if metric := scale.to_metric(prior.unit):
@@ -63,14 +70,17 @@ class Shots:
 
     @property
     def outermost(self) -> Floats:
-        """The distance and the charge past which a milder shot is made no more uncertain."""
+        """The log distance above which, and the log charge below which, the variance stops growing.
+
+        Each is a factor of e beyond the records.
+        """
         return np.array([self.most[0] + 1, self.least[1] - 1])
 
     @property
     def grid(self) -> list[Floats]:
-        """The distances and the charges between which the law's bends are straight."""
-        needed = np.ceil((self.most - self.least) / _NODE_SPACING - 1e-6) + 1
-        counts = np.minimum(needed, _MOST_NODES).astype(int)
+        """The nodes in log distance and in log charge, between which curves are interpolated."""
+        nodes_needed = np.ceil((self.most - self.least) / _NODE_SPACING - 1e-6) + 1
+        counts = np.minimum(nodes_needed, _MAX_GRID_NODES).astype(int)
         return list(map(np.linspace, self.least, self.most, counts))
 
     def overshoot(self, shots: Floats) -> Floats:
@@ -88,22 +98,27 @@ class Shots:
         return self.level - self.prior.b * self.law_terms(shots)[:, 0]
 
     def columns(self, shots: Floats, usual_charges: Floats) -> Columns:
-        """`beyond` is how far a shot is outside the records. `usual size` is the shot moved inside
-        the records and inside the `usual_charges` of its design."""
-        inside = shots.clip(self.least, self.most)
-        far = (inside[:, 0] - self.least[0]) / max(self.most[0] - self.least[0], 1)
-        scaled, charge = self.law_terms(shots).T
-        beyond = np.linalg.norm((shots - inside) * [1, self.charge_weight], axis=1)
-        inside[:, 1] = inside[:, 1].clip(*usual_charges.T)
+        """The columns that depend on distance and charge.
+
+        `one` is the intercept, and `size` is `shots` itself. `far` runs from 0 at the nearest
+        recorded distance to at most 1 at the farthest, and `near` is 1 − `far`. `beyond` is how far
+        a shot is outside the recorded ranges. `usual size` is an intercept and the centred shot,
+        clipped to the recorded ranges and to the `usual_charges` of its design.
+        """
+        clipped = shots.clip(self.least, self.most)
+        far = (clipped[:, 0] - self.least[0]) / max(self.most[0] - self.least[0], 1)
+        scaled_distance, charge = self.law_terms(shots).T
+        beyond = np.linalg.norm((shots - clipped) * [1, self.charge_weight], axis=1)
+        clipped[:, 1] = clipped[:, 1].clip(*usual_charges.T)
         return {
             "one": np.ones(len(shots)),
-            "scaled distance": scaled,
+            "scaled distance": scaled_distance,
             "charge": charge,
             "size": shots,
             "near": 1 - far,
             "far": far,
             "beyond": beyond,
-            "usual size": with_intercept(inside - (self.least + self.most) / 2),
+            "usual size": with_intercept(clipped - (self.least + self.most) / 2),
         }
 
 
@@ -120,15 +135,18 @@ class Places:
     names: list[str]
     """The location with the most readings comes first."""
     spots: Floats
-    """Where each location was last monitored; NaN without coordinates."""
+    """The (east, north) of each location's latest reading; NaN without coordinates."""
     reaches: Floats
-    """An unnamed monitor this near to a location shares its ground. Loud ground reaches farther."""
+    """Each location's radius in metres. A monitor with no known name inside that radius counts as
+    the location. The radius is larger where readings are high, which is the cautious choice."""
     readings: Ints | None = None
     """How many readings each location has. A model of format 2 did not count them."""
 
     @classmethod
     def fit(cls, scale: LogScale, X: pd.DataFrame, residuals: Floats) -> Self:
-        """`X` is in the order of firing. Of too many locations, only the loudest get a label."""
+        """`X` is in the order of firing. If there are over `_MAX_LOCATIONS` locations, those with
+        the highest mean residual get a label.
+        """
         points = np.vstack([scale.points(X, place) for place in ("shot", "monitor")])
         points = points[np.isfinite(points[:, 0])]
         origin = np.median(points, axis=0).round() if len(points) else np.zeros(2)
@@ -138,7 +156,8 @@ class Places:
         table = pd.DataFrame(monitors, columns=["east", "north"]).assign(residual=residuals)
         by_name = table.groupby(_location_names(scale, X, monitors), sort=False)
         counts = by_name.size()
-        loudest = (by_name["residual"].sum() / (counts + 2)).nlargest(_MOST_LOCATIONS).index
+        # The 2 shrinks the mean residual of a location with few readings towards zero.
+        loudest = (by_name["residual"].sum() / (counts + 2)).nlargest(_MAX_LOCATIONS).index
         names = counts[counts.index.isin(loudest)].sort_values(ascending=False, kind="stable").index
         spots = by_name[["east", "north"]].last().loc[names].to_numpy()
         reaches = np.where(by_name["residual"].mean()[names] > 0, _LOUD_REACH, _QUIET_REACH)
@@ -148,13 +167,13 @@ class Places:
         """The `location`'s label, and the coordinates of the `shot` and of the `monitor`."""
         monitors = self.scale.points(X, "monitor") - self.origin
         labels = pd.Index(self.names, object).get_indexer(_location_names(self.scale, X, monitors))
-        given = np.isfinite(monitors[:, 0])
-        if self.names and (unnamed := (labels < 0) & given).any():
-            gaps = np.nan_to_num(cdist(monitors[unnamed], self.spots) / self.reaches, nan=np.inf)
-            labels[unnamed] = np.where(gaps.min(axis=1) <= 1, gaps.argmin(axis=1), -1)
+        has_coordinates = np.isfinite(monitors[:, 0])
+        if self.names and (is_unnamed := (labels < 0) & has_coordinates).any():
+            relative_distances = np.nan_to_num(cdist(monitors[is_unnamed], self.spots) / self.reaches, nan=np.inf)
+            labels[is_unnamed] = np.where(relative_distances.min(axis=1) <= 1, relative_distances.argmin(axis=1), -1)
         return {
             "location": labels,
-            "monitor": np.where(given[:, None], monitors, self.at(labels)["monitor"]),
+            "monitor": np.where(has_coordinates[:, None], monitors, self.at(labels)["monitor"]),
             "shot": self.scale.points(X, "shot") - self.origin,
         }
 
@@ -173,30 +192,34 @@ class Places:
 class Design:
     """Every input but distance, charge, place and kind of blast, with the numbers standardised.
 
-    A design goes with a range of usual charges. Beyond them, the charge acts by the law alone.
+    Each design has a range of usual charges, found by regressing the charge on the design. Outside
+    that range the design's effect is held constant, so more charge acts through the law alone.
     """
 
     numbers: list[str]
+    """The names of the numeric inputs."""
     levels: dict[str, list[str]]
     """Each text input → its commonest values."""
     logged: Bools
+    """Whether each numeric input is always positive, and so is taken in logarithms."""
     mean: Floats
     sd: Floats
     limits: Floats
-    """The lowest and the highest standardised value of each number."""
+    """The lowest and the highest standardised value, to which each numeric input is clipped."""
     usual_charge: Floats
     """The coefficients of the line that gives the log charge from the standardised numbers."""
     charge_scatter: float
+    """The sd of the log charge about that line."""
     by_reading: Bools
-    """Which numbers differ between the readings of most blasts."""
+    """Whether each numeric input differs between the readings of most blasts."""
 
     @classmethod
     def fit(cls, scale: LogScale, X: pd.DataFrame, blasts: Ints) -> Self:
-        varied = [name for name in scale.design if X[name].nunique() > 1]
-        numbers = [name for name in varied if name not in scale.schema.text_inputs]
-        texts = [name for name in varied if name not in numbers]
-        levels = {name: list(X[name].value_counts().index[:_MOST_LEVELS]) for name in texts}
-        values = X[numbers].to_numpy(dtype=float)
+        varying_inputs = [name for name in scale.design if X[name].nunique() > 1]
+        numeric_inputs = [name for name in varying_inputs if name not in scale.schema.text_inputs]
+        text_inputs = [name for name in varying_inputs if name not in numeric_inputs]
+        levels = {name: list(X[name].value_counts().index[:_MAX_CATEGORIES]) for name in text_inputs}
+        values = X[numeric_inputs].to_numpy(dtype=float)
         logged = ~(values <= 0).any(axis=0)
         values = in_logs(values, logged)
         mean, sd = np.nanmean(values, axis=0), np.nanstd(values, axis=0)
@@ -204,36 +227,36 @@ class Design:
         low, high = np.nanmin(values, axis=0), np.nanmax(values, axis=0)
         limits = np.array([low, high]) + np.outer([-1, 1], _EXTRAPOLATED_SHARE * (high - low))
         inputs, charges = with_intercept(np.nan_to_num(values)), scale.shots(X)[:, 1]
-        ridge = np.diag(np.append(0, np.ones(len(numbers))))
-        line = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ charges)
-        scatter = float(np.std(charges - inputs @ line))
-        by_reading = (X[numbers].groupby(blasts).nunique() > 1).mean().to_numpy() > 0.5
-        return cls(numbers, levels, logged, mean, sd, limits, line, scatter, by_reading)
+        ridge = np.diag(np.append(0, np.ones(len(numeric_inputs))))
+        coefficients = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ charges)
+        residual_sd = float(np.std(charges - inputs @ coefficients))
+        by_reading = (X[numeric_inputs].groupby(blasts).nunique() > 1).mean().to_numpy() > 0.5
+        return cls(numeric_inputs, levels, logged, mean, sd, limits, coefficients, residual_sd, by_reading)
 
     @property
     def inputs(self) -> list[str]:
         return [*self.numbers, *self.levels]
 
     def columns(self, X: pd.DataFrame) -> Columns:
-        """`design N` is the Nth input, and `designed` says whether a row gives any. Only models of
-        format 2 read `design`, which holds all the numbers."""
+        """`design N` is the Nth input, and `designed` says whether a row gives any design input.
+        `design` holds all the numeric inputs together, and only models of format 2 read it."""
         values = in_logs(X[self.numbers].to_numpy(dtype=float), self.logged)
         values = np.nan_to_num(((values - self.mean) / self.sd).clip(*self.limits))
-        labels = [pd.Index(known).get_indexer(X[name]) for name, known in self.levels.items()]
-        singly = [*values.T[:, :, None], *labels]
-        usual = with_intercept(values) @ self.usual_charge
-        width = _USUAL_CHARGE_SDS * self.charge_scatter
+        labels = [pd.Index(categories).get_indexer(X[name]) for name, categories in self.levels.items()]
+        per_input = [*values.T[:, :, None], *labels]
+        expected_charge = with_intercept(values) @ self.usual_charge
+        half_width = _USUAL_CHARGE_SDS * self.charge_scatter
         return {
-            **{f"design {index}": column for index, column in enumerate(singly)},
+            **{f"design {index}": column for index, column in enumerate(per_input)},
             "design": values,
             "designed": X[self.inputs].notna().to_numpy(dtype=bool).any(axis=1),
-            "usual charges": np.column_stack([usual - width, usual + width]),
+            "usual charges": np.column_stack([expected_charge - half_width, expected_charge + half_width]),
         }
 
 
 @dataclass(frozen=True)
 class Kinds:
-    """Kinds of blast, such as presplit and production, each with a level of its own."""
+    """Kinds of blast, such as presplit and production, each with its own mean log reading."""
 
     names: dict[str, list[str | float]] = field(default_factory=dict)
     """Each column of the sheet → the kinds in it."""
@@ -263,10 +286,11 @@ def with_blank_kind(X: pd.DataFrame) -> dict[str, pd.Series]:
 
 
 def _location_names(scale: LogScale, X: pd.DataFrame, monitors: Floats) -> np.ndarray:
+    """Each row's location name or, if the sheet has none, the grid square of its monitor."""
     if scale.location:
         return X[scale.location].to_numpy(dtype=object)
     names = np.full(len(X), np.nan, dtype=object)
-    given = np.isfinite(monitors).all(axis=1)
-    cells = (monitors[given] / _SPOT_SIZE).round().astype(int)
-    names[given] = [f"{east} {north}" for east, north in cells.tolist()]
+    has_coordinates = np.isfinite(monitors).all(axis=1)
+    squares = (monitors[has_coordinates] / _SPOT_SIZE).round().astype(int)
+    names[has_coordinates] = [f"{east} {north}" for east, north in squares.tolist()]
     return names

@@ -12,8 +12,8 @@ from wrf.typing import Floats
 from wrf.uncertainty.censoring import tobit_imputed
 from wrf.uncertainty.least_squares import Line, clearly_better
 
-_LEAST_FREEDOM = 3
-_LEAST_VARIATION = np.log(1.1)
+_MIN_DEGREES_OF_FREEDOM = 3
+_MIN_LOG_RANGE = np.log(1.1)  # a distance or charge that varies by under 10% shows no effect
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,7 @@ class Law:
         return cls(terms, Line.fit(*regression_columns(terms, records), records.groups))
 
     def median(self, shots: Floats) -> Floats:
+        """The log of each shot's median reading."""
         return self.line.predict(shots @ self.terms)
 
     @property
@@ -45,7 +46,7 @@ class Law:
 
 
 def regression_columns(terms: Floats, records: Records) -> tuple[Floats, Floats]:
-    """The terms and the levels whose least-squares line is the law."""
+    """The regressors and the log readings, with censored readings imputed by Tobit regression."""
     scale = LogScale(records.schema)
     X = scale.shots(records.X) @ terms
     return X, tobit_imputed(X, scale.level(records.y), records.censoring)
@@ -58,30 +59,32 @@ def scaled_distance(scaling: float) -> Floats:
 
 @dataclass(frozen=True)
 class SiteLaws:
-    """The scaled-distance law and the general law of one site, and how far to trust them."""
+    """A site's scaled-distance law, and its general law, in which distance and charge each have a
+    free exponent."""
 
     scaling: float
-    """The charge's root in scaled distance."""
+    """The power of the charge in scaled distance: 1/2 for vibration, and 1/3 for airblast."""
     scaled: Law
     general: Law
     general_is_better: bool
-    """Whether the general law predicts left-out blasts clearly better."""
+    """Whether the general law is clearly better in cross-validation by blast."""
     least: Floats
     most: Floats
     """The least and the greatest (log distance, log charge) on record."""
     blasts: int
+    """The number of blasts on record."""
 
     @classmethod
     def fit(cls, records: Records, scaling: float) -> Self:
         scale, terms = LogScale(records.schema), scaled_distance(scaling)
         shots = scale.shots(records.X)
         levels = tobit_imputed(shots, scale.level(records.y), records.censoring)
-        varied = bool((np.ptp(shots, axis=0) > _LEAST_VARIATION).all())
+        both_vary = bool((np.ptp(shots, axis=0) > _MIN_LOG_RANGE).all())
         return cls(
             scaling,
             Law.fit(terms, records),
             Law.fit(np.eye(2), records),
-            varied and clearly_better(shots, shots @ terms, levels, records.groups),
+            both_vary and clearly_better(shots, shots @ terms, levels, records.groups),
             shots.min(axis=0),
             shots.max(axis=0),
             len(np.unique(records.groups)),
@@ -90,7 +93,7 @@ class SiteLaws:
     @property
     def varied(self) -> tuple[bool, bool]:
         """Whether the distance, and the charge, varied enough to show an effect."""
-        distance, charge = self.most - self.least > _LEAST_VARIATION
+        distance, charge = self.most - self.least > _MIN_LOG_RANGE
         return bool(distance), bool(charge)
 
     @property
@@ -107,4 +110,4 @@ class SiteLaws:
     def attenuates(self) -> bool:
         """Whether the readings clearly fall with distance, in enough rows to show their scatter."""
         law = self.chosen
-        return bool(law.signs[0] < 0 and law.line.textbook.freedom >= _LEAST_FREEDOM)
+        return bool(law.signs[0] < 0 and law.line.textbook.freedom >= _MIN_DEGREES_OF_FREEDOM)

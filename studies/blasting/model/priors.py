@@ -16,7 +16,7 @@ class Prior:
     typical_scaled_distance, level_sd
         A scaled distance, and the sd between sites of the log of the median reading there.
     b_sd, charge_sd
-        The sds between sites of b, and of the charge's exponent less `b·scaling`.
+        The sd between sites of b, and the sd of the charge's exponent about `b·scaling`.
     scatter
         The sd of the log of one reading about a site's own law.
 
@@ -41,7 +41,9 @@ class Prior:
 
 
 VIBRATION = Prior(700, 1.55, 1 / 2, "mm/s", ceiling=(4322, 1.6))
-"""Between AS 2187.2's median and Oriard's low bound. The ceiling is his, for heavy confinement."""
+"""The law lies between AS 2187.2's median and Oriard's lower bound. The ceiling is Oriard's line
+for heavily confined blasts."""
 
 AIRBLAST = Prior(0.9, 0.72, 1 / 3, "kPa", (18.0, 0.966), 60.0, b_sd=0.25, scatter=0.9)
-"""After USBM RI 8485. The ceiling is its line in front of a quarry face, plus 1.645 × 8.4 dB."""
+"""The law follows USBM RI 8485. The ceiling is that report's line for the front of a quarry face,
+raised to its 95th percentile by adding 1.645 × 8.4 dB."""

@@ -1,6 +1,7 @@
 """A site's columns by their role, and their conversion to logarithms and to metric units.
 
-A `level` is the natural logarithm of a reading. In logarithms the site laws are straight lines.
+In logarithms the site laws are straight lines. A `level` is the natural logarithm of a reading,
+except in the roles `shot_level` and `monitor_level`, which are elevations.
 """
 
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ class LogScale:
 
     schema: Schema
     kinds: tuple[str, ...] = ()
-    """The inputs that tell the kind of blast. They are no part of its design."""
+    """The columns that give the kind of blast, such as presplit. They are not in `design`."""
     unconfirmed: tuple[str, ...] = ()
     """The `kinds` that the user has not confirmed to be known before the shot."""
 
@@ -62,32 +63,31 @@ class LogScale:
 
     @property
     def metres_per_distance(self) -> float:
-        """The size of the distance's unit; 1 if it has none."""
-        return self._size(self.distance, "m") or 1.0
+        """The metres in one unit of the distance column; 1 if the column states no unit."""
+        return self._unit_factor(self.distance, "m") or 1.0
 
     @property
     def kilograms_per_charge(self) -> float:
-        """The size of the charge's unit; 1 if it has none."""
-        return self._size(self.charge, "kg") or 1.0
+        """The kilograms in one unit of the charge column; 1 if the column states no unit."""
+        return self._unit_factor(self.charge, "kg") or 1.0
 
     @property
     def design(self) -> list[str]:
-        """The inputs that describe the blast, beside its charge, its kind and its place."""
+        """The inputs that describe the blast, other than its charge, its kind and its place."""
         others = {*self.schema.roles.values(), *self.schema.derived, *self.kinds}
         return [column for column in self.schema.inputs if column not in others]
 
     def to_metric(self, unit: str) -> tuple[Floats, float] | None:
-        """What to add to a shot for metres and kilograms, and to a level for `unit`.
-
-        It is None unless the records state all three units.
+        """The offsets that convert (log distance, log charge) to metres and kilograms, and a log
+        reading to `unit`. None unless the records state all three units.
         """
-        sizes = [self._size(self.distance, "m"), self._size(self.charge, "kg")]
-        reading = self._size(self.schema.target, unit)
+        shot_factors = [self._unit_factor(self.distance, "m"), self._unit_factor(self.charge, "kg")]
+        reading_factor = self._unit_factor(self.schema.target, unit)
         if self.in_decibels and kind_of(unit) == "pressure":
-            reading = convert(_PASCALS_AT_0_DB, "Pa", unit)
-        if reading is None or None in sizes:
+            reading_factor = convert(_PASCALS_AT_0_DB, "Pa", unit)
+        if reading_factor is None or None in shot_factors:
             return None
-        return np.log(np.array(sizes)), float(np.log(reading))
+        return np.log(np.array(shot_factors)), float(np.log(reading_factor))
 
     @property
     def has_places(self) -> bool:
@@ -104,30 +104,32 @@ class LogScale:
         """Rows × (east, north) of the `shot` or the `monitor`, in metres; NaN if not given."""
         if not (columns := self.coordinates(place)):
             return np.full((len(X), 2), np.nan)
-        sizes = [self._size(column, "m") or 1.0 for column in columns]
-        points = X[columns].to_numpy(dtype=float) * sizes
+        factors = [self._unit_factor(column, "m") or 1.0 for column in columns]
+        points = X[columns].to_numpy(dtype=float) * factors
         return np.where(np.isnan(points).any(axis=1, keepdims=True), np.nan, points)
 
     def heights(self, X: pd.DataFrame, role: str) -> Floats:
         """The `shot_level`, `monitor_level` or `shot_depth` in metres; NaN if not given."""
         if not (column := self.schema.roles.get(role)):
             return np.full(len(X), np.nan)
-        beside = [*self.coordinates("shot"), self.distance][0]  # gives the unit if none is stated
-        size = self._size(column, "m") or self._size(beside, "m") or 1.0
-        return X[column].to_numpy(dtype=float) * size
+        # A height that states no unit takes the unit of the coordinates, or else of the distance.
+        fallback_column = [*self.coordinates("shot"), self.distance][0]
+        factor = self._unit_factor(column, "m") or self._unit_factor(fallback_column, "m") or 1.0
+        return X[column].to_numpy(dtype=float) * factor
 
     def placed(self, X: pd.DataFrame, place: str, points: Floats) -> pd.DataFrame:
         """The same rows with the `shot` or the `monitor` at these `points`, if that is an input."""
         axes = zip(self.coordinates(place), points.T, strict=False)
-        return X.assign(**{name: axis / (self._size(name, "m") or 1.0) for name, axis in axes})
+        return X.assign(**{name: axis / (self._unit_factor(name, "m") or 1.0) for name, axis in axes})
 
     def locations(self, X: pd.DataFrame) -> pd.Series:
         """Each row's location; NaN if it names none."""
         return X[self.location] if self.location else pd.Series(np.nan, X.index, dtype=object)
 
-    def _size(self, column: str, unit: str) -> float | None:
-        own = self.schema.units.get(column)
-        return convert(1.0, own, unit) if own and kind_of(own) == kind_of(unit) else None
+    def _unit_factor(self, column: str, unit: str) -> float | None:
+        """The factor from the column's unit to `unit`; None if there is no such conversion."""
+        column_unit = self.schema.units.get(column)
+        return convert(1.0, column_unit, unit) if column_unit and kind_of(column_unit) == kind_of(unit) else None
 
     def shots(self, X: pd.DataFrame) -> Floats:
         """Rows × (log distance, log charge)."""
@@ -140,17 +142,19 @@ class LogScale:
 
     def converted(self, readings: Floats, unit: str) -> Floats:
         """Readings converted from `unit` to the records' unit, even between dB and pressure."""
-        own = self.schema.units.get(self.schema.target)
-        if own == "dB" and kind_of(unit) == "pressure":
+        target_unit = self.schema.units.get(self.schema.target)
+        if target_unit == "dB" and kind_of(unit) == "pressure":
             return np.log(convert(readings, unit, "Pa") / _PASCALS_AT_0_DB) / _LOG_PER_DECIBEL
-        if own and unit == "dB" and kind_of(own) == "pressure":
-            return convert(_PASCALS_AT_0_DB * np.exp(readings * _LOG_PER_DECIBEL), "Pa", own)
+        if target_unit and unit == "dB" and kind_of(target_unit) == "pressure":
+            return convert(_PASCALS_AT_0_DB * np.exp(readings * _LOG_PER_DECIBEL), "Pa", target_unit)
         return readings * in_unit_of(self.schema.target, self.schema, 1.0, unit)
 
     def level(self, readings: Floats) -> Floats:
+        """The logarithms of readings that are in the records' unit."""
         if self.in_decibels:
             return readings * _LOG_PER_DECIBEL
         return np.log(np.maximum(readings, 1e-12))
 
     def reading(self, levels: Floats) -> Floats:
+        """The inverse of `level`."""
         return levels / _LOG_PER_DECIBEL if self.in_decibels else np.exp(levels)

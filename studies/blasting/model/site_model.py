@@ -1,7 +1,8 @@
 """The site model: a Gaussian model of the log reading, which gives a shot's mean and its bound.
 
-It starts from the prior's law, and `terms` lists the causes of any departure from that law. An
-argument `shots` has rows of (log distance, log charge).
+The model starts from the prior's law, and the module `terms` lists the causes of any departure from
+that law. A *jump* is a sudden rise in the readings that the model infers; a *lasting change* is one
+that the user declares. An argument `shots` has rows of (log distance, log charge).
 """
 
 from dataclasses import dataclass, field, replace
@@ -27,13 +28,22 @@ CHANGES_SINCE = "changes since"
 LEAST_EXPONENT = 0.05
 """Far from the records, readings fall with distance and rise with charge at least this fast."""
 ROWS_AT_ONCE = 4000
+"""Rows are forecast in batches of this size, to bound the memory."""
 
-_LEAST_CALIBRATION = 0.7
-_SMALL_SAMPLE = 1.5  # see `calibration_factor`
-_MOST_LOCAL_JUMPS, _FEWEST_READINGS_FOR_A_JUMP = 30, 4
-_PROBED_DISTANCES, _CANDIDATES_AT_EACH = 4, 6
-_BLASTS_FOR_HALF_THE_CORRECTION, _LARGEST_RATIO, _SCORING_STEPS = 20, 5.0, 6
-_ROWS_FOR_THE_CORRECTION = 5000
+_MIN_CALIBRATION = 0.7  # small past errors narrow the margins to no less than this factor
+_SMALL_SAMPLE_WIDENING = 1.5  # margins widen by about this, divided by the number of blasts
+_MAX_JUMPING_LOCATIONS = 30
+_MIN_READINGS_FOR_LOCAL_JUMP = 4
+
+# The search for the locations that could have the highest bound
+_PROBED_DISTANCES = 4
+_CANDIDATES_PER_DISTANCE = 6
+
+# The correction from the median to the mean
+_BLASTS_FOR_HALF_THE_CORRECTION = 20  # with fewer blasts, the correction shrinks towards zero
+_MAX_RATIO_TO_MEAN = 5.0  # caps the influence of one very high reading
+_FISHER_SCORING_STEPS = 6
+_MAX_ROWS_FOR_THE_CORRECTION = 5000
 
 
 @dataclass(frozen=True)
@@ -44,12 +54,14 @@ class ShotForecast:
     gaussian: Forecast
     median: Floats
     calibration: Floats
+    """The factor by which each row's margin is multiplied."""
     freedom: float
+    """The degrees of freedom of the noise variance."""
 
     def bounds(self, confidences: Floats) -> Floats:
-        """Rows × confidences."""
-        plain = margins(self.gaussian, self.freedom, confidences)
-        return self.median[:, None] + self.calibration[:, None] * plain
+        """The upper bounds on the log reading, as rows × confidences."""
+        uncalibrated_margins = margins(self.gaussian, self.freedom, confidences)
+        return self.median[:, None] + self.calibration[:, None] * uncalibrated_margins
 
 
 @dataclass(frozen=True)
@@ -58,50 +70,53 @@ class Retransformation:
 
     medians: Floats
     corrections: Floats
-    """At the lowest and the highest of the medians on record. It is constant beyond them."""
+    """The correction at each of `medians`, the lowest and the highest log median on record. It is
+    interpolated between those two, and is constant beyond them."""
 
     @classmethod
     def fit(cls, medians: Floats, levels: Floats, blasts: int) -> Self:
-        """By quasi-likelihood. High readings count for more, as they do in a squared error."""
+        """Fit by quasi-likelihood. High readings weigh more, as they do in a squared error."""
         centred = medians - medians.mean()
-        design, line = with_intercept(centred), np.zeros(2)
-        weighted = design.T * np.exp(centred) / np.exp(centred).mean()
-        information = weighted @ design + np.eye(2)
-        for _ in range(_SCORING_STEPS):
-            ratios = np.minimum(np.exp(levels - medians - design @ line), _LARGEST_RATIO)
-            line += np.linalg.solve(information, weighted @ (ratios - 1) - line)
+        regressors, coefficients = with_intercept(centred), np.zeros(2)
+        weighted = regressors.T * np.exp(centred) / np.exp(centred).mean()
+        information = weighted @ regressors + np.eye(2)
+        for _ in range(_FISHER_SCORING_STEPS):
+            ratios = np.minimum(np.exp(levels - medians - regressors @ coefficients), _MAX_RATIO_TO_MEAN)
+            coefficients += np.linalg.solve(information, weighted @ (ratios - 1) - coefficients)
         ends = np.array([medians.min(), medians.max()])
         shrinkage = blasts**2 / (blasts**2 + _BLASTS_FOR_HALF_THE_CORRECTION**2)
-        return cls(ends, shrinkage * (line[0] + line[1] * (ends - medians.mean())))
+        return cls(ends, shrinkage * (coefficients[0] + coefficients[1] * (ends - medians.mean())))
 
 
 @dataclass(frozen=True)
 class SiteModel:
+    """The fitted model of one site, which `fit_site_model` returns."""
+
     scale: LogScale
     shots: Shots
     places: Places
     design: Design
     gaussian: GaussianModel
     calibration: float
-    """What margins are multiplied by, to fit the errors of predicting each blast from earlier."""
+    """The factor on the margins that fits the errors of predicting each blast from earlier ones."""
     detailed_calibration: float
-    """The same, for rows that give the design or the shot's place. It is never under 1, since so
-    many terms fit the rows that their variances were learned on too well."""
+    """The same factor, for rows that give the design or the shot's coordinates. It is at least 1,
+    since such rows use many terms, which overfit the records and make past errors look small."""
     blasts: int
     jump_chances: Floats
     """The chance that the whole site began to read higher at each of `terms.JUMP_AGES`."""
     loud_chances: Floats
-    """The chance that each location stands on loud ground."""
+    """The chance that each location's ground amplifies, so that it reads about double."""
     ground_hides_distance: bool
-    """Whether each location is always about as far away, so that the two effects are confounded."""
+    """Whether distance hardly varies within a location, so that their effects are confounded."""
     worst_candidates: Ints
-    """The labels of the locations that could be the worst for some shot."""
+    """The labels of the locations that could have the highest bound for some shot."""
     retransformation: Retransformation
     kinds: Kinds = field(default_factory=Kinds)
     changes: int = 0
     """How many lasting changes the user has declared."""
     local_rise_chances: Floats = field(default_factory=lambda: np.empty(0))
-    """The chance that each of the first locations has lately begun to read higher."""
+    """The chance of a recent jump at each of the locations with the most readings, by label."""
 
     @property
     def blast_variance(self) -> float:
@@ -117,18 +132,19 @@ class SiteModel:
 
     @property
     def has_jumped(self) -> bool:
-        """Whether the latest blasts have probably risen, at one location or at all."""
+        """Whether the readings have probably jumped lately, at one location or at the whole site."""
         return bool(self.jump_chances.sum() + self.local_rise_chances.max(initial=0) > 0.5)
 
     def columns(self, rows: pd.DataFrame) -> Columns:
         """The terms' columns for planned rows, apart from those of distance and charge."""
-        times = {
+        # A planned row comes after every possible jump, and before no lasting change.
+        time_columns = {
             "since": np.ones((len(rows), len(self.jump_chances))),
             "since here": np.ones((len(rows), len(terms.LOCAL_JUMP_AGES))),
             "before": np.zeros((len(rows), self.changes)),
         }
-        given = self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
-        return given | times
+        input_columns = self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
+        return input_columns | time_columns
 
     def forecast(self, columns: Columns, shots: Floats) -> ShotForecast:
         """Forecast the rows as readings of the next blast."""
@@ -139,12 +155,12 @@ class SiteModel:
             forecast = self.gaussian.forecast(columns, ahead=1)
         exponents = np.maximum(self.exponents, LEAST_EXPONENT) * [-1, 1]
         median = self.shots.expected(clipped) + forecast.mean + (shots - clipped) @ exponents
-        detailed = columns["designed"] | np.isfinite(columns["shot"]).all(axis=1)
-        calibration = np.where(detailed, self.detailed_calibration, self.calibration)
+        is_detailed = columns["designed"] | np.isfinite(columns["shot"]).all(axis=1)
+        calibration = np.where(is_detailed, self.detailed_calibration, self.calibration)
         return ShotForecast(shots, forecast, median, calibration, self.gaussian.freedom)
 
     def mean(self, forecast: ShotForecast) -> Floats:
-        """The log of the mean reading. Drift is left out, unless the site has clearly risen."""
+        """The log of the mean reading. Drift is weighted by the chance that the site has jumped."""
         effects, correction = forecast.gaussian.effects, self.retransformation
         drift = effects.get(terms.DRIFT, 0) + effects.get(terms.WANDER, 0)
         median = forecast.median - (1 - self.jump_chances.sum()) * drift
@@ -158,7 +174,9 @@ class SiteModel:
         return np.concatenate([np.empty(0), *means])
 
     def breaks(self, row: pd.DataFrame) -> tuple[Floats, Floats]:
-        """The log distances and log charges between which the row's bound has no peak."""
+        """Breakpoints in log distance and in log charge. The row's bound has no local maximum
+        between two neighbouring breakpoints.
+        """
         farthest, smallest = self.shots.outermost
         columns = self.design.columns(row)
         usual = columns["usual charges"][columns["designed"]].ravel()
@@ -167,17 +185,17 @@ class SiteModel:
         return np.append(distances, farthest), np.unique(charges)
 
     def scores(self, records: Records) -> Floats:
-        """Each row's error in sds, as predicted from the blasts before it.
+        """Each row's standardised error, when the row is predicted from the blasts before it.
 
         The records are in the order of firing. Rows too old to be scored get NaN.
         """
-        shots, rows = self.scale.shots(records.X), self.columns(records.X)
-        rows |= self.shots.columns(shots, rows["usual charges"])
-        rows["since"] = np.zeros_like(rows["since"])
-        values = self.scale.level(records.y) - self.shots.expected(shots)
-        seen = Observations(rows, records.times, values, records.censoring)
+        shots, columns = self.scale.shots(records.X), self.columns(records.X)
+        columns |= self.shots.columns(shots, columns["usual charges"])
+        columns["since"] = np.zeros_like(columns["since"])
+        residuals = self.scale.level(records.y) - self.shots.expected(shots)
+        observations = Observations(columns, records.times, residuals, records.censoring)
         with one_blas_thread():
-            return kalman_filter(self.gaussian.terms, seen, [rows])[1][0]
+            return kalman_filter(self.gaussian.terms, observations, [columns])[1][0]
 
 
 def fit_site_model(
@@ -185,47 +203,49 @@ def fit_site_model(
 ) -> SiteModel:
     """Fit every row, following the blasts in time unless the records' `timing` is "none"."""
     records = records.take(np.argsort(records.times, kind="stable"))
-    X, times, in_time = records.X, records.times, records.timing != "none"
-    points, levels = scale.shots(X), scale.level(records.y)
-    shots = Shots.fit(prior, scale, points, levels)
-    values = levels - shots.expected(points)
-    places, design = Places.fit(scale, X, values - values.mean()), Design.fit(scale, X, times)
+    X, times, is_in_time_order = records.X, records.times, records.timing != "none"
+    log_shots, levels = scale.shots(X), scale.level(records.y)
+    shots = Shots.fit(prior, scale, log_shots, levels)
+    residuals = levels - shots.expected(log_shots)
+    places, design = Places.fit(scale, X, residuals - residuals.mean()), Design.fit(scale, X, times)
     kinds = Kinds.fit(X[[name for name in scale.kinds if name not in ignored_kinds]])
     X = X.assign(**with_blank_kind(X[list(kinds.names)]))
-    rows = places.columns(X) | design.columns(X) | kinds.columns(X)
-    rows |= shots.columns(points, rows["usual charges"])
-    rows |= _time_columns(times, rows["location"], records.beside[CHANGES_SINCE])
-    seen, locations = Observations(rows, times, values, records.censoring), len(places.names)
+    columns = places.columns(X) | design.columns(X) | kinds.columns(X)
+    columns |= shots.columns(log_shots, columns["usual charges"])
+    columns |= _time_columns(times, columns["location"], records.beside[CHANGES_SINCE])
+    observations, location_count = Observations(columns, times, residuals, records.censoring), len(places.names)
 
     with one_blas_thread():
-        causes = terms.timeless_terms(shots, design, kinds, seen, locations)
-        if in_time:
-            well_read = places.readings_at(np.arange(locations)) >= _FEWEST_READINGS_FOR_A_JUMP
-            jumping = min(int(well_read.sum()), _MOST_LOCAL_JUMPS) if locations > 1 else 0
-            causes += terms.terms_in_time(locations, jumping)
-        gaussian, scores = GaussianModel.fit(causes, seen, [rows, *_without_detail(rows)])
-        gaussian, jumps = _with_mixture(gaussian, terms.JUMP)
-        gaussian, loud = _with_mixture(gaussian, terms.LOCATION)
-        gaussian, local_jumps = _with_local_jumps(gaussian)
+        model_terms = terms.timeless_terms(shots, design, kinds, observations, location_count)
+        if is_in_time_order:
+            has_enough_readings = places.readings_at(np.arange(location_count)) >= _MIN_READINGS_FOR_LOCAL_JUMP
+            jumping_count = min(int(has_enough_readings.sum()), _MAX_JUMPING_LOCATIONS) if location_count > 1 else 0
+            model_terms += terms.terms_in_time(location_count, jumping_count)
+        # `scores[0]` are the standardised errors with all inputs, and `scores[-1]` are the errors
+        # without the design and the shot's coordinates.
+        gaussian, scores = GaussianModel.fit(model_terms, observations, [columns, *_without_detail(columns)])
+        gaussian, jump_chances = _with_mixture(gaussian, terms.JUMP)
+        gaussian, loud_chances = _with_mixture(gaussian, terms.LOCATION)
+        gaussian, local_jump_chances = _with_local_jumps(gaussian)
     # Small errors in the commonest kind of blast say little about a rare kind.
-    least = 1.0 if kinds.names else _LEAST_CALIBRATION
+    min_calibration = 1.0 if kinds.names else _MIN_CALIBRATION
     model = SiteModel(
         scale,
         shots,
         places,
         design,
         gaussian,
-        calibration=calibration_factor(scores[-1], times, least, _SMALL_SAMPLE),
-        detailed_calibration=calibration_factor(scores[0], times, 1.0, _SMALL_SAMPLE),
+        calibration=calibration_factor(scores[-1], times, min_calibration, _SMALL_SAMPLE_WIDENING),
+        detailed_calibration=calibration_factor(scores[0], times, 1.0, _SMALL_SAMPLE_WIDENING),
         blasts=int(times[-1]) + 1,
-        jump_chances=jumps,
-        loud_chances=loud,
-        ground_hides_distance=_ground_hides_distance(points[:, 0], rows["location"]),
-        worst_candidates=np.arange(-1, locations),
+        jump_chances=jump_chances,
+        loud_chances=loud_chances,
+        ground_hides_distance=_ground_hides_distance(log_shots[:, 0], columns["location"]),
+        worst_candidates=np.arange(-1, location_count),
         retransformation=Retransformation(np.zeros(1), np.zeros(1)),
         kinds=kinds,
-        changes=rows["before"].shape[1],
-        local_rise_chances=local_jumps,
+        changes=columns["before"].shape[1],
+        local_rise_chances=local_jump_chances,
     )
     if not scale.in_decibels:
         model = replace(model, retransformation=_retransformation(model, replace(records, X=X)))
@@ -233,28 +253,32 @@ def fit_site_model(
 
 
 def _time_columns(times: Ints, locations: Ints, changes_since: Floats) -> Columns:
-    """Whether each row came `since` each possible jump, and `before` each lasting change."""
+    """Indicators of whether each row came after each possible jump of the site (`since`), after
+    each possible jump of its location (`since here`), and `before` each lasting change.
+    """
     ages, local_ages = terms.JUMP_AGES[times[-1] > terms.JUMP_AGES], terms.LOCAL_JUMP_AGES
     by_location = pd.Series(times).groupby(locations)
     readings_ago = by_location.rank(method="dense", ascending=False).to_numpy()[:, None]
-    # A jump before a location's first reading cannot be told from its ground.
-    was_monitored = by_location.transform("nunique").to_numpy()[:, None] > local_ages
+    # A jump before a location's first reading is confounded with the location's own effect.
+    has_earlier_reading = by_location.transform("nunique").to_numpy()[:, None] > local_ages
     return {
         "since": (times[-1] - times[:, None] < ages).astype(float),
-        "since here": ((readings_ago <= local_ages) & was_monitored).astype(float),
+        "since here": ((readings_ago <= local_ages) & has_earlier_reading).astype(float),
         "before": (changes_since[:, None] > np.arange(changes_since.max())).astype(float),
     }
 
 
 def _without_detail(rows: Columns) -> list[Columns]:
-    """The rows without their design and the shot's place; nothing if they had neither."""
+    """A list of the columns with design and shot coordinates blanked; empty if none are given."""
     if not (rows["designed"].any() or np.isfinite(rows["shot"]).any()):
         return []
     return [rows | {"designed": np.zeros_like(rows["designed"]), "shot": rows["shot"] * np.nan}]
 
 
 def _with_mixture(gaussian: GaussianModel, name: str) -> tuple[GaussianModel, Floats]:
-    """The model with this term's mixture prior, if it has the term, and each weight's chance."""
+    """Apply the named term's mixture prior, if the model has that term. Also return each of the
+    term's weights' posterior chance of being in the mixture's high component.
+    """
     if not gaussian.width(name):
         return gaussian, np.empty(0)
     return gaussian.with_mixture_prior(terms.MIXTURE_PRIORS[name], name)
@@ -271,7 +295,7 @@ def _with_local_jumps(gaussian: GaussianModel) -> tuple[GaussianModel, Floats]:
 
 
 def _retransformation(model: SiteModel, records: Records) -> Retransformation:
-    step = 1 + len(records) // _ROWS_FOR_THE_CORRECTION
+    step = 1 + len(records) // _MAX_ROWS_FOR_THE_CORRECTION
     records = records.take(np.arange(0, len(records), step))
     medians, levels = model.expected(records.X), model.scale.level(records.y)
     # A censored reading counts as its median, if the censoring allows that value.
@@ -280,19 +304,24 @@ def _retransformation(model: SiteModel, records: Records) -> Retransformation:
 
 
 def _ground_hides_distance(distances: Floats, labels: Ints) -> bool:
-    within = distances - pd.Series(distances).groupby(labels).transform("mean").to_numpy()
-    return bool(within.std() < 0.1 and 0 < 4 * (labels.max() + 1) <= len(labels))
+    """Whether the distance varies by under about 10% within locations, which have on average at
+    least four readings each. `distances` are logarithms.
+    """
+    deviations = distances - pd.Series(distances).groupby(labels).transform("mean").to_numpy()
+    return bool(deviations.std() < 0.1 and 0 < 4 * (labels.max() + 1) <= len(labels))
 
 
 def _worst_candidates(model: SiteModel) -> Ints:
-    """New ground, and the few locations with the highest bounds at each of a few distances."""
+    """The label −1, for an unmonitored place, and the labels of the locations that have the highest
+    bounds at any of several probed distances.
+    """
     labels, shots = model.worst_candidates, model.shots
-    if len(labels) <= 2 * _CANDIDATES_AT_EACH:
+    if len(labels) <= 2 * _CANDIDATES_PER_DISTANCE:
         return labels
     distances = np.linspace(shots.least[0] - 2, shots.outermost[0], _PROBED_DISTANCES)
     probes = np.array([(distance, shots.pivot[1]) for distance in distances.repeat(len(labels))])
-    blank = pd.DataFrame(np.nan, range(len(probes)), model.scale.schema.inputs)
-    columns = model.columns(blank) | model.places.at(np.tile(labels, len(distances)))
+    empty_rows = pd.DataFrame(np.nan, range(len(probes)), model.scale.schema.inputs)
+    columns = model.columns(empty_rows) | model.places.at(np.tile(labels, len(distances)))
     bounds = model.forecast(columns, probes).bounds(np.array([0.5, 0.95, 0.999]))
-    highest = np.argsort(-bounds.reshape(len(distances), len(labels), -1), axis=1)
-    return np.union1d(labels[highest[:, :_CANDIDATES_AT_EACH]], [-1])
+    ranking = np.argsort(-bounds.reshape(len(distances), len(labels), -1), axis=1)
+    return np.union1d(labels[ranking[:, :_CANDIDATES_PER_DISTANCE]], [-1])

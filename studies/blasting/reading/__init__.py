@@ -1,1 +1,1 @@
-"""What only a blasting engineer would know in reading a site's sheet."""
+"""The steps of reading a sheet that are particular to blasting."""

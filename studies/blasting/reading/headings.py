@@ -1,6 +1,8 @@
 """The headings, in several languages, by which a blasting sheet's columns get their roles.
 
-Patterns match a heading's plain words, as `Role` describes. Nothing heavy is imported here.
+Patterns match whole words of a heading in lower case, without its unit, accents or punctuation. A
+`Role` takes its name, its label, its patterns (the surest first), a pattern that rules a heading
+out, and its units; see that class for the rest. Nothing heavy is imported here.
 """
 
 from dataclasses import replace
@@ -17,17 +19,18 @@ EXPLOSIVE = r"charges?|explosives?|carga|explosivos?|carica|lade?menge|sarj|за
 _PER_DELAY = rf"({EXPLOSIVE}|q|w|kgs?|lbs?|pounds|weight|wt|mass|^(max )?per) (.* )?({DELAY})"
 _DISTANCE = r"dist|distance|distancia|distanza|distanz|abstand|entf|entfernung|mesafe|uzaklik|jarak"
 VECTOR_SUM = r"pvs|vs|vector|vectorial|resultante?|sum|suma|svp|vr|ppvr"
+# Words of a column that holds a prediction, a target or a setting, and not a measurement
 NOT_MEASURED = r"usbm|trigger\w*|(target|design) ppv"
 _NOT_A_READING = (
     rf"{NOT_MEASURED}|freq\w*|frec\w*|time|date|log|ln|scaled|k|units?|air|accel\w*|disp\w*|wave"
 )
 _MICROPHONE = r"microphone|micl|mic (peak|l|pa|psi|pspl|pressure)"
-_PARTICLE = r"ppv|vpp|particle ?vel\w*|velocidad.* particulas?|振速|振动速度"
+_PARTICLE_VELOCITY = r"ppv|vpp|particle ?vel\w*|velocidad.* particulas?|振速|振动速度"
 _VIBRATION = (
     r"vib|vibrations?|vibracion|vibracao|tremor|velocity|velocidade?|vitesse|velocita|v ?max"
     r"|schwinggeschwindigkeit|erschutterung|titresim|parcacik hizi|скорость"
 )
-_SPEED = r"ppv|vpp|v|peak|vel|velocity|velocidade?|vitesse"
+_VELOCITY = r"ppv|vpp|v|peak|vel|velocity|velocidade?|vitesse"
 _DIRECTION = r"trans?|transvers\w*|vert|vertical|long|longitudinal|radial|[tvlrxyz]"
 
 
@@ -43,12 +46,13 @@ def _component(name: str, words: str) -> Role:
 # The reading
 
 DIRECTIONS = (
-    _component("transverse", rf"trans?|transvers\w*|({_SPEED}) ?[ty]|t (ppv|peak)"),
-    _component("vertical", rf"vert|vertical|({_SPEED}) ?[vz]|v (ppv|peak)"),
-    _component("longitudinal", rf"long|longitudinal|radial|({_SPEED}) ?[lrx]|[lr] (ppv|peak)"),
+    _component("transverse", rf"trans?|transvers\w*|({_VELOCITY}) ?[ty]|t (ppv|peak)"),
+    _component("vertical", rf"vert|vertical|({_VELOCITY}) ?[vz]|v (ppv|peak)"),
+    _component("longitudinal", rf"long|longitudinal|radial|({_VELOCITY}) ?[lrx]|[lr] (ppv|peak)"),
 )
-# A letter alone, such as T for stemming, is a direction only when the other two are there.
-_LETTERS = (("^[ty]$",), ("^[vz]$",), ("^[lx]$", "^r$"))
+# A lone letter may mean something else, as T does stemming. It counts as a direction only if the
+# other two directions have columns too.
+_DIRECTION_LETTERS = (("^[ty]$",), ("^[vz]$",), ("^[lx]$", "^r$"))
 
 _UNDER_TRIGGER = RangeEnd(
     "below the instrument's trigger",
@@ -68,10 +72,10 @@ PPV = Role(
     (
         r"^((max|maximum|peak|measured|actual|observed|recorded) ?)*(ppv|vpp|p p v)"
         r"( ?(max|measured|actual|observed|recorded))?$",
-        rf"{_without(VECTOR_SUM, _DIRECTION)}({_PARTICLE})",
-        rf"{_without(_DIRECTION)}({_PARTICLE}|pvs|vector sum|resultante?|suma vectorial)",
+        rf"{_without(VECTOR_SUM, _DIRECTION)}({_PARTICLE_VELOCITY})",
+        rf"{_without(_DIRECTION)}({_PARTICLE_VELOCITY}|pvs|vector sum|resultante?|suma vectorial)",
         rf"{_without(_DIRECTION)}({_VIBRATION})",
-        rf"{_PARTICLE}|{_VIBRATION}|^(v|peak|reading|amplitude|(geo|geophone|ground) peak)$",
+        rf"{_PARTICLE_VELOCITY}|{_VIBRATION}|^(v|peak|reading|amplitude|(geo|geophone|ground) peak)$",
     ),
     rf"{_NOT_A_READING}|detonation|vod|wind",
     _VELOCITIES,
@@ -83,7 +87,7 @@ PPV = Role(
     ceiling=_OVER_RANGE,
     components=tuple(
         replace(role, names=(*role.names, *letters), sure=2)
-        for role, letters in zip(DIRECTIONS, _LETTERS, strict=True)
+        for role, letters in zip(DIRECTIONS, _DIRECTION_LETTERS, strict=True)
     ),
     meanings=(
         Role("vector sum", "the vector sum; most limits mean the largest component", (VECTOR_SUM,)),
@@ -160,11 +164,11 @@ HOLES_PER_DELAY = Role(
     units=("",),
 )
 _BLAST = r"blast(ing)?|shot|round|voladura|tronadura|disparo|tir|spreng(ung)?|desmonte|fogo|atim"
-_NUMBER = r"no?|nr|nro|num|number|numero|id|ref|name|code|de|del|du|do|da"
+_ID_WORDS = r"no?|nr|nro|num|number|numero|id|ref|name|code|de|del|du|do|da"
 BLAST = Role(
     "group",
     "blast",
-    (rf"^(({_NUMBER}) )*({_BLAST}|взрыв\w*|炮次)( ?({_NUMBER}))*$", rf"^event( ({_NUMBER}))*$"),
+    (rf"^(({_ID_WORDS}) )*({_BLAST}|взрыв\w*|炮次)( ?({_ID_WORDS}))*$", rf"^event( ({_ID_WORDS}))*$"),
     text=True,
     sure=1,
 )
@@ -198,6 +202,7 @@ LOCATION = Role(
     spread=True,
     sure=3,
 )
+# Here a level is an elevation, as in surveying.
 LEVEL = r"elev|elevation|level|lvl|rl|m ?rl|z|alt|altitude|cota|cote|kote|niveau|hohe|高程|标高"
 DEPTH = r"depth|profundidade?|profondeur|tiefe|深度"
 COVER = r"^((rock|depth of) )?cover( depth)?$|^(uberdeckung|埋深)$"
@@ -211,26 +216,27 @@ LEVEL_ALONE = Role(
     units=("m", "ft"),
     signed=True,
 )
-"""A level or a depth that does not say of what. In a quarry it may be the depth of the holes."""
+"""A heading of an elevation or a depth that names neither the shot nor the monitor. In a quarry,
+such a depth may be the depth of the holes."""
 
-_PLACES = {
+_PLACE_WORDS = {
     "shot": rf"{_BLAST}|source|src|взрыв\w*|爆源|爆心",
     "monitor": r"monitor\w*|mon|station|seis\w*|sismografo|geophone|geofono|sensor|instrument"
     r"|receptor|receiver|house|location|estacion|capteur|messpunkt|messort|测点",
 }
-_AXES = {
+_AXIS_WORDS = {
     "easting": r"eastings?|east|e|x|este|leste|rechtswert|ost|lon|lng|long|longitude?",
     "northing": r"northings?|north|n|y|norte|nord|hochwert|lat|latitude?",
 }
-_COORDINATE_WORDS = r"(coord\w*|utm|grid|position|location|point|of|de|del|du|do|da|坐标) ?"
+_FILLER_WORDS = r"(coord\w*|utm|grid|position|location|point|of|de|del|du|do|da|坐标) ?"
 
 
 def _coordinate(place: str, axis: str) -> Role:
     """A role for headings such as `Shot easting` and `X coordinate of blast`."""
-    either_order = ((_PLACES[place], _AXES[axis]), (_AXES[axis], _PLACES[place]))
-    filler = rf" ?({_COORDINATE_WORDS})*"
+    either_order = ((_PLACE_WORDS[place], _AXIS_WORDS[axis]), (_AXIS_WORDS[axis], _PLACE_WORDS[place]))
+    filler = rf" ?({_FILLER_WORDS})*"
     names = "|".join(rf"^{filler}({one}){filler}({two}){filler}$" for one, two in either_order)
-    (other,) = set(_AXES) - {axis}
+    (other,) = set(_AXIS_WORDS) - {axis}
     return Role(
         f"{place}_{axis}",
         f"{place}'s {axis}",
@@ -241,22 +247,22 @@ def _coordinate(place: str, axis: str) -> Role:
     )
 
 
-COORDINATES = tuple(_coordinate(place, axis) for place in _PLACES for axis in _AXES)
-_FACE = rf"{_PLACES['shot']}|face|tunnel|heading|stope"
+COORDINATES = tuple(_coordinate(place, axis) for place in _PLACE_WORDS for axis in _AXIS_WORDS)
+_SHOT_OR_FACE = rf"{_PLACE_WORDS['shot']}|face|tunnel|heading|stope"
 
 
-def _height(name: str, place: str, words: str, *alone: str) -> Role:
+def _height(name: str, place_words: str, height_words: str, *whole_headings: str) -> Role:
     """A role for headings such as `Shot RL` and `Level of monitor`."""
-    filler = rf" ?({_COORDINATE_WORDS}|(reduced|ground) )*"
-    either_order = ((place, words), (words, place))
+    filler = rf" ?({_FILLER_WORDS}|(reduced|ground) )*"
+    either_order = ((place_words, height_words), (height_words, place_words))
     names = [rf"^{filler}({one}){filler}({two}){filler}$" for one, two in either_order]
     label = name.replace("_", "'s ")
-    return Role(name, label, ("|".join([*names, *alone]),), units=_LENGTHS, signed=True)
+    return Role(name, label, ("|".join([*names, *whole_headings]),), units=_LENGTHS, signed=True)
 
 
 HEIGHTS = (
-    _height("shot_level", _FACE, LEVEL),
-    _height("monitor_level", rf"{_PLACES['monitor']}|building|surface", LEVEL),
+    _height("shot_level", _SHOT_OR_FACE, LEVEL),
+    _height("monitor_level", rf"{_PLACE_WORDS['monitor']}|building|surface", LEVEL),
     _height(
         "shot_depth",
         r"tunnel|face",
@@ -273,7 +279,7 @@ def is_of_airblast(unit: str) -> bool:
 
 
 def measure_named(words: str) -> str | None:
-    """`vector sum` or `largest`, if a limit's heading says which it is for."""
+    """`vector sum` or `largest` (component), if a limit's heading names one of those measures."""
     if mentions(words, VECTOR_SUM):
         return "vector sum"
     return "largest" if mentions(words, r"components?|pcpv") else None

@@ -50,10 +50,10 @@ _OTHER_RESULTS = Role(
     ),
 )
 
-# The design
+# The blast's design
 
 _HOLES = Role("holes", "number of holes", (r"holes|^hole( nos?)?$|taladros|furos",), DELAY)
-_TOTAL = Role("total", "total charge", (rf"total ({EXPLOSIVE})|carga total|^explosives?$",))
+_TOTAL_CHARGE = Role("total", "total charge", (rf"total ({EXPLOSIVE})|carga total|^explosives?$",))
 _DESIGN_QUANTITIES = (
     r"(hole|charge|stemming) length|rows?|drill\w*"
     r"|burden|spacing|stem(ming)?|sub ?(drill\w*|grade)|deck(s|ing)?|(blast ?)?holes?"
@@ -64,6 +64,7 @@ _DESIGN_QUANTITIES = (
     r"|espacamento|tampao|razao de carga|banquette|bourrage|trous|vorgabe|seitenabstand|besatz"
     r"|孔距|排距|孔深|孔数|孔径|总药量|高程差?"
 )
+# Each entry has a pattern for headings, and the reason that the user is given.
 _NEVER_INPUTS = (
     (NOT_MEASURED, "a prediction or a limit"),
     (r"^(blast|shot|firing) time( of \w+)?$", "a date or time"),
@@ -72,7 +73,7 @@ _NEVER_INPUTS = (
 
 
 def _rules() -> ReadingRules:
-    from studies.blasting.reading.rules import BlastRules  # late, as it imports pandas
+    from studies.blasting.reading.rules import BlastRules  # imported here, as it loads pandas
 
     return BlastRules()
 
@@ -82,9 +83,10 @@ LAYOUT = Layout(
     roles=(DISTANCE, CHARGE, LOCATION, *COORDINATES, *HEIGHTS),
     group=BLAST,
     outcomes=(PPV, OVERPRESSURE, *DIRECTIONS, _SEISMOGRAPH, _SEISMOGRAPH_UNITS, _OTHER_RESULTS),
-    design=(_HOLES, _TOTAL),
+    design=(_HOLES, _TOTAL_CHARGE),
     quantities=_DESIGN_QUANTITIES,
     never_inputs=_NEVER_INPUTS,
+    # Headings of a scaled distance, which is computed from the distance and the charge
     derived=r"sd|srsd|crsd|escalada|escalonada|reducida|reduite|比例距离",
     rules=_rules,
 )

@@ -1,5 +1,5 @@
-"""What a sheet holds from its monitors: a set of columns for each, frequencies, trigger levels,
-serial numbers, or a waveform in place of readings."""
+"""Reads what seismographs put in a sheet: a set of columns for each monitor, frequencies, trigger
+levels and serial numbers. A sheet that holds a waveform in place of readings is refused."""
 
 import re
 from dataclasses import replace
@@ -28,7 +28,8 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Floats, Ints
 
-_WORD, _WORD_OR_NUMBER = re.compile(r"[^\W_]+"), re.compile(r"[^\W\d_]+|\d+")
+_WORD = re.compile(r"[^\W_]+")  # `Dist2` is one match
+_WORD_OR_NUMBER = re.compile(r"[^\W\d_]+|\d+")  # `Dist2` is two matches
 _NUMBER = r"(\d+(?:[.,]\d+)?)"
 _RANGE_OF_HERTZ = re.compile(
     rf"(?i){_NUMBER} ?(?:hz)? ?(?:[-\N{{EN DASH}}~]|to) ?{_NUMBER} ?(?:hz)?"
@@ -43,65 +44,65 @@ _INSTRUMENT = (
     r"|unit|\w*gerat|equipo|equipamento|appareil|прибор|仪器)( (no?|nr|num|number))?$"
 )
 _AXIS = r"x|y|e|n|east\w*|north\w*|este|norte|rechtswert|hochwert"
-_FEWEST_WAVEFORM_SAMPLES = 100
+_MIN_WAVEFORM_SAMPLES = 100
 
 
 def unfold_monitors(table: Table) -> LongForm:
     """One row for each reading, if the sheet has a distance and a reading for each monitor."""
-    distances = candidates(table, DISTANCE)
+    distance_headings = candidates(table, DISTANCE)
     # The monitor's name is `2` in `Dist2`, but the whole of a code such as `G3R`.
-    monitors = _distinctive_words(distances, _WORD)
+    monitors = _distinctive_words(distance_headings, _WORD)
     if any(read_heading(monitor).rank(DISTANCE) is not None for monitor in monitors):
-        monitors = _distinctive_words(distances, _WORD_OR_NUMBER)
-    # A vertical and a radial distance are of one monitor.
+        monitors = _distinctive_words(distance_headings, _WORD_OR_NUMBER)
+    # `Vertical distance` and `Radial distance` are two axes of one monitor, not two monitors.
     are_axes = any(role.rank(plain_words(name)) == 0 for role in DIRECTIONS for name in monitors)
-    sets = {} if are_axes or len(monitors) < 2 else _sets_of_columns(table, monitors)
+    column_sets = {} if are_axes or len(monitors) < 2 else _sets_of_columns(table, monitors)
 
     def has_set(role: Role) -> bool:
-        return any(read_heading(name).rank(role) is not None for name in sets)
+        return any(read_heading(name).rank(role) is not None for name in column_sets)
 
     if not (has_set(DISTANCE) and (has_set(PPV) or has_set(OVERPRESSURE))):
         return LongForm(table)
-    given = np.any([[column.given for column in each] for each in sets.values()], axis=0).T
-    given[:, 0] |= ~given.any(axis=1)  # so that a line with no reading is still reported
-    rows, which = np.nonzero(given)
-    long = table.take(rows)
-    for name, columns in sets.items():
-        long = long.with_column(_stacked(name, columns, rows, which), after=columns[0].name)
+    is_filled = np.any([[column.given for column in each] for each in column_sets.values()], axis=0).T
+    is_filled[:, 0] |= ~is_filled.any(axis=1)  # so that a line with no reading is still reported
+    rows, monitor_indices = np.nonzero(is_filled)
+    long_table = table.take(rows)
+    for name, columns in column_sets.items():
+        long_table = long_table.with_column(_stacked(name, columns, rows, monitor_indices), after=columns[0].name)
     if not has_set(LOCATION):
         names = [name if name[0].isalpha() else f"Monitor {name}" for name in monitors]
-        blank = Column.of_numbers("Monitor", np.full(len(rows), np.nan))
-        long = long.with_column(replace(blank, cells=np.array(names, dtype=object)[which]))
-    used = {column.name for columns in sets.values() for column in columns}
-    kept = {name: column for name, column in long.columns.items() if name not in used}
+        empty_column = Column.of_numbers("Monitor", np.full(len(rows), np.nan))
+        long_table = long_table.with_column(replace(empty_column, cells=np.array(names, dtype=object)[monitor_indices]))
+    stacked_names = {column.name for columns in column_sets.values() for column in columns}
+    remaining_columns = {name: column for name, column in long_table.columns.items() if name not in stacked_names}
     note = f"The columns of {quoted(monitors)} are read as a row for each monitor."
-    return LongForm(replace(long, columns=kept), findings=[detail(note)])
+    return LongForm(replace(long_table, columns=remaining_columns), findings=[detail(note)])
 
 
 def read_frequencies(table: Table) -> tuple[Floats | None, list[str]]:
     """Each row's frequency in Hz or NaN, if the table has such a column; and any notes."""
-    found = {}
+    hertz_by_column = {}
     for name, column in table.columns.items():
         rank = heading_of(column).rank(FREQUENCY)
         if rank is None or (FREQUENCY.is_guess(rank) and unit_of(column) != "Hz"):
             continue
         if (hertz := _hertz(column)) is not None:
-            found[name] = hertz
-    if not found:
+            hertz_by_column[name] = hertz
+    if not hertz_by_column:
         return None, []
-    notes = [f"Of {quoted(found)}, each row's lowest is its frequency."] if len(found) > 1 else []
-    return np.fmin.reduce(list(found.values())), notes
+    notes = [f"Of {quoted(hertz_by_column)}, each row's lowest is its frequency."] if len(hertz_by_column) > 1 else []
+    return np.fmin.reduce(list(hertz_by_column.values())), notes
 
 
 def trigger_levels(sheet: Sheet, results: Results) -> Floats:
     """Each row's trigger: its own, or else its monitor's, or else the sheet's; NaN without any.
 
-    A trigger column states levels, and so do a cell such as `<0.5` and a title. Of several the
-    highest is taken, since it claims least about an untriggered reading.
+    A trigger level may come from a trigger column, a cell such as `<0.5`, or the sheet's title. Of
+    several levels the highest is taken, since it is the weakest bound on an untriggered reading.
     """
-    stated = np.where(results.censoring < 0, results.y, np.nan)
+    levels_in_cells = np.where(results.censoring < 0, results.y, np.nan)
     unit = unit_of(results.column)
-    levels = pd.Series(np.fmax(stated, _trigger_column(sheet.table, unit)))
+    levels = pd.Series(np.fmax(levels_in_cells, _trigger_column(sheet.table, unit)))
     highest = levels.max() if levels.notna().any() else _trigger_in_title(sheet.table, unit)
     if "location" in sheet.roles:
         levels = levels.fillna(levels.groupby(labels(sheet.column("location"))).transform("max"))
@@ -109,46 +110,51 @@ def trigger_levels(sheet: Sheet, results: Results) -> Floats:
 
 
 def holds_serial_numbers(column: Column) -> bool:
-    """Whether its heading names an instrument, or it has a few long numbers that take turns."""
+    """Whether a column of whole numbers identifies instruments: its heading names an instrument, or
+    a few long numbers recur in it, mostly not round ones.
+    """
     numbers, words = column.numbers[np.isfinite(column.numbers)], heading_of(column).words
     if not column.is_numeric or (numbers % 1).any() or unit_of(column) or mentions(words, _AXIS):
         return False
     distinct = np.unique(numbers)
-    take_turns = np.count_nonzero(np.diff(numbers)) >= 4 * len(distinct)
-    are_long = distinct.min() >= 10_000 and np.mean(distinct % 10 == 0) < 0.5
-    return mentions(words, _INSTRUMENT) or bool(take_turns and are_long)
+    values_alternate = np.count_nonzero(np.diff(numbers)) >= 4 * len(distinct)
+    are_long_and_not_round = distinct.min() >= 10_000 and np.mean(distinct % 10 == 0) < 0.5
+    return mentions(words, _INSTRUMENT) or bool(values_alternate and are_long_and_not_round)
 
 
 def refuse_a_waveform(table: Table) -> None:
     """Raise an InputError if the table holds the samples of one event."""
-    if len(table) < _FEWEST_WAVEFORM_SAMPLES:
+    if len(table) < _MIN_WAVEFORM_SAMPLES:
         return
-    waves, others = [], []
+    oscillating_columns, other_varying_columns = [], []
     for name, column in table.columns.items():
         values = quantities(column) if column.is_numeric else np.empty(0)
         values = values[np.isfinite(values)]
         if _oscillates(values):
-            waves.append(name)
+            oscillating_columns.append(name)
         elif (np.diff(values) < 0).any():  # so it is neither a clock nor a constant setting
-            others.append(name)
-    # Records have a charge and a reading. A waveform has at most the sum of its directions.
-    if waves and len(others) < 2:
+            other_varying_columns.append(name)
+    # Blast records have at least two other varying columns, the charge and the reading. A waveform
+    # has at most one, the vector sum.
+    if oscillating_columns and len(other_varying_columns) < 2:
         raise InputError(
-            f"{table.name} is the waveform of one event: '{waves[0]}' swings about zero through "
+            f"{table.name} is the waveform of one event: '{oscillating_columns[0]}' swings about zero through "
             f"{len(table):,} samples. Export the seismograph's event list instead, with one row "
             "for each reading, and add each one's distance and charge per delay."
         )
 
 
 def _distinctive_words(headings: list[str], pattern: re.Pattern[str]) -> list[str]:
-    """What tells each heading from the others, such as `Farm` or `2`; nothing if one lacks it."""
+    """The part of each heading that is not common to all, such as `Farm` or `2`. The list is empty
+    if some heading has no such part.
+    """
     words = [list(pattern.finditer(heading)) for heading in headings]
-    folded = [{word[0].casefold() for word in each} for each in words]
-    own = [[w for w in each if any(w[0].casefold() not in f for f in folded)] for each in words]
-    if not all(own):
+    lower_case_words = [{word[0].casefold() for word in each} for each in words]
+    distinctive = [[w for w in each if any(w[0].casefold() not in f for f in lower_case_words)] for each in words]
+    if not all(distinctive):
         return []
     return [
-        text[each[0].start() : each[-1].end()] for text, each in zip(headings, own, strict=True)
+        text[each[0].start() : each[-1].end()] for text, each in zip(headings, distinctive, strict=True)
     ]
 
 
@@ -157,12 +163,12 @@ def _sets_of_columns(table: Table, monitors: list[str]) -> dict[str, list[Column
     sets: dict[str, dict[str, Column]] = {}
     for monitor in monitors:
         # A number may touch its word, as in `PPV2`.
-        before = r"\d" if monitor[0].isdigit() else r"[^\W\d_]"
-        named = rf"(?i)(?:\b(?:to|at) )?(?<!{before}){re.escape(monitor)}(?![^\W_])"
+        forbidden_before = r"\d" if monitor[0].isdigit() else r"[^\W\d_]"
+        monitor_pattern = rf"(?i)(?:\b(?:to|at) )?(?<!{forbidden_before}){re.escape(monitor)}(?![^\W_])"
         for name, column in table.columns.items():
-            rest, count = re.subn(named, "", name, count=1)
+            bare_heading, count = re.subn(monitor_pattern, "", name, count=1)
             if count:
-                sets.setdefault(" ".join(rest.split()).strip(" _-:"), {})[monitor] = column
+                sets.setdefault(" ".join(bare_heading.split()).strip(" _-:"), {})[monitor] = column
     return {
         name: list(columns.values())
         for name, columns in sets.items()
@@ -172,14 +178,14 @@ def _sets_of_columns(table: Table, monitors: list[str]) -> dict[str, list[Column
     }
 
 
-def _stacked(name: str, columns: list[Column], rows: Ints, which: Ints) -> Column:
-    """One column, whose cells are these `rows` of these monitors' columns."""
+def _stacked(name: str, columns: list[Column], rows: Ints, monitor_indices: Ints) -> Column:
+    """One column, whose cell `i` is row `rows[i]` of `columns[monitor_indices[i]]`."""
     return Column(
         name,
         columns[0].caption,
-        np.array([column.cells for column in columns])[which, rows],
-        np.array([column.amounts for column in columns])[which, rows],
-        np.array([column.affixes for column in columns])[which, rows],
+        np.array([column.cells for column in columns])[monitor_indices, rows],
+        np.array([column.amounts for column in columns])[monitor_indices, rows],
+        np.array([column.affixes for column in columns])[monitor_indices, rows],
         next((column.ambiguity for column in columns if column.ambiguity), ""),
     )
 
@@ -201,9 +207,9 @@ def _hertz(column: Column) -> Floats | None:
 def _trigger_in_title(table: Table, unit: str | None) -> float:
     """The level in a title such as `Trigger level: 0.5 mm/s`, in `unit`; NaN if there is none."""
     for number, word in _TRIGGER_IN_TITLE.findall(" ".join(table.titles)):
-        own = find_unit(word)
-        if own and unit and kind_of(own) == kind_of(unit):
-            return convert(float(number.replace(",", ".")), own, unit)
+        title_unit = find_unit(word)
+        if title_unit and unit and kind_of(title_unit) == kind_of(unit):
+            return convert(float(number.replace(",", ".")), title_unit, unit)
     return np.nan
 
 
@@ -211,15 +217,15 @@ def _trigger_column(table: Table, unit: str | None) -> Floats:
     """The trigger levels of the channel that measures in `unit`; NaN if no column gives them."""
     is_airblast = unit is not None and kind_of(unit) != "velocity"
     for column in table.columns.values():
-        words, own = heading_of(column).words, unit_of(column)
+        words, column_unit = heading_of(column).words, unit_of(column)
         if not mentions(words, _TRIGGER) or mentions(words, _NOT_A_TRIGGER_LEVEL):
             continue
         levels = quantities(column)
-        if own and unit:
-            if kind_of(own) != kind_of(unit):
+        if column_unit and unit:
+            if kind_of(column_unit) != kind_of(unit):
                 continue
-            levels = convert(levels, own, unit)
-        elif mentions(words, _MICROPHONE) != is_airblast or own == "dB":
+            levels = convert(levels, column_unit, unit)
+        elif mentions(words, _MICROPHONE) != is_airblast or column_unit == "dB":
             continue
         # A column of 0 and 1 says whether the monitor triggered, and not at what level.
         is_flag = set(levels[np.isfinite(levels)]) == {0, 1}
@@ -229,7 +235,9 @@ def _trigger_column(table: Table, unit: str | None) -> Floats:
 
 
 def _oscillates(values: Floats) -> bool:
-    """Whether the values swing smoothly about zero."""
+    """Whether the values change sign at least four times, have a mean near zero, and are
+    autocorrelated.
+    """
     if np.count_nonzero(np.diff(np.sign(values[values != 0]))) < 4:
         return False
     return abs(values.mean()) < 0.3 * values.std() and correlation(values[1:], values[:-1]) > 0.3

@@ -1,7 +1,7 @@
 """Where a sheet's shots and monitors are, and the distances that follow.
 
-A distance is the straight line through the rock, so it includes the *rise*: how far the monitor is
-above the shot.
+A distance is the straight line through the rock. It combines the horizontal distance with the
+*rise*: how far the monitor is above the shot. A *level* is an elevation, as in surveying.
 """
 
 from collections.abc import Mapping
@@ -27,6 +27,7 @@ from wrf.tables.table import Column
 from wrf.typing import Bools, Floats
 
 ALONG_THE_GROUND = "along the ground"
+"""The words by which the user says, in site.toml, that a distance is horizontal."""
 
 _COORDINATE_ROLES = ("shot_easting", "shot_northing", "monitor_easting", "monitor_northing")
 _LEVEL_ROLES = {
@@ -34,45 +35,55 @@ _LEVEL_ROLES = {
     "level of the shot": "shot_level",
     "level of the monitor": "monitor_level",
 }
-"""What the user may say that a column is → its role."""
-_NO_LEVEL, _BY_COORDINATES = "not for distances", "from the coordinates"
-_CONTRADICTED = Ambiguity(
-    "rows", "distances that the coordinates contradict", (_BY_COORDINATES, "as written")
+"""What the user may say in site.toml that a column means → the column's role."""
+_IGNORE_COLUMN = "not for distances"
+_USE_COORDINATES = "from the coordinates"
+_CONTRADICTED_DISTANCES = Ambiguity(
+    "rows", "distances that the coordinates contradict", (_USE_COORDINATES, "as written")
 )
 _HORIZONTAL = r"horizontal\w*|horiz|plan|2d|lateral|水平"
 _DEGREES = r"lat|latitude?|lon|lng|long|longitude?"
-_EARTH_RADIUS = 6_371_000
+_EARTH_RADIUS = 6_371_000  # metres
 
 # As shares of a distance
-_STEEP_RISE = 0.3  # it adds 4% to the distance, and 9% to the charge
-_NEGLIGIBLE_RISE = 0.1
-_AGREEING, _LEAST_SLACK, _MOST_SLACK = 0.03, 0.1, 0.25  # between written and computed distances
+_STEEP_RISE = 0.3  # such a rise adds 4% to the distance, and 9% to the allowed charge
+_NEGLIGIBLE_RISE = 0.1  # a smaller rise is not added to a written distance
+_HORIZONTAL_GAP = 0.03  # written distances count as horizontal if their median gap is under this
+_MIN_TOLERANCE = 0.1  # a written distance may always differ this much from the computed one
+_MAX_TOLERANCE = 0.25  # and may differ no more than this, apart from rounding
 
 # In metres
-_NEAR = 100.0  # nearer than this, a rise of unknown size could be steep
-# In metres: a written distance may be rounded, be from the nearest hole, or include a depth.
-_ROUNDING, _PATTERN_SIZE, _DEEPEST = 2, 30, 100
+_NEAR_DISTANCE = 100.0  # within this horizontal distance, an unknown rise could be steep
+_ROUNDING = 2  # the error of a written distance that was rounded
+_PATTERN_SIZE = 30  # the error of a distance measured from the nearest hole, not from the centre
+_MAX_DEPTH = 100  # the greatest plausible depth of a shot
 
 
-def could_matter(rises: Floats, along: Floats) -> bool:
-    """Whether any rise, NaN if unknown, lengthens its distance `along` the ground. In metres."""
-    matters = np.where(np.isnan(rises), along < _NEAR, np.abs(rises) > _STEEP_RISE * along)
+def could_matter(rises: Floats, horizontal: Floats) -> bool:
+    """Whether any rise is over 30% of its horizontal distance, or is unknown (NaN) at a horizontal
+    distance under 100 m. Both arguments are in metres.
+    """
+    matters = np.where(np.isnan(rises), horizontal < _NEAR_DISTANCE, np.abs(rises) > _STEEP_RISE * horizontal)
     return bool(matters.any())
 
 
 def is_horizontal(heading: str) -> bool:
-    """Whether a distance's heading says that it is along the ground."""
+    """Whether a distance's heading says that the distance is horizontal."""
     return mentions(read_heading(heading).words, _HORIZONTAL)
 
 
 def with_monitors(sheet: Sheet, places: Mapping[str, Floats], unit: str | None) -> Sheet:
-    """Give a sheet that has shots but no distances the coordinates of the `places` it names."""
-    lacks_them = not sheet.roles.keys() & {"distance", "monitor_easting"}
-    if not (places and lacks_them and sheet.roles.keys() >= {"location", "shot_easting"}):
+    """Add the monitors' coordinates from `places`, which maps names to coordinates in `unit`.
+
+    This is done only for a sheet that has the shots' coordinates and the monitors' names, but
+    neither distances nor the monitors' coordinates.
+    """
+    lacks_distances = not sheet.roles.keys() & {"distance", "monitor_easting"}
+    if not (places and lacks_distances and sheet.roles.keys() >= {"location", "shot_easting"}):
         return sheet
     names = respell(sheet.column("location").labels, places)
-    nowhere = next(iter(places.values())) * np.nan
-    points = np.array([places.get(name, nowhere) for name in names])
+    unknown_point = next(iter(places.values())) * np.nan
+    points = np.array([places.get(name, unknown_point) for name in names])
     table, roles = sheet.table, dict(sheet.roles)
     for axis, values in zip(("easting", "northing", "level"), points.T, strict=False):
         if axis == "level" and ("monitor_level" in roles or np.isnan(values).all()):
@@ -84,7 +95,10 @@ def with_monitors(sheet: Sheet, places: Mapping[str, Floats], unit: str | None) 
 
 
 def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
-    """Give the coordinates a unit, and work out or check the distances by them and the levels."""
+    """Give the coordinates a unit, and compute or check the distances from coordinates and levels.
+
+    For planned rows, `model_units` has each role's unit in the fitted model.
+    """
     sheet = _with_level_roles(sheet)
     roles = [role for role in _COORDINATE_ROLES if role in sheet.roles]
     has_both_ends = len(roles) == len(_COORDINATE_ROLES)
@@ -100,20 +114,20 @@ def with_distance(sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
             f"{quoted(column.name for column in columns)} are not a grid in metres or feet but "
             "degrees, so they do not place shots and monitors for the model."
         )
-        others = {role: name for role, name in sheet.roles.items() if role not in roles}
-        sheet = replace(sheet, roles=others).noting(detail(note))
+        other_roles = {role: name for role, name in sheet.roles.items() if role not in roles}
+        sheet = replace(sheet, roles=other_roles).noting(detail(note))
         if has_both_ends and all(in_degrees):
-            return _with_computed_distances(sheet, _great_circle(columns), "m", columns)
+            return _with_computed_distances(sheet, _great_circle_distances(columns), "m", columns)
         return sheet
     unit = next(filter(None, map(unit_of, columns)), model_units.get(roles[0]))
     unit = unit or _implied_unit(sheet, columns)
-    if unit and (unstated := [column for column in columns if not unit_of(column)]):
-        for column in unstated:
+    if unit and (columns_without_unit := [column for column in columns if not unit_of(column)]):
+        for column in columns_without_unit:
             sheet = replace(sheet, table=sheet.table.with_column(replace(column, caption=unit)))
         sheet = sheet.noting(detail(f"Coordinates that state no unit are taken to be in {unit}."))
     if not has_both_ends:
         return sheet
-    return _with_computed_distances(sheet, _along_the_grid(columns, unit), unit, columns)
+    return _with_computed_distances(sheet, _grid_distances(columns, unit), unit, columns)
 
 
 # Coordinates
@@ -128,21 +142,23 @@ def _in_degrees(east: Column, north: Column) -> bool:
     values = values[:, np.isfinite(values).all(axis=0)]
     if not values.size or np.abs(values).max() > 180:
         return False
-    # On a grid, these would be places less than a metre apart, given to the millimetre.
+    # A range under 1 with more than two decimals is implausible in metres, so these are degrees.
     return bool(np.ptp(values, axis=1).max() < 1 and (values != values.round(2)).any())
 
 
 def _implied_unit(sheet: Sheet, columns: list[Column]) -> str | None:
-    """The unit of coordinates that state none: as the distances show, or m on a metric sheet."""
+    """The unit of coordinates that state none: the unit in which they best match the written
+    distances, or else metres if the sheet is metric.
+    """
     units = {r: unit_of(sheet.column(r)) for r in ("distance", "charge") if r in sheet.roles}
-    own, has_both_ends = units.get("distance"), len(columns) == len(_COORDINATE_ROLES)
-    if own and kind_of(own) == "length" and has_both_ends:
-        written, along = quantities(sheet.column("distance")), _along_the_grid(columns, None)
+    distance_unit, has_both_ends = units.get("distance"), len(columns) == len(_COORDINATE_ROLES)
+    if distance_unit and kind_of(distance_unit) == "length" and has_both_ends:
+        written, horizontal = quantities(sheet.column("distance")), _grid_distances(columns, None)
 
         def agreeing_rows(unit: str) -> int:
-            return int(np.isclose(convert(along, unit, own), written, _MOST_SLACK).sum())
+            return int(np.isclose(convert(horizontal, unit, distance_unit), written, _MAX_TOLERANCE).sum())
 
-        return max((own, "m", "ft", "km"), key=agreeing_rows)
+        return max((distance_unit, "m", "ft", "km"), key=agreeing_rows)
     if {"m", "km", "kg"} & {*units.values()}:
         return "m"
     # A site that loads in pounds may have its grid in feet or in metres.
@@ -154,12 +170,12 @@ def _implied_unit(sheet: Sheet, columns: list[Column]) -> str | None:
     return None
 
 
-def _along_the_grid(columns: list[Column], unit: str | None) -> Floats:
+def _grid_distances(columns: list[Column], unit: str | None) -> Floats:
     shot_east, shot_north, east, north = (_lengths(column, unit) for column in columns)
     return np.hypot(east - shot_east, north - shot_north)
 
 
-def _great_circle(columns: list[Column]) -> Floats:
+def _great_circle_distances(columns: list[Column]) -> Floats:
     """In metres, by the haversine formula."""
     lon1, lat1, lon2, lat2 = (np.radians(quantities(column)) for column in columns)
     across = np.cos(lat1) * np.cos(lat2) * np.sin((lon2 - lon1) / 2) ** 2
@@ -169,103 +185,111 @@ def _great_circle(columns: list[Column]) -> Floats:
 
 def _lengths(column: Column, unit: str | None) -> Floats:
     """The column's numbers, converted to `unit` if both units are known."""
-    own = unit_of(column)
-    return convert(quantities(column), own, unit) if own and unit else quantities(column)
+    column_unit = unit_of(column)
+    return convert(quantities(column), column_unit, unit) if column_unit and unit else quantities(column)
 
 
 # Distances
 
 
 def _with_computed_distances(
-    sheet: Sheet, along: Floats, unit: str | None, columns: list[Column]
+    sheet: Sheet, horizontal: Floats, unit: str | None, columns: list[Column]
 ) -> Sheet:
     """Give the sheet the distances that it lacks, and check those that it has."""
-    computed = np.hypot(along, np.nan_to_num(_rises(sheet, unit)))
+    computed = np.hypot(horizontal, np.nan_to_num(_rises(sheet, unit)))
     if "distance" not in sheet.roles:
-        sheet = _noting_unused_levels(sheet, along, unit)
+        sheet = _noting_unused_levels(sheet, horizontal, unit)
         column = Column.of_numbers(f"Distance ({unit})" if unit else "Distance", computed)
-        last = max((each.name for each in columns), key=list(sheet.table.columns).index)
+        last_coordinate = max((each.name for each in columns), key=list(sheet.table.columns).index)
         table, roles = (
-            sheet.table.with_column(column, last),
+            sheet.table.with_column(column, last_coordinate),
             sheet.roles | {"distance": column.name},
         )
         note = f"'{column.name}' is worked out from the coordinates."
         return replace(sheet, table=table, roles=roles).noting(detail(note))
-    own = unit_of(sheet.column("distance")) or unit
-    if own and kind_of(own) != "length":
+    distance_unit = unit_of(sheet.column("distance")) or unit
+    if distance_unit and kind_of(distance_unit) != "length":
         return sheet
-    if own and unit:
-        along, computed = convert(along, unit, own), convert(computed, unit, own)
-    if _is_along_the_ground(quantities(sheet.column("distance")), along, computed):
-        sheet = _with_rises_added(sheet, own)
+    if distance_unit and unit:
+        horizontal, computed = convert(horizontal, unit, distance_unit), convert(computed, unit, distance_unit)
+    if _are_horizontal(quantities(sheet.column("distance")), horizontal, computed):
+        sheet = _with_rises_added(sheet, distance_unit)
     column, table = sheet.column("distance"), sheet.table
     if unit and column.empty.all() and not unit_of(column):
         column = replace(column, caption=unit)  # Every distance will come from the coordinates.
-    replaced, disputed = column.empty & np.isfinite(computed), _disagreeing(sheet, computed, own)
-    meaning = _CONTRADICTED.meaning(sheet.decisions)
-    if meaning == _BY_COORDINATES:
-        replaced |= disputed
-    elif len(rows := np.flatnonzero(disputed)):
-        # A plan goes by coordinates, so a law of other distances would not hold for it.
+    is_replaced, is_disputed = column.empty & np.isfinite(computed), _disagreeing_rows(sheet, computed, distance_unit)
+    decision = _CONTRADICTED_DISTANCES.meaning(sheet.decisions)
+    if decision == _USE_COORDINATES:
+        is_replaced |= is_disputed
+    elif len(rows := np.flatnonzero(is_disputed)):
+        # `plan` computes distances from coordinates, so a law that was fitted to different
+        # distances would mispredict.
         text = (
             f"'{column.name}' and the coordinates disagree on {table.name_lines(rows)}: the first "
             f"has {quantities(column)[rows[0]]:g}, where they give {computed[rows[0]]:.0f}."
         )
-        settled = caution(f"{text} The written distance is used.", table.lines[rows])
-        sheet = sheet.noting(settled if meaning else _CONTRADICTED.ask(text, table.lines[rows]))
-    if not replaced.any():
+        warning = caution(f"{text} The written distance is used.", table.lines[rows])
+        sheet = sheet.noting(warning if decision else _CONTRADICTED_DISTANCES.ask(text, table.lines[rows]))
+    if not is_replaced.any():
         return sheet
-    where = table.name_lines(np.flatnonzero(replaced))
-    note = f"'{column.name}' is worked out from the coordinates on {where}."
-    table = table.with_column(with_quantities(column, replaced, computed))
-    return replace(sheet, table=table).noting(detail(note, table.lines[replaced]))
+    line_names = table.name_lines(np.flatnonzero(is_replaced))
+    note = f"'{column.name}' is worked out from the coordinates on {line_names}."
+    table = table.with_column(with_quantities(column, is_replaced, computed))
+    return replace(sheet, table=table).noting(detail(note, table.lines[is_replaced]))
 
 
-def _is_along_the_ground(written: Floats, along: Floats, computed: Floats) -> bool:
-    """Whether the written distances mostly leave out the rise."""
-    known = np.isfinite(written + along)
-    flat_gaps, gaps = (np.abs(written - each)[known] for each in (along, computed))
-    if np.array_equal(flat_gaps, gaps):  # no rise is known
-        return bool(known.any() and np.median(flat_gaps - _AGREEING * along[known]) <= 0)
-    return bool(np.median((flat_gaps - gaps)[flat_gaps != gaps]) < 0)
+def _are_horizontal(written: Floats, horizontal: Floats, computed: Floats) -> bool:
+    """Whether the written distances mostly leave out the rise, which `computed` includes."""
+    is_known = np.isfinite(written + horizontal)
+    horizontal_gaps, slant_gaps = (np.abs(written - each)[is_known] for each in (horizontal, computed))
+    if np.array_equal(horizontal_gaps, slant_gaps):  # no rise is known
+        return bool(is_known.any() and np.median(horizontal_gaps - _HORIZONTAL_GAP * horizontal[is_known]) <= 0)
+    return bool(np.median((horizontal_gaps - slant_gaps)[horizontal_gaps != slant_gaps]) < 0)
 
 
-def _disagreeing(sheet: Sheet, computed: Floats, unit: str | None) -> Bools:
-    """The written distances that neither rounding, the pattern's size nor a depth explains."""
+def _disagreeing_rows(sheet: Sheet, computed: Floats, unit: str | None) -> Bools:
+    """Whether each written distance differs from the computed one by more than rounding, the size
+    of the drill pattern or an unrecorded depth can explain.
+    """
     written, metre = quantities(sheet.column("distance")), convert(1.0, "m", unit or "m")
-    slack = np.clip(_PATTERN_SIZE * metre, _LEAST_SLACK * computed, _MOST_SLACK * computed)
-    apart = np.abs(computed - written) > np.maximum(slack, _ROUNDING * metre)
-    may_have_rise = (written > computed) & (written < np.hypot(computed, _DEEPEST * metre))
-    return apart & ~(may_have_rise & np.isnan(_rises(sheet, unit)))
+    tolerance = np.clip(_PATTERN_SIZE * metre, _MIN_TOLERANCE * computed, _MAX_TOLERANCE * computed)
+    differs = np.abs(computed - written) > np.maximum(tolerance, _ROUNDING * metre)
+    may_have_rise = (written > computed) & (written < np.hypot(computed, _MAX_DEPTH * metre))
+    return differs & ~(may_have_rise & np.isnan(_rises(sheet, unit)))
 
 
 # Levels
 
 
 def _with_level_roles(sheet: Sheet) -> Sheet:
-    """Drop the levels that hold no numbers, and apply what the user has said of any column."""
-    levels = _LEVEL_ROLES.values()
+    """Take the role from a column of levels that has no numbers, and apply the user's decisions on
+    which columns are levels or depths.
+    """
+    level_roles = _LEVEL_ROLES.values()
     roles = {
         role: name
         for role, name in sheet.roles.items()
-        if role not in levels or np.isfinite(quantities(sheet.column(role))).any()
+        if role not in level_roles or np.isfinite(quantities(sheet.column(role))).any()
     }
-    said = {name: _level_ambiguity(name).meaning(sheet.decisions) for name in sheet.table.columns}
-    for name, meaning in said.items():
+    decided_meanings = {name: _level_ambiguity(name).meaning(sheet.decisions) for name in sheet.table.columns}
+    for name, meaning in decided_meanings.items():
         if meaning:
-            roles = {role: own for role, own in roles.items() if role not in levels or own != name}
+            roles = {role: column_name for role, column_name in roles.items() if role not in level_roles or column_name != name}
             roles |= {_LEVEL_ROLES[meaning]: name} if meaning in _LEVEL_ROLES else {}
-    # Beside the level of one end, a plain `Elevation` is that of the other end.
-    absent = [role for role in ("shot_level", "monitor_level") if role not in roles]
-    if len(absent) == 1:
-        loose = _levels_without_role(replace(sheet, roles=roles))
-        plain = [name for name, rank in loose.items() if rank == 0 and not said[name]]
-        roles |= {absent[0]: plain[0]} if len(plain) == 1 else {}
+    # If only the shot or only the monitor has a level, a bare `Elevation` is the other's level.
+    missing_roles = [role for role in ("shot_level", "monitor_level") if role not in roles]
+    if len(missing_roles) == 1:
+        heading_ranks = _levels_without_role(replace(sheet, roles=roles))
+        elevation_columns = [name for name, rank in heading_ranks.items() if rank == 0 and not decided_meanings[name]]
+        roles |= {missing_roles[0]: elevation_columns[0]} if len(elevation_columns) == 1 else {}
     return replace(sheet, roles=roles)
 
 
 def _levels_without_role(sheet: Sheet) -> dict[str, int]:
-    """The columns of numbers whose heading says level or depth but not of what → their rank."""
+    """The numeric columns headed as a level or a depth, without naming the shot or the monitor.
+
+    Each name maps to 0 for a heading such as `Elevation`, and to 1 for one such as `Depth`.
+    """
     return {
         name: rank
         for name, column in sheet.table.columns.items()
@@ -286,44 +310,46 @@ def _rises(sheet: Sheet, unit: str | None) -> Floats:
 
 
 def _with_rises_added(sheet: Sheet, unit: str | None) -> Sheet:
-    """Turn written distances that are along the ground into straight lines."""
+    """Turn written horizontal distances into slant distances, where the rise is known."""
     column = sheet.column("distance")
-    along, rises = quantities(column), _rises(sheet, unit)
-    sheet = _noting_unused_levels(sheet, along, unit)
-    steep = np.isfinite(along + rises) & (np.abs(rises) > _NEGLIGIBLE_RISE * along)
-    if not steep.any():
+    horizontal, rises = quantities(column), _rises(sheet, unit)
+    sheet = _noting_unused_levels(sheet, horizontal, unit)
+    has_notable_rise = np.isfinite(horizontal + rises) & (np.abs(rises) > _NEGLIGIBLE_RISE * horizontal)
+    if not has_notable_rise.any():
         return sheet
-    table = sheet.table.with_column(with_quantities(column, steep, np.hypot(along, rises)))
+    table = sheet.table.with_column(with_quantities(column, has_notable_rise, np.hypot(horizontal, rises)))
     note = f"'{column.name}' is along the ground, so the levels are added to it."
     return replace(sheet, table=table).noting(detail(note))
 
 
-def _noting_unused_levels(sheet: Sheet, along: Floats, unit: str | None) -> Sheet:
-    """Raise an open point if a row's rise is unknown although a column of levels could matter."""
-    flat = np.isnan(_rises(sheet, unit)) & np.isfinite(along)
-    if not flat.any():
+def _noting_unused_levels(sheet: Sheet, horizontal: Floats, unit: str | None) -> Sheet:
+    """If some rises are unknown although the sheet has a column of levels that could matter, add an
+    open point: a question that stops the answer until the user settles it.
+    """
+    is_rise_unknown = np.isnan(_rises(sheet, unit)) & np.isfinite(horizontal)
+    if not is_rise_unknown.any():
         return sheet
     roles = ("shot_level", "monitor_level", "shot_depth")
-    with_role = [sheet.roles[role] for role in roles if role in sheet.roles]
-    for name in [*with_role, *_levels_without_role(sheet)]:
-        if _level_ambiguity(name).meaning(sheet.decisions) == _NO_LEVEL:
+    columns_with_role = [sheet.roles[role] for role in roles if role in sheet.roles]
+    for name in [*columns_with_role, *_levels_without_role(sheet)]:
+        if _level_ambiguity(name).meaning(sheet.decisions) == _IGNORE_COLUMN:
             continue
-        values = _lengths(sheet.table.columns[name], "m")[flat]
-        may_be_depth = name not in with_role and np.abs(np.nan_to_num(values)).max() < _NEAR
+        values = _lengths(sheet.table.columns[name], "m")[is_rise_unknown]
+        may_be_depth = name not in columns_with_role and np.abs(np.nan_to_num(values)).max() < _MAX_DEPTH
         rises = values if may_be_depth else values * np.nan
-        if not could_matter(rises, convert(along[flat], unit or "m", "m")):
+        if not could_matter(rises, convert(horizontal[is_rise_unknown], unit or "m", "m")):
             sheet = sheet.noting(detail(f"'{name}' is not in the distances, as it hardly matters."))
             continue
         text = (
             f"'{name}' may be a level or a depth, but the sheet does not say how far each monitor "
-            f"is above its shot, on {sheet.table.name_lines(np.flatnonzero(flat))}. Along the "
+            f"is above its shot, on {sheet.table.name_lines(np.flatnonzero(is_rise_unknown))}. Along the "
             "ground, the distances may be far too short. Give both levels, under headings such as "
             "'Shot level' and 'Monitor level'."
         )
-        settling = (_NO_LEVEL,) if name in with_role else ("depth of the shot", _NO_LEVEL)
-        return sheet.noting(Ambiguity("column", name, settling).ask(text, sheet.table.lines[flat]))
+        replies_offered = (_IGNORE_COLUMN,) if name in columns_with_role else ("depth of the shot", _IGNORE_COLUMN)
+        return sheet.noting(Ambiguity("column", name, replies_offered).ask(text, sheet.table.lines[is_rise_unknown]))
     return sheet
 
 
 def _level_ambiguity(column: str) -> Ambiguity:
-    return Ambiguity("column", column, (*_LEVEL_ROLES, _NO_LEVEL))
+    return Ambiguity("column", column, (*_LEVEL_ROLES, _IGNORE_COLUMN))

@@ -19,19 +19,22 @@ from wrf.errors import InputError
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats
 
-_PER_HOLE, _PER_DELAY = "charge per hole", "charge per delay"
-_RANKS_THAT_SAY_PER_DELAY = (0, 1)  # among the names of `CHARGE`
+_PER_HOLE = "charge per hole"
+_PER_DELAY = "charge per delay"
+# A heading's rank is the index of the first pattern of its role that it matches. The first two
+# patterns of `CHARGE` say that the charge is per delay.
+_RANKS_THAT_SAY_PER_DELAY = (0, 1)
 _INSTRUMENT_SETTING = r"alert|alarm|warning|action|target|goal|range|background|ambient"
 _USUAL_DECIBELS = (60, 170)
-_FEWEST_RUNNING_STEPS = 7
+_MIN_SERIAL_STEPS = 7  # a column that counts up by one this often is a running number
 
 
 @dataclass(frozen=True)
 class BlastRules(ReadingRules):
-    """Distances follow from coordinates, readings obey physics, and instruments have triggers."""
+    """Blasting's overrides of the steps of reading. `ReadingRules` documents each step."""
 
     places: Mapping[str, Floats] = field(default_factory=dict)
-    """Where monitors of these names stand, in `grid_unit`, for a sheet that does not say."""
+    """A monitor's name → its coordinates in `grid_unit`, for a sheet that gives none."""
     grid_unit: str | None = None
 
     def check(self, table: Table) -> None:
@@ -64,33 +67,37 @@ class BlastRules(ReadingRules):
         if monitors.holds_serial_numbers(column):
             return "an instrument's number"
         steps = np.diff(column.numbers)
-        counts_up = np.isin(steps, (0, 1)).all() and steps.sum() >= _FEWEST_RUNNING_STEPS
+        counts_up = np.isin(steps, (0, 1)).all() and steps.sum() >= _MIN_SERIAL_STEPS
         return "a running number" if counts_up and not unit_of(column) else None
 
 
 def _with_charge_per_delay(sheet: Sheet) -> Sheet:
-    """If holes share a delay, the heading or the user must say whether the charge is one hole's."""
-    counts = candidates(sheet.table, HOLES_PER_DELAY, list(sheet.roles.values()))
-    if not counts or "charge" not in sheet.roles:
+    """Multiply a charge per hole by the holes per delay, if the user has said that it is per hole.
+
+    If holes share a delay, and neither the heading nor the user says which charge is meant, add an
+    open point: a question that stops the answer until the user settles it.
+    """
+    hole_count_columns = candidates(sheet.table, HOLES_PER_DELAY, list(sheet.roles.values()))
+    if not hole_count_columns or "charge" not in sheet.roles:
         return sheet
-    column, holes = sheet.column("charge"), quantities(sheet.table.columns[counts[0]])
-    which = Ambiguity("column", column.name, (_PER_HOLE, _PER_DELAY))
-    meaning, rows = which.meaning(sheet.decisions), np.flatnonzero(holes > 1)
+    column, holes = sheet.column("charge"), quantities(sheet.table.columns[hole_count_columns[0]])
+    ambiguity = Ambiguity("column", column.name, (_PER_HOLE, _PER_DELAY))
+    meaning, rows = ambiguity.meaning(sheet.decisions), np.flatnonzero(holes > 1)
     if meaning == _PER_HOLE:
-        # A row that gives no number of holes is taken to have the most.
+        # A row that gives no number of holes is taken to have the sheet's largest number.
         charges = column.amounts * np.where(holes > 0, holes, np.nanmax([1, *holes]))
         table = sheet.table.with_column(
             column.with_amounts(np.isfinite(charges), charges, column.affixes)
         )
-        text = f"The charge per delay is '{column.name}' times '{counts[0]}'."
+        text = f"The charge per delay is '{column.name}' times '{hole_count_columns[0]}'."
         return replace(sheet, table=table).noting(detail(text))
     if meaning or not len(rows) or heading_of(column).rank(CHARGE) in _RANKS_THAT_SAY_PER_DELAY:
         return sheet
     text = (
-        f"'{column.name}' may be the charge of one hole, and '{counts[0]}' says that several share "
+        f"'{column.name}' may be the charge of one hole, and '{hole_count_columns[0]}' says that several share "
         f"a delay on {sheet.table.name_lines(rows)}."
     )
-    return sheet.noting(which.ask(text, sheet.table.lines[rows]))
+    return sheet.noting(ambiguity.ask(text, sheet.table.lines[rows]))
 
 
 def _require_unit_of_airblast(results: Results) -> None:
@@ -107,57 +114,61 @@ def _require_unit_of_airblast(results: Results) -> None:
 
 def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Fault], list[Finding]]:
     """Row → why no blast could have given it, and a caution on rows that are only suspect."""
-    measured = results.censoring == 0
-    if not measured.any():
+    is_measured = results.censoring == 0
+    if not is_measured.any():
         return {}, []
-    distance, charge, y = sheet.column("distance"), sheet.column("charge"), results.y
-    d, scaled = quantities(distance), _in_metric(distance, "m") / np.sqrt(_in_metric(charge, "kg"))
-    swapped, suspect = np.zeros((2, len(y)), dtype=bool)
-    swapped[measured], suspect[measured] = _find_swaps(d[measured], y[measured], scaled[measured])
-    ordinary = (measured & (y < 3 * np.median(y[measured]))) | (results.censoring < 0)
-    in_crater = scaled < min(policy.CRATER, float(np.median(scaled[measured])) / 20)
-    pair, faults = quoted([distance.name, results.column.name]), {}
-    for row in np.flatnonzero(in_crater & ordinary).tolist():
+    distance, charge, readings = sheet.column("distance"), sheet.column("charge"), results.y
+    distances, scaled_distances = quantities(distance), _in_metric(distance, "m") / np.sqrt(_in_metric(charge, "kg"))
+    is_swapped, may_be_swapped = np.zeros((2, len(readings)), dtype=bool)
+    is_swapped[is_measured], may_be_swapped[is_measured] = _find_swaps(distances[is_measured], readings[is_measured], scaled_distances[is_measured])
+    is_ordinary_reading = (is_measured & (readings < 3 * np.median(readings[is_measured]))) | (results.censoring < 0)
+    # An ordinary reading cannot come from inside the crater. The cut-off also follows the sheet's
+    # median, so that a sheet in an unexpected unit does not lose all its rows.
+    in_crater = scaled_distances < min(policy.CRATER, float(np.median(scaled_distances[is_measured])) / 20)
+    both_headings, faults = quoted([distance.name, results.column.name]), {}
+    for row in np.flatnonzero(in_crater & is_ordinary_reading).tolist():
         reading = results.column.text[row]
-        reason = f"impossible: {distance.name} {d[row]:g} is within the crater, yet reads {reading}"
+        reason = f"impossible: {distance.name} {distances[row]:g} is within the crater, yet reads {reading}"
         faults[row] = Fault("from within the crater", reason, may_be_true=True)
-    for row in np.flatnonzero(swapped).tolist():
-        reason = f"{pair} look swapped: {d[row]:g} and {y[row]:g}"
+    for row in np.flatnonzero(is_swapped).tolist():
+        reason = f"{both_headings} look swapped: {distances[row]:g} and {readings[row]:g}"
         faults[row] = Fault("that looks swapped with its distance", reason, may_be_true=True)
-    close = np.setdiff1d(np.flatnonzero(suspect | (scaled < policy.CRATER)), list(faults))
-    if not len(close):
+    close_rows = np.setdiff1d(np.flatnonzero(may_be_swapped | (scaled_distances < policy.CRATER)), list(faults))
+    if not len(close_rows):
         return faults, []
     text = (
-        f"The reading is very close to the blast on {sheet.table.name_lines(close)}. It is used; "
-        f"check the units, and that {pair} are not swapped."
+        f"The reading is very close to the blast on {sheet.table.name_lines(close_rows)}. It is used; "
+        f"check the units, and that {both_headings} are not swapped."
     )
-    return faults, [caution(text, sheet.table.lines[close])]
+    return faults, [caution(text, sheet.table.lines[close_rows])]
 
 
-def _in_metric(column: Column, metric: str) -> Floats:
+def _in_metric(column: Column, metric_unit: str) -> Floats:
     unit, values = unit_of(column), quantities(column)
-    return convert(values, unit, metric) if unit and kind_of(unit) == kind_of(metric) else values
+    return convert(values, unit, metric_unit) if unit and kind_of(unit) == kind_of(metric_unit) else values
 
 
-def _find_swaps(distances: Floats, readings: Floats, scaled: Floats) -> tuple[Bools, Bools]:
+def _find_swaps(distances: Floats, readings: Floats, scaled_distances: Floats) -> tuple[Bools, Bools]:
     """The rows whose distance and reading are swapped, and the rows where they may be.
 
     A true reading close to a blast also has a small distance and a large value. So a row counts as
     swapped only if, as written, it lies in the crater or far *below* the site's law, or if many
     rows like it do.
     """
-    d, v = np.log(distances), np.log(readings)
-    crossed = v > d
-    if np.median(d) - np.median(v) < np.log(5) or not crossed.any() or (~crossed).sum() < 5:
-        return np.zeros_like(crossed), np.zeros_like(crossed)
+    log_distance, log_reading = np.log(distances), np.log(readings)
+    is_crossed = log_reading > log_distance  # the reading's number exceeds the distance's
+    # A swap shows only if distances are usually five times the readings, in at least five rows.
+    if np.median(log_distance) - np.median(log_reading) < np.log(5) or not is_crossed.any() or (~is_crossed).sum() < 5:
+        return np.zeros_like(is_crossed), np.zeros_like(is_crossed)
 
-    def in_range(values: Floats, of: Floats, factor: float) -> Bools:
-        low, high = np.quantile(of[~crossed], [0.01, 0.99])
+    def in_range(values: Floats, reference: Floats, factor: float) -> Bools:
+        """Whether each value is within `factor` of the range of `reference` in uncrossed rows."""
+        low, high = np.quantile(reference[~is_crossed], [0.01, 0.99])
         return (values > low - np.log(factor)) & (values < high + np.log(factor))
 
-    suspect = crossed & in_range(v, d, 3) & in_range(d, v, 3) & ~in_range(d, d, 1.5)
-    design = np.column_stack([np.ones_like(d), np.log(scaled)])
-    residuals = v - design @ np.linalg.lstsq(design[~crossed], v[~crossed])[0]
-    far_below = residuals < -max(4 * residuals[~crossed].std(), np.log(3))
-    certain = suspect & (far_below | (scaled < policy.CRATER))
-    return (suspect if certain.sum() >= max(3, suspect.sum() / 3) else certain), suspect
+    is_suspect = is_crossed & in_range(log_reading, log_distance, 3) & in_range(log_distance, log_reading, 3) & ~in_range(log_distance, log_distance, 1.5)
+    regressors = np.column_stack([np.ones_like(log_distance), np.log(scaled_distances)])
+    residuals = log_reading - regressors @ np.linalg.lstsq(regressors[~is_crossed], log_reading[~is_crossed])[0]
+    is_far_below = residuals < -max(4 * residuals[~is_crossed].std(), np.log(3))
+    is_certain = is_suspect & (is_far_below | (scaled_distances < policy.CRATER))
+    return (is_suspect if is_certain.sum() >= max(3, is_suspect.sum() / 3) else is_certain), is_suspect

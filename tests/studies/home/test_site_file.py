@@ -118,3 +118,10 @@ def test_a_run_takes_its_options_from_it_and_keeps_it_without_passwords(site):
     stored = [path for path in Path().rglob("*") if path.is_file() and path.name != "site.toml"]
     assert not any(b"s3cret" in path.read_bytes() for path in stored)
     assert not answer(*CHARGE, "--limit", 5)["refitted"]
+
+
+@pytest.mark.parametrize("value", ["charge", "report", "-h"])
+@pytest.mark.parametrize("command", [[], ["inspect"]])
+def test_the_sites_data_is_read_when_a_value_looks_like_a_command_or_help(site, command, value):
+    site('data = "missing.csv"')
+    assert "missing.csv" in call(*command, "--charge-column", value).stderr
