@@ -122,7 +122,9 @@ def _check(box: Field, text: str) -> None:
 
 def labels_of(fields: Sequence[Field]) -> dict[str, str]:
     """Option → the label of its first field."""
-    labelled_fields = [box for each in fields for box in (*(() if each.joiner else each.parts), each)]
+    labelled_fields = [
+        box for each in fields for box in (*(() if each.joiner else each.parts), each)
+    ]
     return {box.option: box.label for box in reversed(labelled_fields)}
 
 
@@ -133,21 +135,40 @@ def field_at_fault(refusal: str, fields: Sequence[Field], typed: Typed) -> Field
     whose `error_pattern` matches the message, or whose value the message quotes.
     """
     for option in options_in(refusal):
-        with_option = [each for each in fields if option in {box.option for box in (each, *each.parts)}]
-        with_column = [each for each in with_option if (name := each.name.partition(":")[2]) and name in refusal]
+        with_option = [
+            each for each in fields if option in {box.option for box in (each, *each.parts)}
+        ]
+        with_column = [
+            each
+            for each in with_option
+            if (name := each.name.partition(":")[2]) and name in refusal
+        ]
         if with_option:
             return (with_column or with_option)[0]
     filled_fields = [each for each in fields if each.is_filled(typed)]
     quoted_fields = [each for each in filled_fields if _is_quoted(each, refusal, typed)]
-    matching_fields = [each for each in filled_fields if each.error_pattern and re.search(each.error_pattern, refusal, re.I)]
+    matching_fields = [
+        each
+        for each in filled_fields
+        if each.error_pattern and re.search(each.error_pattern, refusal, re.I)
+    ]
     both = [each for each in quoted_fields if each in matching_fields]
-    return next((candidates[0] for candidates in (both, matching_fields, quoted_fields) if len(candidates) == 1), None)
+    return next(
+        (
+            candidates[0]
+            for candidates in (both, matching_fields, quoted_fields)
+            if len(candidates) == 1
+        ),
+        None,
+    )
 
 
 def _is_quoted(field: Field, refusal: str, typed: Typed) -> bool:
     """Whether the message repeats the field's value, or quotes a part such as the value's unit."""
     texts = list(filter(None, (typed.get(box.name, "").strip() for box in field.boxes)))
-    quoted_parts = ["".join(each) for each in re.findall(r"'([^']+)'|Cannot convert (\S+)", refusal)]
+    quoted_parts = [
+        "".join(each) for each in re.findall(r"'([^']+)'|Cannot convert (\S+)", refusal)
+    ]
     return any(
         re.search(rf"(?<![\w.]){re.escape(text)}(?!\w|\.\d)", refusal)
         or any(re.search(rf"(?<![^\W\d]){re.escape(part)}(?!\w)", text) for part in quoted_parts)

@@ -18,8 +18,8 @@ from studies.app.rendering import TextTable, go
 from studies.app.sites import SHEETS, Site, editing
 from studies.app.uploads import tables_in
 from studies.current import LINES_IN_EARLIER_SHEET
+from studies.findings import TOPICS, Decision, Finding, name_lines
 from studies.spec.provenance import STUDY_PREFIX
-from studies.findings import  TOPICS, Decision, Finding, name_lines
 from wrf.errors import InputError
 from wrf.tables.table import Table
 
@@ -88,7 +88,9 @@ def arrange_findings(
             with suppress(InputError):
                 if path := _file_of(each, site, question_files):
                     rows = _rows_of(each, cached_tables_in(path), source)
-        (shown.open_points if each.level == "open" else shown.cautions).append(ShownFinding(each, rows))
+        (shown.open_points if each.level == "open" else shown.cautions).append(
+            ShownFinding(each, rows)
+        )
     return shown
 
 
@@ -102,7 +104,9 @@ def settle(site: Site) -> ResponseReturnValue:
     with editing(site.home) as edit:
         edit.settle(reply, replies, site.study.name)
     return_address = form.get("back", "")
-    is_within_page = return_address.startswith(f"{request.script_root}/") and return_address.isprintable()
+    is_within_page = (
+        return_address.startswith(f"{request.script_root}/") and return_address.isprintable()
+    )
     return redirect(return_address, 303) if is_within_page else go("sheet")
 
 
@@ -136,7 +140,9 @@ def _file_of(finding: Finding, site: Site, question_files: Sequence[Path]) -> Pa
 
 def _rows_of(finding: Finding, tables: Mapping[str, Table], source: str) -> TextTable | None:
     """The rows on a finding's lines. None if it is not known which worksheet is meant."""
-    matching_tables = [each for each in tables.values() if each.name == source or each.name in finding.text]
+    matching_tables = [
+        each for each in tables.values() if each.name == source or each.name in finding.text
+    ]
     if not matching_tables and len(tables) > 1:
         return None
     table, lines = (matching_tables or list(tables.values()))[0], set(finding.lines)

@@ -63,7 +63,9 @@ def output(site: Site, name: str, output: str) -> ResponseReturnValue:
     """Send one of the files that go with an answer."""
     form = _form(site, name)
     requested_output = form.question.outputs.get(output) or abort(404)
-    return _redirect_if_site_changed(form, name) or form.download(requested_output, typed_in(form.fields, request.args))
+    return _redirect_if_site_changed(form, name) or form.download(
+        requested_output, typed_in(form.fields, request.args)
+    )
 
 
 @dataclass
@@ -104,15 +106,21 @@ class QuestionForm:
         except OpenPointError as refusal:
             point, *others = refusal.findings
             # A lone open point with no replies and no lines concerns the form, not the records.
-            may_be_about_a_field = not (others or point.ways or point.lines or self.records_outcome.findings)
-            if may_be_about_a_field and (faulty_field := field_at_fault(point.text, self.fields, typed)):
+            may_be_about_a_field = not (
+                others or point.ways or point.lines or self.records_outcome.findings
+            )
+            if may_be_about_a_field and (
+                faulty_field := field_at_fault(point.text, self.fields, typed)
+            ):
                 return Outcome(mistakes={faulty_field.name: point.text})
             return Outcome(findings=refusal.findings)
         except FormError as refusal:
             return Outcome(mistakes=refusal.mistakes)
         except InputError as refusal:
             text = str(refusal)
-            if text != self.records_outcome.refusal and (faulty_field := field_at_fault(text, self.fields, typed)):
+            if text != self.records_outcome.refusal and (
+                faulty_field := field_at_fault(text, self.fields, typed)
+            ):
                 return Outcome(mistakes={faulty_field.name: text})
             return Outcome(refusal=text)
         return Outcome(transcript, transcript.findings)
@@ -128,7 +136,9 @@ class QuestionForm:
             return download(workbook_from_csv(content), output.label, ".xlsx")
         return download(content, output.label, output.suffix, to_save="save" in request.args)
 
-    def _run(self, command: str, typed: Typed, extra_words: Sequence[str], transcript: Transcript) -> None:
+    def _run(
+        self, command: str, typed: Typed, extra_words: Sequence[str], transcript: Transcript
+    ) -> None:
         site, option_fields = self.site, [each for each in self.fields if each.name != READING]
         words = [*extra_words, f"--home={site.folder}"]
         for word in words_of(option_fields, typed):
@@ -171,7 +181,9 @@ def _screen(form: QuestionForm, name: str, typed: Typed, outcome: Outcome) -> Re
     ]
     tables = [part for part in parts if isinstance(part, TextTable)]
     sentences = [line for part in parts if isinstance(part, str) for line in part.splitlines()]
-    shown_findings = _arranged_findings(form, typed, [e for e in outcome.findings if e.ways or e.text not in sentences])
+    shown_findings = _arranged_findings(
+        form, typed, [e for e in outcome.findings if e.ways or e.text not in sentences]
+    )
     warnings = texts(at_level(outcome.findings, "open", "caution"))
     outputs = form.question.outputs.items() if transcript else ()
     return show(
@@ -202,16 +214,23 @@ def _arranged_findings(form: QuestionForm, typed: Typed, findings: list[Finding]
         if each.kind == "file" and (path := typed.get(each.name)) and path in each.choices
     ]
     source = model.provenance.source if model else ""
-    about_records = arrange_findings([each for each in findings if each in record_findings], site, source=source)
+    about_records = arrange_findings(
+        [each for each in findings if each in record_findings], site, source=source
+    )
     about_question = arrange_findings(
         [each for each in findings if each not in record_findings], site, files, source
     )
-    return replace(about_question, open_points=about_records.open_points + about_question.open_points)
+    return replace(
+        about_question, open_points=about_records.open_points + about_question.open_points
+    )
 
 
 def _day_question(mixes: TextTable, form: QuestionForm, typed: Typed) -> Typed | None:
     """The values for the “Ready day” form, for the first mix and the first requirement."""
-    schema, first_mix = form.context.model.schema, dict(zip(mixes.headings, mixes.rows[0], strict=True))
+    schema, first_mix = (
+        form.context.model.schema,
+        dict(zip(mixes.headings, mixes.rows[0], strict=True)),
+    )
     if "age" not in schema.roles:
         return None
     recipe = {f"set:{name}": first_mix.get(schema.label(name)) for name in schema.inputs}

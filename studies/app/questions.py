@@ -82,7 +82,12 @@ def _charge_form(context: FormContext) -> list[Field]:
     reading_choices = {"": "Ground vibration", "airblast": "Airblast"}
     offers_airblast = context.site.study.name == "ppv"
     return [
-        Field("distance", context.with_unit("Distances", "distance"), distance_hint, error_pattern="distance"),
+        Field(
+            "distance",
+            context.with_unit("Distances", "distance"),
+            distance_hint,
+            error_pattern="distance",
+        ),
         _limit_field(context, "Limit", is_required="limit" not in context.options),
         *([Field(READING, "The limit is on", choices=reading_choices)] if offers_airblast else []),
         *_blast_input_fields(context, with_location=True),
@@ -103,7 +108,9 @@ def _plan_form(context: FormContext) -> list[Field]:
         Field("northing", "Northing", kind="number", is_required=True),
         Field("level", "Level", kind="number"),
     ]
-    place_hint = "On the receptors' grid, or click on the map. The level is for tunnels and streets."
+    place_hint = (
+        "On the receptors' grid, or click on the map. The level is for tunnels and streets."
+    )
     return [
         Field(
             "at",
@@ -121,7 +128,10 @@ def _plan_form(context: FormContext) -> list[Field]:
             "amount",
             is_remembered=False,
         ),
-        *(replace(each, is_remembered=False) for each in _blast_input_fields(context, with_location=False)),
+        *(
+            replace(each, is_remembered=False)
+            for each in _blast_input_fields(context, with_location=False)
+        ),
         replace(_limit_field(context, "Limit for every receptor"), is_extra=True),
         *_extra_blast_fields(context),
     ]
@@ -131,7 +141,13 @@ def _month_form(context: FormContext) -> list[Field]:
     days = [Field("from", "First day", kind="date"), Field("to", "Last day", kind="date")]
     limit = _limit_field(context, "Limit for every reading")
     return [
-        Field("period", "Period", "Leave it empty for every reading.", parts=days, error_pattern="period"),
+        Field(
+            "period",
+            "Period",
+            "Leave it empty for every reading.",
+            parts=days,
+            error_pattern="period",
+        ),
         replace(limit, is_extra="receptors" in context.options),
         *_data_file_fields(context, "Readings"),
     ]
@@ -174,7 +190,9 @@ def _extra_blast_fields(context: FormContext) -> list[Field]:
         units = {"": "", "metric": "mm/s or kPa, m, kg", "us": "in/s or psi, ft, lb"}
         hint = "A median law, in place of the published ones."
         fields += [
-            Field("law", "A law of your own", hint, parts=law, joiner=",", error_pattern=r"\blaw\b"),
+            Field(
+                "law", "A law of your own", hint, parts=law, joiner=",", error_pattern=r"\blaw\b"
+            ),
             Field("law-units", "Units of that law", choices=units),
         ]
     return [*(replace(each, is_extra=True) for each in fields), _confidence_field(context)]
@@ -209,7 +227,15 @@ def _stopes_form(context: FormContext) -> list[Field]:
         files = {str(default_file): default_file.name} | files
     gravity = Field("specific-gravity", "Specific gravity", "Of the solids.", "number")
     return [
-        Field("stopes", "List of stopes", hint, "file", files, is_required=True, error_pattern=r"\bline"),
+        Field(
+            "stopes",
+            "List of stopes",
+            hint,
+            "file",
+            files,
+            is_required=True,
+            error_pattern=r"\bline",
+        ),
         *_recipe_fields(context, "Any"),
         *_pumping_fields(context),
         *_extra_mix_fields(context),
@@ -244,20 +270,30 @@ def _next_form(context: FormContext) -> list[Field]:
     binder_types = Field("range:type", "Types of binder", "Optional, as in GU, Slag.")
     return [
         *_requirement_fields(context, is_required="strength" not in context.options),
-        Field("count", "Number of mixes", kind="number", is_required=True, error_pattern="number of"),
+        Field(
+            "count", "Number of mixes", kind="number", is_required=True, error_pattern="number of"
+        ),
         *range_fields,
         *(
             [replace(each, is_extra=True) for each in _recipe_fields(context, "Any")]
             if schema
             else [binder_types]
         ),
-        *(_pumping_fields(context) if schema else map(_for_new_laboratory, _pumping_fields(context))),
+        *(
+            _pumping_fields(context)
+            if schema
+            else map(_for_new_laboratory, _pumping_fields(context))
+        ),
         *(_extra_mix_fields(context) if schema else []),
     ]
 
 
 def _plant_form(context: FormContext) -> list[Field]:
-    return [*_requirement_fields(context, False), *_data_file_fields(context, "Results"), _confidence_field(context)]
+    return [
+        *_requirement_fields(context, False),
+        *_data_file_fields(context, "Results"),
+        _confidence_field(context),
+    ]
 
 
 def _requirement_fields(context: FormContext, is_required: bool) -> list[Field]:
@@ -290,9 +326,14 @@ def _recipe_fields(context: FormContext, empty_label: str) -> list[Field]:
         return []
     names = [name for name in schema.inputs if name != schema.roles.get("age")]
     expanded_inputs = [name for name in names if name != schema.roles.get("binder")]
-    expanded_inputs = expanded_inputs if len(expanded_inputs) <= _MAX_INPUTS_SHOWN else schema.text_inputs
+    expanded_inputs = (
+        expanded_inputs if len(expanded_inputs) <= _MAX_INPUTS_SHOWN else schema.text_inputs
+    )
     fields = _input_fields(context, names, empty_label)
-    return [replace(each, is_extra=name not in expanded_inputs) for each, name in zip(fields, names, strict=True)]
+    return [
+        replace(each, is_extra=name not in expanded_inputs)
+        for each, name in zip(fields, names, strict=True)
+    ]
 
 
 def _input_fields(context: FormContext, names: Iterable[str], empty_label: str) -> list[Field]:
@@ -302,10 +343,16 @@ def _input_fields(context: FormContext, names: Iterable[str], empty_label: str) 
     for name in names:
         field = Field(f"set:{name}", schema.label(name), error_pattern=re.escape(name))
         if levels := schema.levels.get(name):
-            fields.append(replace(field, choices={"": empty_label} | {each: each for each in levels}))
+            fields.append(
+                replace(field, choices={"": empty_label} | {each: each for each in levels})
+            )
             continue
-        recorded_range = " to ".join(as_text(float(each)) for each in table[name].agg(["min", "max"]))
-        fields.append(replace(field, hint=f"{'Optional. ' if empty_label else ''}Recorded: {recorded_range}."))
+        recorded_range = " to ".join(
+            as_text(float(each)) for each in table[name].agg(["min", "max"])
+        )
+        fields.append(
+            replace(field, hint=f"{'Optional. ' if empty_label else ''}Recorded: {recorded_range}.")
+        )
     return fields
 
 
@@ -325,9 +372,18 @@ def _pumping_fields(context: FormContext) -> list[Field]:
             "amount",
             error_pattern="yield",
         ),
-        Field("min-slump", "Lowest slump", "Optional, such as 180 mm.", "amount", error_pattern="slump"),
+        Field(
+            "min-slump",
+            "Lowest slump",
+            "Optional, such as 180 mm.",
+            "amount",
+            error_pattern="slump",
+        ),
     ]
-    return [replace(each, is_extra=not any(test in each.label for test in recorded_tests)) for each in limits]
+    return [
+        replace(each, is_extra=not any(test in each.label for test in recorded_tests))
+        for each in limits
+    ]
 
 
 def _for_new_laboratory(limit: Field) -> Field:
@@ -338,20 +394,26 @@ def _for_new_laboratory(limit: Field) -> Field:
 
 def _extra_mix_fields(context: FormContext) -> list[Field]:
     hint = "For a tonne. Or one for each type or part, as in GU=140; Slag=170."
-    price = Field("cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+", error_pattern="price|cost")
+    price = Field(
+        "cost", "Price of binder", hint, separator=r"\s*;\s*|,\s+", error_pattern="price|cost"
+    )
     return [replace(price, is_extra=True), _safety_factor_field(), _confidence_field(context)]
 
 
 def _safety_factor_field() -> Field:
     hint = "Multiplies the strength."
-    return Field("safety-factor", "Safety factor", hint, "number", is_extra=True, error_pattern="safety")
+    return Field(
+        "safety-factor", "Safety factor", hint, "number", is_extra=True, error_pattern="safety"
+    )
 
 
 def _confidence_field(context: FormContext) -> Field:
     default = str(context.options.get("confidence", 0.95))
     other_choices = {value: label for value, label in _CONFIDENCES.items() if value != default}
     choices = {"": _CONFIDENCES.get(default, default)} | other_choices
-    return Field("confidence", "Confidence", choices=choices, is_extra=True, error_pattern="confidence")
+    return Field(
+        "confidence", "Confidence", choices=choices, is_extra=True, error_pattern="confidence"
+    )
 
 
 def _data_file_fields(context: FormContext, label: str) -> list[Field]:

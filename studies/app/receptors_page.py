@@ -120,16 +120,28 @@ def _grid_of(site: Site, scale: LogScale) -> TextTable:
     tables_with_limits = (each for each in tables if "limit" in plain_words(" ".join(each.columns)))
     headings, rows = as_plain_rows(next(tables_with_limits, tables[0]))
     words = plain_words(" ".join(headings)).split()
-    missing_headings = [each for each in [*place_headings, *optional_headings] if plain_words(each).split()[0] not in words]
-    return TextTable("Receptors", headings + missing_headings, [row + [""] * len(missing_headings) for row in rows])
+    missing_headings = [
+        each
+        for each in [*place_headings, *optional_headings]
+        if plain_words(each).split()[0] not in words
+    ]
+    return TextTable(
+        "Receptors",
+        headings + missing_headings,
+        [row + [""] * len(missing_headings) for row in rows],
+    )
 
 
 def _save_grid(site: Site, grid: TextTable, scale: LogScale) -> None:
     """Save the grid as a new file, without its empty columns. The earlier file stays."""
     if not grid.rows:
         raise InputError("Enter at least one receptor, with its name, its place and its limit.")
-    filled_columns = [index for index in range(len(grid.headings)) if any(row[index] for row in grid.rows)]
-    headings, *rows = ([row[index] for index in filled_columns] for row in (grid.headings, *grid.rows))
+    filled_columns = [
+        index for index in range(len(grid.headings)) if any(row[index] for row in grid.rows)
+    ]
+    headings, *rows = (
+        [row[index] for index in filled_columns] for row in (grid.headings, *grid.rows)
+    )
     try:
         _adopt_receptors(site, _GRID_FILE, io.BytesIO(workbook(headings, rows)), scale)
     except InputError as refusal:  # the user typed a grid, so the message must not name a file

@@ -92,7 +92,9 @@ def worded(text: str) -> str:
 
 def here(**changes: object) -> str:
     """This page's URL with these changes to its query, and without its one-time notices."""
-    arguments = {name: value for name, value in request.args.items() if name not in ("done", "changed")}
+    arguments = {
+        name: value for name, value in request.args.items() if name not in ("done", "changed")
+    }
     query = urlencode(arguments | changes)
     address = url_for(request.endpoint or "", **(request.view_args or {}))
     return f"{address}?{query}" if query else address
@@ -127,7 +129,9 @@ def workbook(
             sheet.write_string(row, 0, title)
         for column, (heading, *cells) in enumerate(zip(headings, *rows, strict=True)):
             longest = max(map(len, (heading, *cells)))
-            sheet.set_column(column, column, min(max(longest + 2, _NARROWEST_COLUMN), _WIDEST_COLUMN))
+            sheet.set_column(
+                column, column, min(max(longest + 2, _NARROWEST_COLUMN), _WIDEST_COLUMN)
+            )
             sheet.write_string(heading_row, column, heading, bold)
             for row, cell in enumerate(cells, heading_row + 1):
                 if _is_number(cell):

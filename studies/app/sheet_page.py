@@ -81,8 +81,12 @@ def sheet(site: Site) -> ResponseReturnValue:
     records, table = reading.records, reading.table
     rows = TextTable.as_written(table, range(len(table))) if table else None
     left_out = _left_out(reading)
-    shown_findings = arrange_findings(reading.findings, site, source=records.source if records else "")
-    joinable = _joined_to_earlier(site, path) if shown_findings.open_points or reading.refusal else None
+    shown_findings = arrange_findings(
+        reading.findings, site, source=records.source if records else ""
+    )
+    joinable = (
+        _joined_to_earlier(site, path) if shown_findings.open_points or reading.refusal else None
+    )
     page = show(
         "sheet",
         [left_out, *shown_findings.tables, *([rows] if rows else [])],
@@ -130,7 +134,9 @@ def _change_sheet(site: Site, action: str) -> None:
         if not (joinable := _joined_to_earlier(site, path)):
             raise InputError("The sheet has changed meanwhile, so nothing was added.")
         earlier, joined_workbook = joinable
-        _adopt_sheet(site, keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(joined_workbook)))
+        _adopt_sheet(
+            site, keep_upload(site, SHEETS, f"{earlier.stem}.xlsx", io.BytesIO(joined_workbook))
+        )
     elif action == "worksheet":
         site.set_options({"sheet": form.get("worksheet") or None})
     elif action == "columns" and path:
@@ -139,7 +145,9 @@ def _change_sheet(site: Site, action: str) -> None:
             raise InputError(reading.refusal)
         uses, units = _changed_in_form("use"), _changed_in_form("unit")
         if missing_column := min({*uses, *units} - set(reading.table.columns), default=None):
-            raise InputError(f"The sheet has changed meanwhile, and has no column '{missing_column}'.")
+            raise InputError(
+                f"The sheet has changed meanwhile, and has no column '{missing_column}'."
+            )
         _change_uses(site, reading, uses)
         _change_units(site, units)
     elif action == "reset":
@@ -158,7 +166,9 @@ def _read_sheet(site: Site, path: Path) -> SheetReading:
     try:
         tables = tables_in(path)
         site_file = site.file
-        options = options_now(site.study, latest_study(site.study, site.home, site_file), site_file, path)
+        options = options_now(
+            site.study, latest_study(site.study, site.home, site_file), site_file, path
+        )
         reading.records = gather_records(site.study, options)
         reading.findings = answering(site.study, site.home, None).provenance.findings
     except InputError as refusal:
@@ -167,7 +177,11 @@ def _read_sheet(site: Site, path: Path) -> SheetReading:
     worksheets_read = [name for name, table in tables.items() if table.name == source]
     worksheets_in_site_file = [name for name in tables if name == site.file.options.get("sheet")]
     # Show the worksheet that was read, or else the one in site.toml, or else the longest.
-    if candidates := worksheets_read or worksheets_in_site_file or sorted(tables, key=lambda name: -len(tables[name])):
+    if (
+        candidates := worksheets_read
+        or worksheets_in_site_file
+        or sorted(tables, key=lambda name: -len(tables[name]))
+    ):
         reading.table, reading.worksheets = tables[candidates[0]], list(tables)
         reading.worksheet = candidates[0] if worksheets_read or worksheets_in_site_file else ""
     return reading
@@ -255,9 +269,13 @@ def _column_uses(site: Site, reading: SheetReading) -> list[ColumnUse]:
     table_with_units = table_as_written
     with suppress(InputError):  # `reading.refusal` already has this error
         table_with_units = with_settled_units(table_as_written, site.file.decisions)
-    uses = _uses_in_records(site, records) if records else _uses_in_site_file(site, table_with_units)
+    uses = (
+        _uses_in_records(site, records) if records else _uses_in_site_file(site, table_with_units)
+    )
     column_uses = []
-    for heading, column in zip(table_as_written.columns, table_with_units.columns.values(), strict=True):
+    for heading, column in zip(
+        table_as_written.columns, table_with_units.columns.values(), strict=True
+    ):
         use, unit = uses.get(column.name, ""), unit_of(column) or ""
         unused_reason = records.unused.get(column.name, "") if records and use == NO_INPUT else ""
         units = list(roles[use].units) if use in roles else units_like(unit or None)
@@ -307,11 +325,19 @@ def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> 
     uses_in_file = _uses_in_site_file(site, reading.table) if reading.table else {}
     new_roles = [use for use in uses.values() if use not in (INPUT, NO_INPUT, "")]
     use_labels, roles = _uses_offered(site), _roles(site)
-    if invalid_roles := [use for use in new_roles if new_roles.count(use) > 1 or use not in use_labels]:
-        raise InputError(f"Only one column can be the {use_labels.get(invalid_roles[0], 'same').lower()}.")
+    if invalid_roles := [
+        use for use in new_roles if new_roles.count(use) > 1 or use not in use_labels
+    ]:
+        raise InputError(
+            f"Only one column can be the {use_labels.get(invalid_roles[0], 'same').lower()}."
+        )
     for heading, use in uses.items():
         old_use = columns[heading].use
-        if old_use not in roles or use in new_roles or old_use in (*new_roles, *uses_in_file.values()):
+        if (
+            old_use not in roles
+            or use in new_roles
+            or old_use in (*new_roles, *uses_in_file.values())
+        ):
             continue
         # The reader would find this role from the heading again, so the change would do nothing.
         if use == INPUT or roles[old_use].required or old_use == "group":
@@ -321,17 +347,23 @@ def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> 
 
     warnings = texts(at_level(reading.findings, "open", "caution"))
     guessed_roles = {option for text in warnings for option in options_in(text)} & use_labels.keys()
-    options: dict[str, Any] = {key: None for name, key in uses_in_file.items() if name in {"", *uses}}
+    options: dict[str, Any] = {
+        key: None for name, key in uses_in_file.items() if name in {"", *uses}
+    }
     for heading, column in columns.items():
         if column.use in guessed_roles and heading not in uses:
             options[column.use] = heading
     options |= {use: heading for heading, use in uses.items() if use in new_roles}
 
     added_inputs = [columns[heading].name for heading, use in uses.items() if use == INPUT]
-    dropped_inputs = [columns[h].name for h, use in uses.items() if use in (NO_INPUT, "target", AIRBLAST)]
+    dropped_inputs = [
+        columns[h].name for h, use in uses.items() if use in (NO_INPUT, "target", AIRBLAST)
+    ]
     inputs = reading.records.schema.inputs if reading.records else []
     if inputs and (added_inputs or NO_INPUT in uses.values() or "inputs" in site.file.options):
-        options["inputs"] = [name for name in dict.fromkeys(inputs + added_inputs) if name not in dropped_inputs]
+        options["inputs"] = [
+            name for name in dict.fromkeys(inputs + added_inputs) if name not in dropped_inputs
+        ]
     # Vibration and airblast each have their own target, and share the other roles.
     if airblast := options.pop(AIRBLAST, None):
         site.set_options({"target": airblast}, AIRBLAST)

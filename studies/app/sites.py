@@ -209,7 +209,9 @@ def safe_name(name: str) -> str:
     """
     cleaned = re.sub(r"[^\w .,()&+'-]", "-", unicodedata.normalize("NFC", name))
     cleaned = cleaned[:_LONGEST_NAME].strip(" .-")
-    return re.sub(rf"(?i)^({_RESERVED_NAMES}|site(?=\.toml)|mlflow(?=\.db))(?=\.|$)", r"\1-", cleaned)
+    return re.sub(
+        rf"(?i)^({_RESERVED_NAMES}|site(?=\.toml)|mlflow(?=\.db))(?=\.|$)", r"\1-", cleaned
+    )
 
 
 @dataclass(frozen=True)

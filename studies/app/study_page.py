@@ -45,8 +45,15 @@ def study(site: Site) -> ResponseReturnValue:
             return go("study")
         except InputError as refusal:
             mistakes[field.name] = str(refusal)
-    progress, last_study = programs.progress(site), next(iter(site.home.current(site.study.name)), None)
-    models = _models_table(site, last_study.result) if last_study and last_study.result.get("models") else None
+    progress, last_study = (
+        programs.progress(site),
+        next(iter(site.home.current(site.study.name)), None),
+    )
+    models = (
+        _models_table(site, last_study.result)
+        if last_study and last_study.result.get("models")
+        else None
+    )
     return show(
         "study",
         [models] if models else [],
@@ -96,7 +103,9 @@ def _is_outdated(site: Site) -> bool:
 def report(site: Site) -> ResponseReturnValue:
     """The report of the last run or, with `current` in the address, of the sheet as it is now."""
     if "current" in request.args:
-        return QuestionForm(site, _REPORT_QUESTION).download(Output("Report", "output", ".html"), {})
+        return QuestionForm(site, _REPORT_QUESTION).download(
+            Output("Report", "output", ".html"), {}
+        )
     finished = answering(site.study, site.home, None, refits=False).finished
     content = (site.home.folder_of(finished.name) / REPORT).read_bytes()
     return download(content, "Report", ".html", to_save="save" in request.args)

@@ -90,10 +90,15 @@ def joined(site: Site, earlier: Path, later: Path) -> bytes | None:
         return None
     if any(column.ambiguity for table in tables for column in table.columns.values()):
         return None
-    headings_and_rows = [as_plain_rows(with_settled_units(each, site.file.decisions)) for each in tables]
+    headings_and_rows = [
+        as_plain_rows(with_settled_units(each, site.file.decisions)) for each in tables
+    ]
     fewer_headings, headings = sorted((each for each, _ in headings_and_rows), key=len)
     old_rows, new_rows = (
-        [tuple(dict(zip(table_headings, row, strict=True)).get(name, "") for name in headings) for row in rows]
+        [
+            tuple(dict(zip(table_headings, row, strict=True)).get(name, "") for name in headings)
+            for row in rows
+        ]
         for table_headings, rows in headings_and_rows
     )
     is_addition = set(fewer_headings) <= set(headings) and not set(old_rows) & set(new_rows)

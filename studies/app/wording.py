@@ -66,7 +66,9 @@ def in_page_words(text: str, labels: Mapping[str, str]) -> str:
     """
     for pattern, replacement in _PHRASES.items():
         text = re.sub(pattern, replacement, text)
-    return _OPTION.sub(lambda match: f"“{labels[match[1]]}”" if match[1] in labels else match[0], text)
+    return _OPTION.sub(
+        lambda match: f"“{labels[match[1]]}”" if match[1] in labels else match[0], text
+    )
 
 
 def options_in(text: str) -> list[str]:

@@ -70,7 +70,9 @@ class AnswerPrinter:
         tables = {f"\n{title}": table for title, table in tables.items() if len(table)}
         for number, (title, table) in enumerate(tables.items(), 1):
             if len(table) > _MAX_CHECK_ROWS and not self._transcript:
-                title += f": the last {_MAX_CHECK_ROWS} of {len(table):,}. --output and --json have all"
+                title += (
+                    f": the last {_MAX_CHECK_ROWS} of {len(table):,}. --output and --json have all"
+                )
                 table = table.tail(_MAX_CHECK_ROWS)
             show = self.print_table if number == len(tables) else print_table
             show(table, title)

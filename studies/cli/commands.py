@@ -36,7 +36,13 @@ if TYPE_CHECKING:
     from studies.home.folder import Home
 
 
-_OPTIONAL_ANSWER_COLUMNS = ["early_results", "required", "chance_of_reaching", "upper_recent", "verdict"]
+_OPTIONAL_ANSWER_COLUMNS = [
+    "early_results",
+    "required",
+    "chance_of_reaching",
+    "upper_recent",
+    "verdict",
+]
 _OPTIONAL_ANSWER_COLUMNS += ["as_measured", "chance_of_exceeding", "problem"]
 """The columns that `predict` adds to some answers only."""
 _DIGITS_ON_SCREEN = 4
@@ -97,7 +103,10 @@ def predict_command(*field_options: Decorator) -> click.Command:
         answer["based_on"] = " ".join(picked.printer.provenance.sentences)
         # The file may be an earlier answer, whose old verdict must not stay beside a new bound.
         # Every answer has the column `outside`, so that column identifies an earlier answer.
-        answer_columns = [*answer, *(_OPTIONAL_ANSWER_COLUMNS if "outside" in planned.table else [])]
+        answer_columns = [
+            *answer,
+            *(_OPTIONAL_ANSWER_COLUMNS if "outside" in planned.table else []),
+        ]
         input_columns = planned.table.drop(columns=answer_columns, errors="ignore")
         if replaced := [name for name in planned.table if name not in input_columns]:
             warning = f"The file's own {', '.join(replaced)} gave way to this answer."
@@ -143,7 +152,9 @@ def report_command(
         # an outdated report is written again, except for a study of format 1.
         is_outdated = picked.provenance.stale and picked.finished.format > 1
         if has_question or picked.refit or (output and is_outdated):
-            output = _write_report(picked, stored_report, output, site, read_options(picked, **field_values))
+            output = _write_report(
+                picked, stored_report, output, site, read_options(picked, **field_values)
+            )
         elif output:
             write_output(output, partial(shutil.copyfile, stored_report))
         say(str(output or stored_report))
@@ -175,7 +186,9 @@ def _write_report(
 
     stored_html = "" if picked.refit else stored_report.read_text("utf-8")
     page, advice = report_for_question(picked, stored_html, site_name, question)
-    path = output or stored_report.with_stem(f"report-{fingerprint(repr((site_name, question)))[:8]}")
+    path = output or stored_report.with_stem(
+        f"report-{fingerprint(repr((site_name, question)))[:8]}"
+    )
     write_html(path, page)
     note(advice.answer[0])
     picked.printer.add_findings(advice.findings)

@@ -67,14 +67,19 @@ json_option = click.option(
     AS_JSON, "as_json", is_flag=True, callback=_keep_in_context, help="Print one JSON object."
 )
 study_option = with_options(
-    click.option("--study", "name", help="Ask this study, as it was run.  [default: the current one]"),
+    click.option(
+        "--study", "name", help="Ask this study, as it was run.  [default: the current one]"
+    ),
     verbose_option,
 )
 site_option = click.option(
     "--site", metavar="NAME", help="The site's name, to be printed.  [default: the records' file]"
 )
 confidence_option = click.option(
-    "--confidence", default=0.95, show_default=True, help="The chance that a new result lies within the bound."
+    "--confidence",
+    default=0.95,
+    show_default=True,
+    help="The chance that a new result lies within the bound.",
 )
 set_option = click.option(
     "--set",
@@ -105,7 +110,9 @@ def data_options(study: Study) -> Decorator:
         sheet_option,
         click.option("--target", metavar="COL", help=f"The column of {layout.target.label}."),
         click.option("--inputs", metavar="A,B,...", help="The columns to predict from."),
-        click.option("--group", metavar="COL", help="Rows with the same value here stay in one fold."),
+        click.option(
+            "--group", metavar="COL", help="Rows with the same value here stay in one fold."
+        ),
         *(
             click.option(role.option, metavar="COL", help=f"The column of {role.label}.")
             for role in layout.roles
@@ -132,9 +139,16 @@ def run_options(folds: int) -> Decorator:
         split_option,
         setting("--sampler", Options, "What proposes the trials.", click.Choice(SAMPLER_NAMES)),
         setting("--forest", Options, "mixed is more accurate, and slower.", click.Choice(FORESTS)),
-        setting("--weighting", Options, "The tree weighting used in tuning.", click.Choice(WEIGHTINGS)),
+        setting(
+            "--weighting", Options, "The tree weighting used in tuning.", click.Choice(WEIGHTINGS)
+        ),
         setting("--max-trees", SearchSpace, "The most trees searched."),
-        setting("--max-depth", SearchSpace, "The greatest depth searched.  [default: 10 to 20, by the table's size]", int),
+        setting(
+            "--max-depth",
+            SearchSpace,
+            "The greatest depth searched.  [default: 10 to 20, by the table's size]",
+            int,
+        ),
         setting("--min-gamma", SearchSpace, "The least γ.  [default: 0.001; mixed, 0.08]", float),
         setting("--max-gamma", SearchSpace, "The greatest γ searched."),
         setting("--trees", SearchSpace, "Fixes the number of trees.  [default: tuned]", int),
@@ -149,7 +163,9 @@ def run_options(folds: int) -> Decorator:
             "[default: published for weights, improved for --sampler]",
             click.Choice(SWARM_RULES),
         ),
-        click.option("--study", "name", help="The study's name.  [default: from the data and settings]"),
+        click.option(
+            "--study", "name", help="The study's name.  [default: from the data and settings]"
+        ),
         setting("--jobs", Options, "Cores to use; -1 for all. Results do not depend on it."),
         home_option,
         click.option("--storage", metavar="URL", help="Optuna's database: SQLite or PostgreSQL."),

@@ -183,9 +183,13 @@ def _wrap_widths(block: list[Column], available_width: int) -> list[int | None]:
     full_widths = [max(len(column.heading), column.longest_cell) for column in block]
     min_widths, widths = [column.least_width() for column in block], list(full_widths)
     for _ in range(sum(full_widths) + _COLUMN_GAP * len(block) - available_width):
-        most_shrinkable = max(range(len(block)), key=lambda index: widths[index] - min_widths[index])
+        most_shrinkable = max(
+            range(len(block)), key=lambda index: widths[index] - min_widths[index]
+        )
         widths[most_shrinkable] -= 1
-    return [width if width < full else None for width, full in zip(widths, full_widths, strict=True)]
+    return [
+        width if width < full else None for width, full in zip(widths, full_widths, strict=True)
+    ]
 
 
 @contextmanager

@@ -37,7 +37,9 @@ def site_defaults(
     site_file = read_site_file(home, context.obj.name)
     _refuse_unknown_keys(site_file, context, command_line)
     values = dict(site_file.options)
-    if command.name == "predict" or ("data" in typed_options and site_file.names_another_file(typed_options["data"])):
+    if command.name == "predict" or (
+        "data" in typed_options and site_file.names_another_file(typed_options["data"])
+    ):
         # The site's `data` and `sheet` name its records, and this command reads another file.
         values = {key: value for key, value in values.items() if key not in ("data", "sheet")}
     defaults = {
@@ -81,13 +83,21 @@ def _keys_of(group: Any) -> set[str]:
     return {key for each in (group, *group.commands.values()) for key in _options_by_key(each)}
 
 
-def _refuse_unknown_keys(site_file: SiteFile, context: click.Context, command_line: CommandLine) -> None:
+def _refuse_unknown_keys(
+    site_file: SiteFile, context: click.Context, command_line: CommandLine
+) -> None:
     """Refuse a key of site.toml that is no option, since it could be a misspelt limit."""
     known_keys = _keys_of(context.command)
     for study_name, table_keys in site_file.keys_by_table.items():
         if study_name == context.obj.name or study_name in SHIPPED:
-            valid_keys = known_keys if study_name == context.obj.name else _keys_of(command_line(shipped(study_name)))
-            message_ending = f"of {study_name}. If it is another study's, move it above [{study_name}]."
+            valid_keys = (
+                known_keys
+                if study_name == context.obj.name
+                else _keys_of(command_line(shipped(study_name)))
+            )
+            message_ending = (
+                f"of {study_name}. If it is another study's, move it above [{study_name}]."
+            )
             _require_known(table_keys, valid_keys, message_ending)
     # A key at the top level of the file may be an option of another study.
     if not known_keys >= site_file.options.keys():
@@ -99,7 +109,9 @@ def _require_known(keys: set[str], known_keys: set[str], message_ending: str) ->
     for key in sorted(keys - known_keys):
         matches = get_close_matches(key.lstrip("-").replace("_", "-").lower(), known_keys, n=1)
         advice = f"Did you mean '{matches[0]}'?" if matches else "Otherwise remove it."
-        raise InputError(f"{SITE_FILE} has '{key}', which is not an option {message_ending} {advice}")
+        raise InputError(
+            f"{SITE_FILE} has '{key}', which is not an option {message_ending} {advice}"
+        )
 
 
 def _as_text(key: str, value: object, option: click.Parameter) -> str | list[str]:

@@ -122,7 +122,9 @@ class GeneralPredictor:
     def _inputs(self, X: pd.DataFrame) -> pd.DataFrame:
         headings = [str(name).strip() for name in X.columns]
         if missing_inputs := [name for name in self.schema.inputs if name not in headings]:
-            raise InputError(f"The table needs the column {missing_inputs[0]!r}; it has {headings}.")
+            raise InputError(
+                f"The table needs the column {missing_inputs[0]!r}; it has {headings}."
+            )
         if X.empty:
             raise InputError("The table has no row to answer.")
         return as_inputs(X, self.schema, [])
@@ -150,7 +152,9 @@ class GeneralPredictor:
         combination of inputs far from any record.
         """
         numeric_inputs = rows[self.ranges.index]
-        is_out_of_range = numeric_inputs.lt(self.ranges["min"]) | numeric_inputs.gt(self.ranges["max"])
+        is_out_of_range = numeric_inputs.lt(self.ranges["min"]) | numeric_inputs.gt(
+            self.ranges["max"]
+        )
         is_missing = rows[self.always_filled].isna()
         is_outside = is_out_of_range.any(axis=1) | is_missing.any(axis=1)
         return is_outside.to_numpy() | (self.domain.novelty(rows) > 1)

@@ -169,8 +169,12 @@ class Places:
         labels = pd.Index(self.names, object).get_indexer(_location_names(self.scale, X, monitors))
         has_coordinates = np.isfinite(monitors[:, 0])
         if self.names and (is_unnamed := (labels < 0) & has_coordinates).any():
-            relative_distances = np.nan_to_num(cdist(monitors[is_unnamed], self.spots) / self.reaches, nan=np.inf)
-            labels[is_unnamed] = np.where(relative_distances.min(axis=1) <= 1, relative_distances.argmin(axis=1), -1)
+            relative_distances = np.nan_to_num(
+                cdist(monitors[is_unnamed], self.spots) / self.reaches, nan=np.inf
+            )
+            labels[is_unnamed] = np.where(
+                relative_distances.min(axis=1) <= 1, relative_distances.argmin(axis=1), -1
+            )
         return {
             "location": labels,
             "monitor": np.where(has_coordinates[:, None], monitors, self.at(labels)["monitor"]),
@@ -218,7 +222,9 @@ class Design:
         varying_inputs = [name for name in scale.design if X[name].nunique() > 1]
         numeric_inputs = [name for name in varying_inputs if name not in scale.schema.text_inputs]
         text_inputs = [name for name in varying_inputs if name not in numeric_inputs]
-        levels = {name: list(X[name].value_counts().index[:_MAX_CATEGORIES]) for name in text_inputs}
+        levels = {
+            name: list(X[name].value_counts().index[:_MAX_CATEGORIES]) for name in text_inputs
+        }
         values = X[numeric_inputs].to_numpy(dtype=float)
         logged = ~(values <= 0).any(axis=0)
         values = in_logs(values, logged)
@@ -231,7 +237,9 @@ class Design:
         coefficients = np.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ charges)
         residual_sd = float(np.std(charges - inputs @ coefficients))
         by_reading = (X[numeric_inputs].groupby(blasts).nunique() > 1).mean().to_numpy() > 0.5
-        return cls(numeric_inputs, levels, logged, mean, sd, limits, coefficients, residual_sd, by_reading)
+        return cls(
+            numeric_inputs, levels, logged, mean, sd, limits, coefficients, residual_sd, by_reading
+        )
 
     @property
     def inputs(self) -> list[str]:
@@ -242,7 +250,9 @@ class Design:
         `design` holds all the numeric inputs together, and only models of format 2 read it."""
         values = in_logs(X[self.numbers].to_numpy(dtype=float), self.logged)
         values = np.nan_to_num(((values - self.mean) / self.sd).clip(*self.limits))
-        labels = [pd.Index(categories).get_indexer(X[name]) for name, categories in self.levels.items()]
+        labels = [
+            pd.Index(categories).get_indexer(X[name]) for name, categories in self.levels.items()
+        ]
         per_input = [*values.T[:, :, None], *labels]
         expected_charge = with_intercept(values) @ self.usual_charge
         half_width = _USUAL_CHARGE_SDS * self.charge_scatter
@@ -250,7 +260,9 @@ class Design:
             **{f"design {index}": column for index, column in enumerate(per_input)},
             "design": values,
             "designed": X[self.inputs].notna().to_numpy(dtype=bool).any(axis=1),
-            "usual charges": np.column_stack([expected_charge - half_width, expected_charge + half_width]),
+            "usual charges": np.column_stack(
+                [expected_charge - half_width, expected_charge + half_width]
+            ),
         }
 
 

@@ -120,7 +120,9 @@ class LogScale:
     def placed(self, X: pd.DataFrame, place: str, points: Floats) -> pd.DataFrame:
         """The same rows with the `shot` or the `monitor` at these `points`, if that is an input."""
         axes = zip(self.coordinates(place), points.T, strict=False)
-        return X.assign(**{name: axis / (self._unit_factor(name, "m") or 1.0) for name, axis in axes})
+        return X.assign(
+            **{name: axis / (self._unit_factor(name, "m") or 1.0) for name, axis in axes}
+        )
 
     def locations(self, X: pd.DataFrame) -> pd.Series:
         """Each row's location; NaN if it names none."""
@@ -129,7 +131,11 @@ class LogScale:
     def _unit_factor(self, column: str, unit: str) -> float | None:
         """The factor from the column's unit to `unit`; None if there is no such conversion."""
         column_unit = self.schema.units.get(column)
-        return convert(1.0, column_unit, unit) if column_unit and kind_of(column_unit) == kind_of(unit) else None
+        return (
+            convert(1.0, column_unit, unit)
+            if column_unit and kind_of(column_unit) == kind_of(unit)
+            else None
+        )
 
     def shots(self, X: pd.DataFrame) -> Floats:
         """Rows × (log distance, log charge)."""
@@ -146,7 +152,9 @@ class LogScale:
         if target_unit == "dB" and kind_of(unit) == "pressure":
             return np.log(convert(readings, unit, "Pa") / _PASCALS_AT_0_DB) / _LOG_PER_DECIBEL
         if target_unit and unit == "dB" and kind_of(target_unit) == "pressure":
-            return convert(_PASCALS_AT_0_DB * np.exp(readings * _LOG_PER_DECIBEL), "Pa", target_unit)
+            return convert(
+                _PASCALS_AT_0_DB * np.exp(readings * _LOG_PER_DECIBEL), "Pa", target_unit
+            )
         return readings * in_unit_of(self.schema.target, self.schema, 1.0, unit)
 
     def level(self, readings: Floats) -> Floats:

@@ -81,7 +81,9 @@ class Retransformation:
         weighted = regressors.T * np.exp(centred) / np.exp(centred).mean()
         information = weighted @ regressors + np.eye(2)
         for _ in range(_FISHER_SCORING_STEPS):
-            ratios = np.minimum(np.exp(levels - medians - regressors @ coefficients), _MAX_RATIO_TO_MEAN)
+            ratios = np.minimum(
+                np.exp(levels - medians - regressors @ coefficients), _MAX_RATIO_TO_MEAN
+            )
             coefficients += np.linalg.solve(information, weighted @ (ratios - 1) - coefficients)
         ends = np.array([medians.min(), medians.max()])
         shrinkage = blasts**2 / (blasts**2 + _BLASTS_FOR_HALF_THE_CORRECTION**2)
@@ -143,7 +145,9 @@ class SiteModel:
             "since here": np.ones((len(rows), len(terms.LOCAL_JUMP_AGES))),
             "before": np.zeros((len(rows), self.changes)),
         }
-        input_columns = self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
+        input_columns = (
+            self.places.columns(rows) | self.design.columns(rows) | self.kinds.columns(rows)
+        )
         return input_columns | time_columns
 
     def forecast(self, columns: Columns, shots: Floats) -> ShotForecast:
@@ -213,17 +217,28 @@ def fit_site_model(
     columns = places.columns(X) | design.columns(X) | kinds.columns(X)
     columns |= shots.columns(log_shots, columns["usual charges"])
     columns |= _time_columns(times, columns["location"], records.beside[CHANGES_SINCE])
-    observations, location_count = Observations(columns, times, residuals, records.censoring), len(places.names)
+    observations, location_count = (
+        Observations(columns, times, residuals, records.censoring),
+        len(places.names),
+    )
 
     with one_blas_thread():
         model_terms = terms.timeless_terms(shots, design, kinds, observations, location_count)
         if is_in_time_order:
-            has_enough_readings = places.readings_at(np.arange(location_count)) >= _MIN_READINGS_FOR_LOCAL_JUMP
-            jumping_count = min(int(has_enough_readings.sum()), _MAX_JUMPING_LOCATIONS) if location_count > 1 else 0
+            has_enough_readings = (
+                places.readings_at(np.arange(location_count)) >= _MIN_READINGS_FOR_LOCAL_JUMP
+            )
+            jumping_count = (
+                min(int(has_enough_readings.sum()), _MAX_JUMPING_LOCATIONS)
+                if location_count > 1
+                else 0
+            )
             model_terms += terms.terms_in_time(location_count, jumping_count)
         # `scores[0]` are the standardised errors with all inputs, and `scores[-1]` are the errors
         # without the design and the shot's coordinates.
-        gaussian, scores = GaussianModel.fit(model_terms, observations, [columns, *_without_detail(columns)])
+        gaussian, scores = GaussianModel.fit(
+            model_terms, observations, [columns, *_without_detail(columns)]
+        )
         gaussian, jump_chances = _with_mixture(gaussian, terms.JUMP)
         gaussian, loud_chances = _with_mixture(gaussian, terms.LOCATION)
         gaussian, local_jump_chances = _with_local_jumps(gaussian)

@@ -168,7 +168,10 @@ _ID_WORDS = r"no?|nr|nro|num|number|numero|id|ref|name|code|de|del|du|do|da"
 BLAST = Role(
     "group",
     "blast",
-    (rf"^(({_ID_WORDS}) )*({_BLAST}|взрыв\w*|炮次)( ?({_ID_WORDS}))*$", rf"^event( ({_ID_WORDS}))*$"),
+    (
+        rf"^(({_ID_WORDS}) )*({_BLAST}|взрыв\w*|炮次)( ?({_ID_WORDS}))*$",
+        rf"^event( ({_ID_WORDS}))*$",
+    ),
     text=True,
     sure=1,
 )
@@ -233,7 +236,10 @@ _FILLER_WORDS = r"(coord\w*|utm|grid|position|location|point|of|de|del|du|do|da|
 
 def _coordinate(place: str, axis: str) -> Role:
     """A role for headings such as `Shot easting` and `X coordinate of blast`."""
-    either_order = ((_PLACE_WORDS[place], _AXIS_WORDS[axis]), (_AXIS_WORDS[axis], _PLACE_WORDS[place]))
+    either_order = (
+        (_PLACE_WORDS[place], _AXIS_WORDS[axis]),
+        (_AXIS_WORDS[axis], _PLACE_WORDS[place]),
+    )
     filler = rf" ?({_FILLER_WORDS})*"
     names = "|".join(rf"^{filler}({one}){filler}({two}){filler}$" for one, two in either_order)
     (other,) = set(_AXIS_WORDS) - {axis}

@@ -63,7 +63,9 @@ def could_matter(rises: Floats, horizontal: Floats) -> bool:
     """Whether any rise is over 30% of its horizontal distance, or is unknown (NaN) at a horizontal
     distance under 100 m. Both arguments are in metres.
     """
-    matters = np.where(np.isnan(rises), horizontal < _NEAR_DISTANCE, np.abs(rises) > _STEEP_RISE * horizontal)
+    matters = np.where(
+        np.isnan(rises), horizontal < _NEAR_DISTANCE, np.abs(rises) > _STEEP_RISE * horizontal
+    )
     return bool(matters.any())
 
 
@@ -156,7 +158,9 @@ def _implied_unit(sheet: Sheet, columns: list[Column]) -> str | None:
         written, horizontal = quantities(sheet.column("distance")), _grid_distances(columns, None)
 
         def agreeing_rows(unit: str) -> int:
-            return int(np.isclose(convert(horizontal, unit, distance_unit), written, _MAX_TOLERANCE).sum())
+            return int(
+                np.isclose(convert(horizontal, unit, distance_unit), written, _MAX_TOLERANCE).sum()
+            )
 
         return max((distance_unit, "m", "ft", "km"), key=agreeing_rows)
     if {"m", "km", "kg"} & {*units.values()}:
@@ -186,7 +190,11 @@ def _great_circle_distances(columns: list[Column]) -> Floats:
 def _lengths(column: Column, unit: str | None) -> Floats:
     """The column's numbers, converted to `unit` if both units are known."""
     column_unit = unit_of(column)
-    return convert(quantities(column), column_unit, unit) if column_unit and unit else quantities(column)
+    return (
+        convert(quantities(column), column_unit, unit)
+        if column_unit and unit
+        else quantities(column)
+    )
 
 
 # Distances
@@ -211,13 +219,19 @@ def _with_computed_distances(
     if distance_unit and kind_of(distance_unit) != "length":
         return sheet
     if distance_unit and unit:
-        horizontal, computed = convert(horizontal, unit, distance_unit), convert(computed, unit, distance_unit)
+        horizontal, computed = (
+            convert(horizontal, unit, distance_unit),
+            convert(computed, unit, distance_unit),
+        )
     if _are_horizontal(quantities(sheet.column("distance")), horizontal, computed):
         sheet = _with_rises_added(sheet, distance_unit)
     column, table = sheet.column("distance"), sheet.table
     if unit and column.empty.all() and not unit_of(column):
         column = replace(column, caption=unit)  # Every distance will come from the coordinates.
-    is_replaced, is_disputed = column.empty & np.isfinite(computed), _disagreeing_rows(sheet, computed, distance_unit)
+    is_replaced, is_disputed = (
+        column.empty & np.isfinite(computed),
+        _disagreeing_rows(sheet, computed, distance_unit),
+    )
     decision = _CONTRADICTED_DISTANCES.meaning(sheet.decisions)
     if decision == _USE_COORDINATES:
         is_replaced |= is_disputed
@@ -229,7 +243,9 @@ def _with_computed_distances(
             f"has {quantities(column)[rows[0]]:g}, where they give {computed[rows[0]]:.0f}."
         )
         warning = caution(f"{text} The written distance is used.", table.lines[rows])
-        sheet = sheet.noting(warning if decision else _CONTRADICTED_DISTANCES.ask(text, table.lines[rows]))
+        sheet = sheet.noting(
+            warning if decision else _CONTRADICTED_DISTANCES.ask(text, table.lines[rows])
+        )
     if not is_replaced.any():
         return sheet
     line_names = table.name_lines(np.flatnonzero(is_replaced))
@@ -241,9 +257,14 @@ def _with_computed_distances(
 def _are_horizontal(written: Floats, horizontal: Floats, computed: Floats) -> bool:
     """Whether the written distances mostly leave out the rise, which `computed` includes."""
     is_known = np.isfinite(written + horizontal)
-    horizontal_gaps, slant_gaps = (np.abs(written - each)[is_known] for each in (horizontal, computed))
+    horizontal_gaps, slant_gaps = (
+        np.abs(written - each)[is_known] for each in (horizontal, computed)
+    )
     if np.array_equal(horizontal_gaps, slant_gaps):  # no rise is known
-        return bool(is_known.any() and np.median(horizontal_gaps - _HORIZONTAL_GAP * horizontal[is_known]) <= 0)
+        return bool(
+            is_known.any()
+            and np.median(horizontal_gaps - _HORIZONTAL_GAP * horizontal[is_known]) <= 0
+        )
     return bool(np.median((horizontal_gaps - slant_gaps)[horizontal_gaps != slant_gaps]) < 0)
 
 
@@ -271,16 +292,24 @@ def _with_level_roles(sheet: Sheet) -> Sheet:
         for role, name in sheet.roles.items()
         if role not in level_roles or np.isfinite(quantities(sheet.column(role))).any()
     }
-    decided_meanings = {name: _level_ambiguity(name).meaning(sheet.decisions) for name in sheet.table.columns}
+    decided_meanings = {
+        name: _level_ambiguity(name).meaning(sheet.decisions) for name in sheet.table.columns
+    }
     for name, meaning in decided_meanings.items():
         if meaning:
-            roles = {role: column_name for role, column_name in roles.items() if role not in level_roles or column_name != name}
+            roles = {
+                role: column_name
+                for role, column_name in roles.items()
+                if role not in level_roles or column_name != name
+            }
             roles |= {_LEVEL_ROLES[meaning]: name} if meaning in _LEVEL_ROLES else {}
     # If only the shot or only the monitor has a level, a bare `Elevation` is the other's level.
     missing_roles = [role for role in ("shot_level", "monitor_level") if role not in roles]
     if len(missing_roles) == 1:
         heading_ranks = _levels_without_role(replace(sheet, roles=roles))
-        elevation_columns = [name for name, rank in heading_ranks.items() if rank == 0 and not decided_meanings[name]]
+        elevation_columns = [
+            name for name, rank in heading_ranks.items() if rank == 0 and not decided_meanings[name]
+        ]
         roles |= {missing_roles[0]: elevation_columns[0]} if len(elevation_columns) == 1 else {}
     return replace(sheet, roles=roles)
 
@@ -314,10 +343,14 @@ def _with_rises_added(sheet: Sheet, unit: str | None) -> Sheet:
     column = sheet.column("distance")
     horizontal, rises = quantities(column), _rises(sheet, unit)
     sheet = _noting_unused_levels(sheet, horizontal, unit)
-    has_notable_rise = np.isfinite(horizontal + rises) & (np.abs(rises) > _NEGLIGIBLE_RISE * horizontal)
+    has_notable_rise = np.isfinite(horizontal + rises) & (
+        np.abs(rises) > _NEGLIGIBLE_RISE * horizontal
+    )
     if not has_notable_rise.any():
         return sheet
-    table = sheet.table.with_column(with_quantities(column, has_notable_rise, np.hypot(horizontal, rises)))
+    table = sheet.table.with_column(
+        with_quantities(column, has_notable_rise, np.hypot(horizontal, rises))
+    )
     note = f"'{column.name}' is along the ground, so the levels are added to it."
     return replace(sheet, table=table).noting(detail(note))
 
@@ -335,7 +368,9 @@ def _noting_unused_levels(sheet: Sheet, horizontal: Floats, unit: str | None) ->
         if _level_ambiguity(name).meaning(sheet.decisions) == _IGNORE_COLUMN:
             continue
         values = _lengths(sheet.table.columns[name], "m")[is_rise_unknown]
-        may_be_depth = name not in columns_with_role and np.abs(np.nan_to_num(values)).max() < _MAX_DEPTH
+        may_be_depth = (
+            name not in columns_with_role and np.abs(np.nan_to_num(values)).max() < _MAX_DEPTH
+        )
         rises = values if may_be_depth else values * np.nan
         if not could_matter(rises, convert(horizontal[is_rise_unknown], unit or "m", "m")):
             sheet = sheet.noting(detail(f"'{name}' is not in the distances, as it hardly matters."))
@@ -346,8 +381,14 @@ def _noting_unused_levels(sheet: Sheet, horizontal: Floats, unit: str | None) ->
             "ground, the distances may be far too short. Give both levels, under headings such as "
             "'Shot level' and 'Monitor level'."
         )
-        replies_offered = (_IGNORE_COLUMN,) if name in columns_with_role else ("depth of the shot", _IGNORE_COLUMN)
-        return sheet.noting(Ambiguity("column", name, replies_offered).ask(text, sheet.table.lines[is_rise_unknown]))
+        replies_offered = (
+            (_IGNORE_COLUMN,)
+            if name in columns_with_role
+            else ("depth of the shot", _IGNORE_COLUMN)
+        )
+        return sheet.noting(
+            Ambiguity("column", name, replies_offered).ask(text, sheet.table.lines[is_rise_unknown])
+        )
     return sheet
 
 

@@ -118,13 +118,22 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
     if not is_measured.any():
         return {}, []
     distance, charge, readings = sheet.column("distance"), sheet.column("charge"), results.y
-    distances, scaled_distances = quantities(distance), _in_metric(distance, "m") / np.sqrt(_in_metric(charge, "kg"))
+    distances, scaled_distances = (
+        quantities(distance),
+        _in_metric(distance, "m") / np.sqrt(_in_metric(charge, "kg")),
+    )
     is_swapped, may_be_swapped = np.zeros((2, len(readings)), dtype=bool)
-    is_swapped[is_measured], may_be_swapped[is_measured] = _find_swaps(distances[is_measured], readings[is_measured], scaled_distances[is_measured])
-    is_ordinary_reading = (is_measured & (readings < 3 * np.median(readings[is_measured]))) | (results.censoring < 0)
+    is_swapped[is_measured], may_be_swapped[is_measured] = _find_swaps(
+        distances[is_measured], readings[is_measured], scaled_distances[is_measured]
+    )
+    is_ordinary_reading = (is_measured & (readings < 3 * np.median(readings[is_measured]))) | (
+        results.censoring < 0
+    )
     # An ordinary reading cannot come from inside the crater. The cut-off also follows the sheet's
     # median, so that a sheet in an unexpected unit does not lose all its rows.
-    in_crater = scaled_distances < min(policy.CRATER, float(np.median(scaled_distances[is_measured])) / 20)
+    in_crater = scaled_distances < min(
+        policy.CRATER, float(np.median(scaled_distances[is_measured])) / 20
+    )
     both_headings, faults = quoted([distance.name, results.column.name]), {}
     for row in np.flatnonzero(in_crater & is_ordinary_reading).tolist():
         reading = results.column.text[row]
@@ -133,7 +142,9 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
     for row in np.flatnonzero(is_swapped).tolist():
         reason = f"{both_headings} look swapped: {distances[row]:g} and {readings[row]:g}"
         faults[row] = Fault("that looks swapped with its distance", reason, may_be_true=True)
-    close_rows = np.setdiff1d(np.flatnonzero(may_be_swapped | (scaled_distances < policy.CRATER)), list(faults))
+    close_rows = np.setdiff1d(
+        np.flatnonzero(may_be_swapped | (scaled_distances < policy.CRATER)), list(faults)
+    )
     if not len(close_rows):
         return faults, []
     text = (
@@ -145,10 +156,16 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
 
 def _in_metric(column: Column, metric_unit: str) -> Floats:
     unit, values = unit_of(column), quantities(column)
-    return convert(values, unit, metric_unit) if unit and kind_of(unit) == kind_of(metric_unit) else values
+    return (
+        convert(values, unit, metric_unit)
+        if unit and kind_of(unit) == kind_of(metric_unit)
+        else values
+    )
 
 
-def _find_swaps(distances: Floats, readings: Floats, scaled_distances: Floats) -> tuple[Bools, Bools]:
+def _find_swaps(
+    distances: Floats, readings: Floats, scaled_distances: Floats
+) -> tuple[Bools, Bools]:
     """The rows whose distance and reading are swapped, and the rows where they may be.
 
     A true reading close to a blast also has a small distance and a large value. So a row counts as
@@ -158,7 +175,11 @@ def _find_swaps(distances: Floats, readings: Floats, scaled_distances: Floats) -
     log_distance, log_reading = np.log(distances), np.log(readings)
     is_crossed = log_reading > log_distance  # the reading's number exceeds the distance's
     # A swap shows only if distances are usually five times the readings, in at least five rows.
-    if np.median(log_distance) - np.median(log_reading) < np.log(5) or not is_crossed.any() or (~is_crossed).sum() < 5:
+    if (
+        np.median(log_distance) - np.median(log_reading) < np.log(5)
+        or not is_crossed.any()
+        or (~is_crossed).sum() < 5
+    ):
         return np.zeros_like(is_crossed), np.zeros_like(is_crossed)
 
     def in_range(values: Floats, reference: Floats, factor: float) -> Bools:
@@ -166,9 +187,19 @@ def _find_swaps(distances: Floats, readings: Floats, scaled_distances: Floats) -
         low, high = np.quantile(reference[~is_crossed], [0.01, 0.99])
         return (values > low - np.log(factor)) & (values < high + np.log(factor))
 
-    is_suspect = is_crossed & in_range(log_reading, log_distance, 3) & in_range(log_distance, log_reading, 3) & ~in_range(log_distance, log_distance, 1.5)
+    is_suspect = (
+        is_crossed
+        & in_range(log_reading, log_distance, 3)
+        & in_range(log_distance, log_reading, 3)
+        & ~in_range(log_distance, log_distance, 1.5)
+    )
     regressors = np.column_stack([np.ones_like(log_distance), np.log(scaled_distances)])
-    residuals = log_reading - regressors @ np.linalg.lstsq(regressors[~is_crossed], log_reading[~is_crossed])[0]
+    residuals = (
+        log_reading
+        - regressors @ np.linalg.lstsq(regressors[~is_crossed], log_reading[~is_crossed])[0]
+    )
     is_far_below = residuals < -max(4 * residuals[~is_crossed].std(), np.log(3))
     is_certain = is_suspect & (is_far_below | (scaled_distances < policy.CRATER))
-    return (is_suspect if is_certain.sum() >= max(3, is_suspect.sum() / 3) else is_certain), is_suspect
+    return (
+        is_suspect if is_certain.sum() >= max(3, is_suspect.sum() / 3) else is_certain
+    ), is_suspect
