@@ -33,6 +33,8 @@ if TYPE_CHECKING:
 LOST_ROWS = Ambiguity(
     "rows", "no longer in the sheet", ("removed on purpose",), ("removed on purpose",)
 )
+LINES_IN_EARLIER_SHEET = "(then on "
+"""In a finding, this comes before line numbers of an earlier sheet. The web page looks for it."""
 _NEWER_METHOD = "The method is newer"
 
 
@@ -299,7 +301,7 @@ def _first_loss(
         if len(lost):
             text = (
                 f"{sheet.name} no longer has {len(lost):,} of the {len(then):,} rows that were "
-                f"read from {then.source} (then on {name_lines(lost)}). {remedy}"
+                f"read from {then.source} {LINES_IN_EARLIER_SHEET}{name_lines(lost)}). {remedy}"
             )
             groups = then.group_names[np.isin(then.lines, lost)]
             return LOST_ROWS.ask(text, lost, groups) if all(groups) else open_point(text, lost)

@@ -40,7 +40,7 @@ class Field:
     is_remembered: bool = True
     """Whether the last value is filled in again. False where an old value could mislead."""
     error_pattern: str = ""
-    """A command's error message that matches this pattern is taken to be about this field."""
+    """A command's error message that matches this pattern is about this field."""
 
     @property
     def option(self) -> str:
@@ -69,7 +69,7 @@ def typed_in(fields: Sequence[Field], submitted: Mapping[str, str]) -> dict[str,
 
 
 def words_of(fields: Sequence[Field], typed: Typed) -> list[str]:
-    """The command-line arguments. An empty field gives none, so site.toml or the default applies."""
+    """The command-line arguments. An empty field gives none, so its default applies."""
     words: list[str] = []
     mistakes = {}
     for each in fields:
@@ -99,7 +99,7 @@ def _words(field: Field, typed: Typed) -> Iterator[str]:
     for box, text in values:
         column = box.name.partition(":")[2]
         for value in filter(None, re.split(box.separator, text)) if box.separator else [text]:
-            # In the form `--option=value`, a value that starts with a dash is not read as an option.
+            # With `--option=value`, a value that starts with a dash is not read as an option.
             yield f"--{box.option}={column}={value}" if column else f"--{box.option}={value}"
 
 

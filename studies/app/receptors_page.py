@@ -101,7 +101,7 @@ def _scale_of(site: Site) -> LogScale:
 
 
 def _grid_of(site: Site, scale: LogScale) -> TextTable:
-    """The site's receptors as a grid, with an empty column for each usual heading that is absent."""
+    """The site's receptors as a grid, with an empty column for each missing usual heading."""
     units = scale.schema.units
     coordinate_column = [*scale.coordinates("shot"), scale.distance][0]
 

@@ -342,7 +342,8 @@ def _change_uses(site: Site, reading: SheetReading, uses: Mapping[str, str]) -> 
         # The reader would find this role from the heading again, so the change would do nothing.
         if use == INPUT or roles[old_use].required or old_use == "group":
             raise InputError(
-                f"'{heading}' stays the {roles[old_use].label} until another column is given that role."
+                f"'{heading}' stays the {roles[old_use].label} until another column is given "
+                "that role."
             )
 
     warnings = texts(at_level(reading.findings, "open", "caution"))

@@ -41,7 +41,8 @@ def keep_upload(
     uploaded_name, destination = PureWindowsPath(name), site.folder / folder
     if (suffix := uploaded_name.suffix.lower()) not in SUFFIXES:
         raise InputError(
-            f"'{uploaded_name.name}' is not a workbook or a CSV file. Save it as .xlsx or .csv first."
+            f"'{uploaded_name.name}' is not a workbook or a CSV file. "
+            "Save it as .xlsx or .csv first."
         )
     if not destination.resolve().is_relative_to(site.folder.resolve()):
         raise InputError(f"The folder '{folder}' leads out of the site's, so nothing is put in it.")

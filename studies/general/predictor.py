@@ -142,9 +142,9 @@ class GeneralPredictor:
             return []
         groups_needed = math.ceil(round((1 + confidence) / (1 - confidence), 6))
         return [
-            f"There is no {confidence * 100:g}% interval: it needs {groups_needed} independent rows or "
-            f"groups, and the records have {self.out_of_bag.group_count}. Add rows, or ask with "
-            f"--confidence {math.floor(highest_confidence * 1000) / 1000:g}."
+            f"There is no {confidence * 100:g}% interval: it needs {groups_needed} independent "
+            f"rows or groups, and the records have {self.out_of_bag.group_count}. Add rows, or "
+            f"ask with --confidence {math.floor(highest_confidence * 1000) / 1000:g}."
         ]
 
     def _outside(self, rows: pd.DataFrame) -> Bools:

@@ -29,6 +29,8 @@ METHOD = 3
 by their next question or run."""
 
 OLDER_METHOD = "This model was fitted by an earlier release, whose method has since been mended."
+STUDY_PREFIX = "Study: "
+"""The start of the finding that names the study. The web page shows that finding separately."""
 _MLFLOW_IS_BEHIND = "MLflow's @current is behind until the next run."
 
 Model = TypeVar("Model")
@@ -88,7 +90,7 @@ class Provenance:
     @property
     def findings(self) -> list[Finding]:
         """The findings that every answer of this model starts with."""
-        found = [detail(f"Study: {self.title}.")]
+        found = [detail(f"{STUDY_PREFIX}{self.title}.")]
         if self.outdated:
             found.append(self.outdated)
         if self.refitted:
@@ -108,7 +110,7 @@ class Provenance:
     @property
     def sentences(self) -> list[str]:
         """The study's title and warnings, for the foot of a table, a chart or a page."""
-        return [f"Study: {self.title}.", *self.warnings]
+        return [f"{STUDY_PREFIX}{self.title}.", *self.warnings]
 
     def require_settled(self) -> None:
         """Refuse a question while the records have an open point, or have since changed."""

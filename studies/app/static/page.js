@@ -5,23 +5,23 @@ const all = (selector, within = document) => [...within.querySelectorAll(selecto
 const on = (selector, type, handle) =>
   all(selector).forEach((element) => element.addEventListener(type, (event) => handle(element, event)));
 
-// A first question fits the model, which takes a moment.
+// Mark a submitted form as busy, since a site's first question has to fit the model.
 on("form:not([target])", "submit", (form, event) => {
   form.setAttribute("aria-busy", "true");
   (event.submitter ?? form.querySelector("button"))?.classList.add("is-pressed");
 });
-function rest() {
+function clearBusy() {
   all("[aria-busy]").forEach((form) => form.removeAttribute("aria-busy"));
   all(".is-pressed").forEach((button) => button.classList.remove("is-pressed"));
 }
 addEventListener("pageshow", () => {
-  rest();
+  clearBusy();
   const wrong = document.querySelector("[aria-invalid]");
   if (wrong) setTimeout(() => wrong.focus());
   else if (!location.hash) document.querySelector(".mistake")?.scrollIntoView({ block: "center" });
 });
 
-// An answer must not pass for that of a question that has since been edited.
+// Once the question is edited, mark the answer as outdated and disable its buttons.
 on("#question", "input", () => {
   if (!document.querySelector("#answer .actions")) return;
   document.querySelector("#answer").classList.add("is-outdated");
@@ -29,12 +29,12 @@ on("#question", "input", () => {
   all("#answer .actions").forEach((actions) => (actions.inert = true));
 });
 
-// The cell that an open point is about may lie far to the right.
+// Scroll each wide table sideways to its highlighted cell.
 for (const box of all(".scroll:has(mark)")) {
   box.scrollLeft = box.querySelector("mark").closest("td").offsetLeft - box.clientWidth / 2;
 }
 
-// What was typed into a table, and not yet saved, is not left without a word.
+// Warn before leaving a page that has unsaved edits in a table, except to download a file.
 on("[data-keep]", "input", (form) => form.toggleAttribute("data-unsaved", true));
 on("[data-keep]", "submit", (form) => form.removeAttribute("data-unsaved"));
 let isSavingAFile = false;
@@ -42,12 +42,12 @@ on("body", "click", (_, event) => (isSavingAFile = event.target.matches(".save")
 addEventListener("beforeunload", (event) => {
   if (isSavingAFile || !document.querySelector("[data-unsaved]")) return;
   event.preventDefault();
-  setTimeout(rest);
+  setTimeout(clearBusy);
 });
 
 on("[data-print]", "click", () => print());
 
-// A file that is dropped beside its box would take the page's place.
+// Stop the browser from opening a file that is dropped outside an upload box.
 for (const type of ["dragover", "drop"]) {
   addEventListener(type, (event) => {
     const isFile = event.dataTransfer.types.includes("Files");
@@ -82,20 +82,21 @@ on("[data-add-row]", "click", () => {
   row.querySelector("input").focus();
 });
 
-function placeOf(map, event) {
+function coordinatesOf(map, event) {
   const point = new DOMPoint(event.clientX, event.clientY).matrixTransform(map.getScreenCTM().inverse());
   const [west, north, step] = ["west", "north", "step"].map((name) => Number(map.dataset[name]));
   return [west + point.x * step, north - point.y * step].map((each) => each.toFixed(step < 0.5 ? 1 : 0));
 }
 on(".map svg", "pointermove", (map, event) => {
-  document.querySelector("[data-pointer]").textContent = placeOf(map, event).join(", ");
+  document.querySelector("[data-pointer]").textContent = coordinatesOf(map, event).join(", ");
 });
 on(".map svg", "click", (map, event) => {
   const form = document.querySelector("#question");
-  [form.elements.easting.value, form.elements.northing.value] = placeOf(map, event);
+  [form.elements.easting.value, form.elements.northing.value] = coordinatesOf(map, event);
   form.requestSubmit();
 });
 
+// Poll the progress of a run each second, and reload the page when the run ends.
 for (const bar of all("[data-follow]")) {
   const step = document.querySelector("label[data-step]");
   const follow = async () => {

@@ -134,7 +134,7 @@ class SiteModel:
 
     @property
     def has_jumped(self) -> bool:
-        """Whether the readings have probably jumped lately, at one location or at the whole site."""
+        """Whether the readings have probably jumped lately, at one location or site-wide."""
         return bool(self.jump_chances.sum() + self.local_rise_chances.max(initial=0) > 0.5)
 
     def columns(self, rows: pd.DataFrame) -> Columns:

@@ -75,7 +75,8 @@ PPV = Role(
         rf"{_without(VECTOR_SUM, _DIRECTION)}({_PARTICLE_VELOCITY})",
         rf"{_without(_DIRECTION)}({_PARTICLE_VELOCITY}|pvs|vector sum|resultante?|suma vectorial)",
         rf"{_without(_DIRECTION)}({_VIBRATION})",
-        rf"{_PARTICLE_VELOCITY}|{_VIBRATION}|^(v|peak|reading|amplitude|(geo|geophone|ground) peak)$",
+        rf"{_PARTICLE_VELOCITY}|{_VIBRATION}"
+        r"|^(v|peak|reading|amplitude|(geo|geophone|ground) peak)$",
     ),
     rf"{_NOT_A_READING}|detonation|vod|wind",
     _VELOCITIES,

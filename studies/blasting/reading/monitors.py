@@ -150,9 +150,9 @@ def refuse_a_waveform(table: Table) -> None:
     # has at most one, the vector sum.
     if oscillating_columns and len(other_varying_columns) < 2:
         raise InputError(
-            f"{table.name} is the waveform of one event: '{oscillating_columns[0]}' swings about zero through "
-            f"{len(table):,} samples. Export the seismograph's event list instead, with one row "
-            "for each reading, and add each one's distance and charge per delay."
+            f"{table.name} is the waveform of one event: '{oscillating_columns[0]}' swings about "
+            f"zero through {len(table):,} samples. Export the seismograph's event list instead, "
+            "with one row for each reading, and add each one's distance and charge per delay."
         )
 
 

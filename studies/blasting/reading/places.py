@@ -377,9 +377,9 @@ def _noting_unused_levels(sheet: Sheet, horizontal: Floats, unit: str | None) ->
             continue
         text = (
             f"'{name}' may be a level or a depth, but the sheet does not say how far each monitor "
-            f"is above its shot, on {sheet.table.name_lines(np.flatnonzero(is_rise_unknown))}. Along the "
-            "ground, the distances may be far too short. Give both levels, under headings such as "
-            "'Shot level' and 'Monitor level'."
+            f"is above its shot, on {sheet.table.name_lines(np.flatnonzero(is_rise_unknown))}. "
+            "Along the ground, the distances may be far too short. Give both levels, under "
+            "headings such as 'Shot level' and 'Monitor level'."
         )
         replies_offered = (
             (_IGNORE_COLUMN,)

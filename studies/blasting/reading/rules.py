@@ -94,8 +94,8 @@ def _with_charge_per_delay(sheet: Sheet) -> Sheet:
     if meaning or not len(rows) or heading_of(column).rank(CHARGE) in _RANKS_THAT_SAY_PER_DELAY:
         return sheet
     text = (
-        f"'{column.name}' may be the charge of one hole, and '{hole_count_columns[0]}' says that several share "
-        f"a delay on {sheet.table.name_lines(rows)}."
+        f"'{column.name}' may be the charge of one hole, and '{hole_count_columns[0]}' says that "
+        f"several share a delay on {sheet.table.name_lines(rows)}."
     )
     return sheet.noting(ambiguity.ask(text, sheet.table.lines[rows]))
 
@@ -137,7 +137,10 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
     both_headings, faults = quoted([distance.name, results.column.name]), {}
     for row in np.flatnonzero(in_crater & is_ordinary_reading).tolist():
         reading = results.column.text[row]
-        reason = f"impossible: {distance.name} {distances[row]:g} is within the crater, yet reads {reading}"
+        reason = (
+            f"impossible: {distance.name} {distances[row]:g} is within the crater, "
+            f"yet reads {reading}"
+        )
         faults[row] = Fault("from within the crater", reason, may_be_true=True)
     for row in np.flatnonzero(is_swapped).tolist():
         reason = f"{both_headings} look swapped: {distances[row]:g} and {readings[row]:g}"
@@ -148,8 +151,8 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
     if not len(close_rows):
         return faults, []
     text = (
-        f"The reading is very close to the blast on {sheet.table.name_lines(close_rows)}. It is used; "
-        f"check the units, and that {both_headings} are not swapped."
+        f"The reading is very close to the blast on {sheet.table.name_lines(close_rows)}. "
+        f"It is used; check the units, and that {both_headings} are not swapped."
     )
     return faults, [caution(text, sheet.table.lines[close_rows])]
 
