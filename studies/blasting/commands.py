@@ -26,7 +26,7 @@ from studies.cli.options import (
     chart_option,
     confidence_option,
     home_option,
-    is_typed,
+    is_on_command_line,
     json_option,
     set_option,
     sheet_option,
@@ -103,13 +103,12 @@ def _charge_command(prior: Prior) -> click.Command:
         distance_texts = _split_distances(distances)
         if chart and len(distance_texts) < 2:
             raise InputError("A chart needs several values of --distance.")
-        if is_typed("site") and not chart:
+        if is_on_command_line("site") and not chart:
             raise InputError("--site is the name on the chart, so add --chart.")
         typed_unit = reading_unit = None
         if model_options["new_site"]:
-            typed_unit = parse_quantity(
-                distance_texts[0] if given_charge is None else given_charge
-            )[1]
+            typed_amount = distance_texts[0] if given_charge is None else given_charge
+            typed_unit = parse_quantity(typed_amount)[1]
             reading_unit = written_unit(split_limits(limit)[0])
         fitted, printer = _answering_model(prior, typed_unit, reading_unit, **model_options)
 
@@ -169,13 +168,12 @@ def _plan_command(prior: Prior) -> click.Command:
         from studies.blasting.receptors import read_receptors
 
         require_html(output)
-        if is_typed("site") and not (map_ or output):
+        if is_on_command_line("site") and not (map_ or output):
             raise InputError("--site is the name on the page, so add --output or --map.")
         typed_unit = None
         if model_options["new_site"]:
-            typed_unit = read_receptors(
-                receptors, predictor.new_site(prior=prior).scale
-            ).length_unit
+            metric_scale = predictor.new_site(prior=prior).scale
+            typed_unit = read_receptors(receptors, metric_scale).length_unit
         reading_unit = "dB" if is_of_airblast(prior.unit) else None
         fitted, printer = _answering_model(prior, typed_unit, reading_unit, **model_options)
 
@@ -227,7 +225,7 @@ def _check_command(prior: Prior) -> click.Command:
         from studies.blasting.present.tables import print_check
 
         require_html(output)
-        if is_typed("site") and not output:
+        if is_on_command_line("site") and not output:
             raise InputError("--site is the name on the page, so add --output.")
         fitted, printer = _model_if_any(home, name, data)
         is_airblast = is_of_airblast(prior.unit)
@@ -257,9 +255,9 @@ def _read_report_options(
 
     if report_options["at"] and not receptors:
         raise InputError("--at places the shot among the receptors, so add --receptors.")
-    if settings and not is_typed("receptors"):
+    if settings and not is_on_command_line("receptors"):
         receptors = None  # --set asks for a charge table, even if site.toml names receptors
-    if is_typed("frequency") and not (report_options["limit"] or receptors):
+    if is_on_command_line("frequency") and not (report_options["limit"] or receptors):
         raise InputError("--frequency is that of a limit, so add --limit or --receptors.")
     design = parse_settings(settings, picked.predictor.schema, LAYOUT)
     return {**report_options, "design": design, "receptors": receptors}
@@ -288,9 +286,9 @@ def _answering_model(
     from studies.blasting import predictor
     from wrf.tables.reading import read_table
 
-    if is_typed("law") and not new_site:
+    if is_on_command_line("law") and not new_site:
         raise InputError("--law is for a site with no records, so add --new-site.")
-    if is_typed("law_units") and not law:
+    if is_on_command_line("law_units") and not law:
         raise InputError("--law-units are those of --law, so add that.")
     if not new_site:
         picked = pick_study(home, name)

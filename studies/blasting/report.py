@@ -171,9 +171,15 @@ def _advice_for_limit(
     tables = {
         "Largest charge per delay at each monitored location": _charge_table(site, by_location)
     }
-    table_notes = [*first_page.key, "The next page has the charges for each monitored location."]
+    table_notes = [
+        *first_page.table_notes,
+        "The next page has the charges for each monitored location.",
+    ]
     return replace(
-        first_page, table=table, key=table_notes, detail=replace(first_page.detail, tables=tables)
+        first_page,
+        table=table,
+        table_notes=table_notes,
+        detail=replace(first_page.detail, tables=tables),
     )
 
 
@@ -263,7 +269,9 @@ def _advice_for_receptors(question: PlanQuestion, at: Sequence[float] | None) ->
     )
     caption = "What each receptor allows, the strictest first"
     table = receptor_table(plan, fitted.scale)
-    return Advice(_TITLE, answer, caption, table, key=[table_note], basis=basis, findings=findings)
+    return Advice(
+        _TITLE, answer, caption, table, table_notes=[table_note], basis=basis, findings=findings
+    )
 
 
 def _latest_shot(question: PlanQuestion) -> list[float] | None:

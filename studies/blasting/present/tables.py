@@ -13,7 +13,14 @@ from studies.blasting.limits.columns import COMPLIES, EXCEEDS, UNDECIDED
 from studies.blasting.model.scale import LogScale
 from studies.blasting.plan.shot import Allowance, ShotPlan
 from studies.cli.asking import AnswerPrinter
-from studies.cli.output import is_verbose, open_transcript, print_table, record_status, say, wrapped
+from studies.cli.output import (
+    current_transcript,
+    is_verbose,
+    print_table,
+    record_status,
+    say,
+    wrapped,
+)
 from wrf.text import plain
 
 _MAX_OTHERS_NAMED = 3
@@ -158,7 +165,7 @@ def receptor_table(plan: ShotPlan, scale: LogScale) -> pd.DataFrame:
 def brief_receptor_table(
     plan: ShotPlan, scale: LogScale, row_count: int
 ) -> tuple[pd.DataFrame, str]:
-    """The first `row_count` receptors, each with its governing limit, and a sentence on the rest."""
+    """The first `row_count` receptors with their governing limits, and a sentence on the rest."""
     table = receptor_table(plan, scale)
     table["limit"] = [each.limits[each.limited_by] for each in plan.strictest_first]
     table = table.filter(["receptor", "max charge", "verdict", "distance", "limit", "monitored"])
@@ -208,7 +215,7 @@ def print_check(printer: AnswerPrinter, compliance: Compliance, as_json: bool) -
         printer.print_json(answer | {"notes": compliance.notes})
         return
     tables = check_tables(compliance)
-    if open_transcript():  # unlike the terminal, the web page has room for every reading
+    if current_transcript():  # unlike the terminal, the web page has room for every reading
         tables["Every reading"] = every_reading(compliance)
     printer.print_check([wrapped(text) for text in compliance.summary], tables)
 
@@ -229,15 +236,13 @@ def by_blast(compliance: Compliance) -> pd.DataFrame:
     parts = [part.readings.assign(quantity=part.scale.quantity) for part in compliance.parts]
     rows = pd.concat(parts, ignore_index=True)
     unmeasured_rows = rows[rows["why"].isin([NO_READING, NOT_TRIGGERED])]
-    lacks_every_quantity = unmeasured_rows.groupby(["group", "receptor"])["line"].transform(
-        "size"
-    ) >= len(parts)
+    unmeasured_counts = unmeasured_rows.groupby(["group", "receptor"])["line"].transform("size")
+    lacks_every_quantity = unmeasured_counts >= len(parts)
     missed_labels = unmeasured_rows["receptor"].where(
         lacks_every_quantity, unmeasured_rows["receptor"] + " (" + unmeasured_rows["quantity"] + ")"
     )
-    missed = [part.monitoring.missed for part in compliance.parts] + [
-        unmeasured_rows.assign(receptor=missed_labels)
-    ]
+    missed = [part.monitoring.missed for part in compliance.parts]
+    missed.append(unmeasured_rows.assign(receptor=missed_labels))
     missed_names = pd.concat(missed).groupby("group")["receptor"].unique().map("; ".join)
 
     table = compliance.monitoring.blasts[["date", "blast"]].assign(result=NO_LIMIT)
