@@ -18,7 +18,7 @@ from benchmarks.speed.measuring import (
     without_blasts,
 )
 from benchmarks.speed.usual import mealpy_search
-from studies.runs.candidates import MOST_DRAWS
+from studies.runs.candidates import MAX_BOOTSTRAP_ROWS
 from wrf.choices import SWARM_RULES
 from wrf.samplers import SAMPLERS
 
@@ -92,7 +92,7 @@ def draws(bench):
     }
     for name, (X, y) in tables.items():
         errors = []
-        for most in (MOST_DRAWS, None):
+        for most in (MAX_BOOTSTRAP_ROWS, None):
             forest = wrf.WeightedForestRegressor(
                 50, 20, "uniform", random_state=0, max_samples=most
             )

@@ -1,7 +1,8 @@
 """The models that compete in a run: the tuned forest, and its rivals, which need no tuning.
 
-A researcher may add rivals, swarms and metrics of their own. Edited code keeps its name, so each
-addition is tried once before a run, and a study is scored again when the result differs.
+A user may add rivals, swarms and metrics, which are called additions. A name does not show that
+its code was edited, so each addition is run once on a probe problem, and its output is hashed.
+A new hash makes the run score the study again.
 """
 
 from collections.abc import Callable, Collection
@@ -35,20 +36,20 @@ from wrf.tuning.tune import ForestTuner, Params
 from wrf.typing import Floats
 from wrf.weights import swarm_trace
 
-MOST_DRAWS = 10_000
+MAX_BOOTSTRAP_ROWS = 10_000
 """The most rows that one tree draws. This bounds a tree's time and size, whatever the table."""
 
-_ERROR_SHARES = np.geomspace(1e-4, 1, 40)
-"""The sizes of error on which a user's metric is tried, as shares of the target's variation."""
+_PROBE_ERROR_SCALES = np.geomspace(1e-4, 1, 40)
+"""The sizes of error on which a user's metric is probed, relative to the target's variation."""
 
 
 @dataclass(frozen=True)
 class Procedure:
-    """What a plan does with any training rows. It can be sent to another process."""
+    """The tuning and fitting settings, without the data. They can be sent to another process."""
 
     options: Options
-    rules: str
-    """The rules of the swarms that search for tree weights."""
+    swarm_rules: str
+    """The update equations of the swarms that weight the trees: "published" or "improved"."""
     folds: int
     rivals: dict[str, BaseEstimator]
     """The untuned forest, the field's models and the user's, unfitted."""
@@ -56,9 +57,11 @@ class Procedure:
     @classmethod
     def of(cls, plan: Plan) -> Self:
         options = plan.options
-        ours = plan.study.field().models(plan.train.schema, options.seed, options.jobs)
+        field_models = plan.study.field().models(plan.train.schema, options.seed, options.jobs)
         untuned = {UNTUNED: untuned_forest(options.seed, options.jobs)}
-        return cls(options, plan.rules, plan.folds, untuned | ours | _own_rivals(plan))
+        return cls(
+            options, plan.swarm_rules, plan.folds, untuned | field_models | _user_rivals(plan)
+        )
 
     def tuner(self, train: Records) -> ForestTuner:
         options = self.options
@@ -73,9 +76,9 @@ class Procedure:
             weighting=options.method_of(options.weighting),
             swarm_size=options.swarm_size,
             iterations=options.iterations,
-            rules=self.rules,
+            rules=self.swarm_rules,
             sampler_rules=options.swarm_rules or "improved",
-            max_samples=MOST_DRAWS,
+            max_samples=MAX_BOOTSTRAP_ROWS,
             n_jobs=options.jobs,
         )
 
@@ -86,10 +89,10 @@ class Procedure:
             weighting=options.method_of(options.weighting),
             swarm_size=options.swarm_size,
             iterations=options.iterations,
-            rules=self.rules,
+            rules=self.swarm_rules,
             random_state=options.seed,
             n_jobs=options.jobs,
-            max_samples=MOST_DRAWS,
+            max_samples=MAX_BOOTSTRAP_ROWS,
             forest=options.forest,
             **params,
         )
@@ -97,7 +100,7 @@ class Procedure:
 
 @dataclass(frozen=True)
 class Training:
-    """A procedure under way on one set of training rows. The rivals are fitted during tuning."""
+    """A `Procedure` started on some training rows. Other processes fit the rivals during tuning."""
 
     procedure: Procedure
     train: Records
@@ -126,7 +129,11 @@ class Candidates(Training):
 
     best_params: Params
     fold_params: list[Params]
-    """For each fold, the settings that were best on the other folds (nested cross-validation)."""
+    """For each fold, the settings of the trial with the least error on the other folds.
+
+    This makes the CV error less optimistic than the best trial's. It is not nested
+    cross-validation: there is no inner loop, and the sampler saw every fold.
+    """
     forest: WeightedForestRegressor
 
     @classmethod
@@ -140,37 +147,39 @@ class Candidates(Training):
         return cls(**vars(training), best_params=best, fold_params=fold_params, forest=forest)
 
     def cv_errors(self, name: str) -> Floats:
-        """Each fold's RMSE for a rival, or for one of our weightings."""
+        """Each fold's RMSE for a rival, or for the tuned forest under a built-in weighting."""
         if name in self.rivals:
-            return self.errors_of(self.fold_predictions(name))
+            return self.fold_scores(self.fold_predictions(name))
         return self.tuner.fold_errors(self.fold_params, name)
 
-    def errors_of(self, predictions: list[Floats], metric: Metric = rmse) -> Floats:
+    def fold_scores(self, predictions: list[Floats], metric: Metric = rmse) -> Floats:
         """Each fold's score, given each fold's predictions."""
         pairs = zip(self.tuner.splits, predictions, strict=True)
         return np.array(
-            [metric(self.train.y[unseen], found.copy()) for (_, unseen), found in pairs]
+            [metric(self.train.y[unseen], predicted.copy()) for (_, unseen), predicted in pairs]
         )
 
 
 def untuned_forest(seed: int, n_jobs: int | None = 1) -> WeightedForestRegressor:
-    """A random forest with scikit-learn's defaults, which we can store."""
+    """A random forest with scikit-learn's defaults, in a class that `save_model` can store."""
     return WeightedForestRegressor(
-        weighting="uniform", random_state=seed, n_jobs=n_jobs, max_samples=MOST_DRAWS
+        weighting="uniform", random_state=seed, n_jobs=n_jobs, max_samples=MAX_BOOTSTRAP_ROWS
     )
 
 
 def fingerprint_additions(plan: Plan) -> dict[str, str]:
-    """Try each addition on the training rows alone. Returns a digest of what each gave."""
+    """Probe each of the user's additions, using no test row. Returns a digest of each output."""
     options, train = plan.options, plan.train
-    ours = plan.study.field().models(train.schema, options.seed, options.jobs)
-    refuse_names([*options.rivals, *options.weightings], [*WEIGHTINGS, *ours, UNTUNED, "study"])
+    field_models = plan.study.field().models(train.schema, options.seed, options.jobs)
+    refuse_names(
+        [*options.rivals, *options.weightings], [*WEIGHTINGS, *field_models, UNTUNED, "study"]
+    )
     refuse_names(options.rivals, options.weightings)
     refuse_names(options.metrics, HIGHER_IS_BETTER)
     digests = {}
-    for name, rival in _own_rivals(plan).items():
-        tried = _digest_of_result(f"rival {name}", partial(_predictions, rival, plan))
-        digests[f"rival {name}"] = fingerprint(tried, _plain_settings(rival))[:8]
+    for name, rival in _user_rivals(plan).items():
+        output_digest = _digest_of_result(f"rival {name}", partial(_probe_rival, rival, plan))
+        digests[f"rival {name}"] = fingerprint(output_digest, _scalar_settings(rival))[:8]
     for name, swarm in options.weightings.items():
         if not (isinstance(swarm, type) and issubclass(swarm, Swarm)):
             raise InputError(f"The weighting {name!r} must be a subclass of wrf.swarms.Swarm.")
@@ -178,19 +187,19 @@ def fingerprint_additions(plan: Plan) -> dict[str, str]:
         digests[f"weighting {name}"] = _digest_of_result(f"weighting {name}", search)
     for name, metric in options.metrics.items():
         digests[f"metric {name}"] = _digest_of_result(
-            f"metric {name}", partial(_measure, metric, train.y)
+            f"metric {name}", partial(_probe_metric, metric, train.y)
         )
     return digests
 
 
-def refuse_names(given: Collection[str], taken: Collection[str]) -> None:
+def refuse_names(names: Collection[str], taken_names: Collection[str]) -> None:
     """Refuse a name that is taken, since one model or metric would then hide another."""
-    if clashes := [name for name in given if name in taken]:
+    if clashes := [name for name in names if name in taken_names]:
         raise InputError(f"The name {clashes[0]!r} is taken in this study. Give yours another.")
 
 
 def can_be_saved(model: BaseEstimator) -> bool:
-    """Whether `save_model` accepts it, which needs a tag on any class outside scikit-learn."""
+    """Whether `save_model` accepts the model. Any class outside scikit-learn needs a tag."""
     with TemporaryDirectory() as folder:
         try:
             save_model(model, Path(folder, "model.zip"))
@@ -204,32 +213,39 @@ def _predict_fold(model: BaseEstimator, train: Records, split: Split) -> Floats:
     return fitted(model, train.take(seen)).predict(train.take(unseen).X)
 
 
-def _own_rivals(plan: Plan) -> dict[str, EncodingRegressor]:
+def _user_rivals(plan: Plan) -> dict[str, EncodingRegressor]:
     """The user's rivals, unfitted. Each `random_state` that is None takes the study's seed."""
     rivals = {}
-    for name, given in plan.options.rivals.items():
-        if not all(hasattr(given, each) for each in ("fit", "predict", "get_params")):
-            raise InputError(f"The rival {name!r} must be a scikit-learn regressor, not {given!r}.")
-        if isinstance(given, type):
-            raise InputError(f"The rival {name!r} is a class. Write {given.__name__}() instead.")
-        settings = given.get_params()
-        open_seeds = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
-        seeded = clone(given).set_params(**dict.fromkeys(open_seeds, plan.options.seed))
+    for name, estimator in plan.options.rivals.items():
+        if not all(hasattr(estimator, each) for each in ("fit", "predict", "get_params")):
+            raise InputError(
+                f"The rival {name!r} must be a scikit-learn regressor, not {estimator!r}."
+            )
+        if isinstance(estimator, type):
+            raise InputError(
+                f"The rival {name!r} is a class. Write {estimator.__name__}() instead."
+            )
+        settings = estimator.get_params()
+        unset_seeds = [k for k, v in settings.items() if k.endswith("random_state") and v is None]
+        seeded = clone(estimator).set_params(**dict.fromkeys(unset_seeds, plan.options.seed))
         rivals[name] = EncodingRegressor(seeded)
     return rivals
 
 
-def _digest_of_result(what: str, attempt: Callable[[], Floats]) -> str:
+def _digest_of_result(addition: str, probe: Callable[[], Floats]) -> str:
     try:
-        result = attempt()
+        result = probe()
     except Exception as failure:
-        raise InputError(f"The {what} failed when it was tried: {failure!r}") from failure
+        raise InputError(f"The {addition} failed when it was tried: {failure!r}") from failure
     # Single precision hides the rounding that depends on the order in which threads add.
     return fingerprint(result.astype(np.float32))[:8]
 
 
-def _predictions(rival: EncodingRegressor, plan: Plan) -> Floats:
-    """Fit on one fold and predict all rows, since many settings show only on unseen rows."""
+def _probe_rival(rival: EncodingRegressor, plan: Plan) -> Floats:
+    """Fit on the first split's training rows, and predict all of the plan's training rows.
+
+    The rows left out of the fit are included, since many settings show only on unseen rows.
+    """
     train = plan.train
     fitted_rows, _ = k_folds(train.groups, plan.folds, plan.options.seed)[0]
     seen = train.take(fitted_rows)
@@ -239,13 +255,16 @@ def _predictions(rival: EncodingRegressor, plan: Plan) -> Floats:
     return predicted
 
 
-def _plain_settings(rival: EncodingRegressor) -> dict[str, str]:
-    """The rival's settings as text. One such as a depth limit may matter only in larger fits."""
+def _scalar_settings(rival: EncodingRegressor) -> dict[str, str]:
+    """The rival's text and number settings. They are hashed beside the probe's predictions.
+
+    Some settings, such as a depth limit, change a larger fit without changing the probe's.
+    """
     settings = rival.get_params().items()
     return {key: str(value) for key, value in settings if isinstance(value, str | Real | None)}
 
 
-def _measure(metric: Metric, y: Floats) -> Floats:
-    """The metric on errors of many sizes, so that a change of its tolerance shows."""
+def _probe_metric(metric: Metric, y: Floats) -> Floats:
+    """The metric on errors of many sizes, so that editing a threshold in it changes the hash."""
     errors = np.roll(y, 1) - y
-    return np.array([float(metric(y.copy(), y + share * errors)) for share in _ERROR_SHARES])
+    return np.array([float(metric(y.copy(), y + scale * errors)) for scale in _PROBE_ERROR_SCALES])

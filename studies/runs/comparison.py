@@ -1,7 +1,10 @@
 """What `compare` adds to a run: the three papers' other models, and a verdict on all models.
 
 The verdict comes from repeated nested cross-validation: the whole procedure, with its tuning and
-its choice of model, is repeated on each outer fold.
+its choice of model by inner folds, is repeated on each outer fold.
+
+docs/methods.md describes the papers. A swarm is an optimiser that searches for tree weights. Its
+rules are its update equations: "published" by its authors, or "improved" by this package.
 """
 
 import json
@@ -30,7 +33,7 @@ from studies.runs.scoring import (
     UNTUNED_DESCRIPTION,
     Outcome,
     Scored,
-    own_cv_scores,
+    cv_of_user_metrics,
     score_weighting,
     scored,
 )
@@ -70,12 +73,13 @@ class Comparison:
     """The results of `compare`."""
 
     models: dict[str, Scored]
-    """Every scored model: those of a plain run, and then the added ones."""
+    """Every scored model: those of a run without `compare`, and then those that it adds."""
     best_sizes: dict[str, int]
     """For each swarm, the size with the least CV error."""
-    by_trees: pd.Series
-    by_depth: pd.Series
-    """The CV error against the number of trees, and against their depth."""
+    error_by_trees: pd.Series
+    """The CV error against the number of trees."""
+    error_by_depth: pd.Series
+    """The CV error against the trees' depth."""
     screened_out: dict[Any, str]
     """The inputs that screening drops, each with the reason."""
     importance: pd.DataFrame
@@ -109,53 +113,55 @@ def compare(
     outcome: Outcome,
     study: optuna.Study,
     revision: str,
-    step: Callable[[str], None],
+    show_step: Callable[[str], None],
     cores: SpareCores,
 ) -> Comparison:
-    """Add the papers' models to a run's `outcome`, and judge all models. `step` shows progress."""
+    """Add the papers' models to a run's `outcome`, and judge all models. `show_step` shows progress."""
     plan, candidates, trials = outcome.plan, outcome.candidates, len(outcome.trials)
     seed, test = plan.options.seed, plan.test
     refuse_names(outcome.models, _added_names(plan))
     stored = study.user_attrs
     prefix = f"wrf.compare/{COMPARISON_VERSION}/{revision}/"
 
-    def remembered(what: str, compute: Callable[[], Any]) -> Any:
-        # The slow parts are kept in the study as they finish, so that a stopped run resumes.
-        if prefix + what not in stored:
-            stored[prefix + what] = compute()
-            study.set_user_attr(prefix + what, stored[prefix + what])
-        return stored[prefix + what]
+    def cached_in_study(key: str, compute: Callable[[], Any]) -> Any:
+        # Each slow result is stored in Optuna's study, so that a stopped run resumes.
+        if prefix + key not in stored:
+            stored[prefix + key] = compute()
+            study.set_user_attr(prefix + key, stored[prefix + key])
+        return stored[prefix + key]
 
     # Stored folds are reused only if they were scored for this same set of models.
     model_set = fingerprint([*outcome.models, *_added_names(plan)])[:8]
-    repeats: dict[str, Task[dict[str, float]]] = {}
+    outer_fold_tasks: dict[str, Task[dict[str, float]]] = {}
     for number, split in enumerate(outer_splits(plan), 1):
-        what, (seen, unseen) = f"fold/{model_set}/{number}", map(plan.measured.take, split)
-        repeat = partial(whole_procedure, candidates.procedure, seen, unseen, trials)
-        repeats[what] = (SpareCores() if prefix + what in stored else cores).start(repeat)
+        key, (seen, unseen) = f"fold/{model_set}/{number}", map(plan.measured.take, split)
+        run_fold = partial(whole_procedure, candidates.procedure, seen, unseen, trials)
+        outer_fold_tasks[key] = (SpareCores() if prefix + key in stored else cores).start(run_fold)
 
-    step("Trying other sizes of forest and of swarm")
-    by_trees, by_depth = _sweeps(outcome)
+    show_step("Trying other sizes of forest and of swarm")
+    error_by_trees, error_by_depth = _sweeps(outcome)
     models = outcome.models | _score_other_swarms(outcome, revision)
     best_sizes = {
         method: min(SWARM_SIZES, key=lambda n: models[name_with_size(plan, method, n)].cv_rmse)
         for method in SWARMS
     }
-    other = _with_other_forest(candidates.procedure)
-    step(f"Tuning the {other.options.forest} forest")
-    tuning = _tune_again(outcome, other.tuner(plan.train), plan.options.sampler, seed)
-    description = f"The {other.options.forest} forest, tuned by a search of its own."
-    models[other.options.forest] = _score_tuned(plan, other, tuning, description)
-    step("Screening the inputs, and fitting the other learners")
+    other_procedure = _with_other_forest(candidates.procedure)
+    show_step(f"Tuning the {other_procedure.options.forest} forest")
+    tuning = _tune_again(outcome, other_procedure.tuner(plan.train), plan.options.sampler, seed)
+    description = f"The {other_procedure.options.forest} forest, tuned by a search of its own."
+    models[other_procedure.options.forest] = _score_tuned(
+        plan, other_procedure, tuning, description
+    )
+    show_step("Screening the inputs, and fitting the other learners")
     models |= _score_learners(outcome)
     importance = {
         name: permutation_importance(models[name].model, test.X, test.y, seed) for name in LEARNERS
     }
-    step("Tuning again with the firefly, TPE and random search")
+    show_step("Tuning again with the firefly, TPE and random search")
     tune = partial(_tune_again, outcome, candidates.tuner)
     searches = {
         sampler: [
-            remembered(f"{sampler}/{number}", partial(tune, sampler, seed + number))
+            cached_in_study(f"{sampler}/{number}", partial(tune, sampler, seed + number))
             for number in range(plan.options.sampler_seeds)
         ]
         for sampler in _SAMPLERS
@@ -163,15 +169,15 @@ def compare(
     description = "The forest with the settings that the firefly algorithm found."
     models[FIREFLY] = _score_tuned(plan, candidates.procedure, searches[FIREFLY][0], description)
     rows = []
-    for number, (what, task) in enumerate(repeats.items(), 1):
-        step(f"Repeating the whole procedure: {number} of {len(repeats)}")
-        rows.append(remembered(what, task.result))
+    for number, (key, task) in enumerate(outer_fold_tasks.items(), 1):
+        show_step(f"Repeating the whole procedure: {number} of {len(outer_fold_tasks)}")
+        rows.append(cached_in_study(key, task.result))
     errors = pd.DataFrame(rows)
     return Comparison(
         models,
         best_sizes,
-        by_trees,
-        by_depth,
+        error_by_trees,
+        error_by_depth,
         screen(plan.train.X, plan.train.y),
         pd.DataFrame(importance),
         {name: [run["trial_errors"] for run in runs] for name, runs in searches.items()},
@@ -185,34 +191,39 @@ def whole_procedure(
 ) -> dict[str, float]:
     """Each model's RMSE on `test`, after tuning, fitting and choosing on `train` alone.
 
-    The swarms take no part in the choice, since `exact` finds the weights that they search for.
+    No swarm can be chosen, since the weighting `exact` finds the weights that they search for.
     """
     options, seed = procedure.options, procedure.options.seed
     training = Training.start(procedure, train, SpareCores())
-    tried = training.tuner.run_in_memory(trials, options.sampler, seed)
-    candidates = Candidates.after_tuning(training, tried)
+    finished_trials = training.tuner.run_in_memory(trials, options.sampler, seed)
+    candidates = Candidates.after_tuning(training, finished_trials)
 
     def weighted(method: weights.Method, rules: str) -> WeightedForestRegressor:
-        budget = (candidates.best_params["gamma"], options.swarm_size, options.iterations)
-        found = weights.solve_gram(candidates.forest.gram_, method, *budget, seed=seed, rules=rules)
-        return candidates.forest.reweighted(found)
+        search_settings = (candidates.best_params["gamma"], options.swarm_size, options.iterations)
+        tree_weights = weights.solve_gram(
+            candidates.forest.gram_, method, *search_settings, seed=seed, rules=rules
+        )
+        return candidates.forest.reweighted(tree_weights)
 
     models = {
-        name: weighted(options.method_of(name), procedure.rules) for name in options.weighting_names
+        name: weighted(options.method_of(name), procedure.swarm_rules)
+        for name in options.weighting_names
     }
     models |= {
-        name: weighted(method, rules) for method, rules, name in _other_rules(procedure.rules)
+        name: weighted(method, rules) for method, rules, name in _other_rules(procedure.swarm_rules)
     }
     models |= {name: rival.result() for name, rival in candidates.rivals.items()}
-    other = _with_other_forest(procedure)
-    tried = other.tuner(train).run_in_memory(trials, options.sampler, seed)
-    models[other.options.forest] = fitted(other.forest(best_trial(tried).params), train)
+    other_procedure = _with_other_forest(procedure)
+    finished_trials = other_procedure.tuner(train).run_in_memory(trials, options.sampler, seed)
+    models[other_procedure.options.forest] = fitted(
+        other_procedure.forest(best_trial(finished_trials).params), train
+    )
     models |= _fit_learners(train, seed)
     choices = [*weights.FORMULAS, "exact", *candidates.rivals]
     chosen = min(choices, key=lambda name: candidates.cv_errors(name).mean())
     errors = {name: rmse(test.y, model.predict(test.X)) for name, model in models.items()}
-    guess = np.full(len(test), train.y.mean())
-    return {CHOSEN: errors[chosen], **errors, MEAN: rmse(test.y, guess)}
+    mean_prediction = np.full(len(test), train.y.mean())
+    return {CHOSEN: errors[chosen], **errors, MEAN: rmse(test.y, mean_prediction)}
 
 
 def outer_splits(plan: Plan) -> list[Split]:
@@ -228,17 +239,17 @@ def name_with_size(plan: Plan, method: str, size: int) -> str:
 
 def name_with_rules(plan: Plan, method: str, rules: str) -> str:
     """The name of a swarm's model under these rules."""
-    return method if rules == plan.rules else f"{method}_{rules}"
+    return method if rules == plan.swarm_rules else f"{method}_{rules}"
 
 
-def other_forest(used: str) -> str:
+def other_forest(study_forest: str) -> str:
     """The kind of forest that the study did not use, which is also the name of that model."""
-    return next(name for name in FORESTS if name != used)
+    return next(name for name in FORESTS if name != study_forest)
 
 
-def _other_rules(usual: str) -> list[tuple[str, str, str]]:
-    """Each swarm, with the rules that are not the `usual` ones and the name of that model."""
-    others = [rules for rules in SWARM_RULES if rules != usual]
+def _other_rules(study_rules: str) -> list[tuple[str, str, str]]:
+    """(swarm, rules, model's name) for each swarm under the rules that the study does not use."""
+    others = [rules for rules in SWARM_RULES if rules != study_rules]
     return [(method, rules, f"{method}_{rules}") for method in SWARMS for rules in others]
 
 
@@ -252,7 +263,7 @@ def _added_names(plan: Plan) -> list[str]:
     learners = [name + suffix for name in LEARNERS for suffix in ("", SCREENED)]
     return [
         *sizes,
-        *(name for _, _, name in _other_rules(plan.rules)),
+        *(name for _, _, name in _other_rules(plan.swarm_rules)),
         *(name for name in learners if name != UNTUNED),
         other_forest(plan.options.forest),
         FIREFLY,
@@ -262,7 +273,7 @@ def _added_names(plan: Plan) -> list[str]:
 
 
 def _sweeps(outcome: Outcome) -> tuple[pd.Series, pd.Series]:
-    """Paper A's sweeps, with equal weights: the trees at full depth, and then the depth."""
+    """Paper A's sweeps: CV error by the number of trees at full depth, and then by the depth."""
     tuner = outcome.candidates.tuner
     deepest = tuner.deepest
 
@@ -277,7 +288,7 @@ def _sweeps(outcome: Outcome) -> tuple[pd.Series, pd.Series]:
 def _score_other_swarms(outcome: Outcome, revision: str) -> dict[str, Scored]:
     """Each swarm at the sizes, and under the rules, that the run itself did not use."""
     plan = outcome.plan
-    # Each search gets its own store in memory, since its study is named after the swarm alone.
+    # Each search gets a new store in memory, since a swarm's sizes share one name in Optuna.
     score = partial(score_weighting, plan, outcome.candidates)
     models = {
         name_with_size(plan, method, size): score(method, Store(), revision, swarm_size=size)
@@ -285,7 +296,7 @@ def _score_other_swarms(outcome: Outcome, revision: str) -> dict[str, Scored]:
         for size in SWARM_SIZES
         if size != plan.options.swarm_size
     }
-    for method, rules, name in _other_rules(plan.rules):
+    for method, rules, name in _other_rules(plan.swarm_rules):
         models[name] = score(method, Store(), revision, rules=rules)
     return models
 
@@ -296,37 +307,44 @@ def _with_other_forest(procedure: Procedure) -> Procedure:
 
 
 def _fit_learners(train: Records, seed: int) -> dict[str, Any]:
-    """Each learner, plain and screened, except the plain forest that every run already has."""
+    """Each learner with and without screening, except the unscreened forest that every run has."""
     unfitted = {name: make(seed) for name, make in LEARNERS.items()}
-    plain = {name: fitted(each, train) for name, each in unfitted.items() if name != UNTUNED}
+    unscreened = {name: fitted(each, train) for name, each in unfitted.items() if name != UNTUNED}
     # Where screening leaves the inputs as they are, a second fit would only repeat the first.
     changes_inputs = 0 < len(screen(train.X, train.y)) < train.X.shape[1]
 
-    def screened(name: str, learner: Any) -> Any:
-        if name in plain and not changes_inputs:
-            return plain[name]
+    def fit_screened(name: str, learner: Any) -> Any:
+        if name in unscreened and not changes_inputs:
+            return unscreened[name]
         return fitted(Screened(learner) if changes_inputs else learner, train)
 
     unfitted[UNTUNED] = untuned_forest(seed)
-    return plain | {name + SCREENED: screened(name, each) for name, each in unfitted.items()}
+    return unscreened | {
+        name + SCREENED: fit_screened(name, each) for name, each in unfitted.items()
+    }
 
 
 def _score_learners(outcome: Outcome) -> dict[str, Scored]:
     plan, seed = outcome.plan, outcome.plan.options.seed
-    in_folds: dict[str, list[Floats]] = defaultdict(list)
+    fold_predictions: dict[str, list[Floats]] = defaultdict(list)
     for seen, unseen in outcome.candidates.tuner.splits:
         for name, model in _fit_learners(plan.train.take(seen), seed).items():
-            in_folds[name].append(model.predict(plan.train.take(unseen).X))
+            fold_predictions[name].append(model.predict(plan.train.take(unseen).X))
     models = {}
     for name, model in _fit_learners(plan.train, seed).items():
-        screened = name.endswith(SCREENED)
+        is_screened = name.endswith(SCREENED)
         description = LEARNER_DESCRIPTIONS[name.removesuffix(SCREENED)]
-        if screened:
+        if is_screened:
             description += " Its inputs are screened."
-        errors = outcome.candidates.errors_of(in_folds[name])
-        own_cv = own_cv_scores(plan, outcome.candidates, in_folds[name].copy)
+        errors = outcome.candidates.fold_scores(fold_predictions[name])
+        user_metrics_cv = cv_of_user_metrics(plan, outcome.candidates, fold_predictions[name].copy)
         models[name] = scored(
-            plan, description, model, errors, params={"screened": screened}, own_cv=own_cv
+            plan,
+            description,
+            model,
+            errors,
+            params={"screened": is_screened},
+            user_metrics_cv=user_metrics_cv,
         )
     return models
 
@@ -334,15 +352,15 @@ def _score_learners(outcome: Outcome) -> dict[str, Scored]:
 def _tune_again(
     outcome: Outcome, tuner: ForestTuner, sampler: str | BaseSampler, seed: int
 ) -> dict[str, Any]:
-    """Tune with as many trials as the run had. The result is plain, so that Optuna can store it."""
-    tried = tuner.run_in_memory(len(outcome.trials), sampler, seed)
-    per_fold = tuner.params_best_on_other_folds(tried)
-    predict_folds = partial(tuner.fold_predictions, per_fold)
+    """Tune with as many trials as the run had. The result is JSON data, which Optuna can store."""
+    trials = tuner.run_in_memory(len(outcome.trials), sampler, seed)
+    fold_params = tuner.params_best_on_other_folds(trials)
+    predict_folds = partial(tuner.fold_predictions, fold_params)
     return {
-        "trial_errors": [trial.values[0] for trial in tried],
-        "best_params": best_trial(tried).params,
-        "cv_errors": tuner.fold_errors(per_fold).tolist(),
-        "own_cv": own_cv_scores(outcome.plan, outcome.candidates, predict_folds),
+        "trial_errors": [trial.values[0] for trial in trials],
+        "best_params": best_trial(trials).params,
+        "cv_errors": tuner.fold_errors(fold_params).tolist(),
+        "own_cv": cv_of_user_metrics(outcome.plan, outcome.candidates, predict_folds),
     }
 
 
@@ -353,4 +371,6 @@ def _score_tuned(
     options, best = procedure.options, tuning["best_params"]
     params = {**best, "weighting": options.weighting, "forest": options.forest}
     forest, cv_errors = fitted(procedure.forest(best), plan.train), np.array(tuning["cv_errors"])
-    return scored(plan, description, forest, cv_errors, params=params, own_cv=tuning["own_cv"])
+    return scored(
+        plan, description, forest, cv_errors, params=params, user_metrics_cv=tuning["own_cv"]
+    )

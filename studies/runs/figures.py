@@ -1,6 +1,6 @@
 """Tables and figures of scored models, for the report's sections and for MLflow's runs.
 
-A figure is returned as a `partial`, which draws it when it is called.
+A figure is returned as a `partial`: calling that draws the figure.
 """
 
 from collections.abc import Callable, Hashable, Iterable
@@ -42,8 +42,8 @@ def score_table(models: dict[str, Scored]) -> pd.DataFrame:
             "CV RMSE": each.cv_rmse,
             "train RMSE": each.train["rmse"],
             **{f"test {label}": each.test[key] for key, label in METRIC_NAMES.items()},
-            **{f"CV {key}": value for key, value in each.own_cv.items()},
-            **{f"test {key}": each.test[key] for key in each.own_cv},
+            **{f"CV {key}": value for key, value in each.user_metrics_cv.items()},
+            **{f"test {key}": each.test[key] for key in each.user_metrics_cv},
         }
         for name, each in models.items()
     ]
@@ -55,19 +55,19 @@ def rank_table(
 ) -> pd.DataFrame:
     """A row for each model's training rows and one for its test rows, as the papers set it out.
 
-    Each value, as printed, has its rank score beside it. `total` sums the scores of both rows.
+    Values are rounded as printed before they are ranked. `total` sums the rank scores of both rows.
     """
-    halves = []
+    tables = []
     for part in ("train", "test"):
         values = pd.DataFrame({name: getattr(each, part) for name, each in models.items()}).T
         values = values[list(metrics)].map(as_printed)
         scores = rank_scores(values)
-        half = pd.DataFrame({"rows": part}, index=values.index)
+        part_table = pd.DataFrame({"rows": part}, index=values.index)
         for metric in metrics:
-            half[METRIC_NAMES[metric]] = values[metric]
-            half[f"{METRIC_NAMES[metric]} rank"] = scores[metric]
-        halves.append(half.assign(sum=scores.sum(axis=1)))
-    table = pd.concat(halves).assign(total=halves[0]["sum"] + halves[1]["sum"])
+            part_table[METRIC_NAMES[metric]] = values[metric]
+            part_table[f"{METRIC_NAMES[metric]} rank"] = scores[metric]
+        tables.append(part_table.assign(sum=scores.sum(axis=1)))
+    table = pd.concat(tables).assign(total=tables[0]["sum"] + tables[1]["sum"])
     return table.loc[list(models)].reset_index(names="model")
 
 
@@ -75,8 +75,8 @@ def target_label(records: Records) -> str:
     return records.schema.label(records.schema.target)
 
 
-def error_label(records: Records, what: str = "CV RMSE") -> str:
-    return f"{what} of {target_label(records)}"
+def error_label(records: Records, measure: str = "CV RMSE") -> str:
+    return f"{measure} of {target_label(records)}"
 
 
 def fit_figure(plan: Plan, model: Scored) -> partial[Figure]:
@@ -98,10 +98,10 @@ def dependence_figure(plan: Plan, dependence: dict[Hashable, pd.Series]) -> part
     return partial(inputs.partial_dependence_curves, curves, target_label(plan.records))
 
 
-def score_bars(plan: Plan, models: dict[str, Scored], *more: str) -> partial[Figure]:
-    """A panel for each RMSE, and for each of the `more` columns of the table of scores."""
+def score_bars(plan: Plan, models: dict[str, Scored], *extra_columns: str) -> partial[Figure]:
+    """A panel for the CV RMSE, the test RMSE, and each of the `extra_columns` of `score_table`."""
     schema = plan.records.schema
-    bars = score_table(models).set_index("model")[["CV RMSE", "test RMSE", *more]]
+    bars = score_table(models).set_index("model")[["CV RMSE", "test RMSE", *extra_columns]]
     if unit := schema.units.get(schema.target):
         errors = ("CV RMSE", "test RMSE", "test MAE")
         bars = bars.rename(columns={name: f"{name} ({unit})" for name in errors})
@@ -124,11 +124,12 @@ def taylor_diagrams(
 
 
 def start_images(
-    plan: Plan, models: Models, optimum: float, cores: SpareCores, with_members: bool
+    plan: Plan, models: Models, least_fitness: float, cores: SpareCores, draws_all_weights: bool
 ) -> dict[str, Images]:
     """Start drawing the figures of each model's run in MLflow. Returns them by the model's name.
 
-    The weights of a model that is no weighting of the tuned forest are drawn only `with_members`.
+    Weights are drawn for the weightings of the tuned forest, or for every model if
+    `draws_all_weights`. `least_fitness` is the level to which the swarms should converge.
     """
     images: dict[str, Images] = {name: {} for name in models}
 
@@ -137,30 +138,32 @@ def start_images(
         for name in group:
             images[name][file] = task
 
-    # Models share their axes, except that each one with far-out predictions gets its own.
-    for group in _grouped(models, lambda name: _is_far_out(plan, models[name]) and name):
+    # Models share their axes, except that a model with outlying predictions gets separate axes.
+    for group in _grouped(
+        models, lambda name: _has_outlying_predictions(plan, models[name]) and name
+    ):
         data = ({name: _by_split(plan, group[name]) for name in group}, target_label(plan.records))
         start("measured_vs_predicted", group, partial(fits.fit_layers, *data))
         start("residuals", group, partial(fits.residual_layers, *data))
     weightings = {name: model for name, model in models.items() if model.convergence is not None}
     if weightings:
         curves = _padded_curves(weightings)
-        start("convergence", weightings, partial(tuning.convergence_layers, curves, optimum))
-    weighted = models if with_members else weightings
+        start("convergence", weightings, partial(tuning.convergence_layers, curves, least_fitness))
+    weighted = models if draws_all_weights else weightings
     for group in _grouped(weighted, lambda name: tuple(models[name].weights.index)):
-        shares = {name: model.weights for name, model in group.items()}
+        weights = {name: model.weights for name, model in group.items()}
         if any(map(_is_a_forest, group.values())):
             colours = {name: colour_of(name) for name in group}
-            start("weights", group, partial(tuning.tree_weight_layers, shares, colours))
+            start("weights", group, partial(tuning.tree_weight_layers, weights, colours))
         else:
-            start("weights", group, partial(tuning.member_weight_layers, shares))
+            start("weights", group, partial(tuning.member_weight_layers, weights))
     return images
 
 
 def _by_split(plan: Plan, model: Scored) -> fits.Parts:
     """The measured and predicted values of the training rows and of the test rows."""
-    named = zip(("train", "test"), plan.split, strict=True)
-    return {name: (plan.measured.y[rows], model.predicted[rows]) for name, rows in named}
+    rows_by_part = zip(("train", "test"), plan.split, strict=True)
+    return {name: (plan.measured.y[rows], model.predicted[rows]) for name, rows in rows_by_part}
 
 
 def _grouped(models: Models, key: Callable[[str], Hashable]) -> list[Models]:
@@ -171,19 +174,22 @@ def _grouped(models: Models, key: Callable[[str], Hashable]) -> list[Models]:
 
 
 def _padded_curves(weightings: Models) -> dict[str, Floats]:
-    """Each weighting's convergence. A single value becomes a level line as long as the others."""
+    """Each weighting's convergence. A single value becomes a flat line as long as the others."""
     curves = {name: np.asarray(model.convergence) for name, model in weightings.items()}
     longest = max(map(len, curves.values()))
     return {name: c if len(c) > 1 else np.repeat(c, longest) for name, c in curves.items()}
 
 
 def _is_a_forest(model: Scored) -> bool:
-    """A forest's trees have numbers, while a stack's members have names."""
+    """Whether the weights are those of numbered trees, and not of a stack's named members."""
     names = model.weights.index
     return model.convergence is not None or (len(names) > 1 and names.dtype.kind == "i")
 
 
-def _is_far_out(plan: Plan, model: Scored) -> bool:
-    """Whether its predictions would squeeze the other models' into a corner of shared axes."""
+def _has_outlying_predictions(plan: Plan, model: Scored) -> bool:
+    """Whether a prediction lies over half the measured range outside that range, or is NaN.
+
+    On shared axes it would squeeze the other models' points into a corner.
+    """
     y = plan.measured.y
     return not np.abs(model.predicted - (y.min() + y.max()) / 2).max() <= np.ptp(y)

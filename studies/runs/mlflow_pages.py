@@ -1,7 +1,8 @@
 """MLflow's pages for a study: its descriptions, its prepared views, and the mark `current`.
 
 The study of a site that was run last is marked as current, and the alias of the site's registered
-model points to its model for use.
+model points to that study's model for use: the model that answers, refitted on all rows. In this
+module a run is an MLflow run, and a view is a saved table or chart of runs in MLflow's interface.
 """
 
 import json
@@ -21,35 +22,40 @@ from wrf.paths import without_credentials
 from wrf.text import plain_name
 from wrf.tracking.database import uri_line
 from wrf.tracking.models import ALIAS, point_alias, register_site, registered_name
-from wrf.tracking.runs import LoggedRun, Place, StudyRuns, live_runs, study_id_of
+from wrf.tracking.runs import LoggedRun, RunDestination, StudyRuns, live_runs, study_id_of
 from wrf.tracking.ui import View, line_chart, save_view, scatter_chart, server_of
 
 _STATUS_TAG = "of_study"
 """The tag that names a run's study, after `current:` or `earlier:`."""
 
-_CV_RMSE, _TEST_RMSE = "metrics.`cv_rmse`", "metrics.`test_rmse`"
-_NAME, _DATA, _OF_STUDY = "attributes.`Run Name`", "attributes.`Dataset`", f"tags.`{_STATUS_TAG}`"
-_SETTINGS = ("n_estimators", "max_depth", "gamma")
+# Columns of MLflow's table of runs. A view gives each column's width in pixels.
+_CV_RMSE = "metrics.`cv_rmse`"
+_TEST_RMSE = "metrics.`test_rmse`"
+_RUN_NAME = "attributes.`Run Name`"
+_DATASET = "attributes.`Dataset`"
+_STATUS = f"tags.`{_STATUS_TAG}`"
+
+_HYPERPARAMETERS = ("n_estimators", "max_depth", "gamma")
 _STUDIES_VIEW = View(
     "tags.kind = 'study'",
     "tags.`last_run`",
     ascending=False,
     columns={
-        _NAME: 270,
+        _RUN_NAME: 270,
         "tags.`answering`": 100,
         "metrics.`answering_test_rmse`": 150,
         "metrics.`trials`": 65,
         "params.`seed`": 65,
         "params.`rows`": 65,
         "tags.`chosen`": 100,
-        _DATA: 190,
+        _DATASET: 190,
     },
 )
 
 
 @dataclass(frozen=True)
 class Experiments:
-    """Where a study's runs go. Trials have their own experiment, since they would fill a page."""
+    """Where a study's runs go. Trials have a separate experiment, since they are so many."""
 
     main: StudyRuns
     trials: StudyRuns
@@ -59,18 +65,20 @@ class Experiments:
         tags = {"study": plan.name, "simulated": str(plan.records.simulated).lower()}
         study_id = fingerprint(plan.name, plan.identity)[:16]
         name = f"wrf-{plan.study.name}"
-        places = (Place(uri, each, study_id, tags) for each in (name, f"{name}-trials"))
-        return cls(*map(StudyRuns, places))
+        destinations = (
+            RunDestination(uri, each, study_id, tags) for each in (name, f"{name}-trials")
+        )
+        return cls(*map(StudyRuns, destinations))
 
     def run_ids(self) -> set[str]:
         return self.main.run_ids() | self.trials.run_ids()
 
 
 def make_current(experiments: Experiments, title: str, home: Home, finished: Finished) -> Finished:
-    """Mark, describe and register a study that has just been run.
+    """Mark a study as its site's current one, describe it, and register its model.
 
-    Every run ends here, even one that found its study already finished. The summary is recorded
-    with the links and the registered model.
+    The study's command always ends here, even if the study was already finished. The links and the
+    registered model's address are added to the summary, which is written again.
     """
     runs, result = experiments.main, finished.result
     uri, paths = without_credentials(runs.uri), _mark_studies(experiments, home, finished)
@@ -79,35 +87,37 @@ def make_current(experiments: Experiments, title: str, home: Home, finished: Fin
         "registered_model": _register(runs, title, finished, uri),
     }
     finished = replace(finished, result=result | added)
-    about_study = _about_study(title, finished, uri, paths)
-    runs.describe(result["run_id"], about_study, replaces=DESCRIPTION_OF_FORMAT_1)
-    runs.describe(result["model_run_id"], _about_model_for_use(finished, uri))
+    description = _study_description(title, finished, uri, paths)
+    runs.describe(result["run_id"], description, replaces=DESCRIPTION_OF_FORMAT_1)
+    runs.describe(result["model_run_id"], _model_for_use_description(finished, uri))
     home.record(finished)
     return finished
 
 
 def escape_markdown(text: str) -> str:
-    """A user's text, which Markdown will then show as it is.
+    """Escape a user's text, so that Markdown shows it literally.
 
     >>> escape_markdown("*pit_1* <b>.csv")
     '&#42;pit_1&#42; &#60;b&#62;.csv'
     """
-    marks = r"[\\`*\[\]<>&#|~$\n\r]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)"
-    return re.sub(marks, lambda mark: f"&#{ord(mark[0])};", text)
+    special_characters = r"[\\`*\[\]<>&#|~$\n\r]|(?<![^\W_])_|_(?![^\W_])|:(?=\S)"
+    return re.sub(special_characters, lambda match: f"&#{ord(match[0])};", text)
 
 
 def _mark_studies(experiments: Experiments, home: Home, finished: Finished) -> dict[str, str]:
-    """Say on each study's pages whether it is current. Returns the paths to this one's views."""
+    """Mark each study as current or earlier. Returns the paths to the views of `finished`."""
     runs, paths = experiments.main, {}
-    known = {each.result["run_id"]: each for each in home.finished(finished.kind)}
-    known[finished.result["run_id"]] = finished
-    current = {each.name for each in home.current(finished.kind) if each.site != finished.site}
-    current.add(finished.name)
+    by_run_id = {each.result["run_id"]: each for each in home.finished(finished.kind)}
+    by_run_id[finished.result["run_id"]] = finished
+    current_names = {
+        each.name for each in home.current(finished.kind) if each.site != finished.site
+    }
+    current_names.add(finished.name)
     for run in runs.search("tags.kind = 'study'"):
-        if study := known.get(run.info.run_id):
+        if study := by_run_id.get(run.info.run_id):
             tags = {"site": study.site, "data": study.result["source"], "last_run": study.run_at}
-            is_current = study.name in current
-        elif run.data.tags.get("site") == finished.site:  # another home logged it
+            is_current = study.name in current_names
+        elif run.data.tags.get("site") == finished.site:  # logged from another home folder
             tags, is_current = {}, False
         else:
             continue
@@ -125,10 +135,10 @@ def _mark_studies(experiments: Experiments, home: Home, finished: Finished) -> d
 def _mark_pages(
     experiments: Experiments, study: LoggedRun, status: str, is_current: bool
 ) -> dict[str, str]:
-    """Put the study's `status` on its models' runs and in its views, and return their paths."""
+    """Put the study's `status` on its models' runs and in its views. Returns the views' paths."""
     runs = experiments.main
-    live = live_runs(study_id_of(study))
-    for run in runs.search(f"{live} and tags.kind != 'study'"):
+    live_filter = live_runs(study_id_of(study))
+    for run in runs.search(f"{live_filter} and tags.kind != 'study'"):
         if run.data.tags.get(_STATUS_TAG) == status:
             continue
         if run.data.tags["kind"] == "for use":
@@ -144,9 +154,9 @@ def _register(runs: StudyRuns, title: str, finished: Finished, uri: str) -> str:
     if name is None:
         stem = "simulated" if finished.simulated else PurePath(finished.result["source"]).stem
         name = "-".join(filter(None, [plain_name(finished.kind), plain_name(stem), site[:6]]))
-        register_site(runs.client, site, name, _about_site(title, name, uri))
-    about = _about_data(finished)
-    point_alias(runs.client, name, finished.result["model_uri"], about)
+        register_site(runs.client, site, name, _site_description(title, name, uri))
+    description = _data_description(finished)
+    point_alias(runs.client, name, finished.result["model_uri"], description)
     return f"models:/{name}@{ALIAS}"
 
 
@@ -156,12 +166,12 @@ def _save_views(experiments: Experiments, study: LoggedRun, status: str) -> dict
     `status` names the study, and says whether it is current.
     """
     main, trials, study_id = experiments.main, experiments.trials, study_id_of(study)
-    live, views = live_runs(study_id), {}
+    live_filter, views = live_runs(study_id), {}
     if "cv_rmse" in study.data.metrics:
-        views["models"] = (main, _models_view(live))
+        views["models"] = (main, _models_view(live_filter))
     if study.data.metrics.get("trials"):
-        views["weightings"] = (main, _weightings_view(live, status))
-        views["trials"] = (trials, _trials_view(live, status))
+        views["weightings"] = (main, _weightings_view(live_filter, status))
+        views["trials"] = (trials, _trials_view(live_filter, status))
     paths = {
         name: save_view(runs.client, runs.experiment_id, f"{name}-{study_id}", view)
         for name, (runs, view) in views.items()
@@ -169,19 +179,19 @@ def _save_views(experiments: Experiments, study: LoggedRun, status: str) -> dict
     return paths | {"studies": save_view(main.client, main.experiment_id, "studies", _STUDIES_VIEW)}
 
 
-def _models_view(live: str) -> View:
-    columns = {_NAME: 125, "tags.`mark`": 135, _CV_RMSE: 105, _TEST_RMSE: 105, _OF_STUDY: 260}
-    return View(f"tags.kind = 'model' and {live}", _CV_RMSE, columns=columns)
+def _models_view(live_filter: str) -> View:
+    columns = {_RUN_NAME: 125, "tags.`mark`": 135, _CV_RMSE: 105, _TEST_RMSE: 105, _STATUS: 260}
+    return View(f"tags.kind = 'model' and {live_filter}", _CV_RMSE, columns=columns)
 
 
-def _weightings_view(live: str, status: str) -> View:
+def _weightings_view(live_filter: str, status: str) -> View:
     # This table replaces MLflow's Compare page, which scrolls values away from their names.
-    columns = {_NAME: 105, _CV_RMSE: 90, _TEST_RMSE: 90, "metrics.`fitness`": 80}
+    columns = {_RUN_NAME: 105, _CV_RMSE: 90, _TEST_RMSE: 90, "metrics.`fitness`": 80}
     columns |= {"params.`n_estimators`": 100, "params.`max_depth`": 90, "params.`gamma`": 80}
-    columns |= {"params.`swarm_size`": 95, "params.`iterations`": 90, _OF_STUDY: 260}
-    # A legend has room for six names. In this order the searches come first, and uniform last.
+    columns |= {"params.`swarm_size`": 95, "params.`iterations`": 90, _STATUS: 260}
+    # A legend has room for six names. This sort puts optimised weights first and equal ones last.
     return View(
-        f"tags.weighting LIKE '%' and {live}",
+        f"tags.weighting LIKE '%' and {live_filter}",
         "tags.`weighting`",
         ascending=False,
         columns=columns,
@@ -190,13 +200,15 @@ def _weightings_view(live: str, status: str) -> View:
     )
 
 
-def _trials_view(live: str, status: str) -> View:
-    columns = {_NAME: 150, _CV_RMSE: 105} | {f"params.`{name}`": 110 for name in _SETTINGS}
-    charts = [scatter_chart(setting, "cv_rmse") for setting in _SETTINGS]
-    return View(live, _CV_RMSE, columns=columns, charts=charts, heading=status)
+def _trials_view(live_filter: str, status: str) -> View:
+    columns = {_RUN_NAME: 150, _CV_RMSE: 105} | {
+        f"params.`{name}`": 110 for name in _HYPERPARAMETERS
+    }
+    charts = [scatter_chart(setting, "cv_rmse") for setting in _HYPERPARAMETERS]
+    return View(live_filter, _CV_RMSE, columns=columns, charts=charts, heading=status)
 
 
-def _about_study(title: str, finished: Finished, uri: str, paths: Mapping[str, str]) -> str:
+def _study_description(title: str, finished: Finished, uri: str, paths: Mapping[str, str]) -> str:
     result = finished.result
     summary = result["summary"][:2]
     if result["models"]:
@@ -208,7 +220,7 @@ def _about_study(title: str, finished: Finished, uri: str, paths: Mapping[str, s
     target, alias = map(escape_markdown, (result["target"], result["registered_model"]))
     links = ", ".join(f"[{name}]({path.removeprefix('/')})" for name, path in paths.items())
     return _paragraphs(
-        f"**{escape_markdown(title)}**: a study of {target}. {_about_data(finished)}",
+        f"**{escape_markdown(title)}**: a study of {target}. {_data_description(finished)}",
         escape_markdown(" ".join(summary)),
         f"Its report is under Artifacts. Its views: {links}. To load its model for use:",
         _how_to_load(uri, result["model_uri"]),
@@ -216,15 +228,15 @@ def _about_study(title: str, finished: Finished, uri: str, paths: Mapping[str, s
     )
 
 
-def _about_model_for_use(finished: Finished, uri: str) -> str:
+def _model_for_use_description(finished: Finished, uri: str) -> str:
     return _paragraphs(
         "The model that answers questions, fitted on all rows, with its bound.",
-        _about_data(finished),
+        _data_description(finished),
         _how_to_load(uri, finished.result["model_uri"]),
     )
 
 
-def _about_site(title: str, name: str, uri: str) -> str:
+def _site_description(title: str, name: str, uri: str) -> str:
     return _paragraphs(
         f"**{escape_markdown(title)}** at one site. Each version is a study's model for use, "
         f"and the alias `{ALIAS}` follows the study that was run last.",
@@ -232,14 +244,14 @@ def _about_site(title: str, name: str, uri: str) -> str:
     )
 
 
-def _about_data(finished: Finished) -> str:
+def _data_description(finished: Finished) -> str:
     return escape_markdown(" ".join(stored_provenance(finished).sentences))
 
 
 def _how_to_load(tracking_uri: str, model_uri: str) -> str:
     """A block of code that loads a model for use and predicts its example.
 
-    It prints few columns, since pandas would hide the middle of a wide table, and so the bound.
+    The code prints few columns, since pandas hides the middle of a wide table, where the bound is.
     """
     program = f"""\
         import mlflow

@@ -1,6 +1,8 @@
 """The sections that `compare` adds to the report: its verdict, and each paper's results.
 
-docs/methods.md describes the three papers, which it calls A, B and C.
+docs/methods.md describes the three papers, which it calls A, B and C. A swarm is an optimiser that
+searches for tree weights. Its rules are its update equations: "published" by its authors, or
+"improved" by this package.
 """
 
 from functools import partial
@@ -44,8 +46,10 @@ _PAPER_C = (
     "Firefly Algorithm and Random Forest Model"
 )
 _FIVE_LEARNERS = ("rf", "cart", "chaid", "ann", "svm")
+"""The learners that paper B compares."""
 _OTHER_METHODS = ("rf", "nlmr", "gep", "bayesian_network", "cart", "chaid", "ann", "svm")
-_IMPORTANCES = {
+"""The methods with which the best weighted forest is compared, in the section on paper A."""
+_IMPORTANCE_LABELS = {
     "published": ("impurity", "Share of the fall in impurity"),
     "mixed": ("shuffling", "Share of the change in predictions"),
 }
@@ -55,7 +59,7 @@ _IMPORTANCES = {
 def verdict_section(outcome: Outcome, comparison: Comparison) -> Section:
     table = comparison.verdicts.drop(columns="beats_mean")
     table.insert(0, "RMSE", comparison.errors.mean())
-    words = figures.model_table(outcome.plan, table.index).set_index("model")
+    descriptions = figures.model_table(outcome.plan, table.index).set_index("model")
     return Section(
         "Is any model really better?",
         [
@@ -69,7 +73,7 @@ def verdict_section(outcome: Outcome, comparison: Comparison) -> Section:
             f"Among so many, one may narrowly pass by luck, so quote “{CHOSEN}”, or a model that "
             "you named beforehand.",
         ],
-        {"Differences from the plain forest": table.join(words).reset_index(names="model")},
+        {"Differences from the plain forest": table.join(descriptions).reset_index(names="model")},
         {
             "Differences, with intervals": partial(
                 comparisons.differences,
@@ -87,17 +91,19 @@ def paper_sections(outcome: Outcome, comparison: Comparison) -> list[Section]:
 
 
 def verdict_sentence(comparison: Comparison, field_model: str | None) -> str:
-    """The verdict on the field's `field_model` if there is one, and otherwise on the chosen model."""
-    judged, verdict = field_model or CHOSEN, comparison.verdicts["verdict"]
-    winners = [name for name in verdict.index[verdict == "better"] if name not in (judged, CHOSEN)]
-    others = "Among the rest, no winner is detectable."
+    """The verdict on `field_model`, such as the site model, or without one on the chosen model."""
+    judged_model, verdict = field_model or CHOSEN, comparison.verdicts["verdict"]
+    winners = [
+        name for name in verdict.index[verdict == "better"] if name not in (judged_model, CHOSEN)
+    ]
+    others_sentence = "Among the rest, no winner is detectable."
     if winners:
-        others = f"Better than that forest, each judged on its own: {', '.join(winners)}."
-    ahead = (comparison.errors[judged] < comparison.errors[UNTUNED]).sum()
+        others_sentence = f"Better than that forest, each judged on its own: {', '.join(winners)}."
+    folds_won = (comparison.errors[judged_model] < comparison.errors[UNTUNED]).sum()
     return (
         f"Over repeated cross-validation, {field_model or 'the chosen model'} had less error than a "
-        f"plain forest in {ahead} of {len(comparison.errors)} folds. Allowing for their overlap, "
-        f"the verdict is: {verdict[judged]}. {others}"
+        f"plain forest in {folds_won} of {len(comparison.errors)} folds. Allowing for their overlap, "
+        f"the verdict is: {verdict[judged_model]}. {others_sentence}"
     )
 
 
@@ -120,58 +126,62 @@ def _study_a(outcome: Outcome, comparison: Comparison) -> Section:
         }
         tables[f"Ranks of {method.upper()} by swarm size"] = figures.rank_table(by_size)
         curves[f"Convergence of {method.upper()} by swarm size"] = partial(
-            tuning.convergence, {k: v.convergence for k, v in by_size.items()}, outcome.optimum
+            tuning.convergence,
+            {k: v.convergence for k, v in by_size.items()},
+            outcome.least_fitness,
         )
     return Section(
         "Study A: do swarms weight a forest better?",
         [
-            _on_swarms(outcome, comparison),
-            _on_both_forests(outcome, comparison),
+            _swarms_sentence(outcome, comparison),
+            _both_forests_sentence(outcome, comparison),
             f"This part and the next follow the paper “{_PAPER_A}”.",
             "The sweeps use equal weights: first the trees, at full depth, and then the depth.",
-            f"The swarms of each size follow the {plan.rules} rules. The first table sets the "
+            f"The swarms of each size follow the {plan.swarm_rules} rules. The first table sets the "
             "authors' rules beside our improved ones; the gap is the fitness's excess over the "
             "exact optimum.",
         ],
-        {"Published and improved rules": _both_rules(outcome, models), **tables},
+        {"Published and improved rules": _swarm_rules_table(outcome, models), **tables},
         {
-            "Error against trees": partial(sweep, comparison.by_trees, "Trees", label),
-            "Error against depth": partial(sweep, comparison.by_depth, "Depth", label),
+            "Error against trees": partial(sweep, comparison.error_by_trees, "Trees", label),
+            "Error against depth": partial(sweep, comparison.error_by_depth, "Depth", label),
             **curves,
         },
     )
 
 
-def _on_swarms(outcome: Outcome, comparison: Comparison) -> str:
+def _swarms_sentence(outcome: Outcome, comparison: Comparison) -> str:
     better = [name for name in SWARMS if comparison.verdicts["verdict"][name] == "better"]
     conclusion = "No swarm's forest is detectably better than a plain forest on these records."
     if better:
         conclusion = f"Detectably better than a plain forest on these records: {', '.join(better)}."
     compared = {name: outcome.models[name] for name in ("uniform", *SWARMS, "exact")}
-    return f"{conclusion} The CV RMSE of the tuned forest is {_cv_errors(compared)}."
+    return f"{conclusion} The CV RMSE of the tuned forest is {_cv_errors_in_words(compared)}."
 
 
-def _on_both_forests(outcome: Outcome, comparison: Comparison) -> str:
+def _both_forests_sentence(outcome: Outcome, comparison: Comparison) -> str:
     options, other = outcome.plan.options, other_forest(outcome.plan.options.forest)
-    used, untuned = outcome.models[options.weighting], outcome.models[UNTUNED]
+    tuned, untuned = outcome.models[options.weighting], outcome.models[UNTUNED]
     return (
-        f"This study weights the {options.forest} forest, whose CV RMSE is {plain(used.cv_rmse)}. "
+        f"This study weights the {options.forest} forest, whose CV RMSE is {plain(tuned.cv_rmse)}. "
         f"Tuned in the same way, the {other} forest has {plain(comparison.models[other].cv_rmse)}. "
         f"The untuned forest has {plain(untuned.cv_rmse)}."
     )
 
 
-def _both_rules(outcome: Outcome, models: dict[str, Scored]) -> pd.DataFrame:
+def _swarm_rules_table(outcome: Outcome, models: dict[str, Scored]) -> pd.DataFrame:
     rows = []
     for method, rules in product(SWARMS, SWARM_RULES):
         model = models[name_with_rules(outcome.plan, method, rules)]
         assert model.convergence is not None
-        excess = model.convergence[-1] - outcome.optimum
+        excess = model.convergence[-1] - outcome.least_fitness
         rows.append(
             {
                 "swarm": method,
                 "rules": rules,
-                "gap (%)": round(100 * excess / outcome.optimum, 4) if outcome.optimum else np.nan,
+                "gap (%)": round(100 * excess / outcome.least_fitness, 4)
+                if outcome.least_fitness
+                else np.nan,
                 "generations": len(model.convergence),
                 "CV RMSE": model.cv_rmse,
                 "test RMSE": model.test["rmse"],
@@ -181,23 +191,23 @@ def _both_rules(outcome: Outcome, models: dict[str, Scored]) -> pd.DataFrame:
 
 
 def _best_weighted_forest(outcome: Outcome, comparison: Comparison) -> Section:
-    """Paper A's closing tables. It picked its best forest by the test rows; this picks by CV."""
+    """Paper A's closing tables. The paper picks its best forest by test error; this uses CV."""
     plan, models = outcome.plan, comparison.models
     swarms = {
         f"{method}, {size} agents": models[name_with_size(plan, method, size)]
         for method, size in comparison.best_sizes.items()
     }
     name = min(swarms, key=lambda each: swarms[each].cv_rmse)
-    best, weighted = swarms[name], {rule: models[rule] for rule in FORMULAS} | swarms
+    best, weighted = swarms[name], {formula: models[formula] for formula in FORMULAS} | swarms
     others = {other: models[other] for other in _OTHER_METHODS}
-    measure, share = _IMPORTANCES[plan.options.forest]
+    measure, axis_label = _IMPORTANCE_LABELS[plan.options.forest]
     importance = pd.Series(best.model.feature_importances_, index=plan.train.X.columns)
     parents = parents_of(models["bayesian_network"].model)
     return Section(
         "Study A: the best weighted forest",
         [
             f"The best swarm's forest is that of {name}, with a CV RMSE of "
-            f"{plain(best.cv_rmse)}. Of the other methods, the least is {_least_error(others)}.",
+            f"{plain(best.cv_rmse)}. Of the other methods, the least is {_least_error_in_words(others)}.",
             "Each swarm is at its best size by cross-validation on the training rows. The last "
             "three figures are of the best one's forest.",
             formula_sentence(outcome, comparison),
@@ -220,7 +230,7 @@ def _best_weighted_forest(outcome: Outcome, comparison: Comparison) -> Section:
             **figures.taylor_diagrams("Weighted forests: Taylor diagram", plan, weighted),
             "Best weighted forest: measured against predicted": figures.fit_figure(plan, best),
             f"Best weighted forest: {measure} importance": partial(
-                inputs.importance_bars, importance, share
+                inputs.importance_bars, importance, axis_label
             ),
             "Best weighted forest: partial dependence": figures.dependence_figure(
                 plan, partial_dependence(best.model, plan.train.X)
@@ -231,25 +241,27 @@ def _best_weighted_forest(outcome: Outcome, comparison: Comparison) -> Section:
 
 def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
     """Paper B's learners, with and without screening of the inputs."""
-    records, (_, held) = outcome.plan.measured, outcome.plan.split
+    records, (_, test_rows) = outcome.plan.measured, outcome.plan.split
     models = comparison.models
     names = [name + suffix for name in LEARNERS for suffix in ("", SCREENED)]
     unscreened = pd.Series({name: models[name].cv_rmse for name in LEARNERS})
     screened = pd.Series({name: models[name + SCREENED].cv_rmse for name in LEARNERS})
-    five = {name: models[name] for name in _FIVE_LEARNERS}
-    gains = {k: v.predicted[held] for k, v in five.items()}
+    five_learners = {name: models[name] for name in _FIVE_LEARNERS}
+    test_predictions = {k: v.predicted[test_rows] for k, v in five_learners.items()}
     metrics = (*figures.RANKED_METRICS, "a20")
     if not comparison.screened_out:
-        on_screening = "Screening dropped no input."
+        screening_sentence = "Screening dropped no input."
     elif len(comparison.screened_out) == records.X.shape[1]:
-        on_screening = "No input passed screening, so the screened learners use them all."
+        screening_sentence = "No input passed screening, so the screened learners use them all."
     else:
-        helped = (screened < unscreened).sum()
-        on_screening = f"Screening lowered the error of {helped} of {len(LEARNERS)} learners."
+        n_improved = (screened < unscreened).sum()
+        screening_sentence = (
+            f"Screening lowered the error of {n_improved} of {len(LEARNERS)} learners."
+        )
     return Section(
         "Study B: which learner is best, and does screening help?",
         [
-            f"Of the five learners, the least CV RMSE is {_least_error(five)}. {on_screening}",
+            f"Of the five learners, the least CV RMSE is {_least_error_in_words(five_learners)}. {screening_sentence}",
             f"This part follows the paper “{_PAPER_B}”. Screening is repeated inside each fold.",
             "These learners are for comparison: but for rf, none is ever the model for use. In "
             "the gain chart, a hit is a held-out row above the training rows' median.",
@@ -260,9 +272,9 @@ def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
                 comparison.screened_out.items(), columns=["input", "reason"]
             ),
             "Scores of the learners": figures.score_table({name: models[name] for name in names}),
-            "Ranks of the five learners": figures.rank_table(five, metrics),
+            "Ranks of the five learners": figures.rank_table(five_learners, metrics),
             "Ranks of the five learners, screened": figures.rank_table(
-                {name: models[name + SCREENED] for name in five}, metrics
+                {name: models[name + SCREENED] for name in five_learners}, metrics
             ),
             "Importance per learner": comparison.importance.reset_index(names="input"),
             "The learners": pd.DataFrame(
@@ -279,8 +291,9 @@ def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
             "Importance per learner": partial(inputs.importance_by_learner, comparison.importance),
             "Gain chart": partial(
                 fits.gain_chart,
-                records.y[held],
-                gains | {outcome.chosen: outcome.models[outcome.chosen].predicted[held]},
+                records.y[test_rows],
+                test_predictions
+                | {outcome.chosen: outcome.models[outcome.chosen].predicted[test_rows]},
                 float(np.median(outcome.plan.train.y)),
                 figures.target_label(records),
             ),
@@ -300,7 +313,7 @@ def _screening_table(outcome: Outcome, comparison: Comparison) -> pd.DataFrame:
 def _study_c(outcome: Outcome, comparison: Comparison) -> Section:
     """Paper C's tuning by the firefly algorithm, beside TPE and random search."""
     plan, forest = outcome.plan, comparison.models[FIREFLY]
-    best = pd.DataFrame(
+    least_errors = pd.DataFrame(
         {name: np.min(runs, axis=1) for name, runs in comparison.sampler_errors.items()}
     )
     importance = permutation_importance(forest.model, plan.test.X, plan.test.y, plan.options.seed)
@@ -308,17 +321,17 @@ def _study_c(outcome: Outcome, comparison: Comparison) -> Section:
     return Section(
         "Study C: do fireflies tune a forest better?",
         [
-            _on_samplers(best),
+            _samplers_sentence(least_errors),
             f"This part follows the paper “{_PAPER_C}”.",
-            f"Each sampler had {len(outcome.trials)} trials on the same folds, with {len(best)} "
-            f"{'seed' if len(best) == 1 else 'seeds'}. Random search is the control.",
+            f"Each sampler had {len(outcome.trials)} trials on the same folds, with {len(least_errors)} "
+            f"{'seed' if len(least_errors) == 1 else 'seeds'}. Random search is the control.",
             "The firefly's forest is the best that it found with the first seed: "
             f"{forest.params['n_estimators']} trees, depth {forest.params['max_depth']} and "
             f"{forest.params['weighting']} weights.",
         ],
         {
             "Best CV RMSE over the seeds": (
-                best.agg(["mean", "min", "max"]).T.reset_index(names="sampler")
+                least_errors.agg(["mean", "min", "max"]).T.reset_index(names="sampler")
             ),
             "Firefly forest: scores": scores.rename(columns=figures.METRIC_NAMES).reset_index(
                 names="rows"
@@ -337,23 +350,23 @@ def _study_c(outcome: Outcome, comparison: Comparison) -> Section:
     )
 
 
-def _on_samplers(best: pd.DataFrame) -> str:
-    """Say which sampler tunes best. `best` holds the least CV error, as seeds × samplers."""
-    means = best.mean().sort_values(kind="stable")
+def _samplers_sentence(least_errors: pd.DataFrame) -> str:
+    """Say which sampler tunes best. `least_errors` holds CV errors, as seeds × samplers."""
+    means = least_errors.mean().sort_values(kind="stable")
     leader, errors = means.index[0], ", ".join(f"{plain(v)} for {k}" for k, v in means.items())
-    if len(best) == 1:
+    if len(least_errors) == 1:
         conclusion = "One seed cannot show which sampler tunes best."
-    elif best[leader].max() < best.drop(columns=leader).min(axis=None):
+    elif least_errors[leader].max() < least_errors.drop(columns=leader).min(axis=None):
         conclusion = f"On these records {leader} tunes best, with every seed."
     else:
         conclusion = "No sampler clearly tunes best: the leaders overlap from seed to seed."
     return f"{conclusion} The best CV RMSE averages {errors}."
 
 
-def _cv_errors(models: dict[str, Scored]) -> str:
+def _cv_errors_in_words(models: dict[str, Scored]) -> str:
     return ", ".join(f"{plain(each.cv_rmse)} for {name}" for name, each in models.items())
 
 
-def _least_error(models: dict[str, Scored]) -> str:
+def _least_error_in_words(models: dict[str, Scored]) -> str:
     name = min(models, key=lambda each: models[each].cv_rmse)
-    return _cv_errors({name: models[name]})
+    return _cv_errors_in_words({name: models[name]})

@@ -25,15 +25,16 @@ from wrf.tuning.space import FIXABLE, SearchSpace, identity_of
 
 @dataclass(frozen=True)
 class Plan:
-    """A study's records and options, with the split, the identity and the name that follow."""
+    """A study's records and options, and the split, identity and name derived from them."""
 
     study: Study
+    """The kind of study, such as `studies.ppv.STUDY`. `name` names this instance of it."""
     options: Options
     records: Records
-    began_with: str = "published"
-    """The swarm rules for tree weights with which the study was first run."""
+    original_swarm_rules: str = "published"
+    """The value of `swarm_rules` when the study was first run."""
     additions: Mapping[str, str] = field(default_factory=dict)
-    """A fingerprint of each of the user's own rivals, weightings and metrics."""
+    """A fingerprint of each rival, weighting and metric that the user added."""
     data_digest: str | None = None
     """The data file's digest. It is taken once, since the user may edit the file during a run."""
 
@@ -41,12 +42,14 @@ class Plan:
         if self.data_path and self.data_digest is None:
             object.__setattr__(self, "data_digest", digest_of(self.data_path))
         records = self.records
-        if any("\ud800" <= letter <= "\udfff" for letter in records.source):
+        if any("\ud800" <= character <= "\udfff" for character in records.source):
             raise InputError(f"The name of {records.source} is not valid UTF-8. Rename the file.")
-        from_floors = self.study.fits_all_left_censored and (records.censoring < 0).all()
-        if not (len(self.measured) or from_floors):
+        is_usable_though_censored = (
+            self.study.fits_all_left_censored and (records.censoring < 0).all()
+        )
+        if not (len(self.measured) or is_usable_though_censored):
             raise InputError(f"{records.source} has no measured value, but only bounds on them.")
-        if len(records) >= FEWEST_ROWS and not (np.ptp(records.y) or from_floors):
+        if len(records) >= FEWEST_ROWS and not (np.ptp(records.y) or is_usable_though_censored):
             raise InputError(f"{records.schema.target!r} never varies: there is nothing to model.")
         if self.options.split_column and not all(map(len, self.split)):
             raise InputError(
@@ -60,22 +63,22 @@ class Plan:
     def _asks_for_forests(self) -> bool:
         """Whether an option was given that only makes sense if the forests are tuned."""
         options = self.options
-        fixes = any(getattr(options.space, name) is not None for name in FIXABLE)
-        scores = options.compare or options.split_column or options.added
-        return bool(fixes or scores or self.folds > self.study.folds)
+        fixes_hyperparameter = any(getattr(options.space, name) is not None for name in FIXABLE)
+        needs_scoring = options.compare or options.split_column or options.added
+        return bool(fixes_hyperparameter or needs_scoring or self.folds > self.study.folds)
 
     @cached_property
     def why_too_few(self) -> str | None:
         """Why forests cannot be tuned and scored on these records, if they cannot."""
-        records, count = self.measured, len(np.unique(self.measured.groups))
+        records, n_groups = self.measured, len(np.unique(self.measured.groups))
         if len(records) < FEWEST_ROWS:
             return (
                 f"Too few rows: {records.source} has {len(records)} with a measured value, and "
                 f"the forests need at least {FEWEST_ROWS}."
             )
-        if count < FEWEST_GROUPS or len(np.unique(self.train.groups)) < self.folds:
+        if n_groups < FEWEST_GROUPS or len(np.unique(self.train.groups)) < self.folds:
             return (
-                f"Too few independent rows: {records.source} has {count} groups of rows that "
+                f"Too few independent rows: {records.source} has {n_groups} groups of rows that "
                 f"belong together, too few for a held-out part and {self.folds} folds. Add "
                 "records, or lower --folds."
             )
@@ -90,9 +93,9 @@ class Plan:
         return self.options.space.trials_worth_running(self.options.trials)
 
     @property
-    def rules(self) -> str:
-        """The rules of the swarms that search for tree weights."""
-        return self.options.swarm_rules or self.began_with
+    def swarm_rules(self) -> str:
+        """The update equations of the swarms that weight the trees: "published" or "improved"."""
+        return self.options.swarm_rules or self.original_swarm_rules
 
     @cached_property
     def measured(self) -> Records:
@@ -101,10 +104,10 @@ class Plan:
 
     @cached_property
     def split(self) -> Split:
-        """The positions of the training rows and of the test rows, among the measured rows."""
+        """The indices of the training rows and of the test rows, among the measured rows."""
         if self.records.test_lines is not None:
-            marked = np.isin(self.measured.lines, self.records.test_lines)
-            return np.flatnonzero(~marked), np.flatnonzero(marked)
+            is_test = np.isin(self.measured.lines, self.records.test_lines)
+            return np.flatnonzero(~is_test), np.flatnonzero(is_test)
         return hold_out(self.measured.groups, self.options.test_size, self.options.seed)
 
     @cached_property
@@ -120,8 +123,8 @@ class Plan:
         """The records' fingerprint and each option that changes the results, except the trials."""
         schema, options = self.records.schema, self.options
         rows = len(self.measured if self.why_too_few else self.train)
-        deepest = options.space.depth_for(rows or 1)
-        # The parts are named, so that a new field of the schema does not rename stored studies.
+        max_depth = options.space.depth_for(rows or 1)
+        # Only these fields are hashed, so that adding one to `Schema` renames no stored study.
         columns = (schema.target, schema.inputs, schema.group, schema.roles, schema.units)
         return {
             "kind": self.study.name,
@@ -132,24 +135,24 @@ class Plan:
             "test_size": options.test_size,
             "sampler": name_of(options.sampler),
             "weighting": options.weighting,
-            **identity_of(replace(options.space, max_depth=deepest), options.forest),
-            **self._further_identity(),
+            **identity_of(replace(options.space, max_depth=max_depth), options.forest),
+            **self._identity_of_later_options(),
         }
 
-    def _further_identity(self) -> dict[str, object]:
-        """Options left at their defaults add nothing, so that older studies keep their names."""
+    def _identity_of_later_options(self) -> dict[str, object]:
+        """The options that later releases added. Defaults are omitted, so old names stay valid."""
         options = self.options
-        further: dict[str, object] = {
+        identity: dict[str, object] = {
             name: getattr(options, name)
             for name in ("swarm_size", "iterations", "swarm_rules")
             if getattr(options, name) != getattr(Options, name)
         }
         if options.split_column:
-            further["split_column"] = fingerprint(self.split[1])[:16]
-            further["test_size"] = round(len(self.test) / len(self.measured), 4)
+            identity["split_column"] = fingerprint(self.split[1])[:16]
+            identity["test_size"] = round(len(self.test) / len(self.measured), 4)
         if options.weighting in options.weightings:
-            further["own_weighting"] = self.additions.get(f"weighting {options.weighting}")
-        return further
+            identity["own_weighting"] = self.additions.get(f"weighting {options.weighting}")
+        return identity
 
     @property
     def name(self) -> str:
@@ -170,12 +173,12 @@ class Plan:
         return [str(days.min()), str(days.max())] if len(days) else None
 
     def command(self, trials: int) -> list[str]:
-        """The options that make this study again, but for --data. Defaults are left out."""
+        """The options that reproduce this study, except --data. Defaults are left out."""
         options = self.options
         defaults = {**vars(Options(folds=self.study.folds)), **asdict(SearchSpace())}
-        asked = {**vars(options), **asdict(options.space), "folds": self.folds, "trials": trials}
-        settings = [key for key in (*self.identity, "trials") if key in asked and key != "data"]
-        # A command line cannot give a sampler or a swarm of the user's own.
+        values = {**vars(options), **asdict(options.space), "folds": self.folds, "trials": trials}
+        settings = [key for key in (*self.identity, "trials") if key in values and key != "data"]
+        # A command line cannot give a sampler or a swarm that the user wrote in Python.
         if not isinstance(options.sampler, str):
             settings.remove("sampler")
         if options.weighting in options.weightings:
@@ -186,7 +189,7 @@ class Plan:
             "inputs": _as_csv_line(options.inputs) if options.inputs else None,
             "group": options.group,
             **{f"{role}_column": column for role, column in options.roles.items()},
-            **{key: asked[key] for key in settings if asked[key] != defaults[key]},
+            **{key: values[key] for key in settings if values[key] != defaults[key]},
             "study": options.name,
         }
         return [f"--{k.replace('_', '-')}={v}" for k, v in flags.items() if v is not None]
@@ -220,7 +223,7 @@ def gather_records(study: Study, options: Options) -> Records:
 
 
 def _as_csv_line(names: Sequence[str]) -> str:
-    """The names as --inputs reads them: one that holds a comma is quoted."""
+    """The names as a value for --inputs. A name that holds a comma is quoted."""
     line = io.StringIO()
     csv.writer(line, lineterminator="").writerow(names)
     return line.getvalue()

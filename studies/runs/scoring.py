@@ -1,4 +1,9 @@
-"""Scores the candidate models, chooses the one that answers, and fits it on all rows for use."""
+"""Scores the candidate models, chooses the one that answers, and refits that one on all rows.
+
+The refitted model, with its bound, is the model for use. A weighting is a way to weight the tuned
+forest's trees, and its fitness is the penalised training error that a swarm optimiser minimises.
+A rival is a model that needs no tuning.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
@@ -11,7 +16,7 @@ from optuna.trial import FrozenTrial
 
 from studies.answers.coverage import coverage_warnings
 from studies.records.records import Records
-from studies.runs.candidates import MOST_DRAWS, Candidates, Procedure, can_be_saved, fitted
+from studies.runs.candidates import MAX_BOOTSTRAP_ROWS, Candidates, Procedure, can_be_saved, fitted
 from studies.runs.plan import Plan
 from studies.spec.provenance import Provenance
 from studies.spec.study import Predictor, findings_of_fit
@@ -61,9 +66,9 @@ class Scored:
     params: dict[str, Any] = field(default_factory=dict)
     convergence: Floats | None = None
     """For a weighting, the best fitness after each generation. A formula has just one value."""
-    own_cv: dict[str, float] = field(default_factory=dict)
-    """The mean over the folds of each of the user's own metrics."""
-    storable: bool = True
+    user_metrics_cv: dict[str, float] = field(default_factory=dict)
+    """The mean over the folds of each metric that the user added."""
+    is_storable: bool = True
     """False for a user's rival that holds code, which a saved model cannot contain."""
 
     @property
@@ -72,14 +77,14 @@ class Scored:
 
     @property
     def cv(self) -> dict[str, float]:
-        return {"rmse": self.cv_rmse, **self.own_cv}
+        return {"rmse": self.cv_rmse, **self.user_metrics_cv}
 
     @property
     def weights(self) -> pd.Series:
         """The weights of its trees or members. A single model has all the weight."""
-        shares = getattr(self.model, "weights_", [1.0])
-        names = getattr(self.model, "member_names_", range(1, len(shares) + 1))
-        return pd.Series(shares, index=list(names))
+        values = getattr(self.model, "weights_", [1.0])
+        names = getattr(self.model, "member_names_", range(1, len(values) + 1))
+        return pd.Series(values, index=list(names))
 
 
 @dataclass(frozen=True)
@@ -90,14 +95,18 @@ class Outcome:
     answering: str
     """The name of the model that answers questions."""
     predictor: Predictor
-    """That model, refitted on all rows."""
+    """The model that answers, refitted on all rows."""
     coverage: pd.DataFrame
+    """How often its 95% bound held on rows that it was not fitted on."""
+
+    # The fields below are empty if the records are too few to tune forests.
     trials: list[FrozenTrial] = field(default_factory=list)
     models: dict[str, Scored] = field(default_factory=dict)
-    """This and the other optional fields are empty if the records are too few for forests."""
     tuned: Candidates | None = None
     importance: pd.Series = field(default_factory=pd.Series)
+    """Each input's permutation importance in the model that answers."""
     dependence: dict[Hashable, pd.Series] = field(default_factory=dict)
+    """That model's partial dependence on each input."""
 
     @cached_property
     def provenance(self) -> Provenance:
@@ -130,11 +139,11 @@ class Outcome:
 
     @property
     def field_model(self) -> str | None:
-        """The study's own model, if that is the one that answers."""
+        """The name of the field's model, such as the site model, if that model answers."""
         return self.answering if self.answering == self.plan.study.field_model else None
 
     @property
-    def optimum(self) -> float:
+    def least_fitness(self) -> float:
         return least_fitness(self.models)
 
 
@@ -143,7 +152,7 @@ def score_models(
     candidates: Candidates,
     store: Store,
     revision: str,
-    step: Callable[[str], None],
+    show_step: Callable[[str], None],
     cores: SpareCores,
 ) -> dict[str, Scored]:
     """The tuned forest under each weighting, and then its rivals."""
@@ -154,7 +163,7 @@ def score_models(
         for name in plan.options.weighting_names
     }
     for name in candidates.rivals:
-        step(f"Fitting {name}")
+        show_step(f"Fitting {name}")
         models[name] = _score_rival(plan, candidates, name)
     return models
 
@@ -164,14 +173,14 @@ def choose(
     candidates: Candidates,
     trials: list[FrozenTrial],
     models: dict[str, Scored],
-    step: Callable[[str], None],
+    show_step: Callable[[str], None],
     cores: SpareCores,
 ) -> Outcome:
     """Pick the model that answers among those that can be saved, and fit it on all rows."""
-    storable = {name: model for name, model in models.items() if model.storable}
+    storable = {name: model for name, model in models.items() if model.is_storable}
     answering = _answering(plan, storable)
 
-    step(f"Refitting {answering} on all rows, and checking its bound")
+    show_step(f"Refitting {answering} on all rows, and checking its bound")
     model, test = models[answering].model, plan.test
     return replace(
         _fit_for_use(plan, answering, model, plan.train, test, cores),
@@ -184,7 +193,7 @@ def choose(
 
 
 def without_forests(plan: Plan, cores: SpareCores) -> Outcome:
-    """The study's own model alone, with no rows held out."""
+    """The field's model alone, with no rows held out."""
     name, options, records = str(plan.study.field_model), plan.options, plan.measured
     model = plan.study.field().models(records.schema, options.seed, options.jobs)[name]
     return _fit_for_use(plan, name, model, records, records.take(np.empty(0, dtype=int)), cores)
@@ -198,7 +207,7 @@ def refitted(plan: Plan, result: Mapping[str, Any]) -> Outcome:
     models = dict(procedure.rivals)
     if params := result.get("best_params"):
         models |= {name: procedure.forest(params).set_params(weighting=name) for name in WEIGHTINGS}
-    # A rival or a weighting of the user's own is not at hand, so the next best takes its place.
+    # A rival or a weighting that the user added is unavailable here, so the next best replaces it.
     scores = result.get("models", {})
     ranked = sorted(scores, key=lambda name: scores[name]["cv"]["rmse"])
     name = next(
@@ -220,24 +229,24 @@ def scored(plan: Plan, description: str, model: Any, cv_errors: Floats, **detail
     predicted, y = model.predict(plan.measured.X), plan.measured.y
 
     def scores(rows: Ints) -> dict[str, float]:
-        own = plan.options.metrics.items()
+        user_metrics = plan.options.metrics.items()
         return score(y[rows], predicted[rows]) | {
-            name: float(metric(y[rows], predicted[rows])) for name, metric in own
+            name: float(metric(y[rows], predicted[rows])) for name, metric in user_metrics
         }
 
     train, test = map(scores, plan.split)
     return Scored(description, model, cv_errors, predicted, train, test, **details)
 
 
-def own_cv_scores(
+def cv_of_user_metrics(
     plan: Plan, candidates: Candidates, predict_folds: Callable[[], list[Floats]]
 ) -> dict[str, float]:
-    """Each of the user's own metrics, averaged over the folds. With none, no fold is predicted."""
+    """Each metric that the user added, averaged over the folds. Without any, nothing is run."""
     if not plan.options.metrics:
         return {}
     predictions = predict_folds()
     return {
-        name: float(candidates.errors_of(predictions, metric).mean())
+        name: float(candidates.fold_scores(predictions, metric).mean())
         for name, metric in plan.options.metrics.items()
     }
 
@@ -251,54 +260,64 @@ def score_weighting(
     swarm_size: int | None = None,
     rules: str | None = None,
 ) -> Scored:
-    """The tuned forest under a weighting. A swarm has the study's size and rules by default."""
+    """The tuned forest under a weighting.
+
+    `swarm_size` and `rules`, which are the "published" or the "improved" update equations, default
+    to the study's.
+    """
     options, tuner = plan.options, candidates.tuner
     method = options.method_of(name)
-    size, rules = swarm_size or options.swarm_size, rules or plan.rules
+    size, rules = swarm_size or options.swarm_size, rules or plan.swarm_rules
     gram, gamma = candidates.forest.gram_, candidates.best_params["gamma"]
     params = {**candidates.best_params, "weighting": name}
-    weighted = _WEIGHT_DESCRIPTIONS.get(name, f"weights searched by your own {name_of(method)}")
-    description = f"The tuned {options.forest} forest, with {weighted}."
+    weights_in_words = _WEIGHT_DESCRIPTIONS.get(
+        name, f"weights searched by your own {name_of(method)}"
+    )
+    description = f"The tuned {options.forest} forest, with {weights_in_words}."
     if options.forest == "mixed":
         params["forest"] = options.forest
-    if len(candidates.train) > MOST_DRAWS:
-        params["max_samples"] = MOST_DRAWS
-        description += f" Each tree draws {MOST_DRAWS:,} rows."
+    if len(candidates.train) > MAX_BOOTSTRAP_ROWS:
+        params["max_samples"] = MAX_BOOTSTRAP_ROWS
+        description += f" Each tree draws {MAX_BOOTSTRAP_ROWS:,} rows."
     history: Floats = np.empty(0)
     if weights.swarm_of(method, rules):
         params |= {"swarm_size": size, "iterations": options.iterations}
         if name in weights.SWARMS:
             params["rules"] = rules
             description += f" It follows the {rules} rules."
-        study = f"{plan.name}/{name} weights/{revision}"
-        found = run_weight_study(
-            store, study, gram, method, gamma, size, options.seed, options.iterations, rules
+        study_name = f"{plan.name}/{name} weights/{revision}"
+        search = run_weight_study(
+            store, study_name, gram, method, gamma, size, options.seed, options.iterations, rules
         )
-        shares, history = found.weights, found.history[:-1]
+        tree_weights, history = search.weights, search.history[:-1]
     else:
-        shares = weights.solve_gram(gram, method, gamma)
-    # The search adds in single precision, so its last value is worked out again.
-    final = weights.fitness(gram, shares, gamma)
-    in_folds = (candidates.fold_params, method, size, rules)
+        tree_weights = weights.solve_gram(gram, method, gamma)
+    # The search sums in single precision, so the final fitness is computed again in double.
+    final_fitness = weights.fitness(gram, tree_weights, gamma)
+    fold_arguments = (candidates.fold_params, method, size, rules)
     return scored(
         plan,
         description,
-        candidates.forest.reweighted(shares, **params | {"weighting": method}),
-        tuner.fold_errors(*in_folds),
+        candidates.forest.reweighted(tree_weights, **params | {"weighting": method}),
+        tuner.fold_errors(*fold_arguments),
         params=params,
-        convergence=np.append(np.maximum(history, final), final),
-        own_cv=own_cv_scores(plan, candidates, partial(tuner.fold_predictions, *in_folds)),
+        convergence=np.append(np.maximum(history, final_fitness), final_fitness),
+        user_metrics_cv=cv_of_user_metrics(
+            plan, candidates, partial(tuner.fold_predictions, *fold_arguments)
+        ),
     )
 
 
 def _score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
     model, folds = candidates.rivals[name].result(), candidates.fold_predictions(name)
-    own_cv = own_cv_scores(plan, candidates, lambda: folds)
-    errors = candidates.errors_of(folds)
+    user_metrics_cv = cv_of_user_metrics(plan, candidates, lambda: folds)
+    errors = candidates.fold_scores(folds)
     if name not in plan.options.rivals:
         params = {"n_estimators": model.n_estimators} if name == UNTUNED else {}
         description = _RIVAL_DESCRIPTIONS.get(name, name)
-        return scored(plan, description, model, errors, params=params, own_cv=own_cv)
+        return scored(
+            plan, description, model, errors, params=params, user_metrics_cv=user_metrics_cv
+        )
     settings = model.estimator.get_params().items()
     return scored(
         plan,
@@ -306,8 +325,8 @@ def _score_rival(plan: Plan, candidates: Candidates, name: str) -> Scored:
         model,
         errors,
         params={f"own_{k}": v for k, v in settings if isinstance(v, str | int | float | None)},
-        own_cv=own_cv,
-        storable=can_be_saved(model),
+        user_metrics_cv=user_metrics_cv,
+        is_storable=can_be_saved(model),
     )
 
 
@@ -315,26 +334,29 @@ def _fit_for_use(
     plan: Plan, name: str, model: Regressor, train: Records, test: Records, cores: SpareCores
 ) -> Outcome:
     """Check the bound of `model`, which was fitted on `train`, and refit it on all rows."""
-    of_field, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
-    assess = partial(of_field.assess, train, test, model, seed=seed, n_jobs=jobs)
+    study_field, seed, jobs = plan.study.field(), plan.options.seed, plan.options.jobs
+    assess = partial(study_field.assess, train, test, model, seed=seed, n_jobs=jobs)
     coverage = cores.start(assess, first=True)
     records = plan.records if hasattr(model, "fit_records") else plan.measured
-    predictor = of_field.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
+    predictor = study_field.fit(records, fitted(model, records), seed=seed, n_jobs=jobs)
     return Outcome(plan, name, predictor, coverage.result())
 
 
 def _answering(plan: Plan, models: dict[str, Scored]) -> str:
-    """The study's own model if it has one, and otherwise the one with the least CV error."""
-    own, yields = plan.study.field_model, plan.study.field_model_must_win
-    if own is None:
+    """The name of the model that answers: the field's model, or else the least in CV error.
+
+    Where `Study.field_model_must_win` says so, the field's model must clearly beat the others.
+    """
+    field_model, must_win = plan.study.field_model, plan.study.field_model_must_win
+    if field_model is None:
         return _least_error(models)
-    if not (yields and yields(plan.train)):
-        return own
-    # The own model must win by a clear margin, since a small difference over folds is only noise.
-    rival = _least_error({name: model for name, model in models.items() if name != own})
-    gains = models[rival].cv_errors - models[own].cv_errors
+    if not (must_win and must_win(plan.train)):
+        return field_model
+    # A small difference over the folds is only noise, so the margin must be clear.
+    rival = _least_error({name: model for name, model in models.items() if name != field_model})
+    gains = models[rival].cv_errors - models[field_model].cv_errors
     standard_error = gains.std(ddof=1) / np.sqrt(len(gains))
-    return own if gains.mean() > _CLEAR_STANDARD_ERRORS * standard_error else rival
+    return field_model if gains.mean() > _CLEAR_STANDARD_ERRORS * standard_error else rival
 
 
 def _least_error(models: dict[str, Scored]) -> str:

@@ -1,4 +1,4 @@
-"""The report of a run: its sections on the models and their tuning, and the order of all of it."""
+"""The report of a run: its sections on the models and their tuning, and the order of sections."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,11 +32,13 @@ _PACKAGES = ("wrf-studies", "scikit-learn", "optuna", "numpy", "scipy", "pandas"
 
 @dataclass(frozen=True)
 class Report:
+    """A finished report. Its tables and images are keyed by their captions."""
+
     html: str
     tables: dict[str, pd.DataFrame]
     images: dict[str, bytes]
     shared_sections: list[Section]
-    """All sections but the field's own, which the saved model can make again."""
+    """The sections to store. The field's sections are left out, since the model can remake them."""
     advice: Advice
 
     def write(self, folder: Path) -> None:
@@ -55,33 +57,37 @@ def start_report(
     """Start drawing the report's figures. The function that is returned waits for them."""
     study, records = outcome.plan.study, outcome.plan.records
     advice = pages.advice_of(study, outcome.predictor, outcome.provenance)
-    of_field = study.field().sections(outcome.predictor, records)
-    for_engineer = [*notes_on_sheet(records), _to_repeat(outcome)]
+    field_sections = study.field().sections(outcome.predictor, records)
+    for_engineer = [*notes_on_sheet(records), _reproduction_section(outcome)]
     for_researcher = []
     if outcome.models:
-        for_researcher = [_scores(outcome), _inside_the_model(outcome), _tuning(outcome)]
+        for_researcher = [
+            _scores_section(outcome),
+            _diagnostics_section(outcome),
+            _tuning_section(outcome),
+        ]
     if comparison:
         verdict, papers = verdict_section(outcome, comparison), paper_sections(outcome, comparison)
         for_researcher = [verdict, *for_researcher, *papers]
     evidence = check_sections(outcome.coverage, records)
-    evidence.append(glossary_section([*of_field, *evidence, *for_researcher], advice.terms))
-    shared = [*evidence, *for_engineer, *for_researcher]
+    evidence.append(glossary_section([*field_sections, *evidence, *for_researcher], advice.terms))
+    shared_sections = [*evidence, *for_engineer, *for_researcher]
 
-    sections = [pages.as_section(advice), *of_field, *shared]
+    sections = [pages.as_section(advice), *field_sections, *shared_sections]
     drawings = {caption: draw for part in sections for caption, draw in part.figures.items()}
-    drawing = start_drawing(cores, drawings, first=True)
+    image_tasks = start_drawing(cores, drawings, first=True)
     tables = {caption: table for part in sections for caption, table in part.tables.items()}
     page = pages.first_page(study, outcome.provenance, advice, outcome.coverage)
     parts = {
-        pages.EVIDENCE: [*of_field, *evidence],
+        pages.EVIDENCE: [*field_sections, *evidence],
         pages.FOR_THE_ENGINEER: for_engineer,
         _FOR_THE_RESEARCHER: for_researcher,
     }
 
     def finish() -> Report:
-        images = {caption: image.result() for caption, image in drawing.items()}
+        images = {caption: image.result() for caption, image in image_tasks.items()}
         html = pages.render_report(page, images, pages.render_evidence(parts, images))
-        return Report(html, tables, images, shared, advice)
+        return Report(html, tables, images, shared_sections, advice)
 
     return finish
 
@@ -89,22 +95,22 @@ def start_report(
 def headline(outcome: Outcome) -> list[str]:
     """Sentences on the model that answers, its errors, and how often its bound held."""
     return [
-        _on_the_errors(outcome),
+        _error_sentence(outcome),
         *describe_coverage(outcome.coverage),
-        *_on_unsaved_models(outcome),
+        *_unsaved_model_sentences(outcome),
         *outcome.predictor.summary(),
     ]
 
 
-def _on_unsaved_models(outcome: Outcome) -> list[str]:
+def _unsaved_model_sentences(outcome: Outcome) -> list[str]:
     return [
         f"Your {name} holds code that we do not store, so it is scored but never saved for use."
         for name, model in outcome.models.items()
-        if not model.storable
+        if not model.is_storable
     ]
 
 
-def _on_the_choice(outcome: Outcome) -> list[str]:
+def _choice_sentences(outcome: Outcome) -> list[str]:
     if outcome.chosen == outcome.answering:
         return ["No other model has less error in cross-validation."]
     sentences = [f"The least error in cross-validation is that of {outcome.chosen}."]
@@ -117,7 +123,7 @@ def _on_the_choice(outcome: Outcome) -> list[str]:
     return sentences
 
 
-def _on_the_errors(outcome: Outcome) -> str:
+def _error_sentence(outcome: Outcome) -> str:
     plan, name = outcome.plan, outcome.answering
     if not outcome.models:
         return (
@@ -134,7 +140,7 @@ def _on_the_errors(outcome: Outcome) -> str:
     )
 
 
-def _scores(outcome: Outcome) -> Section:
+def _scores_section(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
     target = figures.target_label(plan.records)
     weighted = {name: models[name] for name in plan.options.weighting_names}
@@ -143,11 +149,16 @@ def _scores(outcome: Outcome) -> Section:
         "The models and their scores",
         [
             " ".join(
-                [_on_the_errors(outcome), *_on_the_choice(outcome), *_on_unsaved_models(outcome)]
+                [
+                    _error_sentence(outcome),
+                    *_choice_sentences(outcome),
+                    *_unsaved_model_sentences(outcome),
+                ]
             ),
             f"Errors are in the unit of {target}. CV is the mean over {plan.folds} folds of the "
             "training rows, and it alone chooses the model. In each fold the forest has the "
-            "settings that were best on the other folds, so tuning gives it no unfair edge.",
+            "settings that were best on the other folds. That reduces the optimism which tuning "
+            "brings, but does not remove it.",
             "Rank scores follow the papers, and higher is better. They reward a close fit to the "
             "training rows, so they decide nothing here.",
         ],
@@ -160,7 +171,7 @@ def _scores(outcome: Outcome) -> Section:
     )
 
 
-def _inside_the_model(outcome: Outcome) -> Section:
+def _diagnostics_section(outcome: Outcome) -> Section:
     plan, models = outcome.plan, outcome.models
     return Section(
         "Inside the model that answers",
@@ -180,7 +191,7 @@ def _inside_the_model(outcome: Outcome) -> Section:
     )
 
 
-def _tuning(outcome: Outcome) -> Section:
+def _tuning_section(outcome: Outcome) -> Section:
     plan, models, best = outcome.plan, outcome.models, outcome.best_params
     swarms = [*SWARMS, *plan.options.weightings]
     history = pd.DataFrame(
@@ -191,7 +202,7 @@ def _tuning(outcome: Outcome) -> Section:
         [
             f"The best of {len(history)} trials has {best['n_estimators']} trees, depth "
             f"{best['max_depth']} and γ = {plain(best['gamma'], 3)}.",
-            f"Our swarms follow the {plan.rules} rules, with {plan.options.swarm_size:,} agents "
+            f"Our swarms follow the {plan.swarm_rules} rules, with {plan.options.swarm_size:,} agents "
             f"and up to {plan.options.iterations:,} iterations, to find the least fitness.",
         ],
         {"Trials, best first": history.sort_values("CV RMSE")},
@@ -200,7 +211,9 @@ def _tuning(outcome: Outcome) -> Section:
                 tuning.tuning_history, history["CV RMSE"], figures.error_label(plan.records)
             ),
             "Convergence of the swarms": partial(
-                tuning.convergence, {k: models[k].convergence for k in swarms}, outcome.optimum
+                tuning.convergence,
+                {k: models[k].convergence for k in swarms},
+                outcome.least_fitness,
             ),
             "Tree weights by method": partial(
                 tuning.weights_by_method,
@@ -210,22 +223,22 @@ def _tuning(outcome: Outcome) -> Section:
     )
 
 
-def _to_repeat(outcome: Outcome) -> Section:
+def _reproduction_section(outcome: Outcome) -> Section:
     plan, options = outcome.plan, outcome.plan.options
-    words = [f"--data={plan.data_path.name}"] if plan.data_path else []
-    words += plan.command(len(outcome.trials) or options.trials)
+    arguments = [f"--data={plan.data_path.name}"] if plan.data_path else []
+    arguments += plan.command(len(outcome.trials) or options.trials)
     if options.compare:
-        words += [f"--repeats={options.repeats}", f"--sampler-seeds={options.sampler_seeds}"]
+        arguments += [f"--repeats={options.repeats}", f"--sampler-seeds={options.sampler_seeds}"]
     facts = {
         "study": plan.name,
         "command": "compare" if options.compare else "a plain run",
-        "options": oslex.join(words),
+        "options": oslex.join(arguments),
         "data fingerprint": plan.identity["data"],
         "versions": ", ".join(f"{package} {version(package)}" for package in _PACKAGES),
     }
-    own_sampler = [] if isinstance(options.sampler, str) else [name_of(options.sampler)]
-    if added := [*options.added, *own_sampler]:
+    user_sampler = [] if isinstance(options.sampler, str) else [name_of(options.sampler)]
+    if added := [*options.added, *user_sampler]:
         facts["added from Python"] = ", ".join(added)
     table = pd.DataFrame(facts.items(), columns=["what", "value"])
-    skipped = [] if outcome.models else [_on_the_errors(outcome)]
-    return Section("To repeat this", skipped, tables={"Settings": table})
+    why_no_scores = [] if outcome.models else [_error_sentence(outcome)]
+    return Section("To repeat this", why_no_scores, tables={"Settings": table})

@@ -1,4 +1,4 @@
-"""How a logged model answers a request, and the parameters that a request may carry."""
+"""How a model that was logged to MLflow answers a request, and the parameters that a request may carry."""
 
 import inspect
 from collections.abc import Mapping
@@ -20,27 +20,28 @@ from wrf.typing import Floats
 
 Table: TypeAlias = pd.DataFrame | Mapping[str, ArrayLike] | list[object] | np.ndarray
 
-_CONFIDENCE = 0.95
+_DEFAULT_CONFIDENCE = 0.95
 _CLICK_TYPES = {"float": float, "integer": int, "boolean": bool}
 
 
 def parameters_of(study: Study, predictor: Predictor) -> dict[str, Parameter]:
     """The confidence, and the other options that the `predict` command passes to `predictor`.
 
-    A parameter has one type, so one that may be a number or a word, as `limit` may, is text.
+    MLflow allows a parameter only one type, so an option that takes a number or a word, such as
+    `limit`, is declared as text.
     """
-    parameters = {"confidence": Parameter(float, _CONFIDENCE)}
-    passed = set(inspect.signature(predictor.predict).parameters) - set(parameters)
+    parameters = {"confidence": Parameter(float, _DEFAULT_CONFIDENCE)}
+    accepted_names = set(inspect.signature(predictor.predict).parameters) - set(parameters)
     options = [p for command in study.commands if command.name == "predict" for p in command.params]
     for option in options:
-        if option.name in passed:
+        if option.name in accepted_names:
             parameters[option.name] = Parameter(_CLICK_TYPES.get(option.type.name, str))
     return parameters
 
 
 @dataclass(frozen=True)
 class ServedPredictor:
-    """A model for use. It answers as the `predict` command does."""
+    """A study's final model, with its bound. It answers as the `predict` command does."""
 
     predictor: Predictor
     layout: Layout
@@ -52,24 +53,28 @@ class ServedPredictor:
         """The command's columns for each row of `table`, with the command's `notes`."""
         with explaining_mistakes():
             rows = _as_frame(table)
-            asked = {name: value for name, value in (params or {}).items() if value is not None}
-            confidence = asked.pop("confidence", _CONFIDENCE)
+            options = {name: value for name, value in (params or {}).items() if value is not None}
+            confidence = options.pop("confidence", _DEFAULT_CONFIDENCE)
             assert isinstance(confidence, float)
-            found = predict_planned(self.predictor, self.layout, rows, confidence, asked)
-        answer = found.answer.set_axis(rows.index[found.planned.lines - FIRST_LINE])
+            result = predict_planned(self.predictor, self.layout, rows, confidence, options)
+        answer = result.answer.set_axis(rows.index[result.planned.lines - FIRST_LINE])
         provenance = getattr(self.predictor, "provenance", None)
         based_on = provenance.sentences if provenance else []
-        notes = [*self._on_confidence_column(rows), *found.notes]
+        notes = [*self._confidence_column_notes(rows), *result.notes]
         answer["notes"] = " ".join(text for text in notes if text not in based_on)
         if based_on:
             answer["based_on"] = " ".join(based_on)
         # JSON has no NaN.
-        gaps = answer.columns[answer.isna().any()]
-        answer[gaps] = answer[gaps].astype(object).where(answer[gaps].notna(), None)
+        incomplete_columns = answer.columns[answer.isna().any()]
+        answer[incomplete_columns] = (
+            answer[incomplete_columns]
+            .astype(object)
+            .where(answer[incomplete_columns].notna(), None)
+        )
         return answer
 
-    def _on_confidence_column(self, rows: pd.DataFrame) -> list[str]:
-        """A row may state its own limit or frequency, but not its own confidence."""
+    def _confidence_column_notes(self, rows: pd.DataFrame) -> list[str]:
+        """A note, if the rows state a confidence. Unlike a limit, it cannot differ between rows."""
         if "confidence" not in rows or "confidence" in self.predictor.schema.inputs:
             return []
         return ["The column 'confidence' is not used. Put it in the request's params."]
@@ -78,7 +83,7 @@ class ServedPredictor:
         """The name and type of each column that a request without parameters gets."""
         try:
             answer = self.predict(example)
-        except InputError:  # records too thin for the usual confidence
+        except InputError:  # too few records for a bound at the default confidence
             return {"prediction": float, "outside": bool, "notes": str}
         kinds = {"f": float, "b": bool}
         return {name: kinds.get(dtype.kind, str) for name, dtype in answer.dtypes.items()}
@@ -86,7 +91,7 @@ class ServedPredictor:
 
 @dataclass(frozen=True)
 class ServedEstimator:
-    """A model that was scored. It picks its inputs from a wider table."""
+    """One of the compared models, which has no bound. It ignores columns that are not inputs."""
 
     estimator: BaseEstimator
 
@@ -98,7 +103,7 @@ class ServedEstimator:
         with explaining_mistakes():
             rows = _as_frame(table).rename(columns=lambda name: str(name).strip())
             inputs = list(getattr(self.estimator, "feature_names_in_", rows))
-            if list(rows) == [str(place) for place in range(len(inputs))]:
+            if list(rows) == [str(index) for index in range(len(inputs))]:
                 rows.columns = pd.Index(inputs)
             if absent := [name for name in inputs if name not in rows]:
                 raise InputError(f"The table needs the column {absent[0]!r}.")
@@ -107,6 +112,6 @@ class ServedEstimator:
 
 def _as_frame(table: Table) -> pd.DataFrame:
     if isinstance(table, Mapping):
-        # A request for one row may give each value bare.
+        # A request for one row may give scalars in place of lists.
         return pd.DataFrame({name: np.atleast_1d(cells) for name, cells in table.items()})
     return pd.DataFrame(table)

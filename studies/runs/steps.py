@@ -1,7 +1,7 @@
 """A run from end to end. Whatever an earlier run finished is kept, and the rest is done now.
 
 scikit-learn, Matplotlib and MLflow take seconds to import. Each is imported only at the step that
-needs it, so that the other processes are already at work, and a finished study returns quickly.
+needs it, so that the worker processes start first, and a finished study returns quickly.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ if TYPE_CHECKING:
 _MOST_ROWS_FOR_PROCESSES = 20_000
 """On a larger table threads fill the cores, and a second process would double the memory."""
 _COMPARE_OPTIONS = ("repeats", "sampler_seeds")
-_FAILURES = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
+_STORAGE_ERRORS = (OSError, sqlite3.Error, SQLAlchemyError, StorageInternalError)
 
 
 def run(
@@ -75,7 +75,7 @@ def run(
         The command's options, with `_` for `-`, such as `trials`, `target` and `home`. `--study` is
         `name`, the columns' options are `roles={"distance": "…"}`, the ranges are
         `space=wrf.SearchSpace(…)`, and `compare=True` is the `compare` command. `rivals`,
-        `weightings`, `metrics` and `sampler` take your own.
+        `weightings`, `metrics` and `sampler` take objects of your own.
 
     Returns
     -------
@@ -88,25 +88,29 @@ def run(
     >>> result["rows"], result["answering"]
     (160, 'site_model')
     """
-    given: dict[str, Any] = options  # `Options` checks them
-    fixed = {name: given.pop(name) for name in FIXABLE if name in given}
-    site = read_site_file(Home(given.get("home", ".")), study.name)
-    default = options_from(study.layout, site.options)
-    given["space"] = replace(given.get("space", default.space), **fixed)
-    given["roles"] = {**default.roles, **given.get("roles", {})}
-    given |= {"decisions": site.decisions, "site_options": site.without_passwords}
+    arguments: dict[str, Any] = options  # `Options` checks them
+    fixed_hyperparameters = {name: arguments.pop(name) for name in FIXABLE if name in arguments}
+    site_file = read_site_file(Home(arguments.get("home", ".")), study.name)
+    site_defaults = options_from(study.layout, site_file.options)
+    arguments["space"] = replace(
+        arguments.get("space", site_defaults.space), **fixed_hyperparameters
+    )
+    arguments["roles"] = {**site_defaults.roles, **arguments.get("roles", {})}
+    arguments |= {"decisions": site_file.decisions, "site_options": site_file.without_passwords}
     if data is not None:
-        given["data"] = data
-        if isinstance(data, pd.DataFrame) or site.names_another_file(data):
-            given.setdefault("sheet", None)
-    chosen = replace(default, **given)
-    return cast(RunResult, run_plan(Plan(study, chosen, gather_records(study, chosen))))
+        arguments["data"] = data
+        if isinstance(data, pd.DataFrame) or site_file.names_another_file(data):
+            arguments.setdefault("sheet", None)
+    run_options = replace(site_defaults, **arguments)
+    return cast(RunResult, run_plan(Plan(study, run_options, gather_records(study, run_options))))
 
 
 def run_plan(
-    plan: Plan, step: Callable[[str], None] = lambda text: None, cores: SpareCores | None = None
+    plan: Plan,
+    show_step: Callable[[str], None] = lambda text: None,
+    cores: SpareCores | None = None,
 ) -> dict[str, Any]:
-    """Run the plan and return its result. `step` is called with a description of each step.
+    """Run the plan and return its result. `show_step` is called with a description of each step.
 
     The processes of `cores` are stopped before this returns.
     """
@@ -120,7 +124,7 @@ def run_plan(
     )
     if storage == tracking:
         raise InputError("Optuna and MLflow cannot share a database. Give --storage another one.")
-    with Tracker(tracking, step) as tracker, _explaining_failures(storage, tracking):
+    with Tracker(tracking, show_step) as tracker, _explaining_failures(storage, tracking):
         if options.added:
             from studies.runs.candidates import fingerprint_additions
 
@@ -128,12 +132,12 @@ def run_plan(
         plan, notes = after_upgrade(plan, home)
         if earlier := home.find_undamaged(plan.name):
             check_identity(plan.name, earlier.identity, plan.identity)
-            # If Optuna's database has been lost, only the summary still knows the study's rules.
-            plan = replace(plan, began_with=earlier.result.get("swarm_rules", "improved"))
-            notes += _on_missing_additions(plan, earlier)
+            # If Optuna's database is lost, only the summary says which swarm equations were used.
+            plan = replace(plan, original_swarm_rules=earlier.result.get("swarm_rules", "improved"))
+            notes += _notes_on_missing_additions(plan, earlier)
         tracker.check()
         with cores:
-            finished = _Steps(plan, home, Store(storage), tracker, step, cores).resume()
+            finished = _Steps(plan, home, Store(storage), tracker, show_step, cores).resume()
     return {
         **finished.result,
         **(finished.compared if options.compare else {}),
@@ -148,11 +152,11 @@ def run_plan(
 class Tracker:
     """MLflow for one run. It is opened when first needed, and closed when the `with` block ends."""
 
-    def __init__(self, uri: str, step: Callable[[str], None]) -> None:
-        self._uri, self._step = uri, step
+    def __init__(self, uri: str, show_step: Callable[[str], None]) -> None:
+        self._uri, self._show_step = uri, show_step
         self._sessions = ExitStack()
         self._experiments: Experiments | None = None
-        self._preparing: Task[None] | None = None
+        self._database_task: Task[None] | None = None
 
     def __enter__(self) -> Self:
         if "mlflow" in sys.modules:  # the user's autologging must not record the run's fits
@@ -172,17 +176,17 @@ class Tracker:
             check_uri(self._uri)
 
     def prepare_ahead(self, cores: SpareCores) -> None:
-        """Let another process import MLflow and make a new database, while this one tunes."""
-        self._preparing = cores.start(partial(_prepare_database, self._uri))
+        """Let a worker import MLflow and make a new database, while the main process tunes."""
+        self._database_task = cores.start(partial(_prepare_database, self._uri))
 
     def experiments(self, plan: Plan) -> Experiments:
         if self._experiments is None:
-            self._step("Opening MLflow")
+            self._show_step("Opening MLflow")
             self._begin_session()
             from studies.runs.mlflow_pages import Experiments
 
-            if self._preparing:
-                self._preparing.result()
+            if self._database_task:
+                self._database_task.result()
             self._experiments = Experiments.open(plan, self._uri)
         return self._experiments
 
@@ -200,13 +204,13 @@ class _Steps:
     home: Home
     store: Store
     tracker: Tracker
-    step: Callable[[str], None]
+    show_step: Callable[[str], None]
     cores: SpareCores
 
     def resume(self) -> Finished:
         """Do whichever steps are not finished, and mark the study as its site's current one."""
-        study = self.store.study(self.plan.name, self.plan.identity, self.plan.rules)
-        self.plan = plan = replace(self.plan, began_with=rules_of(study))
+        study = self.store.study(self.plan.name, self.plan.identity, self.plan.swarm_rules)
+        self.plan = plan = replace(self.plan, original_swarm_rules=rules_of(study))
         self._tune(study)
         with self.store.lock(f"results of {plan.name}"):
             trials = complete_trials(study)
@@ -228,7 +232,7 @@ class _Steps:
 
     @cached_property
     def _training(self) -> Training:
-        """The tuner and the rivals. The first use sets the other processes to work."""
+        """The tuner and the rivals. The first access starts the worker processes."""
         warm_up(self.cores)
         from studies.runs.candidates import Procedure, Training
 
@@ -237,29 +241,29 @@ class _Steps:
         return training
 
     def _tune(self, study: optuna.Study) -> None:
-        plan, kept = self.plan, len(complete_trials(study))
+        plan, n_finished = self.plan, len(complete_trials(study))
         warn_of_kept_trials(study, plan.options.sampler)
-        if plan.why_too_few or kept >= plan.trials:
+        if plan.why_too_few or n_finished >= plan.trials:
             return
-        if kept:
-            self.step(f"Resuming after trial {kept}")
-        self.step("Growing a forest for each fold")
+        if n_finished:
+            self.show_step(f"Resuming after trial {n_finished}")
+        self.show_step("Growing a forest for each fold")
         self._training.tuner.run(
             self.store,
             study,
             plan.trials,
             plan.options.sampler,
-            progress=lambda done: self.step(f"Tuning: {done} of {plan.trials}"),
+            progress=lambda done: self.show_step(f"Tuning: {done} of {plan.trials}"),
         )
 
     def _is_complete(self, finished: Finished) -> bool:
-        """Whether the study's files and runs are all there, with any comparison that is asked."""
+        """Whether the study's files and MLflow runs all exist, with any comparison requested."""
         options = self.plan.options
-        asked = {key: getattr(options, key) for key in _COMPARE_OPTIONS}
-        asked["edition"] = COMPARISON_VERSION
+        comparison_settings = {key: getattr(options, key) for key in _COMPARE_OPTIONS}
+        comparison_settings["edition"] = COMPARISON_VERSION
         return (
             bool(finished.run_ids)
-            and (not options.compare or asked.items() <= finished.compared.items())
+            and (not options.compare or comparison_settings.items() <= finished.compared.items())
             and not self.home.damaged_files(finished)
             and set(finished.run_ids) <= self.tracker.experiments(self.plan).run_ids()
         )
@@ -274,36 +278,36 @@ class _Steps:
         from studies.runs.sections import start_report
         from wrf.parallel import one_blas_thread
 
-        plan, step, cores = self.plan, self.step, self.cores
+        plan, show_step, cores = self.plan, self.show_step, self.cores
         images, comparison = {}, None
         with one_blas_thread():
             if plan.why_too_few:
                 outcome = without_forests(plan, cores)
             else:
-                step("Weighting the trees")
+                show_step("Weighting the trees")
                 candidates = Candidates.after_tuning(self._training, trials)
-                models = score_models(plan, candidates, self.store, revision, step, cores)
-                # Runs that are already logged need no figures, so those are not drawn ahead.
-                drawing = SpareCores() if was_logged else cores
-                optimum = least_fitness(models)
-                images = start_images(plan, models, optimum, drawing, with_members=True)
-                outcome = choose(plan, candidates, trials, models, step, cores)
+                models = score_models(plan, candidates, self.store, revision, show_step, cores)
+                # MLflow runs that exist already need no figures, so no worker draws them ahead.
+                drawing_cores = SpareCores() if was_logged else cores
+                fitness = least_fitness(models)
+                images = start_images(plan, models, fitness, drawing_cores, draws_all_weights=True)
+                outcome = choose(plan, candidates, trials, models, show_step, cores)
                 if plan.options.compare:
                     from studies.runs.comparison import compare
 
-                    comparison = compare(outcome, study, revision, step, cores)
+                    comparison = compare(outcome, study, revision, show_step, cores)
                     added = {k: v for k, v in comparison.models.items() if k not in models}
-                    images |= start_images(plan, added, optimum, cores, with_members=False)
+                    images |= start_images(plan, added, fitness, cores, draws_all_weights=False)
             finish_report = start_report(outcome, comparison, cores)
-            experiments = self.tracker.experiments(plan)  # while the other processes draw
+            experiments = self.tracker.experiments(plan)  # while the workers draw
 
             from studies.runs.mlflow_runs import start_logging_trials
 
-            step("Writing the report")
+            show_step("Writing the report")
             report = finish_report()
-            trial_runs = start_logging_trials(cores, experiments.trials.place, trials)
+            trial_runs = start_logging_trials(cores, experiments.trials.destination, trials)
             finished = self._store(outcome, comparison, report, revision)
-            step("Logging to MLflow")
+            show_step("Logging to MLflow")
             finished = self._log(finished, outcome, comparison, report, images)
             run_ids = experiments.main.run_ids() | trial_runs.result()
             return replace(finished, run_ids=sorted(run_ids))
@@ -368,11 +372,11 @@ class _Steps:
 
 def _revision(plan: Plan, trials: list[FrozenTrial]) -> str:
     """A digest of all that the models and the report are made from."""
-    # The model and the report hold the findings, so they are made again once one is settled.
-    settled = [each.as_toml() for each in plan.options.decisions.entries]
-    made_by = (METHOD, plan.rules, plan.additions, *plan.records.notes, *settled)
-    tried = [trial.params for trial in trials]
-    return fingerprint(plan.identity, tried, plan.records.days, made_by)[:8]
+    # The model and the report hold the findings, so a new decision on a finding remakes both.
+    decisions = [each.as_toml() for each in plan.options.decisions.entries]
+    other_inputs = (METHOD, plan.swarm_rules, plan.additions, *plan.records.notes, *decisions)
+    trial_params = [trial.params for trial in trials]
+    return fingerprint(plan.identity, trial_params, plan.records.days, other_inputs)[:8]
 
 
 def _prepare_database(uri: str) -> None:
@@ -384,20 +388,20 @@ def _prepare_database(uri: str) -> None:
 
 
 def _with_comparison(plan: Plan, earlier: Finished) -> Plan:
-    """The plan with the study's earlier comparison, which a plain run must not drop."""
+    """The plan with the study's earlier comparison, which a run without `compare` must keep."""
     if plan.options.compare:
         return plan
-    kept = {key: earlier.compared[key] for key in _COMPARE_OPTIONS}
-    return replace(plan, options=replace(plan.options, compare=True, **kept))
+    earlier_options = {key: earlier.compared[key] for key in _COMPARE_OPTIONS}
+    return replace(plan, options=replace(plan.options, compare=True, **earlier_options))
 
 
-def _on_missing_additions(plan: Plan, earlier: Finished) -> list[str]:
+def _notes_on_missing_additions(plan: Plan, earlier: Finished) -> list[str]:
     """A note, if the last run had rivals, weightings or metrics that this one lacks."""
-    gone = [name for name in earlier.result.get("added", []) if name not in plan.options.added]
-    if not gone:
+    missing = [name for name in earlier.result.get("added", []) if name not in plan.options.added]
+    if not missing:
         return []
     return [
-        f"This study was last run with your own {', '.join(gone)}, which this run lacks. So its "
+        f"This study was last run with your own {', '.join(missing)}, which this run lacks. So its "
         "report no longer has them; their runs stay in MLflow, marked as superseded."
     ]
 
@@ -422,11 +426,11 @@ def _explaining_failures(storage: str, tracking_uri: str) -> Iterator[None]:
     except Exception as failure:
         from wrf.tracking.runs import MlflowException
 
-        failures = (*_FAILURES, MlflowException)
-        if not isinstance(failure, failures):
+        error_types = (*_STORAGE_ERRORS, MlflowException)
+        if not isinstance(failure, error_types):
             raise
         cause: BaseException = failure
-        while isinstance(cause.__cause__, failures):
+        while isinstance(cause.__cause__, error_types):
             cause = cause.__cause__
         if isinstance(cause, DBAPIError):
             cause = cause.orig or cause

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from studies.runs.scoring import Outcome, Scored
 
 COMPARISON_VERSION = 3
-"""Raise it when `compare` gives other results, so that stored comparisons are made again."""
+"""Increase this when `compare` gives other results, so that stored comparisons are made again."""
 
 
 class ModelResult(TypedDict):
@@ -34,7 +34,7 @@ class ModelResult(TypedDict):
 
 
 class Coverage(TypedDict):
-    """How often the 95% bound held on one part of the records."""
+    """How often the 95% bound held on one subset of the records, which `where` describes."""
 
     where: str
     rows: int
@@ -54,7 +54,7 @@ class Verdict(TypedDict):
 class RunResult(TypedDict):
     """A finished study. The keys that are not required come from `compare`.
 
-    It is also what --json prints, and docs/commands.md explains each key.
+    This is also what --json prints, and docs/commands.md explains each key.
     """
 
     study: str
@@ -116,7 +116,7 @@ def result_of(outcome: "Outcome") -> dict[str, Any]:
         "folds": plan.folds,
         "trials": len(outcome.trials),
         "best_params": outcome.best_params,
-        "swarm_rules": plan.rules,
+        "swarm_rules": plan.swarm_rules,
         "added": plan.options.added,
         "models": scores_as_json(outcome.models),
         "chosen": outcome.chosen,
@@ -131,14 +131,14 @@ def result_of(outcome: "Outcome") -> dict[str, Any]:
 def scores_as_json(models: dict[str, "Scored"]) -> dict[str, Any]:
     """Each model's `ModelResult`, before it is logged. An undefined score becomes None."""
 
-    def defined(scores: dict[str, float]) -> dict[str, float | None]:
+    def with_none_for_nan(scores: dict[str, float]) -> dict[str, float | None]:
         return {key: value if math.isfinite(value) else None for key, value in scores.items()}
 
     return {
         name: {
-            "cv": defined(model.cv),
-            "train": defined(model.train),
-            "test": defined(model.test),
+            "cv": with_none_for_nan(model.cv),
+            "train": with_none_for_nan(model.train),
+            "test": with_none_for_nan(model.test),
             "run_id": None,
         }
         for name, model in models.items()
@@ -179,7 +179,10 @@ def write_study(
 
 
 def with_run_details(plan: Plan, home: Home, finished: Finished) -> Finished:
-    """Put this run's time, file and options in the summary, and delete any question's refit."""
+    """Put this run's time, file and options in the summary.
+
+    A model that an earlier question refitted is deleted, since this run replaces it.
+    """
     file = None
     if plan.data_path and plan.data_digest:
         file = DataFile.at(plan.data_path, home.folder, plan.data_digest)

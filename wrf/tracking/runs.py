@@ -57,7 +57,7 @@ class Run:
 
 
 @dataclass(frozen=True)
-class Place:
+class RunDestination:
     """Where a study's runs go, and the tags that they all get."""
 
     uri: str
@@ -84,7 +84,7 @@ class StudyRuns:
     One worker at a time may use it: the caller holds the study's lock.
     """
 
-    def __init__(self, place: Place) -> None:
+    def __init__(self, place: RunDestination) -> None:
         artifacts = prepare(place.uri)
         self.place, self.uri, self.study_id = place, place.uri, place.study_id
         self.client = MlflowClient(self.uri, registry_uri=self.uri)

@@ -83,8 +83,8 @@ def test_the_swarm_rules_reach_the_weights_and_the_sampler(asked, of_weights, of
         again = study.ask(trial.distributions)
         assert again.params == trial.params
         study.tell(again, trial.value)
-    assert plan.rules == search.rules == of_weights
-    assert replace(plan, began_with="improved").rules == (asked or "improved")
+    assert plan.swarm_rules == search.rules == of_weights
+    assert replace(plan, original_swarm_rules="improved").swarm_rules == (asked or "improved")
 
 
 def test_a_bound_that_is_marked_for_testing_is_not_trained_on():

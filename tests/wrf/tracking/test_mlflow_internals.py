@@ -10,7 +10,7 @@ from driving import CLEAN, QUICK, answer, assert_whole, call
 from mlflow import MlflowClient
 
 from wrf.tracking import database, mlflow_internals
-from wrf.tracking.runs import Place, Run, StudyRuns
+from wrf.tracking.runs import Run, RunDestination, StudyRuns
 from wrf.tracking.session import mlflow_session
 
 
@@ -81,7 +81,7 @@ def revise_as_on_a_server(empty_store, monkeypatch):
     """Logs a report with one file and then with another, and returns the files that are left."""
 
     def revise():
-        runs = StudyRuns(Place(empty_store, "other", "id"))
+        runs = StudyRuns(RunDestination(empty_store, "other", "id"))
         monkeypatch.setattr("wrf.tracking.runs.local_folder", lambda uri: None)
         run_id = runs.ensure("study", "1", None, Run("study"))
         for name in ("old.csv", "new.csv"):

@@ -6,7 +6,7 @@ from mlflow.models import Model
 
 from wrf.tracking import runs as runs_module
 from wrf.tracking.models import Interface, Pyfunc
-from wrf.tracking.runs import Place, Run, StudyRuns, live_runs
+from wrf.tracking.runs import Run, RunDestination, StudyRuns, live_runs
 
 MODEL = Pyfunc(lambda path: path.touch(), Interface("json", pd.DataFrame({"x": [1]}), {"y": float}))
 
@@ -19,7 +19,7 @@ def test_a_run_added_to_again_loses_our_stale_files_and_none_of_the_users(empty_
 
         return Run("study", curves={"error": dict(enumerate(points))}, write_artifacts=write)
 
-    runs, client = StudyRuns(Place(empty_store, "other", "id")), MlflowClient(empty_store)
+    runs, client = StudyRuns(RunDestination(empty_store, "other", "id")), MlflowClient(empty_store)
     run_id = runs.ensure("study", "1", None, Run("study"))
     runs.add("study", revision([3.0, 2.0], "old.csv"))
     client.log_text(run_id, "", "tables/theirs.csv")
@@ -34,27 +34,27 @@ def test_runs_on_several_pages_resume_without_a_double(empty_store, monkeypatch)
         raise KeyboardInterrupt
 
     monkeypatch.setattr(runs_module, "_RUNS_A_PAGE", 3)
-    runs = StudyRuns(Place(empty_store, "other", "id"))
+    runs = StudyRuns(RunDestination(empty_store, "other", "id"))
     ids = {runs.ensure(f"trial/{n}", "1", None, Run("trial")) for n in range(7)}
     with pytest.raises(KeyboardInterrupt):
         runs.ensure("model", "1", None, Run("cut short", write_artifacts=stop, model=MODEL))
-    resumed = StudyRuns(Place(empty_store, "other", "id"))
+    resumed = StudyRuns(RunDestination(empty_store, "other", "id"))
     assert {resumed.ensure(f"trial/{n}", "1", None, Run("trial")) for n in range(7)} == ids
     assert {run.info.run_id for run in resumed.search("")} == ids
     assert not resumed.client.search_logged_models([resumed.experiment_id])
 
 
 def test_a_run_whose_model_was_deleted_is_logged_again(empty_store):
-    runs = StudyRuns(Place(empty_store, "北坑/../pit", "id"))
+    runs = StudyRuns(RunDestination(empty_store, "北坑/../pit", "id"))
     first = runs.ensure("model", "1", None, Run("forest", model=MODEL))
     runs.client.delete_logged_model(runs.model_uri(first).removeprefix("models:/"))
-    resumed = StudyRuns(Place(empty_store, "北坑/../pit", "id"))
+    resumed = StudyRuns(RunDestination(empty_store, "北坑/../pit", "id"))
     second = resumed.ensure("model", "1", None, Run("forest", model=MODEL))
     assert [run.info.run_id for run in resumed.search(live_runs("id"))] == [second] != [first]
 
 
 def test_a_model_is_stored_once_and_loads_by_its_run_on_any_system(empty_store, tmp_path):
-    runs = StudyRuns(Place(empty_store, "other", "id"))
+    runs = StudyRuns(RunDestination(empty_store, "other", "id"))
     ids = [runs.ensure(slot, "1", None, Run("forest", model=MODEL)) for slot in "ab"]
     assert len(list(tmp_path.rglob("model.zip"))) == 2 and not list(tmp_path.rglob("*.whl"))
     for run_id in ids:
