@@ -4,7 +4,10 @@ When either has changed, the question refits the model, which needs no tuning an
 refit is stored beside its study, whose own files never change. The sheet that site.toml names can
 answer in the same way before any study of it has been run.
 
-The heavy imports are late, so that a question on an unchanged study does not wait for them.
+The model for use is the one that answers, fitted on all rows. An open point is a doubt about the
+sheet, which stops every answer until the user records a decision on it in site.toml.
+
+Slow imports are inside functions, so that a question on an unchanged study skips them.
 """
 
 from __future__ import annotations
@@ -35,6 +38,7 @@ LOST_ROWS = Ambiguity(
 )
 LINES_IN_EARLIER_SHEET = "(then on "
 """In a finding, this comes before line numbers of an earlier sheet. The web page looks for it."""
+"""The open point that is raised when the sheet lacks rows that the model was fitted on."""
 _NEWER_METHOD = "The method is newer"
 
 
@@ -68,7 +72,7 @@ class Current(Generic[PredictorT]):
             predictor = self.refit.predictor
         else:
             predictor = _load(self.study, self.home.model_of(self.finished))
-        if not hasattr(predictor, "provenance"):  # a user's own class cannot refuse by itself
+        if not hasattr(predictor, "provenance"):  # a user's class does not check for open points
             self.provenance.require_settled()
         return with_provenance(predictor, self.provenance)
 
@@ -91,12 +95,12 @@ def load(study: Study[PredictorT], home: str | Path = ".", name: str | None = No
     home
         The folder that it was run in.
     name
-        Of a study to load as it was, with no refit. By default, the current one.
+        The name of a study to load as it was, with no refit. By default, the current study.
 
     Returns
     -------
     The model, whose methods are the study's questions. While the records have an open point, they
-    raise `studies.OpenPointError`. So they do if the sheet or site.toml changes after the loading.
+    raise `studies.OpenPointError`. They also raise it if the sheet or site.toml changes later.
 
     Examples
     --------
@@ -106,29 +110,33 @@ def load(study: Study[PredictorT], home: str | Path = ".", name: str | None = No
     >>> load(studies.ppv.STUDY).schema.target
     'PPV (mm/s)'
     """
-    found = answering(study, Home(home), name)
-    if found.provenance.refitted or found.provenance.outdated:
-        warnings.warn(" ".join(found.provenance.sentences), stacklevel=2)
-    options = read_site_file(found.home, study.name).options
-    files = [found.home.folder / SITE_FILE]
-    if found.provenance.sheet:
-        files.append(Path(found.provenance.sheet))
+    current = answering(study, Home(home), name)
+    if current.provenance.refitted or current.provenance.outdated:
+        warnings.warn(" ".join(current.provenance.sentences), stacklevel=2)
+    options = read_site_file(current.home, study.name).options
+    files = [current.home.folder / SITE_FILE]
+    if current.provenance.sheet:
+        files.append(Path(current.provenance.sheet))
     digests = {str(file): digest_of(file) if file.is_file() else "" for file in files}
     provenance = replace(
-        found.provenance, site_options=options, loaded_from=digests if name is None else {}
+        current.provenance, site_options=options, loaded_from=digests if name is None else {}
     )
-    return replace(found, provenance=provenance).predictor
+    return replace(current, provenance=provenance).predictor
 
 
 def answering(
     study: Study[PredictorT], home: Home, name: str | None, *, refits: bool = True
 ) -> Current[PredictorT]:
-    """The named study as it was; or else the site's latest, brought up to date if `refits`."""
+    """The study that answers a question.
+
+    With a `name`, it is that study as stored. Otherwise it is the site's latest study, whose model
+    is refitted if it is out of date and `refits` is true.
+    """
     site = read_site_file(home, study.name)
     if name is None and refits:
         return up_to_date(study, home, latest_study(study, home, site), site, site.data)
-    of_sheet = _study_of_sheet(study, home, site) if name is None else None
-    return _as_stored(study, home, of_sheet or pick(home, study.name, name), site)
+    study_of_sheet = _study_of_sheet(study, home, site) if name is None else None
+    return _as_stored(study, home, study_of_sheet or pick(home, study.name, name), site)
 
 
 def latest_study(study: Study, home: Home, site: SiteFile) -> Finished:
@@ -141,48 +149,54 @@ def latest_study(study: Study, home: Home, site: SiteFile) -> Finished:
 def up_to_date(
     study: Study[PredictorT], home: Home, finished: Finished, site: SiteFile, sheet: Path | None
 ) -> Current[PredictorT]:
-    """The study on today's `sheet`, which by default is the file that it was run on."""
+    """The study, refitted if `sheet`, site.toml or the method has changed since its last fit.
+
+    `sheet` is by default the file that the study was run on.
+    """
     stored = _as_stored(study, home, finished, site)
-    own_sheet = stored.provenance.sheet
-    sheet = sheet or (Path(own_sheet) if own_sheet else None)
+    sheet_of_run = stored.provenance.sheet
+    sheet = sheet or (Path(sheet_of_run) if sheet_of_run else None)
     if sheet is None:
         return _without_sheet(stored)
     if not sheet.is_file():
         raise InputError(f"There is no file {sheet}, which {SITE_FILE} names as the data.")
 
     options, digest = options_now(study, finished, site, sheet), digest_of(sheet)
-    last = _last_refit(stored)
-    if last and (last.digest, last.reading) == (digest, _reading(options)):
-        return _with_refit(stored, last, sheet)
+    last_refit = _last_refit(stored)
+    if last_refit and (last_refit.digest, last_refit.reading) == (
+        digest,
+        _reading_settings(options),
+    ):
+        return _with_refit(stored, last_refit, sheet)
     if not finished.was_run:
-        return _before_any_run(stored, last, options, digest, sheet)
+        return _before_any_run(stored, last_refit, options, digest, sheet)
 
     if finished.data_file:
         is_edited = digest != finished.data_file.digest
     else:
-        is_edited = bool(stored.provenance.stale) or str(sheet) != own_sheet
+        is_edited = bool(stored.provenance.stale) or str(sheet) != sheet_of_run
     reason = ""
     if is_edited:
         reason = f"{sheet.name} has changed"
     elif finished.method != METHOD:
         reason = _NEWER_METHOD
-    elif _reading(options) != _reading(_options_of_run(stored)):
+    elif _reading_settings(options) != _reading_settings(_options_of_run(stored)):
         reason = f"{SITE_FILE} has changed"
-    elif last is None:
+    elif last_refit is None:
         return stored
 
     try:
-        records = _read(study, options)
+        records = _read_records(study, options)
     except InputError as refusal:
         raise InputError(
             f"{sheet.name} must be read again, and cannot be. {refusal} A question takes such "
             f'options from {SITE_FILE}, as in sheet = "June".'
         ) from None
-    earlier = [last.records] if last and last.digest != digest else []
+    earlier_records = [last_refit.records] if last_refit and last_refit.digest != digest else []
     if is_edited:
-        earlier += _stored_records(stored)
-    if points := _lost_rows(stored, earlier, records, sheet):
-        return _refusing(stored, points)
+        earlier_records += _stored_records(stored)
+    if open_points := _lost_row_points(stored, earlier_records, records, sheet):
+        return _with_open_points(stored, open_points)
     if not reason:
         return stored
     return _with_refit(stored, _refit(stored, records, options, digest, reason), sheet)
@@ -193,30 +207,35 @@ def fitted_beside(
 ) -> Current[PredictorT]:
     """A study that was never run, fitted on the sheet of a study of another kind, its host.
 
-    Airblast answers so beside vibration. The host has already checked the sheet for lost rows.
+    Airblast answers this way from a vibration study's sheet.
+    The host has already checked the sheet for lost rows.
     """
     host = home.find_undamaged(host_name)
-    words = host.command if host else []
-    shared = [word for word in words if word.partition("=")[0].endswith("-column")]
-    shared += [word for word in words if word.startswith(("--sheet=", "--group="))]
-    placeholder = replace(_placeholder(study, host_name, sheet), command=shared)
+    host_arguments = host.command if host else []
+    column_arguments = [
+        word for word in host_arguments if word.partition("=")[0].endswith("-column")
+    ]
+    column_arguments += [
+        word for word in host_arguments if word.startswith(("--sheet=", "--group="))
+    ]
+    placeholder = replace(_placeholder(study, host_name, sheet), command=column_arguments)
     options, digest = options_now(study, placeholder, site, sheet), digest_of(sheet)
     name = f"{study.name} beside {host_name}"
     provenance = Provenance(name, home=str(home.folder), decisions=site.decisions)
     unfitted = Current(study, home, placeholder, provenance)
     refit = _last_refit(unfitted)
-    if refit is None or (refit.digest, refit.reading) != (digest, _reading(options)):
-        refit = _refit(unfitted, _read(study, options), options, digest)
+    if refit is None or (refit.digest, refit.reading) != (digest, _reading_settings(options)):
+        refit = _refit(unfitted, _read_records(study, options), options, digest)
     return _with_refit(unfitted, refit, sheet)
 
 
 def options_now(study: Study, finished: Finished, site: SiteFile, sheet: Path | None) -> Options:
-    """The options of the study's run, with whatever site.toml has said differently since."""
-    given = options_in(finished.command)
+    """The options of the study's run, overridden by any that have since changed in site.toml."""
+    values = options_in(finished.command)
     for key in reading_keys(study.layout):
         if site.options.get(key) != finished.site_options.get(key):
-            given[key] = site.options.get(key)
-    return options_from(study.layout, given | {"data": sheet, "decisions": site.decisions})
+            values[key] = site.options.get(key)
+    return options_from(study.layout, values | {"data": sheet, "decisions": site.decisions})
 
 
 def _as_stored(
@@ -242,18 +261,27 @@ def _study_of_sheet(study: Study, home: Home, site: SiteFile) -> Finished | None
 
     from studies.home.sites import site_of
 
-    records = _read(study, options_now(study, latest[0], site, site.data))
-    its_site = site_of(home, study.name, records, records.fingerprint)
-    return next((each for each in latest if each.site == its_site), latest[0])
+    records = _read_records(study, options_now(study, latest[0], site, site.data))
+    site_of_sheet = site_of(home, study.name, records, records.fingerprint)
+    return next((each for each in latest if each.site == site_of_sheet), latest[0])
 
 
 def _before_any_run(
-    unfitted: Current[PredictorT], last: Refit | None, options: Options, digest: str, sheet: Path
+    unfitted: Current[PredictorT],
+    last_refit: Refit | None,
+    options: Options,
+    digest: str,
+    sheet: Path,
 ) -> Current[PredictorT]:
-    records = _read(unfitted.study, options)
-    is_edited = last and last.digest != digest and not last.records.simulated
-    if last and is_edited and (points := _lost_rows(unfitted, [last.records], records, sheet)):
-        return _refusing(_with_refit(unfitted, last, sheet), points)
+    """Fit a model on a sheet that no study was run on, unless it lost rows since the last fit."""
+    records = _read_records(unfitted.study, options)
+    is_edited = last_refit and last_refit.digest != digest and not last_refit.records.simulated
+    if (
+        last_refit
+        and is_edited
+        and (points := _lost_row_points(unfitted, [last_refit.records], records, sheet))
+    ):
+        return _with_open_points(_with_refit(unfitted, last_refit, sheet), points)
     return _with_refit(unfitted, _refit(unfitted, records, options, digest), sheet)
 
 
@@ -267,21 +295,21 @@ def _without_sheet(stored: Current[PredictorT]) -> Current[PredictorT]:
     return _with_refit(stored, refit, None) if refit else stored
 
 
-def _lost_rows(
+def _lost_row_points(
     stored: Current, earlier: list[Records], records: Records, sheet: Path
 ) -> list[Finding]:
     """The open points to raise if `records` lack rows of the `earlier` ones.
 
-    The rows that are gone may be the very ones that kept the answer cautious.
+    Lost rows matter because they may be the high readings or weak results that set the bound.
     """
-    point = _first_loss(stored, earlier, records, sheet)
+    point = _first_lost_row_point(stored, earlier, records, sheet)
     if point is None:
         return []
-    # Rows that cannot be read only seem lost, so their own open points come first.
+    # A row that cannot be read only seems lost, so the open points from reading come first.
     return at_level(records.findings, "open") or [point]
 
 
-def _first_loss(
+def _first_lost_row_point(
     stored: Current, earlier: list[Records], records: Records, sheet: Path
 ) -> Finding | None:
     import numpy as np
@@ -290,27 +318,27 @@ def _first_loss(
     from studies.legacy.homes import has_all_rows
 
     finished = stored.finished
-    unnamed = [word for word in finished.command if not word.startswith("--study=")]
-    command = run_command(stored.study, stored.home, unnamed, sheet)
+    arguments = [word for word in finished.command if not word.startswith("--study=")]
+    command = run_command(stored.study, stored.home, arguments, sheet)
     remedy = f"Put the right sheet back or, if this one is meant, run: {command}"
-    for then in earlier:
-        lost = lost_lines(then, records)
-        if len(lost) == len(then):
-            theirs = finished.name if finished.was_run else then.source
-            return open_point(f"{sheet.name} is not of the site of {theirs}. {remedy}")
+    for old in earlier:
+        lost = lost_lines(old, records)
+        if len(lost) == len(old):
+            old_name = finished.name if finished.was_run else old.source
+            return open_point(f"{sheet.name} is not of the site of {old_name}. {remedy}")
         if len(lost):
             text = (
-                f"{sheet.name} no longer has {len(lost):,} of the {len(then):,} rows that were "
-                f"read from {then.source} {LINES_IN_EARLIER_SHEET}{name_lines(lost)}). {remedy}"
+                f"{sheet.name} no longer has {len(lost):,} of the {len(old):,} rows that were "
+                f"read from {old.source} {LINES_IN_EARLIER_SHEET}{name_lines(lost)}). {remedy}"
             )
-            groups = then.group_names[np.isin(then.lines, lost)]
+            groups = old.group_names[np.isin(old.lines, lost)]
             return LOST_ROWS.ask(text, lost, groups) if all(groups) else open_point(text, lost)
     if finished.format == 1 and not has_all_rows(stored.home, finished, records):
         return open_point(f"{sheet.name} lacks rows that {finished.name} was fitted on. {remedy}")
     return None
 
 
-def _refusing(current: Current[PredictorT], points: list[Finding]) -> Current[PredictorT]:
+def _with_open_points(current: Current[PredictorT], points: list[Finding]) -> Current[PredictorT]:
     return replace(current, provenance=replace(current.provenance, on_records=tuple(points)))
 
 
@@ -327,7 +355,9 @@ def _refit(
     outcome = refitted(Plan(study, options, records), stored.finished.result)
     provenance = replace(outcome.provenance, study=stored.provenance.study, refitted=reason)
     coverage = coverage_to_json(outcome.coverage)
-    refit = Refit(digest, _reading(options), records, outcome.predictor, coverage, provenance)
+    refit = Refit(
+        digest, _reading_settings(options), records, outcome.predictor, coverage, provenance
+    )
     with suppress(OSError):  # a home that is read-only still answers
         home.write(name, home.refit_of(name, study.name).name, partial(save_model, vars(refit)))
     return refit
@@ -363,17 +393,18 @@ def _stored_records(stored: Current) -> list[Records]:
 
 def _options_of_run(stored: Current) -> Options:
     finished = stored.finished
-    site_then = SiteFile(finished.site_options, finished.decisions)
-    return options_now(stored.study, finished, site_then, None)
+    site_file_at_run = SiteFile(finished.site_options, finished.decisions)
+    return options_now(stored.study, finished, site_file_at_run, None)
 
 
-def _reading(options: Options) -> list[Any]:
+def _reading_settings(options: Options) -> list[Any]:
+    """Everything besides the sheet's content that decides which records are read from it."""
     inputs = options.inputs and list(options.inputs)
     columns = [options.target, inputs, options.group, dict(options.roles)]
     return [METHOD, options.sheet, *columns, options.decisions]
 
 
-def _read(study: Study, options: Options) -> Records:
+def _read_records(study: Study, options: Options) -> Records:
     from studies.runs.plan import gather_records
 
     return gather_records(study, options)
@@ -386,5 +417,5 @@ def _load(study: Study, path: Path) -> Any:
     try:
         return load_model(path)
     except UnknownTagError:
-        study.field()  # a user's field gives its classes their tags as it is imported
+        study.field()  # importing a user's field registers the tags of its classes
         return load_model(path)

@@ -1,7 +1,7 @@
 """Files made from a finished study, with no run and no database.
 
-These are its report with a first page for the user's own question, and its tables and figures as
-files for a paper.
+They are the study's report with a first page for the user's own question, and its tables and
+figures as files for a paper.
 """
 
 import re
@@ -30,11 +30,14 @@ from wrf.saving.archive import load_model
 from wrf.tables.delimited import csv_bytes
 
 CONTENTS = "export.json"
-"""The list of the exported files with their digests, which tells them from the user's files."""
+"""The file that lists the exported files with their digests, to tell them from the user's."""
 
-_OUR_NAMES = re.compile(r"((tables|figures)/)?\w+\.(csv|tex|pdf|svg)")
+_EXPORTED_NAME = re.compile(r"((tables|figures)/)?\w+\.(csv|tex|pdf|svg)")
+"""Only a file with such a name is ever deleted, whatever the list says."""
 DOCUMENT = "all.tex"
-_NARROWEST_MM, _WIDEST_MM = 75, 190
+"""The LaTeX document that shows every table and figure."""
+_NARROWEST_MM = 75
+_WIDEST_MM = 190
 
 
 def export(
@@ -61,7 +64,7 @@ def export(
     name
         The study's name. By default, the one that was last run on real records.
     width
-        Of the figures, in millimetres.
+        The figures' width, in millimetres.
 
     Returns
     -------
@@ -92,10 +95,10 @@ def export_study(current: Current, output: Path, width: float) -> list[Path]:
             f"An earlier release ran {finished.name}, and did not keep the data of its figures. "
             f"{provenance.refit}"
         )
-    stored, predictor = current.home.folder_of(finished.name), current.predictor
+    folder, predictor = current.home.folder_of(finished.name), current.predictor
     advice = pages.advice_of(study, predictor, provenance)
-    sections = [pages.as_section(advice), *load_sections(stored / SECTIONS)]
-    sections += study.field().sections(predictor, load_model(stored / RECORDS))
+    sections = [pages.as_section(advice), *load_sections(folder / SECTIONS)]
+    sections += study.field().sections(predictor, load_model(folder / RECORDS))
     files = _files(sections, provenance, width)
     try:
         write_export(output, files, provenance.as_json())
@@ -105,16 +108,16 @@ def export_study(current: Current, output: Path, width: float) -> list[Path]:
 
 
 def report_for_question(
-    current: Current, stored: str, site: str | None, asked: Mapping[str, object]
+    current: Current, stored_html: str, site: str | None, question: Mapping[str, object]
 ) -> tuple[str, Advice]:
-    """The report's HTML with a first page that answers `asked`, and the advice on that page.
+    """The report's HTML with a first page that answers `question`, and that page's advice.
 
-    The evidence is that of the `stored` report. After a refit it is made again, without the
-    comparison of models, which takes a run.
+    The evidence is copied from `stored_html`, the run's report. After a refit the evidence is made
+    again, without the comparison of models, which only a run can make.
     """
     study, coverage = current.study, coverage_from_json(current.coverage)
-    advice = pages.advice_of(study, current.predictor, current.provenance, **asked)
-    evidence = pages.evidence_in(stored)
+    advice = pages.advice_of(study, current.predictor, current.provenance, **question)
+    evidence = pages.evidence_in(stored_html)
     if refit := current.refit:
         sections = study.field().sections(refit.predictor, refit.records)
         sections = [*sections, *check_sections(coverage, refit.records)]
@@ -126,11 +129,11 @@ def report_for_question(
 
 
 def write_export(folder: Path, files: Mapping[str, bytes], about: Mapping[str, object]) -> None:
-    """Write `files`, by their names within `folder`, and remove what only an earlier export had."""
+    """Write `files`, by their names within `folder`, and delete an earlier export's others."""
     listing = folder / CONTENTS
     require_replaceable(listing, files)
     for name in unedited_files(listing).keys() - files.keys():
-        if _OUR_NAMES.fullmatch(name):
+        if _EXPORTED_NAME.fullmatch(name):
             (folder / name).unlink()
     for name in files:
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -140,12 +143,14 @@ def write_export(folder: Path, files: Mapping[str, bytes], about: Mapping[str, o
 def _files(sections: list[Section], provenance: Provenance, width: float) -> dict[str, bytes]:
     tables = {caption: table for each in sections for caption, table in each.tables.items()}
     figures = {caption: draw for each in sections for caption, draw in each.figures.items()}
-    numbers = tables | {caption: t for each in sections for caption, t in each.numbers.items()}
-    files, table_files, figure_files, text = {}, {}, {}, ""
+    numeric_tables = tables | {
+        caption: t for each in sections for caption, t in each.numbers.items()
+    }
+    files, table_files, figure_files, tables_source = {}, {}, {}, ""
     for name, caption in by_file_name(tables).items():
         source = latex.tabular(tables[caption])
-        text += source
-        files[f"tables/{name}.csv"] = csv_bytes(numbers[caption])
+        tables_source += source
+        files[f"tables/{name}.csv"] = csv_bytes(numeric_tables[caption])
         files[f"tables/{name}.tex"] = source.encode()
         table_files[caption] = f"tables/{name}.tex"
     for name, caption in by_file_name(figures).items():
@@ -153,5 +158,7 @@ def _files(sections: list[Section], provenance: Provenance, width: float) -> dic
         for kind in ("pdf", "svg"):
             files[f"figures/{name}.{kind}"] = vector_file(figure, kind)
         figure_files[caption] = f"figures/{name}.pdf"
-    files[DOCUMENT] = latex.document(provenance.sentences, table_files, figure_files, text).encode()
+    files[DOCUMENT] = latex.document(
+        provenance.sentences, table_files, figure_files, tables_source
+    ).encode()
     return files

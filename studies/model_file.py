@@ -1,4 +1,4 @@
-"""The loader that MLflow's models name. It stays at this path for those already logged."""
+"""The loader of the models logged to MLflow. They name this module, so it must not move."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -17,7 +17,7 @@ _LAYOUTS = {each.STUDY.name: each.STUDY.layout for each in (ppv, airblast, backf
 def _load_pyfunc(
     path: str, model_config: Mapping[str, str] | None = None
 ) -> ServedEstimator | ServedPredictor:
-    """MLflow calls this by name."""
+    """Load a model's file, and wrap it to answer requests. MLflow calls this function by name."""
     model = load_model(Path(path))
     if isinstance(model, BaseEstimator) or not hasattr(model, "cautions"):
         return ServedEstimator(model)

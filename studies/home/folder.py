@@ -19,10 +19,15 @@ from wrf.errors import InputError
 from wrf.identity import FORMAT, check_format, digest_of, fingerprint
 from wrf.paths import files_folder, full_path
 
-MODEL, RECORDS, REPORT, _SUMMARY = "model.zip", "records.zip", "report.html", "summary.json"
+# The files in a study's folder.
+MODEL = "model.zip"
+RECORDS = "records.zip"
+REPORT = "report.html"
+_SUMMARY = "summary.json"
 SECTIONS = "exhibits.zip"
 """The report's tables and the data of its figures, for `export`."""
 MODEL_OF_FORMAT_1 = "model.skops"
+"""The model's file in release 0.1.0, which wrote format 1."""
 
 
 class DamagedError(InputError):
@@ -45,10 +50,11 @@ class DataFile:
         return cls(str(path), os.path.relpath(path, home) if same_drive else "", digest)
 
     def find(self, home: Path) -> Path | None:
-        places = [Path(self.path), home / self.from_home]
+        """The file, by its absolute or its relative path. None if it is at neither."""
+        paths = [Path(self.path), home / self.from_home]
         if not self.from_home.startswith(os.pardir):
-            places.reverse()  # a copied home has its own copy of a file that was inside it
-        return next((place for place in places if place.is_file()), None)
+            paths.reverse()  # a copied home has its own copy of a file that was inside it
+        return next((path for path in paths if path.is_file()), None)
 
 
 @dataclass(frozen=True)
@@ -61,10 +67,11 @@ class Finished:
     identity: dict[str, Any]
     """The fingerprint of its records, and the options that change its results."""
     site: str
-    """Equal for the studies of one site, however its sheet has been edited, renamed or moved."""
+    """An id that one site's studies share, even if the sheet was edited, renamed or moved."""
     method: int
+    """The version of the method that read and fitted it: `provenance.METHOD` at that time."""
     revision: str
-    """Changes when the study gains trials, or is refitted by a later method."""
+    """A hash that changes when the study gains trials, or is refitted by a later method."""
     finished_at: str
     result: dict[str, Any]
     """What --json prints."""
@@ -80,12 +87,13 @@ class Finished:
     """The options that make this study again, except --data and --home."""
     data_file: DataFile | None = None
     findings: list[dict[str, Any]] = field(default_factory=list)
-    """What was found in reading its records and in fitting them."""
+    """The findings from reading its records and from fitting them."""
     site_options: dict[str, Any] = field(default_factory=dict)
     """The options in site.toml at its last run."""
     settled: list[dict[str, Any]] = field(default_factory=list)
     """The decisions in site.toml at its last run."""
     format: int = FORMAT
+    """The version of the layout in which its files are stored."""
 
     @property
     def simulated(self) -> bool:
@@ -111,8 +119,11 @@ class Home:
         self._studies = files_folder(self.folder) / "studies"
 
     def folder_of(self, name: str) -> Path:
-        plain = re.sub(r"[^a-z0-9-]+", "-", name.lower())[:60]
-        return self._studies / (name if name == plain else f"{plain}_{fingerprint(name)[:8]}")
+        """The study's folder. A name that is not safe for a folder is simplified and hashed."""
+        safe_name = re.sub(r"[^a-z0-9-]+", "-", name.lower())[:60]
+        return self._studies / (
+            name if name == safe_name else f"{safe_name}_{fingerprint(name)[:8]}"
+        )
 
     def model_of(self, finished: Finished) -> Path:
         file = MODEL_OF_FORMAT_1 if finished.format == 1 else MODEL
@@ -134,17 +145,17 @@ class Home:
         return None
 
     def survey(self) -> tuple[list[Finished], dict[Path, str]]:
-        """The readable studies, the last run first; and each unreadable folder, with the reason."""
-        found, unreadable = [], {}
+        """The readable studies, latest run first; and each unreadable folder, with the reason."""
+        studies, unreadable = [], {}
         for folder in filter(_was_fitted, sorted(self._studies.glob("*/"))):
             try:
-                found.append(_read_summary(folder / _SUMMARY))
+                studies.append(_read_summary(folder / _SUMMARY))
             except InputError as refusal:
                 unreadable[folder] = str(refusal)
-        return sorted(found, key=lambda each: each.run_at, reverse=True), unreadable
+        return sorted(studies, key=lambda each: each.run_at, reverse=True), unreadable
 
     def finished(self, kind: str) -> list[Finished]:
-        """The studies of this kind, the last run first."""
+        """The studies of this kind, latest run first."""
         return [each for each in self.survey()[0] if each.kind == kind]
 
     def current(self, kind: str) -> list[Finished]:
@@ -152,7 +163,7 @@ class Home:
         sites: dict[str, Finished] = {}
         seen_data: set[str] = set()
         for each in self.finished(kind):
-            # Equal records are one site's, even where format 1 gave a renamed file a new site.
+            # Equal records mean one site, although format 1 gave a renamed file a new site id.
             if each.identity["data"] not in seen_data:
                 sites.setdefault(each.site, each)
             seen_data.add(each.identity["data"])
@@ -172,7 +183,7 @@ class Home:
         ]
 
     def write(self, name: str, file: str, write: Callable[[Path], object]) -> str:
-        """Replace a study's file whole, or not at all. Returns the file's digest."""
+        """Replace a study's file atomically. Returns the file's digest."""
         path = self.folder_of(name) / file
         path.parent.mkdir(parents=True, exist_ok=True)
         replace_whole(path, write)

@@ -15,27 +15,34 @@ from wrf.identity import digest_of
 
 
 def pick(home: Home, kind: str, name: str | None) -> Finished:
-    """The named study; or the last run on real records, if only one site could be meant."""
-    if name is not None and (named := home.find(name)) and named.kind == kind:
-        return named
+    """The study with this `name`, or else the latest study of real, not simulated, records.
+
+    With no name, it raises if the home holds several sites, since any of them could be meant.
+    """
+    if name is not None and (named_study := home.find(name)) and named_study.kind == kind:
+        return named_study
     current, unreadable = home.current(kind), home.survey()[1]
     if not current:
         advice = "Run one first, with --data FILE, or give its folder with --home."
         advice = " ".join(unreadable.values()) or advice
         raise InputError(f"There is no finished {kind} study in {home.folder}. {advice}")
-    real = [each for each in current if not each.simulated] or current[:1]
-    later = [why for folder, why in unreadable.items() if _may_be_later(home, folder, real[0])]
+    candidates = [each for each in current if not each.simulated] or current[:1]
+    later_unreadable_reasons = [
+        reason
+        for folder, reason in unreadable.items()
+        if _may_be_later(home, folder, candidates[0])
+    ]
     choices = home.finished(kind)
     if name is not None:
         cause = f"{home.folder} holds no study named {name!r}."
-    elif len(real) > 1:
-        cause, choices = f"{home.folder} holds the studies of {len(real)} sites.", real
-    elif later:
-        cause = f"{later[0]} It may be the latest study."
+    elif len(candidates) > 1:
+        cause, choices = f"{home.folder} holds the studies of {len(candidates)} sites.", candidates
+    elif later_unreadable_reasons:
+        cause = f"{later_unreadable_reasons[0]} It may be the latest study."
     else:
-        return real[0]
-    listed = "".join(f"\n  {stored_provenance(each).title}" for each in choices)
-    raise InputError(f"{cause} Choose one with --study, or by data in site.toml:{listed}")
+        return candidates[0]
+    listing = "".join(f"\n  {stored_provenance(each).title}" for each in choices)
+    raise InputError(f"{cause} Choose one with --study, or by data in site.toml:{listing}")
 
 
 def stored_provenance(finished: Finished) -> Provenance:
@@ -79,28 +86,32 @@ def provenance_of(study: Study, home: Home, finished: Finished) -> Provenance:
 
 def run_command(study: Study, home: Home, options: list[str], sheet: Path | None) -> str:
     """The command that runs a study with its stored `options`, on `sheet` if that is given."""
-    words = list(options)
+    arguments = list(options)
     if sheet:
-        others = [word for word in words if not word.startswith("--data=")]
-        words = [f"--data={_shortest(sheet)}", *others]
-    if any(word.startswith("--repeats=") for word in words):
-        words.insert(0, "compare")
+        other_arguments = [word for word in arguments if not word.startswith("--data=")]
+        arguments = [f"--data={_relative_if_possible(sheet)}", *other_arguments]
+    if any(word.startswith("--repeats=") for word in arguments):
+        arguments.insert(0, "compare")
     if home.folder != Path.cwd():
-        words.append(f"--home={_shortest(home.folder)}")
-    return f"{study.program} {oslex.join(words)}".strip()
+        arguments.append(f"--home={_relative_if_possible(home.folder)}")
+    return f"{study.program} {oslex.join(arguments)}".strip()
 
 
-def _may_be_later(home: Home, unreadable: Path, finished: Finished) -> bool:
+def _may_be_later(home: Home, unreadable_folder: Path, finished: Finished) -> bool:
     """Whether an unreadable study may be of the same kind as `finished`, and more recent."""
-    # A name that the user chose does not tell the study's kind, so it could be of any kind.
-    automatic = re.fullmatch(r"[a-z0-9]+-(.+)-[0-9a-f]{8}(_[0-9a-f]{8})?", unreadable.name)
-    if automatic and (automatic[1] == "simulated" or not automatic[0].startswith(finished.kind)):
+    # A generated name is KIND-SHEET-HASH. A study that the user named could be of any kind.
+    generated_name = re.fullmatch(
+        r"[a-z0-9]+-(.+)-[0-9a-f]{8}(_[0-9a-f]{8})?", unreadable_folder.name
+    )
+    if generated_name and (
+        generated_name[1] == "simulated" or not generated_name[0].startswith(finished.kind)
+    ):
         return False
 
     def fitted_at(folder: Path) -> float:
         return max((path.stat().st_mtime for path in folder.glob("model.*")), default=0.0)
 
-    return fitted_at(unreadable) > fitted_at(home.folder_of(finished.name))
+    return fitted_at(unreadable_folder) > fitted_at(home.folder_of(finished.name))
 
 
 def _refit_advice(study: Study, home: Home, finished: Finished, sheet: Path | None) -> str:
@@ -128,5 +139,5 @@ def _successor(home: Home, old: Finished) -> Finished | None:
     return None
 
 
-def _shortest(path: Path) -> Path:
+def _relative_if_possible(path: Path) -> Path:
     return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path

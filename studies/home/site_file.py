@@ -1,4 +1,7 @@
-"""site.toml: a home's options, and what its user has settled. Commands only read it."""
+"""site.toml: a home's default options, and the user's decisions on doubts about the sheet.
+
+Commands read the file and never write it.
+"""
 
 import json
 import tomllib
@@ -12,9 +15,11 @@ from studies.spec.study import SHIPPED
 from wrf.errors import InputError
 from wrf.paths import masked
 
-SITE_FILE, SETTLED = "site.toml", "settled"
-_OF_ONE_QUESTION = ("at", "charge", "set", "from", "to", "study", "new-site")
-_COMMAND_LINE_ONLY = (*_OF_ONE_QUESTION, "output", "chart", "map", "home")
+SITE_FILE = "site.toml"
+SETTLED = "settled"
+"""The name of the TOML array that holds the decisions."""
+_QUESTION_OPTIONS = ("at", "charge", "set", "from", "to", "study", "new-site")
+_COMMAND_LINE_ONLY = (*_QUESTION_OPTIONS, "output", "chart", "map", "home")
 _FILE_OPTIONS = ("data", "receptors", "stopes")
 _MOST_BYTES = 5_000_000
 
@@ -27,63 +32,71 @@ class SiteFile:
     """Each option's value, by its name without dashes. Paths are resolved against the home."""
     decisions: Decisions = NONE_SETTLED
     keys_by_table: dict[str, set[str]] = field(default_factory=dict)
-    """The options that stand in each study's table."""
+    """A study's name → the options in its TOML table, such as `[ppv]`."""
 
     @property
     def data(self) -> Path | None:
         return Path(str(self.options["data"])) if "data" in self.options else None
 
     def has_own(self, kind: str, key: str) -> bool:
-        """Whether the option stands in the table of that study."""
+        """Whether the option `key` is in the TOML table of the study `kind`, not at top level."""
         return key in self.keys_by_table.get(kind, ())
 
     def names_another_file(self, data: str | Path) -> bool:
-        """Whether its `data` is another file, in which case its `sheet` does not apply."""
+        """Whether site.toml names a file other than `data`. Its `sheet` then does not apply."""
         return self.data is not None and self.data.resolve() != Path(data).resolve()
 
     @property
     def without_passwords(self) -> dict[str, Any]:
-        """The options as plain values with passwords masked, fit to be stored."""
-        plain = json.loads(json.dumps(self.options, default=str))
-        return {key: masked(each) if isinstance(each, str) else each for key, each in plain.items()}
+        """The options as JSON values with passwords masked, so that they can be stored."""
+        values = json.loads(json.dumps(self.options, default=str))
+        return {
+            key: masked(each) if isinstance(each, str) else each for key, each in values.items()
+        }
 
 
 def read_site_file(home: Home, kind: str) -> SiteFile:
     """The file's top level, overridden by the table of the study whose name is `kind`."""
-    top = _parsed(home.folder / SITE_FILE)
-    tables = {key: top.pop(key) for key in list(top) if isinstance(top[key], dict)}
+    top_level = _parsed(home.folder / SITE_FILE)
+    tables = {
+        key: top_level.pop(key) for key in list(top_level) if isinstance(top_level[key], dict)
+    }
     for name in tables.keys() - {kind, *SHIPPED}:
         _require_study(name, home)
     keys = {name: set(table) - {SETTLED} for name, table in tables.items()}
-    own = tables.get(kind, {})
-    entries = [entry for part in (top, own) for entry in _as_list(part.pop(SETTLED, []))]
-    options = {key: _option(key, value, home) for key, value in (top | own).items()}
+    study_table = tables.get(kind, {})
+    entries = [
+        entry for part in (top_level, study_table) for entry in _as_list(part.pop(SETTLED, []))
+    ]
+    options = {
+        key: _checked_option(key, value, home) for key, value in (top_level | study_table).items()
+    }
     return SiteFile(options, Decisions(tuple(map(read_decision, entries))), keys)
 
 
 def studies_named(home: Home) -> set[str]:
     """The names of the studies that have a table in site.toml."""
-    top = _parsed(home.folder / SITE_FILE)
-    return {key for key in top if isinstance(top[key], dict)}
+    top_level = _parsed(home.folder / SITE_FILE)
+    return {key for key in top_level if isinstance(top_level[key], dict)}
 
 
 def read_decision(entry: object) -> Decision:
     """The decision that one `[[settled]]` entry states."""
-    keys = dict(entry) if isinstance(entry, dict) else {}
-    topics = [topic for topic in TOPICS if topic in keys]
-    if stray := sorted(keys.keys() - {*TOPICS, "means", "covers", "reason"}):
+    fields = dict(entry) if isinstance(entry, dict) else {}
+    topics = [topic for topic in TOPICS if topic in fields]
+    if unknown_keys := sorted(fields.keys() - {*TOPICS, "means", "covers", "reason"}):
         raise InputError(
-            f"'{stray[0]}' has no place in a [[{SETTLED}]] entry of {SITE_FILE}. If it is an "
-            "option, move it above the first line in brackets."
+            f"'{unknown_keys[0]}' has no place in a [[{SETTLED}]] entry of {SITE_FILE}. If it is "
+            "an option, move it above the first line in brackets."
         )
-    if len(topics) != 1 or "means" not in keys:
+    if len(topics) != 1 or "means" not in fields:
         raise InputError(
             f"Each [[{SETTLED}]] entry of {SITE_FILE} needs 'means' and just one of "
-            f"{', '.join(TOPICS)}. One has {', '.join(keys) or 'no keys'}."
+            f"{', '.join(TOPICS)}. One has {', '.join(fields) or 'no keys'}."
         )
-    (topic,), covers = topics, tuple(map(str, _as_list(keys.get("covers", []))))
+    (topic,), covers = topics, tuple(map(str, _as_list(fields.get("covers", []))))
     return Decision(
-        topic, str(keys[topic]), str(keys["means"]), covers, str(keys.get("reason", ""))
+        topic, str(fields[topic]), str(fields["means"]), covers, str(fields.get("reason", ""))
     )
 
 
@@ -115,7 +128,7 @@ def _require_study(name: str, home: Home) -> None:
         )
 
 
-def _option(key: str, value: object, home: Home) -> object:
+def _checked_option(key: str, value: object, home: Home) -> object:
     if key in _COMMAND_LINE_ONLY:
         raise InputError(
             f"'{key}' belongs to one question, so it cannot stand in {SITE_FILE}. Give it on the "
@@ -124,12 +137,15 @@ def _option(key: str, value: object, home: Home) -> object:
     values = _as_list(value)
     if not values or not all(isinstance(each, str | int | float) for each in values):
         raise InputError(f"In {SITE_FILE}, '{key}' must be a text, a number or a list of those.")
-    found = [_from_home(key, each, home) for each in values]
-    return found if isinstance(value, list) else found[0]
+    resolved = [_resolved_against_home(key, each, home) for each in values]
+    return resolved if isinstance(value, list) else resolved[0]
 
 
-def _from_home(key: str, value: object, home: Home) -> object:
-    """Resolve a file's name against the home, whichever folder the command is given in."""
+def _resolved_against_home(key: str, value: object, home: Home) -> object:
+    """Resolve a file's name against the home, whichever folder the command is given in.
+
+    A `limit` may be a file or a value, so it is resolved only if such a file exists.
+    """
     if key not in (*_FILE_OPTIONS, "limit"):
         return value
     path = home.folder / Path(str(value)).expanduser()

@@ -1,4 +1,4 @@
-"""Writing files for the user without harming any file of their own.
+"""Writes output files, without overwriting any file that the user made or edited.
 
 Each folder that we write to holds a list of the files written, with their digests. A file is
 replaced only while it still has the digest in that list.
@@ -18,7 +18,7 @@ from wrf.errors import InputError
 OUTPUTS_LIST = ".wrf-studies-outputs.json"
 """The list of the files that --output and --chart have written to a folder."""
 
-_DIGESTS = "exported_files"
+_DIGESTS_KEY = "exported_files"
 
 
 def write_files(
@@ -26,22 +26,22 @@ def write_files(
 ) -> None:
     """Write `files` by their names within the folder of `listing`, and add them to that list.
 
-    Nothing is written if one of them would replace a user's file. `about` also goes in the list.
+    Nothing is written if any would replace a user's file. `about` is metadata for the list.
     """
     require_replaceable(listing, files)
     for name, content in files.items():
         replace_whole(listing.parent / name, partial(Path.write_bytes, data=content))
     digests = unedited_files(listing) | {name: _digest(content) for name, content in files.items()}
-    text = json.dumps({**(about or {}), _DIGESTS: digests}, indent=1)
+    text = json.dumps({**(about or {}), _DIGESTS_KEY: digests}, indent=1)
     replace_whole(listing, lambda draft: draft.write_text(text))
 
 
 def require_replaceable(listing: Path, files: Mapping[str, bytes]) -> None:
     """Refuse unless each of `files` is absent, empty, unedited, or already has its new content."""
-    ours = unedited_files(listing)
+    unedited = unedited_files(listing)
     for name, content in files.items():
         path = listing.parent / name
-        if name in ours or not (path.exists() or path.is_symlink()):
+        if name in unedited or not (path.exists() or path.is_symlink()):
             continue
         if _digest_of(path) not in (_digest(b""), _digest(content)):
             raise _refusal(path)
@@ -52,30 +52,30 @@ def unedited_files(listing: Path) -> dict[str, str]:
     if not (listing.exists() or listing.is_symlink()):
         return {}
     try:
-        digests = dict(json.loads(listing.read_bytes())[_DIGESTS])
+        digests = dict(json.loads(listing.read_bytes())[_DIGESTS_KEY])
         return {name: d for name, d in digests.items() if _digest_of(listing.parent / name) == d}
     except (OSError, ValueError, LookupError, TypeError):
         raise _refusal(listing) from None
 
 
 def replace_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Let `write` fill a draft of the same name, which takes the place of `path` once complete."""
+    """Replace `path` atomically: `write` fills a draft, which is then renamed to `path`."""
     path = path.resolve()
     # On Windows, `tempfile` would retry for hours in a folder that is read-only.
-    drafts = path.with_name(f".draft-{uuid4().hex}")
-    drafts.mkdir()
+    draft_folder = path.with_name(f".draft-{uuid4().hex}")
+    draft_folder.mkdir()
     try:
-        draft = drafts / path.name
+        draft = draft_folder / path.name
         write(draft)
         if path.exists():
             shutil.copymode(path, draft)
         draft.replace(path)
     finally:
-        shutil.rmtree(drafts, ignore_errors=True)
+        shutil.rmtree(draft_folder, ignore_errors=True)
 
 
 def _digest_of(path: Path) -> str:
-    """Empty for a link, a folder or a file that cannot be read, none of which counts as ours."""
+    """The file's digest. It is empty for a link, a folder or a file that cannot be read."""
     with suppress(OSError):
         if path.is_file() and not path.is_symlink():
             return _digest(path.read_bytes())

@@ -1,13 +1,14 @@
-"""All that serves only the stored formats of earlier releases.
+"""The code that is needed only to read what earlier releases stored.
 
-Format 1 is that of release 0.1.0, and format 2 that of 0.2.0. `homes` reads their summaries. The
-other modules convert their stored objects, and are imported only when a file holds one.
+Release 0.1.0 wrote format 1, and 0.2.0 wrote format 2. `homes` reads their summaries. The other
+modules convert stored objects, and are imported only when a file holds such an object.
 """
 
 _PLAIN_DICT = "builtins:dict"
+"""The converter for a class that no longer exists: its attributes are loaded as a dictionary."""
 
 RETIRED_NAMES = {
-    # Format 1 named the classes themselves.
+    # Format 1 stored each class under its import path, and not under a tag.
     "studies.records.model.Schema": "schema",
     "studies.records.model.Derived": "derived",
     "studies.ppv.predictor.BlastPredictor": "studies.legacy.blasting:predictor",
@@ -22,7 +23,7 @@ RETIRED_NAMES = {
     "studies.backfill.predictor.BackfillPredictor": "studies.legacy.backfill:predictor",
     "studies.backfill.programme.Programme": "backfill-programme",
     "studies.backfill.binder.Binder": "backfill-binder",
-    # Format 2 stored other attributes under these tags.
+    # Format 2 used these tags for classes whose attributes have since changed.
     "records": "studies.legacy.records:records",
     "provenance": "studies.legacy.records:provenance",
     "strength-predictor": "studies.legacy.backfill:predictor_of_format_2",

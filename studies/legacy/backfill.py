@@ -15,7 +15,7 @@ from wrf.uncertainty.conformal import ConformalBound
 
 
 def predictor(state: State) -> BackfillPredictor:
-    """A model of format 1 kept no records, so it answers with its own conformal bound."""
+    """A model of format 1 kept no records, so it keeps the conformal bound stored with it."""
     model = ConformalStrength(
         FittedBaseline(state["model"], state["programme"]), state["shortfall"]
     )
@@ -32,18 +32,27 @@ class ConformalStrength:
     shortfall: ConformalBound
     """The bound on how far a specimen falls below its prediction."""
 
-    is_smooth, change, change_of_gain = False, None, None
+    # Attributes that questions read from a `StrengthModel`. Format 1 detected no change in time.
+    is_smooth = False
+    change = None
+    change_of_gain = None
 
     def strengths(
         self, rows: pd.DataFrame, confidences: Floats, measured: Measured | None = None
     ) -> tuple[Floats, Floats]:
+        """Each row's expected strength, and its lower bounds as rows × confidences."""
         expected = self.base.strengths(rows)
-        sizes = np.log(expected + 0.05 * np.abs(self.base.programme.strengths).mean() + 1e-12)
-        bounds = np.maximum(expected[:, None] - self.shortfall.margins(sizes, confidences), 0)
+        # As in format 1, the margin varies with log strength. The offsets keep the log finite.
+        log_strengths = np.log(
+            expected + 0.05 * np.abs(self.base.programme.strengths).mean() + 1e-12
+        )
+        bounds = np.maximum(
+            expected[:, None] - self.shortfall.margins(log_strengths, confidences), 0
+        )
         return expected, np.where(confidences <= self.shortfall.highest_confidence, bounds, np.nan)
 
 
 def predictor_of_format_2(state: State) -> BackfillPredictor:
-    """Format 2 held sentences where there are now findings."""
+    """Format 2 stored suspected typing errors, its `slips`, as sentences. They become findings."""
     slips = list(map(caution, state.pop("slips")))
     return BackfillPredictor(**state, slips=slips)

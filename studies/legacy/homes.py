@@ -1,7 +1,7 @@
 """Studies that earlier releases left in a home: what their summaries lack, and their successors.
 
-A study of format 1 kept no records, no digests and no options, and of its sheet only the file's
-name. The heavy imports are late, since `list` reads every summary.
+A study of format 1, from release 0.1.0, kept no records, digests or options, and only the name of
+its sheet. Slow imports are inside functions, since `list` reads every summary.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ if TYPE_CHECKING:
 DESCRIPTION_OF_FORMAT_1 = (
     "The study. Its report is under Artifacts; its models and trials are nested below it."
 )
-"""What a study's run in MLflow said. It had no fingerprint to mark it as ours."""
+"""The description that format 1 gave a study's MLflow run. No user wrote it, so we replace it."""
 
 
 def completed_summary(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
@@ -43,11 +43,16 @@ def completed_summary(stored: dict[str, Any], folder: Path) -> dict[str, Any]:
         return stored
     # Format 1 wrote the study's options only in its report, under "To repeat this".
     row = re.search(rb"<td>options</td><td>(.*?)</td>", _report_in(folder))
-    words = shlex.split(html.unescape(row[1].decode())) if row else []
+    arguments = shlex.split(html.unescape(row[1].decode())) if row else []
     if not stored["name"].endswith(fingerprint(stored["identity"])[:8]):
-        words.append(f"--study={stored['name']}")
+        arguments.append(f"--study={stored['name']}")
     site = stored.pop("origin")
-    return stored | {"site": site, "method": 1, "run_at": stored["finished_at"], "command": words}
+    return stored | {
+        "site": site,
+        "method": 1,
+        "run_at": stored["finished_at"],
+        "command": arguments,
+    }
 
 
 def truncated_files(folder: Path) -> list[str]:
@@ -62,7 +67,7 @@ def truncated_files(folder: Path) -> list[str]:
 def consecutive_targets(home: Home, finished: Finished, records: Records) -> list[Floats]:
     """Each pair of consecutive targets in `records`, and in a study of format 1.
 
-    That study kept only its targets, beside its logged predictions. Single values recur by
+    Format 1 kept only the targets, in the logged predictions. Single values recur by
     chance, so sites are compared by pairs.
     """
     import numpy as np
@@ -83,21 +88,21 @@ def find_sheet(study: Study, home: Home, finished: Finished) -> tuple[Path | Non
     """
     from studies.runs.plan import gather_records
 
-    given = options_in(finished.command)
-    if "data" not in given:
+    options = options_in(finished.command)
+    if "data" not in options:
         return None, None
-    others = [each.data_file.find(home.folder) for each in home.survey()[0] if each.data_file]
-    folders = [home.folder, Path.cwd(), *(sheet.parent for sheet in others if sheet)]
-    paths = [folder / given["data"] for folder in dict.fromkeys(folders)]
-    in_place = [path for path in paths if _was_read_from(finished, path)]
-    for path in filter(Path.is_file, in_place + paths):
+    other_sheets = [each.data_file.find(home.folder) for each in home.survey()[0] if each.data_file]
+    folders = [home.folder, Path.cwd(), *(sheet.parent for sheet in other_sheets if sheet)]
+    paths = [folder / options["data"] for folder in dict.fromkeys(folders)]
+    original_paths = [path for path in paths if _was_read_from(finished, path)]
+    for path in filter(Path.is_file, original_paths + paths):
         records = None
         with suppress(InputError):
-            records = gather_records(study, options_from(study.layout, given | {"data": path}))
+            records = gather_records(study, options_from(study.layout, options | {"data": path}))
         if records and records.fingerprint == finished.identity["data"]:
             return path, False
-        if path in in_place or (records and _is_of_site(home, finished, records)):
-            # Either it was edited or it is read differently now, and only its date can tell.
+        if path in original_paths or (records and _is_of_site(home, finished, records)):
+            # The file was edited, or this release reads it differently. Only its date can tell.
             model = home.model_of(finished)
             is_newer = model.exists() and path.stat().st_mtime > model.stat().st_mtime
             return path, is_newer or None
@@ -115,24 +120,26 @@ def after_upgrade(plan: Plan, home: Home) -> tuple[Plan, list[str]]:
 
     If the old study has the name that was asked for, the plan is returned under a new name.
     """
-    asked_name = plan.options.name
+    requested_name = plan.options.name
     older = [
         each
         for each in home.finished(plan.study.name)
-        if each.method < METHOD and asked_name in (None, each.name) and _read_otherwise(plan, each)
+        if each.method < METHOD
+        and requested_name in (None, each.name)
+        and _is_read_differently(plan, each)
     ]
     if not older:
         return plan, []
-    if asked_name:
-        name = f"{asked_name}-{plan.identity['data'][:8]}"
+    if requested_name:
+        name = f"{requested_name}-{plan.identity['data'][:8]}"
         plan = replace(plan, options=replace(plan.options, name=name))
     return plan, [] if home.find_undamaged(plan.name) else [_why_a_new_study(plan, older[0])]
 
 
 def supersede_nested_trials(runs: StudyRuns) -> None:
-    """Format 1 logged its tuning and its trials in the study's own experiment."""
-    for slots in ("tuning", "trial/"):
-        runs.supersede(slots)
+    """Mark as superseded the tuning and trial runs that format 1 put in the main experiment."""
+    for slot_prefix in ("tuning", "trial/"):
+        runs.supersede(slot_prefix)
 
 
 def _report_in(folder: Path) -> bytes:
@@ -151,7 +158,7 @@ def _is_of_site(home: Home, finished: Finished, records: Records) -> bool:
     return site_of(home, finished.kind, records, records.fingerprint) == finished.site
 
 
-def _read_otherwise(plan: Plan, earlier: Finished) -> bool:
+def _is_read_differently(plan: Plan, earlier: Finished) -> bool:
     """Whether the plan has the same sheet as `earlier`, but finds other records in it."""
     same_reading = all(earlier.identity[key] == plan.identity[key] for key in ("data", "columns"))
     if same_reading or earlier.result["source"] != plan.records.source:
@@ -161,17 +168,17 @@ def _read_otherwise(plan: Plan, earlier: Finished) -> bool:
 
 
 def _why_a_new_study(plan: Plan, earlier: Finished) -> str:
-    schema, then = plan.records.schema, earlier.result
+    schema, old_result = plan.records.schema, earlier.result
     facts = {
-        "rows": (then["rows"], len(plan.records)),
-        "target": (then["target"], schema.target),
-        "inputs": (", ".join(then["inputs"]), ", ".join(schema.inputs)),
-        "group": (then["group"], schema.group),
+        "rows": (old_result["rows"], len(plan.records)),
+        "target": (old_result["target"], schema.target),
+        "inputs": (", ".join(old_result["inputs"]), ", ".join(schema.inputs)),
+        "group": (old_result["group"], schema.group),
     }
     changes = [f"{what}: {old} then, {new} now" for what, (old, new) in facts.items() if old != new]
     cause = "This release" if earlier.data_file else "Either it has been edited, or this release"
     return (
-        f"An earlier release made {earlier.name} from {then['source']}. {cause} reads it "
+        f"An earlier release made {earlier.name} from {old_result['source']}. {cause} reads it "
         f"differently ({'; '.join(changes) or 'in some values, roles or units'}). So {plan.name} "
         "is a new study, and the old one is kept."
     )

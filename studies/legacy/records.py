@@ -1,4 +1,7 @@
-"""The shared classes of format 2, which held sentences where there are now findings."""
+"""Converters for the `Records` and `Provenance` of format 2, which release 0.2.0 wrote.
+
+Format 2 stored sentences where there are now findings. A state is an object's stored attributes.
+"""
 
 import numpy as np
 
@@ -9,10 +12,14 @@ from wrf.saving.tags import State
 
 
 def records(state: State) -> Records:
+    """Each note from reading the sheet becomes a finding."""
     findings = list(map(detail, state.pop("notes")))
+    # With no dates, the order of the rows in the file stands for time.
     timing: Timing = "dates" if np.isfinite(state["days"]).any() else "file"
     return Records(**state, findings=findings, timing=timing)
 
 
 def provenance(state: State) -> Provenance:
-    return Provenance(**state, on_records=tuple(map(caution, state.get("guesses", ()))))
+    """Each sentence on a column whose role was guessed becomes a finding on the records."""
+    record_findings = tuple(map(caution, state.get("guesses", ())))
+    return Provenance(**state, on_records=record_findings)

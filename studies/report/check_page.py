@@ -1,4 +1,4 @@
-"""The page on which any field's `check` is printed and signed."""
+"""The printable page for the result of the `check` command, with room for a signature."""
 
 from dataclasses import dataclass, field
 from datetime import date
@@ -12,16 +12,19 @@ from wrf.plots.style import png
 
 @dataclass(frozen=True, kw_only=True)
 class CheckPage:
-    """The parts of the page, from top to bottom. Tables and charts are by their captions."""
+    """The parts of the page, from top to bottom. Tables and charts are keyed by caption."""
 
     title: str
     status: str
     """The outcome in one word, as in --json. It sets the colour of the verdict."""
     verdict: str
+    """The outcome as a sentence."""
     breaches: list[str] = field(default_factory=list)
+    """Sentences on the results that broke a limit or missed a requirement."""
     gaps: list[str] = field(default_factory=list)
     """Sentences on what was not measured or not judged."""
     counts: list[str]
+    """Sentences on how many results were checked, and how they came out."""
     cautions: list[str]
     tables: dict[str, pd.DataFrame]
     charts_title: str

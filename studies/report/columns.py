@@ -1,4 +1,4 @@
-"""A table's columns, set to fit a sheet of A4 or a terminal without breaking a word or a number."""
+"""Lays out a table's columns to fit A4 or a terminal, without breaking a word or a number."""
 
 from __future__ import annotations
 
@@ -13,10 +13,14 @@ from wrf.text import as_text
 if TYPE_CHECKING:
     import pandas as pd
 
-# Widths are counted in letters of the cells' size.
-_A4_WIDTH, _PADDING = 98, 1.3
-_LONGEST_UNWRAPPED_CELL, _LONGEST_WORD = 12, 26
-_BOLD = 1.1
+# Widths are counted in characters of the cells' font.
+_A4_WIDTH = 98
+_PADDING = 1.3
+"""The space between two columns."""
+_LONGEST_UNWRAPPED_CELL = 12
+_LONGEST_WORD = 26
+"""A longer word, such as a path, may be broken anywhere."""
+_BOLD_WIDTH_RATIO = 1.1
 """How much wider a heading's bold letters are."""
 
 
@@ -28,7 +32,11 @@ class Column:
 
     @property
     def style(self) -> str:
-        """Its class in the style sheet, which says where a cell may be broken."""
+        """The column's CSS class, which says where a cell may be broken.
+
+        "prose" breaks between words, "unbroken" text has no spaces and so breaks anywhere, and
+        "number" and "short" never break.
+        """
         if self.is_numeric:
             return "number"
         if _longest_word(self.cells) > _LONGEST_WORD:
@@ -50,22 +58,30 @@ class Column:
 
 
 def blocks_of(table: pd.DataFrame) -> list[list[Column]]:
-    """The table in blocks that fit A4. A wider one would make a browser shrink the whole report."""
+    """The table in blocks that fit A4. A wider table makes a browser shrink every page."""
     columns = [
         Column(str(name), list(map(as_text, cells)), cells.dtype.kind in "iuf")
         for name, cells in table.items()
     ]
-    return in_blocks(columns, _A4_WIDTH, lambda each: each.least_width(_BOLD) + _PADDING)
+    return in_blocks(
+        columns, _A4_WIDTH, lambda each: each.least_width(_BOLD_WIDTH_RATIO) + _PADDING
+    )
 
 
 def lines_of(block: list[Column]) -> list[int]:
-    """The lines that the heading and each row take on A4, as a browser would set the block."""
-    least = [each.least_width(_BOLD) for each in block]
-    wanted = [max(each.longest_cell, len(each.heading) * _BOLD) for each in block]
-    lacking = [max(most - fewest, 0) for most, fewest in zip(wanted, least, strict=True)]
-    spare = max(_A4_WIDTH - sum(least) - _PADDING * len(block), 0)
-    share = min(spare / (sum(lacking) or 1), 1)
-    widths = [math.ceil(own + share * lack) or 1 for own, lack in zip(least, lacking, strict=True)]
+    """The number of lines that the heading and each row take on A4, as a browser wraps them."""
+    min_widths = [each.least_width(_BOLD_WIDTH_RATIO) for each in block]
+    full_widths = [max(each.longest_cell, len(each.heading) * _BOLD_WIDTH_RATIO) for each in block]
+    shortfalls = [
+        max(full - minimum, 0) for full, minimum in zip(full_widths, min_widths, strict=True)
+    ]
+    # A browser shares the spare width among the columns in proportion to their shortfalls.
+    spare = max(_A4_WIDTH - sum(min_widths) - _PADDING * len(block), 0)
+    share_made_up = min(spare / (sum(shortfalls) or 1), 1)
+    widths = [
+        math.ceil(min_width + share_made_up * shortfall) or 1
+        for min_width, shortfall in zip(min_widths, shortfalls, strict=True)
+    ]
     wrapped = (
         [len(textwrap.wrap(text, width)) or 1 for text in (each.heading, *each.cells)]
         for each, width in zip(block, widths, strict=True)

@@ -25,9 +25,9 @@ from wrf.typing import Bools, Floats
 
 _CENSORING_WORDS = {-1: "an upper limit", 0: "measured", 1: "a lower limit"}
 
-_TERMS = {
+_GLOSSARY = {
     "95% bound": "What 95 in 100 new measurements should stay within.",
-    "a20": "The share of predictions that are within 20% of the measurement.",
+    "a20": "The share of measurements that are within 20% of their prediction.",
     "agents": "The candidates that a swarm moves at once.",
     "coverage": "The share of measurements that did stay within the bound.",
     "CV": "Cross-validation: the training rows are cut into parts, called folds, and each is "
@@ -65,7 +65,7 @@ _TERMS = {
     "γ": "Gamma: the penalty on uneven tree weights.",
     "σ": "Sigma, one standard deviation: the usual size of a residual.",
 }
-_DRAWINGS = {
+_PLOT_FUNCTIONS = {
     name: function
     for module in (comparisons, fits, inputs, tuning)
     for name, function in getmembers(module, isfunction)
@@ -81,24 +81,27 @@ def check_sections(coverage: pd.DataFrame, records: Records) -> list[Section]:
         "coverage of 0.95 is the aim.",
     ]
     tables = {"Coverage of the 95% bound": coverage}
-    return [Section("How often the bound held", paragraphs, tables), _data_read(records)]
+    return [Section("How often the bound held", paragraphs, tables), _data_section(records)]
 
 
 def notes_on_sheet(records: Records) -> list[Section]:
-    """The notes on the sheet that name a command or an option, which the evidence cuts short."""
+    """In full, the notes on the sheet that name a command or an option.
+
+    The evidence is for managers and regulators, so it shows these notes without such clauses.
+    """
     notes = [note for note in records.notes if for_readers([note]) != [note]]
     return [Section("Notes on the sheet", notes)] if notes else []
 
 
-def glossary_section(sections: list[Section], of_field: Mapping[str, str]) -> Section:
+def glossary_section(sections: list[Section], field_terms: Mapping[str, str]) -> Section:
     """A glossary of the field's own terms, and of the general terms that these sections use."""
     text = " ".join(word for section in sections for word in _words(section))
-    used = {
+    used_terms = {
         term: meaning
-        for term, meaning in _TERMS.items()
+        for term, meaning in _GLOSSARY.items()
         if re.search(rf"(?<!\w){re.escape(term)}s?(?!\w)", text, re.IGNORECASE)
     }
-    ordered = sorted({**used, **of_field}.items(), key=lambda pair: pair[0].casefold())
+    ordered = sorted({**used_terms, **field_terms}.items(), key=lambda pair: pair[0].casefold())
     return Section(
         "Terms",
         tables={"Words used in this report": pd.DataFrame(ordered, columns=["term", "meaning"])},
@@ -106,22 +109,27 @@ def glossary_section(sections: list[Section], of_field: Mapping[str, str]) -> Se
 
 
 def rows_table(records: Records, inputs: list[str]) -> pd.DataFrame:
-    """Each row's line, its date if any has one, these inputs and the target."""
+    """Each row's line number, its date if the sheet has dates, the `inputs` and the target."""
     schema, table = records.schema, pd.DataFrame({"line": records.lines})
-    if (dated := np.isfinite(records.days)).any():
+    if (has_date := np.isfinite(records.days)).any():
         days = np.floor(records.days).astype("datetime64[D]")
-        table["date"] = pd.Series(days.astype(str)).where(dated)
+        table["date"] = pd.Series(days.astype(str)).where(has_date)
     shown = records.X[inputs].assign(**{schema.target: records.y})
     if records.censoring.any():
-        shown["that value is"] = [_CENSORING_WORDS[side] for side in records.censoring]
+        shown["that value is"] = [_CENSORING_WORDS[censoring] for censoring in records.censoring]
     shown = shown.rename(columns=schema.label)
-    return table.join(shown.rename(columns={ours: f"{ours} (in the sheet)" for ours in table}))
+    return table.join(
+        shown.rename(columns={heading: f"{heading} (in the sheet)" for heading in table})
+    )
 
 
 def history_figure(
     records: Records, residuals: Floats, unusual: Bools, label: str, guides: dict[str, float]
 ) -> partial[Figure]:
-    """The residuals against the date if every row has one, and otherwise in the rows' order."""
+    """The residuals against the date if every row has one, and otherwise in the rows' order.
+
+    The `unusual` rows are labelled with their line numbers. `guides` are named horizontal lines.
+    """
     is_dated = bool(np.isfinite(records.days).all())
     times = records.days.astype("datetime64[D]") if is_dated else records.order + 1
     names = {int(row): f"line {records.lines[row]}" for row in np.flatnonzero(unusual)}
@@ -129,12 +137,14 @@ def history_figure(
 
 
 def by_file_name(captions: Iterable[str]) -> dict[str, str]:
-    """The captions, each under a plain and distinct file name."""
-    named: dict[str, str] = {}
+    """A safe and distinct file name for each caption, as file name → caption."""
+    captions_by_name: dict[str, str] = {}
     for caption in captions:
         name = re.sub(r"[^a-z0-9]+", "_", caption.lower()).strip("_")[:80] or "untitled"
-        named[f"{name}__{len(named)}" if name in named else name] = caption
-    return named
+        captions_by_name[
+            f"{name}__{len(captions_by_name)}" if name in captions_by_name else name
+        ] = caption
+    return captions_by_name
 
 
 def save_sections(sections: list[Section], path: Path) -> None:
@@ -146,7 +156,7 @@ def save_sections(sections: list[Section], path: Path) -> None:
     for section in sections:
         figures = {}
         for caption, draw in section.figures.items():
-            assert isinstance(draw, partial) and draw.func in _DRAWINGS.values(), caption
+            assert isinstance(draw, partial) and draw.func in _PLOT_FUNCTIONS.values(), caption
             figures[caption] = (draw.func.__name__, draw.args, draw.keywords)
         stored.append((section.title, section.tables, figures, section.numbers))
     save_model(stored, path)
@@ -158,14 +168,14 @@ def load_sections(path: Path) -> list[Section]:
     for title, tables, figures, numbers in load_model(path):
         section = Section(title, tables=tables, numbers=numbers)
         for caption, (name, arguments, keywords) in figures.items():
-            if name not in _DRAWINGS:
+            if name not in _PLOT_FUNCTIONS:
                 raise InputError(f"{path} names a figure that this release lacks: {name!r}.")
-            section.figures[caption] = partial(_DRAWINGS[name], *arguments, **keywords)
+            section.figures[caption] = partial(_PLOT_FUNCTIONS[name], *arguments, **keywords)
         sections.append(section)
     return sections
 
 
-def _data_read(records: Records) -> Section:
+def _data_section(records: Records) -> Section:
     tables = {
         "Columns": column_table(records),
         "Descriptive statistics": _statistics_table(records.measured),
@@ -173,24 +183,26 @@ def _data_read(records: Records) -> Section:
     for caption, entries in (("Rows", records.left_out), ("Cells", records.cells_left_out)):
         if entries:
             tables[f"{caption} left out"] = pd.DataFrame(map(asdict, entries))
-    if settled := records.decisions.entries:
+    if decisions := records.decisions.entries:
         rows = [
-            (f"{e.topic}: {e.subject}", e.means, ", ".join(e.covers), e.reason) for e in settled
+            (f"{e.topic}: {e.subject}", e.means, ", ".join(e.covers), e.reason) for e in decisions
         ]
         tables["What was settled"] = pd.DataFrame(
             rows, columns=["on", "means", "only for", "reason"]
         )
-    whole = "which no split divides" if records.test_lines is None else "which our folds keep whole"
-    everything = records.X.assign(**{records.schema.target: records.y})
+    groups_clause = (
+        "which no split divides" if records.test_lines is None else "which our folds keep whole"
+    )
+    inputs_and_target = records.X.assign(**{records.schema.target: records.y})
     return Section(
         "Data read and left out",
         [
             f"From {records.source}: {len(records):,} rows used, {len(records.left_out):,} left "
-            f"out. The rows form {len(set(records.groups)):,} groups, {whole}.",
+            f"out. The rows form {len(set(records.groups)):,} groups, {groups_clause}.",
             *for_readers(records.notes),
         ],
         tables,
-        {"Correlations": partial(inputs.correlation_matrix, everything)},
+        {"Correlations": partial(inputs.correlation_matrix, inputs_and_target)},
     )
 
 

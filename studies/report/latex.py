@@ -11,8 +11,11 @@ from wrf.text import as_text
 
 _ROWS_PER_PAGE = 40
 _LONGEST_UNWRAPPED = 30
-_WRAPPED_SHARE = 0.7  # of the line, for all the columns of long text together
-_WRAPPED_LETTERS = 95  # that fit on such a line
+"""A column wraps if it has a cell of more characters than this."""
+_WRAPPED_SHARE = 0.7
+"""The share of the line's width that all the wrapping columns take together."""
+_CHARACTERS_IN_WRAPPED_WIDTH = 95
+"""The number of characters that fit in that width."""
 
 _GREEK_NAMES = (
     "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
@@ -22,14 +25,14 @@ _GREEK = dict(zip("αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣ�
 _MATH = {"µ": "mu", "×": "times", "÷": "div", "·": "cdot", "±": "pm", "√": "surd", "≈": "approx"}
 _MATH |= {"≤": "leq", "≥": "geq", "→": "rightarrow", "∞": "infty"}
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
-_SPELLINGS = {
-    **{sign: f"\\{sign}" for sign in "%_&#${}"},
-    # After a row's end LaTeX would take the first two for arguments. The third forms ligatures.
-    **{sign: f"{{{sign}}}" for sign in "[*`"},
-    **{sign: f"${sign}$" for sign in "<>|"},
-    **{sign: f"$\\{name}$" for sign, name in (_GREEK | _MATH).items()},
-    **{sign: f"$^{{{power}}}$" for sign, power in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-", strict=True)},
-    **{sign: f"$_{index}$" for index, sign in enumerate("₀₁₂₃₄₅₆₇₈₉")},
+_LATEX_BY_CHARACTER = {
+    **{char: f"\\{char}" for char in "%_&#${}"},
+    # After a row's end, LaTeX would read [ or * as an argument. The backtick forms ligatures.
+    **{char: f"{{{char}}}" for char in "[*`"},
+    **{char: f"${char}$" for char in "<>|"},
+    **{char: f"$\\{name}$" for char, name in (_GREEK | _MATH).items()},
+    **{char: f"$^{{{power}}}$" for char, power in zip("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-", strict=True)},
+    **{char: f"$_{index}$" for index, char in enumerate("₀₁₂₃₄₅₆₇₈₉")},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{'"': "''", "“": "``", "”": "''", "‘": "`", "’": "'", "−": "$-$"},
     **{"–": r"\textendash{}", "—": r"\textemdash{}"},
@@ -61,20 +64,23 @@ def tabular(table: pd.DataFrame) -> str:
 
 
 def document(
-    about: list[str], tables: Mapping[str, str], figures: Mapping[str, str], text: str
+    about: list[str], tables: Mapping[str, str], figures: Mapping[str, str], tables_source: str
 ) -> str:
-    """Every table and figure under its caption. Both map captions to files.
+    """A document with the sentences `about`, and then every table and figure under its caption.
 
-    `text` is all that the tables hold.
+    `tables` and `figures` map captions to files. `tables_source` is the LaTeX of all the tables,
+    which is searched for characters that pdfLaTeX cannot print.
     """
     body = [f"{escape(sentence)}\n" for sentence in about]
     for caption, file in tables.items():
         body += [f"\\subsection*{{{escape(caption)}}}", f"{{\\scriptsize\\input{{{file}}}\\par}}"]
     for caption, file in figures.items():
         body += [f"\\subsection*{{{escape(caption)}}}", f"\\includegraphics{{{file}}}"]
-    # pdfLaTeX stops at a character that it has no font for, so there it prints the code instead.
-    foreign = sorted({ord(sign) for sign in "".join([text, *body]) if not sign.isascii()})
-    codes = [f"  \\DeclareUnicodeCharacter{{{code:04X}}}{{[U+{code:04X}]}}" for code in foreign]
+    # pdfLaTeX stops at a character that it has no font for, so we make it print the code point.
+    non_ascii = sorted(
+        {ord(char) for char in "".join([tables_source, *body]) if not char.isascii()}
+    )
+    codes = [f"  \\DeclareUnicodeCharacter{{{code:04X}}}{{[U+{code:04X}]}}" for code in non_ascii]
     declarations = [r"\ifdefined\pdftexversion", *codes, r"\fi"] if codes else []
     return "\n".join([_PREAMBLE, *declarations, r"\begin{document}", *body, "\\end{document}\n"])
 
@@ -82,16 +88,16 @@ def document(
 def escape(text: str) -> str:
     """Text that LaTeX prints as it stands. Other scripts, such as Chinese, are left as they are."""
     words = " ".join(unicodedata.normalize("NFC", text).split())
-    spelt = "".join(_spelling(sign) for sign in words if sign.isprintable())
+    spelt = "".join(_latex_of(char) for char in words if char.isprintable())
     return re.sub(r"-(?=-)", "-{}", spelt)  # two hyphens would print as a dash
 
 
-def _spelling(sign: str) -> str:
-    parts = unicodedata.normalize("NFD", sign)
+def _latex_of(char: str) -> str:
+    parts = unicodedata.normalize("NFD", char)
     letter, marks = parts[0], parts[1:]
     if letter.isascii() and letter.isalpha() and marks in _ACCENTS:
         return f"\\{_ACCENTS[marks]}{{{letter}}}"
-    return _SPELLINGS.get(sign, sign)
+    return _LATEX_BY_CHARACTER.get(char, char)
 
 
 def _row(cells: Iterable[str]) -> str:
@@ -110,11 +116,13 @@ def _cell(value: object) -> str:
 def _alignments(table: pd.DataFrame) -> str:
     """Numbers to the right and text to the left. Long text wraps."""
     lengths = [max(map(len, map(as_text, column)), default=0) for _, column in table.items()]
-    letters = max(sum(n for n in lengths if n > _LONGEST_UNWRAPPED), _WRAPPED_LETTERS)
+    wrapped_length = max(
+        sum(n for n in lengths if n > _LONGEST_UNWRAPPED), _CHARACTERS_IN_WRAPPED_WIDTH
+    )
     alignments = ""
     for dtype, length in zip(table.dtypes, lengths, strict=True):
         if length > _LONGEST_UNWRAPPED:
-            alignments += f"p{{{_WRAPPED_SHARE * length / letters:.2f}\\linewidth}}"
+            alignments += f"p{{{_WRAPPED_SHARE * length / wrapped_length:.2f}\\linewidth}}"
         else:
             alignments += "r" if dtype.kind in "iuf" else "l"
     return alignments

@@ -24,15 +24,27 @@ from wrf.plots.style import png
 from wrf.tables.delimited import csv_bytes
 from wrf.text import as_text
 
-EVIDENCE, FOR_THE_ENGINEER = "The evidence", "For whoever runs the study"
-# A user's text is escaped, so it can never hold these marks.
-_EVIDENCE_BEGINS, _EVIDENCE_ENDS = "<!-- evidence -->", "<!-- /evidence -->"
+# The titles of two parts of the report.
+EVIDENCE = "The evidence"
+FOR_THE_ENGINEER = "For whoever runs the study"
 
-# The lines and letters that fit on A4 beside the page's headings, in the widest usual font.
-_LINES, _LETTERS = 47, 98
-_PARAGRAPH_GAP, _ROW_PADDING = 0.3, 0.3
-_TITLE_HEIGHT, _TITLE_LETTERS = 1.5, 50
-_FEWEST_ROWS, _FEWEST_CAUTIONS = 3, 1
+# A user's text is escaped, so it can never hold these HTML comments.
+_EVIDENCE_BEGINS = "<!-- evidence -->"
+_EVIDENCE_ENDS = "<!-- /evidence -->"
+
+# What fits on A4 besides the page's headings, in the widest usual font.
+_LINES_PER_PAGE = 47
+_CHARACTERS_PER_LINE = 98
+_CHARACTERS_PER_TITLE_LINE = 50
+
+# Heights, in lines of text.
+_PARAGRAPH_GAP = 0.3
+_ROW_PADDING = 0.3
+_TITLE_LINE_HEIGHT = 1.5
+
+# What stays on the first page even if the page then overflows.
+_FEWEST_ROWS = 3
+_FEWEST_CAUTIONS = 1
 
 
 @dataclass(frozen=True)
@@ -43,7 +55,7 @@ class FirstPage:
     site: str
     facts: dict[str, str]
     warnings: list[str]
-    held: list[str]
+    coverage_sentences: list[str]
     """Sentences on how often the bound held."""
     advice: Advice
     rows_shown: int
@@ -59,7 +71,7 @@ class FirstPage:
 
     @property
     def overleaf(self) -> Section:
-        """The advice's detail, after whatever this page has no room for."""
+        """The next page: the rows and cautions that did not fit, and then the advice's detail."""
         advice, detail = self.advice, self.advice.detail
         tables = {advice.caption: advice.table} if len(advice.table) > self.rows_shown else {}
         paragraphs = advice.cautions[self.cautions_shown :] + detail.paragraphs
@@ -67,20 +79,24 @@ class FirstPage:
 
 
 def advice_of(
-    study: Study, predictor: Predictor, provenance: Provenance | None = None, **asked: object
+    study: Study, predictor: Predictor, provenance: Provenance | None = None, **question: object
 ) -> Advice:
-    """The field's advice or a general one; or, while a point is open, how to settle that point."""
+    """The field's advice on `question`, or general advice if the field gives none.
+
+    While the records have an open point, a doubt that stops every answer, the advice says instead
+    how to settle that point.
+    """
     provenance = provenance or getattr(predictor, "provenance", None) or Provenance()
-    if points := at_level(provenance.on_records, "open"):
-        return Advice("Open points", [no_answer(points)], findings=points)
+    if open_points := at_level(provenance.on_records, "open"):
+        return Advice("Open points", [no_answer(open_points)], findings=open_points)
     if advise := getattr(study.field(), "advice", None):
-        advice = advise(predictor, **asked)
+        advice = advise(predictor, **question)
     else:
         advice = _general_advice(study, predictor)
-    units = missing_unit_notes(advice.amounts, predictor.schema)
-    # Every page and the terminal show the provenance's findings in a place of their own.
-    own = [each for each in advice.findings if each not in provenance.findings]
-    return replace(advice, findings=[*map(caution, units), *own])
+    unit_notes = missing_unit_notes(advice.amounts, predictor.schema)
+    # Pages and the terminal show the provenance's findings separately, so they are dropped here.
+    other_findings = [each for each in advice.findings if each not in provenance.findings]
+    return replace(advice, findings=[*map(caution, unit_notes), *other_findings])
 
 
 def as_section(advice: Advice) -> Section:
@@ -92,7 +108,7 @@ def as_section(advice: Advice) -> Section:
 
 
 def for_terminal(advice: Advice, coverage: pd.DataFrame) -> dict[str, object]:
-    """The advice as plain values, so that a finished study can print it without its model."""
+    """The advice as JSON values, so that a finished study can print it without its model."""
     return {
         "title": advice.title,
         "answer": advice.answer,
@@ -116,9 +132,9 @@ def first_page(
         "Records": f"{provenance.source}, {provenance.rows:,} rows, {dates}",
         "Written": f"{date.today().isoformat()}, from the study {provenance.study}",
     }
-    # The page has its own wording for simulated records and for the bound's weak spots.
-    others = replace(provenance, simulated=False, weak_spots=()).findings
-    warnings = texts(at_level(others, "caution"))
+    # The page words the warnings on simulated records and on low coverage in its own way.
+    other_findings = replace(provenance, simulated=False, weak_spots=()).findings
+    warnings = texts(at_level(other_findings, "caution"))
     if provenance.simulated:
         warnings.insert(0, "These records are simulated. Do not plan real work from them.")
     warnings = for_readers(warnings)
@@ -133,20 +149,22 @@ def first_page(
         ],
     )
     counts = len(advice.table), len(advice.cautions)
-    held = describe_coverage(coverage)
-    page = FirstPage(study, site or provenance.source, facts, warnings, held, advice, *counts)
+    coverage_sentences = describe_coverage(coverage)
+    page = FirstPage(
+        study, site or provenance.source, facts, warnings, coverage_sentences, advice, *counts
+    )
     # Rows of the table move to the next page before any caution does.
-    while _height(page) > _LINES and page.rows_shown > _FEWEST_ROWS:
+    while _height(page) > _LINES_PER_PAGE and page.rows_shown > _FEWEST_ROWS:
         page = replace(page, rows_shown=page.rows_shown - 1)
-    while _height(page) > _LINES and page.cautions_shown > _FEWEST_CAUTIONS:
+    while _height(page) > _LINES_PER_PAGE and page.cautions_shown > _FEWEST_CAUTIONS:
         page = replace(page, cautions_shown=page.cautions_shown - 1)
     return page
 
 
 def render_evidence(parts: Mapping[str, list[Section]], images: Mapping[str, bytes]) -> str:
-    """The HTML of all that follows the answer. `parts` go by title, and `images` by caption."""
-    filled = {title: sections for title, sections in parts.items() if sections}
-    return render("evidence.html.jinja", parts=filled, images=images)
+    """The HTML after the answer. `parts` are keyed by title, `images` by caption."""
+    nonempty_parts = {title: sections for title, sections in parts.items() if sections}
+    return render("evidence.html.jinja", parts=nonempty_parts, images=images)
 
 
 def render_report(page: FirstPage, images: Mapping[str, bytes], evidence: str | None) -> str:
@@ -160,13 +178,18 @@ def evidence_in(report: str) -> str | None:
 
 
 def render(template: str, package: str = "studies.report", /, **values: object) -> str:
-    """A template of that package's `templates`, which may use the report's style and parts."""
+    """Render a template from the `templates` folder of `package`. It may include the report's."""
     loaders = [jinja2.PackageLoader(each) for each in (package, "studies.report")]
-    pages = jinja2.Environment(
+    environment = jinja2.Environment(
         loader=jinja2.ChoiceLoader(loaders), autoescape=True, trim_blocks=True
     )
-    pages.filters |= {"blocks": blocks_of, "base64": _base64, "csv": csv_bytes, "cell": as_text}
-    return pages.get_template(template).render(values)
+    environment.filters |= {
+        "blocks": blocks_of,
+        "base64": _base64,
+        "csv": csv_bytes,
+        "cell": as_text,
+    }
+    return environment.get_template(template).render(values)
 
 
 def draw_figures(sections: list[Section]) -> dict[str, bytes]:
@@ -195,13 +218,13 @@ def _height(page: FirstPage) -> float:
     """An estimate of the page's height, in lines of text."""
     advice = page.advice
     paragraphs = [
-        *map(" ".join, (page.warnings, advice.answer, page.held, advice.basis)),
+        *map(" ".join, (page.warnings, advice.answer, page.coverage_sentences, advice.basis)),
         *advice.table_notes,
     ]
     shown = [*page.facts.values(), *paragraphs, *page.cautions, *advice.not_for]
-    lines: float = sum(math.ceil(len(text) / _LETTERS) for text in shown)
+    lines: float = sum(math.ceil(len(text) / _CHARACTERS_PER_LINE) for text in shown)
     lines += _PARAGRAPH_GAP * len(paragraphs)
-    lines += _TITLE_HEIGHT * (len(page.study.title + page.site) // _TITLE_LETTERS)
+    lines += _TITLE_LINE_HEIGHT * (len(page.study.title + page.site) // _CHARACTERS_PER_TITLE_LINE)
     if page.table.empty:
         return lines
     heights = [height for block in blocks_of(page.table) for height in lines_of(block)]

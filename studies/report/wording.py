@@ -1,14 +1,16 @@
-"""Plain words for pages that a manager or a regulator reads. Nothing heavy is imported here."""
+"""Plain words for pages that a manager or a regulator reads. Nothing slow is imported here."""
 
 import re
 from collections.abc import Collection, Iterable
 
 from studies.spec.study import Study
 
-# Matches an option, a command or a file of ours, but not the mark in a name such as O`Brien.
-_TO_TYPE = re.compile(r"(?<![\w-])--[a-z]|(?<!\w)`\w|python -m|site\.toml|MLflow|study's command")
+# Matches an option, a command, site.toml or MLflow, but not the backtick in a name like O`Brien.
+_MENTIONS_COMMAND = re.compile(
+    r"(?<![\w-])--[a-z]|(?<!\w)`\w|python -m|site\.toml|MLflow|study's command"
+)
 _CLAUSE_ENDS = re.compile(r"(?<=[.;]) |(?<=,) (?=so )")
-_MODELS = {
+_MODEL_DESCRIPTIONS = {
     "uniform": "forest, trees weighted equally",
     "r2": "forest, trees weighted by R²",
     "rmse": "forest, trees weighted by error",
@@ -31,7 +33,7 @@ _MODELS = {
     "mean": "the average, with no inputs",
     "chosen": "each repeat's own choice",
 }
-_VARIANTS = {
+_SUFFIX_DESCRIPTIONS = {
     "bagged": "bagged",
     "boosted": "boosted",
     "screened": "screened inputs",
@@ -48,29 +50,29 @@ def for_readers(texts: Iterable[str]) -> list[str]:
     >>> for_readers(["Not measured: O`Brien, Fire command."])
     ['Not measured: O`Brien, Fire command.']
     """
-    return list(dict.fromkeys(filter(None, map(_without_options, texts))))
+    return list(dict.fromkeys(filter(None, map(_without_command_clauses, texts))))
 
 
 def in_few_words(name: str, study: Study, added: Collection[str]) -> str:
     """What the model of this name is. `added` names the user's own models."""
-    known = _MODELS | dict(study.model_names)
+    descriptions = _MODEL_DESCRIPTIONS | dict(study.model_names)
     if name in added:
         return "your own"
-    if name in known:
-        return known[name]
+    if name in descriptions:
+        return descriptions[name]
     stem, _, variant = name.rpartition("_")
     if stem and variant.isdigit():
         return f"{in_few_words(stem, study, added)}, {variant} agents"
-    if stem and variant in _VARIANTS:
-        return f"{in_few_words(stem, study, added)}, {_VARIANTS[variant]}"
+    if stem and variant in _SUFFIX_DESCRIPTIONS:
+        return f"{in_few_words(stem, study, added)}, {_SUFFIX_DESCRIPTIONS[variant]}"
     return "this field's own model"
 
 
-def _without_options(text: str) -> str:
-    kept: list[str] = []
-    for part in _CLAUSE_ENDS.split(text):
-        if not _TO_TYPE.search(part):
-            kept.append(part)
-        elif kept:
-            kept[-1] = kept[-1].rstrip(".,;") + "."
-    return " ".join(kept)
+def _without_command_clauses(text: str) -> str:
+    clauses: list[str] = []
+    for clause in _CLAUSE_ENDS.split(text):
+        if not _MENTIONS_COMMAND.search(clause):
+            clauses.append(clause)
+        elif clauses:
+            clauses[-1] = clauses[-1].rstrip(".,;") + "."
+    return " ".join(clauses)

@@ -116,7 +116,7 @@ def compare(
     show_step: Callable[[str], None],
     cores: SpareCores,
 ) -> Comparison:
-    """Add the papers' models to a run's `outcome`, and judge all models. `show_step` shows progress."""
+    """Add the papers' models to a run's `outcome`, and judge all models."""
     plan, candidates, trials = outcome.plan, outcome.candidates, len(outcome.trials)
     seed, test = plan.options.seed, plan.test
     refuse_names(outcome.models, _added_names(plan))

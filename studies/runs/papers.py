@@ -101,9 +101,9 @@ def verdict_sentence(comparison: Comparison, field_model: str | None) -> str:
         others_sentence = f"Better than that forest, each judged on its own: {', '.join(winners)}."
     folds_won = (comparison.errors[judged_model] < comparison.errors[UNTUNED]).sum()
     return (
-        f"Over repeated cross-validation, {field_model or 'the chosen model'} had less error than a "
-        f"plain forest in {folds_won} of {len(comparison.errors)} folds. Allowing for their overlap, "
-        f"the verdict is: {verdict[judged_model]}. {others_sentence}"
+        f"Over repeated cross-validation, {field_model or 'the chosen model'} had less error "
+        f"than a plain forest in {folds_won} of {len(comparison.errors)} folds. Allowing for their "
+        f"overlap, the verdict is: {verdict[judged_model]}. {others_sentence}"
     )
 
 
@@ -137,9 +137,9 @@ def _study_a(outcome: Outcome, comparison: Comparison) -> Section:
             _both_forests_sentence(outcome, comparison),
             f"This part and the next follow the paper “{_PAPER_A}”.",
             "The sweeps use equal weights: first the trees, at full depth, and then the depth.",
-            f"The swarms of each size follow the {plan.swarm_rules} rules. The first table sets the "
-            "authors' rules beside our improved ones; the gap is the fitness's excess over the "
-            "exact optimum.",
+            f"The swarms of each size follow the {plan.swarm_rules} rules. The first table sets "
+            "the authors' rules beside our improved ones; the gap is the fitness's excess over "
+            "the exact optimum.",
         ],
         {"Published and improved rules": _swarm_rules_table(outcome, models), **tables},
         {
@@ -207,7 +207,8 @@ def _best_weighted_forest(outcome: Outcome, comparison: Comparison) -> Section:
         "Study A: the best weighted forest",
         [
             f"The best swarm's forest is that of {name}, with a CV RMSE of "
-            f"{plain(best.cv_rmse)}. Of the other methods, the least is {_least_error_in_words(others)}.",
+            f"{plain(best.cv_rmse)}. Of the other methods, the least is "
+            f"{_least_error_in_words(others)}.",
             "Each swarm is at its best size by cross-validation on the training rows. The last "
             "three figures are of the best one's forest.",
             formula_sentence(outcome, comparison),
@@ -261,7 +262,8 @@ def _study_b(outcome: Outcome, comparison: Comparison) -> Section:
     return Section(
         "Study B: which learner is best, and does screening help?",
         [
-            f"Of the five learners, the least CV RMSE is {_least_error_in_words(five_learners)}. {screening_sentence}",
+            f"Of the five learners, the least CV RMSE is {_least_error_in_words(five_learners)}. "
+            f"{screening_sentence}",
             f"This part follows the paper “{_PAPER_B}”. Screening is repeated inside each fold.",
             "These learners are for comparison: but for rf, none is ever the model for use. In "
             "the gain chart, a hit is a held-out row above the training rows' median.",
@@ -323,8 +325,9 @@ def _study_c(outcome: Outcome, comparison: Comparison) -> Section:
         [
             _samplers_sentence(least_errors),
             f"This part follows the paper “{_PAPER_C}”.",
-            f"Each sampler had {len(outcome.trials)} trials on the same folds, with {len(least_errors)} "
-            f"{'seed' if len(least_errors) == 1 else 'seeds'}. Random search is the control.",
+            f"Each sampler had {len(outcome.trials)} trials on the same folds, with "
+            f"{len(least_errors)} {'seed' if len(least_errors) == 1 else 'seeds'}. Random search "
+            "is the control.",
             "The firefly's forest is the best that it found with the first seed: "
             f"{forest.params['n_estimators']} trees, depth {forest.params['max_depth']} and "
             f"{forest.params['weighting']} weights.",

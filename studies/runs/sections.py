@@ -202,8 +202,8 @@ def _tuning_section(outcome: Outcome) -> Section:
         [
             f"The best of {len(history)} trials has {best['n_estimators']} trees, depth "
             f"{best['max_depth']} and γ = {plain(best['gamma'], 3)}.",
-            f"Our swarms follow the {plan.swarm_rules} rules, with {plan.options.swarm_size:,} agents "
-            f"and up to {plan.options.iterations:,} iterations, to find the least fitness.",
+            f"Our swarms follow the {plan.swarm_rules} rules, with {plan.options.swarm_size:,} "
+            f"agents and up to {plan.options.iterations:,} iterations, to find the least fitness.",
         ],
         {"Trials, best first": history.sort_values("CV RMSE")},
         {

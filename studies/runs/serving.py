@@ -1,4 +1,4 @@
-"""How a model that was logged to MLflow answers a request, and the parameters that a request may carry."""
+"""How a model logged to MLflow answers a request, and the parameters that a request may carry."""
 
 import inspect
 from collections.abc import Mapping

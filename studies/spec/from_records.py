@@ -13,7 +13,7 @@ from wrf.typing import Regressor
 
 
 class FromRecords(RegressorMixin, BaseEstimator):
-    """The base of a field's own estimators. `fit_records` also sees dates and censored rows."""
+    """The base class of a field's estimators. `fit_records` also sees dates and censored rows."""
 
     schema: Schema
 

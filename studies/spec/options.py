@@ -62,7 +62,7 @@ class Options:
     roles: Mapping[str, str] = field(default_factory=dict)
     split_column: str | None = None
 
-    # These two come from the home's site.toml, and are stored with the study.
+    # `decisions` and `site_options` come from site.toml, and are stored with the study.
     decisions: Decisions = NONE_SETTLED
     site_options: Mapping[str, object] = field(default_factory=dict)
 
@@ -77,9 +77,13 @@ class Options:
     swarm_size: int = SWARM_SIZE
     iterations: int = ITERATIONS
     swarm_rules: str | None = None
-    """By default, tree weights follow the published rules, and a sampler the improved ones."""
+    """The swarm optimisers' update equations: "published" by their authors, or "improved".
 
-    # The user's own additions, by the names that their results get. Only Python can give them.
+    By default, tree weights use the published equations, and a tuning sampler the improved ones.
+    """
+
+    # What the user adds from Python, each under the name that its results get. A rival is a
+    # regressor to compare with the forest, and a weighting is an optimiser of tree weights.
     rivals: Mapping[str, BaseEstimator] = field(default_factory=dict)
     weightings: Mapping[str, type[Swarm]] = field(default_factory=dict)
     metrics: Mapping[str, Metric] = field(default_factory=dict)
@@ -110,8 +114,10 @@ class Options:
             raise InputError("--split-column and --test-size both pick the test rows. Give one.")
         if self.jobs == 0:
             raise InputError("--jobs must be a number of cores, or -1 for all of them.")
-        given = self.name
-        if given is not None and not (given.strip() and len(given) <= 200 and given.isprintable()):
+        study_name = self.name
+        if study_name is not None and not (
+            study_name.strip() and len(study_name) <= 200 and study_name.isprintable()
+        ):
             raise InputError("--study must be a name of 1 to 200 printable characters.")
 
     @property
@@ -148,27 +154,27 @@ def reading_keys(layout: Layout) -> list[str]:
     return ["sheet", "target", "inputs", "group", *columns]
 
 
-def options_from(layout: Layout, named: Mapping[str, Any]) -> Options:
+def options_from(layout: Layout, values: Mapping[str, Any]) -> Options:
     """A run's options from values under their command-line names. Other names are ignored."""
-    given = {key.replace("-", "_"): value for key, value in named.items() if value is not None}
+    given = {key.replace("-", "_"): value for key, value in values.items() if value is not None}
     for key in given.keys() & {*_RANGES, *(each.name for each in fields(SearchSpace))}:
         given[key] = _as_number(key, given[key])
     if isinstance(given.get("inputs"), str):
         given["inputs"] = next(csv.reader([given["inputs"]], skipinitialspace=True))
-    flags = {role.name: f"{role.name}_column" for role in layout.roles}
+    option_by_role = {role.name: f"{role.name}_column" for role in layout.roles}
 
     def fields_of(cls: type) -> dict[str, Any]:
         return {each.name: given[each.name] for each in fields(cls) if each.name in given}
 
     return Options(
-        roles={role: given[flag] for role, flag in flags.items() if flag in given},
+        roles={role: given[flag] for role, flag in option_by_role.items() if flag in given},
         space=SearchSpace(**fields_of(SearchSpace)),
         **fields_of(Options),
     )
 
 
 def options_in(command: list[str]) -> dict[str, Any]:
-    """The values in a stored command, whose words are like `--trials=5`, by their names."""
+    """The values in a stored command, whose arguments are like `--trials=5`, by name."""
     parts = (word.removeprefix("--").partition("=") for word in command)
     return {name: value for name, _, value in parts}
 

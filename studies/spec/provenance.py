@@ -1,4 +1,7 @@
-"""What an answer rests on: its study, its records and the version of the method."""
+"""What an answer rests on: its study, its records and the version of the method.
+
+An open point is a finding that stops every answer until the user records a decision on it.
+"""
 
 from __future__ import annotations
 
@@ -25,8 +28,8 @@ if TYPE_CHECKING:
 
 
 METHOD = 3
-"""Raise it when a release reads sheets or fits models differently. Old studies are then refitted
-by their next question or run."""
+"""The version of the method. Increase it when a release reads sheets or fits models differently.
+Older studies are then refitted by their next question or run."""
 
 OLDER_METHOD = "This model was fitted by an earlier release, whose method has since been mended."
 STUDY_PREFIX = "Study: "
@@ -50,19 +53,19 @@ class Provenance:
     """Whether the data file has changed since the fit. None if it cannot be found."""
     method: int = METHOD
     refit: str = "Run the study's command again to refit it."
-    """How to get a model of today's file and method, as a sentence."""
+    """A sentence on how to refit the model on the current file, by the current method."""
     home: str | None = None
     """The folder that the model was loaded from, where its site's other studies are."""
     guesses: tuple[str, ...] = ()
-    """A sentence on each column that has its role only by a guess."""
+    """A sentence on each column whose role, such as distance or charge, was only guessed."""
     weak_spots: tuple[str, ...] = ()
     """Sentences on where the 95% bound held too seldom when the run checked it."""
     on_records: tuple[Finding, ...] = ()
-    """What was found in reading the records and in fitting them."""
+    """The findings on the records: those from reading the sheet, and those from the fit."""
     decisions: Decisions = NONE_SETTLED
-    """What the user has settled, for the points that a question raises."""
+    """The user's decisions in site.toml. A question consults them for its own open points."""
     sheet: str | None = None
-    """The data file's path, if it is at hand."""
+    """The data file's path, if the file was found."""
     site_options: Mapping[str, object] = field(default_factory=dict)
     """The options in site.toml, if the model was loaded with `studies.load`."""
     loaded_from: Mapping[str, str] = field(default_factory=dict)
@@ -90,17 +93,19 @@ class Provenance:
     @property
     def findings(self) -> list[Finding]:
         """The findings that every answer of this model starts with."""
-        found = [detail(f"{STUDY_PREFIX}{self.title}.")]
+        findings = [detail(f"{STUDY_PREFIX}{self.title}.")]
         if self.outdated:
-            found.append(self.outdated)
+            findings.append(self.outdated)
         if self.refitted:
-            refitted = f"{self.refitted}, so the model was refitted."
-            found.append(caution(f"{refitted} {_MLFLOW_IS_BEHIND}"))
+            reason = f"{self.refitted}, so the model was refitted."
+            findings.append(caution(f"{reason} {_MLFLOW_IS_BEHIND}"))
         if self.stale is None and not self.sheet:
-            found.append(caution(f"{self.source} was not found, so no change to it can be seen."))
+            findings.append(
+                caution(f"{self.source} was not found, so no change to it can be seen.")
+            )
         if self.simulated:
-            found.append(caution("The records are simulated. Do not plan real work from this."))
-        return [*found, *self.on_records, *map(caution, self.weak_spots)]
+            findings.append(caution("The records are simulated. Do not plan real work from this."))
+        return [*findings, *self.on_records, *map(caution, self.weak_spots)]
 
     @property
     def warnings(self) -> list[str]:
@@ -123,8 +128,8 @@ class Provenance:
 
     def stamp(self, answer: pd.DataFrame, findings: Iterable[Finding] = ()) -> pd.DataFrame:
         """The table, with these facts and the answer's findings in its `attrs`."""
-        every = dict.fromkeys([*self.findings, *findings])
-        answer.attrs.update(self.as_json(), findings=[each.as_json() for each in every])
+        all_findings = dict.fromkeys([*self.findings, *findings])
+        answer.attrs.update(self.as_json(), findings=[each.as_json() for each in all_findings])
         return answer
 
     def as_json(self) -> dict[str, object]:

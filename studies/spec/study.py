@@ -1,6 +1,7 @@
 """What a study declares, and what the shared workflow asks of its field.
 
-Nothing heavy is imported here, so that --help stays quick.
+A field is a branch of engineering, such as blasting. Nothing slow is imported here,
+so that --help stays quick.
 """
 
 from __future__ import annotations
@@ -42,25 +43,26 @@ class Study(Generic[PredictorT]):
     folds
         The number of cross-validation folds, unless a run gives another.
     field
-        Returns what the field knows: its models, its bound and its part of the report.
+        Returns the `Field`: its models, its bound and its part of the report.
     simulate
         Returns a simulated table for a seed, for runs without --data.
     commands
-        The study's own questions, beside the shared commands.
+        The commands that only this study has, beside the shared ones.
     program
         How its commands are started, for the messages that suggest one.
     disclaimer
         Printed in the report.
     field_model
-        The one of its field's `models` that always answers, and that needs no forests beside it.
-        Without one, the model with the least cross-validated error answers.
+        The name of the one among the field's `models` that answers, even if the records are too
+        few for forests. Without one, the model with the least cross-validated error answers.
     model_names
         Each of its field's `models` by name, and what it is in a few words.
     field_model_must_win
-        Says whether, on the given training records, `field_model` must clearly beat the best other
-        model in order to answer.
+        Says whether, on the given training records, `field_model` must clearly beat the best
+        other model in order to answer.
     fits_all_left_censored
-        Whether `field_model` can answer when every result lay below what could be measured.
+        Whether `field_model` can answer when every result is left-censored, such as readings
+        that are all below the monitor's trigger level.
 
     Examples
     --------
@@ -92,8 +94,8 @@ class Field(Protocol[PredictorT]):
     `n_jobs` is the number of threads that a model may use.
     None of them may fail for having too few records.
 
-    A field may also have a method `advice(predictor, **asked)`. It returns the `Advice` for the
-    report's first page, given the options of the `report` command, or examples without any.
+    A field may also have a method `advice(predictor, **options)`. It returns the `Advice` for the
+    report's first page. The options are the `report` command's; without any it gives an example.
 
     Examples
     --------
@@ -110,22 +112,23 @@ class Field(Protocol[PredictorT]):
     """
 
     def models(self, schema: Schema, seed: int, n_jobs: int | None) -> dict[str, Regressor]:
-        """The field's own estimators by name, unfitted, to compete with the weighted forests.
+        """The field's estimators by name, unfitted, to compete with the weighted forests.
 
-        One that has `fit_records` is given whole records, with their dates and censored rows.
+        An estimator with `fit_records` is given whole records, with dates and censored rows.
         """
 
     def fit(
         self, records: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> PredictorT:
-        """The model for use: `model`, which was fitted on exactly `records`, with a bound."""
+        """The predictor that answers questions: `model`, fitted on `records`, with a bound."""
 
     def assess(
         self, train: Records, test: Records, model: Regressor, *, seed: int, n_jobs: int | None
     ) -> pd.DataFrame:
         """How often the 95% bound of `model`, which was fitted on `train`, holds on `test`.
 
-        The table has `where`, `rows` and `coverage` for each part of the records that was checked.
+        The table has a row for each subset that was checked: `where` describes the subset, `rows`
+        is its size, and `coverage` is the share of it that stayed within the bound.
         """
 
     def sections(self, predictor: PredictorT, records: Records) -> list[Section]:
@@ -155,6 +158,7 @@ class Predictor(Protocol):
     def predict(self, X: pd.DataFrame, confidence: float = 0.95) -> pd.DataFrame:
         """The columns `prediction`, `upper` or `lower`, and `outside`, for the planned rows `X`.
 
+        `outside` marks a row that lies outside the range of the records.
         `confidence` is the share of new measurements for which the bound should hold.
         """
 
@@ -172,11 +176,11 @@ class Section:
     title: str
     paragraphs: list[str] = field(default_factory=list)
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    """They are shown without their index."""
+    """The tables are shown without their index."""
     figures: dict[str, Callable[[], Figure]] = field(default_factory=dict)
-    """Each is drawn when it is needed, so that they are not all in memory at once."""
+    """A figure is drawn only when needed, so that the figures are not all in memory at once."""
     numbers: dict[str, pd.DataFrame] = field(default_factory=dict)
-    """For a table whose cells join a number to a mark or a range: the same in plain numbers."""
+    """For export, a numeric copy of each table whose cells are text such as "12*" or a range."""
 
 
 def _empty_table() -> pd.DataFrame:
@@ -196,11 +200,11 @@ class Advice:
     table: pd.DataFrame = field(default_factory=_empty_table)
     """The rows that matter most come first, since a long table continues on the next page."""
     numbers: pd.DataFrame | None = None
-    """The table in plain numbers, if its cells join a number to a mark."""
+    """For export, a numeric copy of the table, if its cells are text such as "12*"."""
     table_notes: list[str] = field(default_factory=list)
-    """How to read the table."""
+    """Sentences under the table, on how to read it."""
     basis: list[str] = field(default_factory=list)
-    """What the answer rests on."""
+    """Sentences on the data and the assumptions behind the answer."""
     findings: list[Finding] = field(default_factory=list)
     """Findings on these records and this question, the most serious first."""
     not_for: list[str] = field(default_factory=list)
@@ -210,8 +214,9 @@ class Advice:
     terms: dict[str, str] = field(default_factory=dict)
     """The field's technical terms, and what each means."""
     detail: Section = field(default_factory=lambda: Section(ANSWER_IN_DETAIL))
+    """The section that follows the first page."""
     next_steps: dict[str, list[str]] = field(default_factory=dict)
-    """What to do next → the words of that command, after the program's name."""
+    """A description of each next step → the arguments of the command that takes it."""
 
     @property
     def cautions(self) -> list[str]:

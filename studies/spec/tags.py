@@ -1,4 +1,7 @@
-"""The tags of the shared classes that are saved with a study, and of a user's own."""
+"""The tags of the classes that every field saves with a study, and of a user's classes.
+
+A tag is the name under which a class is stored in a file, in place of its import path.
+"""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -20,6 +23,7 @@ SHARED_TAGS = {
 }
 
 SHARED_RENAMED: dict[str, dict[str, str]] = {}
+"""For each tag, an attribute's name in older files → its name today."""
 
 
 def stored(tag: str) -> Callable[[Stored], Stored]:

@@ -1,7 +1,8 @@
 """Models and records on disk: a zip file of a JSON manifest and NumPy arrays, with no pickle.
 
-In the manifest, text, finite numbers and lists stand for themselves. A tagged class is
-`{"tag": ..., "state": {...}}`, and anything else is an object whose one key says what it is.
+In the manifest, text, finite numbers and lists stand for themselves. An instance of a class
+with a tag, its stored name in `wrf.saving.tags`, is `{"tag": ..., "state": {...}}`. Anything else
+is an object whose one key says what it is.
 """
 
 import io
@@ -27,11 +28,12 @@ Attach = Callable[[bytes, str], str]
 Fetch = Callable[[str], bytes]
 """Returns the content of a stored file, given its name."""
 
-_ROWS_WORTH_HALVING = 30
-"""Of a symmetric matrix this large, only the lower triangle is stored."""
+_MIN_ROWS_FOR_TRIANGLE = 30
+"""A symmetric matrix with at least this many rows is stored as its lower triangle."""
 _MANIFEST = "manifest.json"
-_COMPRESSION = 3  # trees shrink to a quarter; higher levels take twice as long for a tenth more
-_SIGNS_OF_DAMAGE = (
+_COMPRESSION_LEVEL = 3
+"""Trees shrink to a quarter. Higher levels take twice as long, and save only a tenth more."""
+_CORRUPT_FILE_ERRORS = (
     *(OSError, EOFError, zipfile.BadZipFile, zlib.error),
     *(ValueError, LookupError, TypeError, AttributeError, RuntimeError),
 )
@@ -43,7 +45,7 @@ def save_model(model: object, path: Path) -> None:
 
         def store(name: str, content: bytes | str) -> None:
             undated = zipfile.ZipInfo(name)  # so that equal models give equal files
-            archive.writestr(undated, content, zipfile.ZIP_DEFLATED, _COMPRESSION)
+            archive.writestr(undated, content, zipfile.ZIP_DEFLATED, _COMPRESSION_LEVEL)
 
         def attach(content: bytes, suffix: str) -> str:
             name = f"{len(archive.filelist)}{suffix}"
@@ -67,14 +69,14 @@ def load_model(path: Path) -> Any:
             return _decode(json.loads(archive.read(_MANIFEST)), archive.read)
     except InputError:
         raise
-    except _SIGNS_OF_DAMAGE as damage:
+    except _CORRUPT_FILE_ERRORS as damage:
         raise InputError(
             f"{path} is missing or damaged. Run the study's command again, which rebuilds it."
         ) from damage
 
 
 def _encode(value: Any, attach: Attach) -> Node:
-    def each(values: Any) -> list[Node]:
+    def encode_all(values: Any) -> list[Node]:
         return [_encode(item, attach) for item in values]
 
     if isinstance(value, np.generic):
@@ -87,19 +89,19 @@ def _encode(value: Any, attach: Attach) -> Node:
         state = {name: _encode(item, attach) for name, item in state_of(value).items()}
         return {"tag": tag, "state": state}
     if isinstance(value, list):
-        return each(value)
+        return encode_all(value)
     if isinstance(value, tuple):
-        return {"tuple": each(value)}
+        return {"tuple": encode_all(value)}
     if isinstance(value, dict):
-        return {"dict": [each(value.keys()), each(value.values())]}
+        return {"dict": [encode_all(value.keys()), encode_all(value.values())]}
     if isinstance(value, pd.DataFrame):
         columns = [column.to_numpy() for _, column in value.items()]
-        return {"table": each([list(value.columns), columns, value.index.to_numpy()])}
+        return {"table": encode_all([list(value.columns), columns, value.index.to_numpy()])}
     if isinstance(value, pd.Series):
-        return {"series": each([value.to_numpy(), value.index.to_numpy(), value.name])}
+        return {"series": encode_all([value.to_numpy(), value.index.to_numpy(), value.name])}
     if isinstance(value, np.ndarray) and value.dtype == object:
         cells = [None if cell is np.nan else cell for cell in value.flat]
-        return {"cells": [each(cells), each(value.shape)]}
+        return {"cells": [encode_all(cells), encode_all(value.shape)]}
     if isinstance(value, np.ndarray) and _is_large_and_symmetric(value):
         return {"symmetric": _encode(np.tril(value), attach)}  # its zeros take no room in a zip
     if isinstance(value, np.ndarray):
@@ -115,32 +117,32 @@ def _encode(value: Any, attach: Attach) -> Node:
 
 
 def _decode(node: Any, fetch: Fetch) -> Any:
-    def each(nodes: list[Node]) -> list[Any]:
+    def decode_all(nodes: list[Node]) -> list[Any]:
         return [_decode(item, fetch) for item in nodes]
 
     match node:
         case list():
-            return each(node)
+            return decode_all(node)
         case {"tag": tag, "state": state}:
             return restored(tag, {name: _decode(item, fetch) for name, item in state.items()})
         case {"number": text}:
             return float(text)
         case {"tuple": items}:
-            return tuple(each(items))
+            return tuple(decode_all(items))
         case {"dict": [keys, values]}:
-            return dict(zip(each(keys), each(values), strict=True))
+            return dict(zip(decode_all(keys), decode_all(values), strict=True))
         case {"table": parts}:
-            names, columns, index = each(parts)
+            names, columns, index = decode_all(parts)
             series = [pd.Series(column, index, dtype=column.dtype) for column in columns]
             return pd.DataFrame(dict(zip(names, series, strict=True)), index)
         case {"series": parts}:
-            values, index, name = each(parts)
+            values, index, name = decode_all(parts)
             return pd.Series(values, index, dtype=values.dtype, name=name)
         case {"cells": [cells, shape]}:
-            filled = (np.nan if cell is None else cell for cell in each(cells))
+            filled = (np.nan if cell is None else cell for cell in decode_all(cells))
             return np.fromiter(filled, dtype=object).reshape(shape)
-        case {"symmetric": half}:
-            lower = _decode(half, fetch)
+        case {"symmetric": triangle}:
+            lower = _decode(triangle, fetch)
             return lower + np.tril(lower, -1).T
         case {"array": name}:
             return np.load(io.BytesIO(fetch(name)), allow_pickle=False)
@@ -152,7 +154,7 @@ def _decode(node: Any, fetch: Fetch) -> Any:
 
 
 def _is_large_and_symmetric(array: np.ndarray) -> bool:
-    is_large = array.ndim == 2 and array.dtype == float and len(array) >= _ROWS_WORTH_HALVING
+    is_large = array.ndim == 2 and array.dtype == float and len(array) >= _MIN_ROWS_FOR_TRIANGLE
     return is_large and np.array_equal(array, array.T)
 
 
@@ -171,6 +173,7 @@ def _load_estimator(content: bytes) -> object:
 
 
 def _trusted_types(content: bytes) -> list[str]:
+    """The types in a skops dump that skops must be told to trust. Any unknown type is refused."""
     import skops.io
 
     from wrf.sklearn_internals import SAFE_TO_LOAD
@@ -178,6 +181,6 @@ def _trusted_types(content: bytes) -> list[str]:
     # These types hold only data, but skops does not trust them by itself.
     trusted = {"numpy.dtype", *SAFE_TO_LOAD}
     names = skops.io.get_untrusted_types(data=content)
-    if foreign := [name for name in names if name not in trusted]:
-        raise InputError(f"The estimator holds {foreign[0]}, which we do not load.")
+    if untrusted := [name for name in names if name not in trusted]:
+        raise InputError(f"The estimator holds {untrusted[0]}, which we do not load.")
     return names

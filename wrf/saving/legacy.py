@@ -1,4 +1,7 @@
-"""Format 1 was a skops dump. It is read as data, so none of the classes that it names is needed."""
+"""Reads format 1, the skops dumps of release 0.1.0.
+
+A dump is parsed as data, so none of the classes that it names has to exist.
+"""
 
 import io
 import json
@@ -42,7 +45,7 @@ def load_format_1(archive: ZipFile) -> Any:
 
 
 def _decode(node: dict[str, Any], archive: ZipFile) -> Any:
-    def each(nodes: Any) -> list[Any]:
+    def decode_all(nodes: Any) -> list[Any]:
         return [_decode(item, archive) for item in nodes]
 
     name = f"{node['__module__']}.{node['__class__']}"
@@ -50,19 +53,20 @@ def _decode(node: dict[str, Any], archive: ZipFile) -> Any:
         case {"__loader__": "JsonNode", "content": text}:
             return json.loads(text)
         case {"__loader__": "ListNode", "content": items}:
-            return each(items)
+            return decode_all(items)
         case {"__loader__": "TupleNode", "content": items}:
-            return tuple(each(items))
+            return tuple(decode_all(items))
         case {"__loader__": "DictNode", "content": entries}:
-            return dict(zip(entries, each(entries.values()), strict=True))
+            return dict(zip(entries, decode_all(entries.values()), strict=True))
         case {"__loader__": "NdArrayNode", "type": "numpy", "file": file}:
             array = np.load(io.BytesIO(archive.read(file)), allow_pickle=False)
             return array if name == "numpy.ndarray" else array.item()
         case {"__loader__": "NdArrayNode", "content": cells}:
-            return np.array(each(cells), dtype=object)
+            return np.array(decode_all(cells), dtype=object)
         case {"__loader__": "ObjectNode", "content": state}:
             tag, attributes = _TAGS_BY_CLASS.get(name, name), _decode(state, archive)
             if tag == "weighted-forest":
-                attributes["rules"] = "improved"  # format 1 had no other swarm rules
+                # The swarms of format 1 had only the update equations now called "improved".
+                attributes["rules"] = "improved"
             return restored(tag, attributes)
     raise InputError(f"The saved model holds {name}, which we do not load.")

@@ -1,7 +1,8 @@
 """The tags under which classes are stored, and what each name in an older file has become.
 
-A file holds tags and never a class's name, so moving or renaming a class changes only its row here.
-Rows are text, so that a class is imported only when a file needs it.
+A tag is a fixed name for a class. A file holds tags and never import paths, so moving or renaming a
+class changes only its entry here. Tags are in users' files, so they never change. An entry is a
+`module:class` string, so that the class is imported only when a file needs it.
 """
 
 import dataclasses
@@ -81,7 +82,7 @@ class UnknownTagError(InputError):
 
 
 def register(tags: Mapping[str, str], renamed: Mapping[str, dict[str, str]]) -> None:
-    """Add a package's rows to `TAGS` and `RENAMED`."""
+    """Add a package's entries to `TAGS` and `RENAMED`."""
     TAGS.update(tags)
     RENAMED.update(renamed)
 
@@ -121,7 +122,7 @@ def restored(tag: str, state: State) -> Any:
     tag = MIGRATIONS.get(tag, tag)
     cls, renamed = class_of(tag), RENAMED.get(tag, {})
     state = {renamed.get(name, name): value for name, value in state.items()}
-    state = _later_attributes(cls, state) | state
+    state = _defaults_of_new_attributes(cls, state) | state
     instance: Any = object.__new__(cls)
     if hasattr(instance, "__setstate__"):
         instance.__setstate__(state)
@@ -130,7 +131,7 @@ def restored(tag: str, state: State) -> Any:
     return instance
 
 
-def _later_attributes(cls: type, state: State) -> State:
+def _defaults_of_new_attributes(cls: type, state: State) -> State:
     """Defaults for the fields or parameters that a class has gained since it was stored."""
     if dataclasses.is_dataclass(cls):
         absent = [each for each in dataclasses.fields(cls) if each.init and each.name not in state]

@@ -25,11 +25,15 @@ from wrf.tracking import mlflow_internals
 from wrf.tracking.mlflow_internals import UnavailableError
 
 FORMAT_TAG = "wrf.format"
+"""The MLflow tag that holds our format's version, and so marks what this package logged."""
 URI_LINE_START = "mlflow.set_tracking_uri("
-_SERVER_SECONDS, _BUSY_SECONDS = 5, 60
-_PAGE_BYTES = 1024  # each of some 250 tables and indexes takes a page, and most stay empty
+_SERVER_TIMEOUT_SECONDS = 5
+_LOCK_TIMEOUT_SECONDS = 60
+_PAGE_BYTES = 1024
+"""SQLite's page size. It is small, since each of some 250 mostly empty tables and indexes takes
+a page."""
 
-Found = TypeVar("Found")
+Item = TypeVar("Found")
 
 
 def check_uri(uri: str) -> None:
@@ -54,7 +58,7 @@ def prepare(uri: str) -> Path | None:
     with FileLock(artifacts / f"{database.name}.lock"), reporting_corrupt_database(database):
         if is_new(database):
             _create(database, artifacts)
-        _follow_move(uri, database, artifacts)
+        _repair_paths_after_move(uri, database, artifacts)
     return artifacts
 
 
@@ -72,23 +76,23 @@ def uri_line(tracking_uri: str) -> str:
 
 
 def all_pages(
-    search: Callable[..., list[Found]], *arguments: object, **options: object
-) -> list[Found]:
-    """All that one of the client's searches finds, from every page of its results."""
-    found: list[Found] = []
+    search: Callable[..., list[Item]], *arguments: object, **options: object
+) -> list[Item]:
+    """Call one of the client's `search_` methods, and join all the pages of its results."""
+    items: list[Item] = []
     token = None
     while True:
         page = search(*arguments, **options, page_token=token)
-        found += page
+        items += page
         if not (token := page.token):  # type: ignore[attr-defined]
-            return found
+            return items
 
 
 def _check_server(uri: str) -> None:
     try:
-        requests.get(f"{uri.rstrip('/')}/health", timeout=_SERVER_SECONDS)
+        requests.get(f"{uri.rstrip('/')}/health", timeout=_SERVER_TIMEOUT_SECONDS)
     except requests.exceptions.SSLError:
-        pass  # it answered; MLflow has its own settings for certificates
+        pass  # the server answered; MLflow checks certificates by its own settings
     except requests.RequestException:
         raise InputError(
             f"The tracking server at {masked(uri)} does not answer. Nothing is lost: the same "
@@ -105,11 +109,11 @@ def _check_database(database: Path) -> None:
         return
     with (
         reporting_corrupt_database(database),
-        closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection,
+        closing(sqlite3.connect(database, _LOCK_TIMEOUT_SECONDS)) as connection,
     ):
         tables = {name for (name,) in connection.execute("SELECT name FROM sqlite_master")}
         schema = _schema_of(connection) if "alembic_version" in tables else None
-    # The client upgrades a database as it opens it, so it cannot be asked whether it would.
+    # The version is read with sqlite3, since MLflow's client upgrades any database that it opens.
     if schema == _expected_schema():
         return
     if schema is None or not {"experiments", "runs"} <= tables:
@@ -124,7 +128,7 @@ def _check_database(database: Path) -> None:
 
 
 def _schema_of(connection: sqlite3.Connection) -> str:
-    """The version of its tables, where Alembic notes it."""
+    """The version of the database's schema, as recorded by Alembic, MLflow's migration tool."""
     return connection.execute("SELECT max(version_num) FROM alembic_version").fetchone()[0]
 
 
@@ -141,11 +145,12 @@ def _expected_schema() -> str:
 @cache
 def _empty_database() -> bytes:
     """A new database's bytes. MLflow replays every migration, which is much quicker in memory."""
-    shared = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
-    with closing(sqlite3.connect(shared, uri=True)) as connection, warnings.catch_warnings():
+    memory_uri = f"file:{uuid.uuid4().hex}?mode=memory&cache=shared"
+    with closing(sqlite3.connect(memory_uri, uri=True)) as connection, warnings.catch_warnings():
         connection.executescript(f"PRAGMA page_size = {_PAGE_BYTES}; VACUUM")
-        warnings.simplefilter("ignore", DeprecationWarning)  # SQLAlchemy's, on its choice of pool
-        url = f"sqlite:///{shared}&uri=true"
+        # SQLAlchemy warns about the connection pool that it picks for a database in memory.
+        warnings.simplefilter("ignore", DeprecationWarning)
+        url = f"sqlite:///{memory_uri}&uri=true"
         mlflow.MlflowClient(url, registry_uri=url).search_experiments(max_results=1)
         return connection.serialize()
 
@@ -159,18 +164,27 @@ def _create(database: Path, artifacts: Path) -> None:
     draft.replace(database)
 
 
-def _follow_move(uri: str, database: Path, artifacts: Path) -> None:
+def _repair_paths_after_move(uri: str, database: Path, artifacts: Path) -> None:
     """Point the stored paths at `artifacts`, or a moved or copied home would use the old files."""
-    client, new = mlflow.MlflowClient(uri, registry_uri=uri), f"{artifacts.as_uri()}/"
-    ours = client.search_experiments(ViewType.ALL, filter_string=f"tags.`{FORMAT_TAG}` LIKE '%'")
-    for old in {f"{each.artifact_location.rpartition('/')[0]}/" for each in ours} - {new}:
-        if (folder := local_folder(old)) is None:
+    client, new_prefix = mlflow.MlflowClient(uri, registry_uri=uri), f"{artifacts.as_uri()}/"
+    our_experiments = client.search_experiments(
+        ViewType.ALL, filter_string=f"tags.`{FORMAT_TAG}` LIKE '%'"
+    )
+    for old_prefix in {
+        f"{each.artifact_location.rpartition('/')[0]}/" for each in our_experiments
+    } - {new_prefix}:
+        if (folder := local_folder(old_prefix)) is None:
             continue
-        lines = (uri_line(sqlite_url(path)) for path in (folder.parent / database.name, database))
+        uri_lines = (
+            uri_line(sqlite_url(path)) for path in (folder.parent / database.name, database)
+        )
         try:
-            with closing(sqlite3.connect(database, _BUSY_SECONDS)) as connection, connection:
-                mlflow_internals.move_paths(connection, old, new)
-                mlflow_internals.reword_descriptions(connection, *lines)
+            with (
+                closing(sqlite3.connect(database, _LOCK_TIMEOUT_SECONDS)) as connection,
+                connection,
+            ):
+                mlflow_internals.move_paths(connection, old_prefix, new_prefix)
+                mlflow_internals.reword_descriptions(connection, *uri_lines)
         except UnavailableError as reason:
             raise InputError(
                 f"{database} has moved from {folder.parent}, and its paths cannot be repaired: "

@@ -1,7 +1,7 @@
-"""All that we use of MLflow beyond its documented interface, and why.
+"""Every use of MLflow's private functions and tables, each with its reason.
 
-MLflow may rename any of it. Each function then raises `UnavailableError`, and its caller goes on
-without it or says what it cannot do. Nothing here is needed to log a study.
+MLflow may rename any of them. The function here then raises `UnavailableError`, and its caller
+either does without or tells the user. Nothing here is needed to log a study.
 """
 
 import sqlite3
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from importlib.metadata import version
 
+# (table, column)
 _PATH_COLUMNS = (
     ("experiments", "artifact_location"),
     ("runs", "artifact_uri"),
@@ -16,6 +17,7 @@ _PATH_COLUMNS = (
     ("model_versions", "source"),
     ("model_versions", "storage_location"),
 )
+# (table, column, the SQL condition that selects the rows)
 _DESCRIPTION_COLUMNS = (
     ("tags", "value", "key = 'mlflow.note.content'"),
     ("registered_models", "description", "1"),
@@ -27,7 +29,8 @@ class UnavailableError(Exception):
 
 
 @contextmanager
-def _unless_renamed() -> Iterator[None]:
+def _raising_unavailable() -> Iterator[None]:
+    """Turn the errors that a renamed function or table would cause into `UnavailableError`."""
     try:
         yield
     except (ImportError, AttributeError, TypeError, sqlite3.OperationalError) as change:
@@ -37,7 +40,7 @@ def _unless_renamed() -> Iterator[None]:
         raise UnavailableError(reason) from None
 
 
-@_unless_renamed()
+@_raising_unavailable()
 def paused_autologging() -> AbstractContextManager[object]:
     """Pause autologging. The public `mlflow.autolog(disable=True)` forgets the user's settings."""
     from mlflow.utils.autologging_utils import disable_autologging
@@ -45,15 +48,15 @@ def paused_autologging() -> AbstractContextManager[object]:
     return disable_autologging()
 
 
-@_unless_renamed()
+@_raising_unavailable()
 def expected_schema() -> str:
-    """The version of this MLflow's tables. The public way, to make a database, is far slower."""
+    """The version of this MLflow's tables. Creating a database to find it is far slower."""
     from mlflow.store.db.utils import _get_latest_schema_revision
 
     return _get_latest_schema_revision()
 
 
-@_unless_renamed()
+@_raising_unavailable()
 def delete_artifact(artifact_uri: str, tracking_uri: str, path: str) -> None:
     """Delete a run's file from a server. The public client can only add files."""
     from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
@@ -61,9 +64,9 @@ def delete_artifact(artifact_uri: str, tracking_uri: str, path: str) -> None:
     get_artifact_repository(artifact_uri, tracking_uri).delete_artifacts(path)
 
 
-@_unless_renamed()
+@_raising_unavailable()
 def move_paths(connection: sqlite3.Connection, old: str, new: str) -> None:
-    """Replace a prefix of the absolute paths that MLflow stores, and has no way to change."""
+    """Replace a prefix of the absolute paths that MLflow stores. Its client cannot do so."""
     for table, column in _PATH_COLUMNS:
         connection.execute(
             f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
@@ -72,7 +75,7 @@ def move_paths(connection: sqlite3.Connection, old: str, new: str) -> None:
         )
 
 
-@_unless_renamed()
+@_raising_unavailable()
 def reword_descriptions(connection: sqlite3.Connection, old: str, new: str) -> None:
     """Replace text in the descriptions of runs and registered models, along with `move_paths`."""
     for table, column, condition in _DESCRIPTION_COLUMNS:

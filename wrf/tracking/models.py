@@ -1,6 +1,6 @@
 """Logged models, which MLflow can load, install and serve, and each site's registered model.
 
-No package index has wrf-studies, so the model for use carries it as a wheel.
+No package index has wrf-studies, so a study's final model carries this package as a wheel.
 """
 
 import base64
@@ -32,20 +32,23 @@ from wrf.tracking.database import all_pages
 
 ALIAS = "current"
 """The alias of a site's registered model, which follows the site's current study."""
-_SITE, _VERSIONS = "wrf.site", "mlflow.modelVersions"
+_SITE_TAG = "wrf.site"
+_VERSIONS_TAG = "mlflow.modelVersions"
 
-_DISTRIBUTION, _PACKAGES = "wrf-studies", ("wrf", "studies")
+_DISTRIBUTION = "wrf-studies"
+_PACKAGES = ("wrf", "studies")
 _SOURCE_SUFFIXES = (".py", ".pyi", ".typed", ".jinja", ".css", ".csv")
-_PAGE = "studies/app/"  # left out of the wheel, since no model needs the page
-_WHEEL = (
+_WEB_APP_FOLDER = "studies/app/"  # left out of the wheel, since no model needs it
+_WHEEL_METADATA = (
     f"Wheel-Version: 1.0\nGenerator: {_DISTRIBUTION}\nRoot-Is-Purelib: true\nTag: py3-none-any\n"
 )
 
 
 # Other versions of these packages could change a number, or the way that it is served.
-_PINNED = ("mlflow", "scikit-learn", "numpy", "pandas", "scipy")
-_DATA = "data/model.zip"  # on Windows, MLflow would write a backslash, which Linux cannot follow
-_TYPES = {float: "double", int: "long", str: "string", bool: "boolean"}
+_PINNED_PACKAGES = ("mlflow", "scikit-learn", "numpy", "pandas", "scipy")
+# We set this path ourselves. On Windows, MLflow would write a backslash, which Linux cannot follow.
+_MODEL_FILE = "data/model.zip"
+_MLFLOW_TYPES = {float: "double", int: "long", str: "string", bool: "boolean"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +79,7 @@ class Interface:
 
 @dataclass(frozen=True)
 class Pyfunc:
-    """A model, as MLflow logs it."""
+    """A model to log in MLflow's generic format for Python, which MLflow calls pyfunc."""
 
     save: Callable[[Path], object]
     """Writes the model to a file."""
@@ -84,41 +87,41 @@ class Pyfunc:
 
 
 def write_pyfunc(folder: Path, model: Pyfunc, run_id: str, model_id: str) -> None:
-    """Write `model` into `folder`."""
-    shared, files = _shared_files(model.interface)
-    for name, content in {**files, _DATA: b""}.items():
+    """Write `model` into `folder`, in the layout of MLflow's pyfunc flavour."""
+    shared_metadata, files = _shared_files(model.interface)
+    for name, content in {**files, _MODEL_FILE: b""}.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(content)
-    model.save(folder / _DATA)
-    own = deepcopy(shared)
-    own.run_id, own.model_id, own.model_uuid = run_id, model_id, uuid.uuid4().hex
-    own.model_size_bytes = (folder / _DATA).stat().st_size
-    own.flavors[mlflow.pyfunc.FLAVOR_NAME][mlflow.pyfunc.DATA] = _DATA
-    own.save(folder / "MLmodel")
+    model.save(folder / _MODEL_FILE)
+    metadata = deepcopy(shared_metadata)
+    metadata.run_id, metadata.model_id, metadata.model_uuid = run_id, model_id, uuid.uuid4().hex
+    metadata.model_size_bytes = (folder / _MODEL_FILE).stat().st_size
+    metadata.flavors[mlflow.pyfunc.FLAVOR_NAME][mlflow.pyfunc.DATA] = _MODEL_FILE
+    metadata.save(folder / "MLmodel")
 
 
 def registered_name(client: MlflowClient, site: str) -> str | None:
     """The name of the site's registered model, which the user may have changed."""
-    found = client.search_registered_models(f"tags.`{_SITE}` = '{site}'", max_results=1)
+    found = client.search_registered_models(f"tags.`{_SITE_TAG}` = '{site}'", max_results=1)
     return found[0].name if found else None
 
 
 def register_site(client: MlflowClient, site: str, name: str, description: str) -> None:
     """Make the site's registered model, unless another study has just done so."""
     try:
-        client.create_registered_model(name, {_SITE: site}, description)
+        client.create_registered_model(name, {_SITE_TAG: site}, description)
     except MlflowException:
         if registered_name(client, site) is None:
             raise
 
 
 def point_alias(client: MlflowClient, name: str, model_uri: str, description: str) -> None:
-    """Point the alias at the version of a logged model, which is added if it is not there."""
+    """Point the alias at the version of a logged model, registering the model if need be."""
     model = client.get_logged_model(model_uri.removeprefix("models:/"))
     versions = all_pages(client.search_model_versions, f"run_id = '{model.source_run_id}'")
     version = next((each for each in versions if each.name == name), None)
     if version is None:
-        # Given `models:/ID`, a database would look the model up in the process's default store.
+        # The source is a path, since MLflow would look `models:/ID` up in its default store.
         version = client.create_model_version(
             name,
             model.artifact_location,
@@ -127,12 +130,12 @@ def point_alias(client: MlflowClient, name: str, model_uri: str, description: st
             description=description,
             model_id=model.model_id,
         )
-        _note_version(client, model.model_id, name, version.version)
+        _tag_as_registered(client, model.model_id, name, version.version)
     client.set_registered_model_alias(name, ALIAS, version.version)
 
 
 class RequestError(MlflowException, InputError):
-    """A mistake in a request. MLflow's server passes on the message of its own errors only."""
+    """A mistake in a request. MLflow's server shows a message only for an `MlflowException`."""
 
 
 @contextmanager
@@ -144,11 +147,11 @@ def explaining_mistakes() -> Iterator[None]:
         raise RequestError.invalid_parameter_value(str(mistake)) from None
 
 
-def _note_version(client: MlflowClient, model_id: str, name: str, version: str) -> None:
-    """Tag a model as registered, for its page. Only a server does this by itself."""
-    if _VERSIONS not in client.get_logged_model(model_id).tags:
+def _tag_as_registered(client: MlflowClient, model_id: str, name: str, version: str) -> None:
+    """Set the tag by which a model's page shows its registration. Only a server sets it for us."""
+    if _VERSIONS_TAG not in client.get_logged_model(model_id).tags:
         versions = json.dumps([{"name": name, "version": version}])
-        client.set_logged_model_tags(model_id, {_VERSIONS: versions})
+        client.set_logged_model_tags(model_id, {_VERSIONS_TAG: versions})
 
 
 @lru_cache(maxsize=1)
@@ -158,31 +161,35 @@ def _shared_files(interface: Interface) -> tuple[Model, dict[str, bytes]]:
     if interface.with_wheel:
         name, wheel = _own_wheel()
         wheels[f"wheels/{name}"] = wheel
-    with TemporaryDirectory() as aside:
+    with TemporaryDirectory() as folder:
         mlflow.pyfunc.save_model(
-            aside,
+            folder,
             loader_module=interface.loader,
-            mlflow_model=(described := Model()),
+            mlflow_model=(metadata := Model()),
             signature=_signature(interface),
             input_example=interface.example,
             model_config=dict(interface.settings) or None,
             pip_requirements=[*wheels, *_pins()],
         )
-        files = {path.name: path.read_bytes() for path in Path(aside).iterdir() if path.is_file()}
-    return described, files | wheels
+        files = {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+    return metadata, files | wheels
 
 
 @cache
 def _pins() -> list[str]:
-    return [f"{package}=={version(package)}" for package in _PINNED]
+    return [f"{package}=={version(package)}" for package in _PINNED_PACKAGES]
 
 
-def _signature(model: Interface) -> ModelSignature:
-    # A column of doubles would refuse whole numbers, and one of integers the others.
-    inputs = Schema([ColSpec(AnyType(), name) for name in model.example])
-    outputs = Schema([ColSpec(_TYPES[kind], name) for name, kind in model.outputs.items()])
-    parameters = [ParamSpec(k, _TYPES[p.kind], p.default) for k, p in model.parameters.items()]
-    signature = ModelSignature(None if model.any_columns else inputs, outputs)
+def _signature(interface: Interface) -> ModelSignature:
+    # Inputs have no type, since MLflow refuses integers for a double, and doubles for an integer.
+    inputs = Schema([ColSpec(AnyType(), name) for name in interface.example])
+    outputs = Schema(
+        [ColSpec(_MLFLOW_TYPES[kind], name) for name, kind in interface.outputs.items()]
+    )
+    parameters = [
+        ParamSpec(k, _MLFLOW_TYPES[p.kind], p.default) for k, p in interface.parameters.items()
+    ]
+    signature = ModelSignature(None if interface.any_columns else inputs, outputs)
     if parameters:
         signature.params = ParamSchema(parameters)
     return signature
@@ -195,7 +202,7 @@ def _own_wheel() -> tuple[str, bytes]:
     stem = f"{_DISTRIBUTION.replace('-', '_')}-{installed.version}"
     files = {name: content for package in _PACKAGES for name, content in _sources(package).items()}
     files[f"{stem}.dist-info/METADATA"] = (installed.read_text("METADATA") or "").encode()
-    files[f"{stem}.dist-info/WHEEL"] = _WHEEL.encode()
+    files[f"{stem}.dist-info/WHEEL"] = _WHEEL_METADATA.encode()
     record = f"{stem}.dist-info/RECORD"
     lines = [f"{name},sha256={_digest(content)},{len(content)}" for name, content in files.items()]
     files[record] = "\n".join([*lines, f"{record},,", ""]).encode()
@@ -203,7 +210,7 @@ def _own_wheel() -> tuple[str, bytes]:
     with zipfile.ZipFile(wheel, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, content in files.items():
             archive.writestr(name, content)
-    # MLflow reuses an environment with the same requirements, so other code needs another name.
+    # MLflow reuses an environment with the same requirements, so edited code gets a new name.
     build = f"0{hashlib.sha256(files[record]).hexdigest()[:8]}"
     return f"{stem}-{build}-py3-none-any.whl", wheel.getvalue()
 
@@ -213,8 +220,12 @@ def _sources(package: str) -> dict[str, bytes]:
     assert spec and spec.origin
     folder = Path(spec.origin).parent
     paths = sorted(path for path in folder.rglob("*") if path.suffix in _SOURCE_SUFFIXES)
-    named = {path.relative_to(folder.parent).as_posix(): path for path in paths}
-    return {name: path.read_bytes() for name, path in named.items() if not name.startswith(_PAGE)}
+    paths_by_name = {path.relative_to(folder.parent).as_posix(): path for path in paths}
+    return {
+        name: path.read_bytes()
+        for name, path in paths_by_name.items()
+        if not name.startswith(_WEB_APP_FOLDER)
+    }
 
 
 def _digest(content: bytes) -> str:

@@ -26,16 +26,26 @@ from wrf.tracking.models import Pyfunc, write_pyfunc
 Dataset: TypeAlias = entities.DatasetInput
 LoggedRun: TypeAlias = entities.Run
 
-_STUDY, _SLOT, _REVISION = "wrf.study_id", "wrf.slot", "wrf.revision"
+# The keys of MLflow tags.
+_STUDY = "wrf.study_id"
+_SLOT = "wrf.slot"
+_REVISION = "wrf.revision"
 _LIVE = "wrf.live"  # holds the study's id until the run is superseded
-_PARENT, _DESCRIPTION = "mlflow.parentRunId", "mlflow.note.content"
-_WORDING = "wrf.wording"  # the fingerprint of the description that we wrote
-_SUPERSEDED, _MODEL_URI = "superseded", "model_uri"
+_PARENT = "mlflow.parentRunId"
+_DESCRIPTION = "mlflow.note.content"
+_DESCRIPTION_HASH = "wrf.wording"  # holds a hash of the description that we wrote
+_SUPERSEDED = "superseded"
+_MODEL_URI = "model_uri"
+_LOGGED_FROM = "mlflow.source.name"  # the only text on MLflow's Models tab that can be changed
+
 _LABELS = (_SUPERSEDED, "current", "earlier", "best")
-_MODEL_NAME = "model"  # by which MLflow finds `runs:/RUN_ID/model`
-_LOGGED_FROM = "mlflow.source.name"  # the one text on the Models tab that can be changed
-_CONTENTS = "contents.txt"  # lists the files that we logged, so that none of the user's is deleted
+"""The prefixes that `StudyRuns.relabel` may put before a run's name."""
+_MODEL_NAME = "model"
+"""Every logged model has this name, so that `runs:/RUN_ID/model` finds it."""
+_CONTENTS = "contents.txt"
+"""This artifact lists the files that we logged, so that no file of the user's is deleted."""
 _LONGEST_VALUE = 6000
+"""MLflow's limit on the characters in a parameter's value."""
 _RUNS_A_PAGE = 1000
 
 
@@ -67,7 +77,7 @@ class RunDestination:
 
 
 @dataclass(frozen=True)
-class _Filled:
+class _SlotRun:
     """The run that fills a slot."""
 
     run_id: str
@@ -78,25 +88,29 @@ class _Filled:
 class StudyRuns:
     """The runs of one study in one experiment.
 
-    Each run fills a named slot, such as "model/exact". A run of a new revision supersedes the
-    slot's earlier run.
+    Each run fills a named slot, such as "model/exact". A revision is a hash of what the run's
+    results were made from. A run with a new revision supersedes the slot's earlier run.
 
-    One worker at a time may use it: the caller holds the study's lock.
+    Only one process at a time may use this class: the caller holds the study's lock.
     """
 
-    def __init__(self, place: RunDestination) -> None:
-        artifacts = prepare(place.uri)
-        self.place, self.uri, self.study_id = place, place.uri, place.study_id
+    def __init__(self, destination: RunDestination) -> None:
+        artifacts = prepare(destination.uri)
+        self.destination, self.uri, self.study_id = (
+            destination,
+            destination.uri,
+            destination.study_id,
+        )
         self.client = MlflowClient(self.uri, registry_uri=self.uri)
-        self.experiment_id = _open_experiment(self.client, place.experiment, artifacts)
-        self._tags = {**place.tags, _STUDY: self.study_id, FORMAT_TAG: str(FORMAT)}
-        self._current: dict[str, _Filled] = {}
-        ours = f"tags.`{_STUDY}` = '{self.study_id}'"
-        models = all_pages(self.client.search_logged_models, [self.experiment_id], ours)
+        self.experiment_id = _open_experiment(self.client, destination.experiment, artifacts)
+        self._tags = {**destination.tags, _STUDY: self.study_id, FORMAT_TAG: str(FORMAT)}
+        self._run_by_slot: dict[str, _SlotRun] = {}
+        study_filter = f"tags.`{_STUDY}` = '{self.study_id}'"
+        models = all_pages(self.client.search_logged_models, [self.experiment_id], study_filter)
         self._model_ids = {model.source_run_id: model.model_id for model in models}
-        for run in self.search(ours):
+        for run in self.search(study_filter):
             check_format(run.data.tags[FORMAT_TAG], "This study's record in MLflow")
-            self._adopt(run)
+            self._index_existing_run(run)
 
     def search(self, condition: str) -> list[LoggedRun]:
         """The runs in this experiment, of any study, that meet `condition`."""
@@ -104,7 +118,7 @@ class StudyRuns:
         return all_pages(self.client.search_runs, experiments, condition, max_results=_RUNS_A_PAGE)
 
     def run_ids(self) -> set[str]:
-        return {filled.run_id for filled in self._current.values()}
+        return {slot_run.run_id for slot_run in self._run_by_slot.values()}
 
     def model_uri(self, run_id: str) -> str:
         """The address of the model that a run logged."""
@@ -112,27 +126,27 @@ class StudyRuns:
 
     def ensure(self, slot: str, revision: str, parent: str | None, run: Run) -> str:
         """The id of the slot's run at this revision, which is logged now if it is not there."""
-        earlier = self._current.get(slot)
+        earlier = self._run_by_slot.get(slot)
         if earlier is None or (earlier.revision, earlier.parent) != (revision, parent):
             tags = self._tags_of(slot, revision, parent, run) | _as_text(run.tags)
             created = self.client.create_run(self.experiment_id, tags=tags, run_name=run.name)
             self._log_contents(created.info.run_id, run, tags={})
             if earlier:
-                self._retire(slot)
+                self._supersede_slot(slot)
             self.client.set_terminated(created.info.run_id)
-            self._current[slot] = _Filled(created.info.run_id, revision, parent)
-        return self._current[slot].run_id
+            self._run_by_slot[slot] = _SlotRun(created.info.run_id, revision, parent)
+        return self._run_by_slot[slot].run_id
 
-    def supersede(self, slots: str, revision: str | None = None) -> None:
-        """Mark as superseded each run whose slot starts with `slots`, unless it has `revision`."""
-        for slot, filled in list(self._current.items()):
-            if slot.startswith(slots) and filled.revision != revision:
-                self._retire(slot)
+    def supersede(self, slot_prefix: str, revision: str | None = None) -> None:
+        """Supersede each run whose slot starts with `slot_prefix`, unless it has `revision`."""
+        for slot, slot_run in list(self._run_by_slot.items()):
+            if slot.startswith(slot_prefix) and slot_run.revision != revision:
+                self._supersede_slot(slot)
 
     def relabel(self, run: LoggedRun, label: str | None, tags: Mapping[str, str]) -> None:
         """Put `label` before a run's name, in place of any earlier one, and set its `tags`.
 
-        The name is all that MLflow's plain pages show of a run.
+        The label goes in the name because MLflow's default pages show no tags.
         """
         name = run.info.run_name
         head, _, rest = name.partition(": ")
@@ -154,17 +168,17 @@ class StudyRuns:
             if failure.error_code == "RESOURCE_DOES_NOT_EXIST":  # the user deleted it
                 return
             raise
-        self.client.set_logged_model_tags(model_id, {**tags, **_logged_from(label)})
+        self.client.set_logged_model_tags(model_id, {**tags, **_label_tags(label)})
 
     def add(self, slot: str, run: Run) -> None:
         """Log the values and files of `run` into the run that already fills the slot."""
-        info = self.client.get_run(self._current[slot].run_id).info
-        unseen = {}
+        info = self.client.get_run(self._run_by_slot[slot].run_id).info
+        new_points = {}
         for key, curve in run.curves.items():
             logged = {(m.step, m.value) for m in self.client.get_metric_history(info.run_id, key)}
-            unseen[key] = dict(point for point in curve.items() if point not in logged)
+            new_points[key] = dict(point for point in curve.items() if point not in logged)
         self._log_contents(
-            info.run_id, replace(run, curves=unseen, write_artifacts=None), dict(run.tags)
+            info.run_id, replace(run, curves=new_points, write_artifacts=None), dict(run.tags)
         )
         if run.write_artifacts:
             _replace_files(self.client, info, run.write_artifacts)
@@ -172,16 +186,21 @@ class StudyRuns:
     def describe(self, run_id: str, description: str, replaces: str = "") -> None:
         """Set a run's description, unless the user has written their own.
 
-        A description counts as ours if this method wrote it, or if it equals `replaces`.
+        An existing description is replaced only if this class wrote it, or if it equals `replaces`.
         """
         tags = self.client.get_run(run_id).data.tags
-        present = tags.get(_DESCRIPTION, "")
-        is_ours = present in ("", replaces) or _wording_of(present) == tags.get(_WORDING)
-        if is_ours and present != description:
-            written = {_DESCRIPTION: description, _WORDING: _wording_of(description)}
+        existing = tags.get(_DESCRIPTION, "")
+        is_generated = existing in ("", replaces) or _hash_of_description(existing) == tags.get(
+            _DESCRIPTION_HASH
+        )
+        if is_generated and existing != description:
+            written = {
+                _DESCRIPTION: description,
+                _DESCRIPTION_HASH: _hash_of_description(description),
+            }
             self._set_tags(run_id, written)
 
-    def _adopt(self, run: LoggedRun) -> None:
+    def _index_existing_run(self, run: LoggedRun) -> None:
         """Note the slot that an existing run fills, or delete the run if it is incomplete."""
         run_id, tags = run.info.run_id, run.data.tags
         if not run.info.end_time:
@@ -190,20 +209,23 @@ class StudyRuns:
                 self.client.delete_logged_model(self._model_ids.pop(run_id))
             self.client.delete_run(run_id)
         elif _SUPERSEDED not in tags:
-            self._current[tags[_SLOT]] = _Filled(run_id, tags[_REVISION], tags.get(_PARENT))
+            self._run_by_slot[tags[_SLOT]] = _SlotRun(run_id, tags[_REVISION], tags.get(_PARENT))
             if _MODEL_URI in tags and run_id not in self._model_ids:  # the user deleted its model
-                self._retire(tags[_SLOT])
+                self._supersede_slot(tags[_SLOT])
 
     def _tags_of(self, slot: str, revision: str, parent: str | None, run: Run) -> dict[str, str]:
-        place = {_REVISION: revision, _PARENT: parent, _SLOT: slot, _LIVE: self.study_id}
-        tags = {**self._tags, **place}
+        slot_tags = {_REVISION: revision, _PARENT: parent, _SLOT: slot, _LIVE: self.study_id}
+        tags = {**self._tags, **slot_tags}
         if run.description:
-            tags |= {_DESCRIPTION: run.description, _WORDING: _wording_of(run.description)}
+            tags |= {
+                _DESCRIPTION: run.description,
+                _DESCRIPTION_HASH: _hash_of_description(run.description),
+            }
         return {key: value for key, value in tags.items() if value}
 
-    def _retire(self, slot: str) -> None:
+    def _supersede_slot(self, slot: str) -> None:
         """Mark the slot's run and its model as superseded, and leave the slot empty."""
-        run = self.client.get_run(self._current.pop(slot).run_id)
+        run = self.client.get_run(self._run_by_slot.pop(slot).run_id)
         tags = {_SUPERSEDED: "true", _LIVE: "false"}
         tags |= {key: "false" for key in ("chosen", "answering") if key in run.data.tags}
         self.label_model(run, f"{_SUPERSEDED}: {run.info.run_name}", tags | {"current": "false"})
@@ -252,7 +274,7 @@ class StudyRuns:
             self.experiment_id,
             _MODEL_NAME,
             run_id,
-            self._tags | tags | _logged_from(f"{run.name} of {self._tags.get('study', '')}"),
+            self._tags | tags | _label_tags(f"{run.name} of {self._tags.get('study', '')}"),
             _as_text(run.params),
         )
         self._model_ids[run_id] = logged.model_id
@@ -288,7 +310,7 @@ def study_id_of(run: LoggedRun) -> str:
     return run.data.tags[_STUDY]
 
 
-def _logged_from(label: str) -> dict[str, str]:
+def _label_tags(label: str) -> dict[str, str]:
     # MLflow's page takes the label for a path, and would show only what follows a slash.
     return {_LOGGED_FROM: label.replace("/", "∕"), "mlflow.source.type": "LOCAL"}
 
@@ -297,8 +319,8 @@ def _as_text(values: Mapping[str, object]) -> dict[str, str]:
     return {key: str(value)[:_LONGEST_VALUE] for key, value in values.items()}
 
 
-def _wording_of(description: str) -> str:
-    """A fingerprint of a description, which an edit changes and the move of a home does not."""
+def _hash_of_description(description: str) -> str:
+    """A hash of a description, without the line that names the store, which a move rewrites."""
     lines = [line for line in description.splitlines() if not line.startswith(URI_LINE_START)]
     return fingerprint(lines)[:8]
 
@@ -333,21 +355,25 @@ def _replace_files(
     client: MlflowClient, run: entities.RunInfo, write: Callable[[Path], None]
 ) -> None:
     """Log what `write` puts in a folder, and delete what it put there last time and not now."""
-    with TemporaryDirectory() as aside:
-        write(new := Path(aside))
-        written = {p.relative_to(new).as_posix() for p in new.rglob("*") if p.is_file()}
-        (new / _CONTENTS).write_text("\n".join(sorted(written)), encoding="utf-8")
-        # The client remembers a run's folder, and would write to a copied home's original.
+    with TemporaryDirectory() as scratch:
+        write(new_folder := Path(scratch))
+        written = {
+            p.relative_to(new_folder).as_posix() for p in new_folder.rglob("*") if p.is_file()
+        }
+        (new_folder / _CONTENTS).write_text("\n".join(sorted(written)), encoding="utf-8")
+        # Local files are copied directly. The client caches a run's folder, so after a home was
+        # copied it would write to the original.
         if folder := local_folder(run.artifact_uri):
             for stale in _listed_in(folder / _CONTENTS) - written:
                 (folder / stale).unlink(missing_ok=True)
-            shutil.copytree(new, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
+            shutil.copytree(new_folder, folder, copy_function=shutil.copyfile, dirs_exist_ok=True)
         else:
             _delete_from_server(client, run, _listed_on_server(client, run) - written)
-            client.log_artifacts(run.run_id, aside)
+            client.log_artifacts(run.run_id, scratch)
 
 
 def _listed_in(contents: Path) -> set[str]:
+    """The paths in a list of logged files, except any that lead out of the run's folder."""
     lines = contents.read_text("utf-8").splitlines() if contents.exists() else []
     return {line for line in lines if line and not Path(line).anchor and ".." not in line}
 
@@ -355,8 +381,8 @@ def _listed_in(contents: Path) -> set[str]:
 def _listed_on_server(client: MlflowClient, run: entities.RunInfo) -> set[str]:
     if all(file.path != _CONTENTS for file in client.list_artifacts(run.run_id)):
         return set()
-    with TemporaryDirectory() as aside:
-        return _listed_in(Path(client.download_artifacts(run.run_id, _CONTENTS, aside)))
+    with TemporaryDirectory() as scratch:
+        return _listed_in(Path(client.download_artifacts(run.run_id, _CONTENTS, scratch)))
 
 
 def _delete_from_server(client: MlflowClient, run: entities.RunInfo, stale: set[str]) -> None:

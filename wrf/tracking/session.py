@@ -9,12 +9,12 @@ from contextlib import ExitStack, contextmanager
 
 from wrf.tracking import mlflow_internals
 
-_ALWAYS = {
+_FORCED_VARIABLES = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",  # the URL may hold a password
     "MLFLOW_UV_AUTO_DETECT": "false",  # or the user's own project files go into each model
 }
-_UNLESS_SET = {
+_DEFAULT_VARIABLES = {
     "MLFLOW_DISABLE_AGENT_HINT": "1",
     "MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR": "false",
     # By default, a server that is down blocks for four minutes.
@@ -24,7 +24,7 @@ _UNLESS_SET = {
 }
 
 _lock = threading.Lock()
-_changes = ExitStack()
+_undo_stack = ExitStack()
 _open_sessions = 0
 
 
@@ -33,14 +33,15 @@ def mlflow_session(may_be_autologging: bool = False) -> Iterator[None]:
     """Turn off MLflow's telemetry, autologging and log until the block ends.
 
     These settings belong to the whole process. Sessions may overlap, also in several threads, and
-    the last one to end restores the settings.
+    the last one to end restores the settings. If autologging cannot be paused, there is a warning
+    only if `may_be_autologging`.
     """
     global _open_sessions
     with _lock:
         if _open_sessions == 0:
             _pause_autologging(may_be_autologging)
-            _changes.enter_context(our_environment())
-            _changes.enter_context(_silenced_log())
+            _undo_stack.enter_context(our_environment())
+            _undo_stack.enter_context(_silenced_log())
         _open_sessions += 1
     try:
         yield
@@ -48,20 +49,22 @@ def mlflow_session(may_be_autologging: bool = False) -> Iterator[None]:
         with _lock:
             _open_sessions -= 1
             if _open_sessions == 0:
-                _changes.close()
+                _undo_stack.close()
 
 
 def our_variables() -> Mapping[str, str]:
     """What to add to the environment of a process that uses MLflow for us."""
-    return {name: os.environ.get(name, value) for name, value in _UNLESS_SET.items()} | _ALWAYS
+    return {
+        name: os.environ.get(name, value) for name, value in _DEFAULT_VARIABLES.items()
+    } | _FORCED_VARIABLES
 
 
 @contextmanager
 def our_environment() -> Iterator[None]:
     """Set our variables, and put back what was there when the block ends."""
-    ours = our_variables()
-    before = {name: os.environ.get(name) for name in ours}
-    os.environ.update(ours)
+    variables = our_variables()
+    before = {name: os.environ.get(name) for name in variables}
+    os.environ.update(variables)
     try:
         yield
     finally:
@@ -74,7 +77,7 @@ def our_environment() -> Iterator[None]:
 
 @contextmanager
 def _silenced_log() -> Iterator[None]:
-    """Keep MLflow's log, which quotes URLs with their passwords, quiet unless it was asked for."""
+    """Silence MLflow's log, which quotes passwords in URLs, unless the user has set its level."""
     logger = logging.getLogger("mlflow")
     level = logger.level
     if "MLFLOW_LOGGING_LEVEL" not in os.environ:
@@ -87,7 +90,7 @@ def _silenced_log() -> Iterator[None]:
 
 def _pause_autologging(may_be_on: bool) -> None:
     try:
-        _changes.enter_context(mlflow_internals.paused_autologging())
+        _undo_stack.enter_context(mlflow_internals.paused_autologging())
     except mlflow_internals.UnavailableError as reason:
         if may_be_on:
             warnings.warn(

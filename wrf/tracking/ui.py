@@ -31,13 +31,16 @@ Chart = dict[str, object]
 
 USUAL_PORT = 5000
 LOCAL_SERVER = f"http://127.0.0.1:{USUAL_PORT}"
-_CREATED, _CREATED_WIDTH = "runDateAndNestInfo", 40  # a column that cannot be hidden
-_CHART_HEIGHT = 480  # which fills a window 900 pixels high
+_CREATED_COLUMN = "runDateAndNestInfo"
+_CREATED_WIDTH = 40
+"""The "Created" column cannot be hidden, so it is narrowed to this many pixels."""
+_CHART_HEIGHT = 480
+"""In pixels. A chart of this height fills a window that is 900 pixels high."""
 
 
 @dataclass(frozen=True)
 class View:
-    """Some runs, as a table or as charts."""
+    """A saved selection of runs, shown as a table or as charts."""
 
     condition: str
     """Which runs, in the language of MLflow's search box."""
@@ -46,7 +49,7 @@ class View:
     """Column → its width in pixels, from the left. The first is the run's name."""
     ascending: bool = True
     charts: Sequence[Chart] = ()
-    """They stand side by side, under `heading`."""
+    """The charts are shown side by side, under `heading`."""
     heading: str = ""
 
 
@@ -69,11 +72,14 @@ def start_server(database: Path, port: int) -> subprocess.Popen[bytes]:
     options += ["--uvicorn-opts", "--log-level warning"]  # or its log would hide the links
     stores = ["--backend-store-uri", uri, "--registry-store-uri", uri]
     stores += ["--default-artifact-root", str(artifacts)]
-    quiet = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "MLFLOW_LOGGING_LEVEL": "WARNING"}
-    quiet["PYTHONWARNINGS"] = "ignore"  # MLflow warns about its own dependencies
+    quiet_variables = {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_LOGGING_LEVEL": "WARNING",
+    }
+    quiet_variables["PYTHONWARNINGS"] = "ignore"  # MLflow warns about its own dependencies
     return subprocess.Popen(
         [sys.executable, "-m", "mlflow", "ui", *options, *stores],
-        env={**os.environ, **our_variables(), **quiet},
+        env={**os.environ, **our_variables(), **quiet_variables},
     )
 
 
@@ -139,7 +145,9 @@ def scatter_chart(parameter: str, metric: str) -> Chart:
 
 def save_view(client: MlflowClient, experiment: str, key: str, view: View) -> str:
     """Store `view` in the experiment, and return the path that opens it."""
-    client.set_experiment_tag(experiment, f"mlflow.sharedViewState.{key}", json.dumps(_state(view)))
+    client.set_experiment_tag(
+        experiment, f"mlflow.sharedViewState.{key}", json.dumps(_view_state(view))
+    )
     mode = "&compareRunsMode=CHART" if view.charts else ""
     return f"{experiment_path(experiment)}&viewStateShareKey={key}{mode}"
 
@@ -161,25 +169,27 @@ def experiment_path(experiment: str) -> str:
     return f"/#/experiments/{experiment}/runs?workflowType=machine_learning"
 
 
-def _state(view: View) -> dict[str, object]:
+def _view_state(view: View) -> dict[str, object]:
+    """The view in the JSON form that MLflow's page stores when a user shares a view."""
     name, *others = view.columns
     state: dict[str, object] = {
         "searchFilter": view.condition,
         "orderByKey": view.order_by,
         "orderByAsc": view.ascending,
         "selectedColumns": list(view.columns),
-        "columnOrder": [name, _CREATED, *others],
-        "columnWidths": {**view.columns, _CREATED: _CREATED_WIDTH},
+        "columnOrder": [name, _CREATED_COLUMN, *others],
+        "columnWidths": {**view.columns, _CREATED_COLUMN: _CREATED_WIDTH},
         "runsHiddenMode": "SHOW_ALL",
     }
     if view.charts:
         section = {"uuid": "ours", "name": view.heading, "display": True, "isReordered": True}
         section |= {"columns": len(view.charts), "cardHeight": _CHART_HEIGHT}
-        place = {"metricSectionId": "ours", "deleted": False, "isGenerated": False}
+        chart_placement = {"metricSectionId": "ours", "deleted": False, "isGenerated": False}
         state |= {
             "compareRunSections": [section],
             "compareRunCharts": [
-                {**chart, **place, "uuid": f"chart-{n}"} for n, chart in enumerate(view.charts)
+                {**chart, **chart_placement, "uuid": f"chart-{n}"}
+                for n, chart in enumerate(view.charts)
             ],
             "isAccordionReordered": True,
             "runListHidden": True,
