@@ -33,7 +33,7 @@ _PAGE_BYTES = 1024
 """SQLite's page size. It is small, since each of some 250 mostly empty tables and indexes takes
 a page."""
 
-Item = TypeVar("Found")
+Item = TypeVar("Item")
 
 
 def check_uri(uri: str) -> None:
