@@ -21,9 +21,9 @@ from studies.backfill.reading.vocabulary import (
     SPECIMENS,
     STRENGTH,
 )
-from studies.findings import caution, detail, quoted
+from studies.findings import Finding, caution, detail, quoted
 from studies.records.columns import heading_of, read_heading, unit_of
-from studies.records.leaks import is_near, parts_of_mean
+from studies.records.leaks import correlation, is_near, parts_of_mean
 from studies.records.records import AS_A_GUESS
 from studies.records.roles import candidates, match_name
 from studies.records.sheet import LongForm
@@ -31,7 +31,7 @@ from studies.records.units import convert, find_unit, kind_of
 from studies.records.vocabulary import LIMITS, PREDICTED, mentions, plain_words
 from wrf.errors import InputError
 from wrf.tables.table import Column, Table
-from wrf.typing import Bools
+from wrf.typing import Bools, Floats
 
 _SUMMARY_REASON = "a summary of the specimens"
 _AFTER_CURING_REASON = "measured after curing, so not known beforehand"
@@ -39,6 +39,14 @@ _USUAL_DAYS = {7, 14, 28}
 """A number in a heading is surely an age if it is one of these."""
 _MOST_SPECIMENS = 12
 """A column `n` counts specimens only if it never exceeds this."""
+
+_FEWEST_ROWS_TO_COMPARE = 4
+_NEARLY_ALL_ROWS = 0.9
+"""A relation between columns must hold in this share of the rows, which allows for typos."""
+_ROUNDING_SHARE = 0.01
+"""A summary may lie this far outside its specimens' range, through rounding."""
+_PROPORTIONAL_CORRELATION = 0.95
+"""A series whose mean is this well correlated with a strength may be its specimens' loads."""
 
 _WORDS_NAMING_NO_QUANTITY = ("", "r", "rc", "f")
 _QUALIFIERS = r"unconfined|uniaxial|simple|uniaxiale|la|[a-zа-я]"
@@ -106,11 +114,9 @@ def long_form(table: Table, target: str | None, columns_by_role: Mapping[str, st
     ):
         return LongForm(table, None, dict.fromkeys(results, _AFTER_CURING_REASON))
     not_inputs = _never_inputs(table, headings, results)
-    if (
-        target_column
-        or not results
-        or (has_age_column and any(each.has_age for each in results.values()))
-    ):
+    if not results and not target_column:
+        return LongForm(table, None, not_inputs, _unread_series_findings(table, headings))
+    if target_column or (has_age_column and any(each.has_age for each in results.values())):
         return LongForm(table, None, not_inputs)
     if len(results) == 1:
         (name,) = results
@@ -257,11 +263,10 @@ def _result_columns(table: Table, headings: Headings, has_age_column: bool) -> H
         for name, each in relevant.items()
         if each.subject == "strength" and name not in series and not each.statistic
     ]
-    values = {name: table.columns[name].numbers for name in headings}
     for name in [*unnumbered_strengths, *means, *(name for name in series if series[name].has_age)]:
-        # If a strength column is the mean of other columns, those are its specimens.
+        # If a strength column summarises other columns, those are its specimens.
         is_strength = relevant[name].subject == "strength" or relevant[name].days is not None
-        if is_strength and (parts := parts_of_mean(values[name], values)):
+        if is_strength and (parts := _specimens_summarised_by(name, table, headings)):
             means[name] = replace(relevant[name], statistic="mean")
             series |= dict.fromkeys(parts, replace(relevant[name], statistic=None))
     if (
@@ -278,6 +283,82 @@ def _result_columns(table: Table, headings: Headings, has_age_column: bool) -> H
     if len(specimens) == 1 and not any(each.has_age for each in (specimens | means).values()):
         return {}  # `Specimen 1` alone may be anything.
     return specimens | means
+
+
+def _specimens_summarised_by(summary: str, table: Table, headings: Headings) -> list[str]:
+    """The columns of which a column is the mean, or the series within whose range it lies.
+
+    A laboratory may report the median of its specimens, or the mean of the best two. A bound that
+    was fitted to such summaries would be too high for a single specimen.
+    """
+    unit = unit_of(table.columns[summary])
+    values = {name: _numbers_in(table.columns[name], unit) for name in headings}
+    strengths = values[summary]
+    if parts := parts_of_mean(strengths, values):
+        return parts
+    for names in _numbered_series(table, headings):
+        if summary in names or headings[names[0]].days not in (None, headings[summary].days):
+            continue
+        if not all(is_near(values[name], strengths) for name in names):
+            continue
+        specimens = [values[name] for name in names]
+        lowest = np.fmin.reduce(specimens) * (1 - _ROUNDING_SHARE)
+        highest = np.fmax.reduce(specimens) * (1 + _ROUNDING_SHARE)
+        is_within = ((lowest <= strengths) & (strengths <= highest))[
+            np.isfinite(lowest + strengths)
+        ]
+        if len(is_within) >= _FEWEST_ROWS_TO_COMPARE and is_within.mean() >= _NEARLY_ALL_ROWS:
+            return names
+    return []
+
+
+def _numbers_in(column: Column, unit: str | None) -> Floats:
+    """The column's numbers, converted if both its unit and `unit` are units of strength."""
+    column_unit = unit_of(column)
+    if column_unit and unit and {column_unit, unit} <= set(STRENGTH.units):
+        return convert(column.numbers, column_unit, unit)
+    return column.numbers
+
+
+def _numbered_series(table: Table, headings: Headings) -> list[list[str]]:
+    """Each set of columns whose headings differ only by 1, 2, 3 or by A, B, C."""
+    by_wording: dict[object, list[str]] = {}
+    for name, heading in headings.items():
+        if (heading.numbers or heading.is_lettered) and not heading.statistic:
+            wording = heading.words, heading.days, unit_of(table.columns[name])
+            by_wording.setdefault(wording, []).append(name)
+    return [
+        names
+        for names in by_wording.values()
+        if len(names) > 1
+        if all(headings[name].is_lettered for name in names)
+        or sorted(headings[name].numbers[-1:] for name in names)
+        == [(serial + 1,) for serial in range(len(names))]
+    ]
+
+
+def _unread_series_findings(table: Table, headings: Headings) -> list[Finding]:
+    """A caution on each series beside a strength that may be its specimens, such as their loads."""
+    strengths = [
+        name
+        for name, each in headings.items()
+        if each.subject == "strength" and each.statistic != "other"
+    ]
+    findings = []
+    for names in _numbered_series(table, headings):
+        means = pd.DataFrame({name: table.columns[name].numbers for name in names}).mean(axis=1)
+        is_named_as_specimens = headings[names[0]].subject in ("specimen", "strength")
+        for strength in (name for name in strengths if name not in names):
+            agreement = correlation(means.to_numpy(), table.columns[strength].numbers)
+            if agreement > _PROPORTIONAL_CORRELATION or (is_named_as_specimens and agreement > 0):
+                text = (
+                    f"{quoted(names)} are not read as strengths. If '{strength}' is their "
+                    "average, answers hold for such an average, and a single specimen may be "
+                    "weaker. Give each specimen's strength a column, such as 'UCS 1 (kPa)'."
+                )
+                findings.append(caution(text))
+                break
+    return findings
 
 
 def _continues_numbering_of(first: ResultHeading, series: Headings) -> bool:
@@ -332,7 +413,13 @@ def _never_inputs(table: Table, headings: Headings, results: Headings) -> dict[s
 def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongForm:
     """Put the cells of the result columns under one another, beside their age and specimen type."""
     summaries = [name for name, why in not_inputs.items() if why == _SUMMARY_REASON]
-    units = [unit_of(table.columns[name]) for name in (*results, *summaries)]
+    # These summaries are headed simply as strengths, so the user expects answers in their unit.
+    unlabelled_summaries = [
+        name
+        for name, heading in results.items()
+        if heading.statistic and not read_result_heading(table.columns[name]).statistic
+    ]
+    units = [unit_of(table.columns[name]) for name in (*unlabelled_summaries, *results, *summaries)]
     units += [read_heading(title).unit for title in table.titles]
     unit = next((each for each in units if each in STRENGTH.units), None)
     results = _in_order_of_age(results)
@@ -362,14 +449,19 @@ def _stack(table: Table, results: Headings, not_inputs: dict[str, str]) -> LongF
     stacked_names = [
         n for n, h in results.items() if not h.statistic or h.days not in ages_with_specimens
     ]
+    # An unlabelled summary is removed, since later steps would take it for the results.
+    removed = [name for name in unlabelled_summaries if name not in stacked_names]
     remaining_columns = {
-        name: column for name, column in long.columns.items() if name not in stacked_names
+        name: column
+        for name, column in long.columns.items()
+        if name not in (*stacked_names, *removed)
     }
     at_ages = f", at {', '.join(f'{days:g}' for days in dict.fromkeys(ages))} days" if ages else ""
     note = detail(
         f"Each cell of {quoted(stacked_names)} is read as a row of '{strengths.name}'{at_ages}."
     )
-    return LongForm(replace(long, columns=remaining_columns), strengths.name, not_inputs, [note])
+    findings = [note, *(detail(f"'{name}' is taken as {_SUMMARY_REASON}.") for name in removed)]
+    return LongForm(replace(long, columns=remaining_columns), strengths.name, not_inputs, findings)
 
 
 def _in_order_of_age(results: Headings) -> Headings:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from studies.backfill.reading.layout import LAYOUT
+from studies.backfill.reading.results import RESULT, read_specimens
 from studies.records.planned import read_planned
 from studies.records.reading import read_records
 from wrf.errors import InputError
@@ -203,3 +204,36 @@ def test_an_age_of_zero_is_an_age_under_an_unknown_word(later):
         sheet[f"Festigkeitswert {days}d (kPa)"] = (5 + 10 * days) * sheet["Binder (%)"]
     records = read_records(sheet, LAYOUT)
     assert set(records.X[records.schema.roles["age"]]) == {0, later}
+
+
+@pytest.mark.parametrize(
+    ("names", "scale", "summarise"),
+    [
+        (["Cyl 1", "Cyl 2", "Cyl 3"], 1, lambda wide: wide.mean(axis=1)),
+        (["S1 (MPa)", "S2 (MPa)", "S3 (MPa)"], 0.001, lambda wide: wide.mean(axis=1)),
+        (["A", "B", "C"], 1, lambda wide: wide.median(axis=1)),
+        (["Cyl 1", "Cyl 2", "Cyl 3"], 1, lambda wide: (wide.sum(axis=1) - wide.min(axis=1)) / 2),
+    ],
+)
+def test_specimens_are_read_rather_than_a_strength_that_summarises_them(
+    long, names, scale, summarise
+):
+    wide = widen(long, "Cylinder").set_axis(names, axis=1)
+    sheet = (wide * scale).assign(**{"UCS (kPa)": summarise(wide).round()}).reset_index()
+    records, expected = read_records(sheet, LAYOUT), read_records(long, LAYOUT)
+    np.testing.assert_allclose(records.y, expected.y)
+    for schema in (records.schema, expected.schema):
+        specimens = read_specimens(sheet, schema)
+        np.testing.assert_allclose(specimens.stated[RESULT], expected.y)
+        assert {each.level for each in specimens.findings} == {"detail"}
+
+
+def test_loads_beside_their_mean_strength_get_a_caution_but_diameters_do_not(long):
+    wide = widen(long, "Cylinder")
+    loads = (wide * 0.00785).round(2).rename(columns="Load {} (kN)".format)
+    diameters = (100 + wide % 3 / 10).rename(columns="Diameter {} (mm)".format)
+    sheet = loads.join(diameters).assign(**{"UCS (kPa)": wide.mean(axis=1).round()}).reset_index()
+    records = read_records(sheet, LAYOUT)
+    for findings in (records.findings, read_specimens(sheet, records.schema).findings):
+        (warning,) = (each for each in findings if "a single specimen may be weaker" in each.text)
+        assert warning.level == "caution" and "'Load 1 (kN)'" in warning.text
