@@ -2,15 +2,17 @@
 
 import re
 import warnings
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from studies.findings import NONE_SETTLED, Decisions
+from studies.findings import NONE_SETTLED, Ambiguity, Decisions, Finding, caution, quoted
 from studies.records import vocabulary
 from studies.records.columns import read_heading
 from studies.records.sheet import DAY_FIRST, Dates, date_order_ambiguity
-from studies.records.vocabulary import mentions, plain_words
+from studies.records.vocabulary import mentions, plain_words, without
 from wrf.tables.table import Column, Table
 from wrf.typing import Bools, Floats
 
@@ -30,6 +32,12 @@ _WEEKDAY = re.compile(r"(?i)^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? ")
 _FIRST_SERIAL = 20_000  # In 1954. A smaller number is not taken for a date.
 _LAST_SERIAL = 60_000  # In 2064. This limit applies under a vague heading such as `Day`.
 _SERIAL_OF_1970 = 25_569
+
+# How surely a heading names the date of the blast or the casting, surest first.
+_EVENT_DATE = 0  # `Blast date`
+_BARE_DATE = 1  # `Date`
+_OTHER_DATE = 2  # `Date loaded`
+_PAPERWORK_DATE = 3  # `Report date`
 
 
 def is_time(column: Column) -> bool:
@@ -59,12 +67,50 @@ def is_date(column: Column) -> bool:
     return bool(is_dated.mean() > 0.8)
 
 
+def date_columns(table: Table) -> list[Column]:
+    """The columns of dates, with the likeliest to date the blast or the casting first."""
+    return sorted(filter(is_date, table.columns.values()), key=_preference)
+
+
 def find_dates(
     table: Table, decisions: Decisions = NONE_SETTLED, day_first: bool | None = None
 ) -> Dates | None:
-    """The first column of dates, if there is any."""
-    column = next((column for column in table.columns.values() if is_date(column)), None)
-    return None if column is None else read_dates(column, decisions, day_first)
+    """`choose_dates` among all the table's columns of dates, if it has any."""
+    columns = date_columns(table)
+    return choose_dates(columns, decisions, day_first) if columns else None
+
+
+def choose_dates(columns: Sequence[Column], decisions: Decisions, day_first: bool | None) -> Dates:
+    """The dates of the blasts or castings, from whichever of the columns holds them.
+
+    The headings decide, and never the order of the columns. If they do not single out one column,
+    and the dates differ, the user is asked: a wrong date could move a result out of its month.
+    """
+    by_name = {column.name: column for column in sorted(columns, key=_preference)}
+    ambiguity = Ambiguity("column", "date of the blast or casting", tuple(by_name))
+    if name := ambiguity.meaning(decisions):
+        return read_dates(by_name[name], decisions, day_first)
+    best, *rivals = by_name.values()
+    dates, rank = read_dates(best, decisions, day_first), _heading_rank(best)
+    if rank <= _BARE_DATE:
+        rivals = [each for each in rivals if _heading_rank(each) == rank]
+    differing = [
+        each.name
+        for each in rivals
+        if (np.abs(read_dates(each, decisions, day_first).days - dates.days) > 0).any()
+    ]
+    findings: list[Finding] = []
+    if differing:
+        names = (best.name, *differing)
+        text = f"{quoted(names)} differ, and each could be the date of the blast or casting."
+        findings.append(replace(ambiguity, meanings=names).ask(text))
+    elif rank == _PAPERWORK_DATE:
+        text = (
+            f"Rows are dated by '{best.name}', which may not be the day of the blast or casting. "
+            "If it is not, add a column 'Date'."
+        )
+        findings.append(caution(text))
+    return replace(dates, findings=tuple(findings))
 
 
 def read_dates(
@@ -112,6 +158,23 @@ def days_between(start: Column, end: Column) -> Floats | None:
         possible_spans[0], possible_spans[-1], equal_nan=True
     )
     return possible_spans[0] if orders_agree else None
+
+
+def _heading_rank(column: Column) -> int:
+    """How surely the heading names the date of the blast or the casting: 0 is surest."""
+    words = read_heading(column.name).stem
+    if mentions(plain_words(column.name), vocabulary.PAPERWORK):
+        return _PAPERWORK_DATE
+    subject = without(words.replace("datum", " datum"), vocabulary.DATE)
+    subject = without(subject, vocabulary.DATE_FILLERS)
+    if not subject:
+        return _BARE_DATE
+    return _OTHER_DATE if without(subject, vocabulary.EVENTS) else _EVENT_DATE
+
+
+def _preference(column: Column) -> tuple[int, int, str]:
+    """A sort key for columns of dates: the surest heading first, and then the fullest column."""
+    return _heading_rank(column), int(column.empty.sum()), column.name
 
 
 def _sample(column: Column) -> Column:

@@ -167,6 +167,7 @@ def with_dates_and_names(sheet: Sheet, layout: Layout) -> Sheet:
         is_reused = (days > first_days).reindex(days.index, fill_value=False)
         group_labels[is_reused] = group_labels[is_reused] + ", " + date_texts[is_reused]
         names = np.where(group_labels.isna(), names, group_labels)
+    sheet = sheet.noting(*dates.findings) if dates else sheet
     return replace(sheet, dates=dates, group_names=names, stage=next(iter(layout.stages), None))
 
 

@@ -19,6 +19,7 @@ from studies.records.columns import (
     is_flag,
     quantities,
     unit_of,
+    with_quantities,
     without_signs,
 )
 from studies.records.dates import is_time
@@ -68,7 +69,32 @@ def with_all_second_columns(sheet: Sheet, layout: Layout, is_target_chosen: bool
         not_inputs = sheet.not_inputs | dict.fromkeys(merged.sources, f"read as a part of '{name}'")
         sheet = replace(sheet, table=sheet.table.with_column(merged.column), not_inputs=not_inputs)
         sheet = sheet.noting(*merged.findings)
-    return sheet
+    return _with_larger_components(sheet, layout.target)
+
+
+def larger_components(main: Column, table: Table, role: Role) -> Floats:
+    """The largest component, in `main`'s unit, where it exceeds `main`; NaN on the other rows.
+
+    A component with no unit is taken to be in `main`'s. Lone letters such as T, V and L may mean
+    something else, so the columns count only if `main` could be their largest or their vector sum
+    on at least half of the rows.
+    """
+    names, none_larger = find_components(table, role), np.full(len(table), np.nan)
+    if not names or main.name in names:
+        return none_larger
+    magnitudes = [
+        np.abs(quantities(each)) * (_unit_factor(each, main) or np.nan)
+        for each in (table.columns[name] for name in names)
+    ]
+    largest, readings = np.fmax.reduce(magnitudes), quantities(main)
+    has_both = np.isfinite(largest) & (readings > 0)
+    tolerance = _RELATIVE_TOLERANCE * readings + rounding_step(readings[has_both]) / 2
+    is_larger = has_both & (largest > readings + tolerance)
+    # A vector sum is at most √3 times the largest component.
+    agrees = has_both & ~is_larger & (np.sqrt(3) * largest >= readings - tolerance)
+    if 2 * agrees.sum() < has_both.sum():
+        return none_larger
+    return np.where(is_larger, largest, np.nan)
 
 
 def with_second_columns(
@@ -253,6 +279,21 @@ class _Pair:
             is_converted = np.isfinite(amounts[row]) and amounts[row] != other.amounts[row]
             cells[row] = f"{other.text[row]} {unit_of(other)}" if is_converted else other.cells[row]
         return replace(main, cells=cells, amounts=amounts, affixes=affixes)
+
+
+def _with_larger_components(sheet: Sheet, target: Role) -> Sheet:
+    """Raise each result that is less than one of its own components, with a caution."""
+    if sheet.target is None:
+        return sheet
+    main = sheet.table.columns[sheet.target]
+    larger = larger_components(main, sheet.table, target)
+    if not len(lines := sheet.table.lines[np.isfinite(larger)]):
+        return sheet
+    table = sheet.table.with_column(with_quantities(main, np.isfinite(larger), larger))
+    text = f"A component is larger than '{main.name}' on {name_lines(lines)}"
+    return replace(sheet, table=table).noting(
+        caution(f"{text}, and is taken as the reading.", lines)
+    )
 
 
 def _candidate_columns(

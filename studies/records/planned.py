@@ -30,7 +30,7 @@ from studies.records.columns import (
     respell,
     unit_of,
 )
-from studies.records.dates import is_date
+from studies.records.dates import date_columns
 from studies.records.groups import refuse_side_by_side_tables, with_dates_and_names
 from studies.records.layout import Layout, Role
 from studies.records.other_results import with_second_columns
@@ -104,6 +104,7 @@ def read_planned(
     group = next((name for name in group_columns if name in table.columns), None)
     rows = Sheet(table, roles, [], decisions, schema.day_first, group=group)
     rows = with_dates_and_names(rows, layout)
+    findings += rows.findings
     return PlannedRows(user_rows, X, table.lines, problems, untested, findings, rows, as_written)
 
 
@@ -159,8 +160,8 @@ def _identify_columns(sheet: Sheet, schema: Schema, layout: Layout) -> tuple[She
     """The sheet with its gaps filled, and the model's input → the sheet's column."""
     table = with_unit_columns(sheet.table)
     sheet = replace(sheet, table=table, roles=_find_roles(table, schema, layout))
-    date_columns = (name for name, column in table.columns.items() if is_date(column))
-    if anchor := next(chain(candidates(table, layout.group), date_columns), None):
+    date_headings = (column.name for column in date_columns(table))
+    if anchor := next(chain(candidates(table, layout.group), date_headings), None):
         # An empty result is one that is still to come, so it is not filled.
         result_columns = [
             name

@@ -23,7 +23,7 @@ from studies.records.columns import (
     respell,
     unit_of,
 )
-from studies.records.dates import is_date
+from studies.records.dates import date_columns
 from studies.records.groups import (
     refuse_side_by_side_tables,
     with_dates_and_names,
@@ -186,8 +186,7 @@ def _identify_columns(
         layout,
         assigned_columns,
     )
-    date_columns = (name for name, column in long_form.table.columns.items() if is_date(column))
-    if anchor := sheet.group or next(date_columns, None):
+    if anchor := sheet.group or next((each.name for each in date_columns(long_form.table)), None):
         sheet = fill_down(sheet, layout, anchor, [sheet.target, *sheet.components])
     as_filled = sheet.table
     sheet = rules.complete(sheet, {})

@@ -103,6 +103,8 @@ class Dates:
     """Whether 05/11 is 5 November, if that is known."""
     other_days: Floats | None = None
     """The days with day and month exchanged, if the dates could also be meant that way."""
+    findings: tuple[Finding, ...] = ()
+    """Any doubt that this is the right column of dates."""
 
     def take(self, rows: Ints) -> Self:
         other = None if self.other_days is None else self.other_days[rows]

@@ -85,6 +85,18 @@ PERIOD = r"age|time|period|curing|cure|edad|idade|^t$|龄期"
 DATE = r"date|dated|datetime|timestamp|fecha|\w*datum|data|tarih\w*|tanggal|дата|日期"
 DAY = r"^((cast|casting|poured|made|test|tested|broken|fired) ?)?(on|day|when|dia|jour|tag)?$"
 """Headings that may stand over dates, but also over other numbers."""
+EVENTS = (
+    r"blast(ing|ed)?|shot|fir(ed|ing)|event|round|voladura|tronadura|disparo|tir|spreng(ung)?"
+    r"|desmonte|cast(ing)?|pour(ed)?|batch(ed)?|made|mix(ed|ing)?|vaciado|colado|coulage"
+)
+"""Words for the firing of a blast or the casting of a mix, as in `Fired on`."""
+DATE_FILLERS = r"time|day|on|of|the|and|de|del|du|do|da|hora"
+"""Words that leave a date the same date, as in `Date and time of the blast`."""
+PAPERWORK = (
+    r"enter\w*|entry|report\w*|calibrat\w*|cal|print\w*|export\w*|download\w*|upload\w*|modified"
+    r"|updated|created|issued?|received|approved|review\w*|invoice\w*|informe|rapport|bericht\w*"
+)
+"""Words for a date that is not the event's own, as in `Date entered`."""
 TIME = r"^(event )?time( of \w+)?$|^(hora|heure|zeit|year|month|day)$"
 MONTHS = {
     "jan": "jan|ene|gen",

@@ -19,7 +19,7 @@ from studies.backfill.reading.vocabulary import (
 from studies.backfill.reading.wide import days_in_heading, read_result_heading
 from studies.findings import Ambiguity, Finding, caution, detail, name_lines, quoted
 from studies.records.columns import heading_of, quantities, unit_of
-from studies.records.dates import days_between, is_date, read_dates
+from studies.records.dates import choose_dates, days_between, is_date, read_dates
 from studies.records.records import Schema
 from studies.records.results import amounts_in
 from studies.records.roles import candidates, guess_caution
@@ -78,7 +78,10 @@ def casting_dates(sheet: Sheet) -> Dates | None:
     test_columns = [each for each in _date_columns(sheet) if is_test_date(each)]
     other_date_columns = [each for each in _date_columns(sheet) if not is_test_date(each)]
     if casting_columns := _date_columns(sheet, CASTING) or other_date_columns:
-        return read_dates(casting_columns[0], sheet.decisions, sheet.day_first)
+        # The dates of the tests may show an order of day and month that those of casting do not.
+        orders = {read_dates(each, sheet.decisions).day_first for each in test_columns} - {None}
+        day_first = orders.pop() if len(orders) == 1 else sheet.day_first
+        return choose_dates(casting_columns, sheet.decisions, day_first)
     with_age = [each for each in test_columns if days_in_heading(each.name) is not None]
     ages = days_in_heading(with_age[0].name) if with_age else ages_in_days(sheet)
     if not test_columns or ages is None:

@@ -19,7 +19,7 @@ from studies.blasting.reading.monitors import read_frequencies, trigger_levels
 from studies.findings import Finding, caution, detail, open_point, quoted
 from studies.records.columns import has_fitting_unit, heading_of, quantities, unit_of
 from studies.records.layout import Role
-from studies.records.other_results import with_second_columns
+from studies.records.other_results import larger_components, with_second_columns
 from studies.records.records import Schema
 from studies.records.results import largest_component, read_target, with_censoring_limits
 from studies.records.roles import candidates, match_name
@@ -250,7 +250,9 @@ def _read_readings(
     if column.name not in table.columns:  # a missing component may have been the largest
         lacks_one = np.isnan([each.amounts for each in components]).any(axis=0)
         sides = np.where(lacks_one & np.isfinite(readings) & (sides == 0), 1, sides)
-    largest = np.full(len(table), np.nan)
+    largest = larger_components(joined.column, table, role)  # These need not state a unit.
+    if unit and unit != schema.units.get(schema.target):
+        largest = scale.converted(largest, unit)
     if schema.meaning in (None, "largest", "vector sum") and schema.target in schema.units:
         for each in components:
             if (own_unit := unit_of(each)) and has_fitting_unit(each, role):

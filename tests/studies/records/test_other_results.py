@@ -118,3 +118,18 @@ def test_columns_that_rightly_differ_are_left_alone(season, lab):
     for table, layout, target in ((site, SITE, PPV), (beside(lab, "Retarder", 0.3), LAB, UCS)):
         records = read(table, layout)
         assert np.array_equal(records.y, table[target]) and not points(records.findings)
+
+
+@pytest.mark.parametrize("unit", ["", " (mm/s)"])
+def test_a_component_over_its_rows_peak_is_the_result(season, unit):
+    peaks = season["PPV (mm/s)"]
+    table = season.assign(**{f"T{unit}": 0.6 * peaks, f"V{unit}": peaks, f"L{unit}": 0.7 * peaks})
+    table.loc[19, f"L{unit}"] = 3 * peaks[19]
+    records = read_records(table, SITE)
+    assert records.y.tolist() == pytest.approx(peaks.mask(peaks.index == 19, 3 * peaks).tolist())
+    assert any("A component is larger" in note and "line 21" in note for note in records.notes)
+
+
+def test_letters_that_do_not_follow_the_peak_are_no_components(season):
+    records = read_records(season.assign(T=3.5, V=900, L=12), SITE)
+    assert records.y.tolist() == season["PPV (mm/s)"].tolist()
