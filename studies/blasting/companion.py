@@ -87,9 +87,8 @@ def _study_of_same_shots(fitted: FittedSite, home: Home, study: Study) -> Finish
     for finished in home.current(study.name):
         if finished.format > 1 and (fitted.provenance.simulated or not finished.simulated):
             run_shots = _shot_counts(load_model(home.model_of(finished)))
-            if 2 * (fitted_shots & run_shots).total() > min(
-                fitted_shots.total(), run_shots.total()
-            ):
+            common_count = (fitted_shots & run_shots).total()
+            if 2 * common_count > min(fitted_shots.total(), run_shots.total()):
                 return finished
     return None
 

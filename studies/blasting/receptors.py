@@ -341,9 +341,8 @@ def _limits(
 
 def _unused_column_notes(table: Table, unused: list[str]) -> list[str]:
     """A note that lists the unused columns. Raises if one of them may hold limits."""
-    if possible_limits := [
-        name for name in unused if looks_like_unapplied_limit(table.columns[name])
-    ]:
+    possible_limits = [name for name in unused if looks_like_unapplied_limit(table.columns[name])]
+    if possible_limits:
         raise InputError(
             f"'{possible_limits[0]}' in {table.name} may be a limit. If it is, head it with the "
             "word 'limit' and its unit. If not, remove it."

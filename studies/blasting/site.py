@@ -188,14 +188,12 @@ def _totals(scale: LogScale, X: pd.DataFrame) -> dict[str, float]:
     for name in scale.design:
         unit, charge_unit = units.get(name), units.get(scale.charge)
         is_headed_total = mentions(read_heading(name).words, _TOTAL_CHARGE_WORDS)
-        if name in scale.schema.text_inputs or not (
-            kind_of(unit) == "mass" if unit else is_headed_total
-        ):
+        is_mass = kind_of(unit) == "mass" if unit else is_headed_total
+        if name in scale.schema.text_inputs or not is_mass:
             continue
         unit_factor = convert(1.0, unit, charge_unit) if unit and charge_unit else 1.0
         charge_ratios = (X[scale.charge] / (X[name] * unit_factor)).dropna()
-        if (charge_ratios <= 1 + _ROUNDING).mean() > 0.95 and (
-            is_headed_total or charge_ratios.median() < 0.9
-        ):
+        covers_charge = (charge_ratios <= 1 + _ROUNDING).mean() > 0.95
+        if covers_charge and (is_headed_total or charge_ratios.median() < 0.9):
             totals[name] = unit_factor
     return totals

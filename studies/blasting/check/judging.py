@@ -185,9 +185,8 @@ def mark_blank_limits(
 def shares(rows: pd.DataFrame, limits: dict[str, Limit], years: pd.Series) -> pd.DataFrame:
     """By receptor and year, the blasts over a limit that only a given share of blasts must meet."""
     table, limited_rows = [], rows.assign(year=years)[rows["limit"].notna()]
-    for (receptor, year, name), group_rows in limited_rows.groupby(
-        ["receptor", "year", "limit_name"]
-    ):
+    groups = limited_rows.groupby(["receptor", "year", "limit_name"])
+    for (receptor, year, name), group_rows in groups:
         for clause in dict.fromkeys(each for each in limits[name].clauses if each.share < 1):
             clause_limit, is_judged = (
                 replace(limits[name], clauses=(clause,)),

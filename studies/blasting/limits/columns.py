@@ -264,7 +264,7 @@ def _read_readings(
     """The columns `READING`, `CENSORING` and `WRITTEN`, and findings."""
     table, schema, unit = sheet.table, scale.schema, unit_of(column)
     used_headings = [*schema.inputs, *(each.name for each in columns_of_limits)]
-    # A second column may hold the readings that the first lacks, such as another monitor's.
+    # A second column of the same quantity fills this one's gaps, or gives a more cautious value.
     merged = with_second_columns(column, role, sheet, replace(LAYOUT, target=role), used_headings)
     results, cell_findings = _read_cells(sheet, merged.column, role)
     readings, censoring, findings = results.y, results.censoring, [*merged.findings, *cell_findings]

@@ -167,9 +167,8 @@ class PlanQuestion(HasFindings):
                     fitted, confidence
                 )
             findings += _companion_findings(companion, scale.other_quantity, findings)
-        if unlimited_names := primary_receptors.names_where(
-            ~np.any([each.is_limited for _, each in models], axis=0)
-        ):
+        has_any_limit = np.any([each.is_limited for _, each in models], axis=0)
+        if unlimited_names := primary_receptors.names_where(~has_any_limit):
             raise InputError(
                 f"There is no limit on {scale.quantity} for {quoted(unlimited_names[:5])}. Give "
                 "each receptor one in a column named 'Limit', or give --limit for all."

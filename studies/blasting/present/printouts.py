@@ -224,9 +224,8 @@ def _charts(compliance: Compliance) -> dict[str, Figure]:
     exceedance_counts = (
         (drawn_readings["status"] == EXCEEDS).groupby(drawn_readings["limit_name"]).sum()
     )
-    for name in exceedance_counts.sort_values(ascending=False, kind="stable").index[
-        :_MAX_CHARTS_PER_QUANTITY
-    ]:
+    most_exceeded_first = exceedance_counts.sort_values(ascending=False, kind="stable").index
+    for name in most_exceeded_first[:_MAX_CHARTS_PER_QUANTITY]:
         limit_readings = drawn_readings[drawn_readings["limit_name"] == name]
         places = limit_readings["receptor"].unique()
         where = ", ".join(places) if len(places) <= 3 else f"{len(places)} locations"
@@ -350,9 +349,8 @@ def pit_map(question: PlanQuestion, at: Sequence[float] | None, site: str | None
         label="receptors",
     )
     box = {"color": "white", "alpha": 0.8, "pad": 1, "linewidth": 0}
-    for receptor in shown_receptors[np.argsort(offsets_from_centre[shown_receptors])][
-        :_MAX_NAMES_ON_MAP
-    ]:
+    nearest_first = shown_receptors[np.argsort(offsets_from_centre[shown_receptors])]
+    for receptor in nearest_first[:_MAX_NAMES_ON_MAP]:
         name, point = shorten(receptors.names[receptor], 24), points[receptor]
         axes.annotate(
             name, point, (0, 8), textcoords="offset points", ha="center", size=9, bbox=box
