@@ -19,7 +19,7 @@ from studies.blasting.reading.monitors import read_frequencies, trigger_levels
 from studies.findings import Finding, caution, detail, open_point, quoted
 from studies.records.columns import has_fitting_unit, heading_of, quantities, unit_of
 from studies.records.layout import Role
-from studies.records.other_results import with_second_columns
+from studies.records.other_results import larger_components, with_second_columns
 from studies.records.records import Schema
 from studies.records.results import largest_component, read_target, with_censoring_limits
 from studies.records.roles import candidates, match_name
@@ -264,7 +264,7 @@ def _read_readings(
     """The columns `READING`, `CENSORING` and `WRITTEN`, and findings."""
     table, schema, unit = sheet.table, scale.schema, unit_of(column)
     used_headings = [*schema.inputs, *(each.name for each in columns_of_limits)]
-    # A second column may hold the readings that the first lacks, such as another monitor's.
+    # A second column of the same quantity fills this one's gaps, or gives a more cautious value.
     merged = with_second_columns(column, role, sheet, replace(LAYOUT, target=role), used_headings)
     results, cell_findings = _read_cells(sheet, merged.column, role)
     readings, censoring, findings = results.y, results.censoring, [*merged.findings, *cell_findings]
@@ -280,7 +280,9 @@ def _read_readings(
         censoring = np.where(
             lacks_component & np.isfinite(readings) & (censoring == 0), 1, censoring
         )
-    largest_components = np.full(len(table), np.nan)
+    largest_components = larger_components(merged.column, table, role)  # These may have no unit.
+    if unit and unit != schema.units.get(schema.target):
+        largest_components = scale.converted(largest_components, unit)
     # A reading of the largest component, or of the vector sum, cannot be under any one component.
     target_measure = schema.meaning
     if target_measure in (None, "largest", "vector sum") and schema.target in schema.units:

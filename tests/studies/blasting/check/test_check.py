@@ -122,7 +122,8 @@ def test_predict_does_not_pass_a_row_whose_reading_cannot_be_read(season):
     assert answers["as_measured"][1] == "undecided"
 
 
-def test_a_component_over_the_written_peak_is_the_reading(season):
-    parts = {"Tran (mm/s)": 4, "Vert (mm/s)": [7, 2], "Long (mm/s)": 3}
+@pytest.mark.parametrize("names", [["Tran (mm/s)", "Vert (mm/s)", "Long (mm/s)"], "TVL"])
+def test_a_component_over_the_written_peak_is_the_reading(season, names):
+    parts = dict(zip(names, [4, [7, 2], 3], strict=True))
     found = season.check(readings([4, 4], **parts), 5)
     assert found.readings["reading"].tolist() == [7, 4] and found.status == "exceeds"
