@@ -135,10 +135,8 @@ def _importance(column: pd.Series, y: Floats) -> float:
         x = x - x.mean()
         explained, model_df = (x @ y) ** 2 / (x @ x), 1
     else:
-        explained, model_df = (
-            (np.bincount(codes, y) ** 2 / np.bincount(codes)).sum(),
-            len(levels) - 1,
-        )
+        explained = (np.bincount(codes, y) ** 2 / np.bincount(codes)).sum()
+        model_df = len(levels) - 1
     unexplained, residual_df = y @ y - explained, len(y) - model_df - 1
     if residual_df < 1:
         return 0.0

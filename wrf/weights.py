@@ -222,10 +222,8 @@ def exact_weights(gram: Floats, gamma: float) -> Floats:
         v, factor, support = _non_negative_ridge(gram, ridge, support)
         weights = np.zeros(size)
         weights[support] = v / v.sum()
-        squared_norm, squared_error = (
-            float(weights @ weights),
-            max(float(weights @ gram @ weights), 1e-300),
-        )
+        squared_norm = float(weights @ weights)
+        squared_error = max(float(weights @ gram @ weights), 1e-300)
         # How far the log of the λ that these weights imply lies above the current log λ.
         excess = (
             math.log(max(gamma, 1e-300)) + math.log(squared_error / squared_norm) / 2 - log_ridge

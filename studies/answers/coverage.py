@@ -81,10 +81,8 @@ def replay_coverage(
     The result is `within_bound` for every row, and the positions of the last fifth's rows. The
     `unknown` inputs are withheld from each prediction.
     """
-    times, without_unknown = (
-        records.times,
-        replace(records, X=records.X.drop(columns=list(unknown))),
-    )
+    times = records.times
+    without_unknown = replace(records, X=records.X.drop(columns=list(unknown)))
     held, latest_rows = np.full(len(records), np.nan), np.empty(0, dtype=int)
     for fold in np.array_split(np.arange(times.max() + 1), _REPLAY_FOLDS)[1:]:
         if len(fold):

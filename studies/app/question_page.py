@@ -227,10 +227,8 @@ def _arranged_findings(form: QuestionForm, typed: Typed, findings: list[Finding]
 
 def _day_question(mixes: TextTable, form: QuestionForm, typed: Typed) -> Typed | None:
     """The values for the “Ready day” form, for the first mix and the first requirement."""
-    schema, first_mix = (
-        form.context.model.schema,
-        dict(zip(mixes.headings, mixes.rows[0], strict=True)),
-    )
+    schema = form.context.model.schema
+    first_mix = dict(zip(mixes.headings, mixes.rows[0], strict=True))
     if "age" not in schema.roles:
         return None
     recipe = {f"set:{name}": first_mix.get(schema.label(name)) for name in schema.inputs}

@@ -45,10 +45,8 @@ def study(site: Site) -> ResponseReturnValue:
             return go("study")
         except InputError as refusal:
             mistakes[field.name] = str(refusal)
-    progress, last_study = (
-        programs.progress(site),
-        next(iter(site.home.current(site.study.name)), None),
-    )
+    progress = programs.progress(site)
+    last_study = next(iter(site.home.current(site.study.name)), None)
     models = (
         _models_table(site, last_study.result)
         if last_study and last_study.result.get("models")

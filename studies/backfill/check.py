@@ -164,10 +164,8 @@ class Checked(HasFindings):
         ]
         if self.own_requirements:
             required.append(f"their batch's own {quoted(self.own_requirements)}")
-        failed_count, judged_count = (
-            len(self.failures),
-            self.results["status"].isin([PASSES, FAILS]).sum(),
-        )
+        failed_count = len(self.failures)
+        judged_count = self.results["status"].isin([PASSES, FAILS]).sum()
         counts = (
             f"Results under {', or under '.join(required)}: {failed_count:,} of {judged_count:,}."
         )
@@ -238,10 +236,8 @@ def check_results(
             _TOO_STRONG.ask(f"{text} It may be mistyped.", lines, log.names[is_unsettled])
         )
 
-    open_points, faults = (
-        at_level(file_findings, "open"),
-        pd.Series("", log.stated.index, dtype=object),
-    )
+    open_points = at_level(file_findings, "open")
+    faults = pd.Series("", log.stated.index, dtype=object)
     questioned_lines = [line for each in open_points for line in each.lines]
     faults[log.lines.isin(questioned_lines)] = "an open point names it"
     faults[is_rejected] = "it is far stronger than its mix gives"
@@ -390,10 +386,8 @@ def _duplicate_key(records: Records) -> pd.DataFrame:
 
 def _outlier_scores(fit: Fit, count: int) -> pd.DataFrame:
     """For each of the log's rows: its `deviations`, and whether it is `too_strong` or `unusual`."""
-    positions, batches_ago = (
-        fit.records.beside[_POSITION],
-        fit.records.times.max() - fit.records.times,
-    )
+    positions = fit.records.beside[_POSITION]
+    batches_ago = fit.records.times.max() - fit.records.times
     too_strong, strength_level, highest_level = np.zeros(len(positions), dtype=bool), 1.0, 1.0
     for change in fit.model.change.history if fit.model.change else []:
         strength_level *= change.ratio

@@ -277,10 +277,8 @@ def _mix_arguments(picked: PickedStudy, settings: dict[str, str], **options: Any
     """
     from studies.answers.amounts import parse_settings
 
-    single_mix_options, schedule_options = (
-        ("strength", "age"),
-        ("stopes", "sheet", "specific_gravity"),
-    )
+    single_mix_options = ("strength", "age")
+    schedule_options = ("stopes", "sheet", "specific_gravity")
     is_schedule = is_on_command_line("stopes") or (
         options["stopes"] and not is_on_command_line("strength")
     )

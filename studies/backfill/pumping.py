@@ -68,10 +68,8 @@ class FlowModel:
         stiffness = pd.Series(test.sign * records.beside[heading][rows_with_reading])
         stiffest = stiffness.groupby(records.groups[rows_with_reading]).transform("max")
         readings = test.sign * stiffest.to_numpy()[first_of_batch]
-        batches, recipe_numbers = (
-            records.take(rows_with_reading[first_of_batch]),
-            recipes.numbers[programme_rows[rows_with_reading[first_of_batch]]],
-        )
+        batches = records.take(rows_with_reading[first_of_batch])
+        recipe_numbers = recipes.numbers[programme_rows[rows_with_reading[first_of_batch]]]
         is_numeric = np.isfinite(readings)
         if is_numeric.sum() < _FEWEST_BATCHES or not readings[is_numeric].any():
             raise InputError(

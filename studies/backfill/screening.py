@@ -255,11 +255,9 @@ def _nearest_usual_values(records: Records, role: str) -> pd.Series:
     rare_count = max(int(_RARE_SHARE * batch_count), 1)
     if len(ordered) <= 2 * rare_count:
         return nearest_usual
-    low, high, max_low_count = (
-        ordered[rare_count],
-        ordered[-rare_count - 1],
-        max(int(rule.max_batch_fraction * batch_count), rare_count),
-    )
+    low = ordered[rare_count]
+    high = ordered[-rare_count - 1]
+    max_low_count = max(int(rule.max_batch_fraction * batch_count), rare_count)
     if len(
         gaps := np.flatnonzero(
             ordered[1:][:max_low_count] > rule.ratio * ordered[:-1][:max_low_count]

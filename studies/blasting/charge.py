@@ -126,10 +126,8 @@ class ChargeQuestion:
     def charges_at(self, distances: Floats) -> list[Charge]:
         """`max_charges` for distances that are in the records' unit."""
         fitted, scale, line = self.fitted, self.fitted.scale, self.fitted.line
-        log_distances, planned_limits = (
-            np.log(distances),
-            self.limit.planned(distances, self.bands(len(distances))),
-        )
+        log_distances = np.log(distances)
+        planned_limits = self.limit.planned(distances, self.bands(len(distances)))
         allowed = np.exp(
             largest_charges(
                 lambda cases, limits: self._largest_log_charges(log_distances[cases], limits),
@@ -266,10 +264,8 @@ class ChargeQuestion:
     def _nearest_log_distances(self, charge: float, limits: Floats) -> Floats:
         """For each limit, the log distance beyond which this log charge and any smaller passes."""
         distance_breaks, charge_breaks = self.fitted.bound.breaks(self.row)
-        bound, tried_charges = (
-            self._bound(),
-            np.append(charge_breaks[charge_breaks < charge], charge),
-        )
+        bound = self._bound()
+        tried_charges = np.append(charge_breaks[charge_breaks < charge], charge)
         # The search runs inwards from afar, so its variable is the negative log distance.
         closeness_limits = last_passing(
             lambda cases, closeness: bound(-closeness, tried_charges[cases % len(tried_charges)]),
@@ -431,10 +427,8 @@ def last_passing(bound: Callable[[Ints, Floats], Floats], levels: Floats, breaks
         guess_excess = bound(cases, guess) - levels[cases]
         passes = guess_excess <= 0
         low, low_excess = np.where(passes, guess, low), np.where(passes, guess_excess, low_excess)
-        high, high_excess = (
-            np.where(passes, high, guess),
-            np.where(passes, high_excess, guess_excess),
-        )
+        high = np.where(passes, high, guess)
+        high_excess = np.where(passes, high_excess, guess_excess)
         if low_excess.min() > -_PRECISION:
             break
     answers[cases] = low

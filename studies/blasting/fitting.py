@@ -338,10 +338,8 @@ def _spell_caution(
     records: Records, in_spell: Bools, shift: float, location: str | None
 ) -> Finding:
     times = records.times
-    first_row, where = (
-        np.where(in_spell, times, np.inf).argmin(),
-        f" at {location}" if location else "",
-    )
+    first_row = np.where(in_spell, times, np.inf).argmin()
+    where = f" at {location}" if location else ""
     text = (
         f"{len(set(times[in_spell]))} blasts in a row read about {np.exp(shift):.1f} times as high "
         f"as the others{where}, from {name_lines([records.lines[first_row]])} on. Check their "

@@ -56,10 +56,8 @@ def predict_rows(
     rows_as_given = fitted.read_rows(converted.X)
     rows = fitted.with_usable_designs(rows_as_given)
 
-    is_limited, scores = (
-        any(each.clauses for each, _ in limit_groups),
-        np.array([ndtri(confidence)]),
-    )
+    is_limited = any(each.clauses for each, _ in limit_groups)
+    scores = np.array([ndtri(confidence)])
     if is_limited:
         highest_score = ndtri(site_findings.highest_confidence(fitted.site))
         scores = np.union1d(np.linspace(-highest_score, highest_score, _SCORE_COUNT), scores)
@@ -145,10 +143,8 @@ def _limit_values(
         at_planned_frequency = limit.planned(distances[indices], bands[indices]).where(
             outside[indices]
         )
-        at_stated_frequency, is_unstated = (
-            limit.at(distances[indices], hertz[indices]),
-            np.isnan(hertz[indices]),
-        )
+        at_stated_frequency = limit.at(distances[indices], hertz[indices])
+        is_unstated = np.isnan(hertz[indices])
         if limit.frequency:
             at_stated_frequency = np.minimum(at_stated_frequency, at_planned_frequency)
         values[indices] = np.where(is_unstated, at_planned_frequency, at_stated_frequency)

@@ -518,10 +518,8 @@ def _laws_figure(
         root = -charge_exponent / distance_exponent if distance_exponent else 0.0
         scaled_distances = shots @ [1.0, -root]
         # The lines are for the mean charge. That affects only the width of a general law's band.
-        line_distances, charge = (
-            np.linspace(scaled_distances.min(), scaled_distances.max(), 60),
-            shots[:, 1].mean(),
-        )
+        line_distances = np.linspace(scaled_distances.min(), scaled_distances.max(), 60)
+        charge = shots[:, 1].mean()
         terms = np.column_stack([line_distances + root * charge, np.full(60, charge)]) @ law.terms
         # The two 95% lines often coincide, so the dashed one is drawn on top of the solid one.
         confidence = np.array([0.95])

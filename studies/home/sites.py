@@ -54,10 +54,8 @@ def lost_lines(earlier: Records, later: Records) -> Ints:
     # Match whole rows first, and then the remaining rows with each column ignored in turn.
     for ignored in ([], *([name] for name in old)):
         old_cells, new_cells = old.drop(columns=ignored), new.drop(columns=ignored)
-        old, new = (
-            old[_is_unmatched(old_cells, new_cells)],
-            new[_is_unmatched(new_cells, old_cells)],
-        )
+        old = old[_is_unmatched(old_cells, new_cells)]
+        new = new[_is_unmatched(new_cells, old_cells)]
     decided_groups = {folded(group) for each in later.decisions.entries for group in each.covers}
     lost = [row for row in old.index if folded(earlier.group_names[row]) not in decided_groups]
     return earlier.lines[lost]

@@ -153,10 +153,8 @@ class _Converted:
         """Rows × (the expected level, then the bounds). An unknown location gets the highest."""
         scale, offsets = self.site.scale, np.zeros(len(rows))
         if scale.location and self.offsets:
-            is_known, highest_first = (
-                rows[scale.location].isin(list(self.offsets)),
-                list(self.offsets),
-            )
+            is_known = rows[scale.location].isin(list(self.offsets))
+            highest_first = list(self.offsets)
             copies = [
                 rows[~is_known].assign(**{scale.location: n})
                 for n in highest_first[:_WORST_LOCATIONS]

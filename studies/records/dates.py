@@ -252,13 +252,11 @@ def _possible_days(texts: pd.Series, numbers: Floats) -> dict[bool, Floats]:
         and (first_two_numbers[is_text].max(axis=1) > 12).all()
     ):
         (is_day_first,) = possible_orders
-        days_by_order, possible_orders = (
-            {
-                is_day_first: np.where(is_stored_as_date, swapped, days_by_order[is_day_first]),
-                not is_day_first: days_by_order[is_day_first],
-            },
-            [],
-        )
+        days_by_order = {
+            is_day_first: np.where(is_stored_as_date, swapped, days_by_order[is_day_first]),
+            not is_day_first: days_by_order[is_day_first],
+        }
+        possible_orders = []
     days_from_numbers = _days_from_numbers(numbers)
     return {
         is_day_first: np.where(

@@ -134,10 +134,8 @@ def with_group_column_checked(sheet: Sheet, layout: Layout) -> Sheet:
             reason = f"numbers the rows, since the rows of one {layout.group.label} differ in it"
             return replace(sheet, group=None, not_inputs=sheet.not_inputs | {sheet.group: reason})
     if batch_columns := candidates(table, layout.group, [sheet.group]):
-        recipes, batches = (
-            factorize_names(names),
-            factorize_names(labels(table.columns[batch_columns[0]])),
-        )
+        recipes = factorize_names(names)
+        batches = factorize_names(labels(table.columns[batch_columns[0]]))
         is_nested = not changes_within(recipes, factorize_rows([batches]))
         if is_nested and _are_batches(batches, recipes, stages):
             note = _batches_note(layout, f"each '{batch_columns[0]}'", batches)
@@ -241,10 +239,8 @@ def _groups_by_recipe(
     groups = factorize_rows(recipe) if recipe else np.arange(len(table))
     description = f"inputs, {quoted(varying_inputs)} apart," if varying_inputs else "inputs"
     if dates and _are_batches(dates.keys, groups, stages):
-        groups, description = (
-            factorize_rows([groups, dates.keys]),
-            f"'{dates.column}' and {description}",
-        )
+        groups = factorize_rows([groups, dates.keys])
+        description = f"'{dates.column}' and {description}"
     return _if_enough(groups, layout, f"rows with the same {description}")
 
 

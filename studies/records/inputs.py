@@ -158,10 +158,8 @@ def select_inputs(
             if name in unused
         ]
         unused = dict.fromkeys(inputs, "not among those asked for") | unused
-        inputs, unused = (
-            requested_inputs,
-            {name: why for name, why in unused.items() if name not in requested_inputs},
-        )
+        inputs = requested_inputs
+        unused = {name: why for name, why in unused.items() if name not in requested_inputs}
     if not inputs:
         problem = f"{table.name} has no column to predict from. Name some with --inputs."
         raise InputError(" ".join([problem, *(each.text for each in findings)]))
@@ -296,10 +294,8 @@ def _find_id_like_columns(sheet: Sheet, layout: Layout, without_role: list[str])
         per_group_columns = sheet.headings(layout.per_group)
         candidates = [name for name in table.columns if name != sheet.target]
     else:
-        per_group_columns, candidates = (
-            [name for name in sheet.roles.values() if name not in stage_columns],
-            without_role,
-        )
+        per_group_columns = [name for name in sheet.roles.values() if name not in stage_columns]
+        candidates = without_role
     id_like_columns = []
     for name in candidates:
         column = table.columns[name]
@@ -490,10 +486,8 @@ def _assumed_input_findings(
     if len(assumed_inputs) == 1:
         pronoun, text = "it", f"{names} is an input on the assumption that it is known beforehand."
     else:
-        pronoun, text = (
-            "one",
-            f"{names} are inputs on the assumption that they are known beforehand.",
-        )
+        pronoun = "one"
+        text = f"{names} are inputs on the assumption that they are known beforehand."
     text += f" If {pronoun} is a result or bookkeeping, name the other inputs with --inputs."
     make_finding = detail
     for role in layout.roles:

@@ -220,10 +220,8 @@ class _Pair:
 
     @property
     def are_alike_in_size(self) -> bool:
-        main_values, other_values = (
-            self.main_values[self.main_values > 0],
-            self.other_values[self.other_values > 0],
-        )
+        main_values = self.main_values[self.main_values > 0]
+        other_values = self.other_values[self.other_values > 0]
         if not len(main_values) or not len(other_values):
             return bool(len(other_values))
         return bool(

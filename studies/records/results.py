@@ -545,10 +545,8 @@ def _settle_words(
             needs_decision[row] = choice == NO_RESULT or settled[row].is_unknown
         if not (unknown_rows := [row for row in rows if settled[row].is_unknown]):
             continue
-        lines, preposition = (
-            sheet.table.lines[unknown_rows],
-            "beside" if has_number else "in place of",
-        )
+        lines = sheet.table.lines[unknown_rows]
+        preposition = "beside" if has_number else "in place of"
         text = f"'{words}' stands {preposition} the {role.label} on {name_lines(lines)}."
         if role.adverse:
             text += " What it means is not known, and a guess could make the answer unsafe."

@@ -73,13 +73,11 @@ def find_order(sheet: Sheet, as_written: Table, groups: Ints, layout: Layout) ->
         and group_column
         and not _are_numbered_by_dose(sheet, number_ranks, layout)
     ):
-        timing, column, times, sequence, findings = (
-            "numbers",
-            group_column,
-            number_ranks,
-            file_positions,
-            [],
-        )
+        timing = "numbers"
+        column = group_column
+        times = number_ranks
+        sequence = file_positions
+        findings = []
     elif sort_column := sorted_by(as_written) if number_ranks is None else group_column:
         text = f"Rows are sorted by '{sort_column}', which says nothing of time."
         return Order("none", _rank_rows([_group_hashes(sheet, groups)]), days, [detail(text)])

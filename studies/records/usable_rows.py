@@ -111,10 +111,8 @@ def _leave_out(
     needing_decision = {row: fault for row, fault in row_faults.items() if not is_safe[row]}
     unconfirmed, findings = settle_faults(needing_decision, usable.sheet, role)
     dropped_safely = {row: fault.reason for row, fault in row_faults.items() if is_safe[row]}
-    reasons, sheet = (
-        (no_result or {}) | dropped_safely | unconfirmed,
-        usable.sheet.noting(*findings),
-    )
+    reasons = (no_result or {}) | dropped_safely | unconfirmed
+    sheet = usable.sheet.noting(*findings)
     if not reasons:
         return replace(usable, sheet=sheet)
     rows = np.delete(np.arange(len(table)), list(reasons))

@@ -138,10 +138,8 @@ class Candidates(Training):
 
     @classmethod
     def after_tuning(cls, training: Training, trials: list[FrozenTrial]) -> Self:
-        best, fold_params = (
-            best_trial(trials).params,
-            training.tuner.params_best_on_other_folds(trials),
-        )
+        best = best_trial(trials).params
+        fold_params = training.tuner.params_best_on_other_folds(trials)
         forest = training.procedure.forest(best).set_params(weighting="uniform")
         forest = fitted(forest, training.train)
         return cls(**vars(training), best_params=best, fold_params=fold_params, forest=forest)

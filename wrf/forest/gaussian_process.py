@@ -149,10 +149,8 @@ class Prior:
         input_count = sources.max() + 1
         variance_share = (_SHARE_BESIDE_A_TREND if trends else 1.0) / input_count
         inverse_lengths = np.full(input_count, 0.9 / np.sqrt(input_count))
-        lines, curves = (
-            np.full(input_count, 0.2 * variance_share),
-            np.full(input_count, 0.05 * variance_share),
-        )
+        lines = np.full(input_count, 0.2 * variance_share)
+        curves = np.full(input_count, 0.05 * variance_share)
         for trend_index, columns in reversed(list(enumerate(trends))):
             lines[sources[columns]] = (
                 _OTHER_TREND_VARIANCE if trend_index else _FIRST_TREND_VARIANCE

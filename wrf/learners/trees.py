@@ -188,10 +188,8 @@ def _f_test(*branches: _Branch) -> tuple[float, float]:
         total += branch.total
         squares += branch.squares
         explained_squares += branch.total**2 / branch.row_count
-    between, within = (
-        explained_squares - total**2 / rows,
-        max(squares - explained_squares, _NEGLIGIBLE_SQUARES * rows),
-    )
+    between = explained_squares - total**2 / rows
+    within = max(squares - explained_squares, _NEGLIGIBLE_SQUARES * rows)
     count = len(branches)
     if rows == count or between <= _NEGLIGIBLE_SQUARES * rows:
         return 1.0, within

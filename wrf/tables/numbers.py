@@ -105,11 +105,9 @@ class ParsedCells:
 
     def votes(self) -> Counter[str]:
         """The evidence for each decimal mark: how many bare numbers can be read only with it."""
-        fits_point, fits_comma, is_bare = (
-            ~np.isnan(self.if_point),
-            ~np.isnan(self.if_comma),
-            self.affixes == "",
-        )
+        fits_point = ~np.isnan(self.if_point)
+        fits_comma = ~np.isnan(self.if_comma)
+        is_bare = self.affixes == ""
         return Counter(
             point=int((fits_point & ~fits_comma & is_bare).sum()),
             comma=int((fits_comma & ~fits_point & is_bare).sum()),

@@ -310,11 +310,9 @@ class ForestTuner:
         cores: SpareCores | None = None,
     ) -> Task[Floats]:
         """The task that finds a fold's tree weights. It is made once for each set of arguments."""
-        method, swarm_size, rules = (
-            method or self.weighting,
-            swarm_size or self.swarm_size,
-            rules or self.rules,
-        )
+        method = method or self.weighting
+        swarm_size = swarm_size or self.swarm_size
+        rules = rules or self.rules
         trees, depth, gamma = params["n_estimators"], params["max_depth"], params["gamma"]
         key = (fold, trees, depth, gamma, method, swarm_size, rules)
         if key not in self._weight_tasks:

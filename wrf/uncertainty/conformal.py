@@ -141,10 +141,8 @@ class OutOfBag:
     def interval(self, predictions: Floats, confidence: float) -> Floats:
         """Rows × (lower, upper). Each end is missed equally often."""
         check_confidence(confidence)
-        errors, one_sided_confidence = (
-            self.measured - self.predicted,
-            np.array([(1 + confidence) / 2]),
-        )
+        errors = self.measured - self.predicted
+        one_sided_confidence = np.array([(1 + confidence) / 2])
         ends = []
         for sign in (-1, 1):
             bound = ConformalBound.calibrate(

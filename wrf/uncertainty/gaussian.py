@@ -119,15 +119,11 @@ class GaussianModel:
         """
         unconditional, is_measured = self.forecast(new.rows, ahead), np.isfinite(new.values)
         loadings = Loadings.of(self.terms, new.rows)
-        features_now, features_ahead = (
-            loadings.at_lag(np.array(0)),
-            loadings.at_lag(np.array(ahead)),
-        )
+        features_now = loadings.at_lag(np.array(0))
+        features_ahead = loadings.at_lag(np.array(ahead))
         explained = features_ahead @ self.posterior.explained
-        independent_variances, errors = (
-            loadings.own_variances.sum(axis=0) + JITTER,
-            new.values - unconditional.mean,
-        )
+        independent_variances = loadings.own_variances.sum(axis=0) + JITTER
+        errors = new.values - unconditional.mean
         shifts, shrinkage = np.zeros(len(new)), np.ones(len(new))
         for rows in pd.Series(new.times).groupby(new.times).indices.values():
             is_unmeasured = ~is_measured[rows]

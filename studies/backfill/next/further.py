@@ -134,11 +134,9 @@ class _Round:
             )
 
     def choose(self, count: int) -> tuple[pd.DataFrame, float | None, list[Finding]]:
-        awaiting, tested, confidence = (
-            self._awaiting_results(),
-            self.recipes.table,
-            self.search.confidence,
-        )
+        awaiting = self._awaiting_results()
+        tested = self.recipes.table
+        confidence = self.search.confidence
         unmeasured_count = int((positions_among(awaiting, tested, list(tested)) < 0).sum())
         lines, costs, saved_by_flow = self._promising_lines(unmeasured_count, count)
         posterior = self._posterior(pd.concat([lines, awaiting], ignore_index=True))
@@ -266,10 +264,8 @@ class _Round:
                 "as with --range solids=66:72."
             )
         other_inputs = list(base_recipes.columns.drop(self.solids, errors="ignore"))
-        recipe, cheapest = (
-            base_recipes.groupby(other_inputs, dropna=False).ngroup(),
-            pd.Series(least_costs)[pumps],
-        )
+        recipe = base_recipes.groupby(other_inputs, dropna=False).ngroup()
+        cheapest = pd.Series(least_costs)[pumps]
         if self.solids in base_recipes:
             # Each recipe keeps the thickest of the solids contents that are nearly its cheapest.
             is_cheap = cheapest <= cheapest.groupby(recipe).transform("min") + _NEARLY_AS_CHEAP

@@ -156,10 +156,8 @@ def choose_mixes(
         return tested | (np.arange(tested.size) == mix).reshape(tested.shape)
 
     for index, step in enumerate(cast_positions):
-        posterior, is_inside = (
-            posterior.after(costs.size + index, draw_errors()),
-            with_mix(is_inside, step),
-        )
+        posterior = posterior.after(costs.size + index, draw_errors())
+        is_inside = with_mix(is_inside, step)
     cost_before = expected_cost(posterior.bound_margins(confidence), is_inside)
     # The candidates are the mixes nearest to the best one under draws of the true strengths.
     zeros = np.zeros(len(posterior.covariance))

@@ -244,10 +244,8 @@ class _MixAdvice:
         )
 
     def _for_each_tailings(self, strength: Amounts) -> Advice:
-        identifying_columns, requirement = (
-            _identifying_columns(self.programme),
-            self._requirement_in_words(strength),
-        )
+        identifying_columns = _identifying_columns(self.programme)
+        requirement = self._requirement_in_words(strength)
         answers, tailings_without_mix = [], []
         for settings in self.settings_per_tailings:
             if isinstance(mixes := self._mixes(strength, settings), Mixes):

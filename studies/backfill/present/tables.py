@@ -138,10 +138,8 @@ def print_proposal(printer: AnswerPrinter | None, proposal: Proposal, as_json: b
         "units": proposal.schema.units,
         "notes": proposal.notes,
     }
-    table, title = (
-        proposal.mixes.reset_index().rename(columns=proposal.schema.label),
-        "Mixes to cast",
-    )
+    table = proposal.mixes.reset_index().rename(columns=proposal.schema.label)
+    title = "Mixes to cast"
     closing_sentence = "Run the study on their results, and then ask again."
     if proposal.saving is not None:
         closing_sentence = (

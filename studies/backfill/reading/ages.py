@@ -213,10 +213,8 @@ def _check_against_remarks(sheet: Sheet) -> list[Finding]:
             if not len(ages_in_remark) or ambiguity.meaning(sheet.decisions):
                 continue
             rows = np.flatnonzero(texts == text)
-            gaps, tolerance = (
-                ages_in_remark - stated_ages[rows, None],
-                _tolerance(stated_ages[rows, None]),
-            )
+            gaps = ages_in_remark - stated_ages[rows, None]
+            tolerance = _tolerance(stated_ages[rows, None])
             agrees = np.abs(gaps) <= tolerance
             # A remark that is repeated on several rows may be about just one of them.
             is_of_another_row = agrees.any(axis=0) & ~agrees.any(axis=1, keepdims=True)

@@ -198,10 +198,8 @@ class LogRequirements:
         """Each batch's safety factor."""
         factors = pd.Series(1.0, np.unique(self.batches))
         for column in filter(may_be_a_factor, self.other_columns):
-            column_factors, text = (
-                self._by_batch(quantities(column)),
-                "may multiply the required strength",
-            )
+            column_factors = self._by_batch(quantities(column))
+            text = "may multiply the required strength"
             if column_factors is not None and self._is_settled_as(column, _A_FACTOR, text):
                 factors = np.fmax(factors, column_factors)
         return factors

@@ -188,10 +188,8 @@ def _with_additives_filled(sheet: Sheet) -> Sheet:
                 is_empty.mean() >= _HABITUALLY_EMPTY_SHARE and not (quantities(column) == 0).any()
             )
             if is_habit or np.isin(column.text[is_empty], ["-", "–", "—"]).all():
-                meaning, make_finding = (
-                    _NONE_WHERE_EMPTY,
-                    detail if is_empty.mean() > 0.5 else caution,
-                )
+                meaning = _NONE_WHERE_EMPTY
+                make_finding = detail if is_empty.mean() > 0.5 else caution
                 text = f"Where '{name}' is empty, a mix is taken to have none."
                 sheet = sheet.noting(make_finding(text, lines))
             elif is_amount and mentions(heading_of(column).words, BINDER_PARTS):
@@ -264,10 +262,8 @@ def _ask_about_effect(column: Column, why_unused: str, chosen: ChosenInputs) -> 
         # A remark on a weak result more likely describes the weakness than causes it.
         size = effect if why_unused == REMARK else abs(effect)
         if size > _LEAST_EFFECT and p_value * len(splits) < _P_VALUE_OF_AN_EFFECT:
-            lines, comparison = (
-                chosen.sheet.table.lines[is_marked],
-                "stronger" if effect > 0 else "weaker",
-            )
+            lines = chosen.sheet.table.lines[is_marked]
+            comparison = "stronger" if effect > 0 else "weaker"
             text = (
                 f"'{column.name}' is no input ({why_unused}), yet where it has a value such as "
                 f"{column.quote(int(is_marked.argmax()))}, on {name_lines(lines)}, mixes are "

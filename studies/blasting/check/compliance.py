@@ -384,10 +384,8 @@ class _Check:
         )
         if not receptors and monitors.matching_groups(recorded_rows, rows).isna().all():
             recorded_rows = recorded_rows.iloc[:0]  # the study's monitors may be another site's
-        monitoring, shown_rows = (
-            monitors.monitoring(rows, recorded_rows, places, span),
-            rows[rows["is_shown"]],
-        )
+        monitoring = monitors.monitoring(rows, recorded_rows, places, span)
+        shown_rows = rows[rows["is_shown"]]
         is_empty = shown_rows["day"].isna().all() and not shown_rows["is_misdated"].any()
         if self.period.is_chosen and is_empty and monitoring.missed.empty:
             first, last = as_dates(rows["day"].agg(["min", "max"]).to_numpy())

@@ -101,11 +101,9 @@ def judge(
 
 def statuses(rows: pd.DataFrame, limit: Limit) -> np.ndarray:
     """Each row's status under one limit. A limit on the vector sum also tests the row's sum."""
-    values, readings, censoring = (
-        _limit_values(rows, limit),
-        rows["reading"],
-        rows["side"].to_numpy(),
-    )
+    values = _limit_values(rows, limit)
+    readings = rows["reading"]
+    censoring = rows["side"].to_numpy()
     row_statuses = compliance_status(readings.to_numpy(), censoring, values)
     if (sum_limit := limit.only(lambda clause: clause.measure == "vector sum")).clauses:
         sums, sum_limit_values = rows["vector_sum"].to_numpy(), _limit_values(rows, sum_limit)
@@ -188,17 +186,13 @@ def shares(rows: pd.DataFrame, limits: dict[str, Limit], years: pd.Series) -> pd
     groups = limited_rows.groupby(["receptor", "year", "limit_name"])
     for (receptor, year, name), group_rows in groups:
         for clause in dict.fromkeys(each for each in limits[name].clauses if each.share < 1):
-            clause_limit, is_judged = (
-                replace(limits[name], clauses=(clause,)),
-                group_rows["why"] == "",
-            )
+            clause_limit = replace(limits[name], clauses=(clause,))
+            is_judged = group_rows["why"] == ""
             blasts_over = set(
                 group_rows["group"][is_judged & (statuses(group_rows, clause_limit) == EXCEEDS)]
             )
-            blasts_not_met, blasts = (
-                blasts_over | set(group_rows["group"][~is_judged]),
-                group_rows["group"].nunique(),
-            )
+            blasts_not_met = blasts_over | set(group_rows["group"][~is_judged])
+            blasts = group_rows["group"].nunique()
             allowed_count = (1 - clause.share) * blasts + 1e-9
             status = COMPLIES if len(blasts_not_met) <= allowed_count else UNDECIDED
             status = EXCEEDS if len(blasts_over) > allowed_count else status

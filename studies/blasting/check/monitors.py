@@ -120,10 +120,8 @@ def possible_receptor_findings(rows: pd.DataFrame) -> list[Finding]:
                 for each in row_receptors
             )
         )
-        lines, predicate = (
-            name_lines(monitor_rows["line"]),
-            f"may be that of a receptor: {listed(places)}",
-        )
+        lines = name_lines(monitor_rows["line"])
+        predicate = f"may be that of a receptor: {listed(places)}"
         if name:
             text = f"The monitor '{name}', on {lines}, {predicate}."
             open_points.append(name_ambiguity(str(name), places).ask(text, monitor_rows["line"]))

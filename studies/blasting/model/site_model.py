@@ -217,10 +217,8 @@ def fit_site_model(
     columns = places.columns(X) | design.columns(X) | kinds.columns(X)
     columns |= shots.columns(log_shots, columns["usual charges"])
     columns |= _time_columns(times, columns["location"], records.beside[CHANGES_SINCE])
-    observations, location_count = (
-        Observations(columns, times, residuals, records.censoring),
-        len(places.names),
-    )
+    observations = Observations(columns, times, residuals, records.censoring)
+    location_count = len(places.names)
 
     with one_blas_thread():
         model_terms = terms.timeless_terms(shots, design, kinds, observations, location_count)

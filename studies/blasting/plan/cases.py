@@ -59,10 +59,8 @@ def possible_grounds(
         np.append(matched.locations.to_numpy()[limited], np.array(names, dtype=object)[neighbours]),
         np.vstack([matched.spots[limited], monitor_points[neighbours]]),
     )
-    receptors, is_placed = (
-        np.append(limited, near_a_monitor),
-        rows.notna().any(axis=1).to_numpy() | (not names),
-    )
+    receptors = np.append(limited, near_a_monitor)
+    is_placed = rows.notna().any(axis=1).to_numpy() | (not names)
     unmonitored = limited[matched.monitored[limited] != "yes"]
     if not (len(unmonitored) and names):
         return Grounds(rows, receptors, is_placed)
@@ -185,10 +183,8 @@ class Cases:
         which can only overstate the chance.
         """
         all_cases, model = np.arange(len(self.rows)), self.fitted.model
-        charges, score_grid = (
-            np.full(len(all_cases), charge),
-            np.union1d(_Z_SCORES, ndtri(self.confidence)),
-        )
+        charges = np.full(len(all_cases), charge)
+        score_grid = np.union1d(_Z_SCORES, ndtri(self.confidence))
         bounds = self.fitted.bound.levels(self.rows_at(all_cases, charges), ndtr(score_grid))[1]
         limits = self.fitted.scale.level(self.limits_at(all_cases, charges))
         scores = np.array(

@@ -213,11 +213,9 @@ def _rises(matched: MatchedReceptors, shot: Floats, level: float) -> tuple[Float
 
 def _receptor_levels(matched: MatchedReceptors) -> Floats:
     """Each receptor's own level, or else its monitor's latest."""
-    scale, X, given_levels = (
-        matched.fitted.scale,
-        matched.fitted.inputs_as_fired,
-        matched.receptors.levels,
-    )
+    scale = matched.fitted.scale
+    X = matched.fitted.inputs_as_fired
+    given_levels = matched.receptors.levels
     if not scale.location:
         return given_levels
     monitor_levels = pd.Series(scale.heights(X, "monitor_level"), X[scale.location])

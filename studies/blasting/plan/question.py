@@ -149,10 +149,8 @@ class PlanQuestion(HasFindings):
         if companion and companion.scale.quantity != scale.other_quantity:
             raise InputError(f"The companion must be a model of {scale.other_quantity}.")
 
-        models, findings = (
-            [(fitted, primary_receptors)],
-            [*fitted.provenance.findings, *fitted.findings],
-        )
+        models = [(fitted, primary_receptors)]
+        findings = [*fitted.provenance.findings, *fitted.findings]
         findings += primary_receptors.findings
         other_limit = companion_option(fitted.provenance.home, scale.is_airblast, "limit")
         if primary_receptors.has_other_limits or other_limit:

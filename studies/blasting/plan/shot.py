@@ -269,11 +269,9 @@ def _governing_findings(plan: _QuantityPlan, receptor: int) -> list[Finding]:
 
 def _blank_limit_findings(matched: MatchedReceptors, distances: Floats) -> list[Finding]:
     """A question for the user on each receptor with no limit that is nearer than any with one."""
-    is_limited, quantity, open_points = (
-        matched.receptors.is_limited,
-        matched.fitted.scale.quantity,
-        [],
-    )
+    is_limited = matched.receptors.is_limited
+    quantity = matched.fitted.scale.quantity
+    open_points = []
     nearest = distances[is_limited].min() if is_limited.any() else 0.0
     for name in matched.receptors.names_where(distances < nearest):
         if not (ambiguity := blank_limit(quantity, name)).meaning(matched.fitted.decisions):

@@ -101,10 +101,8 @@ def shot_sheet(
     if at is not None and np.isfinite(receptors.points).any():
         order = [receptors.names.index(each.name) for each in plan.strictest_first]
         metres_per_unit = receptors.metres_per_unit
-        points, past_shots = (
-            receptors.points[order] / metres_per_unit,
-            fitted.recorded_shots / metres_per_unit,
-        )
+        points = receptors.points[order] / metres_per_unit
+        past_shots = fitted.recorded_shots / metres_per_unit
         picture = png(
             _shot_map(np.array(at[:2]), points, len(table), past_shots, receptors.grid_unit)
         )
@@ -494,10 +492,8 @@ def _draw_contours(
     most = pit.charges.max()
     least = min(max(scale_charges.min(), most / _WIDEST_CHARGE_RATIO), most / 2)
     levels = {np.log(each): f"{each:g}" for each in round_numbers(least, most, _MAX_CONTOURS)}
-    grid, logs = (
-        (pit.eastings / metres_per_unit, pit.northings / metres_per_unit),
-        np.log(pit.charges),
-    )
+    grid = (pit.eastings / metres_per_unit, pit.northings / metres_per_unit)
+    logs = np.log(pit.charges)
     colours = colormaps["YlGnBu_r"](np.linspace(0.4, 1, len(levels)))
     colours[0] = to_rgba(_PINK)
     bands = axes.contourf(*grid, logs, list(levels), colors=colours, extend="min")

@@ -209,29 +209,23 @@ def _with_computed_distances(
         sheet = _noting_unused_levels(sheet, horizontal, unit)
         column = Column.of_numbers(f"Distance ({unit})" if unit else "Distance", computed)
         last_coordinate = max((each.name for each in columns), key=list(sheet.table.columns).index)
-        table, roles = (
-            sheet.table.with_column(column, last_coordinate),
-            sheet.roles | {"distance": column.name},
-        )
+        table = sheet.table.with_column(column, last_coordinate)
+        roles = sheet.roles | {"distance": column.name}
         note = f"'{column.name}' is worked out from the coordinates."
         return replace(sheet, table=table, roles=roles).noting(detail(note))
     distance_unit = unit_of(sheet.column("distance")) or unit
     if distance_unit and kind_of(distance_unit) != "length":
         return sheet
     if distance_unit and unit:
-        horizontal, computed = (
-            convert(horizontal, unit, distance_unit),
-            convert(computed, unit, distance_unit),
-        )
+        horizontal = convert(horizontal, unit, distance_unit)
+        computed = convert(computed, unit, distance_unit)
     if _are_horizontal(quantities(sheet.column("distance")), horizontal, computed):
         sheet = _with_rises_added(sheet, distance_unit)
     column, table = sheet.column("distance"), sheet.table
     if unit and column.empty.all() and not unit_of(column):
         column = replace(column, caption=unit)  # Every distance will come from the coordinates.
-    is_replaced, is_disputed = (
-        column.empty & np.isfinite(computed),
-        _disagreeing_rows(sheet, computed, distance_unit),
-    )
+    is_replaced = column.empty & np.isfinite(computed)
+    is_disputed = _disagreeing_rows(sheet, computed, distance_unit)
     decision = _CONTRADICTED_DISTANCES.meaning(sheet.decisions)
     if decision == _USE_COORDINATES:
         is_replaced |= is_disputed

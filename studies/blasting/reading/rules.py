@@ -118,10 +118,8 @@ def _impossible_readings(sheet: Sheet, results: Results) -> tuple[dict[int, Faul
     if not is_measured.any():
         return {}, []
     distance, charge, readings = sheet.column("distance"), sheet.column("charge"), results.y
-    distances, scaled_distances = (
-        quantities(distance),
-        _in_metric(distance, "m") / np.sqrt(_in_metric(charge, "kg")),
-    )
+    distances = quantities(distance)
+    scaled_distances = _in_metric(distance, "m") / np.sqrt(_in_metric(charge, "kg"))
     is_swapped, may_be_swapped = np.zeros((2, len(readings)), dtype=bool)
     is_swapped[is_measured], may_be_swapped[is_measured] = _find_swaps(
         distances[is_measured], readings[is_measured], scaled_distances[is_measured]
