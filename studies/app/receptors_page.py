@@ -215,7 +215,7 @@ def map_of(site: Site, model: Any, shot: Sequence[float] | None) -> Map | None:
         float(west),
         float(north),
         step,
-        receptors.grid_unit or "",
+        receptors.coordinate_unit or "",
         [(name, x, y) for name, (x, y) in zip(names, to_svg(points), strict=True)],
         to_svg(past_shots[:: 1 + len(past_shots) // _MAX_SHOTS_DRAWN]),
         to_svg(np.array([shot]))[0] if shot else None,

@@ -66,7 +66,7 @@ class Programs:
     """A site's folder → its MLflow server and port."""
 
     def progress(self, site: Site) -> Progress:
-        is_running = self.has_run(site)
+        is_running = self.has_live_run(site)
         if not is_running and site.recall(PROGRESS):
             try:
                 with run_lock(site, timeout=0):
@@ -77,7 +77,7 @@ class Programs:
         has_ended = progress.is_finished or progress.refusal  # the process exits a moment later
         return replace(progress, is_running=is_running and not has_ended)
 
-    def has_run(self, site: Site) -> bool:
+    def has_live_run(self, site: Site) -> bool:
         """Whether a run that this server started for the site is still going."""
         return site in self.runs and self.runs[site].poll() is None
 
@@ -92,7 +92,7 @@ class Programs:
         self.runs[site] = subprocess.Popen([*program, *words], stdin=subprocess.DEVNULL)
 
     def stop_run(self, site: Site) -> None:
-        if self.has_run(site):
+        if self.has_live_run(site):
             self.runs[site].terminate()
             self.runs[site].wait()
 

@@ -37,7 +37,7 @@ from studies.app.sites import (
     sites_in,
 )
 from studies.findings import OpenPointError, no_answer, texts
-from wrf.errors import InputError
+from wrf.errors import InputError, describe_os_error
 from wrf.paths import full_path
 
 _SITE_ROUTE = f"/<any({', '.join(FIELDS)}):field>/<slug>"
@@ -245,7 +245,7 @@ def _error_screen(error: Exception) -> ResponseReturnValue:
     if isinstance(error, OpenPointError):
         text = " ".join([no_answer(error.findings), *texts(error.findings)])
     elif isinstance(error, OSError):
-        text = f"{error.strerror}: {error.filename}."
+        text = describe_os_error(error)
     elif isinstance(error, HTTPException):
         status = error.code or 500
         text = _HTTP_ERRORS.get(status, "The page did not understand that request.")

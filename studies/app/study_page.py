@@ -59,7 +59,7 @@ def study(site: Site) -> ResponseReturnValue:
         typed=typed or {"trials": progress.trials},
         mistakes=mistakes,
         progress=progress,
-        may_stop=programs.has_run(site),
+        may_stop=programs.has_live_run(site),
         last_study=last_study,
         is_outdated=last_study and _is_outdated(site),
         models=models,
@@ -91,7 +91,7 @@ def _summary(site: Site, result: dict[str, Any]) -> list[str]:
 
 
 def _is_outdated(site: Site) -> bool:
-    """Whether the sheet or site.toml has changed since the last run."""
+    """Whether the last run no longer answers: it needs a refit, or a question is refused."""
     with suppress(InputError):
         current = answering(site.study, site.home, None)
         return bool(current.refit or at_level(current.provenance.findings, "open"))

@@ -97,4 +97,6 @@ def _shot_counts(fitted: FittedSite) -> Counter[tuple[float, ...]]:
     """Counts each (log distance, log charge), in metric units and rounded to hide conversions."""
     scale = fitted.scale
     to_metric = np.log([scale.metres_per_distance, scale.kilograms_per_charge])
-    return Counter(map(tuple, (scale.shots(fitted.inputs_as_fired) + to_metric).round(2).tolist()))
+    return Counter(
+        map(tuple, (scale.shots(fitted.inputs_in_firing_order) + to_metric).round(2).tolist())
+    )

@@ -81,7 +81,7 @@ class FittedSite:
         return self.site.locations if self.site else []
 
     @property
-    def inputs_as_fired(self) -> pd.DataFrame:
+    def inputs_in_firing_order(self) -> pd.DataFrame:
         """The records' inputs in the order of firing. There are no rows if none were kept."""
         if self.records is None:
             return pd.DataFrame(columns=self.schema.inputs)
@@ -90,7 +90,7 @@ class FittedSite:
     @property
     def recorded_shots(self) -> Floats:
         """The distinct (east, north) coordinates of the shots on record, in metres."""
-        points = self.scale.points(self.inputs_as_fired, "shot")
+        points = self.scale.points(self.inputs_in_firing_order, "shot")
         return np.unique(points[np.isfinite(points[:, 0])], axis=0)
 
     @property

@@ -146,7 +146,7 @@ def are_stray(distances: Floats, swapped_distances: Floats, reach: float) -> Boo
     )
 
 
-def are_past_their_monitors(distances: Floats, gap: float, reach: float) -> Bools:
+def are_too_far_to_be_monitored(distances: Floats, gap: float, reach: float) -> Bools:
     """Which monitored receptors lie far beyond any distance at which their monitor could stand.
 
     `gap` is the shot's distance from the nearest recorded shot, and `reach` is the longest distance

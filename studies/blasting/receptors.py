@@ -83,7 +83,7 @@ class Receptors:
     """In metres. A depth is a level below zero."""
     covers: Floats
     """The thickness of rock between the receptor and the workings, in metres."""
-    grid_unit: str | None
+    coordinate_unit: str | None
     """The unit in which the user writes coordinates."""
     length_unit: str | None
     """The unit of the file's distances or coordinates, if all those columns state one."""
@@ -97,7 +97,7 @@ class Receptors:
 
     @property
     def metres_per_unit(self) -> float:
-        return convert(1.0, self.grid_unit or "m", "m")
+        return convert(1.0, self.coordinate_unit or "m", "m")
 
     @property
     def is_limited(self) -> Bools:
@@ -199,14 +199,17 @@ def _read(
     if distance:
         distances, unit = _numbers(table, distance, positive=True), unit_of(distance)
         distances *= in_unit_of(scale.distance, schema, 1.0, unit) if unit else 1.0
-    grid_unit = _grid_unit(scale, east, north)
+    coordinate_unit = _grid_unit(scale, east, north)
     axes = (east, north) if east and north else (None, None)
-    points = np.column_stack([_metres(table, axis, grid_unit) for axis in axes])
+    points = np.column_stack([_metres(table, axis, coordinate_unit) for axis in axes])
     if len(incomplete_rows := np.flatnonzero(np.isnan(points).sum(axis=1) == 1)):
         raise InputError(
             f"{table.name} gives only one coordinate on {table.name_lines(incomplete_rows)}."
         )
-    heights, covers = _metres(table, height, grid_unit), _metres(table, cover, grid_unit)
+    heights, covers = (
+        _metres(table, height, coordinate_unit),
+        _metres(table, cover, coordinate_unit),
+    )
 
     frequencies, frequency_columns, notes = _frequencies(table)
     limits_by_row = [
@@ -227,7 +230,7 @@ def _read(
         points,
         levels=heights if level else -np.abs(heights),
         covers=np.abs(covers),
-        grid_unit=grid_unit,
+        coordinate_unit=coordinate_unit,
         length_unit=length_units[0] if length_columns and all(length_units) else None,
         by_depth=bool(depth and not level),
         has_other_limits=any(limit_texts(other_quantity_columns, len(table))),

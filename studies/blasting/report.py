@@ -279,7 +279,7 @@ def _latest_shot(question: PlanQuestion) -> list[float] | None:
     fitted, receptors = question.primary.fitted, question.primary.receptors
     if np.isfinite(receptors.distances).all() and np.isnan(receptors.points).all():
         return None
-    scale, X = fitted.scale, fitted.inputs_as_fired
+    scale, X = fitted.scale, fitted.inputs_in_firing_order
     levels, depths = scale.heights(X, "shot_level"), scale.heights(X, "shot_depth")
     shots = np.column_stack([scale.points(X, "shot"), np.where(np.isnan(levels), depths, levels)])
     placed_shots = shots[np.isfinite(shots[:, 0])] / receptors.metres_per_unit

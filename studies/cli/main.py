@@ -43,7 +43,7 @@ from studies.home.folder import Home
 from studies.home.site_file import read_site_file
 from studies.spec.options import Options, options_from
 from studies.spec.study import Study
-from wrf.errors import InputError
+from wrf.errors import InputError, describe_os_error
 
 _EXIT_CODE_OF_USER_ERROR = 2
 _EXIT_CODE_OF_CTRL_C = 130
@@ -91,7 +91,7 @@ def run_for_web_page(study: Study, words: Sequence[str], transcript: Transcript)
     except click.UsageError as mistake:
         raise InputError(mistake.format_message().replace("'--", "--").replace("':", ":")) from None
     except OSError as error:
-        raise InputError(f"{error.strerror}: {error.filename}.") from error
+        raise InputError(describe_os_error(error)) from error
 
 
 def command_line(study: Study) -> click.Group:

@@ -15,7 +15,7 @@ from wrf.identity import digest_of
 
 
 def pick(home: Home, kind: str, name: str | None) -> Finished:
-    """The study with this `name`, or else the latest study of real, not simulated, records.
+    """The study with this `name`, or else the latest, preferring real records to simulated.
 
     With no name, it raises if the home holds several sites, since any of them could be meant.
     """
@@ -56,6 +56,7 @@ def stored_provenance(finished: Finished) -> Provenance:
         finished.simulated,
         method=finished.method,
         guesses=tuple(result.get("guesses", ())),
+        # Warnings of where the bound held too seldom, and then the findings about the records.
         weak_spots=tuple(result.get("weak_spots", ())),
         on_records=tuple(map(Finding.from_json, finished.findings)),
     )

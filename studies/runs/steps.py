@@ -269,7 +269,7 @@ class _Steps:
         )
 
     def _score_and_log(
-        self, study: optuna.Study, trials: list[FrozenTrial], revision: str, was_logged: bool
+        self, study: optuna.Study, trials: list[FrozenTrial], revision: str, is_same_revision: bool
     ) -> Finished:
         """Score and compare the models, write the report, store the study, and log it."""
         from studies.runs.candidates import Candidates
@@ -288,7 +288,7 @@ class _Steps:
                 candidates = Candidates.after_tuning(self._training, trials)
                 models = score_models(plan, candidates, self.store, revision, show_step, cores)
                 # MLflow runs that exist already need no figures, so no worker draws them ahead.
-                drawing_cores = SpareCores() if was_logged else cores
+                drawing_cores = SpareCores() if is_same_revision else cores
                 fitness = least_fitness(models)
                 images = start_images(plan, models, fitness, drawing_cores, draws_all_weights=True)
                 outcome = choose(plan, candidates, trials, models, show_step, cores)

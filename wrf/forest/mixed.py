@@ -14,7 +14,7 @@ import numpy as np
 
 from wrf.data.scales import InputScale, TargetScale
 from wrf.errors import InputError
-from wrf.forest.out_of_group import Ridge, Round, fit_ridge, grow_round
+from wrf.forest.out_of_group import Ridge, ScoredTrees, fit_ridge, grow_round
 from wrf.forest.trees import Trees, as_tree_input
 from wrf.parallel import one_blas_thread
 from wrf.typing import Bools, Floats, Ints
@@ -284,7 +284,7 @@ class MixedGrower:
             self._starts[in_logs], self.training.start_predictions[in_logs] = starts, out_of_group
             self.training.tree_inputs[in_logs] = as_tree_input(rows)
 
-    def grow(self, member: int, max_depth: int | None) -> Round:
+    def grow(self, member: int, max_depth: int | None) -> ScoredTrees:
         kind = kind_of(member)
         start = self.training.start_predictions[kind.in_logs][kind.start]
         return grow_round(
@@ -302,7 +302,7 @@ class MixedGrower:
     def new_rows(self, X: Floats) -> MixedRows:
         return MixedRows.of(X, self._scales, self._starts)
 
-    def assemble(self, members: Sequence[Round]) -> MixedTrees:
+    def assemble(self, members: Sequence[ScoredTrees]) -> MixedTrees:
         kinds = [kind_of(member)[:2] for member in range(len(members))]
         trees = Trees([tree for member in members for tree in member.trees])
         return MixedTrees(self._scales, self._starts, kinds, trees)

@@ -22,7 +22,7 @@ _ROWS_PER_LEAF_SIZE_STEP = 4000
 
 
 @dataclass(frozen=True)
-class Round:
+class ScoredTrees:
     """A few trees that divide the training rows among them, each to score its own part."""
 
     trees: list[DecisionTreeRegressor]
@@ -51,7 +51,7 @@ def grow_round(
     max_rows: int | None,
     leaf: int,
     **settings: Any,
-) -> Round:
+) -> ScoredTrees:
     """Three trees, each grown without a third of the groups, and scored on that third.
 
     `leaf` is the fewest rows in a leaf. A tree sees a sample of about `max_rows` rows at most,
@@ -70,7 +70,7 @@ def grow_round(
         sample_weight = np.zeros(len(y))
         sample_weight[training] = row_weights[training]
         trees.append(grow(rows, y, sample_weight, seed + fold, **settings))
-    return Round(trees, [held_out for _, held_out in folds])
+    return ScoredTrees(trees, [held_out for _, held_out in folds])
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ from wrf.data.splits import k_folds, sample_rows
 from wrf.errors import InputError
 from wrf.explain import importance_sample, importance_shares
 from wrf.forest.gaussian_process import Prior, Process, fit_process
-from wrf.forest.out_of_group import Ridge, Round, fit_ridge, grow_round, round_size
+from wrf.forest.out_of_group import Ridge, ScoredTrees, fit_ridge, grow_round, round_size
 from wrf.forest.trees import Trees, as_tree_input
 from wrf.parallel import in_threads, one_blas_thread
 from wrf.typing import Bools, Floats, Ints
@@ -314,7 +314,7 @@ def fit_forest(
     """The forest, and each row's mean prediction by the trees that did not see its group."""
     rows = as_tree_input(X)
 
-    def grow(round_seed: int) -> tuple[Round, Floats]:
+    def grow(round_seed: int) -> tuple[ScoredTrees, Floats]:
         grown = grow_round(rows, y, groups, weights, round_seed, _MAX_ROWS_PER_TREE, **settings)
         return grown, grown.training_predictions(rows)
 

@@ -19,7 +19,7 @@ from wrf.choices import FORESTS, ITERATIONS, SWARM_SIZE, check_choice, name_of
 from wrf.data.estimators import EncodingEstimator, weighted_rows
 from wrf.explain import importance_sample, importance_shares
 from wrf.forest.mixed import MixedGrower, MixedTrees
-from wrf.forest.out_of_group import Round
+from wrf.forest.out_of_group import ScoredTrees
 from wrf.forest.trees import Trees, as_tree_input, grow
 from wrf.parallel import in_threads, one_blas_thread
 from wrf.typing import Floats, Ints
@@ -51,7 +51,8 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
     forest
         `published` weights a random forest's trees on the rows that they were grown on. `mixed`
         is more accurate: it weights members of several kinds, on rows that they have not seen. Each
-        of its `n_estimators` members is three trees, most often added to a smooth regression.
+        of its `n_estimators` members is three trees, which in most members fit the residuals of a
+        smooth regression.
 
     Attributes
     ----------
@@ -135,7 +136,7 @@ class WeightedForestRegressor(RegressorMixin, EncodingEstimator):
                 matrix, target, rows.group_numbers(groups), rows.weights, seed, self.max_samples
             )
 
-            def grow_member(member: int) -> tuple[Round, Floats]:
+            def grow_member(member: int) -> tuple[ScoredTrees, Floats]:
                 grown = grower.grow(member, self.max_depth)
                 return grown, grown.training_predictions(grower.training.inputs_of(member))
 
@@ -223,7 +224,7 @@ class PublishedGrower:
         # row of tiny weight could still make up a whole leaf.
         self._chances = weights / weights.sum() if np.ptp(weights) else None
 
-    def grow(self, member: int, max_depth: int | None) -> Round:
+    def grow(self, member: int, max_depth: int | None) -> ScoredTrees:
         """The trees of one member. They do not depend on how many members there are."""
         rng, row_count = np.random.default_rng([self._seed, member]), len(self._y)
         if self._chances is None:
@@ -232,13 +233,13 @@ class PublishedGrower:
             counts = rng.multinomial(self._draws, self._chances)
         seed = (self._seed + member) % 2**32
         tree = grow(self._columns, self._y, counts.astype(float), seed, max_depth=max_depth)
-        return Round([tree], [self._every_row])
+        return ScoredTrees([tree], [self._every_row])
 
     def new_rows(self, X: Floats) -> PublishedRows:
         """Encoded rows, prepared as `training` is."""
         return PublishedRows(as_tree_input(X))
 
-    def assemble(self, members: Sequence[Round]) -> Trees:
+    def assemble(self, members: Sequence[ScoredTrees]) -> Trees:
         """The grown members, in the form that predicts and is stored."""
         return Trees([member.trees[0] for member in members])
 

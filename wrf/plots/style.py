@@ -50,7 +50,7 @@ CELL_NUMBER = "cell number"
 """A text with this label is shrunk to fit a cell one unit wide, or hidden if it cannot fit."""
 
 _OTHER_COLOURS = ("#332288", "#882255", "#999933", "#44AA99", "#AA4499", "#661100", "#117733")
-_DASHES = ("-", "--", ":", "-.")
+_PLACEHOLDERS = ("-", "--", ":", "-.")
 _DOTS_PER_INCH = 110
 _INVALID_IN_SVG = re.compile("[\\x00-\\x09\\x0b-\\x1f\\ufffe\\uffff]")
 _LONGEST_NAME = 36  # In letters.
@@ -118,7 +118,11 @@ def name_room(names: Any) -> float:
 def line_style(index: int) -> dict[str, Any]:
     """The style of line number `index`. Once the colours run out, they repeat with dashes."""
     cycle, colour = divmod(index, len(PALETTE))
-    return {"color": PALETTE[colour], "linestyle": _DASHES[cycle % len(_DASHES)], "linewidth": 1.6}
+    return {
+        "color": PALETTE[colour],
+        "linestyle": _PLACEHOLDERS[cycle % len(_PLACEHOLDERS)],
+        "linewidth": 1.6,
+    }
 
 
 def point_style(count: int) -> dict[str, Any]:

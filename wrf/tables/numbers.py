@@ -20,8 +20,10 @@ ERRORS = frozenset(
     | {UNSAVED_FORMULA}
 )
 """Cells whose value a spreadsheet failed to work out."""
-_DASHES = ("", "-", "--", "---", "–", "—", "?", ".")
-MISSING = frozenset({*_DASHES, *ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"})
+_PLACEHOLDERS = ("", "-", "--", "---", "–", "—", "?", ".")
+MISSING = frozenset(
+    {*_PLACEHOLDERS, *ERRORS, "na", "n/a", "n.a.", "n.a", "n/d", "s/d", "nan", "null"}
+)
 """Cells that mean a missing value, in a column of numbers or of text."""
 NO_NUMBER = MISSING | {"nil", "none", "missing", "no data", "tbd", "unknown"}
 """Cells that say that there is no number. In a column of text, `None` can be a real value."""
@@ -33,6 +35,7 @@ _NUMBER_WITH_AFFIXES = re.compile(
     r"(?P<before>[<>≤≥]=?|) ?(?P<sign>[-+]?)(?P<digits>\d[\d.,]*|[.,]\d+)"
     r"(?P<power>[eE][-+]?\d+|) ?(?P<after>(?:[^\W\d]|[%°'])\D*[123]?|)"
 )
+_RAISED_DIGIT = re.compile(r"[\d.,][¹²³⁰⁴-⁹₀-₉]")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
 _PLUS_OR_MINUS = re.compile(r"(?<=\d) ?(±|\+/-) ?[\d.,]+(?![\d.,]| ?%)")
 
@@ -68,7 +71,10 @@ def read_cell(cell: Cell) -> tuple[float, float, str]:
             return float(cell), float(cell), ""
         if point_index != len(cell) - 4:  # With three digits after it, a point may mark thousands.
             return float(cell), np.nan, ""
-    text = unicodedata.normalize("NFKC", MARKED.sub("", cell)).replace("−", "-").replace("–", "-")
+    text = MARKED.sub("", cell)
+    if _RAISED_DIGIT.search(text):  # Normalising would turn 10³ into 103.
+        return np.nan, np.nan, ""
+    text = unicodedata.normalize("NFKC", text).replace("−", "-").replace("–", "-")
     # Spreadsheets mark a number kept as text with a quote, or write it as ="12".
     text = re.sub(r'^[\'`]|^="(.*)"$', r"\1", text)
     text = re.sub(r"^\(([\d.,]+)\)$|^([\d.,]+)-$", r"-\1\2", text)  # accountants' negatives
@@ -155,7 +161,7 @@ def choose_decimal_mark(
     file_has_commas = file_votes["comma"] > file_votes["point"]
     if votes["comma"] >= votes["point"] and (has_mostly_commas or file_has_commas):
         return np.where(np.isnan(column.if_comma), column.if_point, column.if_comma), none_unclear
-    # In a comma-separated file, "1,499" beside whole hundreds is 1499.
+    # In a comma-separated file, "1,499" beside a number of 100 or more is 1499.
     if separator == "," and not votes.total() and (column.if_point[~ambiguous] >= 100).any():
         return column.if_point, none_unclear
     # Between commas or tabs, 1.234 has a decimal point. Between semicolons it may be 1234.

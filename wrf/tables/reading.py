@@ -257,7 +257,7 @@ def _misaligned_lines(
 def _parse_columns(
     name: str, captions: dict[str, str], cells: np.ndarray, lines: Ints, separator: str | None
 ) -> Table:
-    """The table of the cells below the header. `captions` has each column's heading as its key."""
+    """The table of the cells below the header. `captions` maps a heading to the text under it."""
     parsed = [read_cells(column) for column in cells.T]
     votes: Counter[str] = sum((values.votes() for values in parsed), Counter())
     columns = {}

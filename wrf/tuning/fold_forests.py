@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wrf.forest.mixed import MixedRows
-from wrf.forest.out_of_group import Round
+from wrf.forest.out_of_group import ScoredTrees
 from wrf.forest.weighted import ROWS_WORTH_THREADS, Grower, PublishedRows
 from wrf.parallel import in_threads
 from wrf.typing import Floats, Ints
@@ -133,7 +133,7 @@ def _grow_nodes(
     return _Nodes(*map(np.concatenate, zip(*by_member, strict=True)))
 
 
-def _nodes_of(member: Round, training: Floats, held_out: Floats) -> _Nodes:
+def _nodes_of(member: ScoredTrees, training: Floats, held_out: Floats) -> _Nodes:
     parents, depths, values, held_out_leaves = [], [], [], []
     training_leaves, offset = np.empty(len(training), dtype=np.int32), 0
     for estimator, scored in zip(member.trees, member.scored_rows, strict=True):

@@ -59,7 +59,10 @@ class Term:
         return np.exp(-np.abs(lags) / self.memory) if self.memory else (lags == 0).astype(float)
 
     def covariance(self, one: Floats, other: Floats, lags: np.ndarray) -> Floats:
-        """The covariance of two sets of rows, given their features and the lags between them."""
+        """The covariance of two sets of rows, given their features and the lags between them.
+
+        The features already carry the term's sd. The variance of each single row is left out.
+        """
         products = one @ other.T
         if self.memory < math.inf:
             products *= self.correlation(lags)
@@ -129,7 +132,7 @@ class Gridded:
     axes: list[Floats]
     """For each column, the grid's values."""
     shapes: Floats
-    """Nodes × weights: the scaled eigenvectors of the kernel. The last axis runs fastest."""
+    """Nodes × weights: the scaled eigenvectors of the kernel. The last of `axes` varies fastest."""
 
     @classmethod
     def over(cls, key: str, axes: list[Floats], direction: list[float]) -> Self:
@@ -181,7 +184,7 @@ class Surface:
 
     @cached_property
     def whitening(self) -> Floats:
-        """The inverse Cholesky factor of the kernel among the anchors. It is too large to store."""
+        """The inverse Cholesky factor of the kernel among the anchors. It is not saved, being large."""
         anchor_kernel = np.prod(
             [_kernel(each, each, self.smooth) for each in self.anchors.values()], 0
         )
@@ -236,7 +239,7 @@ def _row_products(one: Floats, other: Floats) -> Floats:
 
 
 def _kernel(points: Floats, anchors: Floats, smooth: bool) -> Floats:
-    """The Matérn 3/2 kernel if `smooth`, or else the exponential kernel."""
+    """If `smooth`, Matérn 3/2 with its √3 absorbed in the length; otherwise exponential."""
     distance = distances(points, anchors)
     return np.exp(-distance) * (1 + distance) if smooth else np.exp(-distance)
 

@@ -217,7 +217,7 @@ def _layout(scale: LogScale, receptors: Receptors | None) -> Layout:
         return layout
     points = np.column_stack([receptors.points, receptors.levels])
     places = zip(receptors.names, points / receptors.metres_per_unit, strict=True)
-    return replace(layout, rules=partial(BlastRules, dict(places), receptors.grid_unit))
+    return replace(layout, rules=partial(BlastRules, dict(places), receptors.coordinate_unit))
 
 
 def _measure_of(column: Column, schema: Schema, role: Role) -> str | None:

@@ -12,7 +12,7 @@ class Prior:
     K, b, scaling, unit
         The law, and the unit of K.
     ceiling
-        K and b of a published line that hardly any reading exceeds.
+        K and b of a high line, from published data, which caps a new site's bound.
     typical_scaled_distance, level_sd
         A scaled distance, and the sd between sites of the log of the median reading there.
     b_sd, charge_sd

@@ -2,7 +2,8 @@
 
 A ground is a location whose fitted effect on the readings is assumed for a receptor. A monitored
 receptor has its own ground. An unmonitored one is also tried with the loudest locations' grounds.
-A case is one shot, one receptor and one ground.
+A case is one shot, one receptor and one ground. It is inside or outside the range of the records,
+and a case inside may earn a higher limit. A level here is the logarithm of a reading.
 """
 
 from dataclasses import dataclass
@@ -128,12 +129,12 @@ class Cases:
 
     @cached_property
     def breaks(self) -> Floats:
-        """The charges between which the bound has no peak."""
+        """Sorted charges. The bound has no local maximum between two neighbours."""
         return self.fitted.bound.breaks(self.rows_at(np.zeros(1, int), np.zeros(1)))[1]
 
     def rows_at(self, cases: Ints, charges: Floats) -> pd.DataFrame:
-        shots = np.column_stack([np.log(self.distances[cases]), charges])
-        return self.fitted.scale.moved(self.rows.iloc[cases], shots).reset_index(drop=True)
+        log_inputs = np.column_stack([np.log(self.distances[cases]), charges])
+        return self.fitted.scale.moved(self.rows.iloc[cases], log_inputs).reset_index(drop=True)
 
     def is_outside(self, cases: Ints, charges: Floats) -> Bools:
         return self.fitted.is_outside(self.rows_at(cases, charges)) | self.is_far_from_shots[cases]
@@ -145,7 +146,7 @@ class Cases:
             limits[inside] = self.limits.inside[cases[inside]]
         return limits
 
-    def excess_at_usual_charge(self) -> Floats:
+    def excess_at_middle_charge(self) -> Floats:
         all_cases = np.arange(len(self.rows))
         return self._excess(all_cases, np.full(len(all_cases), np.median(self.breaks)))
 
@@ -157,7 +158,7 @@ class Cases:
         """
         groups = np.unique(groups, return_inverse=True)[1]
         charges, governing = np.full(groups.max() + 1, np.inf), np.zeros(groups.max() + 1, int)
-        remaining, excess = np.arange(len(groups)), self.excess_at_usual_charge()
+        remaining, excess = np.arange(len(groups)), self.excess_at_middle_charge()
         while len(remaining):
             worst_cases = (
                 pd.Series(excess, remaining).groupby(groups[remaining]).idxmax().to_numpy()

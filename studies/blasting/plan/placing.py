@@ -3,6 +3,9 @@
 A mistyped figure puts a receptor too far from the shot, and so would allow too much. A level is an
 elevation, and a rise is a receptor's height above the shot. An open point is a question that stops
 the plan until the user has settled it.
+
+A question's `quantities` are its receptors as matched to each model, of vibration and of airblast,
+and `primary` is the one that was asked. A model's `reach` is its farthest recorded distance.
 """
 
 from collections.abc import Sequence
@@ -81,7 +84,7 @@ def _require_distances(matched: MatchedReceptors, shot: Floats) -> None:
     (distances,), names = matched.distances_from(shot), matched.receptors.names
     scale = matched.fitted.scale
     uses_coordinates = np.isfinite(shot).all() and np.isfinite(matched.points).any()
-    if uses_coordinates and (unit := matched.receptors.grid_unit):
+    if uses_coordinates and (unit := matched.receptors.coordinate_unit):
         in_unit_of(scale.distance, scale.schema, 1.0, unit)  # refuses records that state no unit
     if np.isnan(distances).any():
         receptor = np.isnan(distances).argmax()
@@ -139,7 +142,7 @@ def _stray_receptor_findings(matched: MatchedReceptors, shot: Floats) -> list[Fi
     swapped_distances = np.linalg.norm(matched.points[:, ::-1] - shot, axis=1)
     (to_recorded_shot,), reach = nearest_to(shot, fitted.recorded_shots)[1], fitted.reach
     is_stray = policy.are_stray(metres, swapped_distances, reach)
-    is_stray |= (matched.monitored == "yes") & policy.are_past_their_monitors(
+    is_stray |= (matched.monitored == "yes") & policy.are_too_far_to_be_monitored(
         metres, to_recorded_shot, reach
     )
     for receptor in np.flatnonzero(np.isfinite(matched.receptors.points[:, 0]) & is_stray):
@@ -214,7 +217,7 @@ def _rises(matched: MatchedReceptors, shot: Floats, level: float) -> tuple[Float
 def _receptor_levels(matched: MatchedReceptors) -> Floats:
     """Each receptor's own level, or else its monitor's latest."""
     scale = matched.fitted.scale
-    X = matched.fitted.inputs_as_fired
+    X = matched.fitted.inputs_in_firing_order
     given_levels = matched.receptors.levels
     if not scale.location:
         return given_levels
@@ -228,7 +231,7 @@ def _receptor_levels(matched: MatchedReceptors) -> Floats:
 
 def _recorded_rises(fitted: FittedSite) -> Floats:
     """The heights that the records give, or that their distances imply beside their coordinates."""
-    scale, X = fitted.scale, fitted.inputs_as_fired
+    scale, X = fitted.scale, fitted.inputs_in_firing_order
     rises = scale.heights(X, "monitor_level") - scale.heights(X, "shot_level")
     rises = np.where(np.isnan(rises), scale.heights(X, "shot_depth"), rises)
     if np.isnan(rises).all():
@@ -240,7 +243,7 @@ def _recorded_rises(fitted: FittedSite) -> Floats:
 
 def _recorded_distances(fitted: FittedSite) -> tuple[Floats, Floats]:
     """For the rows that have coordinates: the distance as written, and the horizontal distance."""
-    scale, X = fitted.scale, fitted.inputs_as_fired
+    scale, X = fitted.scale, fitted.inputs_in_firing_order
     horizontal = np.linalg.norm(scale.points(X, "shot") - scale.points(X, "monitor"), axis=1)
     return X[scale.distance].to_numpy()[horizontal > 0] * scale.metres_per_distance, horizontal[
         horizontal > 0

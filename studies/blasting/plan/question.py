@@ -96,7 +96,7 @@ class MatchedReceptors:
     @cached_property
     def readings(self) -> Ints:
         """How many readings the records have at each receptor."""
-        scale, X = self.fitted.scale, self.fitted.inputs_as_fired
+        scale, X = self.fitted.scale, self.fitted.inputs_in_firing_order
         if scale.location:
             return X[scale.location].value_counts().reindex(self.locations, fill_value=0).to_numpy()
         return (cdist(self.spots, scale.points(X, "monitor")) <= policy.SAME_SPOT).sum(axis=1)
@@ -209,7 +209,7 @@ def monitored_places(fitted: FittedSite) -> tuple[list[str], Floats]:
     scale, places = fitted.scale, fitted.model.places
     spots = places.spots + places.origin
     if scale.location and np.isfinite(spots).any():
-        X = fitted.inputs_as_fired
+        X = fitted.inputs_in_firing_order
         monitors = pd.DataFrame(scale.points(X, "monitor"), X[scale.location])
         spots = monitors.groupby(level=0).last().loc[places.names].to_numpy()
     return places.names, spots
@@ -220,7 +220,7 @@ def _require_names_to_fit_coordinates(fitted: FittedSite, receptors: Receptors) 
 
     A mistyped coordinate gives a wrong distance, and a wrong name gives another house's ground.
     """
-    X = fitted.inputs_as_fired
+    X = fitted.inputs_in_firing_order
     monitors, locations = fitted.scale.points(X, "monitor"), fitted.scale.locations(X)
     rows_of = locations.groupby(locations.to_numpy()).indices
     for name, point in zip(receptors.names, receptors.points, strict=True):

@@ -208,7 +208,7 @@ def _plan_cells(
     grounds = possible_grounds(matched, probes, distances, confidence)
     central_cases = Cases.of(matched, grounds, centre, confidence)
     log_distance_ratios = np.log(central_cases.distances / distances[:, central_cases.receptors])
-    excess = central_cases.excess_at_usual_charge() + matched.fitted.line.b * log_distance_ratios
+    excess = central_cases.excess_at_middle_charge() + matched.fitted.line.b * log_distance_ratios
     ground_indices = np.argsort(-excess, axis=1)[:, :_GROUNDS_PER_CELL]
     cases = Cases.of(matched, grounds, cells, confidence, ground_indices)
     charges, governing = cases.largest_charges(

@@ -104,7 +104,7 @@ def shot_sheet(
         points = receptors.points[order] / metres_per_unit
         past_shots = fitted.recorded_shots / metres_per_unit
         picture = png(
-            _shot_map(np.array(at[:2]), points, len(table), past_shots, receptors.grid_unit)
+            _shot_map(np.array(at[:2]), points, len(table), past_shots, receptors.coordinate_unit)
         )
         table.insert(0, "no.", range(1, len(table) + 1))
     return render(
@@ -166,7 +166,7 @@ def compliance_page(compliance: Compliance, site: str | None) -> str:
 def _shot_facts(
     plan: ShotPlan, at: Sequence[float] | None, receptors: Receptors, scale: LogScale
 ) -> dict[str, str]:
-    governing, unit, height = plan.strictest_first[0], receptors.grid_unit or "", "level"
+    governing, unit, height = plan.strictest_first[0], receptors.coordinate_unit or "", "level"
     if receptors.by_depth or "shot_depth" in scale.schema.roles:
         height = "depth or level" if (receptors.levels > 0).any() else "depth"
     axes = zip(("easting", "northing", height), at or (), strict=False)
@@ -364,7 +364,7 @@ def pit_map(question: PlanQuestion, at: Sequence[float] | None, site: str | None
         frameon=False,
         fontsize=9,
     )
-    _frame_as_map(axes, receptors.grid_unit)
+    _frame_as_map(axes, receptors.coordinate_unit)
     return figure
 
 

@@ -34,8 +34,8 @@ class BlastRules(ReadingRules):
     """Blasting's overrides of the steps of reading. `ReadingRules` documents each step."""
 
     places: Mapping[str, Floats] = field(default_factory=dict)
-    """A monitor's name → its coordinates in `grid_unit`, for a sheet that gives none."""
-    grid_unit: str | None = None
+    """A monitor's name → its coordinates in `coordinate_unit`, for a sheet that gives none."""
+    coordinate_unit: str | None = None
 
     def check(self, table: Table) -> None:
         monitors.refuse_a_waveform(table)
@@ -46,7 +46,7 @@ class BlastRules(ReadingRules):
         return monitors.unfold_monitors(table)
 
     def complete(self, sheet: Sheet, model_units: Mapping[str, str]) -> Sheet:
-        sheet = with_monitors(_with_charge_per_delay(sheet), self.places, self.grid_unit)
+        sheet = with_monitors(_with_charge_per_delay(sheet), self.places, self.coordinate_unit)
         return with_distance(sheet, model_units)
 
     def tells_apart(self, own: Column, other: Column) -> bool:

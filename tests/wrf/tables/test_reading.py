@@ -12,6 +12,7 @@ import xlwt
 from wrf.errors import InputError
 from wrf.tables import read_table
 from wrf.tables import workbook as xlsx
+from wrf.tables.numbers import read_cell
 
 SITE = Path(__file__).parents[2] / "data" / "site"
 
@@ -358,6 +359,11 @@ def test_a_quoted_thousand_beside_whole_hundreds(tmp_path):
 def test_a_marked_number_is_that_number(tmp_path, cell):
     (tmp_path / "log.csv").write_text(f"D,PPV\n100,{cell}\n200,3.1\n", encoding="utf-8")
     assert read_table(tmp_path / "log.csv")["PPV"].tolist() == [8.4, 3.1]
+
+
+@pytest.mark.parametrize("cell", ["10³", "10²", "8.4¹²", "12⁰", "5₂"])
+def test_a_raised_digit_is_never_read_as_an_ordinary_one(cell):
+    assert np.isnan(read_cell(cell)[:2]).all()
 
 
 @pytest.mark.parametrize(
