@@ -184,7 +184,7 @@ class Surface:
 
     @cached_property
     def whitening(self) -> Floats:
-        """The inverse Cholesky factor of the kernel among the anchors. It is not saved, being large."""
+        """The inverse Cholesky factor of the kernel among the anchors. It is too big to save."""
         anchor_kernel = np.prod(
             [_kernel(each, each, self.smooth) for each in self.anchors.values()], 0
         )
