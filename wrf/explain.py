@@ -72,7 +72,7 @@ def partial_dependence(model: Regressor, X: pd.DataFrame) -> dict[Hashable, pd.S
 
 
 def importance_sample(rows: Floats, seed: int) -> Floats:
-    """A random sample of the training `rows`, which a model stores for `importance_shares`."""
+    """A sample of the training `rows`, drawn with `seed`, to store for `importance_shares`."""
     drawn = np.random.default_rng(seed).permutation(max(len(rows), _SAMPLE_ROWS)) % len(rows)
     return rows[drawn[:_SAMPLE_ROWS]]
 
