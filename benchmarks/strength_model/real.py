@@ -22,7 +22,7 @@ def default_run(table: Table) -> Outcome:
     plan = Plan(STUDY, Options(), records)
     cores, options = SpareCores(), plan.options
     training = Training.start(Procedure.of(plan), plan.train, cores)
-    trials = training.search.run_in_memory(options.trials, options.sampler, options.seed)
+    trials = training.tuner.run_in_memory(options.trials, options.sampler, options.seed)
     with one_blas_thread():
         candidates = Candidates.after_tuning(training, trials)
         models = score_models(plan, candidates, Store(), "", lambda step: None, cores)
