@@ -43,6 +43,7 @@ def assert_the_manual_lists_what_is_exported(home):
 
 
 @pytest.mark.usefixtures("blank_model_figures")
+@pytest.mark.slow
 def test_compare_adds_a_run_for_each_model_and_resumes(finished, home, monkeypatch):
     command = ("compare", "--data", CLEAN, *QUICK, *ONCE, "--home", home)
     result = answer(*command)
