@@ -36,8 +36,8 @@ def general_tables(folder: Path) -> list[Table]:
     backfill = _read(folder / "backfill.csv")
     cement = concrete.columns[0]
     return [
-        _mixes("concrete", concrete, age="Age (day)", binder=cement),
-        _mixes("backfill", backfill, age="T", binder="CTR", solids="MC"),
+        table_of_mixes("concrete", concrete, age="Age (day)", binder=cement),
+        table_of_mixes("backfill", backfill, age="T", binder="CTR", solids="MC"),
         _table("slump", slump),
         _table("airfoil", _read(folder / "airfoil.tsv")),
         _table("fish_toxicity", _read(folder / "fish_toxicity.csv")),
@@ -150,7 +150,7 @@ def _grouped_by(frame: pd.DataFrame, columns: list[str]) -> pd.DataFrame:
     return pd.concat([frame.groupby(columns).ngroup().rename("group"), frame], axis=1)
 
 
-def _mixes(name: str, frame: pd.DataFrame, **roles: str) -> Table:
+def table_of_mixes(name: str, frame: pd.DataFrame, **roles: str) -> Table:
     mix = [column for column in frame.columns[:-1] if column != roles["age"]]
     return _table(name, _grouped_by(frame, mix), "group", **roles)
 
